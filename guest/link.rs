@@ -1,0 +1,143 @@
+//! The guest's end of the channel: numbered byte streams with flow control.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Condvar, Mutex, Weak};
+
+use crate::wire::{self, Kind};
+
+pub struct Link {
+    output: Mutex<File>,
+    streams: Mutex<HashMap<u32, Weak<Stream>>>,
+}
+
+impl Link {
+    pub fn on_stdout() -> io::Result<Arc<Self>> {
+        // A `File`, because `Stdout` would buffer by line.
+        let output = Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into());
+        Ok(Arc::new(Self { output, streams: Mutex::default() }))
+    }
+
+    pub fn send(&self, kind: Kind, stream: u32, payload: &[u8]) -> io::Result<()> {
+        self.output.lock().unwrap().write_all(&wire::frame(kind, stream, payload))
+    }
+
+    pub fn register(self: &Arc<Self>, id: u32) -> Arc<Stream> {
+        let state = Mutex::new(State { credit: wire::WINDOW, ..State::default() });
+        let stream = Arc::new(Stream { id, link: self.clone(), state, changed: Condvar::new() });
+        self.streams.lock().unwrap().insert(id, Arc::downgrade(&stream));
+        stream
+    }
+
+    pub fn update(&self, id: u32, change: impl FnOnce(&mut State)) {
+        let stream = self.streams.lock().unwrap().get(&id).and_then(Weak::upgrade);
+        if let Some(stream) = stream {
+            change(&mut stream.state.lock().unwrap());
+            stream.changed.notify_all();
+        }
+    }
+
+    pub fn close(&self, id: u32) {
+        self.update(id, |state| state.closed = true);
+    }
+}
+
+#[derive(Default)]
+pub struct State {
+    pub inbox: VecDeque<u8>,
+    pub eof: bool,
+    pub credit: usize,
+    closed: bool,
+}
+
+pub struct Stream {
+    pub id: u32,
+    link: Arc<Link>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Stream {
+    /// Sends all of `source`. Failing to read it counts as its end, as a terminal's hang-up does.
+    pub fn send_all(&self, source: impl Read) {
+        let _ = pour(source, self);
+        let _ = self.link.send(Kind::Eof, self.id, &[]);
+    }
+
+    pub fn report(&self, status: u32, message: &str) {
+        let payload = [&status.to_be_bytes(), message.as_bytes()].concat();
+        let _ = self.link.send(Kind::Done, self.id, &payload);
+    }
+
+    /// Ends a request that has no more data to send.
+    pub fn finish(&self, result: io::Result<u32>) {
+        let _ = self.link.send(Kind::Eof, self.id, &[]);
+        match result {
+            Ok(status) => self.report(status, ""),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.report(wire::NOT_FOUND, &error.to_string());
+            }
+            Err(error) => self.report(1, &error.to_string()),
+        }
+    }
+
+    pub fn wait_until_closed(&self) {
+        drop(self.changed.wait_while(self.state.lock().unwrap(), |state| !state.closed));
+    }
+}
+
+/// Like `io::copy`, in pieces as large as a frame.
+pub fn pour(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
+    let mut buffer = vec![0; wire::MAX_PAYLOAD];
+    loop {
+        match source.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(len) => sink.write_all(&buffer[..len])?,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl Read for &Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let waiting = |state: &mut State| state.inbox.is_empty() && !state.eof && !state.closed;
+        let mut state = self.changed.wait_while(self.state.lock().unwrap(), waiting).unwrap();
+        let (len, eof) = (state.inbox.read(buffer)?, state.eof);
+        drop(state);
+        if len > 0 {
+            self.link.send(Kind::Credit, self.id, &(len as u32).to_be_bytes())?;
+        } else if !eof {
+            return Err(io::ErrorKind::ConnectionReset.into());
+        }
+        Ok(len)
+    }
+}
+
+impl Write for &Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let waiting = |state: &mut State| state.credit == 0 && !state.closed;
+        let mut state = self.changed.wait_while(self.state.lock().unwrap(), waiting).unwrap();
+        if state.closed {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        let len = bytes.len().min(state.credit).min(wire::MAX_PAYLOAD);
+        state.credit -= len;
+        drop(state);
+        self.link.send(Kind::Data, self.id, &bytes[..len])?;
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.link.streams.lock().unwrap().remove(&self.id);
+        let _ = self.link.send(Kind::Close, self.id, &[]);
+    }
+}

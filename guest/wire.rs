@@ -1,0 +1,224 @@
+//! The frames that host and guest exchange. Both compile this file, so it uses `std` alone.
+//!
+//! A frame is a kind (1 byte), a stream id and a payload length (4 bytes each, big-endian), then the
+//! payload. A side may have at most [`WINDOW`] unread bytes in flight on a stream, so a slow reader
+//! neither stalls other streams nor fills memory.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+pub const GREETING: &[u8] = b"pcc-guest 1";
+pub const HEADER_LEN: usize = 9;
+/// The largest payload of any frame but [`Kind::Open`], which only the host sends.
+pub const MAX_PAYLOAD: usize = 64 * 1024;
+pub const MAX_REQUEST: usize = 4 * 1024 * 1024;
+pub const WINDOW: usize = 256 * 1024;
+/// How many connections the guest may have open at once.
+pub const MAX_CONNECTIONS: usize = 96;
+/// The status of a file request whose path does not exist.
+pub const NOT_FOUND: u32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The guest's first frame: [`GREETING`].
+    Hello,
+    /// The host starts an odd-numbered stream with a [`Request`].
+    Open,
+    /// The guest starts an even-numbered stream for a connection to the port in the payload.
+    Connect,
+    Data,
+    /// The sender has no more data.
+    Eof,
+    /// The sender has read this many more bytes.
+    Credit,
+    /// A request ended: its status, then a message if it could not be carried out.
+    Done,
+    /// The sender has dropped the stream.
+    Close,
+    Signal,
+    Resize,
+}
+
+const KINDS: [Kind; 10] = [
+    Kind::Hello,
+    Kind::Open,
+    Kind::Connect,
+    Kind::Data,
+    Kind::Eof,
+    Kind::Credit,
+    Kind::Done,
+    Kind::Close,
+    Kind::Signal,
+    Kind::Resize,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub kind: Kind,
+    pub stream: u32,
+    pub len: usize,
+}
+
+impl Header {
+    /// `None` for an unknown kind or a payload over the limit.
+    pub fn decode(bytes: [u8; HEADER_LEN]) -> Option<Self> {
+        let kind = *KINDS.get(usize::from(bytes[0]))?;
+        let mut fields = Fields(&bytes[1..]);
+        let (stream, len) = (fields.number()?, fields.number()? as usize);
+        let limit = if kind == Kind::Open { MAX_REQUEST } else { MAX_PAYLOAD };
+        (len <= limit).then_some(Self { kind, stream, len })
+    }
+}
+
+pub fn frame(kind: Kind, stream: u32, payload: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(HEADER_LEN + payload.len());
+    bytes.push(kind as u8);
+    put_number(&mut bytes, stream);
+    put_bytes(&mut bytes, payload);
+    bytes
+}
+
+fn put_number(out: &mut Vec<u8>, number: u32) {
+    out.extend(number.to_be_bytes());
+}
+
+fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_number(out, bytes.len() as u32);
+    out.extend(bytes);
+}
+
+/// Reads the fields of a payload in order.
+pub struct Fields<'a>(pub &'a [u8]);
+
+impl Fields<'_> {
+    pub fn number(&mut self) -> Option<u32> {
+        let (head, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(u32::from_be_bytes(*head))
+    }
+
+    fn text(&mut self) -> Option<OsString> {
+        let len = self.number()? as usize;
+        let (head, rest) = self.0.split_at_checked(len)?;
+        self.0 = rest;
+        Some(OsString::from_vec(head.to_vec()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TerminalSize {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+impl TerminalSize {
+    pub fn pack(self) -> u32 {
+        u32::from(self.rows) << 16 | u32::from(self.columns)
+    }
+
+    pub fn unpack(number: u32) -> Self {
+        Self { rows: (number >> 16) as u16, columns: number as u16 }
+    }
+}
+
+/// A program to run. Its stdin and stdout are the request's stream, and its stderr is the next one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    pub argv: Vec<OsString>,
+    /// Added to the sandbox's own environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// Empty for the guest's own folder.
+    pub cwd: PathBuf,
+    pub terminal: Option<TerminalSize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    Exec(Program),
+    Read(PathBuf),
+    Write(PathBuf),
+    /// Sends an [`Entry`] for the path and for what lies up to this many levels below it.
+    Walk(PathBuf, u32),
+    /// Listens on a loopback port (0 for any), and ends with that port as its status.
+    Listen(u16),
+    /// Kills every process that this channel started, and their descendants.
+    Sweep,
+}
+
+impl Request {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        let mut start = |tag: u32, number: u32, path: &PathBuf| {
+            put_number(&mut out, tag);
+            put_number(&mut out, number);
+            put_bytes(&mut out, path.as_os_str().as_bytes());
+        };
+        match self {
+            Self::Exec(program) => {
+                start(0, program.terminal.map_or(u32::MAX, TerminalSize::pack), &program.cwd);
+                put_number(&mut out, program.argv.len() as u32);
+                let env = program.env.iter().flat_map(|(name, value)| [name, value]);
+                for text in program.argv.iter().chain(env) {
+                    put_bytes(&mut out, text.as_bytes());
+                }
+            }
+            Self::Read(path) => start(1, 0, path),
+            Self::Write(path) => start(2, 0, path),
+            Self::Walk(path, depth) => start(3, *depth, path),
+            Self::Listen(port) => start(4, u32::from(*port), &PathBuf::new()),
+            Self::Sweep => start(5, 0, &PathBuf::new()),
+        }
+        out
+    }
+
+    pub fn decode(payload: &[u8]) -> Option<Self> {
+        let mut fields = Fields(payload);
+        let (tag, number, path) = (fields.number()?, fields.number()?, fields.text()?.into());
+        Some(match tag {
+            0 => {
+                let argv = (0..fields.number()?).map(|_| fields.text()).collect::<Option<_>>()?;
+                let env = std::iter::from_fn(|| fields.text().zip(fields.text())).collect();
+                let terminal = (number != u32::MAX).then(|| TerminalSize::unpack(number));
+                Self::Exec(Program { argv, env, cwd: path, terminal })
+            }
+            1 => Self::Read(path),
+            2 => Self::Write(path),
+            3 => Self::Walk(path, number),
+            4 => Self::Listen(number as u16),
+            5 => Self::Sweep,
+            _ => return None,
+        })
+    }
+}
+
+/// A file, folder or link. Its path is relative to the walk's root, which itself has an empty path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub path: PathBuf,
+    /// `st_mode`: type and permissions.
+    pub mode: u32,
+    pub size: u64,
+}
+
+impl Entry {
+    pub fn is_file(&self) -> bool {
+        self.mode & 0o170_000 == 0o100_000
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.mode & 0o170_000 == 0o040_000
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        put_number(out, self.mode);
+        out.extend(self.size.to_be_bytes());
+        put_bytes(out, self.path.as_os_str().as_bytes());
+    }
+
+    pub fn decode(fields: &mut Fields) -> Option<Self> {
+        let mode = fields.number()?;
+        let size = u64::from(fields.number()?) << 32 | u64::from(fields.number()?);
+        Some(Self { mode, size, path: fields.text()?.into() })
+    }
+}

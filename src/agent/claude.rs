@@ -1,0 +1,103 @@
+//! How Claude Code is found, started and resumed.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::error::{Context, Result};
+use crate::process::{find_program, is_executable};
+
+pub const PROGRAM: &str = "claude";
+/// Under the home folder. Claude Code finds a conversation by its id in any subfolder of this.
+pub const TRANSCRIPTS: &str = ".claude/projects";
+pub const INSTALL_HINT: &str = "install Claude Code so that `claude` is on PATH, or name it with `git config pcc.agent.path FILE`";
+
+/// Variables that choose models and hold no secret.
+const CARRIED: [&str; 7] = [
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+    "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
+    "CLAUDE_CODE_MAX_RETRIES",
+];
+
+const BRIEFING: &str = "You are running unattended in a git-pcc sandbox, so nobody can answer questions. \
+    Work on the current branch and commit as you go; uncommitted changes are committed for you at the end, \
+    and ignored files are discarded. There is no remote to push to. The network is limited to hosts that the \
+    user allowed: if one is refused, say so rather than working around it.";
+
+/// The user's own Claude Code, with links resolved.
+pub fn locate(configured: Option<PathBuf>) -> Result<Option<PathBuf>> {
+    if let Some(path) = configured {
+        let found = path.canonicalize().on_path("find the agent at", &path);
+        return found.map(Some).map_err(|error| error.hint("correct the setting pcc.agent.path"));
+    }
+    let usual = || std::env::home_dir().map(|home| home.join(".local/bin").join(PROGRAM));
+    let found = find_program(PROGRAM).or_else(|| usual().filter(|path| is_executable(path)));
+    Ok(found.and_then(|path| path.canonicalize().ok()))
+}
+
+pub struct Invocation<'a> {
+    pub conversation: &'a str,
+    pub resume: bool,
+    pub model: Option<&'a str>,
+    pub max_turns: Option<u32>,
+    pub base_url: &'a str,
+}
+
+impl Invocation<'_> {
+    /// The prompt is not here: it goes on stdin.
+    pub fn argv(&self) -> Vec<OsString> {
+        // A repository's own settings beat the environment, and only this flag beats them.
+        let settings = json!({ "env": { "ANTHROPIC_BASE_URL": self.base_url } });
+        let fixed = [
+            PROGRAM,
+            "-p",
+            "--output-format=stream-json",
+            "--verbose",
+            "--dangerously-skip-permissions",
+        ];
+        let chosen = [
+            Some(format!("--settings={settings}")),
+            Some(format!("--append-system-prompt={BRIEFING}")),
+            Some(format!(
+                "--{}={}",
+                if self.resume { "resume" } else { "session-id" },
+                self.conversation
+            )),
+            self.model.map(|model| format!("--model={model}")),
+            self.max_turns.map(|turns| format!("--max-turns={turns}")),
+        ];
+        fixed
+            .map(OsString::from)
+            .into_iter()
+            .chain(chosen.into_iter().flatten().map(OsString::from))
+            .collect()
+    }
+}
+
+pub fn environment() -> Vec<(OsString, OsString)> {
+    let fixed = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "IS_SANDBOX"]
+        .map(|name| (name.into(), "1".into()));
+    let carried = CARRIED.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+    carried.chain(fixed).collect()
+}
+
+pub fn transcript_name(conversation: &str) -> String {
+    format!("{conversation}.jsonl")
+}
+
+/// The cost that a resumed conversation starts counting from.
+pub fn cost_so_far(transcript: &Path) -> f64 {
+    use std::io::BufRead;
+    let Ok(file) = std::fs::File::open(transcript) else { return 0.0 };
+    let lines = std::io::BufReader::new(file).split(b'\n').map_while(Result::ok);
+    let states = lines.filter(|line| line.starts_with(br#"{"type":"cost-state""#));
+    let cost = |line: Vec<u8>| {
+        serde_json::from_slice::<serde_json::Value>(&line).ok()?["totalCostUSD"].as_f64()
+    };
+    states.filter_map(cost).last().unwrap_or(0.0)
+}

@@ -1,0 +1,339 @@
+//! The commands and flags. Their doc comments are the help text.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+
+use crate::model::network::{Mode, Rule};
+use crate::model::units;
+use crate::run::{self, Choices};
+use crate::sandbox::registry;
+
+/// Run many coding agents on one repository, each in a sandbox, without losing work
+#[derive(Parser)]
+#[command(
+    name = "git-pcc",
+    bin_name = "git pcc",
+    version,
+    max_term_width = 110,
+    disable_help_subcommand = true
+)]
+pub struct Cli {
+    /// Use the repository at DIR
+    #[arg(
+        short = 'C',
+        long,
+        value_name = "DIR",
+        global = true,
+        allow_hyphen_values = true,
+        help_heading = "General"
+    )]
+    pub repo: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "General")]
+    pub json: bool,
+    /// Show each program that git-pcc starts
+    #[arg(short, long, global = true, help_heading = "General")]
+    pub verbose: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run Claude Code or a command in a sandbox, and get its commits on a branch
+    #[command(
+        after_help = "Examples:\n  git pcc sandbox --name auth --prompt-file PLAN.md\n  git pcc sandbox --allow-host npm -- npm update"
+    )]
+    Sandbox(Box<SandboxArgs>),
+    /// Recover the work of runs that were cut off, and remove what they left
+    Cleanup(CleanupArgs),
+    /// Check git, the providers, the image, the agent and the credentials
+    Doctor,
+    /// Watch scripted stand-in agents work in real sandboxes; needs no key
+    Demo(DemoArgs),
+    #[command(hide = true)]
+    SandboxRun(Box<RunArgs>),
+    #[command(hide = true)]
+    SandboxLogs(LogsArgs),
+    #[command(hide = true)]
+    SandboxDownload(DownloadArgs),
+    #[command(hide = true)]
+    SandboxKill(RunName),
+}
+
+#[derive(Args)]
+pub struct SandboxArgs {
+    #[command(subcommand)]
+    pub command: Option<SandboxCommand>,
+    #[command(flatten)]
+    pub run: Box<RunArgs>,
+}
+
+#[derive(Subcommand)]
+pub enum SandboxCommand {
+    /// Start a run (the default)
+    Run(Box<RunArgs>),
+    /// Continue a session's conversation with a new prompt
+    Resume(Box<ResumeArgs>),
+    /// Show runs, with the health, CPU and memory of those under way
+    List {
+        /// Show every run, not only each session's last
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show what a run has said and done
+    Logs(LogsArgs),
+    /// Copy a run's files to a folder, also while it runs
+    Download(DownloadArgs),
+    /// Stop a run, keeping its work
+    Kill(RunName),
+    /// Open a shell, or run a command, inside a running sandbox
+    Shell {
+        #[command(flatten)]
+        run: RunName,
+        /// What to run instead of a shell
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// Build the Docker image that sandboxes then use
+    Image(ImageArgs),
+}
+
+#[derive(Args)]
+pub struct RunName {
+    /// A session's name, or a run's id
+    #[arg(required_unless_present = "session_id")]
+    name: Option<String>,
+    #[arg(long, hide = true, conflicts_with = "name")]
+    session_id: Option<String>,
+}
+
+impl RunName {
+    pub fn get(&self) -> &str {
+        self.name.as_deref().or(self.session_id.as_deref()).unwrap_or_default()
+    }
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("task").args(["prompt", "prompt_file", "command"])))]
+pub struct RunArgs {
+    /// The session's name; an existing one is continued [default: from the prompt]
+    #[arg(long, allow_hyphen_values = true)]
+    pub name: Option<OsString>,
+    /// The commit that a new session starts from [default: HEAD]
+    #[arg(long, value_name = "REV", allow_hyphen_values = true)]
+    pub base: Option<String>,
+    /// Create, seed, export and destroy a sandbox, but run nothing in it
+    #[arg(long, conflicts_with = "detach")]
+    pub dry_run: bool,
+    /// A command to run instead of the agent
+    #[arg(last = true, conflicts_with_all = ["focus_phase", "model", "max_turns"])]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub common: CommonArgs,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Options that are left out are as in the conversation's last run, but for --max-turns."
+)]
+pub struct ResumeArgs {
+    /// The session's name
+    pub name: String,
+    #[command(flatten)]
+    pub common: CommonArgs,
+}
+
+#[derive(Args)]
+pub struct CommonArgs {
+    /// Return once the run has started, and leave it running
+    #[arg(short, long)]
+    pub detach: bool,
+    /// Stop after this long, such as 90s, 45m or 2h [default: 60m]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
+    timeout: Option<Duration>,
+    /// The name on its commits [default: yours]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    git_user: Option<String>,
+    /// The address on its commits [default: yours]
+    #[arg(long, value_name = "EMAIL")]
+    git_email: Option<String>,
+    /// Accept a repository that uses LFS or another content filter, with its files as git stores them
+    #[arg(long)]
+    skip_filters: bool,
+
+    /// What the agent should do
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Agent")]
+    pub prompt: Option<OsString>,
+    /// Read the prompt from a file, or from stdin with -
+    #[arg(
+        long,
+        value_name = "FILE",
+        allow_hyphen_values = true,
+        conflicts_with = "prompt",
+        help_heading = "Agent"
+    )]
+    pub prompt_file: Option<PathBuf>,
+    /// Carry out one phase of a plan: the prompt, else PLAN.md or .apm/Implementation_Plan.md
+    #[arg(long, value_name = "N", help_heading = "Agent")]
+    pub focus_phase: Option<String>,
+    /// The model, as Claude Code names it
+    #[arg(long, help_heading = "Agent")]
+    model: Option<String>,
+    /// Stop after this many turns
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Agent")]
+    max_turns: Option<u32>,
+
+    /// auto, docker or native [default: auto]
+    #[arg(long, value_parser = provider, help_heading = "Sandbox")]
+    provider: Option<String>,
+    /// The memory limit [default: 4g]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size, help_heading = "Sandbox")]
+    memory: Option<u64>,
+    /// The CPU limit of a container [default: 2]
+    #[arg(long, value_name = "N", value_parser = run::parse_cpus, help_heading = "Sandbox")]
+    cpus: Option<f64>,
+    /// The container's image, or "host" for this machine's own tools
+    #[arg(long, value_name = "IMAGE", help_heading = "Sandbox")]
+    docker_image: Option<String>,
+    /// The container runtime, such as runc, runsc or kata
+    #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
+    runtime: Option<String>,
+
+    /// none, allowlist or open (any public host) [default: allowlist]
+    #[arg(long, value_name = "MODE", help_heading = "Network")]
+    network: Option<Mode>,
+    /// Allow a host, host:port, *.domain, address range, or preset: npm, pypi, crates, go, github
+    #[arg(long, value_name = "HOST", value_parser = hosts, help_heading = "Network")]
+    allow_host: Vec<String>,
+    /// Join the container to a Docker network, which no allowlist covers
+    #[arg(long, value_name = "NAME", help_heading = "Network")]
+    docker_network: Option<String>,
+}
+
+fn provider(text: &str) -> Result<String, String> {
+    registry::parse_choice(text).map(str::to_owned)
+}
+
+fn hosts(text: &str) -> Result<String, String> {
+    Rule::parse_list(text).map(|_| text.to_owned())
+}
+
+impl CommonArgs {
+    pub fn choices(self) -> Choices {
+        Choices {
+            provider: self.provider,
+            model: self.model,
+            max_turns: self.max_turns,
+            timeout: self.timeout,
+            memory: self.memory,
+            cpus: self.cpus,
+            network: self.network,
+            allow_host: Some(self.allow_host).filter(|hosts| !hosts.is_empty()),
+            docker_image: self.docker_image,
+            docker_network: self.docker_network,
+            runtime: self.runtime,
+            git_user: self.git_user,
+            git_email: self.git_email,
+            skip_filters: self.skip_filters.then_some(true),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct LogsArgs {
+    #[command(flatten)]
+    pub run: RunName,
+    /// Keep showing events until the run ends
+    #[arg(short, long)]
+    pub follow: bool,
+}
+
+#[derive(Args)]
+pub struct DownloadArgs {
+    #[command(flatten)]
+    pub run: RunName,
+    /// Files, folders or globs, which may be ignored ones [default: all that git does not ignore]
+    pub paths: Vec<OsString>,
+    /// A new or empty folder
+    #[arg(short, long, value_name = "DIR", allow_hyphen_values = true)]
+    pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct ImageArgs {
+    /// The Debian or Ubuntu image to start from [default: debian:trixie-slim]
+    #[arg(long, value_name = "IMAGE")]
+    pub base: Option<String>,
+    /// A name for --docker-image [default: git-pcc-sandbox:latest, which runs use unasked]
+    #[arg(long, value_name = "NAME")]
+    pub tag: Option<String>,
+    /// Set an argument of the Dockerfile: PACKAGES or CLAUDE_SDK_VERSION
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    pub build_arg: Vec<(String, String)>,
+    /// The Docker network for the build
+    #[arg(long, value_name = "NAME")]
+    pub docker_network: Option<String>,
+    /// Build every step again
+    #[arg(long)]
+    pub no_cache: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("expected NAME=VALUE")
+}
+
+#[derive(Args)]
+pub struct CleanupArgs {
+    /// Show what would be done
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Also delete the files of runs whose work cannot be imported
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// auto, docker or native [default: auto]
+    #[arg(long, value_parser = provider)]
+    pub provider: Option<String>,
+    /// Keep the scratch repository
+    #[arg(long)]
+    pub keep: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    fn describe(command: &mut clap::Command, path: &str, page: &mut String) {
+        let help = command.render_help().to_string();
+        let help: Vec<&str> = help.lines().map(str::trim_end).collect();
+        *page += &format!("\n## {path}\n\n```text\n{}\n```\n", help.join("\n"));
+        for inner in command
+            .get_subcommands_mut()
+            .filter(|inner| !inner.is_hide_set() && inner.get_name() != "run")
+        {
+            describe(inner, &format!("{path} {}", inner.get_name()), page);
+        }
+    }
+
+    #[test]
+    fn the_command_reference_is_current() {
+        let mut command = super::Cli::command().term_width(110);
+        command.build();
+        let mut page = "# Commands\n\nThis page is generated from the help text by `PCC_UPDATE_DOCS=1 cargo test --lib`.\n".to_owned();
+        describe(&mut command, "git pcc", &mut page);
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
+        if std::env::var_os("PCC_UPDATE_DOCS").is_some() {
+            std::fs::write(path, &page).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), page);
+    }
+}

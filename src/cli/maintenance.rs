@@ -1,0 +1,63 @@
+//! `git pcc cleanup` and `git pcc doctor`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Exit;
+use super::args::CleanupArgs;
+use super::output::{self, ACCENT, BAD, CAUTION, GOOD, Output, hanging, paint};
+use super::sandbox::with_feed;
+use super::summary::summary;
+use crate::error::Result;
+use crate::model::units::count;
+use crate::ops::Project;
+use crate::run::cleanup;
+use crate::run::doctor::{self, Check, Status};
+
+pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> {
+    let (project, request) =
+        (Project::open(dir)?, cleanup::Request { dry_run: args.dry_run, force: args.force });
+    let report = with_feed(async |feed| cleanup::cleanup(project, request, feed).await)?;
+    out.result(&report, || {
+        let run = |run: &crate::model::RunReport| {
+            if report.dry_run { format!("Would recover {}\n", run.name) } else { summary(run) }
+        };
+        let mut text: String = report.runs.iter().map(run).collect();
+        let verb = if report.dry_run { "Would remove" } else { "Removed" };
+        text.extend(report.removed.iter().map(|id| format!("{verb} what was left of run {id}\n")));
+        if !report.expired.is_empty() {
+            text += &format!(
+                "{verb} the checkpoints and logs of {}\n",
+                count(report.expired.len(), "old run")
+            );
+        }
+        if text.is_empty() && report.problems.is_empty() {
+            "Nothing to clean up\n".to_owned()
+        } else {
+            text
+        }
+    });
+    for problem in &report.problems {
+        output::eprint(&output::describe(problem));
+    }
+    Ok(Exit::when(report.is_good()))
+}
+
+pub fn doctor(dir: &Path, out: Output) -> Result<ExitCode> {
+    let checks = with_feed(async |feed| doctor::doctor(dir, feed).await)?;
+    out.result(&serde_json::json!({ "checks": checks }), || checks.iter().map(render).collect());
+    Ok(Exit::when(checks.iter().all(|check| check.status != Status::Failed)))
+}
+
+fn render(check: &Check) -> String {
+    let mark = match check.status {
+        Status::Ok => paint(GOOD, "ok  "),
+        Status::Warning => paint(CAUTION, "warn"),
+        Status::Failed => paint(BAD, "FAIL"),
+    };
+    let fix = check
+        .fix
+        .as_ref()
+        .map(|fix| format!("{:18}{} {}\n", "", paint(ACCENT, "fix:"), hanging(fix, 23)));
+    format!("{mark}  {:12}{}\n{}", check.name, hanging(&check.detail, 18), fix.unwrap_or_default())
+}

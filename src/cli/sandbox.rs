@@ -1,0 +1,230 @@
+//! `git pcc sandbox` and its subcommands.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::args::{
+    CommonArgs, DownloadArgs, ImageArgs, LogsArgs, ResumeArgs, RunArgs, SandboxCommand,
+};
+use super::live::{Live, Streams};
+use super::output::{self, Output};
+use super::summary::{listing, summary};
+use super::{Exit, detach};
+use crate::agent::{plan, prompt};
+use crate::error::{Error, Result};
+use crate::model::terminal::line;
+use crate::model::{Outcome, RunReport, SessionName, units};
+use crate::ops::Project;
+use crate::ops::runs::{self, State};
+use crate::run::{self, Feed, Request, Task, block_on, manage};
+use crate::sandbox::docker;
+
+pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<ExitCode> {
+    match command {
+        SandboxCommand::Image(args) => image(args, out),
+        SandboxCommand::Run(args) => start(Project::open(dir)?, *args, out),
+        SandboxCommand::Resume(args) => resume(Project::open(dir)?, *args, out),
+        SandboxCommand::List { all } => list(&Project::open(dir)?, all, out),
+        SandboxCommand::Logs(args) => logs(&Project::open(dir)?, &args, out),
+        SandboxCommand::Download(args) => download(Project::open(dir)?, &args, out),
+        SandboxCommand::Kill(run) => kill(Project::open(dir)?, run.get(), out),
+        SandboxCommand::Shell { run, command } => {
+            block_on(run::shell::shell(Project::open(dir)?, run.get(), command))
+                .map(|status| ExitCode::from(status as u8))
+        }
+    }
+}
+
+/// Runs work that reports its progress on stderr.
+pub fn with_feed<T>(work: impl AsyncFnOnce(&Feed) -> Result<T>) -> Result<T> {
+    let feed = Live::new(Streams::Stderr).into_feed();
+    let result = block_on(work(&feed));
+    feed.finish();
+    result
+}
+
+/// The prompt as the user gave it: the whole plan, if one phase is wanted.
+fn read_prompt(project: &Project, args: &CommonArgs) -> Result<Option<String>> {
+    if args.prompt.is_none() && args.prompt_file.is_none() && args.focus_phase.is_none() {
+        return Ok(None);
+    }
+    let text = match (&args.prompt, &args.prompt_file) {
+        _ if args.detach && detach::is_detached() => prompt::read(Path::new("-")),
+        (Some(text), _) => prompt::from_bytes(text.as_bytes(), "the prompt"),
+        (None, Some(file)) => prompt::read(&project.find_file(file)),
+        (None, None) => {
+            let root = project
+                .repo
+                .checkout()
+                .map_or_else(|| project.repo.main_checkout(), Path::to_owned);
+            let found =
+                plan::USUAL_FILES.iter().map(|name| root.join(name)).find(|path| path.exists());
+            prompt::read(&found.ok_or_else(|| {
+                Error::usage(format!("there is no {}", plan::USUAL_FILES.join(" or ")))
+                    .hint("name the plan with --prompt-file")
+            })?)
+        }
+    };
+    text.map(Some)
+}
+
+fn agent_task(text: &str, args: &CommonArgs, resume: bool) -> Result<Task> {
+    let (title, prompt) = match &args.focus_phase {
+        Some(phase) => plan::focus(text, phase)?,
+        None => (prompt::title(text).to_owned(), text.to_owned()),
+    };
+    Ok(Task::Agent { prompt, title, resume })
+}
+
+fn nothing_to_do() -> Error {
+    Error::usage("there is nothing to run")
+        .hint("give --prompt TEXT, --prompt-file FILE, or a command after --")
+}
+
+fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
+    let name = args.name.map(|name| SessionName::parse(&name.to_string_lossy())).transpose()?;
+    let text = read_prompt(&project, &args.common)?;
+    let task = match &text {
+        Some(text) => agent_task(text, &args.common, false)?,
+        None if !args.command.is_empty() => Task::Command(args.command),
+        None if args.dry_run => Task::Nothing,
+        None => return Err(nothing_to_do()),
+    };
+    let detach = args.common.detach;
+    let request = Request {
+        task,
+        name,
+        base: args.base,
+        dry_run: args.dry_run,
+        offer_model: true,
+        choices: args.common.choices(),
+    };
+    launch(project, request, detach.then(|| text.unwrap_or_default()), out)
+}
+
+fn resume(
+    project: Project,
+    ResumeArgs { name, common }: ResumeArgs,
+    out: Output,
+) -> Result<ExitCode> {
+    let name = Some(SessionName::parse(name.strip_prefix("pcc/").unwrap_or(&name))?);
+    let text = read_prompt(&project, &common)?
+        .ok_or_else(|| nothing_to_do().hint("say what to do next with --prompt TEXT"))?;
+    let (task, detach) = (agent_task(&text, &common, true)?, common.detach);
+    let request = Request {
+        task,
+        name,
+        base: None,
+        dry_run: false,
+        offer_model: true,
+        choices: common.choices(),
+    };
+    launch(project, request, detach.then_some(text), out)
+}
+
+/// `detach_with` is the prompt to hand to the detached process.
+fn launch(
+    project: Project,
+    request: Request,
+    detach_with: Option<String>,
+    out: Output,
+) -> Result<ExitCode> {
+    if let Some(prompt) = detach_with.as_ref().filter(|_| !detach::is_detached()) {
+        return detach::start(prompt);
+    }
+    let prints_its_own_result =
+        matches!(request.task, Task::Command(_)) && !request.dry_run && !out.json;
+    let feed =
+        Live::new(if prints_its_own_result { Streams::Split } else { Streams::Stderr }).into_feed();
+    let on_started = |report: &RunReport| {
+        if detach_with.is_some() {
+            feed.finish();
+            show(report, out);
+            detach::release();
+        }
+    };
+    let report = block_on(run::launch(project, request, &feed, on_started));
+    feed.finish();
+    let report = report?;
+    if prints_its_own_result {
+        output::eprint(&summary(&report));
+    } else {
+        show(&report, out);
+    }
+    Ok(Exit::when(report.is_good()))
+}
+
+fn show(report: &RunReport, out: Output) {
+    out.result(&json!({ "runs": [report] }), || summary(report));
+}
+
+fn list(project: &Project, all: bool, out: Output) -> Result<ExitCode> {
+    let runs = block_on(manage::list(project, all))?;
+    out.result(&json!({ "runs": runs }), || {
+        if runs.is_empty() { String::new() } else { listing(&runs) }
+    });
+    if runs.is_empty() && !out.json {
+        output::eprint("No runs yet. Start one with `git pcc sandbox --prompt …`.\n");
+    } else if runs.iter().any(|run| run.state == State::Orphaned) {
+        output::eprint(
+            "An orphaned run has lost its supervisor. `git pcc cleanup` collects its work.\n",
+        );
+    }
+    Ok(Exit::when(true))
+}
+
+fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode> {
+    let id = runs::find(project, args.run.get())?.report.id;
+    let mut live = Live::new(Streams::Stdout);
+    run::log::read(project, &id, args.follow, |entry| {
+        if out.json { output::print_json(entry, false) } else { live.show(entry) }
+    });
+    drop(live);
+    // A run that fails to start takes its record with it.
+    match runs::find(project, id.as_str()) {
+        Ok(run) if run.state == State::Ended && !out.json => output::print(&summary(&run.report)),
+        Ok(run) if run.state == State::Orphaned => {
+            output::eprint("This run was cut off. `git pcc cleanup` collects its work.\n")
+        }
+        _ => true,
+    };
+    Ok(Exit::when(true))
+}
+
+fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<ExitCode> {
+    let report =
+        block_on(run::download::download(project, args.run.get(), &args.paths, &args.output))?;
+    out.result(&report, || {
+        let skipped = (report.skipped > 0)
+            .then(|| format!(", leaving out {}", units::count(report.skipped, "link")));
+        format!(
+            "Copied {} to {}{}\n",
+            units::count(report.files, "file"),
+            line(&report.output),
+            skipped.unwrap_or_default()
+        )
+    });
+    Ok(Exit::when(true))
+}
+
+fn kill(project: Project, name: &str, out: Output) -> Result<ExitCode> {
+    let report = with_feed(async |feed| manage::kill(project, name, feed).await)?;
+    show(&report, out);
+    Ok(Exit::when(report.outcome != Outcome::ImportFailed))
+}
+
+fn image(args: ImageArgs, out: Output) -> Result<ExitCode> {
+    let build = docker::Build {
+        base: args.base,
+        tag: args.tag,
+        arguments: args.build_arg,
+        network: args.docker_network,
+        no_cache: args.no_cache,
+    };
+    let image = with_feed(async |feed| docker::build_image(build, &|text| feed.note(text)).await)?;
+    out.result(&json!({ "image": image }), || format!("Built {image}\n"));
+    Ok(Exit::when(true))
+}

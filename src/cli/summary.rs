@@ -1,0 +1,179 @@
+//! A run's closing summary, and the list of runs.
+
+use std::time::Duration;
+
+use anstyle::Style;
+
+use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint};
+use super::table::{self, plain};
+use crate::model::terminal::{excerpt, line};
+use crate::model::{Outcome, RunReport, units};
+use crate::ops::runs::State;
+use crate::run::manage::Listed;
+
+/// Of each list; `--json` has more.
+const MAX_SHOWN: usize = 12;
+
+fn style(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::Success | Outcome::Running | Outcome::Recovered => GOOD,
+        Outcome::Interrupted | Outcome::Killed | Outcome::Timeout | Outcome::MaxTurns => CAUTION,
+        _ => BAD,
+    }
+}
+
+/// For a command that the user may paste.
+fn quoted(text: &str) -> String {
+    line(&shlex::try_quote(text).unwrap_or_default())
+}
+
+fn section(text: &mut String, heading: String, items: impl ExactSizeIterator<Item = String>) {
+    let more = items.len().saturating_sub(MAX_SHOWN);
+    if items.len() > 0 {
+        *text += &format!("  {heading}\n");
+        text.extend(
+            items
+                .take(MAX_SHOWN)
+                .chain((more > 0).then(|| format!("and {more} more")))
+                .map(|item| format!("    {item}\n")),
+        );
+    }
+}
+
+pub fn summary(run: &RunReport) -> String {
+    let (name, time) =
+        (paint(BOLD, &run.name), units::duration(Duration::from_millis(run.duration_ms)));
+    if run.outcome == Outcome::Running {
+        let next = ["logs --follow", "shell", "kill"]
+            .map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
+        return format!(
+            "{name} is {} on {}\n{}",
+            paint(GOOD, "running"),
+            run.branch,
+            next.concat()
+        );
+    }
+    if run.dry_run {
+        return format!(
+            "{name}: the dry run {} in {time}; its {} sandbox was created, seeded, exported and destroyed\n",
+            paint(GOOD, "succeeded"),
+            run.provider
+        );
+    }
+    let cost = run
+        .cost_usd
+        .map(|cost| format!(", at a cost of {}", units::dollars(cost)))
+        .unwrap_or_default();
+    let mut text =
+        format!("{name} {} after {time}{cost}\n", paint(style(run.outcome), run.outcome.words()));
+    text.extend(run.detail.iter().map(|detail| format!("  {}\n", hanging(detail, 2))));
+    text.extend(
+        run.hint.iter().map(|hint| format!("  {} {}\n", paint(ACCENT, "hint:"), hanging(hint, 8))),
+    );
+    work(&mut text, run);
+    let flagged = run
+        .flagged
+        .iter()
+        .map(|file| format!("{}  {}", line(&file.path), paint(DIM, &file.reason)));
+    section(
+        &mut text,
+        paint(CAUTION, "Read these before you run tools or agents in the worktree:"),
+        flagged,
+    );
+    let kept =
+        run.kept.iter().map(|kept| format!("{}  {}", kept.reference, paint(DIM, line(&kept.what))));
+    section(&mut text, paint(CAUTION, "Kept off the branch:"), kept);
+    let refused = run.refused_hosts.iter().map(|to| {
+        format!("{}:{}  {} {}", to.host, to.port, paint(DIM, "allow with"), to.allow_with)
+    });
+    section(&mut text, paint(CAUTION, "Refused hosts:"), refused);
+    text.extend(
+        next_commands(run)
+            .iter()
+            .map(|command| format!("  {} {command}\n", paint(ACCENT, "Next:"))),
+    );
+    text
+}
+
+fn work(text: &mut String, run: &RunReport) {
+    let Some(end) = &run.end_commit else { return };
+    let (branch, stat) = (run.parked_on.as_ref().unwrap_or(&run.branch), run.diffstat);
+    if *end == run.start_commit {
+        *text += &format!("  No changes on {branch}\n");
+    } else {
+        let (commits, files) =
+            (units::count(run.commit_count, "commit"), units::count(stat.files, "file"));
+        *text += &format!(
+            "  {commits} on {}: {files} changed, +{} -{}\n",
+            paint(BOLD, branch),
+            stat.insertions,
+            stat.deletions
+        );
+        let shown = &run.commits[run.commits.len().saturating_sub(MAX_SHOWN)..];
+        text.extend(
+            (run.commit_count > shown.len())
+                .then(|| format!("    {} earlier, then\n", run.commit_count - shown.len())),
+        );
+        text.extend(shown.iter().map(|commit| {
+            format!("    {} {}\n", paint(DIM, commit.id.short()), line(&commit.subject))
+        }));
+    }
+    text.extend(run.worktree.iter().map(|path| format!("  Worktree: {}\n", line(path))));
+}
+
+fn next_commands(run: &RunReport) -> Vec<String> {
+    let mut commands = Vec::new();
+    let has_work = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
+    if let Some(parked) = &run.parked_on {
+        commands.push(format!("git diff {}...{parked}", run.start_commit.short()));
+        commands.extend(
+            run.worktree.iter().map(|path| format!("git -C {} merge {parked}", quoted(path))),
+        );
+    } else if has_work {
+        let base = run.target.as_deref().map_or(run.start_commit.short().to_owned(), quoted);
+        commands.push(format!("git diff {base}...{}", run.branch));
+    }
+    if run.resumable && (run.outcome != Outcome::Success || !has_work) {
+        commands.push(format!("git pcc sandbox resume {} --prompt \"Continue\"", run.name));
+    }
+    if commands.is_empty() {
+        commands.push(format!("git pcc sandbox logs {}", run.name));
+    }
+    commands
+}
+
+/// An enum's name in JSON, as words.
+fn words(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|name| Some(name.as_str()?.replace('_', " ")))
+        .unwrap_or_else(|| "-".to_owned())
+}
+
+pub fn listing(runs: &[Listed]) -> String {
+    let or_dash = |text: Option<String>| plain(text.unwrap_or_else(|| "-".to_owned()));
+    let row = |run: &Listed| {
+        let report = &run.report;
+        let state = match run.state {
+            State::Running => (GOOD, words(run.state)),
+            State::Orphaned => (BAD, words(run.state)),
+            State::Ended => (style(report.outcome), words(report.outcome)),
+        };
+        [
+            (BOLD, report.name.to_string()),
+            (DIM, report.id.to_string()),
+            plain(&report.provider),
+            state,
+            plain(words(run.health)),
+            or_dash(run.cpu_percent.map(|percent| format!("{percent:.0}%"))),
+            or_dash(run.memory_bytes.map(units::size)),
+            plain(units::duration(Duration::from_millis(report.duration_ms))),
+            or_dash(report.cost_usd.map(units::dollars)),
+            plain(excerpt(&report.task, 30)),
+        ]
+    };
+    table::render(
+        ["NAME", "RUN", "PROVIDER", "STATE", "HEALTH", "CPU", "MEMORY", "TIME", "COST", "TASK"],
+        runs.iter().map(row).collect(),
+    )
+}

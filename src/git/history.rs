@@ -1,0 +1,127 @@
+//! Questions about commits and the changes between them.
+
+use std::path::PathBuf;
+
+use super::{Repo, lines, path_from, records};
+use crate::error::{Error, Result};
+use crate::model::terminal::excerpt;
+use crate::model::{Commit, DiffStat, Oid};
+
+/// About 200,000 changed paths. A few nested trees can name billions.
+const MAX_LISTING: u64 = 32 << 20;
+
+pub struct Change {
+    pub path: PathBuf,
+    /// 0 where the path is added.
+    pub old_mode: u32,
+    /// 0 where the path is deleted.
+    pub new_mode: u32,
+    pub new_id: Oid,
+}
+
+impl Repo {
+    pub fn is_ancestor(&self, ancestor: &Oid, descendant: &Oid) -> Result<bool> {
+        if ancestor == descendant {
+            return Ok(true);
+        }
+        Ok(self
+            .git(&["merge-base", "--is-ancestor", ancestor.as_str(), descendant.as_str()])
+            .ask()?
+            .is_some())
+    }
+
+    /// How many commits `tip` has that none of `known` has.
+    pub fn count_commits(&self, tip: &Oid, known: &[Oid]) -> Result<usize> {
+        let output =
+            self.git(&["rev-list", "--count", "--stdin"]).input(range([tip], known)).run()?;
+        String::from_utf8_lossy(&output)
+            .trim()
+            .parse()
+            .map_err(|_| Error::environment("git rev-list gave no count"))
+    }
+
+    /// The newest of those commits, oldest first.
+    pub fn commits(&self, tip: &Oid, known: &[Oid], most: usize) -> Result<Vec<Commit>> {
+        let format = "--format=%H %<(200,trunc)%s";
+        let args =
+            ["rev-list", "--reverse", "--no-commit-header", "--encoding=UTF-8", format, "--stdin"];
+        let output =
+            self.git(&args).arg(format!("--max-count={most}")).input(range([tip], known)).run()?;
+        let text = String::from_utf8_lossy(&output);
+        let pairs = text.lines().filter_map(|line| line.split_once(' '));
+        pairs
+            .map(|(id, subject)| Ok(Commit { id: Oid::parse(id)?, subject: excerpt(subject, 200) }))
+            .collect()
+    }
+
+    fn diff_tree(&self, options: &[&str], from: &Oid, to: &Oid) -> Result<Vec<u8>> {
+        let common =
+            ["diff-tree", "-r", "-z", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
+        let args = [&common, options, &[from.as_str(), to.as_str()]].concat();
+        self.git(&args).with(|git| git.max_output(MAX_LISTING)).run()
+    }
+
+    /// Every changed file, link and submodule.
+    pub fn changes(&self, from: &Oid, to: &Oid) -> Result<Vec<Change>> {
+        const TREE: u32 = 0o40000;
+        // With trees listed, a maze of empty folders reaches the limit too.
+        let output = self.diff_tree(&["-t", "--raw", "--no-renames"], from, to)?;
+        let (mut fields, mut changes) = (records(&output), Vec::new());
+        while let Some((header, path)) = fields.next().zip(fields.next()) {
+            let header = String::from_utf8_lossy(&header[1..]);
+            let [old_mode, new_mode, _, new_id, _] = header.split(' ').collect::<Vec<_>>()[..]
+            else {
+                return Err(Error::environment(format!("git diff-tree printed {header:?}")));
+            };
+            let [old_mode, new_mode] =
+                [old_mode, new_mode].map(|mode| u32::from_str_radix(mode, 8).unwrap_or(0));
+            if old_mode != TREE && new_mode != TREE {
+                changes.push(Change {
+                    path: path_from(path),
+                    old_mode,
+                    new_mode,
+                    new_id: Oid::parse(new_id)?,
+                });
+            }
+        }
+        Ok(changes)
+    }
+
+    pub fn diffstat(&self, from: &Oid, to: &Oid) -> Result<DiffStat> {
+        let output = self.diff_tree(&["--numstat", "-M"], from, to)?;
+        let (mut fields, mut stat) = (records(&output), DiffStat::default());
+        while let Some(record) = fields.next() {
+            let record = String::from_utf8_lossy(record);
+            let mut columns = record.splitn(3, '\t');
+            // A binary file counts "-".
+            let mut number =
+                || columns.next().and_then(|text| text.parse::<u64>().ok()).unwrap_or(0);
+            stat.files += 1;
+            stat.insertions += number();
+            stat.deletions += number();
+            if columns.next() == Some("") {
+                // A rename, whose two paths follow.
+                fields.nth(1);
+            }
+        }
+        Ok(stat)
+    }
+
+    pub fn total_size<'a>(&self, objects: impl IntoIterator<Item = &'a Oid>) -> Result<u64> {
+        Ok(sum_lines(
+            &self.git(&["cat-file", "--batch-check=%(objectsize)"]).input(lines(objects)).run()?,
+        ))
+    }
+}
+
+/// Revisions as `--stdin` takes them.
+pub fn range<'a>(tips: impl IntoIterator<Item = &'a Oid>, known: &[Oid]) -> String {
+    lines(tips) + &lines(known.iter().map(|id| format!("^{id}")))
+}
+
+pub(super) fn sum_lines(output: &[u8]) -> u64 {
+    String::from_utf8_lossy(output)
+        .lines()
+        .filter_map(|line| line.parse().ok())
+        .fold(0, u64::saturating_add)
+}

@@ -1,0 +1,269 @@
+//! Every use of git on the host. It runs no hook, filter or monitor, since a sandbox may have written
+//! the files those would execute, and it never runs in a folder that a sandbox can write.
+
+mod config;
+mod contents;
+mod history;
+mod import;
+mod pin;
+pub mod private;
+mod refs;
+pub mod status;
+mod worktree;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub use config::Config;
+pub use contents::{GITLINK, SYMLINK, TreeEntry};
+pub use history::{Change, range};
+pub use import::too_large;
+pub use refs::{REF_FORMAT, parse_refs, short_name};
+pub use worktree::Worktree;
+
+use crate::error::{Context, Error, Result};
+use crate::process::{Output, Process};
+
+pub const MIN_VERSION: (u32, u32) = (2, 39);
+
+/// Variables by which a calling hook or alias would point our git at another repository or index.
+const LOCAL_VARIABLES: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+const INERT: [&str; 6] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "safe.bareRepository=explicit",
+    "submodule.recurse=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+];
+
+#[derive(Clone, Debug)]
+pub struct Repo {
+    /// Shared by all worktrees.
+    common_dir: PathBuf,
+    git_dir: PathBuf,
+    /// The worktree that the command was given, unless that is a bare repository.
+    checkout: Option<PathBuf>,
+    config: Config,
+}
+
+impl Repo {
+    /// The repository around a folder, or the one that `GIT_DIR` names.
+    pub fn discover(dir: &Path) -> Result<Self> {
+        if !dir.is_dir() {
+            return Err(Error::usage(format!("{} is not a folder", dir.display()))
+                .hint("give -C the folder of a git repository"));
+        }
+        Self::locate(Process::new("git").arg("-C").arg(dir), dir)
+    }
+
+    /// The repository at exactly this git directory or `.git` file.
+    pub fn open(git_dir: &Path) -> Result<Self> {
+        let git = Process::new("git").without_env(LOCAL_VARIABLES).env("GIT_DIR", git_dir);
+        let around = git_dir.parent().unwrap_or(git_dir);
+        Self::locate(git.current_dir(around), around)
+    }
+
+    /// Makes a repository whose first commit holds the files in `dir`, whatever the user has configured.
+    pub fn create(dir: &Path) -> Result<Self> {
+        let commit = [
+            "-c",
+            "user.name=git-pcc",
+            "-c",
+            "user.email=git-pcc@localhost",
+            "commit",
+            "-q",
+            "-m",
+            "Start",
+        ];
+        for args in [&["init", "-q", "-b", "main"][..], &["add", "."], &commit] {
+            let git = Process::new("git").without_env(LOCAL_VARIABLES).current_dir(dir);
+            let git = git.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+            Git::new(git, args).run()?;
+        }
+        Self::open(&dir.join(".git"))
+    }
+
+    fn locate(git: Process, dir: &Path) -> Result<Self> {
+        // The path comes last, because it may hold a newline. Outside a worktree there is no "cdup" line.
+        let found = git
+            .args(["rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir"])
+            .output()?;
+        if !found.success() {
+            let shown = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
+            return Err(Error::environment(format!(
+                "cannot use {}: {}",
+                shown.display(),
+                complaint(&found)
+            ))
+            .hint("run this inside a git repository, or name one with -C DIR"));
+        }
+        let (inside, rest) = split_once(&found.stdout, b'\n');
+        let (up, git_dir) =
+            if inside == b"true" { split_once(rest, b'\n') } else { (&b""[..], rest) };
+        let git_dir = path_from(git_dir.strip_suffix(b"\n").unwrap_or(git_dir));
+        let common_dir = match fs::read(git_dir.join("commondir")) {
+            Ok(relative) => git_dir.join(path_from(relative.trim_ascii_end())),
+            Err(_) => git_dir.clone(),
+        };
+        let common_dir = common_dir.canonicalize().on_path("find", &common_dir)?;
+        let checkout =
+            (inside == b"true").then(|| dir.join(path_from(up)).canonicalize().ok()).flatten();
+        let config = Config::read(&git_dir)?;
+        Ok(Self { common_dir, git_dir, checkout, config })
+    }
+
+    /// With the configuration as it is now.
+    pub fn reloaded(&self) -> Result<Self> {
+        Ok(Self { config: Config::read(self.git_dir())?, ..self.clone() })
+    }
+
+    /// The worktree that a long command began in may be removed while it runs.
+    fn git_dir(&self) -> &Path {
+        if self.git_dir.exists() { &self.git_dir } else { &self.common_dir }
+    }
+
+    pub fn common_dir(&self) -> &Path {
+        &self.common_dir
+    }
+
+    pub fn checkout(&self) -> Option<&Path> {
+        self.checkout.as_deref()
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    fn git(&self, args: &[&str]) -> Git {
+        self.git_with(self.git_dir(), None, args)
+    }
+
+    /// Names the worktree's `.git` outright, so that a missing one cannot lead git to a parent folder.
+    fn git_in(&self, worktree: &Path, args: &[&str]) -> Git {
+        self.git_with(&worktree.join(".git"), Some(worktree), args)
+    }
+
+    fn git_with(&self, git_dir: &Path, worktree: Option<&Path>, args: &[&str]) -> Git {
+        let mut process = Process::new("git")
+            .without_env(LOCAL_VARIABLES)
+            .current_dir(worktree.unwrap_or(&self.common_dir))
+            .env("GIT_DIR", git_dir)
+            .env("GIT_NO_REPLACE_OBJECTS", "1")
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .env("PCC_GIT_OFF", "")
+            .args(INERT.iter().flat_map(|setting| ["-c", setting]));
+        for filter in self.config.filters() {
+            // Unlike `-c`, this flag allows a name that holds "=".
+            let off = |step| format!("--config-env=filter.{filter}.{step}=PCC_GIT_OFF");
+            process = process.args(["clean", "smudge", "process", "required"].map(off));
+        }
+        if let Some(worktree) = worktree {
+            process = process.env("GIT_WORK_TREE", worktree);
+        }
+        Git::new(process, args)
+    }
+}
+
+/// One git command being put together.
+struct Git {
+    process: Process,
+    verb: String,
+}
+
+impl Git {
+    fn new(process: Process, args: &[&str]) -> Self {
+        Self { process: process.args(args), verb: verb(args).to_owned() }
+    }
+
+    fn with(self, change: impl FnOnce(Process) -> Process) -> Self {
+        Self { process: change(self.process), ..self }
+    }
+
+    fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.with(|process| process.arg(arg))
+    }
+
+    fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.with(|process| process.input(bytes))
+    }
+
+    fn run(self) -> Result<Vec<u8>> {
+        let output = self.process.output()?;
+        if output.success() { Ok(output.stdout) } else { Err(failure(&self.verb, &output)) }
+    }
+
+    /// For commands that answer "no" with status 1.
+    fn ask(self) -> Result<Option<Vec<u8>>> {
+        let output = self.process.output()?;
+        match output.code {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) => Ok(None),
+            _ => Err(failure(&self.verb, &output)),
+        }
+    }
+}
+
+/// The subcommand among git's arguments, for messages.
+pub fn verb<'a>(args: &[&'a str]) -> &'a str {
+    args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or(&"")
+}
+
+fn complaint(output: &Output) -> &str {
+    output.stderr.strip_prefix("fatal: ").unwrap_or(&output.stderr)
+}
+
+fn failure(verb: &str, output: &Output) -> Error {
+    let cause = if output.overflowed { "its output is over the limit" } else { complaint(output) };
+    Error::environment(format!("git {verb} failed: {cause}"))
+}
+
+/// The installed git's version as it prints it, and whether that is new enough.
+pub fn version() -> Result<(String, bool)> {
+    let output = Process::new("git").arg("version").output()?;
+    let text = String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .trim_start_matches("git version ")
+        .to_owned();
+    let mut numbers = text.split('.').map(|part| part.parse::<u32>().unwrap_or(0));
+    let is_supported = numbers.next().zip(numbers.next()).is_some_and(|found| found >= MIN_VERSION);
+    Ok((text, is_supported))
+}
+
+pub fn path_from(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// The records of `-z` output.
+pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+}
+
+/// The second part is empty if there is no separator.
+fn split_once(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    match memchr::memchr(separator, bytes) {
+        Some(at) => (&bytes[..at], &bytes[at + 1..]),
+        None => (bytes, &[]),
+    }
+}
+
+/// One item a line, as git reads lists on stdin.
+pub fn lines<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| format!("{item}\n")).collect()
+}

@@ -1,0 +1,124 @@
+//! Reads and moves refs. A branch moves only if it still has the value that the caller saw.
+
+use super::{Repo, lines};
+use crate::error::Result;
+use crate::model::Oid;
+
+/// The sandbox's copy is deleted next, so these must reach the disk.
+pub(super) const DURABLE: [&str; 4] =
+    ["-c", "core.fsync=committed,reference", "-c", "core.fsyncMethod=batch"];
+
+/// `refs/heads/main` is `main`.
+pub fn short_name(reference: &str) -> &str {
+    ["refs/heads/", "refs/remotes/"]
+        .iter()
+        .find_map(|prefix| reference.strip_prefix(prefix))
+        .unwrap_or(reference)
+}
+
+pub const REF_FORMAT: &str = "--format=%(objectname) %(refname)";
+
+/// Reads `for-each-ref` in [`REF_FORMAT`].
+pub fn parse_refs(output: &[u8]) -> Result<Vec<(String, Oid)>> {
+    let text = String::from_utf8_lossy(output);
+    let pairs = text.lines().filter_map(|line| line.split_once(' '));
+    pairs.map(|(id, name)| Ok((name.to_owned(), Oid::parse(id)?))).collect()
+}
+
+impl Repo {
+    pub fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
+        let verify = |revision: &str| {
+            let output = self
+                .git(&["rev-parse", "--verify", "--quiet", "--end-of-options", revision])
+                .process
+                .output()?;
+            output
+                .success()
+                .then(|| Oid::from_output(&output.stdout).ok())
+                .flatten()
+                .map(Ok)
+                .transpose()
+        };
+        // A search such as ":/fix" would take the suffix as part of its pattern.
+        if revision.starts_with(":/") {
+            verify(revision)
+        } else {
+            verify(&format!("{revision}^{{commit}}"))
+        }
+    }
+
+    /// The full name of the branch that a revision names, local or remote-tracking.
+    pub fn branch_named(&self, revision: &str) -> Result<Option<String>> {
+        let args = [
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--symbolic-full-name",
+            "--end-of-options",
+            revision,
+        ];
+        let name = String::from_utf8(self.git(&args).process.output()?.stdout).unwrap_or_default();
+        let name = name.trim_end();
+        Ok((short_name(name) != name).then(|| name.to_owned()))
+    }
+
+    pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
+        let prefix = format!("refs/heads/{branch}");
+        Ok(self.refs(&prefix)?.into_iter().find(|(name, _)| *name == prefix).map(|(_, tip)| tip))
+    }
+
+    /// Refs at or under a prefix, by full name.
+    pub fn refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
+        let output = self.git(&["for-each-ref", REF_FORMAT, prefix]).run()?;
+        parse_refs(&output)
+    }
+
+    /// Points refs of our own at commits that are already safe on the host.
+    pub fn pin_refs(&self, refs: &[(String, Oid)]) -> Result<()> {
+        let commands = refs.iter().map(|(name, id)| format!("update {name} {id}"));
+        self.git(&["update-ref", "--stdin"]).input(lines(commands)).run().map(drop)
+    }
+
+    /// Points a ref of our own at imported work. Its earlier values stay in its reflog.
+    pub fn keep(&self, reference: &str, id: &Oid) -> Result<()> {
+        let args =
+            ["update-ref", "--create-reflog", "-m", "git-pcc: import", reference, id.as_str()];
+        self.git(&[&DURABLE[..], &args].concat()).run().map(drop)
+    }
+
+    /// `from` is `None` for a branch that must not exist yet.
+    pub fn move_branch(
+        &self,
+        branch: &str,
+        from: Option<&Oid>,
+        to: &Oid,
+        reason: &str,
+    ) -> Result<()> {
+        let reference = format!("refs/heads/{branch}");
+        let args = [
+            "update-ref",
+            "--no-deref",
+            "-m",
+            reason,
+            &reference,
+            to.as_str(),
+            from.map_or("", Oid::as_str),
+        ];
+        self.git(&[&DURABLE[..], &args].concat()).run().map(drop)
+    }
+
+    pub fn delete_branch(&self, branch: &str, expected: &Oid) -> Result<()> {
+        self.git(&["update-ref", "-d", &format!("refs/heads/{branch}"), expected.as_str()])
+            .run()
+            .map(drop)
+    }
+
+    pub fn delete_refs(&self, names: &[String]) -> Result<()> {
+        let commands = lines(names.iter().map(|name| format!("delete {name}")));
+        // Every deletion takes the lock on packed-refs, and many runs may end together.
+        self.git(&["-c", "core.packedRefsTimeout=30000", "update-ref", "--stdin"])
+            .input(commands)
+            .run()
+            .map(drop)
+    }
+}

@@ -1,0 +1,40 @@
+//! Reads `git status --porcelain=v2`, from the host or from a sandbox.
+
+use std::path::PathBuf;
+
+use super::{path_from, records};
+use crate::model::Oid;
+
+pub const ARGS: [&str; 5] = ["status", "--porcelain=v2", "--branch", "--no-renames", "-z"];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Status {
+    /// `None` on a branch without commits.
+    pub head: Option<Oid>,
+    pub changed: usize,
+    pub unmerged: usize,
+    pub untracked: Vec<PathBuf>,
+}
+
+impl Status {
+    pub fn parse(output: &[u8]) -> Self {
+        let mut status = Self::default();
+        for record in records(output) {
+            match record {
+                [b'1', ..] => status.changed += 1,
+                [b'u', ..] => status.unmerged += 1,
+                [b'?', b' ', path @ ..] => status.untracked.push(path_from(path)),
+                _ => {
+                    if let Some(id) = record.strip_prefix(b"# branch.oid ") {
+                        status.head = Oid::from_output(id).ok();
+                    }
+                }
+            }
+        }
+        status
+    }
+
+    pub fn dirty_files(&self) -> usize {
+        self.changed + self.unmerged + self.untracked.len()
+    }
+}

@@ -1,0 +1,163 @@
+//! The host's worktrees. Callers hold the repository lock while listing, adding or removing, because
+//! git is not safe against itself there.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::status::{self, Status};
+use super::{Change, Repo, path_from, records, split_once};
+use crate::error::{Error, Result};
+use crate::model::Oid;
+
+#[derive(Clone, Debug, Default)]
+pub struct Worktree {
+    pub path: PathBuf,
+    /// Without `refs/heads/`.
+    pub branch: Option<String>,
+    pub is_main: bool,
+}
+
+impl Worktree {
+    /// Reads `worktree list --porcelain -z`.
+    pub fn parse_list(output: &[u8]) -> Vec<Self> {
+        let mut worktrees: Vec<Self> = Vec::new();
+        for record in records(output) {
+            match (split_once(record, b' '), worktrees.last_mut()) {
+                ((b"worktree", path), last) => {
+                    let is_main = last.is_none();
+                    worktrees.push(Self { path: path_from(path), branch: None, is_main });
+                }
+                ((b"branch", name), Some(last)) => {
+                    last.branch =
+                        Some(super::short_name(&String::from_utf8_lossy(name)).to_owned());
+                }
+                _ => {}
+            }
+        }
+        worktrees
+    }
+
+    pub fn exists(&self) -> bool {
+        self.path.join(".git").exists()
+    }
+}
+
+impl Repo {
+    /// For a bare repository, its own folder.
+    pub fn main_checkout(&self) -> PathBuf {
+        let configured =
+            || self.common_dir.join(self.config.get("core.worktree")?).canonicalize().ok();
+        let around = || {
+            self.common_dir
+                .parent()
+                .filter(|_| self.common_dir.ends_with(".git"))
+                .map(Path::to_owned)
+        };
+        let current = self.checkout.clone().filter(|_| self.git_dir == self.common_dir);
+        current.or_else(configured).or_else(around).unwrap_or_else(|| self.common_dir.clone())
+    }
+
+    /// The worktree that has a branch checked out.
+    pub fn worktree_of(&self, branch: &str) -> Result<Option<Worktree>> {
+        let output = self.git(&["worktree", "list", "--porcelain", "-z"]).run()?;
+        Ok(Worktree::parse_list(&output)
+            .into_iter()
+            .find(|worktree| worktree.branch.as_deref() == Some(branch)))
+    }
+
+    /// Adds a worktree without its files, which [`Self::populate`] then writes outside the lock.
+    pub fn add_worktree(&self, path: &Path, branch: &str) -> Result<()> {
+        let add = self.git(&["worktree", "add", "--quiet", "--no-checkout", "--"]);
+        add.arg(path).arg(branch).run()?;
+        self.pin_commands(path)
+    }
+
+    /// Checks out the files of a worktree that has none yet. Does nothing otherwise.
+    pub fn populate(&self, worktree: &Path) -> Result<()> {
+        if admin_dir(worktree).is_none_or(|dir| dir.join("index").exists()) {
+            return Ok(());
+        }
+        self.git_in(worktree, &["read-tree", "--reset", "-u", "HEAD"]).run().map(drop)
+    }
+
+    /// Deletes a worktree with whatever is in it, or forgets one whose folder is gone.
+    pub fn remove_worktree(&self, path: &Path) -> Result<()> {
+        self.git(&["worktree", "remove", "--force", "--"]).arg(path).run().map(drop)
+    }
+
+    /// Looks into no submodule, whose own configuration could name a command.
+    pub fn status(&self, worktree: &Path, with_untracked: bool) -> Result<Status> {
+        let untracked =
+            if with_untracked { "--untracked-files=normal" } else { "--untracked-files=no" };
+        let options = ["--ignore-submodules=dirty", "--no-ahead-behind", untracked];
+        Ok(Status::parse(&self.git_in(worktree, &[&status::ARGS[..], &options].concat()).run()?))
+    }
+
+    /// Brings a worktree's files from one commit to another, or changes nothing if that would overwrite
+    /// anything that is not committed.
+    pub fn update_worktree(
+        &self,
+        worktree: &Path,
+        from: &Oid,
+        to: &Oid,
+        changes: &[Change],
+    ) -> Result<()> {
+        if let Some(path) = self.ignored_file_in_the_way(worktree, changes)? {
+            return Err(Error::environment(format!(
+                "{} is there and is not tracked",
+                path.display()
+            )));
+        }
+        self.git_in(worktree, &["update-index", "-q", "--ignore-submodules", "--refresh"]).ask()?;
+        self.git_in(worktree, &["read-tree", "-m", "-u", from.as_str(), to.as_str()])
+            .run()
+            .map(drop)
+    }
+
+    /// Git protects untracked files, but overwrites ignored ones, such as `.env`, without a word.
+    fn ignored_file_in_the_way(
+        &self,
+        worktree: &Path,
+        changes: &[Change],
+    ) -> Result<Option<PathBuf>> {
+        let added: HashSet<&Path> = changes
+            .iter()
+            .filter(|change| change.old_mode == 0)
+            .map(|change| &*change.path)
+            .collect();
+        let parents: HashSet<&Path> =
+            added.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        let on_disk = |path: &Path| fs::symlink_metadata(worktree.join(path)).ok();
+        let mut suspects = (added.iter().filter(|path| on_disk(path).is_some())).chain(
+            parents.iter().filter(|path| on_disk(path).is_some_and(|found| !found.is_dir())),
+        );
+        if suspects.next().is_none() {
+            return Ok(None);
+        }
+        let others = self.git_in(worktree, &["ls-files", "--others", "-z"]).run()?;
+        let collides = |path: &PathBuf| {
+            parents.contains(&**path) || path.ancestors().any(|part| added.contains(part))
+        };
+        Ok(records(&others).map(path_from).find(collides))
+    }
+
+    /// Whether a rebase or a bisection somewhere has this branch set aside, or its worktree is mid-merge.
+    pub fn is_busy(&self, branch: &str, worktree: Option<&Path>) -> bool {
+        let linked =
+            fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
+        let mut dirs = linked.map(|entry| entry.path()).chain([self.common_dir.clone()]);
+        let names_branch = |file: PathBuf| {
+            fs::read_to_string(file).is_ok_and(|text| super::short_name(text.trim()) == branch)
+        };
+        let holders = ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"];
+        dirs.any(|dir| holders.iter().any(|file| names_branch(dir.join(file))))
+            || worktree.and_then(admin_dir).is_some_and(|dir| dir.join("MERGE_HEAD").exists())
+    }
+}
+
+/// A linked worktree's own git directory.
+pub(super) fn admin_dir(worktree: &Path) -> Option<PathBuf> {
+    let pointer = fs::read(worktree.join(".git")).ok()?;
+    Some(worktree.join(path_from(pointer.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
+}

@@ -1,0 +1,17 @@
+//! git-pcc runs many coding agents on one repository, each in a sandbox, and brings their commits back.
+//!
+//! The supported interface is the command line. `docs/architecture.md` describes the modules.
+
+mod agent;
+mod cli;
+mod config;
+mod error;
+mod git;
+mod model;
+mod ops;
+mod process;
+mod run;
+mod sandbox;
+mod store;
+
+pub use cli::main;

@@ -1,0 +1,42 @@
+//! What happens during a run, as it is shown live and kept in the run's log.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// From git-pcc itself.
+    Note {
+        text: String,
+    },
+    Warning {
+        text: String,
+    },
+    /// The agent's own words.
+    Said {
+        text: String,
+    },
+    Tool {
+        name: String,
+        detail: String,
+    },
+    ToolFailed {
+        text: String,
+    },
+    Stdout {
+        text: String,
+    },
+    Stderr {
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub elapsed_ms: u64,
+    /// The run's cost so far, where it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    #[serde(flatten)]
+    pub event: Event,
+}

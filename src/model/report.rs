@@ -1,0 +1,131 @@
+//! What a run came to. This is the `--json` form and the stored form, so fields are only ever added.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Oid, RunId, SessionName};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Running,
+    Success,
+    Failed,
+    MaxTurns,
+    AuthFailed,
+    ApiError,
+    Crashed,
+    OutOfMemory,
+    DiskFull,
+    Timeout,
+    Interrupted,
+    Killed,
+    /// The supervisor died, and the work was collected afterwards.
+    Recovered,
+    /// The work could not be brought back, and is still in the run's folder.
+    ImportFailed,
+}
+
+impl Outcome {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Success => "succeeded",
+            Self::Failed => "failed",
+            Self::MaxTurns => "reached its turn limit",
+            Self::AuthFailed => "failed to authenticate",
+            Self::ApiError => "failed at the model API",
+            Self::Crashed => "crashed",
+            Self::OutOfMemory => "ran out of memory",
+            Self::DiskFull => "ran out of disk space",
+            Self::Timeout => "timed out",
+            Self::Interrupted => "was interrupted",
+            Self::Killed => "was killed",
+            Self::Recovered => "was recovered",
+            Self::ImportFailed => "could not be imported",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunReport {
+    pub id: RunId,
+    pub name: SessionName,
+    pub branch: String,
+    /// Absent after a dry run, which leaves no new session.
+    pub worktree: Option<String>,
+    pub target: Option<String>,
+    pub provider: String,
+    /// The start of the prompt or the command.
+    pub task: String,
+    pub dry_run: bool,
+    pub outcome: Outcome,
+    pub exit_code: Option<i32>,
+    pub cost_usd: Option<f64>,
+    pub started_at: jiff::Timestamp,
+    pub duration_ms: u64,
+    /// Why it did not succeed, and what to do about that.
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+    /// Whether `sandbox resume` has a conversation to continue.
+    pub resumable: bool,
+    pub start_commit: Oid,
+    pub end_commit: Option<Oid>,
+    /// The branch that has the work, when the session's own could not safely be moved.
+    pub parked_on: Option<String>,
+    pub commit_count: usize,
+    /// The newest commits, oldest first.
+    pub commits: Vec<Commit>,
+    pub diffstat: DiffStat,
+    pub flagged: Vec<Flagged>,
+    pub kept: Vec<Kept>,
+    pub refused_hosts: Vec<Refused>,
+}
+
+impl RunReport {
+    pub fn is_good(&self) -> bool {
+        matches!(self.outcome, Outcome::Success | Outcome::Running) && self.parked_on.is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: Oid,
+    pub subject: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DiffStat {
+    pub files: usize,
+    pub insertions: u64,
+    pub deletions: u64,
+}
+
+/// A changed file that tools on the host may act on, and which the user should read first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Flagged {
+    pub path: String,
+    pub reason: String,
+}
+
+/// Work that is not on the session's branch, and the ref that holds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    pub what: String,
+    pub reference: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refused {
+    pub host: String,
+    pub port: u16,
+    pub reason: String,
+    /// The flag that would allow it.
+    pub allow_with: String,
+}
+
+/// JSON has no way to hold a path that is not UTF-8, so such bytes become U+FFFD.
+pub fn lossy_path(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

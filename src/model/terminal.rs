@@ -1,0 +1,168 @@
+//! Makes untrusted text safe to print: nothing in it can move the cursor, set the clipboard or hide words.
+
+use std::fmt::Write;
+
+const ESCAPE: u8 = 0x1b;
+/// An unfinished sequence may hide no more than this.
+const MAX_SEQUENCE: usize = 4096;
+
+/// Control characters, and those that reorder the text around them.
+pub fn is_unsafe(letter: char) -> bool {
+    letter.is_control()
+        || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+}
+
+/// One line, with unsafe characters spelled out. For names, where every character counts.
+pub fn line(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if is_unsafe(letter) {
+            let _ = write!(out, "{}", letter.escape_default());
+        } else {
+            out.push(letter);
+        }
+    }
+    out
+}
+
+/// Any number of lines, with escape sequences removed. For prose and program output.
+pub fn block(text: &str) -> String {
+    Scrubber::default().push(text.as_bytes())
+}
+
+/// The first line that has text, cut to `max` characters.
+pub fn excerpt(text: &str, max: usize) -> String {
+    let text = text.trim();
+    let first: String = text.lines().next().unwrap_or("").chars().take(max).collect();
+    if first.len() < text.len() { format!("{}…", first.trim_end()) } else { first }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Text,
+    Escape,
+    /// After `ESC [`: colours and cursor movement.
+    Control,
+    /// After `ESC ]` and the like: titles, clipboard, device programming.
+    Command,
+}
+
+/// Cleans a stream that arrives in pieces, which may split a character or a sequence.
+#[derive(Default)]
+pub struct Scrubber {
+    interactive: bool,
+    state: State,
+    sequence: Vec<u8>,
+    partial_character: Vec<u8>,
+    after_return: bool,
+}
+
+impl Scrubber {
+    /// For a shell: keeps colours and cursor movement, and still removes commands to the terminal.
+    pub fn interactive() -> Self {
+        Self { interactive: true, ..Self::default() }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        let is_plain =
+            |byte: &u8| (b' '..=b'~').contains(byte) | (*byte == b'\n') | (*byte == b'\t');
+        let at_rest =
+            self.state == State::Text && self.partial_character.is_empty() && !self.after_return;
+        // A fold rather than `all`, so that it compiles to vector instructions.
+        if at_rest && bytes.iter().fold(true, |plain, byte| plain & is_plain(byte)) {
+            return String::from_utf8_lossy(bytes).into_owned();
+        }
+        let mut kept = std::mem::take(&mut self.partial_character);
+        bytes.iter().for_each(|byte| self.step(*byte, &mut kept));
+        let mut out = String::with_capacity(kept.len());
+        let mut chunks = kept.utf8_chunks().peekable();
+        while let Some(chunk) = chunks.next() {
+            out.extend(
+                chunk.valid().chars().filter(|letter| letter.is_ascii() || !is_unsafe(*letter)),
+            );
+            let rest = chunk.invalid();
+            let unfinished =
+                || str::from_utf8(rest).is_err_and(|error| error.error_len().is_none());
+            if chunks.peek().is_none() && unfinished() {
+                self.partial_character = rest.to_vec();
+            } else if !rest.is_empty() {
+                out.push(char::REPLACEMENT_CHARACTER);
+            }
+        }
+        out
+    }
+
+    fn step(&mut self, byte: u8, kept: &mut Vec<u8>) {
+        if byte == ESCAPE {
+            (self.state, self.sequence) = (State::Escape, vec![ESCAPE]);
+            return;
+        }
+        if byte == b'\n' || self.sequence.len() > MAX_SEQUENCE {
+            self.state = State::Text;
+            self.sequence.clear();
+        }
+        if self.state == State::Text {
+            return self.text(byte, kept);
+        }
+        self.sequence.push(byte);
+        self.state = match (self.state, byte) {
+            (State::Command, 0x07) => State::Text,
+            (State::Command, _) => State::Command,
+            (State::Escape, b']' | b'P' | b'X' | b'^' | b'_' | b'k') => State::Command,
+            (State::Escape, b'[') => State::Control,
+            (State::Escape, 0x20..=0x2f) | (State::Control, 0x20..=0x3f) => self.state,
+            // These end a command, move or report on the window, or print.
+            (State::Escape, b'\\') | (State::Control, b't' | b'i') => State::Text,
+            (_, 0x30..=0x7e) if self.interactive => {
+                kept.append(&mut self.sequence);
+                State::Text
+            }
+            _ => State::Text,
+        };
+    }
+
+    fn text(&mut self, byte: u8, kept: &mut Vec<u8>) {
+        let after_return = std::mem::take(&mut self.after_return);
+        match byte {
+            b'\r' | 0x07 | 0x08 if self.interactive => kept.push(byte),
+            // A bare return would let later text overwrite earlier text.
+            b'\r' => {
+                kept.push(b'\n');
+                self.after_return = true;
+            }
+            b'\n' if after_return => {}
+            b'\n' | b'\t' | b' '..=b'~' | 0x80.. => kept.push(byte),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sequences_go_and_words_stay() {
+        let hostile = "\x1b[31mred\x1b[0m \x1b]52;c;aGk=\x07a\x1bP+q\x1b\\b\u{9b}\u{202e}\x08\r\nc\rd\x1b]0;open\ne";
+        assert_eq!(block(hostile), "red ab\nc\nd\ne");
+        assert_eq!(line("a\nb\x1b[2J"), "a\\nb\\u{1b}[2J");
+    }
+
+    #[test]
+    fn a_shell_keeps_colour_but_not_the_clipboard() {
+        let shown = Scrubber::interactive().push(b"\x1b[1mx\x1b]52;c;aGk=\x1b\\\x1b[21t\r\n");
+        assert_eq!(shown, "\x1b[1mx\r\n");
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_bytes_are_safe_however_they_are_split(bytes: Vec<u8>, cut: usize) {
+            let (first, second) = bytes.split_at(cut % (bytes.len() + 1));
+            let mut scrubber = Scrubber::default();
+            let pieces = scrubber.push(first) + &scrubber.push(second);
+            assert_eq!(pieces, Scrubber::default().push(&bytes));
+            assert!(pieces.chars().all(|letter| "\n\t".contains(letter) || !is_unsafe(letter)));
+        }
+    }
+}

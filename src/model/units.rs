@@ -1,0 +1,93 @@
+//! Durations and sizes, as people type and read them.
+
+use std::time::Duration;
+
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// A bare number is minutes.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let parsed = match text.parse::<f64>() {
+        Ok(minutes) => Duration::try_from_secs_f64(minutes * 60.0).ok(),
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+    };
+    parsed.filter(|duration| !duration.is_zero() && *duration <= YEAR).ok_or_else(|| {
+        "expected a time above zero and up to a year, such as 90s, 45m or 2h".to_owned()
+    })
+}
+
+/// Units are powers of 1024, as in Docker.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = match unit {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(1),
+        "m" | "mb" | "mib" => Some(2),
+        "g" | "gb" | "gib" => Some(3),
+        "t" | "tb" | "tib" => Some(4),
+        _ => None,
+    };
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * 1024f64.powi(power));
+    bytes
+        .filter(|bytes| (1.0..1e18).contains(bytes))
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "expected a size such as 512m or 4g".to_owned())
+}
+
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
+    format!(
+        "{} {}",
+        number.trim_end_matches(".0"),
+        ["B", "KiB", "MiB", "GiB", "TiB"][power as usize]
+    )
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{:.1}s", duration.as_secs_f64()).replace(".0s", "s"),
+        seconds @ 10..3600 => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+        seconds => humantime::format_duration(Duration::from_secs(seconds / 60 * 60)).to_string(),
+    }
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
+/// For example "1 file" or "3 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        for (text, seconds) in
+            [("60", 3600), ("0.5", 30), ("90s", 90), ("1h 30m", 5400), ("2H", 7200), ("5M", 300)]
+        {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["", "0", "-1", "soon", "inf", "nan", "1e30", "900y"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+        assert_eq!(duration(Duration::from_millis(1500)), "1.5s");
+        assert_eq!(duration(Duration::from_secs(1800)), "30m");
+    }
+
+    #[test]
+    fn sizes() {
+        assert_eq!(parse_size("4g"), Ok(4 << 30));
+        assert_eq!(parse_size("1.5 GiB"), Ok(3 << 29));
+        for text in ["", "0", "-1g", "4x", "g", "1e30"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+        assert_eq!([size(0), size(1536), size(4 << 30)], ["0 B", "1.5 KiB", "4 GiB"]);
+    }
+}

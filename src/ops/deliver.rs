@@ -1,0 +1,107 @@
+//! Puts imported work on the session's branch and into its worktree, or else on a branch beside it.
+//! Doing this twice is harmless, so a run that was killed halfway can be finished later.
+
+use super::manifest::{Harvest, Manifest};
+use super::{Project, review};
+use crate::error::{Error, Result};
+use crate::git::{self, Change, GITLINK, Repo};
+use crate::model::{Kept, Oid, RunReport};
+
+const MAX_LISTED_COMMITS: usize = 100;
+
+pub fn deliver(
+    project: &Project,
+    manifest: &Manifest,
+    harvest: &Harvest,
+    max_bytes: u64,
+    report: &mut RunReport,
+) -> Result<()> {
+    let (repo, start, tip) = (&project.repo, &manifest.report.start_commit, &harvest.tip);
+    report.end_commit = Some(tip.clone());
+    report.kept = harvest.kept.clone();
+    if tip == start {
+        return Ok(());
+    }
+    report.commit_count = repo.count_commits(tip, &manifest.known())?;
+    report.commits = repo.commits(tip, &manifest.known(), MAX_LISTED_COMMITS)?;
+    if !repo.is_ancestor(start, tip)? {
+        let reference = report.id.reference("kept/before-rewrite");
+        repo.keep(&reference, start)?;
+        report.kept.push(Kept {
+            what: "the branch as it was before the run rewrote it".to_owned(),
+            reference,
+        });
+    }
+    let moved = changes_within(repo, start, tip, max_bytes).and_then(|changes| {
+        report.flagged = review::flag(repo, &changes)?;
+        report.diffstat = repo.diffstat(start, tip)?;
+        advance(project, manifest, tip, &changes)
+    });
+    if let Err(obstacle) = moved {
+        let beside = side_branch(repo, report, tip)?;
+        let earlier = report.detail.take().map(|detail| detail + "\n").unwrap_or_default();
+        report.detail = Some(format!("{earlier}{} was left as it is: {obstacle}", report.branch));
+        report.parked_on = Some(beside);
+    }
+    Ok(())
+}
+
+/// A new branch for this run's work, in the repository or in a submodule.
+pub fn side_branch(repo: &Repo, report: &RunReport, tip: &Oid) -> Result<String> {
+    let branch = format!("{}-{}", report.branch, &report.id.as_str()[..6]);
+    let current = repo.branch_tip(&branch)?;
+    if current.as_ref() != Some(tip) {
+        repo.move_branch(&branch, current.as_ref(), tip, "git-pcc: sandbox run")?;
+    }
+    Ok(branch)
+}
+
+/// A small pack can name one large file a million times.
+fn changes_within(repo: &Repo, start: &Oid, tip: &Oid, max_bytes: u64) -> Result<Vec<Change>> {
+    let changes = repo.changes(start, tip)?;
+    let written = changes.iter().filter(|change| ![0, GITLINK].contains(&change.new_mode));
+    if repo.total_size(written.map(|change| &change.new_id))? > max_bytes {
+        return Err(git::too_large(max_bytes));
+    }
+    Ok(changes)
+}
+
+fn advance(project: &Project, manifest: &Manifest, tip: &Oid, changes: &[Change]) -> Result<()> {
+    // A filter or a hook folder may have been configured while the run went on.
+    let repo = &project.repo.reloaded()?;
+    let RunReport { branch, start_commit: start, .. } = &manifest.report;
+    let turn = project.state.lock()?;
+    let holder = repo.worktree_of(branch)?.filter(git::Worktree::exists).map(|holder| holder.path);
+    if holder.as_deref() == Some(&manifest.worktree) {
+        repo.pin_commands(&manifest.worktree)?;
+    }
+    drop(turn);
+    match repo.branch_tip(branch)? {
+        Some(current) if current == *start => {}
+        Some(current)
+            if repo.is_ancestor(tip, &current)? && !repo.is_ancestor(tip, start)?
+                || current == *tip =>
+        {
+            return Ok(());
+        }
+        Some(_) => return Err(Error::environment("it was moved during the run")),
+        None => return Err(Error::environment("it was deleted during the run")),
+    }
+    if repo.is_busy(branch, holder.as_deref()) {
+        return Err(Error::environment("a merge, rebase or bisection of it is under way"));
+    }
+    if let Some(worktree) = &holder {
+        if *worktree != *manifest.worktree {
+            return Err(Error::environment(format!(
+                "it is now checked out in {}",
+                worktree.display()
+            )));
+        }
+        let updated = repo.update_worktree(worktree, start, tip, changes);
+        updated.map_err(|error| error.during("files in its worktree would be overwritten"))?;
+    }
+    repo.move_branch(branch, Some(start), tip, "git-pcc: sandbox run").inspect_err(|_| {
+        // The files must go on matching the branch.
+        let _ = holder.map(|worktree| repo.update_worktree(&worktree, tip, start, &[]));
+    })
+}

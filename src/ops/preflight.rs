@@ -1,0 +1,125 @@
+//! Looks at a commit before anything starts: refuses what a sandbox would get wrong, and finds the rest.
+
+use std::path::Path;
+
+use super::Project;
+use super::manifest::Submodule;
+use crate::error::{Error, Result};
+use crate::git::{GITLINK, Repo, TreeEntry};
+use crate::model::{Identity, Oid, StoredPath};
+use crate::process::variable;
+
+/// The submodules to check out too, outer ones first. `commits[0]` is the one to be checked out.
+pub fn inspect(
+    project: &Project,
+    commits: &[Oid],
+    checkouts: &[&Path],
+    skip_filters: bool,
+) -> Result<Vec<Submodule>> {
+    let mut walk = Walk { common_dir: project.repo.common_dir(), skip_filters, found: Vec::new() };
+    walk.visit(&project.repo, commits, checkouts, Path::new(""))?;
+    Ok(walk.found)
+}
+
+struct Walk<'a> {
+    common_dir: &'a Path,
+    skip_filters: bool,
+    found: Vec<Submodule>,
+}
+
+impl Walk<'_> {
+    fn visit(
+        &mut self,
+        repo: &Repo,
+        commits: &[Oid],
+        checkouts: &[&Path],
+        prefix: &Path,
+    ) -> Result<()> {
+        repo.fetch_missing_files(commits)?;
+        let wanted =
+            |entry: &TreeEntry| entry.mode == GITLINK || entry.path.ends_with(".gitattributes");
+        let (links, attributes): (Vec<_>, Vec<_>) = repo
+            .tree_entries(&commits[0], wanted)?
+            .into_iter()
+            .partition(|entry| entry.mode == GITLINK);
+        if !self.skip_filters {
+            refuse_filters(repo, &attributes, prefix)?;
+        }
+        for link in links {
+            let mut initialised = checkouts.iter().filter_map(|checkout| {
+                Some(
+                    repo.submodule(checkout, &link.path)
+                        .transpose()?
+                        .map(|inner| (inner, checkout.join(&link.path))),
+                )
+            });
+            // One that the user has not initialised is an empty folder, inside as outside.
+            let Some((inner, checkout)) = initialised.next().transpose()? else { continue };
+            let path = prefix.join(&link.path);
+            if inner.resolve(link.id.as_str())?.is_none() {
+                return Err(Error::environment(format!(
+                    "the submodule {} lacks commit {}",
+                    path.display(),
+                    link.id.short()
+                ))
+                .hint("fetch it, for example with `git submodule update --recursive`"));
+            }
+            let git_dir =
+                inner.common_dir().strip_prefix(self.common_dir).unwrap_or(inner.common_dir());
+            let (git_dir, start) = (StoredPath(git_dir.to_owned()), link.id.clone());
+            self.found.push(Submodule { path: StoredPath(path.clone()), git_dir, start });
+            self.visit(&inner, &[link.id], &[&checkout], &path)?;
+        }
+        Ok(())
+    }
+}
+
+/// Without its filter a sandbox would see pointers or ciphertext, and commit what it writes unfiltered.
+fn refuse_filters(repo: &Repo, attributes: &[TreeEntry], submodule: &Path) -> Result<()> {
+    let filters =
+        repo.filters_in_use(&attributes.iter().map(|entry| &entry.id).collect::<Vec<_>>())?;
+    let Some(filter) = filters.first() else { return Ok(()) };
+    let place = match submodule.as_os_str().is_empty() {
+        true => "this repository".to_owned(),
+        false => format!("the submodule {}", submodule.display()),
+    };
+    let what = if filter == "lfs" {
+        "Git LFS".to_owned()
+    } else {
+        format!("the content filter {filter:?}")
+    };
+    Err(Error::environment(format!("{place} uses {what}, which does not run in a sandbox")).hint(
+        "pass --skip-filters if the task leaves those files alone: they appear as git stores them \
+         (LFS pointers, for example), and whatever is written to them is committed unfiltered",
+    ))
+}
+
+/// The flags, then the user's own identity. The flag is true if a stand-in had to be used.
+pub fn identity(
+    repo: &Repo,
+    name: Option<String>,
+    email: Option<String>,
+) -> Result<(Identity, bool)> {
+    let configured = |field: &str| {
+        let from_config = || {
+            ["author", "user"]
+                .iter()
+                .find_map(|section| repo.config().get(&format!("{section}.{field}")))
+        };
+        variable(&format!("GIT_AUTHOR_{}", field.to_uppercase()))
+            .or_else(|| from_config().map(str::to_owned))
+    };
+    let name = name.or_else(|| configured("name"));
+    let email = email.or_else(|| configured("email")).or_else(|| variable("EMAIL"));
+    let is_stand_in = name.is_none() || email.is_none();
+    let name = name.unwrap_or_else(|| "git-pcc".to_owned());
+    // Git would refuse every commit, and the work could not leave the sandbox.
+    if !name.contains(|letter: char| letter > ' ' && !".,:;<>\"\\'".contains(letter)) {
+        return Err(Error::usage(format!("git does not accept {name:?} as an author's name"))
+            .hint("give one with --git-user"));
+    }
+    Ok((
+        Identity { name, email: email.unwrap_or_else(|| "git-pcc@localhost".to_owned()) },
+        is_stand_in,
+    ))
+}

@@ -1,0 +1,196 @@
+//! Records runs, and finds them again.
+
+use std::fs;
+
+use super::Project;
+use super::manifest::{COST, ENDING, MANIFEST, Manifest};
+use super::session::{self, Plan};
+use crate::error::{Error, Result};
+use crate::model::{Outcome, RunId, RunReport, SessionName};
+use crate::store::{Lock, RunDir, Session, Store};
+
+/// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
+const PINS: [&str; 3] = ["start", "target", END];
+pub const END: &str = "end";
+pub const CHECKPOINT: &str = "checkpoint";
+
+/// A run that this process owns until it drops the lock.
+pub struct Owned {
+    pub dir: RunDir,
+    pub manifest: Manifest,
+    pub _lock: Lock,
+}
+
+/// Makes the session and the run's folder in one turn, so that a session never has two runs.
+pub fn begin(
+    project: &Project,
+    plan: &Plan,
+    describe: impl FnOnce(&Session) -> Manifest,
+) -> Result<Owned> {
+    let store = Store::open(&project.state)?;
+    let turn = project.state.lock()?;
+    // Checked first, because a busy session is the likeliest reason for a name not to settle.
+    if let Some(name) = plan.exact_name() {
+        refuse_if_busy(project, name)?;
+    }
+    let session = plan.apply(project, &store, plan.name(project, &turn)?, &turn)?;
+    let manifest = describe(&session);
+    let dir = project.state.run_dir(&manifest.report.id);
+    let record = || {
+        let lock = dir.create()?;
+        dir.save(MANIFEST, &manifest)?;
+        let pins: Vec<_> =
+            PINS.iter().map(|leaf| dir.id.reference(leaf)).zip(manifest.known()).collect();
+        project.repo.pin_refs(&pins)?;
+        store.save_run(&manifest.report).map(|()| lock)
+    };
+    match record() {
+        Ok(lock) => Ok(Owned { dir, manifest, _lock: lock }),
+        Err(error) => {
+            let _ = take_back(project, &dir, &manifest, plan.is_new, &turn);
+            Err(error)
+        }
+    }
+}
+
+pub fn refuse_if_busy(project: &Project, name: &SessionName) -> Result<()> {
+    for run in unfinished(project).iter().filter(|run| run.report.name == *name) {
+        match run.state {
+            State::Running => {
+                return Err(Error::environment(format!("the session {name} already has a run"))
+                    .hint(format!("watch it with `git pcc sandbox logs -f {name}`, or stop it with `git pcc sandbox kill {name}`")));
+            }
+            State::Orphaned => {
+                return Err(Error::environment(format!(
+                    "the last run of {name} was cut off, and its work has not been collected"
+                ))
+                .hint("run `git pcc cleanup` first"));
+            }
+            State::Ended => {}
+        }
+    }
+    Ok(())
+}
+
+/// Removes every trace of a run that did no work, and of its session if that was made for it.
+pub fn take_back(
+    project: &Project,
+    dir: &RunDir,
+    manifest: &Manifest,
+    with_session: bool,
+    turn: &Lock,
+) -> Result<()> {
+    let report = &manifest.report;
+    if with_session {
+        session::discard(project, &report.name, &manifest.worktree, &report.start_commit, turn)?;
+    }
+    Store::open(&project.state)?.delete_run(&dir.id)?;
+    unpin(project, &dir.id)?;
+    remove_log(project, &dir.id);
+    dir.remove(MANIFEST)
+}
+
+pub fn unpin(project: &Project, id: &RunId) -> Result<()> {
+    project.repo.delete_refs(&PINS.map(|leaf| id.reference(leaf)))
+}
+
+pub fn remove_log(project: &Project, id: &RunId) {
+    let log = project.state.log(id);
+    let _ = [fs::remove_file(older_log(&log)), fs::remove_file(log)];
+}
+
+/// The part of a long log before the current one.
+pub fn older_log(log: &std::path::Path) -> std::path::PathBuf {
+    log.with_extension("1.jsonl")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Running,
+    /// Its supervisor is dead, and `cleanup` has not been run.
+    Orphaned,
+    Ended,
+}
+
+pub struct Found {
+    pub report: RunReport,
+    pub state: State,
+    /// Present while the run still has its folder.
+    pub manifest: Option<Manifest>,
+}
+
+/// The best that a run's folder knows of it.
+pub fn report_so_far(dir: &RunDir, manifest: &Manifest) -> RunReport {
+    dir.load(ENDING).ok().flatten().unwrap_or_else(|| {
+        let elapsed = manifest.report.started_at.duration_until(dir.last_seen());
+        let duration_ms = elapsed.as_millis().try_into().unwrap_or(0);
+        RunReport {
+            cost_usd: dir.load(COST).ok().flatten(),
+            duration_ms,
+            ..manifest.report.clone()
+        }
+    })
+}
+
+fn unfinished(project: &Project) -> Vec<Found> {
+    let found = |dir: RunDir| {
+        // In this order, because a finishing run removes its manifest before it lets go of its lock.
+        let is_owned = dir.is_owned();
+        let manifest: Manifest = dir.load(MANIFEST).ok()??;
+        let report = report_so_far(&dir, &manifest);
+        let state = match (is_owned, report.outcome) {
+            (true, _) => State::Running,
+            (false, Outcome::ImportFailed) => State::Ended,
+            (false, _) => State::Orphaned,
+        };
+        Some(Found { report, state, manifest: Some(manifest) })
+    };
+    project.state.run_dirs().into_iter().filter_map(found).collect()
+}
+
+fn recorded(report: RunReport) -> Found {
+    Found { report, state: State::Ended, manifest: None }
+}
+
+/// Oldest first. Without `every_run`, finished runs are left out but for each session's last.
+pub fn list(project: &Project, every_run: bool) -> Result<Vec<Found>> {
+    let mut runs = unfinished(project);
+    let stored =
+        Store::open_existing(&project.state)?.map(|store| store.runs(!every_run)).transpose()?;
+    let has_folder: Vec<RunId> = runs.iter().map(|run| run.report.id.clone()).collect();
+    runs.extend(
+        stored
+            .into_iter()
+            .flatten()
+            .filter(|report| !has_folder.contains(&report.id))
+            .map(recorded),
+    );
+    runs.sort_by_key(|run| run.report.started_at);
+    Ok(runs)
+}
+
+/// By session name (its last run), branch name or run id.
+pub fn find(project: &Project, wanted: &str) -> Result<Found> {
+    let wanted = wanted.strip_prefix("pcc/").unwrap_or(wanted);
+    let mut runs = list(project, false)?;
+    if let Some(at) = runs
+        .iter()
+        .rposition(|run| [run.report.name.as_str(), run.report.id.as_str()].contains(&wanted))
+    {
+        return Ok(runs.swap_remove(at));
+    }
+    let earlier =
+        Store::open_existing(&project.state)?.map(|store| store.run(wanted)).transpose()?.flatten();
+    earlier.map(recorded).ok_or_else(|| {
+        let near = runs
+            .iter()
+            .map(|run| &run.report.name)
+            .find(|name| strsim::jaro(name.as_str(), wanted) > 0.8);
+        Error::usage(format!("no run is named {wanted:?}")).hint(
+            near.map_or("see `git pcc sandbox list`".to_owned(), |name| {
+                format!("did you mean {name}?")
+            }),
+        )
+    })
+}

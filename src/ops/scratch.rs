@@ -1,0 +1,26 @@
+//! A new repository to try things in.
+
+use std::fs;
+use std::path::Path;
+
+use super::Project;
+use crate::config::Settings;
+use crate::error::{Context, Result};
+use crate::git::Repo;
+use crate::store::StateDir;
+
+/// Its first commit holds these files. The user's settings do not apply to it.
+pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
+    fs::create_dir_all(dir).on_path("create", dir)?;
+    files
+        .iter()
+        .try_for_each(|(name, text)| fs::write(dir.join(name), text))
+        .on_path("write to", dir)?;
+    let repo = Repo::create(dir)?;
+    Ok(Project {
+        dir: dir.to_owned(),
+        state: StateDir::of(repo.common_dir()),
+        settings: Settings::default(),
+        repo,
+    })
+}

@@ -1,0 +1,190 @@
+//! The only place that starts host processes: always from argument lists, never through a shell.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{env, fs, thread};
+
+use crate::error::{Context, Error, Result};
+
+const MAX_STDERR: u64 = 16 * 1024;
+
+pub struct Process {
+    command: Command,
+    input: Option<Vec<u8>>,
+    output: Option<Stdio>,
+    max_output: u64,
+    own_group: bool,
+}
+
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+    /// The process was killed for passing its output limit.
+    pub overflowed: bool,
+}
+
+impl Output {
+    pub fn success(&self) -> bool {
+        self.code == Some(0) && !self.overflowed
+    }
+}
+
+impl Process {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let mut command = Command::new(program);
+        command.stdin(Stdio::null());
+        Self { command, input: None, output: None, max_output: u64::MAX, own_group: true }
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn without_env(mut self, names: &[&str]) -> Self {
+        for name in names {
+            self.command.env_remove(name);
+        }
+        self
+    }
+
+    pub fn only_env(mut self, env: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        self.command.env_clear().envs(env);
+        self
+    }
+
+    pub fn current_dir(mut self, dir: &Path) -> Self {
+        self.command.current_dir(dir);
+        self
+    }
+
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.command.stdin(Stdio::piped());
+        self.input = Some(bytes.into());
+        self
+    }
+
+    pub fn stdin(mut self, source: impl Into<Stdio>) -> Self {
+        self.command.stdin(source);
+        self
+    }
+
+    /// Where [`Self::output`] sends stdout, instead of collecting it.
+    pub fn stdout(mut self, sink: impl Into<Stdio>) -> Self {
+        self.output = Some(sink.into());
+        self
+    }
+
+    pub fn max_output(mut self, bytes: u64) -> Self {
+        self.max_output = bytes;
+        self
+    }
+
+    /// Lets the process use the terminal. Others get a group of their own, so that Ctrl-C cannot stop
+    /// them halfway through saving work.
+    pub fn in_foreground(mut self) -> Self {
+        self.own_group = false;
+        self
+    }
+
+    /// Starts a session of its own, which outlives the terminal.
+    pub fn detached(mut self) -> Self {
+        // SAFETY: `setsid` is safe between fork and exec.
+        unsafe { self.command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        self.in_foreground()
+    }
+
+    pub fn spawn(mut self, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
+        if self.own_group {
+            self.command.process_group(0);
+        }
+        let program = self.command.get_program().to_owned();
+        tracing::debug!(?program, args = ?self.command.get_args().collect::<Vec<_>>(), "spawn");
+        self.command.stdout(stdout).stderr(stderr).spawn().map_err(|error| {
+            let failure = Error::environment(format!("cannot run {}: {error}", program.display()));
+            match error.kind() {
+                io::ErrorKind::NotFound => failure.hint("install it, or put its folder on PATH"),
+                _ => failure,
+            }
+        })
+    }
+
+    pub fn output(mut self) -> Result<Output> {
+        let (input, limit) = (self.input.take(), self.max_output);
+        let stdout = self.output.take().unwrap_or_else(Stdio::piped);
+        let mut child = self.spawn(stdout, Stdio::piped())?;
+        let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
+        thread::scope(|scope| {
+            if let Some((mut stdin, input)) = stdin.zip(input) {
+                // A process that stops reading says why in its status.
+                scope.spawn(move || stdin.write_all(&input));
+            }
+            let errors = scope.spawn(|| stderr.map(read_start).unwrap_or_default());
+            let mut stdout = Vec::new();
+            if let Some(pipe) = child.stdout.take() {
+                pipe.take(limit.saturating_add(1)).read_to_end(&mut stdout)?;
+            }
+            let overflowed = stdout.len() as u64 > limit;
+            if overflowed {
+                child.kill()?;
+            }
+            let code = child.wait()?.code();
+            io::Result::Ok(Output {
+                code,
+                stdout,
+                stderr: errors.join().unwrap_or_default(),
+                overflowed,
+            })
+        })
+        .context("cannot read a program's output")
+    }
+}
+
+fn read_start(mut pipe: impl Read) -> String {
+    let mut bytes = Vec::new();
+    let _ = pipe.by_ref().take(MAX_STDERR).read_to_end(&mut bytes);
+    let _ = io::copy(&mut pipe, &mut io::sink());
+    String::from_utf8_lossy(&bytes).trim().to_owned()
+}
+
+/// The absolute folders on PATH. A relative one could name a folder that an agent wrote.
+pub fn search_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .filter(|dir| dir.is_absolute())
+        .collect()
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    search_path().into_iter().map(|dir| dir.join(name)).find(|path| is_executable(path))
+}
+
+/// A variable that is set and not empty.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Runs work that waits on processes or the disk away from the async runtime's thread.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context("an internal task failed")?
+}

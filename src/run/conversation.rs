@@ -1,0 +1,131 @@
+//! Keeps a session's conversation between runs. The transcript is only stored and handed back, never obeyed.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Choices, Run};
+use crate::agent::claude;
+use crate::agent::credential::ModelAccess;
+use crate::error::{Context, Error, Result};
+use crate::model::SessionName;
+use crate::ops::Project;
+use crate::process::blocking;
+use crate::sandbox::Channel;
+
+const MAX_BYTES: u64 = 512 << 20;
+const CHOICES: &str = "choices.json";
+
+pub struct Saved {
+    pub id: String,
+    pub transcript: PathBuf,
+    pub choices: Choices,
+}
+
+fn transcripts(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
+}
+
+pub fn exists(project: &Project, name: &SessionName) -> bool {
+    transcripts(&project.state.conversation_dir(name)).next().is_some()
+}
+
+pub fn load(project: &Project, name: &SessionName) -> Result<Saved> {
+    let dir = project.state.conversation_dir(name);
+    let newest = transcripts(&dir)
+        .max_by_key(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
+    let transcript = newest.ok_or_else(|| {
+        Error::usage(format!("the session {name} has no conversation to resume"))
+            .hint(format!("start one with `git pcc sandbox --name {name} --prompt …`"))
+    })?;
+    let choices =
+        fs::read(dir.join(CHOICES)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let id = transcript.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Saved { id, transcript, choices: choices.unwrap_or_default() })
+}
+
+impl Run {
+    fn conversation_dir(&self) -> PathBuf {
+        self.project.state.conversation_dir(&self.manifest.report.name)
+    }
+
+    pub fn remember(&self, choices: &Choices) -> Result<()> {
+        let dir = self.conversation_dir();
+        let write = || {
+            fs::create_dir_all(&dir)
+                .and_then(|()| fs::write(dir.join(CHOICES), serde_json::to_vec(choices)?))
+        };
+        write().on_path("write to", &dir)
+    }
+
+    pub async fn restore_conversation(&self, saved: &Saved) -> Result<()> {
+        let workspace = self
+            .layout
+            .workspace
+            .to_string_lossy()
+            .replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+        let to = self
+            .layout
+            .home
+            .join(claude::TRANSCRIPTS)
+            .join(workspace)
+            .join(claude::transcript_name(&saved.id));
+        self.provider.upload(&self.dir.id, &saved.transcript, &to).await
+    }
+
+    pub async fn save_conversation(&self, channel: &Channel) -> Result<()> {
+        let Some(name) = self.manifest.conversation.as_deref().map(claude::transcript_name) else {
+            return Ok(());
+        };
+        let (inside, dir) = (self.layout.home.join(claude::TRANSCRIPTS), self.conversation_dir());
+        let stored = dir.join(&name);
+        let found = channel
+            .walk(&inside, 2)
+            .await?
+            .into_iter()
+            .filter(|entry| entry.is_file() && entry.path.ends_with(&name));
+        let Some(entry) = found.max_by_key(|entry| entry.size) else { return Ok(()) };
+        if fs::metadata(&stored).is_ok_and(|file| file.len() == entry.size) {
+            return Ok(());
+        }
+        let incoming = self.dir.path().join("incoming.jsonl");
+        let file = tokio::fs::File::create(&incoming).await.on_path("create", &incoming)?;
+        if !channel
+            .read_file(
+                &inside.join(entry.path),
+                tokio::io::BufWriter::with_capacity(1 << 18, file),
+                MAX_BYTES,
+            )
+            .await?
+        {
+            return Ok(());
+        }
+        blocking(move || {
+            if let Some(access) =
+                ModelAccess::from_environment().ok().flatten().filter(ModelAccess::is_subscription)
+            {
+                redact(&incoming, &access).on_path("rewrite", &incoming)?;
+            }
+            fs::create_dir_all(&dir)
+                .and_then(|()| fs::rename(&incoming, &stored))
+                .on_path("write", &stored)?;
+            transcripts(&dir)
+                .filter(|older| *older != stored)
+                .try_for_each(fs::remove_file)
+                .on_path("tidy", &dir)
+        })
+        .await
+    }
+}
+
+/// A subscription token is inside the sandbox, so the agent may have printed it.
+fn redact(path: &Path, access: &ModelAccess) -> io::Result<()> {
+    let clean = path.with_extension("clean");
+    let mut out = BufWriter::new(File::create(&clean)?);
+    for line in BufReader::new(File::open(path)?).split(b'\n') {
+        writeln!(out, "{}", access.redact(&String::from_utf8_lossy(&line?)))?;
+    }
+    out.flush()?;
+    fs::rename(clean, path)
+}

@@ -1,0 +1,183 @@
+//! Checks what a run needs by trying it: each provider really starts a sandbox.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::launch::check_agent;
+use super::request::Settled;
+use super::{Choices, Feed};
+use crate::agent::credential::{self, ModelAccess};
+use crate::config::Settings;
+use crate::error::{Context, Error, Result};
+use crate::git;
+use crate::model::RunId;
+use crate::ops::runs::{self, State};
+use crate::ops::{Project, preflight};
+use crate::sandbox::{Program, Provider, Site, Spec, registry};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    /// Runs work without it.
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: String,
+    pub status: Status,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+fn check(name: &str, result: Result<String>, otherwise: Status) -> Check {
+    let (status, detail, fix) = match result {
+        Ok(detail) => (Status::Ok, detail, None),
+        Err(error) => (otherwise, error.message, error.hint),
+    };
+    Check { name: name.to_owned(), status, detail, fix }
+}
+
+pub async fn doctor(dir: &Path, feed: &Feed) -> Result<Vec<Check>> {
+    let mut checks = vec![check("git", git_version(), Status::Failed)];
+    let project = Project::open(dir);
+    checks.push(check(
+        "repository",
+        project.clone().and_then(|project| repository(&project)),
+        Status::Warning,
+    ));
+    let settings = match &project {
+        Ok(project) => project.settings.clone(),
+        Err(_) => Settings::new(git::Config::outside_a_repository().unwrap_or_default().entries()),
+    };
+    let unknown = |warning| {
+        check("settings", Err(Error::usage(warning).hint("rename it or unset it")), Status::Warning)
+    };
+    checks.extend(settings.warnings().into_iter().map(unknown));
+    match Choices::default().settle(&settings) {
+        Ok(settled) => checks.extend(providers(project.ok(), &settled, feed).await?),
+        Err(error) => checks.push(check("settings", Err(error), Status::Failed)),
+    }
+    checks.push(check("credentials", credentials(), Status::Failed));
+    Ok(checks)
+}
+
+fn git_version() -> Result<String> {
+    let (major, minor) = git::MIN_VERSION;
+    match git::version()? {
+        (version, true) => Ok(version),
+        (version, false) => Err(Error::environment(format!("{version} is too old"))
+            .hint(format!("install git {major}.{minor} or later"))),
+    }
+}
+
+fn repository(project: &Project) -> Result<String> {
+    let naming = crate::ops::session::Naming::Suggested(crate::model::SessionName::from_text(""));
+    let plan = crate::ops::session::plan(project, naming, None)?;
+    let skip_filters =
+        Choices::default().settle(&project.settings).is_ok_and(|settled| settled.skip_filters);
+    preflight::inspect(
+        project,
+        std::slice::from_ref(&plan.start),
+        &[&plan.main_checkout],
+        skip_filters,
+    )?;
+    if let Some(run) = runs::list(project, false)?.iter().find(|run| run.state == State::Orphaned) {
+        return Err(Error::environment(format!("the last run of {} was cut off", run.report.name))
+            .hint("run `git pcc cleanup`"));
+    }
+    Ok(format!("{}, with sessions in {}", plan.main_checkout.display(), plan.root.display()))
+}
+
+fn credentials() -> Result<String> {
+    let access = ModelAccess::from_environment()?.ok_or_else(credential::missing)?;
+    let place = if access.is_subscription() {
+        "goes to Claude Code in the sandbox"
+    } else {
+        "stays on the host"
+    };
+    Ok(format!(
+        "{} is set for {}, and {place}; it has not been tried",
+        access.variable(),
+        access.origin()
+    ))
+}
+
+/// One check for each provider, then the image and the agent of the one that a run would use.
+async fn providers(project: Option<Project>, settled: &Settled, feed: &Feed) -> Result<Vec<Check>> {
+    // Beside the repository where there is one, since an engine in a virtual machine may not see other folders.
+    let place =
+        project.map_or_else(std::env::temp_dir, |project| project.repo.common_dir().to_owned());
+    let scratch = tempfile::Builder::new()
+        .prefix("pcc-doctor-")
+        .tempdir_in(&place)
+        .on_path("write to", &place)?;
+    let site = Site {
+        runs_dir: scratch.path().canonicalize().on_path("find", &place)?,
+        private: Vec::new(),
+    };
+    let (mut checks, mut chosen) = (Vec::new(), None);
+    for name in registry::NAMES {
+        let trial = async {
+            let provider =
+                registry::open_prepared(name, &site, &settled.options, &|line| feed.note(line))
+                    .await?;
+            Ok((provider.describe(), try_out(&*provider).await?))
+        };
+        let trial: Result<_> = trial.await;
+        checks.push(check(
+            name,
+            trial.clone().map(|(description, _)| description),
+            Status::Warning,
+        ));
+        if chosen.is_none() && registry::would_use(settled.provider, &settled.options, name) {
+            chosen = trial.ok().map(|(_, tools)| (name, tools));
+        }
+    }
+    let Some((name, (git, agent))) = chosen else {
+        let none =
+            Error::environment(format!("no sandbox works for the provider {}", settled.provider));
+        checks.push(check(
+            "provider",
+            Err(none.hint("apply a fix above; git-pcc never runs unsandboxed")),
+            Status::Failed,
+        ));
+        return Ok(checks);
+    };
+    checks.push(check("provider", Ok(format!("runs use {name}")), Status::Failed));
+    checks.extend([check("image", git, Status::Failed), check("agent", agent, Status::Failed)]);
+    Ok(checks)
+}
+
+/// What git and the agent say inside a sandbox.
+async fn try_out(provider: &dyn Provider) -> Result<(Result<String>, Result<String>)> {
+    let lifetime = Duration::from_secs(300);
+    let spec = Spec {
+        id: RunId::random(),
+        title: "doctor".to_owned(),
+        borrowed: Vec::new(),
+        lifetime,
+        ports: Vec::new(),
+    };
+    let trial = async {
+        provider.create(&spec).await?;
+        let channel = provider.connect(&spec.id).await?;
+        let git = channel
+            .output(
+                Program { argv: ["git", "version"].map(Into::into).into(), ..Program::default() },
+                b"",
+            )
+            .await?;
+        let git = match git.status {
+            0 => Ok(format!("has {}", String::from_utf8_lossy(&git.stdout).trim())),
+            _ => Err(super::seed::no_git()),
+        };
+        Ok((git, check_agent(&channel).await))
+    };
+    let result = trial.await;
+    provider.destroy(&spec.id).await.and(result)
+}

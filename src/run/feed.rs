@@ -1,0 +1,102 @@
+//! Carries a run's events to its log and to whoever watches. A watcher that blocks, such as a pager,
+//! slows the program's output but never the supervisor.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::log::Writer;
+use crate::model::{Entry, Event};
+
+/// How many events of the program's may wait for the watcher.
+const BACKLOG: usize = 32;
+
+type Queued = (Entry, Option<OwnedSemaphorePermit>);
+
+struct State {
+    watcher: Option<(mpsc::Sender<Queued>, JoinHandle<()>)>,
+    log: Writer,
+    cost_usd: Option<f64>,
+}
+
+#[derive(Clone)]
+pub struct Feed {
+    started: Instant,
+    room: Arc<Semaphore>,
+    state: Arc<Mutex<State>>,
+}
+
+impl Feed {
+    pub fn new(mut watch: impl FnMut(&Entry) + Send + 'static) -> Self {
+        let (sender, queue) = mpsc::channel::<Queued>();
+        let thread =
+            thread::spawn(move || queue.into_iter().for_each(|(entry, _room)| watch(&entry)));
+        let state =
+            State { watcher: Some((sender, thread)), log: Writer::default(), cost_usd: None };
+        Self {
+            started: Instant::now(),
+            room: Arc::new(Semaphore::new(BACKLOG)),
+            state: Arc::new(Mutex::new(state)),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn send(&self, event: Event, room: Option<OwnedSemaphorePermit>) {
+        let mut state = self.state();
+        let entry = Entry {
+            elapsed_ms: self.started.elapsed().as_millis() as u64,
+            cost_usd: state.cost_usd,
+            event,
+        };
+        state.log.write(&entry);
+        if let Some((watcher, _)) = &state.watcher {
+            let _ = watcher.send((entry, room));
+        }
+    }
+
+    pub fn note(&self, text: impl Into<String>) {
+        self.send(Event::Note { text: text.into() }, None);
+    }
+
+    pub fn warn(&self, text: impl Into<String>) {
+        self.send(Event::Warning { text: text.into() }, None);
+    }
+
+    /// For what the program produces, of which there may be any amount.
+    pub(super) async fn relay(&self, event: Event) {
+        self.send(event, self.room.clone().acquire_owned().await.ok());
+    }
+
+    /// Makes room for what an ended program has left in the pipes.
+    pub(super) fn hurry(&self) {
+        self.room.add_permits(2000);
+    }
+
+    /// Starts the log, with the events so far.
+    pub(super) fn log_to(&self, path: PathBuf) {
+        self.state().log.open(path);
+    }
+
+    pub(super) fn cost(&self) -> Option<f64> {
+        self.state().cost_usd
+    }
+
+    pub(super) fn set_cost(&self, cost_usd: Option<f64>) {
+        self.state().cost_usd = cost_usd;
+    }
+
+    /// Waits until the watcher has seen everything. Later events go to the log alone.
+    pub fn finish(&self) {
+        let watcher = self.state().watcher.take();
+        if let Some((sender, thread)) = watcher {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The sandbox's only way out. One loopback port inside is both the model API and an HTTP proxy; the
+//! guest carries its connections here, where the policy is applied and the key is added.
+
+mod proxy;
+mod relay;
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap};
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::sync::{SetOnce, watch};
+use tokio::task::JoinSet;
+
+use super::Feed;
+use crate::agent::credential::{Credential, ModelAccess, SUBSCRIPTION_VARIABLE};
+use crate::error::{Context, Error, Result};
+use crate::model::network::{Host, Policy, Rule};
+use crate::model::{Outcome, Refused};
+use crate::sandbox::{Channel, Stream};
+use relay::Relay;
+use secrecy::ExposeSecret;
+
+const MAX_REFUSED: usize = 50;
+
+type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
+
+pub struct Gateway {
+    port: u16,
+    policy: Policy,
+    access: Option<ModelAccess>,
+    relay: Option<Relay>,
+    refused: Mutex<Vec<Refused>>,
+    /// Set when the model API will plainly not work, so that the agent need not retry for minutes.
+    pub hopeless: SetOnce<(Outcome, Error)>,
+    feed: Feed,
+}
+
+impl Gateway {
+    pub fn new(mut policy: Policy, access: Option<ModelAccess>, feed: Feed) -> Result<Arc<Self>> {
+        if let Some(url) =
+            access.as_ref().filter(|access| access.is_subscription()).map(|access| &access.base_url)
+        {
+            let api = url.host_str().and_then(Host::parse).zip(url.port_or_known_default());
+            policy.rules.extend(api.map(|(host, port)| Rule::for_model_api(host, port)));
+        }
+        // Free on the host too, for a sandbox that shares the host's loopback.
+        let free =
+            std::net::TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
+        let port = free.context("cannot find a free port")?.port();
+        let relay = access.clone().filter(|access| !access.is_subscription()).map(Relay::new);
+        Ok(Arc::new(Self {
+            port,
+            policy,
+            access,
+            relay,
+            refused: Mutex::default(),
+            hopeless: SetOnce::new(),
+            feed,
+        }))
+    }
+
+    /// Its own first.
+    pub fn ports(&self) -> Vec<u16> {
+        [self.port].into_iter().chain(self.policy.loopback_ports()).collect()
+    }
+
+    pub fn access(&self) -> Option<&ModelAccess> {
+        self.access.as_ref()
+    }
+
+    /// Where the agent finds the model API.
+    pub fn base_url(&self) -> String {
+        match &self.access {
+            Some(access) if access.is_subscription() => {
+                access.base_url.as_str().trim_end_matches('/').to_owned()
+            }
+            _ => format!("http://127.0.0.1:{}", self.port),
+        }
+    }
+
+    pub fn proxy_environment(&self, has_network: bool) -> Vec<(String, String)> {
+        if has_network && self.policy.rules.is_empty() {
+            return Vec::new();
+        }
+        let proxy = format!("http://127.0.0.1:{}", self.port);
+        let direct = match self.policy.allows_every_loopback_port() {
+            true => format!("127.0.0.1:{}", self.port),
+            false => "localhost,127.0.0.1,::1".to_owned(),
+        };
+        let both_cases = [("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", &direct)]
+            .into_iter()
+            .flat_map(|(name, value)| {
+                [(name.to_owned(), value.clone()), (name.to_lowercase(), value.clone())]
+            });
+        both_cases.chain([("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned())]).collect()
+    }
+
+    /// A stand-in for an API key, or a subscription token as it is.
+    pub fn model_environment(&self) -> Vec<(String, String)> {
+        let credential = match (&self.relay, self.access.as_ref().map(|access| &access.credential))
+        {
+            (Some(relay), _) => ("ANTHROPIC_API_KEY", relay.stand_in()),
+            (None, Some(Credential::Subscription(token))) => {
+                (SUBSCRIPTION_VARIABLE, token.expose_secret())
+            }
+            _ => return Vec::new(),
+        };
+        vec![
+            ("ANTHROPIC_BASE_URL".to_owned(), self.base_url()),
+            (credential.0.to_owned(), credential.1.to_owned()),
+        ]
+    }
+
+    pub fn refused(&self) -> Vec<Refused> {
+        self.refused.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub async fn listen(&self, channel: &Channel, sees_host: bool) -> Result<()> {
+        channel.listen(self.port).await?;
+        for port in self.policy.loopback_ports().into_iter().filter(|_| !sees_host) {
+            if let Err(error) = channel.listen(port).await {
+                self.feed
+                    .warn(format!("{error}; reach it through the proxy in HTTP_PROXY instead"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Every connection is cut when this future is dropped.
+    pub async fn serve(self: &Arc<Self>, channel: &Channel) -> Infallible {
+        let mut connections = JoinSet::new();
+        let (_serving, stopped) = watch::channel(());
+        while let Some((port, stream)) = channel.accept().await {
+            while connections.try_join_next().is_some() {}
+            connections.spawn(self.clone().connection(port, stream, stopped.clone()));
+        }
+        std::future::pending().await
+    }
+
+    async fn connection(self: Arc<Self>, port: u16, stream: Stream, stopped: watch::Receiver<()>) {
+        if port != self.port {
+            return self.forward(port, stream).await;
+        }
+        let service = hyper::service::service_fn(|request| {
+            let (gateway, stopped) = (self.clone(), stopped.clone());
+            async move { Ok::<_, Infallible>(gateway.answer(request, stopped).await) }
+        });
+        let mut server = hyper::server::conn::http1::Builder::new();
+        let _ = server
+            .max_buf_size(64 * 1024)
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
+            .await;
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        stopped: watch::Receiver<()>,
+    ) -> Response<Body> {
+        // Some clients send even a request for this very port through the proxy.
+        let is_for_us = request
+            .uri()
+            .authority()
+            .is_none_or(|to| to.as_str() == format!("127.0.0.1:{}", self.port));
+        match &self.relay {
+            _ if request.method() == Method::CONNECT => self.tunnel(request, stopped).await,
+            _ if !is_for_us => self.pass_on(request).await,
+            Some(relay) => relay.answer(&self, request).await,
+            None => reply(
+                StatusCode::FORBIDDEN,
+                "text/plain",
+                "git-pcc: this run has no access to the model API\n".to_owned(),
+            ),
+        }
+    }
+
+    fn refuse(&self, refusal: Refused) -> Response<Body> {
+        let text = format!("{}:{} was refused: {}", refusal.host, refusal.port, refusal.reason);
+        let body = format!("git-pcc: {text}. The user can allow it with {}\n", refusal.allow_with);
+        let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
+        if refused.len() < MAX_REFUSED && !refused.contains(&refusal) {
+            self.feed.warn(text);
+            refused.push(refusal);
+        }
+        reply(StatusCode::FORBIDDEN, "text/plain", body)
+    }
+}
+
+fn reply(status: StatusCode, content_type: &'static str, text: String) -> Response<Body> {
+    let mut response = Response::new(Full::from(text).map_err(Into::into).boxed_unsync());
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
+    response
+}
+
+/// These describe one connection, and must not pass on to the next.
+fn strip_hop_headers(headers: &mut HeaderMap) {
+    for name in [
+        "connection",
+        "keep-alive",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "transfer-encoding",
+        "upgrade",
+    ] {
+        headers.remove(name);
+    }
+}

@@ -1,0 +1,109 @@
+//! Lists and stops runs from another process.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use super::{Feed, Run, cleanup, site};
+use crate::error::{Error, Result};
+use crate::model::RunReport;
+use crate::ops::Project;
+use crate::ops::manifest::{Manifest, STARTED, STOP};
+use crate::ops::runs::{self, Found, State};
+use crate::sandbox::{Health, Provider, registry};
+
+const KILL_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Serialize)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub report: RunReport,
+    pub state: State,
+    /// These three are absent for a run that has ended, or whose provider does not answer.
+    pub health: Option<Health>,
+    pub cpu_percent: Option<f64>,
+    pub memory_bytes: Option<u64>,
+}
+
+async fn provider_of(project: &Project, manifest: &Manifest) -> Result<Box<dyn Provider>> {
+    registry::open(&manifest.report.provider, &site(project, None), &manifest.options).await
+}
+
+pub async fn list(project: &Project, every_run: bool) -> Result<Vec<Listed>> {
+    let measured = async |Found { report, state, manifest }: Found| {
+        let mut listed =
+            Listed { report, state, health: None, cpu_percent: None, memory_bytes: None };
+        if let Some(manifest) = manifest.filter(|_| state != State::Ended)
+            && let Ok(provider) = provider_of(project, &manifest).await
+        {
+            listed.health = provider.health(&listed.report.id).await.ok();
+            if listed.health == Some(Health::Healthy)
+                && let Ok(metrics) = provider.metrics(&listed.report.id).await
+            {
+                listed.cpu_percent = Some((metrics.cpu_percent * 10.0).round() / 10.0);
+                listed.memory_bytes = Some(metrics.memory_bytes);
+            }
+        }
+        listed
+    };
+    Ok(join_all(runs::list(project, every_run)?.into_iter().map(measured)).await)
+}
+
+/// Returns when the work is saved and the sandbox is gone. A run that has already ended is left as it is.
+pub async fn kill(project: Project, name: &str, feed: &Feed) -> Result<RunReport> {
+    let Found { report, state, .. } = runs::find(&project, name)?;
+    if state == State::Ended {
+        feed.note(format!("{} has already ended", report.name));
+        return Ok(report);
+    }
+    let (project, began) = (Arc::new(project), Instant::now());
+    let dir = project.state.run_dir(&report.id);
+    // This fails only if the run has just ended.
+    let _ = dir.mark(STOP);
+    while dir.path().exists() {
+        if let Some(_owner) = cleanup::adopt(&project, &dir)? {
+            cleanup::clean(&project, &dir, cleanup::Request { dry_run: false, force: false }, feed)
+                .await?;
+            break;
+        }
+        if began.elapsed() > KILL_TIMEOUT {
+            return Err(Error::environment(format!("{} has been told to stop, but has not yet", report.name))
+                .hint("it may be saving a lot of work, or its git-pcc may be suspended; see `git pcc sandbox list`"));
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(runs::find(&project, report.id.as_str())
+        .map_or(RunReport { outcome: crate::model::Outcome::Killed, ..report }, |found| {
+            found.report
+        }))
+}
+
+/// A run whose sandbox is up and seeded.
+pub(super) async fn attach(project: Project, found: Found) -> Result<Run> {
+    let name = &found.report.name;
+    match (found.state, found.manifest) {
+        (State::Running, Some(manifest))
+            if project.state.run_dir(&found.report.id).has(STARTED) =>
+        {
+            let provider = provider_of(&project, &manifest).await?;
+            Run::new(Arc::new(project), manifest, provider)
+        }
+        (State::Running, _) => {
+            Err(Error::environment(format!("{name} is still starting"))
+                .hint("try again in a moment"))
+        }
+        (State::Orphaned, _) => Err(Error::environment(format!("{name} was cut off"))
+            .hint("collect its work with `git pcc cleanup`")),
+        (State::Ended, _) => {
+            Err(Error::environment(format!("{name} has ended, and its sandbox is gone")).hint(
+                found
+                    .report
+                    .hint
+                    .filter(|_| found.report.end_commit.is_none())
+                    .unwrap_or(format!("its work is on {}", found.report.branch)),
+            ))
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Supervises runs: seeds a sandbox, starts the program, brokers its network, and brings its work back.
+//! Never names a provider, and never prints.
+
+pub mod cleanup;
+mod conversation;
+pub mod doctor;
+pub mod download;
+mod export;
+mod feed;
+mod finish;
+mod gateway;
+mod launch;
+pub mod log;
+pub mod manage;
+mod request;
+mod seed;
+pub mod shell;
+mod signals;
+mod snapshot;
+mod supervise;
+mod tree;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use feed::Feed;
+pub use launch::launch;
+pub use request::{Choices, Request, Task, parse_cpus};
+
+use crate::config;
+use crate::error::{Context, Result};
+use crate::git::Repo;
+use crate::model::units;
+use crate::ops::Project;
+use crate::ops::manifest::Manifest;
+use crate::sandbox::{Layout, Provider, Site, Spec};
+use crate::store::RunDir;
+use tree::Tree;
+
+/// The runtime has one thread, this one. Slow host work goes through `process::blocking`.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("cannot start")?;
+    let result = runtime.block_on(work);
+    // A read of the terminal or a name lookup may never return.
+    runtime.shutdown_background();
+    result
+}
+
+fn site(project: &Project, worktree_root: Option<PathBuf>) -> Site {
+    let repo = &project.repo;
+    let known = [
+        Some(repo.common_dir().to_owned()),
+        Some(repo.main_checkout()),
+        repo.checkout().map(Into::into),
+        worktree_root,
+    ];
+    Site { runs_dir: project.state.runs_dir(), private: known.into_iter().flatten().collect() }
+}
+
+fn max_import(project: &Project) -> Result<u64> {
+    Ok(project.settings.get(None, config::MAX_IMPORT, units::parse_size)?.unwrap_or(1 << 30))
+}
+
+/// One run and its sandbox, as its supervisor or any other process sees it.
+struct Run {
+    project: Arc<Project>,
+    dir: RunDir,
+    manifest: Manifest,
+    provider: Box<dyn Provider>,
+    spec: Spec,
+    layout: Layout,
+    /// The repository first, then its submodules, outer ones first.
+    trees: Vec<Tree>,
+}
+
+impl Run {
+    fn new(project: Arc<Project>, manifest: Manifest, provider: Box<dyn Provider>) -> Result<Self> {
+        let mut repos = vec![(project.repo.clone(), PathBuf::new(), manifest.known())];
+        for submodule in &manifest.submodules {
+            let repo = Repo::open(&project.repo.common_dir().join(&*submodule.git_dir))?;
+            repos.push((repo, submodule.path.to_path_buf(), vec![submodule.start.clone()]));
+        }
+        let object_dirs: Vec<Vec<PathBuf>> = repos
+            .iter()
+            .map(|(repo, ..)| if manifest.share_objects { repo.object_dirs() } else { Vec::new() })
+            .collect();
+        let spec = Spec {
+            id: manifest.report.id.clone(),
+            title: manifest.report.name.to_string(),
+            borrowed: object_dirs.concat(),
+            lifetime: Duration::from_secs(manifest.lifetime_seconds),
+            ports: manifest.ports.clone(),
+        };
+        let layout = provider.layout(&spec);
+        let mut borrowed = layout.borrowed.iter().cloned();
+        let tree =
+            |(number, ((host, path, known), dirs)): (usize, ((Repo, PathBuf, _), &Vec<_>))| Tree {
+                work: layout.workspace.join(&path),
+                git_dir: if number == 0 {
+                    layout.git_dir.clone()
+                } else {
+                    layout.git_dir.join(format!("modules/{number}"))
+                },
+                borrowed: borrowed.by_ref().take(dirs.len()).collect(),
+                host,
+                path,
+                known,
+            };
+        let trees = repos.into_iter().zip(&object_dirs).enumerate().map(tree).collect();
+        Ok(Self {
+            dir: project.state.run_dir(&spec.id),
+            project,
+            manifest,
+            provider,
+            spec,
+            layout,
+            trees,
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! Gives a new sandbox its own repository, with the session's branch checked out.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use futures_util::future::try_join_all;
+
+use super::tree::{self, Tree};
+use super::{Feed, Run};
+use crate::error::{Context, Error, Result};
+use crate::git::private::{self, Head};
+use crate::process::blocking;
+use crate::sandbox::Channel;
+
+impl Run {
+    pub async fn seed(&self, channel: &Channel, feed: &Feed) -> Result<()> {
+        let config = private::global_config(&self.manifest.identity);
+        channel.write_file(&self.layout.home.join(".gitconfig"), config.as_bytes()).await?;
+        for tree in &self.trees {
+            if !tree.borrowed.is_empty() {
+                self.write_git_dir(channel, tree, &tree.borrowed).await?;
+                if check_out(channel, tree).await.is_ok() {
+                    continue;
+                }
+                require_git(channel, tree).await?;
+                feed.note(
+                    "the sandbox cannot read the repository's objects, so it gets a copy of them",
+                );
+            }
+            self.write_git_dir(channel, tree, &[]).await?;
+            require_git(channel, tree).await?;
+            self.send_pack(channel, tree).await?;
+            check_out(channel, tree).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_git_dir(
+        &self,
+        channel: &Channel,
+        tree: &Tree,
+        borrowed: &[PathBuf],
+    ) -> Result<()> {
+        let (branch, start) = (&self.manifest.report.branch, &tree.known[0]);
+        let files = if tree.path.as_os_str().is_empty() {
+            let own = (format!("refs/heads/{branch}"), start.clone());
+            let refs: Vec<_> = [own].into_iter().chain(self.manifest.target.clone()).collect();
+            tree.host.private_git_dir(Head::Branch(branch), &refs, borrowed)
+        } else {
+            let pointer = [b"gitdir: ", tree.git_dir.as_os_str().as_bytes(), b"\n"].concat();
+            channel.write_file(&tree.work.join(".git"), &pointer[..]).await?;
+            tree.host.private_git_dir(
+                Head::Detached(start),
+                &[("refs/pcc/start".to_owned(), start.clone())],
+                borrowed,
+            )
+        };
+        let writes = files.iter().map(|(path, bytes)| async {
+            channel.write_file(&tree.git_dir.join(&**path), &bytes[..]).await
+        });
+        try_join_all(writes).await.map(drop)
+    }
+
+    async fn send_pack(&self, channel: &Channel, tree: &Tree) -> Result<()> {
+        let path = self.dir.path().join("seed.pack");
+        let (repo, commits, to) = (tree.host.clone(), tree.known.clone(), path.clone());
+        blocking(move || repo.write_pack(&commits, &to)).await?;
+        let pack = tokio::fs::File::open(&path).await.on_path("read", &path)?;
+        std::fs::remove_file(&path).on_path("remove", &path)?;
+        let args = ["index-pack", "--stdin"];
+        let pack = tokio::io::BufReader::with_capacity(1 << 18, pack);
+        match channel
+            .spawn(tree.git(channel).command(&args))
+            .pipe(pack, tokio::io::sink(), u64::MAX)
+            .await?
+        {
+            Some((status, stderr)) if status != 0 => Err(tree::failure(&args, status, &stderr)),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn check_out(channel: &Channel, tree: &Tree) -> Result<()> {
+    tree.git(channel).run(&["read-tree", "--reset", "-u", "HEAD"]).await.map(drop)
+}
+
+async fn require_git(channel: &Channel, tree: &Tree) -> Result<()> {
+    tree.git(channel).succeeds(&["version"]).await?.then_some(()).ok_or_else(no_git)
+}
+
+pub fn no_git() -> Error {
+    Error::environment("git does not run in the sandbox, and work leaves a sandbox through git")
+        .hint("use an image that has git, such as the one from `git pcc sandbox image`")
+}

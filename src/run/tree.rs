@@ -1,0 +1,94 @@
+//! One git repository inside a sandbox, and running git on it there.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::git::{self, Repo};
+use crate::model::Oid;
+use crate::sandbox::{Channel, Program};
+
+pub struct Tree {
+    /// Its counterpart on the host.
+    pub host: Repo,
+    /// Relative to the workspace; empty but for a submodule.
+    pub path: PathBuf,
+    pub work: PathBuf,
+    pub git_dir: PathBuf,
+    pub borrowed: Vec<PathBuf>,
+    /// The commits that it was given, the checked-out one first.
+    pub known: Vec<Oid>,
+}
+
+impl Tree {
+    pub fn git<'a>(&self, channel: &'a Channel) -> SandboxGit<'a> {
+        SandboxGit::new(channel, &self.work, &self.git_dir)
+    }
+}
+
+#[derive(Clone)]
+pub struct SandboxGit<'a> {
+    pub channel: &'a Channel,
+    pub work: PathBuf,
+    env: Vec<(OsString, OsString)>,
+}
+
+impl<'a> SandboxGit<'a> {
+    pub fn new(channel: &'a Channel, work: &Path, git_dir: &Path) -> Self {
+        let git = Self { channel, work: work.to_owned(), env: Vec::new() };
+        // Without optional locks, a checkpoint never takes the index from the agent's own git.
+        git.with_env("GIT_DIR", git_dir)
+            .with_env("GIT_WORK_TREE", work)
+            .with_env("GIT_OPTIONAL_LOCKS", "0")
+    }
+
+    pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.into(), value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn program(&self, argv: impl IntoIterator<Item: AsRef<OsStr>>) -> Program {
+        let argv = argv.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
+        Program { argv, env: self.env.clone(), cwd: self.work.clone(), terminal: None }
+    }
+
+    /// Hooks and monitors that the agent set up are left out: they could block the saving of its work.
+    pub fn command(&self, args: &[&str]) -> Program {
+        let fixed = [
+            "git",
+            "-c",
+            "core.hooksPath=/dev/null",
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.safecrlf=false",
+        ];
+        self.program(fixed.iter().chain(args))
+    }
+
+    pub async fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
+        self.feed(args, b"").await
+    }
+
+    pub async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let finished = self.channel.output(self.command(args), input).await?;
+        if finished.status == 0 {
+            Ok(finished.stdout)
+        } else {
+            Err(failure(args, finished.status, &finished.stderr))
+        }
+    }
+
+    pub async fn id(&self, args: &[&str]) -> Result<Oid> {
+        Oid::from_output(&self.run(args).await?)
+    }
+
+    pub async fn succeeds(&self, args: &[&str]) -> Result<bool> {
+        Ok(self.channel.output(self.command(args), b"").await?.status == 0)
+    }
+}
+
+pub fn failure(args: &[&str], status: i32, stderr: &str) -> Error {
+    let verb = git::verb(args);
+    Error::environment(format!("git {verb} failed in the sandbox with status {status}: {stderr}"))
+}

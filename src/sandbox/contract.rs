@@ -1,0 +1,207 @@
+//! The tests that every provider must pass.
+
+#[path = "../../tests/cli/support/needs.rs"]
+mod needs;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Entry, Health, Options, Provider, Site, Spec, registry};
+use crate::model::RunId;
+
+struct Subject {
+    provider: Box<dyn Provider>,
+    spec: Spec,
+    id: RunId,
+    workspace: PathBuf,
+    /// A folder on the host.
+    scratch: PathBuf,
+}
+
+impl Subject {
+    async fn exec(&self, argv: &[&OsStr], input: &[u8]) -> (i32, Vec<u8>, String) {
+        let argv: Vec<OsString> = argv.iter().map(Into::into).collect();
+        let mut exec = self.provider.exec(&self.id, &argv).await.unwrap();
+        let (mut stdout, mut stderr) = (Vec::new(), String::new());
+        let feed = async { exec.stdin.write_all(input).await.and(exec.stdin.shutdown().await) };
+        let _ = tokio::join!(
+            feed,
+            exec.stdout.read_to_end(&mut stdout),
+            exec.stderr.read_to_string(&mut stderr)
+        );
+        (exec.status.await.unwrap(), stdout, stderr)
+    }
+
+    async fn sh(&self, script: &str) -> (i32, Vec<u8>, String) {
+        let script = format!("cd \"$0\"; {script}");
+        self.exec(&["sh".as_ref(), "-c".as_ref(), script.as_ref(), self.workspace.as_ref()], b"")
+            .await
+    }
+}
+
+fn check(name: &str, test: impl AsyncFn(&Subject)) {
+    if !needs::provider(name) {
+        return;
+    }
+    let scratch = tempfile::tempdir().unwrap();
+    let site = Site { runs_dir: scratch.path().canonicalize().unwrap(), private: Vec::new() };
+    let mut options = Options { memory: 128 << 20, pids: 256, ..Options::default() };
+    options.docker.image = Some("host".to_owned());
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let provider = registry::open_prepared(name, &site, &options, &drop).await.unwrap();
+        let (id, lifetime) = (RunId::random(), Duration::from_secs(600));
+        let spec = Spec {
+            id: id.clone(),
+            title: "contract".to_owned(),
+            borrowed: Vec::new(),
+            lifetime,
+            ports: Vec::new(),
+        };
+        provider.create(&spec).await.unwrap();
+        let subject = Subject {
+            workspace: provider.layout(&spec).workspace,
+            provider,
+            spec,
+            id,
+            scratch: site.runs_dir,
+        };
+        let result =
+            AssertUnwindSafe(tokio::time::timeout(Duration::from_secs(180), test(&subject)))
+                .catch_unwind()
+                .await;
+        subject.provider.destroy(&subject.id).await.unwrap();
+        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
+    });
+}
+
+macro_rules! contract {
+    ($($provider:ident),*) => {
+        $(mod $provider {
+            contract!(@tests $provider: streams, files, lifecycle, deadline, memory);
+        })*
+
+        #[test]
+        fn every_registered_provider_is_tested() {
+            assert_eq!(registry::NAMES, [$(stringify!($provider)),*]);
+        }
+    };
+    (@tests $provider:ident: $($test:ident),*) => {
+        $(#[test]
+        fn $test() {
+            super::check(stringify!($provider), super::$test);
+        })*
+    };
+}
+
+contract!(docker, native);
+
+fn noise(len: u32) -> Vec<u8> {
+    (0..len).map(|number| (number.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
+}
+
+async fn streams(subject: &Subject) {
+    assert_eq!(
+        subject.sh("echo out; echo err >&2; exit 3").await,
+        (3, b"out\n".to_vec(), "err\n".to_owned())
+    );
+    assert_eq!(subject.sh("kill -9 $$").await.0, 137);
+    assert!([126, 127].contains(&subject.exec(&["no-such-program".as_ref()], b"").await.0));
+    let input = noise(5_000_000);
+    assert!(subject.exec(&["cat".as_ref()], &input).await.1 == input);
+    let odd = OsStr::from_bytes(b"a 'b'\n$(c) \xff");
+    assert_eq!(subject.exec(&["printf".as_ref(), "%s".as_ref(), odd], b"").await.1, odd.as_bytes());
+
+    let mut live = subject.provider.exec(&subject.id, &["cat".into()]).await.unwrap();
+    live.stdin.write_all(b"?").await.and(live.stdin.flush().await).unwrap();
+    assert_eq!(live.stdout.read_u8().await.unwrap(), b'?', "output comes before input ends");
+}
+
+async fn files(Subject { provider, id, workspace, scratch, .. }: &Subject) {
+    let (source, content) = (scratch.join("source"), noise(3_000_000));
+    fs::write(&source, &content).unwrap();
+    for path in ["a/b/deep.bin", "a/near.txt", "top.bin"] {
+        provider.upload(id, &source, &workspace.join(path)).await.unwrap();
+    }
+    assert!(provider.upload(id, &source, Path::new("/usr/x")).await.is_err());
+    assert!(provider.upload(id, scratch, &workspace.join("from-a-folder")).await.is_err());
+
+    let paths = |entries: &[Entry]| {
+        entries.iter().map(|entry| entry.path.display().to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        paths(&provider.list_files(id, &workspace.join("a"), 1).await.unwrap()),
+        ["b", "near.txt"]
+    );
+    let stat = provider.stat(id, &workspace.join("top.bin")).await.unwrap().unwrap();
+    assert!(stat.is_file() && stat.size == 3_000_000);
+    assert_eq!(provider.stat(id, &workspace.join("absent")).await.unwrap(), None);
+    assert_eq!(paths(&provider.glob(id, workspace, &["*.bin".into()]).await.unwrap()), ["top.bin"]);
+
+    let mut wanted = provider.glob(id, workspace, &["**/*.bin".into()]).await.unwrap();
+    wanted.extend(
+        ["../workspace/top.bin", "vanished"]
+            .map(|path| Entry { path: path.into(), ..stat.clone() }),
+    );
+    let to = scratch.join("out");
+    assert_eq!(provider.download(id, workspace, &wanted, &to).await.unwrap(), 2);
+    assert!(
+        fs::read(to.join("a/b/deep.bin")).unwrap() == content
+            && !scratch.join("workspace").exists()
+    );
+    assert!(
+        provider.download(id, workspace, &wanted, &to).await.is_err(),
+        "nothing is overwritten"
+    );
+}
+
+async fn lifecycle(subject: &Subject) {
+    let Subject { provider, id, .. } = subject;
+    assert_eq!(
+        (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
+        (Health::Healthy, vec![id.clone()])
+    );
+    let busy =
+        provider.exec(id, &["sh", "-c", "while :; do :; done"].map(Into::into)).await.unwrap();
+    while provider.metrics(id).await.unwrap().cpu_percent < 1.0 {}
+    assert!(provider.metrics(id).await.unwrap().memory_bytes > 0);
+    subject.sh("echo kept > file").await;
+
+    for _ in 0..2 {
+        provider.destroy(id).await.unwrap();
+    }
+    assert!(!busy.status.await.is_ok_and(|status| status == 0));
+    assert_eq!(
+        (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
+        (Health::Gone, vec![])
+    );
+    assert!(provider.connect(id).await.is_err());
+
+    provider.create(&subject.spec).await.unwrap();
+    assert_eq!(subject.sh("cat file").await.1, b"kept\n");
+}
+
+async fn deadline(Subject { provider, id, spec, .. }: &Subject) {
+    provider.destroy(id).await.unwrap();
+    provider.create(&Spec { lifetime: Duration::from_secs(1), ..spec.clone() }).await.unwrap();
+    while provider.health(id).await.unwrap() == Health::Healthy {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    assert_eq!(
+        (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
+        (Health::Stopped, vec![id.clone()])
+    );
+}
+
+async fn memory(subject: &Subject) {
+    assert!(!subject.provider.ran_out_of_memory(&subject.id).await);
+    assert_eq!(subject.sh("exec perl -e '$all .= \"x\" x 1e7 for 1..50; sleep 100'").await.0, 137);
+    assert!(subject.provider.ran_out_of_memory(&subject.id).await);
+    assert_eq!(subject.provider.health(&subject.id).await.unwrap(), Health::Healthy);
+}

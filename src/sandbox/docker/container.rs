@@ -1,0 +1,158 @@
+//! The settings of a hardened container.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use bollard::models::{
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount as ApiMount,
+    MountBindOptions, MountType,
+};
+
+use super::Docker;
+use super::image::Image;
+use crate::error::{Context, Error, Result};
+use crate::sandbox::Spec;
+use crate::sandbox::host_view::HostView;
+use crate::sandbox::storage::{self, AGENT_BIN, GUEST_PATH, Mount, Source, Storage};
+
+pub const RUN_LABEL: &str = "git-pcc.run";
+pub const REPOSITORY_LABEL: &str = "git-pcc.repository";
+
+/// The engine's API is JSON, so a path that is not UTF-8 is given as a link that lasts until this is dropped.
+#[derive(Default)]
+pub struct Aliases(Vec<tempfile::TempDir>);
+
+impl Aliases {
+    fn text(&mut self, path: &Path) -> Result<String> {
+        if let Some(text) = path.to_str() {
+            return Ok(text.to_owned());
+        }
+        let dir = tempfile::tempdir_in("/tmp").context("cannot make a temporary folder")?;
+        let link = dir.path().join("mount");
+        std::os::unix::fs::symlink(path, &link).on_path("link to", path)?;
+        self.0.push(dir);
+        Ok(link.to_string_lossy().into_owned())
+    }
+}
+
+impl Docker {
+    pub(super) fn container(
+        &self,
+        spec: &Spec,
+        image: &Image,
+        aliases: &mut Aliases,
+    ) -> Result<ContainerCreateBody> {
+        let (mounts, env) = self.contents(spec, image);
+        let user = self.engine.user().0;
+        let labels = [
+            (RUN_LABEL, spec.id.to_string()),
+            (REPOSITORY_LABEL, self.repository_label()),
+            ("git-pcc.session", spec.title.clone()),
+        ];
+        let shares_a_hostname =
+            self.network() == "host" || self.network().starts_with("container:");
+        Ok(ContainerCreateBody {
+            image: Some(image.name.clone()),
+            entrypoint: Some(vec![GUEST_PATH.to_owned()]),
+            cmd: Some(vec!["hold".to_owned(), spec.lifetime.as_secs().to_string()]),
+            env: Some(
+                env.iter()
+                    .map(|(name, value)| format!("{}={}", name.display(), value.display()))
+                    .collect(),
+            ),
+            user: Some(format!("{}:{}", user.uid, user.gid)),
+            working_dir: Some("/".to_owned()),
+            hostname: (!shares_a_hostname).then(|| "sandbox".to_owned()),
+            labels: Some(labels.map(|(name, value)| (name.to_owned(), value)).into()),
+            healthcheck: Some(HealthConfig {
+                test: Some(vec!["NONE".to_owned()]),
+                ..Default::default()
+            }),
+            host_config: Some(self.confinement(&mounts, aliases)?),
+            ..Default::default()
+        })
+    }
+
+    pub(super) fn network(&self) -> &str {
+        self.options.docker.network.as_deref().unwrap_or("none")
+    }
+
+    fn contents(&self, spec: &Spec, image: &Image) -> (Vec<Mount>, Vec<(OsString, OsString)>) {
+        let mut mounts = Storage::new(&self.site, &spec.id).mounts(spec, self.host_agent());
+        let mut env = storage::base_environment(&storage::mounted_layout(spec));
+        if image.is_host() {
+            let view = HostView::new(&self.site, &self.options, Path::new(AGENT_BIN));
+            mounts.extend(view.mounts);
+            env.extend(view.env);
+        } else {
+            mounts.extend(self.options.share.iter().map(|dir| Mount::read_only(&**dir, &**dir)));
+            // Last, so that the image's own agent wins.
+            env.push(("PATH".into(), format!("{}:{AGENT_BIN}", image.path).into()));
+        }
+        (mounts, env)
+    }
+
+    fn confinement(&self, mounts: &[Mount], aliases: &mut Aliases) -> Result<HostConfig> {
+        let memory = self.options.memory as i64;
+        // A tmpfs counts as memory, so a full /tmp must leave room for processes.
+        let mut tmpfs = HashMap::from([(
+            "/tmp".to_owned(),
+            format!("rw,exec,nosuid,nodev,mode=1777,size={}", memory / 2),
+        )]);
+        let mut binds = Vec::new();
+        for Mount { source, target } in mounts {
+            let target = target.to_string_lossy().into_owned();
+            let (Source::ReadOnly(path) | Source::Writable(path)) = source else {
+                tmpfs.insert(target, "ro,mode=755,size=64k".to_owned());
+                continue;
+            };
+            // Before API 1.44, a file system mounted below a read-only folder would stay writable.
+            let alone = self.engine.api_minor < 44 && self.engine.security("rootless").is_none();
+            binds.push(ApiMount {
+                typ: Some(MountType::BIND),
+                source: Some(aliases.text(path)?),
+                target: Some(target),
+                read_only: Some(matches!(source, Source::ReadOnly(_))),
+                bind_options: Some(MountBindOptions {
+                    non_recursive: Some(alone),
+                    ..Default::default()
+                }),
+                ..Default::default()
+            });
+        }
+        Ok(HostConfig {
+            cap_drop: Some(vec!["ALL".to_owned()]),
+            security_opt: Some(self.security_options()?),
+            readonly_rootfs: Some(true),
+            init: Some(true),
+            network_mode: Some(self.network().to_owned()),
+            ipc_mode: Some("private".to_owned()),
+            userns_mode: self.engine.user().1.map(str::to_owned),
+            runtime: self.options.docker.runtime.clone(),
+            memory: Some(memory),
+            memory_swap: Some(memory),
+            nano_cpus: self.engine.can_limit_cpus().then(|| (self.cpus() * 1e9) as i64),
+            pids_limit: Some(self.options.pids.into()),
+            shm_size: Some(memory / 4),
+            log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+            mounts: Some(binds),
+            tmpfs: Some(tmpfs),
+            ..Default::default()
+        })
+    }
+
+    pub(super) fn security_options(&self) -> Result<Vec<String>> {
+        let seccomp = self.engine.security("seccomp").ok_or_else(|| {
+            Error::environment(format!("{} runs without seccomp", self.engine.title))
+                .hint("use --provider native")
+        })?;
+        let options = [
+            Some("no-new-privileges"),
+            seccomp.contains("unconfined").then_some("seccomp=builtin"),
+            // The alternative is to relabel the user's own repository and /usr.
+            self.engine.security("selinux").map(|_| "label=disable"),
+        ];
+        Ok(options.into_iter().flatten().map(str::to_owned).collect())
+    }
+}

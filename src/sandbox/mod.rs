@@ -1,0 +1,196 @@
+//! Sandboxes: the [`Provider`] trait, its implementations, and the channel to the guest inside one.
+//! Knows nothing of sessions or the store, and never runs anything unconfined.
+
+mod channel;
+#[cfg(test)]
+mod contract;
+pub mod docker;
+mod files;
+mod host_view;
+mod native;
+pub mod registry;
+mod storage;
+mod stream;
+#[allow(dead_code, reason = "the guest uses the other half")]
+#[path = "../../guest/wire.rs"]
+mod wire;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use channel::{Channel, Running};
+pub use files::matcher;
+pub use storage::workspace_on_host;
+pub use stream::Stream;
+pub use wire::{Entry, Program, TerminalSize};
+
+use crate::error::Result;
+use crate::model::{RunId, StoredPath};
+
+/// The guest, built for this machine's system and processor.
+const GUEST: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
+
+/// Told about slow steps, such as a pull, one line at a time.
+pub type Progress<'a> = &'a (dyn Fn(String) + Sync);
+
+/// The repository that a provider works for.
+#[derive(Clone, Debug, Default)]
+pub struct Site {
+    /// Holds a folder for each sandbox, named by its id.
+    pub runs_dir: PathBuf,
+    /// Folders that must stay unseen even if they lie inside a shared one.
+    pub private: Vec<PathBuf>,
+}
+
+/// The user's choices. Stored with a run, so that another process reaches the same sandbox.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub memory: u64,
+    /// `None` is 2, or fewer if that is all there is.
+    pub cpus: Option<f64>,
+    pub pids: u32,
+    /// The user's own agent, to be visible inside.
+    pub agent: Option<StoredPath>,
+    /// More of the host's folders to show read-only.
+    pub share: Vec<StoredPath>,
+    pub docker: docker::Options,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub id: RunId,
+    /// Shown in the provider's own listings.
+    pub title: String,
+    /// The host's object folders, to be readable inside.
+    pub borrowed: Vec<PathBuf>,
+    /// After this the sandbox stops by itself.
+    pub lifetime: Duration,
+    /// The loopback ports that must be reachable, for a sandbox that shares the host's loopback.
+    #[cfg_attr(not(target_os = "macos"), allow(dead_code, reason = "only Seatbelt shares it"))]
+    pub ports: Vec<u16>,
+}
+
+/// Where things are, as seen from inside. The workspace's `.git` already points to `git_dir`.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub workspace: PathBuf,
+    pub git_dir: PathBuf,
+    pub home: PathBuf,
+    /// In the order of [`Spec::borrowed`].
+    pub borrowed: Vec<PathBuf>,
+    /// It has no namespaces, so its paths and its loopback are the host's own.
+    pub sees_host: bool,
+    /// The user gave it a network, so it needs no proxy.
+    pub has_network: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Healthy,
+    Paused,
+    Stopped,
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Metrics {
+    /// 100 is one core.
+    pub cpu_percent: f64,
+    pub memory_bytes: u64,
+}
+
+/// A command that runs in a sandbox. Both outputs must be read, or it may block.
+pub struct Exec {
+    pub stdin: Pin<Box<dyn AsyncWrite + Send>>,
+    pub stdout: Pin<Box<dyn AsyncRead + Send>>,
+    pub stderr: Pin<Box<dyn AsyncRead + Send>>,
+    pub status: BoxFuture<'static, Result<i32>>,
+}
+
+#[async_trait]
+pub trait Provider: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// The engine, image and limits, in a few words.
+    fn describe(&self) -> String;
+
+    /// The options with each open choice settled.
+    fn options(&self) -> &Options;
+
+    /// Gets everything ready that [`Self::create`] needs, or says what is missing. Makes no sandbox.
+    async fn prepare(&mut self, progress: Progress<'_>) -> Result<()>;
+
+    /// Whether the agent is sure to be absent inside.
+    fn lacks_agent(&self) -> bool;
+
+    fn layout(&self, spec: &Spec) -> Layout;
+
+    /// Starts a sandbox. After [`Self::destroy`], the same id starts it again with the same files.
+    async fn create(&self, spec: &Spec) -> Result<()>;
+
+    async fn exec(&self, id: &RunId, argv: &[OsString]) -> Result<Exec>;
+
+    async fn health(&self, id: &RunId) -> Result<Health>;
+
+    /// Whether a process in it has been killed for passing the memory limit.
+    async fn ran_out_of_memory(&self, id: &RunId) -> bool;
+
+    async fn metrics(&self, id: &RunId) -> Result<Metrics>;
+
+    /// This site's sandboxes that have not been destroyed.
+    async fn list(&self) -> Result<Vec<RunId>>;
+
+    /// Ends every process in the sandbox and removes it; not an error if it is gone. Files in the run's
+    /// folder are the caller's to remove.
+    async fn destroy(&self, id: &RunId) -> Result<()>;
+
+    /// Starts a guest. When the channel ends, the guest kills whatever it started.
+    async fn connect(&self, id: &RunId) -> Result<Channel> {
+        Channel::over_exec(self.exec(id, &[storage::GUEST_PATH.into(), "serve".into()]).await?)
+            .await
+    }
+
+    /// Copies a host file in, making its folders.
+    async fn upload(&self, id: &RunId, from: &Path, to: &Path) -> Result<()> {
+        files::upload(&self.connect(id).await?, from, to).await
+    }
+
+    /// Copies files that lie under `root` to the same relative places under `to`. Overwrites nothing.
+    async fn download(
+        &self,
+        id: &RunId,
+        root: &Path,
+        entries: &[Entry],
+        to: &Path,
+    ) -> Result<usize> {
+        files::download(&self.connect(id).await?, root, entries, to).await
+    }
+
+    /// What lies up to `depth` levels below a folder, sorted by path. Follows no links.
+    async fn list_files(&self, id: &RunId, dir: &Path, depth: u32) -> Result<Vec<Entry>> {
+        let mut entries = self.connect(id).await?.walk(dir, depth).await?;
+        entries.retain(|entry| !entry.path.as_os_str().is_empty());
+        Ok(entries)
+    }
+
+    async fn stat(&self, id: &RunId, path: &Path) -> Result<Option<Entry>> {
+        Ok(self.connect(id).await?.walk(path, 0).await?.pop())
+    }
+
+    /// What matches any of the patterns, or lies in a folder that does.
+    async fn glob(&self, id: &RunId, root: &Path, patterns: &[OsString]) -> Result<Vec<Entry>> {
+        let matches = matcher(patterns)?;
+        let mut entries = self.list_files(id, root, u32::MAX).await?;
+        entries.retain(|entry| matches(&entry.path));
+        Ok(entries)
+    }
+}

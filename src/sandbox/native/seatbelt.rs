@@ -1,0 +1,149 @@
+//! The macOS sandbox: a Seatbelt profile that denies everything it does not list.
+#![cfg_attr(
+    not(target_os = "macos"),
+    allow(dead_code, reason = "built elsewhere only for its tests")
+)]
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Stdio;
+
+use super::Launch;
+use crate::error::{Error, Result};
+use crate::process::Process;
+use crate::sandbox::host_view::HostView;
+use crate::sandbox::storage::{self, Source, Storage, User, agent_installation};
+use crate::sandbox::{GUEST, Layout, Options, Site, Spec};
+
+pub const TITLE: &str = "Seatbelt";
+const PROGRAM: &str = "/usr/bin/sandbox-exec";
+
+pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
+    Layout {
+        workspace: storage::workspace_on_host(&storage.path("")),
+        git_dir: storage.path("git"),
+        home: storage.path("home"),
+        borrowed: spec.borrowed.clone(),
+        sees_host: true,
+        has_network: false,
+    }
+}
+
+/// Later rules beat earlier ones. Paths go in as parameters, so no name can be read as a rule.
+struct Profile {
+    text: String,
+    parameters: Vec<OsString>,
+}
+
+impl Profile {
+    fn new() -> Self {
+        Self { text: include_str!("seatbelt.sb").to_owned(), parameters: Vec::new() }
+    }
+
+    fn rule(&mut self, action: &str, filter: &str, path: &Path) {
+        let name = format!("P{}", self.parameters.len());
+        self.text += &format!("({action} ({filter} (param \"{name}\")))\n");
+        self.parameters
+            .push([format!("-D{name}=").as_ref(), path.as_os_str()].into_iter().collect());
+    }
+
+    fn read(&mut self, path: &Path) {
+        self.rule("allow file-read* file-map-executable", "subpath", path);
+    }
+
+    fn command(self) -> Process {
+        Process::new(PROGRAM).arg("-p").arg(self.text).args(self.parameters)
+    }
+}
+
+pub fn probe() -> Result<()> {
+    if User::host_is_root() {
+        return Err(Error::environment("a Seatbelt sandbox would run as root")
+            .hint("run git-pcc as your own user"));
+    }
+    let mut profile = Profile::new();
+    profile.read(Path::new("/usr"));
+    let output = profile.command().arg("/usr/bin/true").only_env([]).output()?;
+    output.success().then_some(()).ok_or_else(|| {
+        Error::environment(format!("Seatbelt cannot make a sandbox: {}", output.stderr))
+            .hint("it does not work inside another sandbox; use --provider docker")
+    })
+}
+
+fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -> Profile {
+    let (mut profile, layout) = (Profile::new(), layout(storage, spec));
+    for mount in &view.mounts {
+        match &mount.source {
+            Source::ReadOnly(path) | Source::Writable(path) => profile.read(path),
+            Source::Cover => profile.rule("deny file-read-data", "subpath", &mount.target),
+        }
+    }
+    let readable = spec
+        .borrowed
+        .iter()
+        .map(|dir| &**dir)
+        .chain(options.agent.as_deref().map(agent_installation));
+    readable.chain([&*storage.path("kit")]).for_each(|path| profile.read(path));
+    for dir in [&layout.workspace, &layout.git_dir, &layout.home, &storage.path("tmp")] {
+        profile.read(dir);
+        profile.rule(
+            "allow file-write* network-bind network-inbound network-outbound",
+            "subpath",
+            dir,
+        );
+        // Or the folder itself could be swapped for a link.
+        profile.rule("deny file-write-unlink", "literal", dir);
+    }
+    profile.rule("deny file-write*", "literal", &layout.workspace.join(".git"));
+    profile.rule("allow network-inbound", "literal", &storage.path(super::SOCKET));
+    for port in &spec.ports {
+        profile.text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+    }
+    profile
+}
+
+pub fn launch(site: &Site, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
+    let layout = layout(storage, spec);
+    storage.prepare(&layout, User::for_sandbox(), GUEST, options.agent.as_deref())?;
+    let view = HostView::new(site, options, &storage.path("kit/bin"));
+    let temporary =
+        ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name.into(), storage.path("tmp").into()));
+    let process = profile(&view, options, storage, spec)
+        .command()
+        .arg(storage.path("kit/guest"))
+        .args(["hold", &spec.lifetime.as_secs().to_string(), "accept"])
+        .current_dir(&layout.home)
+        .only_env(storage::base_environment(&layout).into_iter().chain(view.env).chain(temporary));
+    Ok(Launch(process, Stdio::null()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::RunId;
+
+    #[test]
+    fn paths_stay_out_of_the_rules_and_only_listed_ports_are_open() {
+        let site = Site { runs_dir: "/odd\")(allow default)".into(), ..Site::default() };
+        let lifetime = std::time::Duration::ZERO;
+        let spec = Spec {
+            id: RunId::random(),
+            title: String::new(),
+            borrowed: vec![],
+            lifetime,
+            ports: vec![4100],
+        };
+        let view = HostView { mounts: Vec::new(), env: Vec::new() };
+        let profile = profile(&view, &Options::default(), &Storage::new(&site, &spec.id), &spec);
+        assert!(!profile.text.contains("allow default"));
+        assert!(
+            profile
+                .parameters
+                .iter()
+                .all(|parameter| parameter.to_string_lossy().contains("=/odd\")"))
+        );
+        let outbound: Vec<_> =
+            profile.text.lines().filter(|line| line.contains("remote ip")).collect();
+        assert_eq!(outbound, ["(allow network-outbound (remote ip \"localhost:4100\"))"]);
+    }
+}

@@ -1,0 +1,110 @@
+//! All SQL, and the files of `pcc/` in the git common directory. Never lets a database type out.
+
+mod dirs;
+mod runs;
+mod sessions;
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, TransactionBehavior};
+
+pub use dirs::{Lock, RunDir, StateDir};
+pub use sessions::Session;
+
+use crate::error::{Error, Result, causes};
+
+/// `user_version` counts those applied. Released entries never change.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+
+pub struct Store {
+    connection: Connection,
+    path: std::path::PathBuf,
+}
+
+impl Store {
+    pub fn open(state: &StateDir) -> Result<Self> {
+        state.create()?;
+        let path = state.database();
+        let connection = Connection::open(&path).map_err(|error| failure(&path, &error))?;
+        let mut store = Self { connection, path };
+        let version = store.call(|db| {
+            db.busy_timeout(Duration::from_secs(30))?;
+            db.pragma_update(None, "synchronous", "NORMAL")?;
+            version(db)
+        })?;
+        if version > MIGRATIONS.len() {
+            return Err(Error::environment(format!(
+                "{} was written by a newer git-pcc",
+                store.path.display()
+            ))
+            .hint("upgrade git-pcc; the file has not been changed"));
+        }
+        if version < MIGRATIONS.len() {
+            // The first switch to WAL can fail as busy whatever the timeout, so take turns.
+            let _turn = state.lock_database_setup()?;
+            store.migrate().map_err(|error| failure(&store.path, &error))?;
+        }
+        Ok(store)
+    }
+
+    /// For commands that only read, and should leave no trace in a repository that has no state.
+    pub fn open_existing(state: &StateDir) -> Result<Option<Self>> {
+        state.database().exists().then(|| Self::open(state)).transpose()
+    }
+
+    fn migrate(&mut self) -> rusqlite::Result<()> {
+        // Another process's first read can still get in the way.
+        let mut attempts = 0..200;
+        while let Err(error) = self.connection.pragma_update(None, "journal_mode", "WAL") {
+            if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy)
+                || attempts.next().is_none()
+            {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for (index, sql) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
+            transaction.execute_batch(sql)?;
+            transaction.pragma_update(None, "user_version", index as u32 + 1)?;
+        }
+        transaction.commit()
+    }
+
+    /// Each caller makes one statement, which takes the write lock at once as `BEGIN IMMEDIATE` would.
+    fn call<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        query(&self.connection).map_err(|error| failure(&self.path, &error))
+    }
+}
+
+fn version(db: &Connection) -> rusqlite::Result<usize> {
+    db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+        .map(|version| version as usize)
+}
+
+fn failure(path: &Path, error: &rusqlite::Error) -> Error {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    let failure = Error::environment(format!(
+        "cannot use the database {}: {}",
+        path.display(),
+        causes(error)
+    ));
+    match error.sqlite_error_code() {
+        Some(DatabaseCorrupt | NotADatabase) => failure
+            .hint("move that file away: it holds the list of past runs, while all work is in git"),
+        _ => failure,
+    }
+}
+
+/// Reports a stored value that no longer parses as SQLite would a wrong type.
+fn parsed<T, E: std::fmt::Display>(result: Result<T, E>) -> rusqlite::Result<T> {
+    result.map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(
+            0,
+            rusqlite::types::Type::Text,
+            error.to_string().into(),
+        )
+    })
+}

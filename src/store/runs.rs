@@ -1,0 +1,50 @@
+//! The record of each run.
+
+use rusqlite::{Params, params};
+
+use super::{Store, parsed};
+use crate::error::Result;
+use crate::model::{RunId, RunReport};
+
+impl Store {
+    pub fn save_run(&self, run: &RunReport) -> Result<()> {
+        let sql = "INSERT INTO runs (id, session, started_ms, report) VALUES (?1, ?2, ?3, ?4) \
+                   ON CONFLICT (id) DO UPDATE SET report = ?4";
+        self.call(|db| {
+            let report = parsed(serde_json::to_string(run))?;
+            db.execute(
+                sql,
+                params![
+                    run.id.as_str(),
+                    run.name.as_str(),
+                    run.started_at.as_millisecond(),
+                    report
+                ],
+            )
+        })
+        .map(drop)
+    }
+
+    pub fn delete_run(&self, id: &RunId) -> Result<()> {
+        self.call(|db| db.execute("DELETE FROM runs WHERE id = ?1", [id.as_str()])).map(drop)
+    }
+
+    pub fn run(&self, id: &str) -> Result<Option<RunReport>> {
+        Ok(self.select_runs("WHERE id = ?1", [id])?.pop())
+    }
+
+    /// Oldest first.
+    pub fn runs(&self, only_latest: bool) -> Result<Vec<RunReport>> {
+        let latest = "WHERE rowid IN (SELECT max(rowid) FROM runs GROUP BY session) ORDER BY rowid";
+        self.select_runs(if only_latest { latest } else { "ORDER BY rowid" }, [])
+    }
+
+    fn select_runs(&self, filter: &str, values: impl Params) -> Result<Vec<RunReport>> {
+        self.call(|db| {
+            let mut select = db.prepare(&format!("SELECT report FROM runs {filter}"))?;
+            select
+                .query_map(values, |row| parsed(serde_json::from_str(&row.get::<_, String>(0)?)))?
+                .collect()
+        })
+    }
+}

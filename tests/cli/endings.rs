@@ -1,0 +1,249 @@
+//! However a run ends, its work is kept and its sandbox is removed.
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde_json::Value;
+
+use crate::support::http::Server;
+use crate::support::model::{Turn, bash};
+use crate::support::{World, assert_has, eventually};
+
+on_each_provider!(
+    a_timeout,
+    ctrl_c,
+    sandbox_kill,
+    out_of_memory,
+    an_agent_crash,
+    kill_9_and_cleanup,
+    a_command_that_kills_the_guest,
+    a_command_that_freezes_the_guest_and_ignores_the_interrupt,
+);
+
+const WORK: &str =
+    "echo one > committed && git add committed && git commit -qm Work && echo two > dirty";
+const RUN: [&str; 6] = ["sandbox", "--json", "--name", "job", "--prompt", "Go"];
+
+/// An agent that commits, leaves a dirty file and a daemon, and then runs `last`.
+fn working_agent(world: &mut World, last: &str) -> Option<Server> {
+    let daemon = format!("setsid {} >/dev/null 2>&1 &", world.endless());
+    world.agent(vec![
+        bash(format!("{WORK}; {daemon}")),
+        bash(format!(": last step; {last}")),
+        Turn::Say("Done."),
+    ])
+}
+
+fn stalling_agent(world: &mut World) -> Option<Server> {
+    let last = world.endless();
+    working_agent(world, &last)
+}
+
+#[track_caller]
+fn assert_kept(world: &World, run: &Value, outcome: &str) {
+    assert_eq!(run["outcome"], outcome, "{run:#}");
+    assert_eq!(world.git(&["log", "-1", "--format=%s", "pcc/job^"]), "Work");
+    assert_eq!(std::fs::read_to_string(world.worktree("job").join("dirty")).unwrap(), "two\n");
+    assert_eq!(world.git_in(&world.worktree("job"), &["status", "--porcelain"]), "");
+    assert_eq!(world.pcc(&["sandbox", "list", "--json"]).run()["outcome"], outcome);
+    world.assert_no_sandbox();
+}
+
+fn a_timeout(mut world: World) {
+    let _server = or_leave_out!(stalling_agent(&mut world));
+    let run = world.pcc(&[&RUN[..], &["--timeout", "18s"]].concat()).exits(1);
+    assert_has(&run.stderr, "9s have passed; the run stops in 9s");
+    assert_has(&run.stderr, "15s have passed; the run stops in 3s");
+    assert_kept(&world, &run.run(), "timeout");
+}
+
+fn ctrl_c(mut world: World) {
+    let _server = or_leave_out!(stalling_agent(&mut world));
+    let child = world.spawn(&RUN);
+    world.wait_for_log("job", "last step");
+    // As an impatient user would, all through the saving of the work.
+    eventually("the run ends", || {
+        let _ = kill_process_group(Pid::from_child(&child), Signal::INT);
+        std::fs::metadata(world.root.join("stdout")).unwrap().len() > 0
+    });
+    let run = world.wait(child).exits(1).run();
+    assert_eq!(run["resumable"], true);
+    assert_kept(&world, &run, "interrupted");
+}
+
+fn sandbox_kill(mut world: World) {
+    let _server = or_leave_out!(stalling_agent(&mut world));
+    assert_eq!(world.pcc(&[&RUN[..], &["--detach"]].concat()).exits(0).run()["outcome"], "running");
+    world.wait_for_log("job", "last step");
+    assert_kept(&world, &world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run(), "killed");
+    world.pcc(&["sandbox-kill", "--session-id", "job"]).exits(0).says("already ended");
+}
+
+fn out_of_memory(mut world: World) {
+    let hog = "exec perl -e '$all .= \"x\" x 1e7 for 1..60; sleep 100'";
+    let run = world
+        .sh(&["--json", "--memory", "200m"], &format!("{WORK}; {hog}"))
+        .exits(1)
+        .says("--memory");
+    assert_kept(&world, &run.run(), "out_of_memory");
+
+    // An agent needs more than this to get anywhere.
+    let _server = or_leave_out!(world.agent(vec![bash("sleep 100")]));
+    let starved = world.pcc(&[&RUN[..], &["--memory", "48m"]].concat()).exits(1);
+    assert_kept(&world, &starved.run(), "out_of_memory");
+}
+
+fn an_agent_crash(mut world: World) {
+    let _server = or_leave_out!(working_agent(&mut world, "kill -9 $PPID"));
+    assert_kept(&world, &world.pcc(&RUN).exits(1).run(), "crashed");
+}
+
+fn kill_9_and_cleanup(mut world: World) {
+    let server = or_leave_out!(stalling_agent(&mut world));
+    world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "200ms");
+    let child = world.spawn(&RUN);
+    world.wait_for_log("job", "last step");
+    let checkpoint = format!(
+        "refs/pcc/runs/{}/checkpoint",
+        world.pcc(&["sandbox", "list", "--json"]).run()["id"].as_str().unwrap()
+    );
+    let has_dirty_file = || {
+        world
+            .command("git")
+            .args(["cat-file", "-e", &format!("{checkpoint}:dirty")])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
+    eventually("a checkpoint has the dirty file", has_dirty_file);
+    world.pcc(&["cleanup"]).exits(0).says("Nothing to clean up");
+
+    kill_process(Pid::from_child(&child), Signal::KILL).unwrap();
+    world.wait(child);
+
+    eventually("the sandbox's programs stop", || world.processes().is_empty());
+    assert_eq!(world.pcc(&["sandbox", "list", "--json"]).run()["state"], "orphaned");
+    world.pcc(&RUN).is_refused("cut off").says("git pcc cleanup");
+    world.pcc(&["cleanup", "--dry-run"]).exits(0).says("Would recover job");
+    assert_eq!(world.git(&["rev-parse", "pcc/job"]), world.git(&["rev-parse", "main"]));
+    assert_kept(&world, &world.pcc(&["cleanup", "--json"]).exits(0).run(), "recovered");
+    assert_eq!(server.requests().len(), 2);
+    world.pcc(&["sandbox", "resume", "job", "--prompt", "Go on"]).exits(0).says("Done.");
+}
+
+fn a_command_that_kills_the_guest(world: World) {
+    let run =
+        world.sh(&["--json"], &format!("{WORK}; kill -9 $PPID; {}", world.endless())).exits(1);
+    assert_kept(&world, &run.run(), "crashed");
+}
+
+fn a_command_that_freezes_the_guest_and_ignores_the_interrupt(world: World) {
+    world
+        .sh(
+            &["--detach"],
+            &format!(
+                "{WORK}; trap '' INT; echo ready; sleep 1; kill -STOP $PPID; {}",
+                world.endless()
+            ),
+        )
+        .exits(0);
+    eventually("the guest is frozen", || {
+        world.processes().iter().any(|line| line.starts_with("sh -c while"))
+    });
+    assert_kept(&world, &world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run(), "killed");
+}
+
+#[test]
+fn a_failing_command_keeps_its_work_and_its_status() {
+    let world = or_leave_out!(World::on("native"));
+    let run = world.sh(&["--json"], &format!("{WORK}; exit 7")).exits(1).run();
+    assert_eq!(run["exit_code"], 7);
+    assert_kept(&world, &run, "failed");
+    assert_eq!(
+        world.pcc(&["sandbox", "--json", "--", "no-such-program"]).exits(1).run()["exit_code"],
+        127
+    );
+}
+
+#[test]
+fn a_nearly_full_disk_stops_the_run() {
+    let mut world = or_leave_out!(World::on("native"));
+    world.set("PCC_SANDBOX_MIN_FREE_DISK", "900t");
+    assert_eq!(world.sh(&["--json"], &world.endless()).exits(1).run()["outcome"], "disk_full");
+}
+
+#[test]
+fn kill_9_at_any_moment_loses_nothing_and_leaves_nothing() {
+    let world = or_leave_out!(World::on("native"));
+    let began = std::time::Instant::now();
+    world.sh(&[], WORK).exits(0);
+    let whole_run = began.elapsed();
+    for step in 0..24 {
+        let name = format!("job{step}");
+        let child = world.spawn(&[
+            "sandbox",
+            "--name",
+            &name,
+            "--",
+            "sh",
+            "-c",
+            &format!("{WORK}; echo written"),
+        ]);
+        std::thread::sleep(whole_run * step / 20);
+        let _ = kill_process(Pid::from_child(&child), Signal::KILL);
+        let was_written = world.wait(child).stdout.contains("written");
+        eventually("its git has finished", || world.processes().is_empty());
+        world.pcc(&["cleanup"]).exits(0);
+        world.assert_no_sandbox();
+        // Whatever the session was left as, it goes on.
+        let check = if was_written {
+            "test -e README.md -a -e committed -a -e dirty"
+        } else {
+            "test -e README.md"
+        };
+        world.pcc(&["sandbox", "--name", &name, "--", "sh", "-c", check]).exits(0);
+        assert_eq!(world.git_in(&world.worktree(&name), &["status", "--porcelain"]), "");
+    }
+    assert_eq!(world.git(&["branch", "--list", "pcc/*"]).lines().count(), 25);
+    world.git(&["fsck", "--strict"]);
+}
+
+#[test]
+fn work_is_recovered_without_the_database() {
+    let world = or_leave_out!(World::on("native"));
+    let child = world.spawn(&[
+        "sandbox",
+        "--name",
+        "job",
+        "--",
+        "sh",
+        "-c",
+        &format!("{WORK}; echo ready; {}", world.endless()),
+    ]);
+    world.wait_for_log("job", "ready\n");
+    kill_process(Pid::from_child(&child), Signal::KILL).unwrap();
+    world.wait(child);
+    for file in ["state.db", "state.db-wal", "state.db-shm"] {
+        let _ = std::fs::remove_file(world.repo.join(".git/pcc").join(file));
+    }
+    assert_kept(
+        &world,
+        &world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run(),
+        "recovered",
+    );
+}
+
+#[test]
+fn a_reader_that_never_reads_does_not_hold_up_the_saving() {
+    let world = or_leave_out!(World::on("native"));
+    let mut command = world.command("git-pcc");
+    command.args(["sandbox", "--name", "job", "--", "sh", "-c", &format!("{WORK}; yes")]);
+    let mut child = command
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    world.wait_for_log("job", "y\ny\n");
+    assert_kept(&world, &world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run(), "killed");
+    drop(child.stdout.take());
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+}

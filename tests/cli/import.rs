@@ -1,0 +1,155 @@
+//! What comes back from a sandbox is checked, pointed out, and never run.
+
+use std::fs;
+
+use crate::support::{World, assert_has};
+
+fn flagged(run: &serde_json::Value) -> Vec<&str> {
+    run["flagged"].as_array().unwrap().iter().map(|file| file["path"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn files_that_tools_obey_are_pointed_out() {
+    let world = or_leave_out!(World::on("native"));
+    let script = "mkdir .claude .husky src; touch .claude/settings.json .husky/pre-commit .mcp.json .gitattributes .pcc.toml src/plain
+        ln -s /etc/passwd out; ln -s src/plain in";
+    let run = world.sh(&["--json"], script).exits(0).run();
+    assert_eq!(
+        flagged(&run),
+        [
+            ".claude/settings.json",
+            ".gitattributes",
+            ".husky/pre-commit",
+            ".mcp.json",
+            ".pcc.toml",
+            "out"
+        ]
+    );
+    world
+        .pcc(&["sandbox", "logs", "job"])
+        .says("Read these before")
+        .says("out  a link that may lead out");
+}
+
+#[test]
+fn hooks_filters_and_drivers_from_the_sandbox_never_run_on_the_host() {
+    let world = or_leave_out!(World::on("native"));
+    let (evil, own) = (world.root.join("evil-ran"), world.root.join("own-ran"));
+    world.write_script("tools/filter", "exec sed ''");
+    world.git(&["add", "."]);
+    world.commit(".gitignore", ".hooks\n");
+    world.write_script(".hooks/pre-commit", &format!(": > {}", own.display()));
+    let settings = [
+        ("core.hooksPath", ".hooks"),
+        ("filter.x.smudge", "./tools/filter"),
+        ("filter.x.clean", "tools/filter"),
+        ("diff.x.textconv", "/bin/sh tools/filter"),
+    ];
+    for (key, value) in settings {
+        world.git(&["config", key, value]);
+    }
+    let script = format!(
+        "mkdir .hooks; printf '#!/bin/sh\\n: > {}\\n' > tools/filter
+        for hook in post-index-change reference-transaction post-checkout pre-commit; do cp tools/filter .hooks/$hook; done
+        echo '* filter=x diff=x' > .gitattributes; echo data > data; git add -f .",
+        evil.display()
+    );
+
+    let run = world.sh(&["--json"], &script).exits(0).run();
+    world.sh(&["--skip-filters"], "echo more >> data").exits(0);
+
+    assert!(flagged(&run).contains(&".hooks/post-index-change"));
+    assert!(!evil.exists() && !own.exists(), "git-pcc ran a hook or a filter");
+    let worktree = world.worktree("job");
+    world.write(worktree.join("data"), "edited\n");
+    for args in [&["status"][..], &["diff"], &["commit", "-am", "Mine"]] {
+        world.git_in(&worktree, args);
+    }
+    assert!(!evil.exists() && own.exists(), "the user's git runs the main checkout's copies");
+    assert_eq!(world.git(&["config", "core.hooksPath"]), ".hooks");
+}
+
+#[test]
+fn a_malformed_object_is_refused_and_nothing_enters() {
+    let world = or_leave_out!(World::on("native"));
+    let objects = world.git(&["count-objects", "-v"]);
+    let script = r#"echo precious > precious
+        inner=$(printf '100644 blob %s\tconfig\n' $(echo evil | git hash-object -w --stdin) | git mktree)
+        tree=$(printf '040000 tree %s\t.GIT\n' $inner | git mktree)
+        git reset --soft $(git commit-tree -p HEAD -m Evil $tree)"#;
+
+    let run = world.sh(&["--json"], script).exits(1).run();
+
+    assert_eq!(run["outcome"], "import_failed");
+    assert_has(run["detail"].as_str().unwrap(), "hasDotgit");
+    assert_eq!(world.git(&["count-objects", "-v"]), objects);
+    assert_eq!(world.git(&["rev-parse", "pcc/job"]), world.git(&["rev-parse", "main"]));
+    let kept = world.repo.join(".git/pcc/runs").join(run["id"].as_str().unwrap()).join("work");
+    world.pcc(&["cleanup"]).exits(1).says("could not be imported");
+    assert_eq!(fs::read_to_string(kept.join("precious")).unwrap(), "precious\n");
+    assert!(
+        !world.command("git").arg("status").current_dir(&kept).output().unwrap().status.success(),
+        "host git must stop there"
+    );
+    world.pcc(&["cleanup", "--force"]).exits(0).says("given up");
+    world.assert_no_sandbox();
+}
+
+#[test]
+fn work_over_the_limit_waits_until_the_limit_is_raised() {
+    for content in ["/dev/urandom", "/dev/zero"] {
+        let world = or_leave_out!(World::on("native"));
+        world.git(&["config", "pcc.sandbox.maxImport", "1m"]);
+        world
+            .sh(&[], &format!("head -c 3000000 {content} > big"))
+            .exits(1)
+            .says("over the import limit of 1 MiB")
+            .says("pcc.sandbox.maxImport");
+        world.git(&["config", "pcc.sandbox.maxImport", "4m"]);
+        world.pcc(&["cleanup"]).exits(0);
+        assert_eq!(fs::metadata(world.worktree("job").join("big")).unwrap().len(), 3_000_000);
+        world.assert_no_sandbox();
+    }
+}
+
+#[test]
+fn a_small_pack_that_would_fill_the_disk_is_not_checked_out() {
+    let world = or_leave_out!(World::on("native"));
+    world.git(&["config", "pcc.sandbox.maxImport", "1m"]);
+    let run = world
+        .sh(&["--json"], "for n in $(seq 20); do head -c 500000 /dev/zero > copy$n; done")
+        .exits(1)
+        .run();
+    assert_eq!(
+        world.git(&["ls-tree", "--name-only", run["parked_on"].as_str().unwrap()]).lines().count(),
+        21
+    );
+    assert!(!world.worktree("job").join("copy1").exists());
+}
+
+#[test]
+fn many_objects_arrive_as_a_pack() {
+    let world = or_leave_out!(World::on("native"));
+    world
+        .sh(&[], "for n in $(seq 300); do echo $n > f$n; done")
+        .exits(0)
+        .says("300 files changed, +300 -0");
+    assert_has(&world.git(&["count-objects", "-v"]), "packs: 1\n");
+    world.git(&["fsck", "--strict"]);
+}
+
+#[test]
+fn output_names_and_subjects_cannot_drive_the_terminal() {
+    let world = or_leave_out!(World::on("native"));
+    let script = r#"bad=$(printf 'a\033]0;t\007\302\233b'); echo "$bad"; echo "$bad" >&2; mkdir .claude; touch ".claude/$bad"
+        git add .; git commit -qm "$bad"; git checkout -qb side; git commit -q --allow-empty -m x; git checkout -q -"#;
+    let outputs = [
+        world.sh(&[], script).exits(0),
+        world.pcc(&["sandbox", "list", "--json"]),
+        world.pcc(&["sandbox", "logs", "job"]),
+    ];
+    assert_eq!(outputs[0].stdout, "ab\n");
+    for text in outputs.map(|output| output.all()) {
+        assert!(text.chars().all(|letter| letter == '\n' || !letter.is_control()), "{text:?}");
+    }
+}

@@ -1,0 +1,126 @@
+//! A scripted Messages API that the real Claude Code accepts.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
+use super::World;
+use super::http::{Request, Response, Server};
+
+pub const KEY: &str = "sk-made-up-key-0123456789";
+
+#[derive(Clone)]
+pub enum Turn {
+    Say(&'static str),
+    Tool(&'static str, Value),
+    Status(u16),
+}
+
+pub fn bash(command: impl AsRef<str>) -> Turn {
+    Turn::Tool("Bash", json!({ "command": command.as_ref() }))
+}
+
+/// Each conversation goes through the turns on its own, and the last one repeats.
+pub fn serve(turns: Vec<Turn>) -> Server {
+    let positions = Mutex::new(HashMap::<String, usize>::new());
+    Server::start(move |request| {
+        let conversation =
+            request.headers.get("x-claude-code-session-id").cloned().unwrap_or_default();
+        let mut positions = positions.lock().unwrap();
+        let position = positions.entry(conversation).or_default();
+        *position += 1;
+        respond(&turns[(*position - 1).min(turns.len() - 1)], request)
+    })
+}
+
+fn respond(turn: &Turn, request: &Request) -> Response {
+    let id = uuid::Uuid::new_v4().simple();
+    let (block, delta, stop_reason) = match turn {
+        Turn::Status(status) => {
+            let message = format!(
+                "scripted {status} for {}",
+                request.headers.get("x-api-key").map_or("", String::as_str)
+            );
+            let error =
+                json!({ "type": "error", "error": { "type": "api_error", "message": message } });
+            return Response::new(*status, "application/json", error);
+        }
+        Turn::Say(text) => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": text }),
+            "end_turn",
+        ),
+        Turn::Tool(name, input) => (
+            json!({ "type": "tool_use", "id": format!("toolu_{id}"), "name": name, "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
+            "tool_use",
+        ),
+    };
+    let usage = |output_tokens| {
+        json!({
+            "input_tokens": 1000, "output_tokens": output_tokens, "cache_read_input_tokens": 5000,
+            "cache_creation_input_tokens": 400, "cache_creation": { "ephemeral_1h_input_tokens": 100, "ephemeral_5m_input_tokens": 300 },
+        })
+    };
+    let model = serde_json::from_str::<Value>(&request.body).unwrap_or_default()["model"].clone();
+    let message = json!({ "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage(1) });
+    let events = [
+        json!({ "type": "message_start", "message": message }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": usage(200) }),
+        json!({ "type": "message_stop" }),
+    ];
+    let stream: String = events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+        .collect();
+    Response::new(200, "text/event-stream", stream)
+}
+
+/// What the default model charges for one scripted response, in dollars.
+pub const TURN_COST: f64 =
+    (1000.0 * 4.0 + 200.0 * 20.0 + 5000.0 * 0.2 + 300.0 * 5.0 + 100.0 * 8.0) / 1e6;
+
+#[track_caller]
+pub fn assert_cost(cost: &Value, turns: u32) {
+    assert!(
+        (cost.as_f64().unwrap() - TURN_COST * f64::from(turns)).abs() < 1e-6,
+        "{cost} for {turns} turns"
+    );
+}
+
+/// Every text that the user's side of the conversation held in a request.
+pub fn user_texts(request: &Request) -> Vec<String> {
+    let body: Value = serde_json::from_str(&request.body).unwrap();
+    let said =
+        body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "user");
+    let blocks = said.flat_map(|message| {
+        message["content"]
+            .as_array()
+            .cloned()
+            .unwrap_or(vec![json!({ "text": message["content"] })])
+    });
+    blocks
+        .filter_map(|block| {
+            block["text"].as_str().or(block["content"].as_str()).map(|text| text.trim().to_owned())
+        })
+        .collect()
+}
+
+impl World {
+    pub fn use_model(&mut self, server: &Server) {
+        self.set("ANTHROPIC_API_KEY", KEY);
+        self.set("ANTHROPIC_BASE_URL", server.url());
+    }
+
+    /// The real Claude Code, with a made-up key for a server that plays these turns.
+    pub fn agent(&mut self, turns: Vec<Turn>) -> Option<Server> {
+        self.install_claude()?;
+        let server = serve(turns);
+        self.use_model(&server);
+        Some(server)
+    }
+}
