@@ -1,12 +1,11 @@
 //! A sandbox's first process. It keeps the sandbox open until a deadline, so none lives for ever.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::parent_id;
 use std::process::Command;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::os;
 
@@ -14,23 +13,24 @@ use crate::os;
 /// socket that is stdin; then a user id to change to first.
 pub fn hold(options: &[String]) -> io::Result<()> {
     let number = |text: &String| text.parse::<u32>().map_err(io::Error::other);
-    let seconds = options.first().map_or(Ok(0), number)?;
+    let lifetime = Duration::from_secs(options.first().map_or(Ok(0), number)?.into());
     if let Some(user) = options.get(2) {
         os::become_user(number(user)?)?;
     }
-    if options.get(1).is_some_and(|option| option == "accept") {
-        let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-        thread::spawn(move || {
-            for socket in listener.incoming().flatten() {
-                let _ = thread::Builder::new().spawn(move || serve(socket.into()));
-            }
-        });
+    if options.get(1).is_none_or(|option| option != "accept") {
+        thread::sleep(lifetime);
+        return Ok(());
     }
-    let (start, parent) = (Instant::now(), parent_id());
-    // Where there is no process namespace, a new parent means that git-pcc has died.
-    while start.elapsed().as_secs() < seconds.into() && parent_id() == parent {
-        thread::sleep(Duration::from_secs(1));
-    }
+    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // Nothing is ever sent on the first connection. It closes when git-pcc dies.
+    let (mut lifeline, _) = listener.accept()?;
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let _ = thread::Builder::new().spawn(move || serve(socket.into()));
+        }
+    });
+    lifeline.set_read_timeout(Some(lifetime))?;
+    let _ = lifeline.read_exact(&mut [0]);
     Ok(())
 }
 

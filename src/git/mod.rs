@@ -69,14 +69,14 @@ impl Repo {
             return Err(Error::usage(format!("{} is not a folder", dir.display()))
                 .hint("give -C the folder of a git repository"));
         }
-        Self::locate(Process::new("git").arg("-C").arg(dir), dir)
+        Self::locate(|| Process::new("git").arg("-C").arg(dir), dir)
     }
 
     /// The repository at exactly this git directory or `.git` file.
     pub fn open(git_dir: &Path) -> Result<Self> {
-        let git = Process::new("git").without_env(LOCAL_VARIABLES).env("GIT_DIR", git_dir);
+        let git = || Process::new("git").without_env(LOCAL_VARIABLES).env("GIT_DIR", git_dir);
         let around = git_dir.parent().unwrap_or(git_dir);
-        Self::locate(git.current_dir(around), around)
+        Self::locate(|| git().current_dir(around), around)
     }
 
     /// Makes a repository whose first commit holds the files in `dir`, whatever the user has configured.
@@ -99,9 +99,9 @@ impl Repo {
         Self::open(&dir.join(".git"))
     }
 
-    fn locate(git: Process, dir: &Path) -> Result<Self> {
-        // The path comes last, because it may hold a newline. Outside a worktree there is no "cdup" line.
-        let found = git
+    fn locate(git: impl Fn() -> Process, dir: &Path) -> Result<Self> {
+        // The path comes last, because it may hold a newline.
+        let found = git()
             .args(["rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir"])
             .output()?;
         if !found.success() {
@@ -113,17 +113,19 @@ impl Repo {
             ))
             .hint("run this inside a git repository, or name one with -C DIR"));
         }
-        let (inside, rest) = split_once(&found.stdout, b'\n');
         let (up, git_dir) =
-            if inside == b"true" { split_once(rest, b'\n') } else { (&b""[..], rest) };
-        let git_dir = path_from(git_dir.strip_suffix(b"\n").unwrap_or(git_dir));
+            match found.stdout.strip_prefix(b"true\n").map(|rest| split_once(rest, b'\n')) {
+                Some((up, git_dir)) => (Some(path_from(up)), git_dir.to_vec()),
+                // Outside a worktree the middle line is absent, or is a path itself.
+                None => (None, Git::new(git(), &["rev-parse", "--absolute-git-dir"]).run()?),
+            };
+        let git_dir = path_from(git_dir.strip_suffix(b"\n").unwrap_or(&git_dir));
         let common_dir = match fs::read(git_dir.join("commondir")) {
             Ok(relative) => git_dir.join(path_from(relative.trim_ascii_end())),
             Err(_) => git_dir.clone(),
         };
         let common_dir = common_dir.canonicalize().on_path("find", &common_dir)?;
-        let checkout =
-            (inside == b"true").then(|| dir.join(path_from(up)).canonicalize().ok()).flatten();
+        let checkout = up.and_then(|up| dir.join(up).canonicalize().ok());
         let config = Config::read(&git_dir)?;
         Ok(Self { common_dir, git_dir, checkout, config })
     }

@@ -78,17 +78,12 @@ fn sandbox_kill(mut world: World) {
 }
 
 fn out_of_memory(mut world: World) {
-    let hog = "exec perl -e '$all .= \"x\" x 1e7 for 1..60; sleep 100'";
-    let run = world
-        .sh(&["--json", "--memory", "200m"], &format!("{WORK}; {hog}"))
-        .exits(1)
-        .says("--memory");
+    // Each is smaller than the agent, so the agent is what gets killed.
+    let hogs =
+        "for n in $(seq 30); do perl -e '$all .= \"x\" x 1e6 for 1..20; sleep 60' & done; wait";
+    let _server = or_leave_out!(working_agent(&mut world, hogs));
+    let run = world.pcc(&[&RUN[..], &["--memory", "400m"]].concat()).exits(1).says("--memory");
     assert_kept(&world, &run.run(), "out_of_memory");
-
-    // An agent needs more than this to get anywhere.
-    let _server = or_leave_out!(world.agent(vec![bash("sleep 100")]));
-    let starved = world.pcc(&[&RUN[..], &["--memory", "48m"]].concat()).exits(1);
-    assert_kept(&world, &starved.run(), "out_of_memory");
 }
 
 fn an_agent_crash(mut world: World) {

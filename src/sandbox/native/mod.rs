@@ -1,7 +1,7 @@
 //! The `native` provider: the system's own sandbox around the user's own tools, with no engine or image.
 //!
 //! The sandbox's first process accepts connections on a socket that it inherits and cannot see, which is
-//! how any git-pcc process reaches it. That socket answering also proves the recorded process id current.
+//! how any git-pcc process reaches it. The first connection is its lifeline: when that closes, it exits.
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
@@ -13,9 +13,9 @@ mod watch;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -62,11 +62,16 @@ impl Native {
         UnixStream::connect(&address.path).await
     }
 
-    async fn living_pid(&self, id: &RunId) -> Option<u32> {
+    async fn answers(&self, id: &RunId) -> bool {
         // A full queue means that it is alive but stopped.
-        let answers =
-            self.dial(id).await.err().is_none_or(|error| error.kind() == io::ErrorKind::WouldBlock);
-        fs::read_to_string(self.storage(id).path(PID)).ok().filter(|_| answers)?.parse().ok()
+        self.dial(id).await.err().is_none_or(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// The file is locked until the process has been reaped, so its id cannot be another's by now.
+    fn living_pid(&self, id: &RunId) -> Option<u32> {
+        let file = File::open(self.storage(id).path(PID)).ok()?;
+        file.try_lock_shared().err()?;
+        io::read_to_string(file).ok()?.parse().ok()
     }
 }
 
@@ -127,11 +132,19 @@ impl Provider for Native {
         let storage = self.storage(&spec.id);
         let Launch(process, stdout) = system::launch(&self.site, &self.options, &storage, spec)?;
         let (socket, errors) = (storage.path(SOCKET), storage.path(ERRORS));
-        let _ = fs::remove_file(&socket);
-        let listener = Address::of(&socket).and_then(|address| UnixListener::bind(&address.path));
-        let process =
-            process.stdin(OwnedFd::from(listener.on_path("listen at", &socket)?)).detached();
+        let _ = [fs::remove_file(&socket), fs::remove_file(storage.path(PID))];
+        let listen = || {
+            let address = Address::of(&socket)?;
+            io::Result::Ok((
+                net::UnixListener::bind(&address.path)?,
+                net::UnixStream::connect(&address.path)?,
+            ))
+        };
+        let (listener, lifeline) = listen().on_path("listen at", &socket)?;
+        let process = process.stdin(OwnedFd::from(listener)).detached();
         let errors = File::create(&errors).on_path("create", &errors)?;
+        let pid_file = File::create(storage.path(PID)).and_then(|file| file.lock().map(|()| file));
+        let mut pid_file = pid_file.on_path("create", &storage.path(PID))?;
         let limits = watch::Limits {
             memory: self.options.memory,
             pids: self.options.pids,
@@ -142,13 +155,14 @@ impl Provider for Native {
         let (report, started) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || match process.spawn(stdout, errors) {
             Ok(child) => {
-                let _ = report.send(Ok(child.id()));
+                let _ = report
+                    .send(write!(pid_file, "{}", child.id()).context("cannot record the sandbox"));
                 watch::until_exit(child, &limits);
+                drop((pid_file, lifeline));
             }
             Err(error) => drop(report.send(Err(error))),
         });
-        let pid = started.await.context("the sandbox did not start")??;
-        fs::write(storage.path(PID), pid.to_string()).on_path("write", &storage.path(PID))
+        started.await.context("the sandbox did not start")?
     }
 
     async fn connect(&self, id: &RunId) -> Result<Channel> {
@@ -174,10 +188,10 @@ impl Provider for Native {
     }
 
     async fn health(&self, id: &RunId) -> Result<Health> {
-        Ok(match self.living_pid(id).await {
-            Some(_) => Health::Healthy,
-            None if self.storage(id).path(SOCKET).exists() => Health::Stopped,
-            None => Health::Gone,
+        Ok(match self.answers(id).await {
+            true => Health::Healthy,
+            false if self.storage(id).path(SOCKET).exists() => Health::Stopped,
+            false => Health::Gone,
         })
     }
 
@@ -186,10 +200,8 @@ impl Provider for Native {
     }
 
     async fn metrics(&self, id: &RunId) -> Result<Metrics> {
-        let pid = self
-            .living_pid(id)
-            .await
-            .ok_or_else(|| Error::environment("the sandbox is not running"))?;
+        let pid =
+            self.living_pid(id).ok_or_else(|| Error::environment("the sandbox is not running"))?;
         blocking(move || watch::measure(pid, Duration::from_millis(250))).await
     }
 
@@ -200,8 +212,17 @@ impl Provider for Native {
     }
 
     async fn destroy(&self, id: &RunId) -> Result<()> {
-        if let Some(pid) = self.living_pid(id).await {
+        if let Some(pid) = self.living_pid(id) {
             blocking(move || watch::kill_tree(pid)).await?;
+        } else {
+            // Its supervisor has died, and it is following.
+            let mut waits = 0..500;
+            while self.answers(id).await {
+                waits
+                    .next()
+                    .ok_or_else(|| Error::environment("the sandbox outlives its supervisor"))?;
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
         }
         let _ = fs::remove_file(self.storage(id).path(SOCKET));
         Ok(())

@@ -100,13 +100,17 @@ impl World {
         fs::create_dir_all(&repo).unwrap();
         fs::create_dir(&bin).unwrap();
         symlink(env!("CARGO_BIN_EXE_git-pcc"), bin.join("git-pcc")).unwrap();
-        for program in ["git", "bwrap", "docker", "sed", "uname", "basename"] {
+        for program in
+            ["git", "bwrap", "docker", "sed", "uname", "basename", "grep", "tr", "wc", "expr"]
+        {
             which(program).inspect(|path| symlink(path, bin.join(program)).unwrap());
         }
         fs::write(home.join(".gitconfig"), "[user]\nname = Test User\nemail = user@example.com\n")
             .unwrap();
         let mut env = vec![("HOME".into(), home.clone().into()), ("PATH".into(), bin.into())];
         env.push(("GIT_CONFIG_NOSYSTEM".into(), "1".into()));
+        // So that a run that hangs fails its test rather than the whole suite.
+        env.push(("PCC_SANDBOX_TIMEOUT".into(), "3m".into()));
         env.extend(std::env::var_os("DOCKER_HOST").map(|host| ("DOCKER_HOST".into(), host)));
         Self { _scratch: scratch, root, home, repo, provider: "", env, ids: None }
     }

@@ -1,0 +1,168 @@
+//! Measures sandboxed runs beside their baselines. `docs/benchmarks.md` has the method and the figures.
+//! Give `startup`, `stream` or `large` to run one part. Needs Linux, Docker and bubblewrap.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+const ROUNDS: usize = 21;
+const PROVIDERS: [&str; 2] = ["native", "docker"];
+
+struct Bench {
+    scratch: tempfile::TempDir,
+    repo: PathBuf,
+}
+
+impl Bench {
+    fn new(files: usize, content: impl Fn(usize) -> Vec<u8>) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let bench = Self { repo: scratch.path().join("repo"), scratch };
+        for number in 0..files {
+            let dir = bench.repo.join(format!("src/module{}", number / 20));
+            fs::create_dir_all(&dir).unwrap();
+            fs::write(dir.join(format!("file{number}.rs")), content(number)).unwrap();
+        }
+        fs::write(
+            bench.scratch.path().join(".gitconfig"),
+            "[user]\nname = Bench\nemail = bench@localhost\n",
+        )
+        .unwrap();
+        for step in ["init -q -b main", "add .", "commit -qm Start", "gc -q"] {
+            bench.time(&format!("git {step}"));
+        }
+        // Until a second has passed and the index is written again, git rereads every file.
+        std::thread::sleep(Duration::from_secs(1));
+        bench.time("git status --short");
+        bench
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut words = line.split(' ');
+        let mut command = Command::new(words.next().unwrap());
+        let built = Path::new(env!("CARGO_BIN_EXE_git-pcc")).parent().unwrap();
+        let path = format!("{}:{}", built.display(), std::env::var("PATH").unwrap());
+        command
+            .args(words)
+            .current_dir(&self.repo)
+            .env_clear()
+            .env("PATH", path)
+            .env("HOME", self.scratch.path());
+        command
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .envs(std::env::var("DOCKER_HOST").map(|host| ("DOCKER_HOST", host)));
+        command
+    }
+
+    fn time(&self, line: &str) -> f64 {
+        let start = Instant::now();
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        start.elapsed().as_secs_f64()
+    }
+
+    /// Runs a script, and returns the bytes that it printed, the seconds, and the supervisor's peak memory in MB.
+    fn watch(&self, provider: &str, script: &str) -> (u64, f64, f64) {
+        let start = Instant::now();
+        let mut command = self
+            .command(&format!("git-pcc sandbox --provider {provider} --name {provider} -- sh -ec"));
+        let mut child =
+            command.arg(script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut stdout = child.stdout.take().unwrap();
+        let reader = std::thread::spawn(move || io::copy(&mut stdout, &mut io::sink()).unwrap());
+        let mut peak = 0.0;
+        while child.try_wait().unwrap().is_none() {
+            let status =
+                fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+            let line = status.lines().find(|line| line.starts_with("VmHWM"));
+            peak = line.map_or(peak, |line| {
+                line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+            });
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        assert!(child.wait().unwrap().success());
+        (reader.join().unwrap(), start.elapsed().as_secs_f64(), peak)
+    }
+}
+
+fn source(number: usize) -> Vec<u8> {
+    (0..100)
+        .map(|line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line))
+        .collect::<String>()
+        .into()
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+fn startup() {
+    let bench = Bench::new(2000, source);
+    // Also makes the host image, which the baseline uses too.
+    bench.time("git pcc sandbox --dry-run --docker-image host");
+    let mut times: [Vec<f64>; 4] = Default::default();
+    for round in 0..ROUNDS {
+        let lines = [
+            format!("git worktree add -q -b plain{round} ../plain{round}"),
+            "docker run --rm -v /usr:/usr:ro git-pcc-host:1 true".to_owned(),
+            "git pcc sandbox --provider native -- true".to_owned(),
+            "git pcc sandbox --provider docker --docker-image host -- true".to_owned(),
+        ];
+        for (line, times) in lines.iter().zip(&mut times) {
+            // So that none pays for writing out another's files.
+            bench.time("sync");
+            times.push(bench.time(line) * 1000.0);
+        }
+    }
+    let [worktree, container, native, docker] = times.map(median);
+    println!(
+        "2,000 files, medians of {ROUNDS}: git worktree add {worktree:.0} ms, docker run {container:.0} ms"
+    );
+    println!("  native {native:.0} ms: {:.2}x git worktree add (target 3)", native / worktree);
+    println!(
+        "  docker {docker:.0} ms: {:.2}x both together (target 1.5)",
+        docker / (worktree + container)
+    );
+}
+
+fn stream() {
+    let bench = Bench::new(20, source);
+    for provider in PROVIDERS {
+        let (bytes, seconds, peak) =
+            bench.watch(provider, "yes 'a line of ordinary build output' | head -c 1000000000");
+        assert_eq!(bytes, 1_000_000_000);
+        println!(
+            "1 GB of output, {provider}: {seconds:.1} s, supervisor at most {peak:.0} MB (target 50)"
+        );
+    }
+}
+
+fn large() {
+    let random = |_| {
+        let mut bytes = vec![0; 250_000];
+        fs::File::open("/dev/urandom").unwrap().read_exact(&mut bytes).unwrap();
+        bytes
+    };
+    let bench = Bench::new(2000, random);
+    let worktree = bench.time("git worktree add -q ../plain");
+    for provider in PROVIDERS {
+        let (_, seconds, peak) = bench.watch(provider, "head -c 50000000 /dev/urandom > new.bin");
+        bench.time(&format!("git cat-file -e pcc/{provider}:new.bin"));
+        let ratio = seconds / worktree;
+        println!(
+            "500 MB repository, adding 50 MB, {provider}: {seconds:.1} s, {ratio:.1}x git worktree add, supervisor at most {peak:.0} MB"
+        );
+    }
+}
+
+fn main() {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, part) in [("startup", startup as fn()), ("stream", stream), ("large", large)] {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            part();
+        }
+    }
+}
