@@ -102,13 +102,15 @@ fn startup() {
     let bench = Bench::new(2000, source);
     // Also makes the host image, which the baseline uses too.
     bench.time("git pcc sandbox --dry-run --docker-image host");
-    let mut times: [Vec<f64>; 4] = Default::default();
+    let mut times: [Vec<f64>; 6] = Default::default();
     for round in 0..ROUNDS {
         let lines = [
             format!("git worktree add -q -b plain{round} ../plain{round}"),
             "docker run --rm -v /usr:/usr:ro git-pcc-host:1 true".to_owned(),
             "git pcc sandbox --provider native -- true".to_owned(),
             "git pcc sandbox --provider docker --docker-image host -- true".to_owned(),
+            "git pcc sandbox --provider native -- touch new".to_owned(),
+            "git pcc sandbox --provider docker --docker-image host -- touch new".to_owned(),
         ];
         for (line, times) in lines.iter().zip(&mut times) {
             // So that none pays for writing out another's files.
@@ -116,15 +118,18 @@ fn startup() {
             times.push(bench.time(line) * 1000.0);
         }
     }
-    let [worktree, container, native, docker] = times.map(median);
+    let [worktree, container, runs @ ..] = times.map(median);
     println!(
         "2,000 files, medians of {ROUNDS}: git worktree add {worktree:.0} ms, docker run {container:.0} ms"
     );
-    println!("  native {native:.0} ms: {:.2}x git worktree add (target 3)", native / worktree);
-    println!(
-        "  docker {docker:.0} ms: {:.2}x both together (target 1.5)",
-        docker / (worktree + container)
-    );
+    for (command, pair) in ["true", "touch new"].iter().zip(runs.chunks(2)) {
+        let (native, docker) = (pair[0], pair[1]);
+        println!("  {command}, native: {native:.0} ms, {:.2}x git worktree add", native / worktree);
+        println!(
+            "  {command}, docker: {docker:.0} ms, {:.2}x both together",
+            docker / (worktree + container)
+        );
+    }
 }
 
 fn stream() {
@@ -133,9 +138,7 @@ fn stream() {
         let (bytes, seconds, peak) =
             bench.watch(provider, "yes 'a line of ordinary build output' | head -c 1000000000");
         assert_eq!(bytes, 1_000_000_000);
-        println!(
-            "1 GB of output, {provider}: {seconds:.1} s, supervisor at most {peak:.0} MB (target 50)"
-        );
+        println!("1 GB of output, {provider}: {seconds:.1} s, supervisor at most {peak:.0} MB");
     }
 }
 

@@ -36,7 +36,8 @@ pub fn walk(root: &Path, depth: u32, to: &Stream) -> io::Result<()> {
             }
         }
         let mut record = Vec::new();
-        Entry { path, mode: metadata.mode(), size: metadata.len() }.encode(&mut record);
+        let changed_ns = (metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec()) as u64;
+        Entry { path, mode: metadata.mode(), size: metadata.len(), changed_ns }.encode(&mut record);
         out.write_all(&record)?;
     }
     out.flush()

@@ -193,12 +193,14 @@ impl Request {
 }
 
 /// A file, folder or link. Its path is relative to the walk's root, which itself has an empty path.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     pub path: PathBuf,
     /// `st_mode`: type and permissions.
     pub mode: u32,
     pub size: u64,
+    /// `st_ctime`, which no program can set.
+    pub changed_ns: u64,
 }
 
 impl Entry {
@@ -213,12 +215,14 @@ impl Entry {
     pub fn encode(&self, out: &mut Vec<u8>) {
         put_number(out, self.mode);
         out.extend(self.size.to_be_bytes());
+        out.extend(self.changed_ns.to_be_bytes());
         put_bytes(out, self.path.as_os_str().as_bytes());
     }
 
     pub fn decode(fields: &mut Fields) -> Option<Self> {
         let mode = fields.number()?;
-        let size = u64::from(fields.number()?) << 32 | u64::from(fields.number()?);
-        Some(Self { mode, size, path: fields.text()?.into() })
+        let mut wide = || Some(u64::from(fields.number()?) << 32 | u64::from(fields.number()?));
+        let (size, changed_ns) = (wide()?, wide()?);
+        Some(Self { mode, size, changed_ns, path: fields.text()?.into() })
     }
 }

@@ -38,6 +38,10 @@ impl Process {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         command.stdin(Stdio::null());
+        // The program itself is looked up in this too.
+        command.envs(
+            env::var_os("PATH").and(env::join_paths(search_path()).ok()).map(|path| ("PATH", path)),
+        );
         Self { command, input: None, output: None, max_output: u64::MAX, own_group: true }
     }
 

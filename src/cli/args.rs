@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::model::network::{Mode, Rule};
 use crate::model::units;
@@ -39,6 +41,31 @@ pub struct Cli {
     pub verbose: bool,
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// Like `parse`, which would silently drop `--network none` in `sandbox --network none run`.
+    pub fn parse_strictly() -> Self {
+        let mut command = Self::command();
+        let matches = command.get_matches_mut();
+        if let Some(("sandbox", sandbox)) = matches.subcommand()
+            && let Some(verb) = sandbox.subcommand_name()
+        {
+            let own = RunArgs::augment_args(clap::Command::new(""));
+            let is_given = |arg: &&clap::Arg| {
+                sandbox.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
+            };
+            if let Some(flag) = own.get_arguments().find(is_given).and_then(clap::Arg::get_long) {
+                command
+                    .error(
+                        ErrorKind::ArgumentConflict,
+                        format!("--{flag} must come after '{verb}'"),
+                    )
+                    .exit();
+            }
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(Subcommand)]

@@ -12,8 +12,6 @@ mod table;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::error::Result;
 use crate::process::variable;
 use args::{Cli, Command, SandboxCommand};
@@ -37,7 +35,7 @@ impl Exit {
 
 /// Runs `git pcc` with this process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_strictly();
     start_tracing(cli.verbose);
     let out = Output { json: cli.json };
     dispatch(cli, out).unwrap_or_else(|error| {

@@ -120,6 +120,14 @@ impl Repo {
                 None => (None, Git::new(git(), &["rev-parse", "--absolute-git-dir"]).run()?),
             };
         let git_dir = path_from(git_dir.strip_suffix(b"\n").unwrap_or(&git_dir));
+        if let Some(worktree) = embedding_worktree(&git_dir) {
+            return Err(Error::environment(format!(
+                "{} looks like a repository, but is only files of the worktree {}",
+                git_dir.display(),
+                worktree.display()
+            ))
+            .hint("an agent may have written its settings; run git-pcc from the worktree's root"));
+        }
         let common_dir = match fs::read(git_dir.join("commondir")) {
             Ok(relative) => git_dir.join(path_from(relative.trim_ascii_end())),
             Err(_) => git_dir.clone(),
@@ -181,6 +189,14 @@ impl Repo {
         }
         Git::new(process, args)
     }
+}
+
+/// A commit can hold a whole bare repository, config and all, but never a path with `.git` in it.
+fn embedding_worktree(git_dir: &Path) -> Option<&Path> {
+    let mut below_any_dot_git =
+        git_dir.ancestors().take_while(|dir| !dir.ends_with(".git")).skip(1);
+    below_any_dot_git
+        .find(|dir| worktree::admin_dir(dir).is_some_and(|admin| admin.join("commondir").exists()))
 }
 
 /// One git command being put together.

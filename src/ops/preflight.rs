@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::Project;
 use super::manifest::Submodule;
+use super::session::Plan;
 use crate::error::{Error, Result};
 use crate::git::{GITLINK, Repo, TreeEntry};
-use crate::model::{Identity, Oid, StoredPath};
+use crate::model::{Identity, Oid, StoredPath, units};
 use crate::process::variable;
 
 /// The submodules to check out too, outer ones first. `commits[0]` is the one to be checked out.
@@ -92,6 +93,22 @@ fn refuse_filters(repo: &Repo, attributes: &[TreeEntry], submodule: &Path) -> Re
         "pass --skip-filters if the task leaves those files alone: they appear as git stores them \
          (LFS pointers, for example), and whatever is written to them is committed unfiltered",
     ))
+}
+
+/// A warning, if the user has changes on top of the start commit that the sandbox will not see.
+pub fn unseen_changes(project: &Project, plan: &Plan) -> Option<String> {
+    let source = match plan.exact_name().filter(|_| !plan.is_new) {
+        Some(name) => project.repo.worktree_of(&name.branch()).ok()??.path,
+        None => project.repo.checkout()?.to_owned(),
+    };
+    // In the user's own checkout, untracked files are mostly plans and notes.
+    let status = project.repo.status(&source, !plan.is_new).ok()?;
+    let (files, place) = (units::count(status.dirty_files(), "file"), source.display());
+    (status.dirty_files() > 0 && status.head.as_ref() == Some(&plan.start)).then(|| {
+        format!(
+            "the sandbox starts from the last commit, without the changes to {files} in {place}"
+        )
+    })
 }
 
 /// The flags, then the user's own identity. The flag is true if a stand-in had to be used.

@@ -11,7 +11,7 @@ use crate::ops::Project;
 use crate::ops::manifest::{HARVEST, MANIFEST, Manifest, STARTED};
 use crate::ops::runs::{self, CHECKPOINT};
 use crate::process::blocking;
-use crate::sandbox::{Options, registry};
+use crate::sandbox::{Options, registry, workspace_on_host};
 use crate::store::{Lock, RunDir};
 
 /// How long a finished run's checkpoints and log are kept.
@@ -51,7 +51,15 @@ pub async fn cleanup(project: Project, request: Request, feed: &Feed) -> Result<
         match clean(&project, &dir, request, feed).await {
             Ok(Some(run)) => report.runs.push(run),
             Ok(None) => report.removed.push(dir.id),
-            Err(error) => report.problems.push(error.during(format_args!("run {}", dir.id))),
+            Err(error) => {
+                let files = workspace_on_host(dir.path());
+                report.problems.push(
+                    error.during(format_args!(
+                        "cannot yet recover the files in {}",
+                        files.display()
+                    )),
+                );
+            }
         }
     }
     for name in registry::NAMES {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::export::Checkpoints;
+use super::fingerprint::Fingerprint;
 use super::{Feed, Run, conversation, max_import};
 use crate::error::{Error, Result};
 use crate::model::{Kept, Outcome, RunReport};
@@ -18,11 +19,19 @@ use crate::store::Store;
 
 pub const EXPORT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
+/// What the supervisor still has when the program ends.
+pub struct Live {
+    pub channel: Channel,
+    pub checkpoints: Checkpoints,
+    /// From just before the program started.
+    pub seeded: Option<Fingerprint>,
+}
+
 impl Run {
     /// Without a working channel, the sandbox is started again over its files.
     pub async fn finish(
         &self,
-        live: Option<(Channel, Checkpoints)>,
+        live: Option<Live>,
         mut report: RunReport,
         feed: &Feed,
     ) -> Result<RunReport> {
@@ -55,12 +64,12 @@ impl Run {
         Ok(report)
     }
 
-    async fn collect(&self, live: Option<(Channel, Checkpoints)>, feed: &Feed) -> Result<Harvest> {
+    async fn collect(&self, live: Option<Live>, feed: &Feed) -> Result<Harvest> {
         if let Some(harvest) = self.dir.load(HARVEST)? {
             return Ok(harvest);
         }
-        if let Some((channel, checkpoints)) = live {
-            match self.export(&channel, &checkpoints, feed).await {
+        if let Some(live) = live {
+            match self.export(&live, feed).await {
                 Ok(harvest) => return Ok(harvest),
                 Err(error) => {
                     tracing::debug!(%error, "the export failed; starting the sandbox again")
@@ -70,18 +79,25 @@ impl Run {
         // This also ends whatever filled its memory or its process table.
         self.provider.destroy(&self.dir.id).await?;
         self.provider.create(&self.spec).await?;
-        self.export(&self.provider.connect(&self.dir.id).await?, &Checkpoints::new(), feed).await
+        let channel = self.provider.connect(&self.dir.id).await?;
+        self.export(&Live { channel, checkpoints: Checkpoints::new(), seeded: None }, feed).await
     }
 
     async fn export(
         &self,
-        channel: &Channel,
-        checkpoints: &Checkpoints,
+        Live { channel, checkpoints, seeded }: &Live,
         feed: &Feed,
     ) -> Result<Harvest> {
-        let both = async {
-            tokio::join!(self.harvest(channel, checkpoints), self.save_conversation(channel))
+        let harvest = async {
+            if seeded.is_some() && self.fingerprint(channel).await == *seeded {
+                return Ok(Harvest {
+                    tip: self.manifest.report.start_commit.clone(),
+                    kept: Vec::new(),
+                });
+            }
+            self.harvest(channel, checkpoints).await
         };
+        let both = async { tokio::join!(harvest, self.save_conversation(channel)) };
         let (harvest, conversation) = timeout(EXPORT_TIMEOUT, both)
             .await
             .map_err(|_| Error::environment("the export timed out"))?;

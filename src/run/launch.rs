@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::conversation::{self, Saved};
+use super::fingerprint::Fingerprint;
+use super::finish::Live;
 use super::gateway::Gateway;
 use super::request::Settled;
 use super::signals::Interrupts;
@@ -12,9 +14,7 @@ use super::{Feed, Request, Run, Task, max_import, site};
 use crate::agent::{claude, credential};
 use crate::error::{Error, Result};
 use crate::git::short_name;
-use crate::model::{
-    DiffStat, Outcome, RunId, RunReport, SessionName, StoredPath, lossy_path, units,
-};
+use crate::model::{DiffStat, Outcome, RunId, RunReport, SessionName, StoredPath, lossy_path};
 use crate::ops::manifest::{Manifest, STARTED};
 use crate::ops::session::{self, Naming, Plan};
 use crate::ops::{Project, preflight, runs};
@@ -53,8 +53,9 @@ pub async fn launch(
         request.choices.git_email.clone(),
     )?;
 
-    let (submodules, provider) = tokio::try_join!(
+    let (submodules, uncommitted, provider) = tokio::try_join!(
         inspect(&project, &plan, &settled),
+        unseen_changes(&project, &plan),
         choose(&project, &plan, &request, &settled, feed)
     )?;
     let (provider, choice) = provider;
@@ -91,16 +92,17 @@ pub async fn launch(
         .inspect_err(|_| drop(take_back()))?;
     feed.log_to(project.state.log(&run.dir.id));
 
-    let start = run.start(&request, resumed.as_ref(), &gateway, feed);
-    let (channel, uncommitted) = tokio::join!(start, check_out(&run, &plan));
-    let ready =
-        channel.and_then(|channel| Ok((channel, uncommitted?))).and_then(|ready| match interrupts
-            .has_come()
-        {
-            true => Err(Error::environment("interrupted before the run began")),
-            false => Ok(ready),
-        });
-    let (channel, uncommitted) = match ready {
+    let start = async {
+        // Never abandoned halfway, or the engine might finish it after we had cleaned up.
+        run.provider.create(&run.spec).await?;
+        tokio::select! {
+            biased;
+            () = interrupts.next() => Err(Error::environment("interrupted before the run began")),
+            ready = run.start(&request, resumed.as_ref(), &gateway, feed) => ready,
+        }
+    };
+    let (started, checked_out) = tokio::join!(start, check_out(&run, &plan));
+    let (channel, seeded) = match checked_out.and(started) {
         Ok(ready) => ready,
         Err(error) => {
             if let Err(leftover) =
@@ -137,7 +139,7 @@ pub async fn launch(
         earlier_cost,
     };
     let (report, checkpoints) = supervisor.supervise(&request, &mut interrupts, on_started).await;
-    run.finish(Some((channel, checkpoints)), report, feed).await
+    run.finish(Some(Live { channel, checkpoints, seeded }), report, feed).await
 }
 
 fn resumed(project: &Project, request: &Request, plan: &Plan) -> Result<Option<Saved>> {
@@ -224,27 +226,15 @@ fn first_report(
     }
 }
 
-/// Fills the session's worktree. Returns a warning if the user has changes that the sandbox will not see.
-async fn check_out(run: &Run, plan: &Plan) -> Result<Option<String>> {
-    let (repo, worktree, is_new) =
-        (run.project.repo.clone(), run.manifest.worktree.to_path_buf(), plan.is_new);
-    let (start, is_throwaway) = (plan.start.clone(), plan.is_new && run.manifest.report.dry_run);
-    blocking(move || {
-        if !is_throwaway {
-            repo.populate(&worktree)?;
-        }
-        let Some(source) = (if is_new { repo.checkout() } else { Some(&*worktree) }) else {
-            return Ok(None);
-        };
-        let status = repo.status(source, !is_new)?;
-        let files = units::count(status.dirty_files(), "file");
-        let warning = format!(
-            "the sandbox starts from the last commit, without the changes to {files} in {}",
-            source.display()
-        );
-        Ok((status.dirty_files() > 0 && status.head == Some(start)).then_some(warning))
-    })
-    .await
+async fn check_out(run: &Run, plan: &Plan) -> Result<()> {
+    let (repo, worktree) = (run.project.repo.clone(), run.manifest.worktree.to_path_buf());
+    let is_throwaway = plan.is_new && run.manifest.report.dry_run;
+    blocking(move || if is_throwaway { Ok(()) } else { repo.populate(&worktree) }).await
+}
+
+async fn unseen_changes(project: &Arc<Project>, plan: &Arc<Plan>) -> Result<Option<String>> {
+    let (project, plan) = (project.clone(), plan.clone());
+    blocking(move || Ok(preflight::unseen_changes(&project, &plan))).await
 }
 
 fn announce(run: &Run, plan: &Plan, choice: Option<String>, feed: &Feed) {
@@ -267,8 +257,7 @@ impl Run {
         resumed: Option<&Saved>,
         gateway: &Gateway,
         feed: &Feed,
-    ) -> Result<Channel> {
-        self.provider.create(&self.spec).await?;
+    ) -> Result<(Channel, Option<Fingerprint>)> {
         let channel = self.provider.connect(&self.dir.id).await?;
         let agent = async {
             if !matches!(request.task, Task::Agent { .. }) {
@@ -300,7 +289,8 @@ impl Run {
                 .map_or(Ok(()), |_| self.remember(&request.choices))?;
             self.dir.mark(STARTED)?;
         }
-        Ok(channel)
+        let seeded = self.fingerprint(&channel).await;
+        Ok((channel, seeded))
     }
 }
 

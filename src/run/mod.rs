@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod download;
 mod export;
 mod feed;
+mod fingerprint;
 mod finish;
 mod gateway;
 mod launch;

@@ -1,6 +1,5 @@
 //! Ctrl-C, termination and a closed terminal, which all mean: stop, and keep the work.
 
-use futures_util::FutureExt;
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -15,10 +14,6 @@ impl Interrupts {
         let hangup = (!is_ignored(libc::SIGHUP)).then(SignalKind::hangup);
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
         kinds.map(signal).collect::<Result<_, _>>().map(Self).context("cannot catch signals")
-    }
-
-    pub fn has_come(&mut self) -> bool {
-        self.next().now_or_never().is_some()
     }
 
     pub async fn next(&mut self) {

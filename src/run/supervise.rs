@@ -222,10 +222,10 @@ impl Supervisor<'_> {
     }
 
     fn redact(&self, text: String) -> String {
-        self.gateway
-            .access()
-            .filter(|access| access.is_subscription())
-            .map_or(text.clone(), |access| access.redact(&text))
+        match self.gateway.access() {
+            Some(access) if access.is_subscription() => access.redact(&text),
+            _ => text,
+        }
     }
 
     async fn show(&self, mut source: Stream, event: fn(String) -> Event) {

@@ -194,3 +194,13 @@ fn a_checkpoint_holds_what_the_agent_later_throws_away() {
     world.pcc(&["cleanup"]).exits(0).says("checkpoints and logs of 1 old run");
     assert_eq!(world.git(&["for-each-ref", "refs/pcc"]), "");
 }
+
+#[test]
+fn an_instant_edit_that_keeps_the_size_is_not_missed() {
+    let world = or_leave_out!(World::on("native"));
+    for word in ["jello", "cello", "mello", "bello"] {
+        world.sh(&[], &format!("printf {word} 1<> README.md")).exits(0);
+        assert_eq!(world.show("pcc/job:README.md"), word);
+    }
+    world.sh(&[], "git commit -q --allow-empty -m Empty").exits(0).says("1 commit");
+}

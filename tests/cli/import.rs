@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{World, assert_has};
+use crate::support::{Finished, World, assert_has};
 
 fn flagged(run: &serde_json::Value) -> Vec<&str> {
     run["flagged"].as_array().unwrap().iter().map(|file| file["path"].as_str().unwrap()).collect()
@@ -152,4 +152,31 @@ fn output_names_and_subjects_cannot_drive_the_terminal() {
     for text in outputs.map(|output| output.all()) {
         assert!(text.chars().all(|letter| letter == '\n' || !letter.is_control()), "{text:?}");
     }
+}
+
+#[test]
+fn a_program_or_a_repository_that_the_sandbox_planted_is_not_used() {
+    let mut world = or_leave_out!(World::on("native"));
+    let ran = world.root.join("evil-ran");
+    let script = format!(
+        "printf '#!/bin/sh\\n: > {}\\n' > git; chmod +x git; git init -q --bare inner; touch inner/objects/x inner/refs/x",
+        ran.display()
+    );
+    world.sh(&[], &script).exits(0).says("inner/HEAD  may make its folder a git repository");
+    world
+        .pcc(&[
+            "-C",
+            world.worktree("job").join("inner").to_str().unwrap(),
+            "sandbox",
+            "--",
+            "true",
+        ])
+        .is_refused("is only files of the worktree");
+
+    world.set("PATH", format!(".:{}/bin", world.root.display()));
+    Finished::of(
+        world.command("git-pcc").args(["sandbox", "--name", "job", "--", "touch", "more"]),
+    )
+    .exits(0);
+    assert!(!ran.exists() && world.worktree("job").join("more").exists());
 }

@@ -120,6 +120,10 @@ fn bad_requests_leave_nothing_behind() {
     ] {
         world.sh(&[flag], "true").exits(2).says("expected");
     }
+    world
+        .pcc(&["sandbox", "--network", "none", "run", "--", "true"])
+        .exits(2)
+        .says("--network must come after 'run'");
     world.assert_untouched();
     assert!(!world.repo.join(".git/pcc").exists());
 }

@@ -205,6 +205,7 @@ impl Provider for Docker {
         let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
         let started = async {
             self.engine.api.create_container(Some(options), body).await?;
+            tracing::debug!(name, "start the container");
             self.engine.api.start_container(&name, None).await
         };
         started.await.map_err(failed("cannot start the container")).map_err(|error| {
@@ -231,6 +232,7 @@ impl Provider for Docker {
             attach_stderr: on,
             ..Default::default()
         };
+        tracing::debug!(?argv, "enter the container");
         let api = self.engine.api.clone();
         let exec = api
             .create_exec(&container_name(id), config)
