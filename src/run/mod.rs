@@ -13,6 +13,7 @@ mod gateway;
 mod launch;
 pub mod log;
 pub mod manage;
+mod prepare;
 mod request;
 mod seed;
 pub mod shell;

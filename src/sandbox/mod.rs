@@ -88,8 +88,6 @@ pub struct Layout {
     pub borrowed: Vec<PathBuf>,
     /// It has no namespaces, so its paths and its loopback are the host's own.
     pub sees_host: bool,
-    /// The user gave it a network, so it needs no proxy.
-    pub has_network: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -131,6 +129,11 @@ pub trait Provider: Send + Sync {
 
     /// Whether the agent is sure to be absent inside.
     fn lacks_agent(&self) -> bool;
+
+    /// Whether the user gave its sandboxes a network, so that they need no proxy.
+    fn has_network(&self) -> bool {
+        false
+    }
 
     fn layout(&self, spec: &Spec) -> Layout;
 

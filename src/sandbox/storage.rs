@@ -76,7 +76,6 @@ pub fn mounted_layout(spec: &Spec) -> Layout {
             .map(|number| format!("/pcc/borrowed/{number}").into())
             .collect(),
         sees_host: false,
-        has_network: false,
     }
 }
 

@@ -108,7 +108,7 @@ impl Docker {
                 continue;
             };
             // Before API 1.44, a file system mounted below a read-only folder would stay writable.
-            let alone = self.engine.api_minor < 44 && self.engine.security("rootless").is_none();
+            let alone = self.engine.api_minor < 44 && !self.engine.is_rootless();
             binds.push(ApiMount {
                 typ: Some(MountType::BIND),
                 source: Some(aliases.text(path)?),

@@ -1,9 +1,10 @@
 //! A connection to a container engine, and what that engine can do.
 
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use bollard::errors::Error as ApiError;
-use bollard::models::SystemInfo;
+use bollard::models::{SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::{API_DEFAULT_VERSION, ClientVersion};
 
 use super::endpoint::{self, Endpoint};
@@ -129,12 +130,35 @@ impl Engine {
         self.info.ncpu.unwrap_or(1) as f64
     }
 
+    /// Podman 4 leaves it out of its security options, but then keeps its files in a folder of the user's.
+    pub fn is_rootless(&self) -> bool {
+        let owner = self
+            .info
+            .docker_root_dir
+            .as_ref()
+            .and_then(|dir| std::fs::metadata(dir).ok())
+            .map(|dir| dir.uid());
+        self.security("rootless").is_some()
+            || self.is_podman && owner == Some(User::for_sandbox().uid)
+    }
+
+    /// Podman's own flags for this are not to be trusted.
+    fn can_limit(&self, flag: Option<bool>) -> bool {
+        match self.is_podman {
+            true => {
+                !self.is_rootless()
+                    || self.info.cgroup_version != Some(SystemInfoCgroupVersionEnum::_1)
+            }
+            false => flag != Some(false),
+        }
+    }
+
     pub fn can_limit_cpus(&self) -> bool {
-        self.is_podman || self.info.cpu_cfs_quota != Some(false)
+        self.can_limit(self.info.cpu_cfs_quota)
     }
 
     pub fn can_limit_memory(&self) -> bool {
-        self.is_podman || self.info.memory_limit != Some(false)
+        self.can_limit(self.info.memory_limit)
     }
 
     pub fn runtimes(&self) -> Vec<&str> {
@@ -146,8 +170,7 @@ impl Engine {
 
     /// The container's user and user namespace, such that the files it writes belong to the host's user.
     pub fn user(&self) -> (User, Option<&'static str>) {
-        let is_rootless = self.security("rootless").is_some();
-        match (is_rootless, self.is_podman) {
+        match (self.is_rootless(), self.is_podman) {
             (true, true) => (User::for_sandbox(), Some("keep-id")),
             // Here id 0 is the user's own unprivileged account, and no other id maps to it.
             (true, false) => (User::ROOT, None),

@@ -19,8 +19,7 @@ use bollard::errors::Error as ApiError;
 use bollard::exec::StartExecResults;
 use bollard::models::ExecConfig;
 use bollard::query_parameters::{
-    CreateContainerOptions, EventsOptions, ListContainersOptions, RemoveContainerOptions,
-    StatsOptions,
+    CreateContainerOptions, ListContainersOptions, RemoveContainerOptions, StatsOptions,
 };
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
@@ -114,6 +113,36 @@ impl Docker {
         Ok(())
     }
 
+    /// Podman lists runtimes, accepts one, and then uses its default.
+    async fn check_runtime(&self, container: &str) -> Result<()> {
+        let Some(wanted) = &self.options.docker.runtime else { return Ok(()) };
+        let made = self
+            .engine
+            .api
+            .inspect_container(container, None)
+            .await
+            .map_err(failed("cannot inspect the container"))?;
+        if made.host_config.and_then(|config| config.runtime).as_ref() == Some(wanted) {
+            return Ok(());
+        }
+        Err(Error::environment(format!(
+            "{} ignores the choice of the runtime {wanted}",
+            self.engine.title
+        ))
+        .hint("make that the engine's default runtime, and leave out --runtime"))
+    }
+
+    /// The kernel's own count, in cgroup v2 or v1. The sandbox could lie, but only about why it failed.
+    async fn counted_an_oom_kill(&self, id: &RunId) -> Result<bool> {
+        let (channel, mut counters) = (self.connect(id).await?, Vec::new());
+        for file in ["memory.events", "memory/memory.oom_control"] {
+            channel.read_file(&Path::new("/sys/fs/cgroup").join(file), &mut counters, 4096).await?;
+        }
+        Ok(String::from_utf8_lossy(&counters)
+            .lines()
+            .any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0")))
+    }
+
     /// Nanoseconds of processor time so far, and bytes of memory.
     async fn sample(&self, id: &RunId) -> Result<(u64, u64)> {
         let once = Some(StatsOptions { stream: false, one_shot: true });
@@ -186,7 +215,11 @@ impl Provider for Docker {
     }
 
     fn layout(&self, spec: &Spec) -> Layout {
-        Layout { has_network: self.network() != "none", ..storage::mounted_layout(spec) }
+        storage::mounted_layout(spec)
+    }
+
+    fn has_network(&self) -> bool {
+        self.network() != "none"
     }
 
     async fn create(&self, spec: &Spec) -> Result<()> {
@@ -203,21 +236,22 @@ impl Provider for Docker {
         let (name, mut aliases) = (container_name(&spec.id), Aliases::default());
         let body = self.container(spec, image, &mut aliases)?;
         let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
-        let started = async {
-            self.engine.api.create_container(Some(options), body).await?;
-            tracing::debug!(name, "start the container");
-            self.engine.api.start_container(&name, None).await
-        };
-        started.await.map_err(failed("cannot start the container")).map_err(|error| {
-            match error.message.contains("source path does not exist")
-                || error.message.contains("Mounts denied")
+        let refused = |error| {
+            let error = failed("cannot start the container")(error);
+            match ["source path does not exist", "Mounts denied"]
+                .iter()
+                .any(|text| error.message.contains(text))
             {
                 true => error.hint(
                     "share the repository's folder with the engine, or use --provider native",
                 ),
                 false => error.hint("check the Docker options, or run `git pcc doctor`"),
             }
-        })
+        };
+        self.engine.api.create_container(Some(options), body).await.map_err(refused)?;
+        self.check_runtime(&name).await?;
+        tracing::debug!(name, "start the container");
+        self.engine.api.start_container(&name, None).await.map_err(refused)
     }
 
     async fn exec(&self, id: &RunId, argv: &[OsString]) -> Result<Exec> {
@@ -294,17 +328,8 @@ impl Provider for Docker {
         }) {
             return true;
         }
-        // Older engines set that flag only when the first process dies, and the event may lag the death.
-        let filters = HashMap::from([
-            filter("container", container_name(id)),
-            filter("event", "oom".to_owned()),
-        ]);
-        let options =
-            EventsOptions { since: Some("1".to_owned()), until: None, filters: Some(filters) };
-        matches!(
-            timeout(Duration::from_millis(500), self.engine.api.events(Some(options)).next()).await,
-            Ok(Some(Ok(_)))
-        )
+        // Older engines set that flag only when the first process dies.
+        matches!(timeout(Duration::from_secs(10), self.counted_an_oom_kill(id)).await, Ok(Ok(true)))
     }
 
     async fn metrics(&self, id: &RunId) -> Result<Metrics> {

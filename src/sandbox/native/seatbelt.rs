@@ -25,7 +25,6 @@ pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
         home: storage.path("home"),
         borrowed: spec.borrowed.clone(),
         sees_host: true,
-        has_network: false,
     }
 }
 
