@@ -95,6 +95,10 @@ impl Reader {
                 let text = text
                     .trim_start_matches("<tool_use_error>")
                     .trim_end_matches("</tool_use_error>");
+                if text.starts_with("The user doesn't want to proceed") {
+                    // What Claude Code tells its model after an interrupt.
+                    return None;
+                }
                 let start: Vec<&str> =
                     text.lines().filter(|line| !line.trim().is_empty()).take(2).collect();
                 Some(Event::ToolFailed { text: excerpt(&start.join(": "), 200) })

@@ -4,9 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::ErrorKind;
-use clap::parser::ValueSource;
-use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use crate::model::network::{Mode, Rule};
 use crate::model::units;
@@ -15,13 +13,7 @@ use crate::sandbox::registry;
 
 /// Run many coding agents on one repository, each in a sandbox, without losing work
 #[derive(Parser)]
-#[command(
-    name = "git-pcc",
-    bin_name = "git pcc",
-    version,
-    max_term_width = 110,
-    disable_help_subcommand = true
-)]
+#[command(name = "git-pcc", bin_name = "git pcc", version, max_term_width = 110)]
 pub struct Cli {
     /// Use the repository at DIR
     #[arg(
@@ -41,31 +33,6 @@ pub struct Cli {
     pub verbose: bool,
     #[command(subcommand)]
     pub command: Command,
-}
-
-impl Cli {
-    /// Like `parse`, which would silently drop `--network none` in `sandbox --network none run`.
-    pub fn parse_strictly() -> Self {
-        let mut command = Self::command();
-        let matches = command.get_matches_mut();
-        if let Some(("sandbox", sandbox)) = matches.subcommand()
-            && let Some(verb) = sandbox.subcommand_name()
-        {
-            let own = RunArgs::augment_args(clap::Command::new(""));
-            let is_given = |arg: &&clap::Arg| {
-                sandbox.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
-            };
-            if let Some(flag) = own.get_arguments().find(is_given).and_then(clap::Arg::get_long) {
-                command
-                    .error(
-                        ErrorKind::ArgumentConflict,
-                        format!("--{flag} must come after '{verb}'"),
-                    )
-                    .exit();
-            }
-        }
-        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
-    }
 }
 
 #[derive(Subcommand)]
@@ -92,6 +59,11 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(
+    override_usage = "git pcc sandbox [OPTIONS] (--prompt TEXT | --prompt-file FILE | -- COMMAND...)\n       git pcc sandbox <SUBCOMMAND>",
+    subcommand_help_heading = "Subcommands",
+    disable_help_subcommand = true
+)]
 pub struct SandboxArgs {
     #[command(subcommand)]
     pub command: Option<SandboxCommand>,
@@ -131,7 +103,7 @@ pub enum SandboxCommand {
 
 #[derive(Args)]
 pub struct RunName {
-    /// A session's name, or a run's id
+    /// A session's name, or a run's id (required)
     #[arg(required_unless_present = "session_id")]
     name: Option<String>,
     #[arg(long, hide = true, conflicts_with = "name")]
@@ -345,7 +317,7 @@ mod tests {
         *page += &format!("\n## {path}\n\n```text\n{}\n```\n", help.join("\n"));
         for inner in command
             .get_subcommands_mut()
-            .filter(|inner| !inner.is_hide_set() && inner.get_name() != "run")
+            .filter(|inner| !inner.is_hide_set() && !["run", "help"].contains(&inner.get_name()))
         {
             describe(inner, &format!("{path} {}", inner.get_name()), page);
         }

@@ -130,7 +130,7 @@ async fn play(
         offer_model: false,
         choices,
     };
-    let feed = Live::labelled(paint(ACCENT, format!("{:>8} |", stand_in.name))).into_feed();
+    let feed = Live::labelled(paint(ACCENT, format!("{:>12} |", stand_in.name))).into_feed();
     let report = run::launch(project, request, &feed, |_| ()).await;
     feed.finish();
     report

@@ -2,7 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::output::{ACCENT, BAD, CAUTION, DIM, eprint, hanging, paint, print};
+use anstyle::Style;
+use rustix::process::{Signal, getpid, kill_process};
+
+use super::output::{ACCENT, BAD, CAUTION, DIM, eprint, hanging, paint, print, width};
 use crate::model::terminal::{self, line};
 use crate::model::{Entry, Event, units};
 use crate::run::Feed;
@@ -49,15 +52,11 @@ impl Live {
             Event::Stderr { text } => {
                 return self.pass_through(text, self.streams == Streams::Stdout);
             }
-            Event::Note { text } => paint(DIM, hanging(text, MARGIN)),
-            Event::Warning { text } => {
-                format!("{} {}", paint(CAUTION, "warning:"), hanging(text, MARGIN))
-            }
-            Event::Said { text } => hanging(text, MARGIN),
-            Event::Tool { name, detail } => {
-                format!("{} {}", paint(ACCENT, line(name)), line(detail))
-            }
-            Event::ToolFailed { text } => format!("{} {}", paint(BAD, "failed:"), line(text)),
+            Event::Note { text } => paint(DIM, self.wrap("", text)),
+            Event::Warning { text } => self.labelled_text(CAUTION, "warning:", text),
+            Event::Said { text } => self.wrap("", text),
+            Event::Tool { name, detail } => self.labelled_text(ACCENT, &line(name), &line(detail)),
+            Event::ToolFailed { text } => self.labelled_text(BAD, "failed:", &line(text)),
         };
         let seconds = entry.elapsed_ms / 1000;
         let cost = entry.cost_usd.map(units::dollars).unwrap_or_default();
@@ -65,6 +64,30 @@ impl Live {
         let margin = if self.label.is_empty() { margin } else { self.label.clone() };
         self.end_line();
         self.write(&format!("{margin} {text}\n"))
+    }
+
+    fn labelled_text(&self, style: Style, label: &str, text: &str) -> String {
+        format!(
+            "{} {}",
+            paint(style, label),
+            self.wrap(&" ".repeat(label.len() + 1), text).trim_start()
+        )
+    }
+
+    /// Cleans text, and on a terminal folds it between words to stay right of the margin.
+    fn wrap(&self, first_indent: &str, text: &str) -> String {
+        let columns =
+            if self.streams == Streams::Stdout { width(io::stdout()) } else { width(io::stderr()) };
+        let Some(room) = columns.map(|columns| columns.saturating_sub(MARGIN).max(20)) else {
+            return hanging(text, MARGIN);
+        };
+        hanging(
+            &textwrap::fill(
+                &terminal::block(text),
+                textwrap::Options::new(room).initial_indent(first_indent),
+            ),
+            MARGIN,
+        )
     }
 
     fn write(&self, text: &str) -> bool {
@@ -79,7 +102,14 @@ impl Live {
         self.is_mid_line = text.chars().last().map_or(self.is_mid_line, |last| last != '\n');
         // Not through the styling layer, which would scan gigabytes for nothing.
         let sink: &mut dyn Write = if to_stdout { &mut io::stdout() } else { &mut io::stderr() };
-        sink.write_all(text.as_bytes()).and_then(|()| sink.flush()).is_ok()
+        let written = sink.write_all(text.as_bytes()).and_then(|()| sink.flush());
+        let is_closed =
+            written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+        if is_closed && to_stdout && self.streams == Streams::Split {
+            // As `command | head` would end the command, but keeping its work.
+            let _ = kill_process(getpid(), Signal::TERM);
+        }
+        written.is_ok()
     }
 
     fn end_line(&mut self) {

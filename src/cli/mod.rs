@@ -9,6 +9,7 @@ mod output;
 mod sandbox;
 mod summary;
 mod table;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -35,16 +36,16 @@ impl Exit {
 
 /// Runs `git pcc` with this process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_strictly();
-    start_tracing(cli.verbose);
-    let out = Output { json: cli.json };
-    dispatch(cli, out).unwrap_or_else(|error| {
+    let cli = usage::parse();
+    let out = Output { json: cli.as_ref().map_or_else(|_| usage::asks_for_json(), |cli| cli.json) };
+    cli.and_then(|cli| dispatch(cli, out)).unwrap_or_else(|error| {
         out.error(&error);
         ExitCode::from(Exit::Error as u8)
     })
 }
 
 fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
+    start_tracing(cli.verbose);
     let dir = &cli.repo.unwrap_or_else(|| ".".into());
     let subcommand = match cli.command {
         Command::Sandbox(args) => args.command.unwrap_or(SandboxCommand::Run(args.run)),

@@ -20,6 +20,14 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
+/// `None` unless it is a terminal.
+pub fn width(stream: impl std::os::fd::AsFd) -> Option<usize> {
+    rustix::termios::tcgetwinsize(stream)
+        .ok()
+        .map(|size| size.ws_col.into())
+        .filter(|columns| *columns > 0)
+}
+
 /// Untrusted lines, cleaned, with every line but the first indented.
 pub fn hanging(text: &str, indent: usize) -> String {
     terminal::block(text).trim_end().replace('\n', &format!("\n{:indent$}", ""))

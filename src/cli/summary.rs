@@ -97,7 +97,7 @@ pub fn summary(run: &RunReport) -> String {
 
 fn work(text: &mut String, run: &RunReport) {
     let Some(end) = &run.end_commit else { return };
-    let (branch, stat) = (run.parked_on.as_ref().unwrap_or(&run.branch), run.diffstat);
+    let (branch, stat) = (run.branch_with_the_work(), run.diffstat);
     if *end == run.start_commit {
         *text += &format!("  No changes on {branch}\n");
     } else {
@@ -127,7 +127,9 @@ fn next_commands(run: &RunReport) -> Vec<String> {
     if let Some(parked) = &run.parked_on {
         commands.push(format!("git diff {}...{parked}", run.start_commit.short()));
         commands.extend(
-            run.worktree.iter().map(|path| format!("git -C {} merge {parked}", quoted(path))),
+            run.worktree.iter().map(|path| {
+                format!("git -C {} merge --no-overwrite-ignore {parked}", quoted(path))
+            }),
         );
     } else if has_work {
         let base = run.target.as_deref().map_or(run.start_commit.short().to_owned(), quoted);
@@ -137,7 +139,7 @@ fn next_commands(run: &RunReport) -> Vec<String> {
         commands.push(format!("git pcc sandbox resume {} --prompt \"Continue\"", run.name));
     }
     if commands.is_empty() {
-        commands.push(format!("git pcc sandbox logs {}", run.name));
+        commands.push(format!("git pcc sandbox --name {} --prompt-file FILE", run.name));
     }
     commands
 }
@@ -157,11 +159,11 @@ pub fn listing(runs: &[Listed]) -> String {
         let state = match run.state {
             State::Running => (GOOD, words(run.state)),
             State::Orphaned => (BAD, words(run.state)),
+            State::Ended if report.parked_on.is_some() => (CAUTION, "parked".to_owned()),
             State::Ended => (style(report.outcome), words(report.outcome)),
         };
         [
             (BOLD, report.name.to_string()),
-            (DIM, report.id.to_string()),
             plain(&report.provider),
             state,
             plain(words(run.health)),
@@ -169,11 +171,12 @@ pub fn listing(runs: &[Listed]) -> String {
             or_dash(run.memory_bytes.map(units::size)),
             plain(units::duration(Duration::from_millis(report.duration_ms))),
             or_dash(report.cost_usd.map(units::dollars)),
-            plain(excerpt(&report.task, 30)),
+            (DIM, report.id.to_string()),
+            plain(excerpt(&report.task, 40)),
         ]
     };
     table::render(
-        ["NAME", "RUN", "PROVIDER", "STATE", "HEALTH", "CPU", "MEMORY", "TIME", "COST", "TASK"],
+        ["NAME", "PROVIDER", "STATE", "HEALTH", "CPU", "MEMORY", "TIME", "COST", "RUN", "TASK"],
         runs.iter().map(row).collect(),
     )
 }

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::output::{DIM, paint};
+use super::output::{DIM, paint, width};
 use crate::model::terminal;
 
 pub type Cell = (Style, String);
@@ -12,6 +12,7 @@ pub fn plain(text: impl Into<String>) -> Cell {
     (Style::new(), text.into())
 }
 
+/// On a terminal, the last columns are left out where they would not fit.
 pub fn render<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> String {
     let clean = |row: [Cell; N]| row.map(|(style, text)| (style, terminal::line(&text)));
     let rows: Vec<_> =
@@ -19,11 +20,15 @@ pub fn render<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> Stri
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0)
     });
+    let room = width(std::io::stdout()).unwrap_or(usize::MAX);
+    let fits =
+        |count: &usize| widths[..*count].iter().map(|width| width + 2).sum::<usize>() - 2 <= room;
+    let shown = (1..=N).rfind(fits).unwrap_or(1);
     let line = |row: &[Cell; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|((style, text), width)| paint(*style, text) + &" ".repeat(width - text.width()));
+        let cells =
+            row.iter().zip(widths).take(shown).map(|((style, text), width)| {
+                paint(*style, text) + &" ".repeat(width - text.width())
+            });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()

@@ -37,10 +37,6 @@ impl Worktree {
         }
         worktrees
     }
-
-    pub fn exists(&self) -> bool {
-        self.path.join(".git").exists()
-    }
 }
 
 impl Repo {
@@ -66,6 +62,35 @@ impl Repo {
             .find(|worktree| worktree.branch.as_deref() == Some(branch)))
     }
 
+    /// Whether a folder is a linked worktree of this very repository, and not of one that it was copied from.
+    fn owns(&self, worktree: &Path) -> bool {
+        let admin = admin_dir(worktree).and_then(|dir| dir.canonicalize().ok());
+        admin.is_some_and(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")))
+    }
+
+    /// Mends the links of a worktree whose repository has been moved. Does nothing to any other.
+    pub fn reconnect(&self, worktree: &Path) {
+        if admin_dir(worktree).is_some_and(|dir| !dir.exists()) {
+            // If it fails, `check_worktree` says what is wrong.
+            let _ = self.git(&["worktree", "repair", "--"]).arg(worktree).run();
+        }
+    }
+
+    /// A missing folder may only have been moved, so its record, which holds its index, is never dropped.
+    pub fn check_worktree(&self, worktree: &Path) -> Result<()> {
+        let shown = worktree.display();
+        if self.owns(worktree) {
+            Ok(())
+        } else if worktree.join(".git").exists() {
+            Err(Error::environment(format!("its worktree {shown} belongs to another repository"))
+                .hint("if this repository is a copy, use another session name in it"))
+        } else {
+            Err(Error::environment(format!("its worktree {shown} is missing")).hint(
+                "if you moved it, run `git worktree repair NEW_PATH`; if you deleted it, run `git worktree remove` on the old path",
+            ))
+        }
+    }
+
     /// Adds a worktree without its files, which [`Self::populate`] then writes outside the lock.
     pub fn add_worktree(&self, path: &Path, branch: &str) -> Result<()> {
         let add = self.git(&["worktree", "add", "--quiet", "--no-checkout", "--"]);
@@ -75,13 +100,14 @@ impl Repo {
 
     /// Checks out the files of a worktree that has none yet. Does nothing otherwise.
     pub fn populate(&self, worktree: &Path) -> Result<()> {
-        if admin_dir(worktree).is_none_or(|dir| dir.join("index").exists()) {
+        if !self.owns(worktree) || admin_dir(worktree).is_some_and(|dir| dir.join("index").exists())
+        {
             return Ok(());
         }
         self.git_in(worktree, &["read-tree", "--reset", "-u", "HEAD"]).run().map(drop)
     }
 
-    /// Deletes a worktree with whatever is in it, or forgets one whose folder is gone.
+    /// Deletes a worktree with whatever is in it.
     pub fn remove_worktree(&self, path: &Path) -> Result<()> {
         self.git(&["worktree", "remove", "--force", "--"]).arg(path).run().map(drop)
     }

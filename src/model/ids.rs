@@ -73,18 +73,22 @@ impl SessionName {
         };
         let shown: String = text.chars().take(MAX_NAME_BYTES).collect();
         Err(Error::usage(format!("{shown:?} cannot name a session: {problem}"))
-            .hint(format!("use a name such as {}", Self::from_text(text))))
+            .hint(format!("use a name such as {}", Self::from_words(text, &[]))))
     }
 
     /// A readable name from the first few telling words of a prompt or a command.
     pub fn from_text(text: &str) -> Self {
+        Self::from_words(text, FILLER_WORDS)
+    }
+
+    fn from_words(text: &str, left_out: &[&str]) -> Self {
         let line = text.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or("");
         let words = line
             .split(|letter: char| !letter.is_alphanumeric())
             .map(|word| {
                 word.to_lowercase().chars().filter(|c| c.is_alphanumeric()).take(20).collect()
             })
-            .filter(|word: &String| !word.is_empty() && !FILLER_WORDS.contains(&word.as_str()));
+            .filter(|word: &String| !word.is_empty() && !left_out.contains(&word.as_str()));
         let mut name = String::new();
         for word in words.take(4) {
             if name.is_empty() {

@@ -84,6 +84,10 @@ pub struct RunReport {
 }
 
 impl RunReport {
+    pub fn branch_with_the_work(&self) -> &str {
+        self.parked_on.as_ref().unwrap_or(&self.branch)
+    }
+
     pub fn is_good(&self) -> bool {
         matches!(self.outcome, Outcome::Success | Outcome::Running) && self.parked_on.is_none()
     }

@@ -41,6 +41,7 @@ pub fn deliver(
         let beside = side_branch(repo, report, tip)?;
         let earlier = report.detail.take().map(|detail| detail + "\n").unwrap_or_default();
         report.detail = Some(format!("{earlier}{} was left as it is: {obstacle}", report.branch));
+        report.hint = obstacle.hint.or(report.hint.take());
         report.parked_on = Some(beside);
     }
     Ok(())
@@ -71,8 +72,10 @@ fn advance(project: &Project, manifest: &Manifest, tip: &Oid, changes: &[Change]
     let repo = &project.repo.reloaded()?;
     let RunReport { branch, start_commit: start, .. } = &manifest.report;
     let turn = project.state.lock()?;
-    let holder = repo.worktree_of(branch)?.filter(git::Worktree::exists).map(|holder| holder.path);
+    repo.reconnect(&manifest.worktree);
+    let holder = repo.worktree_of(branch)?.map(|holder| holder.path);
     if holder.as_deref() == Some(&manifest.worktree) {
+        repo.check_worktree(&manifest.worktree)?;
         repo.pin_commands(&manifest.worktree)?;
     }
     drop(turn);
@@ -98,7 +101,8 @@ fn advance(project: &Project, manifest: &Manifest, tip: &Oid, changes: &[Change]
             )));
         }
         let updated = repo.update_worktree(worktree, start, tip, changes);
-        updated.map_err(|error| error.during("files in its worktree would be overwritten"))?;
+        let hint = "commit or move your own files there before you merge";
+        updated.map_err(|error| error.during("its worktree cannot be updated").hint(hint))?;
     }
     repo.move_branch(branch, Some(start), tip, "git-pcc: sandbox run").inspect_err(|_| {
         // The files must go on matching the branch.

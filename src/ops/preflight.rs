@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::Project;
 use super::manifest::Submodule;
 use super::session::Plan;
+use super::{Project, runs};
 use crate::error::{Error, Result};
 use crate::git::{GITLINK, Repo, TreeEntry};
 use crate::model::{Identity, Oid, StoredPath, units};
@@ -109,6 +109,16 @@ pub fn unseen_changes(project: &Project, plan: &Plan) -> Option<String> {
             "the sandbox starts from the last commit, without the changes to {files} in {place}"
         )
     })
+}
+
+/// A warning, if the session's last run left work on a side branch that is still not merged.
+pub fn parked_work(project: &Project, plan: &Plan) -> Option<String> {
+    let last = runs::find(project, plan.exact_name().filter(|_| !plan.is_new)?.as_str()).ok()?;
+    let branch = last.report.parked_on?;
+    let is_merged =
+        project.repo.is_ancestor(&project.repo.branch_tip(&branch).ok()??, &plan.start).ok()?;
+    (!is_merged)
+        .then(|| format!("the sandbox starts without the last run's work, which is on {branch}"))
 }
 
 /// The flags, then the user's own identity. The flag is true if a stand-in had to be used.

@@ -123,7 +123,8 @@ pub struct Found {
 /// The best that a run's folder knows of it.
 pub fn report_so_far(dir: &RunDir, manifest: &Manifest) -> RunReport {
     dir.load(ENDING).ok().flatten().unwrap_or_else(|| {
-        let elapsed = manifest.report.started_at.duration_until(dir.last_seen());
+        let start = manifest.report.started_at;
+        let elapsed = start.duration_until(dir.last_beat().unwrap_or(start));
         let duration_ms = elapsed.as_millis().try_into().unwrap_or(0);
         RunReport {
             cost_usd: dir.load(COST).ok().flatten(),

@@ -195,16 +195,18 @@ impl Plan {
             ))
             .hint("finish or abort that first"));
         }
+        repo.reconnect(&usual);
+        repo.reconnect(&self.root.join(name.as_str()));
         match repo.worktree_of(&branch)? {
             Some(holder) if is_the_users(&holder) => Err(Error::environment(format!(
                 "{branch} is checked out in {}, which is yours",
                 holder.path.display()
             ))
             .hint("switch that checkout to another branch, or choose another name")),
-            Some(holder) if holder.exists() => Ok(holder.path),
-            Some(deleted) => {
-                repo.remove_worktree(&deleted.path).and_then(|()| self.add_worktree(project, name))
-            }
+            Some(holder) => match repo.check_worktree(&holder.path) {
+                Ok(()) => Ok(holder.path),
+                Err(error) => Err(error.during(format_args!("cannot continue {name}"))),
+            },
             None => self.add_worktree(project, name),
         }
     }

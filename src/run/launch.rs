@@ -53,8 +53,9 @@ pub async fn launch(
 
     if request.dry_run {
         let exported = run.harvest(&channel, &Default::default()).await;
-        abandon().await.and(exported)?;
+        run.dir.beat();
         let report = runs::report_so_far(&run.dir, &run.manifest);
+        abandon().await.and(exported)?;
         let worktree = report.worktree.clone().filter(|_| !plan.is_new);
         return Ok(RunReport { outcome: Outcome::Success, worktree, ..report });
     }

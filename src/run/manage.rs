@@ -21,7 +21,7 @@ pub struct Listed {
     #[serde(flatten)]
     pub report: RunReport,
     pub state: State,
-    /// These three are absent for a run that has ended, or whose provider does not answer.
+    /// These three are absent for a run that is not under way, or whose provider does not answer.
     pub health: Option<Health>,
     pub cpu_percent: Option<f64>,
     pub memory_bytes: Option<u64>,
@@ -35,7 +35,7 @@ pub async fn list(project: &Project, every_run: bool) -> Result<Vec<Listed>> {
     let measured = async |Found { report, state, manifest }: Found| {
         let mut listed =
             Listed { report, state, health: None, cpu_percent: None, memory_bytes: None };
-        if let Some(manifest) = manifest.filter(|_| state != State::Ended)
+        if let Some(manifest) = manifest.filter(|_| state == State::Running)
             && let Ok(provider) = provider_of(project, &manifest).await
         {
             listed.health = provider.health(&listed.report.id).await.ok();
@@ -62,6 +62,7 @@ pub async fn kill(project: Project, name: &str, feed: &Feed) -> Result<RunReport
     let dir = project.state.run_dir(&report.id);
     // This fails only if the run has just ended.
     let _ = dir.mark(STOP);
+    feed.note(format!("stopping {}, and saving its work", report.name));
     while dir.path().exists() {
         if let Some(_owner) = cleanup::adopt(&project, &dir)? {
             cleanup::clean(&project, &dir, cleanup::Request { dry_run: false, force: false }, feed)
@@ -97,13 +98,11 @@ pub(super) async fn attach(project: Project, found: Found) -> Result<Run> {
         (State::Orphaned, _) => Err(Error::environment(format!("{name} was cut off"))
             .hint("collect its work with `git pcc cleanup`")),
         (State::Ended, _) => {
-            Err(Error::environment(format!("{name} has ended, and its sandbox is gone")).hint(
-                found
-                    .report
-                    .hint
-                    .filter(|_| found.report.end_commit.is_none())
-                    .unwrap_or(format!("its work is on {}", found.report.branch)),
-            ))
+            let delivered = format!("its work is on {}", found.report.branch_with_the_work());
+            let not_imported =
+                found.report.hint.clone().filter(|_| found.report.end_commit.is_none());
+            Err(Error::environment(format!("{name} has ended, and its sandbox is gone"))
+                .hint(not_imported.unwrap_or(delivered)))
         }
     }
 }

@@ -62,7 +62,11 @@ pub async fn prepare(
         choose(project, &plan, &request, &settled, feed)
     )?;
     let stand_in = "git has no user.name or user.email, so commits get a stand-in; see --git-user and --git-email";
-    let warnings = unseen.into_iter().chain(is_stand_in.then(|| stand_in.to_owned())).collect();
+    let warnings = unseen
+        .into_iter()
+        .chain(preflight::parked_work(project, &plan))
+        .chain(is_stand_in.then(|| stand_in.to_owned()))
+        .collect();
     Ok((
         Prepared {
             request,

@@ -101,6 +101,10 @@ pub async fn shell(project: Project, name: &str, command: Vec<OsString>) -> Resu
         () = interrupts.next() => return Ok(128 + libc::SIGINT),
         never = input => never,
     };
+    if exit.is_err() && is_interactive {
+        // The cursor is still at the shell's prompt.
+        let _ = io::Write::write_all(&mut io::stdout(), b"\r\n");
+    }
     match exit.map_err(|error| error.hint("the run may have ended; see `git pcc sandbox list`"))? {
         (_, Some(problem)) => {
             Err(Error::environment(format!("the command could not be started: {problem}")))

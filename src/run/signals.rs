@@ -1,5 +1,7 @@
 //! Ctrl-C, termination and a closed terminal, which all mean: stop, and keep the work.
 
+use std::convert::Infallible;
+
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -19,6 +21,18 @@ impl Interrupts {
     pub async fn next(&mut self) {
         select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }
+}
+
+/// A suspended supervisor would leave its sandbox running with no timeout, so Ctrl-Z is declined.
+pub async fn decline_to_suspend(feed: &super::Feed) -> Infallible {
+    if let Ok(mut requests) = signal(SignalKind::from_raw(libc::SIGTSTP)) {
+        while requests.recv().await.is_some() {
+            feed.note(
+                "a run cannot be suspended, so it goes on; `git pcc sandbox kill NAME` stops it",
+            );
+        }
+    }
+    std::future::pending().await
 }
 
 fn is_ignored(signal: libc::c_int) -> bool {

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::export::Checkpoints;
 use super::gateway::Gateway;
 use super::request::Settled;
-use super::signals::Interrupts;
+use super::signals::{Interrupts, decline_to_suspend};
 use super::{Feed, Request, Run, Task};
 use crate::agent::claude::{self, Invocation};
 use crate::agent::stream::{self, Reader};
@@ -67,6 +67,7 @@ impl Supervisor<'_> {
             let ending = tokio::select! {
                 ending = self.until_it_ends(&running, prompt.is_some(), interrupts) => ending,
                 never = self.gateway.serve(self.channel) => match never {},
+                never = decline_to_suspend(self.feed) => match never {},
             };
             if !matches!(timeout(SWEEP_TIMEOUT, self.channel.sweep()).await, Ok(Ok(()))) {
                 self.channel.close();
@@ -251,6 +252,7 @@ impl Supervisor<'_> {
     }
 
     async fn judge(&self, ending: Ending, agent: Option<&Reader>) -> RunReport {
+        self.run.dir.beat();
         let mut report = runs::report_so_far(&self.run.dir, &self.run.manifest);
         let conclusion = agent.and_then(|reader| reader.conclusion.as_ref());
         let reported = conclusion
@@ -267,10 +269,13 @@ impl Supervisor<'_> {
             Ending::Exited(status, problem) => {
                 report.exit_code = Some(status);
                 match (problem, status) {
-                    (Some(problem), _) => (
-                        Outcome::Failed,
-                        Some(format!("the command could not be started: {problem}")),
-                    ),
+                    (Some(problem), _) => {
+                        report.hint = Some("the program must be in the sandbox; for a shell line, use -- sh -c 'LINE'".to_owned());
+                        (
+                            Outcome::Failed,
+                            Some(format!("cannot start `{}`: {problem}", report.task)),
+                        )
+                    }
                     (None, _) if agent.is_some() => stream::judge(status, conclusion),
                     (None, 0) => (Outcome::Success, None),
                     (None, _) => {

@@ -122,10 +122,8 @@ impl RunDir {
             .and_then(|file| file.set_modified(SystemTime::now()));
     }
 
-    /// Now, or when a dead owner last beat.
-    pub fn last_seen(&self) -> jiff::Timestamp {
-        let beat = || fs::metadata(self.path.join("lock")).ok()?.modified().ok()?.try_into().ok();
-        beat().filter(|_| !self.is_owned()).unwrap_or_else(jiff::Timestamp::now)
+    pub fn last_beat(&self) -> Option<jiff::Timestamp> {
+        fs::metadata(self.path.join("lock")).ok()?.modified().ok()?.try_into().ok()
     }
 
     pub fn mark(&self, name: &str) -> Result<()> {

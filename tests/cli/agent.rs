@@ -231,10 +231,7 @@ fn one_phase_of_the_usual_plan_file_is_sent() {
         ".apm/Implementation_Plan.md",
         "# Shop\n## Phase 1: Cart\nbasket\n## Phase 2: Pay\ncoins\n",
     );
-    world
-        .pcc(&["sandbox", "--focus-phase", "3"])
-        .is_refused("no phase 3")
-        .says("its phases are 1, 2");
+    world.pcc(&["sandbox", "--focus-phase", "3"]).refuses("no phase 3").says("its phases are 1, 2");
     assert_eq!(
         world.pcc(&["sandbox", "--json", "--focus-phase", "2"]).exits(0).run()["name"],
         "phase-2-pay"

@@ -122,6 +122,19 @@ fn the_users_files_in_the_worktree_are_never_overwritten() {
             |world| world.write(world.worktree("job").join(name), "mine")
         ));
         assert_parked(&world, &run, name);
+        let summary = world.pcc(&["sandbox", "logs", "job"]).stdout;
+        let merge =
+            summary.lines().find_map(|line| line.trim().strip_prefix("Next: git -C ")).unwrap();
+        assert!(
+            !world
+                .command("git")
+                .arg("-C")
+                .args(merge.split(' '))
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
         assert_eq!(fs::read_to_string(world.worktree("job").join(name)).unwrap(), "mine");
         assert_eq!(world.git(&["rev-parse", "pcc/job"]), world.git(&["rev-parse", "main"]));
     }

@@ -79,10 +79,8 @@ fn the_container_is_hardened_labelled_and_holds_no_key() {
 #[test]
 fn too_many_cpus_are_cut_to_what_the_engine_has_and_an_unknown_runtime_is_named() {
     let world = or_leave_out!(World::on("docker"));
-    world.sh(&["--runtime", "no-such-runtime"], "true").is_refused("no runtime named").says("runc");
-    world
-        .sh(&["--docker-network", "pcc-no-such-network"], "true")
-        .is_refused("pcc-no-such-network");
+    world.sh(&["--runtime", "no-such-runtime"], "true").refuses("no runtime named").says("runc");
+    world.sh(&["--docker-network", "pcc-no-such-network"], "true").refuses("pcc-no-such-network");
     world.assert_untouched();
     world.sh(&["--cpus", "4000"], "true").exits(0);
 }
@@ -105,11 +103,9 @@ fn a_stopped_engine_gives_one_error_or_with_auto_the_native_provider() {
     world.set("DOCKER_HOST", format!("unix://{}", socket.display()));
     world
         .sh(&["--provider", "docker"], "true")
-        .is_refused("no container engine answers at")
+        .refuses("no container engine answers at")
         .says("stopped.sock");
-    world
-        .sh(&["--provider", "auto", "--runtime", "runsc"], "true")
-        .is_refused("no container engine");
+    world.sh(&["--provider", "auto", "--runtime", "runsc"], "true").refuses("no container engine");
     world.assert_untouched();
     world
         .sh(&["--provider", "auto"], "true")
@@ -119,7 +115,7 @@ fn a_stopped_engine_gives_one_error_or_with_auto_the_native_provider() {
     std::fs::remove_file(world.root.join("bin/bwrap")).unwrap();
     let ran = world.root.join("ran");
     let refused = world.sh(&["--provider", "auto"], &format!(": > {}", ran.display()));
-    refused.is_refused("no sandbox is available").says("bubblewrap is not installed");
+    refused.refuses("no sandbox is available").says("bubblewrap is not installed");
     assert!(!ran.exists());
 }
 
@@ -188,7 +184,7 @@ fn a_failed_pull_is_noticed_and_the_stored_login_was_offered() {
     let image = format!("{}/missing", registry.address());
     world
         .sh(&["--docker-image", &image], "true")
-        .is_refused("could not be pulled")
+        .refuses("could not be pulled")
         .says("no such tag");
 
     let requests = registry.requests();
@@ -197,7 +193,7 @@ fn a_failed_pull_is_noticed_and_the_stored_login_was_offered() {
         (last.path.as_str(), &last.headers["authorization"]),
         ("/v2/missing/manifests/latest", &format!("Basic {login}"))
     );
-    world.sh(&["--docker-image", "../containers/json?"], "true").is_refused("not an image name");
+    world.sh(&["--docker-image", "../containers/json?"], "true").refuses("not an image name");
     world.assert_untouched();
 }
 
@@ -205,7 +201,7 @@ fn a_failed_pull_is_noticed_and_the_stored_login_was_offered() {
 fn an_image_without_git_is_refused() {
     let world = or_leave_out!(World::on("docker"));
     let image = Image::of(&world, "sh");
-    world.sh(&["--docker-image", &image.1], "true").is_refused("git does not run in the sandbox");
+    world.sh(&["--docker-image", &image.1], "true").refuses("git does not run in the sandbox");
     let build = [
         "sandbox",
         "image",
@@ -216,7 +212,7 @@ fn an_image_without_git_is_refused() {
         "--build-arg=PACKAGES=",
         "--build-arg=CLAUDE_SDK_VERSION=",
     ];
-    world.pcc(&build).is_refused("the image did not build");
+    world.pcc(&build).refuses("the image did not build");
     world.assert_untouched();
 }
 
@@ -242,7 +238,7 @@ fn a_built_image_runs_the_users_own_agent() {
     world.pcc(&build).exits(0).says("Step 2/").says("git version");
     let run = ["sandbox", "--name", "job", "--docker-image", &built.1, "--prompt", "Go"];
 
-    world.pcc(&run).is_refused("Claude Code is not in the sandbox");
+    world.pcc(&run).refuses("Claude Code is not in the sandbox");
     world.assert_untouched();
     or_leave_out!(world.install_claude());
     world.pcc(&run).exits(0);

@@ -117,7 +117,7 @@ fn kill_9_and_cleanup(mut world: World) {
 
     eventually("the sandbox's programs stop", || world.processes().is_empty());
     assert_eq!(world.pcc(&["sandbox", "list", "--json"]).run()["state"], "orphaned");
-    world.pcc(&RUN).is_refused("cut off").says("git pcc cleanup");
+    world.pcc(&RUN).refuses("cut off").says("git pcc cleanup");
     world.pcc(&["cleanup", "--dry-run"]).exits(0).says("Would recover job");
     assert_eq!(world.git(&["rev-parse", "pcc/job"]), world.git(&["rev-parse", "main"]));
     assert_kept(&world, &world.pcc(&["cleanup", "--json"]).exits(0).run(), "recovered");
@@ -241,4 +241,35 @@ fn a_reader_that_never_reads_does_not_hold_up_the_saving() {
     assert_kept(&world, &world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run(), "killed");
     drop(child.stdout.take());
     assert_eq!(child.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn a_closed_pipe_stops_a_command() {
+    let world = or_leave_out!(World::on("native"));
+    let (_, closed) = std::io::pipe().unwrap();
+    let mut command = world.command("git-pcc");
+    command
+        .args(["sandbox", "--name", "job", "--", "sh", "-c", &format!("{WORK}; yes")])
+        .stdout(closed);
+    crate::support::Finished::of(&mut command).exits(1);
+    assert_kept(&world, &world.pcc(&["sandbox", "list", "--json"]).run(), "interrupted");
+}
+
+#[test]
+fn ctrl_z_does_not_take_the_run_out_of_reach() {
+    let world = or_leave_out!(World::on("native"));
+    let child = world.spawn(&[
+        "sandbox",
+        "--name",
+        "job",
+        "--",
+        "sh",
+        "-c",
+        &format!("{WORK}; echo ready; {}", world.endless()),
+    ]);
+    world.wait_for_log("job", "ready\n");
+    kill_process(Pid::from_child(&child), Signal::TSTP).unwrap();
+    world.wait_for_log("job", "cannot be suspended");
+    assert_kept(&world, &world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run(), "killed");
+    world.wait(child).exits(1);
 }

@@ -171,7 +171,7 @@ fn a_program_or_a_repository_that_the_sandbox_planted_is_not_used() {
             "--",
             "true",
         ])
-        .is_refused("is only files of the worktree");
+        .refuses("is only files of the worktree");
 
     world.set("PATH", format!(".:{}/bin", world.root.display()));
     Finished::of(

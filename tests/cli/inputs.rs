@@ -101,15 +101,17 @@ fn bad_requests_leave_nothing_behind() {
         (&["--memory", "4", "--", "true"], "too little"),
         (&["--git-user", "<>", "--", "true"], "author's name"),
         (&[], "nothing to run"),
+        (&["fix the bug"], "a prompt after --prompt"),
+        (&["--json", "--promt", "Go"], "\"kind\": \"usage\""),
         (&["resume", "nobody", "--prompt", "Go"], "no session named nobody"),
         (&["logs", "nobody"], "no run is named"),
     ] {
-        world.pcc(&[&["sandbox"], args].concat()).is_refused(cause);
+        world.pcc(&[&["sandbox"], args].concat()).refuses(cause);
     }
     for name in [&b"-x"[..], b"a b", b"a/../b", b"a\nb", b"$(touch pwned)", b"\xff", b""] {
         world
             .pcc(&[bytes(b"sandbox"), bytes(b"--name"), bytes(name), bytes(b"--"), bytes(b"true")])
-            .is_refused("cannot name a session");
+            .refuses("cannot name a session");
     }
     for flag in [
         "--timeout=soon",
@@ -123,7 +125,7 @@ fn bad_requests_leave_nothing_behind() {
     world
         .pcc(&["sandbox", "--network", "none", "run", "--", "true"])
         .exits(2)
-        .says("--network must come after 'run'");
+        .says("--network cannot come before 'run'");
     world.assert_untouched();
     assert!(!world.repo.join(".git/pcc").exists());
 }
@@ -131,10 +133,10 @@ fn bad_requests_leave_nothing_behind() {
 #[test]
 fn no_repository_and_no_commits_are_named() {
     let world = World::empty();
-    world.sh(&[], "true").is_refused("not a git repository");
+    world.sh(&[], "true").refuses("not a git repository");
     world.git(&["init", "-q"]);
     assert_eq!(
-        world.sh(&["--json"], "true").is_refused("no commits yet").json()["error"]["kind"],
+        world.sh(&["--json"], "true").refuses("no commits yet").json()["error"]["kind"],
         "environment"
     );
     world.assert_untouched();
@@ -145,9 +147,9 @@ fn no_repository_and_no_commits_are_named() {
 fn a_missing_agent_and_a_misplaced_token_are_named() {
     let mut world = or_leave_out!(World::on("native"));
     world.use_model(&crate::support::model::serve(vec![Turn::Say("unused")]));
-    world.pcc(&["sandbox", "--prompt", "Go"]).is_refused("Claude Code is not installed");
+    world.pcc(&["sandbox", "--prompt", "Go"]).refuses("Claude Code is not installed");
     world.set("ANTHROPIC_API_KEY", "sk-ant-oat01-made-up");
-    world.pcc(&["sandbox", "--prompt", "Go"]).is_refused("subscription token");
+    world.pcc(&["sandbox", "--prompt", "Go"]).refuses("subscription token");
     world.assert_untouched();
 }
 
@@ -161,5 +163,5 @@ fn a_flag_beats_the_environment_which_beats_git_config() {
     world.sh(&[], "true").says("2 GiB");
     world.sh(&["--memory", "3g"], "true").says("3 GiB");
     world.set("PCC_SANDBOX_MEMORY", "lots");
-    world.sh(&[], "true").is_refused("PCC_SANDBOX_MEMORY is \"lots\"");
+    world.sh(&[], "true").refuses("PCC_SANDBOX_MEMORY is \"lots\"");
 }

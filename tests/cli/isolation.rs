@@ -77,6 +77,7 @@ fn the_host_cannot_be_changed_or_read(mut world: World) {
 fn it_has_no_privilege_and_no_interface(world: World) {
     let script = "cat /proc/self/status; echo uid $(id -u); echo links $(tail -n +3 /proc/net/dev | cut -d: -f1) end
         for path in /x /usr/x /etc/x /pcc/kit/x; do ! touch $path || exit 1; done
+        getent hosts $(uname -n)
         ! unshare --user true || exit 1
         ! chmod 666 /dev/null || exit 1
         ! ls /var/run/docker.sock /etc/shadow || exit 1";

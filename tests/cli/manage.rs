@@ -46,17 +46,17 @@ fn list_logs_and_download(world: World) {
         [".gitignore README.md new", "dist/app.js", "new"]
     );
     assert_eq!(fs::read_to_string(world.repo.join("built/dist/app.js")).unwrap(), "built\n");
-    world.pcc(&["sandbox", "download", "job", "--output", "all"]).is_refused("is not empty");
+    world.pcc(&["sandbox", "download", "job", "--output", "all"]).refuses("is not empty");
     world
         .pcc(&["sandbox", "download", "job", "--output", "none", "../../etc/passwd"])
-        .is_refused("no file matches");
+        .refuses("no file matches");
 
     let follower = world.spawn(&["sandbox", "logs", "--follow", "job"]);
     assert_eq!(world.release()["state"], "ended");
     world.wait(follower).exits(0).says("paused\nafterwards\n").says("job succeeded");
     world.pcc(&["sandbox", "download", "pcc/job", "--output", "later"]).exits(0);
     assert_eq!(files_under(&world, "later"), ".gitignore README.md new");
-    world.pcc(&["sandbox", "shell", "job"]).is_refused("has ended");
+    world.pcc(&["sandbox", "shell", "job"]).refuses("has ended");
     world.assert_no_sandbox();
 }
 
@@ -152,6 +152,6 @@ fn earlier_runs_are_found_by_id() {
         (1, 2)
     );
     world.pcc(&["sandbox", "logs", first["id"].as_str().unwrap()]).exits(0).says("first");
-    world.pcc(&["sandbox", "logs", "jobs"]).is_refused("did you mean job?");
-    world.pcc(&["sandbox", "resume", "job", "--prompt", "Go"]).is_refused("no conversation");
+    world.pcc(&["sandbox", "logs", "jobs"]).refuses("did you mean job?");
+    world.pcc(&["sandbox", "resume", "job", "--prompt", "Go"]).refuses("no conversation");
 }

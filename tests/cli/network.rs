@@ -37,7 +37,7 @@ fn by_default_and_when_open_the_hosts_own_ports_are_closed() {
         assert_has(run["refused_hosts"][0]["reason"].as_str().unwrap(), reason);
     }
     assert_eq!(server.requests().len(), 0);
-    world.sh(&["--network", "none", "--allow-host", "npm"], "true").is_refused("set to none");
+    world.sh(&["--network", "none", "--allow-host", "npm"], "true").refuses("set to none");
 }
 
 #[test]

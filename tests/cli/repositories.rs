@@ -80,7 +80,7 @@ fn a_partial_clone_without_its_remote_is_refused() {
     let mut world = or_leave_out!(World::on("native"));
     clone(&mut world, &["--filter=blob:none", "--sparse"]);
     world.git(&["remote", "set-url", "origin", world.root.join("gone").to_str().unwrap()]);
-    world.sh(&[], "true").is_refused("partial clone");
+    world.sh(&[], "true").refuses("partial clone");
     world.assert_untouched();
 }
 
@@ -126,7 +126,7 @@ fn lfs_is_refused_by_name_unless_its_filter_is_skipped() {
     world.commit("art/a.png", "version https://git-lfs.github.com/spec/v1\n");
     world.git(&["config", "filter.lfs.smudge", "false"]);
     world.git(&["config", "filter.lfs.required", "true"]);
-    world.sh(&[], "true").is_refused("Git LFS").says("--skip-filters");
+    world.sh(&[], "true").refuses("Git LFS").says("--skip-filters");
     world.assert_untouched();
     world
         .sh(&["--skip-filters"], "grep git-lfs art/a.png; touch code")
@@ -201,6 +201,6 @@ fn a_submodule_that_lacks_its_commit_is_refused() {
     add_submodule(&world, &world.repo, "lib");
     world.git(&["update-index", "--cacheinfo", &format!("160000,{},lib", "1".repeat(40))]);
     world.git(&["commit", "-qm", "Point ahead"]);
-    world.sh(&[], "true").is_refused("the submodule lib lacks commit 1111111");
+    world.sh(&[], "true").refuses("the submodule lib lacks commit 1111111");
     world.assert_untouched();
 }

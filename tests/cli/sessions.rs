@@ -53,22 +53,22 @@ fn a_base_is_honoured_for_a_new_session_only() {
     let world = or_leave_out!(World::on("native"));
     world.git(&["branch", "release"]);
     world.commit("newer", "x");
-    world.sh(&["--base", "--help"], "true").is_refused("is not a commit");
+    world.sh(&["--base", "--help"], "true").refuses("is not a commit");
     world
         .sh(&["--base", "release"], "test ! -e newer; touch fix")
         .exits(0)
         .says("git diff release...pcc/job");
-    world.sh(&["--base", "main"], "true").is_refused("--base cannot apply");
+    world.sh(&["--base", "main"], "true").refuses("--base cannot apply");
 }
 
 #[test]
 fn the_users_checked_out_branch_is_never_worked_on() {
     let world = or_leave_out!(World::on("native"));
     world.git(&["switch", "-c", "pcc/job"]);
-    world.sh(&[], "touch x").is_refused("pcc/job is checked out");
+    world.sh(&[], "touch x").refuses("pcc/job is checked out");
     world.git(&["switch", "main"]);
     world.sh(&[], "touch x").exits(0);
-    world.pcc(&["sandbox", "--name", "JOB", "--", "true"]).is_refused("letter case");
+    world.pcc(&["sandbox", "--name", "JOB", "--", "true"]).refuses("letter case");
 }
 
 #[test]
@@ -82,8 +82,8 @@ fn changes_that_the_sandbox_will_not_see_are_mentioned() {
 fn a_session_has_one_run_at_a_time() {
     let world = or_leave_out!(World::on("native"));
     world.start_paused(&[], "", "");
-    world.sh(&[], "true").is_refused("already has a run");
-    world.sh(&["--detach"], "true").is_refused("already has a run");
+    world.sh(&[], "true").refuses("already has a run");
+    world.sh(&["--detach"], "true").refuses("already has a run");
     assert_eq!(world.release()["outcome"], "success");
 }
 
@@ -93,6 +93,8 @@ fn a_deleted_worktree_or_database_is_made_again() {
     world.sh(&[], "touch one").exits(0);
     fs::remove_dir_all(world.worktree("job")).unwrap();
     fs::remove_dir_all(world.repo.join(".git/pcc")).unwrap();
+    world.sh(&[], "touch two").refuses("is missing").says("git worktree remove");
+    world.git(&["worktree", "remove", world.worktree("job").to_str().unwrap()]);
     world.sh(&[], "touch two").exits(0);
     assert!(
         ["README.md", "one", "two"].iter().all(|file| world.worktree("job").join(file).exists())
@@ -103,7 +105,7 @@ fn a_deleted_worktree_or_database_is_made_again() {
 fn a_folder_in_the_way_is_left_alone() {
     let world = or_leave_out!(World::on("native"));
     world.write(world.worktree("job").join("mine"), "mine");
-    world.sh(&[], "true").is_refused("already exists");
+    world.sh(&[], "true").refuses("already exists");
     assert_eq!(world.git(&["branch", "--list", "pcc/*"]), "");
     world.git(&["config", "pcc.worktree.root", "~/trees"]);
     world.sh(&[], "true").exits(0);
@@ -120,10 +122,10 @@ fn a_newer_or_corrupt_database_is_refused_untouched() {
     let path = world.repo.join(".git/pcc/state.db");
     rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 999).unwrap();
     let before = fs::read(&path).unwrap();
-    world.sh(&[], "true").is_refused("newer git-pcc");
+    world.sh(&[], "true").refuses("newer git-pcc");
     assert_eq!(fs::read(&path).unwrap(), before);
     fs::write(&path, "not a database, though long enough to have been one").unwrap();
-    world.pcc(&["sandbox", "list"]).is_refused("move that file away");
+    world.pcc(&["sandbox", "list"]).refuses("move that file away");
 }
 
 #[test]
@@ -149,4 +151,53 @@ fn it_works_from_a_subfolder_from_elsewhere_and_from_inside_a_hook() {
     world.sh(&[], "touch new").exits(0);
     assert_eq!(fs::read(world.repo.join(".git/index")).unwrap(), index);
     assert!(world.worktree("b").exists() && world.worktree("job").join("new").exists());
+}
+
+#[test]
+fn a_worktree_that_was_moved_by_hand_keeps_its_index() {
+    let world = or_leave_out!(World::on("native"));
+    world.start_paused(&[], "touch work", "");
+    let moved = world.home.join("moved");
+    world.write(world.worktree("job").join("staged"), "mine");
+    world.git_in(&world.worktree("job"), &["add", "staged"]);
+    fs::rename(world.worktree("job"), &moved).unwrap();
+    assert!(world.release()["parked_on"].is_string());
+    world.sh(&[], "true").refuses("git worktree repair");
+    world.git(&["worktree", "repair", moved.to_str().unwrap()]);
+    world.sh(&[], "touch more").exits(0).says("without the last run's work");
+    assert_eq!(world.git_in(&moved, &["status", "--porcelain"]), "A  staged");
+    assert!(moved.join("more").exists());
+}
+
+#[test]
+fn a_moved_repository_goes_on_and_a_copy_leaves_the_original_alone() {
+    let mut world = or_leave_out!(World::on("native"));
+    world.sh(&[], "touch one").exits(0);
+    let parent = world.root.join("elsewhere");
+    fs::create_dir(&parent).unwrap();
+    for name in ["repo", "repo.pcc"] {
+        fs::rename(world.home.join(name), parent.join(name)).unwrap();
+    }
+    world.repo = parent.join("repo");
+    world.sh(&[], "touch two").exits(0);
+    let worktree = world.worktree("job");
+    fs::rename(&world.repo, parent.join("renamed")).unwrap();
+    world.repo = parent.join("renamed");
+    world.sh(&[], "touch three").exits(0);
+
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-a")
+            .arg(&world.repo)
+            .arg(parent.join("copy"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    world.repo = parent.join("copy");
+    world.sh(&[], "touch four").refuses("belongs to another repository");
+    assert_eq!(
+        world.git_in(&worktree, &["ls-files", "--cached", "--others"]),
+        "README.md\none\nthree\ntwo"
+    );
 }

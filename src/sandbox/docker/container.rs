@@ -127,6 +127,7 @@ impl Docker {
             readonly_rootfs: Some(true),
             init: Some(true),
             network_mode: Some(self.network().to_owned()),
+            extra_hosts: (self.network() == "none").then(|| vec!["sandbox:127.0.0.1".to_owned()]),
             ipc_mode: Some("private".to_owned()),
             userns_mode: self.engine.user().1.map(str::to_owned),
             runtime: self.options.docker.runtime.clone(),

@@ -69,7 +69,7 @@ impl Finished {
 
     /// One error, with its cause and a next step.
     #[track_caller]
-    pub fn is_refused(self, cause: &str) -> Self {
+    pub fn refuses(self, cause: &str) -> Self {
         assert_eq!(
             self.stderr.lines().filter(|line| line.starts_with("error:")).count(),
             1,
