@@ -14,15 +14,25 @@ pub struct Status {
     pub changed: usize,
     pub unmerged: usize,
     pub untracked: Vec<PathBuf>,
+    /// Those of the changed and unmerged paths whose files differ from the index.
+    pub unstaged: Vec<PathBuf>,
 }
 
 impl Status {
     pub fn parse(output: &[u8]) -> Self {
         let mut status = Self::default();
         for record in records(output) {
+            let path_after =
+                |fields| record.splitn(fields + 1, |byte| *byte == b' ').nth(fields).map(path_from);
             match record {
-                [b'1', ..] => status.changed += 1,
-                [b'u', ..] => status.unmerged += 1,
+                [b'1', _, _, in_worktree, ..] => {
+                    status.changed += 1;
+                    status.unstaged.extend(path_after(8).filter(|_| *in_worktree != b'.'));
+                }
+                [b'u', ..] => {
+                    status.unmerged += 1;
+                    status.unstaged.extend(path_after(10));
+                }
                 [b'?', b' ', path @ ..] => status.untracked.push(path_from(path)),
                 _ => {
                     if let Some(id) = record.strip_prefix(b"# branch.oid ") {

@@ -10,6 +10,8 @@ use crate::git::{path_from, records};
 use crate::model::{Identity, Oid};
 
 const MAX_NESTING: usize = 16;
+/// Git compares each named path with each file.
+const MAX_NAMED_PATHS: usize = 200;
 
 /// Keeps the index's time too, by which git knows which entries to check again.
 const COPY_INDEX: &str = r#"index=$(git rev-parse --git-path index) && rm -f "$1" "$1.lock" && { [ ! -e "$index" ] || cp -p "$index" "$1"; }"#;
@@ -53,12 +55,19 @@ impl Camera<'_> {
         let is_clean = status.dirty_files() == 0
             && special.submodules.is_empty()
             && special.flatten.is_empty();
-        let head = status.head.unwrap_or_else(|| fallback.clone());
-        let commit = if is_clean { head.clone() } else { self.commit(git, special, &head).await? };
+        let head = status.head.clone().unwrap_or_else(|| fallback.clone());
+        let commit =
+            if is_clean { head.clone() } else { self.commit(git, special, &status, &head).await? };
         Ok(Snapshot { head, commit, has_conflicts: status.unmerged > 0 })
     }
 
-    async fn commit(&self, git: &SandboxGit<'_>, special: &Special, head: &Oid) -> Result<Oid> {
+    async fn commit(
+        &self,
+        git: &SandboxGit<'_>,
+        special: &Special,
+        status: &Status,
+        head: &Oid,
+    ) -> Result<Oid> {
         let copy = git.program([
             "sh".as_ref(),
             "-c".as_ref(),
@@ -74,7 +83,7 @@ impl Camera<'_> {
             )));
         }
         let mut git = git.clone().with_env("GIT_INDEX_FILE", &self.index);
-        stage_everything(&git, special, head).await?;
+        stage_everything(&git, special, status, head).await?;
         let tree = git.id(&["write-tree"]).await?;
         if tree == git.id(&["rev-parse", &format!("{head}^{{tree}}")]).await? {
             return Ok(head.clone());
@@ -100,7 +109,12 @@ impl Camera<'_> {
     }
 }
 
-async fn stage_everything(git: &SandboxGit<'_>, special: &Special, head: &Oid) -> Result<()> {
+async fn stage_everything(
+    git: &SandboxGit<'_>,
+    special: &Special,
+    status: &Status,
+    head: &Oid,
+) -> Result<()> {
     // Git would record a nested repository as a bare commit id, and its files would be lost. A folder with
     // any entry in the index counts as an ordinary one, and `add` then drops that made-up entry again.
     let mut nested = special.flatten.clone();
@@ -115,13 +129,27 @@ async fn stage_everything(git: &SandboxGit<'_>, special: &Special, head: &Oid) -
             break;
         }
     }
-    git.run(&["add", "--all"]).await?;
+    add(git, status.unstaged.iter().chain(&status.untracked).chain(&special.flatten).collect())
+        .await?;
     let remove = special.leave_out.iter().map(|path| ("0", head, path.clone()));
     set_entries(
         git,
         special.submodules.iter().map(|(path, id)| ("160000", id, path.clone())).chain(remove),
     )
     .await
+}
+
+/// Unless it is told where to look, git stores again every file from the last second of the checkout.
+async fn add(git: &SandboxGit<'_>, paths: Vec<&PathBuf>) -> Result<()> {
+    let list: Vec<u8> =
+        paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+    let named =
+        ["--literal-pathspecs", "add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"];
+    // Git refuses some names that it would find by itself, such as a path below a new link.
+    if paths.is_empty() || paths.len() <= MAX_NAMED_PATHS && git.feed(&named, &list).await.is_ok() {
+        return Ok(());
+    }
+    git.run(&["add", "--all"]).await.map(drop)
 }
 
 async fn set_entries<'a>(

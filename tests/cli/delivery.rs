@@ -217,3 +217,30 @@ fn an_instant_edit_that_keeps_the_size_is_not_missed() {
     }
     world.sh(&[], "git commit -q --allow-empty -m Empty").exits(0).says("1 commit");
 }
+
+#[test]
+fn files_folders_and_links_may_change_places() {
+    let world = or_leave_out!(World::on("native"));
+    for path in ["to-link/a", "to-file/a", "to-folder", "staged", "a b*", "untracked"] {
+        world.commit(path, "old\n");
+    }
+    let steps = [
+        ("echo new > staged; git add staged", "M\tstaged"),
+        (
+            "echo new > 'a b*'; git rm -q --cached untracked; echo untracked > .gitignore",
+            "A\t.gitignore\nM\ta b*\nD\tuntracked",
+        ),
+        (
+            "rm -r to-file to-folder; touch to-file; mkdir to-folder; touch to-folder/a",
+            "A\tto-file\nD\tto-file/a\nD\tto-folder\nA\tto-folder/a",
+        ),
+        ("rm -r to-link; ln -s to-folder to-link", "A\tto-link\nD\tto-link/a"),
+    ];
+    for (script, changes) in steps {
+        world.sh(&[], script).exits(0);
+        assert_eq!(
+            world.git(&["diff", "--name-status", "--no-renames", "pcc/job^", "pcc/job"]),
+            changes
+        );
+    }
+}
