@@ -37,6 +37,13 @@ fn stalling_agent(world: &mut World) -> Option<Server> {
     working_agent(world, &last)
 }
 
+fn stalled_command(world: &World) -> std::process::Child {
+    let script = format!("{WORK}; echo ready; {}", world.endless());
+    let child = world.spawn(&["sandbox", "--name", "job", "--", "sh", "-c", &script]);
+    world.wait_for_log("job", "ready\n");
+    child
+}
+
 #[track_caller]
 fn assert_kept(world: &World, run: &Value, outcome: &str) {
     assert_eq!(run["outcome"], outcome, "{run:#}");
@@ -205,16 +212,7 @@ fn kill_9_at_any_moment_loses_nothing_and_leaves_nothing() {
 #[test]
 fn work_is_recovered_without_the_database() {
     let world = or_leave_out!(World::on("native"));
-    let child = world.spawn(&[
-        "sandbox",
-        "--name",
-        "job",
-        "--",
-        "sh",
-        "-c",
-        &format!("{WORK}; echo ready; {}", world.endless()),
-    ]);
-    world.wait_for_log("job", "ready\n");
+    let child = stalled_command(&world);
     kill_process(Pid::from_child(&child), Signal::KILL).unwrap();
     world.wait(child);
     for file in ["state.db", "state.db-wal", "state.db-shm"] {
@@ -258,16 +256,7 @@ fn a_closed_pipe_stops_a_command() {
 #[test]
 fn ctrl_z_does_not_take_the_run_out_of_reach() {
     let world = or_leave_out!(World::on("native"));
-    let child = world.spawn(&[
-        "sandbox",
-        "--name",
-        "job",
-        "--",
-        "sh",
-        "-c",
-        &format!("{WORK}; echo ready; {}", world.endless()),
-    ]);
-    world.wait_for_log("job", "ready\n");
+    let child = stalled_command(&world);
     kill_process(Pid::from_child(&child), Signal::TSTP).unwrap();
     world.wait_for_log("job", "cannot be suspended");
     assert_kept(&world, &world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run(), "killed");
