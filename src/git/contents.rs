@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Repo, lines, path_from, records, split_once};
+use super::{Repo, lines, path_from, path_list, records, split_once};
 use crate::error::{Context, Error, Result};
 use crate::model::Oid;
 
@@ -186,8 +185,6 @@ impl Repo {
         };
         let read = ["-c", "core.sparseCheckout=false", "read-tree", commit.as_str()];
         git(&read).run()?;
-        let list: Vec<u8> =
-            paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-        git(&["checkout-index", "-z", "--stdin"]).input(list).run().map(drop)
+        git(&["checkout-index", "-z", "--stdin"]).input(path_list(paths)).run().map(drop)
     }
 }

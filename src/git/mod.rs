@@ -273,6 +273,11 @@ pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
 }
 
+/// Paths as git reads them on stdin with `-z`.
+pub fn path_list(paths: &[impl AsRef<Path>]) -> Vec<u8> {
+    paths.iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
+}
+
 /// The second part is empty if there is no separator.
 fn split_once(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
     match memchr::memchr(separator, bytes) {

@@ -97,7 +97,7 @@ fn refuse_filters(repo: &Repo, attributes: &[TreeEntry], submodule: &Path) -> Re
 
 /// A warning, if the user has changes on top of the start commit that the sandbox will not see.
 pub fn unseen_changes(project: &Project, plan: &Plan) -> Option<String> {
-    let source = match plan.exact_name().filter(|_| !plan.is_new) {
+    let source = match plan.continued() {
         Some(name) => project.repo.worktree_of(&name.branch()).ok()??.path,
         None => project.repo.checkout()?.to_owned(),
     };
@@ -113,7 +113,7 @@ pub fn unseen_changes(project: &Project, plan: &Plan) -> Option<String> {
 
 /// A warning, if the session's last run left work on a side branch that is still not merged.
 pub fn parked_work(project: &Project, plan: &Plan) -> Option<String> {
-    let last = runs::find(project, plan.exact_name().filter(|_| !plan.is_new)?.as_str()).ok()?;
+    let last = runs::find(project, plan.continued()?.as_str()).ok()?;
     let branch = last.report.parked_on?;
     let is_merged =
         project.repo.is_ancestor(&project.repo.branch_tip(&branch).ok()??, &plan.start).ok()?;

@@ -100,6 +100,11 @@ impl Plan {
         }
     }
 
+    /// The name of the session that this continues, if it is not a new one.
+    pub fn continued(&self) -> Option<&SessionName> {
+        self.exact_name().filter(|_| !self.is_new)
+    }
+
     /// Settles the name. The lock must be held from here until [`Self::apply`] is done.
     pub fn name(&self, project: &Project, _: &Lock) -> Result<SessionName> {
         let branches = project.repo.refs("refs/heads/pcc")?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::tree::SandboxGit;
 use crate::error::{Error, Result};
 use crate::git::status::{self, Status};
-use crate::git::{path_from, records};
+use crate::git::{path_from, path_list, records};
 use crate::model::{Identity, Oid};
 
 const MAX_NESTING: usize = 16;
@@ -141,8 +141,7 @@ async fn stage_everything(
 
 /// Unless it is told where to look, git stores again every file from the last second of the checkout.
 async fn add(git: &SandboxGit<'_>, paths: Vec<&PathBuf>) -> Result<()> {
-    let list: Vec<u8> =
-        paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+    let list = path_list(&paths);
     let named =
         ["--literal-pathspecs", "add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"];
     // Git refuses some names that it would find by itself, such as a path below a new link.

@@ -100,6 +100,8 @@ impl Docker {
             "/tmp".to_owned(),
             format!("rw,exec,nosuid,nodev,mode=1777,size={}", memory / 2),
         )]);
+        // Before API 1.44, a file system mounted below a read-only folder would stay writable.
+        let alone = self.engine.api_minor < 44 && !self.engine.is_rootless();
         let mut binds = Vec::new();
         for Mount { source, target } in mounts {
             let target = target.to_string_lossy().into_owned();
@@ -107,8 +109,6 @@ impl Docker {
                 tmpfs.insert(target, "ro,mode=755,size=64k".to_owned());
                 continue;
             };
-            // Before API 1.44, a file system mounted below a read-only folder would stay writable.
-            let alone = self.engine.api_minor < 44 && !self.engine.is_rootless();
             binds.push(ApiMount {
                 typ: Some(MountType::BIND),
                 source: Some(aliases.text(path)?),

@@ -132,14 +132,9 @@ impl Engine {
 
     /// Podman 4 leaves it out of its security options, but then keeps its files in a folder of the user's.
     pub fn is_rootless(&self) -> bool {
-        let owner = self
-            .info
-            .docker_root_dir
-            .as_ref()
-            .and_then(|dir| std::fs::metadata(dir).ok())
-            .map(|dir| dir.uid());
+        let owner = || Some(std::fs::metadata(self.info.docker_root_dir.as_ref()?).ok()?.uid());
         self.security("rootless").is_some()
-            || self.is_podman && owner == Some(User::for_sandbox().uid)
+            || self.is_podman && owner() == Some(User::for_sandbox().uid)
     }
 
     /// Podman's own flags for this are not to be trusted.
