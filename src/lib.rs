@@ -1,4 +1,4 @@
-//! git-pcc runs many coding agents on one repository, each in a sandbox, and brings their commits back.
+//! git-pcc runs many coding agents on one repository, each in a worktree or a sandbox, and loses none of their work.
 //!
 //! The supported interface is the command line. `docs/architecture.md` describes the modules.
 
@@ -7,6 +7,8 @@ mod cli;
 mod config;
 mod error;
 mod git;
+mod hook;
+mod mcp;
 mod model;
 mod ops;
 mod process;

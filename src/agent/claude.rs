@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::arguments::{chooses_a_conversation, has_flag};
 use crate::error::{Context, Result};
-use crate::process::{find_program, is_executable};
+use crate::process::{find_program, is_executable, variable};
 
 pub const PROGRAM: &str = "claude";
 /// Under the home folder. Claude Code finds a conversation by its id in any subfolder of this.
 pub const TRANSCRIPTS: &str = ".claude/projects";
+pub const STATE_FILE: &str = ".claude.json";
 pub const INSTALL_HINT: &str = "install Claude Code so that `claude` is on PATH, or name it with `git config pcc.agent.path FILE`";
 
 /// Variables that choose models and hold no secret.
@@ -24,20 +26,57 @@ const CARRIED: [&str; 7] = [
     "CLAUDE_CODE_MAX_RETRIES",
 ];
 
-const BRIEFING: &str = "You are running unattended in a git-pcc sandbox, so nobody can answer questions. \
-    Work on the current branch and commit as you go; uncommitted changes are committed for you at the end, \
+const BRIEFING: &str = "Work on the current branch and commit as you go; uncommitted changes are committed for you at the end, \
     and ignored files are discarded. There is no remote to push to. The network is limited to hosts that the \
     user allowed: if one is refused, say so rather than working around it.";
 
-/// The user's own Claude Code, with links resolved.
-pub fn locate(configured: Option<PathBuf>) -> Result<Option<PathBuf>> {
+/// The user's own Claude Code, by the name that they would run.
+pub fn find(configured: Option<PathBuf>) -> Result<Option<PathBuf>> {
     if let Some(path) = configured {
-        let found = path.canonicalize().on_path("find the agent at", &path);
+        let found = path
+            .metadata()
+            .and_then(|_| std::path::absolute(&path))
+            .on_path("find the agent at", &path);
         return found.map(Some).map_err(|error| error.hint("correct the setting pcc.agent.path"));
     }
-    let usual = || std::env::home_dir().map(|home| home.join(".local/bin").join(PROGRAM));
-    let found = find_program(PROGRAM).or_else(|| usual().filter(|path| is_executable(path)));
-    Ok(found.and_then(|path| path.canonicalize().ok()))
+    let usual = |dir: &&str| {
+        Some(std::env::home_dir()?.join(dir).join(PROGRAM)).filter(|path| is_executable(path))
+    };
+    Ok(find_program(PROGRAM).or_else(|| [".local/bin", ".claude/local"].iter().find_map(usual)))
+}
+
+/// The same, with links resolved.
+pub fn locate(configured: Option<PathBuf>) -> Result<Option<PathBuf>> {
+    Ok(find(configured)?.and_then(|path| path.canonicalize().ok()))
+}
+
+/// Holds the user's settings and transcripts.
+pub fn config_dir() -> Option<PathBuf> {
+    variable("CLAUDE_CONFIG_DIR")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".claude")))
+}
+
+/// Holds the user's MCP servers, among much else.
+pub fn state_file() -> Option<PathBuf> {
+    Some(
+        variable("CLAUDE_CONFIG_DIR")
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir)?
+            .join(STATE_FILE),
+    )
+}
+
+/// A state file for a sandbox's empty home, so that Claude Code asks nothing before its first prompt.
+pub fn first_run_answers(workspace: &Path, api_key: Option<&str>) -> String {
+    // It knows a key by its last 20 characters.
+    let approved = Vec::from_iter(api_key.map(|key| &key[key.len().saturating_sub(20)..]));
+    json!({
+        "hasCompletedOnboarding": true,
+        "customApiKeyResponses": { "approved": approved, "rejected": [] },
+        "projects": { workspace.to_string_lossy(): { "hasTrustDialogAccepted": true } },
+    })
+    .to_string()
 }
 
 pub struct Invocation<'a> {
@@ -46,35 +85,38 @@ pub struct Invocation<'a> {
     pub model: Option<&'a str>,
     pub max_turns: Option<u32>,
     pub base_url: &'a str,
+    /// The user's own arguments, if they are at the terminal.
+    pub attended: Option<&'a [OsString]>,
 }
 
 impl Invocation<'_> {
     /// The prompt is not here: it goes on stdin.
     pub fn argv(&self) -> Vec<OsString> {
         // A repository's own settings beat the environment, and only this flag beats them.
-        let settings = json!({ "env": { "ANTHROPIC_BASE_URL": self.base_url } });
-        let fixed = [
-            PROGRAM,
-            "-p",
-            "--output-format=stream-json",
-            "--verbose",
-            "--dangerously-skip-permissions",
-        ];
+        let mut settings = json!({ "env": { "ANTHROPIC_BASE_URL": self.base_url } });
+        let (mode, situation): (&[&str], _) = if self.attended.is_some() {
+            settings["skipDangerousModePermissionPrompt"] = true.into();
+            (&[], "You are running in a git-pcc sandbox.")
+        } else {
+            let situation =
+                "You are running unattended in a git-pcc sandbox, so nobody can answer questions.";
+            (&["-p", "--output-format=stream-json", "--verbose"], situation)
+        };
+        let own = self.attended.unwrap_or_default();
+        let verb = if self.resume { "resume" } else { "session-id" };
         let chosen = [
+            (!has_flag(own, &["--permission-mode"]))
+                .then(|| "--dangerously-skip-permissions".to_owned()),
             Some(format!("--settings={settings}")),
-            Some(format!("--append-system-prompt={BRIEFING}")),
-            Some(format!(
-                "--{}={}",
-                if self.resume { "resume" } else { "session-id" },
-                self.conversation
-            )),
+            Some(format!("--append-system-prompt={situation} {BRIEFING}")),
+            (!chooses_a_conversation(own)).then(|| format!("--{verb}={}", self.conversation)),
             self.model.map(|model| format!("--model={model}")),
             self.max_turns.map(|turns| format!("--max-turns={turns}")),
         ];
+        let fixed = [PROGRAM].iter().chain(mode).map(OsString::from);
         fixed
-            .map(OsString::from)
-            .into_iter()
             .chain(chosen.into_iter().flatten().map(OsString::from))
+            .chain(own.iter().cloned())
             .collect()
     }
 }

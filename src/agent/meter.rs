@@ -48,13 +48,16 @@ impl Meter {
             else {
                 continue;
             };
-            let message = event.get("message").unwrap_or(&event);
-            self.model = self.model.take().or_else(|| message["model"].as_str().map(str::to_owned));
-            for (count, pointer) in self.tokens.iter_mut().zip(COUNTS) {
-                // Each event gives totals, not increments.
-                *count =
-                    message["usage"].pointer(pointer).and_then(Value::as_f64).unwrap_or(*count);
-            }
+            self.take(event.get("message").unwrap_or(&event));
+        }
+    }
+
+    /// A message, or an event that updates its counts.
+    pub fn take(&mut self, message: &Value) {
+        self.model = self.model.take().or_else(|| message["model"].as_str().map(str::to_owned));
+        for (count, pointer) in self.tokens.iter_mut().zip(COUNTS) {
+            // Each event gives totals, not increments.
+            *count = message["usage"].pointer(pointer).and_then(Value::as_f64).unwrap_or(*count);
         }
     }
 

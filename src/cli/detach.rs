@@ -10,7 +10,7 @@ use std::process::{ExitCode, Stdio};
 
 use super::Exit;
 use crate::error::{Context, Result};
-use crate::process::{Process, variable};
+use crate::process::{Process, this_program, variable};
 
 const MARK: &str = "PCC_IS_DETACHED";
 
@@ -21,8 +21,7 @@ pub fn is_detached() -> bool {
 /// The prompt goes along on stdin, since its file may be a pipe that only this process can read.
 pub fn start(prompt: &str) -> Result<ExitCode> {
     let (mut ours, theirs) = UnixStream::pair().context("cannot detach")?;
-    let program = std::env::current_exe().context("cannot find git-pcc itself")?;
-    let process = Process::new(program)
+    let process = Process::new(this_program()?)
         .args(std::env::args_os().skip(1))
         .env(MARK, "1")
         .stdin(OwnedFd::from(theirs));

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use super::Exit;
 use super::args::CleanupArgs;
 use super::output::{self, ACCENT, BAD, CAUTION, GOOD, Output, hanging, paint};
 use super::sandbox::with_feed;
 use super::summary::summary;
+use super::{Exit, removal};
 use crate::error::Result;
 use crate::model::units::count;
 use crate::ops::Project;
@@ -31,12 +31,28 @@ pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> 
                 count(report.expired.len(), "old run")
             );
         }
+        text.extend(
+            report.sessions.sessions_removed.iter().map(|it| removal::describe(it, report.dry_run)),
+        );
+        if report.sessions.snapshots_expired > 0 {
+            text += &format!(
+                "{verb} {}\n",
+                count(report.sessions.snapshots_expired, "expired snapshot")
+            );
+        }
         if text.is_empty() && report.problems.is_empty() {
             "Nothing to clean up\n".to_owned()
         } else {
             text
         }
     });
+    if !out.json {
+        let kept = report.sessions.sessions_kept.iter();
+        kept.for_each(|it| output::note(format!("Keeping {}: {}", it.name, it.reason)));
+        if !report.dry_run && !report.sessions.sessions_removed.is_empty() {
+            output::note("`git pcc undo` brings back what was removed".to_owned());
+        }
+    }
     for problem in &report.problems {
         output::eprint(&output::describe(problem));
     }

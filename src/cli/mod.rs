@@ -1,12 +1,21 @@
 //! The command line: parses, calls and renders. Never runs git or SQL itself.
 
 mod args;
+mod complete;
+mod config;
 mod demo;
 mod detach;
+mod diff;
+mod install;
+mod journal;
 mod live;
 mod maintenance;
 mod output;
+mod removal;
 mod sandbox;
+mod sessions;
+mod start;
+mod status;
 mod summary;
 mod table;
 mod usage;
@@ -18,7 +27,7 @@ use crate::process::variable;
 use args::{Cli, Command, SandboxCommand};
 use output::Output;
 
-/// Every exit status but that of `sandbox shell`, which passes on its command's.
+/// Every exit status but those of `start` and `sandbox shell`, which pass on their program's.
 #[derive(Clone, Copy)]
 enum Exit {
     Done = 0,
@@ -36,7 +45,15 @@ impl Exit {
 
 /// Runs `git pcc` with this process's arguments.
 pub fn main() -> ExitCode {
-    let cli = usage::parse();
+    let args: Vec<_> = std::env::args_os().collect();
+    if let [_, hook, rest @ ..] = &args[..]
+        && hook == "hook"
+        && rest.first().is_none_or(|name| name != "-h" && name != "--help")
+    {
+        crate::hook::run(rest);
+        return Exit::when(true);
+    }
+    let cli = usage::parse(args);
     let out = Output { json: cli.as_ref().map_or_else(|_| usage::asks_for_json(), |cli| cli.json) };
     cli.and_then(|cli| dispatch(cli, out)).unwrap_or_else(|error| {
         out.error(&error);
@@ -53,6 +70,27 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::SandboxLogs(args) => SandboxCommand::Logs(args),
         Command::SandboxDownload(args) => SandboxCommand::Download(args),
         Command::SandboxKill(args) => SandboxCommand::Kill(args),
+        Command::Start(args) => return start::start(dir, *args, out),
+        Command::New(args) => return sessions::new(dir, &args, out),
+        Command::Status(args) => return status::status(dir, &args, out),
+        Command::Path(args) => return sessions::path(dir, &args, out),
+        Command::Diff(args) => return diff::diff(dir, &args, out),
+        Command::Stop(args) => return sessions::stop(dir, &args.name, out),
+        Command::Remove(args) => return removal::remove(dir, &args, out),
+        Command::Log(args) => return journal::log(dir, &args, out),
+        Command::Undo(args) => return journal::undo(dir, &args, out),
+        Command::Install(args) => return install::install(dir, &args, out),
+        Command::Uninstall(args) => return install::uninstall(dir, &args, out),
+        Command::Config(command) => return config::config(dir, command, out),
+        Command::Completions { shell } => {
+            return Ok(Exit::when(output::print(shell.completions())));
+        }
+        Command::CompleteWords { words } => return Ok(complete::words(words)),
+        Command::Mcp => return crate::mcp::serve(dir).map(|()| Exit::when(true)),
+        Command::Hook { name, .. } => {
+            let _ = std::env::set_current_dir(dir).map(|()| crate::hook::run(&[name]));
+            return Ok(Exit::when(true));
+        }
         Command::Cleanup(args) => return maintenance::cleanup(dir, &args, out),
         Command::Doctor => return maintenance::doctor(dir, out),
         Command::Demo(args) => return demo::demo(args, out),

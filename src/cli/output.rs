@@ -1,7 +1,9 @@
 //! Writes results to stdout and everything else to stderr. A closed pipe is not an error.
 
 use std::fmt::{Display, Write as _};
-use std::io::Write;
+use std::io::{IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -41,6 +43,46 @@ pub fn print(text: &str) -> bool {
 
 pub fn eprint(text: &str) -> bool {
     anstream::stderr().lock().write_all(text.as_bytes()).is_ok()
+}
+
+/// Progress, on stderr.
+pub fn note(text: String) {
+    eprint(&format!("{}\n", paint(DIM, hanging(&text, 0))));
+}
+
+pub fn warn(text: &str) {
+    eprint(&format!("{} {}\n", paint(CAUTION, "warning:"), hanging(text, 9)));
+}
+
+/// A path as a script needs it, unless a terminal would read its bytes as commands.
+pub fn print_path(path: &Path) -> bool {
+    if std::io::stdout().is_terminal() {
+        return print(&format!("{}\n", terminal::line(&path.to_string_lossy())));
+    }
+    print_bytes(&[path.as_os_str().as_bytes(), b"\n"].concat())
+}
+
+/// Never for a terminal.
+pub fn print_bytes(bytes: &[u8]) -> bool {
+    std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()).is_ok()
+}
+
+/// For a command that the user may paste.
+pub fn quoted(text: &str) -> String {
+    terminal::line(&shlex::try_quote(text).unwrap_or_default())
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(items: &[String], total: usize) -> String {
+    let shown: Vec<String> = items.iter().take(5).map(|item| terminal::line(item)).collect();
+    let more = (total > shown.len()).then(|| format!(" and {} more", total - shown.len()));
+    shown.join(", ") + &more.unwrap_or_default()
+}
+
+/// An enum's name in JSON, as words.
+pub fn words(value: impl Serialize) -> String {
+    let name = serde_json::to_value(value).ok();
+    name.and_then(|name| Some(name.as_str()?.replace('_', " "))).unwrap_or_else(|| "-".to_owned())
 }
 
 /// JSON leaves some control characters as they are, and it may be read on a terminal.

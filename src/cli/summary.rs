@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anstyle::Style;
 
-use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint};
+use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted, words};
 use super::table::{self, plain};
 use crate::model::terminal::{excerpt, line};
 use crate::model::{Outcome, RunReport, units};
@@ -20,11 +20,6 @@ fn style(outcome: Outcome) -> Style {
         Outcome::Interrupted | Outcome::Killed | Outcome::Timeout | Outcome::MaxTurns => CAUTION,
         _ => BAD,
     }
-}
-
-/// For a command that the user may paste.
-fn quoted(text: &str) -> String {
-    line(&shlex::try_quote(text).unwrap_or_default())
 }
 
 fn section(text: &mut String, heading: String, items: impl ExactSizeIterator<Item = String>) {
@@ -135,21 +130,15 @@ fn next_commands(run: &RunReport) -> Vec<String> {
         let base = run.target.as_deref().map_or(run.start_commit.short().to_owned(), quoted);
         commands.push(format!("git diff {base}...{}", run.branch));
     }
-    if run.resumable && (run.outcome != Outcome::Success || !has_work) {
+    if run.task == crate::run::INTERACTIVE {
+        commands.push(format!("git pcc start --sandbox {}", run.name));
+    } else if run.resumable && (run.outcome != Outcome::Success || !has_work) {
         commands.push(format!("git pcc sandbox resume {} --prompt \"Continue\"", run.name));
     }
     if commands.is_empty() {
         commands.push(format!("git pcc sandbox --name {} --prompt-file FILE", run.name));
     }
     commands
-}
-
-/// An enum's name in JSON, as words.
-fn words(value: impl serde::Serialize) -> String {
-    serde_json::to_value(value)
-        .ok()
-        .and_then(|name| Some(name.as_str()?.replace('_', " ")))
-        .unwrap_or_else(|| "-".to_owned())
 }
 
 pub fn listing(runs: &[Listed]) -> String {

@@ -1,15 +1,21 @@
 //! Parses the arguments, and turns a mistake in them into an error with a next step.
 
+use std::ffi::OsString;
+
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches};
 
 use super::args::{Cli, RunArgs};
+use crate::agent::arguments::is_surely_a_subcommand;
 use crate::error::{Error, Result};
 
 /// Prints help or the version itself, and exits.
-pub fn parse() -> Result<Cli> {
-    let matches = Cli::command().try_get_matches().map_err(explain)?;
+pub fn parse(mut args: Vec<OsString>) -> Result<Cli> {
+    if let Some(at) = start_of_agent_arguments(&args) {
+        args.insert(at, "--".into());
+    }
+    let matches = Cli::command().try_get_matches_from(args).map_err(explain)?;
     // clap would silently drop `--network none` in `sandbox --network none run`.
     if let Some(("sandbox", sandbox)) = matches.subcommand()
         && let Some(verb) = sandbox.subcommand_name()
@@ -24,6 +30,37 @@ pub fn parse() -> Result<Cli> {
         }
     }
     Cli::from_arg_matches(&matches).map_err(explain)
+}
+
+/// With `alias claude='git pcc start'`, Claude Code's own flags and subcommands come without `--`.
+fn start_of_agent_arguments(args: &[OsString]) -> Option<usize> {
+    if args.get(1)? != "start" || args.iter().any(|arg| arg == "--") {
+        return None;
+    }
+    let mut command = Cli::command();
+    command.build();
+    let flags: Vec<&clap::Arg> = command.find_subcommand("start")?.get_arguments().collect();
+    let is_foreign = |arg: &OsString| {
+        let word = arg.to_string_lossy();
+        match word.strip_prefix("--").and_then(|long| long.split('=').next()) {
+            Some(long) => flags.iter().all(|flag| flag.get_long() != Some(long)),
+            None => {
+                word.starts_with('-')
+                    && !["-h", "-C"].iter().any(|ours| word.starts_with(ours))
+                    && (word != "-v" || args.len() == 3)
+            }
+        }
+    };
+    let rest = &args[2..];
+    let has_our_flag = rest
+        .iter()
+        .any(|arg| arg.to_string_lossy().starts_with("--") && !is_foreign(arg) && arg != "--json");
+    let at = if is_surely_a_subcommand(rest) && !has_our_flag {
+        Some(0)
+    } else {
+        rest.iter().position(is_foreign)
+    };
+    at.map(|at| at + 2)
 }
 
 /// For an error in the very arguments that would say so.
@@ -47,9 +84,9 @@ fn explain(error: clap::Error) -> Error {
                 .is_some_and(|arg| !arg.to_string().starts_with('-'));
     Error::usage(message).hint(match (similar, is_stray_word) {
         (Some(similar), _) => format!("did you mean {similar}?"),
-        (None, true) => {
+        (None, true) if std::env::args_os().any(|arg| arg == "sandbox") => {
             "`git pcc sandbox` takes a prompt after --prompt, a command after --, or a subcommand such as list".to_owned()
         }
-        (None, false) => "add -h to the command to see its options".to_owned(),
+        (None, _) => "add -h to the command to see its options".to_owned(),
     })
 }

@@ -1,64 +1,36 @@
-//! Settings: a flag beats the environment, which beats git config. Never runs git, and never prints.
+//! Settings: a flag beats the environment, then come git config and `.pcc.toml`. Never runs git, and
+//! never prints.
+
+mod committed;
+mod keys;
 
 use std::fmt::Display;
+
+pub use committed::{Committed, FILE};
+pub use keys::*;
 
 use crate::error::{Error, Result};
 use crate::process::variable;
 
-/// A setting, named as in git config after `pcc.`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key(&'static str);
-
-macro_rules! keys {
-    ($($constant:ident = $name:literal,)*) => {
-        $(pub const $constant: Key = Key($name);)*
-        const KEYS: &[Key] = &[$($constant),*];
-    };
+#[derive(Clone, PartialEq)]
+pub enum Source {
+    Variable(String),
+    GitConfig,
+    Committed,
+    Default,
 }
 
-keys! {
-    PROVIDER = "sandbox.provider",
-    TIMEOUT = "sandbox.timeout",
-    MEMORY = "sandbox.memory",
-    CPUS = "sandbox.cpus",
-    PIDS = "sandbox.pids",
-    NETWORK = "sandbox.network",
-    ALLOW_HOST = "sandbox.allowHost",
-    SHARE = "sandbox.share",
-    SHARE_OBJECTS = "sandbox.shareObjects",
-    SKIP_FILTERS = "sandbox.skipFilters",
-    CHECKPOINT_INTERVAL = "sandbox.checkpointInterval",
-    MAX_IMPORT = "sandbox.maxImport",
-    MIN_FREE_DISK = "sandbox.minFreeDisk",
-    DOCKER_IMAGE = "docker.image",
-    DOCKER_NETWORK = "docker.network",
-    DOCKER_RUNTIME = "docker.runtime",
-    DOCKER_RUST_IMAGE = "docker.rustImage",
-    AGENT_MODEL = "agent.model",
-    AGENT_PATH = "agent.path",
-    WORKTREE_ROOT = "worktree.root",
-}
-
-impl Key {
-    /// `sandbox.allowHost` is `PCC_SANDBOX_ALLOW_HOST`.
-    fn variables(self) -> Vec<String> {
-        let mut name = String::from("PCC_");
-        for letter in self.0.chars() {
-            if letter.is_uppercase() || letter == '.' {
-                name.push('_');
-            }
-            name.extend(letter.to_uppercase().filter(|letter| *letter != '.'));
-        }
-        std::iter::once(name)
-            .chain((self == PROVIDER).then(|| "SANDBOX_PROVIDER".to_owned()))
-            .collect()
-    }
-}
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Settings {
     /// Git config entries under `pcc.`, weakest first.
     entries: Vec<(String, String)>,
+    pub committed: Result<Committed>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::new([])
+    }
 }
 
 impl Settings {
@@ -66,18 +38,34 @@ impl Settings {
         let ours = |(key, value): (&str, &str)| {
             Some((key.strip_prefix("pcc.")?.to_owned(), value.to_owned()))
         };
-        Self { entries: git_config.into_iter().filter_map(ours).collect() }
+        let entries = git_config.into_iter().filter_map(ours).collect();
+        Self { entries, committed: Ok(Committed::default()) }
     }
 
-    /// The values from the strongest source that has any, and that source's name.
-    fn lookup(&self, key: Key) -> (String, Vec<String>) {
-        for name in key.variables() {
-            if let Some(value) = variable(&name) {
-                return (name, vec![value]);
-            }
+    /// For commands that would do the wrong thing without what a broken `.pcc.toml` was meant to say.
+    pub fn check(&self) -> Result<&Committed> {
+        self.committed.as_ref().map_err(Clone::clone)
+    }
+
+    /// The values from the strongest source that has any. Only a list has more than one.
+    pub fn lookup(&self, key: Key) -> (Source, Vec<String>) {
+        let from_variable =
+            |name: String| variable(&name).map(|value| (Source::Variable(name), vec![value]));
+        let matching = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
+        let (source, mut values) = (key.variables().into_iter().filter_map(from_variable))
+            .chain([
+                (Source::GitConfig, matching.map(|(_, value)| value.clone()).collect()),
+                (
+                    Source::Committed,
+                    self.committed.iter().flat_map(|file| file.values(key)).collect(),
+                ),
+            ])
+            .find(|(_, values)| !values.is_empty())
+            .unwrap_or((Source::Default, key.default.map(str::to_owned).into_iter().collect()));
+        if !key.is_list() {
+            values.drain(..values.len().saturating_sub(1));
         }
-        let matching = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.0));
-        (format!("git config pcc.{}", key.0), matching.map(|(_, value)| value.clone()).collect())
+        (source, values)
     }
 
     pub fn all<T, E: Display>(
@@ -88,25 +76,32 @@ impl Settings {
         let (source, values) = self.lookup(key);
         values
             .iter()
-            .map(|value| parse(value).map_err(|problem| invalid(&source, value, problem)))
+            .map(|value| parse(value).map_err(|problem| invalid(key, &source, value, problem)))
             .collect()
     }
 
-    /// The flag's value if there is one, else the setting's last.
+    /// The flag's value, or one that the user or the repository has set.
     pub fn get<T, E: Display>(
         &self,
         flag: Option<T>,
         key: Key,
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<Option<T>> {
-        if flag.is_some() {
+        if flag.is_some() || self.lookup(key).0 == Source::Default {
             return Ok(flag);
         }
-        let (source, values) = self.lookup(key);
-        values
-            .last()
-            .map(|value| parse(value).map_err(|problem| invalid(&source, value, problem)))
-            .transpose()
+        Ok(self.all(key, parse)?.pop())
+    }
+
+    /// The same, or else the key's default.
+    pub fn value<T, E: Display>(
+        &self,
+        flag: Option<T>,
+        key: Key,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<T> {
+        let unset = || Error::usage(format!("pcc.{} is not set", key.name));
+        flag.map_or_else(|| self.all(key, parse)?.pop().ok_or_else(unset), Ok)
     }
 
     pub fn text(&self, flag: Option<String>, key: Key) -> Option<String> {
@@ -114,24 +109,38 @@ impl Settings {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let warning = |(name, _): &(String, String)| {
-            let distance =
-                |known: &str| strsim::levenshtein(&name.to_lowercase(), &known.to_lowercase());
-            // Leaving out the section is a likelier slip than its length suggests.
-            let without_section = |key: &Key| {
-                key.0.split_once('.').map_or(usize::MAX, |(_, leaf)| distance(leaf) + 1)
+        let unknown = |entries: &[(String, String)], place: &str, prefix: &str| {
+            let names =
+                entries.iter().map(|(name, _)| name).filter(|name| Key::named(name).is_none());
+            let warning = |name: &String| {
+                let nearest = Key::nearest(name).name;
+                format!("{place} {prefix}{name} is not a setting; the nearest is {prefix}{nearest}")
             };
-            let nearest =
-                KEYS.iter().min_by_key(|key| distance(key.0).min(without_section(key)))?;
-            (distance(nearest.0) > 0).then(|| {
-                format!("git config pcc.{name} is not a setting; the nearest is pcc.{}", nearest.0)
-            })
+            names.map(warning).collect::<Vec<_>>()
         };
-        self.entries.iter().filter_map(warning).collect()
+        let mut warnings = unknown(&self.entries, "git config", "pcc.");
+        if let Ok(file) = &self.committed {
+            warnings.extend(unknown(&file.entries, "in .pcc.toml,", ""));
+            let mut waiting: Vec<&str> = file.guarded().iter().map(|(name, _)| *name).collect();
+            waiting.dedup();
+            if !file.is_approved && !waiting.is_empty() {
+                warnings.push(format!(
+                    "{FILE} sets {}, which is ignored until you read it and run `git pcc config approve`",
+                    waiting.join(" and ")
+                ));
+            }
+        }
+        warnings.dedup();
+        warnings
     }
 }
 
-fn invalid(source: &str, value: &str, problem: impl Display) -> Error {
+fn invalid(key: Key, source: &Source, value: &str, problem: impl Display) -> Error {
+    let source = match source {
+        Source::Variable(name) => name.clone(),
+        Source::Committed => format!("{} in {FILE}", key.name),
+        Source::GitConfig | Source::Default => format!("git config pcc.{}", key.name),
+    };
     Error::usage(format!("{source} is {value:?}: {problem}")).hint("correct it or unset it")
 }
 
@@ -174,14 +183,5 @@ mod tests {
                 "git config pcc.provider is not a setting; the nearest is pcc.sandbox.provider",
             ]
         );
-    }
-
-    #[test]
-    fn every_setting_and_variable_is_documented() {
-        let page = include_str!("../../docs/settings.md");
-        for key in KEYS {
-            assert!(page.contains(&format!("`{}`", key.0)), "{}", key.0);
-        }
-        assert_eq!(ALLOW_HOST.variables(), ["PCC_SANDBOX_ALLOW_HOST"]);
     }
 }

@@ -1,9 +1,9 @@
-//! The user's git configuration, read once.
+//! The user's git configuration: read once, and changed only through git.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use super::{Git, LOCAL_VARIABLES, records, split_once};
+use super::{Git, LOCAL_VARIABLES, Repo, failure, records, split_once};
 use crate::error::Result;
 use crate::process::Process;
 
@@ -23,7 +23,7 @@ impl Config {
 
     /// The system and global configuration.
     pub fn outside_a_repository() -> Result<Self> {
-        Self::list(Process::new("git").without_env(LOCAL_VARIABLES).current_dir(Path::new("/")))
+        Self::list(outside())
     }
 
     fn list(git: Process) -> Result<Self> {
@@ -42,6 +42,45 @@ impl Config {
 
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// Every value of a key, weakest first.
+    pub fn all<'a>(&'a self, key: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
+        self.entries().filter(move |(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    /// Replaces a key's values, in the repository's file or else in the user's own.
+    pub fn write(repo: Option<&Repo>, key: &str, values: &[String]) -> Result<()> {
+        let git = |args: &[&str]| match repo {
+            Some(repo) => repo.git(&[&["config", "--local"], args].concat()),
+            None => Git::new(outside(), &[&["config", "--global"], args].concat()),
+        };
+        let Some((first, rest)) = values.split_first() else {
+            let output = git(&["--unset-all", key]).process.output()?;
+            // 5 says that it was not set.
+            return if matches!(output.code, Some(0 | 5)) {
+                Ok(())
+            } else {
+                Err(failure("config", &output))
+            };
+        };
+        git(&["--replace-all", "--", key, first]).run()?;
+        rest.iter().try_for_each(|value| git(&["--add", "--", key, value]).run().map(drop))
+    }
+
+    /// The file that gives each key its strongest value.
+    pub fn origins(repo: Option<&Repo>) -> Result<HashMap<String, String>> {
+        let args = ["config", "--list", "--name-only", "--show-origin", "-z"];
+        let text =
+            repo.map_or_else(|| Git::new(outside(), &args), |repo| repo.git(&args)).text()?;
+        let fields: Vec<&str> = text.split('\0').collect();
+        let pair = |[origin, key]: &[&str; 2]| {
+            (
+                key.to_lowercase(),
+                origin.trim_start_matches("file:").trim_end_matches(':').to_owned(),
+            )
+        };
+        Ok(fields.as_chunks().0.iter().map(pair).collect())
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -66,6 +105,10 @@ impl Config {
         };
         self.get("extensions.partialclone").or_else(|| self.entries().find_map(marked))
     }
+}
+
+fn outside() -> Process {
+    Process::new("git").without_env(LOCAL_VARIABLES).current_dir(Path::new("/"))
 }
 
 fn is_true(value: &str) -> bool {

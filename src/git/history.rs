@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Repo, lines, path_from, records};
+use super::{FileChange, Repo, lines, path_from, records};
 use crate::error::{Error, Result};
 use crate::model::terminal::excerpt;
 use crate::model::{Commit, DiffStat, Oid};
@@ -88,23 +88,12 @@ impl Repo {
     }
 
     pub fn diffstat(&self, from: &Oid, to: &Oid) -> Result<DiffStat> {
-        let output = self.diff_tree(&["--numstat", "-M"], from, to)?;
-        let (mut fields, mut stat) = (records(&output), DiffStat::default());
-        while let Some(record) = fields.next() {
-            let record = String::from_utf8_lossy(record);
-            let mut columns = record.splitn(3, '\t');
-            // A binary file counts "-".
-            let mut number =
-                || columns.next().and_then(|text| text.parse::<u64>().ok()).unwrap_or(0);
-            stat.files += 1;
-            stat.insertions += number();
-            stat.deletions += number();
-            if columns.next() == Some("") {
-                // A rename, whose two paths follow.
-                fields.nth(1);
-            }
-        }
-        Ok(stat)
+        let files = FileChange::parse_list(&self.diff_tree(&["--numstat", "-M"], from, to)?);
+        Ok(DiffStat {
+            files: files.len(),
+            insertions: files.iter().filter_map(|file| file.insertions).sum(),
+            deletions: files.iter().filter_map(|file| file.deletions).sum(),
+        })
     }
 
     pub fn total_size<'a>(&self, objects: impl IntoIterator<Item = &'a Oid>) -> Result<u64> {

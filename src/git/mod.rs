@@ -1,13 +1,24 @@
-//! Every use of git on the host. It runs no hook, filter or monitor, since a sandbox may have written
-//! the files those would execute, and it never runs in a folder that a sandbox can write.
+//! Every use of git on the host. Unless told that no sandbox wrote a worktree, it runs no hook or filter,
+//! since those could execute a sandbox's files. It never runs in a folder that a sandbox can write.
 
+mod branches;
 mod config;
 mod contents;
+mod diff;
+mod graph;
 mod history;
+mod hooks;
+mod ignore;
 mod import;
+mod inventory;
 mod pin;
+mod place;
 pub mod private;
+mod raw;
+mod reflog;
 mod refs;
+mod restore;
+mod snapshot;
 pub mod status;
 mod worktree;
 
@@ -15,21 +26,29 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+pub use branches::Branches;
 pub use config::Config;
 pub use contents::{GITLINK, SYMLINK, TreeEntry};
+pub use diff::FileChange;
 pub use history::{Change, range};
+pub use hooks::{FORWARDERS, HOOK_NAMES};
 pub use import::too_large;
+pub use inventory::Checkout;
+pub use place::Place;
 pub use refs::{REF_FORMAT, parse_refs, short_name};
+pub use snapshot::{Contents, Snapshot};
 pub use worktree::Worktree;
 
 use crate::error::{Context, Error, Result};
+use crate::model::Oid;
 use crate::process::{Output, Process};
 
 pub const MIN_VERSION: (u32, u32) = (2, 39);
 
 /// Variables by which a calling hook or alias would point our git at another repository or index.
-const LOCAL_VARIABLES: &[&str] = &[
+pub const LOCAL_VARIABLES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_CONFIG",
@@ -59,7 +78,8 @@ pub struct Repo {
     git_dir: PathBuf,
     /// The worktree that the command was given, unless that is a bare repository.
     checkout: Option<PathBuf>,
-    config: Config,
+    config: Arc<Config>,
+    is_trusting: bool,
 }
 
 impl Repo {
@@ -134,13 +154,18 @@ impl Repo {
         };
         let common_dir = common_dir.canonicalize().on_path("find", &common_dir)?;
         let checkout = up.and_then(|up| dir.join(up).canonicalize().ok());
-        let config = Config::read(&git_dir)?;
-        Ok(Self { common_dir, git_dir, checkout, config })
+        let config = Config::read(&git_dir)?.into();
+        Ok(Self { common_dir, git_dir, checkout, config, is_trusting: false })
     }
 
     /// With the configuration as it is now.
     pub fn reloaded(&self) -> Result<Self> {
-        Ok(Self { config: Config::read(self.git_dir())?, ..self.clone() })
+        Ok(Self { config: Config::read(self.git_dir())?.into(), ..self.clone() })
+    }
+
+    /// For a worktree that no sandbox wrote: the user's filters run, and submodules are looked into.
+    pub fn trusting(&self) -> Self {
+        Self { is_trusting: true, ..self.clone() }
     }
 
     /// The worktree that a long command began in may be removed while it runs.
@@ -169,6 +194,11 @@ impl Repo {
         self.git_with(&worktree.join(".git"), Some(worktree), args)
     }
 
+    /// For a checkout's own HEAD, index and reflog, whether or not its folder is there.
+    fn git_of(&self, checkout: &Checkout, args: &[&str]) -> Git {
+        self.git_with(&checkout.git_dir, checkout.is_present.then_some(&*checkout.path), args)
+    }
+
     fn git_with(&self, git_dir: &Path, worktree: Option<&Path>, args: &[&str]) -> Git {
         let mut process = Process::new("git")
             .without_env(LOCAL_VARIABLES)
@@ -179,7 +209,7 @@ impl Repo {
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("PCC_GIT_OFF", "")
             .args(INERT.iter().flat_map(|setting| ["-c", setting]));
-        for filter in self.config.filters() {
+        for filter in self.config.filters().into_iter().filter(|_| !self.is_trusting) {
             // Unlike `-c`, this flag allows a name that holds "=".
             let off = |step| format!("--config-env=filter.{filter}.{step}=PCC_GIT_OFF");
             process = process.args(["clean", "smudge", "process", "required"].map(off));
@@ -225,6 +255,14 @@ impl Git {
     fn run(self) -> Result<Vec<u8>> {
         let output = self.process.output()?;
         if output.success() { Ok(output.stdout) } else { Err(failure(&self.verb, &output)) }
+    }
+
+    fn id(self) -> Result<Oid> {
+        Oid::from_output(&self.run()?)
+    }
+
+    fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
     }
 
     /// For commands that answer "no" with status 1.

@@ -6,14 +6,20 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Repo;
 use super::worktree::admin_dir;
+use super::{Config, Repo, hooks};
 use crate::error::{Error, Result};
 
 impl Repo {
     pub fn pin_commands(&self, worktree: &Path) -> Result<()> {
-        let candidates: BTreeMap<&str, &str> =
-            self.config.entries().filter(|(key, _)| runs_a_file(key)).collect();
+        // From the main checkout's side, or a worktree's own pins would hide what they stand for.
+        let config = match self.git_dir() == self.common_dir {
+            true => self.config.clone(),
+            false => Config::read(&self.common_dir)?.into(),
+        };
+        let candidates: BTreeMap<&str, &str> = (config.entries())
+            .filter(|(key, value)| runs_a_file(key) && !hooks::is_forwarders(value))
+            .collect();
         let main = self.main_checkout();
         let pins: Vec<_> = candidates
             .iter()
@@ -21,9 +27,10 @@ impl Repo {
             .collect();
         let Some(admin) = admin_dir(worktree).filter(|_| !pins.is_empty()) else { return Ok(()) };
         self.enable_worktree_config()?;
-        pins.iter().try_for_each(|(key, value)| {
-            self.set_config(&admin.join("config.worktree"), key, value)
-        })
+        let file = admin.join("config.worktree");
+        pins.iter().try_for_each(|(key, value)| self.set_config(&file, key, value))?;
+        // Git passes over this while the file that `install` writes is not there.
+        self.set_config(&file, "include.path", "../../pcc/hooks.config")
     }
 
     /// The steps that git's manual gives: two settings must move, or they would apply to every worktree.

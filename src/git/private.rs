@@ -89,7 +89,8 @@ pub fn global_config(identity: &Identity) -> String {
     )
 }
 
-fn quoted(value: &str) -> String {
+/// A value as a config file holds it.
+pub fn quoted(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 

@@ -4,7 +4,10 @@ use super::{Repo, lines};
 use crate::error::Result;
 use crate::model::Oid;
 
-/// The sandbox's copy is deleted next, so these must reach the disk.
+/// Every deletion takes the lock on packed-refs, and many may come together.
+const PATIENT: &str = "core.packedRefsTimeout=30000";
+
+/// The only other copy is deleted next, so these must reach the disk.
 pub(super) const DURABLE: [&str; 4] =
     ["-c", "core.fsync=committed,reference", "-c", "core.fsyncMethod=batch"];
 
@@ -98,6 +101,7 @@ impl Repo {
         let args = [
             "update-ref",
             "--no-deref",
+            "--create-reflog",
             "-m",
             reason,
             &reference,
@@ -108,17 +112,31 @@ impl Repo {
     }
 
     pub fn delete_branch(&self, branch: &str, expected: &Oid) -> Result<()> {
-        self.git(&["update-ref", "-d", &format!("refs/heads/{branch}"), expected.as_str()])
+        let reference = format!("refs/heads/{branch}");
+        self.git(&["-c", PATIENT, "update-ref", "--no-deref", "-d", &reference, expected.as_str()])
             .run()
             .map(drop)
     }
 
     pub fn delete_refs(&self, names: &[String]) -> Result<()> {
         let commands = lines(names.iter().map(|name| format!("delete {name}")));
-        // Every deletion takes the lock on packed-refs, and many runs may end together.
-        self.git(&["-c", "core.packedRefsTimeout=30000", "update-ref", "--stdin"])
-            .input(commands)
-            .run()
-            .map(drop)
+        self.git(&["-c", PATIENT, "update-ref", "--stdin"]).input(commands).run().map(drop)
+    }
+
+    /// Makes a ref of our own that must not exist yet, and that reaches the disk.
+    pub fn create_ref(&self, reference: &str, id: &Oid) -> Result<()> {
+        let args = ["update-ref", reference, id.as_str(), ""];
+        self.git(&[&DURABLE[..], &args].concat()).run().map(drop)
+    }
+
+    /// For each ref that matches: its name, its commit, and that commit's message after the subject.
+    pub fn ref_messages(&self, pattern: &str) -> Result<Vec<(String, Oid, String)>> {
+        let format = "--format=%(refname)%00%(objectname)%00%(body)%00";
+        let text = self.git(&["for-each-ref", format, pattern]).text()?;
+        let fields: Vec<&str> = text.split('\0').map(str::trim).collect();
+        let (rows, _) = fields.as_chunks();
+        rows.iter()
+            .map(|[name, id, body]| Ok(((*name).into(), Oid::parse(id)?, (*body).into())))
+            .collect()
     }
 }

@@ -1,13 +1,12 @@
-//! The host's worktrees. Callers hold the repository lock while listing, adding or removing, because
-//! git is not safe against itself there.
+//! Adds, fills and updates the host's worktrees. Callers hold the repository lock while adding or
+//! removing, because git is not safe against itself there.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::status::{self, Status};
 use super::{Change, Repo, path_from, records, split_once};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::model::Oid;
 
 #[derive(Clone, Debug, Default)]
@@ -16,6 +15,9 @@ pub struct Worktree {
     /// Without `refs/heads/`.
     pub branch: Option<String>,
     pub is_main: bool,
+    /// `None` on a branch without commits.
+    pub(super) head: Option<Oid>,
+    pub(super) is_bare: bool,
 }
 
 impl Worktree {
@@ -26,12 +28,16 @@ impl Worktree {
             match (split_once(record, b' '), worktrees.last_mut()) {
                 ((b"worktree", path), last) => {
                     let is_main = last.is_none();
-                    worktrees.push(Self { path: path_from(path), branch: None, is_main });
+                    worktrees.push(Self { path: path_from(path), is_main, ..Self::default() });
                 }
                 ((b"branch", name), Some(last)) => {
                     last.branch =
                         Some(super::short_name(&String::from_utf8_lossy(name)).to_owned());
                 }
+                ((b"HEAD", id), Some(last)) if id.iter().any(|digit| *digit != b'0') => {
+                    last.head = Oid::from_output(id).ok();
+                }
+                ((b"bare", _), Some(last)) => last.is_bare = true,
                 _ => {}
             }
         }
@@ -56,24 +62,26 @@ impl Repo {
 
     /// The worktree that has a branch checked out.
     pub fn worktree_of(&self, branch: &str) -> Result<Option<Worktree>> {
-        let output = self.git(&["worktree", "list", "--porcelain", "-z"]).run()?;
-        Ok(Worktree::parse_list(&output)
+        Ok(self
+            .worktrees()?
             .into_iter()
             .find(|worktree| worktree.branch.as_deref() == Some(branch)))
+    }
+
+    pub(super) fn worktrees(&self) -> Result<Vec<Worktree>> {
+        let list = || self.git(&["worktree", "list", "--porcelain", "-z"]).run();
+        // It fails if it reads a record that another git has half written.
+        let again = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            list()
+        };
+        Ok(Worktree::parse_list(&(0..5).fold(list(), |listed, _| listed.or_else(again))?))
     }
 
     /// Whether a folder is a linked worktree of this very repository, and not of one that it was copied from.
     fn owns(&self, worktree: &Path) -> bool {
         let admin = admin_dir(worktree).and_then(|dir| dir.canonicalize().ok());
         admin.is_some_and(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")))
-    }
-
-    /// Mends the links of a worktree whose repository has been moved. Does nothing to any other.
-    pub fn reconnect(&self, worktree: &Path) {
-        if admin_dir(worktree).is_some_and(|dir| !dir.exists()) {
-            // If it fails, `check_worktree` says what is wrong.
-            let _ = self.git(&["worktree", "repair", "--"]).arg(worktree).run();
-        }
     }
 
     /// A missing folder may only have been moved, so its record, which holds its index, is never dropped.
@@ -91,11 +99,19 @@ impl Repo {
         }
     }
 
-    /// Adds a worktree without its files, which [`Self::populate`] then writes outside the lock.
-    pub fn add_worktree(&self, path: &Path, branch: &str) -> Result<()> {
+    /// Adds a worktree without its files, which [`Self::populate`] then writes outside the lock. A commit
+    /// id in place of a branch detaches its HEAD. Returns the worktree's own git directory.
+    pub fn add_worktree(&self, path: &Path, branch: &str) -> Result<PathBuf> {
         let add = self.git(&["worktree", "add", "--quiet", "--no-checkout", "--"]);
         add.arg(path).arg(branch).run()?;
-        self.pin_commands(path)
+        self.git_dir_of(path)
+    }
+
+    pub fn git_dir_of(&self, worktree: &Path) -> Result<PathBuf> {
+        admin_dir(worktree)
+            .unwrap_or_default()
+            .canonicalize()
+            .on_path("find git's record of", worktree)
     }
 
     /// Checks out the files of a worktree that has none yet. Does nothing otherwise.
@@ -104,20 +120,21 @@ impl Repo {
         {
             return Ok(());
         }
-        self.git_in(worktree, &["read-tree", "--reset", "-u", "HEAD"]).run().map(drop)
+        self.check_out(worktree, "HEAD")
+    }
+
+    /// Makes the index and the tracked files those of a tree, overwriting whatever is in the way.
+    pub(super) fn check_out(&self, worktree: &Path, tree: &str) -> Result<()> {
+        let workers =
+            format!("checkout.workers={}", self.config.get("checkout.workers").unwrap_or("0"));
+        let read = self.git_in(worktree, &["-c", &workers, "read-tree", "--reset", "-u", tree]);
+        // A filter may ask for a password.
+        read.with(|git| if self.is_trusting { git.in_foreground() } else { git }).run().map(drop)
     }
 
     /// Deletes a worktree with whatever is in it.
     pub fn remove_worktree(&self, path: &Path) -> Result<()> {
         self.git(&["worktree", "remove", "--force", "--"]).arg(path).run().map(drop)
-    }
-
-    /// Looks into no submodule, whose own configuration could name a command.
-    pub fn status(&self, worktree: &Path, with_untracked: bool) -> Result<Status> {
-        let untracked =
-            if with_untracked { "--untracked-files=normal" } else { "--untracked-files=no" };
-        let options = ["--ignore-submodules=dirty", "--no-ahead-behind", untracked];
-        Ok(Status::parse(&self.git_in(worktree, &[&status::ARGS[..], &options].concat()).run()?))
     }
 
     /// Brings a worktree's files from one commit to another, or changes nothing if that would overwrite
@@ -135,14 +152,14 @@ impl Repo {
                 path.display()
             )));
         }
-        self.git_in(worktree, &["update-index", "-q", "--ignore-submodules", "--refresh"]).ask()?;
+        self.refresh_index(worktree)?;
         self.git_in(worktree, &["read-tree", "-m", "-u", from.as_str(), to.as_str()])
             .run()
             .map(drop)
     }
 
     /// Git protects untracked files, but overwrites ignored ones, such as `.env`, without a word.
-    fn ignored_file_in_the_way(
+    pub(super) fn ignored_file_in_the_way(
         &self,
         worktree: &Path,
         changes: &[Change],

@@ -81,6 +81,11 @@ impl SessionName {
         Self::from_words(text, FILLER_WORDS)
     }
 
+    /// The name of a worktree that another tool made: its folder's, where that is fit to be one.
+    pub fn from_folder(text: &str) -> Self {
+        Self::parse(text).unwrap_or_else(|_| Self::from_words(text, &[]))
+    }
+
     fn from_words(text: &str, left_out: &[&str]) -> Self {
         let line = text.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or("");
         let words = line

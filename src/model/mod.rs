@@ -19,3 +19,15 @@ pub struct Identity {
     pub name: String,
     pub email: String,
 }
+
+/// What a local agent is doing. Of several in one worktree, the greatest is shown.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Ended,
+    Idle,
+    Working,
+    NeedsYou,
+}

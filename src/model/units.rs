@@ -36,6 +36,27 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "expected a size such as 512m or 4g".to_owned())
 }
 
+pub fn parse_cpus(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|cpus| (0.01..=4096.0).contains(cpus))
+        .ok_or("expected a number of CPUs, such as 2 or 0.5")
+}
+
+pub fn parse_pids(text: &str) -> Result<u32, &'static str> {
+    text.parse().ok().filter(|pids| *pids >= 32).ok_or("expected a number from 32 up")
+}
+
+/// How long ago, in one unit.
+pub fn age(then: jiff::Timestamp) -> String {
+    match jiff::Timestamp::now().duration_since(then).as_secs().max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4);
     let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));

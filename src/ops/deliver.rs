@@ -2,7 +2,7 @@
 //! Doing this twice is harmless, so a run that was killed halfway can be finished later.
 
 use super::manifest::{Harvest, Manifest};
-use super::{Project, review};
+use super::{Project, review, roster};
 use crate::error::{Error, Result};
 use crate::git::{self, Change, GITLINK, Repo};
 use crate::model::{Kept, Oid, RunReport};
@@ -72,7 +72,7 @@ fn advance(project: &Project, manifest: &Manifest, tip: &Oid, changes: &[Change]
     let repo = &project.repo.reloaded()?;
     let RunReport { branch, start_commit: start, .. } = &manifest.report;
     let turn = project.state.lock()?;
-    repo.reconnect(&manifest.worktree);
+    roster::reconnect(project)?;
     let holder = repo.worktree_of(branch)?.map(|holder| holder.path);
     if holder.as_deref() == Some(&manifest.worktree) {
         repo.check_worktree(&manifest.worktree)?;

@@ -34,6 +34,9 @@ pub struct Manifest {
     /// For a shell. Holds no credential.
     pub env: Vec<(String, String)>,
     pub conversation: Option<String>,
+    /// Whether the user is at its terminal.
+    #[serde(default)]
+    pub is_attended: bool,
 }
 
 impl Manifest {

@@ -1,19 +1,38 @@
 //! The host's side of each feature: a request goes in, a report comes out. Never prints or exits.
 
+pub mod configure;
+pub mod create;
 pub mod deliver;
+pub mod diff;
+pub mod install;
+pub mod journal;
 pub mod manifest;
+pub mod observe;
+mod ports;
 pub mod preflight;
+pub mod presence;
+pub mod remove;
 mod review;
+pub mod roster;
 pub mod runs;
 pub mod scratch;
+pub mod seat;
 pub mod session;
+mod standing;
+pub mod start;
+pub mod status;
+pub mod stop;
+pub mod sweep;
+mod template;
+mod trash;
+pub mod undo;
 
 use std::path::{Path, PathBuf};
 
-use crate::config::Settings;
+use crate::config::{self, Committed, Settings};
 use crate::error::Result;
-use crate::git::Repo;
-use crate::store::StateDir;
+use crate::git::{Config, Repo};
+use crate::store::{StateDir, UserDir};
 
 /// A repository, with git-pcc's state and settings for it. Opening one writes nothing.
 #[derive(Clone)]
@@ -27,10 +46,47 @@ pub struct Project {
 
 impl Project {
     pub fn open(dir: &Path) -> Result<Self> {
-        let repo = Repo::discover(dir)?;
-        let (state, settings) =
-            (StateDir::of(repo.common_dir()), Settings::new(repo.config().entries()));
-        Ok(Self { dir: dir.to_owned(), repo, state, settings })
+        Ok(Self::of(Repo::discover(dir)?, dir))
+    }
+
+    /// `None` in a folder where git finds no repository that it will use.
+    pub fn around(dir: &Path) -> Result<Option<Self>> {
+        if dir.is_dir() { Ok(Self::open(dir).ok()) } else { Self::open(dir).map(Some) }
+    }
+
+    /// Those that apply outside any repository.
+    pub fn user_settings() -> Settings {
+        Settings::new(Config::outside_a_repository().unwrap_or_default().entries())
+    }
+
+    /// Whatever the environment says of the current repository.
+    pub fn at(git_dir: &Path) -> Result<Self> {
+        Ok(Self::of(Repo::open(git_dir)?, git_dir))
+    }
+
+    fn of(repo: Repo, dir: &Path) -> Self {
+        let mut settings = Settings::new(repo.config().entries());
+        // Never a session's copy, which an agent may have written.
+        settings.committed = Committed::read(&repo.main_checkout()).map(|mut file| {
+            let is_approved = |user: UserDir| user.is_approved(repo.common_dir(), &file.guarded());
+            file.is_approved = !file.guarded().is_empty() && UserDir::find().is_ok_and(is_approved);
+            file
+        });
+        Self { dir: dir.to_owned(), state: StateDir::of(repo.common_dir()), repo, settings }
+    }
+
+    /// The folder that holds the worktrees of new sessions. By default it lies beside the main checkout,
+    /// so that no tool that searches the repository finds the copies.
+    pub fn worktree_root(&self) -> Result<PathBuf> {
+        let main = self.repo.main_checkout();
+        if let Some(root) = self.settings.get(None, config::WORKTREE_ROOT, config::path)? {
+            let name = main.file_name().unwrap_or_default();
+            return Ok(main.join(PathBuf::from_iter(
+                root.iter().map(|part| if part == "{repo}" { name } else { part }),
+            )));
+        }
+        let is_bare_name = main.extension().is_some_and(|ending| ending == "git");
+        Ok(if is_bare_name { main.with_extension("pcc") } else { main.with_added_extension("pcc") })
     }
 
     /// A file that the user named: in the `-C` folder as git would take it, or else in the current one.

@@ -71,8 +71,7 @@ pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
         .filter(|(link, target)| may_escape(&link.path, &git::path_from(target)))
         .map(|(link, _)| &*link.path)
         .collect();
-    let hooks =
-        repo.config().get("core.hookspath").map(|dir| Path::new(dir.trim_start_matches("./")));
+    let hooks = repo.hooks_setting().map(|dir| Path::new(dir.trim_start_matches("./")));
     let reason = |change: &Change| match &*change.path {
         path if escaping.contains(path) => Some("a link that may lead out of the worktree"),
         _ if change.new_mode == GITLINK => Some("a submodule's commit"),
@@ -105,6 +104,12 @@ fn reason_by_name(path: &Path) -> Option<&'static str> {
         .iter()
         .find(|(_, names)| path.split('/').any(|part| names.contains(&part)))
         .map(|(reason, _)| *reason)
+}
+
+/// Whether Claude Code takes hooks, servers or other commands from this path.
+pub(super) fn is_for_agents(path: &Path) -> bool {
+    path.iter()
+        .any(|part| [".claude", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
 fn may_escape(link: &Path, target: &Path) -> bool {

@@ -7,7 +7,7 @@ use super::manifest::{COST, ENDING, MANIFEST, Manifest};
 use super::session::{self, Plan};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunId, RunReport, SessionName};
-use crate::store::{Lock, RunDir, Session, Store};
+use crate::store::{Lock, Maker, RunDir, SessionRecord, Store};
 
 /// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
 const PINS: [&str; 3] = ["start", "target", END];
@@ -25,7 +25,7 @@ pub struct Owned {
 pub fn begin(
     project: &Project,
     plan: &Plan,
-    describe: impl FnOnce(&Session) -> Manifest,
+    describe: impl FnOnce(&SessionRecord) -> Manifest,
 ) -> Result<Owned> {
     let store = Store::open(&project.state)?;
     let turn = project.state.lock()?;
@@ -33,10 +33,11 @@ pub fn begin(
     if let Some(name) = plan.exact_name() {
         refuse_if_busy(project, name)?;
     }
-    let session = plan.apply(project, &store, plan.name(project, &turn)?, &turn)?;
+    let session = plan.apply(project, plan.name(project, &turn)?, Maker::Sandbox, &turn)?;
     let manifest = describe(&session);
     let dir = project.state.run_dir(&manifest.report.id);
     let record = || {
+        store.save_session(&session)?;
         let lock = dir.create()?;
         dir.save(MANIFEST, &manifest)?;
         let pins: Vec<_> =
@@ -81,10 +82,12 @@ pub fn take_back(
     turn: &Lock,
 ) -> Result<()> {
     let report = &manifest.report;
+    let store = Store::open(&project.state)?;
     if with_session {
         session::discard(project, &report.name, &manifest.worktree, &report.start_commit, turn)?;
+        store.delete_session(&report.name)?;
     }
-    Store::open(&project.state)?.delete_run(&dir.id)?;
+    store.delete_run(&dir.id)?;
     unpin(project, &dir.id)?;
     remove_log(project, &dir.id);
     dir.remove(MANIFEST)
@@ -134,7 +137,8 @@ pub fn report_so_far(dir: &RunDir, manifest: &Manifest) -> RunReport {
     })
 }
 
-fn unfinished(project: &Project) -> Vec<Found> {
+/// The runs that still have a folder. Needs no database.
+pub fn unfinished(project: &Project) -> Vec<Found> {
     let found = |dir: RunDir| {
         // In this order, because a finishing run removes its manifest before it lets go of its lock.
         let is_owned = dir.is_owned();

@@ -1,14 +1,14 @@
-//! Finds or makes the session that a run works for: a branch, a worktree and a record.
+//! Plans and makes a session of our own, or finds the one to continue: a branch, a worktree and a record.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Project;
-use crate::config;
+use super::roster::{self, Roster};
 use crate::error::{Context, Error, Result};
 use crate::git::Worktree;
 use crate::model::{Oid, SessionName};
-use crate::store::{Lock, Session, Store};
+use crate::store::{Lock, Maker, Origin, SessionRecord, Store, UserDir};
 
 pub enum Naming {
     /// Continues the session of this name, if there is one.
@@ -23,6 +23,10 @@ pub struct Plan {
     /// Its full name, and its commit.
     pub target: Option<(String, Oid)>,
     pub is_new: bool,
+    /// Where a session that is continued first began, if that is known.
+    base: Option<Oid>,
+    /// The folder that it last had.
+    folder: Option<PathBuf>,
     pub main_checkout: PathBuf,
     /// The folder that holds sessions' worktrees.
     pub root: PathBuf,
@@ -40,21 +44,11 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
             return Err(Error::usage(format!("the session {name} exists, so --base cannot apply"))
                 .hint("leave out --base to continue it, or choose another name"));
         }
-        (Some((name, tip)), None) => {
-            let store = Store::open_existing(&project.state)?;
-            (
-                tip.clone(),
-                store
-                    .map(|store| store.session(name))
-                    .transpose()?
-                    .flatten()
-                    .map(|session| session.target),
-            )
-        }
+        (Some((name, tip)), None) => (tip.clone(), recorded(project, name)?),
         (None, base) => (start_commit(project, base)?, None),
     };
-    let mut target = match recorded {
-        Some(target) => target,
+    let mut target = match &recorded {
+        Some(record) => record.target.clone(),
         None => repo.branch_named(base.unwrap_or("HEAD"))?,
     };
     if target.is_none() && base.is_some() {
@@ -69,9 +63,36 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
         Some(name) => repo.resolve(&name)?.map(|id| (name, id)),
         None => None,
     };
-    let main_checkout = repo.main_checkout();
-    let root = worktree_root(project, &main_checkout)?;
-    Ok(Plan { is_new: existing.is_none(), naming, start, target, main_checkout, root })
+    let (base, folder) = recorded.map(|record| (record.base, record.worktree)).unzip();
+    let (main_checkout, root) = (repo.main_checkout(), project.worktree_root()?);
+    Ok(Plan {
+        is_new: existing.is_none(),
+        naming,
+        start,
+        target,
+        base,
+        folder,
+        main_checkout,
+        root,
+    })
+}
+
+/// From its worktree, or else from the database, which also knows those whose worktree has gone.
+fn recorded(project: &Project, name: &SessionName) -> Result<Option<SessionRecord>> {
+    let mut sessions = Roster::load(project)?.sessions.into_iter();
+    let found = sessions.find(|session| session.checkout.branch == Some(name.branch()));
+    let from_worktree = found.and_then(|session| {
+        let Origin { target, base, .. } = session.origin?;
+        let worktree = session.checkout.path;
+        Some(SessionRecord {
+            name: name.clone(),
+            branch: name.branch(),
+            worktree,
+            target,
+            base: base?,
+        })
+    });
+    Ok(from_worktree.or_else(|| Store::open_existing(&project.state).ok()??.session(name).ok()?))
 }
 
 fn start_commit(project: &Project, base: Option<&str>) -> Result<Oid> {
@@ -81,15 +102,6 @@ fn start_commit(project: &Project, base: Option<&str>) -> Result<Oid> {
         None => Error::environment("the current branch has no commits yet")
             .hint("make a first commit, for example with `git commit --allow-empty -m Start`"),
     })
-}
-
-/// Beside the main checkout, so that no tool that searches the repository finds the copies.
-fn worktree_root(project: &Project, main: &Path) -> Result<PathBuf> {
-    if let Some(root) = project.settings.get(None, config::WORKTREE_ROOT, config::path)? {
-        return Ok(main.join(root));
-    }
-    let is_bare_name = main.extension().is_some_and(|ending| ending == "git");
-    Ok(if is_bare_name { main.with_extension("pcc") } else { main.with_added_extension("pcc") })
 }
 
 impl Plan {
@@ -115,8 +127,11 @@ impl Plan {
         let name = match &self.naming {
             Naming::Exact(name) => name,
             Naming::Suggested(name) => {
+                let roster = Roster::load(project)?;
                 let is_free = |name: &SessionName| {
-                    same_letters(name).is_none() && !self.root.join(name.as_str()).exists()
+                    same_letters(name).is_none()
+                        && roster.named(name).is_none()
+                        && !self.root.join(name.as_str()).exists()
                 };
                 return Ok(name.and_alternatives().find(is_free).unwrap_or_else(|| name.clone()));
             }
@@ -128,7 +143,7 @@ impl Plan {
                 Err(Error::usage(format!(
                     "the session {other} differs from {name} only in letter case"
                 ))
-                .hint(format!("continue it with --name {other}, or choose another name")))
+                .hint(format!("continue it by the name {other}, or choose another name")))
             }
             found if found.map(|(_, tip)| tip) == (!self.is_new).then_some(&self.start) => {
                 Ok(name.clone())
@@ -136,7 +151,7 @@ impl Plan {
             _ => Err(Error::environment(format!(
                 "another command has just changed the session {name}"
             ))
-            .hint("look at `git pcc sandbox list`, and try again")),
+            .hint("look at `git pcc status`, and try again")),
         }
     }
 
@@ -144,36 +159,52 @@ impl Plan {
     pub fn apply(
         &self,
         project: &Project,
-        store: &Store,
         name: SessionName,
+        maker: Maker,
         _: &Lock,
-    ) -> Result<Session> {
+    ) -> Result<SessionRecord> {
         let (repo, branch) = (&project.repo, name.branch());
-        let record = store.session(&name)?.filter(|_| !self.is_new);
-        let worktree = if self.is_new {
-            repo.move_branch(&branch, None, &self.start, "git-pcc: new session")?;
-            let _ = fs::remove_dir_all(project.state.conversation_dir(&name));
-            self.add_worktree(project, &name)
-                .inspect_err(|_| drop(repo.delete_branch(&branch, &self.start)))?
-        } else {
-            self.existing_worktree(project, &name, record.as_ref())?
+        let (target, base) = (
+            self.target.clone().map(|(name, _)| name),
+            self.base.clone().unwrap_or(self.start.clone()),
+        );
+        let existing = if self.is_new { None } else { self.existing_worktree(project, &name)? };
+        let (worktree, maker_if_unknown) = match existing {
+            Some(worktree) => (worktree, Maker::Other),
+            None if self.is_new => {
+                repo.move_branch(&branch, None, &self.start, "git-pcc: new session")?;
+                let _ = fs::remove_dir_all(project.state.conversation_dir(&name));
+                let added = self.add_worktree(project, &name);
+                (added.inspect_err(|_| drop(repo.delete_branch(&branch, &self.start)))?, maker)
+            }
+            None => (self.add_worktree(project, &name)?, maker),
         };
-        let base = record.map_or(self.start.clone(), |record| record.base);
-        let session = Session {
-            name,
-            branch,
-            worktree,
-            target: self.target.clone().map(|(name, _)| name),
-            base,
-        };
-        store.save_session(&session).map(|()| session)
+        let git_dir = repo.git_dir_of(&worktree)?;
+        let mut origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
+            name: name.clone(),
+            maker: maker_if_unknown,
+            target: target.clone(),
+            base: Some(base.clone()),
+            created_at: jiff::Timestamp::now(),
+            furnished_at: None,
+            sandboxed: false,
+        });
+        origin.sandboxed |= maker == Maker::Sandbox
+            || target.as_ref().is_some_and(|target| repo.holds_a_run(target))
+            || !self.is_new && may_hold_a_run(project, &name);
+        origin.save(&git_dir)?;
+        if origin.sandboxed {
+            repo.pin_commands(&worktree)?;
+        }
+        UserDir::remember_repository(repo.common_dir());
+        Ok(SessionRecord { name, branch, worktree, target, base })
     }
 
     fn add_worktree(&self, project: &Project, name: &SessionName) -> Result<PathBuf> {
         let add = || {
-            fs::create_dir_all(&self.root).on_path("create", &self.root)?;
+            make_root(project, &self.root)?;
             let path = self.root.canonicalize().on_path("find", &self.root)?.join(name.as_str());
-            project.repo.add_worktree(&path, &name.branch()).map(|()| path)
+            project.repo.add_worktree(&path, &name.branch()).map(|_| path)
         };
         add().map_err(|error| {
             let _ = fs::remove_dir(&self.root);
@@ -183,14 +214,9 @@ impl Plan {
         })
     }
 
-    fn existing_worktree(
-        &self,
-        project: &Project,
-        name: &SessionName,
-        record: Option<&Session>,
-    ) -> Result<PathBuf> {
+    fn existing_worktree(&self, project: &Project, name: &SessionName) -> Result<Option<PathBuf>> {
         let (repo, branch) = (&project.repo, name.branch());
-        let usual = record.map_or(self.root.join(name.as_str()), |record| record.worktree.clone());
+        let usual = self.folder.clone().unwrap_or_else(|| self.root.join(name.as_str()));
         let is_the_users = |holder: &Worktree| {
             holder.is_main || repo.checkout() == Some(&holder.path) && holder.path != usual
         };
@@ -200,8 +226,7 @@ impl Plan {
             ))
             .hint("finish or abort that first"));
         }
-        repo.reconnect(&usual);
-        repo.reconnect(&self.root.join(name.as_str()));
+        roster::reconnect(project)?;
         match repo.worktree_of(&branch)? {
             Some(holder) if is_the_users(&holder) => Err(Error::environment(format!(
                 "{branch} is checked out in {}, which is yours",
@@ -209,12 +234,31 @@ impl Plan {
             ))
             .hint("switch that checkout to another branch, or choose another name")),
             Some(holder) => match repo.check_worktree(&holder.path) {
-                Ok(()) => Ok(holder.path),
+                Ok(()) => Ok(Some(holder.path)),
                 Err(error) => Err(error.during(format_args!("cannot continue {name}"))),
             },
-            None => self.add_worktree(project, name),
+            None => Ok(None),
         }
     }
+}
+
+/// For a branch that has outlived its worktree.
+fn may_hold_a_run(project: &Project, name: &SessionName) -> bool {
+    let has_runs = |store: Option<Store>| store.map_or(Ok(false), |store| store.has_runs(name));
+    project.repo.holds_a_run(&format!("refs/heads/{}", name.branch()))
+        || Store::open_existing(&project.state).and_then(has_runs).unwrap_or(true)
+}
+
+/// A new folder inside the checkout ignores itself, or `git add -A` would take worktrees for submodules.
+fn make_root(project: &Project, root: &Path) -> Result<()> {
+    let is_new = !root.exists();
+    fs::create_dir_all(root).on_path("create", root)?;
+    if is_new
+        && root.canonicalize().is_ok_and(|root| root.starts_with(project.repo.main_checkout()))
+    {
+        fs::write(root.join(".gitignore"), "*\n").on_path("write to", root)?;
+    }
+    Ok(())
 }
 
 /// Takes back a session that was made a moment ago and has never been used.
@@ -229,5 +273,5 @@ pub fn discard(
     project.repo.delete_branch(&name.branch(), start)?;
     // Fails, as it should, while the folder holds other sessions.
     let _ = worktree.parent().map(fs::remove_dir);
-    Store::open(&project.state)?.delete_session(name)
+    Ok(())
 }

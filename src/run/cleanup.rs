@@ -1,4 +1,4 @@
-//! Finishes runs whose supervisor died, and removes what they left. Never touches a run that is alive.
+//! Finishes runs whose supervisor died, removes what they left, and sweeps sessions. Never touches a run that is alive.
 
 use std::sync::Arc;
 
@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::{Feed, Run, site};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunId, RunReport};
-use crate::ops::Project;
 use crate::ops::manifest::{HARVEST, MANIFEST, Manifest, STARTED};
 use crate::ops::runs::{self, CHECKPOINT};
+use crate::ops::{Project, sweep};
 use crate::process::blocking;
 use crate::sandbox::{Options, registry, workspace_on_host};
 use crate::store::{Lock, RunDir};
@@ -33,6 +33,8 @@ pub struct Report {
     pub removed: Vec<RunId>,
     /// Old runs whose checkpoints and logs were dropped.
     pub expired: Vec<RunId>,
+    #[serde(flatten)]
+    pub sessions: sweep::Report,
     pub problems: Vec<Error>,
 }
 
@@ -82,7 +84,12 @@ pub async fn cleanup(project: Project, request: Request, feed: &Feed) -> Result<
     }
     report.removed.sort();
     report.removed.dedup();
-    report.expired = expire(&project, request.dry_run)?;
+    match expire(&project, request.dry_run) {
+        Ok(expired) => report.expired = expired,
+        // Sessions can be swept without the database.
+        Err(error) => report.problems.push(error),
+    }
+    report.sessions = sweep::sweep(&project, request.dry_run, &mut report.problems)?;
     Ok(report)
 }
 

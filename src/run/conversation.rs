@@ -5,13 +5,15 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Choices, Run};
-use crate::agent::claude;
 use crate::agent::credential::ModelAccess;
+use crate::agent::event::is_conversation_id;
+use crate::agent::{claude, transcript};
 use crate::error::{Context, Error, Result};
 use crate::model::SessionName;
 use crate::ops::Project;
 use crate::process::blocking;
-use crate::sandbox::Channel;
+use crate::sandbox::{Channel, Entry};
+use crate::store::modified;
 
 const MAX_BYTES: u64 = 512 << 20;
 const CHOICES: &str = "choices.json";
@@ -32,17 +34,18 @@ pub fn exists(project: &Project, name: &SessionName) -> bool {
 }
 
 pub fn load(project: &Project, name: &SessionName) -> Result<Saved> {
-    let dir = project.state.conversation_dir(name);
-    let newest = transcripts(&dir)
-        .max_by_key(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
-    let transcript = newest.ok_or_else(|| {
+    load_from(&project.state.conversation_dir(name)).ok_or_else(|| {
         Error::usage(format!("the session {name} has no conversation to resume"))
             .hint(format!("start one with `git pcc sandbox --name {name} --prompt …`"))
-    })?;
+    })
+}
+
+pub fn load_from(dir: &Path) -> Option<Saved> {
+    let transcript = transcripts(dir).max_by_key(|path| modified(path))?;
     let choices =
         fs::read(dir.join(CHOICES)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    let id = transcript.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    Ok(Saved { id, transcript, choices: choices.unwrap_or_default() })
+    let id = transcript.file_stem()?.to_string_lossy().into_owned();
+    Some(Saved { id, transcript, choices: choices.unwrap_or_default() })
 }
 
 impl Run {
@@ -60,11 +63,7 @@ impl Run {
     }
 
     pub async fn restore_conversation(&self, saved: &Saved) -> Result<()> {
-        let workspace = self
-            .layout
-            .workspace
-            .to_string_lossy()
-            .replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+        let workspace = transcript::folder_name(&self.layout.workspace);
         let to = self
             .layout
             .home
@@ -79,13 +78,19 @@ impl Run {
             return Ok(());
         };
         let (inside, dir) = (self.layout.home.join(claude::TRANSCRIPTS), self.conversation_dir());
-        let stored = dir.join(&name);
+        let is_wanted = |entry: &Entry| {
+            let id = entry.path.file_name().and_then(|file| file.to_str()?.strip_suffix(".jsonl"));
+            // At the terminal, /clear begins another conversation.
+            entry.path.ends_with(&name)
+                || self.manifest.is_attended && id.is_some_and(is_conversation_id)
+        };
         let found = channel
             .walk(&inside, 2)
             .await?
             .into_iter()
-            .filter(|entry| entry.is_file() && entry.path.ends_with(&name));
-        let Some(entry) = found.max_by_key(|entry| entry.size) else { return Ok(()) };
+            .filter(|entry| entry.is_file() && is_wanted(entry));
+        let Some(entry) = found.max_by_key(|entry| entry.changed_ns) else { return Ok(()) };
+        let stored = dir.join(entry.path.file_name().unwrap_or_default());
         if fs::metadata(&stored).is_ok_and(|file| file.len() == entry.size) {
             return Ok(());
         }
@@ -101,7 +106,11 @@ impl Run {
         {
             return Ok(());
         }
+        let is_attended = self.manifest.is_attended;
         blocking(move || {
+            if is_attended && !transcript::has_messages(&incoming) {
+                return Ok(());
+            }
             if let Some(access) =
                 ModelAccess::from_environment().ok().flatten().filter(ModelAccess::is_subscription)
             {

@@ -7,7 +7,7 @@ use super::finish::Live;
 use super::prepare::{Prepared, prepare};
 use super::signals::Interrupts;
 use super::supervise::Supervisor;
-use super::{Feed, Request, Run, Task};
+use super::{Feed, Request, Run};
 use crate::agent::{claude, credential};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunReport};
@@ -61,8 +61,15 @@ pub async fn launch(
     }
     let earlier_cost =
         prepared.resumed.as_ref().map_or(0.0, |saved| claude::cost_so_far(&saved.transcript));
-    let supervisor =
-        Supervisor { run: &run, channel: &channel, gateway, settled, feed, earlier_cost };
+    let supervisor = Supervisor {
+        run: &run,
+        channel: &channel,
+        gateway,
+        settled,
+        feed,
+        earlier_cost,
+        resumes: prepared.resumed.is_some(),
+    };
     let (report, checkpoints) = supervisor.supervise(request, &mut interrupts, on_started).await;
     run.finish(Some(Live { channel, checkpoints, seeded }), report, feed).await
 }
@@ -112,8 +119,15 @@ impl Run {
         prepared: &Prepared,
         feed: &Feed,
     ) -> Result<()> {
-        if !matches!(prepared.request.task, Task::Agent { .. }) {
+        if !prepared.request.task.is_agent() {
             return Ok(());
+        }
+        if self.manifest.is_attended {
+            let answers =
+                claude::first_run_answers(&self.layout.workspace, prepared.gateway.stand_in());
+            channel
+                .write_file(&self.layout.home.join(claude::STATE_FILE), answers.as_bytes())
+                .await?;
         }
         let credential = prepared.gateway.access().ok_or_else(credential::missing);
         match (check_agent(channel).await.and(credential), &prepared.resumed) {

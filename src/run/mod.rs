@@ -20,6 +20,7 @@ pub mod shell;
 mod signals;
 mod snapshot;
 mod supervise;
+mod terminal;
 mod tree;
 
 use std::path::PathBuf;
@@ -28,7 +29,7 @@ use std::time::Duration;
 
 pub use feed::Feed;
 pub use launch::launch;
-pub use request::{Choices, Request, Task, parse_cpus};
+pub use request::{Choices, INTERACTIVE, Request, Task};
 
 use crate::config;
 use crate::error::{Context, Result};
@@ -64,7 +65,7 @@ fn site(project: &Project, worktree_root: Option<PathBuf>) -> Site {
 }
 
 fn max_import(project: &Project) -> Result<u64> {
-    Ok(project.settings.get(None, config::MAX_IMPORT, units::parse_size)?.unwrap_or(1 << 30))
+    project.settings.value(None, config::MAX_IMPORT, units::parse_size)
 }
 
 /// One run and its sandbox, as its supervisor or any other process sees it.

@@ -8,6 +8,7 @@ use super::gateway::Gateway;
 use super::request::Settled;
 use super::{Feed, Request, Task, max_import, site};
 use crate::agent::claude;
+use crate::config::{self, Source};
 use crate::error::{Error, Result};
 use crate::git::short_name;
 use crate::model::{
@@ -15,13 +16,16 @@ use crate::model::{
 };
 use crate::ops::manifest::{Manifest, Submodule};
 use crate::ops::session::{self, Naming, Plan};
-use crate::ops::{Project, preflight, runs};
+use crate::ops::{Project, preflight, runs, start};
 use crate::process::blocking;
 use crate::sandbox::{Provider, registry};
-use crate::store::Session;
+use crate::store::SessionRecord;
 
 /// How long a sandbox may outlive its timeout, for its work to be exported.
 const GRACE: Duration = Duration::from_secs(30 * 60);
+
+/// A person's working day is longer than an unattended task.
+const ATTENDED_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Prepared {
     pub request: Request,
@@ -49,7 +53,12 @@ pub async fn prepare(
     if let Some(saved) = &resumed {
         request.choices = std::mem::take(&mut request.choices).over(saved.choices.clone());
     }
-    let settled = request.choices.settle(&project.settings)?;
+    let mut settled = request.choices.settle(&project.settings)?;
+    let is_unset = request.choices.timeout.is_none()
+        && project.settings.lookup(config::TIMEOUT).0 == Source::Default;
+    if is_unset && matches!(request.task, Task::Interactive(_)) {
+        settled.timeout = ATTENDED_TIMEOUT;
+    }
     // A bad value must be refused now, not when the work comes back.
     max_import(project)?;
     let access = request.model_access(&settled.policy)?;
@@ -84,6 +93,14 @@ pub async fn prepare(
 }
 
 fn resumed(project: &Project, request: &Request, plan: &Plan) -> Result<Option<Saved>> {
+    if let (Task::Interactive(_), Some(name)) = (&request.task, plan.exact_name()) {
+        let dir = if plan.is_new {
+            start::parted_sandbox_conversation(project, name)
+        } else {
+            Some(project.state.conversation_dir(name))
+        };
+        return Ok(dir.and_then(|dir| conversation::load_from(&dir)));
+    }
     let Some(name) =
         plan.exact_name().filter(|_| matches!(request.task, Task::Agent { resume: true, .. }))
     else {
@@ -125,7 +142,7 @@ async fn choose(
     let (provider, reason) =
         registry::select(settled.provider, &site, &settled.options, &|line| feed.note(line))
             .await?;
-    if matches!(request.task, Task::Agent { .. }) && provider.lacks_agent() && !request.dry_run {
+    if request.task.is_agent() && provider.lacks_agent() && !request.dry_run {
         return Err(Error::environment("Claude Code is not installed").hint(claude::INSTALL_HINT));
     }
     Ok((provider, reason))
@@ -137,7 +154,7 @@ async fn unseen_changes(project: &Arc<Project>, plan: &Arc<Plan>) -> Result<Opti
 }
 
 impl Prepared {
-    pub fn manifest(&self, session: &Session, provider: &dyn Provider) -> Manifest {
+    pub fn manifest(&self, session: &SessionRecord, provider: &dyn Provider) -> Manifest {
         let conversation = || {
             self.resumed
                 .as_ref()
@@ -154,11 +171,12 @@ impl Prepared {
             lifetime_seconds: (self.settled.timeout + GRACE).as_secs(),
             ports: self.gateway.ports(),
             env: self.gateway.proxy_environment(provider.has_network()),
-            conversation: matches!(self.request.task, Task::Agent { .. }).then(conversation),
+            conversation: self.request.task.is_agent().then(conversation),
+            is_attended: matches!(self.request.task, Task::Interactive(_)),
         }
     }
 
-    fn first_report(&self, session: &Session, provider: &str) -> RunReport {
+    fn first_report(&self, session: &SessionRecord, provider: &str) -> RunReport {
         let Self { request, plan, .. } = self;
         RunReport {
             id: RunId::random(),

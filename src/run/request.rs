@@ -17,6 +17,9 @@ use crate::sandbox::{self, docker, registry};
 
 const MIN_MEMORY: u64 = 32 << 20;
 
+/// The task of a run that the user attends.
+pub const INTERACTIVE: &str = "(interactive)";
+
 pub enum Task {
     /// `title` is what the session is named after.
     Agent {
@@ -24,16 +27,23 @@ pub enum Task {
         title: String,
         resume: bool,
     },
+    /// Claude Code at the user's terminal, with their arguments.
+    Interactive(Vec<OsString>),
     Command(Vec<OsString>),
     /// A dry run that was given neither.
     Nothing,
 }
 
 impl Task {
+    pub(super) fn is_agent(&self) -> bool {
+        matches!(self, Self::Agent { .. } | Self::Interactive(_))
+    }
+
     pub(super) fn title(&self) -> String {
         match self {
             Self::Agent { title, .. } => excerpt(title, 200),
             Self::Command(argv) => excerpt(&argv.join(" ".as_ref()).to_string_lossy(), 200),
+            Self::Interactive(_) => INTERACTIVE.to_owned(),
             Self::Nothing => "dry run".to_owned(),
         }
     }
@@ -50,7 +60,7 @@ pub struct Request {
 }
 
 /// The flags that shape a sandbox. They are kept with a conversation, so that resuming it does not drop them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Choices {
     pub provider: Option<String>,
@@ -80,13 +90,6 @@ pub(super) struct Settled {
     pub policy: Policy,
     pub share_objects: bool,
     pub skip_filters: bool,
-}
-
-pub fn parse_cpus(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|cpus| (0.01..=4096.0).contains(cpus))
-        .ok_or("expected a number of CPUs, such as 2 or 0.5")
 }
 
 impl Choices {
@@ -119,35 +122,27 @@ impl Choices {
             .map(registry::parse_choice)
             .transpose()
             .map_err(Error::usage)?;
-        let minutes = |count: u64| Duration::from_secs(60 * count);
+        let time = |flag, key| settings.value(flag, key, units::parse_duration);
+        settings.check()?;
         Ok(Settled {
-            provider: settings
-                .get(flag, config::PROVIDER, registry::parse_choice)?
-                .unwrap_or(registry::AUTO),
+            provider: settings.value(flag, config::PROVIDER, registry::parse_choice)?,
             options: self.options(settings)?,
             model: settings.text(self.model.clone(), config::AGENT_MODEL),
-            timeout: settings
-                .get(self.timeout, config::TIMEOUT, units::parse_duration)?
-                .unwrap_or(minutes(60)),
-            checkpoint_interval: settings
-                .get(None, config::CHECKPOINT_INTERVAL, units::parse_duration)?
-                .unwrap_or(Duration::from_secs(15)),
-            min_free_disk: settings
-                .get(None, config::MIN_FREE_DISK, units::parse_size)?
-                .unwrap_or(256 << 20),
+            timeout: time(self.timeout, config::TIMEOUT)?,
+            checkpoint_interval: time(None, config::CHECKPOINT_INTERVAL)?,
+            min_free_disk: settings.value(None, config::MIN_FREE_DISK, units::parse_size)?,
             policy: self.policy(settings)?,
-            share_objects: settings
-                .get(None, config::SHARE_OBJECTS, config::boolean)?
-                .unwrap_or(true),
-            skip_filters: settings
-                .get(self.skip_filters, config::SKIP_FILTERS, config::boolean)?
-                .unwrap_or(false),
+            share_objects: settings.value(None, config::SHARE_OBJECTS, config::boolean)?,
+            skip_filters: settings.value(
+                self.skip_filters,
+                config::SKIP_FILTERS,
+                config::boolean,
+            )?,
         })
     }
 
     fn options(&self, settings: &Settings) -> Result<sandbox::Options> {
-        let memory =
-            settings.get(self.memory, config::MEMORY, units::parse_size)?.unwrap_or(4 << 30);
+        let memory = settings.value(self.memory, config::MEMORY, units::parse_size)?;
         if memory < MIN_MEMORY {
             return Err(Error::usage(format!(
                 "{} of memory is too little for a sandbox",
@@ -164,13 +159,10 @@ impl Choices {
                 .map(StoredPath)
                 .map_err(|error| error.hint("correct the setting pcc.sandbox.share"))
         };
-        let pids = |text: &str| {
-            text.parse().ok().filter(|pids| *pids >= 32).ok_or("expected a number from 32 up")
-        };
         Ok(sandbox::Options {
             memory,
-            cpus: settings.get(self.cpus, config::CPUS, parse_cpus)?,
-            pids: settings.get(None, config::PIDS, pids)?.unwrap_or(2048),
+            cpus: settings.get(self.cpus, config::CPUS, units::parse_cpus)?,
+            pids: settings.value(None, config::PIDS, units::parse_pids)?,
             agent: claude::locate(settings.get(None, config::AGENT_PATH, config::path)?)?
                 .map(StoredPath),
             share: settings
@@ -189,7 +181,7 @@ impl Choices {
     }
 
     fn policy(&self, settings: &Settings) -> Result<Policy> {
-        let mode = settings.get(self.network, config::NETWORK, str::parse)?.unwrap_or_default();
+        let mode = settings.value(self.network, config::NETWORK, str::parse)?;
         if mode == Mode::None {
             let network = settings.text(self.docker_network.clone(), config::DOCKER_NETWORK);
             if self.allow_host.is_some() || network.is_some_and(|name| name != "none") {
@@ -213,7 +205,7 @@ impl Request {
     pub(super) fn model_access(&self, policy: &Policy) -> Result<Option<ModelAccess>> {
         match self.task {
             Task::Agent { .. } if self.dry_run => ModelAccess::from_environment(),
-            Task::Agent { .. } => {
+            Task::Agent { .. } | Task::Interactive(_) => {
                 ModelAccess::from_environment()?.ok_or_else(credential::missing).map(Some)
             }
             Task::Command(_) if self.offer_model && policy.mode != Mode::None => {

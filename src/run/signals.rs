@@ -6,6 +6,7 @@ use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::error::{Context, Result};
+use crate::process::is_ignored;
 
 /// From its making on, these signals no longer end the process.
 pub struct Interrupts(Vec<Signal>);
@@ -33,13 +34,4 @@ pub async fn decline_to_suspend(feed: &super::Feed) -> Infallible {
         }
     }
     std::future::pending().await
-}
-
-fn is_ignored(signal: libc::c_int) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
-    unsafe {
-        let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
-            && current.sa_sigaction == libc::SIG_IGN
-    }
 }

@@ -11,7 +11,7 @@ use super::export::Checkpoints;
 use super::gateway::Gateway;
 use super::request::Settled;
 use super::signals::{Interrupts, decline_to_suspend};
-use super::{Feed, Request, Run, Task};
+use super::{Feed, Request, Run, Task, terminal};
 use crate::agent::claude::{self, Invocation};
 use crate::agent::stream::{self, Reader};
 use crate::error::Error;
@@ -46,6 +46,7 @@ pub struct Supervisor<'a> {
     pub feed: &'a Feed,
     /// What a resumed conversation had cost before.
     pub earlier_cost: f64,
+    pub resumes: bool,
 }
 
 impl Supervisor<'_> {
@@ -79,11 +80,14 @@ impl Supervisor<'_> {
         let streams = async {
             let events = prompt.is_some().then_some(&mut reader);
             let copy = async {
+                if self.run.manifest.is_attended {
+                    return drop(terminal::attach(&running, terminal::Suspend::Declined).await);
+                }
                 tokio::join!(
                     send(prompt, running.stdio.clone()),
                     self.show_stdout(running.stdio.clone(), events),
                     self.show(running.stderr.clone(), |text| Event::Stderr { text })
-                )
+                );
             };
             let give_up = async { (stopped.wait().await, sleep(STOP_GRACE).await) };
             tokio::select! { _ = copy => {}, _ = give_up => {} }
@@ -101,8 +105,11 @@ impl Supervisor<'_> {
             ("GIT_TERMINAL_PROMPT", "0"),
             ("PCC_SESSION", manifest.report.name.as_str()),
         ];
+        let preset = unattended.into_iter().skip(if manifest.is_attended { 2 } else { 0 });
         let mut env: Vec<(OsString, OsString)> =
-            unattended.map(|(name, value)| (name.into(), value.into())).into();
+            preset.map(|(name, value)| (name.into(), value.into())).collect();
+        let size = terminal::size().filter(|_| manifest.is_attended);
+        env.extend(size.iter().flat_map(|_| terminal::environment()));
         env.extend(
             manifest
                 .env
@@ -112,11 +119,12 @@ impl Supervisor<'_> {
                 .map(|(name, value)| (name.into(), value.into())),
         );
         let argv = match &request.task {
-            Task::Agent { resume, .. } => {
+            task @ (Task::Agent { .. } | Task::Interactive(_)) => {
                 env.extend(claude::environment());
                 let invocation = Invocation {
                     conversation: manifest.conversation.as_deref().unwrap_or_default(),
-                    resume: *resume,
+                    resume: self.resumes,
+                    attended: if let Task::Interactive(args) = task { Some(args) } else { None },
                     model: self.settled.model.as_deref(),
                     max_turns: request.choices.max_turns,
                     base_url: &self.gateway.base_url(),
@@ -126,7 +134,7 @@ impl Supervisor<'_> {
             Task::Command(argv) => argv.clone(),
             Task::Nothing => Vec::new(),
         };
-        Program { argv, env, cwd: self.run.layout.workspace.clone(), terminal: None }
+        Program { argv, env, cwd: self.run.layout.workspace.clone(), terminal: size }
     }
 
     async fn until_it_ends(

@@ -2,29 +2,31 @@
 //! held lock, unlike a process id, always means a living owner.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::files::remove_tree;
+use super::json;
 use crate::error::{Context, Result};
 use crate::model::{RunId, SessionName};
 
 pub struct Lock(#[expect(dead_code, reason = "held until dropped")] File);
 
-fn lock_file(path: &Path) -> io::Result<File> {
+pub(super) fn open_or_create(path: &Path) -> io::Result<File> {
     File::options().create(true).truncate(false).write(true).open(path)
 }
 
-fn wait_for_lock(path: &Path) -> Result<Lock> {
-    lock_file(path).and_then(|file| file.lock().map(|()| Lock(file))).on_path("lock", path)
+pub(super) fn wait_for_lock(path: &Path) -> Result<Lock> {
+    open_or_create(path).and_then(|file| file.lock().map(|()| Lock(file))).on_path("lock", path)
 }
 
 /// Logs and sandbox files are for the user alone.
-fn create_private(dir: &Path) -> Result<()> {
+pub fn create_private(dir: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir).on_path("create", dir)
 }
 
@@ -38,6 +40,10 @@ impl StateDir {
 
     pub fn create(&self) -> Result<()> {
         create_private(&self.0)
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.0.join(name)
     }
 
     pub(super) fn database(&self) -> PathBuf {
@@ -105,7 +111,7 @@ impl RunDir {
 
     /// Becomes the owner of a folder whose owner has died.
     pub fn adopt(&self) -> Option<Lock> {
-        let file = lock_file(&self.path.join("lock")).ok()?;
+        let file = open_or_create(&self.path.join("lock")).ok()?;
         // Retried, because `is_owned` in another process holds the lock for a moment.
         for _ in 0..5 {
             if file.try_lock().is_ok() {
@@ -118,12 +124,11 @@ impl RunDir {
 
     /// Notes that the owner is still there.
     pub fn beat(&self) {
-        let _ = lock_file(&self.path.join("lock"))
-            .and_then(|file| file.set_modified(SystemTime::now()));
+        let _ = json::touch(&self.path.join("lock"));
     }
 
     pub fn last_beat(&self) -> Option<jiff::Timestamp> {
-        fs::metadata(self.path.join("lock")).ok()?.modified().ok()?.try_into().ok()
+        json::modified(&self.path.join("lock"))
     }
 
     pub fn mark(&self, name: &str) -> Result<()> {
@@ -134,48 +139,17 @@ impl RunDir {
         self.path.join(name).exists()
     }
 
-    /// Replaces the file whole, so a kill never leaves half of it.
     pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-            file.write_all(&serde_json::to_vec(value)?)?;
-            io::Result::Ok(file.persist(self.path.join(name))?)
-        };
-        write().map(drop).on_path("write to", &self.path)
+        json::save(&self.path.join(name), value)
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let path = self.path.join(name);
-        match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => serde_json::from_slice(&read.on_path("read", &path)?).on_path("read", &path),
-        }
+        json::load(&self.path.join(name))
     }
 
     /// `first` goes before the rest, so that a half-removed folder is not taken for a run.
     pub fn remove(&self, first: &str) -> Result<()> {
         let _ = fs::remove_file(self.path.join(first));
-        match fs::remove_dir_all(&self.path) {
-            Err(_) if self.path.exists() => {
-                make_removable(&self.path);
-                fs::remove_dir_all(&self.path).on_path("remove", &self.path)
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Some tools, Go among them, leave read-only folders. Nothing runs in the sandbox by now, so no
-/// folder can turn into a link between the check and the change.
-fn make_removable(root: &Path) {
-    let mut pending = vec![root.to_owned()];
-    while let Some(dir) = pending.pop() {
-        let _ = fs::set_permissions(&dir, fs::Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
-        pending.extend(
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|entry| entry.path()),
-        );
+        remove_tree(&self.path)
     }
 }

@@ -1,16 +1,26 @@
-//! All SQL, and the files of `pcc/` in the git common directory. Never lets a database type out.
+//! All SQL, and git-pcc's own files in the git directory and the home folder.
+//! Never lets a database type out.
 
+mod agents;
 mod dirs;
+pub mod files;
+mod json;
+pub mod origin;
 mod runs;
 mod sessions;
+mod user;
 
 use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
 
-pub use dirs::{Lock, RunDir, StateDir};
-pub use sessions::Session;
+pub use agents::{Agent, Sighting};
+pub use dirs::{Lock, RunDir, StateDir, create_private};
+pub use json::modified;
+pub use origin::{Maker, Origin};
+pub use sessions::SessionRecord;
+pub use user::UserDir;
 
 use crate::error::{Error, Result, causes};
 

@@ -4,7 +4,7 @@ use rusqlite::{Params, params};
 
 use super::{Store, parsed};
 use crate::error::Result;
-use crate::model::{RunId, RunReport};
+use crate::model::{RunId, RunReport, SessionName};
 
 impl Store {
     pub fn save_run(&self, run: &RunReport) -> Result<()> {
@@ -37,6 +37,10 @@ impl Store {
     pub fn runs(&self, only_latest: bool) -> Result<Vec<RunReport>> {
         let latest = "WHERE rowid IN (SELECT max(rowid) FROM runs GROUP BY session) ORDER BY rowid";
         self.select_runs(if only_latest { latest } else { "ORDER BY rowid" }, [])
+    }
+
+    pub fn has_runs(&self, session: &SessionName) -> Result<bool> {
+        Ok(!self.select_runs("WHERE session = ?1 LIMIT 1", [session.as_str()])?.is_empty())
     }
 
     fn select_runs(&self, filter: &str, values: impl Params) -> Result<Vec<RunReport>> {

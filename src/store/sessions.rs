@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::{Oid, SessionName};
 
 #[derive(Clone, Debug)]
-pub struct Session {
+pub struct SessionRecord {
     pub name: SessionName,
     pub branch: String,
     pub worktree: PathBuf,
@@ -20,10 +20,10 @@ pub struct Session {
 }
 
 impl Store {
-    pub fn session(&self, name: &SessionName) -> Result<Option<Session>> {
+    pub fn session(&self, name: &SessionName) -> Result<Option<SessionRecord>> {
         let sql = "SELECT branch, worktree, target, base FROM sessions WHERE name = ?1";
         let session = |row: &rusqlite::Row| {
-            Ok(Session {
+            Ok(SessionRecord {
                 name: name.clone(),
                 branch: row.get(0)?,
                 worktree: OsString::from_vec(row.get(1)?).into(),
@@ -34,7 +34,7 @@ impl Store {
         self.call(|db| db.query_row(sql, [name.as_str()], session).optional())
     }
 
-    pub fn save_session(&self, session: &Session) -> Result<()> {
+    pub fn save_session(&self, session: &SessionRecord) -> Result<()> {
         let sql = "INSERT INTO sessions (name, branch, worktree, target, base, created_ms) \
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
                    ON CONFLICT (name) DO UPDATE SET branch = ?2, worktree = ?3, target = ?4, base = ?5";

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::Path;
 
 /// A module may use only those in later rows.
-const ROWS: [&[&str]; 10] = [
+const ROWS: [&[&str]; 11] = [
     &["lib", "main"],
     &["cli"],
+    &["hook", "mcp"],
     &["run"],
     &["ops"],
     &["sandbox"],

@@ -101,6 +101,11 @@ impl Gateway {
         both_cases.chain([("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned())]).collect()
     }
 
+    /// What the sandbox has in place of an API key.
+    pub fn stand_in(&self) -> Option<&str> {
+        self.relay.as_ref().map(Relay::stand_in)
+    }
+
     /// A stand-in for an API key, or a subscription token as it is.
     pub fn model_environment(&self) -> Vec<(String, String)> {
         let credential = match (&self.relay, self.access.as_ref().map(|access| &access.credential))

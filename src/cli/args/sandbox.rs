@@ -1,62 +1,16 @@
-//! The commands and flags. Their doc comments are the help text.
+//! The flags of `git pcc sandbox`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 
+use super::session_names;
 use crate::model::network::{Mode, Rule};
 use crate::model::units;
-use crate::run::{self, Choices};
+use crate::run::Choices;
 use crate::sandbox::registry;
-
-/// Run many coding agents on one repository, each in a sandbox, without losing work
-#[derive(Parser)]
-#[command(name = "git-pcc", bin_name = "git pcc", version, max_term_width = 110)]
-pub struct Cli {
-    /// Use the repository at DIR
-    #[arg(
-        short = 'C',
-        long,
-        value_name = "DIR",
-        global = true,
-        allow_hyphen_values = true,
-        help_heading = "General"
-    )]
-    pub repo: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long, global = true, help_heading = "General")]
-    pub json: bool,
-    /// Show each program that git-pcc starts
-    #[arg(short, long, global = true, help_heading = "General")]
-    pub verbose: bool,
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Run Claude Code or a command in a sandbox, and get its commits on a branch
-    #[command(
-        after_help = "Examples:\n  git pcc sandbox --name auth --prompt-file PLAN.md\n  git pcc sandbox --allow-host npm -- npm update"
-    )]
-    Sandbox(Box<SandboxArgs>),
-    /// Recover the work of runs that were cut off, and remove what they left
-    Cleanup(CleanupArgs),
-    /// Check git, the providers, the image, the agent and the credentials
-    Doctor,
-    /// Watch scripted stand-in agents work in real sandboxes; needs no key
-    Demo(DemoArgs),
-    #[command(hide = true)]
-    SandboxRun(Box<RunArgs>),
-    #[command(hide = true)]
-    SandboxLogs(LogsArgs),
-    #[command(hide = true)]
-    SandboxDownload(DownloadArgs),
-    #[command(hide = true)]
-    SandboxKill(RunName),
-}
 
 #[derive(Args)]
 #[command(
@@ -104,7 +58,7 @@ pub enum SandboxCommand {
 #[derive(Args)]
 pub struct RunName {
     /// A session's name, or a run's id (required)
-    #[arg(required_unless_present = "session_id")]
+    #[arg(required_unless_present = "session_id", add = session_names())]
     name: Option<String>,
     #[arg(long, hide = true, conflicts_with = "name")]
     session_id: Option<String>,
@@ -151,18 +105,6 @@ pub struct CommonArgs {
     /// Return once the run has started, and leave it running
     #[arg(short, long)]
     pub detach: bool,
-    /// Stop after this long, such as 90s, 45m or 2h [default: 60m]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
-    timeout: Option<Duration>,
-    /// The name on its commits [default: yours]
-    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
-    git_user: Option<String>,
-    /// The address on its commits [default: yours]
-    #[arg(long, value_name = "EMAIL")]
-    git_email: Option<String>,
-    /// Accept a repository that uses LFS or another content filter, with its files as git stores them
-    #[arg(long)]
-    skip_filters: bool,
 
     /// What the agent should do
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Agent")]
@@ -186,6 +128,13 @@ pub struct CommonArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Agent")]
     max_turns: Option<u32>,
 
+    #[command(flatten)]
+    options: SandboxOptions,
+}
+
+// Those that an interactive agent takes too.
+#[derive(Args)]
+pub struct SandboxOptions {
     /// auto, docker or native [default: auto]
     #[arg(long, value_parser = provider, help_heading = "Sandbox")]
     provider: Option<String>,
@@ -193,7 +142,7 @@ pub struct CommonArgs {
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size, help_heading = "Sandbox")]
     memory: Option<u64>,
     /// The CPU limit of a container [default: 2]
-    #[arg(long, value_name = "N", value_parser = run::parse_cpus, help_heading = "Sandbox")]
+    #[arg(long, value_name = "N", value_parser = units::parse_cpus, help_heading = "Sandbox")]
     cpus: Option<f64>,
     /// The container's image, or "host" for this machine's own tools
     #[arg(long, value_name = "IMAGE", help_heading = "Sandbox")]
@@ -201,6 +150,18 @@ pub struct CommonArgs {
     /// The container runtime, such as runc, runsc or kata
     #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
     runtime: Option<String>,
+    /// Stop after this long, such as 90s, 45m or 2h [default: 60m]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration, help_heading = "Sandbox")]
+    timeout: Option<Duration>,
+    /// The name on its commits [default: yours]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true, help_heading = "Sandbox")]
+    git_user: Option<String>,
+    /// The address on its commits [default: yours]
+    #[arg(long, value_name = "EMAIL", help_heading = "Sandbox")]
+    git_email: Option<String>,
+    /// Accept a repository that uses LFS or another content filter, with its files as git stores them
+    #[arg(long, help_heading = "Sandbox")]
+    skip_filters: bool,
 
     /// none, allowlist or open (any public host) [default: allowlist]
     #[arg(long, value_name = "MODE", help_heading = "Network")]
@@ -213,7 +174,7 @@ pub struct CommonArgs {
     docker_network: Option<String>,
 }
 
-fn provider(text: &str) -> Result<String, String> {
+pub(super) fn provider(text: &str) -> Result<String, String> {
     registry::parse_choice(text).map(str::to_owned)
 }
 
@@ -223,10 +184,16 @@ fn hosts(text: &str) -> Result<String, String> {
 
 impl CommonArgs {
     pub fn choices(self) -> Choices {
+        Choices { model: self.model, max_turns: self.max_turns, ..self.options.choices() }
+    }
+}
+
+impl SandboxOptions {
+    pub fn choices(self) -> Choices {
         Choices {
             provider: self.provider,
-            model: self.model,
-            max_turns: self.max_turns,
+            model: None,
+            max_turns: None,
             timeout: self.timeout,
             memory: self.memory,
             cpus: self.cpus,
@@ -285,54 +252,4 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("expected NAME=VALUE")
-}
-
-#[derive(Args)]
-pub struct CleanupArgs {
-    /// Show what would be done
-    #[arg(long)]
-    pub dry_run: bool,
-    /// Also delete the files of runs whose work cannot be imported
-    #[arg(long)]
-    pub force: bool,
-}
-
-#[derive(Args)]
-pub struct DemoArgs {
-    /// auto, docker or native [default: auto]
-    #[arg(long, value_parser = provider)]
-    pub provider: Option<String>,
-    /// Keep the scratch repository
-    #[arg(long)]
-    pub keep: bool,
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    fn describe(command: &mut clap::Command, path: &str, page: &mut String) {
-        let help = command.render_help().to_string();
-        let help: Vec<&str> = help.lines().map(str::trim_end).collect();
-        *page += &format!("\n## {path}\n\n```text\n{}\n```\n", help.join("\n"));
-        for inner in command
-            .get_subcommands_mut()
-            .filter(|inner| !inner.is_hide_set() && !["run", "help"].contains(&inner.get_name()))
-        {
-            describe(inner, &format!("{path} {}", inner.get_name()), page);
-        }
-    }
-
-    #[test]
-    fn the_command_reference_is_current() {
-        let mut command = super::Cli::command().term_width(110);
-        command.build();
-        let mut page = "# Commands\n\nThis page is generated from the help text by `PCC_UPDATE_DOCS=1 cargo test --lib`.\n".to_owned();
-        describe(&mut command, "git pcc", &mut page);
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
-        if std::env::var_os("PCC_UPDATE_DOCS").is_some() {
-            std::fs::write(path, &page).unwrap();
-        }
-        assert_eq!(std::fs::read_to_string(path).unwrap(), page);
-    }
 }

@@ -1,4 +1,8 @@
-//! The only place that starts host processes: always from argument lists, never through a shell.
+//! The only place that starts host processes: always from argument lists. Only a command that the
+//! user wrote as a shell line goes through a shell.
+
+mod foreground;
+mod identity;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
@@ -7,6 +11,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::{env, fs, thread};
+
+pub use foreground::is_ignored;
+pub use identity::ProcessId;
 
 use crate::error::{Context, Error, Result};
 
@@ -45,6 +52,16 @@ impl Process {
         Self { command, input: None, output: None, max_output: u64::MAX, own_group: true }
     }
 
+    /// One of the user's own programs, with the terminal and PATH as they are.
+    pub fn attended(program: impl AsRef<OsStr>) -> Self {
+        Self { command: Command::new(program), own_group: false, ..Self::new("") }
+    }
+
+    /// A command line from the user's settings.
+    pub fn shell_line(line: &str) -> Self {
+        Self::attended("/bin/sh").arg("-c").arg(line)
+    }
+
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.command.arg(arg);
         self
@@ -57,6 +74,11 @@ impl Process {
 
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    pub fn envs(mut self, env: &[(&str, OsString)]) -> Self {
+        self.command.envs(env.iter().cloned());
         self
     }
 
@@ -119,13 +141,22 @@ impl Process {
         }
         let program = self.command.get_program().to_owned();
         tracing::debug!(?program, args = ?self.command.get_args().collect::<Vec<_>>(), "spawn");
-        self.command.stdout(stdout).stderr(stderr).spawn().map_err(|error| {
-            let failure = Error::environment(format!("cannot run {}: {error}", program.display()));
-            match error.kind() {
-                io::ErrorKind::NotFound => failure.hint("install it, or put its folder on PATH"),
-                _ => failure,
-            }
-        })
+        self.command
+            .stdout(stdout)
+            .stderr(stderr)
+            .spawn()
+            .map_err(|error| cannot_run(&program, &error))
+    }
+
+    /// Becomes the program, and so returns only if it cannot.
+    pub fn exec(mut self) -> Error {
+        let error = self.command.exec();
+        cannot_run(self.command.get_program(), &error)
+    }
+
+    /// Runs it with all that it prints on our stderr.
+    pub fn aside(self) -> Result<std::process::ExitStatus> {
+        self.spawn(io::stderr(), io::stderr())?.wait().context("cannot wait for a program")
     }
 
     pub fn output(mut self) -> Result<Output> {
@@ -156,6 +187,14 @@ impl Process {
             })
         })
         .context("cannot read a program's output")
+    }
+}
+
+fn cannot_run(program: &OsStr, error: &io::Error) -> Error {
+    let failure = Error::environment(format!("cannot run {}: {error}", program.display()));
+    match error.kind() {
+        io::ErrorKind::NotFound => failure.hint("install it, or put its folder on PATH"),
+        _ => failure,
     }
 }
 
@@ -191,4 +230,27 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.context("an internal task failed")?
+}
+
+/// Does work that waits on processes or the disk on every core. The results are in the items' order.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = std::sync::atomic::AtomicUsize::new(0);
+    let take = || {
+        let at = next.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        items.get(at).map(|item| (at, work(item)))
+    };
+    // One more than there are cores, to cover the time in which a process starts or ends.
+    let threads = thread::available_parallelism().map_or(2, |cores| cores.get() + 1).min(16);
+    let mut done: Vec<(usize, R)> = thread::scope(|scope| {
+        let worker = |_| scope.spawn(|| std::iter::from_fn(take).collect::<Vec<_>>());
+        let workers: Vec<_> = (0..threads.min(items.len())).map(worker).collect();
+        let results = workers.into_iter().map(thread::ScopedJoinHandle::join);
+        results.flat_map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    });
+    done.sort_by_key(|(at, _)| *at);
+    done.into_iter().map(|(_, result)| result).collect()
+}
+
+pub fn this_program() -> Result<PathBuf> {
+    env::current_exe().context("cannot find git-pcc's own program")
 }

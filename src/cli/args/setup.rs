@@ -1,0 +1,106 @@
+//! The flags of the commands that set git-pcc up and look after it.
+
+use clap::{Args, Subcommand};
+
+use super::provider;
+use crate::cli::complete::setting_names;
+use crate::ops::install::Shell;
+
+#[derive(Args)]
+pub struct PartsArgs {
+    /// The git hooks and the Claude Code hooks [default: these and --mcp]
+    #[arg(long)]
+    pub hooks: bool,
+    /// The MCP server
+    #[arg(long)]
+    pub mcp: bool,
+    /// In your shell: `claude` as `git pcc start`, `pcd NAME` to go to a session, and completions
+    #[arg(long)]
+    pub alias: bool,
+    /// All three
+    #[arg(long)]
+    pub all: bool,
+    /// The shell for --alias [default: from SHELL]
+    #[arg(long)]
+    pub shell: Option<Shell>,
+    /// For this repository (the default)
+    #[arg(long, conflicts_with = "global")]
+    pub local: bool,
+    /// For all your repositories; leaves out the git hooks
+    #[arg(long)]
+    pub global: bool,
+    /// Show which files would change
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct InstallArgs {
+    #[command(flatten)]
+    pub parts: PartsArgs,
+    /// Ask about each part
+    #[arg(short, long)]
+    pub interactive: bool,
+    /// Show what is installed
+    #[arg(long, conflicts_with_all = ["interactive", "dry_run"])]
+    pub status: bool,
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Show every setting, and where its value comes from
+    List,
+    /// Print a setting's value; exit 1 if it has none
+    Get {
+        /// Such as worktree.root
+        #[arg(add = setting_names())]
+        key: String,
+    },
+    /// Check a value, and write it to git config
+    Set {
+        /// Such as worktree.root
+        #[arg(add = setting_names())]
+        key: String,
+        /// The value, or for a list all of them
+        #[arg(required = true)]
+        values: Vec<String>,
+        /// In your own git config, for all repositories
+        #[arg(long)]
+        global: bool,
+    },
+    /// Remove a value from git config
+    Unset {
+        /// Such as worktree.root
+        #[arg(add = setting_names())]
+        key: String,
+        /// From your own git config
+        #[arg(long)]
+        global: bool,
+    },
+    /// Let the commands and other guarded values now in .pcc.toml apply
+    Approve {
+        /// Take the approval back
+        #[arg(long)]
+        revoke: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct CleanupArgs {
+    /// Show what would be done
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Also delete the files of runs whose work cannot be imported
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// auto, docker or native [default: auto]
+    #[arg(long, value_parser = provider)]
+    pub provider: Option<String>,
+    /// Keep the scratch repository
+    #[arg(long)]
+    pub keep: bool,
+}

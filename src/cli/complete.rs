@@ -1,0 +1,38 @@
+//! Answers the shells' completion scripts.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap_complete::engine::{ArgValueCandidates, CompletionCandidate, complete};
+
+use super::args::Cli;
+use super::{Exit, output};
+use crate::config::KEYS;
+use crate::model::terminal::line;
+use crate::ops::Project;
+use crate::ops::roster::Roster;
+
+pub fn session_names() -> ArgValueCandidates {
+    ArgValueCandidates::new(|| {
+        let roster = Project::open(Path::new(".")).and_then(|project| Roster::load(&project));
+        let sessions = roster.map(|roster| roster.sessions).unwrap_or_default();
+        sessions.iter().map(|session| CompletionCandidate::new(session.name.as_str())).collect()
+    })
+}
+
+pub fn setting_names() -> ArgValueCandidates {
+    ArgValueCandidates::new(|| KEYS.iter().map(|key| CompletionCandidate::new(key.name)).collect())
+}
+
+/// Prints what the last of the words after `git pcc` could become.
+pub fn words(words: Vec<OsString>) -> ExitCode {
+    let wants_a_flag = words.last().is_some_and(|word| word.to_string_lossy().starts_with('-'));
+    let (last, args) = (words.len(), [vec!["git-pcc".into()], words].concat());
+    let found = complete(&mut Cli::command(), args, last, None).unwrap_or_default();
+    let offered =
+        found.iter().filter(|it| !it.is_hide_set()).map(|it| it.get_value().to_string_lossy());
+    let offered = offered.filter(|word| wants_a_flag || !word.starts_with('-'));
+    Exit::when(output::print(&offered.map(|word| line(&word) + "\n").collect::<String>()))
+}

@@ -1,0 +1,108 @@
+//! `git pcc config`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::Exit;
+use super::args::ConfigCommand;
+use super::output::{self, BOLD, DIM, Output};
+use super::table::{self, plain};
+use crate::config::FILE;
+use crate::error::Result;
+use crate::model::terminal::line;
+use crate::ops::Project;
+use crate::ops::configure::{self, Setting};
+
+pub fn config(dir: &Path, command: ConfigCommand, out: Output) -> Result<ExitCode> {
+    match command {
+        ConfigCommand::List => {
+            let (settings, warnings) = configure::list(Project::around(dir)?.as_ref(), None)?;
+            warnings.iter().for_each(|warning| output::warn(warning));
+            let row = |it: &Setting| {
+                let value = if it.values.is_empty() {
+                    (DIM, "-".to_owned())
+                } else {
+                    plain(it.values.join(", "))
+                };
+                [(BOLD, it.key.to_owned()), value, (DIM, source(it))]
+            };
+            out.result(&json!({ "settings": settings }), || {
+                table::render(["KEY", "VALUE", "SOURCE"], settings.iter().map(row).collect())
+            });
+            Ok(Exit::when(true))
+        }
+        ConfigCommand::Get { key } => {
+            let (setting, warnings) = read(dir, &key)?;
+            warnings
+                .iter()
+                .filter(|it| it.contains(setting.key))
+                .for_each(|warning| output::warn(warning));
+            out.result(&setting, || {
+                setting.values.iter().map(|value| line(value) + "\n").collect()
+            });
+            if !out.json {
+                output::note(if setting.value.is_some() {
+                    format!("source: {}", source(&setting))
+                } else {
+                    format!("{} is not set", setting.key)
+                });
+            }
+            Ok(Exit::when(setting.value.is_some()))
+        }
+        ConfigCommand::Set { key, values, global } => set(dir, &key, &values, global, out),
+        ConfigCommand::Unset { key, global } => set(dir, &key, &[], global, out),
+        ConfigCommand::Approve { revoke } => {
+            let project = Project::open(dir)?;
+            let entries = configure::approve(&project, revoke)?;
+            let listed: Vec<_> =
+                entries.iter().map(|(key, value)| json!({ "key": key, "value": value })).collect();
+            out.result(&json!({ "approved": !revoke, "entries": listed }), || {
+                let heading = match (entries.is_empty(), revoke) {
+                    (true, _) => format!("Nothing in {FILE} needs approval\n"),
+                    (false, true) => format!("These values in {FILE} no longer apply:\n"),
+                    (false, false) => {
+                        format!("These values in {FILE} apply until any of them changes:\n")
+                    }
+                };
+                entries.iter().fold(heading, |text, (key, value)| {
+                    text + &format!("  {key} = {}\n", line(value))
+                })
+            });
+            Ok(Exit::when(true))
+        }
+    }
+}
+
+fn read(dir: &Path, key: &str) -> Result<(Setting, Vec<String>)> {
+    let (mut settings, warnings) =
+        configure::list(Project::around(dir)?.as_ref(), Some(configure::key(key)?))?;
+    Ok((settings.remove(0), warnings))
+}
+
+fn source(setting: &Setting) -> String {
+    match (&setting.origin, setting.source) {
+        (Some(name), "environment") => format!("environment {name}"),
+        (Some(file), "git_config") => format!("git config {file}"),
+        (_, "committed") => FILE.to_owned(),
+        (_, source) => source.replace('_', " "),
+    }
+}
+
+fn set(dir: &Path, key: &str, values: &[String], global: bool, out: Output) -> Result<ExitCode> {
+    let project = (!global).then(|| Project::open(dir)).transpose()?;
+    configure::set(project.as_ref(), configure::key(key)?, values)?;
+    // The value has been written, even if a broken `.pcc.toml` keeps it from being shown.
+    let Ok((setting, _)) = read(dir, key) else { return Ok(Exit::when(true)) };
+    out.result(&setting, String::new);
+    if setting.values != values && setting.source != "default" {
+        output::warn(&format!(
+            "{} is still {}, from {}",
+            setting.key,
+            setting.values.join(", "),
+            source(&setting)
+        ));
+    }
+    Ok(Exit::when(true))
+}

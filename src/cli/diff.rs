@@ -1,0 +1,77 @@
+//! `git pcc diff`. An agent wrote these lines, so a terminal gets them cleaned.
+
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::process::{ExitCode, Stdio};
+
+use anstyle::{AnsiColor, Style};
+
+use super::Exit;
+use super::args::DiffArgs;
+use super::output::{self, ACCENT, BOLD, Output, paint};
+use crate::error::Result;
+use crate::model::terminal;
+use crate::ops::Project;
+use crate::ops::diff::Form;
+use crate::process::{Process, variable};
+
+pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
+    let project = Project::open(dir)?;
+    let chosen =
+        [(args.stat, Form::Stat), (args.name_only, Form::Names), (args.binary, Form::FullPatch)];
+    let form = chosen.into_iter().find_map(|(is_chosen, form)| is_chosen.then_some(form));
+    let diff = crate::ops::diff::diff(
+        &project,
+        args.session.name.as_deref(),
+        form.unwrap_or(Form::Patch),
+        &args.paths,
+    )?;
+    if out.json {
+        output::print_json(&diff, true);
+    } else if !std::io::stdout().is_terminal() {
+        output::print_bytes(&diff.text);
+    } else if diff.text.is_empty() {
+        output::note(format!("{} has no changes", diff.name));
+    } else {
+        page(
+            &project,
+            &coloured(&String::from_utf8_lossy(&diff.text), variable("NO_COLOR").is_none()),
+        );
+    }
+    Ok(Exit::when(true))
+}
+
+fn coloured(patch: &str, wants_colour: bool) -> String {
+    let mut is_in_a_header = false;
+    let line = |text: &str| {
+        is_in_a_header =
+            text.starts_with("diff --git ") || is_in_a_header && !text.starts_with("@@");
+        let style = match text.as_bytes().first() {
+            _ if !wants_colour => Style::new(),
+            _ if is_in_a_header => BOLD,
+            Some(b'+') => AnsiColor::Green.on_default(),
+            Some(b'-') => AnsiColor::Red.on_default(),
+            Some(b'@') => ACCENT,
+            _ => Style::new(),
+        };
+        // Spelled out rather than dropped, since a reviewer must see all that is there.
+        paint(style, text.split('\t').map(terminal::line).collect::<Vec<_>>().join("\t")) + "\n"
+    };
+    patch.lines().map(line).collect()
+}
+
+fn page(project: &Project, text: &str) {
+    let start = |pager: String| {
+        let pager =
+            Process::shell_line(&pager).env("LESS", variable("LESS").unwrap_or("FRX".to_owned()));
+        let (reader, mut writer) = std::io::pipe().ok()?;
+        std::thread::scope(|scope| {
+            scope.spawn(move || writer.write_all(text.as_bytes()));
+            // 127 is the shell's word for a pager that is not installed.
+            pager.stdin(Stdio::from(reader)).attend(drop).ok().filter(|status| *status != 127)
+        })
+    };
+    if project.repo.pager().and_then(start).is_none() {
+        output::print(text);
+    }
+}

@@ -1,0 +1,172 @@
+//! `git pcc install` and `git pcc uninstall`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Exit;
+use super::args::{InstallArgs, PartsArgs};
+use super::output::{self, BOLD, DIM, GOOD, Output, paint};
+use crate::error::{Context, Error, Result};
+use crate::model::terminal::line;
+use crate::ops::Project;
+use crate::ops::install::{self, Direction, Part, PartReport, Report, Request, Shell};
+
+fn name(part: Part) -> &'static str {
+    match part {
+        Part::GitHooks => "git hooks",
+        Part::ClaudeHooks => "Claude Code hooks",
+        Part::Mcp => "MCP server",
+        Part::Alias => "shell alias",
+    }
+}
+
+/// Empty if no flag names any.
+fn chosen(args: &PartsArgs) -> Vec<Part> {
+    let flags = [
+        (args.hooks, Part::GitHooks),
+        (args.hooks, Part::ClaudeHooks),
+        (args.mcp, Part::Mcp),
+        (args.alias || args.shell.is_some(), Part::Alias),
+    ];
+    flags
+        .into_iter()
+        .filter_map(|(is_given, part)| (is_given || args.all).then_some(part))
+        .collect()
+}
+
+fn or_usual(parts: Vec<Part>, with_alias: bool) -> Vec<Part> {
+    let usual = [Part::GitHooks, Part::ClaudeHooks, Part::Mcp]
+        .into_iter()
+        .chain(with_alias.then_some(Part::Alias));
+    if parts.is_empty() { usual.collect() } else { parts }
+}
+
+/// The alias alone needs no repository.
+fn scope(dir: &Path, args: &PartsArgs) -> Result<Option<Project>> {
+    match (args.global, chosen(args) == [Part::Alias]) {
+        (true, _) => Ok(None),
+        (false, true) => Project::around(dir),
+        (false, false) => Project::open(dir)
+            .map(Some)
+            .map_err(|error| error.hint("run this inside a git repository, or add --global")),
+    }
+}
+
+pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> {
+    let (project, flags) = (scope(dir, &args.parts)?, &args.parts);
+    let mut parts =
+        or_usual(chosen(flags), (args.status || args.interactive) && Shell::of_the_user().is_ok());
+    parts.retain(|part| *part != Part::GitHooks || project.is_some());
+    if args.interactive {
+        parts = ask_about(parts)?;
+    }
+    let dry_run = flags.dry_run || args.status;
+    let report = install::install(&Request {
+        project: project.as_ref(),
+        parts,
+        shell: flags.shell,
+        direction: Direction::Install,
+        dry_run,
+    })?;
+    show(
+        &report,
+        out,
+        |part| match (part.installed, part.changed.is_empty()) {
+            (true, _) if args.status => "installed",
+            (false, _) if args.status => "not installed",
+            (true, true) => "already installed",
+            (true, false) => "installed",
+            (false, _) => "would install",
+        },
+        flags.dry_run,
+    );
+    let is_new = |wanted| {
+        !dry_run
+            && !out.json
+            && report.parts.iter().any(|it| it.part == wanted && !it.changed.is_empty())
+    };
+    if is_new(Part::Alias) {
+        output::note("Open a new shell to use `claude` and `pcd NAME`".to_owned());
+    }
+    if is_new(Part::ClaudeHooks) || is_new(Part::Mcp) {
+        output::note(
+            "Claude Code reads these when it next starts; `git pcc uninstall` takes them out"
+                .to_owned(),
+        );
+    }
+    Ok(Exit::when(true))
+}
+
+pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode> {
+    let project = scope(dir, flags)?;
+    let parts = or_usual(chosen(flags), install::alias_came_from(project.as_ref()));
+    let request = Request {
+        project: project.as_ref(),
+        parts,
+        shell: flags.shell,
+        direction: Direction::Uninstall,
+        dry_run: flags.dry_run,
+    };
+    show(
+        &install::install(&request)?,
+        out,
+        |part| match (part.installed, part.changed.is_empty()) {
+            (true, _) => "would remove",
+            (false, true) => "not installed",
+            (false, false) => "removed",
+        },
+        flags.dry_run,
+    );
+    Ok(Exit::when(true))
+}
+
+fn show(
+    report: &Report,
+    out: Output,
+    state: impl Fn(&PartReport) -> &'static str,
+    lists_files: bool,
+) {
+    let describe = |part: &PartReport| {
+        let state =
+            paint(if part.installed { GOOD } else { DIM }, format_args!("{:17}", state(part)));
+        let files =
+            part.changed.iter().filter(|_| lists_files).map(|file| format!("    {}\n", line(file)));
+        format!(
+            "{}  {state}  {}\n",
+            paint(BOLD, format_args!("{:17}", name(part.part))),
+            line(&part.location)
+        ) + &files.collect::<String>()
+    };
+    out.result(report, || report.parts.iter().map(describe).collect());
+    report.warnings.iter().for_each(|warning| output::warn(warning));
+}
+
+fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Error::usage("--interactive needs a terminal")
+            .hint("choose with --hooks, --mcp, --alias or --all"));
+    }
+    let mut wanted = Vec::new();
+    for part in parts {
+        let purpose = match part {
+            Part::GitHooks => "beside your own",
+            Part::ClaudeHooks => "for status and for snapshots after each turn",
+            Part::Mcp => "so that agents can see each other",
+            Part::Alias => "so that `claude` runs `git pcc start`",
+        };
+        loop {
+            output::eprint(&format!("Install the {}, {purpose}? [Y/n] ", name(part)));
+            let mut answer = String::new();
+            if std::io::stdin().read_line(&mut answer).context("cannot read the answer")? == 0 {
+                return Err(Error::usage("there was no answer").hint("nothing was changed"));
+            }
+            match &*answer.trim().to_lowercase() {
+                "" | "y" | "yes" => break wanted.push(part),
+                "n" | "no" => break,
+                _ => {}
+            }
+        }
+    }
+    Ok(wanted)
+}

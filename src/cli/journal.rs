@@ -1,0 +1,101 @@
+//! `git pcc log` and `git pcc undo`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::Exit;
+use super::args::{LogArgs, UndoArgs};
+use super::output::{self, BOLD, DIM, Output, paint, some_of, words};
+use super::table::{self, plain};
+use crate::error::Result;
+use crate::model::terminal::line;
+use crate::model::{SessionName, units};
+use crate::ops::Project;
+use crate::ops::journal::{self, Logged};
+use crate::ops::roster::Roster;
+use crate::ops::undo::Restored;
+
+pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
+    let project = Project::open(dir)?;
+    let session = |name: &String| match Roster::load(&project)?.lookup(&project, name) {
+        Some(session) => Ok(session.name.clone()),
+        None => SessionName::parse(name.strip_prefix("pcc/").unwrap_or(name)),
+    };
+    let name = args.name.as_ref().map(session).transpose()?;
+    let operations = journal::log(&project, name.as_ref(), args.max_count.unwrap_or(usize::MAX))?;
+    let row = |it: &Logged| {
+        let remarks = [
+            it.undoes.map(|id| format!("of {id}")),
+            it.undone.then(|| "undone".to_owned()),
+            (!it.left_out.is_empty())
+                .then(|| format!("without {}", some_of(&it.left_out, it.left_out.len()))),
+        ];
+        [
+            (BOLD, it.id.to_string()),
+            plain(units::age(it.at)),
+            plain(words(it.kind)),
+            (BOLD, it.session.to_string()),
+            plain(it.head.as_ref().map_or("-", |head| head.short())),
+            plain(if it.dirty_files > 0 { it.dirty_files.to_string() } else { "-".to_owned() }),
+            (DIM, remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")),
+        ]
+    };
+    out.result(&json!({ "operations": operations }), || match operations.is_empty() {
+        true => String::new(),
+        false => table::render(
+            ["ID", "AGE", "WHAT", "SESSION", "HEAD", "DIRTY", "NOTE"],
+            operations.iter().map(row).collect(),
+        ),
+    });
+    if !out.json {
+        output::note(match operations.is_empty() {
+            true => "The log is empty".to_owned(),
+            false => format!(
+                "`git pcc undo ID` brings one back. Each is kept for {}.",
+                units::duration(journal::expiry(&project)?)
+            ),
+        });
+    }
+    Ok(Exit::when(true))
+}
+
+pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
+    let report = crate::ops::undo::undo(&Project::open(dir)?, args.id, args.dry_run)?;
+    let describe = |it: &Restored| {
+        let verb = if args.dry_run { "Would restore" } else { "Restored" };
+        let renamed = it
+            .renamed_from
+            .as_ref()
+            .map(|old| format!("{old}, whose name, folder or branch is taken, as "));
+        let branch = it.branch.as_deref().map_or("a detached HEAD".to_owned(), line);
+        let dirty = (it.dirty_files > 0)
+            .then(|| format!(", with {}", units::count(it.dirty_files, "uncommitted file")));
+        let mut text = format!(
+            "{verb} {}{} on {branch}{}\n  {}\n",
+            renamed.unwrap_or_default(),
+            paint(BOLD, &it.name),
+            dirty.unwrap_or_default(),
+            line(&it.worktree)
+        );
+        if !it.left_out.is_empty() {
+            text += &format!(
+                "  Too large to have been saved: {}\n",
+                some_of(&it.left_out, it.left_out.len())
+            );
+        }
+        text
+    };
+    out.result(&report, || report.sessions.iter().map(describe).collect());
+    match report.operation {
+        _ if report.undone.is_none() => output::note(
+            "There is nothing to undo. For a snapshot from `git pcc log`, give its ID.".to_owned(),
+        ),
+        Some(id) if !out.json && report.sessions.iter().any(|it| !it.recreated) => {
+            output::note(format!("What was there is saved: `git pcc undo {id}` brings it back"));
+        }
+        _ => {}
+    }
+    Ok(Exit::when(report.undone.is_some()))
+}

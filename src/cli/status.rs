@@ -1,0 +1,73 @@
+//! `git pcc status`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Exit;
+use super::args::StatusArgs;
+use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint, words};
+use super::table::{self, Cell, plain};
+use crate::error::Result;
+use crate::model::terminal::line;
+use crate::model::units;
+use crate::ops::Project;
+use crate::ops::status::{self, Filter, Row, State};
+
+const HEADINGS: [&str; 9] =
+    ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE"];
+
+pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
+    let filter = if args.sandbox_only { Filter::Sandboxed } else { Filter::Everything };
+    let report = match args.all {
+        true => status::everywhere(Project::around(dir)?.as_ref(), filter)?,
+        false => status::status(&Project::open(dir)?, filter)?,
+    };
+    out.result(&report, || {
+        let repository = |rows: &[Row]| {
+            let title = args.all.then(|| format!("{}\n", paint(BOLD, line(&rows[0].repository))));
+            title.unwrap_or_default() + &table::render(HEADINGS, rows.iter().map(cells).collect())
+        };
+        report
+            .sessions
+            .chunk_by(|one, next| one.repository == next.repository)
+            .map(repository)
+            .collect::<Vec<_>>()
+            .join("\n")
+    });
+    report.warnings.iter().for_each(|warning| output::warn(warning));
+    if report.sessions.is_empty() && !out.json {
+        let next = if args.sandbox_only { "git pcc sandbox --prompt …" } else { "git pcc start" };
+        output::note(format!("No sessions. Begin one with `{next}`."));
+    }
+    Ok(Exit::when(true))
+}
+
+fn cells(row: &Row) -> [Cell; 9] {
+    let or_dash = |text: Option<String>| text.map_or((DIM, "-".to_owned()), plain);
+    let number = |count: usize| or_dash((count > 0).then(|| count.to_string()));
+    let state = match row.state {
+        State::Working => (GOOD, words(row.state)),
+        State::NeedsYou => (CAUTION, words(row.state)),
+        State::Sandbox => (GOOD, "in sandbox".to_owned()),
+        State::Idle => (ACCENT, words(row.state)),
+        State::Ended | State::Ready => (DIM, words(row.state)),
+        State::Missing => (BAD, words(row.state)),
+    };
+    let detached = || format!("({})", row.head.as_ref().map_or("detached", |head| head.short()));
+    let operation = row.operation.map(|operation| format!("{operation}: ")).unwrap_or_default();
+    [
+        (BOLD, row.name.to_string()),
+        state,
+        plain(operation + &row.branch.clone().unwrap_or_else(detached)),
+        if row.merged { (GOOD, "merged".to_owned()) } else { number(row.ahead) },
+        number(row.behind),
+        if row.dirty {
+            (CAUTION, row.dirty_files.map_or("?".to_owned(), |count| count.to_string()))
+        } else {
+            number(0)
+        },
+        or_dash(row.created_at.map(units::age)),
+        or_dash(row.cost_usd.map(units::dollars)),
+        or_dash(row.last_activity.map(|at| units::age(at) + " ago")),
+    ]
+}

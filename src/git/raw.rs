@@ -1,0 +1,47 @@
+//! A passing git directory through which files go into and out of the repository byte for byte. Filters
+//! and line-end rules can drop content, and only a git directory's own attributes can turn them all off.
+
+use std::fs;
+use std::path::Path;
+
+use super::private::Head;
+use super::refs::DURABLE;
+use super::{Git, Repo};
+use crate::error::{Context, Result};
+
+const UNCONVERTED: &str = "* -text -filter -ident -working-tree-encoding\n";
+
+pub(super) struct Raw<'a> {
+    repo: &'a Repo,
+    worktree: &'a Path,
+    dir: tempfile::TempDir,
+}
+
+impl Repo {
+    /// It has an empty index of its own.
+    pub(super) fn raw<'a>(&'a self, worktree: &'a Path) -> Result<Raw<'a>> {
+        let dir = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let mut files = self.private_git_dir(Head::Branch("none"), &[], &[]);
+        files.push(("info/attributes".into(), UNCONVERTED.into()));
+        let write = |(name, bytes): &(_, Vec<u8>)| {
+            fs::write(dir.path().join::<&std::path::PathBuf>(name), bytes)
+        };
+        (["refs", "info", "objects/info"].iter())
+            .try_for_each(|folder| fs::create_dir_all(dir.path().join(folder)))
+            .and_then(|()| files.iter().try_for_each(write))
+            .on_path("write to", dir.path())?;
+        Ok(Raw { repo: self, worktree, dir })
+    }
+}
+
+impl Raw<'_> {
+    pub fn git(&self, args: &[&str]) -> Git {
+        let whole = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"];
+        let git = self.repo.git_with(
+            self.dir.path(),
+            Some(self.worktree),
+            &[&DURABLE[..], &whole, args].concat(),
+        );
+        git.with(|git| git.env("GIT_OBJECT_DIRECTORY", self.repo.common_dir.join("objects")))
+    }
+}

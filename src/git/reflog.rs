@@ -1,0 +1,142 @@
+//! What reflogs tell of a checkout's past, and the commits that would go with it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Checkout, Repo, lines};
+use crate::error::Result;
+use crate::model::Oid;
+
+/// Files in which an unfinished command keeps commit ids.
+const PENDING: [&str; 11] = [
+    "MERGE_HEAD",
+    "MERGE_AUTOSTASH",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "REBASE_HEAD",
+    "rebase-merge/onto",
+    "rebase-merge/orig-head",
+    "rebase-merge/autostash",
+    "rebase-apply/onto",
+    "rebase-apply/orig-head",
+    "rebase-apply/autostash",
+];
+
+impl Repo {
+    /// Why a ref has moved each time, a line each, after a tab.
+    fn reflog(&self, git_dir: &Path, reference: &str) -> Option<String> {
+        let log = if self.config.get("extensions.refstorage") == Some("reftable") {
+            let show = [
+                "log",
+                "--walk-reflogs",
+                "--no-show-signature",
+                "--format=%x09%gs",
+                reference,
+                "--",
+            ];
+            self.git_with(git_dir, None, &show).run().ok()?
+        } else {
+            fs::read(git_dir.join("logs").join(reference)).ok()?
+        };
+        Some(String::from_utf8_lossy(&log).into_owned())
+    }
+
+    /// Whether work was ever committed on it, as against catching up with others' work. `None` without a reflog.
+    pub fn has_committed(&self, checkout: &Checkout) -> Option<bool> {
+        let log = match &checkout.branch {
+            Some(branch) => self.reflog(&self.common_dir, &format!("refs/heads/{branch}"))?,
+            None => self.reflog(&checkout.git_dir, "HEAD")?,
+        };
+        let makes_a_commit = |line: &str| {
+            let reason = line.split_once('\t').map_or("", |(_, reason)| reason);
+            let verbs =
+                ["commit", "cherry-pick", "revert", "am:", "git-pcc: sandbox", "git-pcc: undo"];
+            verbs.iter().any(|verb| reason.starts_with(verb)) || reason.contains(": Merge made by")
+        };
+        Some(log.lines().any(makes_a_commit))
+    }
+
+    /// Whether a sandbox's work was ever put on a branch, given by its full name.
+    pub fn holds_a_run(&self, branch: &str) -> bool {
+        branch.starts_with("refs/heads/pcc/")
+            && self
+                .reflog(&self.common_dir, branch)
+                .is_some_and(|log| log.contains("\tgit-pcc: sandbox"))
+    }
+
+    /// The newest of the commits that its reflogs or an unfinished command name, and that are on no branch.
+    pub fn stray_commits(&self, checkout: &Checkout) -> Result<Vec<Oid>> {
+        let mut text = String::new();
+        let branch = checkout.branch.iter().map(|branch| format!("refs/heads/{branch}"));
+        for reference in branch.chain(["HEAD".to_owned()]) {
+            // This fails where there is no commit yet.
+            let log =
+                self.git_of(checkout, &["rev-list", "--walk-reflogs", &reference, "--"]).text();
+            text += &(log.unwrap_or_default() + "\n");
+        }
+        text.extend(
+            PENDING.iter().filter_map(|file| {
+                Some(fs::read_to_string(checkout.git_dir.join(file)).ok()? + "\n")
+            }),
+        );
+        let private = ["for-each-ref", "--format=%(objectname)", "refs/worktree", "refs/rewritten"];
+        text += &self.git_of(checkout, &private).text()?;
+        let named: BTreeSet<Oid> = text.lines().filter_map(|id| Oid::parse(id).ok()).collect();
+        if named.is_empty() {
+            return Ok(Vec::new());
+        }
+        let list = [
+            "rev-list",
+            "--ignore-missing",
+            "--parents",
+            "--stdin",
+            "--not",
+            "--branches",
+            "--remotes",
+        ];
+        let listing = self.git(&list).input(lines(&named)).text()?;
+        let parents: HashSet<&str> =
+            listing.lines().flat_map(|line| line.split(' ').skip(1)).collect();
+        let commits = listing.lines().filter_map(|line| line.split(' ').next());
+        commits.filter(|id| !parents.contains(id)).map(Oid::parse).collect()
+    }
+
+    /// Whether a commit is on a tag, or on any branch but this one.
+    pub fn is_held_elsewhere(&self, commit: &Oid, branch: Option<&str>) -> Result<bool> {
+        let list = self.git(&["rev-list", "--max-count=1", commit.as_str(), "--not"]);
+        let list = list.with(|git| git.args(branch.map(|branch| format!("--exclude={branch}"))));
+        Ok(list.with(|git| git.args(["--branches", "--remotes", "--tags", "--"])).run()?.is_empty())
+    }
+
+    /// A linked worktree has submodule repositories of its own. These hold commits that no remote has.
+    pub fn unpushed_submodules(&self, checkout: &Checkout) -> Vec<PathBuf> {
+        let (mut pending, mut found) = (vec![checkout.git_dir.join("modules")], Vec::new());
+        while let Some(dir) = pending.pop() {
+            if !dir.join("HEAD").is_file() {
+                pending.extend(
+                    fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path()),
+                );
+                continue;
+            }
+            pending.push(dir.join("modules"));
+            let list = [
+                "rev-list",
+                "--max-count=1",
+                "--ignore-missing",
+                "HEAD",
+                "refs/stash",
+                "--branches",
+                "--not",
+                "--remotes",
+                "--tags",
+                "--",
+            ];
+            if !self.git_with(&dir, Some(&dir), &list).run().is_ok_and(|commits| commits.is_empty())
+            {
+                found.extend(dir.strip_prefix(checkout.git_dir.join("modules")).map(PathBuf::from));
+            }
+        }
+        found
+    }
+}

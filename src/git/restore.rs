@@ -1,0 +1,102 @@
+//! Puts a snapshot's index and files back into a worktree. The caller has saved what is there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Repo, Snapshot, path_list};
+use crate::error::{Context, Result};
+use crate::model::Oid;
+
+impl Repo {
+    /// A file that `now` does not hold, being ignored, and that going to `wanted` would overwrite.
+    pub fn in_the_way(
+        &self,
+        worktree: &Path,
+        now: &Snapshot,
+        wanted: &Snapshot,
+    ) -> Result<Option<PathBuf>> {
+        let mut changes = self.changes(&now.files, &wanted.files)?;
+        changes.extend(self.changes(&now.files, &wanted.index)?);
+        self.ignored_file_in_the_way(worktree, &changes)
+    }
+
+    /// `now` is `None` for a worktree that has no files yet.
+    pub fn restore(
+        &self,
+        worktree: &Path,
+        now: Option<&Snapshot>,
+        wanted: &Snapshot,
+    ) -> Result<()> {
+        if let Some(now) = now {
+            let untracked = self
+                .changes(&now.index, &now.files)?
+                .into_iter()
+                .filter(|change| change.old_mode == 0);
+            let was_skipped =
+                |path: &PathBuf| wanted.skipped.iter().any(|skipped| path.starts_with(&**skipped));
+            remove_files(
+                worktree,
+                untracked.map(|change| change.path).filter(|path| !was_skipped(path)),
+            )?;
+        }
+        self.check_out(worktree, wanted.index.as_str())?;
+        let (gone, written): (Vec<_>, Vec<_>) = self
+            .changes(&wanted.index, &wanted.files)?
+            .into_iter()
+            .partition(|change| change.new_mode == 0);
+        remove_files(worktree, gone.into_iter().map(|change| change.path))?;
+        if !written.is_empty() {
+            let (raw, paths) =
+                (self.raw(worktree)?, Vec::from_iter(written.iter().map(|change| &change.path)));
+            raw.git(&["read-tree", wanted.files.as_str()]).run()?;
+            raw.git(&["checkout-index", "--force", "-z", "--stdin"])
+                .input(path_list(&paths))
+                .run()?;
+        }
+        Ok(())
+    }
+
+    /// Points a worktree's HEAD at a branch, or else detaches it. Touches no file.
+    pub fn set_head(&self, worktree: &Path, branch: Option<&str>, commit: &Oid) -> Result<()> {
+        let git = match branch {
+            Some(branch) => {
+                self.git_in(worktree, &["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")])
+            }
+            None => self.git_in(
+                worktree,
+                &["update-ref", "--no-deref", "-m", "git-pcc: undo", "HEAD", commit.as_str()],
+            ),
+        };
+        git.run().map(drop)
+    }
+
+    /// Makes an unfinished rebase end on this branch, in case the session came back under a new one.
+    pub fn retarget_rebase(&self, git_dir: &Path, branch: Option<&str>) -> Result<()> {
+        let files =
+            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|file| git_dir.join(file));
+        match branch.zip(files.iter().find(|file| file.exists())) {
+            Some((branch, file)) => {
+                fs::write(file, format!("refs/heads/{branch}\n")).on_path("write", file)
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn refresh_index(&self, worktree: &Path) -> Result<()> {
+        let refresh = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
+        self.git_in(worktree, &refresh).ask().map(drop)
+    }
+}
+
+/// Folders that this empties go too.
+fn remove_files(worktree: &Path, paths: impl Iterator<Item = PathBuf>) -> Result<()> {
+    for path in paths {
+        let file = worktree.join(&path);
+        if fs::symlink_metadata(&file).is_ok_and(|found| !found.is_dir()) {
+            fs::remove_file(&file).on_path("remove", &file)?;
+        }
+        let folders = path.ancestors().filter(|dir| !dir.as_os_str().is_empty());
+        folders.for_each(|dir| drop(fs::remove_dir(worktree.join(dir))));
+    }
+    Ok(())
+}

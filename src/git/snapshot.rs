@@ -1,0 +1,191 @@
+//! Saves a checkout's index and files as git objects. Never writes to its index, its files or the stash.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::refs::DURABLE;
+use super::status::Status;
+use super::{Checkout, Repo, path_from, path_list, records, split_once};
+use crate::error::Result;
+use crate::model::{Oid, StoredPath};
+
+/// Past this many, a snapshot with a size limit leaves out untracked folders.
+const MAX_UNTRACKED: usize = 10_000;
+
+/// Stored in the operation log, so fields are only ever added.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub head: Option<Oid>,
+    /// The tree of the index. A conflicted path has our side.
+    pub index: Oid,
+    /// That tree, with the exact bytes of every changed or untracked file.
+    pub files: Oid,
+    /// Files and folders that were too large to save.
+    pub skipped: Vec<StoredPath>,
+}
+
+/// A snapshot, and what else was found while taking it. Paths are relative to the checkout.
+pub struct Contents {
+    pub snapshot: Snapshot,
+    /// Changed and untracked paths, counting edits that the index has been told to overlook.
+    pub dirty: Vec<PathBuf>,
+    pub ignored: Vec<PathBuf>,
+    /// Submodules and other repositories inside it, whose files are not in the snapshot.
+    pub repositories: Vec<PathBuf>,
+}
+
+/// What `ls-files --stage -v` shows.
+#[derive(Default)]
+struct Index {
+    /// For `update-index --index-info`.
+    entries: Vec<u8>,
+    /// Marked assume-unchanged or skip-worktree.
+    overlooked: Vec<PathBuf>,
+    submodules: Vec<PathBuf>,
+}
+
+impl Index {
+    fn parse(listing: &[u8]) -> Self {
+        let mut index = Self::default();
+        for record in records(listing) {
+            let (header, path) = split_once(record, b'\t');
+            let [tag, b' ', entry @ .., b' ', b'0' | b'2'] = header else { continue };
+            index.entries.extend([entry, b" 0\t", path, b"\0"].concat());
+            if entry.starts_with(b"160000") {
+                index.submodules.push(path_from(path));
+            } else if *tag == b'S' || tag.is_ascii_lowercase() {
+                index.overlooked.push(path_from(path));
+            }
+        }
+        index
+    }
+}
+
+impl Repo {
+    /// Of a missing worktree, the index alone is saved.
+    pub fn snapshot(&self, checkout: &Checkout, max_file: Option<u64>) -> Result<Contents> {
+        // A file can vanish between being listed and being read.
+        let take = || self.take_snapshot(checkout, max_file);
+        take().or_else(|_| take()).or_else(|_| take())
+    }
+
+    fn take_snapshot(&self, checkout: &Checkout, max_file: Option<u64>) -> Result<Contents> {
+        let root = if checkout.is_present { &checkout.path } else { &checkout.git_dir };
+        let status = if checkout.is_present { self.full_status(root)? } else { Status::default() };
+        let list =
+            self.git_with(&checkout.git_dir, Some(root), &["ls-files", "--stage", "-v", "-z"]);
+        let mut index = Index::parse(&list.run()?);
+        let raw = self.raw(root)?;
+        let write_tree = || raw.git(&["write-tree", "--missing-ok"]).id();
+        match checkout.head.as_ref().filter(|_| checkout.is_unfilled()) {
+            Some(head) => raw.git(&["read-tree", head.as_str()]).run()?,
+            None => raw.git(&["update-index", "-z", "--index-info"]).input(index.entries).run()?,
+        };
+        let staged = write_tree()?;
+
+        let on_disk = |path: &Path| {
+            fs::symlink_metadata(root.join(path)).ok().filter(|_| checkout.is_present)
+        };
+        let is_folder = |path: &PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
+        let (mut repositories, mut untracked): (Vec<_>, Vec<_>) =
+            status.untracked.into_iter().partition(is_folder);
+        let (mut dirty, mut skipped) = (repositories.clone(), Vec::new());
+        let sizes = || untracked.iter().filter_map(|path| on_disk(path)).map(|file| file.len());
+        let is_too_much = |most: u64| {
+            untracked.len() > MAX_UNTRACKED
+                || sizes().filter(|size| *size <= most).sum::<u64>() > most.saturating_mul(10)
+        };
+        if max_file.is_some_and(is_too_much) {
+            // Such as a node_modules that nobody ignores.
+            (skipped, untracked) =
+                self.status(root, true)?.untracked.into_iter().partition(is_folder);
+        }
+        index.overlooked.retain(|path| on_disk(path).is_some());
+        let (mut gone, mut present) = (Vec::new(), Vec::new());
+        for path in status.unstaged.into_iter().chain(untracked).chain(index.overlooked) {
+            let is_behind_a_link =
+                path.ancestors().skip(1).any(|dir| on_disk(dir).is_some_and(|it| it.is_symlink()));
+            match on_disk(&path).filter(|_| !is_behind_a_link) {
+                Some(file) if file.is_dir() && index.submodules.contains(&path) => dirty.push(path),
+                Some(file) if file.is_file() && max_file.is_some_and(|most| file.len() > most) => {
+                    skipped.push(path)
+                }
+                Some(file) if file.is_file() || file.is_symlink() => present.push(path),
+                _ => gone.push(path),
+            }
+        }
+        for (options, paths) in
+            [(&["--force-remove"][..], &gone), (&["--add", "--replace"], &present)]
+        {
+            if !paths.is_empty() {
+                let args = [&["update-index"], options, &["-z", "--stdin"]].concat();
+                raw.git(&args).input(path_list(paths)).run()?;
+            }
+        }
+        let files =
+            if gone.is_empty() && present.is_empty() { staged.clone() } else { write_tree()? };
+
+        let head = status.head.or_else(|| checkout.head.clone());
+        let committed = match &head {
+            Some(head) => head.clone(),
+            None => self.empty_tree()?,
+        };
+        for (from, to) in
+            [(&committed, &staged), (&staged, &files)].into_iter().filter(|(from, to)| from != to)
+        {
+            dirty.extend(self.changes(from, to)?.into_iter().map(|change| change.path));
+        }
+        dirty.extend(skipped.iter().cloned());
+        dirty.sort();
+        dirty.dedup();
+        let has_files = |path: &PathBuf| {
+            fs::read_dir(root.join(path)).is_ok_and(|mut dir| dir.next().is_some())
+        };
+        repositories.extend(
+            index.submodules.into_iter().filter(|path| checkout.is_present && has_files(path)),
+        );
+        let skipped = skipped.into_iter().map(StoredPath).collect();
+        Ok(Contents {
+            snapshot: Snapshot { head, index: staged, files, skipped },
+            dirty,
+            ignored: status.ignored,
+            repositories,
+        })
+    }
+
+    /// A commit of the files, shaped like a stash: its parents are HEAD, the index, and then `also`.
+    pub fn commit_snapshot(&self, snapshot: &Snapshot, also: &[Oid], message: &str) -> Result<Oid> {
+        let commit = |tree: &Oid, parents: &[&Oid], message: &str| {
+            let mut git = self.git(
+                &[
+                    &DURABLE[..],
+                    &[
+                        "-c",
+                        "i18n.commitEncoding=UTF-8",
+                        "commit-tree",
+                        "--no-gpg-sign",
+                        tree.as_str(),
+                    ],
+                ]
+                .concat(),
+            );
+            for role in ["AUTHOR", "COMMITTER"] {
+                git = git.with(|git| {
+                    git.env(format!("GIT_{role}_NAME"), "git-pcc")
+                        .env(format!("GIT_{role}_EMAIL"), "git-pcc@localhost")
+                });
+            }
+            parents
+                .iter()
+                .fold(git, |git, parent| git.arg("-p").arg(parent.as_str()))
+                .input(message)
+                .id()
+        };
+        let index = commit(&snapshot.index, &Vec::from_iter(&snapshot.head), "git-pcc: index\n")?;
+        let parents: Vec<&Oid> = snapshot.head.iter().chain([&index]).chain(also).collect();
+        commit(&snapshot.files, &parents, message)
+    }
+}

@@ -1,0 +1,97 @@
+//! Shows each setting with its source, checks and writes new values, and approves `.pcc.toml`.
+
+use serde::Serialize;
+
+use super::Project;
+use crate::config::{self, KEYS, Key, Kind, Source};
+use crate::error::{Error, Result};
+use crate::git::Config;
+use crate::model::network::{Mode, Rule};
+use crate::model::{lossy_path, units};
+use crate::sandbox::registry;
+use crate::store::UserDir;
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub key: &'static str,
+    /// Of a list, the last.
+    pub value: Option<String>,
+    pub values: Vec<String>,
+    /// `environment`, `git_config`, `committed` or `default`.
+    pub source: &'static str,
+    /// The variable or the file.
+    pub origin: Option<String>,
+}
+
+pub fn key(name: &str) -> Result<Key> {
+    let name = name.strip_prefix("pcc.").unwrap_or(name);
+    Key::named(name).ok_or_else(|| {
+        Error::usage(format!("{name:?} is not a setting"))
+            .hint(format!("the nearest is {}; see `git pcc config list`", Key::nearest(name).name))
+    })
+}
+
+/// Outside a repository, the user's own settings. Also returns warnings.
+pub fn list(project: Option<&Project>, only: Option<Key>) -> Result<(Vec<Setting>, Vec<String>)> {
+    let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
+    settings.check()?;
+    let files = Config::origins(project.map(|project| &project.repo))?;
+    let setting = |key: &Key| {
+        let (source, values) = settings.lookup(*key);
+        let (source, origin) = match source {
+            Source::Variable(name) => ("environment", Some(name)),
+            Source::GitConfig => {
+                ("git_config", files.get(&format!("pcc.{}", key.name).to_lowercase()).cloned())
+            }
+            Source::Committed => (
+                "committed",
+                project.map(|it| lossy_path(&it.repo.main_checkout().join(config::FILE))),
+            ),
+            Source::Default => ("default", None),
+        };
+        Setting { key: key.name, value: values.last().cloned(), values, source, origin }
+    };
+    Ok((
+        KEYS.iter().filter(|key| only.is_none_or(|only| only == **key)).map(setting).collect(),
+        settings.warnings(),
+    ))
+}
+
+fn check(key: Key, value: &str) -> Result<(), String> {
+    match key.kind {
+        Kind::Text | Kind::Patterns | Kind::Commands => Ok(()),
+        Kind::Path | Kind::Paths => Ok(config::path(value).map(drop)?),
+        Kind::Boolean => Ok(config::boolean(value).map(drop)?),
+        Kind::Time => units::parse_duration(value).map(drop),
+        Kind::Size => units::parse_size(value).map(drop),
+        Kind::Cpus => Ok(units::parse_cpus(value).map(drop)?),
+        Kind::Pids => Ok(units::parse_pids(value).map(drop)?),
+        Kind::Provider => registry::parse_choice(value).map(drop),
+        Kind::Network => value.parse::<Mode>().map(drop).map_err(|problem| problem.to_string()),
+        Kind::Hosts => Rule::parse_list(value).map(drop),
+    }
+}
+
+/// In the repository's git config, or without one in the user's. No values unset it.
+pub fn set(project: Option<&Project>, key: Key, values: &[String]) -> Result<()> {
+    if values.len() > 1 && !key.is_list() {
+        return Err(Error::usage(format!("{} takes one value", key.name))
+            .hint("put quotes around a value that holds spaces"));
+    }
+    for value in values {
+        check(key, value).map_err(|problem| {
+            Error::usage(format!("{} cannot be {value:?}: {problem}", key.name))
+                .hint("nothing was changed")
+        })?;
+    }
+    // Git fails at once when another holds its config file.
+    let _turn = project.map(|project| project.state.lock()).transpose()?;
+    Config::write(project.map(|project| &project.repo), &format!("pcc.{}", key.name), values)
+}
+
+/// Returns the entries that now apply, or that no longer do.
+pub fn approve(project: &Project, revoke: bool) -> Result<Vec<(&'static str, &str)>> {
+    let entries = project.settings.check()?.guarded();
+    UserDir::find()?.approve(project.repo.common_dir(), if revoke { &[] } else { &entries })?;
+    Ok(entries)
+}

@@ -1,0 +1,161 @@
+//! Makes a session for work on the host: its branch, its worktree, its ports and its template.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::roster::Roster;
+use super::seat::Seat;
+use super::session::{self, Naming, Plan};
+use super::template::Template;
+use super::{Project, ports};
+use crate::error::{Error, Result};
+use crate::git::short_name;
+use crate::model::{SessionName, lossy_path};
+use crate::store::{Lock, Maker, Origin, SessionRecord};
+
+#[derive(Serialize)]
+pub struct Created {
+    pub name: SessionName,
+    pub branch: String,
+    pub worktree: String,
+    pub target: Option<String>,
+    pub port: Option<u16>,
+    pub copied_files: usize,
+    /// What went wrong after the worktree had its files. The session stays.
+    pub problems: Vec<Error>,
+    #[serde(skip)]
+    pub path: PathBuf,
+}
+
+/// A session that has its name, and no files yet.
+pub(super) struct Reserved {
+    record: SessionRecord,
+    plan: Plan,
+    template: Template,
+    git_dir: PathBuf,
+    pub seat: Seat,
+}
+
+pub fn new(
+    project: &Project,
+    name: SessionName,
+    base: Option<&str>,
+    note: &dyn Fn(String),
+) -> Result<Created> {
+    let plan = session::plan(project, Naming::Exact(name.clone()), base)?;
+    let turn = project.state.lock()?;
+    let mut sessions = Roster::load(project)?.sessions.into_iter();
+    if let Some(session) =
+        sessions.find(|it| it.name == name || it.checkout.branch == Some(name.branch()))
+    {
+        session.require_folder(project)?;
+        let name = session.name;
+        return Err(Error::usage(format!(
+            "the session {name} exists, in {}",
+            session.checkout.path.display()
+        ))
+        .hint(format!("work in it with `git pcc start {name}`, or choose another name")));
+    }
+    let reserved = reserve(project, plan, Maker::New, &turn)?;
+    drop(turn);
+    reserved.furnish(project, note)
+}
+
+/// The quick part, which cannot be done beside another.
+pub(super) fn reserve(
+    project: &Project,
+    plan: Plan,
+    maker: Maker,
+    turn: &Lock,
+) -> Result<Reserved> {
+    let template = Template::read(project)?;
+    let record = plan.apply(project, plan.name(project, turn)?, maker, turn)?;
+    let git_dir = project.repo.git_dir_of(&record.worktree)?;
+    let seat =
+        Seat::take(project, &git_dir.file_name().unwrap_or_default().to_string_lossy(), turn)?;
+    Ok(Reserved { record, plan, template, git_dir, seat })
+}
+
+impl Reserved {
+    pub fn furnish(&self, project: &Project, note: &dyn Fn(String)) -> Result<Created> {
+        let SessionRecord { name, branch, worktree, target, .. } = &self.record;
+        let origin = Origin::load(&self.git_dir);
+        let is_sandboxed = origin.as_ref().is_none_or(|origin| origin.sandboxed);
+        let repo = if is_sandboxed { project.repo.clone() } else { project.repo.trusting() };
+        if !self.plan.is_new {
+            note(format!("Continuing the branch {branch}"));
+        }
+        repo.populate(worktree).inspect_err(|_| self.take_back(project))?;
+
+        let mut problems = Vec::new();
+        let port = ports::allot(&self.git_dir)
+            .map_err(|error| problems.push(error.during("it has no PCC_PORT")))
+            .ok();
+        let source = source(project);
+        let copied = source
+            .as_ref()
+            .map_or(Ok(0), |source| self.template.copy_files(project, source, worktree));
+        let copied_files = copied.map_err(|error| problems.push(error)).unwrap_or(0);
+        if !repo.announce_checkout(worktree, &self.plan.start)? {
+            problems.push(
+                Error::environment("the post-checkout hook failed")
+                    .hint("the session is there; see the hook's output"),
+            );
+        }
+        if !is_sandboxed {
+            let env = environment(project, name, worktree, port);
+            problems.extend(self.template.run_commands(worktree, &env, note).err());
+        } else if self.template.has_commands() {
+            note(
+                "worktree.postCreate was not run, because a sandbox wrote to this branch"
+                    .to_owned(),
+            );
+        }
+        if let Some(origin) = origin {
+            Origin { furnished_at: Some(jiff::Timestamp::now()), ..origin }.save(&self.git_dir)?;
+        }
+        Ok(Created {
+            name: name.clone(),
+            branch: branch.clone(),
+            worktree: lossy_path(worktree),
+            target: target.as_deref().map(|name| short_name(name).to_owned()),
+            port,
+            copied_files,
+            problems,
+            path: worktree.clone(),
+        })
+    }
+
+    fn take_back(&self, project: &Project) {
+        let SessionRecord { name, worktree, .. } = &self.record;
+        let _ = project.state.lock().and_then(|turn| match self.plan.is_new {
+            true => session::discard(project, name, worktree, &self.plan.start, &turn),
+            false => project.repo.remove_worktree(worktree),
+        });
+    }
+}
+
+/// Where untracked files are copied from. A bare repository has only the current worktree to offer.
+fn source(project: &Project) -> Option<PathBuf> {
+    let main = project.repo.main_checkout();
+    if main == project.repo.common_dir() {
+        project.repo.checkout().map(Path::to_owned)
+    } else {
+        Some(main)
+    }
+}
+
+/// What an agent, or a template's command, is told of its session.
+pub(super) fn environment(
+    project: &Project,
+    name: &SessionName,
+    worktree: &Path,
+    port: Option<u16>,
+) -> Vec<(&'static str, OsString)> {
+    let mut env = vec![("PCC_SESSION", name.as_str().into()), ("PCC_WORKTREE", worktree.into())];
+    env.extend(source(project).map(|source| ("PCC_SOURCE", source.into())));
+    env.extend(port.map(|port| ("PCC_PORT", port.to_string().into())));
+    env
+}

@@ -1,0 +1,64 @@
+//! All that a session has changed since it left its target: commits, edits and untracked files.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::roster::Roster;
+use super::{Project, standing};
+use crate::error::Result;
+use crate::git::{FileChange, short_name};
+use crate::model::{Oid, SessionName};
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub name: SessionName,
+    pub target: Option<String>,
+    pub base: Option<Oid>,
+    pub files: Vec<FileChange>,
+    /// Not cleaned for a terminal.
+    #[serde(rename = "patch", serialize_with = "as_text")]
+    pub text: Vec<u8>,
+}
+
+fn as_text<S: serde::Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&String::from_utf8_lossy(bytes))
+}
+
+#[derive(Clone, Copy)]
+pub enum Form {
+    Patch,
+    /// One that `git apply` takes, binary files too.
+    FullPatch,
+    Stat,
+    Names,
+}
+
+/// Paths are relative to the root of the session's worktree.
+pub fn diff(project: &Project, name: Option<&str>, form: Form, paths: &[PathBuf]) -> Result<Diff> {
+    let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
+    let session = roster.find(project, name)?;
+    let (repo, head) = (session.repo(project), session.checkout.head.as_ref());
+    let target = standing::target(project, &branches, session);
+    let fork = match head.zip(target.as_ref().and_then(|name| branches.tip(name))) {
+        Some((head, target)) => repo.merge_base(head, target)?,
+        None => None,
+    };
+    let base = fork.or_else(|| session.origin.as_ref()?.base.clone()).or(head.cloned());
+    let options: &[&str] = match form {
+        Form::Patch => &["--src-prefix=a/", "--dst-prefix=b/"],
+        Form::FullPatch => &["--src-prefix=a/", "--dst-prefix=b/", "--binary", "--no-textconv"],
+        Form::Stat => &["--stat"],
+        Form::Names => &["--name-only"],
+    };
+    let [numbers, text] =
+        repo.diff(&session.checkout, base.as_ref(), paths, [&["--numstat", "-z"], options])?;
+    let target = target.as_deref().map(|name| short_name(name).to_owned());
+    Ok(Diff {
+        name: session.name.clone(),
+        target,
+        base,
+        files: FileChange::parse_list(&numbers),
+        text,
+    })
+}

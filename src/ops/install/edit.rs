@@ -1,0 +1,258 @@
+//! One planned change to one of the user's files. A receipt of each lets `uninstall` give back the exact
+//! earlier bytes, as long as the file has not changed since; otherwise only our own entries come out.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::Direction;
+use crate::error::{Context, Error, Result};
+use crate::store::UserDir;
+
+/// From a file's bytes, which are empty if it is not there, to its new bytes.
+type Rewrite = Box<dyn Fn(&[u8]) -> Result<Vec<u8>>>;
+
+/// How the file's owner keeps writers apart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Guard {
+    None,
+    /// Git makes a file named with `.lock`.
+    LockFile,
+    /// Claude Code makes a folder of that name.
+    LockFolder,
+}
+
+pub enum Edit {
+    Write(Box<Change>),
+    Move { from: PathBuf, to: PathBuf },
+}
+
+pub struct Change {
+    path: PathBuf,
+    /// Tells this change from others to the same file.
+    label: String,
+    rewrite: Rewrite,
+    differs: bool,
+    /// For a new file.
+    pub mode: u32,
+    pub guard: Guard,
+    /// What is left of a file that held nothing but our part.
+    pub blank: &'static [u8],
+}
+
+/// What the bytes between an unchanged start and an unchanged end used to be.
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    start: usize,
+    end: usize,
+    middle: Vec<u8>,
+}
+
+fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).on_path("read", path),
+    }
+}
+
+/// Where a link leads, even if nothing is there yet.
+fn through_links(path: &Path) -> PathBuf {
+    let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(40).last().unwrap_or_default()
+}
+
+impl Change {
+    pub fn plan(
+        path: &Path,
+        label: &str,
+        rewrite: impl Fn(&[u8]) -> Result<Vec<u8>> + 'static,
+    ) -> Result<Self> {
+        let before = read(path)?.unwrap_or_default();
+        let after = rewrite(&before)
+            .map_err(|error| error.during(format_args!("cannot use {}", path.display())))?;
+        let mut change = Self::regardless(path, label, rewrite);
+        change.differs = after != before;
+        Ok(change)
+    }
+
+    /// For a file that an earlier edit will have moved away.
+    pub fn regardless(
+        path: &Path,
+        label: &str,
+        rewrite: impl Fn(&[u8]) -> Result<Vec<u8>> + 'static,
+    ) -> Self {
+        let (path, label, rewrite) = (path.to_owned(), label.to_owned(), Box::new(rewrite));
+        Self { path, label, rewrite, differs: true, mode: 0o644, guard: Guard::None, blank: b"" }
+    }
+
+    pub fn with(mut self, adjust: impl FnOnce(&mut Self)) -> Edit {
+        adjust(&mut self);
+        Edit::Write(Box::new(self))
+    }
+
+    /// Reads the file afresh under its lock, since its owner may have written it after the plan.
+    fn apply(&self, user: &UserDir, direction: Direction) -> Result<()> {
+        let _lock = Held::take(&self.path, self.guard)?;
+        let (real, before) = (through_links(&self.path), read(&self.path)?);
+        let (name, bytes) =
+            (self.path.as_os_str().as_bytes(), before.as_deref().unwrap_or_default());
+        let mut after = (self.rewrite)(bytes)?;
+        if direction == Direction::Install {
+            user.save_receipt(&[name, self.label.as_bytes(), &after], &Receipt::of(bytes, &after))?;
+            let new = std::iter::once(&*real)
+                .chain(real.ancestors().skip(1))
+                .take_while(|path| !path.exists());
+            new.into_iter().try_for_each(|path| user.save_receipt(&made(path), &true))?;
+            return replace(&real, &after, self.mode).on_path("write", &self.path);
+        }
+        let receipt = [name, self.label.as_bytes(), bytes];
+        // After an upgrade, the earlier bytes hold the part as an older release wrote it.
+        if let Some(earlier) =
+            user.receipt::<Receipt>(&receipt).and_then(|receipt| receipt.undo(bytes))
+        {
+            after = (self.rewrite)(&earlier)?;
+        }
+        let squeezed = |bytes: &[u8]| {
+            Vec::from_iter(bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()))
+        };
+        let is_blank = after.is_empty() || squeezed(&after) == squeezed(self.blank);
+        let is_wholly_ours = self.mode & 0o100 != 0
+            && !real.is_symlink()
+            && is_blank
+            && user.receipt::<Receipt>(&receipt).is_none();
+        if is_blank && (is_wholly_ours || user.receipt(&made(&real)) == Some(true)) {
+            fs::remove_file(&real).on_path("remove", &real)?;
+            user.drop_receipt(&made(&real));
+            remove_made_folders(user, &real);
+        } else {
+            replace(&real, &after, self.mode).on_path("write", &self.path)?;
+        }
+        user.drop_receipt(&receipt);
+        Ok(())
+    }
+}
+
+/// The receipt for a file or folder that was not there before.
+fn made(path: &Path) -> [&[u8]; 2] {
+    [b"made", path.as_os_str().as_bytes()]
+}
+
+fn remove_made_folders(user: &UserDir, file: &Path) {
+    let removed =
+        |dir: &&Path| user.receipt(&made(dir)) == Some(true) && fs::remove_dir(dir).is_ok();
+    file.ancestors().skip(1).take_while(removed).for_each(|dir| user.drop_receipt(&made(dir)));
+}
+
+impl Edit {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Write(change) => &change.path,
+            Self::Move { to, .. } => to,
+        }
+    }
+
+    pub fn changes_something(&self) -> bool {
+        !matches!(self, Self::Write(change) if !change.differs)
+    }
+
+    pub fn apply(&self, user: &UserDir, direction: Direction) -> Result<()> {
+        match self {
+            Self::Write(change) => change.apply(user, direction).map_err(|error| {
+                let hint = error
+                    .hint
+                    .clone()
+                    .unwrap_or("correct that, and run this again to finish".to_owned());
+                error.hint(hint)
+            }),
+            Self::Move { from, to } => {
+                fs::create_dir_all(to.parent().unwrap_or(to))
+                    .and_then(|()| fs::rename(from, to))
+                    .on_path("move", from)?;
+                if direction == Direction::Uninstall {
+                    let _ = from.parent().map(fs::remove_dir);
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Receipt {
+    fn of(before: &[u8], after: &[u8]) -> Self {
+        let start = before.iter().zip(after).take_while(|(old, new)| old == new).count();
+        let end = before[start..]
+            .iter()
+            .rev()
+            .zip(after[start..].iter().rev())
+            .take_while(|(old, new)| old == new)
+            .count();
+        Self { start, end, middle: before[start..before.len() - end].to_vec() }
+    }
+
+    fn undo(&self, after: &[u8]) -> Option<Vec<u8>> {
+        Some(
+            [
+                after.get(..self.start)?,
+                &self.middle,
+                after.get(after.len().checked_sub(self.end)?..)?,
+            ]
+            .concat(),
+        )
+    }
+}
+
+/// By rename, keeping the file's permissions and owner.
+fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> io::Result<()> {
+    let (dir, old) = (path.parent().unwrap_or(path), fs::metadata(path).ok());
+    fs::create_dir_all(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(bytes)?;
+    if let Some(old) = &old {
+        let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+    }
+    file.as_file().set_permissions(
+        old.map_or(fs::Permissions::from_mode(mode_if_new), |old| old.permissions()),
+    )?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+struct Held(PathBuf);
+
+impl Held {
+    fn take(path: &Path, guard: Guard) -> Result<Option<Self>> {
+        let (lock, began) = (path.with_added_extension("lock"), Instant::now());
+        loop {
+            let made = match guard {
+                Guard::None => return Ok(None),
+                Guard::LockFile => File::create_new(&lock).map(drop),
+                Guard::LockFolder => fs::create_dir(&lock),
+            };
+            match made.map_err(|error| error.kind()) {
+                Err(io::ErrorKind::AlreadyExists) if began.elapsed() < Duration::from_secs(5) => {
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+                Err(io::ErrorKind::AlreadyExists) => {
+                    return Err(Error::environment(format!(
+                        "another program is writing {}",
+                        path.display()
+                    ))
+                    .hint(format!("try again; if none is, remove {}", lock.display())));
+                }
+                // Writing the file itself will say what else is wrong.
+                made => return Ok(made.ok().map(|()| Self(lock))),
+            }
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0).or_else(|_| fs::remove_dir(&self.0));
+    }
+}

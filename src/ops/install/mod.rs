@@ -1,0 +1,153 @@
+//! Sets up hooks, the MCP server and the shell alias, and takes them out again. Every edit is planned
+//! before any is made, so a file that cannot be understood stops the whole command with nothing changed.
+
+mod agent;
+mod block;
+mod edit;
+mod git_hooks;
+mod json;
+mod shell;
+
+use std::os::unix::ffi::OsStrExt;
+
+use serde::Serialize;
+
+pub use agent::{has_agent_hooks, write_plugin};
+pub use shell::Shell;
+
+use super::Project;
+use crate::error::{Error, Result};
+use crate::model::lossy_path;
+use crate::process::find_program;
+use crate::store::UserDir;
+use edit::Edit;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    GitHooks,
+    ClaudeHooks,
+    Mcp,
+    Alias,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Install,
+    Uninstall,
+}
+
+pub struct Request<'a> {
+    /// `None` for all of the user's repositories.
+    pub project: Option<&'a Project>,
+    pub parts: Vec<Part>,
+    /// `None` for the user's login shell, or when uninstalling for all.
+    pub shell: Option<Shell>,
+    pub direction: Direction,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub struct PartReport {
+    pub part: Part,
+    /// As things stand when the command ends.
+    pub installed: bool,
+    /// Where it lives.
+    pub location: String,
+    /// The files that were written or deleted, or in a dry run would be.
+    pub changed: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub dry_run: bool,
+    pub parts: Vec<PartReport>,
+    pub warnings: Vec<String>,
+}
+
+struct Planned {
+    location: std::path::PathBuf,
+    edits: Vec<Edit>,
+}
+
+fn plan(request: &Request, part: Part, direction: Direction) -> Result<Option<Planned>> {
+    let checkout = request.project.map(|project| project.repo.main_checkout());
+    let is_bare = request
+        .project
+        .is_some_and(|project| checkout.as_deref() == Some(project.repo.common_dir()));
+    let planned = match part {
+        Part::GitHooks => request.project.map(|project| git_hooks::plan(&project.repo, direction)),
+        Part::ClaudeHooks | Part::Mcp if is_bare => None,
+        Part::ClaudeHooks => Some(agent::plan_hooks(request.project, direction)),
+        Part::Mcp => Some(agent::plan_server(checkout.as_deref(), direction)),
+        Part::Alias => Some(shell::plan(request.shell, direction)),
+    };
+    let changing = |mut planned: Planned| {
+        planned.edits.retain(Edit::changes_something);
+        planned
+    };
+    Ok(planned.transpose()?.map(changing))
+}
+
+/// The receipt for an alias, which is the user's, but was asked for in this repository or outside any.
+fn alias_receipt(project: Option<&Project>) -> [&[u8]; 2] {
+    [b"alias", project.map_or(&[], |project| project.repo.common_dir().as_os_str().as_bytes())]
+}
+
+pub fn alias_came_from(project: Option<&Project>) -> bool {
+    UserDir::find().is_ok_and(|user| user.receipt(&alias_receipt(project)) == Some(true))
+}
+
+pub fn install(request: &Request) -> Result<Report> {
+    let (user, is_install) = (UserDir::find()?, request.direction == Direction::Install);
+    let _turn = (!request.dry_run).then(|| user.lock()).transpose()?;
+    let untouched = |error: Error| match error.hint {
+        Some(_) => error,
+        None => error.hint("nothing was changed; correct that, and try again"),
+    };
+    let mut plans = Vec::new();
+    let mut warnings = Vec::new();
+    for part in &request.parts {
+        match plan(request, *part, request.direction).map_err(untouched)? {
+            Some(planned) => plans.push((*part, planned)),
+            None if *part == Part::ClaudeHooks && is_install => warnings.push(
+                "a bare repository has no checkout for Claude Code's settings; use `git pcc install --global`".to_owned(),
+            ),
+            None => {}
+        }
+    }
+    let mut parts = Vec::new();
+    for (part, Planned { location, edits }) in plans {
+        if !request.dry_run {
+            edits.iter().try_for_each(|edit| edit.apply(&user, request.direction))?;
+        }
+        match (part, is_install) {
+            (Part::Alias, true) if !request.dry_run && !edits.is_empty() => {
+                user.save_receipt(&alias_receipt(request.project), &true)?
+            }
+            (Part::Alias, false) if !request.dry_run => {
+                user.drop_receipt(&alias_receipt(request.project))
+            }
+            _ => {}
+        }
+        let is_done = !request.dry_run || edits.is_empty();
+        let changed = edits.iter().map(|edit| lossy_path(edit.path())).collect();
+        parts.push(PartReport {
+            part,
+            installed: is_done == is_install,
+            location: lossy_path(&location),
+            changed,
+        });
+    }
+    if let Some(project) = request.project.filter(|_| is_install && !request.dry_run) {
+        UserDir::remember_repository(project.repo.common_dir());
+        if request.parts.contains(&Part::GitHooks) {
+            warnings.extend(git_hooks::shadowed(&project.repo.reloaded()?));
+        }
+    }
+    if is_install && find_program("git-pcc").is_none() {
+        warnings
+            .push("git-pcc is not on PATH, so its hooks will do nothing until it is".to_owned());
+    }
+    Ok(Report { dry_run: request.dry_run, parts, warnings })
+}

@@ -1,0 +1,82 @@
+//! The lines in a shell's start-up file: the `claude` alias, `pcd`, and completions.
+
+use std::path::{Path, PathBuf};
+
+use super::edit::Change;
+use super::{Direction, Planned, block};
+use crate::error::{Error, Result};
+use crate::process::variable;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+impl Shell {
+    const ALL: [Self; 3] = [Self::Bash, Self::Zsh, Self::Fish];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Bash => "bash",
+            Self::Zsh => "zsh",
+            Self::Fish => "fish",
+        }
+    }
+
+    pub fn of_the_user() -> Result<Self> {
+        let login = PathBuf::from(variable("SHELL").unwrap_or_default());
+        Self::ALL.into_iter().find(|shell| login.ends_with(shell.name())).ok_or_else(|| {
+            Error::usage("SHELL does not name bash, zsh or fish")
+                .hint("choose one of them with --shell")
+        })
+    }
+
+    pub fn completions(self) -> &'static str {
+        match self {
+            Self::Bash => include_str!("../../../hooks/shell/completions.bash"),
+            Self::Zsh => include_str!("../../../hooks/shell/completions.zsh"),
+            Self::Fish => include_str!("../../../hooks/shell/completions.fish"),
+        }
+    }
+
+    fn alias(self) -> String {
+        match self {
+            Self::Fish => include_str!("../../../hooks/shell/alias.fish").to_owned(),
+            _ => include_str!("../../../hooks/shell/alias.sh").replace("@SHELL@", self.name()),
+        }
+    }
+
+    fn start_up_file(self, home: &Path) -> PathBuf {
+        let folder = |name, usual: PathBuf| variable(name).map_or(usual, PathBuf::from);
+        match self {
+            Self::Bash => home.join(".bashrc"),
+            Self::Zsh => folder("ZDOTDIR", home.into()).join(".zshrc"),
+            Self::Fish => folder("XDG_CONFIG_HOME", home.join(".config")).join("fish/config.fish"),
+        }
+    }
+}
+
+pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<Planned> {
+    let home = std::env::home_dir()
+        .ok_or_else(|| Error::environment("there is no home folder").hint("set HOME"))?;
+    let has_it = |shell: &Shell| {
+        std::fs::read(shell.start_up_file(&home)).is_ok_and(|text| block::is_in(&text))
+    };
+    let shells = match (chosen, direction) {
+        (Some(shell), _) => vec![shell],
+        (None, Direction::Install) => vec![Shell::of_the_user()?],
+        (None, Direction::Uninstall) => Shell::ALL.into_iter().filter(has_it).collect(),
+    };
+    let edit = |shell: &Shell| {
+        Ok(Change::plan(
+            &shell.start_up_file(&home),
+            "alias",
+            block::rewrite(shell.alias(), direction),
+        )?
+        .with(|_| ()))
+    };
+    let location = shells.first().map_or(home.clone(), |shell| shell.start_up_file(&home));
+    Ok(Planned { location, edits: shells.iter().map(edit).collect::<Result<_>>()? })
+}

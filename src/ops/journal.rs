@@ -1,0 +1,257 @@
+//! The operation log. It lives in git, as `refs/pcc/ops/NUMBER/SESSION`: each ref is a snapshot whose
+//! commit message describes it, so the log and the work that it names cannot come apart.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::roster::Session;
+use super::{Project, trash};
+use crate::config;
+use crate::error::{Context, Result};
+use crate::git::Snapshot;
+use crate::model::{Oid, SessionName, StoredPath, lossy_path, units};
+use crate::store::Lock;
+
+const REFS: &str = "refs/pcc/ops";
+/// Of one session's snapshots after turns.
+const MAX_TURNS: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Remove,
+    Cleanup,
+    /// An untouched worktree went when its agent left.
+    Exit,
+    Stop,
+    Turn,
+    /// A session was put back to an earlier snapshot.
+    Restore,
+    Undo,
+    /// From a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A session as it was just before an operation. Fields are only ever added.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub kind: Kind,
+    pub at: Timestamp,
+    pub session: SessionName,
+    pub worktree: StoredPath,
+    pub worktree_id: String,
+    /// Its name, and its commit if it has one.
+    pub branch: Option<(String, Option<Oid>)>,
+    pub is_detached: bool,
+    pub sandboxed: bool,
+    pub snapshot: Snapshot,
+    pub dirty_files: usize,
+    pub removal: Option<Removal>,
+    /// The operation that this one took back or went back to.
+    pub undoes: Option<u64>,
+    /// The id and the transcript of the conversation that a later `start` resumes.
+    pub conversation: Option<(String, StoredPath)>,
+}
+
+/// Paths are relative to the worktree.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Removal {
+    pub had_folder: bool,
+    pub deletes_branch: bool,
+    /// Ignored files and inner repositories that are set aside for `undo`.
+    pub kept: Vec<StoredPath>,
+    /// Ignored files that are too large for that.
+    pub deleted: Vec<StoredPath>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub number: u64,
+    pub commit: Oid,
+    pub record: Record,
+}
+
+impl Entry {
+    pub fn reference(&self) -> String {
+        format!("{REFS}/{}/{}", self.number, self.record.session)
+    }
+}
+
+impl Record {
+    pub fn of(
+        project: &Project,
+        kind: Kind,
+        session: &Session,
+        snapshot: Snapshot,
+        dirty_files: usize,
+    ) -> Result<Self> {
+        let checkout = &session.checkout;
+        let with_tip = |branch: &String| {
+            let tip = if checkout.is_detached {
+                project.repo.branch_tip(branch)?
+            } else {
+                snapshot.head.clone()
+            };
+            Ok((branch.clone(), tip))
+        };
+        Ok(Self {
+            kind,
+            at: Timestamp::now(),
+            session: session.name.clone(),
+            worktree: StoredPath(checkout.path.clone()),
+            worktree_id: checkout.id.clone(),
+            branch: checkout.branch.as_ref().map(with_tip).transpose()?,
+            is_detached: checkout.is_detached,
+            sandboxed: session.is_sandboxed(),
+            snapshot,
+            dirty_files,
+            removal: None,
+            undoes: None,
+            conversation: None,
+        })
+    }
+
+    /// `also` are further commits to keep from `git gc`.
+    pub fn save(self, project: &Project, number: u64, also: &[Oid], _: &Lock) -> Result<Entry> {
+        let json = serde_json::to_string(&self).context("cannot describe a snapshot")?;
+        let message = format!("git-pcc: snapshot of {}\n\n{json}\n", self.session);
+        let set_aside =
+            self.branch.iter().filter_map(|(_, tip)| tip.clone()).filter(|_| self.is_detached);
+        let also: Vec<Oid> = also.iter().cloned().chain(set_aside).collect();
+        let commit = project.repo.commit_snapshot(&self.snapshot, &also, &message)?;
+        let entry = Entry { number, commit, record: self };
+        project.repo.create_ref(&entry.reference(), &entry.commit).map(|()| entry)
+    }
+}
+
+fn number_in(reference: &str) -> Option<u64> {
+    reference.strip_prefix(REFS)?.split('/').nth(1)?.parse().ok()
+}
+
+pub fn next_number(project: &Project, _: &Lock) -> Result<u64> {
+    let used = project.repo.refs(REFS)?.into_iter().filter_map(|(name, _)| number_in(&name));
+    Ok(used.max().unwrap_or(0).saturating_add(1))
+}
+
+/// Oldest first.
+pub fn entries(project: &Project, session: Option<&SessionName>) -> Result<Vec<Entry>> {
+    let pattern = session.map_or(REFS.to_owned(), |name| format!("{REFS}/*/{name}"));
+    let entry = |(name, commit, body): (String, Oid, String)| {
+        Some(Entry { number: number_in(&name)?, commit, record: serde_json::from_str(&body).ok()? })
+    };
+    let mut entries: Vec<Entry> =
+        project.repo.ref_messages(&pattern)?.into_iter().filter_map(entry).collect();
+    entries.sort_by_key(|entry| entry.number);
+    Ok(entries)
+}
+
+/// Saves a session that goes on existing, unless nothing has changed since its last snapshot.
+pub fn take_snapshot(project: &Project, kind: Kind, session: &Session) -> Result<Option<Entry>> {
+    let max_file = project.settings.value(None, config::SNAPSHOT_MAX_FILE, units::parse_size)?;
+    let contents = session.repo(project).snapshot(&session.checkout, Some(max_file))?;
+    let turn = project.state.lock()?;
+    let earlier = entries(project, Some(&session.name))?;
+    let is_unchanged = earlier.last().is_some_and(|last| last.record.snapshot == contents.snapshot);
+    let is_as_made = earlier.is_empty()
+        && contents.dirty.is_empty()
+        && session.origin.as_ref().is_some_and(|it| it.base == contents.snapshot.head);
+    if kind == Kind::Turn && (is_unchanged || is_as_made) {
+        return Ok(None);
+    }
+    let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
+    let entry = record.save(project, next_number(project, &turn)?, &[], &turn)?;
+    let surplus =
+        earlier.iter().filter(|entry| entry.record.kind == Kind::Turn).rev().skip(MAX_TURNS - 1);
+    let old = expired(project, &earlier)?.into_iter().chain(surplus);
+    forget(project, old, &turn).map(|()| Some(entry))
+}
+
+pub fn expiry(project: &Project) -> Result<std::time::Duration> {
+    project.settings.value(None, config::SNAPSHOT_EXPIRY, units::parse_duration)
+}
+
+pub fn expired<'a>(project: &Project, entries: &'a [Entry]) -> Result<Vec<&'a Entry>> {
+    let cutoff = Timestamp::now().checked_sub(expiry(project)?).unwrap_or(Timestamp::MIN);
+    Ok(entries.iter().filter(|entry| entry.record.at < cutoff).collect())
+}
+
+pub fn forget<'a>(
+    project: &Project,
+    entries: impl IntoIterator<Item = &'a Entry>,
+    _: &Lock,
+) -> Result<()> {
+    let mut references = BTreeSet::new();
+    for entry in entries {
+        trash::empty(project, entry)?;
+        references.insert(entry.reference());
+    }
+    if references.is_empty() {
+        Ok(())
+    } else {
+        project.repo.delete_refs(&Vec::from_iter(references))
+    }
+}
+
+/// One line of `git pcc log`.
+#[derive(Serialize)]
+pub struct Logged {
+    pub id: u64,
+    pub kind: Kind,
+    pub at: Timestamp,
+    pub expires_at: Timestamp,
+    pub session: SessionName,
+    pub branch: Option<String>,
+    pub worktree: String,
+    pub head: Option<Oid>,
+    pub dirty_files: usize,
+    /// Files that the snapshot lacks, for their size.
+    pub left_out: Vec<String>,
+    pub reference: String,
+    pub undoes: Option<u64>,
+    pub undone: bool,
+}
+
+pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
+    let takes_back = |later: &Entry| {
+        later.record.kind == Kind::Undo && later.record.undoes == Some(entry.number)
+    };
+    entry.record.kind != Kind::Turn
+        && all
+            .iter()
+            .filter(|later| takes_back(later))
+            .any(|later| later.record.session == entry.record.session)
+}
+
+/// Newest first.
+pub fn log(project: &Project, session: Option<&SessionName>, most: usize) -> Result<Vec<Logged>> {
+    let (all, expiry) = (entries(project, session)?, expiry(project)?);
+    let logged = |entry: &Entry| {
+        let record = entry.record.clone();
+        let left_out =
+            record.snapshot.skipped.iter().chain(record.removal.iter().flat_map(|it| &it.deleted));
+        Logged {
+            id: entry.number,
+            kind: record.kind,
+            at: record.at,
+            expires_at: record.at.checked_add(expiry).unwrap_or(Timestamp::MAX),
+            left_out: left_out.map(|path| lossy_path(path)).collect(),
+            session: record.session,
+            branch: record.branch.map(|(name, _)| name),
+            worktree: lossy_path(&record.worktree),
+            head: record.snapshot.head,
+            dirty_files: record.dirty_files,
+            reference: entry.reference(),
+            undoes: record.undoes,
+            undone: is_undone(entry, &all),
+        }
+    };
+    Ok(all.iter().rev().take(most).map(logged).collect())
+}
+
+pub fn stored(paths: Vec<PathBuf>) -> Vec<StoredPath> {
+    paths.into_iter().map(StoredPath).collect()
+}

@@ -1,0 +1,88 @@
+//! What hooks record. The usual call writes one small file: no database, no git, no lock.
+
+use std::path::Path;
+
+use super::Project;
+use super::journal::{self, Kind};
+use super::presence::Presence;
+use super::roster::Roster;
+use crate::agent::claude;
+use crate::agent::event::Event;
+use crate::error::Result;
+use crate::git::Place;
+use crate::model::StoredPath;
+use crate::process::{ProcessId, variable};
+use crate::store::{Agent, StateDir, UserDir, origin};
+
+/// Returns the checkout that the agent is in, unless the event meant nothing.
+pub fn agent_event(event: &Event) -> Option<Place> {
+    let conversation = event.conversation()?;
+    let here = Place::around(event.cwd.as_deref().unwrap_or(Path::new(".")));
+    // An agent that steps into a submodule or a clone is still at work in its project.
+    let place =
+        match (here, variable("CLAUDE_PROJECT_DIR").and_then(|dir| Place::around(dir.as_ref()))) {
+            (Some(here), Some(project)) if here.common_dir == project.common_dir => here,
+            (here, project) => project.or(here)?,
+        };
+    let state = StateDir::of(&place.common_dir);
+    let before = state.agent(conversation);
+    let activity = event.activity(before.as_ref().map(|agent| agent.activity))?;
+    let (process, witness) =
+        match variable("CLAUDE_PID").and_then(|pid| ProcessId::of(pid.parse().ok()?)) {
+            Some(process) => (Some(process), None),
+            None => match ProcessId::caller() {
+                Some(caller) if caller.runs(claude::PROGRAM) => (Some(caller), None),
+                caller => (None, caller),
+            },
+        };
+    let agent = Agent {
+        worktree: place.id(),
+        activity,
+        process,
+        witness,
+        conversation: Some(conversation.to_owned()),
+        transcript: event
+            .transcript_path
+            .clone()
+            .map(StoredPath)
+            .or(before.as_ref().and_then(|it| it.transcript.clone())),
+    };
+    if before.is_none() {
+        UserDir::remember_repository(&place.common_dir);
+    }
+    if before.as_ref() == Some(&agent) {
+        state.beat(conversation)
+    } else {
+        state.save_agent(conversation, &agent)
+    }
+    .ok()?;
+    Some(place)
+}
+
+/// The slow part of the end of a turn, which a process of its own does.
+pub fn turn_ended(dir: &Path) -> Result<()> {
+    let project = Project::open(dir)?;
+    let roster = Roster::load(&project)?;
+    let session = roster.find(&project, None)?;
+    journal::take_snapshot(&project, Kind::Turn, session)?;
+    // Claude Code deletes old transcripts, and the tally outlives them.
+    Presence::load(&project).cost(&project, session);
+    Ok(())
+}
+
+/// Returns a warning for the user, if there is one.
+pub fn git_event(hook: &str) -> Option<String> {
+    let place = Place::around(Path::new("."))?;
+    origin::note_use(&place.git_dir);
+    let name = origin::Origin::load(&place.git_dir)
+        .filter(|origin| origin.sandboxed && hook == "pre-commit")?
+        .name;
+    let is_its = |dir: &crate::store::RunDir| {
+        let manifest =
+            dir.load::<super::manifest::Manifest>(super::manifest::MANIFEST).ok().flatten();
+        dir.is_owned() && manifest.is_some_and(|manifest| manifest.report.name == name)
+    };
+    (StateDir::of(&place.common_dir).run_dirs().iter().any(is_its)).then(|| {
+        format!("a sandbox is at work on {name}; after this commit, its work goes on a side branch")
+    })
+}

@@ -1,0 +1,258 @@
+//! Removes a session, after saving it for `undo`. Without force, only when no work would go with it.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::journal::{self, Entry, Kind, Record, Removal};
+use super::presence::Presence;
+use super::roster::{Roster, Session};
+use super::runs::State;
+use super::standing::{self, Standing};
+use super::{Project, trash};
+use crate::config;
+use crate::error::{Error, Result};
+use crate::git::{Contents, short_name};
+use crate::model::{Commit, Oid, SessionName, StoredPath, lossy_path, units};
+use crate::store::{Lock, files};
+
+const MAX_NAMED: usize = 100;
+
+/// Why a session stays. Force overrides these.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Obstacle {
+    Dirty { count: usize, paths: Vec<String> },
+    Unmerged { count: usize, target: Option<String>, commits: Vec<Commit> },
+    InProgress { operation: &'static str },
+    Locked { reason: String },
+    SubmoduleCommits { submodules: Vec<String> },
+}
+
+#[derive(Serialize)]
+pub struct Removed {
+    pub name: SessionName,
+    pub worktree: String,
+    pub branch: Option<String>,
+    pub branch_deleted: bool,
+    /// For `git pcc undo`. Absent in a dry run.
+    pub operation: Option<u64>,
+    /// What went that is nowhere else but in the snapshot.
+    pub forced: Vec<Obstacle>,
+    /// Ignored files and inner repositories that `undo` brings back.
+    pub ignored_kept: Vec<String>,
+    pub ignored_deleted: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Refused {
+    pub name: SessionName,
+    pub obstacles: Vec<Obstacle>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub dry_run: bool,
+    pub removed: Vec<Removed>,
+    pub refused: Vec<Refused>,
+}
+
+/// All that removing a session would take away.
+pub(super) struct Inventory<'a> {
+    session: &'a Session,
+    pub contents: Contents,
+    pub standing: Standing,
+    pub strays: Vec<Oid>,
+    pub obstacles: Vec<Obstacle>,
+    pub deletes_branch: bool,
+}
+
+pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -> Result<Report> {
+    let turn = project.state.lock()?;
+    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let mut sessions: Vec<&Session> = Vec::new();
+    for name in names {
+        let session = roster.find(project, Some(name))?;
+        check_removable(project, &roster, &presence, session)?;
+        sessions.extend(
+            Some(session).filter(|_| sessions.iter().all(|other| other.name != session.name)),
+        );
+    }
+    let (mut report, mut entries) = (Report { dry_run, ..Report::default() }, Vec::new());
+    let number = (!dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
+    for session in sessions {
+        let inventory = Inventory::take(project, session)?;
+        if force || inventory.obstacles.is_empty() {
+            let (removed, entry) = inventory.remove(project, Kind::Remove, number, None, &turn)?;
+            report.removed.push(removed);
+            entries.extend(entry);
+        } else {
+            report
+                .refused
+                .push(Refused { name: session.name.clone(), obstacles: inventory.obstacles });
+        }
+    }
+    drop(turn);
+    entries.iter().try_for_each(|entry| trash::delete_folder(project, entry)).map(|()| report)
+}
+
+/// No force overrides these, because no snapshot would be complete.
+pub(super) fn check_removable(
+    project: &Project,
+    roster: &Roster,
+    presence: &Presence,
+    session: &Session,
+) -> Result<()> {
+    let (name, path) = (&session.name, &session.checkout.path);
+    let is_inside = |other: &&Session| {
+        other.name != *name && other.checkout.is_present && other.checkout.path.starts_with(path)
+    };
+    let (cause, hint) = if session.checkout.is_main() {
+        (
+            format!("{name} is the main checkout"),
+            "only linked worktrees can be removed; see `git pcc status`".to_owned(),
+        )
+    } else if presence.is_busy(session) {
+        (
+            format!("{name} has an agent or a run at work"),
+            format!("end it first with `git pcc stop {name}`"),
+        )
+    } else if presence.run(session).is_some_and(|run| run.state != State::Running) {
+        (
+            format!("the work of the last run of {name} has not been collected"),
+            "run `git pcc cleanup` first".to_owned(),
+        )
+    } else if let Some(inner) =
+        roster.sessions.iter().find(is_inside).filter(|_| session.checkout.is_present)
+    {
+        (
+            format!("the session {} lies inside {name}", inner.name),
+            format!("remove or move {} first", inner.name),
+        )
+    } else if session.checkout.is_present && project.repo.common_dir().starts_with(path) {
+        (
+            format!("the repository itself lies inside {name}"),
+            "move the repository out first".to_owned(),
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::environment(cause).hint(hint))
+}
+
+impl<'a> Inventory<'a> {
+    pub fn take(project: &Project, session: &'a Session) -> Result<Self> {
+        let (repo, checkout) = (session.repo(project), &session.checkout);
+        let contents = repo.snapshot(checkout, None).map_err(|error| {
+            error
+                .during(format_args!("cannot save {}, so it stays", session.name))
+                .hint("correct that, and try again")
+        })?;
+        let branches = repo.branches()?;
+        let standing = standing::of(project, &branches, std::slice::from_ref(session))?.remove(0);
+        let listed =
+            |paths: &[PathBuf]| paths.iter().take(MAX_NAMED).map(|path| lossy_path(path)).collect();
+
+        let mut obstacles = Vec::new();
+        if !contents.dirty.is_empty() {
+            obstacles.push(Obstacle::Dirty {
+                count: contents.dirty.len(),
+                paths: listed(&contents.dirty),
+            });
+        }
+        let tip = checkout
+            .branch
+            .as_ref()
+            .and_then(|branch| branches.local_tip(branch))
+            .or(checkout.head.as_ref());
+        if let Some(tip) = tip.filter(|_| standing.unmerged > 0 || standing.target.is_none()) {
+            let base = session.origin.as_ref().and_then(|origin| origin.base.clone());
+            // Commits that it merely started from, or only looks at, are not its work.
+            let is_borrowed = base.as_ref() == Some(tip)
+                || checkout.branch.is_none()
+                || standing.target.is_none();
+            let is_trunk = branches.default.as_deref().map(short_name)
+                == checkout.branch.as_deref()
+                && checkout.branch.is_some();
+            if !(is_trunk
+                || is_borrowed && repo.is_held_elsewhere(tip, checkout.branch.as_deref())?)
+            {
+                let target = standing.target.as_ref();
+                let known = Vec::from_iter(target.and_then(|name| branches.tip(name)).cloned());
+                obstacles.push(Obstacle::Unmerged {
+                    count: repo.count_commits(tip, &known)?,
+                    target: target.map(|name| short_name(name).to_owned()),
+                    commits: repo.commits(tip, &known, MAX_NAMED)?,
+                });
+            }
+        }
+        obstacles.extend(checkout.operation().map(|operation| Obstacle::InProgress { operation }));
+        obstacles.extend(checkout.lock_reason().map(|reason| Obstacle::Locked { reason }));
+        let submodules = repo.unpushed_submodules(checkout);
+        obstacles.extend(
+            (!submodules.is_empty())
+                .then(|| Obstacle::SubmoduleCommits { submodules: listed(&submodules) }),
+        );
+        let strays = repo.stray_commits(checkout)?;
+        Ok(Self {
+            session,
+            contents,
+            standing,
+            strays,
+            obstacles,
+            deletes_branch: session.own_branch().is_some(),
+        })
+    }
+
+    /// Without a number this only says what it would do. The caller deletes the entry's folder.
+    pub fn remove(
+        self,
+        project: &Project,
+        kind: Kind,
+        number: Option<u64>,
+        conversation: Option<(String, StoredPath)>,
+        turn: &Lock,
+    ) -> Result<(Removed, Option<Entry>)> {
+        let Self { session, contents, .. } = self;
+        let limit = project.settings.value(None, config::KEEP_IGNORED, units::parse_size)?;
+        let is_too_large = |path: &PathBuf| {
+            let path = session.checkout.path.join(path);
+            !path.join(".git").exists() && files::is_larger_than(&path, limit)
+        };
+        let (deleted, mut kept): (Vec<_>, Vec<_>) =
+            contents.ignored.into_iter().partition(is_too_large);
+        kept.extend(contents.repositories);
+        let is_shared = |branch| {
+            Ok(project.repo.checkouts()?.iter().filter(|it| it.branch == branch).count() > 1)
+        };
+        let removal = Removal {
+            had_folder: session.checkout.is_present,
+            deletes_branch: self.deletes_branch && !is_shared(session.checkout.branch.clone())?,
+            kept: journal::stored(kept),
+            deleted: journal::stored(deleted),
+        };
+        let listed = |paths: &[StoredPath]| paths.iter().map(|path| lossy_path(path)).collect();
+        let mut removed = Removed {
+            name: session.name.clone(),
+            worktree: lossy_path(&session.checkout.path),
+            branch: session.checkout.branch.clone(),
+            branch_deleted: removal.deletes_branch,
+            operation: number,
+            forced: self.obstacles,
+            ignored_kept: listed(&removal.kept),
+            ignored_deleted: listed(&removal.deleted),
+        };
+        let Some(number) = number else { return Ok((removed, None)) };
+        let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
+        let record = Record { removal: Some(removal), conversation, ..record };
+        let entry = record.save(project, number, &self.strays, turn)?;
+        trash::begin(project, &entry, turn)?;
+        if let Some((branch, Some(tip))) =
+            entry.record.branch.as_ref().filter(|_| removed.branch_deleted)
+        {
+            // A branch that has moved since holds work that the snapshot lacks.
+            removed.branch_deleted = project.repo.delete_branch(branch, tip).is_ok();
+        }
+        Ok((removed, Some(entry)))
+    }
+}

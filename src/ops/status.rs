@@ -1,0 +1,202 @@
+//! What every session is doing, and how its work stands. It is read from git and from living processes,
+//! so it needs no database and misses nothing that a hook missed.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::presence::Presence;
+use super::roster::{Roster, Session};
+use super::standing::{self, Standing};
+use super::{Project, ports, runs};
+use crate::error::Result;
+use crate::git::short_name;
+use crate::model::{Activity, Oid, SessionName, lossy_path};
+use crate::process::in_parallel;
+use crate::store::{UserDir, origin};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Working,
+    NeedsYou,
+    Idle,
+    /// A run is under way.
+    Sandbox,
+    Ended,
+    /// No agent has been seen in it.
+    Ready,
+    /// Its folder is gone.
+    Missing,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: SessionName,
+    pub branch: Option<String>,
+    pub worktree: String,
+    pub target: Option<String>,
+    pub state: State,
+    pub dirty: bool,
+    pub ahead: usize,
+    pub behind: usize,
+    pub merged: bool,
+    /// Changed and untracked paths. Absent where git could not tell.
+    pub dirty_files: Option<usize>,
+    pub head: Option<Oid>,
+    /// An unfinished rebase, merge, cherry-pick, revert or bisection.
+    pub operation: Option<&'static str>,
+    pub created_at: Option<Timestamp>,
+    pub last_activity: Option<Timestamp>,
+    pub cost_usd: Option<f64>,
+    pub port: Option<u16>,
+    /// The main checkout's folder.
+    pub repository: String,
+    pub is_main: bool,
+    pub is_current: bool,
+    pub made_by_pcc: bool,
+    pub sandboxed: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub sessions: Vec<Row>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Filter {
+    #[default]
+    Everything,
+    Sandboxed,
+    Current,
+}
+
+/// The cost of a session's runs, and the end of the last.
+type RunTotals = (Option<f64>, Timestamp);
+
+pub fn status(project: &Project, filter: Filter) -> Result<Report> {
+    let (mut sessions, presence) = (Roster::load(project)?.sessions, Presence::load(project));
+    let mut warnings = project.settings.warnings();
+    warnings.extend(project.settings.check().err().map(|error| error.message));
+    let totals = run_totals(project, &sessions).unwrap_or_else(|error| {
+        let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+        warnings.push(format!("sandbox costs are left out: {error}{hint}"));
+        HashMap::new()
+    });
+    sessions.retain(|session| match filter {
+        Filter::Everything => true,
+        Filter::Sandboxed => {
+            totals.contains_key(&session.name)
+                || session.origin.as_ref().is_some_and(|it| it.sandboxed)
+        }
+        Filter::Current => session.is_current(project),
+    });
+    let count_dirty = |session: &Session| {
+        let has_files = session.checkout.is_present && !session.checkout.is_unfilled();
+        let status = has_files.then(|| session.repo(project).quick_status(&session.checkout));
+        status.map(|status| status.map(|status| status.dirty_files()))
+    };
+    let (standings, dirt) = std::thread::scope(|scope| {
+        let dirt = scope.spawn(|| in_parallel(&sessions, count_dirty));
+        let standings = project
+            .repo
+            .branches()
+            .and_then(|branches| standing::of(project, &branches, &sessions));
+        (standings, dirt.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let ports = ports::by_holder();
+    let row = |((session, standing), dirt): ((&Session, Standing), Option<Result<usize>>)| {
+        let unread = |error: &_| {
+            warnings.push(format!("cannot read the files of {}: {error}", session.name))
+        };
+        let is_unknown = matches!(dirt, Some(Err(_)));
+        let dirty_files = dirt.and_then(|count| count.inspect_err(unread).ok());
+        let (checkout, runs) = (&session.checkout, totals.get(&session.name));
+        let costs = presence.cost(project, session).into_iter();
+        let moments = presence.sightings(session).map(|it| it.at).chain(runs.map(|(_, end)| *end));
+        Row {
+            name: session.name.clone(),
+            branch: checkout.branch.clone(),
+            worktree: lossy_path(&checkout.path),
+            target: standing.target.as_deref().map(|name| short_name(name).to_owned()),
+            state: state(session, &presence, runs.is_some()),
+            dirty: is_unknown || dirty_files.is_some_and(|count| count > 0),
+            ahead: standing.ahead,
+            behind: standing.behind,
+            merged: standing.is_merged,
+            dirty_files,
+            head: checkout.head.clone(),
+            operation: checkout.operation(),
+            created_at: session.created_at(),
+            last_activity: moments.chain(origin::last_use(&checkout.git_dir)).max(),
+            cost_usd: costs
+                .chain(runs.and_then(|(cost, _)| *cost))
+                .reduce(|all, one| all + one)
+                .map(|sum| (sum * 1e6).round() / 1e6),
+            port: ports.get(&checkout.git_dir).copied(),
+            repository: lossy_path(&project.repo.main_checkout()),
+            is_main: checkout.is_main(),
+            is_current: session.is_current(project),
+            made_by_pcc: session.is_ours(),
+            sandboxed: session.is_sandboxed(),
+        }
+    };
+    let sessions = sessions.iter().zip(standings?).zip(dirt).map(row).collect();
+    Ok(Report { sessions, warnings })
+}
+
+fn state(session: &Session, presence: &Presence, has_runs: bool) -> State {
+    match presence.activity(session) {
+        _ if presence.run(session).is_some_and(|run| run.state == runs::State::Running) => {
+            State::Sandbox
+        }
+        _ if !session.checkout.is_present => State::Missing,
+        Some(Activity::Working) => State::Working,
+        Some(Activity::NeedsYou) => State::NeedsYou,
+        Some(Activity::Idle) => State::Idle,
+        None if !has_runs => State::Ready,
+        None | Some(Activity::Ended) => State::Ended,
+    }
+}
+
+fn run_totals(project: &Project, sessions: &[Session]) -> Result<HashMap<SessionName, RunTotals>> {
+    // A worktree that a sandbox took over is older than its record.
+    let since: HashMap<_, _> = (sessions.iter().filter(|it| it.is_sandboxed()))
+        .map(|it| (&it.name, it.created_at().filter(|_| it.is_ours())))
+        .collect();
+    let mut totals = HashMap::<_, RunTotals>::new();
+    for run in runs::list(project, true)?.into_iter().map(|found| found.report) {
+        if since
+            .get(&run.name)
+            .is_some_and(|since| since.is_none_or(|since| run.started_at >= since))
+        {
+            let earlier = totals.get(&run.name).and_then(|(cost, _)| *cost);
+            let cost = earlier.into_iter().chain(run.cost_usd).reduce(|all, one| all + one);
+            let end = run.started_at.checked_add(std::time::Duration::from_millis(run.duration_ms));
+            totals.insert(run.name, (cost, end.unwrap_or(run.started_at)));
+        }
+    }
+    Ok(totals)
+}
+
+/// Of the current repository, if there is one, and every other in which git-pcc has seen a session.
+pub fn everywhere(current: Option<&Project>, filter: Filter) -> Result<Report> {
+    let mut report =
+        current.map(|project| status(project, filter)).transpose()?.unwrap_or_default();
+    let mut others = UserDir::find()?.repositories();
+    others.retain(|dir| current.is_none_or(|project| project.repo.common_dir() != dir));
+    others.sort();
+    for dir in others {
+        match Project::at(&dir).and_then(|project| status(&project, filter)) {
+            Ok(found) => {
+                report
+                    .sessions
+                    .extend(found.sessions.into_iter().map(|row| Row { is_current: false, ..row }));
+            }
+            Err(error) => report.warnings.push(format!("{} is left out: {error}", dir.display())),
+        }
+    }
+    Ok(report)
+}

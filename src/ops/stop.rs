@@ -1,0 +1,94 @@
+//! Ends a session's local agents, after saving its files. The worktree and the branch stay.
+
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+use serde::Serialize;
+
+use super::Project;
+use super::journal::{self, Kind};
+use super::presence::{Presence, is_alive};
+use super::roster::Session;
+use crate::error::{Error, Result};
+use crate::model::{RunReport, SessionName};
+use crate::process::ProcessId;
+use crate::store::Sighting;
+
+/// Claude Code needs well under a second.
+const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize)]
+pub struct Stopped {
+    pub name: SessionName,
+    /// The process ids of the agents that were ended.
+    pub agents: Vec<u32>,
+    /// The snapshot's place in the log.
+    pub operation: Option<u64>,
+    /// A sandbox run that was ended.
+    pub run: Option<RunReport>,
+    pub warnings: Vec<String>,
+}
+
+pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
+    let presence = Presence::load(project);
+    let living: Vec<&Sighting> = presence.living(session).collect();
+    let visible = living
+        .iter()
+        .filter_map(|it| it.agent.process.as_ref())
+        .filter(|it| it.is_alive() == Some(true));
+    let mut agents: Vec<&ProcessId> = visible.collect();
+    agents.sort_by_key(|process| process.pid);
+    agents.dedup();
+    let mut stopped = Stopped {
+        name: session.name.clone(),
+        agents: agents.iter().map(|it| it.pid).collect(),
+        operation: None,
+        run: None,
+        warnings: Vec::new(),
+    };
+    if living.is_empty() {
+        return Ok(stopped);
+    }
+    // Stopping deletes nothing, so a runaway agent is stopped even if this fails.
+    match journal::take_snapshot(project, Kind::Stop, session) {
+        Ok(entry) => stopped.operation = entry.map(|entry| entry.number),
+        Err(error) => stopped.warnings.push(format!("no snapshot was taken: {error}")),
+    }
+    let wait_until = |is_done: &dyn Fn() -> bool| {
+        let began = Instant::now();
+        while !is_done() && began.elapsed() < GRACE {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    };
+    for signal in [Signal::TERM, Signal::KILL] {
+        agents.iter().for_each(|agent| agent.signal(signal));
+        wait_until(&|| agents.iter().all(|agent| agent.is_alive() != Some(true)));
+    }
+    let is_seen = |it: &Sighting| {
+        it.agent.process.iter().chain(&it.agent.witness).any(|it| it.is_alive() == Some(true))
+    };
+    if !agents.is_empty() {
+        // The `start` around each has its own tidying to do.
+        wait_until(&|| !living.iter().any(|it| is_seen(it)));
+    }
+    for unseen in living.iter().filter(|it| is_alive(it) && !is_seen(it)) {
+        project.state.forget_agent(&unseen.key);
+        stopped.warnings.push(
+            "an agent in another container cannot be stopped from here; it now counts as ended"
+                .to_owned(),
+        );
+    }
+    match living
+        .iter()
+        .find(|it| is_seen(it))
+        .and_then(|it| it.agent.witness.as_ref())
+        .filter(|_| agents.is_empty())
+    {
+        Some(holder) => Err(Error::environment(format!(
+            "{} is in use by process {}, which is not known to be an agent",
+            session.name, holder.pid
+        ))
+        .hint("wait for it, or end it yourself")),
+        None => Ok(stopped),
+    }
+}

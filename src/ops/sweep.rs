@@ -1,0 +1,140 @@
+//! Removes the sessions that git-pcc made and that hold no work, and forgets what has expired.
+//! Never removes a worktree that it did not make.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::journal::{self, Kind};
+use super::presence::{self, Presence};
+use super::remove::{Inventory, Obstacle, Removed, check_removable};
+use super::roster::{Roster, Session};
+use super::{Project, standing, trash};
+use crate::error::{Error, Result};
+use crate::model::SessionName;
+use crate::store::{Lock, Maker, files, origin};
+
+/// An empty session from `new` or `sandbox` may be about to be used.
+const UNUSED_FOR: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Serialize)]
+pub struct Spared {
+    pub name: SessionName,
+    pub reason: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub sessions_removed: Vec<Removed>,
+    pub sessions_kept: Vec<Spared>,
+    pub snapshots_expired: usize,
+}
+
+pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Result<Report> {
+    let turn = project.state.lock()?;
+    let mut report =
+        Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
+    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let standings = standing::of(project, &project.repo.branches()?, &roster.sessions)?;
+    let (number, mut entries) =
+        ((!dry_run).then(|| journal::next_number(project, &turn)).transpose()?, Vec::new());
+    for (session, standing) in
+        roster.sessions.iter().zip(standings).filter(|(it, _)| !it.checkout.is_main())
+    {
+        let has_moved = session.origin.as_ref().is_some_and(|it| it.base != session.checkout.head);
+        let verdict = match check_removable(project, &roster, &presence, session) {
+            _ if !session.is_ours() => Ok(Err("git-pcc did not make it".to_owned())),
+            Err(_) if presence.is_busy(session) => Ok(Err("it is in use".to_owned())),
+            Err(error) => Ok(Err(error.message)),
+            Ok(()) if session.is_current(project) => Ok(Err("you are in it".to_owned())),
+            Ok(()) if session.checkout.is_present && has_moved && standing.unmerged > 0 => {
+                Ok(Err("it has unmerged commits".to_owned()))
+            }
+            Ok(()) => Inventory::take(project, session)
+                .map(|inventory| judge(&presence, session, inventory)),
+        };
+        let outcome = verdict.and_then(|verdict| match verdict {
+            Ok(inventory) => inventory.remove(project, Kind::Cleanup, number, None, &turn).map(
+                |(removed, entry)| {
+                    report.sessions_removed.push(removed);
+                    entries.extend(entry);
+                },
+            ),
+            Err(reason) => {
+                report.sessions_kept.push(Spared { name: session.name.clone(), reason });
+                Ok(())
+            }
+        });
+        problems.extend(outcome.err());
+    }
+    drop(turn);
+    problems.extend(entries.iter().filter_map(|entry| trash::delete_folder(project, entry).err()));
+    Ok(report)
+}
+
+/// The inventory if the session may go, or else the reason why not.
+fn judge<'a>(
+    presence: &Presence,
+    session: &Session,
+    mut inventory: Inventory<'a>,
+) -> Result<Inventory<'a>, String> {
+    if !session.checkout.is_present && session.checkout.branch.is_some() {
+        // Only git's record of the folder is left to remove, and unmerged commits stay on their branch.
+        let count = inventory.obstacles.len();
+        inventory.obstacles.retain(|obstacle| !matches!(obstacle, Obstacle::Unmerged { .. }));
+        inventory.deletes_branch &= inventory.obstacles.len() == count;
+    }
+    let uses = presence.sightings(session).map(|sighting| sighting.at).chain(session.created_at());
+    let last_use = uses.chain(origin::last_use(&session.checkout.git_dir)).max();
+    let is_fresh = session.origin.as_ref().is_some_and(|origin| origin.maker != Maker::Start)
+        && last_use.is_some_and(|at| Timestamp::now().duration_since(at) < UNUSED_FOR);
+    Err(match inventory.obstacles.first() {
+        Some(Obstacle::Dirty { .. }) => "it has uncommitted changes".to_owned(),
+        Some(Obstacle::Unmerged { .. }) => "it has unmerged commits".to_owned(),
+        Some(Obstacle::InProgress { operation }) => format!("a {operation} is under way in it"),
+        Some(Obstacle::Locked { .. }) => "it is locked".to_owned(),
+        Some(Obstacle::SubmoduleCommits { .. }) => {
+            "a submodule has commits that no remote has".to_owned()
+        }
+        None if !session.checkout.is_present || inventory.standing.is_merged => {
+            return Ok(inventory);
+        }
+        None if has_traces(session, &inventory) => {
+            "it has new ignored files, or commits that are on no branch".to_owned()
+        }
+        None if is_fresh => "it is empty, but was used in the last day".to_owned(),
+        None => return Ok(inventory),
+    })
+}
+
+/// Whether something was done in it that neither its branch nor `git status` shows.
+pub(super) fn has_traces(session: &Session, inventory: &Inventory) -> bool {
+    let since = session
+        .origin
+        .as_ref()
+        .map_or(Timestamp::MIN, |it| it.furnished_at.unwrap_or(it.created_at));
+    let is_new = |path: &std::path::PathBuf| {
+        files::has_changed_since(&session.checkout.path.join(path), since)
+    };
+    !inventory.strays.is_empty() || inventory.contents.ignored.iter().any(is_new)
+}
+
+pub(super) fn expire(project: &Project, dry_run: bool, turn: &Lock) -> Result<usize> {
+    let entries = journal::entries(project, None)?;
+    let old = journal::expired(project, &entries)?;
+    if !dry_run {
+        entries
+            .iter()
+            .filter(|entry| entry.record.removal.is_some())
+            .try_for_each(|entry| trash::finish(project, entry, turn))?;
+        journal::forget(project, old.iter().copied(), turn)?;
+        let cutoff =
+            Timestamp::now().checked_sub(journal::expiry(project)?).unwrap_or(Timestamp::MIN);
+        for sighting in
+            project.state.agents().iter().filter(|it| it.at < cutoff && !presence::is_alive(it))
+        {
+            project.state.forget_agent(&sighting.key);
+            sighting.agent.conversation.iter().for_each(|id| project.state.forget_cost(id));
+        }
+    }
+    Ok(old.len())
+}

@@ -1,0 +1,97 @@
+//! Furnishes a new worktree: copies files that git does not track, and runs the user's commands.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use super::Project;
+use crate::config;
+use crate::error::{Context, Error, Result};
+use crate::git::Place;
+use crate::model::decode;
+use crate::process::Process;
+use crate::store::files;
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+
+pub struct Template {
+    copied: String,
+    /// As Claude Code reads that file, these apply only to ignored files.
+    included: String,
+    commands: Vec<String>,
+}
+
+impl Template {
+    /// From the main checkout, never from a session that an agent has written.
+    pub fn read(project: &Project) -> Result<Self> {
+        project.settings.check()?;
+        let path = project.repo.main_checkout().join(INCLUDE_FILE);
+        let bytes =
+            if path.is_file() { fs::read(&path).on_path("read", &path)? } else { Vec::new() };
+        let included = decode::text(&bytes).ok_or_else(|| {
+            Error::usage(format!("{} is not text", path.display()))
+                .hint("give it one pattern a line, as in .gitignore")
+        })?;
+        let values = |key| {
+            project.settings.lookup(key).1.into_iter().filter(|value| !value.trim().is_empty())
+        };
+        let patterns = values(config::COPY_FILES).map(|pattern| {
+            pattern
+                .strip_prefix('.')
+                .filter(|rest| rest.starts_with('/'))
+                .map_or(pattern.clone(), str::to_owned)
+        });
+        Ok(Self {
+            copied: crate::git::lines(patterns),
+            included,
+            commands: values(config::POST_CREATE).collect(),
+        })
+    }
+
+    /// Returns how many files were copied.
+    pub fn copy_files(&self, project: &Project, source: &Path, worktree: &Path) -> Result<usize> {
+        let mut paths = Vec::new();
+        if !self.copied.is_empty() {
+            paths.extend(project.repo.untracked_matching(source, &self.copied)?);
+        }
+        if !self.included.trim().is_empty() {
+            paths.extend(project.repo.ignored_matching(source, &self.included)?);
+        }
+        paths.sort();
+        paths.dedup_by(|inner, outer| inner.starts_with(outer));
+        let is_a_session = |dir: &Path| {
+            dir.join(".git").is_file()
+                && Place::around(dir)
+                    .is_some_and(|place| place.common_dir == project.repo.common_dir())
+        };
+        paths.iter().map(|path| files::copy_into(source, worktree, path, is_a_session)).sum()
+    }
+
+    pub fn has_commands(&self) -> bool {
+        !self.commands.is_empty()
+    }
+
+    /// Stops at the first that fails.
+    pub fn run_commands(
+        &self,
+        worktree: &Path,
+        env: &[(&str, OsString)],
+        note: &dyn Fn(String),
+    ) -> Result<()> {
+        for command in &self.commands {
+            note(format!("Running {command}"));
+            let process = Process::shell_line(command).without_env(crate::git::LOCAL_VARIABLES);
+            let status = process.current_dir(worktree).envs(env).aside()?;
+            if !status.success() {
+                return Err(Error::environment(format!(
+                    "worktree.postCreate failed ({status}): {command}"
+                ))
+                .hint(format!(
+                    "the session is there; finish setting it up in {}",
+                    worktree.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+}

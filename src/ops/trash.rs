@@ -1,0 +1,121 @@
+//! Carries out a removal that the log already holds, and keeps what git's objects cannot: the worktree's
+//! own git directory, small ignored files and inner repositories. Any step may be done twice, so one that
+//! was killed halfway can be finished.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Project;
+use super::journal::Entry;
+use crate::error::{Context, Result};
+use crate::store::{Lock, create_private, files};
+
+const GIT_DIR: &str = "git";
+const FILES: &str = "files";
+const CONVERSATION: &str = "conversation";
+
+fn shelf(project: &Project, entry: &Entry) -> PathBuf {
+    project.state.join("removed").join(format!("{}-{}", entry.number, entry.record.session))
+}
+
+/// Beside the worktree, so that it can leave its place in one step.
+fn doomed_folder(entry: &Entry) -> PathBuf {
+    entry.record.worktree.with_file_name(format!(".pcc-removed-{}", &entry.commit.as_str()[..12]))
+}
+
+/// What is slow is left to [`delete_folder`], which needs no lock.
+pub fn begin(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
+    create_private(&shelf(project, entry))?;
+    let worktree = &entry.record.worktree;
+    if entry.record.removal.as_ref().is_some_and(|removal| removal.had_folder) {
+        fs::rename(&**worktree, doomed_folder(entry)).on_path("remove", worktree)?;
+    }
+    shelve(project, entry, turn)
+}
+
+fn shelve(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
+    let (record, shelf, doomed) = (&entry.record, shelf(project, entry), doomed_folder(entry));
+    let git_dir = project.repo.common_dir().join("worktrees").join(&record.worktree_id);
+    if !shelf.join(GIT_DIR).exists() && git_dir.exists() {
+        let _ =
+            fs::rename(project.state.conversation_dir(&record.session), shelf.join(CONVERSATION));
+        fs::rename(&git_dir, shelf.join(GIT_DIR)).on_path("remove", &git_dir)?;
+    }
+    let mut kept = record.removal.iter().flat_map(|removal| &removal.kept);
+    kept.try_for_each(|path| files::move_into(&doomed, &shelf.join(FILES), path))?;
+    // From here on the folder holds nothing that is wanted.
+    match doomed.exists() {
+        true => fs::rename(&doomed, doomed.with_extension("spent")).on_path("remove", &doomed),
+        false => Ok(()),
+    }
+}
+
+pub fn delete_folder(project: &Project, entry: &Entry) -> Result<()> {
+    files::remove_tree(&doomed_folder(entry).with_extension("spent"))?;
+    let root = project.worktree_root().ok().and_then(|root| root.canonicalize().ok());
+    if let Some(root) = root.filter(|root| entry.record.worktree.parent() == Some(root)) {
+        // Under the lock, or a new session could find its folder gone. Fails while others are in it.
+        let _ = project.state.lock().map(|_turn| fs::remove_dir(root));
+    }
+    Ok(())
+}
+
+/// Finishes a removal that was cut off after the worktree had left its place.
+pub fn finish(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
+    if doomed_folder(entry).exists() {
+        shelve(project, entry, turn)?;
+    }
+    files::remove_tree(&doomed_folder(entry).with_extension("spent"))
+}
+
+/// False if the removal never happened, or has been undone.
+pub fn holds(project: &Project, entry: &Entry) -> bool {
+    shelf(project, entry).join(GIT_DIR).exists()
+}
+
+/// Gives a new worktree's git directory the state of the removed one: its reflog, an unfinished rebase,
+/// its sparse patterns, its submodules.
+pub fn restore_git_dir(project: &Project, entry: &Entry, git_dir: &Path) -> Result<()> {
+    let saved = shelf(project, entry).join(GIT_DIR);
+    for name in fs::read_dir(&saved).into_iter().flatten().flatten().map(|file| file.file_name()) {
+        let is_left_out = ["gitdir", "commondir", "index", "HEAD"].iter().any(|own| name == *own);
+        if !is_left_out {
+            let _ = fs::remove_file(git_dir.join(&name))
+                .or_else(|_| fs::remove_dir_all(git_dir.join(&name)));
+            let is_stale = |file: &Path| file.extension().is_some_and(|ending| ending == "lock");
+            files::copy_into(&saved, git_dir, name.as_ref(), is_stale)?;
+        }
+    }
+    Ok(())
+}
+
+/// For once the snapshot's files are back. The old index knows of conflicts, which no tree can hold.
+pub fn restore_rest(
+    project: &Project,
+    entry: &Entry,
+    worktree: &Path,
+    git_dir: &Path,
+    conversation: &Path,
+) -> Result<()> {
+    let shelf = shelf(project, entry);
+    for path in entry.record.removal.iter().flat_map(|removal| &removal.kept) {
+        files::copy_into(&shelf.join(FILES), worktree, path, |_| false)?;
+    }
+    let index = shelf.join(GIT_DIR).join("index");
+    if index.exists() {
+        let staged = git_dir.join("index.restored");
+        fs::copy(&index, &staged)
+            .and_then(|_| fs::rename(&staged, git_dir.join("index")))
+            .on_path("restore", &index)?;
+    }
+    let _ = fs::rename(shelf.join(CONVERSATION), conversation);
+    Ok(())
+}
+
+pub fn conversation_dir(project: &Project, entry: &Entry) -> PathBuf {
+    shelf(project, entry).join(CONVERSATION)
+}
+
+pub fn empty(project: &Project, entry: &Entry) -> Result<()> {
+    files::remove_tree(&shelf(project, entry))
+}

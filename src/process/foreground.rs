@@ -1,0 +1,68 @@
+//! Runs a program that has the terminal, and stays behind it to tidy up, whatever signal ends it.
+
+use std::process::Stdio;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
+use rustix::process::{Pid, Signal, WaitOptions, kill_current_process_group, waitpid};
+
+use super::Process;
+use crate::error::{Context, Result};
+
+static CHILD: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    let child = CHILD.load(Ordering::Relaxed);
+    // SAFETY: the kernel gives a valid `info`, and `kill` may be called in a handler.
+    unsafe {
+        // A key such as Ctrl-C has reached the child already.
+        let is_from_a_key = [SIGINT, SIGQUIT].contains(&signal) && (*info).si_pid() == 0;
+        if child > 0 && !is_from_a_key {
+            libc::kill(child, signal);
+        }
+    }
+}
+
+pub fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+impl Process {
+    /// Returns its status as a shell would. From here on, signals that would end this process go to it.
+    pub fn attend(self, on_started: impl FnOnce(u32)) -> Result<u8> {
+        for signal in
+            [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|signal| !is_ignored(*signal))
+        {
+            // SAFETY: all zeros is a valid `sigaction`, and the handler does only what a handler may.
+            unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                action.sa_sigaction = pass_on as *const () as usize;
+                action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+                libc::sigaction(signal, &action, std::ptr::null_mut());
+            }
+        }
+        let child = self.spawn(Stdio::inherit(), Stdio::inherit())?;
+        let pid = Pid::from_child(&child);
+        CHILD.store(pid.as_raw_nonzero().get(), Ordering::Relaxed);
+        on_started(child.id());
+        loop {
+            let waited = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::UNTRACED));
+            let Some((_, status)) = waited.context("cannot wait for a program")? else { continue };
+            if let Some(code) =
+                status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
+            {
+                CHILD.store(0, Ordering::Relaxed);
+                return Ok(code as u8);
+            }
+            // It has suspended itself, as on Ctrl-Z. The shell notices only if the whole job stops.
+            if rustix::termios::tcgetpgrp(std::io::stdin()) == Ok(rustix::process::getpgrp()) {
+                let _ = kill_current_process_group(Signal::TSTP);
+            }
+        }
+    }
+}

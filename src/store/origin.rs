@@ -1,0 +1,59 @@
+//! How a worktree came to be. The record lies in the worktree's own git directory, so it follows the
+//! worktree when that moves, and can never be taken for that of a later one.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::json;
+use crate::error::Result;
+use crate::model::{Oid, SessionName};
+
+const FILE: &str = "pcc-origin.json";
+const LAST_USE: &str = "pcc-used";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Maker {
+    New,
+    Start,
+    Sandbox,
+    /// The user, or another tool.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub name: SessionName,
+    pub maker: Maker,
+    /// The full name of the branch that the work is meant for.
+    pub target: Option<String>,
+    pub base: Option<Oid>,
+    pub created_at: Timestamp,
+    /// When its template had been applied. Ignored files that are newer are someone's work.
+    pub furnished_at: Option<Timestamp>,
+    /// Whether a sandbox may have written its files.
+    pub sandboxed: bool,
+}
+
+impl Origin {
+    /// A damaged record counts as none, which is the cautious reading.
+    pub fn load(git_dir: &Path) -> Option<Self> {
+        json::load(&git_dir.join(FILE)).ok()?
+    }
+
+    pub fn save(&self, git_dir: &Path) -> Result<()> {
+        json::save(&git_dir.join(FILE), self)
+    }
+}
+
+/// Notes that git has just changed something in a worktree.
+pub fn note_use(git_dir: &Path) {
+    let _ = json::touch(&git_dir.join(LAST_USE));
+}
+
+pub fn last_use(git_dir: &Path) -> Option<Timestamp> {
+    json::modified(&git_dir.join(LAST_USE))
+}
