@@ -1,5 +1,6 @@
 //! Puts a snapshot's index and files back into a worktree. The caller has saved what is there.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,12 @@ impl Repo {
     ) -> Result<Option<PathBuf>> {
         let mut changes = self.changes(&now.files, &wanted.files)?;
         changes.extend(self.changes(&now.files, &wanted.index)?);
-        self.ignored_file_in_the_way(worktree, &changes)
+        let saved: HashSet<PathBuf> =
+            self.changes(&now.index, &now.files)?.into_iter().map(|it| it.path).collect();
+        Ok(self
+            .files_in_the_way(worktree, &changes)?
+            .into_iter()
+            .find(|path| !saved.contains(path)))
     }
 
     /// `now` is `None` for a worktree that has no files yet.

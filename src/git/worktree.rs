@@ -146,7 +146,7 @@ impl Repo {
         to: &Oid,
         changes: &[Change],
     ) -> Result<()> {
-        if let Some(path) = self.ignored_file_in_the_way(worktree, changes)? {
+        if let Some(path) = self.files_in_the_way(worktree, changes)?.first() {
             return Err(Error::environment(format!(
                 "{} is there and is not tracked",
                 path.display()
@@ -159,11 +159,11 @@ impl Repo {
     }
 
     /// Git protects untracked files, but overwrites ignored ones, such as `.env`, without a word.
-    pub(super) fn ignored_file_in_the_way(
+    pub(super) fn files_in_the_way(
         &self,
         worktree: &Path,
         changes: &[Change],
-    ) -> Result<Option<PathBuf>> {
+    ) -> Result<Vec<PathBuf>> {
         let added: HashSet<&Path> = changes
             .iter()
             .filter(|change| change.old_mode == 0)
@@ -176,13 +176,13 @@ impl Repo {
             parents.iter().filter(|path| on_disk(path).is_some_and(|found| !found.is_dir())),
         );
         if suspects.next().is_none() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let others = self.git_in(worktree, &["ls-files", "--others", "-z"]).run()?;
         let collides = |path: &PathBuf| {
             parents.contains(&**path) || path.ancestors().any(|part| added.contains(part))
         };
-        Ok(records(&others).map(path_from).find(collides))
+        Ok(records(&others).map(path_from).filter(collides).collect())
     }
 
     /// Whether a rebase or a bisection somewhere has this branch set aside, or its worktree is mid-merge.

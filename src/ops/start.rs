@@ -85,6 +85,12 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
         )?;
         drop(turn);
         let made = reserved.furnish(project, note)?;
+        if let Some(Err(hazard)) =
+            Roster::load(project)?.named(&made.name).map(|it| check_trusted(project, request, it))
+        {
+            drop(reserved);
+            return leave(project, &made.name, false).and(Err(hazard));
+        }
         let is_crowded_out =
             request.name.is_none() && request.base.is_none() && project.repo.checkout().is_some();
         let why = if is_crowded_out { "This checkout has an agent already. " } else { "" };
@@ -182,7 +188,11 @@ fn check_usable(
         return Err(Error::usage(format!("the session {name} exists, so --base cannot apply"))
             .hint("leave out --base to continue it, or choose another name"));
     }
-    check_free(presence, session)?;
+    check_free(presence, session).and_then(|()| check_trusted(project, request, session))
+}
+
+fn check_trusted(project: &Project, request: &Request, session: &Session) -> Result<()> {
+    let name = &session.name;
     match sandbox_hazard(project, session)?.filter(|_| !request.trust) {
         Some(file) => Err(Error::environment(format!("a sandbox wrote to {name}, and through {file} Claude Code could run what it wrote on this machine"))
             .hint(format!("read `git pcc diff {name}`, then add --trust; or continue with `git pcc start --sandbox {name}`"))),

@@ -68,7 +68,7 @@ pub fn finish(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
     files::remove_tree(&doomed_folder(entry).with_extension("spent"))
 }
 
-/// False if the removal never happened, or has been undone.
+/// Whether the worktree's git directory is set aside here.
 pub fn holds(project: &Project, entry: &Entry) -> bool {
     shelf(project, entry).join(GIT_DIR).exists()
 }

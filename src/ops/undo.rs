@@ -45,9 +45,16 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
     for entry in all.iter().filter(|entry| entry.record.removal.is_some()) {
         trash::finish(project, entry, &turn)?;
     }
-    let is_open = |entry: &&Entry| match entry.record.removal {
-        Some(_) => trash::holds(project, entry),
-        None => !journal::is_undone(entry, &all),
+    let present = Roster::load(project)?.sessions;
+    let is_open = |entry: &&Entry| {
+        let Record { removal, worktree_id, at, .. } = &entry.record;
+        let is_it = |it: &Session| {
+            it.checkout.id == *worktree_id && it.created_at().is_some_and(|made| made <= *at)
+        };
+        // A removal can be killed after it is logged and before it has done anything.
+        let never_happened =
+            removal.is_some() && !trash::holds(project, entry) && present.iter().any(is_it);
+        !never_happened && !journal::is_undone(entry, &all)
     };
     let was_asked_for =
         |entry: &&Entry| matches!(entry.record.kind, Kind::Remove | Kind::Cleanup | Kind::Restore);

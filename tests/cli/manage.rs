@@ -1,11 +1,8 @@
 //! Reaching a run from another process.
 
-use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::fs;
 
-use rustix::termios::{Winsize, tcsetwinsize};
-
-use crate::support::{Finished, World, assert_has, eventually};
+use crate::support::{Finished, Terminal, World, assert_has, eventually};
 
 on_each_provider!(list_logs_and_download, a_shell_shares_the_sandbox);
 
@@ -60,21 +57,6 @@ fn list_logs_and_download(world: World) {
     world.assert_no_sandbox();
 }
 
-fn open_terminal() -> (File, File) {
-    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-    let controller = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    rustix::io::fcntl_setfd(&controller, rustix::io::FdFlags::CLOEXEC).unwrap();
-    grantpt(&controller).and_then(|()| unlockpt(&controller)).unwrap();
-    let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-    let terminal = rustix::fs::open(
-        ptsname(&controller, Vec::new()).unwrap(),
-        flags,
-        rustix::fs::Mode::empty(),
-    )
-    .unwrap();
-    (controller.into(), terminal.into())
-}
-
 fn a_shell_shares_the_sandbox(world: World) {
     world.start_paused(&[], "echo shared > /tmp/note", "");
     world
@@ -82,47 +64,20 @@ fn a_shell_shares_the_sandbox(world: World) {
         .exits(5)
         .says("shared");
 
-    let (mut controller, terminal) = open_terminal();
-    let resize = |rows| {
-        tcsetwinsize(&terminal, Winsize { ws_row: rows, ws_col: 91, ws_xpixel: 0, ws_ypixel: 0 })
-            .unwrap()
-    };
-    resize(31);
-    let mut command = world.command("git-pcc");
-    command
-        .args(["sandbox", "shell", "job"])
-        .stdin(terminal.try_clone().unwrap())
-        .stdout(terminal.try_clone().unwrap());
-    let mut shell = command.spawn().unwrap();
-    rustix::io::ioctl_fionbio(&controller, true).unwrap();
-    let mut screen = Vec::new();
-    let mut type_until = |keys: &str, shown: &str| {
+    let mut terminal =
+        Terminal::run(world.command("git-pcc").args(["sandbox", "shell", "job"]), 31, 91);
+    let type_until = |terminal: &mut Terminal, keys: &str, shown: &str| {
         eventually(shown, || {
-            controller.write_all(keys.as_bytes()).unwrap();
-            let _ = controller.read_to_end(&mut screen);
-            String::from_utf8_lossy(&screen).contains(shown)
+            terminal.press(keys);
+            terminal.raw().contains(shown)
         });
     };
-    type_until("stty size\n", "31 91");
-    resize(42);
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&shell),
-        rustix::process::Signal::WINCH,
-    )
-    .unwrap();
-    type_until("stty size\n", "42 91");
-    type_until("printf 'from\\033]52;c;aGk=\\007shell' | tee typed\n", "fromshell");
-    controller.write_all(b"exit 3\n").unwrap();
-    eventually("the shell exits", || {
-        controller.read_to_end(&mut screen).is_err() && shell.try_wait().unwrap().is_some()
-    });
-    assert_eq!(shell.wait().unwrap().code(), Some(3));
-    assert!(
-        rustix::termios::tcgetattr(&terminal)
-            .unwrap()
-            .local_modes
-            .contains(rustix::termios::LocalModes::ECHO)
-    );
+    type_until(&mut terminal, "stty size\n", "31 91");
+    terminal.resize(42, 91);
+    type_until(&mut terminal, "stty size\n", "42 91");
+    type_until(&mut terminal, "printf 'from\\033]52;c;aGk=\\007shell' | tee typed\n", "fromshell");
+    terminal.press("exit 3\n");
+    assert_eq!(terminal.finish(), 3);
 
     assert_eq!(world.release()["outcome"], "success");
     assert_has(&world.show("pcc/job:typed"), "from");

@@ -1,12 +1,16 @@
 //! A sealed world for each test, and servers on loopback for what would lie across the internet.
 
 pub mod http;
+mod local;
 pub mod model;
 pub mod needs;
+mod terminal;
 mod world;
 
 use std::time::{Duration, Instant};
 
+pub use local::tree;
+pub use terminal::Terminal;
 pub use world::{Finished, World};
 
 /// Makes `name::docker` and `name::native` from a function that takes a world set to that provider.

@@ -25,6 +25,11 @@ pub fn bash(command: impl AsRef<str>) -> Turn {
 pub fn serve(turns: Vec<Turn>) -> Server {
     let positions = Mutex::new(HashMap::<String, usize>::new());
     Server::start(move |request| {
+        // At a terminal, Claude Code also asks for a title, with no tools.
+        if serde_json::from_str::<Value>(&request.body).is_ok_and(|body| body["tools"] == json!([]))
+        {
+            return respond(&Turn::Say("A title"), request);
+        }
         let conversation =
             request.headers.get("x-claude-code-session-id").cloned().unwrap_or_default();
         let mut positions = positions.lock().unwrap();

@@ -147,6 +147,25 @@ impl World {
         claude().map(|path| symlink(path, self.root.join("bin/claude")).unwrap())
     }
 
+    /// Puts more of the machine's programs on PATH.
+    pub fn add_programs(&self, names: &[&str]) -> Option<()> {
+        names.iter().try_for_each(|name| {
+            let path = which(name);
+            needs::need(path.is_some(), name)
+                .then(|| symlink(path.unwrap(), self.root.join("bin").join(name)).unwrap())
+        })
+    }
+
+    /// One that `scripts/setup` has installed from PyPI.
+    pub fn add_python_tool(&mut self, name: &str) -> Option<()> {
+        let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools/python");
+        let (program, what) =
+            (dir.join("bin").join(name), format!("{name}, which scripts/test installs"));
+        self.set("PYTHONPATH", dir);
+        needs::need(program.exists(), &what)
+            .then(|| symlink(program, self.root.join("bin").join(name)).unwrap())
+    }
+
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.env.clone()).current_dir(&self.repo).stdin(Stdio::null());
