@@ -1,67 +1,19 @@
 //! Measures sandboxed runs beside their baselines. `docs/benchmarks.md` has the method and the figures.
 //! Give `startup`, `stream` or `large` to run one part. Needs Linux, Docker and bubblewrap.
 
+mod support;
+
 use std::fs;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
+
+use support::{Bench, median, run_parts, source};
 
 const ROUNDS: usize = 21;
 const PROVIDERS: [&str; 2] = ["native", "docker"];
 
-struct Bench {
-    scratch: tempfile::TempDir,
-    repo: PathBuf,
-}
-
 impl Bench {
-    fn new(files: usize, content: impl Fn(usize) -> Vec<u8>) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let bench = Self { repo: scratch.path().join("repo"), scratch };
-        for number in 0..files {
-            let dir = bench.repo.join(format!("src/module{}", number / 20));
-            fs::create_dir_all(&dir).unwrap();
-            fs::write(dir.join(format!("file{number}.rs")), content(number)).unwrap();
-        }
-        fs::write(
-            bench.scratch.path().join(".gitconfig"),
-            "[user]\nname = Bench\nemail = bench@localhost\n",
-        )
-        .unwrap();
-        for step in ["init -q -b main", "add .", "commit -qm Start", "gc -q"] {
-            bench.time(&format!("git {step}"));
-        }
-        // Until a second has passed and the index is written again, git rereads every file.
-        std::thread::sleep(Duration::from_secs(1));
-        bench.time("git status --short");
-        bench
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut words = line.split(' ');
-        let mut command = Command::new(words.next().unwrap());
-        let built = Path::new(env!("CARGO_BIN_EXE_git-pcc")).parent().unwrap();
-        let path = format!("{}:{}", built.display(), std::env::var("PATH").unwrap());
-        command
-            .args(words)
-            .current_dir(&self.repo)
-            .env_clear()
-            .env("PATH", path)
-            .env("HOME", self.scratch.path());
-        command
-            .env("GIT_CONFIG_NOSYSTEM", "1")
-            .envs(std::env::var("DOCKER_HOST").map(|host| ("DOCKER_HOST", host)));
-        command
-    }
-
-    fn time(&self, line: &str) -> f64 {
-        let start = Instant::now();
-        let output = self.command(line).output().unwrap();
-        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
-        start.elapsed().as_secs_f64()
-    }
-
     /// Runs a script, and returns the bytes that it printed, the seconds, and the supervisor's peak memory in MB.
     fn watch(&self, provider: &str, script: &str) -> (u64, f64, f64) {
         let start = Instant::now();
@@ -84,18 +36,6 @@ impl Bench {
         assert!(child.wait().unwrap().success());
         (reader.join().unwrap(), start.elapsed().as_secs_f64(), peak)
     }
-}
-
-fn source(number: usize) -> Vec<u8> {
-    (0..100)
-        .map(|line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line))
-        .collect::<String>()
-        .into()
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }
 
 fn startup() {
@@ -161,11 +101,5 @@ fn large() {
 }
 
 fn main() {
-    let wanted: Vec<String> =
-        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    for (name, part) in [("startup", startup as fn()), ("stream", stream), ("large", large)] {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
-            part();
-        }
-    }
+    run_parts(&[("startup", startup), ("stream", stream), ("large", large)]);
 }

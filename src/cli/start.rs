@@ -47,6 +47,10 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
         }
         return Err(agent.args(args).current_dir(dir).exec());
     };
+    if let Some(error) = project.state.create().err().filter(|_| is_plain) {
+        output::warn(&format!("{error}; this agent gets no session"));
+        return Err(agent.args(args).current_dir(dir).exec());
+    }
     project.settings.warnings().iter().for_each(|warning| output::warn(warning));
     let request =
         start::Request { name: name.as_deref(), base: base.as_deref(), trust, args: &args };

@@ -85,6 +85,19 @@ impl Repo {
         Ok(all.filter(|checkout| checkout.is_present || !checkout.is_main()).collect())
     }
 
+    /// The checkout that holds the user's own settings and untracked files: the main one, or in a bare
+    /// repository the worktree of the branch that its HEAD names.
+    pub fn home_checkout(&self) -> Option<PathBuf> {
+        let of_a_bare_one = || {
+            let head = self
+                .git_with(&self.common_dir, None, &["symbolic-ref", "--quiet", "HEAD"])
+                .text()
+                .ok()?;
+            Some(self.worktree_of(short_name(&head)).ok()??.path).filter(|path| path.exists())
+        };
+        Some(self.main_checkout()).filter(|main| *main != self.common_dir).or_else(of_a_bare_one)
+    }
+
     /// Each linked worktree's git directory, and where that says its folder is.
     fn records(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
         let entries =

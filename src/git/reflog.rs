@@ -59,10 +59,21 @@ impl Repo {
 
     /// Whether a sandbox's work was ever put on a branch, given by its full name.
     pub fn holds_a_run(&self, branch: &str) -> bool {
+        let says_so = |line: &str| {
+            line.split_once("\tgit-pcc: ").is_some_and(|(_, reason)| reason.contains("sandbox"))
+        };
         branch.starts_with("refs/heads/pcc/")
-            && self
-                .reflog(&self.common_dir, branch)
-                .is_some_and(|log| log.contains("\tgit-pcc: sandbox"))
+            && self.reflog(&self.common_dir, branch).is_some_and(|log| log.lines().any(says_so))
+    }
+
+    /// Whether a commit is held by sandboxes' branches and refs, and by no others.
+    pub fn is_from_a_run(&self, commit: &Oid) -> Result<bool> {
+        let places = ["refs/heads", "refs/remotes", "refs/tags", "refs/pcc/runs"];
+        let list =
+            self.git(&["for-each-ref", "--format=%(refname)", "--contains", commit.as_str()]);
+        let holders = list.with(|git| git.args(places)).text()?;
+        Ok(!holders.is_empty()
+            && holders.lines().all(|name| name.starts_with("refs/pcc/") || self.holds_a_run(name)))
     }
 
     /// The newest of the commits that its reflogs or an unfinished command name, and that are on no branch.

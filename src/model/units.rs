@@ -71,6 +71,7 @@ pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         0..10 => format!("{:.1}s", duration.as_secs_f64()).replace(".0s", "s"),
         seconds @ 10..3600 => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+        seconds if seconds % 86_400 == 0 => count((seconds / 86_400) as usize, "day"),
         seconds => humantime::format_duration(Duration::from_secs(seconds / 60 * 60)).to_string(),
     }
 }

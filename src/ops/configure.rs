@@ -45,7 +45,8 @@ pub fn list(project: Option<&Project>, only: Option<Key>) -> Result<(Vec<Setting
             }
             Source::Committed => (
                 "committed",
-                project.map(|it| lossy_path(&it.repo.main_checkout().join(config::FILE))),
+                project
+                    .and_then(|it| Some(lossy_path(&it.repo.home_checkout()?.join(config::FILE)))),
             ),
             Source::Default => ("default", None),
         };

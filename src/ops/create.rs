@@ -93,7 +93,7 @@ impl Reserved {
         let port = ports::allot(&self.git_dir)
             .map_err(|error| problems.push(error.during("it has no PCC_PORT")))
             .ok();
-        let source = source(project);
+        let source = project.repo.home_checkout();
         let copied = source
             .as_ref()
             .map_or(Ok(0), |source| self.template.copy_files(project, source, worktree));
@@ -137,16 +137,6 @@ impl Reserved {
     }
 }
 
-/// Where untracked files are copied from. A bare repository has only the current worktree to offer.
-fn source(project: &Project) -> Option<PathBuf> {
-    let main = project.repo.main_checkout();
-    if main == project.repo.common_dir() {
-        project.repo.checkout().map(Path::to_owned)
-    } else {
-        Some(main)
-    }
-}
-
 /// What an agent, or a template's command, is told of its session.
 pub(super) fn environment(
     project: &Project,
@@ -155,7 +145,7 @@ pub(super) fn environment(
     port: Option<u16>,
 ) -> Vec<(&'static str, OsString)> {
     let mut env = vec![("PCC_SESSION", name.as_str().into()), ("PCC_WORKTREE", worktree.into())];
-    env.extend(source(project).map(|source| ("PCC_SOURCE", source.into())));
+    env.extend(project.repo.home_checkout().map(|source| ("PCC_SOURCE", source.into())));
     env.extend(port.map(|port| ("PCC_PORT", port.to_string().into())));
     env
 }

@@ -67,11 +67,16 @@ impl Project {
     fn of(repo: Repo, dir: &Path) -> Self {
         let mut settings = Settings::new(repo.config().entries());
         // Never a session's copy, which an agent may have written.
-        settings.committed = Committed::read(&repo.main_checkout()).map(|mut file| {
-            let is_approved = |user: UserDir| user.is_approved(repo.common_dir(), &file.guarded());
-            file.is_approved = !file.guarded().is_empty() && UserDir::find().is_ok_and(is_approved);
-            file
-        });
+        settings.committed = repo
+            .home_checkout()
+            .map_or(Ok(Committed::default()), |home| Committed::read(&home))
+            .map(|mut file| {
+                let is_approved =
+                    |user: UserDir| user.is_approved(repo.common_dir(), &file.guarded());
+                file.is_approved =
+                    !file.guarded().is_empty() && UserDir::find().is_ok_and(is_approved);
+                file
+            });
         Self { dir: dir.to_owned(), state: StateDir::of(repo.common_dir()), repo, settings }
     }
 

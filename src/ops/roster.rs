@@ -57,7 +57,16 @@ impl Session {
         if self.checkout.is_present {
             return Ok(());
         }
-        project.repo.check_worktree(&self.checkout.path).map_err(|error| error.during(&self.name))
+        let (name, forget) = (
+            &self.name,
+            if self.is_ours() { "cleanup".to_owned() } else { format!("remove {}", self.name) },
+        );
+        project.repo.check_worktree(&self.checkout.path).map_err(|error| match self.checkout.path.exists() {
+            true => error.during(name),
+            false => error.during(name).hint(format!(
+                "if you moved it, run `git pcc status` inside it; if you deleted it, run `git pcc {forget}`, which keeps unmerged commits"
+            )),
+        })
     }
 }
 

@@ -168,11 +168,18 @@ impl Plan {
             self.target.clone().map(|(name, _)| name),
             self.base.clone().unwrap_or(self.start.clone()),
         );
+        let is_sandboxed = maker == Maker::Sandbox || self.starts_from_a_run(project, &name)?;
         let existing = if self.is_new { None } else { self.existing_worktree(project, &name)? };
         let (worktree, maker_if_unknown) = match existing {
             Some(worktree) => (worktree, Maker::Other),
             None if self.is_new => {
-                repo.move_branch(&branch, None, &self.start, "git-pcc: new session")?;
+                // The reflog is how a session that starts from this one finds out.
+                let reason = if is_sandboxed {
+                    "git-pcc: new session, sandboxed"
+                } else {
+                    "git-pcc: new session"
+                };
+                repo.move_branch(&branch, None, &self.start, reason)?;
                 let _ = fs::remove_dir_all(project.state.conversation_dir(&name));
                 let added = self.add_worktree(project, &name);
                 (added.inspect_err(|_| drop(repo.delete_branch(&branch, &self.start)))?, maker)
@@ -189,15 +196,25 @@ impl Plan {
             furnished_at: None,
             sandboxed: false,
         });
-        origin.sandboxed |= maker == Maker::Sandbox
-            || target.as_ref().is_some_and(|target| repo.holds_a_run(target))
-            || !self.is_new && may_hold_a_run(project, &name);
+        origin.sandboxed |= is_sandboxed;
         origin.save(&git_dir)?;
         if origin.sandboxed {
             repo.pin_commands(&worktree)?;
         }
         UserDir::remember_repository(repo.common_dir());
         Ok(SessionRecord { name, branch, worktree, target, base })
+    }
+
+    fn starts_from_a_run(&self, project: &Project, name: &SessionName) -> Result<bool> {
+        let has_runs = |store: Option<Store>| store.map_or(Ok(false), |store| store.has_runs(name));
+        match &self.target {
+            _ if !self.is_new => {
+                Ok(project.repo.holds_a_run(&format!("refs/heads/{}", name.branch()))
+                    || Store::open_existing(&project.state).and_then(has_runs).unwrap_or(true))
+            }
+            Some((target, tip)) if *tip == self.start => Ok(project.repo.holds_a_run(target)),
+            _ => project.repo.is_from_a_run(&self.start),
+        }
     }
 
     fn add_worktree(&self, project: &Project, name: &SessionName) -> Result<PathBuf> {
@@ -240,13 +257,6 @@ impl Plan {
             None => Ok(None),
         }
     }
-}
-
-/// For a branch that has outlived its worktree.
-fn may_hold_a_run(project: &Project, name: &SessionName) -> bool {
-    let has_runs = |store: Option<Store>| store.map_or(Ok(false), |store| store.has_runs(name));
-    project.repo.holds_a_run(&format!("refs/heads/{}", name.branch()))
-        || Store::open_existing(&project.state).and_then(has_runs).unwrap_or(true)
 }
 
 /// A new folder inside the checkout ignores itself, or `git add -A` would take worktrees for submodules.

@@ -22,11 +22,11 @@ pub struct Standing {
 /// The full name of the branch that a session's work is meant for.
 pub fn target(project: &Project, branches: &Branches, session: &Session) -> Option<String> {
     let from_database = || {
-        session.own_branch()?;
+        session.own_branch().filter(|_| !session.is_ours())?;
         Store::open_existing(&project.state).ok()??.session(&session.name).ok()??.target
     };
     let recorded =
-        session.origin.as_ref().map_or_else(from_database, |origin| origin.target.clone());
+        session.origin.as_ref().and_then(|origin| origin.target.clone()).or_else(from_database);
     let wanted =
         recorded.filter(|name| branches.tip(name).is_some()).or(branches.default.clone())?;
     if is_on(session, &wanted) { branches.counterpart(&wanted) } else { Some(wanted) }

@@ -11,6 +11,7 @@ use super::roster::{Roster, Session};
 use super::{Project, standing, trash};
 use crate::error::{Error, Result};
 use crate::model::SessionName;
+use crate::process::working_folders;
 use crate::store::{Lock, Maker, files, origin};
 
 /// An empty session from `new` or `sandbox` may be about to be used.
@@ -34,6 +35,8 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
     let mut report =
         Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    // An agent that was started without our hooks shows in no other way.
+    let occupied = working_folders();
     let standings = standing::of(project, &project.repo.branches()?, &roster.sessions)?;
     let (number, mut entries) =
         ((!dry_run).then(|| journal::next_number(project, &turn)).transpose()?, Vec::new());
@@ -46,6 +49,12 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
             Err(_) if presence.is_busy(session) => Ok(Err("it is in use".to_owned())),
             Err(error) => Ok(Err(error.message)),
             Ok(()) if session.is_current(project) => Ok(Err("you are in it".to_owned())),
+            Ok(())
+                if session.checkout.is_present
+                    && occupied.iter().any(|dir| dir.starts_with(&session.checkout.path)) =>
+            {
+                Ok(Err("a program is running in it".to_owned()))
+            }
             Ok(()) if session.checkout.is_present && has_moved && standing.unmerged > 0 => {
                 Ok(Err("it has unmerged commits".to_owned()))
             }

@@ -25,7 +25,11 @@ impl Template {
     /// From the main checkout, never from a session that an agent has written.
     pub fn read(project: &Project) -> Result<Self> {
         project.settings.check()?;
-        let path = project.repo.main_checkout().join(INCLUDE_FILE);
+        let path = project
+            .repo
+            .home_checkout()
+            .unwrap_or_else(|| project.repo.main_checkout())
+            .join(INCLUDE_FILE);
         let bytes =
             if path.is_file() { fs::read(&path).on_path("read", &path)? } else { Vec::new() };
         let included = decode::text(&bytes).ok_or_else(|| {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::Project;
 use super::journal::Entry;
 use crate::error::{Context, Result};
+use crate::git::Checkout;
 use crate::store::{Lock, create_private, files};
 
 const GIT_DIR: &str = "git";
@@ -30,17 +31,19 @@ pub fn begin(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
     if entry.record.removal.as_ref().is_some_and(|removal| removal.had_folder) {
         fs::rename(&**worktree, doomed_folder(entry)).on_path("remove", worktree)?;
     }
-    shelve(project, entry, turn)
+    shelve_git_dir(project, entry, turn).and_then(|()| shelve_files(project, entry))
 }
 
-fn shelve(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
-    let (record, shelf, doomed) = (&entry.record, shelf(project, entry), doomed_folder(entry));
+fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
+    let (record, shelf) = (&entry.record, shelf(project, entry));
     let git_dir = project.repo.common_dir().join("worktrees").join(&record.worktree_id);
-    if !shelf.join(GIT_DIR).exists() && git_dir.exists() {
-        let _ =
-            fs::rename(project.state.conversation_dir(&record.session), shelf.join(CONVERSATION));
-        fs::rename(&git_dir, shelf.join(GIT_DIR)).on_path("remove", &git_dir)?;
-    }
+    let _ = fs::rename(project.state.conversation_dir(&record.session), shelf.join(CONVERSATION));
+    create_private(&shelf)
+        .and_then(|()| fs::rename(&git_dir, shelf.join(GIT_DIR)).on_path("remove", &git_dir))
+}
+
+fn shelve_files(project: &Project, entry: &Entry) -> Result<()> {
+    let (record, shelf, doomed) = (&entry.record, shelf(project, entry), doomed_folder(entry));
     let mut kept = record.removal.iter().flat_map(|removal| &removal.kept);
     kept.try_for_each(|path| files::move_into(&doomed, &shelf.join(FILES), path))?;
     // From here on the folder holds nothing that is wanted.
@@ -63,7 +66,12 @@ pub fn delete_folder(project: &Project, entry: &Entry) -> Result<()> {
 /// Finishes a removal that was cut off after the worktree had left its place.
 pub fn finish(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
     if doomed_folder(entry).exists() {
-        shelve(project, entry, turn)?;
+        // Its id may since have been pruned, and given to another worktree.
+        let is_left_over = |it: &Checkout| it.id == entry.record.worktree_id && !it.is_present;
+        if !holds(project, entry) && project.repo.checkouts()?.iter().any(is_left_over) {
+            shelve_git_dir(project, entry, turn)?;
+        }
+        shelve_files(project, entry)?;
     }
     files::remove_tree(&doomed_folder(entry).with_extension("spent"))
 }

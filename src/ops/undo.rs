@@ -244,7 +244,12 @@ impl Undoing<'_> {
         if let Some(branch) =
             branch.as_ref().filter(|branch| !matches!(repo.branch_tip(branch), Ok(Some(_))))
         {
-            repo.move_branch(branch, None, tip, "git-pcc: undo")?;
+            repo.move_branch(
+                branch,
+                None,
+                tip,
+                if record.sandboxed { "git-pcc: undo, sandboxed" } else { "git-pcc: undo" },
+            )?;
         }
         fs::create_dir_all(folder.parent().unwrap_or(&folder)).on_path("create", &folder)?;
         let git_dir = repo.add_worktree(&folder, head.as_str())?;

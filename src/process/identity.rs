@@ -4,6 +4,7 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId {
@@ -37,12 +38,16 @@ fn facts(pid: u32) -> Option<Facts> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn facts(pid: u32) -> Option<Facts> {
-    use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
-    let (mut system, pid) = (System::new(), sysinfo::Pid::from_u32(pid));
+use portable_facts as facts;
+
+/// Slower than reading one file of `/proc`.
+#[cfg(any(test, not(target_os = "linux")))]
+fn portable_facts(pid: u32) -> Option<Facts> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid));
     let wanted = ProcessesToUpdate::Some(&[pid]);
     system.refresh_processes_specifics(wanted, true, ProcessRefreshKind::nothing());
-    let process = system.process(pid).filter(|found| found.status() != ProcessStatus::Zombie)?;
+    let process =
+        system.process(pid).filter(|found| found.status() != sysinfo::ProcessStatus::Zombie)?;
     Some(Facts {
         program: process.name().to_string_lossy().into_owned(),
         parent: process.parent()?.as_u32(),
@@ -102,9 +107,24 @@ impl ProcessId {
     }
 }
 
+/// The current folder of every process that can be seen.
+pub fn working_folders() -> Vec<std::path::PathBuf> {
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+    system.processes().values().filter_map(|process| process.cwd().map(Into::into)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_portable_way_finds_the_same_process() {
+        let [ours, portable] =
+            [facts, portable_facts].map(|find| find(std::process::id()).unwrap());
+        assert_eq!((ours.program, ours.parent), (portable.program, portable.parent));
+    }
 
     #[test]
     fn a_reused_id_or_another_boot_is_dead_and_another_container_is_unknown() {

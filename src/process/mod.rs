@@ -13,7 +13,7 @@ use std::process::{Child, Command, Stdio};
 use std::{env, fs, thread};
 
 pub use foreground::is_ignored;
-pub use identity::ProcessId;
+pub use identity::{ProcessId, working_folders};
 
 use crate::error::{Context, Error, Result};
 

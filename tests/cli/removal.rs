@@ -98,7 +98,7 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
             .exits(0)
             .says("too large to keep: big/")
             .says("kept for undo: .env, inner/")
-            .says("30days");
+            .says("30 days");
         assert!(!world.worktree("").exists());
         assert_eq!(world.git(&["branch", "--list", "pcc/*"]), "");
         world.collect_garbage();
@@ -193,6 +193,12 @@ fn cleanup_takes_only_our_own_finished_sessions() {
     world.assert_row("deleted", json!({ "state": "missing", "ahead": 1 }));
     world.pcc(&["path", "deleted"]).refuses("is missing");
 
+    let mut visitor = world.command("/bin/sh");
+    visitor.current_dir(world.worktree("merged")).stdin(std::process::Stdio::piped());
+    let mut visitor = visitor.spawn().unwrap();
+    world.pcc(&["cleanup", "--dry-run"]).says("Keeping merged: a program is running in it");
+    visitor.wait().unwrap();
+
     let before = world.names();
     world.pcc(&["cleanup", "--dry-run"]).exits(0).says("Would remove merged and its branch");
     assert_eq!(world.names(), before);
@@ -275,7 +281,7 @@ fn snapshots_expire_after_the_stated_time() {
     world.session("job", "echo KEY=expiring > .env");
     world.pcc(&["remove", "job"]).exits(0);
     world.pcc(&["cleanup"]).exits(0).says("Nothing to clean up");
-    assert_has(&world.pcc(&["log"]).all(), "30days");
+    assert_has(&world.pcc(&["log"]).all(), "30 days");
     assert!(world.has_on_disk("KEY=expiring"));
     world.set("PCC_SNAPSHOT_EXPIRY", "1ms");
     world.pcc(&["cleanup"]).exits(0).says("1 expired snapshot");

@@ -151,7 +151,8 @@ fn a_bare_repository_with_another_default_branch_works() {
     world.repo = world.home.join("bare.git");
     assert_eq!(world.names(), [""; 0]);
     world.git(&["worktree", "add", "-q", "../develop", "develop"]);
-    let folder = world.session("job", COMMIT);
+    world.write("../develop/.pcc.toml", "worktree.copyFiles = '.pcc.toml'");
+    let folder = world.session("job", &format!("rm .pcc.toml; {COMMIT}"));
     assert_eq!(folder, world.home.join("bare.pcc/job"));
     world.assert_row("job", json!({ "target": "develop", "ahead": 1 }));
     world.pcc(&["remove", "job"]).exits(1).says("not on develop");
@@ -261,6 +262,9 @@ fn a_sandbox_run_shows_in_status_and_stop_keeps_its_work() {
 
     // No command of the user's runs on what a sandbox wrote.
     world.pcc(&["new", "child", "--base", "pcc/job"]).exits(0).says("was not run");
+    for (name, base) in [("grandchild", "pcc/child"), ("by-commit", "pcc/job~0")] {
+        world.pcc(&["new", name, "--base", base]).exits(0).says("was not run");
+    }
     assert!(
         world.worktree("local").join("ran").exists()
             && !world.worktree("child").join("ran").exists()

@@ -1,0 +1,106 @@
+//! Measures local sessions beside their peers. `docs/benchmarks.md` has the method and the figures.
+//! Give `hook`, `status` or `new` to run one part. `status` needs worktrunk's `wt` on PATH.
+
+mod support;
+
+use std::fs::{self, File};
+use std::time::{Duration, Instant};
+
+use support::{Bench, median, run_parts, source};
+
+const ROUNDS: usize = 21;
+
+/// The median milliseconds of each, taken in turns so that a busy moment costs them alike.
+fn in_turns<const N: usize>(rounds: usize, mut time: impl FnMut(usize, usize) -> f64) -> [f64; N] {
+    let mut times = [(); N].map(|()| Vec::new());
+    for round in 0..rounds {
+        for which in (0..N).map(|place| (place + round) % N) {
+            times[which].push(time(which, round) * 1000.0);
+        }
+    }
+    times.map(median)
+}
+
+fn hook() {
+    let bench = Bench::new(2000, source);
+    let event = serde_json::json!({
+        "hook_event_name": "PostToolUse", "session_id": "bench", "cwd": bench.repo, "tool_name": "Write",
+        "tool_input": { "file_path": bench.repo.join("new.rs"), "content": String::from_utf8(source(1)).unwrap() },
+    });
+    let (input, script) =
+        (bench.repo.with_file_name("event"), "git-pcc hook claude 2>/dev/null || true");
+    fs::write(&input, event.to_string()).unwrap();
+    let [git, alone, installed] = in_turns(501, |which, _| {
+        let mut command =
+            bench.command(["git rev-parse HEAD", "git-pcc hook claude", "sh -c"][which]);
+        command
+            .args((which == 2).then_some(script))
+            .env("CLAUDE_PID", std::process::id().to_string());
+        command.stdin(File::open(&input).unwrap());
+        let start = Instant::now();
+        assert!(command.output().unwrap().status.success());
+        start.elapsed().as_secs_f64()
+    });
+    let shown = bench.command("git pcc status").output().unwrap().stdout;
+    assert!(String::from_utf8_lossy(&shown).contains("working"));
+    println!("PostToolUse, medians of 501: git rev-parse HEAD {git:.2} ms");
+    println!("  git-pcc hook claude: {alone:.2} ms, {:.2}x", alone / git);
+    println!("  as installed, through sh: {installed:.2} ms, {:.2}x", installed / git);
+}
+
+fn status() {
+    let bench = Bench::new(2000, source);
+    bench.command("wt --version").output().expect("run `cargo install worktrunk --locked` first");
+    let mut made = 0;
+    for count in [20, 200] {
+        for number in made..count {
+            bench.time(&format!("git pcc new s{number}"));
+            let folder = format!("../repo.pcc/s{number}");
+            // A third have a commit, a third an untracked file, and a third nothing.
+            if number % 3 < 2 {
+                fs::write(bench.repo.join(&folder).join("new.rs"), source(number)).unwrap();
+            }
+            if number % 3 == 0 {
+                bench.time(&format!("git -C {folder} add new.rs"));
+                bench.time(&format!("git -C {folder} commit -qm Work"));
+            }
+        }
+        // As in worktrees that have been in use, so that no git has to read every file again.
+        std::thread::sleep(Duration::from_secs(1));
+        (made..count).for_each(|number| {
+            _ = bench.time(&format!("git -C ../repo.pcc/s{number} status --short"))
+        });
+        made = count;
+        bench.time("sync");
+        let lines = ["wt list", "git pcc status"];
+        let [peer_first, first] = lines.map(|line| bench.time(line) * 1000.0);
+        let [peer, ours] = in_turns(ROUNDS, |which, _| bench.time(lines[which]));
+        println!(
+            "{count} worktrees, medians of {ROUNDS}: wt list {peer:.0} ms, status {ours:.0} ms, {:.2}x, {:.1} ms each (first call: {peer_first:.0} and {first:.0} ms)",
+            ours / peer,
+            ours / f64::from(count as u32 + 1),
+        );
+    }
+}
+
+fn new() {
+    let bench = Bench::new(2000, source);
+    let [git, ours] = in_turns(41, |which, round| {
+        // So that neither pays for writing out the other's files.
+        bench.time("sync");
+        bench.time(
+            &[
+                format!("git worktree add -q -b plain{round} ../plain/p{round}"),
+                format!("git pcc new s{round}"),
+            ][which],
+        )
+    });
+    println!(
+        "2,000 files, medians of 41: git worktree add {git:.0} ms, new {ours:.0} ms, {:.2}x",
+        ours / git
+    );
+}
+
+fn main() {
+    run_parts(&[("hook", hook), ("new", new), ("status", status)]);
+}

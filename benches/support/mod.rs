@@ -1,0 +1,82 @@
+//! A generated repository, and commands that are timed in it with a cleared environment.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub struct Bench {
+    scratch: tempfile::TempDir,
+    pub repo: PathBuf,
+}
+
+impl Bench {
+    pub fn new(files: usize, content: impl Fn(usize) -> Vec<u8>) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let bench = Self { repo: scratch.path().join("repo"), scratch };
+        for number in 0..files {
+            let dir = bench.repo.join(format!("src/module{}", number / 20));
+            fs::create_dir_all(&dir).unwrap();
+            fs::write(dir.join(format!("file{number}.rs")), content(number)).unwrap();
+        }
+        fs::write(
+            bench.scratch.path().join(".gitconfig"),
+            "[user]\nname = Bench\nemail = bench@localhost\n",
+        )
+        .unwrap();
+        for step in ["init -q -b main", "add .", "commit -qm Start", "gc -q"] {
+            bench.time(&format!("git {step}"));
+        }
+        // Until a second has passed and the index is written again, git rereads every file.
+        std::thread::sleep(Duration::from_secs(1));
+        bench.time("git status --short");
+        bench
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split(' ');
+        let mut command = Command::new(words.next().unwrap());
+        let built = Path::new(env!("CARGO_BIN_EXE_git-pcc")).parent().unwrap();
+        let path = format!("{}:{}", built.display(), std::env::var("PATH").unwrap());
+        command
+            .args(words)
+            .current_dir(&self.repo)
+            .env_clear()
+            .env("PATH", path)
+            .env("HOME", self.scratch.path());
+        command
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .envs(std::env::var("DOCKER_HOST").map(|host| ("DOCKER_HOST", host)));
+        command
+    }
+
+    pub fn time(&self, line: &str) -> f64 {
+        let start = Instant::now();
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        start.elapsed().as_secs_f64()
+    }
+}
+
+pub fn source(number: usize) -> Vec<u8> {
+    (0..100)
+        .map(|line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line))
+        .collect::<String>()
+        .into()
+}
+
+pub fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// Runs the parts that the command line names, or all of them.
+pub fn run_parts(parts: &[(&str, fn())]) {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, part) in parts {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            part();
+        }
+    }
+}
