@@ -5,6 +5,7 @@ mod branches;
 mod config;
 mod contents;
 mod diff;
+mod dirty;
 mod graph;
 mod history;
 mod hooks;
@@ -43,7 +44,7 @@ pub use worktree::Worktree;
 
 use crate::error::{Context, Error, Result};
 use crate::model::Oid;
-use crate::process::{Output, Process};
+use crate::process::{Output, Process, both};
 
 pub const MIN_VERSION: (u32, u32) = (2, 39);
 
@@ -121,9 +122,13 @@ impl Repo {
 
     fn locate(git: impl Fn() -> Process, dir: &Path) -> Result<Self> {
         // The path comes last, because it may hold a newline.
-        let found = git()
-            .args(["rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir"])
-            .output()?;
+        let ask =
+            git().args(["rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir"]);
+        // The configuration is read meanwhile from where it nearly always is.
+        let guess =
+            || Place::around(dir).map(|place| (Config::read(&place.git_dir), place.git_dir));
+        let (found, guessed) = both(|| ask.output(), guess);
+        let found = found?;
         if !found.success() {
             let shown = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
             return Err(Error::environment(format!(
@@ -154,7 +159,8 @@ impl Repo {
         };
         let common_dir = common_dir.canonicalize().on_path("find", &common_dir)?;
         let checkout = up.and_then(|up| dir.join(up).canonicalize().ok());
-        let config = Config::read(&git_dir)?.into();
+        let guessed = guessed.filter(|(_, guess)| *guess == git_dir).map(|(config, _)| config);
+        let config = guessed.unwrap_or_else(|| Config::read(&git_dir))?.into();
         Ok(Self { common_dir, git_dir, checkout, config, is_trusting: false })
     }
 

@@ -65,7 +65,7 @@ impl Repo {
     }
 
     /// What the user ignores outside the tree must not be committed as leftover work.
-    fn excludes(&self) -> Vec<u8> {
+    pub(super) fn excludes(&self) -> Vec<u8> {
         let home = std::env::home_dir().unwrap_or_default();
         let global = match self.config.get("core.excludesfile") {
             Some(path) => path.strip_prefix("~/").map_or(path.into(), |rest| home.join(rest)),

@@ -65,6 +65,18 @@ impl Repo {
         Ok((short_name(name) != name).then(|| name.to_owned()))
     }
 
+    /// Both of those for `HEAD`, in one command.
+    pub fn head(&self) -> Result<Option<(Oid, Option<String>)>> {
+        let args = ["rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD", "--"];
+        let output = self.git(&args).process.output()?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        let mut lines = text.lines().filter(|_| output.success());
+        let commit = lines.next().map(Oid::parse).transpose()?;
+        Ok(commit.map(|commit| {
+            (commit, lines.next().filter(|name| short_name(name) != *name).map(str::to_owned))
+        }))
+    }
+
     pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
         let prefix = format!("refs/heads/{branch}");
         Ok(self.refs(&prefix)?.into_iter().find(|(name, _)| *name == prefix).map(|(_, tip)| tip))

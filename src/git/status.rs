@@ -1,14 +1,11 @@
 //! Runs and reads `git status --porcelain=v2`. A sandbox's output is read the same way.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Checkout, Git, Repo, path_from, records};
+use super::{Repo, path_from, records};
 use crate::error::Result;
 use crate::model::Oid;
 
-const INDEX_COPY: &str = "pcc-index-";
 pub const ARGS: [&str; 5] = ["status", "--porcelain=v2", "--branch", "--no-renames", "-z"];
 
 #[derive(Debug, Default, PartialEq)]
@@ -56,68 +53,19 @@ impl Status {
 }
 
 impl Repo {
-    fn status_command(&self, worktree: &Path, settings: &[&str], options: &[&str]) -> Git {
+    fn run_status(&self, worktree: &Path, options: &[&str]) -> Result<Status> {
         // A submodule's own configuration could name a command.
         let submodules = if self.is_trusting { "none" } else { "dirty" };
         let fixed = ["--no-ahead-behind", &format!("--ignore-submodules={submodules}")];
-        self.git_in(worktree, &[settings, &ARGS, &fixed, options].concat())
+        Ok(Status::parse(&self.git_in(worktree, &[&ARGS[..], &fixed, options].concat()).run()?))
     }
 
     pub fn status(&self, worktree: &Path, with_untracked: bool) -> Result<Status> {
-        let untracked = if with_untracked { "-unormal" } else { "-uno" };
-        Ok(Status::parse(&self.status_command(worktree, &[], &[untracked]).run()?))
+        self.run_status(worktree, &[if with_untracked { "-unormal" } else { "-uno" }])
     }
 
     /// Names each untracked file, and each ignored file or folder.
     pub(super) fn full_status(&self, worktree: &Path) -> Result<Status> {
-        let options = ["-uall", "--ignored=matching"];
-        Ok(Status::parse(&self.status_command(worktree, &[], &options).run()?))
+        self.run_status(worktree, &["-uall", "--ignored=matching"])
     }
-
-    /// For display. Git is quick only if it may cache what it finds in the index, and locking the real
-    /// index would make an agent's `git add` fail. So it gets a copy, which lasts until the real one changes.
-    pub fn quick_status(&self, checkout: &Checkout) -> Result<Status> {
-        let cached = |copy: PathBuf| {
-            let settings = [
-                "core.untrackedCache=true",
-                "core.splitIndex=false",
-                "core.preloadIndex=false",
-                "status.showUntrackedFiles=normal",
-            ];
-            let git = self.status_command(
-                &checkout.path,
-                settings.map(|it| ["-c", it]).as_flattened(),
-                &[],
-            );
-            git.with(|git| git.env("GIT_INDEX_FILE", copy).env("GIT_OPTIONAL_LOCKS", "1"))
-                .run()
-                .ok()
-        };
-        match index_copy(&checkout.git_dir).and_then(cached) {
-            Some(output) => Ok(Status::parse(&output)),
-            None => self.status(&checkout.path, true),
-        }
-    }
-}
-
-/// A hard link is as good as a copy, because git only ever replaces an index whole.
-fn index_copy(git_dir: &Path) -> Option<PathBuf> {
-    let index = git_dir.join("index");
-    let name_for = |path: &Path| {
-        let file = fs::metadata(path).ok()?;
-        let (seconds, nanos, size, node) =
-            (file.mtime(), file.mtime_nsec(), file.len(), file.ino());
-        Some(git_dir.join(format!("{INDEX_COPY}{seconds}-{nanos}-{size}-{node}")))
-    };
-    let copy = name_for(&index)?;
-    if !copy.exists() {
-        let entries = fs::read_dir(git_dir).ok()?.flatten();
-        for older in
-            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(INDEX_COPY))
-        {
-            let _ = fs::remove_file(older.path());
-        }
-        fs::hard_link(&index, &copy).ok()?;
-    }
-    Some(copy)
 }

@@ -13,6 +13,7 @@ use super::{Project, ports};
 use crate::error::{Error, Result};
 use crate::git::short_name;
 use crate::model::{SessionName, lossy_path};
+use crate::process::both;
 use crate::store::{Lock, Maker, Origin, SessionRecord};
 
 #[derive(Serialize)]
@@ -46,7 +47,8 @@ pub fn new(
 ) -> Result<Created> {
     let plan = session::plan(project, Naming::Exact(name.clone()), base)?;
     let turn = project.state.lock()?;
-    let mut sessions = Roster::load(project)?.sessions.into_iter();
+    let (settled, roster) = both(|| plan.name(project, &turn), || Roster::load(project));
+    let mut sessions = roster?.sessions.into_iter();
     if let Some(session) =
         sessions.find(|it| it.name == name || it.checkout.branch == Some(name.branch()))
     {
@@ -58,7 +60,7 @@ pub fn new(
         ))
         .hint(format!("work in it with `git pcc start {name}`, or choose another name")));
     }
-    let reserved = reserve(project, plan, Maker::New, &turn)?;
+    let reserved = reserve(project, plan, settled?, Maker::New, &turn)?;
     drop(turn);
     reserved.furnish(project, note)
 }
@@ -67,11 +69,12 @@ pub fn new(
 pub(super) fn reserve(
     project: &Project,
     plan: Plan,
+    name: SessionName,
     maker: Maker,
     turn: &Lock,
 ) -> Result<Reserved> {
     let template = Template::read(project)?;
-    let record = plan.apply(project, plan.name(project, turn)?, maker, turn)?;
+    let record = plan.apply(project, name, maker, turn)?;
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
     let seat =
         Seat::take(project, &git_dir.file_name().unwrap_or_default().to_string_lossy(), turn)?;
@@ -87,12 +90,11 @@ impl Reserved {
         if !self.plan.is_new {
             note(format!("Continuing the branch {branch}"));
         }
-        repo.populate(worktree).inspect_err(|_| self.take_back(project))?;
+        let (filled, port) = both(|| repo.populate(worktree), || ports::allot(&self.git_dir));
+        filled.inspect_err(|_| self.take_back(project))?;
 
         let mut problems = Vec::new();
-        let port = ports::allot(&self.git_dir)
-            .map_err(|error| problems.push(error.during("it has no PCC_PORT")))
-            .ok();
+        let port = port.map_err(|error| problems.push(error.during("it has no PCC_PORT"))).ok();
         let source = project.repo.home_checkout();
         let copied = source
             .as_ref()

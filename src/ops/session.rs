@@ -8,6 +8,7 @@ use super::roster::{self, Roster};
 use crate::error::{Context, Error, Result};
 use crate::git::Worktree;
 use crate::model::{Oid, SessionName};
+use crate::process::both;
 use crate::store::{Lock, Maker, Origin, SessionRecord, Store, UserDir};
 
 pub enum Naming {
@@ -35,33 +36,43 @@ pub struct Plan {
 /// Changes nothing.
 pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Plan> {
     let repo = &project.repo;
-    let existing = match &naming {
-        Naming::Exact(name) => repo.branch_tip(&name.branch())?.map(|tip| (name, tip)),
-        Naming::Suggested(_) => None,
+    let name = if let Naming::Exact(name) = &naming { Some(name) } else { None };
+    let (tip, head) =
+        both(|| name.map_or(Ok(None), |name| repo.branch_tip(&name.branch())), || repo.head());
+    let (existing, head) = (name.zip(tip?), head?);
+    let current = head.clone().and_then(|(commit, branch)| Some((branch?, commit)));
+    let with_tip = |name: Option<String>| -> Result<_> {
+        let tip = name.as_deref().map(|name| repo.resolve(name)).transpose()?;
+        Ok(name.zip(tip.flatten()))
     };
-    let (start, recorded) = match (&existing, base) {
-        (Some((name, _)), Some(_)) => {
-            return Err(Error::usage(format!("the session {name} exists, so --base cannot apply"))
-                .hint("leave out --base to continue it, or choose another name"));
+    let (start, target, recorded) = match (&existing, base) {
+        (Some((name, _)), Some(_)) => return Err(base_cannot_apply(name)),
+        (Some((name, tip)), None) => {
+            let recorded = recorded(project, name)?;
+            let target =
+                recorded.as_ref().map_or(Ok(current), |record| with_tip(record.target.clone()))?;
+            (
+                tip.clone(),
+                target.filter(|(target, _)| *target != format!("refs/heads/{}", name.branch())),
+                recorded,
+            )
         }
-        (Some((name, tip)), None) => (tip.clone(), recorded(project, name)?),
-        (None, base) => (start_commit(project, base)?, None),
-    };
-    let mut target = match &recorded {
-        Some(record) => record.target.clone(),
-        None => repo.branch_named(base.unwrap_or("HEAD"))?,
-    };
-    if target.is_none() && base.is_some() {
-        target = repo.branch_named("HEAD")?;
-    }
-    target.take_if(|target| {
-        existing
-            .as_ref()
-            .is_some_and(|(name, _)| *target == format!("refs/heads/{}", name.branch()))
-    });
-    let target = match target {
-        Some(name) => repo.resolve(&name)?.map(|id| (name, id)),
-        None => None,
+        (None, Some(base)) => {
+            let (start, branch) = both(|| repo.resolve(base), || repo.branch_named(base));
+            let start = start?.ok_or_else(|| {
+                Error::usage(format!("--base {base:?} is not a commit"))
+                    .hint("give a branch, a tag or a commit id")
+            })?;
+            (start.clone(), branch?.map(|branch| (branch, start)).or(current), None)
+        }
+        (None, None) => {
+            let (start, _) = head.ok_or_else(|| {
+                Error::environment("the current branch has no commits yet").hint(
+                    "make a first commit, for example with `git commit --allow-empty -m Start`",
+                )
+            })?;
+            (start, current, None)
+        }
     };
     let (base, folder) = recorded.map(|record| (record.base, record.worktree)).unzip();
     let (main_checkout, root) = (repo.main_checkout(), project.worktree_root()?);
@@ -95,13 +106,9 @@ fn recorded(project: &Project, name: &SessionName) -> Result<Option<SessionRecor
     Ok(from_worktree.or_else(|| Store::open_existing(&project.state).ok()??.session(name).ok()?))
 }
 
-fn start_commit(project: &Project, base: Option<&str>) -> Result<Oid> {
-    project.repo.resolve(base.unwrap_or("HEAD"))?.ok_or_else(|| match base {
-        Some(base) => Error::usage(format!("--base {base:?} is not a commit"))
-            .hint("give a branch, a tag or a commit id"),
-        None => Error::environment("the current branch has no commits yet")
-            .hint("make a first commit, for example with `git commit --allow-empty -m Start`"),
-    })
+pub(super) fn base_cannot_apply(name: &SessionName) -> Error {
+    Error::usage(format!("the session {name} exists, so --base cannot apply"))
+        .hint("leave out --base to continue it, or choose another name")
 }
 
 impl Plan {

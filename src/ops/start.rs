@@ -77,12 +77,9 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
             Some(name) => Naming::Exact(SessionName::parse(name)?),
             None => Naming::Suggested(SessionName::from_folder("agent")),
         };
-        let reserved = create::reserve(
-            project,
-            session::plan(project, naming, request.base)?,
-            Maker::Start,
-            &turn,
-        )?;
+        let plan = session::plan(project, naming, request.base)?;
+        let name = plan.name(project, &turn)?;
+        let reserved = create::reserve(project, plan, name, Maker::Start, &turn)?;
         drop(turn);
         let made = reserved.furnish(project, note)?;
         if let Some(Err(hazard)) =
@@ -185,8 +182,7 @@ fn check_usable(
     let name = &session.name;
     session.require_folder(project)?;
     if request.base.is_some() {
-        return Err(Error::usage(format!("the session {name} exists, so --base cannot apply"))
-            .hint("leave out --base to continue it, or choose another name"));
+        return Err(session::base_cannot_apply(name));
     }
     check_free(presence, session).and_then(|()| check_trusted(project, request, session))
 }

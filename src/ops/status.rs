@@ -13,7 +13,7 @@ use super::{Project, ports, runs};
 use crate::error::Result;
 use crate::git::short_name;
 use crate::model::{Activity, Oid, SessionName, lossy_path};
-use crate::process::in_parallel;
+use crate::process::{both, in_parallel};
 use crate::store::{UserDir, origin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -95,17 +95,12 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     });
     let count_dirty = |session: &Session| {
         let has_files = session.checkout.is_present && !session.checkout.is_unfilled();
-        let status = has_files.then(|| session.repo(project).quick_status(&session.checkout));
-        status.map(|status| status.map(|status| status.dirty_files()))
+        has_files.then(|| session.repo(project).count_dirty(&session.checkout))
     };
-    let (standings, dirt) = std::thread::scope(|scope| {
-        let dirt = scope.spawn(|| in_parallel(&sessions, count_dirty));
-        let standings = project
-            .repo
-            .branches()
-            .and_then(|branches| standing::of(project, &branches, &sessions));
-        (standings, dirt.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
+    let (standings, dirt) = both(
+        || project.repo.branches().and_then(|branches| standing::of(project, &branches, &sessions)),
+        || in_parallel(&sessions, count_dirty),
+    );
     let ports = ports::by_holder();
     let row = |((session, standing), dirt): ((&Session, Standing), Option<Result<usize>>)| {
         let unread = |error: &_| {

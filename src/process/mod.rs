@@ -43,9 +43,11 @@ impl Output {
 
 impl Process {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        let mut command = Command::new(program);
+        // With a bare name and a changed PATH, the standard library would fork, which is much slower.
+        let found =
+            program.as_ref().to_str().filter(|name| !name.contains('/')).and_then(find_program);
+        let mut command = Command::new(found.as_deref().map_or(program.as_ref(), Path::as_os_str));
         command.stdin(Stdio::null());
-        // The program itself is looked up in this too.
         command.envs(
             env::var_os("PATH").and(env::join_paths(search_path()).ok()).map(|path| ("PATH", path)),
         );
@@ -54,7 +56,13 @@ impl Process {
 
     /// One of the user's own programs, with the terminal and PATH as they are.
     pub fn attended(program: impl AsRef<OsStr>) -> Self {
-        Self { command: Command::new(program), own_group: false, ..Self::new("") }
+        Self {
+            command: Command::new(program),
+            input: None,
+            output: None,
+            max_output: u64::MAX,
+            own_group: false,
+        }
     }
 
     /// A command line from the user's settings.
@@ -249,6 +257,14 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
     });
     done.sort_by_key(|(at, _)| *at);
     done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Does two things at once, each of which waits on processes or the disk.
+pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+    thread::scope(|scope| {
+        let second = scope.spawn(second);
+        (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 pub fn this_program() -> Result<PathBuf> {
