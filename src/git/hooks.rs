@@ -67,19 +67,19 @@ impl Repo {
         }
     }
 
-    /// Runs the user's post-checkout hook as `git worktree add` does. False if the hook fails.
-    pub fn announce_checkout(&self, worktree: &Path, head: &Oid) -> Result<bool> {
+    /// Runs the user's post-checkout hook as `git worktree add` does. Says whether it passed, if there is one.
+    pub fn announce_checkout(&self, worktree: &Path, head: &Oid) -> Result<Option<bool>> {
         let in_config = self.config.entries().any(|(key, _)| key.starts_with("hook."));
         if !self.is_trusting
             || !in_config && !is_executable(&self.hooks_dir(worktree).join("post-checkout"))
         {
-            return Ok(true);
+            return Ok(None);
         }
         let git =
             Process::new("git").without_env(LOCAL_VARIABLES).current_dir(worktree).in_foreground();
         let none = "0".repeat(head.as_str().len());
-        Ok(git
-            .args([
+        Ok(Some(
+            git.args([
                 "hook",
                 "run",
                 "--ignore-missing",
@@ -90,6 +90,7 @@ impl Repo {
                 "1",
             ])
             .aside()?
-            .success())
+            .success(),
+        ))
     }
 }

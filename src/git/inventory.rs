@@ -98,14 +98,20 @@ impl Repo {
         Some(self.main_checkout()).filter(|main| *main != self.common_dir).or_else(of_a_bare_one)
     }
 
+    pub fn linked_git_dirs(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        fs::read_dir(self.common_dir.join("worktrees"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    }
+
     /// Each linked worktree's git directory, and where that says its folder is.
     fn records(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
-        let entries =
-            fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| {
-            let pointer = fs::read(entry.path().join("gitdir")).ok()?;
-            let dot_git = without_dots(&entry.path().join(path_from(pointer.trim_ascii_end())));
-            Some((entry.path(), dot_git.parent()?.to_owned()))
+        self.linked_git_dirs().filter_map(|git_dir| {
+            let pointer = fs::read(git_dir.join("gitdir")).ok()?;
+            let dot_git = without_dots(&git_dir.join(path_from(pointer.trim_ascii_end())));
+            Some((git_dir, dot_git.parent()?.to_owned()))
         })
     }
 

@@ -109,7 +109,23 @@ impl Repo {
         to: &Oid,
         reason: &str,
     ) -> Result<()> {
-        let reference = format!("refs/heads/{branch}");
+        self.update_branch(&DURABLE, branch, from, to, reason)
+    }
+
+    /// For a branch that holds no work of its own yet, and so need not wait for the disk.
+    pub fn create_branch(&self, branch: &str, at: &Oid, reason: &str) -> Result<()> {
+        self.update_branch(&[], branch, None, at, reason)
+    }
+
+    fn update_branch(
+        &self,
+        settings: &[&str],
+        branch: &str,
+        from: Option<&Oid>,
+        to: &Oid,
+        reason: &str,
+    ) -> Result<()> {
+        let (reference, from) = (format!("refs/heads/{branch}"), from.map_or("", Oid::as_str));
         let args = [
             "update-ref",
             "--no-deref",
@@ -118,9 +134,9 @@ impl Repo {
             reason,
             &reference,
             to.as_str(),
-            from.map_or("", Oid::as_str),
+            from,
         ];
-        self.git(&[&DURABLE[..], &args].concat()).run().map(drop)
+        self.git(&[settings, &args].concat()).run().map(drop)
     }
 
     pub fn delete_branch(&self, branch: &str, expected: &Oid) -> Result<()> {

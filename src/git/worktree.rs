@@ -187,9 +187,7 @@ impl Repo {
 
     /// Whether a rebase or a bisection somewhere has this branch set aside, or its worktree is mid-merge.
     pub fn is_busy(&self, branch: &str, worktree: Option<&Path>) -> bool {
-        let linked =
-            fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
-        let mut dirs = linked.map(|entry| entry.path()).chain([self.common_dir.clone()]);
+        let mut dirs = self.linked_git_dirs().chain([self.common_dir.clone()]);
         let names_branch = |file: PathBuf| {
             fs::read_to_string(file).is_ok_and(|text| super::short_name(text.trim()) == branch)
         };

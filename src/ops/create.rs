@@ -45,10 +45,14 @@ pub fn new(
     base: Option<&str>,
     note: &dyn Fn(String),
 ) -> Result<Created> {
-    let plan = session::plan(project, Naming::Exact(name.clone()), base)?;
     let turn = project.state.lock()?;
-    let (settled, roster) = both(|| plan.name(project, &turn), || Roster::load(project));
-    let mut sessions = roster?.sessions.into_iter();
+    let plan = session::plan(project, Naming::Exact(name.clone()), base)?;
+    let may_exist = !plan.is_new || Roster::may_have(project, &name);
+    let mut sessions = may_exist
+        .then(|| Roster::load(project))
+        .transpose()?
+        .into_iter()
+        .flat_map(|it| it.sessions);
     if let Some(session) =
         sessions.find(|it| it.name == name || it.checkout.branch == Some(name.branch()))
     {
@@ -60,21 +64,20 @@ pub fn new(
         ))
         .hint(format!("work in it with `git pcc start {name}`, or choose another name")));
     }
-    let reserved = reserve(project, plan, settled?, Maker::New, &turn)?;
+    let reserved = reserve(project, plan, Maker::New, &turn)?;
     drop(turn);
     reserved.furnish(project, note)
 }
 
-/// The quick part, which cannot be done beside another.
+/// The quick part, which cannot be done beside another. The plan was made under the same lock.
 pub(super) fn reserve(
     project: &Project,
     plan: Plan,
-    name: SessionName,
     maker: Maker,
     turn: &Lock,
 ) -> Result<Reserved> {
     let template = Template::read(project)?;
-    let record = plan.apply(project, name, maker, turn)?;
+    let record = plan.apply(project, plan.name_as_planned(project, turn)?, maker, turn)?;
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
     let seat =
         Seat::take(project, &git_dir.file_name().unwrap_or_default().to_string_lossy(), turn)?;
@@ -100,7 +103,8 @@ impl Reserved {
             .as_ref()
             .map_or(Ok(0), |source| self.template.copy_files(project, source, worktree));
         let copied_files = copied.map_err(|error| problems.push(error)).unwrap_or(0);
-        if !repo.announce_checkout(worktree, &self.plan.start)? {
+        let hook_passed = repo.announce_checkout(worktree, &self.plan.start)?;
+        if hook_passed == Some(false) {
             problems.push(
                 Error::environment("the post-checkout hook failed")
                     .hint("the session is there; see the hook's output"),
@@ -115,7 +119,9 @@ impl Reserved {
                     .to_owned(),
             );
         }
-        if let Some(origin) = origin {
+        let was_furnished =
+            copied_files > 0 || hook_passed.is_some() || self.template.has_commands();
+        if let Some(origin) = origin.filter(|_| was_furnished) {
             Origin { furnished_at: Some(jiff::Timestamp::now()), ..origin }.save(&self.git_dir)?;
         }
         Ok(Created {

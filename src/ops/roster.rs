@@ -1,7 +1,7 @@
 //! The sessions of a repository: every checkout that git knows of, each with a name of its own.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
@@ -106,6 +106,23 @@ impl Roster {
         }
         sessions.sort_by_cached_key(|it| (!it.checkout.is_main(), it.name.clone()));
         Ok(Self { sessions })
+    }
+
+    /// False if no session off a `pcc/` branch can have this name. Starts no git.
+    pub fn may_have(project: &Project, name: &SessionName) -> bool {
+        let wanted = |git_dir: PathBuf| match Origin::load(&git_dir) {
+            Some(origin) => origin.name,
+            None => {
+                SessionName::from_folder(&git_dir.file_name().unwrap_or_default().to_string_lossy())
+            }
+        };
+        let mut names =
+            project.repo.linked_git_dirs().map(wanted).chain([SessionName::from_folder("main")]);
+        names.any(|it| {
+            name.as_str()
+                .strip_prefix(it.as_str())
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        })
     }
 
     pub fn named(&self, name: &SessionName) -> Option<&Session> {

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use super::Project;
 use super::roster::{self, Roster};
 use crate::error::{Context, Error, Result};
-use crate::git::Worktree;
+use crate::git::{Worktree, short_name};
 use crate::model::{Oid, SessionName};
 use crate::process::both;
 use crate::store::{Lock, Maker, Origin, SessionRecord, Store, UserDir};
+
+const OUR_BRANCHES: &str = "refs/heads/pcc";
 
 pub enum Naming {
     /// Continues the session of this name, if there is one.
@@ -20,6 +22,8 @@ pub enum Naming {
 
 pub struct Plan {
     naming: Naming,
+    /// Ours, as they were when it was made.
+    branches: Vec<(String, Oid)>,
     pub start: Oid,
     /// Its full name, and its commit.
     pub target: Option<(String, Oid)>,
@@ -37,9 +41,12 @@ pub struct Plan {
 pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Plan> {
     let repo = &project.repo;
     let name = if let Naming::Exact(name) = &naming { Some(name) } else { None };
-    let (tip, head) =
-        both(|| name.map_or(Ok(None), |name| repo.branch_tip(&name.branch())), || repo.head());
-    let (existing, head) = (name.zip(tip?), head?);
+    let (branches, head) = both(|| repo.refs(OUR_BRANCHES), || repo.head());
+    let (branches, head) = (branches?, head?);
+    let tip_of = |name: &SessionName| {
+        branches.iter().find(|(branch, _)| short_name(branch) == name.branch())
+    };
+    let existing = name.and_then(|name| Some((name, tip_of(name)?.1.clone())));
     let current = head.clone().and_then(|(commit, branch)| Some((branch?, commit)));
     let with_tip = |name: Option<String>| -> Result<_> {
         let tip = name.as_deref().map(|name| repo.resolve(name)).transpose()?;
@@ -79,6 +86,7 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
     Ok(Plan {
         is_new: existing.is_none(),
         naming,
+        branches,
         start,
         target,
         base,
@@ -126,7 +134,15 @@ impl Plan {
 
     /// Settles the name. The lock must be held from here until [`Self::apply`] is done.
     pub fn name(&self, project: &Project, _: &Lock) -> Result<SessionName> {
-        let branches = project.repo.refs("refs/heads/pcc")?;
+        self.name_among(project, &project.repo.refs(OUR_BRANCHES)?)
+    }
+
+    /// The same, for a plan that was itself made under the lock.
+    pub fn name_as_planned(&self, project: &Project, _: &Lock) -> Result<SessionName> {
+        self.name_among(project, &self.branches)
+    }
+
+    fn name_among(&self, project: &Project, branches: &[(String, Oid)]) -> Result<SessionName> {
         let same_letters = |name: &SessionName| {
             let wanted = format!("refs/heads/{}", name.branch()).to_lowercase();
             branches.iter().find(|(branch, _)| branch.to_lowercase() == wanted)
@@ -186,7 +202,7 @@ impl Plan {
                 } else {
                     "git-pcc: new session"
                 };
-                repo.move_branch(&branch, None, &self.start, reason)?;
+                repo.create_branch(&branch, &self.start, reason)?;
                 let _ = fs::remove_dir_all(project.state.conversation_dir(&name));
                 let added = self.add_worktree(project, &name);
                 (added.inspect_err(|_| drop(repo.delete_branch(&branch, &self.start)))?, maker)

@@ -78,8 +78,7 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
             None => Naming::Suggested(SessionName::from_folder("agent")),
         };
         let plan = session::plan(project, naming, request.base)?;
-        let name = plan.name(project, &turn)?;
-        let reserved = create::reserve(project, plan, name, Maker::Start, &turn)?;
+        let reserved = create::reserve(project, plan, Maker::Start, &turn)?;
         drop(turn);
         let made = reserved.furnish(project, note)?;
         if let Some(Err(hazard)) =
