@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, tree};
+use crate::support::needs::need;
+use crate::support::{Finished, World, assert_has, tree};
 
 const COMMIT: &str = "echo work > work; git add work; git commit -qm Work";
 
@@ -66,19 +67,13 @@ fn remove_refuses_work_and_names_it() {
 
 #[test]
 fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
-    let has_reftable = World::empty()
-        .command("git")
-        .args(["init", "-q", "--ref-format=reftable"])
-        .output()
-        .unwrap()
-        .status
-        .success();
-    let unusual = if has_reftable {
-        &["--object-format=sha256", "--ref-format=reftable"][..]
-    } else {
-        &["--object-format=sha256"]
-    };
-    for options in [&[][..], unusual] {
+    let has_reftable =
+        Finished::of(World::empty().command("git").args(["init", "-q", "--ref-format=reftable"]))
+            .code
+            == 0;
+    let reftable =
+        need(has_reftable, "git 2.45 or later").then_some(&["--ref-format=reftable"][..]);
+    for options in [&[][..], &["--object-format=sha256"]].into_iter().chain(reftable) {
         let world = messy_world(options);
         let folder = world.session(
             "job",

@@ -281,3 +281,21 @@ fn a_sandbox_run_shows_in_status_and_stop_keeps_its_work() {
             && !world.worktree("child").join("ran").exists()
     );
 }
+
+#[test]
+fn a_session_that_only_the_database_knows_keeps_its_target_and_is_not_cleaned_up() {
+    let world = or_leave_out!(World::on("native"));
+    world.git(&["branch", "release"]);
+    world.sh(&["--base", "release"], "echo x > made").exits(0);
+    // As the first release left its sessions.
+    fs::remove_file(world.repo.join(".git/worktrees/job/pcc-origin.json")).unwrap();
+    world.git(&["branch", "-f", "release", "pcc/job"]);
+    for _ in 0..2 {
+        world.assert_row(
+            "job",
+            json!({ "target": "release", "merged": true, "sandboxed": true, "state": "ended" }),
+        );
+        world.pcc(&["cleanup"]).exits(0).says("Keeping job");
+        world.sh(&[], "test -e made").exits(0);
+    }
+}
