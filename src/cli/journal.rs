@@ -51,7 +51,9 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     });
     if !out.json {
         output::note(match operations.is_empty() {
-            true => "The log is empty".to_owned(),
+            true => name.map_or("The log is empty".to_owned(), |name| {
+                format!("The log has nothing of a session named {name}")
+            }),
             false => format!(
                 "`git pcc undo ID` brings one back. Each is kept for {}.",
                 units::duration(journal::expiry(&project)?)
@@ -79,15 +81,22 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
             dirty.unwrap_or_default(),
             line(&it.worktree)
         );
+        if it.commits_taken_off > 0 {
+            text += &format!(
+                "  This takes {} off the branch\n",
+                units::count(it.commits_taken_off, "later commit")
+            );
+        }
         if !it.left_out.is_empty() {
             text += &format!(
-                "  Too large to have been saved: {}\n",
+                "  Not saved, and so not back: {}\n",
                 some_of(&it.left_out, it.left_out.len())
             );
         }
         text
     };
     out.result(&report, || report.sessions.iter().map(describe).collect());
+    report.sessions.iter().flat_map(|it| &it.warnings).for_each(|warning| output::warn(warning));
     match report.operation {
         _ if report.undone.is_none() => output::note(
             "There is nothing to undo. For a snapshot from `git pcc log`, give its ID.".to_owned(),

@@ -76,9 +76,14 @@ pub fn describe(removed: &Removed, dry_run: bool) -> String {
     });
     let verb = if dry_run { "Would remove" } else { "Removed" };
     let mut text = format!("{verb} {}{}\n", paint(BOLD, &removed.name), branch.unwrap_or_default());
+    text.extend(
+        removed
+            .was_missing
+            .then(|| format!("  Its folder was missing: {}\n", line(&removed.worktree))),
+    );
     text.extend(removed.forced.iter().map(|it| format!("  With {}\n", obstacle(it))));
     for (heading, paths) in [
-        ("Ignored, and kept for undo", &removed.ignored_kept),
+        ("Not in git, and kept for undo", &removed.ignored_kept),
         ("Ignored, and too large to keep", &removed.ignored_deleted),
     ] {
         text.extend(

@@ -9,6 +9,7 @@ pub enum Kind {
     Path,
     Boolean,
     Time,
+    Expiry,
     Size,
     Cpus,
     Pids,
@@ -54,7 +55,7 @@ keys! {
     WORKTREE_ROOT = "worktree.root", Path, None, Never;
     COPY_FILES = "worktree.copyFiles", Patterns, None, Always;
     POST_CREATE = "worktree.postCreate", Commands, None, Never;
-    SNAPSHOT_EXPIRY = "snapshot.expiry", Time, Some("30d"), Never;
+    SNAPSHOT_EXPIRY = "snapshot.expiry", Expiry, Some("30d"), Never;
     SNAPSHOT_MAX_FILE = "snapshot.maxFileSize", Size, Some("50m"), Never;
     KEEP_IGNORED = "snapshot.keepIgnored", Size, Some("10m"), Never;
     PROVIDER = "sandbox.provider", Provider, Some("auto"), Only(&["auto", "docker"]);

@@ -1,4 +1,4 @@
-//! Finds a checkout's files by patterns in the form of `.gitignore`, as git itself reads them.
+//! Finds a checkout's files by `.gitignore` patterns or by attributes, as git itself reads them.
 
 use std::collections::HashSet;
 use std::fs;
@@ -24,6 +24,31 @@ impl Repo {
         let ignored = self.git_in(checkout, &LIST).arg("--exclude-standard").run()?;
         let ignored: Vec<PathBuf> = records(&ignored).map(path_from).collect();
         Ok([within(&matching, &ignored), within(&ignored, &matching)].concat())
+    }
+
+    /// The tracked files that one of the user's filters applies to, but for Git LFS, which drops nothing.
+    pub fn filtered_files(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
+        let is_plain = |name: &&str| {
+            name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+        };
+        let names = self.config.filters().into_iter().filter(|name| *name != "lfs");
+        // Other names cannot stand in a pathspec, so any attribute value has to do.
+        let spec = |name: &str| {
+            if is_plain(&name) {
+                format!(":(attr:filter={name})")
+            } else {
+                ":(exclude,attr:!filter)".to_owned()
+            }
+        };
+        let specs: Vec<String> = names.map(spec).collect();
+        let list = |spec: &String| {
+            let list = self.git_in(checkout, &["ls-files", "-z", "--", spec]);
+            Ok(Vec::from_iter(
+                records(&list.with(|git| git.env("GIT_LITERAL_PATHSPECS", "0")).run()?)
+                    .map(path_from),
+            ))
+        };
+        Ok(specs.iter().map(list).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 

@@ -136,7 +136,11 @@ impl Repo {
                 shown.display(),
                 complaint(&found)
             ))
-            .hint("run this inside a git repository, or name one with -C DIR"));
+            .hint(if shown.ancestors().any(|dir| worktree::admin_dir(dir).is_some_and(|admin| !admin.exists())) {
+                "this worktree is cut off; in the main checkout, run `git pcc status` if that was moved, or `git pcc undo` after a cleanup"
+            } else {
+                "run this inside a git repository, or name one with -C DIR"
+            }));
         }
         let (up, git_dir) =
             match found.stdout.strip_prefix(b"true\n").map(|rest| split_once(rest, b'\n')) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{Repo, Snapshot, path_list};
@@ -33,18 +34,6 @@ impl Repo {
         now: Option<&Snapshot>,
         wanted: &Snapshot,
     ) -> Result<()> {
-        if let Some(now) = now {
-            let untracked = self
-                .changes(&now.index, &now.files)?
-                .into_iter()
-                .filter(|change| change.old_mode == 0);
-            let was_skipped =
-                |path: &PathBuf| wanted.skipped.iter().any(|skipped| path.starts_with(&**skipped));
-            remove_files(
-                worktree,
-                untracked.map(|change| change.path).filter(|path| !was_skipped(path)),
-            )?;
-        }
         self.check_out(worktree, wanted.index.as_str())?;
         let (gone, written): (Vec<_>, Vec<_>) = self
             .changes(&wanted.index, &wanted.files)?
@@ -59,7 +48,30 @@ impl Repo {
                 .input(path_list(&paths))
                 .run()?;
         }
-        Ok(())
+        for (path, mode) in &wanted.private {
+            let file = worktree.join(&**path);
+            fs::set_permissions(&file, fs::Permissions::from_mode(*mode))
+                .on_path("protect", &file)?;
+        }
+        let Some(now) = now else { return Ok(()) };
+        // Last, so that a file which the restored rules ignore is left alone.
+        let untracked: HashSet<PathBuf> = self.untracked_files(worktree)?.into_iter().collect();
+        let was_skipped =
+            |path: &PathBuf| wanted.skipped.iter().any(|skipped| path.starts_with(&**skipped));
+        let later = self
+            .changes(&wanted.files, &now.files)?
+            .into_iter()
+            .filter(|change| change.old_mode == 0);
+        remove_files(
+            worktree,
+            later
+                .map(|change| change.path)
+                .filter(|path| untracked.contains(path) && !was_skipped(path)),
+        )
+    }
+
+    pub fn untracked_files(&self, worktree: &Path) -> Result<Vec<PathBuf>> {
+        Ok(self.full_status(worktree)?.untracked)
     }
 
     /// Points a worktree's HEAD at a branch, or else detaches it. Touches no file.

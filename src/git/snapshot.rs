@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -23,8 +24,10 @@ pub struct Snapshot {
     pub index: Oid,
     /// That tree, with the exact bytes of every changed or untracked file.
     pub files: Oid,
-    /// Files and folders that were too large to save.
+    /// Files and folders that were too large to save, or could not be read.
     pub skipped: Vec<StoredPath>,
+    /// The permissions of saved files that others may not read, which a tree cannot hold.
+    pub private: Vec<(StoredPath, u32)>,
 }
 
 /// A snapshot, and what else was found while taking it. Paths are relative to the checkout.
@@ -110,7 +113,12 @@ impl Repo {
                 path.ancestors().skip(1).any(|dir| on_disk(dir).is_some_and(|it| it.is_symlink()));
             match on_disk(&path).filter(|_| !is_behind_a_link) {
                 Some(file) if file.is_dir() && index.submodules.contains(&path) => dirty.push(path),
-                Some(file) if file.is_file() && max_file.is_some_and(|most| file.len() > most) => {
+                Some(file)
+                    if file.is_file()
+                        && max_file.is_some_and(|most| {
+                            file.len() > most || fs::File::open(root.join(&path)).is_err()
+                        }) =>
+                {
                     skipped.push(path)
                 }
                 Some(file) if file.is_file() || file.is_symlink() => present.push(path),
@@ -147,9 +155,15 @@ impl Repo {
         repositories.extend(
             index.submodules.into_iter().filter(|path| checkout.is_present && has_files(path)),
         );
+        let with_mode = |path: PathBuf| {
+            Some((on_disk(&path).filter(|file| file.is_file())?.mode() & 0o777, path))
+        };
+        let modes =
+            present.into_iter().filter_map(with_mode).filter(|(mode, _)| mode & 0o044 != 0o044);
+        let private = modes.map(|(mode, path)| (StoredPath(path), mode)).collect();
         let skipped = skipped.into_iter().map(StoredPath).collect();
         Ok(Contents {
-            snapshot: Snapshot { head, index: staged, files, skipped },
+            snapshot: Snapshot { head, index: staged, files, skipped, private },
             dirty,
             ignored: status.ignored,
             repositories,

@@ -16,6 +16,12 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     })
 }
 
+/// Needs a unit, since 30 would be meant as days and read as minutes.
+pub fn parse_expiry(text: &str) -> Result<Duration, &'static str> {
+    let time = parse_duration(text).ok().filter(|_| text.trim().parse::<f64>().is_err());
+    time.ok_or("expected a time with its unit, up to a year, such as 12h or 30d")
+}
+
 /// Units are powers of 1024, as in Docker.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let text = text.trim().to_lowercase();

@@ -64,6 +64,7 @@ fn check(key: Key, value: &str) -> Result<(), String> {
         Kind::Path | Kind::Paths => Ok(config::path(value).map(drop)?),
         Kind::Boolean => Ok(config::boolean(value).map(drop)?),
         Kind::Time => units::parse_duration(value).map(drop),
+        Kind::Expiry => Ok(units::parse_expiry(value).map(drop)?),
         Kind::Size => units::parse_size(value).map(drop),
         Kind::Cpus => Ok(units::parse_cpus(value).map(drop)?),
         Kind::Pids => Ok(units::parse_pids(value).map(drop)?),

@@ -47,6 +47,8 @@ pub struct Record {
     /// Its name, and its commit if it has one.
     pub branch: Option<(String, Option<Oid>)>,
     pub is_detached: bool,
+    /// An unfinished merge or the like.
+    pub operation: Option<String>,
     pub sandboxed: bool,
     pub snapshot: Snapshot,
     pub dirty_files: usize,
@@ -64,6 +66,8 @@ pub struct Removal {
     pub deletes_branch: bool,
     /// Ignored files and inner repositories that are set aside for `undo`.
     pub kept: Vec<StoredPath>,
+    /// Tracked files that are set aside too, since a filter may keep part of them from git.
+    pub filtered: Vec<StoredPath>,
     /// Ignored files that are too large for that.
     pub deleted: Vec<StoredPath>,
 }
@@ -106,6 +110,7 @@ impl Record {
             worktree_id: checkout.id.clone(),
             branch: checkout.branch.as_ref().map(with_tip).transpose()?,
             is_detached: checkout.is_detached,
+            operation: checkout.operation().map(str::to_owned),
             sandboxed: session.is_sandboxed(),
             snapshot,
             dirty_files,
@@ -171,7 +176,7 @@ pub fn take_snapshot(project: &Project, kind: Kind, session: &Session) -> Result
 }
 
 pub fn expiry(project: &Project) -> Result<std::time::Duration> {
-    project.settings.value(None, config::SNAPSHOT_EXPIRY, units::parse_duration)
+    project.settings.value(None, config::SNAPSHOT_EXPIRY, units::parse_expiry)
 }
 
 pub fn expired<'a>(project: &Project, entries: &'a [Entry]) -> Result<Vec<&'a Entry>> {
@@ -208,7 +213,7 @@ pub struct Logged {
     pub worktree: String,
     pub head: Option<Oid>,
     pub dirty_files: usize,
-    /// Files that the snapshot lacks, for their size.
+    /// Files that the snapshot lacks, being too large or unreadable.
     pub left_out: Vec<String>,
     pub reference: String,
     pub undoes: Option<u64>,

@@ -15,6 +15,7 @@ pub mod remove;
 mod review;
 pub mod roster;
 pub mod runs;
+mod salvage;
 pub mod scratch;
 pub mod seat;
 pub mod session;
@@ -85,10 +86,8 @@ impl Project {
     pub fn worktree_root(&self) -> Result<PathBuf> {
         let main = self.repo.main_checkout();
         if let Some(root) = self.settings.get(None, config::WORKTREE_ROOT, config::path)? {
-            let name = main.file_name().unwrap_or_default();
-            return Ok(main.join(PathBuf::from_iter(
-                root.iter().map(|part| if part == "{repo}" { name } else { part }),
-            )));
+            let name = main.file_name().unwrap_or_default().to_string_lossy();
+            return Ok(main.join(root.to_string_lossy().replace("{repo}", &name)));
         }
         let is_bare_name = main.extension().is_some_and(|ending| ending == "git");
         Ok(if is_bare_name { main.with_extension("pcc") } else { main.with_added_extension("pcc") })

@@ -8,13 +8,13 @@ use super::journal::{self, Entry, Kind, Record, Removal};
 use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::runs::State;
+use super::salvage::{self, Salvage};
 use super::standing::{self, Standing};
 use super::{Project, trash};
-use crate::config;
 use crate::error::{Error, Result};
 use crate::git::{Contents, short_name};
-use crate::model::{Commit, Oid, SessionName, StoredPath, lossy_path, units};
-use crate::store::{Lock, files};
+use crate::model::{Commit, Oid, SessionName, StoredPath, lossy_path};
+use crate::store::Lock;
 
 const MAX_NAMED: usize = 100;
 
@@ -35,6 +35,8 @@ pub struct Removed {
     pub worktree: String,
     pub branch: Option<String>,
     pub branch_deleted: bool,
+    /// Its folder was gone already, and only git's record of it was removed.
+    pub was_missing: bool,
     /// For `git pcc undo`. Absent in a dry run.
     pub operation: Option<u64>,
     /// What went that is nowhere else but in the snapshot.
@@ -111,6 +113,15 @@ pub(super) fn check_removable(
         (
             format!("{name} is the main checkout"),
             "only linked worktrees can be removed; see `git pcc status`".to_owned(),
+        )
+    } else if let Err(error) = path
+        .join(".git")
+        .try_exists()
+        .or_else(|error| if path.is_file() { Ok(false) } else { Err(error) })
+    {
+        (
+            format!("cannot read {}: {error}", path.display()),
+            "correct that, and try again".to_owned(),
         )
     } else if presence.is_busy(session) {
         (
@@ -214,14 +225,7 @@ impl<'a> Inventory<'a> {
         turn: &Lock,
     ) -> Result<(Removed, Option<Entry>)> {
         let Self { session, contents, .. } = self;
-        let limit = project.settings.value(None, config::KEEP_IGNORED, units::parse_size)?;
-        let is_too_large = |path: &PathBuf| {
-            let path = session.checkout.path.join(path);
-            !path.join(".git").exists() && files::is_larger_than(&path, limit)
-        };
-        let (deleted, mut kept): (Vec<_>, Vec<_>) =
-            contents.ignored.into_iter().partition(is_too_large);
-        kept.extend(contents.repositories);
+        let Salvage { kept, filtered, deleted } = salvage::sort(project, session, &contents)?;
         let is_shared = |branch| {
             Ok(project.repo.checkouts()?.iter().filter(|it| it.branch == branch).count() > 1)
         };
@@ -229,6 +233,7 @@ impl<'a> Inventory<'a> {
             had_folder: session.checkout.is_present,
             deletes_branch: self.deletes_branch && !is_shared(session.checkout.branch.clone())?,
             kept: journal::stored(kept),
+            filtered: journal::stored(filtered),
             deleted: journal::stored(deleted),
         };
         let listed = |paths: &[StoredPath]| paths.iter().map(|path| lossy_path(path)).collect();
@@ -237,6 +242,7 @@ impl<'a> Inventory<'a> {
             worktree: lossy_path(&session.checkout.path),
             branch: session.checkout.branch.clone(),
             branch_deleted: removal.deletes_branch,
+            was_missing: !removal.had_folder,
             operation: number,
             forced: self.obstacles,
             ignored_kept: listed(&removal.kept),

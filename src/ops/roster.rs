@@ -136,7 +136,9 @@ impl Roster {
     /// By name, else by branch, else by the folder's name or path.
     pub fn lookup(&self, project: &Project, wanted: &str) -> Option<&Session> {
         let first = |is_it: &dyn Fn(&Session) -> bool| self.sessions.iter().find(|it| is_it(it));
-        let as_path = || project.find_file(Path::new(wanted)).canonicalize().ok();
+        let as_path = || {
+            project.find_file(Path::new(wanted)).canonicalize().ok().filter(|_| !wanted.is_empty())
+        };
         first(&|it| it.name.as_str() == wanted)
             .or_else(|| first(&|it| it.checkout.branch.as_deref() == Some(wanted)))
             .or_else(|| first(&|it| it.checkout.path == Path::new(wanted)))

@@ -115,7 +115,7 @@ fn recorded(project: &Project, name: &SessionName) -> Result<Option<SessionRecor
 }
 
 pub(super) fn base_cannot_apply(name: &SessionName) -> Error {
-    Error::usage(format!("the session {name} exists, so --base cannot apply"))
+    Error::usage(format!("the session {name} or its branch exists, so --base cannot apply"))
         .hint("leave out --base to continue it, or choose another name")
 }
 

@@ -44,7 +44,8 @@ fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
 
 fn shelve_files(project: &Project, entry: &Entry) -> Result<()> {
     let (record, shelf, doomed) = (&entry.record, shelf(project, entry), doomed_folder(entry));
-    let mut kept = record.removal.iter().flat_map(|removal| &removal.kept);
+    let mut kept =
+        record.removal.iter().flat_map(|removal| removal.kept.iter().chain(&removal.filtered));
     kept.try_for_each(|path| files::move_into(&doomed, &shelf.join(FILES), path))?;
     // From here on the folder holds nothing that is wanted.
     match doomed.exists() {
@@ -73,7 +74,9 @@ pub fn finish(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
         }
         shelve_files(project, entry)?;
     }
-    files::remove_tree(&doomed_folder(entry).with_extension("spent"))
+    // One that cannot be deleted was reported at the time, and must not hold up an undo.
+    let _ = files::remove_tree(&doomed_folder(entry).with_extension("spent"));
+    Ok(())
 }
 
 /// Whether the worktree's git directory is set aside here.
@@ -106,7 +109,13 @@ pub fn restore_rest(
     conversation: &Path,
 ) -> Result<()> {
     let shelf = shelf(project, entry);
-    for path in entry.record.removal.iter().flat_map(|removal| &removal.kept) {
+    let removal = entry.record.removal.as_ref();
+    let filtered = removal
+        .iter()
+        .flat_map(|removal| &removal.filtered)
+        .filter(|path| shelf.join(FILES).join(&***path).exists());
+    filtered.clone().for_each(|path| drop(fs::remove_file(worktree.join(&**path))));
+    for path in removal.iter().flat_map(|removal| &removal.kept).chain(filtered) {
         files::copy_into(&shelf.join(FILES), worktree, path, |_| false)?;
     }
     let index = shelf.join(GIT_DIR).join("index");
@@ -117,6 +126,20 @@ pub fn restore_rest(
             .on_path("restore", &index)?;
     }
     let _ = fs::rename(shelf.join(CONVERSATION), conversation);
+    Ok(())
+}
+
+/// For a worktree whose folder was missing: puts git's record of it back, in case it had only been moved.
+pub fn restore_record(project: &Project, entry: &Entry) -> Result<()> {
+    let worktrees = project.repo.common_dir().join("worktrees");
+    let git_dir = worktrees.join(&entry.record.worktree_id);
+    fs::create_dir_all(&worktrees)
+        .and_then(|()| fs::rename(shelf(project, entry).join(GIT_DIR), &git_dir))
+        .on_path("restore", &git_dir)?;
+    let _ = fs::rename(
+        conversation_dir(project, entry),
+        project.state.conversation_dir(&entry.record.session),
+    );
     Ok(())
 }
 

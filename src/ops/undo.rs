@@ -24,8 +24,11 @@ pub struct Restored {
     /// False where an existing session was put back to the snapshot.
     pub recreated: bool,
     pub dirty_files: usize,
-    /// Files that were too large to save.
+    /// Files that were not saved, or are no longer.
     pub left_out: Vec<String>,
+    /// Later commits that are no longer on the branch.
+    pub commits_taken_off: usize,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -111,7 +114,17 @@ impl Undoing<'_> {
         let record = &self.entry.record;
         let left_out =
             record.snapshot.skipped.iter().chain(record.removal.iter().flat_map(|it| &it.deleted));
+        let has_lost_its_shelf = |_: &_| !trash::holds(self.project, self.entry);
+        let left_out = left_out
+            .chain(record.removal.iter().filter(has_lost_its_shelf).flat_map(|it| &it.kept));
+        let unfinished = record.operation.as_ref().filter(|_| record.removal.is_none());
         Restored {
+            commits_taken_off: 0,
+            warnings: Vec::from_iter(unfinished.map(|it| {
+                format!(
+                    "that snapshot was taken during a {it}; its files are back, but the {it} is not"
+                )
+            })),
             renamed_from: (name != record.session).then(|| record.session.clone()),
             name,
             branch,
@@ -134,20 +147,35 @@ impl Undoing<'_> {
             ))
             .hint("move it away, and try again"));
         }
-        let restored =
+        let mut restored =
             self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
+        if let Some((head, earlier)) = now.snapshot.head.as_ref().zip(wanted.snapshot.head.clone())
+        {
+            restored.commits_taken_off = repo.count_commits(head, &[earlier])?;
+        }
         let Some(operation) = self.operation else { return Ok(restored) };
         let kind = if wanted.kind == Kind::Restore { Kind::Undo } else { Kind::Restore };
         let record = Record::of(project, kind, session, now.snapshot.clone(), now.dirty.len())?;
         Record { undoes: Some(entry.number), ..record }.save(project, operation, &[], self.turn)?;
-        match (&checkout.branch, &wanted.snapshot.head) {
+        let moved = match (&checkout.branch, &wanted.snapshot.head) {
             (Some(branch), Some(head)) => {
-                repo.move_branch(branch, now.snapshot.head.as_ref(), head, "git-pcc: undo")?
+                repo.move_branch(branch, now.snapshot.head.as_ref(), head, "git-pcc: undo")
             }
-            (None, Some(head)) => repo.set_head(&checkout.path, None, head)?,
-            (_, None) => {}
-        }
-        repo.restore(&checkout.path, Some(&now.snapshot), &wanted.snapshot).map(|()| restored)
+            (None, Some(head)) => repo.set_head(&checkout.path, None, head),
+            (_, None) => Ok(()),
+        };
+        moved.and_then(|()| repo.restore(&checkout.path, Some(&now.snapshot), &wanted.snapshot)).map_err(|error| {
+            error.hint(format!("what was there is saved; correct that, then try again, or go back with `git pcc undo {operation}`"))
+        })?;
+        let untracked = repo.untracked_files(&checkout.path)?;
+        let exposed = now
+            .ignored
+            .iter()
+            .filter(|ignored| untracked.iter().any(|path| path.starts_with(ignored)));
+        restored.warnings.extend(exposed.map(|path| {
+            format!("{} is no longer ignored, so the next snapshot will hold it", path.display())
+        }));
+        Ok(restored)
     }
 
     fn check_at_rest(&self, session: &Session) -> Result<()> {
@@ -161,6 +189,13 @@ impl Undoing<'_> {
             (
                 format!("{name} has an agent or a run at work"),
                 format!("wait for it, or end it with `git pcc stop {name}`"),
+            )
+        } else if let Some(lock) =
+            Some(session.checkout.git_dir.join("index.lock")).filter(|lock| lock.exists())
+        {
+            (
+                format!("another git is at work in {name}"),
+                format!("try again; if none is, remove {}", lock.display()),
             )
         } else if let Some(operation) = session.checkout.operation() {
             (
@@ -251,6 +286,17 @@ impl Undoing<'_> {
                 if record.sandboxed { "git-pcc: undo, sandboxed" } else { "git-pcc: undo" },
             )?;
         }
+        let mut restored = self.restored(name.clone(), branch.clone(), &folder, true);
+        let is_as_it_was = folder == *record.worktree
+            && branch.as_ref() == record.branch.as_ref().map(|(old, _)| old)
+            && trash::holds(project, entry)
+            && roster.sessions.iter().all(|it| it.checkout.id != record.worktree_id);
+        if is_as_it_was && record.removal.as_ref().is_some_and(|removal| !removal.had_folder) {
+            restored.warnings.push(format!("the folder of {name} is still missing; if you moved it, run `git pcc status` inside it"));
+            return trash::restore_record(project, entry)
+                .and_then(|()| self.close(operation))
+                .map(|()| restored);
+        }
         fs::create_dir_all(folder.parent().unwrap_or(&folder)).on_path("create", &folder)?;
         let git_dir = repo.add_worktree(&folder, head.as_str())?;
         trash::restore_git_dir(project, entry, &git_dir)?;
@@ -279,14 +325,19 @@ impl Undoing<'_> {
             &project.state.conversation_dir(&name),
         )?;
         repo.refresh_index(&folder)?;
-        let undone = Record {
-            kind: Kind::Undo,
-            at: jiff::Timestamp::now(),
-            undoes: Some(entry.number),
-            removal: None,
-            ..record.clone()
-        };
-        undone.save(project, operation, &[], self.turn)?;
-        trash::empty(project, entry).map(|()| self.restored(name, branch, &folder, true))
+        self.close(operation).map(|()| restored)
+    }
+
+    /// Logs that a removal has been taken back.
+    fn close(&self, operation: u64) -> Result<()> {
+        let Self { project, entry, .. } = *self;
+        let (kind, at, undoes) = (Kind::Undo, jiff::Timestamp::now(), Some(entry.number));
+        Record { kind, at, undoes, removal: None, ..entry.record.clone() }.save(
+            project,
+            operation,
+            &[],
+            self.turn,
+        )?;
+        trash::empty(project, entry)
     }
 }

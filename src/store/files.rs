@@ -101,6 +101,21 @@ fn files_under(path: &Path) -> impl Iterator<Item = fs::Metadata> {
     entries.filter_map(|entry| fs::symlink_metadata(entry.path()).ok())
 }
 
+/// The relative paths of everything of this name under a folder. Fails if any folder cannot be read.
+pub fn find_named(root: &Path, name: &str) -> Result<Vec<PathBuf>> {
+    let (mut pending, mut found) = (vec![PathBuf::new()], Vec::new());
+    while let Some(dir) = pending.pop() {
+        for entry in fs::read_dir(root.join(&dir)).on_path("read", &root.join(&dir))?.flatten() {
+            if entry.file_name() == name {
+                found.push(dir.join(name));
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(dir.join(entry.file_name()));
+            }
+        }
+    }
+    Ok(found)
+}
+
 /// Stops counting at the limit.
 pub fn is_larger_than(path: &Path, limit: u64) -> bool {
     let mut total = 0;

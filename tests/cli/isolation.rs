@@ -1,7 +1,6 @@
 //! What a command inside can and cannot do to the host.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 
 use crate::support::{Finished, World, assert_has};
 
@@ -128,26 +127,8 @@ fn git_works_inside(world: World) {
     assert!(world.worktree("job").join("later").exists());
 }
 
-fn it_all_works_for_a_user_who_is_not_root(mut world: World) {
-    if rustix::process::geteuid().is_root() {
-        // The build folder may be closed to other users.
-        let program = world.root.join("bin/git-pcc");
-        Finished::of(
-            std::process::Command::new("cp")
-                .arg("--remove-destination")
-                .arg(env!("CARGO_BIN_EXE_git-pcc"))
-                .arg(program),
-        )
-        .exits(0);
-        let group = fs::metadata("/var/run/docker.sock").map_or(4242, |socket| socket.gid());
-        Finished::of(
-            std::process::Command::new("chown")
-                .args(["-Rh", &format!("4242:{group}")])
-                .arg(&world.root),
-        )
-        .exits(0);
-        world.ids = Some((4242, group));
-    }
+fn it_all_works_for_a_user_who_is_not_root(world: World) {
+    let world = world.without_root();
     world.write(world.home.join("secret"), "planted");
     let before = format!(
         "echo work > work; mkdir -p ~/locked/in; chmod 0 ~/locked; ! cat {}/secret || exit 1",

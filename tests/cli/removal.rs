@@ -20,6 +20,7 @@ const MESS: &str = r#"
     git update-index --assume-unchanged overlooked; echo hidden > overlooked
     mkdir -p deep/er; printf 'a\r\nb\n\0' > 'deep/er/odd "name"
 '; printf 'a\r\nb\r\n' > crlf.txt; printf 'keep\nsecret\n' > filtered.f; ln -s nowhere link
+    echo key > private; chmod 600 private; git init -q tracked
     echo KEY=1 > .env; git init -q inner; echo x > inner/file; git -C inner add .; git -C inner commit -qm Inner
 "#;
 
@@ -29,9 +30,16 @@ fn messy_world(options: &[&str]) -> World {
     world.git(&["config", "filter.strip.clean", "sed /secret/d"]);
     world.write(".gitattributes", "*.txt text\n*.f filter=strip\n");
     world.write(".gitignore", ".env\nbig/\n");
-    for name in
-        ["both", "removed", "deleted", "becomes-folder", "becomes-link/passwd", "overlooked"]
-    {
+    for name in [
+        "both",
+        "removed",
+        "deleted",
+        "becomes-folder",
+        "becomes-link/passwd",
+        "tracked/file",
+        "notebook.f",
+        "overlooked",
+    ] {
         world.write(name, "old\n");
     }
     world.shell(&world.repo, "git add .; git commit -qm Files");
@@ -56,6 +64,7 @@ fn remove_refuses_work_and_names_it() {
     world.pcc(&["remove", "hidden"]).exits(1).says("README.md");
     world.pcc(&["remove", "locked"]).exits(1).says("on a stick");
     world.pcc(&["remove", "--force", "empty", "outer"]).refuses("nested lies inside");
+    world.pcc_in(&world.worktree("dirty"), &["remove", "--force", ""]).refuses("no session");
     world.pcc(&["remove", "--force", "main"]).refuses("main checkout");
     world.pcc(&["remove", "--force", "--dry-run", "dirty"]).exits(0).says("Would remove dirty");
     assert_eq!((world.sessions().len(), world.operations().len()), (9, 0));
@@ -78,7 +87,8 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
         let folder = world.session(
             "job",
             &format!(
-                "git commit -q --allow-empty -m Dropped; git reset -q HEAD~; {COMMIT}; {MESS}"
+                "git commit -q --allow-empty -m Dropped; git reset -q HEAD~; {COMMIT}; {MESS}
+                echo secret >> notebook.f; git add notebook.f; git init -q big/dependency"
             ),
         );
         let dropped = world.git_in(&folder, &["rev-parse", "HEAD@{2}"]);
@@ -86,13 +96,13 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
             (tree(&folder, false), world.shell(&folder, "git status --porcelain=v2 --branch; git ls-files -sv; git -C inner log --oneline"))
         };
         let before = state();
-        world.shell(&folder, "mkdir big; head -c 11000000 /dev/zero > big/cache");
+        world.shell(&folder, "head -c 11000000 /dev/zero > big/cache");
 
         world
             .pcc(&["remove", "--force", "job"])
             .exits(0)
             .says("too large to keep: big/")
-            .says("kept for undo: .env, inner/")
+            .says("kept for undo: .env, big/dependency, inner/, tracked/.git")
             .says("30 days");
         assert!(!world.worktree("").exists());
         assert_eq!(world.git(&["branch", "--list", "pcc/*"]), "");
@@ -237,6 +247,10 @@ fn a_turn_is_saved_without_touching_the_index_or_the_stash_and_can_be_gone_back_
     world.event(&folder, "UserPromptSubmit");
     world.pcc(&["undo", &turn]).refuses("at work");
     world.event(&folder, "SessionStart");
+    let lock = world.repo.join(".git/worktrees/job/index.lock");
+    fs::write(&lock, "").unwrap();
+    world.pcc(&["undo", &turn]).refuses("index.lock");
+    fs::remove_file(lock).unwrap();
     world.pcc(&["undo", &turn]).exits(0).says("`git pcc undo 2` brings it back");
     assert_eq!(state(), first);
     world.pcc(&["undo"]).exits(0);
@@ -306,4 +320,52 @@ fn a_removal_that_is_killed_at_any_moment_loses_nothing() {
             break;
         }
     }
+}
+
+#[test]
+fn going_back_says_what_it_takes_off_and_leaves_ignored_files_alone() {
+    let world = World::new();
+    let folder = world.session("job", "echo x > early");
+    let turn = world.end_turn(&folder);
+    world.shell(
+        &folder,
+        "echo secret > .gitignore; git add .; git commit -qm Ignore; echo key > secret",
+    );
+    let before = tree(&folder, false);
+    world
+        .pcc(&["undo", &turn])
+        .exits(0)
+        .says("takes 1 later commit off")
+        .says("secret is no longer ignored");
+    world.pcc(&["undo"]).exits(0);
+    assert_eq!(tree(&folder, false), before);
+}
+
+#[test]
+fn a_moved_worktree_that_cleanup_took_for_deleted_is_reconnected() {
+    let world = World::new();
+    world.session("job", &format!("{COMMIT}; echo x > dirty"));
+    let moved = world.home.join("elsewhere");
+    fs::rename(world.worktree("job"), &moved).unwrap();
+    world.pcc(&["cleanup"]).exits(0).says("Its folder was missing");
+    world.pcc_in(&moved, &["status"]).refuses("git pcc undo");
+    world.pcc(&["undo"]).exits(0).says("still missing");
+    world.pcc_in(&moved, &["status"]).exits(0);
+    world.assert_row("job", json!({ "worktree": moved, "ahead": 1, "dirty_files": 1 }));
+}
+
+#[test]
+fn what_cannot_be_read_is_never_taken_for_absent() {
+    let world = World::new().without_root();
+    let folder = world.session("job", "mkdir hidden; echo x > hidden/file; chmod 0 hidden");
+    world.pcc(&["remove", "--force", "job"]).refuses("hidden");
+    world.shell(&folder, "chmod 700 hidden; echo x > closed; chmod 0 closed");
+    world.end_turn(&folder);
+    assert_eq!(world.operations()[0]["left_out"], json!(["closed"]));
+    world.event(&folder, "SessionEnd");
+    world.pcc(&["remove", "--force", "job"]).refuses("closed");
+    world.shell(&world.home, "chmod 0 repo.pcc");
+    world.pcc(&["cleanup"]).says("Keeping job: cannot read");
+    world.shell(&world.home, "chmod 700 repo.pcc");
+    assert_eq!(world.shell(&folder, "git status --short"), "?? closed\n?? hidden/");
 }

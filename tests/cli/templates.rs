@@ -135,6 +135,7 @@ fn config_shows_where_each_value_comes_from() {
     world.pcc(&["config", "list"]).exits(0).says("environment PCC_SANDBOX_MEMORY");
     assert_eq!(world.pcc(&["config", "get", "sandbox.memory"]).stdout, "5g\n");
     world.pcc(&["config", "get", "agent.model"]).exits(1);
+    world.pcc(&["config", "set", "snapshot.expiry", "30"]).refuses("with its unit");
     world.pcc(&["config", "set", "sandbox.memory", "lots"]).refuses("expected a size");
     world
         .pcc(&["config", "set", "sandbox.memroy", "1g"])

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -31,7 +31,7 @@ pub struct World {
     pub provider: &'static str,
     env: Vec<(OsString, OsString)>,
     /// The user and group to run as.
-    pub ids: Option<(u32, u32)>,
+    ids: Option<(u32, u32)>,
 }
 
 pub struct Finished {
@@ -131,6 +131,28 @@ impl World {
         self.set("SANDBOX_PROVIDER", provider);
         // Whatever image this machine's owner may have built.
         self.set("PCC_DOCKER_IMAGE", if provider == "docker" { "host" } else { "" });
+        self
+    }
+
+    /// Under root, hands the world to another user, for whom permissions count.
+    pub fn without_root(mut self) -> Self {
+        if rustix::process::geteuid().is_root() {
+            // The build folder may be closed to other users.
+            let program = self.root.join("bin/git-pcc");
+            Finished::of(
+                Command::new("cp")
+                    .arg("--remove-destination")
+                    .arg(env!("CARGO_BIN_EXE_git-pcc"))
+                    .arg(program),
+            )
+            .exits(0);
+            let group = fs::metadata("/var/run/docker.sock").map_or(4242, |socket| socket.gid());
+            Finished::of(
+                Command::new("chown").args(["-Rh", &format!("4242:{group}")]).arg(&self.root),
+            )
+            .exits(0);
+            self.ids = Some((4242, group));
+        }
         self
     }
 
