@@ -75,3 +75,10 @@ pub fn starts_a_session(args: &[OsString]) -> bool {
 pub fn chooses_a_conversation(args: &[OsString]) -> bool {
     has_flag(args, &CHOOSE_A_CONVERSATION)
 }
+
+pub fn resumed_conversation(args: &[OsString]) -> Option<&str> {
+    let mut words = args.iter().take_while(|arg| *arg != "--").filter_map(|arg| arg.to_str());
+    let flag =
+        words.find(|word| ["-r", "--resume"].contains(word) || word.starts_with("--resume="))?;
+    flag.strip_prefix("--resume=").or_else(|| words.next())
+}

@@ -122,8 +122,12 @@ impl Invocation<'_> {
 }
 
 pub fn environment() -> Vec<(OsString, OsString)> {
-    let fixed = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "IS_SANDBOX"]
-        .map(|name| (name.into(), "1".into()));
+    let fixed = [
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
+        "IS_SANDBOX",
+    ]
+    .map(|name| (name.into(), "1".into()));
     let carried = CARRIED.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
     carried.chain(fixed).collect()
 }

@@ -7,5 +7,6 @@ pub mod event;
 pub mod meter;
 pub mod plan;
 pub mod prompt;
+pub mod registry;
 pub mod stream;
 pub mod transcript;

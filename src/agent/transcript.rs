@@ -1,7 +1,7 @@
 //! Reads the file in which Claude Code keeps a conversation. Only ever reads it.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem::find;
@@ -11,8 +11,6 @@ use serde_json::Value;
 use super::claude;
 use super::event::is_conversation_id;
 use super::meter::Meter;
-
-const TAIL: u64 = 32 << 10;
 
 /// Nothing but a plain file, since opening a pipe would wait for ever.
 fn open(path: &Path) -> Option<File> {
@@ -34,24 +32,13 @@ pub fn has_messages(path: &Path) -> bool {
     })
 }
 
-pub fn was_interrupted_after(path: &Path, moment: jiff::Timestamp) -> bool {
-    let tail = || {
-        let mut file = open(path)?;
-        let found = file.metadata().ok().filter(|it| changed_at(it) > Some(moment))?;
-        let mut tail = Vec::new();
-        file.seek(SeekFrom::Start(found.len().saturating_sub(TAIL)))
-            .and_then(|_| file.read_to_end(&mut tail))
-            .ok()?;
-        Some(tail)
-    };
-    let tail = tail().unwrap_or_default();
-    let last = tail.rsplit(|byte| *byte == b'\n').find(|line| is_message(line));
-    last.is_some_and(|line| find(line, br#""text":"[Request interrupted by user"#).is_some())
-}
-
 /// The name of the folder in which Claude Code keeps the conversations of a working folder.
 pub fn folder_name(cwd: &Path) -> String {
     cwd.to_string_lossy().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
+}
+
+pub fn folder(cwd: &Path) -> Option<PathBuf> {
+    Some(claude::config_dir()?.join("projects").join(folder_name(cwd)))
 }
 
 /// The newest conversation that took place in a folder since a moment.
@@ -66,8 +53,7 @@ pub fn newest_in(cwd: &Path, since: Option<jiff::Timestamp>) -> Option<String> {
             .find(|line| is_message(line))
             .is_some_and(|line| find(&line, its_own.as_bytes()).is_some())
     };
-    let files =
-        fs::read_dir(claude::config_dir()?.join("projects").join(folder_name(cwd))).ok()?.flatten();
+    let files = fs::read_dir(folder(cwd)?).ok()?.flatten();
     let mut files: Vec<_> =
         files.filter_map(|file| Some((changed_at(&file.metadata().ok()?)?, file.path()))).collect();
     files.sort();

@@ -128,8 +128,17 @@ fn show(
     lists_files: bool,
 ) {
     let describe = |part: &PartReport| {
-        let state =
-            paint(if part.installed { GOOD } else { DIM }, format_args!("{:17}", state(part)));
+        let state = paint(
+            if part.installed { GOOD } else { DIM },
+            format_args!(
+                "{:17}",
+                if part.installed_globally && state(part) == "not installed" {
+                    "only by --global"
+                } else {
+                    state(part)
+                }
+            ),
+        );
         let files =
             part.changed.iter().filter(|_| lists_files).map(|file| format!("    {}\n", line(file)));
         format!(

@@ -58,6 +58,9 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
         start::arrive(&project, &request, &output::note)?;
     let status = agent.args(args).envs(&env).current_dir(&cwd).attend(|pid| seat.give_to(pid));
     drop(seat);
+    if status.as_ref().is_ok_and(|status| i32::from(*status) == 128 + libc::SIGKILL) {
+        output::warn("Claude Code was killed");
+    }
     part(&project, &name, false);
     status.map(ExitCode::from)
 }
@@ -84,17 +87,24 @@ fn part(project: &Project, name: &SessionName, was_made_for_it: bool) {
     match start::leave(project, name, was_made_for_it) {
         Err(error) => output::warn(&format!("{name} stays as it is: {error}")),
         Ok(Parting::NothingToSay) => {}
-        Ok(Parting::Removed) => {
-            output::note(format!("Nothing changed in {name}, so its worktree was removed"))
+        Ok(Parting::Removed { is_resumable }) => {
+            let resume =
+                is_resumable.then(|| format!("; `git pcc start {name}` resumes its conversation"));
+            output::note(format!(
+                "Nothing changed in {name}, so its worktree was removed{}",
+                resume.unwrap_or_default()
+            ));
         }
-        Ok(Parting::Stays { dirty_files, unmerged, target, session }) => {
+        Ok(Parting::Stays { has_traces, dirty_files, unmerged, target, session }) => {
             let work = [(unmerged, "unmerged commit"), (dirty_files, "uncommitted file")];
             let work: Vec<String> = work
                 .iter()
                 .filter(|(number, _)| *number > 0)
                 .map(|(number, noun)| count(*number, noun))
                 .collect();
-            let with = if work.is_empty() {
+            let with = if has_traces {
+                ", with new ignored files or commits that are on no branch".to_owned()
+            } else if work.is_empty() {
                 String::new()
             } else {
                 format!(", with {}", work.join(" and "))

@@ -16,6 +16,8 @@ use crate::ops::status::{self, Filter, Row, State};
 const HEADINGS: [&str; 9] =
     ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE"];
 
+const EXPENDABLE: [&str; 7] = ["ACTIVE", "BRANCH", "AGE", "BEHIND", "COST", "AHEAD", "DIRTY"];
+
 pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     let filter = if args.sandbox_only { Filter::Sandboxed } else { Filter::Everything };
     let report = match args.all {
@@ -25,7 +27,8 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     out.result(&report, || {
         let repository = |rows: &[Row]| {
             let title = args.all.then(|| format!("{}\n", paint(BOLD, line(&rows[0].repository))));
-            title.unwrap_or_default() + &table::render(HEADINGS, rows.iter().map(cells).collect())
+            title.unwrap_or_default()
+                + &table::render_without(HEADINGS, rows.iter().map(cells).collect(), &EXPENDABLE)
         };
         report
             .sessions

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 use super::output::{DIM, paint, width};
 use crate::model::terminal;
 
-const SHORTEST_CUT: usize = 20;
+const SHORTEST_CUT: usize = 14;
 
 pub type Cell = (Style, String);
 
@@ -16,6 +16,15 @@ pub fn plain(text: impl Into<String>) -> Cell {
 
 /// On a terminal, long cells are cut, and then the last columns are left out, where they would not fit.
 pub fn render<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> String {
+    render_without(headings, rows, &Vec::from_iter(headings.into_iter().skip(1).rev()))
+}
+
+/// The same, leaving columns out in the order of `expendable`.
+pub fn render_without<const N: usize>(
+    headings: [&str; N],
+    rows: Vec<[Cell; N]>,
+    expendable: &[&str],
+) -> String {
     let clean = |row: [Cell; N]| row.map(|(style, text)| (style, terminal::line(&text)));
     let rows: Vec<_> =
         [headings.map(|text| (DIM, text.to_owned()))].into_iter().chain(rows).map(clean).collect();
@@ -23,17 +32,31 @@ pub fn render<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> Stri
         .map(|column| rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0))
         .collect();
     let room = width(std::io::stdout()).unwrap_or(usize::MAX);
-    let total = |widths: &[usize]| widths.iter().map(|width| width + 2).sum::<usize>() - 2;
-    let narrowest: Vec<usize> = widths.iter().map(|width| SHORTEST_CUT.min(*width)).collect();
-    widths.truncate((1..=N).rfind(|count| total(&narrowest[..*count]) <= room).unwrap_or(1));
-    while total(&widths) > room {
+    let total = |widths: &[usize], most: usize| {
+        widths
+            .iter()
+            .filter(|width| **width > 0)
+            .map(|width| most.min(*width) + 2)
+            .sum::<usize>()
+            .saturating_sub(2)
+    };
+    for column in
+        expendable.iter().filter_map(|name| headings.iter().position(|heading| heading == name))
+    {
+        if total(&widths, SHORTEST_CUT) > room {
+            widths[column] = 0;
+        }
+    }
+    while total(&widths, usize::MAX) > room {
         widths.iter_mut().max().into_iter().for_each(|widest| *widest -= 1);
     }
     let line = |row: &[Cell; N]| {
-        let cells = row.iter().zip(&widths).map(|((style, text), width)| {
-            let text = cut(text, *width);
-            paint(*style, &text) + &" ".repeat(width.saturating_sub(text.width()))
-        });
+        let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0).map(
+            |((style, text), width)| {
+                let text = cut(text, *width);
+                paint(*style, &text) + &" ".repeat(width.saturating_sub(text.width()))
+            },
+        );
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()

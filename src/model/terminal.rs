@@ -6,6 +6,9 @@ const ESCAPE: u8 = 0x1b;
 /// An unfinished sequence may hide no more than this.
 const MAX_SEQUENCE: usize = 4096;
 
+/// Plain text and a cursor, and no reports of pastes, focus, the mouse or modified keys.
+pub const RESET: &str = "\x1b[0m\x1b[?25h\x1b[?2004l\x1b[?1004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2031l\x1b[<u\x1b[>4m";
+
 /// Control characters, and those that reorder the text around them.
 pub fn is_unsafe(letter: char) -> bool {
     letter.is_control()

@@ -8,10 +8,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::Project;
 use super::roster::Session;
 use super::runs::{self, Found, State};
+use crate::agent::registry;
 use crate::agent::transcript::{self, Tally};
+use crate::git::Place;
 use crate::model::{Activity, StoredPath};
 use crate::process::ProcessId;
-use crate::store::Sighting;
+use crate::store::{Agent, Sighting};
 
 /// How long an agent counts as alive after its last hook, where its process cannot be seen.
 const BENEFIT_OF_DOUBT: SignedDuration = SignedDuration::from_hours(24);
@@ -24,22 +26,48 @@ pub struct Presence {
 
 pub fn is_alive(sighting: &Sighting) -> bool {
     let is_recent = || Timestamp::now().duration_since(sighting.at) < BENEFIT_OF_DOUBT;
-    let states: Vec<Option<bool>> = sighting
-        .agent
-        .process
-        .iter()
-        .chain(&sighting.agent.witness)
-        .map(ProcessId::is_alive)
-        .collect();
+    let process = sighting.agent.process.as_ref().or(sighting.agent.witness.as_ref());
     sighting.agent.activity != Activity::Ended
-        && (states.contains(&Some(true))
-            || (states.is_empty() || states.contains(&None)) && is_recent())
+        && process.and_then(ProcessId::is_alive).unwrap_or_else(is_recent)
+}
+
+/// What hooks have recorded, with what Claude Code itself says where that is newer or is all there is.
+fn sightings(project: &Project) -> Vec<Sighting> {
+    let mut all = project.state.agents();
+    for running in registry::running() {
+        let is_it = |it: &&mut Sighting| {
+            it.key == running.conversation && it.agent.process.as_ref() == Some(&running.process)
+        };
+        if let Some(known) = all.iter_mut().find(is_it) {
+            if let Some(activity) = running
+                .activity
+                .filter(|_| running.since > known.at && known.agent.activity != Activity::Ended)
+            {
+                (known.agent.activity, known.at) = (activity, running.since);
+            }
+        } else if let Some(place) = Place::around(&running.cwd)
+            .filter(|place| place.common_dir == project.repo.common_dir())
+        {
+            let agent = Agent {
+                worktree: place.id(),
+                activity: running.activity.unwrap_or(Activity::Idle),
+                process: Some(running.process),
+                witness: None,
+                conversation: Some(running.conversation.clone()),
+                transcript: Some(StoredPath(running.transcript)),
+            };
+            all.retain(|earlier| earlier.key != running.conversation || is_alive(earlier));
+            all.push(Sighting { key: running.conversation, agent, at: running.since });
+        }
+    }
+    all.sort_by_key(|sighting| sighting.at);
+    all
 }
 
 impl Presence {
     pub fn load(project: &Project) -> Self {
         let mut agents: HashMap<String, Vec<Sighting>> = HashMap::new();
-        for sighting in project.state.agents() {
+        for sighting in sightings(project) {
             agents.entry(sighting.agent.worktree.clone()).or_default().push(sighting);
         }
         Self { agents, runs: runs::unfinished(project) }
@@ -59,20 +87,8 @@ impl Presence {
 
     /// `None` if no agent has been seen there.
     pub fn activity(&self, session: &Session) -> Option<Activity> {
-        let activity = |sighting: &Sighting| match sighting.agent.activity {
-            _ if !is_alive(sighting) => Activity::Ended,
-            // Esc stops an agent without any hook.
-            Activity::Working | Activity::NeedsYou
-                if sighting
-                    .agent
-                    .transcript
-                    .as_deref()
-                    .is_some_and(|it| transcript::was_interrupted_after(it, sighting.at)) =>
-            {
-                Activity::Idle
-            }
-            activity => activity,
-        };
+        let activity =
+            |it: &Sighting| if is_alive(it) { it.agent.activity } else { Activity::Ended };
         self.sightings(session).map(activity).max()
     }
 

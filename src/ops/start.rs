@@ -36,6 +36,12 @@ pub struct Arrival {
 pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Result<Arrival> {
     let turn = project.state.lock()?;
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    // Claude Code's parting words offer `claude --resume ID`, which belongs where that conversation was.
+    let resumed = arguments::resumed_conversation(request.args)
+        .filter(|_| request.name.is_none() && request.base.is_none());
+    let owner = resumed.and_then(|id| owner_of(project, &roster, &presence, id));
+    let request =
+        &Request { name: request.name.or(owner.as_ref().map(SessionName::as_str)), ..*request };
     let found = match request.name {
         Some(name) => {
             roster.lookup(project, name).or_else(|| roster.lookup(project, &format!("pcc/{name}")))
@@ -75,6 +81,12 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
     } else {
         let naming = match request.name {
             Some(name) => Naming::Exact(SessionName::parse(name)?),
+            None if arguments::has_flag(request.args, &["-c", "--continue"]) => {
+                return Err(Error::environment(
+                    "this agent would get a new worktree, which has no conversation to continue",
+                )
+                .hint("name a session from `git pcc status`, or leave out --continue"));
+            }
             None => Naming::Suggested(SessionName::from_folder("agent")),
         };
         let plan = session::plan(project, naming, request.base)?;
@@ -89,7 +101,11 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
         }
         let is_crowded_out =
             request.name.is_none() && request.base.is_none() && project.repo.checkout().is_some();
-        let why = if is_crowded_out { "This checkout has an agent already. " } else { "" };
+        let why = if is_crowded_out {
+            "This checkout has an agent already, and its uncommitted files stay here.\n"
+        } else {
+            ""
+        };
         note(format!("{why}Starting {} on {}, in {}", made.name, made.branch, made.worktree));
         made.problems.iter().for_each(|problem| note(format!("warning: {problem}")));
         let conversation = parted_conversation(project, request.name, &made.name);
@@ -110,6 +126,27 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
     arrival.args.extend_from_slice(request.args);
     arrival.env.extend(path_with_us().map(|path| ("PATH", path)));
     Ok(arrival)
+}
+
+/// The session, other than the current one, in which a conversation took place.
+fn owner_of(
+    project: &Project,
+    roster: &Roster,
+    presence: &Presence,
+    id: &str,
+) -> Option<SessionName> {
+    let had_it = |session: &&Session| {
+        presence.sightings(session).any(|it| it.agent.conversation.as_deref() == Some(id))
+    };
+    if let Some(session) = roster.sessions.iter().find(had_it) {
+        return (!session.is_current(project)).then(|| session.name.clone());
+    }
+    let mut records = journal::entries(project, None).ok()?.into_iter().map(|entry| entry.record);
+    Some(
+        records
+            .rfind(|record| record.conversation.as_ref().is_some_and(|(it, _)| it == id))?
+            .session,
+    )
 }
 
 /// The name, if one was given, and whether the session will be a new one.
@@ -225,8 +262,10 @@ fn sandbox_hazard(project: &Project, session: &Session) -> Result<Option<String>
 
 pub enum Parting {
     /// It was untouched, and its worktree has gone.
-    Removed,
+    Removed { is_resumable: bool },
     Stays {
+        /// Nothing else keeps it.
+        has_traces: bool,
         dirty_files: usize,
         unmerged: usize,
         target: Option<String>,
@@ -252,6 +291,7 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
     let is_clean = || {
         session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_files() == 0)
     };
+    let mut has_traces = false;
     if may_go
         && session.own_branch().is_some()
         && !session.is_current(project)
@@ -259,16 +299,18 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
         && is_clean()?
     {
         let inventory = Inventory::take(project, session)?;
-        if inventory.obstacles.is_empty() && !sweep::has_traces(session, &inventory) {
+        has_traces = sweep::has_traces(session, &inventory);
+        if inventory.obstacles.is_empty() && !has_traces {
             let number = Some(journal::next_number(project, &turn)?);
             let earlier = || parted(project, name)?.record.conversation;
             let conversation = presence.last_conversation(session).or_else(earlier);
+            let is_resumable = conversation.is_some();
             let (_, entry) = inventory.remove(project, Kind::Exit, number, conversation, &turn)?;
             drop(turn);
             return entry
                 .iter()
                 .try_for_each(|entry| trash::delete_folder(project, entry))
-                .map(|()| Parting::Removed);
+                .map(|()| Parting::Removed { is_resumable });
         }
     }
     drop(turn);
@@ -280,6 +322,7 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
     let standing =
         standing::of(project, &project.repo.branches()?, std::slice::from_ref(session))?.remove(0);
     Ok(Parting::Stays {
+        has_traces,
         dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_files(),
         unmerged: standing.unmerged,
         target: standing.target.as_deref().map(|name| crate::git::short_name(name).to_owned()),

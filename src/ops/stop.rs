@@ -62,6 +62,12 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
     };
     for signal in [Signal::TERM, Signal::KILL] {
         agents.iter().for_each(|agent| agent.signal(signal));
+        // After Ctrl-Z, neither it nor the `start` around it would do anything.
+        let starts = living
+            .iter()
+            .filter(|it| it.agent.process.is_some())
+            .filter_map(|it| it.agent.witness.as_ref());
+        agents.iter().copied().chain(starts).for_each(|process| process.signal(Signal::CONT));
         wait_until(&|| agents.iter().all(|agent| agent.is_alive() != Some(true)));
     }
     let is_seen = |it: &Sighting| {

@@ -1,13 +1,18 @@
 //! Runs a program that has the terminal, and stays behind it to tidy up, whatever signal ends it.
 
+use std::io::{self, IsTerminal, Write};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
 use rustix::process::{Pid, Signal, WaitOptions, kill_current_process_group, waitpid};
+use rustix::termios;
 
 use super::Process;
 use crate::error::{Context, Result};
+use crate::model::terminal::RESET;
+
+const MAIN_SCREEN: &str = "\x1b[?1049l";
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
 
@@ -46,6 +51,7 @@ impl Process {
                 libc::sigaction(signal, &action, std::ptr::null_mut());
             }
         }
+        let modes = termios::tcgetattr(io::stdin());
         let child = self.spawn(Stdio::inherit(), Stdio::inherit())?;
         let pid = Pid::from_child(&child);
         CHILD.store(pid.as_raw_nonzero().get(), Ordering::Relaxed);
@@ -53,14 +59,26 @@ impl Process {
         loop {
             let waited = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::UNTRACED));
             let Some((_, status)) = waited.context("cannot wait for a program")? else { continue };
-            if let Some(code) =
-                status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
+            let has_the_terminal =
+                termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
+            let signal = status.terminating_signal();
+            if let Some(modes) = modes
+                .as_ref()
+                .ok()
+                .filter(|_| has_the_terminal && signal.is_some_and(|it| it != SIGINT))
             {
+                // It had no chance to give the terminal back as it found it.
+                let _ = termios::tcsetattr(io::stdin(), termios::OptionalActions::Flush, modes);
+                if io::stdout().is_terminal() {
+                    let _ = writeln!(io::stdout(), "{MAIN_SCREEN}{RESET}");
+                }
+            }
+            if let Some(code) = status.exit_status().or(signal.map(|signal| 128 + signal)) {
                 CHILD.store(0, Ordering::Relaxed);
                 return Ok(code as u8);
             }
             // It has suspended itself, as on Ctrl-Z. The shell notices only if the whole job stops.
-            if rustix::termios::tcgetpgrp(std::io::stdin()) == Ok(rustix::process::getpgrp()) {
+            if has_the_terminal {
                 let _ = kill_current_process_group(Signal::TSTP);
             }
         }

@@ -85,6 +85,11 @@ impl ProcessId {
         Self::of(ancestors.find(|pid| !is_relay(pid)).unwrap_or(nearest))
     }
 
+    /// Whether this is its start time as Linux counts it.
+    pub fn started_at(&self, ticks: &str) -> bool {
+        ticks.parse() == Ok(self.started)
+    }
+
     pub fn runs(&self, program: &str) -> bool {
         facts(self.pid).is_some_and(|facts| facts.program == program)
     }

@@ -9,13 +9,11 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Context, Result};
-use crate::model::terminal::Scrubber;
+use crate::model::terminal::{RESET, Scrubber};
 use crate::sandbox::{Running, Stream, TerminalSize};
 
 /// Ctrl-Z as a byte, and in the two protocols for modified keys.
 const SUSPEND_KEYS: [&[u8]; 3] = [b"\x1a", b"\x1b[122;5u", b"\x1b[27;5;122~"];
-/// Plain text and a cursor, and no reports of pastes, focus, the mouse or modified keys.
-const RESET: &str = "\x1b[0m\x1b[?25h\x1b[?2004l\x1b[?1004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2031l\x1b[<u\x1b[>4m";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Suspend {

@@ -21,7 +21,7 @@ pub struct Agent {
     pub activity: Activity,
     /// Claude Code itself, which `stop` may signal.
     pub process: Option<ProcessId>,
-    /// Another process whose life shows that the worktree is in use.
+    /// The `start` around it, or where the agent is not known, another process that shows the worktree to be in use.
     pub witness: Option<ProcessId>,
     pub conversation: Option<String>,
     pub transcript: Option<StoredPath>,
@@ -63,15 +63,12 @@ impl StateDir {
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
     }
 
-    /// Oldest first.
     pub fn agents(&self) -> Vec<Sighting> {
         let sighting = |key: String| {
             let path = self.agent_file(&key);
             Some(Sighting { agent: json::load(&path).ok()??, at: json::modified(&path)?, key })
         };
-        let mut all: Vec<Sighting> = self.agent_keys().filter_map(sighting).collect();
-        all.sort_by_key(|sighting| sighting.at);
-        all
+        self.agent_keys().filter_map(sighting).collect()
     }
 
     fn cost_file(&self, conversation: &str) -> PathBuf {

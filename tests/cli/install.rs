@@ -71,6 +71,15 @@ fn a_fresh_repository_is_set_up_in_one_step_and_put_back_whole() {
         assert!(read_json(&world, "../.claude/settings.json")["hooks"]["Stop"].is_array());
         assert!(read_json(&world, "../.claude.json")["mcpServers"]["pcc"].is_object());
     });
+    world.pcc(&["install", "--global"]).exits(0);
+    world.pcc(&["install", "--status"]).says("only by --global");
+    world.pcc(&["uninstall", "--global"]).exits(0);
+    world.write("../.zshrc", "alias claude='claude --model haiku'\n");
+    world.write(".claude/settings.json", r#"{"disableAllHooks": true}"#);
+    world
+        .pcc(&["install", "--all", "--dry-run"])
+        .says("defines `claude` already")
+        .says("disableAllHooks");
     world.pcc(&["install", "--interactive"]).refuses("needs a terminal");
     let mut terminal =
         Terminal::run(world.command("git-pcc").args(["install", "--interactive"]), 24, 100);
@@ -189,8 +198,10 @@ fn assert_chained(world: &World, dir: &std::path::Path) {
 #[test]
 fn existing_hooks_of_every_kind_keep_working() {
     let perl = r#"#!/usr/bin/env perl
+use FindBin; -e "$FindBin::Bin/pre-commit" or die "it has left its folder";
 $0 =~ s|.*/||; print "$0 @ARGV ", <STDIN>; exit 7;"#;
     for setup in [
+        "cp script .git/hooks/post-rewrite; exit".to_owned(),
         "cp script .git/hooks/post-rewrite".to_owned(),
         "ln -s ../../script .git/hooks/post-rewrite".to_owned(),
         format!("cat > .git/hooks/post-rewrite <<'END'\n{perl}\nEND\nchmod +x .git/hooks/post-rewrite"),

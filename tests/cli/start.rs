@@ -51,6 +51,7 @@ fn of_five_at_once_exactly_one_has_the_main_checkout() {
         world.assert_row(name, json!({ "state": "working" }));
     }
     assert_eq!(world.names(), names);
+    world.pcc(&["start", "--continue"]).refuses("no conversation to continue");
     start(&world, &["agent-2"], "x").refuses("already has an agent");
     world.pcc(&["cleanup"]).exits(0).says("Keeping agent-3: it is in use");
     fs::write(world.home.join("go"), "").unwrap();
@@ -81,6 +82,9 @@ fn work_stays_with_a_next_step_and_its_name_resumes_the_conversation() {
         "{said:?}"
     );
     assert_cost(&world.row("job")["cost_usd"], 3);
+
+    let id = &model.requests()[0].headers["x-claude-code-session-id"];
+    world.pcc(&["start", "--", "--resume", id, "-p", "third"]).exits(0).says("job stays in");
 }
 
 #[test]
@@ -210,6 +214,42 @@ fn status_follows_an_agent_at_the_terminal() {
     assert_has(&terminal.text(), "its worktree was removed");
 }
 
+#[test]
+fn an_agent_without_our_hooks_is_seen_and_a_suspended_one_is_stopped() {
+    let mut world = World::new();
+    let _model = or_leave_out!(world.local_agent(vec![Turn::Say("done")]));
+    let mut shell = Terminal::run(world.command("bash").arg("--norc"), 30, 100);
+    shell.press("claude --permission-mode=default\n");
+    world.wait_for_state("main", "idle");
+    start(&world, &[], "go").exits(0).says("has an agent already");
+    world.pcc(&["stop", "main"]).exits(0).says("Stopped 1 agent");
+    shell.press("exit\n");
+    shell.finish();
+
+    let mut shell = Terminal::run(world.command("bash").arg("--norc"), 30, 100);
+    shell.press("git pcc start job -- --permission-mode=default\n");
+    shell.wait_for("for shortcuts");
+    shell.press("\x1a");
+    shell.wait_for("Stopped git pcc start");
+    world.assert_row("job", json!({ "state": "idle" }));
+    world.pcc(&["stop", "job"]).exits(0).says("Stopped 1 agent");
+    shell.wait_for("its worktree was removed");
+    shell.press("fg; exit\n");
+    shell.finish();
+}
+
+#[test]
+fn the_terminal_is_given_back_after_the_agent_is_killed() {
+    let mut world = World::new();
+    let _model = or_leave_out!(world.local_agent(vec![bash("kill -9 $PPID")]));
+    let args =
+        ["pcc", "start", "job", "--", "--allowedTools=Bash", "--permission-mode=default", "go"];
+    let mut terminal = Terminal::run(world.command("git").args(args), 30, 100);
+    assert_eq!(terminal.finish(), 137);
+    assert_has(&terminal.text(), "Claude Code was killed");
+    assert!(terminal.raw().rfind("\x1b[?25h") > terminal.raw().rfind("\x1b[?25l"));
+}
+
 on_each_provider!(a_sandboxed_agent_has_the_terminal_and_resumes);
 
 fn a_sandboxed_agent_has_the_terminal_and_resumes(mut world: World) {
@@ -232,6 +272,7 @@ fn a_sandboxed_agent_has_the_terminal_and_resumes(mut world: World) {
         terminal.enter("/exit");
         assert_eq!(terminal.finish(), 0);
         assert_has(&terminal.text(), "git pcc start --sandbox job");
+        assert!(!terminal.text().contains("Refused hosts"));
     }
     assert_eq!(world.show("pcc/job:size"), "41 111");
     let resumed = model

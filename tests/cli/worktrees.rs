@@ -244,7 +244,7 @@ fn status_fits_its_terminal_and_covers_every_repository_when_asked() {
             text.lines().all(|line| unicode_width::UnicodeWidthStr::width(line) <= columns.into()),
             "{text}"
         );
-        assert_eq!(text.contains("DIRTY"), columns == 80, "{text}");
+        assert_eq!(text.contains("BRANCH"), columns == 80, "{text}");
     }
     assert!(!world.pcc(&["status"]).says("über-日本語").stdout.contains('\x1b'));
 

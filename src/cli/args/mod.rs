@@ -73,7 +73,7 @@ pub enum Command {
     Undo(UndoArgs),
     /// Set up git hooks, Claude Code hooks and the MCP server; with --alias, your shell
     Install(InstallArgs),
-    /// Take out what install put in
+    /// Take out what install put in from this repository, an alias included
     Uninstall(PartsArgs),
     /// Show and change settings
     #[command(subcommand, disable_help_subcommand = true)]

@@ -150,7 +150,7 @@ pub struct SandboxOptions {
     /// The container runtime, such as runc, runsc or kata
     #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
     runtime: Option<String>,
-    /// Stop after this long, such as 90s, 45m or 2h [default: 60m]
+    /// Stop after this long, such as 90s, 45m or 2h [default: 60m; for start, 24h]
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration, help_heading = "Sandbox")]
     timeout: Option<Duration>,
     /// The name on its commits [default: yours]

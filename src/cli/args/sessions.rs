@@ -15,7 +15,7 @@ pub struct StartArgs {
     /// The commit that a new session starts from [default: HEAD]
     #[arg(long, value_name = "REV")]
     pub base: Option<String>,
-    /// Run it in a sandbox, without permission prompts, for up to 24h
+    /// Run it in a sandbox, without permission prompts
     #[arg(long)]
     pub sandbox: bool,
     /// Run it on this machine even where it could run what a sandbox wrote

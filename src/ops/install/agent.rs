@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde_json::Value;
 
-use super::edit::{Change, Guard};
+use super::edit::{Edit, Guard};
 use super::{Direction, Planned, block, json};
 use crate::agent::claude;
 use crate::error::{Context, Error, Result};
@@ -110,16 +110,24 @@ fn remove_hooks(root: &CstObject) -> Result<bool> {
 pub(super) fn plan_hooks(project: Option<&Project>, direction: Direction) -> Result<Planned> {
     let location = settings_file(project)?;
     let change = if direction == Direction::Install { add_hooks } else { remove_hooks };
-    let settings = Change::plan(&location, "hooks", move |bytes| json::edit(bytes, change))?;
-    let mut edits = vec![settings.with(|it| it.blank = b"{}")];
+    let settings = Edit::plan(&location, "hooks", move |bytes| json::edit(bytes, change))?;
+    let mut edits = vec![Edit { blank: b"{}", ..settings }];
     if let Some(project) = project {
         let exclude = block::rewrite(format!("/{LOCAL_SETTINGS}\n"), direction);
-        edits.push(
-            Change::plan(&project.repo.common_dir().join("info/exclude"), "hooks", exclude)?
-                .with(|_| ()),
-        );
+        edits.push(Edit::plan(&project.repo.common_dir().join("info/exclude"), "hooks", exclude)?);
     }
-    Ok(Planned { location, edits })
+    let turns_them_off = |file: &PathBuf| {
+        let settings =
+            fs::read(file).ok().and_then(|text| serde_json::from_slice::<Value>(&text).ok());
+        settings.is_some_and(|settings| settings["disableAllHooks"] == true)
+    };
+    let mut files = [location.clone(), location.with_file_name("settings.json")]
+        .into_iter()
+        .chain(settings_file(None));
+    let warning = files.find(turns_them_off).map(|file| {
+        format!("{} sets disableAllHooks, so no turn will get a snapshot", file.display())
+    });
+    Ok(Planned { location, edits, warning })
 }
 
 /// Claude Code keeps a project's private servers in the user's own file, by the main checkout's path.
@@ -149,8 +157,7 @@ pub(super) fn plan_server(checkout: Option<&Path>, direction: Direction) -> Resu
         }
         Ok(true)
     };
-    let edit = Change::plan(&location, &label, move |bytes| json::edit(bytes, &change))?;
-    let edits =
-        vec![edit.with(|it| (it.blank, it.mode, it.guard) = (b"{}", 0o600, Guard::LockFolder))];
-    Ok(Planned { location, edits })
+    let edit = Edit::plan(&location, &label, move |bytes| json::edit(bytes, &change))?;
+    let edits = vec![Edit { blank: b"{}", mode: 0o600, guard: Guard::LockFolder, ..edit }];
+    Ok(Planned { location, edits, warning: None })
 }

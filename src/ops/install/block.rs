@@ -27,8 +27,8 @@ fn locate(text: &[u8]) -> Result<Option<Range<usize>>> {
     Ok(Some(start..end))
 }
 
-pub fn marked(body: &str) -> String {
-    format!("{OPEN}\n{body}{CLOSE}\n")
+fn marked(body: &str) -> String {
+    format!("{OPEN} `git pcc install` rewrites these lines\n{body}{CLOSE}\n")
 }
 
 /// Replaces the block, or else puts it at an offset where a line starts.

@@ -15,7 +15,7 @@ use crate::error::{Context, Error, Result};
 use crate::store::UserDir;
 
 /// From a file's bytes, which are empty if it is not there, to its new bytes.
-type Rewrite = Box<dyn Fn(&[u8]) -> Result<Vec<u8>>>;
+pub type Rewrite = Box<dyn Fn(&[u8]) -> Result<Vec<u8>>>;
 
 /// How the file's owner keeps writers apart.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,17 +27,12 @@ pub enum Guard {
     LockFolder,
 }
 
-pub enum Edit {
-    Write(Box<Change>),
-    Move { from: PathBuf, to: PathBuf },
-}
-
-pub struct Change {
-    path: PathBuf,
+pub struct Edit {
+    pub path: PathBuf,
     /// Tells this change from others to the same file.
-    label: String,
-    rewrite: Rewrite,
-    differs: bool,
+    pub label: String,
+    pub rewrite: Rewrite,
+    pub differs: bool,
     /// For a new file.
     pub mode: u32,
     pub guard: Guard,
@@ -66,7 +61,7 @@ fn through_links(path: &Path) -> PathBuf {
     std::iter::successors(Some(path.to_owned()), follow).take(40).last().unwrap_or_default()
 }
 
-impl Change {
+impl Edit {
     pub fn plan(
         path: &Path,
         label: &str,
@@ -75,28 +70,20 @@ impl Change {
         let before = read(path)?.unwrap_or_default();
         let after = rewrite(&before)
             .map_err(|error| error.during(format_args!("cannot use {}", path.display())))?;
-        let mut change = Self::regardless(path, label, rewrite);
-        change.differs = after != before;
-        Ok(change)
-    }
-
-    /// For a file that an earlier edit will have moved away.
-    pub fn regardless(
-        path: &Path,
-        label: &str,
-        rewrite: impl Fn(&[u8]) -> Result<Vec<u8>> + 'static,
-    ) -> Self {
         let (path, label, rewrite) = (path.to_owned(), label.to_owned(), Box::new(rewrite));
-        Self { path, label, rewrite, differs: true, mode: 0o644, guard: Guard::None, blank: b"" }
-    }
-
-    pub fn with(mut self, adjust: impl FnOnce(&mut Self)) -> Edit {
-        adjust(&mut self);
-        Edit::Write(Box::new(self))
+        Ok(Self {
+            path,
+            label,
+            rewrite,
+            differs: after != before,
+            mode: 0o644,
+            guard: Guard::None,
+            blank: b"",
+        })
     }
 
     /// Reads the file afresh under its lock, since its owner may have written it after the plan.
-    fn apply(&self, user: &UserDir, direction: Direction) -> Result<()> {
+    pub fn apply(&self, user: &UserDir, direction: Direction) -> Result<()> {
         let _lock = Held::take(&self.path, self.guard)?;
         let (real, before) = (through_links(&self.path), read(&self.path)?);
         let (name, bytes) =
@@ -146,40 +133,6 @@ fn remove_made_folders(user: &UserDir, file: &Path) {
     let removed =
         |dir: &&Path| user.receipt(&made(dir)) == Some(true) && fs::remove_dir(dir).is_ok();
     file.ancestors().skip(1).take_while(removed).for_each(|dir| user.drop_receipt(&made(dir)));
-}
-
-impl Edit {
-    pub fn path(&self) -> &Path {
-        match self {
-            Self::Write(change) => &change.path,
-            Self::Move { to, .. } => to,
-        }
-    }
-
-    pub fn changes_something(&self) -> bool {
-        !matches!(self, Self::Write(change) if !change.differs)
-    }
-
-    pub fn apply(&self, user: &UserDir, direction: Direction) -> Result<()> {
-        match self {
-            Self::Write(change) => change.apply(user, direction).map_err(|error| {
-                let hint = error
-                    .hint
-                    .clone()
-                    .unwrap_or("correct that, and run this again to finish".to_owned());
-                error.hint(hint)
-            }),
-            Self::Move { from, to } => {
-                fs::create_dir_all(to.parent().unwrap_or(to))
-                    .and_then(|()| fs::rename(from, to))
-                    .on_path("move", from)?;
-                if direction == Direction::Uninstall {
-                    let _ = from.parent().map(fs::remove_dir);
-                }
-                Ok(())
-            }
-        }
-    }
 }
 
 impl Receipt {

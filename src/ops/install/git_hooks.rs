@@ -2,11 +2,11 @@
 //! else may be tracked, generated or shared, so git is pointed at forwarders of ours instead.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memchr::memmem::find;
 
-use super::edit::{Change, Edit, Guard};
+use super::edit::{Edit, Guard};
 use super::{Direction, Planned, block};
 use crate::error::{Error, Result};
 use crate::git::{FORWARDERS, HOOK_NAMES, Repo, private::quoted};
@@ -18,33 +18,54 @@ const OURS: [&str; 5] =
 const COSTLY: [&str; 4] =
     ["post-index-change", "proc-receive", "push-to-checkout", "reference-transaction"];
 const CALL: &str = include_str!("../../../hooks/git/call.sh");
-const CHAIN: &str = include_str!("../../../hooks/git/chain.sh");
 const FORWARD: &str = include_str!("../../../hooks/git/forward.sh");
 const SHEBANG: &str = "#!/bin/sh\n";
 const INCLUDE: &str = "[include]\n\tpath = pcc/hooks.config\n";
-/// At the depth of `hooks`, so that a relative link still leads to the same file.
-const SET_ASIDE: &str = "hooks.pcc";
 
+/// Any hook but a plain shell script has to stay exactly as it is, and where it is.
 fn needs_forwarders(repo: &Repo) -> bool {
-    repo.hooks_setting().is_some() || repo.common_dir().join("hooks").is_symlink()
+    let dir = repo.common_dir().join("hooks");
+    let takes_our_lines = |path: PathBuf| match fs::read(&path) {
+        _ if path.is_symlink() => false,
+        Ok(text) => is_executable(&path) && is_a_shell_script(&text),
+        Err(_) => !path.exists(),
+    };
+    repo.hooks_setting().is_some()
+        || repo.uses_forwarders()
+        || dir.is_symlink()
+        || !OURS.iter().all(|hook| takes_our_lines(dir.join(hook)))
 }
 
 pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
-    let (common, forwards) = (repo.common_dir(), needs_forwarders(repo));
+    let (dir, forwards) = (repo.common_dir().join("hooks"), needs_forwarders(repo));
     let mut edits = Vec::new();
     if direction == Direction::Uninstall {
         edits.extend(forwarding(repo, direction)?.into_iter().rev());
-        for hook in OURS.iter().filter(|_| !common.join("hooks").is_symlink()) {
-            edits.extend(leave(common, hook)?);
+        // pre-commit and lefthook rename the hook that they find.
+        let names = OURS
+            .iter()
+            .flat_map(|hook| ["", ".legacy", ".old"].map(|ending| format!("{hook}{ending}")));
+        for name in names.filter(|_| !dir.is_symlink()) {
+            edits.extend(without_our_lines(&dir.join(name))?);
         }
     } else if forwards {
         edits = forwarding(repo, direction)?;
     } else {
-        for hook in OURS {
-            edits.extend(join(common, hook)?);
+        for hook in OURS.iter().filter(|hook| !is_run_by_pre_commit(&dir.join(hook))) {
+            edits.push(script(&dir.join(hook), hook, &[CALL])?);
         }
     }
-    Ok(Planned { location: common.join(if forwards { FORWARDERS } else { "hooks" }), edits })
+    Ok(Planned {
+        location: if forwards { repo.common_dir().join(FORWARDERS) } else { dir },
+        edits,
+        warning: None,
+    })
+}
+
+/// Whether that tool has renamed our hook, which it then goes on running.
+fn is_run_by_pre_commit(hook: &Path) -> bool {
+    fs::read(hook.with_extension("legacy")).is_ok_and(|text| block::is_in(&text))
+        && fs::read(hook).is_ok_and(|text| find(&text, b"hook-impl").is_some())
 }
 
 /// A warning, if a stronger setting keeps git from the forwarders.
@@ -64,81 +85,24 @@ fn is_a_shell_script(text: &[u8]) -> bool {
 }
 
 /// Our lines go first, since the rest of a hook may well end in `exec` or `exit`.
-fn script(path: &Path, hook: &str, parts: &[&str], is_replaced: bool) -> Result<Edit> {
+fn script(path: &Path, hook: &str, parts: &[&str]) -> Result<Edit> {
     let body = parts.concat().replace("@HOOK@", hook);
     let rewrite = move |text: &[u8]| {
         let text = if text.is_empty() { SHEBANG.as_bytes() } else { text };
         block::put(text, &body, memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1))
     };
-    let change = if is_replaced {
-        Change::regardless(path, "hook", rewrite)
-    } else {
-        Change::plan(path, "hook", rewrite)?
-    };
-    Ok(change.with(|it| it.mode = 0o755))
-}
-
-fn join(common: &Path, hook: &str) -> Result<Vec<Edit>> {
-    let (path, aside) = (common.join("hooks").join(hook), common.join(SET_ASIDE).join(hook));
-    let text = fs::read(&path).unwrap_or_default();
-    // pre-commit renames the hook that it finds, and goes on running it.
-    if fs::read(path.with_extension("legacy")).is_ok_and(|text| block::is_in(&text))
-        && find(&text, b"pre-commit").is_some()
-    {
-        return Ok(Vec::new());
-    }
-    let is_there = |path: &Path| fs::symlink_metadata(path).is_ok();
-    if !is_there(&path) || !path.is_symlink() && is_executable(&path) && is_a_shell_script(&text) {
-        let chains =
-            is_there(&aside) && (text.is_empty() || find(&text, SET_ASIDE.as_bytes()).is_some());
-        return Ok(vec![script(
-            &path,
-            hook,
-            if chains { &[CALL, CHAIN] } else { &[CALL] },
-            false,
-        )?]);
-    }
-    if is_there(&aside) {
-        return Err(Error::environment(format!(
-            "{} has replaced our hook, and an earlier one is in {}",
-            path.display(),
-            aside.display()
-        ))
-        .hint("delete whichever of the two you no longer want, and try again"));
-    }
-    Ok(vec![
-        Edit::Move { from: path.clone(), to: aside },
-        script(&path, hook, &[CALL, CHAIN], true)?,
-    ])
+    Ok(Edit { mode: 0o755, ..Edit::plan(path, "hook", rewrite)? })
 }
 
 fn without_our_lines(path: &Path) -> Result<Option<Edit>> {
     if path.is_symlink() || !fs::read(path).is_ok_and(|text| block::is_in(&text)) {
         return Ok(None);
     }
-    Ok(Some(
-        Change::plan(path, "hook", block::take_out)?
-            .with(|it| (it.mode, it.blank) = (0o755, SHEBANG.as_bytes())),
-    ))
-}
-
-fn leave(common: &Path, hook: &str) -> Result<Vec<Edit>> {
-    let (path, aside) = (common.join("hooks").join(hook), common.join(SET_ASIDE).join(hook));
-    let (mut edits, mut home) =
-        (Vec::new(), fs::symlink_metadata(&path).is_err().then(|| path.clone()));
-    // pre-commit and lefthook rename the hook that they find.
-    for file in [path.clone(), path.with_extension("legacy"), path.with_extension("old")] {
-        let Some(edit) = without_our_lines(&file)? else { continue };
-        edits.push(edit);
-        if block::take_out(&fs::read(&file).unwrap_or_default())? == SHEBANG.as_bytes() {
-            home.get_or_insert(file);
-        }
-    }
-    edits.extend(
-        home.filter(|_| fs::symlink_metadata(&aside).is_ok())
-            .map(|to| Edit::Move { from: aside, to }),
-    );
-    Ok(edits)
+    Ok(Some(Edit {
+        mode: 0o755,
+        blank: SHEBANG.as_bytes(),
+        ..Edit::plan(path, "hook", block::take_out)?
+    }))
 }
 
 /// The setting is reached through two includes, so that git falls back to the user's own hooks if our
@@ -150,7 +114,7 @@ fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
         let parts: &[&str] = if OURS.contains(&hook) { &[CALL, FORWARD] } else { &[FORWARD] };
         match direction {
             Direction::Install if COSTLY.contains(&hook) && !theirs.join(hook).exists() => {}
-            Direction::Install => edits.push(script(&dir.join(hook), hook, parts, false)?),
+            Direction::Install => edits.push(script(&dir.join(hook), hook, parts)?),
             Direction::Uninstall => edits.extend(without_our_lines(&dir.join(hook))?),
         }
     }
@@ -179,9 +143,7 @@ fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
         ("pcc/hooks.config", condition("") + &condition("/worktrees/")),
     ];
     for (name, body) in files {
-        edits.push(
-            Change::plan(&common.join(name), "hook", block::rewrite(body, direction))?.with(|_| ()),
-        );
+        edits.push(Edit::plan(&common.join(name), "hook", block::rewrite(body, direction))?);
     }
     let include = move |text: &[u8]| {
         Ok(match (find(text, INCLUDE.as_bytes()), direction) {
@@ -197,9 +159,9 @@ fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
             _ => text.to_vec(),
         })
     };
-    edits.push(
-        Change::plan(&common.join("config"), "hook", include)?
-            .with(|it| it.guard = Guard::LockFile),
-    );
+    edits.push(Edit {
+        guard: Guard::LockFile,
+        ..Edit::plan(&common.join("config"), "hook", include)?
+    });
     Ok(edits)
 }

@@ -52,6 +52,8 @@ pub struct PartReport {
     pub part: Part,
     /// As things stand when the command ends.
     pub installed: bool,
+    /// Whether `--global` has put it in for all repositories, where this command is for one.
+    pub installed_globally: bool,
     /// Where it lives.
     pub location: String,
     /// The files that were written or deleted, or in a dry run would be.
@@ -68,6 +70,8 @@ pub struct Report {
 struct Planned {
     location: std::path::PathBuf,
     edits: Vec<Edit>,
+    /// Worth saying when it is installed.
+    warning: Option<String>,
 }
 
 fn plan(request: &Request, part: Part, direction: Direction) -> Result<Option<Planned>> {
@@ -83,7 +87,7 @@ fn plan(request: &Request, part: Part, direction: Direction) -> Result<Option<Pl
         Part::Alias => Some(shell::plan(request.shell, direction)),
     };
     let changing = |mut planned: Planned| {
-        planned.edits.retain(Edit::changes_something);
+        planned.edits.retain(|edit| edit.differs);
         planned
     };
     Ok(planned.transpose()?.map(changing))
@@ -101,10 +105,11 @@ pub fn alias_came_from(project: Option<&Project>) -> bool {
 pub fn install(request: &Request) -> Result<Report> {
     let (user, is_install) = (UserDir::find()?, request.direction == Direction::Install);
     let _turn = (!request.dry_run).then(|| user.lock()).transpose()?;
-    let untouched = |error: Error| match error.hint {
-        Some(_) => error,
-        None => error.hint("nothing was changed; correct that, and try again"),
+    let or_hint = |hint: &'static str| {
+        move |error: Error| if error.hint.is_some() { error } else { error.hint(hint) }
     };
+    let untouched = or_hint("nothing was changed; correct that, and try again");
+    let unfinished = or_hint("correct that, and run this again to finish");
     let mut plans = Vec::new();
     let mut warnings = Vec::new();
     for part in &request.parts {
@@ -117,9 +122,13 @@ pub fn install(request: &Request) -> Result<Report> {
         }
     }
     let mut parts = Vec::new();
-    for (part, Planned { location, edits }) in plans {
+    for (part, Planned { location, edits, warning }) in plans {
+        warnings.extend(warning.filter(|_| is_install));
         if !request.dry_run {
-            edits.iter().try_for_each(|edit| edit.apply(&user, request.direction))?;
+            edits
+                .iter()
+                .try_for_each(|edit| edit.apply(&user, request.direction))
+                .map_err(unfinished)?;
         }
         match (part, is_install) {
             (Part::Alias, true) if !request.dry_run && !edits.is_empty() => {
@@ -131,8 +140,14 @@ pub fn install(request: &Request) -> Result<Report> {
             _ => {}
         }
         let is_done = !request.dry_run || edits.is_empty();
-        let changed = edits.iter().map(|edit| lossy_path(edit.path())).collect();
+        let changed = edits.iter().map(|edit| lossy_path(&edit.path)).collect();
+        let everywhere = Request { project: None, parts: Vec::new(), ..*request };
+        let is_global = |found: Option<Planned>| found.is_some_and(|it| !it.edits.is_empty());
+        let installed_globally = request.project.is_some()
+            && part != Part::Alias
+            && plan(&everywhere, part, Direction::Uninstall).is_ok_and(is_global);
         parts.push(PartReport {
+            installed_globally,
             part,
             installed: is_done == is_install,
             location: lossy_path(&location),

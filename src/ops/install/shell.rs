@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::edit::Change;
+use super::edit::Edit;
 use super::{Direction, Planned, block};
 use crate::error::{Error, Result};
 use crate::process::variable;
@@ -70,13 +70,20 @@ pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<Planne
         (None, Direction::Uninstall) => Shell::ALL.into_iter().filter(has_it).collect(),
     };
     let edit = |shell: &Shell| {
-        Ok(Change::plan(
-            &shell.start_up_file(&home),
-            "alias",
-            block::rewrite(shell.alias(), direction),
-        )?
-        .with(|_| ()))
+        Edit::plan(&shell.start_up_file(&home), "alias", block::rewrite(shell.alias(), direction))
     };
     let location = shells.first().map_or(home.clone(), |shell| shell.start_up_file(&home));
-    Ok(Planned { location, edits: shells.iter().map(edit).collect::<Result<_>>()? })
+    let theirs = std::fs::read(&location)
+        .ok()
+        .and_then(|text| block::take_out(&text).ok())
+        .unwrap_or_default();
+    let defines_it = |line: &str| {
+        ["alias claude=", "alias claude ", "function claude", "claude()"]
+            .iter()
+            .any(|start| line.trim_start().starts_with(start))
+    };
+    let warning = String::from_utf8_lossy(&theirs).lines().any(defines_it).then(|| {
+        format!("{} defines `claude` already, and ours overrides it; to keep your flags, define yours after ours as `git pcc start -- FLAGS`", location.display())
+    });
+    Ok(Planned { warning, location, edits: shells.iter().map(edit).collect::<Result<_>>()? })
 }
