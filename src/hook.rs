@@ -14,8 +14,8 @@ use crate::process::{Process, this_program};
 
 /// An event holds a tool's whole input and output.
 const MAX_EVENT: u64 = 256 << 20;
-/// A snapshot that takes longer goes on while the agent does.
-const SNAPSHOT_WAIT: Duration = Duration::from_secs(2);
+/// A snapshot that takes longer goes on while the agent does. Claude Code gives SessionEnd 1.5 seconds.
+const SNAPSHOT_WAIT: Duration = Duration::from_secs(1);
 const TURN: &str = "turn-ended";
 
 pub fn run(args: &[OsString]) {

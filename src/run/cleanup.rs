@@ -84,11 +84,7 @@ pub async fn cleanup(project: Project, request: Request, feed: &Feed) -> Result<
     }
     report.removed.sort();
     report.removed.dedup();
-    match expire(&project, request.dry_run) {
-        Ok(expired) => report.expired = expired,
-        // Sessions can be swept without the database.
-        Err(error) => report.problems.push(error),
-    }
+    report.expired = expire(&project, request.dry_run)?;
     report.sessions = sweep::sweep(&project, request.dry_run, &mut report.problems)?;
     Ok(report)
 }

@@ -369,3 +369,14 @@ fn what_cannot_be_read_is_never_taken_for_absent() {
     world.shell(&world.home, "chmod 700 repo.pcc");
     assert_eq!(world.shell(&folder, "git status --short"), "?? closed\n?? hidden/");
 }
+
+#[test]
+fn a_session_keeps_the_snapshots_of_its_last_fifty_turns() {
+    let world = World::new();
+    for turn in 1..=52 {
+        world.write("notes", turn.to_string());
+        world.pcc(&["hook", "turn-ended"]).exits(0);
+    }
+    let ids: Vec<u64> = world.operations().iter().map(|it| it["id"].as_u64().unwrap()).collect();
+    assert_eq!(ids, Vec::from_iter((3..=52).rev()));
+}

@@ -198,7 +198,7 @@ fn sessions_need_no_database() {
     fs::write(&database, "not a database".repeat(100)).unwrap();
     world.pcc(&["status"]).exits(0).says("job").says("move that file away");
     world.session("second", "");
-    world.pcc(&["cleanup"]).exits(1).says("move that file away");
+    world.pcc(&["cleanup"]).refuses("move that file away");
     world.pcc(&["remove", "--force", "job"]).exits(0);
     fs::remove_dir_all(world.repo.join(".git/pcc")).unwrap();
     world.assert_row("second", json!({ "target": "main", "made_by_pcc": true }));

@@ -1,16 +1,22 @@
-//! Finds or makes the place for an interactive agent, and tidies it when the agent has gone.
+//! Finds or makes the place for an interactive agent.
+
+mod parting;
+mod trust;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use parting::parted_conversation;
+pub use parting::{Parting, leave, parted_sandbox_conversation};
+use trust::check_trusted;
+
 use super::create::{self, environment};
-use super::journal::{self, Entry, Kind};
+use super::journal;
 use super::presence::Presence;
-use super::remove::{Inventory, check_removable};
 use super::roster::{Roster, Session};
 use super::seat::Seat;
 use super::session::{self, Naming};
-use super::{Project, install, ports, review, standing, sweep, trash};
+use super::{Project, install, ports};
 use crate::agent::{arguments, transcript};
 use crate::error::{Error, Result};
 use crate::model::SessionName;
@@ -187,28 +193,6 @@ fn path_with_us() -> Option<OsString> {
     find_program("git-pcc").is_none().then(|| std::env::join_paths(dirs).ok())?
 }
 
-/// The log's entry for a session whose untouched worktree went when its agent left.
-fn parted(project: &Project, name: &SessionName) -> Option<Entry> {
-    let mut entries = journal::entries(project, Some(name)).ok()?.into_iter();
-    entries
-        .rfind(|entry| entry.record.removal.is_some())
-        .filter(|entry| entry.record.kind == Kind::Exit)
-}
-
-fn parted_conversation(
-    project: &Project,
-    wanted: Option<&str>,
-    name: &SessionName,
-) -> Option<String> {
-    let (id, transcript) = parted(project, wanted.map(|_| name)?)?.record.conversation?;
-    transcript::has_messages(&transcript).then_some(id)
-}
-
-/// Where the conversation of such a session's sandbox is kept.
-pub fn parted_sandbox_conversation(project: &Project, name: &SessionName) -> Option<PathBuf> {
-    parted(project, name).map(|entry| trash::conversation_dir(project, &entry))
-}
-
 fn check_usable(
     project: &Project,
     request: &Request,
@@ -221,111 +205,4 @@ fn check_usable(
         return Err(session::base_cannot_apply(name));
     }
     check_free(presence, session).and_then(|()| check_trusted(project, request, session))
-}
-
-fn check_trusted(project: &Project, request: &Request, session: &Session) -> Result<()> {
-    let name = &session.name;
-    match sandbox_hazard(project, session)?.filter(|_| !request.trust) {
-        Some(file) => Err(Error::environment(format!("a sandbox wrote to {name}, and through {file} Claude Code could run what it wrote on this machine"))
-            .hint(format!("read `git pcc diff {name}`, then add --trust; or continue with `git pcc start --sandbox {name}`"))),
-        None => Ok(()),
-    }
-}
-
-/// A file by which merely starting Claude Code could run a sandbox's unmerged work.
-fn sandbox_hazard(project: &Project, session: &Session) -> Result<Option<String>> {
-    let Some(head) = session.checkout.head.as_ref().filter(|_| session.is_sandboxed()) else {
-        return Ok(None);
-    };
-    let branches = project.repo.branches()?;
-    // Its target could be another sandbox's branch.
-    let target = standing::target(project, &branches, session)
-        .filter(|name| !project.repo.holds_a_run(name));
-    let trusted = target.or(branches.default.clone()).and_then(|name| branches.tip(&name).cloned());
-    let fork = trusted.map(|tip| project.repo.merge_base(head, &tip)).transpose()?.flatten();
-    let changes =
-        project.repo.changes(&fork.map_or_else(|| project.repo.empty_tree(), Ok)?, head)?;
-    let changed = changes.iter().find(|change| review::is_for_agents(&change.path));
-    // An unchanged hook or server may well run a script that has been changed.
-    let runs_commands = |file: &&str| {
-        let path = session.checkout.path.join(file);
-        path.is_file()
-            && std::fs::read_to_string(path)
-                .is_ok_and(|text| text.contains("\"command\"") || text.contains("Helper\""))
-    };
-    let unchanged = [".claude/settings.json", ".mcp.json"]
-        .into_iter()
-        .filter(|_| !changes.is_empty())
-        .find(runs_commands);
-    Ok(changed.map(|change| change.path.display().to_string()).or(unchanged.map(str::to_owned)))
-}
-
-pub enum Parting {
-    /// It was untouched, and its worktree has gone.
-    Removed { is_resumable: bool },
-    Stays {
-        /// Nothing else keeps it.
-        has_traces: bool,
-        dirty_files: usize,
-        unmerged: usize,
-        target: Option<String>,
-        session: Box<Session>,
-    },
-    /// The main checkout, or a session that is gone or that another agent has.
-    NothingToSay,
-}
-
-/// `was_made_for_it` lets an untouched worktree go that `start` is not on record as having made.
-pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Result<Parting> {
-    let turn = project.state.lock()?;
-    sweep::expire(project, false, &turn)?;
-    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
-    let Some(session) =
-        roster.named(name).filter(|it| it.checkout.is_present && !presence.is_busy(it))
-    else {
-        return Ok(Parting::NothingToSay);
-    };
-    let may_go = session.origin.as_ref().is_some_and(|origin| {
-        (was_made_for_it || origin.maker == Maker::Start) && origin.base == session.checkout.head
-    });
-    let is_clean = || {
-        session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_files() == 0)
-    };
-    let mut has_traces = false;
-    if may_go
-        && session.own_branch().is_some()
-        && !session.is_current(project)
-        && check_removable(project, &roster, &presence, session).is_ok()
-        && is_clean()?
-    {
-        let inventory = Inventory::take(project, session)?;
-        has_traces = sweep::has_traces(session, &inventory);
-        if inventory.obstacles.is_empty() && !has_traces {
-            let number = Some(journal::next_number(project, &turn)?);
-            let earlier = || parted(project, name)?.record.conversation;
-            let conversation = presence.last_conversation(session).or_else(earlier);
-            let is_resumable = conversation.is_some();
-            let (_, entry) = inventory.remove(project, Kind::Exit, number, conversation, &turn)?;
-            drop(turn);
-            return entry
-                .iter()
-                .try_for_each(|entry| trash::delete_folder(project, entry))
-                .map(|()| Parting::Removed { is_resumable });
-        }
-    }
-    drop(turn);
-    // An agent that was killed fired no hook.
-    journal::take_snapshot(project, Kind::Turn, session)?;
-    if session.checkout.is_main() {
-        return Ok(Parting::NothingToSay);
-    }
-    let standing =
-        standing::of(project, &project.repo.branches()?, std::slice::from_ref(session))?.remove(0);
-    Ok(Parting::Stays {
-        has_traces,
-        dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_files(),
-        unmerged: standing.unmerged,
-        target: standing.target.as_deref().map(|name| crate::git::short_name(name).to_owned()),
-        session: Box::new(session.clone()),
-    })
 }

@@ -1,0 +1,136 @@
+//! Takes back an operation: makes a removed session again, or puts one back to an earlier snapshot.
+//! Whatever that would replace is saved first, so an undo can itself be undone.
+
+mod put_back;
+mod recreate;
+
+use serde::Serialize;
+
+use super::journal::{self, Entry, Kind, Record};
+use super::roster::{Roster, Session};
+use super::{Project, trash};
+use crate::error::{Error, Result};
+use crate::model::{SessionName, lossy_path};
+use crate::store::Lock;
+
+#[derive(Serialize)]
+pub struct Restored {
+    pub name: SessionName,
+    /// Its earlier name, if another session has taken that.
+    pub renamed_from: Option<SessionName>,
+    pub branch: Option<String>,
+    pub worktree: String,
+    /// False where an existing session was put back to the snapshot.
+    pub recreated: bool,
+    pub dirty_files: usize,
+    /// Files that were not saved, or are no longer.
+    pub left_out: Vec<String>,
+    /// Later commits that are no longer on the branch.
+    pub commits_taken_off: usize,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub dry_run: bool,
+    /// The operation that was taken back. Absent if there was none.
+    pub undone: Option<u64>,
+    /// This undo's own place in the log.
+    pub operation: Option<u64>,
+    pub sessions: Vec<Restored>,
+}
+
+/// Without a number, the last `remove`, `cleanup` or restore that has not been undone.
+pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Report> {
+    let turn = project.state.lock()?;
+    let all = journal::entries(project, None)?;
+    for entry in all.iter().filter(|entry| entry.record.removal.is_some()) {
+        trash::finish(project, entry, &turn)?;
+    }
+    let present = Roster::load(project)?.sessions;
+    let is_open = |entry: &&Entry| {
+        let Record { removal, worktree_id, at, .. } = &entry.record;
+        let is_it = |it: &Session| {
+            it.checkout.id == *worktree_id && it.created_at().is_some_and(|made| made <= *at)
+        };
+        // A removal can be killed after it is logged and before it has done anything.
+        let never_happened =
+            removal.is_some() && !trash::holds(project, entry) && present.iter().any(is_it);
+        !never_happened && !journal::is_undone(entry, &all)
+    };
+    let was_asked_for =
+        |entry: &&Entry| matches!(entry.record.kind, Kind::Remove | Kind::Cleanup | Kind::Restore);
+    let Some(number) = number
+        .or_else(|| all.iter().filter(was_asked_for).rfind(is_open).map(|entry| entry.number))
+    else {
+        return Ok(Report { dry_run, ..Report::default() });
+    };
+    let entries: Vec<&Entry> = all.iter().filter(|entry| entry.number == number).collect();
+    if entries.is_empty() {
+        return Err(
+            Error::usage(format!("the log has no operation {number}")).hint("see `git pcc log`")
+        );
+    }
+    let operation = (!dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
+    let mut sessions = Vec::new();
+    for entry in
+        entries.into_iter().filter(|entry| entry.record.removal.is_none() || is_open(entry))
+    {
+        let (roster, undoing) =
+            (Roster::load(project)?, Undoing { project, entry, operation, turn: &turn });
+        let is_the_same = |it: &&Session| {
+            entry.record.removal.is_none()
+                && it.created_at().is_none_or(|made| made <= entry.record.at)
+        };
+        sessions.push(match roster.named(&entry.record.session).filter(is_the_same) {
+            Some(session) => undoing.put_back(session)?,
+            None => undoing.recreate(&roster)?,
+        });
+    }
+    if sessions.is_empty() {
+        return Err(Error::usage(format!("operation {number} has been undone already"))
+            .hint("see `git pcc log`"));
+    }
+    Ok(Report { dry_run, undone: Some(number), operation, sessions })
+}
+
+struct Undoing<'a> {
+    project: &'a Project,
+    entry: &'a Entry,
+    /// `None` in a dry run.
+    operation: Option<u64>,
+    turn: &'a Lock,
+}
+
+impl Undoing<'_> {
+    fn restored(
+        &self,
+        name: SessionName,
+        branch: Option<String>,
+        worktree: &std::path::Path,
+        recreated: bool,
+    ) -> Restored {
+        let record = &self.entry.record;
+        let left_out =
+            record.snapshot.skipped.iter().chain(record.removal.iter().flat_map(|it| &it.deleted));
+        let has_lost_its_shelf = |_: &_| !trash::holds(self.project, self.entry);
+        let left_out = left_out
+            .chain(record.removal.iter().filter(has_lost_its_shelf).flat_map(|it| &it.kept));
+        let unfinished = record.operation.as_ref().filter(|_| record.removal.is_none());
+        Restored {
+            commits_taken_off: 0,
+            warnings: Vec::from_iter(unfinished.map(|it| {
+                format!(
+                    "that snapshot was taken during a {it}; its files are back, but the {it} is not"
+                )
+            })),
+            renamed_from: (name != record.session).then(|| record.session.clone()),
+            name,
+            branch,
+            worktree: lossy_path(worktree),
+            recreated,
+            dirty_files: record.dirty_files,
+            left_out: left_out.map(|path| lossy_path(path)).collect(),
+        }
+    }
+}

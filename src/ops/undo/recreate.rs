@@ -1,0 +1,130 @@
+//! Makes a removed session again, under another name if its own has been taken.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::{Restored, Undoing};
+use crate::error::{Context, Error, Result};
+use crate::model::SessionName;
+use crate::ops::journal::{Kind, Record};
+use crate::ops::roster::Roster;
+use crate::ops::trash;
+use crate::store::{Maker, Origin};
+
+impl Undoing<'_> {
+    /// Its old name, folder and branch, as far as those are still free.
+    fn find_room(&self, roster: &Roster) -> Result<(SessionName, PathBuf, Option<String>)> {
+        let (record, branches) = (&self.entry.record, self.project.repo.branches()?);
+        let is_usable = |branch: &String| {
+            let saved = record.branch.as_ref().and_then(|(_, tip)| tip.as_ref());
+            let is_out =
+                roster.sessions.iter().any(|it| it.checkout.branch.as_ref() == Some(branch));
+            !is_out && branches.local_tip(branch).is_none_or(|tip| Some(tip) == saved)
+        };
+        // After the repository was moved, its old neighbourhood is gone.
+        let root = self.project.worktree_root()?;
+        let old_folder = Some(record.worktree.to_path_buf())
+            .filter(|path| path.parent().is_some_and(|dir| dir.exists()));
+        let is_vacant = |path: &PathBuf| {
+            fs::symlink_metadata(path).is_err()
+                && roster.sessions.iter().all(|it| it.checkout.path != *path)
+        };
+        let room = |name: SessionName| {
+            let is_same = name == record.session;
+            let folder =
+                old_folder.clone().filter(|_| is_same).unwrap_or_else(|| root.join(name.as_str()));
+            let branch = record
+                .branch
+                .as_ref()
+                .map(|(old, _)| if is_usable(old) { old.clone() } else { name.branch() });
+            (roster.named(&name).is_none()
+                && is_vacant(&folder)
+                && branch.as_ref().is_none_or(is_usable))
+            .then_some((name, folder, branch))
+        };
+        record
+            .session
+            .and_alternatives()
+            .find_map(room)
+            .ok_or_else(|| Error::environment("every name is taken"))
+    }
+
+    pub(super) fn recreate(&self, roster: &Roster) -> Result<Restored> {
+        let Self { project, entry, .. } = *self;
+        let (record, (name, folder, branch)) = (&entry.record, self.find_room(roster)?);
+        let repo = if record.sandboxed { project.repo.clone() } else { project.repo.trusting() };
+        let Some(operation) = self.operation else {
+            return Ok(self.restored(name, branch, &folder, true));
+        };
+        // A branch that never had a commit gets the snapshot's index as its first.
+        let first = || {
+            repo.resolve(&format!("{}^", entry.commit))
+                .map(|index| index.unwrap_or(entry.commit.clone()))
+        };
+        let head = record.snapshot.head.clone().map_or_else(first, Ok)?;
+        let tip = record.branch.as_ref().and_then(|(_, tip)| tip.as_ref()).unwrap_or(&head);
+        if let Some(branch) =
+            branch.as_ref().filter(|branch| !matches!(repo.branch_tip(branch), Ok(Some(_))))
+        {
+            repo.move_branch(
+                branch,
+                None,
+                tip,
+                if record.sandboxed { "git-pcc: undo, sandboxed" } else { "git-pcc: undo" },
+            )?;
+        }
+        let mut restored = self.restored(name.clone(), branch.clone(), &folder, true);
+        let is_as_it_was = folder == *record.worktree
+            && branch.as_ref() == record.branch.as_ref().map(|(old, _)| old)
+            && trash::holds(project, entry)
+            && roster.sessions.iter().all(|it| it.checkout.id != record.worktree_id);
+        if is_as_it_was && record.removal.as_ref().is_some_and(|removal| !removal.had_folder) {
+            restored.warnings.push(format!("the folder of {name} is still missing; if you moved it, run `git pcc status` inside it"));
+            return trash::restore_record(project, entry)
+                .and_then(|()| self.close(operation))
+                .map(|()| restored);
+        }
+        fs::create_dir_all(folder.parent().unwrap_or(&folder)).on_path("create", &folder)?;
+        let git_dir = repo.add_worktree(&folder, head.as_str())?;
+        trash::restore_git_dir(project, entry, &git_dir)?;
+        let is_mid_rebase = record.is_detached && record.removal.is_some();
+        repo.set_head(&folder, branch.as_deref().filter(|_| !is_mid_rebase), &head)?;
+        repo.retarget_rebase(&git_dir, branch.as_deref())?;
+        let origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
+            name: name.clone(),
+            maker: Maker::Other,
+            target: None,
+            base: None,
+            created_at: record.at,
+            furnished_at: None,
+            sandboxed: record.sandboxed,
+        });
+        Origin { name: name.clone(), ..origin }.save(&git_dir)?;
+        if record.sandboxed {
+            repo.pin_commands(&folder)?;
+        }
+        repo.restore(&folder, None, &record.snapshot)?;
+        trash::restore_rest(
+            project,
+            entry,
+            &folder,
+            &git_dir,
+            &project.state.conversation_dir(&name),
+        )?;
+        repo.refresh_index(&folder)?;
+        self.close(operation).map(|()| restored)
+    }
+
+    /// Logs that a removal has been taken back.
+    fn close(&self, operation: u64) -> Result<()> {
+        let Self { project, entry, .. } = *self;
+        let (kind, at, undoes) = (Kind::Undo, jiff::Timestamp::now(), Some(entry.number));
+        Record { kind, at, undoes, removal: None, ..entry.record.clone() }.save(
+            project,
+            operation,
+            &[],
+            self.turn,
+        )?;
+        trash::empty(project, entry)
+    }
+}
