@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{World, tree};
+use crate::support::{World, eventually, tree};
 
 #[test]
 fn a_new_worktree_gets_the_listed_files_and_its_commands() {
@@ -71,8 +71,12 @@ fn a_port_that_is_in_use_is_passed_over() {
     world.session("first", "");
     let port = world.row("first")["port"].as_u64().unwrap() as u16;
     world.pcc(&["remove", "first"]).exits(0);
-    // If this fails, another program has taken the port, which serves as well.
-    let _server = std::net::TcpListener::bind(("127.0.0.1", port + 9));
+    let mut server = None;
+    // Other tests try these ports too, for an instant.
+    eventually("the port is ours", || {
+        server = std::net::TcpListener::bind(("127.0.0.1", port + 9)).ok();
+        server.is_some()
+    });
     world.session("second", "");
     assert_ne!(world.row("second")["port"], port);
 }
