@@ -9,11 +9,13 @@ mod error;
 mod git;
 mod hook;
 mod mcp;
+mod merge;
 mod model;
 mod ops;
 mod process;
 mod run;
 mod sandbox;
 mod store;
+mod syntax;
 
 pub use cli::main;

@@ -15,6 +15,7 @@ use crate::ops::install::{self, Direction, Part, PartReport, Report, Request, Sh
 fn name(part: Part) -> &'static str {
     match part {
         Part::GitHooks => "git hooks",
+        Part::MergeDriver => "merge driver",
         Part::ClaudeHooks => "Claude Code hooks",
         Part::Mcp => "MCP server",
         Part::Alias => "shell alias",
@@ -25,6 +26,7 @@ fn name(part: Part) -> &'static str {
 fn chosen(args: &PartsArgs) -> Vec<Part> {
     let flags = [
         (args.hooks, Part::GitHooks),
+        (args.hooks, Part::MergeDriver),
         (args.hooks, Part::ClaudeHooks),
         (args.mcp, Part::Mcp),
         (args.alias || args.shell.is_some(), Part::Alias),
@@ -36,7 +38,7 @@ fn chosen(args: &PartsArgs) -> Vec<Part> {
 }
 
 fn or_usual(parts: Vec<Part>, with_alias: bool) -> Vec<Part> {
-    let usual = [Part::GitHooks, Part::ClaudeHooks, Part::Mcp]
+    let usual = [Part::GitHooks, Part::MergeDriver, Part::ClaudeHooks, Part::Mcp]
         .into_iter()
         .chain(with_alias.then_some(Part::Alias));
     if parts.is_empty() { usual.collect() } else { parts }
@@ -57,7 +59,7 @@ pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> 
     let (project, flags) = (scope(dir, &args.parts)?, &args.parts);
     let mut parts =
         or_usual(chosen(flags), (args.status || args.interactive) && Shell::of_the_user().is_ok());
-    parts.retain(|part| *part != Part::GitHooks || project.is_some());
+    parts.retain(|part| ![Part::GitHooks, Part::MergeDriver].contains(part) || project.is_some());
     if args.interactive {
         parts = ask_about(parts)?;
     }
@@ -160,6 +162,7 @@ fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
     for part in parts {
         let purpose = match part {
             Part::GitHooks => "beside your own",
+            Part::MergeDriver => "which resolves conflicts by the structure of the code",
             Part::ClaudeHooks => "for status and for snapshots after each turn",
             Part::Mcp => "so that agents can see each other",
             Part::Alias => "so that `claude` runs `git pcc start`",

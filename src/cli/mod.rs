@@ -10,6 +10,7 @@ mod install;
 mod journal;
 mod live;
 mod maintenance;
+mod merge_file;
 mod output;
 mod removal;
 mod sandbox;
@@ -79,6 +80,7 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::Remove(args) => return removal::remove(dir, &args, out),
         Command::Log(args) => return journal::log(dir, &args, out),
         Command::Undo(args) => return journal::undo(dir, &args, out),
+        Command::MergeFile(args) => return merge_file::merge_file(dir, &args, out),
         Command::Install(args) => return install::install(dir, &args, out),
         Command::Uninstall(args) => return install::uninstall(dir, &args, out),
         Command::Config(command) => return config::config(dir, command, out),

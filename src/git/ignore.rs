@@ -26,6 +26,20 @@ impl Repo {
         Ok([within(&matching, &ignored), within(&ignored, &matching)].concat())
     }
 
+    /// The tracked files that have a `merge` attribute from anywhere but `info/attributes`.
+    pub fn files_with_a_merge_rule(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
+        let tracked = self.git_in(checkout, &["ls-files", "-z"]).run()?;
+        let raw = self.raw(checkout)?;
+        let answers = raw.git(&["check-attr", "-z", "--stdin", "merge"]).input(tracked).run()?;
+        let fields: Vec<&[u8]> = answers.split(|byte| *byte == 0).collect();
+        let ruled = fields
+            .as_chunks()
+            .0
+            .iter()
+            .filter(|[_, _, value]| ![&b"unspecified"[..], b"pcc"].contains(value));
+        Ok(ruled.map(|[path, ..]| path_from(path)).collect())
+    }
+
     /// The tracked files that one of the user's filters applies to, but for Git LFS, which drops nothing.
     pub fn filtered_files(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
         let is_plain = |name: &&str| {

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod install;
 pub mod journal;
 pub mod manifest;
+pub mod merge_file;
 pub mod observe;
 mod ports;
 pub mod preflight;

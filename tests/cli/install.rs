@@ -83,12 +83,12 @@ fn a_fresh_repository_is_set_up_in_one_step_and_put_back_whole() {
     world.pcc(&["install", "--interactive"]).refuses("needs a terminal");
     let mut terminal =
         Terminal::run(world.command("git-pcc").args(["install", "--interactive"]), 24, 100);
-    terminal.press("n\nmaybe\nn\n\nn\n");
+    terminal.press("n\nn\nmaybe\nn\n\nn\n");
     assert_eq!(terminal.finish(), 0);
     let parts = world.pcc(&["install", "--status", "--json"]).json()["parts"].clone();
     assert_eq!(
         parts.as_array().unwrap().iter().map(|part| &part["installed"]).collect::<Vec<_>>(),
-        [false, false, true, false]
+        [false, false, false, true, false]
     );
 }
 

@@ -14,6 +14,7 @@ mod inputs;
 mod install;
 mod isolation;
 mod manage;
+mod merging;
 mod network;
 mod removal;
 mod repositories;

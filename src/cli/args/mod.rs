@@ -1,5 +1,6 @@
 //! The commands and flags. Their doc comments are the help text.
 
+mod merge;
 mod sandbox;
 mod sessions;
 mod setup;
@@ -8,6 +9,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+pub use merge::*;
 pub use sandbox::*;
 pub use sessions::*;
 pub use setup::*;
@@ -71,7 +73,9 @@ pub enum Command {
     Log(LogArgs),
     /// Take back the last removal, or put a session back to a snapshot
     Undo(UndoArgs),
-    /// Set up git hooks, Claude Code hooks and the MCP server; with --alias, your shell
+    /// Merge three versions of a file by their structure, as git's merge driver
+    MergeFile(MergeFileArgs),
+    /// Set up hooks, the merge driver and the MCP server; with --alias, your shell
     Install(InstallArgs),
     /// Take out what install put in from this repository, an alias included
     Uninstall(PartsArgs),

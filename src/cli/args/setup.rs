@@ -8,7 +8,7 @@ use crate::ops::install::Shell;
 
 #[derive(Args)]
 pub struct PartsArgs {
-    /// The git hooks and the Claude Code hooks [default: these and --mcp]
+    /// The git hooks, the merge driver and the Claude Code hooks [default: these and --mcp]
     #[arg(long)]
     pub hooks: bool,
     /// The MCP server
@@ -26,7 +26,7 @@ pub struct PartsArgs {
     /// For this repository (the default)
     #[arg(long, conflicts_with = "global")]
     pub local: bool,
-    /// For all your repositories; leaves out the git hooks
+    /// For all your repositories; leaves out the git hooks and the merge driver
     #[arg(long)]
     pub global: bool,
     /// Show which files would change

@@ -145,23 +145,31 @@ fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
     for (name, body) in files {
         edits.push(Edit::plan(&common.join(name), "hook", block::rewrite(body, direction))?);
     }
-    let include = move |text: &[u8]| {
-        Ok(match (find(text, INCLUDE.as_bytes()), direction) {
+    edits.push(config_section(repo, INCLUDE.to_owned(), direction)?);
+    Ok(edits)
+}
+
+/// A section at the end of the repository's config. It has no marks around it, since git deletes comments
+/// along with the section above them.
+pub(super) fn config_section(repo: &Repo, section: String, direction: Direction) -> Result<Edit> {
+    let label = section.clone();
+    let rewrite = move |text: &[u8]| {
+        Ok(match (find(text, section.as_bytes()), direction) {
             (None, Direction::Install) => {
-                [text, if text.ends_with(b"\n") { b"" } else { b"\n" }, INCLUDE.as_bytes()].concat()
+                [text, if text.ends_with(b"\n") { b"" } else { b"\n" }, section.as_bytes()].concat()
             }
             (Some(at), Direction::Uninstall) => {
-                let rest = &text[at + INCLUDE.len()..];
-                // Git adds the user's own includes to our section.
-                let heading: &[u8] = if rest.starts_with(b"\t") { b"[include]\n" } else { b"" };
-                [&text[..at], heading, rest].concat()
+                let rest = &text[at + section.len()..];
+                // Git adds the user's own settings of that kind to our section.
+                let heading =
+                    section.split_inclusive('\n').next().filter(|_| rest.starts_with(b"\t"));
+                [&text[..at], heading.unwrap_or_default().as_bytes(), rest].concat()
             }
             _ => text.to_vec(),
         })
     };
-    edits.push(Edit {
+    Ok(Edit {
         guard: Guard::LockFile,
-        ..Edit::plan(&common.join("config"), "hook", include)?
-    });
-    Ok(edits)
+        ..Edit::plan(&repo.common_dir().join("config"), &label, rewrite)?
+    })
 }

@@ -1,8 +1,9 @@
-//! Sets up hooks, the MCP server and the shell alias, and takes them out again. Every edit is planned
+//! Sets up hooks, the merge driver, the MCP server and the shell alias, and takes them out again. Every edit is planned
 //! before any is made, so a file that cannot be understood stops the whole command with nothing changed.
 
 mod agent;
 mod block;
+mod driver;
 mod edit;
 mod git_hooks;
 mod json;
@@ -26,6 +27,7 @@ use edit::Edit;
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     GitHooks,
+    MergeDriver,
     ClaudeHooks,
     Mcp,
     Alias,
@@ -81,6 +83,7 @@ fn plan(request: &Request, part: Part, direction: Direction) -> Result<Option<Pl
         .is_some_and(|project| checkout.as_deref() == Some(project.repo.common_dir()));
     let planned = match part {
         Part::GitHooks => request.project.map(|project| git_hooks::plan(&project.repo, direction)),
+        Part::MergeDriver => request.project.map(|project| driver::plan(&project.repo, direction)),
         Part::ClaudeHooks | Part::Mcp if is_bare => None,
         Part::ClaudeHooks => Some(agent::plan_hooks(request.project, direction)),
         Part::Mcp => Some(agent::plan_server(checkout.as_deref(), direction)),

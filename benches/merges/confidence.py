@@ -1,0 +1,54 @@
+#!/usr/bin/env python3
+"""Print src/merge/confidence.toml: how often each strategy gave what the authors committed.
+
+A strategy that is on by default is judged on the pure conflicts that it helped to resolve at default
+settings. Any other is judged, at --min-confidence 0, on those in which it was the only such strategy.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from score import MATCHED, compare
+
+
+def resolve(program: Path, case: Path, options: list[str]) -> tuple[set[str], bool]:
+    """Return the strategies that resolved a case, and whether the result matched."""
+    about = json.loads((case / "case.json").read_text())
+    base, ours, theirs, merged = (case / f"{role}{Path(about['path']).suffix}" for role in ("base", "ours", "theirs", "merged"))
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(shutil.copy(ours, folder))
+        command = [str(program), "merge-file", str(base), str(result), str(theirs), "--json", "--path", about["path"], *options]
+        env = {"HOME": folder, "PATH": str(Path(shutil.which("git") or "").parent)}
+        report = json.loads(subprocess.run(command, cwd=folder, env=env, capture_output=True, check=False).stdout)
+        has_matched = compare(result.read_bytes(), merged.read_bytes(), about["language"]) in MATCHED
+    return set(report["strategies"] if report["outcome"] == "resolved" else []), has_matched
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("program", type=Path, help="the git-pcc to measure")
+    args = parser.parse_args()
+
+    abouts = {path.parent.resolve(): json.loads(path.read_text()) for path in args.corpus.glob("*/*/case.json")}
+    cases = [case for case, about in abouts.items() if about["kind"] == "conflict" and about["pure"]]
+    results = [resolve(args.program.resolve(), case, []) for case in cases]
+    usual = {name for names, _ in results for name in names}
+    for case in cases:
+        names, has_matched = resolve(args.program.resolve(), case, ["--min-confidence", "0"])
+        if len(names - usual) == 1:
+            results.append((names - usual, has_matched))
+    used = Counter(name for names, _ in results for name in names)
+    matched = Counter(name for names, has_matched in results if has_matched for name in names)
+    print("# Written by benches/merges/confidence.py. For each strategy: files that matched, and files resolved.")
+    for name in sorted(used):
+        print(f"{name} = [{matched[name]}, {used[name]}]")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+//! `git pcc merge-file`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Exit;
+use super::args::MergeFileArgs;
+use super::output::{self, Output, words};
+use crate::error::{Context, Result};
+use crate::merge::{self, Declined, Fault, Limit};
+use crate::model::units;
+use crate::ops::merge_file::{Outcome, Request};
+
+pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitCode> {
+    std::env::set_current_dir(dir).on_path("enter", dir)?;
+    let label = |given: &Option<String>, usual: &str| {
+        // Git before 2.44 passes these placeholders on as they are.
+        given
+            .clone()
+            .filter(|label| !["%S", "%X", "%Y"].contains(&&**label))
+            .unwrap_or(usual.to_owned())
+    };
+    let report = crate::ops::merge_file::merge_file(&Request {
+        files: [&args.base, &args.ours, &args.theirs],
+        labels: [
+            label(&args.base_label, "base"),
+            label(&args.ours_label, "ours"),
+            label(&args.theirs_label, "theirs"),
+        ],
+        path: args.path.as_ref().unwrap_or(&args.ours),
+        marker_size: args.marker_size.into(),
+        min_confidence: args.min_confidence,
+    })?;
+    out.result(&report, String::new);
+    let strategies: Vec<String> = report.strategies.iter().map(words).collect();
+    let by =
+        if strategies.is_empty() { String::new() } else { format!(" ({})", strategies.join(", ")) };
+    let remark = match report.outcome {
+        Outcome::Resolved => Some(format!("resolved its conflicts{by}")),
+        Outcome::Narrowed => Some(format!("resolved part of its conflicts{by}")),
+        Outcome::Binary => Some("it is binary, so ours is kept as it is".to_owned()),
+        Outcome::Clean | Outcome::Conflicted => report
+            .declined
+            .as_ref()
+            .and_then(reason)
+            .map(|why| format!("git's conflicts are kept, because {why}")),
+    };
+    remark.into_iter().for_each(|remark| {
+        output::note(format!("git-pcc: {}: {remark}", crate::model::terminal::line(&report.path)))
+    });
+    Ok(Exit::when(matches!(report.outcome, Outcome::Clean | Outcome::Resolved)))
+}
+
+fn reason(declined: &Declined) -> Option<String> {
+    Some(match declined {
+        Declined::NothingGained => return None,
+        Declined::Limit(Limit::Size) => {
+            format!("it is larger than {}", units::size(merge::MAX_BYTES as u64))
+        }
+        Declined::Limit(Limit::Depth) => {
+            format!("its changes are nested more than {} deep", merge::MAX_DEPTH)
+        }
+        Declined::Limit(Limit::Time) => {
+            format!("merging it took more than {}", units::duration(merge::MAX_TIME))
+        }
+        Declined::Limit(Limit::Panic) => "of a bug in git-pcc".to_owned(),
+        Declined::Fault(Fault::ParsesWorse) => "the merged text would not parse".to_owned(),
+        Declined::Fault(Fault::ChangeLost(word)) => {
+            format!("the merged text would lose a change to `{word}`")
+        }
+        Declined::Fault(Fault::DeletedIsBack(word)) => {
+            format!("the merged text would bring back `{word}`")
+        }
+        Declined::Fault(Fault::Doubled(name)) => {
+            format!("the merged text would have `{name}` twice")
+        }
+        Declined::Fault(Fault::Undefined(name)) => {
+            format!("one side removed `{name}`, and the other uses it")
+        }
+    })
+}

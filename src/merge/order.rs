@@ -1,0 +1,406 @@
+//! Decides which entries a merged list has, and in which order. What is in each is merged later.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
+
+use super::chunk::{BASE, OURS, THEIRS};
+use super::diff::{hash_of, is_subsequence, squeezed_hash};
+use super::entry::Entry;
+use super::matching::{List, Matching};
+use super::{Rules, Strategy};
+use crate::syntax::Node;
+
+/// One entry's place in the base, ours and theirs.
+pub type Places = [Option<usize>; 3];
+
+pub enum Slot {
+    Entry(Places),
+    /// The entries that each version has there.
+    Conflict([Range<usize>; 3]),
+}
+
+pub struct Order<'a, 'b> {
+    parent: Node<'a>,
+    lists: &'b [List<'a, 'b>; 3],
+    /// Of ours, then of theirs.
+    matchings: [Matching; 2],
+    /// For an entry that one side added, the other's place for the same, if it added it too.
+    twins: [HashMap<usize, usize>; 2],
+    rules: &'b Rules,
+    pub used: BTreeSet<Strategy>,
+}
+
+/// What one side did to a stretch of the base.
+struct Edit {
+    side: usize,
+    removed: Range<usize>,
+    added: Vec<Places>,
+}
+
+fn other(side: usize) -> usize {
+    OURS + THEIRS - side
+}
+
+impl<'a, 'b> Order<'a, 'b> {
+    pub fn new(parent: Node<'a>, lists: &'b [List<'a, 'b>; 3], rules: &'b Rules) -> Self {
+        let is_unordered = parent.is_unordered() || parent.is_set();
+        let matchings = [OURS, THEIRS]
+            .map(|side| Matching::of(&lists[BASE], &lists[side], is_unordered, rules.deadline));
+        let mut order = Self {
+            parent,
+            lists,
+            matchings,
+            twins: Default::default(),
+            rules,
+            used: BTreeSet::new(),
+        };
+        let mut added: HashMap<u64, [Vec<usize>; 2]> = HashMap::new();
+        for side in [OURS, THEIRS] {
+            for (at, entry) in lists[side].entries.iter().enumerate() {
+                if order.matching(side).in_base[at].is_none()
+                    && entry.is_element()
+                    && order.commutes(entry)
+                {
+                    added.entry(identity(entry)).or_default()[side - 1].push(at);
+                }
+            }
+        }
+        for [ours, theirs] in
+            added.into_values().filter(|[ours, theirs]| ours.len() == 1 && theirs.len() == 1)
+        {
+            order.twins[0].insert(ours[0], theirs[0]);
+            order.twins[1].insert(theirs[0], ours[0]);
+        }
+        order
+    }
+
+    fn matching(&self, side: usize) -> &Matching {
+        &self.matchings[side - 1]
+    }
+
+    fn commutes(&self, entry: &Entry) -> bool {
+        let is_a_definition = entry.key.is_some() || entry.is_import() || entry.is_comment();
+        self.parent.is_set() && !entry.is_delimiter()
+            || self.parent.is_unordered() && is_a_definition
+            || entry.node.is_some_and(|node| node.is_named_call())
+    }
+
+    fn entry(&self, places: &Places) -> (usize, &'b Entry<'a>) {
+        let side =
+            [OURS, THEIRS, BASE].into_iter().find(|side| places[*side].is_some()).unwrap_or(BASE);
+        (side, &self.lists[side].entries[places[side].unwrap_or(0)])
+    }
+
+    fn of_base(&self, at: usize) -> Places {
+        [Some(at), self.matching(OURS).in_side[at], self.matching(THEIRS).in_side[at]]
+    }
+
+    fn of_side(&self, side: usize, at: usize) -> Places {
+        self.matching(side).in_base[at].map_or_else(
+            || {
+                let mut places = [None; 3];
+                (places[side], places[other(side)]) =
+                    (Some(at), self.twins[side - 1].get(&at).copied());
+                places
+            },
+            |at| self.of_base(at),
+        )
+    }
+
+    /// Whether a side changed more than white space in an entry of the base.
+    fn has_changed(&self, side: usize, at: usize) -> bool {
+        let content = |side: usize, at: usize| {
+            let (text, entry) = (self.lists[side].text, &self.lists[side].entries[at]);
+            (
+                entry.hash,
+                squeezed_hash(&text[entry.above.clone()]),
+                squeezed_hash(&text[entry.beside.clone()]),
+            )
+        };
+        self.matching(side).in_side[at]
+            .is_some_and(|there| content(side, there) != content(BASE, at))
+    }
+
+    /// `None` where a conflict has no one place in the list.
+    pub fn slots(&mut self) -> Option<Vec<Slot>> {
+        let lens = self.lists.each_ref().map(|list| list.entries.len());
+        let is_anchor = |at: &usize| self.matchings.iter().all(|matching| matching.stays[*at]);
+        let anchors: Vec<Places> =
+            (0..lens[BASE]).filter(is_anchor).map(|at| self.of_base(at)).collect();
+        let (mut slots, mut from, mut placed) = (Vec::new(), [0; 3], HashSet::new());
+        for anchor in anchors.into_iter().map(Some).chain([None]) {
+            let to: [usize; 3] =
+                anchor.map_or(lens, |places| places.map(Option::unwrap_or_default));
+            let stretch = [BASE, OURS, THEIRS].map(|side| from[side]..to[side]);
+            match self.resolve(&stretch) {
+                Some((entries, strategies))
+                    if strategies.iter().all(|it| self.rules.allow(*it)) =>
+                {
+                    self.used.extend(strategies);
+                    for places in entries {
+                        // Both sides moved or added it, to different places.
+                        if placed.insert(places) {
+                            slots.push(Slot::Entry(places));
+                        } else if !self.commutes(self.entry(&places).1) {
+                            return None;
+                        }
+                    }
+                }
+                _ if self.reaches_outside(&stretch) => return None,
+                _ => slots.push(Slot::Conflict(stretch)),
+            }
+            slots.extend(anchor.map(Slot::Entry));
+            from = to.map(|at| at + 1);
+        }
+        Some(slots)
+    }
+
+    fn reaches_outside(&self, stretch: &[Range<usize>; 3]) -> bool {
+        let of_sides = [OURS, THEIRS]
+            .into_iter()
+            .flat_map(|side| stretch[side].clone().map(move |at| self.of_side(side, at)));
+        let is_outside = |places: Places| {
+            places.iter().zip(stretch).any(|(at, range)| at.is_some_and(|at| !range.contains(&at)))
+        };
+        stretch[BASE].clone().map(|at| self.of_base(at)).chain(of_sides).any(is_outside)
+    }
+
+    fn edits(&self, side: usize, stretch: &[Range<usize>; 3]) -> Vec<Edit> {
+        let matching = self.matching(side);
+        let kept = stretch[BASE]
+            .clone()
+            .filter(|at| matching.stays[*at])
+            .filter_map(|at| Some((at, matching.in_side[at]?)));
+        let (mut edits, mut from) = (Vec::new(), (stretch[BASE].start, stretch[side].start));
+        for to in kept.chain([(stretch[BASE].end, stretch[side].end)]) {
+            // What this side only moved goes if the other deleted it.
+            let is_wanted =
+                |places: &Places| places[BASE].is_none() || places[other(side)].is_some();
+            let added: Vec<Places> =
+                (from.1..to.1).map(|at| self.of_side(side, at)).filter(is_wanted).collect();
+            if from.0 < to.0 || !added.is_empty() {
+                edits.push(Edit { side, removed: from.0..to.0, added });
+            }
+            from = (to.0 + 1, to.1 + 1);
+        }
+        edits
+    }
+
+    /// A stretch between two entries that both sides left in place.
+    fn resolve(&self, stretch: &[Range<usize>; 3]) -> Option<(Vec<Places>, Vec<Strategy>)> {
+        let is_lost = |side: usize, at: usize| {
+            self.matching(other(side)).in_side[at].is_none() && self.has_changed(side, at)
+        };
+        let moved_here = |side: usize| {
+            stretch[side].clone().filter_map(move |at| self.matching(side).in_base[at])
+        };
+        if [OURS, THEIRS]
+            .into_iter()
+            .any(|side| stretch[BASE].clone().chain(moved_here(side)).any(|at| is_lost(side, at)))
+        {
+            return None;
+        }
+        let mut strategies = Vec::new();
+        for side in [OURS, THEIRS] {
+            let is_moved = |at: &usize| !self.matching(side).stays[*at];
+            for at in moved_here(side).filter(is_moved) {
+                let is_deleted = self.matching(other(side)).in_side[at].is_none();
+                if is_deleted && !self.commutes(&self.lists[BASE].entries[at]) {
+                    return None;
+                }
+                strategies.extend(
+                    (is_deleted || self.has_changed(other(side), at)).then_some(Strategy::Moved),
+                );
+            }
+        }
+        let mut edits: Vec<Edit> =
+            [OURS, THEIRS].into_iter().flat_map(|side| self.edits(side, stretch)).collect();
+        edits.sort_by_key(|edit| (edit.removed.start, edit.removed.end));
+        let added_by = |side: usize| {
+            Vec::from_iter(
+                edits
+                    .iter()
+                    .filter(|edit| edit.side == side)
+                    .flat_map(|edit| edit.added.iter().copied()),
+            )
+        };
+        let (ours, theirs) = (added_by(OURS), added_by(THEIRS));
+        let in_base_order = || edits.iter().flat_map(|edit| edit.added.iter().copied()).collect();
+        if edits.iter().all(|edit| edit.side == edits[0].side) {
+            return Some((in_base_order(), strategies));
+        }
+        let touched = stretch[BASE]
+            .clone()
+            .map(|at| self.of_base(at))
+            .chain(ours.iter().chain(&theirs).copied());
+        let commutes = touched.clone().all(|places| self.commutes(self.entry(&places).1));
+        let is_imports =
+            touched.clone().all(|places| self.entry(&places).1.is_import()) || self.parent.is_set();
+        let is_apart = edits.windows(2).all(|pair| {
+            pair[0].removed.end <= pair[1].removed.start && pair[0].removed != pair[1].removed
+        });
+        let removes_the_same = stretch[BASE]
+            .clone()
+            .all(|at| self.matchings.iter().all(|matching| !matching.stays[at]));
+        let ids = |added: &[Places]| Vec::from_iter(added.iter().map(|places| self.id(places)));
+        let (our_ids, their_ids) = (ids(&ours), ids(&theirs));
+        let (entries, strategy) = if is_apart
+            && (commutes || our_ids.iter().all(|id| !their_ids.contains(id)))
+        {
+            (
+                in_base_order(),
+                Some(if commutes {
+                    Strategy::NeighbouringMembers
+                } else {
+                    Strategy::AddedBesideRemoved
+                }),
+            )
+        } else if ours.is_empty() && theirs.is_empty() {
+            (Vec::new(), (!removes_the_same).then_some(Strategy::BothRemoved))
+        } else if our_ids == their_ids {
+            (self.interleave(&ours, &theirs), (!removes_the_same).then_some(Strategy::BothRemoved))
+        } else if ours.is_empty() || theirs.is_empty() {
+            (
+                in_base_order(),
+                Some(if is_imports { Strategy::Imports } else { Strategy::AddedInRemoved }),
+            )
+        } else if is_subsequence(&our_ids, &their_ids) || is_subsequence(&their_ids, &our_ids) {
+            (self.interleave(&ours, &theirs), Some(Strategy::Contains))
+        } else if commutes {
+            let is_replacing = stretch[BASE]
+                .clone()
+                .any(|at| self.matchings.iter().all(|matching| matching.in_side[at].is_none()));
+            let strategy = if is_replacing {
+                Strategy::BothReplaced
+            } else if is_imports {
+                Strategy::Imports
+            } else {
+                Strategy::BothAdded
+            };
+            (self.interleave(&ours, &theirs), Some(strategy))
+        } else if stretch[BASE].is_empty()
+            && touched.clone().all(|places| !self.entry(&places).1.is_delimiter())
+        {
+            (self.interleave(&ours, &theirs), Some(Strategy::BothInserted))
+        } else {
+            return None;
+        };
+        strategies.extend(strategy);
+        Some((entries, strategies))
+    }
+
+    /// Equal for an entry that both sides have put in one stretch.
+    fn id(&self, places: &Places) -> u64 {
+        match places {
+            [None, Some(_), None] | [None, None, Some(_)] => self.entry(places).1.hash,
+            _ => hash_of(places),
+        }
+    }
+
+    /// Both sides' entries, each side's in its own order, and those that they share once.
+    fn interleave(&self, ours: &[Places], theirs: &[Places]) -> Vec<Places> {
+        let ids = |added: &[Places]| Vec::from_iter(added.iter().map(|places| self.id(places)));
+        let changes = super::diff::hunks(&ids(ours), &ids(theirs), self.rules.deadline);
+        let shared = super::diff::unchanged(&changes, ours.len());
+        let (mut all, mut from) = (Vec::new(), (0, 0));
+        let text = |places: &Places| {
+            let (side, entry) = self.entry(places);
+            &self.lists[side].text[entry.core.clone()]
+        };
+        for to in shared.into_iter().chain([(ours.len(), theirs.len())]) {
+            let runs = [&ours[from.0..to.0], &theirs[from.1..to.1]];
+            let mut run = runs.concat();
+            let is_one_line = |places: &Places| {
+                !text(places).contains(&b'\n') && self.entry(places).1.is_element()
+            };
+            if runs.iter().all(|run| run.is_sorted_by_key(text))
+                && run.iter().all(is_one_line)
+                && self.is_kept_sorted()
+            {
+                run.sort_by_key(text);
+            }
+            all.extend(run);
+            all.extend(
+                ours.get(to.0)
+                    .zip(theirs.get(to.1))
+                    .map(|(one, other)| [one[BASE], one[OURS], other[THEIRS]]),
+            );
+            from = (to.0 + 1, to.1 + 1);
+        }
+        all
+    }
+
+    /// Whether ours has its imports, or else all its entries, mostly in the order of the alphabet.
+    fn is_kept_sorted(&self) -> bool {
+        let List { text, entries } = &self.lists[OURS];
+        let has_imports = entries.iter().any(Entry::is_import);
+        let listed =
+            entries.iter().filter(|entry| entry.is_element() && entry.is_import() == has_imports);
+        let texts: Vec<&[u8]> = listed.take(100).map(|entry| &text[entry.core.clone()]).collect();
+        let falls = texts.windows(2).filter(|pair| pair[0] > pair[1]).count();
+        (self.parent.is_set() || self.parent.is_unordered())
+            && texts.len() >= 3
+            && falls * 4 < texts.len() - 1
+    }
+
+    /// The strategy that it takes to combine both sides' changes to different entries, if they are close.
+    pub fn closeness(&self) -> Option<Strategy> {
+        let List { text, entries } = &self.lists[BASE];
+        let (mut changes, mut at_side) = (Vec::<(Range<usize>, usize)>::new(), [0, 0]);
+        for (at, entry) in entries.iter().enumerate() {
+            for side in [OURS, THEIRS] {
+                let (matching, list) = (self.matching(side), &self.lists[side]);
+                let Some(there) = matching.in_side[at].filter(|_| matching.stays[at]) else {
+                    changes.push((entry.whole(), side));
+                    continue;
+                };
+                if (at_side[side - 1]..there)
+                    .any(|added| self.twins[side - 1].get(&added).is_none())
+                {
+                    changes.push((entry.gap.clone(), side));
+                }
+                at_side[side - 1] = there + 1;
+                if self.has_changed(side, at) && !self.has_changed(other(side), at) {
+                    let (old, new) =
+                        (&text[entry.whole()], &list.text[list.entries[there].whole()]);
+                    let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+                    let end = old[start..]
+                        .iter()
+                        .rev()
+                        .zip(new[start..].iter().rev())
+                        .take_while(|(old, new)| old == new)
+                        .count();
+                    changes.push((entry.whole().start + start..entry.whole().end - end, side));
+                }
+            }
+        }
+        changes.sort_by_key(|(range, _)| range.start);
+        let lines_between = |pair: &[(Range<usize>, usize)]| {
+            let (one, next) = (&pair[0].0, &pair[1].0);
+            let is_between_lines = |range: &Range<usize>| {
+                text[range.clone()].contains(&b'\n') && text[range.clone()].trim_ascii().is_empty()
+            };
+            let between = text.get(one.end..next.start).filter(|_| pair[0].1 != pair[1].1)?;
+            Some(
+                memchr::memchr_iter(b'\n', between).take(2).count()
+                    + usize::from(is_between_lines(one) || is_between_lines(next)),
+            )
+        };
+        match changes.windows(2).filter_map(lines_between).min()? {
+            0 if entries.iter().any(|entry| text[entry.separator.clone()].ends_with(b",")) => {
+                Some(Strategy::Arguments)
+            }
+            0 => Some(Strategy::SameLine),
+            1 if self.parent.is_unordered() || self.parent.is_set() => {
+                Some(Strategy::NeighbouringMembers)
+            }
+            1 => Some(Strategy::NeighbouringStatements),
+            _ => None,
+        }
+    }
+}
+
+/// Two imports from one module can stand side by side, while two definitions of one name cannot.
+fn identity(entry: &Entry) -> u64 {
+    entry.key.as_ref().filter(|_| !entry.is_import()).map_or(entry.hash, hash_of)
+}

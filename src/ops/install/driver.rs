@@ -1,0 +1,50 @@
+//! The merge driver. Where git-pcc is missing, or fails without leaving markers, its command falls back to
+//! git's own merge: a driver that merely fails would leave "ours" unmarked.
+
+use super::edit::Edit;
+use super::{Direction, Planned, block, git_hooks};
+use crate::error::Result;
+use crate::git::{Repo, lines, private::quoted};
+use crate::syntax::Language;
+
+const COMMAND: &str = include_str!("../../../hooks/git/merge-driver.txt");
+
+pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
+    let location = repo.common_dir().join("info/attributes");
+    let command = COMMAND.trim_end().replace('\n', " ");
+    let section = format!("[merge \"pcc\"]\n\tname = git-pcc\n\tdriver = {}\n", quoted(&command));
+    let mut edits = vec![git_hooks::config_section(repo, section, direction)?];
+
+    // This file beats every `.gitattributes`, so a kind of file that has rules of its own there is left to them.
+    let spoken_for = match repo.home_checkout().filter(|_| direction == Direction::Install) {
+        Some(checkout) => repo.files_with_a_merge_rule(&checkout)?,
+        None => Vec::new(),
+    };
+    let has_rules = |kind: &String| {
+        spoken_for.iter().any(|path| path.to_string_lossy().ends_with(kind.as_str()))
+    };
+    let (left_out, kinds): (Vec<String>, Vec<String>) = Language::file_kinds().partition(has_rules);
+    let body =
+        lines(kinds.iter().map(|kind| {
+            format!("{}{kind} merge=pcc", if kind.starts_with('.') { "*" } else { "" })
+        }));
+    // At the top, so that the user's own lines in this file win.
+    let rewrite = move |text: &[u8]| {
+        if direction == Direction::Install {
+            block::put(text, &body, 0)
+        } else {
+            block::take_out(text)
+        }
+    };
+    edits.push(Edit::plan(&location, "driver", rewrite)?);
+    if direction == Direction::Uninstall {
+        edits.reverse();
+    }
+    let warning = (!left_out.is_empty()).then(|| {
+        format!(
+            "the merge driver leaves out {} files, since some have a merge rule of their own",
+            left_out.join(" and ")
+        )
+    });
+    Ok(Planned { location, edits, warning })
+}

@@ -1,0 +1,100 @@
+//! The merge driver: git's line merge first, then the structural one. Whatever happens to the second,
+//! "ours" ends up with a merged text or with markers.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::error::{Context, Result};
+use crate::git::{self, LineMerge};
+use crate::merge::{self, Declined, Markers, Strategy, Style};
+use crate::model::lossy_path;
+
+/// Git looks this far for a zero byte.
+const BINARY_PROBE: usize = 8000;
+
+pub struct Request<'a> {
+    /// Base, ours, theirs.
+    pub files: [&'a Path; 3],
+    pub labels: [String; 3],
+    pub path: &'a Path,
+    pub marker_size: usize,
+    pub min_confidence: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Git merged it by lines.
+    Clean,
+    Resolved,
+    /// Conflicts are left, on fewer lines than git's.
+    Narrowed,
+    /// Git's own conflicts are left.
+    Conflicted,
+    /// "Ours" is untouched, as git leaves a binary file.
+    Binary,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub path: String,
+    pub outcome: Outcome,
+    pub strategies: BTreeSet<Strategy>,
+    /// Why the outcome is `conflicted`.
+    pub declined: Option<Declined>,
+}
+
+pub fn merge_file(request: &Request) -> Result<Report> {
+    let read = |file: &Path| {
+        fs::read(file)
+            .on_path("read", file)
+            .map_err(|error| error.hint("give the three files as BASE OURS THEIRS"))
+    };
+    let [base, ours, theirs] = request.files.map(read);
+    let (texts, target) = ([base?, ours?, theirs?], request.files[1]);
+    let write = |text: &[u8]| fs::write(target, text).on_path("write", target);
+    let report = |outcome| Report {
+        path: lossy_path(request.path),
+        outcome,
+        strategies: BTreeSet::new(),
+        declined: None,
+    };
+    if texts.iter().any(|text| text[..text.len().min(BINARY_PROBE)].contains(&0)) {
+        return match &texts {
+            [base, ours, theirs] if ours == theirs || base == theirs => Ok(report(Outcome::Clean)),
+            [base, ours, theirs] if base == ours => write(theirs).map(|()| report(Outcome::Clean)),
+            _ => Ok(report(Outcome::Binary)),
+        };
+    }
+    let by_git = match git::merge_file(request.files, &request.labels, request.marker_size)? {
+        LineMerge::Clean(text) => return write(&text).map(|()| report(Outcome::Clean)),
+        LineMerge::Conflicted(text) => text,
+    };
+    // A grammar is C code, and could take the process down with it.
+    write(&by_git)?;
+    let shows_the_base = memchr::memmem::find(&by_git, &vec![b'|'; request.marker_size]).is_some();
+    let style = match shows_the_base.then(git::conflict_style).flatten().as_deref() {
+        Some("diff3") => Style::Diff3,
+        Some("zdiff3") => Style::ZealousDiff3,
+        _ => Style::Merge,
+    };
+    let markers = Markers { style, size: request.marker_size, labels: request.labels.clone() };
+    let texts = texts.each_ref().map(Vec::as_slice);
+    match merge::resolve(&merge::Request {
+        path: request.path,
+        texts,
+        by_git: &by_git,
+        markers: &markers,
+        min_confidence: request.min_confidence,
+    }) {
+        Ok(resolved) => {
+            let outcome = if resolved.is_clean { Outcome::Resolved } else { Outcome::Narrowed };
+            write(&resolved.text)
+                .map(|()| Report { strategies: resolved.strategies, ..report(outcome) })
+        }
+        Err(declined) => Ok(Report { declined: Some(declined), ..report(Outcome::Conflicted) }),
+    }
+}

@@ -1,0 +1,131 @@
+//! The languages, each read from its file in `grammars/`, whose README explains the fields.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde::Deserialize;
+
+macro_rules! languages {
+    ($($name:literal => $parser:expr,)*) => {
+        const LANGUAGES: &[(&str, fn() -> tree_sitter::Language)] =
+            &[$((include_str!(concat!("../../grammars/", $name, ".toml")), || $parser.into()),)*];
+    };
+}
+
+languages! {
+    "bash" => tree_sitter_bash::LANGUAGE,
+    "c" => tree_sitter_c::LANGUAGE,
+    "cpp" => tree_sitter_cpp::LANGUAGE,
+    "csharp" => tree_sitter_c_sharp::LANGUAGE,
+    "css" => tree_sitter_css::LANGUAGE,
+    "go" => tree_sitter_go::LANGUAGE,
+    "java" => tree_sitter_java::LANGUAGE,
+    "javascript" => tree_sitter_javascript::LANGUAGE,
+    "json" => tree_sitter_json::LANGUAGE,
+    "kotlin" => tree_sitter_kotlin_ng::LANGUAGE,
+    "markdown" => tree_sitter_md::LANGUAGE,
+    "php" => tree_sitter_php::LANGUAGE_PHP,
+    "python" => tree_sitter_python::LANGUAGE,
+    "ruby" => tree_sitter_ruby::LANGUAGE,
+    "rust" => tree_sitter_rust::LANGUAGE,
+    "swift" => tree_sitter_swift::LANGUAGE,
+    "toml" => tree_sitter_toml_ng::LANGUAGE,
+    "tsx" => tree_sitter_typescript::LANGUAGE_TSX,
+    "typescript" => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
+    "yaml" => tree_sitter_yaml::LANGUAGE,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Language {
+    #[serde(skip)]
+    index: usize,
+    files: Vec<String>,
+    pub indented: bool,
+    pub is_data: bool,
+    pub(super) attached: Vec<String>,
+    pub(super) atomic: Vec<String>,
+    pub(super) prose: Vec<String>,
+    pub(super) imports: Vec<String>,
+    pub(super) wrappers: Vec<String>,
+    pub(super) unordered: Vec<String>,
+    pub(super) sets: Vec<String>,
+    pub(super) named_calls: Vec<String>,
+    pub(super) definitions: HashMap<String, Vec<String>>,
+}
+
+impl Language {
+    fn load(index: usize) -> Self {
+        Self {
+            index,
+            ..toml::from_str(LANGUAGES[index].0).expect("the files in grammars/ are valid")
+        }
+    }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy();
+        let ending =
+            path.extension().map(|ending| format!(".{}", ending.to_string_lossy().to_lowercase()));
+        let wanted = ending.as_deref().unwrap_or(&name);
+        let may_be_it = |index: &usize| LANGUAGES[*index].0.contains(wanted);
+        (0..LANGUAGES.len())
+            .filter(may_be_it)
+            .map(Self::load)
+            .find(|language| language.files.iter().any(|file| file == wanted))
+    }
+
+    /// The endings, with their dots, and the whole names of the files that have a language.
+    pub fn file_kinds() -> impl Iterator<Item = String> {
+        (0..LANGUAGES.len()).flat_map(|index| Self::load(index).files)
+    }
+
+    pub(super) fn parser(&self) -> tree_sitter::Language {
+        LANGUAGES[self.index].1()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_and_field_that_a_grammar_file_names_exists() {
+        let mut unknown = Vec::new();
+        for language in (0..LANGUAGES.len()).map(Language::load) {
+            let parser = language.parser();
+            let Language {
+                attached,
+                atomic,
+                prose,
+                imports,
+                wrappers,
+                unordered,
+                sets,
+                definitions,
+                ..
+            } = &language;
+            let listed =
+                [attached, atomic, prose, imports, wrappers, unordered, sets].into_iter().flatten();
+            let steps = definitions
+                .values()
+                .flatten()
+                .flat_map(|path| path.trim_end_matches(['?', '*']).split('.'));
+            let kinds = listed
+                .chain(definitions.keys())
+                .flat_map(|kind| kind.split('>'))
+                .map(|kind| format!("@{kind}"));
+            for name in kinds.chain(
+                steps.filter(|step| !step.is_empty() && !step.starts_with('#')).map(str::to_owned),
+            ) {
+                let exists = match name.strip_prefix('@') {
+                    Some(kind) => {
+                        [true, false].iter().any(|named| parser.id_for_node_kind(kind, *named) != 0)
+                    }
+                    None => parser.field_id_for_name(&name).is_some(),
+                };
+                unknown.extend((!exists).then(|| format!("{}: {name}", language.files[0])));
+            }
+        }
+        assert_eq!(unknown, [""; 0]);
+    }
+}
