@@ -247,7 +247,23 @@ impl<'a, 'b> Layout<'a, 'b> {
                     && places[BASE].is_none()
                     && !were_neighbours_without
                     && self.indent.is_none();
-                comma.unwrap_or(if is_a_new_list { b"," } else { chosen })
+                // The last of a list may go without the semicolon that the others have, in them or after them.
+                let ends_with = |side: usize, it: &Entry, endings: &[u8]| {
+                    endings.contains(&self.lists[side].text[it.separator.end - 1])
+                };
+                let is_open = [OURS, THEIRS]
+                    .into_iter()
+                    .all(|side| versions[side].is_none_or(|it| !ends_with(side, it, b";},")));
+                let had_a_semicolon = |side: usize| {
+                    next[side]
+                        .and_then(|at| element_before(side, at))
+                        .is_some_and(|it| it.kind() == entry.kind() && ends_with(side, it, b";"))
+                };
+                let semicolon = (is_open
+                    && !were_neighbours_without
+                    && [OURS, THEIRS].into_iter().any(had_a_semicolon))
+                .then_some(&b";"[..]);
+                comma.or(semicolon).unwrap_or(if is_a_new_list { b"," } else { chosen })
             }
             Some(Slot::Conflict(_)) => chosen,
             _ if chosen.ends_with(b";") => chosen,

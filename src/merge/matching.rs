@@ -109,6 +109,9 @@ impl Matching {
             )
         };
         let (old_bags, new_bags) = (bags(base, gone), bags(side, come));
+        let is_an_argument = gone.len() == 1
+            && !base.entries[gone[0]].node.is_some_and(|node| node.is_in_a_set())
+            && super::hazard::has_commas(base);
         let score = |row: usize, column: usize| {
             let (old, new) = (&base.entries[gone[row]], &side.entries[come[column]]);
             let (likeness, is_long) =
@@ -123,7 +126,10 @@ impl Matching {
                     false
                 }
                 Some(_) => is_long && likeness >= 0.7,
-                None => likeness >= 0.5 || gone.len() == 1 && come.len() == 1 && !is_unordered,
+                None => {
+                    likeness >= 0.5
+                        || gone.len() == 1 && come.len() == 1 && (!is_unordered || is_an_argument)
+                }
             };
             if is_it { likeness + 0.01 } else { f64::NEG_INFINITY }
         };

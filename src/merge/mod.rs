@@ -6,6 +6,7 @@ mod chunk;
 mod diff;
 mod entry;
 mod guess;
+mod hazard;
 mod layout;
 mod lines;
 mod markers;

@@ -43,6 +43,7 @@ pub struct Language {
     files: Vec<String>,
     pub indented: bool,
     pub is_data: bool,
+    pub name_joint: Option<String>,
     pub(super) attached: Vec<String>,
     pub(super) atomic: Vec<String>,
     pub(super) prose: Vec<String>,

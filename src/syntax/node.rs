@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Tree;
+use super::{Language, Tree};
 
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
@@ -21,6 +21,12 @@ pub struct Key {
     pub signature: Vec<u8>,
 }
 
+impl Key {
+    pub fn kind(&self) -> &[u8] {
+        self.signature.split(|byte| *byte == 0).next().unwrap_or_default()
+    }
+}
+
 fn lists(kinds: &[String], kind: &str) -> bool {
     kinds.iter().any(|listed| listed == kind)
 }
@@ -28,6 +34,10 @@ fn lists(kinds: &[String], kind: &str) -> bool {
 impl<'a> Node<'a> {
     pub(super) fn root_of(tree: &'a Tree<'a>) -> Self {
         Self { tree, node: tree.tree.root_node(), field: None, parent_kind: "" }
+    }
+
+    pub fn language(&self) -> &'a Language {
+        self.tree.language
     }
 
     pub fn kind(&self) -> &'a str {
@@ -128,6 +138,10 @@ impl<'a> Node<'a> {
     /// Whether the order of anything in it means nothing.
     pub fn is_set(&self) -> bool {
         self.is_among(&self.tree.language.sets)
+    }
+
+    pub fn is_in_a_set(&self) -> bool {
+        lists(&self.tree.language.sets, self.parent_kind)
     }
 
     /// Whether it is a call that stands for a definition, as a test with a title does.

@@ -1,5 +1,8 @@
 //! Decides which entries a merged list has, and in which order. What is in each is merged later.
 
+mod closeness;
+mod interleave;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
@@ -7,7 +10,7 @@ use super::chunk::{BASE, OURS, THEIRS};
 use super::diff::{hash_of, is_subsequence, squeezed_hash};
 use super::entry::Entry;
 use super::matching::{List, Matching};
-use super::{Rules, Strategy};
+use super::{Rules, Strategy, hazard};
 use crate::syntax::Node;
 
 /// One entry's place in the base, ours and theirs.
@@ -79,10 +82,7 @@ impl<'a, 'b> Order<'a, 'b> {
     }
 
     fn commutes(&self, entry: &Entry) -> bool {
-        let is_a_definition = entry.key.is_some() || entry.is_import() || entry.is_comment();
-        self.parent.is_set() && !entry.is_delimiter()
-            || self.parent.is_unordered() && is_a_definition
-            || entry.node.is_some_and(|node| node.is_named_call())
+        hazard::commutes(self.parent, entry)
     }
 
     fn entry(&self, places: &Places) -> (usize, &'b Entry<'a>) {
@@ -152,7 +152,17 @@ impl<'a, 'b> Order<'a, 'b> {
             slots.extend(anchor.map(Slot::Entry));
             from = to.map(|at| at + 1);
         }
-        Some(slots)
+        let size = |slot: &Slot| match slot {
+            Slot::Entry(places) => usize::from(self.entry(places).1.is_element()),
+            Slot::Conflict(stretch) => stretch[OURS].len().max(stretch[THEIRS].len()),
+        };
+        (!hazard::is_hazardous(
+            self.parent,
+            self.lists,
+            &self.matchings,
+            slots.iter().map(size).sum(),
+        ))
+        .then_some(slots)
     }
 
     fn reaches_outside(&self, stretch: &[Range<usize>; 3]) -> bool {
@@ -244,6 +254,21 @@ impl<'a, 'b> Order<'a, 'b> {
             .all(|at| self.matchings.iter().all(|matching| !matching.stays[at]));
         let ids = |added: &[Places]| Vec::from_iter(added.iter().map(|places| self.id(places)));
         let (our_ids, their_ids) = (ids(&ours), ids(&theirs));
+        let is_absorbed = |edit: &Edit| {
+            let mut removed = self.lists[BASE].entries[edit.removed.clone()]
+                .iter()
+                .take(20)
+                .filter(|entry| entry.is_element());
+            removed
+                .any(|entry| hazard::was_absorbed(entry, &self.lists[BASE], &self.lists[edit.side]))
+        };
+        if is_apart
+            && !commutes
+            && (hazard::has_commas(&self.lists[BASE]) && !self.parent.language().is_data
+                || edits.iter().any(is_absorbed))
+        {
+            return None;
+        }
         let (entries, strategy) = if is_apart
             && (commutes || our_ids.iter().all(|id| !their_ids.contains(id)))
         {
@@ -267,6 +292,25 @@ impl<'a, 'b> Order<'a, 'b> {
         } else if is_subsequence(&our_ids, &their_ids) || is_subsequence(&their_ids, &our_ids) {
             (self.interleave(&ours, &theirs), Some(Strategy::Contains))
         } else if commutes {
+            // A line such as `#!` must stay the first, and imports must stay above the rest.
+            let has = |added: &[Places], test: fn(&Entry) -> bool| {
+                added.iter().any(|places| test(self.entry(places).1))
+            };
+            let opens_the_list = |added: &[Places]| {
+                added[0][1..].contains(&Some(0)) && self.entry(&added[0]).1.is_comment()
+            };
+            let sinks_an_import = |first: &[Places], second: &[Places]| {
+                has(first, |it| it.is_element() && !it.is_import())
+                    && has(second, |it| it.is_import())
+            };
+            let must_lead = |one: &[Places], other: &[Places]| {
+                opens_the_list(one) || sinks_an_import(other, one)
+            };
+            let (ours, theirs) = match (must_lead(&ours, &theirs), must_lead(&theirs, &ours)) {
+                (true, true) => return None,
+                (false, true) => (theirs, ours),
+                _ => (ours, theirs),
+            };
             let is_replacing = stretch[BASE]
                 .clone()
                 .any(|at| self.matchings.iter().all(|matching| matching.in_side[at].is_none()));
@@ -294,108 +338,6 @@ impl<'a, 'b> Order<'a, 'b> {
         match places {
             [None, Some(_), None] | [None, None, Some(_)] => self.entry(places).1.hash,
             _ => hash_of(places),
-        }
-    }
-
-    /// Both sides' entries, each side's in its own order, and those that they share once.
-    fn interleave(&self, ours: &[Places], theirs: &[Places]) -> Vec<Places> {
-        let ids = |added: &[Places]| Vec::from_iter(added.iter().map(|places| self.id(places)));
-        let changes = super::diff::hunks(&ids(ours), &ids(theirs), self.rules.deadline);
-        let shared = super::diff::unchanged(&changes, ours.len());
-        let (mut all, mut from) = (Vec::new(), (0, 0));
-        let text = |places: &Places| {
-            let (side, entry) = self.entry(places);
-            &self.lists[side].text[entry.core.clone()]
-        };
-        for to in shared.into_iter().chain([(ours.len(), theirs.len())]) {
-            let runs = [&ours[from.0..to.0], &theirs[from.1..to.1]];
-            let mut run = runs.concat();
-            let is_one_line = |places: &Places| {
-                !text(places).contains(&b'\n') && self.entry(places).1.is_element()
-            };
-            if runs.iter().all(|run| run.is_sorted_by_key(text))
-                && run.iter().all(is_one_line)
-                && self.is_kept_sorted()
-            {
-                run.sort_by_key(text);
-            }
-            all.extend(run);
-            all.extend(
-                ours.get(to.0)
-                    .zip(theirs.get(to.1))
-                    .map(|(one, other)| [one[BASE], one[OURS], other[THEIRS]]),
-            );
-            from = (to.0 + 1, to.1 + 1);
-        }
-        all
-    }
-
-    /// Whether ours has its imports, or else all its entries, mostly in the order of the alphabet.
-    fn is_kept_sorted(&self) -> bool {
-        let List { text, entries } = &self.lists[OURS];
-        let has_imports = entries.iter().any(Entry::is_import);
-        let listed =
-            entries.iter().filter(|entry| entry.is_element() && entry.is_import() == has_imports);
-        let texts: Vec<&[u8]> = listed.take(100).map(|entry| &text[entry.core.clone()]).collect();
-        let falls = texts.windows(2).filter(|pair| pair[0] > pair[1]).count();
-        (self.parent.is_set() || self.parent.is_unordered())
-            && texts.len() >= 3
-            && falls * 4 < texts.len() - 1
-    }
-
-    /// The strategy that it takes to combine both sides' changes to different entries, if they are close.
-    pub fn closeness(&self) -> Option<Strategy> {
-        let List { text, entries } = &self.lists[BASE];
-        let (mut changes, mut at_side) = (Vec::<(Range<usize>, usize)>::new(), [0, 0]);
-        for (at, entry) in entries.iter().enumerate() {
-            for side in [OURS, THEIRS] {
-                let (matching, list) = (self.matching(side), &self.lists[side]);
-                let Some(there) = matching.in_side[at].filter(|_| matching.stays[at]) else {
-                    changes.push((entry.whole(), side));
-                    continue;
-                };
-                if (at_side[side - 1]..there)
-                    .any(|added| self.twins[side - 1].get(&added).is_none())
-                {
-                    changes.push((entry.gap.clone(), side));
-                }
-                at_side[side - 1] = there + 1;
-                if self.has_changed(side, at) && !self.has_changed(other(side), at) {
-                    let (old, new) =
-                        (&text[entry.whole()], &list.text[list.entries[there].whole()]);
-                    let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-                    let end = old[start..]
-                        .iter()
-                        .rev()
-                        .zip(new[start..].iter().rev())
-                        .take_while(|(old, new)| old == new)
-                        .count();
-                    changes.push((entry.whole().start + start..entry.whole().end - end, side));
-                }
-            }
-        }
-        changes.sort_by_key(|(range, _)| range.start);
-        let lines_between = |pair: &[(Range<usize>, usize)]| {
-            let (one, next) = (&pair[0].0, &pair[1].0);
-            let is_between_lines = |range: &Range<usize>| {
-                text[range.clone()].contains(&b'\n') && text[range.clone()].trim_ascii().is_empty()
-            };
-            let between = text.get(one.end..next.start).filter(|_| pair[0].1 != pair[1].1)?;
-            Some(
-                memchr::memchr_iter(b'\n', between).take(2).count()
-                    + usize::from(is_between_lines(one) || is_between_lines(next)),
-            )
-        };
-        match changes.windows(2).filter_map(lines_between).min()? {
-            0 if entries.iter().any(|entry| text[entry.separator.clone()].ends_with(b",")) => {
-                Some(Strategy::Arguments)
-            }
-            0 => Some(Strategy::SameLine),
-            1 if self.parent.is_unordered() || self.parent.is_set() => {
-                Some(Strategy::NeighbouringMembers)
-            }
-            1 => Some(Strategy::NeighbouringStatements),
-            _ => None,
         }
     }
 }

@@ -1,0 +1,66 @@
+//! Tells how near each other the two sides' changes to one list are.
+
+use std::ops::Range;
+
+use super::{Order, other};
+use crate::merge::Strategy;
+use crate::merge::chunk::{BASE, OURS, THEIRS};
+use crate::merge::matching::List;
+
+impl Order<'_, '_> {
+    /// The strategy that it takes to combine both sides' changes to different entries, if they are close.
+    pub fn closeness(&self) -> Option<Strategy> {
+        let List { text, entries } = &self.lists[BASE];
+        let (mut changes, mut at_side) = (Vec::<(Range<usize>, usize)>::new(), [0, 0]);
+        for (at, entry) in entries.iter().enumerate() {
+            for side in [OURS, THEIRS] {
+                let (matching, list) = (self.matching(side), &self.lists[side]);
+                let Some(there) = matching.in_side[at].filter(|_| matching.stays[at]) else {
+                    changes.push((entry.whole(), side));
+                    continue;
+                };
+                if (at_side[side - 1]..there)
+                    .any(|added| !self.twins[side - 1].contains_key(&added))
+                {
+                    changes.push((entry.gap.clone(), side));
+                }
+                at_side[side - 1] = there + 1;
+                if self.has_changed(side, at) && !self.has_changed(other(side), at) {
+                    let (old, new) =
+                        (&text[entry.whole()], &list.text[list.entries[there].whole()]);
+                    let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+                    let end = old[start..]
+                        .iter()
+                        .rev()
+                        .zip(new[start..].iter().rev())
+                        .take_while(|(old, new)| old == new)
+                        .count();
+                    changes.push((entry.whole().start + start..entry.whole().end - end, side));
+                }
+            }
+        }
+        changes.sort_by_key(|(range, _)| range.start);
+        let lines_between = |pair: &[(Range<usize>, usize)]| {
+            let (one, next) = (&pair[0].0, &pair[1].0);
+            let is_between_lines = |range: &Range<usize>| {
+                text[range.clone()].contains(&b'\n') && text[range.clone()].trim_ascii().is_empty()
+            };
+            let between = text.get(one.end..next.start).filter(|_| pair[0].1 != pair[1].1)?;
+            Some(
+                memchr::memchr_iter(b'\n', between).take(2).count()
+                    + usize::from(is_between_lines(one) || is_between_lines(next)),
+            )
+        };
+        match changes.windows(2).filter_map(lines_between).min()? {
+            0 if entries.iter().any(|entry| text[entry.separator.clone()].ends_with(b",")) => {
+                Some(Strategy::Arguments)
+            }
+            0 => Some(Strategy::SameLine),
+            1 if self.parent.is_unordered() || self.parent.is_set() => {
+                Some(Strategy::NeighbouringMembers)
+            }
+            1 => Some(Strategy::NeighbouringStatements),
+            _ => None,
+        }
+    }
+}
