@@ -30,6 +30,10 @@ impl Error {
         Self { kind: Kind::Environment, message: message.into(), hint: None }
     }
 
+    pub fn no_home() -> Self {
+        Self::environment("there is no home folder").hint("set HOME")
+    }
+
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

@@ -41,9 +41,7 @@ impl Repo {
         });
         let usual =
             self.config.get("init.defaultbranch").into_iter().chain(["main", "master", "trunk"]);
-        let current = std::iter::once_with(|| {
-            self.git_with(&self.common_dir, None, &["symbolic-ref", "--quiet", "HEAD"]).text().ok()
-        });
+        let current = std::iter::once_with(|| self.main_head());
         let default = (declared.flatten().chain(usual.map(|name| format!("refs/heads/{name}"))))
             .chain(current.flatten())
             .find(|name| tips.contains_key(name));

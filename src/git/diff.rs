@@ -1,12 +1,11 @@
 //! What a checkout holds beyond a commit, with its uncommitted and untracked files. Never writes to its index.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Checkout, Repo, path_from, path_list, records};
+use super::{Checkout, Repo, is_folder, path_from, path_list, records};
 use crate::error::{Context, Result};
 use crate::model::Oid;
 
@@ -68,10 +67,8 @@ impl Repo {
                 .on_path("copy the index of", &checkout.path)?;
             let others = git(&["ls-files", "--others", "--exclude-standard", "-z"]).run()?;
             // A folder here is another repository.
-            let files: Vec<PathBuf> = records(&others)
-                .map(path_from)
-                .filter(|path| !path.as_os_str().as_bytes().ends_with(b"/"))
-                .collect();
+            let files: Vec<PathBuf> =
+                records(&others).map(path_from).filter(|path| !is_folder(path)).collect();
             if !files.is_empty() {
                 let add = git(&[
                     "add",

@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, Stat, fstat, open, openat, stat, statat};
 
-use super::{Checkout, Repo, path_from, path_list, records, split_once};
+use super::{Checkout, Repo, is_folder, path_from, path_list, records, split_once};
 use crate::error::Result;
 
 /// In the checkout's git directory: a fingerprint and its count, then the paths that it covers.
@@ -122,8 +121,8 @@ impl Repo {
             }
             paths.push(path);
         }
-        let is_folder = |path: &&PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
-        let mut pending: Vec<PathBuf> = paths.iter().filter(is_folder).cloned().collect();
+        let mut pending: Vec<PathBuf> =
+            paths.iter().filter(|path| is_folder(path)).cloned().collect();
         let most = paths.len() + MAX_UNTRACKED;
         while let Some(dir) = pending.pop() {
             let folder = checkout.path.join(&dir);
@@ -146,7 +145,7 @@ impl Repo {
         let folders: BTreeSet<&Path> =
             paths.iter().flat_map(|path| path.ancestors().skip(1)).chain([Path::new("")]).collect();
         let rules: Vec<PathBuf> = folders.iter().map(|dir| dir.join(".gitignore")).collect();
-        paths.retain(|path| !is_folder(&path));
+        paths.retain(|path| !is_folder(path));
         paths.extend(rules);
         paths.sort_by_cached_key(|path| path.parent().map(|dir| dir.as_os_str().to_owned()));
         Some(path_list(&paths))

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::worktree::admin_dir;
-use super::{Repo, path_from, short_name};
+use super::{REBASED_BRANCH, Repo, path_from, short_name};
 use crate::error::{Context, Result};
 use crate::model::Oid;
 
@@ -89,10 +89,7 @@ impl Repo {
     /// repository the worktree of the branch that its HEAD names.
     pub fn home_checkout(&self) -> Option<PathBuf> {
         let of_a_bare_one = || {
-            let head = self
-                .git_with(&self.common_dir, None, &["symbolic-ref", "--quiet", "HEAD"])
-                .text()
-                .ok()?;
+            let head = self.main_head()?;
             Some(self.worktree_of(short_name(&head)).ok()??.path).filter(|path| path.exists())
         };
         Some(self.main_checkout()).filter(|main| *main != self.common_dir).or_else(of_a_bare_one)
@@ -157,8 +154,8 @@ fn leads_to(worktree: &Path, git_dir: &Path) -> bool {
 }
 
 fn branch_set_aside(git_dir: &Path) -> Option<String> {
-    let names = ["rebase-merge/head-name", "rebase-apply/head-name"];
-    let name = names.iter().find_map(|file| fs::read_to_string(git_dir.join(file)).ok())?;
+    let name =
+        REBASED_BRANCH.iter().find_map(|file| fs::read_to_string(git_dir.join(file)).ok())?;
     name.starts_with("refs/heads/").then(|| short_name(name.trim_end()).to_owned())
 }
 

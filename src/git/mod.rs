@@ -65,6 +65,9 @@ pub const LOCAL_VARIABLES: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
+/// In a git directory, these name the branch that is being rebased.
+const REBASED_BRANCH: [&str; 2] = ["rebase-merge/head-name", "rebase-apply/head-name"];
+
 const INERT: [&str; 6] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -91,9 +94,9 @@ impl Repo {
         Ok(Self { config: Config::read(self.git_dir())?.into(), ..self.clone() })
     }
 
-    /// For a worktree that no sandbox wrote: the user's filters run, and submodules are looked into.
-    pub fn trusting(&self) -> Self {
-        Self { is_trusting: true, ..self.clone() }
+    /// Unless a sandbox wrote to the worktree, the user's filters run, and submodules are looked into.
+    pub fn for_worktree(&self, is_sandboxed: bool) -> Self {
+        Self { is_trusting: !is_sandboxed, ..self.clone() }
     }
 
     /// The worktree that a long command began in may be removed while it runs.
@@ -224,6 +227,11 @@ pub fn version() -> Result<(String, bool)> {
 
 pub fn path_from(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
+}
+
+/// Git's listings mark a folder, or another repository, with a closing slash.
+fn is_folder(listed: &Path) -> bool {
+    listed.as_os_str().as_bytes().ends_with(b"/")
 }
 
 /// The records of `-z` output.

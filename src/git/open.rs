@@ -1,6 +1,5 @@
 //! Finds, opens or makes a repository.
 
-use std::fs;
 use std::path::Path;
 
 use super::{
@@ -83,10 +82,7 @@ impl Repo {
             ))
             .hint("an agent may have written its settings; run git-pcc from the worktree's root"));
         }
-        let common_dir = match fs::read(git_dir.join("commondir")) {
-            Ok(relative) => git_dir.join(path_from(relative.trim_ascii_end())),
-            Err(_) => git_dir.clone(),
-        };
+        let common_dir = worktree::common_dir_of(&git_dir);
         let common_dir = common_dir.canonicalize().on_path("find", &common_dir)?;
         let checkout = up.and_then(|up| dir.join(up).canonicalize().ok());
         let guessed = guessed.filter(|(_, guess)| *guess == git_dir).map(|(config, _)| config);

@@ -4,8 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::path_from;
-use super::worktree::admin_dir;
+use super::worktree::{admin_dir, common_dir_of};
 
 pub struct Place {
     pub root: PathBuf,
@@ -19,12 +18,7 @@ impl Place {
         let dir = dir.canonicalize().ok()?;
         let root = dir.ancestors().find(|dir| dir.join(".git").exists())?;
         let git_dir = admin_dir(root).unwrap_or_else(|| root.join(".git")).canonicalize().ok()?;
-        let common_dir = match fs::read(git_dir.join("commondir")) {
-            Ok(relative) => {
-                git_dir.join(path_from(relative.trim_ascii_end())).canonicalize().ok()?
-            }
-            Err(_) => git_dir.clone(),
-        };
+        let common_dir = common_dir_of(&git_dir).canonicalize().ok()?;
         let me = rustix::process::geteuid().as_raw();
         let is_mine = |dir: &Path| fs::symlink_metadata(dir).is_ok_and(|found| found.uid() == me);
         // State of our own shows that git has let this user work here.

@@ -77,6 +77,11 @@ impl Repo {
         }))
     }
 
+    /// The full name of the branch that the main checkout is on, or that a bare repository's HEAD names.
+    pub(super) fn main_head(&self) -> Option<String> {
+        self.git_with(&self.common_dir, None, &["symbolic-ref", "--quiet", "HEAD"]).text().ok()
+    }
+
     pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
         let prefix = format!("refs/heads/{branch}");
         Ok(self.refs(&prefix)?.into_iter().find(|(name, _)| *name == prefix).map(|(_, tip)| tip))

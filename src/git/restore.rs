@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Repo, Snapshot, path_list};
+use super::{REBASED_BRANCH, Repo, Snapshot, path_list};
 use crate::error::{Context, Result};
 use crate::model::Oid;
 
@@ -90,8 +90,7 @@ impl Repo {
 
     /// Makes an unfinished rebase end on this branch, in case the session came back under a new one.
     pub fn retarget_rebase(&self, git_dir: &Path, branch: Option<&str>) -> Result<()> {
-        let files =
-            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|file| git_dir.join(file));
+        let files = REBASED_BRANCH.map(|file| git_dir.join(file));
         match branch.zip(files.iter().find(|file| file.exists())) {
             Some((branch, file)) => {
                 fs::write(file, format!("refs/heads/{branch}\n")).on_path("write", file)

@@ -1,7 +1,6 @@
 //! Saves a checkout's index and files as git objects. Never writes to its index, its files or the stash.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::refs::DURABLE;
 use super::status::Status;
-use super::{Checkout, Repo, path_from, path_list, records, split_once};
+use super::{Checkout, Repo, is_folder, path_from, path_list, records, split_once};
 use crate::error::Result;
 use crate::model::{Oid, StoredPath};
 
@@ -92,9 +91,8 @@ impl Repo {
         let on_disk = |path: &Path| {
             fs::symlink_metadata(root.join(path)).ok().filter(|_| checkout.is_present)
         };
-        let is_folder = |path: &PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
         let (mut repositories, mut untracked): (Vec<_>, Vec<_>) =
-            status.untracked.into_iter().partition(is_folder);
+            status.untracked.into_iter().partition(|path| is_folder(path));
         let (mut dirty, mut skipped) = (repositories.clone(), Vec::new());
         let sizes = || untracked.iter().filter_map(|path| on_disk(path)).map(|file| file.len());
         let is_too_much = |most: u64| {
@@ -104,7 +102,7 @@ impl Repo {
         if max_file.is_some_and(is_too_much) {
             // Such as a node_modules that nobody ignores.
             (skipped, untracked) =
-                self.status(root, true)?.untracked.into_iter().partition(is_folder);
+                self.status(root, true)?.untracked.into_iter().partition(|path| is_folder(path));
         }
         index.overlooked.retain(|path| on_disk(path).is_some());
         let (mut gone, mut present) = (Vec::new(), Vec::new());

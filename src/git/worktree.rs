@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Change, Repo, path_from, records, split_once};
+use super::{Change, REBASED_BRANCH, Repo, path_from, records, split_once};
 use crate::error::{Context, Error, Result};
 use crate::model::Oid;
 
@@ -191,7 +191,7 @@ impl Repo {
         let names_branch = |file: PathBuf| {
             fs::read_to_string(file).is_ok_and(|text| super::short_name(text.trim()) == branch)
         };
-        let holders = ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"];
+        let holders = [&REBASED_BRANCH[..], &["BISECT_START"]].concat();
         dirs.any(|dir| holders.iter().any(|file| names_branch(dir.join(file))))
             || worktree.and_then(admin_dir).is_some_and(|dir| dir.join("MERGE_HEAD").exists())
     }
@@ -201,4 +201,13 @@ impl Repo {
 pub(super) fn admin_dir(worktree: &Path) -> Option<PathBuf> {
     let pointer = fs::read(worktree.join(".git")).ok()?;
     Some(worktree.join(path_from(pointer.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
+}
+
+/// The git directory that all worktrees share, as any one's own names it.
+pub(super) fn common_dir_of(git_dir: &Path) -> PathBuf {
+    let relative = fs::read(git_dir.join("commondir"));
+    relative.map_or_else(
+        |_| git_dir.to_owned(),
+        |relative| git_dir.join(path_from(relative.trim_ascii_end())),
+    )
 }

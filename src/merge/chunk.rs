@@ -21,6 +21,10 @@ pub struct Merged {
     pub used: BTreeSet<Strategy>,
 }
 
+pub fn other(side: usize) -> usize {
+    OURS + THEIRS - side
+}
+
 /// The side to take, unless both changed it in different ways.
 pub fn pick<T: PartialEq>([base, ours, theirs]: &[T; 3]) -> Option<usize> {
     if ours == theirs || base == theirs { Some(OURS) } else { (base == ours).then_some(THEIRS) }

@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
+use crate::model::sequence::shared_ends;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hunk {
     pub old: Range<usize>,
@@ -14,10 +16,8 @@ pub struct Hunk {
 
 /// Past the deadline the hunks are still right, but wider than they need be.
 pub fn hunks<T: Eq + Hash>(old: &[T], new: &[T], deadline: Instant) -> Vec<Hunk> {
-    let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-    let (old, new) = (&old[start..], &new[start..]);
-    let end = old.iter().rev().zip(new.iter().rev()).take_while(|(old, new)| old == new).count();
-    let (old, new) = (&old[..old.len() - end], &new[..new.len() - end]);
+    let (start, end) = shared_ends(old, new);
+    let (old, new) = (&old[start..old.len() - end], &new[start..new.len() - end]);
     let (mut hunks, mut at) = (Vec::<Hunk>::new(), (start, start));
     for step in capture_diff_slices_deadline(Algorithm::Patience, old, new, Some(deadline)) {
         let next = (at.0 + step.old_range().len(), at.1 + step.new_range().len());

@@ -2,6 +2,7 @@
 
 use super::chunk::{Chunk, Merged, OURS, THEIRS};
 use super::{Rules, Strategy};
+use crate::model::sequence::shared_ends;
 
 /// Settles each conflict for which the rules allow a guess.
 pub fn settle(merged: Merged, rules: &Rules) -> Merged {
@@ -36,7 +37,7 @@ fn guesses(sides: &[Vec<u8>; 3]) -> Vec<(Strategy, Vec<u8>)> {
 /// The side with the greater number, where the first difference between the two is in a version.
 fn higher_version(ours: &[u8], theirs: &[u8]) -> Option<usize> {
     let is_part = |byte: &&u8| byte.is_ascii_digit() || **byte == b'.';
-    let shared = ours.iter().zip(theirs).take_while(|(one, other)| one == other).count();
+    let (shared, _) = shared_ends(ours, theirs);
     let start = shared - ours[..shared].iter().rev().take_while(is_part).count();
     let numbers = |text: &[u8]| {
         let version: Vec<u8> = text[start..].iter().take_while(is_part).copied().collect();

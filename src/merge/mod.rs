@@ -102,23 +102,15 @@ pub fn resolve(request: &Request) -> Result<Resolved, Declined> {
         .unwrap_or(Err(Declined::Limit(Limit::Panic)))
 }
 
-/// How a text was saved, which is merged apart from what it says.
-#[derive(PartialEq)]
-struct Form {
-    has_mark: bool,
-    is_crlf: bool,
-}
-
 fn attempt(request: &Request, rules: &Rules) -> Result<Resolved, Declined> {
     let count = |text: &[u8], ending: &[u8]| memchr::memmem::find_iter(text, ending).count();
     let endings = request.texts.map(|text| (count(text, b"\r\n"), count(text, b"\n")));
     // A text that mixes line ends keeps each as it is.
     let is_uniform = endings.iter().all(|(crlf, all)| *crlf == 0 || crlf == all);
     let merged_flag = |flags: [bool; 3]| flags[chunk::pick(&flags).unwrap_or(OURS)];
-    let form = Form {
-        has_mark: merged_flag(request.texts.map(|text| text.starts_with(BYTE_ORDER_MARK))),
-        is_crlf: is_uniform && merged_flag(endings.map(|(crlf, _)| crlf > 0)),
-    };
+    // How a text was saved is merged apart from what it says.
+    let has_mark = merged_flag(request.texts.map(|text| text.starts_with(BYTE_ORDER_MARK)));
+    let is_crlf = is_uniform && merged_flag(endings.map(|(crlf, _)| crlf > 0));
     let plain = request.texts.map(|text| {
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         if is_uniform { replace(text, b"\r\n", b"\n") } else { text.to_vec() }
@@ -146,12 +138,12 @@ fn attempt(request: &Request, rules: &Rules) -> Result<Resolved, Declined> {
     let mostly_crlf = !is_uniform && endings[OURS].0 * 2 > endings[OURS].1;
     let text =
         request.markers.write(&merged, if mostly_crlf { b"\r\n" } else { b"\n" }, rules.deadline);
-    let text = if form.is_crlf { replace(&text, b"\n", b"\r\n") } else { text };
+    let text = if is_crlf { replace(&text, b"\n", b"\r\n") } else { text };
     let lines_of = |text| request.markers.conflicted_lines(text);
     if !merged.is_clean() && lines_of(&text) >= lines_of(request.by_git) {
         return Err(Declined::NothingGained);
     }
-    let text = [if form.has_mark { BYTE_ORDER_MARK } else { b"" }, &text].concat();
+    let text = [if has_mark { BYTE_ORDER_MARK } else { b"" }, &text].concat();
     Ok(Resolved { text, is_clean: merged.is_clean(), strategies: merged.used })
 }
 

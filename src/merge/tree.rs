@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::chunk::{BASE, Merged, OURS, THEIRS, pick};
+use super::chunk::{BASE, Merged, OURS, THEIRS, other, pick};
 use super::entry::{Entry, entries};
 use super::layout::Layout;
 use super::lines::{self, Leeway};
@@ -34,7 +34,7 @@ pub fn merge(trees: &[Tree; 3], rules: &Rules) -> Result<Merged, Limit> {
     Ok(by_parts.unwrap_or_else(|| lines::merge(merger.texts, Leeway::Code, rules)))
 }
 
-/// Whether two nodes differ in nothing but the white space and the trailing commas between their tokens.
+/// Whether two nodes differ in nothing but the white space between their tokens.
 fn is_same_code(one: Node, other: Node) -> bool {
     fn parts(node: Node) -> Vec<Node> {
         let mut children = node.children();
@@ -70,9 +70,8 @@ fn may_be_stale(
         texts[side] != texts[BASE]
             && diff::squeezed_hash(&texts[side]) != diff::squeezed_hash(&texts[BASE])
     };
-    let only = |texts: &[Cow<[u8]>; 3], side: usize| {
-        changed(texts, side) && !changed(texts, OURS + THEIRS - side)
-    };
+    let only =
+        |texts: &[Cow<[u8]>; 3], side: usize| changed(texts, side) && !changed(texts, other(side));
     let has = |text: &[u8], word: &[u8]| diff::tokens(text).any(|it| it == word);
     let is_stale = |(comment, writer): (&[Cow<[u8]>; 3], usize)| {
         let heading = code[BASE].split(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -80,11 +79,11 @@ fn may_be_stale(
             diff::is_word_byte(word[0])
                 && has(&comment[writer], word)
                 && !has(&comment[BASE], word)
-                && !has(&code[OURS + THEIRS - writer], word)
+                && !has(&code[other(writer)], word)
         };
         let is_one_statement = !is_a_definition && heading.len() == code[BASE].len();
         only(comment, writer)
-            && (is_one_statement && only(code, OURS + THEIRS - writer)
+            && (is_one_statement && only(code, other(writer))
                 || diff::tokens(heading).take(100).any(names_what_is_gone))
     };
     comments.into_iter().flat_map(|comment| [(comment, OURS), (comment, THEIRS)]).any(is_stale)
@@ -200,7 +199,7 @@ impl<'a> Merger<'a> {
         let nodes = versions.map(|entry| entry.and_then(|entry| entry.node));
         match (pick(&core), nodes) {
             (Some(side), _)
-                if is_bent(side) || is_bent(OURS + THEIRS - side) && versions[side].is_none() =>
+                if is_bent(side) || is_bent(other(side)) && versions[side].is_none() =>
             {
                 return Ok(None);
             }

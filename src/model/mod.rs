@@ -6,6 +6,7 @@ mod ids;
 pub mod lines;
 pub mod network;
 mod report;
+pub mod sequence;
 pub mod terminal;
 pub mod units;
 

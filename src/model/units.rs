@@ -82,6 +82,11 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// To a millionth of a dollar, so that sums do not show their rounding errors.
+pub fn round_cost(amount: f64) -> f64 {
+    (amount * 1e6).round() / 1e6
+}
+
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }

@@ -89,7 +89,7 @@ impl Reserved {
         let SessionRecord { name, branch, worktree, target, .. } = &self.record;
         let origin = Origin::load(&self.git_dir);
         let is_sandboxed = origin.as_ref().is_none_or(|origin| origin.sandboxed);
-        let repo = if is_sandboxed { project.repo.clone() } else { project.repo.trusting() };
+        let repo = project.repo.for_worktree(is_sandboxed);
         if !self.plan.is_new {
             note(format!("Continuing the branch {branch}"));
         }

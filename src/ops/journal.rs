@@ -63,7 +63,6 @@ pub struct Record {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Removal {
     pub had_folder: bool,
-    pub deletes_branch: bool,
     /// Ignored files and inner repositories that are set aside for `undo`.
     pub kept: Vec<StoredPath>,
     /// Tracked files that are set aside too, since a filter may keep part of them from git.
@@ -118,6 +117,11 @@ impl Record {
             undoes: None,
             conversation: None,
         })
+    }
+
+    /// Files that were too large or unreadable to be saved.
+    pub fn left_out(&self) -> impl Iterator<Item = &StoredPath> {
+        self.snapshot.skipped.iter().chain(self.removal.iter().flat_map(|it| &it.deleted))
     }
 
     /// `also` are further commits to keep from `git gc`.
@@ -179,8 +183,13 @@ pub fn expiry(project: &Project) -> Result<std::time::Duration> {
     project.settings.value(None, config::SNAPSHOT_EXPIRY, units::parse_expiry)
 }
 
+/// What is older than this has expired.
+pub fn cutoff(project: &Project) -> Result<Timestamp> {
+    Ok(Timestamp::now().checked_sub(expiry(project)?).unwrap_or(Timestamp::MIN))
+}
+
 pub fn expired<'a>(project: &Project, entries: &'a [Entry]) -> Result<Vec<&'a Entry>> {
-    let cutoff = Timestamp::now().checked_sub(expiry(project)?).unwrap_or(Timestamp::MIN);
+    let cutoff = cutoff(project)?;
     Ok(entries.iter().filter(|entry| entry.record.at < cutoff).collect())
 }
 
@@ -236,14 +245,13 @@ pub fn log(project: &Project, session: Option<&SessionName>, most: usize) -> Res
     let (all, expiry) = (entries(project, session)?, expiry(project)?);
     let logged = |entry: &Entry| {
         let record = entry.record.clone();
-        let left_out =
-            record.snapshot.skipped.iter().chain(record.removal.iter().flat_map(|it| &it.deleted));
+
         Logged {
             id: entry.number,
             kind: record.kind,
             at: record.at,
             expires_at: record.at.checked_add(expiry).unwrap_or(Timestamp::MAX),
-            left_out: left_out.map(|path| lossy_path(path)).collect(),
+            left_out: record.left_out().map(|path| lossy_path(path)).collect(),
             session: record.session,
             branch: record.branch.map(|(name, _)| name),
             worktree: lossy_path(&record.worktree),

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::Project;
 use super::journal::{self, Kind};
 use super::presence::Presence;
 use super::roster::Roster;
+use super::{Project, runs};
 use crate::agent::claude;
 use crate::agent::event::Event;
 use crate::error::Result;
@@ -77,12 +77,8 @@ pub fn git_event(hook: &str) -> Option<String> {
     let name = origin::Origin::load(&place.git_dir)
         .filter(|origin| origin.sandboxed && hook == "pre-commit")?
         .name;
-    let is_its = |dir: &crate::store::RunDir| {
-        let manifest =
-            dir.load::<super::manifest::Manifest>(super::manifest::MANIFEST).ok().flatten();
-        dir.is_owned() && manifest.is_some_and(|manifest| manifest.report.name == name)
-    };
-    (StateDir::of(&place.common_dir).run_dirs().iter().any(is_its)).then(|| {
+    let is_its = |run: &runs::Found| run.state == runs::State::Running && run.report.name == name;
+    runs::unfinished(&StateDir::of(&place.common_dir)).iter().any(is_its).then(|| {
         format!("a sandbox is at work on {name}; after this commit, its work goes on a side branch")
     })
 }

@@ -70,7 +70,7 @@ impl Presence {
         for sighting in sightings(project) {
             agents.entry(sighting.agent.worktree.clone()).or_default().push(sighting);
         }
-        Self { agents, runs: runs::unfinished(project) }
+        Self { agents, runs: runs::unfinished(&project.state) }
     }
 
     /// Oldest first, leaving out those of an earlier worktree that had the same id.

@@ -171,11 +171,7 @@ impl<'a> Inventory<'a> {
                 paths: listed(&contents.dirty),
             });
         }
-        let tip = checkout
-            .branch
-            .as_ref()
-            .and_then(|branch| branches.local_tip(branch))
-            .or(checkout.head.as_ref());
+        let tip = standing::tip(&branches, session);
         if let Some(tip) = tip.filter(|_| standing.unmerged > 0 || standing.target.is_none()) {
             let base = session.origin.as_ref().and_then(|origin| origin.base.clone());
             // Commits that it merely started from, or only looks at, are not its work.
@@ -231,7 +227,6 @@ impl<'a> Inventory<'a> {
         };
         let removal = Removal {
             had_folder: session.checkout.is_present,
-            deletes_branch: self.deletes_branch && !is_shared(session.checkout.branch.clone())?,
             kept: journal::stored(kept),
             filtered: journal::stored(filtered),
             deleted: journal::stored(deleted),
@@ -241,7 +236,7 @@ impl<'a> Inventory<'a> {
             name: session.name.clone(),
             worktree: lossy_path(&session.checkout.path),
             branch: session.checkout.branch.clone(),
-            branch_deleted: removal.deletes_branch,
+            branch_deleted: self.deletes_branch && !is_shared(session.checkout.branch.clone())?,
             was_missing: !removal.had_folder,
             operation: number,
             forced: self.obstacles,

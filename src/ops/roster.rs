@@ -40,7 +40,7 @@ impl Session {
 
     /// The way to run git in it.
     pub fn repo(&self, project: &Project) -> Repo {
-        if self.is_sandboxed() { project.repo.clone() } else { project.repo.trusting() }
+        project.repo.for_worktree(self.is_sandboxed())
     }
 
     /// Unknown for the main checkout.

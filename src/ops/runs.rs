@@ -7,7 +7,7 @@ use super::manifest::{COST, ENDING, MANIFEST, Manifest};
 use super::session::{self, Plan};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunId, RunReport, SessionName};
-use crate::store::{Lock, Maker, RunDir, SessionRecord, Store};
+use crate::store::{Lock, Maker, RunDir, SessionRecord, StateDir, Store};
 
 /// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
 const PINS: [&str; 3] = ["start", "target", END];
@@ -55,7 +55,7 @@ pub fn begin(
 }
 
 pub fn refuse_if_busy(project: &Project, name: &SessionName) -> Result<()> {
-    for run in unfinished(project).iter().filter(|run| run.report.name == *name) {
+    for run in unfinished(&project.state).iter().filter(|run| run.report.name == *name) {
         match run.state {
             State::Running => {
                 return Err(Error::environment(format!("the session {name} already has a run"))
@@ -138,7 +138,7 @@ pub fn report_so_far(dir: &RunDir, manifest: &Manifest) -> RunReport {
 }
 
 /// The runs that still have a folder. Needs no database.
-pub fn unfinished(project: &Project) -> Vec<Found> {
+pub fn unfinished(state: &StateDir) -> Vec<Found> {
     let found = |dir: RunDir| {
         // In this order, because a finishing run removes its manifest before it lets go of its lock.
         let is_owned = dir.is_owned();
@@ -151,7 +151,7 @@ pub fn unfinished(project: &Project) -> Vec<Found> {
         };
         Some(Found { report, state, manifest: Some(manifest) })
     };
-    project.state.run_dirs().into_iter().filter_map(found).collect()
+    state.run_dirs().into_iter().filter_map(found).collect()
 }
 
 fn recorded(report: RunReport) -> Found {
@@ -160,7 +160,7 @@ fn recorded(report: RunReport) -> Found {
 
 /// Oldest first. Without `every_run`, finished runs are left out but for each session's last.
 pub fn list(project: &Project, every_run: bool) -> Result<Vec<Found>> {
-    let mut runs = unfinished(project);
+    let mut runs = unfinished(&project.state);
     let stored =
         Store::open_existing(&project.state)?.map(|store| store.runs(!every_run)).transpose()?;
     let has_folder: Vec<RunId> = runs.iter().map(|run| run.report.id.clone()).collect();

@@ -38,7 +38,7 @@ fn is_on(session: &Session, branch: &str) -> bool {
 }
 
 /// During a rebase HEAD is anywhere, and the branch still has the work.
-fn tip<'a>(branches: &'a Branches, session: &'a Session) -> Option<&'a Oid> {
+pub fn tip<'a>(branches: &'a Branches, session: &'a Session) -> Option<&'a Oid> {
     let of_branch = session.checkout.branch.as_ref().and_then(|branch| branches.local_tip(branch));
     of_branch.or(session.checkout.head.as_ref())
 }

@@ -12,7 +12,7 @@ use super::standing::{self, Standing};
 use super::{Project, ports, runs};
 use crate::error::Result;
 use crate::git::short_name;
-use crate::model::{Activity, Oid, SessionName, lossy_path};
+use crate::model::{Activity, Oid, SessionName, lossy_path, units};
 use crate::process::{both, in_parallel};
 use crate::store::{UserDir, origin};
 
@@ -129,7 +129,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             cost_usd: costs
                 .chain(runs.and_then(|(cost, _)| *cost))
                 .reduce(|all, one| all + one)
-                .map(|sum| (sum * 1e6).round() / 1e6),
+                .map(units::round_cost),
             port: ports.get(&checkout.git_dir).copied(),
             repository: lossy_path(&project.repo.main_checkout()),
             is_main: checkout.is_main(),

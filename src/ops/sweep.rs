@@ -35,7 +35,7 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
     let mut report =
         Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
-    // An agent that was started without our hooks shows in no other way.
+    // A shell, a server, or an agent that nothing else has shown.
     let occupied = working_folders();
     let standings = standing::of(project, &project.repo.branches()?, &roster.sessions)?;
     let (number, mut entries) =
@@ -136,8 +136,7 @@ pub(super) fn expire(project: &Project, dry_run: bool, turn: &Lock) -> Result<us
             .filter(|entry| entry.record.removal.is_some())
             .try_for_each(|entry| trash::finish(project, entry, turn))?;
         journal::forget(project, old.iter().copied(), turn)?;
-        let cutoff =
-            Timestamp::now().checked_sub(journal::expiry(project)?).unwrap_or(Timestamp::MIN);
+        let cutoff = journal::cutoff(project)?;
         for sighting in
             project.state.agents().iter().filter(|it| it.at < cutoff && !presence::is_alive(it))
         {

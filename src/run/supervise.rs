@@ -266,7 +266,7 @@ impl Supervisor<'_> {
         let reported = conclusion
             .and_then(|end| end.total_cost_usd)
             .map(|total| (total - self.earlier_cost).max(0.0));
-        report.cost_usd = reported.or(self.feed.cost()).map(|cost| (cost * 1e6).round() / 1e6);
+        report.cost_usd = reported.or(self.feed.cost()).map(units::round_cost);
         report.refused_hosts = self.gateway.refused();
         (report.outcome, report.detail) = match ending {
             Ending::Stopped(outcome, cause) => {

@@ -28,8 +28,7 @@ fn digest(parts: &[&[u8]]) -> String {
 
 impl UserDir {
     pub fn find() -> Result<Self> {
-        let dirs = directories::ProjectDirs::from("", "", "git-pcc")
-            .ok_or_else(|| Error::environment("there is no home folder").hint("set HOME"))?;
+        let dirs = directories::ProjectDirs::from("", "", "git-pcc").ok_or_else(Error::no_home)?;
         Ok(Self(dirs.state_dir().unwrap_or(dirs.data_local_dir()).to_owned()))
     }
 

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Order, other};
+use super::Order;
 use crate::merge::Strategy;
-use crate::merge::chunk::{BASE, OURS, THEIRS};
+use crate::merge::chunk::{BASE, OURS, THEIRS, other};
 use crate::merge::matching::List;
+use crate::model::sequence::shared_ends;
 
 impl Order<'_, '_> {
     /// The strategy that it takes to combine both sides' changes to different entries, if they are close.
@@ -28,13 +29,7 @@ impl Order<'_, '_> {
                 if self.has_changed(side, at) && !self.has_changed(other(side), at) {
                     let (old, new) =
                         (&text[entry.whole()], &list.text[list.entries[there].whole()]);
-                    let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-                    let end = old[start..]
-                        .iter()
-                        .rev()
-                        .zip(new[start..].iter().rev())
-                        .take_while(|(old, new)| old == new)
-                        .count();
+                    let (start, end) = shared_ends(old, new);
                     changes.push((entry.whole().start + start..entry.whole().end - end, side));
                 }
             }

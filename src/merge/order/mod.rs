@@ -6,7 +6,7 @@ mod interleave;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
-use super::chunk::{BASE, OURS, THEIRS};
+use super::chunk::{BASE, OURS, THEIRS, other};
 use super::diff::{hash_of, is_subsequence, squeezed_hash};
 use super::entry::Entry;
 use super::matching::{List, Matching};
@@ -38,10 +38,6 @@ struct Edit {
     side: usize,
     removed: Range<usize>,
     added: Vec<Places>,
-}
-
-fn other(side: usize) -> usize {
-    OURS + THEIRS - side
 }
 
 impl<'a, 'b> Order<'a, 'b> {

@@ -24,14 +24,10 @@ fn embedded(text: &str) -> Value {
     serde_json::from_str(text).expect("the plugin's files are JSON")
 }
 
-fn no_home() -> Error {
-    Error::environment("there is no home folder").hint("set HOME")
-}
-
 fn settings_file(project: Option<&Project>) -> Result<PathBuf> {
     match project {
         Some(project) => Ok(project.repo.main_checkout().join(LOCAL_SETTINGS)),
-        None => Ok(claude::config_dir().ok_or_else(no_home)?.join("settings.json")),
+        None => Ok(claude::config_dir().ok_or_else(Error::no_home)?.join("settings.json")),
     }
 }
 
@@ -132,7 +128,7 @@ pub(super) fn plan_hooks(project: Option<&Project>, direction: Direction) -> Res
 
 /// Claude Code keeps a project's private servers in the user's own file, by the main checkout's path.
 pub(super) fn plan_server(checkout: Option<&Path>, direction: Direction) -> Result<Planned> {
-    let location = claude::state_file().ok_or_else(no_home)?;
+    let location = claude::state_file().ok_or_else(Error::no_home)?;
     let project = checkout.map(|path| path.to_string_lossy().into_owned());
     let label = project.clone().unwrap_or_default();
     let change = move |root: &CstObject| {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Direction;
 use crate::error::{Context, Error, Result};
+use crate::model::sequence::shared_ends;
 use crate::store::UserDir;
 
 /// From a file's bytes, which are empty if it is not there, to its new bytes.
@@ -137,13 +138,7 @@ fn remove_made_folders(user: &UserDir, file: &Path) {
 
 impl Receipt {
     fn of(before: &[u8], after: &[u8]) -> Self {
-        let start = before.iter().zip(after).take_while(|(old, new)| old == new).count();
-        let end = before[start..]
-            .iter()
-            .rev()
-            .zip(after[start..].iter().rev())
-            .take_while(|(old, new)| old == new)
-            .count();
+        let (start, end) = shared_ends(before, after);
         Self { start, end, middle: before[start..before.len() - end].to_vec() }
     }
 

@@ -59,8 +59,7 @@ impl Shell {
 }
 
 pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<Planned> {
-    let home = std::env::home_dir()
-        .ok_or_else(|| Error::environment("there is no home folder").hint("set HOME"))?;
+    let home = std::env::home_dir().ok_or_else(Error::no_home)?;
     let has_it = |shell: &Shell| {
         std::fs::read(shell.start_up_file(&home)).is_ok_and(|text| block::is_in(&text))
     };

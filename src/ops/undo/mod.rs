@@ -111,10 +111,10 @@ impl Undoing<'_> {
         recreated: bool,
     ) -> Restored {
         let record = &self.entry.record;
-        let left_out =
-            record.snapshot.skipped.iter().chain(record.removal.iter().flat_map(|it| &it.deleted));
+
         let has_lost_its_shelf = |_: &_| !trash::holds(self.project, self.entry);
-        let left_out = left_out
+        let left_out = record
+            .left_out()
             .chain(record.removal.iter().filter(has_lost_its_shelf).flat_map(|it| &it.kept));
         let unfinished = record.operation.as_ref().filter(|_| record.removal.is_none());
         Restored {

@@ -52,7 +52,7 @@ impl Undoing<'_> {
     pub(super) fn recreate(&self, roster: &Roster) -> Result<Restored> {
         let Self { project, entry, .. } = *self;
         let (record, (name, folder, branch)) = (&entry.record, self.find_room(roster)?);
-        let repo = if record.sandboxed { project.repo.clone() } else { project.repo.trusting() };
+        let repo = project.repo.for_worktree(record.sandboxed);
         let Some(operation) = self.operation else {
             return Ok(self.restored(name, branch, &folder, true));
         };
