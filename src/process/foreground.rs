@@ -28,13 +28,21 @@ extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c
     }
 }
 
-pub fn is_ignored(signal: c_int) -> bool {
+fn disposition(signal: c_int) -> libc::sighandler_t {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
-            && current.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &mut current);
+        current.sa_sigaction
     }
+}
+
+pub fn is_ignored(signal: c_int) -> bool {
+    disposition(signal) == libc::SIG_IGN
+}
+
+pub(super) fn is_caught(signal: c_int) -> bool {
+    ![libc::SIG_DFL, libc::SIG_IGN].contains(&disposition(signal))
 }
 
 impl Process {

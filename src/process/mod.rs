@@ -146,6 +146,12 @@ impl Process {
     pub fn spawn(mut self, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
         if self.own_group {
             self.command.process_group(0);
+            // Ctrl-C can reach a child before it has left our group. That kills a spawned one, while a
+            // forked one still has our handler. Any hook here makes the standard library fork.
+            if foreground::is_caught(libc::SIGINT) {
+                // SAFETY: the hook does nothing.
+                unsafe { self.command.pre_exec(|| Ok(())) };
+            }
         }
         let program = self.command.get_program().to_owned();
         tracing::debug!(?program, args = ?self.command.get_args().collect::<Vec<_>>(), "spawn");
