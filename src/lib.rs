@@ -19,3 +19,6 @@ mod store;
 mod syntax;
 
 pub use cli::main;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use merge::invariants::check_any_merge;

@@ -3,10 +3,12 @@
 
 A strategy that is on by default is judged on the pure conflicts that it helped to resolve at default
 settings. Any other is judged, at --min-confidence 0, on those in which it was the only such strategy.
+take_theirs and keep_both are judged on the same files as take_ours, in its place.
 """
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -15,9 +17,12 @@ from pathlib import Path
 
 from score import MATCHED, compare
 
+CONFLICT = re.compile(rb"^<{7} ours\r?\n(.*?)^={7}\r?\n(.*?)^>{7} theirs\r?\n", re.MULTILINE | re.DOTALL)
+IN_PLACE_OF_OURS = {"take_theirs": rb"\2", "keep_both": rb"\1\2"}
 
-def resolve(program: Path, case: Path, options: list[str]) -> tuple[set[str], bool]:
-    """Return the strategies that resolved a case, and whether the result matched."""
+
+def resolve(program: Path, case: Path, options: list[str], settle: bytes = rb"\g<0>") -> tuple[set[str], bool]:
+    """Return the strategies that resolved a case, and whether it matched with `settle` for each conflict left."""
     about = json.loads((case / "case.json").read_text())
     base, ours, theirs, merged = (case / f"{role}{Path(about['path']).suffix}" for role in ("base", "ours", "theirs", "merged"))
     with tempfile.TemporaryDirectory() as folder:
@@ -25,7 +30,7 @@ def resolve(program: Path, case: Path, options: list[str]) -> tuple[set[str], bo
         command = [str(program), "merge-file", str(base), str(result), str(theirs), "--json", "--path", about["path"], *options]
         env = {"HOME": folder, "PATH": str(Path(shutil.which("git") or "").parent)}
         report = json.loads(subprocess.run(command, cwd=folder, env=env, capture_output=True, check=False).stdout)
-        has_matched = compare(result.read_bytes(), merged.read_bytes(), about["language"]) in MATCHED
+        has_matched = compare(CONFLICT.sub(settle, result.read_bytes()), merged.read_bytes(), about["language"]) in MATCHED
     return set(report["strategies"] if report["outcome"] == "resolved" else []), has_matched
 
 
@@ -43,6 +48,9 @@ def main() -> None:
         names, has_matched = resolve(args.program.resolve(), case, ["--min-confidence", "0"])
         if len(names - usual) == 1:
             results.append((names - usual, has_matched))
+        if names - usual == {"take_ours"}:
+            for name, settle in IN_PLACE_OF_OURS.items():
+                results.append(({name}, resolve(args.program.resolve(), case, [], settle)[1]))
     used = Counter(name for names, _ in results for name in names)
     matched = Counter(name for names, has_matched in results if has_matched for name in names)
     print("# Written by benches/merges/confidence.py. For each strategy: files that matched, and files resolved.")

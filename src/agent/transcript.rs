@@ -32,6 +32,28 @@ pub fn has_messages(path: &Path) -> bool {
     })
 }
 
+pub fn all_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
+}
+
+/// The first things that the user said.
+pub fn prompts(path: &Path, most: usize) -> Vec<String> {
+    let lines = open(path)
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    let prompt = |line: Vec<u8>| {
+        find(&line, br#""type":"user""#)?;
+        let entry: Value = serde_json::from_slice(&line).ok()?;
+        let content = &entry["message"]["content"];
+        let text = content.as_str().or(content[0]["text"].as_str())?;
+        // Claude Code's own notes and slash commands are in tags.
+        (entry["type"] == "user" && entry["isMeta"] != true && !text.starts_with('<'))
+            .then(|| text.to_owned())
+    };
+    lines.filter_map(prompt).take(most).collect()
+}
+
 /// The name of the folder in which Claude Code keeps the conversations of a working folder.
 pub fn folder_name(cwd: &Path) -> String {
     cwd.to_string_lossy().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")

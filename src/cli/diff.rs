@@ -41,21 +41,32 @@ pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
+/// Spelled out rather than dropped, since a reviewer must see all that is there.
+fn cleaned(text: &str) -> String {
+    text.split('\t').map(terminal::line).collect::<Vec<_>>().join("\t")
+}
+
+pub fn diff_line(text: &str) -> String {
+    let style = match text.as_bytes().first() {
+        Some(b'+') => AnsiColor::Green.on_default(),
+        Some(b'-') => AnsiColor::Red.on_default(),
+        Some(b'@') => ACCENT,
+        _ => Style::new(),
+    };
+    paint(style, cleaned(text))
+}
+
 fn coloured(patch: &str, wants_colour: bool) -> String {
     let mut is_in_a_header = false;
     let line = |text: &str| {
         is_in_a_header =
             text.starts_with("diff --git ") || is_in_a_header && !text.starts_with("@@");
-        let style = match text.as_bytes().first() {
-            _ if !wants_colour => Style::new(),
-            _ if is_in_a_header => BOLD,
-            Some(b'+') => AnsiColor::Green.on_default(),
-            Some(b'-') => AnsiColor::Red.on_default(),
-            Some(b'@') => ACCENT,
-            _ => Style::new(),
+        let line = match () {
+            () if !wants_colour => cleaned(text),
+            () if is_in_a_header => paint(BOLD, cleaned(text)),
+            () => diff_line(text),
         };
-        // Spelled out rather than dropped, since a reviewer must see all that is there.
-        paint(style, text.split('\t').map(terminal::line).collect::<Vec<_>>().join("\t")) + "\n"
+        line + "\n"
     };
     patch.lines().map(line).collect()
 }

@@ -7,8 +7,7 @@ use super::Exit;
 use super::args::MergeFileArgs;
 use super::output::{self, Output, words};
 use crate::error::{Context, Result};
-use crate::merge::{self, Declined, Fault, Limit};
-use crate::model::units;
+use crate::merge::Declined;
 use crate::ops::merge_file::{Outcome, Request};
 
 pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitCode> {
@@ -42,40 +41,11 @@ pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitC
         Outcome::Clean | Outcome::Conflicted => report
             .declined
             .as_ref()
-            .and_then(reason)
+            .and_then(Declined::reason)
             .map(|why| format!("git's conflicts are kept, because {why}")),
     };
     remark.into_iter().for_each(|remark| {
         output::note(format!("git-pcc: {}: {remark}", crate::model::terminal::line(&report.path)))
     });
     Ok(Exit::when(matches!(report.outcome, Outcome::Clean | Outcome::Resolved)))
-}
-
-fn reason(declined: &Declined) -> Option<String> {
-    Some(match declined {
-        Declined::NothingGained => return None,
-        Declined::Limit(Limit::Size) => {
-            format!("it is larger than {}", units::size(merge::MAX_BYTES as u64))
-        }
-        Declined::Limit(Limit::Depth) => {
-            format!("its changes are nested more than {} deep", merge::MAX_DEPTH)
-        }
-        Declined::Limit(Limit::Time) => {
-            format!("merging it took more than {}", units::duration(merge::MAX_TIME))
-        }
-        Declined::Limit(Limit::Panic) => "of a bug in git-pcc".to_owned(),
-        Declined::Fault(Fault::ParsesWorse) => "the merged text would not parse".to_owned(),
-        Declined::Fault(Fault::ChangeLost(word)) => {
-            format!("the merged text would lose a change to `{word}`")
-        }
-        Declined::Fault(Fault::DeletedIsBack(word)) => {
-            format!("the merged text would bring back `{word}`")
-        }
-        Declined::Fault(Fault::Doubled(name)) => {
-            format!("the merged text would have `{name}` twice")
-        }
-        Declined::Fault(Fault::Undefined(name)) => {
-            format!("one side removed `{name}`, and the other uses it")
-        }
-    })
 }

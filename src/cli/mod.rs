@@ -3,6 +3,7 @@
 mod args;
 mod complete;
 mod config;
+mod conflicts;
 mod demo;
 mod detach;
 mod diff;
@@ -56,7 +57,8 @@ pub fn main() -> ExitCode {
     }
     let cli = usage::parse(args);
     let out = Output { json: cli.as_ref().map_or_else(|_| usage::asks_for_json(), |cli| cli.json) };
-    cli.and_then(|cli| dispatch(cli, out)).unwrap_or_else(|error| {
+    let status = cli.and_then(|cli| dispatch(cli, out));
+    status.and_then(|status| output::check_written().map(|()| status)).unwrap_or_else(|error| {
         out.error(&error);
         ExitCode::from(Exit::Error as u8)
     })
@@ -80,6 +82,7 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::Remove(args) => return removal::remove(dir, &args, out),
         Command::Log(args) => return journal::log(dir, &args, out),
         Command::Undo(args) => return journal::undo(dir, &args, out),
+        Command::Conflicts(args) => return conflicts::conflicts(dir, *args, out),
         Command::MergeFile(args) => return merge_file::merge_file(dir, &args, out),
         Command::Install(args) => return install::install(dir, &args, out),
         Command::Uninstall(args) => return install::uninstall(dir, &args, out),

@@ -4,6 +4,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -38,7 +39,25 @@ pub fn hanging(text: &str, indent: usize) -> String {
 /// False once nobody is reading. The text may hold our own styles, and nothing else unsafe.
 pub fn print(text: &str) -> bool {
     let mut stdout = anstream::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).is_ok()
+    was_written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+static WRITE_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
+
+fn was_written(result: std::io::Result<()>) -> bool {
+    let Err(error) = result else { return true };
+    if error.kind() != std::io::ErrorKind::BrokenPipe {
+        let _ = WRITE_FAILURE.set(error);
+    }
+    false
+}
+
+/// Fails if part of the result did not reach stdout, as on a full disk.
+pub fn check_written() -> Result<(), Error> {
+    WRITE_FAILURE.get().map_or(Ok(()), |error| {
+        Err(Error::environment(format!("cannot write the result: {error}"))
+            .hint("the command itself has run; send its output somewhere else"))
+    })
 }
 
 pub fn eprint(text: &str) -> bool {
@@ -62,9 +81,9 @@ pub fn print_path(path: &Path) -> bool {
     print_bytes(&[path.as_os_str().as_bytes(), b"\n"].concat())
 }
 
-/// Never for a terminal.
+/// For a terminal, only text that has been cleaned.
 pub fn print_bytes(bytes: &[u8]) -> bool {
-    std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()).is_ok()
+    was_written(std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()))
 }
 
 /// For a command that the user may paste.
@@ -81,8 +100,9 @@ pub fn some_of(items: &[String], total: usize) -> String {
 
 /// An enum's name in JSON, as words.
 pub fn words(value: impl Serialize) -> String {
-    let name = serde_json::to_value(value).ok();
-    name.and_then(|name| Some(name.as_str()?.replace('_', " "))).unwrap_or_else(|| "-".to_owned())
+    Some(crate::model::name_of(value).replace('_', " "))
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| "-".to_owned())
 }
 
 /// JSON leaves some control characters as they are, and it may be read on a terminal.
@@ -98,7 +118,7 @@ pub fn print_json(value: &impl Serialize, pretty: bool) -> bool {
         }
     }
     safe.push('\n');
-    std::io::stdout().write_all(safe.as_bytes()).is_ok()
+    print_bytes(safe.as_bytes())
 }
 
 #[derive(Clone, Copy)]

@@ -19,6 +19,10 @@ pub struct TreeEntry {
 }
 
 impl TreeEntry {
+    pub fn is_file(&self) -> bool {
+        ![SYMLINK, GITLINK].contains(&self.mode)
+    }
+
     /// Reads the output of `ls-tree -z` or `ls-files --stage -z`.
     pub fn parse_list(output: &[u8]) -> impl Iterator<Item = Self> {
         records(output).filter_map(|record| {

@@ -1,6 +1,6 @@
 //! Questions about commits and the changes between them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{FileChange, Repo, lines, path_from, records};
 use crate::error::{Error, Result};
@@ -54,7 +54,28 @@ impl Repo {
             .collect()
     }
 
-    fn diff_tree(&self, options: &[&str], from: &Oid, to: &Oid) -> Result<Vec<u8>> {
+    /// The whole messages of the newest of those commits that changed any of the paths.
+    pub fn messages(
+        &self,
+        tip: &Oid,
+        known: &[Oid],
+        paths: &[&Path],
+        most: usize,
+    ) -> Result<Vec<String>> {
+        let list = self.git(&[
+            "rev-list",
+            "--no-commit-header",
+            "--encoding=UTF-8",
+            "--format=%B%x00",
+            "--stdin",
+            &format!("--max-count={most}"),
+            "--",
+        ]);
+        let text = list.with(|git| git.args(paths)).input(range([tip], known)).text()?;
+        Ok(text.split('\0').map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect())
+    }
+
+    pub(super) fn diff_tree(&self, options: &[&str], from: &Oid, to: &Oid) -> Result<Vec<u8>> {
         let common =
             ["diff-tree", "-r", "-z", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
         let args = [&common, options, &[from.as_str(), to.as_str()]].concat();

@@ -160,7 +160,7 @@ fn branch_set_aside(git_dir: &Path) -> Option<String> {
 }
 
 /// For a relative record, whose folder may not be there to ask.
-fn without_dots(path: &Path) -> PathBuf {
+pub(super) fn without_dots(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut clean, part| {
         if part == Component::ParentDir {
             _ = clean.pop()

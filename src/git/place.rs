@@ -27,6 +27,26 @@ impl Place {
         .then(|| Self { root: root.to_owned(), git_dir, common_dir })
     }
 
+    /// The checkout that a path lies in, and the path from its root. Links to folders are followed; a last part
+    /// that is a link, or a submodule, stands for itself.
+    pub fn locate(path: &Path) -> Option<(Self, PathBuf)> {
+        let path = std::path::absolute(path).ok()?;
+        let parent = path.file_name().and(path.parent()).unwrap_or(&path);
+        let (real, rest) = parent
+            .ancestors()
+            .find_map(|dir| Some((dir.canonicalize().ok()?, path.strip_prefix(dir).ok()?)))?;
+        let whole = super::inventory::without_dots(&real.join(rest));
+        let is_a_root = |place: &Self| {
+            place.git_dir != place.common_dir
+                || Self::around(&real).is_none_or(|outer| outer.root == place.root)
+        };
+        let place = (Self::around(&whole).filter(|it| it.root == whole && is_a_root(it))).or_else(
+            || whole.ancestors().skip(1).find(|dir| dir.is_dir()).and_then(Self::around),
+        )?;
+        let inside = whole.strip_prefix(&place.root).ok()?.to_owned();
+        Some((place, inside))
+    }
+
     /// As [`super::Checkout::id`].
     pub fn id(&self) -> String {
         let name = self.git_dir.file_name().filter(|_| self.git_dir != self.common_dir);

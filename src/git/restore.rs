@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{REBASED_BRANCH, Repo, Snapshot, path_list};
 use crate::error::{Context, Result};
-use crate::model::Oid;
+use crate::model::{Oid, StoredPath};
 
 impl Repo {
     /// A file that `now` does not hold, being ignored, and that going to `wanted` would overwrite.
@@ -40,19 +40,12 @@ impl Repo {
             .into_iter()
             .partition(|change| change.new_mode == 0);
         remove_files(worktree, gone.into_iter().map(|change| change.path))?;
-        if !written.is_empty() {
-            let (raw, paths) =
-                (self.raw(worktree)?, Vec::from_iter(written.iter().map(|change| &change.path)));
-            raw.git(&["read-tree", wanted.files.as_str()]).run()?;
-            raw.git(&["checkout-index", "--force", "-z", "--stdin"])
-                .input(path_list(&paths))
-                .run()?;
-        }
-        for (path, mode) in &wanted.private {
-            let file = worktree.join(&**path);
-            fs::set_permissions(&file, fs::Permissions::from_mode(*mode))
-                .on_path("protect", &file)?;
-        }
+        self.write_raw(
+            worktree,
+            &wanted.files,
+            &Vec::from_iter(written.iter().map(|change| &*change.path)),
+        )?;
+        protect(worktree, &wanted.private)?;
         let Some(now) = now else { return Ok(()) };
         // Last, so that a file which the restored rules ignore is left alone.
         let untracked: HashSet<PathBuf> = self.untracked_files(worktree)?.into_iter().collect();
@@ -68,6 +61,19 @@ impl Repo {
                 .map(|change| change.path)
                 .filter(|path| untracked.contains(path) && !was_skipped(path)),
         )
+    }
+
+    /// Writes some of a tree's files byte for byte.
+    pub(super) fn write_raw(&self, root: &Path, tree: &Oid, paths: &[&Path]) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let raw = self.raw(root)?;
+        raw.git(&["read-tree", tree.as_str()]).run()?;
+        raw.git(&["checkout-index", "--force", "-z", "--stdin"])
+            .input(path_list(paths))
+            .run()
+            .map(drop)
     }
 
     pub fn untracked_files(&self, worktree: &Path) -> Result<Vec<PathBuf>> {
@@ -105,8 +111,18 @@ impl Repo {
     }
 }
 
+pub(super) fn protect<'a>(
+    worktree: &Path,
+    modes: impl IntoIterator<Item = &'a (StoredPath, u32)>,
+) -> Result<()> {
+    modes.into_iter().try_for_each(|(path, mode)| {
+        let file = worktree.join(&**path);
+        fs::set_permissions(&file, fs::Permissions::from_mode(*mode)).on_path("protect", &file)
+    })
+}
+
 /// Folders that this empties go too.
-fn remove_files(worktree: &Path, paths: impl Iterator<Item = PathBuf>) -> Result<()> {
+pub(super) fn remove_files(worktree: &Path, paths: impl Iterator<Item = PathBuf>) -> Result<()> {
     for path in paths {
         let file = worktree.join(&path);
         if fs::symlink_metadata(&file).is_ok_and(|found| !found.is_dir()) {

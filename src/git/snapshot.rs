@@ -170,34 +170,27 @@ impl Repo {
 
     /// A commit of the files, shaped like a stash: its parents are HEAD, the index, and then `also`.
     pub fn commit_snapshot(&self, snapshot: &Snapshot, also: &[Oid], message: &str) -> Result<Oid> {
-        let commit = |tree: &Oid, parents: &[&Oid], message: &str| {
-            let mut git = self.git(
-                &[
-                    &DURABLE[..],
-                    &[
-                        "-c",
-                        "i18n.commitEncoding=UTF-8",
-                        "commit-tree",
-                        "--no-gpg-sign",
-                        tree.as_str(),
-                    ],
-                ]
-                .concat(),
-            );
-            for role in ["AUTHOR", "COMMITTER"] {
-                git = git.with(|git| {
-                    git.env(format!("GIT_{role}_NAME"), "git-pcc")
-                        .env(format!("GIT_{role}_EMAIL"), "git-pcc@localhost")
-                });
-            }
-            parents
-                .iter()
-                .fold(git, |git, parent| git.arg("-p").arg(parent.as_str()))
-                .input(message)
-                .id()
-        };
-        let index = commit(&snapshot.index, &Vec::from_iter(&snapshot.head), "git-pcc: index\n")?;
+        let index =
+            self.commit_tree(&snapshot.index, &Vec::from_iter(&snapshot.head), "git-pcc: index\n")?;
         let parents: Vec<&Oid> = snapshot.head.iter().chain([&index]).chain(also).collect();
-        commit(&snapshot.files, &parents, message)
+        self.commit_tree(&snapshot.files, &parents, message)
+    }
+
+    /// A commit of git-pcc's own, which is never signed.
+    pub(super) fn commit_tree(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
+        let args =
+            ["-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--no-gpg-sign", tree.as_str()];
+        let mut git = self.git(&[&DURABLE[..], &args].concat());
+        for role in ["AUTHOR", "COMMITTER"] {
+            git = git.with(|git| {
+                git.env(format!("GIT_{role}_NAME"), "git-pcc")
+                    .env(format!("GIT_{role}_EMAIL"), "git-pcc@localhost")
+            });
+        }
+        parents
+            .iter()
+            .fold(git, |git, parent| git.arg("-p").arg(parent.as_str()))
+            .input(message)
+            .id()
     }
 }

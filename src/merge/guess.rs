@@ -24,7 +24,7 @@ pub fn settle(merged: Merged, rules: &Rules) -> Merged {
 }
 
 /// The likeliest first.
-fn guesses(sides: &[Vec<u8>; 3]) -> Vec<(Strategy, Vec<u8>)> {
+pub fn guesses(sides: &[Vec<u8>; 3]) -> Vec<(Strategy, Vec<u8>)> {
     let [base, ours, theirs] = sides;
     let higher =
         higher_version(ours, theirs).map(|side| (Strategy::HigherVersion, sides[side].clone()));

@@ -92,7 +92,7 @@ impl Markers {
     /// How many lines of ours and theirs stand between markers.
     pub fn conflicted_lines(&self, text: &[u8]) -> usize {
         let (mut count, mut section) = (0, b'>');
-        for line in lines(text) {
+        for line in lines(text.strip_prefix(super::BYTE_ORDER_MARK).unwrap_or(text)) {
             let (signs, rest) = line.split_at(self.size.min(line.len()));
             let is_a_marker = signs.iter().all(|sign| *sign == signs[0])
                 && rest.first().is_some_and(u8::is_ascii_whitespace);

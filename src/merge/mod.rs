@@ -1,20 +1,25 @@
 //! Resolves what git's line merge leaves, by the structure of the text. Bytes go in and an outcome comes out:
 //! it does no I/O, and names no language. When in doubt, it keeps the conflict.
 
+pub mod advice;
 mod check;
 mod chunk;
 mod diff;
 mod entry;
 mod guess;
 mod hazard;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 mod layout;
 mod lines;
+mod marked;
 mod markers;
 mod matching;
 mod order;
 mod passage;
 #[cfg(test)]
 mod properties;
+mod reasons;
 mod strategy;
 mod tree;
 
@@ -26,13 +31,15 @@ pub use check::Fault;
 use chunk::{BASE, Merged, OURS, THEIRS};
 pub use markers::{Markers, Style};
 use serde::Serialize;
-pub use strategy::Strategy;
+pub use strategy::{Measured, Strategy};
 
 use crate::syntax::{Language, LineEdit, Tree};
 
 pub const MAX_BYTES: usize = 8 << 20;
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_TIME: Duration = Duration::from_secs(5);
+/// Git looks this far for a zero byte.
+const BINARY_PROBE: usize = 8000;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -70,14 +77,25 @@ pub struct Resolved {
     pub strategies: BTreeSet<Strategy>,
 }
 
+#[derive(Clone, Copy)]
+enum Allowed {
+    Usual,
+    AtLeast(f64),
+    AllButPolicy,
+}
+
 struct Rules {
-    min_confidence: Option<f64>,
+    allowed: Allowed,
     deadline: Instant,
 }
 
 impl Rules {
     fn allow(&self, strategy: Strategy) -> bool {
-        self.min_confidence.map_or(strategy.is_default(), |least| strategy.confidence() >= least)
+        match self.allowed {
+            Allowed::Usual => strategy.is_default(),
+            Allowed::AtLeast(least) => strategy.confidence() >= least,
+            Allowed::AllButPolicy => !strategy.is_policy(),
+        }
     }
 
     fn check_time(&self) -> Result<(), Limit> {
@@ -85,39 +103,62 @@ impl Rules {
     }
 }
 
+pub fn is_binary(text: &[u8]) -> bool {
+    text[..text.len().min(BINARY_PROBE)].contains(&0)
+}
+
 pub fn resolve(request: &Request) -> Result<Resolved, Declined> {
-    if let Some(side) = chunk::pick(&request.texts) {
+    let allowed = request.min_confidence.map_or(Allowed::Usual, Allowed::AtLeast);
+    let rules = Rules { allowed, deadline: Instant::now() + MAX_TIME };
+    let resolved = within_limits(request.path, request.texts, request.markers, &rules)?;
+    let lines_of = |text| request.markers.conflicted_lines(text);
+    if !resolved.is_clean && lines_of(&resolved.text) >= lines_of(request.by_git) {
+        return Err(Declined::NothingGained);
+    }
+    Ok(resolved)
+}
+
+fn within_limits(
+    path: &Path,
+    texts: [&[u8]; 3],
+    markers: &Markers,
+    rules: &Rules,
+) -> Result<Resolved, Declined> {
+    if let Some(side) = chunk::pick(&texts) {
         return Ok(Resolved {
-            text: request.texts[side].to_vec(),
+            text: texts[side].to_vec(),
             is_clean: true,
             strategies: BTreeSet::new(),
         });
     }
-    if request.texts.iter().any(|text| text.len() > MAX_BYTES) {
+    if texts.iter().any(|text| text.len() > MAX_BYTES) {
         return Err(Declined::Limit(Limit::Size));
     }
-    let rules =
-        Rules { min_confidence: request.min_confidence, deadline: Instant::now() + MAX_TIME };
-    std::panic::catch_unwind(|| attempt(request, &rules))
+    std::panic::catch_unwind(|| attempt(path, texts, markers, rules))
         .unwrap_or(Err(Declined::Limit(Limit::Panic)))
 }
 
-fn attempt(request: &Request, rules: &Rules) -> Result<Resolved, Declined> {
+fn attempt(
+    path: &Path,
+    texts: [&[u8]; 3],
+    markers: &Markers,
+    rules: &Rules,
+) -> Result<Resolved, Declined> {
     let count = |text: &[u8], ending: &[u8]| memchr::memmem::find_iter(text, ending).count();
-    let endings = request.texts.map(|text| (count(text, b"\r\n"), count(text, b"\n")));
+    let endings = texts.map(|text| (count(text, b"\r\n"), count(text, b"\n")));
     // A text that mixes line ends keeps each as it is.
     let is_uniform = endings.iter().all(|(crlf, all)| *crlf == 0 || crlf == all);
     let merged_flag = |flags: [bool; 3]| flags[chunk::pick(&flags).unwrap_or(OURS)];
     // How a text was saved is merged apart from what it says.
-    let has_mark = merged_flag(request.texts.map(|text| text.starts_with(BYTE_ORDER_MARK)));
+    let has_mark = merged_flag(texts.map(|text| text.starts_with(BYTE_ORDER_MARK)));
     let is_crlf = is_uniform && merged_flag(endings.map(|(crlf, _)| crlf > 0));
-    let plain = request.texts.map(|text| {
+    let plain = texts.map(|text| {
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         if is_uniform { replace(text, b"\r\n", b"\n") } else { text.to_vec() }
     });
     let texts = plain.each_ref().map(Vec::as_slice);
 
-    let checked = match Language::of(request.path) {
+    let checked = match Language::of(path) {
         Some(language) => by_structure(&language, texts, rules),
         None => by_lines(texts, rules),
     };
@@ -136,13 +177,8 @@ fn attempt(request: &Request, rules: &Rules) -> Result<Resolved, Declined> {
     }
     rules.check_time().map_err(Declined::Limit)?;
     let mostly_crlf = !is_uniform && endings[OURS].0 * 2 > endings[OURS].1;
-    let text =
-        request.markers.write(&merged, if mostly_crlf { b"\r\n" } else { b"\n" }, rules.deadline);
+    let text = markers.write(&merged, if mostly_crlf { b"\r\n" } else { b"\n" }, rules.deadline);
     let text = if is_crlf { replace(&text, b"\n", b"\r\n") } else { text };
-    let lines_of = |text| request.markers.conflicted_lines(text);
-    if !merged.is_clean() && lines_of(&text) >= lines_of(request.by_git) {
-        return Err(Declined::NothingGained);
-    }
     let text = [if has_mark { BYTE_ORDER_MARK } else { b"" }, &text].concat();
     Ok(Resolved { text, is_clean: merged.is_clean(), strategies: merged.used })
 }

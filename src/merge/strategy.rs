@@ -29,9 +29,16 @@ pub enum Strategy {
     BothReplaced,
     AddedInRemoved,
     CommentAndCode,
+    // From here on, a choice of policy.
     HigherVersion,
     KeepDeleted,
     TakeOurs,
+    // From here on, only `git pcc conflicts` offers them.
+    TakeTheirs,
+    KeepBoth,
+    Regenerate,
+    AsEdited,
+    Ai,
 }
 
 /// Files that matched, and files resolved.
@@ -39,17 +46,36 @@ static MEASURED: LazyLock<BTreeMap<Strategy, (u32, u32)>> = LazyLock::new(|| {
     toml::from_str(include_str!("confidence.toml")).expect("confidence.toml is valid")
 });
 
+#[derive(Clone, Copy, Serialize)]
+pub struct Measured {
+    pub right: u32,
+    pub of: u32,
+}
+
+impl Measured {
+    pub fn share(self) -> f64 {
+        f64::from(self.right) / f64::from(self.of)
+    }
+}
+
 impl Strategy {
     /// Whether it keeps both sides' changes, and leaves no choice of order or meaning open.
     pub fn is_default(self) -> bool {
         self < Self::BothInserted
     }
 
-    /// Its precision on the corpus, or 0 if that never called for it.
+    /// Whether it drops a change or ignores the text's structure, so that only a person can say if it is right.
+    pub fn is_policy(self) -> bool {
+        self >= Self::HigherVersion
+    }
+
+    /// `None` if the corpus never called for it.
+    pub fn measured(self) -> Option<Measured> {
+        MEASURED.get(&self).map(|&(right, of)| Measured { right, of })
+    }
+
     pub fn confidence(self) -> f64 {
-        MEASURED
-            .get(&self)
-            .map_or(0.0, |(matched, resolved)| f64::from(*matched) / f64::from(*resolved))
+        self.measured().map_or(0.0, Measured::share)
     }
 }
 

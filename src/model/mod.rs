@@ -32,3 +32,22 @@ pub enum Activity {
     Working,
     NeedsYou,
 }
+
+/// An enum's name in JSON.
+pub fn name_of(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|name| Some(name.as_str()?.to_owned()))
+        .unwrap_or_default()
+}
+
+/// In hex. It is the same in every release, and no two lists of parts share one.
+pub fn digest(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
+    use sha2::Digest;
+    let mut hasher = sha2::Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}

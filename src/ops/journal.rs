@@ -11,7 +11,7 @@ use super::roster::Session;
 use super::{Project, trash};
 use crate::config;
 use crate::error::{Context, Result};
-use crate::git::Snapshot;
+use crate::git::{Pause, Snapshot, Stop};
 use crate::model::{Oid, SessionName, StoredPath, lossy_path, units};
 use crate::store::Lock;
 
@@ -31,6 +31,8 @@ pub enum Kind {
     /// A session was put back to an earlier snapshot.
     Restore,
     Undo,
+    /// Conflicts were settled.
+    Resolve,
     /// From a later release.
     #[serde(other)]
     Unknown,
@@ -57,6 +59,16 @@ pub struct Record {
     pub undoes: Option<u64>,
     /// The id and the transcript of the conversation that a later `start` resumes.
     pub conversation: Option<(String, StoredPath)>,
+    pub unfinished: Option<Unfinished>,
+}
+
+/// The merge or rebase that was under way, if any, for an operation whose `undo` brings that back too.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Unfinished {
+    pub stop: Option<Stop>,
+    pub pause: Pause,
+    /// All that the operation changed, for as long as git stays at that stop.
+    pub paths: Vec<StoredPath>,
 }
 
 /// Paths are relative to the worktree.
@@ -116,6 +128,7 @@ impl Record {
             removal: None,
             undoes: None,
             conversation: None,
+            unfinished: None,
         })
     }
 
@@ -130,7 +143,8 @@ impl Record {
         let message = format!("git-pcc: snapshot of {}\n\n{json}\n", self.session);
         let set_aside =
             self.branch.iter().filter_map(|(_, tip)| tip.clone()).filter(|_| self.is_detached);
-        let also: Vec<Oid> = also.iter().cloned().chain(set_aside).collect();
+        let pause = self.unfinished.iter().map(|it| it.pause.commit.clone());
+        let also: Vec<Oid> = also.iter().cloned().chain(set_aside).chain(pause).collect();
         let commit = project.repo.commit_snapshot(&self.snapshot, &also, &message)?;
         let entry = Entry { number, commit, record: self };
         project.repo.create_ref(&entry.reference(), &entry.commit).map(|()| entry)
@@ -156,6 +170,23 @@ pub fn entries(project: &Project, session: Option<&SessionName>) -> Result<Vec<E
         project.repo.ref_messages(&pattern)?.into_iter().filter_map(entry).collect();
     entries.sort_by_key(|entry| entry.number);
     Ok(entries)
+}
+
+/// A session with every file, whatever its size, and with whatever git has under way there.
+pub fn whole(
+    project: &Project,
+    kind: Kind,
+    session: &Session,
+    paths: Vec<StoredPath>,
+) -> Result<Record> {
+    let (repo, checkout) = (session.repo(project), &session.checkout);
+    let contents = repo.snapshot(checkout, None)?;
+    let unfinished =
+        Unfinished { stop: repo.stop(checkout, &[]), pause: repo.save_pause(checkout)?, paths };
+    Ok(Record {
+        unfinished: Some(unfinished),
+        ..Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?
+    })
 }
 
 /// Saves a session that goes on existing, unless nothing has changed since its last snapshot.

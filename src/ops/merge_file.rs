@@ -7,13 +7,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::conflicts::history;
 use crate::error::{Context, Result};
 use crate::git::{self, LineMerge};
 use crate::merge::{self, Declined, Markers, Strategy, Style};
-use crate::model::lossy_path;
-
-/// Git looks this far for a zero byte.
-const BINARY_PROBE: usize = 8000;
+use crate::model::{lossy_path, name_of};
 
 pub struct Request<'a> {
     /// Base, ours, theirs.
@@ -62,7 +60,7 @@ pub fn merge_file(request: &Request) -> Result<Report> {
         strategies: BTreeSet::new(),
         declined: None,
     };
-    if texts.iter().any(|text| text[..text.len().min(BINARY_PROBE)].contains(&0)) {
+    if texts.iter().any(|text| merge::is_binary(text)) {
         return match &texts {
             [base, ours, theirs] if ours == theirs || base == theirs => Ok(report(Outcome::Clean)),
             [base, ours, theirs] if base == ours => write(theirs).map(|()| report(Outcome::Clean)),
@@ -92,9 +90,20 @@ pub fn merge_file(request: &Request) -> Result<Report> {
     }) {
         Ok(resolved) => {
             let outcome = if resolved.is_clean { Outcome::Resolved } else { Outcome::Narrowed };
-            write(&resolved.text)
-                .map(|()| Report { strategies: resolved.strategies, ..report(outcome) })
+            write(&resolved.text)?;
+            if is_called_by_git(target) {
+                history::note_by_driver(
+                    request.path,
+                    &Vec::from_iter(resolved.strategies.iter().map(name_of)),
+                );
+            }
+            Ok(Report { strategies: resolved.strategies, ..report(outcome) })
         }
         Err(declined) => Ok(Report { declined: Some(declined), ..report(Outcome::Conflicted) }),
     }
+}
+
+/// Git names the copies that it gives a driver in this way.
+fn is_called_by_git(ours: &Path) -> bool {
+    ours.to_str().is_some_and(|name| name.starts_with(".merge_file_"))
 }

@@ -1,6 +1,7 @@
 //! The host's side of each feature: a request goes in, a report comes out. Never prints or exits.
 
 pub mod configure;
+pub mod conflicts;
 pub mod create;
 pub mod deliver;
 pub mod diff;
@@ -32,8 +33,8 @@ pub mod undo;
 use std::path::{Path, PathBuf};
 
 use crate::config::{self, Committed, Settings};
-use crate::error::Result;
-use crate::git::{Config, Repo};
+use crate::error::{Error, Result};
+use crate::git::{Config, Place, Repo};
 use crate::store::{StateDir, UserDir};
 
 /// A repository, with git-pcc's state and settings for it. Opening one writes nothing.
@@ -92,6 +93,17 @@ impl Project {
         }
         let is_bare_name = main.extension().is_some_and(|ending| ending == "git");
         Ok(if is_bare_name { main.with_extension("pcc") } else { main.with_added_extension("pcc") })
+    }
+
+    /// A path that the user named, from the root of the worktree. It need not exist, and may lead through links,
+    /// or into another worktree.
+    pub fn path_in_worktree(&self, path: &Path) -> Result<PathBuf> {
+        let found = Place::locate(&self.dir.join(path))
+            .filter(|(place, _)| place.common_dir == self.repo.common_dir());
+        found.map(|(_, inside)| inside).ok_or_else(|| {
+            Error::usage(format!("{} is outside this repository's worktrees", path.display()))
+                .hint("give a path inside one")
+        })
     }
 
     /// A file that the user named: in the `-C` folder as git would take it, or else in the current one.

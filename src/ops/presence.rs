@@ -98,6 +98,11 @@ impl Presence {
         self.runs.iter().filter(is_its).min_by_key(|run| run.state != State::Running)
     }
 
+    /// Whether moving its files would pull them from under an agent or a run.
+    pub fn is_mid_turn(&self, session: &Session) -> bool {
+        self.run(session).is_some() || self.activity(session) > Some(Activity::Idle)
+    }
+
     pub fn is_busy(&self, session: &Session) -> bool {
         self.living(session).next().is_some()
             || self.run(session).is_some_and(|run| run.state == State::Running)

@@ -6,7 +6,7 @@ use super::Project;
 use super::manifest::{COST, ENDING, MANIFEST, Manifest};
 use super::session::{self, Plan};
 use crate::error::{Error, Result};
-use crate::model::{Outcome, RunId, RunReport, SessionName};
+use crate::model::{Kept, Oid, Outcome, RunId, RunReport, SessionName};
 use crate::store::{Lock, Maker, RunDir, SessionRecord, StateDir, Store};
 
 /// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
@@ -91,6 +91,19 @@ pub fn take_back(
     unpin(project, &dir.id)?;
     remove_log(project, &dir.id);
     dir.remove(MANIFEST)
+}
+
+/// Removes the session that a finished run had to itself. Its work stays under the run's refs.
+pub fn dissolve_session(project: &Project, report: &mut RunReport, tip: &Oid) -> Result<()> {
+    let (store, reference) = (Store::open(&project.state)?, report.id.reference("kept/answer"));
+    project.repo.keep(&reference, tip)?;
+    report.kept.push(Kept { what: "the agent's whole answer".to_owned(), reference });
+    if let Some(worktree) = project.repo.worktree_of(&report.branch)? {
+        session::discard(project, &report.name, &worktree.path, tip, &project.state.lock()?)?;
+    }
+    (report.worktree, report.resumable) = (None, false);
+    store.delete_session(&report.name)?;
+    store.save_run(report)
 }
 
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {

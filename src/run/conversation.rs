@@ -24,13 +24,8 @@ pub struct Saved {
     pub choices: Choices,
 }
 
-fn transcripts(dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-    files.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
-}
-
 pub fn exists(project: &Project, name: &SessionName) -> bool {
-    transcripts(&project.state.conversation_dir(name)).next().is_some()
+    transcript::all_in(&project.state.conversation_dir(name)).next().is_some()
 }
 
 pub fn load(project: &Project, name: &SessionName) -> Result<Saved> {
@@ -41,7 +36,7 @@ pub fn load(project: &Project, name: &SessionName) -> Result<Saved> {
 }
 
 pub fn load_from(dir: &Path) -> Option<Saved> {
-    let transcript = transcripts(dir).max_by_key(|path| modified(path))?;
+    let transcript = transcript::all_in(dir).max_by_key(|path| modified(path))?;
     let choices =
         fs::read(dir.join(CHOICES)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let id = transcript.file_stem()?.to_string_lossy().into_owned();
@@ -119,7 +114,7 @@ impl Run {
             fs::create_dir_all(&dir)
                 .and_then(|()| fs::rename(&incoming, &stored))
                 .on_path("write", &stored)?;
-            transcripts(&dir)
+            transcript::all_in(&dir)
                 .filter(|older| *older != stored)
                 .try_for_each(fs::remove_file)
                 .on_path("tidy", &dir)

@@ -2,6 +2,7 @@
 //! Never names a provider, and never prints.
 
 pub mod cleanup;
+mod consult;
 mod conversation;
 pub mod doctor;
 pub mod download;
@@ -27,6 +28,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use consult::consult;
 pub use feed::Feed;
 pub use launch::launch;
 pub use request::{Choices, INTERACTIVE, Request, Task};

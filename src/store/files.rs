@@ -1,8 +1,8 @@
 //! Copies, moves, measures and deletes folders of users' files. Never follows a link.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -59,6 +59,25 @@ pub fn copy_into(
         copied => copied.map(usize::from).on_path("copy", &from.join(file)),
     };
     in_parallel(&files, copy).into_iter().sum()
+}
+
+/// By rename, keeping the file's permissions and owner.
+pub fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> Result<()> {
+    let write = || {
+        let (dir, old) = (path.parent().unwrap_or(path), fs::metadata(path).ok());
+        fs::create_dir_all(dir)?;
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        file.write_all(bytes)?;
+        if let Some(old) = &old {
+            let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+        }
+        file.as_file().set_permissions(
+            old.map_or(fs::Permissions::from_mode(mode_if_new), |old| old.permissions()),
+        )?;
+        file.as_file().sync_all()?;
+        io::Result::Ok(file.persist(path).map(drop)?)
+    };
+    write().on_path("write", path)
 }
 
 fn is_gone(error: &io::Error) -> bool {

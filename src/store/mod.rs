@@ -2,6 +2,8 @@
 //! Never lets a database type out.
 
 mod agents;
+pub mod answers;
+mod conflicts;
 mod dirs;
 pub mod files;
 mod json;
@@ -16,6 +18,7 @@ use std::time::Duration;
 use rusqlite::{Connection, TransactionBehavior};
 
 pub use agents::{Agent, Sighting};
+pub use conflicts::{ConflictRecord, OPEN};
 pub use dirs::{Lock, RunDir, StateDir, create_private};
 pub use json::modified;
 pub use origin::{Maker, Origin};
@@ -25,7 +28,7 @@ pub use user::UserDir;
 use crate::error::{Error, Result, causes};
 
 /// `user_version` counts those applied. Released entries never change.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 pub struct Store {
     connection: Connection,
@@ -81,6 +84,16 @@ impl Store {
             transaction.pragma_update(None, "user_version", index as u32 + 1)?;
         }
         transaction.commit()
+    }
+
+    /// All or nothing, with the write lock taken before anything is read.
+    fn transact<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.call(|db| {
+            let transaction =
+                rusqlite::Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let result = work(&transaction)?;
+            transaction.commit().map(|()| result)
+        })
     }
 
     /// Each caller makes one statement, which takes the write lock at once as `BEGIN IMMEDIATE` would.

@@ -3,12 +3,14 @@
 
 mod language;
 mod node;
+mod symbols;
 
 use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
 pub use language::Language;
 pub use node::{Key, Node};
+pub use symbols::Symbol;
 use tree_sitter::{InputEdit, ParseOptions, Parser, Point};
 
 pub struct Tree<'a> {

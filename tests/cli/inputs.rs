@@ -165,3 +165,16 @@ fn a_flag_beats_the_environment_which_beats_git_config() {
     world.set("PCC_SANDBOX_MEMORY", "lots");
     world.sh(&[], "true").refuses("PCC_SANDBOX_MEMORY is \"lots\"");
 }
+
+#[test]
+fn a_result_that_cannot_be_written_is_an_error() {
+    let world = World::new();
+    world.session("work", "echo new > file");
+    for args in
+        [&["diff", "work", "--binary"][..], &["path", "work"], &["status", "--json"], &["status"]]
+    {
+        let full = std::fs::File::create("/dev/full").unwrap();
+        crate::support::Finished::of(world.command("git-pcc").args(args).stdout(full))
+            .refuses("cannot write the result");
+    }
+}

@@ -5,6 +5,8 @@ mod support;
 
 mod agent;
 mod architecture;
+mod conflicts;
+mod consulting;
 mod delivery;
 mod docker;
 mod endings;

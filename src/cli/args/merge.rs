@@ -1,8 +1,68 @@
 //! The flags of the commands that merge.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
+
+use crate::model::units;
+use crate::run::Choices;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("applying").args(["apply", "go_on", "dry_run"]).multiple(true)))]
+pub struct ConflictsArgs {
+    /// Only these files or folders; with --apply, also the ids of suggestions to take
+    #[arg(value_name = "PATH|ID")]
+    pub wanted: Vec<PathBuf>,
+    /// Write the automatic suggestions, or those named, and stage each file that has no conflict left
+    #[arg(long)]
+    pub apply: bool,
+    /// Apply what was right at least this often; choices of policy only at 0, which takes every first suggestion
+    #[arg(long, value_name = "X", value_parser = share, requires = "applying")]
+    pub min_confidence: Option<f64>,
+    /// Choose a suggestion for each hunk that is left
+    #[arg(short, long)]
+    pub interactive: bool,
+    /// Apply, and let git go on, through all the commits of a rebase
+    #[arg(long = "continue")]
+    pub go_on: bool,
+    /// Show what --apply would write
+    #[arg(long)]
+    pub dry_run: bool,
+    /// List past conflicts, and how they ended
+    #[arg(long, conflicts_with_all = ["applying", "interactive", "ai"])]
+    pub history: bool,
+    /// Have Claude Code, in a sandbox, suggest something for what is not automatic
+    #[arg(long, conflicts_with = "dry_run", help_heading = "Agent")]
+    pub ai: bool,
+    #[command(flatten)]
+    pub agent: AgentOptions,
+}
+
+#[derive(Args)]
+#[group(requires = "ai")]
+pub struct AgentOptions {
+    /// The model, as Claude Code names it
+    #[arg(long, help_heading = "Agent")]
+    model: Option<String>,
+    /// auto, docker or native [default: auto]
+    #[arg(long, value_parser = super::sandbox::provider, help_heading = "Agent")]
+    provider: Option<String>,
+    /// Stop it after this long, such as 90s or 10m [default: 60m]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration, help_heading = "Agent")]
+    timeout: Option<Duration>,
+}
+
+impl AgentOptions {
+    pub fn choices(self) -> Choices {
+        Choices {
+            model: self.model,
+            provider: self.provider,
+            timeout: self.timeout,
+            ..Choices::default()
+        }
+    }
+}
 
 #[derive(Args)]
 pub struct MergeFileArgs {

@@ -69,10 +69,15 @@ pub enum Command {
     Sandbox(Box<SandboxArgs>),
     /// Remove merged and empty sessions, and recover the work of runs that were cut off
     Cleanup(CleanupArgs),
-    /// List removals and snapshots, newest first
+    /// List operations and snapshots, newest first
     Log(LogArgs),
-    /// Take back the last removal, or put a session back to a snapshot
+    /// Take back the last operation, or put a session back to a snapshot
     Undo(UndoArgs),
+    /// Explain the conflicts of a stopped rebase, merge, cherry-pick or stash pop, and resolve them
+    #[command(
+        after_help = "Examples:\n  git pcc conflicts\n  git pcc conflicts --apply --continue\n  git pcc conflicts --apply 3fa91c2"
+    )]
+    Conflicts(Box<ConflictsArgs>),
     /// Merge three versions of a file by their structure, as git's merge driver
     MergeFile(MergeFileArgs),
     /// Set up hooks, the merge driver and the MCP server; with --alias, your shell

@@ -108,7 +108,7 @@ pub struct LogArgs {
 
 #[derive(Args)]
 pub struct UndoArgs {
-    /// A number from `git pcc log` [default: the last remove, cleanup or restore]
+    /// A number from `git pcc log` [default: the last one that you asked for]
     pub id: Option<u64>,
     /// Show what would be done
     #[arg(long)]

@@ -2,9 +2,8 @@
 //! earlier bytes, as long as the file has not changed since; otherwise only our own entries come out.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -14,6 +13,7 @@ use super::Direction;
 use crate::error::{Context, Error, Result};
 use crate::model::sequence::shared_ends;
 use crate::store::UserDir;
+use crate::store::files::replace;
 
 /// From a file's bytes, which are empty if it is not there, to its new bytes.
 pub type Rewrite = Box<dyn Fn(&[u8]) -> Result<Vec<u8>>>;
@@ -96,7 +96,7 @@ impl Edit {
                 .chain(real.ancestors().skip(1))
                 .take_while(|path| !path.exists());
             new.into_iter().try_for_each(|path| user.save_receipt(&made(path), &true))?;
-            return replace(&real, &after, self.mode).on_path("write", &self.path);
+            return replace(&real, &after, self.mode);
         }
         let receipt = [name, self.label.as_bytes(), bytes];
         // After an upgrade, the earlier bytes hold the part as an older release wrote it.
@@ -118,7 +118,7 @@ impl Edit {
             user.drop_receipt(&made(&real));
             remove_made_folders(user, &real);
         } else {
-            replace(&real, &after, self.mode).on_path("write", &self.path)?;
+            replace(&real, &after, self.mode)?;
         }
         user.drop_receipt(&receipt);
         Ok(())
@@ -152,22 +152,6 @@ impl Receipt {
             .concat(),
         )
     }
-}
-
-/// By rename, keeping the file's permissions and owner.
-fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> io::Result<()> {
-    let (dir, old) = (path.parent().unwrap_or(path), fs::metadata(path).ok());
-    fs::create_dir_all(dir)?;
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    file.write_all(bytes)?;
-    if let Some(old) = &old {
-        let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
-    }
-    file.as_file().set_permissions(
-        old.map_or(fs::Permissions::from_mode(mode_if_new), |old| old.permissions()),
-    )?;
-    file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
 }
 
 struct Held(PathBuf);

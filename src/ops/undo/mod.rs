@@ -3,6 +3,7 @@
 
 mod put_back;
 mod recreate;
+mod rewind;
 
 use serde::Serialize;
 
@@ -40,7 +41,7 @@ pub struct Report {
     pub sessions: Vec<Restored>,
 }
 
-/// Without a number, the last `remove`, `cleanup` or restore that has not been undone.
+/// Without a number, the last operation that the user asked for, and that has not been undone.
 pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Report> {
     let turn = project.state.lock()?;
     let all = journal::entries(project, None)?;
@@ -58,8 +59,9 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
             removal.is_some() && !trash::holds(project, entry) && present.iter().any(is_it);
         !never_happened && !journal::is_undone(entry, &all)
     };
-    let was_asked_for =
-        |entry: &&Entry| matches!(entry.record.kind, Kind::Remove | Kind::Cleanup | Kind::Restore);
+    let was_asked_for = |entry: &&Entry| {
+        matches!(entry.record.kind, Kind::Remove | Kind::Cleanup | Kind::Restore | Kind::Resolve)
+    };
     let Some(number) = number
         .or_else(|| all.iter().filter(was_asked_for).rfind(is_open).map(|entry| entry.number))
     else {
@@ -83,7 +85,10 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
                 && it.created_at().is_none_or(|made| made <= entry.record.at)
         };
         sessions.push(match roster.named(&entry.record.session).filter(is_the_same) {
-            Some(session) => undoing.put_back(session)?,
+            Some(session) => match &entry.record.unfinished {
+                Some(unfinished) => undoing.rewind(session, unfinished)?,
+                None => undoing.put_back(session)?,
+            },
             None => undoing.recreate(&roster)?,
         });
     }
@@ -92,6 +97,12 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
             .hint("see `git pcc log`"));
     }
     Ok(Report { dry_run, undone: Some(number), operation, sessions })
+}
+
+fn saved_as(operation: u64) -> String {
+    format!(
+        "what was there is saved; correct that, then try again, or go back with `git pcc undo {operation}`"
+    )
 }
 
 struct Undoing<'a> {
@@ -116,7 +127,10 @@ impl Undoing<'_> {
         let left_out = record
             .left_out()
             .chain(record.removal.iter().filter(has_lost_its_shelf).flat_map(|it| &it.kept));
-        let unfinished = record.operation.as_ref().filter(|_| record.removal.is_none());
+        let unfinished = record
+            .operation
+            .as_ref()
+            .filter(|_| record.removal.is_none() && (recreated || record.unfinished.is_none()));
         Restored {
             commits_taken_off: 0,
             warnings: Vec::from_iter(unfinished.map(|it| {

@@ -2,7 +2,7 @@
 
 use super::{Restored, Undoing};
 use crate::error::{Error, Result};
-use crate::model::Activity;
+use crate::git::Snapshot;
 use crate::ops::journal::{Kind, Record};
 use crate::ops::presence::Presence;
 use crate::ops::roster::Session;
@@ -13,13 +13,7 @@ impl Undoing<'_> {
         let (wanted, checkout, repo) = (&entry.record, &session.checkout, session.repo(project));
         self.check_at_rest(session)?;
         let now = repo.snapshot(checkout, None)?;
-        if let Some(path) = repo.in_the_way(&checkout.path, &now.snapshot, &wanted.snapshot)? {
-            return Err(Error::environment(format!(
-                "{} is ignored now, and would be overwritten",
-                checkout.path.join(path).display()
-            ))
-            .hint("move it away, and try again"));
-        }
+        self.check_nothing_in_the_way(session, &now.snapshot)?;
         let mut restored =
             self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
         if let Some((head, earlier)) = now.snapshot.head.as_ref().zip(wanted.snapshot.head.clone())
@@ -37,9 +31,9 @@ impl Undoing<'_> {
             (None, Some(head)) => repo.set_head(&checkout.path, None, head),
             (_, None) => Ok(()),
         };
-        moved.and_then(|()| repo.restore(&checkout.path, Some(&now.snapshot), &wanted.snapshot)).map_err(|error| {
-            error.hint(format!("what was there is saved; correct that, then try again, or go back with `git pcc undo {operation}`"))
-        })?;
+        moved
+            .and_then(|()| repo.restore(&checkout.path, Some(&now.snapshot), &wanted.snapshot))
+            .map_err(|error| error.hint(super::saved_as(operation)))?;
         let untracked = repo.untracked_files(&checkout.path)?;
         let exposed = now
             .ignored
@@ -51,50 +45,68 @@ impl Undoing<'_> {
         Ok(restored)
     }
 
+    pub(super) fn check_nothing_in_the_way(&self, session: &Session, now: &Snapshot) -> Result<()> {
+        let root = &session.checkout.path;
+        session.repo(self.project).in_the_way(root, now, &self.entry.record.snapshot)?.map_or(
+            Ok(()),
+            |path| {
+                Err(Error::environment(format!(
+                    "{} is ignored now, and would be overwritten",
+                    root.join(path).display()
+                ))
+                .hint("move it away, and try again"))
+            },
+        )
+    }
+
+    pub(super) fn check_nobody_works(&self, session: &Session) -> Result<()> {
+        let (name, presence) = (&session.name, Presence::load(self.project));
+        if presence.is_mid_turn(session) {
+            return Err(Error::environment(format!("{name} has an agent or a run at work"))
+                .hint(format!("wait for it, or end it with `git pcc stop {name}`")));
+        }
+        Some(session.checkout.git_dir.join("index.lock")).filter(|lock| lock.exists()).map_or(
+            Ok(()),
+            |lock| {
+                Err(Error::environment(format!("another git is at work in {name}"))
+                    .hint(format!("try again; if none is, remove {}", lock.display())))
+            },
+        )
+    }
+
+    pub(super) fn check_branch(&self, session: &Session) -> Result<()> {
+        let branch = self.entry.record.branch.as_ref().map(|(branch, _)| branch);
+        if branch == session.checkout.branch.as_ref() {
+            return Ok(());
+        }
+        let then = branch.map_or("a detached HEAD", String::as_str);
+        Err(Error::environment(format!(
+            "that snapshot is of {then}, which {} has left",
+            session.name
+        ))
+        .hint(format!(
+            "switch back to it, or take files with `git restore --source={} PATH`",
+            self.entry.reference()
+        )))
+    }
+
     fn check_at_rest(&self, session: &Session) -> Result<()> {
-        let (name, wanted, presence) =
-            (&session.name, &self.entry.record, Presence::load(self.project));
         session.require_folder(self.project)?;
-        let branch = wanted.branch.as_ref().map(|(branch, _)| branch);
-        let (cause, hint) = if presence.run(session).is_some()
-            || presence.activity(session) > Some(Activity::Idle)
-        {
-            (
-                format!("{name} has an agent or a run at work"),
-                format!("wait for it, or end it with `git pcc stop {name}`"),
-            )
-        } else if let Some(lock) =
-            Some(session.checkout.git_dir.join("index.lock")).filter(|lock| lock.exists())
-        {
-            (
-                format!("another git is at work in {name}"),
-                format!("try again; if none is, remove {}", lock.display()),
-            )
-        } else if let Some(operation) = session.checkout.operation() {
-            (
-                format!("a {operation} is under way in {name}"),
-                "finish or abort that first".to_owned(),
-            )
-        } else if branch.is_some() && wanted.is_detached {
-            (
-                "that snapshot was taken in the middle of a rebase".to_owned(),
-                format!(
+        self.check_nobody_works(session)?;
+        if let Some(operation) = session.checkout.operation() {
+            return Err(Error::environment(format!(
+                "a {operation} is under way in {}",
+                session.name
+            ))
+            .hint("finish or abort that first"));
+        }
+        if self.entry.record.branch.is_some() && self.entry.record.is_detached {
+            return Err(Error::environment("that snapshot was taken in the middle of a rebase")
+                .hint(format!(
                     "take files from it with `git restore --source={} PATH`",
                     self.entry.reference()
-                ),
-            )
-        } else if branch != session.checkout.branch.as_ref() {
-            let then = branch.map_or("a detached HEAD", String::as_str);
-            (
-                format!("that snapshot is of {then}, which {name} has left"),
-                format!(
-                    "switch back to it, or take files with `git restore --source={} PATH`",
-                    self.entry.reference()
-                ),
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Error::environment(cause).hint(hint))
+                )));
+        }
+        self.check_branch(session)
     }
 }

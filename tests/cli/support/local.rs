@@ -53,6 +53,41 @@ impl World {
             .to_owned()
     }
 
+    /// `main` and `side` each commit their version of some files, and `main` is checked out. An empty text is no file.
+    pub fn diverge(&self, files: &[(&str, [&str; 3])]) {
+        for (version, switch) in [(0, "main"), (2, "-c side"), (1, "main")] {
+            self.shell(&self.repo, &format!("git switch -q {switch}"));
+            for (path, texts) in files {
+                match texts[version] {
+                    "" => drop(fs::remove_file(self.repo.join(path))),
+                    text => self.write(path, text),
+                }
+            }
+            self.git(&["add", "-A"]);
+            self.git(&[
+                "commit",
+                "-q",
+                "--allow-empty",
+                "-m",
+                ["Begin", "Change main", "Change side"][version],
+            ]);
+        }
+    }
+
+    /// Runs a git command that must stop on a conflict.
+    #[track_caller]
+    pub fn stop_in(&self, command: &str) {
+        self.shell(
+            &self.repo,
+            &format!("git {command} >/dev/null 2>&1 && exit 1; git ls-files -u | grep -q ."),
+        );
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.repo.join(path)).unwrap()
+    }
+
     pub fn pcc_in(&self, dir: &Path, args: &[&str]) -> Finished {
         Finished::of(self.command("git").current_dir(dir).arg("pcc").args(args))
     }

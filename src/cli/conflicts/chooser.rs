@@ -1,0 +1,32 @@
+//! Asks the user about one hunk after another.
+
+use super::show::{self, Detail};
+use crate::cli::output::{BOLD, eprint, paint};
+use crate::ops::conflicts::{Choice, File, Hunk, Report};
+
+pub fn asker() -> impl FnMut(&Report, &File, &Hunk) -> Choice {
+    let mut last_heading = String::new();
+    move |report, file, hunk| {
+        let heading = show::heading(report);
+        if heading != last_heading {
+            eprint(&heading);
+            last_heading = heading;
+        }
+        eprint(&show::hunk(report, file, hunk, Detail::Whole, |rank, _| format!("[{}]", rank + 1)));
+        let most = hunk.suggestions.len();
+        loop {
+            let take = if most == 0 { String::new() } else { format!("Take 1-{most}, ") };
+            eprint(&paint(BOLD, format!("{take}s to skip, q to keep what is chosen and quit: ")));
+            let mut answer = String::new();
+            if !matches!(std::io::stdin().read_line(&mut answer), Ok(1..)) {
+                return Choice::Quit;
+            }
+            match (&*answer.trim().to_lowercase(), answer.trim().parse::<usize>()) {
+                ("s", _) => return Choice::Skip,
+                ("q", _) => return Choice::Quit,
+                (_, Ok(number)) if (1..=most).contains(&number) => return Choice::Take(number - 1),
+                _ => {}
+            }
+        }
+    }
+}

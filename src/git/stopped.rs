@@ -1,0 +1,252 @@
+//! A merge, rebase, cherry-pick or the like that has stopped in a checkout: what it joins, and how it goes on.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Checkout, Git, LOCAL_VARIABLES, Repo, Unmerged, path_from, records, short_name};
+use crate::error::Result;
+use crate::model::Oid;
+use crate::process::Process;
+
+/// A stash that was applied is nearly always one of the newest.
+const MAX_STASHES: &str = "--max-count=20";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Rebase,
+    Merge,
+    CherryPick,
+    Revert,
+    Am,
+    Squash,
+    Stash,
+    /// Such as `git apply --3way`, which leaves no trace but the conflicts.
+    #[serde(other)]
+    Other,
+}
+
+impl Operation {
+    /// The git command that goes on with it, if any does.
+    pub fn command(self) -> Option<&'static str> {
+        match self {
+            Self::Rebase => Some("rebase"),
+            Self::Merge => Some("merge"),
+            Self::CherryPick => Some("cherry-pick"),
+            Self::Revert => Some("revert"),
+            Self::Am => Some("am"),
+            Self::Squash | Self::Stash | Self::Other => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub operation: Operation,
+    pub head: Option<Oid>,
+    /// The commit that is being merged, replayed or reverted.
+    pub incoming: Option<Oid>,
+}
+
+impl Repo {
+    pub(super) fn named_in(&self, checkout: &Checkout, name: &str) -> Option<Oid> {
+        self.git_of(checkout, &["rev-parse", "--verify", "--quiet", "--end-of-options", name])
+            .id()
+            .ok()
+    }
+
+    /// `None` if nothing is under way, and nothing is unmerged.
+    pub fn stop(&self, checkout: &Checkout, unmerged: &[Unmerged]) -> Option<Stop> {
+        let (has, named) = (
+            |file: &str| checkout.git_dir.join(file).exists(),
+            |name| self.named_in(checkout, name),
+        );
+        let merged = || named("MERGE_HEAD").filter(|_| has("MERGE_HEAD"));
+        let (operation, incoming) = if has("rebase-apply/applying") {
+            (Operation::Am, None)
+        } else if has("rebase-merge") || has("rebase-apply") {
+            (Operation::Rebase, merged().or_else(|| named("REBASE_HEAD")))
+        } else if has("MERGE_HEAD") {
+            (Operation::Merge, merged())
+        } else if let Some(picked) = named("CHERRY_PICK_HEAD") {
+            (Operation::CherryPick, Some(picked))
+        } else if let Some(reverted) = named("REVERT_HEAD") {
+            (Operation::Revert, Some(reverted))
+        } else if unmerged.is_empty() {
+            return None;
+        } else if let Ok(message) = fs::read(checkout.git_dir.join("SQUASH_MSG")) {
+            (
+                Operation::Squash,
+                String::from_utf8_lossy(&message)
+                    .lines()
+                    .find_map(|line| Oid::parse(line.strip_prefix("commit ")?).ok()),
+            )
+        } else {
+            self.stash_with(checkout, unmerged)
+                .map_or((Operation::Other, None), |stash| (Operation::Stash, Some(stash)))
+        };
+        Some(Stop { operation, head: named("HEAD"), incoming })
+    }
+
+    /// The stash whose files are "theirs".
+    fn stash_with(&self, checkout: &Checkout, unmerged: &[Unmerged]) -> Option<Oid> {
+        let listed = self
+            .git_of(checkout, &["rev-list", "--walk-reflogs", MAX_STASHES, "refs/stash", "--"])
+            .text()
+            .ok()?;
+        let sample = unmerged.iter().find_map(|file| file.stages[2].as_ref());
+        let has_it = |stash: &Oid| {
+            sample.is_none_or(|theirs| {
+                self.tree_entries(stash, |entry| entry.id == theirs.id)
+                    .is_ok_and(|found| !found.is_empty())
+            })
+        };
+        listed.lines().filter_map(|id| Oid::parse(id).ok()).find(has_it)
+    }
+
+    /// The commit whose files are the base, and the one whose files are theirs.
+    pub fn base_and_theirs(&self, checkout: &Checkout, stop: &Stop) -> Option<(Oid, Oid)> {
+        let incoming = stop.incoming.clone()?;
+        if stop.operation == Operation::Squash || checkout.git_dir.join("MERGE_HEAD").exists() {
+            return Some((self.merge_base(stop.head.as_ref()?, &incoming).ok()??, incoming));
+        }
+        let parent = self.resolve(&format!("{incoming}^")).ok()??;
+        Some(if stop.operation == Operation::Revert {
+            (incoming, parent)
+        } else {
+            (parent, incoming)
+        })
+    }
+
+    /// The branches that "ours" and "theirs" come from. In a rebase, the user's own is theirs.
+    pub fn branches_of(
+        &self,
+        checkout: &Checkout,
+        stop: &Stop,
+        target: Option<&str>,
+    ) -> [Option<String>; 2] {
+        let read = |file: &str| {
+            fs::read(checkout.git_dir.join(file))
+                .ok()
+                .map(|text| String::from_utf8_lossy(&text).into_owned())
+        };
+        let message = read("MERGE_MSG").unwrap_or_default();
+        let other_branch = |commit: &Oid| {
+            ["--points-at", "--contains"].into_iter().find_map(|relation| {
+                let args = [
+                    "for-each-ref",
+                    "--format=%(refname)",
+                    relation,
+                    commit.as_str(),
+                    "refs/heads",
+                    "refs/remotes",
+                ];
+                let listed = self.git(&args).text().ok()?;
+                let names = listed.lines().filter(|name| {
+                    Some(short_name(name)) != checkout.branch.as_deref() && !name.ends_with("/HEAD")
+                });
+                let is_named = |name: &str| message.contains(&format!("'{}'", short_name(name)));
+                names
+                    .min_by_key(|name| (!is_named(name), Some(*name) != target))
+                    .map(|name| short_name(name).to_owned())
+            })
+        };
+        match stop.operation {
+            Operation::Rebase => {
+                let onto = read("rebase-merge/onto").or_else(|| read("rebase-apply/onto"));
+                [
+                    onto.and_then(|id| other_branch(&Oid::parse(id.trim()).ok()?)),
+                    checkout.branch.clone(),
+                ]
+            }
+            Operation::Stash => [checkout.branch.clone(), Some("stash".to_owned())],
+            Operation::Revert => [checkout.branch.clone(), None],
+            _ => [checkout.branch.clone(), stop.incoming.as_ref().and_then(other_branch)],
+        }
+    }
+
+    /// Old and new paths.
+    pub fn renames(&self, from: &Oid, to: &Oid) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let output = self.diff_tree(&["--name-status", "-M", "--diff-filter=R"], from, to)?;
+        let fields: Vec<&[u8]> = records(&output).collect();
+        Ok(fields
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[_, old, new]| (path_from(old), path_from(new)))
+            .collect())
+    }
+
+    /// Whether a commit was made from a stop that is over.
+    pub fn was_committed(&self, checkout: &Checkout, stop: &Stop) -> Option<bool> {
+        let (head, incoming) = stop
+            .head
+            .as_ref()
+            .zip(stop.incoming.as_ref())
+            .filter(|_| stop.operation.command().is_some())?;
+        let show = |args: &[&str]| {
+            self.git_of(
+                checkout,
+                &[&["rev-list", "--no-commit-header", "--format=%at %P"], args, &["--"]].concat(),
+            )
+            .text()
+            .ok()
+        };
+        let picked = show(&["--max-count=1", incoming.as_str()])?;
+        let is_its = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            [_, first, second, ..] => first == head.as_str() && second == incoming.as_str(),
+            [time, parent] => {
+                let is_the_pick =
+                    stop.operation != Operation::Merge && picked.split(' ').next() == Some(time);
+                parent == head.as_str() && (is_the_pick || stop.operation == Operation::Revert)
+            }
+            _ => false,
+        };
+        Some(show(&["--max-count=10000", "HEAD"])?.lines().any(is_its))
+    }
+
+    /// As the user would run it, with their hooks, unless a sandbox wrote the worktree.
+    pub(super) fn porcelain(&self, checkout: &Checkout, args: &[&str]) -> Git {
+        match self.is_trusting {
+            true => Git::new(
+                Process::new("git").without_env(LOCAL_VARIABLES).current_dir(&checkout.path),
+                args,
+            ),
+            false => self.git_of(checkout, args),
+        }
+        // Signing may ask for a passphrase.
+        .with(Process::in_foreground)
+    }
+
+    /// Runs `--continue`, and returns what git said if that stopped or failed. Messages stay as they are, unless
+    /// the user is there to reword one as they had planned.
+    pub fn go_on(
+        &self,
+        checkout: &Checkout,
+        command: &str,
+        is_attended: bool,
+    ) -> Result<Option<String>> {
+        let git = self.porcelain(checkout, &[command, "--continue"]).process;
+        let plan =
+            fs::read(checkout.git_dir.join("rebase-merge/git-rebase-todo")).unwrap_or_default();
+        let rewords =
+            |line: &str| matches!(line.split(' ').next(), Some("reword" | "r" | "squash" | "s"));
+        if is_attended && String::from_utf8_lossy(&plan).lines().any(rewords) {
+            let status = git.stdin(std::process::Stdio::inherit()).aside()?;
+            return Ok((!status.success()).then(|| format!("git {command} stopped")));
+        }
+        let output = git.env("GIT_EDITOR", ":").output()?;
+        Ok((!output.success()).then(|| said(&output)))
+    }
+}
+
+/// Without git's own hints, which name other commands than ours.
+pub(super) fn said(output: &crate::process::Output) -> String {
+    let all = format!("{}\n{}", String::from_utf8_lossy(&output.stdout), output.stderr);
+    let lines = all.split(['\n', '\r']).filter(|line| {
+        !line.trim().is_empty() && !line.starts_with("hint:") && !line.starts_with("Rebasing (")
+    });
+    Vec::from_iter(lines).join("\n")
+}

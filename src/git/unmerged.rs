@@ -1,0 +1,129 @@
+//! The paths that an index holds in several versions, and the ways to settle one.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Checkout, GITLINK, Repo, TreeEntry, path_list, records, split_once};
+use crate::error::Result;
+use crate::model::Oid;
+
+const USUAL_MARKER_SIZE: usize = 7;
+
+#[derive(Clone, Debug)]
+pub struct Unmerged {
+    pub path: PathBuf,
+    /// Base, ours, theirs.
+    pub stages: [Option<TreeEntry>; 3],
+}
+
+#[derive(Clone, Copy)]
+pub struct MergeRules {
+    pub marker_size: usize,
+    /// Whether a driver other than git's and ours wrote the file, which may have marked nothing.
+    pub has_another_driver: bool,
+}
+
+/// A record for `update-index --index-info`.
+pub(super) fn index_record(entry: &TreeEntry, stage: usize, path: &Path) -> Vec<u8> {
+    [
+        format!("{:o} {} {stage}\t", entry.mode, entry.id).as_bytes(),
+        path.as_os_str().as_bytes(),
+        b"\0",
+    ]
+    .concat()
+}
+
+impl Repo {
+    pub fn unmerged(&self, checkout: &Checkout) -> Result<Vec<Unmerged>> {
+        let listing = self.git_of(checkout, &["ls-files", "--unmerged", "-z"]).run()?;
+        let mut found: BTreeMap<PathBuf, [Option<TreeEntry>; 3]> = BTreeMap::new();
+        for record in records(&listing) {
+            let stage = split_once(record, b'\t')
+                .0
+                .last()
+                .and_then(|digit| b"123".iter().position(|it| it == digit));
+            if let Some((stage, entry)) = stage.zip(TreeEntry::parse_list(record).next()) {
+                let stages = found.entry(entry.path.clone()).or_default();
+                stages[stage] = Some(entry);
+            }
+        }
+        Ok(found.into_iter().map(|(path, stages)| Unmerged { path, stages }).collect())
+    }
+
+    /// In the order of the paths.
+    pub fn merge_rules(&self, checkout: &Checkout, paths: &[&Path]) -> Result<Vec<MergeRules>> {
+        let ask = self
+            .git_of(checkout, &["check-attr", "-z", "--stdin", "conflict-marker-size", "merge"]);
+        let output = ask.input(path_list(paths)).run()?;
+        let fields: Vec<&[u8]> = output.split(|byte| *byte == 0).collect();
+        let rules = |[_, _, size, _, _, driver]: &[&[u8]; 6]| {
+            let driver = if *driver == b"unspecified" {
+                self.config.get("merge.default").unwrap_or("text").as_bytes()
+            } else {
+                driver
+            };
+            MergeRules {
+                marker_size: String::from_utf8_lossy(size)
+                    .parse()
+                    .ok()
+                    .filter(|size| *size > 0)
+                    .unwrap_or(USUAL_MARKER_SIZE),
+                has_another_driver: !matches!(driver, b"text" | b"set" | b"pcc"),
+            }
+        };
+        Ok(fields.as_chunks().0.iter().map(rules).collect())
+    }
+
+    /// The id that a file would have if it were staged.
+    pub fn id_on_disk(&self, checkout: &Checkout, path: &Path) -> Option<Oid> {
+        self.git_of(checkout, &["hash-object", "--"]).arg(path).id().ok()
+    }
+
+    /// Stages files as they are on disk, or their absence.
+    pub fn stage(&self, checkout: &Checkout, paths: &[&Path]) -> Result<()> {
+        let args = ["update-index", "--add", "--remove", "-z", "--stdin"];
+        self.git_of(checkout, &args).input(path_list(paths)).run().map(drop)
+    }
+
+    pub fn stage_removal(&self, checkout: &Checkout, path: &Path) -> Result<()> {
+        self.git_of(checkout, &["update-index", "--force-remove", "--"]).arg(path).run()?;
+        super::restore::remove_files(&checkout.path, [path.to_owned()].into_iter())
+    }
+
+    /// Stages one version, and writes it over the file. A submodule's own checkout stays where it is.
+    pub fn stage_version(&self, checkout: &Checkout, entry: &TreeEntry) -> Result<()> {
+        self.git_of(checkout, &["update-index", "-z", "--index-info"])
+            .input(index_record(entry, 0, &entry.path))
+            .run()?;
+        if entry.mode != GITLINK {
+            self.git_of(checkout, &["checkout-index", "--force", "--index", "--"])
+                .arg(&entry.path)
+                .run()?;
+        }
+        Ok(())
+    }
+
+    /// A commit on top of HEAD with the index's files, and these texts in place of some. Moves no ref.
+    pub fn commit_texts(
+        &self,
+        checkout: &Checkout,
+        index: &Oid,
+        texts: &[(TreeEntry, Vec<u8>)],
+        message: &str,
+    ) -> Result<Oid> {
+        let raw = self.raw(&checkout.path)?;
+        raw.git(&["read-tree", index.as_str()]).run()?;
+        let record = |(entry, text): &(TreeEntry, Vec<u8>)| {
+            let id = raw.git(&["hash-object", "-w", "--stdin"]).input(text.clone()).id()?;
+            Ok(index_record(&TreeEntry { id, ..entry.clone() }, 0, &entry.path))
+        };
+        let records: Vec<Vec<u8>> = texts.iter().map(record).collect::<Result<_>>()?;
+        raw.git(&["update-index", "-z", "--index-info"]).input(records.concat()).run()?;
+        self.commit_tree(
+            &raw.git(&["write-tree", "--missing-ok"]).id()?,
+            &Vec::from_iter(&checkout.head),
+            message,
+        )
+    }
+}

@@ -1,0 +1,35 @@
+//! Why the merge kept a conflict, in words that can follow "because".
+
+use super::{Declined, Fault, Limit, MAX_BYTES, MAX_DEPTH, MAX_TIME};
+use crate::model::units;
+
+impl Declined {
+    pub fn reason(&self) -> Option<String> {
+        Some(match self {
+            Self::NothingGained => return None,
+            Self::Limit(Limit::Size) => {
+                format!("it is larger than {}", units::size(MAX_BYTES as u64))
+            }
+            Self::Limit(Limit::Depth) => {
+                format!("its changes are nested more than {MAX_DEPTH} deep")
+            }
+            Self::Limit(Limit::Time) => {
+                format!("merging it took more than {}", units::duration(MAX_TIME))
+            }
+            Self::Limit(Limit::Panic) => "of a bug in git-pcc".to_owned(),
+            Self::Fault(fault) => fault.reason(),
+        })
+    }
+}
+
+impl Fault {
+    pub fn reason(&self) -> String {
+        match self {
+            Self::ParsesWorse => "the merged text would not parse".to_owned(),
+            Self::ChangeLost(word) => format!("the merged text would lose a change to `{word}`"),
+            Self::DeletedIsBack(word) => format!("the merged text would bring back `{word}`"),
+            Self::Doubled(name) => format!("the merged text would have `{name}` twice"),
+            Self::Undefined(name) => format!("one side removed `{name}`, and the other uses it"),
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Reads a stop's unmerged files, and turns the advice on each into a report.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use similar::{ChangeTag, TextDiff};
+
+use super::report::{Effect, File, Hunk, Side, Suggestion};
+use crate::error::Result;
+use crate::git::{Checkout, MergeRules, Repo, Stop, Unmerged};
+use crate::merge::advice::{self, Conflicted, Kind};
+use crate::merge::{self, Strategy};
+use crate::model::{Oid, digest, lossy_path};
+use crate::process::in_parallel;
+use crate::store::answers::{self, Answers};
+
+/// Of an id, in hex digits.
+const ID_LEN: usize = 7;
+
+pub fn is_an_id(word: &str) -> bool {
+    word.len() == ID_LEN && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// A checkout in which something has stopped.
+pub(super) struct Scene<'a> {
+    pub repo: &'a Repo,
+    pub checkout: &'a Checkout,
+    pub stop: Stop,
+    /// Ours, then theirs.
+    pub sides: [Side; 2],
+    /// The commits whose files are the base and theirs.
+    pub origins: Option<(Oid, Oid)>,
+    pub unmerged: Vec<Unmerged>,
+    /// Old and new paths, of ours and then of theirs.
+    pub renames: [Vec<(PathBuf, PathBuf)>; 2],
+    pub answers: Answers,
+}
+
+#[derive(Clone)]
+pub(super) struct Open {
+    pub entry: Unmerged,
+    pub rules: MergeRules,
+    /// `None` if they are too large to read, or are not files. One that is absent is empty.
+    pub stages: Option<[Vec<u8>; 3]>,
+    /// `None` unless a plain file is there.
+    pub text: Option<Vec<u8>>,
+}
+
+/// Never through a link, which a merge may just have put in the way.
+pub(super) fn read(checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
+    let file = checkout.path.canonicalize().ok()?.join(path);
+    (file.canonicalize().ok()? == file && file.is_file()).then(|| fs::read(file).ok())?
+}
+
+impl Open {
+    pub fn conflicted(&self) -> Option<Conflicted<'_>> {
+        Some(Conflicted {
+            path: &self.entry.path,
+            stages: self
+                .stages
+                .as_ref()
+                .map_or([&[]; 3], |stages| stages.each_ref().map(Vec::as_slice)),
+            text: self.text.as_deref().filter(|text| !merge::is_binary(text))?,
+            marker_size: self.rules.marker_size,
+        })
+    }
+
+    pub fn has_markers(&self) -> bool {
+        self.conflicted().is_some_and(|it| it.has_markers())
+    }
+
+    pub fn fingerprint(&self) -> String {
+        let ids = self
+            .entry
+            .stages
+            .iter()
+            .map(|stage| stage.as_ref().map_or("", |it| it.id.as_str()).as_bytes());
+        digest(ids.chain([self.entry.path.as_os_str().as_bytes()]))
+    }
+}
+
+impl<'a> Scene<'a> {
+    /// `None` if nothing has stopped. `target` is the branch that a rebase is likeliest to be onto.
+    pub fn load(
+        repo: &'a Repo,
+        checkout: &'a Checkout,
+        target: Option<&str>,
+    ) -> Result<Option<Self>> {
+        let unmerged = repo.unmerged(checkout)?;
+        let Some(stop) = repo.stop(checkout, &unmerged) else { return Ok(None) };
+        let side = |branch: Option<String>, commit: &Option<Oid>| Side {
+            branch,
+            subject: commit
+                .as_ref()
+                .and_then(|id| Some(repo.commits(id, &[], 1).ok()?.pop()?.subject)),
+            commit: commit.clone(),
+        };
+        let [ours, theirs] = repo.branches_of(checkout, &stop, target);
+        let sides = [side(ours, &stop.head), side(theirs, &stop.incoming)];
+        let origins = repo.base_and_theirs(checkout, &stop);
+        let renamed_in = |tip: Option<&Oid>| {
+            repo.renames(&origins.as_ref().filter(|_| !unmerged.is_empty())?.0, tip?).ok()
+        };
+        let renames = [stop.head.as_ref(), origins.as_ref().map(|(_, theirs)| theirs)]
+            .map(|tip| renamed_in(tip).unwrap_or_default());
+        Ok(Some(Self {
+            repo,
+            checkout,
+            stop,
+            sides,
+            origins,
+            unmerged,
+            renames,
+            answers: answers::load(&checkout.git_dir),
+        }))
+    }
+
+    /// Those at or under the paths, or all. The three paths of a file that both sides renamed count as its old one.
+    pub fn open(&self, paths: &[PathBuf]) -> Result<Vec<Open>> {
+        let is_asked_for =
+            |path: &Path| paths.is_empty() || paths.iter().any(|asked| path.starts_with(asked));
+        let is_wanted = |file: &&Unmerged| match self.double_rename(&file.path) {
+            Some(all) => all[0] == file.path && all.iter().any(|path| is_asked_for(path)),
+            None => is_asked_for(&file.path),
+        };
+        self.read_all(self.unmerged.iter().filter(is_wanted).collect())
+    }
+
+    pub fn read_all(&self, files: Vec<&Unmerged>) -> Result<Vec<Open>> {
+        let rules = self
+            .repo
+            .merge_rules(self.checkout, &Vec::from_iter(files.iter().map(|file| &*file.path)))?;
+        Ok(in_parallel(&Vec::from_iter(files.into_iter().zip(rules)), |(entry, rules)| {
+            let blobs = self
+                .repo
+                .blobs(entry.stages.iter().flatten().map(|it| &it.id))
+                .ok()
+                .map(Vec::into_iter);
+            let stages = blobs.map(|mut blobs| {
+                entry
+                    .stages
+                    .each_ref()
+                    .map(|it| it.as_ref().and_then(|_| blobs.next()).unwrap_or_default())
+            });
+            Open {
+                entry: (*entry).clone(),
+                rules: *rules,
+                stages,
+                text: read(self.checkout, &entry.path),
+            }
+        }))
+    }
+
+    pub fn explain(&self, open: &Open) -> File {
+        let is_text = open.stages.is_some() && open.entry.stages[1..].iter().all(Option::is_some);
+        let answers = self.answers.get(&open.fingerprint()).map_or(&[][..], Vec::as_slice);
+        let file = open
+            .conflicted()
+            .filter(|_| is_text && super::whole::lock_command(&open.entry.path).is_none());
+        let Some((file, advice)) =
+            file.map(|file| (file, file.advise(answers))).filter(|(_, it)| !it.hunks.is_empty())
+        else {
+            return self.explain_whole(open);
+        };
+        let (mut alike, mut at) = (HashMap::<&[u8], usize>::new(), (0, 1));
+        let hunk = |hunk: advice::Hunk| {
+            let raw = &file.text[hunk.bytes.clone()];
+            let number = *alike.entry(raw).and_modify(|count| *count += 1).or_default();
+            let fingerprint = digest([open.fingerprint().as_bytes(), raw, &number.to_le_bytes()]);
+            at = (
+                hunk.bytes.start,
+                at.1 + memchr::memchr_iter(b'\n', &file.text[at.0..hunk.bytes.start]).count(),
+            );
+            let [base, ours, theirs] =
+                hunk.sides.map(|side| String::from_utf8_lossy(&side).into_owned());
+            let suggestion = |it: advice::Suggestion| {
+                let text = String::from_utf8_lossy(&it.text).into_owned();
+                Suggestion {
+                    confidence: (it.strategy.confidence() * 100.0).round() / 100.0,
+                    measured: it.strategy.measured(),
+                    automatic: it.is_usual,
+                    partial: it.is_partial,
+                    diff: diff(&ours, &text),
+                    ..Suggestion::new(
+                        &fingerprint,
+                        it.strategy,
+                        text,
+                        Effect::Splice(hunk.bytes.clone(), it.text),
+                    )
+                }
+            };
+            let suggestions = hunk.suggestions.into_iter().map(suggestion).collect();
+            let [ours_did, theirs_did] = hunk.did;
+            Hunk {
+                line: Some(at.1),
+                symbol: hunk.symbol,
+                kind: hunk.kind,
+                ours_did,
+                theirs_did,
+                base,
+                ours,
+                theirs,
+                suggestions,
+                fingerprint,
+            }
+        };
+        let moved = self.renames.iter().flatten().find(|(_, new)| *new == open.entry.path);
+        let notes = [
+            moved.map(|(old, _)| format!("it was renamed from {}", lossy_path(old))),
+            advice
+                .declined
+                .and_then(|it| it.reason())
+                .map(|why| format!("nothing is automatic, because {why}")),
+        ];
+        File {
+            path: lossy_path(&open.entry.path),
+            kind: if open.entry.stages[0].is_some() { Kind::Content } else { Kind::AddAdd },
+            note: notes.into_iter().flatten().reduce(|all, one| format!("{all}; {one}")),
+            hunks: advice.hunks.into_iter().map(hunk).collect(),
+        }
+    }
+}
+
+impl Suggestion {
+    /// One that nothing has measured, and that only the user may choose.
+    pub(super) fn new(fingerprint: &str, strategy: Strategy, text: String, effect: Effect) -> Self {
+        Self {
+            id: digest([fingerprint, &format!("{strategy:?}"), &text])[..ID_LEN].to_owned(),
+            strategy,
+            confidence: 0.0,
+            measured: None,
+            automatic: false,
+            partial: false,
+            action: None,
+            text,
+            diff: String::new(),
+            effect,
+        }
+    }
+}
+
+/// Every line, after a space, a minus or a plus.
+fn diff(old: &str, new: &str) -> String {
+    let changes = TextDiff::configure().timeout(merge::MAX_TIME / 50).diff_lines(old, new);
+    let line = |change: similar::Change<&str>| {
+        let sign = match change.tag() {
+            ChangeTag::Equal => ' ',
+            ChangeTag::Delete => '-',
+            ChangeTag::Insert => '+',
+        };
+        format!("{sign}{}\n", change.value().trim_end_matches(['\r', '\n']))
+    };
+    changes.iter_all_changes().map(line).collect()
+}

@@ -1,0 +1,66 @@
+//! Takes back an operation that was saved with the merge or rebase that was under way. While git is still at
+//! that stop, only the files that it touched go back; after that, the whole session does.
+
+use std::path::Path;
+
+use super::{Restored, Undoing};
+use crate::error::{Error, Result};
+use crate::ops::conflicts::history;
+use crate::ops::journal::{self, Kind, Record, Unfinished};
+use crate::ops::roster::Session;
+
+impl Undoing<'_> {
+    pub(super) fn rewind(&self, session: &Session, unfinished: &Unfinished) -> Result<Restored> {
+        let Self { project, entry, .. } = *self;
+        let (wanted, checkout, repo) = (&entry.record, &session.checkout, session.repo(project));
+        session.require_folder(project)?;
+        let is_at_that_stop = !unfinished.paths.is_empty()
+            && checkout.head == wanted.snapshot.head
+            && repo.stop(checkout, &[]) == unfinished.stop;
+        let paths = if is_at_that_stop { unfinished.paths.clone() } else { Vec::new() };
+        self.check_branch(session)?;
+        if !is_at_that_stop {
+            self.check_nobody_works(session)?;
+        }
+        let kind = if wanted.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
+        let now =
+            Record { undoes: Some(entry.number), ..journal::whole(project, kind, session, paths)? };
+        let mut restored =
+            self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
+        let tip_of = |record: &Record| {
+            record.branch.as_ref().map_or(record.snapshot.head.clone(), |(_, tip)| tip.clone())
+        };
+        let (tip, earlier) = (tip_of(&now), tip_of(wanted));
+        if !is_at_that_stop {
+            self.check_nothing_in_the_way(session, &now.snapshot)?;
+            let kept = Vec::from_iter(earlier.iter().chain(&wanted.snapshot.head).cloned());
+            restored.commits_taken_off =
+                tip.as_ref().map_or(Ok(0), |tip| repo.count_commits(tip, &kept))?;
+        }
+        let Some(operation) = self.operation else { return Ok(restored) };
+        let now = now.save(project, operation, &[], self.turn)?.record;
+        let go_back = || {
+            if is_at_that_stop {
+                let paths: Vec<&Path> = unfinished.paths.iter().map(|path| &**path).collect();
+                return repo.restore_paths(checkout, &wanted.snapshot, &unfinished.pause, &paths);
+            }
+            if let Some((branch, earlier)) = checkout.branch.as_ref().zip(earlier.as_ref()) {
+                repo.move_branch(branch, tip.as_ref(), earlier, "git-pcc: undo")?;
+            }
+            if let Some(head) = &wanted.snapshot.head {
+                repo.set_head(
+                    &checkout.path,
+                    checkout.branch.as_deref().filter(|_| !wanted.is_detached),
+                    head,
+                )?;
+            }
+            repo.restore(&checkout.path, Some(&now.snapshot), &wanted.snapshot)?;
+            repo.restore_pause(checkout, &unfinished.pause)
+        };
+        go_back().map_err(|error: Error| error.hint(super::saved_as(operation)))?;
+        restored.warnings.extend(
+            history::note_undone(project, entry.number).err().map(|error| error.to_string()),
+        );
+        Ok(restored)
+    }
+}

@@ -1,0 +1,41 @@
+//! Has an agent in a sandbox answer a question about conflicts. The session that it needs goes again afterwards.
+
+use super::{Choices, Feed, Request, Task, launch};
+use crate::error::Result;
+use crate::model::{Outcome, RunReport};
+use crate::ops::conflicts::question::Question;
+use crate::ops::{Project, runs};
+
+/// The run, and what was wrong with its answers.
+pub async fn consult(
+    project: &Project,
+    question: Question,
+    choices: Choices,
+    feed: &Feed,
+) -> Result<(RunReport, Vec<String>)> {
+    let request = Request {
+        task: Task::Agent {
+            prompt: question.prompt.clone(),
+            title: "resolve conflicts".to_owned(),
+            resume: false,
+        },
+        name: None,
+        base: Some(question.commit.to_string()),
+        dry_run: false,
+        offer_model: true,
+        choices,
+    };
+    let mut report = launch(project.clone(), request, feed, |_| ()).await?;
+    let ending = (report.outcome != Outcome::Success).then(|| {
+        let details = [report.detail.as_ref(), report.hint.as_ref()].into_iter().flatten();
+        details.fold(format!("the agent {}", report.outcome.words()), |all, more| {
+            format!("{all}; {more}")
+        })
+    });
+    let Some(tip) = report.end_commit.clone() else { return Ok((report, Vec::from_iter(ending))) };
+    let problems = ending.into_iter().chain(question.accept(project, &tip)?).collect();
+    if report.parked_on.is_none() {
+        runs::dissolve_session(project, &mut report, &tip)?;
+    }
+    Ok((report, problems))
+}

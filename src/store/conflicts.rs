@@ -1,0 +1,92 @@
+//! The conflicts that have been seen, and how each ended.
+
+use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Store, parsed};
+use crate::error::Result;
+
+/// The ending of one that has none yet.
+pub const OPEN: &str = "open";
+
+pub struct ConflictRecord<T> {
+    pub fingerprint: String,
+    pub report: T,
+    pub ending: String,
+    pub strategy: Option<String>,
+    pub operation: Option<u64>,
+}
+
+impl Store {
+    /// Each is added, unless it is open already. Then it only gets its ending.
+    pub fn save_conflicts<T: Serialize>(
+        &self,
+        worktree: &str,
+        records: &[ConflictRecord<T>],
+    ) -> Result<()> {
+        let add = "INSERT OR IGNORE INTO conflicts (worktree, fingerprint, report, ending) VALUES (?1, ?2, ?3, 'open')";
+        let end = "UPDATE conflicts SET ending = ?3, strategy = ?4, operation = ?5 WHERE worktree = ?1 AND fingerprint = ?2 AND ending = 'open'";
+        self.transact(|db| {
+            for it in records {
+                db.execute(
+                    add,
+                    params![worktree, it.fingerprint, parsed(serde_json::to_string(&it.report))?],
+                )?;
+                db.execute(
+                    end,
+                    params![
+                        worktree,
+                        it.fingerprint,
+                        it.ending,
+                        it.strategy,
+                        it.operation.map(|id| id as i64)
+                    ],
+                )?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn end_conflicts_of(&self, operation: u64, ending: &str) -> Result<()> {
+        self.call(|db| {
+            db.execute(
+                "UPDATE conflicts SET ending = ?2 WHERE operation = ?1",
+                params![operation as i64, ending],
+            )
+        })
+        .map(drop)
+    }
+
+    pub fn open_conflicts<T: DeserializeOwned>(
+        &self,
+        worktree: &str,
+    ) -> Result<Vec<ConflictRecord<T>>> {
+        self.select_conflicts("WHERE worktree = ?1 AND ending = 'open'", [worktree])
+    }
+
+    /// Newest first.
+    pub fn conflicts<T: DeserializeOwned>(&self) -> Result<Vec<ConflictRecord<T>>> {
+        self.select_conflicts("ORDER BY rowid DESC", [])
+    }
+
+    fn select_conflicts<T: DeserializeOwned>(
+        &self,
+        filter: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<ConflictRecord<T>>> {
+        let record = |row: &rusqlite::Row| {
+            Ok(ConflictRecord {
+                fingerprint: row.get(0)?,
+                report: parsed(serde_json::from_str(&row.get::<_, String>(1)?))?,
+                ending: row.get(2)?,
+                strategy: row.get(3)?,
+                operation: row.get::<_, Option<i64>>(4)?.map(|id| id as u64),
+            })
+        };
+        let sql = format!(
+            "SELECT fingerprint, report, ending, strategy, operation FROM conflicts {filter}"
+        );
+        self.call(|db| db.prepare(&sql)?.query_map(values, record)?.collect())
+    }
+}
