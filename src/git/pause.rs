@@ -22,8 +22,10 @@ const FILES: [&str; 9] = [
     "MERGE_AUTOSTASH",
     "SQUASH_MSG",
 ];
-const REFS: [&str; 5] =
-    ["CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH", "ORIG_HEAD"];
+const REFS: [&str; 6] =
+    ["CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH", "ORIG_HEAD", MERGED_TREE];
+/// The one of those that names no commit.
+const MERGED_TREE: &str = "AUTO_MERGE";
 /// The folders of the saved tree that hold the base, ours and theirs.
 const STAGES: [&str; 3] = ["1", "2", "3"];
 
@@ -61,7 +63,15 @@ impl Repo {
         let (tree, refs) =
             (raw.git(&["write-tree", "--missing-ok"]).id()?, self.pause_refs(checkout)?);
         let named = self.stray_commits(checkout)?;
-        let mut parents = Vec::from_iter(refs.iter().map(|(_, id)| id).chain(&named));
+        let as_a_commit = |(name, id): &(String, Oid)| {
+            if name == MERGED_TREE {
+                self.commit_tree(id, &[], "git-pcc: as git merged it\n")
+            } else {
+                Ok(id.clone())
+            }
+        };
+        let held: Vec<Oid> = refs.iter().map(as_a_commit).collect::<Result<_>>()?;
+        let mut parents = Vec::from_iter(held.iter().chain(&named));
         parents.sort();
         parents.dedup();
         Ok(Pause {
@@ -74,10 +84,9 @@ impl Repo {
         let mut refs = parse_refs(
             &self.git_of(checkout, &["for-each-ref", REF_FORMAT, "refs/rewritten"]).run()?,
         )?;
-        refs.extend(
-            REFS.iter()
-                .filter_map(|name| Some(((*name).to_owned(), self.named_in(checkout, name)?))),
-        );
+        refs.extend(REFS.iter().filter_map(|name| {
+            Some(((*name).to_owned(), self.named_in(checkout, &format!("{name}^{{object}}"))?))
+        }));
         Ok(refs)
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Checkout, GITLINK, Repo, TreeEntry, path_list, records, split_once};
+use super::{Checkout, GITLINK, Repo, TreeEntry, path_from, path_list, records, split_once};
 use crate::error::Result;
 use crate::model::Oid;
 
@@ -73,6 +73,12 @@ impl Repo {
             }
         };
         Ok(fields.as_chunks().0.iter().map(rules).collect())
+    }
+
+    /// A file as the last merge left it, with the line ends that it has on disk.
+    pub fn as_git_wrote(&self, checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
+        let name = [b"AUTO_MERGE:", path.as_os_str().as_bytes()].concat();
+        self.git_of(checkout, &["cat-file", "--filters"]).arg(path_from(&name)).run().ok()
     }
 
     /// The id that a file would have if it were staged.

@@ -45,7 +45,7 @@ pub fn check_any_merge(input: &[u8]) {
         assert_eq!(raw(&marked.pieces), text, "the parser lost bytes");
         let file = Conflicted { path, stages, text, marker_size: markers.size };
         let _ = (file.vet(), file.answers_in(stages[OURS]), file.answers_in(stages[THEIRS]));
-        let (advice, mut done) = (file.advise(&[]), 0);
+        let (advice, mut done) = (file.advise(Some(&by_git), &[]), 0);
         assert_ne!(advice.declined, Some(Declined::Limit(Limit::Panic)));
         for hunk in advice.hunks {
             assert!(done <= hunk.bytes.start && !hunk.suggestions.is_empty());

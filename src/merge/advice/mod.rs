@@ -1,27 +1,25 @@
 //! Explains each conflict of a marked text, and suggests ways to settle it.
 //!
-//! The sides are read from the text as it is now. So an edit that someone has made outside the markers is
-//! one that both sides made, and stays.
+//! The merge of the original sides gives a suggestion for each conflict that is still as git wrote it. For any
+//! other, the sides are read from the text as it is now. Either way, an edit that someone has made stays.
 
+mod candidates;
 mod describe;
 mod proposals;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
 
+use candidates::{Candidate, least_sure};
 pub use describe::Kind;
 use describe::Scene;
-use proposals::Proposal;
 
 use super::chunk::{BASE, OURS, THEIRS};
-use super::diff::{is_word_byte, lines};
-use super::marked::{Marked, Piece, contested, raw, taking};
-use super::{
-    Allowed, Declined, Fault, MAX_BYTES, MAX_TIME, Resolved, Rules, Strategy, check, guess,
-    replace, within_limits,
-};
+use super::diff::lines;
+use super::marked::{Marked, Piece, raw, taking};
+use super::{Declined, Fault, MAX_BYTES, MAX_TIME, Strategy, check, guess, replace};
 use crate::syntax::{Language, Tree};
 
 #[derive(Clone, Copy)]
@@ -66,11 +64,6 @@ pub struct Advice {
     pub declined: Option<Declined>,
 }
 
-/// One way to merge the whole text, in parts.
-struct Candidate {
-    proposals: Vec<(Proposal, Strategy, bool)>,
-}
-
 struct Adviser<'a> {
     file: Conflicted<'a>,
     marked: Marked<'a>,
@@ -90,17 +83,16 @@ impl<'a> Conflicted<'a> {
     /// The text with every conflict settled for ours, and for theirs.
     pub fn sides(&self) -> [Vec<u8>; 2] {
         let marked = self.parse(self.text);
-        [OURS, THEIRS].map(|side| self.side_of(&marked.pieces, side))
+        [OURS, THEIRS].map(|side| self.side_of(&marked.pieces, side, true))
     }
 
     /// Git ends a conflict's last line, even where the file's had no end.
-    fn side_of(&self, pieces: &[Piece], side: usize) -> Vec<u8> {
+    fn side_of(&self, pieces: &[Piece], side: usize, ends_the_text: bool) -> Vec<u8> {
         let mut text = taking(pieces, side);
-        let was_ended = pieces.last().is_some_and(|last| {
-            last.is_conflict()
-                && !last.taking(side).is_empty()
-                && last.raw.as_ptr_range().end == self.text.as_ptr_range().end
-        });
+        let was_ended = ends_the_text
+            && pieces
+                .last()
+                .is_some_and(|last| last.is_conflict() && !last.taking(side).is_empty());
         if was_ended && !self.stages[side].ends_with(b"\n") {
             text.truncate(text.len() - if text.ends_with(b"\r\n") { 2 } else { 1 });
         }
@@ -119,22 +111,29 @@ impl<'a> Conflicted<'a> {
         }
     }
 
+    /// Git and editors convert them, so another version may have other line ends than the file on disk.
+    fn with_its_line_ends(&self, other: &[u8]) -> Vec<u8> {
+        let with_ends = |ending| replace(&replace(other, b"\r\n", b"\n"), b"\n", ending);
+        match lines(self.text).iter().filter(|line| line.ends_with(b"\r\n")).count() {
+            all if all > 0 && all == memchr::memchr_iter(b'\n', self.text).count() => {
+                with_ends(b"\r\n")
+            }
+            0 => with_ends(b"\n"),
+            _ => other.to_vec(),
+        }
+    }
+
     /// What another version of the text has in place of each conflict.
     pub fn answers_in(&self, other: &[u8]) -> Vec<Answer> {
         let pieces = self.parse(self.text).pieces;
-        // An editor, or git in the sandbox, may have changed the line ends.
-        let with_ends = |ending| replace(&replace(other, b"\r\n", b"\n"), b"\n", ending);
-        let other = match lines(self.text).iter().filter(|line| line.ends_with(b"\r\n")).count() {
-            0 => with_ends(b"\n"),
-            all if all == memchr::memchr_iter(b'\n', self.text).count() => with_ends(b"\r\n"),
-            _ => other.to_vec(),
-        };
+        let other = self.with_its_line_ends(other);
         let found =
             proposals::divide(&pieces, &self.parse(&other).pieces, true, Instant::now() + MAX_TIME);
         found.into_iter().map(|it| (raw(&pieces[it.span]), it.text)).collect()
     }
 
-    pub fn advise(self, answers: &[Answer]) -> Advice {
+    /// `pristine` is the file as git wrote it, if that is known.
+    pub fn advise(self, pristine: Option<&[u8]>, answers: &[Answer]) -> Advice {
         let adviser = Adviser {
             file: self,
             marked: self.parse(self.text),
@@ -143,7 +142,7 @@ impl<'a> Conflicted<'a> {
         if adviser.marked.has_strays || !adviser.marked.has_conflicts() {
             return Advice { hunks: Vec::new(), declined: None };
         }
-        adviser.advise(answers)
+        adviser.advise(pristine, answers)
     }
 }
 
@@ -155,26 +154,12 @@ fn parse<'a>(
     Tree::parse(language.filter(|_| text.len() <= MAX_BYTES)?, text, deadline)
 }
 
-fn least_sure(strategies: &BTreeSet<Strategy>) -> Strategy {
-    let rank = |it: &Strategy| (it.is_default(), it.confidence());
-    strategies
-        .iter()
-        .copied()
-        .reduce(|one, other| if rank(&other) < rank(&one) { other } else { one })
-        .unwrap_or(Strategy::Contains)
-}
-
 impl Adviser<'_> {
-    fn advise(&self, answers: &[Answer]) -> Advice {
+    fn advise(&self, pristine: Option<&[u8]>, answers: &[Answer]) -> Advice {
         let pieces = &self.marked.pieces;
-        let [ours, theirs] = [OURS, THEIRS].map(|side| self.file.side_of(pieces, side));
+        let [ours, theirs] = [OURS, THEIRS].map(|side| self.file.side_of(pieces, side, true));
         let texts = [self.file.stages[BASE], &ours, &theirs];
-        let (usual, declined) = self.usual(texts);
-        let bolder = self
-            .merge(texts, Allowed::AllButPolicy)
-            .map(|it| self.candidate(&it, Allowed::AllButPolicy));
-        let candidates: Vec<Candidate> =
-            [usual, bolder.ok(), Some(self.recalled(answers))].into_iter().flatten().collect();
+        let (candidates, declined) = self.candidates(texts, pristine, answers);
 
         let (language, deadline) = (Language::of(self.file.path), Instant::now() + MAX_TIME);
         let trees = texts.map(|text| parse(language.as_ref(), text, deadline));
@@ -185,7 +170,7 @@ impl Adviser<'_> {
             conflicts.windows(2).filter(|pair| scene.is_within_a_change(&(pair[0] + 1..pair[1])));
         let spans = (conflicts.iter().map(|at| *at..at + 1))
             .chain(split.map(|pair| pair[0]..pair[1] + 1))
-            .chain(candidates.iter().flat_map(|it| &it.proposals).map(|(it, ..)| it.span.clone()));
+            .chain(candidates.iter().flatten().map(|it| it.proposal.span.clone()));
         let offset = |at: usize| {
             pieces.get(at).map_or(self.file.text.len(), |it| {
                 it.raw.as_ptr().addr() - self.file.text.as_ptr().addr()
@@ -193,8 +178,9 @@ impl Adviser<'_> {
         };
         let hunk = |span: Range<usize>| {
             let about = scene.describe(&span);
-            let [ours, theirs] =
-                [OURS, THEIRS].map(|side| self.file.side_of(&pieces[span.clone()], side));
+            let [ours, theirs] = [OURS, THEIRS].map(|side| {
+                self.file.side_of(&pieces[span.clone()], side, span.end == pieces.len())
+            });
             let sides = [about.base, ours, theirs];
             let suggestions = self.suggestions(&span, &sides, &candidates);
             let is_a_version = suggestions.iter().any(|it| it.strategy == Strategy::HigherVersion);
@@ -213,103 +199,6 @@ impl Adviser<'_> {
         }
     }
 
-    fn merge(&self, texts: [&[u8]; 3], allowed: Allowed) -> Result<Resolved, Declined> {
-        within_limits(
-            self.file.path,
-            texts,
-            &self.marked.markers,
-            &Rules { allowed, deadline: self.deadline },
-        )
-    }
-
-    /// What is merged already hides what each side did there, so the original sides must agree.
-    fn usual(&self, texts: [&[u8]; 3]) -> (Option<Candidate>, Option<Declined>) {
-        let mut candidate = match self.merge(texts, Allowed::Usual) {
-            Ok(resolved) => self.candidate(&resolved, Allowed::Usual),
-            Err(declined) => return (None, Some(declined)),
-        };
-        if texts == self.file.stages || candidate.proposals.is_empty() {
-            return (Some(candidate), None);
-        }
-        let original = match self.merge(self.file.stages, Allowed::Usual) {
-            Ok(resolved) => resolved.text,
-            Err(declined) => return (None, Some(declined)),
-        };
-        let telling = |pieces: &[Piece]| -> HashSet<Vec<u8>> {
-            let with_words = contested(pieces)
-                .into_iter()
-                .filter(|line| line.iter().any(|byte| is_word_byte(*byte)));
-            with_words.map(|line| line.trim_ascii().to_vec()).collect()
-        };
-        let doubtful = telling(&self.file.parse(&original).pieces);
-        for (proposal, _, is_usual) in &mut candidate.proposals {
-            let settled = &telling(&self.marked.pieces[proposal.span.clone()])
-                - &telling(&self.file.parse(&proposal.text).pieces);
-            *is_usual = settled.is_disjoint(&doubtful);
-        }
-        (Some(candidate), None)
-    }
-
-    fn candidate(&self, resolved: &Resolved, allowed: Allowed) -> Candidate {
-        let pieces = &self.marked.pieces;
-        let found = proposals::divide(
-            pieces,
-            &self.file.parse(&resolved.text).pieces,
-            false,
-            self.deadline,
-        );
-        // A merge names its strategies for the whole text, so each part is merged again with the rest settled.
-        let on_its_own = |span: &Range<usize>| {
-            let settled = |span| {
-                taking(
-                    &self
-                        .file
-                        .parse(
-                            &proposals::made(pieces, &span, &found)
-                                .unwrap_or_else(|| raw(&pieces[span])),
-                        )
-                        .pieces,
-                    OURS,
-                )
-            };
-            let (before, after) = (settled(0..span.start), settled(span.end..pieces.len()));
-            let [ours, theirs] = [OURS, THEIRS].map(|side| {
-                [&before[..], &self.file.side_of(&pieces[span.clone()], side), &after].concat()
-            });
-            let strategies =
-                self.merge([self.file.stages[BASE], &ours, &theirs], allowed).ok()?.strategies;
-            Some(&strategies & &resolved.strategies).filter(|shared| !shared.is_empty())
-        };
-        let needs_asking = || {
-            found.len() > 1
-                && resolved.strategies.len() > 1
-                && Instant::now() + MAX_TIME / 2 < self.deadline
-        };
-        let named = |proposal: &Proposal| {
-            let own = needs_asking().then(|| on_its_own(&proposal.span)).flatten();
-            (
-                proposal.clone(),
-                least_sure(own.as_ref().unwrap_or(&resolved.strategies)),
-                matches!(allowed, Allowed::Usual),
-            )
-        };
-        Candidate { proposals: found.iter().map(named).collect() }
-    }
-
-    /// Those answers whose part of the text is still as it was.
-    fn recalled(&self, answers: &[Answer]) -> Candidate {
-        let (pieces, mut from) = (&self.marked.pieces, 0);
-        let locate = |(old, new): &Answer| {
-            let wanted = self.file.parse(old).pieces;
-            let is_it =
-                |run: &[Piece]| run.iter().map(|it| it.raw).eq(wanted.iter().map(|it| it.raw));
-            let start = from + pieces[from..].windows(wanted.len().max(1)).position(is_it)?;
-            from = start + wanted.len();
-            Some((Proposal { span: start..from, text: new.clone() }, Strategy::Ai, false))
-        };
-        Candidate { proposals: answers.iter().filter_map(locate).collect() }
-    }
-
     fn suggestions(
         &self,
         span: &Range<usize>,
@@ -318,13 +207,13 @@ impl Adviser<'_> {
     ) -> Vec<Suggestion> {
         let of_candidate = |candidate: &Candidate| {
             let inside = Vec::from_iter(
-                candidate.proposals.iter().filter(|(it, ..)| span.contains(&it.span.start)),
+                candidate.iter().filter(|it| span.contains(&it.proposal.span.start)),
             );
             let text =
-                proposals::made(&self.marked.pieces, span, inside.iter().map(|(it, ..)| it))?;
+                proposals::made(&self.marked.pieces, span, inside.iter().map(|it| &it.proposal))?;
             Some(Suggestion {
-                strategy: least_sure(&inside.iter().map(|(_, strategy, _)| *strategy).collect()),
-                is_usual: inside.iter().all(|(.., is_usual)| *is_usual),
+                strategy: least_sure(&inside.iter().map(|it| it.strategy).collect()),
+                is_usual: inside.iter().all(|it| it.is_usual),
                 is_partial: self.file.parse(&text).has_conflicts(),
                 text,
             })

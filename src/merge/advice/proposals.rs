@@ -25,14 +25,14 @@ pub fn divide(old: &[Piece], new: &[Piece], may_invent: bool, deadline: Instant)
         let (before, after) = parts(change);
         [OURS, THEIRS].into_iter().any(|side| taking(before, side) != taking(after, side))
     });
-    let stands_alone = |change: &Hunk| {
+    let stands_alone = |change: &Hunk, is_the_only_one: bool| {
         let (before, after) = parts(change);
         contested(after).len() < contested(before).len()
-            && (may_invent || has_only_its_own_words(before, after))
+            && (may_invent || is_the_only_one || has_only_its_own_words(before, after))
     };
     let mut at = 0;
     while at < changes.len() {
-        if stands_alone(&changes[at]) {
+        if stands_alone(&changes[at], changes.len() == 1) {
             at += 1;
             continue;
         }

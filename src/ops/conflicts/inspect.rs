@@ -46,6 +46,8 @@ pub(super) struct Open {
     pub stages: Option<[Vec<u8>; 3]>,
     /// `None` unless a plain file is there.
     pub text: Option<Vec<u8>>,
+    /// The file as git wrote it, if git has kept that.
+    pub pristine: Option<Vec<u8>>,
 }
 
 /// Never through a link, which a merge may just have put in the way.
@@ -148,6 +150,7 @@ impl<'a> Scene<'a> {
                 entry: (*entry).clone(),
                 rules: *rules,
                 stages,
+                pristine: self.repo.as_git_wrote(self.checkout, &entry.path),
                 text: read(self.checkout, &entry.path),
             }
         }))
@@ -159,8 +162,9 @@ impl<'a> Scene<'a> {
         let file = open
             .conflicted()
             .filter(|_| is_text && super::whole::lock_command(&open.entry.path).is_none());
-        let Some((file, advice)) =
-            file.map(|file| (file, file.advise(answers))).filter(|(_, it)| !it.hunks.is_empty())
+        let Some((file, advice)) = file
+            .map(|file| (file, file.advise(open.pristine.as_deref(), answers)))
+            .filter(|(_, it)| !it.hunks.is_empty())
         else {
             return self.explain_whole(open);
         };
