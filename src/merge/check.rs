@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::chunk::{BASE, OURS, THEIRS};
 use super::diff::{hash_of, is_word_byte, squeezed_hash, tokens};
+use super::{items, repeats, uses};
 use crate::syntax::{Node, Tree};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -86,14 +87,17 @@ impl<'a> Counts<'a> {
 
 /// The definitions and imports of a text, leaving out those inside functions.
 #[derive(Default)]
-struct Symbols {
+struct Symbols<'a> {
     /// By a hash of the path that leads to each: its name, and how many there are.
     counts: HashMap<u64, (Vec<u8>, usize)>,
-    names: HashSet<Vec<u8>>,
+    /// Each with whether it is imported.
+    names: HashSet<(Vec<u8>, bool)>,
+    /// By name, the text of each definition that has its name to itself.
+    texts: HashMap<Vec<u8>, Option<&'a [u8]>>,
 }
 
-impl Symbols {
-    fn of(tree: &Tree) -> Self {
+impl<'a> Symbols<'a> {
+    fn of(tree: &'a Tree) -> Self {
         let (mut symbols, mut pending) = (Self::default(), vec![(tree.root(), 0, 0)]);
         let is_data = tree.language().is_data;
         while let Some((parent, path, distance)) = pending.pop() {
@@ -102,10 +106,19 @@ impl Symbols {
                 let key = holds_definitions.then(|| node.key()).flatten();
                 if node.is_import() && (holds_definitions || distance == 0) {
                     symbols.add_import(node, path);
+                } else if node.is_a_group() {
+                    pending.push((node, path, 0));
                 } else if let Some(key) = key {
                     let path = hash_of((path, &key));
                     symbols.add(path, &key.name);
-                    symbols.names.extend((!is_data && !node.is_named_call()).then_some(key.name));
+                    if !is_data && !node.is_named_call() {
+                        symbols
+                            .texts
+                            .entry(key.name.clone())
+                            .and_modify(|it| *it = None)
+                            .or_insert(Some(node.text()));
+                        symbols.names.insert((key.name, false));
+                    }
                     pending.push((node, path, 0));
                 } else if !node.is_atomic() && (is_data || distance < 2 || node.is_unordered()) {
                     // Items of a list have no names, and are told apart by their places.
@@ -170,10 +183,30 @@ impl Symbols {
                         || !leaf.text().ends_with(b"'") && words(part).count() > 0
                 });
                 let name = own.and_then(|own| words(own).filter(|word| *word != b"from").last());
-                self.names.extend(name.map(<[u8]>::to_vec));
+                let Some(name) = name else { continue };
+                if binds(leaf, name) {
+                    self.add(hash_of((path, "import", name)), name);
+                }
+                self.names.insert((name.to_vec(), true));
             }
         }
     }
+}
+
+/// Whether an import takes a name for itself, as one of everything, of a major version or for its effects does not.
+fn binds(import: Node, name: &[u8]) -> bool {
+    let is_a_keyword = import.is_import() && import.text().starts_with(name);
+    let is_a_version = name.starts_with(b"v") && name[1..].iter().all(u8::is_ascii_digit);
+    let is_for_effect = words(import.text()).any(|word| word == b"_");
+    import.language().imports_bind_names
+        && !(is_a_keyword || is_a_version || is_for_effect || name == b"self")
+        && !import.text().strip_suffix(b";").unwrap_or(import.text()).ends_with(b"*")
+}
+
+/// For any text, with a grammar or without.
+pub fn check_lines(sides: [&[u8]; 3], result: &[u8]) -> Result<(), Fault> {
+    repeats::find([sides[OURS], sides[THEIRS]], result)
+        .map_or(Ok(()), |line| Err(Fault::Doubled(shown(line))))
 }
 
 /// With conflicts left, only that which no way of settling them could mend is looked for.
@@ -194,23 +227,41 @@ pub fn check(sides: &[Tree; 3], result: &Tree, is_whole: bool) -> Result<(), Fau
     if let Some(name) = doubled.map(|(_, (name, _))| name).min() {
         return Err(Fault::Doubled(shown(name)));
     }
+    let texts = sides.each_ref().map(Tree::text);
+    check_lines(texts, result.text())?;
     if !is_whole {
         return Ok(());
     }
-    let counts = Counts::of(sides.each_ref().map(Tree::text), result.text());
+    let counts = Counts::of(texts, result.text());
     counts.check()?;
-    let is_left_hanging = |(name, remover): &(&Vec<u8>, usize)| {
-        let uses = counts.0.get(&name[..]).copied().unwrap_or_default();
-        !merged.names.contains(*name) && uses[BASE] > 0 && uses[RESULT] > uses[*remover]
+    let is_left_hanging = |(name, is_import): &(Vec<u8>, bool),
+                           keeper: &Symbols,
+                           remover: usize| {
+        // A definition may have become an import, or an import a definition.
+        let successor = (name.clone(), !is_import);
+        let is_succeeded = merged.names.contains(&successor) && !keeper.names.contains(&successor);
+        let uses =
+            words(name).last().and_then(|word| counts.0.get(word)).copied().unwrap_or_default();
+        let uses_in = |text| items::places_of(name, text).count();
+        !is_succeeded
+            && uses[BASE] > 0
+            && uses[RESULT] > uses[remover]
+            && (words(name).next() == Some(name)
+                || uses_in(texts[BASE]) > 0 && uses_in(result.text()) > uses_in(texts[remover]))
     };
-    let only_in = |has: &'_ Symbols, lacks: &'_ Symbols, remover| {
-        Vec::from_iter(has.names.difference(&lacks.names).map(|name| (name.clone(), remover)))
-    };
-    let removed = [only_in(&ours, &theirs, THEIRS), only_in(&theirs, &ours, OURS)].concat();
-    removed
-        .iter()
-        .map(|(name, remover)| (name, *remover))
-        .filter(is_left_hanging)
-        .min()
-        .map_or(Ok(()), |(name, _)| Err(Fault::Undefined(shown(name))))
+    let hanging = [(&ours, &theirs, THEIRS), (&theirs, &ours, OURS)].into_iter().flat_map(
+        |(keeper, lacks, remover)| {
+            let removed =
+                keeper.names.difference(&lacks.names).filter(|it| !merged.names.contains(it));
+            removed.filter(move |it| is_left_hanging(it, keeper, remover)).map(|(name, _)| name)
+        },
+    );
+    let outdated = ours.texts.iter().filter_map(|(name, text)| {
+        let definitions = [(*text)?, (*theirs.texts.get(name)?)?];
+        let is_used_anew =
+            counts.0.get(&name[..]).is_some_and(|uses| uses[OURS].max(uses[THEIRS]) > uses[BASE]);
+        (is_used_anew && uses::has_an_outdated_call(name, definitions, texts, result.text()))
+            .then_some(name)
+    });
+    hanging.chain(outdated).min().map_or(Ok(()), |name| Err(Fault::Undefined(shown(name))))
 }

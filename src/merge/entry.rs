@@ -21,6 +21,8 @@ pub struct Entry<'a> {
     pub key: Option<Key>,
     /// Of its core, without white space.
     pub hash: u64,
+    /// Whether its place among its siblings means nothing.
+    pub commutes: bool,
 }
 
 impl<'a> Entry<'a> {
@@ -35,6 +37,7 @@ impl<'a> Entry<'a> {
             beside: end..end,
             key: None,
             hash: 0,
+            commutes: false,
         }
     }
 
@@ -72,10 +75,26 @@ fn line_ends(text: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', text).count()
 }
 
+/// A node's children, or all the links of a chain.
+fn parts(parent: Node) -> Vec<Node> {
+    if !parent.is_a_chain() {
+        return parent.children();
+    }
+    let (mut links, mut pending) = (Vec::new(), vec![parent]);
+    while let Some(node) = pending.pop() {
+        if node.kind() == parent.kind() {
+            pending.extend(node.children().into_iter().rev())
+        } else {
+            links.push(node)
+        }
+    }
+    links
+}
+
 /// `range` is the parent's, and for the root the whole text.
 pub fn entries<'a>(parent: Node<'a>, text: &[u8], range: Range<usize>) -> Vec<Entry<'a>> {
     let (mut plain, mut at) = (Vec::new(), range.start);
-    let children = parent.children().into_iter().map(|child| (Some(child), child.range()));
+    let children = parts(parent).into_iter().map(|child| (Some(child), child.range()));
     for (node, core) in
         children.filter(|(_, core)| !core.is_empty()).chain([(None, range.end..range.end)])
     {
@@ -93,6 +112,7 @@ pub fn entries<'a>(parent: Node<'a>, text: &[u8], range: Range<usize>) -> Vec<En
             at = core.end;
         }
     }
+    let (is_set, is_unordered) = (parent.is_set(), parent.is_unordered());
     let mut list: Vec<Entry> = Vec::new();
     for mut entry in plain {
         let last = list.last_mut().filter(|last| last.is_element() && last.beside.is_empty());
@@ -129,6 +149,13 @@ pub fn entries<'a>(parent: Node<'a>, text: &[u8], range: Range<usize>) -> Vec<En
         }
         entry.key = entry.node.and_then(|node| node.key());
         entry.hash = squeezed_hash(&text[entry.core.clone()]);
+        let is_a_definition = entry.key.is_some()
+            || entry.node.is_some_and(|node| node.is_a_group())
+            || entry.is_import()
+            || entry.is_comment();
+        entry.commutes = is_set && !entry.is_delimiter()
+            || is_unordered && is_a_definition
+            || entry.node.is_some_and(|node| node.is_named_call());
         list.push(entry);
     }
     list

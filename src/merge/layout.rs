@@ -19,6 +19,7 @@ pub struct Layout<'a, 'b> {
     indent: Option<&'b [u8]>,
     /// One side has spread the list out, and what the other added must follow suit.
     has_one_a_line: bool,
+    takes_commas: bool,
 }
 
 /// A change beats no change, and ours beats theirs.
@@ -29,24 +30,31 @@ fn choose<T: PartialEq>([base, ours, theirs]: [Option<T>; 3]) -> Option<T> {
 impl<'a, 'b> Layout<'a, 'b> {
     /// `None` if indentation has a meaning, and the sides' cannot be brought to agree.
     pub fn new(
+        parent: Node,
         lists: &'b [List<'a, 'b>; 3],
         ranges: &'b [Range<usize>; 3],
-        is_indented: bool,
     ) -> Option<Self> {
         let indents = lists.each_ref().map(|List { text, entries }| {
             entries
                 .iter()
-                .filter(|entry| entry.is_element())
+                .filter(|entry| {
+                    entry.is_element() && !(entries.len() <= 3 && entry.field() == Some("key"))
+                })
                 .find_map(|entry| indent_at(text, entry.above.start))
         });
-        if is_indented && indents.iter().all(Option::is_some) && pick(&indents).is_none() {
+        if parent.language().indented
+            && indents.iter().all(Option::is_some)
+            && pick(&indents).is_none()
+        {
             return None;
         }
         let indent = choose(indents);
         let is_spread = lists.each_ref().map(|List { text, entries }| {
+            // What stands before the items, as an import's module does, has another role.
+            let role = entries.iter().rfind(|entry| entry.is_element()).and_then(Entry::field);
             entries
                 .iter()
-                .filter(|entry| entry.is_element())
+                .filter(|entry| entry.is_element() && entry.field() == role)
                 .all(|entry| indent_at(text, entry.above.start).is_some())
         });
         let has_one_a_line =
@@ -57,6 +65,7 @@ impl<'a, 'b> Layout<'a, 'b> {
             shifts: indents.map(|own| own.zip(indent).filter(|(own, wanted)| own != wanted)),
             indent,
             has_one_a_line,
+            takes_commas: parent.takes_commas(),
         })
     }
 
@@ -246,7 +255,7 @@ impl<'a, 'b> Layout<'a, 'b> {
                     && SIDES.into_iter().any(is_first)
                     && places[BASE].is_none()
                     && !were_neighbours_without
-                    && self.indent.is_none();
+                    && (self.indent.is_none() || self.takes_commas);
                 // The last of a list may go without the semicolon that the others have, in them or after them.
                 let ends_with = |side: usize, it: &Entry, endings: &[u8]| {
                     endings.contains(&self.lists[side].text[it.separator.end - 1])
@@ -259,10 +268,21 @@ impl<'a, 'b> Layout<'a, 'b> {
                         .and_then(|at| element_before(side, at))
                         .is_some_and(|it| it.kind() == entry.kind() && ends_with(side, it, b";"))
                 };
+                let was_the_last = [OURS, THEIRS].into_iter().all(|side| {
+                    places[side].is_none_or(|at| {
+                        !self.lists[side].entries[at + 1..].iter().any(Entry::is_element)
+                    })
+                });
                 let semicolon = (is_open
+                    && was_the_last
                     && !were_neighbours_without
                     && [OURS, THEIRS].into_iter().any(had_a_semicolon))
                 .then_some(&b";"[..]);
+                // A semicolon may end a list of commas, where something else follows it.
+                let is_no_longer_last = self.takes_commas
+                    && chosen == b";"
+                    && self.versions(next).iter().flatten().any(|it| it.kind() == entry.kind());
+                let is_a_new_list = is_a_new_list || is_no_longer_last;
                 comma.or(semicolon).unwrap_or(if is_a_new_list { b"," } else { chosen })
             }
             Some(Slot::Conflict(_)) => chosen,

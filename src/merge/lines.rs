@@ -62,7 +62,7 @@ fn merge_lines(texts: [&[u8]; 3], leeway: Leeway, rules: &Rules) -> Merged {
             continue;
         }
         let mut ways = passage::ways(versions, leeway == Leeway::Prose, rules.deadline);
-        if leeway != Leeway::Code && is_apart(group) {
+        if leeway != Leeway::Code && is_apart(group) && !adds_an_old_row(&sides, group) {
             let after_those_that_keep_one_side =
                 ways.iter().take_while(|(it, _)| *it == Strategy::Contains).count();
             ways.insert(
@@ -104,4 +104,21 @@ fn is_apart(group: &[(usize, Hunk)]) -> bool {
     };
     group.windows(2).all(only_touch)
         && group.iter().all(|(_, hunk)| hunk.old.is_empty() || hunk.old.len() >= hunk.new.len())
+}
+
+/// Whether one side rewrote the rows of a table, perhaps for other columns, and the other added a row like the old.
+fn adds_an_old_row(sides: &[Vec<&[u8]>; 3], group: &[(usize, Hunk)]) -> bool {
+    let added = group.iter().filter(|(_, hunk)| hunk.old.is_empty());
+    let mut added = added.flat_map(|(side, hunk)| &sides[*side][hunk.new.clone()]);
+    let Some((_, rewrite)) =
+        group.iter().find(|(_, hunk)| hunk.old.len() > 1 && !hunk.new.is_empty())
+    else {
+        return false;
+    };
+    let columns = |line: &[u8], sign: u8| memchr::memchr_iter(sign, line.trim_ascii()).count();
+    let shared = b",;|\t".map(|sign| {
+        let mut counts = sides[0][rewrite.old.clone()].iter().map(|line| columns(line, sign));
+        (sign, counts.next().filter(|first| *first > 0 && counts.all(|it| it == *first)))
+    });
+    added.any(|line| shared.iter().any(|(sign, count)| *count == Some(columns(line, *sign))))
 }

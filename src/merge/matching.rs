@@ -1,14 +1,17 @@
 //! Finds which entries of a side are which entries of the base, changed or not, moved or not.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 use std::time::Instant;
 
-use super::diff::{Bag, hunks, unchanged};
+use super::diff::{Bag, hunks, is_subsequence, lines, squeezed_hash, tokens, unchanged};
 use super::entry::Entry;
+use crate::syntax::Node;
 
 /// Past this many pairs in one changed stretch, entries are not compared by likeness.
 const MAX_PAIRS: usize = 10_000;
+/// How many nodes inside a changed one are tried as what it was.
+const MAX_INNER: usize = 4;
 
 pub struct Matching {
     /// For each entry of the base, its place in the side.
@@ -123,11 +126,16 @@ impl Matching {
                 _ if old.is_import()
                     && !base.text[old.core.clone()].iter().any(|byte| b"({,".contains(byte)) =>
                 {
-                    false
+                    let (old, new) = (&base.text[old.core.clone()], &side.text[new.core.clone()]);
+                    new.ends_with(b")") && is_subsequence(tokens(old), tokens(new))
                 }
-                Some(_) => is_long && likeness >= 0.7,
+                Some(_) => {
+                    is_long && likeness >= 0.7
+                        || gone.len() == 1 && come.len() == 1 && is_renamed(old, new)
+                }
                 None => {
                     likeness >= 0.5
+                        || has_grown(old, new)
                         || gone.len() == 1 && come.len() == 1 && (!is_unordered || is_an_argument)
                 }
             };
@@ -163,4 +171,75 @@ fn longest_rising(values: &[usize]) -> Vec<usize> {
         if length == ends.len() { ends.push(at) } else { ends[length] = at }
     }
     std::iter::successors(ends.last().copied(), |at| before[*at]).map(|at| values[at]).collect()
+}
+
+/// Whether two nodes differ in nothing but the white space between their tokens.
+pub fn is_same_code(one: Node, other: Node) -> bool {
+    fn parts(node: Node) -> Vec<Node> {
+        let mut children = node.children();
+        children.retain(|child| !child.text().is_empty());
+        children
+    }
+    let mut pending = vec![(one, other)];
+    let is_alike = squeezed_hash(one.text()) == squeezed_hash(other.text());
+    while let Some((one, other)) = pending.pop().filter(|_| is_alike) {
+        if one.kind() != other.kind()
+            || one.is_atomic()
+                && one.text() != other.text()
+                && !(one.is_prose() && tokens(one.text()).eq(tokens(other.text())))
+        {
+            return false;
+        }
+        if !one.is_atomic() {
+            let (ones, others) = (parts(one), parts(other));
+            if ones.len() != others.len() {
+                return false;
+            }
+            pending.extend(ones.into_iter().zip(others));
+        }
+    }
+    is_alike
+}
+
+/// Whether a list in no order still has all its words, however many it has gained.
+fn has_grown(old: &Entry, new: &Entry) -> bool {
+    let Some((old, new)) = old.node.zip(new.node) else { return false };
+    (old.is_set() || old.is_unordered()) && is_subsequence(tokens(old.text()), tokens(new.text()))
+}
+
+/// Whether a definition of several lines differs only in its first.
+fn is_renamed(old: &Entry, new: &Entry) -> bool {
+    let Some((old, new)) = old.node.zip(new.node) else { return false };
+    let (old_lines, new_lines) = (lines(old.text()), lines(new.text()));
+    !old.language().is_data && old_lines.len() > 2 && new_lines.ends_with(&old_lines[1..])
+}
+
+/// Whether a node of one kind inside `new` is more like `old` than `new` itself is, as when a side has put one `if`,
+/// call or block around another. The parts of `old` are then not those of `new`.
+pub fn is_deeper_in(old: Node, new: Node) -> bool {
+    let inner = if new.text().len() > old.text().len() && !new.is_a_chain() {
+        large_parts(new, old)
+    } else {
+        Vec::new()
+    };
+    // It may have been inside all along.
+    !inner.is_empty() && inner.len() > large_parts(old, old).len() && {
+        let bag = Bag::of(old.text());
+        let likeness = |node: &Node| bag.likeness(&Bag::of(node.text()));
+        let least = likeness(&new).max(0.7);
+        inner.iter().any(|node| likeness(node) > least)
+    }
+}
+
+/// The outermost few nodes inside `outer` that are of the kind of `like`, and at least half its size.
+fn large_parts<'a>(outer: Node<'a>, like: Node) -> Vec<Node<'a>> {
+    let is_large = |node: &Node| node.text().len() * 2 >= like.text().len() && !node.is_atomic();
+    let (mut pending, mut found) = (VecDeque::from([outer]), Vec::new());
+    while let Some(node) = pending.pop_front().filter(|_| found.len() < MAX_INNER) {
+        for child in node.children().into_iter().filter(is_large) {
+            found.extend((child.kind() == like.kind()).then_some(child));
+            pending.push_back(child);
+        }
+    }
+    found
 }

@@ -2,6 +2,7 @@
 //! it does no I/O, and names no language. When in doubt, it keeps the conflict.
 
 pub mod advice;
+mod arm;
 mod check;
 mod chunk;
 mod diff;
@@ -10,6 +11,7 @@ mod guess;
 mod hazard;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod invariants;
+mod items;
 mod layout;
 mod lines;
 mod marked;
@@ -20,8 +22,10 @@ mod passage;
 #[cfg(test)]
 mod properties;
 mod reasons;
+mod repeats;
 mod strategy;
 mod tree;
+mod uses;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -197,7 +201,9 @@ fn replace(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
 fn by_lines(texts: [&[u8]; 3], rules: &Rules) -> Result<Merged, Declined> {
     let merged = lines::merge(texts, lines::Leeway::Text, rules);
     if merged.is_clean() {
-        check::Counts::of(texts, &merged.taking(OURS)).check().map_err(Declined::Fault)?;
+        let text = merged.taking(OURS);
+        check::check_lines(texts, &text).map_err(Declined::Fault)?;
+        check::Counts::of(texts, &text).check().map_err(Declined::Fault)?;
     }
     Ok(merged)
 }
@@ -213,7 +219,8 @@ fn by_structure(language: &Language, texts: [&[u8]; 3], rules: &Rules) -> Result
         let result = reparse(&trees[OURS], &text, rules).ok_or_else(late)?;
         check::check(&trees, &result, merged.is_clean()).map_err(Declined::Fault).map(|()| merged)
     };
-    checked(tree::merge(&trees, rules).map_err(Declined::Limit)?).or_else(|declined| {
+    let merged = tree::merge(&trees, rules).map_err(Declined::Limit)?;
+    checked(merged).or_else(|declined| {
         // Macros and new syntax can mislead the parser, and with it the merge.
         let by_lines = (declined == Declined::Fault(Fault::ParsesWorse))
             .then(|| lines::merge(texts, lines::Leeway::Code, rules));

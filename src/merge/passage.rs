@@ -24,8 +24,13 @@ pub fn ways(versions: [&[u8]; 3], is_prose: bool, deadline: Instant) -> Vec<(Str
                     && by_word[other][it.new.clone()] == by_word[one][edit.new.clone()]
             })
         };
-        if has_all_lines(&by_line[BASE], &by_line[one], &by_line[other])
-            || edits[one].iter().all(is_shared)
+        // A word that one side deleted may only seem to be gone from the other, where that wrote it anew.
+        let is_back = |word: &&[u8]| {
+            is_word_byte(word[0]) && !by_word[one].contains(word) && by_word[other].contains(word)
+        };
+        if (has_all_lines(&by_line[BASE], &by_line[one], &by_line[other])
+            || edits[one].iter().all(is_shared))
+            && !edits[one].iter().any(|edit| by_word[BASE][edit.old.clone()].iter().any(is_back))
         {
             ways.push((Strategy::Contains, versions[other].to_vec()));
         }

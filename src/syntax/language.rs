@@ -44,6 +44,28 @@ pub struct Language {
     pub indented: bool,
     pub is_data: bool,
     pub name_joint: Option<String>,
+    pub falls_through: bool,
+    pub has_bare_labels: bool,
+    pub imports_bind_names: bool,
+    pub field_calls: Vec<String>,
+    pub field_prefixes: Vec<String>,
+    pub set_attributes: Vec<String>,
+    pub shorthands: HashMap<String, Vec<String>>,
+    pub(super) set_keys: Vec<String>,
+    pub(super) aligned: Vec<String>,
+    pub(super) arms: Vec<String>,
+    pub(super) chains: Vec<String>,
+    pub(super) commas: Vec<String>,
+    pub(super) declarers: Vec<String>,
+    pub(super) defaults_last: Vec<String>,
+    pub(super) distinct: Vec<String>,
+    pub(super) dividers: Vec<String>,
+    pub(super) exits: Vec<String>,
+    pub(super) groups: Vec<String>,
+    pub(super) headers: Vec<String>,
+    pub(super) not_in_signature: Vec<String>,
+    pub(super) open: Vec<String>,
+    pub(super) whole: Vec<String>,
     pub(super) attached: Vec<String>,
     pub(super) atomic: Vec<String>,
     pub(super) prose: Vec<String>,
@@ -94,30 +116,41 @@ mod tests {
         let mut unknown = Vec::new();
         for language in (0..LANGUAGES.len()).map(Language::load) {
             let parser = language.parser();
-            let Language {
-                attached,
-                atomic,
-                prose,
-                imports,
-                wrappers,
-                unordered,
-                sets,
-                definitions,
-                ..
-            } = &language;
-            let listed =
-                [attached, atomic, prose, imports, wrappers, unordered, sets].into_iter().flatten();
-            let steps = definitions
-                .values()
-                .flatten()
-                .flat_map(|path| path.trim_end_matches(['?', '*']).split('.'));
+            let listed = [
+                &language.aligned,
+                &language.arms,
+                &language.declarers,
+                &language.atomic,
+                &language.attached,
+                &language.chains,
+                &language.commas,
+                &language.defaults_last,
+                &language.distinct,
+                &language.dividers,
+                &language.exits,
+                &language.groups,
+                &language.headers,
+                &language.imports,
+                &language.not_in_signature,
+                &language.open,
+                &language.prose,
+                &language.sets,
+                &language.unordered,
+                &language.whole,
+                &language.wrappers,
+            ];
+            let paths = language.definitions.values().flatten();
+            let steps = paths
+                .flat_map(|path| path.trim_end_matches(['?', '*']).split('.'))
+                .filter(|step| !step.is_empty() && !step.starts_with('#'))
+                .map(|step| step.replacen(['+', '<'], "@", 1));
             let kinds = listed
-                .chain(definitions.keys())
-                .flat_map(|kind| kind.split('>'))
-                .map(|kind| format!("@{kind}"));
-            for name in kinds.chain(
-                steps.filter(|step| !step.is_empty() && !step.starts_with('#')).map(str::to_owned),
-            ) {
+                .into_iter()
+                .flatten()
+                .chain(language.definitions.keys())
+                .flat_map(|kind| kind.split(['>', '+']))
+                .map(|kind| kind.strip_suffix(':').map_or(format!("@{kind}"), str::to_owned));
+            for name in kinds.chain(steps) {
                 let exists = match name.strip_prefix('@') {
                     Some(kind) => {
                         [true, false].iter().any(|named| parser.id_for_node_kind(kind, *named) != 0)

@@ -51,9 +51,7 @@ impl Order<'_, '_> {
                 Some(Strategy::Arguments)
             }
             0 => Some(Strategy::SameLine),
-            1 if self.parent.is_unordered() || self.parent.is_set() => {
-                Some(Strategy::NeighbouringMembers)
-            }
+            1 if self.parent.is_unordered() || self.is_set => Some(Strategy::NeighbouringMembers),
             1 => Some(Strategy::NeighbouringStatements),
             _ => None,
         }

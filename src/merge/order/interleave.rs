@@ -4,9 +4,42 @@ use super::{Order, Places};
 use crate::merge::chunk::{BASE, OURS, THEIRS};
 use crate::merge::diff::{hunks, unchanged};
 use crate::merge::entry::Entry;
+use crate::merge::hazard::has_a_default;
 use crate::merge::matching::List;
 
 impl Order<'_, '_> {
+    /// Whether one side's entries cannot come after the other's.
+    pub(super) fn must_lead(&self, one: &[Places], other: &[Places]) -> bool {
+        let has = |added: &[Places], test: &dyn Fn(&Entry) -> bool| {
+            let mut own =
+                added.iter().filter(|places| places[OURS].is_none() || places[THEIRS].is_none());
+            own.any(|places| test(self.entry(places).1))
+        };
+        let has_alone = |run, rest, kind| {
+            has(run, &|it| it.kind() == kind) && !has(rest, &|it| it.kind() == kind)
+        };
+        // A line such as `#!` must stay the first.
+        let opens_the_list = one[0][1..].contains(&Some(0)) && self.entry(&one[0]).1.is_comment();
+        let sinks_an_import =
+            has(one, &|it| it.is_import()) && has(other, &|it| it.is_element() && !it.is_import());
+        let follows_a_default = self.parent.has_defaults_last()
+            && has(one, &|it| has_a_default(it) == Some(false))
+            && has(other, &|it| has_a_default(it) == Some(true));
+        // A comment that stands alone begins a section, to which the other side's entries do not belong.
+        let joins_a_section = self.entry(&other[0]).1.is_comment()
+            && !other[0][1..].contains(&Some(0))
+            && !has(one, &|it| it.is_comment())
+            && !has(other, &|it| it.is_import())
+            && has(other, &|it| it.is_element())
+            && !self.parent.has_defaults_last();
+        joins_a_section
+            || opens_the_list
+            || sinks_an_import
+            || follows_a_default
+            || has_alone(one, other, "(")
+            || has_alone(other, one, ")")
+    }
+
     /// Both sides' entries, each side's in its own order, and those that they share once.
     pub(super) fn interleave(&self, ours: &[Places], theirs: &[Places]) -> Vec<Places> {
         let ids = |added: &[Places]| Vec::from_iter(added.iter().map(|places| self.id(places)));
@@ -21,13 +54,19 @@ impl Order<'_, '_> {
             let runs = [&ours[from.0..to.0], &theirs[from.1..to.1]];
             let mut run = runs.concat();
             let is_one_line = |places: &Places| {
-                !text(places).contains(&b'\n') && self.entry(places).1.is_element()
+                let entry = self.entry(places).1;
+                // The place of an enum's member may be its value.
+                !text(places).contains(&b'\n')
+                    && entry.is_element()
+                    && !entry.node.is_some_and(|it| it.is_distinct())
             };
             if runs.iter().all(|run| run.is_sorted_by_key(text))
                 && run.iter().all(is_one_line)
                 && run
                     .iter()
                     .all(|it| self.entry(it).1.is_import() == self.entry(&run[0]).1.is_import())
+                && !self.parent.has_defaults_last()
+                && !self.parent.is_a_chain()
                 && self.is_kept_sorted()
             {
                 run.sort_by_key(text);
@@ -51,8 +90,15 @@ impl Order<'_, '_> {
             entries.iter().filter(|entry| entry.is_element() && entry.is_import() == has_imports);
         let texts: Vec<&[u8]> = listed.take(100).map(|entry| &text[entry.core.clone()]).collect();
         let falls = texts.windows(2).filter(|pair| pair[0] > pair[1]).count();
-        (self.parent.is_set() || self.parent.is_unordered())
-            && texts.len() >= if has_imports || self.parent.is_set() { 3 } else { 5 }
+        (self.is_set || self.parent.is_unordered())
+            && texts.len()
+                >= if self.parent.is_open() && has_imports {
+                    2
+                } else if has_imports || self.is_set {
+                    3
+                } else {
+                    5
+                }
             && falls * 4 < texts.len() - 1
     }
 }

@@ -1,6 +1,7 @@
 //! Decides which entries a merged list has, and in which order. What is in each is merged later.
 
 mod closeness;
+mod independence;
 mod interleave;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -9,7 +10,7 @@ use std::ops::Range;
 use super::chunk::{BASE, OURS, THEIRS, other};
 use super::diff::{hash_of, is_subsequence, squeezed_hash};
 use super::entry::Entry;
-use super::matching::{List, Matching};
+use super::matching::{List, Matching, is_same_code};
 use super::{Rules, Strategy, hazard};
 use crate::syntax::Node;
 
@@ -24,6 +25,7 @@ pub enum Slot {
 
 pub struct Order<'a, 'b> {
     parent: Node<'a>,
+    is_set: bool,
     lists: &'b [List<'a, 'b>; 3],
     /// Of ours, then of theirs.
     matchings: [Matching; 2],
@@ -42,11 +44,13 @@ struct Edit {
 
 impl<'a, 'b> Order<'a, 'b> {
     pub fn new(parent: Node<'a>, lists: &'b [List<'a, 'b>; 3], rules: &'b Rules) -> Self {
-        let is_unordered = parent.is_unordered() || parent.is_set();
+        let is_set = parent.is_set();
+        let is_unordered = parent.is_unordered() || is_set;
         let matchings = [OURS, THEIRS]
             .map(|side| Matching::of(&lists[BASE], &lists[side], is_unordered, rules.deadline));
         let mut order = Self {
             parent,
+            is_set,
             lists,
             matchings,
             twins: Default::default(),
@@ -58,7 +62,7 @@ impl<'a, 'b> Order<'a, 'b> {
             for (at, entry) in lists[side].entries.iter().enumerate() {
                 if order.matching(side).in_base[at].is_none()
                     && entry.is_element()
-                    && order.commutes(entry)
+                    && entry.commutes
                 {
                     added.entry(identity(entry)).or_default()[side - 1].push(at);
                 }
@@ -75,10 +79,6 @@ impl<'a, 'b> Order<'a, 'b> {
 
     fn matching(&self, side: usize) -> &Matching {
         &self.matchings[side - 1]
-    }
-
-    fn commutes(&self, entry: &Entry) -> bool {
-        hazard::commutes(self.parent, entry)
     }
 
     fn entry(&self, places: &Places) -> (usize, &'b Entry<'a>) {
@@ -113,8 +113,13 @@ impl<'a, 'b> Order<'a, 'b> {
                 squeezed_hash(&text[entry.beside.clone()]),
             )
         };
+        // A space can have a meaning: in a string, in a selector, or before a line of a block.
+        let is_respaced = |there: usize| {
+            let nodes = self.lists[BASE].entries[at].node.zip(self.lists[side].entries[there].node);
+            nodes.is_some_and(|(old, new)| old.text() != new.text() && !is_same_code(old, new))
+        };
         self.matching(side).in_side[at]
-            .is_some_and(|there| content(side, there) != content(BASE, at))
+            .is_some_and(|there| content(side, there) != content(BASE, at) || is_respaced(there))
     }
 
     /// `None` where a conflict has no one place in the list.
@@ -137,7 +142,7 @@ impl<'a, 'b> Order<'a, 'b> {
                         // Both sides moved or added it, to different places.
                         if placed.insert(places) {
                             slots.push(Slot::Entry(places));
-                        } else if !self.commutes(self.entry(&places).1) {
+                        } else if !self.entry(&places).1.commutes {
                             return None;
                         }
                     }
@@ -148,17 +153,11 @@ impl<'a, 'b> Order<'a, 'b> {
             slots.extend(anchor.map(Slot::Entry));
             from = to.map(|at| at + 1);
         }
-        let size = |slot: &Slot| match slot {
-            Slot::Entry(places) => usize::from(self.entry(places).1.is_element()),
-            Slot::Conflict(stretch) => stretch[OURS].len().max(stretch[THEIRS].len()),
-        };
-        (!hazard::is_hazardous(
-            self.parent,
-            self.lists,
-            &self.matchings,
-            slots.iter().map(size).sum(),
-        ))
-        .then_some(slots)
+        Some(slots)
+    }
+
+    pub fn is_hazardous(&self, slots: &[Slot]) -> bool {
+        hazard::Plan::new(self.parent, self.lists, &self.matchings, slots).is_hazardous()
     }
 
     fn reaches_outside(&self, stretch: &[Range<usize>; 3]) -> bool {
@@ -211,7 +210,7 @@ impl<'a, 'b> Order<'a, 'b> {
             let is_moved = |at: &usize| !self.matching(side).stays[*at];
             for at in moved_here(side).filter(is_moved) {
                 let is_deleted = self.matching(other(side)).in_side[at].is_none();
-                if is_deleted && !self.commutes(&self.lists[BASE].entries[at]) {
+                if is_deleted && !self.lists[BASE].entries[at].commutes {
                     return None;
                 }
                 strategies.extend(
@@ -239,9 +238,29 @@ impl<'a, 'b> Order<'a, 'b> {
             .clone()
             .map(|at| self.of_base(at))
             .chain(ours.iter().chain(&theirs).copied());
-        let commutes = touched.clone().all(|places| self.commutes(self.entry(&places).1));
+        // A side may have put a set in brackets, to spread it over lines.
+        let is_a_new_bracket = |places: &Places| {
+            self.is_set
+                && places[BASE].is_none()
+                && ["(", ")"].contains(&self.entry(places).1.kind())
+        };
+        let commutes = touched
+            .clone()
+            .all(|places| self.entry(&places).1.commutes || is_a_new_bracket(&places));
+        let is_a_divider =
+            |places: Places| self.entry(&places).1.node.is_some_and(|node| node.is_a_divider());
+        let moves_a_divider = |edit: &Edit| {
+            edit.removed
+                .clone()
+                .map(|at| self.of_base(at))
+                .chain(edit.added.iter().copied())
+                .any(is_a_divider)
+        };
+        let crosses_a_divider = edits.windows(2).any(|pair| {
+            pair[0].side != pair[1].side && moves_a_divider(&pair[0]) && !pair[1].added.is_empty()
+        });
         let is_imports =
-            touched.clone().all(|places| self.entry(&places).1.is_import()) || self.parent.is_set();
+            touched.clone().all(|places| self.entry(&places).1.is_import()) || self.is_set;
         let is_apart = edits.windows(2).all(|pair| {
             pair[0].removed.end <= pair[1].removed.start && pair[0].removed != pair[1].removed
         });
@@ -261,6 +280,7 @@ impl<'a, 'b> Order<'a, 'b> {
         if is_apart
             && !commutes
             && (hazard::has_commas(&self.lists[BASE]) && !self.parent.language().is_data
+                || crosses_a_divider
                 || edits.iter().any(is_absorbed))
         {
             return None;
@@ -288,25 +308,12 @@ impl<'a, 'b> Order<'a, 'b> {
         } else if is_subsequence(&our_ids, &their_ids) || is_subsequence(&their_ids, &our_ids) {
             (self.interleave(&ours, &theirs), Some(Strategy::Contains))
         } else if commutes {
-            // A line such as `#!` must stay the first, and imports must stay above the rest.
-            let has = |added: &[Places], test: fn(&Entry) -> bool| {
-                added.iter().any(|places| test(self.entry(places).1))
-            };
-            let opens_the_list = |added: &[Places]| {
-                added[0][1..].contains(&Some(0)) && self.entry(&added[0]).1.is_comment()
-            };
-            let sinks_an_import = |first: &[Places], second: &[Places]| {
-                has(first, |it| it.is_element() && !it.is_import())
-                    && has(second, |it| it.is_import())
-            };
-            let must_lead = |one: &[Places], other: &[Places]| {
-                opens_the_list(one) || sinks_an_import(other, one)
-            };
-            let (ours, theirs) = match (must_lead(&ours, &theirs), must_lead(&theirs, &ours)) {
-                (true, true) => return None,
-                (false, true) => (theirs, ours),
-                _ => (ours, theirs),
-            };
+            let (ours, theirs) =
+                match (self.must_lead(&ours, &theirs), self.must_lead(&theirs, &ours)) {
+                    (true, true) => return None,
+                    (false, true) => (theirs, ours),
+                    _ => (ours, theirs),
+                };
             let is_replacing = stretch[BASE]
                 .clone()
                 .any(|at| self.matchings.iter().all(|matching| matching.in_side[at].is_none()));
@@ -318,6 +325,8 @@ impl<'a, 'b> Order<'a, 'b> {
                 Strategy::BothAdded
             };
             (self.interleave(&ours, &theirs), Some(strategy))
+        } else if self.are_independent(stretch, [&ours, &theirs]) {
+            (self.interleave(&ours, &theirs), Some(Strategy::BothAdded))
         } else if stretch[BASE].is_empty()
             && touched.clone().all(|places| !self.entry(&places).1.is_delimiter())
         {

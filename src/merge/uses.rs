@@ -1,0 +1,132 @@
+//! One side changed what a name stands for, and the other used the name as it was.
+
+use std::collections::{HashMap, HashSet};
+
+use super::chunk::{BASE, OURS, THEIRS};
+use super::diff::{is_word_byte, squeezed_hash, tokens};
+use super::items;
+use crate::syntax::Node;
+
+/// Each name costs a search of the text, so more than this many count as a loss unseen.
+const MAX_NAMES: usize = 200;
+/// Nor is more than this read of a call or of a list of parameters.
+const MAX_LIST_BYTES: usize = 4000;
+
+fn words(text: &[u8]) -> HashSet<&[u8]> {
+    tokens(text).filter(|token| is_word_byte(token[0]) && !token[0].is_ascii_digit()).collect()
+}
+
+/// Where a name stands by itself, and not as a member of something.
+fn bare_places<'a>(name: &'a [u8], text: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+    items::places_of(name, text)
+        .filter(|at| [&b"."[..], b"->", b"::"].iter().all(|sign| !text[..*at].ends_with(sign)))
+}
+
+fn is_assigned(rest: &[u8]) -> bool {
+    let rest = rest.trim_ascii_start();
+    rest.starts_with(b":=") || rest.starts_with(b"=") && !rest.starts_with(b"==")
+}
+
+/// Whether the word at a place of a scope's text is being declared, as a variable or a parameter.
+fn is_declared(scope: Node, name: &[u8], at: usize) -> bool {
+    let nodes = Vec::from_iter(scope.around(scope.range().start + at).skip(1));
+    let is_a_name = nodes.last().is_some_and(|leaf| {
+        leaf.is_named() && leaf.text() == name && !leaf.kind().contains("type")
+    });
+    let is_a_value = nodes.iter().any(|it| {
+        matches!(it.field, Some("type" | "value" | "default_value" | "right" | "arguments"))
+    });
+    is_a_name
+        && !is_a_value
+        && (is_assigned(&scope.text()[at + name.len()..]) || nodes.iter().any(Node::declares_names))
+}
+
+/// Whether a side removed or renamed a variable of a function or a class, and the merged text still uses it.
+pub fn lost_a_local(scopes: [Node; 3], merged: &[u8]) -> bool {
+    let [base, ours, theirs] = scopes.map(|scope| words(scope.text()));
+    let mut lost = Vec::from_iter(
+        base.into_iter().filter(|word| ours.contains(word) != theirs.contains(word)),
+    );
+    if lost.is_empty() {
+        return false;
+    }
+    let left = words(merged);
+    lost.retain(|word| left.contains(word));
+    lost.len() > MAX_NAMES
+        || lost.into_iter().any(|name| {
+            bare_places(name, merged)
+                .next()
+                .is_some_and(|at| !is_assigned(&merged[at + name.len()..]))
+                && bare_places(name, scopes[BASE].text())
+                    .take(3)
+                    .any(|at| is_declared(scopes[BASE], name, at))
+        })
+}
+
+/// The items in the round brackets that a text begins with.
+fn bracketed(text: &[u8]) -> Option<Vec<&[u8]>> {
+    Some(items::split(text[..text.len().min(MAX_LIST_BYTES)].strip_prefix(b"(")?, b","))
+}
+
+fn parameters<'a>(function: &'a [u8], name: &[u8]) -> Option<Vec<&'a [u8]>> {
+    let head = &function[..function.len().min(MAX_LIST_BYTES)];
+    let rest = &function[items::places_of(name, head).next()? + name.len()..];
+    let start = rest.iter().take(MAX_LIST_BYTES).position(|byte| b"({=\n".contains(byte))?;
+    // A function may be the value of its name.
+    let list = [&b"= async "[..], b"= "].iter().find_map(|it| rest[start..].strip_prefix(*it));
+    let mut parameters = bracketed(list.unwrap_or(&rest[start..]))?;
+    parameters.retain(|it| *it != b"void");
+    Some(parameters)
+}
+
+/// Whether a call with so many arguments suits the old parameters, and is wrong for the new.
+fn breaks(old: &[&[u8]], new: &[&[u8]], arguments: usize) -> bool {
+    let takes = |parameters: &[&[u8]], count: usize| {
+        parameters.iter().filter(|it| !items::is_optional(it)).count() <= count
+            && (count <= parameters.len() || parameters.iter().any(|it| items::is_variadic(it)))
+    };
+    let is_moved = |count: usize| {
+        old.iter().zip(new).take(count).any(|(old, now)| old != now && new.contains(old))
+    };
+    // The first parameter may be the object that it is called on.
+    let count = [arguments, arguments + 1].into_iter().find(|count| takes(old, *count));
+    count.is_some_and(|count| !takes(new, count) || is_moved(count))
+}
+
+/// Whether one side changed a function's parameters, and the other added a call that fits only the old ones.
+/// `definitions` are ours and theirs.
+pub fn has_an_outdated_call(
+    name: &[u8],
+    definitions: [&[u8]; 2],
+    texts: [&[u8]; 3],
+    merged: &[u8],
+) -> bool {
+    let [Some(ours), Some(theirs)] = definitions.map(|text| parameters(text, name)) else {
+        return false;
+    };
+    if ours == theirs {
+        return false;
+    }
+    let calls = |text: &[u8]| {
+        let mut counts: HashMap<(u64, usize), usize> = HashMap::new();
+        for arguments in
+            items::places_of(name, text).filter_map(|at| bracketed(&text[at + name.len()..]))
+        {
+            *counts.entry((squeezed_hash(&arguments.concat()), arguments.len())).or_default() += 1;
+        }
+        counts
+    };
+    let (in_base, in_merged) = (calls(texts[BASE]), calls(merged));
+    [(OURS, &ours, &theirs), (THEIRS, &theirs, &ours)].into_iter().any(|(caller, old, new)| {
+        let own = (squeezed_hash(&old.concat()), old.len());
+        let is_outdated = |(call, count): (&(u64, usize), &usize)| {
+            let is_new = *count > in_base.get(call).copied().unwrap_or(0);
+            is_new && in_merged.contains_key(call) && breaks(old, new, call.1)
+        };
+        // The side that still has the base's parameters is the one that did not know.
+        items::places_of(name, texts[BASE]).any(|at| {
+            parameters(&texts[BASE][at..], name)
+                .is_some_and(|it| (squeezed_hash(&it.concat()), it.len()) == own)
+        }) && calls(texts[caller]).iter().any(is_outdated)
+    })
+}
