@@ -5,6 +5,7 @@ pub mod advice;
 mod arm;
 mod check;
 mod chunk;
+mod columns;
 mod diff;
 mod entry;
 mod guess;

@@ -8,13 +8,13 @@ use std::ops::Range;
 
 use remark::may_be_stale;
 
-use super::chunk::{BASE, Merged, OURS, THEIRS, other, pick};
+use super::chunk::{BASE, Chunk, Merged, OURS, THEIRS, other, pick};
 use super::entry::{Entry, entries};
 use super::layout::Layout;
 use super::lines::{self, Leeway};
 use super::matching::{List, is_deeper_in, is_same_code};
 use super::order::{Order, Places, Slot};
-use super::{Limit, MAX_DEPTH, Rules, Strategy, diff, uses};
+use super::{Limit, MAX_DEPTH, Rules, Strategy, columns, diff, uses};
 use crate::syntax::{Language, Node, Tree};
 
 pub struct Merger<'a> {
@@ -137,6 +137,13 @@ impl<'a> Merger<'a> {
             }
         }
         out.push(&layout.gap_at_the_end(&slots));
+        if parent.is_aligned()
+            && out.is_clean()
+            && let [_, ours, theirs] = self.slices(ranges)
+            && let Some(text) = columns::realigned([ours, theirs], &out.taking(OURS))
+        {
+            out.chunks = vec![Chunk::Clean(text)];
+        }
         Ok(Some(out))
     }
 
