@@ -18,6 +18,7 @@ mod lines;
 mod marked;
 mod markers;
 mod matching;
+mod moved;
 mod order;
 mod passage;
 #[cfg(test)]
@@ -221,6 +222,12 @@ fn by_structure(language: &Language, texts: [&[u8]; 3], rules: &Rules) -> Result
         check::check(&trees, &result, merged.is_clean()).map_err(Declined::Fault).map(|()| merged)
     };
     let merged = tree::merge(&trees, rules).map_err(Declined::Limit)?;
+    if !merged.is_clean()
+        && let Some(followed) = moved::merge(&trees, rules).map_err(Declined::Limit)?
+        && let Ok(followed) = checked(followed)
+    {
+        return Ok(followed);
+    }
     checked(merged).or_else(|declined| {
         // Macros and new syntax can mislead the parser, and with it the merge.
         let by_lines = (declined == Declined::Fault(Fault::ParsesWorse))
