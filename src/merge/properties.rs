@@ -50,7 +50,7 @@ fn version(plan: &[(usize, bool, bool)], sides: &[usize]) -> Vec<(String, usize)
         let adders = [(OURS, ours_adds), (THEIRS, theirs_adds)]
             .into_iter()
             .filter(|(side, adds)| **adds && sides.contains(side));
-        definitions.extend(adders.map(|(side, _)| (format!("new{at}by{side}"), 200 + at)));
+        definitions.extend(adders.map(|(side, _)| (format!("new{at}by{side}"), 200 * side + at)));
     }
     definitions
 }

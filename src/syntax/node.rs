@@ -144,14 +144,17 @@ impl<'a> Node<'a> {
         kinds.iter().any(|listed| self.is(listed))
     }
 
-    /// `a`, or `a>b` for a `b` in an `a`, `a>f:` for the field `f` of an `a`, or `a+f:` for an `a` with that field.
+    /// `a`, or `a>b` for a `b` in an `a`, `a>f:` for the field `f` of an `a`, `a+f:` for an `a` with that field,
+    /// or `a+b` for an `a` whose second child is a `b`.
     fn is(&self, listed: &str) -> bool {
         let after = |kind: &str, sign: char| listed.strip_prefix(kind)?.strip_prefix(sign);
         let is_it = |inner: &str| {
             inner == self.kind() || self.field.is_some() && inner.strip_suffix(':') == self.field
         };
-        let has =
-            |field: &str| self.node.child_by_field_name(field.trim_end_matches(':')).is_some();
+        let has = |part: &str| match part.strip_suffix(':') {
+            Some(field) => self.node.child_by_field_name(field).is_some(),
+            None => self.node.child(1).is_some_and(|second| second.kind() == part),
+        };
         listed == self.kind()
             || after(self.parent_kind, '>').is_some_and(is_it)
             || after(self.kind(), '+').is_some_and(has)
@@ -290,7 +293,7 @@ impl<'a> Node<'a> {
 
     pub fn key(&self) -> Option<Key> {
         let language = self.tree.language;
-        let is_a_wrapper = lists(&language.wrappers, self.kind());
+        let is_a_wrapper = lists(&language.wrappers, self.kind()) && !self.is_a_group();
         if is_a_wrapper {
             // One that holds several definitions is none of them.
             let mut keys = self.children().into_iter().filter_map(|child| child.key());

@@ -112,13 +112,16 @@ impl<'a, 'b> Plan<'a, 'b> {
         !values(OURS).is_disjoint(&values(THEIRS)) || SIDES.into_iter().any(clashes)
     }
 
-    /// Those of a definition of one line, and of its attributes.
+    /// Those of a definition of one line and no body, and of its attributes.
     fn numbers(&self, side: usize, at: usize) -> Vec<u64> {
         let entry = &self.lists[side].entries[at];
         let core = self.core(side, entry);
         let above = self.lists[side].text[entry.above.clone()].split(|byte| *byte == b'\n');
         let attributes = above.filter(|line| line.trim_ascii().ends_with(b")]"));
-        let is_fit = entry.key.is_some() && !core.contains(&b'\n');
+        let has_a_body = || {
+            entry.node.is_some_and(|node| node.children().iter().any(|it| it.field == Some("body")))
+        };
+        let is_fit = entry.key.is_some() && !core.contains(&b'\n') && !has_a_body();
         let outside_strings = core.split(|byte| b"\"'".contains(byte)).step_by(2);
         attributes
             .chain(outside_strings)
