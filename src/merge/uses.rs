@@ -68,32 +68,50 @@ fn bracketed(text: &[u8]) -> Option<Vec<&[u8]>> {
     Some(items::split(text[..text.len().min(MAX_LIST_BYTES)].strip_prefix(b"(")?, b","))
 }
 
-fn parameters<'a>(function: &'a [u8], name: &[u8]) -> Option<Vec<&'a [u8]>> {
-    let head = &function[..function.len().min(MAX_LIST_BYTES)];
-    let rest = &function[items::places_of(name, head).next()? + name.len()..];
-    let start = rest.iter().take(MAX_LIST_BYTES).position(|byte| b"({=\n".contains(byte))?;
-    // A function may be the value of its name.
-    let list = [&b"= async "[..], b"= "].iter().find_map(|it| rest[start..].strip_prefix(*it));
-    let mut parameters = bracketed(list.unwrap_or(&rest[start..]))?;
-    parameters.retain(|it| *it != b"void");
-    Some(parameters)
+/// What a caller must know of a function.
+#[derive(PartialEq)]
+struct Signature<'a> {
+    parameters: Vec<&'a [u8]>,
+    is_async: bool,
 }
 
-/// Whether a call with so many arguments suits the old parameters, and is wrong for the new.
-fn breaks(old: &[&[u8]], new: &[&[u8]], arguments: usize) -> bool {
-    let takes = |parameters: &[&[u8]], count: usize| {
-        parameters.iter().filter(|it| !items::is_optional(it)).count() <= count
-            && (count <= parameters.len() || parameters.iter().any(|it| items::is_variadic(it)))
-    };
-    let is_moved = |count: usize| {
-        old.iter().zip(new).take(count).any(|(old, now)| old != now && new.contains(old))
-    };
-    // The first parameter may be the object that it is called on.
-    let count = [arguments, arguments + 1].into_iter().find(|count| takes(old, *count));
-    count.is_some_and(|count| !takes(new, count) || is_moved(count))
+impl<'a> Signature<'a> {
+    /// Of the function whose name stands at a place of a text.
+    fn at(text: &'a [u8], name: &[u8], at: usize) -> Option<Self> {
+        let rest = &text[at + name.len()..];
+        let start = rest.iter().take(MAX_LIST_BYTES).position(|byte| b"({=\n".contains(byte))?;
+        // A function may be the value of its name.
+        let list = [&b"= async "[..], b"= "].iter().find_map(|it| rest[start..].strip_prefix(*it));
+        let mut parameters = bracketed(list.unwrap_or(&rest[start..]))?;
+        parameters.retain(|it| *it != b"void");
+        let before = &text[at.saturating_sub(MAX_LIST_BYTES)..at];
+        let line = before.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+        let is_async =
+            rest[start..].starts_with(b"= async ") || tokens(line).any(|it| it == b"async");
+        Some(Self { parameters, is_async })
+    }
+
+    fn takes(&self, count: usize) -> bool {
+        self.parameters.iter().filter(|it| !items::is_optional(it)).count() <= count
+            && (count <= self.parameters.len()
+                || self.parameters.iter().any(|it| items::is_variadic(it)))
+    }
+
+    /// Whether a call with so many arguments suits this, and is wrong for the new one.
+    fn is_broken_by(&self, new: &Self, arguments: usize) -> bool {
+        let is_moved = |count: usize| {
+            let mut pairs = self.parameters.iter().zip(&new.parameters).take(count);
+            pairs.any(|(old, now)| old != now && new.parameters.contains(old))
+        };
+        // The first parameter may be the object that it is called on.
+        let count = [arguments, arguments + 1].into_iter().find(|count| self.takes(*count));
+        count.is_some_and(|count| {
+            self.is_async != new.is_async || !new.takes(count) || is_moved(count)
+        })
+    }
 }
 
-/// Whether one side changed a function's parameters, and the other added a call that fits only the old ones.
+/// Whether one side changed a function's signature, and the other added a call that fits only the old one.
 /// `definitions` are ours and theirs.
 pub fn has_an_outdated_call(
     name: &[u8],
@@ -101,7 +119,9 @@ pub fn has_an_outdated_call(
     texts: [&[u8]; 3],
     merged: &[u8],
 ) -> bool {
-    let [Some(ours), Some(theirs)] = definitions.map(|text| parameters(text, name)) else {
+    let [Some(ours), Some(theirs)] =
+        definitions.map(|text| Signature::at(text, name, items::places_of(name, text).next()?))
+    else {
         return false;
     };
     if ours == theirs {
@@ -118,15 +138,13 @@ pub fn has_an_outdated_call(
     };
     let (in_base, in_merged) = (calls(texts[BASE]), calls(merged));
     [(OURS, &ours, &theirs), (THEIRS, &theirs, &ours)].into_iter().any(|(caller, old, new)| {
-        let own = (squeezed_hash(&old.concat()), old.len());
         let is_outdated = |(call, count): (&(u64, usize), &usize)| {
             let is_new = *count > in_base.get(call).copied().unwrap_or(0);
-            is_new && in_merged.contains_key(call) && breaks(old, new, call.1)
+            is_new && in_merged.contains_key(call) && old.is_broken_by(new, call.1)
         };
-        // The side that still has the base's parameters is the one that did not know.
-        items::places_of(name, texts[BASE]).any(|at| {
-            parameters(&texts[BASE][at..], name)
-                .is_some_and(|it| (squeezed_hash(&it.concat()), it.len()) == own)
-        }) && calls(texts[caller]).iter().any(is_outdated)
+        // The side that still has the base's signature is the one that did not know.
+        let is_the_old = |at: usize| Signature::at(texts[BASE], name, at).as_ref() == Some(old);
+        items::places_of(name, texts[BASE]).any(is_the_old)
+            && calls(texts[caller]).iter().any(is_outdated)
     })
 }
