@@ -3,6 +3,7 @@
 //!
 //! It holds no credential and makes no decision: the host trusts nothing that it sends.
 
+mod call;
 mod files;
 mod hold;
 mod link;
@@ -26,7 +27,10 @@ fn main() -> ExitCode {
     let result = match args.split_first() {
         Some((verb, [])) if verb == "serve" => serve(),
         Some((verb, options)) if verb == "hold" => hold::hold(options),
-        _ => Err(io::Error::other("usage: guest serve | guest hold SECONDS [accept] [UID]")),
+        Some((verb, [port, service])) if verb == "call" => call::call(port, service),
+        _ => Err(io::Error::other(
+            "usage: guest serve | guest call PORT SERVICE | guest hold SECONDS [accept] [UID]",
+        )),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

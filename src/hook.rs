@@ -3,32 +3,47 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Write};
-use std::path::Path;
-use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::agent::event::Event;
-use crate::git::LOCAL_VARIABLES;
+use crate::git::Place;
+use crate::ops::background::{self, Urgency};
+use crate::ops::guide::{self, Subject};
 use crate::ops::observe;
-use crate::process::{Process, this_program};
+use crate::store::files;
 
 /// An event holds a tool's whole input and output.
 const MAX_EVENT: u64 = 256 << 20;
-/// A snapshot that takes longer goes on while the agent does. Claude Code gives SessionEnd 1.5 seconds.
-const SNAPSHOT_WAIT: Duration = Duration::from_secs(1);
+/// Work that takes longer goes on while the agent or git does. Claude Code gives SessionEnd 1.5 seconds.
+const WAIT: Duration = Duration::from_secs(1);
 const TURN: &str = "turn-ended";
 
 pub fn run(args: &[OsString]) {
     let _ = std::panic::catch_unwind(|| match args.first().and_then(|name| name.to_str()) {
         Some("claude") => drop(from_claude()),
         Some(TURN) => drop(observe::turn_ended(Path::new("."))),
-        Some(hook) => {
-            if let Some(warning) = observe::git_event(hook) {
-                let _ = writeln!(io::stderr(), "git-pcc: {warning}");
-            }
+        Some(background::HOOK) => {
+            drop(std::env::current_dir().map(|dir| background::look_around(&dir)))
         }
+        Some(hook) => drop(from_git(hook)),
         None => {}
     });
+}
+
+fn from_git(hook: &str) -> Option<()> {
+    let place = Place::around(Path::new("."))?;
+    let verdict = observe::git_event(&place, hook);
+    verdict.lines.iter().for_each(|line| _ = writeln!(io::stderr(), "git-pcc: {line}"));
+    if verdict.refuses {
+        let _ = writeln!(io::stdout(), "refuse");
+    }
+    // A rebase fires these for every commit, and post-rewrite at its end.
+    let is_news = ["post-merge", "post-rewrite"].contains(&hook)
+        || hook == "post-commit" && !place.is_rebasing();
+    let worker = is_news.then(|| background::wake(&place.common_dir, Urgency::Now))??;
+    background::wait_for(worker, if hook == "post-merge" { WAIT } else { Duration::ZERO });
+    Some(())
 }
 
 fn from_claude() -> Option<()> {
@@ -36,16 +51,21 @@ fn from_claude() -> Option<()> {
     if !io::stdin().is_terminal() {
         io::stdin().take(MAX_EVENT).read_to_end(&mut input).ok()?;
     }
-    let event: Event =
-        serde_json::from_slice(input.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&input)).ok()?;
-    let place = observe::agent_event(&event).filter(|_| event.ends_a_turn())?;
-    let worker =
-        Process::new(this_program().ok()?).args(["hook", TURN]).without_env(LOCAL_VARIABLES);
-    let mut worker =
-        worker.current_dir(&place.root).detached().spawn(Stdio::null(), Stdio::null()).ok()?;
-    let began = Instant::now();
-    while worker.try_wait().ok()?.is_none() && began.elapsed() < SNAPSHOT_WAIT {
-        std::thread::sleep(Duration::from_millis(2));
+    let event = Event::parse(&input)?;
+    let place = observe::agent_event(&event)?;
+    let subject = |path: PathBuf| {
+        let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
+        let (holder, path) = Place::locate(&path.canonicalize().unwrap_or(path))
+            .filter(|(it, _)| it.common_dir == place.common_dir)?;
+        Some(Subject { text: files::read_plain(&holder.root, &path).unwrap_or_default(), path })
+    };
+    let files: Vec<Subject> =
+        event.files().into_iter().take(guide::MAX_FILES).filter_map(subject).collect();
+    guide::answer(&place, &event, &files)
+        .into_iter()
+        .for_each(|answer| _ = writeln!(io::stdout(), "{answer}"));
+    if event.ends_a_turn() {
+        background::wait_for(background::start_hook(TURN, &place.root)?, WAIT);
     }
     Some(())
 }

@@ -85,6 +85,8 @@ pub struct Invocation<'a> {
     pub model: Option<&'a str>,
     pub max_turns: Option<u32>,
     pub base_url: &'a str,
+    /// The guest, and the port on which it reaches the host's hooks and MCP server.
+    pub desk: Option<(&'a Path, u16)>,
     /// The user's own arguments, if they are at the terminal.
     pub attended: Option<&'a [OsString]>,
 }
@@ -94,6 +96,20 @@ impl Invocation<'_> {
     pub fn argv(&self) -> Vec<OsString> {
         // A repository's own settings beat the environment, and only this flag beats them.
         let mut settings = json!({ "env": { "ANTHROPIC_BASE_URL": self.base_url } });
+        let mut servers = None;
+        if let Some((guest, port)) = self.desk {
+            let command = format!(
+                "{} call {port} hook 2>/dev/null || true",
+                shlex::try_quote(&guest.to_string_lossy()).unwrap_or_default()
+            );
+            for event in ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"] {
+                settings["hooks"][event] = json!([{ "hooks": [{ "type": "command", "command": command, "timeout": 30 }] }]);
+            }
+            settings["disableAllHooks"] = false.into();
+            servers = Some(
+                json!({ "mcpServers": { "pcc": { "command": guest, "args": ["call", port.to_string(), "mcp"] } } }),
+            );
+        }
         let (mode, situation): (&[&str], _) = if self.attended.is_some() {
             settings["skipDangerousModePermissionPrompt"] = true.into();
             (&[], "You are running in a git-pcc sandbox.")
@@ -107,6 +123,7 @@ impl Invocation<'_> {
         let chosen = [
             (!has_flag(own, &["--permission-mode"]))
                 .then(|| "--dangerously-skip-permissions".to_owned()),
+            servers.map(|servers| format!("--mcp-config={servers}")),
             Some(format!("--settings={settings}")),
             Some(format!("--append-system-prompt={situation} {BRIEFING}")),
             (!chooses_a_conversation(own)).then(|| format!("--{verb}={}", self.conversation)),

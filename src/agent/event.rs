@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde_json::json;
 
+use super::tool::{Stage, Tool};
 use crate::model::Activity;
 
 #[derive(Deserialize)]
@@ -16,6 +18,8 @@ pub struct Event {
     notification_type: Option<String>,
     /// Set when a subagent acts.
     agent_id: Option<String>,
+    #[serde(flatten)]
+    pub tool: Tool,
 }
 
 /// Whether an id is safe as a file name and as an argument.
@@ -25,6 +29,39 @@ pub fn is_conversation_id(id: &str) -> bool {
 }
 
 impl Event {
+    pub fn parse(input: &[u8]) -> Option<Self> {
+        serde_json::from_slice(input.strip_prefix(b"\xef\xbb\xbf").unwrap_or(input)).ok()
+    }
+
+    pub fn stage(&self) -> Option<Stage> {
+        match &*self.hook_event_name {
+            "PreToolUse" => Some(Stage::Before),
+            "PostToolUse" => Some(Stage::After),
+            _ => None,
+        }
+    }
+
+    /// Those that its tool is about to write, or has written.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.stage().map(|_| self.tool.files()).unwrap_or_default()
+    }
+
+    /// Whether a hook's context gets to the model, and to the main agent rather than a passing subagent.
+    pub fn reaches_the_agent(&self) -> bool {
+        self.agent_id.is_none()
+            && (self.stage().is_some()
+                || matches!(&*self.hook_event_name, "SessionStart" | "UserPromptSubmit"))
+    }
+
+    pub fn context(&self, text: &str) -> String {
+        json!({ "hookSpecificOutput": { "hookEventName": self.hook_event_name, "additionalContext": text } }).to_string()
+    }
+
+    pub fn denial(&self, reason: &str) -> String {
+        let output = json!({ "hookEventName": self.hook_event_name, "permissionDecision": "deny", "permissionDecisionReason": reason });
+        json!({ "hookSpecificOutput": output }).to_string()
+    }
+
     pub fn conversation(&self) -> Option<&str> {
         is_conversation_id(&self.session_id).then_some(&self.session_id)
     }

@@ -9,4 +9,5 @@ pub mod plan;
 pub mod prompt;
 pub mod registry;
 pub mod stream;
+pub mod tool;
 pub mod transcript;

@@ -128,6 +128,7 @@ async fn play(
         base: None,
         dry_run: false,
         offer_model: false,
+        tools: None,
         choices,
     };
     let feed = Live::labelled(paint(ACCENT, format!("{:>12} |", stand_in.name))).into_feed();

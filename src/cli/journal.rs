@@ -42,12 +42,11 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
             (DIM, remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")),
         ]
     };
-    out.result(&json!({ "operations": operations }), || match operations.is_empty() {
-        true => String::new(),
-        false => table::render(
+    out.result(&json!({ "operations": operations }), || {
+        table::unless_empty(
             ["ID", "AGE", "WHAT", "SESSION", "HEAD", "DIRTY", "NOTE"],
             operations.iter().map(row).collect(),
-        ),
+        )
     });
     if !out.json {
         output::note(match operations.is_empty() {

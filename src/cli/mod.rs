@@ -1,18 +1,23 @@
 //! The command line: parses, calls and renders. Never runs git or SQL itself.
 
 mod args;
+mod claims;
 mod complete;
 mod config;
 mod conflicts;
 mod demo;
 mod detach;
 mod diff;
+mod forecast;
 mod install;
 mod journal;
 mod live;
 mod maintenance;
 mod merge_file;
+mod merges;
+mod news;
 mod output;
+mod rebase;
 mod removal;
 mod sandbox;
 mod sessions;
@@ -82,6 +87,18 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::Remove(args) => return removal::remove(dir, &args, out),
         Command::Log(args) => return journal::log(dir, &args, out),
         Command::Undo(args) => return journal::undo(dir, &args, out),
+        Command::Claim(args) => return claims::claim(dir, args, out),
+        Command::Release(args) => return claims::release(dir, &args, out),
+        Command::Claims(args) => return claims::claims(dir, &args, out),
+        Command::Forecast(args) => return forecast::forecast(dir, &args, out),
+        Command::Send(args) => return news::send(dir, &args, out),
+        Command::Inbox(args) => return news::inbox(dir, &args, out),
+        Command::Merges(args) | Command::MergeStatus(args) => {
+            return merges::merges(dir, &args, out);
+        }
+        Command::WatchMerges(polling) => return merges::watch(dir, &polling, out),
+        Command::Subscribe(args) => return merges::subscribe(dir, &args, out),
+        Command::Rebase(args) => return rebase::rebase(dir, args, out),
         Command::Conflicts(args) => return conflicts::conflicts(dir, *args, out),
         Command::MergeFile(args) => return merge_file::merge_file(dir, &args, out),
         Command::Install(args) => return install::install(dir, &args, out),

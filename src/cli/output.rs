@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::error::Error;
 use crate::model::terminal;
+pub use crate::model::units::some_of;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -89,13 +90,6 @@ pub fn print_bytes(bytes: &[u8]) -> bool {
 /// For a command that the user may paste.
 pub fn quoted(text: &str) -> String {
     terminal::line(&shlex::try_quote(text).unwrap_or_default())
-}
-
-/// The first few, and how many more there are.
-pub fn some_of(items: &[String], total: usize) -> String {
-    let shown: Vec<String> = items.iter().take(5).map(|item| terminal::line(item)).collect();
-    let more = (total > shown.len()).then(|| format!(" and {} more", total - shown.len()));
-    shown.join(", ") + &more.unwrap_or_default()
 }
 
 /// An enum's name in JSON, as words.

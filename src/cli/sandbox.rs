@@ -100,6 +100,7 @@ fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         base: args.base,
         dry_run: args.dry_run,
         offer_model: true,
+        tools: Some(crate::mcp::serve_a_sandbox),
         choices: args.common.choices(),
     };
     launch(project, request, detach.then(|| text.unwrap_or_default()), out)
@@ -120,6 +121,7 @@ fn resume(
         base: None,
         dry_run: false,
         offer_model: true,
+        tools: Some(crate::mcp::serve_a_sandbox),
         choices: common.choices(),
     };
     launch(project, request, detach.then_some(text), out)

@@ -154,6 +154,7 @@ fn in_a_sandbox(
         base,
         dry_run: false,
         offer_model: true,
+        tools: Some(crate::mcp::serve_a_sandbox),
         choices,
     };
     // Once the agent has the screen, our own lines go to the log alone.

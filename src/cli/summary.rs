@@ -75,6 +75,8 @@ pub fn summary(run: &RunReport) -> String {
         paint(CAUTION, "Read these before you run tools or agents in the worktree:"),
         flagged,
     );
+    let violations = run.violations.iter().map(crate::ops::claims::sentence);
+    section(&mut text, paint(CAUTION, "It changed what other sessions have claimed:"), violations);
     let kept =
         run.kept.iter().map(|kept| format!("{}  {}", kept.reference, paint(DIM, line(&kept.what))));
     section(&mut text, paint(CAUTION, "Kept off the branch:"), kept);

@@ -19,7 +19,12 @@ pub fn render<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> Stri
     render_without(headings, rows, &Vec::from_iter(headings.into_iter().skip(1).rev()))
 }
 
-/// The same, leaving columns out in the order of `expendable`.
+/// Nothing at all without rows, since a note then says so.
+pub fn unless_empty<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> String {
+    if rows.is_empty() { String::new() } else { render(headings, rows) }
+}
+
+/// As [`render`], leaving columns out in the order of `expendable`.
 pub fn render_without<const N: usize>(
     headings: [&str; N],
     rows: Vec<[Cell; N]>,

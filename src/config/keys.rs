@@ -15,6 +15,7 @@ pub enum Kind {
     Pids,
     Provider,
     Network,
+    Enforcement,
     Hosts,
     Paths,
     Patterns,
@@ -58,6 +59,8 @@ keys! {
     SNAPSHOT_EXPIRY = "snapshot.expiry", Expiry, Some("30d"), Never;
     SNAPSHOT_MAX_FILE = "snapshot.maxFileSize", Size, Some("50m"), Never;
     KEEP_IGNORED = "snapshot.keepIgnored", Size, Some("10m"), Never;
+    CLAIMS_ENFORCE = "claims.enforce", Enforcement, Some("block"), Only(&["block"]);
+    CLAIMS_EXPIRY = "claims.expiry", Expiry, Some("24h"), Always;
     PROVIDER = "sandbox.provider", Provider, Some("auto"), Only(&["auto", "docker"]);
     TIMEOUT = "sandbox.timeout", Time, Some("60m"), Lower;
     MEMORY = "sandbox.memory", Size, Some("4g"), Lower;

@@ -153,6 +153,15 @@ pub fn boolean(text: &str) -> Result<bool, &'static str> {
     }
 }
 
+/// Whether an exclusive claim blocks others' changes.
+pub fn blocks(text: &str) -> Result<bool, &'static str> {
+    match text.to_lowercase().as_str() {
+        "block" => Ok(true),
+        "warn" => Ok(false),
+        _ => Err("expected block or warn"),
+    }
+}
+
 /// A path, where a leading `~/` is the home folder.
 pub fn path(text: &str) -> Result<std::path::PathBuf, &'static str> {
     match text.strip_prefix("~/") {

@@ -58,6 +58,22 @@ impl Branches {
         self.tip(&format!("refs/heads/{branch}"))
     }
 
+    /// Of a local branch, else of a remote's, with or without that remote's name.
+    pub fn any_tip(&self, branch: &str) -> Option<&Oid> {
+        let of_a_remote = || self.tip(&self.counterpart(&format!("refs/heads/{branch}"))?);
+        self.local_tip(branch)
+            .or_else(|| self.tip(&format!("refs/remotes/{branch}")))
+            .or_else(of_a_remote)
+    }
+
+    /// A branch, or its counterpart where that has only gone further. The graph must have both.
+    pub fn newest(&self, graph: &super::Graph, name: &str) -> Option<(String, &Oid)> {
+        let tip = self.tip(name)?;
+        let other = self.counterpart(name).and_then(|name| Some((self.tip(&name)?, name)));
+        let further = other.filter(|(other, _)| *other != tip && graph.only_in(tip, &[other]) == 0);
+        Some(further.map_or((name.to_owned(), tip), |(tip, name)| (name, tip)))
+    }
+
     /// The branch of the same name on a remote, or the local one for a remote's.
     pub fn counterpart(&self, name: &str) -> Option<String> {
         let other = |remote: &String| match name.strip_prefix("refs/heads/") {

@@ -66,6 +66,12 @@ impl Repo {
         Ok(blobs)
     }
 
+    pub fn file_at(&self, commit: &Oid, path: &Path) -> Option<Vec<u8>> {
+        let mut name = std::ffi::OsString::from(format!("{commit}:"));
+        name.push(path);
+        self.git(&["cat-file", "blob"]).arg(name).with(|git| git.max_output(32 << 20)).run().ok()
+    }
+
     /// The content filters that these `.gitattributes` files ask for and that would really change files.
     pub fn filters_in_use(&self, attribute_files: &[&Oid]) -> Result<BTreeSet<String>> {
         let mut texts = self.blobs(attribute_files.iter().copied())?;

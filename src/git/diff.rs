@@ -108,7 +108,7 @@ impl Repo {
 }
 
 /// Git tells by the index's own time which files might have changed unseen.
-fn copy_index(from: &Path, to: &Path) -> std::io::Result<()> {
+pub(super) fn copy_index(from: &Path, to: &Path) -> std::io::Result<()> {
     let Ok(time) = fs::metadata(from).and_then(|file| file.modified()) else { return Ok(()) };
     fs::copy(from, to)?;
     fs::File::options().write(true).open(to)?.set_modified(time)

@@ -56,17 +56,19 @@ impl Fingerprint {
 }
 
 impl Repo {
-    pub fn count_dirty(&self, checkout: &Checkout) -> Result<usize> {
-        let cache = fs::read(checkout.git_dir.join(CACHE)).unwrap_or_default();
+    /// The last count, if nothing has been touched since.
+    pub fn known_dirty_count(&self, checkout: &Checkout) -> Option<usize> {
+        let cache = fs::read(checkout.git_dir.join(CACHE)).ok()?;
         let (header, paths) = split_once(&cache, b'\n');
-        if let Some((print, Ok(count))) = str::from_utf8(header)
-            .unwrap_or_default()
-            .split_once(' ')
-            .map(|(print, count)| (print, count.parse()))
-            && self
-                .fingerprint(checkout, paths)
+        let (print, count) = str::from_utf8(header).ok()?.split_once(' ')?;
+        count.parse().ok().filter(|_| {
+            self.fingerprint(checkout, paths)
                 .is_some_and(|now| now.hash.finish().to_string() == print)
-        {
+        })
+    }
+
+    pub fn count_dirty(&self, checkout: &Checkout) -> Result<usize> {
+        if let Some(count) = self.known_dirty_count(checkout) {
             return Ok(count);
         }
         let began = jiff::Timestamp::now().as_nanosecond();

@@ -16,7 +16,46 @@ pub struct Change {
     pub old_mode: u32,
     /// 0 where the path is deleted.
     pub new_mode: u32,
+    pub old_id: Oid,
     pub new_id: Oid,
+}
+
+impl Change {
+    /// Whether it is of neither a link nor a submodule.
+    pub fn is_of_files(&self) -> bool {
+        [self.old_mode, self.new_mode]
+            .iter()
+            .all(|mode| ![super::SYMLINK, super::GITLINK].contains(mode))
+    }
+
+    /// Reads `--raw -z`, leaving out folders. Each commit id between the records begins another list.
+    pub(super) fn parse_lists(output: &[u8]) -> Result<Vec<Vec<Self>>> {
+        const TREE: u32 = 0o40000;
+        let (mut fields, mut lists) = (records(output), vec![Vec::new()]);
+        while let Some(header) = fields.next().map(String::from_utf8_lossy) {
+            let Some(header) = header.strip_prefix(':') else {
+                lists.push(Vec::new());
+                continue;
+            };
+            let ([old_mode, new_mode, old_id, new_id, _], Some(path)) =
+                (&header.split(' ').collect::<Vec<_>>()[..], fields.next())
+            else {
+                return Err(Error::environment(format!("git diff-tree printed {header:?}")));
+            };
+            let [old_mode, new_mode] =
+                [old_mode, new_mode].map(|mode| u32::from_str_radix(mode, 8).unwrap_or(0));
+            if let Some(list) = lists.last_mut().filter(|_| old_mode != TREE && new_mode != TREE) {
+                list.push(Self {
+                    path: path_from(path),
+                    old_mode,
+                    new_mode,
+                    old_id: Oid::parse(old_id)?,
+                    new_id: Oid::parse(new_id)?,
+                });
+            }
+        }
+        Ok(lists)
+    }
 }
 
 impl Repo {
@@ -84,28 +123,35 @@ impl Repo {
 
     /// Every changed file, link and submodule.
     pub fn changes(&self, from: &Oid, to: &Oid) -> Result<Vec<Change>> {
-        const TREE: u32 = 0o40000;
         // With trees listed, a maze of empty folders reaches the limit too.
-        let output = self.diff_tree(&["-t", "--raw", "--no-renames"], from, to)?;
-        let (mut fields, mut changes) = (records(&output), Vec::new());
-        while let Some((header, path)) = fields.next().zip(fields.next()) {
-            let header = String::from_utf8_lossy(&header[1..]);
-            let [old_mode, new_mode, _, new_id, _] = header.split(' ').collect::<Vec<_>>()[..]
-            else {
-                return Err(Error::environment(format!("git diff-tree printed {header:?}")));
-            };
-            let [old_mode, new_mode] =
-                [old_mode, new_mode].map(|mode| u32::from_str_radix(mode, 8).unwrap_or(0));
-            if old_mode != TREE && new_mode != TREE {
-                changes.push(Change {
-                    path: path_from(path),
-                    old_mode,
-                    new_mode,
-                    new_id: Oid::parse(new_id)?,
-                });
-            }
-        }
-        Ok(changes)
+        Ok(Change::parse_lists(&self.diff_tree(&["-t", "--raw", "--no-renames"], from, to)?)?
+            .remove(0))
+    }
+
+    /// The same for many pairs of commits, in one go.
+    pub fn changes_of_all(&self, pairs: &[(&Oid, &Oid)]) -> Result<Vec<Vec<Change>>> {
+        let args = [
+            "diff-tree",
+            "--stdin",
+            "--always",
+            "-r",
+            "-t",
+            "-z",
+            "--raw",
+            "--no-renames",
+            "--ignore-submodules=none",
+        ];
+        let list = || {
+            self.git(&args)
+                .input(lines(pairs.iter().map(|(from, to)| format!("{to} {from}"))))
+                .with(|git| git.max_output(8 * MAX_LISTING))
+                .run()
+        };
+        let lists =
+            if pairs.is_empty() { Vec::new() } else { Change::parse_lists(&list()?)?.split_off(1) };
+        Some(lists)
+            .filter(|lists| lists.len() == pairs.len())
+            .ok_or_else(|| Error::environment("git diff-tree left out a commit"))
     }
 
     pub fn diffstat(&self, from: &Oid, to: &Oid) -> Result<DiffStat> {

@@ -12,13 +12,17 @@ mod hooks;
 mod ignore;
 mod import;
 mod inventory;
+mod lineage;
 mod merge_file;
+mod merge_tree;
 mod open;
 mod pause;
 mod pin;
 mod place;
 pub mod private;
+mod progress;
 mod raw;
+mod rebase;
 mod reflog;
 mod refs;
 mod restore;
@@ -37,13 +41,18 @@ pub use branches::Branches;
 pub use config::Config;
 pub use contents::{GITLINK, SYMLINK, TreeEntry};
 pub use diff::FileChange;
+pub use graph::Graph;
 pub use history::{Change, range};
 pub use hooks::{FORWARDERS, HOOK_NAMES};
 pub use import::too_large;
 pub use inventory::Checkout;
+pub use lineage::Link;
 pub use merge_file::{LineMerge, conflict_style, merge_file};
+pub use merge_tree::{PREVIEW, Scratch, TreeMerge};
 pub use pause::Pause;
 pub use place::Place;
+pub use rebase::Tracked;
+pub use reflog::Past;
 pub use refs::{REF_FORMAT, parse_refs, short_name};
 pub use snapshot::{Contents, Snapshot};
 pub use stopped::{Operation, Stop};
@@ -92,6 +101,8 @@ pub struct Repo {
     checkout: Option<PathBuf>,
     config: Arc<Config>,
     is_trusting: bool,
+    /// None of the user's settings apply.
+    is_sealed: bool,
 }
 
 impl Repo {
@@ -150,6 +161,9 @@ impl Repo {
             // Unlike `-c`, this flag allows a name that holds "=".
             let off = |step| format!("--config-env=filter.{filter}.{step}=PCC_GIT_OFF");
             process = process.args(["clean", "smudge", "process", "required"].map(off));
+        }
+        if self.is_sealed {
+            process = process.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
         }
         if let Some(worktree) = worktree {
             process = process.env("GIT_WORK_TREE", worktree);

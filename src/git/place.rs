@@ -5,6 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::worktree::{admin_dir, common_dir_of};
+use super::{Change, Git};
+use crate::error::Result;
+use crate::process::Process;
 
 pub struct Place {
     pub root: PathBuf,
@@ -45,6 +48,27 @@ impl Place {
         )?;
         let inside = whole.strip_prefix(&place.root).ok()?.to_owned();
         Some((place, inside))
+    }
+
+    pub fn is_rebasing(&self) -> bool {
+        self.git_dir.join("rebase-merge").exists()
+            || self.git_dir.join("rebase-apply/rebasing").exists()
+    }
+
+    /// For a commit's hook, whose environment names the index that is being committed.
+    pub fn staged(&self) -> Result<Vec<Change>> {
+        let args = [
+            "diff",
+            "--cached",
+            "--raw",
+            "-z",
+            "--no-renames",
+            "--no-abbrev",
+            "--no-relative",
+            "--no-color",
+            "--no-ext-diff",
+        ];
+        Ok(Change::parse_lists(&Git::new(Process::new("git"), &args).run()?)?.remove(0))
     }
 
     /// As [`super::Checkout::id`].

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Repo;
+use crate::error::{Context, Result};
 use crate::model::{Identity, Oid};
 use crate::process::variable;
 
@@ -54,7 +55,7 @@ impl Repo {
             ("HEAD".into(), head.into()),
             (
                 "objects/info/alternates".into(),
-                borrowed.iter().flat_map(|dir| alternate(dir)).collect(),
+                borrowed.iter().flat_map(|dir| c_quoted(dir)).collect(),
             ),
             ("info/exclude".into(), self.excludes()),
         ];
@@ -94,8 +95,16 @@ pub fn quoted(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
-fn alternate(dir: &Path) -> Vec<u8> {
-    let escaped = dir.as_os_str().as_bytes().iter().flat_map(|byte| match byte {
+pub(super) fn write_git_dir(dir: &Path, files: &Files) -> Result<()> {
+    (["refs", "info", "objects/info", "objects/pack"].iter())
+        .try_for_each(|folder| fs::create_dir_all(dir.join(folder)))
+        .and_then(|()| files.iter().try_for_each(|(name, bytes)| fs::write(dir.join(name), bytes)))
+        .on_path("write to", dir)
+}
+
+/// A path on a line of its own, as git reads one that may hold any byte.
+pub(super) fn c_quoted(path: &Path) -> Vec<u8> {
+    let escaped = path.as_os_str().as_bytes().iter().flat_map(|byte| match byte {
         b'"' | b'\\' | b'\n' => format!("\\{byte:03o}").into_bytes(),
         _ => vec![*byte],
     });

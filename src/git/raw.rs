@@ -1,7 +1,6 @@
 //! A passing git directory through which files go into and out of the repository byte for byte. Filters
 //! and line-end rules can drop content, and only a git directory's own attributes can turn them all off.
 
-use std::fs;
 use std::path::Path;
 
 use super::private::Head;
@@ -23,13 +22,7 @@ impl Repo {
         let dir = tempfile::tempdir().context("cannot make a temporary folder")?;
         let mut files = self.private_git_dir(Head::Branch("none"), &[], &[]);
         files.push(("info/attributes".into(), UNCONVERTED.into()));
-        let write = |(name, bytes): &(_, Vec<u8>)| {
-            fs::write(dir.path().join::<&std::path::PathBuf>(name), bytes)
-        };
-        (["refs", "info", "objects/info"].iter())
-            .try_for_each(|folder| fs::create_dir_all(dir.path().join(folder)))
-            .and_then(|()| files.iter().try_for_each(write))
-            .on_path("write to", dir.path())?;
+        super::private::write_git_dir(dir.path(), &files)?;
         Ok(Raw { repo: self, worktree, dir })
     }
 }

@@ -23,38 +23,81 @@ const PENDING: [&str; 11] = [
     "rebase-apply/autostash",
 ];
 
+/// Whether work was ever committed on a branch, as against catching up with others' work.
+pub enum Past {
+    /// It has no reflog.
+    Unknown,
+    NothingCommitted,
+    Committed {
+        last: Oid,
+        /// Where it was, if it has been moved away from that work since.
+        before_a_reset: Option<Oid>,
+    },
+}
+
 impl Repo {
-    /// Why a ref has moved each time, a line each, after a tab.
+    /// Oldest first, a line for each move: its second word is the new value, and the reason follows a tab.
     fn reflog(&self, git_dir: &Path, reference: &str) -> Option<String> {
         let log = if self.config.get("extensions.refstorage") == Some("reftable") {
             let show = [
                 "log",
                 "--walk-reflogs",
                 "--no-show-signature",
-                "--format=%x09%gs",
+                "--format=- %H %x09%gs",
                 reference,
                 "--",
             ];
-            self.git_with(git_dir, None, &show).run().ok()?
+            let newest_first = self.git_with(git_dir, None, &show).run().ok()?;
+            Vec::from_iter(newest_first.split_inclusive(|byte| *byte == b'\n').rev()).concat()
         } else {
             fs::read(git_dir.join("logs").join(reference)).ok()?
         };
         Some(String::from_utf8_lossy(&log).into_owned())
     }
 
-    /// Whether work was ever committed on it, as against catching up with others' work. `None` without a reflog.
-    pub fn has_committed(&self, checkout: &Checkout) -> Option<bool> {
-        let log = match &checkout.branch {
-            Some(branch) => self.reflog(&self.common_dir, &format!("refs/heads/{branch}"))?,
-            None => self.reflog(&checkout.git_dir, "HEAD")?,
-        };
-        let makes_a_commit = |line: &str| {
-            let reason = line.split_once('\t').map_or("", |(_, reason)| reason);
-            let verbs =
-                ["commit", "cherry-pick", "revert", "am:", "git-pcc: sandbox", "git-pcc: undo"];
-            verbs.iter().any(|verb| reason.starts_with(verb)) || reason.contains(": Merge made by")
-        };
-        Some(log.lines().any(makes_a_commit))
+    /// Of a branch, or else of the detached HEAD in that git directory.
+    pub fn past(&self, git_dir: &Path, branch: Option<&str>) -> Past {
+        let log = branch.map_or_else(
+            || self.reflog(git_dir, "HEAD"),
+            |branch| self.reflog(&self.common_dir, &format!("refs/heads/{branch}")),
+        );
+        let Some(log) = log else { return Past::Unknown };
+        let (mut past, mut value) = (Past::NothingCommitted, None);
+        for (new, reason) in log.lines().filter_map(|line| {
+            Some((
+                Oid::parse(line.split(' ').nth(1)?).ok()?,
+                line.split_once('\t').map_or("", |(_, it)| it),
+            ))
+        }) {
+            let begins_with = |verbs: &[&str]| verbs.iter().any(|verb| reason.starts_with(verb));
+            let old = value.replace(new.clone()).filter(|old| *old != new);
+            match &mut past {
+                _ if begins_with(&[
+                    "commit",
+                    "cherry-pick",
+                    "revert",
+                    "am:",
+                    "git-pcc: sandbox",
+                ]) || reason.contains(": Merge made by") =>
+                {
+                    past = Past::Committed { last: new, before_a_reset: None };
+                }
+                Past::Committed { before_a_reset, .. } if begins_with(&["git-pcc: undo"]) => {
+                    *before_a_reset = old
+                }
+                Past::Committed { before_a_reset: none @ None, .. }
+                    if begins_with(&["reset:", "branch: Reset", "checkout:"]) =>
+                {
+                    *none = old
+                }
+                // A session that has been brought back has lost its earlier reflog.
+                Past::NothingCommitted if old.is_none() && begins_with(&["git-pcc: undo"]) => {
+                    past = Past::Committed { last: new, before_a_reset: None }
+                }
+                _ => {}
+            }
+        }
+        past
     }
 
     /// Whether a sandbox's work was ever put on a branch, given by its full name.

@@ -177,7 +177,7 @@ impl Repo {
     }
 
     /// A commit of git-pcc's own, which is never signed.
-    pub(super) fn commit_tree(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
+    pub fn commit_tree(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
         let args =
             ["-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--no-gpg-sign", tree.as_str()];
         let mut git = self.git(&[&DURABLE[..], &args].concat());

@@ -17,6 +17,7 @@ pub struct Status {
     pub untracked: Vec<PathBuf>,
     /// Those of the changed and unmerged paths whose files differ from the index.
     pub unstaged: Vec<PathBuf>,
+    pub staged: Vec<PathBuf>,
     pub ignored: Vec<PathBuf>,
 }
 
@@ -27,7 +28,8 @@ impl Status {
             let path_after =
                 |fields| record.splitn(fields + 1, |byte| *byte == b' ').nth(fields).map(path_from);
             match record {
-                [b'1', _, _, in_worktree, ..] => {
+                [b'1', _, in_index, in_worktree, ..] => {
+                    status.staged.extend(path_after(8).filter(|_| *in_index != b'.'));
                     status.changed += 1;
                     status.unstaged.extend(path_after(8).filter(|_| *in_worktree != b'.'));
                 }
@@ -62,6 +64,10 @@ impl Repo {
 
     pub fn status(&self, worktree: &Path, with_untracked: bool) -> Result<Status> {
         self.run_status(worktree, &[if with_untracked { "-unormal" } else { "-uno" }])
+    }
+
+    pub fn status_of_each_file(&self, worktree: &Path) -> Result<Status> {
+        self.run_status(worktree, &["-uall"])
     }
 
     /// Names each untracked file, and each ignored file or folder.

@@ -76,18 +76,18 @@ impl Repo {
             (Operation::Revert, Some(reverted))
         } else if unmerged.is_empty() {
             return None;
-        } else if let Ok(message) = fs::read(checkout.git_dir.join("SQUASH_MSG")) {
-            (
-                Operation::Squash,
-                String::from_utf8_lossy(&message)
-                    .lines()
-                    .find_map(|line| Oid::parse(line.strip_prefix("commit ")?).ok()),
-            )
+        } else if has("SQUASH_MSG") {
+            (Operation::Squash, squashed(checkout))
         } else {
             self.stash_with(checkout, unmerged)
                 .map_or((Operation::Other, None), |stash| (Operation::Stash, Some(stash)))
         };
         Some(Stop { operation, head: named("HEAD"), incoming })
+    }
+
+    /// The commit whose work the next commit there takes over, if any.
+    pub fn incoming(&self, checkout: &Checkout) -> Option<Oid> {
+        self.stop(checkout, &[]).and_then(|stop| stop.incoming).or_else(|| squashed(checkout))
     }
 
     /// The stash whose files are "theirs".
@@ -234,12 +234,20 @@ impl Repo {
         let rewords =
             |line: &str| matches!(line.split(' ').next(), Some("reword" | "r" | "squash" | "s"));
         if is_attended && String::from_utf8_lossy(&plan).lines().any(rewords) {
-            let status = git.stdin(std::process::Stdio::inherit()).aside()?;
+            let status =
+                self.carrying(checkout, || git.stdin(std::process::Stdio::inherit()).aside())??;
             return Ok((!status.success()).then(|| format!("git {command} stopped")));
         }
-        let output = git.env("GIT_EDITOR", ":").output()?;
+        let output = self.carrying(checkout, || git.env("GIT_EDITOR", ":").output())??;
         Ok((!output.success()).then(|| said(&output)))
     }
+}
+
+fn squashed(checkout: &Checkout) -> Option<Oid> {
+    let message = fs::read(checkout.git_dir.join("SQUASH_MSG")).ok()?;
+    String::from_utf8_lossy(&message)
+        .lines()
+        .find_map(|line| Oid::parse(line.strip_prefix("commit ")?).ok())
 }
 
 /// Without git's own hints, which name other commands than ours.

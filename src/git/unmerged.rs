@@ -34,11 +34,11 @@ pub(super) fn index_record(entry: &TreeEntry, stage: usize, path: &Path) -> Vec<
     .concat()
 }
 
-impl Repo {
-    pub fn unmerged(&self, checkout: &Checkout) -> Result<Vec<Unmerged>> {
-        let listing = self.git_of(checkout, &["ls-files", "--unmerged", "-z"]).run()?;
+impl Unmerged {
+    /// From records as `ls-files --unmerged` has them.
+    pub(super) fn parse_list<'a>(records: impl IntoIterator<Item = &'a [u8]>) -> Vec<Self> {
         let mut found: BTreeMap<PathBuf, [Option<TreeEntry>; 3]> = BTreeMap::new();
-        for record in records(&listing) {
+        for record in records {
             let stage = split_once(record, b'\t')
                 .0
                 .last()
@@ -48,7 +48,14 @@ impl Repo {
                 stages[stage] = Some(entry);
             }
         }
-        Ok(found.into_iter().map(|(path, stages)| Unmerged { path, stages }).collect())
+        found.into_iter().map(|(path, stages)| Self { path, stages }).collect()
+    }
+}
+
+impl Repo {
+    pub fn unmerged(&self, checkout: &Checkout) -> Result<Vec<Unmerged>> {
+        let listing = self.git_of(checkout, &["ls-files", "--unmerged", "-z"]).run()?;
+        Ok(Unmerged::parse_list(records(&listing)))
     }
 
     /// In the order of the paths.
@@ -108,28 +115,5 @@ impl Repo {
                 .run()?;
         }
         Ok(())
-    }
-
-    /// A commit on top of HEAD with the index's files, and these texts in place of some. Moves no ref.
-    pub fn commit_texts(
-        &self,
-        checkout: &Checkout,
-        index: &Oid,
-        texts: &[(TreeEntry, Vec<u8>)],
-        message: &str,
-    ) -> Result<Oid> {
-        let raw = self.raw(&checkout.path)?;
-        raw.git(&["read-tree", index.as_str()]).run()?;
-        let record = |(entry, text): &(TreeEntry, Vec<u8>)| {
-            let id = raw.git(&["hash-object", "-w", "--stdin"]).input(text.clone()).id()?;
-            Ok(index_record(&TreeEntry { id, ..entry.clone() }, 0, &entry.path))
-        };
-        let records: Vec<Vec<u8>> = texts.iter().map(record).collect::<Result<_>>()?;
-        raw.git(&["update-index", "-z", "--index-info"]).input(records.concat()).run()?;
-        self.commit_tree(
-            &raw.git(&["write-tree", "--missing-ok"]).id()?,
-            &Vec::from_iter(&checkout.head),
-            message,
-        )
     }
 }

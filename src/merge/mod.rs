@@ -20,6 +20,7 @@ mod markers;
 mod matching;
 mod moved;
 mod order;
+pub mod outline;
 mod passage;
 #[cfg(test)]
 mod properties;

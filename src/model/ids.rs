@@ -135,6 +135,11 @@ impl Oid {
         Self::parse(String::from_utf8_lossy(output).trim())
     }
 
+    /// Git's word for no object at all.
+    pub fn is_null(&self) -> bool {
+        self.0.bytes().all(|digit| digit == b'0')
+    }
+
     pub fn short(&self) -> &str {
         &self.0[..7]
     }

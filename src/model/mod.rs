@@ -1,7 +1,9 @@
 //! Checked values and pure rules that every other module shares. Never does I/O.
 
+pub mod claim;
 pub mod decode;
 mod event;
+pub mod glob;
 mod ids;
 pub mod lines;
 pub mod network;
@@ -10,6 +12,7 @@ pub mod sequence;
 pub mod terminal;
 pub mod units;
 
+pub use claim::{Claim, Clash};
 pub use event::{Entry, Event};
 pub use ids::{Oid, RunId, SessionName, StoredPath, is_safe_relative_path};
 pub use report::{Commit, DiffStat, Flagged, Kept, Outcome, Refused, RunReport, lossy_path};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Oid, RunId, SessionName};
+use super::{Clash, Oid, RunId, SessionName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,6 +81,9 @@ pub struct RunReport {
     pub flagged: Vec<Flagged>,
     pub kept: Vec<Kept>,
     pub refused_hosts: Vec<Refused>,
+    /// Other sessions' claims on what it changed.
+    #[serde(default)]
+    pub violations: Vec<Clash>,
 }
 
 impl RunReport {

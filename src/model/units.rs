@@ -55,7 +55,17 @@ pub fn parse_pids(text: &str) -> Result<u32, &'static str> {
 
 /// How long ago, in one unit.
 pub fn age(then: jiff::Timestamp) -> String {
-    match jiff::Timestamp::now().duration_since(then).as_secs().max(0) {
+    in_one_unit(jiff::Timestamp::now().duration_since(then).as_secs())
+}
+
+/// How long from now, in one unit. A whole hour that began a moment ago is still an hour.
+pub fn until(then: jiff::Timestamp) -> String {
+    let seconds = then.duration_since(jiff::Timestamp::now()).as_secs() + 1;
+    in_one_unit(seconds + seconds / 100)
+}
+
+fn in_one_unit(seconds: i64) -> String {
+    match seconds.max(0) {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
@@ -94,6 +104,13 @@ pub fn dollars(amount: f64) -> String {
 /// For example "1 file" or "3 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few of `total`, and how many more there are.
+pub fn some_of(items: &[String], total: usize) -> String {
+    let shown: Vec<String> = items.iter().take(5).map(|item| super::terminal::line(item)).collect();
+    let more = (total > shown.len()).then(|| format!(" and {} more", total - shown.len()));
+    shown.join(", ") + &more.unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -63,6 +63,7 @@ fn check(key: Key, value: &str) -> Result<(), String> {
         Kind::Text | Kind::Patterns | Kind::Commands => Ok(()),
         Kind::Path | Kind::Paths => Ok(config::path(value).map(drop)?),
         Kind::Boolean => Ok(config::boolean(value).map(drop)?),
+        Kind::Enforcement => Ok(config::blocks(value).map(drop)?),
         Kind::Time => units::parse_duration(value).map(drop),
         Kind::Expiry => Ok(units::parse_expiry(value).map(drop)?),
         Kind::Size => units::parse_size(value).map(drop),

@@ -1,13 +1,15 @@
 //! Puts imported work on the session's branch and into its worktree, or else on a branch beside it.
 //! Doing this twice is harmless, so a run that was killed halfway can be finished later.
 
+use super::claims::enforce;
 use super::manifest::{Harvest, Manifest};
 use super::{Project, review, roster};
 use crate::error::{Error, Result};
 use crate::git::{self, Change, GITLINK, Repo};
-use crate::model::{Kept, Oid, RunReport};
+use crate::model::{Clash, Kept, Oid, RunReport};
+use crate::store::Store;
 
-const MAX_LISTED_COMMITS: usize = 100;
+const MAX_LISTED: usize = 100;
 
 pub fn deliver(
     project: &Project,
@@ -23,7 +25,7 @@ pub fn deliver(
         return Ok(());
     }
     report.commit_count = repo.count_commits(tip, &manifest.known())?;
-    report.commits = repo.commits(tip, &manifest.known(), MAX_LISTED_COMMITS)?;
+    report.commits = repo.commits(tip, &manifest.known(), MAX_LISTED)?;
     if !repo.is_ancestor(start, tip)? {
         let reference = report.id.reference("kept/before-rewrite");
         repo.keep(&reference, start)?;
@@ -34,6 +36,8 @@ pub fn deliver(
     }
     let moved = changes_within(repo, start, tip, max_bytes).and_then(|changes| {
         report.flagged = review::flag(repo, &changes)?;
+        // The work is kept whatever it broke, and whether or not that can be found out.
+        report.violations = violations(project, manifest, &changes).unwrap_or_default();
         report.diffstat = repo.diffstat(start, tip)?;
         advance(project, manifest, tip, &changes)
     });
@@ -45,6 +49,27 @@ pub fn deliver(
         report.parked_on = Some(beside);
     }
     Ok(())
+}
+
+fn violations(project: &Project, manifest: &Manifest, changes: &[Change]) -> Result<Vec<Clash>> {
+    let id = project.repo.git_dir_of(&manifest.worktree)?;
+    if !Store::open(&project.state)?
+        .has_claims_of_others(&id.file_name().unwrap_or_default().to_string_lossy())?
+    {
+        return Ok(Vec::new());
+    }
+    let (roster, target) =
+        (roster::Roster::load(project)?, manifest.target.as_ref().map(|(_, tip)| tip));
+    let mut all = enforce::of_changes(
+        project,
+        &roster,
+        roster.find(project, Some(manifest.report.name.as_str()))?,
+        changes,
+        target,
+    )?;
+    all.retain(|it| !it.claim.automatic && !it.claim.stale);
+    all.truncate(MAX_LISTED);
+    Ok(all)
 }
 
 /// A new branch for this run's work, in the repository or in a submodule.

@@ -33,6 +33,7 @@ pub enum Kind {
     Undo,
     /// Conflicts were settled.
     Resolve,
+    Rebase,
     /// From a later release.
     #[serde(other)]
     Unknown,

@@ -106,4 +106,5 @@ pub fn merge_file(request: &Request) -> Result<Report> {
 /// Git names the copies that it gives a driver in this way.
 fn is_called_by_git(ours: &Path) -> bool {
     ours.to_str().is_some_and(|name| name.starts_with(".merge_file_"))
+        && crate::process::variable(git::PREVIEW).is_none()
 }

@@ -1,19 +1,27 @@
 //! The host's side of each feature: a request goes in, a report comes out. Never prints or exits.
 
+pub mod background;
+pub mod claims;
 pub mod configure;
 pub mod conflicts;
 pub mod create;
 pub mod deliver;
 pub mod diff;
+pub mod forecast;
+pub mod guide;
 pub mod install;
 pub mod journal;
 pub mod manifest;
 pub mod merge_file;
+pub mod merges;
+pub mod news;
 pub mod observe;
 mod ports;
 pub mod preflight;
 pub mod presence;
+pub mod rebase;
 pub mod remove;
+mod resolution;
 mod review;
 pub mod roster;
 pub mod runs;

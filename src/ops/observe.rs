@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use super::background::{self, Urgency};
+use super::claims::{self, enforce};
 use super::journal::{self, Kind};
 use super::presence::Presence;
 use super::roster::Roster;
@@ -13,6 +15,8 @@ use crate::git::Place;
 use crate::model::StoredPath;
 use crate::process::{ProcessId, variable};
 use crate::store::{Agent, StateDir, UserDir, origin};
+
+const MAX_CLASHES: usize = 10;
 
 /// Returns the checkout that the agent is in, unless the event meant nothing.
 pub fn agent_event(event: &Event) -> Option<Place> {
@@ -64,19 +68,39 @@ pub fn turn_ended(dir: &Path) -> Result<()> {
     let project = Project::open(dir)?;
     let roster = Roster::load(&project)?;
     let session = roster.find(&project, None)?;
-    journal::take_snapshot(&project, Kind::Turn, session)?;
+    if journal::take_snapshot(&project, Kind::Turn, session)?.is_some() {
+        background::wake_and_forget(project.repo.common_dir(), Urgency::Now);
+    }
     // Claude Code deletes old transcripts, and the tally outlives them.
     Presence::load(&project).cost(&project, session);
     Ok(())
 }
 
-/// Returns a warning for the user, if there is one.
-pub fn git_event(hook: &str) -> Option<String> {
-    let place = Place::around(Path::new("."))?;
+/// What a git hook tells the user.
+#[derive(Default)]
+pub struct Verdict {
+    pub lines: Vec<String>,
+    pub refuses: bool,
+}
+
+pub fn git_event(place: &Place, hook: &str) -> Verdict {
     origin::note_use(&place.git_dir);
-    let name = origin::Origin::load(&place.git_dir)
-        .filter(|origin| origin.sandboxed && hook == "pre-commit")?
-        .name;
+    if hook != "pre-commit" {
+        return Verdict::default();
+    }
+    let clashes = enforce::of_commit(place).unwrap_or_default();
+    let refuses = clashes.iter().any(|it| it.blocks);
+    let advice = "the commit is refused. Unstage that change, ask the holder with `git pcc send`, or use `git pcc release --force`";
+    let said = clashes
+        .iter()
+        .take(MAX_CLASHES)
+        .map(claims::sentence)
+        .chain(refuses.then(|| advice.to_owned()));
+    Verdict { lines: said.chain(sandbox_at_work(place)).collect(), refuses }
+}
+
+fn sandbox_at_work(place: &Place) -> Option<String> {
+    let name = origin::Origin::load(&place.git_dir).filter(|origin| origin.sandboxed)?.name;
     let is_its = |run: &runs::Found| run.state == runs::State::Running && run.report.name == name;
     runs::unfinished(&StateDir::of(&place.common_dir)).iter().any(is_its).then(|| {
         format!("a sandbox is at work on {name}; after this commit, its work goes on a side branch")

@@ -14,7 +14,7 @@ use super::{Project, trash};
 use crate::error::{Error, Result};
 use crate::git::{Contents, short_name};
 use crate::model::{Commit, Oid, SessionName, StoredPath, lossy_path};
-use crate::store::Lock;
+use crate::store::{Lock, Store};
 
 const MAX_NAMED: usize = 100;
 
@@ -80,6 +80,8 @@ pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -
             Some(session).filter(|_| sessions.iter().all(|other| other.name != session.name)),
         );
     }
+    // A merge must be noticed while its branch is there. A damaged database is no reason to keep a session.
+    let _ = (!dry_run).then(|| super::merges::reconcile(project, &roster));
     let (mut report, mut entries) = (Report { dry_run, ..Report::default() }, Vec::new());
     let number = (!dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
     for session in sessions {
@@ -248,6 +250,9 @@ impl<'a> Inventory<'a> {
         let record = Record { removal: Some(removal), conversation, ..record };
         let entry = record.save(project, number, &self.strays, turn)?;
         trash::begin(project, &entry, turn)?;
+        // Or `undo` would bring back claims that another session may have taken since.
+        let _ = Store::open_existing(&project.state)
+            .map(|store| store.map(|store| store.delete_claims_of(&session.checkout.id)));
         if let Some((branch, Some(tip))) =
             entry.record.branch.as_ref().filter(|_| removed.branch_deleted)
         {

@@ -129,6 +129,13 @@ impl Roster {
         self.sessions.iter().find(|session| session.name == *name)
     }
 
+    /// The session that had a worktree's id at some moment, if it still exists.
+    pub fn with_id(&self, id: &str, at: Timestamp) -> Option<&Session> {
+        self.sessions
+            .iter()
+            .find(|it| it.checkout.id == id && it.created_at().is_none_or(|made| made <= at))
+    }
+
     pub fn current(&self, project: &Project) -> Option<&Session> {
         self.sessions.iter().find(|session| session.is_current(project))
     }

@@ -1,9 +1,10 @@
-//! Where each session's commits stand against the branch that they are meant for.
+//! Where a branch's commits stand against the branch that they are meant for, and whether they have been merged.
 
 use super::Project;
+use super::merges::replay::{self, Replayed};
 use super::roster::Session;
 use crate::error::Result;
-use crate::git::Branches;
+use crate::git::{Branches, Graph, Past};
 use crate::model::Oid;
 use crate::store::Store;
 
@@ -13,10 +14,37 @@ pub struct Standing {
     pub target: Option<String>,
     pub ahead: usize,
     pub behind: usize,
-    /// Commits that are neither on the target nor on its local or remote counterpart.
+    /// Commits that are neither on the target nor on its local or remote counterpart, in any form.
     pub unmerged: usize,
     /// It made commits, and all of them have been merged. A new branch has merged nothing.
-    pub is_merged: bool,
+    pub landing: Option<Landing>,
+}
+
+pub struct Landing {
+    /// The full name of the branch that has the work.
+    pub on: String,
+    /// The commit that was merged.
+    pub tip: Oid,
+    /// The last commit that was made on the branch. It stays the same when the branch catches up with its target.
+    pub work: Oid,
+    /// `None` if the commits themselves are there.
+    pub replayed: Option<Replayed>,
+}
+
+/// A session's work, or another branch.
+pub struct Line {
+    pub branch: Option<String>,
+    pub tip: Option<Oid>,
+    pub target: Option<String>,
+    /// The commit that it began at, if that is known.
+    pub base: Option<Oid>,
+    pub past: Past,
+}
+
+impl Standing {
+    pub fn is_merged(&self) -> bool {
+        self.landing.is_some()
+    }
 }
 
 /// The full name of the branch that a session's work is meant for.
@@ -27,14 +55,21 @@ pub fn target(project: &Project, branches: &Branches, session: &Session) -> Opti
     };
     let recorded =
         session.origin.as_ref().and_then(|origin| origin.target.clone()).or_else(from_database);
-    let wanted =
-        recorded.filter(|name| branches.tip(name).is_some()).or(branches.default.clone())?;
-    if is_on(session, &wanted) { branches.counterpart(&wanted) } else { Some(wanted) }
+    target_of(branches, session.checkout.branch.as_deref(), recorded)
 }
 
-fn is_on(session: &Session, branch: &str) -> bool {
-    session.checkout.branch.is_some()
-        && branch.strip_prefix("refs/heads/") == session.checkout.branch.as_deref()
+pub fn target_of(
+    branches: &Branches,
+    branch: Option<&str>,
+    recorded: Option<String>,
+) -> Option<String> {
+    let wanted =
+        recorded.filter(|name| branches.tip(name).is_some()).or(branches.default.clone())?;
+    if is_named(branch, &wanted) { branches.counterpart(&wanted) } else { Some(wanted) }
+}
+
+fn is_named(branch: Option<&str>, full_name: &str) -> bool {
+    branch.is_some() && full_name.strip_prefix("refs/heads/") == branch
 }
 
 /// During a rebase HEAD is anywhere, and the branch still has the work.
@@ -43,38 +78,120 @@ pub fn tip<'a>(branches: &'a Branches, session: &'a Session) -> Option<&'a Oid> 
     of_branch.or(session.checkout.head.as_ref())
 }
 
+impl Line {
+    pub fn of(project: &Project, branches: &Branches, session: &Session) -> Self {
+        let checkout = &session.checkout;
+        Self {
+            branch: checkout.branch.clone(),
+            tip: tip(branches, session).cloned(),
+            target: target(project, branches, session),
+            base: session.origin.as_ref().and_then(|origin| origin.base.clone()),
+            past: project.repo.past(&checkout.git_dir, checkout.branch.as_deref()),
+        }
+    }
+
+    /// Whether it is the branch that the others are meant for, and its target is only its own upstream.
+    pub fn is_the_trunk(&self, branches: &Branches) -> bool {
+        self.target
+            .as_ref()
+            .and_then(|name| branches.counterpart(name))
+            .is_some_and(|name| is_named(self.branch.as_deref(), &name))
+    }
+
+    /// The target and its counterpart, with their tips.
+    fn goals<'a>(&self, branches: &'a Branches) -> Vec<(String, &'a Oid)> {
+        let counterpart = self
+            .target
+            .as_ref()
+            .and_then(|name| branches.counterpart(name))
+            .filter(|_| !self.is_the_trunk(branches));
+        self.target
+            .clone()
+            .into_iter()
+            .chain(counterpart)
+            .filter_map(|name| Some((branches.tip(&name)?, name)))
+            .map(|(tip, name)| (name, tip))
+            .collect()
+    }
+
+    /// The commit that must be on the target for it to count as merged, and the last one that was made on it.
+    fn work(&self, is_on_the_target: bool) -> Option<(&Oid, &Oid)> {
+        let tip = self.tip.as_ref().filter(|tip| self.base.as_ref() != Some(tip))?;
+        match &self.past {
+            Past::Committed { last, before_a_reset: Some(earlier) } if is_on_the_target => {
+                Some((earlier, last))
+            }
+            Past::Committed { last, .. } => Some((tip, last)),
+            Past::Unknown if self.base.is_some() => Some((tip, tip)),
+            Past::Unknown | Past::NothingCommitted => (!is_on_the_target).then_some((tip, tip)),
+        }
+    }
+}
+
 /// In the sessions' order.
 pub fn of(project: &Project, branches: &Branches, sessions: &[Session]) -> Result<Vec<Standing>> {
-    let with_counterpart = |session| {
-        let target = target(project, branches, session);
-        let counterpart = target.as_ref().and_then(|name| branches.counterpart(name));
-        let is_the_trunk = counterpart.as_ref().is_some_and(|name| is_on(session, name));
-        let names = target.iter().chain(counterpart.iter().filter(|_| !is_the_trunk));
-        (Vec::from_iter(names.filter_map(|name| branches.tip(name))), target, is_the_trunk)
-    };
-    let targets: Vec<(Vec<&Oid>, Option<String>, bool)> =
-        sessions.iter().map(with_counterpart).collect();
-    let tips = sessions.iter().filter_map(|session| tip(branches, session));
-    let graph = project
-        .repo
-        .graph(tips.chain(targets.iter().flat_map(|(tips, ..)| tips.iter().copied())))?;
-    let standing = |(session, (goals, target, is_the_trunk)): (&Session, (Vec<&Oid>, _, bool))| {
-        let Some((tip, goal)) = tip(branches, session).zip(goals.first()) else {
-            return Standing { target, ..Standing::default() };
-        };
-        let unmerged = graph.only_in(tip, &goals);
-        let base = session.origin.as_ref().and_then(|origin| origin.base.as_ref());
-        let has_work = || {
-            base != Some(tip)
-                && project.repo.has_committed(&session.checkout).unwrap_or(base.is_some())
-        };
-        Standing {
-            target,
-            ahead: graph.only_in(tip, &[goal]),
-            behind: graph.only_in(goal, &[tip]),
-            unmerged,
-            is_merged: unmerged == 0 && !is_the_trunk && has_work(),
+    of_lines(
+        project,
+        branches,
+        &Vec::from_iter(sessions.iter().map(|it| Line::of(project, branches, it))),
+    )
+    .map(|(all, _)| all)
+}
+
+/// The graph has the lines' tips and their targets'.
+pub fn of_lines(
+    project: &Project,
+    branches: &Branches,
+    lines: &[Line],
+) -> Result<(Vec<Standing>, Graph)> {
+    let goals: Vec<_> = lines.iter().map(|line| line.goals(branches)).collect();
+    let graph = project.repo.graph(
+        lines
+            .iter()
+            .filter_map(|line| line.tip.as_ref())
+            .chain(goals.iter().flatten().map(|(_, tip)| *tip)),
+    )?;
+    let (mut standings, mut doubtful) = (Vec::new(), Vec::new());
+    for (line, goals) in lines.iter().zip(&goals) {
+        let mut standing = Standing { target: line.target.clone(), ..Standing::default() };
+        if let Some((tip, (_, goal))) = line.tip.as_ref().zip(goals.first()) {
+            (standing.ahead, standing.behind) =
+                (graph.only_in(tip, &[goal]), graph.only_in(goal, &[tip]));
+            standing.unmerged =
+                graph.only_in(tip, &Vec::from_iter(goals.iter().map(|(_, tip)| *tip)));
+            let work = line.work(standing.unmerged == 0).filter(|_| !line.is_the_trunk(branches));
+            for ((merged, work), (on, goal)) in
+                work.into_iter().flat_map(|work| goals.iter().map(move |goal| (work, goal)))
+            {
+                let landing = Landing {
+                    on: on.clone(),
+                    tip: merged.clone(),
+                    work: work.clone(),
+                    replayed: None,
+                };
+                // What a reset left behind may have been collected since.
+                let is_there = if merged == tip {
+                    graph.only_in(tip, &[goal]) == 0
+                } else {
+                    project.repo.is_ancestor(merged, goal).unwrap_or(false)
+                };
+                if is_there {
+                    standing.landing.get_or_insert(landing);
+                } else if standing.landing.is_none()
+                    && (merged != tip || graph.only_in(goal, &[tip]) > 0)
+                {
+                    doubtful.push((standings.len(), landing, (merged, *goal)));
+                }
+            }
         }
-    };
-    Ok(sessions.iter().zip(targets).map(standing).collect())
+        standings.push(standing);
+    }
+    let found = replay::find_all(project, &Vec::from_iter(doubtful.iter().map(|(.., pair)| *pair)));
+    for ((at, landing, _), replayed) in
+        doubtful.into_iter().zip(found).filter(|(_, it)| it.is_some())
+    {
+        standings[at].unmerged = 0;
+        standings[at].landing.get_or_insert(Landing { replayed, ..landing });
+    }
+    Ok((standings, graph))
 }

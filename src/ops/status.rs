@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::merges::Survey;
 use super::presence::Presence;
 use super::roster::{Roster, Session};
-use super::standing::{self, Standing};
+use super::standing::Standing;
 use super::{Project, ports, runs};
 use crate::error::Result;
 use crate::git::short_name;
@@ -77,28 +78,37 @@ pub enum Filter {
 type RunTotals = (Option<f64>, Timestamp);
 
 pub fn status(project: &Project, filter: Filter) -> Result<Report> {
-    let (mut sessions, presence) = (Roster::load(project)?.sessions, Presence::load(project));
+    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     let mut warnings = project.settings.warnings();
     warnings.extend(project.settings.check().err().map(|error| error.message));
-    let totals = run_totals(project, &sessions).unwrap_or_else(|error| {
+    let totals = run_totals(project, &roster.sessions).unwrap_or_else(|error| {
         let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
         warnings.push(format!("sandbox costs are left out: {error}{hint}"));
         HashMap::new()
     });
-    sessions.retain(|session| match filter {
+    let is_wanted = |session: &Session| match filter {
         Filter::Everything => true,
         Filter::Sandboxed => {
             totals.contains_key(&session.name)
                 || session.origin.as_ref().is_some_and(|it| it.sandboxed)
         }
         Filter::Current => session.is_current(project),
-    });
+    };
+    let sessions = Vec::from_iter(roster.sessions.iter().filter(|it| is_wanted(it)).cloned());
     let count_dirty = |session: &Session| {
         let has_files = session.checkout.is_present && !session.checkout.is_unfilled();
         has_files.then(|| session.repo(project).count_dirty(&session.checkout))
     };
     let (standings, dirt) = both(
-        || project.repo.branches().and_then(|branches| standing::of(project, &branches, &sessions)),
+        || {
+            let survey = Survey::take(project, &roster.sessions, None)?;
+            // What cannot be recorded now is noticed again next time.
+            let _ = survey.record(project, &roster);
+            let of_sessions = roster.sessions.iter().zip(survey.standings);
+            Result::Ok(Vec::from_iter(
+                of_sessions.filter(|(it, _)| is_wanted(it)).map(|(_, standing)| standing),
+            ))
+        },
         || in_parallel(&sessions, count_dirty),
     );
     let ports = ports::by_holder();
@@ -120,7 +130,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             dirty: is_unknown || dirty_files.is_some_and(|count| count > 0),
             ahead: standing.ahead,
             behind: standing.behind,
-            merged: standing.is_merged,
+            merged: standing.is_merged(),
             dirty_files,
             head: checkout.head.clone(),
             operation: checkout.operation(),

@@ -5,14 +5,15 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::journal::{self, Kind};
+use super::merges::Survey;
 use super::presence::{self, Presence};
 use super::remove::{Inventory, Obstacle, Removed, check_removable};
 use super::roster::{Roster, Session};
-use super::{Project, standing, trash};
+use super::{Project, background, trash};
 use crate::error::{Error, Result};
 use crate::model::SessionName;
 use crate::process::working_folders;
-use crate::store::{Lock, Maker, files, origin};
+use crate::store::{Lock, Maker, Store, files, origin};
 
 /// An empty session from `new` or `sandbox` may be about to be used.
 const UNUSED_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -31,13 +32,16 @@ pub struct Report {
 }
 
 pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Result<Report> {
-    let turn = project.state.lock()?;
+    let (_quiet, turn) = (background::hold_off(&project.state)?, project.state.lock()?);
     let mut report =
         Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     // A shell, a server, or an agent that nothing else has shown.
     let occupied = working_folders();
-    let standings = standing::of(project, &project.repo.branches()?, &roster.sessions)?;
+    let survey = Survey::take(project, &roster.sessions, None)?;
+    // While the merged sessions are still there to be named. A damaged database is reported elsewhere.
+    let _ = (!dry_run).then(|| survey.record(project, &roster));
+    let standings = survey.standings;
     let (number, mut entries) =
         ((!dry_run).then(|| journal::next_number(project, &turn)).transpose()?, Vec::new());
     for (session, standing) in
@@ -104,7 +108,7 @@ fn judge<'a>(
         Some(Obstacle::SubmoduleCommits { .. }) => {
             "a submodule has commits that no remote has".to_owned()
         }
-        None if !session.checkout.is_present || inventory.standing.is_merged => {
+        None if !session.checkout.is_present || inventory.standing.is_merged() => {
             return Ok(inventory);
         }
         None if has_traces(session, &inventory) => {
@@ -137,6 +141,8 @@ pub(super) fn expire(project: &Project, dry_run: bool, turn: &Lock) -> Result<us
             .try_for_each(|entry| trash::finish(project, entry, turn))?;
         journal::forget(project, old.iter().copied(), turn)?;
         let cutoff = journal::cutoff(project)?;
+        let _ = Store::open_existing(&project.state)
+            .map(|store| store.map(|store| store.expire_news(cutoff)));
         for sighting in
             project.state.agents().iter().filter(|it| it.at < cutoff && !presence::is_alive(it))
         {

@@ -23,6 +23,8 @@ pub async fn consult(
         base: Some(question.commit.to_string()),
         dry_run: false,
         offer_model: true,
+        // It works for the session that asked, whose claims would be in its way.
+        tools: None,
         choices,
     };
     let mut report = launch(project.clone(), request, feed, |_| ()).await?;

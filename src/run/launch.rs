@@ -12,7 +12,7 @@ use crate::agent::{claude, credential};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunReport};
 use crate::ops::manifest::STARTED;
-use crate::ops::{Project, runs};
+use crate::ops::{Project, background, runs};
 use crate::process::blocking;
 use crate::sandbox::{Channel, Program};
 
@@ -71,7 +71,11 @@ pub async fn launch(
         resumes: prepared.resumed.is_some(),
     };
     let (report, checkpoints) = supervisor.supervise(request, &mut interrupts, on_started).await;
-    run.finish(Some(Live { channel, checkpoints, seeded }), report, feed).await
+    let report = run.finish(Some(Live { channel, checkpoints, seeded }), report, feed).await?;
+    if request.tools.is_some() && report.commit_count > 0 {
+        background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
+    }
+    Ok(report)
 }
 
 impl Run {

@@ -4,6 +4,7 @@
 pub mod cleanup;
 mod consult;
 mod conversation;
+mod desk;
 pub mod doctor;
 pub mod download;
 mod export;
@@ -29,6 +30,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use consult::consult;
+pub use desk::{ToolServer, Visitor};
 pub use feed::Feed;
 pub use launch::launch;
 pub use request::{Choices, INTERACTIVE, Request, Task};

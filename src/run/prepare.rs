@@ -62,7 +62,8 @@ pub async fn prepare(
     // A bad value must be refused now, not when the work comes back.
     max_import(project)?;
     let access = request.model_access(&settled.policy)?;
-    let gateway = Gateway::new(settled.policy.clone(), access, feed.clone())?;
+    let has_a_desk = request.tools.is_some() && request.task.is_agent();
+    let gateway = Gateway::new(settled.policy.clone(), access, has_a_desk, feed.clone())?;
     let (name, email) = (request.choices.git_user.clone(), request.choices.git_email.clone());
     let (identity, is_stand_in) = preflight::identity(&project.repo, name, email)?;
     let (submodules, unseen, (provider, reason)) = tokio::try_join!(
@@ -204,6 +205,7 @@ impl Prepared {
             flagged: Vec::new(),
             kept: Vec::new(),
             refused_hosts: Vec::new(),
+            violations: Vec::new(),
         }
     }
 }

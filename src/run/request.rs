@@ -56,6 +56,8 @@ pub struct Request {
     pub dry_run: bool,
     /// False keeps the model API from a command, whatever credential is set.
     pub offer_model: bool,
+    /// Without this, the run takes no part in claims and news.
+    pub tools: Option<super::ToolServer>,
     pub choices: Choices,
 }
 

@@ -19,7 +19,7 @@ use crate::model::lines::Lines;
 use crate::model::terminal::Scrubber;
 use crate::model::{Event, Outcome, RunReport, units};
 use crate::ops::manifest::{COST, STOP};
-use crate::ops::runs;
+use crate::ops::{background, runs};
 use crate::sandbox::{Channel, Program, Running, Stream};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -64,10 +64,17 @@ impl Supervisor<'_> {
         let running = self.channel.spawn(self.program(request));
         on_started(&self.run.manifest.report);
         let (mut reader, stopped) = (Reader::new(&self.run.layout.workspace), SetOnce::new());
+        let desk = async {
+            match request.tools {
+                Some(tools) => self.run.keep_desk(self.channel, self.gateway, tools).await,
+                None => std::future::pending().await,
+            }
+        };
         let lifecycle = async {
             let ending = tokio::select! {
                 ending = self.until_it_ends(&running, prompt.is_some(), interrupts) => ending,
                 never = self.gateway.serve(self.channel) => match never {},
+                never = desk => match never {},
                 never = decline_to_suspend(self.feed) => match never {},
             };
             if !matches!(timeout(SWEEP_TIMEOUT, self.channel.sweep()).await, Ok(Ok(()))) {
@@ -92,8 +99,11 @@ impl Supervisor<'_> {
             let give_up = async { (stopped.wait().await, sleep(STOP_GRACE).await) };
             tokio::select! { _ = copy => {}, _ = give_up => {} }
         };
-        let (ending, checkpoints, ()) =
-            tokio::join!(lifecycle, self.checkpoint_until(&stopped), streams);
+        let (ending, checkpoints, ()) = tokio::join!(
+            lifecycle,
+            self.checkpoint_until(&stopped, request.tools.is_some()),
+            streams
+        );
         (self.judge(ending, prompt.is_some().then_some(&reader)).await, checkpoints)
     }
 
@@ -128,6 +138,7 @@ impl Supervisor<'_> {
                     model: self.settled.model.as_deref(),
                     max_turns: request.choices.max_turns,
                     base_url: &self.gateway.base_url(),
+                    desk: self.gateway.desk_port.map(|port| (&*self.run.layout.guest, port)),
                 };
                 invocation.argv()
             }
@@ -197,11 +208,11 @@ impl Supervisor<'_> {
     }
 
     /// A checkpoint under way is never abandoned, so that the last export has the files to itself.
-    async fn checkpoint_until(&self, stopped: &SetOnce<()>) -> Checkpoints {
+    async fn checkpoint_until(&self, stopped: &SetOnce<()>, tells_others: bool) -> Checkpoints {
         let (mut last, mut failures, mut pause) =
             (Checkpoints::new(), 0, self.settled.checkpoint_interval);
         while timeout(pause, stopped.wait()).await.is_err() {
-            let began = Instant::now();
+            let (began, before) = (Instant::now(), last.clone());
             let save = async {
                 self.run
                     .checkpoint(self.channel, &mut last)
@@ -223,6 +234,12 @@ impl Supervisor<'_> {
                         self.feed.warn(format!("checkpoints are failing: {error}"));
                     }
                 }
+            }
+            if tells_others && last != before {
+                background::wake_and_forget(
+                    self.run.project.repo.common_dir(),
+                    background::Urgency::Now,
+                );
             }
             // In a huge repository, checkpoints take no more than a tenth of the time.
             pause = self.settled.checkpoint_interval.max(began.elapsed() * 9);

@@ -84,6 +84,7 @@ pub struct Layout {
     pub workspace: PathBuf,
     pub git_dir: PathBuf,
     pub home: PathBuf,
+    pub guest: PathBuf,
     /// In the order of [`Spec::borrowed`].
     pub borrowed: Vec<PathBuf>,
     /// It has no namespaces, so its paths and its loopback are the host's own.

@@ -72,6 +72,7 @@ pub fn mounted_layout(spec: &Spec) -> Layout {
         workspace: "/workspace".into(),
         git_dir: "/pcc/git".into(),
         home: "/pcc/home".into(),
+        guest: GUEST_PATH.into(),
         borrowed: (0..spec.borrowed.len())
             .map(|number| format!("/pcc/borrowed/{number}").into())
             .collect(),

@@ -27,24 +27,30 @@ impl Store {
     ) -> Result<()> {
         let add = "INSERT OR IGNORE INTO conflicts (worktree, fingerprint, report, ending) VALUES (?1, ?2, ?3, 'open')";
         let end = "UPDATE conflicts SET ending = ?3, strategy = ?4, operation = ?5 WHERE worktree = ?1 AND fingerprint = ?2 AND ending = 'open'";
-        self.transact(|db| {
-            for it in records {
-                db.execute(
-                    add,
-                    params![worktree, it.fingerprint, parsed(serde_json::to_string(&it.report))?],
-                )?;
-                db.execute(
-                    end,
-                    params![
-                        worktree,
-                        it.fingerprint,
-                        it.ending,
-                        it.strategy,
-                        it.operation.map(|id| id as i64)
-                    ],
-                )?;
-            }
-            Ok(())
+        self.atomically(|| {
+            self.call(|db| {
+                for it in records {
+                    db.execute(
+                        add,
+                        params![
+                            worktree,
+                            it.fingerprint,
+                            parsed(serde_json::to_string(&it.report))?
+                        ],
+                    )?;
+                    db.execute(
+                        end,
+                        params![
+                            worktree,
+                            it.fingerprint,
+                            it.ending,
+                            it.strategy,
+                            it.operation.map(|id| id as i64)
+                        ],
+                    )?;
+                }
+                Ok(())
+            })
         })
     }
 

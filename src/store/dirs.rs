@@ -56,8 +56,38 @@ impl StateDir {
 
     /// Held while sessions, worktrees and run folders are made, listed or removed.
     pub fn lock(&self) -> Result<Lock> {
+        self.lock_named("lock")
+    }
+
+    pub fn lock_named(&self, name: &str) -> Result<Lock> {
         self.create()?;
-        wait_for_lock(&self.0.join("lock"))
+        wait_for_lock(&self.0.join(name))
+    }
+
+    pub fn try_lock_named(&self, name: &str) -> Option<Lock> {
+        open_or_create(&self.0.join(name)).ok().filter(|file| file.try_lock().is_ok()).map(Lock)
+    }
+
+    /// Keeps a moment as a file's time, which is the quickest thing for a hook to read.
+    pub fn stamp(&self, name: &str, moment: jiff::Timestamp) {
+        let time =
+            std::time::UNIX_EPOCH + Duration::from_millis(moment.as_millisecond().unsigned_abs());
+        let _ = self
+            .create()
+            .map(|()| open_or_create(&self.0.join(name)).and_then(|file| file.set_modified(time)));
+    }
+
+    pub fn stamped(&self, name: &str) -> Option<jiff::Timestamp> {
+        json::modified(&self.0.join(name))
+    }
+
+    /// For what can be worked out again, so that a failure costs only time.
+    pub fn cache(&self, name: &str, value: &impl Serialize) {
+        let _ = json::save(&self.0.join(name), value);
+    }
+
+    pub fn cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        json::load(&self.0.join(name)).ok()?
     }
 
     pub fn runs_dir(&self) -> PathBuf {

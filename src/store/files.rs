@@ -61,6 +61,12 @@ pub fn copy_into(
     in_parallel(&files, copy).into_iter().sum()
 }
 
+/// A plain file under a root. Never through a link, which an agent or a merge may have put in the way.
+pub fn read_plain(root: &Path, path: &Path) -> Option<Vec<u8>> {
+    let file = root.canonicalize().ok()?.join(path);
+    (file.canonicalize().ok()? == file && file.is_file()).then(|| fs::read(file).ok())?
+}
+
 /// By rename, keeping the file's permissions and owner.
 pub fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> Result<()> {
     let write = || {

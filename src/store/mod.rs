@@ -3,10 +3,13 @@
 
 mod agents;
 pub mod answers;
+mod claims;
 mod conflicts;
 mod dirs;
 pub mod files;
 mod json;
+mod merges;
+pub mod news;
 pub mod origin;
 mod runs;
 mod sessions;
@@ -18,6 +21,7 @@ use std::time::Duration;
 use rusqlite::{Connection, TransactionBehavior};
 
 pub use agents::{Agent, Sighting};
+pub use claims::ClaimRecord;
 pub use conflicts::{ConflictRecord, OPEN};
 pub use dirs::{Lock, RunDir, StateDir, create_private};
 pub use json::modified;
@@ -28,7 +32,11 @@ pub use user::UserDir;
 use crate::error::{Error, Result, causes};
 
 /// `user_version` counts those applied. Released entries never change.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+];
 
 pub struct Store {
     connection: Connection,
@@ -87,13 +95,12 @@ impl Store {
     }
 
     /// All or nothing, with the write lock taken before anything is read.
-    fn transact<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        self.call(|db| {
-            let transaction =
-                rusqlite::Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-            let result = work(&transaction)?;
-            transaction.commit().map(|()| result)
-        })
+    pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let transaction =
+            rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
+        let transaction = transaction.map_err(|error| failure(&self.path, &error))?;
+        let result = work()?;
+        self.call(|_| transaction.commit()).map(|()| result)
     }
 
     /// Each caller makes one statement, which takes the write lock at once as `BEGIN IMMEDIATE` would.
@@ -116,7 +123,7 @@ fn failure(path: &Path, error: &rusqlite::Error) -> Error {
     ));
     match error.sqlite_error_code() {
         Some(DatabaseCorrupt | NotADatabase) => failure
-            .hint("move that file away: it holds the list of past runs, while all work is in git"),
+            .hint("move that file away: it holds claims, messages and the lists of past runs, merges and conflicts, while all work is in git"),
         _ => failure,
     }
 }
@@ -130,4 +137,13 @@ fn parsed<T, E: std::fmt::Display>(result: Result<T, E>) -> rusqlite::Result<T> 
             error.to_string().into(),
         )
     })
+}
+
+/// An enum, from its name in JSON.
+fn named<T: serde::de::DeserializeOwned>(name: String) -> rusqlite::Result<T> {
+    parsed(serde_json::from_value(name.into()))
+}
+
+fn moment(milliseconds: i64) -> rusqlite::Result<jiff::Timestamp> {
+    parsed(jiff::Timestamp::from_millisecond(milliseconds))
 }

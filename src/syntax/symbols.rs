@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Key, Node, Tree};
+use crate::model::claim::SYMBOL_SEPARATOR as SEPARATOR;
 
-const SEPARATOR: &str = "::";
 /// Data can nest without end, and nobody names a key that deep.
 const MAX_DEPTH: usize = 32;
 
@@ -15,13 +15,6 @@ pub struct Symbol<'a> {
     /// With the comments and attributes above it.
     pub range: Range<usize>,
     pub node: Node<'a>,
-}
-
-impl Symbol<'_> {
-    /// Whether one path is the other, or lies inside it.
-    pub fn is_within(path: &str, outer: &str) -> bool {
-        path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(SEPARATOR))
-    }
 }
 
 impl Tree<'_> {
@@ -76,6 +69,12 @@ impl Tree<'_> {
             .iter()
             .rfind(|byte| !b" \t".contains(byte))
             .is_none_or(|byte| *byte == b'\n')
+    }
+}
+
+impl super::Language {
+    pub fn family(&self) -> String {
+        self.imports.first().cloned().unwrap_or_default()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The commands and flags. Their doc comments are the help text.
 
+mod coordination;
 mod merge;
 mod sandbox;
 mod sessions;
@@ -9,6 +10,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+pub use coordination::*;
 pub use merge::*;
 pub use sandbox::*;
 pub use sessions::*;
@@ -73,6 +75,27 @@ pub enum Command {
     Log(LogArgs),
     /// Take back the last operation, or put a session back to a snapshot
     Undo(UndoArgs),
+    /// Hold files, folders, globs or symbols for this session: all of them, or none
+    #[command(
+        after_help = "Example:\n  git pcc claim --exclusive src/db.rs::Store::open 'migrations/*.sql' -m 'adding a pool'"
+    )]
+    Claim(ClaimArgs),
+    /// Give up claims
+    Release(ReleaseArgs),
+    /// List the claims of all sessions
+    Claims(ClaimsArgs),
+    /// Show the conflicts to come, between all sessions and with their targets
+    Forecast(ForecastArgs),
+    /// Leave a message for a session's agent, which gets it on its next hook
+    Send(SendArgs),
+    /// Read a session's messages and news, which its agent then does not get
+    Inbox(InboxArgs),
+    /// List the branches that have been merged, check one, or watch the remotes
+    Merges(MergesArgs),
+    /// Have this session told when a branch is merged
+    Subscribe(SubscribeArgs),
+    /// Move sessions onto their targets, with their uncommitted work
+    Rebase(RebaseArgs),
     /// Explain the conflicts of a stopped rebase, merge, cherry-pick or stash pop, and resolve them
     #[command(
         after_help = "Examples:\n  git pcc conflicts\n  git pcc conflicts --apply --continue\n  git pcc conflicts --apply 3fa91c2"
@@ -117,6 +140,10 @@ pub enum Command {
     SandboxDownload(DownloadArgs),
     #[command(hide = true)]
     SandboxKill(RunName),
+    #[command(hide = true)]
+    WatchMerges(Polling),
+    #[command(hide = true)]
+    MergeStatus(MergesArgs),
 }
 
 #[cfg(test)]

@@ -43,12 +43,11 @@ pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCod
             ),
         ]
     };
-    out.result(&json!({ "history": all }), || match all.is_empty() {
-        true => String::new(),
-        false => table::render(
+    out.result(&json!({ "history": all }), || {
+        table::unless_empty(
             ["AGE", "SESSION", "WHERE", "ENDING", "KIND", "DURING"],
             all.iter().map(row).collect(),
-        ),
+        )
     });
     if all.is_empty() && !out.json {
         output::note("Neither this command nor the merge driver has seen a conflict".to_owned());

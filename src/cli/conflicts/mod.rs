@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
+pub use show::kind;
 
 use super::Exit;
 use super::args::ConflictsArgs;
@@ -48,15 +49,17 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
         return Err(Error::usage(format!("there is no file named {}", id.display()))
             .hint("to take the suggestion with that id, add --apply"));
     }
-    let take = match args.min_confidence {
-        _ if !applies || !ids.is_empty() && !args.go_on && args.min_confidence.is_none() => {
-            Take::Nothing
-        }
-        least => least.map_or(Take::Automatic, Take::AtLeast),
+    let ids: Vec<String> = ids.iter().map(|id| id.to_string_lossy().into_owned()).collect();
+    let take =
+        if applies { Take::beside(&ids, args.min_confidence, args.go_on) } else { Take::Nothing };
+    let request = Request {
+        ids,
+        take,
+        dry_run: args.dry_run,
+        go_on: args.go_on,
+        is_attended,
+        ..Request::listing(paths)
     };
-    let ids = ids.iter().map(|id| id.to_string_lossy().into_owned()).collect();
-    let request =
-        Request { paths, ids, take, dry_run: args.dry_run, go_on: args.go_on, is_attended };
     let mut ask = chooser::asker();
     let chooser = args.interactive.then_some(&mut ask as Chooser);
     let (report, run) = if args.ai {
@@ -70,10 +73,13 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
         let failure = first.failure.clone();
         let last = conflicts::conflicts(&project, &rest, chooser)?.after(first);
         (Report { failure: last.failure.clone().or(failure), ..last }, run)
-    } else {
+    } else if applies || args.interactive {
         (conflicts::conflicts(&project, &request, chooser)?, None)
+    } else {
+        (conflicts::or_forecast(&project, &request)?, None)
     };
     let is_done = report.files.is_empty()
+        && report.forecast.as_ref().is_none_or(|it| it.conflicts.is_empty())
         && report.failure.is_none()
         && (report.unmerged == 0 || !args.go_on && !applies);
     let result = WithRun { report, run };

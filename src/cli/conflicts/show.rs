@@ -172,7 +172,8 @@ pub fn report(report: &Report, detail: Detail) -> String {
         }),
     );
     if report.files.is_empty() {
-        return text;
+        return text
+            + &report.forecast.as_ref().map(crate::cli::forecast::findings).unwrap_or_default();
     }
     text += &(if text.is_empty() { "" } else { "\n" }.to_owned() + &heading(report));
     let is_left = |hunk: &&Hunk| {
@@ -198,6 +199,9 @@ pub fn next_steps(report: &Report) -> String {
     let automatic = hunks().filter(|hunk| hunk.suggestions.iter().any(|it| it.automatic)).count();
     let state = match (report.operation, report.unmerged) {
         _ if report.dry_run => "Nothing was written.".to_owned(),
+        (None, _) if report.forecast.as_ref().is_some_and(|it| !it.conflicts.is_empty()) => {
+            "Nothing has stopped here; those are to come. `git pcc rebase` takes on the ones with the target.".to_owned()
+        }
         (None, _) if report.continued > 0 => "Git has finished.".to_owned(),
         (None, _) if !report.applied.is_empty() => {
             "No conflict is left. After a stash pop, drop the stash with `git stash drop`."

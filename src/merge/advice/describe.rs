@@ -9,10 +9,9 @@ use serde::Serialize;
 use crate::merge::chunk::{BASE, OURS, THEIRS, other};
 use crate::merge::diff::{self, Bag, lines, squeezed_hash};
 use crate::merge::marked::Piece;
-use crate::model::units::count;
+use crate::model::claim::is_within;
+use crate::model::units::{count, some_of};
 use crate::syntax::{Symbol, Tree};
-
-const MAX_NAMED: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -176,9 +175,10 @@ impl<'a> Scene<'a> {
             touched.iter().all(|of_side| of_side.iter().any(|other| other.path == it.path))
         };
         let holds_all = |it: &&&Symbol| {
-            touched.iter().flatten().all(|other| {
-                Symbol::is_within(&other.path, &it.path) || Symbol::is_within(&it.path, &other.path)
-            })
+            touched
+                .iter()
+                .flatten()
+                .all(|other| is_within(&other.path, &it.path) || is_within(&it.path, &other.path))
         };
         let mut shared = touched.first()?.iter().filter(is_shared);
         shared.clone().rfind(holds_all).or_else(|| shared.next()).map(|it| it.path.clone())
@@ -199,10 +199,10 @@ impl<'a> Scene<'a> {
         let (own, others) = (self.touched(side, span), self.touched(other(side), span));
         let content = |version: usize, it: &Symbol| self.contents[version].get(&it.path).copied();
         let is_inside = |inner: &Symbol, outer: &Symbol| {
-            inner.path != outer.path && Symbol::is_within(&inner.path, &outer.path)
+            inner.path != outer.path && is_within(&inner.path, &outer.path)
         };
         let outermost = |mut all: Vec<&'_ Symbol<'a>>| {
-            all.dedup_by(|next, last| Symbol::is_within(&next.path, &last.path));
+            all.dedup_by(|next, last| is_within(&next.path, &last.path));
             Vec::from_iter(all.into_iter().cloned())
         };
         let added =
@@ -238,11 +238,8 @@ impl<'a> Scene<'a> {
             .into_iter()
             .filter(|(_, all)| !all.is_empty())
             .map(|(verb, all)| {
-                let names =
-                    Vec::from_iter(all.iter().take(MAX_NAMED).map(|it| format!("`{}`", it.path)));
-                let more =
-                    (all.len() > MAX_NAMED).then(|| format!(" and {} more", all.len() - MAX_NAMED));
-                format!("{verb} {}{}", names.join(", "), more.unwrap_or_default())
+                let names = Vec::from_iter(all.iter().map(|it| format!("`{}`", it.path)));
+                format!("{verb} {}", some_of(&names, names.len()))
             });
         (
             said.reduce(|all, one| format!("{all}; {one}"))

@@ -132,8 +132,24 @@ impl<'a> Conflicted<'a> {
         found.into_iter().map(|it| (raw(&pieces[it.span]), it.text)).collect()
     }
 
+    /// The symbol and the kind of each conflict, without the work of finding suggestions.
+    pub fn places(self) -> Vec<(Option<String>, Kind)> {
+        self.advise_by(|_, _| Default::default())
+            .hunks
+            .into_iter()
+            .map(|it| (it.symbol, it.kind))
+            .collect()
+    }
+
     /// `pristine` is the file as git wrote it, if that is known.
     pub fn advise(self, pristine: Option<&[u8]>, answers: &[Answer]) -> Advice {
+        self.advise_by(|adviser, texts| adviser.candidates(texts, pristine, answers))
+    }
+
+    fn advise_by(
+        self,
+        merge: impl FnOnce(&Adviser, [&[u8]; 3]) -> (Vec<Candidate>, Option<Declined>),
+    ) -> Advice {
         let adviser = Adviser {
             file: self,
             marked: self.parse(self.text),
@@ -142,7 +158,7 @@ impl<'a> Conflicted<'a> {
         if adviser.marked.has_strays || !adviser.marked.has_conflicts() {
             return Advice { hunks: Vec::new(), declined: None };
         }
-        adviser.advise(pristine, answers)
+        adviser.advise(merge)
     }
 }
 
@@ -155,11 +171,14 @@ fn parse<'a>(
 }
 
 impl Adviser<'_> {
-    fn advise(&self, pristine: Option<&[u8]>, answers: &[Answer]) -> Advice {
+    fn advise(
+        &self,
+        merge: impl FnOnce(&Adviser, [&[u8]; 3]) -> (Vec<Candidate>, Option<Declined>),
+    ) -> Advice {
         let pieces = &self.marked.pieces;
         let [ours, theirs] = [OURS, THEIRS].map(|side| self.file.side_of(pieces, side, true));
         let texts = [self.file.stages[BASE], &ours, &theirs];
-        let (candidates, declined) = self.candidates(texts, pristine, answers);
+        let (candidates, declined) = merge(self, texts);
 
         let (language, deadline) = (Language::of(self.file.path), Instant::now() + MAX_TIME);
         let trees = texts.map(|text| parse(language.as_ref(), text, deadline));

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::inspect::{self, Open, Scene};
+use super::inspect::{Open, Scene};
 use super::report::{Effect, Fate, File, Hunk, Suggestion};
 use crate::error::{Error, Result};
 use crate::merge::Strategy;
@@ -48,6 +48,14 @@ pub(super) struct Plan {
 }
 
 impl Take {
+    /// Naming suggestions takes only those, unless more is asked for.
+    pub fn beside(ids: &[String], least: Option<f64>, go_on: bool) -> Self {
+        least.map_or(
+            if ids.is_empty() || go_on { Self::Automatic } else { Self::Nothing },
+            Self::AtLeast,
+        )
+    }
+
     fn allows(self, it: &Suggestion) -> bool {
         match self {
             Self::Nothing => false,
@@ -159,7 +167,7 @@ impl Plan {
 
     /// The user may have been at the chooser for long, with an editor open.
     pub fn check_unchanged(&self, scene: &Scene) -> Result<()> {
-        if inspect::read(scene.checkout, &self.before.entry.path) == self.before.text {
+        if files::read_plain(&scene.checkout.path, &self.before.entry.path) == self.before.text {
             return Ok(());
         }
         Err(Error::environment(format!("{} has changed since it was read", self.found.path))

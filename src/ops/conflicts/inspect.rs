@@ -1,7 +1,6 @@
 //! Reads a stop's unmerged files, and turns the advice on each into a report.
 
 use std::collections::HashMap;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +14,7 @@ use crate::merge::{self, Strategy};
 use crate::model::{Oid, digest, lossy_path};
 use crate::process::in_parallel;
 use crate::store::answers::{self, Answers};
+use crate::store::files;
 
 /// Of an id, in hex digits.
 const ID_LEN: usize = 7;
@@ -48,12 +48,6 @@ pub(super) struct Open {
     pub text: Option<Vec<u8>>,
     /// The file as git wrote it, if git has kept that.
     pub pristine: Option<Vec<u8>>,
-}
-
-/// Never through a link, which a merge may just have put in the way.
-pub(super) fn read(checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
-    let file = checkout.path.canonicalize().ok()?.join(path);
-    (file.canonicalize().ok()? == file && file.is_file()).then(|| fs::read(file).ok())?
 }
 
 impl Open {
@@ -151,7 +145,7 @@ impl<'a> Scene<'a> {
                 rules: *rules,
                 stages,
                 pristine: self.repo.as_git_wrote(self.checkout, &entry.path),
-                text: read(self.checkout, &entry.path),
+                text: files::read_plain(&self.checkout.path, &entry.path),
             }
         }))
     }

@@ -8,7 +8,7 @@ pub mod question;
 mod report;
 mod whole;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use apply::{Choice, Chooser, Take};
 use apply::{Picker, Plan};
@@ -18,7 +18,7 @@ pub use report::{Applied, File, Hunk, Report, Side, Suggestion};
 
 use super::journal::{self, Kind};
 use super::roster::{Roster, Session};
-use super::{Project, standing};
+use super::{Project, forecast, standing};
 use crate::error::{Error, Result};
 use crate::model::{StoredPath, lossy_path};
 use crate::process::in_parallel;
@@ -35,6 +35,8 @@ pub struct Request {
     pub go_on: bool,
     /// Whether the user is at a terminal.
     pub is_attended: bool,
+    /// An operation that has saved the session already, and of which this is a part.
+    pub saved_as: Option<u64>,
 }
 
 impl Request {
@@ -46,6 +48,7 @@ impl Request {
             dry_run: false,
             go_on: false,
             is_attended: false,
+            saved_as: None,
         }
     }
 }
@@ -57,7 +60,8 @@ fn target(project: &Project, session: &Session) -> Option<String> {
 /// For the session of the current folder.
 pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>) -> Result<Report> {
     let mut picker = Picker { take: request.take, ids: request.ids.clone(), chooser };
-    let mut report = Report { dry_run: request.dry_run, ..Report::default() };
+    let mut report =
+        Report { dry_run: request.dry_run, undo: request.saved_as, ..Report::default() };
     let (mut may_change, mut last_stop) = (true, None);
     loop {
         let roster = Roster::load(project)?;
@@ -108,6 +112,24 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
         report.continued += 1;
         last_stop = Some(scene.stop);
     }
+}
+
+/// Lists what has stopped, or where nothing has, the conflicts that this session has coming.
+pub fn or_forecast(project: &Project, request: &Request) -> Result<Report> {
+    let mut report = conflicts(project, request, None)?;
+    if report.operation.is_none() {
+        let mut coming = forecast::of_one(project, None, None)?;
+        let is_asked_for = |path: &str| {
+            request.paths.is_empty()
+                || request.paths.iter().any(|asked| Path::new(path).starts_with(asked))
+        };
+        [&mut coming.conflicts, &mut coming.resolvable]
+            .into_iter()
+            .for_each(|all| all.retain(|it| is_asked_for(&it.path)));
+        report.warnings.append(&mut coming.warnings);
+        report.forecast = Some(coming);
+    }
+    Ok(report)
 }
 
 fn unknown_ids(picker: &Picker) -> Result<()> {

@@ -82,10 +82,10 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
         return Ok(None);
     }
     let index = repo.snapshot(&session.checkout, Some(0))?.snapshot.index;
-    let commit = repo.commit_texts(
-        &session.checkout,
-        &index,
-        &texts,
+    let parents = Vec::from_iter(&session.checkout.head);
+    let commit = repo.commit_tree(
+        &repo.tree_with(&index, &texts)?,
+        &parents,
         "git-pcc: conflicts for an agent to resolve\n",
     )?;
     let prompt = prompt(project, &roster, &scene, &asked);

@@ -99,6 +99,8 @@ pub struct Report {
     pub theirs: Option<Side>,
     /// The conflicts that there are now.
     pub files: Vec<File>,
+    /// Where nothing has stopped, what this session has coming.
+    pub forecast: Option<crate::ops::forecast::Report>,
     pub applied: Vec<Applied>,
     pub staged: Vec<String>,
     /// How many files are unmerged, those that were not asked about included.

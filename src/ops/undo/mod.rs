@@ -60,7 +60,10 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
         !never_happened && !journal::is_undone(entry, &all)
     };
     let was_asked_for = |entry: &&Entry| {
-        matches!(entry.record.kind, Kind::Remove | Kind::Cleanup | Kind::Restore | Kind::Resolve)
+        matches!(
+            entry.record.kind,
+            Kind::Remove | Kind::Cleanup | Kind::Restore | Kind::Resolve | Kind::Rebase
+        )
     };
     let Some(number) = number
         .or_else(|| all.iter().filter(was_asked_for).rfind(is_open).map(|entry| entry.number))

@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::Feed;
@@ -32,6 +32,9 @@ type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 
 pub struct Gateway {
     port: u16,
+    /// Where an agent's hooks and MCP client call.
+    pub desk_port: Option<u16>,
+    visitors: (mpsc::UnboundedSender<Stream>, tokio::sync::Mutex<mpsc::UnboundedReceiver<Stream>>),
     policy: Policy,
     access: Option<ModelAccess>,
     relay: Option<Relay>,
@@ -42,7 +45,12 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(mut policy: Policy, access: Option<ModelAccess>, feed: Feed) -> Result<Arc<Self>> {
+    pub fn new(
+        mut policy: Policy,
+        access: Option<ModelAccess>,
+        has_a_desk: bool,
+        feed: Feed,
+    ) -> Result<Arc<Self>> {
         if let Some(url) =
             access.as_ref().filter(|access| access.is_subscription()).map(|access| &access.base_url)
         {
@@ -50,12 +58,18 @@ impl Gateway {
             policy.rules.extend(api.map(|(host, port)| Rule::for_model_api(host, port)));
         }
         // Free on the host too, for a sandbox that shares the host's loopback.
-        let free =
-            std::net::TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
-        let port = free.context("cannot find a free port")?.port();
+        let bind = || {
+            std::net::TcpListener::bind("127.0.0.1:0")
+                .and_then(|it| Ok((it.local_addr()?.port(), it)))
+                .context("cannot find a free port")
+        };
+        let ((port, _first), (desk_port, _second)) = (bind()?, bind()?);
+        let (sender, receiver) = mpsc::unbounded_channel();
         let relay = access.clone().filter(|access| !access.is_subscription()).map(Relay::new);
         Ok(Arc::new(Self {
             port,
+            desk_port: has_a_desk.then_some(desk_port),
+            visitors: (sender, receiver.into()),
             policy,
             access,
             relay,
@@ -67,7 +81,7 @@ impl Gateway {
 
     /// Its own first.
     pub fn ports(&self) -> Vec<u16> {
-        [self.port].into_iter().chain(self.policy.loopback_ports()).collect()
+        [self.port].into_iter().chain(self.policy.loopback_ports()).chain(self.desk_port).collect()
     }
 
     pub fn access(&self) -> Option<&ModelAccess> {
@@ -127,7 +141,9 @@ impl Gateway {
     }
 
     pub async fn listen(&self, channel: &Channel, sees_host: bool) -> Result<()> {
-        channel.listen(self.port).await?;
+        for port in [self.port].into_iter().chain(self.desk_port) {
+            channel.listen(port).await?;
+        }
         for port in self.policy.loopback_ports().into_iter().filter(|_| !sees_host) {
             if let Err(error) = channel.listen(port).await {
                 self.feed
@@ -135,6 +151,10 @@ impl Gateway {
             }
         }
         Ok(())
+    }
+
+    pub async fn next_visitor(&self) -> Option<Stream> {
+        self.visitors.1.lock().await.recv().await
     }
 
     /// Every connection is cut when this future is dropped.
@@ -149,7 +169,9 @@ impl Gateway {
     }
 
     async fn connection(self: Arc<Self>, port: u16, stream: Stream, stopped: watch::Receiver<()>) {
-        if port != self.port {
+        if Some(port) == self.desk_port {
+            return drop(self.visitors.0.send(stream));
+        } else if port != self.port {
             return self.forward(port, stream).await;
         }
         let service = hyper::service::service_fn(|request| {

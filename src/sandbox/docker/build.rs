@@ -22,8 +22,9 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../../", $path)))),*] };
 }
 
-const GUEST_SOURCES: [(&str, &str); 9] = embedded![
+const GUEST_SOURCES: [(&str, &str); 10] = embedded![
     "docker/guest.Dockerfile",
+    "guest/call.rs",
     "guest/files.rs",
     "guest/hold.rs",
     "guest/link.rs",

@@ -23,6 +23,7 @@ pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
         workspace: storage::workspace_on_host(&storage.path("")),
         git_dir: storage.path("git"),
         home: storage.path("home"),
+        guest: storage.path("kit/guest"),
         borrowed: spec.borrowed.clone(),
         sees_host: true,
     }

@@ -1,0 +1,74 @@
+//! What a tool call does to files, as far as its hook event says. Other tools' inputs may have any shape.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Before,
+    After,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Tool {
+    tool_name: Value,
+    tool_input: Value,
+    tool_response: Value,
+}
+
+impl Tool {
+    pub fn is_a_shell(&self) -> bool {
+        self.tool_name == "Bash"
+    }
+
+    /// Those that it writes. A shell command's are known only afterwards, and not always.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let named = match self.tool_name.as_str() {
+            Some("Edit" | "MultiEdit" | "Write") => {
+                std::slice::from_ref(&self.tool_input["file_path"])
+            }
+            Some("NotebookEdit") => std::slice::from_ref(&self.tool_input["notebook_path"]),
+            Some("Bash") => self.tool_response["bashEditDiff"]["changedFiles"]
+                .as_array()
+                .map_or(&[][..], Vec::as_slice),
+            _ => &[],
+        };
+        named.iter().filter_map(Value::as_str).map(PathBuf::from).collect()
+    }
+
+    fn edits(&self) -> &[Value] {
+        self.tool_input["edits"]
+            .as_array()
+            .map_or(std::slice::from_ref(&self.tool_input), Vec::as_slice)
+    }
+
+    pub fn text_after(&self, before: &[u8]) -> Option<Vec<u8>> {
+        match self.tool_input["content"].as_str() {
+            Some(content) => Some(content.into()),
+            None => self.edits().iter().try_fold(before.to_vec(), |text, edit| {
+                replaced(&text, edit, ["old_string", "new_string"])
+            }),
+        }
+    }
+
+    pub fn text_before(&self, after: &[u8]) -> Option<Vec<u8>> {
+        match self.tool_response["originalFile"].as_str() {
+            Some(original) => Some(original.into()),
+            None => self.edits().iter().try_rfold(after.to_vec(), |text, edit| {
+                replaced(&text, edit, ["new_string", "old_string"])
+            }),
+        }
+    }
+}
+
+/// Claude Code edits a file as if its lines ended in `\n`.
+fn replaced(text: &[u8], edit: &Value, names: [&str; 2]) -> Option<Vec<u8>> {
+    let [from, to] = names.map(|name| edit[name].as_str().map(|it| it.replace("\r\n", "\n")));
+    let (from, to) = (from.filter(|it| !it.is_empty() || text.is_empty())?, to?);
+    let text = String::from_utf8_lossy(text).replace("\r\n", "\n");
+    let count = if edit["replace_all"] == true { usize::MAX } else { 1 };
+    text.contains(&from).then(|| text.replacen(&from, &to, count).into())
+}

@@ -1,0 +1,114 @@
+//! `git pcc forecast`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::Exit;
+use super::args::ForecastArgs;
+use super::conflicts::kind;
+use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint};
+use crate::error::Result;
+use crate::model::terminal::line;
+use crate::model::units::count;
+use crate::ops::Project;
+use crate::ops::forecast::{Conflict, Report};
+
+/// A wider matrix fits no screen, and the lists say the same.
+const MAX_COLUMNS: usize = 30;
+
+pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode> {
+    let report = crate::ops::forecast::forecast(&Project::open(dir)?, &args.names)?;
+    out.result(&report, || {
+        if report.order.is_empty() {
+            findings(&report)
+        } else {
+            matrix(&report, &args.names) + &findings(&report) + &order(&report)
+        }
+    });
+    report.warnings.iter().for_each(|warning| output::warn(warning));
+    if report.order.is_empty() && !out.json {
+        output::note("No session has work to merge".to_owned());
+    }
+    Ok(Exit::when(report.conflicts.is_empty()))
+}
+
+fn matrix(report: &Report, only: &[String]) -> String {
+    let mut names: Vec<String> = report.order.iter().map(ToString::to_string).collect();
+    for name in report
+        .targets
+        .iter()
+        .chain(report.conflicts.iter().chain(&report.resolvable).flat_map(|it| &it.between))
+    {
+        names.extend((!names.contains(name)).then(|| name.clone()));
+    }
+    if names.len() > MAX_COLUMNS || !only.is_empty() {
+        return String::new();
+    }
+    let cell = |one: &String, other: &String| {
+        let is_theirs = |between: &[String; 2]| between.contains(one) && between.contains(other);
+        let among = |all: &[Conflict]| all.iter().filter(|it| is_theirs(&it.between)).count();
+        let (style, text) = match among(&report.conflicts) {
+            _ if one == other => (DIM, " ".to_owned()),
+            count @ 1.. => (BAD, count.min(99).to_string()),
+            _ if report.breaks.iter().any(|it| is_theirs(&it.between)) => (CAUTION, "!".to_owned()),
+            _ if among(&report.resolvable) > 0 => (GOOD, "~".to_owned()),
+            _ => (DIM, ".".to_owned()),
+        };
+        paint(style, format!("{text:>3}"))
+    };
+    let width = names.iter().map(|name| line(name).width()).max().unwrap_or(0);
+    let heading: String = (1..=names.len()).map(|number| format!("{number:>3}")).collect();
+    let row = |(name, number): (&String, usize)| {
+        let label = paint(BOLD, line(name)) + &" ".repeat(width - line(name).width());
+        format!(
+            "{} {label}{}\n",
+            paint(DIM, format!("{number:>2}")),
+            names.iter().map(|other| cell(name, other)).collect::<String>()
+        )
+    };
+    let legend = paint(DIM, "N conflicts   ! may break   ~ resolves by itself   . clean");
+    format!(
+        "{:width$}   {}\n{}{legend}\n\n",
+        "",
+        paint(DIM, heading),
+        names.iter().zip(1..).map(row).collect::<String>()
+    )
+}
+
+pub fn findings(report: &Report) -> String {
+    let conflict =
+        |it: &Conflict| format!("{} and {}: {}", it.between[0], it.between[1], it.place());
+    let with_kind =
+        |it: &Conflict| line(&conflict(it)) + &paint(DIM, format!("  {}", kind(&it.kind)));
+    let sections = [
+        (
+            BAD,
+            count(report.conflicts.len(), "conflict"),
+            Vec::from_iter(report.conflicts.iter().map(with_kind)),
+        ),
+        (
+            CAUTION,
+            "Merges cleanly, but may break".to_owned(),
+            report.breaks.iter().map(|it| line(&it.sentence(None))).collect(),
+        ),
+        (
+            GOOD,
+            "Resolves by itself".to_owned(),
+            report.resolvable.iter().map(|it| line(&conflict(it))).collect(),
+        ),
+    ];
+    let shown = sections.into_iter().filter(|(.., items)| !items.is_empty());
+    shown
+        .map(|(style, title, items)| format!("{}\n  {}\n", paint(style, title), items.join("\n  ")))
+        .collect()
+}
+
+fn order(report: &Report) -> String {
+    let none = if report.conflicts.is_empty() { "No conflicts. " } else { "" };
+    format!(
+        "{none}Landing order: {}\n",
+        Vec::from_iter(report.order.iter().map(|name| paint(BOLD, name))).join(", ")
+    )
+}

@@ -1,0 +1,86 @@
+//! `git pcc rebase`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Exit;
+use super::args::RebaseArgs;
+use super::conflicts::kind;
+use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
+use crate::error::Result;
+use crate::model::terminal::line;
+use crate::model::units::count;
+use crate::ops::Project;
+use crate::ops::rebase::{Conflict, Outcome, Rebased, Request};
+use crate::process::variable;
+
+pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
+    // Claude Code sets this for the commands that its agent runs.
+    let is_from_its_agent = variable("CLAUDE_CODE_SESSION_ID").is_some();
+    let request = Request {
+        names: args.names,
+        all: args.all,
+        onto: args.onto,
+        check: args.check,
+        is_from_its_agent,
+    };
+    let report = crate::ops::rebase::rebase(&Project::open(dir)?, &request)?;
+    out.result(&report, || report.sessions.iter().map(|it| describe(it, report.check)).collect());
+    match report.operation {
+        _ if out.json => {}
+        Some(id) => output::note(format!("`git pcc undo {id}` takes this back.")),
+        None if report.sessions.is_empty() => {
+            output::note("There is no session but the main checkout".to_owned())
+        }
+        None => {}
+    }
+    Ok(Exit::when(report.is_good()))
+}
+
+fn describe(it: &Rebased, is_a_check: bool) -> String {
+    let onto = line(it.onto.as_deref().unwrap_or("its target"));
+    let dropped = (it.dropped > 0)
+        .then(|| format!(", leaving out {} that it has already", it.dropped))
+        .unwrap_or_default();
+    let moved = |verb: &str| {
+        format!("{} onto {onto}: {}{dropped}", paint(GOOD, verb), count(it.commits, "commit"))
+    };
+    let verdict = match it.outcome {
+        Outcome::Rebased => moved("was rebased"),
+        Outcome::WouldRebase => moved("would be rebased"),
+        Outcome::UpToDate => format!("is up to date with {onto}"),
+        Outcome::Merged => "has been merged; `git pcc cleanup` removes it".to_owned(),
+        Outcome::Conflict if is_a_check => format!("{} with {onto}", paint(BAD, "would conflict")),
+        Outcome::Conflict => format!(
+            "{} with {onto}, and is as it was; run `git pcc rebase` inside it",
+            paint(BAD, "conflicts")
+        ),
+        Outcome::Stopped => format!(
+            "{} on its way onto {onto}; go on with `git pcc conflicts`",
+            paint(BAD, "has stopped")
+        ),
+        Outcome::Skipped => format!(
+            "{}: {}",
+            paint(CAUTION, "was skipped"),
+            hanging(it.reason.as_deref().unwrap_or_default(), 2)
+        ),
+    };
+    let conflict = |it: &Conflict| {
+        let symbol = it.symbol.as_ref().map(|name| format!("::{name}")).unwrap_or_default();
+        let source = it.commit.as_ref().map_or("uncommitted work", |id| id.short());
+        format!(
+            "  {}  {}\n",
+            line(&(it.path.clone() + &symbol)),
+            paint(DIM, format!("{}, in {source}", kind(&it.kind)))
+        )
+    };
+    let resolved = (!it.resolved.is_empty() && it.outcome != Outcome::Skipped).then(|| {
+        format!("  resolved by structure: {}\n", some_of(&it.resolved, it.resolved.len()))
+    });
+    format!(
+        "{} {verdict}\n{}{}",
+        paint(BOLD, &it.name),
+        resolved.unwrap_or_default(),
+        it.conflicts.iter().map(conflict).collect::<String>()
+    )
+}

@@ -1,0 +1,109 @@
+//! How one line of commits lies to another.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use super::{Repo, path_from, range, records};
+use crate::error::Result;
+use crate::model::Oid;
+
+/// More paths than this would not fit on a command line.
+const MAX_PATHS: usize = 1000;
+
+pub struct Link {
+    pub id: Oid,
+    pub tree: Oid,
+    pub parents: Vec<Oid>,
+}
+
+impl Repo {
+    /// Newest first, unless the options say otherwise.
+    pub(super) fn links(
+        &self,
+        options: &[&str],
+        revisions: String,
+        paths: &BTreeSet<PathBuf>,
+    ) -> Result<Vec<Link>> {
+        let list = self.git(
+            &[
+                &["rev-list", "--no-commit-header", "--format=%H %T %P", "--stdin"],
+                options,
+                &["--"],
+            ]
+            .concat(),
+        );
+        let text = list
+            .with(|git| git.args(paths.iter().filter(|_| paths.len() <= MAX_PATHS)))
+            .input(revisions)
+            .text()?;
+        let link = |line: &str| {
+            let ids: Vec<Oid> =
+                line.split_whitespace().map(Oid::parse).collect::<Result<_>>().ok()?;
+            Some(Link {
+                id: ids.first()?.clone(),
+                tree: ids.get(1)?.clone(),
+                parents: ids[2..].to_vec(),
+            })
+        };
+        Ok(text.lines().filter_map(link).collect())
+    }
+
+    /// The commits on a branch's own line that `known` lacks, and that changed any of the paths, if there are any.
+    pub fn first_parents(
+        &self,
+        tip: &Oid,
+        known: &Oid,
+        paths: &BTreeSet<PathBuf>,
+    ) -> Result<Vec<Link>> {
+        self.links(&["--first-parent"], range([tip], std::slice::from_ref(known)), paths)
+    }
+
+    /// Every path that any commit of `tip` changed, of those that `known` lacks.
+    pub fn paths_changed(&self, tip: &Oid, known: &Oid) -> Result<BTreeSet<PathBuf>> {
+        let args = [
+            "log",
+            "--no-show-signature",
+            "--no-renames",
+            "--root",
+            "-c",
+            "--name-only",
+            "-z",
+            "--format=",
+            "--stdin",
+        ];
+        Ok(records(&self.git(&args).input(range([tip], std::slice::from_ref(known))).run()?)
+            .map(path_from)
+            .collect())
+    }
+
+    /// The commit by which a branch took in one of its ancestors. `None` if that lies on the branch's own line.
+    pub fn merge_of(&self, ancestor: &Oid, tip: &Oid) -> Result<Option<Oid>> {
+        let line = self.first_parents(tip, ancestor, &BTreeSet::new())?;
+        if line.last().is_none_or(|oldest| oldest.parents.first() == Some(ancestor)) {
+            return Ok(None);
+        }
+        let descendants = self.links(
+            &["--ancestry-path"],
+            range([tip], std::slice::from_ref(ancestor)),
+            &BTreeSet::new(),
+        )?;
+        let descendants: HashSet<Oid> = descendants.into_iter().map(|it| it.id).collect();
+        Ok(line.into_iter().map(|it| it.id).rfind(|id| descendants.contains(id)))
+    }
+
+    pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
+        self.git(&["rev-parse", &format!("{commit}^{{tree}}")]).id()
+    }
+
+    /// Brings the remote-tracking branches up to date. Never asks for a password.
+    pub fn fetch(&self) -> Result<()> {
+        let fetch = self.git(&[
+            "fetch",
+            "--all",
+            "--quiet",
+            "--no-write-fetch-head",
+            "--recurse-submodules=no",
+        ]);
+        fetch.with(|git| git.env("GIT_TERMINAL_PROMPT", "0").in_foreground()).run().map(drop)
+    }
+}

@@ -1,0 +1,274 @@
+//! The tools for sessions, claims, merges and messages. Their doc comments are what the model reads.
+
+use std::time::Duration;
+
+use rmcp::schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Caller;
+use super::tool::Reach::{Reads, Session};
+use super::tool::{Nothing, Tool};
+use crate::error::{Error, Result};
+use crate::model::claim;
+use crate::ops::status::{Filter, status};
+use crate::ops::{claims, merges, news};
+
+const MAX_HOURS: f64 = 365.0 * 24.0;
+const USUAL_EVENTS: usize = 50;
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+#[serde(rename_all = "snake_case")]
+enum Mode {
+    #[serde(
+        alias = "SHARED",
+        alias = "INTENT",
+        alias = "ADVISORY",
+        alias = "shared",
+        alias = "intent"
+    )]
+    Advisory,
+    #[serde(alias = "EXCLUSIVE")]
+    Exclusive,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Claim {
+    /// Files, folders, globs, or symbols such as src/db.rs::Store::open
+    #[serde(alias = "targets", alias = "paths")]
+    files: Vec<String>,
+    /// advisory (the default) warns others; exclusive stops their edits and commits
+    mode: Option<Mode>,
+    #[serde(default)]
+    #[schemars(skip)]
+    exclusive: bool,
+    /// What you are doing there, which others are shown
+    reason: Option<String>,
+    /// How long it lasts; 24 unless the user has set another time
+    #[serde(rename = "ttlHours", alias = "ttl_hours")]
+    hours: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+#[serde(rename_all = "camelCase")]
+struct ClaimOne {
+    file_path: String,
+    /// EXCLUSIVE (the default), SHARED or INTENT
+    #[schemars(with = "Option<String>")]
+    mode: Option<Mode>,
+    reason: Option<String>,
+    ttl_hours: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Files {
+    /// Files, folders, globs or symbols
+    #[serde(default, alias = "targets", alias = "paths", alias = "filePaths")]
+    files: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+#[serde(untagged)]
+enum Id {
+    Number(i64),
+    Text(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+#[serde(rename_all = "camelCase")]
+struct ReleaseOne {
+    claim_id: Id,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct ListClaims {
+    /// Only the claims on these
+    #[serde(default, alias = "filePaths")]
+    files: Vec<String>,
+    /// Only this session's
+    #[serde(alias = "sessionId")]
+    session: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Branch {
+    /// A branch, or a session's name
+    branch: String,
+    /// The branch that it is meant for, if not its usual target
+    #[serde(rename = "targetBranch", alias = "target")]
+    target: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Events {
+    /// Only this branch's or session's
+    branch: Option<String>,
+    /// The newest so many; 50 by default
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Message {
+    /// A session's name, or all
+    #[serde(alias = "session", alias = "name")]
+    to: String,
+    /// At most 2,000 characters
+    #[serde(alias = "message")]
+    text: String,
+}
+
+fn take(caller: &Caller, args: Claim) -> Result<claims::Claimed> {
+    let lifetime = |hours: f64| {
+        let time = Duration::try_from_secs_f64(hours * 3600.0)
+            .ok()
+            .filter(|_| hours > 0.0 && hours <= MAX_HOURS);
+        time.ok_or_else(|| {
+            Error::usage(format!("ttlHours is {hours}")).hint("give more than 0, and up to a year")
+        })
+    };
+    let is_exclusive = args.exclusive || matches!(args.mode, Some(Mode::Exclusive));
+    let request = claims::Request {
+        targets: caller.own_paths(&args.files)?,
+        mode: if is_exclusive { claim::Mode::Exclusive } else { claim::Mode::Advisory },
+        reason: args.reason,
+        lifetime: args.hours.map(lifetime).transpose()?,
+    };
+    claims::claim(&caller.project()?, &request)
+}
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "get_parallel_status",
+            Reads,
+            "List every session of this repository: its branch and worktree, what its agent is doing, and how far it is ahead of or behind its target.",
+            |caller, Nothing {}| status(&caller.project()?, Filter::Everything),
+        ),
+        Tool::new(
+            "get_my_session",
+            Reads,
+            "Show the session that you work in: its name, branch, worktree, target branch and first port.",
+            |caller, Nothing {}| status(&caller.project()?, Filter::Current),
+        ),
+        Tool::new(
+            "claim_files",
+            Session,
+            "Hold files, folders, globs or single functions before a larger change, so that other agents keep off them. All are granted or none: if `granted` is false, `conflicts` says who holds what, so work elsewhere or message them.",
+            take,
+        ),
+        Tool::new(
+            "claim_file",
+            Session,
+            "Claim one file, as parallel-cc did. Prefer claim_files.",
+            |caller, it: ClaimOne| {
+                let mode = it.mode.or(Some(Mode::Exclusive));
+                let report = take(
+                    caller,
+                    Claim {
+                        files: vec![it.file_path],
+                        mode,
+                        exclusive: false,
+                        reason: it.reason,
+                        hours: it.ttl_hours,
+                    },
+                )?;
+                let mut result = json!(report);
+                (result["success"], result["claimId"]) = (
+                    json!(report.granted),
+                    json!(report.claims.first().map(|it| it.id.to_string())),
+                );
+                Ok(result)
+            },
+        ),
+        Tool::new(
+            "release_files",
+            Session,
+            "Give up your claims on these, or all of your claims if none are named. Do this once you are done with them.",
+            |caller, it: Files| {
+                claims::release(&caller.project()?, None, &caller.own_paths(&it.files)?, &[], false)
+            },
+        ),
+        Tool::new(
+            "release_file",
+            Session,
+            "Release one of your claims by its id, as parallel-cc did. Prefer release_files.",
+            |caller, it: ReleaseOne| {
+                let id = match it.claim_id {
+                    Id::Number(id) => id,
+                    Id::Text(text) => text.parse().map_err(|_| {
+                        Error::usage(format!("{text:?} is no claim's id"))
+                            .hint("see list_file_claims")
+                    })?,
+                };
+                let report = claims::release(&caller.project()?, None, &[], &[id], false)?;
+                Ok(
+                    json!({ "success": !report.released.is_empty(), "released": report.released, "refused": report.refused }),
+                )
+            },
+        ),
+        Tool::new(
+            "check_file_conflicts",
+            Reads,
+            "Ask whether other sessions have claimed these files or symbols, why, and what they have changed. `free` is false if you would be stopped from editing them.",
+            |caller, it: Files| claims::check(&caller.project()?, &caller.own_paths(&it.files)?),
+        ),
+        Tool::new(
+            "list_file_claims",
+            Reads,
+            "List the claims of all sessions, with their holder, mode, reason and expiry.",
+            |caller, it: ListClaims| {
+                let session =
+                    it.session.as_deref().map(|name| caller.own_path(name)).transpose()?;
+                claims::list(&caller.project()?, session.as_deref(), &caller.own_paths(&it.files)?)
+                    .map(|all| json!({ "claims": all }))
+            },
+        ),
+        Tool::new(
+            "notify_when_merged",
+            Session,
+            "Be told once, with a later tool result, when a branch is merged. There is no need to poll. If `merged` is true, it has been already.",
+            |caller, it: Branch| {
+                merges::subscribe(&caller.project()?, &it.branch, it.target.as_deref())
+            },
+        ),
+        Tool::new(
+            "check_merge_status",
+            Reads,
+            "Ask whether a branch has been merged into its target, by a merge commit, a fast-forward, a squash or a rebase.",
+            |caller, it: Branch| {
+                merges::check(&caller.project()?, &it.branch, it.target.as_deref())
+            },
+        ),
+        Tool::new(
+            "get_merge_events",
+            Reads,
+            "List the merges that have happened in this repository, oldest first.",
+            |caller, it: Events| {
+                merges::events(
+                    &caller.project()?,
+                    it.branch.as_deref(),
+                    it.limit.unwrap_or(USUAL_EVENTS),
+                )
+                .map(|all| json!({ "merges": all }))
+            },
+        ),
+        Tool::new(
+            "send_message",
+            Session,
+            "Send a short message to another session's agent, or to all. It arrives with that agent's next tool call or prompt, and any reply reaches you in the same way.",
+            |caller, it: Message| {
+                news::send(&caller.project()?, &caller.own_path(&it.to)?, &it.text)
+            },
+        ),
+    ]
+}

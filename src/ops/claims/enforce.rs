@@ -1,0 +1,164 @@
+//! Holds changes against other sessions' claims: an agent's edit, a commit, and a sandbox's import. Starts no git,
+//! and parses nothing, unless a claim is on the very file.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::holders::Holders;
+use super::{MAX_CLAIMS, of_others};
+use crate::error::Result;
+use crate::git::{Change, Place};
+use crate::merge::outline;
+use crate::model::claim::{Mode, Target};
+use crate::model::{Clash, Oid};
+use crate::ops::roster::{Roster, Session};
+use crate::ops::{Project, merges};
+use crate::store::{ClaimRecord, StateDir, Store};
+
+/// From the last edit.
+const AUTOMATIC_LIFETIME: SignedDuration = SignedDuration::from_hours(2);
+/// An edit that touches more symbols than this claims its file.
+const MAX_AUTOMATIC: usize = 20;
+
+type Found = Vec<(Target, ClaimRecord)>;
+
+/// Others' claims on what differs between the two texts, which are only asked for if a symbol is claimed.
+fn hits(
+    store: &Store,
+    worktree: &str,
+    path: &Path,
+    texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
+) -> Result<Found> {
+    let mut found = of_others(store, worktree, &[Target::file(path, None)])?;
+    if found.iter().any(|(_, it)| it.target.symbol.is_some()) {
+        let touched = texts().map(|[old, new]| outline::touched(path, [&old, &new]));
+        // A file that cannot be parsed may have changed anywhere.
+        let is_touched = |symbol: &String| {
+            touched.as_ref().is_some_and(|all| all.as_ref().is_none_or(|all| all.contains(symbol)))
+        };
+        found.retain(|(_, it)| it.target.symbol.as_ref().is_none_or(is_touched));
+    }
+    Ok(found)
+}
+
+/// A merge that nothing has noticed yet ends claims too.
+fn still_held(
+    project: &Project,
+    roster: &Roster,
+    store: &Store,
+    mut found: Found,
+) -> Result<Found> {
+    if !merges::reconcile(project, roster)?.is_empty() {
+        let left: BTreeSet<i64> = store.claims()?.iter().map(|it| it.id).collect();
+        found.retain(|(_, it)| left.contains(&it.id));
+    }
+    Ok(found)
+}
+
+pub fn of_edit(
+    place: &Place,
+    path: &Path,
+    texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
+) -> Result<Vec<Clash>> {
+    let Some(store) = Store::open_existing(&StateDir::of(&place.common_dir))? else {
+        return Ok(Vec::new());
+    };
+    let found = hits(&store, &place.id(), path, texts)?;
+    if found.is_empty() {
+        return Ok(Vec::new());
+    }
+    let project = Project::at(&place.git_dir)?;
+    let roster = Roster::load(&project)?;
+    Ok(Holders::load(&project, &roster).enforced(&still_held(&project, &roster, &store, found)?))
+}
+
+/// Takes an advisory claim on the symbols that an edit touched, or on its file where those cannot be told.
+pub fn claim_edit(place: &Place, path: &Path, [old, new]: [&[u8]; 2]) -> Result<()> {
+    let symbols = outline::touched(path, [old, new])
+        .map(|all| outline::innermost(&all))
+        .filter(|all| all.len() <= MAX_AUTOMATIC && !old.is_empty());
+    let targets = symbols.map_or(vec![None], |all| all.into_iter().map(Some).collect());
+    let (store, at) = (Store::open(&StateDir::of(&place.common_dir))?, Timestamp::now());
+    let record = |symbol| ClaimRecord {
+        id: 0,
+        worktree: place.id(),
+        target: Target::file(path, symbol),
+        mode: Mode::Advisory,
+        reason: None,
+        is_automatic: true,
+        is_agents: true,
+        at,
+        expires_at: at + AUTOMATIC_LIFETIME,
+    };
+    store.atomically(|| match store.count_claims_of(&place.id())? < MAX_CLAIMS {
+        true => {
+            targets.into_iter().try_for_each(|symbol| store.save_claim(&record(symbol)).map(drop))
+        }
+        false => Ok(()),
+    })
+}
+
+/// For what is staged in the checkout around the current folder, in the index that git has named.
+pub fn of_commit(place: &Place) -> Result<Vec<Clash>> {
+    let Some(store) = Store::open_existing(&StateDir::of(&place.common_dir))? else {
+        return Ok(Vec::new());
+    };
+    if !store.has_claims_of_others(&place.id())? {
+        return Ok(Vec::new());
+    }
+    let mut changes = place.staged()?;
+    changes.retain(|it| {
+        of_others(&store, &place.id(), &[Target::file(&it.path, None)])
+            .is_ok_and(|found| !found.is_empty())
+    });
+    if changes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let project = Project::open(&place.root)?;
+    let roster = Roster::load(&project)?;
+    let session = roster.find(&project, None)?;
+    of_changes(
+        &project,
+        &roster,
+        session,
+        &changes,
+        project.repo.incoming(&session.checkout).as_ref(),
+    )
+}
+
+/// A change that only takes over what the holder or `incoming` has, as a merge does, is none of this session's.
+pub fn of_changes(
+    project: &Project,
+    roster: &Roster,
+    session: &Session,
+    changes: &[Change],
+    incoming: Option<&Oid>,
+) -> Result<Vec<Clash>> {
+    let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
+    let (holders, repo, mut found) = (Holders::load(project, roster), &project.repo, Found::new());
+    for Change { path, old_id, new_id, .. } in changes {
+        let text = |id| repo.blobs([id]).ok().and_then(|mut all| all.pop()).unwrap_or_default();
+        let is_taken_over = |claim: &ClaimRecord| {
+            let own = holders.holder(claim).and_then(|it| it.checkout.head.as_ref());
+            let has_the_same = |commit: &Oid| {
+                let (theirs, ours) = (repo.file_at(commit, path).unwrap_or_default(), text(new_id));
+                theirs == ours
+                    || claim.target.symbol.as_ref().is_some_and(|symbol| {
+                        outline::touched(path, [&theirs, &ours])
+                            .is_some_and(|all| !all.contains(symbol))
+                    })
+            };
+            own.is_some() && own == incoming || own.into_iter().chain(incoming).any(has_the_same)
+        };
+        let of_file =
+            hits(&store, &session.checkout.id, path, || Some([text(old_id), text(new_id)]))?;
+        found.extend(of_file.into_iter().filter(|(_, claim)| !is_taken_over(claim)));
+    }
+    Ok(if found.is_empty() {
+        Vec::new()
+    } else {
+        holders.enforced(&still_held(project, roster, &store, found)?)
+    })
+}

@@ -1,0 +1,244 @@
+//! Changes that merge cleanly, and then do not fit. Calls are matched by name, so each is a warning.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::work::{Changes, Party};
+use crate::git::{Change, Repo};
+use crate::merge::outline::{self, Delta, Fate, last_name};
+use crate::model::claim::SYMBOL_SEPARATOR;
+use crate::model::{Oid, lossy_path};
+use crate::process::in_parallel;
+use crate::syntax::Language;
+
+/// Of one party's changed files.
+const MAX_FILES: usize = 1000;
+/// Read in one go.
+const BATCH: usize = 50;
+/// Every program or test file may have its own.
+const USUAL_NAMES: [&str; 10] =
+    ["main", "init", "run", "setup", "setUp", "teardown", "handler", "default", "Props", "Error"];
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Renamed,
+    Removed,
+    SignatureChanged,
+    SameName,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Break {
+    /// The one that changed or added the definition, and the one that calls it or added it too.
+    pub between: [String; 2],
+    pub kind: Kind,
+    pub path: String,
+    pub symbol: String,
+    /// Its new name, or its new parameters.
+    pub now: Option<String>,
+    /// The second one's file.
+    pub other_path: String,
+}
+
+struct Read {
+    delta: Delta,
+    text: String,
+    family: String,
+}
+
+type Version<'a> = (&'a Path, &'a Oid, &'a Oid);
+
+pub struct Reader<'a> {
+    changes: &'a Changes,
+    files: HashMap<Version<'a>, Read>,
+}
+
+fn version(change: &Change) -> Version<'_> {
+    (&change.path, &change.old_id, &change.new_id)
+}
+
+impl<'a> Reader<'a> {
+    /// A file that cannot be read or parsed is passed over.
+    pub fn new(repo: &Repo, changes: &'a Changes) -> Self {
+        let mut families = HashMap::new();
+        let mut family = |path: &'a Path| {
+            families
+                .entry(path.extension())
+                .or_insert_with(|| {
+                    Language::of(path).filter(|it| !it.is_data).map(|it| it.family())
+                })
+                .clone()
+        };
+        let wanted = changes
+            .values()
+            .flat_map(|all| all.iter().take(MAX_FILES))
+            .filter(|it| it.is_of_files());
+        let wanted: BTreeMap<Version, String> =
+            wanted.filter_map(|it| Some((version(it), family(&it.path)?))).collect();
+        let wanted = Vec::from_iter(wanted);
+        let read = |batch: &&[(Version<'a>, String)]| {
+            let ids =
+                batch.iter().flat_map(|((_, old, new), _)| [*old, *new]).filter(|id| !id.is_null());
+            let blobs: HashMap<&Oid, Vec<u8>> =
+                ids.clone().zip(repo.blobs(ids).unwrap_or_default()).collect();
+            let one = |(version @ (path, old, new), family): &(Version<'a>, String)| {
+                let [old, new] = [old, new].map(|id| {
+                    if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) }
+                });
+                let delta = outline::delta(path, [old?, new?])?;
+                let text = if delta.calls.is_empty() {
+                    String::new()
+                } else {
+                    String::from_utf8_lossy(new?).into_owned()
+                };
+                Some((*version, Read { delta, text, family: family.clone() }))
+            };
+            Vec::from_iter(batch.iter().filter_map(one))
+        };
+        let size = wanted.len().div_ceil(2).clamp(1, BATCH);
+        Self {
+            changes,
+            files: in_parallel(&Vec::from_iter(wanted.chunks(size)), read)
+                .into_iter()
+                .flatten()
+                .collect(),
+        }
+    }
+
+    fn files_of(&self, party: &Party) -> Vec<(&'a Path, &Read)> {
+        self.changes[&party.span]
+            .iter()
+            .filter_map(|it| Some((&*it.path, self.files.get(&version(it))?)))
+            .collect()
+    }
+
+    pub fn breaks(&self, [one, other]: &[Party; 2]) -> Vec<Break> {
+        [
+            self.calls_that_break(one, other),
+            self.calls_that_break(other, one),
+            self.same_names(one, other),
+        ]
+        .concat()
+    }
+
+    fn calls_that_break(&self, changer: &Party, caller: &Party) -> Vec<Break> {
+        let (changed, calling, mut found) =
+            (self.files_of(changer), self.files_of(caller), Vec::new());
+        for (path, file) in &changed {
+            for (symbol, fate) in &file.delta.lost {
+                let name = last_name(symbol);
+                let owner = symbol
+                    .strip_suffix(name)
+                    .and_then(|it| it.strip_suffix(SYMBOL_SEPARATOR))
+                    .map(last_name);
+                let adds_it = |all: &[(&Path, &Read)]| {
+                    all.iter().any(|(_, it)| it.delta.added.iter().any(|(new, ..)| new == symbol))
+                };
+                let did_the_same = calling.iter().any(|(other, it)| {
+                    other == path && it.delta.lost.contains(&(symbol.clone(), fate.clone()))
+                });
+                // It was only moved, or the caller has one of its own.
+                if did_the_same || adds_it(&calling) || adds_it(&changed) && owner.is_some() {
+                    continue;
+                }
+                let is_telling = name.len() >= 8
+                    || name.contains('_')
+                    || name.chars().skip(1).any(char::is_uppercase);
+                let means_it = |(other, it): &&(&Path, &Read)| {
+                    it.family == file.family
+                        && it.delta.calls.contains(name)
+                        && (other == path
+                            || !it.delta.defines.contains(name)
+                                && owner.is_none_or(|owner| is_telling || it.text.contains(owner)))
+                };
+                let (kind, now) = match fate {
+                    Fate::Removed if adds_it(&changed) => continue,
+                    Fate::Removed => (Kind::Removed, None),
+                    Fate::Renamed(new) => (Kind::Renamed, Some(new.clone())),
+                    Fate::Resigned(list) => (Kind::SignatureChanged, Some(list.clone())),
+                };
+                found.extend(calling.iter().filter(means_it).map(|(other, _)| Break {
+                    between: [changer.name.clone(), caller.name.clone()],
+                    kind,
+                    path: lossy_path(path),
+                    symbol: symbol.clone(),
+                    now: now.clone(),
+                    other_path: lossy_path(other),
+                }));
+            }
+        }
+        found
+    }
+
+    /// In one file, any name. In two, a function or a type at the top.
+    fn same_names(&self, one: &Party, other: &Party) -> Vec<Break> {
+        let mut theirs: HashMap<&str, Vec<(&Path, &Read)>> = HashMap::new();
+        for (path, file) in self.files_of(other) {
+            file.delta
+                .added
+                .iter()
+                .for_each(|(symbol, ..)| theirs.entry(symbol).or_default().push((path, file)));
+        }
+        let mut found = Vec::new();
+        for (path, file) in self.files_of(one) {
+            for (symbol, is_major) in file.delta.added.iter().filter(|(symbol, _)| {
+                !file.delta.added.iter().any(|(outer, _)| {
+                    outer != symbol && crate::model::claim::is_within(symbol, outer)
+                })
+            }) {
+                let is_global = *is_major
+                    && last_name(symbol) == symbol
+                    && !USUAL_NAMES.contains(&&**symbol)
+                    && !symbol.to_lowercase().starts_with("test");
+                let clashes = |(other, it): &&(&Path, &Read)| {
+                    if *other == path {
+                        !std::ptr::eq(*it, file)
+                    } else {
+                        is_global && it.family == file.family
+                    }
+                };
+                found.extend(theirs.get(&**symbol).into_iter().flatten().filter(clashes).map(
+                    |(other_path, _)| Break {
+                        between: [one.name.clone(), other.name.clone()],
+                        kind: Kind::SameName,
+                        path: lossy_path(path),
+                        symbol: symbol.clone(),
+                        now: None,
+                        other_path: lossy_path(other_path),
+                    },
+                ));
+            }
+        }
+        found
+    }
+}
+
+impl Break {
+    /// `reader` is the one of the two to whom it is said, if it is said to either.
+    pub fn sentence(&self, reader: Option<&str>) -> String {
+        let [changer, caller] =
+            self.between.each_ref().map(|name| if Some(&**name) == reader { "you" } else { name });
+        let Self { path, symbol, other_path, .. } = self;
+        let now = crate::model::terminal::excerpt(self.now.as_deref().unwrap_or_default(), 200);
+        let what = match self.kind {
+            Kind::SameName if path == other_path => {
+                return format!("{changer} and {caller} both added `{symbol}` to {path}");
+            }
+            Kind::SameName => {
+                return format!(
+                    "{changer} added `{symbol}` to {path}, and {caller} to {other_path}"
+                );
+            }
+            Kind::Renamed => format!("is now `{now}`"),
+            Kind::Removed => "is gone".to_owned(),
+            Kind::SignatureChanged => format!("now takes `{now}`"),
+        };
+        format!(
+            "{changer} changed {path}: `{symbol}` {what}; {caller} {} it in {other_path}",
+            if caller == "you" { "call" } else { "calls" }
+        )
+    }
+}

@@ -1,0 +1,219 @@
+//! Merges every pair of sessions, and each with its target, in a scratch repository. It touches no worktree,
+//! index or branch, and tells each session what is new.
+
+mod breaks;
+mod telling;
+mod work;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+pub use breaks::Break;
+use serde::Serialize;
+use work::{Party, Work};
+
+use super::Project;
+use super::merges::Survey;
+use super::resolution::{self, Left, Verdict};
+use super::roster::{Roster, Session};
+use crate::error::Result;
+use crate::git::{Repo, TreeMerge, Unmerged};
+use crate::model::{SessionName, lossy_path};
+use crate::process::{both, in_parallel};
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Conflict {
+    /// Two sessions, or a session and its target.
+    pub between: [String; 2],
+    pub path: String,
+    pub symbol: Option<String>,
+    pub kind: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    /// Those that need someone's judgement.
+    pub conflicts: Vec<Conflict>,
+    /// Git's conflicts that the structural merge resolves.
+    pub resolvable: Vec<Conflict>,
+    pub breaks: Vec<Break>,
+    /// The sessions that have work, in the order in which to land them.
+    pub order: Vec<SessionName>,
+    /// The branches that those are meant for.
+    pub targets: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// With names, only the pairs that one of those sessions is in.
+pub fn forecast(project: &Project, names: &[String]) -> Result<Report> {
+    against(project, names, None)
+}
+
+/// Without a name, of the current session. With a target, only against that session or commit.
+pub fn of_one(project: &Project, name: Option<&str>, target: Option<&str>) -> Result<Report> {
+    against(project, &[Roster::load(project)?.find(project, name)?.name.to_string()], target)
+}
+
+fn against(project: &Project, names: &[String], only: Option<&str>) -> Result<Report> {
+    let roster = Roster::load(project)?;
+    let wanted = names
+        .iter()
+        .map(|name| Ok(&roster.find(project, Some(name))?.name))
+        .collect::<Result<Vec<_>>>()?;
+    let is_wanted = |session: &Session| wanted.is_empty() || wanted.contains(&&session.name);
+    let (survey, scratch, mut report) = (
+        Survey::take(project, &roster.sessions, None)?,
+        project.repo.scratch()?,
+        Report::default(),
+    );
+    let unrecorded = survey.record(project, &roster).err();
+    let works = work::gather(project, &roster.sessions, &survey, &scratch, &mut report.warnings)?;
+    let pairs = match only {
+        Some(target) => work::pairs_with(project, &roster, &works, is_wanted, target)?,
+        None => work::pairs(&project.repo, &survey, &works, is_wanted)?,
+    };
+    let changes = work::changes(&scratch.repo, &pairs)?;
+    let doubtful: Vec<&[Party; 2]> =
+        pairs.iter().filter(|pair| work::may_conflict(pair, &changes)).collect();
+    let (merged, reader) = both(
+        || merge_all(project, &scratch.repo, &doubtful, &mut report),
+        || breaks::Reader::new(&scratch.repo, &changes),
+    );
+    merged?;
+    for found in pairs.iter().flat_map(|pair| reader.breaks(pair)) {
+        let is_known = |it: &Conflict| {
+            it.path == found.path && found.between.iter().all(|name| it.between.contains(name))
+        };
+        let is_said = found.kind == breaks::Kind::SameName
+            && found.path == found.other_path
+            && report.conflicts.iter().chain(&report.resolvable).any(is_known);
+        if !is_said && !report.breaks.contains(&found) {
+            report.breaks.push(found);
+        }
+    }
+    report.order = order(&survey, &works, &report.conflicts);
+    report.targets = Vec::from_iter(
+        works.iter().filter_map(|it| Some(it.target.as_ref()?.0.clone())).collect::<BTreeSet<_>>(),
+    );
+    // A conflict with what the trunk has committed is for the other side to mend.
+    let is_concerned = |it: &&Session| {
+        is_wanted(it)
+            && only.is_none()
+            && (!it.checkout.is_main()
+                || works.iter().any(|work| {
+                    work.session.name == it.name && (!work.is_the_trunk || work.commit != work.tip)
+                }))
+    };
+    let untold = unrecorded.or_else(|| {
+        telling::tell(project, roster.sessions.iter().filter(is_concerned), &report).err()
+    });
+    report.warnings.extend(untold.map(|error| format!("the sessions were not told: {error}")));
+    Ok(report)
+}
+
+fn merge_all(
+    project: &Project,
+    repo: &Repo,
+    pairs: &[&[Party; 2]],
+    report: &mut Report,
+) -> Result<()> {
+    let commits = Vec::from_iter(pairs.iter().map(|[one, other]| (&one.span.1, &other.span.1)));
+    let (home, cores) =
+        (project.repo.home_checkout(), std::thread::available_parallelism().map_or(1, usize::from));
+    let batches = Vec::from_iter(commits.chunks(commits.len().div_ceil(cores).max(10)));
+    let merges = in_parallel(&batches, |batch| repo.merge_trees(home.as_deref(), batch))
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
+    let merges: Vec<TreeMerge> = merges.into_iter().flatten().collect();
+    // The same three versions meet in many pairs.
+    let key = |at: usize, file: &Unmerged| {
+        let ids = file.stages.each_ref().map(|it| it.as_ref().map(|it| it.id.clone()));
+        (file.path.clone(), ids, (!resolution::is_only_of_lines(&merges[at], file)).then_some(at))
+    };
+    let files = merges
+        .iter()
+        .enumerate()
+        .flat_map(|(at, merge)| merge.unmerged.iter().map(move |file| (at, file)));
+    let distinct = Vec::from_iter(
+        files.map(|(at, file)| (key(at, file), (at, file))).collect::<BTreeMap<_, _>>(),
+    );
+    let judged = in_parallel(&distinct, |(key, (at, file))| {
+        resolution::judge(repo, &merges[*at], file).map(|it| (key.clone(), it))
+    });
+    let (verdicts, mut seen) =
+        (judged.into_iter().collect::<Result<BTreeMap<_, _>>>()?, HashSet::new());
+    for (at, ([one, other], merge)) in pairs.iter().zip(&merges).enumerate() {
+        let conflict = |(path, symbol, kind): Left| Conflict {
+            between: [one, other].map(|it| it.name.clone()),
+            path: lossy_path(&path),
+            symbol,
+            kind,
+        };
+        let mut add = |list: &mut Vec<Conflict>, left| {
+            list.extend(Some(conflict(left)).filter(|it| seen.insert(it.clone())))
+        };
+        resolution::pathless(merge).for_each(|left| add(&mut report.conflicts, left));
+        for file in &merge.unmerged {
+            match verdicts[&key(at, file)].clone() {
+                Verdict::Resolved(..) => {
+                    add(&mut report.resolvable, (file.path.clone(), None, "content".to_owned()))
+                }
+                Verdict::Left(all) => {
+                    all.into_iter().for_each(|left| add(&mut report.conflicts, left))
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// First those that land cleanly and stand in the way of the fewest, but none before one that it is stacked on.
+fn order(survey: &Survey, works: &[Work], conflicts: &[Conflict]) -> Vec<SessionName> {
+    let mut rivals: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for Conflict { between: [one, other], .. } in conflicts {
+        rivals.entry(one).or_default().insert(other);
+        rivals.entry(other).or_default().insert(one);
+    }
+    let mut waiting: Vec<&Work> = works.iter().filter(|it| !it.is_the_trunk).collect();
+    let mut landed: Vec<&str> = works
+        .iter()
+        .filter_map(|it| Some(&*it.target.as_ref()?.0))
+        .filter(|name| waiting.iter().all(|it| it.session.checkout.branch.as_deref() != Some(name)))
+        .collect();
+    let mut order = Vec::new();
+    while !waiting.is_empty() {
+        let rank = |it: &Work| {
+            let is_below = |other: &&Work| {
+                let has_commits = other
+                    .target
+                    .as_ref()
+                    .is_some_and(|(_, goal, _)| survey.graph.only_in(&other.tip, &[goal]) > 0);
+                let is_its_target = it
+                    .target
+                    .as_ref()
+                    .is_some_and(|(name, ..)| Some(name) == other.session.checkout.branch.as_ref());
+                is_its_target
+                    || other.tip != it.tip
+                        && has_commits
+                        && survey.graph.only_in(&other.tip, &[&it.tip]) == 0
+            };
+            let rivals = rivals.get(it.session.name.as_str()).cloned().unwrap_or_default();
+            (
+                waiting.iter().any(is_below),
+                landed.iter().any(|name| rivals.contains(name)),
+                rivals.len(),
+            )
+        };
+        let next =
+            waiting.remove((0..waiting.len()).min_by_key(|at| rank(waiting[*at])).unwrap_or(0));
+        landed.push(next.session.name.as_str());
+        order.push(next.session.name.clone());
+    }
+    order
+}
+
+impl Conflict {
+    pub fn place(&self) -> String {
+        self.path.clone()
+            + &self.symbol.as_ref().map(|name| format!("::{name}")).unwrap_or_default()
+    }
+}

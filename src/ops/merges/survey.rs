@@ -1,0 +1,257 @@
+//! Compares what git shows now with what was last seen, stores each merge once, and tells those whom it concerns.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::replay::How;
+use super::{Event, Merge};
+use crate::error::Result;
+use crate::git::{Branches, Graph, Past, short_name};
+use crate::model::{Oid, name_of};
+use crate::ops::roster::{Roster, Session};
+use crate::ops::standing::{self, Landing, Line, Standing};
+use crate::ops::{Project, news};
+use crate::store::Store;
+
+/// After this, `git gc` may have taken a deleted branch's commits.
+const GIVE_UP: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// A branch as it was last seen unmerged. Stored, so fields are only ever added.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Watched {
+    pub branch: String,
+    pub target: Option<String>,
+    pub tip: Oid,
+    /// The last commit that was made on it, once it has had any that its target lacked.
+    pub work: Option<Oid>,
+    pub at: Timestamp,
+}
+
+pub struct Survey {
+    pub branches: Branches,
+    /// The sessions' first, in their order, and then those of other branches.
+    pub lines: Vec<Line>,
+    pub standings: Vec<Standing>,
+    pub graph: Graph,
+    watched: Vec<Watched>,
+}
+
+fn line_of(
+    project: &Project,
+    branches: &Branches,
+    branch: &str,
+    seen: Option<&Watched>,
+    target: Option<String>,
+) -> Line {
+    let known = || project.repo.resolve(seen?.tip.as_str()).ok()?;
+    let past = match branches
+        .local_tip(branch)
+        .map(|_| project.repo.past(project.repo.common_dir(), Some(branch)))
+    {
+        Some(past @ Past::Committed { .. }) => past,
+        _ => Past::NothingCommitted,
+    };
+    Line {
+        branch: Some(branch.to_owned()),
+        tip: branches.any_tip(branch).cloned().or_else(known),
+        target: standing::target_of(
+            branches,
+            Some(branch),
+            target.or_else(|| seen?.target.clone()),
+        ),
+        base: None,
+        past,
+    }
+}
+
+impl Survey {
+    /// `also` is a branch to look at whether or not it is watched, with a target in place of its usual one.
+    pub fn take(
+        project: &Project,
+        sessions: &[Session],
+        also: Option<(&str, Option<String>)>,
+    ) -> Result<Self> {
+        let branches = project.repo.branches()?;
+        // `status` must work without a sound database.
+        let store = Store::open_existing(&project.state).ok().flatten();
+        let watched: Vec<Watched> =
+            store.and_then(|store| store.watched().ok()).unwrap_or_default();
+        let mut lines: Vec<Line> =
+            sessions.iter().map(|it| Line::of(project, &branches, it)).collect();
+        for (branch, target) in watched.iter().map(|it| (&*it.branch, None)).chain(also) {
+            let seen = watched.iter().find(|it| it.branch == branch);
+            match lines.iter().rposition(|line| line.branch.as_deref() == Some(branch)) {
+                Some(at) if target.is_none() || lines[at].target == target => {}
+                _ => lines.push(line_of(project, &branches, branch, seen, target)),
+            }
+        }
+        for line in lines.iter_mut().filter(|line| !matches!(line.past, Past::Committed { .. })) {
+            // Its commits came from elsewhere, and only having seen them unmerged shows that they were its own.
+            let seen = watched.iter().find(|it| Some(&it.branch) == line.branch.as_ref());
+            if let Some((last, tip)) = seen.and_then(|it| Some((it.work.clone()?, it.tip.clone())))
+            {
+                line.past = Past::Committed { last, before_a_reset: Some(tip) };
+            }
+        }
+        let (standings, graph) = standing::of_lines(project, &branches, &lines)?;
+        Ok(Self { branches, lines, standings, graph, watched })
+    }
+
+    pub fn watched(&self, at: usize) -> Option<Watched> {
+        let (line, standing) = (&self.lines[at], &self.standings[at]);
+        let (branch, tip) = (line.branch.clone()?, line.tip.clone()?);
+        let work = match &line.past {
+            _ if standing.unmerged == 0 || line.base.as_ref() == Some(&tip) => None,
+            Past::Committed { last, .. } => Some(last.clone()),
+            _ => Some(tip.clone()),
+        };
+        Some(Watched { branch, target: line.target.clone(), tip, work, at: Timestamp::now() })
+    }
+
+    /// Returns the merges that nothing had noticed before.
+    pub fn record(&self, project: &Project, roster: &Roster) -> Result<Vec<Event>> {
+        let (mut landed, mut moved) = (Vec::new(), Vec::new());
+        for (at, (line, standing)) in self.lines.iter().zip(&self.standings).enumerate() {
+            let is_the_first =
+                self.lines.iter().position(|it| it.branch == line.branch) == Some(at);
+            let Some(branch) =
+                line.branch.as_ref().filter(|_| is_the_first && !line.is_the_trunk(&self.branches))
+            else {
+                continue;
+            };
+            let seen = self.watched.iter().find(|it| it.branch == *branch);
+            let is_new = |now: &Watched| {
+                now.work.is_some()
+                    && seen.is_none_or(|seen| *now != Watched { at: now.at, ..seen.clone() })
+            };
+            match &standing.landing {
+                Some(landing) => landed.push((branch, landing, seen.is_some())),
+                None => moved.extend(self.watched(at).filter(is_new)),
+            }
+        }
+        let is_lost = |it: &&Watched| {
+            self.branches.any_tip(&it.branch).is_none()
+                && Timestamp::now().duration_since(it.at) > GIVE_UP
+        };
+        if landed.is_empty() && moved.is_empty() && !self.watched.iter().any(|it| is_lost(&it)) {
+            return Ok(Vec::new());
+        }
+        let (store, mut events) = (Store::open(&project.state)?, Vec::new());
+        moved.iter().try_for_each(|it| store.watch(&it.branch, it))?;
+        self.watched.iter().filter(is_lost).try_for_each(|it| store.stop_watching(&it.branch))?;
+        for (branch, landing, is_watched) in landed {
+            if is_watched || !store.has_merge(branch, &landing.work)? {
+                events.extend(self.announce(
+                    project,
+                    roster,
+                    &store,
+                    describe(project, roster, &self.branches, branch, landing)?,
+                    &landing.work,
+                )?);
+            }
+        }
+        Ok(events)
+    }
+
+    fn announce(
+        &self,
+        project: &Project,
+        roster: &Roster,
+        store: &Store,
+        merge: Merge,
+        work: &Oid,
+    ) -> Result<Option<Event>> {
+        let is_its = |session: &Session| session.checkout.branch.as_ref() == Some(&merge.branch);
+        let needs_it = |(session, line): &(&Session, &Line)| {
+            let targets = line
+                .target
+                .iter()
+                .flat_map(|name| [Some(name.clone()), self.branches.counterpart(name)])
+                .flatten();
+            let is_for_the_same = Vec::from_iter(targets)
+                .iter()
+                .any(|name| [&merge.target, &merge.branch].contains(&&short_name(name).to_owned()));
+            is_its(session)
+                || is_for_the_same
+                    && line.tip.as_ref().is_some_and(|tip| {
+                        !project.repo.is_ancestor(&merge.commit, tip).unwrap_or(true)
+                    })
+        };
+        let mut readers: Vec<&Session> = roster
+            .sessions
+            .iter()
+            .zip(&self.lines)
+            .filter(needs_it)
+            .map(|(session, _)| session)
+            .collect();
+        store.atomically(|| {
+            let id = store.add_merge(&merge.branch, work, &merge)?;
+            let subscriptions =
+                store.subscriptions()?.into_iter().filter(|it| it.branch == merge.branch);
+            readers.retain(|_| id.is_some());
+            readers.extend(subscriptions.filter_map(|it| roster.with_id(&it.worktree, it.at)));
+            for reader in readers {
+                let next = if is_its(reader) {
+                    "That is your branch, and your claims have ended."
+                } else {
+                    "When your work is at a good point, catch up with `git pcc rebase`."
+                };
+                let text = format!(
+                    "{} was merged into {} ({}, {}). {next}",
+                    merge.branch,
+                    merge.target,
+                    name_of(merge.how).replace('_', " "),
+                    merge.commit.short()
+                );
+                news::post(
+                    store,
+                    reader,
+                    &format!("merge {} {work}", merge.branch),
+                    news::Kind::Merge,
+                    None,
+                    &text,
+                )?;
+            }
+            roster
+                .sessions
+                .iter()
+                .filter(|it| id.is_some() && is_its(it))
+                .try_for_each(|it| store.delete_claims_of(&it.checkout.id))?;
+            store
+                .stop_watching(&merge.branch)
+                .map(|()| id.map(|id| Event { id, merge: merge.clone() }))
+        })
+    }
+}
+
+pub fn describe(
+    project: &Project,
+    roster: &Roster,
+    branches: &Branches,
+    branch: &str,
+    landing: &Landing,
+) -> Result<Merge> {
+    let (how, commit) = match (&landing.replayed, branches.tip(&landing.on)) {
+        (Some(replayed), _) => replayed.clone(),
+        (None, goal) => {
+            match goal.map(|goal| project.repo.merge_of(&landing.tip, goal)).transpose()?.flatten()
+            {
+                Some(commit) => (How::MergeCommit, commit),
+                None => (How::FastForward, landing.tip.clone()),
+            }
+        }
+    };
+    Ok(Merge {
+        branch: branch.to_owned(),
+        session: roster
+            .sessions
+            .iter()
+            .find(|it| it.checkout.branch.as_deref() == Some(branch))
+            .map(|it| it.name.clone()),
+        target: short_name(&landing.on).to_owned(),
+        how,
+        tip: landing.tip.clone(),
+        commit,
+        detected_at: Timestamp::now(),
+    })
+}

@@ -1,0 +1,366 @@
+//! Moves sessions onto their targets. Each rebase is made in memory first, so a session either moves whole or is
+//! left exactly as it was. Only the current one may stop halfway, for `conflicts`.
+
+mod plan;
+
+use plan::Plan;
+use serde::Serialize;
+
+use super::journal::{self, Kind};
+use super::merges::Survey;
+use super::presence::Presence;
+use super::roster::{Roster, Session};
+use super::{Project, conflicts, news};
+use crate::error::{Error, Result};
+use crate::git::short_name;
+use crate::model::{Oid, SessionName};
+use crate::store::{Origin, Store};
+
+#[derive(Default)]
+pub struct Request {
+    /// Without any, and without `all`, the current session.
+    pub names: Vec<String>,
+    pub all: bool,
+    pub onto: Option<String>,
+    pub check: bool,
+    /// Whether the current session's own agent is asking, and so knows that its files will move.
+    pub is_from_its_agent: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Rebased,
+    WouldRebase,
+    UpToDate,
+    /// It has nothing left to move, and `--all` passes over it.
+    Merged,
+    /// It was left as it is.
+    Conflict,
+    /// Git's rebase is under way in it.
+    Stopped,
+    Skipped,
+}
+
+#[derive(Serialize)]
+pub struct Conflict {
+    pub path: String,
+    pub symbol: Option<String>,
+    pub kind: String,
+    /// Absent for uncommitted work.
+    pub commit: Option<Oid>,
+}
+
+#[derive(Serialize)]
+pub struct Rebased {
+    pub name: SessionName,
+    pub onto: Option<String>,
+    pub outcome: Outcome,
+    pub commits: usize,
+    /// Commits that the new base has already, in some form.
+    pub dropped: usize,
+    /// Files whose conflicts were resolved by their structure, unless the merge driver did that first.
+    pub resolved: Vec<String>,
+    /// Those of the first commit that has any.
+    pub conflicts: Vec<Conflict>,
+    /// Why it was skipped.
+    pub reason: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub check: bool,
+    pub sessions: Vec<Rebased>,
+    /// For `git pcc undo`.
+    pub operation: Option<u64>,
+}
+
+impl Report {
+    pub fn is_good(&self) -> bool {
+        self.sessions.iter().all(|it| {
+            !matches!(it.outcome, Outcome::Conflict | Outcome::Stopped | Outcome::Skipped)
+        })
+    }
+}
+
+/// Where a session goes.
+struct Goal {
+    commit: Oid,
+    /// Its new target, if that changes.
+    retarget: Option<String>,
+    rewritten: Option<Oid>,
+}
+
+pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
+    let roster = Roster::load(project)?;
+    let survey = Survey::take(project, &roster.sessions, None)?;
+    survey.record(project, &roster)?;
+    let unknown = |name: &String| {
+        Error::usage(format!("--onto {name:?} is not a commit"))
+            .hint("give a branch, a tag or a commit id")
+    };
+    let onto = request
+        .onto
+        .as_ref()
+        .map(|name| project.repo.resolve(name)?.ok_or_else(|| unknown(name)))
+        .transpose()?;
+    let mut chosen: Vec<&Session> = match (request.all, &request.names[..]) {
+        (true, _) => roster
+            .sessions
+            .iter()
+            .zip(&survey.lines)
+            .filter(|(it, line)| !it.checkout.is_main() && !line.is_the_trunk(&survey.branches))
+            .map(|(it, _)| it)
+            .collect(),
+        (false, []) => vec![roster.find(project, None)?],
+        (false, names) => {
+            names.iter().map(|name| roster.find(project, Some(name))).collect::<Result<_>>()?
+        }
+    };
+    // One that is stacked on another follows it.
+    chosen.sort_by_cached_key(|it| {
+        (
+            std::iter::successors(Some(*it), |it| below(&roster, it))
+                .take(roster.sessions.len())
+                .count(),
+            it.name.clone(),
+        )
+    });
+    chosen.dedup_by_key(|it| &it.name);
+    let mut report = Report { check: request.check, ..Report::default() };
+    for name in chosen.into_iter().map(|it| it.name.clone()) {
+        let mut item = Rebased {
+            name,
+            onto: request.onto.clone(),
+            outcome: Outcome::Skipped,
+            commits: 0,
+            dropped: 0,
+            resolved: Vec::new(),
+            conflicts: Vec::new(),
+            reason: None,
+        };
+        match (Step { project, request, operation: &mut report.operation })
+            .rebase(onto.as_ref(), &mut item)
+        {
+            Ok(outcome) => item.outcome = outcome,
+            Err(error) => {
+                item.reason = Some(
+                    error
+                        .hint
+                        .iter()
+                        .fold(error.message.clone(), |cause, hint| format!("{cause}; {hint}")),
+                )
+            }
+        }
+        report.sessions.push(item);
+    }
+    Ok(report)
+}
+
+fn below<'a>(roster: &'a Roster, session: &Session) -> Option<&'a Session> {
+    let target = session.origin.as_ref()?.target.as_deref()?.strip_prefix("refs/heads/")?;
+    roster
+        .sessions
+        .iter()
+        .find(|it| !it.checkout.is_main() && it.checkout.branch.as_deref() == Some(target))
+}
+
+struct Step<'a> {
+    project: &'a Project,
+    request: &'a Request,
+    operation: &'a mut Option<u64>,
+}
+
+impl Step<'_> {
+    fn rebase(&mut self, onto: Option<&Oid>, item: &mut Rebased) -> Result<Outcome> {
+        let (project, roster) = (self.project, Roster::load(self.project)?);
+        let session = roster.find(project, Some(item.name.as_str()))?;
+        session.require_folder(project)?;
+        if let Some(operation) = session.checkout.operation() {
+            return Err(Error::environment(format!("a {operation} is under way in it"))
+                .hint("see `git pcc conflicts` there"));
+        }
+        let (branch, tip) = (session.checkout.branch.as_ref().zip(session.checkout.head.as_ref()))
+            .ok_or_else(|| {
+                Error::environment("it is on no branch, or has no commit")
+                    .hint("make one with `git switch -c NAME`")
+            })?;
+        let survey = Survey::take(
+            project,
+            &Vec::from_iter(
+                [Some(session), below(&roster, session)].into_iter().flatten().cloned(),
+            ),
+            None,
+        )?;
+        let goal = match onto {
+            Some(commit) => Goal { commit: commit.clone(), retarget: None, rewritten: None },
+            None => self.goal(&survey, below(&roster, session).is_some(), tip, &mut item.onto)?,
+        };
+        if project.repo.is_ancestor(&goal.commit, tip)? {
+            return Ok(Outcome::UpToDate);
+        } else if self.request.all && survey.standings[0].is_merged() {
+            return Ok(Outcome::Merged);
+        } else if !self.request.check {
+            self.check_at_rest(session)?;
+        }
+        let (repo, mut plan) = (
+            session.repo(project),
+            plan::plan(project, session, tip, &goal.commit, goal.rewritten.clone())?,
+        );
+        (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);
+        (item.resolved, item.conflicts) =
+            (plan.resolved.iter().cloned().collect(), std::mem::take(&mut plan.conflicts));
+        if let Some(path) = repo.untracked_in_the_way(
+            &session.checkout,
+            &plan.now,
+            plan.trees.as_ref().map_or(&goal.commit, |(_, files)| files),
+        )? {
+            return Err(Error::environment(format!(
+                "{} is not tracked, and would be overwritten",
+                path.display()
+            ))
+            .hint("commit it, or move it away"));
+        }
+        if plan.trees.is_none() && (self.request.check || !session.is_current(project)) {
+            return Ok(Outcome::Conflict);
+        } else if self.request.check {
+            return Ok(Outcome::WouldRebase);
+        }
+        if let Some(said) =
+            repo.run_hook(&session.checkout, "pre-rebase", &[goal.commit.as_str()])?
+        {
+            return Err(Error::environment(format!("its pre-rebase hook refused: {said}")));
+        }
+        let outcome = match &plan.trees {
+            Some(trees) => self
+                .move_whole(session, (branch, tip), &goal.commit, &plan, trees)
+                .map(|()| Outcome::Rebased)?,
+            None => self.stop_at_the_conflict(session, &goal.commit, &plan)?,
+        };
+        item.conflicts.retain(|_| outcome == Outcome::Stopped);
+        if let Some(origin) = session.origin.clone().filter(|_| goal.retarget.is_some()) {
+            Origin { target: goal.retarget, ..origin }.save(&session.checkout.git_dir)?;
+        }
+        if outcome == Outcome::Rebased
+            && !(self.request.is_from_its_agent && session.is_current(project))
+        {
+            let text = format!(
+                "Your branch was rebased onto {}, so read a file again before you edit it.",
+                item.onto.as_deref().unwrap_or_default()
+            );
+            // The rebase is done, whether or not this can be said.
+            let _ = Store::open(&project.state).and_then(|store| {
+                news::post(
+                    &store,
+                    session,
+                    &format!("rebase {tip} {}", goal.commit),
+                    news::Kind::Rebase,
+                    None,
+                    &text,
+                )
+            });
+        }
+        Ok(outcome)
+    }
+
+    /// The survey has the session, and then the one that it is stacked on, if there is one.
+    fn goal(
+        &self,
+        survey: &Survey,
+        is_stacked: bool,
+        tip: &Oid,
+        name: &mut Option<String>,
+    ) -> Result<Goal> {
+        let retarget = survey
+            .standings
+            .get(1)
+            .filter(|it| is_stacked && it.is_merged())
+            .and_then(|it| it.target.clone());
+        let (target, commit) = (retarget.as_ref().or(survey.standings[0].target.as_ref()))
+            .and_then(|target| survey.branches.newest(&survey.graph, target))
+            .ok_or_else(|| Error::usage("it has no target").hint("name one with --onto"))?;
+        *name = Some(short_name(&target).to_owned());
+        let rewritten = survey.standings[0]
+            .target
+            .as_ref()
+            .filter(|_| is_stacked)
+            .and_then(|it| self.project.repo.fork_point(it, tip));
+        Ok(Goal { commit: commit.clone(), retarget, rewritten })
+    }
+
+    fn check_at_rest(&self, session: &Session) -> Result<()> {
+        let presence = Presence::load(self.project);
+        let is_asking = self.request.is_from_its_agent
+            && session.is_current(self.project)
+            && presence.run(session).is_none();
+        if presence.is_mid_turn(session) && !is_asking {
+            return Err(Error::environment("its agent is in mid-turn").hint(format!(
+                "try again when it is idle, or end it with `git pcc stop {}`",
+                session.name
+            )));
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, session: &Session) -> Result<u64> {
+        let turn = self.project.state.lock()?;
+        let number =
+            self.operation.map_or_else(|| journal::next_number(self.project, &turn), Ok)?;
+        journal::whole(self.project, Kind::Rebase, session, Vec::new())?.save(
+            self.project,
+            number,
+            &[],
+            &turn,
+        )?;
+        Ok(*self.operation.insert(number))
+    }
+
+    fn move_whole(
+        &mut self,
+        session: &Session,
+        (branch, tip): (&str, &Oid),
+        onto: &Oid,
+        plan: &Plan,
+        (index, files): &(Oid, Oid),
+    ) -> Result<()> {
+        let (repo, mut rewrites) = (session.repo(self.project), Vec::<(Oid, Oid)>::new());
+        for (old, tree) in &plan.commits {
+            rewrites.push((
+                old.clone(),
+                repo.copy_commit(old, tree, rewrites.last().map_or(onto, |(_, new)| new))?,
+            ));
+        }
+        let (new, number) = (rewrites.last().map_or(onto, |(_, new)| new), self.save(session)?);
+        // The replay took time, in which a turn may have begun.
+        self.check_at_rest(session)?;
+        repo.move_branch(branch, Some(tip), new, "git-pcc: rebase")?;
+        repo.move_tracked(&session.checkout, &plan.now, index, files).map_err(|error| {
+            let _ = repo.move_branch(branch, Some(new), tip, "git-pcc: rebase taken back");
+            error.hint(format!("if any file has moved, `git pcc undo {number}` puts it back"))
+        })?;
+        repo.tell_of_rewrite(&session.checkout, &rewrites);
+        Ok(())
+    }
+
+    /// Git's own rebase goes as far as the structural merge can take it.
+    fn stop_at_the_conflict(
+        &mut self,
+        session: &Session,
+        onto: &Oid,
+        plan: &Plan,
+    ) -> Result<Outcome> {
+        let (repo, saved_as) = (session.repo(self.project), Some(self.save(session)?));
+        let said = repo.start_rebase(&session.checkout, onto, &plan.upstream)?;
+        if let Some(said) = said.filter(|_| session.checkout.operation().is_none()) {
+            return Err(Error::environment(said));
+        }
+        let request = conflicts::Request {
+            take: conflicts::Take::Automatic,
+            go_on: true,
+            saved_as,
+            ..conflicts::Request::listing(Vec::new())
+        };
+        let is_over = conflicts::conflicts(self.project, &request, None)?.operation.is_none();
+        Ok(if is_over { Outcome::Rebased } else { Outcome::Stopped })
+    }
+}

@@ -1,0 +1,118 @@
+//! What the structural merge makes of the conflicts of a merge that git made in memory.
+
+use std::path::{Path, PathBuf};
+
+use super::merge_file::{self, Outcome};
+use crate::error::{Context, Result};
+use crate::git::{Repo, TreeEntry, TreeMerge, Unmerged};
+use crate::merge::advice::Conflicted;
+use crate::model::name_of;
+
+const MARKER_SIZE: usize = 7;
+
+/// A conflict that is left: its path, the symbol that it lies in, and its kind.
+pub type Left = (PathBuf, Option<String>, String);
+
+#[derive(Clone)]
+pub enum Verdict {
+    Resolved(TreeEntry, Vec<u8>),
+    Left(Vec<Left>),
+}
+
+/// The kinds that git gave a path, but for that of conflicting lines.
+fn other_kinds<'a>(merge: &'a TreeMerge, path: &'a Path) -> impl Iterator<Item = &'a str> {
+    let of_path = merge.kinds.iter().filter(move |(_, paths)| paths.iter().any(|it| it == path));
+    of_path.map(|(kind, _)| kind.as_str()).filter(|kind| *kind != "contents")
+}
+
+fn kind_name(kind: &str) -> String {
+    match kind {
+        "rename/rename" => "rename".to_owned(),
+        "distinct modes" => "file_directory".to_owned(),
+        _ if kind.contains("directory rename")
+            || kind.contains("dir rename")
+            || kind == "file location" =>
+        {
+            "rename".to_owned()
+        }
+        _ if kind.starts_with("submodule") => "submodule".to_owned(),
+        _ => kind.replace(['/', ' '], "_"),
+    }
+}
+
+/// Whether [`judge`] depends on nothing but the file's versions.
+pub fn is_only_of_lines(merge: &TreeMerge, file: &Unmerged) -> bool {
+    other_kinds(merge, &file.path).next().is_none()
+}
+
+/// As the merge driver would. `repo` has the merge's objects.
+pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged) -> Result<Verdict> {
+    let whole = |kind: &str| Ok(Verdict::Left(vec![(file.path.clone(), None, kind_name(kind))]));
+    if let Some(kind) = other_kinds(merge, &file.path).next() {
+        return whole(kind);
+    }
+    let (base, ours, theirs) = match &file.stages {
+        [base, Some(ours), Some(theirs)]
+            if ours.is_file()
+                && theirs.is_file()
+                && (base.is_some() || ours.mode == theirs.mode) =>
+        {
+            (base, ours, theirs)
+        }
+        [None, ..] => return whole("add/add"),
+        _ => return whole("content"),
+    };
+    let Ok(mut texts) = repo.blobs(base.iter().chain([ours, theirs]).map(|it| &it.id)) else {
+        return whole("content");
+    };
+    texts.splice(..0, base.is_none().then(Vec::new));
+    let dir = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let labels = ["base", "ours", "theirs"];
+    let files = labels.map(|name| dir.path().join(name));
+    files
+        .iter()
+        .zip(&texts)
+        .try_for_each(|(file, text)| std::fs::write(file, text))
+        .on_path("write to", dir.path())?;
+    let request = merge_file::Request {
+        files: files.each_ref().map(PathBuf::as_path),
+        labels: labels.map(Into::into),
+        path: &file.path,
+        marker_size: MARKER_SIZE,
+        min_confidence: None,
+    };
+    let outcome = merge_file::merge_file(&request)?.outcome;
+    let text = std::fs::read(&files[1]).on_path("read", &files[1])?;
+    if matches!(outcome, Outcome::Clean | Outcome::Resolved) {
+        let mode = if base.as_ref().is_some_and(|base| base.mode == ours.mode) {
+            theirs.mode
+        } else {
+            ours.mode
+        };
+        return Ok(Verdict::Resolved(TreeEntry { mode, ..ours.clone() }, text));
+    }
+    let marked = Conflicted {
+        path: &file.path,
+        stages: [&texts[0], &texts[1], &texts[2]],
+        text: &text,
+        marker_size: MARKER_SIZE,
+    };
+    let kind = |kind| if base.is_some() { name_of(kind) } else { kind_name("add/add") };
+    let mut left: Vec<Left> = marked
+        .places()
+        .into_iter()
+        .map(|(symbol, it)| (file.path.clone(), symbol, kind(it)))
+        .collect();
+    left.dedup_by(|next, last| next.1 == last.1);
+    if left.is_empty() {
+        whole(if outcome == Outcome::Binary { "binary" } else { "content" })
+    } else {
+        Ok(Verdict::Left(left))
+    }
+}
+
+/// Conflicts that git reports without leaving any path unmerged, as when a folder was split in two.
+pub fn pathless(merge: &TreeMerge) -> impl Iterator<Item = Left> {
+    let kinds = merge.kinds.iter().filter(|_| !merge.is_clean && merge.unmerged.is_empty());
+    kinds.map(|(kind, paths)| (paths.first().cloned().unwrap_or_default(), None, kind_name(kind)))
+}

@@ -1,0 +1,105 @@
+//! Answers a sandboxed agent's hooks and MCP client, as the session that the run is for. The channel is its
+//! identity: nothing that it sends says who it is, and its paths are only ever looked for inside the workspace.
+
+use std::convert::Infallible;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Take};
+use tokio::sync::Mutex;
+
+use super::Run;
+use super::gateway::Gateway;
+use crate::agent::event::Event;
+use crate::git::{Place, path_from};
+use crate::merge::MAX_BYTES;
+use crate::model::is_safe_relative_path;
+use crate::ops::guide::{self, Subject};
+use crate::process::blocking;
+use crate::sandbox::{Channel, Program, Stream};
+
+const MAX_AT_ONCE: usize = 8;
+/// Of one hook event, and of all that one MCP client sends.
+const MAX_INPUT: u64 = 16 << 20;
+
+pub struct Visitor {
+    /// The session's, on the host.
+    pub worktree: PathBuf,
+    /// What the sandbox calls it.
+    pub workspace: PathBuf,
+    pub input: Take<BufReader<Stream>>,
+    pub output: Stream,
+}
+
+/// Serves MCP until the visitor goes.
+pub type ToolServer = fn(Visitor) -> BoxFuture<'static, ()>;
+
+impl Run {
+    pub async fn keep_desk(
+        &self,
+        channel: &Channel,
+        gateway: &Gateway,
+        tools: ToolServer,
+    ) -> Infallible {
+        // Hooks take turns, so that a flood of them cannot fill the host with git commands.
+        let turn = Mutex::new(());
+        let visitors =
+            futures_util::stream::unfold((), async |()| Some((gateway.next_visitor().await?, ())));
+        let serve = async |mut output: Stream| {
+            let (mut input, mut service) = (BufReader::new(output.clone()), String::new());
+            let _ = (&mut input).take(16).read_line(&mut service).await;
+            let mut input = input.take(MAX_INPUT);
+            if service == "mcp\n" {
+                let (worktree, workspace) =
+                    (self.manifest.worktree.to_path_buf(), self.layout.workspace.clone());
+                return tools(Visitor { worktree, workspace, input, output }).await;
+            }
+            let (_turn, mut event) = (turn.lock().await, Vec::new());
+            let _ = tokio::time::timeout(
+                std::time::Duration::from_secs(10),
+                input.read_to_end(&mut event),
+            )
+            .await;
+            let _ = output
+                .write_all(self.answer_hook(channel, &event).await.unwrap_or_default().as_bytes())
+                .await;
+            let _ = output.shutdown().await;
+        };
+        visitors.for_each_concurrent(MAX_AT_ONCE, &serve).await;
+        std::future::pending().await
+    }
+
+    async fn answer_hook(&self, channel: &Channel, event: &[u8]) -> Option<String> {
+        let (event, mut files) = (Event::parse(event)?, Vec::new());
+        for path in event.files().into_iter().take(guide::MAX_FILES) {
+            files.extend(self.subject(channel, &path).await);
+        }
+        let worktree = self.manifest.worktree.to_path_buf();
+        let answer = move || {
+            Place::around(&worktree)
+                .filter(|place| place.root == worktree)
+                .and_then(|place| guide::answer(&place, &event, &files))
+        };
+        blocking(move || Ok(answer())).await.ok()?
+    }
+
+    async fn subject(&self, channel: &Channel, path: &Path) -> Option<Subject> {
+        let given = self.layout.workspace.join(path);
+        let argv = vec!["realpath".into(), "--".into(), given.clone().into()];
+        let resolved = channel
+            .output(Program { argv, ..Program::default() }, b"")
+            .await
+            .ok()
+            .filter(|it| it.status == 0);
+        let real = resolved.map_or(given, |it| path_from(it.stdout.trim_ascii_end()));
+        let path = real
+            .strip_prefix(&self.layout.workspace)
+            .ok()
+            .filter(|it| is_safe_relative_path(it) && it.as_os_str().as_bytes().len() <= 4096)?;
+        let mut text = Vec::new();
+        let _ = channel.read_file(&real, &mut text, MAX_BYTES as u64).await;
+        Some(Subject { path: path.to_owned(), text })
+    }
+}
