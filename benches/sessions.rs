@@ -6,20 +6,9 @@ mod support;
 use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
-use support::{Bench, median, run_parts, source};
+use support::{Bench, in_turns, run_parts, source};
 
 const ROUNDS: usize = 21;
-
-/// The median milliseconds of each, taken in turns so that a busy moment costs them alike.
-fn in_turns<const N: usize>(rounds: usize, mut time: impl FnMut(usize, usize) -> f64) -> [f64; N] {
-    let mut times = [(); N].map(|()| Vec::new());
-    for round in 0..rounds {
-        for which in (0..N).map(|place| (place + round) % N) {
-            times[which].push(time(which, round) * 1000.0);
-        }
-    }
-    times.map(median)
-}
 
 fn hook() {
     let bench = Bench::new(2000, source);

@@ -38,11 +38,11 @@ fn from_git(hook: &str) -> Option<()> {
     if verdict.refuses {
         let _ = writeln!(io::stdout(), "refuse");
     }
-    // A rebase fires these for every commit, and post-rewrite at its end.
+    // A rebase fires post-commit for every commit, and post-rewrite at its end.
     let is_news = ["post-merge", "post-rewrite"].contains(&hook)
         || hook == "post-commit" && !place.is_rebasing();
     let worker = is_news.then(|| background::wake(&place.common_dir, Urgency::Now))??;
-    background::wait_for(worker, if hook == "post-merge" { WAIT } else { Duration::ZERO });
+    background::wait_for(worker, if verdict.ends_a_merge { WAIT } else { Duration::ZERO });
     Some(())
 }
 

@@ -80,3 +80,18 @@ pub fn run_parts(parts: &[(&str, fn())]) {
         }
     }
 }
+
+#[allow(dead_code, reason = "not every benchmark has a peer")]
+/// The median milliseconds of each, taken in turns so that a busy moment costs them alike.
+pub fn in_turns<const N: usize>(
+    rounds: usize,
+    mut time: impl FnMut(usize, usize) -> f64,
+) -> [f64; N] {
+    let mut times = [(); N].map(|()| Vec::new());
+    for round in 0..rounds {
+        for which in (0..N).map(|place| (place + round) % N) {
+            times[which].push(time(which, round) * 1000.0);
+        }
+    }
+    times.map(median)
+}

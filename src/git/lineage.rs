@@ -97,13 +97,13 @@ impl Repo {
 
     /// Brings the remote-tracking branches up to date. Never asks for a password.
     pub fn fetch(&self) -> Result<()> {
-        let fetch = self.git(&[
-            "fetch",
-            "--all",
-            "--quiet",
-            "--no-write-fetch-head",
-            "--recurse-submodules=no",
-        ]);
+        // A remote may be a path from the checkout.
+        let home = self.home_checkout();
+        let fetch = self.git_with(
+            &self.common_dir,
+            home.as_deref(),
+            &["fetch", "--all", "--quiet", "--no-write-fetch-head", "--recurse-submodules=no"],
+        );
         fetch.with(|git| git.env("GIT_TERMINAL_PROMPT", "0").in_foreground()).run().map(drop)
     }
 }

@@ -50,6 +50,10 @@ impl Place {
         Some((place, inside))
     }
 
+    pub fn is_merging(&self) -> bool {
+        ["MERGE_HEAD", "SQUASH_MSG"].iter().any(|file| self.git_dir.join(file).exists())
+    }
+
     pub fn is_rebasing(&self) -> bool {
         self.git_dir.join("rebase-merge").exists()
             || self.git_dir.join("rebase-apply/rebasing").exists()

@@ -68,7 +68,7 @@ impl<'a> Marked<'a> {
         // The sizes for which no closing marker is left, so that the search for one is not repeated.
         let mut unclosed = HashSet::new();
         while at < all.len() {
-            let conflict = || {
+            let mut conflict = || {
                 let (b'<', len) = sign_at(at)? else { return None };
                 let is = |sign: u8| move |line: &usize| sign_at(*line) == Some((sign, len));
                 let next = || (at + 1..all.len()).find(|line| is(b'>')(line) || is(b'<')(line));
@@ -92,7 +92,7 @@ impl<'a> Marked<'a> {
                 };
                 Some((the_true_one(ways, stages)?, end, found))
             };
-            let (sides, end) = match { conflict }() {
+            let (sides, end) = match conflict() {
                 Some((sides, end, found)) => {
                     markers.get_or_insert(found);
                     (Some(sides), end)

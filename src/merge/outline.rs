@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::diff::{Bag, is_word_byte};
-use super::{Allowed, MAX_BYTES, MAX_TIME, Rules, is_binary, reparse};
+use super::{Allowed, MAX_BYTES, MAX_TIME, Rules, is_binary, reparse, replace};
 use crate::model::claim::{SYMBOL_SEPARATOR, is_within};
 use crate::syntax::{Language, Node, Symbol, Tree};
 
@@ -31,7 +31,8 @@ pub fn symbols(path: &Path, text: &[u8]) -> Option<Vec<String>> {
 
 /// The symbols whose text differs, with all that are around them.
 pub fn touched(path: &Path, texts: [&[u8]; 2]) -> Option<BTreeSet<String>> {
-    with_trees(path, texts, |old, new| {
+    let texts = texts.map(|text| replace(text, b"\r\n", b"\n"));
+    with_trees(path, [&texts[0], &texts[1]], |old, new| {
         let [before, after] = [old, new].map(|tree| {
             let mut all: HashMap<String, Vec<&[u8]>> = HashMap::new();
             tree.symbols()
@@ -44,20 +45,11 @@ pub fn touched(path: &Path, texts: [&[u8]; 2]) -> Option<BTreeSet<String>> {
         let is_only_hidden = |name: &String| {
             is_broken
                 && before.get(name).is_some_and(|parts| {
-                    parts.iter().all(|part| memchr::memmem::find(texts[1], part).is_some())
+                    parts.iter().all(|part| memchr::memmem::find(&texts[1], part).is_some())
                 })
         };
-        let differs = |name: &&String| {
-            let [old, new] = [&before, &after].map(|all| {
-                all.get(*name)
-                    .into_iter()
-                    .flatten()
-                    .copied()
-                    .flatten()
-                    .filter(|byte| **byte != b'\r')
-            });
-            before.get(*name) != after.get(*name) && !old.eq(new) && !is_only_hidden(name)
-        };
+        let differs =
+            |name: &&String| before.get(*name) != after.get(*name) && !is_only_hidden(name);
         before.keys().chain(after.keys()).filter(differs).cloned().collect()
     })
 }

@@ -28,8 +28,12 @@ impl Fault {
             Self::ParsesWorse => "the merged text would not parse".to_owned(),
             Self::ChangeLost(word) => format!("the merged text would lose a change to `{word}`"),
             Self::DeletedIsBack(word) => format!("the merged text would bring back `{word}`"),
-            Self::Doubled(name) => format!("the merged text would have `{name}` twice"),
-            Self::Undefined(name) => format!("one side removed `{name}`, and the other uses it"),
+            Self::Doubled(name) => {
+                format!("the merged text would have `{name}` twice, or out of sequence")
+            }
+            Self::Undefined(name) => {
+                format!("one side removed or changed `{name}`, and the other uses it as it was")
+            }
         }
     }
 }

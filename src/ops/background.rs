@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::claims::automatic;
 use super::{Project, forecast};
 use crate::error::Result;
 use crate::git::LOCAL_VARIABLES;
@@ -79,6 +80,7 @@ pub fn look_around(common_dir: &Path) -> Result<()> {
     let Some(waiting) = state.try_lock_named("waiting.lock") else { return Ok(()) };
     let (_turn, (), began) = (hold_off(&state)?, drop(waiting), Timestamp::now());
     let _ = rustix::process::nice(10);
+    automatic::catch_up(&state, None)?;
     let looked = forecast::forecast(&Project::at(common_dir)?, &[]).map(drop);
     // In a large repository, this takes no more than a fifth of the time.
     state.stamp(STAMP, began + Timestamp::now().duration_since(began) * 5);

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::background::{self, Urgency};
-use super::claims::{enforce, sentence};
-use super::{Project, news};
+use super::claims::{automatic, enforce, sentence};
+use super::news;
 use crate::agent::event::Event;
 use crate::agent::tool::Stage;
 use crate::git::Place;
@@ -48,18 +48,9 @@ pub fn answer(place: &Place, event: &Event, files: &[Subject]) -> Option<String>
             );
             continue;
         }
-        let committed = || {
-            Project::at(&place.git_dir)
-                .ok()
-                .and_then(|it| it.repo.file_at(&it.repo.head().ok()??.0, path))
-        };
-        let before = event.tool.text_before(text).or_else(committed).unwrap_or_default();
-        if before != *text {
-            let _ = enforce::claim_edit(place, path, [&before, text]);
-        }
         if event.tool.is_a_shell() {
-            let clashes =
-                enforce::of_edit(place, path, || Some([before, text.clone()])).unwrap_or_default();
+            let texts = || Some([automatic::committed(&place.git_dir, path), text.clone()]);
+            let clashes = enforce::of_edit(place, path, texts).unwrap_or_default();
             let verdict = if clashes.first().is_some_and(|it| it.blocks) {
                 " Your command changed it; take that change back."
             } else {
@@ -67,6 +58,7 @@ pub fn answer(place: &Place, event: &Event, files: &[Subject]) -> Option<String>
             };
             lines.extend(sentences(&clashes).into_iter().map(|it| it + verdict));
         }
+        let _ = automatic::note(place, path, event.tool.text_before(text).as_deref(), text);
     }
     lines.truncate(MAX_CLASHES);
     if event.reaches_the_agent() {

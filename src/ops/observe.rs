@@ -73,7 +73,7 @@ pub fn turn_ended(dir: &Path) -> Result<()> {
     }
     // Claude Code deletes old transcripts, and the tally outlives them.
     Presence::load(&project).cost(&project, session);
-    Ok(())
+    claims::automatic::catch_up(&project.state, None)
 }
 
 /// What a git hook tells the user.
@@ -81,12 +81,16 @@ pub fn turn_ended(dir: &Path) -> Result<()> {
 pub struct Verdict {
     pub lines: Vec<String>,
     pub refuses: bool,
+    pub ends_a_merge: bool,
 }
 
 pub fn git_event(place: &Place, hook: &str) -> Verdict {
     origin::note_use(&place.git_dir);
     if hook != "pre-commit" {
-        return Verdict::default();
+        let ends_a_merge = hook == "post-merge" || origin::was_merging(&place.git_dir);
+        return Verdict { ends_a_merge, ..Verdict::default() };
+    } else if place.is_merging() {
+        origin::note_merging(&place.git_dir);
     }
     let clashes = enforce::of_commit(place).unwrap_or_default();
     let refuses = clashes.iter().any(|it| it.blocks);
@@ -96,7 +100,7 @@ pub fn git_event(place: &Place, hook: &str) -> Verdict {
         .take(MAX_CLASHES)
         .map(claims::sentence)
         .chain(refuses.then(|| advice.to_owned()));
-    Verdict { lines: said.chain(sandbox_at_work(place)).collect(), refuses }
+    Verdict { lines: said.chain(sandbox_at_work(place)).collect(), refuses, ends_a_merge: false }
 }
 
 fn sandbox_at_work(place: &Place) -> Option<String> {

@@ -108,6 +108,12 @@ impl Presence {
         self.run(session).is_some() || self.activity(session) > Some(Activity::Idle)
     }
 
+    /// Whether any agent or run is there to be told something.
+    pub fn has_anyone(&self) -> bool {
+        self.agents.values().flatten().any(is_alive)
+            || self.runs.iter().any(|run| run.state == State::Running)
+    }
+
     pub fn is_busy(&self, session: &Session) -> bool {
         self.living(session).next().is_some()
             || self.run(session).is_some_and(|run| run.state == State::Running)

@@ -6,7 +6,7 @@ use super::merge_file::{self, Outcome};
 use crate::error::{Context, Result};
 use crate::git::{Repo, TreeEntry, TreeMerge, Unmerged};
 use crate::merge::advice::Conflicted;
-use crate::model::name_of;
+use crate::model::{Oid, name_of};
 
 const MARKER_SIZE: usize = 7;
 
@@ -40,6 +40,13 @@ fn kind_name(kind: &str) -> String {
     }
 }
 
+/// Git parks a file that is in a folder's way under its name and a commit's id.
+fn unparked(path: &Path) -> PathBuf {
+    let name =
+        path.to_str().and_then(|it| it.rsplit_once('~')).filter(|(_, id)| Oid::parse(id).is_ok());
+    name.map_or(path, |(name, _)| Path::new(name)).to_owned()
+}
+
 /// Whether [`judge`] depends on nothing but the file's versions.
 pub fn is_only_of_lines(merge: &TreeMerge, file: &Unmerged) -> bool {
     other_kinds(merge, &file.path).next().is_none()
@@ -47,7 +54,7 @@ pub fn is_only_of_lines(merge: &TreeMerge, file: &Unmerged) -> bool {
 
 /// As the merge driver would. `repo` has the merge's objects.
 pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged) -> Result<Verdict> {
-    let whole = |kind: &str| Ok(Verdict::Left(vec![(file.path.clone(), None, kind_name(kind))]));
+    let whole = |kind: &str| Ok(Verdict::Left(vec![(unparked(&file.path), None, kind_name(kind))]));
     if let Some(kind) = other_kinds(merge, &file.path).next() {
         return whole(kind);
     }

@@ -16,6 +16,7 @@ use crate::agent::event::Event;
 use crate::git::{Place, path_from};
 use crate::merge::MAX_BYTES;
 use crate::model::is_safe_relative_path;
+use crate::ops::claims::automatic;
 use crate::ops::guide::{self, Subject};
 use crate::process::blocking;
 use crate::sandbox::{Channel, Program, Stream};
@@ -76,11 +77,13 @@ impl Run {
         for path in event.files().into_iter().take(guide::MAX_FILES) {
             files.extend(self.subject(channel, &path).await);
         }
-        let worktree = self.manifest.worktree.to_path_buf();
+        let (worktree, state) = (self.manifest.worktree.to_path_buf(), self.project.state.clone());
         let answer = move || {
-            Place::around(&worktree)
-                .filter(|place| place.root == worktree)
-                .and_then(|place| guide::answer(&place, &event, &files))
+            let place = Place::around(&worktree).filter(|place| place.root == worktree)?;
+            let answer = guide::answer(&place, &event, &files);
+            // At once, so that a sandbox cannot heap up notes on the host's disk.
+            let _ = automatic::catch_up(&state, None);
+            answer
         };
         blocking(move || Ok(answer())).await.ok()?
     }

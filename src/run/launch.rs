@@ -12,6 +12,7 @@ use crate::agent::{claude, credential};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunReport};
 use crate::ops::manifest::STARTED;
+use crate::ops::presence::Presence;
 use crate::ops::{Project, background, runs};
 use crate::process::blocking;
 use crate::sandbox::{Channel, Program};
@@ -72,7 +73,7 @@ pub async fn launch(
     };
     let (report, checkpoints) = supervisor.supervise(request, &mut interrupts, on_started).await;
     let report = run.finish(Some(Live { channel, checkpoints, seeded }), report, feed).await?;
-    if request.tools.is_some() && report.commit_count > 0 {
+    if request.tools.is_some() && report.commit_count > 0 && Presence::load(&project).has_anyone() {
         background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
     }
     Ok(report)

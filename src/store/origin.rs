@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::model::{Oid, SessionName};
 
 const FILE: &str = "pcc-origin.json";
+const MERGING: &str = "pcc-merging";
 const LAST_USE: &str = "pcc-used";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,4 +57,14 @@ pub fn note_use(git_dir: &Path) {
 
 pub fn last_use(git_dir: &Path) -> Option<Timestamp> {
     json::modified(&git_dir.join(LAST_USE))
+}
+
+/// Notes that the commit under way concludes a merge or a squash, of which git leaves its later hooks no sign.
+pub fn note_merging(git_dir: &Path) {
+    let _ = json::touch(&git_dir.join(MERGING));
+}
+
+/// True only once.
+pub fn was_merging(git_dir: &Path) -> bool {
+    std::fs::remove_file(git_dir.join(MERGING)).is_ok()
 }

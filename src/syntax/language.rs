@@ -41,6 +41,7 @@ pub struct Language {
     #[serde(skip)]
     index: usize,
     files: Vec<String>,
+    family: Option<String>,
     pub indented: bool,
     pub is_data: bool,
     pub name_joint: Option<String>,
@@ -95,6 +96,11 @@ impl Language {
             .filter(may_be_it)
             .map(Self::load)
             .find(|language| language.files.iter().any(|file| file == wanted))
+    }
+
+    /// Equal for languages whose files can call each other's functions.
+    pub fn family(&self) -> String {
+        self.family.clone().unwrap_or_else(|| self.index.to_string())
     }
 
     /// The endings, with their dots, and the whole names of the files that have a language.

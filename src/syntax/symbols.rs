@@ -72,12 +72,6 @@ impl Tree<'_> {
     }
 }
 
-impl super::Language {
-    pub fn family(&self) -> String {
-        self.imports.first().cloned().unwrap_or_default()
-    }
-}
-
 impl Node<'_> {
     fn is_a_call_or_function(&self) -> bool {
         ["function", "method", "constructor", "call", "lambda"]

@@ -141,7 +141,7 @@ pub fn hunk(
             .map(|note| format!("  {} {}\n", paint(ACCENT, "note:"), line(note))),
     );
     for (rank, it) in hunk.suggestions.iter().enumerate() {
-        let automatic = it.automatic.then(|| paint(GOOD, "  automatic")).unwrap_or_default();
+        let automatic = if it.automatic { paint(GOOD, "  automatic") } else { String::new() };
         text += &format!(
             "  {} {}{automatic}\n{}",
             paint(ACCENT, label(rank, it)),

@@ -4,23 +4,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::holders::Holders;
-use super::{MAX_CLAIMS, of_others};
+use super::{automatic, of_others};
 use crate::error::Result;
 use crate::git::{Change, Place};
 use crate::merge::outline;
-use crate::model::claim::{Mode, Target};
+use crate::model::claim::Target;
 use crate::model::{Clash, Oid};
 use crate::ops::roster::{Roster, Session};
 use crate::ops::{Project, merges};
 use crate::store::{ClaimRecord, StateDir, Store};
-
-/// From the last edit.
-const AUTOMATIC_LIFETIME: SignedDuration = SignedDuration::from_hours(2);
-/// An edit that touches more symbols than this claims its file.
-const MAX_AUTOMATIC: usize = 20;
 
 type Found = Vec<(Target, ClaimRecord)>;
 
@@ -62,9 +55,9 @@ pub fn of_edit(
     path: &Path,
     texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
 ) -> Result<Vec<Clash>> {
-    let Some(store) = Store::open_existing(&StateDir::of(&place.common_dir))? else {
-        return Ok(Vec::new());
-    };
+    let state = StateDir::of(&place.common_dir);
+    automatic::catch_up(&state, Some(path))?;
+    let Some(store) = Store::open_existing(&state)? else { return Ok(Vec::new()) };
     let found = hits(&store, &place.id(), path, texts)?;
     if found.is_empty() {
         return Ok(Vec::new());
@@ -72,32 +65,6 @@ pub fn of_edit(
     let project = Project::at(&place.git_dir)?;
     let roster = Roster::load(&project)?;
     Ok(Holders::load(&project, &roster).enforced(&still_held(&project, &roster, &store, found)?))
-}
-
-/// Takes an advisory claim on the symbols that an edit touched, or on its file where those cannot be told.
-pub fn claim_edit(place: &Place, path: &Path, [old, new]: [&[u8]; 2]) -> Result<()> {
-    let symbols = outline::touched(path, [old, new])
-        .map(|all| outline::innermost(&all))
-        .filter(|all| all.len() <= MAX_AUTOMATIC && !old.is_empty());
-    let targets = symbols.map_or(vec![None], |all| all.into_iter().map(Some).collect());
-    let (store, at) = (Store::open(&StateDir::of(&place.common_dir))?, Timestamp::now());
-    let record = |symbol| ClaimRecord {
-        id: 0,
-        worktree: place.id(),
-        target: Target::file(path, symbol),
-        mode: Mode::Advisory,
-        reason: None,
-        is_automatic: true,
-        is_agents: true,
-        at,
-        expires_at: at + AUTOMATIC_LIFETIME,
-    };
-    store.atomically(|| match store.count_claims_of(&place.id())? < MAX_CLAIMS {
-        true => {
-            targets.into_iter().try_for_each(|symbol| store.save_claim(&record(symbol)).map(drop))
-        }
-        false => Ok(()),
-    })
 }
 
 /// For what is staged in the checkout around the current folder, in the index that git has named.
@@ -119,13 +86,14 @@ pub fn of_commit(place: &Place) -> Result<Vec<Clash>> {
     let project = Project::open(&place.root)?;
     let roster = Roster::load(&project)?;
     let session = roster.find(&project, None)?;
-    of_changes(
-        &project,
-        &roster,
-        session,
-        &changes,
-        project.repo.incoming(&session.checkout).as_ref(),
-    )
+    let incoming = project.repo.incoming(&session.checkout);
+    let mut clashes = of_changes(&project, &roster, session, &changes, incoming.as_ref())?;
+    // Merging the holder's branch changes what it has claimed, and is what the claim was for.
+    clashes.retain(|it| {
+        incoming.is_none()
+            || roster.named(&it.claim.session).is_none_or(|holder| holder.checkout.head != incoming)
+    });
+    Ok(clashes)
 }
 
 /// A change that only takes over what the holder or `incoming` has, as a merge does, is none of this session's.
@@ -150,7 +118,7 @@ pub fn of_changes(
                             .is_some_and(|all| !all.contains(symbol))
                     })
             };
-            own.is_some() && own == incoming || own.into_iter().chain(incoming).any(has_the_same)
+            own.into_iter().chain(incoming).any(has_the_same)
         };
         let of_file =
             hits(&store, &session.checkout.id, path, || Some([text(old_id), text(new_id)]))?;

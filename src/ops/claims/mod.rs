@@ -1,5 +1,6 @@
 //! Takes, releases and lists claims, for the session of the current folder.
 
+pub mod automatic;
 pub mod enforce;
 mod holders;
 mod target;
@@ -82,6 +83,13 @@ fn of_others(
     Ok(found)
 }
 
+/// Edits begin claims and merges end them, and neither waits for us.
+fn catch_up(project: &Project, roster: &Roster) -> Result<()> {
+    automatic::catch_up(&project.state, None)
+        .and_then(|()| merges::reconcile(project, roster))
+        .map(drop)
+}
+
 /// All are granted, or none.
 pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     if request.targets.is_empty() {
@@ -99,7 +107,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     let lifetime =
         project.settings.value(request.lifetime, config::CLAIMS_EXPIRY, units::parse_expiry)?;
     let (store, worktree) = (Store::open(&project.state)?, &session.checkout.id);
-    merges::reconcile(project, &roster)?;
+    catch_up(project, &roster)?;
     let (later_roster, rivals, saved) = store.atomically(|| {
         store.delete_expired_claims()?;
         if store.count_claims_of(worktree)? + targets.len() > MAX_CLAIMS {
@@ -156,6 +164,7 @@ pub fn release(
     let roster = Roster::load(project)?;
     let (own, session) = (roster.find(project, None)?, roster.find(project, name)?);
     let targets = parse_all(project, own, targets, Unknown::Accepted)?;
+    catch_up(project, &roster)?;
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Released::default()) };
     let (holders, mut report) = (Holders::load(project, &roster), Released::default());
     store.atomically(|| {
@@ -189,7 +198,7 @@ pub fn list(project: &Project, name: Option<&str>, targets: &[String]) -> Result
     } else {
         parse_all(project, roster.find(project, None)?, targets, Unknown::Accepted)?
     };
-    merges::reconcile(project, &roster)?;
+    catch_up(project, &roster)?;
     let records = Store::open_existing(&project.state)?
         .map(|store| store.claims())
         .transpose()?
@@ -207,7 +216,7 @@ pub fn check(project: &Project, targets: &[String]) -> Result<Checked> {
     let roster = Roster::load(project)?;
     let session = roster.find(project, None)?;
     let targets = parse_all(project, session, targets, Unknown::Accepted)?;
-    merges::reconcile(project, &roster)?;
+    catch_up(project, &roster)?;
     let rivals = Store::open_existing(&project.state)?
         .map(|store| of_others(&store, &session.checkout.id, &targets))
         .transpose()?;

@@ -184,6 +184,8 @@ impl Survey {
             .filter(needs_it)
             .map(|(session, _)| session)
             .collect();
+        // Edits from before the merge must not turn into claims after it.
+        crate::ops::claims::automatic::catch_up(&project.state, None)?;
         store.atomically(|| {
             let id = store.add_merge(&merge.branch, work, &merge)?;
             let subscriptions =

@@ -149,10 +149,25 @@ impl World {
     /// Calls the hook as an agent in that folder would. The test's own process stands for the agent.
     #[track_caller]
     pub fn event(&self, dir: &Path, name: &str) {
+        assert_eq!(self.hook(dir, name, "", json!({})), Value::Null);
+    }
+
+    /// What the hook answers an agent in that folder: its `hookSpecificOutput`, or null.
+    #[track_caller]
+    pub fn hook(&self, dir: &Path, name: &str, tool: &str, input: Value) -> Value {
         let id: String =
             dir.to_str().unwrap().chars().filter(char::is_ascii_alphanumeric).collect();
-        let event = json!({ "hook_event_name": name, "session_id": id, "cwd": dir });
-        assert_eq!(self.feed(&["hook", "claude"], event.to_string().as_bytes()).exits(0).all(), "");
+        let event = json!({ "hook_event_name": name, "session_id": id, "cwd": dir, "tool_name": tool, "tool_input": input });
+        let run = self.feed(&["hook", "claude"], event.to_string().as_bytes()).exits(0);
+        if run.stdout.is_empty() { Value::Null } else { run.json()["hookSpecificOutput"].clone() }
+    }
+
+    /// What the agent there is told after its next tool call.
+    pub fn told(&self, dir: &Path) -> String {
+        self.hook(dir, "PostToolUse", "Read", json!({}))["additionalContext"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     /// Ends a turn that has changed something, and returns the id of its snapshot.

@@ -1,0 +1,79 @@
+//! An agent's edit takes an advisory claim on the symbols that it touched. The hook only notes the edit, and
+//! whatever next reads the claims makes one of it.
+
+use std::path::Path;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::MAX_CLAIMS;
+use crate::error::Result;
+use crate::git::Place;
+use crate::merge::outline;
+use crate::model::StoredPath;
+use crate::model::claim::{Mode, Target};
+use crate::ops::Project;
+use crate::store::{ClaimRecord, Edit, StateDir, Store};
+
+/// From the last edit.
+const LIFETIME: SignedDuration = SignedDuration::from_hours(2);
+/// An edit that touches more symbols than this, or a larger file, claims the whole file.
+const MAX_SYMBOLS: usize = 20;
+const MAX_BYTES: usize = 1 << 20;
+
+pub fn note(place: &Place, path: &Path, before: Option<&[u8]>, after: &[u8]) -> Result<()> {
+    let (before, after) = if after.len().max(before.map_or(0, <[u8]>::len)) > MAX_BYTES {
+        (Some(&[][..]), &b"\0"[..])
+    } else {
+        (before, after)
+    };
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    StateDir::of(&place.common_dir).note_edit(&Edit {
+        worktree: place.id(),
+        git_dir: StoredPath(place.git_dir.clone()),
+        path: StoredPath(path.to_owned()),
+        at: Timestamp::now(),
+        before: before.map(text),
+        after: text(after),
+    })
+}
+
+/// A file as the checkout with that git directory has committed it; empty if it has not.
+pub fn committed(git_dir: &Path, path: &Path) -> Vec<u8> {
+    Project::at(git_dir)
+        .ok()
+        .and_then(|it| it.repo.file_at(&it.repo.head().ok()??.0, path))
+        .unwrap_or_default()
+}
+
+/// Of one path, or of all.
+pub fn catch_up(state: &StateDir, path: Option<&Path>) -> Result<()> {
+    state.drain_edits(path, |Edit { worktree, git_dir, path, at, before, after }| {
+        let before = before
+            .unwrap_or_else(|| String::from_utf8_lossy(&committed(&git_dir, &path)).into_owned());
+        let symbols = outline::touched(&path, [&before, &after].map(String::as_bytes))
+            .map(|all| outline::innermost(&all));
+        let symbols = symbols
+            .filter(|all| all.len() <= MAX_SYMBOLS && !before.is_empty())
+            .map_or(vec![None], |all| all.into_iter().map(Some).collect());
+        let record = |symbol| ClaimRecord {
+            id: 0,
+            worktree: worktree.clone(),
+            target: Target::file(&path, symbol),
+            mode: Mode::Advisory,
+            reason: None,
+            is_automatic: true,
+            is_agents: true,
+            at,
+            expires_at: at + LIFETIME,
+        };
+        let store = Store::open(state)?;
+        store.atomically(|| {
+            match before != after && store.count_claims_of(&worktree)? < MAX_CLAIMS {
+                true => symbols
+                    .into_iter()
+                    .try_for_each(|symbol| store.save_claim(&record(symbol)).map(drop)),
+                false => Ok(()),
+            }
+        })
+    })
+}
