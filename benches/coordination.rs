@@ -21,7 +21,7 @@ fn claims() {
         )
     };
     fs::write(bench.repo.join("long.rs"), (0..400).map(function).collect::<String>()).unwrap();
-    ["git add long.rs", "git commit -qm Long", "git pcc new other"].map(|line| bench.time(line));
+    ["git add long.rs", "git commit -qm Long", "git pcc new other"].iter().for_each(|line| _ = bench.time(line));
     let others = Vec::from_iter(
         (0..10_000).map(|number| format!("src/module{}/claimed{number}.rs", number % 100)),
     )
@@ -126,7 +126,7 @@ fn commit() {
     let benches = [(); 2].map(|()| Bench::new(2000, source));
     for bench in &benches {
         ["git pcc new other", "git -C ../repo.pcc/other pcc claim -x src/module1"]
-            .map(|line| bench.time(line));
+            .iter().for_each(|line| _ = bench.time(line));
     }
     benches[1].time("git pcc install --hooks");
     for name in ["pre-commit", "post-commit"] {
