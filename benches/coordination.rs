@@ -21,7 +21,9 @@ fn claims() {
         )
     };
     fs::write(bench.repo.join("long.rs"), (0..400).map(function).collect::<String>()).unwrap();
-    ["git add long.rs", "git commit -qm Long", "git pcc new other"].iter().for_each(|line| _ = bench.time(line));
+    ["git add long.rs", "git commit -qm Long", "git pcc new other"]
+        .iter()
+        .for_each(|line| _ = bench.time(line));
     let others = Vec::from_iter(
         (0..10_000).map(|number| format!("src/module{}/claimed{number}.rs", number % 100)),
     )
@@ -91,7 +93,21 @@ fn forecast() {
     std::thread::sleep(Duration::from_secs(1));
     (0..SESSIONS)
         .for_each(|number| _ = bench.time(&format!("git -C ../repo.pcc/s{number} status --short")));
-    let [git, ours] = in_turns(11, |which, _| {
+    let [git, first, later] = in_turns(11, |which, round| {
+        let state = bench.repo.join(".git");
+        if which == 1 {
+            let _ = fs::remove_dir_all(state.join("pcc/cache"));
+            (0..SESSIONS).for_each(|number| {
+                _ = fs::remove_file(state.join(format!("worktrees/s{number}/pcc-dirty")))
+            });
+        } else if which == 2 {
+            bench.command("git pcc forecast").output().unwrap();
+            fs::write(
+                bench.repo.join(format!("../repo.pcc/s{round}/new.rs")),
+                source(5000 + round),
+            )
+            .unwrap();
+        }
         let (start, pairs) = (
             Instant::now(),
             (0..SESSIONS).flat_map(|one| (one + 1..SESSIONS).map(move |other| (one, other))),
@@ -116,17 +132,17 @@ fn forecast() {
         assert_eq!(conflicts, SESSIONS / 4);
         start.elapsed().as_secs_f64()
     });
-    println!(
-        "{SESSIONS} sessions, medians of 11: git merge-tree on each pair {git:.0} ms, forecast {ours:.0} ms, {:.2}x",
-        ours / git
-    );
+    println!("{SESSIONS} sessions, medians of 11: git merge-tree on each pair {git:.0} ms");
+    println!("  forecast after one session has changed: {later:.0} ms, {:.2}x", later / git);
+    println!("  with nothing remembered: {first:.0} ms, {:.2}x", first / git);
 }
 
 fn commit() {
     let benches = [(); 2].map(|()| Bench::new(2000, source));
     for bench in &benches {
         ["git pcc new other", "git -C ../repo.pcc/other pcc claim -x src/module1"]
-            .iter().for_each(|line| _ = bench.time(line));
+            .iter()
+            .for_each(|line| _ = bench.time(line));
     }
     benches[1].time("git pcc install --hooks");
     for name in ["pre-commit", "post-commit"] {

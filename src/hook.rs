@@ -57,7 +57,20 @@ fn from_claude() -> Option<()> {
         let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
         let (holder, path) = Place::locate(&path.canonicalize().unwrap_or(path))
             .filter(|(it, _)| it.common_dir == place.common_dir)?;
-        Some(Subject { text: files::read_plain(&holder.root, &path).unwrap_or_default(), path })
+        // Only the text of a file that could be parsed is of any use.
+        let is_small = holder
+            .root
+            .join(&path)
+            .metadata()
+            .map_or(true, |file| file.len() <= crate::merge::MAX_BYTES as u64);
+        Some(Subject {
+            text: if is_small {
+                files::read_plain(&holder.root, &path).unwrap_or_default()
+            } else {
+                vec![0]
+            },
+            path,
+        })
     };
     let files: Vec<Subject> =
         event.files().into_iter().take(guide::MAX_FILES).filter_map(subject).collect();

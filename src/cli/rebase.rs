@@ -39,9 +39,11 @@ pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
 
 fn describe(it: &Rebased, is_a_check: bool) -> String {
     let onto = line(it.onto.as_deref().unwrap_or("its target"));
-    let dropped = (it.dropped > 0)
-        .then(|| format!(", leaving out {} that it has already", it.dropped))
-        .unwrap_or_default();
+    let dropped = if it.dropped > 0 {
+        format!(", leaving out {} that it has already", it.dropped)
+    } else {
+        String::new()
+    };
     let moved = |verb: &str| {
         format!("{} onto {onto}: {}{dropped}", paint(GOOD, verb), count(it.commits, "commit"))
     };

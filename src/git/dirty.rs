@@ -1,5 +1,5 @@
-//! Counts a checkout's uncommitted files for display, asking git only when something has been touched.
-//! Looking at each file's times here takes a third as long as `git status`. Nothing is deleted on this count.
+//! Lists a checkout's uncommitted files for display and the forecast, asking git only when something has been touched.
+//! Looking at each file's times here takes a third as long as `git status`. Nothing is deleted on this list.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,14 +8,23 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, Stat, fstat, open, openat, stat, statat};
+use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Repo, is_folder, path_from, path_list, records, split_once};
 use crate::error::Result;
 
-/// In the checkout's git directory: a fingerprint and its count, then the paths that it covers.
+/// In the checkout's git directory: a fingerprint and its [`Dirt`] on one line, then the paths that it covers.
 const CACHE: &str = "pcc-dirty";
 /// A checkout with more than this in its untracked folders is left to git.
 const MAX_UNTRACKED: usize = 2000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Dirt {
+    pub count: usize,
+    pub changed: BTreeSet<PathBuf>,
+    /// A folder stands for all that it holds.
+    pub untracked: Vec<PathBuf>,
+}
 
 #[derive(Default)]
 struct Fingerprint {
@@ -56,38 +65,36 @@ impl Fingerprint {
 }
 
 impl Repo {
-    /// The last count, if nothing has been touched since.
-    pub fn known_dirty_count(&self, checkout: &Checkout) -> Option<usize> {
+    fn known_dirt(&self, checkout: &Checkout) -> Option<Dirt> {
         let cache = fs::read(checkout.git_dir.join(CACHE)).ok()?;
         let (header, paths) = split_once(&cache, b'\n');
-        let (print, count) = str::from_utf8(header).ok()?.split_once(' ')?;
-        count.parse().ok().filter(|_| {
-            self.fingerprint(checkout, paths)
-                .is_some_and(|now| now.hash.finish().to_string() == print)
-        })
+        let (print, dirt): (u64, Dirt) = serde_json::from_slice(header).ok()?;
+        self.fingerprint(checkout, paths).filter(|now| now.hash.finish() == print).map(|_| dirt)
     }
 
-    pub fn count_dirty(&self, checkout: &Checkout) -> Result<usize> {
-        if let Some(count) = self.known_dirty_count(checkout) {
-            return Ok(count);
+    pub fn dirt(&self, checkout: &Checkout) -> Result<Dirt> {
+        if let Some(dirt) = self.known_dirt(checkout) {
+            return Ok(dirt);
         }
         let began = jiff::Timestamp::now().as_nanosecond();
         let paths = self.paths_to_watch(checkout);
-        let count = self.status(&checkout.path, true)?.dirty_files();
+        let status = self.status(&checkout.path, true)?;
+        let dirt = Dirt {
+            count: status.dirty_files(),
+            changed: BTreeSet::from_iter(status.staged.into_iter().chain(status.unstaged)),
+            untracked: status.untracked,
+        };
         // Taken last: if nothing has changed since before git began, this is what git saw.
         if let Some(paths) = paths
             && let Some(print) =
                 self.fingerprint(checkout, &paths).filter(|print| print.settles_at < began)
             && let Ok(mut file) = tempfile::NamedTempFile::new_in(&checkout.git_dir)
-            && file
-                .write_all(
-                    &[format!("{} {count}\n", print.hash.finish()).as_bytes(), &paths].concat(),
-                )
-                .is_ok()
+            && let Ok(header) = serde_json::to_vec(&(print.hash.finish(), &dirt))
+            && file.write_all(&[&header[..], b"\n", &paths].concat()).is_ok()
         {
             let _ = file.persist(checkout.git_dir.join(CACHE));
         }
-        Ok(count)
+        Ok(dirt)
     }
 
     /// Of everything on which git's answer depends.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::private::c_quoted;
 use super::{Checkout, Repo, Scratch, is_folder};
@@ -13,44 +13,61 @@ use crate::model::Oid;
 /// Larger untracked files, or more of them, are build output that nobody ignores.
 const MAX_UNTRACKED_BYTES: u64 = 8 << 20;
 const MAX_UNTRACKED: usize = 10_000;
+/// Of one checkout's files, those that are held in memory.
+const MAX_INLINE_BYTES: u64 = 1 << 20;
 
 /// A commit, as `git fast-import` takes it.
 pub struct Progress(Vec<u8>);
 
+fn inline(mode: &str, path: &Path, content: &[u8]) -> Vec<u8> {
+    [
+        format!("M {mode} inline ").as_bytes(),
+        &c_quoted(path),
+        format!("data {}\n", content.len()).as_bytes(),
+        content,
+        b"\n",
+    ]
+    .concat()
+}
+
 impl Repo {
     /// `None` if the checkout is as its HEAD.
     pub fn progress(&self, checkout: &Checkout, scratch: &Scratch) -> Result<Option<Progress>> {
-        let status = self.status_of_each_file(&checkout.path)?;
-        let on_disk = |path: &PathBuf| fs::symlink_metadata(checkout.path.join(path)).ok();
+        let on_disk = |path: &Path| fs::symlink_metadata(checkout.path.join(path)).ok();
+        let mut dirt = self.dirt(checkout)?;
+        if dirt.untracked.iter().any(|path| is_folder(path)) {
+            dirt.untracked = self.status_of_each_file(&checkout.path)?.untracked;
+        }
         let is_modest = |path: &PathBuf| {
             !is_folder(path) && on_disk(path).is_some_and(|it| it.len() <= MAX_UNTRACKED_BYTES)
         };
-        let untracked = status.untracked.into_iter().filter(is_modest).take(MAX_UNTRACKED);
-        let (mut script, mut files, mut links) = (Vec::new(), Vec::new(), Vec::new());
-        for path in status.staged.into_iter().chain(status.unstaged).chain(untracked) {
+        let (mut deletions, mut additions, mut converted) = (Vec::new(), Vec::new(), Vec::new());
+        for path in dirt
+            .changed
+            .into_iter()
+            .chain(dirt.untracked.into_iter().filter(is_modest).take(MAX_UNTRACKED))
+        {
             match (on_disk(&path), fs::read_link(checkout.path.join(&path))) {
                 (_, Ok(target)) => {
-                    let target = target.as_os_str().as_bytes();
-                    links.extend(
-                        [
-                            b"M 120000 inline ",
-                            &c_quoted(&path)[..],
-                            format!("data {}\n", target.len()).as_bytes(),
-                            target,
-                            b"\n",
-                        ]
-                        .concat(),
-                    );
+                    additions.extend(inline("120000", &path, target.as_os_str().as_bytes()))
                 }
-                (Some(file), _) if file.is_file() => files.push((
-                    if file.permissions().mode() & 0o100 == 0 { 644 } else { 755 },
-                    c_quoted(&path),
-                )),
+                (Some(file), _) if file.is_file() => {
+                    let mode =
+                        if file.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
+                    let fits = additions.len() as u64 + file.len() <= MAX_INLINE_BYTES;
+                    match fits
+                        .then(|| self.as_git_would_store(&checkout.path.join(&path)))
+                        .flatten()
+                    {
+                        Some(content) => additions.extend(inline(mode, &path, &content)),
+                        None => converted.push((mode, c_quoted(&path))),
+                    }
+                }
                 _ if checkout.path.join(&path).join(".git").exists() => {}
-                _ => script.extend([b"D ", &c_quoted(&path)[..]].concat()),
+                _ => deletions.extend([b"D ", &c_quoted(&path)[..]].concat()),
             }
         }
-        if !files.is_empty() {
+        if !converted.is_empty() {
             let hash = self.git_of(
                 checkout,
                 &["-c", "core.safecrlf=false", "hash-object", "-w", "--stdin-paths"],
@@ -59,27 +76,36 @@ impl Repo {
                 git.env("GIT_OBJECT_DIRECTORY", scratch.repo.common_dir.join("objects"))
             });
             let ids = hash
-                .input(Vec::from_iter(files.iter().flat_map(|(_, path)| path.clone())))
+                .input(Vec::from_iter(converted.iter().flat_map(|(_, path)| path.clone())))
                 .text()?;
-            for ((mode, path), id) in files.iter().zip(ids.lines()) {
-                script.extend([format!("M 100{mode} {id} ").as_bytes(), path].concat());
+            for ((mode, path), id) in converted.iter().zip(ids.lines()) {
+                additions.extend([format!("M {mode} {id} ").as_bytes(), path].concat());
             }
         }
-        script.extend(links);
-        let head = status.head.filter(|_| !script.is_empty());
-        Ok(head.map(|head| {
-            Progress(
-                [
-                    format!(
-                        "committer git-pcc <git-pcc@localhost> {} +0000\ndata 0\nfrom {head}\n",
-                        jiff::Timestamp::now().as_second()
-                    )
+        let now = jiff::Timestamp::now().as_second();
+        let commit = |head| {
+            [
+                format!("committer git-pcc <git-pcc@localhost> {now} +0000\ndata 0\nfrom {head}\n")
                     .as_bytes(),
-                    &script,
-                ]
-                .concat(),
-            )
-        }))
+                &deletions,
+                &additions,
+            ]
+            .concat()
+        };
+        Ok(checkout
+            .head
+            .as_ref()
+            .filter(|_| deletions.len() + additions.len() > 0)
+            .map(commit)
+            .map(Progress))
+    }
+
+    /// A file's bytes, if no filter, line end, keyword or encoding could make git store others.
+    fn as_git_would_store(&self, file: &Path) -> Option<Vec<u8>> {
+        let text = fs::read_to_string(file)
+            .ok()
+            .filter(|_| !self.is_trusting || self.config.filters().is_empty())?;
+        (!text.contains(['\r', '\0']) && !text.contains("$Id")).then(|| text.into())
     }
 
     pub fn commit_progress(&self, all: &[&Progress]) -> Result<Vec<Oid>> {
@@ -99,6 +125,8 @@ impl Repo {
             "fastimport.unpackLimit=0",
             "-c",
             "core.fsync=none",
+            "-c",
+            "pack.compression=0",
             "fast-import",
             "--quiet",
         ]);

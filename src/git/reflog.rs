@@ -27,7 +27,10 @@ const PENDING: [&str; 11] = [
 pub enum Past {
     /// It has no reflog.
     Unknown,
-    NothingCommitted,
+    NothingCommitted {
+        /// The commit that it was made from.
+        made_at: Option<Oid>,
+    },
     Committed {
         last: Oid,
         /// Where it was, if it has been moved away from that work since.
@@ -62,7 +65,7 @@ impl Repo {
             |branch| self.reflog(&self.common_dir, &format!("refs/heads/{branch}")),
         );
         let Some(log) = log else { return Past::Unknown };
-        let (mut past, mut value) = (Past::NothingCommitted, None);
+        let (mut past, mut value) = (Past::NothingCommitted { made_at: None }, None);
         for (new, reason) in log.lines().filter_map(|line| {
             Some((
                 Oid::parse(line.split(' ').nth(1)?).ok()?,
@@ -91,8 +94,13 @@ impl Repo {
                     *none = old
                 }
                 // A session that has been brought back has lost its earlier reflog.
-                Past::NothingCommitted if old.is_none() && begins_with(&["git-pcc: undo"]) => {
+                Past::NothingCommitted { .. }
+                    if old.is_none() && begins_with(&["git-pcc: undo"]) =>
+                {
                     past = Past::Committed { last: new, before_a_reset: None }
+                }
+                Past::NothingCommitted { made_at } if begins_with(&["branch: Created"]) => {
+                    *made_at = Some(new)
                 }
                 _ => {}
             }

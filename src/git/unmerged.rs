@@ -8,8 +8,6 @@ use super::{Checkout, GITLINK, Repo, TreeEntry, path_from, path_list, records, s
 use crate::error::Result;
 use crate::model::Oid;
 
-const USUAL_MARKER_SIZE: usize = 7;
-
 #[derive(Clone, Debug)]
 pub struct Unmerged {
     pub path: PathBuf,
@@ -22,6 +20,10 @@ pub struct MergeRules {
     pub marker_size: usize,
     /// Whether a driver other than git's and ours wrote the file, which may have marked nothing.
     pub has_another_driver: bool,
+}
+
+impl MergeRules {
+    pub const USUAL: Self = Self { marker_size: 7, has_another_driver: false };
 }
 
 /// A record for `update-index --index-info`.
@@ -75,7 +77,7 @@ impl Repo {
                     .parse()
                     .ok()
                     .filter(|size| *size > 0)
-                    .unwrap_or(USUAL_MARKER_SIZE),
+                    .unwrap_or(MergeRules::USUAL.marker_size),
                 has_another_driver: !matches!(driver, b"text" | b"set" | b"pcc"),
             }
         };

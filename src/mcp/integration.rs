@@ -92,7 +92,12 @@ impl Files {
 fn foresee(caller: &Caller, it: Between) -> Result<Value> {
     let project = caller.project()?;
     let name = it.current_branch.as_deref().map(|name| caller.own_path(name)).transpose()?;
-    let report = forecast::of_one(&project, name.as_deref(), it.target_branch.as_deref())?;
+    let report = forecast::of_one(
+        &project,
+        name.as_deref(),
+        it.target_branch.as_deref(),
+        &mut |_, _, _| (),
+    )?;
     let mut result = json!(report);
     result["has_conflicts"] = json!(!report.conflicts.is_empty());
     Ok(result)

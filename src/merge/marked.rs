@@ -159,7 +159,7 @@ pub fn contested<'a>(pieces: &[Piece<'a>]) -> Vec<&'a [u8]> {
 mod tests {
     use super::*;
 
-    fn parse<'a>(text: &'a str, ours: &str, theirs: &str) -> (String, String, bool) {
+    fn parse(text: &str, ours: &str, theirs: &str) -> (String, String, bool) {
         let marked = Marked::parse(text.as_bytes(), 7, ["", ours, theirs].map(str::as_bytes));
         assert_eq!(raw(&marked.pieces), text.as_bytes());
         let side = |side| String::from_utf8(taking(&marked.pieces, side)).unwrap();

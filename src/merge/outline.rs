@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::time::Instant;
 
-use super::diff::{Bag, is_word_byte};
+use serde::{Deserialize, Serialize};
+
+use super::diff::{Bag, is_word_byte, tokens};
 use super::{Allowed, MAX_BYTES, MAX_TIME, Rules, is_binary, reparse, replace};
 use crate::model::claim::{SYMBOL_SEPARATOR, is_within};
 use crate::syntax::{Language, Node, Symbol, Tree};
@@ -63,7 +65,7 @@ pub fn innermost(symbols: &BTreeSet<String>) -> Vec<String> {
     symbols.iter().filter(|it| !holds_another(it)).cloned().collect()
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Fate {
     Removed,
     Renamed(String),
@@ -71,7 +73,7 @@ pub enum Fate {
     Resigned(String),
 }
 
-#[derive(Default)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Delta {
     /// Functions that an old call no longer fits.
     pub lost: Vec<(String, Fate)>,
@@ -79,8 +81,10 @@ pub struct Delta {
     pub added: Vec<(String, bool)>,
     /// The names that it calls in more places than before.
     pub calls: BTreeSet<String>,
-    /// The last names of all that it now defines.
+    /// Those of them that it defines itself.
     pub defines: BTreeSet<String>,
+    /// With any such call, its words that could name a type.
+    pub mentions: BTreeSet<String>,
 }
 
 pub fn last_name(symbol: &str) -> &str {
@@ -145,15 +149,23 @@ pub fn delta(path: &Path, texts: [&[u8]; 2]) -> Option<Delta> {
                     .iter()
                     .any(|word| node.kind().contains(word))
         };
+        let calls: BTreeSet<String> = new_calls.iter().filter_map(is_new).collect();
+        let capitalised =
+            tokens(new.text()).filter(|word| word[0].is_ascii_uppercase() && !calls.is_empty());
         Delta {
+            mentions: capitalised.map(|word| String::from_utf8_lossy(word).into_owned()).collect(),
             lost: before.iter().filter_map(fate).collect(),
             added: (fresh
                 .iter()
                 .filter(|it| !it.node.is_named_call() && it.node.kind() != "impl_item"))
             .map(|it| (it.path.clone(), is_major(it.node)))
             .collect(),
-            calls: new_calls.iter().filter_map(is_new).collect(),
-            defines: after.keys().map(|name| last_name(name).to_owned()).collect(),
+            defines: after
+                .keys()
+                .map(|name| last_name(name).to_owned())
+                .filter(|name| calls.contains(name))
+                .collect(),
+            calls,
         }
     })
 }

@@ -29,10 +29,11 @@ pub enum Urgency {
     InCase,
 }
 
+/// In a process group of its own, so that it outlives the hook and its terminal's keys.
 pub fn start_hook(name: &str, dir: &Path) -> Option<Child> {
     let worker =
         Process::new(this_program().ok()?).args(["hook", name]).without_env(LOCAL_VARIABLES);
-    worker.current_dir(dir).detached().spawn(Stdio::null(), Stdio::null()).ok()
+    worker.current_dir(dir).spawn(Stdio::null(), Stdio::null()).ok()
 }
 
 /// Past the limit, the work goes on while the caller does.

@@ -4,28 +4,27 @@ use std::path::{Path, PathBuf};
 
 use super::merge_file::{self, Outcome};
 use crate::error::{Context, Result};
-use crate::git::{Repo, TreeEntry, TreeMerge, Unmerged};
+use crate::git::{MergeRules, Repo, TreeEntry, TreeMerge, Unmerged};
 use crate::merge::advice::Conflicted;
-use crate::model::{Oid, name_of};
+use crate::model::{Oid, lossy_path, name_of};
 
-const MARKER_SIZE: usize = 7;
+const MARKER_SIZE: usize = MergeRules::USUAL.marker_size;
 
 /// A conflict that is left: its path, the symbol that it lies in, and its kind.
-pub type Left = (PathBuf, Option<String>, String);
+pub type Left = (String, Option<String>, String);
 
-#[derive(Clone)]
 pub enum Verdict {
     Resolved(TreeEntry, Vec<u8>),
     Left(Vec<Left>),
 }
 
 /// The kinds that git gave a path, but for that of conflicting lines.
-fn other_kinds<'a>(merge: &'a TreeMerge, path: &'a Path) -> impl Iterator<Item = &'a str> {
+pub fn other_kinds<'a>(merge: &'a TreeMerge, path: &'a Path) -> impl Iterator<Item = &'a str> {
     let of_path = merge.kinds.iter().filter(move |(_, paths)| paths.iter().any(|it| it == path));
     of_path.map(|(kind, _)| kind.as_str()).filter(|kind| *kind != "contents")
 }
 
-fn kind_name(kind: &str) -> String {
+pub fn kind_name(kind: &str) -> String {
     match kind {
         "rename/rename" => "rename".to_owned(),
         "distinct modes" => "file_directory".to_owned(),
@@ -41,15 +40,10 @@ fn kind_name(kind: &str) -> String {
 }
 
 /// Git parks a file that is in a folder's way under its name and a commit's id.
-fn unparked(path: &Path) -> PathBuf {
+fn unparked(path: &Path) -> String {
     let name =
         path.to_str().and_then(|it| it.rsplit_once('~')).filter(|(_, id)| Oid::parse(id).is_ok());
-    name.map_or(path, |(name, _)| Path::new(name)).to_owned()
-}
-
-/// Whether [`judge`] depends on nothing but the file's versions.
-pub fn is_only_of_lines(merge: &TreeMerge, file: &Unmerged) -> bool {
-    other_kinds(merge, &file.path).next().is_none()
+    name.map_or_else(|| lossy_path(path), |(name, _)| name.to_owned())
 }
 
 /// As the merge driver would. `repo` has the merge's objects.
@@ -108,7 +102,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged) -> Result<Verdict>
     let mut left: Vec<Left> = marked
         .places()
         .into_iter()
-        .map(|(symbol, it)| (file.path.clone(), symbol, kind(it)))
+        .map(|(symbol, it)| (lossy_path(&file.path), symbol, kind(it)))
         .collect();
     left.dedup_by(|next, last| next.1 == last.1);
     if left.is_empty() {
@@ -121,5 +115,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged) -> Result<Verdict>
 /// Conflicts that git reports without leaving any path unmerged, as when a folder was split in two.
 pub fn pathless(merge: &TreeMerge) -> impl Iterator<Item = Left> {
     let kinds = merge.kinds.iter().filter(|_| !merge.is_clean && merge.unmerged.is_empty());
-    kinds.map(|(kind, paths)| (paths.first().cloned().unwrap_or_default(), None, kind_name(kind)))
+    kinds.map(|(kind, paths)| {
+        (paths.first().map(|it| lossy_path(it)).unwrap_or_default(), None, kind_name(kind))
+    })
 }

@@ -53,6 +53,16 @@ impl Session {
         project.repo.checkout() == Some(&self.checkout.path)
     }
 
+    pub fn require_a_free_index(&self) -> Result<()> {
+        Some(self.checkout.git_dir.join("index.lock")).filter(|lock| lock.exists()).map_or(
+            Ok(()),
+            |lock| {
+                Err(Error::environment(format!("another git is at work in {}", self.name))
+                    .hint(format!("try again; if none is, remove {}", lock.display())))
+            },
+        )
+    }
+
     pub fn require_folder(&self, project: &Project) -> Result<()> {
         if self.checkout.is_present {
             return Ok(());

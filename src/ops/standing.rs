@@ -1,5 +1,7 @@
 //! Where a branch's commits stand against the branch that they are meant for, and whether they have been merged.
 
+use std::path::Path;
+
 use super::Project;
 use super::merges::replay::{self, Replayed};
 use super::roster::Session;
@@ -78,6 +80,18 @@ pub fn tip<'a>(branches: &'a Branches, session: &'a Session) -> Option<&'a Oid> 
     of_branch.or(session.checkout.head.as_ref())
 }
 
+/// A branch that follows a remote's of the same name began with that one's work, which is its own.
+pub fn past(project: &Project, branches: &Branches, git_dir: &Path, branch: Option<&str>) -> Past {
+    let follows_a_remote =
+        branch.is_some_and(|name| branches.counterpart(&format!("refs/heads/{name}")).is_some());
+    match project.repo.past(git_dir, branch) {
+        Past::NothingCommitted { .. } if follows_a_remote => {
+            Past::NothingCommitted { made_at: None }
+        }
+        past => past,
+    }
+}
+
 impl Line {
     pub fn of(project: &Project, branches: &Branches, session: &Session) -> Self {
         let checkout = &session.checkout;
@@ -86,8 +100,13 @@ impl Line {
             tip: tip(branches, session).cloned(),
             target: target(project, branches, session),
             base: session.origin.as_ref().and_then(|origin| origin.base.clone()),
-            past: project.repo.past(&checkout.git_dir, checkout.branch.as_deref()),
+            past: past(project, branches, &checkout.git_dir, checkout.branch.as_deref()),
         }
+    }
+
+    pub fn is_where_it_began(&self) -> bool {
+        self.tip == self.base
+            || matches!(&self.past, Past::NothingCommitted { made_at } if *made_at == self.tip)
     }
 
     /// Whether it is the branch that the others are meant for, and its target is only its own upstream.
@@ -116,14 +135,16 @@ impl Line {
 
     /// The commit that must be on the target for it to count as merged, and the last one that was made on it.
     fn work(&self, is_on_the_target: bool) -> Option<(&Oid, &Oid)> {
-        let tip = self.tip.as_ref().filter(|tip| self.base.as_ref() != Some(tip))?;
+        let tip = self.tip.as_ref().filter(|_| !self.is_where_it_began())?;
         match &self.past {
             Past::Committed { last, before_a_reset: Some(earlier) } if is_on_the_target => {
                 Some((earlier, last))
             }
             Past::Committed { last, .. } => Some((tip, last)),
             Past::Unknown if self.base.is_some() => Some((tip, tip)),
-            Past::Unknown | Past::NothingCommitted => (!is_on_the_target).then_some((tip, tip)),
+            Past::Unknown | Past::NothingCommitted { .. } => {
+                (!is_on_the_target).then_some((tip, tip))
+            }
         }
     }
 }

@@ -97,7 +97,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     let sessions = Vec::from_iter(roster.sessions.iter().filter(|it| is_wanted(it)).cloned());
     let count_dirty = |session: &Session| {
         let has_files = session.checkout.is_present && !session.checkout.is_unfilled();
-        has_files.then(|| session.repo(project).count_dirty(&session.checkout))
+        has_files.then(|| session.repo(project).dirt(&session.checkout).map(|it| it.count))
     };
     let (standings, dirt) = both(
         || {

@@ -81,15 +81,6 @@ impl StateDir {
         json::modified(&self.0.join(name))
     }
 
-    /// For what can be worked out again, so that a failure costs only time.
-    pub fn cache(&self, name: &str, value: &impl Serialize) {
-        let _ = json::save(&self.0.join(name), value);
-    }
-
-    pub fn cached<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        json::load(&self.0.join(name)).ok()?
-    }
-
     pub fn runs_dir(&self) -> PathBuf {
         self.0.join("runs")
     }

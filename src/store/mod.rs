@@ -3,6 +3,7 @@
 
 mod agents;
 pub mod answers;
+mod cache;
 mod claims;
 mod conflicts;
 mod dirs;

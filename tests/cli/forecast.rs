@@ -63,6 +63,8 @@ fn real_conflicts_are_told_from_those_that_resolve_and_nothing_is_touched() {
         .pcc_in(&world.worktree("b"), &["conflicts", "README.md"])
         .exits(1)
         .says("b and main: README.md");
+    let coming = world.pcc_in(&world.worktree("c"), &["conflicts", "--json"]).exits(0).json();
+    assert_eq!(coming["files"][0]["hunks"][0]["suggestions"][0]["text"], "fn c() {}\nfn d() {}\n");
 }
 
 #[test]

@@ -59,6 +59,19 @@ fn every_kind_of_history_is_judged_rightly() {
 }
 
 #[test]
+fn a_branch_that_was_only_made_from_a_merged_one_is_not_merged_itself() {
+    for merge in [SQUASH, "git merge -q --no-edit pcc/a"] {
+        let world = diverged();
+        world.shell(&world.repo, &format!("git worktree add -q -b copy ../copy pcc/a; git pcc new stacked --base pcc/a; git pcc status; {merge}"));
+        assert_eq!(
+            rows(&world.pcc(&["merges", "--json"]).json()["merges"], &["branch"]),
+            ["pcc/a"]
+        );
+        world.pcc(&["merges", "--check", "copy"]).exits(1);
+    }
+}
+
+#[test]
 fn only_a_proven_squash_is_cleaned_up() {
     let world = diverged();
     world.shell(

@@ -78,10 +78,10 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
     } else {
         (conflicts::or_forecast(&project, &request)?, None)
     };
-    let is_done = report.files.is_empty()
-        && report.forecast.as_ref().is_none_or(|it| it.conflicts.is_empty())
-        && report.failure.is_none()
-        && (report.unmerged == 0 || !args.go_on && !applies);
+    let is_done =
+        report.forecast.as_ref().map_or(report.files.is_empty(), |it| it.conflicts.is_empty())
+            && report.failure.is_none()
+            && (report.unmerged == 0 || !args.go_on && !applies);
     let result = WithRun { report, run };
     let detail = match () {
         () if args.interactive => show::Detail::Names,

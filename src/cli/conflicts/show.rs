@@ -171,7 +171,7 @@ pub fn report(report: &Report, detail: Detail) -> String {
             format!("{}\n  {}\n", paint(BAD, "Git could not go on:"), hanging(said, 2))
         }),
     );
-    if report.files.is_empty() {
+    if report.operation.is_none() || report.files.is_empty() {
         return text
             + &report.forecast.as_ref().map(crate::cli::forecast::findings).unwrap_or_default();
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Instant;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::merge::chunk::{BASE, OURS, THEIRS, other};
 use crate::merge::diff::{self, Bag, lines, squeezed_hash};
@@ -13,7 +13,7 @@ use crate::model::claim::is_within;
 use crate::model::units::{count, some_of};
 use crate::syntax::{Symbol, Tree};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Imports,

@@ -19,7 +19,9 @@ use describe::Scene;
 use super::chunk::{BASE, OURS, THEIRS};
 use super::diff::lines;
 use super::marked::{Marked, Piece, raw, taking};
-use super::{Declined, Fault, MAX_BYTES, MAX_TIME, Strategy, check, guess, replace};
+use super::{
+    Allowed, Declined, Fault, MAX_BYTES, MAX_TIME, Rules, Strategy, check, guess, reparse, replace,
+};
 use crate::syntax::{Language, Tree};
 
 #[derive(Clone, Copy)]
@@ -101,10 +103,9 @@ impl<'a> Conflicted<'a> {
 
     /// Whether the text, once free of markers, parses no worse than the sides and has nothing doubled.
     pub fn vet(&self) -> Result<(), Fault> {
-        let (language, deadline) = (Language::of(self.path), Instant::now() + MAX_TIME);
-        let parse = |text| parse(language.as_ref(), text, deadline);
-        match (self.stages.map(parse), parse(self.text)) {
-            ([Some(base), Some(ours), Some(theirs)], Some(result)) => {
+        let (language, [base, ours, theirs]) = (Language::of(self.path), self.stages);
+        match parse(language.as_ref(), [base, ours, theirs, self.text]) {
+            [Some(base), Some(ours), Some(theirs), Some(result)] => {
                 check::check(&[base, ours, theirs], &result, false)
             }
             _ => Ok(()),
@@ -162,12 +163,15 @@ impl<'a> Conflicted<'a> {
     }
 }
 
-fn parse<'a>(
+/// Each from the first, since they mostly agree. `None` for a text that is too large, or has no grammar.
+fn parse<'a, const N: usize>(
     language: Option<&'a Language>,
-    text: &'a [u8],
-    deadline: Instant,
-) -> Option<Tree<'a>> {
-    Tree::parse(language.filter(|_| text.len() <= MAX_BYTES)?, text, deadline)
+    texts: [&'a [u8]; N],
+) -> [Option<Tree<'a>>; N] {
+    let rules = Rules { allowed: Allowed::Usual, deadline: Instant::now() + MAX_TIME };
+    let language = language.filter(|_| texts.iter().all(|text| text.len() <= MAX_BYTES));
+    let first = language.and_then(|language| Tree::parse(language, texts[0], rules.deadline));
+    texts.map(|text| reparse(first.as_ref()?, text, &rules))
 }
 
 impl Adviser<'_> {
@@ -181,7 +185,7 @@ impl Adviser<'_> {
         let (candidates, declined) = merge(self, texts);
 
         let (language, deadline) = (Language::of(self.file.path), Instant::now() + MAX_TIME);
-        let trees = texts.map(|text| parse(language.as_ref(), text, deadline));
+        let trees = parse(language.as_ref(), texts);
         let scene = Scene::new(pieces, texts, &trees, deadline);
         let conflicts: Vec<usize> =
             (0..pieces.len()).filter(|at| pieces[*at].is_conflict()).collect();

@@ -13,6 +13,7 @@ use crate::model::claim::Target;
 use crate::model::{Clash, Oid};
 use crate::ops::roster::{Roster, Session};
 use crate::ops::{Project, merges};
+use crate::process::both;
 use crate::store::{ClaimRecord, StateDir, Store};
 
 type Found = Vec<(Target, ClaimRecord)>;
@@ -37,17 +38,21 @@ fn hits(
 }
 
 /// A merge that nothing has noticed yet ends claims too.
-fn still_held(
+fn explained(
     project: &Project,
     roster: &Roster,
     store: &Store,
-    mut found: Found,
-) -> Result<Found> {
-    if !merges::reconcile(project, roster)?.is_empty() {
+    found: &Found,
+) -> Result<Vec<Clash>> {
+    let (mut clashes, merged) = both(
+        || Holders::load(project, roster).enforced(found),
+        || merges::reconcile(project, roster),
+    );
+    if !merged.is_ok_and(|events| events.is_empty()) {
         let left: BTreeSet<i64> = store.claims()?.iter().map(|it| it.id).collect();
-        found.retain(|(_, it)| left.contains(&it.id));
+        clashes.retain(|it| left.contains(&it.claim.id));
     }
-    Ok(found)
+    Ok(clashes)
 }
 
 pub fn of_edit(
@@ -63,8 +68,7 @@ pub fn of_edit(
         return Ok(Vec::new());
     }
     let project = Project::at(&place.git_dir)?;
-    let roster = Roster::load(&project)?;
-    Ok(Holders::load(&project, &roster).enforced(&still_held(&project, &roster, &store, found)?))
+    explained(&project, &Roster::load(&project)?, &store, &found)
 }
 
 /// For what is staged in the checkout around the current folder, in the index that git has named.
@@ -124,9 +128,5 @@ pub fn of_changes(
             hits(&store, &session.checkout.id, path, || Some([text(old_id), text(new_id)]))?;
         found.extend(of_file.into_iter().filter(|(_, claim)| !is_taken_over(claim)));
     }
-    Ok(if found.is_empty() {
-        Vec::new()
-    } else {
-        holders.enforced(&still_held(project, roster, &store, found)?)
-    })
+    if found.is_empty() { Ok(Vec::new()) } else { explained(project, roster, &store, &found) }
 }

@@ -51,6 +51,18 @@ pub(super) struct Open {
 }
 
 impl Open {
+    pub fn new(repo: &Repo, entry: &Unmerged, rules: MergeRules, text: Option<Vec<u8>>) -> Self {
+        let blobs =
+            repo.blobs(entry.stages.iter().flatten().map(|it| &it.id)).ok().map(Vec::into_iter);
+        let stages = blobs.map(|mut blobs| {
+            entry
+                .stages
+                .each_ref()
+                .map(|it| it.as_ref().and_then(|_| blobs.next()).unwrap_or_default())
+        });
+        Self { entry: entry.clone(), rules, stages, text, pristine: None }
+    }
+
     pub fn conflicted(&self) -> Option<Conflicted<'_>> {
         Some(Conflicted {
             path: &self.entry.path,
@@ -129,96 +141,85 @@ impl<'a> Scene<'a> {
             .repo
             .merge_rules(self.checkout, &Vec::from_iter(files.iter().map(|file| &*file.path)))?;
         Ok(in_parallel(&Vec::from_iter(files.into_iter().zip(rules)), |(entry, rules)| {
-            let blobs = self
-                .repo
-                .blobs(entry.stages.iter().flatten().map(|it| &it.id))
-                .ok()
-                .map(Vec::into_iter);
-            let stages = blobs.map(|mut blobs| {
-                entry
-                    .stages
-                    .each_ref()
-                    .map(|it| it.as_ref().and_then(|_| blobs.next()).unwrap_or_default())
-            });
+            let text = files::read_plain(&self.checkout.path, &entry.path);
             Open {
-                entry: (*entry).clone(),
-                rules: *rules,
-                stages,
                 pristine: self.repo.as_git_wrote(self.checkout, &entry.path),
-                text: files::read_plain(&self.checkout.path, &entry.path),
+                ..Open::new(self.repo, entry, *rules, text)
             }
         }))
     }
 
     pub fn explain(&self, open: &Open) -> File {
-        let is_text = open.stages.is_some() && open.entry.stages[1..].iter().all(Option::is_some);
         let answers = self.answers.get(&open.fingerprint()).map_or(&[][..], Vec::as_slice);
-        let file = open
-            .conflicted()
-            .filter(|_| is_text && super::whole::lock_command(&open.entry.path).is_none());
-        let Some((file, advice)) = file
-            .map(|file| (file, file.advise(open.pristine.as_deref(), answers)))
-            .filter(|(_, it)| !it.hunks.is_empty())
-        else {
-            return self.explain_whole(open);
-        };
-        let (mut alike, mut at) = (HashMap::<&[u8], usize>::new(), (0, 1));
-        let hunk = |hunk: advice::Hunk| {
-            let raw = &file.text[hunk.bytes.clone()];
-            let number = *alike.entry(raw).and_modify(|count| *count += 1).or_default();
-            let fingerprint = digest([open.fingerprint().as_bytes(), raw, &number.to_le_bytes()]);
-            at = (
-                hunk.bytes.start,
-                at.1 + memchr::memchr_iter(b'\n', &file.text[at.0..hunk.bytes.start]).count(),
-            );
-            let [base, ours, theirs] =
-                hunk.sides.map(|side| String::from_utf8_lossy(&side).into_owned());
-            let suggestion = |it: advice::Suggestion| {
-                let text = String::from_utf8_lossy(&it.text).into_owned();
-                Suggestion {
-                    confidence: (it.strategy.confidence() * 100.0).round() / 100.0,
-                    measured: it.strategy.measured(),
-                    automatic: it.is_usual,
-                    partial: it.is_partial,
-                    diff: diff(&ours, &text),
-                    ..Suggestion::new(
-                        &fingerprint,
-                        it.strategy,
-                        text,
-                        Effect::Splice(hunk.bytes.clone(), it.text),
-                    )
-                }
-            };
-            let suggestions = hunk.suggestions.into_iter().map(suggestion).collect();
-            let [ours_did, theirs_did] = hunk.did;
-            Hunk {
-                line: Some(at.1),
-                symbol: hunk.symbol,
-                kind: hunk.kind,
-                ours_did,
-                theirs_did,
-                base,
-                ours,
-                theirs,
-                suggestions,
-                fingerprint,
+        let Some(file) = explain_text(open, answers) else { return self.explain_whole(open) };
+        let moved = self.renames.iter().flatten().find(|(_, new)| *new == open.entry.path);
+        let notes = moved
+            .map(|(old, _)| format!("it was renamed from {}", lossy_path(old)))
+            .into_iter()
+            .chain(file.note.clone());
+        File { note: notes.reduce(|all, one| format!("{all}; {one}")), ..file }
+    }
+}
+
+/// `None` for a file that must be settled as a whole.
+pub(super) fn explain_text(open: &Open, answers: &[advice::Answer]) -> Option<File> {
+    let is_text = open.stages.is_some() && open.entry.stages[1..].iter().all(Option::is_some);
+    let file = open
+        .conflicted()
+        .filter(|_| is_text && super::whole::lock_command(&open.entry.path).is_none())?;
+    let advice =
+        Some(file.advise(open.pristine.as_deref(), answers)).filter(|it| !it.hunks.is_empty())?;
+    let (mut alike, mut at) = (HashMap::<&[u8], usize>::new(), (0, 1));
+    let hunk = |hunk: advice::Hunk| {
+        let raw = &file.text[hunk.bytes.clone()];
+        let number = *alike.entry(raw).and_modify(|count| *count += 1).or_default();
+        let fingerprint = digest([open.fingerprint().as_bytes(), raw, &number.to_le_bytes()]);
+        at = (
+            hunk.bytes.start,
+            at.1 + memchr::memchr_iter(b'\n', &file.text[at.0..hunk.bytes.start]).count(),
+        );
+        let [base, ours, theirs] =
+            hunk.sides.map(|side| String::from_utf8_lossy(&side).into_owned());
+        let suggestion = |it: advice::Suggestion| {
+            let text = String::from_utf8_lossy(&it.text).into_owned();
+            Suggestion {
+                confidence: (it.strategy.confidence() * 100.0).round() / 100.0,
+                measured: it.strategy.measured(),
+                automatic: it.is_usual,
+                partial: it.is_partial,
+                diff: diff(&ours, &text),
+                ..Suggestion::new(
+                    &fingerprint,
+                    it.strategy,
+                    text,
+                    Effect::Splice(hunk.bytes.clone(), it.text),
+                )
             }
         };
-        let moved = self.renames.iter().flatten().find(|(_, new)| *new == open.entry.path);
-        let notes = [
-            moved.map(|(old, _)| format!("it was renamed from {}", lossy_path(old))),
-            advice
-                .declined
-                .and_then(|it| it.reason())
-                .map(|why| format!("nothing is automatic, because {why}")),
-        ];
-        File {
-            path: lossy_path(&open.entry.path),
-            kind: if open.entry.stages[0].is_some() { Kind::Content } else { Kind::AddAdd },
-            note: notes.into_iter().flatten().reduce(|all, one| format!("{all}; {one}")),
-            hunks: advice.hunks.into_iter().map(hunk).collect(),
+        let suggestions = hunk.suggestions.into_iter().map(suggestion).collect();
+        let [ours_did, theirs_did] = hunk.did;
+        Hunk {
+            line: Some(at.1),
+            symbol: hunk.symbol,
+            kind: hunk.kind,
+            ours_did,
+            theirs_did,
+            base,
+            ours,
+            theirs,
+            suggestions,
+            fingerprint,
         }
-    }
+    };
+    Some(File {
+        path: lossy_path(&open.entry.path),
+        kind: if open.entry.stages[0].is_some() { Kind::Content } else { Kind::AddAdd },
+        note: advice
+            .declined
+            .and_then(|it| it.reason())
+            .map(|why| format!("nothing is automatic, because {why}")),
+        hunks: advice.hunks.into_iter().map(hunk).collect(),
+    })
 }
 
 impl Suggestion {

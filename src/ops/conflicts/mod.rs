@@ -2,23 +2,25 @@
 //! told to. All is saved for `undo` before anything is written.
 
 mod apply;
+mod coming;
 pub mod history;
 mod inspect;
 pub mod question;
 mod report;
 mod whole;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use apply::{Choice, Chooser, Take};
 use apply::{Picker, Plan};
+pub use coming::or_forecast;
 use inspect::Scene;
 pub use inspect::is_an_id;
 pub use report::{Applied, File, Hunk, Report, Side, Suggestion};
 
 use super::journal::{self, Kind};
 use super::roster::{Roster, Session};
-use super::{Project, forecast, standing};
+use super::{Project, standing};
 use crate::error::{Error, Result};
 use crate::model::{StoredPath, lossy_path};
 use crate::process::in_parallel;
@@ -112,24 +114,6 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
         report.continued += 1;
         last_stop = Some(scene.stop);
     }
-}
-
-/// Lists what has stopped, or where nothing has, the conflicts that this session has coming.
-pub fn or_forecast(project: &Project, request: &Request) -> Result<Report> {
-    let mut report = conflicts(project, request, None)?;
-    if report.operation.is_none() {
-        let mut coming = forecast::of_one(project, None, None)?;
-        let is_asked_for = |path: &str| {
-            request.paths.is_empty()
-                || request.paths.iter().any(|asked| Path::new(path).starts_with(asked))
-        };
-        [&mut coming.conflicts, &mut coming.resolvable]
-            .into_iter()
-            .for_each(|all| all.retain(|it| is_asked_for(&it.path)));
-        report.warnings.append(&mut coming.warnings);
-        report.forecast = Some(coming);
-    }
-    Ok(report)
 }
 
 fn unknown_ids(picker: &Picker) -> Result<()> {

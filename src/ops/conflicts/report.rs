@@ -97,7 +97,7 @@ pub struct Report {
     pub operation: Option<Operation>,
     pub ours: Option<Side>,
     pub theirs: Option<Side>,
-    /// The conflicts that there are now.
+    /// The conflicts that there are now, or else those that are to come.
     pub files: Vec<File>,
     /// Where nothing has stopped, what this session has coming.
     pub forecast: Option<crate::ops::forecast::Report>,
@@ -112,6 +112,28 @@ pub struct Report {
     /// For `git pcc undo`.
     pub undo: Option<u64>,
     pub warnings: Vec<String>,
+}
+
+impl Hunk {
+    pub(super) fn of_a_file(
+        kind: Kind,
+        [ours_did, theirs_did]: [String; 2],
+        fingerprint: String,
+    ) -> Self {
+        let [base, ours, theirs] = Default::default();
+        Self {
+            line: None,
+            symbol: None,
+            kind,
+            ours_did,
+            theirs_did,
+            base,
+            ours,
+            theirs,
+            suggestions: Vec::new(),
+            fingerprint,
+        }
+    }
 }
 
 impl Report {

@@ -78,19 +78,8 @@ impl Scene<'_> {
             automatic: rank == 0 && finding.is_settled,
             ..Suggestion::new(&state, strategy, String::new(), effect)
         };
-        let [ours_did, theirs_did] = finding.did;
-        let hunk = Hunk {
-            line: None,
-            symbol: None,
-            kind: finding.kind,
-            ours_did,
-            theirs_did,
-            base: String::new(),
-            ours: String::new(),
-            theirs: String::new(),
-            suggestions: finding.ways.into_iter().enumerate().map(suggestion).collect(),
-            fingerprint,
-        };
+        let suggestions = finding.ways.into_iter().enumerate().map(suggestion).collect();
+        let hunk = Hunk { suggestions, ..Hunk::of_a_file(finding.kind, finding.did, fingerprint) };
         File {
             path: lossy_path(&open.entry.path),
             kind: finding.kind,

@@ -11,6 +11,7 @@ use crate::merge::outline::{self, Delta, Fate, last_name};
 use crate::model::claim::SYMBOL_SEPARATOR;
 use crate::model::{Oid, lossy_path};
 use crate::process::in_parallel;
+use crate::store::StateDir;
 use crate::syntax::Language;
 
 /// Of one party's changed files.
@@ -45,7 +46,6 @@ pub struct Break {
 
 struct Read {
     delta: Delta,
-    text: String,
     family: String,
 }
 
@@ -62,7 +62,7 @@ fn version(change: &Change) -> Version<'_> {
 
 impl<'a> Reader<'a> {
     /// A file that cannot be read or parsed is passed over.
-    pub fn new(repo: &Repo, changes: &'a Changes) -> Self {
+    pub fn new(state: &StateDir, repo: &Repo, changes: &'a Changes) -> Self {
         let mut families = HashMap::new();
         let mut family = |path: &'a Path| {
             families
@@ -79,33 +79,29 @@ impl<'a> Reader<'a> {
         let wanted: BTreeMap<Version, String> =
             wanted.filter_map(|it| Some((version(it), family(&it.path)?))).collect();
         let wanted = Vec::from_iter(wanted);
-        let read = |batch: &&[(Version<'a>, String)]| {
+        let read = |batch: &&[&(Version, String)]| {
             let ids =
                 batch.iter().flat_map(|((_, old, new), _)| [*old, *new]).filter(|id| !id.is_null());
             let blobs: HashMap<&Oid, Vec<u8>> =
                 ids.clone().zip(repo.blobs(ids).unwrap_or_default()).collect();
-            let one = |(version @ (path, old, new), family): &(Version<'a>, String)| {
-                let [old, new] = [old, new].map(|id| {
-                    if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) }
-                });
-                let delta = outline::delta(path, [old?, new?])?;
-                let text = if delta.calls.is_empty() {
-                    String::new()
-                } else {
-                    String::from_utf8_lossy(new?).into_owned()
-                };
-                Some((*version, Read { delta, text, family: family.clone() }))
+            let text = |id: &Oid| {
+                if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) }
             };
-            Vec::from_iter(batch.iter().filter_map(one))
+            Vec::from_iter(
+                batch
+                    .iter()
+                    .map(|((path, old, new), _)| outline::delta(path, [text(old)?, text(new)?])),
+            )
         };
-        let size = wanted.len().div_ceil(2).clamp(1, BATCH);
-        Self {
-            changes,
-            files: in_parallel(&Vec::from_iter(wanted.chunks(size)), read)
-                .into_iter()
-                .flatten()
-                .collect(),
-        }
+        let work = |all: &[&(Version, String)]| {
+            in_parallel(&Vec::from_iter(all.chunks(all.len().div_ceil(2).min(BATCH))), read)
+                .concat()
+        };
+        let deltas = state.cached("outlines", &wanted, |(version, _)| format!("{version:?}"), work);
+        let files = wanted.into_iter().zip(deltas).filter_map(|((version, family), delta)| {
+            Some((version, Read { delta: delta?, family }))
+        });
+        Self { changes, files: files.collect() }
     }
 
     fn files_of(&self, party: &Party) -> Vec<(&'a Path, &Read)> {
@@ -152,7 +148,9 @@ impl<'a> Reader<'a> {
                         && it.delta.calls.contains(name)
                         && (other == path
                             || !it.delta.defines.contains(name)
-                                && owner.is_none_or(|owner| is_telling || it.text.contains(owner)))
+                                && owner.is_none_or(|owner| {
+                                    is_telling || it.delta.mentions.contains(owner)
+                                }))
                 };
                 let (kind, now) = match fate {
                     Fate::Removed if adds_it(&changed) => continue,

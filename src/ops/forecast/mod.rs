@@ -43,17 +43,25 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
+/// Is shown each merge, with the names of its two sides, while the repository that has its objects lasts.
+pub type Look<'a> = &'a mut dyn FnMut(&Repo, [&str; 2], &TreeMerge);
+
 /// With names, only the pairs that one of those sessions is in.
 pub fn forecast(project: &Project, names: &[String]) -> Result<Report> {
-    against(project, names, None)
+    against(project, names, None, &mut |_, _, _| ())
 }
 
 /// Without a name, of the current session. With a target, only against that session or commit.
-pub fn of_one(project: &Project, name: Option<&str>, target: Option<&str>) -> Result<Report> {
-    against(project, &[Roster::load(project)?.find(project, name)?.name.to_string()], target)
+pub fn of_one(
+    project: &Project,
+    name: Option<&str>,
+    target: Option<&str>,
+    look: Look,
+) -> Result<Report> {
+    against(project, &[Roster::load(project)?.find(project, name)?.name.to_string()], target, look)
 }
 
-fn against(project: &Project, names: &[String], only: Option<&str>) -> Result<Report> {
+fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) -> Result<Report> {
     let roster = Roster::load(project)?;
     let wanted = names
         .iter()
@@ -76,9 +84,12 @@ fn against(project: &Project, names: &[String], only: Option<&str>) -> Result<Re
         pairs.iter().filter(|pair| work::may_conflict(pair, &changes)).collect();
     let (merged, reader) = both(
         || merge_all(project, &scratch.repo, &doubtful, &mut report),
-        || breaks::Reader::new(&scratch.repo, &changes),
+        || breaks::Reader::new(&project.state, &scratch.repo, &changes),
     );
-    merged?;
+    doubtful
+        .iter()
+        .zip(merged?)
+        .for_each(|(pair, merge)| look(&scratch.repo, pair.each_ref().map(|it| &*it.name), &merge));
     for found in pairs.iter().flat_map(|pair| reader.breaks(pair)) {
         let is_known = |it: &Conflict| {
             it.path == found.path && found.between.iter().all(|name| it.between.contains(name))
@@ -115,7 +126,7 @@ fn merge_all(
     repo: &Repo,
     pairs: &[&[Party; 2]],
     report: &mut Report,
-) -> Result<()> {
+) -> Result<Vec<TreeMerge>> {
     let commits = Vec::from_iter(pairs.iter().map(|[one, other]| (&one.span.1, &other.span.1)));
     let (home, cores) =
         (project.repo.home_checkout(), std::thread::available_parallelism().map_or(1, usize::from));
@@ -124,27 +135,27 @@ fn merge_all(
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
     let merges: Vec<TreeMerge> = merges.into_iter().flatten().collect();
-    // The same three versions meet in many pairs.
-    let key = |at: usize, file: &Unmerged| {
-        let ids = file.stages.each_ref().map(|it| it.as_ref().map(|it| it.id.clone()));
-        (file.path.clone(), ids, (!resolution::is_only_of_lines(&merges[at], file)).then_some(at))
-    };
-    let files = merges
-        .iter()
-        .enumerate()
-        .flat_map(|(at, merge)| merge.unmerged.iter().map(move |file| (at, file)));
-    let distinct = Vec::from_iter(
-        files.map(|(at, file)| (key(at, file), (at, file))).collect::<BTreeMap<_, _>>(),
+    // The same three versions meet in many pairs, and again in each forecast.
+    let files = Vec::from_iter(
+        merges.iter().flat_map(|merge| merge.unmerged.iter().map(move |file| (merge, file))),
     );
-    let judged = in_parallel(&distinct, |(key, (at, file))| {
-        resolution::judge(repo, &merges[*at], file).map(|it| (key.clone(), it))
-    });
-    let (verdicts, mut seen) =
-        (judged.into_iter().collect::<Result<BTreeMap<_, _>>>()?, HashSet::new());
-    for (at, ([one, other], merge)) in pairs.iter().zip(&merges).enumerate() {
+    let key = |(merge, file): &(&TreeMerge, &Unmerged)| {
+        format!("{file:?} {:?}", Vec::from_iter(resolution::other_kinds(merge, &file.path)))
+    };
+    let left = |(merge, file): &&(&TreeMerge, &Unmerged)| match resolution::judge(repo, merge, file)
+        .ok()?
+    {
+        Verdict::Resolved(..) => Some(Vec::new()),
+        Verdict::Left(all) => Some(all),
+    };
+    let (mut verdicts, mut seen) = (
+        project.state.cached("verdicts", &files, key, |files| in_parallel(files, left)).into_iter(),
+        HashSet::new(),
+    );
+    for ([one, other], merge) in pairs.iter().zip(&merges) {
         let conflict = |(path, symbol, kind): Left| Conflict {
             between: [one, other].map(|it| it.name.clone()),
-            path: lossy_path(&path),
+            path,
             symbol,
             kind,
         };
@@ -153,17 +164,15 @@ fn merge_all(
         };
         resolution::pathless(merge).for_each(|left| add(&mut report.conflicts, left));
         for file in &merge.unmerged {
-            match verdicts[&key(at, file)].clone() {
-                Verdict::Resolved(..) => {
-                    add(&mut report.resolvable, (file.path.clone(), None, "content".to_owned()))
-                }
-                Verdict::Left(all) => {
-                    all.into_iter().for_each(|left| add(&mut report.conflicts, left))
-                }
+            let whole = || (lossy_path(&file.path), None, "content".to_owned());
+            // One that could not be judged stays the conflict that git found.
+            match verdicts.next().flatten().unwrap_or_else(|| vec![whole()]) {
+                all if all.is_empty() => add(&mut report.resolvable, whole()),
+                all => all.into_iter().for_each(|left| add(&mut report.conflicts, left)),
             }
         }
     }
-    Ok(())
+    Ok(merges)
 }
 
 /// First those that land cleanly and stand in the way of the fewest, but none before one that it is stacked on.

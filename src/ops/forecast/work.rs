@@ -53,10 +53,7 @@ pub fn gather<'a>(
             && !checkout.is_unfilled()
             && checkout.operation().is_none()
             && checkpoint.is_none();
-        let progress = (has_files && repo.known_dirty_count(checkout) != Some(0))
-            .then(|| repo.progress(checkout, scratch))
-            .transpose()?
-            .flatten();
+        let progress = has_files.then(|| repo.progress(checkout, scratch)).transpose()?.flatten();
         if standing.unmerged == 0 && progress.is_none() && checkpoint.is_none() {
             return Ok(None);
         }

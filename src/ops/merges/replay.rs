@@ -1,7 +1,7 @@
 //! Finds a squash or a rebase merge by making it again: some commits of the target must be exactly what
 //! merging the branch into their parent gives. That cannot take a branch for merged that is not.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,6 @@ use crate::ops::Project;
 use crate::ops::resolution::{self, Verdict};
 use crate::process::in_parallel;
 
-const CACHE: &str = "replays.json";
-const MAX_CACHED: usize = 2000;
 /// The oldest are tried, since a merge is mostly soon after its branch.
 const MAX_TRIES: usize = 2000;
 const MAX_STRUCTURAL_TRIES: usize = 20;
@@ -34,27 +32,12 @@ pub type Replayed = (How, Oid);
 
 /// For each pair of a branch's tip and a target's tip, neither of which has the other.
 pub fn find_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<Option<Replayed>> {
-    if pairs.is_empty() {
-        return Vec::new();
-    }
-    let mut cache: BTreeMap<String, Option<Replayed>> =
-        project.state.cached(CACHE).unwrap_or_default();
-    let key = |(tip, goal): &(&Oid, &Oid)| format!("{tip} {goal}");
-    let unknown = Vec::from_iter(
-        pairs.iter().filter(|pair| !cache.contains_key(&key(pair))).collect::<BTreeSet<_>>(),
-    );
-    // One that fails, as in a shallow clone, counts as not merged, and is tried again.
-    let found =
-        in_parallel(&unknown, |pair| Some((key(pair), find(&project.repo, pair.0, pair.1).ok()?)));
-    cache.extend(found.into_iter().flatten());
-    let answers = pairs.iter().map(|pair| cache.get(&key(pair)).cloned().flatten()).collect();
-    if !unknown.is_empty() {
-        let (used, is_full): (BTreeSet<String>, _) =
-            (pairs.iter().map(key).collect(), cache.len() > MAX_CACHED);
-        cache.retain(|key, _| !is_full || used.contains(key));
-        project.state.cache(CACHE, &cache);
-    }
-    answers
+    // One that fails, as in a shallow clone, counts as not merged.
+    let work = |pairs: &[&(&Oid, &Oid)]| {
+        in_parallel(pairs, |(tip, goal)| find(&project.repo, tip, goal).ok())
+    };
+    let found = project.state.cached("replays", pairs, |(tip, goal)| format!("{tip} {goal}"), work);
+    found.into_iter().map(Option::flatten).collect()
 }
 
 /// The target's commits that changed nothing but what the branch did, under whichever names those files now have.

@@ -44,13 +44,9 @@ fn line_of(
     target: Option<String>,
 ) -> Line {
     let known = || project.repo.resolve(seen?.tip.as_str()).ok()?;
-    let past = match branches
-        .local_tip(branch)
-        .map(|_| project.repo.past(project.repo.common_dir(), Some(branch)))
-    {
-        Some(past @ Past::Committed { .. }) => past,
-        _ => Past::NothingCommitted,
-    };
+    let past = branches.local_tip(branch).map_or(Past::Unknown, |_| {
+        standing::past(project, branches, project.repo.common_dir(), Some(branch))
+    });
     Line {
         branch: Some(branch.to_owned()),
         tip: branches.any_tip(branch).cloned().or_else(known),
@@ -101,7 +97,7 @@ impl Survey {
         let (line, standing) = (&self.lines[at], &self.standings[at]);
         let (branch, tip) = (line.branch.clone()?, line.tip.clone()?);
         let work = match &line.past {
-            _ if standing.unmerged == 0 || line.base.as_ref() == Some(&tip) => None,
+            _ if standing.unmerged == 0 || line.is_where_it_began() => None,
             Past::Committed { last, .. } => Some(last.clone()),
             _ => Some(tip.clone()),
         };

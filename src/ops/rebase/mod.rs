@@ -299,7 +299,7 @@ impl Step<'_> {
                 session.name
             )));
         }
-        Ok(())
+        session.require_a_free_index()
     }
 
     fn save(&mut self, session: &Session) -> Result<u64> {

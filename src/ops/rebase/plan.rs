@@ -65,7 +65,7 @@ impl Replayer<'_> {
         for (file, rules) in merge.unmerged.iter().zip(rules) {
             match resolution::judge(&self.repo, &merge, file)? {
                 Verdict::Resolved(..) if rules.has_another_driver => {
-                    left.push((file.path.clone(), None, "content".to_owned()))
+                    left.push((lossy_path(&file.path), None, "content".to_owned()))
                 }
                 Verdict::Resolved(entry, text) => texts.push((entry, text)),
                 Verdict::Left(all) => left.extend(all),
@@ -73,7 +73,7 @@ impl Replayer<'_> {
         }
         let commit = is_committed.then(|| commit.clone());
         self.conflicts.extend(left.into_iter().map(|(path, symbol, kind)| Conflict {
-            path: lossy_path(&path),
+            path,
             symbol,
             kind,
             commit: commit.clone(),

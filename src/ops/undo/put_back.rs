@@ -65,13 +65,7 @@ impl Undoing<'_> {
             return Err(Error::environment(format!("{name} has an agent or a run at work"))
                 .hint(format!("wait for it, or end it with `git pcc stop {name}`")));
         }
-        Some(session.checkout.git_dir.join("index.lock")).filter(|lock| lock.exists()).map_or(
-            Ok(()),
-            |lock| {
-                Err(Error::environment(format!("another git is at work in {name}"))
-                    .hint(format!("try again; if none is, remove {}", lock.display())))
-            },
-        )
+        session.require_a_free_index()
     }
 
     pub(super) fn check_branch(&self, session: &Session) -> Result<()> {
