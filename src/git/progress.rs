@@ -35,7 +35,9 @@ impl Repo {
     pub fn progress(&self, checkout: &Checkout, scratch: &Scratch) -> Result<Option<Progress>> {
         let on_disk = |path: &Path| fs::symlink_metadata(checkout.path.join(path)).ok();
         let mut dirt = self.dirt(checkout)?;
-        if dirt.untracked.iter().any(|path| is_folder(path)) {
+        // Git does not list a folder that stands where a tracked file did.
+        let is_a_folder_now = |path: &PathBuf| on_disk(path).is_some_and(|it| it.is_dir());
+        if dirt.untracked.iter().chain(&dirt.changed).any(is_a_folder_now) {
             dirt.untracked = self.status_of_each_file(&checkout.path)?.untracked;
         }
         let is_modest = |path: &PathBuf| {
