@@ -26,6 +26,9 @@ pub fn run(args: &[OsString]) {
         Some(background::HOOK) => {
             drop(std::env::current_dir().map(|dir| background::look_around(&dir)))
         }
+        Some(background::LATER_HOOK) => {
+            drop(std::env::current_dir().map(|dir| background::look_later(&dir)))
+        }
         Some(hook) => drop(from_git(hook)),
         None => {}
     });
@@ -55,17 +58,15 @@ fn from_claude() -> Option<()> {
     let place = observe::agent_event(&event)?;
     let subject = |path: PathBuf| {
         let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
-        let (holder, path) = Place::locate(&path.canonicalize().unwrap_or(path))
-            .filter(|(it, _)| it.common_dir == place.common_dir)?;
+        let (root, path) = Place::locate(&place.common_dir, &path.canonicalize().unwrap_or(path))?;
         // Only the text of a file that could be parsed is of any use.
-        let is_small = holder
-            .root
+        let is_small = root
             .join(&path)
             .metadata()
             .map_or(true, |file| file.len() <= crate::merge::MAX_BYTES as u64);
         Some(Subject {
             text: if is_small {
-                files::read_plain(&holder.root, &path).unwrap_or_default()
+                files::read_plain(&root, &path).unwrap_or_default()
             } else {
                 vec![0]
             },

@@ -20,8 +20,8 @@ pub struct Tool {
 }
 
 impl Tool {
-    pub fn is_a_shell(&self) -> bool {
-        self.tool_name == "Bash"
+    pub fn is_named(&self, name: &str) -> bool {
+        self.tool_name == name
     }
 
     /// Those that it writes. A shell command's are known only afterwards, and not always.
@@ -45,13 +45,16 @@ impl Tool {
             .map_or(std::slice::from_ref(&self.tool_input), Vec::as_slice)
     }
 
-    pub fn text_after(&self, before: &[u8]) -> Option<Vec<u8>> {
-        match self.tool_input["content"].as_str() {
-            Some(content) => Some(content.into()),
-            None => self.edits().iter().try_fold(before.to_vec(), |text, edit| {
+    /// A file before the tool and after it, both as text.
+    pub fn texts(&self, now: &[u8]) -> Option<[Vec<u8>; 2]> {
+        let before: Vec<u8> = String::from_utf8_lossy(now).into_owned().into();
+        let after = match self.tool_input["content"].as_str() {
+            Some(content) => content.into(),
+            None => self.edits().iter().try_fold(before.clone(), |text, edit| {
                 replaced(&text, edit, ["old_string", "new_string"])
-            }),
-        }
+            })?,
+        };
+        Some([before, after])
     }
 
     pub fn text_before(&self, after: &[u8]) -> Option<Vec<u8>> {
@@ -64,11 +67,18 @@ impl Tool {
     }
 }
 
-/// Claude Code edits a file as if its lines ended in `\n`.
+/// Claude Code edits a file as if its lines ended in `\n`, and takes straight quotes for curly ones.
 fn replaced(text: &[u8], edit: &Value, names: [&str; 2]) -> Option<Vec<u8>> {
     let [from, to] = names.map(|name| edit[name].as_str().map(|it| it.replace("\r\n", "\n")));
     let (from, to) = (from.filter(|it| !it.is_empty() || text.is_empty())?, to?);
     let text = String::from_utf8_lossy(text).replace("\r\n", "\n");
     let count = if edit["replace_all"] == true { usize::MAX } else { 1 };
-    text.contains(&from).then(|| text.replacen(&from, &to, count).into())
+    let straight = |text: &str| text.replace(['“', '”'], "\"").replace(['‘', '’'], "'");
+    let as_written = || {
+        let plain = straight(&text);
+        let start = plain[..plain.find(&straight(&from))?].chars().count();
+        Some(text.chars().skip(start).take(from.chars().count()).collect::<String>())
+    };
+    let from = if text.contains(&from) { from.clone() } else { as_written()? };
+    Some(text.replacen(&from, &to, count).into())
 }

@@ -50,7 +50,7 @@ fn matrix(report: &Report, only: &[String]) -> String {
         let is_theirs = |between: &[String; 2]| between.contains(one) && between.contains(other);
         let among = |all: &[Conflict]| all.iter().filter(|it| is_theirs(&it.between)).count();
         let (style, text) = match among(&report.conflicts) {
-            _ if one == other => (DIM, " ".to_owned()),
+            _ if one == other || !report.compared.iter().any(is_theirs) => (DIM, " ".to_owned()),
             count @ 1.. => (BAD, count.min(99).to_string()),
             _ if report.breaks.iter().any(|it| is_theirs(&it.between)) => (CAUTION, "!".to_owned()),
             _ if among(&report.resolvable) > 0 => (GOOD, "~".to_owned()),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use super::{Repo, path_from, range, records};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Oid;
 
 /// More paths than this would not fit on a command line.
@@ -12,6 +12,8 @@ const MAX_PATHS: usize = 1000;
 
 pub struct Link {
     pub id: Oid,
+    /// When it was committed, in seconds.
+    pub time: i64,
     pub tree: Oid,
     pub parents: Vec<Oid>,
 }
@@ -26,7 +28,7 @@ impl Repo {
     ) -> Result<Vec<Link>> {
         let list = self.git(
             &[
-                &["rev-list", "--no-commit-header", "--format=%H %T %P", "--stdin"],
+                &["rev-list", "--no-commit-header", "--format=%ct %H %T %P", "--stdin"],
                 options,
                 &["--"],
             ]
@@ -37,10 +39,12 @@ impl Repo {
             .input(revisions)
             .text()?;
         let link = |line: &str| {
+            let (time, ids) = line.split_once(' ')?;
             let ids: Vec<Oid> =
-                line.split_whitespace().map(Oid::parse).collect::<Result<_>>().ok()?;
+                ids.split_whitespace().map(Oid::parse).collect::<Result<_>>().ok()?;
             Some(Link {
                 id: ids.first()?.clone(),
+                time: time.parse().ok()?,
                 tree: ids.get(1)?.clone(),
                 parents: ids[2..].to_vec(),
             })
@@ -97,6 +101,18 @@ impl Repo {
 
     /// Brings the remote-tracking branches up to date. Never asks for a password.
     pub fn fetch(&self) -> Result<()> {
+        let with_a_url = self
+            .config
+            .entries()
+            .filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"));
+        let remotes = Vec::from_iter(with_a_url);
+        if let Some(name) = remotes.first().filter(|_| {
+            remotes.iter().all(|name| self.config.get(&format!("remote.{name}.fetch")).is_none())
+        }) {
+            return Err(Error::environment(format!(
+                "{name} has no remote-tracking branches, as in a bare clone; add them with `git config remote.{name}.fetch '+refs/heads/*:refs/remotes/{name}/*'`"
+            )));
+        }
         // A remote may be a path from the checkout.
         let home = self.home_checkout();
         let fetch = self.git_with(

@@ -50,7 +50,7 @@ pub use lineage::Link;
 pub use merge_file::{LineMerge, conflict_style, merge_file};
 pub use merge_tree::{PREVIEW, Scratch, TreeMerge};
 pub use pause::Pause;
-pub use place::Place;
+pub use place::{Place, committed};
 pub use rebase::Tracked;
 pub use reflog::Past;
 pub use refs::{REF_FORMAT, parse_refs, short_name};

@@ -30,24 +30,21 @@ impl Place {
         .then(|| Self { root: root.to_owned(), git_dir, common_dir })
     }
 
-    /// The checkout that a path lies in, and the path from its root. Links to folders are followed; a last part
-    /// that is a link, or a submodule, stands for itself.
-    pub fn locate(path: &Path) -> Option<(Self, PathBuf)> {
+    /// The root of the repository's checkout that a path lies in, and the path from there. Links to folders are
+    /// followed; a last part that is a link stands for itself.
+    pub fn locate(common_dir: &Path, path: &Path) -> Option<(PathBuf, PathBuf)> {
         let path = std::path::absolute(path).ok()?;
         let parent = path.file_name().and(path.parent()).unwrap_or(&path);
         let (real, rest) = parent
             .ancestors()
             .find_map(|dir| Some((dir.canonicalize().ok()?, path.strip_prefix(dir).ok()?)))?;
         let whole = super::inventory::without_dots(&real.join(rest));
-        let is_a_root = |place: &Self| {
-            place.git_dir != place.common_dir
-                || Self::around(&real).is_none_or(|outer| outer.root == place.root)
+        let is_a_root = |dir: &&Path| {
+            dir.join(".git").exists()
+                && Self::around(dir).is_some_and(|it| it.common_dir == common_dir)
         };
-        let place = (Self::around(&whole).filter(|it| it.root == whole && is_a_root(it))).or_else(
-            || whole.ancestors().skip(1).find(|dir| dir.is_dir()).and_then(Self::around),
-        )?;
-        let inside = whole.strip_prefix(&place.root).ok()?.to_owned();
-        Some((place, inside))
+        let root = whole.ancestors().find(is_a_root)?;
+        Some((root.to_owned(), whole.strip_prefix(root).ok()?.to_owned()))
     }
 
     pub fn is_merging(&self) -> bool {
@@ -80,4 +77,15 @@ impl Place {
         let name = self.git_dir.file_name().filter(|_| self.git_dir != self.common_dir);
         name.unwrap_or_default().to_string_lossy().into_owned()
     }
+}
+
+/// A file as the checkout with that git directory has committed it; empty if it has not.
+pub fn committed(git_dir: &Path, path: &Path) -> Vec<u8> {
+    let mut name = std::ffi::OsString::from("HEAD:");
+    name.push(path);
+    let git = Process::new("git")
+        .without_env(super::LOCAL_VARIABLES)
+        .env("GIT_DIR", git_dir)
+        .max_output(32 << 20);
+    Git::new(git, &["cat-file", "blob"]).arg(name).run().unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::git::Place;
 use crate::ops::Project;
 
 #[derive(Clone)]
@@ -13,10 +14,18 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// The same caller in another repository, which a sandbox may not name.
+    /// The caller in another repository, which a sandbox may not name. Within its own, it stays the session that it is.
     pub fn at(&self, repo_path: Option<&str>) -> Result<Self> {
         match (repo_path, &self.workspace) {
-            (Some(path), None) => Ok(Self { dir: self.dir.join(path), workspace: None }),
+            (Some(path), None) => {
+                let [own, named] = [self.dir.clone(), self.dir.join(path)]
+                    .map(|dir| Place::around(&dir).map(|it| it.common_dir));
+                Ok(if own.is_some() && own == named {
+                    self.clone()
+                } else {
+                    Self { dir: self.dir.join(path), workspace: None }
+                })
+            }
             (Some(path), Some(_)) => self.own_path(path).map(|_| self.clone()),
             (None, _) => Ok(self.clone()),
         }

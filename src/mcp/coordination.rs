@@ -35,6 +35,7 @@ enum Mode {
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
+#[serde(deny_unknown_fields)]
 struct Claim {
     /// Files, folders, globs, or symbols such as src/db.rs::Store::open
     #[serde(alias = "targets", alias = "paths")]
@@ -65,6 +66,7 @@ struct ClaimOne {
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
+#[serde(deny_unknown_fields)]
 struct Files {
     /// Files, folders, globs or symbols
     #[serde(default, alias = "targets", alias = "paths", alias = "filePaths")]

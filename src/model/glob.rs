@@ -16,7 +16,7 @@ type Run<T> = Vec<Option<T>>;
 
 pub struct Glob(Vec<Run<Run<Letter>>>);
 
-pub fn is_a_pattern(text: &str) -> bool {
+fn is_a_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::claims::automatic;
 use super::{Project, forecast};
@@ -15,6 +15,12 @@ use crate::store::{Lock, StateDir};
 
 /// The hook that does the work.
 pub const HOOK: &str = "look-around";
+pub const LATER_HOOK: &str = "look-later";
+const LATER_LOCK: &str = "later.lock";
+/// Between looks while files change, and while nothing is known to.
+const PAUSE: Duration = Duration::from_secs(3);
+const IDLE_PAUSE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(3600);
 /// Its time is when the last look began, or when the next may, if that took long.
 const STAMP: &str = "looked";
 /// Made by a subscription, which is worth looking for even where there is only one checkout.
@@ -44,23 +50,36 @@ pub fn wait_for(mut worker: Child, limit: Duration) {
     }
 }
 
+/// How long it is until the next look may begin. A clock that has been put back must not stop them for long.
+fn time_to_wait(state: &StateDir, pause: Duration) -> Duration {
+    let left = state.stamped(STAMP).map(|last| (last + pause).duration_since(Timestamp::now()));
+    left.and_then(|left| Duration::try_from(left).ok())
+        .filter(|left| *left < MAX_WAIT)
+        .unwrap_or_default()
+}
+
 pub fn wake(common_dir: &Path, urgency: Urgency) -> Option<Child> {
     let state = StateDir::of(common_dir);
-    let pause = match urgency {
-        Urgency::Now => None,
-        Urgency::Soon => Some(SignedDuration::from_secs(3)),
-        Urgency::InCase => Some(SignedDuration::from_secs(30)),
+    let hook = match urgency {
+        Urgency::InCase if !time_to_wait(&state, IDLE_PAUSE).is_zero() => return None,
+        _ if !common_dir.join("worktrees").exists() && state.stamped(SUBSCRIBED).is_none() => {
+            return None;
+        }
+        Urgency::Soon if !time_to_wait(&state, PAUSE).is_zero() => {
+            state.try_lock_named(LATER_LOCK).map(|_| LATER_HOOK)?
+        }
+        _ => (state.stamp(STAMP, Timestamp::now()), HOOK).1,
     };
-    let is_too_soon = pause.zip(state.stamped(STAMP)).is_some_and(|(pause, last)| {
-        Timestamp::now().duration_since(last) < pause
-            && last.duration_since(Timestamp::now()) < SignedDuration::from_hours(1)
-    });
-    if is_too_soon || !common_dir.join("worktrees").exists() && state.stamped(SUBSCRIBED).is_none()
-    {
-        return None;
-    }
-    state.stamp(STAMP, Timestamp::now());
-    start_hook(HOOK, common_dir)
+    start_hook(hook, common_dir)
+}
+
+/// For edits that came too soon after the last look.
+pub fn look_later(common_dir: &Path) -> Result<()> {
+    let state = StateDir::of(common_dir);
+    let Some(waiting) = state.try_lock_named(LATER_LOCK) else { return Ok(()) };
+    std::thread::sleep(time_to_wait(&state, PAUSE));
+    drop(waiting);
+    look_around(common_dir)
 }
 
 /// For a process that lives on, and so must collect its children.

@@ -7,7 +7,7 @@ use super::claims::{automatic, enforce, sentence};
 use super::news;
 use crate::agent::event::Event;
 use crate::agent::tool::Stage;
-use crate::git::Place;
+use crate::git::{self, Place};
 use crate::model::Clash;
 
 const MAX_CLASHES: usize = 3;
@@ -31,12 +31,10 @@ pub fn answer(place: &Place, event: &Event, files: &[Subject]) -> Option<String>
     let mut lines = Vec::new();
     for Subject { path, text } in files {
         if event.stage() == Some(Stage::Before) {
-            let clashes = enforce::of_edit(place, path, || {
-                Some([text.clone(), event.tool.text_after(text)?])
-            })
-            .unwrap_or_default();
+            let clashes =
+                enforce::of_edit(place, path, || event.tool.texts(text)).unwrap_or_default();
             if clashes.first().is_some_and(|it| it.blocks) {
-                let advice = "Do not change it by other means. Work on something else, or ask that session with send_message or `git pcc send`.";
+                let advice = "Do not change it by other means. Work on something else, or ask that session with the send_message tool (outside a sandbox, `git pcc send`).";
                 return Some(
                     event.denial(&format!("git-pcc: {} {advice}", sentences(&clashes).join(" "))),
                 );
@@ -48,8 +46,8 @@ pub fn answer(place: &Place, event: &Event, files: &[Subject]) -> Option<String>
             );
             continue;
         }
-        if event.tool.is_a_shell() {
-            let texts = || Some([automatic::committed(&place.git_dir, path), text.clone()]);
+        if event.tool.is_named("Bash") {
+            let texts = || Some([git::committed(&place.git_dir, path), text.clone()]);
             let clashes = enforce::of_edit(place, path, texts).unwrap_or_default();
             let verdict = if clashes.first().is_some_and(|it| it.blocks) {
                 " Your command changed it; take that change back."

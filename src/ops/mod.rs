@@ -106,8 +106,7 @@ impl Project {
     /// A path that the user named, from the root of the worktree. It need not exist, and may lead through links,
     /// or into another worktree.
     pub fn path_in_worktree(&self, path: &Path) -> Result<PathBuf> {
-        let found = Place::locate(&self.dir.join(path))
-            .filter(|(place, _)| place.common_dir == self.repo.common_dir());
+        let found = Place::locate(self.repo.common_dir(), &self.dir.join(path));
         found.map(|(_, inside)| inside).ok_or_else(|| {
             Error::usage(format!("{} is outside this repository's worktrees", path.display()))
                 .hint("give a path inside one")

@@ -251,8 +251,9 @@ impl<'a> Inventory<'a> {
         let entry = record.save(project, number, &self.strays, turn)?;
         trash::begin(project, &entry, turn)?;
         // Or `undo` would bring back claims that another session may have taken since.
-        let _ = Store::open_existing(&project.state)
-            .map(|store| store.map(|store| store.delete_claims_of(&session.checkout.id)));
+        let _ = Store::open_existing(&project.state).map(|store| {
+            store.map(|store| store.delete_claims_of(Some(&session.checkout.id), None))
+        });
         if let Some((branch, Some(tip))) =
             entry.record.branch.as_ref().filter(|_| removed.branch_deleted)
         {

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Take};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::Run;
 use super::gateway::Gateway;
 use crate::agent::event::Event;
+use crate::agent::tool::Stage;
 use crate::git::{Place, path_from};
 use crate::merge::MAX_BYTES;
 use crate::model::is_safe_relative_path;
@@ -24,6 +25,12 @@ use crate::sandbox::{Channel, Program, Stream};
 const MAX_AT_ONCE: usize = 8;
 /// Of one hook event, and of all that one MCP client sends.
 const MAX_INPUT: u64 = 16 << 20;
+
+/// The tools that should see the sandbox's files as they are now.
+const FORECASTS: [&str; 2] = ["mcp__pcc__check_conflicts", "mcp__pcc__detect_advanced_conflicts"];
+
+/// Asks for a checkpoint. What is sent is dropped once that has been taken.
+type Checkpointer = mpsc::Sender<oneshot::Sender<()>>;
 
 pub struct Visitor {
     /// The session's, on the host.
@@ -43,6 +50,7 @@ impl Run {
         channel: &Channel,
         gateway: &Gateway,
         tools: ToolServer,
+        checkpoints: &Checkpointer,
     ) -> Infallible {
         // Hooks take turns, so that a flood of them cannot fill the host with git commands.
         let turn = Mutex::new(());
@@ -64,7 +72,12 @@ impl Run {
             )
             .await;
             let _ = output
-                .write_all(self.answer_hook(channel, &event).await.unwrap_or_default().as_bytes())
+                .write_all(
+                    self.answer_hook(channel, &event, checkpoints)
+                        .await
+                        .unwrap_or_default()
+                        .as_bytes(),
+                )
                 .await;
             let _ = output.shutdown().await;
         };
@@ -72,8 +85,19 @@ impl Run {
         std::future::pending().await
     }
 
-    async fn answer_hook(&self, channel: &Channel, event: &[u8]) -> Option<String> {
+    async fn answer_hook(
+        &self,
+        channel: &Channel,
+        event: &[u8],
+        checkpoints: &Checkpointer,
+    ) -> Option<String> {
         let (event, mut files) = (Event::parse(event)?, Vec::new());
+        if event.stage() == Some(Stage::Before)
+            && FORECASTS.iter().any(|name| event.tool.is_named(name))
+        {
+            let (asker, taken) = oneshot::channel();
+            let _ = (checkpoints.send(asker).await, taken.await);
+        }
         for path in event.files().into_iter().take(guide::MAX_FILES) {
             files.extend(self.subject(channel, &path).await);
         }

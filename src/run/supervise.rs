@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::SetOnce;
+use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::export::Checkpoints;
@@ -64,9 +64,10 @@ impl Supervisor<'_> {
         let running = self.channel.spawn(self.program(request));
         on_started(&self.run.manifest.report);
         let (mut reader, stopped) = (Reader::new(&self.run.layout.workspace), SetOnce::new());
+        let (ask, asked) = mpsc::channel(1);
         let desk = async {
             match request.tools {
-                Some(tools) => self.run.keep_desk(self.channel, self.gateway, tools).await,
+                Some(tools) => self.run.keep_desk(self.channel, self.gateway, tools, &ask).await,
                 None => std::future::pending().await,
             }
         };
@@ -101,7 +102,7 @@ impl Supervisor<'_> {
         };
         let (ending, checkpoints, ()) = tokio::join!(
             lifecycle,
-            self.checkpoint_until(&stopped, request.tools.is_some()),
+            self.checkpoint_until(&stopped, asked, request.tools.is_some()),
             streams
         );
         (self.judge(ending, prompt.is_some().then_some(&reader)).await, checkpoints)
@@ -208,10 +209,22 @@ impl Supervisor<'_> {
     }
 
     /// A checkpoint under way is never abandoned, so that the last export has the files to itself.
-    async fn checkpoint_until(&self, stopped: &SetOnce<()>, tells_others: bool) -> Checkpoints {
+    async fn checkpoint_until(
+        &self,
+        stopped: &SetOnce<()>,
+        mut asked: mpsc::Receiver<oneshot::Sender<()>>,
+        tells_others: bool,
+    ) -> Checkpoints {
         let (mut last, mut failures, mut pause) =
             (Checkpoints::new(), 0, self.settled.checkpoint_interval);
-        while timeout(pause, stopped.wait()).await.is_err() {
+        loop {
+            // Dropped, and so heard, once the checkpoint has been taken.
+            let _asker = tokio::select! {
+                biased;
+                _ = stopped.wait() => return last,
+                Some(asker) = asked.recv() => Some(asker),
+                () = sleep(pause) => None,
+            };
             let (began, before) = (Instant::now(), last.clone());
             let save = async {
                 self.run
@@ -244,7 +257,6 @@ impl Supervisor<'_> {
             // In a huge repository, checkpoints take no more than a tenth of the time.
             pause = self.settled.checkpoint_interval.max(began.elapsed() * 9);
         }
-        last
     }
 
     fn redact(&self, text: String) -> String {

@@ -17,6 +17,7 @@ pub struct ClaimRecord {
     pub worktree: String,
     pub target: Target,
     pub mode: Mode,
+    pub branch: Option<String>,
     pub reason: Option<String>,
     pub is_automatic: bool,
     /// Whether it lapses when its session has no agent.
@@ -32,9 +33,9 @@ fn now() -> i64 {
 impl Store {
     /// Replaces the worktree's claim on the same thing, unless this is automatic and that is not. Returns the id.
     pub fn save_claim(&self, claim: &ClaimRecord) -> Result<i64> {
-        let sql = "INSERT INTO claims (worktree, path, symbol, form, anchor, mode, reason, is_automatic, is_agents, at_ms, expires_ms) \
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) \
-                   ON CONFLICT DO UPDATE SET form = ?4, anchor = ?5, mode = ?6, reason = ?7, is_automatic = ?8, is_agents = ?9, at_ms = ?10, expires_ms = ?11 \
+        let sql = "INSERT INTO claims (worktree, path, symbol, form, anchor, mode, reason, is_automatic, is_agents, at_ms, expires_ms, branch) \
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) \
+                   ON CONFLICT DO UPDATE SET form = ?4, anchor = ?5, mode = ?6, reason = ?7, is_automatic = ?8, is_agents = ?9, at_ms = ?10, expires_ms = ?11, branch = ?12 \
                    WHERE is_automatic OR NOT ?8 OR expires_ms <= ?10";
         let (target, symbol) = (&claim.target, claim.target.symbol.as_deref().unwrap_or_default());
         let values = params![
@@ -49,6 +50,7 @@ impl Store {
             claim.is_agents,
             claim.at.as_millisecond(),
             claim.expires_at.as_millisecond(),
+            claim.branch,
         ];
         self.call(|db| {
             db.prepare_cached(sql)?.execute(values)?;
@@ -64,12 +66,9 @@ impl Store {
             .map(drop)
     }
 
-    pub fn delete_claims_of(&self, worktree: &str) -> Result<()> {
+    pub fn delete_claims_of(&self, worktree: Option<&str>, branch: Option<&str>) -> Result<()> {
         self.call(|db| {
-            db.execute(
-                "DELETE FROM claims WHERE worktree = ?1 OR expires_ms <= ?2",
-                params![worktree, now()],
-            )
+            db.execute("DELETE FROM claims WHERE worktree = ?1 OR branch = ?2", [worktree, branch])
         })
         .map(drop)
     }
@@ -111,7 +110,7 @@ impl Store {
     }
 
     fn select_claims(&self, filter: &str, values: impl Params) -> Result<Vec<ClaimRecord>> {
-        let columns = "id, worktree, path, symbol, form, mode, reason, is_automatic, is_agents, at_ms, expires_ms";
+        let columns = "id, worktree, path, symbol, form, mode, reason, is_automatic, is_agents, at_ms, expires_ms, branch";
         let claim = |row: &rusqlite::Row| {
             Ok(ClaimRecord {
                 id: row.get(0)?,
@@ -122,6 +121,7 @@ impl Store {
                     form: named(row.get(4)?)?,
                 },
                 mode: named(row.get(5)?)?,
+                branch: row.get(11)?,
                 reason: row.get(6)?,
                 is_automatic: row.get(7)?,
                 is_agents: row.get(8)?,

@@ -36,6 +36,10 @@ impl Store {
         })
     }
 
+    pub fn delete_merge(&self, id: i64) -> Result<()> {
+        self.call(|db| db.execute("DELETE FROM merges WHERE id = ?1", [id])).map(drop)
+    }
+
     pub fn has_merge(&self, branch: &str, work: &Oid) -> Result<bool> {
         self.call(|db| {
             db.prepare_cached("SELECT 1 FROM merges WHERE branch = ?1 AND work = ?2")?

@@ -20,6 +20,7 @@ pub enum Kind {
     Merge,
     Forecast,
     Rebase,
+    Release,
     /// From a later release.
     #[serde(other)]
     Other,

@@ -256,3 +256,37 @@ fn an_import_keeps_the_work_and_marks_the_violation(world: World) {
     let violations = &world.pcc(&["sandbox", "list", "--json"]).run()["violations"];
     assert_eq!(rows(violations, &["session", "symbol", "reason"]), ["main Store::open pooling"]);
 }
+
+#[test]
+fn an_edit_is_judged_rightly_in_a_broken_curly_or_trespassed_file() {
+    let (world, a, b) = two_sessions();
+    world.pcc_in(&a, &["claim", "-x", "src/db.rs::close", "app/[slug]/new.tsx"]).exits(0);
+    let is_denied = |text: &str, old: &str, new: &str| {
+        world.write(b.join("src/db.rs"), text);
+        edit(&world, &b, old, new)["permissionDecision"] == "deny"
+    };
+    let broken = DB.replace("        1", "        if q { 1");
+    assert!(is_denied(&broken, "        2", "        3") && !is_denied(&broken, "{ 1", "{ 1 }"));
+    let curly = DB.replace(" 1\n", " 1 // “a”\n").replace(" 2\n", " 2 // “b”\n");
+    assert!(
+        is_denied(&curly, "\"b\"", "c")
+            && !is_denied(&curly, "\"a\"", "c")
+            && is_denied(DB, "not there", "c")
+    );
+    let trespassed = DB.replace(" 2\n", " 9\n");
+    assert!(is_denied(&trespassed, " 9\n", " 8\n") && !is_denied(&trespassed, " 9\n", " 2\n"));
+    let write = |path: &str| {
+        world.hook(&b, "PreToolUse", "Write", json!({ "file_path": b.join(path), "content": "x" }))
+    };
+    assert_eq!(
+        (write("app/s/new.tsx"), write("app/[slug]/new.tsx")["permissionDecision"].clone()),
+        (Value::Null, json!("deny"))
+    );
+}
+
+#[test]
+fn the_main_checkouts_claims_end_with_the_branch_that_they_were_taken_on() {
+    let (world, ..) = two_sessions();
+    world.shell(&world.repo, "git switch -qc feature; echo 1 > f; git add f; git commit -qm F; git pcc claim -x f; git switch -q main; git merge -q feature");
+    assert_eq!(held(&world), [""; 0]);
+}

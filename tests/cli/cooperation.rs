@@ -36,6 +36,8 @@ fn the_second_agent_is_denied_a_function_edits_another_and_gets_the_news(mut wor
         edit("/workspace/link/db.rs", "        1", "        5"),
         edit("/workspace/src/db.rs", "        2", "        20"),
         wait_for("/tmp/go"),
+        bash("echo mine > early"),
+        Turn::Tool("mcp__pcc__check_conflicts", json!({})),
         Turn::Tool(
             "mcp__pcc__claim_files",
             json!({ "files": ["/workspace/docs/", "../first/src"] }),
@@ -67,6 +69,7 @@ fn the_second_agent_is_denied_a_function_edits_another_and_gets_the_news(mut wor
     ] {
         assert_eq!(heard.matches(part).count(), 1, "{part}");
     }
+    assert_has(&heard, r#"has_conflicts\":true"#);
     assert_eq!(heard.matches("is outside the workspace").count(), 2);
     assert!(
         heard.contains("mcp__pcc__check_conflicts")

@@ -184,3 +184,16 @@ fn textual_conflicts_agree_with_merge_tree_on_seeded_random_histories() {
     }
     assert!(total > 50, "{total}");
 }
+
+#[test]
+fn a_target_and_its_remote_that_have_diverged_both_count() {
+    let world = World::new();
+    world.session("a", "echo a > README.md");
+    world.commit("README.md", "remote\n");
+    world.shell(&world.repo, "git remote add origin /nowhere; git update-ref refs/remotes/origin/main HEAD; git reset -q --hard HEAD~");
+    world.commit("local", "");
+    assert_eq!(
+        rows(&forecast(&world, 1)["conflicts"], &FIELDS[..2]),
+        ["[a,origin/main] README.md"]
+    );
+}

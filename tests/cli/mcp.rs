@@ -59,7 +59,7 @@ fn each_tool_works_under_its_own_and_parallel_ccs_names() {
         (
             "get_parallel_status",
             json!({ "repo_path": world.repo }),
-            "/sessions/0/is_current",
+            "/sessions/1/is_current",
             json!(true),
         ),
         (
@@ -80,6 +80,7 @@ fn each_tool_works_under_its_own_and_parallel_ccs_names() {
         ("check_file_conflicts", json!({ "files": ["src/db.rs"] }), "/free", json!(false)),
         ("release_file", json!({ "claimId": "1" }), "/success", json!(false)),
         ("release_file", json!({ "claimId": "3" }), "/success", json!(true)),
+        ("release_files", json!({ "file": "other" }), "/is_error", json!(true)),
         ("release_files", json!({}), "/released/0/symbol", json!("Store::open")),
         ("notify_when_merged", json!({ "branch": "b" }), "/merged", json!(false)),
         (

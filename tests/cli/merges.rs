@@ -38,6 +38,8 @@ fn every_kind_of_history_is_judged_rightly() {
         (format!("{SQUASH}; {IN_A} reset -q --hard main"), Some("squash")),
         (format!("{SQUASH}; echo 3 > ../repo.pcc/a/g; {IN_A} commit -qam After"), None),
         (format!("{SQUASH}; {IN_A} revert --no-edit HEAD"), None),
+        (format!("git merge -q --no-edit pcc/a; git revert -m1 --no-edit HEAD; GIT_COMMITTER_DATE=2090-01-01T00:00Z {IN_A} rebase -q --no-ff HEAD~2"), None),
+        (format!("git merge -q --no-edit pcc/a; git pcc status; git reset -q --hard HEAD~; git pcc status; {SQUASH}"), Some("squash")),
         ("git cherry-pick pcc/a~".to_owned(), None),
         (format!("{IN_A} reset -q --hard main"), None),
         (format!("{IN_A} revert --no-edit HEAD HEAD~"), None),
@@ -148,4 +150,25 @@ fn a_watch_fetches_and_each_subscriber_is_told_once() {
     );
     world.git(&["remote", "set-url", "origin", "../gone"]);
     world.pcc(&["merges", "--watch", "--once"]).exits(1).says("git fetch failed");
+}
+
+#[test]
+fn a_stacked_session_is_meant_for_main_once_the_one_below_is_merged() {
+    let world = diverged();
+    world.shell(
+        &world.repo,
+        "cd \"$(git pcc new top --base pcc/a)\"; echo top > other; git add .; git commit -qm Top",
+    );
+    world.git(&["merge", "-q", "--no-edit", "pcc/a"]);
+    world.pcc(&["forecast"]).exits(1).says("top and main: other");
+    world.git(&["merge", "-q", "--no-edit", "-Xours", "pcc/top"]);
+    world.assert_row("top", json!({ "target": "main", "merged": true }));
+}
+
+#[test]
+fn a_name_that_is_used_again_begins_unmerged() {
+    let world = World::new();
+    world.session("a", "echo a > a; git add a; git commit -qm A");
+    world.shell(&world.repo, "git merge -q pcc/a; git pcc cleanup; git pcc new a");
+    world.pcc(&["merges", "--check", "a"]).exits(1);
 }

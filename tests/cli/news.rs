@@ -96,3 +96,15 @@ fn a_database_of_the_first_format_is_upgraded_whole() {
         ["old []"]
     );
 }
+
+#[test]
+fn an_edit_just_after_a_forecast_gets_one_of_its_own() {
+    let world = World::new();
+    world.session("a", "echo a > README.md");
+    let b = world.session("b", "");
+    for file in ["other", "README.md"] {
+        world.write(b.join(file), "b\n");
+        world.hook(&b, "PostToolUse", "Write", json!({ "file_path": file, "content": "b\n" }));
+    }
+    eventually("b is told", || world.pcc_in(&b, &["inbox"]).stdout.contains("conflict with a"));
+}

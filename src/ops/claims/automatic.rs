@@ -7,11 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::MAX_CLAIMS;
 use crate::error::Result;
-use crate::git::Place;
+use crate::git::{self, Place};
 use crate::merge::outline;
 use crate::model::StoredPath;
 use crate::model::claim::{Mode, Target};
-use crate::ops::Project;
 use crate::store::{ClaimRecord, Edit, StateDir, Store};
 
 /// From the last edit.
@@ -37,19 +36,12 @@ pub fn note(place: &Place, path: &Path, before: Option<&[u8]>, after: &[u8]) -> 
     })
 }
 
-/// A file as the checkout with that git directory has committed it; empty if it has not.
-pub fn committed(git_dir: &Path, path: &Path) -> Vec<u8> {
-    Project::at(git_dir)
-        .ok()
-        .and_then(|it| it.repo.file_at(&it.repo.head().ok()??.0, path))
-        .unwrap_or_default()
-}
-
 /// Of one path, or of all.
 pub fn catch_up(state: &StateDir, path: Option<&Path>) -> Result<()> {
     state.drain_edits(path, |Edit { worktree, git_dir, path, at, before, after }| {
-        let before = before
-            .unwrap_or_else(|| String::from_utf8_lossy(&committed(&git_dir, &path)).into_owned());
+        let before = before.unwrap_or_else(|| {
+            String::from_utf8_lossy(&git::committed(&git_dir, &path)).into_owned()
+        });
         let symbols = outline::touched(&path, [&before, &after].map(String::as_bytes))
             .map(|all| outline::innermost(&all));
         let symbols = symbols
@@ -60,6 +52,7 @@ pub fn catch_up(state: &StateDir, path: Option<&Path>) -> Result<()> {
             worktree: worktree.clone(),
             target: Target::file(&path, symbol),
             mode: Mode::Advisory,
+            branch: None,
             reason: None,
             is_automatic: true,
             is_agents: true,

@@ -1,14 +1,15 @@
 //! Holds changes against other sessions' claims: an agent's edit, a commit, and a sandbox's import. Starts no git,
 //! and parses nothing, unless a claim is on the very file.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::holders::Holders;
 use super::{automatic, of_others};
 use crate::error::Result;
-use crate::git::{Change, Place};
-use crate::merge::outline;
+use crate::git::{self, Change, Place};
+use crate::merge::outline::{self, Comparison};
 use crate::model::claim::Target;
 use crate::model::{Clash, Oid};
 use crate::ops::roster::{Roster, Session};
@@ -18,22 +19,36 @@ use crate::store::{ClaimRecord, StateDir, Store};
 
 type Found = Vec<(Target, ClaimRecord)>;
 
-/// Others' claims on what differs between the two texts, which are only asked for if a symbol is claimed.
+/// Others' claims on what differs between two texts of a file. `committed` is asked for only where it matters.
 fn hits(
     store: &Store,
     worktree: &str,
     path: &Path,
     texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
+    committed: impl FnOnce() -> Vec<u8>,
 ) -> Result<Found> {
     let mut found = of_others(store, worktree, &[Target::file(path, None)])?;
-    if found.iter().any(|(_, it)| it.target.symbol.is_some()) {
-        let touched = texts().map(|[old, new]| outline::touched(path, [&old, &new]));
-        // A file that cannot be parsed may have changed anywhere.
-        let is_touched = |symbol: &String| {
-            touched.as_ref().is_some_and(|all| all.as_ref().is_none_or(|all| all.contains(symbol)))
-        };
-        found.retain(|(_, it)| it.target.symbol.as_ref().is_none_or(is_touched));
-    }
+    // An edit that cannot be followed, or a file that cannot be parsed, may change anything.
+    let Some([old, new]) = (!found.is_empty()).then(texts).flatten() else { return Ok(found) };
+    let (committed, compared) =
+        (LazyCell::new(committed), LazyCell::new(|| outline::compare(path, [&old, &new])));
+    found.retain(|(_, claim)| {
+        match claim.target.symbol.as_ref().and_then(|symbol| Some((symbol, compared.as_ref()?))) {
+            // Putting back what is committed is how a trespass is mended.
+            None => new.is_empty() || new != *committed,
+            Some((symbol, Comparison { touched, was_broken })) => {
+                let is_touched = touched.contains(symbol);
+                let is_in_doubt = *was_broken && !is_touched || is_touched && old != *committed;
+                match is_in_doubt
+                    .then(|| outline::holds(path, &committed, symbol, [&old, &new]))
+                    .flatten()
+                {
+                    Some([had_it, has_it]) if had_it != has_it => had_it,
+                    _ => is_touched,
+                }
+            }
+        }
+    });
     Ok(found)
 }
 
@@ -63,7 +78,7 @@ pub fn of_edit(
     let state = StateDir::of(&place.common_dir);
     automatic::catch_up(&state, Some(path))?;
     let Some(store) = Store::open_existing(&state)? else { return Ok(Vec::new()) };
-    let found = hits(&store, &place.id(), path, texts)?;
+    let found = hits(&store, &place.id(), path, texts, || git::committed(&place.git_dir, path))?;
     if found.is_empty() {
         return Ok(Vec::new());
     }
@@ -124,8 +139,13 @@ pub fn of_changes(
             };
             own.into_iter().chain(incoming).any(has_the_same)
         };
-        let of_file =
-            hits(&store, &session.checkout.id, path, || Some([text(old_id), text(new_id)]))?;
+        let of_file = hits(
+            &store,
+            &session.checkout.id,
+            path,
+            || Some([text(old_id), text(new_id)]),
+            || text(old_id),
+        )?;
         found.extend(of_file.into_iter().filter(|(_, claim)| !is_taken_over(claim)));
     }
     if found.is_empty() { Ok(Vec::new()) } else { explained(project, roster, &store, &found) }

@@ -15,7 +15,7 @@ use target::Unknown;
 
 use super::presence::Presence;
 use super::roster::{Roster, Session};
-use super::{Project, merges};
+use super::{Project, merges, news};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::model::claim::{Mode, Target};
@@ -135,6 +135,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
                 worktree: worktree.clone(),
                 target: target.clone(),
                 mode: request.mode,
+                branch: session.checkout.branch.clone(),
                 reason: request.reason.clone(),
                 is_automatic: false,
                 is_agents: presence.is_busy(session),
@@ -180,6 +181,23 @@ pub fn release(
             match holders.claim(&record).filter(|_| is_wanted) {
                 Some(claim) if record.worktree == own.checkout.id || force => {
                     store.delete_claim(record.id)?;
+                    if let Some(holder) = holders
+                        .holder(&record)
+                        .filter(|it| it.name != own.name && !record.is_automatic)
+                    {
+                        let text = format!(
+                            "The session {} released your claim on {} by force.",
+                            own.name, record.target
+                        );
+                        news::post(
+                            &store,
+                            holder,
+                            &format!("release {}", record.id),
+                            news::Kind::Release,
+                            None,
+                            &text,
+                        )?;
+                    }
                     report.released.push(claim);
                 }
                 claim => report.refused.extend(claim),

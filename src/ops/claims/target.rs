@@ -49,13 +49,13 @@ pub fn parse(project: &Project, session: &Session, text: &str, unknown: Unknown)
         return Err(refusal("it is part of git's own files").hint(usual_hint));
     }
     let root = &session.checkout.path;
-    // What exists is no pattern, whatever its name, as `app/[id]` shows.
+    // What exists is no pattern, whatever its name, and nor are brackets alone, as `app/[id]` shows.
     let existing = path
         .ancestors()
         .find(|it| root.join(it).symlink_metadata().is_ok())
         .unwrap_or(Path::new(""));
     let rest = lossy_path(path.strip_prefix(existing).unwrap_or(&path));
-    let target = if glob::is_a_pattern(&rest) {
+    let target = if rest.contains(['*', '?', '{']) {
         let any_depth = (!given.contains('/') && !rest.starts_with("**")).then_some("**");
         let parts = [
             Some(&*glob::escape(&lossy_path(existing))),
@@ -99,7 +99,7 @@ pub fn parse(project: &Project, session: &Session, text: &str, unknown: Unknown)
             ));
         }
         None => {
-            return Err(refusal("that is no file in a language that git-pcc knows")
+            return Err(refusal("that file is not there, or is in no language that git-pcc knows")
                 .hint("claim the whole file"));
         }
     };

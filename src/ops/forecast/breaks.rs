@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::work::{Changes, Party};
 use crate::git::{Change, Repo};
-use crate::merge::outline::{self, Delta, Fate, last_name};
-use crate::model::claim::SYMBOL_SEPARATOR;
+use crate::merge::delta::{Added, Delta, Fate, delta};
+use crate::merge::outline::last_name;
+use crate::model::claim::{SYMBOL_SEPARATOR, is_within};
 use crate::model::{Oid, lossy_path};
 use crate::process::in_parallel;
 use crate::store::StateDir;
@@ -21,6 +22,9 @@ const BATCH: usize = 50;
 /// Every program or test file may have its own.
 const USUAL_NAMES: [&str; 10] =
     ["main", "init", "run", "setup", "setUp", "teardown", "handler", "default", "Props", "Error"];
+
+/// A call of a type calls these.
+const CONSTRUCTORS: [&str; 2] = ["__init__", "constructor"];
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,7 +42,7 @@ pub struct Break {
     pub kind: Kind,
     pub path: String,
     pub symbol: String,
-    /// Its new name, or its new parameters.
+    /// Its new name, or its new signature.
     pub now: Option<String>,
     /// The second one's file.
     pub other_path: String,
@@ -88,9 +92,7 @@ impl<'a> Reader<'a> {
                 if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) }
             };
             Vec::from_iter(
-                batch
-                    .iter()
-                    .map(|((path, old, new), _)| outline::delta(path, [text(old)?, text(new)?])),
+                batch.iter().map(|((path, old, new), _)| delta(path, [text(old)?, text(new)?])),
             )
         };
         let work = |all: &[&(Version, String)]| {
@@ -125,40 +127,29 @@ impl<'a> Reader<'a> {
             (self.files_of(changer), self.files_of(caller), Vec::new());
         for (path, file) in &changed {
             for (symbol, fate) in &file.delta.lost {
-                let name = last_name(symbol);
-                let owner = symbol
-                    .strip_suffix(name)
-                    .and_then(|it| it.strip_suffix(SYMBOL_SEPARATOR))
-                    .map(last_name);
                 let adds_it = |all: &[(&Path, &Read)]| {
-                    all.iter().any(|(_, it)| it.delta.added.iter().any(|(new, ..)| new == symbol))
+                    all.iter().any(|(_, it)| it.delta.added.iter().any(|new| new.symbol == *symbol))
                 };
                 let did_the_same = calling.iter().any(|(other, it)| {
                     other == path && it.delta.lost.contains(&(symbol.clone(), fate.clone()))
                 });
-                // It was only moved, or the caller has one of its own.
-                if did_the_same || adds_it(&calling) || adds_it(&changed) && owner.is_some() {
-                    continue;
-                }
-                let is_telling = name.len() >= 8
-                    || name.contains('_')
-                    || name.chars().skip(1).any(char::is_uppercase);
-                let means_it = |(other, it): &&(&Path, &Read)| {
-                    it.family == file.family
-                        && it.delta.calls.contains(name)
-                        && (other == path
-                            || !it.delta.defines.contains(name)
-                                && owner.is_none_or(|owner| {
-                                    is_telling || it.delta.mentions.contains(owner)
-                                }))
-                };
                 let (kind, now) = match fate {
+                    // The caller has one of its own, or it was only moved.
+                    _ if did_the_same || adds_it(&calling) => continue,
                     Fate::Removed if adds_it(&changed) => continue,
                     Fate::Removed => (Kind::Removed, None),
                     Fate::Renamed(new) => (Kind::Renamed, Some(new.clone())),
-                    Fate::Resigned(list) => (Kind::SignatureChanged, Some(list.clone())),
+                    Fate::Resigned(signature) => (Kind::SignatureChanged, Some(signature.clone())),
                 };
-                found.extend(calling.iter().filter(means_it).map(|(other, _)| Break {
+                let called = symbol.rsplit_once(SYMBOL_SEPARATOR).filter(|(_, name)| {
+                    kind == Kind::SignatureChanged && CONSTRUCTORS.contains(name)
+                });
+                let called = called.map_or(&**symbol, |(owner, _)| owner);
+                let callers = calling.iter().filter(|(other, it)| {
+                    it.family == file.family
+                        && seems_to_call(&it.delta, other == path, path, called)
+                });
+                found.extend(callers.map(|(other, _)| Break {
                     between: [changer.name.clone(), caller.name.clone()],
                     kind,
                     path: lossy_path(path),
@@ -173,33 +164,28 @@ impl<'a> Reader<'a> {
 
     /// In one file, any name. In two, a function or a type at the top.
     fn same_names(&self, one: &Party, other: &Party) -> Vec<Break> {
-        let mut theirs: HashMap<&str, Vec<(&Path, &Read)>> = HashMap::new();
+        let mut theirs: HashMap<&str, Vec<(&Path, &Read, &Added)>> = HashMap::new();
         for (path, file) in self.files_of(other) {
             file.delta
                 .added
                 .iter()
-                .for_each(|(symbol, ..)| theirs.entry(symbol).or_default().push((path, file)));
+                .for_each(|it| theirs.entry(&it.symbol).or_default().push((path, file, it)));
         }
         let mut found = Vec::new();
         for (path, file) in self.files_of(one) {
-            for (symbol, is_major) in file.delta.added.iter().filter(|(symbol, _)| {
-                !file.delta.added.iter().any(|(outer, _)| {
-                    outer != symbol && crate::model::claim::is_within(symbol, outer)
-                })
-            }) {
+            let mut outermost = Vec::from_iter(&file.delta.added);
+            outermost.dedup_by(|next, last| is_within(&next.symbol, &last.symbol));
+            for Added { symbol, overload, is_major } in outermost {
                 let is_global = *is_major
                     && last_name(symbol) == symbol
                     && !USUAL_NAMES.contains(&&**symbol)
                     && !symbol.to_lowercase().starts_with("test");
-                let clashes = |(other, it): &&(&Path, &Read)| {
-                    if *other == path {
-                        !std::ptr::eq(*it, file)
-                    } else {
-                        is_global && it.family == file.family
-                    }
+                let clashes = |(other, it, added): &&(&Path, &Read, &Added)| match *other == path {
+                    true => !std::ptr::eq(*it, file) && added.overload == *overload,
+                    false => is_global && it.family == file.family,
                 };
                 found.extend(theirs.get(&**symbol).into_iter().flatten().filter(clashes).map(
-                    |(other_path, _)| Break {
+                    |(other_path, ..)| Break {
                         between: [one.name.clone(), other.name.clone()],
                         kind: Kind::SameName,
                         path: lossy_path(path),
@@ -211,6 +197,26 @@ impl<'a> Reader<'a> {
             }
         }
         found
+    }
+}
+
+/// Whether a file newly calls the symbol that the file `home` defines, rather than something else of its name.
+fn seems_to_call(file: &Delta, is_at_home: bool, home: &Path, symbol: &str) -> bool {
+    let name = last_name(symbol);
+    let Some(called_on) =
+        file.calls.get(name).filter(|_| is_at_home || !file.defines.contains(name))
+    else {
+        return false;
+    };
+    let is_telling =
+        name.len() >= 8 || name.contains('_') || name.chars().skip(1).any(char::is_uppercase);
+    match symbol.rsplit_once(SYMBOL_SEPARATOR) {
+        _ if is_telling => true,
+        Some((owner, _)) => is_at_home || file.mentions.contains(last_name(owner)),
+        None => called_on.iter().any(|word| {
+            ["", "crate", "super"].contains(&&**word)
+                || home.with_extension("").iter().any(|part| part == &**word)
+        }),
     }
 }
 
@@ -232,7 +238,10 @@ impl Break {
             }
             Kind::Renamed => format!("is now `{now}`"),
             Kind::Removed => "is gone".to_owned(),
-            Kind::SignatureChanged => format!("now takes `{now}`"),
+            Kind::SignatureChanged => format!(
+                "is now `{name}{now}`",
+                name = if now.starts_with('(') { last_name(symbol) } else { "" }
+            ),
         };
         format!(
             "{changer} changed {path}: `{symbol}` {what}; {caller} {} it in {other_path}",

@@ -41,6 +41,8 @@ pub struct Report {
     /// The branches that those are meant for.
     pub targets: Vec<String>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub compared: HashSet<[String; 2]>,
 }
 
 /// Is shown each merge, with the names of its two sides, while the repository that has its objects lasts.
@@ -102,9 +104,16 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
         }
     }
     report.order = order(&survey, &works, &report.conflicts);
-    report.targets = Vec::from_iter(
-        works.iter().filter_map(|it| Some(it.target.as_ref()?.0.clone())).collect::<BTreeSet<_>>(),
-    );
+    let with_targets = works
+        .iter()
+        .flat_map(|it| it.targets().map(|(name, ..)| [it.session.name.to_string(), name.clone()]));
+    report.targets =
+        Vec::from_iter(with_targets.clone().map(|[_, name]| name).collect::<BTreeSet<_>>());
+    report.compared = pairs
+        .iter()
+        .map(|pair| pair.each_ref().map(|it| it.name.clone()))
+        .chain(with_targets)
+        .collect();
     // A conflict with what the trunk has committed is for the other side to mend.
     let is_concerned = |it: &&Session| {
         is_wanted(it)

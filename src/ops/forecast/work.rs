@@ -22,6 +22,14 @@ pub struct Work<'a> {
     pub is_the_trunk: bool,
     /// The target's name and tip, and where the two parted.
     pub target: Option<(String, Oid, Oid)>,
+    /// The same for its counterpart, if each of the two has commits that the other lacks.
+    pub diverged: Option<(String, Oid, Oid)>,
+}
+
+impl Work<'_> {
+    pub fn targets(&self) -> impl Iterator<Item = &(String, Oid, Oid)> + Clone {
+        self.target.iter().chain(&self.diverged)
+    }
 }
 
 /// One of the two in a merge.
@@ -57,22 +65,40 @@ pub fn gather<'a>(
         if standing.unmerged == 0 && progress.is_none() && checkpoint.is_none() {
             return Ok(None);
         }
-        let target = match standing
-            .target
-            .as_ref()
-            .map(|name| survey.branches.newest(&survey.graph, name))
-        {
-            Some(Some((name, goal))) => {
-                let is_behind = survey.graph.only_in(goal, &[&tip]) > 0;
-                let fork =
-                    if is_behind { repo.merge_base(&tip, goal)? } else { Some(goal.clone()) };
-                fork.map(|fork| (short_name(&name).to_owned(), goal.clone(), fork))
-            }
-            _ => None,
+        let with_fork = |(name, goal): &(String, &Oid)| {
+            let is_behind = survey.graph.only_in(goal, &[&tip]) > 0;
+            let fork = if is_behind { repo.merge_base(&tip, goal).ok()?? } else { (*goal).clone() };
+            Some((short_name(name).to_owned(), (*goal).clone(), fork))
         };
+        let newest =
+            standing.target.as_ref().and_then(|name| survey.branches.newest(&survey.graph, name));
+        let other = newest.as_ref().and_then(|(name, goal)| {
+            let name = survey
+                .branches
+                .counterpart(name)
+                .filter(|_| !line.is_the_trunk(&survey.branches))?;
+            Some((
+                survey
+                    .branches
+                    .tip(&name)
+                    .filter(|other| survey.graph.only_in(other, &[goal]) > 0)?,
+                name,
+            ))
+        });
+        let (target, diverged) = (
+            newest.as_ref().and_then(with_fork),
+            other.and_then(|(goal, name)| with_fork(&(name, goal))),
+        );
         let is_the_trunk = line.target.is_none() || line.is_the_trunk(&survey.branches);
         Ok(Some((
-            Work { session, is_the_trunk, commit: checkpoint.unwrap_or(tip.clone()), tip, target },
+            Work {
+                session,
+                is_the_trunk,
+                commit: checkpoint.unwrap_or(tip.clone()),
+                tip,
+                target,
+                diverged,
+            },
             progress,
         )))
     };
@@ -112,10 +138,13 @@ pub fn pairs(
     };
     let mut pairs = Vec::new();
     for (at, work) in works.iter().enumerate() {
-        if let Some((name, goal, fork)) =
-            work.target.clone().filter(|(_, goal, fork)| goal != fork && is_wanted(work.session))
+        for (name, goal, fork) in
+            work.targets().filter(|(_, goal, fork)| goal != fork && is_wanted(work.session))
         {
-            pairs.push([party(at, None), Party { name, span: (fork, goal) }]);
+            pairs.push([
+                party(at, Some(fork)),
+                Party { name: name.clone(), span: (fork.clone(), goal.clone()) },
+            ]);
         }
         for (next, other) in works
             .iter()

@@ -12,7 +12,7 @@ use super::roster::Roster;
 use super::standing::Landing;
 use super::{Project, background};
 use crate::error::{Error, Result};
-use crate::git::short_name;
+use crate::git::{Branches, Past, short_name};
 use crate::model::{Oid, SessionName};
 use crate::store::Store;
 
@@ -56,6 +56,15 @@ pub struct Subscription {
     pub session: SessionName,
     pub branch: String,
     pub since: Timestamp,
+}
+
+impl Merge {
+    /// False once its target has been moved back past it.
+    fn is_still_there(&self, project: &Project, branches: &Branches) -> bool {
+        branches
+            .any_tip(&self.target)
+            .is_none_or(|tip| project.repo.is_ancestor(&self.commit, tip).unwrap_or(false))
+    }
 }
 
 /// Returns the merges that nothing had noticed before.
@@ -156,16 +165,22 @@ fn look_at(
             })
         };
         merge.branch == branch
-            && line.tip.as_ref().is_none_or(|tip| *tip == merge.tip)
+            && line.tip.as_ref().is_none_or(|tip| *tip == merge.tip && !line.is_where_it_began())
+            && merge.is_still_there(project, &survey.branches)
             && is_there()
     };
     let mut merge = standing.landing.as_ref().map(describe).transpose()?;
     if merge.is_none() && standing.unmerged == 0 {
         merge = stored(project)?.into_iter().map(|it| it.merge).rfind(is_this_one);
     }
-    if let Some((tip, (on, _))) = line.tip.as_ref().zip(goal).filter(|_| {
-        merge.is_none() && standing.ahead == 0 && survey.branches.local_tip(&branch).is_none()
-    }) {
+    let is_a_remotes = line.base.is_none()
+        && matches!(line.past, Past::Unknown | Past::NothingCommitted { made_at: None });
+    if let Some((tip, (on, _))) = line
+        .tip
+        .as_ref()
+        .zip(goal)
+        .filter(|_| merge.is_none() && standing.ahead == 0 && is_a_remotes)
+    {
         // A remote's branch has no reflog of its commits, but a merge commit shows that it had some.
         merge = Some(describe(&Landing {
             on: on.clone(),

@@ -83,10 +83,8 @@ fn find(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Option<Replayed>> {
     if links.is_empty() {
         return Ok(None);
     }
-    let (own, by_id) = (
-        repo.count_commits(tip, std::slice::from_ref(goal))?,
-        HashMap::<_, _>::from_iter(links.iter().map(|it| (&it.id, it))),
-    );
+    let own = repo.count_commits(tip, std::slice::from_ref(goal))?;
+    let by_id = HashMap::<_, _>::from_iter(links.iter().map(|it| (&it.id, it)));
     // Each is a last commit, the commit before a run that ends in it, and that run's length.
     let runs = links.iter().rev().flat_map(|last| {
         let run = std::iter::successors(Some(last), |link| by_id.get(&link.parents[0]).copied());
@@ -110,7 +108,18 @@ fn find(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Option<Replayed>> {
                     && resolves_to(&scratch.repo, merge, &last.tree)?
             }
         };
-        if is_it && repo.tree_of(start)? != last.tree {
+        // A branch that was made again after a merge was reverted has the same changes, and means to land again.
+        let is_older = || {
+            Result::<_>::Ok(
+                repo.first_parents(tip, goal, &BTreeSet::new())?
+                    .first()
+                    .is_none_or(|it| it.time <= last.time),
+            )
+        };
+        if is_it
+            && repo.tree_of(start)? != last.tree
+            && (is_older()? || adds_nothing(repo, tip, goal)?)
+        {
             return Ok(Some((
                 if length == 1 { How::Squash } else { How::Rebase },
                 last.id.clone(),

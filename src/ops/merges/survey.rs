@@ -8,10 +8,11 @@ use super::{Event, Merge};
 use crate::error::Result;
 use crate::git::{Branches, Graph, Past, short_name};
 use crate::model::{Oid, name_of};
+use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
 use crate::ops::standing::{self, Landing, Line, Standing};
 use crate::ops::{Project, news};
-use crate::store::Store;
+use crate::store::{Origin, Store};
 
 /// After this, `git gc` may have taken a deleted branch's commits.
 const GIVE_UP: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -34,6 +35,8 @@ pub struct Survey {
     pub standings: Vec<Standing>,
     pub graph: Graph,
     watched: Vec<Watched>,
+    /// The sessions whose target has changed, because the one that they were stacked on is merged.
+    unstacked: Vec<usize>,
 }
 
 fn line_of(
@@ -89,8 +92,42 @@ impl Survey {
                 line.past = Past::Committed { last, before_a_reset: Some(tip) };
             }
         }
-        let (standings, graph) = standing::of_lines(project, &branches, &lines)?;
-        Ok(Self { branches, lines, standings, graph, watched })
+        let (mut standings, mut graph) = standing::of_lines(project, &branches, &lines)?;
+        let mut unstacked = Vec::new();
+        // Each round takes the sessions off one more merged session's branch.
+        for _ in 0..lines.len() {
+            let next = |line: &Line| {
+                let below = line
+                    .target
+                    .as_ref()?
+                    .strip_prefix("refs/heads/")
+                    .filter(|name| name.starts_with("pcc/"))?;
+                lines
+                    .iter()
+                    .zip(&standings)
+                    .find(|(it, standing)| {
+                        it.branch.as_deref() == Some(below) && standing.is_merged()
+                    })?
+                    .0
+                    .target
+                    .clone()
+            };
+            let moves = Vec::from_iter(
+                lines[..sessions.len()]
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(at, line)| Some((at, next(line)?))),
+            );
+            if moves.is_empty() {
+                break;
+            }
+            for (at, target) in moves {
+                lines[at].target = Some(target);
+                unstacked.push(at);
+            }
+            (standings, graph) = standing::of_lines(project, &branches, &lines)?;
+        }
+        Ok(Self { branches, lines, standings, graph, watched, unstacked })
     }
 
     pub fn watched(&self, at: usize) -> Option<Watched> {
@@ -104,8 +141,17 @@ impl Survey {
         Some(Watched { branch, target: line.target.clone(), tip, work, at: Timestamp::now() })
     }
 
-    /// Returns the merges that nothing had noticed before.
+    /// The roster has the sessions that it was taken of. Returns the merges that nothing had noticed before.
     pub fn record(&self, project: &Project, roster: &Roster) -> Result<Vec<Event>> {
+        for (session, line) in
+            self.unstacked.iter().map(|at| (&roster.sessions[*at], &self.lines[*at]))
+        {
+            let origin = session
+                .origin
+                .clone()
+                .map(|origin| Origin { target: line.target.clone(), ..origin });
+            origin.map_or(Ok(()), |origin| origin.save(&session.checkout.git_dir))?;
+        }
         let (mut landed, mut moved) = (Vec::new(), Vec::new());
         for (at, (line, standing)) in self.lines.iter().zip(&self.standings).enumerate() {
             let is_the_first =
@@ -133,7 +179,18 @@ impl Survey {
             return Ok(Vec::new());
         }
         let (store, mut events) = (Store::open(&project.state)?, Vec::new());
-        moved.iter().try_for_each(|it| store.watch(&it.branch, it))?;
+        for it in &moved {
+            store.watch(&it.branch, it)?;
+            // It was merged before, and that has been taken back.
+            for event in super::stored(project)?
+                .iter()
+                .filter(|event| event.merge.branch == it.branch && event.merge.tip == it.tip)
+            {
+                (!event.merge.is_still_there(project, &self.branches))
+                    .then(|| store.delete_merge(event.id))
+                    .transpose()?;
+            }
+        }
         self.watched.iter().filter(is_lost).try_for_each(|it| store.stop_watching(&it.branch))?;
         for (branch, landing, is_watched) in landed {
             if is_watched || !store.has_merge(branch, &landing.work)? {
@@ -180,6 +237,7 @@ impl Survey {
             .filter(needs_it)
             .map(|(session, _)| session)
             .collect();
+        let presence = Presence::load(project);
         // Edits from before the merge must not turn into claims after it.
         crate::ops::claims::automatic::catch_up(&project.state, None)?;
         store.atomically(|| {
@@ -191,6 +249,8 @@ impl Survey {
             for reader in readers {
                 let next = if is_its(reader) {
                     "That is your branch, and your claims have ended."
+                } else if presence.run(reader).is_some() {
+                    "Your sandbox keeps the older files; your branch can be rebased after this run."
                 } else {
                     "When your work is at a good point, catch up with `git pcc rebase`."
                 };
@@ -204,17 +264,17 @@ impl Survey {
                 news::post(
                     store,
                     reader,
-                    &format!("merge {} {work}", merge.branch),
+                    &format!("merge {} {work} {}", merge.branch, merge.commit),
                     news::Kind::Merge,
                     None,
                     &text,
                 )?;
             }
-            roster
-                .sessions
-                .iter()
-                .filter(|it| id.is_some() && is_its(it))
-                .try_for_each(|it| store.delete_claims_of(&it.checkout.id))?;
+            if id.is_some() {
+                let holder =
+                    roster.sessions.iter().find(|it| is_its(it)).map(|it| &*it.checkout.id);
+                store.delete_claims_of(holder, Some(&merge.branch))?;
+            }
             store
                 .stop_watching(&merge.branch)
                 .map(|()| id.map(|id| Event { id, merge: merge.clone() }))

@@ -10,6 +10,8 @@ CREATE TABLE claims (
     -- The file or folder that holds all of it, by which an edit finds it.
     anchor       TEXT NOT NULL,
     mode         TEXT NOT NULL,
+    -- The one that it was taken on, whose merge ends it wherever the worktree has gone since.
+    branch       TEXT,
     reason       TEXT,
     is_automatic INTEGER NOT NULL,
     -- Whether it lapses when its session has no agent.
