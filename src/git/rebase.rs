@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::lineage::Link;
 use super::stopped::said;
-use super::{Checkout, Git, Repo, lines, path_from, split_once};
+use super::{Checkout, Git, Repo, lines, path_from, path_list, split_once};
 use crate::error::{Context, Error, Result};
 use crate::model::Oid;
 
@@ -14,6 +14,9 @@ use crate::model::Oid;
 const AUTOSTASH: &str = "rebase-merge/autostash";
 /// Says that we put it there, and so put it back ourselves: git would fall back on the shared stash.
 const OURS: &str = "rebase-merge/pcc-carries";
+
+/// The work that was last put back with conflicts, and the commit onto which.
+const CARRIED: &str = "pcc-carried";
 
 /// A checkout's tracked work, as git would commit it.
 pub struct Tracked {
@@ -156,6 +159,10 @@ impl Repo {
         onto: &Oid,
         upstream: &Oid,
     ) -> Result<Option<String>> {
+        // A stash cannot hold an intent to add.
+        let intended = ["diff-files", "--name-only", "-z", "--diff-filter=A"];
+        let intended = self.git_of(checkout, &intended).run()?;
+        self.git_of(checkout, &["update-index", "--add", "-z", "--stdin"]).input(intended).run()?;
         let work = Oid::from_output(&self.git_of(checkout, &["stash", "create"]).run()?).ok();
         if work.is_some() {
             self.git_of(checkout, &["reset", "--hard", "--quiet"]).run()?;
@@ -202,14 +209,59 @@ impl Repo {
             self.git_of(checkout, &[&["stash", "apply"], options, &[work.as_str()]].concat()).run()
         };
         let has_conflicts = || self.unmerged(checkout).is_ok_and(|files| !files.is_empty());
-        match apply(&["--index"])
-            .or_else(|error| if has_conflicts() { Err(error) } else { apply(&[]) })
-        {
-            Err(error) if !has_conflicts() => Err(Error::hint(
-                error.during("your uncommitted work is not back"),
-                format!("correct that, and run `git stash apply {work}`"),
-            )),
-            _ => Ok(()),
+        let applied = apply(&["--index"])
+            .or_else(|error| if has_conflicts() { Err(error) } else { apply(&[]) });
+        match applied {
+            Err(error) if !has_conflicts() => {
+                return Err(error
+                    .during("your uncommitted work is not back")
+                    .hint(format!("correct that, and run `git stash apply {work}`")));
+            }
+            Err(_) => {
+                let head = self.named_in(checkout, "HEAD");
+                fs::write(checkout.git_dir.join(CARRIED), lines(head.iter().chain([work])))
+                    .on_path("write to", &checkout.git_dir)?;
+            }
+            Ok(_) => {}
         }
+        self.stage_again(checkout, work)
+    }
+
+    /// `git stash apply` forgets what was staged once any file conflicts. This mends the files that the rebase
+    /// has not changed.
+    fn stage_again(&self, checkout: &Checkout, work: &Oid) -> Result<()> {
+        let named = |name: &str| {
+            self.named_in(checkout, name)
+                .ok_or_else(|| Error::environment(format!("{name} is gone")))
+        };
+        let (base, index) = (named(&format!("{work}^1"))?, named(&format!("{work}^2"))?);
+        let paths = |from: &Oid, to: &Oid| {
+            Result::<BTreeSet<_>>::Ok(
+                self.changes(from, to)?.into_iter().map(|it| it.path).collect(),
+            )
+        };
+        let mut moved = paths(&base, &named("HEAD")?)?;
+        moved.extend(self.unmerged(checkout)?.into_iter().map(|it| it.path));
+        let staged = Vec::from_iter(paths(&base, &index)?.difference(&moved).cloned());
+        if !staged.is_empty() {
+            let reset = [
+                "reset",
+                "--quiet",
+                "--pathspec-from-file=-",
+                "--pathspec-file-nul",
+                index.as_str(),
+            ];
+            self.git_of(checkout, &reset).input(path_list(&staged)).run()?;
+        }
+        Ok(())
+    }
+
+    /// The uncommitted work that came back with conflicts, unless HEAD has moved since.
+    pub(super) fn carried(&self, checkout: &Checkout) -> Option<Oid> {
+        let text = fs::read_to_string(checkout.git_dir.join(CARRIED)).ok()?;
+        let (head, work) = text.split_once('\n')?;
+        Oid::parse(work.trim())
+            .ok()
+            .filter(|_| self.named_in(checkout, "HEAD").is_some_and(|it| it.as_str() == head))
     }
 }

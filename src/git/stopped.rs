@@ -1,12 +1,13 @@
 //! A merge, rebase, cherry-pick or the like that has stopped in a checkout: what it joins, and how it goes on.
 
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Git, LOCAL_VARIABLES, Repo, Unmerged, path_from, records, short_name};
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::model::Oid;
 use crate::process::Process;
 
@@ -23,6 +24,8 @@ pub enum Operation {
     Am,
     Squash,
     Stash,
+    /// The return of uncommitted work, at the end of our own rebase.
+    Carry,
     /// Such as `git apply --3way`, which leaves no trace but the conflicts.
     #[serde(other)]
     Other,
@@ -37,7 +40,7 @@ impl Operation {
             Self::CherryPick => Some("cherry-pick"),
             Self::Revert => Some("revert"),
             Self::Am => Some("am"),
-            Self::Squash | Self::Stash | Self::Other => None,
+            Self::Squash | Self::Stash | Self::Carry | Self::Other => None,
         }
     }
 }
@@ -76,6 +79,9 @@ impl Repo {
             (Operation::Revert, Some(reverted))
         } else if unmerged.is_empty() {
             return None;
+        } else if let Some(work) = self.carried(checkout).filter(|it| self.has_theirs(it, unmerged))
+        {
+            (Operation::Carry, Some(work))
         } else if has("SQUASH_MSG") {
             (Operation::Squash, squashed(checkout))
         } else {
@@ -96,14 +102,14 @@ impl Repo {
             .git_of(checkout, &["rev-list", "--walk-reflogs", MAX_STASHES, "refs/stash", "--"])
             .text()
             .ok()?;
-        let sample = unmerged.iter().find_map(|file| file.stages[2].as_ref());
-        let has_it = |stash: &Oid| {
-            sample.is_none_or(|theirs| {
-                self.tree_entries(stash, |entry| entry.id == theirs.id)
-                    .is_ok_and(|found| !found.is_empty())
-            })
-        };
-        listed.lines().filter_map(|id| Oid::parse(id).ok()).find(has_it)
+        listed.lines().filter_map(|id| Oid::parse(id).ok()).find(|it| self.has_theirs(it, unmerged))
+    }
+
+    fn has_theirs(&self, commit: &Oid, unmerged: &[Unmerged]) -> bool {
+        unmerged.iter().find_map(|file| file.stages[2].as_ref()).is_none_or(|theirs| {
+            self.tree_entries(commit, |entry| entry.id == theirs.id)
+                .is_ok_and(|found| !found.is_empty())
+        })
     }
 
     /// The commit whose files are the base, and the one whose files are theirs.
@@ -162,6 +168,9 @@ impl Repo {
                 ]
             }
             Operation::Stash => [checkout.branch.clone(), Some("stash".to_owned())],
+            Operation::Carry => {
+                [target.map(|it| short_name(it).to_owned()), Some("uncommitted work".to_owned())]
+            }
             Operation::Revert => [checkout.branch.clone(), None],
             _ => [checkout.branch.clone(), stop.incoming.as_ref().and_then(other_branch)],
         }
@@ -228,6 +237,9 @@ impl Repo {
         command: &str,
         is_attended: bool,
     ) -> Result<Option<String>> {
+        if let ControlFlow::Break(said) = self.commit_the_pick(checkout, command)? {
+            return Ok(said);
+        }
         let git = self.porcelain(checkout, &[command, "--continue"]).process;
         let plan =
             fs::read(checkout.git_dir.join("rebase-merge/git-rebase-todo")).unwrap_or_default();
@@ -240,6 +252,58 @@ impl Repo {
         }
         let output = self.carrying(checkout, || git.env("GIT_EDITOR", ":").output())??;
         Ok((!output.success()).then(|| said(&output)))
+    }
+
+    /// Commits a resolved pick where `--continue` would strip the lines that begin with `#` from its message, or
+    /// would run past an `edit`. Breaks if git is not to go on.
+    fn commit_the_pick(
+        &self,
+        checkout: &Checkout,
+        command: &str,
+    ) -> Result<ControlFlow<Option<String>>> {
+        let file = |name: &str| checkout.git_dir.join(name);
+        let read =
+            |name| String::from_utf8_lossy(&fs::read(file(name)).unwrap_or_default()).into_owned();
+        let done = read("rebase-merge/done");
+        let (step, picked) = match command {
+            "rebase" => (done.lines().last().and_then(|it| it.split(' ').next()), "REBASE_HEAD"),
+            "cherry-pick" => (Some("pick"), "CHERRY_PICK_HEAD"),
+            _ => (None, ""),
+        };
+        let is_an_edit = matches!(step, Some("edit" | "e"));
+        let message = read("MERGE_MSG");
+        let message = message.rsplit_once("\n# Conflicts:\n").map_or("", |(own, _)| own);
+        let has_comments =
+            matches!(step, Some("pick" | "p")) && message.lines().any(|it| it.starts_with('#'));
+        let is_staged =
+            || self.git_of(checkout, &["diff-index", "--quiet", "--cached", "HEAD", "--"]).ask();
+        if !(is_an_edit || has_comments)
+            || file("rebase-merge/amend").exists()
+            || is_staged()?.is_some()
+        {
+            return Ok(ControlFlow::Continue(()));
+        }
+        let commit = match command {
+            "rebase" => self.porcelain(
+                checkout,
+                &["commit", "--no-verify", "--cleanup=verbatim", "-C", picked],
+            ),
+            _ => self
+                .porcelain(checkout, &["commit", "--cleanup=whitespace", "-F", "-"])
+                .input(message),
+        };
+        let output = commit.process.output()?;
+        if let Some(head) =
+            self.named_in(checkout, "HEAD").filter(|_| is_an_edit && output.success())
+        {
+            fs::write(file("rebase-merge/amend"), format!("{head}\n"))
+                .on_path("write to", &checkout.git_dir)?;
+        }
+        let is_over = command != "rebase" && !file("sequencer").exists();
+        Ok(match output.success() {
+            true if !is_an_edit && !is_over => ControlFlow::Continue(()),
+            is_committed => ControlFlow::Break((!is_committed).then(|| said(&output))),
+        })
     }
 }
 

@@ -95,6 +95,12 @@ impl Repo {
         self.git_of(checkout, &["hash-object", "--"]).arg(path).id().ok()
     }
 
+    /// After the filters and the encoding that its attributes ask for.
+    pub fn as_it_would_be_staged(&self, checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
+        let id = self.git_of(checkout, &["hash-object", "-w", "--"]).arg(path).id().ok()?;
+        self.blobs([&id]).ok()?.pop()
+    }
+
     /// Stages files as they are on disk, or their absence.
     pub fn stage(&self, checkout: &Checkout, paths: &[&Path]) -> Result<()> {
         let args = ["update-index", "--add", "--remove", "-z", "--stdin"];

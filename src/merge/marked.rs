@@ -40,6 +40,33 @@ fn brackets<'a>(lines: impl IntoIterator<Item = &'a [u8]>, size: usize) -> Vec<&
     lines.into_iter().filter(is_one).map(<[u8]>::trim_ascii_end).collect()
 }
 
+/// How many lines look like the markers between a conflict's parts.
+pub fn dividers(text: &[u8], size: usize) -> usize {
+    lines(text)
+        .iter()
+        .filter(|line| matches!(marker(line, size), Some((b'=' | b'|', len)) if len == size))
+        .count()
+}
+
+/// The lines that open a conflict although the sides have the same line, as a page with an example of a conflict does.
+fn lookalikes(all: &[&[u8]], size: usize, content: &HashSet<&[u8]>) -> HashSet<usize> {
+    let (mut found, mut opened) = (HashSet::new(), None);
+    for (at, line) in all.iter().enumerate() {
+        let is_content = || content.contains(line.trim_ascii_end());
+        match marker(line, size) {
+            Some((b'<', _)) if opened.is_none_or(|(_, was_content)| was_content) => {
+                opened = Some((at, is_content()))
+            }
+            Some((b'>', _)) if is_content() => {
+                opened = opened.filter(|(_, was_content)| !was_content)
+            }
+            Some((b'>', _)) => found.extend(opened.take().map(|(at, _)| at)),
+            _ => {}
+        }
+    }
+    found
+}
+
 impl<'a> Marked<'a> {
     /// `stages` are the base, ours and theirs, which tell markers from lines that only look like them.
     pub fn parse(text: &'a [u8], size: usize, stages: [&[u8]; 3]) -> Self {
@@ -61,8 +88,14 @@ impl<'a> Marked<'a> {
             }))
             .collect();
         let between = |from: usize, to: usize| &text[starts[from]..starts[to]];
+        // Where the sides differ in such lines, one may stand inside the conflict.
+        let opening = match !content.is_empty() && of_sides[0] == of_sides[1] {
+            true => lookalikes(&all, size, &content),
+            false => HashSet::new(),
+        };
         let sign_at = |at: usize| {
-            marker(all[at], size).filter(|_| !content.contains(all[at].trim_ascii_end()))
+            marker(all[at], size)
+                .filter(|_| opening.contains(&at) || !content.contains(all[at].trim_ascii_end()))
         };
         let (mut pieces, mut markers, mut at) = (Vec::new(), None, 0);
         // The sizes for which no closing marker is left, so that the search for one is not repeated.
@@ -182,6 +215,11 @@ mod tests {
                 "<<<<<<< sample\n<<<<<<< x\nb\n=======\nc\n>>>>>>> y\n",
                 "<<<<<<< sample\nb\n",
                 "<<<<<<< sample\nc\n",
+            ),
+            (
+                "<<<<<<< x\n=======\n>>>>>>> z\n<<<<<<< x\nb\n=======\nc\n>>>>>>> y\n",
+                "<<<<<<< x\n=======\n>>>>>>> z\nb\n",
+                "<<<<<<< x\n=======\n>>>>>>> z\nc\n",
             ),
         ] {
             assert_eq!(parse(text, ours, theirs), (ours.into(), theirs.into(), false), "{text}");

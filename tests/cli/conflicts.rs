@@ -413,3 +413,61 @@ fn the_history_says_how_each_conflict_ended() {
     assert_eq!(endings()[2..], ["a.py by_driver", "b.txt by_hand"]);
     world.pcc(&["conflicts", "--history", "a.py"]).exits(0).says("by driver: arguments");
 }
+
+#[test]
+fn a_file_that_only_looks_resolved_is_not_staged_unasked() {
+    let texts = ["a\n", "b\n", "c\n"];
+    for (script, note) in
+        [("sed -i '/^[<>]/d' f.txt", "a marker line"), (": > f.txt", "it is empty")]
+    {
+        let world = merging(&[("f.txt", texts)]);
+        world.shell(&world.repo, script);
+        world.pcc(&["conflicts", "--continue"]).exits(1).says(note);
+    }
+    let world = World::new();
+    world.commit(".gitattributes", "*.txt working-tree-encoding=UTF-16LE\n");
+    world.diverge(&[("f.txt", ["a\0\n\0", "b\0\n\0", "c\0\n\0"])]);
+    world.stop_in("merge side");
+    world.pcc(&["conflicts", "--continue"]).exits(1).says("another encoding");
+    world.pcc(&["conflicts", "typo.txt"]).refuses("no file named typo.txt");
+    world.write("f.txt", "d\0\n\0");
+    world.pcc(&["conflicts", "--continue"]).exits(0);
+    assert_eq!(world.show("HEAD:f.txt"), "d");
+}
+
+#[test]
+fn going_on_keeps_a_message_that_looks_like_comments_and_stops_at_an_edit() {
+    let message = "#12 Fix it\n\nbody\n#34 too";
+    let edit = "-c 'sequence.editor=sed -i s/^pick/edit/' rebase -i main side";
+    for command in ["rebase main side", "cherry-pick side", edit] {
+        let world = World::new();
+        world.diverge(&[("f.py", CALL)]);
+        world.shell(
+            &world.repo,
+            &format!(
+                "git switch -q side; git commit -q --amend -m '{message}'; git switch -q main"
+            ),
+        );
+        world.stop_in(command);
+        let said =
+            if command == edit { "has stopped, without a conflict" } else { "Git has finished" };
+        world.pcc(&["conflicts", "--continue"]).exits(0).says(said);
+        assert_eq!(
+            [world.git(&["log", "-1", "--format=%B"]), world.show("HEAD:f.py")],
+            [message, "f(3, 4)"]
+        );
+        if command == edit {
+            world.pcc(&["conflicts", "--continue"]).exits(0).says("Git has finished");
+        }
+    }
+}
+
+#[test]
+fn taking_one_version_keeps_the_other_sides_chmod() {
+    let world = World::new();
+    world.diverge(&[("f.bin", ["\0a", "\0b", "\0c"])]);
+    world.shell(&world.repo, "git switch -q side; git update-index --chmod=+x f.bin; git commit -qm Mode; git switch -qf main");
+    world.stop_in("merge side");
+    world.pcc(&["conflicts", "--apply", &id_of(&world, "f.bin", "take_ours")]).exits(0);
+    assert_has(&world.git(&["ls-files", "-s", "f.bin"]), "100755");
+}

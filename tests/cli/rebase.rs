@@ -157,3 +157,40 @@ fn what_a_rebase_would_drop_or_a_hook_refuses_stays_as_it_is() {
     world.pcc(&["rebase", "a", "--onto", "main"]).exits(0);
     assert_eq!(world.git(&["log", "--format=%s", "main..pcc/a"]), "A");
 }
+
+#[test]
+fn a_stop_is_refused_where_git_would_lose_an_ignored_file_or_a_staged_version() {
+    let untracked_again = "echo 'f(8, 2)' > f.py; git commit -qam Eight; echo old > a.env; git add -f a.env; git commit -qm Add; git rm -q --cached a.env; git commit -qm Untrack; echo real > a.env";
+    let only_staged = "echo 'f(8, 2)' > f.py; git add f.py; git show HEAD:f.py > f.py";
+    for (script, cause) in
+        [(untracked_again, "a.env is not tracked"), (only_staged, "f.py is partly staged")]
+    {
+        let world = with_a_call();
+        let a = world.session("a", script);
+        world.commit("f.py", "f(3, 2)\n");
+        let before = state(&world, &a);
+        world.pcc_in(&a, &["rebase"]).exits(1).says(cause);
+        assert_eq!(state(&world, &a), before);
+    }
+}
+
+#[test]
+fn uncommitted_work_that_conflicts_is_named_as_such_and_the_rest_stays_staged() {
+    let world = with_a_call();
+    let odd = "echo i > i; git add -N i";
+    let a = world.session(
+        "a",
+        &format!("echo x >> README.md; git stash -q; echo 'f(8, 2)' > f.py; {DIRTY}; {odd}"),
+    );
+    world.commit("f.py", "f(3, 2)\n");
+    world.pcc_in(&a, &["rebase"]).exits(1).says("has stopped");
+    world
+        .pcc_in(&a, &["conflicts"])
+        .exits(1)
+        .says("The rebase has stopped")
+        .says("ours (main)")
+        .says("theirs (uncommitted work)");
+    let end = world.pcc_in(&a, &["conflicts", "--continue", "--min-confidence", "0"]).exits(0);
+    assert!(!end.all().contains("stash"), "{}", end.all());
+    assert_eq!(world.shell(&a, "git status -s"), "MM README.md\nA  i\n?? new");
+}

@@ -23,6 +23,7 @@ pub fn operation(operation: Operation) -> &'static str {
     operation.command().unwrap_or(match operation {
         Operation::Stash => "stash pop",
         Operation::Squash => "squash merge",
+        Operation::Carry => "rebase",
         _ => "merge",
     })
 }
@@ -49,6 +50,7 @@ pub fn heading(report: &Report) -> String {
             [", with what has been replayed so far", ", the commit being replayed"]
         }
         Operation::Revert => ["", ", undone"],
+        Operation::Carry => [", with your commits replayed", ", being put back"],
         _ => ["", ""],
     };
     let side = |label: &str, side: &Option<Side>, role: &str| {
@@ -203,12 +205,15 @@ pub fn next_steps(report: &Report) -> String {
             "Nothing has stopped here; those are to come. `git pcc rebase` takes on the ones with the target.".to_owned()
         }
         (None, _) if report.continued > 0 => "Git has finished.".to_owned(),
-        (None, _) if !report.applied.is_empty() => {
-            "No conflict is left. After a stash pop, drop the stash with `git stash drop`."
-                .to_owned()
-        }
+        (None, _) if !report.applied.is_empty() => match &report.began_with {
+            Some((Operation::Stash, Side { subject: Some(subject), .. })) => format!(
+                "No conflict is left. `git stash list` still has \"{}\", for you to drop.",
+                line(subject)
+            ),
+            _ => "No conflict is left.".to_owned(),
+        },
         (None, _) => "No merge, rebase, cherry-pick or stash pop has stopped here.".to_owned(),
-        (Some(stopped), 0) if report.continued > 0 => {
+        (Some(stopped), 0) if report.continued > 0 || stopped == Operation::Am && report.applied.is_empty() => {
             format!("The {} has stopped, without a conflict; see `git status`.", operation(stopped))
         }
         (Some(stopped), 0) => format!(

@@ -18,7 +18,7 @@ use describe::Scene;
 
 use super::chunk::{BASE, OURS, THEIRS};
 use super::diff::lines;
-use super::marked::{Marked, Piece, raw, taking};
+use super::marked::{Marked, Piece, dividers, raw, taking};
 use super::{
     Allowed, Declined, Fault, MAX_BYTES, MAX_TIME, Rules, Strategy, check, guess, reparse, replace,
 };
@@ -80,6 +80,19 @@ impl<'a> Conflicted<'a> {
     pub fn has_markers(&self) -> bool {
         let marked = self.parse(self.text);
         marked.has_conflicts() || marked.has_strays
+    }
+
+    /// Why a text without whole markers does not look finished.
+    pub fn leftover(&self) -> Option<&'static str> {
+        let [base, ours, theirs] = self.stages.map(|it| dividers(it, self.marker_size));
+        if dividers(self.text, self.marker_size)
+            > (ours + theirs).saturating_sub(base).max(ours).max(theirs)
+        {
+            return Some("it has a marker line that neither side has");
+        }
+        let is_empty = |text: &[u8]| text.trim_ascii().is_empty();
+        (is_empty(self.text) && !self.stages[OURS..].iter().any(|it| is_empty(it)))
+            .then_some("it is empty")
     }
 
     /// The text with every conflict settled for ours, and for theirs.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use similar::{ChangeTag, TextDiff};
 
 use super::report::{Effect, File, Hunk, Side, Suggestion};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::{Checkout, MergeRules, Repo, Stop, Unmerged};
 use crate::merge::advice::{self, Conflicted, Kind};
 use crate::merge::{self, Strategy};
@@ -48,6 +48,8 @@ pub(super) struct Open {
     pub text: Option<Vec<u8>>,
     /// The file as git wrote it, if git has kept that.
     pub pristine: Option<Vec<u8>>,
+    /// What git would store of a text that shows no markers. An encoding or a filter can hide them.
+    pub stored: Option<Vec<u8>>,
 }
 
 impl Open {
@@ -60,23 +62,35 @@ impl Open {
                 .each_ref()
                 .map(|it| it.as_ref().and_then(|_| blobs.next()).unwrap_or_default())
         });
-        Self { entry: entry.clone(), rules, stages, text, pristine: None }
+        Self { entry: entry.clone(), rules, stages, text, pristine: None, stored: None }
     }
 
     pub fn conflicted(&self) -> Option<Conflicted<'_>> {
+        self.with_text(self.text.as_deref()?)
+    }
+
+    pub fn as_stored(&self) -> Option<Conflicted<'_>> {
+        self.with_text(self.stored.as_deref().or(self.text.as_deref())?)
+    }
+
+    fn with_text<'a>(&'a self, text: &'a [u8]) -> Option<Conflicted<'a>> {
         Some(Conflicted {
             path: &self.entry.path,
             stages: self
                 .stages
                 .as_ref()
                 .map_or([&[]; 3], |stages| stages.each_ref().map(Vec::as_slice)),
-            text: self.text.as_deref().filter(|text| !merge::is_binary(text))?,
+            text: Some(text).filter(|text| !merge::is_binary(text))?,
             marker_size: self.rules.marker_size,
         })
     }
 
     pub fn has_markers(&self) -> bool {
-        self.conflicted().is_some_and(|it| it.has_markers())
+        self.as_stored().is_some_and(|it| it.has_markers())
+    }
+
+    pub fn hides_its_markers(&self) -> bool {
+        self.stored.is_some() && self.has_markers()
     }
 
     pub fn fingerprint(&self) -> String {
@@ -126,7 +140,15 @@ impl<'a> Scene<'a> {
     }
 
     /// Those at or under the paths, or all. The three paths of a file that both sides renamed count as its old one.
-    pub fn open(&self, paths: &[PathBuf]) -> Result<Vec<Open>> {
+    pub fn open(&self, paths: &[PathBuf], must_exist: bool) -> Result<Vec<Open>> {
+        let is_known = |asked: &&PathBuf| {
+            self.checkout.path.join(asked).symlink_metadata().is_ok()
+                || self.unmerged.iter().any(|it| it.path.starts_with(asked))
+        };
+        if let Some(unknown) = paths.iter().find(|it| !is_known(it)).filter(|_| must_exist) {
+            return Err(Error::usage(format!("there is no file named {}", lossy_path(unknown)))
+                .hint("`git pcc conflicts` lists the unmerged files"));
+        }
         let is_asked_for =
             |path: &Path| paths.is_empty() || paths.iter().any(|asked| path.starts_with(asked));
         let is_wanted = |file: &&Unmerged| match self.double_rename(&file.path) {
@@ -142,10 +164,12 @@ impl<'a> Scene<'a> {
             .merge_rules(self.checkout, &Vec::from_iter(files.iter().map(|file| &*file.path)))?;
         Ok(in_parallel(&Vec::from_iter(files.into_iter().zip(rules)), |(entry, rules)| {
             let text = files::read_plain(&self.checkout.path, &entry.path);
-            Open {
-                pristine: self.repo.as_git_wrote(self.checkout, &entry.path),
-                ..Open::new(self.repo, entry, *rules, text)
+            let mut open = Open::new(self.repo, entry, *rules, text);
+            open.pristine = self.repo.as_git_wrote(self.checkout, &entry.path);
+            if open.text.is_some() && !open.has_markers() {
+                open.stored = self.repo.as_it_would_be_staged(self.checkout, &entry.path);
             }
+            open
         }))
     }
 

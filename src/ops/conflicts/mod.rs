@@ -70,8 +70,11 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
         let session = roster.find(project, None)?;
         let (repo, target) = (session.repo(project), target(project, session));
         let scene = Scene::load(&repo, &session.checkout, target.as_deref())?;
-        let opened =
-            scene.as_ref().map(|scene| scene.open(&request.paths)).transpose()?.unwrap_or_default();
+        let opened = scene
+            .as_ref()
+            .map(|scene| scene.open(&request.paths, report.began_with.is_none()))
+            .transpose()?
+            .unwrap_or_default();
         report.files = scene
             .iter()
             .flat_map(|scene| in_parallel(&opened, |open| scene.explain(open)))
@@ -79,6 +82,8 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
         report.operation = scene.as_ref().map(|scene| scene.stop.operation);
         [report.ours, report.theirs] =
             [0, 1].map(|side| scene.as_ref().map(|scene| scene.sides[side].clone()));
+        report.began_with =
+            report.began_with.take().or(report.operation.zip(report.theirs.clone()));
         report.unmerged = scene.as_ref().map_or(0, |scene| scene.unmerged.len());
         let step = Step { project, session, dry_run: request.dry_run };
         step.remember(scene.as_ref(), &mut report);

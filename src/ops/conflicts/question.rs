@@ -48,7 +48,7 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
         return Ok(None);
     };
     let (mut texts, mut asked) = (Vec::new(), Vec::<(Open, File)>::new());
-    for open in scene.open(&[])? {
+    for open in scene.open(&[], false)? {
         let mut file = scene.explain(&open);
         let Some((mut text, entry)) = open
             .text
@@ -91,7 +91,7 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
     let prompt = prompt(project, &roster, &scene, &asked);
     let files = asked.into_iter().map(|(open, _)| open).collect();
     let mut earlier = scene.answers.clone();
-    let current = Vec::from_iter(scene.open(&[])?.iter().map(Open::fingerprint));
+    let current = Vec::from_iter(scene.open(&[], false)?.iter().map(Open::fingerprint));
     earlier.retain(|fingerprint, _| current.contains(fingerprint));
     Ok(Some(Question { commit, prompt, files, git_dir: session.checkout.git_dir.clone(), earlier }))
 }

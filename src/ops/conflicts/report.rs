@@ -97,6 +97,9 @@ pub struct Report {
     pub operation: Option<Operation>,
     pub ours: Option<Side>,
     pub theirs: Option<Side>,
+    /// What was stopped at first, and its incoming side.
+    #[serde(skip)]
+    pub began_with: Option<(Operation, Side)>,
     /// The conflicts that there are now, or else those that are to come.
     pub files: Vec<File>,
     /// Where nothing has stopped, what this session has coming.
@@ -145,6 +148,7 @@ impl Report {
         Self {
             continued: self.continued + earlier.continued,
             undo: earlier.undo.or(self.undo),
+            began_with: earlier.began_with.or(self.began_with),
             ..self
         }
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::inspect::{Open, Scene};
 use super::report::{Effect, Fate, File, Hunk, Suggestion};
-use crate::git::{GITLINK, SYMLINK};
+use crate::git::{GITLINK, SYMLINK, TreeEntry};
 use crate::merge::Strategy;
 use crate::merge::advice::Kind;
 use crate::model::{digest, lossy_path};
@@ -33,6 +33,13 @@ const TAKE: [Strategy; 2] = [Strategy::TakeOurs, Strategy::TakeTheirs];
 
 pub(super) fn lock_command(path: &Path) -> Option<&'static str> {
     LOCK_FILES.iter().find(|(name, _)| path.ends_with(name)).map(|(_, command)| *command)
+}
+
+/// Of a plain file, since a `chmod` on one side is no part of the conflict.
+fn merged_mode(stages: &[Option<TreeEntry>; 3]) -> Option<u32> {
+    let [base, ours, theirs] =
+        stages.each_ref().map(|it| it.as_ref().filter(|it| it.is_file()).map(|it| it.mode));
+    if ours? == base? { theirs } else { theirs.and(ours) }
 }
 
 /// A strategy, what it does in words, and what it does.
@@ -173,7 +180,9 @@ impl Scene<'_> {
         let versions = stages[1..].iter().flatten().zip(TAKE).zip(["our", "their"]);
         let mut ways: Vec<Way> = versions
             .map(|((it, strategy), whose)| {
-                (strategy, format!("take {whose} whole version"), settle(Fate::Version(it.clone())))
+                let entry =
+                    TreeEntry { mode: merged_mode(stages).unwrap_or(it.mode), ..it.clone() };
+                (strategy, format!("take {whose} whole version"), settle(Fate::Version(entry)))
             })
             .collect();
         let did = [1, 2].map(|side| match &stages[side] {
@@ -204,6 +213,7 @@ impl Scene<'_> {
             Kind::LockFile
         } else if open.has_markers() {
             note = Some(match open.stages {
+                _ if open.hides_its_markers() => "its markers are in another encoding, or behind a filter; edit them out, or take a side".to_owned(),
                 Some(_) => "its markers do not pair up; mend them, or get git's back with `git checkout --merge -- PATH`".to_owned(),
                 None => "it is too large to look into".to_owned(),
             });
@@ -211,11 +221,14 @@ impl Scene<'_> {
         } else {
             let id = open.text.as_ref().and_then(|_| self.repo.id_on_disk(self.checkout, path));
             if id.is_some() && id.as_ref() != stages[1].as_ref().map(|it| &it.id) {
-                let fault = text.and_then(|it| it.vet().err());
+                let fault = open.as_stored().and_then(|it| {
+                    it.leftover()
+                        .map(str::to_owned)
+                        .or_else(|| Some(it.vet().err()?.reason().to_string()))
+                });
                 let was_moved = self.renames.iter().flatten().any(|(_, new)| new == path);
                 is_settled = fault.is_none() && !open.rules.has_another_driver && !was_moved;
-                note =
-                    fault.map(|fault| format!("nothing is automatic, because {}", fault.reason()));
+                note = fault.map(|fault| format!("nothing is automatic, because {fault}"));
                 ways.insert(
                     0,
                     (

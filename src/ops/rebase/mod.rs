@@ -14,7 +14,7 @@ use super::{Project, conflicts, news};
 use crate::error::{Error, Result};
 use crate::git::short_name;
 use crate::model::{Oid, SessionName};
-use crate::store::{Origin, Store};
+use crate::store::Store;
 
 #[derive(Default)]
 pub struct Request {
@@ -86,8 +86,6 @@ impl Report {
 /// Where a session goes.
 struct Goal {
     commit: Oid,
-    /// Its new target, if that changes.
-    retarget: Option<String>,
     rewritten: Option<Oid>,
 }
 
@@ -128,9 +126,16 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
     });
     chosen.dedup_by_key(|it| &it.name);
     let mut report = Report { check: request.check, ..Report::default() };
-    for name in chosen.into_iter().map(|it| it.name.clone()) {
+    for session in chosen {
+        let would_move = |it: &Session| {
+            report
+                .sessions
+                .iter()
+                .any(|done| done.name == it.name && done.outcome == Outcome::WouldRebase)
+        };
+        let follows = onto.is_none() && below(&roster, session).is_some_and(would_move);
         let mut item = Rebased {
-            name,
+            name: session.name.clone(),
             onto: request.onto.clone(),
             outcome: Outcome::Skipped,
             commits: 0,
@@ -142,6 +147,11 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
         match (Step { project, request, operation: &mut report.operation })
             .rebase(onto.as_ref(), &mut item)
         {
+            Ok(Outcome::UpToDate) if follows => {
+                let line = roster.sessions.iter().position(|it| it.name == session.name);
+                item.commits = line.map_or(0, |at| survey.standings[at].ahead);
+                item.outcome = Outcome::WouldRebase;
+            }
             Ok(outcome) => item.outcome = outcome,
             Err(error) => {
                 item.reason = Some(
@@ -185,15 +195,9 @@ impl Step<'_> {
                 Error::environment("it is on no branch, or has no commit")
                     .hint("make one with `git switch -c NAME`")
             })?;
-        let survey = Survey::take(
-            project,
-            &Vec::from_iter(
-                [Some(session), below(&roster, session)].into_iter().flatten().cloned(),
-            ),
-            None,
-        )?;
+        let survey = Survey::take(project, std::slice::from_ref(session), None)?;
         let goal = match onto {
-            Some(commit) => Goal { commit: commit.clone(), retarget: None, rewritten: None },
+            Some(commit) => Goal { commit: commit.clone(), rewritten: None },
             None => self.goal(&survey, below(&roster, session).is_some(), tip, &mut item.onto)?,
         };
         if project.repo.is_ancestor(&goal.commit, tip)? {
@@ -210,17 +214,8 @@ impl Step<'_> {
         (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);
         (item.resolved, item.conflicts) =
             (plan.resolved.iter().cloned().collect(), std::mem::take(&mut plan.conflicts));
-        if let Some(path) = repo.untracked_in_the_way(
-            &session.checkout,
-            &plan.now,
-            plan.trees.as_ref().map_or(&goal.commit, |(_, files)| files),
-        )? {
-            return Err(Error::environment(format!(
-                "{} is not tracked, and would be overwritten",
-                path.display()
-            ))
-            .hint("commit it, or move it away"));
-        }
+        let stops = plan.trees.is_none() && session.is_current(project);
+        plan.check_nothing_is_lost(&repo, &session.checkout, (tip, &goal.commit), stops)?;
         if plan.trees.is_none() && (self.request.check || !session.is_current(project)) {
             return Ok(Outcome::Conflict);
         } else if self.request.check {
@@ -238,9 +233,6 @@ impl Step<'_> {
             None => self.stop_at_the_conflict(session, &goal.commit, &plan)?,
         };
         item.conflicts.retain(|_| outcome == Outcome::Stopped);
-        if let Some(origin) = session.origin.clone().filter(|_| goal.retarget.is_some()) {
-            Origin { target: goal.retarget, ..origin }.save(&session.checkout.git_dir)?;
-        }
         if outcome == Outcome::Rebased
             && !(self.request.is_from_its_agent && session.is_current(project))
         {
@@ -263,7 +255,6 @@ impl Step<'_> {
         Ok(outcome)
     }
 
-    /// The survey has the session, and then the one that it is stacked on, if there is one.
     fn goal(
         &self,
         survey: &Survey,
@@ -271,12 +262,7 @@ impl Step<'_> {
         tip: &Oid,
         name: &mut Option<String>,
     ) -> Result<Goal> {
-        let retarget = survey
-            .standings
-            .get(1)
-            .filter(|it| is_stacked && it.is_merged())
-            .and_then(|it| it.target.clone());
-        let (target, commit) = (retarget.as_ref().or(survey.standings[0].target.as_ref()))
+        let (target, commit) = (survey.standings[0].target.as_ref())
             .and_then(|target| survey.branches.newest(&survey.graph, target))
             .ok_or_else(|| Error::usage("it has no target").hint("name one with --onto"))?;
         *name = Some(short_name(&target).to_owned());
@@ -285,7 +271,7 @@ impl Step<'_> {
             .as_ref()
             .filter(|_| is_stacked)
             .and_then(|it| self.project.repo.fork_point(it, tip));
-        Ok(Goal { commit: commit.clone(), retarget, rewritten })
+        Ok(Goal { commit: commit.clone(), rewritten })
     }
 
     fn check_at_rest(&self, session: &Session) -> Result<()> {

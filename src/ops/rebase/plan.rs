@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Conflict;
 use crate::error::{Error, Result};
-use crate::git::{Link, Repo, Tracked};
+use crate::git::{Checkout, Link, Repo, Tracked};
 use crate::model::{Oid, lossy_path};
 use crate::ops::Project;
 use crate::ops::merges::{self, replay};
@@ -17,6 +17,8 @@ const MAX_SQUASH_ENDS: usize = 50;
 pub struct Plan {
     /// Each commit that is kept, with its new tree.
     pub commits: Vec<(Oid, Oid)>,
+    /// The tree of each commit to be replayed, as it is now.
+    pub passed: Vec<Oid>,
     /// Those that the new base has already, in some form.
     pub dropped: usize,
     /// The commit after which git's own rebase would begin.
@@ -191,10 +193,49 @@ pub fn plan(
     Ok(Plan {
         dropped: own - if files.is_some() { commits.len() } else { picks.len() },
         upstream: upstream.clone(),
+        passed: picks.iter().map(|it| it.tree.clone()).collect(),
         commits,
         now,
         trees: index.zip(files),
         resolved: replayer.resolved,
         conflicts: replayer.conflicts,
     })
+}
+
+impl Plan {
+    /// `stops` says that git's own rebase will run. That writes every commit's files in turn, over ignored ones too,
+    /// and keeps no staged version of a file that the new base has changed.
+    pub fn check_nothing_is_lost(
+        &self,
+        repo: &Repo,
+        checkout: &Checkout,
+        (tip, onto): (&Oid, &Oid),
+        stops: bool,
+    ) -> Result<()> {
+        let last = self.trees.as_ref().map_or(onto, |(_, files)| files);
+        for tree in self.passed.iter().filter(|_| stops).chain([last]) {
+            if let Some(path) = repo.untracked_in_the_way(checkout, &self.now, tree)? {
+                return Err(Error::environment(format!(
+                    "{} is not tracked, and would be overwritten",
+                    path.display()
+                ))
+                .hint("commit it, or move it away"));
+            }
+        }
+        let Some(fork) = repo.merge_base(tip, onto)?.filter(|_| stops) else { return Ok(()) };
+        let paths = |from, to| {
+            Result::<BTreeSet<_>>::Ok(
+                repo.changes(from, to)?.into_iter().map(|it| it.path).collect(),
+            )
+        };
+        let partly_staged =
+            &paths(tip, &self.now.index)? & &paths(&self.now.index, &self.now.files)?;
+        partly_staged.intersection(&paths(&fork, onto)?).next().map_or(Ok(()), |path| {
+            Err(Error::environment(format!(
+                "{} is partly staged, which cannot be kept through a conflict",
+                path.display()
+            ))
+            .hint("commit it, stage all of it, or unstage it"))
+        })
+    }
 }
