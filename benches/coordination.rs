@@ -103,7 +103,7 @@ fn forecast() {
         } else if which == 2 {
             bench.command("git pcc forecast").output().unwrap();
             fs::write(
-                bench.repo.join(format!("../repo.pcc/s{round}/new.rs")),
+                bench.repo.join(format!("../repo.pcc/s{round}/new{round}.rs")),
                 source(5000 + round),
             )
             .unwrap();

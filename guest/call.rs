@@ -1,14 +1,39 @@
-//! Joins its own stdin and stdout to the host's desk, for an agent's hooks and MCP client.
+//! Joins its own stdin and stdout to the host: to the desk, for an agent's hooks and MCP client, or to the
+//! proxy, for `ssh`.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::thread;
 
-pub fn call(port: &str, service: &str) -> io::Result<()> {
+fn open(port: &str, greeting: &str) -> io::Result<TcpStream> {
     let mut socket =
         TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse().map_err(io::Error::other)?))?;
     socket.set_nodelay(true)?;
-    socket.write_all(format!("{service}\n").as_bytes())?;
+    socket.write_all(greeting.as_bytes()).map(|()| socket)
+}
+
+pub fn call(port: &str, service: &str) -> io::Result<()> {
+    join(open(port, &format!("{service}\n"))?)
+}
+
+pub fn connect(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
+    let to = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    let mut socket = open(proxy_port, &format!("CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n\r\n"))?;
+    // A byte at a time, since what follows the head is the server's.
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") {
+        socket.read_exact(&mut byte)?;
+        head.extend(byte);
+    }
+    if !head.starts_with(b"HTTP/1.1 200") {
+        let mut reason = [0; 1024];
+        let len = socket.read(&mut reason)?;
+        return Err(io::Error::other(String::from_utf8_lossy(&reason[..len]).trim()));
+    }
+    join(socket)
+}
+
+fn join(socket: TcpStream) -> io::Result<()> {
     let sender = socket.try_clone()?;
     thread::Builder::new().spawn(move || {
         let _ = pass(io::stdin(), &sender);

@@ -1,7 +1,9 @@
-//! Accepts connections on the sandbox's loopback and carries each to the host.
+//! Accepts connections on the sandbox's loopback, or on a socket there, and carries each to the host.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
@@ -35,9 +37,30 @@ impl Drop for Slot {
 pub fn listen(port: u16, link: &Arc<Link>) -> io::Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
     let port = listener.local_addr()?.port();
+    let accept =
+        move || listener.accept().and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket));
+    serve(accept, TcpStream::shutdown, port, link).map(|()| port)
+}
+
+pub fn listen_at(path: &Path, port: u16, link: &Arc<Link>) -> io::Result<()> {
+    let listener = UnixListener::bind(path)?;
+    serve(move || listener.accept().map(|(socket, _)| socket), UnixStream::shutdown, port, link)
+}
+
+type Shut<S> = fn(&S, Shutdown) -> io::Result<()>;
+
+fn serve<S: Send + Sync + 'static>(
+    accept: impl Fn() -> io::Result<S> + Send + 'static,
+    shut: Shut<S>,
+    port: u16,
+    link: &Arc<Link>,
+) -> io::Result<()>
+where
+    for<'a> &'a S: Read + Write,
+{
     let link = link.clone();
     thread::Builder::new().spawn(move || {
-        for socket in listener.incoming() {
+        for socket in std::iter::repeat_with(accept) {
             let Ok(socket) = socket else {
                 // Out of descriptors, most likely. Let some close.
                 thread::sleep(Duration::from_millis(50));
@@ -45,25 +68,27 @@ pub fn listen(port: u16, link: &Arc<Link>) -> io::Result<u16> {
             };
             let (slot, link) = (Slot::wait(), link.clone());
             let _ = thread::Builder::new().spawn(move || {
-                let _ = carry(&socket, port, &link);
+                let _ = carry(&socket, shut, port, &link);
                 drop(slot);
             });
         }
     })?;
-    Ok(port)
+    Ok(())
 }
 
-fn carry(socket: &TcpStream, port: u16, link: &Arc<Link>) -> io::Result<()> {
-    socket.set_nodelay(true)?;
+fn carry<S: Sync>(socket: &S, shut: Shut<S>, port: u16, link: &Arc<Link>) -> io::Result<()>
+where
+    for<'a> &'a S: Read + Write,
+{
     let stream = link.register(NEXT_STREAM.fetch_add(2, Ordering::Relaxed));
     link.send(Kind::Connect, stream.id, &u32::from(port).to_be_bytes())?;
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, || stream.send_all(socket))?;
         if pour(&*stream, socket).is_ok() {
-            let _ = socket.shutdown(Shutdown::Write);
+            let _ = shut(socket, Shutdown::Write);
             stream.wait_until_closed();
         }
         link.close(stream.id);
-        socket.shutdown(Shutdown::Both)
+        shut(socket, Shutdown::Both)
     })
 }

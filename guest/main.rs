@@ -28,8 +28,9 @@ fn main() -> ExitCode {
         Some((verb, [])) if verb == "serve" => serve(),
         Some((verb, options)) if verb == "hold" => hold::hold(options),
         Some((verb, [port, service])) if verb == "call" => call::call(port, service),
+        Some((verb, [port, host, to])) if verb == "connect" => call::connect(port, host, to),
         _ => Err(io::Error::other(
-            "usage: guest serve | guest call PORT SERVICE | guest hold SECONDS [accept] [UID]",
+            "usage: guest serve | guest call PORT SERVICE | guest connect PROXY_PORT HOST PORT | guest hold SECONDS [accept] [UID]",
         )),
     };
     match result {
@@ -93,6 +94,9 @@ fn start(request: Request, stream: Arc<Stream>, link: &Arc<Link>, programs: &Arc
             in_background(&stream, move |to| files::walk(&path, depth, to))
         }
         Request::Listen(port) => stream.finish(listen::listen(port, link).map(u32::from)),
+        Request::ListenAt(path, port) => {
+            stream.finish(listen::listen_at(&path, port, link).map(|()| 0))
+        }
         Request::Sweep => {
             programs.sweep();
             stream.finish(Ok(0));

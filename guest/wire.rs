@@ -142,6 +142,8 @@ pub enum Request {
     Walk(PathBuf, u32),
     /// Listens on a loopback port (0 for any), and ends with that port as its status.
     Listen(u16),
+    /// Listens on a Unix socket, whose connections are reported as being to this port.
+    ListenAt(PathBuf, u16),
     /// Kills every process that this channel started, and their descendants.
     Sweep,
 }
@@ -168,6 +170,7 @@ impl Request {
             Self::Walk(path, depth) => start(3, *depth, path),
             Self::Listen(port) => start(4, u32::from(*port), &PathBuf::new()),
             Self::Sweep => start(5, 0, &PathBuf::new()),
+            Self::ListenAt(path, port) => start(6, u32::from(*port), path),
         }
         out
     }
@@ -187,6 +190,7 @@ impl Request {
             3 => Self::Walk(path, number),
             4 => Self::Listen(number as u16),
             5 => Self::Sweep,
+            6 => Self::ListenAt(path, number as u16),
             _ => return None,
         })
     }

@@ -38,6 +38,11 @@ impl Error {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// The cause and the next step on one line, for a report.
+    pub fn sentence(&self) -> String {
+        self.hint.iter().fold(self.message.clone(), |cause, hint| format!("{cause}; {hint}"))
+    }
+
     /// Puts what was being attempted in front of the cause.
     pub fn during(self, attempt: impl Display) -> Self {
         Self { message: format!("{attempt}: {}", self.message), ..self }

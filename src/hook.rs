@@ -10,7 +10,8 @@ use crate::agent::event::Event;
 use crate::git::Place;
 use crate::ops::background::{self, Urgency};
 use crate::ops::guide::{self, Subject};
-use crate::ops::observe;
+use crate::ops::{Project, observe, pulls};
+use crate::run::{self, Feed};
 use crate::store::files;
 
 /// An event holds a tool's whole input and output.
@@ -29,9 +30,15 @@ pub fn run(args: &[OsString]) {
         Some(background::LATER_HOOK) => {
             drop(std::env::current_dir().map(|dir| background::look_later(&dir)))
         }
+        Some(pulls::REFRESH_HOOK) => drop(refresh_pull_requests()),
         Some(hook) => drop(from_git(hook)),
         None => {}
     });
+}
+
+fn refresh_pull_requests() -> Option<()> {
+    let project = Project::at(&std::env::current_dir().ok()?).ok()?;
+    run::block_on(run::pulls::refresh(&project, &Feed::new(|_| ()))).ok().map(drop)
 }
 
 fn from_git(hook: &str) -> Option<()> {

@@ -6,6 +6,7 @@ mod agent;
 mod cli;
 mod config;
 mod error;
+mod forge;
 mod git;
 mod hook;
 mod mcp;

@@ -84,6 +84,8 @@ pub struct Invocation<'a> {
     pub resume: bool,
     pub model: Option<&'a str>,
     pub max_turns: Option<u32>,
+    /// For a subscription, which the host cannot meter.
+    pub max_cost: Option<f64>,
     pub base_url: &'a str,
     /// The guest, and the port on which it reaches the host's hooks and MCP server.
     pub desk: Option<(&'a Path, u16)>,
@@ -129,6 +131,9 @@ impl Invocation<'_> {
             (!chooses_a_conversation(own)).then(|| format!("--{verb}={}", self.conversation)),
             self.model.map(|model| format!("--model={model}")),
             self.max_turns.map(|turns| format!("--max-turns={turns}")),
+            self.max_cost
+                .filter(|_| self.attended.is_none())
+                .map(|cost| format!("--max-budget-usd={cost:.6}")),
         ];
         let fixed = [PROGRAM].iter().chain(mode).map(OsString::from);
         fixed

@@ -3,11 +3,12 @@
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+use super::api::Api;
 use crate::error::{Error, Result};
+use crate::model::redact::Redactor;
 use crate::process::variable;
 
 pub const SUBSCRIPTION_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
-const REDACTED: &str = "[redacted]";
 
 #[derive(Clone)]
 pub enum Credential {
@@ -19,49 +20,60 @@ pub enum Credential {
 
 #[derive(Clone)]
 pub struct ModelAccess {
+    pub api: Api,
     pub base_url: Url,
     pub credential: Credential,
     /// From `ANTHROPIC_CUSTOM_HEADERS`. Added on the host, since they may hold secrets too.
     pub headers: Vec<(String, SecretString)>,
 }
 
-pub fn missing() -> Error {
-    Error::environment("there is no credential for the model API").hint(
+pub fn missing(api: Api) -> Error {
+    let error = Error::environment("there is no credential for the model API");
+    if api != Api::Anthropic {
+        return error
+            .hint(format!("set {}; a login is never copied into a sandbox", api.key_variable()));
+    }
+    error.hint(
         "set ANTHROPIC_API_KEY, or run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN; \
          a login is never copied into a sandbox",
     )
 }
 
 impl ModelAccess {
-    pub fn from_environment() -> Result<Option<Self>> {
-        let (api_key, bearer) = (key("ANTHROPIC_API_KEY")?, key("ANTHROPIC_AUTH_TOKEN")?);
+    pub fn from_environment(api: Api) -> Result<Option<Self>> {
+        let is_anthropic = api == Api::Anthropic;
+        let api_key = key(api.key_variable())?;
+        let bearer = if is_anthropic { key("ANTHROPIC_AUTH_TOKEN")? } else { None };
         let credential = if api_key.is_some() || bearer.is_some() {
             Credential::Key { api_key, bearer }
-        } else if let Some(token) = variable(SUBSCRIPTION_VARIABLE) {
+        } else if let Some(token) = variable(SUBSCRIPTION_VARIABLE).filter(|_| is_anthropic) {
             Credential::Subscription(token.into())
         } else {
             return Ok(None);
         };
-        let base_url = variable("ANTHROPIC_BASE_URL")
-            .unwrap_or_else(|| "https://api.anthropic.com".to_owned());
+        let base_url = variable(api.url_variable()).unwrap_or_else(|| api.usual_url().to_owned());
         let base_url = Url::parse(&base_url)
             .ok()
             .filter(|url| ["http", "https"].contains(&url.scheme()))
             .ok_or_else(|| {
-                Error::environment("ANTHROPIC_BASE_URL is not an http or https address")
-                    .hint("correct it or unset it")
+                Error::environment(format!(
+                    "{} is not an http or https address",
+                    api.url_variable()
+                ))
+                .hint("correct it or unset it")
             })?;
-        let custom = variable("ANTHROPIC_CUSTOM_HEADERS").unwrap_or_default();
+        let custom =
+            variable("ANTHROPIC_CUSTOM_HEADERS").filter(|_| is_anthropic).unwrap_or_default();
         let pairs = custom.lines().filter_map(|line| line.split_once(':'));
         let headers =
             pairs.map(|(name, value)| (name.trim().to_owned(), value.trim().into())).collect();
-        Ok(Some(Self { base_url, credential, headers }))
+        Ok(Some(Self { api, base_url, credential, headers }))
     }
 
     /// The variable to name when the API refuses it.
     pub fn variable(&self) -> &'static str {
         match self.credential {
-            Credential::Key { api_key: Some(_), .. } => "ANTHROPIC_API_KEY",
+            Credential::Key { api_key: Some(_), .. } => self.api.key_variable(),
             Credential::Key { .. } => "ANTHROPIC_AUTH_TOKEN",
             Credential::Subscription(_) => SUBSCRIPTION_VARIABLE,
         }
@@ -81,13 +93,8 @@ impl ModelAccess {
             Credential::Key { api_key, bearer } => [api_key.as_ref(), bearer.as_ref()],
             Credential::Subscription(token) => [Some(token), None],
         };
-        // A placeholder such as "x" for a local server is no secret, and would garble the text.
-        let secrets = secrets
-            .into_iter()
-            .flatten()
-            .map(|secret| secret.expose_secret().trim())
-            .filter(|s| s.len() >= 8);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
+        Redactor::new(secrets.into_iter().flatten().map(|secret| ("", secret.expose_secret())))
+            .text(text)
     }
 }
 

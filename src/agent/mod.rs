@@ -1,13 +1,22 @@
-//! What git-pcc knows about Claude Code: its arguments, output, credentials and prices. Never starts it.
+//! What git-pcc knows about coding agents: their arguments, output, credentials and prices. Never starts one.
 
+pub mod api;
 pub mod arguments;
+pub mod carry;
 pub mod claude;
+mod codex;
 pub mod credential;
 pub mod event;
+mod gemini;
+mod kind;
 pub mod meter;
 pub mod plan;
+pub mod prices;
 pub mod prompt;
 pub mod registry;
 pub mod stream;
+pub mod tasks;
 pub mod tool;
 pub mod transcript;
+
+pub use kind::Agent;

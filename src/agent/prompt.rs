@@ -11,15 +11,20 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// `-` is stdin.
 pub fn read(path: &Path) -> Result<String> {
+    read_as("prompt", path)
+}
+
+/// `kind` is what the file and its flag are called.
+pub fn read_as(kind: &str, path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     let read = if path == Path::new("-") {
         io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)
     } else {
         File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
     };
-    read.on_path("read the prompt file", path)
-        .map_err(|error| error.hint("give --prompt-file a text file"))?;
-    from_bytes(&bytes, &format!("the prompt file {}", path.display()))
+    read.on_path(&format!("read the {kind} file"), path)
+        .map_err(|error| error.hint(format!("give --{kind}-file a text file")))?;
+    from_bytes(&bytes, &format!("the {kind} file {}", path.display()))
 }
 
 /// The first line with words in it, without a heading's marks.

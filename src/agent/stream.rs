@@ -1,14 +1,15 @@
-//! Reads Claude Code's `stream-json` output, and judges how it ended. Ignores what it does not know.
+//! Reads an agent's JSON output, and judges how it ended. Ignores what it does not know.
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{Agent, codex, gemini};
 use crate::model::terminal::excerpt;
 use crate::model::{Event, Outcome};
 
-const MAX_SAID: usize = 16 * 1024;
+pub(super) const MAX_SAID: usize = 16 * 1024;
 
-/// The `result` event.
+/// Claude Code's `result` event, or another agent's ending in its terms.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Conclusion {
@@ -21,8 +22,29 @@ pub struct Conclusion {
     pub total_cost_usd: Option<f64>,
 }
 
+impl Conclusion {
+    pub(super) fn completed() -> Self {
+        Self { terminal_reason: Some("completed".to_owned()), ..Self::default() }
+    }
+
+    pub(super) fn failed(message: &Value) -> Self {
+        Self { is_error: true, result: message.as_str().map(str::to_owned), ..Self::default() }
+    }
+
+    pub fn is_rate_limited(&self) -> bool {
+        matches!(self.api_error_status, Some(429 | 529))
+    }
+}
+
+pub(super) fn said(text: &str) -> Option<Event> {
+    let text: String = text.trim().chars().take(MAX_SAID).collect();
+    (!text.is_empty()).then_some(Event::Said { text })
+}
+
 #[derive(Default)]
 pub struct Reader {
+    agent: Agent,
+    words: String,
     /// With a slash at its end. Taken off paths, to keep them short.
     workspace: String,
     /// The last one: a background task can make one process give several.
@@ -30,14 +52,22 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(workspace: &std::path::Path) -> Self {
-        Self { workspace: format!("{}/", workspace.display()), conclusion: None }
+    pub fn new(agent: Agent, workspace: &std::path::Path) -> Self {
+        Self { agent, workspace: format!("{}/", workspace.display()), ..Self::default() }
     }
 
     pub fn read(&mut self, line: &str) -> Vec<Event> {
         let Ok(event) = serde_json::from_str::<Value>(line) else {
             return vec![Event::Stderr { text: excerpt(line, 500) + "\n" }];
         };
+        match self.agent {
+            Agent::Codex => Vec::from_iter(codex::read(&event, &mut self.conclusion)),
+            Agent::Gemini => gemini::read(&event, &mut self.words, &mut self.conclusion),
+            _ => self.read_claude(event),
+        }
+    }
+
+    fn read_claude(&mut self, event: Value) -> Vec<Event> {
         let blocks = event["message"]["content"].as_array().into_iter().flatten();
         let text = |key: &str| excerpt(event[key].as_str().unwrap_or("?"), 80);
         match (event["type"].as_str(), event["subtype"].as_str()) {
@@ -70,10 +100,7 @@ impl Reader {
 
     fn block(&self, block: &Value, speaker: &Value) -> Option<Event> {
         match block["type"].as_str()? {
-            "text" if speaker == "assistant" => {
-                let text: String = block["text"].as_str()?.trim().chars().take(MAX_SAID).collect();
-                (!text.is_empty()).then_some(Event::Said { text })
-            }
+            "text" if speaker == "assistant" => said(block["text"].as_str()?),
             "tool_use" => {
                 let keys = [
                     "command",
@@ -109,11 +136,12 @@ impl Reader {
 }
 
 /// The exit status alone misleads: it is 0 after an interrupt, and after a prompt that a hook blocked.
-pub fn judge(exit_code: i32, conclusion: Option<&Conclusion>) -> (Outcome, Option<String>) {
-    let Some(end) = conclusion else {
+pub fn judge(exit_code: i32, reader: &Reader) -> (Outcome, Option<String>) {
+    let title = reader.agent.title();
+    let Some(end) = &reader.conclusion else {
         return (
             Outcome::Crashed,
-            Some(format!("Claude Code ended with status {exit_code} and no result")),
+            Some(format!("{title} ended with status {exit_code} and no result")),
         );
     };
     let said = end.result.as_ref().or(end.errors.first()).filter(|text| !text.is_empty());
@@ -122,9 +150,10 @@ pub fn judge(exit_code: i32, conclusion: Option<&Conclusion>) -> (Outcome, Optio
         (Some("completed"), false, 0) => (Outcome::Success, None),
         (Some("completed"), false, _) => (
             Outcome::Crashed,
-            Some(format!("Claude Code ended with status {exit_code} after its last result")),
+            Some(format!("{title} ended with status {exit_code} after its last result")),
         ),
         (Some("max_turns"), ..) => (Outcome::MaxTurns, said),
+        (Some("budget_exhausted"), ..) => (Outcome::OverBudget, said),
         (Some("api_error"), ..) if matches!(end.api_error_status, Some(401 | 403)) => {
             (Outcome::AuthFailed, said)
         }
@@ -149,7 +178,7 @@ mod tests {
         for fields in results {
             reader.read(&format!(r#"{{"subtype":"success",{fields},"type":"result"}}"#));
         }
-        judge(exit_code, reader.conclusion.as_ref()).0
+        judge(exit_code, &reader).0
     }
 
     #[test]
@@ -165,6 +194,26 @@ mod tests {
             Outcome::Interrupted
         );
         assert_eq!(outcome(0, &[r#""is_error":false,"num_turns":0"#]), Outcome::Failed);
+    }
+
+    #[test]
+    fn gemini_is_read_as_its_manual_describes() {
+        let mut reader = Reader::new(Agent::Gemini, "/workspace".as_ref());
+        let lines = [
+            r#"{"type":"message","role":"user","content":"Go"}"#,
+            r#"{"type":"message","role":"assistant","content":"Let me ","delta":true}"#,
+            r#"{"type":"message","role":"assistant","content":"look.","delta":true}"#,
+            r#"{"type":"tool_use","tool_name":"run_shell_command","parameters":{"command":"ls"}}"#,
+            r#"{"type":"result","status":"success"}"#,
+        ];
+        let tool = Event::Tool { name: "run_shell_command".to_owned(), detail: "ls".to_owned() };
+        assert_eq!(
+            Vec::from_iter(lines.iter().flat_map(|line| reader.read(line))),
+            [said("Let me look.").unwrap(), tool]
+        );
+        assert_eq!(judge(0, &reader).0, Outcome::Success);
+        reader.read(r#"{"type":"result","status":"error","error":{"message":"no quota"}}"#);
+        assert_eq!(judge(0, &reader), (Outcome::Failed, Some("no quota".to_owned())));
     }
 
     #[test]

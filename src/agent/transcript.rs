@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use super::claude;
 use super::event::is_conversation_id;
-use super::meter::Meter;
+use super::meter::{Meter, Order};
+use super::prices::Prices;
 
 /// Nothing but a plain file, since opening a pipe would wait for ever.
 fn open(path: &Path) -> Option<File> {
@@ -131,7 +132,11 @@ impl Tally {
         } else if entry["type"] == "assistant" && entry["message"]["model"] != "<synthetic>" {
             let mut meter = Meter::new();
             meter.take(&entry["message"]);
-            let (id, price) = (entry["message"]["id"].to_string(), meter.cost());
+            let price = meter.model.as_deref().and_then(|model| Prices::at_hand().of(model));
+            let (id, price) = (
+                entry["message"]["id"].to_string(),
+                price.map(|it| meter.cost(&Order::default(), it)),
+            );
             self.has_unknown_price |= price.is_none();
             self.dollars +=
                 price.unwrap_or(0.0) - if id == self.last.0 { self.last.1 } else { 0.0 };

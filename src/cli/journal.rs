@@ -27,6 +27,9 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     let operations = journal::log(&project, name.as_ref(), args.max_count.unwrap_or(usize::MAX))?;
     let row = |it: &Logged| {
         let remarks = [
+            it.moved
+                .as_ref()
+                .map(|it| format!("{} from {} to {}", it.branch, it.from.short(), it.to.short())),
             it.undoes.map(|id| format!("of {id}")),
             it.undone.then(|| "undone".to_owned()),
             (!it.left_out.is_empty())
@@ -94,13 +97,28 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
         }
         text
     };
-    out.result(&report, || report.sessions.iter().map(describe).collect());
+    let moved = |it: &journal::Move| {
+        format!(
+            "{} {} from {} to {}\n",
+            if args.dry_run { "Would move" } else { "Moved" },
+            paint(BOLD, line(&it.branch)),
+            it.from.short(),
+            it.to.short()
+        )
+    };
+    out.result(&report, || {
+        report.branches.iter().map(moved).chain(report.sessions.iter().map(describe)).collect()
+    });
     report.sessions.iter().flat_map(|it| &it.warnings).for_each(|warning| output::warn(warning));
     match report.operation {
         _ if report.undone.is_none() => output::note(
             "There is nothing to undo. For a snapshot from `git pcc log`, give its ID.".to_owned(),
         ),
-        Some(id) if !out.json && report.sessions.iter().any(|it| !it.recreated) => {
+        Some(id)
+            if !out.json
+                && (report.sessions.iter().any(|it| !it.recreated)
+                    || !report.branches.is_empty()) =>
+        {
             output::note(format!("What was there is saved: `git pcc undo {id}` brings it back"));
         }
         _ => {}

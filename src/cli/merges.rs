@@ -101,7 +101,12 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
 pub fn watch(dir: &Path, polling: &Polling, out: Output) -> Result<ExitCode> {
     let (mut last, mut complaint) = (merges::last_id(&Project::open(dir)?)?, None);
     loop {
-        let (events, failure) = merges::poll(&Project::open(dir)?, last)?;
+        let project = Project::open(dir)?;
+        let asked = super::sandbox::with_feed(async |feed| {
+            crate::run::pulls::refresh(&project, feed).await
+        })?;
+        let (events, failure) = merges::poll(&project, last)?;
+        let failure = failure.or(asked.refused.first().map(|it| Error::environment(&it.reason)));
         let failure =
             failure.map(|error| format!("only what was fetched before is looked at: {error}"));
         failure.iter().filter(|_| failure != complaint).for_each(|text| output::warn(text));

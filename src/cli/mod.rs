@@ -1,7 +1,11 @@
 //! The command line: parses, calls and renders. Never runs git or SQL itself.
 
 mod args;
+mod batch;
+mod board;
+mod budget;
 mod claims;
+mod compare;
 mod complete;
 mod config;
 mod conflicts;
@@ -11,20 +15,24 @@ mod diff;
 mod forecast;
 mod install;
 mod journal;
+mod land;
 mod live;
 mod maintenance;
 mod merge_file;
 mod merges;
 mod news;
 mod output;
+mod pulls;
 mod rebase;
 mod removal;
 mod sandbox;
 mod sessions;
 mod start;
+mod stats;
 mod status;
 mod summary;
 mod table;
+mod templates;
 mod usage;
 
 use std::process::ExitCode;
@@ -99,6 +107,12 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::WatchMerges(polling) => return merges::watch(dir, &polling, out),
         Command::Subscribe(args) => return merges::subscribe(dir, &args, out),
         Command::Rebase(args) => return rebase::rebase(dir, args, out),
+        Command::Land(args) => return land::land(dir, *args, out),
+        Command::Compare(args) => return compare::compare(dir, *args, out),
+        Command::Pr(args) => return pulls::pr(dir, args, out),
+        Command::Budget => return budget::budget(dir, out),
+        Command::Stats(args) => return stats::stats(&args, out),
+        Command::Templates(command) => return templates::templates(dir, command, out),
         Command::Conflicts(args) => return conflicts::conflicts(dir, *args, out),
         Command::MergeFile(args) => return merge_file::merge_file(dir, &args, out),
         Command::Install(args) => return install::install(dir, &args, out),

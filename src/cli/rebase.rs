@@ -23,6 +23,7 @@ pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
         onto: args.onto,
         check: args.check,
         is_from_its_agent,
+        ..Request::default()
     };
     let report = crate::ops::rebase::rebase(&Project::open(dir)?, &request)?;
     out.result(&report, || report.sessions.iter().map(|it| describe(it, report.check)).collect());
@@ -67,15 +68,6 @@ fn describe(it: &Rebased, is_a_check: bool) -> String {
             hanging(it.reason.as_deref().unwrap_or_default(), 2)
         ),
     };
-    let conflict = |it: &Conflict| {
-        let symbol = it.symbol.as_ref().map(|name| format!("::{name}")).unwrap_or_default();
-        let source = it.commit.as_ref().map_or("uncommitted work", |id| id.short());
-        format!(
-            "  {}  {}\n",
-            line(&(it.path.clone() + &symbol)),
-            paint(DIM, format!("{}, in {source}", kind(&it.kind)))
-        )
-    };
     let resolved = (!it.resolved.is_empty() && it.outcome != Outcome::Skipped).then(|| {
         format!("  resolved by structure: {}\n", some_of(&it.resolved, it.resolved.len()))
     });
@@ -84,5 +76,15 @@ fn describe(it: &Rebased, is_a_check: bool) -> String {
         paint(BOLD, &it.name),
         resolved.unwrap_or_default(),
         it.conflicts.iter().map(conflict).collect::<String>()
+    )
+}
+
+pub fn conflict(it: &Conflict) -> String {
+    let symbol = it.symbol.as_ref().map(|name| format!("::{name}")).unwrap_or_default();
+    let source = it.commit.as_ref().map_or("uncommitted work", |id| id.short());
+    format!(
+        "  {}  {}\n",
+        line(&(it.path.clone() + &symbol)),
+        paint(DIM, format!("{}, in {source}", kind(&it.kind)))
     )
 }

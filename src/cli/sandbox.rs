@@ -12,19 +12,22 @@ use super::args::{
 use super::live::{Live, Streams};
 use super::output::{self, Output};
 use super::summary::{listing, summary};
-use super::{Exit, detach};
+use super::{Exit, batch, detach};
 use crate::agent::{plan, prompt};
 use crate::error::{Error, Result};
 use crate::model::terminal::line;
 use crate::model::{Outcome, RunReport, SessionName, units};
 use crate::ops::Project;
 use crate::ops::runs::{self, State};
-use crate::run::{self, Feed, Request, Task, block_on, manage};
+use crate::run::{self, Choices, Feed, Request, Task, block_on, manage};
 use crate::sandbox::docker;
 
 pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<ExitCode> {
     match command {
         SandboxCommand::Image(args) => image(args, out),
+        SandboxCommand::Run(args) if args.batch.is_used() => {
+            batch::batch(Project::open(dir)?, *args, out)
+        }
         SandboxCommand::Run(args) => start(Project::open(dir)?, *args, out),
         SandboxCommand::Resume(args) => resume(Project::open(dir)?, *args, out),
         SandboxCommand::List { all } => list(&Project::open(dir)?, all, out),
@@ -47,7 +50,7 @@ pub fn with_feed<T>(work: impl AsyncFnOnce(&Feed) -> Result<T>) -> Result<T> {
 }
 
 /// The prompt as the user gave it: the whole plan, if one phase is wanted.
-fn read_prompt(project: &Project, args: &CommonArgs) -> Result<Option<String>> {
+pub fn read_prompt(project: &Project, args: &CommonArgs) -> Result<Option<String>> {
     if args.prompt.is_none() && args.prompt_file.is_none() && args.focus_phase.is_none() {
         return Ok(None);
     }
@@ -71,7 +74,7 @@ fn read_prompt(project: &Project, args: &CommonArgs) -> Result<Option<String>> {
     text.map(Some)
 }
 
-fn agent_task(text: &str, args: &CommonArgs, resume: bool) -> Result<Task> {
+pub fn agent_task(text: &str, args: &CommonArgs, resume: bool) -> Result<Task> {
     let (title, prompt) = match &args.focus_phase {
         Some(phase) => plan::focus(text, phase)?,
         None => (prompt::title(text).to_owned(), text.to_owned()),
@@ -79,9 +82,14 @@ fn agent_task(text: &str, args: &CommonArgs, resume: bool) -> Result<Task> {
     Ok(Task::Agent { prompt, title, resume })
 }
 
-fn nothing_to_do() -> Error {
+pub fn nothing_to_do() -> Error {
     Error::usage("there is nothing to run")
-        .hint("give --prompt TEXT, --prompt-file FILE, or a command after --")
+        .hint("give --prompt TEXT, --prompt-file FILE, --task TEXT, or a command after --")
+}
+
+/// One whose agent takes part in claims and news.
+pub fn request(task: Task, choices: Choices) -> Request {
+    Request { tools: Some(crate::mcp::serve_a_sandbox), ..Request::new(task, choices) }
 }
 
 fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
@@ -95,13 +103,10 @@ fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
     };
     let detach = args.common.detach;
     let request = Request {
-        task,
         name,
         base: args.base,
         dry_run: args.dry_run,
-        offer_model: true,
-        tools: Some(crate::mcp::serve_a_sandbox),
-        choices: args.common.choices(),
+        ..request(task, args.common.choices()?)
     };
     launch(project, request, detach.then(|| text.unwrap_or_default()), out)
 }
@@ -115,15 +120,7 @@ fn resume(
     let text = read_prompt(&project, &common)?
         .ok_or_else(|| nothing_to_do().hint("say what to do next with --prompt TEXT"))?;
     let (task, detach) = (agent_task(&text, &common, true)?, common.detach);
-    let request = Request {
-        task,
-        name,
-        base: None,
-        dry_run: false,
-        offer_model: true,
-        tools: Some(crate::mcp::serve_a_sandbox),
-        choices: common.choices(),
-    };
+    let request = Request { name, ..request(task, common.choices()?) };
     launch(project, request, detach.then_some(text), out)
 }
 

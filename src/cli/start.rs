@@ -26,7 +26,7 @@ const MAX_DEPTH: u32 = 5;
 
 pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
     let StartArgs { name, base, sandbox, trust, args, options } = args;
-    let choices = options.choices();
+    let choices = options.choices()?;
     if sandbox {
         return in_a_sandbox(Project::open(dir)?, name.as_deref(), base, args, choices, out);
     }
@@ -149,13 +149,10 @@ fn in_a_sandbox(
 ) -> Result<ExitCode> {
     let (name, is_new) = start::name_for_a_sandbox(&project, name)?;
     let request = run::Request {
-        task: Task::Interactive(args),
         name,
         base,
-        dry_run: false,
-        offer_model: true,
         tools: Some(crate::mcp::serve_a_sandbox),
-        choices,
+        ..run::Request::new(Task::Interactive(args), choices)
     };
     // Once the agent has the screen, our own lines go to the log alone.
     let feed = Live::new(Streams::Stderr).into_feed();

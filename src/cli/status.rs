@@ -6,15 +6,15 @@ use std::process::ExitCode;
 use super::Exit;
 use super::args::StatusArgs;
 use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint, words};
-use super::table::{self, Cell, plain};
+use super::table::{self, Cell, or_dash, plain};
 use crate::error::Result;
 use crate::model::terminal::line;
 use crate::model::units;
 use crate::ops::Project;
 use crate::ops::status::{self, Filter, Row, State};
 
-const HEADINGS: [&str; 9] =
-    ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE"];
+const HEADINGS: [&str; 10] =
+    ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE", "PR"];
 
 const EXPENDABLE: [&str; 7] = ["ACTIVE", "BRANCH", "AGE", "BEHIND", "COST", "AHEAD", "DIRTY"];
 
@@ -27,8 +27,10 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     out.result(&report, || {
         let repository = |rows: &[Row]| {
             let title = args.all.then(|| format!("{}\n", paint(BOLD, line(&rows[0].repository))));
+            let has_any = rows.iter().any(|row| row.pull_request.is_some());
+            let headings = HEADINGS.map(|it| if it == "PR" && !has_any { "" } else { it });
             title.unwrap_or_default()
-                + &table::render_without(HEADINGS, rows.iter().map(cells).collect(), &EXPENDABLE)
+                + &table::render_without(headings, rows.iter().map(cells).collect(), &EXPENDABLE)
         };
         report
             .sessions
@@ -45,8 +47,7 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
-fn cells(row: &Row) -> [Cell; 9] {
-    let or_dash = |text: Option<String>| text.map_or((DIM, "-".to_owned()), plain);
+fn cells(row: &Row) -> [Cell; 10] {
     let number = |count: usize| or_dash((count > 0).then(|| count.to_string()));
     let state = match row.state {
         State::Working => (GOOD, words(row.state)),
@@ -72,5 +73,6 @@ fn cells(row: &Row) -> [Cell; 9] {
         or_dash(row.created_at.map(units::age)),
         or_dash(row.cost_usd.map(units::dollars)),
         or_dash(row.last_activity.map(|at| units::age(at) + " ago")),
+        row.pull_request.as_ref().map_or(plain(""), super::pulls::standing),
     ]
 }

@@ -5,19 +5,23 @@ use std::time::Duration;
 use anstyle::Style;
 
 use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted, words};
-use super::table::{self, plain};
+use super::table::{self, or_dash, plain};
 use crate::model::terminal::{excerpt, line};
-use crate::model::{Outcome, RunReport, units};
+use crate::model::{Check, Outcome, RunReport, units};
 use crate::ops::runs::State;
 use crate::run::manage::Listed;
 
 /// Of each list; `--json` has more.
 const MAX_SHOWN: usize = 12;
 
-fn style(outcome: Outcome) -> Style {
+pub fn style(outcome: Outcome) -> Style {
     match outcome {
         Outcome::Success | Outcome::Running | Outcome::Recovered => GOOD,
-        Outcome::Interrupted | Outcome::Killed | Outcome::Timeout | Outcome::MaxTurns => CAUTION,
+        Outcome::Interrupted
+        | Outcome::Killed
+        | Outcome::Timeout
+        | Outcome::MaxTurns
+        | Outcome::OverBudget => CAUTION,
         _ => BAD,
     }
 }
@@ -33,6 +37,52 @@ fn section(text: &mut String, heading: String, items: impl ExactSizeIterator<Ite
                 .map(|item| format!("    {item}\n")),
         );
     }
+}
+
+/// The model's and the sandbox's apart, unless the sandbox was free.
+pub fn cost(model: Option<f64>, sandbox: Option<f64>) -> Option<String> {
+    match (model.map(units::dollars), sandbox.filter(|it| *it > 0.0).map(units::dollars)) {
+        (Some(model), Some(sandbox)) => {
+            Some(format!("{model} for the model and {sandbox} for the sandbox"))
+        }
+        (model, sandbox) => model.or(sandbox.map(|it| format!("{it} for the sandbox"))),
+    }
+}
+
+/// The last lines of a failed check's output.
+pub fn check_output(check: &Check) -> String {
+    let text = crate::model::terminal::block(&check.output);
+    let lines = Vec::from_iter(text.lines().filter(|it| !it.trim().is_empty()));
+    lines[lines.len().saturating_sub(MAX_SHOWN)..]
+        .iter()
+        .map(|it| format!("    {}\n", paint(DIM, excerpt(it, 300))))
+        .collect()
+}
+
+/// What the user should know before they use a run's work.
+pub fn cautions(text: &mut String, run: &RunReport) {
+    let leaks = run.leaks.iter().map(|leak| {
+        format!("{}  {}", line(&leak.secret), paint(DIM, format!("in {}", line(&leak.place))))
+    });
+    section(text, paint(BAD, "Its commits hold secrets, so `land` and `pr` refuse them:"), leaks);
+    let flagged = run
+        .flagged
+        .iter()
+        .map(|file| format!("{}  {}", line(&file.path), paint(DIM, &file.reason)));
+    section(
+        text,
+        paint(CAUTION, "Read these before you run tools or agents in the worktree:"),
+        flagged,
+    );
+    let violations = run.violations.iter().map(crate::ops::claims::sentence);
+    section(text, paint(CAUTION, "It changed what other sessions have claimed:"), violations);
+    let kept =
+        run.kept.iter().map(|kept| format!("{}  {}", kept.reference, paint(DIM, line(&kept.what))));
+    section(text, paint(CAUTION, "Kept off the branch:"), kept);
+    let refused = run.refused_hosts.iter().map(|to| {
+        format!("{}:{}  {} {}", to.host, to.port, paint(DIM, "allow with"), to.allow_with)
+    });
+    section(text, paint(CAUTION, "Refused hosts:"), refused);
 }
 
 pub fn summary(run: &RunReport) -> String {
@@ -55,9 +105,8 @@ pub fn summary(run: &RunReport) -> String {
             run.provider
         );
     }
-    let cost = run
-        .cost_usd
-        .map(|cost| format!(", at a cost of {}", units::dollars(cost)))
+    let cost = cost(run.cost_usd, run.sandbox_cost_usd)
+        .map(|cost| format!(", at a cost of {cost}"))
         .unwrap_or_default();
     let mut text =
         format!("{name} {} after {time}{cost}\n", paint(style(run.outcome), run.outcome.words()));
@@ -66,24 +115,7 @@ pub fn summary(run: &RunReport) -> String {
         run.hint.iter().map(|hint| format!("  {} {}\n", paint(ACCENT, "hint:"), hanging(hint, 8))),
     );
     work(&mut text, run);
-    let flagged = run
-        .flagged
-        .iter()
-        .map(|file| format!("{}  {}", line(&file.path), paint(DIM, &file.reason)));
-    section(
-        &mut text,
-        paint(CAUTION, "Read these before you run tools or agents in the worktree:"),
-        flagged,
-    );
-    let violations = run.violations.iter().map(crate::ops::claims::sentence);
-    section(&mut text, paint(CAUTION, "It changed what other sessions have claimed:"), violations);
-    let kept =
-        run.kept.iter().map(|kept| format!("{}  {}", kept.reference, paint(DIM, line(&kept.what))));
-    section(&mut text, paint(CAUTION, "Kept off the branch:"), kept);
-    let refused = run.refused_hosts.iter().map(|to| {
-        format!("{}:{}  {} {}", to.host, to.port, paint(DIM, "allow with"), to.allow_with)
-    });
-    section(&mut text, paint(CAUTION, "Refused hosts:"), refused);
+    cautions(&mut text, run);
     text.extend(
         next_commands(run)
             .iter()
@@ -131,6 +163,10 @@ fn next_commands(run: &RunReport) -> Vec<String> {
     } else if has_work {
         let base = run.target.as_deref().map_or(run.start_commit.short().to_owned(), quoted);
         commands.push(format!("git diff {base}...{}", run.branch));
+        commands.extend(
+            (run.outcome == Outcome::Success && run.leaks.is_empty())
+                .then(|| format!("git pcc land {} --check COMMAND", run.name)),
+        );
     }
     if run.task == crate::run::INTERACTIVE {
         commands.push(format!("git pcc start --sandbox {}", run.name));
@@ -144,7 +180,6 @@ fn next_commands(run: &RunReport) -> Vec<String> {
 }
 
 pub fn listing(runs: &[Listed]) -> String {
-    let or_dash = |text: Option<String>| plain(text.unwrap_or_else(|| "-".to_owned()));
     let row = |run: &Listed| {
         let report = &run.report;
         let state = match run.state {

@@ -31,7 +31,7 @@ impl Committed {
                 File::open(&path)
                     .and_then(|mut file| file.read_to_end(&mut bytes))
                     .context("reading")?;
-                Self::parse(&decode::text(&bytes).ok_or_else(|| Error::usage("it is not text"))?)
+                Self::parse(&bytes)
             }
         };
         read().map_err(|error| {
@@ -39,12 +39,8 @@ impl Committed {
         })
     }
 
-    fn parse(text: &str) -> Result<Self> {
-        let table: toml::Table = toml::from_str(text).map_err(|error| {
-            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-            let line = memchr::memchr_iter(b'\n', before).count() + 1;
-            Error::usage(format!("line {line}: {}", error.message()))
-        })?;
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let table: toml::Table = decode::toml(bytes).map_err(Error::usage)?;
         let mut file = Self::default();
         table.into_iter().for_each(|(name, value)| file.flatten(name, value));
         Ok(file)

@@ -13,6 +13,9 @@ pub enum Kind {
     Size,
     Cpus,
     Pids,
+    Count,
+    Dollars,
+    Percentages,
     Provider,
     Network,
     Enforcement,
@@ -20,6 +23,7 @@ pub enum Kind {
     Paths,
     Patterns,
     Commands,
+    Names,
 }
 
 /// What `.pcc.toml` may say without the user's approval.
@@ -74,12 +78,25 @@ keys! {
     CHECKPOINT_INTERVAL = "sandbox.checkpointInterval", Time, Some("15s"), Lower;
     MAX_IMPORT = "sandbox.maxImport", Size, Some("1g"), Lower;
     MIN_FREE_DISK = "sandbox.minFreeDisk", Size, Some("256m"), Never;
+    MAX_CONCURRENT = "sandbox.maxConcurrent", Count, Some("4"), Lower;
+    TEMPLATE = "sandbox.template", Text, None, Never;
     DOCKER_IMAGE = "docker.image", Text, None, Never;
     DOCKER_NETWORK = "docker.network", Text, None, Never;
     DOCKER_RUNTIME = "docker.runtime", Text, None, Never;
     DOCKER_RUST_IMAGE = "docker.rustImage", Text, None, Never;
     AGENT_MODEL = "agent.model", Text, None, Always;
     AGENT_PATH = "agent.path", Path, None, Never;
+    AGENT_NAME = "agent.name", Text, Some("claude"), Only(&["claude"]);
+    AGENT_CARRY = "agent.carry", Names, None, Never;
+    BUDGET_RUN = "budget.run", Dollars, None, Always;
+    BUDGET_BATCH = "budget.batch", Dollars, None, Always;
+    BUDGET_DAY = "budget.day", Dollars, None, Always;
+    BUDGET_MONTH = "budget.month", Dollars, None, Always;
+    BUDGET_WARN_AT = "budget.warnAt", Percentages, Some("50,80"), Only(&["50,80"]);
+    LAND_CHECK = "land.check", Text, None, Always;
+    GITHUB_REMOTE = "github.remote", Text, None, Never;
+    GITHUB_REPOSITORY = "github.repository", Text, None, Never;
+    GITHUB_API = "github.api", Text, None, Never;
 }
 
 impl Key {
@@ -101,7 +118,10 @@ impl Key {
     }
 
     pub fn is_list(self) -> bool {
-        matches!(self.kind, Kind::Hosts | Kind::Paths | Kind::Patterns | Kind::Commands)
+        matches!(
+            self.kind,
+            Kind::Hosts | Kind::Paths | Kind::Patterns | Kind::Commands | Kind::Names
+        )
     }
 
     /// `sandbox.allowHost` is `PCC_SANDBOX_ALLOW_HOST`.
@@ -113,9 +133,14 @@ impl Key {
             }
             name.extend(letter.to_uppercase().filter(|letter| *letter != '.'));
         }
-        std::iter::once(name)
-            .chain((self == PROVIDER).then(|| "SANDBOX_PROVIDER".to_owned()))
-            .collect()
+        let usual = [
+            (PROVIDER, "SANDBOX_PROVIDER"),
+            (GITHUB_API, "GITHUB_API_URL"),
+            (GITHUB_REPOSITORY, "GH_REPO"),
+        ];
+        let usual =
+            usual.into_iter().filter(|(key, _)| *key == self).map(|(_, name)| name.to_owned());
+        std::iter::once(name).chain(usual).collect()
     }
 
     /// Whether this value could run a host command, widen a sandbox or lose work.

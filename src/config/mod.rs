@@ -108,10 +108,17 @@ impl Settings {
         flag.or_else(|| self.lookup(key).1.pop()).filter(|value| !value.is_empty())
     }
 
+    /// `agent.NAME.FIELD`, which only git config can set.
+    pub fn of_agent(&self, name: &str, field: &str) -> Option<&str> {
+        let entry = self.entries.iter().rfind(|(key, _)| agent_field(key) == Some((name, field)));
+        entry.map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         let unknown = |entries: &[(String, String)], place: &str, prefix: &str| {
-            let names =
-                entries.iter().map(|(name, _)| name).filter(|name| Key::named(name).is_none());
+            let names = entries.iter().map(|(name, _)| name).filter(|name| {
+                Key::named(name).is_none() && (prefix.is_empty() || agent_field(name).is_none())
+            });
             let warning = |name: &String| {
                 let nearest = Key::nearest(name).name;
                 format!("{place} {prefix}{name} is not a setting; the nearest is {prefix}{nearest}")
@@ -133,6 +140,12 @@ impl Settings {
         warnings.dedup();
         warnings
     }
+}
+
+fn agent_field(key: &str) -> Option<(&str, &str)> {
+    key.strip_prefix("agent.")?
+        .rsplit_once('.')
+        .filter(|(_, field)| ["command", "api", "path"].contains(field))
 }
 
 fn invalid(key: Key, source: &Source, value: &str, problem: impl Display) -> Error {

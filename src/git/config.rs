@@ -87,6 +87,10 @@ impl Config {
         self.entries().rfind(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
+    pub(super) fn with(&self, key: &str, value: &str) -> Self {
+        Self([&self.0[..], &[(key.to_owned(), value.to_owned())]].concat())
+    }
+
     pub(super) fn is_true(&self, key: &str) -> bool {
         self.get(key).is_some_and(is_true)
     }

@@ -57,8 +57,7 @@ impl Repo {
             "i18n.commitEncoding={}",
             String::from_utf8_lossy(field(b"encoding ").unwrap_or(b"UTF-8"))
         );
-        let sign =
-            if self.config.is_true("commit.gpgsign") { "--gpg-sign" } else { "--no-gpg-sign" };
+        let sign = self.signing_flag();
         let git = self.git(
             &[
                 &super::refs::DURABLE[..],

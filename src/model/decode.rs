@@ -29,6 +29,15 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
     }
 }
 
+/// A TOML file. The error names the line.
+pub fn toml<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let text = text(bytes).ok_or("it is not text")?;
+    toml::from_str(&text).map_err(|error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+        format!("line {}: {}", memchr::memchr_iter(b'\n', before).count() + 1, error.message())
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::text;

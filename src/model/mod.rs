@@ -7,6 +7,7 @@ pub mod glob;
 mod ids;
 pub mod lines;
 pub mod network;
+pub mod redact;
 mod report;
 pub mod sequence;
 pub mod terminal;
@@ -15,7 +16,9 @@ pub mod units;
 pub use claim::{Claim, Clash};
 pub use event::{Entry, Event};
 pub use ids::{Oid, RunId, SessionName, StoredPath, is_safe_relative_path};
-pub use report::{Commit, DiffStat, Flagged, Kept, Outcome, Refused, RunReport, lossy_path};
+pub use report::{
+    Check, Commit, DiffStat, Flagged, Kept, Leak, Outcome, Refused, RunReport, Setup, lossy_path,
+};
 
 /// Who commits in a sandbox.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

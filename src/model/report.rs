@@ -19,6 +19,7 @@ pub enum Outcome {
     OutOfMemory,
     DiskFull,
     Timeout,
+    OverBudget,
     Interrupted,
     Killed,
     /// The supervisor died, and the work was collected afterwards.
@@ -40,6 +41,7 @@ impl Outcome {
             Self::OutOfMemory => "ran out of memory",
             Self::DiskFull => "ran out of disk space",
             Self::Timeout => "timed out",
+            Self::OverBudget => "ran out of budget",
             Self::Interrupted => "was interrupted",
             Self::Killed => "was killed",
             Self::Recovered => "was recovered",
@@ -84,6 +86,24 @@ pub struct RunReport {
     /// Other sessions' claims on what it changed.
     #[serde(default)]
     pub violations: Vec<Clash>,
+    /// Absent for a command.
+    pub agent: Option<String>,
+    /// The same for all runs of one command.
+    pub batch: Option<RunId>,
+    /// What the provider charges. `cost_usd` is the model's.
+    pub sandbox_cost_usd: Option<f64>,
+    /// Whether it failed because the model API told it to wait.
+    #[serde(default)]
+    pub rate_limited: bool,
+    pub template: Option<String>,
+    pub setup: Option<Setup>,
+    /// Where each secret that entered the sandbox was read from.
+    #[serde(default)]
+    pub secrets: Vec<String>,
+    #[serde(default)]
+    pub leaks: Vec<Leak>,
+    /// The last check of its work.
+    pub check: Option<Check>,
 }
 
 impl RunReport {
@@ -130,6 +150,35 @@ pub struct Refused {
     pub reason: String,
     /// The flag that would allow it.
     pub allow_with: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub duration_ms: u64,
+    pub cached: bool,
+}
+
+/// A secret in a run's work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leak {
+    pub secret: String,
+    /// A file, or a commit.
+    pub place: String,
+    /// Absent where the work could not be searched.
+    pub object: Option<Oid>,
+}
+
+/// What a command made of a commit, in a sandbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    pub commit: Oid,
+    pub passed: bool,
+    /// Why it did not pass.
+    pub detail: Option<String>,
+    pub duration_ms: u64,
+    /// The end of what it printed, if it did not pass.
+    pub output: String,
 }
 
 /// JSON has no way to hold a path that is not UTF-8, so such bytes become U+FFFD.

@@ -53,6 +53,36 @@ pub fn parse_pids(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|pids| *pids >= 32).ok_or("expected a number from 32 up")
 }
 
+pub fn parse_count(text: &str) -> Result<u32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|count| (1..=1000).contains(count))
+        .ok_or("expected a number from 1 to 1000")
+}
+
+pub fn parse_dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse().ok();
+    amount
+        .filter(|amount| (0.0..=1e9).contains(amount))
+        .ok_or("expected US dollars, such as 10 or 0.50")
+}
+
+/// As parts of one.
+pub fn parse_percentages(text: &str) -> Result<Vec<f64>, &'static str> {
+    let part = |word: &str| {
+        word.trim()
+            .trim_end_matches('%')
+            .parse::<f64>()
+            .ok()
+            .filter(|it| (1.0..=100.0).contains(it))
+    };
+    let parts = text
+        .split(',')
+        .filter(|word| !word.trim().is_empty())
+        .map(|word| Some(part(word)? / 100.0));
+    parts.collect::<Option<_>>().ok_or("expected percentages, such as 50,80")
+}
+
 /// How long ago, in one unit.
 pub fn age(then: jiff::Timestamp) -> String {
     in_one_unit(jiff::Timestamp::now().duration_since(then).as_secs())
@@ -92,9 +122,19 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+pub fn milliseconds(count: u64) -> String {
+    duration(Duration::from_millis(count))
+}
+
+/// `None` unless any of them is known.
+pub fn total_cost(amounts: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
+    amounts.into_iter().flatten().reduce(|all, one| all + one).map(round_cost)
+}
+
 /// To a millionth of a dollar, so that sums do not show their rounding errors.
 pub fn round_cost(amount: f64) -> f64 {
-    (amount * 1e6).round() / 1e6
+    // An empty sum is minus zero.
+    (amount * 1e6).round() / 1e6 + 0.0
 }
 
 pub fn dollars(amount: f64) -> String {

@@ -60,7 +60,10 @@ pub fn list(project: Option<&Project>, only: Option<Key>) -> Result<(Vec<Setting
 
 fn check(key: Key, value: &str) -> Result<(), String> {
     match key.kind {
-        Kind::Text | Kind::Patterns | Kind::Commands => Ok(()),
+        Kind::Text | Kind::Patterns | Kind::Commands | Kind::Names => Ok(()),
+        Kind::Count => Ok(units::parse_count(value).map(drop)?),
+        Kind::Dollars => Ok(units::parse_dollars(value).map(drop)?),
+        Kind::Percentages => Ok(units::parse_percentages(value).map(drop)?),
         Kind::Path | Kind::Paths => Ok(config::path(value).map(drop)?),
         Kind::Boolean => Ok(config::boolean(value).map(drop)?),
         Kind::Enforcement => Ok(config::blocks(value).map(drop)?),

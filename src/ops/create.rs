@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::roster::Roster;
 use super::seat::Seat;
 use super::session::{self, Naming, Plan};
-use super::template::Template;
+use super::worktree_template::Template;
 use super::{Project, ports};
 use crate::error::{Error, Result};
 use crate::git::short_name;

@@ -34,6 +34,7 @@ pub enum Kind {
     /// Conflicts were settled.
     Resolve,
     Rebase,
+    Land,
     /// From a later release.
     #[serde(other)]
     Unknown,
@@ -61,6 +62,15 @@ pub struct Record {
     /// The id and the transcript of the conversation that a later `start` resumes.
     pub conversation: Option<(String, StoredPath)>,
     pub unfinished: Option<Unfinished>,
+    /// For a landing, which leaves the session as it is and moves its target.
+    pub moved: Option<Move>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Move {
+    pub branch: String,
+    pub from: Oid,
+    pub to: Oid,
 }
 
 /// The merge or rebase that was under way, if any, for an operation whose `undo` brings that back too.
@@ -93,7 +103,9 @@ pub struct Entry {
 
 impl Entry {
     pub fn reference(&self) -> String {
-        format!("{REFS}/{}/{}", self.number, self.record.session)
+        // One operation may both rebase a session and land it.
+        let part = if self.record.moved.is_some() { ".land" } else { "" };
+        format!("{REFS}/{}{part}/{}", self.number, self.record.session)
     }
 }
 
@@ -130,6 +142,7 @@ impl Record {
             undoes: None,
             conversation: None,
             unfinished: None,
+            moved: None,
         })
     }
 
@@ -145,7 +158,9 @@ impl Record {
         let set_aside =
             self.branch.iter().filter_map(|(_, tip)| tip.clone()).filter(|_| self.is_detached);
         let pause = self.unfinished.iter().map(|it| it.pause.commit.clone());
-        let also: Vec<Oid> = also.iter().cloned().chain(set_aside).chain(pause).collect();
+        let ends = self.moved.iter().flat_map(|it| [it.from.clone(), it.to.clone()]);
+        let also: Vec<Oid> =
+            also.iter().cloned().chain(set_aside).chain(pause).chain(ends).collect();
         let commit = project.repo.commit_snapshot(&self.snapshot, &also, &message)?;
         let entry = Entry { number, commit, record: self };
         project.repo.create_ref(&entry.reference(), &entry.commit).map(|()| entry)
@@ -153,7 +168,7 @@ impl Record {
 }
 
 fn number_in(reference: &str) -> Option<u64> {
-    reference.strip_prefix(REFS)?.split('/').nth(1)?.parse().ok()
+    reference.strip_prefix(REFS)?.split(['/', '.']).nth(1)?.parse().ok()
 }
 
 pub fn next_number(project: &Project, _: &Lock) -> Result<u64> {
@@ -259,6 +274,7 @@ pub struct Logged {
     pub reference: String,
     pub undoes: Option<u64>,
     pub undone: bool,
+    pub moved: Option<Move>,
 }
 
 pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
@@ -266,10 +282,10 @@ pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
         later.record.kind == Kind::Undo && later.record.undoes == Some(entry.number)
     };
     entry.record.kind != Kind::Turn
-        && all
-            .iter()
-            .filter(|later| takes_back(later))
-            .any(|later| later.record.session == entry.record.session)
+        && all.iter().filter(|later| takes_back(later)).any(|later| {
+            later.record.session == entry.record.session
+                && later.record.moved.is_some() == entry.record.moved.is_some()
+        })
 }
 
 /// Newest first.
@@ -291,6 +307,7 @@ pub fn log(project: &Project, session: Option<&SessionName>, most: usize) -> Res
             dirty_files: record.dirty_files,
             reference: entry.reference(),
             undoes: record.undoes,
+            moved: record.moved,
             undone: is_undone(entry, &all),
         }
     };

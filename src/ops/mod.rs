@@ -1,7 +1,9 @@
 //! The host's side of each feature: a request goes in, a report comes out. Never prints or exits.
 
 pub mod background;
+pub mod budget;
 pub mod claims;
+pub mod compare;
 pub mod configure;
 pub mod conflicts;
 pub mod create;
@@ -11,6 +13,7 @@ pub mod forecast;
 pub mod guide;
 pub mod install;
 pub mod journal;
+pub mod land;
 pub mod manifest;
 pub mod merge_file;
 pub mod merges;
@@ -19,6 +22,7 @@ pub mod observe;
 mod ports;
 pub mod preflight;
 pub mod presence;
+pub mod pulls;
 pub mod rebase;
 pub mod remove;
 mod resolution;
@@ -28,22 +32,25 @@ pub mod runs;
 mod salvage;
 pub mod scratch;
 pub mod seat;
+pub mod secrets;
 pub mod session;
 mod standing;
 pub mod start;
+pub mod stats;
 pub mod status;
 pub mod stop;
 pub mod sweep;
-mod template;
+pub mod templates;
 mod trash;
 pub mod undo;
+mod worktree_template;
 
 use std::path::{Path, PathBuf};
 
 use crate::config::{self, Committed, Settings};
 use crate::error::{Error, Result};
 use crate::git::{Config, Place, Repo};
-use crate::store::{StateDir, UserDir};
+use crate::store::{StateDir, UserDir, usage};
 
 /// A repository, with git-pcc's state and settings for it. Opening one writes nothing.
 #[derive(Clone)]
@@ -89,6 +96,11 @@ impl Project {
                 file
             });
         Self { dir: dir.to_owned(), state: StateDir::of(repo.common_dir()), repo, settings }
+    }
+
+    /// For `stats`.
+    pub fn count(&self, event: usage::Event) {
+        usage::note(self.repo.common_dir(), event);
     }
 
     /// The folder that holds the worktrees of new sessions. By default it lies beside the main checkout,

@@ -14,7 +14,7 @@ use super::{Project, trash};
 use crate::error::{Error, Result};
 use crate::git::{Contents, short_name};
 use crate::model::{Commit, Oid, SessionName, StoredPath, lossy_path};
-use crate::store::{Lock, Store};
+use crate::store::{Lock, Store, usage};
 
 const MAX_NAMED: usize = 100;
 
@@ -70,6 +70,17 @@ pub(super) struct Inventory<'a> {
 }
 
 pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -> Result<Report> {
+    remove_in(project, None, names, force, dry_run)
+}
+
+/// As a part of another operation, if one is given.
+pub(super) fn remove_in(
+    project: &Project,
+    operation: Option<u64>,
+    names: &[String],
+    force: bool,
+    dry_run: bool,
+) -> Result<Report> {
     let turn = project.state.lock()?;
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     let mut sessions: Vec<&Session> = Vec::new();
@@ -83,7 +94,9 @@ pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -
     // A merge must be noticed while its branch is there. A damaged database is no reason to keep a session.
     let _ = (!dry_run).then(|| super::merges::reconcile(project, &roster));
     let (mut report, mut entries) = (Report { dry_run, ..Report::default() }, Vec::new());
-    let number = (!dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
+    let number = (!dry_run)
+        .then(|| operation.map_or_else(|| journal::next_number(project, &turn), Ok))
+        .transpose()?;
     for session in sessions {
         let inventory = Inventory::take(project, session)?;
         if force || inventory.obstacles.is_empty() {
@@ -250,6 +263,7 @@ impl<'a> Inventory<'a> {
         let record = Record { removal: Some(removal), conversation, ..record };
         let entry = record.save(project, number, &self.strays, turn)?;
         trash::begin(project, &entry, turn)?;
+        project.count(usage::Event::WorktreeCleaned);
         // Or `undo` would bring back claims that another session may have taken since.
         let _ = Store::open_existing(&project.state).map(|store| {
             store.map(|store| store.delete_claims_of(Some(&session.checkout.id), None))

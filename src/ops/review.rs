@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Component, Path};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::{self, Change, GITLINK, Repo, SYMLINK};
-use crate::model::{Flagged, lossy_path};
+use crate::model::{Flagged, SessionName, lossy_path, units};
 
 const MAX_FLAGGED: usize = 1000;
+pub const RUNS_IN_CI: &str = "runs in CI once pushed";
 
 /// Each reason, and the file or folder names, in lower case, that give it wherever they stand in a path.
 const NAMES: [(&str, &[&str]); 8] = [
@@ -61,7 +62,7 @@ const NAMES: [(&str, &[&str]); 8] = [
         "package manager settings",
         &[".cargo", ".npmrc", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", "rust-toolchain.toml"],
     ),
-    ("runs in CI once pushed", &[".circleci", ".gitlab-ci.yml", "jenkinsfile"]),
+    (RUNS_IN_CI, &[".circleci", ".gitlab-ci.yml", "jenkinsfile"]),
 ];
 
 pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
@@ -91,11 +92,23 @@ pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
     Ok(changes.iter().filter_map(flagged).take(MAX_FLAGGED).collect())
 }
 
+/// For work that is about to leave its session, where the user has not said that they have read these files.
+pub(super) fn refuse_unread(session: &SessionName, flagged: &[Flagged]) -> Result<()> {
+    let Some(first) = flagged.first() else { return Ok(()) };
+    let paths = Vec::from_iter(flagged.iter().map(|it| it.path.clone()));
+    Err(Error::environment(format!(
+        "a sandbox changed {} ({})",
+        units::some_of(&paths, paths.len()),
+        first.reason
+    ))
+    .hint(format!("read that with `git pcc diff {session}`, then give --trust")))
+}
+
 /// Ignores letter case, as the file systems of macOS do.
 fn reason_by_name(path: &Path) -> Option<&'static str> {
     let path = lossy_path(path).to_lowercase();
     if [".github/workflows/", ".github/actions/"].iter().any(|dir| path.starts_with(dir)) {
-        return Some("runs in CI once pushed");
+        return Some(RUNS_IN_CI);
     }
     if path.starts_with("hooks/") {
         return Some("may be git hooks");

@@ -38,6 +38,11 @@ impl Session {
             .map_or(is_on_our_branch && !self.checkout.is_main(), |origin| origin.sandboxed)
     }
 
+    /// The task that it is one of several attempts at.
+    pub fn attempt_of(&self) -> Option<&SessionName> {
+        self.origin.as_ref()?.attempt_of.as_ref()
+    }
+
     /// The way to run git in it.
     pub fn repo(&self, project: &Project) -> Repo {
         project.repo.for_worktree(self.is_sandboxed())
@@ -137,6 +142,23 @@ impl Roster {
 
     pub fn named(&self, name: &SessionName) -> Option<&Session> {
         self.sessions.iter().find(|session| session.name == *name)
+    }
+
+    pub fn attempts_of(&self, task: &str) -> Vec<&Session> {
+        self.sessions
+            .iter()
+            .filter(|it| it.attempt_of().is_some_and(|it| it.as_str() == task))
+            .collect()
+    }
+
+    /// The session of a name, or else the attempts at the task of that name.
+    pub fn find_or_attempts(&self, project: &Project, wanted: &str) -> Result<Vec<&Session>> {
+        match self.attempts_of(wanted) {
+            attempts if !attempts.is_empty() && self.lookup(project, wanted).is_none() => {
+                Ok(attempts)
+            }
+            _ => self.find(project, Some(wanted)).map(|it| vec![it]),
+        }
     }
 
     /// The session that had a worktree's id at some moment, if it still exists.

@@ -4,10 +4,12 @@ use std::fs;
 
 use super::Project;
 use super::manifest::{COST, ENDING, MANIFEST, Manifest};
+use super::roster::Session;
 use super::session::{self, Plan};
 use crate::error::{Error, Result};
+use crate::model::terminal::excerpt;
 use crate::model::{Kept, Oid, Outcome, RunId, RunReport, SessionName};
-use crate::store::{Lock, Maker, RunDir, SessionRecord, StateDir, Store};
+use crate::store::{Lock, Maker, RunDir, SessionRecord, StateDir, Store, usage};
 
 /// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
 const PINS: [&str; 3] = ["start", "target", END];
@@ -104,6 +106,20 @@ pub fn dissolve_session(project: &Project, report: &mut RunReport, tip: &Oid) ->
     (report.worktree, report.resumable) = (None, false);
     store.delete_session(&report.name)?;
     store.save_run(report)
+}
+
+/// Of a run that has ended.
+pub fn record(project: &Project, run: &RunReport) -> Result<()> {
+    project.count(usage::Event::Run(usage::RunUsage {
+        id: run.id.clone(),
+        provider: run.provider.clone(),
+        agent: run.agent.clone(),
+        outcome: run.outcome,
+        duration_ms: run.duration_ms,
+        model_usd: run.cost_usd,
+        sandbox_usd: run.sandbox_cost_usd,
+    }));
+    Store::open(&project.state)?.save_run(run)
 }
 
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {
@@ -211,4 +227,35 @@ pub fn find(project: &Project, wanted: &str) -> Result<Found> {
             }),
         )
     })
+}
+
+/// A session's finished runs, oldest first, without those of an earlier session of its name.
+pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>> {
+    let all = Store::open_existing(&project.state)?
+        .map(|store| store.runs_of(&session.name))
+        .transpose()?;
+    let since = session.created_at().filter(|_| session.is_ours());
+    Ok(all
+        .into_iter()
+        .flatten()
+        .filter(|run| since.is_none_or(|since| run.started_at >= since))
+        .collect())
+}
+
+/// How the commit of a run's uncommitted files begins.
+pub const REMAINING_WORK: &str = "Commit the remaining work of";
+
+/// From commit messages, newest first: a title for the work, and those that someone wrote, oldest first.
+pub fn summarise(
+    mut messages: Vec<String>,
+    first_run: Option<&RunReport>,
+    name: &SessionName,
+) -> (String, Vec<String>) {
+    messages.retain(|it| !it.starts_with(REMAINING_WORK));
+    messages.reverse();
+    let task = first_run
+        .filter(|run| run.agent.is_some() && !run.task.starts_with('('))
+        .map(|run| run.task.as_str());
+    let subject = messages.first().and_then(|it| it.lines().next());
+    (excerpt(task.or(subject).unwrap_or(name.as_str()), 72), messages)
 }

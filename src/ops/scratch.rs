@@ -6,8 +6,8 @@ use std::path::Path;
 use super::Project;
 use crate::config::Settings;
 use crate::error::{Context, Result};
-use crate::git::Repo;
-use crate::store::StateDir;
+use crate::git::{Config, Repo};
+use crate::store::{StateDir, usage};
 
 /// Its first commit holds these files. The user's settings do not apply to it.
 pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
@@ -17,6 +17,16 @@ pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
         .try_for_each(|(name, text)| fs::write(dir.join(name), text))
         .on_path("write to", dir)?;
     let repo = Repo::create(dir)?;
+    let own = [
+        ("user.name", "git-pcc"),
+        ("user.email", "git-pcc@localhost"),
+        ("commit.gpgSign", "false"),
+        ("core.hooksPath", "/dev/null"),
+    ];
+    own.iter()
+        .try_for_each(|(key, value)| Config::write(Some(&repo), key, &[(*value).to_owned()]))?;
+    let repo = repo.reloaded()?;
+    StateDir::of(repo.common_dir()).stamp(usage::UNCOUNTED, jiff::Timestamp::now());
     Ok(Project {
         dir: dir.to_owned(),
         state: StateDir::of(repo.common_dir()),

@@ -9,7 +9,7 @@ use crate::error::{Context, Error, Result};
 use crate::git::{Worktree, short_name};
 use crate::model::{Oid, SessionName};
 use crate::process::both;
-use crate::store::{Lock, Maker, Origin, SessionRecord, Store, UserDir};
+use crate::store::{Lock, Maker, Origin, SessionRecord, Store, UserDir, usage};
 
 const OUR_BRANCHES: &str = "refs/heads/pcc";
 
@@ -28,6 +28,7 @@ pub struct Plan {
     /// Its full name, and its commit.
     pub target: Option<(String, Oid)>,
     pub is_new: bool,
+    pub attempt_of: Option<SessionName>,
     /// Where a session that is continued first began, if that is known.
     base: Option<Oid>,
     /// The folder that it last had.
@@ -85,6 +86,7 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
     let (main_checkout, root) = (repo.main_checkout(), project.worktree_root()?);
     Ok(Plan {
         is_new: existing.is_none(),
+        attempt_of: None,
         naming,
         branches,
         start,
@@ -218,6 +220,7 @@ impl Plan {
             created_at: jiff::Timestamp::now(),
             furnished_at: None,
             sandboxed: false,
+            attempt_of: self.attempt_of.clone(),
         });
         origin.sandboxed |= is_sandboxed;
         origin.save(&git_dir)?;
@@ -246,7 +249,7 @@ impl Plan {
             let path = self.root.canonicalize().on_path("find", &self.root)?.join(name.as_str());
             project.repo.add_worktree(&path, &name.branch()).map(|_| path)
         };
-        add().map_err(|error| {
+        add().inspect(|_| project.count(usage::Event::WorktreeMade)).map_err(|error| {
             let _ = fs::remove_dir(&self.root);
             error.hint(
                 "choose another name, or another folder with `git config pcc.worktree.root DIR`",
@@ -303,6 +306,7 @@ pub fn discard(
     _: &Lock,
 ) -> Result<()> {
     project.repo.remove_worktree(worktree)?;
+    project.count(usage::Event::WorktreeCleaned);
     project.repo.delete_branch(&name.branch(), start)?;
     // Fails, as it should, while the folder holds other sessions.
     let _ = worktree.parent().map(fs::remove_dir);

@@ -8,7 +8,7 @@ use super::roster::Session;
 use crate::error::Result;
 use crate::git::{Branches, Graph, Past};
 use crate::model::Oid;
-use crate::store::Store;
+use crate::store::{LandingRecord, Store};
 
 #[derive(Default)]
 pub struct Standing {
@@ -172,6 +172,14 @@ pub fn of_lines(
             .filter_map(|line| line.tip.as_ref())
             .chain(goals.iter().flatten().map(|(_, tip)| *tip)),
     )?;
+    let store = std::cell::LazyCell::new(|| Store::open_existing(&project.state).ok().flatten());
+    let recorded = |tip: &Oid, on: &str, goal: &Oid| {
+        let is_there = |it: &LandingRecord<_>| {
+            it.remote_target.as_ref().is_some_and(|name| on.ends_with(&format!("/{name}")))
+                || project.repo.is_ancestor(&it.commit, goal).unwrap_or(false)
+        };
+        store.as_ref()?.landings(tip).ok()?.into_iter().find(is_there).map(|it| (it.how, it.commit))
+    };
     let (mut standings, mut doubtful) = (Vec::new(), Vec::new());
     for (line, goals) in lines.iter().zip(&goals) {
         let mut standing = Standing { target: line.target.clone(), ..Standing::default() };
@@ -198,6 +206,9 @@ pub fn of_lines(
                 };
                 if is_there {
                     standing.landing.get_or_insert(landing);
+                } else if let Some(replayed) = recorded(merged, on, goal) {
+                    standing.unmerged = 0;
+                    standing.landing.get_or_insert(Landing { replayed: Some(replayed), ..landing });
                 } else if standing.landing.is_none()
                     && (merged != tip || graph.only_in(goal, &[tip]) > 0)
                 {

@@ -10,7 +10,7 @@ use super::merges::Survey;
 use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::standing::Standing;
-use super::{Project, ports, runs};
+use super::{Project, ports, pulls, runs};
 use crate::error::Result;
 use crate::git::short_name;
 use crate::model::{Activity, Oid, SessionName, lossy_path, units};
@@ -58,6 +58,8 @@ pub struct Row {
     pub is_current: bool,
     pub made_by_pcc: bool,
     pub sandboxed: bool,
+    /// As it was last seen.
+    pub pull_request: Option<pulls::Seen>,
 }
 
 #[derive(Default, Serialize)]
@@ -111,7 +113,8 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
         },
         || in_parallel(&sessions, count_dirty),
     );
-    let ports = ports::by_holder();
+    let (ports, pull_requests) = (ports::by_holder(), pulls::stored(project).unwrap_or_default());
+    pulls::refresh_soon(project, &pull_requests);
     let row = |((session, standing), dirt): ((&Session, Standing), Option<Result<usize>>)| {
         let unread = |error: &_| {
             warnings.push(format!("cannot read the files of {}: {error}", session.name))
@@ -119,7 +122,6 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
         let is_unknown = matches!(dirt, Some(Err(_)));
         let dirty_files = dirt.and_then(|count| count.inspect_err(unread).ok());
         let (checkout, runs) = (&session.checkout, totals.get(&session.name));
-        let costs = presence.cost(project, session).into_iter();
         let moments = presence.sightings(session).map(|it| it.at).chain(runs.map(|(_, end)| *end));
         Row {
             name: session.name.clone(),
@@ -136,16 +138,20 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             operation: checkout.operation(),
             created_at: session.created_at(),
             last_activity: moments.chain(origin::last_use(&checkout.git_dir)).max(),
-            cost_usd: costs
-                .chain(runs.and_then(|(cost, _)| *cost))
-                .reduce(|all, one| all + one)
-                .map(units::round_cost),
+            cost_usd: units::total_cost([
+                presence.cost(project, session),
+                runs.and_then(|(cost, _)| *cost),
+            ]),
             port: ports.get(&checkout.git_dir).copied(),
             repository: lossy_path(&project.repo.main_checkout()),
             is_main: checkout.is_main(),
             is_current: session.is_current(project),
             made_by_pcc: session.is_ours(),
             sandboxed: session.is_sandboxed(),
+            pull_request: pull_requests
+                .iter()
+                .find(|it| it.is_of(session))
+                .map(|it| it.seen.clone()),
         }
     };
     let sessions = sessions.iter().zip(standings?).zip(dirt).map(row).collect();
@@ -178,7 +184,7 @@ fn run_totals(project: &Project, sessions: &[Session]) -> Result<HashMap<Session
             .is_some_and(|since| since.is_none_or(|since| run.started_at >= since))
         {
             let earlier = totals.get(&run.name).and_then(|(cost, _)| *cost);
-            let cost = earlier.into_iter().chain(run.cost_usd).reduce(|all, one| all + one);
+            let cost = units::total_cost([earlier, run.cost_usd]);
             let end = run.started_at.checked_add(std::time::Duration::from_millis(run.duration_ms));
             totals.insert(run.name, (cost, end.unwrap_or(run.started_at)));
         }

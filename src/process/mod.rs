@@ -3,6 +3,7 @@
 
 mod foreground;
 mod identity;
+mod web;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
@@ -14,6 +15,7 @@ use std::{env, fs, thread};
 
 pub use foreground::is_ignored;
 pub use identity::{ProcessId, working_folders};
+pub use web::http_client;
 
 use crate::error::{Context, Error, Result};
 

@@ -13,20 +13,14 @@ pub async fn consult(
     choices: Choices,
     feed: &Feed,
 ) -> Result<(RunReport, Vec<String>)> {
-    let request = Request {
-        task: Task::Agent {
-            prompt: question.prompt.clone(),
-            title: "resolve conflicts".to_owned(),
-            resume: false,
-        },
-        name: None,
-        base: Some(question.commit.to_string()),
-        dry_run: false,
-        offer_model: true,
-        // It works for the session that asked, whose claims would be in its way.
-        tools: None,
-        choices,
+    let task = Task::Agent {
+        prompt: question.prompt.clone(),
+        title: "resolve conflicts".to_owned(),
+        resume: false,
     };
+    // It gets no tools, since it works for the session that asked, whose claims would be in its way.
+    let request =
+        Request { base: Some(question.commit.to_string()), ..Request::new(task, choices) };
     let mut report = launch(project.clone(), request, feed, |_| ()).await?;
     let ending = (report.outcome != Outcome::Success).then(|| {
         let details = [report.detail.as_ref(), report.hint.as_ref()].into_iter().flatten();

@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Choices, Run};
-use crate::agent::credential::ModelAccess;
 use crate::agent::event::is_conversation_id;
 use crate::agent::{claude, transcript};
 use crate::error::{Context, Error, Result};
 use crate::model::SessionName;
+use crate::model::redact::Redactor;
 use crate::ops::Project;
 use crate::process::blocking;
 use crate::sandbox::{Channel, Entry};
@@ -68,8 +68,15 @@ impl Run {
         self.provider.upload(&self.dir.id, &saved.transcript, &to).await
     }
 
+    /// Not where it may hold a secret that this process cannot blank.
     pub async fn save_conversation(&self, channel: &Channel) -> Result<()> {
-        let Some(name) = self.manifest.conversation.as_deref().map(claude::transcript_name) else {
+        let Some(name) = self
+            .manifest
+            .conversation
+            .as_deref()
+            .map(claude::transcript_name)
+            .filter(|_| self.unknown_secrets.is_empty())
+        else {
             return Ok(());
         };
         let (inside, dir) = (self.layout.home.join(claude::TRANSCRIPTS), self.conversation_dir());
@@ -101,15 +108,13 @@ impl Run {
         {
             return Ok(());
         }
-        let is_attended = self.manifest.is_attended;
+        let (is_attended, secrets) = (self.manifest.is_attended, self.redactor.clone());
         blocking(move || {
             if is_attended && !transcript::has_messages(&incoming) {
                 return Ok(());
             }
-            if let Some(access) =
-                ModelAccess::from_environment().ok().flatten().filter(ModelAccess::is_subscription)
-            {
-                redact(&incoming, &access).on_path("rewrite", &incoming)?;
+            if !secrets.is_empty() {
+                redact(&incoming, &secrets).on_path("rewrite", &incoming)?;
             }
             fs::create_dir_all(&dir)
                 .and_then(|()| fs::rename(&incoming, &stored))
@@ -123,12 +128,12 @@ impl Run {
     }
 }
 
-/// A subscription token is inside the sandbox, so the agent may have printed it.
-fn redact(path: &Path, access: &ModelAccess) -> io::Result<()> {
+/// The agent may have printed any secret that is inside the sandbox.
+fn redact(path: &Path, secrets: &Redactor) -> io::Result<()> {
     let clean = path.with_extension("clean");
     let mut out = BufWriter::new(File::create(&clean)?);
     for line in BufReader::new(File::open(path)?).split(b'\n') {
-        writeln!(out, "{}", access.redact(&String::from_utf8_lossy(&line?)))?;
+        writeln!(out, "{}", secrets.text(&String::from_utf8_lossy(&line?)))?;
     }
     out.flush()?;
     fs::rename(clean, path)

@@ -4,11 +4,13 @@
 use std::convert::Infallible;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Take};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::Run;
 use super::gateway::Gateway;
@@ -37,7 +39,7 @@ pub struct Visitor {
     pub worktree: PathBuf,
     /// What the sandbox calls it.
     pub workspace: PathBuf,
-    pub input: Take<BufReader<Stream>>,
+    pub input: Pin<Box<dyn AsyncRead + Send>>,
     pub output: Stream,
 }
 
@@ -59,7 +61,11 @@ impl Run {
         let serve = async |mut output: Stream| {
             let (mut input, mut service) = (BufReader::new(output.clone()), String::new());
             let _ = (&mut input).take(16).read_line(&mut service).await;
-            let mut input = input.take(MAX_INPUT);
+            // What it sends may be stored, as a message or a claim's reason.
+            let mut sieve = self.redactor.stream();
+            let clean = ReaderStream::new(input.take(MAX_INPUT))
+                .map(move |piece| piece.map(|it| bytes::Bytes::from(sieve.push(&it))));
+            let mut input = Box::pin(StreamReader::new(clean));
             if service == "mcp\n" {
                 let (worktree, workspace) =
                     (self.manifest.worktree.to_path_buf(), self.layout.workspace.clone());

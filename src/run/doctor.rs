@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::choices::Settled;
 use super::launch::check_agent;
-use super::request::Settled;
 use super::{Choices, Feed};
+use crate::agent::Agent;
 use crate::agent::credential::{self, ModelAccess};
 use crate::config::Settings;
 use crate::error::{Context, Error, Result};
@@ -62,7 +63,8 @@ pub async fn doctor(dir: &Path, feed: &Feed) -> Result<Vec<Check>> {
         Ok(settled) => checks.extend(providers(project.ok(), &settled, feed).await?),
         Err(error) => checks.push(check("settings", Err(error), Status::Failed)),
     }
-    checks.push(check("credentials", credentials(), Status::Failed));
+    let api = Agent::choose(None, &settings).unwrap_or_default().api();
+    checks.extend(api.map(|api| check("credentials", credentials(api), Status::Failed)));
     Ok(checks)
 }
 
@@ -93,8 +95,8 @@ fn repository(project: &Project) -> Result<String> {
     Ok(format!("{}, with sessions in {}", plan.main_checkout.display(), plan.root.display()))
 }
 
-fn credentials() -> Result<String> {
-    let access = ModelAccess::from_environment()?.ok_or_else(credential::missing)?;
+fn credentials(api: crate::agent::api::Api) -> Result<String> {
+    let access = ModelAccess::from_environment(api)?.ok_or_else(|| credential::missing(api))?;
     let place = if access.is_subscription() {
         "goes to Claude Code in the sandbox"
     } else {
@@ -126,7 +128,7 @@ async fn providers(project: Option<Project>, settled: &Settled, feed: &Feed) -> 
             let provider =
                 registry::open_prepared(name, &site, &settled.options, &|line| feed.note(line))
                     .await?;
-            Ok((provider.describe(), try_out(&*provider).await?))
+            Ok((provider.describe(), try_out(&*provider, &settled.agent).await?))
         };
         let trial: Result<_> = trial.await;
         checks.push(check(
@@ -154,7 +156,10 @@ async fn providers(project: Option<Project>, settled: &Settled, feed: &Feed) -> 
 }
 
 /// What git and the agent say inside a sandbox.
-async fn try_out(provider: &dyn Provider) -> Result<(Result<String>, Result<String>)> {
+async fn try_out(
+    provider: &dyn Provider,
+    agent: &Agent,
+) -> Result<(Result<String>, Result<String>)> {
     let lifetime = Duration::from_secs(300);
     let spec = Spec {
         id: RunId::random(),
@@ -176,7 +181,11 @@ async fn try_out(provider: &dyn Provider) -> Result<(Result<String>, Result<Stri
             0 => Ok(format!("has {}", String::from_utf8_lossy(&git.stdout).trim())),
             _ => Err(super::seed::no_git()),
         };
-        Ok((git, check_agent(&channel).await))
+        let untried = || Ok(format!("{} is a shell line, and has not been tried", agent.name()));
+        Ok((
+            git,
+            if agent.is_configured() { untried() } else { check_agent(&channel, agent).await },
+        ))
     };
     let result = trial.await;
     provider.destroy(&spec.id).await.and(result)

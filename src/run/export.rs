@@ -15,7 +15,7 @@ use crate::model::terminal::excerpt;
 use crate::model::{Kept, Oid};
 use crate::ops::deliver::side_branch;
 use crate::ops::manifest::Harvest;
-use crate::ops::runs::{CHECKPOINT, END};
+use crate::ops::runs::{CHECKPOINT, END, REMAINING_WORK};
 use crate::process::blocking;
 use crate::sandbox::Channel;
 
@@ -30,7 +30,7 @@ type SideWork = Vec<(String, Oid)>;
 impl Run {
     fn camera(&self, for_checkpoint: bool) -> Camera<'_> {
         let report = &self.manifest.report;
-        let subject = if for_checkpoint { "Checkpoint" } else { "Commit the remaining work of" };
+        let subject = if for_checkpoint { "Checkpoint" } else { REMAINING_WORK };
         Camera {
             identity: &self.manifest.identity,
             message: format!("{subject} {}\n\nPcc-Run: {}", report.name, report.id),

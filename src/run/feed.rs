@@ -9,6 +9,7 @@ use std::time::Instant;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::log::Writer;
+use crate::model::redact::Redactor;
 use crate::model::{Entry, Event};
 
 /// How many events of the program's may wait for the watcher.
@@ -20,6 +21,7 @@ struct State {
     watcher: Option<(mpsc::Sender<Queued>, JoinHandle<()>)>,
     log: Writer,
     cost_usd: Option<f64>,
+    secrets: Redactor,
 }
 
 #[derive(Clone)]
@@ -34,8 +36,12 @@ impl Feed {
         let (sender, queue) = mpsc::channel::<Queued>();
         let thread =
             thread::spawn(move || queue.into_iter().for_each(|(entry, _room)| watch(&entry)));
-        let state =
-            State { watcher: Some((sender, thread)), log: Writer::default(), cost_usd: None };
+        let state = State {
+            watcher: Some((sender, thread)),
+            log: Writer::default(),
+            cost_usd: None,
+            secrets: Redactor::default(),
+        };
         Self {
             started: Instant::now(),
             room: Arc::new(Semaphore::new(BACKLOG)),
@@ -65,7 +71,13 @@ impl Feed {
     }
 
     pub fn warn(&self, text: impl Into<String>) {
-        self.send(Event::Warning { text: text.into() }, None);
+        // A warning may quote a host or a model that the sandbox named.
+        let text = self.state().secrets.text(&text.into());
+        self.send(Event::Warning { text }, None);
+    }
+
+    pub(super) fn hide(&self, secrets: Redactor) {
+        self.state().secrets = secrets;
     }
 
     /// For what the program produces, of which there may be any amount.

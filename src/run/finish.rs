@@ -9,13 +9,13 @@ use super::export::Checkpoints;
 use super::fingerprint::Fingerprint;
 use super::{Feed, Run, conversation, max_import};
 use crate::error::{Error, Result};
-use crate::model::{Kept, Outcome, RunReport};
+use crate::model::{Kept, Leak, Outcome, RunReport};
 use crate::ops::deliver::deliver;
 use crate::ops::manifest::{ENDING, HARVEST, Harvest, MANIFEST};
 use crate::ops::runs::{self, CHECKPOINT};
+use crate::ops::secrets;
 use crate::process::blocking;
 use crate::sandbox::{Channel, workspace_on_host};
-use crate::store::Store;
 
 pub const EXPORT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
@@ -36,6 +36,7 @@ impl Run {
         feed: &Feed,
     ) -> Result<RunReport> {
         // On a full disk this fails, and the work may still fit.
+        report = self.without_secrets(report);
         let _ = self.dir.save(ENDING, &report);
         let harvest = self.collect(live, feed).await;
         report.resumable = conversation::exists(&self.project, &report.name);
@@ -43,13 +44,14 @@ impl Run {
             self.provider.destroy(&self.dir.id),
             self.deliver(harvest, report.clone())
         );
-        let report = delivered.unwrap_or_else(|error| self.import_failed(report, error));
+        let report = self
+            .without_secrets(delivered.unwrap_or_else(|error| self.import_failed(report, error)));
         if report.outcome == Outcome::ImportFailed {
             let _ = self.dir.save(ENDING, &report);
         }
         let record = async {
             let (project, report) = (self.project.clone(), report.clone());
-            blocking(move || Store::open(&project.state)?.save_run(&report)).await
+            blocking(move || runs::record(&project, &report)).await
         };
         if let Err(error) = record.await {
             feed.warn(format!("the run could not be recorded: {error}"));
@@ -62,6 +64,28 @@ impl Run {
             feed.warn(format!("{error}; run `git pcc cleanup`"));
         }
         Ok(report)
+    }
+
+    /// The sandbox chose its commits' subjects, its files' names and the hosts that it tried.
+    fn without_secrets(&self, report: RunReport) -> RunReport {
+        if self.redactor.is_empty() {
+            return report;
+        }
+        // A secret may happen to be a word of ours, such as the session's name.
+        let RunReport { detail, hint, commits, flagged, kept, refused_hosts, violations, .. } =
+            &report;
+        let theirs = (
+            detail.clone(),
+            hint.clone(),
+            commits.clone(),
+            flagged.clone(),
+            kept.clone(),
+            refused_hosts.clone(),
+            violations.clone(),
+        );
+        let (detail, hint, commits, flagged, kept, refused_hosts, violations) =
+            self.redactor.record(&theirs).unwrap_or_default();
+        RunReport { detail, hint, commits, flagged, kept, refused_hosts, violations, ..report }
     }
 
     async fn collect(&self, live: Option<Live>, feed: &Feed) -> Result<Harvest> {
@@ -110,7 +134,19 @@ impl Run {
 
     async fn deliver(&self, harvest: Result<Harvest>, mut report: RunReport) -> Result<RunReport> {
         let (project, manifest, harvest) = (self.project.clone(), self.manifest.clone(), harvest?);
+        let (secrets, unknown) = (self.redactor.clone(), self.unknown_secrets.clone());
         blocking(move || {
+            let unsearched = unknown.into_iter().map(|secret| Leak {
+                secret,
+                place: "work that could not be searched".to_owned(),
+                object: None,
+            });
+            if harvest.tip != report.start_commit {
+                report.leaks = secrets::scan(&project, &harvest.tip, &manifest.known(), &secrets)?
+                    .into_iter()
+                    .chain(unsearched)
+                    .collect();
+            }
             deliver(&project, &manifest, &harvest, max_import(&project)?, &mut report)?;
             runs::unpin(&project, &report.id).map(|()| report)
         })

@@ -8,14 +8,23 @@ use super::prepare::{Prepared, prepare};
 use super::signals::Interrupts;
 use super::supervise::Supervisor;
 use super::{Feed, Request, Run};
-use crate::agent::{claude, credential};
+use crate::agent::{Agent, credential};
 use crate::error::{Error, Result};
-use crate::model::{Outcome, RunReport};
-use crate::ops::manifest::STARTED;
+use crate::model::{Outcome, RunReport, Setup};
+use crate::ops::manifest::{Manifest, STARTED, STOP};
 use crate::ops::presence::Presence;
 use crate::ops::{Project, background, runs};
 use crate::process::blocking;
-use crate::sandbox::{Channel, Program};
+use crate::sandbox::{Channel, Program, Provider};
+
+/// A sandbox in which the program can start.
+pub(super) struct Ready {
+    pub channel: Channel,
+    seeded: Option<Fingerprint>,
+    /// From the template and the user's grants.
+    pub env: Vec<(String, String)>,
+    pub setup: Option<Setup>,
+}
 
 /// `on_started` is called once the program runs; any error comes before that.
 pub async fn launch(
@@ -25,23 +34,33 @@ pub async fn launch(
     on_started: impl FnOnce(&RunReport),
 ) -> Result<RunReport> {
     let project = Arc::new(project);
-    project.settings.warnings().into_iter().for_each(|warning| feed.warn(warning));
+    // A batch says these things once for all its runs.
+    let is_alone = !request.crew.is_shared();
+    project
+        .settings
+        .warnings()
+        .into_iter()
+        .filter(|_| is_alone)
+        .for_each(|warning| feed.warn(warning));
     let (prepared, provider) = prepare(&project, request, feed).await?;
-    let Prepared { request, settled, plan, gateway, .. } = &prepared;
+    let Prepared { request, plan, .. } = &prepared;
+    if is_alone {
+        prepared.outlook(&project, provider.name(), 1).into_iter().for_each(|note| feed.note(note));
+    }
 
     let mut interrupts = Interrupts::catch()?;
     let owned = runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
     let take_back = || {
         runs::take_back(&project, &owned.dir, &owned.manifest, plan.is_new, &project.state.lock()?)
     };
-    let run = Run::new(project.clone(), owned.manifest.clone(), provider)
+    let run = Run::prepared(project.clone(), owned.manifest.clone(), provider, &prepared)
         .inspect_err(|_| drop(take_back()))?;
     let abandon = async || run.provider.destroy(&run.dir.id).await.and_then(|()| take_back());
     feed.log_to(project.state.log(&run.dir.id));
 
     let (started, checked_out) =
         tokio::join!(run.start(&prepared, &mut interrupts, feed), run.check_out(&prepared));
-    let (channel, seeded) = match checked_out.and(started) {
+    let ready = match checked_out.and(started).flatten() {
         Ok(ready) => ready,
         Err(error) => {
             if let Err(leftover) = abandon().await {
@@ -53,25 +72,16 @@ pub async fn launch(
     run.announce(&prepared, feed);
 
     if request.dry_run {
-        let exported = run.harvest(&channel, &Default::default()).await;
+        let exported = run.harvest(&ready.channel, &Default::default()).await;
         run.dir.beat();
         let report = runs::report_so_far(&run.dir, &run.manifest);
         abandon().await.and(exported)?;
         let worktree = report.worktree.clone().filter(|_| !plan.is_new);
-        return Ok(RunReport { outcome: Outcome::Success, worktree, ..report });
+        return Ok(RunReport { outcome: Outcome::Success, worktree, setup: ready.setup, ..report });
     }
-    let earlier_cost =
-        prepared.resumed.as_ref().map_or(0.0, |saved| claude::cost_so_far(&saved.transcript));
-    let supervisor = Supervisor {
-        run: &run,
-        channel: &channel,
-        gateway,
-        settled,
-        feed,
-        earlier_cost,
-        resumes: prepared.resumed.is_some(),
-    };
-    let (report, checkpoints) = supervisor.supervise(request, &mut interrupts, on_started).await;
+    let supervisor = Supervisor { run: &run, ready: &ready, prepared: &prepared, feed };
+    let (report, checkpoints) = supervisor.supervise(&mut interrupts, on_started).await;
+    let Ready { channel, seeded, .. } = ready;
     let report = run.finish(Some(Live { channel, checkpoints, seeded }), report, feed).await?;
     if request.tools.is_some() && report.commit_count > 0 && Presence::load(&project).has_anyone() {
         background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
@@ -80,36 +90,48 @@ pub async fn launch(
 }
 
 impl Run {
+    pub fn prepared(
+        project: Arc<Project>,
+        manifest: Manifest,
+        provider: Box<dyn Provider>,
+        prepared: &Prepared,
+    ) -> Result<Self> {
+        Ok(Self {
+            redactor: prepared.redactor.clone(),
+            unknown_secrets: Vec::new(),
+            ..Self::new(project, manifest, provider)?
+        })
+    }
+
     async fn check_out(&self, prepared: &Prepared) -> Result<()> {
         let (repo, worktree) = (self.project.repo.clone(), self.manifest.worktree.to_path_buf());
         let is_throwaway = prepared.plan.is_new && prepared.request.dry_run;
         blocking(move || if is_throwaway { Ok(()) } else { repo.populate(&worktree) }).await
     }
 
-    async fn start(
+    /// The inner error is that of a template's command, which may be the project's fault.
+    pub async fn start(
         &self,
         prepared: &Prepared,
         interrupts: &mut Interrupts,
         feed: &Feed,
-    ) -> Result<(Channel, Option<Fingerprint>)> {
+    ) -> Result<Result<Ready>> {
         // Never abandoned halfway, or the engine might finish it after we had cleaned up.
         self.provider.create(&self.spec).await?;
-        let furnish = async {
-            let channel = self.provider.connect(&self.dir.id).await?;
-            tokio::try_join!(
-                self.seed(&channel, feed),
-                prepared.gateway.listen(&channel, self.layout.sees_host),
-                self.ready_the_agent(&channel, prepared, feed),
-            )?;
-            let seeded = self.fingerprint(&channel).await;
-            Ok((channel, seeded))
+        let told_to_stop = async {
+            while !self.dir.has(STOP) {
+                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            }
         };
+        let interrupted = || Error::environment("interrupted before the run began");
         let ready = tokio::select! {
             biased;
-            () = interrupts.next() => Err(Error::environment("interrupted before the run began")),
-            ready = furnish => ready,
+            () = interrupts.next() => Err(interrupted()),
+            _ = prepared.request.crew.until_stopped() => Err(interrupted()),
+            () = told_to_stop => Err(interrupted()),
+            ready = self.furnish(prepared, feed) => ready,
         }?;
-        if !prepared.request.dry_run {
+        if ready.is_ok() && !prepared.request.dry_run {
             if self.manifest.conversation.is_some() {
                 self.remember(&prepared.request.choices)?;
             }
@@ -118,30 +140,59 @@ impl Run {
         Ok(ready)
     }
 
+    async fn furnish(&self, prepared: &Prepared, feed: &Feed) -> Result<Result<Ready>> {
+        let (channel, gateway) = (self.provider.connect(&self.dir.id).await?, &prepared.gateway);
+        let (mut env, mut setup) = (self.granted_environment(gateway), None);
+        let listen = gateway.listen(&channel, self.layout.sees_host);
+        if let Some(template) = &prepared.settled.template {
+            listen.await?;
+            let done = tokio::select! {
+                done = self.set_up(&channel, prepared, template, &mut env, feed) => done?,
+                never = gateway.serve(&channel) => match never {},
+            };
+            match done {
+                Ok(done) => setup = Some(done),
+                Err(failure) => return Ok(Err(failure)),
+            }
+            self.ready_the_agent(&channel, prepared, feed).await?;
+        } else {
+            tokio::try_join!(
+                self.seed(&channel, feed),
+                listen,
+                self.grant(&channel, gateway),
+                self.ready_the_agent(&channel, prepared, feed)
+            )?;
+        }
+        let seeded =
+            if prepared.request.task.is_check() { None } else { self.fingerprint(&channel).await };
+        Ok(Ok(Ready { channel, seeded, env, setup }))
+    }
+
     async fn ready_the_agent(
         &self,
         channel: &Channel,
         prepared: &Prepared,
         feed: &Feed,
     ) -> Result<()> {
+        let agent = &prepared.settled.agent;
         if !prepared.request.task.is_agent() {
             return Ok(());
         }
-        if self.manifest.is_attended {
-            let answers =
-                claude::first_run_answers(&self.layout.workspace, prepared.gateway.stand_in());
-            channel
-                .write_file(&self.layout.home.join(claude::STATE_FILE), answers.as_bytes())
-                .await?;
-        }
-        let credential = prepared.gateway.access().ok_or_else(credential::missing);
-        match (check_agent(channel).await.and(credential), &prepared.resumed) {
+        self.bring_settings(channel, prepared).await?;
+        let lacking =
+            agent.api().filter(|_| prepared.gateway.access().is_none()).map(credential::missing);
+        let checked = if agent.is_configured() {
+            Ok(())
+        } else {
+            check_agent(channel, agent).await.map(drop)
+        };
+        match (checked.and(lacking.map_or(Ok(()), Err)), &prepared.resumed) {
             (Err(error), _) if prepared.request.dry_run => {
                 feed.warn(format!("a real run would stop here: {error}"))
             }
             (Err(error), _) => return Err(error),
-            (Ok(_), Some(saved)) => self.restore_conversation(saved).await?,
-            (Ok(_), None) => {}
+            (Ok(()), Some(saved)) => self.restore_conversation(saved).await?,
+            (Ok(()), None) => {}
         }
         Ok(())
     }
@@ -153,27 +204,31 @@ impl Run {
         let why =
             prepared.reason.as_ref().map(|reason| format!(" (auto: {reason})")).unwrap_or_default();
         feed.note(format!("provider {}{why}: {}", self.provider.name(), self.provider.describe()));
-        prepared.warnings.iter().for_each(|warning| feed.warn(warning));
+        prepared
+            .warnings
+            .iter()
+            .filter(|_| !prepared.request.crew.is_shared())
+            .for_each(|warning| feed.warn(warning));
     }
 }
 
 /// The agent's version, as it runs in this sandbox.
-pub(super) async fn check_agent(channel: &Channel) -> Result<String> {
-    let argv = [claude::PROGRAM, "--version"].map(Into::into).into();
+pub(super) async fn check_agent(channel: &Channel, agent: &Agent) -> Result<String> {
+    let (argv, title) = ([agent.name(), "--version"].map(Into::into).into(), agent.title());
     let finished = channel
-        .output(Program { argv, env: claude::environment(), ..Program::default() }, b"")
+        .output(Program { argv, env: agent.environment(), ..Program::default() }, b"")
         .await?;
     match finished.status {
         0 => Ok(String::from_utf8_lossy(&finished.stdout).trim().to_owned()),
-        127 => Err(Error::environment(
-            "Claude Code is not in the sandbox, or needs a C library that the image lacks",
-        )
+        127 => Err(Error::environment(format!(
+            "{title} is not in the sandbox, or needs a library that the image lacks"
+        ))
         .hint(format!(
             "{}; or build an image that has it with `git pcc sandbox image`",
-            claude::INSTALL_HINT
+            agent.install_hint()
         ))),
         status => Err(Error::environment(format!(
-            "Claude Code does not start in the sandbox (status {status}): {}",
+            "{title} does not start in the sandbox (status {status}): {}",
             finished.stderr
         ))
         .hint("raise --memory if it is low, or run `git pcc doctor`")),

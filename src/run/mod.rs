@@ -1,9 +1,13 @@
 //! Supervises runs: seeds a sandbox, starts the program, brokers its network, and brings its work back.
 //! Never names a provider, and never prints.
 
+pub mod batch;
+pub mod check;
+mod choices;
 pub mod cleanup;
 mod consult;
 mod conversation;
+mod crew;
 mod desk;
 pub mod doctor;
 pub mod download;
@@ -12,12 +16,19 @@ mod feed;
 mod fingerprint;
 mod finish;
 mod gateway;
+mod home;
+pub mod land;
 mod launch;
 pub mod log;
 pub mod manage;
 mod prepare;
+mod private;
+mod program;
+pub mod pulls;
+mod purse;
 mod request;
 mod seed;
+mod setup;
 pub mod shell;
 mod signals;
 mod snapshot;
@@ -29,18 +40,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use choices::Choices;
 pub use consult::consult;
 pub use desk::{ToolServer, Visitor};
 pub use feed::Feed;
 pub use launch::launch;
-pub use request::{Choices, INTERACTIVE, Request, Task};
+pub use private::Grants;
+pub use request::{INTERACTIVE, Request, Task};
 
 use crate::config;
 use crate::error::{Context, Result};
 use crate::git::Repo;
+use crate::model::redact::Redactor;
 use crate::model::units;
-use crate::ops::Project;
 use crate::ops::manifest::Manifest;
+use crate::ops::{Project, secrets};
 use crate::sandbox::{Layout, Provider, Site, Spec};
 use crate::store::RunDir;
 use tree::Tree;
@@ -82,9 +96,17 @@ struct Run {
     layout: Layout,
     /// The repository first, then its submodules, outer ones first.
     trees: Vec<Tree>,
+    /// For the secrets that it was given, as far as this process knows them.
+    redactor: Redactor,
+    unknown_secrets: Vec<String>,
 }
 
 impl Run {
+    fn free_disk(&self) -> u64 {
+        rustix::fs::statvfs(self.dir.path())
+            .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     fn new(project: Arc<Project>, manifest: Manifest, provider: Box<dyn Provider>) -> Result<Self> {
         let mut repos = vec![(project.repo.clone(), PathBuf::new(), manifest.known())];
         for submodule in &manifest.submodules {
@@ -118,7 +140,10 @@ impl Run {
                 known,
             };
         let trees = repos.into_iter().zip(&object_dirs).enumerate().map(tree).collect();
+        let (secrets, unknown_secrets) = secrets::read_again(&manifest.report.secrets);
         Ok(Self {
+            redactor: secrets::redactor_of(&secrets),
+            unknown_secrets,
             dir: project.state.run_dir(&spec.id),
             project,
             manifest,

@@ -3,20 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::choices::Settled;
 use super::conversation::{self, Saved};
 use super::gateway::Gateway;
-use super::request::Settled;
+use super::purse::Purse;
 use super::{Feed, Request, Task, max_import, site};
-use crate::agent::claude;
+use crate::agent::Agent;
+use crate::agent::carry::{self, Carried};
+use crate::agent::credential::{Credential, SUBSCRIPTION_VARIABLE};
 use crate::config::{self, Source};
 use crate::error::{Error, Result};
 use crate::git::short_name;
+use crate::model::redact::Redactor;
+use crate::model::units::{count, dollars};
 use crate::model::{
     DiffStat, Identity, Outcome, RunId, RunReport, SessionName, StoredPath, lossy_path,
 };
 use crate::ops::manifest::{Manifest, Submodule};
 use crate::ops::session::{self, Naming, Plan};
-use crate::ops::{Project, preflight, runs, start};
+use crate::ops::{Project, preflight, runs, secrets, start, stats, templates};
 use crate::process::blocking;
 use crate::sandbox::{Provider, registry};
 use crate::store::SessionRecord;
@@ -37,6 +42,10 @@ pub struct Prepared {
     pub reason: Option<String>,
     /// To be shown only if the run starts.
     pub warnings: Vec<String>,
+    pub carried: Vec<Carried>,
+    /// For all that enters the sandbox.
+    pub redactor: Redactor,
+    id: RunId,
     identity: Identity,
     submodules: Vec<Submodule>,
 }
@@ -46,14 +55,14 @@ pub async fn prepare(
     mut request: Request,
     feed: &Feed,
 ) -> Result<(Prepared, Box<dyn Provider>)> {
-    let suggested = || Naming::Suggested(SessionName::from_text(&request.task.title()));
-    let naming = request.name.clone().map_or_else(suggested, Naming::Exact);
-    let plan = Arc::new(session::plan(project, naming, request.base.as_deref())?);
+    // First, so that no secret in a prompt gets into the session's name.
+    let given = request.crew.private(&request.choices.grants, &project.settings)?;
+    let plan = Arc::new(place(project, &request, &secrets::redactor_of(&given.secrets))?);
     let resumed = resumed(project, &request, &plan)?;
     if let Some(saved) = &resumed {
         request.choices = std::mem::take(&mut request.choices).over(saved.choices.clone());
     }
-    let mut settled = request.choices.settle(&project.settings)?;
+    let mut settled = settle(project, &mut request, resumed.is_some())?;
     let is_unset = request.choices.timeout.is_none()
         && project.settings.lookup(config::TIMEOUT).0 == Source::Default;
     if is_unset && matches!(request.task, Task::Interactive(_)) {
@@ -61,9 +70,37 @@ pub async fn prepare(
     }
     // A bad value must be refused now, not when the work comes back.
     max_import(project)?;
-    let access = request.model_access(&settled.policy)?;
-    let has_a_desk = request.tools.is_some() && request.task.is_agent();
-    let gateway = Gateway::new(settled.policy.clone(), access, has_a_desk, feed.clone())?;
+    let (id, access) = (RunId::random(), request.model_access(&settled)?);
+    let (private, purse) = (
+        request.crew.private(&request.choices.grants, &project.settings)?,
+        Purse::new(&project.settings, id.clone(), &request, feed)?,
+    );
+    if request.task.is_agent()
+        && let Some(refusal) = purse.left()?.and_then(|left| left.refusal())
+    {
+        return Err(refusal);
+    }
+    let subscription = access.iter().filter_map(|access| match &access.credential {
+        Credential::Subscription(token) => Some((SUBSCRIPTION_VARIABLE.to_owned(), token.clone())),
+        Credential::Key { .. } => None,
+    });
+    let redactor =
+        secrets::redactor_of(private.secrets.iter().chain(&Vec::from_iter(subscription)));
+    feed.hide(redactor.clone());
+    let is_claude = request.task.is_agent() && settled.agent == Agent::Claude;
+    let lists = request
+        .choices
+        .carry
+        .clone()
+        .unwrap_or_else(|| project.settings.lookup(config::AGENT_CARRY).1);
+    let carried = carry::gather(if is_claude { &lists } else { &[] })?;
+    let gateway = Gateway::new(
+        settled.policy.clone(),
+        access,
+        request.tools.is_some() && is_claude,
+        (private, purse),
+        feed.clone(),
+    )?;
     let (name, email) = (request.choices.git_user.clone(), request.choices.git_email.clone());
     let (identity, is_stand_in) = preflight::identity(&project.repo, name, email)?;
     let (submodules, unseen, (provider, reason)) = tokio::try_join!(
@@ -86,11 +123,53 @@ pub async fn prepare(
             gateway,
             reason,
             warnings,
+            carried,
+            redactor,
+            id,
             identity,
             submodules,
         },
         provider,
     ))
+}
+
+fn place(project: &Project, request: &Request, secrets: &Redactor) -> Result<Plan> {
+    let suggested = || {
+        request.placing.as_ref().map_or_else(
+            || SessionName::from_text(&request.task.title(secrets)),
+            |it| it.name.clone(),
+        )
+    };
+    let naming = request.name.clone().map_or_else(|| Naming::Suggested(suggested()), Naming::Exact);
+    let mut plan = session::plan(project, naming, request.base.as_deref())?;
+    if let Some(placing) = &request.placing {
+        let tip =
+            placing.target.as_deref().map(|name| project.repo.resolve(name)).transpose()?.flatten();
+        (plan.target, plan.attempt_of) =
+            (placing.target.clone().zip(tip), placing.attempt_of.clone());
+    }
+    Ok(plan)
+}
+
+fn settle(project: &Project, request: &mut Request, resumes: bool) -> Result<Settled> {
+    // Only Claude Code has a terminal and a conversation here, and a command needs no agent.
+    if resumes || !matches!(request.task, Task::Agent { .. }) {
+        let claude = Agent::Claude.name().to_owned();
+        if let Some(other) =
+            request.choices.agent.replace(claude.clone()).filter(|name| resumes && *name != claude)
+        {
+            return Err(Error::usage(format!("{other} cannot resume Claude Code's conversation"))
+                .hint("use `git pcc sandbox --name NAME` for a new one"));
+        }
+    }
+    let mut settled = request.choices.settle(&project.settings)?;
+    let wanted = project.settings.text(request.choices.template.clone(), config::TEMPLATE);
+    if let Some(template) =
+        wanted.map(|name| templates::choose(project, &name)).transpose()?.flatten()
+    {
+        request.choices.apply(template, &project.settings, &mut settled)?;
+    }
+    Ok(settled)
 }
 
 fn resumed(project: &Project, request: &Request, plan: &Plan) -> Result<Option<Saved>> {
@@ -143,8 +222,14 @@ async fn choose(
     let (provider, reason) =
         registry::select(settled.provider, &site, &settled.options, &|line| feed.note(line))
             .await?;
-    if request.task.is_agent() && provider.lacks_agent() && !request.dry_run {
-        return Err(Error::environment("Claude Code is not installed").hint(claude::INSTALL_HINT));
+    let agent = &settled.agent;
+    if request.task.is_agent()
+        && !agent.is_configured()
+        && provider.lacks_agent()
+        && !request.dry_run
+    {
+        return Err(Error::environment(format!("{} is not installed", agent.title()))
+            .hint(agent.install_hint()));
     }
     Ok((provider, reason))
 }
@@ -155,6 +240,38 @@ async fn unseen_changes(project: &Arc<Project>, plan: &Arc<Plan>) -> Result<Opti
 }
 
 impl Prepared {
+    pub fn is_claude(&self) -> bool {
+        self.request.task.is_agent() && self.settled.agent == Agent::Claude
+    }
+
+    /// What is worth knowing before so many runs of an agent start.
+    pub fn outlook(&self, project: &Project, provider: &str, runs: usize) -> Vec<String> {
+        if !matches!(self.request.task, Task::Agent { .. }) {
+            return Vec::new();
+        }
+        let estimate = stats::estimate(Some(project), Some(provider)).map(|it| {
+            let [model, sandbox] = [it.model_usd, it.sandbox_usd].map(|each| dollars(each * runs as f64));
+            format!("estimate: {model} for the model and {sandbox} for the sandbox, by the median of {}", count(it.runs, "earlier run"))
+        });
+        let left =
+            self.gateway.purse.left().ok().flatten().map(|left| match self.gateway.access() {
+                Some(_) => left.words(),
+                None => format!(
+                    "no budget can hold {}, whose model requests do not pass the host",
+                    self.settled.agent.title()
+                ),
+            });
+        let is_undecided = project
+            .settings
+            .text(self.request.choices.template.clone(), config::TEMPLATE)
+            .is_none();
+        let suggestion =
+            is_undecided.then(|| templates::suggest(project).into_iter().next()).flatten();
+        let suggestion = suggestion
+            .map(|it| format!("--template {} would install what {} asks for", it.name, it.because));
+        estimate.into_iter().chain(left).chain(suggestion).collect()
+    }
+
     pub fn manifest(&self, session: &SessionRecord, provider: &dyn Provider) -> Manifest {
         let conversation = || {
             self.resumed
@@ -169,24 +286,32 @@ impl Prepared {
             identity: self.identity.clone(),
             options: provider.options().clone(),
             share_objects: self.settled.share_objects,
-            lifetime_seconds: (self.settled.timeout + GRACE).as_secs(),
+            lifetime_seconds: (self.settled.timeout
+                * if self.settled.template.is_some() { 2 } else { 1 }
+                + GRACE)
+                .as_secs(),
             ports: self.gateway.ports(),
             env: self.gateway.proxy_environment(provider.has_network()),
-            conversation: self.request.task.is_agent().then(conversation),
+            conversation: self.is_claude().then(conversation),
             is_attended: matches!(self.request.task, Task::Interactive(_)),
         }
     }
 
     fn first_report(&self, session: &SessionRecord, provider: &str) -> RunReport {
-        let Self { request, plan, .. } = self;
+        let Self { request, plan, settled, .. } = self;
+        let subscription = self
+            .gateway
+            .access()
+            .filter(|it| it.is_subscription())
+            .map(|_| SUBSCRIPTION_VARIABLE.to_owned());
         RunReport {
-            id: RunId::random(),
+            id: self.id.clone(),
             name: session.name.clone(),
             branch: session.branch.clone(),
             worktree: Some(lossy_path(&session.worktree)),
             target: session.target.as_deref().map(|target| short_name(target).to_owned()),
             provider: provider.to_owned(),
-            task: request.task.title(),
+            task: request.task.title(&self.redactor),
             dry_run: request.dry_run,
             outcome: Outcome::Running,
             exit_code: None,
@@ -206,6 +331,15 @@ impl Prepared {
             kept: Vec::new(),
             refused_hosts: Vec::new(),
             violations: Vec::new(),
+            agent: request.task.is_agent().then(|| settled.agent.name().to_owned()),
+            batch: Some(request.crew.id.clone()),
+            sandbox_cost_usd: None,
+            rate_limited: false,
+            template: settled.template.as_ref().map(|it| it.name.clone()),
+            setup: None,
+            secrets: request.choices.grants.secrets.iter().cloned().chain(subscription).collect(),
+            leaks: Vec::new(),
+            check: None,
         }
     }
 }

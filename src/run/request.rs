@@ -1,25 +1,23 @@
-//! What the user asks of a run, and how that is settled against the settings before anything starts.
+//! What the user asks of a run.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use crate::agent::claude;
+use super::Choices;
+use super::choices::Settled;
+use super::crew::Crew;
+use crate::agent::api::Api;
 use crate::agent::credential::{self, ModelAccess};
-use crate::config::{self, Settings};
-use crate::error::{Context, Error, Result};
-use crate::model::network::{Mode, Policy, Rule};
+use crate::error::Result;
+use crate::model::SessionName;
+use crate::model::network::Mode;
+use crate::model::redact::Redactor;
 use crate::model::terminal::excerpt;
-use crate::model::{SessionName, StoredPath, units};
-use crate::sandbox::{self, docker, registry};
-
-const MIN_MEMORY: u64 = 32 << 20;
 
 /// The task of a run that the user attends.
 pub const INTERACTIVE: &str = "(interactive)";
 
+#[derive(Clone)]
 pub enum Task {
     /// `title` is what the session is named after.
     Agent {
@@ -30,6 +28,8 @@ pub enum Task {
     /// Claude Code at the user's terminal, with their arguments.
     Interactive(Vec<OsString>),
     Command(Vec<OsString>),
+    /// A shell line that judges a commit. It has no session, and nothing that it does is kept.
+    Check(String),
     /// A dry run that was given neither.
     Nothing,
 }
@@ -39,19 +39,37 @@ impl Task {
         matches!(self, Self::Agent { .. } | Self::Interactive(_))
     }
 
-    pub(super) fn title(&self) -> String {
-        match self {
-            Self::Agent { title, .. } => excerpt(title, 200),
-            Self::Command(argv) => excerpt(&argv.join(" ".as_ref()).to_string_lossy(), 200),
+    pub(super) fn is_check(&self) -> bool {
+        matches!(self, Self::Check(_))
+    }
+
+    /// What names its session and its record.
+    pub(super) fn title(&self, secrets: &Redactor) -> String {
+        let whole = match self {
+            Self::Agent { title, .. } | Self::Check(title) => title.clone(),
+            Self::Command(argv) => argv.join(" ".as_ref()).to_string_lossy().into_owned(),
             Self::Interactive(_) => INTERACTIVE.to_owned(),
             Self::Nothing => "dry run".to_owned(),
-        }
+        };
+        excerpt(&secrets.text(&whole), 200)
     }
 }
 
+/// Where a new session of a batch belongs.
+#[derive(Clone)]
+pub struct Placing {
+    /// Numbered if it has been taken meanwhile.
+    pub name: SessionName,
+    /// A full name, since the user may switch branches while the batch goes on.
+    pub target: Option<String>,
+    pub attempt_of: Option<SessionName>,
+}
+
+#[derive(Clone)]
 pub struct Request {
     pub task: Task,
     pub name: Option<SessionName>,
+    pub placing: Option<Placing>,
     pub base: Option<String>,
     pub dry_run: bool,
     /// False keeps the model API from a command, whatever credential is set.
@@ -59,159 +77,37 @@ pub struct Request {
     /// Without this, the run takes no part in claims and news.
     pub tools: Option<super::ToolServer>,
     pub choices: Choices,
-}
-
-/// The flags that shape a sandbox. They are kept with a conversation, so that resuming it does not drop them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Choices {
-    pub provider: Option<String>,
-    pub model: Option<String>,
-    pub max_turns: Option<u32>,
-    pub timeout: Option<Duration>,
-    pub memory: Option<u64>,
-    pub cpus: Option<f64>,
-    pub network: Option<Mode>,
-    pub allow_host: Option<Vec<String>>,
-    pub docker_image: Option<String>,
-    pub docker_network: Option<String>,
-    pub runtime: Option<String>,
-    pub git_user: Option<String>,
-    pub git_email: Option<String>,
-    pub skip_filters: Option<bool>,
-}
-
-/// Every choice made, and checked.
-pub(super) struct Settled {
-    pub provider: &'static str,
-    pub options: sandbox::Options,
-    pub model: Option<String>,
-    pub timeout: Duration,
-    pub checkpoint_interval: Duration,
-    pub min_free_disk: u64,
-    pub policy: Policy,
-    pub share_objects: bool,
-    pub skip_filters: bool,
-}
-
-impl Choices {
-    /// These choices over earlier ones. Allowed hosts add up, and a limit on turns does not carry over.
-    pub(super) fn over(self, earlier: Self) -> Self {
-        let keeps_hosts = self.network != Some(Mode::None);
-        let hosts = earlier.allow_host.filter(|_| keeps_hosts).into_iter().chain(self.allow_host);
-        Self {
-            provider: self.provider.or(earlier.provider),
-            model: self.model.or(earlier.model),
-            max_turns: self.max_turns,
-            timeout: self.timeout.or(earlier.timeout),
-            memory: self.memory.or(earlier.memory),
-            cpus: self.cpus.or(earlier.cpus),
-            network: self.network.or(earlier.network),
-            allow_host: hosts.reduce(|all, more| [all, more].concat()),
-            docker_image: self.docker_image.or(earlier.docker_image),
-            docker_network: self.docker_network.or(earlier.docker_network),
-            runtime: self.runtime.or(earlier.runtime),
-            git_user: self.git_user.or(earlier.git_user),
-            git_email: self.git_email.or(earlier.git_email),
-            skip_filters: self.skip_filters.or(earlier.skip_filters),
-        }
-    }
-
-    pub(super) fn settle(&self, settings: &Settings) -> Result<Settled> {
-        let flag = self
-            .provider
-            .as_deref()
-            .map(registry::parse_choice)
-            .transpose()
-            .map_err(Error::usage)?;
-        let time = |flag, key| settings.value(flag, key, units::parse_duration);
-        settings.check()?;
-        Ok(Settled {
-            provider: settings.value(flag, config::PROVIDER, registry::parse_choice)?,
-            options: self.options(settings)?,
-            model: settings.text(self.model.clone(), config::AGENT_MODEL),
-            timeout: time(self.timeout, config::TIMEOUT)?,
-            checkpoint_interval: time(None, config::CHECKPOINT_INTERVAL)?,
-            min_free_disk: settings.value(None, config::MIN_FREE_DISK, units::parse_size)?,
-            policy: self.policy(settings)?,
-            share_objects: settings.value(None, config::SHARE_OBJECTS, config::boolean)?,
-            skip_filters: settings.value(
-                self.skip_filters,
-                config::SKIP_FILTERS,
-                config::boolean,
-            )?,
-        })
-    }
-
-    fn options(&self, settings: &Settings) -> Result<sandbox::Options> {
-        let memory = settings.value(self.memory, config::MEMORY, units::parse_size)?;
-        if memory < MIN_MEMORY {
-            return Err(Error::usage(format!(
-                "{} of memory is too little for a sandbox",
-                units::size(memory)
-            ))
-            .hint("give at least 32m, with its unit; an agent needs 512m or more"));
-        }
-        let shared = |path: PathBuf| {
-            let found = path
-                .canonicalize()
-                .and_then(|_| std::path::absolute(&path))
-                .on_path("share", &path);
-            found
-                .map(StoredPath)
-                .map_err(|error| error.hint("correct the setting pcc.sandbox.share"))
-        };
-        Ok(sandbox::Options {
-            memory,
-            cpus: settings.get(self.cpus, config::CPUS, units::parse_cpus)?,
-            pids: settings.value(None, config::PIDS, units::parse_pids)?,
-            agent: claude::locate(settings.get(None, config::AGENT_PATH, config::path)?)?
-                .map(StoredPath),
-            share: settings
-                .all(config::SHARE, config::path)?
-                .into_iter()
-                .map(shared)
-                .collect::<Result<_>>()?,
-            docker: docker::Options {
-                image: settings.text(self.docker_image.clone(), config::DOCKER_IMAGE),
-                network: settings.text(self.docker_network.clone(), config::DOCKER_NETWORK),
-                runtime: settings.text(self.runtime.clone(), config::DOCKER_RUNTIME),
-                rust_image: settings.text(None, config::DOCKER_RUST_IMAGE),
-                engine: None,
-            },
-        })
-    }
-
-    fn policy(&self, settings: &Settings) -> Result<Policy> {
-        let mode = settings.value(self.network, config::NETWORK, str::parse)?;
-        if mode == Mode::None {
-            let network = settings.text(self.docker_network.clone(), config::DOCKER_NETWORK);
-            if self.allow_host.is_some() || network.is_some_and(|name| name != "none") {
-                return Err(Error::usage(
-                    "the network is set to none, yet a host or a Docker network is allowed",
-                )
-                .hint("pass --network allowlist, or leave those out"));
-            }
-            return Ok(Policy { mode, rules: Vec::new() });
-        }
-        let mut rules = settings.all(config::ALLOW_HOST, Rule::parse_list)?.concat();
-        for list in self.allow_host.iter().flatten() {
-            rules.extend(Rule::parse_list(list).map_err(Error::usage)?);
-        }
-        Ok(Policy { mode, rules })
-    }
+    pub crew: Arc<Crew>,
 }
 
 impl Request {
-    /// An agent always reaches the model. A command does only through the relay, never with a subscription.
-    pub(super) fn model_access(&self, policy: &Policy) -> Result<Option<ModelAccess>> {
-        match self.task {
-            Task::Agent { .. } if self.dry_run => ModelAccess::from_environment(),
-            Task::Agent { .. } | Task::Interactive(_) => {
-                ModelAccess::from_environment()?.ok_or_else(credential::missing).map(Some)
-            }
-            Task::Command(_) if self.offer_model && policy.mode != Mode::None => {
-                Ok(ModelAccess::from_environment()?.filter(|access| !access.is_subscription()))
+    /// For a new session, on its own.
+    pub fn new(task: Task, choices: Choices) -> Self {
+        Self {
+            task,
+            name: None,
+            placing: None,
+            base: None,
+            dry_run: false,
+            offer_model: true,
+            tools: None,
+            choices,
+            crew: Crew::new(),
+        }
+    }
+
+    /// An agent always reaches its model. A command does only through the relay, never with a subscription.
+    pub(super) fn model_access(&self, settled: &Settled) -> Result<Option<ModelAccess>> {
+        match (&self.task, settled.agent.api().filter(|_| self.task.is_agent())) {
+            (_, Some(api)) if self.dry_run => ModelAccess::from_environment(api),
+            (_, Some(api)) => ModelAccess::from_environment(api)?
+                .ok_or_else(|| credential::missing(api))
+                .map(Some),
+            (Task::Command(_) | Task::Agent { .. }, None)
+                if self.offer_model && settled.policy.mode != Mode::None =>
+            {
+                Ok(ModelAccess::from_environment(Api::Anthropic)?
+                    .filter(|access| !access.is_subscription()))
             }
             _ => Ok(None),
         }

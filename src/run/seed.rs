@@ -80,7 +80,7 @@ impl Run {
     }
 }
 
-async fn check_out(channel: &Channel, tree: &Tree) -> Result<()> {
+pub async fn check_out(channel: &Channel, tree: &Tree) -> Result<()> {
     tree.git(channel).run(&["read-tree", "--reset", "-u", "HEAD"]).await.map(drop)
 }
 

@@ -1,33 +1,33 @@
 //! Runs the agent or the command, shows what it does, checkpoints its work, and decides when and how it ended.
 
-use std::ffi::OsString;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::export::Checkpoints;
-use super::gateway::Gateway;
-use super::request::Settled;
+use super::launch::Ready;
+use super::prepare::Prepared;
+use super::program::{program, show, show_events};
 use super::signals::{Interrupts, decline_to_suspend};
-use super::{Feed, Request, Run, Task, terminal};
-use crate::agent::claude::{self, Invocation};
+use super::{Feed, Run, Task, terminal};
+use crate::agent::claude;
 use crate::agent::stream::{self, Reader};
 use crate::error::Error;
-use crate::model::lines::Lines;
-use crate::model::terminal::Scrubber;
 use crate::model::{Event, Outcome, RunReport, units};
+use crate::ops::budget::Spent;
 use crate::ops::manifest::{COST, STOP};
 use crate::ops::{background, runs};
-use crate::sandbox::{Channel, Program, Running, Stream};
+use crate::sandbox::{Running, Stream};
 
 const TICK: Duration = Duration::from_millis(200);
 /// For the agent to report its cost after an interrupt, for which it needs well under a second.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(10);
-/// A longer event is a large file in a tool's result, which is not shown anyway.
-const MAX_EVENT: usize = 2 << 20;
+/// Between payments for a sandbox that has a price.
+const RENT_DUE: Duration = Duration::from_secs(1);
 /// Of the timeout: 30 and 50 minutes of the default hour.
 const WARN_AT: [f64; 2] = [1.0 / 2.0, 5.0 / 6.0];
 
@@ -40,61 +40,72 @@ enum Ending {
 
 pub struct Supervisor<'a> {
     pub run: &'a Run,
-    pub channel: &'a Channel,
-    pub gateway: &'a std::sync::Arc<Gateway>,
-    pub settled: &'a Settled,
+    pub ready: &'a Ready,
+    pub prepared: &'a Prepared,
     pub feed: &'a Feed,
-    /// What a resumed conversation had cost before.
-    pub earlier_cost: f64,
-    pub resumes: bool,
 }
 
 impl Supervisor<'_> {
     /// When this returns, nothing that the program started is running, or else the channel is closed.
     pub async fn supervise(
         &self,
-        request: &Request,
         interrupts: &mut Interrupts,
         on_started: impl FnOnce(&RunReport),
     ) -> (RunReport, Checkpoints) {
+        let (request, agent) = (&self.prepared.request, &self.prepared.settled.agent);
         let prompt = match &request.task {
             Task::Agent { prompt, .. } => Some(prompt.as_str()),
             _ => None,
         };
-        let running = self.channel.spawn(self.program(request));
+        let running = self.ready.channel.spawn(program(self.run, self.prepared, &self.ready.env));
         on_started(&self.run.manifest.report);
-        let (mut reader, stopped) = (Reader::new(&self.run.layout.workspace), SetOnce::new());
+        let (mut reader, stopped) =
+            (Reader::new(agent.clone(), &self.run.layout.workspace), SetOnce::new());
+        let (has_events, rent_paid) = (prompt.is_some() && !agent.is_configured(), Cell::new(0.0));
         let (ask, asked) = mpsc::channel(1);
         let desk = async {
             match request.tools {
-                Some(tools) => self.run.keep_desk(self.channel, self.gateway, tools, &ask).await,
+                Some(tools) => {
+                    self.run
+                        .keep_desk(&self.ready.channel, &self.prepared.gateway, tools, &ask)
+                        .await
+                }
                 None => std::future::pending().await,
             }
         };
         let lifecycle = async {
             let ending = tokio::select! {
-                ending = self.until_it_ends(&running, prompt.is_some(), interrupts) => ending,
-                never = self.gateway.serve(self.channel) => match never {},
+                ending = self.until_it_ends(&running, prompt.is_some(), &rent_paid, interrupts) => ending,
+                never = self.prepared.gateway.serve(&self.ready.channel) => match never {},
                 never = desk => match never {},
                 never = decline_to_suspend(self.feed) => match never {},
             };
-            if !matches!(timeout(SWEEP_TIMEOUT, self.channel.sweep()).await, Ok(Ok(()))) {
-                self.channel.close();
+            if !matches!(timeout(SWEEP_TIMEOUT, self.ready.channel.sweep()).await, Ok(Ok(()))) {
+                self.ready.channel.close();
             }
             self.feed.hurry();
             let _ = stopped.set(());
             ending
         };
         let streams = async {
-            let events = prompt.is_some().then_some(&mut reader);
+            let (secrets, feed) = (&self.run.redactor, self.feed);
+            let stdout = async {
+                match has_events {
+                    true => show_events(running.stdio.clone(), secrets, feed, &mut reader).await,
+                    false => {
+                        show(running.stdio.clone(), secrets, feed, |text| Event::Stdout { text })
+                            .await
+                    }
+                }
+            };
             let copy = async {
                 if self.run.manifest.is_attended {
                     return drop(terminal::attach(&running, terminal::Suspend::Declined).await);
                 }
                 tokio::join!(
                     send(prompt, running.stdio.clone()),
-                    self.show_stdout(running.stdio.clone(), events),
-                    self.show(running.stderr.clone(), |text| Event::Stderr { text })
+                    stdout,
+                    show(running.stderr.clone(), secrets, feed, |text| Event::Stderr { text })
                 );
             };
             let give_up = async { (stopped.wait().await, sleep(STOP_GRACE).await) };
@@ -105,74 +116,56 @@ impl Supervisor<'_> {
             self.checkpoint_until(&stopped, asked, request.tools.is_some()),
             streams
         );
-        (self.judge(ending, prompt.is_some().then_some(&reader)).await, checkpoints)
-    }
-
-    fn program(&self, request: &Request) -> Program {
-        let manifest = &self.run.manifest;
-        // Nobody is there to answer an editor or a password prompt.
-        let unattended = [
-            ("GIT_EDITOR", "true"),
-            ("GIT_TERMINAL_PROMPT", "0"),
-            ("PCC_SESSION", manifest.report.name.as_str()),
-        ];
-        let preset = unattended.into_iter().skip(if manifest.is_attended { 2 } else { 0 });
-        let mut env: Vec<(OsString, OsString)> =
-            preset.map(|(name, value)| (name.into(), value.into())).collect();
-        let size = terminal::size().filter(|_| manifest.is_attended);
-        env.extend(size.iter().flat_map(|_| terminal::environment()));
-        env.extend(
-            manifest
-                .env
-                .iter()
-                .cloned()
-                .chain(self.gateway.model_environment())
-                .map(|(name, value)| (name.into(), value.into())),
-        );
-        let argv = match &request.task {
-            task @ (Task::Agent { .. } | Task::Interactive(_)) => {
-                env.extend(claude::environment());
-                let invocation = Invocation {
-                    conversation: manifest.conversation.as_deref().unwrap_or_default(),
-                    resume: self.resumes,
-                    attended: if let Task::Interactive(args) = task { Some(args) } else { None },
-                    model: self.settled.model.as_deref(),
-                    max_turns: request.choices.max_turns,
-                    base_url: &self.gateway.base_url(),
-                    desk: self.gateway.desk_port.map(|port| (&*self.run.layout.guest, port)),
-                };
-                invocation.argv()
-            }
-            Task::Command(argv) => argv.clone(),
-            Task::Nothing => Vec::new(),
-        };
-        Program { argv, env, cwd: self.run.layout.workspace.clone(), terminal: size }
+        let report = self.judge(ending, has_events.then_some(&reader)).await;
+        (self.with_costs(report, &reader, &rent_paid), checkpoints)
     }
 
     async fn until_it_ends(
         &self,
         running: &Running,
         is_agent: bool,
+        rent_paid: &Cell<f64>,
         interrupts: &mut Interrupts,
     ) -> Ending {
         let (outcome, cause) = tokio::select! {
+            biased;
             exit = running.wait() => return exit.map_or_else(Ending::Lost, |(status, problem)| Ending::Exited(status, problem)),
             () = interrupts.next() => (Outcome::Interrupted, None),
-            reason = self.until_a_limit() => reason,
-            (outcome, error) = self.gateway.hopeless.wait(), if is_agent => (*outcome, Some(error.clone())),
+            reason = self.prepared.request.crew.until_stopped() => (Outcome::Interrupted, Some(Error::environment(reason))),
+            reason = self.until_a_limit(rent_paid) => reason,
+            (outcome, error) = self.prepared.gateway.hopeless.wait(), if is_agent => (*outcome, Some(error.clone())),
         };
-        self.feed.note("stopping, and saving the work");
+        self.feed.note(if self.prepared.request.task.is_check() {
+            "stopping"
+        } else {
+            "stopping, and saving the work"
+        });
         running.interrupt();
         let _ = timeout(STOP_GRACE, running.wait()).await;
         Ending::Stopped(outcome, cause)
     }
 
-    async fn until_a_limit(&self) -> (Outcome, Option<Error>) {
-        let (dir, limit, started) = (&self.run.dir, self.settled.timeout, Instant::now());
+    async fn until_a_limit(&self, rent_paid: &Cell<f64>) -> (Outcome, Option<Error>) {
+        let (dir, limit, started) = (&self.run.dir, self.prepared.settled.timeout, Instant::now());
         let (mut warnings, mut saved_cost) =
             (WARN_AT.iter().map(|part| limit.mul_f64(*part)).peekable(), None);
+        let mut rent_due = started;
         loop {
             sleep(TICK).await;
+            if rent_due <= Instant::now() && self.pay_rent(rent_paid) > 0.0 {
+                rent_due = Instant::now() + RENT_DUE;
+                if let Some(refusal) = self
+                    .prepared
+                    .gateway
+                    .purse
+                    .left()
+                    .ok()
+                    .flatten()
+                    .and_then(|left| left.refusal())
+                {
+                    return (Outcome::OverBudget, Some(refusal));
+                }
+            }
             dir.beat();
             if self.feed.cost() != saved_cost {
                 saved_cost = self.feed.cost();
@@ -185,8 +178,7 @@ impl Supervisor<'_> {
                     units::duration(limit - at)
                 ));
             }
-            let free = rustix::fs::statvfs(dir.path())
-                .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+            let free = self.run.free_disk();
             if dir.has(STOP) {
                 return (Outcome::Killed, None);
             } else if started.elapsed() >= limit {
@@ -195,7 +187,7 @@ impl Supervisor<'_> {
                     units::duration(limit)
                 ));
                 return (Outcome::Timeout, Some(cause.hint("allow more time with --timeout")));
-            } else if free < self.settled.min_free_disk {
+            } else if free < self.prepared.settled.min_free_disk {
                 let cause = Error::environment(format!(
                     "only {} is free on the repository's disk",
                     units::size(free)
@@ -215,8 +207,11 @@ impl Supervisor<'_> {
         mut asked: mpsc::Receiver<oneshot::Sender<()>>,
         tells_others: bool,
     ) -> Checkpoints {
+        if self.prepared.request.task.is_check() {
+            return Checkpoints::new();
+        }
         let (mut last, mut failures, mut pause) =
-            (Checkpoints::new(), 0, self.settled.checkpoint_interval);
+            (Checkpoints::new(), 0, self.prepared.settled.checkpoint_interval);
         loop {
             // Dropped, and so heard, once the checkpoint has been taken.
             let _asker = tokio::select! {
@@ -228,14 +223,14 @@ impl Supervisor<'_> {
             let (began, before) = (Instant::now(), last.clone());
             let save = async {
                 self.run
-                    .checkpoint(self.channel, &mut last)
+                    .checkpoint(&self.ready.channel, &mut last)
                     .await
-                    .and(self.run.save_conversation(self.channel).await)
+                    .and(self.run.save_conversation(&self.ready.channel).await)
             };
             let overdue = async {
                 stopped.wait().await;
                 sleep(super::finish::EXPORT_TIMEOUT).await;
-                self.channel.close();
+                self.ready.channel.close();
                 std::future::pending().await
             };
             match tokio::select! { saved = save => saved, never = overdue => never } {
@@ -255,48 +250,53 @@ impl Supervisor<'_> {
                 );
             }
             // In a huge repository, checkpoints take no more than a tenth of the time.
-            pause = self.settled.checkpoint_interval.max(began.elapsed() * 9);
+            pause = self.prepared.settled.checkpoint_interval.max(began.elapsed() * 9);
         }
     }
 
-    fn redact(&self, text: String) -> String {
-        match self.gateway.access() {
-            Some(access) if access.is_subscription() => access.redact(&text),
-            _ => text,
+    /// Returns what the sandbox has cost so far.
+    fn pay_rent(&self, paid: &Cell<f64>) -> f64 {
+        let (purse, report) = (&self.prepared.gateway.purse, &self.run.manifest.report);
+        let hours = jiff::Timestamp::now().duration_since(report.started_at).as_secs_f64() / 3600.0;
+        let due = purse.prices.hourly(&report.provider) * hours;
+        if due > paid.get() {
+            purse.pay(None, Spent { model: 0.0, sandbox: due - paid.replace(due) });
         }
+        paid.get()
     }
 
-    async fn show(&self, mut source: Stream, event: fn(String) -> Event) {
-        let (mut scrubber, mut buffer) = (Scrubber::default(), vec![0; 64 * 1024]);
-        while let Ok(len @ 1..) = source.read(&mut buffer).await {
-            self.feed.relay(event(self.redact(scrubber.push(&buffer[..len])))).await;
+    fn with_costs(&self, report: RunReport, reader: &Reader, rent_paid: &Cell<f64>) -> RunReport {
+        let Prepared { gateway, resumed, .. } = self.prepared;
+        let earlier = resumed.as_ref().map_or(0.0, |saved| claude::cost_so_far(&saved.transcript));
+        let reported = reader
+            .conclusion
+            .as_ref()
+            .and_then(|end| end.total_cost_usd)
+            .map(|total| (total - earlier).max(0.0));
+        if let Some(model) =
+            reported.filter(|_| gateway.access().is_some_and(|it| it.is_subscription()))
+        {
+            gateway.purse.pay(None, Spent { model, sandbox: 0.0 });
         }
-    }
-
-    async fn show_stdout(&self, mut source: Stream, reader: Option<&mut Reader>) {
-        let Some(reader) = reader else {
-            return self.show(source, |text| Event::Stdout { text }).await;
+        // Claude Code knows of more models than we do, but not of the user's own prices.
+        let metered = self.feed.cost();
+        let cost = if gateway.purse.prices.is_customised {
+            metered.or(reported)
+        } else {
+            reported.or(metered)
         };
-        let (mut lines, mut buffer) = (Lines::new(MAX_EVENT), vec![0; 64 * 1024]);
-        while let Ok(len @ 1..) = source.read(&mut buffer).await {
-            for line in lines.push(&buffer[..len]) {
-                for event in reader.read(&self.redact(String::from_utf8_lossy(&line).into_owned()))
-                {
-                    self.feed.relay(event).await;
-                }
-            }
+        RunReport {
+            cost_usd: cost.map(units::round_cost),
+            sandbox_cost_usd: Some(units::round_cost(self.pay_rent(rent_paid))),
+            ..report
         }
     }
 
     async fn judge(&self, ending: Ending, agent: Option<&Reader>) -> RunReport {
         self.run.dir.beat();
         let mut report = runs::report_so_far(&self.run.dir, &self.run.manifest);
-        let conclusion = agent.and_then(|reader| reader.conclusion.as_ref());
-        let reported = conclusion
-            .and_then(|end| end.total_cost_usd)
-            .map(|total| (total - self.earlier_cost).max(0.0));
-        report.cost_usd = reported.or(self.feed.cost()).map(units::round_cost);
-        report.refused_hosts = self.gateway.refused();
+        report.setup = self.ready.setup;
+        report.refused_hosts = self.prepared.gateway.refused();
         (report.outcome, report.detail) = match ending {
             Ending::Stopped(outcome, cause) => {
                 report.hint = cause.as_ref().and_then(|cause| cause.hint.clone());
@@ -313,7 +313,7 @@ impl Supervisor<'_> {
                             Some(format!("cannot start `{}`: {problem}", report.task)),
                         )
                     }
-                    (None, _) if agent.is_some() => stream::judge(status, conclusion),
+                    (None, _) if let Some(reader) = agent => stream::judge(status, reader),
                     (None, 0) => (Outcome::Success, None),
                     (None, _) => {
                         (Outcome::Failed, Some(format!("the command ended with status {status}")))
@@ -321,6 +321,18 @@ impl Supervisor<'_> {
                 }
             }
         };
+        let (gateway, has_failed) =
+            (&self.prepared.gateway, matches!(report.outcome, Outcome::ApiError | Outcome::Failed));
+        if let Some((Outcome::OverBudget, refusal)) = gateway.hopeless.get().filter(|_| has_failed)
+        {
+            (report.outcome, report.detail, report.hint) =
+                (Outcome::OverBudget, Some(refusal.message.clone()), refusal.hint.clone());
+        } else if has_failed {
+            report.rate_limited = gateway.is_rate_limited()
+                || agent
+                    .and_then(|it| it.conclusion.as_ref())
+                    .is_some_and(|it| it.is_rate_limited());
+        }
         // A shell passes on the death of its child as this status too.
         let was_killed =
             report.outcome == Outcome::Crashed || report.exit_code == Some(128 + libc::SIGKILL);
@@ -333,7 +345,7 @@ impl Supervisor<'_> {
             report.hint = Some("allow more with --memory".to_owned());
         }
         if let Some(access) =
-            self.gateway.access().filter(|_| report.outcome == Outcome::AuthFailed)
+            self.prepared.gateway.access().filter(|_| report.outcome == Outcome::AuthFailed)
         {
             report.hint = Some(format!(
                 "check that {} is current, and is meant for {}",

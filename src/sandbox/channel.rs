@@ -214,12 +214,20 @@ impl Channel {
 
     /// Connections to this loopback port inside the sandbox come out of [`Self::accept`].
     pub async fn listen(&self, port: u16) -> Result<()> {
-        match self.request(&Request::Listen(port)).stdio.done().await? {
-            Done { problem: None, .. } => Ok(()),
-            Done { problem: Some(problem), .. } => Err(Error::environment(format!(
-                "cannot listen on port {port} in the sandbox: {problem}"
-            ))),
-        }
+        self.start_listening(&Request::Listen(port), &format!("port {port}")).await
+    }
+
+    /// The same for a Unix socket, whose connections come as if to `port`.
+    pub async fn listen_at(&self, path: &Path, port: u16) -> Result<()> {
+        self.start_listening(&Request::ListenAt(path.to_owned(), port), &path.to_string_lossy())
+            .await
+    }
+
+    async fn start_listening(&self, request: &Request, place: &str) -> Result<()> {
+        let problem = self.request(request).stdio.done().await?.problem;
+        problem.map_or(Ok(()), |problem| {
+            Err(Error::environment(format!("cannot listen on {place} in the sandbox: {problem}")))
+        })
     }
 
     pub async fn accept(&self) -> Option<(u16, Stream)> {

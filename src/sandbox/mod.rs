@@ -1,6 +1,7 @@
 //! Sandboxes: the [`Provider`] trait, its implementations, and the channel to the guest inside one.
 //! Knows nothing of sessions or the store, and never runs anything unconfined.
 
+mod agent_files;
 mod channel;
 #[cfg(test)]
 mod contract;
@@ -59,6 +60,8 @@ pub struct Options {
     pub pids: u32,
     /// The user's own agent, to be visible inside.
     pub agent: Option<StoredPath>,
+    /// What it is called on PATH, unless that is `claude`.
+    pub agent_name: Option<String>,
     /// More of the host's folders to show read-only.
     pub share: Vec<StoredPath>,
     pub docker: docker::Options,

@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
+use super::agent_files::AgentFiles;
 use super::{Layout, Site, Spec};
-use crate::agent::claude;
 use crate::error::{Context, Result};
 use crate::model::RunId;
 
@@ -102,7 +102,7 @@ impl Storage {
         layout: &Layout,
         user: User,
         guest: &[u8],
-        agent: Option<&Path>,
+        agent: Option<AgentFiles>,
     ) -> Result<()> {
         self.write_folders(layout, user)
             .and_then(|()| self.write_kit(layout, user, guest, agent))
@@ -134,7 +134,7 @@ impl Storage {
         layout: &Layout,
         user: User,
         guest: &[u8],
-        agent: Option<&Path>,
+        agent: Option<AgentFiles>,
     ) -> io::Result<()> {
         let kit = self.path("kit");
         let _ = fs::remove_dir_all(&kit);
@@ -154,15 +154,15 @@ impl Storage {
         write(&kit.join("hosts"), b"127.0.0.1 localhost sandbox\n::1 localhost\n", 0o644)?;
         write(&kit.join("empty"), b"", 0o644)?;
         let Some(agent) = agent else { return Ok(()) };
-        let inside = Path::new(AGENT_DIR).join(agent.file_name().unwrap_or_default());
+        let inside = Path::new(AGENT_DIR).join(agent.relative());
         symlink(
-            if layout.sees_host { agent } else { &inside },
-            kit.join("bin").join(claude::PROGRAM),
+            if layout.sees_host { agent.program } else { &inside },
+            kit.join("bin").join(agent.name),
         )
     }
 
     /// The mounts behind [`mounted_layout`].
-    pub fn mounts(&self, spec: &Spec, agent: Option<&Path>) -> Vec<Mount> {
+    pub fn mounts(&self, spec: &Spec, agent: Option<AgentFiles>) -> Vec<Mount> {
         let (layout, kit) = (mounted_layout(spec), self.path("kit"));
         let mut mounts = vec![
             Mount::writable(workspace_on_host(&self.0), &layout.workspace),
@@ -180,27 +180,16 @@ impl Storage {
             }
             mounts.push(Mount::read_only(host, inside));
         }
-        if let Some(agent) = agent.filter(|agent| agent.exists()) {
-            let installation = agent_installation(agent);
-            let name = if installation == agent {
-                agent.file_name().unwrap_or_default()
-            } else {
-                "".as_ref()
-            };
+        for (source, place) in
+            agent.iter().flat_map(AgentFiles::shown).filter(|(source, _)| source.exists())
+        {
             mounts.push(Mount::read_only(
-                installation,
-                Path::new(AGENT_DIR).join(name).components().as_path(),
+                source,
+                Path::new(AGENT_DIR).join(place).components().as_path(),
             ));
         }
         mounts
     }
-}
-
-/// The one file, unless it is a script in an npm package, which needs the files beside it.
-pub fn agent_installation(agent: &Path) -> &Path {
-    let is_package = agent.extension().is_some_and(|ending| ending == "js")
-        && agent.iter().any(|part| part == "node_modules");
-    agent.parent().filter(|_| is_package).unwrap_or(agent)
 }
 
 /// What every sandbox starts with. Nothing of the host's own environment is here.

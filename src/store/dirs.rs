@@ -68,6 +68,14 @@ impl StateDir {
         open_or_create(&self.0.join(name)).ok().filter(|file| file.try_lock().is_ok()).map(Lock)
     }
 
+    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        json::save(&self.0.join(name), value)
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        json::load(&self.0.join(name))
+    }
+
     /// Keeps a moment as a file's time, which is the quickest thing for a hook to read.
     pub fn stamp(&self, name: &str, moment: jiff::Timestamp) {
         let time =

@@ -58,18 +58,11 @@ impl Store {
     }
 
     pub fn watched<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        let record = |row: &rusqlite::Row| parsed(serde_json::from_str(&row.get::<_, String>(0)?));
-        self.call(|db| db.prepare("SELECT record FROM watched")?.query_map([], record)?.collect())
+        self.records("SELECT record FROM watched", [])
     }
 
     pub fn watch(&self, branch: &str, record: &impl Serialize) -> Result<()> {
-        self.call(|db| {
-            db.execute(
-                "REPLACE INTO watched VALUES (?1, ?2)",
-                [branch, &parsed(serde_json::to_string(record))?],
-            )
-        })
-        .map(drop)
+        self.put("REPLACE INTO watched VALUES (?1, ?2)", branch, record)
     }
 
     /// Ends the subscriptions to it too.

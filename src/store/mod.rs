@@ -10,11 +10,14 @@ mod dirs;
 mod edits;
 pub mod files;
 mod json;
+mod landings;
+pub mod ledger;
 mod merges;
 pub mod news;
 pub mod origin;
 mod runs;
 mod sessions;
+pub mod usage;
 mod user;
 
 use std::path::Path;
@@ -28,6 +31,7 @@ pub use conflicts::{ConflictRecord, OPEN};
 pub use dirs::{Lock, RunDir, StateDir, create_private};
 pub use edits::Edit;
 pub use json::modified;
+pub use landings::LandingRecord;
 pub use origin::{Maker, Origin};
 pub use sessions::SessionRecord;
 pub use user::UserDir;
@@ -39,6 +43,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
 ];
 
 pub struct Store {
@@ -49,7 +54,14 @@ pub struct Store {
 impl Store {
     pub fn open(state: &StateDir) -> Result<Self> {
         state.create()?;
-        let path = state.database();
+        Self::open_file(state.database(), MIGRATIONS, || state.lock_database_setup().map(Some))
+    }
+
+    fn open_file(
+        path: std::path::PathBuf,
+        migrations: &[&str],
+        take_turns: impl FnOnce() -> Result<Option<Lock>>,
+    ) -> Result<Self> {
         let connection = Connection::open(&path).map_err(|error| failure(&path, &error))?;
         let mut store = Self { connection, path };
         let version = store.call(|db| {
@@ -57,17 +69,17 @@ impl Store {
             db.pragma_update(None, "synchronous", "NORMAL")?;
             version(db)
         })?;
-        if version > MIGRATIONS.len() {
+        if version > migrations.len() {
             return Err(Error::environment(format!(
                 "{} was written by a newer git-pcc",
                 store.path.display()
             ))
             .hint("upgrade git-pcc; the file has not been changed"));
         }
-        if version < MIGRATIONS.len() {
+        if version < migrations.len() {
             // The first switch to WAL can fail as busy whatever the timeout, so take turns.
-            let _turn = state.lock_database_setup()?;
-            store.migrate().map_err(|error| failure(&store.path, &error))?;
+            let _turn = take_turns()?;
+            store.migrate(migrations).map_err(|error| failure(&store.path, &error))?;
         }
         Ok(store)
     }
@@ -77,7 +89,7 @@ impl Store {
         state.database().exists().then(|| Self::open(state)).transpose()
     }
 
-    fn migrate(&mut self) -> rusqlite::Result<()> {
+    fn migrate(&mut self, migrations: &[&str]) -> rusqlite::Result<()> {
         // Another process's first read can still get in the way.
         let mut attempts = 0..200;
         while let Err(error) = self.connection.pragma_update(None, "journal_mode", "WAL") {
@@ -90,7 +102,7 @@ impl Store {
         }
         let transaction =
             self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (index, sql) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
+        for (index, sql) in migrations.iter().enumerate().skip(version(&transaction)?) {
             transaction.execute_batch(sql)?;
             transaction.pragma_update(None, "user_version", index as u32 + 1)?;
         }
@@ -104,6 +116,20 @@ impl Store {
         let transaction = transaction.map_err(|error| failure(&self.path, &error))?;
         let result = work()?;
         self.call(|_| transaction.commit()).map(|()| result)
+    }
+
+    fn put(&self, sql: &str, key: &str, record: &impl serde::Serialize) -> Result<()> {
+        self.call(|db| db.execute(sql, [key, &parsed(serde_json::to_string(record))?])).map(drop)
+    }
+
+    /// The query gives one column of JSON.
+    fn records<T: serde::de::DeserializeOwned>(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<T>> {
+        let record = |row: &rusqlite::Row| parsed(serde_json::from_str(&row.get::<_, String>(0)?));
+        self.call(|db| db.prepare_cached(sql)?.query_map(values, record)?.collect())
     }
 
     /// Each caller makes one statement, which takes the write lock at once as `BEGIN IMMEDIATE` would.
@@ -125,6 +151,9 @@ fn failure(path: &Path, error: &rusqlite::Error) -> Error {
         causes(error)
     ));
     match error.sqlite_error_code() {
+        Some(DatabaseCorrupt | NotADatabase) if path.ends_with(ledger::FILE) => {
+            failure.hint("move that file away; budgets then count from nothing")
+        }
         Some(DatabaseCorrupt | NotADatabase) => failure
             .hint("move that file away: it holds claims, messages and the lists of past runs, merges and conflicts, while all work is in git"),
         _ => failure,

@@ -37,6 +37,8 @@ pub struct Origin {
     pub furnished_at: Option<Timestamp>,
     /// Whether a sandbox may have written its files.
     pub sandboxed: bool,
+    /// The task that it is one of several attempts at.
+    pub attempt_of: Option<SessionName>,
 }
 
 impl Origin {

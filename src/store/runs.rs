@@ -39,16 +39,20 @@ impl Store {
         self.select_runs(if only_latest { latest } else { "ORDER BY rowid" }, [])
     }
 
+    /// Oldest first.
+    pub fn runs_of(&self, session: &SessionName) -> Result<Vec<RunReport>> {
+        self.select_runs("WHERE session = ?1 ORDER BY rowid", [session.as_str()])
+    }
+
+    pub fn runs_with_leaks(&self) -> Result<Vec<RunReport>> {
+        self.select_runs("WHERE json_array_length(report, '$.leaks') > 0", [])
+    }
+
     pub fn has_runs(&self, session: &SessionName) -> Result<bool> {
         Ok(!self.select_runs("WHERE session = ?1 LIMIT 1", [session.as_str()])?.is_empty())
     }
 
     fn select_runs(&self, filter: &str, values: impl Params) -> Result<Vec<RunReport>> {
-        self.call(|db| {
-            let mut select = db.prepare(&format!("SELECT report FROM runs {filter}"))?;
-            select
-                .query_map(values, |row| parsed(serde_json::from_str(&row.get::<_, String>(0)?)))?
-                .collect()
-        })
+        self.records(&format!("SELECT report FROM runs {filter}"), values)
     }
 }

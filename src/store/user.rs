@@ -26,13 +26,26 @@ fn digest(parts: &[&[u8]]) -> String {
     hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+fn project_dirs() -> Result<directories::ProjectDirs> {
+    directories::ProjectDirs::from("", "", "git-pcc").ok_or_else(Error::no_home)
+}
+
 impl UserDir {
     pub fn find() -> Result<Self> {
-        let dirs = directories::ProjectDirs::from("", "", "git-pcc").ok_or_else(Error::no_home)?;
+        let dirs = project_dirs()?;
         Ok(Self(dirs.state_dir().unwrap_or(dirs.data_local_dir()).to_owned()))
     }
 
-    fn created(&self, folder: &str) -> Result<PathBuf> {
+    /// Holds what the user writes: templates and prices.
+    pub fn config() -> Result<PathBuf> {
+        Ok(project_dirs()?.config_dir().to_owned())
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub(super) fn created(&self, folder: &str) -> Result<PathBuf> {
         let dir = self.0.join(folder);
         create_private(&dir).map(|()| dir)
     }

@@ -11,7 +11,7 @@ const ROWS: [&[&str]; 11] = [
     &["run"],
     &["ops"],
     &["sandbox", "merge"],
-    &["agent"],
+    &["agent", "forge"],
     &["store", "git", "config", "syntax"],
     &["process"],
     &["model"],

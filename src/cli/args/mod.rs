@@ -1,20 +1,30 @@
 //! The commands and flags. Their doc comments are the help text.
 
+mod batch;
 mod coordination;
+mod grants;
+mod landing;
 mod merge;
+mod money;
 mod sandbox;
 mod sessions;
 mod setup;
+mod templates;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+pub use batch::*;
 use clap::{Parser, Subcommand};
 pub use coordination::*;
+pub use grants::*;
+pub use landing::*;
 pub use merge::*;
+pub use money::*;
 pub use sandbox::*;
 pub use sessions::*;
 pub use setup::*;
+pub use templates::*;
 
 use super::complete::session_names;
 use crate::ops::install::Shell;
@@ -66,7 +76,7 @@ pub enum Command {
     Remove(RemoveArgs),
     /// Run Claude Code or a command in a sandbox, and get its commits on a branch
     #[command(
-        after_help = "Examples:\n  git pcc sandbox --name auth --prompt-file PLAN.md\n  git pcc sandbox --allow-host npm -- npm update"
+        after_help = "Examples:\n  git pcc sandbox --name auth --prompt-file PLAN.md\n  git pcc sandbox --task 'add auth' --task 'add tests' --after add-auth --budget 10\n  git pcc sandbox --allow-host npm -- npm update"
     )]
     Sandbox(Box<SandboxArgs>),
     /// Remove merged and empty sessions, and recover the work of runs that were cut off
@@ -96,6 +106,13 @@ pub enum Command {
     Subscribe(SubscribeArgs),
     /// Move sessions onto their targets, with their uncommitted work
     Rebase(RebaseArgs),
+    /// Put sessions' work on their target one by one, each only if the two pass a check together
+    #[command(after_help = "Example:\n  git pcc land --all --check 'cargo test'")]
+    Land(Box<LandArgs>),
+    /// Rank the attempts at a task by their check, conflicts, size and cost
+    Compare(Box<CompareArgs>),
+    /// Push sessions, and open or update their pull requests on GitHub
+    Pr(PrArgs),
     /// Explain the conflicts of a stopped rebase, merge, cherry-pick or stash pop, and resolve them
     #[command(
         after_help = "Examples:\n  git pcc conflicts\n  git pcc conflicts --apply --continue\n  git pcc conflicts --apply 3fa91c2"
@@ -103,6 +120,13 @@ pub enum Command {
     Conflicts(Box<ConflictsArgs>),
     /// Merge three versions of a file by their structure, as git's merge driver
     MergeFile(MergeFileArgs),
+    /// Show the limits on spending, and what is left of them
+    Budget,
+    /// Show runs, time, cost, worktrees and conflicts in all your repositories
+    Stats(StatsArgs),
+    /// Manage sandbox templates: an image, set-up commands, variables and allowed hosts
+    #[command(subcommand, disable_help_subcommand = true)]
+    Templates(TemplatesCommand),
     /// Set up hooks, the merge driver and the MCP server; with --alias, your shell
     Install(InstallArgs),
     /// Take out what install put in from this repository, an alias included
@@ -130,9 +154,9 @@ pub enum Command {
     },
     /// Check git, the providers, the image, the agent and the credentials
     Doctor,
-    /// Watch scripted stand-in agents work in real sandboxes; needs no key
+    /// Watch scripted stand-in agents work in real sandboxes, and their work land; needs no key
     Demo(DemoArgs),
-    #[command(hide = true)]
+    #[command(hide = true, alias = "sandbox-run-multi")]
     SandboxRun(Box<RunArgs>),
     #[command(hide = true)]
     SandboxLogs(LogsArgs),

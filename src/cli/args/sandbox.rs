@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
 
-use super::session_names;
+use super::{BatchArgs, GrantArgs, session_names};
+use crate::error::Error;
 use crate::model::network::{Mode, Rule};
 use crate::model::units;
 use crate::run::Choices;
@@ -14,7 +15,7 @@ use crate::sandbox::registry;
 
 #[derive(Args)]
 #[command(
-    override_usage = "git pcc sandbox [OPTIONS] (--prompt TEXT | --prompt-file FILE | -- COMMAND...)\n       git pcc sandbox <SUBCOMMAND>",
+    override_usage = "git pcc sandbox [OPTIONS] (--prompt TEXT | --prompt-file FILE | --task TEXT... | -- COMMAND...)\n       git pcc sandbox <SUBCOMMAND>",
     subcommand_help_heading = "Subcommands",
     disable_help_subcommand = true
 )]
@@ -71,7 +72,7 @@ impl RunName {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("task").args(["prompt", "prompt_file", "command"])))]
+#[command(group(ArgGroup::new("single").args(["prompt", "prompt_file", "command"])))]
 pub struct RunArgs {
     /// The session's name; an existing one is continued [default: from the prompt]
     #[arg(long, allow_hyphen_values = true)]
@@ -79,14 +80,16 @@ pub struct RunArgs {
     /// The commit that a new session starts from [default: HEAD]
     #[arg(long, value_name = "REV", allow_hyphen_values = true)]
     pub base: Option<String>,
-    /// Create, seed, export and destroy a sandbox, but run nothing in it
+    /// Create, set up, export and destroy a sandbox, but run nothing in it; with many runs, only list them
     #[arg(long, conflicts_with = "detach")]
     pub dry_run: bool,
     /// A command to run instead of the agent
-    #[arg(last = true, conflicts_with_all = ["focus_phase", "model", "max_turns"])]
+    #[arg(last = true, conflicts_with_all = ["focus_phase", "model", "max_turns", "agent", "retries"])]
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub common: CommonArgs,
+    #[command(flatten)]
+    pub batch: BatchArgs,
 }
 
 #[derive(Args)]
@@ -121,7 +124,10 @@ pub struct CommonArgs {
     /// Carry out one phase of a plan: the prompt, else PLAN.md or .apm/Implementation_Plan.md
     #[arg(long, value_name = "N", help_heading = "Agent")]
     pub focus_phase: Option<String>,
-    /// The model, as Claude Code names it
+    /// claude, codex, gemini, or one from your git config [default: claude]
+    #[arg(long, value_name = "NAME", help_heading = "Agent")]
+    agent: Option<String>,
+    /// The model, as the agent names it
     #[arg(long, help_heading = "Agent")]
     model: Option<String>,
     /// Stop after this many turns
@@ -138,6 +144,9 @@ pub struct SandboxOptions {
     /// auto, docker or native [default: auto]
     #[arg(long, value_parser = provider, help_heading = "Sandbox")]
     provider: Option<String>,
+    /// The image, set-up, variables and hosts of a template; or auto, or none
+    #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
+    template: Option<String>,
     /// The memory limit [default: 4g]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size, help_heading = "Sandbox")]
     memory: Option<u64>,
@@ -172,25 +181,46 @@ pub struct SandboxOptions {
     /// Join the container to a Docker network, which no allowlist covers
     #[arg(long, value_name = "NAME", help_heading = "Network")]
     docker_network: Option<String>,
+
+    /// The most that all runs of this command may spend, in US dollars
+    #[arg(long, value_name = "USD", value_parser = units::parse_dollars, help_heading = "Money")]
+    budget: Option<f64>,
+    /// The most that each run may spend
+    #[arg(long, value_name = "USD", value_parser = units::parse_dollars, help_heading = "Money")]
+    run_budget: Option<f64>,
+
+    #[command(flatten)]
+    grants: GrantArgs,
 }
 
 pub(super) fn provider(text: &str) -> Result<String, String> {
     registry::parse_choice(text).map(str::to_owned)
 }
 
-fn hosts(text: &str) -> Result<String, String> {
+pub(super) fn hosts(text: &str) -> Result<String, String> {
     Rule::parse_list(text).map(|_| text.to_owned())
 }
 
 impl CommonArgs {
-    pub fn choices(self) -> Choices {
-        Choices { model: self.model, max_turns: self.max_turns, ..self.options.choices() }
+    pub fn choices(self) -> Result<Choices, Error> {
+        Ok(Choices {
+            agent: self.agent,
+            model: self.model,
+            max_turns: self.max_turns,
+            ..self.options.choices()?
+        })
     }
 }
 
 impl SandboxOptions {
-    pub fn choices(self) -> Choices {
-        Choices {
+    pub fn choices(self) -> Result<Choices, Error> {
+        Ok(Choices {
+            agent: None,
+            template: self.template,
+            budget: self.budget,
+            run_budget: self.run_budget,
+            grants: self.grants.grants()?,
+            carry: self.grants.carry.map(|list| vec![list]),
             provider: self.provider,
             model: None,
             max_turns: None,
@@ -205,7 +235,7 @@ impl SandboxOptions {
             git_user: self.git_user,
             git_email: self.git_email,
             skip_filters: self.skip_filters.then_some(true),
-        }
+        })
     }
 }
 
@@ -248,7 +278,7 @@ pub struct ImageArgs {
     pub no_cache: bool,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("expected NAME=VALUE")

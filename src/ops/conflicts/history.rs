@@ -13,7 +13,7 @@ use crate::merge::Strategy;
 use crate::model::{SessionName, lossy_path, name_of};
 use crate::ops::Project;
 use crate::ops::roster::{Roster, Session};
-use crate::store::{ConflictRecord, OPEN, Origin, StateDir, Store};
+use crate::store::{ConflictRecord, OPEN, Origin, StateDir, Store, usage};
 
 const APPLIED: &str = "applied";
 const BY_DRIVER: &str = "by_driver";
@@ -144,6 +144,7 @@ pub fn note_by_driver(path: &Path, strategies: &[String]) -> Option<()> {
         strategy: Some(strategies.join(", ")),
         operation: None,
     };
+    usage::note(&place.common_dir, usage::Event::ConflictsResolved { count: 1 });
     Store::open(&StateDir::of(&place.common_dir)).ok()?.save_conflicts(&place.id(), &[record]).ok()
 }
 

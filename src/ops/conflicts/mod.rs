@@ -201,6 +201,8 @@ impl Step<'_> {
                 .iter()
                 .try_for_each(|plan| plan.carry_out(scene))
                 .map_err(|error| error.hint(hint))?;
+            let count = plans.iter().map(|plan| plan.picks.len()).sum();
+            self.project.count(crate::store::usage::Event::ConflictsResolved { count });
             self.with_history(true, report, |store, _| {
                 let picks =
                     plans.iter().flat_map(|plan| plan.picks.iter().map(move |pick| (plan, pick)));

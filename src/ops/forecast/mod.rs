@@ -77,10 +77,17 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
     );
     let unrecorded = survey.record(project, &roster).err();
     let works = work::gather(project, &roster.sessions, &survey, &scratch, &mut report.warnings)?;
-    let pairs = match only {
+    let mut pairs = match only {
         Some(target) => work::pairs_with(project, &roster, &works, is_wanted, target)?,
         None => work::pairs(&project.repo, &survey, &works, is_wanted)?,
     };
+    // Only one attempt at a task will land.
+    let task_of = |it: &Party| {
+        roster.sessions.iter().find(|session| session.name.as_str() == it.name)?.attempt_of()
+    };
+    pairs.retain(|[one, other]| {
+        only.is_some() || task_of(one).is_none_or(|task| Some(task) != task_of(other))
+    });
     let changes = work::changes(&scratch.repo, &pairs)?;
     let doubtful: Vec<&[Party; 2]> =
         pairs.iter().filter(|pair| work::may_conflict(pair, &changes)).collect();
@@ -103,7 +110,7 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
             report.breaks.push(found);
         }
     }
-    report.order = order(&survey, &works, &report.conflicts);
+    report.order = order(&survey, &works, &report);
     let with_targets = works
         .iter()
         .flat_map(|it| it.targets().map(|(name, ..)| [it.session.name.to_string(), name.clone()]));
@@ -185,9 +192,9 @@ fn merge_all(
 }
 
 /// First those that land cleanly and stand in the way of the fewest, but none before one that it is stacked on.
-fn order(survey: &Survey, works: &[Work], conflicts: &[Conflict]) -> Vec<SessionName> {
+fn order(survey: &Survey, works: &[Work], report: &Report) -> Vec<SessionName> {
     let mut rivals: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for Conflict { between: [one, other], .. } in conflicts {
+    for [one, other] in report.clashes() {
         rivals.entry(one).or_default().insert(other);
         rivals.entry(other).or_default().insert(one);
     }
@@ -227,6 +234,13 @@ fn order(survey: &Survey, works: &[Work], conflicts: &[Conflict]) -> Vec<Session
         order.push(next.session.name.clone());
     }
     order
+}
+
+impl Report {
+    /// The two sides of each conflict and each break.
+    pub fn clashes(&self) -> impl Iterator<Item = &[String; 2]> {
+        self.conflicts.iter().map(|it| &it.between).chain(self.breaks.iter().map(|it| &it.between))
+    }
 }
 
 impl Conflict {

@@ -2,6 +2,7 @@
 //! left exactly as it was. Only the current one may stop halfway, for `conflicts`.
 
 mod plan;
+pub(super) mod replayer;
 
 use plan::Plan;
 use serde::Serialize;
@@ -14,7 +15,7 @@ use super::{Project, conflicts, news};
 use crate::error::{Error, Result};
 use crate::git::short_name;
 use crate::model::{Oid, SessionName};
-use crate::store::Store;
+use crate::store::{Store, usage};
 
 #[derive(Default)]
 pub struct Request {
@@ -25,6 +26,10 @@ pub struct Request {
     pub check: bool,
     /// Whether the current session's own agent is asking, and so knows that its files will move.
     pub is_from_its_agent: bool,
+    /// The operation that it joins, so that one `undo` takes back both.
+    pub part_of: Option<u64>,
+    /// Leaves the current session as it is on a conflict, like any other.
+    pub never_stops: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -125,7 +130,8 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
         )
     });
     chosen.dedup_by_key(|it| &it.name);
-    let mut report = Report { check: request.check, ..Report::default() };
+    let mut report =
+        Report { check: request.check, operation: request.part_of, ..Report::default() };
     for session in chosen {
         let would_move = |it: &Session| {
             report
@@ -153,14 +159,7 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
                 item.outcome = Outcome::WouldRebase;
             }
             Ok(outcome) => item.outcome = outcome,
-            Err(error) => {
-                item.reason = Some(
-                    error
-                        .hint
-                        .iter()
-                        .fold(error.message.clone(), |cause, hint| format!("{cause}; {hint}")),
-                )
-            }
+            Err(error) => item.reason = Some(error.sentence()),
         }
         report.sessions.push(item);
     }
@@ -214,9 +213,10 @@ impl Step<'_> {
         (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);
         (item.resolved, item.conflicts) =
             (plan.resolved.iter().cloned().collect(), std::mem::take(&mut plan.conflicts));
-        let stops = plan.trees.is_none() && session.is_current(project);
+        let stops =
+            plan.trees.is_none() && session.is_current(project) && !self.request.never_stops;
         plan.check_nothing_is_lost(&repo, &session.checkout, (tip, &goal.commit), stops)?;
-        if plan.trees.is_none() && (self.request.check || !session.is_current(project)) {
+        if plan.trees.is_none() && (self.request.check || !stops) {
             return Ok(Outcome::Conflict);
         } else if self.request.check {
             return Ok(Outcome::WouldRebase);
@@ -309,13 +309,8 @@ impl Step<'_> {
         plan: &Plan,
         (index, files): &(Oid, Oid),
     ) -> Result<()> {
-        let (repo, mut rewrites) = (session.repo(self.project), Vec::<(Oid, Oid)>::new());
-        for (old, tree) in &plan.commits {
-            rewrites.push((
-                old.clone(),
-                repo.copy_commit(old, tree, rewrites.last().map_or(onto, |(_, new)| new))?,
-            ));
-        }
+        let repo = session.repo(self.project);
+        let rewrites = replayer::copy_all(&repo, &plan.commits, onto)?;
         let (new, number) = (rewrites.last().map_or(onto, |(_, new)| new), self.save(session)?);
         // The replay took time, in which a turn may have begun.
         self.check_at_rest(session)?;
@@ -324,6 +319,7 @@ impl Step<'_> {
             let _ = repo.move_branch(branch, Some(new), tip, "git-pcc: rebase taken back");
             error.hint(format!("if any file has moved, `git pcc undo {number}` puts it back"))
         })?;
+        self.project.count(usage::Event::ConflictsResolved { count: plan.resolved.len() });
         repo.tell_of_rewrite(&session.checkout, &rewrites);
         Ok(())
     }

@@ -4,6 +4,7 @@
 mod put_back;
 mod recreate;
 mod rewind;
+mod unland;
 
 use serde::Serialize;
 
@@ -39,6 +40,8 @@ pub struct Report {
     /// This undo's own place in the log.
     pub operation: Option<u64>,
     pub sessions: Vec<Restored>,
+    /// Targets that were moved back.
+    pub branches: Vec<journal::Move>,
 }
 
 /// Without a number, the last operation that the user asked for, and that has not been undone.
@@ -57,12 +60,19 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
         // A removal can be killed after it is logged and before it has done anything.
         let never_happened =
             removal.is_some() && !trash::holds(project, entry) && present.iter().any(is_it);
-        !never_happened && !journal::is_undone(entry, &all)
+        let has_moved =
+            entry.record.moved.as_ref().is_none_or(|it| unland::is_in_effect(project, it));
+        !never_happened && has_moved && !journal::is_undone(entry, &all)
     };
     let was_asked_for = |entry: &&Entry| {
         matches!(
             entry.record.kind,
-            Kind::Remove | Kind::Cleanup | Kind::Restore | Kind::Resolve | Kind::Rebase
+            Kind::Remove
+                | Kind::Cleanup
+                | Kind::Restore
+                | Kind::Resolve
+                | Kind::Rebase
+                | Kind::Land
         )
     };
     let Some(number) = number
@@ -77,7 +87,10 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
         );
     }
     let operation = (!dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
-    let mut sessions = Vec::new();
+    let (landings, entries): (Vec<&Entry>, Vec<&Entry>) =
+        entries.into_iter().partition(|it| it.record.moved.is_some());
+    let (branches, mut sessions) =
+        (unland::take_back(project, landings, operation, &turn)?, Vec::new());
     for entry in
         entries.into_iter().filter(|entry| entry.record.removal.is_none() || is_open(entry))
     {
@@ -95,11 +108,11 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
             None => undoing.recreate(&roster)?,
         });
     }
-    if sessions.is_empty() {
+    if sessions.is_empty() && branches.is_empty() {
         return Err(Error::usage(format!("operation {number} has been undone already"))
             .hint("see `git pcc log`"));
     }
-    Ok(Report { dry_run, undone: Some(number), operation, sessions })
+    Ok(Report { dry_run, undone: Some(number), operation, sessions, branches })
 }
 
 fn saved_as(operation: u64) -> String {

@@ -91,6 +91,7 @@ impl Undoing<'_> {
         repo.set_head(&folder, branch.as_deref().filter(|_| !is_mid_rebase), &head)?;
         repo.retarget_rebase(&git_dir, branch.as_deref())?;
         let origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
+            attempt_of: None,
             name: name.clone(),
             maker: Maker::Other,
             target: None,

@@ -1,15 +1,17 @@
 //! The sandbox's only way out. One loopback port inside is both the model API and an HTTP proxy; the
 //! guest carries its connections here, where the policy is applied and the key is added.
 
+mod depot;
 mod proxy;
 mod relay;
+mod ssh;
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap};
 use hyper::{Method, Request, Response, StatusCode};
@@ -18,20 +20,31 @@ use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::Feed;
+use super::private::Private;
+use super::purse::Purse;
 use crate::agent::credential::{Credential, ModelAccess, SUBSCRIPTION_VARIABLE};
 use crate::error::{Context, Error, Result};
 use crate::model::network::{Host, Policy, Rule};
 use crate::model::{Outcome, Refused};
 use crate::sandbox::{Channel, Stream};
+pub use depot::Depot;
 use relay::Relay;
 use secrecy::ExposeSecret;
+pub use ssh::SshAgent;
 
 const MAX_REFUSED: usize = 50;
+const MAX_ERROR: usize = 256 << 10;
+/// What connections to the SSH agent's socket are reported as. No listener has it.
+pub const SSH_PORT: u16 = 0;
 
 type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 
 pub struct Gateway {
-    port: u16,
+    pub port: u16,
+    /// One for each of the depots.
+    depot_ports: Vec<u16>,
+    pub private: Arc<Private>,
+    pub purse: Arc<Purse>,
     /// Where an agent's hooks and MCP client call.
     pub desk_port: Option<u16>,
     visitors: (mpsc::UnboundedSender<Stream>, tokio::sync::Mutex<mpsc::UnboundedReceiver<Stream>>),
@@ -49,6 +62,7 @@ impl Gateway {
         mut policy: Policy,
         access: Option<ModelAccess>,
         has_a_desk: bool,
+        (private, purse): (Arc<Private>, Arc<Purse>),
         feed: Feed,
     ) -> Result<Arc<Self>> {
         if let Some(url) =
@@ -64,10 +78,14 @@ impl Gateway {
                 .context("cannot find a free port")
         };
         let ((port, _first), (desk_port, _second)) = (bind()?, bind()?);
+        let for_depots = private.depots.iter().map(|_| bind()).collect::<Result<Vec<_>>>()?;
         let (sender, receiver) = mpsc::unbounded_channel();
         let relay = access.clone().filter(|access| !access.is_subscription()).map(Relay::new);
         Ok(Arc::new(Self {
             port,
+            depot_ports: for_depots.iter().map(|(port, _)| *port).collect(),
+            private,
+            purse,
             desk_port: has_a_desk.then_some(desk_port),
             visitors: (sender, receiver.into()),
             policy,
@@ -81,7 +99,21 @@ impl Gateway {
 
     /// Its own first.
     pub fn ports(&self) -> Vec<u16> {
-        [self.port].into_iter().chain(self.policy.loopback_ports()).chain(self.desk_port).collect()
+        [self.port]
+            .into_iter()
+            .chain(self.policy.loopback_ports())
+            .chain(self.desk_port)
+            .chain(self.depot_ports.clone())
+            .collect()
+    }
+
+    pub fn depots(&self) -> impl Iterator<Item = (u16, &Depot)> {
+        self.depot_ports.iter().copied().zip(&self.private.depots)
+    }
+
+    /// Whether the model API's last answer was to wait.
+    pub fn is_rate_limited(&self) -> bool {
+        self.relay.as_ref().is_some_and(Relay::is_rate_limited)
     }
 
     pub fn access(&self) -> Option<&ModelAccess> {
@@ -104,7 +136,10 @@ impl Gateway {
         }
         let proxy = format!("http://127.0.0.1:{}", self.port);
         let direct = match self.policy.allows_every_loopback_port() {
-            true => format!("127.0.0.1:{}", self.port),
+            true => Vec::from_iter(
+                [self.port].iter().chain(&self.depot_ports).map(|port| format!("127.0.0.1:{port}")),
+            )
+            .join(","),
             false => "localhost,127.0.0.1,::1".to_owned(),
         };
         let both_cases = [("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", &direct)]
@@ -122,18 +157,12 @@ impl Gateway {
 
     /// A stand-in for an API key, or a subscription token as it is.
     pub fn model_environment(&self) -> Vec<(String, String)> {
-        let credential = match (&self.relay, self.access.as_ref().map(|access| &access.credential))
-        {
-            (Some(relay), _) => ("ANTHROPIC_API_KEY", relay.stand_in()),
-            (None, Some(Credential::Subscription(token))) => {
-                (SUBSCRIPTION_VARIABLE, token.expose_secret())
-            }
-            _ => return Vec::new(),
+        let Some(ModelAccess { api, credential, .. }) = &self.access else { return Vec::new() };
+        let (name, value) = match credential {
+            Credential::Key { .. } => (api.key_variable(), self.stand_in().unwrap_or_default()),
+            Credential::Subscription(token) => (SUBSCRIPTION_VARIABLE, token.expose_secret()),
         };
-        vec![
-            ("ANTHROPIC_BASE_URL".to_owned(), self.base_url()),
-            (credential.0.to_owned(), credential.1.to_owned()),
-        ]
+        vec![(api.url_variable().to_owned(), self.base_url()), (name.to_owned(), value.to_owned())]
     }
 
     pub fn refused(&self) -> Vec<Refused> {
@@ -141,7 +170,7 @@ impl Gateway {
     }
 
     pub async fn listen(&self, channel: &Channel, sees_host: bool) -> Result<()> {
-        for port in [self.port].into_iter().chain(self.desk_port) {
+        for port in [self.port].into_iter().chain(self.desk_port).chain(self.depot_ports.clone()) {
             channel.listen(port).await?;
         }
         for port in self.policy.loopback_ports().into_iter().filter(|_| !sees_host) {
@@ -171,12 +200,20 @@ impl Gateway {
     async fn connection(self: Arc<Self>, port: u16, stream: Stream, stopped: watch::Receiver<()>) {
         if Some(port) == self.desk_port {
             return drop(self.visitors.0.send(stream));
-        } else if port != self.port {
+        } else if let Some(agent) = self.private.ssh.as_ref().filter(|_| port == SSH_PORT) {
+            return drop(agent.serve(stream).await);
+        } else if port != self.port && !self.depot_ports.contains(&port) {
             return self.forward(port, stream).await;
         }
         let service = hyper::service::service_fn(|request| {
             let (gateway, stopped) = (self.clone(), stopped.clone());
-            async move { Ok::<_, Infallible>(gateway.answer(request, stopped).await) }
+            async move {
+                let depot = gateway.depots().find(|(own, _)| *own == port).map(|(_, depot)| depot);
+                Ok::<_, Infallible>(match depot {
+                    Some(depot) => depot.answer(request).await,
+                    None => gateway.clone().answer(request, stopped).await,
+                })
+            }
         });
         let mut server = hyper::server::conn::http1::Builder::new();
         let _ = server
@@ -227,6 +264,24 @@ fn reply(status: StatusCode, content_type: &'static str, text: String) -> Respon
         .headers_mut()
         .insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
     response
+}
+
+/// Random, so that on a shared loopback or network no one else can use a credential through our port.
+fn stand_in() -> String {
+    format!("pcc-stand-in-{}", uuid::Uuid::new_v4().simple())
+}
+
+/// An error and its text, for servers that quote the credential that they refuse.
+async fn without_secrets(
+    mut parts: hyper::http::response::Parts,
+    body: reqwest::Body,
+    clean: impl Fn(&str) -> String,
+) -> (Response<Body>, String) {
+    let bytes =
+        Limited::new(body, MAX_ERROR).collect().await.map(|all| all.to_bytes()).unwrap_or_default();
+    let text = clean(&String::from_utf8_lossy(&bytes));
+    parts.headers.remove(header::CONTENT_LENGTH);
+    (Response::from_parts(parts, Full::from(text.clone()).map_err(Into::into).boxed_unsync()), text)
 }
 
 /// These describe one connection, and must not pass on to the next.

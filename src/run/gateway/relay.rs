@@ -1,51 +1,43 @@
-//! Passes model requests to the API with the real key, which the sandbox never sees.
+//! Passes model requests to the API with the real key, which the sandbox never sees, and bills each.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use secrecy::ExposeSecret;
+use tokio::sync::Semaphore;
 
-use super::{Body, Gateway, reply, strip_hop_headers};
+use super::{Body, Gateway, reply, stand_in, strip_hop_headers, without_secrets};
+use crate::agent::api::Route;
 use crate::agent::credential::{Credential, ModelAccess};
-use crate::agent::meter::Meter;
+use crate::agent::meter::Order;
 use crate::error::{Context, Error, Result, causes};
 use crate::model::Outcome;
 use crate::model::terminal::excerpt;
-use crate::process::variable;
-use crate::run::Feed;
+use crate::process::http_client;
+use crate::run::purse::Bill;
 
+/// Of one request, and of all that are being sent.
 const MAX_REQUEST: usize = 64 << 20;
-const MAX_ERROR: usize = 256 << 10;
 /// Before the first answer, this many failures to connect mean a wrong address rather than a bad moment.
 const PATIENCE: u32 = 3;
+const KEY_HEADERS: [&str; 3] = ["x-api-key", "x-goog-api-key", "authorization"];
 
 pub struct Relay {
     access: ModelAccess,
-    /// Random, so that on a shared loopback or network no one else can spend through this port.
     stand_in: String,
     client: OnceLock<Result<reqwest::Client>>,
+    /// In bytes. A request is read whole, since its price depends on it.
+    room: Semaphore,
     failures: AtomicU32,
     has_answered: AtomicBool,
-    is_priced: Arc<AtomicBool>,
-}
-
-fn is_model_request(method: &Method, path: &str) -> bool {
-    let is_name = |name: &str| {
-        name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    match *method {
-        Method::POST => ["/v1/messages", "/v1/messages/count_tokens"].contains(&path),
-        Method::GET => {
-            path == "/v1/models" || path.strip_prefix("/v1/models/").is_some_and(is_name)
-        }
-        _ => false,
-    }
+    is_rate_limited: AtomicBool,
 }
 
 fn api_error(status: StatusCode, message: &str) -> Response<Body> {
@@ -57,11 +49,12 @@ impl Relay {
     pub fn new(access: ModelAccess) -> Self {
         Self {
             access,
-            stand_in: format!("pcc-stand-in-{}", uuid::Uuid::new_v4().simple()),
+            stand_in: stand_in(),
             client: OnceLock::new(),
+            room: Semaphore::new(MAX_REQUEST),
             failures: AtomicU32::new(0),
             has_answered: AtomicBool::new(false),
-            is_priced: Arc::new(AtomicBool::new(true)),
+            is_rate_limited: AtomicBool::new(false),
         }
     }
 
@@ -69,25 +62,16 @@ impl Relay {
         &self.stand_in
     }
 
+    pub fn is_rate_limited(&self) -> bool {
+        self.is_rate_limited.load(Relaxed)
+    }
+
     fn build_client(&self) -> Result<reqwest::Client> {
         // A redirect would carry the key to another address.
-        let mut client = reqwest::Client::builder()
+        http_client(&self.access.base_url)?
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10));
-        if matches!(self.access.base_url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            client = client.no_proxy();
-        }
-        if self.access.base_url.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        } else if let Some(path) = variable("NODE_EXTRA_CA_CERTS") {
-            // Claude Code trusts these, so a user behind an inspecting proxy has it set.
-            let bundle = std::fs::read(&path).context("cannot read NODE_EXTRA_CA_CERTS")?;
-            client = client.tls_certs_merge(
-                reqwest::Certificate::from_pem_bundle(&bundle)
-                    .context("cannot read NODE_EXTRA_CA_CERTS")?,
-            );
-        }
-        client.build().context("cannot set up TLS")
+            .build()
+            .context("cannot set up TLS")
     }
 
     fn credentials(&self) -> Result<HeaderMap> {
@@ -98,7 +82,10 @@ impl Relay {
             .map(|(name, value)| (name.as_str(), value.expose_secret().to_owned()))
             .collect();
         if let Credential::Key { api_key, bearer } = &self.access.credential {
-            pairs.extend(api_key.iter().map(|key| ("x-api-key", key.expose_secret().to_owned())));
+            let (name, scheme) = self.access.api.key_header();
+            pairs.extend(
+                api_key.iter().map(|key| (name, format!("{scheme}{}", key.expose_secret()))),
+            );
             pairs.extend(
                 bearer
                     .iter()
@@ -115,47 +102,81 @@ impl Relay {
     }
 
     pub async fn answer(&self, gateway: &Gateway, request: Request<Incoming>) -> Response<Body> {
-        let offers = |name| {
-            request
-                .headers()
-                .get(name)
+        let ((parts, body), api) = (request.into_parts(), self.access.api);
+        let offers = |name: &&str| {
+            parts
+                .headers
+                .get(*name)
                 .is_some_and(|value| value.as_bytes().ends_with(self.stand_in.as_bytes()))
         };
-        if !offers("x-api-key") && !offers("authorization") {
+        if !KEY_HEADERS.iter().any(offers) {
             return api_error(
                 StatusCode::UNAUTHORIZED,
-                "use the key in the sandbox's ANTHROPIC_API_KEY",
+                &format!("use the key in the sandbox's {}", api.key_variable()),
             );
         }
-        if !is_model_request(request.method(), request.uri().path()) {
+        let Some(route) = api.route(parts.method.as_str(), parts.uri.path()) else {
             return api_error(StatusCode::FORBIDDEN, "only model requests are passed on");
-        }
-        match self.send(request).await {
-            Ok(response) => self.pass_back(gateway, response).await,
-            Err(error) => {
-                let error = Error::environment(self.access.redact(&error.message))
-                    .during(format_args!("cannot reach the model API at {}", self.access.origin()))
-                    .hint("check the network, and ANTHROPIC_BASE_URL if it is set");
-                let response = api_error(StatusCode::BAD_GATEWAY, &error.message);
-                if !self.has_answered.load(Relaxed)
-                    && self.failures.fetch_add(1, Relaxed) + 1 >= PATIENCE
-                {
-                    let _ = gateway.hopeless.set((Outcome::ApiError, error));
+        };
+        let most =
+            body.size_hint().upper().map_or(MAX_REQUEST, |size| MAX_REQUEST.min(size as usize));
+        let room = self.room.acquire_many(most as u32).await;
+        let Ok(body) = Limited::new(body, most).collect().await.map(|all| all.to_bytes()) else {
+            return api_error(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "the request is over 64 MiB, or was cut short",
+            );
+        };
+        let _room = room.ok().and_then(|mut room| room.split(body.len()));
+        let mut bill = None;
+        if route == Route::Billed {
+            match gateway.purse.admit(Order::read(parts.uri.path(), &body)).await {
+                Ok(granted) => bill = Some(granted),
+                Err((outcome, error)) => {
+                    let response = api_error(StatusCode::PAYMENT_REQUIRED, &error.sentence());
+                    let _ = gateway.hopeless.set((outcome, error));
+                    return response;
                 }
-                response
             }
+        }
+        let response = self.send(parts, body).await;
+        if let Some(bill) = &mut bill {
+            bill.is_waived = !response.as_ref().is_ok_and(|it| it.status().is_success());
+        }
+        match response {
+            Ok(response) => self.pass_back(gateway, response, bill).await,
+            Err(error) => self.unreachable(gateway, &error),
         }
     }
 
-    async fn send(&self, request: Request<Incoming>) -> Result<Response<reqwest::Body>> {
+    fn unreachable(&self, gateway: &Gateway, cause: &Error) -> Response<Body> {
+        let error = Error::environment(self.access.redact(&cause.message))
+            .during(format_args!("cannot reach the model API at {}", self.access.origin()))
+            .hint(format!(
+                "check the network, and {} if it is set",
+                self.access.api.url_variable()
+            ));
+        let response = api_error(StatusCode::BAD_GATEWAY, &error.message);
+        if !self.has_answered.load(Relaxed) && self.failures.fetch_add(1, Relaxed) + 1 >= PATIENCE {
+            let _ = gateway.hopeless.set((Outcome::ApiError, error));
+        }
+        response
+    }
+
+    async fn send(&self, mut parts: Parts, body: Bytes) -> Result<Response<reqwest::Body>> {
         let client = self.client.get_or_init(|| self.build_client()).clone()?;
-        let (mut parts, body) = request.into_parts();
         let mut url = self.access.base_url.clone();
         url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), parts.uri.path()));
         url.set_query(parts.uri.query());
         strip_hop_headers(&mut parts.headers);
-        // Without compression, the response can be metered as it passes.
-        for name in ["host", "x-api-key", "authorization", "cookie", "accept-encoding", "expect"] {
+        // Without compression, the request can be priced and the response metered.
+        for name in KEY_HEADERS.into_iter().chain([
+            "host",
+            "cookie",
+            "accept-encoding",
+            "content-encoding",
+            "expect",
+        ]) {
             parts.headers.remove(name);
         }
         let mut request = client
@@ -163,9 +184,7 @@ impl Relay {
             .headers(parts.headers)
             .headers(self.credentials()?);
         if parts.method == Method::POST {
-            request = request.body(reqwest::Body::wrap_stream(
-                Limited::new(body, MAX_REQUEST).into_data_stream(),
-            ));
+            request = request.body(body);
         }
         request
             .send()
@@ -178,31 +197,40 @@ impl Relay {
         &self,
         gateway: &Gateway,
         response: Response<reqwest::Body>,
+        mut bill: Option<Bill>,
     ) -> Response<Body> {
-        self.has_answered.store(true, Relaxed);
         let (mut parts, body) = response.into_parts();
+        let (status, text_of) = (parts.status, |name| {
+            parts.headers.get(name).and_then(|it: &HeaderValue| it.to_str().ok())
+        });
+        let (is_stream, is_rate_limited) = (
+            text_of(header::CONTENT_TYPE).is_some_and(|it| it.contains("event-stream")),
+            matches!(status.as_u16(), 429 | 529),
+        );
+        if is_rate_limited {
+            gateway.purse.crew.note_retry_after(
+                text_of(header::RETRY_AFTER)
+                    .and_then(|it| it.parse().ok())
+                    .map(Duration::from_secs),
+            );
+        }
+        self.has_answered.store(true, Relaxed);
+        self.is_rate_limited.store(is_rate_limited, Relaxed);
         strip_hop_headers(&mut parts.headers);
         parts.headers.remove(header::SET_COOKIE);
-        if parts.status.is_success() {
-            let mut bill = Bill {
-                meter: Meter::new(),
-                feed: gateway.feed.clone(),
-                is_priced: self.is_priced.clone(),
-            };
+        if status.is_success() {
             let metered = body.map_frame(move |frame| {
-                frame.data_ref().inspect(|bytes| bill.read(bytes));
+                match bill.as_mut().zip(frame.data_ref()) {
+                    Some((bill, bytes)) if is_stream => bill.meter.read_events(bytes),
+                    Some((bill, bytes)) => bill.meter.read_whole(bytes),
+                    None => {}
+                }
                 frame
             });
             return Response::from_parts(parts, metered.map_err(Into::into).boxed_unsync());
         }
-        // Some gateways quote the key that they refuse.
-        let bytes = Limited::new(body, MAX_ERROR)
-            .collect()
-            .await
-            .map(|all| all.to_bytes())
-            .unwrap_or_default();
-        let text = self.access.redact(&String::from_utf8_lossy(&bytes));
-        if parts.status == StatusCode::UNAUTHORIZED {
+        let (response, text) = without_secrets(parts, body, |text| self.access.redact(text)).await;
+        if status == StatusCode::UNAUTHORIZED {
             let json = serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default();
             let said = excerpt(json["error"]["message"].as_str().unwrap_or(&text), 200);
             let error = Error::environment(format!(
@@ -211,57 +239,6 @@ impl Relay {
             ));
             let _ = gateway.hopeless.set((Outcome::AuthFailed, error));
         }
-        parts.headers.remove(header::CONTENT_LENGTH);
-        Response::from_parts(
-            parts,
-            http_body_util::Full::from(text).map_err(Into::into).boxed_unsync(),
-        )
-    }
-}
-
-/// Adds a response's cost when it is dropped, so that one cut short counts too.
-struct Bill {
-    meter: Meter,
-    feed: Feed,
-    is_priced: Arc<AtomicBool>,
-}
-
-impl Bill {
-    fn read(&mut self, bytes: &[u8]) {
-        self.meter.read(bytes);
-    }
-}
-
-impl Drop for Bill {
-    fn drop(&mut self) {
-        let cost = self.meter.cost().filter(|_| self.is_priced.load(Relaxed));
-        self.is_priced.store(cost.is_some(), Relaxed);
-        self.feed.set_cost(cost.map(|cost| cost + self.feed.cost().unwrap_or(0.0)));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_key_is_added_to_model_requests_only() {
-        assert!(
-            is_model_request(&Method::POST, "/v1/messages")
-                && is_model_request(&Method::GET, "/v1/models/claude-x.1")
-        );
-        for path in [
-            "/v1/files",
-            "/v1/messages/batches",
-            "/v1/messages/../files",
-            "/v1/models/..",
-            "/v1/models/%2e%2e",
-            "//v1/messages",
-        ] {
-            assert!(
-                !is_model_request(&Method::POST, path) && !is_model_request(&Method::GET, path),
-                "{path}"
-            );
-        }
+        response
     }
 }

@@ -89,8 +89,8 @@ impl Docker {
     }
 
     /// An engine in a virtual machine can neither see nor run the user's own agent.
-    fn host_agent(&self) -> Option<&Path> {
-        self.options.agent.as_deref().filter(|_| self.engine.shares_this_system())
+    fn host_agent(&self) -> Option<super::agent_files::AgentFiles<'_>> {
+        self.options.agent_files().filter(|_| self.engine.shares_this_system())
     }
 
     /// "kata" also finds a runtime that is registered as "kata-runtime".

@@ -79,8 +79,7 @@ fn remedy(setting: impl Fn(&str) -> String) -> &'static str {
 }
 
 pub fn launch(site: &Site, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
-    let (layout, user, agent) =
-        (layout(storage, spec), User::for_sandbox(), options.agent.as_deref());
+    let (layout, user, agent) = (layout(storage, spec), User::for_sandbox(), options.agent_files());
     storage.prepare(&layout, user, GUEST, agent)?;
     let view = HostView::new(site, options, Path::new(AGENT_BIN));
     let mut mounts = storage.mounts(spec, agent);

@@ -12,7 +12,7 @@ use super::Launch;
 use crate::error::{Error, Result};
 use crate::process::Process;
 use crate::sandbox::host_view::HostView;
-use crate::sandbox::storage::{self, Source, Storage, User, agent_installation};
+use crate::sandbox::storage::{self, Source, Storage, User};
 use crate::sandbox::{GUEST, Layout, Options, Site, Spec};
 
 pub const TITLE: &str = "Seatbelt";
@@ -78,11 +78,9 @@ fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -
             Source::Cover => profile.rule("deny file-read-data", "subpath", &mount.target),
         }
     }
-    let readable = spec
-        .borrowed
-        .iter()
-        .map(|dir| &**dir)
-        .chain(options.agent.as_deref().map(agent_installation));
+    let agent = options.agent_files().map(|it| it.shown()).unwrap_or_default();
+    let readable =
+        spec.borrowed.iter().map(|dir| &**dir).chain(agent.iter().map(|(file, _)| &**file));
     readable.chain([&*storage.path("kit")]).for_each(|path| profile.read(path));
     for dir in [&layout.workspace, &layout.git_dir, &layout.home, &storage.path("tmp")] {
         profile.read(dir);
@@ -104,7 +102,7 @@ fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -
 
 pub fn launch(site: &Site, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
     let layout = layout(storage, spec);
-    storage.prepare(&layout, User::for_sandbox(), GUEST, options.agent.as_deref())?;
+    storage.prepare(&layout, User::for_sandbox(), GUEST, options.agent_files())?;
     let view = HostView::new(site, options, &storage.path("kit/bin"));
     let temporary =
         ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name.into(), storage.path("tmp").into()));

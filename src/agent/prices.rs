@@ -1,0 +1,115 @@
+//! What models and sandboxes cost: our table, with the user's `prices.toml` over it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Error, Result};
+use crate::model::decode;
+use crate::store::UserDir;
+
+const UNKNOWN: &str = "unknown";
+
+/// In dollars for a million tokens.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    /// Without this, the same as `input`.
+    pub cache_read: Option<f64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prices {
+    pub models: BTreeMap<String, Price>,
+    /// In dollars for an hour.
+    pub providers: BTreeMap<String, f64>,
+    /// Whether the user has priced any model.
+    #[serde(skip)]
+    pub is_customised: bool,
+}
+
+static OURS: LazyLock<Prices> =
+    LazyLock::new(|| toml::from_str(include_str!("prices.toml")).expect("prices.toml is valid"));
+static CURRENT: LazyLock<Result<Prices>> = LazyLock::new(|| {
+    let Some(path) = Prices::file().ok().filter(|path| path.exists()) else {
+        return Ok(OURS.clone());
+    };
+    OURS.under(&std::fs::read(&path).on_path("read", &path)?).map_err(|problem| {
+        Error::usage(format!("cannot use {}: {problem}", path.display())).hint("correct that file")
+    })
+});
+
+impl Prices {
+    pub fn file() -> Result<PathBuf> {
+        Ok(UserDir::config()?.join("prices.toml"))
+    }
+
+    pub fn current() -> Result<&'static Self> {
+        CURRENT.as_ref().map_err(Clone::clone)
+    }
+
+    /// For a figure that is only shown, which a broken file should not stop.
+    pub fn at_hand() -> &'static Self {
+        CURRENT.as_ref().unwrap_or(&OURS)
+    }
+
+    fn under(&self, file: &[u8]) -> Result<Self, String> {
+        let (theirs, mut all): (Self, _) = (decode::toml(file)?, self.clone());
+        let of_models = theirs.models.iter().flat_map(|(name, it)| {
+            [it.input, it.output, it.cache_read.unwrap_or(0.0)].map(|amount| (name, amount))
+        });
+        let amounts = of_models.chain(theirs.providers.iter().map(|(name, rate)| (name, *rate)));
+        if let Some((name, amount)) =
+            Vec::from_iter(amounts).into_iter().find(|(_, amount)| !(0.0..=1e9).contains(amount))
+        {
+            return Err(format!("{name} cannot cost {amount}"));
+        }
+        all.is_customised = !theirs.models.is_empty();
+        all.models.extend(theirs.models);
+        all.providers.extend(theirs.providers);
+        Ok(all)
+    }
+
+    /// A name with a date at its end has the price of the name without.
+    pub fn of(&self, model: &str) -> Option<Price> {
+        let is_date = |rest: &str| {
+            [6, 8].contains(&rest.len()) && rest.chars().all(|it| it.is_ascii_digit() || it == '-')
+        };
+        let undated = model
+            .rsplit_once("-20")
+            .filter(|(_, rest)| is_date(rest))
+            .map_or(model, |(name, _)| name);
+        self.models.get(model).or(self.models.get(undated)).copied()
+    }
+
+    /// What a model without a price is charged at.
+    pub fn unknown(&self) -> Price {
+        self.models[UNKNOWN]
+    }
+
+    pub fn hourly(&self, provider: &str) -> f64 {
+        self.providers.get(provider).copied().unwrap_or(0.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_prices_win_and_nonsense_is_refused() {
+        let prices = OURS.under(b"\xef\xbb\xbf[models]\r\nmine = { input = 1, output = 2 }\r\n[providers]\r\ndocker = 0.5").unwrap();
+        assert_eq!(
+            (prices.of("mine-2026-01-31").unwrap().output, prices.hourly("docker")),
+            (2.0, 0.5)
+        );
+        assert!(OURS.models.values().all(|it| it.output <= prices.unknown().output));
+        assert_eq!(OURS.under(b"[providers]\ndocker = -1").err().unwrap(), "docker cannot cost -1");
+        assert!(OURS.under(b"[models]\nx = { input = 1 }").err().unwrap().starts_with("line 2"));
+    }
+}

@@ -1,0 +1,100 @@
+//! The flags that make one `git pcc sandbox` many runs.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, FromArgMatches};
+
+use crate::model::units;
+
+#[derive(Args)]
+pub struct BatchArgs {
+    #[command(flatten)]
+    pub tasks: Tasks,
+    /// Read tasks from a file, one a line or as a Markdown list; or from stdin with -
+    #[arg(long, value_name = "FILE", allow_hyphen_values = true, conflicts_with_all = ["single", "focus_phase"], help_heading = "Many runs")]
+    pub task_file: Option<PathBuf>,
+    /// How many run at once [default: 4]
+    #[arg(long, value_name = "N", value_parser = units::parse_count, help_heading = "Many runs")]
+    pub max_concurrent: Option<u32>,
+    /// Stop the others, keeping their work, once a task has failed
+    #[arg(long, help_heading = "Many runs")]
+    pub fail_fast: bool,
+    /// Make this many attempts at each task, for `compare`
+    #[arg(long, value_name = "N", value_parser = units::parse_count, help_heading = "Many runs")]
+    pub attempts: Option<u32>,
+    /// A shell line that the work must pass, in a new sandbox
+    #[arg(long, value_name = "COMMAND", help_heading = "Many runs")]
+    pub check: Option<String>,
+    /// Give a failing check's output back to the agent, up to this many times
+    #[arg(long, value_name = "N", requires = "check", help_heading = "Many runs")]
+    pub retries: Option<u32>,
+    /// Push each task that succeeds, and open a draft pull request
+    #[arg(long, help_heading = "Many runs")]
+    pub pr: bool,
+}
+
+impl BatchArgs {
+    pub fn is_used(&self) -> bool {
+        !self.tasks.given.is_empty()
+            || self.tasks.all_after.is_some()
+            || self.task_file.is_some()
+            || self.attempts.is_some()
+            || self.check.is_some()
+            || self.pr
+    }
+}
+
+#[derive(Args)]
+struct Unpaired {
+    /// A task for an agent and a session of its own; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["single", "focus_phase"], help_heading = "Many runs")]
+    task: Vec<OsString>,
+    /// Start the --task before this from the work of another task or session; with none before it, every task
+    #[arg(long, value_name = "NAME", help_heading = "Many runs")]
+    after: Vec<String>,
+}
+
+/// Each `--task` with the `--after` that follows it.
+pub struct Tasks {
+    pub given: Vec<(OsString, Option<String>)>,
+    pub all_after: Option<String>,
+}
+
+impl FromArgMatches for Tasks {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let (Unpaired { task, after }, places) = (Unpaired::from_arg_matches(matches)?, |id| {
+            matches.indices_of(id).into_iter().flatten()
+        });
+        let mut tasks =
+            Self { given: task.into_iter().map(|text| (text, None)).collect(), all_after: None };
+        for (name, place) in after.into_iter().zip(places("after")) {
+            let owner = places("task").filter(|at| *at < place).count().checked_sub(1);
+            if owner
+                .map_or(&mut tasks.all_after, |at| &mut tasks.given[at].1)
+                .replace(name)
+                .is_some()
+            {
+                return Err(clap::Error::raw(
+                    clap::error::ErrorKind::ArgumentConflict,
+                    "a task can follow only one other",
+                ));
+            }
+        }
+        Ok(tasks)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|tasks| *self = tasks)
+    }
+}
+
+impl Args for Tasks {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        Unpaired::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Unpaired::augment_args_for_update(command)
+    }
+}

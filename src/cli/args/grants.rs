@@ -1,0 +1,70 @@
+//! The flags that give a sandbox the use of something private.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::error::{Context, Result};
+use crate::model::StoredPath;
+use crate::ops::secrets::Source;
+use crate::run::Grants;
+
+// These are checked after clap, whose errors would quote a secret that was given by mistake.
+#[derive(Args)]
+pub struct GrantArgs {
+    /// Set this variable inside, from your environment or as NAME=@FILE
+    #[arg(long, value_name = "NAME", help_heading = "Private code")]
+    secret: Vec<String>,
+    /// Let ssh inside sign with this key, which stays on the host
+    #[arg(long, value_name = "FILE", help_heading = "Private code")]
+    ssh_key: Option<PathBuf>,
+    /// Let npm fetch with the token in a variable or a file, which stays on the host [default: NPM_TOKEN]
+    #[arg(long, value_name = "SOURCE", num_args = 0..=1, default_missing_value = "NPM_TOKEN", help_heading = "Private code")]
+    npm_token: Option<String>,
+    /// The registry that npm fetches from
+    #[arg(long, value_name = "URL", help_heading = "Private code")]
+    npm_registry: Option<String>,
+    /// Let git fetch from GitHub with the token in a variable or a file, which stays on the host [default: as for pr]
+    #[arg(long, value_name = "SOURCE", num_args = 0..=1, default_missing_value = "", help_heading = "Private code")]
+    github_token: Option<String>,
+    /// Copy parts of your ~/.claude in, such as agents,settings.model [default: CLAUDE.md,skills]
+    #[arg(long, value_name = "PARTS", num_args = 0..=1, default_missing_value = "CLAUDE.md,skills", help_heading = "Private code")]
+    pub(super) carry: Option<String>,
+}
+
+impl GrantArgs {
+    pub(super) fn grants(&self) -> Result<Grants> {
+        let token = |flag, name, given: &String| {
+            if given.is_empty() {
+                Ok(String::new())
+            } else {
+                Source::of_token(flag, name, given).map(|it| it.to_string())
+            }
+        };
+        Ok(Grants {
+            secrets: self
+                .secret
+                .iter()
+                .map(|it| Source::parse(it).map(|it| it.to_string()))
+                .collect::<Result<_>>()?,
+            ssh_key: self
+                .ssh_key
+                .as_ref()
+                .map(std::path::absolute)
+                .transpose()
+                .context("--ssh-key")?
+                .map(StoredPath),
+            npm_token: self
+                .npm_token
+                .as_ref()
+                .map(|it| token("--npm-token", "NPM_TOKEN", it))
+                .transpose()?,
+            npm_registry: self.npm_registry.clone(),
+            github_token: self
+                .github_token
+                .as_ref()
+                .map(|it| token("--github-token", "GITHUB_TOKEN", it))
+                .transpose()?,
+        })
+    }
+}

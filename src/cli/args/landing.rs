@@ -1,0 +1,75 @@
+//! The flags of `land`, `compare` and `pr`.
+
+use clap::Args;
+
+use super::{SandboxOptions, session_names};
+
+#[derive(Args)]
+pub struct LandArgs {
+    /// Sessions, or a task whose best attempt is to land [default: this session]
+    #[arg(add = session_names())]
+    pub names: Vec<String>,
+    /// Every session that has unmerged commits
+    #[arg(long, conflicts_with = "names")]
+    pub all: bool,
+    /// A shell line that the target must pass with each session's work, in a sandbox [default: land.check]
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    /// Make one commit of each session, rather than rebase its commits
+    #[arg(long)]
+    pub squash: bool,
+    /// Make a merge commit for each session
+    #[arg(long, conflicts_with = "squash")]
+    pub merge: bool,
+    /// Land on this local branch, rather than on each session's target
+    #[arg(long, value_name = "BRANCH")]
+    pub onto: Option<String>,
+    /// Send a session that conflicts or fails back to its agent, and then try it again
+    #[arg(long)]
+    pub fix: bool,
+    /// Accept a sandbox's changes to hooks, agent settings and other files that tools obey
+    #[arg(long)]
+    pub trust: bool,
+    /// Pass over your pre-rebase, pre-merge-commit and commit-msg hooks
+    #[arg(long)]
+    pub no_verify: bool,
+    /// Show the order and the conflicts; run no check, and change nothing
+    #[arg(short = 'n', long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub options: SandboxOptions,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// A task that has attempts, or several sessions
+    #[arg(required = true, add = session_names())]
+    pub names: Vec<String>,
+    /// A shell line to judge each by, in a sandbox [default: the one that they had, or land.check]
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    #[command(flatten)]
+    pub options: SandboxOptions,
+}
+
+#[derive(Args)]
+pub struct PrArgs {
+    /// [default: this session]
+    #[arg(add = session_names())]
+    pub names: Vec<String>,
+    /// [default: from its task or its first commit]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub title: Option<String>,
+    /// The branch to be merged into [default: its target]
+    #[arg(long, value_name = "BRANCH")]
+    pub base: Option<String>,
+    /// Open it ready for review, rather than as a draft
+    #[arg(long)]
+    pub ready: bool,
+    /// Accept a sandbox's changes to files that CI runs
+    #[arg(long)]
+    pub trust: bool,
+    /// Push nothing, and ask GitHub how the open ones stand
+    #[arg(long, conflicts_with_all = ["names", "title", "base", "ready", "trust"])]
+    pub refresh: bool,
+}

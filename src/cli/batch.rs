@@ -1,0 +1,159 @@
+//! `git pcc sandbox` with many tasks, attempts, a check or pull requests.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::args::RunArgs;
+use super::board::{self, verdict};
+use super::output::{ACCENT, BOLD, Output, hanging, paint, quoted};
+use super::sandbox::{self, agent_task, nothing_to_do, read_prompt, with_feed};
+use super::table::{self, or_dash, plain};
+use super::{Exit, detach, pulls, summary};
+use crate::agent::{prompt, tasks};
+use crate::error::{Error, Result};
+use crate::model::{SessionName, units};
+use crate::ops::Project;
+use crate::run::batch::{Batch, Job, Report, Row, Rules, State};
+use crate::run::{Request, Task};
+
+/// Also returns the text that a detached process cannot read again.
+fn jobs(project: &Project, args: &RunArgs) -> Result<(Vec<Job>, String)> {
+    let (given, mut listed) = (&args.batch.tasks, Vec::new());
+    for (text, after) in &given.given {
+        let task = tasks::task(&prompt::from_bytes(text.as_bytes(), "a task")?);
+        listed.push(tasks::Listed { after: after.clone().or(task.after), ..task });
+    }
+    let text = match &args.batch.task_file {
+        Some(_) if args.common.detach && detach::is_detached() => {
+            Some(prompt::read(Path::new("-"))?)
+        }
+        Some(file) => Some(prompt::read_as("task", &project.find_file(file))?),
+        None => read_prompt(project, &args.common)?,
+    };
+    let job = |task, name: Option<&str>, after| {
+        Ok(Job { task, name: name.map(SessionName::parse).transpose()?, after })
+    };
+    let mut jobs = Vec::new();
+    match &text {
+        Some(text) if args.batch.task_file.is_some() => listed.extend(tasks::parse(text)),
+        Some(text) => jobs.push(job(agent_task(text, &args.common, false)?, None, None)?),
+        None if !args.command.is_empty() => {
+            jobs.push(job(Task::Command(args.command.clone()), None, None)?)
+        }
+        None if listed.is_empty() => return Err(nothing_to_do()),
+        None => {}
+    }
+    for it in listed {
+        jobs.push(job(agent_task(&it.prompt, &args.common, false)?, it.name.as_deref(), it.after)?);
+    }
+    if jobs.is_empty() {
+        return Err(Error::usage("the task file has no open task")
+            .hint("write one a line, or a Markdown list"));
+    }
+    let (stem, count) = (args.name.as_ref().map(|it| it.to_string_lossy()), jobs.len());
+    for (job, number) in jobs.iter_mut().zip(1..) {
+        let name = stem
+            .as_ref()
+            .map(|stem| if count == 1 { stem.to_string() } else { format!("{stem}-{number}") });
+        job.name = job.name.take().or(name.as_deref().map(SessionName::parse).transpose()?);
+        job.after = job.after.take().or(given.all_after.clone());
+    }
+    Ok((jobs, text.unwrap_or_default()))
+}
+
+pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
+    let ((jobs, text), detaches) = (jobs(&project, &args)?, args.common.detach);
+    if detaches && !detach::is_detached() {
+        return detach::start(&text);
+    }
+    let common = Request {
+        base: args.base,
+        dry_run: args.dry_run,
+        ..sandbox::request(Task::Nothing, args.common.choices()?)
+    };
+    let rules = Rules {
+        attempts: args.batch.attempts,
+        check: args.batch.check,
+        retries: args.batch.retries.unwrap_or(0),
+        max_concurrent: args.batch.max_concurrent,
+        fail_fast: args.batch.fail_fast,
+        pull_requests: args.batch.pr.then(Default::default),
+    };
+    let batch = with_feed(async |feed| Batch::plan(project, jobs, common, rules, feed).await)?;
+    let outline = batch.outline();
+    if detaches || args.dry_run {
+        out.result(&outline, || {
+            table(&outline.tasks)
+                + if detaches {
+                    "They go on in the background; see `git pcc sandbox list`.\n"
+                } else {
+                    ""
+                }
+        });
+        if args.dry_run {
+            return Ok(Exit::when(true));
+        }
+        detach::release();
+    }
+    let watcher = board::watcher(outline.tasks.iter().map(|it| &it.name));
+    let report = with_feed(async |feed| batch.run(&watcher, feed).await)?;
+    out.result(&report, || describe(&report));
+    Ok(Exit::when(report.is_good()))
+}
+
+fn table(rows: &[Row]) -> String {
+    let cells = |row: &Row| {
+        let after = row.after.as_ref().map(|name| format!("after {name}: ")).unwrap_or_default();
+        [
+            (BOLD, row.name.to_string()),
+            verdict(row),
+            or_dash((row.runs > 0).then(|| units::milliseconds(row.duration_ms))),
+            or_dash(row.cost_usd.map(units::dollars)),
+            or_dash((row.commit_count > 0).then(|| row.commit_count.to_string())),
+            plain(after + &row.task),
+        ]
+    };
+    table::render(
+        ["NAME", "STATE", "TIME", "COST", "COMMITS", "TASK"],
+        rows.iter().map(cells).collect(),
+    )
+}
+
+pub fn describe(report: &Report) -> String {
+    let mut text = table(&report.tasks);
+    for row in &report.tasks {
+        let mut details = row
+            .reason
+            .iter()
+            .map(|reason| format!("  {}\n", hanging(reason, 2)))
+            .collect::<String>();
+        details.extend(row.check.iter().map(summary::check_output));
+        row.last_run.iter().for_each(|run| summary::cautions(&mut details, run));
+        if !details.is_empty() {
+            text += &format!("{}:\n{details}", paint(BOLD, &row.name));
+        }
+    }
+    text += &pulls::describe(&report.published);
+    let done = report.tasks.iter().filter(|it| it.state == State::Done).count();
+    let cost = summary::cost(report.cost_usd, report.sandbox_cost_usd)
+        .map(|cost| format!(", at a cost of {cost}"));
+    text += &format!("{done} of {} done{}\n", report.tasks.len(), cost.unwrap_or_default());
+    let chosen = Vec::from_iter(report.tasks.iter().filter(|it| it.is_chosen));
+    let check = chosen
+        .iter()
+        .find_map(|it| it.check.as_ref())
+        .map_or("COMMAND".to_owned(), |check| quoted(&check.command));
+    let compare = chosen
+        .iter()
+        .find_map(|it| it.attempt_of.as_ref())
+        .map(|task| format!("git pcc compare {task}"));
+    let land = match &chosen[..] {
+        [] => None,
+        [only] => Some(format!("git pcc land {} --check {check}", only.name)),
+        _ => Some(format!("git pcc land --all --check {check}")),
+    };
+    let next =
+        compare.into_iter().chain(land.filter(|_| report.published.pull_requests.is_empty()));
+    text + &String::from_iter(next.map(|command| format!("{} {command}\n", paint(ACCENT, "Next:"))))
+}

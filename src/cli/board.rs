@@ -1,0 +1,144 @@
+//! Shows many runs at once: on a terminal a live line for each, and elsewhere their events under their names.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anstyle::Style;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use unicode_width::UnicodeWidthStr;
+
+use super::live::{Live, Streams};
+use super::output::{self, ACCENT, BAD, CAUTION, GOOD, eprint, paint, words};
+use super::summary;
+use crate::model::terminal::{block, excerpt, line};
+use crate::model::{Entry, Event, SessionName, units};
+use crate::run::batch::{Row, State, Update, Watcher};
+
+const TICK: Duration = Duration::from_millis(200);
+
+enum Line {
+    Live(ProgressBar),
+    Scrolling(Live),
+}
+
+struct Board {
+    /// Absent without a terminal.
+    screen: Option<MultiProgress>,
+    lines: HashMap<SessionName, Line>,
+    name_width: usize,
+    total: usize,
+    ended: usize,
+}
+
+pub fn verdict(row: &Row) -> (Style, String) {
+    match (row.state, &row.last_run) {
+        (State::Done, _) => (
+            GOOD,
+            if row.is_chosen && row.attempt_of.is_some() { "best" } else { "done" }.to_owned(),
+        ),
+        (State::Failed, Some(run)) if run.parked_on.is_some() => (CAUTION, "parked".to_owned()),
+        (State::Failed, Some(run)) if !run.is_good() => {
+            (summary::style(run.outcome), words(run.outcome))
+        }
+        (State::Failed | State::CheckFailed, _) => (BAD, words(row.state)),
+        (State::Waiting | State::NotStarted, _) => (CAUTION, words(row.state)),
+    }
+}
+
+/// A single session has the whole screen.
+pub fn watcher<'a>(names: impl IntoIterator<Item = &'a SessionName>) -> Watcher {
+    let names = Vec::from_iter(names);
+    let screen = Some(MultiProgress::new()).filter(|it| !it.is_hidden() && names.len() != 1);
+    let name_width = names.iter().map(|name| name.as_str().width()).max().unwrap_or(0);
+    let board = Mutex::new(Board {
+        screen,
+        lines: HashMap::new(),
+        name_width,
+        total: names.len(),
+        ended: 0,
+    });
+    Arc::new(move |name, update| {
+        let mut board = board.lock().unwrap_or_else(PoisonError::into_inner);
+        match update {
+            Update::Event(entry) => board.show(name, entry),
+            Update::Ended(row) => board.end(name, row),
+        }
+    })
+}
+
+impl Board {
+    fn label(&self, name: &SessionName) -> String {
+        format!("{name}{}", " ".repeat(self.name_width.saturating_sub(name.as_str().width())))
+    }
+
+    fn begin(&self, name: &SessionName) -> Line {
+        let Some(screen) = &self.screen else {
+            return Line::Scrolling(if self.total == 1 {
+                Live::new(Streams::Stderr)
+            } else {
+                Live::labelled(paint(ACCENT, self.label(name) + " |"))
+            });
+        };
+        let style = ProgressStyle::with_template(
+            "{spinner:.cyan} {prefix:.bold} {elapsed:>3.dim} {wide_msg}",
+        )
+        .expect("the template is valid");
+        let bar =
+            screen.add(ProgressBar::new_spinner()).with_style(style).with_prefix(self.label(name));
+        bar.enable_steady_tick(TICK);
+        Line::Live(bar)
+    }
+
+    fn say(&self, text: &str) {
+        match &self.screen {
+            Some(screen) => screen.suspend(|| eprint(text)),
+            None => eprint(text),
+        };
+    }
+
+    fn show(&mut self, name: &SessionName, entry: &Entry) {
+        let mut own = self.lines.remove(name).unwrap_or_else(|| self.begin(name));
+        match &mut own {
+            Line::Scrolling(live) => _ = live.show(entry),
+            Line::Live(bar) => {
+                let doing = match &entry.event {
+                    Event::Tool { name, detail } => format!("{name} {detail}"),
+                    Event::Stdout { text } | Event::Stderr { text } => {
+                        text.trim_end().lines().last().unwrap_or_default().to_owned()
+                    }
+                    Event::Note { text }
+                    | Event::Warning { text }
+                    | Event::Said { text }
+                    | Event::ToolFailed { text } => text.clone(),
+                };
+                let cost = entry.cost_usd.map(units::dollars).unwrap_or_default();
+                bar.set_message(format!("{cost:>7}  {}", line(&excerpt(&block(&doing), 200))));
+                if let Event::Warning { text } = &entry.event {
+                    self.screen.iter().for_each(|screen| {
+                        screen.suspend(|| output::warn(&format!("{name}: {text}")))
+                    });
+                }
+            }
+        }
+        self.lines.insert(name.clone(), own);
+    }
+
+    fn end(&mut self, name: &SessionName, row: &Row) {
+        if let Some((Line::Live(bar), screen)) = self.lines.remove(name).zip(self.screen.as_ref()) {
+            bar.finish_and_clear();
+            screen.remove(&bar);
+        }
+        self.ended += 1;
+        if self.total > 1 {
+            let (style, text) = verdict(row);
+            self.say(&format!(
+                "[{}/{}] {} {}\n",
+                self.ended,
+                self.total,
+                self.label(name),
+                paint(style, text)
+            ));
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! `git pcc demo`: real runs and a real landing in scratch repositories, with shell scripts in the place of agents.
+
+mod isolation;
+mod queue;
+
+use std::fs;
+use std::process::ExitCode;
+
+use super::args::DemoArgs;
+use super::output::{self, BOLD, Output, eprint, paint};
+use super::summary::summary;
+use super::{Exit, land};
+use crate::error::{Context, Error, Result};
+use crate::model::network::Mode;
+use crate::ops::scratch;
+use crate::run::Choices;
+
+fn announce(text: &str) {
+    eprint(&format!("\n{}\n", paint(BOLD, text)));
+}
+
+fn choices(provider: &Option<String>) -> Choices {
+    Choices {
+        provider: provider.clone(),
+        network: Some(Mode::Allowlist),
+        template: Some("none".to_owned()),
+        git_user: Some("Scripted stand-in".to_owned()),
+        git_email: Some("demo@localhost".to_owned()),
+        ..Choices::default()
+    }
+}
+
+pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
+    // In the home folder, which engines in a virtual machine can see.
+    let place = directories::BaseDirs::new()
+        .map(|dirs| dirs.cache_dir().to_owned())
+        .filter(|dir| fs::create_dir_all(dir).is_ok());
+    let place = place.unwrap_or_else(std::env::temp_dir);
+    let folder = tempfile::Builder::new()
+        .prefix("git-pcc-demo-")
+        .disable_cleanup(args.keep)
+        .tempdir_in(&place)
+        .on_path("write to", &place)?;
+    let (secret, tell) =
+        (folder.path().join("secret.txt"), |text: String| !out.json && output::print(&text));
+    fs::write(&secret, "not for agents\n").on_path("write", &secret)?;
+
+    let shop = scratch::repository(
+        &folder.path().join("shop"),
+        &[("README.md", "# Shop\n"), ("shop.sh", "price() { echo 100; }\n")],
+    )?;
+    let (runs, was_isolated) = isolation::show(&shop, &args.provider, &secret)?;
+    tell(runs.iter().map(|run| format!("\n{}", summary(run))).collect());
+
+    let fees = scratch::repository(&folder.path().join("fees"), &queue::FILES)?;
+    let batch = queue::work(&fees, &args.provider)?;
+    let (landing, has_landed) = queue::land(&fees, &args.provider)?;
+    tell(land::describe(&landing));
+    if !(was_isolated && batch.is_good() && has_landed) {
+        return Err(
+            Error::environment("the demo did not go as scripted").hint("run `git pcc doctor`")
+        );
+    }
+    out.result(&serde_json::json!({ "runs": runs, "tasks": batch.tasks, "landing": landing }), || {
+        let kept = match args.keep {
+            true => format!("The repositories are kept in {}", folder.path().display()),
+            false => "The scratch repositories are gone again; --keep keeps them.".to_owned(),
+        };
+        format!("\nMain has eight new functions, and passes its check. {kept}\nFor real work: git pcc sandbox --task 'add auth' --task 'add tests' --budget 10\n")
+    });
+    Ok(Exit::when(true))
+}

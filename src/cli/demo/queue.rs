@@ -1,0 +1,70 @@
+//! The demo's second part: from a list of tasks to a green main.
+
+use super::{announce, choices};
+use crate::cli::sandbox::with_feed;
+use crate::cli::{board, land as shown};
+use crate::error::Result;
+use crate::model::SessionName;
+use crate::ops::Project;
+use crate::ops::land::{self, Outcome};
+use crate::run::batch::{self, Batch, Job, Rules};
+use crate::run::{self, Request, Task};
+
+pub const FILES: [(&str, &str); 3] = [
+    ("base.sh", "CENTS=100\n"),
+    ("shop.sh", ". ./base.sh\n\nprice() { echo \"$CENTS\"; }\n"),
+    ("check.sh", include_str!("check.sh")),
+];
+const FEES: [&str; 8] =
+    ["delivery", "deposit", "duty", "gift", "insurance", "packing", "tax", "tip"];
+const RENAME: &str = "rename-price";
+const CHECK: &str = "sh check.sh";
+
+fn request(provider: &Option<String>) -> Request {
+    Request { offer_model: false, ..Request::new(Task::Nothing, choices(provider)) }
+}
+
+pub fn work(project: &Project, provider: &Option<String>) -> Result<batch::Report> {
+    announce(
+        "Nine more stand-ins start from one commit. Eight each add an import and a function to shop.sh,\nin the same places; the ninth renames the function that those call. Each passes the check alone.",
+    );
+    let job = |name: &str, script: &str, word: &str| {
+        Ok(Job {
+            task: Task::Command(["sh", "-c", script, "task", word].map(Into::into).into()),
+            name: Some(SessionName::parse(name)?),
+            after: None,
+        })
+    };
+    let fees = FEES.iter().map(|fee| job(&format!("add-{fee}"), include_str!("fee.sh"), fee));
+    let jobs = fees.chain([job(RENAME, include_str!("rename.sh"), "")]).collect::<Result<_>>()?;
+    let rules = Rules { check: Some(CHECK.to_owned()), ..Rules::default() };
+    let batch = with_feed(async |feed| {
+        Batch::plan(project.clone(), jobs, request(provider), rules, feed).await
+    })?;
+    let watcher = board::watcher(batch.outline().tasks.iter().map(|it| &it.name));
+    with_feed(async |feed| batch.run(&watcher, feed).await)
+}
+
+/// The report, and whether it went as scripted.
+pub fn land(project: &Project, provider: &Option<String>) -> Result<(land::Report, bool)> {
+    announce(&format!(
+        "Git alone would stop on a conflict in seven of the eight. This is `git pcc land --all --check '{CHECK}'`:"
+    ));
+    let options = run::land::Options {
+        check: Some(CHECK.to_owned()),
+        fix: false,
+        common: request(provider),
+        watcher: shown::labelling(),
+    };
+    let report = with_feed(async |feed| {
+        run::land::land(project, &land::Request { all: true, ..Default::default() }, &options, feed)
+            .await
+    })?;
+    let expected = |it: &land::Item| {
+        it.outcome
+            == if it.name.as_str() == RENAME { Outcome::CheckFailed } else { Outcome::Landed }
+    };
+    let went_to_plan =
+        report.sessions.len() == FEES.len() + 1 && report.sessions.iter().all(expected);
+    Ok((report, went_to_plan))
+}

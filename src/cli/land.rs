@@ -1,0 +1,132 @@
+//! `git pcc land`.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::args::LandArgs;
+use super::live::Live;
+use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
+use super::sandbox::{self, with_feed};
+use super::{Exit, rebase, summary};
+use crate::error::Result;
+use crate::model::terminal::line;
+use crate::model::units::count;
+use crate::ops::Project;
+use crate::ops::land::{Item, Method, Outcome, Report, Request};
+use crate::run::batch::{Update, Watcher};
+use crate::run::land::Options;
+use crate::run::{self, Task};
+
+pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
+    let method = if args.squash {
+        Method::Squash
+    } else if args.merge {
+        Method::Merge
+    } else {
+        Method::Rebase
+    };
+    let request = Request {
+        names: args.names,
+        all: args.all,
+        method,
+        onto: args.onto,
+        dry_run: args.dry_run,
+        trust: args.trust,
+        skips_hooks: args.no_verify,
+    };
+    let options = Options {
+        check: args.check,
+        fix: args.fix,
+        common: sandbox::request(Task::Nothing, args.options.choices()?),
+        watcher: labelling(),
+    };
+    let project = Project::open(dir)?;
+    let report = with_feed(async |feed| run::land::land(&project, &request, &options, feed).await)?;
+    out.result(&report, || describe(&report));
+    report.warnings.iter().for_each(|warning| output::warn(warning));
+    let is_mendable =
+        |it: &Item| matches!(it.outcome, Outcome::Conflict | Outcome::CheckFailed) && !it.sent_back;
+    let notes = [
+        report.sessions.is_empty().then(|| "No session has anything to land.".to_owned()),
+        report
+            .sessions
+            .iter()
+            .any(is_mendable)
+            .then(|| "With --fix, what conflicts or fails goes back to its agent.".to_owned()),
+        report.operation.map(|id| format!("`git pcc undo {id}` takes this back.")),
+    ];
+    notes.into_iter().flatten().filter(|_| !out.json).for_each(output::note);
+    Ok(Exit::when(report.is_good()))
+}
+
+pub fn labelling() -> Watcher {
+    let screen = Mutex::new(());
+    Arc::new(move |name, update| {
+        if let (Update::Event(entry), _turn) =
+            (update, screen.lock().unwrap_or_else(PoisonError::into_inner))
+        {
+            Live::labelled(paint(ACCENT, format!("{name} |"))).show(entry);
+        }
+    })
+}
+
+pub fn describe(report: &Report) -> String {
+    let mut text: String = report.sessions.iter().map(item).collect();
+    let archived = Vec::from_iter(report.archived.iter().map(ToString::to_string));
+    let rebased = Vec::from_iter(report.rebased.iter().map(|it| it.name.to_string()));
+    for (verb, names) in [
+        (if report.dry_run { "Would archive" } else { "Archived" }, archived),
+        ("Rebased", rebased),
+    ] {
+        text.extend(
+            (!names.is_empty()).then(|| format!("{verb} {}\n", some_of(&names, names.len()))),
+        );
+    }
+    text
+}
+
+fn item(it: &Item) -> String {
+    let (target, reason) = (
+        line(it.target.as_deref().unwrap_or("its target")),
+        hanging(it.reason.as_deref().unwrap_or_default(), 2),
+    );
+    let remarks = [
+        Some(count(it.commits, "commit")),
+        it.check.as_ref().map(|_| "checked".to_owned()),
+        it.fix.as_ref().map(|_| "after its agent mended it".to_owned()),
+        (!it.resolved.is_empty()).then(|| {
+            format!("resolved by structure: {}", some_of(&it.resolved, it.resolved.len()))
+        }),
+    ];
+    let remarks =
+        paint(DIM, format!("({})", Vec::from_iter(remarks.into_iter().flatten()).join("; ")));
+    let verdict = match it.outcome {
+        Outcome::Landed => format!(
+            "{} on {target} as {} {remarks}",
+            paint(GOOD, "landed"),
+            it.commit.as_ref().map_or("", |id| id.short())
+        ),
+        Outcome::WouldLand => format!("{} on {target} {remarks}", paint(GOOD, "would land")),
+        Outcome::NothingToLand => format!("has nothing that {target} lacks"),
+        Outcome::Superseded => format!("is not needed: {reason}"),
+        Outcome::Conflict | Outcome::CheckFailed => {
+            format!("{}: {reason}", paint(BAD, "is set aside"))
+        }
+        Outcome::Skipped => format!("{}: {reason}", paint(CAUTION, "is set aside")),
+    };
+    let mut text = format!("{} {verdict}\n", paint(BOLD, &it.name));
+    if it.is_set_aside() {
+        text.extend(
+            it.conflicts
+                .iter()
+                .map(rebase::conflict)
+                .chain(it.check.iter().map(summary::check_output)),
+        );
+        text.extend(
+            (it.sent_back && it.fix.is_none())
+                .then_some("  Its agent gets a message that says so.\n"),
+        );
+    }
+    text
+}

@@ -1,0 +1,73 @@
+//! `git pcc pr`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Exit;
+use super::args::PrArgs;
+use super::output::{self, ACCENT, BAD, BOLD, DIM, GOOD, Output, hanging, paint, words};
+use super::sandbox::with_feed;
+use super::table::Cell;
+use crate::error::Result;
+use crate::forge::{Checks, State};
+use crate::model::terminal::line;
+use crate::ops::Project;
+use crate::ops::pulls::Seen;
+use crate::run::pulls::{self, Options, Published, Report};
+
+pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
+    let (project, options) = (
+        Project::open(dir)?,
+        Options { title: args.title, base: args.base, ready: args.ready, trust: args.trust },
+    );
+    let report = with_feed(async |feed| {
+        if args.refresh {
+            pulls::refresh(&project, feed).await
+        } else {
+            pulls::publish(&project, &args.names, &options, feed).await
+        }
+    })?;
+    out.result(&report, || describe(&report));
+    if report.pull_requests.is_empty() && report.is_good() && !out.json {
+        output::note("No pull request is known to be open.".to_owned());
+    }
+    Ok(Exit::when(report.is_good()))
+}
+
+/// Such as `#12 draft, failing`.
+pub fn standing(it: &Seen) -> Cell {
+    let checks = it.checks.filter(|_| it.state.is_open());
+    let style = match (it.state, checks) {
+        (State::Merged, _) | (_, Some(Checks::Passing)) => GOOD,
+        (_, Some(Checks::Failing)) => BAD,
+        (State::Closed, _) => DIM,
+        _ => ACCENT,
+    };
+    (
+        style,
+        format!(
+            "#{} {}{}",
+            it.number,
+            words(it.state),
+            checks.map(|it| format!(", {}", words(it))).unwrap_or_default()
+        ),
+    )
+}
+
+pub fn describe(report: &Report) -> String {
+    let published = |Published { seen, created }: &Published| {
+        let (style, text) = standing(seen);
+        format!(
+            "{} {} {}  {}\n",
+            paint(BOLD, &seen.name),
+            if *created { "opened" } else { "has" },
+            paint(style, text),
+            line(&seen.url)
+        )
+    };
+    let refused = report
+        .refused
+        .iter()
+        .map(|it| format!("{}: {}\n", paint(BAD, line(&it.name)), hanging(&it.reason, 2)));
+    report.pull_requests.iter().map(published).chain(refused).collect()
+}

@@ -1,0 +1,130 @@
+//! `git pcc templates`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::Exit;
+use super::args::{CreateArgs, TemplatesCommand};
+use super::output::{self, BOLD, DIM, GOOD, Output, paint};
+use super::table::{self, or_dash, plain};
+use crate::error::{Context, Result};
+use crate::model::lossy_path;
+use crate::model::terminal::line;
+use crate::ops::Project;
+use crate::ops::templates::{self, Listed, Template};
+
+pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<ExitCode> {
+    match command {
+        TemplatesCommand::List => list(Project::around(dir)?.as_ref(), out),
+        TemplatesCommand::Suggest => return suggest(&Project::open(dir)?, out),
+        TemplatesCommand::Show { name } | TemplatesCommand::Export { name, output: None } => {
+            let template = templates::find(&name)?;
+            out.result(&template, || shown(&template));
+        }
+        TemplatesCommand::Export { name, output: Some(file) } => {
+            let text = templates::find(&name)?.to_toml();
+            let written =
+                std::fs::File::create_new(&file).and_then(|mut it| it.write_all(text.as_bytes()));
+            written
+                .on_path("create", &file)
+                .map_err(|error| error.hint("give --output a file that is not there yet"))?;
+            out.result(&json!({ "name": name, "file": lossy_path(&file) }), || {
+                format!("Wrote {}\n", line(&lossy_path(&file)))
+            });
+        }
+        TemplatesCommand::Create(args) => save(&created(&args)?, args.force, out)?,
+        TemplatesCommand::Import { file, name, force } => {
+            let template = templates::read(&file)?;
+            save(&Template { name: name.unwrap_or(template.name), ..template }, force, out)?;
+        }
+        TemplatesCommand::Delete { name } => {
+            let aside = lossy_path(&templates::delete(&name)?);
+            out.result(&json!({ "name": name, "kept_at": aside }), || {
+                format!(
+                    "Deleted {name}; `git pcc templates import {}` brings it back\n",
+                    output::quoted(&aside)
+                )
+            });
+        }
+    }
+    Ok(Exit::when(true))
+}
+
+/// TOML spells out most control characters itself, and this the rest.
+fn shown(template: &Template) -> String {
+    template
+        .to_toml()
+        .lines()
+        .map(|text| text.split('\t').map(line).collect::<Vec<_>>().join("\t") + "\n")
+        .collect()
+}
+
+fn list(project: Option<&Project>, out: Output) {
+    let ((all, problems), best) =
+        (templates::list(), project.and_then(|it| templates::suggest(it).into_iter().next()));
+    let cells = |Listed { template, built_in }: &Listed| {
+        let source = match best.as_ref().filter(|it| it.name == template.name) {
+            Some(_) => (GOOD, "suggested".to_owned()),
+            None => (DIM, if *built_in { "built in" } else { "yours" }.to_owned()),
+        };
+        [
+            (BOLD, template.name.clone()),
+            source,
+            or_dash(template.image.clone()),
+            plain(&template.description),
+        ]
+    };
+    out.result(&json!({ "templates": all, "suggested": best }), || {
+        table::render(["NAME", "", "IMAGE", "DESCRIPTION"], all.iter().map(cells).collect())
+    });
+    problems.iter().for_each(|problem| output::warn(&problem.sentence()));
+}
+
+fn suggest(project: &Project, out: Output) -> Result<ExitCode> {
+    let all = templates::suggest(project);
+    out.result(&json!({ "suggestions": all }), || {
+        all.iter()
+            .map(|it| {
+                format!(
+                    "{}  {}\n",
+                    line(&it.name),
+                    paint(DIM, format!("for {}", line(&it.because)))
+                )
+            })
+            .collect()
+    });
+    if all.is_empty() && !out.json {
+        output::note("No template fits. Make one with `git pcc templates create`.".to_owned());
+    }
+    Ok(Exit::when(!all.is_empty()))
+}
+
+fn created(args: &CreateArgs) -> Result<Template> {
+    let mut template = args.from.as_deref().map(templates::find).transpose()?.unwrap_or_default();
+    template.setup.extend(args.setup.clone());
+    template.finish.extend(args.finish.clone());
+    template.inputs.extend(args.input.clone());
+    template.allow_hosts.extend(args.allow_host.clone());
+    template.env.extend(args.env.clone());
+    Ok(Template {
+        name: args.name.clone(),
+        description: args.description.clone().unwrap_or(template.description),
+        image: args.image.clone().or(template.image),
+        // It is for a project of the user's, not for every one of that language.
+        detect: Vec::new(),
+        mentions: None,
+        ..template
+    })
+}
+
+/// Shows all of it, since an imported one may allow hosts that the user should see.
+fn save(template: &Template, replace: bool, out: Output) -> Result<()> {
+    let file = lossy_path(&templates::save(template, replace)?);
+    out.result(&json!({ "template": template, "file": file }), || {
+        format!("{}\nSaved in {}\n", shown(template), line(&file))
+    });
+    Ok(())
+}

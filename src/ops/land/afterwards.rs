@@ -1,0 +1,180 @@
+//! What follows the landings: sessions that were set aside go back to their agents, other attempts are archived,
+//! and idle sessions catch up. A failure here is a warning, since the work has landed.
+
+use super::{Item, Outcome, Queue, Report};
+use crate::error::Result;
+use crate::git::short_name;
+use crate::model::{RunReport, SessionName};
+use crate::ops::merges::Survey;
+use crate::ops::presence::Presence;
+use crate::ops::roster::{Roster, Session};
+use crate::ops::{background, news, rebase, remove, runs};
+use crate::store::Store;
+
+/// Of a check's output, in a message.
+const TOLD_OUTPUT: usize = 1200;
+
+/// A session that an agent in a sandbox is to mend.
+pub struct Errand {
+    pub at: usize,
+    pub prompt: String,
+    pub last_run: Option<RunReport>,
+}
+
+fn instruction(item: &Item, rebase_with: &str) -> String {
+    let target = item.target.as_deref().unwrap_or_default();
+    if let Some(check) = item.check.as_ref().filter(|_| item.outcome == Outcome::CheckFailed) {
+        return format!(
+            "This branch could not land: together with {target}, it fails the check `{}`. Run `{rebase_with}` unless the branch has {target} already, \
+             make the check pass without undoing what {target} changed, and commit. The end of the check's output:\n\n",
+            check.command
+        );
+    }
+    let place = |it: &rebase::Conflict| {
+        it.symbol.as_ref().map_or(it.path.clone(), |symbol| format!("{}::{symbol}", it.path))
+    };
+    format!(
+        "This branch could not land: it conflicts with {target} in {}. Run `{rebase_with}`, resolve the conflicts so that the changes of both sides are kept, and finish the rebase.",
+        Vec::from_iter(item.conflicts.iter().take(50).map(place)).join(", ")
+    )
+}
+
+impl Queue<'_> {
+    /// A session that has a living agent of its own gets a message. The rest are returned.
+    pub fn send_back(&mut self) -> Result<Vec<Errand>> {
+        let (project, roster, presence) =
+            (self.project, Roster::load(self.project)?, Presence::load(self.project));
+        let mut errands = Vec::new();
+        for at in 0..self.report.sessions.len() {
+            let item = &self.report.sessions[at];
+            let is_mendable = |it: &&Session| {
+                matches!(item.outcome, Outcome::Conflict | Outcome::CheckFailed)
+                    && self.winner_over(it).is_none()
+            };
+            let Some(session) = roster.named(&item.name).filter(is_mendable) else { continue };
+            let output = item.check.as_ref().map_or("", |check| &check.output);
+            if presence.living(session).next().is_some() || session.own_branch().is_none() {
+                let end =
+                    &output[output.ceil_char_boundary(output.len().saturating_sub(TOLD_OUTPUT))..];
+                let text = (instruction(item, "git pcc rebase") + end).replace('\n', " ");
+                news::post(
+                    &Store::open(&project.state)?,
+                    session,
+                    &uuid::Uuid::new_v4().to_string(),
+                    news::Kind::Rebase,
+                    None,
+                    &text,
+                )?;
+            } else {
+                let prompt = instruction(
+                    item,
+                    &format!("git rebase {}", item.target.as_deref().unwrap_or_default()),
+                ) + output;
+                errands.push(Errand {
+                    at,
+                    prompt,
+                    last_run: runs::of_session(project, session)?.pop(),
+                });
+                // A sandbox has no structural merge.
+                self.rebase(vec![session.name.clone()])?;
+            }
+            self.report.sessions[at].sent_back = true;
+        }
+        Ok(errands)
+    }
+
+    fn rebase(&mut self, names: Vec<SessionName>) -> Result<()> {
+        if !names.is_empty() {
+            let names = names.iter().map(SessionName::to_string).collect();
+            let done = rebase::rebase(
+                self.project,
+                &rebase::Request {
+                    names,
+                    part_of: self.report.operation,
+                    never_stops: true,
+                    ..Default::default()
+                },
+            )?;
+            self.report.operation = done.operation;
+            self.report.rebased.extend(
+                done.sessions.into_iter().filter(|it| it.outcome == rebase::Outcome::Rebased),
+            );
+        }
+        Ok(())
+    }
+
+    pub fn close(mut self) -> Report {
+        if !self.landed.is_empty() {
+            for step in [Self::archive_other_attempts, Self::catch_up] {
+                let failure = step(&mut self).err();
+                self.report.warnings.extend(failure.map(|error| error.sentence()));
+            }
+        }
+        self.report
+    }
+
+    fn archive_other_attempts(&mut self) -> Result<()> {
+        for session in &Roster::load(self.project)?.sessions {
+            let Some(winner) = self.winner_over(session).cloned() else { continue };
+            let item = self.report.sessions.iter_mut().find(|it| it.name == session.name);
+            item.into_iter().for_each(|item| {
+                item.end(Outcome::Superseded, Some(format!("{winner} has landed")))
+            });
+            let obstacle = match () {
+                () if session.is_current(self.project) => Some("you are in it".to_owned()),
+                () if self.report.rebased.iter().any(|it| it.name == session.name) => {
+                    Some("it was sent back to its agent".to_owned())
+                }
+                () => remove::remove_in(
+                    self.project,
+                    self.report.operation,
+                    &[session.name.to_string()],
+                    true,
+                    self.request.dry_run,
+                )
+                .err()
+                .map(|it| it.sentence()),
+            };
+            match obstacle {
+                None => self.report.archived.push(session.name.clone()),
+                Some(why) => {
+                    self.report.warnings.push(format!("{} was not archived: {why}", session.name))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
+        if self.request.dry_run {
+            return Ok(());
+        }
+        let (project, roster, presence) =
+            (self.project, Roster::load(self.project)?, Presence::load(self.project));
+        let survey = Survey::take(project, &roster.sessions, None)?;
+        let has_moved =
+            |target: &String| self.landed.iter().any(|it| it.moves.branch == short_name(target));
+        let behind = roster.sessions.iter().zip(&survey.standings).filter(|(it, standing)| {
+            let is_idle =
+                it.is_ours() && !presence.is_mid_turn(it) && self.winner_over(it).is_none();
+            let is_new_here = self.report.rebased.iter().all(|done| done.name != it.name)
+                && self.landed.iter().all(|done| done.session.name != it.name);
+            is_idle
+                && is_new_here
+                && !standing.is_merged()
+                && standing.target.as_ref().is_some_and(has_moved)
+        });
+        self.rebase(behind.map(|(it, _)| it.name.clone()).collect())?;
+        if presence.has_anyone() {
+            background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
+        }
+        let home = project.repo.home_checkout();
+        let at_home = roster
+            .sessions
+            .iter()
+            .find(|it| Some(&it.checkout.path) == home.as_ref())
+            .and_then(|it| it.checkout.branch.as_ref());
+        let first = self.landed.iter().find(|it| Some(&it.moves.branch) == at_home);
+        first.map_or(Ok(()), |it| project.repo.announce_merge(&it.moves.from))
+    }
+}

@@ -1,0 +1,141 @@
+//! The landing queue's steps on the host. A target only ever moves to a finished commit that the caller has had the
+//! chance to check, and a session's own branch and files are not touched by its landing.
+
+mod advance;
+mod afterwards;
+mod candidate;
+mod order;
+mod report;
+
+pub use advance::{advance, check_checkout, try_turn};
+pub use afterwards::Errand;
+pub use candidate::Candidate;
+pub use report::{Item, Method, Outcome, Report, Request};
+
+use super::journal::{self, Kind, Record};
+use super::roster::{Roster, Session};
+use super::{Project, merges};
+use crate::config;
+use crate::error::{Error, Result};
+use crate::model::{SessionName, units};
+use crate::store::{LandingRecord, Store, usage};
+
+pub struct Queue<'a> {
+    project: &'a Project,
+    request: &'a Request,
+    /// Absent in a dry run.
+    turn: Option<advance::Turn>,
+    landed: Vec<Candidate>,
+    pub report: Report,
+}
+
+impl<'a> Queue<'a> {
+    /// Waits for any other landing to end.
+    pub fn open(project: &'a Project, request: &'a Request, note: &dyn Fn(String)) -> Result<Self> {
+        if let Some(onto) = &request.onto
+            && project.repo.branch_tip(onto)?.is_none()
+        {
+            return Err(Error::usage(format!("--onto {onto:?} is not a local branch"))
+                .hint("see `git branch`"));
+        }
+        let turn = (!request.dry_run).then(|| advance::wait_for_turn(project, note)).transpose()?;
+        merges::reconcile(project, &Roster::load(project)?)?;
+        let sessions = order::choose(project, request)?.into_iter().map(Item::waiting).collect();
+        let report = Report {
+            dry_run: request.dry_run,
+            method: request.method,
+            sessions,
+            ..Report::default()
+        };
+        Ok(Self { project, request, turn, landed: Vec::new(), report })
+    }
+
+    /// `None` if the session is set aside, or has nothing to land. Its item then says which.
+    pub fn candidate(&mut self, at: usize) -> Option<Candidate> {
+        let earlier = &mut self.report.sessions[at];
+        let mut item = Item {
+            sent_back: earlier.sent_back,
+            fix: earlier.fix.take(),
+            ..Item::waiting(earlier.name.clone())
+        };
+        let made = self
+            .make(&mut item)
+            .map_err(|error| item.end(Outcome::Skipped, Some(error.sentence())));
+        self.report.sessions[at] = item;
+        made.ok()?
+    }
+
+    /// False if the target has moved since the candidate was made, so that another must be.
+    pub fn land(&mut self, at: usize, candidate: Candidate) -> bool {
+        match self.move_target(&candidate) {
+            Ok(false) => return false,
+            Err(error) => self.report.sessions[at].end(Outcome::Skipped, Some(error.sentence())),
+            Ok(true) => {
+                let item = &mut self.report.sessions[at];
+                item.end(
+                    if self.request.dry_run { Outcome::WouldLand } else { Outcome::Landed },
+                    None,
+                );
+                if !self.request.dry_run {
+                    item.commit = Some(candidate.moves.to.clone());
+                    self.project.count(usage::Event::Landed);
+                    self.project
+                        .count(usage::Event::ConflictsResolved { count: item.resolved.len() });
+                    // Ends its claims, tells the other sessions, and takes those that are stacked on it off it.
+                    let noticed = Roster::load(self.project)
+                        .and_then(|roster| merges::reconcile(self.project, &roster));
+                    self.report.warnings.extend(
+                        noticed.err().map(|error| format!("the sessions were not told: {error}")),
+                    );
+                }
+                self.landed.push(candidate);
+            }
+        }
+        true
+    }
+
+    fn move_target(
+        &mut self,
+        Candidate { session, tip, how, moves, .. }: &Candidate,
+    ) -> Result<bool> {
+        let (project, Some(queue)) = (self.project, &self.turn) else { return Ok(true) };
+        let max_file =
+            project.settings.value(None, config::SNAPSHOT_MAX_FILE, units::parse_size)?;
+        let contents = session.repo(project).snapshot(&session.checkout, Some(max_file))?;
+        let record =
+            Record::of(project, Kind::Land, session, contents.snapshot, contents.dirty.len())?;
+        // Neither record says anything unless the move follows.
+        Store::open(&project.state)?.add_landing(
+            tip,
+            &LandingRecord { how, commit: moves.to.clone(), remote_target: None },
+        )?;
+        let turn = project.state.lock()?;
+        let number =
+            self.report.operation.map_or_else(|| journal::next_number(project, &turn), Ok)?;
+        let entry =
+            Record { moved: Some(moves.clone()), ..record }.save(project, number, &[], &turn)?;
+        drop(turn);
+        let moved = advance(project, moves, &format!("git-pcc: land {}", session.name), queue);
+        if matches!(moved, Ok(true)) {
+            self.report.operation = Some(number);
+            let left = units::count(contents.dirty.len(), "uncommitted file");
+            self.report.warnings.extend(
+                (!contents.dirty.is_empty())
+                    .then(|| format!("{} landed without its {left}", session.name)),
+            );
+        } else {
+            journal::forget(project, [&entry], &project.state.lock()?)?;
+        }
+        moved
+    }
+
+    /// The attempt at the same task that has landed.
+    fn winner_over(&self, session: &Session) -> Option<&SessionName> {
+        let task = session.attempt_of()?;
+        self.landed
+            .iter()
+            .map(|it| &it.session)
+            .find(|it| it.attempt_of() == Some(task) && it.name != session.name)
+            .map(|it| &it.name)
+    }
+}

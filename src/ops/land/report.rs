@@ -1,0 +1,109 @@
+//! What a landing is asked to do, and what came of each session.
+
+use serde::Serialize;
+
+use crate::model::{Check, Oid, RunReport, SessionName};
+use crate::ops::rebase::{Conflict, Rebased};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    #[default]
+    Rebase,
+    Squash,
+    Merge,
+}
+
+#[derive(Default)]
+pub struct Request {
+    /// Without any, and without `all`, the current session.
+    pub names: Vec<String>,
+    pub all: bool,
+    pub method: Method,
+    /// A local branch, in place of each session's target.
+    pub onto: Option<String>,
+    pub dry_run: bool,
+    /// Accepts files from a sandbox that tools on the host obey.
+    pub trust: bool,
+    pub skips_hooks: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Landed,
+    WouldLand,
+    /// Its target has all of its commits.
+    NothingToLand,
+    /// Another attempt at its task has landed.
+    Superseded,
+    Conflict,
+    CheckFailed,
+    Skipped,
+}
+
+#[derive(Serialize)]
+pub struct Item {
+    pub name: SessionName,
+    pub target: Option<String>,
+    pub outcome: Outcome,
+    /// Why it was set aside.
+    pub reason: Option<String>,
+    /// How many the target gains.
+    pub commits: usize,
+    /// The target's commit after it.
+    pub commit: Option<Oid>,
+    /// Files whose conflicts were resolved by their structure.
+    pub resolved: Vec<String>,
+    pub conflicts: Vec<Conflict>,
+    pub check: Option<Check>,
+    /// Whether `--fix` gave it to an agent, and that agent's run if it was in a sandbox.
+    pub sent_back: bool,
+    pub fix: Option<RunReport>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub dry_run: bool,
+    pub method: Method,
+    /// In the order in which they were tried.
+    pub sessions: Vec<Item>,
+    /// Other attempts, which `undo` brings back.
+    pub archived: Vec<SessionName>,
+    pub rebased: Vec<Rebased>,
+    /// For `git pcc undo`.
+    pub operation: Option<u64>,
+    pub warnings: Vec<String>,
+}
+
+impl Item {
+    pub(super) fn waiting(name: SessionName) -> Self {
+        Self {
+            name,
+            target: None,
+            outcome: Outcome::Skipped,
+            reason: Some("the landing was interrupted before its turn".to_owned()),
+            commits: 0,
+            commit: None,
+            resolved: Vec::new(),
+            conflicts: Vec::new(),
+            check: None,
+            sent_back: false,
+            fix: None,
+        }
+    }
+
+    pub fn is_set_aside(&self) -> bool {
+        matches!(self.outcome, Outcome::Conflict | Outcome::CheckFailed | Outcome::Skipped)
+    }
+
+    pub fn end(&mut self, outcome: Outcome, reason: Option<String>) {
+        (self.outcome, self.reason) = (outcome, reason);
+    }
+}
+
+impl Report {
+    pub fn is_good(&self) -> bool {
+        !self.sessions.iter().any(Item::is_set_aside)
+    }
+}

@@ -1,0 +1,180 @@
+//! Reads secrets from the environment or from files, and keeps work that holds one from being landed or pushed.
+//! Only where a secret comes from is ever stored, and an error never quotes what it was given.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::Project;
+use super::roster::Session;
+use crate::error::{Context, Error, Result};
+use crate::model::redact::{MIN_SECRET, Redactor};
+use crate::model::{Leak, Oid, decode};
+use crate::process::variable;
+use crate::store::Store;
+
+/// What Linux allows one variable.
+const MAX_BYTES: u64 = 100_000;
+const MAX_LEAKS: usize = 100;
+
+/// `NAME` for a variable, or `NAME=@FILE`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub name: String,
+    file: Option<PathBuf>,
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|it: char| !it.is_ascii_digit())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.name)?;
+        self.file.iter().try_for_each(|file| write!(out, "=@{}", file.display()))
+    }
+}
+
+impl Source {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (name, file) =
+            text.split_once("=@").map_or((text, None), |(name, file)| (name, Some(file)));
+        if !is_variable_name(name) {
+            return Err(Error::usage("--secret takes a variable's name, and never its value, which other programs could read here")
+                .hint("export it and give --secret NAME, or give --secret NAME=@FILE"));
+        }
+        let absolute = |file: &str| {
+            std::path::absolute(crate::config::path(file).unwrap_or_default())
+                .context(format_args!("the file of {name}"))
+        };
+        Ok(Self { name: name.to_owned(), file: file.map(absolute).transpose()? })
+    }
+
+    /// A flag's value: a variable's name, or a file with or without `@`.
+    pub fn of_token(flag: &str, usual_name: &str, text: &str) -> Result<Self> {
+        match text.strip_prefix('@') {
+            Some(file) => Self::parse(&format!("{usual_name}=@{file}")),
+            None if is_variable_name(text) && (text == usual_name || variable(text).is_some()) => {
+                Self::parse(text)
+            }
+            None if Path::new(text).exists() => Self::parse(&format!("{usual_name}=@{text}")),
+            None => {
+                Err(Error::usage(format!("{flag} names neither a variable that is set nor a file"))
+                    .hint(format!(
+                        "never give the token itself; put it in {usual_name}, and give {flag} alone"
+                    )))
+            }
+        }
+    }
+
+    pub fn read(&self) -> Result<SecretString> {
+        let name = &self.name;
+        let value = match &self.file {
+            None => variable(name).ok_or_else(|| {
+                // A token that was given in place of a name has small letters.
+                let shown = if *name == name.to_uppercase() {
+                    name
+                } else {
+                    "the variable that a secret names"
+                };
+                Error::environment(format!("{shown} is not set"))
+                    .hint("export it, or name a file that holds it")
+            })?,
+            Some(file) => {
+                let mut bytes = Vec::new();
+                let read = std::fs::File::open(file)
+                    .and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+                read.on_path("read", file)
+                    .map_err(|error| error.hint(format!("name a file that holds {name}")))?;
+                let text = decode::text(&bytes).filter(|_| bytes.len() as u64 <= MAX_BYTES);
+                let unfit = || {
+                    Error::usage(format!("{} is not text of up to 100 kB", file.display()))
+                        .hint("a secret becomes a variable, so encode it first")
+                };
+                text.ok_or_else(unfit)?.trim_end_matches('\n').to_owned()
+            }
+        };
+        if Redactor::new([(&**name, &*value)]).is_empty() {
+            return Err(Error::usage(format!(
+                "{name} has under {MIN_SECRET} characters, so it cannot be told from other text"
+            ))
+            .hint("use a longer one; a value that is no secret can go in a template's env"));
+        }
+        Ok(value.into())
+    }
+}
+
+pub fn redactor_of<'a>(secrets: impl IntoIterator<Item = &'a (String, SecretString)>) -> Redactor {
+    Redactor::new(secrets.into_iter().map(|(name, value)| (name.as_str(), value.expose_secret())))
+}
+
+/// Those of a run's secrets that this process can read, and the names of the rest.
+pub fn read_again(sources: &[String]) -> (Vec<(String, SecretString)>, Vec<String>) {
+    let (mut read, mut missing) = (Vec::new(), Vec::new());
+    for source in sources.iter().filter_map(|it| Source::parse(it).ok()) {
+        // A pipe or a terminal would wait for ever.
+        let is_plain = source.file.as_ref().is_none_or(|file| file.is_file());
+        match is_plain.then(|| source.read()) {
+            Some(Ok(value)) => read.push((source.name, value)),
+            _ => missing.push(source.name),
+        }
+    }
+    (read, missing)
+}
+
+/// In every commit of `tip` that `known` lacks: in its files, their names and its message.
+pub fn scan(project: &Project, tip: &Oid, known: &[Oid], secrets: &Redactor) -> Result<Vec<Leak>> {
+    if secrets.is_empty() {
+        return Ok(Vec::new());
+    }
+    let objects = project.repo.new_objects(tip, known)?;
+    let leak = |(at, secret): (usize, String)| {
+        let (id, path) = &objects[at];
+        let place =
+            if path.is_empty() { format!("the object {}", id.short()) } else { secrets.text(path) };
+        Leak { secret, place, object: Some(id.clone()) }
+    };
+    let found =
+        project.repo.find_secrets(&Vec::from_iter(objects.iter().map(|(id, _)| id)), secrets)?;
+    Ok(found.into_iter().take(MAX_LEAKS).map(leak).collect())
+}
+
+/// Fails if the commits hold a secret that any run has leaked, or may hold one that this session's did.
+pub fn check_publishable(
+    project: &Project,
+    session: &Session,
+    tip: &Oid,
+    known: &[Oid],
+) -> Result<()> {
+    let runs = Store::open_existing(&project.state)?
+        .map(|store| store.runs_with_leaks())
+        .transpose()?
+        .unwrap_or_default();
+    for run in &runs {
+        let (objects, (readable, missing)) =
+            (project.repo.new_objects(tip, known)?, read_again(&run.secrets));
+        let is_here = |leak: &&Leak| objects.iter().any(|(id, _)| leak.object.as_ref() == Some(id));
+        // A rebase gives a file that it merges a new id.
+        let again = scan(project, tip, known, &redactor_of(&readable))?;
+        if let Some(leak) = run.leaks.iter().find(is_here).or(again.first()) {
+            return Err(refusal(leak));
+        }
+        let is_its = run.name == session.name
+            && session.created_at().is_none_or(|made| made <= run.started_at);
+        if let Some(leak) = run.leaks.iter().find(|leak| is_its && missing.contains(&leak.secret)) {
+            return Err(Error::environment(format!(
+                "its commits may hold the secret {}",
+                leak.secret
+            ))
+            .hint("set that variable, or put its file back, so that they can be searched"));
+        }
+    }
+    Ok(())
+}
+
+pub fn refusal(leak: &Leak) -> Error {
+    Error::environment(format!("its commits hold the secret {}, in {}", leak.secret, leak.place))
+        .hint("take it out of every commit, for example with `git rebase -i`")
+}

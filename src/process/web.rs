@@ -1,0 +1,26 @@
+//! The host's own HTTP client, with the user's proxy and certificates.
+
+use std::time::Duration;
+
+use url::Url;
+
+use super::variable;
+use crate::error::{Context, Result};
+
+/// For requests to this address.
+pub fn http_client(url: &Url) -> Result<reqwest::ClientBuilder> {
+    let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        client = client.no_proxy();
+    }
+    if url.scheme() == "http" {
+        return Ok(client.tls_certs_only([]));
+    }
+    // Claude Code trusts these, so a user behind an inspecting proxy has it set.
+    let Some(path) = variable("NODE_EXTRA_CA_CERTS") else { return Ok(client) };
+    let bundle = std::fs::read(&path).context("cannot read NODE_EXTRA_CA_CERTS")?;
+    Ok(client.tls_certs_merge(
+        reqwest::Certificate::from_pem_bundle(&bundle)
+            .context("cannot read NODE_EXTRA_CA_CERTS")?,
+    ))
+}

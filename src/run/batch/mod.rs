@@ -1,0 +1,254 @@
+//! Many tasks from one command, each in a session of its own, a few at a time. No task's failure touches
+//! another's work.
+
+mod plan;
+mod report;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use plan::{After, Planned};
+pub use report::{Report, Row, State};
+use tokio::sync::{Semaphore, SetOnce};
+pub use worker::{Update, Watcher};
+pub(super) use worker::{Worker, follow_up};
+
+use super::check::Checker;
+use super::prepare::prepare;
+use super::request::Placing;
+use super::{Feed, Request, Task, pulls};
+use crate::config;
+use crate::error::{Error, Result};
+use crate::model::{Oid, Outcome, SessionName, units};
+use crate::ops::presence::Presence;
+use crate::ops::roster::Roster;
+use crate::ops::{Project, compare, runs};
+use crate::process::blocking;
+
+const MAX_SESSIONS: usize = 1000;
+
+pub struct Job {
+    pub task: Task,
+    pub name: Option<SessionName>,
+    /// A task's name or number, or a session.
+    pub after: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Rules {
+    pub attempts: Option<u32>,
+    pub check: Option<String>,
+    pub retries: u32,
+    pub max_concurrent: Option<u32>,
+    pub fail_fast: bool,
+    pub pull_requests: Option<pulls::Options>,
+}
+
+/// A commit to start from, and the full name of the branch that the work is meant for.
+type Start = (Oid, Option<String>);
+
+pub struct Batch {
+    project: Project,
+    /// What all of its runs have in common.
+    common: Request,
+    rules: Rules,
+    checker: Option<Checker>,
+    start: Start,
+    tasks: Vec<Planned>,
+    slots: Semaphore,
+    /// Each task's chosen session, once it is over.
+    results: Vec<SetOnce<Option<SessionName>>>,
+}
+
+impl Batch {
+    /// Refuses now whatever would stop every task. Starts nothing.
+    pub async fn plan(
+        project: Project,
+        jobs: Vec<Job>,
+        common: Request,
+        rules: Rules,
+        feed: &Feed,
+    ) -> Result<Self> {
+        let (attempts, first) =
+            (rules.attempts.unwrap_or(1), jobs.first().map(|job| job.task.clone()));
+        let count = jobs.len() * attempts as usize;
+        let task = first.filter(|_| count <= MAX_SESSIONS).ok_or_else(|| {
+            Error::usage(format!("there are {count} tasks to run"))
+                .hint(format!("give from 1 to {MAX_SESSIONS}, attempts included"))
+        })?;
+        let at_once = project.settings.value(
+            rules.max_concurrent,
+            config::MAX_CONCURRENT,
+            units::parse_count,
+        )?;
+        let checker = rules.check.as_deref().map(|line| Checker::new(line, &common)).transpose()?;
+        rules.pull_requests.as_ref().map(|_| pulls::check_access(&project)).transpose()?;
+        let (prepared, provider) =
+            prepare(&Arc::new(project.clone()), Request { task, ..common.clone() }, feed).await?;
+        let tasks = plan::plan(&project, jobs, attempts, &prepared.redactor)?;
+        project
+            .settings
+            .warnings()
+            .iter()
+            .chain(&prepared.warnings)
+            .for_each(|warning| feed.warn(warning));
+        feed.note(format!(
+            "{} from {}, {} at a time, on {}: {}",
+            units::count(count, "run"),
+            prepared.plan.start.short(),
+            count.min(at_once as usize),
+            provider.name(),
+            provider.describe()
+        ));
+        prepared
+            .outlook(&project, provider.name(), count)
+            .into_iter()
+            .for_each(|note| feed.note(note));
+        Ok(Self {
+            start: (
+                prepared.plan.start.clone(),
+                prepared.plan.target.clone().map(|(name, _)| name),
+            ),
+            results: tasks.iter().map(|_| SetOnce::new()).collect(),
+            slots: Semaphore::new(at_once as usize),
+            project,
+            common,
+            rules,
+            checker,
+            tasks,
+        })
+    }
+
+    /// As it stands before anything has run.
+    pub fn outline(&self) -> Report {
+        Report::of(self.tasks.iter().flat_map(|it| it.rows.clone()).collect(), self.common.dry_run)
+    }
+
+    pub async fn run(&self, watcher: &Watcher, feed: &Feed) -> Result<Report> {
+        self.common.crew.share()?;
+        let rows = join_all((0..self.tasks.len()).map(|at| self.task(at, watcher))).await;
+        let mut report = Report::of(rows.concat(), false);
+        let has_commits = |row: &&Row| row.is_chosen && row.commit_count > 0;
+        let names =
+            Vec::from_iter(report.tasks.iter().filter(has_commits).map(|it| it.name.to_string()));
+        if let Some(options) = self.rules.pull_requests.as_ref().filter(|_| !names.is_empty()) {
+            let published = tokio::select! {
+                biased;
+                reason = self.common.crew.until_stopped() => Err(Error::environment(reason)),
+                published = pulls::publish(&self.project, &names, options, feed) => published,
+            };
+            report.published =
+                published.unwrap_or_else(|error| pulls::Report::refusing(&names, &error));
+        }
+        Ok(report)
+    }
+
+    async fn task(&self, at: usize, watcher: &Watcher) -> Vec<Row> {
+        let (planned, start) = (&self.tasks[at], self.start_of(at).await);
+        let mut rows = join_all(
+            planned
+                .rows
+                .iter()
+                .map(|row| self.attempt(&planned.task, row.clone(), &start, watcher)),
+        )
+        .await;
+        let best = self.best_of(&rows).await;
+        rows.iter_mut().for_each(|row| row.is_chosen = Some(&row.name) == best.as_ref());
+        if best.is_none() && self.rules.fail_fast {
+            self.common.crew.stop("another task failed");
+        }
+        let _ = self.results[at].set(best);
+        rows
+    }
+
+    async fn best_of(&self, rows: &[Row]) -> Option<SessionName> {
+        let done = Vec::from_iter(
+            rows.iter().filter(|it| it.state == State::Done).map(|it| it.name.clone()),
+        );
+        let (project, names) =
+            (self.project.clone(), Vec::from_iter(done.iter().map(SessionName::to_string)));
+        let ranked = if done.len() > 1 {
+            blocking(move || compare::compare(&project, &names)).await.unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        ranked.into_iter().map(|it| it.name).chain(done).next()
+    }
+
+    /// Waits for what the task builds on.
+    async fn start_of(&self, at: usize) -> Result<Start> {
+        let (project, planned) = (&self.project, &self.tasks[at]);
+        let failed = || {
+            Error::environment(format!(
+                "it builds on {}, which did not succeed",
+                planned.rows[0].after.as_ref().map_or("", SessionName::as_str)
+            ))
+        };
+        let below = match &planned.after {
+            None => return Ok(self.start.clone()),
+            Some(After::Task(other)) => {
+                self.results[*other].wait().await.clone().ok_or_else(failed)?
+            }
+            Some(After::Session(name)) => name.clone(),
+        };
+        let (roster, mut has_waited) = (Roster::load(project)?, false);
+        let session = roster.find(project, Some(below.as_str()))?;
+        while Presence::load(project)
+            .run(session)
+            .is_some_and(|run| run.state == runs::State::Running)
+        {
+            let wait =
+                tokio::time::timeout(Duration::from_millis(500), self.common.crew.until_stopped());
+            has_waited = wait.await.map_or(Ok(true), |reason| Err(Error::environment(reason)))?;
+        }
+        if has_waited && runs::find(project, below.as_str())?.report.outcome != Outcome::Success {
+            return Err(failed());
+        }
+        let branch = session.checkout.branch.as_ref().ok_or_else(failed)?;
+        Ok((
+            project.repo.branch_tip(branch)?.ok_or_else(failed)?,
+            Some(format!("refs/heads/{branch}")),
+        ))
+    }
+
+    async fn attempt(
+        &self,
+        task: &Task,
+        mut row: Row,
+        start: &Result<Start>,
+        watcher: &Watcher,
+    ) -> Row {
+        let worker = Worker { project: &self.project, watcher, label: row.name.clone() };
+        let _slot = self.slots.acquire().await;
+        let worked = async {
+            let (commit, target) = start.clone()?;
+            let request = Request {
+                task: task.clone(),
+                placing: Some(Placing {
+                    name: row.name.clone(),
+                    target,
+                    attempt_of: row.attempt_of.clone(),
+                }),
+                base: Some(commit.to_string()),
+                // Attempts change the same code, and would be in each other's way.
+                tools: self.common.tools.filter(|_| row.attempt_of.is_none()),
+                ..self.common.clone()
+            };
+            worker.work(&request, self.checker.as_ref(), self.rules.retries, &mut row).await
+        };
+        if let Err(error) = worked.await {
+            row.end(
+                if row.runs == 0 { State::NotStarted } else { State::Failed },
+                Some(error.sentence()),
+            );
+        }
+        // Before its slot goes to the next task.
+        if row.state != State::Done && row.attempt_of.is_none() && self.rules.fail_fast {
+            self.common.crew.stop("another task failed");
+        }
+        watcher(&worker.label, Update::Ended(&row));
+        row
+    }
+}

@@ -1,0 +1,115 @@
+//! The program that a run starts: its arguments, its variables, and how its output is shown.
+
+use std::ffi::OsString;
+
+use secrecy::ExposeSecret;
+use tokio::io::AsyncReadExt;
+
+use super::prepare::Prepared;
+use super::{Feed, Run, Task, terminal};
+use crate::agent::claude::Invocation;
+use crate::agent::stream::Reader;
+use crate::model::Event;
+use crate::model::lines::Lines;
+use crate::model::redact::Redactor;
+use crate::model::terminal::Scrubber;
+use crate::sandbox::{Program, Stream};
+
+/// A longer event is a large file in a tool's result, which is not shown anyway.
+const MAX_EVENT: usize = 2 << 20;
+
+/// For anything that runs for the user. Secrets travel over the channel, so no provider ever has them.
+pub fn environment(
+    run: &Run,
+    prepared: &Prepared,
+    more: &[(String, String)],
+) -> Vec<(OsString, OsString)> {
+    // Nobody is there to answer an editor or a password prompt.
+    let unattended = [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")]
+        .into_iter()
+        .filter(|_| !run.manifest.is_attended);
+    let plain =
+        run.manifest.env.iter().chain(more).map(|(name, value)| (name.as_str(), value.as_str()));
+    let secrets = prepared
+        .gateway
+        .private
+        .secrets
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.expose_secret()));
+    unattended
+        .chain(plain)
+        .chain(secrets)
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
+pub fn program(run: &Run, prepared: &Prepared, more: &[(String, String)]) -> Program {
+    let Prepared { request, settled, gateway, .. } = prepared;
+    let (mut env, size) =
+        (environment(run, prepared, more), terminal::size().filter(|_| run.manifest.is_attended));
+    env.extend(size.iter().flat_map(|_| terminal::environment()));
+    let session = (!request.task.is_check())
+        .then(|| ("PCC_SESSION".to_owned(), run.manifest.report.name.to_string()));
+    env.extend(
+        gateway
+            .model_environment()
+            .into_iter()
+            .chain(session)
+            .map(|(name, value)| (name.into(), value.into())),
+    );
+    let argv = match &request.task {
+        task @ (Task::Agent { .. } | Task::Interactive(_)) => {
+            env.extend(settled.agent.environment());
+            let is_unmetered = gateway.access().is_some_and(|it| it.is_subscription());
+            let claude = Invocation {
+                conversation: run.manifest.conversation.as_deref().unwrap_or_default(),
+                resume: prepared.resumed.is_some(),
+                attended: if let Task::Interactive(args) = task { Some(args) } else { None },
+                model: settled.model.as_deref(),
+                max_turns: request.choices.max_turns,
+                max_cost: is_unmetered
+                    .then(|| gateway.purse.left().ok()?)
+                    .flatten()
+                    .map(|left| left.usd.max(1e-6)),
+                base_url: &gateway.base_url(),
+                desk: gateway.desk_port.map(|port| (&*run.layout.guest, port)),
+            };
+            let other = settled.agent.argv(claude.base_url, claude.model);
+            other.map_or_else(|| claude.argv(), |argv| argv.into_iter().map(Into::into).collect())
+        }
+        Task::Command(argv) => argv.clone(),
+        Task::Check(line) => ["sh", "-c", line].map(Into::into).into(),
+        Task::Nothing => Vec::new(),
+    };
+    Program { argv, env, cwd: run.layout.workspace.clone(), terminal: size }
+}
+
+pub async fn show(mut source: Stream, secrets: &Redactor, feed: &Feed, event: fn(String) -> Event) {
+    let (mut scrubber, mut sieve, mut buffer) =
+        (Scrubber::default(), secrets.stream(), vec![0; 64 * 1024]);
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+    while let Ok(len @ 1..) = source.read(&mut buffer).await {
+        let clean = scrubber.push(&buffer[..len]);
+        feed.relay(event(if secrets.is_empty() {
+            clean
+        } else {
+            text(sieve.push(clean.as_bytes()))
+        }))
+        .await;
+    }
+    if let rest @ [_, ..] = &sieve.finish()[..] {
+        feed.relay(event(text(rest.to_vec()))).await;
+    }
+}
+
+/// An agent's lines of JSON.
+pub async fn show_events(mut source: Stream, secrets: &Redactor, feed: &Feed, reader: &mut Reader) {
+    let (mut lines, mut buffer) = (Lines::new(MAX_EVENT), vec![0; 64 * 1024]);
+    while let Ok(len @ 1..) = source.read(&mut buffer).await {
+        for line in lines.push(&buffer[..len]) {
+            for event in reader.read(&secrets.text(&String::from_utf8_lossy(&line))) {
+                feed.relay(event).await;
+            }
+        }
+    }
+}
