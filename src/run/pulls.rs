@@ -114,7 +114,7 @@ async fn publish_one(
     let plan = pulls::plan(project, session, options.base.as_deref(), options.trust)?;
     // Before the push, so that a bad token leaves the remote as it is.
     let existing = github.open_pull_of(&plan.branch).await?;
-    let token = Redactor::new([("the GitHub token", github.token().expose_secret())]);
+    let token = Redactor::new([("GITHUB_TOKEN", github.token().expose_secret())]);
     plan.push(project, &token)?;
     let (title, description) =
         (token.text(options.title.as_ref().unwrap_or(&plan.title)), token.text(&plan.description));

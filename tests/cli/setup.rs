@@ -17,7 +17,9 @@ fn the_demo_needs_no_key_and_leaves_nothing() {
     demo.says("2 commits on pcc/builder")
         .says("reading a file of yours: blocked")
         .says("sleepy timed out")
-        .says("--allow-host example.invalid");
+        .says("--allow-host example.invalid")
+        .says("add-tip landed on main")
+        .says("rename-price is set aside");
     assert!(!world.has_on_disk("discounted"));
     world.assert_untouched();
 }

@@ -1,5 +1,6 @@
 //! A sealed world for each test, and servers on loopback for what would lie across the internet.
 
+pub mod github;
 pub mod http;
 mod local;
 pub mod model;

@@ -23,6 +23,11 @@ pub fn bash(command: impl AsRef<str>) -> Turn {
 
 /// Each conversation goes through the turns on its own, and the last one repeats.
 pub fn serve(turns: Vec<Turn>) -> Server {
+    serve_by(move |_, position| turns[position.min(turns.len() - 1)].clone())
+}
+
+/// The script gets the conversation's prompt, and how many requests it has made before.
+pub fn serve_by(script: impl Fn(&str, usize) -> Turn + Send + Sync + 'static) -> Server {
     let positions = Mutex::new(HashMap::<String, usize>::new());
     Server::start(move |request| {
         // At a terminal, Claude Code also asks for a title, with no tools.
@@ -32,10 +37,11 @@ pub fn serve(turns: Vec<Turn>) -> Server {
         }
         let conversation =
             request.headers.get("x-claude-code-session-id").cloned().unwrap_or_default();
-        let mut positions = positions.lock().unwrap();
-        let position = positions.entry(conversation).or_default();
-        *position += 1;
-        respond(&turns[(*position - 1).min(turns.len() - 1)], request)
+        let position =
+            *positions.lock().unwrap().entry(conversation).and_modify(|it| *it += 1).or_default();
+        let prompt =
+            user_texts(request).into_iter().find(|text| !text.starts_with('<')).unwrap_or_default();
+        respond(&script(&prompt, position), request)
     })
 }
 
@@ -49,7 +55,9 @@ fn respond(turn: &Turn, request: &Request) -> Response {
             );
             let error =
                 json!({ "type": "error", "error": { "type": "api_error", "message": message } });
-            return Response::new(*status, "application/json", error);
+            let mut response = Response::new(*status, "application/json", error);
+            response.headers.extend((*status == 429).then(|| ("retry-after", "1".to_owned())));
+            return response;
         }
         Turn::Say(text) => (
             json!({ "type": "text", "text": "" }),
@@ -123,8 +131,11 @@ impl World {
 
     /// The real Claude Code, with a made-up key for a server that plays these turns.
     pub fn agent(&mut self, turns: Vec<Turn>) -> Option<Server> {
+        self.agent_on(serve(turns))
+    }
+
+    pub fn agent_on(&mut self, server: Server) -> Option<Server> {
         self.install_claude()?;
-        let server = serve(turns);
         self.use_model(&server);
         Some(server)
     }

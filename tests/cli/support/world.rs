@@ -241,6 +241,12 @@ impl World {
         Finished::of(self.command("git").arg("pcc").args(args))
     }
 
+    /// Makes each task a shell script, for tests of what surrounds an agent.
+    pub fn run_tasks_as_scripts(&self) {
+        self.git(&["config", "pcc.agent.script.command", "sh -e"]);
+        self.git(&["config", "pcc.agent.name", "script"]);
+    }
+
     /// Runs a shell script in the session `job`.
     pub fn sh(&self, options: &[&str], script: &str) -> Finished {
         self.pcc(&[&["sandbox", "--name", "job"], options, &["--", "sh", "-ec", script]].concat())

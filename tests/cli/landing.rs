@@ -1,0 +1,337 @@
+//! The landing queue.
+
+use serde_json::json;
+
+use crate::support::model::{Turn, bash, serve_by, user_texts};
+use crate::support::{Finished, World, assert_has, eventually, rows, tree};
+
+on_each_provider!(eight_agents_in_one_file_land_and_a_ninth_that_breaks_them_is_set_aside);
+
+fn commit(name: &str) -> String {
+    format!("echo {name} > {name}; git add {name}; git commit -qm 'Add {name}'")
+}
+
+fn outcomes(landing: &Finished) -> Vec<String> {
+    rows(&landing.json()["sessions"], &["name", "outcome"])
+}
+
+fn subjects(world: &World) -> String {
+    world.git(&["log", "--first-parent", "--format=%s", "main"]).replace('\n', ", ")
+}
+
+fn eight_agents_in_one_file_land_and_a_ninth_that_breaks_them_is_set_aside(mut world: World) {
+    const MODULES: [&str; 8] = ["csv", "html", "json", "math", "re", "shlex", "sys", "time"];
+    let script = |prompt: &str, at| match (prompt.strip_prefix("Use "), at) {
+        (Some(it), 0) => bash(format!(
+            r"sed -i '1a import {it}' app.py; printf '\n\ndef with_{it}():\n    return price(), {it}.__name__\n' >> app.py; git commit -qam 'Use {it}'"
+        )),
+        (None, 0) => bash("sed -i s/price/net_price/ app.py; git commit -qam Rename"),
+        _ => Turn::Say("Done."),
+    };
+    let _server = or_leave_out!(world.agent_on(serve_by(script)));
+    world.commit(
+        "app.py",
+        "import os\n\n\ndef price():\n    return 100\n\n\ndef name():\n    return os.name\n",
+    );
+    let check = "python3 -Bc 'import app; [it() for it in vars(app).values() if callable(it)]'";
+    let tasks = ["A rename".to_owned()]
+        .into_iter()
+        .chain(MODULES.map(|it| format!("Use {it}")))
+        .map(|it| format!("--task={it}"));
+    world
+        .pcc(&Vec::from_iter(
+            ["sandbox", "--budget=10", "--check", check].map(String::from).into_iter().chain(tasks),
+        ))
+        .exits(0)
+        .says("9 of 9 done");
+
+    world.git(&["clone", "-q", ".", "../plain"]);
+    let plain = format!(
+        "for it in {}; do git checkout -q --detach origin/pcc/use-$it; if git rebase -q main >/dev/null 2>&1; then git branch -f main; else git rebase --abort; echo stopped; fi; done",
+        MODULES.join(" ")
+    );
+    assert_eq!(world.shell(&world.home.join("plain"), &plain).lines().count(), 7);
+
+    let landing = world.pcc(&["land", "--all", "--json", "--check", check]).exits(1);
+    assert_eq!(
+        outcomes(&landing),
+        [
+            MODULES.map(|it| format!("use-{it} landed")).into(),
+            vec!["rename check_failed".to_owned()]
+        ]
+        .concat()
+    );
+    assert_has(
+        landing.json()["sessions"][8]["check"]["output"].as_str().unwrap(),
+        "NameError: name 'price' is not defined",
+    );
+    let app = world.read("app.py");
+    assert!(
+        MODULES.iter().all(|it| app.contains(&format!("import {it}\n"))
+            && app.contains(&format!("def with_{it}():"))),
+        "{app}"
+    );
+    world.shell(&world.repo, check);
+    assert_eq!(world.git(&["status", "--porcelain"]), "");
+    assert_eq!(world.sessions().iter().filter(|it| it["merged"] == true).count(), 8);
+    world.assert_row("rename", json!({ "merged": false, "ahead": 1, "behind": 0 }));
+    world.assert_no_sandbox();
+}
+
+#[test]
+fn each_method_lands_a_stack_once_and_undo_takes_all_of_it_back() {
+    for (method, history) in [
+        (None, "Add c, Add b, Add a, Write later"),
+        (Some("--squash"), "Add c, Add a, Write later"),
+        (
+            Some("--merge"),
+            "Merge branch 'pcc/above' into main, Merge branch 'pcc/below' into main, Write later",
+        ),
+    ] {
+        let world = World::new();
+        world.session("below", &[commit("a"), commit("b")].join("; "));
+        world.pcc(&["new", "above", "--base", "pcc/below"]).exits(0);
+        world.shell(&world.worktree("above"), &commit("c"));
+        let idle = world.session("idle", "echo draft > draft");
+        world.commit("later", "1");
+        world.pcc(&["land", "above"]).exits(1).says("it builds on below, which has not landed");
+        let (land, before) = (
+            Vec::from_iter(["land", "--all", "--json"].into_iter().chain(method)),
+            world.git(&["for-each-ref"]),
+        );
+        assert_eq!(
+            outcomes(&world.pcc(&[&land[..], &["--dry-run"]].concat()).exits(0)),
+            ["below would_land", "above would_land"]
+        );
+        assert_eq!(world.git(&["for-each-ref"]), before);
+
+        let heads = world.git(&["for-each-ref", "refs/heads"]);
+        world.pcc(&land).exits(0);
+        assert_has(&subjects(&world), history);
+        assert_eq!(
+            rows(&world.pcc(&["merges", "--json"]).json()["merges"], &["branch"]),
+            ["pcc/below", "pcc/above"]
+        );
+        assert!(
+            world.repo.join("c").exists() && idle.join("c").exists() && idle.join("draft").exists()
+        );
+        assert_eq!(outcomes(&world.pcc(&land).exits(0)), [""; 0]);
+
+        let undo = world.pcc(&["undo", "--json"]).exits(0).json()["operation"].to_string();
+        assert_eq!(
+            (world.git(&["for-each-ref", "refs/heads"]), world.git(&["status", "--porcelain"])),
+            (heads, String::new())
+        );
+        world.assert_row("below", json!({ "merged": false }));
+        world.pcc(&["undo", &undo]).exits(0);
+        assert_has(&subjects(&world), history);
+    }
+}
+
+#[test]
+fn undo_never_takes_a_later_commit_off_the_target() {
+    let world = World::new();
+    world.session("one", &commit("a"));
+    world.pcc(&["land", "one"]).exits(0);
+    world.commit("mine", "1");
+    world.pcc(&["undo"]).refuses("main has other commits on top").says("git revert");
+    assert_has(&subjects(&world), "Write mine, Add a");
+}
+
+#[test]
+fn what_conflicts_or_would_overwrite_your_files_is_set_aside_and_the_rest_land() {
+    let world = World::new();
+    world.commit(".gitignore", ".env\n");
+    world.session("clash", "echo theirs > README.md; git commit -qam Theirs");
+    world.session("dirty", "echo more >> .gitignore; git commit -qam More");
+    world.session("ignored", "echo theirs > .env; git add -f .env; git commit -qm Env");
+    let fine = world.session("fine", &(commit("a") + "; git pcc claim -x a"));
+    world.commit("README.md", "ours\n");
+    world.shell(
+        &world.repo,
+        "echo mine >> .gitignore; echo mine > .env; echo staged > new; git add new",
+    );
+    world.event(&fine, "UserPromptSubmit");
+    world.pcc(&["land", "--all"]).exits(1).says("mid-turn");
+    world.event(&fine, "Stop");
+    let mut before = tree(&world.repo, false);
+
+    let landing = world
+        .pcc(&["land", "--all", "--json"])
+        .exits(1)
+        .says(".gitignore would be overwritten")
+        .says(".env would be overwritten");
+    assert_eq!(
+        outcomes(&landing),
+        ["dirty skipped", "fine landed", "ignored skipped", "clash conflict"]
+    );
+    before.insert("a".into(), tree(&fine, false)[std::path::Path::new("a")].clone());
+    assert_eq!(
+        (tree(&world.repo, false), world.git(&["status", "--porcelain"])),
+        (before, " M .gitignore\nA  new".to_owned())
+    );
+    assert_eq!(world.pcc(&["claims", "--json"]).json()["claims"], json!([]));
+    assert_has(&world.told(&fine), "pcc/fine was merged into main");
+}
+
+#[test]
+fn all_leaves_out_what_a_sandbox_left_unfinished_or_tools_would_obey() {
+    let world = or_leave_out!(World::on("native"));
+    world.sh(&[], "touch half; exit 1").exits(1);
+    world
+        .pcc(&[
+            "sandbox",
+            "--name=hooks",
+            "--",
+            "sh",
+            "-c",
+            "mkdir .claude; touch .claude/settings.json",
+        ])
+        .exits(0);
+    world
+        .pcc(&["land", "--all"])
+        .exits(1)
+        .says("its last run failed")
+        .says("a sandbox changed .claude/settings.json");
+    assert_eq!(subjects(&world), "Write README.md");
+    world.pcc(&["land", "job", "hooks", "--trust"]).exits(0);
+    world.pcc(&["land"]).refuses("no session is named");
+    world.pcc(&["land", "job", "--check="]).refuses("the check is empty");
+}
+
+#[test]
+fn the_users_hooks_and_signing_key_apply() {
+    let world = or_leave_out!(World::on("native"));
+    or_leave_out!(world.add_programs(&["ssh-keygen"]));
+    world.sh(&[], &commit("a")).exits(0);
+    world.session("two", &commit("b"));
+    world.shell(&world.home, "ssh-keygen -q -t ed25519 -N '' -f key; git config --global gpg.format ssh; git config --global user.signingKey ~/key; git config --global commit.gpgSign true");
+    for hook in ["pre-rebase", "reference-transaction"] {
+        world.write_script(format!(".git/hooks/{hook}"), "echo not today >&2; exit 1");
+        world.pcc(&["land", "job"]).exits(1).says("not today");
+        std::fs::remove_file(world.repo.join(".git/hooks").join(hook)).unwrap();
+        assert_eq!(
+            (subjects(&world), world.git(&["status", "--porcelain"])),
+            ("Write README.md".to_owned(), String::new())
+        );
+    }
+    world.write_script(".git/hooks/commit-msg", "echo 'Ticket: 7' >> $1");
+    world.write_script(".git/hooks/post-merge", "git diff --name-only ORIG_HEAD HEAD >> ../merged");
+    world.pcc(&["land", "job"]).exits(0);
+    world.pcc(&["land", "two", "--squash"]).exits(0);
+    assert!(
+        ["main", "main^"]
+            .iter()
+            .all(|it| world.git(&["cat-file", "commit", it]).contains("BEGIN SSH SIGNATURE"))
+    );
+    assert_eq!(
+        (world.git(&["log", "-1", "--format=%B"]), world.read("../merged")),
+        ("Add b\nTicket: 7".to_owned(), "a\nb\n".to_owned())
+    );
+}
+
+/// A check that passes once the test has made the file `go`, which it sees through a shared folder.
+fn gated_check(world: &World) -> String {
+    let gate = world.root.join("gate");
+    std::fs::create_dir(&gate).unwrap();
+    world.git(&["config", "pcc.sandbox.share", gate.to_str().unwrap()]);
+    format!("until [ -e {}/go ]; do sleep 0.05; done; ! [ -e a -a -e mine ]", gate.display())
+}
+
+fn is_checking(world: &World) -> bool {
+    world.processes().iter().any(|it| it.starts_with("sh -c until"))
+}
+
+#[test]
+fn a_commit_during_the_check_is_checked_too_and_a_second_landing_waits() {
+    let world = or_leave_out!(World::on("native"));
+    let check = gated_check(&world);
+    world.session("one", &commit("a"));
+    world.session("two", &commit("b"));
+    let first = world.spawn(&["land", "one", "--check", &check]);
+    eventually("the check runs", || is_checking(&world));
+    let log = world.root.join("second");
+    let mut second = world.command("git-pcc");
+    let mut second = second
+        .args(["land", "two"])
+        .stderr(std::fs::File::create(&log).unwrap())
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    eventually("the second waits", || world.read(&log).contains("waiting for another landing"));
+    world.commit("mine", "1");
+    world.write(world.root.join("gate/go"), "");
+    world.wait(first).exits(1).says("it fails the check");
+    assert!(second.wait().unwrap().success());
+    assert_eq!(subjects(&world), "Add b, Write mine, Write README.md");
+}
+
+#[test]
+fn a_killed_landing_leaves_the_target_at_a_checked_commit() {
+    let world = or_leave_out!(World::on("native"));
+    let check = gated_check(&world);
+    world.session("one", &commit("a"));
+    let mut landing = world.spawn(&["land", "one", "--check", &check]);
+    eventually("the check runs", || is_checking(&world));
+    landing.kill().and(landing.wait()).unwrap();
+    world.pcc(&["cleanup"]).exits(0);
+    world.assert_no_sandbox();
+
+    // This kills it after the files have moved, and before the branch has.
+    world.write_script(
+        ".git/hooks/reference-transaction",
+        "/bin/rm $0; kill -9 $(/bin/ps -o ppid= $PPID); exit 1",
+    );
+    world.wait(world.spawn(&["land", "one"])).exits(-1);
+    assert_eq!(
+        (subjects(&world), world.git(&["status", "--porcelain"])),
+        ("Write README.md".to_owned(), "A  a".to_owned())
+    );
+    world.pcc(&["undo"]).exits(1).says("nothing to undo");
+    world.pcc(&["land", "one"]).exits(0);
+    assert_eq!(
+        (subjects(&world), world.git(&["status", "--porcelain"])),
+        ("Add a, Write README.md".to_owned(), String::new())
+    );
+}
+
+#[test]
+fn fix_gives_a_conflict_or_a_log_to_the_agent_and_lands_what_it_mends() {
+    let mut world = or_leave_out!(World::on("native"));
+    let script = |prompt: &str, at| match (prompt, at) {
+        ("Greet", 0) => bash("echo hi > README.md"),
+        ("Greet", 2) => bash(
+            "git rebase main || { echo hi all > README.md; git add -A; git rebase --continue; }",
+        ),
+        ("Count", 0) => bash("touch unwanted"),
+        ("Count", 2) => bash("git mv unwanted wanted"),
+        _ => Turn::Say("Done."),
+    };
+    let server = or_leave_out!(world.agent_on(serve_by(script)));
+    world.pcc(&["sandbox", "--task=Greet", "--task=Count"]).exits(0);
+    let local = world.session("local", "echo mine > README.md; git commit -qam Mine");
+    world.event(&local, "SessionStart");
+    world.commit("README.md", "hello all\n");
+
+    let landing =
+        world.pcc(&["land", "--all", "--fix", "--json", "--check", "! ls unwanted"]).exits(1);
+    assert_eq!(outcomes(&landing), ["count landed", "greet landed", "local conflict"]);
+    assert!(world.read("README.md") == "hi all\n" && world.repo.join("wanted").exists());
+    let heard = String::from_iter(server.requests().iter().flat_map(user_texts));
+    assert_has(&heard, "it conflicts with main in README.md");
+    assert_has(&heard, "output:\n\nunwanted");
+    assert_has(&world.told(&local), "This branch could not land");
+}
+
+#[test]
+fn a_target_that_fails_by_itself_is_named_and_one_without_a_checkout_moves() {
+    let world = or_leave_out!(World::on("native"));
+    world.session("one", &commit("a"));
+    world.git(&["switch", "-qc", "elsewhere"]);
+    world.git(&["config", "pcc.land.check", "test -e b"]);
+    world.pcc(&["land", "one"]).exits(1).says("main fails it without this session too");
+    world
+        .pcc(&["land", "one", "--check", "test -e a && git diff --quiet && ! env | grep ANTHROPIC"])
+        .exits(0);
+    assert!(subjects(&world).starts_with("Add a") && !world.repo.join("a").exists());
+}

@@ -1,0 +1,157 @@
+//! Pull requests, against a bare remote and an API on loopback.
+
+use serde_json::json;
+
+use crate::support::github::TOKEN;
+use crate::support::model::{Turn, bash};
+use crate::support::{World, assert_has, eventually, rows};
+
+fn commit(name: &str) -> String {
+    format!("echo {name} > {name}; git add {name}; git commit -qm 'Add {name}'")
+}
+
+#[test]
+fn a_draft_is_opened_and_then_updated_around_the_users_own_words() {
+    let mut world = World::new();
+    let github = world.github();
+    let folder = world.session("one", &commit("a"));
+    github.state.lock().unwrap().limited = 1;
+    world.pcc(&["pr", "one"]).exits(0).says("limits the rate").says("one opened #1 draft");
+    assert_eq!([github.pull(1, "title"), github.pull(1, "base")], ["Add a", "main"]);
+
+    let edited = format!("My notes\n{}", github.pull(1, "body"));
+    github.state.lock().unwrap().pulls[0]["body"] = edited.into();
+    world.shell(&folder, "git commit -q --amend -m 'Add the letter'");
+    github.state.lock().unwrap().hidden = 1;
+    assert_eq!(
+        rows(
+            &world.pcc_in(&folder, &["pr", "--json"]).exits(0).json()["pull_requests"],
+            &["number", "created"]
+        ),
+        ["1 false"]
+    );
+
+    let body = github.pull(1, "body");
+    assert!(
+        body.starts_with("My notes\n")
+            && body.contains("- Add the letter")
+            && !body.contains("- Add a\n"),
+        "{body}"
+    );
+    assert_eq!(
+        world.git_in(&github.remote, &["rev-parse", "pcc/one"]),
+        world.git(&["rev-parse", "pcc/one"])
+    );
+    assert!(!world.has_on_disk(TOKEN));
+}
+
+#[test]
+fn someone_elses_commits_on_the_remote_are_never_overwritten() {
+    let mut world = World::new();
+    let github = world.github();
+    let folder = world.session("one", &commit("a"));
+    world.pcc(&["pr", "one"]).exits(0);
+    let theirs = world.git_in(
+        &github.remote,
+        &["commit-tree", "-p", "pcc/one", "-m", "Review", "pcc/one^{tree}"],
+    );
+    world.git_in(&github.remote, &["update-ref", "refs/heads/pcc/one", &theirs]);
+    world.shell(&folder, "git commit -q --amend -m Other");
+    for _ in ["before a fetch", "after one"] {
+        world.pcc(&["pr", "one"]).exits(1).says("commits on it that git-pcc did not push");
+        world.git(&["fetch", "-q"]);
+    }
+    assert_eq!(world.git_in(&github.remote, &["rev-parse", "pcc/one"]), theirs);
+}
+
+#[test]
+fn a_batch_opens_pull_requests_that_link_to_each_other() {
+    let mut world = or_leave_out!(World::on("native"));
+    let (github, _model) = (
+        world.github(),
+        or_leave_out!(world.agent(vec![bash("touch $PCC_SESSION"), Turn::Say("Done.")])),
+    );
+    github.state.lock().unwrap().has_no_drafts = true;
+    let tasks = [
+        "--task",
+        "Add auth\nwith sessions",
+        "--task",
+        "Add docs",
+        "--task",
+        "Test auth",
+        "--after",
+        "add-auth",
+    ];
+    world
+        .pcc(&[&["sandbox", "--pr", "--max-concurrent=1"], &tasks[..]].concat())
+        .exits(0)
+        .says("test-auth opened #3 open");
+    assert_eq!([github.pull(1, "title"), github.pull(3, "base")], ["Add auth", "pcc/add-auth"]);
+    assert_has(&github.pull(1, "body"), "> Add auth\n> with sessions");
+    assert_has(&github.pull(2, "body"), "- #1\n- #3");
+    // It is on the second page of the list.
+    world.pcc(&["pr", "test-auth", "--title", "Tests"]).exits(0).says("has #3");
+    assert_eq!(
+        (github.pull(3, "title"), github.pull(3, "body").matches("- #1").count()),
+        ("Tests".to_owned(), 1)
+    );
+}
+
+#[test]
+fn status_shows_the_last_known_state_and_a_merge_there_counts() {
+    let mut world = World::new();
+    let github = world.github();
+    world.session("one", &commit("a"));
+    world.pcc(&["pr", "one", "--ready"]).exits(0);
+    github.state.lock().unwrap().check_runs =
+        ["success", "skipped", "failure"].map(|it| json!({ "conclusion": it })).into();
+    let asked = github.server.requests().len();
+    world.pcc(&["status"]).exits(0).says("#1 open\n");
+    assert_eq!(github.server.requests().len(), asked);
+    world.pcc(&["pr", "--refresh"]).exits(0);
+    world.pcc(&["status"]).says("#1 open, failing");
+
+    let merged = json!({ "state": "closed", "merged_at": "2026-01-01T00:00:00Z", "merge_commit_sha": "1".repeat(40) });
+    github.state.lock().unwrap().pulls[0]
+        .as_object_mut()
+        .unwrap()
+        .extend(merged.as_object().unwrap().clone());
+    let database = rusqlite::Connection::open(world.repo.join(".git/pcc/state.db")).unwrap();
+    database.execute("UPDATE pull_requests SET record = json_set(record, '$.seen_at', '2020-01-01T00:00:00Z')", []).unwrap();
+    eventually("status has had it looked at", || world.row("one")["merged"] == true);
+    world.pcc(&["merges", "--check", "one"]).exits(0);
+    assert_eq!(world.row("one")["pull_request"]["state"], "merged");
+}
+
+#[test]
+fn nothing_is_pushed_without_a_token_that_works_or_with_what_must_stay() {
+    let mut world = or_leave_out!(World::on("native"));
+    let github = world.github();
+    world.session("leaky", &format!("echo {TOKEN} > .env; git add .env; git commit -qm Env; git rm -q .env; git commit -qm Tidy"));
+    world.session("empty", "");
+    world.sh(&[], "mkdir -p .github/workflows; touch .github/workflows/ci.yml").exits(0);
+    let refused = world.pcc(&["pr", "leaky", "empty", "job"]).exits(1);
+    assert!(
+        !refused
+            .says("hold the secret GITHUB_TOKEN, in .env")
+            .says("no commits that main lacks")
+            .says("--trust")
+            .all()
+            .contains(TOKEN)
+    );
+
+    world.set("GH_ENTERPRISE_TOKEN", "a-wrong-token");
+    world.pcc(&["pr", "job", "--trust"]).exits(1).says("401: Bad credentials");
+    world.set("GH_ENTERPRISE_TOKEN", "");
+    world.pcc(&["pr", "job", "--trust"]).refuses("there is no token");
+    assert_eq!(world.git_in(&github.remote, &["branch", "--list", "pcc/*"]), "");
+
+    world.write_script(
+        world.root.join("bin/gh"),
+        &format!(
+            "[ \"$*\" = 'auth token --hostname {}' ] && echo {TOKEN}",
+            github.server.address()
+        ),
+    );
+    world.pcc(&["pr", "job", "--trust"]).exits(0);
+}

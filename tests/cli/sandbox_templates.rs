@@ -1,0 +1,126 @@
+//! Sandbox templates, and the cache of their set-up.
+
+use serde_json::json;
+
+use crate::support::{World, assert_has, rows};
+
+on_each_provider!(set_up_is_cached_by_its_inputs_and_no_run_can_change_that);
+
+fn create(world: &World, options: &[&str]) {
+    world.pcc(&[&["templates", "create", "kit", "--force"], options].concat()).exits(0);
+}
+
+fn set_up_is_cached_by_its_inputs_and_no_run_can_change_that(world: World) {
+    world.commit("deps.lock", "one\n");
+    let setup = "! [ -e README.md ]; ! git log 2>/dev/null; mkdir deps ~/bin; cp deps.lock deps/pinned; echo changed > deps.lock; echo 'echo $$' > ~/bin/tool; chmod +x ~/bin/tool; date +%s%N > ~/made";
+    create(
+        &world,
+        &[
+            "--input=*.lock",
+            "--setup",
+            setup,
+            "--finish",
+            "cp README.md built",
+            "--env",
+            "PATH=$HOME/bin:$PATH",
+        ],
+    );
+    let run = |script: &str| {
+        let script =
+            format!("tool; test -e built; cat deps.lock deps/pinned ~/made > seen; {script}");
+        let run = world
+            .pcc(&["sandbox", "--json", "--template=kit", "--", "sh", "-ec", &script])
+            .exits(0)
+            .run();
+        let branch = run["branch"].as_str().unwrap();
+        assert_eq!(world.git(&["diff", "--name-only", "main", branch]), "seen");
+        (run["setup"]["cached"] == true, world.show(&format!("{branch}:seen")))
+    };
+    let (was_cached, first) = run("echo poison | tee deps/pinned ~/made");
+    assert!(!was_cached && first.starts_with("one\none\n"));
+    world.commit("README.md", "other\n");
+    assert_eq!(run(""), (true, first));
+    world.commit("deps.lock", "two\n");
+    let (was_cached, third) = run("");
+    assert!(!was_cached && third.starts_with("two\ntwo\n"));
+    world.assert_no_sandbox();
+}
+
+#[test]
+fn tasks_and_their_checks_share_one_set_up_that_reaches_the_templates_hosts() {
+    let world = or_leave_out!(World::on("native"));
+    let registry = crate::support::http::Server::saying("package");
+    create(
+        &world,
+        &[
+            "--input=none",
+            "--allow-host",
+            &registry.address(),
+            "--setup",
+            &format!("curl -sf {} > ~/package", registry.url()),
+        ],
+    );
+    world.run_tasks_as_scripts();
+    world
+        .pcc(&[
+            "sandbox",
+            "--template=kit",
+            "--task=cp ~/package a",
+            "--task=cp ~/package b",
+            "--task=cp ~/package c",
+        ])
+        .exits(0);
+    world.pcc(&["land", "--all", "--check", "test -s ~/package"]).exits(0);
+    assert_eq!((registry.requests().len(), world.read("c")), (1, "package".to_owned()));
+}
+
+#[test]
+fn without_inputs_any_change_sets_up_again_and_a_failure_starts_nothing() {
+    let world = or_leave_out!(World::on("native"));
+    create(&world, &["--setup", "echo broken; exit 4"]);
+    world
+        .sh(&["--template=kit"], "true")
+        .refuses("the set-up of kit failed with status 4")
+        .says("broken");
+    world.sh(&["--template=kid"], "true").refuses("did you mean kit?");
+    world.assert_untouched();
+    create(&world, &["--setup", "cp README.md ~/copy", "--image", "any"]);
+    let cached = || {
+        world.sh(&["--json", "--template=kit"], "cmp README.md ~/copy").exits(0).run()["setup"]["cached"].clone()
+    };
+    assert_eq!([cached(), cached()], [false, true]);
+    world.shell(&world.worktree("job"), "echo other > README.md; git commit -qam Other");
+    assert_eq!(cached(), false);
+}
+
+#[test]
+fn a_template_survives_export_and_import_and_one_is_suggested() {
+    let world = World::new();
+    create(
+        &world,
+        &["--from=node", "--setup", "echo 'a \"b\"\nc'", "--env=A=é", "--description", "\u{1b}[2J"],
+    );
+    let shown = || world.pcc(&["templates", "show", "kit", "--json"]).exits(0).json();
+    let before = shown();
+    world.pcc(&["templates", "export", "kit", "-o", "out.toml"]).exits(0);
+    world.pcc(&["templates", "export", "node", "-o", "out.toml"]).refuses("exists");
+    world.pcc(&["templates", "import", "out.toml"]).refuses("--force");
+    world.pcc(&["templates", "delete", "kit"]).exits(0);
+    world.write("out.toml", format!("\u{feff}{}", world.read("out.toml").replace('\n', "\r\n")));
+    assert!(!world.pcc(&["templates", "import", "out.toml"]).exits(0).all().contains('\u{1b}'));
+    assert_eq!(shown(), before);
+
+    world.write("bad.toml", "image = 'x'\nsteps = []");
+    world.pcc(&["templates", "import", "bad.toml"]).refuses("line 2: unknown field `steps`");
+    world.pcc(&["templates", "create", "../x", "--image=x"]).refuses("cannot name a template");
+    world.pcc(&["templates", "delete", "rust"]).refuses("built in");
+
+    world.pcc(&["templates", "suggest"]).exits(1);
+    world.write("requirements.txt", "FastAPI\n");
+    let listed = world.pcc(&["templates", "list", "--json"]).exits(0).json();
+    assert_eq!(
+        listed["suggested"],
+        json!({ "name": "python-3.12-fastapi", "because": "requirements.txt" })
+    );
+    assert_has(&rows(&listed["templates"], &["name"]).join(" "), "kit rust go");
+}
