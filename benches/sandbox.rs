@@ -1,11 +1,11 @@
 //! Measures sandboxed runs beside their baselines. `docs/benchmarks.md` has the method and the figures.
-//! Give `startup`, `stream` or `large` to run one part. Needs Linux, Docker and bubblewrap.
+//! Give `startup`, `stream`, `large`, `batch`, `setup` or `demo` to run one part. Needs Linux, Docker and bubblewrap.
 
 mod support;
 
 use std::fs;
 use std::io::{self, Read};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use support::{Bench, median, run_parts, source};
@@ -14,28 +14,39 @@ const ROUNDS: usize = 21;
 const PROVIDERS: [&str; 2] = ["native", "docker"];
 
 impl Bench {
-    /// Runs a script, and returns the bytes that it printed, the seconds, and the supervisor's peak memory in MB.
     fn watch(&self, provider: &str, script: &str) -> (u64, f64, f64) {
-        let start = Instant::now();
-        let mut command = self
-            .command(&format!("git-pcc sandbox --provider {provider} --name {provider} -- sh -ec"));
-        let mut child =
-            command.arg(script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let mut stdout = child.stdout.take().unwrap();
-        let reader = std::thread::spawn(move || io::copy(&mut stdout, &mut io::sink()).unwrap());
-        let mut peak = 0.0;
-        while child.try_wait().unwrap().is_none() {
-            let status =
-                fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-            let line = status.lines().find(|line| line.starts_with("VmHWM"));
-            peak = line.map_or(peak, |line| {
-                line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
-            });
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        assert!(child.wait().unwrap().success());
-        (reader.join().unwrap(), start.elapsed().as_secs_f64(), peak)
+        watch(
+            self.command(&format!(
+                "git-pcc sandbox --provider {provider} --name {provider} -- sh -ec"
+            ))
+            .arg(script),
+        )
     }
+
+    fn output(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+/// Returns the bytes that it printed, the seconds, and its peak memory in MB.
+fn watch(command: &mut Command) -> (u64, f64, f64) {
+    let start = Instant::now();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut stdout = child.stdout.take().unwrap();
+    let reader = std::thread::spawn(move || io::copy(&mut stdout, &mut io::sink()).unwrap());
+    let mut peak = 0.0;
+    while child.try_wait().unwrap().is_none() {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let line = status.lines().find(|line| line.starts_with("VmHWM"));
+        peak = line.map_or(peak, |line| {
+            line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+        });
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert!(child.wait().unwrap().success());
+    (reader.join().unwrap(), start.elapsed().as_secs_f64(), peak)
 }
 
 fn startup() {
@@ -100,6 +111,65 @@ fn large() {
     }
 }
 
+fn batch() {
+    for provider in PROVIDERS {
+        let bench = Bench::new(2000, source);
+        bench.time("git config pcc.agent.script.command sh");
+        // Each talks and stays for a while, so that sixteen do run together.
+        let task = |it| format!("seq 100000; sleep 5; echo {it} > number (name: t{it})\n");
+        fs::write(bench.repo.join("../tasks"), String::from_iter((1..=50).map(task))).unwrap();
+        let (_, seconds, peak) = watch(&mut bench.command(&format!(
+            "git-pcc sandbox --provider {provider} --agent script --task-file ../tasks --max-concurrent 16"
+        )));
+        for number in 1..=50 {
+            assert_eq!(
+                bench.output(&format!("git show pcc/t{number}:number")).trim(),
+                number.to_string()
+            );
+        }
+        assert_eq!(fs::read_dir(bench.repo.join(".git/pcc/runs")).unwrap().count(), 0);
+        println!(
+            "50 tasks, 16 at once, {provider}: {seconds:.0} s, supervisor at most {peak:.0} MB"
+        );
+    }
+}
+
+fn setup() {
+    for provider in PROVIDERS {
+        let bench = Bench::new(2000, source);
+        let create = bench
+            .command("git pcc templates create venv --setup")
+            .arg("python3 -m venv ~/venv")
+            .output();
+        assert!(create.unwrap().status.success());
+        let line = format!("git pcc sandbox --json --provider {provider} --template venv -- true");
+        let set_up = |is_cached: bool| {
+            let report: serde_json::Value = serde_json::from_str(&bench.output(&line)).unwrap();
+            assert_eq!(report["runs"][0]["setup"]["cached"], is_cached);
+            report["runs"][0]["setup"]["duration_ms"].as_f64().unwrap()
+        };
+        let (first, second) = (set_up(false), set_up(true));
+        println!("set-up, {provider}: {first} ms, then {second} ms, {:.2}x", second / first);
+    }
+}
+
+fn demo() {
+    let bench = Bench::new(1, source);
+    for provider in PROVIDERS {
+        println!(
+            "demo, {provider}: {:.0} s",
+            bench.time(&format!("git pcc demo --provider {provider}"))
+        );
+    }
+}
+
 fn main() {
-    run_parts(&[("startup", startup), ("stream", stream), ("large", large)]);
+    run_parts(&[
+        ("startup", startup),
+        ("stream", stream),
+        ("large", large),
+        ("batch", batch),
+        ("setup", setup),
+        ("demo", demo),
+    ]);
 }

@@ -10,6 +10,7 @@ pub mod network;
 pub mod redact;
 mod report;
 pub mod sequence;
+pub mod spelling;
 pub mod terminal;
 pub mod units;
 

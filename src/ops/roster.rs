@@ -9,6 +9,7 @@ use super::Project;
 use crate::error::{Error, Result};
 use crate::git::{Checkout, Repo};
 use crate::model::SessionName;
+use crate::model::spelling;
 use crate::store::{self, Maker, Origin};
 
 #[derive(Clone)]
@@ -199,13 +200,10 @@ impl Roster {
             return self.current(project).ok_or_else(outside);
         };
         self.lookup(project, wanted).ok_or_else(|| {
-            let mut names = self.sessions.iter().map(|session| &session.name);
-            let near = names.find(|name| {
-                strsim::jaro(&name.as_str().to_lowercase(), &wanted.to_lowercase()) > 0.8
-            });
-            let hint = near
-                .map_or("see `git pcc status`".to_owned(), |name| format!("did you mean {name}?"));
-            Error::usage(format!("there is no session named {wanted:?}")).hint(hint)
+            let hint =
+                spelling::suggestion(wanted, self.sessions.iter().map(|it| it.name.as_str()));
+            Error::usage(format!("there is no session named {wanted:?}"))
+                .hint(hint.as_deref().unwrap_or("see `git pcc status`"))
         })
     }
 }

@@ -8,7 +8,7 @@ use super::roster::Session;
 use super::session::{self, Plan};
 use crate::error::{Error, Result};
 use crate::model::terminal::excerpt;
-use crate::model::{Kept, Oid, Outcome, RunId, RunReport, SessionName};
+use crate::model::{Kept, Oid, Outcome, RunId, RunReport, SessionName, spelling};
 use crate::store::{Lock, Maker, RunDir, SessionRecord, StateDir, Store, usage};
 
 /// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
@@ -217,15 +217,9 @@ pub fn find(project: &Project, wanted: &str) -> Result<Found> {
     let earlier =
         Store::open_existing(&project.state)?.map(|store| store.run(wanted)).transpose()?.flatten();
     earlier.map(recorded).ok_or_else(|| {
-        let near = runs
-            .iter()
-            .map(|run| &run.report.name)
-            .find(|name| strsim::jaro(name.as_str(), wanted) > 0.8);
-        Error::usage(format!("no run is named {wanted:?}")).hint(
-            near.map_or("see `git pcc sandbox list`".to_owned(), |name| {
-                format!("did you mean {name}?")
-            }),
-        )
+        let hint = spelling::suggestion(wanted, runs.iter().map(|run| run.report.name.as_str()));
+        Error::usage(format!("no run is named {wanted:?}"))
+            .hint(hint.as_deref().unwrap_or("see `git pcc sandbox list`"))
     })
 }
 

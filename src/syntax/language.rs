@@ -154,6 +154,7 @@ mod tests {
                 .into_iter()
                 .flatten()
                 .chain(language.definitions.keys())
+                .flat_map(|kind| kind.split('^').take(1))
                 .flat_map(|kind| kind.split(['>', '+']))
                 .map(|kind| kind.strip_suffix(':').map_or(format!("@{kind}"), str::to_owned));
             for name in kinds.chain(steps) {

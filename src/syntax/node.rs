@@ -145,7 +145,7 @@ impl<'a> Node<'a> {
     }
 
     /// `a`, or `a>b` for a `b` in an `a`, `a>f:` for the field `f` of an `a`, `a+f:` for an `a` with that field,
-    /// or `a+b` for an `a` whose second child is a `b`.
+    /// `a+b` for an `a` whose second child is a `b`, or `a^text` for an `a` that starts with that text.
     fn is(&self, listed: &str) -> bool {
         let after = |kind: &str, sign: char| listed.strip_prefix(kind)?.strip_prefix(sign);
         let is_it = |inner: &str| {
@@ -158,6 +158,8 @@ impl<'a> Node<'a> {
         listed == self.kind()
             || after(self.parent_kind, '>').is_some_and(is_it)
             || after(self.kind(), '+').is_some_and(has)
+            || after(self.kind(), '^')
+                .is_some_and(|start| self.text().starts_with(start.as_bytes()))
     }
 
     /// Whether the order of the definitions and imports in it means nothing.

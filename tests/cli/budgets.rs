@@ -81,7 +81,8 @@ fn a_subscription_is_held_to_its_budget_by_claude_code_itself() {
         .pcc(&["sandbox", "resume", "job", "--prompt=Go", "--budget=0.03"])
         .exits(1)
         .says("ran out of budget");
-    assert_eq!(server.requests().len(), 5);
+    // A subscription's default model costs half as much.
+    assert_eq!(server.requests().len(), 10);
     assert_cost(&today(&world)["model_usd"], 5);
 }
 

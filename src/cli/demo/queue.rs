@@ -11,8 +11,8 @@ use crate::run::batch::{self, Batch, Job, Rules};
 use crate::run::{self, Request, Task};
 
 pub const FILES: [(&str, &str); 3] = [
-    ("base.sh", "CENTS=100\n"),
-    ("shop.sh", ". ./base.sh\n\nprice() { echo \"$CENTS\"; }\n"),
+    ("base.sh", "price() { echo 100; }\n"),
+    ("shop.sh", ". ./base.sh\n\ngreet() { echo Welcome; }\n"),
     ("check.sh", include_str!("check.sh")),
 ];
 const FEES: [&str; 8] =

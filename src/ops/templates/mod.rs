@@ -12,6 +12,7 @@ pub use template::{Template, globs};
 use super::Project;
 use crate::error::{Context, Error, Result};
 use crate::model::SessionName;
+use crate::model::spelling;
 use crate::store::{UserDir, files};
 
 /// Stands for the one that is suggested.
@@ -114,14 +115,9 @@ pub fn list() -> (Vec<Listed>, Vec<Error>) {
 }
 
 fn unknown(name: &str) -> Error {
-    let near = list()
-        .0
-        .into_iter()
-        .map(|it| it.template.name)
-        .find(|known| strsim::jaro(known, name) > 0.8);
-    let hint = near
-        .map_or("see `git pcc templates list`".to_owned(), |name| format!("did you mean {name}?"));
-    Error::usage(format!("there is no template named {name:?}")).hint(hint)
+    let hint = spelling::suggestion(name, list().0.into_iter().map(|it| it.template.name));
+    Error::usage(format!("there is no template named {name:?}"))
+        .hint(hint.as_deref().unwrap_or("see `git pcc templates list`"))
 }
 
 pub fn find(name: &str) -> Result<Template> {
