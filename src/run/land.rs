@@ -140,7 +140,7 @@ impl Driver<'_> {
         );
         let mend = async |errand: &Errand| (errand.at, self.mend(errand).await);
         let ended: Vec<_> = futures_util::stream::iter(&errands)
-            .map(|it| mend(it))
+            .map(mend)
             .buffered(at_once as usize)
             .collect()
             .await;
