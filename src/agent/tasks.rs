@@ -1,5 +1,8 @@
 //! Reads a list of tasks: one a line, or a Markdown list.
 
+use crate::model::terminal::excerpt;
+use crate::model::units;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Listed {
     pub prompt: String,
@@ -22,8 +25,23 @@ fn indent(line: &str) -> usize {
     line.len() - line.trim_start().len()
 }
 
-/// Each outermost item, with the lines that belong to it.
-fn items(text: &str) -> Vec<String> {
+fn without_comments(text: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("<!--") {
+        // In the middle of a line, it may be what the task is about.
+        let is_a_block = before.rsplit('\n').next().is_some_and(|it| it.is_empty())
+            && (kept.is_empty() || before.contains('\n'));
+        match after.split_once("-->").filter(|_| is_a_block) {
+            Some((_, after)) => (kept, rest) = (kept + before, after),
+            None => (kept, rest) = (kept + before + "<!--", after),
+        }
+    }
+    kept + rest
+}
+
+/// Each outermost item, with the lines that belong to it; and the lines of text that belong to none.
+fn items(text: &str) -> (Vec<String>, Vec<&str>) {
+    let mut prose = Vec::new();
     let (mut all, mut outer, mut is_fenced) = (Vec::<String>::new(), usize::MAX, false);
     // Whether the last item may go on, and whether it may without an indent.
     let (mut is_open, mut is_adjacent) = (false, false);
@@ -40,12 +58,14 @@ fn items(text: &str) -> Vec<String> {
                 is_open &= is_inside || is_fenced || is_prose || bare.is_empty();
                 if let Some(last) = all.last_mut().filter(|_| is_open) {
                     *last += &format!("\n{}", line.trim_end());
+                } else if bare.starts_with(char::is_alphanumeric) {
+                    prose.push(bare);
                 }
             }
         }
         (is_fenced, is_adjacent) = (is_fenced != is_a_fence, !bare.is_empty());
     }
-    all
+    (all, prose)
 }
 
 /// Takes `(name: NAME)` and `(after: NAME)` off the end of its first line.
@@ -75,7 +95,8 @@ pub fn task(text: &str) -> Listed {
 
 /// Where there is a list, only its items count, and not those that are ticked. Otherwise `#` begins a comment.
 pub fn parse(text: &str) -> Vec<Listed> {
-    let mut all = items(text);
+    let text = without_comments(text);
+    let mut all = items(&text).0;
     if all.is_empty() {
         all.extend(
             text.lines().map(str::trim).filter(|line| !line.starts_with('#')).map(str::to_owned),
@@ -85,6 +106,29 @@ pub fn parse(text: &str) -> Vec<Listed> {
     open.map(|it| task(it.strip_prefix("[ ]").unwrap_or(it)))
         .filter(|it| !it.prompt.is_empty())
         .collect()
+}
+
+/// What [`parse`] may read otherwise than its writer meant.
+pub fn doubts(text: &str) -> Vec<String> {
+    let plain = without_comments(text);
+    let (all, prose) = items(&plain);
+    let left_out = prose.first().filter(|_| !all.is_empty()).map(|first| {
+        format!(
+            "only the list's items are tasks; {} left out, from {:?}",
+            units::count(prose.len(), "line") + if prose.len() == 1 { " is" } else { " are" },
+            excerpt(first, 60)
+        )
+    });
+    left_out.into_iter().chain(parse(text).iter().filter_map(Listed::doubt)).collect()
+}
+
+impl Listed {
+    pub fn doubt(&self) -> Option<String> {
+        let first = self.prompt.lines().next()?;
+        ["(name:", "(after:"].iter().any(|mark| first.to_lowercase().contains(mark)).then(|| {
+            format!("{:?} is all read as text; a mark such as (after: NAME) goes last, alone in its brackets, and once", excerpt(first, 80))
+        })
+    }
 }
 
 #[cfg(test)]
@@ -110,6 +154,26 @@ mod tests {
             prompts(list),
             ["one\n  - detail\n\n  ```\n- no item\n  ```", "two\nwrapped", "three"]
         );
+    }
+
+    #[test]
+    fn a_comment_holds_no_task() {
+        assert_eq!(
+            prompts("<!--\n- old\n-->\n- drop <!-- x --> from a.html\n<!-- y -->"),
+            ["drop <!-- x --> from a.html"]
+        );
+    }
+
+    #[test]
+    fn lines_beside_a_list_and_marks_that_do_not_count_are_pointed_out() {
+        assert!(
+            doubts("add auth\nadd tests\n- use pytest")[0]
+                .contains("2 lines are left out, from \"add auth\"")
+        );
+        for text in ["a (name: z, after: b)", "a (after: b).", "a (after: b) (after: c)"] {
+            assert_eq!(doubts(text).len(), 1, "{text}");
+        }
+        assert_eq!([doubts("# Plan\n- a (name: z) (after: b)"), doubts("a\nb")].concat(), [""; 0]);
     }
 
     #[test]

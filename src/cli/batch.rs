@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use super::args::RunArgs;
 use super::board::{self, verdict};
-use super::output::{ACCENT, BOLD, Output, hanging, paint, quoted};
+use super::output::{self, ACCENT, BOLD, Output, hanging, paint, quoted};
 use super::sandbox::{self, agent_task, nothing_to_do, read_prompt, with_feed};
 use super::table::{self, or_dash, plain};
 use super::{Exit, detach, pulls, summary};
@@ -22,6 +22,7 @@ fn jobs(project: &Project, args: &RunArgs) -> Result<(Vec<Job>, String)> {
     let (given, mut listed) = (&args.batch.tasks, Vec::new());
     for (text, after) in &given.given {
         let task = tasks::task(&prompt::from_bytes(text.as_bytes(), "a task")?);
+        task.doubt().inspect(|doubt| output::warn(doubt));
         listed.push(tasks::Listed { after: after.clone().or(task.after), ..task });
     }
     let text = match &args.batch.task_file {
@@ -36,7 +37,10 @@ fn jobs(project: &Project, args: &RunArgs) -> Result<(Vec<Job>, String)> {
     };
     let mut jobs = Vec::new();
     match &text {
-        Some(text) if args.batch.task_file.is_some() => listed.extend(tasks::parse(text)),
+        Some(text) if args.batch.task_file.is_some() => {
+            tasks::doubts(text).iter().for_each(|doubt| output::warn(doubt));
+            listed.extend(tasks::parse(text));
+        }
         Some(text) => jobs.push(job(agent_task(text, &args.common, false)?, None, None)?),
         None if !args.command.is_empty() => {
             jobs.push(job(Task::Command(args.command.clone()), None, None)?)

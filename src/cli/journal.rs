@@ -109,7 +109,12 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
     out.result(&report, || {
         report.branches.iter().map(moved).chain(report.sessions.iter().map(describe)).collect()
     });
-    report.sessions.iter().flat_map(|it| &it.warnings).for_each(|warning| output::warn(warning));
+    report
+        .sessions
+        .iter()
+        .flat_map(|it| &it.warnings)
+        .chain(&report.warnings)
+        .for_each(|warning| output::warn(warning));
     match report.operation {
         _ if report.undone.is_none() => output::note(
             "There is nothing to undo. For a snapshot from `git pcc log`, give its ID.".to_owned(),

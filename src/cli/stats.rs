@@ -103,6 +103,12 @@ fn tables(report: &Report) -> String {
         ),
         runs("PROVIDER", &report.providers[..report.providers.len().min(MAX_SHOWN)]),
         runs("REPOSITORY", &report.repositories[..report.repositories.len().min(MAX_SHOWN)]),
+        String::from_iter((report.repositories.len() > MAX_SHOWN).then(|| {
+            format!(
+                "These are the busiest of {}; --csv and --json have all.\n",
+                report.repositories.len()
+            )
+        })),
     ];
     Vec::from_iter(all.into_iter().filter(|it| !it.is_empty())).join("\n")
 }

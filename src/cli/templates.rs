@@ -10,7 +10,7 @@ use super::Exit;
 use super::args::{CreateArgs, TemplatesCommand};
 use super::output::{self, BOLD, DIM, GOOD, Output, paint};
 use super::table::{self, or_dash, plain};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::model::lossy_path;
 use crate::model::terminal::line;
 use crate::ops::Project;
@@ -38,6 +38,11 @@ pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<E
         TemplatesCommand::Create(args) => save(&created(&args)?, args.force, out)?,
         TemplatesCommand::Import { file, name, force } => {
             let template = templates::read(&file)?;
+            if name.is_none() && template.name == "-" {
+                return Err(
+                    Error::usage("that template has no name").hint("give it one with --name")
+                );
+            }
             save(&Template { name: name.unwrap_or(template.name), ..template }, force, out)?;
         }
         TemplatesCommand::Delete { name } => {

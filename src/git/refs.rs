@@ -93,6 +93,20 @@ impl Repo {
         parse_refs(&output)
     }
 
+    /// The branches and tags that have a commit, by their full names.
+    pub fn refs_with(&self, commit: &Oid) -> Result<Vec<String>> {
+        let args = [
+            "for-each-ref",
+            REF_FORMAT,
+            "--contains",
+            commit.as_str(),
+            "refs/heads",
+            "refs/remotes",
+            "refs/tags",
+        ];
+        Ok(parse_refs(&self.git(&args).run()?)?.into_iter().map(|(name, _)| name).collect())
+    }
+
     /// Points refs of our own at commits that are already safe on the host.
     pub fn pin_refs(&self, refs: &[(String, Oid)]) -> Result<()> {
         let commands = refs.iter().map(|(name, id)| format!("update {name} {id}"));

@@ -166,7 +166,7 @@ impl Account {
                     .filter(|part| now - amount.total() < part * limit && part * limit <= now);
                 warnings.extend(passed.reduce(f64::max).map(|part| {
                     format!(
-                        "{:.0}% of {} is spent: {} of {}",
+                        "at least {:.0}% of {} is spent: {} of {}",
                         part * 100.0,
                         title(scope),
                         dollars(now),
@@ -262,7 +262,7 @@ mod tests {
             assert!(matches!(other.admit(&ledger, 0.01), Ok(Admission::Wait)));
             account.settle(&ledger, Some(hold), Spent { model, sandbox: 0.0 }).unwrap()
         };
-        assert_eq!(spend(&one, 0.6), ["50% of the budget is spent: $0.60 of $1.00"]);
+        assert_eq!(spend(&one, 0.6), ["at least 50% of the budget is spent: $0.60 of $1.00"]);
         assert!(spend(&other, 0.1).is_empty());
         assert_eq!(spend(&one, 0.3).len(), 1);
         assert!(matches!(other.admit(&ledger, 0.01), Ok(Admission::Refused(_))));

@@ -64,6 +64,8 @@ pub struct Record {
     pub unfinished: Option<Unfinished>,
     /// For a landing, which leaves the session as it is and moves its target.
     pub moved: Option<Move>,
+    /// Where a rebase or an undo left the branch.
+    pub new_head: Option<Oid>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -143,6 +145,7 @@ impl Record {
             conversation: None,
             unfinished: None,
             moved: None,
+            new_head: None,
         })
     }
 
@@ -283,8 +286,11 @@ pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
     };
     entry.record.kind != Kind::Turn
         && all.iter().filter(|later| takes_back(later)).any(|later| {
-            later.record.session == entry.record.session
-                && later.record.moved.is_some() == entry.record.moved.is_some()
+            let (took_a_landing, is_a_landing) =
+                (later.record.moved.is_some(), entry.record.moved.is_some());
+            // A landing's rebases count as undone with it, even one that was left because its session has gone on.
+            later.record.session == entry.record.session && took_a_landing == is_a_landing
+                || took_a_landing && entry.record.kind == Kind::Rebase
         })
 }
 

@@ -221,6 +221,7 @@ impl Plan {
             furnished_at: None,
             sandboxed: false,
             attempt_of: self.attempt_of.clone(),
+            footings: Vec::from_iter(self.is_new.then(|| self.start.clone())),
         });
         origin.sandboxed |= is_sandboxed;
         origin.save(&git_dir)?;

@@ -1,5 +1,7 @@
 //! Drives the landing queue: each session's combined tree is checked in a sandbox before its target moves.
 
+use std::collections::HashMap;
+
 use futures_util::StreamExt;
 
 use super::batch::{Watcher, Worker, follow_up};
@@ -26,9 +28,11 @@ struct Driver<'a> {
     project: &'a Project,
     options: &'a Options,
     queue: Queue<'a>,
+    /// Without one, each session has the check that its last run had.
     checker: Option<Checker>,
-    /// Commits of targets, and whether each is known to pass.
-    known: Vec<(Oid, bool)>,
+    has_warned: bool,
+    /// Whether commits of targets pass, by the check's command.
+    known: HashMap<(Oid, String), bool>,
     feed: &'a Feed,
 }
 
@@ -42,20 +46,9 @@ pub async fn land(
     let line = options.check.clone().or(project.settings.text(None, config::LAND_CHECK));
     let checker = line.map(|line| Checker::new(&line, &options.common)).transpose()?;
     let queue = Queue::open(project, request, &|text| feed.note(text))?;
-    if checker.is_none() && !request.dry_run && !queue.report.sessions.is_empty() {
-        feed.warn(
-            "nothing checks the work before it lands; give --check COMMAND, or set land.check",
-        );
-    }
     options.common.crew.share()?;
-    let mut driver = Driver {
-        project,
-        options,
-        checker: checker.filter(|_| !request.dry_run),
-        known: Vec::new(),
-        queue,
-        feed,
-    };
+    let mut driver =
+        Driver { project, options, checker, has_warned: false, known: HashMap::new(), queue, feed };
     let mut stopped = driver.pass(|_| true).await;
     if options.fix && !request.dry_run && stopped.is_ok() {
         stopped = driver.fix().await;
@@ -101,14 +94,25 @@ impl Driver<'_> {
         at: usize,
         Candidate { session, moves, runs, .. }: &Candidate,
     ) -> Result<bool> {
-        let (Some(checker), item) = (&self.checker, &mut self.queue.report.sessions[at]) else {
+        if self.queue.report.dry_run {
+            return Ok(true);
+        }
+        let earlier = runs.iter().rev().find_map(|run| run.check.as_ref());
+        let own = earlier.map(|it| Checker::new(&it.command, &self.options.common)).transpose()?;
+        let Some(checker) = self.checker.as_ref().or(own.as_ref()) else {
+            if !std::mem::replace(&mut self.has_warned, true) {
+                self.feed.warn("nothing checks the work before it lands; give --check COMMAND, or set land.check");
+            }
             return Ok(true);
         };
+        let item = &mut self.queue.report.sessions[at];
         self.feed.note(format!("checking {} with {}", moves.branch, session.name));
         let check = checker.check(self.project, &moves.to, runs.last(), self.feed).await;
         let check =
             check.inspect_err(|error| item.end(Outcome::Skipped, Some(error.message.clone())))?;
-        self.known.push((moves.to.clone(), check.passed));
+        let [before, after] =
+            [&moves.from, &moves.to].map(|it| (it.clone(), check.command.clone()));
+        self.known.insert(after, check.passed);
         let (passed, detail) = (check.passed, check.detail.clone().unwrap_or_default());
         item.check = Some(check);
         if !passed {
@@ -116,14 +120,13 @@ impl Driver<'_> {
                 Outcome::CheckFailed,
                 Some(format!("together with {}, it fails the check: {detail}", moves.branch)),
             );
-            if self.known.iter().all(|(commit, _)| *commit != moves.from) {
+            if !self.known.contains_key(&before) {
                 self.feed.note(format!("checking {} alone", moves.branch));
-                self.known.push((
-                    moves.from.clone(),
-                    checker.check(self.project, &moves.from, runs.last(), self.feed).await?.passed,
-                ));
+                let alone =
+                    checker.check(self.project, &moves.from, runs.last(), self.feed).await?;
+                self.known.insert(before.clone(), alone.passed);
             }
-            if self.known.contains(&(moves.from.clone(), false)) {
+            if !self.known[&before] {
                 item.reason.iter_mut().for_each(|reason| {
                     *reason += &format!("; {} fails it without this session too", moves.branch)
                 });

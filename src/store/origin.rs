@@ -11,8 +11,10 @@ use crate::error::Result;
 use crate::model::{Oid, SessionName};
 
 const FILE: &str = "pcc-origin.json";
+/// The post-commit hook's script looks for it too.
 const MERGING: &str = "pcc-merging";
 const LAST_USE: &str = "pcc-used";
+const MAX_FOOTINGS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,6 +41,9 @@ pub struct Origin {
     pub sandboxed: bool,
     /// The task that it is one of several attempts at.
     pub attempt_of: Option<SessionName>,
+    /// The commits that its branch was made at and rebased onto, oldest first. They are not its own work.
+    #[serde(default)]
+    pub footings: Vec<Oid>,
 }
 
 impl Origin {
@@ -50,6 +55,13 @@ impl Origin {
     pub fn save(&self, git_dir: &Path) -> Result<()> {
         json::save(&git_dir.join(FILE), self)
     }
+}
+
+pub fn note_footing(git_dir: &Path, commit: &Oid) -> Result<()> {
+    let Some(mut origin) = Origin::load(git_dir) else { return Ok(()) };
+    origin.footings.push(commit.clone());
+    origin.footings.drain(..origin.footings.len().saturating_sub(MAX_FOOTINGS));
+    origin.save(git_dir)
 }
 
 /// Notes that git has just changed something in a worktree.

@@ -335,3 +335,85 @@ fn a_target_that_fails_by_itself_is_named_and_one_without_a_checkout_moves() {
         .exits(0);
     assert!(subjects(&world).starts_with("Add a") && !world.repo.join("a").exists());
 }
+
+#[test]
+fn without_a_check_each_session_has_the_one_that_its_run_had() {
+    let world = or_leave_out!(World::on("native"));
+    world.run_tasks_as_scripts();
+    world
+        .pcc(&[
+            "sandbox",
+            "--name=t",
+            "--prompt=touch $PCC_SESSION",
+            "--attempts=2",
+            "--check=test -f t-try2",
+        ])
+        .exits(0);
+    world.write("t-try2", "mine");
+    assert_eq!(
+        outcomes(&world.pcc(&["land", "t", "--json"]).exits(1)),
+        ["t-try2 skipped", "t-try1 check_failed"]
+    );
+    world
+        .pcc(&["land", "t", "--check=true"])
+        .exits(0)
+        .says("t-try1 takes its place, after this one was set aside: your uncommitted");
+}
+
+#[test]
+fn a_commit_that_a_session_only_began_on_never_lands_unasked() {
+    for abandon in [
+        "cd ../repo.pcc/below; git mv a good; git commit -q --amend -m Good; git pcc land",
+        "git pcc remove --force below",
+        "git pcc land below; git pcc undo",
+    ] {
+        let world = World::new();
+        world.session("below", &commit("a"));
+        world.pcc(&["new", "above", "--base", "pcc/below"]).exits(0);
+        world.shell(&world.worktree("above"), &commit("b"));
+        world.shell(&world.repo, abandon);
+        world.commit("later", "1");
+        world.pcc(&["land", "above"]).exits(1).says("is not its own work");
+        world.pcc(&["rebase", "above"]).exits(1).says("git rebase --onto main");
+        assert!(!world.repo.join("a").exists(), "{abandon}");
+        world.pcc(&["land", "above", "--onto", "main"]).exits(0);
+        assert!(world.repo.join("a").exists() && world.repo.join("b").exists(), "{abandon}");
+    }
+}
+
+#[test]
+fn undo_leaves_a_session_that_has_gone_on_since_the_landing() {
+    let world = World::new();
+    world.session("earlier", "");
+    world.pcc(&["remove", "earlier"]).exits(0);
+    world.session("one", &commit("a"));
+    let [commits, edits, idle] =
+        ["commits", "edits", "idle"].map(|name| world.session(name, &commit(name)));
+    world.pcc(&["land", "one"]).exits(0).says("Rebased commits, edits");
+    world.shell(&commits, &commit("later"));
+    world.shell(&edits, "echo new > new");
+    let undo = world
+        .pcc(&["undo"])
+        .exits(0)
+        .says("commits has changed since")
+        .says("edits has changed since");
+    assert!(!undo.stdout.contains("off the branch"));
+    assert!(
+        commits.join("later").exists() && edits.join("new").exists() && !idle.join("a").exists()
+    );
+    world.pcc(&["land", "commits"]).exits(1).says("is not its own work");
+    world.pcc(&["undo"]).exits(0).says("Restored earlier");
+}
+
+#[test]
+fn a_fix_that_throws_the_work_away_is_no_success() {
+    let world = or_leave_out!(World::on("native"));
+    world.git(&["config", "pcc.agent.rash.command", "git reset -q --hard main"]);
+    world.git(&["config", "pcc.agent.name", "rash"]);
+    world.session("one", &commit("a"));
+    let tip = world.git(&["rev-parse", "--short=7", "pcc/one"]);
+    world
+        .pcc(&["land", "one", "--fix", "--check=test ! -e a"])
+        .exits(1)
+        .says(&format!("git reset --hard {tip}"));
+}

@@ -172,3 +172,18 @@ fn a_name_that_is_used_again_begins_unmerged() {
     world.shell(&world.repo, "git merge -q pcc/a; git pcc cleanup; git pcc new a");
     world.pcc(&["merges", "--check", "a"]).exits(1);
 }
+
+#[test]
+fn git_waits_for_the_hook_after_a_squash_and_not_after_another_commit() {
+    let world = diverged();
+    world.pcc(&["install"]).exits(0);
+    // The stand-in ends only once `go` exists, which is after git has.
+    let stand_in =
+        r#"[ "$2" != post-commit ] || { until [ -e ../go ]; do sleep 0.05; done; touch ../ran; }"#;
+    world.write("../bin/git-pcc", stand_in);
+    world.shell(&world.repo, "chmod +x ../bin/git-pcc; PATH=$PWD/../bin:$PATH git commit -q --allow-empty -m Plain; touch ../go");
+    eventually("the hook has run", || world.repo.join("../ran").exists());
+
+    world.shell(&world.repo, &format!("{SQUASH}; [ ! -e .git/pcc-merging ]"));
+    assert_eq!(world.pcc(&["merges", "--json"]).json()["merges"][0]["how"], "squash");
+}

@@ -12,7 +12,7 @@ fn create(world: &World, options: &[&str]) {
 
 fn set_up_is_cached_by_its_inputs_and_no_run_can_change_that(world: World) {
     world.commit("deps.lock", "one\n");
-    let setup = "! [ -e README.md ]; ! git log 2>/dev/null; mkdir deps ~/bin; cp deps.lock deps/pinned; echo changed > deps.lock; echo 'echo $$' > ~/bin/tool; chmod +x ~/bin/tool; date +%s%N > ~/made";
+    let setup = "[ ! -e README.md ]; ! git log 2>/dev/null || exit 1; mkdir deps ~/bin; cp deps.lock deps/pinned; echo changed > deps.lock; echo 'echo $$' > ~/bin/tool; chmod +x ~/bin/tool; date +%s%N > ~/made";
     create(
         &world,
         &[
@@ -123,4 +123,51 @@ fn a_template_survives_export_and_import_and_one_is_suggested() {
         json!({ "name": "python-3.12-fastapi", "because": "requirements.txt" })
     );
     assert_has(&rows(&listed["templates"], &["name"]).join(" "), "kit rust go");
+}
+
+#[test]
+fn a_built_in_set_up_fails_when_the_projects_packages_cannot_be_installed() {
+    let tools = r#"python3() { :; }; python() { :; }; pip() { [ "$2" != -r ]; }
+        npm() { [ "$2" = --global ]; }; cargo() { false; }; go() { false; }"#;
+    for (name, file) in [
+        ("python", "requirements.txt"),
+        ("python", "pyproject.toml"),
+        ("python-3.12-fastapi", "requirements.txt"),
+        ("python-3.12-fastapi", "pyproject.toml"),
+        ("node", "package.json"),
+        ("node-20-typescript", "package-lock.json"),
+        ("rust", "Cargo.toml"),
+        ("go", "go.mod"),
+    ] {
+        let world = World::new();
+        let template = world.pcc(&["templates", "show", name, "--json"]).json();
+        let passes = || {
+            template["setup"].as_array().unwrap().iter().all(|line| {
+                let script = format!("{tools}\n{}", line.as_str().unwrap());
+                world
+                    .command("/bin/sh")
+                    .env("PATH", "/usr/bin:/bin")
+                    .args(["-ec", &script])
+                    .status()
+                    .unwrap()
+                    .success()
+            })
+        };
+        assert!(passes(), "{name}");
+        world.write(file, "");
+        assert!(!passes(), "{name} with {file}");
+    }
+}
+
+#[test]
+fn an_agents_file_beside_those_of_set_up_is_committed() {
+    let world = or_leave_out!(World::on("native"));
+    let setup = "mkdir tests packages; touch tests/cache; cd packages; seq 300 | xargs touch";
+    create(&world, &["--setup", setup, "--finish", "echo more >> README.md"]);
+    world
+        .sh(&["--template=kit"], "touch tests/new packages/new")
+        .exits(0)
+        .says("set-up changed README.md")
+        .says("set-up made packages/");
+    assert_eq!(world.git(&["diff", "--name-only", "main", "pcc/job"]), "tests/new");
 }

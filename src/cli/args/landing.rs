@@ -12,7 +12,7 @@ pub struct LandArgs {
     /// Every session that has unmerged commits
     #[arg(long, conflicts_with = "names")]
     pub all: bool,
-    /// A shell line that the target must pass with each session's work, in a sandbox [default: land.check]
+    /// A shell line that the target must pass with each session's work, in a sandbox [default: land.check, or the one that it had]
     #[arg(long, value_name = "COMMAND")]
     pub check: Option<String>,
     /// Make one commit of each session, rather than rebase its commits

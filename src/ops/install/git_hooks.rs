@@ -18,9 +18,14 @@ const OURS: [&str; 5] =
 const COSTLY: [&str; 4] =
     ["post-index-change", "proc-receive", "push-to-checkout", "reference-transaction"];
 const CALL: &str = include_str!("../../../hooks/git/call.sh");
+const AFTER_COMMIT: &str = include_str!("../../../hooks/git/after-commit.sh");
 const FORWARD: &str = include_str!("../../../hooks/git/forward.sh");
 const SHEBANG: &str = "#!/bin/sh\n";
 const INCLUDE: &str = "[include]\n\tpath = pcc/hooks.config\n";
+
+fn call(hook: &str) -> &'static str {
+    if hook == "post-commit" { AFTER_COMMIT } else { CALL }
+}
 
 /// Any hook but a plain shell script has to stay exactly as it is, and where it is.
 fn needs_forwarders(repo: &Repo) -> bool {
@@ -52,7 +57,7 @@ pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
         edits = forwarding(repo, direction)?;
     } else {
         for hook in OURS.iter().filter(|hook| !is_run_by_pre_commit(&dir.join(hook))) {
-            edits.push(script(&dir.join(hook), hook, &[CALL])?);
+            edits.push(script(&dir.join(hook), hook, &[call(hook)])?);
         }
     }
     Ok(Planned {
@@ -111,7 +116,7 @@ fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
     let (common, mut edits) = (repo.common_dir(), Vec::new());
     let (dir, theirs) = (common.join(FORWARDERS), repo.hooks_dir(&repo.main_checkout()));
     for hook in HOOK_NAMES {
-        let parts: &[&str] = if OURS.contains(&hook) { &[CALL, FORWARD] } else { &[FORWARD] };
+        let parts: &[&str] = if OURS.contains(&hook) { &[call(hook), FORWARD] } else { &[FORWARD] };
         match direction {
             Direction::Install if COSTLY.contains(&hook) && !theirs.join(hook).exists() => {}
             Direction::Install => edits.push(script(&dir.join(hook), hook, parts)?),

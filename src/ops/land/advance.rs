@@ -27,7 +27,7 @@ pub(super) fn wait_for_turn(project: &Project, note: &dyn Fn(String)) -> Result<
     if let Some(cut_off) = project.state.load::<Move>(INTENT).ok().flatten() {
         put_files_back(project, &cut_off).map_err(|error| {
             error.during("a landing was cut off, and its files cannot be put back").hint(format!(
-                "they had passed its check, so you may finish it with `git update-ref refs/heads/{} {}`",
+                "take back your later edits to them and try again; or, as they passed its check, finish it with `git update-ref refs/heads/{} {}`",
                 cut_off.branch, cut_off.to
             ))
         })?;

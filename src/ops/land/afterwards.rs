@@ -117,9 +117,9 @@ impl Queue<'_> {
         for session in &Roster::load(self.project)?.sessions {
             let Some(winner) = self.winner_over(session).cloned() else { continue };
             let item = self.report.sessions.iter_mut().find(|it| it.name == session.name);
-            item.into_iter().for_each(|item| {
-                item.end(Outcome::Superseded, Some(format!("{winner} has landed")))
-            });
+            item.filter(|it| it.outcome != Outcome::Superseded)
+                .into_iter()
+                .for_each(|item| Self::supersede(item, &winner));
             let obstacle = match () {
                 () if session.is_current(self.project) => Some("you are in it".to_owned()),
                 () if self.report.rebased.iter().any(|it| it.name == session.name) => {

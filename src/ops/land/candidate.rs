@@ -39,7 +39,7 @@ impl Queue<'_> {
         let (project, roster) = (self.project, Roster::load(self.project)?);
         let session = roster.find(project, Some(item.name.as_str()))?;
         if let Some(winner) = self.winner_over(session) {
-            item.end(Outcome::Superseded, Some(format!("{winner} has landed")));
+            Self::supersede(item, winner);
             return Ok(None);
         }
         self.check_at_rest(session)?;
@@ -74,6 +74,9 @@ impl Queue<'_> {
             self.landed.iter().filter(|it| it.moves.branch == branch).map(|it| it.tip.clone());
         let work =
             Work { session, tip, onto, own: OwnWork::of(project, tip, onto, earlier.collect())? };
+        if self.request.onto.is_none() {
+            work.own.check_footing(project, session, &branch)?;
+        }
         let Some((how, commit)) = self.combine(&work, &branch, runs.first(), item)? else {
             return Ok(None);
         };

@@ -61,6 +61,13 @@ impl<'a> Queue<'a> {
         let made = self
             .make(&mut item)
             .map_err(|error| item.end(Outcome::Skipped, Some(error.sentence())));
+        if let Some(fix) = item.fix.as_ref().filter(|_| item.outcome == Outcome::NothingToLand) {
+            let reason = format!(
+                "its agent left none of its work; `git reset --hard {}` in its worktree brings that back",
+                fix.start_commit.short()
+            );
+            item.end(Outcome::Skipped, Some(reason));
+        }
         self.report.sessions[at] = item;
         made.ok()?
     }
@@ -127,6 +134,12 @@ impl<'a> Queue<'a> {
             journal::forget(project, [&entry], &project.state.lock()?)?;
         }
         moved
+    }
+
+    fn supersede(item: &mut Item, winner: &SessionName) {
+        let why = item.reason.as_ref().filter(|_| item.is_set_aside() && item.has_had_its_turn());
+        let why = why.map(|it| format!(", after this one was set aside: {it}")).unwrap_or_default();
+        item.end(Outcome::Superseded, Some(format!("{winner} takes its place{why}")));
     }
 
     /// The attempt at the same task that has landed.

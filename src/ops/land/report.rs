@@ -5,6 +5,8 @@ use serde::Serialize;
 use crate::model::{Check, Oid, RunReport, SessionName};
 use crate::ops::rebase::{Conflict, Rebased};
 
+const NO_TURN: &str = "the landing was interrupted before its turn";
+
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
@@ -82,7 +84,7 @@ impl Item {
             name,
             target: None,
             outcome: Outcome::Skipped,
-            reason: Some("the landing was interrupted before its turn".to_owned()),
+            reason: Some(NO_TURN.to_owned()),
             commits: 0,
             commit: None,
             resolved: Vec::new(),
@@ -91,6 +93,10 @@ impl Item {
             sent_back: false,
             fix: None,
         }
+    }
+
+    pub(super) fn has_had_its_turn(&self) -> bool {
+        self.reason.as_deref() != Some(NO_TURN)
     }
 
     pub fn is_set_aside(&self) -> bool {

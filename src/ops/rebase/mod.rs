@@ -15,7 +15,7 @@ use super::{Project, conflicts, news};
 use crate::error::{Error, Result};
 use crate::git::short_name;
 use crate::model::{Oid, SessionName};
-use crate::store::{Store, usage};
+use crate::store::{Store, origin, usage};
 
 #[derive(Default)]
 pub struct Request {
@@ -91,6 +91,7 @@ impl Report {
 /// Where a session goes.
 struct Goal {
     commit: Oid,
+    /// Where it left a session's branch that has been rebased since.
     rewritten: Option<Oid>,
 }
 
@@ -206,10 +207,13 @@ impl Step<'_> {
         } else if !self.request.check {
             self.check_at_rest(session)?;
         }
-        let (repo, mut plan) = (
-            session.repo(project),
-            plan::plan(project, session, tip, &goal.commit, goal.rewritten.clone())?,
-        );
+        let own =
+            replayer::OwnWork::of(project, tip, &goal.commit, Vec::from_iter(goal.rewritten))?;
+        if let Some(target) = item.onto.as_ref().filter(|_| onto.is_none()) {
+            own.check_footing(project, session, target)?;
+        }
+        let (repo, mut plan) =
+            (session.repo(project), plan::plan(project, session, tip, &goal.commit, &own)?);
         (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);
         (item.resolved, item.conflicts) =
             (plan.resolved.iter().cloned().collect(), std::mem::take(&mut plan.conflicts));
@@ -226,6 +230,7 @@ impl Step<'_> {
         {
             return Err(Error::environment(format!("its pre-rebase hook refused: {said}")));
         }
+        origin::note_footing(&session.checkout.git_dir, &goal.commit)?;
         let outcome = match &plan.trees {
             Some(trees) => self
                 .move_whole(session, (branch, tip), &goal.commit, &plan, trees)
@@ -288,11 +293,12 @@ impl Step<'_> {
         session.require_a_free_index()
     }
 
-    fn save(&mut self, session: &Session) -> Result<u64> {
+    fn save(&mut self, session: &Session, new_head: Option<&Oid>) -> Result<u64> {
         let turn = self.project.state.lock()?;
         let number =
             self.operation.map_or_else(|| journal::next_number(self.project, &turn), Ok)?;
-        journal::whole(self.project, Kind::Rebase, session, Vec::new())?.save(
+        let record = journal::whole(self.project, Kind::Rebase, session, Vec::new())?;
+        journal::Record { new_head: new_head.cloned(), ..record }.save(
             self.project,
             number,
             &[],
@@ -311,7 +317,8 @@ impl Step<'_> {
     ) -> Result<()> {
         let repo = session.repo(self.project);
         let rewrites = replayer::copy_all(&repo, &plan.commits, onto)?;
-        let (new, number) = (rewrites.last().map_or(onto, |(_, new)| new), self.save(session)?);
+        let new = rewrites.last().map_or(onto, |(_, new)| new);
+        let number = self.save(session, Some(new))?;
         // The replay took time, in which a turn may have begun.
         self.check_at_rest(session)?;
         repo.move_branch(branch, Some(tip), new, "git-pcc: rebase")?;
@@ -331,7 +338,7 @@ impl Step<'_> {
         onto: &Oid,
         plan: &Plan,
     ) -> Result<Outcome> {
-        let (repo, saved_as) = (session.repo(self.project), Some(self.save(session)?));
+        let (repo, saved_as) = (session.repo(self.project), Some(self.save(session, None)?));
         let said = repo.start_rebase(&session.checkout, onto, &plan.upstream)?;
         if let Some(said) = said.filter(|_| session.checkout.operation().is_none()) {
             return Err(Error::environment(said));

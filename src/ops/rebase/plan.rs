@@ -26,19 +26,17 @@ pub struct Plan {
     pub conflicts: Vec<Conflict>,
 }
 
-/// `rewritten` is where it left a session's branch that has been rebased since.
 pub fn plan(
     project: &Project,
     session: &Session,
     tip: &Oid,
     onto: &Oid,
-    rewritten: Option<Oid>,
+    own_work: &OwnWork,
 ) -> Result<Plan> {
     let repo = session.repo(project);
     let mut replayer = Replayer::new(project, session);
-    let own_work = OwnWork::of(project, tip, onto, Vec::from_iter(rewritten))?;
     let (now, (tree, commits)) =
-        (repo.tracked(&session.checkout)?, replayer.pick_all(&own_work, onto)?);
+        (repo.tracked(&session.checkout)?, replayer.pick_all(own_work, onto)?);
     let mut carry = |onto: Option<Oid>, base: &Oid, work: &Oid| {
         if *work == repo.tree_of(base)? {
             return Ok((onto, base.clone()));

@@ -41,6 +41,22 @@ impl OwnWork {
         let start = picks.first().map_or(Some(tip), |it| it.parents.first());
         Ok(Self { begins_after: start.filter(|_| has_left_some_out).cloned(), picks, merges })
     }
+
+    /// Fails if it would bring along commits that it only began on, and that have since been amended, undone or
+    /// abandoned. Whether its own work needs them is for the user to say.
+    pub fn check_footing(&self, project: &Project, session: &Session, target: &str) -> Result<()> {
+        let is_taken = |id: &&Oid| self.picks.iter().chain(&self.merges).any(|it| it.id == **id);
+        let Some(footing) = session.origin.iter().flat_map(|it| &it.footings).rfind(is_taken)
+        else {
+            return Ok(());
+        };
+        if project.repo.refs_with(footing)?.iter().any(|name| !name.contains("/pcc/")) {
+            return Ok(());
+        }
+        let id = footing.short();
+        Err(Error::environment(format!("it began on {id}, which is not its own work and is not on {target}"))
+            .hint(format!("take that along with --onto {target}, or leave it out with `git rebase --onto {target} {id}` in its worktree")))
+    }
 }
 
 /// Each commit and its copy, oldest first.

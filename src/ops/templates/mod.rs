@@ -51,7 +51,10 @@ fn is_built_in(name: &str) -> bool {
 
 /// In lower case, since on macOS two names that differ only so would be one file.
 fn file_of(name: &str) -> Result<PathBuf> {
-    if SessionName::parse(name).is_err() || name.eq_ignore_ascii_case(AUTO) {
+    if name.eq_ignore_ascii_case(AUTO) {
+        return Err(Error::usage(format!("{AUTO} stands for the template that fits a project"))
+            .hint("choose another name"));
+    } else if SessionName::parse(name).is_err() {
         return Err(Error::usage(format!("{name:?} cannot name a template"))
             .hint("use letters, digits, '-', '_' and '.'"));
     }

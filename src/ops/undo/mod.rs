@@ -42,6 +42,7 @@ pub struct Report {
     pub sessions: Vec<Restored>,
     /// Targets that were moved back.
     pub branches: Vec<journal::Move>,
+    pub warnings: Vec<String>,
 }
 
 /// Without a number, the last operation that the user asked for, and that has not been undone.
@@ -89,6 +90,14 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
     let operation = (!dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
     let (landings, entries): (Vec<&Entry>, Vec<&Entry>) =
         entries.into_iter().partition(|it| it.record.moved.is_some());
+    let is_gone = |it: &&&Entry| {
+        it.record.kind == Kind::Land
+            && present.iter().all(|session| session.name != it.record.session)
+    };
+    let mut warnings = Vec::from_iter(landings.iter().filter(is_gone).map(|it| {
+        format!("{} has been removed, so its work is on no branch; undo that too, by its number in `git pcc log`", it.record.session)
+    }));
+    let is_a_landing = !landings.is_empty();
     let (branches, mut sessions) =
         (unland::take_back(project, landings, operation, &turn)?, Vec::new());
     for entry in
@@ -100,7 +109,18 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
             entry.record.removal.is_none()
                 && it.created_at().is_none_or(|made| made <= entry.record.at)
         };
-        sessions.push(match roster.named(&entry.record.session).filter(is_the_same) {
+        let session = roster.named(&entry.record.session).filter(is_the_same);
+        // The user asked for the landing to be taken back, not for what others have done since.
+        if is_a_landing
+            && entry.record.removal.is_none()
+            && session.map_or(Ok(true), |it| undoing.has_gone_on(it))?
+        {
+            warnings.extend(
+                session.map(|it| format!("{} has changed since, and stays as it is", it.name)),
+            );
+            continue;
+        }
+        sessions.push(match session {
             Some(session) => match &entry.record.unfinished {
                 Some(unfinished) => undoing.rewind(session, unfinished)?,
                 None => undoing.put_back(session)?,
@@ -112,7 +132,7 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
         return Err(Error::usage(format!("operation {number} has been undone already"))
             .hint("see `git pcc log`"));
     }
-    Ok(Report { dry_run, undone: Some(number), operation, sessions, branches })
+    Ok(Report { dry_run, undone: Some(number), operation, sessions, branches, warnings })
 }
 
 fn saved_as(operation: u64) -> String {

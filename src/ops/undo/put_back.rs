@@ -18,12 +18,23 @@ impl Undoing<'_> {
             self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
         if let Some((head, earlier)) = now.snapshot.head.as_ref().zip(wanted.snapshot.head.clone())
         {
-            restored.commits_taken_off = repo.count_commits(head, &[earlier])?;
+            restored.commits_taken_off = repo.count_commits(
+                head,
+                &Vec::from_iter(
+                    [earlier].into_iter().chain(
+                        wanted
+                            .new_head
+                            .clone()
+                            .filter(|it| repo.is_ancestor(it, head).unwrap_or(false)),
+                    ),
+                ),
+            )?;
         }
         let Some(operation) = self.operation else { return Ok(restored) };
         let kind = if wanted.kind == Kind::Restore { Kind::Undo } else { Kind::Restore };
         let record = Record::of(project, kind, session, now.snapshot.clone(), now.dirty.len())?;
-        Record { undoes: Some(entry.number), ..record }.save(project, operation, &[], self.turn)?;
+        Record { undoes: Some(entry.number), new_head: wanted.snapshot.head.clone(), ..record }
+            .save(project, operation, &[], self.turn)?;
         let moved = match (&checkout.branch, &wanted.snapshot.head) {
             (Some(branch), Some(head)) => {
                 repo.move_branch(branch, now.snapshot.head.as_ref(), head, "git-pcc: undo")
@@ -43,6 +54,19 @@ impl Undoing<'_> {
             format!("{} is no longer ignored, so the next snapshot will hold it", path.display())
         }));
         Ok(restored)
+    }
+
+    /// Whether it has other commits or other uncommitted work than the operation left it with.
+    pub(super) fn has_gone_on(&self, session: &Session) -> Result<bool> {
+        let (record, repo) = (&self.entry.record, session.repo(self.project));
+        session.require_folder(self.project)?;
+        let now = repo.snapshot(&session.checkout, None)?.snapshot;
+        let uncommitted = |it: &Snapshot| {
+            let changes =
+                it.head.as_ref().map_or(Ok(Vec::new()), |head| repo.changes(head, &it.files))?;
+            Result::Ok(Vec::from_iter(changes.into_iter().map(|it| (it.path, it.new_id))))
+        };
+        Ok(now.head != record.new_head || uncommitted(&now)? != uncommitted(&record.snapshot)?)
     }
 
     pub(super) fn check_nothing_in_the_way(&self, session: &Session, now: &Snapshot) -> Result<()> {

@@ -92,6 +92,7 @@ impl Undoing<'_> {
         repo.retarget_rebase(&git_dir, branch.as_deref())?;
         let origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
             attempt_of: None,
+            footings: Vec::new(),
             name: name.clone(),
             maker: Maker::Other,
             target: None,

@@ -66,7 +66,10 @@ fn names(
         Result::Ok(is_free)
     };
     for name in jobs.iter().filter_map(|job| job.name.as_ref()) {
-        if !take(name)? {
+        if jobs.iter().filter(|job| job.name.as_ref() == Some(name)).count() > 1 {
+            return Err(Error::usage(format!("several tasks are named {name}"))
+                .hint("give each its own name"));
+        } else if !take(name)? {
             return Err(Error::usage(format!("the name {name} is taken"))
                 .hint(format!("choose another, or go on in that session with `git pcc sandbox --name {name} --prompt …`")));
         }
@@ -138,8 +141,11 @@ pub fn plan(
     if let Some(at) =
         (0..jobs.len()).find_map(|at| std::iter::successors(Some(at), below).nth(jobs.len()))
     {
-        return Err(Error::usage(format!("{} would wait for itself", names[at]))
-            .hint("take one `after` out"));
+        return Err(Error::usage(format!(
+            "{} would wait for itself, through its chain of `after`",
+            names[at]
+        ))
+        .hint("take one `after` out"));
     }
     let planned = |((job, name), after): ((Job, &SessionName), Option<After>)| {
         let row = |own| Row {

@@ -1,6 +1,7 @@
 //! Runs a template's commands in a new sandbox, or restores what they left before, and then seeds it.
 
 mod cache;
+mod leftovers;
 
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
@@ -11,9 +12,9 @@ use tokio::io::AsyncWriteExt;
 use super::home::write_files;
 use super::prepare::Prepared;
 use super::program::{environment, show};
-use super::{Feed, Run, seed};
+use super::{Feed, Run};
 use crate::error::{Error, Result};
-use crate::git::{self, TreeEntry};
+use crate::git::TreeEntry;
 use crate::model::terminal::excerpt;
 use crate::model::{Event, Setup, digest, lossy_path, units};
 use crate::ops::manifest::{MANIFEST, Manifest};
@@ -113,7 +114,10 @@ impl Steps<'_> {
         if let Err(failure) = self.run_lines(&template.finish).await? {
             return Ok(Err(failure));
         }
-        self.keep_out_of_commits(must_run && sees_all || !template.finish.is_empty()).await?;
+        if must_run && sees_all || !template.finish.is_empty() {
+            leftovers::put_tracked_files_back(channel, &run.trees[0], feed).await?;
+        }
+        leftovers::ignore_new_files(channel, &run.trees[0], feed).await?;
         let how = if cached { ", from the cache" } else { "" };
         feed.note(format!(
             "template {}: set up in {}{how}",
@@ -233,53 +237,5 @@ impl Steps<'_> {
             }
         }
         Ok(Ok(()))
-    }
-
-    /// What set-up made or changed is no part of the run's work.
-    async fn keep_out_of_commits(&self, may_have_changed_files: bool) -> Result<()> {
-        let (tree, channel) = (&self.run.trees[0], self.channel);
-        if may_have_changed_files {
-            seed::check_out(channel, tree).await?;
-        }
-        let made = tree
-            .git(channel)
-            .run(&[
-                "ls-files",
-                "--others",
-                "--exclude-standard",
-                "--directory",
-                "--no-empty-directory",
-                "-z",
-            ])
-            .await?;
-        let paths =
-            Vec::from_iter(git::records(&made).map(|it| String::from_utf8_lossy(it).into_owned()));
-        if !paths.is_empty() {
-            self.feed.note(format!(
-                "set-up made {}, which git now ignores",
-                units::some_of(&paths, paths.len())
-            ));
-            let literal = |path: &String| {
-                String::from_iter(path.chars().map(|it| {
-                    if "\\*?[ ".contains(it) {
-                        format!("\\{it}")
-                    } else {
-                        it.to_string().replace('\n', "?")
-                    }
-                }))
-            };
-            let rules = String::from_iter(paths.iter().map(|path| format!("\n/{}", literal(path))));
-            channel
-                .output(
-                    Program {
-                        argv: shell("cat >> info/exclude"),
-                        cwd: tree.git_dir.clone(),
-                        ..Program::default()
-                    },
-                    rules.as_bytes(),
-                )
-                .await?;
-        }
-        Ok(())
     }
 }

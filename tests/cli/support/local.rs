@@ -21,6 +21,8 @@ pub fn tree(root: &Path, with_git: bool) -> BTreeMap<PathBuf, (u32, String)> {
         let content = match fs::read_link(&path) {
             _ if path.ends_with(".git") && !with_git
                 || path.ends_with(".git/pcc")
+                // A look in the background may write this at any time.
+                || path.ends_with("pcc-dirty")
                 || path.ends_with(".local") =>
             {
                 continue;
