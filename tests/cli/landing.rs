@@ -397,7 +397,7 @@ fn undo_leaves_a_session_that_has_gone_on_since_the_landing() {
         .exits(0)
         .says("commits has changed since")
         .says("edits has changed since");
-    assert!(!undo.stdout.contains("off the branch"));
+    assert!(!undo.stdout.contains("off the branch"), "{}", undo.stdout);
     assert!(
         commits.join("later").exists() && edits.join("new").exists() && !idle.join("a").exists()
     );

@@ -18,23 +18,12 @@ impl Undoing<'_> {
             self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
         if let Some((head, earlier)) = now.snapshot.head.as_ref().zip(wanted.snapshot.head.clone())
         {
-            restored.commits_taken_off = repo.count_commits(
-                head,
-                &Vec::from_iter(
-                    [earlier].into_iter().chain(
-                        wanted
-                            .new_head
-                            .clone()
-                            .filter(|it| repo.is_ancestor(it, head).unwrap_or(false)),
-                    ),
-                ),
-            )?;
+            restored.commits_taken_off = repo.count_commits(head, &[earlier])?;
         }
         let Some(operation) = self.operation else { return Ok(restored) };
         let kind = if wanted.kind == Kind::Restore { Kind::Undo } else { Kind::Restore };
         let record = Record::of(project, kind, session, now.snapshot.clone(), now.dirty.len())?;
-        Record { undoes: Some(entry.number), new_head: wanted.snapshot.head.clone(), ..record }
-            .save(project, operation, &[], self.turn)?;
+        Record { undoes: Some(entry.number), ..record }.save(project, operation, &[], self.turn)?;
         let moved = match (&checkout.branch, &wanted.snapshot.head) {
             (Some(branch), Some(head)) => {
                 repo.move_branch(branch, now.snapshot.head.as_ref(), head, "git-pcc: undo")

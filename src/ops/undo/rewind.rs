@@ -23,8 +23,11 @@ impl Undoing<'_> {
             self.check_nobody_works(session)?;
         }
         let kind = if wanted.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
-        let now =
-            Record { undoes: Some(entry.number), ..journal::whole(project, kind, session, paths)? };
+        let now = Record {
+            undoes: Some(entry.number),
+            new_head: wanted.snapshot.head.clone(),
+            ..journal::whole(project, kind, session, paths)?
+        };
         let mut restored =
             self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
         let tip_of = |record: &Record| {
@@ -33,7 +36,12 @@ impl Undoing<'_> {
         let (tip, earlier) = (tip_of(&now), tip_of(wanted));
         if !is_at_that_stop {
             self.check_nothing_in_the_way(session, &now.snapshot)?;
-            let kept = Vec::from_iter(earlier.iter().chain(&wanted.snapshot.head).cloned());
+            // What the operation itself made is no later work.
+            let made = wanted.new_head.iter().filter(|it| {
+                tip.as_ref().is_some_and(|tip| repo.is_ancestor(it, tip).unwrap_or(false))
+            });
+            let kept =
+                Vec::from_iter(earlier.iter().chain(&wanted.snapshot.head).chain(made).cloned());
             restored.commits_taken_off =
                 tip.as_ref().map_or(Ok(0), |tip| repo.count_commits(tip, &kept))?;
         }
