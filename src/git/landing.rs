@@ -71,16 +71,8 @@ impl Repo {
         to: &Oid,
         reason: &str,
     ) -> Result<()> {
-        let args = [
-            "update-ref",
-            "--no-deref",
-            "--create-reflog",
-            "-m",
-            reason,
-            &format!("refs/heads/{branch}"),
-            to.as_str(),
-            from.as_str(),
-        ];
+        let reference = format!("refs/heads/{branch}");
+        let args = super::refs::update(&reference, Some(from), to, reason);
         self.at_home(&[&DURABLE[..], &args].concat()).run().map(drop)
     }
 

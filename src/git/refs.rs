@@ -144,18 +144,8 @@ impl Repo {
         to: &Oid,
         reason: &str,
     ) -> Result<()> {
-        let (reference, from) = (format!("refs/heads/{branch}"), from.map_or("", Oid::as_str));
-        let args = [
-            "update-ref",
-            "--no-deref",
-            "--create-reflog",
-            "-m",
-            reason,
-            &reference,
-            to.as_str(),
-            from,
-        ];
-        self.git(&[settings, &args].concat()).run().map(drop)
+        let reference = format!("refs/heads/{branch}");
+        self.git(&[settings, &update(&reference, from, to, reason)].concat()).run().map(drop)
     }
 
     pub fn delete_branch(&self, branch: &str, expected: &Oid) -> Result<()> {
@@ -186,4 +176,15 @@ impl Repo {
             .map(|[name, id, body]| Ok(((*name).into(), Oid::parse(id)?, (*body).into())))
             .collect()
     }
+}
+
+/// The arguments that move a ref only from that value, or make it only if it is absent.
+pub(super) fn update<'a>(
+    reference: &'a str,
+    from: Option<&'a Oid>,
+    to: &'a Oid,
+    reason: &'a str,
+) -> [&'a str; 8] {
+    let from = from.map_or("", Oid::as_str);
+    ["update-ref", "--no-deref", "--create-reflog", "-m", reason, reference, to.as_str(), from]
 }

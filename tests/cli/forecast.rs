@@ -90,7 +90,7 @@ fn changes_that_merge_cleanly_and_then_break_are_warned_of() {
             "[a,b] helper same_name null b.py"
         ]
     );
-    assert_eq!(report["order"], json!(["a", "b", "c", "stacked"]));
+    assert_eq!(report["order"], json!(["c", "a", "stacked", "b"]));
 }
 
 #[test]

@@ -17,19 +17,22 @@ const SECRET: &str = "planted-\"secret\"-4f9a1c77e2";
 /// The same in plain text and in JSON.
 const TELLTALE: &str = "4f9a1c77e2";
 
-fn has_in_git(world: &World) -> bool {
-    world.git(&["cat-file", "--batch-all-objects", "--batch"]).contains(TELLTALE)
+fn has_in_git(world: &World, text: &str) -> bool {
+    world.git(&["cat-file", "--batch-all-objects", "--batch"]).contains(text)
 }
 
 fn a_planted_secret_is_used_inside_and_found_nowhere_else(mut world: World) {
+    // Its own, since `ps` also shows the scripts of other tests, which put theirs in arguments.
+    let telltale = uuid::Uuid::new_v4().simple().to_string();
+    let secret = format!("planted-\"secret\"-{telltale}");
     let server = or_leave_out!(world.agent(vec![
         bash("echo $API_TOKEN | tee ~/copy /tmp/copy; printf %s $FROM_FILE | wc -c > length; until [ -e /tmp/go ]; do sleep 0.05; done"),
-        Turn::Tool("mcp__pcc__send_message", json!({ "to": "main", "text": SECRET })),
-        bash(format!("echo '{SECRET}'; false")),
-        Turn::Say(SECRET),
+        Turn::Tool("mcp__pcc__send_message", json!({ "to": "main", "text": secret })),
+        bash(format!("echo '{secret}'; false")),
+        Turn::Say(secret.clone().leak()),
     ]));
-    world.set("API_TOKEN", SECRET);
-    world.write(world.root.join("token"), format!("\u{feff}{SECRET}\r\n"));
+    world.set("API_TOKEN", &secret);
+    world.write(world.root.join("token"), format!("\u{feff}{secret}\r\n"));
     let from_file = format!("FROM_FILE=@{}/token", world.root.display());
     let run = world.spawn(&[
         "-v",
@@ -57,10 +60,10 @@ fn a_planted_secret_is_used_inside_and_found_nowhere_else(mut world: World) {
             .map(|args| world.pcc(args).exits(0).all()),
     );
 
-    assert_has(&server.requests()[1].body, TELLTALE);
-    assert_eq!(world.show("pcc/job:length"), SECRET.len().to_string());
-    assert_eq!(seen.iter().position(|it| it.contains(TELLTALE)), None);
-    assert!(!world.has_on_disk(TELLTALE) && !has_in_git(&world));
+    assert_has(&server.requests()[1].body, &telltale);
+    assert_eq!(world.show("pcc/job:length"), secret.len().to_string());
+    assert_eq!(seen.iter().position(|it| it.contains(&telltale)), None);
+    assert!(!world.has_on_disk(&telltale) && !has_in_git(&world, &telltale));
 }
 
 #[test]
@@ -194,7 +197,11 @@ fn npm_installs_a_private_package_with_a_token_that_stays_on_the_host() {
         &format!("{}/npm/@team/kit/-/kit-1.0.0.tgz", registry.url()),
     );
     assert!(registry.requests().iter().all(|it| it.method == "GET"));
-    assert!(!run.all().contains(TELLTALE) && !world.has_on_disk(TELLTALE) && !has_in_git(&world));
+    assert!(
+        !run.all().contains(TELLTALE)
+            && !world.has_on_disk(TELLTALE)
+            && !has_in_git(&world, TELLTALE)
+    );
 }
 
 #[test]
