@@ -57,7 +57,7 @@ impl Place {
     }
 
     /// For a commit's hook, whose environment names the index that is being committed.
-    pub fn staged(&self) -> Result<Vec<Change>> {
+    pub fn staged() -> Result<Vec<Change>> {
         let args = [
             "diff",
             "--cached",

@@ -86,7 +86,11 @@ impl Store {
 
     /// For commands that only read, and should leave no trace in a repository that has no state.
     pub fn open_existing(state: &StateDir) -> Result<Option<Self>> {
-        state.database().exists().then(|| Self::open(state)).transpose()
+        Self::exists(state).then(|| Self::open(state)).transpose()
+    }
+
+    pub fn exists(state: &StateDir) -> bool {
+        state.database().exists()
     }
 
     fn migrate(&mut self, migrations: &[&str]) -> rusqlite::Result<()> {

@@ -88,13 +88,16 @@ pub fn of_edit(
 
 /// For what is staged in the checkout around the current folder, in the index that git has named.
 pub fn of_commit(place: &Place) -> Result<Vec<Clash>> {
-    let Some(store) = Store::open_existing(&StateDir::of(&place.common_dir))? else {
+    let state = StateDir::of(&place.common_dir);
+    if !Store::exists(&state) {
         return Ok(Vec::new());
-    };
+    }
+    // Git lists the changes while the database opens. Nothing waits for that if nothing is claimed.
+    let (listing, store) = (std::thread::spawn(Place::staged), Store::open(&state)?);
     if !store.has_claims_of_others(&place.id())? {
         return Ok(Vec::new());
     }
-    let mut changes = place.staged()?;
+    let mut changes = listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     changes.retain(|it| {
         of_others(&store, &place.id(), &[Target::file(&it.path, None)])
             .is_ok_and(|found| !found.is_empty())
