@@ -18,6 +18,14 @@ from e2b import (
 AWKWARD = "a&b=c d+e%41/é"
 
 
+def _check_is_cut(command):
+    with raises(SandboxException):
+        try:
+            command.wait()
+        except CommandExitException as error:
+            raise AssertionError("the stream ended properly") from error
+
+
 class Checks:
     def __init__(self, stand_in):
         self.stand_in = stand_in
@@ -82,8 +90,7 @@ class Checks:
     def reattach_after_a_cut(self):
         command = self.box.commands.run("read x; echo got $x", background=True, stdin=True)
         self.stand_in.control("cut")
-        with raises(Exception):
-            command.wait()
+        _check_is_cut(command)
         equal([each.pid for each in self.box.commands.list()], [command.pid])
         again = self.box.commands.connect(command.pid)
         self.box.commands.send_stdin(command.pid, "it\n")
@@ -128,15 +135,14 @@ class Checks:
         command = self.box.commands.run("sleep 1000", background=True)
         self.box.set_paused_retention(3600)
         equal((self.box.pause(), self.box.pause(), self.box.is_running()), (True, False, False))
-        with raises(Exception):
-            command.wait()
+        _check_is_cut(command)
         with raises(SandboxException):
             self.box.commands.run("true")
         with raises(NotFoundException):
             self.box.set_timeout(60)
         assert not self.stand_in.is_counting(id)
         [paused] = Sandbox.list(SandboxQuery(state=[SandboxState.PAUSED])).next_items()
-        equal(paused.expires_at - paused.end_at, timedelta(hours=1))
+        equal(paused.paused_expires_at - paused.end_at, timedelta(hours=1))
         self.box = Sandbox.connect(id)
         eventually(lambda: self.stand_in.is_counting(id))
         assert self.box.commands.kill(command.pid)

@@ -77,6 +77,7 @@ class Machine:
         self._hosts = hosts or {}
         self._writable = ["/tmp", "/var/tmp", self.home, *writable]
         self._control = self._bubblewrap = None
+        self._is_frozen = False
 
     def start(self):
         control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -90,7 +91,7 @@ class Machine:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
-        self._control = control
+        self._control, self._is_frozen = control, False
         self._last_reading = (time.monotonic(), self._call("usage")[0]["cpu_seconds"])
 
     def stop(self):
@@ -105,9 +106,11 @@ class Machine:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def freeze(self):
+        self._is_frozen = True
         self.kill(EVERY_OTHER_PROCESS, signal.SIGSTOP)
 
     def thaw(self):
+        self._is_frozen = False
         self.kill(EVERY_OTHER_PROCESS, signal.SIGCONT)
 
     def kill(self, pid, number):
@@ -123,7 +126,10 @@ class Machine:
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
-        return Process(self, _receive(channel)[0]["pid"], channel, *ours)
+        process = Process(self, _receive(channel)[0]["pid"], channel, *ours)
+        if self._is_frozen:  # It started while the machine was being frozen.
+            process.kill(signal.SIGSTOP, group=True)
+        return process
 
     def open(self, path, write=False):
         """Opens a file with the sandbox's view and rights. Writing creates its folders."""

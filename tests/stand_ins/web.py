@@ -44,11 +44,10 @@ class Request:
         self.query = dict(parse_qsl(self.raw_query, keep_blank_values=True))
         self.media_type = self.headers.get("Content-Type", "").partition(";")[0].strip()
         self.connection = handler.connection
-        self.is_cut = self.is_finished = False
+        self.is_finished = False
         self.blocks = self._read(handler.rfile)
 
     def cut(self):
-        self.is_cut = True
         if not self.is_finished:
             with suppress(OSError):
                 self.connection.shutdown(socket.SHUT_RDWR)
