@@ -2,8 +2,9 @@
 //! proxy, for `ssh`.
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpStream, ToSocketAddrs};
 use std::thread;
+use std::time::Duration;
 
 fn open(port: &str, greeting: &str) -> io::Result<TcpStream> {
     let mut socket =
@@ -31,6 +32,26 @@ pub fn connect(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
         return Err(io::Error::other(String::from_utf8_lossy(&reason[..len]).trim()));
     }
     join(socket)
+}
+
+/// Prints whether an address can be reached; without one, the API of the Kubernetes cluster around.
+pub fn probe(address: Option<&String>) -> io::Result<()> {
+    let variable = |name| std::env::var(name).map_err(io::Error::other);
+    let mut addresses = match address {
+        Some(address) => address.to_socket_addrs()?,
+        None => {
+            let port: u16 =
+                variable("KUBERNETES_SERVICE_PORT")?.parse().map_err(io::Error::other)?;
+            (variable("KUBERNETES_SERVICE_HOST")?, port).to_socket_addrs()?
+        }
+    };
+    let address = addresses.next().ok_or(io::ErrorKind::NotFound)?;
+    // Some network plugins apply a policy a moment after the pod has started.
+    let is_open = (0..3).all(|tries| {
+        thread::sleep(Duration::from_secs(tries));
+        TcpStream::connect_timeout(&address, Duration::from_secs(1)).is_ok()
+    });
+    writeln!(io::stdout(), "{}", if is_open { "open" } else { "closed" })
 }
 
 fn join(socket: TcpStream) -> io::Result<()> {

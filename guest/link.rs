@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, Weak};
 
-use crate::wire::{self, Kind};
+use crate::wire::{self, Header, Kind};
 
 pub struct Link {
     output: Mutex<File>,
@@ -86,6 +86,14 @@ impl Stream {
     pub fn wait_until_closed(&self) {
         drop(self.changed.wait_while(self.state.lock().unwrap(), |state| !state.closed));
     }
+}
+
+pub fn read_frame(input: &mut impl Read) -> io::Result<(Header, Vec<u8>)> {
+    let mut bytes = [0; wire::HEADER_LEN];
+    input.read_exact(&mut bytes)?;
+    let header = Header::decode(bytes).ok_or_else(|| io::Error::other("malformed frame"))?;
+    let mut payload = vec![0; header.len];
+    input.read_exact(&mut payload).map(|()| (header, payload))
 }
 
 /// Like `io::copy`, in pieces as large as a frame.

@@ -1,7 +1,7 @@
 //! Accepts connections on the sandbox's loopback, or on a socket there, and carries each to the host.
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crate::link::{Link, pour};
 use crate::wire::{self, Kind};
+use crate::{os, place};
 
 static NEXT_STREAM: AtomicU32 = AtomicU32::new(2);
 static OPEN: Mutex<usize> = Mutex::new(0);
@@ -37,9 +38,31 @@ impl Drop for Slot {
 pub fn listen(port: u16, link: &Arc<Link>) -> io::Result<u16> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
     let port = listener.local_addr()?.port();
-    let accept =
-        move || listener.accept().and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket));
+    let accept = move || loop {
+        let (socket, peer) = listener.accept()?;
+        if !place::is_shared() || is_own(peer, port) {
+            return socket.set_nodelay(true).map(|()| socket);
+        }
+    };
     serve(accept, TcpStream::shutdown, port, link).map(|()| port)
+}
+
+/// Whether this user made the connection. In a pool, other runs are on the same loopback.
+fn is_own(peer: SocketAddr, port: u16) -> bool {
+    let SocketAddr::V4(peer) = peer else { return false };
+    let hex =
+        |ip: &Ipv4Addr, port: u16| format!("{:08X}:{port:04X}", u32::from_ne_bytes(ip.octets()));
+    let (from, to) = (hex(peer.ip(), peer.port()), hex(&Ipv4Addr::LOCALHOST, port));
+    let mapped = format!("{:024X}", u32::from_ne_bytes([0, 0, 255, 255]));
+    let has_it = |(table, prefix): (&str, &str)| {
+        let wanted = [format!("{prefix}{from}"), format!("{prefix}{to}"), os::user().to_string()];
+        std::fs::read_to_string(table).unwrap_or_default().lines().any(|line| {
+            let fields = Vec::from_iter(line.split_whitespace());
+            fields.len() > 7 && wanted == [fields[1], fields[2], fields[7]]
+        })
+    };
+    // The kernel can skip a line of a table that changes while it is read.
+    (0..3).any(|_| [("/proc/net/tcp", ""), ("/proc/net/tcp6", &*mapped)].into_iter().any(has_it))
 }
 
 pub fn listen_at(path: &Path, port: u16, link: &Arc<Link>) -> io::Result<()> {

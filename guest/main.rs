@@ -3,20 +3,28 @@
 //!
 //! It holds no credential and makes no decision: the host trusts nothing that it sends.
 
+mod attach;
+mod backlog;
 mod call;
 mod files;
 mod hold;
+mod job;
+mod keeper;
 mod link;
 mod listen;
 mod os;
+mod place;
+mod pool;
 mod programs;
+mod usage;
 #[allow(dead_code, reason = "the host uses the other half")]
 mod wire;
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use link::{Link, Stream};
 use programs::Programs;
@@ -24,21 +32,40 @@ use wire::{Fields, Header, Kind, Request, TerminalSize};
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let result = match args.split_first() {
-        Some((verb, [])) if verb == "serve" => serve(),
-        Some((verb, options)) if verb == "hold" => hold::hold(options),
-        Some((verb, [port, service])) if verb == "call" => call::call(port, service),
-        Some((verb, [port, host, to])) if verb == "connect" => call::connect(port, host, to),
-        _ => Err(io::Error::other(
-            "usage: guest serve | guest call PORT SERVICE | guest connect PROXY_PORT HOST PORT | guest hold SECONDS [accept] [UID]",
-        )),
-    };
-    match result {
+    match run(&args) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("pcc-guest: {error}");
             ExitCode::FAILURE
         }
+    }
+}
+
+fn run(args: &[String]) -> io::Result<()> {
+    let number = |text: &str| text.parse::<u64>().map_err(io::Error::other);
+    match *Vec::from_iter(args.iter().map(String::as_str)) {
+        ["serve"] => serve(),
+        ["hold", ..] => hold::hold(&args[1..]),
+        ["call", port, service] => call::call(port, service),
+        ["connect", port, host, to] => call::connect(port, host, to),
+        ["attach", token, ..] => attach::attach(token, &args[2..]),
+        ["keep", socket, patience, memory] => {
+            keeper::keep(socket, number(patience)?, number(memory)?)
+        }
+        ["probe", ..] => call::probe(args.get(1)),
+        ["reset"] => place::reset(),
+        ["usage"] => usage::report(),
+        ["job", "start", ..] => job::start(&args[2..]),
+        ["job", "run", seconds, memory] => job::run(number(seconds)?, number(memory)?),
+        ["job", "follow"] => job::follow(),
+        ["job", "runs"] => job::is_running().then_some(()).ok_or(io::ErrorKind::NotFound.into()),
+        ["pool", "hold", idle] => pool::hold(Duration::from_secs(number(idle)?)),
+        ["pool", "admit", id, seconds, most] => {
+            pool::admit(id, number(seconds)?, number(most)? as usize)
+        }
+        ["pool", "evict", id] => pool::evict(id),
+        ["pool", "list"] => pool::list(),
+        _ => Err(io::Error::other("this program is for git-pcc's own use")),
     }
 }
 
@@ -56,13 +83,10 @@ fn dispatch(link: &Arc<Link>, programs: &Arc<Programs>) -> io::Result<()> {
     let mut input = BufReader::with_capacity(wire::MAX_PAYLOAD, io::stdin().lock());
     let malformed = || io::Error::other("malformed frame");
     loop {
-        let mut bytes = [0; wire::HEADER_LEN];
-        if input.read_exact(&mut bytes).is_err() {
-            return Ok(());
-        }
-        let Header { kind, stream, len } = Header::decode(bytes).ok_or_else(malformed)?;
-        let mut payload = vec![0; len];
-        input.read_exact(&mut payload)?;
+        let (Header { kind, stream, .. }, payload) = match link::read_frame(&mut input) {
+            Err(error) if error.kind() != io::ErrorKind::Other => return Ok(()),
+            frame => frame?,
+        };
         let number = Fields(&payload).number().unwrap_or(0);
         match kind {
             Kind::Open => {

@@ -11,11 +11,13 @@ use std::process::{Command, ExitStatus};
 
 use crate::wire::TerminalSize;
 
+pub const SIGINT: i32 = 2;
 pub const SIGKILL: i32 = 9;
 
 unsafe extern "C" {
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
     safe fn setsid() -> c_int;
+    safe fn getuid() -> u32;
     safe fn setuid(user: u32) -> c_int;
     safe fn setgid(group: u32) -> c_int;
     safe fn grantpt(fd: c_int) -> c_int;
@@ -34,6 +36,27 @@ fn check(result: c_int) -> io::Result<()> {
 
 pub fn signal(pid: i32, signal: i32) {
     kill(pid, signal);
+}
+
+/// Until `find` finds no more. Bounded, since a process stuck in the kernel cannot be killed.
+pub fn kill_all(mut find: impl FnMut() -> Vec<i32>) {
+    for _ in 0..1000 {
+        let found = find();
+        if found.is_empty() {
+            return;
+        }
+        found.into_iter().for_each(|pid| signal(pid, SIGKILL));
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+}
+
+pub fn user() -> u32 {
+    getuid()
+}
+
+pub fn start_a_session(command: &mut Command) {
+    // SAFETY: `setsid` is safe between fork and exec.
+    unsafe { command.pre_exec(|| check(setsid())) };
 }
 
 /// A core file in the workspace would be committed as work.
@@ -103,11 +126,14 @@ pub fn resize(terminal: &File, size: TerminalSize) {
 }
 
 pub fn descendants() -> Vec<i32> {
-    let children_of = platform::family();
-    let mut found = children_of(std::process::id() as i32);
+    with_descendants(vec![std::process::id() as i32]).split_off(1)
+}
+
+pub fn with_descendants(mut found: Vec<i32>) -> Vec<i32> {
+    let (children_of, roots) = (platform::family(), found.clone());
     let mut next = 0;
     while let Some(&pid) = found.get(next) {
-        found.extend(children_of(pid));
+        found.extend(children_of(pid).into_iter().filter(|child| !roots.contains(child)));
         next += 1;
     }
     found

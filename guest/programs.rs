@@ -8,7 +8,6 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
-use std::time::Duration;
 
 use crate::link::{Stream, pour};
 use crate::os;
@@ -131,15 +130,7 @@ impl Programs {
 
     /// Goes by ancestry, because an agent's shell commands leave its process group and session.
     pub fn sweep(&self) {
-        // Bounded, since a process stuck in the kernel cannot be killed.
-        for _ in 0..1000 {
-            let descendants = os::descendants();
-            if descendants.is_empty() {
-                return;
-            }
-            descendants.into_iter().for_each(|pid| os::signal(pid, os::SIGKILL));
-            thread::sleep(Duration::from_millis(2));
-        }
+        os::kill_all(os::descendants);
     }
 }
 

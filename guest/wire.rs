@@ -19,6 +19,18 @@ pub const MAX_CONNECTIONS: usize = 96;
 /// The status of a file request whose path does not exist.
 pub const NOT_FOUND: u32 = 2;
 
+pub const FIXED_ENVIRONMENT: [(&str, &str); 3] =
+    [("USER", "agent"), ("LOGNAME", "agent"), ("GIT_CONFIG_NOSYSTEM", "1")];
+/// Under a remote sandbox's folder: made when a process is killed for its memory.
+pub const OUT_OF_MEMORY: &str = "kit/oom";
+/// Made by the host, to stop a job.
+pub const JOB_STOP: &str = "job/stop";
+/// A job's milliseconds, then `exited STATUS`, `unstarted REASON`, `timeout` or `stopped`.
+pub const JOB_ENDING: &str = "job/ending";
+/// Set in a container that several runs share, and the folder that holds theirs.
+pub const POOL_VARIABLE: &str = "PCC_POOL";
+pub const POOL_FOLDER: &str = "/workspace";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// The guest's first frame: [`GREETING`].

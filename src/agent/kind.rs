@@ -34,10 +34,16 @@ impl Agent {
             })?;
             return Ok(Self::Configured { command: command.to_owned(), name, api });
         }
-        [Self::Claude, Self::Codex, Self::Gemini].into_iter().find(|it| it.name().eq_ignore_ascii_case(&name)).ok_or_else(|| {
+        Self::built_in(Some(&name)).ok_or_else(|| {
             Error::usage(format!("there is no agent named {name:?}"))
                 .hint("give claude, codex or gemini, or define one with `git config pcc.agent.NAME.command LINE`")
         })
+    }
+
+    pub fn built_in(name: Option<&str>) -> Option<Self> {
+        [Self::Claude, Self::Codex, Self::Gemini]
+            .into_iter()
+            .find(|it| name.is_some_and(|name| it.name().eq_ignore_ascii_case(name)))
     }
 
     /// For all but a configured one, also its program's.

@@ -22,12 +22,22 @@ pub struct Price {
     pub cache_read: Option<f64>,
 }
 
+/// In dollars for an hour of one CPU, and of one gibibyte.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rate {
+    pub cpu: f64,
+    pub memory: f64,
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prices {
     pub models: BTreeMap<String, Price>,
     /// In dollars for an hour.
     pub providers: BTreeMap<String, f64>,
+    /// For a provider that has no price above.
+    pub rates: BTreeMap<String, Rate>,
     /// Whether the user has priced any model.
     #[serde(skip)]
     pub is_customised: bool,
@@ -64,6 +74,8 @@ impl Prices {
             [it.input, it.output, it.cache_read.unwrap_or(0.0)].map(|amount| (name, amount))
         });
         let amounts = of_models.chain(theirs.providers.iter().map(|(name, rate)| (name, *rate)));
+        let amounts = amounts
+            .chain(theirs.rates.iter().flat_map(|(name, it)| [(name, it.cpu), (name, it.memory)]));
         if let Some((name, amount)) =
             Vec::from_iter(amounts).into_iter().find(|(_, amount)| !(0.0..=1e9).contains(amount))
         {
@@ -72,6 +84,7 @@ impl Prices {
         all.is_customised = !theirs.models.is_empty();
         all.models.extend(theirs.models);
         all.providers.extend(theirs.providers);
+        all.rates.extend(theirs.rates);
         Ok(all)
     }
 
@@ -92,8 +105,19 @@ impl Prices {
         self.models[UNKNOWN]
     }
 
+    /// For a sandbox of the default size.
     pub fn hourly(&self, provider: &str) -> f64 {
-        self.providers.get(provider).copied().unwrap_or(0.0)
+        self.hourly_for(provider, 2.0, 4 << 30)
+    }
+
+    pub fn hourly_for(&self, provider: &str, cpus: f64, memory: u64) -> f64 {
+        let by_size =
+            |rate: &Rate| rate.cpu * cpus + rate.memory * memory as f64 / f64::from(1 << 30);
+        self.providers
+            .get(provider)
+            .copied()
+            .or(self.rates.get(provider).map(by_size))
+            .unwrap_or(0.0)
     }
 }
 

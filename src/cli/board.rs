@@ -107,6 +107,9 @@ impl Board {
                     Event::Stdout { text } | Event::Stderr { text } => {
                         text.trim_end().lines().last().unwrap_or_default().to_owned()
                     }
+                    Event::Sending { what, sent, total } => {
+                        format!("sending {what}: {} of {}", units::size(*sent), units::size(*total))
+                    }
                     Event::Note { text }
                     | Event::Warning { text }
                     | Event::Said { text }

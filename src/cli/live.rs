@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
+use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::output::{ACCENT, BAD, CAUTION, DIM, eprint, hanging, paint, print, width};
@@ -12,6 +13,8 @@ use crate::run::Feed;
 
 /// The width of the time and the cost before each event.
 const MARGIN: usize = 15;
+/// Of an upload.
+const WORTH_TELLING: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Streams {
@@ -28,15 +31,16 @@ pub struct Live {
     /// Put before each line, where several runs share the screen.
     label: String,
     is_mid_line: bool,
+    upload: Option<ProgressBar>,
 }
 
 impl Live {
     pub fn new(streams: Streams) -> Self {
-        Self { streams, label: String::new(), is_mid_line: false }
+        Self { streams, label: String::new(), is_mid_line: false, upload: None }
     }
 
     pub fn labelled(label: String) -> Self {
-        Self { label, ..Self::new(Streams::Stderr) }
+        Self { streams: Streams::Stderr, label, is_mid_line: false, upload: None }
     }
 
     pub fn into_feed(mut self) -> Feed {
@@ -45,7 +49,16 @@ impl Live {
 
     /// False once nobody is reading.
     pub fn show(&mut self, entry: &Entry) -> bool {
+        if let Event::Sending { what, sent, total } = &entry.event {
+            self.show_upload(what, *sent, *total);
+        } else if let Some(bar) = self.upload.take() {
+            bar.finish_and_clear();
+        }
         let text = match &entry.event {
+            Event::Sending { what, sent, total } if sent == total && *total >= WORTH_TELLING => {
+                paint(DIM, format!("sent {what}, {}", units::size(*total)))
+            }
+            Event::Sending { .. } => return true,
             Event::Stdout { text } => {
                 return self.pass_through(text, self.streams != Streams::Stderr);
             }
@@ -64,6 +77,22 @@ impl Live {
         let margin = if self.label.is_empty() { margin } else { self.label.clone() };
         self.end_line();
         self.write(&format!("{margin} {text}\n"))
+    }
+
+    /// Only a terminal has the bar.
+    fn show_upload(&mut self, what: &str, sent: u64, total: u64) {
+        let bar = self.upload.take().unwrap_or_else(|| {
+            let template = format!(
+                "{:MARGIN$}sending {{msg}} {{wide_bar}} {{bytes}}/{{total_bytes}}, {{eta}} left",
+                ""
+            );
+            ProgressBar::new(total)
+                .with_style(ProgressStyle::with_template(&template).expect("the template is valid"))
+        });
+        if sent == total {
+            return bar.finish_and_clear();
+        }
+        self.upload.insert(bar.with_message(what.to_owned())).set_position(sent);
     }
 
     fn labelled_text(&self, style: Style, label: &str, text: &str) -> String {

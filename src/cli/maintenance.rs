@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::args::CleanupArgs;
-use super::output::{self, ACCENT, BAD, CAUTION, GOOD, Output, hanging, paint};
+use super::output::{self, ACCENT, BAD, CAUTION, DIM, GOOD, Output, hanging, paint};
 use super::sandbox::with_feed;
 use super::summary::summary;
 use super::{Exit, removal};
@@ -15,14 +15,19 @@ use crate::run::cleanup;
 use crate::run::doctor::{self, Check, Status};
 
 pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> {
-    let (project, request) =
-        (Project::open(dir)?, cleanup::Request { dry_run: args.dry_run, force: args.force });
+    let (project, request) = (
+        Project::open(dir)?,
+        cleanup::Request { dry_run: args.dry_run, force: args.force, waits: false },
+    );
     let report = with_feed(async |feed| cleanup::cleanup(project, request, feed).await)?;
     out.result(&report, || {
         let run = |run: &crate::model::RunReport| {
             if report.dry_run { format!("Would recover {}\n", run.name) } else { summary(run) }
         };
         let mut text: String = report.runs.iter().map(run).collect();
+        text.extend(report.away.iter().map(|run| {
+            format!("{0} is still at work; `git pcc sandbox collect {0}` waits for it\n", run.name)
+        }));
         let verb = if report.dry_run { "Would remove" } else { "Removed" };
         text.extend(report.removed.iter().map(|id| format!("{verb} what was left of run {id}\n")));
         if !report.expired.is_empty() {
@@ -67,13 +72,12 @@ pub fn doctor(dir: &Path, out: Output) -> Result<ExitCode> {
 
 fn render(check: &Check) -> String {
     let mark = match check.status {
+        Status::Ok if check.is_off => paint(DIM, "off "),
         Status::Ok => paint(GOOD, "ok  "),
         Status::Warning => paint(CAUTION, "warn"),
         Status::Failed => paint(BAD, "FAIL"),
     };
-    let fix = check
-        .fix
-        .as_ref()
-        .map(|fix| format!("{:18}{} {}\n", "", paint(ACCENT, "fix:"), hanging(fix, 23)));
-    format!("{mark}  {:12}{}\n{}", check.name, hanging(&check.detail, 18), fix.unwrap_or_default())
+    let label = if check.is_off { paint(DIM, "use:") } else { paint(ACCENT, "fix:") };
+    let fix = check.fix.as_ref().map(|fix| format!("{:21}{label} {}\n", "", hanging(fix, 26)));
+    format!("{mark}  {:15}{}\n{}", check.name, hanging(&check.detail, 21), fix.unwrap_or_default())
 }

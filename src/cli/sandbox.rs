@@ -19,12 +19,17 @@ use crate::model::terminal::line;
 use crate::model::{Outcome, RunReport, SessionName, units};
 use crate::ops::Project;
 use crate::ops::runs::{self, State};
+use crate::run::control::{self, Change};
 use crate::run::{self, Choices, Feed, Request, Task, block_on, manage};
 use crate::sandbox::docker;
 
 pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<ExitCode> {
     match command {
-        SandboxCommand::Image(args) => image(args, out),
+        SandboxCommand::Image(args) => image(dir, args, out),
+        SandboxCommand::Run(args) if args.batch.is_used() && args.common.walk_away => Err(Error::usage(
+            "a queue of tasks, a check and a pull request need this machine, so they cannot be walked away from",
+        )
+        .hint("start each run with its own `git pcc sandbox --walk-away --prompt TEXT`, or use --detach")),
         SandboxCommand::Run(args) if args.batch.is_used() => {
             batch::batch(Project::open(dir)?, *args, out)
         }
@@ -34,6 +39,10 @@ pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<Exit
         SandboxCommand::Logs(args) => logs(&Project::open(dir)?, &args, out),
         SandboxCommand::Download(args) => download(Project::open(dir)?, &args, out),
         SandboxCommand::Kill(run) => kill(Project::open(dir)?, run.get(), out),
+        SandboxCommand::Collect(run) => collect(Project::open(dir)?, run.get(), out),
+        SandboxCommand::Pause(run) => change(Project::open(dir)?, run.get(), Change::Pause, out),
+        SandboxCommand::Unpause(run) => change(Project::open(dir)?, run.get(), Change::Unpause, out),
+        SandboxCommand::Extend { run, by } => change(Project::open(dir)?, run.get(), Change::Extend(by), out),
         SandboxCommand::Shell { run, command } => {
             block_on(run::shell::shell(Project::open(dir)?, run.get(), command))
                 .map(|status| ExitCode::from(status as u8))
@@ -55,7 +64,7 @@ pub fn read_prompt(project: &Project, args: &CommonArgs) -> Result<Option<String
         return Ok(None);
     }
     let text = match (&args.prompt, &args.prompt_file) {
-        _ if args.detach && detach::is_detached() => prompt::read(Path::new("-")),
+        _ if args.detaches() && detach::is_detached() => prompt::read(Path::new("-")),
         (Some(text), _) => prompt::from_bytes(text.as_bytes(), "the prompt"),
         (None, Some(file)) => prompt::read(&project.find_file(file)),
         (None, None) => {
@@ -101,8 +110,9 @@ fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         None if args.dry_run => Task::Nothing,
         None => return Err(nothing_to_do()),
     };
-    let detach = args.common.detach;
+    let detach = args.common.detaches();
     let request = Request {
+        walks_away: args.common.walk_away,
         name,
         base: args.base,
         dry_run: args.dry_run,
@@ -119,8 +129,9 @@ fn resume(
     let name = Some(SessionName::parse(name.strip_prefix("pcc/").unwrap_or(&name))?);
     let text = read_prompt(&project, &common)?
         .ok_or_else(|| nothing_to_do().hint("say what to do next with --prompt TEXT"))?;
-    let (task, detach) = (agent_task(&text, &common, true)?, common.detach);
-    let request = Request { name, ..request(task, common.choices()?) };
+    let (task, detach) = (agent_task(&text, &common, true)?, common.detaches());
+    let request =
+        Request { name, walks_away: common.walk_away, ..request(task, common.choices()?) };
     launch(project, request, detach.then_some(text), out)
 }
 
@@ -171,6 +182,10 @@ fn list(project: &Project, all: bool, out: Output) -> Result<ExitCode> {
         output::eprint(
             "An orphaned run has lost its supervisor. `git pcc cleanup` collects its work.\n",
         );
+    } else if runs.iter().any(|run| run.awaits_collection) {
+        output::eprint(
+            "A run has ended while you were away. `git pcc cleanup` collects its work.\n",
+        );
     }
     Ok(Exit::when(true))
 }
@@ -187,6 +202,16 @@ fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode> {
         Ok(run) if run.state == State::Ended && !out.json => output::print(&summary(&run.report)),
         Ok(run) if run.state == State::Orphaned => {
             output::eprint("This run was cut off. `git pcc cleanup` collects its work.\n")
+        }
+        Ok(run)
+            if run.report.walk_away
+                && run.state == State::Running
+                && !project.state.run_dir(&id).is_owned() =>
+        {
+            output::eprint(&format!(
+                "The rest is in its sandbox. `git pcc sandbox collect {}` follows it.\n",
+                run.report.name
+            ))
         }
         _ => true,
     };
@@ -215,13 +240,33 @@ fn kill(project: Project, name: &str, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(report.outcome != Outcome::ImportFailed))
 }
 
-fn image(args: ImageArgs, out: Output) -> Result<ExitCode> {
+fn collect(project: Project, name: &str, out: Output) -> Result<ExitCode> {
+    let report = with_feed(async |feed| control::collect(project, name, feed).await)?;
+    show(&report, out);
+    Ok(Exit::when(report.is_good() && report.outcome != Outcome::Running))
+}
+
+fn change(project: Project, name: &str, change: Change, out: Output) -> Result<ExitCode> {
+    let report = with_feed(async |feed| control::change(project, name, change, feed).await)?;
+    out.result(&json!({ "runs": [report] }), || match change {
+        Change::Pause => {
+            format!("{0} is paused; `git pcc sandbox unpause {0}` lets it go on\n", report.name)
+        }
+        Change::Unpause => format!("{} goes on\n", report.name),
+        Change::Extend(more) => format!("{} has {} more\n", report.name, units::duration(more)),
+    });
+    Ok(Exit::when(true))
+}
+
+fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
+    let host = || run::doctor::settings(&Project::open(dir)).text(None, crate::config::DOCKER_HOST);
     let build = docker::Build {
         base: args.base,
         tag: args.tag,
         arguments: args.build_arg,
         network: args.docker_network,
         no_cache: args.no_cache,
+        remote: args.remote.then(|| docker::Options { host: host(), ..Default::default() }),
     };
     let image = with_feed(async |feed| docker::build_image(build, &|text| feed.note(text)).await)?;
     out.result(&json!({ "image": image }), || format!("Built {image}\n"));

@@ -88,7 +88,26 @@ pub fn cautions(text: &mut String, run: &RunReport) {
 pub fn summary(run: &RunReport) -> String {
     let (name, time) =
         (paint(BOLD, &run.name), units::duration(Duration::from_millis(run.duration_ms)));
-    if run.outcome == Outcome::Running {
+    if run.outcome == Outcome::Running && run.walk_away {
+        let local = |moment: jiff::Timestamp| {
+            moment
+                .to_zoned_datetime(jiff::tz::TimeZone::system())
+                .strftime("%a %-d %b %H:%M")
+                .to_string()
+        };
+        let deadline = run.collect_by.map(|it| {
+            format!("  Collect it by {}, when its sandbox is deleted.\n", paint(CAUTION, local(it)))
+        });
+        let next =
+            ["collect", "kill"].map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
+        return format!(
+            "{name} is {} at {}, and no longer needs this machine\n{}{}",
+            paint(GOOD, "running"),
+            run.provider,
+            deadline.unwrap_or_default(),
+            next.concat()
+        );
+    } else if run.outcome == Outcome::Running {
         let next = ["logs --follow", "shell", "kill"]
             .map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
         return format!(
@@ -183,6 +202,7 @@ pub fn listing(runs: &[Listed]) -> String {
     let row = |run: &Listed| {
         let report = &run.report;
         let state = match run.state {
+            State::Running if run.awaits_collection => (CAUTION, "to collect".to_owned()),
             State::Running => (GOOD, words(run.state)),
             State::Orphaned => (BAD, words(run.state)),
             State::Ended if report.parked_on.is_some() => (CAUTION, "parked".to_owned()),

@@ -17,6 +17,8 @@ pub enum Kind {
     Dollars,
     Percentages,
     Provider,
+    Providers,
+    Pairs,
     Network,
     Enforcement,
     Hosts,
@@ -66,10 +68,15 @@ keys! {
     CLAIMS_ENFORCE = "claims.enforce", Enforcement, Some("block"), Only(&["block"]);
     CLAIMS_EXPIRY = "claims.expiry", Expiry, Some("24h"), Always;
     PROVIDER = "sandbox.provider", Provider, Some("auto"), Only(&["auto", "docker"]);
+    PRIMARY = "providers.primary", Provider, None, Never;
+    FALLBACK = "providers.fallback", Providers, None, Never;
+    NEVER = "providers.never", Providers, None, Never;
+    ENABLE = "providers.enable", Providers, None, Never;
     TIMEOUT = "sandbox.timeout", Time, Some("60m"), Lower;
     MEMORY = "sandbox.memory", Size, Some("4g"), Lower;
     CPUS = "sandbox.cpus", Cpus, Some("2"), Lower;
     PIDS = "sandbox.pids", Pids, Some("2048"), Lower;
+    GPUS = "sandbox.gpus", Count, None, Never;
     NETWORK = "sandbox.network", Network, Some("allowlist"), Only(&["none", "allowlist"]);
     ALLOW_HOST = "sandbox.allowHost", Hosts, None, Never;
     SHARE = "sandbox.share", Paths, None, Never;
@@ -84,6 +91,28 @@ keys! {
     DOCKER_NETWORK = "docker.network", Text, None, Never;
     DOCKER_RUNTIME = "docker.runtime", Text, None, Never;
     DOCKER_RUST_IMAGE = "docker.rustImage", Text, None, Never;
+    DOCKER_HOST = "docker.host", Text, None, Never;
+    DOCKER_POOL_SIZE = "docker.poolSize", Count, Some("4"), Lower;
+    DOCKER_POOL_IDLE = "docker.poolIdle", Time, Some("10m"), Lower;
+    REMOTE_HISTORY = "remote.history", Count, Some("50"), Lower;
+    REMOTE_PATIENCE = "remote.patience", Time, Some("10m"), Never;
+    REMOTE_START_TIMEOUT = "remote.startTimeout", Time, Some("10m"), Lower;
+    REMOTE_KEEP = "remote.keep", Expiry, Some("3d"), Never;
+    REMOTE_GUEST = "remote.guest", Path, None, Never;
+    KUBERNETES_CONTEXT = "kubernetes.context", Text, None, Never;
+    KUBERNETES_NAMESPACE = "kubernetes.namespace", Text, None, Never;
+    KUBERNETES_IMAGE = "kubernetes.image", Text, None, Never;
+    KUBERNETES_PULL_SECRET = "kubernetes.pullSecret", Text, None, Never;
+    KUBERNETES_NODE_SELECTOR = "kubernetes.nodeSelector", Pairs, None, Never;
+    KUBERNETES_RUNTIME_CLASS = "kubernetes.runtimeClass", Text, None, Never;
+    KUBERNETES_GPU_RESOURCE = "kubernetes.gpuResource", Text, Some("nvidia.com/gpu"), Never;
+    KUBERNETES_DISK = "kubernetes.disk", Size, Some("20g"), Never;
+    KUBERNETES_PROBE = "kubernetes.probe", Text, None, Never;
+    E2B_API = "e2b.api", Text, None, Never;
+    E2B_TEMPLATE = "e2b.template", Text, Some("claude"), Never;
+    DAYTONA_API = "daytona.api", Text, None, Never;
+    DAYTONA_IMAGE = "daytona.image", Text, None, Never;
+    CLOUDFLARE_URL = "cloudflare.url", Text, None, Never;
     AGENT_MODEL = "agent.model", Text, None, Always;
     AGENT_PATH = "agent.path", Path, None, Never;
     AGENT_NAME = "agent.name", Text, Some("claude"), Only(&["claude"]);
@@ -120,7 +149,13 @@ impl Key {
     pub fn is_list(self) -> bool {
         matches!(
             self.kind,
-            Kind::Hosts | Kind::Paths | Kind::Patterns | Kind::Commands | Kind::Names
+            Kind::Hosts
+                | Kind::Paths
+                | Kind::Patterns
+                | Kind::Commands
+                | Kind::Names
+                | Kind::Providers
+                | Kind::Pairs
         )
     }
 
@@ -135,6 +170,8 @@ impl Key {
         }
         let usual = [
             (PROVIDER, "SANDBOX_PROVIDER"),
+            (E2B_API, "E2B_API_URL"),
+            (DAYTONA_API, "DAYTONA_V2_API_URL"),
             (GITHUB_API, "GITHUB_API_URL"),
             (GITHUB_REPOSITORY, "GH_REPO"),
         ];

@@ -20,6 +20,17 @@ pub enum Source {
     Default,
 }
 
+impl Source {
+    pub fn strength(&self) -> u8 {
+        match self {
+            Self::Variable(_) => 3,
+            Self::GitConfig => 2,
+            Self::Committed => 1,
+            Self::Default => 0,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Settings {
     /// Git config entries under `pcc.`, weakest first.
@@ -173,6 +184,12 @@ pub fn blocks(text: &str) -> Result<bool, &'static str> {
         "warn" => Ok(false),
         _ => Err("expected block or warn"),
     }
+}
+
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("expected NAME=VALUE")
 }
 
 /// A path, where a leading `~/` is the home folder.

@@ -1,7 +1,7 @@
 //! What a commit holds, and the ways to hand that to a sandbox or a folder.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Repo, lines, path_from, path_list, records, split_once};
@@ -173,17 +173,6 @@ impl Repo {
             next += 1;
         }
         dirs
-    }
-
-    /// Writes a pack of everything that the commits reach.
-    pub fn write_pack(&self, commits: &[Oid], to: &Path) -> Result<()> {
-        let mut pack =
-            self.git(&["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"]);
-        if self.config.promisor().is_some() {
-            pack = pack.arg("--missing=allow-promisor");
-        }
-        let file = File::create(to).on_path("create", to)?;
-        pack.input(lines(commits)).with(|git| git.stdout(file)).run().map(drop)
     }
 
     /// Writes some of a commit's files into a folder, touching no index of the user's.

@@ -17,6 +17,7 @@ mod lineage;
 mod merge_file;
 mod merge_tree;
 mod open;
+mod pack;
 mod pause;
 mod pin;
 mod place;

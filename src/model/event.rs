@@ -29,6 +29,12 @@ pub enum Event {
     Stderr {
         text: String,
     },
+    /// How far an upload has come, in bytes. It is shown, and never logged.
+    Sending {
+        what: String,
+        sent: u64,
+        total: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

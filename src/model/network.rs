@@ -133,7 +133,37 @@ pub struct Rule {
     any_address: bool,
 }
 
+/// What a rule allows, for a provider that enforces it itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    Name(String),
+    /// It starts with a dot.
+    Suffix(String),
+    Range(IpNet),
+}
+
+impl Display for Destination {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Name(name) => out.write_str(name),
+            Self::Suffix(suffix) => write!(out, "*{suffix}"),
+            Self::Range(range) => write!(out, "{}", range.trunc()),
+        }
+    }
+}
+
 impl Rule {
+    /// With its port. `None` for the user's own machine.
+    pub fn destination(&self) -> Option<(Destination, Option<u16>)> {
+        let destination = match self.pattern.clone() {
+            Pattern::Loopback => return None,
+            Pattern::Name(name) => Destination::Name(name),
+            Pattern::Suffix(suffix) => Destination::Suffix(suffix),
+            Pattern::Range(range) => Destination::Range(range),
+        };
+        Some((destination, self.port))
+    }
+
     /// Reads a comma-separated list of presets, hosts, wildcards and address ranges.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, String> {
         let mut rules = Vec::new();

@@ -24,7 +24,7 @@ pub enum Outcome {
     Killed,
     /// The supervisor died, and the work was collected afterwards.
     Recovered,
-    /// The work could not be brought back, and is still in the run's folder.
+    /// The work could not be brought back, and is still in the run's folder or its remote sandbox.
     ImportFailed,
 }
 
@@ -104,6 +104,15 @@ pub struct RunReport {
     pub leaks: Vec<Leak>,
     /// The last check of its work.
     pub check: Option<Check>,
+    /// Why it has this provider, unless the user named it.
+    #[serde(default)]
+    pub provider_reason: Option<String>,
+    /// Whether it needs no supervisor.
+    #[serde(default)]
+    pub walk_away: bool,
+    /// When its sandbox is deleted, with any work that has not been collected.
+    #[serde(default)]
+    pub collect_by: Option<jiff::Timestamp>,
 }
 
 impl RunReport {

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::git::Config;
 use crate::model::network::{Mode, Rule};
 use crate::model::{lossy_path, units};
-use crate::sandbox::registry;
+use crate::sandbox::catalogue;
 use crate::store::UserDir;
 
 #[derive(Serialize)]
@@ -72,7 +72,9 @@ fn check(key: Key, value: &str) -> Result<(), String> {
         Kind::Size => units::parse_size(value).map(drop),
         Kind::Cpus => Ok(units::parse_cpus(value).map(drop)?),
         Kind::Pids => Ok(units::parse_pids(value).map(drop)?),
-        Kind::Provider => registry::parse_choice(value).map(drop),
+        Kind::Provider => catalogue::parse_choice(value).map(drop),
+        Kind::Providers => catalogue::parse_list(value).map(drop),
+        Kind::Pairs => Ok(config::pair(value).map(drop)?),
         Kind::Network => value.parse::<Mode>().map(drop).map_err(|problem| problem.to_string()),
         Kind::Hosts => Rule::parse_list(value).map(drop),
     }

@@ -10,6 +10,10 @@ pub const MANIFEST: &str = "manifest.json";
 pub const STARTED: &str = "started";
 /// Made by another process to ask the supervisor to stop.
 pub const STOP: &str = "stop";
+/// Made for a run that goes on in its sandbox with or without a supervisor.
+pub const AWAY: &str = "away.json";
+/// The time that another process has added to the run's limit.
+pub const EXTENSION: &str = "extension.json";
 /// The cost so far.
 pub const COST: &str = "cost.json";
 /// The report as it stood when the program ended.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::Project;
-use super::manifest::{COST, ENDING, MANIFEST, Manifest};
+use super::manifest::{AWAY, COST, ENDING, MANIFEST, Manifest};
 use super::roster::Session;
 use super::session::{self, Plan};
 use crate::error::{Error, Result};
@@ -122,6 +122,13 @@ pub fn record(project: &Project, run: &RunReport) -> Result<()> {
     Store::open(&project.state)?.save_run(run)
 }
 
+/// For a run whose work could not be brought in.
+pub fn checkpoint_as_kept(project: &Project, id: &RunId) -> Vec<Kept> {
+    let reference = id.reference(CHECKPOINT);
+    let exists = project.repo.resolve(&reference).is_ok_and(|found| found.is_some());
+    Vec::from_iter(exists.then(|| Kept { what: "the last checkpoint".to_owned(), reference }))
+}
+
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {
     project.repo.delete_refs(&PINS.map(|leaf| id.reference(leaf)))
 }
@@ -139,6 +146,7 @@ pub fn older_log(log: &std::path::Path) -> std::path::PathBuf {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// One that was walked away from counts as this until it is collected.
     Running,
     /// Its supervisor is dead, and `cleanup` has not been run.
     Orphaned,
@@ -176,6 +184,7 @@ pub fn unfinished(state: &StateDir) -> Vec<Found> {
         let state = match (is_owned, report.outcome) {
             (true, _) => State::Running,
             (false, Outcome::ImportFailed) => State::Ended,
+            (false, Outcome::Running) if dir.has(AWAY) => State::Running,
             (false, _) => State::Orphaned,
         };
         Some(Found { report, state, manifest: Some(manifest) })

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::prepare::prepare;
+use super::launch::Unready;
+use super::prepare::{Failed, prepare};
 use super::signals::Interrupts;
 use super::supervise::Supervisor;
 use super::{Choices, Feed, Request, Run, Task};
@@ -79,7 +80,22 @@ async fn run(
     request: Request,
     feed: &Feed,
 ) -> Result<(String, Option<String>)> {
-    let (prepared, provider) = prepare(&project, request, feed).await?;
+    let mut failed = Failed::new();
+    loop {
+        if let Some(judged) = attempt(&project, request.clone(), &mut failed, feed).await? {
+            return Ok(judged);
+        }
+    }
+}
+
+/// `None` if another provider is to be tried.
+async fn attempt(
+    project: &Arc<Project>,
+    request: Request,
+    failed: &mut Failed,
+    feed: &Feed,
+) -> Result<Option<(String, Option<String>)>> {
+    let (prepared, provider) = prepare(project, request, failed, feed).await?;
     let (name, plan) = (SessionName::from_folder("check"), &prepared.plan);
     let nobody = SessionRecord {
         branch: name.branch(),
@@ -94,10 +110,7 @@ async fn run(
     // Its folder has no manifest, so `cleanup` knows that it holds no work.
     let _owner = project.state.lock().and_then(|_turn| run.dir.create())?;
     let judge = async {
-        let ready = match run.start(&prepared, &mut interrupts, feed).await? {
-            Ok(ready) => ready,
-            Err(failure) => return Ok(Some(failure.sentence())),
-        };
+        let ready = run.start(&prepared, &mut interrupts, feed).await?;
         let (report, _) = Supervisor { run: &run, ready: &ready, prepared: &prepared, feed }
             .supervise(&mut interrupts, |_| ())
             .await;
@@ -105,9 +118,9 @@ async fn run(
         match report.outcome {
             Outcome::Success => Ok(None),
             Outcome::Failed | Outcome::Timeout | Outcome::OutOfMemory => Ok(Some(words)),
-            outcome => Err(Error::environment(
+            outcome => Err(Unready::Other(Error::environment(
                 format!("the check {}: {words}", outcome.words()).trim_end_matches([':', ' ']),
-            )),
+            ))),
         }
     };
     let judged = judge.await;
@@ -121,7 +134,11 @@ async fn run(
     } else {
         String::new()
     };
-    judged.map(|detail| (command, detail))
+    match judged {
+        Ok(detail) => Ok(Some((command, detail))),
+        Err(Unready::Setup(failure)) => Ok(Some((command, Some(failure.sentence())))),
+        Err(unready) => unready.fall_back(&run, &prepared, failed, feed).map(|()| None),
+    }
 }
 
 /// Runs the check on each attempt that has no result of it for its commit. Without a line, the one that any has had.

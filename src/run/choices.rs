@@ -12,7 +12,8 @@ use crate::error::{Context, Error, Result};
 use crate::model::network::{Mode, Policy, Rule};
 use crate::model::{StoredPath, units};
 use crate::ops::templates::Template;
-use crate::sandbox::{self, docker, registry};
+use crate::sandbox::selection::Wishes;
+use crate::sandbox::{self, docker, remote};
 
 const MIN_MEMORY: u64 = 32 << 20;
 
@@ -26,6 +27,7 @@ pub struct Choices {
     pub timeout: Option<Duration>,
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
+    pub gpus: Option<u32>,
     pub network: Option<Mode>,
     pub allow_host: Option<Vec<String>>,
     pub docker_image: Option<String>,
@@ -46,7 +48,7 @@ pub struct Choices {
 
 /// Every choice made, and checked.
 pub(super) struct Settled {
-    pub provider: &'static str,
+    pub wishes: Wishes,
     pub options: sandbox::Options,
     pub model: Option<String>,
     pub timeout: Duration,
@@ -71,6 +73,7 @@ impl Choices {
             timeout: self.timeout.or(earlier.timeout),
             memory: self.memory.or(earlier.memory),
             cpus: self.cpus.or(earlier.cpus),
+            gpus: self.gpus.or(earlier.gpus),
             network: self.network.or(earlier.network),
             allow_host: hosts.reduce(|all, more| [all, more].concat()),
             docker_image: self.docker_image.or(earlier.docker_image),
@@ -89,17 +92,11 @@ impl Choices {
     }
 
     pub(super) fn settle(&self, settings: &Settings) -> Result<Settled> {
-        let flag = self
-            .provider
-            .as_deref()
-            .map(registry::parse_choice)
-            .transpose()
-            .map_err(Error::usage)?;
         let time = |flag, key| settings.value(flag, key, units::parse_duration);
         settings.check()?;
         let agent = Agent::choose(self.agent.clone(), settings)?;
         Ok(Settled {
-            provider: settings.value(flag, config::PROVIDER, registry::parse_choice)?,
+            wishes: Wishes::read(self.provider.as_deref(), settings)?,
             options: self.options(settings, &agent)?,
             model: self
                 .model
@@ -132,6 +129,7 @@ impl Choices {
                 && matches!(settings.lookup(config::DOCKER_IMAGE).0, Source::Variable(_));
         if !is_named && template.image.is_some() {
             settled.options.docker.image.clone_from(&template.image);
+            settled.options.remote.kubernetes.image.clone_from(&template.image);
         }
         if settled.policy.mode != Mode::None {
             settled.policy.rules.extend(template.rules().map_err(Error::usage)?);
@@ -159,8 +157,16 @@ impl Choices {
                 .map_err(|error| error.hint("correct the setting pcc.sandbox.share"))
         };
         let (agent_name, program) = agent.locate(settings)?.unzip();
+        let (image, mut remote) = (
+            settings.text(self.docker_image.clone(), config::DOCKER_IMAGE),
+            remote::Options::read(settings)?,
+        );
+        remote.kubernetes.image =
+            self.docker_image.clone().or(remote.kubernetes.image).or(image.clone());
         Ok(sandbox::Options {
             memory,
+            gpus: settings.get(self.gpus, config::GPUS, units::parse_count)?.unwrap_or(0),
+            remote,
             cpus: settings.get(self.cpus, config::CPUS, units::parse_cpus)?,
             pids: settings.value(None, config::PIDS, units::parse_pids)?,
             agent: program.map(StoredPath),
@@ -171,11 +177,15 @@ impl Choices {
                 .map(shared)
                 .collect::<Result<_>>()?,
             docker: docker::Options {
-                image: settings.text(self.docker_image.clone(), config::DOCKER_IMAGE),
+                image,
                 network: settings.text(self.docker_network.clone(), config::DOCKER_NETWORK),
                 runtime: settings.text(self.runtime.clone(), config::DOCKER_RUNTIME),
                 rust_image: settings.text(None, config::DOCKER_RUST_IMAGE),
                 engine: None,
+                certificates: None,
+                host: settings.text(None, config::DOCKER_HOST),
+                pool_size: settings.value(None, config::DOCKER_POOL_SIZE, units::parse_count)?,
+                pool_idle: settings.value(None, config::DOCKER_POOL_IDLE, units::parse_duration)?,
             },
         })
     }

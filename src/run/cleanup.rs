@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Feed, Run, site};
+use super::signals::Interrupts;
+use super::{Feed, Run, site, strays};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunId, RunReport};
-use crate::ops::manifest::{HARVEST, MANIFEST, Manifest, STARTED};
+use crate::ops::manifest::{AWAY, ENDING, HARVEST, MANIFEST, Manifest, STARTED};
 use crate::ops::runs::{self, CHECKPOINT};
 use crate::ops::{Project, sweep};
 use crate::process::blocking;
-use crate::sandbox::{Options, registry, workspace_on_host};
+use crate::sandbox::remote::Tickets;
+use crate::sandbox::{registry, workspace_on_host};
 use crate::store::{Lock, RunDir};
 
 /// How long a finished run's checkpoints and log are kept.
@@ -22,6 +24,15 @@ pub struct Request {
     pub dry_run: bool,
     /// Gives up the files of runs that cannot be imported.
     pub force: bool,
+    /// Follows a run that was walked away from to its end, rather than leave it.
+    pub waits: bool,
+}
+
+pub(super) enum Cleaned {
+    Finished(RunReport),
+    /// It goes on in its sandbox.
+    Away(RunReport),
+    NoWork,
 }
 
 #[derive(Default, Serialize)]
@@ -29,6 +40,8 @@ pub struct Report {
     pub dry_run: bool,
     /// Those that were finished, or with `dry_run` would be.
     pub runs: Vec<RunReport>,
+    /// Those that were walked away from, and are still at work.
+    pub away: Vec<RunReport>,
     /// Sandboxes and folders that held no work.
     pub removed: Vec<RunId>,
     /// Old runs whose checkpoints and logs were dropped.
@@ -51,37 +64,19 @@ pub async fn cleanup(project: Project, request: Request, feed: &Feed) -> Result<
     for dir in project.state.run_dirs() {
         let Some(_owner) = adopt(&project, &dir)? else { continue };
         match clean(&project, &dir, request, feed).await {
-            Ok(Some(run)) => report.runs.push(run),
-            Ok(None) => report.removed.push(dir.id),
+            Ok(Cleaned::Finished(run)) => report.runs.push(run),
+            Ok(Cleaned::Away(run)) => report.away.push(run),
+            Ok(Cleaned::NoWork) => report.removed.push(dir.id),
             Err(error) => {
-                let files = workspace_on_host(dir.path());
-                report.problems.push(
-                    error.during(format_args!(
-                        "cannot yet recover the files in {}",
-                        files.display()
-                    )),
-                );
+                let files = Some(workspace_on_host(dir.path())).filter(|it| it.exists());
+                let files = files.map_or(format!("run {}", dir.id), |it| it.display().to_string());
+                report
+                    .problems
+                    .push(error.during(format_args!("cannot yet recover the files in {files}")));
             }
         }
     }
-    for name in registry::NAMES {
-        // A provider that is not there has left nothing that could be reached.
-        let Ok(provider) = registry::open(name, &site(&project, None), &Options::default()).await
-        else {
-            continue;
-        };
-        for id in provider
-            .list()
-            .await?
-            .into_iter()
-            .filter(|id| !project.state.run_dir(id).path().exists())
-        {
-            if !request.dry_run {
-                provider.destroy(&id).await?;
-            }
-            report.removed.push(id);
-        }
-    }
+    strays::sweep(&project, request, &mut report, feed).await?;
     report.removed.sort();
     report.removed.dedup();
     report.expired = expire(&project, request.dry_run)?;
@@ -95,47 +90,85 @@ pub(super) fn adopt(project: &Project, dir: &RunDir) -> Result<Option<Lock>> {
     Ok(if dir.is_owned() { None } else { dir.adopt() })
 }
 
-/// `None` if the folder held no work. The caller owns it.
+/// The caller owns the folder.
 pub(super) async fn clean(
     project: &Arc<Project>,
     dir: &RunDir,
     request: Request,
     feed: &Feed,
-) -> Result<Option<RunReport>> {
+) -> Result<Cleaned> {
     let Some(manifest) = dir.load::<Manifest>(MANIFEST)? else {
-        return if request.dry_run { Ok(None) } else { dir.remove(MANIFEST).map(|()| None) };
+        return if request.dry_run { Ok(()) } else { dir.remove(MANIFEST) }
+            .map(|()| Cleaned::NoWork);
     };
     let mut report = runs::report_so_far(dir, &manifest);
-    if request.dry_run {
-        return Ok(dir.has(STARTED).then_some(report));
+    let is_away = dir.has(AWAY) && !dir.has(ENDING);
+    if request.dry_run && !is_away {
+        return Ok(if dir.has(STARTED) { Cleaned::Finished(report) } else { Cleaned::NoWork });
     }
-    let site = site(project, manifest.worktree.parent().map(Into::into));
-    let mut provider = registry::open(&report.provider, &site, &manifest.options).await?;
+    let site = site(project, manifest.worktree.parent().map(Into::into), Some(feed));
+    let mut provider = match registry::open(&report.provider, &site, &manifest.options).await {
+        Err(error) if request.force && !request.dry_run && Tickets::of(&site).has(&dir.id) => {
+            feed.warn(error.message);
+            return give_up(project, dir, report).map(Cleaned::Finished);
+        }
+        opened => opened?,
+    };
     let (repo, worktree) = (project.repo.clone(), manifest.worktree.to_path_buf());
     if !dir.has(STARTED) {
         provider.destroy(&dir.id).await?;
         // The session stays, since the user may have begun to use it.
         blocking(move || repo.populate(&worktree)).await?;
         return runs::take_back(project, dir, &manifest, false, &project.state.lock()?)
-            .map(|()| None);
+            .map(|()| Cleaned::NoWork);
     }
-    if !dir.has(HARVEST) {
+    // A remote sandbox is not made again.
+    if !dir.has(HARVEST) && provider.as_remote().is_none() {
         provider.prepare(&|line| feed.note(line)).await?;
     }
-    blocking(move || repo.populate(&worktree)).await?;
-    if matches!(report.outcome, Outcome::Running | Outcome::ImportFailed) {
-        (report.outcome, report.detail, report.hint) = (Outcome::Recovered, None, None);
-    }
     let run = Run::new(project.clone(), manifest, provider)?;
-    let mut report = run.finish(None, report, feed).await?;
-    if report.outcome == Outcome::ImportFailed && request.force {
-        (report.outcome, report.hint) = (Outcome::Failed, None);
-        report.detail = Some("its work could not be imported, and was given up".to_owned());
-        crate::store::Store::open(&project.state)?.save_run(&report)?;
-        runs::unpin(project, &dir.id)?;
-        run.clear().await?;
+    if is_away && !request.waits && run.is_still_away().await? {
+        return Ok(Cleaned::Away(report));
+    } else if request.dry_run {
+        return Ok(Cleaned::Finished(report));
     }
-    Ok(Some(report))
+    blocking(move || repo.populate(&worktree)).await?;
+    let report = if is_away {
+        // The sandbox has all the output, and gives it again from its start.
+        runs::remove_log(project, &dir.id);
+        feed.log_to(project.state.log(&dir.id));
+        run.follow(&mut Interrupts::catch()?, feed).await?
+    } else {
+        let was_unpaid = report.outcome == Outcome::Running && run.hourly() > 0.0;
+        if matches!(report.outcome, Outcome::Running | Outcome::ImportFailed) {
+            (report.outcome, report.detail, report.hint) = (Outcome::Recovered, None, None);
+        }
+        if was_unpaid {
+            let paid_for = std::time::Duration::from_millis(report.duration_ms);
+            run.pay_arrears(&mut report, paid_for, 0.0, feed)?;
+        }
+        run.finish(None, report, feed).await?
+    };
+    match report.outcome {
+        Outcome::Running => Ok(Cleaned::Away(report)),
+        Outcome::ImportFailed if request.force => blocking({
+            let (project, dir) = (project.clone(), dir.clone());
+            move || give_up(&project, &dir, report)
+        })
+        .await
+        .map(Cleaned::Finished),
+        _ => Ok(Cleaned::Finished(report)),
+    }
+}
+
+/// A remote sandbox is then a stray.
+fn give_up(project: &Project, dir: &RunDir, mut report: RunReport) -> Result<RunReport> {
+    (report.outcome, report.hint) = (Outcome::Failed, None);
+    report.detail = Some("its work could not be imported, and was given up".to_owned());
+    report.kept = runs::checkpoint_as_kept(project, &dir.id);
+    crate::store::Store::open(&project.state)?.save_run(&report)?;
+    runs::unpin(project, &dir.id)?;
+    dir.remove(MANIFEST).map(|()| report)
 }
 
 /// Work that a summary listed as kept never expires.

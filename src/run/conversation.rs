@@ -65,7 +65,7 @@ impl Run {
             .join(claude::TRANSCRIPTS)
             .join(workspace)
             .join(claude::transcript_name(&saved.id));
-        self.provider.upload(&self.dir.id, &saved.transcript, &to).await
+        self.provider.upload(&self.dir.id, &saved.transcript, &to, "the conversation").await
     }
 
     /// Not where it may hold a secret that this process cannot blank.

@@ -16,6 +16,8 @@ use crate::git;
 use crate::model::RunId;
 use crate::ops::runs::{self, State};
 use crate::ops::{Project, preflight};
+use crate::sandbox::catalogue::{self, Reach};
+use crate::sandbox::selection::Needs;
 use crate::sandbox::{Program, Provider, Site, Spec, registry};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -33,6 +35,8 @@ pub struct Check {
     pub status: Status,
     pub detail: String,
     pub fix: Option<String>,
+    /// For a provider that the user has not enabled, and which was therefore not contacted.
+    pub is_off: bool,
 }
 
 fn check(name: &str, result: Result<String>, otherwise: Status) -> Check {
@@ -40,7 +44,7 @@ fn check(name: &str, result: Result<String>, otherwise: Status) -> Check {
         Ok(detail) => (Status::Ok, detail, None),
         Err(error) => (otherwise, error.message, error.hint),
     };
-    Check { name: name.to_owned(), status, detail, fix }
+    Check { name: name.to_owned(), status, detail, fix, is_off: false }
 }
 
 pub async fn doctor(dir: &Path, feed: &Feed) -> Result<Vec<Check>> {
@@ -51,10 +55,7 @@ pub async fn doctor(dir: &Path, feed: &Feed) -> Result<Vec<Check>> {
         project.clone().and_then(|project| repository(&project)),
         Status::Warning,
     ));
-    let settings = match &project {
-        Ok(project) => project.settings.clone(),
-        Err(_) => Settings::new(git::Config::outside_a_repository().unwrap_or_default().entries()),
-    };
+    let settings = settings(&project);
     let unknown = |warning| {
         check("settings", Err(Error::usage(warning).hint("rename it or unset it")), Status::Warning)
     };
@@ -66,6 +67,14 @@ pub async fn doctor(dir: &Path, feed: &Feed) -> Result<Vec<Check>> {
     let api = Agent::choose(None, &settings).unwrap_or_default().api();
     checks.extend(api.map(|api| check("credentials", credentials(api), Status::Failed)));
     Ok(checks)
+}
+
+/// The repository's, or without one the user's.
+pub fn settings(project: &Result<Project>) -> Settings {
+    match project {
+        Ok(project) => project.settings.clone(),
+        Err(_) => Settings::new(git::Config::outside_a_repository().unwrap_or_default().entries()),
+    }
 }
 
 fn git_version() -> Result<String> {
@@ -113,17 +122,34 @@ fn credentials(api: crate::agent::api::Api) -> Result<String> {
 async fn providers(project: Option<Project>, settled: &Settled, feed: &Feed) -> Result<Vec<Check>> {
     // Beside the repository where there is one, since an engine in a virtual machine may not see other folders.
     let place =
-        project.map_or_else(std::env::temp_dir, |project| project.repo.common_dir().to_owned());
+        project.as_ref().map_or_else(std::env::temp_dir, |it| it.repo.common_dir().to_owned());
     let scratch = tempfile::Builder::new()
         .prefix("pcc-doctor-")
         .tempdir_in(&place)
         .on_path("write to", &place)?;
-    let site = Site {
-        runs_dir: scratch.path().canonicalize().on_path("find", &place)?,
-        private: Vec::new(),
-    };
-    let (mut checks, mut chosen) = (Vec::new(), None);
-    for name in registry::NAMES {
+    let runs_dir = scratch.path().canonicalize().on_path("find", &place)?;
+    // The repository's own records, so that `cleanup` finds a remote sandbox that this could not destroy.
+    let records =
+        project.map_or_else(|| runs_dir.join("remote"), |it| super::site(&it, None, None).records);
+    let site = Site { runs_dir, records, private: Vec::new(), notes: feed.notes() };
+    let (mut checks, mut trials, wishes) = (Vec::new(), Vec::new(), &settled.wishes);
+    let mut all = catalogue::ALL;
+    all.sort_by_key(|it| !it.is_default);
+    for catalogue::Facts { name, reach, .. } in all {
+        if !wishes.is_enabled(name) {
+            let (detail, fix) = match wishes.is_forbidden(name) {
+                true => ("ruled out by pcc.providers.never", None),
+                false if reach == Reach::Local => ("not enabled", Some(name)),
+                false => ("not enabled, so no code goes there", Some(name)),
+            };
+            let fix = fix.map(|name| format!("git config --add pcc.providers.enable {name}"));
+            checks.push(Check {
+                fix,
+                is_off: true,
+                ..check(name, Ok(detail.to_owned()), Status::Ok)
+            });
+            continue;
+        }
         let trial = async {
             let provider =
                 registry::open_prepared(name, &site, &settled.options, &|line| feed.note(line))
@@ -136,13 +162,14 @@ async fn providers(project: Option<Project>, settled: &Settled, feed: &Feed) -> 
             trial.clone().map(|(description, _)| description),
             Status::Warning,
         ));
-        if chosen.is_none() && registry::would_use(settled.provider, &settled.options, name) {
-            chosen = trial.ok().map(|(_, tools)| (name, tools));
-        }
+        trials.extend(trial.map(|(_, tools)| (name, tools)));
     }
+    let candidates = wishes.candidates(&settled.options, Needs::default()).unwrap_or_default();
+    let chosen =
+        candidates.iter().find_map(|it| trials.iter().find(|(name, _)| *name == it.name).cloned());
     let Some((name, (git, agent))) = chosen else {
         let none =
-            Error::environment(format!("no sandbox works for the provider {}", settled.provider));
+            Error::environment(format!("no sandbox works for the provider {}", wishes.first));
         checks.push(check(
             "provider",
             Err(none.hint("apply a fix above; git-pcc never runs unsandboxed")),
@@ -167,6 +194,7 @@ async fn try_out(
         borrowed: Vec::new(),
         lifetime,
         ports: Vec::new(),
+        egress: Default::default(),
     };
     let trial = async {
         provider.create(&spec).await?;
@@ -181,6 +209,9 @@ async fn try_out(
             0 => Ok(format!("has {}", String::from_utf8_lossy(&git.stdout).trim())),
             _ => Err(super::seed::no_git()),
         };
+        if let Some(remote) = provider.as_remote() {
+            remote.bring_agent(&spec.id, &channel).await?;
+        }
         let untried = || Ok(format!("{} is a shell line, and has not been tried", agent.name()));
         Ok((
             git,
@@ -188,5 +219,6 @@ async fn try_out(
         ))
     };
     let result = trial.await;
-    provider.destroy(&spec.id).await.and(result)
+    let destroyed = provider.destroy(&spec.id).await;
+    result.and_then(|tools| destroyed.map(|()| tools))
 }

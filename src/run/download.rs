@@ -41,7 +41,7 @@ pub async fn download(
     let (files, skipped) =
         match found.report.end_commit.clone().filter(|_| found.state == State::Ended) {
             Some(commit) => from_commit(&project, &commit, patterns, &output)?,
-            None => manage::attach(project, found).await?.download(patterns, &output).await?,
+            None => manage::attach(project, found, None).await?.download(patterns, &output).await?,
         };
     Ok(Report { name, output: lossy_path(&output), files, skipped })
 }

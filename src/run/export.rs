@@ -117,6 +117,18 @@ impl Run {
         Ok(harvest)
     }
 
+    /// For a sandbox that is gone with its files. `None` if it never had a checkpoint.
+    pub async fn last_checkpoint(&self) -> Result<Option<Harvest>> {
+        let (mut tip, mut kept) = (None, Vec::new());
+        for tree in self.trees.iter().rev() {
+            tip = tree.host.resolve(&self.dir.id.reference(CHECKPOINT))?;
+            if let Some(tip) = &tip {
+                kept.extend(self.keep(tree, tip.clone(), Vec::new()).await?);
+            }
+        }
+        Ok(tip.map(|tip| Harvest { tip, kept }))
+    }
+
     /// Finds the commit that a tree's branch should get, and all other work in it.
     async fn survey(
         &self,

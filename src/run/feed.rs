@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::log::Writer;
 use crate::model::redact::Redactor;
 use crate::model::{Entry, Event};
+use crate::sandbox::Notes;
 
 /// How many events of the program's may wait for the watcher.
 const BACKLOG: usize = 32;
@@ -60,7 +61,9 @@ impl Feed {
             cost_usd: state.cost_usd,
             event,
         };
-        state.log.write(&entry);
+        if !matches!(entry.event, Event::Sending { .. }) {
+            state.log.write(&entry);
+        }
         if let Some((watcher, _)) = &state.watcher {
             let _ = watcher.send((entry, room));
         }
@@ -74,6 +77,18 @@ impl Feed {
         // A warning may quote a host or a model that the sandbox named.
         let text = self.state().secrets.text(&text.into());
         self.send(Event::Warning { text }, None);
+    }
+
+    pub(super) fn notes(&self) -> Notes {
+        let feed = self.clone();
+        Notes::to(move |event| match event {
+            // It may quote the sandbox.
+            Event::Note { text } => {
+                let text = feed.state().secrets.text(&text);
+                feed.note(text);
+            }
+            other => feed.send(other, None),
+        })
     }
 
     pub(super) fn hide(&self, secrets: Redactor) {

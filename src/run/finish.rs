@@ -9,10 +9,10 @@ use super::export::Checkpoints;
 use super::fingerprint::Fingerprint;
 use super::{Feed, Run, conversation, max_import};
 use crate::error::{Error, Result};
-use crate::model::{Kept, Leak, Outcome, RunReport};
+use crate::model::{Leak, Outcome, RunReport};
 use crate::ops::deliver::deliver;
 use crate::ops::manifest::{ENDING, HARVEST, Harvest, MANIFEST};
-use crate::ops::runs::{self, CHECKPOINT};
+use crate::ops::runs;
 use crate::ops::secrets;
 use crate::process::blocking;
 use crate::sandbox::{Channel, workspace_on_host};
@@ -38,12 +38,18 @@ impl Run {
         // On a full disk this fails, and the work may still fit.
         report = self.without_secrets(report);
         let _ = self.dir.save(ENDING, &report);
-        let harvest = self.collect(live, feed).await;
+        let harvest = match self.collect(live, feed).await {
+            Err(error) => self.salvage(error, &mut report).await,
+            harvest => harvest,
+        };
         report.resumable = conversation::exists(&self.project, &report.name);
-        let (destroyed, delivered) = tokio::join!(
-            self.provider.destroy(&self.dir.id),
-            self.deliver(harvest, report.clone())
-        );
+        // Until the work is in, a remote sandbox has the only copy.
+        let release = if harvest.is_ok() {
+            self.provider.destroy(&self.dir.id)
+        } else {
+            self.provider.shelve(&self.dir.id)
+        };
+        let (destroyed, delivered) = tokio::join!(release, self.deliver(harvest, report.clone()));
         let report = self
             .without_secrets(delivered.unwrap_or_else(|error| self.import_failed(report, error)));
         if report.outcome == Outcome::ImportFailed {
@@ -57,8 +63,11 @@ impl Run {
             feed.warn(format!("the run could not be recorded: {error}"));
         }
         let cleared = match destroyed {
-            Ok(()) if report.outcome != Outcome::ImportFailed => self.clear().await,
-            other => other,
+            _ if report.outcome == Outcome::ImportFailed => destroyed,
+            Ok(()) => self.clear().await,
+            // A remote sandbox has a record of its own, by which `cleanup` finds it.
+            Err(_) if self.provider.as_remote().is_some() => self.clear().await.and(destroyed),
+            Err(_) => destroyed,
         };
         if let Err(error) = cleared {
             feed.warn(format!("{error}; run `git pcc cleanup`"));
@@ -66,8 +75,27 @@ impl Run {
         Ok(report)
     }
 
+    /// Falls back on the last checkpoint, if the sandbox's files are gone for good.
+    async fn salvage(&self, error: Error, report: &mut RunReport) -> Result<Harvest> {
+        let Some(remote) = self.provider.as_remote() else { return Err(error) };
+        let loss = remote.loss(&self.dir.id).await.ok_or(error)?;
+        let found = self.last_checkpoint().await?;
+        let left = match found {
+            Some(_) => "the branch has its last checkpoint; anything later is lost",
+            None => "no checkpoint had any work of its own",
+        };
+        (report.outcome, report.detail, report.hint) =
+            (Outcome::Crashed, Some(format!("{loss}\n{left}")), loss.hint);
+        let harvest =
+            found.unwrap_or_else(|| Harvest { tip: report.start_commit.clone(), kept: Vec::new() });
+        self.dir
+            .save(ENDING, report)
+            .and_then(|()| self.dir.save(HARVEST, &harvest))
+            .map(|()| harvest)
+    }
+
     /// The sandbox chose its commits' subjects, its files' names and the hosts that it tried.
-    fn without_secrets(&self, report: RunReport) -> RunReport {
+    pub(super) fn without_secrets(&self, report: RunReport) -> RunReport {
         if self.redactor.is_empty() {
             return report;
         }
@@ -101,9 +129,8 @@ impl Run {
             }
         }
         // This also ends whatever filled its memory or its process table.
-        self.provider.destroy(&self.dir.id).await?;
-        self.provider.create(&self.spec).await?;
-        let channel = self.provider.connect(&self.dir.id).await?;
+        self.provider.restart(&self.spec).await?;
+        let channel = self.provider.connect_for_the_run(&self.dir.id).await?;
         self.export(&Live { channel, checkpoints: Checkpoints::new(), seeded: None }, feed).await
     }
 
@@ -154,19 +181,19 @@ impl Run {
     }
 
     fn import_failed(&self, mut report: RunReport, error: Error) -> RunReport {
-        let checkpoint = self.dir.id.reference(CHECKPOINT);
-        let has_checkpoint =
-            self.project.repo.resolve(&checkpoint).is_ok_and(|found| found.is_some());
-        report.kept = Vec::from_iter(
-            has_checkpoint
-                .then(|| Kept { what: "the last checkpoint".to_owned(), reference: checkpoint }),
-        );
+        report.kept = runs::checkpoint_as_kept(&self.project, &self.dir.id);
         let files = workspace_on_host(self.dir.path());
         report.outcome = Outcome::ImportFailed;
-        report.detail = Some(format!(
-            "{error}\nits files are kept in {}; run nothing there, git included",
-            files.display()
-        ));
+        report.detail = Some(match self.provider.as_remote() {
+            Some(_) => format!(
+                "{error}\nits files are kept in its sandbox at {}, for as long as that lasts",
+                report.provider
+            ),
+            None => format!(
+                "{error}\nits files are kept in {}; run nothing there, git included",
+                files.display()
+            ),
+        });
         let first = error.hint.map(|hint| hint + "; then ").unwrap_or_default();
         report.hint = Some(format!(
             "{first}`git pcc cleanup` tries again, and `git pcc cleanup --force` gives the files up"

@@ -40,12 +40,7 @@ pub async fn write_files<'a>(
 
 impl Run {
     fn ssh_socket(&self) -> PathBuf {
-        // A folder that an engine shares from another system cannot hold a socket.
-        if self.layout.sees_host {
-            self.layout.home.join(".ssh/agent")
-        } else {
-            "/tmp/.pcc-ssh-agent".into()
-        }
+        self.layout.tmp.join(".pcc-ssh-agent")
     }
 
     pub fn granted_environment(&self, gateway: &Gateway) -> Vec<(String, String)> {

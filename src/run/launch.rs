@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fingerprint::Fingerprint;
 use super::finish::Live;
-use super::prepare::{Prepared, prepare};
+use super::prepare::{Failed, Prepared, prepare};
 use super::signals::Interrupts;
 use super::supervise::Supervisor;
 use super::{Feed, Request, Run};
@@ -26,6 +26,44 @@ pub(super) struct Ready {
     pub setup: Option<Setup>,
 }
 
+/// Why a program could not be started.
+pub(super) enum Unready {
+    /// The provider made no sandbox, so another may be tried.
+    NoSandbox(Error),
+    /// A template's command failed, which may be the project's fault.
+    Setup(Error),
+    Other(Error),
+}
+
+impl From<Error> for Unready {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl Unready {
+    /// Succeeds if there is another provider to try.
+    pub fn fall_back(
+        self,
+        run: &Run,
+        prepared: &Prepared,
+        failed: &mut Failed,
+        feed: &Feed,
+    ) -> Result<()> {
+        match self {
+            Self::NoSandbox(error) if prepared.has_a_fallback => {
+                feed.warn(format!(
+                    "{} could not start a sandbox, so the next provider is tried: {error}",
+                    run.provider.name()
+                ));
+                failed.push((run.provider.name(), error));
+                Ok(())
+            }
+            Self::NoSandbox(error) | Self::Setup(error) | Self::Other(error) => Err(error),
+        }
+    }
+}
+
 /// `on_started` is called once the program runs; any error comes before that.
 pub async fn launch(
     project: Project,
@@ -42,42 +80,55 @@ pub async fn launch(
         .into_iter()
         .filter(|_| is_alone)
         .for_each(|warning| feed.warn(warning));
-    let (prepared, provider) = prepare(&project, request, feed).await?;
-    let Prepared { request, plan, .. } = &prepared;
-    if is_alone {
-        prepared.outlook(&project, provider.name(), 1).into_iter().for_each(|note| feed.note(note));
-    }
-
-    let mut interrupts = Interrupts::catch()?;
-    let owned = runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
-    let take_back = || {
-        runs::take_back(&project, &owned.dir, &owned.manifest, plan.is_new, &project.state.lock()?)
-    };
-    let run = Run::prepared(project.clone(), owned.manifest.clone(), provider, &prepared)
-        .inspect_err(|_| drop(take_back()))?;
-    let abandon = async || run.provider.destroy(&run.dir.id).await.and_then(|()| take_back());
-    feed.log_to(project.state.log(&run.dir.id));
-
-    let (started, checked_out) =
-        tokio::join!(run.start(&prepared, &mut interrupts, feed), run.check_out(&prepared));
-    let ready = match checked_out.and(started).flatten() {
-        Ok(ready) => ready,
-        Err(error) => {
-            if let Err(leftover) = abandon().await {
-                feed.warn(format!("{leftover}; run `git pcc cleanup`"));
-            }
-            return Err(error);
+    let mut failed = Failed::new();
+    let (prepared, run, ready, _owned, mut interrupts) = loop {
+        let (prepared, provider) = prepare(&project, request.clone(), &mut failed, feed).await?;
+        if is_alone {
+            prepared
+                .outlook(&project, provider.name(), 1)
+                .into_iter()
+                .for_each(|note| feed.note(note));
         }
+        let (mut interrupts, plan) = (Interrupts::catch()?, &prepared.plan);
+        let owned = runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
+        let take_back =
+            |turn| runs::take_back(&project, &owned.dir, &owned.manifest, plan.is_new, &turn);
+        let run = Run::prepared(project.clone(), owned.manifest.clone(), provider, &prepared)
+            .inspect_err(|_| drop(project.state.lock().and_then(take_back)))?;
+        feed.log_to(project.state.log(&run.dir.id));
+
+        let (started, checked_out) =
+            tokio::join!(run.start(&prepared, &mut interrupts, feed), run.check_out(&prepared));
+        let unready = match checked_out.map_err(Unready::Other).and(started) {
+            Ok(ready) if !request.walks_away || request.dry_run => {
+                break (prepared, run, ready, owned, interrupts);
+            }
+            Ok(ready) => match run.send_away(&prepared, &ready).await {
+                Ok(()) => break (prepared, run, ready, owned, interrupts),
+                Err(error) => Unready::Other(error),
+            },
+            Err(unready) => unready,
+        };
+        if let Err(leftover) = run.abandon(&prepared).await {
+            feed.warn(format!("{leftover}; run `git pcc cleanup`"));
+        }
+        unready.fall_back(&run, &prepared, &mut failed, feed)?;
     };
+    let Prepared { request, plan, .. } = &prepared;
     run.announce(&prepared, feed);
 
     if request.dry_run {
         let exported = run.harvest(&ready.channel, &Default::default()).await;
         run.dir.beat();
         let report = runs::report_so_far(&run.dir, &run.manifest);
-        abandon().await.and(exported)?;
+        run.abandon(&prepared).await.and(exported)?;
         let worktree = report.worktree.clone().filter(|_| !plan.is_new);
         return Ok(RunReport { outcome: Outcome::Success, worktree, setup: ready.setup, ..report });
+    }
+    if request.walks_away {
+        drop(ready);
+        on_started(&run.manifest.report);
+        return run.follow(&mut interrupts, feed).await;
     }
     let supervisor = Supervisor { run: &run, ready: &ready, prepared: &prepared, feed };
     let (report, checkpoints) = supervisor.supervise(&mut interrupts, on_started).await;
@@ -96,11 +147,25 @@ impl Run {
         provider: Box<dyn Provider>,
         prepared: &Prepared,
     ) -> Result<Self> {
-        Ok(Self {
-            redactor: prepared.redactor.clone(),
-            unknown_secrets: Vec::new(),
-            ..Self::new(project, manifest, provider)?
-        })
+        let mut run = Self::new(project, manifest, provider)?;
+        run.spec.egress = prepared.egress.clone();
+        Ok(Self { redactor: prepared.redactor.clone(), unknown_secrets: Vec::new(), ..run })
+    }
+
+    /// For a run that has done no work.
+    async fn abandon(&self, prepared: &Prepared) -> Result<()> {
+        let destroyed = self.provider.destroy(&self.dir.id).await;
+        // A remote sandbox has a record of its own, by which `cleanup` finds it.
+        if destroyed.is_ok() || self.provider.as_remote().is_some() {
+            runs::take_back(
+                &self.project,
+                &self.dir,
+                &self.manifest,
+                prepared.plan.is_new,
+                &self.project.state.lock()?,
+            )?;
+        }
+        destroyed
     }
 
     async fn check_out(&self, prepared: &Prepared) -> Result<()> {
@@ -109,29 +174,40 @@ impl Run {
         blocking(move || if is_throwaway { Ok(()) } else { repo.populate(&worktree) }).await
     }
 
-    /// The inner error is that of a template's command, which may be the project's fault.
-    pub async fn start(
+    pub(super) async fn start(
         &self,
         prepared: &Prepared,
         interrupts: &mut Interrupts,
         feed: &Feed,
-    ) -> Result<Result<Ready>> {
-        // Never abandoned halfway, or the engine might finish it after we had cleaned up.
-        self.provider.create(&self.spec).await?;
+    ) -> Result<Ready, Unready> {
+        let create =
+            || async { self.provider.create(&self.spec).await.map_err(Unready::NoSandbox) };
+        // Never abandoned halfway, or the engine might finish it after we had cleaned up. A remote one may wait
+        // for minutes, and is on record from the start.
+        let is_remote = self.provider.as_remote().is_some();
+        if !is_remote {
+            create().await?;
+        }
+        let furnish = async {
+            if is_remote {
+                create().await?;
+            }
+            self.furnish(prepared, feed).await
+        };
         let told_to_stop = async {
             while !self.dir.has(STOP) {
                 tokio::time::sleep(std::time::Duration::from_millis(200)).await;
             }
         };
-        let interrupted = || Error::environment("interrupted before the run began");
+        let interrupted = || Error::environment("interrupted before the run began").into();
         let ready = tokio::select! {
             biased;
             () = interrupts.next() => Err(interrupted()),
             _ = prepared.request.crew.until_stopped() => Err(interrupted()),
             () = told_to_stop => Err(interrupted()),
-            ready = self.furnish(prepared, feed) => ready,
+            ready = furnish => ready,
         }?;
-        if ready.is_ok() && !prepared.request.dry_run {
+        if !prepared.request.dry_run {
             if self.manifest.conversation.is_some() {
                 self.remember(&prepared.request.choices)?;
             }
@@ -140,8 +216,10 @@ impl Run {
         Ok(ready)
     }
 
-    async fn furnish(&self, prepared: &Prepared, feed: &Feed) -> Result<Result<Ready>> {
-        let (channel, gateway) = (self.provider.connect(&self.dir.id).await?, &prepared.gateway);
+    async fn furnish(&self, prepared: &Prepared, feed: &Feed) -> Result<Ready, Unready> {
+        let channel =
+            self.provider.connect_for_the_run(&self.dir.id).await.map_err(Unready::NoSandbox)?;
+        let gateway = &prepared.gateway;
         let (mut env, mut setup) = (self.granted_environment(gateway), None);
         let listen = gateway.listen(&channel, self.layout.sees_host);
         if let Some(template) = &prepared.settled.template {
@@ -150,10 +228,7 @@ impl Run {
                 done = self.set_up(&channel, prepared, template, &mut env, feed) => done?,
                 never = gateway.serve(&channel) => match never {},
             };
-            match done {
-                Ok(done) => setup = Some(done),
-                Err(failure) => return Ok(Err(failure)),
-            }
+            setup = Some(done.map_err(Unready::Setup)?);
             self.ready_the_agent(&channel, prepared, feed).await?;
         } else {
             tokio::try_join!(
@@ -165,7 +240,7 @@ impl Run {
         }
         let seeded =
             if prepared.request.task.is_check() { None } else { self.fingerprint(&channel).await };
-        Ok(Ok(Ready { channel, seeded, env, setup }))
+        Ok(Ready { channel, seeded, env, setup })
     }
 
     async fn ready_the_agent(
@@ -179,6 +254,9 @@ impl Run {
             return Ok(());
         }
         self.bring_settings(channel, prepared).await?;
+        if let Some(remote) = self.provider.as_remote() {
+            remote.bring_agent(&self.dir.id, channel).await?;
+        }
         let lacking =
             agent.api().filter(|_| prepared.gateway.access().is_none()).map(credential::missing);
         let checked = if agent.is_configured() {
@@ -201,8 +279,7 @@ impl Run {
         let RunReport { name, branch, start_commit, .. } = &self.manifest.report;
         let verb = if prepared.plan.is_new { "new session" } else { "continuing" };
         feed.note(format!("{verb} {name} on {branch}, from {}", start_commit.short()));
-        let why =
-            prepared.reason.as_ref().map(|reason| format!(" (auto: {reason})")).unwrap_or_default();
+        let why = prepared.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         feed.note(format!("provider {}{why}: {}", self.provider.name(), self.provider.describe()));
         prepared
             .warnings

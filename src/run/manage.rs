@@ -10,7 +10,7 @@ use super::{Feed, Run, cleanup, site};
 use crate::error::{Error, Result};
 use crate::model::RunReport;
 use crate::ops::Project;
-use crate::ops::manifest::{Manifest, STARTED, STOP};
+use crate::ops::manifest::{AWAY, Manifest, STARTED, STOP};
 use crate::ops::runs::{self, Found, State};
 use crate::sandbox::{Health, Provider, registry};
 
@@ -25,19 +25,36 @@ pub struct Listed {
     pub health: Option<Health>,
     pub cpu_percent: Option<f64>,
     pub memory_bytes: Option<u64>,
+    /// It was walked away from and has ended, and its work is still in its sandbox.
+    pub awaits_collection: bool,
 }
 
-async fn provider_of(project: &Project, manifest: &Manifest) -> Result<Box<dyn Provider>> {
-    registry::open(&manifest.report.provider, &site(project, None), &manifest.options).await
+async fn provider_of(
+    project: &Project,
+    manifest: &Manifest,
+    feed: Option<&Feed>,
+) -> Result<Box<dyn Provider>> {
+    registry::open(&manifest.report.provider, &site(project, None, feed), &manifest.options).await
 }
 
 pub async fn list(project: &Project, every_run: bool) -> Result<Vec<Listed>> {
     let measured = async |Found { report, state, manifest }: Found| {
-        let mut listed =
-            Listed { report, state, health: None, cpu_percent: None, memory_bytes: None };
+        let mut listed = Listed {
+            report,
+            state,
+            health: None,
+            cpu_percent: None,
+            memory_bytes: None,
+            awaits_collection: false,
+        };
         if let Some(manifest) = manifest.filter(|_| state == State::Running)
-            && let Ok(provider) = provider_of(project, &manifest).await
+            && let Ok(provider) = provider_of(project, &manifest, None).await
         {
+            let dir = project.state.run_dir(&listed.report.id);
+            if let Some(remote) = provider.as_remote().filter(|_| dir.has(AWAY) && !dir.is_owned())
+            {
+                listed.awaits_collection = remote.job_runs(&dir.id).await.is_ok_and(|runs| !runs);
+            }
             listed.health = provider.health(&listed.report.id).await.ok();
             if listed.health == Some(Health::Healthy)
                 && let Ok(metrics) = provider.metrics(&listed.report.id).await
@@ -65,8 +82,13 @@ pub async fn kill(project: Project, name: &str, feed: &Feed) -> Result<RunReport
     feed.note(format!("stopping {}, and saving its work", report.name));
     while dir.path().exists() {
         if let Some(_owner) = cleanup::adopt(&project, &dir)? {
-            cleanup::clean(&project, &dir, cleanup::Request { dry_run: false, force: false }, feed)
-                .await?;
+            cleanup::clean(
+                &project,
+                &dir,
+                cleanup::Request { dry_run: false, force: false, waits: true },
+                feed,
+            )
+            .await?;
             break;
         }
         if began.elapsed() > KILL_TIMEOUT {
@@ -82,13 +104,13 @@ pub async fn kill(project: Project, name: &str, feed: &Feed) -> Result<RunReport
 }
 
 /// A run whose sandbox is up and seeded.
-pub(super) async fn attach(project: Project, found: Found) -> Result<Run> {
+pub(super) async fn attach(project: Project, found: Found, feed: Option<&Feed>) -> Result<Run> {
     let name = &found.report.name;
     match (found.state, found.manifest) {
         (State::Running, Some(manifest))
             if project.state.run_dir(&found.report.id).has(STARTED) =>
         {
-            let provider = provider_of(&project, &manifest).await?;
+            let provider = provider_of(&project, &manifest, feed).await?;
             Run::new(Arc::new(project), manifest, provider)
         }
         (State::Running, _) => {

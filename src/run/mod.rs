@@ -1,16 +1,20 @@
 //! Supervises runs: seeds a sandbox, starts the program, brokers its network, and brings its work back.
 //! Never names a provider, and never prints.
 
+mod away;
 pub mod batch;
 pub mod check;
+mod checkpoints;
 mod choices;
 pub mod cleanup;
 mod consult;
+pub mod control;
 mod conversation;
 mod crew;
 mod desk;
 pub mod doctor;
 pub mod download;
+mod egress;
 mod export;
 mod feed;
 mod fingerprint;
@@ -26,15 +30,18 @@ mod private;
 mod program;
 pub mod pulls;
 mod purse;
+mod rent;
 mod request;
 mod seed;
 mod setup;
 pub mod shell;
 mod signals;
 mod snapshot;
+mod strays;
 mod supervise;
 mod terminal;
 mod tree;
+mod verdict;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -71,7 +78,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-fn site(project: &Project, worktree_root: Option<PathBuf>) -> Site {
+fn site(project: &Project, worktree_root: Option<PathBuf>, feed: Option<&Feed>) -> Site {
     let repo = &project.repo;
     let known = [
         Some(repo.common_dir().to_owned()),
@@ -79,7 +86,12 @@ fn site(project: &Project, worktree_root: Option<PathBuf>) -> Site {
         repo.checkout().map(Into::into),
         worktree_root,
     ];
-    Site { runs_dir: project.state.runs_dir(), private: known.into_iter().flatten().collect() }
+    Site {
+        runs_dir: project.state.runs_dir(),
+        private: known.into_iter().flatten().collect(),
+        records: project.state.join("remote"),
+        notes: feed.map(Feed::notes).unwrap_or_default(),
+    }
 }
 
 fn max_import(project: &Project) -> Result<u64> {
@@ -123,6 +135,7 @@ impl Run {
             borrowed: object_dirs.concat(),
             lifetime: Duration::from_secs(manifest.lifetime_seconds),
             ports: manifest.ports.clone(),
+            egress: Default::default(),
         };
         let layout = provider.layout(&spec);
         let mut borrowed = layout.borrowed.iter().cloned();

@@ -7,7 +7,7 @@ use super::choices::Settled;
 use super::conversation::{self, Saved};
 use super::gateway::Gateway;
 use super::purse::Purse;
-use super::{Feed, Request, Task, max_import, site};
+use super::{Feed, Request, Task, egress, max_import, site};
 use crate::agent::Agent;
 use crate::agent::carry::{self, Carried};
 use crate::agent::credential::{Credential, SUBSCRIPTION_VARIABLE};
@@ -23,11 +23,17 @@ use crate::ops::manifest::{Manifest, Submodule};
 use crate::ops::session::{self, Naming, Plan};
 use crate::ops::{Project, preflight, runs, secrets, start, stats, templates};
 use crate::process::blocking;
-use crate::sandbox::{Provider, registry};
+use crate::sandbox::Provider;
+use crate::sandbox::catalogue::{self, Keys};
+use crate::sandbox::remote::Egress;
+use crate::sandbox::selection::{self, Needs, Selected};
 use crate::store::SessionRecord;
 
 /// How long a sandbox may outlive its timeout, for its work to be exported.
 const GRACE: Duration = Duration::from_secs(30 * 60);
+
+/// The same for one that is then paused or stopped with its files, and only has to be seeded first.
+const AWAY_GRACE: Duration = Duration::from_secs(10 * 60);
 
 /// A person's working day is longer than an unattended task.
 const ATTENDED_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -38,8 +44,10 @@ pub struct Prepared {
     pub plan: Arc<Plan>,
     pub resumed: Option<Saved>,
     pub gateway: Arc<Gateway>,
-    /// Why `auto` picked the provider.
+    /// Why it has this provider, unless the user named it.
     pub reason: Option<String>,
+    pub has_a_fallback: bool,
+    pub egress: Egress,
     /// To be shown only if the run starts.
     pub warnings: Vec<String>,
     pub carried: Vec<Carried>,
@@ -50,9 +58,13 @@ pub struct Prepared {
     submodules: Vec<Submodule>,
 }
 
+/// The providers that a run has tried in vain, each with its error.
+pub type Failed = Vec<(&'static str, Error)>;
+
 pub async fn prepare(
     project: &Arc<Project>,
     mut request: Request,
+    failed: &mut Failed,
     feed: &Feed,
 ) -> Result<(Prepared, Box<dyn Provider>)> {
     // First, so that no secret in a prompt gets into the session's name.
@@ -68,6 +80,7 @@ pub async fn prepare(
     if is_unset && matches!(request.task, Task::Interactive(_)) {
         settled.timeout = ATTENDED_TIMEOUT;
     }
+    settled.options.remote.walks_away = request.walks_away;
     // A bad value must be refused now, not when the work comes back.
     max_import(project)?;
     let (id, access) = (RunId::random(), request.model_access(&settled)?);
@@ -75,18 +88,27 @@ pub async fn prepare(
         request.crew.private(&request.choices.grants, &project.settings)?,
         Purse::new(&project.settings, id.clone(), &request, feed)?,
     );
-    if request.task.is_agent()
-        && let Some(refusal) = purse.left()?.and_then(|left| left.refusal())
-    {
+    let refusal = purse.left()?.and_then(|left| left.refusal());
+    if let Some(refusal) = refusal.clone().filter(|_| request.task.is_agent()) {
         return Err(refusal);
     }
+    let egress = match request.walks_away {
+        true => egress::for_walking_away(&settled, access.as_ref(), &private)?,
+        false => Egress::default(),
+    };
     let subscription = access.iter().filter_map(|access| match &access.credential {
         Credential::Subscription(token) => Some((SUBSCRIPTION_VARIABLE.to_owned(), token.clone())),
         Credential::Key { .. } => None,
     });
-    let redactor =
-        secrets::redactor_of(private.secrets.iter().chain(&Vec::from_iter(subscription)));
+    let held = egress.keys.iter().map(|key| (key.variable.to_owned(), key.value.clone()));
+    let redactor = secrets::redactor_of(
+        private.secrets.iter().chain(&Vec::from_iter(subscription.chain(held))),
+    );
     feed.hide(redactor.clone());
+    let needs = Needs {
+        expected: expected_time(project, &request, &settled),
+        has_a_model: access.is_some(),
+    };
     let is_claude = request.task.is_agent() && settled.agent == Agent::Claude;
     let lists = request
         .choices
@@ -97,17 +119,22 @@ pub async fn prepare(
     let gateway = Gateway::new(
         settled.policy.clone(),
         access,
-        request.tools.is_some() && is_claude,
+        request.tools.is_some() && is_claude && !request.walks_away,
         (private, purse),
         feed.clone(),
     )?;
     let (name, email) = (request.choices.git_user.clone(), request.choices.git_email.clone());
     let (identity, is_stand_in) = preflight::identity(&project.repo, name, email)?;
-    let (submodules, unseen, (provider, reason)) = tokio::try_join!(
+    let (submodules, unseen, Selected { provider, reason, has_a_fallback }) = tokio::try_join!(
         inspect(project, &plan, &settled),
         unseen_changes(project, &plan),
-        choose(project, &plan, &request, &settled, feed)
+        choose(project, &plan, (&request, &settled, needs), failed, feed)
     )?;
+    if let Some(refusal) =
+        refusal.filter(|_| catalogue::facts(provider.name()).reach == catalogue::Reach::Vendor)
+    {
+        return Err(refusal);
+    }
     let stand_in = "git has no user.name or user.email, so commits get a stand-in; see --git-user and --git-email";
     let warnings = unseen
         .into_iter()
@@ -122,6 +149,8 @@ pub async fn prepare(
             resumed,
             gateway,
             reason,
+            has_a_fallback,
+            egress,
             warnings,
             carried,
             redactor,
@@ -211,27 +240,41 @@ async fn inspect(
     .await
 }
 
+/// A limit above the default says more than earlier runs do. Someone at a terminal is best served from nearby.
+fn expected_time(project: &Project, request: &Request, settled: &Settled) -> Option<Duration> {
+    let usual = config::TIMEOUT.default.and_then(|it| crate::model::units::parse_duration(it).ok());
+    match request.task {
+        Task::Interactive(_) => None,
+        _ if Some(settled.timeout) > usual => Some(settled.timeout),
+        Task::Agent { .. } if settled.wishes.first == catalogue::AUTO => {
+            stats::estimate(Some(project), None)
+                .map(|it| Duration::from_millis(it.duration_ms).min(settled.timeout))
+        }
+        _ => None,
+    }
+}
+
 async fn choose(
     project: &Project,
     plan: &Plan,
-    request: &Request,
-    settled: &Settled,
+    (request, settled, needs): (&Request, &Settled, Needs),
+    failed: &mut Failed,
     feed: &Feed,
-) -> Result<(Box<dyn Provider>, Option<String>)> {
-    let site = site(project, Some(plan.root.clone()));
-    let (provider, reason) =
-        registry::select(settled.provider, &site, &settled.options, &|line| feed.note(line))
-            .await?;
+) -> Result<Selected> {
+    let (site, options) = (site(project, Some(plan.root.clone()), Some(feed)), &settled.options);
+    let candidates = settled.wishes.candidates(options, needs)?;
+    let selected =
+        selection::select(&candidates, failed, (&site, options), &|line| feed.note(line)).await?;
     let agent = &settled.agent;
     if request.task.is_agent()
         && !agent.is_configured()
-        && provider.lacks_agent()
+        && selected.provider.lacks_agent()
         && !request.dry_run
     {
         return Err(Error::environment(format!("{} is not installed", agent.title()))
             .hint(agent.install_hint()));
     }
-    Ok((provider, reason))
+    Ok(selected)
 }
 
 async fn unseen_changes(project: &Arc<Project>, plan: &Arc<Plan>) -> Result<Option<String>> {
@@ -272,6 +315,21 @@ impl Prepared {
         estimate.into_iter().chain(left).chain(suggestion).collect()
     }
 
+    /// Whether a sandbox there takes its files with it at its deadline, so that it must wait to be collected.
+    fn waits_to_be_collected(&self, provider: &str) -> bool {
+        let facts = catalogue::facts(provider);
+        self.request.walks_away && !facts.pauses && !facts.is_docker
+    }
+
+    fn lifetime(&self, provider: &str) -> Duration {
+        let work = self.settled.timeout * if self.settled.template.is_some() { 2 } else { 1 };
+        work + match self.request.walks_away {
+            true if self.waits_to_be_collected(provider) => self.settled.options.remote.keep,
+            true => AWAY_GRACE,
+            false => GRACE,
+        }
+    }
+
     pub fn manifest(&self, session: &SessionRecord, provider: &dyn Provider) -> Manifest {
         let conversation = || {
             self.resumed
@@ -285,11 +343,8 @@ impl Prepared {
             submodules: self.submodules.clone(),
             identity: self.identity.clone(),
             options: provider.options().clone(),
-            share_objects: self.settled.share_objects,
-            lifetime_seconds: (self.settled.timeout
-                * if self.settled.template.is_some() { 2 } else { 1 }
-                + GRACE)
-                .as_secs(),
+            share_objects: self.settled.share_objects && provider.as_remote().is_none(),
+            lifetime_seconds: self.lifetime(provider.name()).as_secs(),
             ports: self.gateway.ports(),
             env: self.gateway.proxy_environment(provider.has_network()),
             conversation: self.is_claude().then(conversation),
@@ -304,6 +359,9 @@ impl Prepared {
             .access()
             .filter(|it| it.is_subscription())
             .map(|_| SUBSCRIPTION_VARIABLE.to_owned());
+        let is_visible = catalogue::facts(provider).keys == Keys::Visible;
+        let keys =
+            self.egress.keys.iter().filter(|_| is_visible).map(|key| key.variable.to_owned());
         RunReport {
             id: self.id.clone(),
             name: session.name.clone(),
@@ -337,9 +395,22 @@ impl Prepared {
             rate_limited: false,
             template: settled.template.as_ref().map(|it| it.name.clone()),
             setup: None,
-            secrets: request.choices.grants.secrets.iter().cloned().chain(subscription).collect(),
+            secrets: request
+                .choices
+                .grants
+                .secrets
+                .iter()
+                .cloned()
+                .chain(subscription)
+                .chain(keys)
+                .collect(),
             leaks: Vec::new(),
             check: None,
+            provider_reason: self.reason.clone(),
+            walk_away: request.walks_away,
+            collect_by: self
+                .waits_to_be_collected(provider)
+                .then(|| jiff::Timestamp::now() + self.lifetime(provider)),
         }
     }
 }

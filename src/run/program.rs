@@ -8,12 +8,14 @@ use tokio::io::AsyncReadExt;
 use super::prepare::Prepared;
 use super::{Feed, Run, Task, terminal};
 use crate::agent::claude::Invocation;
+use crate::agent::credential::ModelAccess;
 use crate::agent::stream::Reader;
 use crate::model::Event;
 use crate::model::lines::Lines;
 use crate::model::redact::Redactor;
 use crate::model::terminal::Scrubber;
-use crate::sandbox::{Program, Stream};
+use crate::sandbox::catalogue::{self, Keys};
+use crate::sandbox::{Program, Running, Stream};
 
 /// A longer event is a large file in a tool's result, which is not shown anyway.
 const MAX_EVENT: usize = 2 << 20;
@@ -50,17 +52,20 @@ pub fn program(run: &Run, prepared: &Prepared, more: &[(String, String)]) -> Pro
     env.extend(size.iter().flat_map(|_| terminal::environment()));
     let session = (!request.task.is_check())
         .then(|| ("PCC_SESSION".to_owned(), run.manifest.report.name.to_string()));
-    env.extend(
-        gateway
-            .model_environment()
-            .into_iter()
-            .chain(session)
-            .map(|(name, value)| (name.into(), value.into())),
-    );
+    let (base_url, model) = match gateway.access().filter(|_| request.walks_away) {
+        Some(access) => direct_access(run, prepared, access),
+        None => (gateway.base_url(), gateway.model_environment()),
+    };
+    // No host will be there to be its proxy.
+    env.retain(|(name, _)| {
+        !request.walks_away || !run.manifest.env.iter().any(|(proxy, _)| **proxy == **name)
+    });
+    env.extend(model.into_iter().chain(session).map(|(name, value)| (name.into(), value.into())));
     let argv = match &request.task {
         task @ (Task::Agent { .. } | Task::Interactive(_)) => {
             env.extend(settled.agent.environment());
-            let is_unmetered = gateway.access().is_some_and(|it| it.is_subscription());
+            let is_unmetered =
+                request.walks_away || gateway.access().is_some_and(|it| it.is_subscription());
             let claude = Invocation {
                 conversation: run.manifest.conversation.as_deref().unwrap_or_default(),
                 resume: prepared.resumed.is_some(),
@@ -71,7 +76,7 @@ pub fn program(run: &Run, prepared: &Prepared, more: &[(String, String)]) -> Pro
                     .then(|| gateway.purse.left().ok()?)
                     .flatten()
                     .map(|left| left.usd.max(1e-6)),
-                base_url: &gateway.base_url(),
+                base_url: &base_url,
                 desk: gateway.desk_port.map(|port| (&*run.layout.guest, port)),
             };
             let other = settled.agent.argv(claude.base_url, claude.model);
@@ -82,6 +87,46 @@ pub fn program(run: &Run, prepared: &Prepared, more: &[(String, String)]) -> Pro
         Task::Nothing => Vec::new(),
     };
     Program { argv, env, cwd: run.layout.workspace.clone(), terminal: size }
+}
+
+/// The model API's own address, and the variables with which an agent reaches it with no relay.
+fn direct_access(
+    run: &Run,
+    prepared: &Prepared,
+    access: &ModelAccess,
+) -> (String, Vec<(String, String)>) {
+    let url = access.base_url.as_str().trim_end_matches('/').to_owned();
+    if access.is_subscription() {
+        return (url, prepared.gateway.model_environment());
+    }
+    // Other providers set these variables themselves.
+    let keys = prepared
+        .egress
+        .keys
+        .iter()
+        .filter(|_| catalogue::facts(run.provider.name()).keys == Keys::Injected);
+    let placeholders =
+        keys.map(|key| (key.variable.to_owned(), "pcc-held-by-the-provider".to_owned()));
+    (url.clone(), placeholders.chain([(access.api.url_variable().to_owned(), url)]).collect())
+}
+
+/// Both outputs, the first as an agent's events if there is a `reader` for them.
+pub async fn show_all(
+    running: &Running,
+    reader: Option<&mut Reader>,
+    secrets: &Redactor,
+    feed: &Feed,
+) {
+    let stdout = async {
+        match reader {
+            Some(reader) => show_events(running.stdio.clone(), secrets, feed, reader).await,
+            None => show(running.stdio.clone(), secrets, feed, |text| Event::Stdout { text }).await,
+        }
+    };
+    tokio::join!(
+        stdout,
+        show(running.stderr.clone(), secrets, feed, |text| Event::Stderr { text })
+    );
 }
 
 pub async fn show(mut source: Stream, secrets: &Redactor, feed: &Feed, event: fn(String) -> Event) {
@@ -103,7 +148,7 @@ pub async fn show(mut source: Stream, secrets: &Redactor, feed: &Feed, event: fn
 }
 
 /// An agent's lines of JSON.
-pub async fn show_events(mut source: Stream, secrets: &Redactor, feed: &Feed, reader: &mut Reader) {
+async fn show_events(mut source: Stream, secrets: &Redactor, feed: &Feed, reader: &mut Reader) {
     let (mut lines, mut buffer) = (Lines::new(MAX_EVENT), vec![0; 64 * 1024]);
     while let Ok(len @ 1..) = source.read(&mut buffer).await {
         for line in lines.push(&buffer[..len]) {

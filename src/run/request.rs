@@ -72,6 +72,8 @@ pub struct Request {
     pub placing: Option<Placing>,
     pub base: Option<String>,
     pub dry_run: bool,
+    /// It is to go on without this machine.
+    pub walks_away: bool,
     /// False keeps the model API from a command, whatever credential is set.
     pub offer_model: bool,
     /// Without this, the run takes no part in claims and news.
@@ -89,6 +91,7 @@ impl Request {
             placing: None,
             base: None,
             dry_run: false,
+            walks_away: false,
             offer_model: true,
             tools: None,
             choices,
@@ -104,7 +107,7 @@ impl Request {
                 .ok_or_else(|| credential::missing(api))
                 .map(Some),
             (Task::Command(_) | Task::Agent { .. }, None)
-                if self.offer_model && settled.policy.mode != Mode::None =>
+                if self.offer_model && !self.walks_away && settled.policy.mode != Mode::None =>
             {
                 Ok(ModelAccess::from_environment(Api::Anthropic)?
                     .filter(|access| !access.is_subscription()))

@@ -64,19 +64,29 @@ impl Run {
     async fn send_pack(&self, channel: &Channel, tree: &Tree) -> Result<()> {
         let path = self.dir.path().join("seed.pack");
         let (repo, commits, to) = (tree.host.clone(), tree.known.clone(), path.clone());
-        blocking(move || repo.write_pack(&commits, &to)).await?;
-        let pack = tokio::fs::File::open(&path).await.on_path("read", &path)?;
-        std::fs::remove_file(&path).on_path("remove", &path)?;
-        let args = ["index-pack", "--stdin"];
-        let pack = tokio::io::BufReader::with_capacity(1 << 18, pack);
-        match channel
-            .spawn(tree.git(channel).command(&args))
-            .pipe(pack, tokio::io::sink(), u64::MAX)
-            .await?
-        {
-            Some((status, stderr)) if status != 0 => Err(tree::failure(&args, status, &stderr)),
-            _ => Ok(()),
+        let most = self.provider.as_remote().map(|_| self.manifest.options.remote.history);
+        let edge = blocking(move || {
+            let edge = most.map_or(Ok(Vec::new()), |most| repo.history_edge(&commits, most))?;
+            repo.write_pack(&commits, &edge, &to).map(|()| edge)
+        })
+        .await?;
+        if !edge.is_empty() {
+            // The host's own history may be cut short too.
+            let mut shallow =
+                std::fs::read(tree.host.common_dir().join("shallow")).unwrap_or_default();
+            shallow.extend(edge.iter().flat_map(|it| format!("{it}\n").into_bytes()));
+            channel.write_file(&tree.git_dir.join("shallow"), &shallow[..]).await?;
         }
+        let inside = tree.git_dir.join("objects/pack/pack-seed.pack");
+        let sent = self.provider.upload(&self.dir.id, &path, &inside, "the repository").await;
+        std::fs::remove_file(&path).on_path("remove", &path).and(sent)?;
+        let mut index =
+            tree.git(channel).command(&["-c", "core.bigFileThreshold=16m", "index-pack"]);
+        index.argv.push(inside.into());
+        let finished = channel.output(index, b"").await?;
+        (finished.status == 0)
+            .then_some(())
+            .ok_or_else(|| tree::failure(&["index-pack"], finished.status, &finished.stderr))
     }
 }
 

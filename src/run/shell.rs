@@ -14,7 +14,7 @@ const BEST_SHELL: &str = "command -v bash >/dev/null && exec bash; exec sh";
 /// Returns the command's exit status.
 pub async fn shell(project: Project, name: &str, command: Vec<OsString>) -> Result<i32> {
     let found = runs::find(&project, name)?;
-    let run = manage::attach(project, found).await?;
+    let run = manage::attach(project, found, None).await?;
     let channel = run.provider.connect(&run.dir.id).await?;
     let size = terminal::size();
     let mut env: Vec<_> =

@@ -1,25 +1,28 @@
 //! Runs the agent or the command, shows what it does, checkpoints its work, and decides when and how it ended.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use tokio::io::AsyncWriteExt;
-use tokio::sync::{SetOnce, mpsc, oneshot};
+use tokio::sync::{SetOnce, mpsc};
 use tokio::time::{sleep, timeout};
 
+use super::checkpoints::Schedule;
 use super::export::Checkpoints;
 use super::launch::Ready;
 use super::prepare::Prepared;
-use super::program::{program, show, show_events};
+use super::program::{program, show_all};
+use super::rent::Rent;
 use super::signals::{Interrupts, decline_to_suspend};
+use super::verdict::{Ending, reported_cost};
 use super::{Feed, Run, Task, terminal};
 use crate::agent::claude;
-use crate::agent::stream::{self, Reader};
+use crate::agent::stream::Reader;
 use crate::error::Error;
-use crate::model::{Event, Outcome, RunReport, units};
+use crate::model::{Outcome, RunReport, units};
 use crate::ops::budget::Spent;
 use crate::ops::manifest::{COST, STOP};
-use crate::ops::{background, runs};
+use crate::ops::runs;
+use crate::sandbox::remote::LEASE;
 use crate::sandbox::{Running, Stream};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -30,13 +33,6 @@ const SWEEP_TIMEOUT: Duration = Duration::from_secs(10);
 const RENT_DUE: Duration = Duration::from_secs(1);
 /// Of the timeout: 30 and 50 minutes of the default hour.
 const WARN_AT: [f64; 2] = [1.0 / 2.0, 5.0 / 6.0];
-
-enum Ending {
-    /// With the reason, if it could not be started.
-    Exited(i32, Option<String>),
-    Lost(Error),
-    Stopped(Outcome, Option<Error>),
-}
 
 pub struct Supervisor<'a> {
     pub run: &'a Run,
@@ -61,7 +57,8 @@ impl Supervisor<'_> {
         on_started(&self.run.manifest.report);
         let (mut reader, stopped) =
             (Reader::new(agent.clone(), &self.run.layout.workspace), SetOnce::new());
-        let (has_events, rent_paid) = (prompt.is_some() && !agent.is_configured(), Cell::new(0.0));
+        let has_events = prompt.is_some() && !agent.is_configured();
+        let rent = Rent::new(self.run, &self.prepared.gateway.purse);
         let (ask, asked) = mpsc::channel(1);
         let desk = async {
             match request.tools {
@@ -75,7 +72,7 @@ impl Supervisor<'_> {
         };
         let lifecycle = async {
             let ending = tokio::select! {
-                ending = self.until_it_ends(&running, prompt.is_some(), &rent_paid, interrupts) => ending,
+                ending = self.until_it_ends(&running, prompt.is_some(), &rent, interrupts) => ending,
                 never = self.prepared.gateway.serve(&self.ready.channel) => match never {},
                 never = desk => match never {},
                 never = decline_to_suspend(self.feed) => match never {},
@@ -88,71 +85,76 @@ impl Supervisor<'_> {
             ending
         };
         let streams = async {
-            let (secrets, feed) = (&self.run.redactor, self.feed);
-            let stdout = async {
-                match has_events {
-                    true => show_events(running.stdio.clone(), secrets, feed, &mut reader).await,
-                    false => {
-                        show(running.stdio.clone(), secrets, feed, |text| Event::Stdout { text })
-                            .await
-                    }
-                }
-            };
             let copy = async {
                 if self.run.manifest.is_attended {
                     return drop(terminal::attach(&running, terminal::Suspend::Declined).await);
                 }
+                let reader = has_events.then_some(&mut reader);
                 tokio::join!(
                     send(prompt, running.stdio.clone()),
-                    stdout,
-                    show(running.stderr.clone(), secrets, feed, |text| Event::Stderr { text })
+                    show_all(&running, reader, &self.run.redactor, self.feed)
                 );
             };
             let give_up = async { (stopped.wait().await, sleep(STOP_GRACE).await) };
             tokio::select! { _ = copy => {}, _ = give_up => {} }
         };
-        let (ending, checkpoints, ()) = tokio::join!(
-            lifecycle,
-            self.checkpoint_until(&stopped, asked, request.tools.is_some()),
-            streams
-        );
+        let checkpoints = async {
+            let (interval, tells_others) =
+                (self.prepared.settled.checkpoint_interval, request.tools.is_some());
+            let schedule = Schedule { interval, asked, tells_others };
+            match request.task.is_check() {
+                true => Checkpoints::new(),
+                false => {
+                    self.run
+                        .checkpoint_until(&self.ready.channel, &stopped, schedule, self.feed)
+                        .await
+                }
+            }
+        };
+        let (ending, checkpoints, ()) = tokio::join!(lifecycle, checkpoints, streams);
         let report = self.judge(ending, has_events.then_some(&reader)).await;
-        (self.with_costs(report, &reader, &rent_paid), checkpoints)
+        (self.with_costs(report, &reader, &rent), checkpoints)
     }
 
     async fn until_it_ends(
         &self,
         running: &Running,
         is_agent: bool,
-        rent_paid: &Cell<f64>,
+        rent: &Rent<'_>,
         interrupts: &mut Interrupts,
     ) -> Ending {
-        let (outcome, cause) = tokio::select! {
+        let ending = tokio::select! {
             biased;
             exit = running.wait() => return exit.map_or_else(Ending::Lost, |(status, problem)| Ending::Exited(status, problem)),
-            () = interrupts.next() => (Outcome::Interrupted, None),
-            reason = self.prepared.request.crew.until_stopped() => (Outcome::Interrupted, Some(Error::environment(reason))),
-            reason = self.until_a_limit(rent_paid) => reason,
-            (outcome, error) = self.prepared.gateway.hopeless.wait(), if is_agent => (*outcome, Some(error.clone())),
+            () = interrupts.next() => Ending::Stopped(Outcome::Interrupted, None),
+            reason = self.prepared.request.crew.until_stopped() => Ending::Stopped(Outcome::Interrupted, Some(Error::environment(reason))),
+            ending = self.until_a_limit(rent) => ending,
+            (outcome, error) = self.prepared.gateway.hopeless.wait(), if is_agent => Ending::Stopped(*outcome, Some(error.clone())),
         };
         self.feed.note(if self.prepared.request.task.is_check() {
             "stopping"
         } else {
             "stopping, and saving the work"
         });
+        if let Some(remote) = self.run.provider.as_remote().filter(|_| self.run.is_paused()) {
+            // If this fails, so does the export, which says why.
+            let _ = remote.wake(&self.run.dir.id, LEASE).await;
+        }
         running.interrupt();
         let _ = timeout(STOP_GRACE, running.wait()).await;
-        Ending::Stopped(outcome, cause)
+        ending
     }
 
-    async fn until_a_limit(&self, rent_paid: &Cell<f64>) -> (Outcome, Option<Error>) {
-        let (dir, limit, started) = (&self.run.dir, self.prepared.settled.timeout, Instant::now());
-        let (mut warnings, mut saved_cost) =
-            (WARN_AT.iter().map(|part| limit.mul_f64(*part)).peekable(), None);
-        let mut rent_due = started;
+    async fn until_a_limit(&self, rent: &Rent<'_>) -> Ending {
+        let (dir, settled) = (&self.run.dir, &self.prepared.settled);
+        let (mut warned, mut saved_cost, mut worked, mut rent_due) =
+            (0, None, Duration::ZERO, Instant::now());
+        let mut ticked = Instant::now();
         loop {
             sleep(TICK).await;
-            if rent_due <= Instant::now() && self.pay_rent(rent_paid) > 0.0 {
+            let tick = std::mem::replace(&mut ticked, Instant::now()).elapsed();
+            worked += if self.run.is_paused() { Duration::ZERO } else { tick };
+            if rent_due <= Instant::now() && rent.pay() > 0.0 {
                 rent_due = Instant::now() + RENT_DUE;
                 if let Some(refusal) = self
                     .prepared
@@ -163,7 +165,7 @@ impl Supervisor<'_> {
                     .flatten()
                     .and_then(|left| left.refusal())
                 {
-                    return (Outcome::OverBudget, Some(refusal));
+                    return Ending::Stopped(Outcome::OverBudget, Some(refusal));
                 }
             }
             dir.beat();
@@ -171,7 +173,11 @@ impl Supervisor<'_> {
                 saved_cost = self.feed.cost();
                 let _ = dir.save(COST, &saved_cost);
             }
-            while let Some(at) = warnings.next_if(|at| started.elapsed() >= *at) {
+            let limit = settled.timeout + self.run.extension();
+            while let Some(at) =
+                WARN_AT.get(warned).map(|part| limit.mul_f64(*part)).filter(|at| worked >= *at)
+            {
+                warned += 1;
                 self.feed.warn(format!(
                     "{} have passed; the run stops in {}",
                     units::duration(at),
@@ -180,19 +186,15 @@ impl Supervisor<'_> {
             }
             let free = self.run.free_disk();
             if dir.has(STOP) {
-                return (Outcome::Killed, None);
-            } else if started.elapsed() >= limit {
-                let cause = Error::environment(format!(
-                    "it reached its limit of {}",
-                    units::duration(limit)
-                ));
-                return (Outcome::Timeout, Some(cause.hint("allow more time with --timeout")));
-            } else if free < self.prepared.settled.min_free_disk {
+                return Ending::Stopped(Outcome::Killed, None);
+            } else if worked >= limit {
+                return Ending::out_of_time(limit);
+            } else if free < settled.min_free_disk {
                 let cause = Error::environment(format!(
                     "only {} is free on the repository's disk",
                     units::size(free)
                 ));
-                return (
+                return Ending::Stopped(
                     Outcome::DiskFull,
                     Some(cause.hint("free some space, or lower pcc.sandbox.minFreeDisk")),
                 );
@@ -200,79 +202,10 @@ impl Supervisor<'_> {
         }
     }
 
-    /// A checkpoint under way is never abandoned, so that the last export has the files to itself.
-    async fn checkpoint_until(
-        &self,
-        stopped: &SetOnce<()>,
-        mut asked: mpsc::Receiver<oneshot::Sender<()>>,
-        tells_others: bool,
-    ) -> Checkpoints {
-        if self.prepared.request.task.is_check() {
-            return Checkpoints::new();
-        }
-        let (mut last, mut failures, mut pause) =
-            (Checkpoints::new(), 0, self.prepared.settled.checkpoint_interval);
-        loop {
-            // Dropped, and so heard, once the checkpoint has been taken.
-            let _asker = tokio::select! {
-                biased;
-                _ = stopped.wait() => return last,
-                Some(asker) = asked.recv() => Some(asker),
-                () = sleep(pause) => None,
-            };
-            let (began, before) = (Instant::now(), last.clone());
-            let save = async {
-                self.run
-                    .checkpoint(&self.ready.channel, &mut last)
-                    .await
-                    .and(self.run.save_conversation(&self.ready.channel).await)
-            };
-            let overdue = async {
-                stopped.wait().await;
-                sleep(super::finish::EXPORT_TIMEOUT).await;
-                self.ready.channel.close();
-                std::future::pending().await
-            };
-            match tokio::select! { saved = save => saved, never = overdue => never } {
-                Ok(()) => failures = 0,
-                // Files that change while they are read make one fail now and then.
-                Err(error) => {
-                    failures += 1;
-                    if failures == 3 && !stopped.initialized() {
-                        self.feed.warn(format!("checkpoints are failing: {error}"));
-                    }
-                }
-            }
-            if tells_others && last != before {
-                background::wake_and_forget(
-                    self.run.project.repo.common_dir(),
-                    background::Urgency::Now,
-                );
-            }
-            // In a huge repository, checkpoints take no more than a tenth of the time.
-            pause = self.prepared.settled.checkpoint_interval.max(began.elapsed() * 9);
-        }
-    }
-
-    /// Returns what the sandbox has cost so far.
-    fn pay_rent(&self, paid: &Cell<f64>) -> f64 {
-        let (purse, report) = (&self.prepared.gateway.purse, &self.run.manifest.report);
-        let hours = jiff::Timestamp::now().duration_since(report.started_at).as_secs_f64() / 3600.0;
-        let due = purse.prices.hourly(&report.provider) * hours;
-        if due > paid.get() {
-            purse.pay(None, Spent { model: 0.0, sandbox: due - paid.replace(due) });
-        }
-        paid.get()
-    }
-
-    fn with_costs(&self, report: RunReport, reader: &Reader, rent_paid: &Cell<f64>) -> RunReport {
+    fn with_costs(&self, report: RunReport, reader: &Reader, rent: &Rent) -> RunReport {
         let Prepared { gateway, resumed, .. } = self.prepared;
         let earlier = resumed.as_ref().map_or(0.0, |saved| claude::cost_so_far(&saved.transcript));
-        let reported = reader
-            .conclusion
-            .as_ref()
-            .and_then(|end| end.total_cost_usd)
-            .map(|total| (total - earlier).max(0.0));
+        let reported = reported_cost(reader, earlier);
         if let Some(model) =
             reported.filter(|_| gateway.access().is_some_and(|it| it.is_subscription()))
         {
@@ -287,7 +220,7 @@ impl Supervisor<'_> {
         };
         RunReport {
             cost_usd: cost.map(units::round_cost),
-            sandbox_cost_usd: Some(units::round_cost(self.pay_rent(rent_paid))),
+            sandbox_cost_usd: Some(units::round_cost(rent.pay())),
             ..report
         }
     }
@@ -297,30 +230,7 @@ impl Supervisor<'_> {
         let mut report = runs::report_so_far(&self.run.dir, &self.run.manifest);
         report.setup = self.ready.setup;
         report.refused_hosts = self.prepared.gateway.refused();
-        (report.outcome, report.detail) = match ending {
-            Ending::Stopped(outcome, cause) => {
-                report.hint = cause.as_ref().and_then(|cause| cause.hint.clone());
-                (outcome, cause.map(|cause| cause.message))
-            }
-            Ending::Lost(error) => (Outcome::Crashed, Some(error.message)),
-            Ending::Exited(status, problem) => {
-                report.exit_code = Some(status);
-                match (problem, status) {
-                    (Some(problem), _) => {
-                        report.hint = Some("the program must be in the sandbox; for a shell line, use -- sh -c 'LINE'".to_owned());
-                        (
-                            Outcome::Failed,
-                            Some(format!("cannot start `{}`: {problem}", report.task)),
-                        )
-                    }
-                    (None, _) if let Some(reader) = agent => stream::judge(status, reader),
-                    (None, 0) => (Outcome::Success, None),
-                    (None, _) => {
-                        (Outcome::Failed, Some(format!("the command ended with status {status}")))
-                    }
-                }
-            }
-        };
+        self.run.judge(&mut report, ending, agent).await;
         let (gateway, has_failed) =
             (&self.prepared.gateway, matches!(report.outcome, Outcome::ApiError | Outcome::Failed));
         if let Some((Outcome::OverBudget, refusal)) = gateway.hopeless.get().filter(|_| has_failed)
@@ -332,17 +242,6 @@ impl Supervisor<'_> {
                 || agent
                     .and_then(|it| it.conclusion.as_ref())
                     .is_some_and(|it| it.is_rate_limited());
-        }
-        // A shell passes on the death of its child as this status too.
-        let was_killed =
-            report.outcome == Outcome::Crashed || report.exit_code == Some(128 + libc::SIGKILL);
-        if was_killed && self.run.provider.ran_out_of_memory(&self.run.dir.id).await {
-            report.outcome = Outcome::OutOfMemory;
-            report.detail = Some(format!(
-                "it passed its limit of {}",
-                units::size(self.run.manifest.options.memory)
-            ));
-            report.hint = Some("allow more with --memory".to_owned());
         }
         if let Some(access) =
             self.prepared.gateway.access().filter(|_| report.outcome == Outcome::AuthFailed)

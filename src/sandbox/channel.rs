@@ -91,7 +91,7 @@ impl Running {
 }
 
 /// Reads to the end, so that the writer never blocks, and keeps the start.
-async fn read_start(mut source: impl AsyncRead + Unpin) -> String {
+pub(super) async fn read_start(mut source: impl AsyncRead + Unpin) -> String {
     let mut bytes = Vec::new();
     let _ = (&mut source).take(MAX_ERRORS).read_to_end(&mut bytes).await;
     let _ = tokio::io::copy(&mut source, &mut tokio::io::sink()).await;

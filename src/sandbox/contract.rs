@@ -2,6 +2,9 @@
 
 #[path = "../../tests/cli/support/needs.rs"]
 mod needs;
+#[allow(dead_code, reason = "the tests of the built program use the rest")]
+#[path = "../../tests/cli/support/places.rs"]
+mod places;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -13,8 +16,10 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Entry, Health, Options, Provider, Site, Spec, registry};
-use crate::model::RunId;
+use super::{Entry, Health, Options, Provider, Site, Spec, catalogue, registry, remote};
+use crate::config::Settings;
+use crate::model::{RunId, StoredPath};
+use places::{IMAGE, Place, VENDOR_KEY};
 
 struct Subject {
     provider: Box<dyn Provider>,
@@ -46,16 +51,49 @@ impl Subject {
     }
 }
 
-fn check(name: &str, test: impl AsyncFn(&Subject)) {
-    if !needs::provider(name) {
-        return;
+fn options() -> Options {
+    let remote = remote::Options::read(&Settings::default()).unwrap();
+    let mut options = Options { memory: 128 << 20, pids: 256, remote, ..Options::default() };
+    (options.docker.image, options.docker.pool_size) = (Some("host".to_owned()), 2);
+    options.docker.pool_idle = Duration::from_secs(3);
+    options
+}
+
+fn check(name: &'static str, test: impl AsyncFn(&Subject)) {
+    let mut options = options();
+    if catalogue::facts(name).is_default {
+        return needs::provider(name).then(|| check_with(name, &options, test)).unwrap_or_default();
     }
+    let Some(place) = Place::start(name) else { return };
+    let (url, folder, remote) = (Some(place.url()), place.folder.path(), &mut options.remote);
+    remote.key = Some(VENDOR_KEY.into());
+    (remote.e2b.api, remote.e2b.sandbox_url) = (url.clone(), url.clone());
+    (remote.daytona.api, remote.cloudflare_url) = (url.clone(), url.clone());
+    remote.kubernetes.files = folder.join("kubeconfig").to_str().map(str::to_owned);
+    // The test cluster enforces no NetworkPolicy.
+    (remote.kubernetes.image, remote.kubernetes.probe) =
+        (Some(IMAGE.to_owned()), Some("none".to_owned()));
+    if name == catalogue::DOCKER_REMOTE {
+        (options.docker.engine, options.docker.certificates) =
+            (url, Some(StoredPath(folder.to_owned())));
+        options.docker.image = Some(IMAGE.to_owned());
+    }
+    check_with(name, &options, test);
+}
+
+/// At the vendor itself, with the settings and the key in the environment. It costs a few cents.
+fn check_live(name: &str, test: impl AsyncFn(&Subject)) {
+    let asked = crate::process::variable("PCC_LIVE").unwrap_or_default();
+    assert!(asked.split(',').any(|it| it == name), "set PCC_LIVE={name} to spend money there");
+    check_with(name, &options(), test);
+}
+
+fn check_with(name: &str, options: &Options, test: impl AsyncFn(&Subject)) {
     let scratch = tempfile::tempdir().unwrap();
-    let site = Site { runs_dir: scratch.path().canonicalize().unwrap(), private: Vec::new() };
-    let mut options = Options { memory: 128 << 20, pids: 256, ..Options::default() };
-    options.docker.image = Some("host".to_owned());
+    let runs_dir = scratch.path().canonicalize().unwrap();
+    let site = Site { records: runs_dir.join("remote"), runs_dir, ..Site::default() };
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let provider = registry::open_prepared(name, &site, &options, &drop).await.unwrap();
+        let provider = registry::open_prepared(name, &site, options, &drop).await.unwrap();
         let (id, lifetime) = (RunId::random(), Duration::from_secs(600));
         let spec = Spec {
             id: id.clone(),
@@ -63,6 +101,7 @@ fn check(name: &str, test: impl AsyncFn(&Subject)) {
             borrowed: Vec::new(),
             lifetime,
             ports: Vec::new(),
+            egress: Default::default(),
         };
         provider.create(&spec).await.unwrap();
         let subject = Subject {
@@ -77,30 +116,53 @@ fn check(name: &str, test: impl AsyncFn(&Subject)) {
                 .catch_unwind()
                 .await;
         subject.provider.destroy(&subject.id).await.unwrap();
+        if let Some(pool) = subject.provider.as_remote().filter(|_| name == catalogue::DOCKER_POOL)
+        {
+            tokio::time::sleep(options.docker.pool_idle + Duration::from_secs(2)).await;
+            pool.tidy().await.unwrap();
+        }
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
     });
 }
 
 macro_rules! contract {
+    ($check:ident $(#[$mark:meta])?: $provider:ident) => {
+        mod $provider {
+            use super::*;
+            contract!(@tests $check $(#[$mark])?, $provider: streams);
+            contract!(@tests $check $(#[$mark])?, $provider: files);
+            contract!(@tests $check $(#[$mark])?, $provider: lifecycle);
+            contract!(@tests $check $(#[$mark])?, $provider: deadline);
+            contract!(@tests $check $(#[$mark])?, $provider: memory);
+        }
+    };
+    (@tests $check:ident $(#[$mark:meta])?, $provider:ident: $test:ident) => {
+        #[test]
+        $(#[$mark])?
+        fn $test() {
+            let name = catalogue::parse_name(&stringify!($provider).replace('_', "-"));
+            $check(name.unwrap(), super::$test);
+        }
+    };
     ($($provider:ident),*) => {
-        $(mod $provider {
-            contract!(@tests $provider: streams, files, lifecycle, deadline, memory);
-        })*
+        $(contract!(check: $provider);)*
 
         #[test]
         fn every_registered_provider_is_tested() {
-            assert_eq!(registry::NAMES, [$(stringify!($provider)),*]);
+            assert_eq!(catalogue::ALL.map(|it| it.name.replace('-', "_")), [$(stringify!($provider)),*]);
         }
-    };
-    (@tests $provider:ident: $($test:ident),*) => {
-        $(#[test]
-        fn $test() {
-            super::check(stringify!($provider), super::$test);
-        })*
     };
 }
 
-contract!(docker, native);
+contract!(docker_pool, docker, native, kubernetes, docker_remote, e2b, daytona, cloudflare);
+
+mod live {
+    use super::*;
+
+    contract!(check_live #[ignore = "uses the live service"]: e2b);
+    contract!(check_live #[ignore = "uses the live service"]: daytona);
+    contract!(check_live #[ignore = "uses the live service"]: cloudflare);
+}
 
 fn noise(len: u32) -> Vec<u8> {
     (0..len).map(|number| (number.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
@@ -127,10 +189,10 @@ async fn files(Subject { provider, id, workspace, scratch, .. }: &Subject) {
     let (source, content) = (scratch.join("source"), noise(3_000_000));
     fs::write(&source, &content).unwrap();
     for path in ["a/b/deep.bin", "a/near.txt", "top.bin"] {
-        provider.upload(id, &source, &workspace.join(path)).await.unwrap();
+        provider.upload(id, &source, &workspace.join(path), "").await.unwrap();
     }
-    assert!(provider.upload(id, &source, Path::new("/usr/x")).await.is_err());
-    assert!(provider.upload(id, scratch, &workspace.join("from-a-folder")).await.is_err());
+    assert!(provider.upload(id, &source, Path::new("/usr/x"), "").await.is_err());
+    assert!(provider.upload(id, scratch, &workspace.join("from-a-folder"), "").await.is_err());
 
     let paths = |entries: &[Entry]| {
         entries.iter().map(|entry| entry.path.display().to_string()).collect::<Vec<_>>()
@@ -167,12 +229,19 @@ async fn lifecycle(subject: &Subject) {
         (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
         (Health::Healthy, vec![id.clone()])
     );
-    let busy =
-        provider.exec(id, &["sh", "-c", "while :; do :; done"].map(Into::into)).await.unwrap();
+    let spin = async || {
+        provider.exec(id, &["sh", "-c", "while :; do :; done"].map(Into::into)).await.unwrap()
+    };
+    let busy = spin().await;
     while provider.metrics(id).await.unwrap().cpu_percent < 1.0 {}
     assert!(provider.metrics(id).await.unwrap().memory_bytes > 0);
     subject.sh("echo kept > file").await;
 
+    provider.restart(&subject.spec).await.unwrap();
+    assert!(!busy.status.await.is_ok_and(|status| status == 0));
+    assert_eq!(subject.sh("cat file").await.1, b"kept\n");
+
+    let busy = spin().await;
     for _ in 0..2 {
         provider.destroy(id).await.unwrap();
     }
@@ -182,21 +251,25 @@ async fn lifecycle(subject: &Subject) {
         (Health::Gone, vec![])
     );
     assert!(provider.connect(id).await.is_err());
-
-    provider.create(&subject.spec).await.unwrap();
-    assert_eq!(subject.sh("cat file").await.1, b"kept\n");
 }
 
 async fn deadline(Subject { provider, id, spec, .. }: &Subject) {
     provider.destroy(id).await.unwrap();
-    provider.create(&Spec { lifetime: Duration::from_secs(1), ..spec.clone() }).await.unwrap();
-    while provider.health(id).await.unwrap() == Health::Healthy {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    assert_eq!(
-        (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
-        (Health::Stopped, vec![id.clone()])
-    );
+    // A remote one is set up within its lifetime.
+    let lifetime = Duration::from_secs(if provider.as_remote().is_some() { 12 } else { 1 });
+    let spec = Spec { id: RunId::random(), lifetime, ..spec.clone() };
+    let watch = async {
+        provider.create(&spec).await?;
+        while provider.health(&spec.id).await? == Health::Healthy {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        crate::error::Result::<_>::Ok((provider.health(&spec.id).await?, provider.list().await?))
+    };
+    let seen = watch.await;
+    provider.destroy(&spec.id).await.unwrap();
+    let rest =
+        if catalogue::facts(provider.name()).pauses { Health::Paused } else { Health::Stopped };
+    assert_eq!(seen.unwrap(), (rest, vec![spec.id]));
 }
 
 async fn memory(subject: &Subject) {

@@ -2,6 +2,9 @@
 //! Knows nothing of sessions or the store, and never runs anything unconfined.
 
 mod agent_files;
+#[path = "../../guest/backlog.rs"]
+mod backlog;
+pub mod catalogue;
 mod channel;
 #[cfg(test)]
 mod contract;
@@ -9,7 +12,10 @@ pub mod docker;
 mod files;
 mod host_view;
 mod native;
+mod notes;
 pub mod registry;
+pub mod remote;
+pub mod selection;
 mod storage;
 mod stream;
 #[allow(dead_code, reason = "the guest uses the other half")]
@@ -28,6 +34,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use channel::{Channel, Running};
 pub use files::matcher;
+pub use notes::Notes;
 pub use storage::workspace_on_host;
 pub use stream::Stream;
 pub use wire::{Entry, Program, TerminalSize};
@@ -48,6 +55,9 @@ pub struct Site {
     pub runs_dir: PathBuf,
     /// Folders that must stay unseen even if they lie inside a shared one.
     pub private: Vec<PathBuf>,
+    /// Holds the records of remote sandboxes.
+    pub records: PathBuf,
+    pub notes: Notes,
 }
 
 /// The user's choices. Stored with a run, so that another process reaches the same sandbox.
@@ -58,6 +68,7 @@ pub struct Options {
     /// `None` is 2, or fewer if that is all there is.
     pub cpus: Option<f64>,
     pub pids: u32,
+    pub gpus: u32,
     /// The user's own agent, to be visible inside.
     pub agent: Option<StoredPath>,
     /// What it is called on PATH, unless that is `claude`.
@@ -65,6 +76,7 @@ pub struct Options {
     /// More of the host's folders to show read-only.
     pub share: Vec<StoredPath>,
     pub docker: docker::Options,
+    pub remote: remote::Options,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +91,8 @@ pub struct Spec {
     /// The loopback ports that must be reachable, for a sandbox that shares the host's loopback.
     #[cfg_attr(not(target_os = "macos"), allow(dead_code, reason = "only Seatbelt shares it"))]
     pub ports: Vec<u16>,
+    /// Empty but for a run that is walked away from.
+    pub egress: remote::Egress,
 }
 
 /// Where things are, as seen from inside. The workspace's `.git` already points to `git_dir`.
@@ -87,6 +101,8 @@ pub struct Layout {
     pub workspace: PathBuf,
     pub git_dir: PathBuf,
     pub home: PathBuf,
+    /// Can hold a socket, which a folder that an engine shares from another system cannot.
+    pub tmp: PathBuf,
     pub guest: PathBuf,
     /// In the order of [`Spec::borrowed`].
     pub borrowed: Vec<PathBuf>,
@@ -141,8 +157,23 @@ pub trait Provider: Send + Sync {
 
     fn layout(&self, spec: &Spec) -> Layout;
 
-    /// Starts a sandbox. After [`Self::destroy`], the same id starts it again with the same files.
+    /// Set for a provider that keeps a sandbox's files itself, so that destroying the sandbox destroys them.
+    fn as_remote(&self) -> Option<&remote::Remote> {
+        None
+    }
+
     async fn create(&self, spec: &Spec) -> Result<()>;
+
+    /// Ends every process in the sandbox, and has it running again with the same files.
+    async fn restart(&self, spec: &Spec) -> Result<()> {
+        self.destroy(&spec.id).await?;
+        self.create(spec).await
+    }
+
+    /// Lets the sandbox cost as little as it can while its files are still needed.
+    async fn shelve(&self, id: &RunId) -> Result<()> {
+        self.destroy(id).await
+    }
 
     async fn exec(&self, id: &RunId, argv: &[OsString]) -> Result<Exec>;
 
@@ -166,8 +197,13 @@ pub trait Provider: Send + Sync {
             .await
     }
 
-    /// Copies a host file in, making its folders.
-    async fn upload(&self, id: &RunId, from: &Path, to: &Path) -> Result<()> {
+    /// The same, but a remote guest waits for a lost connection for as long as the sandbox lives.
+    async fn connect_for_the_run(&self, id: &RunId) -> Result<Channel> {
+        self.connect(id).await
+    }
+
+    /// Copies a host file in, making its folders. `what` names it on a progress bar.
+    async fn upload(&self, id: &RunId, from: &Path, to: &Path, _what: &str) -> Result<()> {
         files::upload(&self.connect(id).await?, from, to).await
     }
 

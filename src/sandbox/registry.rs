@@ -1,28 +1,40 @@
-//! Finds providers by name, and picks one for `auto`. There is no unsandboxed provider to fall back to.
+//! Finds providers by name.
 
-use super::docker::Docker;
+use super::docker::{Docker, Pool, RemoteDocker};
 use super::native::Native;
-use super::{Options, Progress, Provider, Site};
+use super::remote::{Remote, cloudflare::Cloudflare, daytona::Daytona, e2b::E2b};
+use super::{Options, Progress, Provider, Site, catalogue};
 use crate::error::{Error, Result};
-
-pub const AUTO: &str = "auto";
-/// In the order that `auto` prefers.
-pub const NAMES: [&str; 2] = [super::docker::NAME, super::native::NAME];
-
-pub fn parse_choice(text: &str) -> Result<&'static str, String> {
-    let known = NAMES.into_iter().chain([AUTO]).find(|name| name.eq_ignore_ascii_case(text));
-    known.ok_or_else(|| format!("expected {AUTO}, {}", NAMES.join(" or ")))
-}
 
 /// Reaches a provider, which is enough for sandboxes that already exist.
 pub async fn open(name: &str, site: &Site, options: &Options) -> Result<Box<dyn Provider>> {
-    let (site, options) = (site.clone(), options.clone());
-    match name {
-        super::docker::NAME => Ok(Box::new(Docker::open(site, options).await?)),
-        super::native::NAME => Ok(Box::new(Native::new(site, options))),
-        _ => Err(Error::environment(format!("there is no provider named {name:?}"))
-            .hint("upgrade git-pcc")),
-    }
+    let (known, own, options) = (catalogue::facts(name).name, site.clone(), options.clone());
+    let site = site.clone();
+    Ok(match name {
+        catalogue::DOCKER => Box::new(Docker::open(site, options).await?),
+        catalogue::NATIVE => Box::new(Native::new(site, options)),
+        catalogue::DOCKER_POOL => {
+            Box::new(Remote::new(known, site, Pool::open(own, options).await?))
+        }
+        catalogue::DOCKER_REMOTE => {
+            Box::new(Remote::new(known, site, RemoteDocker::open(own, options).await?))
+        }
+        #[cfg(feature = "kubernetes")]
+        catalogue::KUBERNETES => Box::new(Remote::new(
+            known,
+            site,
+            super::remote::kubernetes::Kubernetes::open(own, options).await?,
+        )),
+        catalogue::E2B => Box::new(Remote::new(known, site, E2b::open(own, options)?)),
+        catalogue::DAYTONA => Box::new(Remote::new(known, site, Daytona::open(own, options)?)),
+        catalogue::CLOUDFLARE => {
+            Box::new(Remote::new(known, site, Cloudflare::open(own, options)?))
+        }
+        _ => {
+            return Err(Error::environment(format!("this git-pcc has no provider named {name:?}"))
+                .hint("upgrade git-pcc, with its default features"));
+        }
+    })
 }
 
 pub async fn open_prepared(
@@ -33,43 +45,13 @@ pub async fn open_prepared(
 ) -> Result<Box<dyn Provider>> {
     let mut provider = open(name, site, options).await?;
     provider.prepare(progress).await?;
+    let facts = catalogue::facts(name);
+    if options.docker.is_customised() && !facts.takes_an_image {
+        progress(format!("Docker options do not apply to the {name} provider"));
+    } else if !facts.is_docker
+        && (options.docker.runtime.is_some() || options.docker.network.is_some())
+    {
+        progress(format!("of the Docker options, only the image applies to the {name} provider"));
+    }
     Ok(provider)
-}
-
-/// Whether a choice leaves this provider in the running.
-pub fn would_use(choice: &str, options: &Options, name: &str) -> bool {
-    choice == name
-        || choice == AUTO && (name == super::docker::NAME || !options.docker.is_customised())
-}
-
-/// A provider that is ready to create sandboxes, and for `auto` the reason that it was picked.
-pub async fn select(
-    choice: &str,
-    site: &Site,
-    options: &Options,
-    progress: Progress<'_>,
-) -> Result<(Box<dyn Provider>, Option<String>)> {
-    if choice != AUTO {
-        return Ok((open_prepared(choice, site, options, progress).await?, None));
-    }
-    // Falling back would quietly drop the image or the stronger runtime that was asked for.
-    if options.docker.is_customised() {
-        let docker = open_prepared(super::docker::NAME, site, options, progress).await?;
-        return Ok((docker, Some("a Docker option is set".to_owned())));
-    }
-    let (mut causes, mut fixes) = (Vec::new(), Vec::new());
-    for name in NAMES {
-        match open_prepared(name, site, options, progress).await {
-            Ok(provider) if causes.is_empty() => {
-                return Ok((provider, Some("its engine is running".to_owned())));
-            }
-            Ok(provider) => return Ok((provider, Some(causes.join("; ")))),
-            Err(error) => {
-                causes.push(format!("{name}: {error}"));
-                fixes.extend(error.hint.map(|hint| format!("for {name}, {hint}")));
-            }
-        }
-    }
-    Err(Error::environment(format!("no sandbox is available\n{}", causes.join("\n")))
-        .hint(fixes.join("\n")))
 }

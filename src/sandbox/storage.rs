@@ -27,7 +27,7 @@ pub struct User {
 impl User {
     pub const ROOT: Self = Self { uid: 0, gid: 0 };
     /// An id that by convention owns nothing.
-    const UNPRIVILEGED: Self = Self { uid: 65532, gid: 65532 };
+    pub const UNPRIVILEGED: Self = Self { uid: 65532, gid: 65532 };
 
     pub fn host_is_root() -> bool {
         rustix::process::geteuid().is_root()
@@ -72,6 +72,7 @@ pub fn mounted_layout(spec: &Spec) -> Layout {
         workspace: "/workspace".into(),
         git_dir: "/pcc/git".into(),
         home: "/pcc/home".into(),
+        tmp: "/tmp".into(),
         guest: GUEST_PATH.into(),
         borrowed: (0..spec.borrowed.len())
             .map(|number| format!("/pcc/borrowed/{number}").into())
@@ -194,10 +195,10 @@ impl Storage {
 
 /// What every sandbox starts with. Nothing of the host's own environment is here.
 pub fn base_environment(layout: &Layout) -> Vec<(OsString, OsString)> {
-    let fixed = [("USER", "agent"), ("LOGNAME", "agent"), ("GIT_CONFIG_NOSYSTEM", "1")];
     let language =
         if cfg!(target_os = "macos") && layout.sees_host { "en_US.UTF-8" } else { "C.UTF-8" };
-    let mut env: Vec<_> = fixed.map(|(name, value)| (name.into(), value.into())).into();
+    let mut env: Vec<_> =
+        super::wire::FIXED_ENVIRONMENT.map(|(name, value)| (name.into(), value.into())).into();
     env.extend([("LANG".into(), language.into()), ("HOME".into(), layout.home.clone().into())]);
     env
 }

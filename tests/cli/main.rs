@@ -30,6 +30,7 @@ mod news;
 mod other_agents;
 mod pulls;
 mod rebase;
+mod remote;
 mod removal;
 mod repositories;
 mod sandbox_templates;

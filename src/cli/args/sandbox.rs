@@ -7,11 +7,12 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::{BatchArgs, GrantArgs, session_names};
+use crate::config::pair;
 use crate::error::Error;
 use crate::model::network::{Mode, Rule};
 use crate::model::units;
 use crate::run::Choices;
-use crate::sandbox::registry;
+use crate::sandbox::catalogue;
 
 #[derive(Args)]
 #[command(
@@ -44,6 +45,20 @@ pub enum SandboxCommand {
     Download(DownloadArgs),
     /// Stop a run, keeping its work
     Kill(RunName),
+    /// Wait for a run that was walked away from, and bring in its work
+    Collect(RunName),
+    /// Freeze a run at E2B or Daytona, which stops its clock and its rent
+    Pause(RunName),
+    /// Let a paused run go on
+    Unpause(RunName),
+    /// Give a run at a vendor, or in a pool, more time
+    Extend {
+        #[command(flatten)]
+        run: RunName,
+        /// How much more, such as 30m
+        #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
+        by: Duration,
+    },
     /// Open a shell, or run a command, inside a running sandbox
     Shell {
         #[command(flatten)]
@@ -81,7 +96,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "REV", allow_hyphen_values = true)]
     pub base: Option<String>,
     /// Create, set up, export and destroy a sandbox, but run nothing in it; with many runs, only list them
-    #[arg(long, conflicts_with = "detach")]
+    #[arg(long, conflicts_with_all = ["detach", "walk_away"])]
     pub dry_run: bool,
     /// A command to run instead of the agent
     #[arg(last = true, conflicts_with_all = ["focus_phase", "model", "max_turns", "agent", "retries"])]
@@ -108,6 +123,9 @@ pub struct CommonArgs {
     /// Return once the run has started, and leave it running
     #[arg(short, long)]
     pub detach: bool,
+    /// Detach, and let the run go on without this machine: a remote provider holds the API key
+    #[arg(long)]
+    pub walk_away: bool,
 
     /// What the agent should do
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Agent")]
@@ -141,7 +159,7 @@ pub struct CommonArgs {
 // Those that an interactive agent takes too.
 #[derive(Args)]
 pub struct SandboxOptions {
-    /// auto, docker or native [default: auto]
+    /// auto, docker, native, docker-pool, docker-remote, kubernetes, e2b, daytona or cloudflare [default: auto]
     #[arg(long, value_parser = provider, help_heading = "Sandbox")]
     provider: Option<String>,
     /// The image, set-up, variables and hosts of a template; or auto, or none
@@ -153,6 +171,9 @@ pub struct SandboxOptions {
     /// The CPU limit of a container [default: 2]
     #[arg(long, value_name = "N", value_parser = units::parse_cpus, help_heading = "Sandbox")]
     cpus: Option<f64>,
+    /// How many GPUs it needs
+    #[arg(long, value_name = "N", value_parser = units::parse_count, help_heading = "Sandbox")]
+    gpus: Option<u32>,
     /// The container's image, or "host" for this machine's own tools
     #[arg(long, value_name = "IMAGE", help_heading = "Sandbox")]
     docker_image: Option<String>,
@@ -194,7 +215,7 @@ pub struct SandboxOptions {
 }
 
 pub(super) fn provider(text: &str) -> Result<String, String> {
-    registry::parse_choice(text).map(str::to_owned)
+    catalogue::parse_choice(text).map(str::to_owned)
 }
 
 pub(super) fn hosts(text: &str) -> Result<String, String> {
@@ -202,6 +223,10 @@ pub(super) fn hosts(text: &str) -> Result<String, String> {
 }
 
 impl CommonArgs {
+    pub fn detaches(&self) -> bool {
+        self.detach || self.walk_away
+    }
+
     pub fn choices(self) -> Result<Choices, Error> {
         Ok(Choices {
             agent: self.agent,
@@ -227,6 +252,7 @@ impl SandboxOptions {
             timeout: self.timeout,
             memory: self.memory,
             cpus: self.cpus,
+            gpus: self.gpus,
             network: self.network,
             allow_host: Some(self.allow_host).filter(|hosts| !hosts.is_empty()),
             docker_image: self.docker_image,
@@ -276,10 +302,7 @@ pub struct ImageArgs {
     /// Build every step again
     #[arg(long)]
     pub no_cache: bool,
-}
-
-pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .ok_or("expected NAME=VALUE")
+    /// Build it on the engine that the docker-remote provider uses
+    #[arg(long)]
+    pub remote: bool,
 }

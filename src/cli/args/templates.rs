@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::sandbox::{hosts, pair};
+use super::sandbox::hosts;
+use crate::config::pair;
 
 #[derive(Subcommand)]
 pub enum TemplatesCommand {

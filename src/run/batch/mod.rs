@@ -85,8 +85,13 @@ impl Batch {
         )?;
         let checker = rules.check.as_deref().map(|line| Checker::new(line, &common)).transpose()?;
         rules.pull_requests.as_ref().map(|_| pulls::check_access(&project)).transpose()?;
-        let (prepared, provider) =
-            prepare(&Arc::new(project.clone()), Request { task, ..common.clone() }, feed).await?;
+        let (prepared, provider) = prepare(
+            &Arc::new(project.clone()),
+            Request { task, ..common.clone() },
+            &mut Vec::new(),
+            feed,
+        )
+        .await?;
         let tasks = plan::plan(&project, jobs, attempts, &prepared.redactor)?;
         project
             .settings

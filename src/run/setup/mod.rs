@@ -172,6 +172,12 @@ impl Steps<'_> {
             run.layout.workspace,
             prepared.request.choices.grants
         );
+        // A remote provider's image has settings of its own.
+        let place = run
+            .provider
+            .as_remote()
+            .iter()
+            .fold(place, |place, remote| place + &remote.whereabouts());
         Ok((inputs, digest([template.to_toml(), place, contents])))
     }
 

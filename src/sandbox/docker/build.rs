@@ -10,7 +10,7 @@ use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::{BuildImageOptions, DownloadFromContainerOptions};
 use futures_util::TryStreamExt;
 
-use super::endpoint::hex_digest;
+use super::endpoint::{self, hex_digest};
 use super::engine::{Engine, failed};
 use super::image::{self, BUILT};
 use crate::error::{Context, Error, Result};
@@ -22,16 +22,23 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../../", $path)))),*] };
 }
 
-const GUEST_SOURCES: [(&str, &str); 10] = embedded![
+const GUEST_SOURCES: [(&str, &str); 17] = embedded![
     "docker/guest.Dockerfile",
+    "guest/attach.rs",
+    "guest/backlog.rs",
     "guest/call.rs",
     "guest/files.rs",
     "guest/hold.rs",
+    "guest/job.rs",
+    "guest/keeper.rs",
     "guest/link.rs",
     "guest/listen.rs",
     "guest/main.rs",
     "guest/os.rs",
+    "guest/place.rs",
+    "guest/pool.rs",
     "guest/programs.rs",
+    "guest/usage.rs",
     "guest/wire.rs",
 ];
 
@@ -43,12 +50,21 @@ pub struct Build {
     pub arguments: Vec<(String, String)>,
     pub network: Option<String>,
     pub no_cache: bool,
+    /// Set to build on the engine that `docker-remote` uses.
+    pub remote: Option<super::Options>,
 }
 
 /// Returns the image's name.
 pub async fn build_image(mut build: Build, progress: Progress<'_>) -> Result<String> {
     let tag = build.tag.get_or_insert_with(|| BUILT.to_owned()).clone();
-    run_build(&Engine::find(None).await?, &[("Dockerfile", DOCKERFILE)], build, progress).await?;
+    let endpoints = endpoint::chosen(&build.remote.clone().unwrap_or_default())?;
+    run_build(
+        &Engine::find(endpoints, build.remote.is_some()).await?,
+        &[("Dockerfile", DOCKERFILE)],
+        build,
+        progress,
+    )
+    .await?;
     Ok(tag)
 }
 
@@ -114,6 +130,35 @@ fn archive(files: &[(&str, &str)]) -> io::Result<Vec<u8>> {
     archive.into_inner()
 }
 
+/// The guest's version, and where it is kept once it has been compiled for this processor.
+fn cached_guest(processor: &str) -> Result<(String, std::path::PathBuf)> {
+    let version =
+        hex_digest(GUEST_SOURCES.map(|(_, text)| text).concat().as_bytes())[..16].to_owned();
+    let dirs = directories::BaseDirs::new().ok_or_else(Error::no_home)?;
+    let path = dirs.cache_dir().join(format!("git-pcc/guest-{version}-{processor}"));
+    Ok((version, path))
+}
+
+/// For a remote sandbox that cannot run the embedded one: from the cache, or by a local engine of its kind.
+pub async fn guest_for(
+    processor: &str,
+    options: &crate::sandbox::Options,
+    progress: Progress<'_>,
+) -> Result<Cow<'static, [u8]>> {
+    if let Ok(guest) = fs::read(cached_guest(processor)?.1) {
+        return Ok(guest.into());
+    }
+    let engine = Engine::find(endpoint::chosen(&Default::default())?, false).await?;
+    if engine.architecture() != processor {
+        return Err(Error::environment(format!(
+            "{} here runs on {}",
+            engine.title,
+            engine.architecture()
+        )));
+    }
+    guest(&engine, options.docker.rust_image.as_deref(), progress).await
+}
+
 /// A guest that runs on this engine: the embedded one, or else one compiled there once and then cached.
 pub async fn guest(
     engine: &Engine,
@@ -126,11 +171,7 @@ pub async fn guest(
     {
         return Ok(GUEST.into());
     }
-    let version = &hex_digest(GUEST_SOURCES.map(|(_, text)| text).concat().as_bytes())[..16];
-    let dirs = directories::BaseDirs::new()
-        .ok_or_else(|| Error::environment("there is no home folder"))?;
-    let cache = dirs.cache_dir().join("git-pcc");
-    let cached = cache.join(format!("guest-{version}-{}", engine.architecture()));
+    let (version, cached) = cached_guest(engine.architecture())?;
     if let Ok(guest) = fs::read(&cached) {
         return Ok(guest.into());
     }
@@ -141,8 +182,9 @@ pub async fn guest(
     run_build(engine, &GUEST_SOURCES, build, progress).await?;
     let guest = copy_out(engine, &tag, "/pcc-guest").await?;
     let save = || {
-        fs::create_dir_all(&cache)?;
-        let file = tempfile::NamedTempFile::new_in(&cache)?;
+        let cache = cached.parent().unwrap_or(&cached);
+        fs::create_dir_all(cache)?;
+        let file = tempfile::NamedTempFile::new_in(cache)?;
         fs::write(&file, &guest)?;
         io::Result::Ok(file.persist(&cached)?)
     };

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use bollard::models::{
-    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount as ApiMount,
-    MountBindOptions, MountType,
+    ContainerCreateBody, DeviceRequest, HealthConfig, HostConfig, HostConfigLogConfig,
+    Mount as ApiMount, MountBindOptions, MountType,
 };
 
 use super::Docker;
@@ -14,9 +14,9 @@ use super::image::Image;
 use crate::error::{Context, Error, Result};
 use crate::sandbox::Spec;
 use crate::sandbox::host_view::HostView;
-use crate::sandbox::storage::{self, AGENT_BIN, GUEST_PATH, Mount, Source, Storage};
+use crate::sandbox::remote::backend::RUN_LABEL;
+use crate::sandbox::storage::{self, AGENT_BIN, GUEST_PATH, Mount, Source, Storage, User};
 
-pub const RUN_LABEL: &str = "git-pcc.run";
 pub const REPOSITORY_LABEL: &str = "git-pcc.repository";
 
 /// The engine's API is JSON, so a path that is not UTF-8 is given as a link that lasts until this is dropped.
@@ -36,24 +36,24 @@ impl Aliases {
     }
 }
 
+/// It has no name, and is removed with its container.
+pub fn volume(target: &str) -> ApiMount {
+    ApiMount { typ: Some(MountType::VOLUME), target: Some(target.to_owned()), ..Default::default() }
+}
+
 impl Docker {
     pub(super) fn container(
         &self,
         spec: &Spec,
-        image: &Image,
         aliases: &mut Aliases,
     ) -> Result<ContainerCreateBody> {
-        let (mounts, env) = self.contents(spec, image);
-        let user = self.engine.user().0;
+        let (mounts, env) = self.contents(spec, self.image()?);
         let labels = [
             (RUN_LABEL, spec.id.to_string()),
             (REPOSITORY_LABEL, self.repository_label()),
             ("git-pcc.session", spec.title.clone()),
         ];
-        let shares_a_hostname =
-            self.network() == "host" || self.network().starts_with("container:");
         Ok(ContainerCreateBody {
-            image: Some(image.name.clone()),
             entrypoint: Some(vec![GUEST_PATH.to_owned()]),
             cmd: Some(vec!["hold".to_owned(), spec.lifetime.as_secs().to_string()]),
             env: Some(
@@ -61,15 +61,31 @@ impl Docker {
                     .map(|(name, value)| format!("{}={}", name.display(), value.display()))
                     .collect(),
             ),
+            host_config: Some(self.confinement(&mounts, aliases)?),
+            ..self.bare_container(self.engine.user().0, labels)?
+        })
+    }
+
+    /// Without its program and its confinement.
+    pub(super) fn bare_container(
+        &self,
+        user: User,
+        labels: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Result<ContainerCreateBody> {
+        let shares_a_hostname =
+            self.network() == "host" || self.network().starts_with("container:");
+        Ok(ContainerCreateBody {
+            image: Some(self.image()?.name.clone()),
             user: Some(format!("{}:{}", user.uid, user.gid)),
             working_dir: Some("/".to_owned()),
             hostname: (!shares_a_hostname).then(|| "sandbox".to_owned()),
-            labels: Some(labels.map(|(name, value)| (name.to_owned(), value)).into()),
+            labels: Some(
+                labels.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+            ),
             healthcheck: Some(HealthConfig {
                 test: Some(vec!["NONE".to_owned()]),
                 ..Default::default()
             }),
-            host_config: Some(self.confinement(&mounts, aliases)?),
             ..Default::default()
         })
     }
@@ -93,7 +109,11 @@ impl Docker {
         (mounts, env)
     }
 
-    fn confinement(&self, mounts: &[Mount], aliases: &mut Aliases) -> Result<HostConfig> {
+    pub(super) fn confinement(
+        &self,
+        mounts: &[Mount],
+        aliases: &mut Aliases,
+    ) -> Result<HostConfig> {
         let memory = self.options.memory as i64;
         // A tmpfs counts as memory, so a full /tmp must leave room for processes.
         let mut tmpfs = HashMap::from([(
@@ -135,6 +155,11 @@ impl Docker {
             memory_swap: Some(memory),
             nano_cpus: self.engine.can_limit_cpus().then(|| (self.cpus() * 1e9) as i64),
             pids_limit: Some(self.options.pids.into()),
+            device_requests: (self.options.gpus > 0).then(|| {
+                let (count, capabilities) =
+                    (Some(self.options.gpus.into()), Some(vec![vec!["gpu".to_owned()]]));
+                vec![DeviceRequest { count, capabilities, ..Default::default() }]
+            }),
             shm_size: Some(memory / 4),
             log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
             mounts: Some(binds),

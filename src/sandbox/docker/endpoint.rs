@@ -7,6 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
+use crate::process::variable;
 
 /// Under the home folder: Docker Desktop, Colima, OrbStack and Rancher Desktop.
 const HOME_SOCKETS: [&str; 6] = [
@@ -23,6 +24,30 @@ pub struct Endpoint {
     pub address: String,
     /// What chose it, for messages.
     pub source: String,
+    /// The folder with `ca.pem`, if it is to be reached over TLS.
+    pub certificates: Option<PathBuf>,
+}
+
+/// Where a run began, or else the host in the settings, or else what the Docker CLI would use.
+pub fn chosen(options: &super::Options) -> Result<Vec<Endpoint>> {
+    if let Some(address) = options.engine.clone() {
+        let certificates = options.certificates.as_deref().map(Path::to_owned);
+        return Ok(vec![Endpoint {
+            address,
+            source: "where the run started".to_owned(),
+            certificates,
+        }]);
+    }
+    let Some(host) = &options.host else { return candidates(variable) };
+    let stands_for = if host.contains("://") { "DOCKER_HOST" } else { "DOCKER_CONTEXT" };
+    let found = candidates(|name| match name {
+        "DOCKER_HOST" | "DOCKER_CONTEXT" => (name == stands_for).then(|| host.clone()),
+        _ => variable(name),
+    });
+    Ok(found?
+        .into_iter()
+        .map(|it| Endpoint { source: "pcc.docker.host".to_owned(), ..it })
+        .collect())
 }
 
 pub fn hex_digest(bytes: &[u8]) -> String {
@@ -31,22 +56,34 @@ pub fn hex_digest(bytes: &[u8]) -> String {
 
 /// The addresses to try, in order. One that the user chose is the only one.
 pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpoint>> {
-    if let Some(address) = variable("DOCKER_HOST") {
-        return Ok(vec![Endpoint { address, source: "DOCKER_HOST".to_owned() }]);
-    }
     let home = PathBuf::from(variable("HOME").unwrap_or_default());
     let config_dir = variable("DOCKER_CONFIG").map_or(home.join(".docker"), PathBuf::from);
+    if let Some(address) = variable("DOCKER_HOST") {
+        let folder = variable("DOCKER_CERT_PATH").map_or(config_dir, PathBuf::from);
+        let wants_tls = variable("DOCKER_TLS_VERIFY").or(variable("DOCKER_TLS")).is_some()
+            || address.starts_with("https:");
+        let certificates = std::path::absolute(folder).ok().filter(|_| wants_tls);
+        return Ok(vec![Endpoint { address, source: "DOCKER_HOST".to_owned(), certificates }]);
+    }
     let current = || json_text(&config_dir.join("config.json"), "/currentContext");
     if let Some(context) =
         variable("DOCKER_CONTEXT").or_else(current).filter(|name| name != "default")
     {
-        let meta =
-            config_dir.join("contexts/meta").join(hex_digest(context.as_bytes())).join("meta.json");
+        let folder =
+            |kind| config_dir.join("contexts").join(kind).join(hex_digest(context.as_bytes()));
+        let (meta, certificates) = (
+            folder("meta").join("meta.json"),
+            Some(folder("tls").join("docker")).filter(|it| it.exists()),
+        );
         let address = json_text(&meta, "/Endpoints/docker/Host").ok_or_else(|| {
             Error::environment(format!("the Docker context {context:?} does not exist"))
                 .hint("choose another with `docker context use NAME`")
         })?;
-        return Ok(vec![Endpoint { address, source: format!("the Docker context {context}") }]);
+        return Ok(vec![Endpoint {
+            address,
+            source: format!("the Docker context {context}"),
+            certificates,
+        }]);
     }
     let runtime_dir = variable("XDG_RUNTIME_DIR")
         .unwrap_or_else(|| format!("/run/user/{}", rustix::process::getuid().as_raw()));
@@ -63,9 +100,13 @@ pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpo
     let endpoint = |socket: PathBuf| Endpoint {
         address: format!("unix://{}", socket.display()),
         source: "a usual socket".to_owned(),
+        certificates: None,
     };
-    let podman = variable("CONTAINER_HOST")
-        .map(|address| Endpoint { address, source: "CONTAINER_HOST".to_owned() });
+    let podman = variable("CONTAINER_HOST").map(|address| Endpoint {
+        address,
+        source: "CONTAINER_HOST".to_owned(),
+        certificates: None,
+    });
     Ok(sockets.filter(|socket| socket.exists()).map(endpoint).chain(podman).collect())
 }
 

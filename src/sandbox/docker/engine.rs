@@ -7,9 +7,9 @@ use bollard::errors::Error as ApiError;
 use bollard::models::{SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::{API_DEFAULT_VERSION, ClientVersion};
 
-use super::endpoint::{self, Endpoint};
+use super::endpoint::Endpoint;
+use super::transport;
 use crate::error::{Error, Result, causes};
-use crate::process::variable;
 use crate::sandbox::storage::User;
 
 /// Docker 20.10.
@@ -20,6 +20,7 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Engine {
     pub api: bollard::Docker,
     pub address: String,
+    pub certificates: Option<std::path::PathBuf>,
     /// Such as "Docker 28.2.2".
     pub title: String,
     pub api_minor: usize,
@@ -28,17 +29,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub async fn find(pinned: Option<&str>) -> Result<Self> {
-        let candidates = match pinned {
-            Some(address) => vec![Endpoint {
-                address: address.to_owned(),
-                source: "where the run started".to_owned(),
-            }],
-            None => endpoint::candidates(variable)?,
-        };
+    /// The first that answers. Unless it `may_be_far`, one on another machine is refused.
+    pub async fn find(candidates: Vec<Endpoint>, may_be_far: bool) -> Result<Self> {
         let mut first_failure = None;
         for endpoint in candidates {
-            match Self::connect(&endpoint).await {
+            match Self::connect(&endpoint, may_be_far).await {
                 Ok(engine) => return Ok(engine),
                 Err(error) => drop(first_failure.get_or_insert(error)),
             }
@@ -49,9 +44,14 @@ impl Engine {
         }))
     }
 
-    async fn connect(Endpoint { address, source }: &Endpoint) -> Result<Self> {
+    async fn connect(endpoint: &Endpoint, may_be_far: bool) -> Result<Self> {
+        let Endpoint { address, source, certificates } = endpoint;
         let unreachable = |cause: String| {
-            let hint = if cause.contains("ermission denied") {
+            let hint = if address.starts_with("ssh:") {
+                "`ssh HOST docker version` must work without a prompt"
+            } else if certificates.is_some() {
+                "check the engine's address, and the certificates that you have for it"
+            } else if cause.contains("ermission denied") {
                 "join the docker group, use a rootless engine, or use --provider native"
             } else {
                 "start the engine, or use --provider native"
@@ -61,7 +61,7 @@ impl Engine {
             ))
             .hint(hint)
         };
-        let api = client(address)?.map_err(|error| unreachable(cause(&error)))?;
+        let api = client(endpoint, may_be_far)?.map_err(|error| unreachable(cause(&error)))?;
         let hello = tokio::time::timeout(HELLO_TIMEOUT, async {
             tokio::try_join!(api.version(), api.info())
         })
@@ -97,7 +97,15 @@ impl Engine {
             }
             request
         });
-        Ok(Self { api, address: address.clone(), title, api_minor, is_podman, info })
+        Ok(Self {
+            api,
+            address: address.clone(),
+            certificates: certificates.clone(),
+            title,
+            api_minor,
+            is_podman,
+            info,
+        })
     }
 
     /// The value of one of the engine's security options, such as `seccomp`.
@@ -174,7 +182,8 @@ impl Engine {
     }
 }
 
-fn client(address: &str) -> Result<Result<bollard::Docker, ApiError>> {
+fn client(endpoint: &Endpoint, may_be_far: bool) -> Result<Result<bollard::Docker, ApiError>> {
+    let address = &endpoint.address;
     if address.starts_with("unix://") {
         return Ok(bollard::Docker::connect_with_unix(
             address,
@@ -182,21 +191,27 @@ fn client(address: &str) -> Result<Result<bollard::Docker, ApiError>> {
             API_DEFAULT_VERSION,
         ));
     }
-    let is_loopback = url::Url::parse(address).is_ok_and(|url| {
-        ["tcp", "http"].contains(&url.scheme())
-            && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
-    });
-    if is_loopback && variable("DOCKER_TLS_VERIFY").is_none() {
-        return Ok(bollard::Docker::connect_with_http(
-            address,
-            REQUEST_SECONDS,
-            API_DEFAULT_VERSION,
-        ));
+    let url = url::Url::parse(address)
+        .ok()
+        .filter(|it| ["ssh", "tcp", "http", "https"].contains(&it.scheme()));
+    let url = url.ok_or_else(|| {
+        Error::usage(format!("{address:?} is not an engine's address"))
+            .hint("give a unix://, ssh:// or tcp:// one")
+    })?;
+    let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    match (url.scheme(), &endpoint.certificates) {
+        ("tcp" | "http", None) if is_loopback => {
+            Ok(bollard::Docker::connect_with_http(address, REQUEST_SECONDS, API_DEFAULT_VERSION))
+        }
+        _ if !may_be_far => Err(Error::environment(format!(
+            "the engine at {address} is remote or uses TLS, and this provider needs a local one"
+        ))
+        .hint("send the code there with --provider docker-remote, or stay here with --provider native")),
+        ("ssh", _) => transport::over_ssh(&url, REQUEST_SECONDS),
+        (_, Some(certificates)) => transport::over_tls(&url, certificates, REQUEST_SECONDS),
+        (_, None) => Err(Error::usage(format!("the connection to {address} would not be encrypted"))
+            .hint("set DOCKER_TLS_VERIFY and DOCKER_CERT_PATH, or use an ssh:// address")),
     }
-    Err(Error::environment(format!(
-        "the engine at {address} is remote or uses TLS, and sandboxes need a local one"
-    ))
-    .hint("point DOCKER_HOST at a unix:// socket, or use --provider native"))
 }
 
 /// The minor version to speak: ours, or the nearest that the engine has. `None` if it is too old.

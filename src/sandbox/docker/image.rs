@@ -21,6 +21,7 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 
 pub struct Image {
     pub name: String,
+    pub id: String,
     /// Its PATH variable.
     pub path: String,
 }
@@ -41,8 +42,16 @@ async fn inspect(engine: &Engine, name: &str) -> Result<Option<Image>> {
     Ok(image.map(|image| {
         let env = image.config.and_then(|config| config.env).unwrap_or_default();
         let path = env.iter().find_map(|pair| pair.strip_prefix("PATH=")).unwrap_or(DEFAULT_PATH);
-        Image { name: name.to_owned(), path: path.to_owned() }
+        Image { name: name.to_owned(), id: image.id.unwrap_or_default(), path: path.to_owned() }
     }))
+}
+
+pub fn names_the_host(name: &str) -> bool {
+    matches!(name, "host" | HOST)
+}
+
+pub async fn is_built(engine: &Engine) -> Result<bool> {
+    Ok(inspect(engine, BUILT).await?.is_some())
 }
 
 pub async fn resolve(
@@ -51,7 +60,7 @@ pub async fn resolve(
     progress: Progress<'_>,
 ) -> Result<Image> {
     match named {
-        Some("host" | HOST) => host(engine).await,
+        Some(name) if names_the_host(name) => host(engine).await,
         Some(name) => present_or_pulled(engine, name, progress).await,
         None => match inspect(engine, BUILT).await? {
             Some(built) => Ok(built),
@@ -157,7 +166,7 @@ async fn host(engine: &Engine) -> Result<Image> {
         let steps = engine.api.create_image(Some(options), Some(body_full(archive.into())), None);
         steps.try_collect::<Vec<_>>().await.map_err(failed("cannot make the host image"))?;
     }
-    Ok(Image { name: HOST.to_owned(), path: String::new() })
+    Ok(Image { name: HOST.to_owned(), id: String::new(), path: String::new() })
 }
 
 fn host_archive() -> std::io::Result<Vec<u8>> {

@@ -5,39 +5,36 @@ mod container;
 mod endpoint;
 mod engine;
 mod image;
+mod operations;
+mod pool;
+mod remote;
+mod transport;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use bollard::container::LogOutput;
-use bollard::errors::Error as ApiError;
-use bollard::exec::StartExecResults;
-use bollard::models::ExecConfig;
-use bollard::query_parameters::{
-    CreateContainerOptions, ListContainersOptions, RemoveContainerOptions, StatsOptions,
-};
+use bollard::query_parameters::StatsOptions;
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 
+pub(super) use build::guest_for;
 pub use build::{Build, build_image};
-use container::{Aliases, REPOSITORY_LABEL, RUN_LABEL};
-use engine::{Engine, failed, found};
+use container::{Aliases, REPOSITORY_LABEL};
+use engine::{Engine, failed};
 use image::Image;
+pub(super) use pool::Pool;
+pub(super) use remote::RemoteDocker;
 
+use super::catalogue::{self, DEFAULT_CPUS};
 use super::storage::{self, Storage};
 use super::{Exec, Health, Layout, Metrics, Progress, Provider, Site, Spec};
 use crate::error::{Error, Result};
-use crate::model::{RunId, units};
-
-pub const NAME: &str = "docker";
-const DEFAULT_CPUS: f64 = 2.0;
+use crate::model::{RunId, StoredPath, units};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,9 +46,18 @@ pub struct Options {
     pub rust_image: Option<String>,
     /// Set once an engine has been found.
     pub engine: Option<String>,
+    pub certificates: Option<StoredPath>,
+    /// An address or a context, for the providers that may use another machine.
+    pub host: Option<String>,
+    pub pool_size: u32,
+    pub pool_idle: Duration,
 }
 
 impl Options {
+    pub fn has_network(&self) -> bool {
+        self.network.as_ref().is_some_and(|name| name != "none")
+    }
+
     pub fn is_customised(&self) -> bool {
         self.image.is_some() || self.network.is_some() || self.runtime.is_some()
     }
@@ -65,19 +71,51 @@ pub struct Docker {
     ready: Option<(Image, Cow<'static, [u8]>)>,
 }
 
+/// The kernel's own count, in cgroup v2 or v1. The sandbox could lie, but only about why it failed.
+const OOM_COUNTERS: [&str; 2] =
+    ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+
+fn counts_an_oom_kill(counters: &str) -> bool {
+    counters.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
+}
+
 fn container_name(id: &RunId) -> String {
     format!("pcc-{id}")
 }
 
-fn filter(kind: &str, value: String) -> (String, Vec<String>) {
-    (kind.to_owned(), vec![value])
-}
-
 impl Docker {
-    pub async fn open(site: Site, mut options: super::Options) -> Result<Self> {
-        let engine = Engine::find(options.docker.engine.as_deref()).await?;
+    pub async fn open(site: Site, options: super::Options) -> Result<Self> {
+        let usual = Options { host: None, ..options.docker.clone() };
+        Ok(Self::on(Engine::find(endpoint::chosen(&usual)?, false).await?, site, options))
+    }
+
+    fn on(engine: Engine, site: Site, mut options: super::Options) -> Self {
         options.docker.engine = Some(engine.address.clone());
-        Ok(Self { site, options, engine, ready: None })
+        options.docker.certificates = engine.certificates.clone().map(StoredPath);
+        Self { site, options, engine, ready: None }
+    }
+
+    fn prepared(&self) -> Result<&(Image, Cow<'static, [u8]>)> {
+        self.ready.as_ref().ok_or_else(|| Error::environment("the image has not been prepared"))
+    }
+
+    fn image(&self) -> Result<&Image> {
+        self.prepared().map(|(image, _)| image)
+    }
+
+    fn guest(&self) -> Result<&[u8]> {
+        self.prepared().map(|(_, guest)| &**guest)
+    }
+
+    fn whereabouts(&self) -> String {
+        let image = self.image().map(|image| format!(", {}", image.title())).unwrap_or_default();
+        let runtime = self.options.docker.runtime.as_ref().map(|name| format!(", runtime {name}"));
+        format!(
+            "{} at {}{image}{}",
+            self.engine.title,
+            self.engine.address,
+            runtime.unwrap_or_default()
+        )
     }
 
     fn repository_label(&self) -> String {
@@ -132,15 +170,12 @@ impl Docker {
         .hint("make that the engine's default runtime, and leave out --runtime"))
     }
 
-    /// The kernel's own count, in cgroup v2 or v1. The sandbox could lie, but only about why it failed.
     async fn counted_an_oom_kill(&self, id: &RunId) -> Result<bool> {
         let (channel, mut counters) = (self.connect(id).await?, Vec::new());
-        for file in ["memory.events", "memory/memory.oom_control"] {
-            channel.read_file(&Path::new("/sys/fs/cgroup").join(file), &mut counters, 4096).await?;
+        for file in OOM_COUNTERS {
+            channel.read_file(Path::new(file), &mut counters, 4096).await?;
         }
-        Ok(String::from_utf8_lossy(&counters)
-            .lines()
-            .any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0")))
+        Ok(counts_an_oom_kill(&String::from_utf8_lossy(&counters)))
     }
 
     /// Nanoseconds of processor time so far, and bytes of memory.
@@ -162,25 +197,12 @@ impl Docker {
 #[async_trait]
 impl Provider for Docker {
     fn name(&self) -> &'static str {
-        NAME
+        catalogue::DOCKER
     }
 
     fn describe(&self) -> String {
-        let image = self
-            .ready
-            .as_ref()
-            .map(|(image, _)| format!(", {}", image.title()))
-            .unwrap_or_default();
-        let runtime = self
-            .options
-            .docker
-            .runtime
-            .as_ref()
-            .map(|name| format!(", runtime {name}"))
-            .unwrap_or_default();
-        let (title, address, memory) =
-            (&self.engine.title, &self.engine.address, units::size(self.options.memory));
-        format!("{title} at {address}{image}{runtime}, {memory} of memory, {} CPUs", self.cpus())
+        let memory = units::size(self.options.memory);
+        format!("{}, {memory} of memory, {} CPUs", self.whereabouts(), self.cpus())
     }
 
     fn options(&self) -> &super::Options {
@@ -219,117 +241,39 @@ impl Provider for Docker {
     }
 
     fn has_network(&self) -> bool {
-        self.network() != "none"
+        self.options.docker.has_network()
     }
 
     async fn create(&self, spec: &Spec) -> Result<()> {
-        let (image, guest) = self
-            .ready
-            .as_ref()
-            .ok_or_else(|| Error::environment("the image has not been prepared"))?;
         Storage::new(&self.site, &spec.id).prepare(
             &self.layout(spec),
             self.engine.user().0,
-            guest,
+            self.guest()?,
             self.host_agent(),
         )?;
         let (name, mut aliases) = (container_name(&spec.id), Aliases::default());
-        let body = self.container(spec, image, &mut aliases)?;
-        let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
-        let refused = |error| {
-            let error = failed("cannot start the container")(error);
-            match ["source path does not exist", "Mounts denied"]
-                .iter()
-                .any(|text| error.message.contains(text))
-            {
-                true => error.hint(
-                    "share the repository's folder with the engine, or use --provider native",
-                ),
-                false => error.hint("check the Docker options, or run `git pcc doctor`"),
-            }
-        };
-        self.engine.api.create_container(Some(options), body).await.map_err(refused)?;
-        self.check_runtime(&name).await?;
-        tracing::debug!(name, "start the container");
-        self.engine.api.start_container(&name, None).await.map_err(refused)
+        self.make(&name, self.container(spec, &mut aliases)?).await?;
+        self.start(&name).await
     }
 
     async fn exec(&self, id: &RunId, argv: &[OsString]) -> Result<Exec> {
-        let cmd = argv.iter().map(|arg| arg.to_str().map(str::to_owned)).collect::<Option<_>>();
         // The engine takes only text. The guest takes any bytes.
-        let Some(cmd) = cmd else { return Ok(self.connect(id).await?.into_exec(argv)) };
-        let on = Some(true);
-        let config = ExecConfig {
-            cmd: Some(cmd),
-            attach_stdin: on,
-            attach_stdout: on,
-            attach_stderr: on,
-            ..Default::default()
-        };
-        tracing::debug!(?argv, "enter the container");
-        let api = self.engine.api.clone();
-        let exec = api
-            .create_exec(&container_name(id), config)
-            .await
-            .map_err(failed("cannot enter the container"))?
-            .id;
-        let started =
-            api.start_exec(&exec, None).await.map_err(failed("cannot enter the container"))?;
-        let StartExecResults::Attached { mut output, input } = started else {
-            return Err(Error::environment("the engine did not attach to the command"));
-        };
-        let ((stdout, mut to_stdout), (stderr, mut to_stderr)) =
-            (tokio::io::duplex(1 << 17), tokio::io::duplex(1 << 14));
-        let copying = tokio::spawn(async move {
-            while let Some(Ok(piece)) = output.next().await {
-                let sink = if matches!(piece, LogOutput::StdErr { .. }) {
-                    &mut to_stderr
-                } else {
-                    &mut to_stdout
-                };
-                let _ = sink.write_all(&piece.into_bytes()).await;
-            }
-        });
-        let status = Box::pin(async move {
-            let _ = copying.await;
-            loop {
-                let state = api
-                    .inspect_exec(&exec)
-                    .await
-                    .map_err(failed("cannot get the command's status"))?;
-                match (state.running, state.exit_code) {
-                    (Some(false), Some(code)) => return Ok(code as i32),
-                    _ => sleep(Duration::from_millis(20)).await,
-                }
-            }
-        });
-        Ok(Exec { stdin: input, stdout: Box::pin(stdout), stderr: Box::pin(stderr), status })
+        match argv.iter().map(|arg| arg.to_str().map(str::to_owned)).collect() {
+            Some(texts) => self.enter(&container_name(id), None, texts).await,
+            None => Ok(self.connect(id).await?.into_exec(argv)),
+        }
     }
 
     async fn health(&self, id: &RunId) -> Result<Health> {
-        let container = found(self.engine.api.inspect_container(&container_name(id), None).await);
-        Ok(
-            match container
-                .map_err(failed("cannot inspect the container"))?
-                .and_then(|container| container.state)
-            {
-                None => Health::Gone,
-                Some(state) if state.paused == Some(true) => Health::Paused,
-                Some(state) if state.running == Some(true) => Health::Healthy,
-                Some(_) => Health::Stopped,
-            },
-        )
+        self.health_of(&container_name(id)).await
     }
 
     async fn ran_out_of_memory(&self, id: &RunId) -> bool {
-        let container = self.engine.api.inspect_container(&container_name(id), None).await;
-        if container.is_ok_and(|container| {
-            container.state.is_some_and(|state| state.oom_killed == Some(true))
-        }) {
-            return true;
-        }
-        // Older engines set that flag only when the first process dies.
-        matches!(timeout(Duration::from_secs(10), self.counted_an_oom_kill(id)).await, Ok(Ok(true)))
+        self.has_had_an_oom_kill(&container_name(id)).await
+            || matches!(
+                timeout(Duration::from_secs(10), self.counted_an_oom_kill(id)).await,
+                Ok(Ok(true))
+            )
     }
 
     async fn metrics(&self, id: &RunId) -> Result<Metrics> {
@@ -342,38 +286,10 @@ impl Provider for Docker {
     }
 
     async fn list(&self) -> Result<Vec<RunId>> {
-        let filters = HashMap::from([filter(
-            "label",
-            format!("{REPOSITORY_LABEL}={}", self.repository_label()),
-        )]);
-        let options =
-            ListContainersOptions { all: true, filters: Some(filters), ..Default::default() };
-        let containers = self
-            .engine
-            .api
-            .list_containers(Some(options))
-            .await
-            .map_err(failed("cannot list containers"))?;
-        Ok(containers
-            .iter()
-            .filter_map(|container| RunId::parse(container.labels.as_ref()?.get(RUN_LABEL)?).ok())
-            .collect())
+        self.runs_labelled(REPOSITORY_LABEL, &self.repository_label()).await
     }
 
     async fn destroy(&self, id: &RunId) -> Result<()> {
-        let mut attempts = 0..300;
-        loop {
-            let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-            match found(self.engine.api.remove_container(&container_name(id), Some(options)).await)
-            {
-                // Another request is removing it. Wait for that.
-                Err(ApiError::DockerResponseServerError { status_code: 409, .. })
-                    if attempts.next().is_some() =>
-                {
-                    sleep(Duration::from_millis(100)).await;
-                }
-                result => return result.map(drop).map_err(failed("cannot remove the container")),
-            }
-        }
+        self.remove(&container_name(id)).await
     }
 }

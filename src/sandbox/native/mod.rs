@@ -34,7 +34,6 @@ use crate::error::{Context, Error, Result};
 use crate::model::{RunId, units};
 use crate::process::{Process, blocking};
 
-pub const NAME: &str = "native";
 const SOCKET: &str = "native.sock";
 const PID: &str = "native.pid";
 const ERRORS: &str = "native.log";
@@ -95,7 +94,7 @@ impl Address {
 #[async_trait]
 impl Provider for Native {
     fn name(&self) -> &'static str {
-        NAME
+        super::catalogue::NATIVE
     }
 
     fn describe(&self) -> String {
@@ -113,9 +112,6 @@ impl Provider for Native {
                 "the native provider does not limit CPUs; use --provider docker for that"
                     .to_owned(),
             );
-        }
-        if self.options.docker.is_customised() {
-            progress("Docker options do not apply to the native provider".to_owned());
         }
         Ok(())
     }

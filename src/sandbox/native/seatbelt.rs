@@ -23,6 +23,7 @@ pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
         workspace: storage::workspace_on_host(&storage.path("")),
         git_dir: storage.path("git"),
         home: storage.path("home"),
+        tmp: storage.path("tmp"),
         guest: storage.path("kit/guest"),
         borrowed: spec.borrowed.clone(),
         sees_host: true,
@@ -125,6 +126,7 @@ mod tests {
         let site = Site { runs_dir: "/odd\")(allow default)".into(), ..Site::default() };
         let lifetime = std::time::Duration::ZERO;
         let spec = Spec {
+            egress: Default::default(),
             id: RunId::random(),
             title: String::new(),
             borrowed: vec![],

@@ -5,12 +5,15 @@ pub mod http;
 mod local;
 pub mod model;
 pub mod needs;
+pub mod places;
+mod remote;
 mod terminal;
 mod world;
 
 use std::time::{Duration, Instant};
 
 pub use local::tree;
+pub use remote::kubectl;
 pub use terminal::Terminal;
 pub use world::{Finished, World};
 

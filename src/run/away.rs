@@ -1,0 +1,185 @@
+//! A run that is walked away from: the guest runs it alone. Any process may follow it for a while, taking
+//! checkpoints, and the one that sees it end collects its work.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{SetOnce, mpsc};
+
+use super::checkpoints::Schedule;
+use super::finish::Live;
+use super::launch::Ready;
+use super::prepare::Prepared;
+use super::program::{program, show_all};
+use super::signals::Interrupts;
+use super::verdict::{Ending, reported_cost};
+use super::{Feed, Run, Task};
+use crate::agent::stream::Reader;
+use crate::agent::{Agent, claude};
+use crate::error::{Error, Result};
+use crate::model::{Outcome, RunReport, Setup, units};
+use crate::ops::manifest::{AWAY, ENDING, STOP};
+use crate::ops::runs;
+use crate::sandbox::Channel;
+use crate::sandbox::remote::{JobEnd, LEASE, Remote};
+
+const TICK: Duration = Duration::from_millis(200);
+
+/// What a follower needs, beside the manifest.
+#[derive(Serialize, Deserialize)]
+struct Terms {
+    timeout: Duration,
+    checkpoint_interval: Duration,
+    /// The agent, if it is one whose events we can read.
+    agent: Option<String>,
+    /// Of the conversation that it resumes.
+    earlier_cost: f64,
+    setup: Option<Setup>,
+}
+
+impl Run {
+    fn remote(&self) -> Result<&Remote> {
+        self.provider
+            .as_remote()
+            .ok_or_else(|| Error::environment("this provider runs on this machine"))
+    }
+
+    pub(super) async fn send_away(&self, prepared: &Prepared, ready: &Ready) -> Result<()> {
+        let Prepared { request, settled, resumed, .. } = prepared;
+        let prompt =
+            if let Task::Agent { prompt, .. } = &request.task { prompt.as_str() } else { "" };
+        let terms = Terms {
+            timeout: settled.timeout,
+            checkpoint_interval: settled.checkpoint_interval,
+            agent: (request.task.is_agent() && !settled.agent.is_configured())
+                .then(|| settled.agent.name().to_owned()),
+            earlier_cost: resumed
+                .as_ref()
+                .map_or(0.0, |saved| claude::cost_so_far(&saved.transcript)),
+            setup: ready.setup,
+        };
+        self.dir.save(AWAY, &terms)?;
+        let program = program(self, prepared, &ready.env);
+        self.remote()?.start_job(&self.dir.id, program, prompt.as_bytes(), settled.timeout).await
+    }
+
+    /// Asks the sandbox.
+    pub(super) async fn is_still_away(&self) -> Result<bool> {
+        self.remote()?.job_runs(&self.dir.id).await
+    }
+
+    /// Until the run has ended and its work is in. A signal or a lost connection leaves it running.
+    pub(super) async fn follow(
+        &self,
+        interrupts: &mut Interrupts,
+        feed: &Feed,
+    ) -> Result<RunReport> {
+        let (remote, id) = (self.remote()?, &self.dir.id);
+        let terms: Terms = self
+            .dir
+            .load(AWAY)?
+            .ok_or_else(|| Error::environment("the run was not walked away from"))?;
+        let mut report =
+            RunReport { setup: terms.setup, ..runs::report_so_far(&self.dir, &self.manifest) };
+        let mut reader = Agent::built_in(terms.agent.as_deref())
+            .map(|it| Reader::new(it, &self.layout.workspace));
+        let watched = tokio::select! {
+            watched = self.watch(&terms, reader.as_mut(), feed) => watched,
+            () = interrupts.next() => return Ok(report),
+        };
+        let (live, end) = match watched {
+            Ok((live, end)) => (Some(live), end),
+            // Only what is left of it can be collected.
+            Err(_)
+                if remote.loss(id).await.is_some()
+                    || !self.is_still_away().await.unwrap_or(true) =>
+            {
+                (None, None)
+            }
+            Err(error) => {
+                let again = format!(
+                    "it goes on there; try again with `git pcc sandbox collect {}`",
+                    report.name
+                );
+                return Err(remote
+                    .trouble()
+                    .unwrap_or(error)
+                    .during(format_args!("cannot follow {}", report.name))
+                    .hint(again));
+            }
+        };
+        self.dir.beat();
+        let ending = match end.as_ref().map(|(_, end)| end) {
+            Some(JobEnd::Exited(status)) => Ending::Exited(*status, None),
+            Some(JobEnd::Unstarted(reason)) => Ending::Exited(127, Some(reason.clone())),
+            Some(JobEnd::Timeout) => Ending::out_of_time(terms.timeout),
+            Some(JobEnd::Stopped) => Ending::Stopped(Outcome::Killed, None),
+            None => Ending::Lost(Error::environment("it was cut off in the sandbox")),
+        };
+        self.judge(&mut report, ending, reader.as_ref()).await;
+        report.duration_ms = end.map_or(report.duration_ms, |(took, _)| took.as_millis() as u64);
+        report.cost_usd =
+            reader.and_then(|it| reported_cost(&it, terms.earlier_cost)).map(units::round_cost);
+        // First, so that it is not paid for twice.
+        self.dir.save(ENDING, &self.without_secrets(report.clone()))?;
+        let model = report.cost_usd.unwrap_or(0.0);
+        self.pay_arrears(&mut report, Duration::ZERO, model, feed)?;
+        self.finish(live, report, feed).await
+    }
+
+    async fn watch(
+        &self,
+        terms: &Terms,
+        reader: Option<&mut Reader>,
+        feed: &Feed,
+    ) -> Result<(Live, Option<(Duration, JobEnd)>)> {
+        let (remote, id) = (self.remote()?, &self.dir.id);
+        remote.wake(id, self.spec.lifetime.max(LEASE)).await?;
+        let channel = self.provider.connect_for_the_run(id).await?;
+        let (following, stopped) = (remote.follow_job(id, &channel), SetOnce::new());
+        // Its output cannot be cleaned of a secret that this process does not know.
+        let unseen = Feed::new(|_| ());
+        let shown_to = if self.unknown_secrets.is_empty() { feed } else { &unseen };
+        if let Some(secret) = self.unknown_secrets.first() {
+            feed.warn(format!(
+                "the run's output is not shown, since its secret {secret} cannot be read here"
+            ));
+        }
+        let lifecycle = async {
+            let followed = async {
+                tokio::join!(
+                    following.wait(),
+                    show_all(&following, reader, &self.redactor, shown_to)
+                )
+                .0
+            };
+            let ended = tokio::select! { ended = followed => ended, failure = self.pass_on_a_stop(&channel) => Err(failure) };
+            let _ = stopped.set(());
+            ended
+        };
+        let schedule = Schedule {
+            interval: terms.checkpoint_interval,
+            asked: mpsc::channel(1).1,
+            tells_others: false,
+        };
+        let (ended, checkpoints) =
+            tokio::join!(lifecycle, self.checkpoint_until(&channel, &stopped, schedule, feed));
+        ended?;
+        match remote.job_end(id, &channel).await? {
+            None => Err(Error::environment("the run left no word of how it ended")),
+            end => Ok((Live { channel, checkpoints, seeded: None }, end)),
+        }
+    }
+
+    /// Returns only if it cannot.
+    async fn pass_on_a_stop(&self, channel: &Channel) -> Error {
+        while !self.dir.has(STOP) {
+            self.dir.beat();
+            tokio::time::sleep(TICK).await;
+        }
+        match async { self.remote()?.stop_job(&self.dir.id, channel).await }.await {
+            Ok(()) => std::future::pending().await,
+            Err(error) => error,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Pauses, wakes, extends and collects runs from another process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Feed, Run, cleanup, manage};
+use crate::error::{Error, Result};
+use crate::model::{RunReport, units};
+use crate::ops::Project;
+use crate::ops::manifest::{AWAY, EXTENSION};
+use crate::ops::runs::{self, Found, State};
+use crate::sandbox::remote::{LEASE, Remote};
+
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Pause,
+    Unpause,
+    Extend(Duration),
+}
+
+pub async fn change(
+    project: Project,
+    name: &str,
+    change: Change,
+    feed: &Feed,
+) -> Result<RunReport> {
+    let found = runs::find(&project, name)?;
+    let (report, run) = (found.report.clone(), manage::attach(project, found, Some(feed)).await?);
+    let instead = format!(
+        "`git pcc sandbox kill {0}` keeps its work, and `git pcc sandbox resume {0}` goes on with it",
+        report.name
+    );
+    let refuse = |why: String| Error::usage(why).hint(&instead);
+    let remote =
+        run.provider.as_remote().filter(|_| !run.dir.has(AWAY)).ok_or_else(|| {
+            match run.dir.has(AWAY) {
+                true => {
+                    refuse(format!("{} was walked away from, so its time is fixed", report.name))
+                }
+                false => {
+                    refuse(format!("the {} provider cannot pause or extend a run", report.provider))
+                }
+            }
+        })?;
+    match change {
+        Change::Pause => remote.pause(&report.id).await,
+        Change::Unpause => remote.wake(&report.id, LEASE).await,
+        Change::Extend(more) => run.extend(remote, more).await,
+    }?;
+    Ok(report)
+}
+
+impl Run {
+    async fn extend(&self, remote: &Remote, more: Duration) -> Result<()> {
+        let total = self.extension() + more;
+        let age =
+            jiff::Timestamp::now().duration_since(self.manifest.report.started_at).unsigned_abs();
+        if !self.is_paused() {
+            remote.extend(&self.dir.id, (self.spec.lifetime + total).saturating_sub(age)).await?;
+        }
+        self.dir.save(EXTENSION, &total)
+    }
+}
+
+/// Waits for a run to end, and sees its work brought in. After Ctrl-C the report is of a run that goes on.
+pub async fn collect(project: Project, name: &str, feed: &Feed) -> Result<RunReport> {
+    let Found { report, state, .. } = runs::find(&project, name)?;
+    let (project, mut has_said) = (Arc::new(project), false);
+    let dir = project.state.run_dir(&report.id);
+    if state == State::Ended && !dir.path().exists() {
+        feed.note(format!("{} has already been collected", report.name));
+    }
+    while dir.path().exists() {
+        if let Some(_owner) = cleanup::adopt(&project, &dir)? {
+            let request = cleanup::Request { dry_run: false, force: false, waits: true };
+            if let cleanup::Cleaned::Finished(report) | cleanup::Cleaned::Away(report) =
+                cleanup::clean(&project, &dir, request, feed).await?
+            {
+                return Ok(report);
+            }
+            break;
+        } else if !std::mem::replace(&mut has_said, true) {
+            let age = units::age(report.started_at);
+            feed.note(format!(
+                "waiting for {}, which started {age} ago; `git pcc sandbox logs -f {0}` shows it",
+                report.name
+            ));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    runs::find(&project, report.id.as_str()).map(|found| found.report)
+}

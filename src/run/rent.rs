@@ -1,0 +1,95 @@
+//! A run's time: how long it has worked, how long it may, and what its sandbox has cost.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::purse::Purse;
+use super::{Choices, Feed, Request, Run, Task};
+use crate::error::Result;
+use crate::model::{RunReport, units};
+use crate::ops::budget::Spent;
+use crate::ops::manifest::EXTENSION;
+use crate::sandbox::catalogue;
+use crate::sandbox::remote::LEASE;
+
+pub struct Rent<'a> {
+    run: &'a Run,
+    purse: &'a Purse,
+    hourly: f64,
+    paid_until: Cell<Timestamp>,
+    paid: Cell<f64>,
+}
+
+fn since(moment: Timestamp) -> Duration {
+    Timestamp::now().duration_since(moment).try_into().unwrap_or_default()
+}
+
+impl<'a> Rent<'a> {
+    pub fn new(run: &'a Run, purse: &'a Purse) -> Self {
+        Self {
+            run,
+            purse,
+            hourly: run.hourly(),
+            paid_until: run.manifest.report.started_at.into(),
+            paid: 0.0.into(),
+        }
+    }
+
+    /// Returns what the sandbox has cost so far.
+    pub fn pay(&self) -> f64 {
+        let time = since(self.paid_until.replace(Timestamp::now()));
+        if self.hourly > 0.0 && !self.run.is_paused() {
+            // After this machine has slept, or a slow start.
+            let time =
+                if self.paid.get() > 0.0 { time.min(self.run.unwatched_life()) } else { time };
+            let sandbox = self.hourly * time.as_secs_f64() / 3600.0;
+            self.purse.pay(None, Spent { model: 0.0, sandbox });
+            self.paid.set(self.paid.get() + sandbox);
+        }
+        self.paid.get()
+    }
+}
+
+impl Run {
+    pub(super) fn hourly(&self) -> f64 {
+        catalogue::hourly(self.provider.name(), self.provider.options())
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.provider.as_remote().is_some_and(|remote| remote.is_paused_by_user(&self.dir.id))
+    }
+
+    /// What `sandbox extend` has added.
+    pub(super) fn extension(&self) -> Duration {
+        self.dir.load(EXTENSION).ok().flatten().unwrap_or_default()
+    }
+
+    /// The longest that the sandbox runs with no supervisor.
+    fn unwatched_life(&self) -> Duration {
+        match self.provider.as_remote() {
+            Some(remote) if remote.has_a_lease() => LEASE,
+            _ => self.spec.lifetime + self.extension(),
+        }
+    }
+
+    /// Pays for a run that no supervisor has been paying for since it had lasted for `paid_for`.
+    pub(super) fn pay_arrears(
+        &self,
+        report: &mut RunReport,
+        paid_for: Duration,
+        model: f64,
+        feed: &Feed,
+    ) -> Result<()> {
+        let unpaid = since(report.started_at).saturating_sub(paid_for).min(self.unwatched_life());
+        let cost = |time: Duration| self.hourly() * time.as_secs_f64() / 3600.0;
+        report.sandbox_cost_usd = Some(units::round_cost(cost(paid_for + unpaid)));
+        let request = Request::new(Task::Nothing, Choices::default());
+        let purse = Purse::new(&self.project.settings, report.id.clone(), &request, feed)?;
+        if model + cost(unpaid) > 0.0 {
+            purse.pay(None, Spent { model, sandbox: cost(unpaid) });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns the way that a program ended into a run's outcome.
+
+use std::time::Duration;
+
+use super::Run;
+use crate::agent::stream::{self, Reader};
+use crate::error::Error;
+use crate::model::{Outcome, RunReport, units};
+
+pub enum Ending {
+    /// With the reason, if it could not be started.
+    Exited(i32, Option<String>),
+    Lost(Error),
+    Stopped(Outcome, Option<Error>),
+}
+
+impl Ending {
+    pub fn out_of_time(limit: Duration) -> Self {
+        let cause =
+            Error::environment(format!("it reached its limit of {}", units::duration(limit)));
+        Self::Stopped(Outcome::Timeout, Some(cause.hint("allow more time with --timeout")))
+    }
+}
+
+/// What the agent says that it spent, without what its conversation had cost before.
+pub fn reported_cost(reader: &Reader, earlier: f64) -> Option<f64> {
+    reader.conclusion.as_ref()?.total_cost_usd.map(|total| (total - earlier).max(0.0))
+}
+
+impl Run {
+    pub(super) async fn judge(
+        &self,
+        report: &mut RunReport,
+        ending: Ending,
+        agent: Option<&Reader>,
+    ) {
+        let is_cut_off = matches!(ending, Ending::Lost(_))
+            && self.provider.as_remote().is_some_and(|it| it.trouble().is_some());
+        (report.outcome, report.detail) = match ending {
+            Ending::Stopped(outcome, cause) => {
+                report.hint = cause.as_ref().and_then(|cause| cause.hint.clone());
+                (outcome, cause.map(|cause| cause.message))
+            }
+            Ending::Lost(error) => {
+                let cause =
+                    self.provider.as_remote().and_then(|remote| remote.trouble()).unwrap_or(error);
+                report.hint = cause.hint;
+                (Outcome::Crashed, Some(cause.message))
+            }
+            Ending::Exited(status, problem) => {
+                report.exit_code = Some(status);
+                match (problem, status) {
+                    (Some(problem), _) => {
+                        report.hint = Some("the program must be in the sandbox; for a shell line, use -- sh -c 'LINE'".to_owned());
+                        (
+                            Outcome::Failed,
+                            Some(format!("cannot start `{}`: {problem}", report.task)),
+                        )
+                    }
+                    (None, _) if let Some(reader) = agent => stream::judge(status, reader),
+                    (None, 0) => (Outcome::Success, None),
+                    (None, _) => {
+                        (Outcome::Failed, Some(format!("the command ended with status {status}")))
+                    }
+                }
+            }
+        };
+        // A shell passes on the death of its child as this status too.
+        let was_killed =
+            report.outcome == Outcome::Crashed || report.exit_code == Some(128 + libc::SIGKILL);
+        if was_killed && !is_cut_off && self.provider.ran_out_of_memory(&self.dir.id).await {
+            report.outcome = Outcome::OutOfMemory;
+            report.detail = Some(format!(
+                "it passed its limit of {}",
+                units::size(self.manifest.options.memory)
+            ));
+            report.hint = Some("allow more with --memory".to_owned());
+        }
+    }
+}

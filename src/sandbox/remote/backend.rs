@@ -1,0 +1,124 @@
+//! The little that a remote provider has to do. [`super::Remote`] makes a whole provider of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::upload::Upload;
+use crate::error::{Error, Result};
+use crate::model::RunId;
+use crate::sandbox::{Exec, Metrics, Options, Progress, Spec};
+
+/// The labels on each sandbox. The site is the repository on this machine.
+pub const RUN_LABEL: &str = "git-pcc.run";
+pub const SITE_LABEL: &str = "git-pcc.site";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Handle {
+    pub run: RunId,
+    /// What the provider knows the sandbox by.
+    pub name: String,
+}
+
+impl Handle {
+    /// For a provider that lets us choose.
+    pub fn named_after(run: &RunId) -> Self {
+        Self { run: run.clone(), name: format!("pcc-{run}") }
+    }
+}
+
+pub enum Standing {
+    /// With what it waits for, if that is worth saying.
+    Starting(Option<String>),
+    Running,
+    Paused,
+    /// Its processes have ended, and waking it brings back its files.
+    Stopped,
+    /// It is still listed, but its files are out of reach for good.
+    Dead(Error),
+    Gone,
+}
+
+/// An error of the kind `Usage` is a refusal, which trying again will not change.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// The place and the image, in a few words.
+    fn describe(&self) -> String;
+
+    /// With the place settled, so that another process reaches the same one.
+    fn options(&self) -> &Options;
+
+    /// Proves that sandboxes can be made, without making one.
+    async fn check(&mut self, progress: Progress<'_>) -> Result<()>;
+
+    /// Holds all that git-pcc puts in the sandbox. The default is writable in any usual image.
+    fn folder(&self, _run: &RunId) -> PathBuf {
+        "/var/tmp/pcc".into()
+    }
+
+    /// Need not wait until it runs. It must stop by itself after `lease`.
+    async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle>;
+
+    async fn standing(&self, sandbox: &Handle) -> Result<Standing>;
+
+    /// Stdin need not pass on its end, and the command may outlive the result.
+    async fn exec(&self, sandbox: &Handle, argv: &[String]) -> Result<Exec>;
+
+    async fn list(&self) -> Result<Vec<Handle>>;
+
+    /// For a sandbox whose creation was never confirmed.
+    async fn find(&self, run: &RunId) -> Result<Option<Handle>> {
+        Ok(self.list().await?.into_iter().find(|sandbox| sandbox.run == *run))
+    }
+
+    /// Not an error if it is gone.
+    async fn destroy(&self, sandbox: &Handle) -> Result<()>;
+
+    /// Removes what was made beside the sandbox, once that is gone.
+    async fn forget(&self, _run: &RunId) -> Result<()> {
+        Ok(())
+    }
+
+    /// Removes what belongs to no run and is of no more use.
+    async fn tidy(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The arguments with which the guest must fail to connect, where confinement is not a given.
+    fn leak_probe(&self) -> Option<(Vec<String>, Error)> {
+        None
+    }
+
+    /// `None` leaves it to the channel.
+    async fn put(&self, _sandbox: &Handle, _file: &Upload<'_>) -> Option<Result<()>> {
+        None
+    }
+
+    /// `None` leaves it to the guest.
+    async fn metrics(&self, _sandbox: &Handle) -> Result<Option<Metrics>> {
+        Ok(None)
+    }
+
+    async fn ran_out_of_memory(&self, _sandbox: &Handle) -> bool {
+        false
+    }
+
+    /// Sets the deadline, counted from now.
+    async fn renew(&self, _sandbox: &Handle, _lease: Duration) -> Result<()> {
+        Err(Error::usage("this provider fixes a sandbox's deadline when it starts")
+            .hint("let the run end, then continue it with `git pcc sandbox resume NAME`"))
+    }
+
+    async fn pause(&self, _sandbox: &Handle) -> Result<()> {
+        Err(Error::usage("this provider cannot pause a sandbox").hint(
+            "`git pcc sandbox kill NAME` keeps the work, and `sandbox resume` goes on with it",
+        ))
+    }
+
+    /// For one that is paused or stopped.
+    async fn wake(&self, _sandbox: &Handle, _lease: Duration) -> Result<()> {
+        Ok(())
+    }
+}

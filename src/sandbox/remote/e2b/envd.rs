@@ -1,0 +1,118 @@
+//! Commands and files in an E2B sandbox, by the Connect protocol with JSON.
+
+use std::pin::pin;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::TryStreamExt;
+use reqwest::RequestBuilder;
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::io::StreamReader;
+use url::Url;
+
+use crate::error::{Error, Result};
+use crate::model::terminal::excerpt;
+use crate::sandbox::Exec;
+use crate::sandbox::remote::api::{Api, below, secret_header};
+use crate::sandbox::remote::pipes::{self, Input, Outputs, cut};
+use crate::sandbox::remote::upload::Upload;
+
+pub const PORT: u16 = 49983;
+const MAX_FRAME: u32 = 8 << 20;
+const LAST_FRAME: u8 = 2;
+
+#[derive(Clone)]
+pub struct Envd {
+    pub api: Api,
+    pub url: Url,
+    pub token: SecretString,
+    pub sandbox: String,
+}
+
+impl Envd {
+    fn post(&self, path: &[&str]) -> RequestBuilder {
+        secret_header(
+            self.api.client.post(below(&self.url, path)),
+            "x-access-token",
+            self.token.expose_secret(),
+        )
+        .header("e2b-sandbox-id", &self.sandbox)
+        .header("e2b-sandbox-port", PORT)
+    }
+
+    fn call(&self, method: &str) -> RequestBuilder {
+        self.post(&["process.Process", method]).header("connect-protocol-version", "1")
+    }
+
+    pub async fn exec(self, argv: &[String]) -> Result<Exec> {
+        let order =
+            json!({ "process": { "cmd": argv[0], "args": argv[1..] }, "stdin": true }).to_string();
+        let body = [&[0], &(order.len() as u32).to_be_bytes()[..], order.as_bytes()].concat();
+        let start = self.call("Start").header(CONTENT_TYPE, "application/connect+json");
+        let response =
+            self.api.open(start.header("keepalive-ping-interval", "50").body(body)).await?;
+        let events = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
+        Ok(pipes::exec(|input, outputs| async move {
+            let mut events = pin!(events);
+            let pid = next_event(&mut events).await?["start"]["pid"].as_u64().ok_or_else(cut)?;
+            let mut shown = pin!(show(&mut events, outputs));
+            tokio::select! {
+                status = &mut shown => status,
+                // Input fails for a command that has ended, whose status is then on its way.
+                error = self.feed(pid, input) => pipes::last_words(shown, error).await,
+            }
+        }))
+    }
+
+    /// One call at a time, to keep the order. None is repeated, since it may have arrived.
+    async fn feed(&self, pid: u64, mut input: Input) -> Error {
+        loop {
+            let piece = json!({ "process": { "pid": pid }, "input": { "stdin": BASE64_STANDARD.encode(input.next().await) } });
+            if let Err(error) = self.api.once(self.call("SendInput").json(&piece)).await {
+                return error;
+            }
+        }
+    }
+
+    pub async fn put(&self, file: &Upload<'_>) -> Result<()> {
+        let (body, len) = file.body().await?;
+        let request = self.post(&["files"]).query(&[("path", file.to.to_string_lossy())]);
+        let request =
+            request.header(CONTENT_TYPE, "application/octet-stream").header(CONTENT_LENGTH, len);
+        self.api.open(request.body(body)).await.map(drop)
+    }
+}
+
+async fn next_event(events: &mut (impl AsyncRead + Unpin)) -> Result<Value> {
+    let flags = events.read_u8().await.map_err(|_| cut())?;
+    let len = events.read_u32().await.ok().filter(|len| *len <= MAX_FRAME).ok_or_else(cut)?;
+    let mut bytes = vec![0; len as usize];
+    events.read_exact(&mut bytes).await.map_err(|_| cut())?;
+    let mut frame: Value = serde_json::from_slice(&bytes).map_err(|_| cut())?;
+    // A failure arrives here, under the status 200.
+    if flags & LAST_FRAME != 0 {
+        let said = frame["error"]["message"].as_str();
+        return Err(said
+            .map_or_else(cut, |it| Error::environment(format!("E2B says: {}", excerpt(it, 300)))));
+    }
+    frame.get_mut("event").map(Value::take).ok_or_else(cut)
+}
+
+async fn show(events: &mut (impl AsyncRead + Unpin), mut outputs: Outputs) -> Result<i32> {
+    loop {
+        let event = next_event(events).await?;
+        for name in ["stdout", "stderr"] {
+            if let Some(text) = event["data"][name].as_str() {
+                outputs
+                    .write(name == "stderr", &BASE64_STANDARD.decode(text).map_err(|_| cut())?)
+                    .await;
+            }
+        }
+        if let Some(end) = event.get("end") {
+            // JSON leaves out a zero.
+            return Ok(end["exitCode"].as_i64().unwrap_or(0) as i32);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Runs that go on without this machine.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc;
+
+use serde_json::json;
+
+use crate::support::model::{self, KEY, Turn, assert_cost, bash};
+use crate::support::places::{Helper, Place, project_file, tool};
+use crate::support::{World, assert_has, eventually, kubectl};
+
+at!([kubernetes, e2b, daytona, cloudflare] an_agent_finishes_with_no_host_and_is_collected);
+at!([docker_remote, e2b] a_command_is_followed_stopped_or_timed_out);
+
+fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Place) {
+    or_leave_out!(world.install_claude());
+    let (go_on, gate) = mpsc::channel::<()>();
+    let gate = std::sync::Mutex::new(gate);
+    let server = model::serve_by(move |_, position| {
+        match position {
+        0 => (gate.lock().unwrap().recv(), bash("env | cut -c1-60 | sed 's/made-up-key/…/' > seen.txt; git add -A; git commit -qm Look; touch over.txt")).1,
+        _ => Turn::Say("All done"),
+    }
+    });
+    world.use_model(&server);
+    let exposed = (place.name == "kubernetes").then(|| {
+        Helper::start(
+            tool(project_file("scripts/cluster")).args(["expose", &server.port.to_string()]),
+        )
+    });
+    if exposed.is_none() {
+        place.control("POST", "route", json!({ "host": "model.test", "port": server.port }));
+    }
+    let address = exposed.as_ref().map_or(format!("model.test:{}", server.port), |it| it.1.clone());
+    world.set("ANTHROPIC_BASE_URL", format!("http://{address}"));
+
+    let run = world
+        .pcc(&["sandbox", "--name", "job", "--walk-away", "--json", "--prompt", "Work"])
+        .exits(0)
+        .run();
+    assert_eq!(run["collect_by"].is_string(), ["kubernetes", "cloudflare"].contains(&place.name));
+    world.kill_the_supervisor();
+    if place.name == "kubernetes" {
+        let name = format!("pcc-{}", run["id"].as_str().unwrap());
+        let (pod, policy) = (
+            kubectl(&["get", "pod", &name, "-ojson"]),
+            kubectl(&["get", "networkpolicy", &name, "-ojson"]),
+        );
+        let (host, port) = address.split_once(':').unwrap();
+        let opening = json!([{ "to": [{ "ipBlock": { "cidr": format!("{host}/32") } }], "ports": [{ "port": port.parse::<u16>().unwrap(), "protocol": "TCP" }] }]);
+        assert!(
+            !pod.stdout.contains(KEY) && policy.json()["spec"]["egress"] == opening,
+            "{}",
+            policy.stdout
+        );
+    }
+    world.pcc(&["cleanup"]).exits(0).says("job is still at work");
+    world.pcc(&["remove", "--force", "job"]).exits(1).says("at work");
+
+    place.bridge.is_down.store(true, SeqCst);
+    place.bridge.cut();
+    go_on.send(()).unwrap();
+    eventually("the agent has had its last answer", || server.requests().len() == 2);
+    place.bridge.is_down.store(false, SeqCst);
+    eventually("it has ended", || {
+        world.pcc(&["sandbox", "list", "--json"]).run()["awaits_collection"] == true
+    });
+    if ["e2b", "daytona"].contains(&place.name) {
+        place.act("expire");
+    }
+
+    let run = world.pcc(&["cleanup", "--json"]).exits(0).run();
+    assert_eq!(
+        (&run["outcome"], &run["commit_count"], &run["resumable"]),
+        (&"success".into(), &2.into(), &true.into()),
+        "{run}"
+    );
+    assert_cost(&run["cost_usd"], 2);
+    assert_cost(&world.pcc(&["stats", "--json"]).json()["providers"][0]["model_usd"], 2);
+    assert!(server.requests().iter().all(|it| it.headers["x-api-key"] == KEY));
+    assert_eq!(
+        world.show("pcc/job:seen.txt").contains("sk-…-0123456789"),
+        place.name == "kubernetes"
+    );
+    assert_has(&world.pcc(&["sandbox", "logs", "job"]).stdout, "All done");
+    assert!(!world.has_on_disk(KEY));
+    world.assert_nothing_at(place);
+}
+
+fn a_command_is_followed_stopped_or_timed_out(world: World, place: &Place) {
+    let start = |options: &[&str], script| {
+        world
+            .sh(&[&["--walk-away"], options].concat(), script)
+            .exits(0)
+            .says("no longer needs this machine")
+    };
+    let collect = |code| world.pcc(&["sandbox", "collect", "job", "--json"]).exits(code).run();
+    start(&[], "echo one > a.txt; exit 3");
+    assert_eq!((&collect(1)["exit_code"], world.show("pcc/job:a.txt")), (&3.into(), "one".into()));
+
+    start(&[], "echo two > b.txt; echo waiting; sleep 100");
+    world.wait_for_log("job", "waiting");
+    world.kill_the_supervisor();
+    assert_eq!(
+        world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run()["outcome"],
+        "killed"
+    );
+
+    start(&["--timeout", "3s"], "echo three > c.txt; sleep 100");
+    assert_eq!(collect(1)["outcome"], "timeout");
+    assert_eq!(world.git(&["diff", "--name-only", "main", "pcc/job"]), "a.txt\nb.txt\nc.txt");
+    world.assert_nothing_at(place);
+}
+
+#[test]
+fn what_needs_this_machine_is_refused_before_anything_is_made() {
+    let (mut world, place) = or_leave_out!(World::at("e2b"));
+    world.use_model(&model::serve(vec![Turn::Say("Unused")]));
+    let refused = |world: &World, args: &[&str], cause| {
+        world.pcc(&[&["sandbox", "--walk-away"], args].concat()).refuses(cause)
+    };
+    refused(&world, &["-p", "Work"], "a model API on localhost");
+    world.set("ANTHROPIC_BASE_URL", "https://model.test");
+    refused(&world, &["-p", "Work", "--provider", "native"], "runs on this machine");
+    refused(&world, &["-p", "Work", "--provider", "docker-remote"], "nowhere to hold a key");
+    refused(&world, &["-p", "Work", "--network", "open"], "--network open needs this machine");
+    refused(
+        &world,
+        &["-p", "Work", "--allow-host", "localhost:5432"],
+        "localhost needs this machine",
+    );
+    refused(&world, &["--task", "One", "--task", "Two"], "a queue of tasks");
+    world.assert_untouched();
+    assert_eq!(place.state()["requests"], json!([]));
+}

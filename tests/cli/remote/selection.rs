@@ -1,0 +1,87 @@
+//! Which provider a run gets, and what `doctor` says of each.
+
+use serde_json::json;
+
+use crate::support::places::Place;
+use crate::support::{World, assert_has, rows};
+
+/// Where E2B and Daytona can be reached, and neither has been chosen.
+fn world() -> Option<(World, Place, Place)> {
+    let (e2b, daytona, mut world) = (Place::start("e2b")?, Place::start("daytona")?, World::new());
+    world.reach(&e2b);
+    world.reach(&daytona);
+    Some((world, e2b, daytona))
+}
+
+#[test]
+fn code_goes_only_where_the_user_has_enabled() {
+    let (world, e2b, daytona) = or_leave_out!(world());
+    world.commit(".pcc.toml", "[sandbox]\nprovider = 'e2b'\n[providers]\nprimary = 'e2b'\nfallback = ['e2b']\nenable = ['e2b']\n");
+    world.pcc(&["config", "set", "providers.never", "docker", "native"]).exits(0);
+    world.sh(&[], "").refuses("no provider that you allow").says("git pcc config approve");
+    world.pcc(&["cleanup"]).exits(0);
+    let checks = world.pcc(&["doctor", "--json"]).exits(1).json();
+    assert!(
+        rows(&checks["checks"], &["name", "is_off", "fix"])
+            .contains(&"e2b true git config --add pcc.providers.enable e2b".to_owned())
+    );
+    assert_eq!((&e2b.state()["requests"], &daytona.state()["requests"]), (&json!([]), &json!([])));
+
+    world.pcc(&["config", "set", "providers.enable", "daytona"]).exits(0);
+    let run = world.sh(&["--json", "--timeout", "2h"], "touch a").exits(0).run();
+    assert_eq!(run["provider"], "daytona");
+    assert_has(
+        run["provider_reason"].as_str().unwrap(),
+        "auto: it is the cheapest that can be had, at about $0.33 for 2h",
+    );
+    world.sh(&["--gpus", "1"], "").refuses("daytona: it offers no GPU");
+    world.sh(&["--provider", "native"], "").refuses("pcc.providers.never rules it out");
+    world.pcc(&["config", "set", "providers.enable", "aws"]).refuses("expected one of");
+    assert_eq!(e2b.state()["requests"], json!([]));
+}
+
+#[test]
+fn a_fallback_is_reported_and_comes_only_before_the_program_starts() {
+    let (mut world, e2b, daytona) = or_leave_out!(world());
+    world.pcc(&["config", "set", "providers.primary", "e2b"]).exits(0);
+    world.pcc(&["config", "set", "providers.fallback", "cloudflare,daytona"]).exits(0);
+    e2b.fault(json!({ "method": "POST", "path": "/sandboxes$", "status": 500, "times": 3 }));
+    let ended =
+        world.sh(&["--json"], "touch a").exits(0).says("warning: e2b could not start a sandbox");
+    assert_eq!(
+        (&ended.run()["provider"], &ended.run()["name"]),
+        (&"daytona".into(), &"job".into())
+    );
+    ended
+        .says("provider daytona (fallback: e2b: E2B failed (500)")
+        .says("cloudflare: no Cloudflare Worker is set");
+    world
+        .pcc(&["land", "job", "--check", "test -e a"])
+        .exits(0)
+        .says("e2b could not start a sandbox");
+    world.sh(&["--provider", "e2b"], "").refuses("E2B failed (500)");
+
+    let asked_of_daytona = daytona.state()["requests"].as_array().unwrap().len();
+    world.start_paused(&[], "", "");
+    e2b.act("vanish");
+    let run = world.pcc(&["sandbox", "collect", "job", "--json"]).exits(1).run();
+    assert_eq!((&run["provider"], &run["outcome"]), (&"e2b".into(), &"crashed".into()));
+    assert_eq!(daytona.state()["requests"].as_array().unwrap().len(), asked_of_daytona);
+
+    world.set("E2B_API_KEY", "wrong");
+    let checks = rows(
+        &world.pcc(&["doctor", "--json"]).json()["checks"],
+        &["name", "status", "detail", "fix"],
+    )
+    .join("\n");
+    for line in [
+        "e2b warning E2B refused the key (401)",
+        "check that E2B_API_KEY is current",
+        "daytona ok Daytona at",
+        "provider ok runs use daytona",
+        "kubernetes ok not enabled",
+    ] {
+        assert_has(&checks, line);
+    }
+    assert_eq!((world.left_at(&e2b, &[]), world.left_at(&daytona, &[])), (vec![], vec![]));
+}

@@ -1,0 +1,187 @@
+//! A world whose runs go to a remote provider.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::places::{IMAGE, Place, VENDOR_KEY, project_file, tool};
+use super::{Finished, World};
+
+impl World {
+    pub fn at(provider: &'static str) -> Option<(Self, Place)> {
+        let (place, mut world) = (Place::start(provider)?, Self::new().using(provider));
+        world.reach(&place);
+        Some((world, place))
+    }
+
+    /// Makes the place usable, without choosing it.
+    pub fn reach(&mut self, place: &Place) {
+        let (url, folder) = (place.url(), place.folder.path().to_str().unwrap());
+        let kubeconfig = format!("{folder}/kubeconfig");
+        let variables: &[(&str, &str)] = match place.name {
+            "docker-pool" => &[("PCC_DOCKER_IMAGE", "host"), ("PCC_DOCKER_POOL_IDLE", "4s")],
+            "docker-remote" => &[
+                ("PCC_DOCKER_HOST", &url),
+                ("DOCKER_TLS_VERIFY", "1"),
+                ("DOCKER_CERT_PATH", folder),
+                ("PCC_DOCKER_IMAGE", IMAGE),
+            ],
+            // The test cluster enforces no NetworkPolicy.
+            "kubernetes" => &[
+                ("KUBECONFIG", &kubeconfig),
+                ("PCC_KUBERNETES_IMAGE", IMAGE),
+                ("PCC_KUBERNETES_PROBE", "none"),
+                ("PCC_SANDBOX_MEMORY", "1g"),
+            ],
+            "e2b" => {
+                &[("E2B_API_URL", &url), ("E2B_SANDBOX_URL", &url), ("E2B_API_KEY", VENDOR_KEY)]
+            }
+            "daytona" => &[("DAYTONA_V2_API_URL", &url), ("DAYTONA_API_KEY", VENDOR_KEY)],
+            _ => &[("PCC_CLOUDFLARE_URL", &url), ("CLOUDFLARE_SANDBOX_API_KEY", VENDOR_KEY)],
+        };
+        variables.iter().for_each(|(name, value)| self.set(name, value));
+    }
+
+    /// The ids of the runs whose sandboxes are on record.
+    pub fn tickets(&self) -> Vec<String> {
+        let files = fs::read_dir(self.repo.join(".git/pcc/remote")).into_iter().flatten().flatten();
+        files
+            .filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
+            .collect()
+    }
+
+    /// What the place itself still has of these runs.
+    pub fn left_at(&self, place: &Place, runs: &[&str]) -> Vec<String> {
+        let lines = |text: String| text.lines().map(str::to_owned).collect();
+        let docker = |args: &[&str]| Finished::of(tool("docker").args(args)).stdout;
+        let of_runs = |text: String| {
+            Vec::from_iter(
+                text.lines()
+                    .filter(|it| runs.iter().any(|run| it.contains(run)))
+                    .map(str::to_owned),
+            )
+        };
+        match place.name {
+            "kubernetes" => of_runs(
+                kubectl(&["get", "pods,networkpolicies,secrets", "-A", "-o", "name"])
+                    .exits(0)
+                    .stdout,
+            ),
+            "docker-remote" => of_runs(docker(&["ps", "-a", "--format={{.Names}}"])),
+            "docker-pool" => {
+                let pools: Vec<String> =
+                    lines(docker(&["ps", "-q", "--filter=label=git-pcc.pool"]));
+                of_runs(
+                    pools
+                        .iter()
+                        .map(|it| docker(&["exec", it, "/pcc/holder", "pool", "list"]))
+                        .collect(),
+                )
+            }
+            _ => {
+                let state = place.state();
+                ["sandboxes", "secrets"]
+                    .iter()
+                    .flat_map(|it| state[it].as_array().cloned().unwrap_or_default())
+                    .map(|it| it.to_string())
+                    .collect()
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_at(&self, place: &Place) {
+        let runs = self.pcc(&["sandbox", "list", "--all", "--json"]).json();
+        let ids = Vec::from_iter(
+            runs["runs"].as_array().unwrap().iter().map(|run| run["id"].as_str().unwrap()),
+        );
+        assert_eq!((self.left_at(place, &ids), self.tickets()), (vec![], vec![]));
+        self.assert_no_sandbox();
+        if place.name == "docker-pool" {
+            super::eventually("the pool has closed", || {
+                self.pcc(&["cleanup"]).code == 0 && self.pool_containers().is_empty()
+            });
+        }
+    }
+
+    pub fn pool_containers(&self) -> Vec<String> {
+        let records = self.repo.join(".git/pcc/remote");
+        let label = {
+            use sha2::Digest;
+            let parts = [fs::read(records.join("site")).unwrap(), records.to_str().unwrap().into()];
+            let hashed = sha2::Sha256::digest(
+                parts.map(|it| [&(it.len() as u64).to_le_bytes(), &it[..]].concat()).concat(),
+            );
+            String::from_iter(hashed[..10].iter().map(|byte| format!("{byte:02x}")))
+        };
+        let listed = Finished::of(tool("docker").args([
+            "ps",
+            "-aq",
+            &format!("--filter=label=git-pcc.pool={label}"),
+        ]));
+        listed.exits(0).stdout.lines().map(str::to_owned).collect()
+    }
+
+    /// Waits until a checkpoint of `job` has this file.
+    #[track_caller]
+    pub fn wait_for_checkpoint(&self, file: &str) {
+        let id = self.pcc(&["sandbox", "list", "--json"]).run()["id"].as_str().unwrap().to_owned();
+        let object = format!("refs/pcc/runs/{id}/checkpoint:{file}");
+        super::eventually("there is a checkpoint", || {
+            Finished::of(self.command("git").args(["cat-file", "-e", &object])).code == 0
+        });
+    }
+
+    /// As a laptop that loses its power would.
+    pub fn kill_the_supervisor(&self) {
+        let is_ours = |pid: &i32| {
+            let (arguments, folder) = (
+                fs::read(format!("/proc/{pid}/cmdline")),
+                fs::read_link(format!("/proc/{pid}/cwd")),
+            );
+            folder.is_ok_and(|it| it == self.repo)
+                && arguments
+                    .is_ok_and(|it| String::from_utf8_lossy(&it).contains("git-pcc\0sandbox\0"))
+        };
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|it| it.file_name().to_str()?.parse().ok());
+        let [pid] = Vec::from_iter(pids.filter(is_ours))[..] else {
+            panic!("this world has not one supervisor")
+        };
+        rustix::process::kill_process(
+            rustix::process::Pid::from_raw(pid).unwrap(),
+            rustix::process::Signal::KILL,
+        )
+        .unwrap();
+        super::eventually("it has died", || !is_ours(&pid));
+    }
+}
+
+pub fn kubectl(args: &[&str]) -> Finished {
+    Finished::of(tool(project_file("scripts/cluster")).arg("kubectl").args(args))
+}
+
+impl Place {
+    pub fn state(&self) -> Value {
+        self.control("GET", "state", json!({}))
+    }
+
+    pub fn act(&self, route: &str) {
+        self.control("POST", route, json!({}));
+    }
+
+    pub fn fault(&self, fault: Value) {
+        self.control("POST", "fault", fault);
+    }
+
+    pub fn heal(&self) {
+        self.control("DELETE", "fault", json!({}));
+    }
+
+    /// The method and the pattern of the request that makes a sandbox.
+    pub fn creation(&self) -> (&'static str, &'static str) {
+        if self.name == "cloudflare" { ("PUT", "/sandboxes/") } else { ("POST", "/sandboxes$") }
+    }
+}
