@@ -1,0 +1,113 @@
+// The rows of the sidebar. Tooltips are plain strings and never Markdown, so they can hold no link.
+
+import { basename } from "node:path";
+import * as vscode from "vscode";
+import type { Monitor } from "../client/monitor";
+import type { Claim, Finding, Session } from "../client/reports";
+import { can } from "../client/sessions";
+import { line, lines, words } from "../client/text";
+import * as wording from "../client/wording";
+import { Subject } from "./subject";
+
+const MAX_CHILDREN = 20;
+const ICONS = new Map<string, [icon: string, colour?: string]>([
+  ["needs_you", ["bell-dot", "list.warningForeground"]],
+  ["working", ["play-circle", "charts.green"]],
+  ["sandbox", ["package", "charts.green"]],
+  ["idle", ["comment", "charts.blue"]],
+  ["ended", ["stop-circle"]],
+  ["ready", ["circle-large-outline"]],
+  ["missing", ["error", "list.errorForeground"]],
+]);
+
+export class Row {
+  constructor(
+    readonly item: vscode.TreeItem,
+    readonly children: Row[] = [],
+    readonly subject?: Subject,
+  ) {}
+}
+
+function icon(id: string, colour?: string): vscode.ThemeIcon {
+  return new vscode.ThemeIcon(id, colour ? new vscode.ThemeColor(colour) : undefined);
+}
+
+function iconOf(session: Session): vscode.ThemeIcon {
+  const [id, colour] = ICONS.get(session.state) ?? ["question"];
+  return session.merged && !colour ? icon("pass") : icon(id, colour);
+}
+
+export function repositoryRow(monitor: Monitor): Row {
+  const { folder } = monitor.client;
+  const collapsibleState = vscode.TreeItemCollapsibleState.Expanded;
+  const item = {
+    id: folder,
+    label: line(basename(folder)),
+    tooltip: line(folder),
+    iconPath: icon("repo"),
+    collapsibleState,
+  };
+  return new Row(item, rowsOf(monitor));
+}
+
+export function rowsOf(monitor: Monitor): Row[] {
+  const { sessions, problems } = monitor.picture;
+  const problemRow = (text: string) =>
+    new Row({ label: line(text), tooltip: line(text), iconPath: icon("warning", "list.warningForeground") });
+  return [...sessions.map((session) => sessionRow(monitor, session)), ...problems.map(problemRow)];
+}
+
+function sessionRow({ client, picture }: Monitor, session: Session): Row {
+  const subject = new Subject(client, session);
+  const findings = picture.findings.filter((it) => it.between.includes(session.name));
+  const claims = picture.claims.filter((it) => it.session === session.name);
+  const children = [
+    ...capped(findings, "in `git pcc forecast`", (it) => findingRow(subject, it)),
+    ...capped(claims, "in `git pcc claims`", claimRow),
+  ];
+  const { None, Collapsed, Expanded } = vscode.TreeItemCollapsibleState;
+  const hasConflict = findings.some((it) => it.isConflict);
+  const item = {
+    // The editor remembers by id whether a row is open, and a first conflict should open it.
+    id: JSON.stringify([client.folder, session.name, hasConflict]),
+    label: line(session.name),
+    description: line(wording.summaryOf(session)),
+    tooltip: lines(wording.detailsOf(session)),
+    iconPath: iconOf(session),
+    contextValue: Object.entries(can)
+      .flatMap(([action, isAllowed]) => (isAllowed(session) ? [action] : []))
+      .join(" "),
+    collapsibleState: hasConflict ? Expanded : children.length ? Collapsed : None,
+    command: can.open(session) ? { command: "git-pcc.open", title: "Open", arguments: [subject] } : undefined,
+  };
+  return new Row(item, children, subject);
+}
+
+function capped<T>(items: T[], where: string, toRow: (item: T) => Row): Row[] {
+  const rest = items.length - MAX_CHILDREN;
+  return [
+    ...items.slice(0, MAX_CHILDREN).map(toRow),
+    ...(rest > 0 ? [new Row({ label: `${rest} more ${where}` })] : []),
+  ];
+}
+
+function findingRow({ client, session }: Subject, finding: Finding): Row {
+  const isFirst = finding.between[0] === session.name;
+  const subject = new Subject(client, session, isFirst ? finding.path : finding.otherPath);
+  return new Row({
+    label: line(wording.placeOf(finding)),
+    description: line(`${finding.isConflict ? "conflicts" : "may break"} with ${finding.between[isFirst ? 1 : 0]}`),
+    tooltip: line(wording.findingSentence(finding)),
+    iconPath: icon("zap", finding.isConflict ? "list.errorForeground" : "list.warningForeground"),
+    command: { command: "git-pcc.diff", title: "Show Diff", arguments: [subject] },
+  });
+}
+
+function claimRow(claim: Claim): Row {
+  return new Row({
+    label: line(wording.targetOf(claim)),
+    description: line(`${words(claim.mode)} claim`),
+    tooltip: line(wording.claimSentence(claim)),
+    iconPath: icon(claim.mode === "exclusive" ? "lock" : "bookmark"),
+  });
+}
