@@ -10,7 +10,7 @@ scenario("only what was confirmed lands, and it can be undone", async (it) => {
   assert.equal(plan.question, "Land one on main?");
   assert.match(
     plan.detail,
-    /^one: 1 commit for main\ntwo is set aside: .*src\/price.py.*\n\nThe uncommitted files of one do not/,
+    /^one: 1 commit for main\n\ntwo is set aside: .*src\/price.py.*\n\nThe uncommitted files of one do not/,
   );
   assert.equal(it.git(it.main, "rev-parse", "main"), before);
 
@@ -27,7 +27,9 @@ scenario("only what was confirmed lands, and it can be undone", async (it) => {
 scenario("a commit made while the question is open stops the landing", async (it) => {
   assert.equal((await planLanding(it.client)).question, "Nothing can land.");
   const worktree = it.session("login", { "a.txt": "a\n" });
+  it.agent(worktree, 0).fire("UserPromptSubmit");
   const plan = await planLanding(it.client, "login");
+  assert.match(plan.detail, /The agent of login has not finished/);
   it.commit(worktree, { "b.txt": "b\n" });
   await assert.rejects(carryOut(it.client, plan, "rebase"), /login has changed since you were asked/);
   assert.equal(it.git(it.main, "rev-list", "--count", "main"), "1");

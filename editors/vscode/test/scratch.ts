@@ -13,7 +13,7 @@ import { Program } from "../src/client/program";
 
 export const TARGET = resolve(__dirname, "../../..");
 export const BINARY = join(TARGET, "debug/git-pcc");
-const PATIENCE_MS = 45_000;
+const PATIENCE_MS = 60_000;
 
 export class Scratch {
   readonly root = realpathSync(mkdtempSync(join(tmpdir(), "pcc-")));
@@ -125,7 +125,7 @@ export class Scratch {
     return { fire, process };
   }
 
-  start(program: string, args: string[]): ChildProcess {
+  private start(program: string, args: string[]): ChildProcess {
     const child = spawn(program, args, { cwd: this.main, env: this.env, stdio: "ignore" });
     this.children.push(child);
     return child;

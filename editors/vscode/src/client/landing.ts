@@ -3,6 +3,7 @@
 import type { Client, Method } from "./client";
 import type { RunOptions } from "./program";
 import type { Candidate, Landing, Session } from "./reports";
+import { isMidTurn } from "./sessions";
 import { count, lines, words } from "./text";
 
 export interface Plan {
@@ -17,16 +18,18 @@ export async function planLanding(client: Client, name?: string): Promise<Plan> 
   const { sessions: all } = await client.status();
   const [preview, check] = await Promise.all([client.previewLanding(name), client.setting("land.check")]);
   const landing = preview.sessions.filter((it) => it.outcome === "would_land");
+  const setAside = preview.sessions.filter((it) => !landing.includes(it));
   const sessions = landing.flatMap((candidate) => all.filter((it) => it.name === candidate.name));
   const targets = [...new Set(landing.map((it) => it.target))].join(", ");
   const subject = sessions.length === 1 ? sessions[0]?.name : count(sessions.length, "session");
   const notes = [
+    ...sessions.filter(isMidTurn).map((it) => `The agent of ${it.name} has not finished; its commits so far land.`),
     ...sessions.filter((it) => it.dirty).map((it) => `The uncommitted files of ${it.name} do not land.`),
     ...preview.archived.map((it) => `The attempt ${it} is archived.`),
     ...preview.warnings,
   ];
   const checking = check ? `Check: ${check}` : "land.check is not set, so only a check that its runs had is run.";
-  const parts = [preview.sessions.map(outcomeOf), notes, sessions.length ? [checking] : []];
+  const parts = [landing.map(outcomeOf), setAside.map(outcomeOf), notes, sessions.length ? [checking] : []];
   return {
     sessions,
     question: lines([sessions.length ? `Land ${subject} on ${targets}?` : "Nothing can land."]),

@@ -1,5 +1,7 @@
-/** A job rests for this many times as long as it ran, so that a large repository gets a fifth of the time at most. */
+/** A job rests for this many times as long as it ran, so that a large repository gets about a fifth of the time. */
 const REST_FACTOR = 4;
+/** One that was held up, as by a sleeping machine, must not stop the next for hours. */
+const MAX_REST_MS = 120_000;
 /** One change makes a burst of events. */
 const SETTLE_MS = 100;
 
@@ -31,7 +33,8 @@ export class Pacer {
 
   private schedule(): void {
     if (this.isRunning || this.isStopped || !this.wanted) return;
-    const rested = this.last.end + Math.max(this.leastRestMs(), this.last.duration * REST_FACTOR);
+    const rested =
+      this.last.end + Math.max(this.leastRestMs(), Math.min(this.last.duration * REST_FACTOR, MAX_REST_MS));
     clearTimeout(this.timer);
     this.timer = setTimeout(
       () => this.run(),

@@ -14,9 +14,13 @@ export function isLive(session: Session): boolean {
   return !["ended", "ready", "missing"].includes(session.state);
 }
 
+export function isMidTurn(session: Session): boolean {
+  return ["working", "needs_you", "sandbox"].includes(session.state);
+}
+
 function rank(session: Session): (typeof RANKS)[number] {
   if (needsUser(session)) return "needs_you";
-  if (["working", "sandbox"].includes(session.state)) return "working";
+  if (isMidTurn(session)) return "working";
   if (session.operation) return "stopped_halfway";
   if (session.state === "idle") return "idle";
   if (isLive(session)) return "unknown";

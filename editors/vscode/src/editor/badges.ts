@@ -6,8 +6,8 @@ import type { Repositories } from "./repositories";
 const LOOKS: Record<Mark["kind"], { badge?: string; colour?: string }> = {
   conflict: { badge: "!!", colour: "list.errorForeground" },
   break: { badge: "!?", colour: "list.warningForeground" },
-  exclusive: { badge: "◆", colour: "charts.purple" },
-  advisory: { badge: "◇", colour: "charts.blue" },
+  exclusive: { badge: "■", colour: "charts.purple" },
+  advisory: { badge: "□", colour: "charts.blue" },
   own: { badge: "✓" },
   inside: { colour: "list.errorForeground" },
 };

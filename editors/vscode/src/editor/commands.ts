@@ -14,8 +14,8 @@ function command(name: string, run: (argument: unknown) => unknown): vscode.Disp
     try {
       await run(argument);
     } catch (error) {
-      // The editor would show the error itself, but with any link in it.
-      void vscode.window.showErrorMessage(line(messageOf(error).replace(/^(?!git-pcc)/, "git-pcc: ")));
+      // The editor would show the error itself, but with any link in it. Without a button, it cuts off the next step.
+      void vscode.window.showErrorMessage(line(messageOf(error)), "Close");
     }
   });
 }

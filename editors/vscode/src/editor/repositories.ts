@@ -8,7 +8,7 @@ import { Program } from "../client/program";
 
 const REMEDIES = {
   trust: "git-pcc runs nothing in a workspace that you have not trusted",
-  program: "the git-pcc program was not found; install it, or give its absolute path in the setting git-pcc.path",
+  program: "git-pcc was not found; install it, or give its absolute path in the setting git-pcc.path",
   repository: "no folder of a git repository is open",
 };
 

@@ -39,10 +39,11 @@ function iconOf(session: Session): vscode.ThemeIcon {
 
 export function repositoryRow(monitor: Monitor): Row {
   const { folder } = monitor.client;
+  const main = monitor.picture.sessions.find((it) => it.isMain);
   const collapsibleState = vscode.TreeItemCollapsibleState.Expanded;
   const item = {
     id: folder,
-    label: line(basename(folder)),
+    label: line(basename(main?.worktree ?? folder)),
     tooltip: line(folder),
     iconPath: icon("repo"),
     collapsibleState,
@@ -95,7 +96,7 @@ function findingRow({ client, session }: Subject, finding: Finding): Row {
   const isFirst = finding.between[0] === session.name;
   const subject = new Subject(client, session, isFirst ? finding.path : finding.otherPath);
   return new Row({
-    label: line(wording.placeOf(finding)),
+    label: line(wording.placeOf({ ...finding, path: basename(finding.path) })),
     description: line(`${finding.isConflict ? "conflicts" : "may break"} with ${finding.between[isFirst ? 1 : 0]}`),
     tooltip: line(wording.findingSentence(finding)),
     iconPath: icon("zap", finding.isConflict ? "list.errorForeground" : "list.warningForeground"),

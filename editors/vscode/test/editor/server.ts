@@ -1,6 +1,7 @@
 // code-server with the packed extension, on loopback in a scratch home, and a browser that can reach nothing else.
 
-import { execFileSync } from "node:child_process";
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -42,7 +43,13 @@ export async function startEditor(it: Scratch, prefix: string, browserPath: stri
     `EXTENSIONS_GALLERY={} exec ${server} --disable-telemetry --disable-update-check "$@" >>'${log}' 2>&1`,
   );
   execFileSync(launcher, ["--install-extension", join(TARGET, "vscode/git-pcc.vsix")], { env: it.env });
-  it.start(launcher, []);
+  // In a group of its own, since the host of a closed window's extensions outlives the server.
+  const child = spawn(launcher, { env: it.env, stdio: "ignore", detached: true });
+  const { pid } = child;
+  assert.ok(pid);
+  child.unref();
+  const killGroup = () => process.kill(-pid, "SIGKILL");
+  process.on("exit", killGroup);
   const address = () =>
     existsSync(log) && readFileSync(log, "utf8").match(/listening on (http:\/\/127\.0\.0\.1:\d+)/)?.[1];
   await until("the editor listens", address);
@@ -55,7 +62,11 @@ export async function startEditor(it: Scratch, prefix: string, browserPath: stri
   const context = await browser.newContext({ viewport: { width: 1100, height: 620 }, colorScheme: "dark" });
   context.setDefaultTimeout(60_000);
   return {
-    browser,
+    async stop(): Promise<void> {
+      await browser.close();
+      process.off("exit", killGroup);
+      killGroup();
+    },
     async open(kind: "folder" | "workspace", path: string): Promise<Workbench> {
       await context.request.post(`${address()}/login`, { form: { password }, maxRedirects: 0 });
       const page = await context.newPage();
@@ -65,7 +76,10 @@ export async function startEditor(it: Scratch, prefix: string, browserPath: stri
     async keepEvidence(): Promise<void> {
       cpSync(log, join(SCREENSHOTS, "editor.log"));
       cpSync(join(data, "logs"), join(SCREENSHOTS, "logs"), { recursive: true });
-      await context.pages().at(-1)?.screenshot({ path: join(SCREENSHOTS, "failure.png") });
+      await context
+        .pages()
+        .at(-1)
+        ?.screenshot({ path: join(SCREENSHOTS, "failure.png") });
     },
     setProgramPath(path: string): void {
       it.write(data, { "Machine/settings.json": JSON.stringify({ "git-pcc.path": path }) });

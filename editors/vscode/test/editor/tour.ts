@@ -64,9 +64,10 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
   },
 
   async "shows diffs"({ window }) {
-    await window.row("src/price.py::fee").click();
+    await window.row("price.py::fee").click();
     await window.sees(EDITOR, /- return 1 \+ return 3/);
     await window.command("git-pcc: Show Diff");
+    await window.sees(".quick-input-list", /^fees ?needs you/);
     await window.shoot("picker");
     await window.pick("tests");
     await window.sees(TOAST, /tests has no changes yet/);
@@ -83,11 +84,10 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.command("View: Show Explorer");
     await window.row("src").click();
     await window.row("migrations").click();
-    const badges = { "price.py": "!!", "users.py": "!?", "1.sql": "◆", "cart.py": "◇" };
+    const badges = { "price.py": "!!", "users.py": "!?", "1.sql": "■", "cart.py": "□" };
     for (const [file, badge] of Object.entries(badges)) await window.seesBadge(file, badge);
-    await window.row("1.sql").hover();
-    await window.page.waitForTimeout(2500);
-    assert.equal(await window.page.locator(`${HOVER} a`).count(), 0);
+    const tooltip = await window.row("1.sql").locator(".monaco-icon-label").getAttribute("aria-label");
+    assert.match(tooltip ?? "", /checkout claims migrations\/\*\.sql \(exclusive\)/);
     await window.shoot("badges");
   },
 
@@ -157,12 +157,22 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.shoot("land-all");
     await window.press("Squash");
     await window.sees(TOAST, /rename is set aside.*docs landed/);
-    assert.equal(await window.page.locator(`${TOAST} .notification-list-item-message a`).count(), 0);
     await window.shoot("set-aside");
     await window.press("Show Output");
     await window.sees(PANEL, /rename is set aside/);
     await window.shoot("land-output");
     assert.equal(it.git(it.main, "diff", "--name-only", "main~", "main"), "README.md");
+  },
+
+  async "makes no link of a file's name in a notification"({ it, window }) {
+    it.session("odd", { [LINK]: "theirs\n" });
+    await window.rowButton("odd", "Land Session…");
+    await window.sees(DIALOG, /Land odd on main\?/);
+    it.write(it.main, { [LINK]: "mine\n" });
+    await window.press("Land");
+    await window.sees(TOAST, /odd is set aside.*\[click\]/);
+    assert.equal(await window.page.locator(`${TOAST} .notification-list-item-message a`).count(), 0);
+    await window.command("Notifications: Clear All Notifications");
   },
 
   async "notices an agent that was killed"({ agents, window }) {
@@ -211,6 +221,6 @@ scenario("the extension in a real editor", async (it) => {
     await editor.keepEvidence();
     throw error;
   } finally {
-    await editor.browser.close();
+    await editor.stop();
   }
 });
