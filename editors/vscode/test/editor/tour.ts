@@ -86,7 +86,8 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.row("migrations").click();
     const badges = { "price.py": "!!", "users.py": "!?", "1.sql": "■", "cart.py": "□" };
     for (const [file, badge] of Object.entries(badges)) await window.seesBadge(file, badge);
-    const tooltip = await window.row("1.sql").locator(".monaco-icon-label").getAttribute("aria-label");
+    const label = window.row("1.sql").locator(".monaco-icon-label");
+    const tooltip = (await label.getAttribute("aria-label")) || (await label.getAttribute("title"));
     assert.match(tooltip ?? "", /checkout claims migrations\/\*\.sql \(exclusive\)/);
     await window.shoot("badges");
   },
@@ -100,6 +101,7 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.command("File: Save");
     await window.sees(SIDEBAR, /main ?ready · ±1 · this window/);
     it.git(it.main, "checkout", ".");
+    await window.sees(SIDEBAR, /main ?ready · this window/);
     await window.command("View: Close All Editors");
   },
 
@@ -186,6 +188,8 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.command("git-pcc: Refresh");
     await window.sees(SIDEBAR, /The git-pcc program was not found/);
     await window.shoot("missing");
+    await window.page.locator(SIDEBAR).getByText("Set the Path").click();
+    await window.sees(".settings-editor", /The absolute path of the git-pcc program/);
     editor.setProgramPath(BINARY);
     await window.sees(SIDEBAR, /checkout ?working/);
     assert.ok(!existsSync(join(it.root, "planted-ran")));
