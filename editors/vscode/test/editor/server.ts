@@ -10,6 +10,7 @@ import { type Scratch, TARGET, until } from "../scratch";
 import { SCREENSHOTS, Workbench } from "./workbench";
 
 const SETTINGS = {
+  "telemetry.telemetryLevel": "off",
   "workbench.startupEditor": "none",
   "workbench.colorTheme": "Default Dark Modern",
   "workbench.tips.enabled": false,
