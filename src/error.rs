@@ -1,9 +1,15 @@
 //! Errors that name their cause and the next step. An expected negative result is a report, never one of these.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::path::Path;
 
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub const DISK_IS_FULL: &str = "free some disk space, as `git pcc cleanup` does, and try again";
+pub const NOT_ALLOWED: &str = "check its owner and permissions with `ls -ld`, and try again";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,10 +20,11 @@ pub enum Kind {
     Environment,
 }
 
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug)]
 pub struct Error {
     pub kind: Kind,
     pub message: String,
+    /// A step for this very cause. The user is shown [`Self::next_step`].
     pub hint: Option<String>,
 }
 
@@ -38,14 +45,54 @@ impl Error {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// Takes the hint from the system's error behind a library's, if that has a usual cure.
+    pub fn because_of(self, cause: &(dyn std::error::Error + 'static)) -> Self {
+        let mut chain = std::iter::successors(Some(cause), |error| error.source());
+        chain.find_map(|error| cure(error.downcast_ref()?)).into_iter().fold(self, Self::hint)
+    }
+
+    /// Never empty: an error that nobody foresaw still says how to find out more.
+    pub fn next_step(&self) -> &str {
+        self.hint.as_deref().filter(|hint| !hint.is_empty()).unwrap_or(match self.kind {
+            Kind::Usage => "add -h to the command to see its options",
+            Kind::Environment => "`git pcc doctor` checks the set-up, and -v shows each step",
+        })
+    }
+
     /// The cause and the next step on one line, for a report.
     pub fn sentence(&self) -> String {
-        self.hint.iter().fold(self.message.clone(), |cause, hint| format!("{cause}; {hint}"))
+        format!("{}; {}", self.message, self.next_step())
     }
 
     /// Puts what was being attempted in front of the cause.
     pub fn during(self, attempt: impl Display) -> Self {
         Self { message: format!("{attempt}: {}", self.message), ..self }
+    }
+}
+
+fn cure(error: &io::Error) -> Option<&'static str> {
+    use io::ErrorKind::*;
+    Some(match error.kind() {
+        StorageFull | QuotaExceeded => DISK_IS_FULL,
+        PermissionDenied | ReadOnlyFilesystem => NOT_ALLOWED,
+        NotFound => "check that the path exists, and try again",
+        NotADirectory | IsADirectory | AlreadyExists | DirectoryNotEmpty => {
+            "see what is in the way with `ls -ld`, and move it"
+        }
+        _ if error.raw_os_error() == Some(libc::EMFILE) => {
+            "allow more open files, with `ulimit -n`"
+        }
+        _ => return None,
+    })
+}
+
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut fields = out.serialize_struct("Error", 3)?;
+        fields.serialize_field("kind", &self.kind)?;
+        fields.serialize_field("message", &self.message)?;
+        fields.serialize_field("hint", self.next_step())?;
+        fields.end()
     }
 }
 
@@ -71,6 +118,25 @@ pub fn causes(error: &dyn std::error::Error) -> String {
 pub trait Context<T> {
     fn context(self, attempt: impl Display) -> Result<T>;
 
+    /// For a cause that the user can correct.
+    fn or_hint(self, attempt: impl Display, hint: &str) -> Result<T>
+    where
+        Self: Sized,
+    {
+        self.context(attempt).map_err(|error| error.hint(hint))
+    }
+
+    /// For a temporary file or folder.
+    fn in_tmpdir(self) -> Result<T>
+    where
+        Self: Sized,
+    {
+        self.or_hint(
+            "cannot use the temporary folder",
+            "set TMPDIR to a folder that you can write and that has room",
+        )
+    }
+
     /// For example `.on_path("read", path)`.
     fn on_path(self, verb: &str, path: &Path) -> Result<T>
     where
@@ -80,8 +146,31 @@ pub trait Context<T> {
     }
 }
 
-impl<T, E: std::error::Error> Context<T> for Result<T, E> {
+impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     fn context(self, attempt: impl Display) -> Result<T> {
-        self.map_err(|error| Error::environment(causes(&error)).during(attempt))
+        self.map_err(|error| Error::environment(causes(&error)).because_of(&error).during(attempt))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_without_a_hint_has_a_next_step_in_every_form() {
+        for error in [Error::usage("cause"), Error::environment("cause").hint("")] {
+            let step = error.next_step();
+            assert!(step.contains("-h") || step.contains("git pcc doctor"), "{step}");
+            assert_eq!(error.sentence(), format!("cause; {step}"));
+            assert_eq!(serde_json::json!(error)["hint"], step);
+        }
+    }
+
+    #[test]
+    fn a_full_disk_is_told_from_a_refusal() {
+        let hint =
+            |code| Err::<(), _>(io::Error::from_raw_os_error(code)).context("x").unwrap_err().hint;
+        assert_eq!(hint(libc::ENOSPC).as_deref(), Some(DISK_IS_FULL));
+        assert_eq!(hint(libc::EACCES).as_deref(), Some(NOT_ALLOWED));
     }
 }

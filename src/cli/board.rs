@@ -10,6 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::live::{Live, Streams};
 use super::output::{self, ACCENT, BAD, CAUTION, GOOD, eprint, paint, words};
+use super::screen::{Stream, has_colour};
 use super::summary;
 use crate::model::terminal::{block, excerpt, line};
 use crate::model::{Entry, Event, SessionName, units};
@@ -48,6 +49,7 @@ pub fn verdict(row: &Row) -> (Style, String) {
 
 /// A single session has the whole screen.
 pub fn watcher<'a>(names: impl IntoIterator<Item = &'a SessionName>) -> Watcher {
+    super::progress::end();
     let names = Vec::from_iter(names);
     let screen = Some(MultiProgress::new()).filter(|it| !it.is_hidden() && names.len() != 1);
     let name_width = names.iter().map(|name| name.as_str().width()).max().unwrap_or(0);
@@ -80,9 +82,11 @@ impl Board {
                 Live::labelled(paint(ACCENT, self.label(name) + " |"))
             });
         };
-        let style = ProgressStyle::with_template(
-            "{spinner:.cyan} {prefix:.bold} {elapsed:>3.dim} {wide_msg}",
-        )
+        let style = ProgressStyle::with_template(if has_colour(Stream::Stderr) {
+            "{spinner:.cyan} {prefix:.bold} {elapsed:>3.dim} {wide_msg}"
+        } else {
+            "{spinner} {prefix} {elapsed:>3} {wide_msg}"
+        })
         .expect("the template is valid");
         let bar =
             screen.add(ProgressBar::new_spinner()).with_style(style).with_prefix(self.label(name));

@@ -99,7 +99,7 @@ pub fn claims(dir: &Path, args: &ClaimsArgs, out: Output) -> Result<ExitCode> {
             reason,
         ]
     };
-    out.result(&json!({ "claims": all }), || {
+    out.paged(&json!({ "claims": all }), || {
         table::unless_empty(
             ["TARGET", "SESSION", "MODE", "LEFT", "REASON"],
             all.iter().map(row).collect(),

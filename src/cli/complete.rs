@@ -34,5 +34,6 @@ pub fn words(words: Vec<OsString>) -> ExitCode {
     let offered =
         found.iter().filter(|it| !it.is_hide_set()).map(|it| it.get_value().to_string_lossy());
     let offered = offered.filter(|word| wants_a_flag || !word.starts_with('-'));
-    Exit::when(output::print(&offered.map(|word| line(&word) + "\n").collect::<String>()))
+    output::print(&offered.map(|word| line(&word) + "\n").collect::<String>());
+    Exit::when(true)
 }

@@ -28,7 +28,7 @@ pub fn config(dir: &Path, command: ConfigCommand, out: Output) -> Result<ExitCod
                 };
                 [(BOLD, it.key.to_owned()), value, (DIM, source(it))]
             };
-            out.result(&json!({ "settings": settings }), || {
+            out.paged(&json!({ "settings": settings }), || {
                 table::render(["KEY", "VALUE", "SOURCE"], settings.iter().map(row).collect())
             });
             Ok(Exit::when(true))

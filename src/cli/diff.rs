@@ -1,19 +1,17 @@
 //! `git pcc diff`. An agent wrote these lines, so a terminal gets them cleaned.
 
-use std::io::{IsTerminal, Write};
 use std::path::Path;
-use std::process::{ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 
-use super::Exit;
 use super::args::DiffArgs;
 use super::output::{self, ACCENT, BOLD, Output, paint};
+use super::{Exit, pager, screen};
 use crate::error::Result;
 use crate::model::terminal;
 use crate::ops::Project;
 use crate::ops::diff::Form;
-use crate::process::{Process, variable};
 
 pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
@@ -28,15 +26,12 @@ pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
     )?;
     if out.json {
         output::print_json(&diff, true);
-    } else if !std::io::stdout().is_terminal() {
+    } else if !screen::is_watched() {
         output::print_bytes(&diff.text);
     } else if diff.text.is_empty() {
         output::note(format!("{} has no changes", diff.name));
     } else {
-        page(
-            &project,
-            &coloured(&String::from_utf8_lossy(&diff.text), variable("NO_COLOR").is_none()),
-        );
+        pager::show(&coloured(&String::from_utf8_lossy(&diff.text)));
     }
     Ok(Exit::when(true))
 }
@@ -56,33 +51,12 @@ pub fn diff_line(text: &str) -> String {
     paint(style, cleaned(text))
 }
 
-fn coloured(patch: &str, wants_colour: bool) -> String {
+fn coloured(patch: &str) -> String {
     let mut is_in_a_header = false;
     let line = |text: &str| {
         is_in_a_header =
             text.starts_with("diff --git ") || is_in_a_header && !text.starts_with("@@");
-        let line = match () {
-            () if !wants_colour => cleaned(text),
-            () if is_in_a_header => paint(BOLD, cleaned(text)),
-            () => diff_line(text),
-        };
-        line + "\n"
+        (if is_in_a_header { paint(BOLD, cleaned(text)) } else { diff_line(text) }) + "\n"
     };
     patch.lines().map(line).collect()
-}
-
-fn page(project: &Project, text: &str) {
-    let start = |pager: String| {
-        let pager =
-            Process::shell_line(&pager).env("LESS", variable("LESS").unwrap_or("FRX".to_owned()));
-        let (reader, mut writer) = std::io::pipe().ok()?;
-        std::thread::scope(|scope| {
-            scope.spawn(move || writer.write_all(text.as_bytes()));
-            // 127 is the shell's word for a pager that is not installed.
-            pager.stdin(Stdio::from(reader)).attend(drop).ok().filter(|status| *status != 127)
-        })
-    };
-    if project.repo.pager().and_then(start).is_none() {
-        output::print(text);
-    }
 }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use super::Exit;
 use super::args::{InstallArgs, PartsArgs};
+use super::help::manual;
 use super::output::{self, BOLD, DIM, GOOD, Output, paint};
 use crate::error::{Context, Error, Result};
 use crate::model::terminal::line;
@@ -19,6 +20,7 @@ fn name(part: Part) -> &'static str {
         Part::ClaudeHooks => "Claude Code hooks",
         Part::Mcp => "MCP server",
         Part::Alias => "shell alias",
+        Part::ManPage => "man page",
     }
 }
 
@@ -30,6 +32,7 @@ fn chosen(args: &PartsArgs) -> Vec<Part> {
         (args.hooks, Part::ClaudeHooks),
         (args.mcp, Part::Mcp),
         (args.alias || args.shell.is_some(), Part::Alias),
+        (args.man, Part::ManPage),
     ];
     flags
         .into_iter()
@@ -37,16 +40,19 @@ fn chosen(args: &PartsArgs) -> Vec<Part> {
         .collect()
 }
 
-fn or_usual(parts: Vec<Part>, with_alias: bool) -> Vec<Part> {
+fn or_usual(parts: Vec<Part>, with_alias: bool, with_man_page: bool) -> Vec<Part> {
     let usual = [Part::GitHooks, Part::MergeDriver, Part::ClaudeHooks, Part::Mcp]
         .into_iter()
-        .chain(with_alias.then_some(Part::Alias));
+        .chain(with_alias.then_some(Part::Alias))
+        .chain(with_man_page.then_some(Part::ManPage));
     if parts.is_empty() { usual.collect() } else { parts }
 }
 
-/// The alias alone needs no repository.
+/// The alias and the man page need no repository.
 fn scope(dir: &Path, args: &PartsArgs) -> Result<Option<Project>> {
-    match (args.global, chosen(args) == [Part::Alias]) {
+    let (parts, is_the_users) =
+        (chosen(args), |part: &Part| [Part::Alias, Part::ManPage].contains(part));
+    match (args.global, !parts.is_empty() && parts.iter().all(is_the_users)) {
         (true, _) => Ok(None),
         (false, true) => Project::around(dir),
         (false, false) => Project::open(dir)
@@ -57,8 +63,11 @@ fn scope(dir: &Path, args: &PartsArgs) -> Result<Option<Project>> {
 
 pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> {
     let (project, flags) = (scope(dir, &args.parts)?, &args.parts);
-    let mut parts =
-        or_usual(chosen(flags), (args.status || args.interactive) && Shell::of_the_user().is_ok());
+    let mut parts = or_usual(
+        chosen(flags),
+        (args.status || args.interactive) && Shell::of_the_user().is_ok(),
+        true,
+    );
     parts.retain(|part| ![Part::GitHooks, Part::MergeDriver].contains(part) || project.is_some());
     if args.interactive {
         parts = ask_about(parts)?;
@@ -68,6 +77,7 @@ pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> 
         project: project.as_ref(),
         parts,
         shell: flags.shell,
+        man_page: &manual::page(),
         direction: Direction::Install,
         dry_run,
     })?;
@@ -102,11 +112,15 @@ pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> 
 
 pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode> {
     let project = scope(dir, flags)?;
-    let parts = or_usual(chosen(flags), install::alias_came_from(project.as_ref()));
+    let leaves_man_page =
+        chosen(flags).is_empty() && install::is_manual_wanted_elsewhere(project.as_ref());
+    let parts =
+        or_usual(chosen(flags), install::alias_came_from(project.as_ref()), !leaves_man_page);
     let request = Request {
         project: project.as_ref(),
         parts,
         shell: flags.shell,
+        man_page: "",
         direction: Direction::Uninstall,
         dry_run: flags.dry_run,
     };
@@ -120,6 +134,12 @@ pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode>
         },
         flags.dry_run,
     );
+    if leaves_man_page && !flags.dry_run {
+        install::leave_manual(project.as_ref())?;
+        if !out.json {
+            output::note("The man page stays for your other repositories; `git pcc uninstall --man` removes it".to_owned());
+        }
+    }
     Ok(Exit::when(true))
 }
 
@@ -156,7 +176,7 @@ fn show(
 fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
     if !std::io::stdin().is_terminal() {
         return Err(Error::usage("--interactive needs a terminal")
-            .hint("choose with --hooks, --mcp, --alias or --all"));
+            .hint("choose with --hooks, --mcp, --alias, --man or --all"));
     }
     let mut wanted = Vec::new();
     for part in parts {
@@ -166,12 +186,15 @@ fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
             Part::ClaudeHooks => "for status and for snapshots after each turn",
             Part::Mcp => "so that agents can see each other",
             Part::Alias => "so that `claude` runs `git pcc start`",
+            Part::ManPage => "for `git pcc --help`",
         };
         loop {
             output::eprint(&format!("Install the {}, {purpose}? [Y/n] ", name(part)));
             let mut answer = String::new();
             if std::io::stdin().read_line(&mut answer).context("cannot read the answer")? == 0 {
-                return Err(Error::usage("there was no answer").hint("nothing was changed"));
+                return Err(Error::usage("there was no answer").hint(
+                    "nothing was changed; to choose without questions, see `git pcc install -h`",
+                ));
             }
             match &*answer.trim().to_lowercase() {
                 "" | "y" | "yes" => break wanted.push(part),

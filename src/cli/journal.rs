@@ -45,7 +45,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
             (DIM, remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")),
         ]
     };
-    out.result(&json!({ "operations": operations }), || {
+    out.paged(&json!({ "operations": operations }), || {
         table::unless_empty(
             ["ID", "AGE", "WHAT", "SESSION", "HEAD", "DIRTY", "NOTE"],
             operations.iter().map(row).collect(),

@@ -8,6 +8,7 @@ use super::args::MergeFileArgs;
 use super::output::{self, Output, words};
 use crate::error::{Context, Result};
 use crate::merge::Declined;
+use crate::model::terminal::line;
 use crate::ops::merge_file::{Outcome, Request};
 
 pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitCode> {
@@ -45,7 +46,8 @@ pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitC
             .map(|why| format!("git's conflicts are kept, because {why}")),
     };
     remark.into_iter().for_each(|remark| {
-        output::note(format!("git-pcc: {}: {remark}", crate::model::terminal::line(&report.path)))
+        // With no style, so that the driver need not start git to ask about colour.
+        output::eprint(&format!("git-pcc: {}: {}\n", line(&report.path), line(&remark)));
     });
     Ok(Exit::when(matches!(report.outcome, Outcome::Clean | Outcome::Resolved)))
 }

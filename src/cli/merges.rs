@@ -76,7 +76,7 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
                 plain(units::age(merge.detected_at) + " ago"),
             ]
         };
-        out.result(&json!({ "merges": all }), || {
+        out.paged(&json!({ "merges": all }), || {
             table::unless_empty(
                 ["BRANCH", "INTO", "HOW", "COMMIT", "NOTICED"],
                 all.iter().map(row).collect(),
@@ -106,7 +106,9 @@ pub fn watch(dir: &Path, polling: &Polling, out: Output) -> Result<ExitCode> {
             crate::run::pulls::refresh(&project, feed).await
         })?;
         let (events, failure) = merges::poll(&project, last)?;
-        let failure = failure.or(asked.refused.first().map(|it| Error::environment(&it.reason)));
+        let failure = failure
+            .map(|error| error.sentence())
+            .or(asked.refused.first().map(|it| it.reason.clone()));
         let failure =
             failure.map(|error| format!("only what was fetched before is looked at: {error}"));
         failure.iter().filter(|_| failure != complaint).for_each(|text| output::warn(text));

@@ -13,6 +13,7 @@ mod demo;
 mod detach;
 mod diff;
 mod forecast;
+mod help;
 mod install;
 mod journal;
 mod land;
@@ -22,10 +23,13 @@ mod merge_file;
 mod merges;
 mod news;
 mod output;
+mod pager;
+mod progress;
 mod pulls;
 mod rebase;
 mod removal;
 mod sandbox;
+mod screen;
 mod sessions;
 mod start;
 mod stats;
@@ -65,12 +69,17 @@ pub fn main() -> ExitCode {
         && hook == "hook"
         && rest.first().is_none_or(|name| name != "-h" && name != "--help")
     {
+        start_tracing(false);
         crate::hook::run(rest);
         return Exit::when(true);
     }
     let cli = usage::parse(args);
-    let out = Output { json: cli.as_ref().map_or_else(|_| usage::asks_for_json(), |cli| cli.json) };
-    let status = cli.and_then(|cli| dispatch(cli, out));
+    let json = cli
+        .as_ref()
+        .map_or_else(|_| usage::asks_for_json(), |it| it.as_ref().is_some_and(|cli| cli.json));
+    let out = Output { json };
+    let status = cli.and_then(|cli| cli.map_or(Ok(Exit::when(true)), |cli| dispatch(cli, out)));
+    progress::end();
     status.and_then(|status| output::check_written().map(|()| status)).unwrap_or_else(|error| {
         out.error(&error);
         ExitCode::from(Exit::Error as u8)
@@ -78,9 +87,15 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
-    start_tracing(cli.verbose);
+    let is_tracing = start_tracing(cli.verbose);
     let dir = &cli.repo.unwrap_or_else(|| ".".into());
-    let subcommand = match cli.command {
+    let is_bare = cli.command.is_none();
+    let command = cli.command.unwrap_or(Command::Status(args::StatusArgs::default()));
+    screen::serve(dir, matches!(command, Command::Diff(_)));
+    if !is_tracing {
+        progress::begin(&command);
+    }
+    let subcommand = match command {
         Command::Sandbox(args) => args.command.unwrap_or(SandboxCommand::Run(args.run)),
         Command::SandboxRun(args) => SandboxCommand::Run(args),
         Command::SandboxLogs(args) => SandboxCommand::Logs(args),
@@ -88,6 +103,9 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::SandboxKill(args) => SandboxCommand::Kill(args),
         Command::Start(args) => return start::start(dir, *args, out),
         Command::New(args) => return sessions::new(dir, &args, out),
+        Command::Status(args) if is_bare => {
+            return status::status(dir, &args, out).map_err(usage::with_a_way_to_the_commands);
+        }
         Command::Status(args) => return status::status(dir, &args, out),
         Command::Path(args) => return sessions::path(dir, &args, out),
         Command::Diff(args) => return diff::diff(dir, &args, out),
@@ -119,7 +137,8 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::Uninstall(args) => return install::uninstall(dir, &args, out),
         Command::Config(command) => return config::config(dir, command, out),
         Command::Completions { shell } => {
-            return Ok(Exit::when(output::print(shell.completions())));
+            output::print(shell.completions());
+            return Ok(Exit::when(true));
         }
         Command::CompleteWords { words } => return Ok(complete::words(words)),
         Command::Mcp => return crate::mcp::serve(dir).map(|()| Exit::when(true)),
@@ -134,15 +153,17 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
     sandbox::dispatch(dir, subcommand, out)
 }
 
-fn start_tracing(verbose: bool) {
+/// Returns whether it is on.
+fn start_tracing(verbose: bool) -> bool {
     use tracing_subscriber::filter::{LevelFilter, Targets};
     use tracing_subscriber::prelude::*;
     let level = variable("PCC_LOG").map(|level| level.parse().unwrap_or(LevelFilter::DEBUG));
-    let Some(level) = level.or(verbose.then_some(LevelFilter::DEBUG)) else { return };
+    let Some(level) = level.or(verbose.then_some(LevelFilter::DEBUG)) else { return false };
     // Our own events alone: those of libraries can hold request bodies and logins.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let format = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_timer(tracing_subscriber::fmt::time::uptime());
     tracing_subscriber::registry().with(format).with(ours).init();
+    level != LevelFilter::OFF
 }

@@ -1,14 +1,17 @@
 //! Writes results to stdout and everything else to stderr. A closed pipe is not an error.
 
 use std::fmt::{Display, Write as _};
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::screen::{self, Stream};
+use super::{pager, progress};
 use crate::error::Error;
 use crate::model::terminal;
 pub use crate::model::units::some_of;
@@ -39,8 +42,14 @@ pub fn hanging(text: &str, indent: usize) -> String {
 
 /// False once nobody is reading. The text may hold our own styles, and nothing else unsafe.
 pub fn print(text: &str) -> bool {
-    let mut stdout = anstream::stdout().lock();
+    progress::end();
+    let mut stdout = AutoStream::new(std::io::stdout(), styling(text, Stream::Stdout)).lock();
     was_written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+fn styling(text: &str, stream: Stream) -> ColorChoice {
+    let is_kept = text.contains('\x1b') && screen::has_colour(stream);
+    if is_kept { ColorChoice::AlwaysAnsi } else { ColorChoice::Never }
 }
 
 static WRITE_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
@@ -62,7 +71,9 @@ pub fn check_written() -> Result<(), Error> {
 }
 
 pub fn eprint(text: &str) -> bool {
-    anstream::stderr().lock().write_all(text.as_bytes()).is_ok()
+    progress::end();
+    let stderr = AutoStream::new(std::io::stderr(), styling(text, Stream::Stderr));
+    stderr.lock().write_all(text.as_bytes()).is_ok()
 }
 
 /// Progress, on stderr.
@@ -76,7 +87,7 @@ pub fn warn(text: &str) {
 
 /// A path as a script needs it, unless a terminal would read its bytes as commands.
 pub fn print_path(path: &Path) -> bool {
-    if std::io::stdout().is_terminal() {
+    if screen::is_watched() {
         return print(&format!("{}\n", terminal::line(&path.to_string_lossy())));
     }
     print_bytes(&[path.as_os_str().as_bytes(), b"\n"].concat())
@@ -84,6 +95,7 @@ pub fn print_path(path: &Path) -> bool {
 
 /// For a terminal, only text that has been cleaned.
 pub fn print_bytes(bytes: &[u8]) -> bool {
+    progress::end();
     was_written(std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()))
 }
 
@@ -129,6 +141,11 @@ impl Output {
         };
     }
 
+    /// A result that may be longer than the screen.
+    pub fn paged(self, value: &impl Serialize, text: impl FnOnce() -> String) {
+        if self.json { _ = print_json(value, true) } else { pager::show(&text()) }
+    }
+
     pub fn error(self, error: &Error) {
         eprint(&describe(error));
         if self.json {
@@ -138,9 +155,6 @@ impl Output {
 }
 
 pub fn describe(error: &Error) -> String {
-    let hint = error.hint.as_ref().filter(|hint| !hint.is_empty());
-    let hint = hint
-        .map(|hint| format!("{} {}\n", paint(ACCENT, "hint:"), hanging(hint, 6)))
-        .unwrap_or_default();
-    format!("{} {}\n{hint}", paint(BAD, "error:"), hanging(&error.message, 7))
+    let (cause, next_step) = (hanging(&error.message, 7), hanging(error.next_step(), 6));
+    format!("{} {cause}\n{} {next_step}\n", paint(BAD, "error:"), paint(ACCENT, "hint:"))
 }

@@ -48,7 +48,7 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
         return Err(agent.args(args).current_dir(dir).exec());
     };
     if let Some(error) = project.state.create().err().filter(|_| is_plain) {
-        output::warn(&format!("{error}; this agent gets no session"));
+        output::warn(&format!("this agent gets no session: {}", error.sentence()));
         return Err(agent.args(args).current_dir(dir).exec());
     }
     project.settings.warnings().iter().for_each(|warning| output::warn(warning));
@@ -85,7 +85,7 @@ fn agent(project: Option<&Project>) -> Result<Process> {
 /// The agent's status stands whatever happens here.
 fn part(project: &Project, name: &SessionName, was_made_for_it: bool) {
     match start::leave(project, name, was_made_for_it) {
-        Err(error) => output::warn(&format!("{name} stays as it is: {error}")),
+        Err(error) => output::warn(&format!("{name} stays as it is: {}", error.sentence())),
         Ok(Parting::NothingToSay) => {}
         Ok(Parting::Removed { is_resumable }) => {
             let resume =

@@ -39,7 +39,7 @@ pub fn stats(args: &StatsArgs, out: Output) -> Result<ExitCode> {
     if args.csv {
         output::print_bytes(&csv(&report)?);
     } else {
-        out.result(&report, || tables(&report));
+        out.paged(&report, || tables(&report));
         if report.months.is_empty() && !out.json {
             output::note("Nothing was done in that time.".to_owned());
         }

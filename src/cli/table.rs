@@ -3,7 +3,7 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::output::{DIM, paint, width};
+use super::output::{DIM, paint};
 use crate::model::terminal;
 
 const SHORTEST_CUT: usize = 14;
@@ -40,7 +40,7 @@ pub fn render_without<const N: usize>(
     let mut widths: Vec<usize> = (0..N)
         .map(|column| rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0))
         .collect();
-    let room = width(std::io::stdout()).unwrap_or(usize::MAX);
+    let room = super::screen::columns().unwrap_or(usize::MAX);
     let total = |widths: &[usize], most: usize| {
         widths
             .iter()

@@ -7,15 +7,24 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches};
 
 use super::args::{Cli, RunArgs};
+use super::{help, output};
 use crate::agent::arguments::is_surely_a_subcommand;
 use crate::error::{Error, Result};
 
-/// Prints help or the version itself, and exits.
-pub fn parse(mut args: Vec<OsString>) -> Result<Cli> {
+/// `None` once it has printed help or the version.
+pub fn parse(mut args: Vec<OsString>) -> Result<Option<Cli>> {
     if let Some(at) = start_of_agent_arguments(&args) {
         args.insert(at, "--".into());
     }
-    let matches = Cli::command().try_get_matches_from(args).map_err(explain)?;
+    let matches = match Cli::command().try_get_matches_from(&args) {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() => return Err(explain(&error, &args)),
+        Err(plain) => {
+            let whole = help::command().try_get_matches_from(&args).err().unwrap_or(plain);
+            output::print(&whole.render().ansi().to_string());
+            return Ok(None);
+        }
+    };
     // clap would silently drop `--network none` in `sandbox --network none run`.
     if let Some(("sandbox", sandbox)) = matches.subcommand()
         && let Some(verb) = sandbox.subcommand_name()
@@ -29,7 +38,7 @@ pub fn parse(mut args: Vec<OsString>) -> Result<Cli> {
                 .hint(format!("see `git pcc sandbox {verb} -h`")));
         }
     }
-    Cli::from_arg_matches(&matches).map_err(explain)
+    Cli::from_arg_matches(&matches).map(Some).map_err(|error| explain(&error, &args))
 }
 
 /// With `alias claude='git pcc start'`, Claude Code's own flags and subcommands come without `--`.
@@ -68,9 +77,23 @@ pub fn asks_for_json() -> bool {
     std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json")
 }
 
-fn explain(error: clap::Error) -> Error {
-    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        error.exit();
+/// For one who has typed `git pcc` alone, and may be new to it.
+pub fn with_a_way_to_the_commands(error: Error) -> Error {
+    let hint = format!("{}\n`git pcc -h` lists the commands", error.next_step());
+    error.hint(hint)
+}
+
+fn explain(error: &clap::Error, args: &[OsString]) -> Error {
+    let root = Cli::command();
+    let words = args.iter().skip(1).filter_map(|arg| arg.to_str());
+    let named = help::named_by(&root, words.skip_while(|it| root.find_subcommand(it).is_none()));
+    let command = [&["git pcc"], &named[..]].concat().join(" ");
+    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        let inner = named.iter().try_fold(&root, |outer, name| outer.find_subcommand(name));
+        let verbs = inner.into_iter().flat_map(|it| it.get_subcommands()).map(|it| it.get_name());
+        let verbs = Vec::from_iter(verbs).join(", ");
+        return Error::usage(format!("`{command}` needs one of these: {verbs}"))
+            .hint(format!("see `{command} -h`"));
     }
     let text = error.to_string();
     let message = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
@@ -87,6 +110,6 @@ fn explain(error: clap::Error) -> Error {
         (None, true) if std::env::args_os().any(|arg| arg == "sandbox") => {
             "`git pcc sandbox` takes a prompt after --prompt, a command after --, or a subcommand such as list".to_owned()
         }
-        (None, _) => "add -h to the command to see its options".to_owned(),
+        (None, _) => format!("see `{command} -h`"),
     })
 }

@@ -15,6 +15,7 @@ use crate::model::terminal::excerpt;
 use crate::model::units;
 use crate::process::http_client;
 
+const SET_THE_API: &str = "give its address with `git pcc config set github.api URL`";
 const MAX_PAGES: usize = 100;
 const MAX_TRIES: u32 = 4;
 /// A longer wait is left to the user.
@@ -78,7 +79,7 @@ fn next_page(headers: &HeaderMap) -> Option<Url> {
 impl<'a> GitHub<'a> {
     pub fn new(address: Address, note: &'a dyn Fn(String)) -> Result<Self> {
         let token = token(&address.host, address.is_named)?;
-        let url = Url::parse(&address.api).context("pcc.github.api")?;
+        let url = Url::parse(&address.api).or_hint("pcc.github.api", SET_THE_API)?;
         let client = http_client(&url)?.user_agent("git-pcc").timeout(Duration::from_secs(60));
         Ok(Self { address, token, client: client.build().context("cannot set up TLS")?, note })
     }
@@ -91,7 +92,7 @@ impl<'a> GitHub<'a> {
     pub(super) fn url(&self, path: &str, query: &[(&str, &str)]) -> Result<Url> {
         let mut url =
             Url::parse(&format!("{}/repos/{}/{path}", self.address.api, self.address.repository))
-                .context("pcc.github.api")?;
+                .or_hint("pcc.github.api", SET_THE_API)?;
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }

@@ -111,10 +111,14 @@ impl Config {
     }
 }
 
-fn outside() -> Process {
+pub(super) fn outside() -> Process {
     Process::new("git").without_env(LOCAL_VARIABLES).current_dir(Path::new("/"))
 }
 
-fn is_true(value: &str) -> bool {
+pub(super) fn is_false(value: &str) -> bool {
+    ["false", "no", "off", "0", ""].iter().any(|word| word.eq_ignore_ascii_case(value))
+}
+
+pub(super) fn is_true(value: &str) -> bool {
     ["true", "yes", "on", "1"].iter().any(|word| word.eq_ignore_ascii_case(value))
 }

@@ -59,7 +59,7 @@ impl Repo {
             let header = String::from_utf8_lossy(header);
             let (blob, after) = (header.parse().ok())
                 .and_then(|len| body.split_at_checked(len))
-                .ok_or_else(|| Error::environment(format!("git cat-file printed {header:?}")))?;
+                .ok_or_else(|| super::unexpected(format!("git cat-file printed {header:?}")))?;
             blobs.push(blob.to_vec());
             rest = after.get(1..).unwrap_or_default();
         }
@@ -188,7 +188,7 @@ impl Repo {
 
     /// Writes some of a commit's files into a folder, touching no index of the user's.
     pub fn export_files(&self, commit: &Oid, paths: &[&Path], to: &Path) -> Result<()> {
-        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let scratch = tempfile::tempdir().in_tmpdir()?;
         let git = |args| {
             let git = self.git_with(self.git_dir(), Some(to), args);
             git.with(|git| git.env("GIT_INDEX_FILE", scratch.path().join("index")))

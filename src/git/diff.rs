@@ -55,7 +55,7 @@ impl Repo {
         forms: [&[&str]; N],
     ) -> Result<[Vec<u8>; N]> {
         let from = from.cloned().map_or_else(|| self.empty_tree(), Ok)?;
-        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let scratch = tempfile::tempdir().in_tmpdir()?;
         let index = scratch.path().join("index");
         let git = |args: &[&str]| {
             let git = self.git_of(checkout, &[&["-c", "core.splitIndex=false"], args].concat());
@@ -96,14 +96,6 @@ impl Repo {
             *output = diff.with(|git| git.args(to).arg("--").args(paths)).run()?;
         }
         Ok(outputs)
-    }
-
-    /// The command that the user's git pages with, unless that is none.
-    pub fn pager(&self) -> Option<String> {
-        self.git(&["var", "GIT_PAGER"])
-            .text()
-            .ok()
-            .filter(|pager| !["", "cat"].contains(&pager.as_str()))
     }
 }
 

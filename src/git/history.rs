@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{FileChange, Repo, lines, path_from, records};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::terminal::excerpt;
 use crate::model::{Commit, DiffStat, Oid};
 
@@ -40,7 +40,7 @@ impl Change {
             let ([old_mode, new_mode, old_id, new_id, _], Some(path)) =
                 (&header.split(' ').collect::<Vec<_>>()[..], fields.next())
             else {
-                return Err(Error::environment(format!("git diff-tree printed {header:?}")));
+                return Err(super::unexpected(format!("git diff-tree printed {header:?}")));
             };
             let [old_mode, new_mode] =
                 [old_mode, new_mode].map(|mode| u32::from_str_radix(mode, 8).unwrap_or(0));
@@ -76,7 +76,7 @@ impl Repo {
         String::from_utf8_lossy(&output)
             .trim()
             .parse()
-            .map_err(|_| Error::environment("git rev-list gave no count"))
+            .map_err(|_| super::unexpected("git rev-list gave no count"))
     }
 
     /// The newest of those commits, oldest first.
@@ -151,7 +151,7 @@ impl Repo {
             if pairs.is_empty() { Vec::new() } else { Change::parse_lists(&list()?)?.split_off(1) };
         Some(lists)
             .filter(|lists| lists.len() == pairs.len())
-            .ok_or_else(|| Error::environment("git diff-tree left out a commit"))
+            .ok_or_else(|| super::unexpected("git diff-tree left out a commit"))
     }
 
     pub fn diffstat(&self, from: &Oid, to: &Oid) -> Result<DiffStat> {

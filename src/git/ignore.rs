@@ -12,7 +12,7 @@ const LIST: [&str; 5] = ["ls-files", "--others", "--ignored", "--directory", "-z
 impl Repo {
     /// The files that match and are not tracked. A folder that matches whole stands for its files.
     pub fn untracked_matching(&self, checkout: &Path, patterns: &str) -> Result<Vec<PathBuf>> {
-        let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
+        let file = tempfile::NamedTempFile::new().in_tmpdir()?;
         fs::write(&file, patterns).on_path("write", file.path())?;
         let output = self.git_in(checkout, &LIST).arg("--exclude-from").arg(file.path()).run()?;
         Ok(records(&output).map(path_from).collect())

@@ -63,7 +63,8 @@ fn object_count(pack: &Path) -> Result<u32> {
     if count > MAX_OBJECTS {
         return Err(Error::environment(format!(
             "the work has {count} objects, and the limit is {MAX_OBJECTS}"
-        )));
+        ))
+        .hint("have the run add fewer files: list what it generates in .gitignore"));
     }
     Ok(count)
 }

@@ -54,7 +54,8 @@ impl Repo {
         }
         Err(Error::environment(
             format!("your {name} hook refused: {}", said(&output)).trim_end_matches([':', ' ']),
-        ))
+        )
+        .hint("give the hook what it asks for, or pass over it with --no-verify"))
     }
 
     /// Runs the user's post-merge hook, which looks for the earlier commit in `ORIG_HEAD`.

@@ -110,7 +110,7 @@ impl Repo {
             remotes.iter().all(|name| self.config.get(&format!("remote.{name}.fetch")).is_none())
         }) {
             return Err(Error::environment(format!(
-                "{name} has no remote-tracking branches, as in a bare clone; add them with `git config remote.{name}.fetch '+refs/heads/*:refs/remotes/{name}/*'`"
+                "{name} has no remote-tracking branches, as in a bare clone")).hint(format!("add them with `git config remote.{name}.fetch '+refs/heads/*:refs/remotes/{name}/*'`"
             )));
         }
         // A remote may be a path from the checkout.

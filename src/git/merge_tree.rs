@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::private::Head;
 use super::{Repo, Unmerged, lines, path_from};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::model::Oid;
 
 /// Tells the merge driver that nothing comes of this merge.
@@ -29,7 +29,7 @@ pub struct Scratch {
 
 impl Repo {
     pub fn scratch(&self) -> Result<Scratch> {
-        let dir = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let dir = tempfile::tempdir().in_tmpdir()?;
         // Only the real repository can fetch what a partial clone lacks.
         if self.config.promisor().is_some() {
             return Ok(Scratch { repo: self.for_worktree(true), _dir: dir });
@@ -71,7 +71,7 @@ impl Repo {
         if merges.len() == pairs.len() {
             Ok(merges)
         } else {
-            Err(Error::environment("git merge-tree printed something unexpected"))
+            Err(super::unexpected("git merge-tree printed something unexpected"))
         }
     }
 

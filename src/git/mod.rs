@@ -6,6 +6,8 @@ mod config;
 mod contents;
 mod diff;
 mod dirty;
+mod display;
+mod failure;
 mod graph;
 mod history;
 mod hooks;
@@ -44,6 +46,7 @@ pub use branches::Branches;
 pub use config::Config;
 pub use contents::{GITLINK, SYMLINK, TreeEntry};
 pub use diff::FileChange;
+pub use display::Display;
 pub use graph::Graph;
 pub use history::{Change, range};
 pub use hooks::{FORWARDERS, HOOK_NAMES};
@@ -62,9 +65,10 @@ pub use stopped::{Operation, Stop};
 pub use unmerged::{MergeRules, Unmerged};
 pub use worktree::Worktree;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::Oid;
-use crate::process::{Output, Process};
+use crate::process::Process;
+use failure::{complaint, failure, unexpected};
 
 pub const MIN_VERSION: (u32, u32) = (2, 39);
 
@@ -225,15 +229,6 @@ impl Git {
 /// The subcommand among git's arguments, for messages.
 pub fn verb<'a>(args: &[&'a str]) -> &'a str {
     args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or(&"")
-}
-
-fn complaint(output: &Output) -> &str {
-    output.stderr.strip_prefix("fatal: ").unwrap_or(&output.stderr)
-}
-
-fn failure(verb: &str, output: &Output) -> Error {
-    let cause = if output.overflowed { "its output is over the limit" } else { complaint(output) };
-    Error::environment(format!("git {verb} failed: {cause}"))
 }
 
 /// The installed git's version as it prints it, and whether that is new enough.

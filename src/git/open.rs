@@ -1,12 +1,15 @@
 //! Finds, opens or makes a repository.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::{
     Config, Git, LOCAL_VARIABLES, Place, Repo, complaint, path_from, split_once, worktree,
 };
 use crate::error::{Context, Error, Result};
 use crate::process::{Process, both};
+
+static FIRST: OnceLock<(PathBuf, Repo)> = OnceLock::new();
 
 impl Repo {
     /// The repository around a folder, or the one that `GIT_DIR` names.
@@ -15,7 +18,14 @@ impl Repo {
             return Err(Error::usage(format!("{} is not a folder", dir.display()))
                 .hint("give -C the folder of a git repository"));
         }
-        Self::locate(|| Process::new("git").arg("-C").arg(dir), dir)
+        let repo = Self::locate(|| Process::new("git").arg("-C").arg(dir), dir)?;
+        FIRST.get_or_init(|| (dir.to_owned(), repo.clone()));
+        Ok(repo)
+    }
+
+    /// The one that this process began with, as it was then, which costs no call of git.
+    pub(super) fn first_discovered(dir: &Path) -> Option<Self> {
+        FIRST.get().filter(|(asked, _)| asked == dir).map(|(_, repo)| repo.clone())
     }
 
     /// The repository at exactly this git directory or `.git` file.
@@ -64,7 +74,8 @@ impl Repo {
             .hint(if shown.ancestors().any(|dir| worktree::admin_dir(dir).is_some_and(|admin| !admin.exists())) {
                 "this worktree is cut off; in the main checkout, run `git pcc status` if that was moved, or `git pcc undo` after a cleanup"
             } else {
-                "run this inside a git repository, or name one with -C DIR"
+                super::failure::next_step(complaint(&found))
+                    .unwrap_or("run this inside a git repository, or name one with -C DIR")
             }));
         }
         let (up, git_dir) =

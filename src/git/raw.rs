@@ -19,7 +19,7 @@ pub(super) struct Raw<'a> {
 impl Repo {
     /// It has an empty index of its own.
     pub(super) fn raw<'a>(&'a self, worktree: &'a Path) -> Result<Raw<'a>> {
-        let dir = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let dir = tempfile::tempdir().in_tmpdir()?;
         let mut files = self.private_git_dir(Head::Branch("none"), &[], &[]);
         files.push(("info/attributes".into(), UNCONVERTED.into()));
         super::private::write_git_dir(dir.path(), &files)?;

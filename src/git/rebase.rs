@@ -82,7 +82,7 @@ impl Repo {
     }
 
     pub fn tracked(&self, checkout: &Checkout) -> Result<Tracked> {
-        let dir = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let dir = tempfile::tempdir().in_tmpdir()?;
         super::diff::copy_index(&checkout.git_dir.join("index"), &dir.path().join("index"))
             .on_path("copy the index of", &checkout.path)?;
         let git = |args| self.with_index(checkout, dir.path(), args);
@@ -230,8 +230,10 @@ impl Repo {
     /// has not changed.
     fn stage_again(&self, checkout: &Checkout, work: &Oid) -> Result<()> {
         let named = |name: &str| {
-            self.named_in(checkout, name)
-                .ok_or_else(|| Error::environment(format!("{name} is gone")))
+            self.named_in(checkout, name).ok_or_else(|| {
+                Error::environment(format!("{name} is gone"))
+                    .hint("`git pcc log` lists the saved work, which `git pcc undo ID` brings back")
+            })
         };
         let (base, index) = (named(&format!("{work}^1"))?, named(&format!("{work}^2"))?);
         let paths = |from: &Oid, to: &Oid| {

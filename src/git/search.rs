@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::process::Stdio;
 
 use super::{Repo, lines, range};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::model::Oid;
 use crate::model::redact::Redactor;
 
@@ -26,10 +26,8 @@ impl Repo {
         objects: &[&Oid],
         secrets: &Redactor,
     ) -> Result<Vec<(usize, String)>> {
-        let mut ids = tempfile::tempfile().context("cannot make a temporary file")?;
-        ids.write_all(lines(objects).as_bytes())
-            .and_then(|()| ids.rewind())
-            .context("cannot write a temporary file")?;
+        let mut ids = tempfile::tempfile().in_tmpdir()?;
+        ids.write_all(lines(objects).as_bytes()).and_then(|()| ids.rewind()).in_tmpdir()?;
         let mut git = self
             .git(&["cat-file", "--batch=%(objectsize)"])
             .process
@@ -39,7 +37,7 @@ impl Repo {
             git.stdout.take().map(|output| search(BufReader::new(output), objects.len(), secrets));
         let _ = git.wait();
         found
-            .ok_or_else(|| Error::environment("git cat-file has no output"))?
+            .ok_or_else(|| super::unexpected("git cat-file has no output"))?
             .context("cannot search the commits")
     }
 }

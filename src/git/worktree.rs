@@ -150,7 +150,8 @@ impl Repo {
             return Err(Error::environment(format!(
                 "{} is there and is not tracked",
                 path.display()
-            )));
+            ))
+            .hint("move it away, or commit it"));
         }
         self.refresh_index(worktree)?;
         self.git_in(worktree, &["read-tree", "-m", "-u", from.as_str(), to.as_str()])

@@ -128,7 +128,8 @@ impl Oid {
             return Ok(Self(text.to_owned()));
         }
         let shown: String = text.chars().take(80).collect();
-        Err(Error::environment(format!("expected an object id from git, got {shown:?}")))
+        Err(Error::environment(format!("expected an object id from git, got {shown:?}"))
+            .hint("check git with `git pcc doctor`, and the repository with `git fsck`"))
     }
 
     pub fn from_output(output: &[u8]) -> Result<Self> {
@@ -154,7 +155,8 @@ impl RunId {
         if text.len() == 12 && is_hex(text) {
             return Ok(Self(text.to_owned()));
         }
-        Err(Error::usage(format!("{text:?} is not a run id")))
+        Err(Error::usage(format!("{text:?} is not a run id"))
+            .hint("`git pcc sandbox list --all --json` has the ids"))
     }
 
     /// One of the refs that keep this run's commits from `git gc`.

@@ -87,7 +87,7 @@ pub fn set(project: Option<&Project>, key: Key, values: &[String]) -> Result<()>
     for value in values {
         check(key, value).map_err(|problem| {
             Error::usage(format!("{} cannot be {value:?}: {problem}", key.name))
-                .hint("nothing was changed")
+                .hint("nothing was changed; run `git pcc config set` again with such a value")
         })?;
     }
     // Git fails at once when another holds its config file.

@@ -67,7 +67,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged) -> Result<Verdict>
         return whole("content");
     };
     texts.splice(..0, base.is_none().then(Vec::new));
-    let dir = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let dir = tempfile::tempdir().in_tmpdir()?;
     let labels = ["base", "ours", "theirs"];
     let files = labels.map(|name| dir.path().join(name));
     files

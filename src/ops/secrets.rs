@@ -47,7 +47,7 @@ impl Source {
         }
         let absolute = |file: &str| {
             std::path::absolute(crate::config::path(file).unwrap_or_default())
-                .context(format_args!("the file of {name}"))
+                .or_hint(format_args!("the file of {name}"), "give --secret NAME=@FILE")
         };
         Ok(Self { name: name.to_owned(), file: file.map(absolute).transpose()? })
     }

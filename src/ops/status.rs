@@ -11,7 +11,7 @@ use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::standing::Standing;
 use super::{Project, ports, pulls, runs};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::short_name;
 use crate::model::{Activity, Oid, SessionName, lossy_path, units};
 use crate::process::{both, in_parallel};
@@ -82,10 +82,9 @@ type RunTotals = (Option<f64>, Timestamp);
 pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     let mut warnings = project.settings.warnings();
-    warnings.extend(project.settings.check().err().map(|error| error.message));
+    warnings.extend(project.settings.check().err().map(|error| error.sentence()));
     let totals = run_totals(project, &roster.sessions).unwrap_or_else(|error| {
-        let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-        warnings.push(format!("sandbox costs are left out: {error}{hint}"));
+        warnings.push(format!("sandbox costs are left out: {}", error.sentence()));
         HashMap::new()
     });
     let is_wanted = |session: &Session| match filter {
@@ -116,8 +115,12 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     let (ports, pull_requests) = (ports::by_holder(), pulls::stored(project).unwrap_or_default());
     pulls::refresh_soon(project, &pull_requests);
     let row = |((session, standing), dirt): ((&Session, Standing), Option<Result<usize>>)| {
-        let unread = |error: &_| {
-            warnings.push(format!("cannot read the files of {}: {error}", session.name))
+        let unread = |error: &Error| {
+            warnings.push(format!(
+                "cannot read the files of {}: {}",
+                session.name,
+                error.sentence()
+            ))
         };
         let is_unknown = matches!(dirt, Some(Err(_)));
         let dirty_files = dirt.and_then(|count| count.inspect_err(unread).ok());
@@ -206,7 +209,9 @@ pub fn everywhere(current: Option<&Project>, filter: Filter) -> Result<Report> {
                     .sessions
                     .extend(found.sessions.into_iter().map(|row| Row { is_current: false, ..row }));
             }
-            Err(error) => report.warnings.push(format!("{} is left out: {error}", dir.display())),
+            Err(error) => {
+                report.warnings.push(format!("{} is left out: {}", dir.display(), error.sentence()))
+            }
         }
     }
     Ok(report)

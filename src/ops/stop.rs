@@ -52,7 +52,7 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
     // Stopping deletes nothing, so a runaway agent is stopped even if this fails.
     match journal::take_snapshot(project, Kind::Stop, session) {
         Ok(entry) => stopped.operation = entry.map(|entry| entry.number),
-        Err(error) => stopped.warnings.push(format!("no snapshot was taken: {error}")),
+        Err(error) => stopped.warnings.push(format!("no snapshot was taken: {}", error.sentence())),
     }
     let wait_until = |is_done: &dyn Fn() -> bool| {
         let began = Instant::now();

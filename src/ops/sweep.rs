@@ -51,7 +51,7 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
         let verdict = match check_removable(project, &roster, &presence, session) {
             _ if !session.is_ours() => Ok(Err("git-pcc did not make it".to_owned())),
             Err(_) if presence.is_busy(session) => Ok(Err("it is in use".to_owned())),
-            Err(error) => Ok(Err(error.message)),
+            Err(error) => Ok(Err(error.sentence())),
             Ok(()) if session.is_current(project) => Ok(Err("you are in it".to_owned())),
             Ok(())
                 if session.checkout.is_present

@@ -1,10 +1,10 @@
 //! Names a process by its id and its start time, since an id alone is soon given to another.
 
-use std::fs;
-
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use super::platform::{self, facts};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId {
@@ -15,54 +15,9 @@ pub struct ProcessId {
     namespace: String,
 }
 
-struct Facts {
-    program: String,
-    parent: u32,
-    started: u64,
-}
-
-/// `None` for a process that has ended, even if its parent has not yet noticed.
-#[cfg(target_os = "linux")]
-fn facts(pid: u32) -> Option<Facts> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    // The program's name may hold spaces and brackets.
-    let (start, rest) = stat.rsplit_once(") ")?;
-    let fields: Vec<&str> = rest.split(' ').collect();
-    Some(Facts {
-        program: start.split_once('(')?.1.to_owned(),
-        parent: fields.get(1)?.parse().ok()?,
-        started: fields.get(19)?.parse().ok()?,
-    })
-    .filter(|_| !["Z", "X"].contains(&fields[0]))
-}
-
-#[cfg(not(target_os = "linux"))]
-use portable_facts as facts;
-
-/// Slower than reading one file of `/proc`.
-#[cfg(any(test, not(target_os = "linux")))]
-fn portable_facts(pid: u32) -> Option<Facts> {
-    let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid));
-    let wanted = ProcessesToUpdate::Some(&[pid]);
-    system.refresh_processes_specifics(wanted, true, ProcessRefreshKind::nothing());
-    let process =
-        system.process(pid).filter(|found| found.status() != sysinfo::ProcessStatus::Zombie)?;
-    Some(Facts {
-        program: process.name().to_string_lossy().into_owned(),
-        parent: process.parent()?.as_u32(),
-        started: process.start_time(),
-    })
-}
-
-/// Both are empty outside Linux, where a start time is a date.
 fn boot_and_namespace() -> &'static (String, String) {
     static HERE: std::sync::OnceLock<(String, String)> = std::sync::OnceLock::new();
-    HERE.get_or_init(|| {
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
-        (boot.trim().to_owned(), namespace.to_string_lossy().into_owned())
-    })
+    HERE.get_or_init(platform::boot_and_namespace)
 }
 
 impl ProcessId {
@@ -123,13 +78,6 @@ pub fn working_folders() -> Vec<std::path::PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_portable_way_finds_the_same_process() {
-        let [ours, portable] =
-            [facts, portable_facts].map(|find| find(std::process::id()).unwrap());
-        assert_eq!((ours.program, ours.parent), (portable.program, portable.parent));
-    }
 
     #[test]
     fn a_reused_id_or_another_boot_is_dead_and_another_container_is_unknown() {

@@ -3,6 +3,7 @@
 
 mod foreground;
 mod identity;
+mod platform;
 mod web;
 
 use std::ffi::{OsStr, OsString};
@@ -210,7 +211,8 @@ fn cannot_run(program: &OsStr, error: &io::Error) -> Error {
     let failure = Error::environment(format!("cannot run {}: {error}", program.display()));
     match error.kind() {
         io::ErrorKind::NotFound => failure.hint("install it, or put its folder on PATH"),
-        _ => failure,
+        io::ErrorKind::PermissionDenied => failure.hint("make it executable, with `chmod +x`"),
+        _ => failure.because_of(error),
     }
 }
 

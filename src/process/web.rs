@@ -18,9 +18,10 @@ pub fn http_client(url: &Url) -> Result<reqwest::ClientBuilder> {
     }
     // Claude Code trusts these, so a user behind an inspecting proxy has it set.
     let Some(path) = variable("NODE_EXTRA_CA_CERTS") else { return Ok(client) };
-    let bundle = std::fs::read(&path).context("cannot read NODE_EXTRA_CA_CERTS")?;
+    let hint = "set it to a file of PEM certificates, or unset it";
+    let bundle = std::fs::read(&path).or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?;
     Ok(client.tls_certs_merge(
         reqwest::Certificate::from_pem_bundle(&bundle)
-            .context("cannot read NODE_EXTRA_CA_CERTS")?,
+            .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?,
     ))
 }

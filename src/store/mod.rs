@@ -36,7 +36,7 @@ pub use origin::{Maker, Origin};
 pub use sessions::SessionRecord;
 pub use user::UserDir;
 
-use crate::error::{Error, Result, causes};
+use crate::error::{DISK_IS_FULL, Error, NOT_ALLOWED, Result, causes};
 
 /// `user_version` counts those applied. Released entries never change.
 const MIGRATIONS: &[&str] = &[
@@ -148,7 +148,7 @@ fn version(db: &Connection) -> rusqlite::Result<usize> {
 }
 
 fn failure(path: &Path, error: &rusqlite::Error) -> Error {
-    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    use rusqlite::ErrorCode::*;
     let failure = Error::environment(format!(
         "cannot use the database {}: {}",
         path.display(),
@@ -160,6 +160,9 @@ fn failure(path: &Path, error: &rusqlite::Error) -> Error {
         }
         Some(DatabaseCorrupt | NotADatabase) => failure
             .hint("move that file away: it holds claims, messages and the lists of past runs, merges and conflicts, while all work is in git"),
+        Some(DatabaseBusy | DatabaseLocked) => failure.hint("try again when the program that holds it has ended"),
+        Some(DiskFull) => failure.hint(DISK_IS_FULL),
+        Some(ReadOnly | CannotOpen | PermissionDenied) => failure.hint(NOT_ALLOWED),
         _ => failure,
     }
 }

@@ -58,6 +58,8 @@ fn imports_point_down_and_each_library_stays_in_its_module() {
         {
             assert!(used == module || row(used) > row(module), "{name} uses {used}");
         }
+        let may_know_the_system = module == "sandbox" || name == "process/platform/mod.rs";
+        assert!(may_know_the_system || !code.contains("target_os"), "{name} has target_os");
         for (word, home) in [
             ("rusqlite", "store"),
             ("bollard", "sandbox"),

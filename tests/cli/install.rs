@@ -83,12 +83,12 @@ fn a_fresh_repository_is_set_up_in_one_step_and_put_back_whole() {
     world.pcc(&["install", "--interactive"]).refuses("needs a terminal");
     let mut terminal =
         Terminal::run(world.command("git-pcc").args(["install", "--interactive"]), 24, 100);
-    terminal.press("n\nn\nmaybe\nn\n\nn\n");
+    terminal.press("n\nn\nmaybe\nn\n\nn\nn\n");
     assert_eq!(terminal.finish(), 0);
     let parts = world.pcc(&["install", "--status", "--json"]).json()["parts"].clone();
     assert_eq!(
         parts.as_array().unwrap().iter().map(|part| &part["installed"]).collect::<Vec<_>>(),
-        [false, false, false, true, false]
+        [false, false, false, true, false, false]
     );
 }
 
@@ -335,7 +335,9 @@ fn each_shell_gets_the_alias_a_way_to_a_session_and_completions() {
         terminal.wait_for("(Claude Code)");
         terminal.press("git pcc remo\t--dry-r\tlogi\t\n");
         terminal.wait_for("Would remove login-form");
-        terminal.press("exit\n");
+        terminal.press("git pcc sandbox resu\t--prompt more logi\t\n");
+        terminal.wait_for("the session login-form has no conversation");
+        terminal.press("exit 0\n");
         assert_eq!(terminal.finish(), 0);
         world.pcc(&["uninstall"]).exits(0);
         assert_eq!(fs::read_to_string(world.home.join(file)).unwrap(), text);

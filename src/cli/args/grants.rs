@@ -52,7 +52,7 @@ impl GrantArgs {
                 .as_ref()
                 .map(std::path::absolute)
                 .transpose()
-                .context("--ssh-key")?
+                .or_hint("--ssh-key", "give the path of a private key")?
                 .map(StoredPath),
             npm_token: self
                 .npm_token

@@ -98,6 +98,7 @@ pub struct RunArgs {
 )]
 pub struct ResumeArgs {
     /// The session's name
+    #[arg(add = session_names())]
     pub name: String,
     #[command(flatten)]
     pub common: CommonArgs,

@@ -37,7 +37,7 @@ pub struct NewArgs {
     pub base: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct StatusArgs {
     /// Only sessions that a sandbox has worked in
     #[arg(long)]

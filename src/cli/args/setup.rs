@@ -8,7 +8,7 @@ use crate::ops::install::Shell;
 
 #[derive(Args)]
 pub struct PartsArgs {
-    /// The git hooks, the merge driver and the Claude Code hooks [default: these and --mcp]
+    /// The git hooks, the merge driver and the Claude Code hooks [default: these, --mcp and --man]
     #[arg(long)]
     pub hooks: bool,
     /// The MCP server
@@ -17,7 +17,10 @@ pub struct PartsArgs {
     /// In your shell: `claude` as `git pcc start`, `pcd NAME` to go to a session, and completions
     #[arg(long)]
     pub alias: bool,
-    /// All three
+    /// The man page, which `git pcc --help` opens
+    #[arg(long)]
+    pub man: bool,
+    /// All four
     #[arg(long)]
     pub all: bool,
     /// The shell for --alias [default: from SHELL]

@@ -15,9 +15,6 @@ pub enum TemplatesCommand {
     /// Name those that fit this project's files
     Suggest,
     /// Make one of your own
-    #[command(
-        after_help = "Example:\n  git pcc templates create shop --from node --setup 'npx playwright install' --allow-host cdn.playwright.dev"
-    )]
     Create(Box<CreateArgs>),
     /// Remove one of your own
     Delete { name: String },

@@ -43,7 +43,7 @@ pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCod
             ),
         ]
     };
-    out.result(&json!({ "history": all }), || {
+    out.paged(&json!({ "history": all }), || {
         table::unless_empty(
             ["AGE", "SESSION", "WHERE", "ENDING", "KIND", "DURING"],
             all.iter().map(row).collect(),

@@ -155,7 +155,8 @@ impl Step<'_> {
         } else {
             open().and_then(|store| store.map_or(Ok(()), |store| work(&store, report)))
         };
-        let warning = done.err().map(|error| format!("the history is not kept: {error}"));
+        let warning =
+            done.err().map(|error| format!("the history is not kept: {}", error.sentence()));
         report.warnings.extend(warning.filter(|it| !report.warnings.contains(it)));
     }
 

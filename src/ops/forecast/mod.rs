@@ -133,7 +133,9 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
     let untold = unrecorded.or_else(|| {
         telling::tell(project, roster.sessions.iter().filter(is_concerned), &report).err()
     });
-    report.warnings.extend(untold.map(|error| format!("the sessions were not told: {error}")));
+    report
+        .warnings
+        .extend(untold.map(|error| format!("the sessions were not told: {}", error.sentence())));
     Ok(report)
 }
 

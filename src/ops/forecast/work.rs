@@ -108,7 +108,9 @@ pub fn gather<'a>(
     {
         match looked {
             Ok(work) => found.extend(work),
-            Err(error) => warnings.push(format!("{} is left out: {error}", session.name)),
+            Err(error) => {
+                warnings.push(format!("{} is left out: {}", session.name, error.sentence()))
+            }
         }
     }
     let mut commits = scratch

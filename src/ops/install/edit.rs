@@ -39,6 +39,8 @@ pub struct Edit {
     pub guard: Guard,
     /// What is left of a file that held nothing but our part.
     pub blank: &'static [u8],
+    /// No part of the file can be the user's.
+    pub owns_the_file: bool,
 }
 
 /// What the bytes between an unchanged start and an unchanged end used to be.
@@ -80,6 +82,7 @@ impl Edit {
             mode: 0o644,
             guard: Guard::None,
             blank: b"",
+            owns_the_file: false,
         })
     }
 
@@ -113,7 +116,9 @@ impl Edit {
             && !real.is_symlink()
             && is_blank
             && user.receipt::<Receipt>(&receipt).is_none();
-        if is_blank && (is_wholly_ours || user.receipt(&made(&real)) == Some(true)) {
+        if is_blank
+            && (self.owns_the_file || is_wholly_ours || user.receipt(&made(&real)) == Some(true))
+        {
             fs::remove_file(&real).on_path("remove", &real)?;
             user.drop_receipt(&made(&real));
             remove_made_folders(user, &real);

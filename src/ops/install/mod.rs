@@ -1,5 +1,5 @@
-//! Sets up hooks, the merge driver, the MCP server and the shell alias, and takes them out again. Every edit is planned
-//! before any is made, so a file that cannot be understood stops the whole command with nothing changed.
+//! Sets up hooks, the merge driver, the MCP server, the shell alias and the man page, and takes them out again. Every
+//! edit is planned before any is made, so a file that cannot be understood stops the whole command with nothing changed.
 
 mod agent;
 mod block;
@@ -7,6 +7,7 @@ mod driver;
 mod edit;
 mod git_hooks;
 mod json;
+mod manual;
 mod shell;
 
 use std::os::unix::ffi::OsStrExt;
@@ -14,6 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use serde::Serialize;
 
 pub use agent::{has_agent_hooks, write_plugin};
+pub use manual::is_manual_wanted_elsewhere;
 pub use shell::Shell;
 
 use super::Project;
@@ -31,6 +33,7 @@ pub enum Part {
     ClaudeHooks,
     Mcp,
     Alias,
+    ManPage,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +48,8 @@ pub struct Request<'a> {
     pub parts: Vec<Part>,
     /// `None` for the user's login shell, or when uninstalling for all.
     pub shell: Option<Shell>,
+    /// The text to install.
+    pub man_page: &'a str,
     pub direction: Direction,
     pub dry_run: bool,
 }
@@ -88,6 +93,7 @@ fn plan(request: &Request, part: Part, direction: Direction) -> Result<Option<Pl
         Part::ClaudeHooks => Some(agent::plan_hooks(request.project, direction)),
         Part::Mcp => Some(agent::plan_server(checkout.as_deref(), direction)),
         Part::Alias => Some(shell::plan(request.shell, direction)),
+        Part::ManPage => Some(manual::plan(request.man_page, direction)),
     };
     let changing = |mut planned: Planned| {
         planned.edits.retain(|edit| edit.differs);
@@ -103,6 +109,13 @@ fn alias_receipt(project: Option<&Project>) -> [&[u8]; 2] {
 
 pub fn alias_came_from(project: Option<&Project>) -> bool {
     UserDir::find().is_ok_and(|user| user.receipt(&alias_receipt(project)) == Some(true))
+}
+
+/// After an uninstall that has left the man page for other repositories.
+pub fn leave_manual(project: Option<&Project>) -> Result<()> {
+    let user = UserDir::find()?;
+    let _turn = user.lock()?;
+    manual::withdraw(project)
 }
 
 pub fn install(request: &Request) -> Result<Report> {
@@ -140,6 +153,9 @@ pub fn install(request: &Request) -> Result<Report> {
             (Part::Alias, false) if !request.dry_run => {
                 user.drop_receipt(&alias_receipt(request.project))
             }
+            (Part::ManPage, _) if !request.dry_run => {
+                manual::record(request.project, &location, request.direction)?
+            }
             _ => {}
         }
         let is_done = !request.dry_run || edits.is_empty();
@@ -147,7 +163,7 @@ pub fn install(request: &Request) -> Result<Report> {
         let everywhere = Request { project: None, parts: Vec::new(), ..*request };
         let is_global = |found: Option<Planned>| found.is_some_and(|it| !it.edits.is_empty());
         let installed_globally = request.project.is_some()
-            && part != Part::Alias
+            && ![Part::Alias, Part::ManPage].contains(&part)
             && plan(&everywhere, part, Direction::Uninstall).is_ok_and(is_global);
         parts.push(PartReport {
             installed_globally,

@@ -47,8 +47,9 @@ impl Queue<'_> {
             Survey::take(project, std::slice::from_ref(session), None)?,
             runs::of_session(project, session)?,
         );
-        let tip =
-            survey.lines[0].tip.as_ref().ok_or_else(|| Error::environment("it has no commit"))?;
+        let tip = survey.lines[0].tip.as_ref().ok_or_else(|| {
+            Error::environment("it has no commit").hint("commit its work with `git commit`")
+        })?;
         let branch = self.target(&roster, &survey.branches, session)?;
         let simulated = self
             .landed
@@ -259,7 +260,7 @@ impl Queue<'_> {
 
     /// The message as the user's commit-msg hook leaves it.
     fn vet(&self, message: String) -> Result<String> {
-        let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
+        let file = tempfile::NamedTempFile::new().in_tmpdir()?;
         fs::write(&file, message).on_path("write", file.path())?;
         self.ask_hook("commit-msg", &[file.path().as_os_str()])?;
         fs::read(&file)

@@ -92,7 +92,9 @@ impl<'a> Queue<'a> {
                     let noticed = Roster::load(self.project)
                         .and_then(|roster| merges::reconcile(self.project, &roster));
                     self.report.warnings.extend(
-                        noticed.err().map(|error| format!("the sessions were not told: {error}")),
+                        noticed.err().map(|error| {
+                            format!("the sessions were not told: {}", error.sentence())
+                        }),
                     );
                 }
                 self.landed.push(candidate);

@@ -228,7 +228,8 @@ impl Step<'_> {
         if let Some(said) =
             repo.run_hook(&session.checkout, "pre-rebase", &[goal.commit.as_str()])?
         {
-            return Err(Error::environment(format!("its pre-rebase hook refused: {said}")));
+            return Err(Error::environment(format!("its pre-rebase hook refused: {said}"))
+                .hint("give the hook what it asks for, and run `git pcc rebase` again"));
         }
         origin::note_footing(&session.checkout.git_dir, &goal.commit)?;
         let outcome = match &plan.trees {
@@ -341,7 +342,9 @@ impl Step<'_> {
         let (repo, saved_as) = (session.repo(self.project), Some(self.save(session, None)?));
         let said = repo.start_rebase(&session.checkout, onto, &plan.upstream)?;
         if let Some(said) = said.filter(|_| session.checkout.operation().is_none()) {
-            return Err(Error::environment(said));
+            return Err(
+                Error::environment(said).hint("correct that, and run `git pcc rebase` again")
+            );
         }
         let request = conflicts::Request {
             take: conflicts::Take::Automatic,

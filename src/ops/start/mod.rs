@@ -65,7 +65,7 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
             session.repo(project).populate(root)?;
         }
         let port = ports::allot(&session.checkout.git_dir)
-            .map_err(|error| note(format!("There is no PCC_PORT: {error}")))
+            .map_err(|error| note(format!("There is no PCC_PORT: {}", error.sentence())))
             .ok();
         let recorded = presence.last_conversation(session).map(|(id, _)| id);
         let last = || recorded.or_else(|| transcript::newest_in(root, session.created_at()));

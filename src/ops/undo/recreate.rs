@@ -42,11 +42,9 @@ impl Undoing<'_> {
                 && branch.as_ref().is_none_or(is_usable))
             .then_some((name, folder, branch))
         };
-        record
-            .session
-            .and_alternatives()
-            .find_map(room)
-            .ok_or_else(|| Error::environment("every name is taken"))
+        record.session.and_alternatives().find_map(room).ok_or_else(|| {
+            Error::environment("every name is taken").hint("free one with `git pcc remove NAME`")
+        })
     }
 
     pub(super) fn recreate(&self, roster: &Roster) -> Result<Restored> {

@@ -67,7 +67,7 @@ impl Undoing<'_> {
         };
         go_back().map_err(|error: Error| error.hint(super::saved_as(operation)))?;
         restored.warnings.extend(
-            history::note_undone(project, entry.number).err().map(|error| error.to_string()),
+            history::note_undone(project, entry.number).err().map(|error| error.sentence()),
         );
         Ok(restored)
     }

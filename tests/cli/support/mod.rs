@@ -1,6 +1,7 @@
 //! A sealed world for each test, and servers on loopback for what would lie across the internet.
 
 pub mod github;
+pub mod help;
 pub mod http;
 mod local;
 pub mod model;

@@ -1,0 +1,82 @@
+//! Shows on a terminal that a slow command is at work, until it has something of its own to say.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use rustix::process::getpgrp;
+use rustix::termios::tcgetpgrp;
+
+use super::args::Command;
+
+/// Quicker work shows nothing.
+const DELAY: Duration = Duration::from_millis(700);
+const TICK: Duration = Duration::from_millis(100);
+
+static WAITING: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+enum Form {
+    Spinner,
+    /// For work in which a hook may print or a key may ask for its passphrase, which a spinner would draw over.
+    Line,
+}
+
+fn activity(command: &Command) -> Option<(Form, &'static str)> {
+    Some(match command {
+        Command::Status(_) => (Form::Spinner, "Looking at the sessions"),
+        Command::Diff(_) => (Form::Spinner, "Collecting the changes"),
+        Command::Forecast(_) => (Form::Spinner, "Trying the merges"),
+        Command::Merges(args) if !args.watch => (Form::Spinner, "Looking for merges"),
+        Command::Stop(_) => (Form::Spinner, "Waiting for it to stop"),
+        Command::Remove(_) => (Form::Spinner, "Saving and removing"),
+        Command::Cleanup(_) => (Form::Spinner, "Cleaning up"),
+        Command::Doctor => (Form::Spinner, "Checking"),
+        Command::Compare(_) => (Form::Spinner, "Comparing"),
+        Command::New(_) => (Form::Line, "Making the worktree"),
+        Command::Undo(_) => (Form::Line, "Restoring"),
+        Command::Rebase(_) => (Form::Line, "Rebasing"),
+        Command::Land(_) => (Form::Line, "Preparing to land"),
+        Command::Pr(_) => (Form::Line, "Waiting for the remote"),
+        // With --continue, git may open an editor.
+        Command::Conflicts(args) if !args.go_on => (Form::Line, "Reading the conflicts"),
+        _ => return None,
+    })
+}
+
+fn waiting() -> MutexGuard<'static, Option<ProgressBar>> {
+    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn begin(command: &Command) {
+    let Some((form, doing)) = activity(command).filter(|_| io::stderr().is_terminal()) else {
+        return;
+    };
+    // As with git, a job in the background keeps off the screen.
+    if tcgetpgrp(io::stderr()).is_ok_and(|group| group != getpgrp()) {
+        return;
+    }
+    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
+    let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
+    *waiting() = Some(bar.with_style(style.expect("the template is valid")).with_message(doing));
+    std::thread::spawn(move || {
+        std::thread::sleep(DELAY);
+        match (waiting().as_ref(), form) {
+            (None, _) => {}
+            (Some(bar), Form::Spinner) => {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.enable_steady_tick(TICK);
+            }
+            (Some(_), Form::Line) => {
+                _ = io::Write::write_all(&mut io::stderr(), format!("{doing}…\n").as_bytes())
+            }
+        }
+    });
+}
+
+pub fn end() {
+    if let Some(bar) = waiting().take() {
+        bar.disable_steady_tick();
+        bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,60 @@
+//! Turns a git command's complaint into an error with a next step.
+
+use crate::error::{DISK_IS_FULL, Error, NOT_ALLOWED};
+use crate::process::Output;
+
+/// Git has no machine format for these. A complaint in another language gets the general next step.
+const NEXT_STEPS: &[(&[&str], &str)] = &[
+    (&["No space left on device", "Disk quota exceeded"], DISK_IS_FULL),
+    (
+        &[".lock': File exists", "could not lock config file"],
+        "try again when other git commands have ended; if none is running, remove the .lock file",
+    ),
+    (
+        &["Please tell me who you are", "empty ident name"],
+        "run `git config --global user.name NAME` and `git config --global user.email ADDRESS`",
+    ),
+    (
+        &["failed to sign", "Couldn't load public key"],
+        "see that `git commit -S` works, or turn signing off with `git config commit.gpgSign false`",
+    ),
+    (
+        &["bad config", "bad boolean config", "bad numeric config"],
+        "correct that setting in git's config file",
+    ),
+    (
+        &[
+            "Could not read from remote",
+            "could not read Username",
+            "unable to access 'http",
+            "Authentication failed",
+        ],
+        "check the remote and your login with `git ls-remote`",
+    ),
+    (&["Permission denied", "insufficient permission", "Read-only file system"], NOT_ALLOWED),
+    (
+        &["is corrupt", "index file smaller", "bad object", "bad signature"],
+        "find the damage with `git fsck`",
+    ),
+];
+
+pub fn complaint(output: &Output) -> &str {
+    output.stderr.strip_prefix("fatal: ").unwrap_or(&output.stderr)
+}
+
+pub fn next_step(complaint: &str) -> Option<&'static str> {
+    let fits = |signs: &[&str]| signs.iter().any(|sign| complaint.contains(sign));
+    NEXT_STEPS.iter().find(|(signs, _)| fits(signs)).map(|(_, step)| *step)
+}
+
+pub fn failure(verb: &str, output: &Output) -> Error {
+    let cause = if output.overflowed { "its output is over the limit" } else { complaint(output) };
+    let error = Error::environment(format!("git {verb} failed: {cause}"));
+    next_step(cause).into_iter().fold(error, Error::hint)
+}
+
+/// For output that no supported git is known to print.
+pub fn unexpected(what: impl Into<String>) -> Error {
+    Error::environment(what)
+        .hint("check git with `git pcc doctor`, and the repository with `git fsck`")
+}

@@ -1,0 +1,24 @@
+//! Processes on any system, macOS among them. Slower than reading one file of `/proc`.
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::Facts;
+
+pub fn facts(pid: u32) -> Option<Facts> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid));
+    let wanted = ProcessesToUpdate::Some(&[pid]);
+    system.refresh_processes_specifics(wanted, true, ProcessRefreshKind::nothing());
+    let process =
+        system.process(pid).filter(|found| found.status() != sysinfo::ProcessStatus::Zombie)?;
+    Some(Facts {
+        program: process.name().to_string_lossy().into_owned(),
+        parent: process.parent()?.as_u32(),
+        started: process.start_time(),
+    })
+}
+
+/// Both are empty, since here a start time is a date.
+#[cfg_attr(test, allow(dead_code))]
+pub fn boot_and_namespace() -> (String, String) {
+    Default::default()
+}
