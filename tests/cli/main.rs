@@ -13,6 +13,7 @@ mod consulting;
 mod cooperation;
 mod delivery;
 mod docker;
+mod docs;
 mod endings;
 mod errors;
 mod forecast;
