@@ -115,7 +115,7 @@ fn colour_follows_gits_settings_and_no_color() {
     ] {
         let screen = on_screen(&world, line);
         assert!(["job", "pcc", "+new"].iter().any(|it| screen.contains(it)), "{line}");
-        assert_eq!(screen.contains("\x1b["), is_coloured, "{line}: {screen}");
+        assert_eq!(screen.contains("\x1b[0m"), is_coloured, "{line}: {screen}");
     }
 }
 

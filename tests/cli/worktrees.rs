@@ -239,7 +239,7 @@ fn status_fits_its_terminal_and_covers_every_repository_when_asked() {
         let mut terminal = Terminal::run(world.command("git-pcc").arg("status"), 24, columns);
         assert_eq!(terminal.finish(), 0);
         assert_has(&terminal.raw(), "\x1b[1mmain");
-        let text = terminal.text();
+        let text = terminal.result();
         assert!(
             text.lines().all(|line| unicode_width::UnicodeWidthStr::width(line) <= columns.into()),
             "{text}"

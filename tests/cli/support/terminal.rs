@@ -60,6 +60,13 @@ impl Terminal {
         anstream::adapter::strip_str(&self.raw()).to_string().replace('\r', "")
     }
 
+    /// The text after the spinner that a slow machine may have shown and erased.
+    pub fn result(&mut self) -> String {
+        let raw = self.raw();
+        let after = raw.rsplit("\x1b[2K").next().unwrap();
+        anstream::adapter::strip_str(after).to_string().replace('\r', "")
+    }
+
     /// Spaces do not count, since a full-screen program moves the cursor in their place.
     pub fn shows(&mut self, part: &str) -> bool {
         self.text().replace([' ', '\n'], "").contains(&part.replace(' ', ""))
