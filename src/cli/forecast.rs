@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::model::terminal::line;
 use crate::model::units::count;
 use crate::ops::Project;
-use crate::ops::forecast::{Conflict, Report};
+use crate::ops::forecast::{Conflict, Meeting, Report};
 
 /// A wider matrix fits no screen, and the lists say the same.
 const MAX_COLUMNS: usize = 30;
@@ -35,28 +35,19 @@ pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode
 }
 
 fn matrix(report: &Report, only: &[String]) -> String {
-    let mut names: Vec<String> = report.order.iter().map(ToString::to_string).collect();
-    for name in report
-        .targets
-        .iter()
-        .chain(report.conflicts.iter().chain(&report.resolvable).flat_map(|it| &it.between))
-    {
-        names.extend((!names.contains(name)).then(|| name.clone()));
-    }
+    let names = report.parties();
     if names.len() > MAX_COLUMNS || !only.is_empty() {
         return String::new();
     }
     let cell = |one: &String, other: &String| {
-        let is_theirs = |between: &[String; 2]| between.contains(one) && between.contains(other);
-        let among = |all: &[Conflict]| all.iter().filter(|it| is_theirs(&it.between)).count();
-        let (style, text) = match among(&report.conflicts) {
-            _ if one == other || !report.compared.iter().any(is_theirs) => (DIM, " ".to_owned()),
-            count @ 1.. => (BAD, count.min(99).to_string()),
-            _ if report.breaks.iter().any(|it| is_theirs(&it.between)) => (CAUTION, "!".to_owned()),
-            _ if among(&report.resolvable) > 0 => (GOOD, "~".to_owned()),
-            _ => (DIM, ".".to_owned()),
+        let meeting = report.meeting(one, other);
+        let style = match meeting {
+            Meeting::Conflicts(_) => BAD,
+            Meeting::MayBreak => CAUTION,
+            Meeting::Resolves => GOOD,
+            Meeting::Clean | Meeting::NotCompared => DIM,
         };
-        paint(style, format!("{text:>3}"))
+        paint(style, format!("{:>3}", meeting.mark()))
     };
     let width = names.iter().map(|name| line(name).width()).max().unwrap_or(0);
     let heading: String = (1..=names.len()).map(|number| format!("{number:>3}")).collect();
@@ -68,7 +59,7 @@ fn matrix(report: &Report, only: &[String]) -> String {
             names.iter().map(|other| cell(name, other)).collect::<String>()
         )
     };
-    let legend = paint(DIM, "N conflicts   ! may break   ~ resolves by itself   . clean");
+    let legend = paint(DIM, Meeting::LEGEND);
     format!(
         "{:width$}   {}\n{}{legend}\n\n",
         "",

@@ -2,12 +2,14 @@
 //! index or branch, and tells each session what is new.
 
 mod breaks;
+mod matrix;
 mod telling;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 pub use breaks::Break;
+pub use matrix::Meeting;
 use serde::Serialize;
 use work::{Party, Work};
 

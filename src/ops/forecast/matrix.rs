@@ -1,0 +1,51 @@
+//! A forecast as a table of every pair.
+
+use super::{Conflict, Report};
+
+/// The worst that merging two parties comes to.
+#[derive(Clone, Copy)]
+pub enum Meeting {
+    NotCompared,
+    Conflicts(usize),
+    MayBreak,
+    Resolves,
+    Clean,
+}
+
+impl Meeting {
+    pub const LEGEND: &str = "N conflicts   ! may break   ~ resolves by itself   . clean";
+
+    pub fn mark(self) -> String {
+        match self {
+            Self::NotCompared => " ".to_owned(),
+            Self::Conflicts(count) => count.min(99).to_string(),
+            Self::MayBreak => "!".to_owned(),
+            Self::Resolves => "~".to_owned(),
+            Self::Clean => ".".to_owned(),
+        }
+    }
+}
+
+impl Report {
+    /// The sessions in their landing order, then their targets.
+    pub fn parties(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.order.iter().map(ToString::to_string).collect();
+        let in_conflict = self.conflicts.iter().chain(&self.resolvable).flat_map(|it| &it.between);
+        for name in self.targets.iter().chain(in_conflict) {
+            names.extend((!names.contains(name)).then(|| name.clone()));
+        }
+        names
+    }
+
+    pub fn meeting(&self, one: &String, other: &String) -> Meeting {
+        let is_theirs = |between: &[String; 2]| between.contains(one) && between.contains(other);
+        let among = |all: &[Conflict]| all.iter().filter(|it| is_theirs(&it.between)).count();
+        match among(&self.conflicts) {
+            _ if one == other || !self.compared.iter().any(is_theirs) => Meeting::NotCompared,
+            count @ 1.. => Meeting::Conflicts(count),
+            _ if self.breaks.iter().any(|it| is_theirs(&it.between)) => Meeting::MayBreak,
+            _ if among(&self.resolvable) > 0 => Meeting::Resolves,
+            _ => Meeting::Clean,
+        }
+    }
+}
