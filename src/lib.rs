@@ -18,6 +18,7 @@ mod run;
 mod sandbox;
 mod store;
 mod syntax;
+mod tui;
 
 pub use cli::main;
 #[cfg(feature = "fuzzing")]

@@ -9,6 +9,7 @@ mod compare;
 mod complete;
 mod config;
 mod conflicts;
+mod dashboard;
 mod demo;
 mod detach;
 mod diff;
@@ -89,6 +90,7 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::Start(args) => return start::start(dir, *args, out),
         Command::New(args) => return sessions::new(dir, &args, out),
         Command::Status(args) => return status::status(dir, &args, out),
+        Command::Dashboard(args) => return dashboard::dashboard(dir, &args, out),
         Command::Path(args) => return sessions::path(dir, &args, out),
         Command::Diff(args) => return diff::diff(dir, &args, out),
         Command::Stop(args) => return sessions::stop(dir, &args.name, out),

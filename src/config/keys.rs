@@ -94,6 +94,8 @@ keys! {
     BUDGET_MONTH = "budget.month", Dollars, None, Always;
     BUDGET_WARN_AT = "budget.warnAt", Percentages, Some("50,80"), Only(&["50,80"]);
     LAND_CHECK = "land.check", Text, None, Always;
+    DASHBOARD_BELL = "dashboard.bell", Boolean, Some("false"), Off;
+    DASHBOARD_NOTIFY = "dashboard.notify", Boolean, Some("false"), Off;
     GITHUB_REMOTE = "github.remote", Text, None, Never;
     GITHUB_REPOSITORY = "github.repository", Text, None, Never;
     GITHUB_API = "github.api", Text, None, Never;

@@ -76,6 +76,8 @@ impl Repo {
         if let Some(dirt) = self.known_dirt(checkout) {
             return Ok(dirt);
         }
+        // So that one that is there is always current, as `dirt_stamp` needs.
+        let _ = fs::remove_file(checkout.git_dir.join(CACHE));
         let began = jiff::Timestamp::now().as_nanosecond();
         let paths = self.paths_to_watch(checkout);
         let status = self.status(&checkout.path, true)?;
@@ -95,6 +97,11 @@ impl Repo {
             let _ = file.persist(checkout.git_dir.join(CACHE));
         }
         Ok(dirt)
+    }
+
+    /// Straight after [`Self::dirt`]: stays the same for as long as the files do. `None` where that is not known.
+    pub fn dirt_stamp(&self, checkout: &Checkout) -> Option<std::time::SystemTime> {
+        fs::metadata(checkout.git_dir.join(CACHE)).ok()?.modified().ok()
     }
 
     /// Of everything on which git's answer depends.

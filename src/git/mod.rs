@@ -30,6 +30,7 @@ mod refs;
 mod restore;
 mod search;
 mod snapshot;
+mod stamp;
 pub mod status;
 mod stopped;
 mod unmerged;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::roster::Roster;
+use super::roster::{Roster, Session};
 use super::{Project, standing};
 use crate::error::Result;
-use crate::git::{FileChange, short_name};
+use crate::git::{Branches, FileChange, short_name};
 use crate::model::{Oid, SessionName};
 
 #[derive(Serialize)]
@@ -37,9 +37,18 @@ pub enum Form {
 /// Paths are relative to the root of the session's worktree.
 pub fn diff(project: &Project, name: Option<&str>, form: Form, paths: &[PathBuf]) -> Result<Diff> {
     let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
-    let session = roster.find(project, name)?;
+    of_session(project, &branches, roster.find(project, name)?, form, paths)
+}
+
+pub(super) fn of_session(
+    project: &Project,
+    branches: &Branches,
+    session: &Session,
+    form: Form,
+    paths: &[PathBuf],
+) -> Result<Diff> {
     let (repo, head) = (session.repo(project), session.checkout.head.as_ref());
-    let target = standing::target(project, &branches, session);
+    let target = standing::target(project, branches, session);
     let fork = match head.zip(target.as_ref().and_then(|name| branches.tip(name))) {
         Some((head, target)) => repo.merge_base(head, target)?,
         None => None,

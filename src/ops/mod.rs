@@ -19,6 +19,7 @@ pub mod merge_file;
 pub mod merges;
 pub mod news;
 pub mod observe;
+pub mod overview;
 mod ports;
 pub mod preflight;
 pub mod presence;

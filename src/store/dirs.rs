@@ -50,6 +50,13 @@ impl StateDir {
         self.0.join("state.db")
     }
 
+    /// When the database last changed. Merely reading it makes an empty log.
+    pub fn last_write(&self) -> Option<jiff::Timestamp> {
+        let log = Some(self.0.join("state.db-wal"))
+            .filter(|log| log.metadata().is_ok_and(|file| file.len() > 0));
+        json::modified(&self.database()).max(log.and_then(|log| json::modified(&log)))
+    }
+
     pub(super) fn lock_database_setup(&self) -> Result<Lock> {
         wait_for_lock(&self.0.join("setup.lock"))
     }

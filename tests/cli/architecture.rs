@@ -7,7 +7,7 @@ use std::path::Path;
 const ROWS: [&[&str]; 11] = [
     &["lib", "main"],
     &["cli"],
-    &["hook", "mcp"],
+    &["hook", "mcp", "tui"],
     &["run"],
     &["ops"],
     &["sandbox", "merge"],
@@ -62,6 +62,7 @@ fn imports_point_down_and_each_library_stays_in_its_module() {
             ("rusqlite", "store"),
             ("bollard", "sandbox"),
             ("tree_sitter", "syntax"),
+            ("ratatui", "tui"),
             ("Command::new", "process"),
             ("Process::new(\"git\")", "git"),
             ("println!", "cli"),

@@ -66,6 +66,8 @@ pub enum Command {
     /// Show every session: what its agent is doing, and how its work stands
     #[command(visible_alias = "list")]
     Status(StatusArgs),
+    /// Watch every session on one screen, and act on them with single keys
+    Dashboard(DashboardArgs),
     /// Print a session's folder
     Path(Named),
     /// Show what a session has changed, with its uncommitted and untracked files

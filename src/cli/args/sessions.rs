@@ -48,6 +48,16 @@ pub struct StatusArgs {
 }
 
 #[derive(Args)]
+pub struct DashboardArgs {
+    /// Ring the terminal's bell when a session needs you or finishes
+    #[arg(long)]
+    pub bell: bool,
+    /// Show a desktop notification when a session needs you or finishes
+    #[arg(long)]
+    pub notify: bool,
+}
+
+#[derive(Args)]
 pub struct Named {
     /// A session's name, branch or folder [default: the current one]
     #[arg(add = session_names())]

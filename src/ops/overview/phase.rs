@@ -1,0 +1,87 @@
+//! One word for how a session stands, from its agent, its last run and its branch.
+
+use crate::forge::Checks;
+use crate::model::Outcome;
+use crate::ops::runs::{self, Found};
+use crate::ops::status::{Row, State};
+
+/// The most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Its agent waits for an answer.
+    NeedsYou,
+    /// Its run has lost its supervisor.
+    CutOff,
+    /// Its run, its check or its pull request's checks failed.
+    Failed,
+    /// A rebase or a merge has stopped, and no agent is at work on it.
+    Stuck,
+    Missing,
+    /// Its run succeeded, and the work has not been merged.
+    Done,
+    Idle,
+    Working,
+    Sandbox,
+    /// The user ended its run.
+    Stopped,
+    Ended,
+    Ready,
+    Merged,
+}
+
+impl Phase {
+    pub(super) fn of(row: &Row, run: Option<&Found>) -> Self {
+        let is_unfinished = |state| run.is_some_and(|run| run.state == state);
+        let pull_request = row.pull_request.as_ref().filter(|it| it.state.is_open());
+        match row.state {
+            State::NeedsYou => Self::NeedsYou,
+            State::Working => Self::Working,
+            // The row and the run were read at two moments, between which it may have begun or ended.
+            State::Sandbox => Self::Sandbox,
+            _ if is_unfinished(runs::State::Running) => Self::Sandbox,
+            _ if is_unfinished(runs::State::Orphaned) => Self::CutOff,
+            State::Missing => Self::Missing,
+            _ if row.operation.is_some_and(|it| it != "bisection") => Self::Stuck,
+            _ if pull_request.is_some_and(|it| it.checks == Some(Checks::Failing)) => Self::Failed,
+            State::Idle => Self::Idle,
+            _ if row.merged && !row.dirty => Self::Merged,
+            state => match run.map(|run| &run.report) {
+                Some(run) if matches!(run.outcome, Outcome::Killed | Outcome::Interrupted) => {
+                    Self::Stopped
+                }
+                Some(run) if run.is_good() && run.check.as_ref().is_none_or(|it| it.passed) => {
+                    Self::Done
+                }
+                Some(_) => Self::Failed,
+                None if state == State::Ready => Self::Ready,
+                None => Self::Ended,
+            },
+        }
+    }
+
+    pub fn needs_the_user(self) -> bool {
+        self <= Self::Missing
+    }
+
+    pub fn is_at_work(self) -> bool {
+        matches!(self, Self::Working | Self::Sandbox)
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::NeedsYou => "needs you",
+            Self::CutOff => "cut off",
+            Self::Failed => "failed",
+            Self::Stuck => "stuck",
+            Self::Missing => "missing",
+            Self::Done => "done",
+            Self::Idle => "idle",
+            Self::Working => "working",
+            Self::Sandbox => "running",
+            Self::Stopped => "stopped",
+            Self::Ended => "ended",
+            Self::Ready => "ready",
+            Self::Merged => "merged",
+        }
+    }
+}

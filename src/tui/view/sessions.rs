@@ -1,0 +1,181 @@
+//! The list of sessions.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::log;
+use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, line, span};
+use crate::forge::{self, Checks};
+use crate::model::claim::Mode;
+use crate::model::{DiffStat, units};
+use crate::ops::overview::{Card, Phase};
+use crate::ops::pulls::Seen;
+use crate::tui::state::State;
+use crate::tui::steps;
+
+const HEADINGS: [&str; 8] = ["NAME", "STATE", "NOW", "AGE", "COST", "DIFF", "CLAIMS", "PR"];
+const NAME: usize = 0;
+const NOW: usize = 2;
+const NUMBERS: std::ops::Range<usize> = 3..7;
+/// Left out in this order, until there is room for what the agent is doing.
+const EXPENDABLE: [usize; 5] = [3, 6, 7, 4, 5];
+const MIN_NOW: usize = 16;
+
+pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
+    let Some(room) = usize::from(area.height).checked_sub(1).filter(|room| *room > 0) else {
+        return;
+    };
+    let last_start = state.cards().len().saturating_sub(room);
+    state.first_shown = state
+        .first_shown
+        .min(last_start)
+        .clamp((state.selected + 1).saturating_sub(room), state.selected);
+    let rows = Vec::from_iter(state.cards().iter().map(|card| cells(state, card)));
+    let (width, gap) = (usize::from(area.width), if area.width < 100 { 1 } else { 2 });
+    let widths = widths(&rows, width, gap);
+    let joined = |marker: Span<'static>, cells: [Line<'static>; 8]| {
+        let mut spans = vec![marker];
+        for (column, cell) in cells.into_iter().enumerate().filter(|(at, _)| widths[*at] > 0) {
+            let cell = clip(cell, widths[column]);
+            let spare = widths[column].saturating_sub(cell.width());
+            let before = if NUMBERS.contains(&column) { spare } else { 0 };
+            spans.push(Span::raw(" ".repeat(before)));
+            spans.extend(cell.spans);
+            spans.push(Span::raw(" ".repeat(spare - before + gap)));
+        }
+        Line::from(spans)
+    };
+    let mut lines = vec![joined(Span::raw(" "), HEADINGS.map(|it| line(DIM, it)))];
+    for (at, mut cells) in rows.into_iter().enumerate().skip(state.first_shown).take(room) {
+        let is_selected = at == state.selected;
+        if is_selected {
+            let padding = " ".repeat(widths[NAME].saturating_sub(cells[NAME].width()));
+            cells[NAME] = line(BOLD.reversed(), cells[NAME].to_string() + &padding);
+        }
+        lines.push(joined(span(ACCENT, if is_selected { "▸" } else { " " }), cells));
+    }
+    if state.cards().is_empty() {
+        let text =
+            if state.overview.is_some() { " No sessions. n starts a task." } else { " Looking…" };
+        lines = vec![Line::default(), line(DIM, text)];
+    }
+    frame.render_widget(ratatui::text::Text::from(lines), area);
+}
+
+/// Zero for a column that is left out, as an empty one is.
+fn widths(rows: &[[Line; 8]], width: usize, gap: usize) -> [usize; 8] {
+    let mut widths: [usize; 8] = std::array::from_fn(|column| {
+        match rows.iter().map(|row| row[column].width()).max().unwrap_or(0) {
+            0 => 0,
+            widest => widest.max(HEADINGS[column].len()),
+        }
+    });
+    (widths[NAME], widths[NOW]) = (widths[NAME].min(width / 5 + 2), 0);
+    let spare = |widths: &[usize; 8]| {
+        let taken: usize = widths.iter().filter(|it| **it > 0).map(|it| it + gap).sum();
+        width.saturating_sub(taken + 2)
+    };
+    for column in EXPENDABLE {
+        if spare(&widths) < MIN_NOW {
+            widths[column] = 0;
+        }
+    }
+    widths[NOW] = spare(&widths);
+    widths
+}
+
+fn cells(state: &State, card: &Card) -> [Line<'static>; 8] {
+    let row = &card.row;
+    let is_blocking = card.claims.iter().any(|it| it.mode == Mode::Exclusive && !it.stale);
+    [
+        line(PLAIN, row.name.as_str()),
+        line(style(card.phase), card.phase.words()),
+        now(state, card),
+        line(DIM, row.created_at.map(units::age).unwrap_or_default()),
+        line(PLAIN, row.cost_usd.map(units::dollars).unwrap_or_default()),
+        diffstat(card.work.stat),
+        match card.claims.len() {
+            0 => Line::default(),
+            count if is_blocking => line(CAUTION, format!("{count}x")),
+            count => line(PLAIN, format!("{count} ")),
+        },
+        row.pull_request.as_ref().map(pull_request).unwrap_or_default().into(),
+    ]
+}
+
+pub fn style(phase: Phase) -> Style {
+    match phase {
+        Phase::NeedsYou | Phase::Stuck => CAUTION.bold(),
+        Phase::CutOff | Phase::Failed | Phase::Missing => BAD.bold(),
+        Phase::Done => GOOD.bold(),
+        Phase::Idle => CAUTION,
+        Phase::Working | Phase::Sandbox => ACCENT,
+        Phase::Stopped | Phase::Ended | Phase::Ready | Phase::Merged => DIM,
+    }
+}
+
+/// Why a session needs the user, where that is not in its log.
+pub fn trouble(card: &Card) -> Option<String> {
+    let of_its_run = || {
+        let run = card.run.as_ref()?;
+        let check = run.check.as_ref().filter(|it| !it.passed);
+        match (&run.parked_on, check) {
+            (Some(branch), _) => Some(format!("its work is parked on {branch}")),
+            _ if !run.is_good() => {
+                Some(run.detail.clone().unwrap_or(run.outcome.words().to_owned()))
+            }
+            (_, check) => check.map(|it| format!("its check failed: {}", it.command)),
+        }
+    };
+    match card.phase {
+        Phase::CutOff => Some("its run was cut off; x collects its work".to_owned()),
+        Phase::Missing => Some("its folder is gone".to_owned()),
+        Phase::Stuck => card.row.operation.map(|it| format!("a {it} has stopped; s opens a shell")),
+        Phase::Failed => of_its_run().or_else(|| Some("its pull request's checks fail".to_owned())),
+        _ => None,
+    }
+}
+
+fn now(state: &State, card: &Card) -> Line<'static> {
+    let latest = steps::latest(state.log(&card.row.name));
+    let task = card.run.as_ref().map(|run| run.task.as_str());
+    match (trouble(card), latest) {
+        (Some(text), _) => line(PLAIN, text.lines().next().unwrap_or_default()),
+        (_, Some(step)) if card.is_busy() || card.phase == Phase::Done => {
+            let (label, style) = log::voice(&step.voice);
+            Line::from(vec![label, span(style, step.text.trim())])
+        }
+        _ => {
+            let place =
+                || format!("on {}", card.row.branch.as_deref().unwrap_or("a detached HEAD"));
+            line(DIM, task.map_or_else(place, str::to_owned))
+        }
+    }
+}
+
+pub fn diffstat(stat: DiffStat) -> Line<'static> {
+    let short =
+        |count: u64| if count < 10_000 { count.to_string() } else { format!("{}k", count / 1000) };
+    match stat {
+        DiffStat { files: 0, .. } => Line::default(),
+        DiffStat { files, insertions: 0, deletions: 0 } => line(PLAIN, units::count(files, "file")),
+        DiffStat { insertions, deletions, .. } => Line::from(vec![
+            span(GOOD, format!("+{}", short(insertions))),
+            span(BAD, format!(" -{}", short(deletions))),
+        ]),
+    }
+}
+
+fn pull_request(seen: &Seen) -> Span<'static> {
+    let (style, mark) = match (seen.state, seen.checks) {
+        (forge::State::Merged, _) => (GOOD, " merged"),
+        (forge::State::Closed, _) => (DIM, " closed"),
+        (_, Some(Checks::Passing)) => (GOOD, " ✓"),
+        (_, Some(Checks::Failing)) => (BAD, " ✗"),
+        (_, Some(Checks::Pending)) => (ACCENT, " …"),
+        (_, None) => (ACCENT, ""),
+    };
+    span(style, format!("#{}{mark}", seen.number))
+}

@@ -1,0 +1,320 @@
+//! Snapshots of the screen. After a deliberate change, run them with `INSTA_UPDATE=always`.
+
+use crossterm::event::{Event, KeyCode};
+use jiff::{SignedDuration, Timestamp};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::buffer::Buffer;
+use ratatui::style::Color;
+use ratatui::text::Text;
+use ratatui::widgets::Widget;
+use serde_json::{from_value, json};
+
+use super::{diff, draw, make_safe, matrix};
+use crate::git::FileChange;
+use crate::model::claim::{Mode, Target};
+use crate::model::{self, Claim, DiffStat, RunReport, SessionName, terminal};
+use crate::ops::diff::Diff;
+use crate::ops::forecast::{Conflict, Report};
+use crate::ops::overview::trail::{Source, Step};
+use crate::ops::overview::{Card, Letter, Overview, Phase, Work};
+use crate::ops::{news, status};
+use crate::tui::action::Action;
+use crate::tui::keys::{self, Effect};
+use crate::tui::mailbox::Update;
+use crate::tui::state::State;
+use crate::tui::steps;
+use crate::tui::watch::Subject;
+
+fn name(text: &str) -> SessionName {
+    SessionName::parse(text).unwrap()
+}
+
+fn hours_ago(hours: i64) -> Timestamp {
+    Timestamp::now() - SignedDuration::from_hours(hours)
+}
+
+fn card(called: &str, phase: Phase) -> Card {
+    let row = status::Row {
+        name: name(called),
+        branch: Some(format!("pcc/{called}")),
+        worktree: format!("/shop.pcc/{called}"),
+        target: Some("main".to_owned()),
+        state: if phase == Phase::NeedsYou {
+            status::State::NeedsYou
+        } else {
+            status::State::Ended
+        },
+        dirty: false,
+        ahead: 1,
+        behind: 0,
+        merged: false,
+        dirty_files: Some(0),
+        head: None,
+        operation: None,
+        created_at: Some(hours_ago(2)),
+        last_activity: None,
+        cost_usd: Some(0.42),
+        port: None,
+        repository: "/shop".to_owned(),
+        is_main: false,
+        is_current: false,
+        made_by_pcc: true,
+        sandboxed: true,
+        pull_request: None,
+    };
+    let stat = DiffStat { files: 2, insertions: 40, deletions: 3 };
+    let (folder, trail) = (row.worktree.clone().into(), Some(Source::Run("log".into())));
+    Card {
+        row,
+        folder,
+        phase,
+        run: None,
+        trail,
+        claims: Vec::new(),
+        work: Work { stat, version: 0 },
+    }
+}
+
+fn run(outcome: &str, task: &str, detail: Option<&str>) -> Option<RunReport> {
+    let report = json!({
+        "id": model::RunId::random(), "name": "any", "branch": "pcc/any", "provider": "docker",
+        "task": task, "dry_run": false, "outcome": outcome, "started_at": hours_ago(2),
+        "duration_ms": 95_000, "detail": detail, "resumable": true, "start_commit": "1".repeat(40),
+        "commit_count": 0, "commits": [], "diffstat": DiffStat::default(), "flagged": [], "kept": [],
+        "refused_hosts": [],
+    });
+    Some(from_value(report).unwrap())
+}
+
+fn log(state: &mut State, of: &str, events: impl IntoIterator<Item = model::Event>) {
+    let step = |(event, seconds): (_, u64)| Step { elapsed_ms: Some(seconds * 7000), event };
+    let lines = steps::lines(events.into_iter().zip(0..).map(step).collect());
+    state.apply(Update::Log(name(of), lines));
+}
+
+/// With the running session selected. `words` stands for all that an agent can write.
+fn busy_day(words: &str) -> State {
+    let text = || words.to_owned();
+    let claim = Claim {
+        id: 1,
+        session: name("limits"),
+        target: Target::file("src/server.rs".as_ref(), Some("handle".to_owned())),
+        mode: Mode::Exclusive,
+        reason: Some(text()),
+        automatic: false,
+        stale: false,
+        claimed_at: hours_ago(1),
+        expires_at: hours_ago(-1),
+    };
+    let mut cards = vec![
+        card("login", Phase::NeedsYou),
+        Card { run: run("timeout", "Migrate", Some(words)), ..card("postgres", Phase::Failed) },
+        Card { run: run("success", "Document", None), ..card("docs", Phase::Done) },
+        Card {
+            run: run("running", words, None),
+            claims: vec![claim],
+            ..card("limits", Phase::Sandbox)
+        },
+        card("日本語のとても長い名前です", Phase::Ready),
+    ];
+    let pull_request = json!({
+        "name": "docs", "branch": "pcc/docs", "number": 12, "url": "https://example.com/pull/12",
+        "state": "open", "checks": "passing", "seen_at": hours_ago(1),
+    });
+    cards[2].row.pull_request = Some(from_value(pull_request).unwrap());
+    let letter = |kind, from: Option<&str>, read| Letter {
+        to: name("limits"),
+        item: news::Item {
+            id: 1,
+            kind,
+            from: from.map(str::to_owned),
+            text: text(),
+            at: hours_ago(1),
+            read,
+        },
+    };
+    let letters = vec![
+        letter(news::Kind::Message, Some("docs"), false),
+        letter(news::Kind::Merge, None, true),
+    ];
+    let mut state = State::new("shop");
+    state.apply(Update::Overview(Ok(Overview { cards, letters, warnings: Vec::new() })));
+    let tool =
+        |name: &str, detail: &str| model::Event::Tool { name: name.into(), detail: detail.into() };
+    log(&mut state, "login", [tool("Bash", "rm -r var/cache")]);
+    log(
+        &mut state,
+        "docs",
+        [model::Event::Said { text: "Both routes are covered.\n\nMore.".into() }],
+    );
+    let events = [
+        model::Event::Note { text: "provider docker".into() },
+        model::Event::Said { text: format!("{words} {words} {words}") },
+        tool("Read", words),
+        model::Event::ToolFailed { text: text() },
+        model::Event::Stdout { text: "one li".into() },
+        model::Event::Stdout { text: "ne\tin two pieces\n".into() },
+        tool("Bash", &"cargo test && ".repeat(9)),
+    ];
+    log(&mut state, "limits", events);
+    state.select(3);
+    state
+}
+
+fn give_a_diff(state: &mut State, words: &str) {
+    let text = format!(
+        "diff --git a/a.rs b/a.rs\nindex 1..2 100644\n--- a/a.rs\n+++ b/a.rs\n@@ -1,3 +1,3 @@\n \tkept\r\n--- gone\n+{words} {words} {words}\n"
+    );
+    let files = vec![FileChange { path: "a.rs".into(), insertions: Some(1), deletions: Some(1) }];
+    let diff = Diff {
+        name: name("limits"),
+        target: Some("main".into()),
+        base: None,
+        files,
+        text: text.into(),
+    };
+    state.apply(Update::Page(Subject::Diff(name("limits")), diff::lines(&diff)));
+}
+
+fn give_a_forecast(state: &mut State, path: &str) {
+    let pair = |one: &str, other: &str| [one, other].map(str::to_owned);
+    let conflict =
+        |between| Conflict { between, path: path.into(), symbol: None, kind: "content".into() };
+    let report = Report {
+        conflicts: vec![conflict(pair("login", "limits"))],
+        resolvable: vec![conflict(pair("docs", "limits"))],
+        order: ["docs", "login", "limits"].map(name).into(),
+        targets: vec!["main".into()],
+        compared: [pair("login", "limits"), pair("docs", "limits"), pair("docs", "main")].into(),
+        ..Report::default()
+    };
+    state.apply(Update::Page(Subject::Forecast, matrix::lines(&report)));
+}
+
+fn press(state: &mut State, keys: &str) -> Vec<Effect> {
+    let key = |letter| if letter == '\r' { KeyCode::Enter } else { KeyCode::Char(letter) };
+    keys.chars().filter_map(|it| keys::handle(state, &Event::Key(key(it).into()))).collect()
+}
+
+fn drawn(state: &mut State, width: u16, height: u16) -> TestBackend {
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    terminal.draw(|frame| draw(frame, state)).unwrap();
+    terminal.backend().clone()
+}
+
+const WORDS: &str = "All requests pass through here.";
+
+/// Each pane and dialog, by name.
+fn every_screen(words: &str, mut look: impl FnMut(&str, &mut State)) {
+    let state = &mut busy_day(words);
+    look("log", state);
+    press(state, "2");
+    give_a_diff(state, words);
+    look("diff", state);
+    press(state, "3");
+    give_a_forecast(state, words);
+    look("conflicts", state);
+    for (keys, title) in [("4", "messages"), ("5", "details"), ("1\r", "zoomed"), ("\r?", "help")] {
+        press(state, keys);
+        look(title, state);
+    }
+    press(state, "?n");
+    keys::handle(state, &Event::Paste(format!("{words}\n{words} {words} {words}")));
+    look("task", state);
+    press(state, "\r6");
+    let output = format!("  0:00         warning: slow\nerror: {words}\nhint: try again");
+    state.apply(Update::Job { number: 0, output, has_succeeded: Some(false) });
+    look("results", state);
+    press(state, "d");
+    let action = Action::Remove { name: name("limits"), force: true };
+    state.apply(Update::Preview(1, Ok((action, format!("Would remove limits\n  With {words}")))));
+    look("confirmation", state);
+}
+
+#[test]
+fn each_screen_at_80_by_24() {
+    every_screen(WORDS, |title, state| insta::assert_snapshot!(title, drawn(state, 80, 24)));
+}
+
+#[test]
+fn other_sizes_and_a_list_that_scrolls() {
+    insta::assert_snapshot!("wide", drawn(&mut busy_day(WORDS), 120, 20));
+    insta::assert_snapshot!("smallest", drawn(&mut busy_day(WORDS), 40, 10));
+    insta::assert_snapshot!("too_small", drawn(&mut busy_day(WORDS), 30, 4));
+}
+
+#[test]
+fn no_size_and_no_text_puts_a_control_character_on_the_screen() {
+    let hostile = "\x1b]52;c;aGk=\x07\x1b[2J\u{9b}1m\u{202e}e\u{301}\r\x08界\u{2028}seen";
+    every_screen(hostile, |title, state| {
+        for (width, height) in [(0, 0), (1, 1), (39, 24), (40, 10), (41, 11), (67, 13), (250, 70)] {
+            let shown = drawn(state, width, height);
+            let text: String = shown.buffer().content.iter().map(|it| it.symbol()).collect();
+            assert!(!text.contains(terminal::is_unsafe), "{title}: {text:?}");
+            assert!(width < 250 || text.contains("seen"), "{title}");
+        }
+    });
+}
+
+#[test]
+fn the_last_step_takes_out_control_characters_and_unwanted_colour() {
+    let mut buffer = Buffer::with_lines(["ab"]);
+    buffer[(0, 0)].set_symbol("\x1b").set_fg(Color::Red);
+    make_safe(&mut buffer, false);
+    assert_eq!(buffer, Buffer::with_lines(["\u{fffd}b"]));
+}
+
+#[test]
+fn a_diff_is_coloured_by_each_lines_part_in_it() {
+    let state = &mut busy_day(WORDS);
+    give_a_diff(state, WORDS);
+    let mut buffer = Buffer::with_lines([" "; 6]);
+    Text::from(state.page.take().unwrap().1).render(buffer.area, &mut buffer);
+    let starts = Vec::from_iter(buffer.content[1..].iter().map(|it| (it.symbol(), it.fg)));
+    let (plain, hunk) = (Color::Reset, Color::Cyan);
+    assert_eq!(
+        starts,
+        [("d", plain), ("@", hunk), (" ", plain), ("-", Color::Red), ("+", Color::Green)]
+    );
+}
+
+#[test]
+fn a_log_that_is_scrolled_back_stays_still() {
+    let state = &mut busy_day(WORDS);
+    let count_to =
+        |last: u32| (1..=last).map(|it| model::Event::Said { text: format!("step {it}.") });
+    let pane = |state: &mut State| {
+        Vec::from_iter(drawn(state, 80, 24).to_string().lines().skip(8).map(str::to_owned)).concat()
+    };
+    log(state, "limits", count_to(100));
+    pane(state);
+    press(state, "b");
+    let before = pane(state);
+    assert!(before.contains("step 80.") && !before.contains("step 100."), "{before}");
+    log(state, "limits", count_to(200));
+    assert_eq!(pane(state), before);
+    press(state, "G");
+    assert!(pane(state).contains("step 200."));
+}
+
+#[test]
+fn only_a_key_after_the_right_preview_confirms() {
+    let state = &mut busy_day(WORDS);
+    let preview = |number, of| Update::Preview(number, Ok((Action::Land(name(of)), String::new())));
+    assert!(matches!(press(state, "lnkly")[..], [Effect::Preview(1, _), Effect::Preview(2, _)]));
+    state.apply(preview(1, "limits"));
+    assert!(press(state, "y").is_empty());
+    state.apply(preview(2, "docs"));
+    assert!(keys::handle(state, &Event::Paste("y".into())).is_none());
+    let [Effect::Start(_, action)] = &press(state, "y")[..] else { panic!("nothing began") };
+    assert_eq!(action.arguments(), ["land", "docs"]);
+}
+
+#[test]
+fn the_selection_follows_its_session() {
+    let state = &mut busy_day(WORDS);
+    let cards = vec![card("limits", Phase::Failed), card("docs", Phase::Done)];
+    state.apply(Update::Overview(Ok(Overview { cards, ..Overview::default() })));
+    assert_eq!(state.card().unwrap().row.name, name("limits"));
+}

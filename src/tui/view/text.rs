@@ -1,0 +1,111 @@
+//! Styles, and untrusted text made to fit. The colours are the terminal's own, so that they suit its theme.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthChar;
+
+use crate::model::terminal;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dim();
+pub const GOOD: Style = Style::new().green();
+pub const CAUTION: Style = Style::new().yellow();
+pub const BAD: Style = Style::new().red();
+pub const ACCENT: Style = Style::new().cyan();
+
+const TAB: &str = "    ";
+
+/// On one line, with whatever a terminal would obey spelled out.
+pub fn span(style: Style, text: impl AsRef<str>) -> Span<'static> {
+    Span::styled(terminal::line(&text.as_ref().replace('\t', TAB)), style)
+}
+
+pub fn line(style: Style, text: impl AsRef<str>) -> Line<'static> {
+    span(style, text).into()
+}
+
+/// Folded between words, with the first line after `lead` and the others under it.
+pub fn hanging(
+    lead: Vec<Span<'static>>,
+    style: Style,
+    text: &str,
+    width: u16,
+) -> Vec<Line<'static>> {
+    let indent: usize = lead.iter().map(Span::width).sum();
+    let room = usize::from(width).saturating_sub(indent).max(10);
+    let (mut lead, mut lines) = (Some(lead), Vec::new());
+    for paragraph in terminal::block(text).replace('\t', TAB).split('\n') {
+        let inset =
+            &paragraph[..(paragraph.len() - paragraph.trim_start_matches(' ').len()).min(8)];
+        let options = textwrap::Options::new(room).subsequent_indent(inset);
+        for part in
+            textwrap::wrap(paragraph, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+        {
+            let mut spans = lead.take().unwrap_or_else(|| vec![Span::raw(" ".repeat(indent))]);
+            spans.push(span(style, part));
+            lines.push(Line::from(spans));
+        }
+    }
+    lines
+}
+
+/// What a command printed, with its errors and warnings in colour.
+pub fn output(text: &str, indent: usize, width: u16) -> Vec<Line<'static>> {
+    let folded = |text: &str| {
+        let text = without_margin(text);
+        let style = match text.split(':').next() {
+            Some("error") => BAD,
+            Some("warning") => CAUTION,
+            Some("hint") => ACCENT,
+            _ => PLAIN,
+        };
+        hanging(vec![Span::raw(" ".repeat(indent))], style, text, width)
+    };
+    text.lines().flat_map(folded).collect()
+}
+
+/// A command's progress comes after its time and cost, which would take a fifth of a narrow screen.
+pub fn without_margin(text: &str) -> &str {
+    const MARGIN: usize = 15;
+    let is_a_time = |time: &str| {
+        time.trim_start().split_once(':').is_some_and(|(minutes, seconds)| {
+            minutes.parse::<u32>().is_ok() && seconds.parse::<u8>().is_ok()
+        })
+    };
+    text.get(MARGIN..).filter(|_| text.get(..6).is_some_and(is_a_time)).unwrap_or(text)
+}
+
+/// Ends in an ellipsis if it is wider.
+pub fn clip(line: Line<'static>, width: usize) -> Line<'static> {
+    if line.width() <= width {
+        return line;
+    }
+    let (mut room, mut spans) = (width.saturating_sub(1), Vec::new());
+    for Span { content, style } in line.spans {
+        let fits = |letter: &char| {
+            room.checked_sub(letter.width().unwrap_or(0)).map(|left| room = left).is_some()
+        };
+        let kept: String = content.chars().take_while(fits).collect();
+        let is_cut = kept.len() < content.len();
+        spans.push(Span::styled(if is_cut { kept + "…" } else { kept }, style));
+        if is_cut {
+            break;
+        }
+    }
+    Line::from(spans)
+}
+
+/// Each key, then what it does, for as many as fit before the last.
+pub fn key_help(keys: &[(&str, &str)], width: u16) -> Line<'static> {
+    let entry = |(key, what): &(&str, &str)| {
+        [span(ACCENT.bold(), format!(" {key}")), span(DIM, format!(" {what} "))]
+    };
+    let mut entries = Vec::from_iter(keys.iter().map(entry));
+    while entries.len() > 1
+        && entries.iter().flatten().map(Span::width).sum::<usize>() > usize::from(width) + 1
+    {
+        entries.remove(entries.len() - 2);
+    }
+    entries.into_iter().flatten().collect()
+}
