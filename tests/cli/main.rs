@@ -11,6 +11,7 @@ mod claims;
 mod conflicts;
 mod consulting;
 mod cooperation;
+mod dashboard;
 mod delivery;
 mod docker;
 mod endings;

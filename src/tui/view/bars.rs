@@ -41,6 +41,7 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
     let cost = units::total_cost(cards.iter().map(|it| it.row.cost_usd));
     left.extend(cost.map(|cost| span(PLAIN, format!("  {}", units::dollars(cost)))));
     let total = match cards.len() {
+        0 => String::new(),
         all if all > rows_shown => format!("{} of {all}", state.selected + 1),
         all => units::count(all, "session"),
     };

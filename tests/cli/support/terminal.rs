@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
-use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcgetwinsize, tcsetwinsize};
 
 use super::eventually;
 
@@ -58,6 +58,15 @@ impl Terminal {
 
     pub fn text(&mut self) -> String {
         anstream::adapter::strip_str(&self.raw()).to_string().replace('\r', "")
+    }
+
+    /// As a terminal of its present size would show it now.
+    pub fn screen(&mut self) -> vt100::Screen {
+        let size = tcgetwinsize(&self.terminal).unwrap();
+        let [rows, columns] = [size.ws_row, size.ws_col].map(|it| it.try_into().unwrap());
+        let mut emulator = vt100::Parser::new(rows, columns, 0);
+        emulator.process(self.raw().as_bytes());
+        emulator.screen().clone()
     }
 
     /// Spaces do not count, since a full-screen program moves the cursor in their place.
