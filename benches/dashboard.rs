@@ -11,7 +11,7 @@ use std::{array, fs};
 use support::{Bench, run_parts, source};
 
 const SESSIONS: usize = 20;
-const WARM_UP: Duration = Duration::from_secs(30);
+const WARM_UP: Duration = Duration::from_secs(20);
 const SPAN: Duration = Duration::from_secs(120);
 const TMUX: &str = "tmux -S ../tmux -f /dev/null";
 
@@ -56,9 +56,12 @@ fn measure(title: &str, bench: &Bench, key: &str, expected: &str) {
         start("dashboard", "exec git-pcc dashboard"),
         start("peer", "while git-pcc status; do sleep 2; done"),
     ];
-    sleep(WARM_UP / 2);
-    tmux("send-keys -t dashboard", &[key]);
-    sleep(WARM_UP / 2);
+    let is_shown = |text: &str| tmux("capture-pane -p -t dashboard", &[]).contains(text);
+    let is_soon_shown = |text| (0..120).any(|_| (sleep(Duration::from_secs(1)), is_shown(text)).1);
+    // The first look and the first forecast are work, not idling.
+    let is_ready = is_soon_shown("NAME")
+        && (tmux("send-keys -t dashboard", &[key]), is_soon_shown(expected)).1;
+    sleep(WARM_UP);
     let (began, before) = (Instant::now(), pids.each_ref().map(|pid| processor_seconds(pid)));
     sleep(SPAN);
     let [ours, peer] = array::from_fn(|at| {
@@ -66,7 +69,7 @@ fn measure(title: &str, bench: &Bench, key: &str, expected: &str) {
     });
     let shown = tmux("capture-pane -p -t dashboard", &[]);
     tmux("kill-server", &[]);
-    assert!(shown.contains(expected), "{shown}");
+    assert!(is_ready && shown.contains(expected), "{shown}");
     println!(
         "{title}: dashboard {ours:.2}% of a core, status every 2 s {peer:.2}%, {:.2}x",
         ours / peer

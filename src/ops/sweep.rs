@@ -9,7 +9,7 @@ use super::merges::Survey;
 use super::presence::{self, Presence};
 use super::remove::{Inventory, Obstacle, Removed, check_removable};
 use super::roster::{Roster, Session};
-use super::{Project, background, trash};
+use super::{Project, background, overview, trash};
 use crate::error::{Error, Result};
 use crate::model::SessionName;
 use crate::process::working_folders;
@@ -32,6 +32,7 @@ pub struct Report {
 }
 
 pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Result<Report> {
+    let _unwatched = overview::hold_off(&project.state)?;
     let (_quiet, turn) = (background::hold_off(&project.state)?, project.state.lock()?);
     let mut report =
         Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };

@@ -71,6 +71,11 @@ impl StateDir {
         wait_for_lock(&self.0.join(name))
     }
 
+    /// Many may hold it, but none while [`Self::lock_named`] does. Makes no folder.
+    pub fn share_named(&self, name: &str) -> Option<Lock> {
+        open_or_create(&self.0.join(name)).ok().filter(|file| file.lock_shared().is_ok()).map(Lock)
+    }
+
     pub fn try_lock_named(&self, name: &str) -> Option<Lock> {
         open_or_create(&self.0.join(name)).ok().filter(|file| file.try_lock().is_ok()).map(Lock)
     }

@@ -15,13 +15,15 @@ use super::diff::{self, Diff, Form};
 use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::status::{self, Filter, Row, State};
-use super::{Project, claims, news, runs};
+use super::{Project, claims, forecast, news, runs};
 use crate::error::Result;
 use crate::git::Branches;
 use crate::model::{Claim, DiffStat, Oid, RunReport, SessionName};
-use crate::store::Store;
+use crate::store::{Lock, StateDir, Store};
 
 const MAX_LETTERS: usize = 200;
+/// Shared by all who are looking.
+const WATCHING: &str = "watching.lock";
 
 pub struct Card {
     pub row: Row,
@@ -79,6 +81,7 @@ impl Observer {
     }
 
     pub fn look(&mut self, project: &Project) -> Result<Overview> {
+        let _watching = project.state.share_named(WATCHING);
         let status::Report { sessions: rows, mut warnings } =
             status::status(project, Filter::Everything)?;
         let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
@@ -222,9 +225,20 @@ fn letters(project: &Project, roster: &Roster) -> Result<Vec<Letter>> {
 }
 
 /// As `diff` gives it, but of a running sandbox's last checkpoint too.
-pub fn work_so_far(project: &Project, name: &SessionName, form: Form) -> Result<Diff> {
+pub fn work_so_far(project: &Project, name: &SessionName) -> Result<Diff> {
+    let _watching = project.state.share_named(WATCHING);
     let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
     let session = roster.find(project, Some(name.as_str()))?;
     let checkpoint = Presence::load(project).checkpoint(project, session);
-    diff::of_session(project, &branches, &as_of(session, checkpoint.as_ref()), form, &[])
+    diff::of_session(project, &branches, &as_of(session, checkpoint.as_ref()), Form::Patch, &[])
+}
+
+pub fn conflicts_to_come(project: &Project) -> Result<forecast::Report> {
+    let _watching = project.state.share_named(WATCHING);
+    forecast::forecast(project, &[])
+}
+
+/// Keeps a view from looking, so that its git commands are not taken for someone at work in a worktree.
+pub(super) fn hold_off(state: &StateDir) -> Result<Lock> {
+    state.lock_named(WATCHING)
 }

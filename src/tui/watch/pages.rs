@@ -9,8 +9,8 @@ use ratatui::text::Line;
 use super::pace::Pace;
 use crate::error::Result;
 use crate::model::SessionName;
-use crate::ops::diff::Form;
-use crate::ops::{Project, forecast, overview};
+
+use crate::ops::{Project, overview};
 use crate::tui::mailbox::{Post, Update};
 use crate::tui::state::State;
 use crate::tui::view;
@@ -59,8 +59,10 @@ fn page(git_dir: &Path, subject: &Subject) -> Result<Vec<Line<'static>>> {
     let project = Project::at(git_dir)?;
     match subject {
         Subject::Diff(name) => {
-            overview::work_so_far(&project, name, Form::Patch).map(|it| view::diff::lines(&it))
+            overview::work_so_far(&project, name).map(|it| view::diff::lines(&it))
         }
-        Subject::Forecast => forecast::forecast(&project, &[]).map(|it| view::matrix::lines(&it)),
+        Subject::Forecast => {
+            overview::conflicts_to_come(&project).map(|it| view::matrix::lines(&it))
+        }
     }
 }

@@ -136,3 +136,22 @@ fn a_broken_database_leaves_the_sessions_and_a_warning() {
     screen.wait_for("warning:*left out");
     screen.quit();
 }
+
+#[test]
+fn cleanup_does_not_take_the_dashboards_git_for_someone_at_work() {
+    let world = World::new();
+    let folder = world.session("merged", "echo work > work.txt; git add .; git commit -qm Work");
+    world.git(&["merge", "-q", "pcc/merged"]);
+    let mut screen = Dashboard::open(&world, &[]);
+    // The next git to read the file in a linked worktree stays there for a while.
+    let mark = world.root.join("reading");
+    let filter =
+        format!("[ -f .git ] && /bin/mkdir {} 2>&- && /bin/sleep 5; /bin/cat", mark.display());
+    world.write(".git/info/attributes", "work.txt filter=slow\n");
+    world.git(&["config", "filter.slow.clean", &filter]);
+    world.shell(&folder, "touch -t 200101010000 work.txt");
+    eventually("the dashboard reads the file", || mark.exists());
+    world.pcc(&["cleanup"]).exits(0).says("Removed merged");
+    screen.wait_for("1 session ");
+    screen.quit();
+}
