@@ -4,7 +4,7 @@
 mod support;
 
 use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -94,12 +94,7 @@ fn stream() {
 }
 
 fn large() {
-    let random = |_| {
-        let mut bytes = vec![0; 250_000];
-        fs::File::open("/dev/urandom").unwrap().read_exact(&mut bytes).unwrap();
-        bytes
-    };
-    let bench = Bench::new(2000, random);
+    let bench = Bench::new(2000, support::noise);
     let worktree = bench.time("git worktree add -q ../plain");
     for provider in PROVIDERS {
         let (_, seconds, peak) = bench.watch(provider, "head -c 50000000 /dev/urandom > new.bin");

@@ -65,6 +65,14 @@ pub fn source(number: usize) -> Vec<u8> {
         .into()
 }
 
+/// 250 KB that do not compress.
+#[allow(dead_code, reason = "not every benchmark has a large repository")]
+pub fn noise(_: usize) -> Vec<u8> {
+    let mut bytes = vec![0; 250_000];
+    std::io::Read::read_exact(&mut fs::File::open("/dev/urandom").unwrap(), &mut bytes).unwrap();
+    bytes
+}
+
 pub fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]

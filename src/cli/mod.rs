@@ -9,6 +9,7 @@ mod compare;
 mod complete;
 mod config;
 mod conflicts;
+mod dashboard;
 mod demo;
 mod detach;
 mod diff;
@@ -107,6 +108,7 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
             return status::status(dir, &args, out).map_err(usage::with_a_way_to_the_commands);
         }
         Command::Status(args) => return status::status(dir, &args, out),
+        Command::Dashboard(args) => return dashboard::dashboard(dir, &args, out),
         Command::Path(args) => return sessions::path(dir, &args, out),
         Command::Diff(args) => return diff::diff(dir, &args, out),
         Command::Stop(args) => return sessions::stop(dir, &args.name, out),

@@ -19,6 +19,7 @@ pub async fn shell(project: Project, name: &str, command: Vec<OsString>) -> Resu
     let size = terminal::size();
     let mut env: Vec<_> =
         run.manifest.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    env.push(("PCC_SESSION".into(), run.manifest.report.name.as_str().into()));
     env.extend(size.iter().flat_map(|_| terminal::environment()));
     let argv =
         if command.is_empty() { ["sh", "-c", BEST_SHELL].map(Into::into).into() } else { command };

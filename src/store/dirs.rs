@@ -50,6 +50,13 @@ impl StateDir {
         self.0.join("state.db")
     }
 
+    /// When the database last changed. Merely reading it makes an empty log.
+    pub fn last_write(&self) -> Option<jiff::Timestamp> {
+        let log = Some(self.0.join("state.db-wal"))
+            .filter(|log| log.metadata().is_ok_and(|file| file.len() > 0));
+        json::modified(&self.database()).max(log.and_then(|log| json::modified(&log)))
+    }
+
     pub(super) fn lock_database_setup(&self) -> Result<Lock> {
         wait_for_lock(&self.0.join("setup.lock"))
     }
@@ -62,6 +69,11 @@ impl StateDir {
     pub fn lock_named(&self, name: &str) -> Result<Lock> {
         self.create()?;
         wait_for_lock(&self.0.join(name))
+    }
+
+    /// Many may hold it, but none while [`Self::lock_named`] does. Makes no folder.
+    pub fn share_named(&self, name: &str) -> Option<Lock> {
+        open_or_create(&self.0.join(name)).ok().filter(|file| file.lock_shared().is_ok()).map(Lock)
     }
 
     pub fn try_lock_named(&self, name: &str) -> Option<Lock> {

@@ -35,6 +35,7 @@ class Control:
             "POST /_test/route": self._add_route,
             "POST /_test/fault": self._add_fault,
             "DELETE /_test/fault": self._clear_faults,
+            "POST /_test/front": lambda request: setattr(fleet, "url", request.json()["url"]),
             "POST /_test/cut": self._cut,
             "POST /_test/vanish": lambda _: fleet.delete_all(),
             "POST /_test/expire": self._expire,

@@ -55,7 +55,7 @@ fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Pla
         );
     }
     world.pcc(&["cleanup"]).exits(0).says("job is still at work");
-    world.pcc(&["remove", "--force", "job"]).exits(1).says("at work");
+    world.pcc(&["remove", "--force", "job"]).refuses("at work");
 
     place.bridge.is_down.store(true, SeqCst);
     place.bridge.cut();

@@ -63,7 +63,8 @@ fn a_vanished_sandbox_leaves_its_last_checkpoint(mut world: World, place: &Place
         (world.show("pcc/job:b.txt"), world.git(&["log", "-1", "--format=%s", "pcc/job~"])),
         ("two".into(), "One".into())
     );
-    world.pcc(&["land", "job"]).exits(1);
+    world.pcc(&["land", "--all"]);
+    assert_eq!(world.git(&["rev-list", "--count", "main"]), "1");
     world.assert_nothing_at(place);
 }
 

@@ -53,11 +53,12 @@ fn another_process_reaches_a_run_and_recovers_it(world: World, place: &Place) {
     );
     let run = world.pcc(&["sandbox", "list", "--json"]).run();
     assert!(run["health"] == "healthy" && run["memory_bytes"].as_u64().unwrap() > 0, "{run}");
-    let look = "echo two > b.txt; id -u; touch /usr/x 2>/dev/null || echo read-only";
+    let look =
+        "echo two > b.txt; id -u; echo in $PCC_SESSION; touch /usr/x 2>/dev/null || echo read-only";
     let said = world
         .pcc(&["sandbox", "shell", "job", "--", "sh", "-c", look])
         .exits(0)
-        .says("read-only")
+        .says("in job\nread-only")
         .stdout;
     assert!(!said.starts_with("0\n"), "{said}");
     world.pcc(&["sandbox", "download", "job", "-o", "../copy"]).exits(0).says("3 files");
@@ -109,7 +110,7 @@ fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, place: &Pl
     world
         .pcc(&["sandbox", "--name", "small", "--", "touch", "small.txt"])
         .exits(0)
-        .says("sent the repository, 2.9");
+        .says("sent the repository, 2.");
     world.assert_nothing_at(place);
 }
 

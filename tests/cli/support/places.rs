@@ -120,7 +120,12 @@ impl Place {
                 .replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{}", bridge.port));
             fs::write(folder.path().join("kubeconfig"), text).unwrap();
         }
-        Some(Self { name, folder, bridge, port, _server: server })
+        let place = Self { name, folder, bridge, port, _server: server };
+        if name == "daytona" {
+            // It names the address of its toolboxes itself.
+            place.control("POST", "front", serde_json::json!({ "url": place.url() }));
+        }
+        Some(place)
     }
 
     pub fn url(&self) -> String {
@@ -131,10 +136,40 @@ impl Place {
         )
     }
 
+    /// With which git-pcc finds it.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let (url, folder) = (self.url(), self.folder.path().to_str().unwrap());
+        let kubeconfig = format!("{folder}/kubeconfig");
+        let variables: &[(&'static str, &str)] = match self.name {
+            "docker-pool" => &[("PCC_DOCKER_IMAGE", "host"), ("PCC_DOCKER_POOL_IDLE", "4s")],
+            "docker-remote" => &[
+                ("PCC_DOCKER_HOST", &url),
+                ("DOCKER_TLS_VERIFY", "1"),
+                ("DOCKER_CERT_PATH", folder),
+                ("PCC_DOCKER_IMAGE", IMAGE),
+            ],
+            // The test cluster enforces no NetworkPolicy.
+            "kubernetes" => &[
+                ("KUBECONFIG", &kubeconfig),
+                ("PCC_KUBERNETES_IMAGE", IMAGE),
+                ("PCC_KUBERNETES_PROBE", "none"),
+                ("PCC_SANDBOX_MEMORY", "1g"),
+            ],
+            "e2b" => {
+                &[("E2B_API_URL", &url), ("E2B_SANDBOX_URL", &url), ("E2B_API_KEY", VENDOR_KEY)]
+            }
+            "daytona" => &[("DAYTONA_V2_API_URL", &url), ("DAYTONA_API_KEY", VENDOR_KEY)],
+            _ => &[("PCC_CLOUDFLARE_URL", &url), ("CLOUDFLARE_SANDBOX_API_KEY", VENDOR_KEY)],
+        };
+        variables.iter().map(|(name, value)| (*name, value.to_string())).collect()
+    }
+
     /// One of a stand-in's routes under `/_test/`.
     pub fn control(&self, method: &str, route: &str, body: Value) -> Value {
-        let (mut socket, body) =
-            (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), body.to_string());
+        let (mut socket, body) = (
+            TcpStream::connect(("127.0.0.1", self.port)).unwrap(),
+            if method == "POST" { body.to_string() } else { String::new() },
+        );
         let head = format!(
             "{method} /_test/{route} HTTP/1.0\r\nhost: test\r\ncontent-type: application/json\r\nconnection: close"
         );

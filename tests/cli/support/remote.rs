@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::places::{IMAGE, Place, VENDOR_KEY, project_file, tool};
+use super::places::{Place, project_file, tool};
 use super::{Finished, World};
 
 impl World {
@@ -16,30 +16,7 @@ impl World {
 
     /// Makes the place usable, without choosing it.
     pub fn reach(&mut self, place: &Place) {
-        let (url, folder) = (place.url(), place.folder.path().to_str().unwrap());
-        let kubeconfig = format!("{folder}/kubeconfig");
-        let variables: &[(&str, &str)] = match place.name {
-            "docker-pool" => &[("PCC_DOCKER_IMAGE", "host"), ("PCC_DOCKER_POOL_IDLE", "4s")],
-            "docker-remote" => &[
-                ("PCC_DOCKER_HOST", &url),
-                ("DOCKER_TLS_VERIFY", "1"),
-                ("DOCKER_CERT_PATH", folder),
-                ("PCC_DOCKER_IMAGE", IMAGE),
-            ],
-            // The test cluster enforces no NetworkPolicy.
-            "kubernetes" => &[
-                ("KUBECONFIG", &kubeconfig),
-                ("PCC_KUBERNETES_IMAGE", IMAGE),
-                ("PCC_KUBERNETES_PROBE", "none"),
-                ("PCC_SANDBOX_MEMORY", "1g"),
-            ],
-            "e2b" => {
-                &[("E2B_API_URL", &url), ("E2B_SANDBOX_URL", &url), ("E2B_API_KEY", VENDOR_KEY)]
-            }
-            "daytona" => &[("DAYTONA_V2_API_URL", &url), ("DAYTONA_API_KEY", VENDOR_KEY)],
-            _ => &[("PCC_CLOUDFLARE_URL", &url), ("CLOUDFLARE_SANDBOX_API_KEY", VENDOR_KEY)],
-        };
-        variables.iter().for_each(|(name, value)| self.set(name, value));
+        place.variables().iter().for_each(|(name, value)| self.set(name, value));
     }
 
     /// The ids of the runs whose sandboxes are on record.
