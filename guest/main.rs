@@ -53,6 +53,7 @@ fn run(args: &[String]) -> io::Result<()> {
             keeper::keep(socket, number(patience)?, number(memory)?)
         }
         ["probe", ..] => call::probe(args.get(1)),
+        ["greet"] => io::Write::write_all(&mut io::stdout(), wire::GREETING),
         ["reset"] => place::reset(),
         ["usage"] => usage::report(),
         ["job", "start", ..] => job::start(&args[2..]),

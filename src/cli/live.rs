@@ -82,10 +82,8 @@ impl Live {
     /// Only a terminal has the bar.
     fn show_upload(&mut self, what: &str, sent: u64, total: u64) {
         let bar = self.upload.take().unwrap_or_else(|| {
-            let template = format!(
-                "{:MARGIN$}sending {{msg}} {{wide_bar}} {{bytes}}/{{total_bytes}}, {{eta}} left",
-                ""
-            );
+            let template =
+                format!("{:MARGIN$}sending {{msg}} {{wide_bar}} {{bytes}}/{{total_bytes}}", "");
             ProgressBar::new(total)
                 .with_style(ProgressStyle::with_template(&template).expect("the template is valid"))
         });

@@ -85,26 +85,27 @@ pub fn cautions(text: &mut String, run: &RunReport) {
     section(text, paint(CAUTION, "Refused hosts:"), refused);
 }
 
+/// For work that is still in a sandbox which will not last.
+fn deadline(run: &RunReport) -> String {
+    let local = run.collect_by.map(|it| {
+        it.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %-d %b %H:%M").to_string()
+    });
+    local
+        .map(|it| format!("  Collect it by {}, when its sandbox is deleted.\n", paint(CAUTION, it)))
+        .unwrap_or_default()
+}
+
 pub fn summary(run: &RunReport) -> String {
     let (name, time) =
         (paint(BOLD, &run.name), units::duration(Duration::from_millis(run.duration_ms)));
     if run.outcome == Outcome::Running && run.walk_away {
-        let local = |moment: jiff::Timestamp| {
-            moment
-                .to_zoned_datetime(jiff::tz::TimeZone::system())
-                .strftime("%a %-d %b %H:%M")
-                .to_string()
-        };
-        let deadline = run.collect_by.map(|it| {
-            format!("  Collect it by {}, when its sandbox is deleted.\n", paint(CAUTION, local(it)))
-        });
         let next =
             ["collect", "kill"].map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
         return format!(
             "{name} is {} at {}, and no longer needs this machine\n{}{}",
             paint(GOOD, "running"),
             run.provider,
-            deadline.unwrap_or_default(),
+            deadline(run),
             next.concat()
         );
     } else if run.outcome == Outcome::Running {
@@ -133,6 +134,7 @@ pub fn summary(run: &RunReport) -> String {
     text.extend(
         run.hint.iter().map(|hint| format!("  {} {}\n", paint(ACCENT, "hint:"), hanging(hint, 8))),
     );
+    text.extend((run.outcome == Outcome::ImportFailed).then(|| deadline(run)));
     work(&mut text, run);
     cautions(&mut text, run);
     text.extend(
@@ -170,6 +172,9 @@ fn work(text: &mut String, run: &RunReport) {
 }
 
 fn next_commands(run: &RunReport) -> Vec<String> {
+    if run.outcome == Outcome::ImportFailed {
+        return vec!["git pcc cleanup".to_owned()];
+    }
     let mut commands = Vec::new();
     let has_work = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
     if let Some(parked) = &run.parked_on {

@@ -19,6 +19,7 @@ pub enum Kind {
     Provider,
     Providers,
     Pairs,
+    Address,
     Network,
     Enforcement,
     Hosts,
@@ -108,11 +109,11 @@ keys! {
     KUBERNETES_GPU_RESOURCE = "kubernetes.gpuResource", Text, Some("nvidia.com/gpu"), Never;
     KUBERNETES_DISK = "kubernetes.disk", Size, Some("20g"), Never;
     KUBERNETES_PROBE = "kubernetes.probe", Text, None, Never;
-    E2B_API = "e2b.api", Text, None, Never;
+    E2B_API = "e2b.api", Address, None, Never;
     E2B_TEMPLATE = "e2b.template", Text, Some("claude"), Never;
-    DAYTONA_API = "daytona.api", Text, None, Never;
+    DAYTONA_API = "daytona.api", Address, None, Never;
     DAYTONA_IMAGE = "daytona.image", Text, None, Never;
-    CLOUDFLARE_URL = "cloudflare.url", Text, None, Never;
+    CLOUDFLARE_URL = "cloudflare.url", Address, None, Never;
     AGENT_MODEL = "agent.model", Text, None, Always;
     AGENT_PATH = "agent.path", Path, None, Never;
     AGENT_NAME = "agent.name", Text, Some("claude"), Only(&["claude"]);

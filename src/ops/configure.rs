@@ -74,6 +74,7 @@ fn check(key: Key, value: &str) -> Result<(), String> {
         Kind::Pids => Ok(units::parse_pids(value).map(drop)?),
         Kind::Provider => catalogue::parse_choice(value).map(drop),
         Kind::Providers => catalogue::parse_list(value).map(drop),
+        Kind::Address => crate::sandbox::remote::safe_url(value).map(drop).map_err(|it| it.message),
         Kind::Pairs => Ok(config::pair(value).map(drop)?),
         Kind::Network => value.parse::<Mode>().map(drop).map_err(|problem| problem.to_string()),
         Kind::Hosts => Rule::parse_list(value).map(drop),

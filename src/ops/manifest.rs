@@ -14,6 +14,8 @@ pub const STOP: &str = "stop";
 pub const AWAY: &str = "away.json";
 /// The time that another process has added to the run's limit.
 pub const EXTENSION: &str = "extension.json";
+/// What has been paid for the sandbox, in dollars.
+pub const RENT: &str = "rent.json";
 /// The cost so far.
 pub const COST: &str = "cost.json";
 /// The report as it stood when the program ended.

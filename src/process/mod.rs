@@ -16,6 +16,7 @@ use std::{env, fs, thread};
 
 pub use foreground::is_ignored;
 pub use identity::{ProcessId, working_folders};
+pub use platform::NOTIFIER;
 pub use web::http_client;
 
 use crate::error::{Context, Error, Result};

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{SetOnce, mpsc};
 
@@ -71,7 +72,7 @@ impl Run {
     /// Until the run has ended and its work is in. A signal or a lost connection leaves it running.
     pub(super) async fn follow(
         &self,
-        interrupts: &mut Interrupts,
+        interrupts: Option<&mut Interrupts>,
         feed: &Feed,
     ) -> Result<RunReport> {
         let (remote, id) = (self.remote()?, &self.dir.id);
@@ -85,20 +86,15 @@ impl Run {
             .map(|it| Reader::new(it, &self.layout.workspace));
         let watched = tokio::select! {
             watched = self.watch(&terms, reader.as_mut(), feed) => watched,
-            () = interrupts.next() => return Ok(report),
+            Some(()) = OptionFuture::from(interrupts.map(Interrupts::next)) => return Ok(report),
         };
         let (live, end) = match watched {
-            Ok((live, end)) => (Some(live), end),
-            // Only what is left of it can be collected.
-            Err(_)
-                if remote.loss(id).await.is_some()
-                    || !self.is_still_away().await.unwrap_or(true) =>
-            {
-                (None, None)
-            }
+            // If it was cut off, some of its processes may still be running.
+            Ok((live, end)) => (Some(live).filter(|_| end.is_some()), end),
+            Err(_) if remote.loss(id).await.is_some() => (None, None),
             Err(error) => {
                 let again = format!(
-                    "it goes on there; try again with `git pcc sandbox collect {}`",
+                    "its work stays there; try again with `git pcc sandbox collect {}`",
                     report.name
                 );
                 return Err(remote
@@ -123,7 +119,7 @@ impl Run {
         // First, so that it is not paid for twice.
         self.dir.save(ENDING, &self.without_secrets(report.clone()))?;
         let model = report.cost_usd.unwrap_or(0.0);
-        self.pay_arrears(&mut report, Duration::ZERO, model, feed)?;
+        self.pay_arrears(&mut report, model, feed)?;
         self.finish(live, report, feed).await
     }
 
@@ -134,7 +130,7 @@ impl Run {
         feed: &Feed,
     ) -> Result<(Live, Option<(Duration, JobEnd)>)> {
         let (remote, id) = (self.remote()?, &self.dir.id);
-        remote.wake(id, self.spec.lifetime.max(LEASE)).await?;
+        remote.revive(id, self.spec.lifetime.max(LEASE)).await?;
         let channel = self.provider.connect_for_the_run(id).await?;
         let (following, stopped) = (remote.follow_job(id, &channel), SetOnce::new());
         // Its output cannot be cleaned of a secret that this process does not know.
@@ -165,10 +161,8 @@ impl Run {
         let (ended, checkpoints) =
             tokio::join!(lifecycle, self.checkpoint_until(&channel, &stopped, schedule, feed));
         ended?;
-        match remote.job_end(id, &channel).await? {
-            None => Err(Error::environment("the run left no word of how it ended")),
-            end => Ok((Live { channel, checkpoints, seeded: None }, end)),
-        }
+        let end = remote.job_end(id, &channel).await?;
+        Ok((Live { channel, checkpoints, seeded: None }, end))
     }
 
     /// Returns only if it cannot.

@@ -3,9 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use super::launch::Unready;
-use super::prepare::{Failed, prepare};
-use super::signals::Interrupts;
+use super::attempts::{Attempts, Unready};
 use super::supervise::Supervisor;
 use super::{Choices, Feed, Request, Run, Task};
 use crate::config;
@@ -80,9 +78,9 @@ async fn run(
     request: Request,
     feed: &Feed,
 ) -> Result<(String, Option<String>)> {
-    let mut failed = Failed::new();
+    let mut attempts = Attempts::default();
     loop {
-        if let Some(judged) = attempt(&project, request.clone(), &mut failed, feed).await? {
+        if let Some(judged) = attempt(&project, &request, &mut attempts, feed).await? {
             return Ok(judged);
         }
     }
@@ -91,11 +89,11 @@ async fn run(
 /// `None` if another provider is to be tried.
 async fn attempt(
     project: &Arc<Project>,
-    request: Request,
-    failed: &mut Failed,
+    request: &Request,
+    attempts: &mut Attempts,
     feed: &Feed,
 ) -> Result<Option<(String, Option<String>)>> {
-    let (prepared, provider) = prepare(project, request, failed, feed).await?;
+    let (prepared, provider) = attempts.next(project, request, feed).await?;
     let (name, plan) = (SessionName::from_folder("check"), &prepared.plan);
     let nobody = SessionRecord {
         branch: name.branch(),
@@ -105,14 +103,14 @@ async fn attempt(
         base: plan.start.clone(),
     };
     let manifest = prepared.manifest(&nobody, &*provider);
-    let (run, mut interrupts) =
-        (Run::prepared(project.clone(), manifest, provider, &prepared)?, Interrupts::catch()?);
+    let (run, interrupts) =
+        (Run::prepared(project.clone(), manifest, provider, &prepared)?, attempts.interrupts()?);
     // Its folder has no manifest, so `cleanup` knows that it holds no work.
     let _owner = project.state.lock().and_then(|_turn| run.dir.create())?;
     let judge = async {
-        let ready = run.start(&prepared, &mut interrupts, feed).await?;
+        let ready = run.start(&prepared, interrupts, feed).await?;
         let (report, _) = Supervisor { run: &run, ready: &ready, prepared: &prepared, feed }
-            .supervise(&mut interrupts, |_| ())
+            .supervise(interrupts, |_| ())
             .await;
         let words = Vec::from_iter([report.detail, report.hint].into_iter().flatten()).join("; ");
         match report.outcome {
@@ -137,7 +135,7 @@ async fn attempt(
     match judged {
         Ok(detail) => Ok(Some((command, detail))),
         Err(Unready::Setup(failure)) => Ok(Some((command, Some(failure.sentence())))),
-        Err(unready) => unready.fall_back(&run, &prepared, failed, feed).map(|()| None),
+        Err(unready) => attempts.fall_back(unready, &run, &prepared, feed).map(|()| None),
     }
 }
 

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::signals::Interrupts;
 use super::{Feed, Run, site, strays};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunId, RunReport};
-use crate::ops::manifest::{AWAY, ENDING, HARVEST, MANIFEST, Manifest, STARTED};
+use crate::ops::manifest::{AWAY, ENDING, HARVEST, MANIFEST, Manifest, STARTED, STOP};
 use crate::ops::runs::{self, CHECKPOINT};
 use crate::ops::{Project, sweep};
 use crate::process::blocking;
 use crate::sandbox::remote::Tickets;
-use crate::sandbox::{registry, workspace_on_host};
+use crate::sandbox::{Site, registry, workspace_on_host};
 use crate::store::{Lock, RunDir};
 
 /// How long a finished run's checkpoints and log are kept.
@@ -101,19 +100,46 @@ pub(super) async fn clean(
         return if request.dry_run { Ok(()) } else { dir.remove(MANIFEST) }
             .map(|()| Cleaned::NoWork);
     };
-    let mut report = runs::report_so_far(dir, &manifest);
-    let is_away = dir.has(AWAY) && !dir.has(ENDING);
+    let (report, is_away) =
+        (runs::report_so_far(dir, &manifest), dir.has(AWAY) && !dir.has(ENDING));
     if request.dry_run && !is_away {
         return Ok(if dir.has(STARTED) { Cleaned::Finished(report) } else { Cleaned::NoWork });
     }
     let site = site(project, manifest.worktree.parent().map(Into::into), Some(feed));
-    let mut provider = match registry::open(&report.provider, &site, &manifest.options).await {
-        Err(error) if request.force && !request.dry_run && Tickets::of(&site).has(&dir.id) => {
-            feed.warn(error.message);
-            return give_up(project, dir, report).map(Cleaned::Finished);
+    // One that may be working well is given up only after the user has tried to stop that very run.
+    let may_give_up = request.force && !request.dry_run && (!is_away || dir.has(STOP));
+    match recover(project, dir, manifest, &site, request, feed).await {
+        Ok(Cleaned::Finished(report)) if may_give_up && report.outcome == Outcome::ImportFailed => {
+            give_up(project, dir, report).map(Cleaned::Finished)
         }
-        opened => opened?,
-    };
+        Err(error) if may_give_up && Tickets::of(&site).has(&dir.id) => {
+            feed.warn(error.message);
+            give_up(project, dir, report).map(Cleaned::Finished)
+        }
+        Err(error) if is_away && request.force => Err(Error {
+            hint: error.hint.clone().map(|it| {
+                format!(
+                    "{it}; or to give it up, `git pcc sandbox kill {}` and then --force",
+                    report.name
+                )
+            }),
+            ..error
+        }),
+        cleaned => cleaned,
+    }
+}
+
+async fn recover(
+    project: &Arc<Project>,
+    dir: &RunDir,
+    manifest: Manifest,
+    site: &Site,
+    request: Request,
+    feed: &Feed,
+) -> Result<Cleaned> {
+    let (mut report, is_away) =
+        (runs::report_so_far(dir, &manifest), dir.has(AWAY) && !dir.has(ENDING));
+    let mut provider = registry::open(&report.provider, site, &manifest.options).await?;
     let (repo, worktree) = (project.repo.clone(), manifest.worktree.to_path_buf());
     if !dir.has(STARTED) {
         provider.destroy(&dir.id).await?;
@@ -137,28 +163,18 @@ pub(super) async fn clean(
         // The sandbox has all the output, and gives it again from its start.
         runs::remove_log(project, &dir.id);
         feed.log_to(project.state.log(&dir.id));
-        run.follow(&mut Interrupts::catch()?, feed).await?
+        run.follow(None, feed).await?
     } else {
         let was_unpaid = report.outcome == Outcome::Running && run.hourly() > 0.0;
         if matches!(report.outcome, Outcome::Running | Outcome::ImportFailed) {
             (report.outcome, report.detail, report.hint) = (Outcome::Recovered, None, None);
         }
         if was_unpaid {
-            let paid_for = std::time::Duration::from_millis(report.duration_ms);
-            run.pay_arrears(&mut report, paid_for, 0.0, feed)?;
+            run.pay_arrears(&mut report, 0.0, feed)?;
         }
         run.finish(None, report, feed).await?
     };
-    match report.outcome {
-        Outcome::Running => Ok(Cleaned::Away(report)),
-        Outcome::ImportFailed if request.force => blocking({
-            let (project, dir) = (project.clone(), dir.clone());
-            move || give_up(&project, &dir, report)
-        })
-        .await
-        .map(Cleaned::Finished),
-        _ => Ok(Cleaned::Finished(report)),
-    }
+    Ok(Cleaned::Finished(report))
 }
 
 /// A remote sandbox is then a stray.

@@ -46,6 +46,10 @@ pub async fn change(
         })?;
     match change {
         Change::Pause => remote.pause(&report.id).await,
+        Change::Unpause if !run.is_paused() => {
+            Err(Error::usage(format!("{} is not paused", report.name))
+                .hint("see `git pcc sandbox list`"))
+        }
         Change::Unpause => remote.wake(&report.id, LEASE).await,
         Change::Extend(more) => run.extend(remote, more).await,
     }?;

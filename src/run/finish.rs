@@ -15,7 +15,7 @@ use crate::ops::manifest::{ENDING, HARVEST, Harvest, MANIFEST};
 use crate::ops::runs;
 use crate::ops::secrets;
 use crate::process::blocking;
-use crate::sandbox::{Channel, workspace_on_host};
+use crate::sandbox::{Channel, catalogue, workspace_on_host};
 
 pub const EXPORT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
@@ -184,10 +184,12 @@ impl Run {
         report.kept = runs::checkpoint_as_kept(&self.project, &self.dir.id);
         let files = workspace_on_host(self.dir.path());
         report.outcome = Outcome::ImportFailed;
+        let deadline = self.manifest.report.started_at + (self.spec.lifetime + self.extension());
+        report.collect_by = catalogue::facts(&report.provider).expires().then_some(deadline);
         report.detail = Some(match self.provider.as_remote() {
             Some(_) => format!(
-                "{error}\nits files are kept in its sandbox at {}, for as long as that lasts",
-                report.provider
+                "{error}\nits files are kept in its sandbox at {}; `git pcc sandbox download {} '*' -o DIR` copies them",
+                report.provider, report.name
             ),
             None => format!(
                 "{error}\nits files are kept in {}; run nothing there, git included",

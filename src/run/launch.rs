@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use super::attempts::{Attempts, Unready, interrupted};
 use super::fingerprint::Fingerprint;
 use super::finish::Live;
-use super::prepare::{Failed, Prepared, prepare};
+use super::prepare::Prepared;
 use super::signals::Interrupts;
 use super::supervise::Supervisor;
 use super::{Feed, Request, Run};
 use crate::agent::{Agent, credential};
 use crate::error::{Error, Result};
-use crate::model::{Outcome, RunReport, Setup};
+use crate::model::{Outcome, RunReport, Setup, units};
 use crate::ops::manifest::{Manifest, STARTED, STOP};
 use crate::ops::presence::Presence;
 use crate::ops::{Project, background, runs};
@@ -24,44 +25,6 @@ pub(super) struct Ready {
     /// From the template and the user's grants.
     pub env: Vec<(String, String)>,
     pub setup: Option<Setup>,
-}
-
-/// Why a program could not be started.
-pub(super) enum Unready {
-    /// The provider made no sandbox, so another may be tried.
-    NoSandbox(Error),
-    /// A template's command failed, which may be the project's fault.
-    Setup(Error),
-    Other(Error),
-}
-
-impl From<Error> for Unready {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-impl Unready {
-    /// Succeeds if there is another provider to try.
-    pub fn fall_back(
-        self,
-        run: &Run,
-        prepared: &Prepared,
-        failed: &mut Failed,
-        feed: &Feed,
-    ) -> Result<()> {
-        match self {
-            Self::NoSandbox(error) if prepared.has_a_fallback => {
-                feed.warn(format!(
-                    "{} could not start a sandbox, so the next provider is tried: {error}",
-                    run.provider.name()
-                ));
-                failed.push((run.provider.name(), error));
-                Ok(())
-            }
-            Self::NoSandbox(error) | Self::Setup(error) | Self::Other(error) => Err(error),
-        }
-    }
 }
 
 /// `on_started` is called once the program runs; any error comes before that.
@@ -80,16 +43,16 @@ pub async fn launch(
         .into_iter()
         .filter(|_| is_alone)
         .for_each(|warning| feed.warn(warning));
-    let mut failed = Failed::new();
-    let (prepared, run, ready, _owned, mut interrupts) = loop {
-        let (prepared, provider) = prepare(&project, request.clone(), &mut failed, feed).await?;
+    let mut attempts = Attempts::default();
+    let (prepared, run, ready, _owned) = loop {
+        let (prepared, provider) = attempts.next(&project, &request, feed).await?;
         if is_alone {
             prepared
                 .outlook(&project, provider.name(), 1)
                 .into_iter()
                 .for_each(|note| feed.note(note));
         }
-        let (mut interrupts, plan) = (Interrupts::catch()?, &prepared.plan);
+        let (interrupts, plan) = (attempts.interrupts()?, &prepared.plan);
         let owned = runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
         let take_back =
             |turn| runs::take_back(&project, &owned.dir, &owned.manifest, plan.is_new, &turn);
@@ -98,13 +61,13 @@ pub async fn launch(
         feed.log_to(project.state.log(&run.dir.id));
 
         let (started, checked_out) =
-            tokio::join!(run.start(&prepared, &mut interrupts, feed), run.check_out(&prepared));
+            tokio::join!(run.start(&prepared, interrupts, feed), run.check_out(&prepared));
         let unready = match checked_out.map_err(Unready::Other).and(started) {
             Ok(ready) if !request.walks_away || request.dry_run => {
-                break (prepared, run, ready, owned, interrupts);
+                break (prepared, run, ready, owned);
             }
             Ok(ready) => match run.send_away(&prepared, &ready).await {
-                Ok(()) => break (prepared, run, ready, owned, interrupts),
+                Ok(()) => break (prepared, run, ready, owned),
                 Err(error) => Unready::Other(error),
             },
             Err(unready) => unready,
@@ -112,7 +75,7 @@ pub async fn launch(
         if let Err(leftover) = run.abandon(&prepared).await {
             feed.warn(format!("{leftover}; run `git pcc cleanup`"));
         }
-        unready.fall_back(&run, &prepared, &mut failed, feed)?;
+        attempts.fall_back(unready, &run, &prepared, feed)?;
     };
     let Prepared { request, plan, .. } = &prepared;
     run.announce(&prepared, feed);
@@ -128,10 +91,10 @@ pub async fn launch(
     if request.walks_away {
         drop(ready);
         on_started(&run.manifest.report);
-        return run.follow(&mut interrupts, feed).await;
+        return run.follow(Some(attempts.interrupts()?), feed).await;
     }
     let supervisor = Supervisor { run: &run, ready: &ready, prepared: &prepared, feed };
-    let (report, checkpoints) = supervisor.supervise(&mut interrupts, on_started).await;
+    let (report, checkpoints) = supervisor.supervise(attempts.interrupts()?, on_started).await;
     let Ready { channel, seeded, .. } = ready;
     let report = run.finish(Some(Live { channel, checkpoints, seeded }), report, feed).await?;
     if request.tools.is_some() && report.commit_count > 0 && Presence::load(&project).has_anyone() {
@@ -199,7 +162,7 @@ impl Run {
                 tokio::time::sleep(std::time::Duration::from_millis(200)).await;
             }
         };
-        let interrupted = || Error::environment("interrupted before the run began").into();
+        let interrupted = || interrupted().into();
         let ready = tokio::select! {
             biased;
             () = interrupts.next() => Err(interrupted()),
@@ -281,6 +244,10 @@ impl Run {
         feed.note(format!("{verb} {name} on {branch}, from {}", start_commit.short()));
         let why = prepared.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         feed.note(format!("provider {}{why}: {}", self.provider.name(), self.provider.describe()));
+        if self.manifest.report.walk_away && self.hourly() > 0.0 {
+            let most = units::dollars(self.hourly() * self.spec.lifetime.as_secs_f64() / 3600.0);
+            feed.note(format!("if it is not collected sooner, the sandbox costs up to {most}"));
+        }
         prepared
             .warnings
             .iter()

@@ -12,6 +12,7 @@ use crate::model::RunReport;
 use crate::ops::Project;
 use crate::ops::manifest::{AWAY, Manifest, STARTED, STOP};
 use crate::ops::runs::{self, Found, State};
+use crate::sandbox::remote::{LEASE, Tickets};
 use crate::sandbox::{Health, Provider, registry};
 
 const KILL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -111,6 +112,16 @@ pub(super) async fn attach(project: Project, found: Found, feed: Option<&Feed>) 
             if project.state.run_dir(&found.report.id).has(STARTED) =>
         {
             let provider = provider_of(&project, &manifest, feed).await?;
+            Run::new(Arc::new(project), manifest, provider)
+        }
+        // Its work could not be imported, and its sandbox was kept for that.
+        (State::Ended, Some(manifest))
+            if Tickets::of(&site(&project, None, None)).has(&found.report.id) =>
+        {
+            let provider = provider_of(&project, &manifest, feed).await?;
+            if let Some(remote) = provider.as_remote() {
+                remote.revive(&found.report.id, LEASE).await?;
+            }
             Run::new(Arc::new(project), manifest, provider)
         }
         (State::Running, _) => {

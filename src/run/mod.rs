@@ -1,6 +1,7 @@
 //! Supervises runs: seeds a sandbox, starts the program, brokers its network, and brings its work back.
 //! Never names a provider, and never prints.
 
+mod attempts;
 mod away;
 pub mod batch;
 pub mod check;

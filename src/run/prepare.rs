@@ -315,10 +315,8 @@ impl Prepared {
         estimate.into_iter().chain(left).chain(suggestion).collect()
     }
 
-    /// Whether a sandbox there takes its files with it at its deadline, so that it must wait to be collected.
     fn waits_to_be_collected(&self, provider: &str) -> bool {
-        let facts = catalogue::facts(provider);
-        self.request.walks_away && !facts.pauses && !facts.is_docker
+        self.request.walks_away && catalogue::facts(provider).expires()
     }
 
     fn lifetime(&self, provider: &str) -> Duration {

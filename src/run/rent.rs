@@ -10,7 +10,7 @@ use super::{Choices, Feed, Request, Run, Task};
 use crate::error::Result;
 use crate::model::{RunReport, units};
 use crate::ops::budget::Spent;
-use crate::ops::manifest::EXTENSION;
+use crate::ops::manifest::{EXTENSION, RENT};
 use crate::sandbox::catalogue;
 use crate::sandbox::remote::LEASE;
 
@@ -47,6 +47,7 @@ impl<'a> Rent<'a> {
             let sandbox = self.hourly * time.as_secs_f64() / 3600.0;
             self.purse.pay(None, Spent { model: 0.0, sandbox });
             self.paid.set(self.paid.get() + sandbox);
+            let _ = self.run.dir.save(RENT, &self.paid.get());
         }
         self.paid.get()
     }
@@ -74,21 +75,26 @@ impl Run {
         }
     }
 
-    /// Pays for a run that no supervisor has been paying for since it had lasted for `paid_for`.
+    /// Pays for the time since a supervisor last did, and for what the model cost out of its sight.
     pub(super) fn pay_arrears(
         &self,
         report: &mut RunReport,
-        paid_for: Duration,
         model: f64,
         feed: &Feed,
     ) -> Result<()> {
-        let unpaid = since(report.started_at).saturating_sub(paid_for).min(self.unwatched_life());
-        let cost = |time: Duration| self.hourly() * time.as_secs_f64() / 3600.0;
-        report.sandbox_cost_usd = Some(units::round_cost(cost(paid_for + unpaid)));
+        let paid: Option<f64> = self.dir.load(RENT)?;
+        let paid_until = paid.and(self.dir.last_beat()).unwrap_or(report.started_at);
+        let unpaid = if self.is_paused() {
+            Duration::ZERO
+        } else {
+            since(paid_until).min(self.unwatched_life())
+        };
+        let sandbox = self.hourly() * unpaid.as_secs_f64() / 3600.0;
+        report.sandbox_cost_usd = Some(units::round_cost(paid.unwrap_or(0.0) + sandbox));
         let request = Request::new(Task::Nothing, Choices::default());
         let purse = Purse::new(&self.project.settings, report.id.clone(), &request, feed)?;
-        if model + cost(unpaid) > 0.0 {
-            purse.pay(None, Spent { model, sandbox: cost(unpaid) });
+        if model + sandbox > 0.0 {
+            purse.pay(None, Spent { model, sandbox });
         }
         Ok(())
     }

@@ -30,8 +30,9 @@ pub async fn sweep(
             Ok(()) => report.removed.push(ticket.run.clone()),
             Err(error) if request.force => {
                 feed.warn(format!(
-                    "{error}; forgetting it, so remove pcc-{} at {} yourself",
-                    ticket.run, ticket.provider
+                    "{error}; forgetting it, so remove {} at {} yourself",
+                    ticket.remains(),
+                    ticket.provider
                 ));
                 tickets.remove(&ticket.run);
             }

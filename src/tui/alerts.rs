@@ -9,15 +9,7 @@ use crate::config::{self, Settings};
 use crate::error::{Error, Result};
 use crate::model::{RunId, SessionName, units};
 use crate::ops::overview::{Card, Phase};
-use crate::process::{Process, find_program};
-
-/// A program, and the arguments that come before the text.
-const NOTIFIER: (&str, &[&str]) = if cfg!(target_os = "macos") {
-    let show = "display notification (item 1 of argv) with title \"git-pcc\"";
-    ("osascript", &["-e", "on run argv", "-e", show, "-e", "end run"])
-} else {
-    ("notify-send", &["--app-name=git-pcc", "--", "git-pcc"])
-};
+use crate::process::{NOTIFIER, Process, find_program};
 
 pub struct Alerts {
     has_bell: bool,

@@ -10,6 +10,14 @@ pub use linux::{boot_and_namespace, facts};
 #[cfg(not(target_os = "linux"))]
 pub use portable::{boot_and_namespace, facts};
 
+/// The program that shows a desktop notification, and the arguments that come before the text.
+pub const NOTIFIER: (&str, &[&str]) = if cfg!(target_os = "macos") {
+    let show = "display notification (item 1 of argv) with title \"git-pcc\"";
+    ("osascript", &["-e", "on run argv", "-e", show, "-e", "end run"])
+} else {
+    ("notify-send", &["--app-name=git-pcc", "--", "git-pcc"])
+};
+
 /// Of a process that has not ended. One that its parent has yet to wait for has none.
 pub struct Facts {
     pub program: String,

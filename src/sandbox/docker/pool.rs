@@ -187,9 +187,10 @@ impl Backend for Pool {
     async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
         let (body, _turn) = (self.container()?, self.take_turn().await?);
         // Runs share a container only if they would each have had the same one.
-        let terms =
-            serde_json::to_value(&body).context("cannot describe the container")?.to_string();
-        let family = digest([terms.as_bytes(), self.0.image()?.id.as_bytes(), self.0.guest()?]);
+        let mut terms = serde_json::to_value(&body).context("cannot describe the container")?;
+        terms.sort_all_objects();
+        let family =
+            digest([terms.to_string().as_bytes(), self.0.image()?.id.as_bytes(), self.0.guest()?]);
         self.remove_spent().await?;
         for name in
             (1..=MAX_CONTAINERS).map(|number| format!("pcc-pool-{}-{number}", &family[..12]))

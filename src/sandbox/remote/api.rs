@@ -42,7 +42,7 @@ pub struct Reply {
 pub struct Api {
     vendor: &'static Vendor,
     pub base: Url,
-    key: SecretString,
+    pub key: SecretString,
     pub client: reqwest::Client,
     notes: Notes,
     /// Also kept out of messages.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use super::upload::Upload;
@@ -50,6 +51,11 @@ pub trait Backend: Send + Sync {
     /// With the place settled, so that another process reaches the same one.
     fn options(&self) -> &Options;
 
+    /// For a provider at which the key alone decides whose sandboxes are seen.
+    fn key(&self) -> Option<&SecretString> {
+        None
+    }
+
     /// Proves that sandboxes can be made, without making one.
     async fn check(&mut self, progress: Progress<'_>) -> Result<()>;
 
@@ -78,6 +84,11 @@ pub trait Backend: Send + Sync {
 
     /// Removes what was made beside the sandbox, once that is gone.
     async fn forget(&self, _run: &RunId) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same for the keys of a run that was walked away from.
+    async fn forget_keys(&self, _run: &RunId) -> Result<()> {
         Ok(())
     }
 

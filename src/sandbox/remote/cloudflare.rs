@@ -21,6 +21,7 @@ use crate::model::terminal::excerpt;
 use crate::sandbox::{Exec, Options, Progress, Site, Spec, catalogue};
 
 const PROTOCOL: u64 = 1;
+const LONGEST_LEASE: Duration = Duration::from_secs(30 * 24 * 3600);
 const VENDOR: Vendor = Vendor {
     title: "the Cloudflare Worker",
     key_variable: "CLOUDFLARE_SANDBOX_API_KEY",
@@ -102,7 +103,7 @@ impl Backend for Cloudflare {
             .map(|host| json!({ "host": host, "headers": spec.egress.headers() }));
         let body = json!({
             "site": site_label(&self.site)?,
-            "timeout_seconds": lease.as_secs(),
+            "timeout_seconds": seconds(lease)?,
             "instance": self.instance()?,
             "egress": (!hosts.is_empty()).then(|| json!({ "hosts": hosts, "inject": inject })),
         });
@@ -167,10 +168,18 @@ impl Backend for Cloudflare {
     async fn renew(&self, sandbox: &Handle, lease: Duration) -> Result<()> {
         let request = self.request(Method::POST, sandbox, &["timeout"]);
         self.api
-            .call(request.json(&json!({ "timeout_seconds": lease.as_secs() })), &[])
+            .call(request.json(&json!({ "timeout_seconds": seconds(lease)? })), &[])
             .await
             .map(drop)
     }
+}
+
+fn seconds(lease: Duration) -> Result<u64> {
+    let too_long = || {
+        Error::usage("a container at Cloudflare lives for at most 30 days")
+            .hint("ask for less time, or lower pcc.remote.keep")
+    };
+    (lease <= LONGEST_LEASE).then_some(lease.as_secs()).ok_or_else(too_long)
 }
 
 async fn carry(

@@ -13,18 +13,18 @@ use crate::error::{Context, Error, Result};
 use crate::model::terminal::excerpt;
 use crate::model::{RunId, units};
 use crate::sandbox::channel::read_start;
-use crate::sandbox::{Channel, Exec, GUEST, Program, Provider, docker};
+use crate::sandbox::{Channel, Exec, GUEST, Program, Provider, docker, wire};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 const ATTEMPTS: u32 = 3;
 
 /// Says what processor it has, and is then sent the guest's length and the guest. Repeating it does no harm.
 const INSTALL: &str = r#"set -e
-mkdir -p "$0"; cd "$0"; mkdir -p kit/bin workspace git home tmp channels
+mkdir -p "$0"; chmod u+rwx "$0"; cd "$0"; mkdir -p kit/bin workspace git home tmp channels
 [ -e workspace/.git ] || echo "gitdir: $0/git" > workspace/.git
 uname -m; read -r size
 head -c "$size" > "kit/new$$"; [ $(wc -c < "kit/new$$") = "$size" ]
-chmod 755 "kit/new$$"; mv -f "kit/new$$" kit/guest"#;
+chmod 755 "kit/new$$"; mv -f "kit/new$$" kit/guest; kit/guest greet || true"#;
 
 impl Remote {
     /// With a `lease`, one that is asleep is woken.
@@ -36,7 +36,7 @@ impl Remote {
         let (began, limit, mut told) =
             (Instant::now(), self.backend.options().remote.start_timeout, None);
         loop {
-            let waiting = match self.backend.standing(sandbox).await? {
+            let waiting = match self.look_at(sandbox).await? {
                 Standing::Running => return Ok(()),
                 Standing::Starting(reason) => reason,
                 Standing::Paused | Standing::Stopped if let Some(lease) = lease => {
@@ -83,7 +83,9 @@ impl Remote {
             finish(exec, &input).await.map(|(status, said)| (status, format!("{line}{said}")))
         };
         match patiently(attempt).await? {
-            (0, _) => Ok(()),
+            (0, said) if said.contains(&*String::from_utf8_lossy(wire::GREETING)) => Ok(()),
+            (0, said) => Err(Error::usage(format!("git-pcc's guest does not run in the sandbox: {}", excerpt(&said, 400)))
+                .hint(format!("check the setting pcc.remote.guest, and that programs in {folder} may run"))),
             (status, said) => Err(Error::environment(format!(
                 "cannot set up {folder} in the sandbox (status {status}): {}",
                 excerpt(&said, 400)

@@ -1,7 +1,7 @@
 //! How a tether reaches one sandbox, wakes it, and keeps its lease.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,6 +23,7 @@ struct ToSandbox {
     token: RunId,
     is_lasting: bool,
     cuts: AtomicU32,
+    has_told_of_a_cut: AtomicBool,
 }
 
 impl Remote {
@@ -38,6 +39,7 @@ impl Remote {
             token: RunId::random(),
             is_lasting,
             cuts: 0.into(),
+            has_told_of_a_cut: false.into(),
         };
         tether::open(line, if is_lasting { options.patience } else { options.patience.min(BRIEF) })
             .await
@@ -92,11 +94,14 @@ impl Line for ToSandbox {
 
     fn was_cut(&self, cause: &Error) {
         self.cuts.fetch_add(1, Relaxed);
+        self.has_told_of_a_cut.store(!self.remote.tickets.is_held(&self.sandbox.run), Relaxed);
         self.tell(format!("the connection to the sandbox dropped ({cause}); reconnecting"));
     }
 
     fn is_back(&self) {
-        self.tell("reconnected; nothing was lost".to_owned());
+        if self.has_told_of_a_cut.load(Relaxed) {
+            self.tell("reconnected; nothing was lost".to_owned());
+        }
     }
 
     fn is_lost(&self, cause: Error) {

@@ -24,7 +24,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use secrecy::ExposeSecret;
 
+pub use api::safe_url;
 use backend::{Backend, Handle, Standing};
 pub use egress::{Egress, HeldKey};
 pub use job::JobEnd;
@@ -37,7 +39,7 @@ use super::{
     Channel, Exec, Health, Layout, Metrics, Progress, Provider, Site, Spec, catalogue, wire,
 };
 use crate::error::{Error, Kind, Result};
-use crate::model::{RunId, units};
+use crate::model::{RunId, digest, units};
 
 /// A sandbox that can be paused is, this long after its supervisor was last heard from.
 pub const LEASE: Duration = Duration::from_secs(15 * 60);
@@ -81,9 +83,45 @@ impl Remote {
 
     async fn standing(&self, run: &RunId) -> Result<Standing> {
         match self.find(run).await? {
-            Some(sandbox) => self.backend.standing(&sandbox).await,
+            Some(sandbox) => self.look_at(&sandbox).await,
             None => Ok(Standing::Gone),
         }
+    }
+
+    fn account(&self, run: &RunId) -> Option<String> {
+        self.backend.key().map(|key| digest([run.as_str(), key.expose_secret()])[..8].to_owned())
+    }
+
+    /// Another account's key sees no sandbox, which must not pass for its having vanished.
+    async fn look_at(&self, sandbox: &Handle) -> Result<Standing> {
+        match self.backend.standing(sandbox).await? {
+            Standing::Gone if self.has_another_key(&sandbox.run) => Err(self.wrong_key()),
+            standing => Ok(standing),
+        }
+    }
+
+    fn has_another_key(&self, run: &RunId) -> bool {
+        self.tickets.get(run).is_some_and(|ticket| ticket.account != self.account(run))
+    }
+
+    fn wrong_key(&self) -> Error {
+        Error::usage(format!(
+            "this key sees no such sandbox at {}, and the run was started with another",
+            self.name
+        ))
+        .hint("set the key of that account")
+    }
+
+    async fn forget(&self, run: &RunId) -> Result<()> {
+        match self.tickets.get(run) {
+            Some(ticket) if ticket.options.remote.walks_away => {
+                self.backend.forget_keys(run).await?
+            }
+            Some(_) => {}
+            // It may have had some. A user who never walks away may have no right to delete any.
+            None => drop(self.backend.forget_keys(run).await),
+        }
+        self.backend.forget(run).await
     }
 
     fn vanished(&self) -> Error {
@@ -132,6 +170,13 @@ impl Remote {
         let sandbox = self.handle(run).await?;
         self.tickets.hold(run, false)?;
         self.wait_until_running(&sandbox, Some(lease)).await
+    }
+
+    /// The same, with a fresh guest, since what ran there may have damaged it.
+    pub async fn revive(&self, run: &RunId, lease: Duration) -> Result<Handle> {
+        self.wake(run, lease).await?;
+        let sandbox = self.handle(run).await?;
+        self.install(&sandbox).await.map(|()| sandbox)
     }
 
     /// Lets the sandbox live for this long from now.
@@ -211,13 +256,19 @@ impl Provider for Remote {
 
     async fn create(&self, spec: &Spec) -> Result<()> {
         let (provider, options) = (self.name.to_owned(), self.options().clone());
-        let ticket = Ticket { run: spec.id.clone(), provider, options, handle: None };
+        let ticket = Ticket {
+            run: spec.id.clone(),
+            provider,
+            options,
+            handle: None,
+            account: self.account(&spec.id),
+        };
         self.tickets.save(&ticket)?;
         let lease = if self.has_a_lease() { LEASE.min(spec.lifetime) } else { spec.lifetime };
         let sandbox = match self.backend.create(spec, lease).await {
             Ok(sandbox) => sandbox,
             Err(error) => {
-                if error.kind == Kind::Usage && self.backend.forget(&spec.id).await.is_ok() {
+                if error.kind == Kind::Usage && self.forget(&spec.id).await.is_ok() {
                     self.tickets.remove(&spec.id);
                 }
                 return Err(error);
@@ -230,10 +281,7 @@ impl Provider for Remote {
     }
 
     async fn restart(&self, spec: &Spec) -> Result<()> {
-        self.wake(&spec.id, LEASE).await?;
-        let sandbox = self.handle(&spec.id).await?;
-        // What ran there may have damaged the guest.
-        self.install(&sandbox).await?;
+        let sandbox = self.revive(&spec.id, LEASE).await?;
         self.ask_guest(&sandbox, &["reset"]).await.map(drop)
     }
 
@@ -299,10 +347,16 @@ impl Provider for Remote {
     async fn destroy(&self, run: &RunId) -> Result<()> {
         let destroy = async {
             let found = self.find(run).await?;
-            if let Some(sandbox) = &found {
-                self.backend.destroy(sandbox).await?;
+            if self.has_another_key(run) && matches!(self.standing(run).await?, Standing::Gone) {
+                return Err(self.wrong_key());
             }
-            self.backend.forget(run).await.map(|()| found.is_some())
+            match &found {
+                Some(sandbox) => self.backend.destroy(sandbox).await?,
+                // It is not this repository's, if it exists.
+                None if !self.tickets.has(run) => return Ok(false),
+                None => {}
+            }
+            self.forget(run).await.map(|()| found.is_some())
         };
         let was_there = destroy.await.map_err(|error| {
             error.during(format_args!("cannot destroy the sandbox of run {run}"))

@@ -265,3 +265,37 @@ impl Tether {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        /// Each step adds bytes, sends frames of which only some arrive, and then confirms or reconnects.
+        #[test]
+        fn whatever_is_cut_each_byte_arrives_once_and_in_order(
+            steps in prop::collection::vec((0..150_000usize, 0..4usize, 0..4usize, any::<bool>()), 1..20),
+        ) {
+            let (mut backlog, mut sent, mut arrived) = (Backlog::default(), Vec::new(), Vec::<u8>::new());
+            for (len, arriving, lost, confirms) in steps {
+                let bytes = Vec::from_iter((sent.len()..sent.len() + len).map(|it| (it % 251) as u8));
+                backlog.push(&bytes);
+                sent.extend(bytes);
+                for frame in std::iter::from_fn(|| backlog.next_frame()).take(arriving) {
+                    arrived.extend(&frame[wire::HEADER_LEN..]);
+                }
+                if confirms {
+                    backlog.confirm(arrived.len() as u64).unwrap();
+                } else {
+                    (0..lost).for_each(|_| drop(backlog.next_frame()));
+                    backlog.rewind(arrived.len() as u64).unwrap();
+                }
+            }
+            std::iter::from_fn(|| backlog.next_frame()).for_each(|frame| arrived.extend(&frame[wire::HEADER_LEN..]));
+            prop_assert!(arrived == sent);
+            prop_assert!(backlog.confirm(sent.len() as u64 + 1).is_none());
+        }
+    }
+}

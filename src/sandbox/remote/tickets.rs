@@ -2,15 +2,13 @@
 //! So any process can reach one, and `cleanup` finds all that may still exist.
 
 use std::fs;
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::backend::Handle;
 use crate::error::{Context, Result};
-use crate::model::{RunId, digest};
+use crate::model::{RunId, StoredPath};
 use crate::sandbox::{Options, Site};
 use crate::store::{create_private, files, modified};
 
@@ -24,6 +22,29 @@ pub struct Ticket {
     pub options: Options,
     /// Absent until the provider has confirmed it.
     pub(super) handle: Option<Handle>,
+    /// Tells the key that it was made with from any other, and says nothing of that key.
+    pub(super) account: Option<String>,
+}
+
+impl Ticket {
+    /// What the user would have to look for.
+    pub fn remains(&self) -> String {
+        let name = self.handle.as_ref().map(|it| format!("{}, ", it.name)).unwrap_or_default();
+        let secrets = if self.options.remote.walks_away {
+            ", and any secret with that id in its name"
+        } else {
+            ""
+        };
+        format!("the sandbox ({name}of run {}){secrets}", self.run)
+    }
+}
+
+/// Tells this repository's sandboxes from all others in a shared account.
+#[derive(Serialize, Deserialize, PartialEq)]
+struct Label {
+    text: String,
+    /// Where these records lay, by which a moved repository is told from a copy.
+    place: StoredPath,
 }
 
 #[derive(Clone)]
@@ -31,6 +52,9 @@ pub struct Tickets(PathBuf);
 
 impl Tickets {
     pub fn of(site: &Site) -> Self {
+        if site.records.exists() {
+            let _ = site_label(site);
+        }
         Self(site.records.clone())
     }
 
@@ -85,17 +109,31 @@ impl Tickets {
     }
 }
 
-/// Tells this repository's sandboxes from all others in a shared account. The random part differs between
-/// machines, and the path between copies.
+fn read_label(records: &Path) -> Option<Label> {
+    serde_json::from_slice(&fs::read(records.join("site")).ok()?).ok()
+}
+
+/// A moved repository keeps its label and its sandboxes. A copy gets a new one, and leaves them to the original.
 pub fn site_label(site: &Site) -> Result<String> {
-    let path = site.records.join("site");
-    if !path.exists() {
-        create_private(&site.records)?;
-        let mut draft = tempfile::NamedTempFile::new_in(&site.records).on_path("write", &path)?;
-        write!(draft, "{}", uuid::Uuid::new_v4()).on_path("write", &path)?;
-        // Another process may have been first.
-        let _ = draft.persist_noclobber(&path);
-    }
-    let random = fs::read(&path).on_path("read", &path)?;
-    Ok(digest([&random[..], site.records.as_os_str().as_bytes()])[..20].to_owned())
+    create_private(&site.records)?;
+    let (path, here) =
+        (site.records.join("site"), site.records.canonicalize().on_path("find", &site.records)?);
+    let _turn =
+        fs::File::open(&here).and_then(|it| it.lock().map(|()| it)).on_path("lock", &here)?;
+    let is_a_copy = |old: &Label| {
+        old.place.canonicalize().is_ok_and(|it| it != here)
+            && read_label(&old.place).as_ref() == Some(old)
+    };
+    let text = match read_label(&here) {
+        Some(label) if *label.place == *here => return Ok(label.text),
+        Some(old) if !is_a_copy(&old) => old.text,
+        old => {
+            let tickets = Tickets(here.clone());
+            tickets.all().iter().filter(|_| old.is_some()).for_each(|it| tickets.remove(&it.run));
+            uuid::Uuid::new_v4().simple().to_string()
+        }
+    };
+    let json = serde_json::to_vec(&Label { text: text.clone(), place: StoredPath(here) })
+        .on_path("write", &path)?;
+    files::replace(&path, &json, 0o600).map(|()| text)
 }

@@ -19,6 +19,7 @@ mod away;
 mod docker;
 mod faults;
 mod kubernetes;
+mod recovery;
 mod runs;
 mod selection;
 mod vendors;

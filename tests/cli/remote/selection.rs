@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::places::Place;
-use crate::support::{World, assert_has, rows};
+use crate::support::{World, assert_has, eventually, rows};
 
 /// Where E2B and Daytona can be reached, and neither has been chosen.
 fn world() -> Option<(World, Place, Place)> {
@@ -84,4 +84,23 @@ fn a_fallback_is_reported_and_comes_only_before_the_program_starts() {
         assert_has(&checks, line);
     }
     assert_eq!((world.left_at(&e2b, &[]), world.left_at(&daytona, &[])), (vec![], vec![]));
+}
+
+#[test]
+fn an_interrupt_between_two_providers_sends_the_code_to_neither() {
+    let (world, e2b, daytona) = or_leave_out!(world());
+    world.pcc(&["config", "set", "providers.primary", "e2b"]).exits(0);
+    world.pcc(&["config", "set", "providers.fallback", "daytona"]).exits(0);
+    e2b.fault(json!({ "method": "POST", "path": "/sandboxes$", "status": 400 }));
+    daytona.fault(json!({ "method": "GET", "path": "search", "status": 429, "retry_after": 50 }));
+    let child = world.spawn(&["sandbox", "--", "true"]);
+    eventually("it waits for Daytona", || daytona.state()["requests"] != json!([]));
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&child),
+        rustix::process::Signal::INT,
+    )
+    .unwrap();
+    world.wait(child).exits(2).says("interrupted");
+    assert_eq!(rows(&daytona.state()["requests"], &["method", "status"]), ["GET 429"]);
+    world.assert_untouched();
 }

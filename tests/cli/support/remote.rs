@@ -82,15 +82,10 @@ impl World {
     }
 
     pub fn pool_containers(&self) -> Vec<String> {
-        let records = self.repo.join(".git/pcc/remote");
-        let label = {
-            use sha2::Digest;
-            let parts = [fs::read(records.join("site")).unwrap(), records.to_str().unwrap().into()];
-            let hashed = sha2::Sha256::digest(
-                parts.map(|it| [&(it.len() as u64).to_le_bytes(), &it[..]].concat()).concat(),
-            );
-            String::from_iter(hashed[..10].iter().map(|byte| format!("{byte:02x}")))
-        };
+        let site: Value =
+            serde_json::from_slice(&fs::read(self.repo.join(".git/pcc/remote/site")).unwrap())
+                .unwrap();
+        let label = site["text"].as_str().unwrap();
         let listed = Finished::of(tool("docker").args([
             "ps",
             "-aq",

@@ -32,9 +32,13 @@ impl Terminal {
         set_size(&terminal, rows, columns);
         let end = || terminal.try_clone().unwrap();
         command.env("TERM", "xterm-256color").stdin(end()).stdout(end()).stderr(end());
-        // SAFETY: both calls are safe between fork and exec.
+        // SAFETY: these calls are safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
+                // A suite that a script runs in the background inherits them ignored.
+                for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
                 rustix::process::setsid()?;
                 Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
             })

@@ -123,6 +123,10 @@ impl Backend for Daytona {
         &self.options
     }
 
+    fn key(&self) -> Option<&secrecy::SecretString> {
+        Some(&self.api.key)
+    }
+
     async fn check(&mut self, _: Progress<'_>) -> Result<()> {
         self.search(None).await.map(drop)
     }
@@ -205,8 +209,8 @@ impl Backend for Daytona {
             .map(drop)
     }
 
-    async fn forget(&self, run: &RunId) -> Result<()> {
-        for number in (0..MAX_KEYS).filter(|_| self.options.remote.walks_away) {
+    async fn forget_keys(&self, run: &RunId) -> Result<()> {
+        for number in 0..MAX_KEYS {
             self.api
                 .call(
                     self.api.request(Method::DELETE, &["secrets", &secret_name(run, number)]),

@@ -110,6 +110,10 @@ impl Backend for E2b {
         &self.options
     }
 
+    fn key(&self) -> Option<&secrecy::SecretString> {
+        Some(&self.api.key)
+    }
+
     async fn check(&mut self, _: Progress<'_>) -> Result<()> {
         let list = self.api.request(Method::GET, &["v2", "sandboxes"]).query(&[("limit", "1")]);
         self.api.call(list, &[]).await.map(drop)

@@ -254,11 +254,11 @@ impl Backend for Kubernetes {
     }
 
     async fn forget(&self, run: &RunId) -> Result<()> {
-        let name = Handle::named_after(run).name;
-        if self.options.remote.walks_away {
-            self.delete::<Secret>(&name).await?;
-        }
-        self.delete::<NetworkPolicy>(&name).await
+        self.delete::<NetworkPolicy>(&Handle::named_after(run).name).await
+    }
+
+    async fn forget_keys(&self, run: &RunId) -> Result<()> {
+        self.delete::<Secret>(&Handle::named_after(run).name).await
     }
 
     async fn ran_out_of_memory(&self, sandbox: &Handle) -> bool {
