@@ -54,11 +54,12 @@ impl Supervisor<'_> {
             _ => None,
         };
         let running = self.ready.channel.spawn(program(self.run, self.prepared, &self.ready.env));
+        let rent = Rent::new(self.run, &self.prepared.gateway.purse);
+        rent.pay();
         on_started(&self.run.manifest.report);
         let (mut reader, stopped) =
             (Reader::new(agent.clone(), &self.run.layout.workspace), SetOnce::new());
         let has_events = prompt.is_some() && !agent.is_configured();
-        let rent = Rent::new(self.run, &self.prepared.gateway.purse);
         let (ask, asked) = mpsc::channel(1);
         let desk = async {
             match request.tools {

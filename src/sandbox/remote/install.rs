@@ -20,7 +20,7 @@ const ATTEMPTS: u32 = 3;
 
 /// Says what processor it has, and is then sent the guest's length and the guest. Repeating it does no harm.
 const INSTALL: &str = r#"set -e
-mkdir -p "$0"; chmod u+rwx "$0"; cd "$0"; mkdir -p kit/bin workspace git home tmp channels
+mkdir -p "$0"; [ ! -O "$0" ] || chmod u+rwx "$0"; cd "$0"; mkdir -p kit/bin workspace git home tmp channels
 [ -e workspace/.git ] || echo "gitdir: $0/git" > workspace/.git
 uname -m; read -r size
 head -c "$size" > "kit/new$$"; [ $(wc -c < "kit/new$$") = "$size" ]

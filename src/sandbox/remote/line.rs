@@ -23,6 +23,8 @@ struct ToSandbox {
     token: RunId,
     is_lasting: bool,
     cuts: AtomicU32,
+    /// Since the last cut.
+    failures: AtomicU32,
     has_told_of_a_cut: AtomicBool,
 }
 
@@ -39,6 +41,7 @@ impl Remote {
             token: RunId::random(),
             is_lasting,
             cuts: 0.into(),
+            failures: 0.into(),
             has_told_of_a_cut: false.into(),
         };
         tether::open(line, if is_lasting { options.patience } else { options.patience.min(BRIEF) })
@@ -74,6 +77,11 @@ impl Line for ToSandbox {
                 self.tell(format!("{} had paused the sandbox; waking it", remote.name));
                 remote.backend.wake(sandbox, LEASE).await.map(|()| false)
             }
+            // It is up and yet does not answer, so what runs there may have damaged the guest.
+            Standing::Running if self.failures.fetch_add(1, Relaxed) % 4 == 2 => {
+                let _ = remote.install(sandbox).await;
+                Ok(false)
+            }
             Standing::Running | Standing::Starting(_) => Ok(false),
             Standing::Stopped => Err(Error::usage("the sandbox has stopped")),
             Standing::Dead(cause) => Err(Error { hint: cause.hint, ..Error::usage(cause.message) }),
@@ -94,6 +102,7 @@ impl Line for ToSandbox {
 
     fn was_cut(&self, cause: &Error) {
         self.cuts.fetch_add(1, Relaxed);
+        self.failures.store(0, Relaxed);
         self.has_told_of_a_cut.store(!self.remote.tickets.is_held(&self.sandbox.run), Relaxed);
         self.tell(format!("the connection to the sandbox dropped ({cause}); reconnecting"));
     }
