@@ -8,11 +8,10 @@ mod needs;
 mod places;
 mod support;
 
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
 use places::Place;
-use support::{Bench, in_turns, run_parts, source};
+use support::{Bench, in_turns, run_parts, source, watch};
 
 const REMOTE: [&str; 6] =
     ["docker-pool", "docker-remote", "kubernetes", "e2b", "daytona", "cloudflare"];
@@ -25,21 +24,6 @@ fn run(bench: &Bench, place: Option<&Place>, script: &str) -> Command {
         .envs(place.iter().flat_map(|it| it.variables()))
         .env("PCC_DOCKER_POOL_IDLE", "60s");
     command
-}
-
-/// The seconds, and the peak memory in MB of the largest process: git-pcc, or a git that it ran.
-#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
-fn measure(mut command: Command) -> (f64, f64) {
-    let (start, mut status) = (Instant::now(), 0);
-    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    // SAFETY: all zeros are a valid `rusage`, and both pointers outlive the call.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        usage
-    };
-    assert_eq!(status, 0, "{command:?}");
-    (start.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0 / 1e6)
 }
 
 fn places() -> [Option<Place>; 7] {
@@ -55,7 +39,7 @@ fn name(place: &Option<Place>) -> &str {
 fn startup() {
     let (bench, places) = (Bench::new(2000, source), places());
     let times: [f64; 7] =
-        in_turns(7, |which, _| measure(run(&bench, places[which].as_ref(), "touch new")).0);
+        in_turns(7, |which, _| watch(&mut run(&bench, places[which].as_ref(), "touch new")).1);
     for (place, time) in places.iter().zip(times) {
         println!("2,000 files, {}: {time:.0} ms, {:.2}x docker", name(place), time / times[0]);
     }
@@ -64,14 +48,14 @@ fn startup() {
 fn large() {
     let (bench, mut baseline) = (Bench::new(2000, support::noise), None);
     for place in places() {
-        let (seconds, peak) = measure(run(
+        let (_, seconds, peak) = watch(&mut run(
             &bench,
             place.as_ref(),
             "test $(ls src/*/* | wc -l) = 2000; head -c 50000000 /dev/urandom > new.bin",
         ));
         let ratio = seconds / *baseline.get_or_insert(seconds);
         println!(
-            "500 MB repository, adding 50 MB, {}: {seconds:.0} s, {ratio:.1}x docker, at most {peak:.0} MB",
+            "500 MB repository, adding 50 MB, {}: {seconds:.0} s, {ratio:.1}x docker, supervisor at most {peak:.0} MB",
             name(&place)
         );
     }

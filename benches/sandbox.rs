@@ -4,11 +4,8 @@
 mod support;
 
 use std::fs;
-use std::io;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use support::{Bench, median, run_parts, source};
+use support::{Bench, median, run_parts, source, watch};
 
 const ROUNDS: usize = 21;
 const PROVIDERS: [&str; 2] = ["native", "docker"];
@@ -28,25 +25,6 @@ impl Bench {
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
-}
-
-/// Returns the bytes that it printed, the seconds, and its peak memory in MB.
-fn watch(command: &mut Command) -> (u64, f64, f64) {
-    let start = Instant::now();
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let mut stdout = child.stdout.take().unwrap();
-    let reader = std::thread::spawn(move || io::copy(&mut stdout, &mut io::sink()).unwrap());
-    let mut peak = 0.0;
-    while child.try_wait().unwrap().is_none() {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let line = status.lines().find(|line| line.starts_with("VmHWM"));
-        peak = line.map_or(peak, |line| {
-            line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
-        });
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    assert!(child.wait().unwrap().success());
-    (reader.join().unwrap(), start.elapsed().as_secs_f64(), peak)
 }
 
 fn startup() {

@@ -1,8 +1,9 @@
 //! A generated repository, and commands that are timed in it with a cleared environment.
 
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 pub struct Bench {
@@ -63,6 +64,26 @@ pub fn source(number: usize) -> Vec<u8> {
         .map(|line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line))
         .collect::<String>()
         .into()
+}
+
+/// Returns the bytes that it printed, the seconds, and its peak memory in MB.
+#[allow(dead_code, reason = "not every benchmark measures memory")]
+pub fn watch(command: &mut Command) -> (u64, f64, f64) {
+    let start = Instant::now();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut stdout = child.stdout.take().unwrap();
+    let reader = std::thread::spawn(move || io::copy(&mut stdout, &mut io::sink()).unwrap());
+    let mut peak = 0.0;
+    while child.try_wait().unwrap().is_none() {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let line = status.lines().find(|line| line.starts_with("VmHWM"));
+        peak = line.map_or(peak, |line| {
+            line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+        });
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert!(child.wait().unwrap().success());
+    (reader.join().unwrap(), start.elapsed().as_secs_f64(), peak)
 }
 
 /// 250 KB that do not compress.

@@ -62,7 +62,10 @@ fn options() -> Options {
 fn check(name: &'static str, test: impl AsyncFn(&Subject)) {
     let mut options = options();
     if catalogue::facts(name).is_default {
-        return needs::provider(name).then(|| check_with(name, &options, test)).unwrap_or_default();
+        if needs::provider(name) {
+            check_with(name, &options, test);
+        }
+        return;
     }
     let Some(place) = Place::start(name) else { return };
     let (url, folder, remote) = (Some(place.url()), place.folder.path(), &mut options.remote);

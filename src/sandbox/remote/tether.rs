@@ -176,8 +176,8 @@ impl Tether {
         channel: &mut DuplexStream,
         greeted: &mut (impl FnMut() + Send),
     ) -> Result<()> {
-        let (is_new, received) =
-            { Some(self.state()).map(|it| (it.connections == 0, it.received)).unwrap_or_default() };
+        let is_new = self.state().connections == 0;
+        let received = self.state().received;
         let dialled = timeout(2 * SILENCE, line.dial(is_new)).await;
         let Exec { mut stdin, stdout, stderr, status } =
             dialled.unwrap_or_else(|_| Err(Error::environment("the provider does not answer")))?;
@@ -253,7 +253,9 @@ impl Tether {
                 }
                 is_last = state.is_closing && !state.backlog.has_unsent();
             });
-            bytes.extend(is_last.then(|| wire::frame(Kind::Close, 0, &[])).unwrap_or_default());
+            if is_last {
+                bytes.extend(wire::frame(Kind::Close, 0, &[]));
+            }
             if let Err(cause) = write(output, &bytes).await {
                 return cause;
             }
