@@ -111,7 +111,9 @@ fn past_a_limit_gits_own_result_stands_and_binary_files_are_left_alone() {
     let padded = |inside: &str| nested(1, inside) + &" \n".repeat(5 << 20);
     let insides = ["1, 2", "3, 2", "1, 4"];
     for (texts, why) in [
-        (insides.map(|it| nested(5000, it)), "nested more than 200"),
+        (insides.map(|it| nested(250, it)), "nested more than 200"),
+        // On a busy machine this one reaches the limit of time first.
+        (insides.map(|it| nested(5000, it)), "git's conflicts are kept, because"),
         (insides.map(padded), "larger than 8 MiB"),
     ] {
         let (run, text) = merge(&world, "a.json", texts.each_ref().map(String::as_bytes), &[]);
