@@ -15,24 +15,9 @@ const WARM_UP: Duration = Duration::from_secs(20);
 const SPAN: Duration = Duration::from_secs(120);
 const TMUX: &str = "tmux -S ../tmux -f /dev/null";
 
-/// A third have a commit, a third an untracked file, and a third nothing.
 fn with_sessions() -> Bench {
     let bench = Bench::new(2000, source);
-    for number in 0..SESSIONS {
-        bench.time(&format!("git pcc new s{number}"));
-        let folder = format!("../repo.pcc/s{number}");
-        if number % 3 < 2 {
-            fs::write(bench.repo.join(&folder).join("new.rs"), source(number)).unwrap();
-        }
-        if number % 3 == 0 {
-            bench.time(&format!("git -C {folder} add new.rs"));
-            bench.time(&format!("git -C {folder} commit -qm Work"));
-        }
-    }
-    // As in worktrees that have been in use, so that no git has to read every file again.
-    sleep(Duration::from_secs(1));
-    (0..SESSIONS)
-        .for_each(|it| _ = bench.time(&format!("git -C ../repo.pcc/s{it} status --short")));
+    bench.add_sessions(0..SESSIONS);
     bench
 }
 

@@ -4,7 +4,7 @@
 mod support;
 
 use std::fs::{self, File};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use support::{Bench, in_turns, run_parts, source};
 
@@ -42,23 +42,7 @@ fn status() {
     bench.command("wt --version").output().expect("run `cargo install worktrunk --locked` first");
     let mut made = 0;
     for count in [20, 200] {
-        for number in made..count {
-            bench.time(&format!("git pcc new s{number}"));
-            let folder = format!("../repo.pcc/s{number}");
-            // A third have a commit, a third an untracked file, and a third nothing.
-            if number % 3 < 2 {
-                fs::write(bench.repo.join(&folder).join("new.rs"), source(number)).unwrap();
-            }
-            if number % 3 == 0 {
-                bench.time(&format!("git -C {folder} add new.rs"));
-                bench.time(&format!("git -C {folder} commit -qm Work"));
-            }
-        }
-        // As in worktrees that have been in use, so that no git has to read every file again.
-        std::thread::sleep(Duration::from_secs(1));
-        (made..count).for_each(|number| {
-            _ = bench.time(&format!("git -C ../repo.pcc/s{number} status --short"))
-        });
+        bench.add_sessions(made..count);
         made = count;
         bench.time("sync");
         let lines = ["wt list", "git pcc status"];

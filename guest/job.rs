@@ -91,10 +91,7 @@ fn oversee(
             _ => {}
         }
     };
-    os::kill_all(|| {
-        while os::reap_one().is_some() {}
-        os::descendants()
-    });
+    os::kill_and_reap_descendants();
     recorders.into_iter().chain([feeder]).flatten().for_each(|thread| drop(thread.join()));
     Ok(ending)
 }

@@ -57,10 +57,7 @@ pub fn keep(socket: &str, patience: u64, memory: u64) -> io::Result<()> {
         }
     });
     keeper.wait_for_the_end(patience);
-    os::kill_all(|| {
-        while os::reap_one().is_some() {}
-        os::descendants()
-    });
+    os::kill_and_reap_descendants();
     std::fs::remove_file(socket)
 }
 

@@ -50,6 +50,14 @@ pub fn kill_all(mut find: impl FnMut() -> Vec<i32>) {
     }
 }
 
+/// For a process with no thread that reaps.
+pub fn kill_and_reap_descendants() {
+    kill_all(|| {
+        while reap_one().is_some() {}
+        descendants()
+    });
+}
+
 pub fn user() -> u32 {
     getuid()
 }

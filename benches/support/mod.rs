@@ -34,6 +34,25 @@ impl Bench {
         bench
     }
 
+    /// A third have a commit, a third an untracked file, and a third nothing.
+    #[allow(dead_code, reason = "not every benchmark has sessions")]
+    pub fn add_sessions(&self, numbers: std::ops::Range<usize>) {
+        for number in numbers.clone() {
+            self.time(&format!("git pcc new s{number}"));
+            let folder = format!("../repo.pcc/s{number}");
+            if number % 3 < 2 {
+                fs::write(self.repo.join(&folder).join("new.rs"), source(number)).unwrap();
+            }
+            if number % 3 == 0 {
+                self.time(&format!("git -C {folder} add new.rs"));
+                self.time(&format!("git -C {folder} commit -qm Work"));
+            }
+        }
+        // As in worktrees that have been in use, so that no git has to read every file again.
+        std::thread::sleep(Duration::from_secs(1));
+        numbers.for_each(|it| _ = self.time(&format!("git -C ../repo.pcc/s{it} status --short")));
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split(' ');
         let mut command = Command::new(words.next().unwrap());

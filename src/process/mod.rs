@@ -17,7 +17,7 @@ use std::{env, fs, thread};
 pub use foreground::is_ignored;
 pub use identity::{ProcessId, working_folders};
 pub use platform::NOTIFIER;
-pub use web::http_client;
+pub use web::{http_client, is_loopback};
 
 use crate::error::{Context, Error, Result};
 

@@ -7,10 +7,14 @@ use url::Url;
 use super::variable;
 use crate::error::{Context, Result};
 
+pub fn is_loopback(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
 /// For requests to this address.
 pub fn http_client(url: &Url) -> Result<reqwest::ClientBuilder> {
     let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+    if is_loopback(url) {
         client = client.no_proxy();
     }
     if url.scheme() == "http" {

@@ -14,9 +14,9 @@ use super::prepare::Prepared;
 use super::program::{program, show_all};
 use super::signals::Interrupts;
 use super::verdict::{Ending, reported_cost};
-use super::{Feed, Run, Task};
+use super::{Feed, Run};
+use crate::agent::Agent;
 use crate::agent::stream::Reader;
-use crate::agent::{Agent, claude};
 use crate::error::{Error, Result};
 use crate::model::{Outcome, RunReport, Setup, units};
 use crate::ops::manifest::{AWAY, ENDING, STOP};
@@ -46,17 +46,14 @@ impl Run {
     }
 
     pub(super) async fn send_away(&self, prepared: &Prepared, ready: &Ready) -> Result<()> {
-        let Prepared { request, settled, resumed, .. } = prepared;
-        let prompt =
-            if let Task::Agent { prompt, .. } = &request.task { prompt.as_str() } else { "" };
+        let Prepared { request, settled, .. } = prepared;
+        let prompt = request.task.prompt().unwrap_or_default();
         let terms = Terms {
             timeout: settled.timeout,
             checkpoint_interval: settled.checkpoint_interval,
             agent: (request.task.is_agent() && !settled.agent.is_configured())
                 .then(|| settled.agent.name().to_owned()),
-            earlier_cost: resumed
-                .as_ref()
-                .map_or(0.0, |saved| claude::cost_so_far(&saved.transcript)),
+            earlier_cost: prepared.earlier_cost(),
             setup: ready.setup,
         };
         self.dir.save(AWAY, &terms)?;

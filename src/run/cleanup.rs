@@ -89,6 +89,11 @@ pub(super) fn adopt(project: &Project, dir: &RunDir) -> Result<Option<Lock>> {
     Ok(if dir.is_owned() { None } else { dir.adopt() })
 }
 
+/// Whether it was walked away from, and nobody has yet seen it end.
+fn awaits_its_ending(dir: &RunDir) -> bool {
+    dir.has(AWAY) && !dir.has(ENDING)
+}
+
 /// The caller owns the folder.
 pub(super) async fn clean(
     project: &Arc<Project>,
@@ -100,8 +105,7 @@ pub(super) async fn clean(
         return if request.dry_run { Ok(()) } else { dir.remove(MANIFEST) }
             .map(|()| Cleaned::NoWork);
     };
-    let (report, is_away) =
-        (runs::report_so_far(dir, &manifest), dir.has(AWAY) && !dir.has(ENDING));
+    let (report, is_away) = (runs::report_so_far(dir, &manifest), awaits_its_ending(dir));
     if request.dry_run && !is_away {
         return Ok(if dir.has(STARTED) { Cleaned::Finished(report) } else { Cleaned::NoWork });
     }
@@ -137,8 +141,7 @@ async fn recover(
     request: Request,
     feed: &Feed,
 ) -> Result<Cleaned> {
-    let (mut report, is_away) =
-        (runs::report_so_far(dir, &manifest), dir.has(AWAY) && !dir.has(ENDING));
+    let (mut report, is_away) = (runs::report_so_far(dir, &manifest), awaits_its_ending(dir));
     let mut provider = registry::open(&report.provider, site, &manifest.options).await?;
     let (repo, worktree) = (project.repo.clone(), manifest.worktree.to_path_buf());
     if !dir.has(STARTED) {

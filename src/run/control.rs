@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::rent::since;
 use super::{Feed, Run, cleanup, manage};
 use crate::error::{Error, Result};
 use crate::model::{RunReport, units};
@@ -33,17 +34,11 @@ pub async fn change(
         report.name
     );
     let refuse = |why: String| Error::usage(why).hint(&instead);
-    let remote =
-        run.provider.as_remote().filter(|_| !run.dir.has(AWAY)).ok_or_else(|| {
-            match run.dir.has(AWAY) {
-                true => {
-                    refuse(format!("{} was walked away from, so its time is fixed", report.name))
-                }
-                false => {
-                    refuse(format!("the {} provider cannot pause or extend a run", report.provider))
-                }
-            }
-        })?;
+    if run.dir.has(AWAY) {
+        return Err(refuse(format!("{} was walked away from, so its time is fixed", report.name)));
+    }
+    let local = || refuse(format!("the {} provider cannot pause or extend a run", report.provider));
+    let remote = run.provider.as_remote().ok_or_else(local)?;
     match change {
         Change::Pause => remote.pause(&report.id).await,
         Change::Unpause if !run.is_paused() => {
@@ -59,8 +54,7 @@ pub async fn change(
 impl Run {
     async fn extend(&self, remote: &Remote, more: Duration) -> Result<()> {
         let total = self.extension() + more;
-        let age =
-            jiff::Timestamp::now().duration_since(self.manifest.report.started_at).unsigned_abs();
+        let age = since(self.manifest.report.started_at);
         if !self.is_paused() {
             remote.extend(&self.dir.id, (self.spec.lifetime + total).saturating_sub(age)).await?;
         }
@@ -68,7 +62,7 @@ impl Run {
     }
 }
 
-/// Waits for a run to end, and sees its work brought in. After Ctrl-C the report is of a run that goes on.
+/// Waits for a run to end, and sees its work brought in.
 pub async fn collect(project: Project, name: &str, feed: &Feed) -> Result<RunReport> {
     let Found { report, state, .. } = runs::find(&project, name)?;
     let (project, mut has_said) = (Arc::new(project), false);
@@ -79,7 +73,7 @@ pub async fn collect(project: Project, name: &str, feed: &Feed) -> Result<RunRep
     while dir.path().exists() {
         if let Some(_owner) = cleanup::adopt(&project, &dir)? {
             let request = cleanup::Request { dry_run: false, force: false, waits: true };
-            if let cleanup::Cleaned::Finished(report) | cleanup::Cleaned::Away(report) =
+            if let cleanup::Cleaned::Finished(report) =
                 cleanup::clean(&project, &dir, request, feed).await?
             {
                 return Ok(report);

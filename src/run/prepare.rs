@@ -8,9 +8,9 @@ use super::conversation::{self, Saved};
 use super::gateway::Gateway;
 use super::purse::Purse;
 use super::{Feed, Request, Task, egress, max_import, site};
-use crate::agent::Agent;
 use crate::agent::carry::{self, Carried};
 use crate::agent::credential::{Credential, SUBSCRIPTION_VARIABLE};
+use crate::agent::{Agent, claude};
 use crate::config::{self, Source};
 use crate::error::{Error, Result};
 use crate::git::short_name;
@@ -285,6 +285,11 @@ async fn unseen_changes(project: &Arc<Project>, plan: &Arc<Plan>) -> Result<Opti
 impl Prepared {
     pub fn is_claude(&self) -> bool {
         self.request.task.is_agent() && self.settled.agent == Agent::Claude
+    }
+
+    /// Of the conversation that it resumes.
+    pub fn earlier_cost(&self) -> f64 {
+        self.resumed.as_ref().map_or(0.0, |saved| claude::cost_so_far(&saved.transcript))
     }
 
     /// What is worth knowing before so many runs of an agent start.

@@ -22,7 +22,7 @@ pub struct Rent<'a> {
     paid: Cell<f64>,
 }
 
-fn since(moment: Timestamp) -> Duration {
+pub fn since(moment: Timestamp) -> Duration {
     Timestamp::now().duration_since(moment).try_into().unwrap_or_default()
 }
 

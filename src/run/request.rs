@@ -39,6 +39,11 @@ impl Task {
         matches!(self, Self::Agent { .. } | Self::Interactive(_))
     }
 
+    /// What an unattended agent gets on stdin.
+    pub(super) fn prompt(&self) -> Option<&str> {
+        if let Self::Agent { prompt, .. } = self { Some(prompt) } else { None }
+    }
+
     pub(super) fn is_check(&self) -> bool {
         matches!(self, Self::Check(_))
     }

@@ -14,8 +14,7 @@ use super::program::{program, show_all};
 use super::rent::Rent;
 use super::signals::{Interrupts, decline_to_suspend};
 use super::verdict::{Ending, reported_cost};
-use super::{Feed, Run, Task, terminal};
-use crate::agent::claude;
+use super::{Feed, Run, terminal};
 use crate::agent::stream::Reader;
 use crate::error::Error;
 use crate::model::{Outcome, RunReport, units};
@@ -49,10 +48,7 @@ impl Supervisor<'_> {
         on_started: impl FnOnce(&RunReport),
     ) -> (RunReport, Checkpoints) {
         let (request, agent) = (&self.prepared.request, &self.prepared.settled.agent);
-        let prompt = match &request.task {
-            Task::Agent { prompt, .. } => Some(prompt.as_str()),
-            _ => None,
-        };
+        let prompt = request.task.prompt();
         let running = self.ready.channel.spawn(program(self.run, self.prepared, &self.ready.env));
         let rent = Rent::new(self.run, &self.prepared.gateway.purse);
         rent.pay();
@@ -204,9 +200,8 @@ impl Supervisor<'_> {
     }
 
     fn with_costs(&self, report: RunReport, reader: &Reader, rent: &Rent) -> RunReport {
-        let Prepared { gateway, resumed, .. } = self.prepared;
-        let earlier = resumed.as_ref().map_or(0.0, |saved| claude::cost_so_far(&saved.transcript));
-        let reported = reported_cost(reader, earlier);
+        let gateway = &self.prepared.gateway;
+        let reported = reported_cost(reader, self.prepared.earlier_cost());
         if let Some(model) =
             reported.filter(|_| gateway.access().is_some_and(|it| it.is_subscription()))
         {

@@ -45,6 +45,15 @@ impl AgentFiles<'_> {
         root.and_then(|root| self.program.strip_prefix(root).ok()).unwrap_or(self.program)
     }
 
+    /// What [`Self::shown`] has, for one folder on PATH, where the program has the name that it is called by.
+    pub fn on_path(&self) -> Vec<(PathBuf, PathBuf)> {
+        let renamed = |(file, place): (PathBuf, PathBuf)| {
+            let place = if file == self.program { self.name.into() } else { place };
+            (file, place)
+        };
+        self.shown().into_iter().map(renamed).collect()
+    }
+
     /// Each file or folder to show, and its place among them.
     pub fn shown(&self) -> Vec<(PathBuf, PathBuf)> {
         if let Some(package) = self.package() {

@@ -10,6 +10,7 @@ use bollard::{API_DEFAULT_VERSION, ClientVersion};
 use super::endpoint::Endpoint;
 use super::transport;
 use crate::error::{Error, Result, causes};
+use crate::process::is_loopback;
 use crate::sandbox::storage::User;
 
 /// Docker 20.10.
@@ -198,9 +199,8 @@ fn client(endpoint: &Endpoint, may_be_far: bool) -> Result<Result<bollard::Docke
         Error::usage(format!("{address:?} is not an engine's address"))
             .hint("give a unix://, ssh:// or tcp:// one")
     })?;
-    let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     match (url.scheme(), &endpoint.certificates) {
-        ("tcp" | "http", None) if is_loopback => {
+        ("tcp" | "http", None) if is_loopback(&url) => {
             Ok(bollard::Docker::connect_with_http(address, REQUEST_SECONDS, API_DEFAULT_VERSION))
         }
         _ if !may_be_far => Err(Error::environment(format!(

@@ -94,9 +94,7 @@ impl Pool {
             env.push(format!("PATH={}:{AGENT_BIN}", image.path));
         }
         if let Some(agent) = docker.host_agent() {
-            for (file, place) in agent.shown().into_iter().filter(|(file, _)| file.is_file()) {
-                let name =
-                    if file == agent.program { agent.name.as_ref() } else { place.as_path() };
+            for (file, name) in agent.on_path().into_iter().filter(|(file, _)| file.is_file()) {
                 mounts.push(Mount::read_only(&file, Path::new(AGENT_BIN).join(name)));
             }
         }

@@ -13,7 +13,7 @@ use crate::error::{Context, Error, Result, causes};
 use crate::model::redact::Redactor;
 use crate::model::terminal::excerpt;
 use crate::model::units;
-use crate::process::{http_client, variable};
+use crate::process::{http_client, is_loopback, variable};
 use crate::sandbox::{Notes, Options};
 
 const ATTEMPTS: u32 = 5;
@@ -52,7 +52,7 @@ pub struct Api {
 /// A key and the user's code go to it, so it is encrypted unless it stays on this machine.
 pub fn safe_url(text: &str) -> Result<Url> {
     let is_safe = |url: &Url| match url.scheme() {
-        "http" => matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")),
+        "http" => is_loopback(url),
         scheme => scheme == "https",
     };
     Url::parse(text).ok().filter(is_safe).ok_or_else(|| {
@@ -124,6 +124,11 @@ impl Api {
             tokio::time::sleep(wait).await;
         }
         unreachable!("the last attempt returns")
+    }
+
+    /// Not an error if it is gone.
+    pub async fn delete(&self, path: &[&str]) -> Result<()> {
+        self.call(self.request(Method::DELETE, path), &[404]).await.map(drop)
     }
 
     /// Sends it once, and leaves the body of a success unread.

@@ -124,7 +124,7 @@ impl Remote {
         else {
             return Ok(());
         };
-        let (files, bin) = (agent.shown(), self.backend.folder(run).join("kit/bin"));
+        let (files, bin) = (agent.on_path(), self.backend.folder(run).join("kit/bin"));
         let shell = |line: &str, arg: &Path| Program {
             argv: vec!["sh".into(), "-c".into(), line.into(), arg.into()],
             ..Program::default()
@@ -141,8 +141,7 @@ impl Remote {
             "the image has no {}, so it gets yours; an image with it starts sooner",
             agent.name
         ));
-        for (file, place) in &files {
-            let name = if file == agent.program { agent.name.as_ref() } else { place.as_path() };
+        for (file, name) in &files {
             self.upload(run, file, &bin.join(name), agent.name).await?;
         }
         channel.output(shell(r#"chmod +x "$0"/*"#, &bin), b"").await.map(drop)

@@ -203,20 +203,12 @@ impl Backend for Daytona {
     }
 
     async fn destroy(&self, sandbox: &Handle) -> Result<()> {
-        self.api
-            .call(self.api.request(Method::DELETE, &["sandboxes", &sandbox.name]), &[404])
-            .await
-            .map(drop)
+        self.api.delete(&["sandboxes", &sandbox.name]).await
     }
 
     async fn forget_keys(&self, run: &RunId) -> Result<()> {
         for number in 0..MAX_KEYS {
-            self.api
-                .call(
-                    self.api.request(Method::DELETE, &["secrets", &secret_name(run, number)]),
-                    &[404],
-                )
-                .await?;
+            self.api.delete(&["secrets", &secret_name(run, number)]).await?;
         }
         Ok(())
     }

@@ -177,10 +177,7 @@ impl Backend for E2b {
     }
 
     async fn destroy(&self, sandbox: &Handle) -> Result<()> {
-        self.api
-            .call(self.api.request(Method::DELETE, &["sandboxes", &sandbox.name]), &[404])
-            .await
-            .map(drop)
+        self.api.delete(&["sandboxes", &sandbox.name]).await
     }
 
     async fn put(&self, sandbox: &Handle, file: &Upload<'_>) -> Option<Result<()>> {
