@@ -1,0 +1,1 @@
+//! Each input's limit, tried under a cap on memory.
