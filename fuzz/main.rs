@@ -1,4 +1,11 @@
-//! The fuzz target for the merge driver and the marker parser. `scripts/fuzz` runs it.
+//! Fuzzes the target that `PCC_FUZZ_TARGET` names. `scripts/fuzz` runs it.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| git_pcc::check_any_merge(input));
+use std::sync::LazyLock;
+
+static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| {
+    let name = std::env::var("PCC_FUZZ_TARGET").unwrap_or_default();
+    git_pcc::fuzz_target(&name).expect("PCC_FUZZ_TARGET names no target; see fuzz/seeds")
+});
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));

@@ -2,9 +2,11 @@
 //! proxy, for `ssh`.
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpStream, ToSocketAddrs};
+use std::net::{Ipv4Addr, TcpStream, ToSocketAddrs};
 use std::thread;
 use std::time::Duration;
+
+use crate::link::join;
 
 fn open(port: &str, greeting: &str) -> io::Result<TcpStream> {
     let mut socket =
@@ -14,7 +16,7 @@ fn open(port: &str, greeting: &str) -> io::Result<TcpStream> {
 }
 
 pub fn call(port: &str, service: &str) -> io::Result<()> {
-    join(open(port, &format!("{service}\n"))?)
+    join(open(port, &format!("{service}\n"))?, TcpStream::shutdown)
 }
 
 pub fn connect(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
@@ -31,7 +33,7 @@ pub fn connect(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
         let len = socket.read(&mut reason)?;
         return Err(io::Error::other(String::from_utf8_lossy(&reason[..len]).trim()));
     }
-    join(socket)
+    join(socket, TcpStream::shutdown)
 }
 
 /// Prints whether an address can be reached; without one, the API of the Kubernetes cluster around.
@@ -52,22 +54,4 @@ pub fn probe(address: Option<&String>) -> io::Result<()> {
         TcpStream::connect_timeout(&address, Duration::from_secs(1)).is_ok()
     });
     writeln!(io::stdout(), "{}", if is_open { "open" } else { "closed" })
-}
-
-fn join(socket: TcpStream) -> io::Result<()> {
-    let sender = socket.try_clone()?;
-    thread::Builder::new().spawn(move || {
-        let _ = pass(io::stdin(), &sender);
-        sender.shutdown(Shutdown::Write)
-    })?;
-    pass(socket, io::stdout())
-}
-
-/// Holds nothing back, since the other end may be waiting for it.
-fn pass(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
-    let mut buffer = vec![0; 64 * 1024];
-    while let len @ 1.. = from.read(&mut buffer)? {
-        to.write_all(&buffer[..len]).and_then(|()| to.flush())?;
-    }
-    Ok(())
 }

@@ -117,7 +117,7 @@ pub fn follow() -> io::Result<()> {
     let (stdout, stderr) = (stdout?, stderr?);
     loop {
         let was_running = is_running();
-        pour(&stdout, io::stdout()).and(io::stdout().flush()).and(pour(&stderr, io::stderr()))?;
+        pour(&stdout, io::stdout()).and(pour(&stderr, io::stderr()))?;
         if !was_running {
             return Ok(());
         }

@@ -2,9 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::fs::File;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::thread;
 
 use crate::wire::{self, Header, Kind};
 
@@ -15,8 +18,7 @@ pub struct Link {
 
 impl Link {
     pub fn on_stdout() -> io::Result<Arc<Self>> {
-        // A `File`, because `Stdout` would buffer by line.
-        let output = Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into());
+        let output = Mutex::new(stdout()?);
         Ok(Arc::new(Self { output, streams: Mutex::default() }))
     }
 
@@ -76,7 +78,7 @@ impl Stream {
         let _ = self.link.send(Kind::Eof, self.id, &[]);
         match result {
             Ok(status) => self.report(status, ""),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
                 self.report(wire::NOT_FOUND, &error.to_string());
             }
             Err(error) => self.report(1, &error.to_string()),
@@ -96,17 +98,38 @@ pub fn read_frame(input: &mut impl Read) -> io::Result<(Header, Vec<u8>)> {
     input.read_exact(&mut payload).map(|()| (header, payload))
 }
 
-/// Like `io::copy`, in pieces as large as a frame.
+/// Like `io::copy`, in pieces as large as a frame. Holds nothing back, since the other end may be waiting for it.
 pub fn pour(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
     let mut buffer = vec![0; wire::MAX_PAYLOAD];
     loop {
         match source.read(&mut buffer) {
             Ok(0) => return Ok(()),
-            Ok(len) => sink.write_all(&buffer[..len])?,
+            Ok(len) => sink.write_all(&buffer[..len]).and_then(|()| sink.flush())?,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
     }
+}
+
+pub type Shut<S> = fn(&S, Shutdown) -> io::Result<()>;
+
+/// A `File`, because `Stdout` would buffer by line.
+pub fn stdout() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(File::from)
+}
+
+/// Joins stdin and stdout to a socket, until that has no more to say.
+pub fn join<S: Send + Sync + 'static>(socket: S, shut: Shut<S>) -> io::Result<()>
+where
+    for<'a> &'a S: Read + Write,
+{
+    let socket = Arc::new(socket);
+    let sender = socket.clone();
+    thread::Builder::new().spawn(move || {
+        let _ = pour(io::stdin(), &*sender);
+        shut(&sender, Shutdown::Write)
+    })?;
+    pour(&*socket, stdout()?)
 }
 
 impl Read for &Stream {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use crate::link::{Link, pour};
+use crate::link::{Link, Shut, pour};
 use crate::wire::{self, Kind};
 use crate::{os, place};
 
@@ -69,8 +69,6 @@ pub fn listen_at(path: &Path, port: u16, link: &Arc<Link>) -> io::Result<()> {
     let listener = UnixListener::bind(path)?;
     serve(move || listener.accept().map(|(socket, _)| socket), UnixStream::shutdown, port, link)
 }
-
-type Shut<S> = fn(&S, Shutdown) -> io::Result<()>;
 
 fn serve<S: Send + Sync + 'static>(
     accept: impl Fn() -> io::Result<S> + Send + 'static,

@@ -154,6 +154,8 @@ mod platform {
     use std::ffi::{c_int, c_ulong};
     use std::fs;
 
+    use crate::usage;
+
     pub const O_NOCTTY: c_int = 0o400;
     pub const TIOCSCTTY: c_ulong = 0x540e;
     pub const TIOCSWINSZ: c_ulong = 0x5414;
@@ -176,15 +178,8 @@ mod platform {
     }
 
     pub fn family() -> impl Fn(i32) -> Vec<i32> {
-        let with_parent = |entry: fs::DirEntry| {
-            let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
-            let stat = fs::read(entry.path().join("stat")).ok()?;
-            let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-            let parent = str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?;
-            Some((pid, parent.parse::<i32>().ok()?))
-        };
-        let all: Vec<_> =
-            fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(with_parent).collect();
+        let with_parent = |pid| Some((pid, usage::stat(pid).get(1)?.parse::<i32>().ok()?));
+        let all = Vec::from_iter(usage::pids().filter_map(with_parent));
         move |parent| all.iter().filter(|pair| pair.1 == parent).map(|pair| pair.0).collect()
     }
 }

@@ -40,16 +40,21 @@ fn memory(pid: i32) -> u64 {
         << 10
 }
 
+/// The fields after the program's name, which may hold anything. None if the process is gone.
+pub fn stat(pid: i32) -> Vec<String> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+    String::from_utf8_lossy(after_name).split_whitespace().map(str::to_owned).collect()
+}
+
 /// Its own, and that of the children that it has reaped.
-fn ticks(pid: i32) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace();
-    Some(fields.skip(11).take(4).filter_map(|field| field.parse::<u64>().ok()).sum())
+fn ticks(pid: i32) -> u64 {
+    stat(pid).iter().skip(11).take(4).filter_map(|field| field.parse::<u64>().ok()).sum()
 }
 
 /// Prints this user's share of a core in percent, and bytes of memory.
 pub fn report() -> io::Result<()> {
-    let total = || pids_of(os::user()).into_iter().filter_map(ticks).sum::<u64>();
+    let total = || pids_of(os::user()).into_iter().map(ticks).sum::<u64>();
     let (before, began) = (total(), Instant::now());
     thread::sleep(INTERVAL);
     let busy = total().saturating_sub(before) as f64 / TICKS_A_SECOND;

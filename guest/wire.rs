@@ -4,7 +4,7 @@
 //! payload. A side may have at most [`WINDOW`] unread bytes in flight on a stream, so a slow reader
 //! neither stalls other streams nor fills memory.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
@@ -145,6 +145,13 @@ pub struct Program {
     pub terminal: Option<TerminalSize>,
 }
 
+impl Program {
+    pub fn of(argv: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        let argv = argv.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
+        Self { argv, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     Exec(Program),
@@ -222,6 +229,10 @@ pub struct Entry {
 impl Entry {
     pub fn is_file(&self) -> bool {
         self.mode & 0o170_000 == 0o100_000
+    }
+
+    pub fn is_link(&self) -> bool {
+        self.mode & 0o170_000 == 0o120_000
     }
 
     pub fn is_dir(&self) -> bool {

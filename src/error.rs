@@ -10,6 +10,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub const DISK_IS_FULL: &str = "free some disk space, as `git pcc cleanup` does, and try again";
 pub const NOT_ALLOWED: &str = "check its owner and permissions with `ls -ld`, and try again";
+pub const GIT_IS_LOCKED: &str =
+    "try again when other git commands have ended; if none is running, remove the .lock file";
+pub const MAY_BE_PRUNED: &str =
+    "if `git gc` was at work, try again when it has ended; if not, find the damage with `git fsck`";
+pub const ENGINE_IS_AWAY: &str = "start the engine if it has stopped, and try again";
+
+/// For faults of the machine. No other step helps until that one is taken.
+const CURES: [&str; 5] = [DISK_IS_FULL, NOT_ALLOWED, GIT_IS_LOCKED, MAY_BE_PRUNED, ENGINE_IS_AWAY];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,8 +49,11 @@ impl Error {
         Self::environment("there is no home folder").hint("set HOME")
     }
 
+    /// Replaces an earlier hint, but follows the cure for a fault of the machine.
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        let (earlier, hint) = (self.hint.as_deref().unwrap_or_default(), hint.into());
+        let cure = CURES.iter().find(|cure| earlier.starts_with(**cure) && !hint.contains(**cure));
+        Self { hint: Some(cure.map(|cure| format!("{cure}; {hint}")).unwrap_or(hint)), ..self }
     }
 
     /// Takes the hint from the system's error behind a library's, if that has a usual cure.
@@ -55,6 +66,8 @@ impl Error {
     pub fn next_step(&self) -> &str {
         self.hint.as_deref().filter(|hint| !hint.is_empty()).unwrap_or(match self.kind {
             Kind::Usage => "add -h to the command to see its options",
+            // A sandbox's errors arrive as text.
+            Kind::Environment if self.message.contains("No space left on device") => DISK_IS_FULL,
             Kind::Environment => "`git pcc doctor` checks the set-up, and -v shows each step",
         })
     }
@@ -164,6 +177,13 @@ mod tests {
             assert_eq!(error.sentence(), format!("cause; {step}"));
             assert_eq!(serde_json::json!(error)["hint"], step);
         }
+    }
+
+    #[test]
+    fn only_a_cure_outlives_a_later_hint() {
+        let after = |first| Error::environment("x").hint(first).hint("second").hint("third").hint;
+        assert_eq!(after("first").unwrap(), "third");
+        assert_eq!(after(DISK_IS_FULL).unwrap(), format!("{DISK_IS_FULL}; third"));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //! as an order to block, so not even the parser of the other commands is used.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use crate::git::Place;
 use crate::ops::background::{self, Urgency};
 use crate::ops::guide::{self, Subject};
 use crate::ops::{Project, observe, pulls};
+use crate::process::bounded;
 use crate::run::{self, Feed};
 use crate::store::files;
 
 /// An event holds a tool's whole input and output.
-const MAX_EVENT: u64 = 256 << 20;
+const MAX_EVENT: u64 = 64 << 20;
 /// Work that takes longer goes on while the agent or git does. Claude Code gives SessionEnd 1.5 seconds.
 const WAIT: Duration = Duration::from_secs(1);
 const TURN: &str = "turn-ended";
@@ -57,11 +58,8 @@ fn from_git(hook: &str) -> Option<()> {
 }
 
 fn from_claude() -> Option<()> {
-    let mut input = Vec::new();
-    if !io::stdin().is_terminal() {
-        io::stdin().take(MAX_EVENT).read_to_end(&mut input).ok()?;
-    }
-    let event = Event::parse(&input)?;
+    let stdin = Some(io::stdin()).filter(|it| !it.is_terminal())?;
+    let event = Event::parse(&bounded::all(stdin, MAX_EVENT).ok()?)?;
     let place = observe::agent_event(&event)?;
     let subject = |path: PathBuf| {
         let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);

@@ -7,6 +7,8 @@ mod cli;
 mod config;
 mod error;
 mod forge;
+#[cfg(any(test, feature = "fuzzing"))]
+mod fuzzing;
 mod git;
 mod hook;
 mod mcp;
@@ -23,4 +25,4 @@ mod tui;
 pub use cli::main;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
-pub use merge::invariants::check_any_merge;
+pub use {fuzzing::fuzz_target, merge::invariants::check_any_merge};

@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::claude;
 use crate::error::{Context, Error, Result};
-use crate::model::{decode, units};
-use crate::process::is_executable;
+use crate::model::units;
+use crate::process::{bounded, is_executable};
 
 const PARTS: [&str; 6] = ["CLAUDE.md", "skills", "agents", "commands", "rules", "output-styles"];
 const SETTINGS: &str = "settings.json";
@@ -66,7 +66,7 @@ pub fn gather(lists: &[String]) -> Result<Vec<Carried>> {
                 .hint("carry less"));
             }
             files.push(Carried {
-                bytes: fs::read(&path).on_path("read", &path)?,
+                bytes: bounded::file(&path, MAX_BYTES).on_path("read", &path)?,
                 is_executable: is_executable(&path),
                 path: Path::new(".claude").join(path.strip_prefix(&root).unwrap_or(&path)),
             });
@@ -92,12 +92,9 @@ fn settings(file: &Path, keys: &[&str]) -> Result<Value> {
         ))
         .hint("pass what the sandbox needs with --secret NAME"));
     }
-    let text = fs::read(file)
-        .ok()
-        .and_then(|bytes| decode::text(&bytes))
-        .unwrap_or_else(|| "{}".to_owned());
-    let all: Map<String, Value> = serde_json::from_str(&text)
-        .on_path("read", file)
-        .map_err(|error| error.hint("correct that file"))?;
+    let all = claude::settings(file).map_err(|problem| {
+        Error::environment(format!("cannot read {}: {problem}", file.display()))
+            .hint("correct that file")
+    })?;
     Ok(all.into_iter().filter(|(key, _)| keys.contains(&key.as_str())).collect())
 }

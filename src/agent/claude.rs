@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::arguments::{chooses_a_conversation, has_flag};
 use crate::error::{Context, Result};
-use crate::process::{find_program, is_executable, variable};
+use crate::model::decode;
+use crate::process::{bounded, find_program, is_executable, variable};
 
 pub const PROGRAM: &str = "claude";
 /// Under the home folder. Claude Code finds a conversation by its id in any subfolder of this.
@@ -154,18 +155,27 @@ pub fn environment() -> Vec<(OsString, OsString)> {
     carried.chain(fixed).collect()
 }
 
+/// What a file of settings holds, however it was saved. One that is missing or blank holds none.
+pub fn settings(file: &Path) -> Result<Map<String, Value>, String> {
+    let bytes = match bounded::file(file, bounded::MAX_FILE) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(|error| error.to_string())?,
+    };
+    match &decode::text(&bytes).ok_or("it is not text")? {
+        text if text.trim().is_empty() => Ok(Map::new()),
+        text => serde_json::from_str(text).map_err(|error| error.to_string()),
+    }
+}
+
 pub fn transcript_name(conversation: &str) -> String {
     format!("{conversation}.jsonl")
 }
 
 /// The cost that a resumed conversation starts counting from.
 pub fn cost_so_far(transcript: &Path) -> f64 {
-    use std::io::BufRead;
-    let Ok(file) = std::fs::File::open(transcript) else { return 0.0 };
-    let lines = std::io::BufReader::new(file).split(b'\n').map_while(Result::ok);
+    let lines = bounded::open(transcript).into_iter().flat_map(bounded::lines);
     let states = lines.filter(|line| line.starts_with(br#"{"type":"cost-state""#));
-    let cost = |line: Vec<u8>| {
-        serde_json::from_slice::<serde_json::Value>(&line).ok()?["totalCostUSD"].as_f64()
-    };
+    let cost =
+        |line: Vec<u8>| serde_json::from_slice::<Value>(&line).ok()?["totalCostUSD"].as_f64();
     states.filter_map(cost).last().unwrap_or(0.0)
 }

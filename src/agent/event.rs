@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::tool::{Stage, Tool};
-use crate::model::Activity;
+use crate::model::{Activity, decode};
 
 #[derive(Deserialize)]
 pub struct Event {
@@ -30,7 +30,7 @@ pub fn is_conversation_id(id: &str) -> bool {
 
 impl Event {
     pub fn parse(input: &[u8]) -> Option<Self> {
-        serde_json::from_slice(input.strip_prefix(b"\xef\xbb\xbf").unwrap_or(input)).ok()
+        decode::json(input.strip_prefix(b"\xef\xbb\xbf").unwrap_or(input)).ok()
     }
 
     pub fn stage(&self) -> Option<Stage> {

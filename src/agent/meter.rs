@@ -5,8 +5,10 @@ use serde_json::Value;
 
 use super::api;
 use super::prices::Price;
+use crate::model::decode;
 use crate::model::lines::Lines;
 
+const MAX_EVENT: usize = 16 << 20;
 /// For an estimate, and for a bound.
 const USUAL_TOKEN_BYTES: f64 = 4.0;
 const LEAST_TOKEN_BYTES: f64 = 2.0;
@@ -63,14 +65,12 @@ pub struct Meter {
 
 impl Meter {
     pub fn new() -> Self {
-        Self { lines: Lines::new(16 << 20), model: None, tokens: None, uncounted: 0.0 }
+        Self { lines: Lines::new(MAX_EVENT), model: None, tokens: None, uncounted: 0.0 }
     }
 
     pub fn read_events(&mut self, bytes: &[u8]) {
         for line in self.lines.push(bytes) {
-            if let Ok(event) =
-                serde_json::from_slice::<Value>(line.strip_prefix(b"data:").unwrap_or(&line))
-            {
+            if let Ok(event) = decode::json::<Value>(line.strip_prefix(b"data:").unwrap_or(&line)) {
                 self.uncounted +=
                     text_bytes(event.get("delta").or(event.get("choices")).unwrap_or(&Value::Null));
                 event

@@ -8,6 +8,8 @@ mod codex;
 pub mod credential;
 pub mod event;
 mod gemini;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 mod kind;
 pub mod meter;
 pub mod plan;

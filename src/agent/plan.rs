@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 
 /// Tried in order when a phase is asked for without a prompt.
 pub const USUAL_FILES: [&str; 2] = ["PLAN.md", ".apm/Implementation_Plan.md"];
+const MAX_NAMED: usize = 50;
 
 struct Heading<'a> {
     line: usize,
@@ -77,7 +78,7 @@ pub fn focus(plan: &str, wanted: &str) -> Result<(String, String)> {
     let matching =
         || phases.iter().filter(|(_, label)| *label == normal(wanted)).map(|(heading, _)| *heading);
     let Some(start) = matching().min_by_key(|heading| heading.level) else {
-        let labels: Vec<&str> = phases.iter().map(|(_, label)| label.as_str()).collect();
+        let labels = Vec::from_iter(phases.iter().take(MAX_NAMED).map(|(_, label)| &**label));
         return Err(Error::usage(format!("the plan has no phase {wanted}")).hint(
             match &labels[..] {
                 [] => "start each phase with a heading such as \"## Phase 1: Set-up\"".to_owned(),

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::model::decode;
+use crate::process::bounded;
 use crate::store::UserDir;
 
 const UNKNOWN: &str = "unknown";
@@ -49,7 +50,8 @@ static CURRENT: LazyLock<Result<Prices>> = LazyLock::new(|| {
     let Some(path) = Prices::file().ok().filter(|path| path.exists()) else {
         return Ok(OURS.clone());
     };
-    OURS.under(&std::fs::read(&path).on_path("read", &path)?).map_err(|problem| {
+    let read = bounded::file(&path, bounded::MAX_CONFIG).map_err(|error| error.to_string());
+    read.and_then(|bytes| OURS.under(&bytes)).map_err(|problem| {
         Error::usage(format!("cannot use {}: {problem}", path.display())).hint("correct that file")
     })
 });

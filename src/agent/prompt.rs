@@ -1,11 +1,11 @@
 //! Reads a prompt from an argument or a file.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use crate::error::{Context, Error, Result};
 use crate::model::{decode, units};
+use crate::process::bounded;
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -16,15 +16,18 @@ pub fn read(path: &Path) -> Result<String> {
 
 /// `kind` is what the file and its flag are called.
 pub fn read_as(kind: &str, path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = if path == Path::new("-") {
-        io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)
-    } else {
-        File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-    };
-    read.on_path(&format!("read the {kind} file"), path)
-        .map_err(|error| error.hint(format!("give --{kind}-file a text file")))?;
-    from_bytes(&bytes, &format!("the {kind} file {}", path.display()))
+    let what = format!("the {kind} file {}", path.display());
+    match bounded::named(path, MAX_BYTES) {
+        Ok(bytes) => from_bytes(&bytes, &what),
+        Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(too_large(&what)),
+        Err(error) => Err(error)
+            .or_hint(format!("cannot read {what}"), &format!("give --{kind}-file a text file")),
+    }
+}
+
+fn too_large(what: &str) -> Error {
+    Error::usage(format!("{what} is larger than {}", units::size(MAX_BYTES)))
+        .hint("commit the long text, and name that file in a short prompt")
 }
 
 /// The first line with words in it, without a heading's marks.
@@ -35,8 +38,7 @@ pub fn title(prompt: &str) -> &str {
 
 pub fn from_bytes(bytes: &[u8], what: &str) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(Error::usage(format!("{what} is larger than {}", units::size(MAX_BYTES)))
-            .hint("commit the long text, and name that file in a short prompt"));
+        return Err(too_large(what));
     }
     let text = decode::text(bytes).ok_or_else(|| {
         Error::usage(format!("{what} is not text")).hint("save it as UTF-8 or UTF-16")

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::event::is_conversation_id;
 use super::{claude, transcript};
 use crate::model::Activity;
-use crate::process::ProcessId;
+use crate::process::{ProcessId, bounded};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,7 +39,7 @@ pub fn running() -> Vec<Running> {
         let json = path
             .extension()
             .filter(|ending| *ending == "json")
-            .and_then(|_| fs::read(&path).ok())?;
+            .and_then(|_| bounded::file(&path, bounded::MAX_CONFIG).ok())?;
         let entry: Entry = serde_json::from_slice(&json)
             .ok()
             .filter(|it: &Entry| is_conversation_id(&it.session_id))?;

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Agent, codex, gemini};
 use crate::model::terminal::excerpt;
-use crate::model::{Event, Outcome};
+use crate::model::{Event, Outcome, decode};
 
 pub(super) const MAX_SAID: usize = 16 * 1024;
 
@@ -57,7 +57,7 @@ impl Reader {
     }
 
     pub fn read(&mut self, line: &str) -> Vec<Event> {
-        let Ok(event) = serde_json::from_str::<Value>(line) else {
+        let Ok(event) = decode::json::<Value>(line.as_bytes()) else {
             return vec![Event::Stderr { text: excerpt(line, 500) + "\n" }];
         };
         match self.agent {

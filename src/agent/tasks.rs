@@ -1,7 +1,10 @@
 //! Reads a list of tasks: one a line, or a Markdown list.
 
+use crate::error::{Error, Result};
 use crate::model::terminal::excerpt;
 use crate::model::units;
+
+const MAX_LINES: usize = 50_000;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Listed {
@@ -27,11 +30,13 @@ fn indent(line: &str) -> usize {
 
 fn without_comments(text: &str) -> String {
     let (mut kept, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("<!--") {
+    // Knowing the last end spares a search to the end of the text from each start.
+    let unclosed = text.rfind("-->").map_or(text.len(), |at| text.len() - at);
+    while let Some((before, after)) = rest.split_once("<!--").filter(|it| it.1.len() >= unclosed) {
         // In the middle of a line, it may be what the task is about.
         let is_a_block = before.rsplit('\n').next().is_some_and(|it| it.is_empty())
             && (kept.is_empty() || before.contains('\n'));
-        match after.split_once("-->").filter(|_| is_a_block) {
+        match is_a_block.then(|| after.split_once("-->")).flatten() {
             Some((_, after)) => (kept, rest) = (kept + before, after),
             None => (kept, rest) = (kept + before + "<!--", after),
         }
@@ -91,6 +96,13 @@ pub fn task(text: &str) -> Listed {
         (*field, first) = (Some(value.trim().to_owned()), before);
     }
     Listed { prompt: format!("{}{rest}", first.trim_end()).trim().to_owned(), ..task }
+}
+
+pub fn check_length(text: &str) -> Result<()> {
+    text.lines().nth(MAX_LINES).map_or(Ok(()), |_| {
+        Err(Error::usage(format!("the task file has more than {MAX_LINES} lines"))
+            .hint("commit the long texts, and name their files in short tasks"))
+    })
 }
 
 /// Where there is a list, only its items count, and not those that are ticked. Otherwise `#` begins a comment.

@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
+/// Past either, what the tool does to the file is not worked out, and so counts as a change to all of it.
+const MAX_EDITS: usize = 100;
+pub(super) const MAX_GROWTH: usize = 8 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Before,
@@ -39,10 +43,10 @@ impl Tool {
         named.iter().filter_map(Value::as_str).map(PathBuf::from).collect()
     }
 
-    fn edits(&self) -> &[Value] {
-        self.tool_input["edits"]
-            .as_array()
-            .map_or(std::slice::from_ref(&self.tool_input), Vec::as_slice)
+    fn edits(&self) -> Option<&[Value]> {
+        let listed = self.tool_input["edits"].as_array();
+        let edits = listed.map_or(std::slice::from_ref(&self.tool_input), Vec::as_slice);
+        (edits.len() <= MAX_EDITS).then_some(edits)
     }
 
     /// A file before the tool and after it, both as text.
@@ -50,8 +54,8 @@ impl Tool {
         let before: Vec<u8> = String::from_utf8_lossy(now).into_owned().into();
         let after = match self.tool_input["content"].as_str() {
             Some(content) => content.into(),
-            None => self.edits().iter().try_fold(before.clone(), |text, edit| {
-                replaced(&text, edit, ["old_string", "new_string"])
+            None => self.edits()?.iter().try_fold(before.clone(), |text, edit| {
+                replaced(&text, edit, ["old_string", "new_string"], before.len() + MAX_GROWTH)
             })?,
         };
         Some([before, after])
@@ -60,15 +64,15 @@ impl Tool {
     pub fn text_before(&self, after: &[u8]) -> Option<Vec<u8>> {
         match self.tool_response["originalFile"].as_str() {
             Some(original) => Some(original.into()),
-            None => self.edits().iter().try_rfold(after.to_vec(), |text, edit| {
-                replaced(&text, edit, ["new_string", "old_string"])
+            None => self.edits()?.iter().try_rfold(after.to_vec(), |text, edit| {
+                replaced(&text, edit, ["new_string", "old_string"], after.len() + MAX_GROWTH)
             }),
         }
     }
 }
 
 /// Claude Code edits a file as if its lines ended in `\n`, and takes straight quotes for curly ones.
-fn replaced(text: &[u8], edit: &Value, names: [&str; 2]) -> Option<Vec<u8>> {
+fn replaced(text: &[u8], edit: &Value, names: [&str; 2], most: usize) -> Option<Vec<u8>> {
     let [from, to] = names.map(|name| edit[name].as_str().map(|it| it.replace("\r\n", "\n")));
     let (from, to) = (from.filter(|it| !it.is_empty() || text.is_empty())?, to?);
     let text = String::from_utf8_lossy(text).replace("\r\n", "\n");
@@ -80,5 +84,7 @@ fn replaced(text: &[u8], edit: &Value, names: [&str; 2]) -> Option<Vec<u8>> {
         Some(text.chars().skip(start).take(from.chars().count()).collect::<String>())
     };
     let from = if text.contains(&from) { from.clone() } else { as_written()? };
-    Some(text.replacen(&from, &to, count).into())
+    let places = text.matches(&from).take(count).count();
+    let len = (text.len() - places * from.len()).checked_add(places.checked_mul(to.len())?)?;
+    (len <= most).then(|| text.replacen(&from, &to, count).into())
 }

@@ -1,7 +1,7 @@
 //! Reads the file in which Claude Code keeps a conversation. Only ever reads it.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::fs;
+use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem::find;
@@ -12,10 +12,11 @@ use super::claude;
 use super::event::is_conversation_id;
 use super::meter::{Meter, Order};
 use super::prices::Prices;
+use crate::model::decode;
+use crate::process::bounded;
 
-/// Nothing but a plain file, since opening a pipe would wait for ever.
-fn open(path: &Path) -> Option<File> {
-    path.is_file().then(|| File::open(path).ok()).flatten()
+fn lines(path: &Path) -> impl Iterator<Item = Vec<u8>> {
+    bounded::open(path).into_iter().flat_map(bounded::lines)
 }
 
 fn changed_at(file: &fs::Metadata) -> Option<jiff::Timestamp> {
@@ -28,9 +29,7 @@ fn is_message(line: &[u8]) -> bool {
 
 /// Claude Code cannot resume a conversation in which nothing was said.
 pub fn has_messages(path: &Path) -> bool {
-    open(path).is_some_and(|file| {
-        BufReader::new(file).split(b'\n').map_while(Result::ok).any(|line| is_message(&line))
-    })
+    lines(path).any(|line| is_message(&line))
 }
 
 pub fn all_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -40,19 +39,16 @@ pub fn all_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// The first things that the user said.
 pub fn prompts(path: &Path, most: usize) -> Vec<String> {
-    let lines = open(path)
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
     let prompt = |line: Vec<u8>| {
         find(&line, br#""type":"user""#)?;
-        let entry: Value = serde_json::from_slice(&line).ok()?;
+        let entry: Value = decode::json(&line).ok()?;
         let content = &entry["message"]["content"];
         let text = content.as_str().or(content[0]["text"].as_str())?;
         // Claude Code's own notes and slash commands are in tags.
         (entry["type"] == "user" && entry["isMeta"] != true && !text.starts_with('<'))
             .then(|| text.to_owned())
     };
-    lines.filter_map(prompt).take(most).collect()
+    lines(path).filter_map(prompt).take(most).collect()
 }
 
 /// The name of the folder in which Claude Code keeps the conversations of a working folder.
@@ -69,10 +65,7 @@ pub fn newest_in(cwd: &Path, since: Option<jiff::Timestamp>) -> Option<String> {
     // Names such as a.b and a-b share one folder.
     let its_own = format!(r#""cwd":{}"#, Value::from(cwd.to_str()?));
     let is_its_own = |path: &PathBuf| {
-        let mut lines = open(path)
-            .into_iter()
-            .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-        lines
+        lines(path)
             .find(|line| is_message(line))
             .is_some_and(|line| find(&line, its_own.as_bytes()).is_some())
     };
@@ -107,16 +100,15 @@ impl Tally {
     }
 
     pub fn catch_up(&mut self, transcript: &Path) {
-        let Some(mut file) = open(transcript) else { return };
+        let Ok(mut file) = bounded::open(transcript) else { return };
         if file.metadata().is_ok_and(|found| found.len() < self.read_up_to) {
             *self = Self::default();
         }
         let _ = file.seek(SeekFrom::Start(self.read_up_to));
-        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
-        while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+        let is_whole = |line: &Vec<u8>| line.ends_with(b"\n") || line.len() == bounded::MAX_LINE;
+        for line in bounded::lines(file).take_while(is_whole) {
             self.read_up_to += line.len() as u64;
             self.count(&line);
-            line.clear();
         }
     }
 
@@ -124,7 +116,7 @@ impl Tally {
         if find(line, br#""usage""#).or_else(|| find(line, br#""cost-state""#)).is_none() {
             return;
         }
-        let entry: Value = serde_json::from_slice(line).unwrap_or_default();
+        let entry: Value = decode::json(line).unwrap_or_default();
         if let Some(total) =
             entry["totalCostUSD"].as_f64().filter(|_| entry["type"] == "cost-state")
         {

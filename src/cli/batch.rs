@@ -38,6 +38,7 @@ fn jobs(project: &Project, args: &RunArgs) -> Result<(Vec<Job>, String)> {
     let mut jobs = Vec::new();
     match &text {
         Some(text) if args.batch.task_file.is_some() => {
+            tasks::check_length(text)?;
             tasks::doubts(text).iter().for_each(|doubt| output::warn(doubt));
             listed.extend(tasks::parse(text));
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::Exit;
-use super::output::{self, BAD, BOLD, Output, words};
+use super::output::{BAD, BOLD, Output, words};
 use super::table::{self, or_dash};
 use crate::error::Result;
 use crate::model::units::{self, dollars};
@@ -32,11 +32,9 @@ pub fn budget(dir: &Path, out: Output) -> Result<ExitCode> {
         });
         table::render(["EACH", "LIMIT", "MODEL", "SANDBOX", "LEFT"], report.budgets.iter().map(cells).collect()) + &estimate.unwrap_or_default()
     });
-    if !out.json {
-        output::note(format!(
-            "Set a limit with `git pcc config set --global budget.day 20`, and prices in {}.",
-            report.prices_file
-        ));
-    }
+    out.advise(format!(
+        "Set a limit with `git pcc config set --global budget.day 20`, and prices in {}.",
+        report.prices_file
+    ));
     Ok(Exit::when(true))
 }

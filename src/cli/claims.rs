@@ -105,8 +105,8 @@ pub fn claims(dir: &Path, args: &ClaimsArgs, out: Output) -> Result<ExitCode> {
             all.iter().map(row).collect(),
         )
     });
-    if all.is_empty() && !out.json {
-        output::note("No claims. Take one with `git pcc claim TARGET`.".to_owned());
+    if all.is_empty() {
+        out.advise("No claims. Take one with `git pcc claim TARGET`.");
     }
     Ok(Exit::when(true))
 }

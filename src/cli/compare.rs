@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::args::CompareArgs;
-use super::output::{self, BAD, BOLD, GOOD, Output, words};
+use super::output::{BAD, BOLD, GOOD, Output, words};
 use super::sandbox::with_feed;
 use super::table::{self, or_dash, plain};
 use super::{Exit, summary};
@@ -45,13 +45,11 @@ pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
     let best = attempts
         .first()
         .filter(|it| it.diffstat.files > 0 && it.check.as_ref().is_none_or(|check| check.passed));
-    if !out.json {
-        output::note(best.map_or("None has work that passes.".to_owned(), |it| {
-            format!(
-                "Read the best with `git pcc diff {0}`, and land it with `git pcc land {0}`.",
-                it.name
-            )
-        }));
-    }
+    out.advise(best.map_or("None has work that passes.".to_owned(), |it| {
+        format!(
+            "Read the best with `git pcc diff {0}`, and land it with `git pcc land {0}`.",
+            it.name
+        )
+    }));
     Ok(Exit::when(best.is_some()))
 }

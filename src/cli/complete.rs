@@ -16,7 +16,7 @@ use crate::ops::roster::Roster;
 
 pub fn session_names() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        let roster = Project::open(Path::new(".")).and_then(|project| Roster::load(&project));
+        let roster = Project::as_it_is(Path::new(".")).and_then(|project| Roster::load(&project));
         let sessions = roster.map(|roster| roster.sessions).unwrap_or_default();
         sessions.iter().map(|session| CompletionCandidate::new(session.name.as_str())).collect()
     })

@@ -9,7 +9,7 @@ use super::Exit;
 use super::args::ConfigCommand;
 use super::output::{self, BOLD, DIM, Output};
 use super::table::{self, plain};
-use crate::config::FILE;
+use crate::config::{Committed, FILE};
 use crate::error::Result;
 use crate::model::terminal::line;
 use crate::ops::Project;
@@ -19,7 +19,7 @@ pub fn config(dir: &Path, command: ConfigCommand, out: Output) -> Result<ExitCod
     match command {
         ConfigCommand::List => {
             let (settings, warnings) = configure::list(Project::around(dir)?.as_ref(), None)?;
-            warnings.iter().for_each(|warning| output::warn(warning));
+            output::warn_all(&warnings);
             let row = |it: &Setting| {
                 let value = if it.values.is_empty() {
                     (DIM, "-".to_owned())
@@ -35,20 +35,15 @@ pub fn config(dir: &Path, command: ConfigCommand, out: Output) -> Result<ExitCod
         }
         ConfigCommand::Get { key } => {
             let (setting, warnings) = read(dir, &key)?;
-            warnings
-                .iter()
-                .filter(|it| it.contains(setting.key))
-                .for_each(|warning| output::warn(warning));
+            output::warn_all(warnings.iter().filter(|it| it.contains(setting.key)));
             out.result(&setting, || {
                 setting.values.iter().map(|value| line(value) + "\n").collect()
             });
-            if !out.json {
-                output::note(if setting.value.is_some() {
-                    format!("source: {}", source(&setting))
-                } else {
-                    format!("{} is not set", setting.key)
-                });
-            }
+            out.advise(if setting.value.is_some() {
+                format!("source: {}", source(&setting))
+            } else {
+                format!("{} is not set", setting.key)
+            });
             Ok(Exit::when(setting.value.is_some()))
         }
         ConfigCommand::Set { key, values, global } => set(dir, &key, &values, global, out),
@@ -76,8 +71,11 @@ pub fn config(dir: &Path, command: ConfigCommand, out: Output) -> Result<ExitCod
 }
 
 fn read(dir: &Path, key: &str) -> Result<(Setting, Vec<String>)> {
-    let (mut settings, warnings) =
-        configure::list(Project::around(dir)?.as_ref(), Some(configure::key(key)?))?;
+    read_in(Project::around(dir)?.as_ref(), key)
+}
+
+fn read_in(project: Option<&Project>, key: &str) -> Result<(Setting, Vec<String>)> {
+    let (mut settings, warnings) = configure::list(project, Some(configure::key(key)?))?;
     Ok((settings.remove(0), warnings))
 }
 
@@ -93,8 +91,13 @@ fn source(setting: &Setting) -> String {
 fn set(dir: &Path, key: &str, values: &[String], global: bool, out: Output) -> Result<ExitCode> {
     let project = (!global).then(|| Project::open(dir)).transpose()?;
     configure::set(project.as_ref(), configure::key(key)?, values)?;
-    // The value has been written, even if a broken `.pcc.toml` keeps it from being shown.
-    let Ok((setting, _)) = read(dir, key) else { return Ok(Exit::when(true)) };
+    let (setting, _) = read(dir, key).or_else(|error| {
+        // The value has been written, and a broken `.pcc.toml` is no reason to deny that.
+        let mut project = Project::open(dir).map_err(|_| error.clone())?;
+        output::warn(&error.sentence());
+        project.settings.committed = Ok(Committed::default());
+        read_in(Some(&project), key)
+    })?;
     out.result(&setting, String::new);
     if setting.values != values && setting.source != "default" {
         output::warn(&format!(

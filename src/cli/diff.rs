@@ -6,10 +6,9 @@ use std::process::ExitCode;
 use anstyle::{AnsiColor, Style};
 
 use super::args::DiffArgs;
-use super::output::{self, ACCENT, BOLD, Output, paint};
+use super::output::{self, ACCENT, BOLD, Output, paint, spelled_out};
 use super::{Exit, pager, screen};
 use crate::error::Result;
-use crate::model::terminal;
 use crate::ops::Project;
 use crate::ops::diff::Form;
 
@@ -36,11 +35,6 @@ pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
-/// Spelled out rather than dropped, since a reviewer must see all that is there.
-fn cleaned(text: &str) -> String {
-    text.split('\t').map(terminal::line).collect::<Vec<_>>().join("\t")
-}
-
 pub fn diff_line(text: &str) -> String {
     let style = match text.as_bytes().first() {
         Some(b'+') => AnsiColor::Green.on_default(),
@@ -48,7 +42,7 @@ pub fn diff_line(text: &str) -> String {
         Some(b'@') => ACCENT,
         _ => Style::new(),
     };
-    paint(style, cleaned(text))
+    paint(style, spelled_out(text))
 }
 
 fn coloured(patch: &str) -> String {
@@ -56,7 +50,7 @@ fn coloured(patch: &str) -> String {
     let line = |text: &str| {
         is_in_a_header =
             text.starts_with("diff --git ") || is_in_a_header && !text.starts_with("@@");
-        (if is_in_a_header { paint(BOLD, cleaned(text)) } else { diff_line(text) }) + "\n"
+        (if is_in_a_header { paint(BOLD, spelled_out(text)) } else { diff_line(text) }) + "\n"
     };
     patch.lines().map(line).collect()
 }

@@ -27,9 +27,9 @@ pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode
             matrix(&report, &args.names) + &findings(&report) + &order(&report)
         }
     });
-    report.warnings.iter().for_each(|warning| output::warn(warning));
-    if report.order.is_empty() && !out.json {
-        output::note("No session has work to merge".to_owned());
+    output::warn_all(&report.warnings);
+    if report.order.is_empty() {
+        out.advise("No session has work to merge");
     }
     Ok(Exit::when(report.conflicts.is_empty()))
 }

@@ -8,7 +8,7 @@ use super::Exit;
 use super::args::{InstallArgs, PartsArgs};
 use super::help::manual;
 use super::output::{self, BOLD, DIM, GOOD, Output, paint};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::model::terminal::line;
 use crate::ops::Project;
 use crate::ops::install::{self, Direction, Part, PartReport, Report, Request, Shell};
@@ -136,9 +136,9 @@ pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode>
     );
     if leaves_man_page && !flags.dry_run {
         install::leave_manual(project.as_ref())?;
-        if !out.json {
-            output::note("The man page stays for your other repositories; `git pcc uninstall --man` removes it".to_owned());
-        }
+        out.advise(
+            "The man page stays for your other repositories; `git pcc uninstall --man` removes it",
+        );
     }
     Ok(Exit::when(true))
 }
@@ -170,7 +170,7 @@ fn show(
         ) + &files.collect::<String>()
     };
     out.result(report, || report.parts.iter().map(describe).collect());
-    report.warnings.iter().for_each(|warning| output::warn(warning));
+    output::warn_all(&report.warnings);
 }
 
 fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
@@ -189,14 +189,14 @@ fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
             Part::ManPage => "for `git pcc --help`",
         };
         loop {
-            output::eprint(&format!("Install the {}, {purpose}? [Y/n] ", name(part)));
-            let mut answer = String::new();
-            if std::io::stdin().read_line(&mut answer).context("cannot read the answer")? == 0 {
+            let Some(answer) =
+                output::ask(&format!("Install the {}, {purpose}? [Y/n] ", name(part)))
+            else {
                 return Err(Error::usage("there was no answer").hint(
                     "nothing was changed; to choose without questions, see `git pcc install -h`",
                 ));
-            }
-            match &*answer.trim().to_lowercase() {
+            };
+            match &*answer {
                 "" | "y" | "yes" => break wanted.push(part),
                 "n" | "no" => break,
                 _ => {}

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Exit;
 use super::args::{LogArgs, UndoArgs};
 use super::output::{self, BOLD, DIM, Output, paint, some_of, words};
-use super::table::{self, plain};
+use super::table::{self, number, plain};
 use crate::error::Result;
 use crate::model::terminal::line;
 use crate::model::{SessionName, units};
@@ -41,7 +41,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
             plain(words(it.kind)),
             (BOLD, it.session.to_string()),
             plain(it.head.as_ref().map_or("-", |head| head.short())),
-            plain(if it.dirty_files > 0 { it.dirty_files.to_string() } else { "-".to_owned() }),
+            number(it.dirty_files),
             (DIM, remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")),
         ]
     };
@@ -51,17 +51,15 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
             operations.iter().map(row).collect(),
         )
     });
-    if !out.json {
-        output::note(match operations.is_empty() {
-            true => name.map_or("The log is empty".to_owned(), |name| {
-                format!("The log has nothing of a session named {name}")
-            }),
-            false => format!(
-                "`git pcc undo ID` brings one back. Each is kept for {}.",
-                units::duration(journal::expiry(&project)?)
-            ),
-        });
-    }
+    out.advise(match operations.is_empty() {
+        true => name.map_or("The log is empty".to_owned(), |name| {
+            format!("The log has nothing of a session named {name}")
+        }),
+        false => format!(
+            "`git pcc undo ID` brings one back. Each is kept for {}.",
+            units::duration(journal::expiry(&project)?)
+        ),
+    });
     Ok(Exit::when(true))
 }
 
@@ -109,22 +107,15 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
     out.result(&report, || {
         report.branches.iter().map(moved).chain(report.sessions.iter().map(describe)).collect()
     });
-    report
-        .sessions
-        .iter()
-        .flat_map(|it| &it.warnings)
-        .chain(&report.warnings)
-        .for_each(|warning| output::warn(warning));
+    output::warn_all(report.sessions.iter().flat_map(|it| &it.warnings).chain(&report.warnings));
     match report.operation {
         _ if report.undone.is_none() => output::note(
             "There is nothing to undo. For a snapshot from `git pcc log`, give its ID.".to_owned(),
         ),
         Some(id)
-            if !out.json
-                && (report.sessions.iter().any(|it| !it.recreated)
-                    || !report.branches.is_empty()) =>
+            if report.sessions.iter().any(|it| !it.recreated) || !report.branches.is_empty() =>
         {
-            output::note(format!("What was there is saved: `git pcc undo {id}` brings it back"));
+            out.advise(format!("What was there is saved: `git pcc undo {id}` brings it back"));
         }
         _ => {}
     }

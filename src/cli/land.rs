@@ -44,7 +44,7 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     let report = with_feed(async |feed| run::land::land(&project, &request, &options, feed).await)?;
     out.result(&report, || describe(&report));
-    report.warnings.iter().for_each(|warning| output::warn(warning));
+    output::warn_all(&report.warnings);
     let is_mendable =
         |it: &Item| matches!(it.outcome, Outcome::Conflict | Outcome::CheckFailed) && !it.sent_back;
     let notes = [
@@ -56,7 +56,7 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
             .then(|| "With --fix, what conflicts or fails goes back to its agent.".to_owned()),
         report.operation.map(|id| format!("`git pcc undo {id}` takes this back.")),
     ];
-    notes.into_iter().flatten().filter(|_| !out.json).for_each(output::note);
+    notes.into_iter().flatten().for_each(|note| out.advise(note));
     Ok(Exit::when(report.is_good()))
 }
 

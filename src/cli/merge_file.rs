@@ -38,6 +38,9 @@ pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitC
     let remark = match report.outcome {
         Outcome::Resolved => Some(format!("resolved its conflicts{by}")),
         Outcome::Narrowed => Some(format!("resolved part of its conflicts{by}")),
+        Outcome::Binary if report.is_utf16 => Some(
+            "it is UTF-16, which git takes for binary, so ours is kept as it is; to merge it, give it a working-tree-encoding in .gitattributes".to_owned(),
+        ),
         Outcome::Binary => Some("it is binary, so ours is kept as it is".to_owned()),
         Outcome::Clean | Outcome::Conflicted => report
             .declined

@@ -84,15 +84,12 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
         });
         all.is_empty()
     };
-    if is_empty && !out.json {
-        output::note(
-            if args.subscriptions {
-                "No subscriptions"
-            } else {
-                "No session or subscribed branch has been merged"
-            }
-            .to_owned(),
-        );
+    if is_empty {
+        out.advise(if args.subscriptions {
+            "No subscriptions"
+        } else {
+            "No session or subscribed branch has been merged"
+        });
     }
     Ok(Exit::when(true))
 }

@@ -5,7 +5,10 @@ mod batch;
 mod board;
 mod budget;
 mod claims;
+mod cleanup;
 mod compare;
+#[cfg(test)]
+mod compatibility;
 mod complete;
 mod config;
 mod conflicts;
@@ -13,13 +16,13 @@ mod dashboard;
 mod demo;
 mod detach;
 mod diff;
+mod doctor;
 mod forecast;
 mod help;
 mod install;
 mod journal;
 mod land;
 mod live;
-mod maintenance;
 mod merge_file;
 mod merges;
 mod news;
@@ -29,6 +32,7 @@ mod progress;
 mod pulls;
 mod rebase;
 mod removal;
+mod runs;
 mod sandbox;
 mod screen;
 mod sessions;
@@ -96,63 +100,61 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
     if !is_tracing {
         progress::begin(&command);
     }
-    let subcommand = match command {
-        Command::Sandbox(args) => args.command.unwrap_or(SandboxCommand::Run(args.run)),
-        Command::SandboxRun(args) => SandboxCommand::Run(args),
-        Command::SandboxLogs(args) => SandboxCommand::Logs(args),
-        Command::SandboxDownload(args) => SandboxCommand::Download(args),
-        Command::SandboxKill(args) => SandboxCommand::Kill(args),
-        Command::Start(args) => return start::start(dir, *args, out),
-        Command::New(args) => return sessions::new(dir, &args, out),
+    let in_sandbox = |command| sandbox::dispatch(dir, command, out);
+    match command {
+        Command::Sandbox(args) => in_sandbox(args.command.unwrap_or(SandboxCommand::Run(args.run))),
+        Command::SandboxRun(args) => in_sandbox(SandboxCommand::Run(args)),
+        Command::SandboxLogs(args) => in_sandbox(SandboxCommand::Logs(args)),
+        Command::SandboxDownload(args) => in_sandbox(SandboxCommand::Download(args)),
+        Command::SandboxKill(args) => in_sandbox(SandboxCommand::Kill(args)),
+        Command::Start(args) => start::start(dir, *args, out),
+        Command::New(args) => sessions::new(dir, &args, out),
         Command::Status(args) if is_bare => {
-            return status::status(dir, &args, out).map_err(usage::with_a_way_to_the_commands);
+            status::status(dir, &args, out).map_err(usage::with_a_way_to_the_commands)
         }
-        Command::Status(args) => return status::status(dir, &args, out),
-        Command::Dashboard(args) => return dashboard::dashboard(dir, &args, out),
-        Command::Path(args) => return sessions::path(dir, &args, out),
-        Command::Diff(args) => return diff::diff(dir, &args, out),
-        Command::Stop(args) => return sessions::stop(dir, &args.name, out),
-        Command::Remove(args) => return removal::remove(dir, &args, out),
-        Command::Log(args) => return journal::log(dir, &args, out),
-        Command::Undo(args) => return journal::undo(dir, &args, out),
-        Command::Claim(args) => return claims::claim(dir, args, out),
-        Command::Release(args) => return claims::release(dir, &args, out),
-        Command::Claims(args) => return claims::claims(dir, &args, out),
-        Command::Forecast(args) => return forecast::forecast(dir, &args, out),
-        Command::Send(args) => return news::send(dir, &args, out),
-        Command::Inbox(args) => return news::inbox(dir, &args, out),
-        Command::Merges(args) | Command::MergeStatus(args) => {
-            return merges::merges(dir, &args, out);
-        }
-        Command::WatchMerges(polling) => return merges::watch(dir, &polling, out),
-        Command::Subscribe(args) => return merges::subscribe(dir, &args, out),
-        Command::Rebase(args) => return rebase::rebase(dir, args, out),
-        Command::Land(args) => return land::land(dir, *args, out),
-        Command::Compare(args) => return compare::compare(dir, *args, out),
-        Command::Pr(args) => return pulls::pr(dir, args, out),
-        Command::Budget => return budget::budget(dir, out),
-        Command::Stats(args) => return stats::stats(&args, out),
-        Command::Templates(command) => return templates::templates(dir, command, out),
-        Command::Conflicts(args) => return conflicts::conflicts(dir, *args, out),
-        Command::MergeFile(args) => return merge_file::merge_file(dir, &args, out),
-        Command::Install(args) => return install::install(dir, &args, out),
-        Command::Uninstall(args) => return install::uninstall(dir, &args, out),
-        Command::Config(command) => return config::config(dir, command, out),
+        Command::Status(args) => status::status(dir, &args, out),
+        Command::Dashboard(args) => dashboard::dashboard(dir, &args, out),
+        Command::Path(args) => sessions::path(dir, &args, out),
+        Command::Diff(args) => diff::diff(dir, &args, out),
+        Command::Stop(args) => sessions::stop(dir, &args.name, out),
+        Command::Remove(args) => removal::remove(dir, &args, out),
+        Command::Log(args) => journal::log(dir, &args, out),
+        Command::Undo(args) => journal::undo(dir, &args, out),
+        Command::Claim(args) => claims::claim(dir, args, out),
+        Command::Release(args) => claims::release(dir, &args, out),
+        Command::Claims(args) => claims::claims(dir, &args, out),
+        Command::Forecast(args) => forecast::forecast(dir, &args, out),
+        Command::Send(args) => news::send(dir, &args, out),
+        Command::Inbox(args) => news::inbox(dir, &args, out),
+        Command::Merges(args) | Command::MergeStatus(args) => merges::merges(dir, &args, out),
+        Command::WatchMerges(polling) => merges::watch(dir, &polling, out),
+        Command::Subscribe(args) => merges::subscribe(dir, &args, out),
+        Command::Rebase(args) => rebase::rebase(dir, args, out),
+        Command::Land(args) => land::land(dir, *args, out),
+        Command::Compare(args) => compare::compare(dir, *args, out),
+        Command::Pr(args) => pulls::pr(dir, args, out),
+        Command::Budget => budget::budget(dir, out),
+        Command::Stats(args) => stats::stats(&args, out),
+        Command::Templates(command) => templates::templates(dir, command, out),
+        Command::Conflicts(args) => conflicts::conflicts(dir, *args, out),
+        Command::MergeFile(args) => merge_file::merge_file(dir, &args, out),
+        Command::Install(args) => install::install(dir, &args, out),
+        Command::Uninstall(args) => install::uninstall(dir, &args, out),
+        Command::Config(command) => config::config(dir, command, out),
         Command::Completions { shell } => {
             output::print(shell.completions());
-            return Ok(Exit::when(true));
+            Ok(Exit::when(true))
         }
-        Command::CompleteWords { words } => return Ok(complete::words(words)),
-        Command::Mcp => return crate::mcp::serve(dir).map(|()| Exit::when(true)),
+        Command::CompleteWords { words } => Ok(complete::words(words)),
+        Command::Mcp => crate::mcp::serve(dir).map(|()| Exit::when(true)),
         Command::Hook { name, .. } => {
             let _ = std::env::set_current_dir(dir).map(|()| crate::hook::run(&[name]));
-            return Ok(Exit::when(true));
+            Ok(Exit::when(true))
         }
-        Command::Cleanup(args) => return maintenance::cleanup(dir, &args, out),
-        Command::Doctor => return maintenance::doctor(dir, out),
-        Command::Demo(args) => return demo::demo(args, out),
-    };
-    sandbox::dispatch(dir, subcommand, out)
+        Command::Cleanup(args) => cleanup::cleanup(dir, &args, out),
+        Command::Doctor => doctor::doctor(dir, out),
+        Command::Demo(args) => demo::demo(args, out),
+    }
 }
 
 /// Returns whether it is on.

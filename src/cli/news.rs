@@ -38,12 +38,8 @@ pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {
         )
     };
     out.result(&inbox, || inbox.messages.iter().map(item).collect());
-    if inbox.messages.is_empty() && !out.json {
-        output::note(format!(
-            "Nothing {}for {}",
-            if args.all { "" } else { "new " },
-            inbox.session
-        ));
+    if inbox.messages.is_empty() {
+        out.advise(format!("Nothing {}for {}", if args.all { "" } else { "new " }, inbox.session));
     }
     Ok(Exit::when(true))
 }

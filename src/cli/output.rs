@@ -40,6 +40,11 @@ pub fn hanging(text: &str, indent: usize) -> String {
     terminal::block(text).trim_end().replace('\n', &format!("\n{:indent$}", ""))
 }
 
+/// A file's line with its tabs. Other control characters are not dropped, since a reviewer must see all that is there.
+pub fn spelled_out(text: &str) -> String {
+    text.split('\t').map(terminal::line).collect::<Vec<_>>().join("\t")
+}
+
 /// False once nobody is reading. The text may hold our own styles, and nothing else unsafe.
 pub fn print(text: &str) -> bool {
     progress::end();
@@ -83,6 +88,16 @@ pub fn note(text: String) {
 
 pub fn warn(text: &str) {
     eprint(&format!("{} {}\n", paint(CAUTION, "warning:"), hanging(text, 9)));
+}
+
+pub fn warn_all<'a>(warnings: impl IntoIterator<Item = &'a String>) {
+    warnings.into_iter().for_each(|warning| warn(warning));
+}
+
+/// The answer, trimmed and in lower case. `None` once there is no more input.
+pub fn ask(question: &str) -> Option<String> {
+    eprint(question);
+    std::io::stdin().lines().next()?.ok().map(|answer| answer.trim().to_lowercase())
 }
 
 /// A path as a script needs it, unless a terminal would read its bytes as commands.
@@ -144,6 +159,13 @@ impl Output {
     /// A result that may be longer than the screen.
     pub fn paged(self, value: &impl Serialize, text: impl FnOnce() -> String) {
         if self.json { _ = print_json(value, true) } else { pager::show(&text()) }
+    }
+
+    /// A note for a person, which a program that reads JSON has no use for.
+    pub fn advise(self, text: impl Into<String>) {
+        if !self.json {
+            note(text.into());
+        }
     }
 
     pub fn error(self, error: &Error) {

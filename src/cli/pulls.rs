@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::Exit;
 use super::args::PrArgs;
-use super::output::{self, ACCENT, BAD, BOLD, DIM, GOOD, Output, hanging, paint, words};
+use super::output::{ACCENT, BAD, BOLD, DIM, GOOD, Output, hanging, paint, words};
 use super::sandbox::with_feed;
 use super::table::Cell;
 use crate::error::Result;
@@ -28,8 +28,8 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
         }
     })?;
     out.result(&report, || describe(&report));
-    if report.pull_requests.is_empty() && report.is_good() && !out.json {
-        output::note("No pull request is known to be open.".to_owned());
+    if report.pull_requests.is_empty() && report.is_good() {
+        out.advise("No pull request is known to be open.");
     }
     Ok(Exit::when(report.is_good()))
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::Exit;
 use super::args::RebaseArgs;
 use super::conflicts::kind;
-use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
+use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
 use crate::error::Result;
 use crate::model::terminal::line;
 use crate::model::units::count;
@@ -28,10 +28,9 @@ pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
     let report = crate::ops::rebase::rebase(&Project::open(dir)?, &request)?;
     out.result(&report, || report.sessions.iter().map(|it| describe(it, report.check)).collect());
     match report.operation {
-        _ if out.json => {}
-        Some(id) => output::note(format!("`git pcc undo {id}` takes this back.")),
+        Some(id) => out.advise(format!("`git pcc undo {id}` takes this back.")),
         None if report.sessions.is_empty() => {
-            output::note("There is no session but the main checkout".to_owned())
+            out.advise("There is no session but the main checkout")
         }
         None => {}
     }

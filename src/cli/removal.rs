@@ -17,8 +17,8 @@ pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
     let expiry = units::duration(journal::expiry(&project)?);
     let report = crate::ops::remove::remove(&project, &args.names, args.force, args.dry_run)?;
     out.result(&report, || report.removed.iter().map(|it| describe(it, args.dry_run)).collect());
-    if !report.removed.is_empty() && !args.dry_run && !out.json {
-        output::note(format!("`git pcc undo` takes this back, for the next {expiry}"));
+    if !report.removed.is_empty() && !args.dry_run {
+        out.advise(format!("`git pcc undo` takes this back, for the next {expiry}"));
     }
     if project.repo.checkout().is_some_and(|here| !here.exists()) {
         output::warn(&format!(

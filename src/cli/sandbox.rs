@@ -1,4 +1,4 @@
-//! `git pcc sandbox` and its subcommands.
+//! `git pcc sandbox`: starts a run, or builds the image for one.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -6,21 +6,18 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::args::{
-    CommonArgs, DownloadArgs, ImageArgs, LogsArgs, ResumeArgs, RunArgs, SandboxCommand,
-};
+use super::args::{CommonArgs, ImageArgs, ResumeArgs, RunArgs, SandboxCommand};
 use super::live::{Live, Streams};
 use super::output::{self, Output};
-use super::summary::{listing, summary};
+use super::runs::{change, collect, download, kill, list, logs, show};
+use super::summary::summary;
 use super::{Exit, batch, detach};
 use crate::agent::{plan, prompt};
 use crate::error::{Error, Result};
-use crate::model::terminal::line;
-use crate::model::{Outcome, RunReport, SessionName, units};
+use crate::model::{RunReport, SessionName};
 use crate::ops::Project;
-use crate::ops::runs::{self, State};
-use crate::run::control::{self, Change};
-use crate::run::{self, Choices, Feed, Request, Task, block_on, manage};
+use crate::run::control::Change;
+use crate::run::{self, Choices, Feed, Request, Task, block_on};
 use crate::sandbox::docker;
 
 pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<ExitCode> {
@@ -165,97 +162,6 @@ fn launch(
         show(&report, out);
     }
     Ok(Exit::when(report.is_good()))
-}
-
-fn show(report: &RunReport, out: Output) {
-    out.result(&json!({ "runs": [report] }), || summary(report));
-}
-
-fn list(project: &Project, all: bool, out: Output) -> Result<ExitCode> {
-    let runs = block_on(manage::list(project, all))?;
-    out.result(&json!({ "runs": runs }), || {
-        if runs.is_empty() { String::new() } else { listing(&runs) }
-    });
-    if runs.is_empty() && !out.json {
-        output::eprint("No runs yet. Start one with `git pcc sandbox --prompt …`.\n");
-    } else if runs.iter().any(|run| run.state == State::Orphaned) {
-        output::eprint(
-            "An orphaned run has lost its supervisor. `git pcc cleanup` collects its work.\n",
-        );
-    } else if runs.iter().any(|run| run.awaits_collection) {
-        output::eprint(
-            "A run has ended while you were away. `git pcc cleanup` collects its work.\n",
-        );
-    }
-    Ok(Exit::when(true))
-}
-
-fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode> {
-    let id = runs::find(project, args.run.get())?.report.id;
-    let mut live = Live::new(Streams::Stdout);
-    run::log::read(project, &id, args.follow, |entry| {
-        if out.json { output::print_json(entry, false) } else { live.show(entry) }
-    });
-    drop(live);
-    // A run that fails to start takes its record with it.
-    match runs::find(project, id.as_str()) {
-        Ok(run) if run.state == State::Ended && !out.json => output::print(&summary(&run.report)),
-        Ok(run) if run.state == State::Orphaned => {
-            output::eprint("This run was cut off. `git pcc cleanup` collects its work.\n")
-        }
-        Ok(run)
-            if run.report.walk_away
-                && run.state == State::Running
-                && !project.state.run_dir(&id).is_owned() =>
-        {
-            output::eprint(&format!(
-                "The rest is in its sandbox. `git pcc sandbox collect {}` follows it.\n",
-                run.report.name
-            ))
-        }
-        _ => true,
-    };
-    Ok(Exit::when(true))
-}
-
-fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<ExitCode> {
-    let report =
-        block_on(run::download::download(project, args.run.get(), &args.paths, &args.output))?;
-    out.result(&report, || {
-        let skipped = (report.skipped > 0)
-            .then(|| format!(", leaving out {}", units::count(report.skipped, "link")));
-        format!(
-            "Copied {} to {}{}\n",
-            units::count(report.files, "file"),
-            line(&report.output),
-            skipped.unwrap_or_default()
-        )
-    });
-    Ok(Exit::when(true))
-}
-
-fn kill(project: Project, name: &str, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |feed| manage::kill(project, name, feed).await)?;
-    show(&report, out);
-    Ok(Exit::when(report.outcome != Outcome::ImportFailed))
-}
-
-fn collect(project: Project, name: &str, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |feed| control::collect(project, name, feed).await)?;
-    show(&report, out);
-    Ok(Exit::when(report.is_good() && report.outcome != Outcome::Running))
-}
-
-fn change(project: Project, name: &str, change: Change, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |feed| control::change(project, name, change, feed).await)?;
-    out.result(&json!({ "runs": [report] }), || match change {
-        Change::Pause => {
-            format!("{0} is paused; `git pcc sandbox unpause {0}` lets it go on\n", report.name)
-        }
-        Change::Unpause => format!("{} goes on\n", report.name),
-        Change::Extend(more) => format!("{} has {} more\n", report.name, units::duration(more)),
-    });
-    Ok(Exit::when(true))
 }
 
 fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {

@@ -20,7 +20,7 @@ use crate::run::manage;
 
 pub fn new(dir: &Path, args: &NewArgs, out: Output) -> Result<ExitCode> {
     let (name, project) = (SessionName::parse(&args.name)?, Project::open(dir)?);
-    project.settings.warnings().iter().for_each(|warning| output::warn(warning));
+    output::warn_all(&project.settings.warnings());
     let made = create::new(&project, name, args.base.as_deref(), &output::note)?;
     if made.copied_files > 0 {
         output::note(format!("Copied {}", units::count(made.copied_files, "file")));
@@ -59,7 +59,7 @@ pub fn stop(dir: &Path, name: &str, out: Output) -> Result<ExitCode> {
     });
     let mut stopped = crate::ops::stop::stop(&project, session)?;
     stopped.run = run.transpose()?;
-    stopped.warnings.iter().for_each(|warning| output::warn(warning));
+    output::warn_all(&stopped.warnings);
     out.result(&stopped, || {
         let (name, agents) = (&stopped.name, units::count(stopped.agents.len(), "agent"));
         let local = (!stopped.agents.is_empty()).then(|| {

@@ -51,7 +51,7 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
         output::warn(&format!("this agent gets no session: {}", error.sentence()));
         return Err(agent.args(args).current_dir(dir).exec());
     }
-    project.settings.warnings().iter().for_each(|warning| output::warn(warning));
+    output::warn_all(&project.settings.warnings());
     let request =
         start::Request { name: name.as_deref(), base: base.as_deref(), trust, args: &args };
     let start::Arrival { name, cwd, args, env, mut seat } =
@@ -148,12 +148,8 @@ fn in_a_sandbox(
     out: Output,
 ) -> Result<ExitCode> {
     let (name, is_new) = start::name_for_a_sandbox(&project, name)?;
-    let request = run::Request {
-        name,
-        base,
-        tools: Some(crate::mcp::serve_a_sandbox),
-        ..run::Request::new(Task::Interactive(args), choices)
-    };
+    let request =
+        run::Request { name, base, ..super::sandbox::request(Task::Interactive(args), choices) };
     // Once the agent has the screen, our own lines go to the log alone.
     let feed = Live::new(Streams::Stderr).into_feed();
     let report =

@@ -40,8 +40,8 @@ pub fn stats(args: &StatsArgs, out: Output) -> Result<ExitCode> {
         output::print_bytes(&csv(&report)?);
     } else {
         out.paged(&report, || tables(&report));
-        if report.months.is_empty() && !out.json {
-            output::note("Nothing was done in that time.".to_owned());
+        if report.months.is_empty() {
+            out.advise("Nothing was done in that time.");
         }
     }
     Ok(Exit::when(true))

@@ -6,17 +6,26 @@ use std::process::ExitCode;
 use super::Exit;
 use super::args::StatusArgs;
 use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint, words};
-use super::table::{self, Cell, or_dash, plain};
+use super::table::{self, Cell, number, or_dash, plain};
 use crate::error::Result;
 use crate::model::terminal::line;
 use crate::model::units;
 use crate::ops::Project;
-use crate::ops::status::{self, Filter, Row, State};
+use crate::ops::status::{self, Filter, Row, RunState, State};
 
 const HEADINGS: [&str; 10] =
     ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE", "PR"];
 
 const EXPENDABLE: [&str; 7] = ["ACTIVE", "BRANCH", "AGE", "BEHIND", "COST", "AHEAD", "DIRTY"];
+
+const NEXT_STEPS: [(RunState, &str); 3] = [
+    (RunState::Orphaned, super::runs::ORPHANED),
+    (RunState::ToCollect, super::runs::TO_COLLECT),
+    (
+        RunState::Away,
+        "A run that is away may have ended. `git pcc sandbox list` asks its provider.",
+    ),
+];
 
 pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     let filter = if args.sandbox_only { Filter::Sandboxed } else { Filter::Everything };
@@ -39,29 +48,39 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
             .collect::<Vec<_>>()
             .join("\n")
     });
-    report.warnings.iter().for_each(|warning| output::warn(warning));
-    if report.sessions.is_empty() && !out.json {
+    output::warn_all(&report.warnings);
+    if report.sessions.is_empty() {
         let next = if args.sandbox_only { "git pcc sandbox --prompt …" } else { "git pcc start" };
-        output::note(format!("No sessions. Begin one with `{next}`."));
+        out.advise(format!("No sessions. Begin one with `{next}`."));
+    }
+    for (state, next_step) in NEXT_STEPS {
+        if report.sessions.iter().any(|row| row.run_state == Some(state)) {
+            out.advise(next_step);
+        }
     }
     Ok(Exit::when(true))
 }
 
-fn cells(row: &Row) -> [Cell; 10] {
-    let number = |count: usize| or_dash((count > 0).then(|| count.to_string()));
-    let state = match row.state {
+fn state(row: &Row) -> Cell {
+    if let Some(state) = row.telling_run_state() {
+        return (if state == RunState::Orphaned { BAD } else { CAUTION }, words(state));
+    }
+    match row.state {
         State::Working => (GOOD, words(row.state)),
         State::NeedsYou => (CAUTION, words(row.state)),
         State::Sandbox => (GOOD, "in sandbox".to_owned()),
         State::Idle => (ACCENT, words(row.state)),
         State::Ended | State::Ready => (DIM, words(row.state)),
         State::Missing => (BAD, words(row.state)),
-    };
+    }
+}
+
+fn cells(row: &Row) -> [Cell; 10] {
     let detached = || format!("({})", row.head.as_ref().map_or("detached", |head| head.short()));
     let operation = row.operation.map(|operation| format!("{operation}: ")).unwrap_or_default();
     [
         (BOLD, row.name.to_string()),
-        state,
+        state(row),
         plain(operation + &row.branch.clone().unwrap_or_else(detached)),
         if row.merged { (GOOD, "merged".to_owned()) } else { number(row.ahead) },
         number(row.behind),

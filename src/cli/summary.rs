@@ -1,15 +1,10 @@
-//! A run's closing summary, and the list of runs.
-
-use std::time::Duration;
+//! A run's closing summary.
 
 use anstyle::Style;
 
-use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted, words};
-use super::table::{self, or_dash, plain};
+use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted};
 use crate::model::terminal::{excerpt, line};
 use crate::model::{Check, Outcome, RunReport, units};
-use crate::ops::runs::State;
-use crate::run::manage::Listed;
 
 /// Of each list; `--json` has more.
 const MAX_SHOWN: usize = 12;
@@ -96,8 +91,7 @@ fn deadline(run: &RunReport) -> String {
 }
 
 pub fn summary(run: &RunReport) -> String {
-    let (name, time) =
-        (paint(BOLD, &run.name), units::duration(Duration::from_millis(run.duration_ms)));
+    let (name, time) = (paint(BOLD, &run.name), units::milliseconds(run.duration_ms));
     if run.outcome == Outcome::Running && run.walk_away {
         let next =
             ["collect", "kill"].map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
@@ -201,33 +195,4 @@ fn next_commands(run: &RunReport) -> Vec<String> {
         commands.push(format!("git pcc sandbox --name {} --prompt-file FILE", run.name));
     }
     commands
-}
-
-pub fn listing(runs: &[Listed]) -> String {
-    let row = |run: &Listed| {
-        let report = &run.report;
-        let state = match run.state {
-            State::Running if run.awaits_collection => (CAUTION, "to collect".to_owned()),
-            State::Running => (GOOD, words(run.state)),
-            State::Orphaned => (BAD, words(run.state)),
-            State::Ended if report.parked_on.is_some() => (CAUTION, "parked".to_owned()),
-            State::Ended => (style(report.outcome), words(report.outcome)),
-        };
-        [
-            (BOLD, report.name.to_string()),
-            plain(&report.provider),
-            state,
-            plain(words(run.health)),
-            or_dash(run.cpu_percent.map(|percent| format!("{percent:.0}%"))),
-            or_dash(run.memory_bytes.map(units::size)),
-            plain(units::duration(Duration::from_millis(report.duration_ms))),
-            or_dash(report.cost_usd.map(units::dollars)),
-            (DIM, report.id.to_string()),
-            plain(excerpt(&report.task, 40)),
-        ]
-    };
-    table::render(
-        ["NAME", "PROVIDER", "STATE", "HEALTH", "CPU", "MEMORY", "TIME", "COST", "RUN", "TASK"],
-        runs.iter().map(row).collect(),
-    )
 }

@@ -18,6 +18,11 @@ pub fn or_dash(text: Option<String>) -> Cell {
     text.map_or((DIM, "-".to_owned()), plain)
 }
 
+/// A dash for zero.
+pub fn number(count: usize) -> Cell {
+    or_dash((count > 0).then(|| count.to_string()))
+}
+
 /// On a terminal, long cells are cut, and then the last columns are left out, where they would not fit.
 pub fn render<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> String {
     render_without(headings, rows, &Vec::from_iter(headings.into_iter().skip(1).rev()))

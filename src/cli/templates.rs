@@ -60,11 +60,7 @@ pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<E
 
 /// TOML spells out most control characters itself, and this the rest.
 fn shown(template: &Template) -> String {
-    template
-        .to_toml()
-        .lines()
-        .map(|text| text.split('\t').map(line).collect::<Vec<_>>().join("\t") + "\n")
-        .collect()
+    template.to_toml().lines().map(|text| output::spelled_out(text) + "\n").collect()
 }
 
 fn list(project: Option<&Project>, out: Output) {
@@ -101,8 +97,8 @@ fn suggest(project: &Project, out: Output) -> Result<ExitCode> {
             })
             .collect()
     });
-    if all.is_empty() && !out.json {
-        output::note("No template fits. Make one with `git pcc templates create`.".to_owned());
+    if all.is_empty() {
+        out.advise("No template fits. Make one with `git pcc templates create`.");
     }
     Ok(Exit::when(!all.is_empty()))
 }

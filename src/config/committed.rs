@@ -1,15 +1,18 @@
 //! Reads `.pcc.toml`. Whoever can commit to the repository wrote it, so it is not trusted.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::Key;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::model::decode;
+use crate::model::terminal::excerpt;
+use crate::process::bounded;
 
 pub const FILE: &str = ".pcc.toml";
-const MAX_BYTES: u64 = 1 << 20;
+/// Each value of a list repeats its key, and each unknown key is compared with every known one.
+const MAX_VALUES: usize = 1000;
+const MAX_KEY: usize = 200;
 
 #[derive(Clone, Default)]
 pub struct Committed {
@@ -25,36 +28,36 @@ impl Committed {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
             // A link could make an error message quote one of the user's private files.
             Ok(found) if !found.is_file() => Err(Error::usage("it is not a plain file")),
-            Ok(found) if found.len() > MAX_BYTES => Err(Error::usage("it is larger than 1 MiB")),
-            _ => {
-                let mut bytes = Vec::new();
-                File::open(&path)
-                    .and_then(|mut file| file.read_to_end(&mut bytes))
-                    .context("reading")?;
-                Self::parse(&bytes)
-            }
+            _ => Self::parse(
+                &bounded::file(&path, bounded::MAX_CONFIG)
+                    .map_err(|error| Error::usage(error.to_string()))?,
+            ),
         };
         read().map_err(|error| {
             error.during(format_args!("cannot use {}", path.display())).hint("correct that file")
         })
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
         let table: toml::Table = decode::toml(bytes).map_err(Error::usage)?;
         let mut file = Self::default();
-        table.into_iter().for_each(|(name, value)| file.flatten(name, value));
+        table.into_iter().try_for_each(|(name, value)| file.flatten(name, value))?;
         Ok(file)
     }
 
-    fn flatten(&mut self, name: String, value: toml::Value) {
+    fn flatten(&mut self, name: String, value: toml::Value) -> Result<()> {
+        if name.len() > MAX_KEY {
+            let shown = excerpt(&name, 40);
+            return Err(Error::usage(format!("the key {shown:?} is longer than {MAX_KEY} bytes")));
+        }
         let text = match value {
             toml::Value::Table(table) => {
                 return table
                     .into_iter()
-                    .for_each(|(key, it)| self.flatten(format!("{name}.{key}"), it));
+                    .try_for_each(|(key, it)| self.flatten(format!("{name}.{key}"), it));
             }
             toml::Value::Array(list) => {
-                return list.into_iter().for_each(|item| self.flatten(name.clone(), item));
+                return list.into_iter().try_for_each(|item| self.flatten(name.clone(), item));
             }
             toml::Value::String(text) => text,
             toml::Value::Integer(number) => number.to_string(),
@@ -62,7 +65,11 @@ impl Committed {
             toml::Value::Boolean(flag) => flag.to_string(),
             toml::Value::Datetime(time) => time.to_string(),
         };
+        if self.entries.len() == MAX_VALUES {
+            return Err(Error::usage(format!("it has more than {MAX_VALUES} values")));
+        }
         self.entries.push((name, text));
+        Ok(())
     }
 
     /// The entries that apply only once the user has approved exactly these.

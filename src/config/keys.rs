@@ -163,7 +163,7 @@ impl Key {
     }
 
     /// `sandbox.allowHost` is `PCC_SANDBOX_ALLOW_HOST`.
-    pub(super) fn variables(self) -> Vec<String> {
+    pub fn variables(self) -> Vec<String> {
         let mut name = String::from("PCC_");
         for letter in self.name.chars() {
             if letter.is_uppercase() || letter == '.' {
@@ -184,7 +184,7 @@ impl Key {
     }
 
     /// Whether this value could run a host command, widen a sandbox or lose work.
-    pub(super) fn needs_approval(self, value: &str) -> bool {
+    pub fn needs_approval(self, value: &str) -> bool {
         let amount = |text: &str| match self.kind {
             Kind::Time => parse_duration(text).ok().map(|time| time.as_secs_f64()),
             Kind::Size => parse_size(text).ok().map(|size| size as f64),

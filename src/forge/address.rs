@@ -80,6 +80,10 @@ impl Address {
         let host = host.ok_or_else(|| {
             Error::usage("pcc.github.api is not a web address").hint("correct it or unset it")
         })?;
+        // In `a.test#.ghe.com`, the ending would get the token and the beginning the request.
+        if !host.chars().all(|it| it.is_alphanumeric() || "-._:[]".contains(it)) {
+            return Err(unknown());
+        }
         let usual = if is_hosted(&host) {
             format!("https://api.{host}")
         } else {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http_body_util::{BodyExt, Limited};
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
@@ -16,6 +17,7 @@ use crate::model::units;
 use crate::process::http_client;
 
 const SET_THE_API: &str = "give its address with `git pcc config set github.api URL`";
+const MAX_REPLY: usize = 32 << 20;
 const MAX_PAGES: usize = 100;
 const MAX_TRIES: u32 = 4;
 /// A longer wait is left to the user.
@@ -127,8 +129,18 @@ impl<'a> GitHub<'a> {
             }
             let response = request.send().await.map_err(unreachable)?;
             let (status, headers) = (response.status(), response.headers().clone());
+            let bytes = Limited::new(reqwest::Body::from(response), MAX_REPLY).collect().await;
+            let bytes = bytes.map_err(|error| match error.downcast() {
+                Ok(error) => unreachable(*error),
+                Err(_) => Error::environment(format!(
+                    "the answer of {} is larger than {}",
+                    self.address.host,
+                    units::size(MAX_REPLY as u64)
+                ))
+                .hint(SET_THE_API),
+            })?;
             let text = Redactor::new([("", self.token.expose_secret())])
-                .text(&response.text().await.map_err(unreachable)?);
+                .text(&String::from_utf8_lossy(&bytes.to_bytes()));
             // The token goes to no other host.
             let next = next_page(&headers).filter(|next| next.origin() == url.origin());
             let reply =

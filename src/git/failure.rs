@@ -1,15 +1,12 @@
 //! Turns a git command's complaint into an error with a next step.
 
-use crate::error::{DISK_IS_FULL, Error, NOT_ALLOWED};
+use crate::error::{DISK_IS_FULL, Error, GIT_IS_LOCKED, MAY_BE_PRUNED, NOT_ALLOWED};
 use crate::process::Output;
 
 /// Git has no machine format for these. A complaint in another language gets the general next step.
 const NEXT_STEPS: &[(&[&str], &str)] = &[
-    (&["No space left on device", "Disk quota exceeded"], DISK_IS_FULL),
-    (
-        &[".lock': File exists", "could not lock config file"],
-        "try again when other git commands have ended; if none is running, remove the .lock file",
-    ),
+    (&["No space left on device", "Disk quota exceeded", "Out of diskspace"], DISK_IS_FULL),
+    (&[".lock': File exists", "could not lock config file"], GIT_IS_LOCKED),
     (
         &["Please tell me who you are", "empty ident name"],
         "run `git config --global user.name NAME` and `git config --global user.email ADDRESS`",
@@ -32,9 +29,27 @@ const NEXT_STEPS: &[(&[&str], &str)] = &[
         "check the remote and your login with `git ls-remote`",
     ),
     (&["Permission denied", "insufficient permission", "Read-only file system"], NOT_ALLOWED),
+    // Git leaves the system's reason out of these.
+    (&["unable to write file", "couldn't write", "couldn't close"], DISK_IS_FULL),
     (
-        &["is corrupt", "index file smaller", "bad object", "bad signature"],
-        "find the damage with `git fsck`",
+        &["unable to create directory"],
+        "see that the disk has room, and check that folder's owner and permissions with `ls -ld`",
+    ),
+    (&["is corrupt", "index file smaller", "bad signature"], "find the damage with `git fsck`"),
+    (
+        &[
+            "bad object",
+            "bad tree object",
+            "valid object",
+            "nonexistent object",
+            "missing blob",
+            "failed to unpack tree",
+            "unable to read ",
+            "not a tree object",
+            "not something we can merge",
+            "}': unknown revision",
+        ],
+        MAY_BE_PRUNED,
     ),
 ];
 

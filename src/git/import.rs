@@ -132,3 +132,20 @@ impl Quarantine<'_> {
             .map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pack_may_announce_half_a_million_objects_and_no_more() {
+        let count = |magic: &[u8], objects: u32| {
+            let pack = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&pack, [magic, &[0, 0, 0, 2], &objects.to_be_bytes()].concat()).unwrap();
+            object_count(pack.path()).map_err(|error| error.message)
+        };
+        assert_eq!(count(b"PACK", 500_000), Ok(500_000));
+        assert!(count(b"PACK", 500_001).unwrap_err().contains("the limit is 500000"));
+        assert!(count(b"JUNK", 1).unwrap_err().contains("is not a pack"));
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -104,12 +105,35 @@ impl Repo {
     }
 
     /// Each linked worktree's git directory, and where that says its folder is.
-    fn records(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
-        self.linked_git_dirs().filter_map(|git_dir| {
-            let pointer = fs::read(git_dir.join("gitdir")).ok()?;
-            let dot_git = without_dots(&git_dir.join(path_from(pointer.trim_ascii_end())));
-            Some((git_dir, dot_git.parent()?.to_owned()))
-        })
+    pub(super) fn records(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
+        self.linked_git_dirs().filter_map(|dir| Self::recorded_folder(&dir).map(|it| (dir, it)))
+    }
+
+    pub fn recorded_folder(git_dir: &Path) -> Option<PathBuf> {
+        let pointer = fs::read(git_dir.join("gitdir")).ok().filter(|it| !it.is_empty())?;
+        let dot_git = without_dots(&git_dir.join(path_from(pointer.trim_ascii_end())));
+        dot_git.parent().map(Path::to_owned)
+    }
+
+    /// Points a worktree's git directory at its folder, and that back.
+    pub fn link(git_dir: &Path, folder: &Path) -> Result<()> {
+        let write = |file: PathBuf, before: &str, path: &Path| {
+            let line = [before.as_bytes(), path.as_os_str().as_bytes(), b"\n"].concat();
+            // By rename, since git forgets a worktree whose record is empty.
+            let draft = git_dir.join(format!("link-{}", uuid::Uuid::new_v4().simple()));
+            let replaced = fs::write(&draft, &line).and_then(|()| fs::rename(&draft, &file));
+            replaced.or_else(|error| {
+                let _ = fs::remove_file(&draft);
+                if error.kind() == ErrorKind::CrossesDevices {
+                    fs::write(file, line)
+                } else {
+                    Err(error)
+                }
+            })
+        };
+        write(git_dir.join("gitdir"), "", &folder.join(".git"))
+            .and_then(|()| write(folder.join(".git"), "gitdir: ", git_dir))
+            .on_path("reconnect the worktree", folder)
     }
 
     /// Mends the links of worktrees after they or the repository were moved, and returns their folders.
@@ -136,12 +160,7 @@ impl Repo {
             let Some(folder) = places.find(is_ours).and_then(|it| it.canonicalize().ok()) else {
                 continue;
             };
-            let line = |before: &str, path: &Path| {
-                [before.as_bytes(), path.as_os_str().as_bytes(), b"\n"].concat()
-            };
-            fs::write(git_dir.join("gitdir"), line("", &folder.join(".git")))
-                .and_then(|()| fs::write(folder.join(".git"), line("gitdir: ", &git_dir)))
-                .on_path("reconnect the worktree", &folder)?;
+            Self::link(&git_dir, &folder)?;
             mended.push(folder);
         }
         Ok(mended)

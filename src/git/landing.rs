@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::refs::DURABLE;
 use super::stopped::said;
-use super::{Change, Git, LOCAL_VARIABLES, Repo, path_from, records};
+use super::{Change, Git, Repo, path_from, records};
 use crate::error::{Error, Result};
 use crate::model::Oid;
 use crate::process::Process;
@@ -38,7 +38,7 @@ impl Repo {
     /// Git as the user would run it in their own checkout, hooks and all. Never in one that a sandbox wrote.
     pub(super) fn at_home(&self, args: &[&str]) -> Git {
         let dir = self.home_checkout().unwrap_or_else(|| self.common_dir.clone());
-        Git::new(Process::new("git").without_env(LOCAL_VARIABLES).current_dir(&dir), args)
+        self.as_the_user(&dir, args)
     }
 
     /// Fails with what the hook said, if it refuses.

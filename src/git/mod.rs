@@ -2,12 +2,14 @@
 //! since those could execute a sandbox's files. It never runs in a folder that a sandbox can write.
 
 mod branches;
+mod carry;
 mod config;
 mod contents;
 mod diff;
 mod dirty;
 mod display;
 mod failure;
+mod gc;
 mod graph;
 mod history;
 mod hooks;
@@ -16,6 +18,8 @@ mod import;
 mod inventory;
 mod landing;
 mod lineage;
+mod locks;
+mod mend;
 mod merge_file;
 mod merge_tree;
 mod open;
@@ -55,6 +59,7 @@ pub use hooks::{FORWARDERS, HOOK_NAMES};
 pub use import::too_large;
 pub use inventory::Checkout;
 pub use lineage::Link;
+pub use mend::{Trees, set_aside};
 pub use merge_file::{LineMerge, conflict_style, merge_file};
 pub use merge_tree::{PREVIEW, Scratch, TreeMerge};
 pub use pause::Pause;
@@ -156,6 +161,12 @@ impl Repo {
         self.git_with(&checkout.git_dir, checkout.is_present.then_some(&*checkout.path), args)
     }
 
+    /// With their hooks and settings.
+    fn as_the_user(&self, dir: &Path, args: &[&str]) -> Git {
+        let process = Process::new("git").without_env(LOCAL_VARIABLES).current_dir(dir);
+        self.noted(Git::new(process, args), args)
+    }
+
     fn git_with(&self, git_dir: &Path, worktree: Option<&Path>, args: &[&str]) -> Git {
         let mut process = Process::new("git")
             .without_env(LOCAL_VARIABLES)
@@ -177,7 +188,7 @@ impl Repo {
         if let Some(worktree) = worktree {
             process = process.env("GIT_WORK_TREE", worktree);
         }
-        Git::new(process, args)
+        self.noted(Git::new(process, args), args)
     }
 }
 
@@ -250,7 +261,7 @@ pub fn path_from(bytes: &[u8]) -> PathBuf {
 }
 
 /// Git's listings mark a folder, or another repository, with a closing slash.
-fn is_folder(listed: &Path) -> bool {
+pub fn is_folder(listed: &Path) -> bool {
     listed.as_os_str().as_bytes().ends_with(b"/")
 }
 

@@ -160,10 +160,11 @@ impl Repo {
         self.git(&["-c", PATIENT, "update-ref", "--stdin"]).input(commands).run().map(drop)
     }
 
-    /// Makes a ref of our own that must not exist yet, and that reaches the disk.
+    /// Makes a ref of our own that must not exist yet, and that reaches the disk with all that it names.
     pub fn create_ref(&self, reference: &str, id: &Oid) -> Result<()> {
         let args = ["update-ref", reference, id.as_str(), ""];
-        self.git(&[&DURABLE[..], &args].concat()).run().map(drop)
+        self.git(&[&DURABLE[..], &args].concat()).run()?;
+        self.confirm(id).inspect_err(|_| drop(self.delete_refs(&[reference.to_owned()])))
     }
 
     /// For each ref that matches: its name, its commit, and that commit's message after the subject.

@@ -106,7 +106,8 @@ impl Repo {
     }
 
     pub fn refresh_index(&self, worktree: &Path) -> Result<()> {
-        let refresh = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
+        // With `-q`, git would not say that the index is locked.
+        let refresh = ["update-index", "--unmerged", "--ignore-submodules", "--refresh"];
         self.git_in(worktree, &refresh).ask().map(drop)
     }
 }

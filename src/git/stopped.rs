@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, Git, LOCAL_VARIABLES, Repo, Unmerged, path_from, records, short_name};
+use super::{Checkout, Git, Repo, Unmerged, path_from, records, short_name};
 use crate::error::{Context, Result};
 use crate::model::Oid;
 use crate::process::Process;
@@ -219,10 +219,7 @@ impl Repo {
     /// As the user would run it, with their hooks, unless a sandbox wrote the worktree.
     pub(super) fn porcelain(&self, checkout: &Checkout, args: &[&str]) -> Git {
         match self.is_trusting {
-            true => Git::new(
-                Process::new("git").without_env(LOCAL_VARIABLES).current_dir(&checkout.path),
-                args,
-            ),
+            true => self.as_the_user(&checkout.path, args),
             false => self.git_of(checkout, args),
         }
         // Signing may ask for a passphrase.

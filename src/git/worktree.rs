@@ -120,6 +120,10 @@ impl Repo {
         {
             return Ok(());
         }
+        // An earlier try was cut off, and someone may have worked on what it left.
+        if fs::read_dir(worktree).is_ok_and(|entries| entries.count() > 1) {
+            self.set_edits_aside(worktree)?;
+        }
         self.check_out(worktree, "HEAD")
     }
 
@@ -137,9 +141,8 @@ impl Repo {
         self.git(&["worktree", "remove", "--force", "--"]).arg(path).run().map(drop)
     }
 
-    /// Brings a worktree's files from one commit to another, or changes nothing if that would overwrite
-    /// anything that is not committed.
-    pub fn update_worktree(
+    /// Fails if [`Self::update_worktree`] would overwrite anything that is not committed.
+    pub fn prepare_update(
         &self,
         worktree: &Path,
         from: &Oid,
@@ -154,6 +157,12 @@ impl Repo {
             .hint("move it away, or commit it"));
         }
         self.refresh_index(worktree)?;
+        let read = ["read-tree", "--dry-run", "-m", "-u", from.as_str(), to.as_str()];
+        self.git_in(worktree, &read).run().map(drop)
+    }
+
+    /// Brings a worktree's files from one commit to another.
+    pub fn update_worktree(&self, worktree: &Path, from: &Oid, to: &Oid) -> Result<()> {
         self.git_in(worktree, &["read-tree", "-m", "-u", from.as_str(), to.as_str()])
             .run()
             .map(drop)

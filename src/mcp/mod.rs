@@ -15,8 +15,10 @@ use rmcp::model::{
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tool::{Reach, Tool};
 
@@ -27,6 +29,9 @@ use crate::run::Visitor;
 const INSTRUCTIONS: &str = "Other agents may be working on this repository, each in a worktree of its own. Keep to your own \
     worktree and branch. Your edits are claimed for you; before a larger change, call claim_files to hold what you need, and \
     check_conflicts before you finish. If PCC_PORT is set, run servers on it and on the nine ports after it.";
+
+/// Parsing takes many times as much memory.
+const MAX_REQUEST: usize = 1 << 20;
 
 struct Server {
     caller: Caller,
@@ -78,6 +83,12 @@ impl ServerHandler for Server {
     }
 }
 
+fn transport<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static>(
+    (input, output): (R, W),
+) -> AsyncRwTransport<RoleServer, R, W> {
+    AsyncRwTransport::new(input, output).with_max_line_length(MAX_REQUEST)
+}
+
 /// Returns when the client goes.
 pub fn serve(dir: &Path) -> Result<()> {
     let server = Server {
@@ -85,7 +96,7 @@ pub fn serve(dir: &Path) -> Result<()> {
         room: Semaphore::new(Semaphore::MAX_PERMITS),
     };
     crate::run::block_on(async {
-        let running = match server.serve(rmcp::transport::stdio()).await {
+        let running = match server.serve(transport(rmcp::transport::stdio())).await {
             Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
             started => {
                 started.context("the MCP client did not begin as it should").map_err(|error| {
@@ -105,7 +116,7 @@ pub fn serve_a_sandbox(
         room: Semaphore::new(1),
     };
     Box::pin(async move {
-        if let Ok(running) = server.serve((input, output)).await {
+        if let Ok(running) = server.serve(transport((input, output))).await {
             let _ = running.waiting().await;
         }
     })

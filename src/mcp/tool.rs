@@ -74,7 +74,14 @@ impl Tool {
     pub fn call(&self, caller: &Caller, mut arguments: JsonObject) -> Result<Value> {
         // Models write null for what they mean to leave out.
         arguments.retain(|_, value| !value.is_null());
-        let caller = caller.at(arguments.remove("repo_path").as_ref().and_then(Value::as_str))?;
+        let repo_path = arguments.remove("repo_path");
+        // Passing over it would act on another repository than the one that was meant.
+        if let Some(given) = repo_path.as_ref().filter(|it| !it.is_string()) {
+            return Err(
+                Error::usage(format!("repo_path is {given}")).hint("give one folder, as text")
+            );
+        }
+        let caller = caller.at(repo_path.as_ref().and_then(Value::as_str))?;
         (self.call)(&caller, Value::Object(arguments))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::chunk::{BASE, OURS, THEIRS};
-use super::diff::{hash_of, is_word_byte, squeezed_hash, tokens};
+use super::diff::{hash_of, squeezed_hash, words};
 use super::{items, repeats, uses};
 use crate::syntax::{Node, Tree};
 
@@ -24,10 +24,6 @@ pub enum Fault {
 
 fn shown(name: &[u8]) -> String {
     String::from_utf8_lossy(name).chars().take(80).collect()
-}
-
-fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    tokens(text).filter(|token| is_word_byte(token[0]))
 }
 
 /// Whether a word is written as only a program's names are, as in `read_all` or `readAll`.

@@ -44,7 +44,17 @@ pub fn unchanged(hunks: &[Hunk], old_len: usize) -> Vec<(usize, usize)> {
 
 /// Each with its line end.
 pub fn lines(text: &[u8]) -> Vec<&[u8]> {
-    text.split_inclusive(|byte| *byte == b'\n').collect()
+    let (mut lines, mut start) = (Vec::with_capacity(line_ends(text) + 1), 0);
+    for end in memchr::memchr_iter(b'\n', text) {
+        lines.push(&text[start..=end]);
+        start = end + 1;
+    }
+    lines.extend((start < text.len()).then(|| &text[start..]));
+    lines
+}
+
+pub fn line_ends(text: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', text).count()
 }
 
 pub fn is_word_byte(byte: u8) -> bool {
@@ -55,6 +65,10 @@ pub fn is_word_byte(byte: u8) -> bool {
 pub fn tokens(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let runs = text.chunk_by(|one, next| is_word_byte(*one) && is_word_byte(*next));
     runs.filter(|run| !run[0].is_ascii_whitespace())
+}
+
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    tokens(text).filter(|token| is_word_byte(token[0]))
 }
 
 pub fn hash_of(value: impl Hash) -> u64 {
@@ -81,8 +95,7 @@ pub struct Bag(Vec<u64>);
 
 impl Bag {
     pub fn of(text: &[u8]) -> Self {
-        let mut hashes: Vec<u64> =
-            tokens(text).filter(|token| is_word_byte(token[0])).map(hash_of).collect();
+        let mut hashes: Vec<u64> = words(text).map(hash_of).collect();
         hashes.sort_unstable();
         Self(hashes)
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::diff::squeezed_hash;
+use super::diff::{line_ends, squeezed_hash};
 use crate::syntax::{Key, Node};
 
 /// Its parts follow each other in the text, and any but the core may be empty.
@@ -69,10 +69,6 @@ impl<'a> Entry<'a> {
     pub fn is_element(&self) -> bool {
         !self.is_delimiter() && !self.is_comment()
     }
-}
-
-fn line_ends(text: &[u8]) -> usize {
-    memchr::memchr_iter(b'\n', text).count()
 }
 
 /// A node's children, or all the links of a chain.

@@ -45,6 +45,8 @@ pub use strategy::{Measured, Strategy};
 use crate::syntax::{Language, LineEdit, Tree};
 
 pub const MAX_BYTES: usize = 8 << 20;
+/// Of words and signs, each of which takes some hundreds of bytes in a tree.
+const MAX_TOKENS: usize = 1_000_000;
 pub const MAX_DEPTH: usize = 200;
 pub const MAX_TIME: Duration = Duration::from_secs(5);
 /// Git looks this far for a zero byte.
@@ -116,6 +118,11 @@ pub fn is_binary(text: &[u8]) -> bool {
     text[..text.len().min(BINARY_PROBE)].contains(&0)
 }
 
+fn is_too_large(text: &[u8]) -> bool {
+    text.len() > MAX_BYTES
+        || text.len() > MAX_TOKENS && diff::tokens(text).nth(MAX_TOKENS).is_some()
+}
+
 pub fn resolve(request: &Request) -> Result<Resolved, Declined> {
     let allowed = request.min_confidence.map_or(Allowed::Usual, Allowed::AtLeast);
     let rules = Rules { allowed, deadline: Instant::now() + MAX_TIME };
@@ -140,7 +147,7 @@ fn within_limits(
             strategies: BTreeSet::new(),
         });
     }
-    if texts.iter().any(|text| text.len() > MAX_BYTES) {
+    if texts.iter().any(|text| is_too_large(text)) {
         return Err(Declined::Limit(Limit::Size));
     }
     std::panic::catch_unwind(|| attempt(path, texts, markers, rules))

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::chunk::{BASE, Merged, OURS, THEIRS};
-use super::diff::{hash_of, is_word_byte, lines, tokens};
+use super::diff::{hash_of, lines, tokens, words};
 use super::entry::{entries, indent_at};
 use super::{Limit, Rules, Strategy, items, reparse, tree};
 use crate::syntax::{Key, Node, Tree};
@@ -81,8 +81,8 @@ fn long_strings(node: Node) -> usize {
 /// Whether an edit uses something of the definition's old home, which may not be at hand in the new.
 fn leans_on_its_home(old: &Definition, edited: &Definition) -> bool {
     let known: HashSet<&[u8]> = tokens(old.node.text()).collect();
-    let is_new = |word: &[u8]| is_word_byte(word[0]) && !known.contains(word);
-    let new: HashSet<&[u8]> = tokens(edited.node.text()).filter(|word| is_new(word)).collect();
+    let new: HashSet<&[u8]> =
+        words(edited.node.text()).filter(|word| !known.contains(word)).collect();
     let is_used = |sibling: &Node| match sibling.key() {
         _ if sibling.is_import() => tokens(sibling.text()).any(|word| new.contains(word)),
         key => key.is_some_and(|key| new.contains(&key.name[..])),

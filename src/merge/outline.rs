@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::Instant;
 
-use super::{Allowed, MAX_BYTES, MAX_TIME, Rules, is_binary, reparse, replace};
+use super::{Allowed, MAX_TIME, Rules, is_binary, is_too_large, reparse, replace};
 use crate::model::claim::{SYMBOL_SEPARATOR, is_within};
 use crate::syntax::{Language, Tree};
 
@@ -16,7 +16,7 @@ pub(super) fn with_trees<T>(
 ) -> Option<T> {
     let rules = Rules { allowed: Allowed::Usual, deadline: Instant::now() + MAX_TIME };
     let language = Language::of(path)
-        .filter(|_| [old, new].iter().all(|text| text.len() <= MAX_BYTES && !is_binary(text)))?;
+        .filter(|_| [old, new].iter().all(|text| !is_too_large(text) && !is_binary(text)))?;
     let old = Tree::parse(&language, old, rules.deadline)?;
     Some(work(&old, &reparse(&old, new, &rules)?))
 }

@@ -1,6 +1,6 @@
 //! Why the merge kept a conflict, in words that can follow "because".
 
-use super::{Declined, Fault, Limit, MAX_BYTES, MAX_DEPTH, MAX_TIME};
+use super::{Declined, Fault, Limit, MAX_BYTES, MAX_DEPTH, MAX_TIME, MAX_TOKENS};
 use crate::model::units;
 
 impl Declined {
@@ -8,7 +8,8 @@ impl Declined {
         Some(match self {
             Self::NothingGained => return None,
             Self::Limit(Limit::Size) => {
-                format!("it is larger than {}", units::size(MAX_BYTES as u64))
+                let most = units::size(MAX_BYTES as u64);
+                format!("it is larger than {most}, or has more than {MAX_TOKENS} words and signs")
             }
             Self::Limit(Limit::Depth) => {
                 format!("its changes are nested more than {MAX_DEPTH} deep")

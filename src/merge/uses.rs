@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::chunk::{BASE, OURS, THEIRS};
-use super::diff::{is_word_byte, squeezed_hash, tokens};
+use super::diff::{squeezed_hash, tokens, words};
 use super::items;
 use crate::syntax::Node;
 
@@ -12,8 +12,8 @@ const MAX_NAMES: usize = 200;
 /// Nor is more than this read of a call or of a list of parameters.
 const MAX_LIST_BYTES: usize = 4000;
 
-fn words(text: &[u8]) -> HashSet<&[u8]> {
-    tokens(text).filter(|token| is_word_byte(token[0]) && !token[0].is_ascii_digit()).collect()
+fn names(text: &[u8]) -> HashSet<&[u8]> {
+    words(text).filter(|word| !word[0].is_ascii_digit()).collect()
 }
 
 /// Where a name stands by itself, and not as a member of something.
@@ -43,14 +43,14 @@ fn is_declared(scope: Node, name: &[u8], at: usize) -> bool {
 
 /// Whether a side removed or renamed a variable of a function or a class, and the merged text still uses it.
 pub fn lost_a_local(scopes: [Node; 3], merged: &[u8]) -> bool {
-    let [base, ours, theirs] = scopes.map(|scope| words(scope.text()));
+    let [base, ours, theirs] = scopes.map(|scope| names(scope.text()));
     let mut lost = Vec::from_iter(
         base.into_iter().filter(|word| ours.contains(word) != theirs.contains(word)),
     );
     if lost.is_empty() {
         return false;
     }
-    let left = words(merged);
+    let left = names(merged);
     lost.retain(|word| left.contains(word));
     lost.len() > MAX_NAMES
         || lost.into_iter().any(|name| {

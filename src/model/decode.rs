@@ -1,6 +1,10 @@
-//! Reads text however an editor saved it.
+//! Reads text however an editor saved it, and TOML and JSON from that.
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use serde::de::DeserializeOwned;
+
+/// In memory, a value can take a hundred times the room that it takes as text.
+const MAX_JSON_VALUES: usize = 200_000;
 
 /// Decodes UTF-8 or UTF-16, with or without a byte order mark, and makes every line end `\n`. Bytes
 /// that are not UTF-8 are read as Windows-1252, which covers Latin-1. `None` if it is not text at all.
@@ -29,8 +33,40 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
     }
 }
 
+/// Git takes such a text for binary.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    let start = &bytes[..bytes.len().min(4096)];
+    match Encoding::for_bom(start) {
+        Some((encoding, _)) => encoding != UTF_8,
+        None => guess(start) != UTF_8 && text(start).is_some(),
+    }
+}
+
+/// JSON from a program that is not trusted. The library refuses what is nested more than 128 deep.
+pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    if bytes.len() > MAX_JSON_VALUES && json_values(bytes).nth(MAX_JSON_VALUES).is_some() {
+        return Err(format!("it has more than {MAX_JSON_VALUES} values"));
+    }
+    serde_json::from_slice(bytes).map_err(|error| error.to_string())
+}
+
+/// The signs outside strings that a value follows.
+fn json_values(bytes: &[u8]) -> impl Iterator<Item = &u8> {
+    let (mut is_in_a_string, mut is_escaped) = (false, false);
+    bytes.iter().filter(move |byte| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_a_string = !is_in_a_string,
+            b',' | b'[' | b'{' => return !is_in_a_string,
+            _ => {}
+        }
+        false
+    })
+}
+
 /// A TOML file. The error names the line.
-pub fn toml<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+pub fn toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let text = text(bytes).ok_or("it is not text")?;
     toml::from_str(&text).map_err(|error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
@@ -40,7 +76,18 @@ pub fn toml<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 
 #[cfg(test)]
 mod tests {
-    use super::text;
+    use super::*;
+
+    #[test]
+    fn only_signs_outside_strings_count_as_values() {
+        let list = |item: &str, len| format!("[{}]", vec![item; len].join(","));
+        let len = |text: String| json::<Vec<serde_json::Value>>(text.as_bytes()).map(|it| it.len());
+        assert_eq!(len(list(r#""\",[{\\""#, MAX_JSON_VALUES)), Ok(MAX_JSON_VALUES));
+        assert_eq!(
+            len(list(r#""\\""#, MAX_JSON_VALUES + 1)).unwrap_err(),
+            "it has more than 200000 values"
+        );
+    }
 
     #[test]
     fn every_usual_encoding_reads_the_same() {

@@ -16,8 +16,17 @@ type Run<T> = Vec<Option<T>>;
 
 pub struct Glob(Vec<Run<Run<Letter>>>);
 
-fn is_a_pattern(text: &str) -> bool {
-    text.contains(['*', '?', '[', '{'])
+/// The one name that this matches, if it is no pattern.
+fn literal(name: &str) -> Option<String> {
+    let (mut rest, mut plain) = (name.chars(), String::new());
+    while let Some(letter) = rest.next() {
+        plain.push(match letter {
+            '*' | '?' | '[' | '{' => return None,
+            '\\' => rest.next()?,
+            _ => letter,
+        });
+    }
+    Some(plain)
 }
 
 pub fn escape(text: &str) -> String {
@@ -36,16 +45,19 @@ impl Glob {
             .map(Self)
     }
 
+    /// How many characters all its alternatives have.
+    pub fn size(&self) -> usize {
+        let of_a_letter = |letter: &Option<Letter>| match letter {
+            Some(Letter::Class(_, ranges)) => ranges.len().max(1),
+            _ => 1,
+        };
+        let names = self.0.iter().flatten();
+        names.map(|name| 1 + name.iter().flatten().map(of_a_letter).sum::<usize>()).sum()
+    }
+
     /// The leading folders that hold all that it matches.
     pub fn anchor(pattern: &str) -> String {
-        let is_plain = |name: &&str| {
-            !is_a_pattern(
-                &SPECIAL
-                    .iter()
-                    .fold((*name).to_owned(), |name, it| name.replace(&format!("\\{it}"), "")),
-            )
-        };
-        Vec::from_iter(pattern.split('/').take_while(is_plain)).join("/").replace('\\', "")
+        Vec::from_iter(pattern.split('/').map_while(literal)).join("/")
     }
 
     pub fn meets(&self, other: &Self) -> bool {
@@ -99,6 +111,8 @@ fn letters(name: &str) -> Result<Run<Letter>, &'static str> {
             '[' => {
                 let (class, after) = rest.as_str().split_once(']').ok_or("a [ has no ]")?;
                 let listed: Vec<char> = class.trim_start_matches(['!', '^']).chars().collect();
+                // It would match nothing, not even itself, so two sessions could both hold it.
+                listed.first().ok_or("a [ ] is empty")?;
                 let spans = listed.windows(3).filter(|it| it[1] == '-').map(|it| (it[0], it[2]));
                 let ranges = spans.chain(listed.iter().map(|it| (*it, *it))).collect();
                 rest = after.chars();
@@ -113,11 +127,8 @@ fn letters(name: &str) -> Result<Run<Letter>, &'static str> {
 fn expand(pattern: &str) -> Result<Vec<String>, &'static str> {
     let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
     while let Some(pattern) = pending.pop() {
-        match pattern
-            .rmatch_indices('{')
-            .map(|(at, _)| at)
-            .find(|at| !pattern[..*at].ends_with('\\'))
-        {
+        let is_escaped = |at: usize| (at - pattern[..at].trim_end_matches('\\').len()) % 2 == 1;
+        match pattern.rmatch_indices('{').map(|(at, _)| at).find(|at| !is_escaped(*at)) {
             Some(at) => {
                 let (choices, after) = pattern[at + 1..].split_once('}').ok_or("a { has no }")?;
                 pending.extend(
@@ -156,6 +167,12 @@ mod tests {
         }
         assert_eq!(Glob::anchor("app/\\[id\\]/a*/b"), "app/[id]");
         assert!(["a[", "a{b", &"{a,b}".repeat(7)].iter().all(|it| Glob::parse(it).is_err()));
+    }
+
+    #[test]
+    fn an_escaped_backslash_escapes_nothing() {
+        assert_eq!(Glob::anchor(r"a\\b/\*/c\\*/d"), r"a\b/*");
+        assert!(meets(r"a\\{b,c}", r"a\\c") && !meets(r"a\{b,c}", "ac"));
     }
 
     proptest::proptest! {

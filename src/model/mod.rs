@@ -5,6 +5,8 @@ pub mod decode;
 mod event;
 pub mod glob;
 mod ids;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 pub mod lines;
 pub mod network;
 pub mod redact;

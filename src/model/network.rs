@@ -253,7 +253,12 @@ impl Policy {
     fn refusal(&self, host: &Host, port: u16, to_allow: &Host, reason: String) -> Refused {
         let mode = if self.mode == Mode::None { "--network allowlist " } else { "" };
         let rule = match (to_allow, port) {
-            (Host::Name(_), 80 | 443) if !to_allow.is_loopback() => to_allow.to_string(),
+            // Without its port, a host named `github` would read as that whole service.
+            (Host::Name(name), 80 | 443)
+                if !to_allow.is_loopback() && PRESETS.iter().all(|(it, _)| it != name) =>
+            {
+                name.clone()
+            }
             (Host::Address(IpAddr::V6(_)), _) => format!("'{to_allow}:{port}'"),
             _ => format!("{to_allow}:{port}"),
         };
@@ -308,6 +313,17 @@ mod tests {
         ] {
             assert_eq!(policy.check_host(&host(name), port).is_ok(), allowed, "{name}:{port}");
         }
+        for (preset, name) in [
+            ("pypi", "pypi.org"),
+            ("crates", "index.crates.io"),
+            ("go", "proxy.golang.org"),
+            ("github", "github.com"),
+        ] {
+            assert!(
+                self::policy(Mode::Allowlist, preset).check_host(&host(name), 443).is_ok(),
+                "{preset}"
+            );
+        }
     }
 
     #[test]
@@ -361,6 +377,22 @@ mod tests {
         );
         assert_eq!(check("127.0.0.1", 2375).unwrap_err().allow_with, "--allow-host 127.0.0.1:2375");
         assert_eq!(policy.loopback_ports(), [5432]);
+    }
+
+    #[test]
+    fn only_the_model_apis_name_may_lead_to_a_private_address() {
+        let mut policy = policy(Mode::Open, "corp.test");
+        policy.rules.push(Rule::for_model_api(host("api.test"), 443));
+        for (name, port, allowed) in [
+            ("api.test", 443, true),
+            ("api.test", 22, false),
+            ("corp.test", 443, false),
+            ("any.test", 443, false),
+        ] {
+            assert!(policy.check_host(&host(name), port).is_ok());
+            let checked = policy.check_address(&host(name), [10, 1, 2, 3].into(), port);
+            assert_eq!(checked.is_ok(), allowed, "{name}:{port}");
+        }
     }
 
     #[test]

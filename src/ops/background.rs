@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use super::claims::automatic;
 use super::{Project, forecast};
 use crate::error::Result;
 use crate::git::LOCAL_VARIABLES;
-use crate::process::{Process, this_program};
+use crate::process::{Process, this_program, wait_until};
 use crate::store::{Lock, StateDir};
 
 /// The hook that does the work.
@@ -44,10 +44,7 @@ pub fn start_hook(name: &str, dir: &Path) -> Option<Child> {
 
 /// Past the limit, the work goes on while the caller does.
 pub fn wait_for(mut worker: Child, limit: Duration) {
-    let began = Instant::now();
-    while matches!(worker.try_wait(), Ok(None)) && began.elapsed() < limit {
-        std::thread::sleep(Duration::from_millis(2));
-    }
+    wait_until(limit, || !matches!(worker.try_wait(), Ok(None)));
 }
 
 /// How long it is until the next look may begin. A clock that has been put back must not stop them for long.

@@ -1,5 +1,6 @@
 //! Makes a session for work on the host: its branch, its worktree, its ports and its template.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use serde::Serialize;
 use super::roster::Roster;
 use super::seat::Seat;
 use super::session::{self, Naming, Plan};
+use super::underway::Underway;
 use super::worktree_template::Template;
 use super::{Project, ports};
 use crate::error::{Error, Result};
@@ -36,6 +38,7 @@ pub(super) struct Reserved {
     plan: Plan,
     template: Template,
     git_dir: PathBuf,
+    making: Cell<Option<Underway>>,
     pub seat: Seat,
 }
 
@@ -45,7 +48,7 @@ pub fn new(
     base: Option<&str>,
     note: &dyn Fn(String),
 ) -> Result<Created> {
-    let turn = project.state.lock()?;
+    let turn = project.turn()?;
     let plan = session::plan(project, Naming::Exact(name.clone()), base)?;
     let may_exist = !plan.is_new || Roster::may_have(project, &name);
     let mut sessions = may_exist
@@ -77,11 +80,12 @@ pub(super) fn reserve(
     turn: &Lock,
 ) -> Result<Reserved> {
     let template = Template::read(project)?;
-    let record = plan.apply(project, plan.name_as_planned(project, turn)?, maker, turn)?;
+    let (record, making) =
+        plan.apply(project, plan.name_as_planned(project, turn)?, maker, turn)?;
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
     let seat =
         Seat::take(project, &git_dir.file_name().unwrap_or_default().to_string_lossy(), turn)?;
-    Ok(Reserved { record, plan, template, git_dir, seat })
+    Ok(Reserved { record, plan, template, git_dir, making: making.into(), seat })
 }
 
 impl Reserved {
@@ -93,8 +97,11 @@ impl Reserved {
         if !self.plan.is_new {
             note(format!("Continuing the branch {branch}"));
         }
-        let (filled, port) = both(|| repo.populate(worktree), || ports::allot(&self.git_dir));
+        let git_dir = &self.git_dir;
+        let (filled, port) = both(|| repo.populate(worktree), || ports::allot(git_dir));
+        let making = self.making.take();
         filled.inspect_err(|_| self.take_back(project))?;
+        making.into_iter().for_each(Underway::done);
 
         let mut problems = Vec::new();
         let port = port.map_err(|error| problems.push(error.during("it has no PCC_PORT"))).ok();

@@ -2,7 +2,9 @@
 //! Doing this twice is harmless, so a run that was killed halfway can be finished later.
 
 use super::claims::enforce;
+use super::journal::Move;
 use super::manifest::{Harvest, Manifest};
+use super::underway::Shift;
 use super::{Project, review, roster};
 use crate::error::{Error, Result};
 use crate::git::{self, Change, GITLINK, Repo};
@@ -52,10 +54,7 @@ pub fn deliver(
 }
 
 fn violations(project: &Project, manifest: &Manifest, changes: &[Change]) -> Result<Vec<Clash>> {
-    let id = project.repo.git_dir_of(&manifest.worktree)?;
-    if !Store::open(&project.state)?
-        .has_claims_of_others(&id.file_name().unwrap_or_default().to_string_lossy())?
-    {
+    if !Store::open(&project.state)?.has_claims_of_others(&worktree_id(project, manifest)?)? {
         return Ok(Vec::new());
     }
     let (roster, target) =
@@ -96,14 +95,13 @@ fn advance(project: &Project, manifest: &Manifest, tip: &Oid, changes: &[Change]
     // A filter or a hook folder may have been configured while the run went on.
     let repo = &project.repo.reloaded()?;
     let RunReport { branch, start_commit: start, .. } = &manifest.report;
-    let turn = project.state.lock()?;
+    let _turn = project.turn()?;
     roster::reconnect(project)?;
     let holder = repo.worktree_of(branch)?.map(|holder| holder.path);
     if holder.as_deref() == Some(&manifest.worktree) {
         repo.check_worktree(&manifest.worktree)?;
         repo.pin_commands(&manifest.worktree)?;
     }
-    drop(turn);
     match repo.branch_tip(branch)? {
         Some(current) if current == *start => {}
         Some(current)
@@ -118,19 +116,21 @@ fn advance(project: &Project, manifest: &Manifest, tip: &Oid, changes: &[Change]
     if repo.is_busy(branch, holder.as_deref()) {
         return Err(Error::environment("a merge, rebase or bisection of it is under way"));
     }
-    if let Some(worktree) = &holder {
-        if *worktree != *manifest.worktree {
-            return Err(Error::environment(format!(
-                "it is now checked out in {}",
-                worktree.display()
-            )));
-        }
-        let updated = repo.update_worktree(worktree, start, tip, changes);
-        let hint = "commit or move your own files there before you merge";
-        updated.map_err(|error| error.during("its worktree cannot be updated").hint(hint))?;
+    let move_branch = || repo.move_branch(branch, Some(start), tip, "git-pcc: sandbox run");
+    let Some(worktree) = &holder else { return move_branch() };
+    if *worktree != *manifest.worktree {
+        return Err(Error::environment(format!("it is now checked out in {}", worktree.display())));
     }
-    repo.move_branch(branch, Some(start), tip, "git-pcc: sandbox run").inspect_err(|_| {
-        // The files must go on matching the branch.
-        let _ = holder.map(|worktree| repo.update_worktree(&worktree, tip, start, &[]));
+    let in_context = |error: Error| error.during("its worktree cannot be updated");
+    let hint = "commit or move your own files there before you merge";
+    repo.prepare_update(worktree, start, tip, changes).map_err(|it| in_context(it).hint(hint))?;
+    let moved = Move { branch: branch.clone(), from: start.clone(), to: tip.clone() };
+    Shift::of(&worktree_id(project, manifest)?, moved).by(project, || {
+        repo.update_worktree(worktree, start, tip).map_err(in_context).and_then(|()| move_branch())
     })
+}
+
+fn worktree_id(project: &Project, manifest: &Manifest) -> Result<String> {
+    let git_dir = project.repo.git_dir_of(&manifest.worktree)?;
+    Ok(git_dir.file_name().unwrap_or_default().to_string_lossy().into_owned())
 }

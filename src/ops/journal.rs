@@ -35,6 +35,8 @@ pub enum Kind {
     Resolve,
     Rebase,
     Land,
+    /// What a command that was cut off had left, before that was put right.
+    Recovery,
     /// From a later release.
     #[serde(other)]
     Unknown,
@@ -105,10 +107,13 @@ pub struct Entry {
 
 impl Entry {
     pub fn reference(&self) -> String {
-        // One operation may both rebase a session and land it.
-        let part = if self.record.moved.is_some() { ".land" } else { "" };
-        format!("{REFS}/{}{part}/{}", self.number, self.record.session)
+        reference(self.number, &self.record.session, self.record.moved.is_some())
     }
+}
+
+pub fn reference(number: u64, session: &SessionName, is_a_landing: bool) -> String {
+    // One operation may both rebase a session and land it.
+    format!("{REFS}/{number}{}/{session}", if is_a_landing { ".land" } else { "" })
 }
 
 impl Record {
@@ -149,6 +154,11 @@ impl Record {
         })
     }
 
+    /// Its branch's commit, or without a branch its HEAD.
+    pub fn tip(&self) -> Option<&Oid> {
+        self.branch.as_ref().map_or(self.snapshot.head.as_ref(), |(_, tip)| tip.as_ref())
+    }
+
     /// Files that were too large or unreadable to be saved.
     pub fn left_out(&self) -> impl Iterator<Item = &StoredPath> {
         self.snapshot.skipped.iter().chain(self.removal.iter().flat_map(|it| &it.deleted))
@@ -181,12 +191,15 @@ pub fn next_number(project: &Project, _: &Lock) -> Result<u64> {
 
 /// Oldest first.
 pub fn entries(project: &Project, session: Option<&SessionName>) -> Result<Vec<Entry>> {
-    let pattern = session.map_or(REFS.to_owned(), |name| format!("{REFS}/*/{name}"));
+    matching(project, &session.map_or(REFS.to_owned(), |name| format!("{REFS}/*/{name}")))
+}
+
+pub(super) fn matching(project: &Project, pattern: &str) -> Result<Vec<Entry>> {
     let entry = |(name, commit, body): (String, Oid, String)| {
         Some(Entry { number: number_in(&name)?, commit, record: serde_json::from_str(&body).ok()? })
     };
     let mut entries: Vec<Entry> =
-        project.repo.ref_messages(&pattern)?.into_iter().filter_map(entry).collect();
+        project.repo.ref_messages(pattern)?.into_iter().filter_map(entry).collect();
     entries.sort_by_key(|entry| entry.number);
     Ok(entries)
 }

@@ -12,6 +12,8 @@ pub const STARTED: &str = "started";
 pub const STOP: &str = "stop";
 /// Made for a run that goes on in its sandbox with or without a supervisor.
 pub const AWAY: &str = "away.json";
+/// Made once its provider has said that such a run has ended, for `status`, which asks no provider.
+pub const SEEN_TO_END: &str = "seen-to-end";
 /// The time that another process has added to the run's limit.
 pub const EXTENSION: &str = "extension.json";
 /// What has been paid for the sandbox, in dollars.

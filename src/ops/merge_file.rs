@@ -2,7 +2,6 @@
 //! "ours" ends up with a merged text or with markers.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use serde::Serialize;
@@ -11,7 +10,12 @@ use super::conflicts::history;
 use crate::error::{Context, Result};
 use crate::git::{self, LineMerge};
 use crate::merge::{self, Declined, Markers, Strategy, Style};
-use crate::model::{lossy_path, name_of};
+use crate::model::{decode, lossy_path, name_of};
+use crate::process::bounded;
+use crate::store::files;
+
+/// Git's own line merge takes no more.
+const MAX_BYTES: u64 = 1 << 30;
 
 pub struct Request<'a> {
     /// Base, ours, theirs.
@@ -43,22 +47,28 @@ pub struct Report {
     pub strategies: BTreeSet<Strategy>,
     /// Why the outcome is `conflicted`.
     pub declined: Option<Declined>,
+    /// Why the outcome is `binary`, for a file that its editor shows as text.
+    #[serde(skip)]
+    pub is_utf16: bool,
 }
 
 pub fn merge_file(request: &Request) -> Result<Report> {
     let read = |file: &Path| {
-        fs::read(file)
-            .on_path("read", file)
+        // Git reads each file again, and would find a pipe empty.
+        let is_nothing = file == Path::new("/dev/null");
+        let read = if is_nothing { Ok(Vec::new()) } else { bounded::file(file, MAX_BYTES) };
+        read.on_path("read", file)
             .map_err(|error| error.hint("give the three files as BASE OURS THEIRS"))
     };
-    let [base, ours, theirs] = request.files.map(read);
-    let (texts, target) = ([base?, ours?, theirs?], request.files[1]);
-    let write = |text: &[u8]| fs::write(target, text).on_path("write", target);
+    let [base, target, theirs] = request.files;
+    let texts = [read(base)?, read(target)?, read(theirs)?];
+    let write = |text: &[u8]| replace(target, text);
     let report = |outcome| Report {
         path: lossy_path(request.path),
         outcome,
         strategies: BTreeSet::new(),
         declined: None,
+        is_utf16: texts.iter().any(|text| decode::is_utf16(text)),
     };
     if texts.iter().any(|text| merge::is_binary(text)) {
         return match &texts {
@@ -90,7 +100,7 @@ pub fn merge_file(request: &Request) -> Result<Report> {
     }) {
         Ok(resolved) => {
             let outcome = if resolved.is_clean { Outcome::Resolved } else { Outcome::Narrowed };
-            write(&resolved.text)?;
+            write(&resolved.text).inspect_err(|_| drop(write(texts[1])))?;
             if is_called_by_git(target) {
                 history::note_by_driver(
                     request.path,
@@ -101,6 +111,12 @@ pub fn merge_file(request: &Request) -> Result<Report> {
         }
         Err(declined) => Ok(Report { declined: Some(declined), ..report(Outcome::Conflicted) }),
     }
+}
+
+/// Whole or not at all: on a full disk, writing in place would leave half of "ours" to be merged as a deletion.
+fn replace(ours: &Path, text: &[u8]) -> Result<()> {
+    let real = ours.canonicalize().on_path("write", ours)?;
+    if real.is_file() { files::replace_quickly(&real, text) } else { Ok(()) }
 }
 
 /// Git names the copies that it gives a driver in this way.

@@ -43,6 +43,7 @@ pub mod stop;
 pub mod sweep;
 pub mod templates;
 mod trash;
+pub mod underway;
 pub mod undo;
 mod worktree_template;
 
@@ -51,9 +52,10 @@ use std::path::{Path, PathBuf};
 use crate::config::{self, Committed, Settings};
 use crate::error::{Error, Result};
 use crate::git::{Config, Place, Repo};
-use crate::store::{StateDir, UserDir, usage};
+use crate::store::{Lock, StateDir, UserDir, usage};
 
-/// A repository, with git-pcc's state and settings for it. Opening one writes nothing.
+/// A repository, with git-pcc's state and settings for it.
+/// Opening one writes nothing, unless a command was cut off.
 #[derive(Clone)]
 pub struct Project {
     /// The folder that the command was given.
@@ -65,6 +67,11 @@ pub struct Project {
 
 impl Project {
     pub fn open(dir: &Path) -> Result<Self> {
+        Self::as_it_is(dir).inspect(underway::settle_if_due)
+    }
+
+    /// For a hook, which may be running inside the very git that mending would wait for.
+    pub fn as_it_is(dir: &Path) -> Result<Self> {
         Ok(Self::of(Repo::discover(dir)?, dir))
     }
 
@@ -97,6 +104,11 @@ impl Project {
                 file
             });
         Self { dir: dir.to_owned(), state: StateDir::of(repo.common_dir()), repo, settings }
+    }
+
+    /// The repository's lock, with nothing left half done that can be put right.
+    pub fn turn(&self) -> Result<Lock> {
+        self.state.lock().inspect(|turn| drop(underway::settle(self, turn)))
     }
 
     /// For `stats`.

@@ -12,7 +12,7 @@ use crate::git::Place;
 use crate::model::SessionName;
 use crate::model::terminal::{self, excerpt};
 pub use crate::store::news::{Item, Kind};
-use crate::store::{Origin, StateDir, Store, news};
+use crate::store::{Origin, StateDir, Store, news, origin};
 
 /// In characters.
 pub const MAX_MESSAGE: usize = 2000;
@@ -96,9 +96,7 @@ fn take(
     most: usize,
 ) -> Result<Vec<Item>> {
     // An earlier worktree may have had the same id.
-    let made = Origin::load(git_dir)
-        .map(|it| it.created_at)
-        .or_else(|| crate::store::modified(&git_dir.join("commondir")));
+    let made = Origin::load(git_dir).map(|it| it.created_at).or_else(|| origin::added_at(git_dir));
     store.atomically(|| {
         let mut items = store.news(worktree, made.unwrap_or(Timestamp::UNIX_EPOCH), with_told)?;
         news::set_waiting(git_dir, items.len() > most);

@@ -65,7 +65,7 @@ pub fn agent_event(event: &Event) -> Option<Place> {
 
 /// The slow part of the end of a turn, which a process of its own does.
 pub fn turn_ended(dir: &Path) -> Result<()> {
-    let project = Project::open(dir)?;
+    let project = Project::as_it_is(dir)?;
     let roster = Roster::load(&project)?;
     let session = roster.find(&project, None)?;
     if journal::take_snapshot(&project, Kind::Turn, session)?.is_some() {

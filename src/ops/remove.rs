@@ -10,11 +10,12 @@ use super::roster::{Roster, Session};
 use super::runs::State;
 use super::salvage::{self, Salvage};
 use super::standing::{self, Standing};
+use super::underway::{Intent, Removing};
 use super::{Project, trash};
 use crate::error::{Error, Result};
 use crate::git::{Contents, short_name};
 use crate::model::{Commit, Oid, SessionName, StoredPath, lossy_path};
-use crate::store::{Lock, Store, usage};
+use crate::store::{Lock, Store, Watch, usage};
 
 const MAX_NAMED: usize = 100;
 
@@ -67,6 +68,8 @@ pub(super) struct Inventory<'a> {
     pub strays: Vec<Oid>,
     pub obstacles: Vec<Obstacle>,
     pub deletes_branch: bool,
+    /// From before the snapshot.
+    watch: Watch,
 }
 
 pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -> Result<Report> {
@@ -81,7 +84,7 @@ pub(super) fn remove_in(
     force: bool,
     dry_run: bool,
 ) -> Result<Report> {
-    let turn = project.state.lock()?;
+    let turn = project.turn()?;
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     let mut sessions: Vec<&Session> = Vec::new();
     for name in names {
@@ -169,6 +172,7 @@ pub(super) fn check_removable(
 impl<'a> Inventory<'a> {
     pub fn take(project: &Project, session: &'a Session) -> Result<Self> {
         let (repo, checkout) = (session.repo(project), &session.checkout);
+        let watch = Watch::begin(&project.state)?;
         let contents = repo.snapshot(checkout, None).map_err(|error| {
             error
                 .during(format_args!("cannot save {}, so it stays", session.name))
@@ -223,6 +227,7 @@ impl<'a> Inventory<'a> {
             strays,
             obstacles,
             deletes_branch: session.own_branch().is_some(),
+            watch,
         })
     }
 
@@ -261,19 +266,37 @@ impl<'a> Inventory<'a> {
         let Some(number) = number else { return Ok((removed, None)) };
         let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
         let record = Record { removal: Some(removal), conversation, ..record };
-        let entry = record.save(project, number, &self.strays, turn)?;
-        trash::begin(project, &entry, turn)?;
-        project.count(usage::Event::WorktreeCleaned);
-        // Or `undo` would bring back claims that another session may have taken since.
-        let _ = Store::open_existing(&project.state).map(|store| {
-            store.map(|store| store.delete_claims_of(Some(&session.checkout.id), None))
-        });
-        if let Some((branch, Some(tip))) =
-            entry.record.branch.as_ref().filter(|_| removed.branch_deleted)
-        {
-            // A branch that has moved since holds work that the snapshot lacks.
-            removed.branch_deleted = project.repo.delete_branch(branch, tip).is_ok();
-        }
-        Ok((removed, Some(entry)))
+        let reference = journal::reference(number, &session.name, false);
+        let removing = Removing { reference, deletes_branch: removed.branch_deleted };
+        Intent::Removing(removing).during(project, turn, || {
+            let entry = record.save(project, number, &self.strays, turn)?;
+            let unsaved = Vec::from_iter(contents.ignored.iter().chain(&contents.repositories));
+            trash::begin(project, &entry, turn, |folder| {
+                self.watch.first_change(folder, &unsaved).map_or(Ok(()), |path| {
+                    Err(Error::environment(format!(
+                        "{} has just changed, so {} stays",
+                        path.display(),
+                        session.name
+                    ))
+                    .hint("end what is at work there, and try again"))
+                })
+            })?;
+            project.count(usage::Event::WorktreeCleaned);
+            removed.branch_deleted = let_go(project, &entry, removed.branch_deleted);
+            Ok((removed, Some(entry)))
+        })
+    }
+}
+
+/// Ends a removed session's claims. Returns whether it has deleted its branch.
+pub(super) fn let_go(project: &Project, entry: &Entry, deletes_branch: bool) -> bool {
+    // Or `undo` would bring back claims that another session may have taken since.
+    let _ = Store::open_existing(&project.state).map(|store| {
+        store.map(|store| store.delete_claims_of(Some(&entry.record.worktree_id), None))
+    });
+    match entry.record.branch.as_ref().filter(|_| deletes_branch) {
+        // A branch that has moved since holds work that the snapshot lacks.
+        Some((branch, Some(tip))) => project.repo.delete_branch(branch, tip).is_ok(),
+        _ => deletes_branch,
     }
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::git::{Checkout, Repo};
 use crate::model::SessionName;
 use crate::model::spelling;
-use crate::store::{self, Maker, Origin};
+use crate::store::{Maker, Origin, origin};
 
 #[derive(Clone)]
 pub struct Session {
@@ -52,7 +52,7 @@ impl Session {
     /// Unknown for the main checkout.
     pub fn created_at(&self) -> Option<Timestamp> {
         let recorded = self.origin.as_ref().map(|origin| origin.created_at);
-        recorded.or_else(|| store::modified(&self.checkout.git_dir.join("commondir")))
+        recorded.or_else(|| origin::added_at(&self.checkout.git_dir))
     }
 
     pub fn is_current(&self, project: &Project) -> bool {

@@ -1,11 +1,13 @@
 //! Records runs, and finds them again.
 
+use std::collections::HashMap;
 use std::fs;
 
 use super::Project;
 use super::manifest::{AWAY, COST, ENDING, MANIFEST, Manifest};
 use super::roster::Session;
 use super::session::{self, Plan};
+use super::underway::Underway;
 use crate::error::{Error, Result};
 use crate::model::terminal::excerpt;
 use crate::model::{Kept, Oid, Outcome, RunId, RunReport, SessionName, spelling};
@@ -20,6 +22,8 @@ pub const CHECKPOINT: &str = "checkpoint";
 pub struct Owned {
     pub dir: RunDir,
     pub manifest: Manifest,
+    /// Until its worktree has its files.
+    pub making: Option<Underway>,
     pub _lock: Lock,
 }
 
@@ -30,25 +34,24 @@ pub fn begin(
     describe: impl FnOnce(&SessionRecord) -> Manifest,
 ) -> Result<Owned> {
     let store = Store::open(&project.state)?;
-    let turn = project.state.lock()?;
+    let turn = project.turn()?;
     // Checked first, because a busy session is the likeliest reason for a name not to settle.
     if let Some(name) = plan.exact_name() {
         refuse_if_busy(project, name)?;
     }
-    let session = plan.apply(project, plan.name(project, &turn)?, Maker::Sandbox, &turn)?;
+    let (session, making) =
+        plan.apply(project, plan.name(project, &turn)?, Maker::Sandbox, &turn)?;
     let manifest = describe(&session);
     let dir = project.state.run_dir(&manifest.report.id);
     let record = || {
         store.save_session(&session)?;
         let lock = dir.create()?;
         dir.save(MANIFEST, &manifest)?;
-        let pins: Vec<_> =
-            PINS.iter().map(|leaf| dir.id.reference(leaf)).zip(manifest.known()).collect();
-        project.repo.pin_refs(&pins)?;
+        pin(project, &manifest)?;
         store.save_run(&manifest.report).map(|()| lock)
     };
     match record() {
-        Ok(lock) => Ok(Owned { dir, manifest, _lock: lock }),
+        Ok(lock) => Ok(Owned { dir, manifest, making, _lock: lock }),
         Err(error) => {
             let _ = take_back(project, &dir, &manifest, plan.is_new, &turn);
             Err(error)
@@ -90,9 +93,13 @@ pub fn take_back(
         store.delete_session(&report.name)?;
     }
     store.delete_run(&dir.id)?;
-    unpin(project, &dir.id)?;
     remove_log(project, &dir.id);
-    dir.remove(MANIFEST)
+    discard(project, dir)
+}
+
+/// Removes a run's folder, and lets go of what was handed to it.
+pub fn discard(project: &Project, dir: &RunDir) -> Result<()> {
+    unpin(project, &dir.id).and_then(|()| dir.remove(MANIFEST))
 }
 
 /// Removes the session that a finished run had to itself. Its work stays under the run's refs.
@@ -129,8 +136,17 @@ pub fn checkpoint_as_kept(project: &Project, id: &RunId) -> Vec<Kept> {
     Vec::from_iter(exists.then(|| Kept { what: "the last checkpoint".to_owned(), reference }))
 }
 
+pub fn pin(project: &Project, manifest: &Manifest) -> Result<()> {
+    let names = PINS.iter().map(|leaf| manifest.report.id.reference(leaf));
+    project.repo.pin_refs(&Vec::from_iter(names.zip(manifest.known())))
+}
+
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {
-    project.repo.delete_refs(&PINS.map(|leaf| id.reference(leaf)))
+    let names = PINS.map(|leaf| id.reference(leaf));
+    // Where they could not be made, git cannot lock them to delete them either.
+    let is_absent = |name: &String| project.repo.refs(name).is_ok_and(|it| it.is_empty());
+    let deleted = project.repo.delete_refs(&names);
+    deleted.or_else(|error| if names.iter().all(is_absent) { Ok(()) } else { Err(error) })
 }
 
 pub fn remove_log(project: &Project, id: &RunId) {
@@ -198,18 +214,28 @@ fn recorded(report: RunReport) -> Found {
 
 /// Oldest first. Without `every_run`, finished runs are left out but for each session's last.
 pub fn list(project: &Project, every_run: bool) -> Result<Vec<Found>> {
+    with_stored(project, |store| store.runs(!every_run))
+}
+
+/// Every unfinished run, and the finished ones of these sessions alone, however many others there have been.
+pub fn of_sessions(project: &Project, sessions: &[&SessionName]) -> Result<Vec<Found>> {
+    with_stored(project, |store| store.runs_among(sessions))
+}
+
+fn with_stored(
+    project: &Project,
+    select: impl FnOnce(Store) -> Result<Vec<RunReport>>,
+) -> Result<Vec<Found>> {
     let mut runs = unfinished(&project.state);
-    let stored =
-        Store::open_existing(&project.state)?.map(|store| store.runs(!every_run)).transpose()?;
+    let stored = Store::open_existing(&project.state)?.map(select).transpose()?.unwrap_or_default();
+    // In the database's order, since the clock may have been put back between two runs.
+    let places: HashMap<RunId, usize> = stored.iter().map(|it| it.id.clone()).zip(1..).collect();
     let has_folder: Vec<RunId> = runs.iter().map(|run| run.report.id.clone()).collect();
-    runs.extend(
-        stored
-            .into_iter()
-            .flatten()
-            .filter(|report| !has_folder.contains(&report.id))
-            .map(recorded),
-    );
-    runs.sort_by_key(|run| run.report.started_at);
+    runs.extend(stored.into_iter().filter(|report| !has_folder.contains(&report.id)).map(recorded));
+    runs.sort_by_key(|run| {
+        let unlisted = if run.state == State::Running { usize::MAX } else { 0 };
+        (places.get(&run.report.id).copied().unwrap_or(unlisted), run.report.started_at)
+    });
     Ok(runs)
 }
 
@@ -235,7 +261,7 @@ pub fn find(project: &Project, wanted: &str) -> Result<Found> {
 /// A session's finished runs, oldest first, without those of an earlier session of its name.
 pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>> {
     let all = Store::open_existing(&project.state)?
-        .map(|store| store.runs_of(&session.name))
+        .map(|store| store.runs_among(&[&session.name]))
         .transpose()?;
     let since = session.created_at().filter(|_| session.is_ours());
     Ok(all

@@ -1,7 +1,8 @@
 //! Reads secrets from the environment or from files, and keeps work that holds one from being landed or pushed.
 //! Only where a secret comes from is ever stored, and an error never quotes what it was given.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
@@ -11,7 +12,7 @@ use super::roster::Session;
 use crate::error::{Context, Error, Result};
 use crate::model::redact::{MIN_SECRET, Redactor};
 use crate::model::{Leak, Oid, decode};
-use crate::process::variable;
+use crate::process::{bounded, variable};
 use crate::store::Store;
 
 /// What Linux allows one variable.
@@ -35,6 +36,14 @@ impl std::fmt::Display for Source {
         out.write_str(&self.name)?;
         self.file.iter().try_for_each(|file| write!(out, "=@{}", file.display()))
     }
+}
+
+/// Spaces on the secret's own lines may be part of it.
+fn without_outer_blank_lines(text: &str) -> String {
+    let is_blank = |line: &&str| line.trim().is_empty();
+    let mut lines = Vec::from_iter(text.lines().skip_while(is_blank));
+    while lines.pop_if(|line| is_blank(line)).is_some() {}
+    lines.join("\n")
 }
 
 impl Source {
@@ -83,17 +92,18 @@ impl Source {
                     .hint("export it, or name a file that holds it")
             })?,
             Some(file) => {
-                let mut bytes = Vec::new();
-                let read = std::fs::File::open(file)
-                    .and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-                read.on_path("read", file)
-                    .map_err(|error| error.hint(format!("name a file that holds {name}")))?;
-                let text = decode::text(&bytes).filter(|_| bytes.len() as u64 <= MAX_BYTES);
+                let text =
+                    match File::open(file).and_then(|it| bounded::all(it, MAX_BYTES)) {
+                        Err(error) if error.kind() == ErrorKind::FileTooLarge => None,
+                        read => decode::text(&read.on_path("read", file).map_err(|error| {
+                            error.hint(format!("name a file that holds {name}"))
+                        })?),
+                    };
                 let unfit = || {
                     Error::usage(format!("{} is not text of up to 100 kB", file.display()))
                         .hint("a secret becomes a variable, so encode it first")
                 };
-                text.ok_or_else(unfit)?.trim_end_matches('\n').to_owned()
+                without_outer_blank_lines(&text.ok_or_else(unfit)?)
             }
         };
         if Redactor::new([(&**name, &*value)]).is_empty() {

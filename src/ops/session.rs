@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Project;
 use super::roster::{self, Roster};
+use super::underway::{Adding, Intent, Making, Underway};
 use crate::error::{Context, Error, Result};
 use crate::git::{Worktree, short_name};
 use crate::model::{Oid, SessionName};
@@ -180,37 +181,65 @@ impl Plan {
         }
     }
 
-    /// Makes whatever is missing, but for the worktree's files.
+    /// Makes whatever is missing, but for the worktree's files. The caller ends what is under way once it has written those.
     pub fn apply(
         &self,
         project: &Project,
         name: SessionName,
         maker: Maker,
-        _: &Lock,
+        turn: &Lock,
+    ) -> Result<(SessionRecord, Option<Underway>)> {
+        let is_sandboxed = maker == Maker::Sandbox || self.starts_from_a_run(project, &name)?;
+        let existing = if self.is_new { None } else { self.existing_worktree(project, &name)? };
+        if let Some(worktree) = existing {
+            return Ok((self.adopt(project, name, worktree, Maker::Other, is_sandboxed)?, None));
+        }
+        let elsewhere = |error: Error| {
+            let _ = fs::remove_dir(&self.root);
+            error.hint(
+                "choose another name, or another folder with `git config pcc.worktree.root DIR`",
+            )
+        };
+        let folder = make_root(project, &self.root).map_err(elsewhere)?.join(name.as_str());
+        let (repo, branch) = (&project.repo, name.branch());
+        let making = Intent::Making(Making {
+            adding: Adding::at(repo, &folder),
+            branch: self.is_new.then(|| (branch.clone(), self.start.clone())),
+        });
+        let underway = making.note(project)?;
+        let make = || {
+            if self.is_new {
+                // The reflog is how a session that starts from this one finds out.
+                let reason = match is_sandboxed {
+                    true => "git-pcc: new session, sandboxed",
+                    false => "git-pcc: new session",
+                };
+                repo.create_branch(&branch, &self.start, reason)?;
+                let _ = fs::remove_dir_all(project.state.conversation_dir(&name));
+            }
+            repo.add_worktree(&folder, &branch).map_err(elsewhere)?;
+            project.count(usage::Event::WorktreeMade);
+            self.adopt(project, name, folder, maker, is_sandboxed)
+        };
+        match make() {
+            Ok(record) => Ok((record, Some(underway))),
+            Err(error) => underway.end(Err(error), |intent| intent.mend(project, turn)),
+        }
+    }
+
+    fn adopt(
+        &self,
+        project: &Project,
+        name: SessionName,
+        worktree: PathBuf,
+        maker_if_unknown: Maker,
+        is_sandboxed: bool,
     ) -> Result<SessionRecord> {
         let (repo, branch) = (&project.repo, name.branch());
         let (target, base) = (
             self.target.clone().map(|(name, _)| name),
             self.base.clone().unwrap_or(self.start.clone()),
         );
-        let is_sandboxed = maker == Maker::Sandbox || self.starts_from_a_run(project, &name)?;
-        let existing = if self.is_new { None } else { self.existing_worktree(project, &name)? };
-        let (worktree, maker_if_unknown) = match existing {
-            Some(worktree) => (worktree, Maker::Other),
-            None if self.is_new => {
-                // The reflog is how a session that starts from this one finds out.
-                let reason = if is_sandboxed {
-                    "git-pcc: new session, sandboxed"
-                } else {
-                    "git-pcc: new session"
-                };
-                repo.create_branch(&branch, &self.start, reason)?;
-                let _ = fs::remove_dir_all(project.state.conversation_dir(&name));
-                let added = self.add_worktree(project, &name);
-                (added.inspect_err(|_| drop(repo.delete_branch(&branch, &self.start)))?, maker)
-            }
-            None => (self.add_worktree(project, &name)?, maker),
-        };
         let git_dir = repo.git_dir_of(&worktree)?;
         let mut origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
             name: name.clone(),
@@ -244,20 +273,6 @@ impl Plan {
         }
     }
 
-    fn add_worktree(&self, project: &Project, name: &SessionName) -> Result<PathBuf> {
-        let add = || {
-            make_root(project, &self.root)?;
-            let path = self.root.canonicalize().on_path("find", &self.root)?.join(name.as_str());
-            project.repo.add_worktree(&path, &name.branch()).map(|_| path)
-        };
-        add().inspect(|_| project.count(usage::Event::WorktreeMade)).map_err(|error| {
-            let _ = fs::remove_dir(&self.root);
-            error.hint(
-                "choose another name, or another folder with `git config pcc.worktree.root DIR`",
-            )
-        })
-    }
-
     fn existing_worktree(&self, project: &Project, name: &SessionName) -> Result<Option<PathBuf>> {
         let (repo, branch) = (&project.repo, name.branch());
         let usual = self.folder.clone().unwrap_or_else(|| self.root.join(name.as_str()));
@@ -287,15 +302,14 @@ impl Plan {
 }
 
 /// A new folder inside the checkout ignores itself, or `git add -A` would take worktrees for submodules.
-fn make_root(project: &Project, root: &Path) -> Result<()> {
+fn make_root(project: &Project, root: &Path) -> Result<PathBuf> {
     let is_new = !root.exists();
     fs::create_dir_all(root).on_path("create", root)?;
-    if is_new
-        && root.canonicalize().is_ok_and(|root| root.starts_with(project.repo.main_checkout()))
-    {
+    let real = root.canonicalize().on_path("find", root)?;
+    if is_new && real.starts_with(project.repo.main_checkout()) {
         fs::write(root.join(".gitignore"), "*\n").on_path("write to", root)?;
     }
-    Ok(())
+    Ok(real)
 }
 
 /// Takes back a session that was made a moment ago and has never been used.

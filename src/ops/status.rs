@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::manifest::{AWAY, SEEN_TO_END};
 use super::merges::Survey;
 use super::presence::Presence;
 use super::roster::{Roster, Session};
@@ -13,8 +14,9 @@ use super::standing::Standing;
 use super::{Project, ports, pulls, runs};
 use crate::error::{Error, Result};
 use crate::git::short_name;
-use crate::model::{Activity, Oid, SessionName, lossy_path, units};
+use crate::model::{Activity, Oid, RunId, SessionName, lossy_path, units};
 use crate::process::{both, in_parallel};
+use crate::sandbox::remote::Tickets;
 use crate::store::{UserDir, origin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -32,6 +34,20 @@ pub enum State {
     Missing,
 }
 
+/// How a run stands whose work has not been brought in. It is apart from [`State`], whose values scripts wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Running,
+    Paused,
+    /// It was walked away from, and nothing follows it. Only its provider knows whether it has ended.
+    Away,
+    /// It was walked away from, and has ended.
+    ToCollect,
+    /// It has lost its supervisor.
+    Orphaned,
+}
+
 #[derive(Serialize)]
 pub struct Row {
     pub name: SessionName,
@@ -39,6 +55,7 @@ pub struct Row {
     pub worktree: String,
     pub target: Option<String>,
     pub state: State,
+    pub run_state: Option<RunState>,
     pub dirty: bool,
     pub ahead: usize,
     pub behind: usize,
@@ -60,6 +77,14 @@ pub struct Row {
     pub sandboxed: bool,
     /// As it was last seen.
     pub pull_request: Option<pulls::Seen>,
+}
+
+impl Row {
+    /// Its run's state, where that says more than its own. A local agent comes before a run that was cut off.
+    pub fn telling_run_state(&self) -> Option<RunState> {
+        let has_an_agent = matches!(self.state, State::Working | State::NeedsYou | State::Idle);
+        self.run_state.filter(|state| *state != RunState::Running && !has_an_agent)
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -132,6 +157,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             worktree: lossy_path(&checkout.path),
             target: standing.target.as_deref().map(|name| short_name(name).to_owned()),
             state: state(session, &presence, runs.is_some()),
+            run_state: presence.run(session).and_then(|run| run_state(project, run)),
             dirty: is_unknown || dirty_files.is_some_and(|count| count > 0),
             ahead: standing.ahead,
             behind: standing.behind,
@@ -175,13 +201,32 @@ fn state(session: &Session, presence: &Presence, has_runs: bool) -> State {
     }
 }
 
+/// From this machine's files alone, since `status` waits for no provider.
+fn run_state(project: &Project, run: &runs::Found) -> Option<RunState> {
+    let dir = project.state.run_dir(&run.report.id);
+    Some(match run.state {
+        runs::State::Ended => return None,
+        runs::State::Orphaned => RunState::Orphaned,
+        _ if Tickets::among(&project.state).is_held(&dir.id) => RunState::Paused,
+        _ if !dir.has(AWAY) || dir.is_owned() => RunState::Running,
+        _ if dir.has(SEEN_TO_END) => RunState::ToCollect,
+        _ => RunState::Away,
+    })
+}
+
+/// Of a run that was walked away from. If this cannot be written, the run goes on showing as away.
+pub fn note_its_end(project: &Project, run: &RunId) {
+    let _ = project.state.run_dir(run).mark(SEEN_TO_END);
+}
+
 fn run_totals(project: &Project, sessions: &[Session]) -> Result<HashMap<SessionName, RunTotals>> {
     // A worktree that a sandbox took over is older than its record.
     let since: HashMap<_, _> = (sessions.iter().filter(|it| it.is_sandboxed()))
         .map(|it| (&it.name, it.created_at().filter(|_| it.is_ours())))
         .collect();
     let mut totals = HashMap::<_, RunTotals>::new();
-    for run in runs::list(project, true)?.into_iter().map(|found| found.report) {
+    let names = Vec::from_iter(since.keys().copied());
+    for run in runs::of_sessions(project, &names)?.into_iter().map(|found| found.report) {
         if since
             .get(&run.name)
             .is_some_and(|since| since.is_none_or(|since| run.started_at >= since))

@@ -1,6 +1,6 @@
 //! Ends a session's local agents, after saving its files. The worktree and the branch stay.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde::Serialize;
@@ -11,7 +11,7 @@ use super::presence::{Presence, is_alive};
 use super::roster::Session;
 use crate::error::{Error, Result};
 use crate::model::{RunReport, SessionName};
-use crate::process::ProcessId;
+use crate::process::{ProcessId, wait_until};
 use crate::store::Sighting;
 
 /// Claude Code needs well under a second.
@@ -54,12 +54,6 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
         Ok(entry) => stopped.operation = entry.map(|entry| entry.number),
         Err(error) => stopped.warnings.push(format!("no snapshot was taken: {}", error.sentence())),
     }
-    let wait_until = |is_done: &dyn Fn() -> bool| {
-        let began = Instant::now();
-        while !is_done() && began.elapsed() < GRACE {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-    };
     for signal in [Signal::TERM, Signal::KILL] {
         agents.iter().for_each(|agent| agent.signal(signal));
         // After Ctrl-Z, neither it nor the `start` around it would do anything.
@@ -68,14 +62,14 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
             .filter(|it| it.agent.process.is_some())
             .filter_map(|it| it.agent.witness.as_ref());
         agents.iter().copied().chain(starts).for_each(|process| process.signal(Signal::CONT));
-        wait_until(&|| agents.iter().all(|agent| agent.is_alive() != Some(true)));
+        wait_until(GRACE, || agents.iter().all(|agent| agent.is_alive() != Some(true)));
     }
     let is_seen = |it: &Sighting| {
         it.agent.process.iter().chain(&it.agent.witness).any(|it| it.is_alive() == Some(true))
     };
     if !agents.is_empty() {
         // The `start` around each has its own tidying to do.
-        wait_until(&|| !living.iter().any(|it| is_seen(it)));
+        wait_until(GRACE, || !living.iter().any(|it| is_seen(it)));
     }
     for unseen in living.iter().filter(|it| is_alive(it) && !is_seen(it)) {
         project.state.forget_agent(&unseen.key);

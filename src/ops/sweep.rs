@@ -12,7 +12,7 @@ use super::roster::{Roster, Session};
 use super::{Project, background, overview, trash};
 use crate::error::{Error, Result};
 use crate::model::SessionName;
-use crate::process::working_folders;
+use crate::process::running;
 use crate::store::{Lock, Maker, Store, files, origin};
 
 /// An empty session from `new` or `sandbox` may be about to be used.
@@ -33,12 +33,12 @@ pub struct Report {
 
 pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Result<Report> {
     let _unwatched = overview::hold_off(&project.state)?;
-    let (_quiet, turn) = (background::hold_off(&project.state)?, project.state.lock()?);
+    let (_quiet, turn) = (background::hold_off(&project.state)?, project.turn()?);
     let mut report =
         Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     // A shell, a server, or an agent that nothing else has shown.
-    let occupied = working_folders();
+    let occupied = running();
     let survey = Survey::take(project, &roster.sessions, None)?;
     // While the merged sessions are still there to be named. A damaged database is reported elsewhere.
     let _ = (!dry_run).then(|| survey.record(project, &roster));
@@ -56,7 +56,7 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
             Ok(()) if session.is_current(project) => Ok(Err("you are in it".to_owned())),
             Ok(())
                 if session.checkout.is_present
-                    && occupied.iter().any(|dir| dir.starts_with(&session.checkout.path)) =>
+                    && occupied.iter().any(|(_, dir)| dir.starts_with(&session.checkout.path)) =>
             {
                 Ok(Err("a program is running in it".to_owned()))
             }

@@ -24,14 +24,37 @@ fn doomed_folder(entry: &Entry) -> PathBuf {
     entry.record.worktree.with_file_name(format!(".pcc-removed-{}", &entry.commit.as_str()[..12]))
 }
 
-/// What is slow is left to [`delete_folder`], which needs no lock.
-pub fn begin(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
+/// `check` has a last look at the folder, once nobody can find it. What is slow is left to [`delete_folder`], which needs
+/// no lock.
+pub fn begin(
+    project: &Project,
+    entry: &Entry,
+    turn: &Lock,
+    check: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
     create_private(&shelf(project, entry))?;
-    let worktree = &entry.record.worktree;
+    let (worktree, doomed) = (&entry.record.worktree, doomed_folder(entry));
     if entry.record.removal.as_ref().is_some_and(|removal| removal.had_folder) {
-        fs::rename(&**worktree, doomed_folder(entry)).on_path("remove", worktree)?;
+        fs::rename(&**worktree, &doomed).on_path("remove", worktree)?;
+        check(&doomed)?;
     }
     shelve_git_dir(project, entry, turn).and_then(|()| shelve_files(project, entry))
+}
+
+/// For a removal that has not shelved the git directory. False if something else has taken the folder's place.
+pub fn put_back(project: &Project, entry: &Entry) -> Result<bool> {
+    let (record, doomed) = (&entry.record, doomed_folder(entry));
+    let is_taken = fs::read_dir(&*record.worktree).is_ok_and(|mut it| it.next().is_some());
+    if doomed.exists() && is_taken {
+        return Ok(false);
+    } else if doomed.exists() {
+        fs::rename(&doomed, &*record.worktree).on_path("restore", &record.worktree)?;
+    }
+    let _ = fs::rename(
+        conversation_dir(project, entry),
+        project.state.conversation_dir(&record.session),
+    );
+    Ok(true)
 }
 
 fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {

@@ -1,7 +1,6 @@
 //! Furnishes a new worktree: copies files that git does not track, and runs the user's commands.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 
 use super::Project;
@@ -9,7 +8,7 @@ use crate::config;
 use crate::error::{Context, Error, Result};
 use crate::git::Place;
 use crate::model::decode;
-use crate::process::Process;
+use crate::process::{Process, bounded};
 use crate::store::files;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -30,8 +29,10 @@ impl Template {
             .home_checkout()
             .unwrap_or_else(|| project.repo.main_checkout())
             .join(INCLUDE_FILE);
-        let bytes =
-            if path.is_file() { fs::read(&path).on_path("read", &path)? } else { Vec::new() };
+        let read = path.is_file().then(|| bounded::file(&path, bounded::MAX_CONFIG)).transpose();
+        let bytes = read
+            .or_hint(format_args!("cannot read {}", path.display()), "correct that file")?
+            .unwrap_or_default();
         let included = decode::text(&bytes).ok_or_else(|| {
             Error::usage(format!("{} is not text", path.display()))
                 .hint("give it one pattern a line, as in .gitignore")

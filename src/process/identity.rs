@@ -49,6 +49,16 @@ impl ProcessId {
         facts(self.pid).is_some_and(|facts| facts.program == program)
     }
 
+    /// Empty if they cannot be read.
+    pub fn arguments(&self) -> Vec<String> {
+        let Ok(mut system) = System::new() else { return Vec::new() };
+        let pid = sysinfo::Pid::from_u32(self.pid);
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+        let words = system.process(pid).into_iter().flat_map(|process| process.cmd());
+        words.map(|word| word.to_string_lossy().into_owned()).collect()
+    }
+
     /// `None` for a process in another container, which cannot be seen from here.
     pub fn is_alive(&self) -> Option<bool> {
         let (boot, namespace) = boot_and_namespace();
@@ -67,12 +77,12 @@ impl ProcessId {
     }
 }
 
-/// The current folder of every process that can be seen.
-pub fn working_folders() -> Vec<std::path::PathBuf> {
+/// The id and the current folder of every process that can be seen.
+pub fn running() -> Vec<(u32, std::path::PathBuf)> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-    system.processes().values().filter_map(|process| process.cwd().map(Into::into)).collect()
+    system.processes().iter().filter_map(|(id, it)| Some((id.as_u32(), it.cwd()?.into()))).collect()
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! The only place that starts host processes: always from argument lists. Only a command that the
 //! user wrote as a shell line goes through a shell.
 
+pub mod bounded;
 mod foreground;
 mod identity;
+mod note;
 mod platform;
 mod web;
 
@@ -12,10 +14,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 pub use foreground::is_ignored;
-pub use identity::{ProcessId, working_folders};
+pub use identity::{ProcessId, running};
+pub use note::{Note, Seen};
 pub use platform::NOTIFIER;
 pub use web::{http_client, is_loopback};
 
@@ -29,6 +33,7 @@ pub struct Process {
     output: Option<Stdio>,
     max_output: u64,
     own_group: bool,
+    notes: Option<PathBuf>,
 }
 
 pub struct Output {
@@ -55,7 +60,14 @@ impl Process {
         command.envs(
             env::var_os("PATH").and(env::join_paths(search_path()).ok()).map(|path| ("PATH", path)),
         );
-        Self { command, input: None, output: None, max_output: u64::MAX, own_group: true }
+        Self {
+            command,
+            input: None,
+            output: None,
+            max_output: u64::MAX,
+            own_group: true,
+            notes: None,
+        }
     }
 
     /// One of the user's own programs, with the terminal and PATH as they are.
@@ -66,6 +78,7 @@ impl Process {
             output: None,
             max_output: u64::MAX,
             own_group: false,
+            notes: None,
         }
     }
 
@@ -119,6 +132,13 @@ impl Process {
 
     pub fn stdin(mut self, source: impl Into<Stdio>) -> Self {
         self.command.stdin(source);
+        self
+    }
+
+    /// Has [`Self::output`] keep a [`Note`] there, which stays if this process or that one is killed. It is the
+    /// program's stdin, and so is held for as long as either lives.
+    pub fn noted_in(mut self, dir: PathBuf) -> Self {
+        self.notes = Some(dir);
         self
     }
 
@@ -178,6 +198,20 @@ impl Process {
     }
 
     pub fn output(mut self) -> Result<Output> {
+        let input = self.input.as_deref().unwrap_or_default();
+        // A full disk must not stop the very command that would make room.
+        let note = self.notes.as_ref().and_then(|dir| Note::write(dir, input).ok());
+        if let Some(file) = note.as_ref().and_then(|note| note.file.try_clone().ok()) {
+            self.command.stdin(file);
+        }
+        let output = self.collect();
+        if let Some(note) = note.filter(|_| !output.as_ref().is_ok_and(|it| it.code.is_none())) {
+            note.remove();
+        }
+        output
+    }
+
+    fn collect(mut self) -> Result<Output> {
         let (input, limit) = (self.input.take(), self.max_output);
         let stdout = self.output.take().unwrap_or_else(Stdio::piped);
         let mut child = self.spawn(stdout, Stdio::piped())?;
@@ -276,6 +310,19 @@ pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + 
         let second = scope.spawn(second);
         (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
+}
+
+/// For what other processes do. False if it is still not so when the time is up.
+pub fn wait_until(patience: Duration, mut is_so: impl FnMut() -> bool) -> bool {
+    let (began, mut pause) = (Instant::now(), Duration::from_millis(1));
+    while !is_so() {
+        if began.elapsed() > patience {
+            return false;
+        }
+        thread::sleep(pause);
+        pause = (began.elapsed() / 10).clamp(pause, Duration::from_millis(20));
+    }
+    true
 }
 
 pub fn this_program() -> Result<PathBuf> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::variable;
+use super::{bounded, variable};
 use crate::error::{Context, Result};
 
 pub fn is_loopback(url: &Url) -> bool {
@@ -23,7 +23,8 @@ pub fn http_client(url: &Url) -> Result<reqwest::ClientBuilder> {
     // Claude Code trusts these, so a user behind an inspecting proxy has it set.
     let Some(path) = variable("NODE_EXTRA_CA_CERTS") else { return Ok(client) };
     let hint = "set it to a file of PEM certificates, or unset it";
-    let bundle = std::fs::read(&path).or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?;
+    let bundle = bounded::file(path.as_ref(), bounded::MAX_FILE)
+        .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?;
     Ok(client.tls_certs_merge(
         reqwest::Certificate::from_pem_bundle(&bundle)
             .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?,

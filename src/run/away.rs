@@ -67,6 +67,7 @@ impl Run {
     }
 
     /// Until the run has ended and its work is in. A signal or a lost connection leaves it running.
+    /// Only the process that has just started the run has `interrupts`.
     pub(super) async fn follow(
         &self,
         interrupts: Option<&mut Interrupts>,
@@ -81,8 +82,15 @@ impl Run {
             RunReport { setup: terms.setup, ..runs::report_so_far(&self.dir, &self.manifest) };
         let mut reader = Agent::built_in(terms.agent.as_deref())
             .map(|it| Reader::new(it, &self.layout.workspace));
+        let is_fresh = interrupts.is_some();
+        let watch = async {
+            if !is_fresh {
+                remote.revive(id, self.spec.lifetime.max(LEASE)).await?;
+            }
+            self.watch(&terms, reader.as_mut(), feed).await
+        };
         let watched = tokio::select! {
-            watched = self.watch(&terms, reader.as_mut(), feed) => watched,
+            watched = watch => watched,
             Some(()) = OptionFuture::from(interrupts.map(Interrupts::next)) => return Ok(report),
         };
         let (live, end) = match watched {
@@ -127,7 +135,6 @@ impl Run {
         feed: &Feed,
     ) -> Result<(Live, Option<(Duration, JobEnd)>)> {
         let (remote, id) = (self.remote()?, &self.dir.id);
-        remote.revive(id, self.spec.lifetime.max(LEASE)).await?;
         let channel = self.provider.connect_for_the_run(id).await?;
         let (following, stopped) = (remote.follow_job(id, &channel), SetOnce::new());
         // Its output cannot be cleaned of a secret that this process does not know.

@@ -9,9 +9,8 @@ use super::{Choices, Feed, Request, Run, Task};
 use crate::config;
 use crate::error::{Error, Result};
 use crate::model::{Check, Event, Oid, Outcome, RunReport, SessionName};
-use crate::ops::Project;
 use crate::ops::compare::{self, Attempt};
-use crate::ops::manifest::STARTED;
+use crate::ops::{Project, runs};
 use crate::store::SessionRecord;
 
 /// Of the end of its output.
@@ -59,6 +58,10 @@ impl Checker {
         });
         let ended = run(Arc::new(project.clone()), request, &feed).await;
         feed.finish();
+        if !matches!(ended, Ok((_, None))) {
+            // `git gc` may have taken part of the commit before it was pinned.
+            project.repo.confirm(commit)?;
+        }
         let ((command, detail), output) =
             (ended?, std::mem::take(&mut *output.lock().unwrap_or_else(PoisonError::into_inner)));
         Ok(Check {
@@ -108,6 +111,8 @@ async fn attempt(
     // Its folder has no manifest, so `cleanup` knows that it holds no work.
     let _owner = project.state.lock().and_then(|_turn| run.dir.create())?;
     let judge = async {
+        // A landing's commit is on no branch yet, and `git gc` could take it.
+        runs::pin(project, &run.manifest)?;
         let ready = run.start(&prepared, interrupts, feed).await?;
         let (report, _) = Supervisor { run: &run, ready: &ready, prepared: &prepared, feed }
             .supervise(interrupts, |_| ())
@@ -122,10 +127,9 @@ async fn attempt(
         }
     };
     let judged = judge.await;
-    if let Err(error) =
-        run.provider.destroy(&run.dir.id).await.and_then(|()| run.dir.remove(STARTED))
-    {
-        feed.warn(format!("{error}; run `git pcc cleanup`"));
+    let destroyed = run.provider.destroy(&run.dir.id).await;
+    if let Err(error) = destroyed.and_then(|()| runs::discard(project, &run.dir)) {
+        feed.warn_of_leftovers(error);
     }
     let command = if let Task::Check(line) = &prepared.request.task {
         prepared.redactor.text(line)

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::model::{Outcome, RunId, RunReport};
 use crate::ops::manifest::{AWAY, ENDING, HARVEST, MANIFEST, Manifest, STARTED, STOP};
 use crate::ops::runs::{self, CHECKPOINT};
-use crate::ops::{Project, sweep};
+use crate::ops::{Project, sweep, underway};
 use crate::process::blocking;
 use crate::sandbox::remote::Tickets;
 use crate::sandbox::{Site, registry, workspace_on_host};
@@ -60,6 +60,14 @@ impl Report {
 pub async fn cleanup(project: Project, request: Request, feed: &Feed) -> Result<Report> {
     let (project, mut report) =
         (Arc::new(project), Report { dry_run: request.dry_run, ..Report::default() });
+    if !request.dry_run {
+        let turn = project.state.lock()?;
+        report.problems = underway::settle(&project, &turn);
+        if request.force {
+            underway::give_up(&project, &turn);
+            report.problems.drain(..).for_each(|problem| feed.warn(problem.message));
+        }
+    }
     for dir in project.state.run_dirs() {
         let Some(_owner) = adopt(&project, &dir)? else { continue };
         match clean(&project, &dir, request, feed).await {
@@ -102,7 +110,7 @@ pub(super) async fn clean(
     feed: &Feed,
 ) -> Result<Cleaned> {
     let Some(manifest) = dir.load::<Manifest>(MANIFEST)? else {
-        return if request.dry_run { Ok(()) } else { dir.remove(MANIFEST) }
+        return if request.dry_run { Ok(()) } else { runs::discard(project, dir) }
             .map(|()| Cleaned::NoWork);
     };
     let (report, is_away) = (runs::report_so_far(dir, &manifest), awaits_its_ending(dir));
@@ -186,8 +194,7 @@ fn give_up(project: &Project, dir: &RunDir, mut report: RunReport) -> Result<Run
     report.detail = Some("its work could not be imported, and was given up".to_owned());
     report.kept = runs::checkpoint_as_kept(project, &dir.id);
     crate::store::Store::open(&project.state)?.save_run(&report)?;
-    runs::unpin(project, &dir.id)?;
-    dir.remove(MANIFEST).map(|()| report)
+    runs::discard(project, dir).map(|()| report)
 }
 
 /// Work that a summary listed as kept never expires.

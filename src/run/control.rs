@@ -4,15 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::rent::since;
-use super::{Feed, Run, cleanup, manage};
+use super::{Feed, Run, manage};
 use crate::error::{Error, Result};
 use crate::model::{RunReport, units};
 use crate::ops::Project;
 use crate::ops::manifest::{AWAY, EXTENSION};
 use crate::ops::runs::{self, Found, State};
 use crate::sandbox::remote::{LEASE, Remote};
-
-const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -66,27 +64,21 @@ impl Run {
 pub async fn collect(project: Project, name: &str, feed: &Feed) -> Result<RunReport> {
     let Found { report, state, .. } = runs::find(&project, name)?;
     let (project, mut has_said) = (Arc::new(project), false);
-    let dir = project.state.run_dir(&report.id);
-    if state == State::Ended && !dir.path().exists() {
+    if state == State::Ended && !project.state.run_dir(&report.id).path().exists() {
         feed.note(format!("{} has already been collected", report.name));
     }
-    while dir.path().exists() {
-        if let Some(_owner) = cleanup::adopt(&project, &dir)? {
-            let request = cleanup::Request { dry_run: false, force: false, waits: true };
-            if let cleanup::Cleaned::Finished(report) =
-                cleanup::clean(&project, &dir, request, feed).await?
-            {
-                return Ok(report);
-            }
-            break;
-        } else if !std::mem::replace(&mut has_said, true) {
+    let say_once = || {
+        if !std::mem::replace(&mut has_said, true) {
             let age = units::age(report.started_at);
             feed.note(format!(
                 "waiting for {}, which started {age} ago; `git pcc sandbox logs -f {0}` shows it",
                 report.name
             ));
         }
-        tokio::time::sleep(POLL).await;
+        Ok(())
+    };
+    match manage::see_to_the_end(&project, &report.id, feed, say_once).await? {
+        Some(report) => Ok(report),
+        None => runs::find(&project, report.id.as_str()).map(|found| found.report),
     }
-    runs::find(&project, report.id.as_str()).map(|found| found.report)
 }

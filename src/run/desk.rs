@@ -120,12 +120,8 @@ impl Run {
 
     async fn subject(&self, channel: &Channel, path: &Path) -> Option<Subject> {
         let given = self.layout.workspace.join(path);
-        let argv = vec!["realpath".into(), "--".into(), given.clone().into()];
-        let resolved = channel
-            .output(Program { argv, ..Program::default() }, b"")
-            .await
-            .ok()
-            .filter(|it| it.status == 0);
+        let realpath = Program::of(["realpath".as_ref(), "--".as_ref(), given.as_os_str()]);
+        let resolved = channel.output(realpath, b"").await.ok().filter(|it| it.status == 0);
         let real = resolved.map_or(given, |it| path_from(it.stdout.trim_ascii_end()));
         let path = real
             .strip_prefix(&self.layout.workspace)

@@ -199,12 +199,7 @@ async fn try_out(
     let trial = async {
         provider.create(&spec).await?;
         let channel = provider.connect(&spec.id).await?;
-        let git = channel
-            .output(
-                Program { argv: ["git", "version"].map(Into::into).into(), ..Program::default() },
-                b"",
-            )
-            .await?;
+        let git = channel.output(Program::of(["git", "version"]), b"").await?;
         let git = match git.status {
             0 => Ok(format!("has {}", String::from_utf8_lossy(&git.stdout).trim())),
             _ => Err(super::seed::no_git()),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::setup::added_among_leftovers;
 use super::{Run, manage};
 use crate::error::{Context, Error, Result};
 use crate::git::{self, GITLINK, SYMLINK};
@@ -94,11 +95,11 @@ impl Run {
 
     async fn unignored(&self) -> Result<Vec<Entry>> {
         let channel = self.provider.connect(&self.dir.id).await?;
-        let listed = self.trees[0]
-            .git(&channel)
-            .run(&["ls-files", "--cached", "--others", "--exclude-standard", "-z"])
-            .await?;
-        let listed: HashSet<PathBuf> = git::records(&listed).map(git::path_from).collect();
+        let git = self.trees[0].git(&channel);
+        let listed =
+            git.run(&["ls-files", "--cached", "--others", "--exclude-standard", "-z"]).await?;
+        let mut listed: HashSet<PathBuf> = git::records(&listed).map(git::path_from).collect();
+        listed.extend(added_among_leftovers(&git).await?);
         let mut entries =
             self.provider.list_files(&self.dir.id, &self.layout.workspace, u32::MAX).await?;
         // Git lists a submodule or a nested repository as one folder.

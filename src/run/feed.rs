@@ -9,6 +9,7 @@ use std::time::Instant;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::log::Writer;
+use crate::error::Error;
 use crate::model::redact::Redactor;
 use crate::model::{Entry, Event};
 use crate::sandbox::Notes;
@@ -77,6 +78,11 @@ impl Feed {
         // A warning may quote a host or a model that the sandbox named.
         let text = self.state().secrets.text(&text.into());
         self.send(Event::Warning { text }, None);
+    }
+
+    /// For a sandbox or a folder that could not be removed.
+    pub(super) fn warn_of_leftovers(&self, cause: Error) {
+        self.warn(cause.hint("run `git pcc cleanup`").sentence());
     }
 
     pub(super) fn notes(&self) -> Notes {

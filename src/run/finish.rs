@@ -70,7 +70,7 @@ impl Run {
             Err(_) => destroyed,
         };
         if let Err(error) = cleared {
-            feed.warn(format!("{error}; run `git pcc cleanup`"));
+            feed.warn_of_leftovers(error);
         }
         Ok(report)
     }

@@ -1,6 +1,5 @@
 //! Puts what the user has opted into in a sandbox's empty home folder. None of it is a credential.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Run;
@@ -19,21 +18,14 @@ pub async fn write_files<'a>(
     root: &Path,
     files: impl IntoIterator<Item = (&'a Path, &'a [u8], bool)>,
 ) -> Result<()> {
-    let mut programs: Vec<OsString> = Vec::new();
+    let mut programs = Vec::new();
     for (path, bytes, is_executable) in files {
         channel.write_file(&root.join(path), bytes).await?;
-        programs.extend(is_executable.then(|| root.join(path).into()));
+        programs.extend(is_executable.then(|| root.join(path)));
     }
     for some in programs.chunks(500) {
-        channel
-            .output(
-                Program {
-                    argv: [&["chmod".into(), "+x".into()], some].concat(),
-                    ..Program::default()
-                },
-                b"",
-            )
-            .await?;
+        let chmod = ["chmod", "+x"].map(Path::new).into_iter().chain(some.iter().map(|it| &**it));
+        channel.output(Program::of(chmod), b"").await?;
     }
     Ok(())
 }

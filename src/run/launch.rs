@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::model::{Outcome, RunReport, Setup, units};
 use crate::ops::manifest::{Manifest, STARTED, STOP};
 use crate::ops::presence::Presence;
+use crate::ops::underway::Underway;
 use crate::ops::{Project, background, runs};
 use crate::process::blocking;
 use crate::sandbox::{Channel, Program, Provider};
@@ -53,15 +54,18 @@ pub async fn launch(
                 .for_each(|note| feed.note(note));
         }
         let (interrupts, plan) = (attempts.interrupts()?, &prepared.plan);
-        let owned = runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
+        let mut owned =
+            runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
         let take_back =
             |turn| runs::take_back(&project, &owned.dir, &owned.manifest, plan.is_new, &turn);
         let run = Run::prepared(project.clone(), owned.manifest.clone(), provider, &prepared)
             .inspect_err(|_| drop(project.state.lock().and_then(take_back)))?;
         feed.log_to(project.state.log(&run.dir.id));
 
-        let (started, checked_out) =
-            tokio::join!(run.start(&prepared, interrupts, feed), run.check_out(&prepared));
+        let (started, checked_out) = tokio::join!(
+            run.start(&prepared, interrupts, feed),
+            run.check_out(&prepared, owned.making.take())
+        );
         let unready = match checked_out.map_err(Unready::Other).and(started) {
             Ok(ready) if !request.walks_away || request.dry_run => {
                 break (prepared, run, ready, owned);
@@ -73,7 +77,7 @@ pub async fn launch(
             Err(unready) => unready,
         };
         if let Err(leftover) = run.abandon(&prepared).await {
-            feed.warn(format!("{leftover}; run `git pcc cleanup`"));
+            feed.warn_of_leftovers(leftover);
         }
         attempts.fall_back(unready, &run, &prepared, feed)?;
     };
@@ -131,10 +135,12 @@ impl Run {
         destroyed
     }
 
-    async fn check_out(&self, prepared: &Prepared) -> Result<()> {
+    async fn check_out(&self, prepared: &Prepared, making: Option<Underway>) -> Result<()> {
         let (repo, worktree) = (self.project.repo.clone(), self.manifest.worktree.to_path_buf());
         let is_throwaway = prepared.plan.is_new && prepared.request.dry_run;
-        blocking(move || if is_throwaway { Ok(()) } else { repo.populate(&worktree) }).await
+        blocking(move || if is_throwaway { Ok(()) } else { repo.populate(&worktree) }).await?;
+        making.into_iter().for_each(Underway::done);
+        Ok(())
     }
 
     pub(super) async fn start(

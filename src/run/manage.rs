@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Feed, Run, cleanup, site};
 use crate::error::{Error, Result};
-use crate::model::RunReport;
+use crate::model::{RunId, RunReport};
 use crate::ops::Project;
 use crate::ops::manifest::{AWAY, Manifest, STARTED, STOP};
 use crate::ops::runs::{self, Found, State};
@@ -16,6 +16,7 @@ use crate::sandbox::remote::{LEASE, Tickets};
 use crate::sandbox::{Health, Provider, registry};
 
 const KILL_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Serialize)]
 pub struct Listed {
@@ -77,31 +78,44 @@ pub async fn kill(project: Project, name: &str, feed: &Feed) -> Result<RunReport
         return Ok(report);
     }
     let (project, began) = (Arc::new(project), Instant::now());
-    let dir = project.state.run_dir(&report.id);
     // This fails only if the run has just ended.
-    let _ = dir.mark(STOP);
+    let _ = project.state.run_dir(&report.id).mark(STOP);
     feed.note(format!("stopping {}, and saving its work", report.name));
-    while dir.path().exists() {
-        if let Some(_owner) = cleanup::adopt(&project, &dir)? {
-            cleanup::clean(
-                &project,
-                &dir,
-                cleanup::Request { dry_run: false, force: false, waits: true },
-                feed,
-            )
-            .await?;
-            break;
+    let is_in_time = || {
+        if began.elapsed() <= KILL_TIMEOUT {
+            return Ok(());
         }
-        if began.elapsed() > KILL_TIMEOUT {
-            return Err(Error::environment(format!("{} has been told to stop, but has not yet", report.name))
-                .hint("it may be saving a lot of work, or its git-pcc may be suspended; see `git pcc sandbox list`"));
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
+        Err(Error::environment(format!("{} has been told to stop, but has not yet", report.name))
+            .hint("it may be saving a lot of work, or its git-pcc may be suspended; see `git pcc sandbox list`"))
+    };
+    see_to_the_end(&project, &report.id, feed, is_in_time).await?;
     Ok(runs::find(&project, report.id.as_str())
         .map_or(RunReport { outcome: crate::model::Outcome::Killed, ..report }, |found| {
             found.report
         }))
+}
+
+/// Waits for a run's supervisor to finish it, calling `waiting` meanwhile. If there is none, or it dies, does that
+/// itself, and then has the report.
+pub(super) async fn see_to_the_end(
+    project: &Arc<Project>,
+    id: &RunId,
+    feed: &Feed,
+    mut waiting: impl FnMut() -> Result<()>,
+) -> Result<Option<RunReport>> {
+    let dir = project.state.run_dir(id);
+    while dir.path().exists() {
+        if let Some(_owner) = cleanup::adopt(project, &dir)? {
+            let request = cleanup::Request { dry_run: false, force: false, waits: true };
+            return Ok(match cleanup::clean(project, &dir, request, feed).await? {
+                cleanup::Cleaned::Finished(report) => Some(report),
+                _ => None,
+            });
+        }
+        waiting()?;
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(None)
 }
 
 /// A run whose sandbox is up and seeded.

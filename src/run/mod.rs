@@ -52,6 +52,8 @@ pub use choices::Choices;
 pub use consult::consult;
 pub use desk::{ToolServer, Visitor};
 pub use feed::Feed;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use gateway::invariants;
 pub use launch::launch;
 pub use private::Grants;
 pub use request::{INTERACTIVE, Request, Task};
@@ -90,7 +92,7 @@ fn site(project: &Project, worktree_root: Option<PathBuf>, feed: Option<&Feed>) 
     Site {
         runs_dir: project.state.runs_dir(),
         private: known.into_iter().flatten().collect(),
-        records: project.state.join("remote"),
+        records: project.state.remote_dir(),
         notes: feed.map(Feed::notes).unwrap_or_default(),
     }
 }

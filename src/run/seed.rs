@@ -91,7 +91,8 @@ impl Run {
 }
 
 pub async fn check_out(channel: &Channel, tree: &Tree) -> Result<()> {
-    tree.git(channel).run(&["read-tree", "--reset", "-u", "HEAD"]).await.map(drop)
+    let on_every_core = ["-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD"];
+    tree.git(channel).run(&on_every_core).await.map(drop)
 }
 
 async fn require_git(channel: &Channel, tree: &Tree) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Turns the files in a sandbox into a commit there, without touching its index, HEAD or stash.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::setup::added_among_leftovers;
 use super::tree::SandboxGit;
 use crate::error::{Error, Result};
 use crate::git::status::{self, Status};
@@ -51,13 +51,19 @@ impl Camera<'_> {
         fallback: &Oid,
     ) -> Result<Snapshot> {
         let options = ["--untracked-files=normal", "--ignore-submodules=dirty"];
-        let status = Status::parse(&git.run(&[&status::ARGS[..], &options].concat()).await?);
+        let args = [&status::ARGS[..], &options].concat();
+        let (status, hidden) = tokio::try_join!(git.run(&args), added_among_leftovers(git))?;
+        let status = Status::parse(&status);
         let is_clean = status.dirty_files() == 0
+            && hidden.is_empty()
             && special.submodules.is_empty()
             && special.flatten.is_empty();
         let head = status.head.clone().unwrap_or_else(|| fallback.clone());
-        let commit =
-            if is_clean { head.clone() } else { self.commit(git, special, &status, &head).await? };
+        let commit = if is_clean {
+            head.clone()
+        } else {
+            self.commit(git, special, &status, &hidden, &head).await?
+        };
         Ok(Snapshot { head, commit, has_conflicts: status.unmerged > 0 })
     }
 
@@ -66,6 +72,7 @@ impl Camera<'_> {
         git: &SandboxGit<'_>,
         special: &Special,
         status: &Status,
+        hidden: &[PathBuf],
         head: &Oid,
     ) -> Result<Oid> {
         let copy = git.program([
@@ -84,6 +91,10 @@ impl Camera<'_> {
         }
         let mut git = git.clone().with_env("GIT_INDEX_FILE", &self.index);
         stage_everything(&git, special, status, head).await?;
+        if !hidden.is_empty() {
+            let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+            git.feed(&add, &path_list(hidden)).await?;
+        }
         let tree = git.id(&["write-tree"]).await?;
         if tree == git.id(&["rev-parse", &format!("{head}^{{tree}}")]).await? {
             return Ok(head.clone());
@@ -119,8 +130,7 @@ async fn stage_everything(
     // any entry in the index counts as an ordinary one, and `add` then drops that made-up entry again.
     let mut nested = special.flatten.clone();
     for _ in 0..MAX_NESTING {
-        set_entries(git, nested.iter().map(|dir| ("100644", head, dir.join(".pcc-absent"))))
-            .await?;
+        git.set_entries(nested.iter().map(|dir| ("100644", head, dir.join(".pcc-absent")))).await?;
         let untracked = git.run(&["ls-files", "--others", "--exclude-standard", "-z"]).await?;
         nested =
             records(&untracked).filter_map(|path| path.strip_suffix(b"/")).map(path_from).collect();
@@ -132,8 +142,7 @@ async fn stage_everything(
     add(git, status.unstaged.iter().chain(&status.untracked).chain(&special.flatten).collect())
         .await?;
     let remove = special.leave_out.iter().map(|path| ("0", head, path.clone()));
-    set_entries(
-        git,
+    git.set_entries(
         special.submodules.iter().map(|(path, id)| ("160000", id, path.clone())).chain(remove),
     )
     .await
@@ -149,18 +158,4 @@ async fn add(git: &SandboxGit<'_>, paths: Vec<&PathBuf>) -> Result<()> {
         return Ok(());
     }
     git.run(&["add", "--all"]).await.map(drop)
-}
-
-async fn set_entries<'a>(
-    git: &SandboxGit<'_>,
-    entries: impl Iterator<Item = (&'a str, &'a Oid, PathBuf)>,
-) -> Result<()> {
-    let record = |(mode, id, path): (&str, &Oid, PathBuf)| {
-        [format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat()
-    };
-    let input: Vec<u8> = entries.flat_map(record).collect();
-    if !input.is_empty() {
-        git.feed(&["update-index", "-z", "--index-info"], &input).await?;
-    }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! One git repository inside a sandbox, and running git on it there.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -30,12 +31,13 @@ impl Tree {
 pub struct SandboxGit<'a> {
     pub channel: &'a Channel,
     pub work: PathBuf,
+    dir: PathBuf,
     env: Vec<(OsString, OsString)>,
 }
 
 impl<'a> SandboxGit<'a> {
     pub fn new(channel: &'a Channel, work: &Path, git_dir: &Path) -> Self {
-        let git = Self { channel, work: work.to_owned(), env: Vec::new() };
+        let git = Self { channel, work: work.to_owned(), dir: git_dir.to_owned(), env: Vec::new() };
         // Without optional locks, a checkpoint never takes the index from the agent's own git.
         git.with_env("GIT_DIR", git_dir)
             .with_env("GIT_WORK_TREE", work)
@@ -48,8 +50,7 @@ impl<'a> SandboxGit<'a> {
     }
 
     pub fn program(&self, argv: impl IntoIterator<Item: AsRef<OsStr>>) -> Program {
-        let argv = argv.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
-        Program { argv, env: self.env.clone(), cwd: self.work.clone(), terminal: None }
+        Program { env: self.env.clone(), cwd: self.work.clone(), ..Program::of(argv) }
     }
 
     /// Hooks and monitors that the agent set up are left out: they could block the saving of its work.
@@ -71,12 +72,41 @@ impl<'a> SandboxGit<'a> {
     }
 
     pub async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let finished = self.channel.output(self.command(args), input).await?;
+        self.finish(args, self.command(args), input).await
+    }
+
+    /// For a [`Self::command`] of `args` to which paths were added.
+    pub async fn finish(&self, args: &[&str], command: Program, input: &[u8]) -> Result<Vec<u8>> {
+        let finished = self.channel.output(command, input).await?;
         if finished.status == 0 {
             Ok(finished.stdout)
         } else {
             Err(failure(args, finished.status, &finished.stderr))
         }
+    }
+
+    /// Puts each mode, id and path into the index, whatever the files say.
+    pub async fn set_entries(
+        &self,
+        entries: impl Iterator<Item = (&str, &Oid, PathBuf)>,
+    ) -> Result<()> {
+        let record = |(mode, id, path): (&str, &Oid, PathBuf)| {
+            [format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat()
+        };
+        let input: Vec<u8> = entries.flat_map(record).collect();
+        if !input.is_empty() {
+            self.feed(&["update-index", "-z", "--index-info"], &input).await?;
+        }
+        Ok(())
+    }
+
+    /// The git directory that all worktrees of this repository share.
+    pub async fn common_dir(&self) -> Result<PathBuf> {
+        if self.dir != self.work.join(".git") {
+            return Ok(self.dir.clone());
+        }
+        let said = self.run(&["rev-parse", "--git-common-dir"]).await?;
+        Ok(self.work.join(git::path_from(said.trim_ascii_end())))
     }
 
     pub async fn id(&self, args: &[&str]) -> Result<Oid> {

@@ -165,7 +165,7 @@ impl Channel {
 
     /// The channel must stay open for as long as the command runs, so the result owns it.
     pub(super) fn into_exec(self, argv: &[OsString]) -> Exec {
-        let running = self.spawn(Program { argv: argv.to_vec(), ..Program::default() });
+        let running = self.spawn(Program::of(argv));
         let channel = Arc::new(self);
         let owning = |stream: &Stream| {
             let owner = channel.clone();

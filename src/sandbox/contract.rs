@@ -60,14 +60,15 @@ fn options() -> Options {
 }
 
 fn check(name: &'static str, test: impl AsyncFn(&Subject)) {
-    let mut options = options();
-    if catalogue::facts(name).is_default {
-        if needs::provider(name) {
-            check_with(name, &options, test);
-        }
-        return;
+    if !catalogue::facts(name).is_default {
+        Place::start(name).inspect(|place| check_at(place, test));
+    } else if needs::provider(name) {
+        check_with(name, &options(), None, test);
     }
-    let Some(place) = Place::start(name) else { return };
+}
+
+fn check_at(place: &Place, test: impl AsyncFn(&Subject)) {
+    let (name, mut options) = (place.name, options());
     let (url, folder, remote) = (Some(place.url()), place.folder.path(), &mut options.remote);
     remote.key = Some(VENDOR_KEY.into());
     (remote.e2b.api, remote.e2b.sandbox_url) = (url.clone(), url.clone());
@@ -81,20 +82,21 @@ fn check(name: &'static str, test: impl AsyncFn(&Subject)) {
             (url, Some(StoredPath(folder.to_owned())));
         options.docker.image = Some(IMAGE.to_owned());
     }
-    check_with(name, &options, test);
+    check_with(name, &options, Some(place), test);
 }
 
 /// At the vendor itself, with the settings and the key in the environment. It costs a few cents.
 fn check_live(name: &str, test: impl AsyncFn(&Subject)) {
     let asked = crate::process::variable("PCC_LIVE").unwrap_or_default();
     assert!(asked.split(',').any(|it| it == name), "set PCC_LIVE={name} to spend money there");
-    check_with(name, &options(), test);
+    check_with(name, &options(), None, test);
 }
 
-fn check_with(name: &str, options: &Options, test: impl AsyncFn(&Subject)) {
+fn check_with(name: &str, options: &Options, place: Option<&Place>, test: impl AsyncFn(&Subject)) {
     let scratch = tempfile::tempdir().unwrap();
     let runs_dir = scratch.path().canonicalize().unwrap();
     let site = Site { records: runs_dir.join("remote"), runs_dir, ..Site::default() };
+    place.inspect(|it| it.claim(&site.records));
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let provider = registry::open_prepared(name, &site, options, &drop).await.unwrap();
         let (id, lifetime) = (RunId::random(), Duration::from_secs(600));
@@ -119,11 +121,6 @@ fn check_with(name: &str, options: &Options, test: impl AsyncFn(&Subject)) {
                 .catch_unwind()
                 .await;
         subject.provider.destroy(&subject.id).await.unwrap();
-        if let Some(pool) = subject.provider.as_remote().filter(|_| name == catalogue::DOCKER_POOL)
-        {
-            tokio::time::sleep(options.docker.pool_idle + Duration::from_secs(2)).await;
-            pool.tidy().await.unwrap();
-        }
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
     });
 }
@@ -165,6 +162,26 @@ mod live {
     contract!(check_live #[ignore = "uses the live service"]: e2b);
     contract!(check_live #[ignore = "uses the live service"]: daytona);
     contract!(check_live #[ignore = "uses the live service"]: cloudflare);
+}
+
+#[test]
+fn a_lease_is_renewed_again_and_again_while_the_run_has_its_channel() {
+    let Some(place) = Place::start(catalogue::E2B) else { return };
+    let renewals = || {
+        let state = place.control("GET", "state", serde_json::json!({}));
+        let is_one = |it: &&serde_json::Value| {
+            it["path"].as_str().unwrap().ends_with("/timeout") && it["status"] == 204
+        };
+        state["requests"].as_array().unwrap().iter().filter(is_one).count()
+    };
+    check_at(&place, async |Subject { provider, id, .. }: &Subject| {
+        let (remote, pause) = (provider.as_remote().unwrap(), Duration::from_millis(50));
+        assert_eq!(renewals(), 0);
+        let _channel = remote.tether_renewing(id, true, pause).await.unwrap();
+        while renewals() < 3 {
+            tokio::time::sleep(pause).await;
+        }
+    });
 }
 
 fn noise(len: u32) -> Vec<u8> {

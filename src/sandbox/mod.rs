@@ -11,6 +11,8 @@ mod contract;
 pub mod docker;
 mod files;
 mod host_view;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 mod native;
 mod notes;
 pub mod registry;

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use super::wire::{self, Fields, Header, Kind};
 use crate::error::{Error, Result};
 
+pub const ENDED: &str = "it stopped, or the connection to it was cut";
 /// Twice what the guest allows itself, since the host may be slower to let go of one.
 const MAX_CONNECTIONS: usize = 2 * wire::MAX_CONNECTIONS;
 /// More than every stream's window together: only a guest that grants credit without reading gets here.
@@ -140,7 +141,7 @@ impl Mux {
                 Err(violation) => return violation,
             }
         }
-        "it stopped"
+        ENDED
     }
 
     fn apply(
@@ -312,7 +313,7 @@ mod tests {
     #[test]
     fn a_guest_cannot_make_the_host_hold_more_than_its_limits() {
         let data = wire::frame(Kind::Data, 1, &[0; wire::MAX_PAYLOAD]);
-        assert_eq!(receive(data.repeat(4)).0, "it stopped");
+        assert_eq!(receive(data.repeat(4)).0, ENDED);
         assert_eq!(receive(data.repeat(5)).0, "it sent too much at once");
         assert_eq!(
             receive(wire::frame(Kind::Data, 1, &[0; wire::MAX_PAYLOAD + 1])).0,

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::dirs::create_private;
+use super::dirs::stems;
 use super::{StateDir, json};
 use crate::error::{Context, Result};
 use crate::model::{Activity, StoredPath};
@@ -57,18 +58,12 @@ impl StateDir {
         let _ = fs::remove_file(self.agent_file(key));
     }
 
-    fn agent_keys(&self) -> impl Iterator<Item = String> + use<> {
-        let entries = fs::read_dir(self.join("agents")).into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
-    }
-
     pub fn agents(&self) -> Vec<Sighting> {
         let sighting = |key: String| {
             let path = self.agent_file(&key);
             Some(Sighting { agent: json::load(&path).ok()??, at: json::modified(&path)?, key })
         };
-        self.agent_keys().filter_map(sighting).collect()
+        stems(&self.join("agents"), ".json").into_iter().filter_map(sighting).collect()
     }
 
     fn cost_file(&self, conversation: &str) -> PathBuf {

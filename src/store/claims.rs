@@ -62,19 +62,15 @@ impl Store {
     }
 
     pub fn delete_claim(&self, id: i64) -> Result<()> {
-        self.call(|db| db.prepare_cached("DELETE FROM claims WHERE id = ?1")?.execute([id]))
-            .map(drop)
+        self.execute("DELETE FROM claims WHERE id = ?1", [id])
     }
 
     pub fn delete_claims_of(&self, worktree: Option<&str>, branch: Option<&str>) -> Result<()> {
-        self.call(|db| {
-            db.execute("DELETE FROM claims WHERE worktree = ?1 OR branch = ?2", [worktree, branch])
-        })
-        .map(drop)
+        self.execute("DELETE FROM claims WHERE worktree = ?1 OR branch = ?2", [worktree, branch])
     }
 
     pub fn delete_expired_claims(&self) -> Result<()> {
-        self.call(|db| db.execute("DELETE FROM claims WHERE expires_ms <= ?1", [now()])).map(drop)
+        self.execute("DELETE FROM claims WHERE expires_ms <= ?1", [now()])
     }
 
     pub fn count_claims_of(&self, worktree: &str) -> Result<usize> {
@@ -130,6 +126,6 @@ impl Store {
             })
         };
         let sql = format!("SELECT {columns} FROM claims WHERE expires_ms > ?1 AND {filter}");
-        self.call(|db| db.prepare_cached(&sql)?.query_map(values, claim)?.collect())
+        self.rows(&sql, values, claim)
     }
 }

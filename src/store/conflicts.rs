@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, parsed};
+use super::{Json, Store, from_json};
 use crate::error::Result;
 
 /// The ending of one that has none yet.
@@ -28,40 +28,22 @@ impl Store {
         let add = "INSERT OR IGNORE INTO conflicts (worktree, fingerprint, report, ending) VALUES (?1, ?2, ?3, 'open')";
         let end = "UPDATE conflicts SET ending = ?3, strategy = ?4, operation = ?5 WHERE worktree = ?1 AND fingerprint = ?2 AND ending = 'open'";
         self.atomically(|| {
-            self.call(|db| {
-                for it in records {
-                    db.execute(
-                        add,
-                        params![
-                            worktree,
-                            it.fingerprint,
-                            parsed(serde_json::to_string(&it.report))?
-                        ],
-                    )?;
-                    db.execute(
-                        end,
-                        params![
-                            worktree,
-                            it.fingerprint,
-                            it.ending,
-                            it.strategy,
-                            it.operation.map(|id| id as i64)
-                        ],
-                    )?;
-                }
-                Ok(())
+            records.iter().try_for_each(|it| {
+                let operation = it.operation.map(|id| id as i64);
+                self.execute(add, params![worktree, it.fingerprint, Json(&it.report)])?;
+                self.execute(
+                    end,
+                    params![worktree, it.fingerprint, it.ending, it.strategy, operation],
+                )
             })
         })
     }
 
     pub fn end_conflicts_of(&self, operation: u64, ending: &str) -> Result<()> {
-        self.call(|db| {
-            db.execute(
-                "UPDATE conflicts SET ending = ?2 WHERE operation = ?1",
-                params![operation as i64, ending],
-            )
-        })
-        .map(drop)
+        self.execute(
+            "UPDATE conflicts SET ending = ?2 WHERE operation = ?1",
+            params![operation as i64, ending],
+        )
     }
 
     pub fn open_conflicts<T: DeserializeOwned>(
@@ -84,7 +66,7 @@ impl Store {
         let record = |row: &rusqlite::Row| {
             Ok(ConflictRecord {
                 fingerprint: row.get(0)?,
-                report: parsed(serde_json::from_str(&row.get::<_, String>(1)?))?,
+                report: from_json(row, 1)?,
                 ending: row.get(2)?,
                 strategy: row.get(3)?,
                 operation: row.get::<_, Option<i64>>(4)?.map(|id| id as u64),
@@ -93,6 +75,6 @@ impl Store {
         let sql = format!(
             "SELECT fingerprint, report, ending, strategy, operation FROM conflicts {filter}"
         );
-        self.call(|db| db.prepare(&sql)?.query_map(values, record)?.collect())
+        self.rows(&sql, values, record)
     }
 }

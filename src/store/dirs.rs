@@ -14,6 +14,9 @@ use super::files::remove_tree;
 use super::json;
 use crate::error::{Context, Result};
 use crate::model::{RunId, SessionName};
+use crate::process::wait_until;
+
+const MAIN_LOCK: &str = "lock";
 
 pub struct Lock(#[expect(dead_code, reason = "held until dropped")] File);
 
@@ -23,6 +26,12 @@ pub(super) fn open_or_create(path: &Path) -> io::Result<File> {
 
 pub(super) fn wait_for_lock(path: &Path) -> Result<Lock> {
     open_or_create(path).and_then(|file| file.lock().map(|()| Lock(file))).on_path("lock", path)
+}
+
+/// The names of a folder's files that have this ending, without it.
+pub(super) fn stems(dir: &Path, ending: &str) -> Vec<String> {
+    let files = fs::read_dir(dir).into_iter().flatten().flatten();
+    files.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(ending)?.to_owned())).collect()
 }
 
 /// Logs and sandbox files are for the user alone.
@@ -63,7 +72,12 @@ impl StateDir {
 
     /// Held while sessions, worktrees and run folders are made, listed or removed.
     pub fn lock(&self) -> Result<Lock> {
-        self.lock_named("lock")
+        self.lock_named(MAIN_LOCK)
+    }
+
+    pub fn lock_within(&self, patience: Duration) -> Option<Lock> {
+        let file = open_or_create(&self.0.join(MAIN_LOCK)).ok()?;
+        wait_until(patience, || file.try_lock().is_ok()).then_some(Lock(file))
     }
 
     pub fn lock_named(&self, name: &str) -> Result<Lock> {
@@ -78,10 +92,6 @@ impl StateDir {
 
     pub fn try_lock_named(&self, name: &str) -> Option<Lock> {
         open_or_create(&self.0.join(name)).ok().filter(|file| file.try_lock().is_ok()).map(Lock)
-    }
-
-    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        json::save(&self.0.join(name), value)
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -103,6 +113,10 @@ impl StateDir {
 
     pub fn runs_dir(&self) -> PathBuf {
         self.0.join("runs")
+    }
+
+    pub fn remote_dir(&self) -> PathBuf {
+        self.0.join("remote")
     }
 
     pub fn run_dir(&self, id: &RunId) -> RunDir {
@@ -154,13 +168,7 @@ impl RunDir {
     pub fn adopt(&self) -> Option<Lock> {
         let file = open_or_create(&self.path.join("lock")).ok()?;
         // Retried, because `is_owned` in another process holds the lock for a moment.
-        for _ in 0..5 {
-            if file.try_lock().is_ok() {
-                return Some(Lock(file));
-            }
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        None
+        wait_until(Duration::from_millis(25), || file.try_lock().is_ok()).then_some(Lock(file))
     }
 
     /// Notes that the owner is still there.

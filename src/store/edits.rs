@@ -1,15 +1,14 @@
 //! Edits that have no claim yet. A hook has time to write a file, but not to parse one or to open the database.
 
 use std::fs;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{StateDir, create_private};
-use crate::error::{Context, Result};
+use super::{StateDir, create_private, json};
+use crate::error::Result;
 use crate::model::{StoredPath, digest};
 
 const FOLDER: &str = "edits";
@@ -33,16 +32,8 @@ impl StateDir {
     pub fn note_edit(&self, edit: &Edit) -> Result<()> {
         let dir = self.join(FOLDER);
         create_private(&dir)?;
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&dir)?;
-            file.write_all(&serde_json::to_vec(edit)?)?;
-            std::io::Result::Ok(file.persist(dir.join(format!(
-                "{}-{}",
-                prefix(&edit.path),
-                uuid::Uuid::new_v4().simple()
-            )))?)
-        };
-        write().map(drop).on_path("write to", &dir)
+        let name = format!("{}-{}", prefix(&edit.path), uuid::Uuid::new_v4().simple());
+        json::save(&dir.join(name), edit)
     }
 
     /// Hands over those of one path, or all, and forgets each that has been dealt with.
@@ -58,7 +49,7 @@ impl StateDir {
                 .to_str()
                 .is_some_and(|name| name.starts_with(&wanted) && !name.starts_with('.'))
             {
-                super::json::load(&entry.path()).ok().flatten().map_or(Ok(()), &mut deal)?;
+                json::load(&entry.path()).ok().flatten().map_or(Ok(()), &mut deal)?;
                 let _ = fs::remove_file(entry.path());
             }
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::error::{Context, Result};
-use crate::process::in_parallel;
+use crate::process::{bounded, in_parallel};
 
 fn walk(root: &Path) -> WalkDir {
     // A trailing slash would make a link to a folder be followed.
@@ -63,12 +63,35 @@ pub fn copy_into(
 
 /// A plain file under a root. Never through a link, which an agent or a merge may have put in the way.
 pub fn read_plain(root: &Path, path: &Path) -> Option<Vec<u8>> {
+    fs::read(plain_file(root, path)?).ok()
+}
+
+/// The same, for a caller to whom a larger file is as good as none.
+pub fn read_up_to(root: &Path, path: &Path, most: u64) -> Option<Vec<u8>> {
+    bounded::file(&plain_file(root, path)?, most).ok()
+}
+
+fn plain_file(root: &Path, path: &Path) -> Option<PathBuf> {
     let file = root.canonicalize().ok()?.join(path);
-    (file.canonicalize().ok()? == file && file.is_file()).then(|| fs::read(file).ok())?
+    (file.canonicalize().ok()? == file && file.is_file()).then_some(file)
 }
 
 /// By rename, keeping the file's permissions and owner.
 pub fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> Result<()> {
+    replace_after(path, bytes, mode_if_new, File::sync_all)
+}
+
+/// The same without waiting for the disk, as git writes a checkout's files.
+pub fn replace_quickly(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_after(path, bytes, 0o600, |_| Ok(()))
+}
+
+fn replace_after(
+    path: &Path,
+    bytes: &[u8],
+    mode_if_new: u32,
+    flush: fn(&File) -> io::Result<()>,
+) -> Result<()> {
     let write = || {
         let (dir, old) = (path.parent().unwrap_or(path), fs::metadata(path).ok());
         fs::create_dir_all(dir)?;
@@ -80,7 +103,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> Result<()> {
         file.as_file().set_permissions(
             old.map_or(fs::Permissions::from_mode(mode_if_new), |old| old.permissions()),
         )?;
-        file.as_file().sync_all()?;
+        flush(file.as_file())?;
         io::Result::Ok(file.persist(path).map(drop)?)
     };
     write().on_path("write", path)

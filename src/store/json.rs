@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Context, Result};
+use crate::process::bounded;
 
 pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let dir = path.parent().unwrap_or(path);
@@ -23,7 +24,7 @@ pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    match fs::read(path) {
+    match bounded::file(path, bounded::MAX_FILE) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => serde_json::from_slice(&read.on_path("read", path)?).on_path("read", path),
     }

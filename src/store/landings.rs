@@ -1,9 +1,10 @@
 //! Landings, and pull requests as they were last seen.
 
+use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
+use super::{Json, Store};
 use crate::error::Result;
 use crate::model::Oid;
 
@@ -23,7 +24,8 @@ impl Store {
         tip: &Oid,
         record: &LandingRecord<How>,
     ) -> Result<()> {
-        self.put("INSERT OR IGNORE INTO landings VALUES (?1, ?2)", tip.as_str(), record)
+        let sql = "INSERT OR IGNORE INTO landings VALUES (?1, ?2)";
+        self.execute(sql, params![tip.as_str(), Json(record)])
     }
 
     pub fn landings<How: DeserializeOwned>(&self, tip: &Oid) -> Result<Vec<LandingRecord<How>>> {
@@ -34,10 +36,9 @@ impl Store {
     }
 
     pub fn save_pull_request(&self, branch: &str, record: &impl Serialize) -> Result<()> {
-        self.put(
+        self.execute(
             "INSERT INTO pull_requests VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
-            branch,
-            record,
+            params![branch, Json(record)],
         )
     }
 

@@ -5,7 +5,7 @@ use jiff::civil::Date;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, UserDir, parsed};
+use super::{Json, Store, UserDir, from_json};
 use crate::error::Result;
 use crate::model::RunId;
 use crate::process::ProcessId;
@@ -111,24 +111,18 @@ impl Ledger {
             amount.model,
             amount.sandbox
         ];
-        self.0.call(|db| db.execute(sql, values)).map(drop)
+        self.0.execute(sql, values)
     }
 
     pub fn hold(&self, hold: &Hold) -> Result<i64> {
-        self.0.call(|db| {
-            db.execute(
-                "INSERT INTO holds (record) VALUES (?1)",
-                [parsed(serde_json::to_string(hold))?],
-            )?;
-            Ok(db.last_insert_rowid())
-        })
+        self.0.insert("INSERT INTO holds (record) VALUES (?1)", [Json(hold)])
     }
 
     pub fn holds(&self) -> Result<Vec<(i64, Hold)>> {
-        self.0.records("SELECT json_array(id, json(record)) FROM holds", [])
+        self.0.rows("SELECT id, record FROM holds", [], |row| Ok((row.get(0)?, from_json(row, 1)?)))
     }
 
     pub fn release(&self, id: i64) -> Result<()> {
-        self.0.call(|db| db.execute("DELETE FROM holds WHERE id = ?1", [id])).map(drop)
+        self.0.execute("DELETE FROM holds WHERE id = ?1", [id])
     }
 }

@@ -5,7 +5,7 @@ use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, moment, parsed};
+use super::{Json, Store, from_json, moment};
 use crate::error::Result;
 use crate::model::Oid;
 
@@ -27,17 +27,11 @@ impl Store {
         if self.has_merge(branch, work)? {
             return Ok(None);
         }
-        self.call(|db| {
-            db.execute(
-                sql,
-                params![branch, work.as_str(), parsed(serde_json::to_string(report))?],
-            )?;
-            Ok(Some(db.last_insert_rowid()))
-        })
+        self.insert(sql, params![branch, work.as_str(), Json(report)]).map(Some)
     }
 
     pub fn delete_merge(&self, id: i64) -> Result<()> {
-        self.call(|db| db.execute("DELETE FROM merges WHERE id = ?1", [id])).map(drop)
+        self.execute("DELETE FROM merges WHERE id = ?1", [id])
     }
 
     pub fn has_merge(&self, branch: &str, work: &Oid) -> Result<bool> {
@@ -49,12 +43,8 @@ impl Store {
 
     /// With their ids, oldest first.
     pub fn merges<T: DeserializeOwned>(&self) -> Result<Vec<(i64, T)>> {
-        let merge = |row: &rusqlite::Row| {
-            Ok((row.get(0)?, parsed(serde_json::from_str(&row.get::<_, String>(1)?))?))
-        };
-        self.call(|db| {
-            db.prepare("SELECT id, report FROM merges ORDER BY id")?.query_map([], merge)?.collect()
-        })
+        let sql = "SELECT id, report FROM merges ORDER BY id";
+        self.rows(sql, [], |row| Ok((row.get(0)?, from_json(row, 1)?)))
     }
 
     pub fn watched<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
@@ -62,32 +52,26 @@ impl Store {
     }
 
     pub fn watch(&self, branch: &str, record: &impl Serialize) -> Result<()> {
-        self.put("REPLACE INTO watched VALUES (?1, ?2)", branch, record)
+        self.execute("REPLACE INTO watched VALUES (?1, ?2)", params![branch, Json(record)])
     }
 
     /// Ends the subscriptions to it too.
     pub fn stop_watching(&self, branch: &str) -> Result<()> {
-        let from = |table: &str| {
-            self.call(|db| db.execute(&format!("DELETE FROM {table} WHERE branch = ?1"), [branch]))
-                .map(drop)
-        };
+        let from =
+            |table: &str| self.execute(&format!("DELETE FROM {table} WHERE branch = ?1"), [branch]);
         from("watched").and_then(|()| from("subscriptions"))
     }
 
     pub fn subscribe(&self, worktree: &str, branch: &str) -> Result<()> {
         let values = params![worktree, branch, Timestamp::now().as_millisecond()];
-        self.call(|db| db.execute("REPLACE INTO subscriptions VALUES (?1, ?2, ?3)", values))
-            .map(drop)
+        self.execute("REPLACE INTO subscriptions VALUES (?1, ?2, ?3)", values)
     }
 
     pub fn unsubscribe(&self, worktree: &str, branch: &str) -> Result<bool> {
-        self.call(|db| {
-            db.execute(
-                "DELETE FROM subscriptions WHERE worktree = ?1 AND branch = ?2",
-                [worktree, branch],
-            )
-        })
-        .map(|count| count > 0)
+        self.changes_any(
+            "DELETE FROM subscriptions WHERE worktree = ?1 AND branch = ?2",
+            [worktree, branch],
+        )
     }
 
     pub fn subscriptions(&self) -> Result<Vec<SubscriptionRecord>> {
@@ -98,10 +82,6 @@ impl Store {
                 at: moment(row.get(2)?)?,
             })
         };
-        self.call(|db| {
-            db.prepare("SELECT worktree, branch, at_ms FROM subscriptions ORDER BY at_ms")?
-                .query_map([], record)?
-                .collect()
-        })
+        self.rows("SELECT worktree, branch, at_ms FROM subscriptions ORDER BY at_ms", [], record)
     }
 }

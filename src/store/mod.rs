@@ -19,11 +19,15 @@ mod runs;
 mod sessions;
 pub mod usage;
 mod user;
+mod watch;
 
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::types::{Assign, ToSql};
+use rusqlite::{Connection, Params, Row, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use agents::{Agent, Sighting};
 pub use claims::ClaimRecord;
@@ -35,6 +39,7 @@ pub use landings::LandingRecord;
 pub use origin::{Maker, Origin};
 pub use sessions::SessionRecord;
 pub use user::UserDir;
+pub use watch::Watch;
 
 use crate::error::{DISK_IS_FULL, Error, NOT_ALLOWED, Result, causes};
 
@@ -122,18 +127,31 @@ impl Store {
         self.call(|_| transaction.commit()).map(|()| result)
     }
 
-    fn put(&self, sql: &str, key: &str, record: &impl serde::Serialize) -> Result<()> {
-        self.call(|db| db.execute(sql, [key, &parsed(serde_json::to_string(record))?])).map(drop)
+    fn execute(&self, sql: &str, values: impl Params) -> Result<()> {
+        self.changes_any(sql, values).map(drop)
+    }
+
+    fn changes_any(&self, sql: &str, values: impl Params) -> Result<bool> {
+        self.call(|db| db.prepare_cached(sql)?.execute(values)).map(|rows| rows > 0)
+    }
+
+    /// Returns the new row's id.
+    fn insert(&self, sql: &str, values: impl Params) -> Result<i64> {
+        self.call(|db| db.prepare_cached(sql)?.insert(values))
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.call(|db| db.prepare_cached(sql)?.query_map(values, read)?.collect())
     }
 
     /// The query gives one column of JSON.
-    fn records<T: serde::de::DeserializeOwned>(
-        &self,
-        sql: &str,
-        values: impl rusqlite::Params,
-    ) -> Result<Vec<T>> {
-        let record = |row: &rusqlite::Row| parsed(serde_json::from_str(&row.get::<_, String>(0)?));
-        self.call(|db| db.prepare_cached(sql)?.query_map(values, record)?.collect())
+    fn records<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>> {
+        self.rows(sql, values, |row| from_json(row, 0))
     }
 
     /// Each caller makes one statement, which takes the write lock at once as `BEGIN IMMEDIATE` would.
@@ -162,6 +180,9 @@ fn failure(path: &Path, error: &rusqlite::Error) -> Error {
             .hint("move that file away: it holds claims, messages and the lists of past runs, merges and conflicts, while all work is in git"),
         Some(DatabaseBusy | DatabaseLocked) => failure.hint("try again when the program that holds it has ended"),
         Some(DiskFull) => failure.hint(DISK_IS_FULL),
+        _ if error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
+            failure.hint(DISK_IS_FULL)
+        }
         Some(ReadOnly | CannotOpen | PermissionDenied) => failure.hint(NOT_ALLOWED),
         _ => failure,
     }
@@ -178,8 +199,21 @@ fn parsed<T, E: std::fmt::Display>(result: Result<T, E>) -> rusqlite::Result<T> 
     })
 }
 
+/// A record as a statement's value.
+struct Json<T>(T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self, place: Assign<'_>) -> rusqlite::Result<()> {
+        parsed(serde_json::to_string(&self.0))?.to_sql(place)
+    }
+}
+
+fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
+    parsed(serde_json::from_str(&row.get::<_, String>(column)?))
+}
+
 /// An enum, from its name in JSON.
-fn named<T: serde::de::DeserializeOwned>(name: String) -> rusqlite::Result<T> {
+fn named<T: DeserializeOwned>(name: String) -> rusqlite::Result<T> {
     parsed(serde_json::from_value(name.into()))
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, json, moment, named};
+use super::{Json, Store, json, moment, named};
 use crate::error::Result;
 use crate::model::name_of;
 
@@ -63,7 +63,7 @@ impl Store {
         let sql = "INSERT OR IGNORE INTO news (worktree, key, kind, sender, text, at_ms) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         let values =
             params![worktree, key, name_of(kind), from, text, Timestamp::now().as_millisecond()];
-        self.call(|db| db.execute(sql, values)).map(|added| added > 0)
+        self.changes_any(sql, values)
     }
 
     /// Oldest first.
@@ -79,33 +79,23 @@ impl Store {
                 read: row.get(5)?,
             })
         };
-        self.call(|db| {
-            db.prepare(sql)?
-                .query_map(params![worktree, since.as_millisecond(), with_told], item)?
-                .collect()
-        })
+        self.rows(sql, params![worktree, since.as_millisecond(), with_told], item)
     }
 
     pub fn mark_told(&self, id: i64) -> Result<()> {
-        self.call(|db| db.execute("UPDATE news SET is_told = 1 WHERE id = ?1", [id])).map(drop)
+        self.execute("UPDATE news SET is_told = 1 WHERE id = ?1", [id])
     }
 
     /// Forgets a worktree's news of one kind, but for those keys, so that what comes true again is told again.
     /// Returns the keys that it has.
     pub fn keep_news(&self, worktree: &str, kind: Kind, keys: &[&str]) -> Result<Vec<String>> {
         let sql = "DELETE FROM news WHERE worktree = ?1 AND kind = ?2 AND key NOT IN (SELECT value FROM json_each(?3))";
-        self.call(|db| {
-            db.execute(sql, params![worktree, name_of(kind), serde_json::json!(keys).to_string()])
-        })?;
-        self.call(|db| {
-            db.prepare("SELECT key FROM news WHERE worktree = ?1 AND kind = ?2")?
-                .query_map([worktree, &name_of(kind)], |row| row.get(0))?
-                .collect()
-        })
+        self.execute(sql, params![worktree, name_of(kind), Json(keys)])?;
+        let sql = "SELECT key FROM news WHERE worktree = ?1 AND kind = ?2";
+        self.rows(sql, [worktree, &name_of(kind)], |row| row.get(0))
     }
 
     pub fn expire_news(&self, before: Timestamp) -> Result<()> {
-        self.call(|db| db.execute("DELETE FROM news WHERE at_ms < ?1", [before.as_millisecond()]))
-            .map(drop)
+        self.execute("DELETE FROM news WHERE at_ms < ?1", [before.as_millisecond()])
     }
 }

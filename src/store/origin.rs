@@ -14,6 +14,8 @@ const FILE: &str = "pcc-origin.json";
 /// The post-commit hook's script looks for it too.
 const MERGING: &str = "pcc-merging";
 const LAST_USE: &str = "pcc-used";
+/// The earliest time that the clock has shown since the worktree was made, if that is before it was made.
+const PUT_BACK: &str = "pcc-clock.json";
 const MAX_FOOTINGS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,12 +51,34 @@ pub struct Origin {
 impl Origin {
     /// A damaged record counts as none, which is the cautious reading.
     pub fn load(git_dir: &Path) -> Option<Self> {
-        json::load(&git_dir.join(FILE)).ok()?
+        let mut origin: Self = json::load(&git_dir.join(FILE)).ok()??;
+        if let Some(earlier) = put_back(git_dir, origin.created_at) {
+            // Files' times no longer tell the template's from someone's work.
+            (origin.created_at, origin.furnished_at) = (earlier, Some(Timestamp::UNIX_EPOCH));
+        }
+        Some(origin)
     }
 
     pub fn save(&self, git_dir: &Path) -> Result<()> {
         json::save(&git_dir.join(FILE), self)
     }
+}
+
+/// For a linked worktree that has no [`Origin`].
+pub fn added_at(git_dir: &Path) -> Option<Timestamp> {
+    json::modified(&git_dir.join("commondir")).map(|made| put_back(git_dir, made).unwrap_or(made))
+}
+
+/// What is dated before a worktree was made counts as an earlier worktree's. So when the clock goes back past
+/// that moment, the moment goes back with it.
+fn put_back(git_dir: &Path, made: Timestamp) -> Option<Timestamp> {
+    let (file, now) = (git_dir.join(PUT_BACK), Timestamp::now());
+    let known = json::load(&file).ok().flatten().filter(|known| *known < made);
+    if known.unwrap_or(made) <= now {
+        return known;
+    }
+    let _ = json::save(&file, &now);
+    Some(now)
 }
 
 pub fn note_footing(git_dir: &Path, commit: &Oid) -> Result<()> {

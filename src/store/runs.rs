@@ -2,7 +2,7 @@
 
 use rusqlite::{Params, params};
 
-use super::{Store, parsed};
+use super::{Json, Store};
 use crate::error::Result;
 use crate::model::{RunId, RunReport, SessionName};
 
@@ -10,23 +10,12 @@ impl Store {
     pub fn save_run(&self, run: &RunReport) -> Result<()> {
         let sql = "INSERT INTO runs (id, session, started_ms, report) VALUES (?1, ?2, ?3, ?4) \
                    ON CONFLICT (id) DO UPDATE SET report = ?4";
-        self.call(|db| {
-            let report = parsed(serde_json::to_string(run))?;
-            db.execute(
-                sql,
-                params![
-                    run.id.as_str(),
-                    run.name.as_str(),
-                    run.started_at.as_millisecond(),
-                    report
-                ],
-            )
-        })
-        .map(drop)
+        let started = run.started_at.as_millisecond();
+        self.execute(sql, params![run.id.as_str(), run.name.as_str(), started, Json(run)])
     }
 
     pub fn delete_run(&self, id: &RunId) -> Result<()> {
-        self.call(|db| db.execute("DELETE FROM runs WHERE id = ?1", [id.as_str()])).map(drop)
+        self.execute("DELETE FROM runs WHERE id = ?1", [id.as_str()])
     }
 
     pub fn run(&self, id: &str) -> Result<Option<RunReport>> {
@@ -40,8 +29,9 @@ impl Store {
     }
 
     /// Oldest first.
-    pub fn runs_of(&self, session: &SessionName) -> Result<Vec<RunReport>> {
-        self.select_runs("WHERE session = ?1 ORDER BY rowid", [session.as_str()])
+    pub fn runs_among(&self, sessions: &[&SessionName]) -> Result<Vec<RunReport>> {
+        let filter = "WHERE session IN (SELECT value FROM json_each(?1)) ORDER BY rowid";
+        self.select_runs(filter, [Json(sessions)])
     }
 
     pub fn runs_with_leaks(&self) -> Result<Vec<RunReport>> {

@@ -46,11 +46,10 @@ impl Store {
             session.base.as_str(),
             jiff::Timestamp::now().as_millisecond(),
         ];
-        self.call(|db| db.execute(sql, values)).map(drop)
+        self.execute(sql, values)
     }
 
     pub fn delete_session(&self, name: &SessionName) -> Result<()> {
-        self.call(|db| db.execute("DELETE FROM sessions WHERE name = ?1", [name.as_str()]))
-            .map(drop)
+        self.execute("DELETE FROM sessions WHERE name = ?1", [name.as_str()])
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
+use super::dirs::stems;
 use super::{StateDir, UserDir};
 use crate::model::{Outcome, RunId, lossy_path};
 
@@ -69,10 +70,7 @@ pub fn note(common_dir: &Path, event: Event) {
 impl UserDir {
     /// Those that have events, such as `2026-03`; the oldest first.
     pub fn months(&self) -> Vec<String> {
-        let files = fs::read_dir(self.path(FOLDER)).into_iter().flatten().flatten();
-        let mut months = Vec::from_iter(files.filter_map(|file| {
-            Some(file.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned())
-        }));
+        let mut months = stems(&self.path(FOLDER), ".jsonl");
         months.sort();
         months
     }

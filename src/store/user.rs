@@ -8,23 +8,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 
 use super::dirs::{Lock, create_private, wait_for_lock};
 use super::json;
 use crate::error::{Context, Error, Result};
+use crate::model::digest;
 
 pub struct UserDir(PathBuf);
-
-/// A file name for any list of byte strings.
-fn digest(parts: &[&[u8]]) -> String {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update(part.len().to_le_bytes());
-        hash.update(part);
-    }
-    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 fn project_dirs() -> Result<directories::ProjectDirs> {
     directories::ProjectDirs::from("", "", "git-pcc").ok_or_else(Error::no_home)
@@ -63,7 +53,7 @@ impl UserDir {
     /// Lists a repository for `status --all`. Nothing else depends on that, so it may fail.
     pub fn remember_repository(common_dir: &Path) {
         if let Ok(dir) = Self::find().and_then(|user| user.created("repositories")) {
-            let _ = symlink(common_dir, dir.join(digest(&[common_dir.as_os_str().as_bytes()])));
+            let _ = symlink(common_dir, dir.join(digest([common_dir.as_os_str().as_bytes()])));
         }
     }
 
@@ -90,7 +80,7 @@ impl UserDir {
     }
 
     fn approval(&self, common_dir: &Path) -> PathBuf {
-        self.0.join("approvals").join(digest(&[common_dir.as_os_str().as_bytes()]))
+        self.0.join("approvals").join(digest([common_dir.as_os_str().as_bytes()]))
     }
 
     pub fn is_approved(&self, common_dir: &Path, entries: &[(&str, &str)]) -> bool {

@@ -36,7 +36,7 @@ pub struct Printed(File);
 
 impl Printed {
     pub fn new() -> Result<Self> {
-        scratch_file().map(Self)
+        tempfile::tempfile().in_tmpdir().map(Self)
     }
 
     pub fn sink(&self) -> Result<File> {
@@ -50,12 +50,6 @@ impl Printed {
         let read = self.0.read_at(&mut bytes, length.saturating_sub(MAX_SHOWN)).unwrap_or(0);
         terminal::block(&String::from_utf8_lossy(&bytes[..read])).trim_end().to_owned()
     }
-}
-
-fn scratch_file() -> Result<File> {
-    tempfile::tempfile()
-        .context("cannot make a temporary file")
-        .map_err(|error| error.hint("set TMPDIR to a folder that you can write"))
 }
 
 impl Jobs {
@@ -128,7 +122,7 @@ impl Jobs {
             command = command.current_dir(&self.start);
         }
         if let Some(prompt) = action.prompt() {
-            let mut file = scratch_file()?;
+            let mut file = tempfile::tempfile().in_tmpdir()?;
             let written = file.write_all(prompt.as_bytes()).and_then(|()| file.rewind());
             written.context("cannot write the prompt to a temporary file")?;
             command = command.stdin(file);

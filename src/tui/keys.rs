@@ -146,7 +146,7 @@ fn act(state: &mut State, letter: char) -> Option<Effect> {
             None
         }
         's' => {
-            let folder = (card.phase != Phase::Sandbox).then(|| card.folder.clone());
+            let folder = (!card.phase.has_a_sandbox()).then(|| card.folder.clone());
             Some(Effect::Shell(Place { name, folder }))
         }
         'r' => ask(state, Action::Rebase(name)),

@@ -6,7 +6,7 @@ use std::path::Path;
 /// A module may use only those in later rows.
 const ROWS: [&[&str]; 11] = [
     &["lib", "main"],
-    &["cli"],
+    &["cli", "fuzzing"],
     &["hook", "mcp", "tui"],
     &["run"],
     &["ops"],
@@ -40,6 +40,13 @@ fn sources(dir: &Path, found: &mut Vec<(String, String, String)>) {
     }
 }
 
+/// By what follows a `crate::`.
+fn modules_named(rest: &str) -> Vec<&str> {
+    let list = rest.strip_prefix('{').and_then(|it| it.split('}').next());
+    let paths = list.map_or(vec![rest], |list| list.split(',').map(str::trim).collect());
+    paths.iter().filter_map(|it| it.split(|letter: char| !letter.is_alphabetic()).next()).collect()
+}
+
 #[test]
 fn imports_point_down_and_each_library_stays_in_its_module() {
     let mut files = Vec::new();
@@ -51,11 +58,7 @@ fn imports_point_down_and_each_library_stays_in_its_module() {
     };
     for (module, name, code) in &files {
         assert!(code.starts_with("//!"), "{name} does not say what it is for");
-        for used in code
-            .split("crate::")
-            .skip(1)
-            .map(|rest| rest.split(|letter: char| !letter.is_alphabetic()).next().unwrap())
-        {
+        for used in code.split("crate::").skip(1).flat_map(modules_named) {
             assert!(used == module || row(used) > row(module), "{name} uses {used}");
         }
         let may_know_the_system = module == "sandbox" || name == "process/platform/mod.rs";

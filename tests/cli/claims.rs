@@ -202,7 +202,11 @@ fn claims_end_on_release_expiry_merge_and_removal() {
     world.pcc_in(&b, &["release", "src"]).exits(1).says("--force");
     world.pcc_in(&b, &["release", "--force", "src"]).exits(0);
     assert_eq!(held(&world), ["a one null exclusive"]);
+    world.pcc(&["release", "--force", "--session", "a"]).exits(0);
+    assert_eq!(held(&world), [""; 0]);
+    world.pcc_in(&a, &["claim", "two"]).exits(0);
     world.pcc_in(&a, &["release"]).exits(0);
+    assert_eq!(held(&world), [""; 0]);
     world.pcc_in(&a, &["claim", "-x", "--ttl", "1s", "one"]).exits(0);
     eventually("it has expired", || world.pcc_in(&b, &["claim", "-x", "one"]).code == 0);
 

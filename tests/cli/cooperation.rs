@@ -1,4 +1,4 @@
-//! Two real Claude Code processes, one of them in a sandbox, that learn of each other.
+//! What a real Claude Code in a sandbox learns of other sessions, and the limits of that.
 
 use serde_json::{Value, json};
 
@@ -82,4 +82,38 @@ fn the_second_agent_is_denied_a_function_edits_another_and_gets_the_news(mut wor
         (DB.replace(" 2\n", " 20\n").trim_end().to_owned(), &Value::Array(Vec::new()))
     );
     assert_has(&local.requests().pop().unwrap().body, "close is mine");
+}
+
+/// Calls the host as the agent's MCP client does, and names each reply's file after what it tried.
+const KNOCK: &str = r#"port=$(cat /proc/*/cmdline | grep -ao 'call [0-9]* hook' | head -1 | cut -d' ' -f2)
+hello='{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"x","version":"1"}}}'
+ask() {
+    { echo "$hello"; echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'; head -c $1 /dev/zero | tr '\0' ' '
+      echo '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"execute_in_sandbox"}}'
+    } | /pcc/kit/guest call $port mcp
+}
+ask 1000 > small; ask 17000000 > large
+for fd in 11 12 13 14 15 16 17 18; do eval "exec $fd<>/dev/tcp/127.0.0.1/$port"; printf 'mcp\n%s\n' "$hello" >&$fd
+    if [ $fd != 18 ]; then read -r -u $fd line; echo "$line" >> seven; fi
+done
+read -r -t 1 -u 18 line; echo -n "$line" > ninth
+exec 11>&-; read -r -u 18 line; echo "$line" > ninth-later"#;
+
+#[test]
+fn a_sandbox_has_eight_bounded_connections_to_the_host_and_a_command_has_none() {
+    let mut world = or_leave_out!(World::on("native"));
+    let server = or_leave_out!(world.agent(vec![bash("bash knock"), Turn::Say("done")]));
+    world.commit("knock", KNOCK);
+    world.pcc(&["sandbox", "--name=job", "--network=none", "--prompt=go"]).exits(0);
+    assert_eq!(server.requests().len(), 2);
+    let reply = |name| world.show(&format!("pcc/job:{name}"));
+    assert_has(&reply("small"), "there is no tool named");
+    assert!(!reply("large").contains(r#""id":2"#));
+    // The agent's own client has the eighth.
+    let greetings =
+        ["seven", "ninth", "ninth-later"].map(|it| reply(it).matches("serverInfo").count());
+    assert_eq!(greetings, [7, 0, 1]);
+
+    let listeners = world.sh(&[], "grep -c ' 0A ' /proc/net/tcp").exits(0).stdout;
+    assert_eq!(listeners, "1\n", "the proxy alone");
 }

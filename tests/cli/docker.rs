@@ -271,3 +271,22 @@ fn cleanup_finds_a_leftover_by_its_label_and_spares_other_repositories() {
     world.assert_no_sandbox();
     assert_eq!(other.release()["outcome"], "success");
 }
+
+#[test]
+fn cleanup_in_a_copy_spares_the_originals_container_and_after_a_move_removes_it() {
+    let mut world = or_leave_out!(World::on("docker"));
+    world.start_paused(&[], "echo one > a.txt", "");
+    let original = world.containers();
+    world.shell(&world.home, "cp -a repo copy");
+    world.pcc(&["-C", "../copy", "cleanup"]).says("job was recovered");
+    assert_eq!(world.containers(), original);
+    assert!(!world.worktree("job").join("a.txt").exists());
+    world.pcc(&["sandbox", "shell", "job", "--", "touch", "b.txt"]).exits(0);
+
+    world.kill_the_supervisor();
+    let moved = world.home.join("moved");
+    std::fs::rename(std::mem::replace(&mut world.repo, moved.clone()), moved).unwrap();
+    world.pcc(&["cleanup"]).says("job was recovered");
+    assert_eq!(world.git(&["diff", "--name-only", "main", "pcc/job"]), "a.txt\nb.txt");
+    assert_eq!(world.containers(), [""; 0]);
+}

@@ -1,5 +1,7 @@
 //! The manual's links, and the messages that it quotes.
 
+mod readme;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

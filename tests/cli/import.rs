@@ -12,23 +12,32 @@ fn flagged(run: &serde_json::Value) -> Vec<&str> {
 fn files_that_tools_obey_are_pointed_out() {
     let world = or_leave_out!(World::on("native"));
     let script = "mkdir .claude .husky src; touch .claude/settings.json .husky/pre-commit .mcp.json .gitattributes .pcc.toml src/plain
+        mkdir -p .github/workflows .vscode lib; touch .github/workflows/ci.yml .vscode/tasks.json .envrc .gitmodules .npmrc CLAUDE.md
+        git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib
         ln -s /etc/passwd out; ln -s src/plain in";
     let run = world.sh(&["--json"], script).exits(0).run();
     assert_eq!(
         flagged(&run),
         [
             ".claude/settings.json",
+            ".envrc",
             ".gitattributes",
+            ".github/workflows/ci.yml",
+            ".gitmodules",
             ".husky/pre-commit",
             ".mcp.json",
+            ".npmrc",
             ".pcc.toml",
+            ".vscode/tasks.json",
+            "CLAUDE.md",
+            "lib",
             "out"
         ]
     );
     world
         .pcc(&["sandbox", "logs", "job"])
         .says("Read these before")
-        .says("out  a link that may lead out");
+        .says("lib  a submodule's commit\n    and 1 more");
 }
 
 #[test]
@@ -67,6 +76,38 @@ fn hooks_filters_and_drivers_from_the_sandbox_never_run_on_the_host() {
     }
     assert!(!evil.exists() && own.exists(), "the user's git runs the main checkout's copies");
     assert_eq!(world.git(&["config", "core.hooksPath"]), ".hooks");
+}
+
+#[test]
+fn neither_does_a_file_monitor_or_a_merge_driver() {
+    let world = or_leave_out!(World::on("native"));
+    let (evil, own) = (world.root.join("evil-ran"), world.root.join("own-ran"));
+    world.write_script("tool", &format!("echo $1 >> {}", own.display()));
+    world.git(&["add", "."]);
+    world.commit(".gitattributes", "* merge=x\n");
+    world.git(&["config", "merge.x.driver", "./tool merge"]);
+    let script = format!("echo ': > {}' >> tool; echo theirs > README.md", evil.display());
+    world.sh(&[], &script).exits(0);
+    world.commit("README.md", "ours\n");
+    world.git_in(&world.worktree("job"), &["merge", "--no-edit", "main"]);
+    assert_eq!(world.read(&own), "merge\n");
+    assert_eq!(world.git(&["config", "extensions.worktreeConfig"]), "true");
+
+    world.git(&["config", "core.fsmonitor", "./tool"]);
+    world.write(world.worktree("job").join("mine"), "");
+    world.pcc(&["status"]).exits(0);
+    world.pcc(&["diff", "job"]).exits(0);
+    assert!(!evil.exists());
+}
+
+#[test]
+fn a_commit_without_its_whole_history_is_refused() {
+    let world = or_leave_out!(World::on("native"));
+    let objects = world.git(&["count-objects", "-v"]);
+    let script = "for n in 1 2; do git commit -q --allow-empty -m $n; done
+        git rev-parse HEAD > $(git rev-parse --git-path shallow)";
+    assert_eq!(world.sh(&["--json"], script).exits(1).run()["outcome"], "import_failed");
+    assert_eq!(world.git(&["count-objects", "-v"]), objects);
 }
 
 #[test]

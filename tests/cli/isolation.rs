@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use crate::support::{Finished, World, assert_has};
+use crate::support::{Finished, Terminal, World, assert_has};
 
 on_each_provider!(
     the_host_cannot_be_changed_or_read,
     it_has_no_privilege_and_no_interface,
     toolchains_are_visible_but_read_only,
+    the_users_processes_and_terminal_are_out_of_reach,
     git_works_inside,
     it_all_works_for_a_user_who_is_not_root,
     private_objects_reach_the_sandbox_as_a_copy,
@@ -107,6 +108,15 @@ fn toolchains_are_visible_but_read_only(mut world: World) {
     world.sh(&[], &script).exits(0).says("the tool ran").says("shared data");
 }
 
+fn the_users_processes_and_terminal_are_out_of_reach(world: World) {
+    let script = r"grep -ls 'name=jo[b]' /proc/*/cmdline && exit 1
+        for fd in 0 1 2; do [ -t $fd ] && exit 2; done
+        (: > /dev/tty) && exit 3
+        ls /dev/pts/[0-9]* && exit 4; true";
+    let args = ["sandbox", "--name=job", "--", "sh", "-c", script];
+    assert_eq!(Terminal::run(world.command("git-pcc").args(args), 24, 80).finish(), 0);
+}
+
 fn git_works_inside(world: World) {
     world.sh(&[], "echo a > a").exits(0);
     world.commit("later", "on main\n");
@@ -147,6 +157,8 @@ fn private_objects_reach_the_sandbox_as_a_copy(mut world: World) {
 
     world.write("README.md", "stashed secret");
     world.git(&["stash"]);
+    world.shell(&world.repo, "chmod -R go+rX .git/objects");
+    world.sh(&[], &format!("git cat-file -e {}", world.git(&["rev-parse", "stash"]))).exits(0);
     world.set("PCC_SANDBOX_SHARE_OBJECTS", "false");
     world
         .sh(&[], &format!("echo b > b; ! git cat-file -e {}", world.git(&["rev-parse", "stash"])))

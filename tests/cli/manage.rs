@@ -75,7 +75,11 @@ fn a_shell_shares_the_sandbox(world: World) {
     type_until(&mut terminal, "stty size\n", "31 91");
     terminal.resize(42, 91);
     type_until(&mut terminal, "stty size\n", "42 91");
-    type_until(&mut terminal, "printf 'from\\033]52;c;aGk=\\007shell' | tee typed\n", "fromshell");
+    type_until(
+        &mut terminal,
+        "printf 'from\\033]52;c;aGk=\\007\\033]0;title\\007\\033P+q\\007shell' | tee typed\n",
+        "fromshell",
+    );
     terminal.press("exit 3\n");
     assert_eq!(terminal.finish(), 3);
 

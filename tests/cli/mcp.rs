@@ -71,6 +71,12 @@ fn each_tool_works_under_its_own_and_parallel_ccs_names() {
         ("claim_files", json!({ "files": ["src"] }), "/conflicts/0/reason", json!("closing")),
         ("claim_files", json!({ "files": "src" }), "/is_error", json!(true)),
         (
+            "claim_files",
+            json!({ "files": ["src"], "repo_path": ["../other"] }),
+            "/is_error",
+            json!(true),
+        ),
+        (
             "claim_file",
             json!({ "filePath": "README.md", "mode": "SHARED", "reason": "docs", "ttlHours": 1 }),
             "/claimId",

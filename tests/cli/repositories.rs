@@ -196,6 +196,14 @@ fn files_put_into_an_uninitialised_submodule_are_kept() {
 }
 
 #[test]
+fn a_file_may_take_a_submodules_place() {
+    let world = or_leave_out!(World::on("native"));
+    add_submodule(&world, &world.repo, "lib");
+    world.sh(&[], "rm -r lib; echo work > lib").exits(0);
+    assert_eq!(world.show("pcc/job:lib"), "work");
+}
+
+#[test]
 fn a_submodule_that_lacks_its_commit_is_refused() {
     let world = or_leave_out!(World::on("native"));
     add_submodule(&world, &world.repo, "lib");

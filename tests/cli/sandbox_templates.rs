@@ -162,12 +162,50 @@ fn a_built_in_set_up_fails_when_the_projects_packages_cannot_be_installed() {
 #[test]
 fn an_agents_file_beside_those_of_set_up_is_committed() {
     let world = or_leave_out!(World::on("native"));
-    let setup = "mkdir tests packages; touch tests/cache; cd packages; seq 300 | xargs touch";
+    world.commit(".gitignore", "*.log\n");
+    world.write(".git/info/exclude", "*.mine\n");
+    let setup = r"mkdir -p tests packages/deep; touch tests/cache stamp $(printf 'odd\377*')
+        cd packages; git init -q cloned; touch cloned/file; seq 600 | xargs touch deep/0";
     create(&world, &["--setup", setup, "--finish", "echo more >> README.md"]);
+    let work = "touch tests/new; git status --short; rm stamp; mkdir stamp; touch stamp/new
+        cd packages; touch new deep/new a.log a.mine
+        rm 1 2; touch 2; git init -q own; touch own/file";
     world
-        .sh(&["--template=kit"], "touch tests/new packages/new")
+        .sh(&["--template=kit"], work)
         .exits(0)
         .says("set-up changed README.md")
-        .says("set-up made packages/");
-    assert_eq!(world.git(&["diff", "--name-only", "main", "pcc/job"]), "tests/new");
+        .says("set-up made packages/")
+        .says("?? tests/");
+    assert_eq!(
+        world.git(&["diff", "--name-only", "main", "pcc/job"]),
+        "packages/deep/new\npackages/new\npackages/own/file\nstamp/new\ntests/new"
+    );
+}
+
+#[test]
+fn the_agents_own_worktree_keeps_files_in_folders_that_set_up_filled() {
+    let world = or_leave_out!(World::on("native"));
+    let setup = "for n in $(seq 1100); do echo d$n; done > /tmp/all
+        xargs mkdir < /tmp/all; sed 's|$|/made|' /tmp/all | xargs touch";
+    create(&world, &["--setup", setup]);
+    let work = "git worktree add -q --detach /tmp/side; cd /tmp/side
+        xargs mkdir < /tmp/all; sed 's|$|/new|' /tmp/all | xargs touch";
+    let run = world.sh(&["--template=kit", "--json"], work).exits(0).run();
+    let kept = run["kept"][0]["reference"].as_str().unwrap();
+    assert_eq!(world.git(&["diff", "--name-only", "main", kept]).matches("/new").count(), 1100);
+    assert_eq!(run["commit_count"], 0);
+}
+
+#[test]
+fn a_lone_file_among_those_of_set_up_is_in_checkpoints_downloads_and_a_recovery() {
+    let mut world = or_leave_out!(World::on("native"));
+    world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "1s");
+    create(&world, &["--setup", "mkdir packages; cd packages; seq 600 | xargs touch"]);
+    world.start_paused(&["--template=kit"], "echo one > packages/new", "");
+    world.wait_for_checkpoint("packages/new");
+    world.pcc(&["sandbox", "download", "job", "-o", "../copy"]).exits(0);
+    assert_eq!(world.shell(&world.home, "ls copy/packages"), "new");
+    world.kill_the_supervisor();
+    world.pcc(&["cleanup"]).exits(0).says("job was recovered");
+    assert_eq!(world.git(&["diff", "--name-only", "main", "pcc/job"]), "packages/new");
 }

@@ -295,6 +295,9 @@ fn a_local_agent_does_not_start_on_a_sandboxs_settings_unasked() {
     world.pcc_in(&world.worktree("job"), &arguments(&[], "go")).refuses("a sandbox wrote");
     start(&world, &["child", "--base", "pcc/job"], "go").refuses("a sandbox wrote");
     start(&world, &["job", "--trust"], "go").exits(0);
+    world.commit(".mcp.json", r#"{ "mcpServers": { "own": { "command": "./server" } } }"#);
+    world.pcc(&["sandbox", "--name=later", "--", "touch", "server"]).exits(0);
+    start(&world, &["later"], "go").refuses("through .mcp.json");
 
     start(&world, &["talk", "--sandbox"], "go")
         .exits(0)

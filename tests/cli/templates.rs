@@ -145,4 +145,8 @@ fn config_shows_where_each_value_comes_from() {
         .pcc(&["config", "set", "sandbox.memroy", "1g"])
         .refuses("not a setting")
         .says("sandbox.memory");
+
+    world.write(".pcc.toml", "broken =");
+    let set = world.pcc(&["config", "set", "agent.model", "opus", "--json"]).exits(0);
+    assert_eq!(set.says("warning: cannot use").json()["value"], "opus");
 }

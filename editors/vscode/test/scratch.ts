@@ -100,9 +100,11 @@ export class Scratch {
   }
 
   /** A run that goes on until `sandbox kill`, after `line`. */
-  async startSandbox(name: string, line: string): Promise<void> {
-    this.start(BINARY, ["sandbox", "--provider", "native", "--name", name, "--", "sh", "-c", `${line}; sleep 600`]);
+  async startSandbox(name: string, line: string): Promise<ChildProcess> {
+    const options = ["--provider", "native", "--name", name];
+    const supervisor = this.start(BINARY, ["sandbox", ...options, "--", "sh", "-c", `${line}; sleep 600`]);
     await until(`${name} runs`, () => this.pcc(this.main, "sandbox", "list", "--json").includes('"running"'));
+    return supervisor;
   }
 
   /** Stands in for Claude Code: a living process, and the events that it would give the hook. */

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { byUrgency, can } from "../src/client/sessions";
 import { block, line, lines } from "../src/client/text";
-import { summaryOf } from "../src/client/wording";
+import { stateOf, summaryOf } from "../src/client/wording";
 import { scenario, until } from "./scratch";
 
 scenario("sessions that need the user come first", async (it) => {
@@ -31,6 +32,18 @@ scenario("sessions that need the user come first", async (it) => {
     sessions.filter(can.open).map(({ name }) => name),
     ["zed", "waiting", "done", "busy", "fresh"],
   );
+});
+
+scenario("a run that has lost its supervisor shows as orphaned, above work that is ready to land", async (it) => {
+  it.session("done", { "a.txt": "a\n" });
+  const supervisor = await it.startSandbox("job", "true");
+  const first = async () => byUrgency((await it.client.status()).sessions)[0];
+  assert.equal((await first())?.name, "done");
+  supervisor.kill("SIGKILL");
+  await once(supervisor, "exit");
+  const job = await first();
+  assert.ok(job);
+  assert.deepEqual([job.name, job.state, stateOf(job)], ["job", "ended", "orphaned"]);
 });
 
 scenario("a default branch that is ahead of its remote is not offered for landing", async (it) => {

@@ -1,7 +1,7 @@
 //! Asks the user about one hunk after another.
 
 use super::show::{self, Detail};
-use crate::cli::output::{BOLD, eprint, paint};
+use crate::cli::output::{BOLD, ask, eprint, paint};
 use crate::ops::conflicts::{Choice, File, Hunk, Report};
 
 pub fn asker() -> impl FnMut(&Report, &File, &Hunk) -> Choice {
@@ -16,12 +16,10 @@ pub fn asker() -> impl FnMut(&Report, &File, &Hunk) -> Choice {
         let most = hunk.suggestions.len();
         loop {
             let take = if most == 0 { String::new() } else { format!("Take 1-{most}, ") };
-            eprint(&paint(BOLD, format!("{take}s to skip, q to keep what is chosen and quit: ")));
-            let mut answer = String::new();
-            if !matches!(std::io::stdin().read_line(&mut answer), Ok(1..)) {
-                return Choice::Quit;
-            }
-            match (&*answer.trim().to_lowercase(), answer.trim().parse::<usize>()) {
+            let question =
+                paint(BOLD, format!("{take}s to skip, q to keep what is chosen and quit: "));
+            let Some(answer) = ask(&question) else { return Choice::Quit };
+            match (&*answer, answer.parse::<usize>()) {
                 ("s", _) => return Choice::Skip,
                 ("q", _) => return Choice::Quit,
                 (_, Ok(number)) if (1..=most).contains(&number) => return Choice::Take(number - 1),

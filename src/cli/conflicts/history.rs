@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::show;
 use crate::cli::Exit;
-use crate::cli::output::{self, BOLD, DIM, Output};
+use crate::cli::output::{BOLD, DIM, Output};
 use crate::cli::table::{self, plain};
 use crate::error::Result;
 use crate::model::units;
@@ -49,8 +49,8 @@ pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCod
             all.iter().map(row).collect(),
         )
     });
-    if all.is_empty() && !out.json {
-        output::note("Neither this command nor the merge driver has seen a conflict".to_owned());
+    if all.is_empty() {
+        out.advise("Neither this command nor the merge driver has seen a conflict");
     }
     Ok(Exit::when(true))
 }

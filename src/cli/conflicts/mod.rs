@@ -89,10 +89,8 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
         () => show::Detail::Whole,
     };
     out.result(&result, || show::report(&result.report, detail));
-    result.report.warnings.iter().for_each(|warning| output::warn(warning));
-    if !out.json {
-        output::note(show::next_steps(&result.report));
-    }
+    output::warn_all(&result.report.warnings);
+    out.advise(show::next_steps(&result.report));
     Ok(Exit::when(is_done))
 }
 

@@ -225,12 +225,8 @@ pub fn next_steps(report: &Report) -> String {
         }
         _ => {
             let first = (automatic > 0).then(|| {
-                format!(
-                    "`git pcc conflicts --apply` takes the automatic {}. ",
-                    count(automatic, "suggestion")
-                        .split_once(' ')
-                        .map_or(String::new(), |(_, noun)| noun.to_owned())
-                )
+                let ending = if automatic == 1 { "" } else { "s" };
+format!("`git pcc conflicts --apply` takes the automatic suggestion{ending}. ")
             });
             format!(
                 "\nDiffs are from ours. {}Take any with `--apply ID`, choose with `-i`, or ask Claude Code with `--ai`.",

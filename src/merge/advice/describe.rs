@@ -93,7 +93,7 @@ impl<'a> Scene<'a> {
         let starts = [BASE, OURS, THEIRS].map(|side| {
             let ends = pieces.iter().scan((0, 0), |at, piece| {
                 let text = piece.taking(side);
-                *at = (at.0 + memchr::memchr_iter(b'\n', text).count(), at.1 + text.len());
+                *at = (at.0 + diff::line_ends(text), at.1 + text.len());
                 Some(*at)
             });
             [(0, 0)].into_iter().chain(ends).collect()

@@ -20,7 +20,8 @@ use super::chunk::{BASE, OURS, THEIRS};
 use super::diff::lines;
 use super::marked::{Marked, Piece, dividers, raw, taking};
 use super::{
-    Allowed, Declined, Fault, MAX_BYTES, MAX_TIME, Rules, Strategy, check, guess, reparse, replace,
+    Allowed, Declined, Fault, MAX_TIME, Rules, Strategy, check, guess, is_too_large, reparse,
+    replace,
 };
 use crate::syntax::{Language, Tree};
 
@@ -182,7 +183,7 @@ fn parse<'a, const N: usize>(
     texts: [&'a [u8]; N],
 ) -> [Option<Tree<'a>>; N] {
     let rules = Rules { allowed: Allowed::Usual, deadline: Instant::now() + MAX_TIME };
-    let language = language.filter(|_| texts.iter().all(|text| text.len() <= MAX_BYTES));
+    let language = language.filter(|_| texts.iter().all(|text| !is_too_large(text)));
     let first = language.and_then(|language| Tree::parse(language, texts[0], rules.deadline));
     texts.map(|text| reparse(first.as_ref()?, text, &rules))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use crate::merge::chunk::{OURS, THEIRS};
-use crate::merge::diff::{Hunk, hunks, is_word_byte, tokens};
+use crate::merge::diff::{Hunk, hunks, words};
 use crate::merge::marked::{Piece, contested, raw, taking};
 
 /// What would stand in place of some pieces.
@@ -55,10 +55,10 @@ pub fn divide(old: &[Piece], new: &[Piece], may_invent: bool, deadline: Instant)
 fn has_only_its_own_words(before: &[Piece], after: &[Piece]) -> bool {
     let had = [taking(before, OURS), b" ".to_vec(), taking(before, THEIRS)].concat();
     let mut counts: HashMap<&[u8], usize> = HashMap::new();
-    tokens(&had).for_each(|token| *counts.entry(token).or_default() += 1);
+    words(&had).for_each(|word| *counts.entry(word).or_default() += 1);
     [OURS, THEIRS].into_iter().all(|side| {
         let mut left = counts.clone();
-        tokens(&taking(after, side)).filter(|token| is_word_byte(token[0])).all(|word| {
+        words(&taking(after, side)).all(|word| {
             left.get_mut(word)
                 .and_then(|count| count.checked_sub(1).map(|less| *count = less))
                 .is_some()

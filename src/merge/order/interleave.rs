@@ -67,7 +67,7 @@ impl Order<'_, '_> {
                     .all(|it| self.entry(it).1.is_import() == self.entry(&run[0]).1.is_import())
                 && !self.parent.has_defaults_last()
                 && !self.parent.is_a_chain()
-                && self.is_kept_sorted()
+                && *self.is_kept_sorted.get_or_init(|| self.looks_sorted())
             {
                 run.sort_by_key(text);
             }
@@ -83,7 +83,7 @@ impl Order<'_, '_> {
     }
 
     /// Whether ours has its imports, or else all its entries, mostly in the order of the alphabet.
-    fn is_kept_sorted(&self) -> bool {
+    fn looks_sorted(&self) -> bool {
         let List { text, entries } = &self.lists[OURS];
         let has_imports = entries.iter().any(Entry::is_import);
         let listed =

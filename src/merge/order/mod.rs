@@ -4,6 +4,7 @@ mod closeness;
 mod independence;
 mod interleave;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
@@ -31,6 +32,8 @@ pub struct Order<'a, 'b> {
     matchings: [Matching; 2],
     /// For an entry that one side added, the other's place for the same, if it added it too.
     twins: [HashMap<usize, usize>; 2],
+    /// Finding out takes a pass over the list, and each stretch may ask.
+    is_kept_sorted: OnceCell<bool>,
     rules: &'b Rules,
     pub used: BTreeSet<Strategy>,
 }
@@ -54,6 +57,7 @@ impl<'a, 'b> Order<'a, 'b> {
             lists,
             matchings,
             twins: Default::default(),
+            is_kept_sorted: OnceCell::new(),
             rules,
             used: BTreeSet::new(),
         };
@@ -122,7 +126,7 @@ impl<'a, 'b> Order<'a, 'b> {
             .is_some_and(|there| content(side, there) != content(BASE, at) || is_respaced(there))
     }
 
-    /// `None` where a conflict has no one place in the list.
+    /// `None` where a conflict has no one place in the list, and past the deadline.
     pub fn slots(&mut self) -> Option<Vec<Slot>> {
         let lens = self.lists.each_ref().map(|list| list.entries.len());
         let is_anchor = |at: &usize| self.matchings.iter().all(|matching| matching.stays[*at]);
@@ -130,6 +134,7 @@ impl<'a, 'b> Order<'a, 'b> {
             (0..lens[BASE]).filter(is_anchor).map(|at| self.of_base(at)).collect();
         let (mut slots, mut from, mut placed) = (Vec::new(), [0; 3], HashSet::new());
         for anchor in anchors.into_iter().map(Some).chain([None]) {
+            self.rules.check_time().ok()?;
             let to: [usize; 3] =
                 anchor.map_or(lens, |places| places.map(Option::unwrap_or_default));
             let stretch = [BASE, OURS, THEIRS].map(|side| from[side]..to[side]);
@@ -285,9 +290,11 @@ impl<'a, 'b> Order<'a, 'b> {
         {
             return None;
         }
-        let (entries, strategy) = if is_apart
-            && (commutes || our_ids.iter().all(|id| !their_ids.contains(id)))
-        {
+        let share_none = || {
+            let ours: HashSet<&u64> = our_ids.iter().collect();
+            !their_ids.iter().any(|id| ours.contains(id))
+        };
+        let (entries, strategy) = if is_apart && (commutes || share_none()) {
             (
                 in_base_order(),
                 Some(if commutes {

@@ -108,7 +108,7 @@ impl<'a> Merger<'a> {
             [BASE, OURS, THEIRS].map(|side| List { text: self.texts[side], entries: &all[side] });
         let mut order = Order::new(parent, &lists, self.rules);
         let closeness = order.closeness();
-        let Some(slots) = order.slots() else { return Ok(None) };
+        let Some(slots) = order.slots() else { return self.rules.check_time().map(|()| None) };
         if order.is_hazardous(&slots) {
             self.hazards.update(|count| count + 1);
             return Ok(None);
@@ -120,6 +120,7 @@ impl<'a> Merger<'a> {
         let mut out = Merged::default();
         out.used.extend(order.used.iter().copied().chain(closeness));
         for (at, slot) in slots.iter().enumerate() {
+            self.rules.check_time()?;
             match slot {
                 Slot::Conflict(stretch) => out.append(lines::merge(
                     self.slices(&layout.around(stretch)),

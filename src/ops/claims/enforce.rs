@@ -105,7 +105,7 @@ pub fn of_commit(place: &Place) -> Result<Vec<Clash>> {
     if changes.is_empty() {
         return Ok(Vec::new());
     }
-    let project = Project::open(&place.root)?;
+    let project = Project::as_it_is(&place.root)?;
     let roster = Roster::load(&project)?;
     let session = roster.find(&project, None)?;
     let incoming = project.repo.incoming(&session.checkout);

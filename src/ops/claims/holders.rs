@@ -11,6 +11,7 @@ use crate::model::{Claim, Clash, lossy_path, units};
 use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
 use crate::ops::{Project, news, standing};
+use crate::process::bounded;
 use crate::store::{ClaimRecord, files};
 
 const MAX_REASON: usize = 200;
@@ -100,7 +101,7 @@ impl<'a> Holders<'a> {
         if place.form == Form::File {
             let path = Path::new(&place.path);
             let now = checkpoint.as_ref().map_or_else(
-                || files::read_plain(&holder.checkout.path, path),
+                || files::read_up_to(&holder.checkout.path, path, bounded::MAX_FILE),
                 |it| repo.file_at(it, path),
             );
             let [old, new] = [repo.file_at(&fork, path), now].map(Option::unwrap_or_default);

@@ -3,6 +3,8 @@
 pub mod automatic;
 pub mod enforce;
 mod holders;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 mod target;
 
 use std::time::Duration;
@@ -62,7 +64,15 @@ fn parse_all(
     texts: &[String],
     unknown: Unknown,
 ) -> Result<Vec<Target>> {
+    if texts.len() > MAX_CLAIMS {
+        return Err(too_many());
+    }
     texts.iter().map(|text| target::parse(project, session, text, unknown)).collect()
+}
+
+fn too_many() -> Error {
+    Error::usage(format!("a session may hold {MAX_CLAIMS} claims"))
+        .hint("claim folders or globs instead")
 }
 
 fn of_others(
@@ -111,8 +121,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     let (later_roster, rivals, saved) = store.atomically(|| {
         store.delete_expired_claims()?;
         if store.count_claims_of(worktree)? + targets.len() > MAX_CLAIMS {
-            return Err(Error::usage(format!("a session may hold {MAX_CLAIMS} claims"))
-                .hint("claim folders or globs instead"));
+            return Err(too_many());
         }
         let rivals = of_others(&store, worktree, &targets)?;
         // Read under the lock, since a rival may have begun a moment ago.

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::merge;
 use crate::merge::outline::{self, last_name};
 use crate::model::claim::{Form, SYMBOL_SEPARATOR, Target};
+use crate::model::decode;
 use crate::model::glob::{self, Glob};
 use crate::model::lossy_path;
 use crate::ops::Project;
@@ -12,6 +14,8 @@ use crate::ops::roster::Session;
 use crate::store::files;
 
 const MAX_BYTES: usize = 1000;
+/// Comparing two globs takes as many steps as the product of their sizes.
+const MAX_GLOB: usize = 8000;
 
 /// What becomes of a symbol that the session's copy of the file does not have.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +25,18 @@ pub enum Unknown {
 }
 
 pub fn parse(project: &Project, session: &Session, text: &str, unknown: Unknown) -> Result<Target> {
+    let locate = |path: &Path| project.path_in_worktree(path);
+    parse_in(&project.dir, &session.checkout.path, locate, text, unknown)
+}
+
+/// `text` is relative to `dir`, and `locate` makes such a path relative to `root`.
+pub fn parse_in(
+    dir: &Path,
+    root: &Path,
+    locate: impl Fn(&Path) -> Result<PathBuf>,
+    text: &str,
+    unknown: Unknown,
+) -> Result<Target> {
     let refusal = |why: &str| {
         Error::usage(format!(
             "{:?} cannot be claimed: {why}",
@@ -33,22 +49,16 @@ pub fn parse(project: &Project, session: &Session, text: &str, unknown: Unknown)
         return Err(refusal("it is empty, or is longer than 1,000 bytes").hint(usual_hint));
     }
     let (given, symbol) =
-        match text.split_once(SYMBOL_SEPARATOR).filter(|_| !project.dir.join(text).exists()) {
+        match text.split_once(SYMBOL_SEPARATOR).filter(|_| !dir.join(text).exists()) {
             Some((path, symbol)) => (path, Some(symbol)),
             None => (text, None),
         };
     // A link to a file stands for that file, since an edit goes through it.
-    let real = project
-        .dir
-        .join(given)
-        .canonicalize()
-        .ok()
-        .and_then(|real| project.path_in_worktree(&real).ok());
-    let path = real.map_or_else(|| project.path_in_worktree(Path::new(given)), Ok)?;
+    let real = dir.join(given).canonicalize().ok().and_then(|real| locate(&real).ok());
+    let path = real.map_or_else(|| locate(Path::new(given)), Ok)?;
     if path.iter().any(|part| part == ".git") {
         return Err(refusal("it is part of git's own files").hint(usual_hint));
     }
-    let root = &session.checkout.path;
     // What exists is no pattern, whatever its name, and nor are brackets alone, as `app/[id]` shows.
     let existing = path
         .ancestors()
@@ -66,7 +76,9 @@ pub fn parse(project: &Project, session: &Session, text: &str, unknown: Unknown)
         .map(|it| it.map(str::to_owned));
         let pattern =
             Vec::from_iter(parts.into_iter().flatten().filter(|it| !it.is_empty())).join("/");
-        Glob::parse(&pattern).map_err(|why| refusal(why).hint(usual_hint))?;
+        if Glob::parse(&pattern).map_err(|why| refusal(why).hint(usual_hint))?.size() > MAX_GLOB {
+            return Err(refusal("its braces stand for more than 8,000 characters").hint(usual_hint));
+        }
         Target { path: pattern, symbol: None, form: Form::Glob }
     } else if root.join(&path).is_dir() || given.ends_with('/') {
         Target {
@@ -83,7 +95,8 @@ pub fn parse(project: &Project, session: &Session, text: &str, unknown: Unknown)
     if target.form != Form::File || wanted.is_empty() {
         return Err(refusal("a symbol is a name in one file").hint(usual_hint));
     }
-    let known = files::read_plain(root, &path).and_then(|text| outline::symbols(&path, &text));
+    let source = files::read_up_to(root, &path, merge::MAX_BYTES as u64);
+    let known = source.as_ref().and_then(|source| outline::symbols(&path, source));
     let symbol = match known.as_deref().map(|known| (known, matches(known, wanted))) {
         Some((_, found)) if found.len() == 1 => found[0].clone(),
         Some((_, found)) if found.len() > 1 => {
@@ -99,8 +112,14 @@ pub fn parse(project: &Project, session: &Session, text: &str, unknown: Unknown)
             ));
         }
         None => {
-            return Err(refusal("that file is not there, or is in no language that git-pcc knows")
-                .hint("claim the whole file"));
+            let why = match source {
+                None => "that file is not there, or is over 8 MiB",
+                Some(source) if decode::is_utf16(&source) => "that file is UTF-16",
+                Some(_) => {
+                    "that file is in no language that git-pcc knows, or is too large to parse"
+                }
+            };
+            return Err(refusal(why).hint("claim the whole file"));
         }
     };
     Ok(Target { symbol: Some(symbol), ..target })

@@ -20,6 +20,7 @@ pub use report::{Applied, File, Hunk, Report, Side, Suggestion};
 
 use super::journal::{self, Kind};
 use super::roster::{Roster, Session};
+use super::underway::Carrying;
 use super::{Project, standing};
 use crate::error::{Error, Result};
 use crate::model::{StoredPath, lossy_path};
@@ -114,8 +115,9 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
         let Some(command) = scene.stop.operation.command().filter(|_| is_ready) else {
             return Ok(report);
         };
-        step.save(&[], &mut report)?;
-        report.failure = repo.go_on(&session.checkout, command, request.is_attended)?;
+        let saved_as = step.save(&[], &mut report)?;
+        let go_on = || repo.go_on(&session.checkout, command, request.is_attended);
+        report.failure = Carrying::around(project, session, saved_as, go_on)?;
         report.continued += 1;
         last_stop = Some(scene.stop);
     }
@@ -181,7 +183,7 @@ impl Step<'_> {
         }
         let paths =
             plans.iter().flat_map(Plan::paths).map(|path| StoredPath(path.to_owned())).collect();
-        let turn = self.project.state.lock()?;
+        let turn = self.project.turn()?;
         let number = journal::next_number(self.project, &turn)?;
         journal::whole(self.project, Kind::Resolve, self.session, paths)?.save(
             self.project,

@@ -40,8 +40,11 @@ impl Report {
     pub fn meeting(&self, one: &String, other: &String) -> Meeting {
         let is_theirs = |between: &[String; 2]| between.contains(one) && between.contains(other);
         let among = |all: &[Conflict]| all.iter().filter(|it| is_theirs(&it.between)).count();
+        let was_compared = |pair: [&String; 2]| self.compared.contains(&pair.map(String::clone));
         match among(&self.conflicts) {
-            _ if one == other || !self.compared.iter().any(is_theirs) => Meeting::NotCompared,
+            _ if one == other || !was_compared([one, other]) && !was_compared([other, one]) => {
+                Meeting::NotCompared
+            }
             count @ 1.. => Meeting::Conflicts(count),
             _ if self.breaks.iter().any(|it| is_theirs(&it.between)) => Meeting::MayBreak,
             _ if among(&self.resolvable) > 0 => Meeting::Resolves,

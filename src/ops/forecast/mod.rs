@@ -3,15 +3,16 @@
 
 mod breaks;
 mod matrix;
+mod order;
 mod telling;
 mod work;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use breaks::Break;
 pub use matrix::Meeting;
 use serde::Serialize;
-use work::{Party, Work};
+use work::Party;
 
 use super::Project;
 use super::merges::Survey;
@@ -84,9 +85,12 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
         None => work::pairs(&project.repo, &survey, &works, is_wanted)?,
     };
     // Only one attempt at a task will land.
-    let task_of = |it: &Party| {
-        roster.sessions.iter().find(|session| session.name.as_str() == it.name)?.attempt_of()
-    };
+    let tasks: HashMap<&str, _> = roster
+        .sessions
+        .iter()
+        .filter_map(|it| Some((it.name.as_str(), it.attempt_of()?)))
+        .collect();
+    let task_of = |it: &Party| tasks.get(&*it.name);
     pairs.retain(|[one, other]| {
         only.is_some() || task_of(one).is_none_or(|task| Some(task) != task_of(other))
     });
@@ -112,7 +116,7 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
             report.breaks.push(found);
         }
     }
-    report.order = order(&survey, &works, &report);
+    report.order = order::to_land_in(&survey, &works, &report);
     let with_targets = works
         .iter()
         .flat_map(|it| it.targets().map(|(name, ..)| [it.session.name.to_string(), name.clone()]));
@@ -193,51 +197,6 @@ fn merge_all(
         }
     }
     Ok(merges)
-}
-
-/// First those that land cleanly and stand in the way of the fewest, but none before one that it is stacked on.
-fn order(survey: &Survey, works: &[Work], report: &Report) -> Vec<SessionName> {
-    let mut rivals: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for [one, other] in report.clashes() {
-        rivals.entry(one).or_default().insert(other);
-        rivals.entry(other).or_default().insert(one);
-    }
-    let mut waiting: Vec<&Work> = works.iter().filter(|it| !it.is_the_trunk).collect();
-    let mut landed: Vec<&str> = works
-        .iter()
-        .filter_map(|it| Some(&*it.target.as_ref()?.0))
-        .filter(|name| waiting.iter().all(|it| it.session.checkout.branch.as_deref() != Some(name)))
-        .collect();
-    let mut order = Vec::new();
-    while !waiting.is_empty() {
-        let rank = |it: &Work| {
-            let is_below = |other: &&Work| {
-                let has_commits = other
-                    .target
-                    .as_ref()
-                    .is_some_and(|(_, goal, _)| survey.graph.only_in(&other.tip, &[goal]) > 0);
-                let is_its_target = it
-                    .target
-                    .as_ref()
-                    .is_some_and(|(name, ..)| Some(name) == other.session.checkout.branch.as_ref());
-                is_its_target
-                    || other.tip != it.tip
-                        && has_commits
-                        && survey.graph.only_in(&other.tip, &[&it.tip]) == 0
-            };
-            let rivals = rivals.get(it.session.name.as_str()).cloned().unwrap_or_default();
-            (
-                waiting.iter().any(is_below),
-                landed.iter().any(|name| rivals.contains(name)),
-                rivals.len(),
-            )
-        };
-        let next =
-            waiting.remove((0..waiting.len()).min_by_key(|at| rank(waiting[*at])).unwrap_or(0));
-        landed.push(next.session.name.as_str());
-        order.push(next.session.name.clone());
-    }
-    order
 }
 
 impl Report {

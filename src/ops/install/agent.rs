@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::cst::{CstNode, CstObject};
+use memchr::memmem::find;
 use serde_json::Value;
 
-use super::edit::{Edit, Guard};
+use super::edit::{Edit, Guard, content};
 use super::{Direction, Planned, block, json};
 use crate::agent::claude;
 use crate::error::{Context, Error, Result};
@@ -33,7 +34,7 @@ fn settings_file(project: Option<&Project>) -> Result<PathBuf> {
 
 pub fn has_agent_hooks(project: &Project) -> bool {
     let mut files = [Some(project), None].into_iter().filter_map(|scope| settings_file(scope).ok());
-    files.any(|file| fs::read_to_string(file).is_ok_and(|text| text.contains(COMMAND)))
+    files.any(|file| content(&file).is_ok_and(|text| find(&text, COMMAND.as_bytes()).is_some()))
 }
 
 /// A plugin with the hooks alone, for `--plugin-dir`.
@@ -60,7 +61,7 @@ fn ours_in(group: &CstNode) -> Vec<CstNode> {
     hooks.iter().flat_map(|hooks| hooks.elements()).filter(is_ours).collect()
 }
 
-fn add_hooks(root: &CstObject) -> Result<bool> {
+pub(super) fn add_hooks(root: &CstObject) -> Result<bool> {
     let (events, mut changed) = (json::reach(root, &["hooks"])?, false);
     for (event, groups) in embedded(HOOKS)["hooks"].as_object().into_iter().flatten() {
         let list =
@@ -73,7 +74,7 @@ fn add_hooks(root: &CstObject) -> Result<bool> {
     Ok(changed)
 }
 
-fn remove_hooks(root: &CstObject) -> Result<bool> {
+pub(super) fn remove_hooks(root: &CstObject) -> Result<bool> {
     let mut changed = false;
     for event in json::find(root, &["hooks"]).iter().flat_map(CstObject::properties) {
         let Some(list) = event
@@ -113,9 +114,7 @@ pub(super) fn plan_hooks(project: Option<&Project>, direction: Direction) -> Res
         edits.push(Edit::plan(&project.repo.common_dir().join("info/exclude"), "hooks", exclude)?);
     }
     let turns_them_off = |file: &PathBuf| {
-        let settings =
-            fs::read(file).ok().and_then(|text| serde_json::from_slice::<Value>(&text).ok());
-        settings.is_some_and(|settings| settings["disableAllHooks"] == true)
+        claude::settings(file).is_ok_and(|it| it.get("disableAllHooks") == Some(&true.into()))
     };
     let mut files = [location.clone(), location.with_file_name("settings.json")]
         .into_iter()

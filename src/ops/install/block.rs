@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::memmem::find;
 
 use crate::error::{Error, Result};
+use crate::model::decode;
 
 const OPEN: &str = "# >>> git-pcc >>>";
 const CLOSE: &str = "# <<< git-pcc <<<";
@@ -14,7 +15,7 @@ pub fn is_in(text: &[u8]) -> bool {
 }
 
 fn locate(text: &[u8]) -> Result<Option<Range<usize>>> {
-    if text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff") {
+    if decode::is_utf16(text) {
         return Err(Error::usage("it is UTF-16").hint("nothing was changed; save it as UTF-8"));
     }
     let Some(start) = find(text, OPEN.as_bytes()) else { return Ok(None) };

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Direction;
 use crate::error::{Context, Error, Result};
 use crate::model::sequence::shared_ends;
+use crate::process::bounded;
 use crate::store::UserDir;
 use crate::store::files::replace;
 
@@ -51,9 +52,18 @@ struct Receipt {
     middle: Vec<u8>,
 }
 
+pub fn content(path: &Path) -> io::Result<Vec<u8>> {
+    bounded::file(path, bounded::MAX_FILE)
+}
+
 fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+    use io::ErrorKind::{FileTooLarge, InvalidInput, NotFound};
+    match content(path) {
+        Err(error) if error.kind() == NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), FileTooLarge | InvalidInput) => {
+            Err(Error::usage(format!("cannot use {}: {error}", path.display()))
+                .hint("nothing was changed; correct that file, and try again"))
+        }
         read => read.map(Some).on_path("read", path),
     }
 }

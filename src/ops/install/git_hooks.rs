@@ -1,12 +1,11 @@
 //! Our git hooks, beside the user's own. Writes only inside the git directory: a hooks folder anywhere
 //! else may be tracked, generated or shared, so git is pointed at forwarders of ours instead.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem::find;
 
-use super::edit::{Edit, Guard};
+use super::edit::{Edit, Guard, content};
 use super::{Direction, Planned, block};
 use crate::error::{Error, Result};
 use crate::git::{FORWARDERS, HOOK_NAMES, Repo, private::quoted};
@@ -30,7 +29,7 @@ fn call(hook: &str) -> &'static str {
 /// Any hook but a plain shell script has to stay exactly as it is, and where it is.
 fn needs_forwarders(repo: &Repo) -> bool {
     let dir = repo.common_dir().join("hooks");
-    let takes_our_lines = |path: PathBuf| match fs::read(&path) {
+    let takes_our_lines = |path: PathBuf| match content(&path) {
         _ if path.is_symlink() => false,
         Ok(text) => is_executable(&path) && is_a_shell_script(&text),
         Err(_) => !path.exists(),
@@ -69,8 +68,8 @@ pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
 
 /// Whether that tool has renamed our hook, which it then goes on running.
 fn is_run_by_pre_commit(hook: &Path) -> bool {
-    fs::read(hook.with_extension("legacy")).is_ok_and(|text| block::is_in(&text))
-        && fs::read(hook).is_ok_and(|text| find(&text, b"hook-impl").is_some())
+    content(&hook.with_extension("legacy")).is_ok_and(|text| block::is_in(&text))
+        && content(hook).is_ok_and(|text| find(&text, b"hook-impl").is_some())
 }
 
 /// A warning, if a stronger setting keeps git from the forwarders.
@@ -100,7 +99,7 @@ fn script(path: &Path, hook: &str, parts: &[&str]) -> Result<Edit> {
 }
 
 fn without_our_lines(path: &Path) -> Result<Option<Edit>> {
-    if path.is_symlink() || !fs::read(path).is_ok_and(|text| block::is_in(&text)) {
+    if path.is_symlink() || !content(path).is_ok_and(|text| block::is_in(&text)) {
         return Ok(None);
     }
     Ok(Some(Edit {

@@ -1,7 +1,9 @@
 //! Edits a JSON settings file in place, keeping its order, its spacing and its line ends.
 
+use std::collections::HashSet;
+
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -28,12 +30,27 @@ pub fn edit(bytes: &[u8], change: impl Fn(&CstObject) -> Result<bool>) -> Result
     // The editor below would forgive more than Claude Code does.
     let value: Value = serde_json::from_str(text)
         .map_err(|error| malformed(format_args!("it is not valid JSON: {error}")))?;
-    let root = CstRootNode::parse(text, &ParseOptions::default()).map_err(malformed)?;
-    let object = root
-        .object_value()
-        .filter(|_| value.is_object())
-        .ok_or_else(|| malformed("it is not a JSON object"))?;
-    Ok(if change(&object)? { format!("{mark}{root}").into() } else { bytes.to_vec() })
+    let apply = |text: &str| {
+        let root = CstRootNode::parse(text, &ParseOptions::default()).map_err(malformed)?;
+        let object = root.object_value().ok_or_else(|| malformed("it is not a JSON object"))?;
+        change(&object).map(|is_changed| (root, is_changed))
+    };
+    let (root, is_changed) = apply(text)?;
+    // Of two keys of one name the editor takes the first, and Claude Code the last.
+    if root.value().as_ref().is_some_and(has_a_key_twice) {
+        let as_read = |root: &CstRootNode| serde_json::from_str::<Value>(&root.to_string()).ok();
+        if as_read(&root) != as_read(&apply(&value.to_string())?.0) {
+            return Err(malformed("it has one key twice"));
+        }
+    }
+    Ok(if is_changed { format!("{mark}{root}").into() } else { bytes.to_vec() })
+}
+
+fn has_a_key_twice(node: &CstNode) -> bool {
+    let mut seen = HashSet::new();
+    let mut keys = node.as_object().into_iter().flat_map(|object| object.properties());
+    keys.any(|key| !seen.insert(key.name().and_then(|name| name.decoded_value().ok())))
+        || node.children().iter().any(has_a_key_twice)
 }
 
 /// Makes the objects along a path of keys.

@@ -6,6 +6,8 @@ mod block;
 mod driver;
 mod edit;
 mod git_hooks;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 mod json;
 mod manual;
 mod shell;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::edit::Edit;
+use super::edit::{Edit, content};
 use super::{Direction, Planned, block};
 use crate::error::{Error, Result};
 use crate::process::variable;
@@ -60,9 +60,8 @@ impl Shell {
 
 pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<Planned> {
     let home = std::env::home_dir().ok_or_else(Error::no_home)?;
-    let has_it = |shell: &Shell| {
-        std::fs::read(shell.start_up_file(&home)).is_ok_and(|text| block::is_in(&text))
-    };
+    let has_it =
+        |shell: &Shell| content(&shell.start_up_file(&home)).is_ok_and(|text| block::is_in(&text));
     let shells = match (chosen, direction) {
         (Some(shell), _) => vec![shell],
         (None, Direction::Install) => vec![Shell::of_the_user()?],
@@ -72,10 +71,8 @@ pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<Planne
         Edit::plan(&shell.start_up_file(&home), "alias", block::rewrite(shell.alias(), direction))
     };
     let location = shells.first().map_or(home.clone(), |shell| shell.start_up_file(&home));
-    let theirs = std::fs::read(&location)
-        .ok()
-        .and_then(|text| block::take_out(&text).ok())
-        .unwrap_or_default();
+    let theirs =
+        content(&location).ok().and_then(|text| block::take_out(&text).ok()).unwrap_or_default();
     let defines_it = |line: &str| {
         ["alias claude=", "alias claude ", "function claude", "claude()"]
             .iter()

@@ -1,15 +1,16 @@
-//! Moves a target and its checkout together. The files go first, since git can refuse that step whole; the branch
-//! follows by compare-and-swap. A note on disk lets the next landing put back files whose branch never followed.
+//! Moves a target and its checkout together, one landing at a time.
 
 use crate::error::{Error, Result};
 use crate::git::Repo;
 use crate::ops::Project;
 use crate::ops::journal::Move;
 use crate::ops::roster::{Roster, Session};
+use crate::ops::underway::Shift;
 use crate::store::Lock;
 
 const LOCK: &str = "land.lock";
-const INTENT: &str = "landing.json";
+/// In which the first release noted a move that was under way.
+const EARLIER_NOTE: &str = "landing.json";
 
 /// Held by the one process that may move targets.
 pub struct Turn(#[expect(dead_code, reason = "held until dropped")] Lock);
@@ -24,13 +25,13 @@ pub(super) fn wait_for_turn(project: &Project, note: &dyn Fn(String)) -> Result<
         (note("waiting for another landing".to_owned()), project.state.lock_named(LOCK)).1.map(Turn)
     };
     let turn = try_turn(project).map_or_else(wait, Ok)?;
-    if let Some(cut_off) = project.state.load::<Move>(INTENT).ok().flatten() {
-        put_files_back(project, &cut_off).map_err(|error| {
-            error.during("a landing was cut off, and its files cannot be put back").hint(format!(
-                "take back your later edits to them and try again; or, as they passed its check, finish it with `git update-ref refs/heads/{} {}`",
-                cut_off.branch, cut_off.to
-            ))
-        })?;
+    // The landing that this one waited for may have been killed.
+    let _settled = project.turn()?;
+    if let Some(cut_off) = project.state.load::<Move>(EARLIER_NOTE).ok().flatten() {
+        if let Some((session, _)) = holder(project, &cut_off.branch)? {
+            Shift::of(&session.checkout.id, cut_off).mend(project)?;
+        }
+        let _ = std::fs::remove_file(project.state.join(EARLIER_NOTE));
     }
     Ok(turn)
 }
@@ -46,20 +47,6 @@ fn holder(project: &Project, branch: &str) -> Result<Option<(Session, Repo)>> {
         .into_iter()
         .find(is_on_it)
         .map(|it| (it.clone(), it.repo(project))))
-}
-
-fn put_files_back(project: &Project, Move { branch, from, to }: &Move) -> Result<()> {
-    if project.repo.branch_tip(branch)?.as_ref() == Some(from)
-        && let Some((session, repo)) = holder(project, branch)?
-    {
-        repo.update_worktree(&session.checkout.path, to, from, &[])?;
-    }
-    forget_intent(project);
-    Ok(())
-}
-
-fn forget_intent(project: &Project) {
-    let _ = std::fs::remove_file(project.state.join(INTENT));
 }
 
 /// Fails if the checkout that has the branch could not follow it.
@@ -91,16 +78,21 @@ pub fn advance(project: &Project, wanted: &Move, reason: &str, _: &Turn) -> Resu
         return Ok(false);
     }
     check_checkout(project, wanted)?;
-    if let Some((session, repo)) = holder(project, branch)? {
-        let changes = repo.changes(from, to)?;
-        project.state.save(INTENT, wanted)?;
-        repo.update_worktree(&session.checkout.path, from, to, &changes).map_err(|error| {
-            forget_intent(project);
-            error.during(format_args!("{} cannot be updated", session.checkout.path.display()))
-        })?;
-    }
-    let moved = project.repo.move_branch_with_hooks(branch, from, to, reason);
-    put_files_back(project, wanted)?;
+    let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, reason);
+    let moved = match holder(project, branch)? {
+        None => move_branch(),
+        Some((Session { checkout, .. }, repo)) => {
+            let root = &checkout.path;
+            let in_context =
+                |it: Error| it.during(format_args!("{} cannot be updated", root.display()));
+            repo.prepare_update(root, from, to, &repo.changes(from, to)?).map_err(in_context)?;
+            Shift::of(&checkout.id, wanted.clone()).by(project, || {
+                repo.update_worktree(root, from, to)
+                    .map_err(in_context)
+                    .and_then(|()| move_branch())
+            })
+        }
+    };
     match moved {
         Err(_) if !is_still_there()? => Ok(false),
         moved => moved.map(|()| true),

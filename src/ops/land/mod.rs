@@ -14,6 +14,7 @@ pub use report::{Item, Method, Outcome, Report, Request};
 
 use super::journal::{self, Kind, Record};
 use super::roster::{Roster, Session};
+use super::underway::{Intent, Logging};
 use super::{Project, merges};
 use crate::config;
 use crate::error::{Error, Result};
@@ -118,9 +119,11 @@ impl<'a> Queue<'a> {
             tip,
             &LandingRecord { how, commit: moves.to.clone(), remote_target: None },
         )?;
-        let turn = project.state.lock()?;
+        let turn = project.turn()?;
         let number =
             self.report.operation.map_or_else(|| journal::next_number(project, &turn), Ok)?;
+        let logging = Logging::of(&[journal::reference(number, &session.name, true)], moves);
+        let underway = Intent::Logging(logging).note(project)?;
         let entry =
             Record { moved: Some(moves.clone()), ..record }.save(project, number, &[], &turn)?;
         drop(turn);
@@ -133,8 +136,9 @@ impl<'a> Queue<'a> {
                     .then(|| format!("{} landed without its {left}", session.name)),
             );
         } else {
-            journal::forget(project, [&entry], &project.state.lock()?)?;
+            journal::forget(project, [&entry], &project.turn()?)?;
         }
+        underway.done();
         moved
     }
 

@@ -40,7 +40,8 @@ pub struct Card {
 impl Card {
     /// Whether an agent or a run is there to be written to.
     pub fn is_busy(&self) -> bool {
-        self.phase.is_at_work() || matches!(self.row.state, State::NeedsYou | State::Idle)
+        self.phase.is_at_work()
+            || matches!(self.row.state, State::NeedsYou | State::Idle | State::Sandbox)
     }
 }
 
@@ -86,7 +87,8 @@ impl Observer {
             status::status(project, Filter::Everything)?;
         let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
         let presence = Presence::load(project);
-        let runs = or_warn(runs::list(project, false), "finished runs", &mut warnings);
+        let names = Vec::from_iter(roster.sessions.iter().map(|it| &it.name));
+        let runs = or_warn(runs::of_sessions(project, &names), "finished runs", &mut warnings);
         let claims = or_warn(claims::list(project, None, &[]), "claims", &mut warnings);
         let letters = or_warn(letters(project, &roster), "messages", &mut warnings);
         let (earlier, mut cards) = (std::mem::take(&mut self.measured), Vec::new());

@@ -3,7 +3,7 @@
 use crate::forge::Checks;
 use crate::model::Outcome;
 use crate::ops::runs::{self, Found};
-use crate::ops::status::{Row, State};
+use crate::ops::status::{Row, RunState, State};
 
 /// The most pressing first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,11 +17,16 @@ pub enum Phase {
     /// A rebase or a merge has stopped, and no agent is at work on it.
     Stuck,
     Missing,
+    /// Its run was walked away from, and has ended.
+    ToCollect,
     /// Its run succeeded, and the work has not been merged.
     Done,
     Idle,
     Working,
     Sandbox,
+    /// Its run goes on, or has ended, with nothing here to follow it.
+    Away,
+    Paused,
     /// The user ended its run.
     Stopped,
     Ended,
@@ -37,7 +42,12 @@ impl Phase {
             State::NeedsYou => Self::NeedsYou,
             State::Working => Self::Working,
             // The row and the run were read at two moments, between which it may have begun or ended.
-            State::Sandbox => Self::Sandbox,
+            State::Sandbox => match row.run_state {
+                Some(RunState::Paused) => Self::Paused,
+                Some(RunState::Away) => Self::Away,
+                Some(RunState::ToCollect) => Self::ToCollect,
+                _ => Self::Sandbox,
+            },
             _ if is_unfinished(runs::State::Running) => Self::Sandbox,
             _ if is_unfinished(runs::State::Orphaned) => Self::CutOff,
             State::Missing => Self::Missing,
@@ -64,7 +74,11 @@ impl Phase {
     }
 
     pub fn is_at_work(self) -> bool {
-        matches!(self, Self::Working | Self::Sandbox)
+        matches!(self, Self::Working | Self::Sandbox | Self::Away)
+    }
+
+    pub fn has_a_sandbox(self) -> bool {
+        matches!(self, Self::Sandbox | Self::Away | Self::Paused | Self::ToCollect)
     }
 
     pub fn words(self) -> &'static str {
@@ -74,10 +88,13 @@ impl Phase {
             Self::Failed => "failed",
             Self::Stuck => "stuck",
             Self::Missing => "missing",
+            Self::ToCollect => "to collect",
             Self::Done => "done",
             Self::Idle => "idle",
             Self::Working => "working",
             Self::Sandbox => "running",
+            Self::Away => "away",
+            Self::Paused => "paused",
             Self::Stopped => "stopped",
             Self::Ended => "ended",
             Self::Ready => "ready",

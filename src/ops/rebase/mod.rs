@@ -5,17 +5,20 @@ mod plan;
 pub(super) mod replayer;
 
 use plan::Plan;
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::journal::{self, Kind};
+use super::journal::{self, Kind, Move};
 use super::merges::Survey;
 use super::presence::Presence;
 use super::roster::{Roster, Session};
+use super::underway::{Carrying, Logging, Shift};
 use super::{Project, conflicts, news};
 use crate::error::{Error, Result};
-use crate::git::short_name;
+use crate::git::{Trees, short_name};
 use crate::model::{Oid, SessionName};
-use crate::store::{Store, origin, usage};
+use crate::store::{Lock, Store, origin, usage};
 
 #[derive(Default)]
 pub struct Request {
@@ -294,18 +297,27 @@ impl Step<'_> {
         session.require_a_free_index()
     }
 
-    fn save(&mut self, session: &Session, new_head: Option<&Oid>) -> Result<u64> {
-        let turn = self.project.state.lock()?;
-        let number =
-            self.operation.map_or_else(|| journal::next_number(self.project, &turn), Ok)?;
+    fn number(&self, turn: &Lock) -> Result<u64> {
+        self.operation.map_or_else(|| journal::next_number(self.project, turn), Ok)
+    }
+
+    /// `trees` are kept from `git gc` too, since taking back half a move needs them.
+    fn save(
+        &self,
+        session: &Session,
+        number: u64,
+        new_head: Option<Oid>,
+        trees: &[&Oid],
+        turn: &Lock,
+    ) -> Result<()> {
         let record = journal::whole(self.project, Kind::Rebase, session, Vec::new())?;
-        journal::Record { new_head: new_head.cloned(), ..record }.save(
-            self.project,
-            number,
-            &[],
-            &turn,
-        )?;
-        Ok(*self.operation.insert(number))
+        let mut also = Vec::from_iter(new_head.clone());
+        for tree in
+            BTreeSet::from_iter(trees).into_iter().filter(|it| ***it != record.snapshot.files)
+        {
+            also.push(self.project.repo.commit_tree(tree, &[], "git-pcc: rebase\n")?);
+        }
+        journal::Record { new_head, ..record }.save(self.project, number, &also, turn).map(drop)
     }
 
     fn move_whole(
@@ -314,21 +326,39 @@ impl Step<'_> {
         (branch, tip): (&str, &Oid),
         onto: &Oid,
         plan: &Plan,
-        (index, files): &(Oid, Oid),
+        after: &Trees,
     ) -> Result<()> {
-        let repo = session.repo(self.project);
+        let (project, checkout, repo) =
+            (self.project, &session.checkout, session.repo(self.project));
         let rewrites = replayer::copy_all(&repo, &plan.commits, onto)?;
         let new = rewrites.last().map_or(onto, |(_, new)| new);
-        let number = self.save(session, Some(new))?;
+        let turn = project.turn()?;
+        let (number, moved) = (
+            self.number(&turn)?,
+            Move { branch: branch.to_owned(), from: tip.clone(), to: new.clone() },
+        );
+        let logging = Logging::of(&[journal::reference(number, &session.name, false)], &moved);
+        let before = Trees { index: plan.now.index.clone(), files: plan.now.files.clone() };
+        let shift =
+            Shift { worktree_id: checkout.id.clone(), branch: moved, before, after: after.clone() };
         // The replay took time, in which a turn may have begun.
         self.check_at_rest(session)?;
-        repo.move_branch(branch, Some(tip), new, "git-pcc: rebase")?;
-        repo.move_tracked(&session.checkout, &plan.now, index, files).map_err(|error| {
-            let _ = repo.move_branch(branch, Some(new), tip, "git-pcc: rebase taken back");
-            error.hint(format!("if any file has moved, `git pcc undo {number}` puts it back"))
+        if repo.branch_tip(branch)?.as_ref() != Some(tip) {
+            return Err(Error::environment("its branch has just moved").hint("try again"));
+        }
+        logging.before(project, || {
+            let trees = [&plan.now.index, &plan.now.files, &after.index, &after.files];
+            self.save(session, number, Some(new.clone()), &trees, &turn)?;
+            repo.prepare_move(checkout, &plan.now, &after.files)?;
+            shift.by(project, || {
+                repo.move_tracked(checkout, &plan.now, after)?;
+                repo.move_branch(branch, Some(tip), new, "git-pcc: rebase")
+            })
         })?;
-        self.project.count(usage::Event::ConflictsResolved { count: plan.resolved.len() });
-        repo.tell_of_rewrite(&session.checkout, &rewrites);
+        drop(turn);
+        *self.operation = Some(number);
+        project.count(usage::Event::ConflictsResolved { count: plan.resolved.len() });
+        repo.tell_of_rewrite(checkout, &rewrites);
         Ok(())
     }
 
@@ -339,8 +369,13 @@ impl Step<'_> {
         onto: &Oid,
         plan: &Plan,
     ) -> Result<Outcome> {
-        let (repo, saved_as) = (session.repo(self.project), Some(self.save(session, None)?));
-        let said = repo.start_rebase(&session.checkout, onto, &plan.upstream)?;
+        let (repo, turn) = (session.repo(self.project), self.project.turn()?);
+        let number = self.number(&turn)?;
+        self.save(session, number, None, &[], &turn)?;
+        drop(turn);
+        *self.operation = Some(number);
+        let start = || repo.start_rebase(&session.checkout, onto, &plan.upstream);
+        let said = Carrying::around(self.project, session, number, start)?;
         if let Some(said) = said.filter(|_| session.checkout.operation().is_none()) {
             return Err(
                 Error::environment(said).hint("correct that, and run `git pcc rebase` again")
@@ -349,7 +384,7 @@ impl Step<'_> {
         let request = conflicts::Request {
             take: conflicts::Take::Automatic,
             go_on: true,
-            saved_as,
+            saved_as: Some(number),
             ..conflicts::Request::listing(Vec::new())
         };
         let is_over = conflicts::conflicts(self.project, &request, None)?.operation.is_none();

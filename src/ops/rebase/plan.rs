@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Conflict;
 use super::replayer::{OwnWork, Replayer};
 use crate::error::{Error, Result};
-use crate::git::{Checkout, Repo, Tracked};
+use crate::git::{Checkout, Repo, Tracked, Trees};
 use crate::model::Oid;
 use crate::ops::Project;
 use crate::ops::roster::Session;
@@ -21,7 +21,7 @@ pub struct Plan {
     pub upstream: Oid,
     pub now: Tracked,
     /// The new index and files, unless there are conflicts.
-    pub trees: Option<(Oid, Oid)>,
+    pub trees: Option<Trees>,
     pub resolved: BTreeSet<String>,
     pub conflicts: Vec<Conflict>,
 }
@@ -57,7 +57,7 @@ pub fn plan(
         passed: picks.iter().map(|it| it.tree.clone()).collect(),
         commits,
         now,
-        trees: index.zip(files),
+        trees: index.zip(files).map(|(index, files)| Trees { index, files }),
         resolved: replayer.resolved,
         conflicts: replayer.conflicts,
     })
@@ -73,7 +73,7 @@ impl Plan {
         (tip, onto): (&Oid, &Oid),
         stops: bool,
     ) -> Result<()> {
-        let last = self.trees.as_ref().map_or(onto, |(_, files)| files);
+        let last = self.trees.as_ref().map_or(onto, |it| &it.files);
         for tree in self.passed.iter().filter(|_| stops).chain([last]) {
             if let Some(path) = repo.untracked_in_the_way(checkout, &self.now, tree)? {
                 return Err(Error::environment(format!(

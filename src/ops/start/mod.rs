@@ -40,7 +40,7 @@ pub struct Arrival {
 }
 
 pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Result<Arrival> {
-    let turn = project.state.lock()?;
+    let turn = project.turn()?;
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     // Claude Code's parting words offer `claude --resume ID`, which belongs where that conversation was.
     let resumed = arguments::resumed_conversation(request.args)

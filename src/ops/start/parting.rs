@@ -29,7 +29,7 @@ pub enum Parting {
 
 /// `was_made_for_it` lets an untouched worktree go that `start` is not on record as having made.
 pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Result<Parting> {
-    let turn = project.state.lock()?;
+    let turn = project.turn()?;
     sweep::expire(project, false, &turn)?;
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     let Some(session) =

@@ -2,8 +2,10 @@
 
 use super::Request;
 use crate::error::{Error, Result};
+use crate::model::decode;
 use crate::ops::roster::Session;
 use crate::ops::{Project, review, standing};
+use crate::process::bounded;
 
 pub(super) fn check_trusted(project: &Project, request: &Request, session: &Session) -> Result<()> {
     let name = &session.name;
@@ -31,9 +33,10 @@ fn sandbox_hazard(project: &Project, session: &Session) -> Result<Option<String>
     // An unchanged hook or server may well run a script that has been changed.
     let runs_commands = |file: &&str| {
         let path = session.checkout.path.join(file);
+        let text = bounded::file(&path, bounded::MAX_FILE).ok().and_then(|it| decode::text(&it));
+        // What cannot be read here may still be read by Claude Code.
         path.is_file()
-            && std::fs::read_to_string(path)
-                .is_ok_and(|text| text.contains("\"command\"") || text.contains("Helper\""))
+            && text.is_none_or(|text| text.contains("\"command\"") || text.contains("Helper\""))
     };
     let unchanged = [".claude/settings.json", ".mcp.json"]
         .into_iter()

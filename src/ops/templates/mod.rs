@@ -2,9 +2,8 @@
 
 mod template;
 
-use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::Serialize;
 pub use template::{Template, globs};
@@ -13,11 +12,11 @@ use super::Project;
 use crate::error::{Context, Error, Result};
 use crate::model::SessionName;
 use crate::model::spelling;
+use crate::process::bounded;
 use crate::store::{UserDir, files};
 
 /// Stands for the one that is suggested.
 const AUTO: &str = "auto";
-const MAX_BYTES: u64 = 1 << 20;
 
 macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("builtin/", $name, ".toml")))),*] };
@@ -63,20 +62,19 @@ fn file_of(name: &str) -> Result<PathBuf> {
 
 /// `-` is stdin. Without a name of its own, it has the file's.
 pub fn read(path: &Path) -> Result<Template> {
-    let mut bytes = Vec::new();
-    let source: std::io::Result<Box<dyn Read>> = if path == Path::new("-") {
-        Ok(Box::new(std::io::stdin()))
-    } else {
-        fs::File::open(path).map(|it| Box::new(it) as _)
-    };
-    source
-        .and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .on_path("read", path)
-        .map_err(|error| error.hint("name a template's file"))?;
-    let parsed = if bytes.len() as u64 > MAX_BYTES {
-        Err("it is larger than 1 MiB".to_owned())
-    } else {
-        Template::parse(&bytes)
+    from_file(path, bounded::named(path, bounded::MAX_CONFIG))
+}
+
+fn read_saved(path: &Path) -> Result<Template> {
+    from_file(path, bounded::file(path, bounded::MAX_CONFIG))
+}
+
+fn from_file(path: &Path, read: io::Result<Vec<u8>>) -> Result<Template> {
+    let parsed = match read {
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(error.to_string()),
+        read => Template::parse(
+            &read.on_path("read", path).map_err(|error| error.hint("name a template's file"))?,
+        ),
     };
     let mut template = parsed.map_err(|problem| {
         Error::usage(format!("cannot use {}: {problem}", path.display()))
@@ -105,7 +103,7 @@ pub fn list() -> (Vec<Listed>, Vec<Error>) {
     names.sort();
     let (mut all, mut problems) = (Vec::new(), Vec::new());
     for name in names.iter().filter(|name| !is_built_in(name)) {
-        match folder().and_then(|dir| read(&dir.join(format!("{name}.toml")))) {
+        match folder().and_then(|dir| read_saved(&dir.join(format!("{name}.toml")))) {
             Ok(template) => all.push(Listed {
                 template: Template { name: name.clone(), ..template },
                 built_in: false,
@@ -132,7 +130,7 @@ pub fn find(name: &str) -> Result<Template> {
     // One that is there and was not listed has something wrong with it.
     Some(file_of(name)?)
         .filter(|file| file.exists())
-        .map_or_else(|| Err(unknown(name)), |file| read(&file))
+        .map_or_else(|| Err(unknown(name)), |file| read_saved(&file))
 }
 
 /// For a run. `none` turns off one that is set.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::decode;
 use crate::model::network::Rule;
 use crate::ops::secrets::is_variable_name;
+use crate::process::bounded;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,11 +48,14 @@ pub fn globs(patterns: &[String]) -> Result<GlobSet, String> {
 impl Template {
     /// TOML, or the same fields as JSON.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let template: Self =
+        let mut template: Self =
             match decode::text(bytes).filter(|text| text.trim_start().starts_with('{')) {
                 Some(json) => serde_json::from_str(&json).map_err(|error| error.to_string())?,
                 None => decode::toml(bytes)?,
             };
+        for text in [&mut template.image, &mut template.mentions] {
+            text.take_if(|it| it.is_empty());
+        }
         template.check().map(|()| template)
     }
 
@@ -93,7 +97,7 @@ impl Template {
     /// The file of a checkout by which it fits.
     pub fn evidence(&self, root: &Path) -> Option<&str> {
         let fits = |file: &&String| {
-            let text = crate::store::files::read_plain(root, Path::new(file))
+            let text = crate::store::files::read_up_to(root, Path::new(file), bounded::MAX_FILE)
                 .and_then(|bytes| decode::text(&bytes));
             text.is_some_and(|text| {
                 self.mentions

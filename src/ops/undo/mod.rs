@@ -6,10 +6,13 @@ mod recreate;
 mod rewind;
 mod unland;
 
+pub(super) use recreate::close;
+pub(super) use rewind::go_back;
 use serde::Serialize;
 
 use super::journal::{self, Entry, Kind, Record};
 use super::roster::{Roster, Session};
+use super::underway::{Intent, Restoring};
 use super::{Project, trash};
 use crate::error::{Error, Result};
 use crate::model::{SessionName, lossy_path};
@@ -47,7 +50,7 @@ pub struct Report {
 
 /// Without a number, the last operation that the user asked for, and that has not been undone.
 pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Report> {
-    let turn = project.state.lock()?;
+    let turn = project.turn()?;
     let all = journal::entries(project, None)?;
     for entry in all.iter().filter(|entry| entry.record.removal.is_some()) {
         trash::finish(project, entry, &turn)?;
@@ -135,12 +138,6 @@ pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Rep
     Ok(Report { dry_run, undone: Some(number), operation, sessions, branches, warnings })
 }
 
-fn saved_as(operation: u64) -> String {
-    format!(
-        "what was there is saved; correct that, then try again, or go back with `git pcc undo {operation}`"
-    )
-}
-
 struct Undoing<'a> {
     project: &'a Project,
     entry: &'a Entry,
@@ -150,6 +147,21 @@ struct Undoing<'a> {
 }
 
 impl Undoing<'_> {
+    /// Logs a session as it is, and then puts it back to the entry. If that fails, it is left as it was.
+    fn replace(
+        &self,
+        session: &Session,
+        operation: u64,
+        now: Record,
+        step: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let saved = journal::reference(operation, &session.name, false);
+        let intent = Intent::Restoring(Restoring { saved, wanted: self.entry.reference() });
+        intent.during(self.project, self.turn, || {
+            now.save(self.project, operation, &[], self.turn).and_then(|_| step())
+        })
+    }
+
     fn restored(
         &self,
         name: SessionName,

@@ -23,17 +23,9 @@ impl Undoing<'_> {
         let Some(operation) = self.operation else { return Ok(restored) };
         let kind = if wanted.kind == Kind::Restore { Kind::Undo } else { Kind::Restore };
         let record = Record::of(project, kind, session, now.snapshot.clone(), now.dirty.len())?;
-        Record { undoes: Some(entry.number), ..record }.save(project, operation, &[], self.turn)?;
-        let moved = match (&checkout.branch, &wanted.snapshot.head) {
-            (Some(branch), Some(head)) => {
-                repo.move_branch(branch, now.snapshot.head.as_ref(), head, "git-pcc: undo")
-            }
-            (None, Some(head)) => repo.set_head(&checkout.path, None, head),
-            (_, None) => Ok(()),
-        };
-        moved
-            .and_then(|()| repo.restore(&checkout.path, Some(&now.snapshot), &wanted.snapshot))
-            .map_err(|error| error.hint(super::saved_as(operation)))?;
+        self.replace(session, operation, Record { undoes: Some(entry.number), ..record }, || {
+            super::go_back(&repo, checkout, (&now.snapshot, now.snapshot.head.as_ref()), wanted)
+        })?;
         let untracked = repo.untracked_files(&checkout.path)?;
         let exposed = now
             .ignored

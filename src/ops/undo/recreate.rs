@@ -1,15 +1,17 @@
 //! Makes a removed session again, under another name if its own has been taken.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Restored, Undoing};
 use crate::error::{Context, Error, Result};
-use crate::model::SessionName;
-use crate::ops::journal::{Kind, Record};
+use crate::git::Repo;
+use crate::model::{Oid, SessionName};
+use crate::ops::journal::{Entry, Kind, Record};
 use crate::ops::roster::Roster;
-use crate::ops::trash;
-use crate::store::{Maker, Origin};
+use crate::ops::underway::{Intent, Recreating};
+use crate::ops::{Project, trash};
+use crate::store::{Lock, Maker, Origin};
 
 impl Undoing<'_> {
     /// Its old name, folder and branch, as far as those are still free.
@@ -79,15 +81,42 @@ impl Undoing<'_> {
         if is_as_it_was && record.removal.as_ref().is_some_and(|removal| !removal.had_folder) {
             restored.warnings.push(format!("the folder of {name} is still missing; if you moved it, run `git pcc status` inside it"));
             return trash::restore_record(project, entry)
-                .and_then(|()| self.close(operation))
+                .and_then(|()| close(project, entry, operation, self.turn))
                 .map(|()| restored);
         }
-        fs::create_dir_all(folder.parent().unwrap_or(&folder)).on_path("create", &folder)?;
-        let git_dir = repo.add_worktree(&folder, head.as_str())?;
+        let parent = folder.parent().unwrap_or(&folder);
+        fs::create_dir_all(parent).on_path("create", &folder)?;
+        let folder = parent
+            .canonicalize()
+            .on_path("find", parent)?
+            .join(folder.file_name().unwrap_or_default());
+        let recreating = Recreating::of(&repo, entry, operation, &folder);
+        let stage = recreating.stage();
+        Intent::Recreating(recreating).during(project, self.turn, || {
+            let git_dir = self.fill(&stage, &name, branch.as_deref(), &head)?;
+            fs::rename(&stage, &folder).on_path("restore", &folder)?;
+            Repo::link(&git_dir, &folder)?;
+            let _ = stage.parent().map(fs::remove_dir);
+            close(project, entry, operation, self.turn)
+        })?;
+        Ok(restored)
+    }
+
+    /// Returns the new worktree's git directory.
+    fn fill(
+        &self,
+        folder: &Path,
+        name: &SessionName,
+        branch: Option<&str>,
+        head: &Oid,
+    ) -> Result<PathBuf> {
+        let Self { project, entry, .. } = *self;
+        let (record, repo) = (&entry.record, project.repo.for_worktree(entry.record.sandboxed));
+        let git_dir = repo.add_worktree(folder, head.as_str())?;
         trash::restore_git_dir(project, entry, &git_dir)?;
         let is_mid_rebase = record.is_detached && record.removal.is_some();
-        repo.set_head(&folder, branch.as_deref().filter(|_| !is_mid_rebase), &head)?;
-        repo.retarget_rebase(&git_dir, branch.as_deref())?;
+        repo.set_head(folder, branch.filter(|_| !is_mid_rebase), head)?;
+        repo.retarget_rebase(&git_dir, branch)?;
         let origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
             attempt_of: None,
             footings: Vec::new(),
@@ -101,30 +130,29 @@ impl Undoing<'_> {
         });
         Origin { name: name.clone(), ..origin }.save(&git_dir)?;
         if record.sandboxed {
-            repo.pin_commands(&folder)?;
+            repo.pin_commands(folder)?;
         }
-        repo.restore(&folder, None, &record.snapshot)?;
+        repo.restore(folder, None, &record.snapshot)?;
         trash::restore_rest(
             project,
             entry,
-            &folder,
+            folder,
             &git_dir,
-            &project.state.conversation_dir(&name),
+            &project.state.conversation_dir(name),
         )?;
-        repo.refresh_index(&folder)?;
-        self.close(operation).map(|()| restored)
+        repo.refresh_index(folder)?;
+        Ok(git_dir)
     }
+}
 
-    /// Logs that a removal has been taken back.
-    fn close(&self, operation: u64) -> Result<()> {
-        let Self { project, entry, .. } = *self;
-        let (kind, at, undoes) = (Kind::Undo, jiff::Timestamp::now(), Some(entry.number));
-        Record { kind, at, undoes, removal: None, ..entry.record.clone() }.save(
-            project,
-            operation,
-            &[],
-            self.turn,
-        )?;
-        trash::empty(project, entry)
-    }
+/// Logs that a removal has been taken back.
+pub fn close(project: &Project, entry: &Entry, operation: u64, turn: &Lock) -> Result<()> {
+    let (kind, at, undoes) = (Kind::Undo, jiff::Timestamp::now(), Some(entry.number));
+    Record { kind, at, undoes, removal: None, ..entry.record.clone() }.save(
+        project,
+        operation,
+        &[],
+        turn,
+    )?;
+    trash::empty(project, entry)
 }

@@ -4,7 +4,9 @@
 use std::path::Path;
 
 use super::{Restored, Undoing};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::git::{Checkout, Repo, Snapshot};
+use crate::model::Oid;
 use crate::ops::conflicts::history;
 use crate::ops::journal::{self, Kind, Record, Unfinished};
 use crate::ops::roster::Session;
@@ -30,10 +32,7 @@ impl Undoing<'_> {
         };
         let mut restored =
             self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
-        let tip_of = |record: &Record| {
-            record.branch.as_ref().map_or(record.snapshot.head.clone(), |(_, tip)| tip.clone())
-        };
-        let (tip, earlier) = (tip_of(&now), tip_of(wanted));
+        let (tip, earlier) = (now.tip().cloned(), wanted.tip().cloned());
         if !is_at_that_stop {
             self.check_nothing_in_the_way(session, &now.snapshot)?;
             // What the operation itself made is no later work.
@@ -46,29 +45,37 @@ impl Undoing<'_> {
                 tip.as_ref().map_or(Ok(0), |tip| repo.count_commits(tip, &kept))?;
         }
         let Some(operation) = self.operation else { return Ok(restored) };
-        let now = now.save(project, operation, &[], self.turn)?.record;
-        let go_back = || {
+        let files = now.snapshot.clone();
+        self.replace(session, operation, now, || {
             if is_at_that_stop {
                 let paths: Vec<&Path> = unfinished.paths.iter().map(|path| &**path).collect();
                 return repo.restore_paths(checkout, &wanted.snapshot, &unfinished.pause, &paths);
             }
-            if let Some((branch, earlier)) = checkout.branch.as_ref().zip(earlier.as_ref()) {
-                repo.move_branch(branch, tip.as_ref(), earlier, "git-pcc: undo")?;
-            }
-            if let Some(head) = &wanted.snapshot.head {
-                repo.set_head(
-                    &checkout.path,
-                    checkout.branch.as_deref().filter(|_| !wanted.is_detached),
-                    head,
-                )?;
-            }
-            repo.restore(&checkout.path, Some(&now.snapshot), &wanted.snapshot)?;
-            repo.restore_pause(checkout, &unfinished.pause)
-        };
-        go_back().map_err(|error: Error| error.hint(super::saved_as(operation)))?;
+            go_back(&repo, checkout, (&files, tip.as_ref()), wanted)
+        })?;
         restored.warnings.extend(
             history::note_undone(project, entry.number).err().map(|error| error.sentence()),
         );
         Ok(restored)
     }
+}
+
+/// Gives a checkout a record's branch, HEAD, files and whatever git had under way. It now has that snapshot and that tip.
+pub fn go_back(
+    repo: &Repo,
+    checkout: &Checkout,
+    (now, tip): (&Snapshot, Option<&Oid>),
+    wanted: &Record,
+) -> Result<()> {
+    let branch = wanted.branch.as_ref().map(|(name, _)| name.as_str());
+    if let Some((branch, earlier)) = branch.zip(wanted.tip()) {
+        repo.move_branch(branch, tip, earlier, "git-pcc: undo")?;
+    }
+    if let Some(head) =
+        wanted.snapshot.head.as_ref().filter(|_| wanted.is_detached || checkout.is_detached)
+    {
+        repo.set_head(&checkout.path, branch.filter(|_| !wanted.is_detached), head)?;
+    }
+    repo.restore(&checkout.path, Some(now), &wanted.snapshot)?;
+    wanted.unfinished.as_ref().map_or(Ok(()), |it| repo.restore_pause(checkout, &it.pause))
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
 use crate::model::Oid;
-use crate::ops::journal::{Entry, Kind, Move, Record};
+use crate::ops::journal::{self, Entry, Kind, Move, Record};
+use crate::ops::underway::Logging;
 use crate::ops::{Project, land};
 use crate::store::Lock;
 
@@ -57,25 +58,28 @@ pub(super) fn take_back(
             .to = from.clone();
     }
     moves.values().try_for_each(|it| land::check_checkout(project, it))?;
-    if let Some(operation) = operation {
-        for (entry, Move { branch, from, to }) in steps {
-            let kind = if entry.record.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
-            let moved = Some(Move { branch: branch.clone(), from: to.clone(), to: from.clone() });
-            Record {
-                kind,
-                at: jiff::Timestamp::now(),
-                undoes: Some(entry.number),
-                moved,
-                ..entry.record.clone()
+    for (operation, whole) in moves.values().filter_map(|it| Some((operation?, it))) {
+        let own = Vec::from_iter(steps.iter().filter(|(_, it)| it.branch == whole.branch));
+        let references =
+            own.iter().map(|(it, _)| journal::reference(operation, &it.record.session, true));
+        Logging::of(&Vec::from_iter(references), whole).before(project, || {
+            for (entry, Move { branch, from, to }) in &own {
+                let kind = if entry.record.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
+                let moved =
+                    Some(Move { branch: branch.clone(), from: to.clone(), to: from.clone() });
+                let (at, undoes) = (jiff::Timestamp::now(), Some(entry.number));
+                Record { kind, at, undoes, moved, ..entry.record.clone() }.save(
+                    project,
+                    operation,
+                    &[],
+                    turn,
+                )?;
             }
-            .save(project, operation, &[], turn)?;
-        }
-        for it in moves.values() {
-            if !land::advance(project, it, "git-pcc: undo", &queue)? {
-                return Err(Error::environment(format!("{} has just moved", it.branch))
-                    .hint("look at it, and try again"));
-            }
-        }
+            land::advance(project, whole, "git-pcc: undo", &queue)?.then_some(()).ok_or_else(|| {
+                Error::environment(format!("{} has just moved", whole.branch))
+                    .hint("look at it, and try again")
+            })
+        })?;
     }
     Ok(moves.into_values().collect())
 }

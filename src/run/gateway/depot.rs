@@ -29,7 +29,7 @@ pub struct Depot {
     /// Its path ends in a slash.
     upstream: Url,
     authorization: Option<HeaderValue>,
-    stand_in: String,
+    pub(super) stand_in: String,
     redactor: Redactor,
     client: reqwest::Client,
 }
@@ -126,7 +126,7 @@ impl Depot {
     }
 
     /// `None` unless it only reads, and comes from this sandbox.
-    fn destination(
+    pub(super) fn destination(
         &self,
         method: &Method,
         uri: &hyper::Uri,

@@ -2,6 +2,8 @@
 //! guest carries its connections here, where the policy is applied and the key is added.
 
 mod depot;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 mod proxy;
 mod relay;
 mod ssh;
@@ -33,6 +35,7 @@ use secrecy::ExposeSecret;
 pub use ssh::SshAgent;
 
 const MAX_REFUSED: usize = 50;
+const MAX_HEAD: usize = 64 << 10;
 const MAX_ERROR: usize = 256 << 10;
 /// What connections to the SSH agent's socket are reported as. No listener has it.
 pub const SSH_PORT: u16 = 0;
@@ -217,7 +220,8 @@ impl Gateway {
         });
         let mut server = hyper::server::conn::http1::Builder::new();
         let _ = server
-            .max_buf_size(64 * 1024)
+            .max_buf_size(MAX_HEAD)
+            .max_header_size(MAX_HEAD)
             .serve_connection(TokioIo::new(stream), service)
             .with_upgrades()
             .await;

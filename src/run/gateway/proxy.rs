@@ -33,8 +33,9 @@ fn failure(status: StatusCode, text: impl std::fmt::Display) -> Refusal {
     Box::new(reply(status, "text/plain", format!("git-pcc: {text}\n")))
 }
 
-fn destination(uri: &Uri, default_port: Option<u16>) -> Result<(Host, u16), Refusal> {
-    let found = uri.host().and_then(Host::parse).zip(uri.port_u16().or(default_port));
+pub(super) fn destination(uri: &Uri, default_port: Option<u16>) -> Result<(Host, u16), Refusal> {
+    let found =
+        uri.host().and_then(Host::parse).zip(uri.port_u16().or(default_port).filter(|it| *it != 0));
     found.ok_or_else(|| failure(StatusCode::BAD_REQUEST, "that is not a host and port"))
 }
 

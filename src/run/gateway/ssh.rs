@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use crate::error::{Context, Error, Result};
@@ -68,19 +68,25 @@ impl SshAgent {
         self.dir.path().join("socket")
     }
 
-    /// Any other request, such as one to load a library, would act on the host.
-    pub(super) async fn serve(&self, mut client: Stream) -> io::Result<()> {
-        let mut agent = UnixStream::connect(self.socket()).await?;
-        loop {
-            let request = message(&mut client).await?;
-            let reply = if matches!(request.get(4), Some(&(LIST_KEYS | SIGN))) {
-                agent.write_all(&request).await?;
-                message(&mut agent).await?
-            } else {
-                vec![0, 0, 0, 1, FAILURE]
-            };
-            client.write_all(&reply).await?;
-        }
+    pub(super) async fn serve(&self, client: Stream) -> io::Result<()> {
+        relay(client, UnixStream::connect(self.socket()).await?).await
+    }
+}
+
+/// Any request but to list keys or to sign, such as one to load a library, would act on the host.
+pub(super) async fn relay(
+    mut client: impl AsyncRead + AsyncWrite + Unpin,
+    mut agent: impl AsyncRead + AsyncWrite + Unpin,
+) -> io::Result<()> {
+    loop {
+        let request = message(&mut client).await?;
+        let reply = if matches!(request.get(4), Some(&(LIST_KEYS | SIGN))) {
+            agent.write_all(&request).await?;
+            message(&mut agent).await?
+        } else {
+            vec![0, 0, 0, 1, FAILURE]
+        };
+        client.write_all(&reply).await?;
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::io::{BufReader, BufWriter};
 use crate::error::{Context, Error, Result};
 use crate::run::Run;
 use crate::run::home::GRANTED;
-use crate::sandbox::{Channel, Program};
+use crate::sandbox::{Channel, Program, Running};
 use crate::store::{self, Lock, create_private, files};
 
 const FOLDER: &str = "cache/setup";
@@ -57,16 +57,10 @@ impl<'a> Cache<'a> {
         Ok(None)
     }
 
-    fn tar(
-        &self,
-        root: &Path,
-        args: impl IntoIterator<Item = std::ffi::OsString>,
-    ) -> crate::sandbox::Running {
-        self.channel.spawn(Program {
-            argv: ["tar".into()].into_iter().chain(args).collect(),
-            cwd: root.to_owned(),
-            ..Program::default()
-        })
+    fn tar(&self, root: &Path, mode: &str, names: &[PathBuf]) -> Running {
+        let argv =
+            ["tar", mode, "-"].map(Path::new).into_iter().chain(names.iter().map(|it| &**it));
+        self.channel.spawn(Program { cwd: root.to_owned(), ..Program::of(argv) })
     }
 
     pub async fn restore(&self) -> Result<()> {
@@ -80,10 +74,8 @@ impl<'a> Cache<'a> {
                 1 << 18,
                 tokio::fs::File::open(&path).await.on_path("read", &path)?,
             );
-            let ended = self
-                .tar(root, ["-xf", "-"].map(Into::into))
-                .pipe(archive, tokio::io::sink(), u64::MAX)
-                .await?;
+            let ended =
+                self.tar(root, "-xf", &[]).pipe(archive, tokio::io::sink(), u64::MAX).await?;
             check(ended).inspect_err(|_| drop(files::remove_tree(&self.dir())))?;
         }
         Ok(())
@@ -102,8 +94,7 @@ impl<'a> Cache<'a> {
             };
             let entries =
                 self.channel.walk(root, 1).await?.into_iter().filter(|it| !is_ours(&it.path));
-            let names =
-                Vec::from_iter(entries.map(|it| Path::new(".").join(it.path).into_os_string()));
+            let names = Vec::from_iter(entries.map(|it| Path::new(".").join(it.path)));
             if !names.is_empty() {
                 let path = staging.join(name);
                 let archive = BufWriter::with_capacity(
@@ -111,7 +102,7 @@ impl<'a> Cache<'a> {
                     tokio::fs::File::create(&path).await.on_path("create", &path)?,
                 );
                 check(
-                    self.tar(root, ["-cf", "-"].map(Into::into).into_iter().chain(names))
+                    self.tar(root, "-cf", &names)
                         .pipe(tokio::io::empty(), archive, room / 2)
                         .await?,
                 )?;

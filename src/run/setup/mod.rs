@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use cache::Cache;
+pub use leftovers::added_among_leftovers;
 use tokio::io::AsyncWriteExt;
 
 use super::home::write_files;
@@ -34,8 +35,8 @@ struct Steps<'a> {
     feed: &'a Feed,
 }
 
-fn shell(line: &str) -> Vec<std::ffi::OsString> {
-    ["sh", "-ec", line].map(Into::into).into()
+fn shell(line: &str) -> Program {
+    Program::of(["sh", "-ec", line])
 }
 
 impl Run {
@@ -48,10 +49,7 @@ impl Run {
         env: &mut Vec<(String, String)>,
         feed: &Feed,
     ) -> Result<Result<Setup>> {
-        let path = channel
-            .output(Program { argv: shell(r#"printf %s "$PATH""#), ..Program::default() }, b"")
-            .await?
-            .stdout;
+        let path = channel.output(shell(r#"printf %s "$PATH""#), b"").await?.stdout;
         env.extend(template.environment([
             &lossy_path(&self.layout.home),
             &lossy_path(&self.layout.workspace),
@@ -207,12 +205,8 @@ impl Steps<'_> {
         for line in lines {
             feed.note(format!("set-up: {}", excerpt(line, 100)));
             let env = environment(run, self.prepared, self.env);
-            let running = channel.spawn(Program {
-                argv: shell(line),
-                env,
-                cwd: run.layout.workspace.clone(),
-                terminal: None,
-            });
+            let running =
+                channel.spawn(Program { env, cwd: run.layout.workspace.clone(), ..shell(line) });
             let _ = running.stdio.clone().shutdown().await;
             // What it left in the background would hold its outputs open, and write on while the cache is made.
             let exit = async {

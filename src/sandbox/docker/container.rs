@@ -14,10 +14,7 @@ use super::image::Image;
 use crate::error::{Context, Error, Result};
 use crate::sandbox::Spec;
 use crate::sandbox::host_view::HostView;
-use crate::sandbox::remote::backend::RUN_LABEL;
 use crate::sandbox::storage::{self, AGENT_BIN, GUEST_PATH, Mount, Source, Storage, User};
-
-pub const REPOSITORY_LABEL: &str = "git-pcc.repository";
 
 /// The engine's API is JSON, so a path that is not UTF-8 is given as a link that lasts until this is dropped.
 #[derive(Default)]
@@ -48,11 +45,6 @@ impl Docker {
         aliases: &mut Aliases,
     ) -> Result<ContainerCreateBody> {
         let (mounts, env) = self.contents(spec, self.image()?);
-        let labels = [
-            (RUN_LABEL, spec.id.to_string()),
-            (REPOSITORY_LABEL, self.repository_label()),
-            ("git-pcc.session", spec.title.clone()),
-        ];
         Ok(ContainerCreateBody {
             entrypoint: Some(vec![GUEST_PATH.to_owned()]),
             cmd: Some(vec!["hold".to_owned(), spec.lifetime.as_secs().to_string()]),
@@ -62,7 +54,7 @@ impl Docker {
                     .collect(),
             ),
             host_config: Some(self.confinement(&mounts, aliases)?),
-            ..self.bare_container(self.engine.user().0, labels)?
+            ..self.bare_container(self.engine.user().0, self.labels(spec))?
         })
     }
 

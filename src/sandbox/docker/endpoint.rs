@@ -1,13 +1,12 @@
 //! Finds the engine as the Docker CLI does: `DOCKER_HOST`, then the context, then the usual sockets.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
-use crate::process::variable;
+use crate::process::{bounded, variable};
 
 /// Under the home folder: Docker Desktop, Colima, OrbStack and Rancher Desktop.
 const HOME_SOCKETS: [&str; 6] = [
@@ -111,13 +110,15 @@ pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpo
 }
 
 fn json_text(file: &Path, pointer: &str) -> Option<String> {
-    let json: Value =
-        serde_json::from_str(&crate::model::decode::text(&fs::read(file).ok()?)?).ok()?;
+    let bytes = bounded::file(file, bounded::MAX_FILE).ok()?;
+    let json: Value = serde_json::from_str(&crate::model::decode::text(&bytes)?).ok()?;
     json.pointer(pointer)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

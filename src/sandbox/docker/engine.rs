@@ -9,7 +9,7 @@ use bollard::{API_DEFAULT_VERSION, ClientVersion};
 
 use super::endpoint::Endpoint;
 use super::transport;
-use crate::error::{Error, Result, causes};
+use crate::error::{ENGINE_IS_AWAY, Error, Result, causes};
 use crate::process::is_loopback;
 use crate::sandbox::storage::User;
 
@@ -237,7 +237,17 @@ pub fn cause(error: &ApiError) -> String {
 }
 
 pub fn failed(attempt: impl std::fmt::Display) -> impl FnOnce(ApiError) -> Error {
-    move |error| Error::environment(cause(&error)).during(attempt)
+    move |error| {
+        let is_cut_off = matches!(
+            error,
+            ApiError::HyperLegacyError { .. }
+                | ApiError::HyperResponseError { .. }
+                | ApiError::IOError { .. }
+                | ApiError::SocketNotFoundError(_)
+        );
+        let error = Error::environment(cause(&error)).during(attempt);
+        if is_cut_off { error.hint(ENGINE_IS_AWAY) } else { error }
+    }
 }
 
 /// `None` where the engine says that the thing does not exist.

@@ -5,27 +5,27 @@ mod container;
 mod endpoint;
 mod engine;
 mod image;
+mod naming;
 mod operations;
 mod pool;
 mod remote;
+mod runtime;
 mod transport;
+mod usage;
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use bollard::query_parameters::StatsOptions;
-use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 pub(super) use build::guest_for;
 pub use build::{Build, build_image};
-use container::{Aliases, REPOSITORY_LABEL};
-use engine::{Engine, failed};
+use container::Aliases;
+use engine::Engine;
 use image::Image;
 pub(super) use pool::Pool;
 pub(super) use remote::RemoteDocker;
@@ -69,18 +69,8 @@ pub struct Docker {
     engine: Engine,
     /// The image and the guest, once prepared.
     ready: Option<(Image, Cow<'static, [u8]>)>,
-}
-
-/// The kernel's own count, in cgroup v2 or v1. The sandbox could lie, but only about why it failed.
-const OOM_COUNTERS: [&str; 2] =
-    ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
-
-fn counts_an_oom_kill(counters: &str) -> bool {
-    counters.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
-}
-
-fn container_name(id: &RunId) -> String {
-    format!("pcc-{id}")
+    /// A run that was copied here with the repository, and whose usual container is the original's.
+    copied: Mutex<Option<RunId>>,
 }
 
 impl Docker {
@@ -92,7 +82,7 @@ impl Docker {
     fn on(engine: Engine, site: Site, mut options: super::Options) -> Self {
         options.docker.engine = Some(engine.address.clone());
         options.docker.certificates = engine.certificates.clone().map(StoredPath);
-        Self { site, options, engine, ready: None }
+        Self { site, options, engine, ready: None, copied: Mutex::default() }
     }
 
     fn prepared(&self) -> Result<&(Image, Cow<'static, [u8]>)> {
@@ -118,10 +108,6 @@ impl Docker {
         )
     }
 
-    fn repository_label(&self) -> String {
-        endpoint::hex_digest(self.site.runs_dir.as_os_str().as_bytes())[..16].to_owned()
-    }
-
     fn cpus(&self) -> f64 {
         self.options.cpus.unwrap_or(DEFAULT_CPUS).min(self.engine.cpus())
     }
@@ -129,68 +115,6 @@ impl Docker {
     /// An engine in a virtual machine can neither see nor run the user's own agent.
     fn host_agent(&self) -> Option<super::agent_files::AgentFiles<'_>> {
         self.options.agent_files().filter(|_| self.engine.shares_this_system())
-    }
-
-    /// "kata" also finds a runtime that is registered as "kata-runtime".
-    fn settle_runtime(&mut self) -> Result<()> {
-        let Some(wanted) = &self.options.docker.runtime else { return Ok(()) };
-        let known = self.engine.runtimes();
-        let exact = known.iter().copied().find(|name| name == wanted);
-        // A containerd shim needs no registering.
-        let shim = || Some(wanted.as_str()).filter(|name| name.starts_with("io.containerd."));
-        let variant =
-            || known.iter().copied().find(|name| name.split(['-', '.']).any(|word| word == wanted));
-        let runtime = exact.or_else(shim).or_else(variant).ok_or_else(|| {
-            Error::environment(format!("{} has no runtime named {wanted:?}", self.engine.title))
-                .hint(format!(
-                    "install it and register it with the engine, or use one of: {}",
-                    known.join(", ")
-                ))
-        })?;
-        self.options.docker.runtime = Some(runtime.to_owned());
-        Ok(())
-    }
-
-    /// Podman lists runtimes, accepts one, and then uses its default.
-    async fn check_runtime(&self, container: &str) -> Result<()> {
-        let Some(wanted) = &self.options.docker.runtime else { return Ok(()) };
-        let made = self
-            .engine
-            .api
-            .inspect_container(container, None)
-            .await
-            .map_err(failed("cannot inspect the container"))?;
-        if made.host_config.and_then(|config| config.runtime).as_ref() == Some(wanted) {
-            return Ok(());
-        }
-        Err(Error::environment(format!(
-            "{} ignores the choice of the runtime {wanted}",
-            self.engine.title
-        ))
-        .hint("make that the engine's default runtime, and leave out --runtime"))
-    }
-
-    async fn counted_an_oom_kill(&self, id: &RunId) -> Result<bool> {
-        let (channel, mut counters) = (self.connect(id).await?, Vec::new());
-        for file in OOM_COUNTERS {
-            channel.read_file(Path::new(file), &mut counters, 4096).await?;
-        }
-        Ok(counts_an_oom_kill(&String::from_utf8_lossy(&counters)))
-    }
-
-    /// Nanoseconds of processor time so far, and bytes of memory.
-    async fn sample(&self, id: &RunId) -> Result<(u64, u64)> {
-        let once = Some(StatsOptions { stream: false, one_shot: true });
-        let stats = self.engine.api.stats(&container_name(id), once).next().await;
-        let stats =
-            stats.transpose().map_err(failed("cannot measure the container"))?.unwrap_or_default();
-        let memory = stats.memory_stats.unwrap_or_default();
-        // As `docker stats` does, leave out cached files that the kernel can drop.
-        let cached = ["total_inactive_file", "inactive_file"]
-            .iter()
-            .find_map(|key| memory.stats.as_ref()?.get(*key));
-        let time = stats.cpu_stats.and_then(|cpu| cpu.cpu_usage?.total_usage).unwrap_or(0);
-        Ok((time, memory.usage.unwrap_or(0).saturating_sub(*cached.unwrap_or(&0))))
     }
 }
 
@@ -251,7 +175,7 @@ impl Provider for Docker {
             self.guest()?,
             self.host_agent(),
         )?;
-        let (name, mut aliases) = (container_name(&spec.id), Aliases::default());
+        let (name, mut aliases) = (self.container_name(&spec.id), Aliases::default());
         self.make(&name, self.container(spec, &mut aliases)?).await?;
         self.start(&name).await
     }
@@ -259,17 +183,17 @@ impl Provider for Docker {
     async fn exec(&self, id: &RunId, argv: &[OsString]) -> Result<Exec> {
         // The engine takes only text. The guest takes any bytes.
         match argv.iter().map(|arg| arg.to_str().map(str::to_owned)).collect() {
-            Some(texts) => self.enter(&container_name(id), None, texts).await,
+            Some(texts) => self.enter(&self.container_name(id), None, texts).await,
             None => Ok(self.connect(id).await?.into_exec(argv)),
         }
     }
 
     async fn health(&self, id: &RunId) -> Result<Health> {
-        self.health_of(&container_name(id)).await
+        self.health_of(&self.container_name(id)).await
     }
 
     async fn ran_out_of_memory(&self, id: &RunId) -> bool {
-        self.has_had_an_oom_kill(&container_name(id)).await
+        self.has_had_an_oom_kill(&self.container_name(id)).await
             || matches!(
                 timeout(Duration::from_secs(10), self.counted_an_oom_kill(id)).await,
                 Ok(Ok(true))
@@ -277,19 +201,14 @@ impl Provider for Docker {
     }
 
     async fn metrics(&self, id: &RunId) -> Result<Metrics> {
-        let ((before, _), start) = (self.sample(id).await?, Instant::now());
-        sleep(Duration::from_millis(250)).await;
-        let (after, memory_bytes) = self.sample(id).await?;
-        let cpu_percent =
-            100.0 * after.saturating_sub(before) as f64 / start.elapsed().as_nanos() as f64;
-        Ok(Metrics { cpu_percent, memory_bytes })
+        self.measure(id).await
     }
 
     async fn list(&self) -> Result<Vec<RunId>> {
-        self.runs_labelled(REPOSITORY_LABEL, &self.repository_label()).await
+        self.own_runs().await
     }
 
     async fn destroy(&self, id: &RunId) -> Result<()> {
-        self.remove(&container_name(id)).await
+        self.remove_own(id).await
     }
 }

@@ -8,7 +8,8 @@ use bollard::models::{ContainerCreateBody, HostConfig};
 
 use super::container::{Aliases, volume};
 use super::engine::Engine;
-use super::{Docker, OOM_COUNTERS, counts_an_oom_kill, endpoint};
+use super::usage::{OOM_COUNTERS, counts_an_oom_kill};
+use super::{Docker, endpoint};
 use crate::error::{Error, Result};
 use crate::model::RunId;
 use crate::sandbox::remote::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing};

@@ -1,5 +1,6 @@
 //! The little that a remote provider has to do. [`super::Remote`] makes a whole provider of it.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,6 +28,25 @@ impl Handle {
     /// For a provider that lets us choose.
     pub fn named_after(run: &RunId) -> Self {
         Self { run: run.clone(), name: format!("pcc-{run}") }
+    }
+}
+
+/// Some sandboxes, and the cursor of the next page.
+pub type Page = (Vec<Handle>, Option<String>);
+
+/// Ends at a cursor that is absent or empty, or that would go round in a circle.
+pub async fn all_pages<F>(page: impl Fn(Option<String>) -> F) -> Result<Vec<Handle>>
+where
+    F: Future<Output = Result<Page>>,
+{
+    let (mut found, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None);
+    loop {
+        let (more, next) = page(cursor).await?;
+        found.extend(more);
+        cursor = next.filter(|it| !it.is_empty() && seen.insert(it.clone()));
+        if cursor.is_none() {
+            return Ok(found);
+        }
     }
 }
 
@@ -131,5 +151,24 @@ pub trait Backend: Send + Sync {
     /// For one that is paused or stopped.
     async fn wake(&self, _sandbox: &Handle, _lease: Duration) -> Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn paging_ends_at_no_cursor_an_empty_one_or_one_that_came_before() {
+        for last in [None, Some(""), Some("a")] {
+            let cursors = std::cell::RefCell::new([Some("a"), Some("b"), last].into_iter());
+            let page = |_| async {
+                let next = cursors.borrow_mut().next().expect("it asked for a page too many");
+                Ok((vec![Handle::named_after(&RunId::random())], next.map(str::to_owned)))
+            };
+            assert_eq!(all_pages(page).now_or_never().unwrap().unwrap().len(), 3);
+        }
     }
 }

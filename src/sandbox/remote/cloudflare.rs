@@ -12,7 +12,7 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use super::api::{Api, Reply, Vendor};
-use super::backend::{Backend, Handle, Standing};
+use super::backend::{Backend, Handle, Standing, all_pages};
 use super::pipes::{self, Input, Outputs, cut};
 use super::tickets::site_label;
 use crate::error::{Error, Result};
@@ -142,23 +142,17 @@ impl Backend for Cloudflare {
     }
 
     async fn list(&self) -> Result<Vec<Handle>> {
-        let (site, mut found, mut cursor) = (site_label(&self.site)?, Vec::new(), None);
-        loop {
-            let request = self.api.request(Method::GET, &["v1", "sandboxes"]);
-            let page = self
-                .api
-                .call(request.query(&[("site", Some(&site)), ("cursor", cursor.as_ref())]), &[])
-                .await?
-                .json;
+        all_pages(|cursor| async {
+            let query = [("site", Some(site_label(&self.site)?)), ("cursor", cursor)];
+            let request = self.api.request(Method::GET, &["v1", "sandboxes"]).query(&query);
+            let page = self.api.call(request, &[]).await?.json;
             let names =
                 page["sandboxes"].as_array().into_iter().flatten().filter_map(Value::as_str);
             let runs = names.filter_map(|name| RunId::parse(name.strip_prefix("pcc-")?).ok());
-            found.extend(runs.map(|run| Handle::named_after(&run)));
-            match page["next"].as_str() {
-                Some(next) if Some(next) != cursor.as_deref() => cursor = Some(next.to_owned()),
-                _ => return Ok(found),
-            }
-        }
+            let found = runs.map(|run| Handle::named_after(&run)).collect();
+            Ok((found, page["next"].as_str().map(str::to_owned)))
+        })
+        .await
     }
 
     async fn destroy(&self, sandbox: &Handle) -> Result<()> {

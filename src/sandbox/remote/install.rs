@@ -18,11 +18,12 @@ use crate::sandbox::{Channel, Exec, GUEST, Program, Provider, docker, wire};
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 const ATTEMPTS: u32 = 3;
 
-/// Says what processor it has, and is then sent the guest's length and the guest. Repeating it does no harm.
+/// Says what processor it has, and is then sent the guest's length and the guest. Repeating it does no harm,
+/// and only a whole guest replaces the one that is there.
 const INSTALL: &str = r#"set -e
 mkdir -p "$0"; [ ! -O "$0" ] || chmod u+rwx "$0"; cd "$0"; mkdir -p kit/bin workspace git home tmp channels
 [ -e workspace/.git ] || echo "gitdir: $0/git" > workspace/.git
-uname -m; read -r size
+uname -m; read -r size; [ "$size" -gt 0 ]
 head -c "$size" > "kit/new$$"; [ $(wc -c < "kit/new$$") = "$size" ]
 chmod 755 "kit/new$$"; mv -f "kit/new$$" kit/guest; kit/guest greet || true"#;
 
@@ -70,7 +71,8 @@ impl Remote {
         let attempt = || async {
             let mut exec = self.backend.exec(sandbox, &argv).await?;
             let (mut line, mut stdout) = (String::new(), BufReader::new(exec.stdout));
-            let _ = timeout(COMMAND_TIMEOUT, (&mut stdout).take(100).read_line(&mut line)).await;
+            let said = timeout(COMMAND_TIMEOUT, (&mut stdout).take(100).read_line(&mut line)).await;
+            let _ = said.map_err(|_| pipes::cut())?;
             exec.stdout = Box::pin(stdout);
             let is_a_name = line.trim().chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
             let guest = match line.trim() {
@@ -125,9 +127,8 @@ impl Remote {
             return Ok(());
         };
         let (files, bin) = (agent.on_path(), self.backend.folder(run).join("kit/bin"));
-        let shell = |line: &str, arg: &Path| Program {
-            argv: vec!["sh".into(), "-c".into(), line.into(), arg.into()],
-            ..Program::default()
+        let shell = |line: &str, arg: &Path| {
+            Program::of(["sh".as_ref(), "-c".as_ref(), line.as_ref(), arg])
         };
         let found = channel
             .output(shell(r#"command -v "$0" || uname -m"#, agent.name.as_ref()), b"")
@@ -179,4 +180,26 @@ pub async fn finish(
         tokio::select! { ended = collect => ended, never = feed => never }
     });
     ended.await.unwrap_or_else(|_| Err(pipes::cut()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Process;
+
+    #[test]
+    fn only_a_whole_guest_replaces_the_one_that_is_there() {
+        let folder = tempfile::tempdir().unwrap();
+        let install = |input: &str| {
+            let order = folder.path().join("order");
+            std::fs::write(&order, input).unwrap();
+            let script = Process::new("sh").args(["-c", INSTALL]).arg(folder.path());
+            let ended = script.stdin(std::fs::File::open(order).unwrap()).output().unwrap();
+            (ended.success(), std::fs::read_to_string(folder.path().join("kit/guest")).unwrap())
+        };
+        assert_eq!(install("4\ntrue"), (true, "true".to_owned()));
+        for input in ["0\n", "", "9\nfalse"] {
+            assert_eq!(install(input), (false, "true".to_owned()), "{input:?}");
+        }
+    }
 }

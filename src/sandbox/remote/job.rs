@@ -55,8 +55,7 @@ impl Remote {
 
     /// Has the job's outputs from their start, and ends when the job has.
     pub fn follow_job(&self, run: &RunId, channel: &Channel) -> Running {
-        let argv = self.guest(run, &["job", "follow"]).into_iter().map(Into::into).collect();
-        channel.spawn(Program { argv, ..Program::default() })
+        channel.spawn(Program::of(self.guest(run, &["job", "follow"])))
     }
 
     pub async fn stop_job(&self, run: &RunId, channel: &Channel) -> Result<()> {

@@ -22,6 +22,7 @@ struct ToSandbox {
     sandbox: Handle,
     token: RunId,
     is_lasting: bool,
+    between_renewals: Duration,
     cuts: AtomicU32,
     /// Since the last cut.
     failures: AtomicU32,
@@ -30,6 +31,15 @@ struct ToSandbox {
 
 impl Remote {
     pub(super) async fn tether(&self, run: &RunId, is_lasting: bool) -> Result<Channel> {
+        self.tether_renewing(run, is_lasting, LEASE / 8).await
+    }
+
+    pub(in crate::sandbox) async fn tether_renewing(
+        &self,
+        run: &RunId,
+        is_lasting: bool,
+        between_renewals: Duration,
+    ) -> Result<Channel> {
         let (sandbox, options) = (self.handle(run).await?, &self.backend.options().remote);
         if self.tickets.is_held(run) {
             return Err(Error::usage("the sandbox is paused")
@@ -40,6 +50,7 @@ impl Remote {
             sandbox,
             token: RunId::random(),
             is_lasting,
+            between_renewals,
             cuts: 0.into(),
             failures: 0.into(),
             has_told_of_a_cut: false.into(),
@@ -91,7 +102,7 @@ impl Line for ToSandbox {
 
     async fn attend(&self) -> Infallible {
         while self.is_lasting && self.remote.has_a_lease() {
-            tokio::time::sleep(LEASE / 8).await;
+            tokio::time::sleep(self.between_renewals).await;
             // If it runs out all the same, the sandbox is paused, and then woken.
             if !self.remote.tickets.is_held(&self.sandbox.run) {
                 let _ = self.remote.backend.renew(&self.sandbox, LEASE).await;

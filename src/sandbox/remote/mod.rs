@@ -8,12 +8,15 @@ pub(super) mod daytona;
 pub(super) mod e2b;
 mod egress;
 pub(super) mod install;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod invariants;
 mod job;
 #[cfg(feature = "kubernetes")]
 pub(super) mod kubernetes;
 mod line;
 mod options;
 mod pipes;
+mod streams;
 mod tether;
 pub(super) mod tickets;
 mod upload;

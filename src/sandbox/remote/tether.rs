@@ -54,7 +54,7 @@ struct State {
     connections: u32,
 }
 
-struct Tether {
+pub(super) struct Tether {
     state: Mutex<State>,
     changed: watch::Sender<()>,
 }
@@ -64,7 +64,7 @@ pub async fn open(line: impl Line, patience: Duration) -> Result<Channel> {
     let ((output, from_channel), (input, to_channel)) = (duplex(BATCH), duplex(BATCH));
     let (report, opened) = oneshot::channel();
     tokio::spawn(async move {
-        let tether = Tether { state: Mutex::default(), changed: watch::Sender::new(()) };
+        let tether = Tether::new();
         let mut report = Some(report);
         let greeted = || match report.take() {
             Some(report) => drop(report.send(Ok(()))),
@@ -110,6 +110,10 @@ async fn write(output: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> Result<(
 }
 
 impl Tether {
+    pub(super) fn new() -> Self {
+        Self { state: Mutex::default(), changed: watch::Sender::new(()) }
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -209,7 +213,7 @@ impl Tether {
         }
     }
 
-    async fn receive(
+    pub(super) async fn receive(
         &self,
         input: &mut (impl AsyncRead + Unpin),
         channel: &mut DuplexStream,

@@ -10,7 +10,7 @@ use super::backend::Handle;
 use crate::error::{Context, Result};
 use crate::model::{RunId, StoredPath};
 use crate::sandbox::{Options, Site};
-use crate::store::{create_private, files, modified};
+use crate::store::{StateDir, create_private, files, modified};
 
 /// How long after it was asked for a sandbox may still turn up.
 const DOUBT: jiff::SignedDuration = jiff::SignedDuration::from_mins(5);
@@ -56,6 +56,11 @@ impl Tickets {
             let _ = site_label(site);
         }
         Self(site.records.clone())
+    }
+
+    /// For a look that writes nothing.
+    pub fn among(state: &StateDir) -> Self {
+        Self(state.remote_dir())
     }
 
     fn path(&self, run: &RunId, ending: &str) -> PathBuf {

@@ -68,8 +68,8 @@ pub fn ages(state: &State) -> Vec<String> {
 
 pub fn failure(error: &Error) -> Vec<Line<'static>> {
     let message = format!("error: {}", error.message);
-    let hint = error.hint.iter().map(|hint| text::line(text::ACCENT, format!("hint: {hint}")));
-    message.lines().map(|it| text::line(text::BAD, it)).chain(hint).collect()
+    let hint = text::line(text::ACCENT, format!("hint: {}", error.next_step()));
+    message.lines().map(|it| text::line(text::BAD, it)).chain([hint]).collect()
 }
 
 /// The last step before the terminal, so that text that missed its cleaning still cannot command it.

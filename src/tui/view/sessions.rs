@@ -109,9 +109,9 @@ pub fn style(phase: Phase) -> Style {
     match phase {
         Phase::NeedsYou | Phase::Stuck => CAUTION.bold(),
         Phase::CutOff | Phase::Failed | Phase::Missing => BAD.bold(),
-        Phase::Done => GOOD.bold(),
-        Phase::Idle => CAUTION,
-        Phase::Working | Phase::Sandbox => ACCENT,
+        Phase::ToCollect | Phase::Done => GOOD.bold(),
+        Phase::Idle | Phase::Paused => CAUTION,
+        Phase::Working | Phase::Sandbox | Phase::Away => ACCENT,
         Phase::Stopped | Phase::Ended | Phase::Ready | Phase::Merged => DIM,
     }
 }

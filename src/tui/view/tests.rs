@@ -45,6 +45,7 @@ fn card(called: &str, phase: Phase) -> Card {
         } else {
             status::State::Ended
         },
+        run_state: None,
         dirty: false,
         ahead: 1,
         behind: 0,

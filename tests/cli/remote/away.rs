@@ -113,6 +113,17 @@ fn a_command_is_followed_stopped_or_timed_out(world: World, place: &Place) {
 }
 
 #[test]
+fn the_guest_is_sent_once() {
+    let (mut world, _place) = or_leave_out!(World::at("e2b"));
+    world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "1s");
+    let script = "ls -i ../kit/guest > first; until [ -e /tmp/go ]; do sleep 0.05; done; ls -i ../kit/guest > last";
+    world.sh(&["--walk-away"], script).exits(0);
+    world.wait_for_checkpoint("first");
+    assert_eq!(world.release()["outcome"], "success");
+    assert_eq!(world.show("pcc/job:first"), world.show("pcc/job:last"));
+}
+
+#[test]
 fn what_needs_this_machine_is_refused_before_anything_is_made() {
     let (mut world, place) = or_leave_out!(World::at("e2b"));
     world.use_model(&model::serve(vec![Turn::Say("Unused")]));

@@ -128,6 +128,19 @@ impl Place {
         Some(place)
     }
 
+    /// Labels a repository's pool, whose containers outlive their runs, so that they can go with this place.
+    pub fn claim(&self, records: &Path) {
+        if self.name == "docker-pool" {
+            fs::create_dir_all(records).unwrap();
+            let label = serde_json::json!({ "text": self.label(), "place": records });
+            fs::write(records.join("site"), label.to_string()).unwrap();
+        }
+    }
+
+    fn label(&self) -> &str {
+        self.folder.path().file_name().unwrap().to_str().unwrap()
+    }
+
     pub fn url(&self) -> String {
         format!(
             "{}://127.0.0.1:{}",
@@ -180,6 +193,18 @@ impl Place {
         socket.read_to_string(&mut reply).unwrap();
         assert!(reply[9..].starts_with('2'), "{reply}");
         serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap_or_default()
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        if self.name == "docker-pool" {
+            let filter = format!("--filter=label=git-pcc.pool={}", self.label());
+            let ids = tool("docker").args(["ps", "-aq", &filter]).output().unwrap().stdout;
+            for id in String::from_utf8_lossy(&ids).lines() {
+                tool("docker").args(["rm", "-fv", id]).output().unwrap();
+            }
+        }
     }
 }
 

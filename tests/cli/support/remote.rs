@@ -11,6 +11,7 @@ impl World {
     pub fn at(provider: &'static str) -> Option<(Self, Place)> {
         let (place, mut world) = (Place::start(provider)?, Self::new().using(provider));
         world.reach(&place);
+        place.claim(&world.repo.join(".git/pcc/remote"));
         Some((world, place))
     }
 

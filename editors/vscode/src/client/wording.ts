@@ -1,10 +1,12 @@
 // Sessions, claims and findings in words. What shows them makes them safe, with `line` or `lines`.
 
 import type { Claim, Finding, Session } from "./reports";
+import { shownState } from "./sessions";
 import { count, dollars, words } from "./text";
 
 export function stateOf(session: Session): string {
-  return session.state === "sandbox" ? "in sandbox" : words(session.state);
+  const state = shownState(session);
+  return state === "sandbox" ? "in sandbox" : words(state);
 }
 
 /** For example "needs you · $0.42 · ↑2 ↓1 ±3". */

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Monitor } from "../client/monitor";
 import type { Claim, Finding, Session } from "../client/reports";
-import { can } from "../client/sessions";
+import { can, shownState } from "../client/sessions";
 import { line, lines, words } from "../client/text";
 import * as wording from "../client/wording";
 import { Subject } from "./subject";
@@ -14,6 +14,10 @@ const ICONS = new Map<string, [icon: string, colour?: string]>([
   ["needs_you", ["bell-dot", "list.warningForeground"]],
   ["working", ["play-circle", "charts.green"]],
   ["sandbox", ["package", "charts.green"]],
+  ["paused", ["debug-pause", "list.warningForeground"]],
+  ["away", ["cloud", "charts.green"]],
+  ["to_collect", ["cloud-download", "list.warningForeground"]],
+  ["orphaned", ["debug-disconnect", "list.errorForeground"]],
   ["idle", ["comment", "charts.blue"]],
   ["ended", ["stop-circle"]],
   ["ready", ["circle-large-outline"]],
@@ -33,7 +37,7 @@ function icon(id: string, colour?: string): vscode.ThemeIcon {
 }
 
 function iconOf(session: Session): vscode.ThemeIcon {
-  const [id, colour] = ICONS.get(session.state) ?? ["question"];
+  const [id, colour] = ICONS.get(shownState(session)) ?? ["question"];
   return session.merged && !colour ? icon("pass") : icon(id, colour);
 }
 

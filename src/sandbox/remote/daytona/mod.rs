@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Egress;
 use super::api::{Api, Reply, Vendor, safe_url};
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing};
+use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing, all_pages};
 use super::tickets::site_label;
 use super::upload::Upload;
 use crate::error::{Error, Result};
@@ -186,20 +186,17 @@ impl Backend for Daytona {
     }
 
     async fn list(&self) -> Result<Vec<Handle>> {
-        let (mut found, mut cursor) = (Vec::new(), None);
-        loop {
+        all_pages(|cursor| async move {
             let page = self.search(cursor.as_ref()).await?;
             let sandboxes =
                 page["sandboxes"].as_array().into_iter().flatten().filter(|it| !is_gone(it));
-            found.extend(sandboxes.filter_map(|it| {
+            let found = sandboxes.filter_map(|it| {
                 let run = RunId::parse(it["labels"][RUN_LABEL].as_str()?).ok()?;
                 Some(Handle { run, name: it["id"].as_str()?.to_owned() })
-            }));
-            match page["next_cursor"].as_str() {
-                Some(next) if Some(next) != cursor.as_deref() => cursor = Some(next.to_owned()),
-                _ => return Ok(found),
-            }
-        }
+            });
+            Ok((found.collect(), page["next_cursor"].as_str().map(str::to_owned)))
+        })
+        .await
     }
 
     async fn destroy(&self, sandbox: &Handle) -> Result<()> {

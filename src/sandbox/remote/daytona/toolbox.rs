@@ -5,24 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use reqwest::multipart::{Form, Part};
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use url::Url;
 
 use crate::error::{Error, Kind, Result};
 use crate::sandbox::remote::api::{Api, below, secret_header};
-use crate::sandbox::remote::pipes::{self, Input, Outputs, cut};
+use crate::sandbox::remote::pipes::{self, Input};
+use crate::sandbox::remote::streams::show_daytona;
 use crate::sandbox::remote::upload::Upload;
 use crate::sandbox::{Exec, Metrics};
 
 const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
-const MAX_LINE: usize = 8 << 20;
 
 pub struct Toolbox {
     api: Api,
@@ -84,9 +83,10 @@ impl Toolbox {
         let follow = self.request(Method::GET, &["processes", &process, "logs"]).await?;
         let events =
             self.api.open(follow.query(&[("follow", "true"), ("encoding", "base64")])).await;
-        let events = self.checked(events).await?;
+        let events = self.checked(events).await?.bytes_stream();
+        let events = StreamReader::new(events.map_err(std::io::Error::other));
         Ok(pipes::exec(|input, outputs| async move {
-            let mut shown = pin!(show(events, outputs));
+            let mut shown = pin!(show_daytona(events, outputs));
             tokio::select! {
                 status = &mut shown => status,
                 error = self.feed(&process, input) => pipes::last_words(shown, error).await,
@@ -122,36 +122,4 @@ impl Toolbox {
         };
         Ok(read())
     }
-}
-
-/// Reads server-sent events.
-async fn show(events: Response, mut outputs: Outputs) -> Result<i32> {
-    let bytes = StreamReader::new(events.bytes_stream().map_err(std::io::Error::other));
-    let mut lines = pin!(FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE)));
-    let (mut name, mut status) = (String::new(), None);
-    while let Some(Ok(line)) = lines.next().await {
-        let data: Value = match line.split_once(':') {
-            Some(("event", text)) => {
-                name = text.trim().to_owned();
-                continue;
-            }
-            Some(("data", text)) => serde_json::from_str(text).unwrap_or_default(),
-            _ => continue,
-        };
-        match &*name {
-            "log" if let Some(channel @ ("stdout" | "stderr")) = data["channel"].as_str() => {
-                let bytes =
-                    data["data"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-                outputs.write(channel == "stderr", &bytes.ok_or_else(cut)?).await;
-            }
-            "state" if data["state"] == "terminal" => {
-                status = Some(data["exitCode"].as_i64().unwrap_or(-1) as i32)
-            }
-            "eof" => return status.ok_or_else(cut),
-            // After a warning some output is missing, which is as bad as a cut.
-            "warning" | "error" => break,
-            _ => {}
-        }
-    }
-    Err(cut())
 }

@@ -7,21 +7,18 @@ use futures_util::TryStreamExt;
 use reqwest::RequestBuilder;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use serde_json::json;
 use tokio_util::io::StreamReader;
 use url::Url;
 
 use crate::error::{Error, Result};
-use crate::model::terminal::excerpt;
 use crate::sandbox::Exec;
 use crate::sandbox::remote::api::{Api, below, secret_header};
-use crate::sandbox::remote::pipes::{self, Input, Outputs, cut};
+use crate::sandbox::remote::pipes::{self, Input, cut};
+use crate::sandbox::remote::streams::{e2b_event, show_e2b};
 use crate::sandbox::remote::upload::Upload;
 
 pub const PORT: u16 = 49983;
-const MAX_FRAME: u32 = 8 << 20;
-const LAST_FRAME: u8 = 2;
 
 #[derive(Clone)]
 pub struct Envd {
@@ -56,8 +53,8 @@ impl Envd {
         let events = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
         Ok(pipes::exec(|input, outputs| async move {
             let mut events = pin!(events);
-            let pid = next_event(&mut events).await?["start"]["pid"].as_u64().ok_or_else(cut)?;
-            let mut shown = pin!(show(&mut events, outputs));
+            let pid = e2b_event(&mut events).await?["start"]["pid"].as_u64().ok_or_else(cut)?;
+            let mut shown = pin!(show_e2b(&mut events, outputs));
             tokio::select! {
                 status = &mut shown => status,
                 // Input fails for a command that has ended, whose status is then on its way.
@@ -82,37 +79,5 @@ impl Envd {
         let request =
             request.header(CONTENT_TYPE, "application/octet-stream").header(CONTENT_LENGTH, len);
         self.api.open(request.body(body)).await.map(drop)
-    }
-}
-
-async fn next_event(events: &mut (impl AsyncRead + Unpin)) -> Result<Value> {
-    let flags = events.read_u8().await.map_err(|_| cut())?;
-    let len = events.read_u32().await.ok().filter(|len| *len <= MAX_FRAME).ok_or_else(cut)?;
-    let mut bytes = vec![0; len as usize];
-    events.read_exact(&mut bytes).await.map_err(|_| cut())?;
-    let mut frame: Value = serde_json::from_slice(&bytes).map_err(|_| cut())?;
-    // A failure arrives here, under the status 200.
-    if flags & LAST_FRAME != 0 {
-        let said = frame["error"]["message"].as_str();
-        return Err(said
-            .map_or_else(cut, |it| Error::environment(format!("E2B says: {}", excerpt(it, 300)))));
-    }
-    frame.get_mut("event").map(Value::take).ok_or_else(cut)
-}
-
-async fn show(events: &mut (impl AsyncRead + Unpin), mut outputs: Outputs) -> Result<i32> {
-    loop {
-        let event = next_event(events).await?;
-        for name in ["stdout", "stderr"] {
-            if let Some(text) = event["data"][name].as_str() {
-                outputs
-                    .write(name == "stderr", &BASE64_STANDARD.decode(text).map_err(|_| cut())?)
-                    .await;
-            }
-        }
-        if let Some(end) = event.get("end") {
-            // JSON leaves out a zero.
-            return Ok(end["exitCode"].as_i64().unwrap_or(0) as i32);
-        }
     }
 }

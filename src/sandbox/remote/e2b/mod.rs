@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Egress;
 use super::api::{Api, Reply, Vendor, safe_url};
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing};
+use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing, all_pages};
 use super::tickets::site_label;
 use super::upload::Upload;
 use crate::error::Result;
@@ -155,25 +155,19 @@ impl Backend for E2b {
     }
 
     async fn list(&self) -> Result<Vec<Handle>> {
-        let (filter, mut found, mut page) =
-            (format!("{SITE_LABEL}={}", site_label(&self.site)?), Vec::new(), None);
-        loop {
-            let query = [("metadata", Some(&filter)), ("nextToken", page.as_ref())];
-            let reply = self
-                .api
-                .call(self.api.request(Method::GET, &["v2", "sandboxes"]).query(&query), &[])
-                .await?;
-            found.extend(reply.json.as_array().into_iter().flatten().filter_map(|it| {
+        all_pages(|cursor| async {
+            let filter = format!("{SITE_LABEL}={}", site_label(&self.site)?);
+            let query = [("metadata", Some(filter)), ("nextToken", cursor)];
+            let request = self.api.request(Method::GET, &["v2", "sandboxes"]).query(&query);
+            let reply = self.api.call(request, &[]).await?;
+            let found = reply.json.as_array().into_iter().flatten().filter_map(|it| {
                 let run = RunId::parse(it["metadata"][RUN_LABEL].as_str()?).ok()?;
                 Some(Handle { run, name: it["sandboxID"].as_str()?.to_owned() })
-            }));
-            match reply.headers.get("x-next-token").and_then(|it| it.to_str().ok()) {
-                Some(next) if !next.is_empty() && Some(next) != page.as_deref() => {
-                    page = Some(next.to_owned())
-                }
-                _ => return Ok(found),
-            }
-        }
+            });
+            let next = reply.headers.get("x-next-token").and_then(|it| it.to_str().ok());
+            Ok((found.collect(), next.map(str::to_owned)))
+        })
+        .await
     }
 
     async fn destroy(&self, sandbox: &Handle) -> Result<()> {

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Egress;
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing};
+use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing, all_pages};
 use super::pipes::cut;
 use super::tickets::site_label;
 use crate::error::{Context, Error, Result};
@@ -218,22 +218,19 @@ impl Backend for Kubernetes {
     }
 
     async fn list(&self) -> Result<Vec<Handle>> {
-        let mut query = ListParams::default()
-            .labels(&format!("{SITE_LABEL}={}", site_label(&self.site)?))
-            .limit(PAGE);
-        let mut found = Vec::new();
-        while let Some(page) = ask("list pods", 0, self.api::<Pod>().list_metadata(&query)).await? {
+        all_pages(|continue_token| async {
+            let labels = format!("{SITE_LABEL}={}", site_label(&self.site)?);
+            let query =
+                ListParams { continue_token, ..ListParams::default().labels(&labels).limit(PAGE) };
+            let page = ask("list pods", 0, self.api::<Pod>().list_metadata(&query)).await?;
+            let page = page.ok_or_else(cut)?;
             let runs = page
                 .items
                 .iter()
                 .filter_map(|it| RunId::parse(it.metadata.labels.as_ref()?.get(RUN_LABEL)?).ok());
-            found.extend(runs.map(|run| Handle::named_after(&run)));
-            query.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
-            if query.continue_token.is_none() {
-                break;
-            }
-        }
-        Ok(found)
+            Ok((runs.map(|run| Handle::named_after(&run)).collect(), page.metadata.continue_))
+        })
+        .await
     }
 
     /// Waits until it is gone, since its policy must outlast it.

@@ -1,10 +1,10 @@
-//! `git pcc cleanup` and `git pcc doctor`.
+//! `git pcc cleanup`.
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use super::args::CleanupArgs;
-use super::output::{self, ACCENT, BAD, CAUTION, DIM, GOOD, Output, hanging, paint};
+use super::output::{self, Output};
 use super::sandbox::with_feed;
 use super::summary::summary;
 use super::{Exit, removal};
@@ -12,7 +12,6 @@ use crate::error::Result;
 use crate::model::units::count;
 use crate::ops::Project;
 use crate::run::cleanup;
-use crate::run::doctor::{self, Check, Status};
 
 pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> {
     let (project, request) = (
@@ -51,33 +50,14 @@ pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> 
             text
         }
     });
-    if !out.json {
-        let kept = report.sessions.sessions_kept.iter();
-        kept.for_each(|it| output::note(format!("Keeping {}: {}", it.name, it.reason)));
-        if !report.dry_run && !report.sessions.sessions_removed.is_empty() {
-            output::note("`git pcc undo` brings back what was removed".to_owned());
-        }
+    for kept in &report.sessions.sessions_kept {
+        out.advise(format!("Keeping {}: {}", kept.name, kept.reason));
+    }
+    if !report.dry_run && !report.sessions.sessions_removed.is_empty() {
+        out.advise("`git pcc undo` brings back what was removed");
     }
     for problem in &report.problems {
         output::eprint(&output::describe(problem));
     }
     Ok(Exit::when(report.is_good()))
-}
-
-pub fn doctor(dir: &Path, out: Output) -> Result<ExitCode> {
-    let checks = with_feed(async |feed| doctor::doctor(dir, feed).await)?;
-    out.result(&serde_json::json!({ "checks": checks }), || checks.iter().map(render).collect());
-    Ok(Exit::when(checks.iter().all(|check| check.status != Status::Failed)))
-}
-
-fn render(check: &Check) -> String {
-    let mark = match check.status {
-        Status::Ok if check.is_off => paint(DIM, "off "),
-        Status::Ok => paint(GOOD, "ok  "),
-        Status::Warning => paint(CAUTION, "warn"),
-        Status::Failed => paint(BAD, "FAIL"),
-    };
-    let label = if check.is_off { paint(DIM, "use:") } else { paint(ACCENT, "fix:") };
-    let fix = check.fix.as_ref().map(|fix| format!("{:21}{label} {}\n", "", hanging(fix, 26)));
-    format!("{mark}  {:15}{}\n{}", check.name, hanging(&check.detail, 21), fix.unwrap_or_default())
 }

@@ -1,0 +1,28 @@
+//! `git pcc doctor`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Exit;
+use super::output::{ACCENT, BAD, CAUTION, DIM, GOOD, Output, hanging, paint};
+use super::sandbox::with_feed;
+use crate::error::Result;
+use crate::run::doctor::{self, Check, Status};
+
+pub fn doctor(dir: &Path, out: Output) -> Result<ExitCode> {
+    let checks = with_feed(async |feed| doctor::doctor(dir, feed).await)?;
+    out.result(&serde_json::json!({ "checks": checks }), || checks.iter().map(render).collect());
+    Ok(Exit::when(checks.iter().all(|check| check.status != Status::Failed)))
+}
+
+fn render(check: &Check) -> String {
+    let mark = match check.status {
+        Status::Ok if check.is_off => paint(DIM, "off "),
+        Status::Ok => paint(GOOD, "ok  "),
+        Status::Warning => paint(CAUTION, "warn"),
+        Status::Failed => paint(BAD, "FAIL"),
+    };
+    let label = if check.is_off { paint(DIM, "use:") } else { paint(ACCENT, "fix:") };
+    let fix = check.fix.as_ref().map(|fix| format!("{:21}{label} {}\n", "", hanging(fix, 26)));
+    format!("{mark}  {:15}{}\n{}", check.name, hanging(&check.detail, 21), fix.unwrap_or_default())
+}

@@ -1,0 +1,145 @@
+//! The subcommands of `git pcc sandbox` that look at a run, or act on one, from another process.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::Exit;
+use super::args::{DownloadArgs, LogsArgs};
+use super::live::{Live, Streams};
+use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, words};
+use super::sandbox::with_feed;
+use super::summary::{style, summary};
+use super::table::{self, or_dash, plain};
+use crate::error::Result;
+use crate::model::terminal::{excerpt, line};
+use crate::model::{Outcome, RunReport, units};
+use crate::ops::runs::{self, State};
+use crate::ops::{Project, status};
+use crate::run::control::{self, Change};
+use crate::run::manage::{self, Listed};
+use crate::run::{self, block_on};
+
+pub const ORPHANED: &str =
+    "An orphaned run has lost its supervisor. `git pcc cleanup` collects its work.";
+pub const TO_COLLECT: &str =
+    "A run has ended while you were away. `git pcc cleanup` collects its work.";
+
+pub fn show(report: &RunReport, out: Output) {
+    out.result(&json!({ "runs": [report] }), || summary(report));
+}
+
+pub fn list(project: &Project, all: bool, out: Output) -> Result<ExitCode> {
+    let runs = block_on(manage::list(project, all))?;
+    for run in runs.iter().filter(|run| run.awaits_collection) {
+        status::note_its_end(project, &run.report.id);
+    }
+    out.result(&json!({ "runs": runs }), || {
+        if runs.is_empty() { String::new() } else { listing(&runs) }
+    });
+    if runs.is_empty() && !out.json {
+        output::eprint("No runs yet. Start one with `git pcc sandbox --prompt …`.\n");
+    } else if runs.iter().any(|run| run.state == State::Orphaned) {
+        output::eprint(&format!("{ORPHANED}\n"));
+    } else if runs.iter().any(|run| run.awaits_collection) {
+        output::eprint(&format!("{TO_COLLECT}\n"));
+    }
+    Ok(Exit::when(true))
+}
+
+fn listing(runs: &[Listed]) -> String {
+    let row = |run: &Listed| {
+        let report = &run.report;
+        let state = match run.state {
+            State::Running if run.awaits_collection => (CAUTION, "to collect".to_owned()),
+            State::Running => (GOOD, words(run.state)),
+            State::Orphaned => (BAD, words(run.state)),
+            State::Ended if report.parked_on.is_some() => (CAUTION, "parked".to_owned()),
+            State::Ended => (style(report.outcome), words(report.outcome)),
+        };
+        [
+            (BOLD, report.name.to_string()),
+            plain(&report.provider),
+            state,
+            plain(words(run.health)),
+            or_dash(run.cpu_percent.map(|percent| format!("{percent:.0}%"))),
+            or_dash(run.memory_bytes.map(units::size)),
+            plain(units::milliseconds(report.duration_ms)),
+            or_dash(report.cost_usd.map(units::dollars)),
+            (DIM, report.id.to_string()),
+            plain(excerpt(&report.task, 40)),
+        ]
+    };
+    table::render(
+        ["NAME", "PROVIDER", "STATE", "HEALTH", "CPU", "MEMORY", "TIME", "COST", "RUN", "TASK"],
+        runs.iter().map(row).collect(),
+    )
+}
+
+pub fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode> {
+    let id = runs::find(project, args.run.get())?.report.id;
+    let mut live = Live::new(Streams::Stdout);
+    run::log::read(project, &id, args.follow, |entry| {
+        if out.json { output::print_json(entry, false) } else { live.show(entry) }
+    });
+    drop(live);
+    // A run that fails to start takes its record with it.
+    match runs::find(project, id.as_str()) {
+        Ok(run) if run.state == State::Ended && !out.json => output::print(&summary(&run.report)),
+        Ok(run) if run.state == State::Orphaned => {
+            output::eprint("This run was cut off. `git pcc cleanup` collects its work.\n")
+        }
+        Ok(run)
+            if run.report.walk_away
+                && run.state == State::Running
+                && !project.state.run_dir(&id).is_owned() =>
+        {
+            output::eprint(&format!(
+                "The rest is in its sandbox. `git pcc sandbox collect {}` follows it.\n",
+                run.report.name
+            ))
+        }
+        _ => true,
+    };
+    Ok(Exit::when(true))
+}
+
+pub fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<ExitCode> {
+    let report =
+        block_on(run::download::download(project, args.run.get(), &args.paths, &args.output))?;
+    out.result(&report, || {
+        let skipped = (report.skipped > 0)
+            .then(|| format!(", leaving out {}", units::count(report.skipped, "link")));
+        format!(
+            "Copied {} to {}{}\n",
+            units::count(report.files, "file"),
+            line(&report.output),
+            skipped.unwrap_or_default()
+        )
+    });
+    Ok(Exit::when(true))
+}
+
+pub fn kill(project: Project, name: &str, out: Output) -> Result<ExitCode> {
+    let report = with_feed(async |feed| manage::kill(project, name, feed).await)?;
+    show(&report, out);
+    Ok(Exit::when(report.outcome != Outcome::ImportFailed))
+}
+
+pub fn collect(project: Project, name: &str, out: Output) -> Result<ExitCode> {
+    let report = with_feed(async |feed| control::collect(project, name, feed).await)?;
+    show(&report, out);
+    Ok(Exit::when(report.is_good() && report.outcome != Outcome::Running))
+}
+
+pub fn change(project: Project, name: &str, change: Change, out: Output) -> Result<ExitCode> {
+    let report = with_feed(async |feed| control::change(project, name, change, feed).await)?;
+    out.result(&json!({ "runs": [report] }), || match change {
+        Change::Pause => {
+            format!("{0} is paused; `git pcc sandbox unpause {0}` lets it go on\n", report.name)
+        }
+        Change::Unpause => format!("{} goes on\n", report.name),
+        Change::Extend(more) => format!("{} has {} more\n", report.name, units::duration(more)),
+    });
+    Ok(Exit::when(true))
+}

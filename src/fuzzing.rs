@@ -1,0 +1,146 @@
+//! The fuzz targets by name, for `scripts/fuzz` and for a seeded test. No part of the interface.
+
+use crate::config::{Committed, KEYS, Settings};
+use crate::forge::Address;
+use crate::model::invariants::{fields, saved_otherwise};
+use crate::ops::templates::Template;
+use crate::{agent, merge, model, ops, run, sandbox};
+
+/// Panics at a fault.
+type Target = fn(&[u8]);
+
+/// Each has its seeds in `fuzz/seeds/NAME.txt`.
+const TARGETS: [(&str, Target); 23] = [
+    ("claim-target", ops::claims::invariants::target),
+    ("config", config),
+    ("daytona", sandbox::remote::invariants::daytona),
+    ("depot", run::invariants::depot),
+    ("e2b", sandbox::remote::invariants::e2b),
+    ("events", agent::invariants::events),
+    ("frames", sandbox::invariants::frames),
+    ("globs", model::invariants::globs),
+    ("hook", agent::invariants::hook),
+    ("merge", merge::invariants::check_any_merge),
+    ("meter", agent::invariants::meter),
+    ("output", model::invariants::program_output),
+    ("proxy", run::invariants::proxy),
+    ("remote", remote),
+    ("script", ops::install::invariants::script),
+    ("secrets", model::invariants::secrets),
+    ("settings", ops::install::invariants::settings),
+    ("ssh-agent", run::invariants::ssh_agent),
+    ("tasks", agent::invariants::task_file),
+    ("template", template),
+    ("tether", sandbox::remote::invariants::tether),
+    ("text", model::invariants::text),
+    ("values", model::invariants::values),
+];
+
+pub fn fuzz_target(name: &str) -> Option<Target> {
+    TARGETS.iter().find(|(own, _)| *own == name).map(|(_, target)| *target)
+}
+
+fn config(input: &[u8]) {
+    let read = |bytes: &[u8]| {
+        let mut settings = Settings::default();
+        settings.committed = Ok(Committed::parse(bytes).ok()?);
+        let from_the_file = KEYS.iter().map(|key| (key, settings.lookup(*key)));
+        let from_the_file = from_the_file.filter(|it| it.1.0 == crate::config::Source::Committed);
+        let values = from_the_file.map(|(key, (_, values))| {
+            assert!(!values.iter().any(|it| key.needs_approval(it)), "{} is let in", key.name);
+            (key.name, values)
+        });
+        Some(Vec::from_iter(values))
+    };
+    let Some(values) = read(input) else { return };
+    let [in_utf16, ..] = saved_otherwise(&model::decode::text(input).unwrap());
+    assert_eq!(read(&in_utf16), Some(values));
+}
+
+fn template(input: &[u8]) {
+    if let Ok(template) = Template::parse(input) {
+        assert_eq!(Template::parse(template.to_toml().as_bytes()), Ok(template));
+    }
+}
+
+/// The token is chosen by the host's name, so it must go to that very host.
+fn remote(input: &[u8]) {
+    let [remote] = fields(input);
+    let Ok(Address { api, host, repository, .. }) = Address::new(&remote, None, None) else {
+        return;
+    };
+    let Ok(url) = url::Url::parse(&format!("{api}/repos/{repository}")) else { return };
+    assert!(url.path().ends_with(&format!("/repos/{repository}")), "{url} is not on {host}");
+    assert_eq!(url.username(), "");
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::{Path, PathBuf};
+
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::strategy::ValueTree;
+    use proptest::test_runner::TestRunner;
+
+    use super::{TARGETS, fuzz_target};
+
+    fn folder() -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds")
+    }
+
+    /// As `printf %b` reads them in `scripts/fuzz`.
+    fn unescaped(mut line: &[u8]) -> Vec<u8> {
+        let next = || {
+            let (byte, rest) = match line {
+                [b'\\', b'\\', rest @ ..] => (b'\\', rest),
+                [b'\\', b'n', rest @ ..] => (b'\n', rest),
+                [b'\\', b'x', rest @ ..] => (
+                    u8::from_str_radix(str::from_utf8(&rest[..2]).unwrap(), 16).unwrap(),
+                    &rest[2..],
+                ),
+                [b'\\', ..] => panic!("an unknown escape at {}", line.escape_ascii()),
+                _ => line.split_first().map(|(byte, rest)| (*byte, rest))?,
+            };
+            line = rest;
+            Some(byte)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    /// A seed in which a few stretches are replaced, each by a byte or by a part of some seed.
+    fn mutations(seeds: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+        let part =
+            (select(seeds.clone()), any::<Index>(), 0..12usize).prop_map(|(seed, at, len)| {
+                Vec::from_iter(seed[at.index(seed.len())..].iter().copied().take(len))
+            });
+        let new = prop_oneof![part, any::<u8>().prop_map(|byte| vec![byte])];
+        let changes = prop::collection::vec((any::<Index>(), 0..4usize, new), 1..4);
+        (select(seeds), changes).prop_map(|(mut input, changes)| {
+            for (at, len, new) in changes {
+                let start = at.index(input.len() + 1);
+                input.splice(start..input.len().min(start + len), new);
+            }
+            input
+        })
+    }
+
+    /// The first input at which the target panics.
+    fn find(name: &str) -> Option<String> {
+        let text = std::fs::read_to_string(folder().join(format!("{name}.txt"))).unwrap();
+        let seeds = Vec::from_iter(text.lines().map(|line| unescaped(line.as_bytes())));
+        let (strategy, mut random) = (mutations(seeds.clone()), TestRunner::deterministic());
+        let count = if name == "merge" { 50 } else { 500 };
+        let mutated = (0..count).map(|_| strategy.new_tree(&mut random).unwrap().current());
+        let target = fuzz_target(name).unwrap();
+        let breaks = |input: &Vec<u8>| std::panic::catch_unwind(|| target(input)).is_err();
+        let input = seeds.into_iter().chain(mutated).find(breaks)?;
+        Some(format!("{name}: {}", input.escape_ascii()))
+    }
+
+    #[test]
+    fn no_seed_and_no_mutation_of_one_breaks_an_invariant() {
+        assert_eq!(folder().read_dir().unwrap().count(), TARGETS.len());
+        assert_eq!(Vec::from_iter(TARGETS.iter().filter_map(|(name, _)| find(name))), [""; 0]);
+    }
+}

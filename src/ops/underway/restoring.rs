@@ -1,0 +1,114 @@
+//! Puts a session back as the log has it from just before an undo, or git's own rebase, that was cut off.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Intent, entry, session_with_a_folder};
+use crate::error::Result;
+use crate::model::Oid;
+use crate::ops::journal::{self, Entry, Kind};
+use crate::ops::roster::Session;
+use crate::ops::{Project, news, undo};
+use crate::store::{Lock, Store};
+
+/// Both name entries of the log.
+#[derive(Serialize, Deserialize)]
+pub struct Restoring {
+    pub saved: String,
+    pub wanted: String,
+}
+
+impl Restoring {
+    pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
+        let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
+        let Some(Entry { record: wanted, .. }) = entry(project, &self.wanted)? else {
+            return Ok(());
+        };
+        let Session { checkout, .. } = &session;
+        let heads = [&saved.record, &wanted].map(|it| [it.snapshot.head.as_ref(), it.tip()]);
+        let is_on_its_branch = checkout
+            .branch
+            .as_ref()
+            .is_none_or(|it| saved.record.branch.as_ref().is_some_and(|(branch, _)| branch == it));
+        if !is_on_its_branch || !heads.as_flattened().contains(&checkout.head.as_ref()) {
+            return Ok(());
+        }
+        let others = [&wanted.snapshot.files, &wanted.snapshot.index];
+        go_back(project, &session, &saved, &others, &HashSet::new(), turn).map(drop)
+    }
+}
+
+/// Git's own rebase, and the uncommitted work that is set aside around it.
+#[derive(Serialize, Deserialize)]
+pub struct Carrying {
+    saved: String,
+}
+
+impl Carrying {
+    /// A failure is left as git leaves it, for the user to see.
+    pub fn around<T>(
+        project: &Project,
+        session: &Session,
+        saved_as: u64,
+        step: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let saved = journal::reference(saved_as, &session.name, false);
+        Intent::Carrying(Self { saved }).note(project)?.end(step(), |_| Ok(()))
+    }
+
+    pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
+        let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
+        let (repo, checkout) = (session.repo(project), &session.checkout);
+        let Some(reached) = repo.resume_carrying(checkout)? else { return Ok(()) };
+        let text = if reached.has_gone_on {
+            format!(
+                "A rebase was cut off before it had put your uncommitted work back. `git restore --source={} PATH` gives each file.",
+                self.saved
+            )
+        } else {
+            // No tree has what a half-done pick has made of these.
+            let mut merged = HashSet::new();
+            for (head, other) in saved.record.snapshot.head.iter().cycle().zip(&reached.commits) {
+                merged.extend(repo.changes(head, other)?.into_iter().map(|it| it.path));
+            }
+            let others = Vec::from_iter(&reached.commits);
+            let found = go_back(project, &session, &saved, &others, &merged, turn)?;
+            format!(
+                "A rebase was cut off, and has been taken back. What was there is saved as {found}."
+            )
+        };
+        repo.forget_carrying(checkout);
+        let _ = Store::open(&project.state).and_then(|store| {
+            news::post(&store, &session, &self.saved, news::Kind::Rebase, None, &text)
+        });
+        Ok(())
+    }
+}
+
+fn saved_session(project: &Project, reference: &str) -> Result<Option<(Entry, Session)>> {
+    let Some(saved) = entry(project, reference)? else { return Ok(None) };
+    Ok(session_with_a_folder(project, &saved.record.worktree_id)?.map(|session| (saved, session)))
+}
+
+/// Returns the ref under which it has saved what was there.
+fn go_back(
+    project: &Project,
+    session: &Session,
+    saved: &Entry,
+    others: &[&Oid],
+    overwritten: &HashSet<PathBuf>,
+    turn: &Lock,
+) -> Result<String> {
+    let (repo, number) = (session.repo(project), journal::next_number(project, turn)?);
+    let now = journal::whole(project, Kind::Recovery, session, Vec::new())?;
+    let branch = saved.record.branch.as_ref();
+    let tip = branch.map(|(name, _)| repo.branch_tip(name)).transpose()?.flatten();
+    let now = now.save(project, number, tip.as_slice(), turn)?;
+    let snapshots = [&saved.record.snapshot, &now.record.snapshot];
+    let snapshot = repo.with_later_edits(&session.checkout.path, snapshots, others, overwritten)?;
+    let wanted = journal::Record { snapshot, ..saved.record.clone() };
+    undo::go_back(&repo, &session.checkout, (&now.record.snapshot, tip.as_ref()), &wanted)?;
+    journal::forget(project, [saved], turn).map(|()| now.reference())
+}
