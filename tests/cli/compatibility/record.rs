@@ -1,0 +1,77 @@
+//! Compares a part of the interface, as a set of one-line facts, with its file in `recorded/`.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub const HOW_TO_RECORD: &str =
+    "run `PCC_RECORD=1 cargo test compatibility`, and commit the result";
+
+pub fn is_recording() -> bool {
+    std::env::var_os("PCC_RECORD").is_some()
+}
+
+pub fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/compatibility/recorded")
+}
+
+#[track_caller]
+pub fn check(name: &str, current: &BTreeSet<String>) {
+    match compare(&folder().join(format!("{name}.txt")), current, is_recording()) {
+        Err(problem) => panic!("{problem}"),
+        Ok(0) => {}
+        // Past the test harness, which hides the output of a test that passes.
+        Ok(count) => {
+            let notice = format!("NOT RECORDED: {count} new in {name}.txt; {HOW_TO_RECORD}\n");
+            std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        }
+    }
+}
+
+/// A fact still holds if a longer one says more of the same thing, as when a field that was null gets a type.
+fn is_among(fact: &str, all: &BTreeSet<String>) -> bool {
+    let start = format!("{fact} ");
+    all.contains(fact) || all.range(start.clone()..).next().is_some_and(|it| it.starts_with(&start))
+}
+
+/// Returns how many facts are new, and still unrecorded.
+fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<usize, String> {
+    let name = file.display();
+    let text = match fs::read_to_string(file) {
+        Err(_) if records => String::new(),
+        read => read.map_err(|error| format!("cannot read {name}: {error}; {HOW_TO_RECORD}"))?,
+    };
+    let recorded = BTreeSet::from_iter(text.lines().map(str::to_owned));
+    let lost = recorded.iter().filter(|it| !is_among(it, current));
+    let lost = String::from_iter(lost.map(|it| format!("  {it}\n")));
+    if !lost.is_empty() {
+        return Err(format!(
+            "This is a break: users rely on these, from {name}, and they were removed or changed:\n{lost}Keep them, beside anything new."
+        ));
+    }
+    let added = current.iter().filter(|it| !is_among(it, &recorded)).count();
+    if records && added > 0 {
+        let all = String::from_iter(recorded.union(current).map(|it| format!("{it}\n")));
+        fs::write(file, all).unwrap();
+        return Ok(0);
+    }
+    Ok(added)
+}
+
+#[test]
+fn a_loss_is_a_break_even_while_recording_and_an_addition_is_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("facts.txt");
+    let with = |facts: &[&str], records| {
+        compare(&file, &facts.iter().map(|it| it.to_string()).collect(), records)
+    };
+    assert!(with(&[".a", ".b text"], false).unwrap_err().starts_with("cannot read"));
+    assert_eq!(with(&[".a", ".b text"], true), Ok(0));
+    assert_eq!(with(&[".a", ".b text", ".c"], false), Ok(1));
+    for changed in [[".a", ".b number"], [".ab", ".b text"], [".a", ".b"]] {
+        assert!(with(&changed, true).unwrap_err().starts_with("This is a break"));
+    }
+    with(&[".a list", ".b text"], true).unwrap();
+    assert_eq!(fs::read_to_string(&file).unwrap(), ".a\n.a list\n.b text\n");
+}

@@ -1,0 +1,77 @@
+//! Single moments that random kills seldom hit.
+
+use crate::support::{Finished, World};
+
+/// Kills git-pcc and its git while that holds the lock on `main`.
+fn kill_a_landing(world: &World) {
+    let kill = "/bin/rm $0; kill -9 $(/bin/ps -o ppid= $PPID) $PPID";
+    let hook = format!("if grep -q refs/heads/main; then {kill}; fi");
+    world.write_script(".git/hooks/reference-transaction", &hook);
+    world.wait(world.spawn(&["land", "job"])).exits(-1);
+    assert!(world.repo.join(".git/refs/heads/main.lock").exists());
+}
+
+/// Has each git whose arguments hold these words run that line once it has ended, the first time only.
+fn after_git(world: &World, words: &str, line: &str) {
+    let git = world.root.join("bin/git");
+    let real = std::fs::read_link(&git).unwrap();
+    std::fs::remove_file(&git).unwrap();
+    let once = format!("[ -e ~/done ] || {{ : > ~/done; {line}; }}");
+    let script =
+        format!(r#"{} "$@" || exit; case "$*" in *"{words}"*) {once} esac"#, real.display());
+    world.write_script(git, &script);
+}
+
+/// Not through git, which would put its own folder first on PATH.
+fn directly(world: &World, args: &[&str]) -> Finished {
+    Finished::of(world.command("git-pcc").args(args))
+}
+
+#[test]
+fn a_file_in_a_folder_that_never_became_a_session_is_kept_and_frees_the_name() {
+    let world = World::new();
+    after_git(&world, "worktree add", "echo mine > ~/repo.pcc/job/notes; kill -9 $PPID");
+    directly(&world, &["new", "job"]).exits(-1);
+    world.pcc(&["new", "job"]).exits(0);
+    assert_eq!(world.read("../repo.pcc/job.edited/notes"), "mine\n");
+}
+
+#[test]
+fn a_file_that_is_written_during_a_removal_is_kept() {
+    let world = World::new();
+    let folder = world.session("job", "echo early > early");
+    after_git(&world, "update-ref refs/pcc/ops/", "echo late > ~/repo.pcc/job/late");
+    let remove = || directly(&world, &["remove", "--force", "job"]);
+    remove().exits(2).says("late has just changed");
+    remove().exits(0);
+    world.pcc(&["undo"]).exits(0);
+    assert_eq!(world.shell(&folder, "cat early late"), "early\nlate");
+}
+
+#[test]
+fn a_killed_landing_is_taken_back_around_a_later_edit() {
+    let world = World::new();
+    world.session("job", "echo a > a; echo b > b; git add .; git commit -qm Work");
+    kill_a_landing(&world);
+    world.write("a", "a\nmine\n");
+
+    world.pcc(&["status"]).exits(0);
+    assert_eq!(world.git(&["status", "--porcelain"]), "?? a");
+    assert_eq!(world.read("a"), "a\nmine\n");
+    world.shell(&world.repo, "mv a mine");
+    world.pcc(&["land", "job"]).exits(0);
+    assert_eq!(world.git(&["status", "--porcelain"]), "?? mine");
+}
+
+#[test]
+fn a_lock_that_no_git_of_ours_has_left_stays() {
+    let world = World::new();
+    world.session("job", "echo a > a; git add .; git commit -qm Work");
+    world.shell(&world.repo, "touch -t 202001010000 .git/refs/heads/theirs.lock");
+    kill_a_landing(&world);
+    world.pcc(&["status"]).exits(0);
+    assert_eq!(
+        world.shell(&world.repo, "find .git/refs -name '*.lock'"),
+        ".git/refs/heads/theirs.lock"
+    );
+}

@@ -1,0 +1,125 @@
+//! Files that the user names, or that git-pcc looks for by itself.
+
+use super::{MIB, capped, fed, hollow, nested, pipe};
+use crate::support::model::{Turn, serve};
+use crate::support::{World, tree};
+
+const HUGE: u64 = 4096 * MIB;
+
+#[test]
+fn an_endless_file_or_stdin_is_refused() {
+    let world = World::new();
+    for (args, cause) in [
+        (&["sandbox", "--prompt-file"][..], "larger than 4 MiB"),
+        (&["sandbox", "--task-file"], "larger than 4 MiB"),
+        (&["templates", "import"], "larger than 1 MiB"),
+    ] {
+        capped(&world, &[args, &["/dev/zero"]].concat()).refuses(cause);
+        fed(&world, &[args, &["-"]].concat(), "/dev/zero").refuses(cause);
+    }
+    world.assert_untouched();
+}
+
+#[test]
+fn a_task_file_is_refused_for_its_lines_or_its_tasks() {
+    let world = World::new();
+    let comments = "\n<!--".repeat(49_000) + &" <!--".repeat(700_000);
+    for (text, cause) in [
+        ("- a\n".repeat(1 << 20), "more than 50000 lines"),
+        ("- a\n".repeat(1001), "1001 tasks"),
+        // No comment is closed, so a search from each for its end would be quadratic.
+        (comments, "49000 tasks"),
+    ] {
+        world.write("../tasks", text);
+        capped(&world, &["sandbox", "--dry-run", "--task-file", "../tasks"]).refuses(cause);
+    }
+    world.assert_untouched();
+}
+
+#[test]
+fn a_plan_of_very_many_phases_gets_a_short_answer() {
+    let world = World::new();
+    world.write("PLAN.md", "# Phase 1\n".repeat(400_000));
+    let run = capped(&world, &["sandbox", "--focus-phase", "2"]).refuses("no phase 2");
+    assert!(run.stderr.len() < 1000);
+}
+
+#[test]
+fn committed_settings_are_refused_for_size_depth_and_number() {
+    let world = World::new();
+    let refused = |cause| capped(&world, &["new", "a"]).refuses(cause).says(".pcc.toml");
+    let list = |key: &str, len| format!("{key} = [{}]", "1,".repeat(len));
+    for (text, cause) in [
+        (list("a", 1001), "more than 1000 values"),
+        (list("a", 500_000), "more than 1000 values"),
+        (list(&"a".repeat(500_000), 1000), "longer than 200 bytes"),
+        (format!("a = {}", nested(400_000)), "line 1"),
+        ("a.".repeat(400_000) + "a = 1", "line 1"),
+    ] {
+        world.write(".pcc.toml", text);
+        refused(cause);
+    }
+    hollow(&world, ".pcc.toml", HUGE);
+    refused("larger than 1 MiB");
+    pipe(&world, ".pcc.toml");
+    refused("not a plain file");
+    world.assert_untouched();
+
+    std::fs::remove_file(world.repo.join(".pcc.toml")).unwrap();
+    world.write(".pcc.toml", list("worktree.copyFiles", 1000));
+    capped(&world, &["new", "a"]).exits(0);
+}
+
+#[test]
+fn a_huge_list_of_files_to_copy_or_a_huge_template_is_refused() {
+    let (world, template) = (World::new(), "../.config/git-pcc/templates/mine.toml");
+    hollow(&world, ".worktreeinclude", HUGE);
+    capped(&world, &["new", "a"]).refuses("larger than 1 MiB").says(".worktreeinclude");
+    hollow(&world, template, HUGE);
+    capped(&world, &["templates", "export", "mine"]).refuses("larger than 1 MiB");
+    pipe(&world, template);
+    capped(&world, &["templates", "export", "mine"]).refuses("not a plain file");
+    for text in [format!("setup = {}", nested(400_000)), format!("{{\"a\":{}}}", nested(400_000))] {
+        world.write("../deep", text);
+        capped(&world, &["templates", "import", "../deep"]).refuses("cannot use");
+    }
+    hollow(&world, "package.json", HUGE);
+    capped(&world, &["templates", "list"]).exits(0).says("python");
+    world.assert_untouched();
+}
+
+#[test]
+fn install_changes_nothing_beside_a_file_that_is_huge_deep_or_a_pipe() {
+    for file in [".claude/settings.local.json", "../.claude.json", "../.bashrc"] {
+        let world = World::new();
+        let before = tree(&world.repo.join(".git"), true);
+        let refused =
+            |cause| capped(&world, &["install", "--all", "--shell", "bash"]).refuses(cause);
+        if file.ends_with(".json") {
+            world.write(file, format!("{{\"a\":{}}}", nested(1_000_000)));
+            refused("recursion limit");
+        }
+        hollow(&world, file, HUGE);
+        refused("larger than 256 MiB");
+        pipe(&world, file);
+        refused("not a plain file");
+        assert_eq!(tree(&world.repo.join(".git"), true), before);
+    }
+}
+
+#[test]
+fn what_a_run_would_take_along_is_refused_before_it_starts() {
+    let (mut world, server) = (or_leave_out!(World::on("native")), serve(vec![Turn::Say("Hi")]));
+    world.use_model(&server);
+    or_leave_out!(world.install_claude());
+    let run = |option| capped(&world, &["sandbox", "--prompt=Go", option]);
+    run("--secret=KEY=@/dev/zero").refuses("up to 100 kB");
+    hollow(&world, "../.claude/CLAUDE.md", HUGE);
+    run("--carry=claude.md").refuses("50 MiB");
+    hollow(&world, "../.claude/settings.json", HUGE);
+    run("--carry=settings.model").refuses("larger than 256 MiB");
+    hollow(&world, "../.config/git-pcc/prices.toml", HUGE);
+    run("--dry-run").refuses("prices.toml: it is larger than 1 MiB");
+    assert_eq!(server.requests().len(), 0);
+    world.assert_untouched();
+}

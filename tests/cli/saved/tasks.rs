@@ -1,0 +1,61 @@
+//! Prompts, plans, task files and secrets.
+
+use super::forms;
+use crate::support::{World, rows};
+
+/// Its agent keeps the prompt in a file of that name.
+fn with_a_scribe() -> Option<World> {
+    let world = World::on("native")?;
+    world.git(&["config", "pcc.agent.scribe.command", "tee prompt"]);
+    world.git(&["config", "pcc.agent.name", "scribe"]);
+    Some(world)
+}
+
+#[test]
+fn a_phase_of_a_plan_reaches_the_agent_the_same() {
+    let world = or_leave_out!(with_a_scribe());
+    let plan = "# Café\n\n## Phase 1\nA menu\n\n## PHASE 2\nCrème\n\nbrûlée\n";
+    for (number, (form, bytes)) in forms(plan).into_iter().enumerate() {
+        world.write("../plan", bytes);
+        let name = format!("--name=n{number}");
+        world.pcc(&["sandbox", &name, "--prompt-file=../plan", "--focus-phase=2"]).exits(0);
+        assert_eq!(
+            world.show(&format!("pcc/n{number}:prompt")),
+            "Carry out phase 2 of this plan, and no other.\n\n# Café\n\n## PHASE 2\nCrème\n\nbrûlée",
+            "{form}"
+        );
+    }
+}
+
+#[test]
+fn a_task_file_gives_the_same_tasks() {
+    let world = or_leave_out!(with_a_scribe());
+    for text in [
+        "- [ ] Add café (name: a)\n- [x] Old\n- [ ] Test it (after: a)\n",
+        "* [ ] Add café (NAME: a) \n\n* [X] Old\n\n* [ ] Test it (After: a)\n",
+        "# Today\nAdd café (name: a)\n\nTest it (after: a)\n",
+    ] {
+        for (form, bytes) in forms(text) {
+            world.write("../tasks", bytes);
+            let run = world.pcc(&["sandbox", "--json", "--dry-run", "--task-file=../tasks"]);
+            assert_eq!(
+                rows(&run.exits(0).json()["tasks"], &["name", "after", "task"]),
+                ["a null Add café", "test-it a Test it"],
+                "{form} of {text:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_secret_from_a_file_has_the_same_value() {
+    let world = or_leave_out!(World::on("native"));
+    let (mut options, mut script) = (Vec::new(), String::new());
+    for (number, (form, bytes)) in forms("made-up-café\n").into_iter().enumerate() {
+        world.write(format!("../key{number}"), bytes);
+        options.push(format!("--secret=KEY{number}=@../key{number}"));
+        script += &format!("[ \"$KEY{number}\" = made-up-caf'é' ] || echo '{form}'\n");
+    }
+    let options = Vec::from_iter(options.iter().map(String::as_str));
+    assert_eq!(world.sh(&options, &(script + "echo end")).exits(0).stdout, "end\n");
+}
