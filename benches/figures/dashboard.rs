@@ -1,25 +1,15 @@
-//! Measures the processor time of an open dashboard, children included, beside `status` every two seconds.
-//! Needs Linux and tmux. Give `idle`, `conflicts` or `runs` to run one part; `runs` needs a sandbox provider.
-
-#[allow(dead_code, reason = "nothing here is timed in turns")]
-mod support;
+//! The processor time of an open dashboard, children included, beside `status` every two seconds. Needs tmux.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 use std::{array, fs};
 
-use support::{Bench, run_parts, source};
+use crate::repository::{Bench, source};
+use crate::table::Table;
 
-const SESSIONS: usize = 20;
-const WARM_UP: Duration = Duration::from_secs(20);
-const SPAN: Duration = Duration::from_secs(120);
+const WARM_UP: Duration = Duration::from_secs(15);
+const SPAN: Duration = Duration::from_secs(60);
 const TMUX: &str = "tmux -S ../tmux -f /dev/null";
-
-fn with_sessions() -> Bench {
-    let bench = Bench::new(2000, source);
-    bench.add_sessions(0..SESSIONS);
-    bench
-}
 
 /// The user and system time of a process, and of the children that it has waited for.
 fn processor_seconds(pid: &str) -> f64 {
@@ -29,7 +19,7 @@ fn processor_seconds(pid: &str) -> f64 {
     ticks / rustix::param::clock_ticks_per_second() as f64
 }
 
-fn measure(title: &str, bench: &Bench, key: &str, expected: &str) {
+fn measure(bench: &Bench, key: &str, expected: &str) -> String {
     let tmux = |words: &str, last: &[&str]| {
         let output = bench.command(&format!("{TMUX} {words}")).args(last).output();
         String::from_utf8_lossy(&output.expect("install tmux first").stdout).trim().to_owned()
@@ -55,28 +45,23 @@ fn measure(title: &str, bench: &Bench, key: &str, expected: &str) {
     let shown = tmux("capture-pane -p -t dashboard", &[]);
     tmux("kill-server", &[]);
     assert!(is_ready && shown.contains(expected), "{shown}");
-    println!(
-        "{title}: dashboard {ours:.2}% of a core, status every 2 s {peer:.2}%, {:.2}x",
-        ours / peer
+    format!("{ours:.1}% of a core, {:.2}×", ours / peer)
+}
+
+const PEER: &str = "`status` every 2 s";
+
+pub fn idle(bench: &Bench, table: &mut Table) {
+    table.add(
+        "an idle dashboard, with the conflicts open",
+        PEER,
+        measure(bench, "3", "landing order"),
     );
 }
 
-fn idle() {
-    measure("20 idle sessions", &with_sessions(), "1", "of 21");
-}
-
-fn conflicts() {
-    measure("the same, with the conflicts open", &with_sessions(), "3", "landing order");
-}
-
-fn runs() {
-    let bench = Bench::new(2000, source);
-    let each = |line: fn(usize) -> String| (0..SESSIONS).for_each(|it| _ = bench.time(&line(it)));
-    each(|it| format!("git pcc sandbox --detach --name s{it} -- sleep 600"));
-    measure("20 quiet runs", &bench, "1", "20 at work");
+pub fn quiet_runs(table: &mut Table) {
+    let bench = Bench::of_files(2000, source);
+    let each = |line: fn(usize) -> String| (0..20).for_each(|it| bench.run(&line(it)));
+    each(|it| format!("git pcc sandbox --provider native --detach --name s{it} -- sleep 600"));
+    table.add("a dashboard of 20 quiet runs", PEER, measure(&bench, "1", "20 at work"));
     each(|it| format!("git pcc sandbox kill s{it}"));
-}
-
-fn main() {
-    run_parts(&[("idle", idle), ("conflicts", conflicts), ("runs", runs)]);
 }

@@ -1,0 +1,192 @@
+//! A generated repository, and commands in it that have a cleared environment.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use crate::measure::timed;
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub files: usize,
+    pub sessions: usize,
+    pub commits: usize,
+    /// Each is a line for `stats` and a piece of news, and every tenth a run too.
+    pub events: usize,
+}
+
+pub struct Bench {
+    home: tempfile::TempDir,
+    pub repo: PathBuf,
+    pub size: Size,
+}
+
+impl Bench {
+    pub fn of_files(files: usize, content: fn(usize) -> Vec<u8>) -> Self {
+        Self::new(Size { files, ..Size::default() }, content)
+    }
+
+    /// With a history, stored events, and sessions.
+    pub fn in_use(size: Size) -> Self {
+        let bench = Self::new(size, source);
+        (0..size.sessions).for_each(|number| bench.add_session(number));
+        bench.add_events();
+        // As in worktrees that have been in use, so that no git has to read every file again.
+        std::thread::sleep(Duration::from_secs(1));
+        (0..size.sessions).for_each(|it| bench.run(&format!("git -C ../repo.pcc/s{it} status")));
+        bench
+    }
+
+    fn new(size: Size, content: fn(usize) -> Vec<u8>) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let bench = Self { repo: home.path().join("repo"), home, size };
+        (0..size.files).for_each(|number| bench.write(&source_path(number), content(number)));
+        bench.write("../.gitconfig", "[user]\nname = Bench\nemail = bench@localhost\n");
+        bench.run("git init -q -b main");
+        let commit = |number: usize| {
+            format!(
+                "commit refs/heads/main\ncommitter B <b@localhost> {} +0000\ndata 4\nWork\n\
+                 M 644 inline {}\ndata 6\n{number:06}\n",
+                1_600_000_000 + number,
+                source_path(number % 100),
+            )
+        };
+        let history = bench.input(String::from_iter((0..size.commits).map(commit)));
+        timed(bench.command("git fast-import --quiet").stdin(history));
+        ["git add .", "git commit -qm Start", "git gc -q"].iter().for_each(|it| bench.run(it));
+        // Until a second has passed and the index is written again, git rereads every file.
+        std::thread::sleep(Duration::from_secs(1));
+        bench.run("git status");
+        bench
+    }
+
+    /// It commits to three files of its own and to one that it shares with another, and has an uncommitted edit.
+    fn add_session(&self, number: usize) {
+        self.run(&format!("git pcc new s{number}"));
+        let edit = |file: usize, line: usize| {
+            let path = format!("../repo.pcc/s{number}/{}", source_path(file));
+            let (text, old) = (
+                fs::read_to_string(self.repo.join(&path)).unwrap(),
+                format!("_{line}() -> usize {{ "),
+            );
+            self.write(&path, text.replace(&old, &format!("{old}{number} + ")));
+        };
+        let (shared, own) = (self.size.files - 100, self.size.files * 9 / 10 / self.size.sessions);
+        (1..4).for_each(|more| edit(number * own + more, 7));
+        // Every other pair changes one line, and so conflicts.
+        edit(shared + number / 2, [50, 50, 20, 80][number % 4]);
+        self.run(&format!("git -C ../repo.pcc/s{number} commit -qam Work"));
+        edit(number * own + 4, 7);
+    }
+
+    /// Copies of what one real run and one real message have stored.
+    fn add_events(&self) {
+        self.run("git pcc sandbox --provider native --name old -- touch new");
+        self.run("git pcc remove --force old");
+        self.run("git pcc send s0 Hello");
+        let Size { events, sessions, .. } = self.size;
+        let numbers = |count: usize| {
+            format!(
+                "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+            )
+        };
+        let database = rusqlite::Connection::open(self.repo.join(".git/pcc/state.db")).unwrap();
+        let copy = |count: usize, insert: &str| {
+            assert_eq!(database.execute(&format!("{} {insert}", numbers(count)), []), Ok(count));
+        };
+        copy(
+            events / 10,
+            "INSERT INTO runs SELECT printf('%.*x', length(id), n), 'old' || n, started_ms,
+                 json_set(report, '$.id', printf('%.*x', length(id), n), '$.name', 'old' || n)
+             FROM numbers, (SELECT * FROM runs LIMIT 1)",
+        );
+        copy(
+            events,
+            &format!(
+                "INSERT INTO news (worktree, key, kind, sender, text, at_ms, is_told)
+                 SELECT 's' || (n % {sessions}), n, kind, sender, text, at_ms, 1
+                 FROM numbers, (SELECT * FROM news LIMIT 1)"
+            ),
+        );
+        let mut months = self.home.path().join(".local/state/git-pcc/usage").read_dir().unwrap();
+        let month = months.next().unwrap().unwrap().path();
+        let real = fs::read_to_string(&month).unwrap();
+        let copies = real.split_inclusive('\n').rev().take(3).cycle().take(events);
+        fs::write(month, String::from_iter(copies)).unwrap();
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.repo.join(path);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).unwrap();
+    }
+
+    pub fn input(&self, content: String) -> File {
+        self.write("../input", content);
+        File::open(self.repo.join("../input")).unwrap()
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split(' ');
+        let mut command = Command::new(words.next().unwrap());
+        let built = Path::new(env!("CARGO_BIN_EXE_git-pcc")).parent().unwrap();
+        let path = format!("{}:{}", built.display(), std::env::var("PATH").unwrap());
+        command.args(words).current_dir(&self.repo).env_clear().env("PATH", path);
+        command.env("HOME", self.home.path()).env("GIT_CONFIG_NOSYSTEM", "1");
+        command.envs(std::env::var("DOCKER_HOST").map(|host| ("DOCKER_HOST", host)));
+        command
+    }
+
+    /// Claude Code's hook for this event, with this process standing for the agent.
+    pub fn hook(&self, is_as_installed: bool, mut event: serde_json::Value) -> (f64, String) {
+        let direct = "git-pcc hook claude";
+        let mut command = self.command(if is_as_installed { "sh -c" } else { direct });
+        command.args(is_as_installed.then(|| format!("{direct} 2>/dev/null || true")));
+        (event["session_id"], event["cwd"]) = ("bench".into(), self.repo.to_str().into());
+        let pid = std::process::id().to_string();
+        timed(command.env("CLAUDE_PID", pid).stdin(self.input(event.to_string())))
+    }
+
+    pub fn time(&self, line: &str) -> f64 {
+        timed(&mut self.command(line)).0
+    }
+
+    pub fn output(&self, line: &str) -> String {
+        timed(&mut self.command(line)).1
+    }
+
+    pub fn run(&self, line: &str) {
+        self.time(line);
+    }
+
+    /// So that no command pays for the last one's work in the background, or for writing out its files.
+    pub fn settle(&self) {
+        let is_busy = |process: fs::DirEntry| {
+            let link = |name| fs::read_link(process.path().join(name)).unwrap_or_default();
+            link("cwd").starts_with(self.home.path()) && link("exe").ends_with("git-pcc")
+        };
+        while fs::read_dir("/proc").unwrap().flatten().any(is_busy) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        self.run("sync");
+    }
+}
+
+pub fn source_path(number: usize) -> String {
+    format!("src/module{}/file{number}.rs", number / 20)
+}
+
+/// About 4 KB.
+pub fn source(number: usize) -> Vec<u8> {
+    let function =
+        |line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line);
+    String::from_iter((0..100).map(function)).into()
+}
+
+/// 250 KB that do not compress.
+pub fn noise(_: usize) -> Vec<u8> {
+    let mut bytes = vec![0; 250_000];
+    File::open("/dev/urandom").and_then(|mut it| it.read_exact(&mut bytes)).unwrap();
+    bytes
+}
