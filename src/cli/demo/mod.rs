@@ -57,9 +57,10 @@ pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
     let (landing, has_landed) = queue::land(&fees, &args.provider)?;
     tell(land::describe(&landing));
     if !(was_isolated && batch.is_good() && has_landed) {
-        return Err(
-            Error::environment("the demo did not go as scripted").hint("run `git pcc doctor`")
-        );
+        let failed = batch.tasks.iter().find_map(|it| Some((&it.name, it.reason.as_ref()?)));
+        let why = failed.map(|(name, reason)| format!(": {name}: {reason}")).unwrap_or_default();
+        return Err(Error::environment(format!("the demo did not go as scripted{why}"))
+            .hint("run `git pcc doctor`"));
     }
     out.result(&serde_json::json!({ "runs": runs, "tasks": batch.tasks, "landing": landing }), || {
         let kept = match args.keep {

@@ -41,18 +41,10 @@ fn confined() -> Result<Process> {
 
 /// Only a real launch shows whether the kernel and its security modules allow this.
 pub fn probe() -> Result<()> {
-    let launch = confined()?.args([
-        "--ro-bind",
-        "/",
-        "/",
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "/bin/sh",
-        "-c",
-        ":",
-    ]);
+    // Not all of `/`: bwrap fails if a mount below it goes meanwhile, as a container's does.
+    let system = ["/usr", "/bin", "/lib", "/lib64", "/nix"].map(|dir| ["--ro-bind-try", dir, dir]);
+    let launch = confined()?.args(system.as_flattened());
+    let launch = launch.args(["--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"]);
     let output = launch.only_env([]).output()?;
     if output.success() {
         return Ok(());

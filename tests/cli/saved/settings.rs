@@ -32,7 +32,7 @@ fn an_approval_outlasts_saving_the_file_in_another_way() {
     for (form, bytes) in forms(text) {
         world.write(".pcc.toml", bytes);
         assert_eq!(
-            world.pcc(&["config", "get", "worktree.postCreate"]).all(),
+            world.pcc(&["config", "get", "worktree.postCreate"]).stdout,
             "echo café\n",
             "{form}"
         );

@@ -40,7 +40,7 @@ fn a_task_file_gives_the_same_tasks() {
             let run = world.pcc(&["sandbox", "--json", "--dry-run", "--task-file=../tasks"]);
             assert_eq!(
                 rows(&run.exits(0).json()["tasks"], &["name", "after", "task"]),
-                ["a null Add café", "test-it a Test it"],
+                ["a null Add café", "test a Test it"],
                 "{form} of {text:?}"
             );
         }
