@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Checkout, Repo, is_folder, path_from, path_list, records};
 use crate::error::{Context, Result};
-use crate::model::Oid;
+use crate::model::{DiffStat, Oid};
 
 #[derive(Serialize)]
 pub struct FileChange {
@@ -33,6 +33,14 @@ impl FileChange {
             files.push(Self { path, insertions, deletions });
         }
         files
+    }
+
+    pub fn total(files: &[Self]) -> DiffStat {
+        DiffStat {
+            files: files.len(),
+            insertions: files.iter().filter_map(|it| it.insertions).sum(),
+            deletions: files.iter().filter_map(|it| it.deletions).sum(),
+        }
     }
 }
 

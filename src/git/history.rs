@@ -156,11 +156,7 @@ impl Repo {
 
     pub fn diffstat(&self, from: &Oid, to: &Oid) -> Result<DiffStat> {
         let files = FileChange::parse_list(&self.diff_tree(&["--numstat", "-M"], from, to)?);
-        Ok(DiffStat {
-            files: files.len(),
-            insertions: files.iter().filter_map(|file| file.insertions).sum(),
-            deletions: files.iter().filter_map(|file| file.deletions).sum(),
-        })
+        Ok(FileChange::total(&files))
     }
 
     pub fn total_size<'a>(&self, objects: impl IntoIterator<Item = &'a Oid>) -> Result<u64> {

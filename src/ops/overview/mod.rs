@@ -17,7 +17,7 @@ use super::roster::{Roster, Session};
 use super::status::{self, Filter, Row, State};
 use super::{Project, claims, forecast, news, runs};
 use crate::error::Result;
-use crate::git::Branches;
+use crate::git::{Branches, FileChange};
 use crate::model::{Claim, DiffStat, Oid, RunReport, SessionName};
 use crate::store::{Lock, StateDir, Store};
 
@@ -178,12 +178,7 @@ fn measure(
         false => diff::of_session(project, branches, session, Form::Names, &[])?.files,
     };
     let numbers = Vec::from_iter(files.iter().map(|it| (&it.path, it.insertions, it.deletions)));
-    let stat = DiffStat {
-        files: files.len(),
-        insertions: files.iter().filter_map(|it| it.insertions).sum(),
-        deletions: files.iter().filter_map(|it| it.deletions).sum(),
-    };
-    Ok(Work { stat, version: hash((inputs, &row.head, numbers)) })
+    Ok(Work { stat: FileChange::total(&files), version: hash((inputs, &row.head, numbers)) })
 }
 
 /// Its last run, or its last local agent if that came later.
@@ -215,15 +210,10 @@ fn last_at_work<'a>(
 
 fn letters(project: &Project, roster: &Roster) -> Result<Vec<Letter>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
-    let mut all = Vec::new();
-    for session in &roster.sessions {
-        let items =
-            store.news(&session.checkout.id, session.created_at().unwrap_or_default(), true)?;
-        all.extend(items.into_iter().map(|item| Letter { to: session.name.clone(), item }));
-    }
-    all.sort_by_key(|it| std::cmp::Reverse(it.item.id));
-    all.truncate(MAX_LETTERS);
-    Ok(all)
+    let sessions = &roster.sessions;
+    let readers = sessions.iter().map(|it| (&*it.checkout.id, it.created_at().unwrap_or_default()));
+    let letter = |(at, item): (usize, _)| Letter { to: sessions[at].name.clone(), item };
+    Ok(store.latest_news(readers, MAX_LETTERS)?.into_iter().map(letter).collect())
 }
 
 /// As `diff` gives it, but of a running sandbox's last checkpoint too.

@@ -4,7 +4,8 @@ use ratatui::text::Line;
 
 use super::sessions::diffstat;
 use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, line, span};
-use crate::model::{DiffStat, units};
+use crate::git::FileChange;
+use crate::model::units;
 use crate::ops::diff::Diff;
 
 const MAX_LINES: usize = 20_000;
@@ -16,11 +17,7 @@ pub fn lines(diff: &Diff) -> Vec<Line<'static>> {
     if diff.files.is_empty() {
         return vec![line(DIM, format!("{} has changed nothing{against}.", diff.name))];
     }
-    let mut title = diffstat(DiffStat {
-        files: diff.files.len(),
-        insertions: diff.files.iter().filter_map(|it| it.insertions).sum(),
-        deletions: diff.files.iter().filter_map(|it| it.deletions).sum(),
-    });
+    let mut title = diffstat(FileChange::total(&diff.files));
     title.push_span(span(DIM, format!(" in {}{against}", units::count(diff.files.len(), "file"))));
     let (mut lines, mut is_in_a_hunk, mut files) = (vec![title], false, 0);
     let mut rest = diff.text.trim_ascii_end().split(|byte| *byte == b'\n');
