@@ -32,8 +32,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
                 .map(|it| format!("{} from {} to {}", it.branch, it.from.short(), it.to.short())),
             it.undoes.map(|id| format!("of {id}")),
             it.undone.then(|| "undone".to_owned()),
-            (!it.left_out.is_empty())
-                .then(|| format!("without {}", some_of(&it.left_out, it.left_out.len()))),
+            (!it.left_out.is_empty()).then(|| format!("without {}", some_of(&it.left_out))),
         ];
         [
             (BOLD, it.id.to_string()),
@@ -88,10 +87,7 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
             );
         }
         if !it.left_out.is_empty() {
-            text += &format!(
-                "  Not saved, and so not back: {}\n",
-                some_of(&it.left_out, it.left_out.len())
-            );
+            text += &format!("  Not saved, and so not back: {}\n", some_of(&it.left_out));
         }
         text
     };

@@ -79,9 +79,7 @@ pub fn describe(report: &Report) -> String {
         (if report.dry_run { "Would archive" } else { "Archived" }, archived),
         ("Rebased", rebased),
     ] {
-        text.extend(
-            (!names.is_empty()).then(|| format!("{verb} {}\n", some_of(&names, names.len()))),
-        );
+        text.extend((!names.is_empty()).then(|| format!("{verb} {}\n", some_of(&names))));
     }
     text
 }
@@ -95,9 +93,8 @@ fn item(it: &Item) -> String {
         Some(count(it.commits, "commit")),
         it.check.as_ref().map(|_| "checked".to_owned()),
         it.fix.as_ref().map(|_| "after its agent mended it".to_owned()),
-        (!it.resolved.is_empty()).then(|| {
-            format!("resolved by structure: {}", some_of(&it.resolved, it.resolved.len()))
-        }),
+        (!it.resolved.is_empty())
+            .then(|| format!("resolved by structure: {}", some_of(&it.resolved))),
     ];
     let remarks =
         paint(DIM, format!("({})", Vec::from_iter(remarks.into_iter().flatten()).join("; ")));

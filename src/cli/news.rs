@@ -17,7 +17,7 @@ pub fn send(dir: &Path, args: &SendArgs, out: Output) -> Result<ExitCode> {
         if names.is_empty() {
             String::new()
         } else {
-            format!("Sent to {}\n", output::some_of(&names, names.len()))
+            format!("Sent to {}\n", output::some_of(&names))
         }
     });
     if names.is_empty() {

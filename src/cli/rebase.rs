@@ -67,9 +67,8 @@ fn describe(it: &Rebased, is_a_check: bool) -> String {
             hanging(it.reason.as_deref().unwrap_or_default(), 2)
         ),
     };
-    let resolved = (!it.resolved.is_empty() && it.outcome != Outcome::Skipped).then(|| {
-        format!("  resolved by structure: {}\n", some_of(&it.resolved, it.resolved.len()))
-    });
+    let resolved = (!it.resolved.is_empty() && it.outcome != Outcome::Skipped)
+        .then(|| format!("  resolved by structure: {}\n", some_of(&it.resolved)));
     format!(
         "{} {verdict}\n{}{}",
         paint(BOLD, &it.name),

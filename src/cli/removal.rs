@@ -8,7 +8,7 @@ use super::args::RemoveArgs;
 use super::output::{self, ACCENT, BAD, BOLD, Output, paint, some_of};
 use crate::error::Result;
 use crate::model::terminal::line;
-use crate::model::units::{self, count};
+use crate::model::units::{self, count, first_of};
 use crate::ops::remove::{Obstacle, Removed};
 use crate::ops::{Project, journal};
 
@@ -42,7 +42,7 @@ pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
 fn obstacle(obstacle: &Obstacle) -> String {
     match obstacle {
         Obstacle::Dirty { count: total, paths } => {
-            format!("{} (dirty): {}", count(*total, "uncommitted file"), some_of(paths, *total))
+            format!("{} (dirty): {}", count(*total, "uncommitted file"), first_of(paths, *total))
         }
         Obstacle::Unmerged { count: total, target, commits } => {
             let newest: Vec<String> = commits
@@ -54,7 +54,7 @@ fn obstacle(obstacle: &Obstacle) -> String {
             format!(
                 "{}, not on {place}: {}",
                 count(*total, "unmerged commit"),
-                some_of(&newest, *total)
+                first_of(&newest, *total)
             )
         }
         Obstacle::InProgress { operation } => format!("an unfinished {operation}"),
@@ -62,10 +62,9 @@ fn obstacle(obstacle: &Obstacle) -> String {
             "a lock from `git worktree lock`".to_owned()
         }
         Obstacle::Locked { reason } => format!("a lock: {}", line(reason)),
-        Obstacle::SubmoduleCommits { submodules } => format!(
-            "submodule commits that no remote has: {}",
-            some_of(submodules, submodules.len())
-        ),
+        Obstacle::SubmoduleCommits { submodules } => {
+            format!("submodule commits that no remote has: {}", some_of(submodules))
+        }
     }
 }
 
@@ -86,9 +85,7 @@ pub fn describe(removed: &Removed, dry_run: bool) -> String {
         ("Not in git, and kept for undo", &removed.ignored_kept),
         ("Ignored, and too large to keep", &removed.ignored_deleted),
     ] {
-        text.extend(
-            (!paths.is_empty()).then(|| format!("  {heading}: {}\n", some_of(paths, paths.len()))),
-        );
+        text.extend((!paths.is_empty()).then(|| format!("  {heading}: {}\n", some_of(paths))));
     }
     text
 }

@@ -146,8 +146,13 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first few of `total`, and how many more there are.
-pub fn some_of(items: &[String], total: usize) -> String {
+/// The first few, and how many more there are.
+pub fn some_of(items: &[String]) -> String {
+    first_of(items, items.len())
+}
+
+/// The same, where `items` are themselves only some of `total`.
+pub fn first_of(items: &[String], total: usize) -> String {
     let shown: Vec<String> = items.iter().take(5).map(|item| super::terminal::line(item)).collect();
     let more = (total > shown.len()).then(|| format!(" and {} more", total - shown.len()));
     shown.join(", ") + &more.unwrap_or_default()

@@ -98,7 +98,7 @@ pub(super) fn refuse_unread(session: &SessionName, flagged: &[Flagged]) -> Resul
     let paths = Vec::from_iter(flagged.iter().map(|it| it.path.clone()));
     Err(Error::environment(format!(
         "a sandbox changed {} ({})",
-        units::some_of(&paths, paths.len()),
+        units::some_of(&paths),
         first.reason
     ))
     .hint(format!("read that with `git pcc diff {session}`, then give --trust")))

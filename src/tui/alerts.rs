@@ -62,7 +62,7 @@ impl Alerts {
             let _ = io::stdout().write_all(b"\x07").and_then(|()| io::stdout().flush());
         }
         if let Some(program) = &self.notifier {
-            let text = units::some_of(&news, news.len());
+            let text = units::some_of(&news);
             let (notifier, post) =
                 (Process::new(program).args(NOTIFIER.1).arg(text), mailbox.post());
             std::thread::spawn(move || {

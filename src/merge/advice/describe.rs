@@ -239,7 +239,7 @@ impl<'a> Scene<'a> {
             .filter(|(_, all)| !all.is_empty())
             .map(|(verb, all)| {
                 let names = Vec::from_iter(all.iter().map(|it| format!("`{}`", it.path)));
-                format!("{verb} {}", some_of(&names, names.len()))
+                format!("{verb} {}", some_of(&names))
             });
         (
             said.reduce(|all, one| format!("{all}; {one}"))

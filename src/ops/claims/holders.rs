@@ -133,7 +133,7 @@ impl<'a> Holders<'a> {
         Ok(Some(if names.is_empty() {
             "nothing there yet".to_owned()
         } else {
-            units::some_of(&names, names.len()) + &since
+            units::some_of(&names) + &since
         }))
     }
 }

@@ -38,7 +38,7 @@ pub fn tell<'a>(
             let known = store.keep_news(&session.checkout.id, news::Kind::Forecast, &Vec::from_iter(by_rival.values().flatten().chain(&breaks).map(|(key, _)| &**key)))?;
             for (rival, places) in by_rival {
                 let (keys, new): (Vec<String>, Vec<String>) = places.into_iter().filter(|(key, _)| !known.contains(key)).unzip();
-                let text = format!("Your work will conflict with {rival} in {}. The check_conflicts tool, or `git pcc forecast` outside a sandbox, says more.", units::some_of(&new, new.len()));
+                let text = format!("Your work will conflict with {rival} in {}. The check_conflicts tool, or `git pcc forecast` outside a sandbox, says more.", units::some_of(&new));
                 // One item tells of all; the other keys only keep theirs from being told again.
                 for (at, key) in keys.iter().enumerate() {
                     news::post(&store, session, key, news::Kind::Forecast, None, if at == 0 { &text } else { "" })?;

@@ -210,10 +210,7 @@ impl Queue<'_> {
             ));
             item.end(
                 Outcome::Conflict,
-                Some(format!(
-                    "it conflicts with {branch} in {}",
-                    units::some_of(&paths, paths.len())
-                )),
+                Some(format!("it conflicts with {branch} in {}", units::some_of(&paths))),
             );
             return Ok(None);
         };

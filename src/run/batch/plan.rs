@@ -125,10 +125,7 @@ pub fn plan(
                     "{} is to follow {wanted:?}, which is no task and no session",
                     names[at]
                 ))
-                .hint(format!(
-                    "the tasks are {}",
-                    crate::model::units::some_of(&known, known.len())
-                ))
+                .hint(format!("the tasks are {}", crate::model::units::some_of(&known)))
             })
     };
     let after = jobs

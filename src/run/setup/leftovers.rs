@@ -29,7 +29,7 @@ async fn paths(git: &SandboxGit<'_>, args: &[&str]) -> Result<Vec<PathBuf>> {
 }
 
 fn some_of(paths: &[PathBuf]) -> String {
-    units::some_of(&Vec::from_iter(paths.iter().map(|it| lossy_path(it))), paths.len())
+    units::some_of(&Vec::from_iter(paths.iter().map(|it| lossy_path(it))))
 }
 
 pub async fn put_tracked_files_back(channel: &Channel, tree: &Tree, feed: &Feed) -> Result<()> {
