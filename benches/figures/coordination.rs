@@ -94,6 +94,7 @@ pub fn commit(bench: &Bench, table: &mut Table) {
         bench.settle();
         bench.time(["git -c core.hooksPath=../empty commit -qm Work", "git commit -qm Work"][which])
     });
+    bench.run("git -C ../repo.pcc/s1 pcc release src/module1");
     let figure = format!("{}, {} more", time(ours), time(ours - empty));
     table.add("`git commit` with our hooks, beside a claim", "empty hooks", figure);
 }

@@ -51,11 +51,9 @@ fn measure(bench: &Bench, key: &str, expected: &str) -> String {
 const PEER: &str = "`status` every 2 s";
 
 pub fn idle(bench: &Bench, table: &mut Table) {
-    table.add(
-        "an idle dashboard, with the conflicts open",
-        PEER,
-        measure(bench, "3", "landing order"),
-    );
+    // Too many sessions for a matrix get a list.
+    let heading = if bench.size.sessions >= 40 { "Landing order: s" } else { "landing order" };
+    table.add("an idle dashboard, with the conflicts open", PEER, measure(bench, "3", heading));
 }
 
 pub fn quiet_runs(table: &mut Table) {

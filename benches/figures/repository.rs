@@ -55,7 +55,10 @@ impl Bench {
         };
         let history = bench.input(String::from_iter((0..size.commits).map(commit)));
         timed(bench.command("git fast-import --quiet").stdin(history));
-        ["git add .", "git commit -qm Start", "git gc -q"].iter().for_each(|it| bench.run(it));
+        // With many files, the commit would start a gc of its own, and ours would be refused.
+        ["git add .", "git -c gc.auto=0 commit -qm Start", "git gc -q"]
+            .iter()
+            .for_each(|it| bench.run(it));
         // Until a second has passed and the index is written again, git rereads every file.
         std::thread::sleep(Duration::from_secs(1));
         bench.run("git status");
