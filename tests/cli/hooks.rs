@@ -133,7 +133,11 @@ fn nothing_that_goes_wrong_in_a_hook_blocks_anyone() {
     drop((database, lock));
     eventually("the snapshot follows", || !world.operations().is_empty());
 
-    world.shell(&world.repo, "rm -r .git/pcc; echo > .git/pcc");
+    // The hooks' workers may still be making and deleting files there.
+    let state = world.repo.join(".git/pcc");
+    eventually("a file replaces the state's folder", || {
+        fs::remove_dir_all(&state).and_then(|()| fs::write(&state, "\n")).is_ok()
+    });
     world.event(&world.repo, "PostToolUse");
     world.commit("without-state", "x");
 }

@@ -234,7 +234,7 @@ fn a_shared_hooks_folder_is_never_written_and_keeps_all_its_hooks() {
         assert_chained(&world, &folder);
     });
     world.pcc(&["install"]).exits(0);
-    for script in ["", "mv repo 'moved [x]'", "cd moved*; git pcc install", "rm -r moved*/.git/pcc"]
+    for script in ["", "mv repo 'moved [x]'", "cd moved*; git pcc install", "mv moved*/.git/pcc .."]
     {
         world.shell(&world.home, script);
         world.repo = Some(world.home.join("moved [x]"))
