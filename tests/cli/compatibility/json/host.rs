@@ -1,6 +1,8 @@
 //! Tours of the commands that need no sandbox.
 
-use serde_json::json;
+use std::path::Path;
+
+use serde_json::{Value, json};
 
 use crate::compatibility::tour::Tour;
 use crate::support::{World, eventually};
@@ -54,10 +56,19 @@ fn sessions() {
     tour.call(&world, 1, "cleanup");
     std::fs::remove_dir_all(world.repo.join(".git/pcc/runs")).unwrap();
 
-    world.write_script("../agent", "exec /bin/sleep 600");
+    world.write_script("../agent", "echo $$ > ~/agent.pid; exec /bin/sleep 600");
     world.git(&["config", "pcc.agent.path", "~/agent"]);
     let agent = world.spawn(&["start", "a"]);
-    eventually("it is stopped", || tour.call(&world, 0, "stop a")["agents"][0].is_number());
+    // Until `start` has recorded the agent, `stop` refuses.
+    let read = |path: &Path| serde_json::from_slice::<Value>(&std::fs::read(path).ok()?).ok();
+    eventually("the agent is recorded", || {
+        let Some(pid) = read(&world.home.join("agent.pid")) else { return false };
+        let records = world.repo.join(".git/pcc/agents").read_dir().into_iter().flatten().flatten();
+        let records =
+            records.map(|it| it.path()).filter(|it| it.extension() == Some("json".as_ref()));
+        records.filter_map(|it| read(&it)).any(|it| it["process"]["pid"] == pid)
+    });
+    assert!(tour.call(&world, 0, "stop a")["agents"][0].is_number());
     world.wait(agent);
     tour.check("sessions");
 }
