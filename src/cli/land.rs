@@ -13,16 +13,16 @@ use crate::error::Result;
 use crate::model::terminal::line;
 use crate::model::units::count;
 use crate::ops::Project;
-use crate::ops::land::{Item, Method, Outcome, Report, Request};
+use crate::ops::land::{Item, Method, Outcome, Report, Request, Synced};
 use crate::run::batch::{Update, Watcher};
 use crate::run::land::Options;
 use crate::run::{self, Task};
 
 pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
-    let method = if args.squash {
-        Method::Squash
-    } else if args.merge {
+    let method = if args.merge {
         Method::Merge
+    } else if args.squash || args.message.is_some() {
+        Method::Squash
     } else {
         Method::Rebase
     };
@@ -34,6 +34,9 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
         dry_run: args.dry_run,
         trust: args.trust,
         skips_hooks: args.no_verify,
+        skips_checks: args.no_check,
+        push: args.push,
+        message: args.message,
     };
     let options = Options {
         check: args.check,
@@ -72,7 +75,15 @@ pub fn labelling() -> Watcher {
 }
 
 pub fn describe(report: &Report) -> String {
-    let mut text: String = report.sessions.iter().map(item).collect();
+    let mut text = String::new();
+    for Synced { branch, upstream, .. } in &report.fast_forwarded {
+        let verb = if report.dry_run { "Would fast-forward" } else { "Fast-forwarded" };
+        text += &format!("{verb} {} to {}\n", line(branch), line(upstream));
+    }
+    text.extend(report.sessions.iter().map(|it| item(it, report.method)));
+    for Synced { branch, upstream, .. } in &report.pushed {
+        text += &format!("Pushed {} to {}\n", line(branch), line(upstream));
+    }
     let archived = Vec::from_iter(report.archived.iter().map(ToString::to_string));
     let rebased = Vec::from_iter(report.rebased.iter().map(|it| it.name.to_string()));
     for (verb, names) in [
@@ -81,16 +92,19 @@ pub fn describe(report: &Report) -> String {
     ] {
         text.extend((!names.is_empty()).then(|| format!("{verb} {}\n", some_of(&names))));
     }
-    text
+    text + &rebase::left_out(&report.left_out)
 }
 
-fn item(it: &Item) -> String {
+fn item(it: &Item, method: Method) -> String {
     let (target, reason) = (
         line(it.target.as_deref().unwrap_or("its target")),
         hanging(it.reason.as_deref().unwrap_or_default(), 2),
     );
     let remarks = [
         Some(count(it.commits, "commit")),
+        it.method
+            .is_some_and(|used| used != method)
+            .then(|| "merged, because a rebase would not give the same files".to_owned()),
         it.check.as_ref().map(|_| "checked".to_owned()),
         it.fix.as_ref().map(|_| "after its agent mended it".to_owned()),
         (!it.resolved.is_empty())

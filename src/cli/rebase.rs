@@ -86,3 +86,12 @@ pub fn conflict(it: &Conflict) -> String {
         paint(DIM, format!("{}, in {source}", kind(&it.kind)))
     )
 }
+
+/// The line that names the worktrees that `--all` passed over, if there are any.
+pub fn left_out(names: &[crate::model::SessionName]) -> String {
+    if names.is_empty() {
+        return String::new();
+    }
+    let names = Vec::from_iter(names.iter().map(ToString::to_string)).join(", ");
+    format!("Left out, as no agent's work (name one to include it): {names}\n")
+}

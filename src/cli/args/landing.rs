@@ -9,18 +9,27 @@ pub struct LandArgs {
     /// Sessions, or a task whose best attempt is to land [default: this session]
     #[arg(add = session_names())]
     pub names: Vec<String>,
-    /// Every session that has unmerged commits
+    /// Every session with unmerged commits that git-pcc made, or in which an agent was seen
     #[arg(long, conflicts_with = "names")]
     pub all: bool,
     /// A shell line that the target must pass with each session's work, in a sandbox [default: land.check, or the one that it had]
     #[arg(long, value_name = "COMMAND")]
     pub check: Option<String>,
+    /// Run no check, and land what would be stopped for the lack of one
+    #[arg(long, conflicts_with = "check")]
+    pub no_check: bool,
     /// Make one commit of each session, rather than rebase its commits
     #[arg(long)]
     pub squash: bool,
     /// Make a merge commit for each session
     #[arg(long, conflicts_with = "squash")]
     pub merge: bool,
+    /// The message of the session's commit; without --merge, this squashes
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "all")]
+    pub message: Option<String>,
+    /// Fetch first, push each landing, and start again if the remote has moved
+    #[arg(long)]
+    pub push: bool,
     /// Land on this local branch, rather than on each session's target
     #[arg(long, value_name = "BRANCH")]
     pub onto: Option<String>,

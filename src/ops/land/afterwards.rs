@@ -1,7 +1,7 @@
 //! What follows the landings: sessions that were set aside go back to their agents, other attempts are archived,
 //! and idle sessions catch up. A failure here is a warning, since the work has landed.
 
-use super::{Item, Outcome, Queue, Report};
+use super::{Item, Outcome, Queue};
 use crate::error::Result;
 use crate::git::short_name;
 use crate::model::{RunReport, SessionName};
@@ -103,17 +103,7 @@ impl Queue<'_> {
         Ok(())
     }
 
-    pub fn close(mut self) -> Report {
-        if !self.landed.is_empty() {
-            for step in [Self::archive_other_attempts, Self::catch_up] {
-                let failure = step(&mut self).err();
-                self.report.warnings.extend(failure.map(|error| error.sentence()));
-            }
-        }
-        self.report
-    }
-
-    fn archive_other_attempts(&mut self) -> Result<()> {
+    pub(super) fn archive_other_attempts(&mut self) -> Result<()> {
         for session in &Roster::load(self.project)?.sessions {
             let Some(winner) = self.winner_over(session).cloned() else { continue };
             let item = self.report.sessions.iter_mut().find(|it| it.name == session.name);
@@ -145,7 +135,7 @@ impl Queue<'_> {
         Ok(())
     }
 
-    fn catch_up(&mut self) -> Result<()> {
+    pub(super) fn catch_up(&mut self) -> Result<()> {
         if self.request.dry_run {
             return Ok(());
         }

@@ -4,12 +4,12 @@ use std::fs;
 
 use super::{Item, Method, Outcome, Queue};
 use crate::error::{Context, Error, Result};
-use crate::git::{Branches, Past, Repo, short_name};
-use crate::model::{Oid, Outcome as RunOutcome, RunReport, units};
+use crate::git::{Branches, Repo, short_name};
+use crate::model::{Oid, RunReport, units};
 use crate::ops::journal::Move;
 use crate::ops::merges::Survey;
 use crate::ops::merges::replay::How;
-use crate::ops::presence::Presence;
+use crate::ops::rebase::merger::Resolutions;
 use crate::ops::rebase::replayer::{self, OwnWork, Replayer};
 use crate::ops::roster::{Roster, Session};
 use crate::ops::{review, runs, secrets, standing};
@@ -23,6 +23,8 @@ pub struct Candidate {
     pub moves: Move,
     /// Oldest first.
     pub runs: Vec<RunReport>,
+    /// The conflicts that were resolved automatically on the way to the new commit.
+    pub resolutions: Resolutions,
 }
 
 /// A session's work, and what it goes on top of.
@@ -78,7 +80,8 @@ impl Queue<'_> {
         if self.request.onto.is_none() {
             work.own.check_footing(project, session, &branch)?;
         }
-        let Some((how, commit)) = self.combine(&work, &branch, runs.first(), item)? else {
+        let Some((how, commit, resolutions)) = self.combine(&work, &branch, runs.first(), item)?
+        else {
             return Ok(None);
         };
         item.commits = project.repo.count_commits(&commit, std::slice::from_ref(onto))?;
@@ -91,49 +94,14 @@ impl Queue<'_> {
         }
         let moves = Move { branch, from: onto.clone(), to: commit };
         super::check_checkout(project, &moves)?;
-        Ok(Some(Candidate { session: session.clone(), tip: tip.clone(), how, moves, runs }))
-    }
-
-    fn check_at_rest(&self, session: &Session) -> Result<()> {
-        session.require_folder(self.project)?;
-        let (presence, name) = (Presence::load(self.project), &session.name);
-        let (cause, hint) =
-            match (presence.run(session).map(|run| run.state), session.checkout.operation()) {
-                (Some(runs::State::Running), _) => (
-                    "its run is under way".to_owned(),
-                    format!("wait for it, or end it with `git pcc stop {name}`"),
-                ),
-                (Some(_), _) => (
-                    "the work of its last run has not been collected".to_owned(),
-                    "run `git pcc cleanup` first".to_owned(),
-                ),
-                (_, Some(operation)) => (
-                    format!("a {operation} is under way in it"),
-                    "see `git pcc conflicts` there".to_owned(),
-                ),
-                _ if self.request.all && presence.is_mid_turn(session) => (
-                    "its agent is in mid-turn".to_owned(),
-                    format!("`git pcc land {name}` lands its commits so far"),
-                ),
-                _ => return Ok(()),
-            };
-        Err(Error::environment(cause).hint(hint))
-    }
-
-    /// What a run left when it was cut short may pass a check and still be half a task.
-    fn check_finished(&self, past: &Past, run: Option<&RunReport>) -> Result<()> {
-        let is_its_last_word = |run: &&RunReport| matches!(past, Past::Committed { last, .. } if run.end_commit.as_ref() == Some(last));
-        let is_named = |run: &&RunReport| {
-            self.request.names.iter().any(|it| it == run.name.as_str() || *it == run.branch)
-        };
-        let is_chosen_for_the_user = self.request.all || !self.request.names.is_empty();
-        match run.filter(is_its_last_word).filter(|run| {
-            is_chosen_for_the_user && !is_named(run) && run.outcome != RunOutcome::Success
-        }) {
-            Some(run) => Err(Error::environment(format!("its last run {}", run.outcome.words()))
-                .hint(format!("`git pcc land {}` lands it as it is", run.name))),
-            None => Ok(()),
-        }
+        Ok(Some(Candidate {
+            session: session.clone(),
+            tip: tip.clone(),
+            how,
+            moves,
+            runs,
+            resolutions,
+        }))
     }
 
     /// A local branch, without `refs/heads/`.
@@ -179,7 +147,7 @@ impl Queue<'_> {
         branch: &str,
         first_run: Option<&RunReport>,
         item: &mut Item,
-    ) -> Result<Option<(How, Oid)>> {
+    ) -> Result<Option<(How, Oid, Resolutions)>> {
         let (Work { session, tip, onto, own }, method) = (work, self.request.method);
         let repo = if self.request.dry_run {
             self.project.repo.unsigning()
@@ -193,7 +161,7 @@ impl Queue<'_> {
             && own.begins_after.is_none()
             && repo.is_ancestor(onto, tip)?
         {
-            return Ok(Some((How::FastForward, (*tip).clone())));
+            return Ok(Some((How::FastForward, (*tip).clone(), Resolutions::default())));
         }
         let mut replayer = Replayer::new(self.project, session);
         let (tree, picked) = match method {
@@ -202,8 +170,9 @@ impl Queue<'_> {
                 .map_err(|error| error.hint("land it with --merge or --squash"))?,
             Method::Squash | Method::Merge => (replayer.merge_whole(own, tip, onto)?, Vec::new()),
         };
-        (item.resolved, item.conflicts) =
-            (replayer.resolved.into_iter().collect(), replayer.conflicts);
+        let resolutions = replayer.merger.resolutions;
+        item.resolved = resolutions.paths();
+        item.conflicts = replayer.merger.conflicts;
         let Some(tree) = tree else {
             let paths = Vec::from_iter(std::collections::BTreeSet::from_iter(
                 item.conflicts.iter().map(|it| it.path.clone()),
@@ -219,7 +188,7 @@ impl Queue<'_> {
             return Ok(None);
         }
         let name = session.checkout.branch.as_deref().unwrap_or(tip.as_str());
-        Ok(Some(match method {
+        let (how, commit) = match method {
             Method::Rebase => {
                 self.ask_hook("pre-rebase", &[branch.as_ref(), name.as_ref()])?;
                 (
@@ -242,7 +211,8 @@ impl Queue<'_> {
                 let message = self.vet(format!("Merge branch '{name}' into {branch}\n"))?;
                 (How::MergeCommit, repo.commit_as_the_user(&tree, &[onto, tip], &message)?)
             }
-        }))
+        };
+        Ok(Some((how, commit, resolutions)))
     }
 
     fn ask_hook(&self, name: &str, args: &[&std::ffi::OsStr]) -> Result<()> {

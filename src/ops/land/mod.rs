@@ -5,12 +5,13 @@ mod advance;
 mod afterwards;
 mod candidate;
 mod order;
+mod readiness;
 mod report;
 
 pub use advance::{advance, check_checkout, try_turn};
 pub use afterwards::Errand;
 pub use candidate::Candidate;
-pub use report::{Item, Method, Outcome, Report, Request};
+pub use report::{Item, Method, Outcome, Report, Request, Synced};
 
 use super::journal::{self, Kind, Record};
 use super::roster::{Roster, Session};
@@ -102,6 +103,17 @@ impl<'a> Queue<'a> {
             }
         }
         true
+    }
+
+    /// Does what follows the landings, and returns the report.
+    pub fn close(mut self) -> Report {
+        if !self.landed.is_empty() {
+            for step in [Self::archive_other_attempts, Self::catch_up] {
+                let failure = step(&mut self).err();
+                self.report.warnings.extend(failure.map(|error| error.sentence()));
+            }
+        }
+        self.report
     }
 
     fn move_target(

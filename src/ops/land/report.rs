@@ -28,6 +28,12 @@ pub struct Request {
     /// Accepts files from a sandbox that tools on the host obey.
     pub trust: bool,
     pub skips_hooks: bool,
+    /// Runs no check, and lands what would be stopped for the lack of one.
+    pub skips_checks: bool,
+    /// Fetches each target's upstream first, and pushes each landing to it.
+    pub push: bool,
+    /// The message of the one commit that is made for the session.
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -51,6 +57,8 @@ pub struct Item {
     pub outcome: Outcome,
     /// Why it was set aside.
     pub reason: Option<String>,
+    /// How its commits were combined with the target. A rebase that would change the result gives way to a merge.
+    pub method: Option<Method>,
     /// How many the target gains.
     pub commits: usize,
     /// The target's commit after it.
@@ -70,12 +78,26 @@ pub struct Report {
     pub method: Method,
     /// In the order in which they were tried.
     pub sessions: Vec<Item>,
+    /// Worktrees that `--all` passed over, because git-pcc did not make them and no agent was seen in them.
+    pub left_out: Vec<SessionName>,
+    /// Targets that were brought up to their upstream before anything landed on them.
+    pub fast_forwarded: Vec<Synced>,
+    /// Targets that were pushed to their upstream.
+    pub pushed: Vec<Synced>,
     /// Other attempts, which `undo` brings back.
     pub archived: Vec<SessionName>,
     pub rebased: Vec<Rebased>,
     /// For `git pcc undo`.
     pub operation: Option<u64>,
     pub warnings: Vec<String>,
+}
+
+/// A target and its upstream, which were brought to the same commit.
+#[derive(Serialize)]
+pub struct Synced {
+    pub branch: String,
+    pub upstream: String,
+    pub commit: Oid,
 }
 
 impl Item {
@@ -85,6 +107,7 @@ impl Item {
             target: None,
             outcome: Outcome::Skipped,
             reason: Some(NO_TURN.to_owned()),
+            method: None,
             commits: 0,
             commit: None,
             resolved: Vec::new(),

@@ -1,6 +1,7 @@
 //! Moves sessions onto their targets. Each rebase is made in memory first, so a session either moves whole or is
 //! left exactly as it was. Only the current one may stop halfway, for `conflicts`.
 
+pub(super) mod merger;
 mod plan;
 pub(super) mod replayer;
 
@@ -33,6 +34,8 @@ pub struct Request {
     pub part_of: Option<u64>,
     /// Leaves the current session as it is on a conflict, like any other.
     pub never_stops: bool,
+    /// Leaves a session as it is if moving it needs a resolution that only a check could confirm.
+    pub refuses_guesses: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -219,7 +222,10 @@ impl Step<'_> {
             (session.repo(project), plan::plan(project, session, tip, &goal.commit, &own)?);
         (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);
         (item.resolved, item.conflicts) =
-            (plan.resolved.iter().cloned().collect(), std::mem::take(&mut plan.conflicts));
+            (plan.resolutions.paths(), std::mem::take(&mut plan.conflicts));
+        if self.request.refuses_guesses && plan.resolutions.has_guesses() {
+            return Ok(Outcome::Conflict);
+        }
         let stops =
             plan.trees.is_none() && session.is_current(project) && !self.request.never_stops;
         plan.check_nothing_is_lost(&repo, &session.checkout, (tip, &goal.commit), stops)?;
@@ -357,7 +363,7 @@ impl Step<'_> {
         })?;
         drop(turn);
         *self.operation = Some(number);
-        project.count(usage::Event::ConflictsResolved { count: plan.resolved.len() });
+        project.count(usage::Event::ConflictsResolved { count: plan.resolutions.paths().len() });
         repo.tell_of_rewrite(checkout, &rewrites);
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Conflict;
+use super::merger::Resolutions;
 use super::replayer::{OwnWork, Replayer};
 use crate::error::{Error, Result};
 use crate::git::{Checkout, Repo, Tracked, Trees};
@@ -22,7 +23,7 @@ pub struct Plan {
     pub now: Tracked,
     /// The new index and files, unless there are conflicts.
     pub trees: Option<Trees>,
-    pub resolved: BTreeSet<String>,
+    pub resolutions: Resolutions,
     pub conflicts: Vec<Conflict>,
 }
 
@@ -43,7 +44,9 @@ pub fn plan(
         }
         let commit = repo.commit_tree(work, &[base], "git-pcc: uncommitted work\n")?;
         Ok((
-            onto.map(|tree| replayer.apply(&tree, base, &commit, false)).transpose()?.flatten(),
+            onto.map(|tree| replayer.merger.apply(&tree, base, &commit, false))
+                .transpose()?
+                .flatten(),
             commit,
         ))
     };
@@ -58,8 +61,8 @@ pub fn plan(
         commits,
         now,
         trees: index.zip(files).map(|(index, files)| Trees { index, files }),
-        resolved: replayer.resolved,
-        conflicts: replayer.conflicts,
+        resolutions: replayer.merger.resolutions,
+        conflicts: replayer.merger.conflicts,
     })
 }
 

@@ -3,13 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Conflict;
+use super::merger::Merger;
 use crate::error::{Error, Result};
 use crate::git::{Link, Repo};
-use crate::model::{Oid, lossy_path};
+use crate::model::Oid;
 use crate::ops::Project;
 use crate::ops::merges::{self, replay};
-use crate::ops::resolution::{self, Verdict};
 use crate::ops::roster::Session;
 
 /// How many of its commits are each tried as the end of an earlier squash.
@@ -73,21 +72,13 @@ pub fn copy_all(repo: &Repo, commits: &[Picked], onto: &Oid) -> Result<Vec<(Oid,
 
 pub struct Replayer<'a> {
     project: &'a Project,
-    session: &'a Session,
     repo: Repo,
-    pub resolved: BTreeSet<String>,
-    pub conflicts: Vec<Conflict>,
+    pub merger: Merger<'a>,
 }
 
 impl<'a> Replayer<'a> {
     pub fn new(project: &'a Project, session: &'a Session) -> Self {
-        Self {
-            project,
-            session,
-            repo: session.repo(project),
-            resolved: BTreeSet::new(),
-            conflicts: Vec::new(),
-        }
+        Self { project, repo: session.repo(project), merger: Merger::new(project, session) }
     }
 
     /// The last tree, unless there are conflicts, and the commits that are kept.
@@ -101,7 +92,7 @@ impl<'a> Replayer<'a> {
         let (mut tree, mut commits) = (Some(self.repo.tree_of(onto)?), Vec::new());
         for pick in &work.picks {
             let Some(before) = tree else { break };
-            tree = self.apply(&before, &pick.parents[0], &pick.id, true)?;
+            tree = self.merger.apply(&before, &pick.parents[0], &pick.id, true)?;
             if let Some(tree) = &tree
                 && (*tree != before || self.repo.tree_of(&pick.parents[0])? == pick.tree)
             {
@@ -114,61 +105,9 @@ impl<'a> Replayer<'a> {
     /// All of the work in one step.
     pub fn merge_whole(&mut self, work: &OwnWork, tip: &Oid, onto: &Oid) -> Result<Option<Oid>> {
         match &work.begins_after {
-            Some(base) => self.apply(&self.repo.tree_of(onto)?, base, tip, true),
-            None => self.merge(onto, tip, true),
+            Some(base) => self.merger.apply(&self.repo.tree_of(onto)?, base, tip, true),
+            None => self.merger.merge(onto, tip, true),
         }
-    }
-
-    /// The tree with what `commit` changed since `base`, or `None` after noting the conflicts.
-    pub fn apply(
-        &mut self,
-        tree: &Oid,
-        base: &Oid,
-        commit: &Oid,
-        is_committed: bool,
-    ) -> Result<Option<Oid>> {
-        // Git 2.39 cannot be told a merge's base, so "ours" gets it as a parent.
-        let ours = self.repo.commit_tree(tree, &[base], "git-pcc: rebase\n")?;
-        self.merge(&ours, commit, is_committed)
-    }
-
-    fn merge(&mut self, ours: &Oid, commit: &Oid, is_committed: bool) -> Result<Option<Oid>> {
-        // A sandbox's attributes could choose any of the user's drivers.
-        let attributes = if self.session.is_sandboxed() {
-            self.project.repo.home_checkout()
-        } else {
-            Some(self.session.checkout.path.clone())
-        };
-        let merge = self.repo.merge_trees(attributes.as_deref(), &[(ours, commit)])?.remove(0);
-        if merge.is_clean {
-            return Ok(Some(merge.tree));
-        }
-        let rules = self.repo.merge_rules(
-            &self.session.checkout,
-            &Vec::from_iter(merge.unmerged.iter().map(|it| &*it.path)),
-        )?;
-        let (mut texts, mut left) = (Vec::new(), Vec::from_iter(resolution::pathless(&merge)));
-        for (file, rules) in merge.unmerged.iter().zip(rules) {
-            match resolution::judge(&self.repo, &merge, file)? {
-                Verdict::Resolved(..) if rules.has_another_driver => {
-                    left.push((lossy_path(&file.path), None, "content".to_owned()))
-                }
-                Verdict::Resolved(entry, text) => texts.push((entry, text)),
-                Verdict::Left(all) => left.extend(all),
-            }
-        }
-        let commit = is_committed.then(|| commit.clone());
-        self.conflicts.extend(left.into_iter().map(|(path, symbol, kind)| Conflict {
-            path,
-            symbol,
-            kind,
-            commit: commit.clone(),
-        }));
-        if !self.conflicts.is_empty() {
-            return Ok(None);
-        }
-        self.resolved.extend(texts.iter().map(|(entry, _)| lossy_path(&entry.path)));
-        self.repo.tree_with(&merge.tree, &texts).map(Some)
     }
 
     /// A rebase leaves merge commits out, and with them whatever was changed in one.
