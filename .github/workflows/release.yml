@@ -34,11 +34,11 @@ jobs:
         if: runner.os == 'macOS'
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - name: Build
-        run: cargo build --release --locked --target "$TARGET"
+        run: cargo build --profile dist --locked --target "$TARGET"
       - name: Check that the program runs, and is of the tag's version
-        run: test "$("target/$TARGET/release/git-pcc" --version)" = "git-pcc ${GITHUB_REF_NAME#v}"
+        run: test "$("target/$TARGET/dist/git-pcc" --version)" = "git-pcc ${GITHUB_REF_NAME#v}"
       - name: Pack
-        run: scripts/archive "target/$TARGET/release/git-pcc" "$TARGET" dist
+        run: scripts/archive "target/$TARGET/dist/git-pcc" "$TARGET" dist
       - uses: actions/upload-artifact@v5
         with:
           name: ${{ matrix.target }}

@@ -92,6 +92,9 @@ pub fn describe(report: &Report) -> String {
     ] {
         text.extend((!names.is_empty()).then(|| format!("{verb} {}\n", some_of(&names))));
     }
+    if let Some(error) = &report.push_error {
+        text += &format!("{}: {}\n", paint(BAD, "Nothing was pushed"), hanging(error, 2));
+    }
     text + &rebase::left_out(&report.left_out)
 }
 
@@ -102,9 +105,10 @@ fn item(it: &Item, method: Method) -> String {
     );
     let remarks = [
         Some(count(it.commits, "commit")),
-        it.method
-            .is_some_and(|used| used != method)
-            .then(|| "merged, because a rebase would not give the same files".to_owned()),
+        it.method.filter(|used| *used != method).map(|used| {
+            let verb = if used == Method::Squash { "squashed" } else { "merged" };
+            format!("{verb}, as its commits cannot be replayed to the same files")
+        }),
         it.check.as_ref().map(|_| "checked".to_owned()),
         it.fix.as_ref().map(|_| "after its agent mended it".to_owned()),
         (!it.resolved.is_empty())

@@ -33,6 +33,9 @@ fn verdict(check: &Check) -> String {
         (paint(BOLD, line(&check.branch)), line(check.target.as_deref().unwrap_or("a target")));
     match (&check.merge, check.unmerged_commits) {
         (Some(merge), _) => merged(merge),
+        _ if check.reverted => {
+            format!("{branch} is not merged: {target} has reverted its landing\n")
+        }
         _ if check.probably_merged => format!(
             "{branch} is probably merged: {target} has all of its changes, but no commit there is exactly its merge\n"
         ),

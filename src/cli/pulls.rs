@@ -18,7 +18,13 @@ use crate::run::pulls::{self, Options, Published, Report};
 pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
     let (project, options) = (
         Project::open(dir)?,
-        Options { title: args.title, base: args.base, ready: args.ready, trust: args.trust },
+        Options {
+            title: args.title,
+            base: args.base,
+            ready: args.ready,
+            trust: args.trust,
+            skips_hooks: args.no_verify,
+        },
     );
     let report = with_feed(async |feed| {
         if args.refresh {

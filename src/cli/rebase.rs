@@ -8,6 +8,7 @@ use super::args::RebaseArgs;
 use super::conflicts::kind;
 use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
 use crate::error::Result;
+use crate::model::SessionName;
 use crate::model::terminal::line;
 use crate::model::units::count;
 use crate::ops::Project;
@@ -26,10 +27,13 @@ pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
         ..Request::default()
     };
     let report = crate::ops::rebase::rebase(&Project::open(dir)?, &request)?;
-    out.result(&report, || report.sessions.iter().map(|it| describe(it, report.check)).collect());
+    out.result(&report, || {
+        let sessions = report.sessions.iter().map(|it| describe(it, report.check));
+        String::from_iter(sessions) + &left_out(&report.left_out)
+    });
     match report.operation {
         Some(id) => out.advise(format!("`git pcc undo {id}` takes this back.")),
-        None if report.sessions.is_empty() => {
+        None if report.sessions.is_empty() && report.left_out.is_empty() => {
             out.advise("There is no session but the main checkout")
         }
         None => {}
@@ -88,10 +92,10 @@ pub fn conflict(it: &Conflict) -> String {
 }
 
 /// The line that names the worktrees that `--all` passed over, if there are any.
-pub fn left_out(names: &[crate::model::SessionName]) -> String {
+pub fn left_out(names: &[SessionName]) -> String {
     if names.is_empty() {
         return String::new();
     }
     let names = Vec::from_iter(names.iter().map(ToString::to_string)).join(", ");
-    format!("Left out, as no agent's work (name one to include it): {names}\n")
+    format!("Left out, as they hold no agent's work: {names}\n")
 }

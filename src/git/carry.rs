@@ -54,6 +54,8 @@ impl Repo {
             "--no-update-refs",
             "--no-rebase-merges",
             "--no-fork-point",
+            // Git would drop a commit whose patch equals one that changed another place.
+            "--reapply-cherry-picks",
         ];
         let git = self.porcelain(
             checkout,

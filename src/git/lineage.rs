@@ -10,6 +10,7 @@ use crate::model::Oid;
 /// More paths than this would not fit on a command line.
 const MAX_PATHS: usize = 1000;
 
+#[derive(Clone)]
 pub struct Link {
     pub id: Oid,
     /// When it was committed, in seconds.
@@ -28,9 +29,9 @@ impl Repo {
     ) -> Result<Vec<Link>> {
         let list = self.git(
             &[
-                &["rev-list", "--no-commit-header", "--format=%ct %H %T %P", "--stdin"],
+                &["rev-list", "--no-commit-header", "--format=%ct %H %T %P"],
                 options,
-                &["--"],
+                &["--stdin", "--"],
             ]
             .concat(),
         );
@@ -93,6 +94,25 @@ impl Repo {
         )?;
         let descendants: HashSet<Oid> = descendants.into_iter().map(|it| it.id).collect();
         Ok(line.into_iter().map(|it| it.id).rfind(|id| descendants.contains(id)))
+    }
+
+    /// Those of `tips` that descend from one of `commits`, or are one. `known` has none of `commits`.
+    pub fn tips_that_reach(
+        &self,
+        tips: &BTreeSet<&Oid>,
+        commits: &HashSet<Oid>,
+        known: &Oid,
+    ) -> Result<HashSet<Oid>> {
+        let revisions = range(tips.iter().copied(), std::slice::from_ref(known));
+        let options = ["--ignore-missing", "--reverse", "--topo-order"];
+        let mut reaching = commits.clone();
+        for link in self.links(&options, revisions, &BTreeSet::new())? {
+            if link.parents.iter().any(|parent| reaching.contains(parent)) {
+                reaching.insert(link.id);
+            }
+        }
+        reaching.retain(|id| tips.contains(id));
+        Ok(reaching)
     }
 
     pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {

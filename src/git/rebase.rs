@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::lineage::Link;
 use super::mend::files_among;
 use super::stopped::said;
-use super::{Checkout, Git, Repo, Trees, lines, path_from, path_list, split_once};
+use super::{Checkout, Git, Repo, Trees, lines, path_list, range};
 use crate::error::{Context, Result};
 use crate::model::Oid;
 
@@ -20,53 +20,14 @@ pub struct Tracked {
 }
 
 impl Repo {
-    /// Oldest first: those of `tip` that `onto` lacks in any form, and that none of `without` has.
-    pub fn commits_to_replay(&self, tip: &Oid, onto: &Oid, without: &[Oid]) -> Result<Vec<Link>> {
-        let revisions =
-            format!("{onto}...{tip}\n") + &lines(without.iter().map(|id| format!("^{id}")));
-        self.links(
-            &["--reverse", "--topo-order", "--right-only", "--cherry-pick"],
-            revisions,
-            &BTreeSet::new(),
-        )
+    /// The commits of `tip` that none of `known` has, oldest first.
+    pub fn commits_to_replay(&self, tip: &Oid, known: &[Oid]) -> Result<Vec<Link>> {
+        self.links(&["--reverse", "--topo-order"], range([tip], known), &BTreeSet::new())
     }
 
     /// Where a commit left a branch that has since been rewritten.
     pub fn fork_point(&self, branch: &str, tip: &Oid) -> Option<Oid> {
         self.git(&["merge-base", "--fork-point", branch, tip.as_str()]).id().ok()
-    }
-
-    /// A commit with another's author and message, signed if the user signs.
-    pub fn copy_commit(&self, original: &Oid, tree: &Oid, parent: &Oid) -> Result<Oid> {
-        let raw = self.git(&["cat-file", "commit", original.as_str()]).run()?;
-        let (header, message) =
-            raw.split_at(memchr::memmem::find(&raw, b"\n\n").map_or(raw.len(), |at| at + 2));
-        let field = |name: &[u8]| {
-            header.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(name))
-        };
-        let (name, rest) = split_once(field(b"author ").unwrap_or_default(), b'<');
-        let (email, date) = split_once(rest, b'>');
-        let encoding = format!(
-            "i18n.commitEncoding={}",
-            String::from_utf8_lossy(field(b"encoding ").unwrap_or(b"UTF-8"))
-        );
-        let sign = self.signing_flag();
-        let git = self.git(
-            &[
-                &super::refs::DURABLE[..],
-                &["-c", &encoding, "commit-tree", sign, "-p", parent.as_str(), tree.as_str()],
-            ]
-            .concat(),
-        );
-        let author = [
-            ("NAME", name.trim_ascii().to_vec()),
-            ("EMAIL", email.to_vec()),
-            ("DATE", [b"@", date.trim_ascii()].concat()),
-        ];
-        let git = author.iter().fold(git, |git, (part, value)| {
-            git.with(|git| git.env(format!("GIT_AUTHOR_{part}"), path_from(value)))
-        });
-        git.with(|git| git.in_foreground()).input(message).id()
     }
 
     fn with_index(&self, checkout: &Checkout, dir: &Path, args: &[&str]) -> Git {

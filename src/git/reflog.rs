@@ -38,7 +38,46 @@ pub enum Past {
     },
 }
 
+/// One entry of a ref's reflog.
+pub struct RefMove {
+    /// Absent for the oldest entry.
+    pub from: Option<Oid>,
+    pub to: Oid,
+    pub reason: String,
+}
+
+impl RefMove {
+    /// Whether it added work to the branch, as against catching up with others' work.
+    pub fn adds_work(&self) -> bool {
+        const VERBS: [&str; 5] = ["commit", "cherry-pick", "revert", "am:", "git-pcc: sandbox"];
+        VERBS.iter().any(|verb| self.reason.starts_with(verb))
+            || self.reason.contains(": Merge made by")
+    }
+
+    /// Whether it ended a rebase that had commits to move. For git-pcc's rebases that cannot be told.
+    pub fn ends_a_rebase(&self) -> bool {
+        let is_gits =
+            self.reason.contains("(finish): ") && !self.reason.ends_with(self.to.as_str());
+        is_gits || self.reason == "git-pcc: rebase"
+    }
+}
+
 impl Repo {
+    /// The reflog of a branch, given by its full name, oldest first.
+    pub fn moves_of(&self, branch: &str) -> Vec<RefMove> {
+        parse_moves(&self.reflog(&self.common_dir, branch).unwrap_or_default())
+    }
+
+    /// The present full name of a local branch that `git branch -m` has renamed.
+    pub fn renamed_to(&self, old: &str) -> Option<String> {
+        let pattern = format!("--grep-reflog=Branch: renamed {old} to ");
+        let log = ["log", "--walk-reflogs", "--no-show-signature", "--fixed-strings", &pattern];
+        let log = self.git(&log).with(|git| git.args(["--format=%gD", "--branches", "--"]));
+        let listing = log.text().ok()?;
+        let (name, _) = listing.lines().next()?.rsplit_once("@{")?;
+        Some(format!("refs/heads/{}", name.strip_prefix("refs/heads/").unwrap_or(name)))
+    }
+
     /// Oldest first, a line for each move: its second word is the new value, and the reason follows a tab.
     fn reflog(&self, git_dir: &Path, reference: &str) -> Option<String> {
         let log = if self.config.get("extensions.refstorage") == Some("reftable") {
@@ -65,26 +104,14 @@ impl Repo {
             |branch| self.reflog(&self.common_dir, &format!("refs/heads/{branch}")),
         );
         let Some(log) = log else { return Past::Unknown };
-        let (mut past, mut value) = (Past::NothingCommitted { made_at: None }, None);
-        for (new, reason) in log.lines().filter_map(|line| {
-            Some((
-                Oid::parse(line.split(' ').nth(1)?).ok()?,
-                line.split_once('\t').map_or("", |(_, it)| it),
-            ))
-        }) {
-            let begins_with = |verbs: &[&str]| verbs.iter().any(|verb| reason.starts_with(verb));
-            let old = value.replace(new.clone()).filter(|old| *old != new);
+        let mut past = Past::NothingCommitted { made_at: None };
+        for step in parse_moves(&log) {
+            let begins_with =
+                |verbs: &[&str]| verbs.iter().any(|verb| step.reason.starts_with(verb));
+            let new = step.to.clone();
+            let old = step.from.clone().filter(|old| *old != new);
             match &mut past {
-                _ if begins_with(&[
-                    "commit",
-                    "cherry-pick",
-                    "revert",
-                    "am:",
-                    "git-pcc: sandbox",
-                ]) || reason.contains(": Merge made by") =>
-                {
-                    past = Past::Committed { last: new, before_a_reset: None };
-                }
+                _ if step.adds_work() => past = Past::Committed { last: new, before_a_reset: None },
                 Past::Committed { before_a_reset, .. } if begins_with(&["git-pcc: undo"]) => {
                     *before_a_reset = old
                 }
@@ -201,4 +228,14 @@ impl Repo {
         }
         found
     }
+}
+
+fn parse_moves(log: &str) -> Vec<RefMove> {
+    let mut moves: Vec<RefMove> = Vec::new();
+    for line in log.lines() {
+        let Some(to) = line.split(' ').nth(1).and_then(|id| Oid::parse(id).ok()) else { continue };
+        let reason = line.split_once('\t').map_or("", |(_, reason)| reason).to_owned();
+        moves.push(RefMove { from: moves.last().map(|it| it.to.clone()), to, reason });
+    }
+    moves
 }

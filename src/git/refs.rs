@@ -50,8 +50,23 @@ impl Repo {
         }
     }
 
+    /// The commit that the user means by a name. As for `git switch`, a branch comes before a tag of
+    /// the same name.
+    pub fn resolve_given(&self, name: &str) -> Result<Option<Oid>> {
+        self.resolve(self.branch_named(name)?.as_deref().unwrap_or(name))
+    }
+
     /// The full name of the branch that a revision names, local or remote-tracking.
     pub fn branch_named(&self, revision: &str) -> Result<Option<String>> {
+        // Git gives no full name for one that a tag has too.
+        let candidates =
+            ["refs/heads/", "refs/remotes/"].map(|prefix| format!("{prefix}{revision}"));
+        let list = self.git(&["for-each-ref", "--format=%(refname) %(symref)"]);
+        let listing = list.with(|git| git.args(&candidates)).text()?;
+        let mut listed = listing.lines().map(str::trim_end);
+        if let Some(name) = listed.find(|name| candidates.iter().any(|it| it == name)) {
+            return Ok(Some(name.to_owned()));
+        }
         let args = [
             "rev-parse",
             "--verify",
@@ -91,20 +106,6 @@ impl Repo {
     pub fn refs(&self, prefix: &str) -> Result<Vec<(String, Oid)>> {
         let output = self.git(&["for-each-ref", REF_FORMAT, prefix]).run()?;
         parse_refs(&output)
-    }
-
-    /// The branches and tags that have a commit, by their full names.
-    pub fn refs_with(&self, commit: &Oid) -> Result<Vec<String>> {
-        let args = [
-            "for-each-ref",
-            REF_FORMAT,
-            "--contains",
-            commit.as_str(),
-            "refs/heads",
-            "refs/remotes",
-            "refs/tags",
-        ];
-        Ok(parse_refs(&self.git(&args).run()?)?.into_iter().map(|(name, _)| name).collect())
     }
 
     /// Points refs of our own at commits that are already safe on the host.

@@ -94,7 +94,12 @@ impl Reserved {
         let origin = Origin::load(&self.git_dir);
         let is_sandboxed = origin.as_ref().is_none_or(|origin| origin.sandboxed);
         let repo = project.repo.for_worktree(is_sandboxed);
-        if !self.plan.is_new {
+        if let Some(pushed) = &self.plan.pushed_as {
+            note(format!(
+                "Continuing {}; to start afresh instead, give --base",
+                short_name(pushed)
+            ));
+        } else if !self.plan.is_new {
             note(format!("Continuing the branch {branch}"));
         }
         let git_dir = &self.git_dir;
@@ -122,14 +127,14 @@ impl Reserved {
             problems.extend(self.template.run_commands(worktree, &env, note).err());
         } else if self.template.has_commands() {
             note(
-                "worktree.postCreate was not run, because a sandbox wrote to this branch"
+                "worktree.postCreate was not run, because a sandbox may have written to this branch"
                     .to_owned(),
             );
         }
         let was_furnished =
             copied_files > 0 || hook_passed.is_some() || self.template.has_commands();
-        if let Some(origin) = origin.filter(|_| was_furnished) {
-            Origin { furnished_at: Some(jiff::Timestamp::now()), ..origin }.save(&self.git_dir)?;
+        if was_furnished {
+            Origin::update(git_dir, |origin| origin.furnished_at = Some(jiff::Timestamp::now()))?;
         }
         Ok(Created {
             name: name.clone(),

@@ -1,11 +1,13 @@
-//! All that a session has changed since it left its target: commits, edits and untracked files.
+//! All that a session has changed and its target lacks: commits, edits and untracked files.
 
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::Project;
+use super::line::Line;
+use super::own_work::OwnWork;
 use super::roster::{Roster, Session};
-use super::{Project, standing};
 use crate::error::Result;
 use crate::git::{Branches, FileChange, short_name};
 use crate::model::{Oid, SessionName};
@@ -48,12 +50,10 @@ pub(super) fn of_session(
     paths: &[PathBuf],
 ) -> Result<Diff> {
     let (repo, head) = (session.repo(project), session.checkout.head.as_ref());
-    let target = standing::target(project, branches, session);
-    let fork = match head.zip(target.as_ref().and_then(|name| branches.tip(name))) {
-        Some((head, target)) => repo.merge_base(head, target)?,
-        None => None,
-    };
-    let base = fork.or_else(|| session.origin.as_ref()?.base.clone()).or(head.cloned());
+    let line = Line::of(project, branches, session);
+    let work =
+        head.map(|head| OwnWork::for_its_target(project, branches, &line, head)).transpose()?;
+    let base = work.flatten().map(|it| it.base).or(line.base).or(head.cloned());
     let options: &[&str] = match form {
         Form::Patch => &["--src-prefix=a/", "--dst-prefix=b/"],
         Form::FullPatch => &["--src-prefix=a/", "--dst-prefix=b/", "--binary", "--no-textconv"],
@@ -62,7 +62,7 @@ pub(super) fn of_session(
     };
     let [numbers, text] =
         repo.diff(&session.checkout, base.as_ref(), paths, [&["--numstat", "-z"], options])?;
-    let target = target.as_deref().map(|name| short_name(name).to_owned());
+    let target = line.target.as_deref().map(|name| short_name(name).to_owned());
     Ok(Diff {
         name: session.name.clone(),
         target,

@@ -1,5 +1,6 @@
 //! The host's side of each feature: a request goes in, a report comes out. Never prints or exits.
 
+mod agents_work;
 pub mod background;
 pub mod budget;
 pub mod claims;
@@ -14,16 +15,20 @@ pub mod guide;
 pub mod install;
 pub mod journal;
 pub mod land;
+mod line;
 pub mod manifest;
 pub mod merge_file;
 pub mod merges;
+pub mod messages;
 pub mod news;
 pub mod observe;
 pub mod overview;
+mod own_work;
 mod ports;
 pub mod preflight;
 pub mod presence;
 pub mod pulls;
+mod pushed_session;
 pub mod rebase;
 pub mod remove;
 mod resolution;
@@ -40,6 +45,7 @@ pub mod start;
 pub mod stats;
 pub mod status;
 pub mod stop;
+mod submodules;
 pub mod sweep;
 pub mod templates;
 mod trash;

@@ -9,7 +9,6 @@ use super::roster::Session;
 use super::session::{self, Plan};
 use super::underway::Underway;
 use crate::error::{Error, Result};
-use crate::model::terminal::excerpt;
 use crate::model::{Kept, Oid, Outcome, RunId, RunReport, SessionName, spelling};
 use crate::store::{Lock, Maker, RunDir, SessionRecord, StateDir, Store, usage};
 
@@ -269,22 +268,4 @@ pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>
         .flatten()
         .filter(|run| since.is_none_or(|since| run.started_at >= since))
         .collect())
-}
-
-/// How the commit of a run's uncommitted files begins.
-pub const REMAINING_WORK: &str = "Commit the remaining work of";
-
-/// From commit messages, newest first: a title for the work, and those that someone wrote, oldest first.
-pub fn summarise(
-    mut messages: Vec<String>,
-    first_run: Option<&RunReport>,
-    name: &SessionName,
-) -> (String, Vec<String>) {
-    messages.retain(|it| !it.starts_with(REMAINING_WORK));
-    messages.reverse();
-    let task = first_run
-        .filter(|run| run.agent.is_some() && !run.task.starts_with('('))
-        .map(|run| run.task.as_str());
-    let subject = messages.first().and_then(|it| it.lines().next());
-    (excerpt(task.or(subject).unwrap_or(name.as_str()), 72), messages)
 }

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Project;
 use super::roster::{self, Roster};
 use super::underway::{Adding, Intent, Making, Underway};
+use super::{Project, pushed_session};
 use crate::error::{Context, Error, Result};
 use crate::git::{Worktree, short_name};
 use crate::model::{Oid, SessionName};
@@ -28,7 +28,10 @@ pub struct Plan {
     pub start: Oid,
     /// Its full name, and its commit.
     pub target: Option<(String, Oid)>,
+    /// Whether its local branch is yet to be made.
     pub is_new: bool,
+    /// The full name of the remote's branch that it continues, if another clone began it.
+    pub pushed_as: Option<String>,
     pub attempt_of: Option<SessionName>,
     /// Where a session that is continued first began, if that is known.
     base: Option<Oid>,
@@ -54,7 +57,17 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
         let tip = name.as_deref().map(|name| repo.resolve(name)).transpose()?;
         Ok(name.zip(tip.flatten()))
     };
+    let base_branch = base.map(|base| repo.branch_named(base)).transpose()?.flatten();
+    let mut pushed = None;
+    if let Some(name) = name.filter(|_| existing.is_none()) {
+        refuse_if_on_another_branch(project, name)?;
+        if base.is_none() || base_branch.is_some() {
+            let target = current.as_ref().map(|(branch, _)| branch.as_str());
+            pushed = pushed_session::find(project, name, base_branch.as_deref(), target)?;
+        }
+    }
     let (start, target, recorded) = match (&existing, base) {
+        _ if let Some(pushed) = &pushed => (pushed.tip.clone(), current, None),
         (Some((name, _)), Some(_)) => return Err(base_cannot_apply(name)),
         (Some((name, tip)), None) => {
             let recorded = recorded(project, name)?;
@@ -67,12 +80,11 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
             )
         }
         (None, Some(base)) => {
-            let (start, branch) = both(|| repo.resolve(base), || repo.branch_named(base));
-            let start = start?.ok_or_else(|| {
+            let start = repo.resolve(base_branch.as_deref().unwrap_or(base))?.ok_or_else(|| {
                 Error::usage(format!("--base {base:?} is not a commit"))
                     .hint("give a branch, a tag or a commit id")
             })?;
-            (start.clone(), branch?.map(|branch| (branch, start)).or(current), None)
+            (start.clone(), base_branch.map(|branch| (branch, start)).or(current), None)
         }
         (None, None) => {
             let (start, _) = head.ok_or_else(|| {
@@ -92,11 +104,25 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
         branches,
         start,
         target,
-        base,
+        base: base.or(pushed.as_ref().and_then(|it| it.base.clone())),
+        pushed_as: pushed.map(|it| it.branch),
         folder,
         main_checkout,
         root,
     })
+}
+
+/// A session keeps its name when its branch is renamed, or when another is checked out in it.
+fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<()> {
+    if !Roster::may_have(project, name) {
+        return Ok(());
+    }
+    let roster = Roster::load(project)?;
+    let session = roster.named(name).filter(|it| it.is_ours() && it.checkout.is_present);
+    let Some(branch) = session.and_then(|it| it.checkout.branch.as_ref()) else { return Ok(()) };
+    let own = name.branch();
+    Err(Error::usage(format!("the session {name} exists, and is on {branch} now, not on {own}"))
+        .hint(format!("work in it with `git pcc start {name}`; for a sandbox, rename the branch back with `git branch -m {branch} {own}`, or choose another name and --base {branch}")))
 }
 
 /// From its worktree, or else from the database, which also knows those whose worktree has gone.
@@ -210,9 +236,10 @@ impl Plan {
         let make = || {
             if self.is_new {
                 // The reflog is how a session that starts from this one finds out.
-                let reason = match is_sandboxed {
-                    true => "git-pcc: new session, sandboxed",
-                    false => "git-pcc: new session",
+                let reason = match (&self.pushed_as, is_sandboxed) {
+                    (Some(_), _) => "git-pcc: sandbox or other work from a remote",
+                    (None, true) => "git-pcc: new session, sandboxed",
+                    (None, false) => "git-pcc: new session",
                 };
                 repo.create_branch(&branch, &self.start, reason)?;
                 let _ = fs::remove_dir_all(project.state.conversation_dir(&name));
@@ -241,7 +268,12 @@ impl Plan {
             self.base.clone().unwrap_or(self.start.clone()),
         );
         let git_dir = repo.git_dir_of(&worktree)?;
-        let mut origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
+        let footing = if self.pushed_as.is_some() {
+            self.base.clone()
+        } else {
+            self.is_new.then(|| self.start.clone())
+        };
+        let unknown = || Origin {
             name: name.clone(),
             maker: maker_if_unknown,
             target: target.clone(),
@@ -250,10 +282,12 @@ impl Plan {
             furnished_at: None,
             sandboxed: false,
             attempt_of: self.attempt_of.clone(),
-            footings: Vec::from_iter(self.is_new.then(|| self.start.clone())),
-        });
-        origin.sandboxed |= is_sandboxed;
-        origin.save(&git_dir)?;
+            footings: Vec::from_iter(footing),
+        };
+        let origin = Origin::replace(&git_dir, |known| {
+            let origin = known.unwrap_or_else(unknown);
+            Origin { sandboxed: origin.sandboxed || is_sandboxed, ..origin }
+        })?;
         if origin.sandboxed {
             repo.pin_commands(&worktree)?;
         }
@@ -264,6 +298,8 @@ impl Plan {
     fn starts_from_a_run(&self, project: &Project, name: &SessionName) -> Result<bool> {
         let has_runs = |store: Option<Store>| store.map_or(Ok(false), |store| store.has_runs(name));
         match &self.target {
+            // Nothing here can tell whether a sandbox wrote it in the other clone.
+            _ if self.pushed_as.is_some() => Ok(true),
             _ if !self.is_new => {
                 Ok(project.repo.holds_a_run(&format!("refs/heads/{}", name.branch()))
                     || Store::open_existing(&project.state).and_then(has_runs).unwrap_or(true))

@@ -1,14 +1,14 @@
 //! Where a branch's commits stand against the branch that they are meant for, and whether they have been merged.
 
-use std::path::Path;
-
 use super::Project;
-use super::merges::replay::{self, Replayed};
+use super::line::Line;
+pub use super::line::{target, tip};
+use super::merges::landed::{self, Goal, Landed, Record};
+use super::merges::{replay, reverts};
 use super::roster::Session;
 use crate::error::Result;
 use crate::git::{Branches, Graph, Past};
 use crate::model::Oid;
-use crate::store::{LandingRecord, Store};
 
 #[derive(Default)]
 pub struct Standing {
@@ -20,6 +20,8 @@ pub struct Standing {
     pub unmerged: usize,
     /// It made commits, and all of them have been merged. A new branch has merged nothing.
     pub landing: Option<Landing>,
+    /// All of its commits were merged, but the target has reverted a landing of them.
+    pub is_reverted: bool,
 }
 
 pub struct Landing {
@@ -30,17 +32,7 @@ pub struct Landing {
     /// The last commit that was made on the branch. It stays the same when the branch catches up with its target.
     pub work: Oid,
     /// `None` if the commits themselves are there.
-    pub replayed: Option<Replayed>,
-}
-
-/// A session's work, or another branch.
-pub struct Line {
-    pub branch: Option<String>,
-    pub tip: Option<Oid>,
-    pub target: Option<String>,
-    /// The commit that it began at, if that is known.
-    pub base: Option<Oid>,
-    pub past: Past,
+    pub replayed: Option<Landed>,
 }
 
 impl Standing {
@@ -49,181 +41,174 @@ impl Standing {
     }
 }
 
-/// The full name of the branch that a session's work is meant for.
-pub fn target(project: &Project, branches: &Branches, session: &Session) -> Option<String> {
-    let from_database = || {
-        session.own_branch().filter(|_| !session.is_ours())?;
-        Store::open_existing(&project.state).ok()??.session(&session.name).ok()??.target
-    };
-    let recorded =
-        session.origin.as_ref().and_then(|origin| origin.target.clone()).or_else(from_database);
-    target_of(branches, session.checkout.branch.as_deref(), recorded)
-}
-
-pub fn target_of(
-    branches: &Branches,
-    branch: Option<&str>,
-    recorded: Option<String>,
-) -> Option<String> {
-    let wanted =
-        recorded.filter(|name| branches.tip(name).is_some()).or(branches.default.clone())?;
-    if is_named(branch, &wanted) { branches.counterpart(&wanted) } else { Some(wanted) }
-}
-
-fn is_named(branch: Option<&str>, full_name: &str) -> bool {
-    branch.is_some() && full_name.strip_prefix("refs/heads/") == branch
-}
-
-/// During a rebase HEAD is anywhere, and the branch still has the work.
-pub fn tip<'a>(branches: &'a Branches, session: &'a Session) -> Option<&'a Oid> {
-    let of_branch = session.checkout.branch.as_ref().and_then(|branch| branches.local_tip(branch));
-    of_branch.or(session.checkout.head.as_ref())
-}
-
-/// A branch that follows a remote's of the same name began with that one's work, which is its own.
-pub fn past(project: &Project, branches: &Branches, git_dir: &Path, branch: Option<&str>) -> Past {
-    let follows_a_remote =
-        branch.is_some_and(|name| branches.counterpart(&format!("refs/heads/{name}")).is_some());
-    match project.repo.past(git_dir, branch) {
-        Past::NothingCommitted { .. } if follows_a_remote => {
-            Past::NothingCommitted { made_at: None }
-        }
-        past => past,
-    }
-}
-
-impl Line {
-    pub fn of(project: &Project, branches: &Branches, session: &Session) -> Self {
-        let checkout = &session.checkout;
-        Self {
-            branch: checkout.branch.clone(),
-            tip: tip(branches, session).cloned(),
-            target: target(project, branches, session),
-            base: session.origin.as_ref().and_then(|origin| origin.base.clone()),
-            past: past(project, branches, &checkout.git_dir, checkout.branch.as_deref()),
-        }
-    }
-
-    pub fn is_where_it_began(&self) -> bool {
-        self.tip == self.base
-            || matches!(&self.past, Past::NothingCommitted { made_at } if *made_at == self.tip)
-    }
-
-    /// Whether it is the branch that the others are meant for, and its target is only its own upstream.
-    pub fn is_the_trunk(&self, branches: &Branches) -> bool {
-        self.target
-            .as_ref()
-            .and_then(|name| branches.counterpart(name))
-            .is_some_and(|name| is_named(self.branch.as_deref(), &name))
-    }
-
-    /// The target and its counterpart, with their tips.
-    fn goals<'a>(&self, branches: &'a Branches) -> Vec<(String, &'a Oid)> {
-        let counterpart = self
-            .target
-            .as_ref()
-            .and_then(|name| branches.counterpart(name))
-            .filter(|_| !self.is_the_trunk(branches));
-        self.target
-            .clone()
-            .into_iter()
-            .chain(counterpart)
-            .filter_map(|name| Some((branches.tip(&name)?, name)))
-            .map(|(tip, name)| (name, tip))
-            .collect()
-    }
-
-    /// The commit that must be on the target for it to count as merged, and the last one that was made on it.
-    fn work(&self, is_on_the_target: bool) -> Option<(&Oid, &Oid)> {
-        let tip = self.tip.as_ref().filter(|_| !self.is_where_it_began())?;
-        match &self.past {
-            Past::Committed { last, before_a_reset: Some(earlier) } if is_on_the_target => {
-                Some((earlier, last))
-            }
-            Past::Committed { last, .. } => Some((tip, last)),
-            Past::Unknown if self.base.is_some() => Some((tip, tip)),
-            Past::Unknown | Past::NothingCommitted { .. } => {
-                (!is_on_the_target).then_some((tip, tip))
-            }
-        }
-    }
+/// A line whose commits are not on a goal as they are, but may be there in another form.
+struct Doubt<'a> {
+    at: usize,
+    landing: Landing,
+    goal: &'a Oid,
+    /// Whether the goal has commits that could be a squash of it.
+    may_be_squashed: bool,
 }
 
 /// In the sessions' order.
 pub fn of(project: &Project, branches: &Branches, sessions: &[Session]) -> Result<Vec<Standing>> {
-    of_lines(
-        project,
-        branches,
-        &Vec::from_iter(sessions.iter().map(|it| Line::of(project, branches, it))),
-    )
-    .map(|(all, _)| all)
+    let lines = Vec::from_iter(sessions.iter().map(|it| Line::of(project, branches, it)));
+    Ok(of_lines(project, branches, &landed::records(project), &lines)?.0)
 }
 
 /// The graph has the lines' tips and their targets'.
 pub fn of_lines(
     project: &Project,
     branches: &Branches,
+    records: &[Record],
     lines: &[Line],
 ) -> Result<(Vec<Standing>, Graph)> {
     let goals: Vec<_> = lines.iter().map(|line| line.goals(branches)).collect();
-    let graph = project.repo.graph(
-        lines
-            .iter()
-            .filter_map(|line| line.tip.as_ref())
-            .chain(goals.iter().flatten().map(|(_, tip)| *tip)),
-    )?;
-    let store = std::cell::LazyCell::new(|| Store::open_existing(&project.state).ok().flatten());
-    let recorded = |tip: &Oid, on: &str, goal: &Oid| {
-        let is_there = |it: &LandingRecord<_>| {
-            it.remote_target.as_ref().is_some_and(|name| on.ends_with(&format!("/{name}")))
-                || project.repo.is_ancestor(&it.commit, goal).unwrap_or(false)
-        };
-        store.as_ref()?.landings(tip).ok()?.into_iter().find(is_there).map(|it| (it.how, it.commit))
-    };
-    let (mut standings, mut doubtful) = (Vec::new(), Vec::new());
-    for (line, goals) in lines.iter().zip(&goals) {
+    let tips = lines.iter().filter_map(|line| line.tip.as_ref());
+    let graph = project.repo.graph(tips.chain(goals.iter().flatten().map(|(_, tip)| *tip)))?;
+    let mut standings = Vec::new();
+    let mut doubts = Vec::new();
+    for (at, (line, goals)) in lines.iter().zip(&goals).enumerate() {
         let mut standing = Standing { target: line.target.clone(), ..Standing::default() };
         if let Some((tip, (_, goal))) = line.tip.as_ref().zip(goals.first()) {
-            (standing.ahead, standing.behind) =
-                (graph.only_in(tip, &[goal]), graph.only_in(goal, &[tip]));
+            standing.ahead = graph.only_in(tip, &[goal]);
+            standing.behind = graph.only_in(goal, &[tip]);
             standing.unmerged =
                 graph.only_in(tip, &Vec::from_iter(goals.iter().map(|(_, tip)| *tip)));
-            let work = line.work(standing.unmerged == 0).filter(|_| !line.is_the_trunk(branches));
-            for ((merged, work), (on, goal)) in
-                work.into_iter().flat_map(|work| goals.iter().map(move |goal| (work, goal)))
+            if let Some((merged, work)) = work_of(line, standing.unmerged == 0)
+                && !line.is_the_trunk(branches)
             {
-                let landing = Landing {
-                    on: on.clone(),
-                    tip: merged.clone(),
-                    work: work.clone(),
-                    replayed: None,
-                };
-                // What a reset left behind may have been collected since.
-                let is_there = if merged == tip {
-                    graph.only_in(tip, &[goal]) == 0
-                } else {
-                    project.repo.is_ancestor(merged, goal).unwrap_or(false)
-                };
-                if is_there {
-                    standing.landing.get_or_insert(landing);
-                } else if let Some(replayed) = recorded(merged, on, goal) {
-                    standing.unmerged = 0;
-                    standing.landing.get_or_insert(Landing { replayed: Some(replayed), ..landing });
-                } else if standing.landing.is_none()
-                    && (merged != tip || graph.only_in(goal, &[tip]) > 0)
-                {
-                    doubtful.push((standings.len(), landing, (merged, *goal)));
+                for (on, goal) in goals {
+                    let landing = Landing {
+                        on: on.clone(),
+                        tip: merged.clone(),
+                        work: work.clone(),
+                        replayed: None,
+                    };
+                    // What a reset left behind may have been collected since.
+                    let is_there = if merged == tip {
+                        graph.only_in(tip, &[goal]) == 0
+                    } else {
+                        project.repo.is_ancestor(merged, goal).unwrap_or(false)
+                    };
+                    if is_there {
+                        standing.landing.get_or_insert(landing);
+                    } else {
+                        let may_be_squashed = merged != tip || graph.only_in(goal, &[tip]) > 0;
+                        doubts.push(Doubt { at, landing, goal, may_be_squashed });
+                    }
                 }
             }
         }
         standings.push(standing);
     }
-    let found = replay::find_all(project, &Vec::from_iter(doubtful.iter().map(|(.., pair)| *pair)));
-    for ((at, landing, _), replayed) in
-        doubtful.into_iter().zip(found).filter(|(_, it)| it.is_some())
-    {
+    let targets =
+        Vec::from_iter(lines.iter().map(|it| it.local_target(branches).unwrap_or_default()));
+    doubts.retain(|it| !standings[it.at].is_merged());
+    find_recorded(project, branches, records, &targets, &mut doubts);
+    find_squashed(project, &mut doubts);
+    for Doubt { at, landing, .. } in doubts.into_iter().filter(|it| it.landing.replayed.is_some()) {
         standings[at].unmerged = 0;
-        standings[at].landing.get_or_insert(Landing { replayed, ..landing });
+        standings[at].landing.get_or_insert(landing);
     }
+    take_back_reverted(project, branches, records, (lines, &targets), &graph, &mut standings)?;
     Ok((standings, graph))
+}
+
+/// The commit that must be on the target for a line to count as merged, and the last one that was made on it.
+fn work_of(line: &Line, is_on_the_target: bool) -> Option<(&Oid, &Oid)> {
+    let tip = line.tip.as_ref().filter(|_| !line.is_where_it_began())?;
+    match &line.past {
+        Past::Committed { last, before_a_reset: Some(earlier) } if is_on_the_target => {
+            Some((earlier, last))
+        }
+        Past::Committed { last, .. } => Some((tip, last)),
+        Past::Unknown if line.base.is_some() => Some((tip, tip)),
+        Past::Unknown | Past::NothingCommitted { .. } => (!is_on_the_target).then_some((tip, tip)),
+    }
+}
+
+/// `targets` has the local target of each line.
+fn find_recorded(
+    project: &Project,
+    branches: &Branches,
+    records: &[Record],
+    targets: &[String],
+    doubts: &mut [Doubt],
+) {
+    let mut recorded = Vec::new();
+    let mut wanted = Vec::new();
+    for (number, doubt) in doubts.iter().enumerate() {
+        for record in
+            records.iter().filter(|it| it.landed.tip == doubt.landing.tip && !it.was_rewritten)
+        {
+            recorded.push((number, record));
+            wanted.push((&record.landed, Goal { commit: doubt.goal, branch: &targets[doubt.at] }));
+        }
+    }
+    for ((number, record), located) in
+        recorded.into_iter().zip(landed::locate_all(project, &wanted))
+    {
+        let landing = &mut doubts[number].landing;
+        // What a pull request reported holds before its commit has been fetched.
+        let is_reported = record.remote_target == Some(branches.name_on_remote(&landing.on));
+        if landing.replayed.is_none() {
+            landing.replayed = located.or_else(|| is_reported.then(|| record.landed.clone()));
+        }
+    }
+}
+
+fn find_squashed(project: &Project, doubts: &mut [Doubt]) {
+    let settled =
+        Vec::from_iter(doubts.iter().filter(|it| it.landing.replayed.is_some()).map(|it| it.at));
+    let mut open = Vec::from_iter(
+        doubts.iter_mut().filter(|it| it.may_be_squashed && !settled.contains(&it.at)),
+    );
+    let pairs = Vec::from_iter(open.iter().map(|it| (&it.landing.tip, it.goal)));
+    let found = replay::search_all(project, &pairs);
+    for (doubt, search) in open.iter_mut().zip(found) {
+        doubt.landing.replayed = search.landed();
+    }
+}
+
+/// A merged line is unmerged again while its target has reverted work that the line still holds.
+fn take_back_reverted(
+    project: &Project,
+    branches: &Branches,
+    records: &[Record],
+    (lines, targets): (&[Line], &[String]),
+    graph: &Graph,
+    standings: &mut [Standing],
+) -> Result<()> {
+    let mut positions = Vec::new();
+    let mut queries = Vec::new();
+    for (at, (line, standing)) in lines.iter().zip(&*standings).enumerate() {
+        let Some(landing) = &standing.landing else { continue };
+        let Some((_, commit)) = branches.newest(graph, &landing.on) else { continue };
+        let own = line.own_commits(project);
+        let merged = if own.contains(&landing.tip) { &landing.tip } else { &landing.work };
+        positions.push(at);
+        queries.push(reverts::Query {
+            goal: Goal { commit, branch: &targets[at] },
+            ancestor: landing.replayed.is_none().then(|| merged.clone()),
+            found: landing.replayed.clone(),
+            own: own.into_iter().chain([landing.tip.clone()]).collect(),
+        });
+    }
+    for (at, reverts) in positions.into_iter().zip(reverts::of_branches(project, records, &queries))
+    {
+        let Some(tip) = &lines[at].tip else { continue };
+        for revert in reverts.iter().filter(|it| it.is_declared) {
+            let Landed { tip: landed_tip, before, commit, .. } = &revert.landed;
+            let has = |commit| project.repo.is_ancestor(commit, tip).unwrap_or(false);
+            if (has(landed_tip) || has(commit)) && !has(&revert.commit) {
+                let standing = &mut standings[at];
+                standing.landing = None;
+                standing.is_reverted = true;
+                let reverted = project.repo.count_commits(commit, before.as_slice())?;
+                standing.unmerged = standing.ahead.max(reverted);
+            }
+        }
+    }
+    Ok(())
 }

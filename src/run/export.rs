@@ -15,7 +15,8 @@ use crate::model::terminal::excerpt;
 use crate::model::{Kept, Oid};
 use crate::ops::deliver::side_branch;
 use crate::ops::manifest::Harvest;
-use crate::ops::runs::{CHECKPOINT, END, REMAINING_WORK};
+use crate::ops::messages;
+use crate::ops::runs::{CHECKPOINT, END};
 use crate::process::blocking;
 use crate::sandbox::Channel;
 
@@ -30,10 +31,10 @@ type SideWork = Vec<(String, Oid)>;
 impl Run {
     fn camera(&self, for_checkpoint: bool) -> Camera<'_> {
         let report = &self.manifest.report;
-        let subject = if for_checkpoint { "Checkpoint" } else { REMAINING_WORK };
+        let message = if for_checkpoint { messages::of_checkpoint } else { messages::of_leftovers };
         Camera {
             identity: &self.manifest.identity,
-            message: format!("{subject} {}\n\nPcc-Run: {}", report.name, report.id),
+            message: message(report),
             index: self.layout.git_dir.join("pcc-index"),
             time: for_checkpoint.then_some(report.started_at),
         }

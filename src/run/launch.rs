@@ -246,7 +246,11 @@ impl Run {
 
     fn announce(&self, prepared: &Prepared, feed: &Feed) {
         let RunReport { name, branch, start_commit, .. } = &self.manifest.report;
-        let verb = if prepared.plan.is_new { "new session" } else { "continuing" };
+        let verb = match &prepared.plan.pushed_as {
+            Some(pushed) => format!("continuing {} as", crate::git::short_name(pushed)),
+            None if prepared.plan.is_new => "new session".to_owned(),
+            None => "continuing".to_owned(),
+        };
         feed.note(format!("{verb} {name} on {branch}, from {}", start_commit.short()));
         let why = prepared.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         feed.note(format!("provider {}{why}: {}", self.provider.name(), self.provider.describe()));

@@ -21,6 +21,7 @@ pub struct Options {
     pub ready: bool,
     /// Accepts files from a sandbox that CI runs.
     pub trust: bool,
+    pub skips_hooks: bool,
 }
 
 #[derive(Serialize)]
@@ -84,7 +85,7 @@ pub async fn publish(
     let (github, mut report) = (GitHub::new(pulls::address(project)?.1, &note)?, Report::default());
     let (together, mut groups) = ((sessions.len() > 1).then(RunId::random), Vec::new());
     for session in sessions {
-        match publish_one(project, &github, session, options, together.as_ref()).await {
+        match publish_one(project, &github, session, options, together.as_ref(), feed).await {
             Ok((record, created)) => {
                 report.pull_requests.push(Published { seen: record.seen, created });
                 groups.push(record.group);
@@ -110,12 +111,18 @@ async fn publish_one(
     session: &Session,
     options: &Options,
     together: Option<&RunId>,
+    feed: &Feed,
 ) -> Result<(Record, bool)> {
-    let plan = pulls::plan(project, session, options.base.as_deref(), options.trust)?;
+    let Options { trust, skips_hooks, .. } = *options;
+    let request = pulls::Request { base: options.base.as_deref(), trust, skips_hooks };
+    let plan = pulls::plan(project, session, &request)?;
     // Before the push, so that a bad token leaves the remote as it is.
     let existing = github.open_pull_of(&plan.branch).await?;
     let token = Redactor::new([("GITHUB_TOKEN", github.token().expose_secret())]);
     plan.push(project, &token)?;
+    if let Some(warning) = &plan.warning {
+        feed.warn(warning);
+    }
     let (title, description) =
         (token.text(options.title.as_ref().unwrap_or(&plan.title)), token.text(&plan.description));
     let proposal = Proposal {

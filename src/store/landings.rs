@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Store};
+use super::{Json, Store, from_json};
 use crate::error::Result;
 use crate::model::Oid;
 
@@ -16,6 +16,12 @@ pub struct LandingRecord<How> {
     pub commit: Oid,
     /// The branch that a pull request was merged into. That holds before the commit has been fetched.
     pub remote_target: Option<String>,
+    /// The target's commit just before it, if that is known.
+    #[serde(default)]
+    pub before: Option<Oid>,
+    /// The branch was rewritten after this tip, and its later form is what landed.
+    #[serde(default)]
+    pub was_rewritten: bool,
 }
 
 impl Store {
@@ -24,15 +30,14 @@ impl Store {
         tip: &Oid,
         record: &LandingRecord<How>,
     ) -> Result<()> {
-        let sql = "INSERT OR IGNORE INTO landings VALUES (?1, ?2)";
+        let sql = "INSERT OR REPLACE INTO landings VALUES (?1, ?2)";
         self.execute(sql, params![tip.as_str(), Json(record)])
     }
 
-    pub fn landings<How: DeserializeOwned>(&self, tip: &Oid) -> Result<Vec<LandingRecord<How>>> {
-        self.records(
-            "SELECT record FROM landings WHERE tip = ?1 ORDER BY rowid DESC",
-            [tip.as_str()],
-        )
+    /// Each with the branch's commit that was merged, newest first.
+    pub fn landings<How: DeserializeOwned>(&self) -> Result<Vec<(String, LandingRecord<How>)>> {
+        let sql = "SELECT tip, record FROM landings ORDER BY rowid DESC";
+        self.rows(sql, [], |row| Ok((row.get(0)?, from_json(row, 1)?)))
     }
 
     pub fn save_pull_request(&self, branch: &str, record: &impl Serialize) -> Result<()> {

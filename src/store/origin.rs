@@ -6,11 +6,14 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::dirs::wait_for_lock;
 use super::json;
 use crate::error::Result;
 use crate::model::{Oid, SessionName};
 
 const FILE: &str = "pcc-origin.json";
+/// Held from a read of the record to its write. No other lock is taken meanwhile.
+const LOCK: &str = "pcc-origin.guard";
 /// The post-commit hook's script looks for it too.
 const MERGING: &str = "pcc-merging";
 const LAST_USE: &str = "pcc-used";
@@ -59,8 +62,21 @@ impl Origin {
         Some(origin)
     }
 
-    pub fn save(&self, git_dir: &Path) -> Result<()> {
-        json::save(&git_dir.join(FILE), self)
+    /// Writes the record that `change` makes of the present one, and returns it. This is the only
+    /// way to write, since a record that was read earlier may lack another command's change.
+    pub fn replace(git_dir: &Path, change: impl FnOnce(Option<Self>) -> Self) -> Result<Self> {
+        let _lock = wait_for_lock(&git_dir.join(LOCK))?;
+        let origin = change(Self::load(git_dir));
+        json::save(&git_dir.join(FILE), &origin)?;
+        Ok(origin)
+    }
+
+    /// Changes the record, if the worktree has one.
+    pub fn update(git_dir: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let _lock = wait_for_lock(&git_dir.join(LOCK))?;
+        let Some(mut origin) = Self::load(git_dir) else { return Ok(()) };
+        change(&mut origin);
+        json::save(&git_dir.join(FILE), &origin)
     }
 }
 
@@ -82,10 +98,10 @@ fn put_back(git_dir: &Path, made: Timestamp) -> Option<Timestamp> {
 }
 
 pub fn note_footing(git_dir: &Path, commit: &Oid) -> Result<()> {
-    let Some(mut origin) = Origin::load(git_dir) else { return Ok(()) };
-    origin.footings.push(commit.clone());
-    origin.footings.drain(..origin.footings.len().saturating_sub(MAX_FOOTINGS));
-    origin.save(git_dir)
+    Origin::update(git_dir, |origin| {
+        origin.footings.push(commit.clone());
+        origin.footings.drain(..origin.footings.len().saturating_sub(MAX_FOOTINGS));
+    })
 }
 
 /// Notes that git has just changed something in a worktree.

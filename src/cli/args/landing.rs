@@ -25,7 +25,7 @@ pub struct LandArgs {
     #[arg(long, conflicts_with = "squash")]
     pub merge: bool,
     /// The message of the session's commit; without --merge, this squashes
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "all")]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     pub message: Option<String>,
     /// Fetch first, push each landing, and start again if the remote has moved
     #[arg(long)]
@@ -78,6 +78,9 @@ pub struct PrArgs {
     /// Accept a sandbox's changes to files that CI runs
     #[arg(long)]
     pub trust: bool,
+    /// Pass over your commit-msg hook, which judges commits that were made in a sandbox
+    #[arg(long, conflicts_with = "refresh")]
+    pub no_verify: bool,
     /// Push nothing, and ask GitHub how the open ones stand
     #[arg(long, conflicts_with_all = ["names", "title", "base", "ready", "trust"])]
     pub refresh: bool,

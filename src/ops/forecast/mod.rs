@@ -81,8 +81,10 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
     let unrecorded = survey.record(project, &roster).err();
     let works = work::gather(project, &roster.sessions, &survey, &scratch, &mut report.warnings)?;
     let mut pairs = match only {
-        Some(target) => work::pairs_with(project, &roster, &works, is_wanted, target)?,
-        None => work::pairs(&project.repo, &survey, &works, is_wanted)?,
+        Some(target) => {
+            work::pairs_with(project, &scratch.repo, &roster, &works, is_wanted, target)?
+        }
+        None => work::pairs(&project.repo, &scratch.repo, &survey, &works, is_wanted)?,
     };
     // Only one attempt at a task will land.
     let tasks: HashMap<&str, _> = roster

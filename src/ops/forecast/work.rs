@@ -8,6 +8,7 @@ use crate::git::{Change, Repo, Scratch, short_name};
 use crate::model::Oid;
 use crate::ops::Project;
 use crate::ops::merges::Survey;
+use crate::ops::own_work::OwnWork;
 use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
 use crate::process::in_parallel;
@@ -24,6 +25,8 @@ pub struct Work<'a> {
     pub target: Option<(String, Oid, Oid)>,
     /// The same for its counterpart, if each of the two has commits that the other lacks.
     pub diverged: Option<(String, Oid, Oid)>,
+    /// Where its own work begins, if that is not where it left its target.
+    own_base: Option<Oid>,
 }
 
 impl Work<'_> {
@@ -85,10 +88,19 @@ pub fn gather<'a>(
                 name,
             ))
         });
-        let (target, diverged) = (
-            newest.as_ref().and_then(with_fork),
-            other.and_then(|(goal, name)| with_fork(&(name, goal))),
-        );
+        let mut target = None;
+        let mut own_base = None;
+        if let Some((name, goal)) = &newest {
+            if survey.graph.only_in(goal, &[&tip]) == 0 {
+                target = with_fork(&(name.clone(), goal));
+            } else if let Some(own) = OwnWork::find(survey.query(project, *at, &tip, goal))? {
+                own_base = (!own.is_plain()).then_some(own.base);
+                target = Some((short_name(name).to_owned(), (*goal).clone(), own.fork));
+            }
+        }
+        // Against the counterpart, too, only a plain merge can be foreseen.
+        let other = other.filter(|_| own_base.is_none());
+        let diverged = other.and_then(|(goal, name)| with_fork(&(name, goal)));
         let is_the_trunk = line.target.is_none() || line.is_the_trunk(&survey.branches);
         Ok(Some((
             Work {
@@ -98,6 +110,7 @@ pub fn gather<'a>(
                 tip,
                 target,
                 diverged,
+                own_base,
             },
             progress,
         )))
@@ -126,13 +139,44 @@ pub fn gather<'a>(
         .collect())
 }
 
+impl Work<'_> {
+    /// The work and another commit, made so that git merges them on the work's own base.
+    fn on_own_base(
+        &self,
+        scratch: &Repo,
+        base: &Oid,
+        name: &str,
+        other: &Oid,
+    ) -> Result<[Party; 2]> {
+        let party = |name: &str, commit| {
+            Ok(Party {
+                name: name.to_owned(),
+                span: (base.clone(), scratch.stand_in(commit, base)?),
+            })
+        };
+        Ok([party(self.session.name.as_str(), &self.commit)?, party(name, other)?])
+    }
+
+    /// If the branch holds more than its own work, that work alone on top of its target, unless the two conflict.
+    fn as_it_would_land(&self, scratch: &Repo) -> Result<Option<Party>> {
+        let Some((base, (_, goal, _))) = self.own_base.as_ref().zip(self.target.as_ref()) else {
+            return Ok(None);
+        };
+        let Some(tree) = scratch.merge_on(base, goal, &self.commit)? else { return Ok(None) };
+        let span = (goal.clone(), scratch.stand_in(&tree, goal)?);
+        Ok(Some(Party { name: self.session.name.to_string(), span }))
+    }
+}
+
 /// Each work with its target, and with each other. A target, or the trunk, comes second in its pair.
 pub fn pairs(
     repo: &Repo,
+    scratch: &Repo,
     survey: &Survey,
     works: &[Work],
     is_wanted: impl Fn(&Session) -> bool,
 ) -> Result<Vec<[Party; 2]>> {
+    let moved = works.iter().map(|it| it.as_it_would_land(scratch)).collect::<Result<Vec<_>>>()?;
     let party = |at: usize, since: Option<&Oid>| {
         let work = &works[at];
         let since = since.or(work.target.as_ref().map(|(.., fork)| fork)).unwrap_or(&work.tip);
@@ -143,10 +187,13 @@ pub fn pairs(
         for (name, goal, fork) in
             work.targets().filter(|(_, goal, fork)| goal != fork && is_wanted(work.session))
         {
-            pairs.push([
-                party(at, Some(fork)),
-                Party { name: name.clone(), span: (fork.clone(), goal.clone()) },
-            ]);
+            pairs.push(match &work.own_base {
+                Some(base) => work.on_own_base(scratch, base, name, goal)?,
+                None => [
+                    party(at, Some(fork)),
+                    Party { name: name.clone(), span: (fork.clone(), goal.clone()) },
+                ],
+            });
         }
         for (next, other) in works
             .iter()
@@ -165,9 +212,13 @@ pub fn pairs(
             let is_its_target = work.is_the_trunk
                 && other.target.as_ref().is_some_and(|(_, goal, _)| *goal == work.commit);
             if (is_alongside || shared.is_some()) && !is_its_target {
+                let sides = if work.is_the_trunk { [next, at] } else { [at, next] };
+                // One that is stacked on the other is compared with it as it is.
+                let is_stacked = work.target.as_ref().map(|(name, ..)| name)
+                    != other.target.as_ref().map(|(name, ..)| name);
+                let own_side = |at: usize| moved[at].clone().filter(|_| !is_stacked);
                 pairs.push(
-                    (if work.is_the_trunk { [next, at] } else { [at, next] })
-                        .map(|at| party(at, shared.as_ref())),
+                    sides.map(|at| own_side(at).unwrap_or_else(|| party(at, shared.as_ref()))),
                 );
             }
         }
@@ -178,6 +229,7 @@ pub fn pairs(
 /// Each wanted work with another session's, or else with the commit of that name.
 pub fn pairs_with(
     project: &Project,
+    scratch: &Repo,
     roster: &Roster,
     works: &[Work],
     is_wanted: impl Fn(&Session) -> bool,
@@ -188,14 +240,20 @@ pub fn pairs_with(
         .iter()
         .find(|it| it.name.as_str() == name || it.checkout.branch.as_deref() == Some(name));
     let work = session.and_then(|session| works.iter().find(|it| it.session.name == session.name));
-    let tip =
-        session.map_or_else(|| project.repo.resolve(name), |it| Ok(it.checkout.head.clone()))?;
+    let tip = session
+        .map_or_else(|| project.repo.resolve_given(name), |it| Ok(it.checkout.head.clone()))?;
     let tip = tip.ok_or_else(|| {
         Error::usage(format!("{name:?} is neither a session nor a commit"))
             .hint("see `git branch --all`")
     })?;
     let mut pairs = Vec::new();
     for own in works.iter().filter(|it| is_wanted(it.session)) {
+        if let Some((base, (_, goal, _))) = own.own_base.as_ref().zip(own.target.as_ref())
+            && *goal == tip
+        {
+            pairs.push(own.on_own_base(scratch, base, name, work.map_or(&tip, |it| &it.commit))?);
+            continue;
+        }
         pairs.extend(project.repo.merge_base(&own.tip, &tip)?.map(|fork| {
             let other = Party {
                 name: name.to_owned(),

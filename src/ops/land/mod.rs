@@ -4,16 +4,20 @@
 mod advance;
 mod afterwards;
 mod candidate;
+mod combine;
 mod order;
 mod readiness;
 mod report;
+mod upstream;
 
 pub use advance::{advance, check_checkout, try_turn};
 pub use afterwards::Errand;
 pub use candidate::Candidate;
 pub use report::{Item, Method, Outcome, Report, Request, Synced};
 
-use super::journal::{self, Kind, Record};
+use std::collections::HashSet;
+
+use super::journal::{self, Kind, Move, Record};
 use super::roster::{Roster, Session};
 use super::underway::{Intent, Logging};
 use super::{Project, merges};
@@ -28,6 +32,10 @@ pub struct Queue<'a> {
     /// Absent in a dry run.
     turn: Option<advance::Turn>,
     landed: Vec<Candidate>,
+    /// The targets whose upstream has been fetched, and has not been seen to move since.
+    fetched: HashSet<String>,
+    /// How targets were brought up to their upstreams, oldest first.
+    fast_forwards: Vec<Move>,
     pub report: Report,
 }
 
@@ -40,16 +48,28 @@ impl<'a> Queue<'a> {
             return Err(Error::usage(format!("--onto {onto:?} is not a local branch"))
                 .hint("see `git branch`"));
         }
+        if request.message.as_ref().is_some_and(|it| it.trim().is_empty()) {
+            return Err(Error::usage("the message is empty").hint("give -m the commit's message"));
+        }
         let turn = (!request.dry_run).then(|| advance::wait_for_turn(project, note)).transpose()?;
         merges::reconcile(project, &Roster::load(project)?)?;
-        let sessions = order::choose(project, request)?.into_iter().map(Item::waiting).collect();
+        let chosen = order::choose(project, request)?;
         let report = Report {
             dry_run: request.dry_run,
             method: request.method,
-            sessions,
+            sessions: chosen.order.into_iter().map(Item::waiting).collect(),
+            left_out: chosen.left_out,
             ..Report::default()
         };
-        Ok(Self { project, request, turn, landed: Vec::new(), report })
+        Ok(Self {
+            project,
+            request,
+            turn,
+            landed: Vec::new(),
+            fetched: HashSet::new(),
+            fast_forwards: Vec::new(),
+            report,
+        })
     }
 
     /// `None` if the session is set aside, or has nothing to land. Its item then says which.
@@ -87,6 +107,10 @@ impl<'a> Queue<'a> {
                 );
                 if !self.request.dry_run {
                     item.commit = Some(candidate.moves.to.clone());
+                    self.report.warnings.extend(candidate.warnings.iter().cloned());
+                    self.report
+                        .warnings
+                        .extend(candidate.submodules.iter().filter_map(|it| it.advice()));
                     self.project.count(usage::Event::Landed);
                     self.project
                         .count(usage::Event::ConflictsResolved { count: item.resolved.len() });
@@ -107,6 +131,10 @@ impl<'a> Queue<'a> {
 
     /// Does what follows the landings, and returns the report.
     pub fn close(mut self) -> Report {
+        if self.request.push && !self.request.dry_run {
+            self.report.push_error =
+                self.push_earlier_landings().err().map(|error| error.sentence());
+        }
         if !self.landed.is_empty() {
             for step in [Self::archive_other_attempts, Self::catch_up] {
                 let failure = step(&mut self).err();
@@ -118,9 +146,13 @@ impl<'a> Queue<'a> {
 
     fn move_target(
         &mut self,
-        Candidate { session, tip, how, moves, .. }: &Candidate,
+        Candidate { session, tip, how, moves, submodules, .. }: &Candidate,
     ) -> Result<bool> {
-        let (project, Some(queue)) = (self.project, &self.turn) else { return Ok(true) };
+        let project = self.project;
+        if self.request.dry_run {
+            return Ok(true);
+        }
+        submodules.iter().try_for_each(|it| it.bring_along())?;
         let max_file =
             project.settings.value(None, config::SNAPSHOT_MAX_FILE, units::parse_size)?;
         let contents = session.repo(project).snapshot(&session.checkout, Some(max_file))?;
@@ -129,7 +161,13 @@ impl<'a> Queue<'a> {
         // Neither record says anything unless the move follows.
         Store::open(&project.state)?.add_landing(
             tip,
-            &LandingRecord { how, commit: moves.to.clone(), remote_target: None },
+            &LandingRecord {
+                how,
+                commit: moves.to.clone(),
+                remote_target: None,
+                before: Some(moves.from.clone()),
+                was_rewritten: false,
+            },
         )?;
         let turn = project.turn()?;
         let number =
@@ -139,7 +177,7 @@ impl<'a> Queue<'a> {
         let entry =
             Record { moved: Some(moves.clone()), ..record }.save(project, number, &[], &turn)?;
         drop(turn);
-        let moved = advance(project, moves, &format!("git-pcc: land {}", session.name), queue);
+        let moved = self.push_and_advance(moves, &session.name);
         if matches!(moved, Ok(true)) {
             self.report.operation = Some(number);
             let left = units::count(contents.dirty.len(), "uncommitted file");
@@ -152,6 +190,30 @@ impl<'a> Queue<'a> {
         }
         underway.done();
         moved
+    }
+
+    /// With `--push` the remote decides first, so that a refused push leaves nothing to take back.
+    fn push_and_advance(&mut self, moves: &Move, name: &SessionName) -> Result<bool> {
+        if self.request.push {
+            check_checkout(self.project, moves)?;
+            let has_moved =
+                self.project.repo.branch_tip(&moves.branch)?.as_ref() != Some(&moves.from);
+            if has_moved || !self.push(&moves.branch, &moves.to)? {
+                return Ok(false);
+            }
+        }
+        let Some(turn) = &self.turn else { return Ok(true) };
+        let moved = advance(self.project, moves, &format!("git-pcc: land {name}"), turn);
+        if !self.request.push {
+            return moved;
+        }
+        let cause = format!("it was pushed, but the local {} could not follow", moves.branch);
+        match moved {
+            Ok(true) => Ok(true),
+            Ok(false) => Err(Error::environment(format!("{cause}, as that has just moved"))
+                .hint("run `git pull --rebase` there")),
+            Err(error) => Err(error.during(cause)),
+        }
     }
 
     fn supersede(item: &mut Item, winner: &SessionName) {

@@ -1,16 +1,25 @@
 //! Chooses the sessions to land, and puts them in the forecast's order.
 
+use std::collections::BTreeSet;
+
 use super::Request;
 use crate::error::{Error, Result};
 use crate::model::SessionName;
 use crate::ops::merges::Survey;
 use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
-use crate::ops::{Project, compare, forecast};
+use crate::ops::{Project, agents_work, compare, forecast};
 
-pub fn choose(project: &Project, request: &Request) -> Result<Vec<SessionName>> {
+pub struct Chosen {
+    pub order: Vec<SessionName>,
+    /// Worktrees with unmerged commits that `--all` passes over.
+    pub left_out: Vec<SessionName>,
+}
+
+pub fn choose(project: &Project, request: &Request) -> Result<Chosen> {
     let roster = Roster::load(project)?;
     let mut chosen: Vec<&Session> = Vec::new();
+    let mut left_out = Vec::new();
     if request.all {
         let (survey, presence) =
             (Survey::take(project, &roster.sessions, None)?, Presence::load(project));
@@ -20,7 +29,13 @@ pub fn choose(project: &Project, request: &Request) -> Result<Vec<SessionName>> 
                 standing.unmerged > 0 && !line.is_where_it_began() || presence.run(it).is_some();
             !it.checkout.is_main() && !line.is_the_trunk(&survey.branches) && has_work
         });
-        chosen.extend(waiting.map(|(it, _)| it));
+        for (session, (line, _)) in waiting {
+            if agents_work::is_in(project, &presence, session, line) {
+                chosen.push(session);
+            } else {
+                left_out.push(session.name.clone());
+            }
+        }
     } else if request.names.is_empty() {
         let unnamed = || {
             Error::usage("no session is named").hint("give a name from `git pcc status`, or --all")
@@ -33,6 +48,18 @@ pub fn choose(project: &Project, request: &Request) -> Result<Vec<SessionName>> 
     }
     chosen.sort_by_key(|it| &it.name);
     chosen.dedup_by_key(|it| &it.name);
+    let tasks = BTreeSet::from_iter(chosen.iter().map(|it| it.attempt_of().unwrap_or(&it.name)));
+    if request.message.is_some() && tasks.len() > 1 {
+        return Err(Error::usage(format!(
+            "-m gives one message, and {} sessions are chosen",
+            tasks.len()
+        ))
+        .hint("land them one at a time, or leave out -m"));
+    }
+    Ok(Chosen { order: in_order(project, chosen)?, left_out })
+}
+
+fn in_order(project: &Project, mut chosen: Vec<&Session>) -> Result<Vec<SessionName>> {
     if chosen.len() < 2 {
         return Ok(chosen.iter().map(|it| it.name.clone()).collect());
     }

@@ -84,6 +84,8 @@ pub struct Report {
     pub fast_forwarded: Vec<Synced>,
     /// Targets that were pushed to their upstream.
     pub pushed: Vec<Synced>,
+    /// Why `--push` could not push a target that had no session to land.
+    pub push_error: Option<String>,
     /// Other attempts, which `undo` brings back.
     pub archived: Vec<SessionName>,
     pub rebased: Vec<Rebased>,
@@ -133,6 +135,6 @@ impl Item {
 
 impl Report {
     pub fn is_good(&self) -> bool {
-        !self.sessions.iter().any(Item::is_set_aside)
+        self.push_error.is_none() && !self.sessions.iter().any(Item::is_set_aside)
     }
 }

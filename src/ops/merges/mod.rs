@@ -1,6 +1,10 @@
 //! Which branches have been merged, and how; and subscriptions to that.
 
+pub(super) mod copies;
+pub(super) mod landed;
 pub mod replay;
+pub(super) mod reverts;
+mod stacks;
 mod survey;
 
 use jiff::Timestamp;
@@ -47,6 +51,8 @@ pub struct Check {
     pub merged: bool,
     /// It could not be shown to be merged, yet merging it would change nothing.
     pub probably_merged: bool,
+    /// It was merged, and its target has reverted that.
+    pub reverted: bool,
     pub unmerged_commits: usize,
     pub merge: Option<Merge>,
 }
@@ -175,12 +181,9 @@ fn look_at(
     }
     let is_a_remotes = line.base.is_none()
         && matches!(line.past, Past::Unknown | Past::NothingCommitted { made_at: None });
-    if let Some((tip, (on, _))) = line
-        .tip
-        .as_ref()
-        .zip(goal)
-        .filter(|_| merge.is_none() && standing.ahead == 0 && is_a_remotes)
-    {
+    if let Some((tip, (on, _))) = line.tip.as_ref().zip(goal).filter(|_| {
+        merge.is_none() && standing.unmerged == 0 && standing.ahead == 0 && is_a_remotes
+    }) {
         // A remote's branch has no reflog of its commits, but a merge commit shows that it had some.
         merge = Some(describe(&Landing {
             on: on.clone(),
@@ -190,8 +193,11 @@ fn look_at(
         })?)
         .filter(|it| it.how == How::MergeCommit);
     }
-    let doubtful =
-        line.tip.as_ref().zip(goal).filter(|_| standing.unmerged > 0 && standing.behind > 0);
+    let doubtful = line
+        .tip
+        .as_ref()
+        .zip(goal)
+        .filter(|_| standing.unmerged > 0 && standing.behind > 0 && !standing.is_reverted);
     let check = Check {
         target: merge
             .as_ref()
@@ -200,6 +206,7 @@ fn look_at(
         merged: merge.is_some(),
         probably_merged: doubtful
             .map_or(Ok(false), |(tip, (_, goal))| replay::adds_nothing(&project.repo, tip, goal))?,
+        reverted: standing.is_reverted,
         unmerged_commits: standing.unmerged,
         branch,
         merge,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::landed::Landed;
 use crate::error::Result;
 use crate::git::{Link, Repo, TreeMerge};
 use crate::model::Oid;
@@ -27,17 +28,30 @@ pub enum How {
     Rebase,
 }
 
-/// How, and the target's commit with which it was complete.
-pub type Replayed = (How, Oid);
+/// What a target's history shows of a branch.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Search {
+    Found(Landed),
+    NotFound,
+    /// None of the target's commits changed only files that the branch changed, so no part of it is there.
+    NoCandidates,
+}
+
+impl Search {
+    pub fn landed(self) -> Option<Landed> {
+        if let Self::Found(landed) = self { Some(landed) } else { None }
+    }
+}
 
 /// For each pair of a branch's tip and a target's tip, neither of which has the other.
-pub fn find_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<Option<Replayed>> {
+pub fn search_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<Search> {
     // One that fails, as in a shallow clone, counts as not merged.
     let work = |pairs: &[&(&Oid, &Oid)]| {
-        in_parallel(pairs, |(tip, goal)| find(&project.repo, tip, goal).ok())
+        in_parallel(pairs, |(tip, goal)| search(&project.repo, tip, goal).ok())
     };
-    let found = project.state.cached("replays", pairs, |(tip, goal)| format!("{tip} {goal}"), work);
-    found.into_iter().map(Option::flatten).collect()
+    let found =
+        project.state.cached("squashes", pairs, |(tip, goal)| format!("{tip} {goal}"), work);
+    found.into_iter().map(|it| it.unwrap_or(Search::NotFound)).collect()
 }
 
 /// The target's commits that changed nothing but what the branch did, under whichever names those files now have.
@@ -76,12 +90,12 @@ fn candidates(
     Ok(fitting.map(|(link, _)| link).collect())
 }
 
-fn find(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Option<Replayed>> {
+fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
     let paths = repo.paths_changed(tip, goal)?;
     let links =
         if paths.is_empty() { Vec::new() } else { candidates(repo, tip, goal, paths, true)? };
     if links.is_empty() {
-        return Ok(None);
+        return Ok(Search::NoCandidates);
     }
     let own = repo.count_commits(tip, std::slice::from_ref(goal))?;
     let by_id = HashMap::<_, _>::from_iter(links.iter().map(|it| (&it.id, it)));
@@ -120,13 +134,15 @@ fn find(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Option<Replayed>> {
             && repo.tree_of(start)? != last.tree
             && (is_older()? || adds_nothing(repo, tip, goal)?)
         {
-            return Ok(Some((
-                if length == 1 { How::Squash } else { How::Rebase },
-                last.id.clone(),
-            )));
+            return Ok(Search::Found(Landed {
+                tip: tip.clone(),
+                how: if length == 1 { How::Squash } else { How::Rebase },
+                before: Some(start.clone()),
+                commit: last.id.clone(),
+            }));
         }
     }
-    Ok(None)
+    Ok(Search::NotFound)
 }
 
 /// Whether the merge driver would have made this tree of it.

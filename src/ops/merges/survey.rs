@@ -3,16 +3,19 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::landed::{self, Record};
 use super::replay::How;
+use super::stacks::{self, Unstacked};
 use super::{Event, Merge};
 use crate::error::Result;
 use crate::git::{Branches, Graph, Past, short_name};
 use crate::model::{Oid, name_of};
+use crate::ops::line::Line;
 use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
-use crate::ops::standing::{self, Landing, Line, Standing};
-use crate::ops::{Project, news};
-use crate::store::{Origin, Store};
+use crate::ops::standing::{self, Landing, Standing};
+use crate::ops::{Project, news, own_work};
+use crate::store::Store;
 
 /// After this, `git gc` may have taken a deleted branch's commits.
 const GIVE_UP: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -30,13 +33,16 @@ pub struct Watched {
 
 pub struct Survey {
     pub branches: Branches,
+    records: Vec<Record>,
     /// The sessions' first, in their order, and then those of other branches.
     pub lines: Vec<Line>,
+    /// How many of the lines are sessions'.
+    pub sessions: usize,
     pub standings: Vec<Standing>,
     pub graph: Graph,
     watched: Vec<Watched>,
     /// The sessions whose target has changed, because the one that they were stacked on is merged.
-    unstacked: Vec<usize>,
+    unstacked: Vec<Unstacked>,
 }
 
 fn line_of(
@@ -47,20 +53,14 @@ fn line_of(
     target: Option<String>,
 ) -> Line {
     let known = || project.repo.resolve(seen?.tip.as_str()).ok()?;
-    let past = branches.local_tip(branch).map_or(Past::Unknown, |_| {
-        standing::past(project, branches, project.repo.common_dir(), Some(branch))
-    });
-    Line {
-        branch: Some(branch.to_owned()),
-        tip: branches.any_tip(branch).cloned().or_else(known),
-        target: standing::target_of(
-            branches,
-            Some(branch),
-            target.or_else(|| seen?.target.clone()),
-        ),
-        base: None,
-        past,
-    }
+    let tip = branches.any_tip(branch).cloned().or_else(known);
+    Line::of_branch(
+        project,
+        branches,
+        branch,
+        tip,
+        target.or_else(|| seen?.target.clone()).as_deref(),
+    )
 }
 
 impl Survey {
@@ -92,42 +92,39 @@ impl Survey {
                 line.past = Past::Committed { last, before_a_reset: Some(tip) };
             }
         }
-        let (mut standings, mut graph) = standing::of_lines(project, &branches, &lines)?;
+        let records = landed::records(project);
+        let (mut standings, mut graph) = standing::of_lines(project, &branches, &records, &lines)?;
         let mut unstacked = Vec::new();
         // Each round takes the sessions off one more merged session's branch.
         for _ in 0..lines.len() {
-            let next = |line: &Line| {
-                let below = line
-                    .target
-                    .as_ref()?
-                    .strip_prefix("refs/heads/")
-                    .filter(|name| name.starts_with("pcc/"))?;
-                lines
-                    .iter()
-                    .zip(&standings)
-                    .find(|(it, standing)| {
-                        it.branch.as_deref() == Some(below) && standing.is_merged()
-                    })?
-                    .0
-                    .target
-                    .clone()
-            };
-            let moves = Vec::from_iter(
-                lines[..sessions.len()]
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(at, line)| Some((at, next(line)?))),
-            );
-            if moves.is_empty() {
+            let moved = stacks::leave_merged_parents(&mut lines, &standings, sessions.len());
+            if moved.is_empty() {
                 break;
             }
-            for (at, target) in moves {
-                lines[at].target = Some(target);
-                unstacked.push(at);
-            }
-            (standings, graph) = standing::of_lines(project, &branches, &lines)?;
+            unstacked.extend(moved);
+            (standings, graph) = standing::of_lines(project, &branches, &records, &lines)?;
         }
-        Ok(Self { branches, lines, standings, graph, watched, unstacked })
+        Ok(Self {
+            branches,
+            records,
+            lines,
+            sessions: sessions.len(),
+            standings,
+            graph,
+            watched,
+            unstacked,
+        })
+    }
+
+    /// Asks for the own work of the line at a position, as it would go onto a commit of its target.
+    pub(in crate::ops) fn query<'a>(
+        &'a self,
+        project: &'a Project,
+        at: usize,
+        tip: &'a Oid,
+        onto: &'a Oid,
+    ) -> own_work::Query<'a> {
+        own_work::Query::new(project, &self.branches, &self.records, &self.lines[at], tip, onto)
     }
 
     pub fn watched(&self, at: usize) -> Option<Watched> {
@@ -143,14 +140,8 @@ impl Survey {
 
     /// The roster has the sessions that it was taken of. Returns the merges that nothing had noticed before.
     pub fn record(&self, project: &Project, roster: &Roster) -> Result<Vec<Event>> {
-        for (session, line) in
-            self.unstacked.iter().map(|at| (&roster.sessions[*at], &self.lines[*at]))
-        {
-            let origin = session
-                .origin
-                .clone()
-                .map(|origin| Origin { target: line.target.clone(), ..origin });
-            origin.map_or(Ok(()), |origin| origin.save(&session.checkout.git_dir))?;
+        for unstacked in &self.unstacked {
+            unstacked.record(project, roster, self)?;
         }
         let (mut landed, mut moved) = (Vec::new(), Vec::new());
         for (at, (line, standing)) in self.lines.iter().zip(&self.standings).enumerate() {
@@ -168,7 +159,7 @@ impl Survey {
             };
             match &standing.landing {
                 Some(landing) => landed.push((branch, landing, seen.is_some())),
-                None => moved.extend(self.watched(at).filter(is_new)),
+                None => moved.extend(self.watched(at).filter(is_new).map(|it| (it, standing))),
             }
         }
         let is_lost = |it: &&Watched| {
@@ -179,16 +170,16 @@ impl Survey {
             return Ok(Vec::new());
         }
         let (store, mut events) = (Store::open(&project.state)?, Vec::new());
-        for it in &moved {
+        for (it, standing) in &moved {
             store.watch(&it.branch, it)?;
             // It was merged before, and that has been taken back.
-            for event in super::stored(project)?
-                .iter()
-                .filter(|event| event.merge.branch == it.branch && event.merge.tip == it.tip)
-            {
-                (!event.merge.is_still_there(project, &self.branches))
-                    .then(|| store.delete_merge(event.id))
-                    .transpose()?;
+            for Event { id, merge } in super::stored(project)? {
+                if merge.branch == it.branch
+                    && merge.tip == it.tip
+                    && (standing.is_reverted || !merge.is_still_there(project, &self.branches))
+                {
+                    store.delete_merge(id)?;
+                }
             }
         }
         self.watched.iter().filter(is_lost).try_for_each(|it| store.stop_watching(&it.branch))?;
@@ -290,7 +281,7 @@ pub fn describe(
     landing: &Landing,
 ) -> Result<Merge> {
     let (how, commit) = match (&landing.replayed, branches.tip(&landing.on)) {
-        (Some(replayed), _) => replayed.clone(),
+        (Some(landed), _) => (landed.how, landed.commit.clone()),
         (None, goal) => {
             match goal.map(|goal| project.repo.merge_of(&landing.tip, goal)).transpose()?.flatten()
             {

@@ -1,25 +1,31 @@
 //! The host's side of pull requests: what is to be pushed, and what is known of each. Never calls the API.
 
+mod contents;
 pub mod text;
 
+use std::slice;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::merges::Survey;
 use super::merges::replay::How;
+use super::messages::{self, Hooks};
+use super::own_work::Query;
 use super::presence::Presence;
 use super::roster::Session;
-use super::{Project, background, review, runs, secrets, standing};
+use super::{Project, background, review, runs, secrets, submodules};
 use crate::agent::transcript;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::forge::{Address, Checks, Pull, State};
-use crate::git::short_name;
+use crate::git::Push;
 use crate::model::redact::Redactor;
 use crate::model::terminal::excerpt;
 use crate::model::{Oid, RunId, SessionName};
 use crate::store::{LandingRecord, Store};
+use contents::Contents;
 
 pub const REFRESH_HOOK: &str = "refresh-pull-requests";
 const REFRESHED: &str = "pull-requests-seen";
@@ -63,6 +69,15 @@ pub struct Plan {
     pub description: String,
     /// Of its first run.
     pub batch: Option<RunId>,
+    pub warning: Option<String>,
+}
+
+pub struct Request<'a> {
+    /// The branch to be merged into, in place of the session's target.
+    pub base: Option<&'a str>,
+    /// Accepts files from a sandbox that CI runs.
+    pub trust: bool,
+    pub skips_hooks: bool,
 }
 
 pub fn address(project: &Project) -> Result<(String, Address)> {
@@ -83,26 +98,22 @@ pub fn address(project: &Project) -> Result<(String, Address)> {
 }
 
 /// Fails if there is nothing to push, or something that must not be.
-pub fn plan(project: &Project, session: &Session, base: Option<&str>, trust: bool) -> Result<Plan> {
-    let (repo, branches, (remote, address)) =
-        (&project.repo, project.repo.branches()?, address(project)?);
+pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<Plan> {
+    let repo = &project.repo;
+    let (remote, address) = address(project)?;
+    let survey = Survey::take(project, slice::from_ref(session), None)?;
+    let (branches, line) = (&survey.branches, &survey.lines[0]);
     if Presence::load(project).run(session).is_some() {
         return Err(Error::environment("its run is under way, or has not been collected")
             .hint("see `git pcc sandbox list`"));
     }
     let (branch, tip) =
-        (session.checkout.branch.clone().zip(standing::tip(&branches, session).cloned()))
-            .ok_or_else(|| {
-                Error::environment("it is on no branch, or has no commit")
-                    .hint("make one with `git switch -c NAME`")
-            })?;
-    let target = standing::target(project, &branches, session);
-    let of_target = target.as_deref().map(|name| {
-        name.strip_prefix("refs/remotes/")
-            .and_then(|it| Some(it.split_once('/')?.1))
-            .unwrap_or(short_name(name))
-    });
-    let base = base.or(of_target).filter(|base| *base != branch);
+        (session.checkout.branch.clone().zip(line.tip.clone())).ok_or_else(|| {
+            Error::environment("it is on no branch, or has no commit")
+                .hint("make one with `git switch -c NAME`")
+        })?;
+    let of_target = line.target.as_deref().map(|name| branches.name_on_remote(name));
+    let base = request.base.or(of_target.as_deref()).filter(|base| *base != branch);
     let base = base
         .ok_or_else(|| {
             Error::usage("it has no other branch to be merged into")
@@ -114,35 +125,35 @@ pub fn plan(project: &Project, session: &Session, base: Option<&str>, trust: boo
         return Err(Error::environment(format!("it builds on {below}, which has not been pushed"))
             .hint(format!("run `git pcc pr {below}` first")));
     }
-    // What the remote lacks goes along, whoever made it.
-    let base_tip = pushed(&base).or(branches.any_tip(&base)).ok_or_else(|| {
+    // In a fork, the target follows another remote than the one that is pushed to.
+    let upstream =
+        branches.counterpart(&format!("refs/heads/{base}")).and_then(|it| branches.tip(&it));
+    let base_tip = upstream.or(pushed(&base)).or(branches.any_tip(&base)).ok_or_else(|| {
         Error::usage(format!("there is no branch {base}")).hint("see `git branch --all`")
     })?;
-    let known = Vec::from_iter([base_tip].into_iter().chain(branches.local_tip(&base)).cloned());
-    let messages = repo.messages(&tip, &known, &[], MAX_COMMITS)?;
-    if repo.count_commits(&tip, &known)? == 0 {
-        return Err(Error::environment(format!("it has no commits that {base} lacks"))
-            .hint("commit its work first"));
-    }
-    secrets::check_publishable(project, session, &tip, &known[..1])?;
-    if let Some(fork) = repo
-        .merge_base(&tip, known.last().unwrap_or(base_tip))?
-        .filter(|_| session.is_sandboxed() && !trust)
-    {
-        let mut flagged = review::flag(repo, &repo.changes(&fork, &tip)?)?;
+    let query =
+        Query { is_explicit: request.base.is_some(), ..survey.query(project, 0, &tip, base_tip) };
+    let Contents { commits, own_base, warning } =
+        contents::of(query, session, &base, pushed(&branch))?;
+    secrets::check_publishable(project, session, &tip, slice::from_ref(base_tip))?;
+    let changes = repo.changes(&own_base, &tip)?;
+    if session.is_sandboxed() && !request.trust {
+        let mut flagged = review::flag(repo, &changes)?;
         flagged.retain(|it| it.reason == review::RUNS_IN_CI);
         review::refuse_unread(&session.name, &flagged)?;
     }
+    submodules::require_pushed(&submodules::moved_by(project, session, &changes)?)?;
+    Hooks { project, are_skipped: request.skips_hooks }.reword_unseen(session, &commits)?;
+    let commits = repo.authored_among(&commits)?;
     let first_run = runs::of_session(project, session)?.into_iter().next();
-    let (title, messages) = runs::summarise(messages, first_run.as_ref(), &session.name);
+    let title = messages::title(&commits, first_run.as_ref(), &session.name);
     let said = transcript::all_in(&project.state.conversation_dir(&session.name))
         .next()
         .and_then(|it| transcript::prompts(&it, 1).pop());
     let prompt =
         said.or(first_run.as_ref().filter(|run| run.agent.is_some()).map(|run| run.task.clone()));
-    let subjects = Vec::from_iter(
-        messages.iter().map(|it| excerpt(it.lines().next().unwrap_or_default(), 200)),
-    );
+    let listed = messages::written(&commits).into_iter().take(MAX_COMMITS);
+    let subjects = Vec::from_iter(listed.map(|it| excerpt(it.subject(), 200)));
     let is_rewritten =
         |old: &&Oid| !repo.is_ancestor(old, &tip).unwrap_or(true) && repo.was_once_at(&branch, old);
     Ok(Plan {
@@ -159,6 +170,7 @@ pub fn plan(project: &Project, session: &Session, base: Option<&str>, trust: boo
         tip,
         base,
         title,
+        warning,
     })
 }
 
@@ -171,7 +183,14 @@ impl Plan {
         {
             return Err(secrets::refusal(leak));
         }
-        project.repo.push(&self.remote, &self.branch, &self.tip, self.replaces.as_ref())
+        let Self { remote, branch, .. } = self;
+        match project.repo.push(remote, branch, &self.tip, self.replaces.as_ref())? {
+            Push::Done => Ok(()),
+            Push::Behind => Err(Error::environment(format!(
+                "cannot push {branch}: {remote} has commits on it that git-pcc did not push"
+            ))
+            .hint("fetch and merge them first")),
+        }
     }
 }
 
@@ -181,6 +200,11 @@ pub fn stored(project: &Project) -> Result<Vec<Record>> {
         .map(|store| store.pull_requests())
         .transpose()?
         .unwrap_or_default())
+}
+
+/// Whether the session's pull request was open when it was last seen.
+pub fn is_open_for(project: &Project, session: &Session) -> Result<bool> {
+    Ok(stored(project)?.iter().any(|it| it.is_of(session) && it.seen.state.is_open()))
 }
 
 impl Record {
@@ -201,8 +225,13 @@ impl Record {
         };
         if let Some(head) = pull.head.as_ref().filter(|_| pull.state == State::Merged) {
             let commit = pull.merge_commit.as_ref().unwrap_or(head).clone();
-            let record =
-                LandingRecord { how: How::Squash, commit, remote_target: Some(pull.base.clone()) };
+            let record = LandingRecord {
+                how: How::Squash,
+                commit,
+                remote_target: Some(pull.base.clone()),
+                before: None,
+                was_rewritten: false,
+            };
             // Reviewers may have added commits, and the local branch is merged too if those only follow it.
             let local = project
                 .repo

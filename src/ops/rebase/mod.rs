@@ -1,10 +1,12 @@
 //! Moves sessions onto their targets. Each rebase is made in memory first, so a session either moves whole or is
 //! left exactly as it was. Only the current one may stop halfway, for `conflicts`.
 
+mod choose;
 pub(super) mod merger;
 mod plan;
 pub(super) mod replayer;
 
+use choose::Chosen;
 use plan::Plan;
 use std::collections::BTreeSet;
 
@@ -12,6 +14,7 @@ use serde::Serialize;
 
 use super::journal::{self, Kind, Move};
 use super::merges::Survey;
+use super::own_work::{OwnWork, Query};
 use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::underway::{Carrying, Logging, Shift};
@@ -82,6 +85,8 @@ pub struct Rebased {
 pub struct Report {
     pub check: bool,
     pub sessions: Vec<Rebased>,
+    /// Worktrees that `--all` passed over, because they hold no agent's work.
+    pub left_out: Vec<SessionName>,
     /// For `git pcc undo`.
     pub operation: Option<u64>,
 }
@@ -92,13 +97,6 @@ impl Report {
             !matches!(it.outcome, Outcome::Conflict | Outcome::Stopped | Outcome::Skipped)
         })
     }
-}
-
-/// Where a session goes.
-struct Goal {
-    commit: Oid,
-    /// Where it left a session's branch that has been rebased since.
-    rewritten: Option<Oid>,
 }
 
 pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
@@ -112,41 +110,21 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
     let onto = request
         .onto
         .as_ref()
-        .map(|name| project.repo.resolve(name)?.ok_or_else(|| unknown(name)))
+        .map(|name| project.repo.resolve_given(name)?.ok_or_else(|| unknown(name)))
         .transpose()?;
-    let mut chosen: Vec<&Session> = match (request.all, &request.names[..]) {
-        (true, _) => roster
-            .sessions
-            .iter()
-            .zip(&survey.lines)
-            .filter(|(it, line)| !it.checkout.is_main() && !line.is_the_trunk(&survey.branches))
-            .map(|(it, _)| it)
-            .collect(),
-        (false, []) => vec![roster.find(project, None)?],
-        (false, names) => {
-            names.iter().map(|name| roster.find(project, Some(name))).collect::<Result<_>>()?
-        }
-    };
-    // One that is stacked on another follows it.
-    chosen.sort_by_cached_key(|it| {
-        (
-            std::iter::successors(Some(*it), |it| below(&roster, it))
-                .take(roster.sessions.len())
-                .count(),
-            it.name.clone(),
-        )
-    });
-    chosen.dedup_by_key(|it| &it.name);
+    let Chosen { positions, left_out } = choose::sessions(project, &roster, &survey, request)?;
     let mut report =
-        Report { check: request.check, operation: request.part_of, ..Report::default() };
-    for session in chosen {
-        let would_move = |it: &Session| {
+        Report { check: request.check, operation: request.part_of, left_out, ..Report::default() };
+    for at in positions {
+        let session = &roster.sessions[at];
+        let would_move = |parent: usize| {
+            let it = &roster.sessions[parent];
             report
                 .sessions
                 .iter()
                 .any(|done| done.name == it.name && done.outcome == Outcome::WouldRebase)
         };
-        let follows = onto.is_none() && below(&roster, session).is_some_and(would_move);
+        let follows = onto.is_none() && choose::parent_of(&survey, at).is_some_and(would_move);
         let mut item = Rebased {
             name: session.name.clone(),
             onto: request.onto.clone(),
@@ -161,8 +139,7 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
             .rebase(onto.as_ref(), &mut item)
         {
             Ok(Outcome::UpToDate) if follows => {
-                let line = roster.sessions.iter().position(|it| it.name == session.name);
-                item.commits = line.map_or(0, |at| survey.standings[at].ahead);
+                item.commits = survey.standings[at].ahead;
                 item.outcome = Outcome::WouldRebase;
             }
             Ok(outcome) => item.outcome = outcome,
@@ -171,14 +148,6 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
         report.sessions.push(item);
     }
     Ok(report)
-}
-
-fn below<'a>(roster: &'a Roster, session: &Session) -> Option<&'a Session> {
-    let target = session.origin.as_ref()?.target.as_deref()?.strip_prefix("refs/heads/")?;
-    roster
-        .sessions
-        .iter()
-        .find(|it| !it.checkout.is_main() && it.checkout.branch.as_deref() == Some(target))
 }
 
 struct Step<'a> {
@@ -203,23 +172,32 @@ impl Step<'_> {
             })?;
         let survey = Survey::take(project, std::slice::from_ref(session), None)?;
         let goal = match onto {
-            Some(commit) => Goal { commit: commit.clone(), rewritten: None },
-            None => self.goal(&survey, below(&roster, session).is_some(), tip, &mut item.onto)?,
+            Some(commit) => commit.clone(),
+            None => {
+                let (name, commit) = choose::goal(project, &survey, session, self.request)?;
+                item.onto = Some(short_name(&name).to_owned());
+                commit
+            }
         };
-        if project.repo.is_ancestor(&goal.commit, tip)? {
+        let target = item.onto.clone().unwrap_or_default();
+        let query = Query { is_explicit: onto.is_some(), ..survey.query(project, 0, tip, &goal) };
+        let work = OwnWork::find(query)?.ok_or_else(|| {
+            Error::environment(format!("it shares no history with {target}"))
+                .hint("merge it with git itself")
+        })?;
+        if work.fork == goal && (work.is_plain() || onto.is_none()) {
             return Ok(Outcome::UpToDate);
         } else if self.request.all && survey.standings[0].is_merged() {
             return Ok(Outcome::Merged);
         } else if !self.request.check {
             self.check_at_rest(session)?;
         }
-        let own =
-            replayer::OwnWork::of(project, tip, &goal.commit, Vec::from_iter(goal.rewritten))?;
-        if let Some(target) = item.onto.as_ref().filter(|_| onto.is_none()) {
-            own.check_footing(project, session, target)?;
+        let repo = session.repo(project);
+        let own = work.commits(&repo)?;
+        if onto.is_none() {
+            work.require_certainty(&own, &target)?;
         }
-        let (repo, mut plan) =
-            (session.repo(project), plan::plan(project, session, tip, &goal.commit, &own)?);
+        let mut plan = plan::plan(project, session, &work, &own)?;
         (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);
         (item.resolved, item.conflicts) =
             (plan.resolutions.paths(), std::mem::take(&mut plan.conflicts));
@@ -228,26 +206,37 @@ impl Step<'_> {
         }
         let stops =
             plan.trees.is_none() && session.is_current(project) && !self.request.never_stops;
-        plan.check_nothing_is_lost(&repo, &session.checkout, (tip, &goal.commit), stops)?;
+        if stops && plan.upstream.is_none() && !self.request.check {
+            return Err(Error::environment(format!(
+                "it conflicts with {target}, and git's rebase would repeat commits that have landed"
+            ))
+            .hint(format!("run `git merge {target}` instead, and resolve the conflicts there")));
+        }
+        plan.check_nothing_is_lost(&repo, &session.checkout, (tip, &goal), stops)?;
         if plan.trees.is_none() && (self.request.check || !stops) {
             return Ok(Outcome::Conflict);
         } else if self.request.check {
             return Ok(Outcome::WouldRebase);
         }
-        if let Some(said) =
-            repo.run_hook(&session.checkout, "pre-rebase", &[goal.commit.as_str()])?
-        {
+        if let Some(said) = repo.run_hook(&session.checkout, "pre-rebase", &[goal.as_str()])? {
             return Err(Error::environment(format!("its pre-rebase hook refused: {said}"))
                 .hint("give the hook what it asks for, and run `git pcc rebase` again"));
         }
-        origin::note_footing(&session.checkout.git_dir, &goal.commit)?;
+        origin::note_footing(&session.checkout.git_dir, &goal)?;
         let outcome = match &plan.trees {
             Some(trees) => self
-                .move_whole(session, (branch, tip), &goal.commit, &plan, trees)
+                .move_whole(session, (branch, tip), &goal, &plan, trees)
                 .map(|()| Outcome::Rebased)?,
-            None => self.stop_at_the_conflict(session, &goal.commit, &plan)?,
+            None => self.stop_at_the_conflict(session, &goal, &plan)?,
         };
-        item.conflicts.retain(|_| outcome == Outcome::Stopped);
+        if plan.trees.is_none() && outcome == Outcome::Rebased {
+            // Git went on past the conflict, as it does with a resolution that rerere remembers.
+            let new_tip = repo.branch_tip(branch)?.unwrap_or_else(|| goal.clone());
+            item.commits = repo.count_commits(&new_tip, std::slice::from_ref(&goal))?;
+            item.resolved.extend(item.conflicts.drain(..).map(|it| it.path));
+            item.resolved.sort();
+            item.resolved.dedup();
+        }
         if outcome == Outcome::Rebased
             && !(self.request.is_from_its_agent && session.is_current(project))
         {
@@ -260,7 +249,7 @@ impl Step<'_> {
                 news::post(
                     &store,
                     session,
-                    &format!("rebase {tip} {}", goal.commit),
+                    &format!("rebase {tip} {}", goal),
                     news::Kind::Rebase,
                     None,
                     &text,
@@ -268,25 +257,6 @@ impl Step<'_> {
             });
         }
         Ok(outcome)
-    }
-
-    fn goal(
-        &self,
-        survey: &Survey,
-        is_stacked: bool,
-        tip: &Oid,
-        name: &mut Option<String>,
-    ) -> Result<Goal> {
-        let (target, commit) = (survey.standings[0].target.as_ref())
-            .and_then(|target| survey.branches.newest(&survey.graph, target))
-            .ok_or_else(|| Error::usage("it has no target").hint("name one with --onto"))?;
-        *name = Some(short_name(&target).to_owned());
-        let rewritten = survey.standings[0]
-            .target
-            .as_ref()
-            .filter(|_| is_stacked)
-            .and_then(|it| self.project.repo.fork_point(it, tip));
-        Ok(Goal { commit: commit.clone(), rewritten })
     }
 
     fn check_at_rest(&self, session: &Session) -> Result<()> {
@@ -380,7 +350,8 @@ impl Step<'_> {
         self.save(session, number, None, &[], &turn)?;
         drop(turn);
         *self.operation = Some(number);
-        let start = || repo.start_rebase(&session.checkout, onto, &plan.upstream);
+        let start =
+            || repo.start_rebase(&session.checkout, onto, plan.upstream.as_ref().unwrap_or(onto));
         let said = Carrying::around(self.project, session, number, start)?;
         if let Some(said) = said.filter(|_| session.checkout.operation().is_none()) {
             return Err(

@@ -1,25 +1,27 @@
 //! Replays a session's commits and uncommitted work in memory. It writes objects, and nothing else.
 
 use std::collections::BTreeSet;
+use std::slice;
 
 use super::Conflict;
 use super::merger::Resolutions;
-use super::replayer::{OwnWork, Replayer};
+use super::replayer::{Picked, Replay, Replayer};
 use crate::error::{Error, Result};
-use crate::git::{Checkout, Repo, Tracked, Trees};
+use crate::git::{Checkout, Link, Repo, Tracked, Trees};
 use crate::model::Oid;
 use crate::ops::Project;
+use crate::ops::own_work::OwnWork;
 use crate::ops::roster::Session;
 
 pub struct Plan {
     /// Each commit that is kept, with its new tree.
-    pub commits: Vec<(Oid, Oid)>,
+    pub commits: Vec<Picked>,
     /// The tree of each commit to be replayed, as it is now.
     pub passed: Vec<Oid>,
     /// Those that the new base has already, in some form.
     pub dropped: usize,
-    /// The commit after which git's own rebase would begin.
-    pub upstream: Oid,
+    /// The commit after which git's own rebase would begin, if there are conflicts and it can be used.
+    pub upstream: Option<Oid>,
     pub now: Tracked,
     /// The new index and files, unless there are conflicts.
     pub trees: Option<Trees>,
@@ -27,17 +29,12 @@ pub struct Plan {
     pub conflicts: Vec<Conflict>,
 }
 
-pub fn plan(
-    project: &Project,
-    session: &Session,
-    tip: &Oid,
-    onto: &Oid,
-    own_work: &OwnWork,
-) -> Result<Plan> {
+pub fn plan(project: &Project, session: &Session, work: &OwnWork, own: &[Link]) -> Result<Plan> {
+    let OwnWork { tip, onto, .. } = work;
     let repo = session.repo(project);
-    let mut replayer = Replayer::new(project, session);
-    let (now, (tree, commits)) =
-        (repo.tracked(&session.checkout)?, replayer.pick_all(own_work, onto)?);
+    let now = repo.tracked(&session.checkout)?;
+    let mut replayer = Replayer::new(project, session, work, own);
+    let Replay { tree, picked: commits } = faithful_replay(&mut replayer, own)?;
     let mut carry = |onto: Option<Oid>, base: &Oid, work: &Oid| {
         if *work == repo.tree_of(base)? {
             return Ok((onto, base.clone()));
@@ -52,11 +49,11 @@ pub fn plan(
     };
     let (index, staged) = carry(tree, tip, &now.index)?;
     let (files, _) = carry(index.clone(), &staged, &now.files)?;
-    let own = repo.count_commits(tip, std::slice::from_ref(onto))?;
-    let (upstream, picks) = (own_work.begins_after.as_ref().unwrap_or(onto), &own_work.picks);
+    let picks = Vec::from_iter(own.iter().filter(|it| it.parents.len() == 1));
+    let kept = if files.is_some() { commits.len() } else { picks.len() };
     Ok(Plan {
-        dropped: own - if files.is_some() { commits.len() } else { picks.len() },
-        upstream: upstream.clone(),
+        dropped: repo.count_commits(tip, slice::from_ref(onto))?.saturating_sub(kept),
+        upstream: if files.is_some() { None } else { upstream_for_git(&repo, work, own)? },
         passed: picks.iter().map(|it| it.tree.clone()).collect(),
         commits,
         now,
@@ -64,6 +61,51 @@ pub fn plan(
         resolutions: replayer.merger.resolutions,
         conflicts: replayer.merger.conflicts,
     })
+}
+
+/// Fails if a rebase would not keep what the session holds.
+fn faithful_replay(replayer: &mut Replayer, commits: &[Link]) -> Result<Replay> {
+    let merge_instead = |cause: String| {
+        Err(Error::environment(cause)
+            .hint("run `git merge` with its target in its worktree instead"))
+    };
+    if commits.iter().any(|it| it.parents.is_empty()) {
+        return merge_instead("it has history that the new base does not share".to_owned());
+    }
+    let whole = replayer.merge_whole()?;
+    let replay = replayer.replay(whole.as_ref())?;
+    if whole.is_some() && replay.tree == whole {
+        return Ok(replay);
+    }
+    if let Some(merge) = replayer.merge_with_changes()? {
+        return merge_instead(format!(
+            "its merge commit {} has changes of its own, which a rebase would drop",
+            merge.short()
+        ));
+    }
+    if whole.is_some() && replay.tree.is_some() {
+        return merge_instead("a rebase would give other files than a merge does".to_owned());
+    }
+    Ok(replay)
+}
+
+/// The commit after which git's own rebase picks just the session's own commits, if there is one.
+fn upstream_for_git(repo: &Repo, work: &OwnWork, own: &[Link]) -> Result<Option<Oid>> {
+    let picks = |commits: &[Link]| {
+        BTreeSet::from_iter(
+            commits.iter().filter(|it| it.parents.len() == 1).map(|it| it.id.clone()),
+        )
+    };
+    let start = own.first().map_or(Some(&work.tip), |it| it.parents.first());
+    for upstream in [&work.onto].into_iter().chain(start) {
+        let mut gits = picks(&repo.commits_to_replay(&work.tip, slice::from_ref(upstream))?);
+        // Git drops these by itself, since picking them changes nothing.
+        gits.retain(|id| !work.cherry_picked().contains(id));
+        if gits == picks(own) {
+            return Ok(Some(upstream.clone()));
+        }
+    }
+    Ok(None)
 }
 
 impl Plan {

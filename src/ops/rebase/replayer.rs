@@ -1,160 +1,119 @@
-//! Finds the commits that are a session's own, and makes their changes again on another base, with the
-//! structural merge. It writes objects, and nothing else.
-
-use std::collections::BTreeSet;
+//! Puts a session's own work on another commit, in one merge or commit by commit. It writes objects,
+//! and nothing else.
+//!
+//! The single three-way merge says what the result must be. A replay skips merge commits and meets each
+//! change in another context, so it is only used where it ends with the same files.
 
 use super::merger::Merger;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::git::{Link, Repo};
 use crate::model::Oid;
 use crate::ops::Project;
-use crate::ops::merges::{self, replay};
+use crate::ops::own_work::OwnWork;
 use crate::ops::roster::Session;
 
-/// How many of its commits are each tried as the end of an earlier squash.
-const MAX_SQUASH_ENDS: usize = 50;
-
-/// A commit, and its new tree.
-pub type Picked = (Oid, Oid);
-
-/// The commits that a base lacks in any form, oldest first.
-pub struct OwnWork {
-    pub picks: Vec<Link>,
-    merges: Vec<Link>,
-    /// Where they begin, if commits before that have landed in another form.
-    pub begins_after: Option<Oid>,
+/// A commit that is to be made again.
+pub struct Picked {
+    pub original: Oid,
+    pub tree: Oid,
+    /// Its new message, if a hook has changed that.
+    pub message: Option<String>,
 }
 
-impl OwnWork {
-    /// `without` are more commits whose work `onto` has.
-    pub fn of(project: &Project, tip: &Oid, onto: &Oid, mut without: Vec<Oid>) -> Result<Self> {
-        let repo = &project.repo;
-        without.extend(landed_tips(project, tip, onto)?);
-        let (picks, merges): (Vec<Link>, _) = repo
-            .commits_to_replay(tip, onto, &without)?
-            .into_iter()
-            .partition(|it| it.parents.len() < 2);
-        let all = repo.count_commits(tip, std::slice::from_ref(onto))?;
-        without.push(onto.clone());
-        let has_left_some_out = without.len() > 1 && all > repo.count_commits(tip, &without)?;
-        let start = picks.first().map_or(Some(tip), |it| it.parents.first());
-        Ok(Self { begins_after: start.filter(|_| has_left_some_out).cloned(), picks, merges })
-    }
-
-    /// Fails if it would bring along commits that it only began on, and that have since been amended, undone or
-    /// abandoned. Whether its own work needs them is for the user to say.
-    pub fn check_footing(&self, project: &Project, session: &Session, target: &str) -> Result<()> {
-        let is_taken = |id: &&Oid| self.picks.iter().chain(&self.merges).any(|it| it.id == **id);
-        let Some(footing) = session.origin.iter().flat_map(|it| &it.footings).rfind(is_taken)
-        else {
-            return Ok(());
-        };
-        if project.repo.refs_with(footing)?.iter().any(|name| !name.contains("/pcc/")) {
-            return Ok(());
-        }
-        let id = footing.short();
-        Err(Error::environment(format!("it began on {id}, which is not its own work and is not on {target}"))
-            .hint(format!("take that along with --onto {target}, or leave it out with `git rebase --onto {target} {id}` in its worktree")))
-    }
+/// What came of picking the commits one by one.
+pub struct Replay {
+    /// The last tree, unless there were conflicts.
+    pub tree: Option<Oid>,
+    /// The commits so far, without those whose changes were there already.
+    pub picked: Vec<Picked>,
 }
 
 /// Each commit and its copy, oldest first.
 pub fn copy_all(repo: &Repo, commits: &[Picked], onto: &Oid) -> Result<Vec<(Oid, Oid)>> {
     let mut copies = Vec::<(Oid, Oid)>::new();
-    for (old, tree) in commits {
-        copies.push((
-            old.clone(),
-            repo.copy_commit(old, tree, copies.last().map_or(onto, |(_, new)| new))?,
-        ));
+    for Picked { original, tree, message } in commits {
+        let parent = copies.last().map_or(onto, |(_, new)| new);
+        let copy = repo.copy_commit(original, tree, parent, message.as_deref())?;
+        copies.push((original.clone(), copy));
     }
     Ok(copies)
 }
 
 pub struct Replayer<'a> {
-    project: &'a Project,
     repo: Repo,
+    work: &'a OwnWork,
+    /// The commits of the own work, oldest first.
+    commits: &'a [Link],
     pub merger: Merger<'a>,
 }
 
 impl<'a> Replayer<'a> {
-    pub fn new(project: &'a Project, session: &'a Session) -> Self {
-        Self { project, repo: session.repo(project), merger: Merger::new(project, session) }
+    pub fn new(
+        project: &'a Project,
+        session: &'a Session,
+        work: &'a OwnWork,
+        commits: &'a [Link],
+    ) -> Self {
+        Self { repo: session.repo(project), work, commits, merger: Merger::new(project, session) }
     }
 
-    /// The last tree, unless there are conflicts, and the commits that are kept.
-    pub fn pick_all(&mut self, work: &OwnWork, onto: &Oid) -> Result<(Option<Oid>, Vec<Picked>)> {
-        if work.picks.iter().any(|it| it.parents.is_empty()) {
-            return Err(Error::environment("it has history that the new base does not share")
-                .hint("merge it instead"));
-        } else if !work.merges.is_empty() {
-            self.check_merges(&work.merges)?;
+    /// The tree with all of the work, or `None` after noting the conflicts.
+    pub fn merge_whole(&mut self) -> Result<Option<Oid>> {
+        let OwnWork { tip, onto, base, .. } = self.work;
+        self.merger.conflicts.clear();
+        if self.work.is_plain() {
+            return self.merger.merge(onto, tip, true);
         }
-        let (mut tree, mut commits) = (Some(self.repo.tree_of(onto)?), Vec::new());
-        for pick in &work.picks {
-            let Some(before) = tree else { break };
-            tree = self.merger.apply(&before, &pick.parents[0], &pick.id, true)?;
-            if let Some(tree) = &tree
-                && (*tree != before || self.repo.tree_of(&pick.parents[0])? == pick.tree)
-            {
-                commits.push((pick.id.clone(), tree.clone()));
-            }
+        let theirs = self.repo.stand_in(tip, base)?;
+        let tree = self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, true)?;
+        for conflict in &mut self.merger.conflicts {
+            conflict.commit = Some(tip.clone());
         }
-        Ok((tree, commits))
+        Ok(tree)
     }
 
-    /// All of the work in one step.
-    pub fn merge_whole(&mut self, work: &OwnWork, tip: &Oid, onto: &Oid) -> Result<Option<Oid>> {
-        match &work.begins_after {
-            Some(base) => self.merger.apply(&self.repo.tree_of(onto)?, base, tip, true),
-            None => self.merger.merge(onto, tip, true),
-        }
-    }
-
-    /// A rebase leaves merge commits out, and with them whatever was changed in one.
-    fn check_merges(&self, merges: &[Link]) -> Result<()> {
-        let pairs = Vec::from_iter(merges.iter().map(|it| (&it.parents[0], &it.parents[1])));
-        let scratch = self.repo.scratch()?;
-        for (link, again) in merges
-            .iter()
-            .zip(scratch.repo.merge_trees(self.project.repo.home_checkout().as_deref(), &pairs)?)
-        {
-            // Its conflicts come up again in the rebase.
-            let is_its_own = |change: &crate::git::Change| {
-                again.unmerged.iter().all(|it| it.path != change.path)
+    /// Picks each commit but the merge commits. `whole` is what [`Self::merge_whole`] gave.
+    pub fn replay(&mut self, whole: Option<&Oid>) -> Result<Replay> {
+        let mut tree = self.repo.tree_of(&self.work.onto)?;
+        let mut picked = Vec::new();
+        self.merger.conflicts.clear();
+        for commit in self.commits {
+            let parent = match &commit.parents[..] {
+                [parent] => parent,
+                // The first commit of another history cannot be picked.
+                [] => return Ok(Replay { tree: None, picked }),
+                _ => continue,
             };
-            if link.parents.len() > 2
-                || scratch.repo.changes(&again.tree, &link.tree)?.iter().any(is_its_own)
-            {
-                return Err(Error::environment(format!(
-                    "its merge commit {} has changes of its own, which a rebase would drop",
-                    link.id.short()
-                ))
-                .hint("merge the target into it instead"));
+            let is_all_of_it = *parent == self.work.base && commit.id == self.work.tip;
+            let next = match whole {
+                Some(whole) if is_all_of_it => Some(whole.clone()),
+                _ => self.merger.apply(&tree, parent, &commit.id, true)?,
+            };
+            let Some(next) = next else { return Ok(Replay { tree: None, picked }) };
+            // A commit that was empty to begin with is kept, as git's rebase keeps it.
+            if next != tree || self.repo.tree_of(parent)? == commit.tree {
+                picked.push(Picked {
+                    original: commit.id.clone(),
+                    tree: next.clone(),
+                    message: None,
+                });
             }
+            tree = next;
         }
-        Ok(())
+        Ok(Replay { tree: Some(tree), picked })
     }
-}
 
-/// Commits whose work `onto` has through a squash or a rebase merge, which replaying would only conflict with.
-fn landed_tips(project: &Project, tip: &Oid, onto: &Oid) -> Result<Vec<Oid>> {
-    let own = project.repo.first_parents(tip, onto, &BTreeSet::new())?;
-    let ends = Vec::from_iter(own.iter().take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)));
-    let found = ends
-        .iter()
-        .zip(replay::find_all(project, &ends))
-        .find(|(_, it)| it.is_some())
-        .map(|((end, _), _)| (*end).clone());
-    // One that it is stacked on may have gone on after it left.
-    let recorded = merges::stored(project)?
-        .into_iter()
-        .rev()
-        .take(MAX_SQUASH_ENDS)
-        .map(|it| it.merge)
-        .filter(|it| matches!(it.how, replay::How::Squash | replay::How::Rebase));
-    let is_there = |it: &merges::Merge| {
-        project.repo.is_ancestor(&it.commit, onto).unwrap_or(false)
-            && project.repo.resolve(it.tip.as_str()).is_ok_and(|it| it.is_some())
-    };
-    Ok(found.into_iter().chain(recorded.filter(is_there).map(|it| it.tip)).collect())
+    /// A merge commit that is not just what git makes of its parents, as when a conflict was resolved in it.
+    pub fn merge_with_changes(&self) -> Result<Option<&Oid>> {
+        let merges = Vec::from_iter(self.commits.iter().filter(|it| it.parents.len() > 1));
+        if merges.is_empty() {
+            return Ok(None);
+        }
+        let pairs = Vec::from_iter(merges.iter().map(|it| (&it.parents[0], &it.parents[1])));
+        let remade =
+            self.repo.scratch()?.repo.merge_trees(self.repo.home_checkout().as_deref(), &pairs)?;
+        let mut both = merges.into_iter().zip(remade);
+        let changed = both.find(|(it, remade)| it.parents.len() > 2 || remade.tree != it.tree);
+        Ok(changed.map(|(it, _)| &it.id))
+    }
 }

@@ -117,7 +117,7 @@ impl Undoing<'_> {
         let is_mid_rebase = record.is_detached && record.removal.is_some();
         repo.set_head(folder, branch.filter(|_| !is_mid_rebase), head)?;
         repo.retarget_rebase(&git_dir, branch)?;
-        let origin = Origin::load(&git_dir).unwrap_or_else(|| Origin {
+        let unknown = || Origin {
             attempt_of: None,
             footings: Vec::new(),
             name: name.clone(),
@@ -127,8 +127,11 @@ impl Undoing<'_> {
             created_at: record.at,
             furnished_at: None,
             sandboxed: record.sandboxed,
-        });
-        Origin { name: name.clone(), ..origin }.save(&git_dir)?;
+        };
+        Origin::replace(&git_dir, |known| Origin {
+            name: name.clone(),
+            ..known.unwrap_or_else(unknown)
+        })?;
         if record.sandboxed {
             repo.pin_commands(folder)?;
         }

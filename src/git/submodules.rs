@@ -1,0 +1,34 @@
+//! The repositories of submodules, of which each worktree has its own.
+
+use super::Repo;
+use super::refs::DURABLE;
+use crate::error::Result;
+use crate::model::Oid;
+
+impl Repo {
+    /// Whether a remote-tracking branch has a commit, so that others can fetch it.
+    pub fn is_on_a_remote(&self, commit: &Oid) -> Result<bool> {
+        let list = ["rev-list", "--max-count=1", commit.as_str(), "--not", "--remotes", "--"];
+        Ok(self.git(&list).run()?.is_empty())
+    }
+
+    /// Copies a commit and its history from another repository on this machine, and keeps it under a ref.
+    pub fn copy_history_from(&self, source: &Self, commit: &Oid, reference: &str) -> Result<()> {
+        let fetch = [
+            "-c",
+            "protocol.file.allow=always",
+            // Only this version lets a commit be asked for by its id.
+            "-c",
+            "protocol.version=2",
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--recurse-submodules=no",
+            "--update-shallow",
+            "--",
+        ];
+        let git = self.git(&[&DURABLE[..], &fetch].concat());
+        git.arg(&source.common_dir).arg(format!("+{commit}:{reference}")).run().map(drop)
+    }
+}

@@ -1,0 +1,234 @@
+//! Finds the commits on a session's branch that the destination lacks, and that must still not be
+//! brought to it: those that have landed in another form, and those of another branch.
+
+use std::collections::{BTreeSet, HashSet};
+use std::slice;
+
+use super::Query;
+use crate::error::Result;
+use crate::git::{Among, Repo};
+use crate::model::Oid;
+use crate::ops::merges::copies;
+use crate::ops::merges::landed::{self, Goal, Landed};
+use crate::ops::merges::replay::{self, How, Search};
+use crate::ops::merges::reverts::{self, Revert};
+
+/// How many of a branch's newest commits are each tried as the end of a squash that nobody recorded.
+const MAX_SQUASH_ENDS: usize = 200;
+
+#[derive(Default)]
+pub struct Excluded {
+    /// Commits that are left out with all their ancestors.
+    pub tips: Vec<Oid>,
+    /// Single commits that the destination has a copy of, oldest first.
+    pub cherry_picked: Vec<Oid>,
+    /// The target or its counterpart, if the branch builds on commits of it that the destination lacks.
+    pub borrowed_from: Option<String>,
+    /// The remote's branch that some of the commits were merged into, if the destination lacks that merge.
+    pub merged_unfetched: Option<String>,
+}
+
+/// What the destination's own history shows of the branch.
+pub struct Unrecorded {
+    /// Whether any of the destination's commits changed only files that the branch changed too.
+    may_have_copies: bool,
+    /// The landing of the longest beginning of the branch.
+    pub landed: Option<Landed>,
+}
+
+pub fn find_unrecorded_landing(query: Query, fork: &Oid) -> Result<Unrecorded> {
+    let Query { project, line, tip, onto, .. } = query;
+    let mut found = Unrecorded { may_have_copies: false, landed: None };
+    if fork == tip {
+        return Ok(found);
+    }
+    let search = if fork == onto {
+        Search::NoCandidates
+    } else {
+        replay::search_all(project, &[(tip, onto)]).remove(0)
+    };
+    found.may_have_copies = !matches!(search, Search::NoCandidates);
+    found.landed = search.landed();
+    // A branch that has merged its target may have the squash of its earlier commits in its own history.
+    if found.landed.is_none() && (found.may_have_copies || line.has_merged(project)) {
+        found.landed = newest_landed_end(query)?;
+    }
+    Ok(found)
+}
+
+fn newest_landed_end(Query { project, tip, onto, .. }: Query) -> Result<Option<Landed>> {
+    let line = project.repo.first_parents(tip, onto, &BTreeSet::new())?;
+    let ends = Vec::from_iter(line.iter().skip(1).take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)));
+    Ok(replay::search_all(project, &ends).into_iter().find_map(Search::landed))
+}
+
+impl Excluded {
+    /// `own_commits` are those that were made on the branch, and `reverts` its own reverted landings.
+    pub fn find(
+        query: Query,
+        goal: Goal,
+        fork: &Oid,
+        own_commits: &[Oid],
+        found: &Unrecorded,
+        reverts: &[Revert],
+    ) -> Result<Self> {
+        let mut excluded = Self::default();
+        if fork == query.tip {
+            return Ok(excluded);
+        }
+        excluded.add_landed(query, goal, found, reverts)?;
+        excluded.add_other_branches(query, fork, own_commits)?;
+        if found.may_have_copies {
+            excluded.add_copied(query, goal)?;
+        }
+        Ok(excluded)
+    }
+
+    /// Leaves out a commit of the branch, unless the destination has it or it is left out already.
+    fn add(&mut self, Query { project, onto, .. }: Query, commit: Oid) -> Result<bool> {
+        for known in self.tips.iter().chain([onto]) {
+            if project.repo.is_ancestor(&commit, known)? {
+                return Ok(false);
+            }
+        }
+        self.tips.push(commit);
+        Ok(true)
+    }
+
+    /// Commits that have landed, from this branch or from one that shares them, however long ago.
+    fn add_landed(
+        &mut self,
+        query: Query,
+        goal: Goal,
+        found: &Unrecorded,
+        reverts: &[Revert],
+    ) -> Result<()> {
+        let Query { project, records, tip, onto, .. } = query;
+        let repo = &project.repo;
+        let mut sharing = Vec::new();
+        if !records.is_empty() {
+            let commits = repo.commits_to_replay(tip, slice::from_ref(onto))?;
+            let commits = HashSet::from_iter(commits.into_iter().map(|it| it.id));
+            let tips = BTreeSet::from_iter(records.iter().map(|it| &it.landed.tip));
+            let tips = repo.tips_that_reach(&tips, &commits, onto)?;
+            sharing.extend(records.iter().filter(|it| tips.contains(&it.landed.tip)));
+        }
+        let wanted = Vec::from_iter(sharing.iter().map(|it| (&it.landed, goal)));
+        let located = landed::locate_all(project, &wanted);
+        let landings = Vec::from_iter(located.iter().chain([&found.landed]).flatten());
+        let their_reverts =
+            reverts::find_all(project, &Vec::from_iter(landings.iter().map(|it| (*it, onto))));
+        let standing = landings.iter().zip(their_reverts).filter(|(landed, revert)| {
+            revert.as_ref().is_none_or(|it| !it.is_declared)
+                && reverts.iter().all(|it| it.landed.commit != landed.commit)
+        });
+        for landed_tip in standing.map(|(it, _)| &it.tip).chain(query.assumed) {
+            // A session that this one is stacked on may have gone on after this one left it.
+            if let Some(shared) = repo.merge_base(landed_tip, tip)? {
+                self.add(query, shared)?;
+            }
+        }
+
+        let target = query.branches.name_on_remote(goal.branch);
+        let is_unfetched = |record: &&&landed::Record| {
+            record.remote_target.as_ref() == Some(&target)
+                && landings.iter().all(|it| it.tip != record.landed.tip)
+        };
+        self.merged_unfetched = sharing.iter().find(is_unfetched).map(|_| target.clone());
+        Ok(())
+    }
+
+    /// Commits of its target, and of the sessions that it is or was stacked on, in any of their past forms.
+    fn add_other_branches(&mut self, query: Query, fork: &Oid, own_commits: &[Oid]) -> Result<()> {
+        let Query { project, branches, line, tip, onto, .. } = query;
+        let parent = line.parent().filter(|_| !query.is_explicit);
+        for parent in line.former_parents.iter().map(String::as_str).chain(parent) {
+            if let Some(commit) = line.left_parent_at(project, parent, tip) {
+                self.add(query, commit)?;
+            }
+        }
+        if line.is_stacked || line.is_the_trunk(branches) {
+            return Ok(());
+        }
+        for (name, commit) in line.goals(branches).into_iter().filter(|(_, it)| *it != onto) {
+            let shared = match project.repo.merge_base(tip, commit)? {
+                // Its own commits have landed there. They have yet to land here.
+                Some(shared) if own_commits.contains(&shared) => {
+                    line.last_footing(project, &shared)
+                }
+                shared => shared,
+            };
+            if let Some(shared) = shared.filter(|it| it != fork)
+                && self.add(query, shared)?
+            {
+                self.borrowed_from = Some(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits of which the destination has copies: the rebased form of what the session began on,
+    /// and commits that someone has cherry-picked.
+    fn add_copied(&mut self, query: Query, goal: Goal) -> Result<()> {
+        let Query { project, line, tip, onto, .. } = query;
+        let repo = &project.repo;
+        let known = Vec::from_iter(self.tips.iter().chain([onto]).cloned());
+        let commits = repo.authored(tip, &known, Among::All)?;
+        let copies = copies::find(repo, &commits, onto, tip)?;
+        let mut pairs = Vec::from_iter(commits.iter().zip(copies));
+        if let Some(footing) =
+            line.footings.iter().rfind(|id| commits.iter().any(|it| it.id == **id))
+        {
+            let below = repo.commits_to_replay(footing, &known)?;
+            let is_below = |id: &Oid| below.iter().any(|it| it.id == *id);
+            let mut of_footing = pairs.iter().filter(|(it, _)| is_below(&it.id));
+            if of_footing.all(|(it, copy)| it.is_merge() || copy.is_some()) {
+                pairs.retain(|(it, _)| !is_below(&it.id));
+                self.add(query, footing.clone())?;
+            }
+        }
+        if pairs.iter().any(|(it, _)| it.is_merge()) {
+            return Ok(());
+        }
+        for (commit, copy) in pairs {
+            let Some(copy) = copy else { continue };
+            // An equal patch at another place of the file is no copy.
+            let picked_again = repo.merge_on(&commit.parents[0], &copy.id, &commit.id)?;
+            let landed = Landed {
+                tip: commit.id.clone(),
+                how: How::Rebase,
+                before: copy.parents.first().cloned(),
+                commit: copy.id,
+            };
+            if picked_again == Some(copy.tree)
+                && !reverts::find_all(project, &[(&landed, goal.commit)])[0]
+                    .as_ref()
+                    .is_some_and(|it| it.is_declared)
+            {
+                self.cherry_picked.push(landed.tip);
+            }
+        }
+        Ok(())
+    }
+
+    /// A commit that has the changes of the fork point, and of all that is left out.
+    pub fn base(&self, repo: &Repo, fork: &Oid) -> Result<Oid> {
+        let mut base = fork.clone();
+        for tip in &self.tips {
+            if repo.is_ancestor(&base, tip)? {
+                base = tip.clone();
+            } else if !repo.is_ancestor(tip, &base)? {
+                // The branch has merged the two. Where they conflicted, its resolution is its own work.
+                base = repo.merge_preferring(&base, tip)?;
+            }
+        }
+        for commit in &self.cherry_picked {
+            let parent = repo.resolve(&format!("{commit}^"))?.unwrap_or_else(|| base.clone());
+            // One that needs the commits before it is left to the three-way merge.
+            if let Some(tree) = repo.merge_on(&parent, &base, commit)? {
+                base = repo.stand_in(&tree, &base)?;
+            }
+        }
+        Ok(base)
+    }
+}

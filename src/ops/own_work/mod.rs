@@ -1,0 +1,232 @@
+//! The one answer to "which changes are this session's own, and have yet to reach this commit?".
+//! `land`, `rebase`, `diff`, `forecast` and `pr` all ask here. It writes objects, and nothing else.
+//!
+//! The answer is a base: the session's own work is the difference between the base and its tip, and
+//! what lands is the three-way merge on that base. Usually the base is where the branch left its
+//! target. It lies further on if the branch holds commits that have landed in another form or that are
+//! another branch's, and further back if a landing of its own was reverted.
+
+mod excluded;
+
+use std::collections::HashSet;
+use std::slice;
+
+use super::Project;
+use super::line::Line;
+use super::merges::landed::{self, Goal, Record};
+use super::merges::reverts::{self, Revert};
+use crate::error::{Error, Result};
+use crate::git::{Branches, Link, Repo, short_name};
+use crate::model::Oid;
+use excluded::Excluded;
+
+/// What is asked.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub project: &'a Project,
+    pub branches: &'a Branches,
+    pub records: &'a [Record],
+    pub line: &'a Line,
+    pub tip: &'a Oid,
+    /// The commit that the work is to go on top of.
+    pub onto: &'a Oid,
+    /// The full name of the local branch of that commit, if that is not the session's target.
+    pub onto_branch: Option<&'a str>,
+    /// The user has named the destination, so a session that this one is stacked on goes along.
+    pub is_explicit: bool,
+    /// The tips of sessions that a dry run takes to have landed.
+    pub assumed: &'a [Oid],
+}
+
+impl<'a> Query<'a> {
+    /// For a commit of the session's own target.
+    pub fn new(
+        project: &'a Project,
+        branches: &'a Branches,
+        records: &'a [Record],
+        line: &'a Line,
+        tip: &'a Oid,
+        onto: &'a Oid,
+    ) -> Self {
+        Self {
+            project,
+            branches,
+            records,
+            line,
+            tip,
+            onto,
+            onto_branch: None,
+            is_explicit: false,
+            assumed: &[],
+        }
+    }
+}
+
+pub struct OwnWork {
+    pub tip: Oid,
+    pub onto: Oid,
+    /// The newest commit that the two share.
+    pub fork: Oid,
+    /// A commit with the files from which the own work starts. It may be on no branch.
+    pub base: Oid,
+    /// Landings of its own that were reverted, so that their changes are to land again.
+    pub reverts: Vec<Revert>,
+    excluded: Excluded,
+    footings: Vec<Oid>,
+}
+
+impl OwnWork {
+    /// `None` if the two commits share no history.
+    pub fn find(query: Query) -> Result<Option<Self>> {
+        let Query { project, line, tip, onto, .. } = query;
+        let repo = &project.repo;
+        let Some(fork) = repo.merge_base(tip, onto)? else { return Ok(None) };
+        let local_target = line.local_target(query.branches).unwrap_or_default();
+        let goal = Goal { commit: onto, branch: query.onto_branch.unwrap_or(&local_target) };
+        let own_commits = line.own_commits(project);
+        let found = excluded::find_unrecorded_landing(query, &fork)?;
+        let of_this_branch = reverts::Query {
+            goal,
+            ancestor: own_commits.contains(&fork).then(|| fork.clone()),
+            found: found.landed.clone().filter(|it| own_commits.contains(&it.tip)),
+            own: own_commits.clone(),
+        };
+        let mut reverts = reverts::of_branches(project, query.records, &[of_this_branch]).remove(0);
+        let excluded = Excluded::find(query, goal, &fork, &own_commits, &found, &reverts)?;
+
+        let mut base = excluded.base(repo, &fork)?;
+        // A branch that has taken in the revert has given up that work, unless it has the commits apart.
+        let is_still_held = |it: &Revert| !repo.is_ancestor(&it.commit, &fork).unwrap_or(true);
+        let holds = |it: &Revert| {
+            let has = |commit| repo.is_ancestor(commit, tip).unwrap_or(false);
+            has(&it.landed.tip) && !repo.is_ancestor(&it.landed.tip, onto).unwrap_or(true)
+                || is_still_held(it) && (has(&it.landed.commit) || has(&it.landed.tip))
+        };
+        reverts.retain(holds);
+        reverts.sort_by_cached_key(|it| {
+            repo.count_commits(onto, slice::from_ref(&it.landed.commit)).ok()
+        });
+        for revert in &reverts {
+            base = without(repo, &base, revert)?;
+        }
+        reverts.reverse();
+        Ok(Some(Self {
+            tip: tip.clone(),
+            onto: onto.clone(),
+            fork,
+            base,
+            reverts,
+            excluded,
+            footings: line.footings.clone(),
+        }))
+    }
+
+    /// What has reached neither the line's target nor that one's counterpart. `None` if it has no
+    /// target, or shares no history with it.
+    pub fn for_its_target(
+        project: &Project,
+        branches: &Branches,
+        line: &Line,
+        tip: &Oid,
+    ) -> Result<Option<Self>> {
+        let onto = match line.goals(branches)[..] {
+            [(_, target), (_, other)] if project.repo.is_ancestor(target, other)? => other,
+            [(_, target), ..] => target,
+            [] => return Ok(None),
+        };
+        Self::find(Query::new(project, branches, &landed::records(project), line, tip, onto))
+    }
+
+    /// Whether git's own merge of the two commits would have the right base.
+    pub fn is_plain(&self) -> bool {
+        self.base == self.fork
+    }
+
+    /// The target or its counterpart, if the branch builds on commits of it that the destination lacks.
+    pub fn borrowed_from(&self) -> Option<&str> {
+        self.excluded.borrowed_from.as_deref()
+    }
+
+    /// The branch's commits that someone has cherry-picked onto the destination.
+    pub fn cherry_picked(&self) -> &[Oid] {
+        &self.excluded.cherry_picked
+    }
+
+    /// The commits that are no part of the own work, with all their ancestors.
+    fn known(&self) -> Vec<Oid> {
+        self.excluded.tips.iter().chain([&self.onto]).cloned().collect()
+    }
+
+    /// The commits that hold the own work, merge commits included, oldest first.
+    pub fn commits(&self, repo: &Repo) -> Result<Vec<Link>> {
+        let mut remaining = repo.commits_to_replay(&self.tip, &self.known())?;
+        remaining.retain(|it| !self.excluded.cherry_picked.contains(&it.id));
+        let mut commits = Vec::new();
+        for Revert { landed, .. } in &self.reverts {
+            if remaining.iter().all(|it| it.id != landed.tip) {
+                let mut again = repo.commits_to_replay(&landed.commit, landed.before.as_slice())?;
+                // The merge commit that landed the work is no part of it.
+                again.pop_if(|it| it.parents.len() > 1 && it.id != landed.tip);
+                commits.extend(again);
+            }
+        }
+        commits.extend(remaining);
+        let mut seen = HashSet::new();
+        commits.retain(|it| seen.insert(it.id.clone()));
+        Ok(commits)
+    }
+
+    /// Fails where only the user can say what should go onto the target, by naming it with `--onto`.
+    pub fn require_certainty(&self, commits: &[Link], target: &str) -> Result<()> {
+        if let Some(branch) = &self.excluded.borrowed_from {
+            return Err(Error::environment(format!(
+                "it builds on commits of {} that {target} lacks",
+                short_name(branch)
+            ))
+            .hint(format!("bring the two together first, as with `git pull --rebase`, or move its own commits alone with --onto {target}")));
+        }
+        if let Some(remote_target) = &self.excluded.merged_unfetched {
+            return Err(Error::environment(format!(
+                "a pull request with some of its commits was merged into {remote_target}, and {target} does not have that yet"
+            ))
+            .hint(format!("update {target} with `git pull` first")));
+        }
+        if let Some(Revert { commit, landed, .. }) = self.reverts.iter().find(|it| !it.is_declared)
+        {
+            return Err(Error::environment(format!(
+                "{} on {target} has removed all that it landed earlier, and may or may not be a revert",
+                commit.short()
+            ))
+            .hint(format!(
+                "bring that work back with --onto {target}, or leave it out with `git rebase --onto {target} {}` in its worktree",
+                landed.tip.short()
+            )));
+        }
+        let is_taken = |id: &&Oid| commits.iter().any(|it| it.id == **id);
+        if let Some(id) = self.footings.iter().rfind(is_taken).map(Oid::short) {
+            return Err(Error::environment(format!(
+                "it began on {id}, which is not its own work and is not on {target}"
+            ))
+            .hint(format!("take that along with --onto {target}, or leave it out with `git rebase --onto {target} {id}` in its worktree")));
+        }
+        Ok(())
+    }
+}
+
+/// The base without the changes of a reverted landing, if it has them.
+fn without(repo: &Repo, base: &Oid, Revert { landed, commit, .. }: &Revert) -> Result<Oid> {
+    let has_them =
+        repo.is_ancestor(&landed.tip, base)? || repo.is_ancestor(&landed.commit, base)?;
+    let Some(before) = landed.before.as_ref().filter(|_| has_them) else { return Ok(base.clone()) };
+    let tree = repo.merge_on(&landed.commit, base, before)?.ok_or_else(|| {
+        Error::environment(format!(
+            "its earlier landing was reverted by {}, and cannot be told apart from later changes",
+            commit.short()
+        ))
+        .hint(format!(
+            "in its worktree, merge its target and then run `git revert {}`",
+            commit.short()
+        ))
+    })?;
+    repo.stand_in(&tree, base)
+}
