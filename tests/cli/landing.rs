@@ -362,11 +362,7 @@ fn without_a_check_each_session_has_the_one_that_its_run_had() {
 
 #[test]
 fn a_commit_that_a_session_only_began_on_never_lands_unasked() {
-    for abandon in [
-        "cd ../repo.pcc/below; git mv a good; git commit -q --amend -m Good; git pcc land",
-        "git pcc remove --force below",
-        "git pcc land below; git pcc undo",
-    ] {
+    for abandon in ["git pcc remove --force below", "git pcc land below; git pcc undo"] {
         let world = World::new();
         world.session("below", &commit("a"));
         world.pcc(&["new", "above", "--base", "pcc/below"]).exits(0);

@@ -37,6 +37,7 @@ mod merging;
 mod network;
 mod news;
 mod other_agents;
+mod own_work;
 mod pulls;
 mod rebase;
 mod remote;

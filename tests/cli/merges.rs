@@ -26,7 +26,7 @@ fn every_kind_of_history_is_judged_rightly() {
         (format!("{IN_A} rebase -q main; git merge -q pcc/a; {later}"), Some("fast_forward")),
         (SQUASH.to_owned(), Some("squash")),
         (format!("{SQUASH}; {later}"), Some("squash")),
-        (format!("{SQUASH}; git revert --no-edit HEAD"), Some("squash")),
+        (format!("{SQUASH}; git revert --no-edit HEAD"), None),
         (format!("sed -i s/x/y/ f.py; git commit -qam Context; {SQUASH}"), Some("squash")),
         (format!("git mv f.py h.py; git commit -qm Move; {SQUASH}"), Some("squash")),
         (format!("git pcc install; sed -i 's/(1/(5/' f.py; git commit -qam Near; {SQUASH}"), Some("squash")),

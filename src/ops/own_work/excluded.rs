@@ -26,6 +26,9 @@ pub struct Excluded {
     pub borrowed_from: Option<String>,
     /// The remote's branch that some of the commits were merged into, if the destination lacks that merge.
     pub merged_unfetched: Option<String>,
+    /// A commit that is taken for the squash of the branch's first commits, where it may only happen to
+    /// make the same change, and where that decides what lands.
+    pub coincidence: Option<Oid>,
 }
 
 /// What the destination's own history shows of the branch.
@@ -60,6 +63,30 @@ fn newest_landed_end(Query { project, tip, onto, .. }: Query) -> Result<Option<L
     let line = project.repo.first_parents(tip, onto, &BTreeSet::new())?;
     let ends = Vec::from_iter(line.iter().skip(1).take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)));
     Ok(replay::search_all(project, &ends).into_iter().find_map(Search::landed))
+}
+
+/// Whether the branch has since taken back a change of this landing, which git's own merge would keep,
+/// and nothing but equal content says that the landing is the branch's.
+fn may_be_a_coincidence(Query { project, line, tip, .. }: Query, landed: &Landed) -> Result<bool> {
+    let repo = &project.repo;
+    if landed.tip == *tip || !line.own_commits(project).contains(&landed.tip) {
+        return Ok(false);
+    }
+    let time_of_oldest = |tip, known| {
+        Result::Ok(repo.first_parents(tip, known, &BTreeSet::new())?.last().map(|it| it.time))
+    };
+    let before = landed.before.as_ref().unwrap_or(&landed.commit);
+    let was_the_tip = time_of_oldest(&landed.commit, before)? < time_of_oldest(tip, &landed.tip)?;
+    if was_the_tip || repo.is_ancestor(&landed.commit, tip)? {
+        return Ok(false);
+    }
+    let originals = repo.authored(&landed.tip, slice::from_ref(&landed.commit), Among::All)?;
+    if copies::find(repo, &originals, &landed.commit, before)?.iter().any(Option::is_some) {
+        return Ok(false);
+    }
+    let gits =
+        repo.merge_trees(repo.home_checkout().as_deref(), &[(&landed.commit, tip)])?.remove(0);
+    Ok(gits.is_clean && repo.merge_on(&landed.tip, &landed.commit, tip)? != Some(gits.tree))
 }
 
 impl Excluded {
@@ -129,6 +156,12 @@ impl Excluded {
             }
         }
 
+        if let Some(landed) = &found.landed
+            && located.iter().flatten().all(|it| it.commit != landed.commit)
+            && may_be_a_coincidence(query, landed)?
+        {
+            self.coincidence = Some(landed.commit.clone());
+        }
         let target = query.branches.name_on_remote(goal.branch);
         let is_unfetched = |record: &&&landed::Record| {
             record.remote_target.as_ref() == Some(&target)

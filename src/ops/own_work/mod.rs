@@ -110,6 +110,11 @@ impl OwnWork {
             base = without(repo, &base, revert)?;
         }
         reverts.reverse();
+        let mut footings = line.footings.clone();
+        if !reverts.is_empty() {
+            // The session may have been rebased onto its own landing.
+            footings.retain(|it| !repo.is_ancestor(it, onto).unwrap_or(false));
+        }
         Ok(Some(Self {
             tip: tip.clone(),
             onto: onto.clone(),
@@ -117,7 +122,7 @@ impl OwnWork {
             base,
             reverts,
             excluded,
-            footings: line.footings.clone(),
+            footings,
         }))
     }
 
@@ -201,6 +206,12 @@ impl OwnWork {
                 "bring that work back with --onto {target}, or leave it out with `git rebase --onto {target} {}` in its worktree",
                 landed.tip.short()
             )));
+        }
+        if let Some(commit) = self.excluded.coincidence.as_ref().map(Oid::short) {
+            return Err(Error::environment(format!(
+                "it takes back a change of its own that {commit} on {target} has made too"
+            ))
+            .hint(format!("take it back there as well with --onto {target}, or keep it with `git merge {target}` in its worktree")));
         }
         let is_taken = |id: &&Oid| commits.iter().any(|it| it.id == **id);
         if let Some(id) = self.footings.iter().rfind(is_taken).map(Oid::short) {

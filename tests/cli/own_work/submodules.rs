@@ -1,0 +1,50 @@
+//! Commits inside a submodule come along, or the session stops.
+
+use super::{add, land, publish};
+use crate::support::World;
+
+/// The session `one` points the submodule `lib` at a commit that only its own worktree has.
+fn with_a_commit_in_a_submodule() -> World {
+    let world = World::new();
+    world.shell(
+        &world.repo,
+        &format!(
+            "git config --global protocol.file.allow always; git init -q ../lib; (cd ../lib; {})
+            git submodule -q add \"$PWD/../lib\" lib; git commit -qm Library",
+            add("first")
+        ),
+    );
+    world.session(
+        "one",
+        &format!(
+            "git submodule -q update --init; (cd lib; {}); git commit -qam Use",
+            add("second")
+        ),
+    );
+    world
+}
+
+#[test]
+fn the_main_checkout_has_the_commit_after_the_session_is_gone() {
+    let world = with_a_commit_in_a_submodule();
+    world.pcc(&["land", "one"]).exits(0).says("git submodule update");
+    world.pcc(&["remove", "--force", "one"]).exits(0);
+    world.shell(&world.repo, "git -C lib gc -q --prune=now; git submodule -q update --no-fetch");
+    assert_eq!(world.read("lib/second"), "second\n");
+}
+
+#[test]
+fn the_session_stops_where_the_commit_would_have_no_place() {
+    let world = with_a_commit_in_a_submodule();
+    world.git(&["submodule", "-q", "deinit", "lib"]);
+    world.pcc(&["land", "one"]).exits(1).says("of the submodule lib is only in this session");
+}
+
+#[test]
+fn a_pointer_is_pushed_only_after_its_commit() {
+    let world = with_a_commit_in_a_submodule();
+    publish(&world, "origin");
+    world.pcc(&["land", "one", "--push"]).exits(1).says("of the submodule lib is on no remote");
+    world.shell(&world.worktree("one").join("lib"), "git push -q origin HEAD:refs/heads/second");
+    land(&world, "one", &["--push"]);
+}
