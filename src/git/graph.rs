@@ -43,6 +43,12 @@ impl Repo {
 }
 
 impl Graph {
+    /// `None` unless both are tips that the graph was given.
+    pub fn is_ancestor(&self, ancestor: &Oid, tip: &Oid) -> Option<bool> {
+        let has_both = self.0.contains_key(ancestor) && self.0.contains_key(tip);
+        has_both.then(|| self.only_in(ancestor, &[tip]) == 0)
+    }
+
     /// How many commits `tip` has that none of `others` has. All must be tips that the graph was given.
     pub fn only_in(&self, tip: &Oid, others: &[&Oid]) -> usize {
         let others: Vec<&Vec<u64>> = others.iter().map(|other| &self.0[other]).collect();

@@ -218,7 +218,10 @@ impl Survey {
             is_its(session)
                 || is_for_the_same
                     && line.tip.as_ref().is_some_and(|tip| {
-                        !project.repo.is_ancestor(&merge.commit, tip).unwrap_or(true)
+                        let known = self.graph.is_ancestor(&merge.commit, tip);
+                        !known
+                            .or_else(|| project.repo.is_ancestor(&merge.commit, tip).ok())
+                            .unwrap_or(true)
                     })
         };
         let mut readers: Vec<&Session> = roster
