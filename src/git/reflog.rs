@@ -54,6 +54,10 @@ impl RefMove {
             || self.reason.contains(": Merge made by")
     }
 
+    pub fn is_an_amendment(&self) -> bool {
+        self.reason.starts_with("commit (amend)")
+    }
+
     /// Whether it ended a rebase that had commits to move. For git-pcc's rebases that cannot be told.
     pub fn ends_a_rebase(&self) -> bool {
         let is_gits =

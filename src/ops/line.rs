@@ -165,7 +165,8 @@ impl Line {
         names.filter_map(|name| branches.tip(&name).map(|tip| (name, tip))).collect()
     }
 
-    fn moves(&self, project: &Project) -> Vec<RefMove> {
+    /// The branch's reflog, oldest first.
+    pub fn moves(&self, project: &Project) -> Vec<RefMove> {
         let branch = self.branch.as_ref();
         branch.map(|name| project.repo.moves_of(&format!("refs/heads/{name}"))).unwrap_or_default()
     }

@@ -73,6 +73,9 @@ impl Origin {
 
     /// Changes the record, if the worktree has one.
     pub fn update(git_dir: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
+        if !git_dir.join(FILE).exists() {
+            return Ok(());
+        }
         let _lock = wait_for_lock(&git_dir.join(LOCK))?;
         let Some(mut origin) = Self::load(git_dir) else { return Ok(()) };
         change(&mut origin);

@@ -8,9 +8,11 @@ use crate::git::short_name;
 use crate::merge::outline;
 use crate::model::claim::{Form, Mode, Target};
 use crate::model::{Claim, Clash, lossy_path, units};
+use crate::ops::line::Line;
+use crate::ops::own_work::OwnWork;
 use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
-use crate::ops::{Project, news, standing};
+use crate::ops::{Project, news};
 use crate::process::bounded;
 use crate::store::{ClaimRecord, files};
 
@@ -92,11 +94,9 @@ impl<'a> Holders<'a> {
         let Some(head) = checkpoint.as_ref().or(holder.checkout.head.as_ref()) else {
             return Ok(None);
         };
-        let target = standing::target(self.project, &branches, holder);
-        let fork = target
-            .as_ref()
-            .and_then(|name| repo.merge_base(head, branches.tip(name)?).ok()?)
-            .unwrap_or(head.clone());
+        let line = Line::of(self.project, &branches, holder);
+        let work = OwnWork::for_its_target(self.project, &branches, &line, head)?;
+        let fork = work.map_or(head.clone(), |it| it.base);
         let mut names = Vec::new();
         if place.form == Form::File {
             let path = Path::new(&place.path);
@@ -126,7 +126,8 @@ impl<'a> Holders<'a> {
             );
             names.extend(paths.iter().map(|path| lossy_path(path)));
         }
-        let since = target
+        let since = line
+            .target
             .as_deref()
             .map(|name| format!(" since {}", short_name(name)))
             .unwrap_or_default();

@@ -52,6 +52,8 @@ impl Queue<'_> {
             Error::environment("it has no commit").hint("commit its work with `git commit`")
         })?;
         if self.request.onto.is_none() && survey.standings[0].is_merged() {
+            // It may have been merged on the remote alone.
+            self.follow_upstream(&survey.branches, &branch)?;
             item.end(Outcome::NothingToLand, None);
             return Ok(None);
         }

@@ -138,7 +138,7 @@ fn before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Option<Oid>> {
 /// Whether the branch had the commit when it was rebased, as by `git pull --rebase`, or amended.
 fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
     let moves = repo.moves_of(branch).into_iter().rev();
-    let rewrites = moves.filter(|it| it.ends_a_rebase() || it.reason.starts_with("commit (amend)"));
+    let rewrites = moves.filter(|it| it.ends_a_rebase() || it.is_an_amendment());
     let mut earlier_tips = rewrites.take(MAX_REWRITES).filter_map(|it| it.from);
     earlier_tips.any(|tip| repo.is_ancestor(commit, &tip).unwrap_or(false))
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::slice;
 
 use super::Query;
+use super::amended::{self, Amended};
 use crate::error::Result;
 use crate::git::{Among, Repo};
 use crate::model::Oid;
@@ -22,6 +23,7 @@ pub struct Excluded {
     pub tips: Vec<Oid>,
     /// Single commits that the destination has a copy of, oldest first.
     pub cherry_picked: Vec<Oid>,
+    pub amended: Vec<Amended>,
     /// The target or its counterpart, if the branch builds on commits of it that the destination lacks.
     pub borrowed_from: Option<String>,
     /// The remote's branch that some of the commits were merged into, if the destination lacks that merge.
@@ -108,7 +110,13 @@ impl Excluded {
         if found.may_have_copies {
             excluded.add_copied(query, goal)?;
         }
+        excluded.amended = amended::find(query, goal, &excluded.with(query.onto))?;
         Ok(excluded)
+    }
+
+    /// The commits that are left out with their ancestors, and one more.
+    pub fn with(&self, commit: &Oid) -> Vec<Oid> {
+        self.tips.iter().chain([commit]).cloned().collect()
     }
 
     /// Leaves out a commit of the branch, unless the destination has it or it is left out already.
@@ -205,7 +213,7 @@ impl Excluded {
     fn add_copied(&mut self, query: Query, goal: Goal) -> Result<()> {
         let Query { project, line, tip, onto, .. } = query;
         let repo = &project.repo;
-        let known = Vec::from_iter(self.tips.iter().chain([onto]).cloned());
+        let known = self.with(onto);
         let commits = repo.authored(tip, &known, Among::All)?;
         let copies = copies::find(repo, &commits, onto, tip)?;
         let mut pairs = Vec::from_iter(commits.iter().zip(copies));
@@ -247,7 +255,7 @@ impl Excluded {
     /// A commit that has the changes of the fork point, and of all that is left out.
     pub fn base(&self, repo: &Repo, fork: &Oid) -> Result<Oid> {
         let mut base = fork.clone();
-        for tip in &self.tips {
+        for tip in self.tips.iter().chain(self.amended.iter().map(|it| &it.landed)) {
             if repo.is_ancestor(&base, tip)? {
                 base = tip.clone();
             } else if !repo.is_ancestor(tip, &base)? {

@@ -6,6 +6,7 @@
 //! target. It lies further on if the branch holds commits that have landed in another form or that are
 //! another branch's, and further back if a landing of its own was reverted.
 
+mod amended;
 mod excluded;
 
 use std::collections::HashSet;
@@ -18,6 +19,7 @@ use super::merges::reverts::{self, Revert};
 use crate::error::{Error, Result};
 use crate::git::{Branches, Link, Repo, short_name};
 use crate::model::Oid;
+use amended::Amended;
 use excluded::Excluded;
 
 /// What is asked.
@@ -152,20 +154,26 @@ impl OwnWork {
         self.excluded.borrowed_from.as_deref()
     }
 
+    /// Whether a commit of the branch was amended after it had landed.
+    pub fn is_amended(&self, commit: &Oid) -> bool {
+        self.excluded.amended.iter().any(|it| it.now == *commit)
+    }
+
     /// The branch's commits that someone has cherry-picked onto the destination.
     pub fn cherry_picked(&self) -> &[Oid] {
         &self.excluded.cherry_picked
     }
 
-    /// The commits that are no part of the own work, with all their ancestors.
-    fn known(&self) -> Vec<Oid> {
-        self.excluded.tips.iter().chain([&self.onto]).cloned().collect()
-    }
-
-    /// The commits that hold the own work, merge commits included, oldest first.
+    /// The commits that hold the own work, merge commits included, oldest first. One that was amended
+    /// after it had landed is given its landed form as its parent.
     pub fn commits(&self, repo: &Repo) -> Result<Vec<Link>> {
-        let mut remaining = repo.commits_to_replay(&self.tip, &self.known())?;
+        let mut remaining = repo.commits_to_replay(&self.tip, &self.excluded.with(&self.onto))?;
         remaining.retain(|it| !self.excluded.cherry_picked.contains(&it.id));
+        for Amended { now, landed } in &self.excluded.amended {
+            for commit in remaining.iter_mut().filter(|it| it.id == *now && it.parents.len() == 1) {
+                commit.parents = vec![landed.clone()];
+            }
+        }
         let mut commits = Vec::new();
         for Revert { landed, .. } in &self.reverts {
             if remaining.iter().all(|it| it.id != landed.tip) {

@@ -96,6 +96,9 @@ fn upstream_for_git(repo: &Repo, work: &OwnWork, own: &[Link]) -> Result<Option<
             commits.iter().filter(|it| it.parents.len() == 1).map(|it| it.id.clone()),
         )
     };
+    if own.iter().any(|it| work.is_amended(&it.id)) {
+        return Ok(None);
+    }
     let start = own.first().map_or(Some(&work.tip), |it| it.parents.first());
     for upstream in [&work.onto].into_iter().chain(start) {
         let mut gits = picks(&repo.commits_to_replay(&work.tip, slice::from_ref(upstream))?);

@@ -87,11 +87,17 @@ impl<'a> Replayer<'a> {
             let is_all_of_it = *parent == self.work.base && commit.id == self.work.tip;
             let next = match whole {
                 Some(whole) if is_all_of_it => Some(whole.clone()),
+                _ if self.work.is_amended(&commit.id) => {
+                    let amendment = self.repo.stand_in(&commit.id, parent)?;
+                    self.merger.apply(&tree, parent, &amendment, true)?
+                }
                 _ => self.merger.apply(&tree, parent, &commit.id, true)?,
             };
             let Some(next) = next else { return Ok(Replay { tree: None, picked }) };
             // A commit that was empty to begin with is kept, as git's rebase keeps it.
-            if next != tree || self.repo.tree_of(parent)? == commit.tree {
+            if next != tree
+                || !self.work.is_amended(&commit.id) && self.repo.tree_of(parent)? == commit.tree
+            {
                 picked.push(Picked {
                     original: commit.id.clone(),
                     tree: next.clone(),

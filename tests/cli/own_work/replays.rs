@@ -141,6 +141,22 @@ fn a_deleted_file_does_not_come_back_through_a_merge_of_the_target() {
 }
 
 #[test]
+fn of_a_landed_commit_that_is_amended_only_the_amendment_lands() {
+    for method in METHODS {
+        let world = World::new();
+        let session =
+            world.session("one", "echo 1 > kept; echo 2 > unsafe; git add .; git commit -qm Both");
+        land(&world, "one", method);
+        world.shell(&world.repo, "git rm -q unsafe; git commit -qm Delete");
+        world.shell(&session, "git commit -q --amend -m Reworded");
+        world.pcc(&["land", "one"]).exits(0).says("has nothing that main lacks");
+        world.shell(&session, "echo better > kept; git commit -qa --amend --no-edit");
+        land(&world, "one", method);
+        assert_eq!([files(&world, "main"), world.read("kept")], ["kept", "better\n"], "{method:?}");
+    }
+}
+
+#[test]
 fn a_landing_is_still_known_after_a_pull_that_rebased_it_through_a_conflict() {
     for method in METHODS {
         let world = World::new();
