@@ -50,6 +50,27 @@ pub fn file(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     append(file, most, bytes)
 }
 
+/// Compares two plain files piece by piece, or two links by where they lead. A link is never followed.
+pub fn have_same_content(one: &Path, other: &Path) -> io::Result<bool> {
+    const PIECE: u64 = 1 << 20;
+    if one.is_symlink() || other.is_symlink() {
+        return Ok(one.read_link().ok() == other.read_link().ok());
+    }
+    let next_piece = |file: &File| {
+        let mut piece = Vec::new();
+        file.take(PIECE).read_to_end(&mut piece).map(|_| piece)
+    };
+    let (one, other) = (open(one)?, open(other)?);
+    loop {
+        let piece = next_piece(&one)?;
+        if piece != next_piece(&other)? {
+            return Ok(false);
+        } else if piece.is_empty() {
+            return Ok(true);
+        }
+    }
+}
+
 /// Each with its end, if it has one. A line over [`MAX_LINE`] comes in pieces.
 pub fn lines(source: impl Read) -> impl Iterator<Item = Vec<u8>> {
     let mut source = BufReader::with_capacity(1 << 16, source);
