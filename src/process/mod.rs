@@ -20,7 +20,7 @@ use std::{env, fs, thread};
 pub use foreground::is_ignored;
 pub use identity::{ProcessId, running};
 pub use note::{Note, Seen};
-pub use platform::NOTIFIER;
+pub use platform::{NOTIFIER, files_open_for_writing};
 pub use web::{http_client, is_loopback};
 
 use crate::error::{Context, Error, Result};

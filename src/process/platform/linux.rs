@@ -1,6 +1,9 @@
 //! Processes as `/proc` shows them.
 
+use std::collections::HashSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use super::Facts;
 
@@ -16,6 +19,20 @@ pub fn facts(pid: u32) -> Option<Facts> {
         started: fields.get(19)?.parse().ok()?,
     })
     .filter(|_| !["Z", "X"].contains(&fields[0]))
+}
+
+/// The files under a folder that a visible process has open for writing, relative to that folder.
+pub fn files_open_for_writing(folder: &Path) -> HashSet<PathBuf> {
+    let entries =
+        |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let written_file = |descriptor: PathBuf| {
+        let path = fs::read_link(&descriptor).ok()?.strip_prefix(&folder).ok()?.to_owned();
+        // The link's own permissions show how the file was opened.
+        (fs::symlink_metadata(&descriptor).ok()?.mode() & 0o200 != 0).then_some(path)
+    };
+    let descriptors = entries(Path::new("/proc")).flat_map(|process| entries(&process.join("fd")));
+    descriptors.filter_map(written_file).collect()
 }
 
 pub fn boot_and_namespace() -> (String, String) {

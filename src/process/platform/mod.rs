@@ -6,9 +6,9 @@ mod linux;
 mod portable;
 
 #[cfg(target_os = "linux")]
-pub use linux::{boot_and_namespace, facts};
+pub use linux::{boot_and_namespace, facts, files_open_for_writing};
 #[cfg(not(target_os = "linux"))]
-pub use portable::{boot_and_namespace, facts};
+pub use portable::{boot_and_namespace, facts, files_open_for_writing};
 
 /// The program that shows a desktop notification, and the arguments that come before the text.
 pub const NOTIFIER: (&str, &[&str]) = if cfg!(target_os = "macos") {

@@ -1,5 +1,8 @@
 //! Processes on any system, macOS among them. Slower than reading one file of `/proc`.
 
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Facts;
@@ -15,6 +18,12 @@ pub fn facts(pid: u32) -> Option<Facts> {
         parent: process.parent()?.as_u32(),
         started: process.start_time(),
     })
+}
+
+/// Finds none, since `sysinfo` does not list a process's files.
+#[cfg_attr(test, allow(dead_code))]
+pub fn files_open_for_writing(_folder: &Path) -> HashSet<PathBuf> {
+    HashSet::new()
 }
 
 /// Both are empty, since here a start time is a date.
