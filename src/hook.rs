@@ -19,12 +19,16 @@ use crate::store::files;
 const MAX_EVENT: u64 = 64 << 20;
 /// Work that takes longer goes on while the agent or git does. Claude Code gives SessionEnd 1.5 seconds.
 const WAIT: Duration = Duration::from_secs(1);
-const TURN: &str = "turn-ended";
+/// The agent must not edit before the snapshot has read its files. Claude Code gives the hook 10 seconds.
+const WAIT_BEFORE_A_TURN: Duration = Duration::from_secs(8);
+const TURN_BEGINS: &str = "turn-begins";
+const TURN_ENDED: &str = "turn-ended";
 
 pub fn run(args: &[OsString]) {
     let _ = std::panic::catch_unwind(|| match args.first().and_then(|name| name.to_str()) {
         Some("claude") => drop(from_claude()),
-        Some(TURN) => drop(observe::turn_ended(Path::new("."))),
+        Some(TURN_BEGINS) => drop(observe::turn_begins(Path::new("."))),
+        Some(TURN_ENDED) => drop(observe::turn_ended(Path::new("."))),
         Some(background::HOOK) => {
             drop(std::env::current_dir().map(|dir| background::look_around(&dir)))
         }
@@ -83,8 +87,10 @@ fn from_claude() -> Option<()> {
     guide::answer(&place, &event, &files)
         .into_iter()
         .for_each(|answer| _ = writeln!(io::stdout(), "{answer}"));
-    if event.ends_a_turn() {
-        background::wait_for(background::start_hook(TURN, &place.root)?, WAIT);
+    if event.begins_a_turn() {
+        background::wait_for(background::start_hook(TURN_BEGINS, &place.root)?, WAIT_BEFORE_A_TURN);
+    } else if event.ends_a_turn() {
+        background::wait_for(background::start_hook(TURN_ENDED, &place.root)?, WAIT);
     }
     Some(())
 }

@@ -93,6 +93,10 @@ impl Event {
         }
     }
 
+    pub fn begins_a_turn(&self) -> bool {
+        self.hook_event_name == "UserPromptSubmit"
+    }
+
     pub fn ends_a_turn(&self) -> bool {
         matches!(&*self.hook_event_name, "Stop" | "StopFailure" | "SessionEnd")
     }

@@ -54,7 +54,8 @@ pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> 
         out.advise(format!("Keeping {}: {}", kept.name, kept.reason));
     }
     if !report.dry_run && !report.sessions.sessions_removed.is_empty() {
-        out.advise("`git pcc undo` brings back what was removed");
+        let exception = removal::deleted_caveat(&report.sessions.sessions_removed);
+        out.advise(format!("`git pcc undo` brings back the removed sessions{exception}"));
     }
     for problem in &report.problems {
         output::eprint(&output::describe(problem));

@@ -15,7 +15,7 @@ use crate::model::{SessionName, units};
 use crate::ops::Project;
 use crate::ops::journal::{self, Logged};
 use crate::ops::roster::Roster;
-use crate::ops::undo::Restored;
+use crate::ops::undo::{Request, Restored};
 
 pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
@@ -31,6 +31,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
                 .as_ref()
                 .map(|it| format!("{} from {} to {}", it.branch, it.from.short(), it.to.short())),
             it.undoes.map(|id| format!("of {id}")),
+            it.by_agent.then(|| "by an agent".to_owned()),
             it.undone.then(|| "undone".to_owned()),
             (!it.left_out.is_empty()).then(|| format!("without {}", some_of(&it.left_out))),
         ];
@@ -63,7 +64,12 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
 }
 
 pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
-    let report = crate::ops::undo::undo(&Project::open(dir)?, args.id, args.dry_run)?;
+    let request = Request {
+        number: args.id,
+        keeps_later_work: args.keep || args.id.is_none(),
+        dry_run: args.dry_run,
+    };
+    let report = crate::ops::undo::undo(&Project::open(dir)?, &request)?;
     let describe = |it: &Restored| {
         let verb = if args.dry_run { "Would restore" } else { "Restored" };
         let renamed = it
@@ -86,8 +92,14 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
                 units::count(it.commits_taken_off, "later commit")
             );
         }
-        if !it.left_out.is_empty() {
-            text += &format!("  Not saved, and so not back: {}\n", some_of(&it.left_out));
+        for (heading, paths) in [
+            ("Later edits stay", &it.later_edits),
+            ("Copied again from the main checkout", &it.copied_again),
+            ("Not saved, and so not back", &it.left_out),
+        ] {
+            if !paths.is_empty() {
+                text += &format!("  {heading}: {}\n", some_of(paths));
+            }
         }
         text
     };
@@ -104,6 +116,13 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
         report.branches.iter().map(moved).chain(report.sessions.iter().map(describe)).collect()
     });
     output::warn_all(report.sessions.iter().flat_map(|it| &it.warnings).chain(&report.warnings));
+    if !report.passed_over.is_empty() {
+        let ids = Vec::from_iter(report.passed_over.iter().map(u64::to_string));
+        out.advise(format!(
+            "Passed over what others asked for: {}. `git pcc undo ID` takes one of those back.",
+            some_of(&ids)
+        ));
+    }
     match report.operation {
         _ if report.undone.is_none() => output::note(
             "There is nothing to undo. For a snapshot from `git pcc log`, give its ID.".to_owned(),

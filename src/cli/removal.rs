@@ -18,7 +18,8 @@ pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
     let report = crate::ops::remove::remove(&project, &args.names, args.force, args.dry_run)?;
     out.result(&report, || report.removed.iter().map(|it| describe(it, args.dry_run)).collect());
     if !report.removed.is_empty() && !args.dry_run {
-        out.advise(format!("`git pcc undo` takes this back, for the next {expiry}"));
+        let exception = deleted_caveat(&report.removed);
+        out.advise(format!("`git pcc undo` takes this back, for the next {expiry}{exception}"));
     }
     if project.repo.checkout().is_some_and(|here| !here.exists()) {
         output::warn(&format!(
@@ -37,6 +38,12 @@ pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
         ));
     }
     Ok(Exit::when(report.refused.is_empty()))
+}
+
+/// Ends a sentence about what `undo` brings back.
+pub fn deleted_caveat(removed: &[Removed]) -> &'static str {
+    let has_deleted = removed.iter().any(|it| !it.ignored_deleted.is_empty());
+    if has_deleted { ", except for what was deleted" } else { "" }
 }
 
 fn obstacle(obstacle: &Obstacle) -> String {
@@ -84,7 +91,7 @@ pub fn describe(removed: &Removed, dry_run: bool) -> String {
     text.extend(removed.forced.iter().map(|it| format!("  With {}\n", obstacle(it))));
     for (heading, paths) in [
         ("Not in git, and kept for undo", &removed.ignored_kept),
-        ("Ignored, and too large to keep", &removed.ignored_deleted),
+        ("Deleted, since it can be made again", &removed.ignored_deleted),
     ] {
         text.extend((!paths.is_empty()).then(|| format!("  {heading}: {}\n", some_of(paths))));
     }

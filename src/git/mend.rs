@@ -37,6 +37,15 @@ pub(super) fn files_among<'a>(root: &Path, paths: &[&'a Path]) -> Vec<&'a Path> 
     paths.iter().copied().filter(is_a_file).collect()
 }
 
+/// The new side of some changes, as `update-index --index-info` reads it.
+pub(super) fn index_records<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<u8> {
+    let record = |Change { path, new_mode, new_id, .. }: &Change| {
+        let entry = TreeEntry { mode: *new_mode, id: new_id.clone(), path: path.clone() };
+        index_record(&entry, 0, path)
+    };
+    changes.flat_map(record).collect()
+}
+
 impl Repo {
     /// The paths at which `now` has a file that is neither a known tree's version nor the start of one.
     fn edited(&self, root: &Path, now: &Oid, known: &[&Oid]) -> Result<HashSet<PathBuf>> {
@@ -66,15 +75,14 @@ impl Repo {
     }
 
     /// A tree with the new side of some changes.
-    fn patched<'a>(&self, tree: &Oid, changes: impl Iterator<Item = &'a Change>) -> Result<Oid> {
-        let record = |Change { path, new_mode, new_id, .. }: &Change| {
-            let entry = TreeEntry { mode: *new_mode, id: new_id.clone(), path: path.clone() };
-            index_record(&entry, 0, path)
-        };
+    pub fn patched<'a>(
+        &self,
+        tree: &Oid,
+        changes: impl Iterator<Item = &'a Change>,
+    ) -> Result<Oid> {
         let raw = self.raw(&self.common_dir)?;
         raw.git(&["read-tree", tree.as_str()]).run()?;
-        let records = Vec::from_iter(changes.flat_map(record));
-        raw.git(&["update-index", "-z", "--index-info"]).input(records).run()?;
+        raw.git(&["update-index", "-z", "--index-info"]).input(index_records(changes)).run()?;
         raw.git(&["write-tree", "--missing-ok"]).id()
     }
 
@@ -163,9 +171,14 @@ impl Repo {
 
 /// Renames a file or a folder to `NAME.edited`, or a longer such name.
 pub fn set_aside(path: &Path) -> Result<()> {
-    let mut aside = path.to_owned();
-    while fs::symlink_metadata(&aside).is_ok() {
-        aside.add_extension("edited");
+    fs::rename(path, unused_name(path)).on_path("rename", path)
+}
+
+/// Adds `.edited` to a path until nothing has that name.
+pub(super) fn unused_name(path: &Path) -> PathBuf {
+    let mut unused = path.to_owned();
+    while fs::symlink_metadata(&unused).is_ok() {
+        unused.add_extension("edited");
     }
-    fs::rename(path, aside).on_path("rename", path)
+    unused
 }

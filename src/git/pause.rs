@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::unmerged::index_record;
-use super::{Checkout, REF_FORMAT, Repo, Snapshot, TreeEntry, lines, parse_refs, path_list};
+use super::{Checkout, REF_FORMAT, Repo, TreeEntry, lines, parse_refs, path_list};
 use crate::error::{Context, Result};
 use crate::model::Oid;
 
@@ -26,6 +26,8 @@ const REFS: [&str; 6] =
     ["CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH", "ORIG_HEAD", MERGED_TREE];
 /// The one of those that names no commit.
 const MERGED_TREE: &str = "AUTO_MERGE";
+/// Has three lines for each ref: its name, its commit before the rebase, and its commit afterwards.
+const UPDATE_REFS: &str = "rebase-merge/update-refs";
 /// The folders of the saved tree that hold the base, ours and theirs.
 const STAGES: [&str; 3] = ["1", "2", "3"];
 
@@ -118,37 +120,20 @@ impl Repo {
         self.restore_stages(checkout, pause, |_| true)
     }
 
-    /// Puts back only these paths, on disk and in the index.
-    pub fn restore_paths(
-        &self,
-        checkout: &Checkout,
-        snapshot: &Snapshot,
-        pause: &Pause,
-        paths: &[&Path],
-    ) -> Result<()> {
-        let among = |tree| self.tree_entries(tree, |entry| paths.contains(&&*entry.path));
-        let (files, staged) = (among(&snapshot.files)?, among(&snapshot.index)?);
-        self.git_of(checkout, &["update-index", "--force-remove", "-z", "--stdin"])
-            .input(path_list(paths))
-            .run()?;
-        let records: Vec<u8> =
-            staged.iter().flat_map(|entry| index_record(entry, 0, &entry.path)).collect();
-        self.git_of(checkout, &["update-index", "-z", "--index-info"]).input(records).run()?;
-        self.restore_stages(checkout, pause, |path| paths.contains(&path))?;
-        let absent = paths.iter().filter(|path| files.iter().all(|entry| entry.path != **path));
-        super::restore::remove_files(&checkout.path, absent.map(PathBuf::from))?;
-        self.write_raw(
-            &checkout.path,
-            &snapshot.files,
-            &Vec::from_iter(files.iter().map(|entry| &*entry.path)),
-        )?;
-        super::restore::protect(
-            &checkout.path,
-            snapshot.private.iter().filter(|(path, _)| paths.contains(&&**path)),
-        )
+    /// The other branches that a saved `git rebase --update-refs` moves when it ends, and where it expects them to be.
+    pub fn branches_to_update(&self, pause: &Pause) -> Vec<(String, Oid)> {
+        let list = self.file_at(&pause.commit, Path::new(UPDATE_REFS)).unwrap_or_default();
+        let list = String::from_utf8_lossy(&list);
+        let lines = Vec::from_iter(list.lines());
+        let branch = |[reference, before, _after]: &[&str; 3]| {
+            let before = Oid::parse(before).ok().filter(|id| !id.is_null())?;
+            Some((reference.strip_prefix("refs/heads/")?.to_owned(), before))
+        };
+        lines.as_chunks().0.iter().filter_map(branch).collect()
     }
 
-    fn restore_stages(
+    /// Makes the wanted paths unmerged again, if they were. Touches no file.
+    pub fn restore_stages(
         &self,
         checkout: &Checkout,
         pause: &Pause,

@@ -1,19 +1,23 @@
 //! Saves a checkout's index and files as git objects. Never writes to its index, its files or the stash.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::mend::files_among;
 use super::refs::DURABLE;
 use super::status::Status;
-use super::{Checkout, Repo, is_folder, path_from, path_list, records, split_once};
+use super::{Checkout, Repo, TreeEntry, is_folder, path_from, path_list, records, split_once};
 use crate::error::Result;
 use crate::model::{Oid, StoredPath};
 
 /// Past this many, a snapshot with a size limit leaves out untracked folders.
 const MAX_UNTRACKED: usize = 10_000;
+/// Untracked files may together be as large as this many files of the largest size.
+const MAX_FULL_SIZE_FILES: u64 = 10;
 
 /// Stored in the operation log, so fields are only ever added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +31,28 @@ pub struct Snapshot {
     pub skipped: Vec<StoredPath>,
     /// The permissions of saved files that others may not read, which a tree cannot hold.
     pub private: Vec<(StoredPath, u32)>,
+}
+
+impl Snapshot {
+    /// That of a checkout which is at a commit and has no changes.
+    pub fn of_commit(commit: &Oid) -> Self {
+        Self {
+            head: Some(commit.clone()),
+            index: commit.clone(),
+            files: commit.clone(),
+            skipped: Vec::new(),
+            private: Vec::new(),
+        }
+    }
+}
+
+/// Which files a snapshot leaves out for being larger than so many bytes.
+#[derive(Clone, Copy)]
+enum Limit {
+    None,
+    Untracked(u64),
+    /// This leaves out unreadable files too.
+    Any(u64),
 }
 
 /// A snapshot, and what else was found while taking it. Paths are relative to the checkout.
@@ -69,12 +95,51 @@ impl Index {
 impl Repo {
     /// Of a missing worktree, the index alone is saved.
     pub fn snapshot(&self, checkout: &Checkout, max_file: Option<u64>) -> Result<Contents> {
+        self.snapshot_within(checkout, max_file.map_or(Limit::None, Limit::Any))
+    }
+
+    /// Saves every change to a tracked file, whatever its size. The caller must keep the untracked files that are
+    /// left out, either by not touching them or by setting them aside.
+    pub fn snapshot_without_large_untracked(
+        &self,
+        checkout: &Checkout,
+        max_file: u64,
+    ) -> Result<Contents> {
+        self.snapshot_within(checkout, Limit::Untracked(max_file))
+    }
+
+    /// Adds the files that a snapshot left out and that going to `wanted` would overwrite.
+    pub fn save_what_is_overwritten(
+        &self,
+        checkout: &Checkout,
+        snapshot: &mut Snapshot,
+        wanted: &Snapshot,
+    ) -> Result<()> {
+        if snapshot.skipped.is_empty() {
+            return Ok(());
+        }
+        let skipped: HashSet<&Path> = snapshot.skipped.iter().map(|path| &**path).collect();
+        let is_skipped = |it: &TreeEntry| it.path.ancestors().any(|part| skipped.contains(part));
+        let entries = self.tree_entries(&wanted.files, is_skipped)?;
+        let paths = Vec::from_iter(entries.iter().map(|entry| &*entry.path));
+        let paths = files_among(&checkout.path, &paths);
+        if !paths.is_empty() {
+            let raw = self.raw(&checkout.path)?;
+            raw.git(&["read-tree", snapshot.files.as_str()]).run()?;
+            raw.git(&["update-index", "--add", "-z", "--stdin"]).input(path_list(&paths)).run()?;
+            snapshot.files = raw.git(&["write-tree", "--missing-ok"]).id()?;
+            snapshot.skipped.retain(|path| !paths.contains(&&**path));
+        }
+        Ok(())
+    }
+
+    fn snapshot_within(&self, checkout: &Checkout, limit: Limit) -> Result<Contents> {
         // A file can vanish between being listed and being read.
-        let take = || self.take_snapshot(checkout, max_file);
+        let take = || self.take_snapshot(checkout, limit);
         take().or_else(|_| take()).or_else(|_| take())
     }
 
-    fn take_snapshot(&self, checkout: &Checkout, max_file: Option<u64>) -> Result<Contents> {
+    fn take_snapshot(&self, checkout: &Checkout, limit: Limit) -> Result<Contents> {
         let root = if checkout.is_present { &checkout.path } else { &checkout.git_dir };
         let status = if checkout.is_present { self.full_status(root)? } else { Status::default() };
         let list =
@@ -93,17 +158,17 @@ impl Repo {
         };
         let (mut repositories, mut untracked): (Vec<_>, Vec<_>) =
             status.untracked.into_iter().partition(|path| is_folder(path));
-        let (mut dirty, mut skipped) = (repositories.clone(), Vec::new());
-        let sizes = || untracked.iter().filter_map(|path| on_disk(path)).map(|file| file.len());
-        let is_too_much = |most: u64| {
-            untracked.len() > MAX_UNTRACKED
-                || sizes().filter(|size| *size <= most).sum::<u64>() > most.saturating_mul(10)
+        let mut dirty = repositories.clone();
+        let mut skipped = match limit {
+            Limit::Untracked(max_file) | Limit::Any(max_file) => {
+                self.leave_out_untracked(root, &mut untracked, max_file)?
+            }
+            Limit::None => Vec::new(),
         };
-        if max_file.is_some_and(is_too_much) {
-            // Such as a node_modules that nobody ignores.
-            (skipped, untracked) =
-                self.status(root, true)?.untracked.into_iter().partition(|path| is_folder(path));
-        }
+        let is_left_out = |path: &Path, size: u64| match limit {
+            Limit::Any(max_file) => size > max_file || fs::File::open(root.join(path)).is_err(),
+            Limit::Untracked(_) | Limit::None => false,
+        };
         index.overlooked.retain(|path| on_disk(path).is_some());
         let (mut gone, mut present) = (Vec::new(), Vec::new());
         for path in status.unstaged.into_iter().chain(untracked).chain(index.overlooked) {
@@ -111,12 +176,7 @@ impl Repo {
                 path.ancestors().skip(1).any(|dir| on_disk(dir).is_some_and(|it| it.is_symlink()));
             match on_disk(&path).filter(|_| !is_behind_a_link) {
                 Some(file) if file.is_dir() && index.submodules.contains(&path) => dirty.push(path),
-                Some(file)
-                    if file.is_file()
-                        && max_file.is_some_and(|most| {
-                            file.len() > most || fs::File::open(root.join(&path)).is_err()
-                        }) =>
-                {
+                Some(file) if file.is_file() && is_left_out(&path, file.len()) => {
                     skipped.push(path)
                 }
                 Some(file) if file.is_file() || file.is_symlink() => present.push(path),
@@ -166,6 +226,53 @@ impl Repo {
             ignored: status.ignored,
             repositories,
         })
+    }
+
+    /// Takes the untracked files that are too large, alone or together, out of the list. Returns them, with a folder
+    /// standing for all that it holds.
+    fn leave_out_untracked(
+        &self,
+        root: &Path,
+        untracked: &mut Vec<PathBuf>,
+        max_file: u64,
+    ) -> Result<Vec<PathBuf>> {
+        let size = |path: &PathBuf| {
+            let file = fs::symlink_metadata(root.join(path)).ok();
+            file.filter(|file| file.is_file()).map_or(0, |file| file.len())
+        };
+        let mut room = max_file.saturating_mul(MAX_FULL_SIZE_FILES);
+        let total: u64 = untracked.iter().map(size).filter(|size| *size <= max_file).sum();
+        let mut skipped = Vec::new();
+        if untracked.len() > MAX_UNTRACKED || total > room {
+            // Such as a node_modules that nobody ignores.
+            let listed = self.status(root, true)?.untracked;
+            skipped.extend(listed.into_iter().filter(|path| is_folder(path)));
+            let folders: HashSet<&Path> = skipped.iter().map(PathBuf::as_path).collect();
+            untracked.retain(|path| !path.ancestors().any(|part| folders.contains(part)));
+        }
+        // The smallest come first, since they are the likeliest to have been written by hand.
+        let mut by_size = Vec::from_iter(untracked.drain(..).map(|path| (size(&path), path)));
+        by_size.sort();
+        for (size, path) in by_size {
+            if size <= max_file.min(room) {
+                room -= size;
+                untracked.push(path);
+            } else {
+                skipped.push(path);
+            }
+        }
+        untracked.sort();
+        Ok(skipped)
+    }
+
+    /// Points the ref of a snapshot at a commit that says more about it, unless part of that commit is gone.
+    pub fn amend_snapshot_ref(&self, reference: &str, old: &Oid, new: &Oid) -> Result<()> {
+        let update = |to: &Oid, from: &Oid| {
+            let args = ["update-ref", reference, to.as_str(), from.as_str()];
+            self.git(&[&DURABLE[..], &args].concat()).run()
+        };
+        update(new, old)?;
+        self.confirm(new).or_else(|error| update(old, new).and(Err(error)))
     }
 
     /// A commit of the files, shaped like a stash: its parents are HEAD, the index, and then `also`.

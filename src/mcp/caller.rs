@@ -33,7 +33,7 @@ impl Caller {
 
     /// Opened for each call, since the server outlives changes to the settings.
     pub fn project(&self) -> Result<Project> {
-        let project = Project::open(&self.dir)?;
+        let project = Project::open(&self.dir)?.for_an_agent();
         // Were the worktree gone, a folder around it could be another session's.
         if self.workspace.is_some() && project.repo.checkout() != Some(&self.dir) {
             return Err(Error::environment("this session's worktree is missing on the host")

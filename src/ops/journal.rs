@@ -1,7 +1,7 @@
 //! The operation log. It lives in git, as `refs/pcc/ops/NUMBER/SESSION`: each ref is a snapshot whose
 //! commit message describes it, so the log and the work that it names cannot come apart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -11,12 +11,12 @@ use super::roster::Session;
 use super::{Project, trash};
 use crate::config;
 use crate::error::{Context, Result};
-use crate::git::{Pause, Snapshot, Stop};
+use crate::git::{Contents, Pause, Snapshot, Stop};
 use crate::model::{Oid, SessionName, StoredPath, lossy_path, units};
 use crate::store::Lock;
 
 const REFS: &str = "refs/pcc/ops";
-/// Of one session's snapshots after turns.
+/// How many snapshots a session keeps from before turns, and how many from after them.
 const MAX_TURNS: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +27,9 @@ pub enum Kind {
     /// An untouched worktree went when its agent left.
     Exit,
     Stop,
+    /// An agent was about to begin a turn.
+    BeforeTurn,
+    /// An agent had ended a turn.
     Turn,
     /// A session was put back to an earlier snapshot.
     Restore,
@@ -40,6 +43,18 @@ pub enum Kind {
     /// From a later release.
     #[serde(other)]
     Unknown,
+}
+
+impl Kind {
+    /// Whether someone asks for such an operation, so that an `undo` without a number may take it back.
+    pub fn is_asked_for(self) -> bool {
+        use Kind::*;
+        matches!(self, Remove | Cleanup | Restore | Resolve | Rebase | Land)
+    }
+
+    fn is_of_a_turn(self) -> bool {
+        matches!(self, Self::BeforeTurn | Self::Turn)
+    }
 }
 
 /// A session as it was just before an operation. Fields are only ever added.
@@ -68,6 +83,24 @@ pub struct Record {
     pub moved: Option<Move>,
     /// Where a rebase or an undo left the branch.
     pub new_head: Option<Oid>,
+    /// The session as the operation left it. Whatever differs from this is later work.
+    #[serde(default)]
+    pub after: Option<SessionState>,
+    /// The branches besides the session's own that an undo moved.
+    #[serde(default)]
+    pub other_branches: Vec<Move>,
+    /// If an agent asked for the operation, the id of the worktree in which it did.
+    #[serde(default)]
+    pub agent: Option<String>,
+}
+
+/// Where a session stands: its files, its branch, and the merge or rebase that has stopped in it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SessionState {
+    pub snapshot: Snapshot,
+    /// Its branch's commit, or without a branch its HEAD.
+    pub tip: Option<Oid>,
+    pub stop: Option<Stop>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,12 +123,15 @@ pub struct Unfinished {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Removal {
     pub had_folder: bool,
-    /// Ignored files and inner repositories that are set aside for `undo`.
+    /// Ignored files, large untracked files and inner repositories, which are set aside for `undo`.
     pub kept: Vec<StoredPath>,
     /// Tracked files that are set aside too, since a filter may keep part of them from git.
     pub filtered: Vec<StoredPath>,
-    /// Ignored files that are too large for that.
+    /// Ignored files that are deleted for good.
     pub deleted: Vec<StoredPath>,
+    /// Those of the deleted paths that were unchanged copies from the main checkout, and that `undo` copies again.
+    #[serde(default)]
+    pub copies: Vec<StoredPath>,
 }
 
 #[derive(Clone)]
@@ -151,6 +187,9 @@ impl Record {
             unfinished: None,
             moved: None,
             new_head: None,
+            after: None,
+            other_branches: Vec::new(),
+            agent: None,
         })
     }
 
@@ -159,24 +198,46 @@ impl Record {
         self.branch.as_ref().map_or(self.snapshot.head.as_ref(), |(_, tip)| tip.as_ref())
     }
 
-    /// Files that were too large or unreadable to be saved.
+    pub fn state(&self) -> SessionState {
+        SessionState {
+            snapshot: self.snapshot.clone(),
+            tip: self.tip().cloned(),
+            stop: self.unfinished.as_ref().and_then(|it| it.stop.clone()),
+        }
+    }
+
+    /// Files that were too large or unreadable to be saved, and caches and copies that were deleted.
     pub fn left_out(&self) -> impl Iterator<Item = &StoredPath> {
         self.snapshot.skipped.iter().chain(self.removal.iter().flat_map(|it| &it.deleted))
     }
 
     /// `also` are further commits to keep from `git gc`.
     pub fn save(self, project: &Project, number: u64, also: &[Oid], _: &Lock) -> Result<Entry> {
-        let json = serde_json::to_string(&self).context("cannot describe a snapshot")?;
-        let message = format!("git-pcc: snapshot of {}\n\n{json}\n", self.session);
-        let set_aside =
-            self.branch.iter().filter_map(|(_, tip)| tip.clone()).filter(|_| self.is_detached);
-        let pause = self.unfinished.iter().map(|it| it.pause.commit.clone());
-        let ends = self.moved.iter().flat_map(|it| [it.from.clone(), it.to.clone()]);
-        let also: Vec<Oid> =
-            also.iter().cloned().chain(set_aside).chain(pause).chain(ends).collect();
-        let commit = project.repo.commit_snapshot(&self.snapshot, &also, &message)?;
-        let entry = Entry { number, commit, record: self };
+        let record = Self { agent: project.agent.clone(), ..self };
+        let entry = Entry { number, commit: record.commit(project, also)?, record };
         project.repo.create_ref(&entry.reference(), &entry.commit).map(|()| entry)
+    }
+
+    /// Writes the record as a commit whose parents keep every object that it names.
+    fn commit(&self, project: &Project, also: &[Oid]) -> Result<Oid> {
+        let json = serde_json::to_string(self).context("cannot describe a snapshot")?;
+        let message = format!("git-pcc: snapshot of {}\n\n{json}\n", self.session);
+        let mut parents = also.to_vec();
+        if self.is_detached {
+            parents.extend(self.branch.iter().filter_map(|(_, tip)| tip.clone()));
+        }
+        parents.extend(self.unfinished.iter().map(|it| it.pause.commit.clone()));
+        for Move { from, to, .. } in self.moved.iter().chain(&self.other_branches) {
+            parents.extend([from.clone(), to.clone()]);
+        }
+        if let Some(SessionState { snapshot, tip, .. }) = &self.after {
+            parents.push(project.repo.commit_snapshot(
+                snapshot,
+                tip.as_slice(),
+                "git-pcc: result\n",
+            )?);
+        }
+        project.repo.commit_snapshot(&self.snapshot, &parents, &message)
     }
 }
 
@@ -204,7 +265,17 @@ pub(super) fn matching(project: &Project, pattern: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// A session with every file, whatever its size, and with whatever git has under way there.
+fn max_file_size(project: &Project) -> Result<u64> {
+    project.settings.value(None, config::SNAPSHOT_MAX_FILE, units::parse_size)
+}
+
+/// Saves a session's files, but for large untracked ones, which would only swell the repository.
+pub(super) fn contents_of(project: &Project, session: &Session) -> Result<Contents> {
+    let repo = session.repo(project);
+    repo.snapshot_without_large_untracked(&session.checkout, max_file_size(project)?)
+}
+
+/// A session with whatever git has under way there, for an operation that leaves untracked files alone.
 pub fn whole(
     project: &Project,
     kind: Kind,
@@ -212,7 +283,7 @@ pub fn whole(
     paths: Vec<StoredPath>,
 ) -> Result<Record> {
     let (repo, checkout) = (session.repo(project), &session.checkout);
-    let contents = repo.snapshot(checkout, None)?;
+    let contents = contents_of(project, session)?;
     let unfinished =
         Unfinished { stop: repo.stop(checkout, &[]), pause: repo.save_pause(checkout)?, paths };
     Ok(Record {
@@ -221,24 +292,60 @@ pub fn whole(
     })
 }
 
-/// Saves a session that goes on existing, unless nothing has changed since its last snapshot.
+/// Adds to the entry of an operation that has just ended how it has left the session.
+pub fn note_result(project: &Project, number: u64, session: &Session) -> Result<()> {
+    let (repo, checkout) = (session.repo(project), &session.checkout);
+    let mut snapshot = contents_of(project, session)?.snapshot;
+    let _turn = project.state.lock()?;
+    let reference = reference(number, &session.name, false);
+    let Some(entry) = matching(project, &reference)?.pop() else { return Ok(()) };
+    // What happened meanwhile to a file that git tracked neither before nor after is someone else's doing.
+    let before = &entry.record.snapshot;
+    let tracked = |tree| repo.tree_entries(tree, |_| true);
+    let tracked = [tracked(&before.index)?, tracked(&snapshot.index)?].concat();
+    let tracked: HashSet<PathBuf> = tracked.into_iter().map(|file| file.path).collect();
+    let mut changes = repo.changes(&snapshot.files, &before.files)?;
+    changes.retain(|change| !tracked.contains(&change.path));
+    if !changes.is_empty() {
+        snapshot.files = repo.patched(&snapshot.files, changes.iter())?;
+    }
+    let tip = Record::of(project, entry.record.kind, session, snapshot.clone(), 0)?.tip().cloned();
+    let after = SessionState { snapshot, tip, stop: repo.stop(checkout, &[]) };
+    let record = Record { after: Some(after), ..entry.record };
+    let commit = record.commit(project, std::slice::from_ref(&entry.commit))?;
+    project.repo.amend_snapshot_ref(&reference, &entry.commit, &commit)
+}
+
+/// Saves a session that goes on existing. Around a turn, it does so only if the log lacks that state.
 pub fn take_snapshot(project: &Project, kind: Kind, session: &Session) -> Result<Option<Entry>> {
-    let max_file = project.settings.value(None, config::SNAPSHOT_MAX_FILE, units::parse_size)?;
-    let contents = session.repo(project).snapshot(&session.checkout, Some(max_file))?;
+    let repo = session.repo(project);
+    let contents = repo.snapshot(&session.checkout, Some(max_file_size(project)?))?;
     let turn = project.state.lock()?;
     let earlier = entries(project, Some(&session.name))?;
-    let is_unchanged = earlier.last().is_some_and(|last| last.record.snapshot == contents.snapshot);
-    let is_as_made = earlier.is_empty()
-        && contents.dirty.is_empty()
-        && session.origin.as_ref().is_some_and(|it| it.base == contents.snapshot.head);
-    if kind == Kind::Turn && (is_unchanged || is_as_made) {
+    let same =
+        earlier.last().map(|last| &last.record).filter(|it| it.snapshot == contents.snapshot);
+    let is_needless = match kind {
+        // Undoing any other kind of entry does more than bring these files back.
+        Kind::BeforeTurn => same.is_some_and(|last| {
+            last.kind.is_of_a_turn() && session.created_at().is_none_or(|made| made <= last.at)
+        }),
+        Kind::Turn => {
+            let is_as_made = earlier.is_empty()
+                && contents.dirty.is_empty()
+                && session.origin.as_ref().is_some_and(|it| it.base == contents.snapshot.head);
+            same.is_some() || is_as_made
+        }
+        _ => false,
+    };
+    if is_needless {
         return Ok(None);
     }
     let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
     let entry = record.save(project, next_number(project, &turn)?, &[], &turn)?;
-    let surplus =
-        earlier.iter().filter(|entry| entry.record.kind == Kind::Turn).rev().skip(MAX_TURNS - 1);
-    let old = expired(project, &earlier)?.into_iter().chain(surplus);
+    let mut old = expired(project, &earlier)?;
+    if kind.is_of_a_turn() {
+        old.extend(earlier.iter().filter(|it| it.record.kind == kind).rev().skip(MAX_TURNS - 1));
+    }
     forget(project, old, &turn).map(|()| Some(entry))
 }
 
@@ -291,13 +398,15 @@ pub struct Logged {
     pub undoes: Option<u64>,
     pub undone: bool,
     pub moved: Option<Move>,
+    /// Whether an agent asked for it, through MCP or in its shell.
+    pub by_agent: bool,
 }
 
 pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
     let takes_back = |later: &Entry| {
         later.record.kind == Kind::Undo && later.record.undoes == Some(entry.number)
     };
-    entry.record.kind != Kind::Turn
+    !entry.record.kind.is_of_a_turn()
         && all.iter().filter(|later| takes_back(later)).any(|later| {
             let (took_a_landing, is_a_landing) =
                 (later.record.moved.is_some(), entry.record.moved.is_some());
@@ -327,6 +436,7 @@ pub fn log(project: &Project, session: Option<&SessionName>, most: usize) -> Res
             reference: entry.reference(),
             undoes: record.undoes,
             moved: record.moved,
+            by_agent: record.agent.is_some() && record.kind.is_asked_for(),
             undone: is_undone(entry, &all),
         }
     };

@@ -30,6 +30,7 @@ pub mod presence;
 pub mod pulls;
 mod pushed_session;
 pub mod rebase;
+mod regenerable;
 pub mod remove;
 mod resolution;
 mod review;
@@ -58,7 +59,11 @@ use std::path::{Path, PathBuf};
 use crate::config::{self, Committed, Settings};
 use crate::error::{Error, Result};
 use crate::git::{Config, Place, Repo};
+use crate::process::variable;
 use crate::store::{Lock, StateDir, UserDir, usage};
+
+/// Claude Code, Codex and Gemini CLI set these for the commands that their agents run.
+const AGENT_VARIABLES: [&str; 3] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_CLI"];
 
 /// A repository, with git-pcc's state and settings for it.
 /// Opening one writes nothing, unless a command was cut off.
@@ -69,6 +74,8 @@ pub struct Project {
     pub repo: Repo,
     pub state: StateDir,
     pub settings: Settings,
+    /// If an agent gave the command, the id of the worktree in which it did. `None` if the user gave it.
+    agent: Option<String>,
 }
 
 impl Project {
@@ -109,7 +116,16 @@ impl Project {
                     !file.guarded().is_empty() && UserDir::find().is_ok_and(is_approved);
                 file
             });
-        Self { dir: dir.to_owned(), state: StateDir::of(repo.common_dir()), repo, settings }
+        let state = StateDir::of(repo.common_dir());
+        let project = Self { dir: dir.to_owned(), state, repo, settings, agent: None };
+        let is_in_an_agents_shell = AGENT_VARIABLES.iter().any(|name| variable(name).is_some());
+        if is_in_an_agents_shell { project.for_an_agent() } else { project }
+    }
+
+    /// Logs what follows as an agent's doing, which the user's `undo` passes over.
+    pub fn for_an_agent(self) -> Self {
+        let worktree_id = Place::around(&self.dir).map(|place| place.id()).unwrap_or_default();
+        Self { agent: Some(worktree_id), ..self }
     }
 
     /// The repository's lock, with nothing left half done that can be put right.

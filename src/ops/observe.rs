@@ -63,6 +63,13 @@ pub fn agent_event(event: &Event) -> Option<Place> {
     Some(place)
 }
 
+/// Saves what the user has done since the last turn, which the agent may be about to overwrite.
+pub fn turn_begins(dir: &Path) -> Result<()> {
+    let project = Project::as_it_is(dir)?;
+    let roster = Roster::load(&project)?;
+    journal::take_snapshot(&project, Kind::BeforeTurn, roster.find(&project, None)?).map(drop)
+}
+
 /// The slow part of the end of a turn, which a process of its own does.
 pub fn turn_ended(dir: &Path) -> Result<()> {
     let project = Project::as_it_is(dir)?;

@@ -44,8 +44,9 @@ pub struct Removed {
     pub operation: Option<u64>,
     /// What went that is nowhere else but in the snapshot.
     pub forced: Vec<Obstacle>,
-    /// Ignored files and inner repositories that `undo` brings back.
+    /// Ignored files, large untracked files and inner repositories, which `undo` brings back.
     pub ignored_kept: Vec<String>,
+    /// Large caches, and large copies from the main checkout that nobody had changed.
     pub ignored_deleted: Vec<String>,
 }
 
@@ -75,7 +76,22 @@ pub(super) struct Inventory<'a> {
 }
 
 pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -> Result<Report> {
-    remove_in(project, None, names, force, dry_run)
+    let report = remove_in(project, None, names, force, dry_run)?;
+    // What earlier removals have set aside can be large, and must go even if nobody runs `cleanup`.
+    if !dry_run && let Err(error) = forget_expired_removals(project, &report) {
+        tracing::debug!(%error, "cannot delete what has expired");
+    }
+    Ok(report)
+}
+
+fn forget_expired_removals(project: &Project, report: &Report) -> Result<()> {
+    let turn = project.turn()?;
+    let mut entries = journal::entries(project, None)?;
+    entries.retain(|entry| {
+        entry.record.removal.is_some()
+            && report.removed.iter().all(|it| it.operation != Some(entry.number))
+    });
+    journal::forget(project, journal::expired(project, &entries)?, &turn)
 }
 
 /// As a part of another operation, if one is given.
@@ -175,7 +191,7 @@ impl<'a> Inventory<'a> {
     pub fn take(project: &Project, session: &'a Session) -> Result<Self> {
         let (repo, checkout) = (session.repo(project), &session.checkout);
         let watch = Watch::begin(&project.state)?;
-        let contents = repo.snapshot(checkout, None).map_err(|error| {
+        let contents = journal::contents_of(project, session).map_err(|error| {
             error
                 .during(format_args!("cannot save {}, so it stays", session.name))
                 .hint("correct that, and try again")
@@ -242,8 +258,15 @@ impl<'a> Inventory<'a> {
         conversation: Option<(String, StoredPath)>,
         turn: &Lock,
     ) -> Result<(Removed, Option<Entry>)> {
-        let Self { session, contents, .. } = self;
-        let Salvage { kept, filtered, deleted } = salvage::sort(project, session, &contents)?;
+        let Self { session, mut contents, .. } = self;
+        let Salvage { kept, filtered, caches, copies } =
+            salvage::sort(project, session, &contents)?;
+        // They are among the kept files, so the snapshot does not lack them.
+        let large_untracked = std::mem::take(&mut contents.snapshot.skipped);
+        // A write to one of these loses nothing: it is either renamed with it, or made again.
+        let mut unwatched = Vec::from_iter(contents.ignored.iter().chain(&contents.repositories));
+        unwatched.extend(large_untracked.iter().map(|path| &path.0));
+        unwatched.retain(|path| !copies.contains(path));
         let is_shared = |branch| {
             Ok(project.repo.checkouts()?.iter().filter(|it| it.branch == branch).count() > 1)
         };
@@ -251,7 +274,8 @@ impl<'a> Inventory<'a> {
             had_folder: session.checkout.is_present,
             kept: journal::stored(kept),
             filtered: journal::stored(filtered),
-            deleted: journal::stored(deleted),
+            deleted: journal::stored([caches, copies.clone()].concat()),
+            copies: journal::stored(copies),
         };
         let listed = |paths: &[StoredPath]| paths.iter().map(|path| lossy_path(path)).collect();
         let mut removed = Removed {
@@ -273,9 +297,8 @@ impl<'a> Inventory<'a> {
         let removing = Removing { reference, deletes_branch: removed.branch_deleted };
         Intent::Removing(removing).during(project, turn, || {
             let entry = record.save(project, number, &self.strays, turn)?;
-            let unsaved = Vec::from_iter(contents.ignored.iter().chain(&contents.repositories));
             trash::begin(project, &entry, turn, |folder| {
-                self.watch.first_change(folder, &unsaved).map_or(Ok(()), |path| {
+                self.watch.first_change(folder, &unwatched).map_or(Ok(()), |path| {
                     Err(Error::environment(format!(
                         "{} has just changed, so {} stays",
                         path.display(),

@@ -32,5 +32,6 @@ pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
         state: StateDir::of(repo.common_dir()),
         settings: Settings::default(),
         repo,
+        agent: None,
     })
 }

@@ -1,12 +1,13 @@
 //! Carries out a removal that the log already holds, and keeps what git's objects cannot: the worktree's
-//! own git directory, small ignored files and inner repositories. Any step may be done twice, so one that
-//! was killed halfway can be finished.
+//! own git directory, ignored files, large untracked files and inner repositories. Any step may be done twice,
+//! so one that was killed halfway can be finished.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Project;
 use super::journal::Entry;
+use super::{Project, salvage};
 use crate::error::{Context, Result};
 use crate::git::Checkout;
 use crate::store::{Lock, create_private, files};
@@ -22,6 +23,30 @@ fn shelf(project: &Project, entry: &Entry) -> PathBuf {
 /// Beside the worktree, so that it can leave its place in one step.
 fn doomed_folder(entry: &Entry) -> PathBuf {
     entry.record.worktree.with_file_name(format!(".pcc-removed-{}", &entry.commit.as_str()[..12]))
+}
+
+/// Holds the kept files that could not be renamed into the git directory, as when that is on another file system.
+fn folder_beside(entry: &Entry) -> PathBuf {
+    entry.record.worktree.with_file_name(format!(".pcc-kept-{}", &entry.commit.as_str()[..12]))
+}
+
+/// The paths that a removal sets aside, relative to the worktree.
+fn kept_paths(entry: &Entry) -> impl Iterator<Item = &Path> {
+    let removal = entry.record.removal.iter();
+    removal.flat_map(|it| it.kept.iter().chain(&it.filtered)).map(|it| it.components().as_path())
+}
+
+/// The folder under which a path has been set aside, unless it is gone.
+pub fn keeper_of(project: &Project, entry: &Entry, path: &Path) -> Option<PathBuf> {
+    let has_it = |folder: &PathBuf| folder.join(path.components()).symlink_metadata().is_ok();
+    [folder_beside(entry), shelf(project, entry).join(FILES)].into_iter().find(has_it)
+}
+
+/// Renames what lies at a path under one folder to the same path under another.
+fn rename_into(from: &Path, to: &Path, path: &Path) -> std::io::Result<()> {
+    let target = to.join(path);
+    fs::create_dir_all(target.parent().unwrap_or(to))?;
+    fs::rename(from.join(path), target)
 }
 
 /// `check` has a last look at the folder, once nobody can find it. What is slow is left to [`delete_folder`], which needs
@@ -66,19 +91,59 @@ fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
 }
 
 fn shelve_files(project: &Project, entry: &Entry) -> Result<()> {
-    let (record, shelf, doomed) = (&entry.record, shelf(project, entry), doomed_folder(entry));
-    let mut kept =
-        record.removal.iter().flat_map(|removal| removal.kept.iter().chain(&removal.filtered));
-    kept.try_for_each(|path| files::move_into(&doomed, &shelf.join(FILES), path))?;
-    // From here on the folder holds nothing that is wanted.
-    match doomed.exists() {
-        true => fs::rename(&doomed, doomed.with_extension("spent")).on_path("remove", &doomed),
-        false => Ok(()),
+    let (shelved, doomed) = (shelf(project, entry).join(FILES), doomed_folder(entry));
+    let max_copied = salvage::always_kept_size(project)?;
+    let mut is_all_shelved = true;
+    for path in kept_paths(entry) {
+        let source = doomed.join(path);
+        if source.symlink_metadata().is_err() || rename_into(&doomed, &shelved, path).is_ok() {
+            continue;
+        }
+        let is_copied = !files::is_larger_than(&source, max_copied)
+            && files::move_into(&doomed, &shelved, path).is_ok();
+        if !is_copied {
+            // Half a copy must never be taken for the whole.
+            remove_file_or_tree(&shelved.join(path))?;
+            is_all_shelved = false;
+        }
     }
+    if !doomed.exists() {
+        return Ok(());
+    }
+    let next = if is_all_shelved { doomed.with_extension("spent") } else { folder_beside(entry) };
+    fs::rename(&doomed, next).on_path("remove", &doomed)
+}
+
+fn remove_file_or_tree(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => files::remove_tree(path),
+        Ok(_) => fs::remove_file(path).on_path("remove", path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Frees the room of what the snapshot holds, and of caches, in a worktree that is kept beside its old place.
+fn delete_all_but_kept(entry: &Entry) -> Result<()> {
+    let root = folder_beside(entry);
+    let kept: HashSet<&Path> = kept_paths(entry).collect();
+    let parents: HashSet<&Path> = kept.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    for parent in &parents {
+        if parent.ancestors().any(|part| kept.contains(part)) {
+            continue;
+        }
+        for child in fs::read_dir(root.join(parent)).into_iter().flatten().flatten() {
+            let path = parent.join(child.file_name());
+            if !kept.contains(&*path) && !parents.contains(&*path) {
+                remove_file_or_tree(&child.path())?;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn delete_folder(project: &Project, entry: &Entry) -> Result<()> {
     files::remove_tree(&doomed_folder(entry).with_extension("spent"))?;
+    delete_all_but_kept(entry)?;
     let root = project.worktree_root().ok().and_then(|root| root.canonicalize().ok());
     if let Some(root) = root.filter(|root| entry.record.worktree.parent() == Some(root)) {
         // Under the lock, or a new session could find its folder gone. Fails while others are in it.
@@ -99,6 +164,7 @@ pub fn finish(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
     }
     // One that cannot be deleted was reported at the time, and must not hold up an undo.
     let _ = files::remove_tree(&doomed_folder(entry).with_extension("spent"));
+    let _ = delete_all_but_kept(entry);
     Ok(())
 }
 
@@ -133,13 +199,20 @@ pub fn restore_rest(
 ) -> Result<()> {
     let shelf = shelf(project, entry);
     let removal = entry.record.removal.as_ref();
-    let filtered = removal
-        .iter()
-        .flat_map(|removal| &removal.filtered)
-        .filter(|path| shelf.join(FILES).join(&***path).exists());
-    filtered.clone().for_each(|path| drop(fs::remove_file(worktree.join(&**path))));
-    for path in removal.iter().flat_map(|removal| &removal.kept).chain(filtered) {
-        files::copy_into(&shelf.join(FILES), worktree, path, |_| false)?;
+    for path in removal.iter().flat_map(|removal| &removal.kept) {
+        let Some(keeper) = keeper_of(project, entry, path) else { continue };
+        let path = path.components().as_path();
+        let is_free =
+            |part: &Path| worktree.join(part).symlink_metadata().map_or(true, |it| it.is_dir());
+        if !(path.ancestors().all(is_free) && rename_into(&keeper, worktree, path).is_ok()) {
+            files::copy_into(&keeper, worktree, path, |_| false)?;
+        }
+    }
+    for path in removal.iter().flat_map(|removal| &removal.filtered) {
+        if let Some(keeper) = keeper_of(project, entry, path) {
+            remove_file_or_tree(&worktree.join(&**path))?;
+            files::copy_into(&keeper, worktree, path, |_| false)?;
+        }
     }
     let index = shelf.join(GIT_DIR).join("index");
     if index.exists() {
@@ -149,6 +222,20 @@ pub fn restore_rest(
             .on_path("restore", &index)?;
     }
     let _ = fs::rename(shelf.join(CONVERSATION), conversation);
+    Ok(())
+}
+
+/// Takes the files that [`restore_rest`] has renamed back out of a worktree that is not going to be finished.
+pub fn set_aside_again(project: &Project, entry: &Entry, worktree: &Path) -> Result<()> {
+    let beside = folder_beside(entry);
+    let keeper = if beside.exists() { beside } else { shelf(project, entry).join(FILES) };
+    for path in entry.record.removal.iter().flat_map(|removal| &removal.kept) {
+        let path = path.components().as_path();
+        let source = worktree.join(path);
+        if source.symlink_metadata().is_ok() && keeper_of(project, entry, path).is_none() {
+            rename_into(worktree, &keeper, path).on_path("move", &source)?;
+        }
+    }
     Ok(())
 }
 
@@ -171,5 +258,8 @@ pub fn conversation_dir(project: &Project, entry: &Entry) -> PathBuf {
 }
 
 pub fn empty(project: &Project, entry: &Entry) -> Result<()> {
+    if entry.record.removal.is_some() {
+        files::remove_tree(&folder_beside(entry))?;
+    }
     files::remove_tree(&shelf(project, entry))
 }

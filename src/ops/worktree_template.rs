@@ -1,7 +1,7 @@
 //! Furnishes a new worktree: copies files that git does not track, and runs the user's commands.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Project;
 use crate::config;
@@ -53,8 +53,8 @@ impl Template {
         })
     }
 
-    /// Returns how many files were copied.
-    pub fn copy_files(&self, project: &Project, source: &Path, worktree: &Path) -> Result<usize> {
+    /// The files and folders of the source that a new worktree gets a copy of.
+    pub fn paths_to_copy(&self, project: &Project, source: &Path) -> Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
         if !self.copied.is_empty() {
             paths.extend(project.repo.untracked_matching(source, &self.copied)?);
@@ -64,6 +64,12 @@ impl Template {
         }
         paths.sort();
         paths.dedup_by(|inner, outer| inner.starts_with(outer));
+        Ok(paths)
+    }
+
+    /// Returns how many files were copied.
+    pub fn copy_files(&self, project: &Project, source: &Path, worktree: &Path) -> Result<usize> {
+        let paths = self.paths_to_copy(project, source)?;
         let is_a_session = |dir: &Path| {
             dir.join(".git").is_file()
                 && Place::around(dir)

@@ -92,8 +92,8 @@ impl Jobs {
                 return Ok(Ok((action, text.to_owned())));
             }
             Action::Undo(None) => {
-                match undo::undo(&Project::at(self.project.repo.common_dir())?, None, true)?.undone
-                {
+                let request = undo::Request { number: None, keeps_later_work: true, dry_run: true };
+                match undo::undo(&Project::at(self.project.repo.common_dir())?, &request)?.undone {
                     None => return Ok(Err("There is nothing to undo.".to_owned())),
                     number => Action::Undo(number),
                 }

@@ -29,7 +29,7 @@ fn messy_world(options: &[&str]) -> World {
     world.init(options);
     world.git(&["config", "filter.strip.clean", "sed /secret/d"]);
     world.write(".gitattributes", "*.txt text\n*.f filter=strip\n");
-    world.write(".gitignore", ".env\nbig/\n");
+    world.write(".gitignore", ".env\nnode_modules/\n");
     for name in [
         "both",
         "removed",
@@ -88,7 +88,7 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
             "job",
             &format!(
                 "git commit -q --allow-empty -m Dropped; git reset -q HEAD~; {COMMIT}; {MESS}
-                echo secret >> notebook.f; git add notebook.f; git init -q big/dependency"
+                echo secret >> notebook.f; git add notebook.f; git init -q node_modules/dependency"
             ),
         );
         let dropped = world.git_in(&folder, &["rev-parse", "HEAD@{2}"]);
@@ -96,13 +96,13 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
             (tree(&folder, false), world.shell(&folder, "git status --porcelain=v2 --branch; git ls-files -sv; git -C inner log --oneline"))
         };
         let before = state();
-        world.shell(&folder, "head -c 11000000 /dev/zero > big/cache");
+        world.shell(&folder, "head -c 11000000 /dev/zero > node_modules/cache");
 
         world
             .pcc(&["remove", "--force", "job"])
             .exits(0)
-            .says("too large to keep: big/")
-            .says("kept for undo: .env, big/dependency, inner/, tracked/.git")
+            .says("can be made again: node_modules/")
+            .says("kept for undo: .env, inner/, node_modules/dependency, tracked/.git")
             .says("30 days");
         assert!(!world.worktree("").exists());
         assert_eq!(world.git(&["branch", "--list", "pcc/*"]), "");
@@ -112,7 +112,11 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
 
         world.pcc(&["undo", "--dry-run"]).exits(0).says("Would restore job");
         assert!(!folder.exists());
-        world.pcc(&["undo"]).exits(0).says("Restored job on pcc/job").says("big/");
+        world
+            .pcc(&["undo"])
+            .exits(0)
+            .says("Restored job on pcc/job")
+            .says("not back: node_modules/");
         assert_eq!(state(), before);
         world.assert_row("job", json!({ "target": "main", "ahead": 1, "made_by_pcc": true }));
         world.pcc(&["undo"]).exits(1);
@@ -251,7 +255,7 @@ fn a_turn_is_saved_without_touching_the_index_or_the_stash_and_can_be_gone_back_
     fs::write(&lock, "").unwrap();
     world.pcc(&["undo", &turn]).refuses("index.lock");
     fs::remove_file(lock).unwrap();
-    world.pcc(&["undo", &turn]).exits(0).says("`git pcc undo 2` brings it back");
+    world.pcc(&["undo", &turn]).exits(0).says("`git pcc undo 3` brings it back");
     assert_eq!(state(), first);
     world.pcc(&["undo"]).exits(0);
     assert_eq!(state(), second);

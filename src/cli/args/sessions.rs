@@ -91,8 +91,8 @@ pub struct StopArgs {
 
 #[derive(Args)]
 #[command(
-    after_help = "Ignored files go too. `git pcc undo` brings back each ignored file or folder of up to 10 MiB \
-    (snapshot.keepIgnored); larger ones, such as node_modules, are deleted for good."
+    after_help = "Ignored files are set aside, and `git pcc undo` brings them back. Only caches, such as node_modules, \
+    and unchanged copies from the main checkout are deleted, if they are over 10 MiB (snapshot.keepIgnored)."
 )]
 pub struct RemoveArgs {
     /// Sessions' names, branches or folders
@@ -120,6 +120,9 @@ pub struct LogArgs {
 pub struct UndoArgs {
     /// A number from `git pcc log` [default: the last one that you asked for]
     pub id: Option<u64>,
+    /// Keep later edits, and refuse to take later commits off a branch [default: without an ID]
+    #[arg(long)]
+    pub keep: bool,
     /// Show what would be done
     #[arg(long)]
     pub dry_run: bool,

@@ -62,9 +62,29 @@ fn target(project: &Project, session: &Session) -> Option<String> {
 
 /// For the session of the current folder.
 pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>) -> Result<Report> {
-    let mut picker = Picker { take: request.take, ids: request.ids.clone(), chooser };
     let mut report =
         Report { dry_run: request.dry_run, undo: request.saved_as, ..Report::default() };
+    let settled = settle(project, request, chooser, &mut report);
+    if let Some(number) = report.undo {
+        let noted = Roster::load(project)
+            .and_then(|roster| journal::note_result(project, number, roster.find(project, None)?));
+        if let Err(error) = noted {
+            let cause = error.sentence();
+            report
+                .warnings
+                .push(format!("only `git pcc undo {number}` can take this back: {cause}"));
+        }
+    }
+    settled.map(|()| report)
+}
+
+fn settle(
+    project: &Project,
+    request: &Request,
+    chooser: Option<Chooser>,
+    report: &mut Report,
+) -> Result<()> {
+    let mut picker = Picker { take: request.take, ids: request.ids.clone(), chooser };
     let (mut may_change, mut last_stop) = (true, None);
     loop {
         let roster = Roster::load(project)?;
@@ -87,18 +107,18 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
             report.began_with.take().or(report.operation.zip(report.theirs.clone()));
         report.unmerged = scene.as_ref().map_or(0, |scene| scene.unmerged.len());
         let step = Step { project, session, dry_run: request.dry_run };
-        step.remember(scene.as_ref(), &mut report);
-        let Some(scene) = scene else { return unknown_ids(&picker).map(|()| report) };
+        step.remember(scene.as_ref(), report);
+        let Some(scene) = scene else { return unknown_ids(&picker) };
 
         // Git may have stopped for a conflict, which is no failure, or for `edit` or `break`, which is the user's turn.
         let has_gone_on = last_stop.take().map(|last| last != scene.stop);
         if has_gone_on == Some(true) && report.unmerged > 0 {
             (report.failure, may_change) = (None, true);
         } else if has_gone_on.is_some() {
-            return Ok(report);
+            return Ok(());
         }
         if std::mem::take(&mut may_change) {
-            let plan = |(open, file): (_, &File)| picker.plan(&scene, &report, open, file.clone());
+            let plan = |(open, file): (_, &File)| picker.plan(&scene, report, open, file.clone());
             let plans: Vec<Plan> = opened
                 .iter()
                 .zip(&report.files)
@@ -106,16 +126,16 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
                 .filter(|it| !it.picks.is_empty())
                 .collect();
             unknown_ids(&picker)?;
-            step.carry_out(&scene, &plans, &mut report)?;
+            step.carry_out(&scene, &plans, report)?;
             if !plans.is_empty() && !request.dry_run {
                 continue;
             }
         }
         let is_ready = request.go_on && !request.dry_run && report.unmerged == 0;
         let Some(command) = scene.stop.operation.command().filter(|_| is_ready) else {
-            return Ok(report);
+            return Ok(());
         };
-        let saved_as = step.save(&[], &mut report)?;
+        let saved_as = step.save(&[], report)?;
         let go_on = || repo.go_on(&session.checkout, command, request.is_attended);
         report.failure = Carrying::around(project, session, saved_as, go_on)?;
         report.continued += 1;

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::git::Repo;
 use crate::model::StoredPath;
 use crate::ops::journal::{self, Entry};
-use crate::ops::{Project, undo};
+use crate::ops::{Project, trash, undo};
 use crate::store::{Lock, files};
 
 #[derive(Serialize, Deserialize)]
@@ -37,13 +37,17 @@ impl Recreating {
         let (repo, stage) = (&project.repo, &*self.stage.folder);
         let around = stage.parent().unwrap_or(stage);
         let git_dir = repo.git_dir_of(&self.folder).ok().filter(|_| !stage.exists());
-        if let Some((git_dir, entry)) = git_dir.zip(super::entry(project, &self.reference)?) {
+        let entry = super::entry(project, &self.reference)?;
+        if let Some((git_dir, entry)) = git_dir.zip(entry.as_ref()) {
             Repo::link(&git_dir, &self.folder)?;
             let all = journal::entries(project, Some(&entry.record.session))?;
             if all.iter().all(|it| it.record.undoes != Some(entry.number)) {
-                undo::close(project, &entry, self.operation, turn)?;
+                undo::close(project, entry, self.operation, turn)?;
             }
         } else {
+            if let Some(entry) = &entry {
+                trash::set_aside_again(project, entry, stage)?;
+            }
             self.stage.git_dirs(repo).iter().try_for_each(|dir| files::remove_tree(dir))?;
         }
         files::remove_tree(around)

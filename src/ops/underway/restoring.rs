@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Intent, entry, session_with_a_folder};
 use crate::error::Result;
+use crate::git::remove_stale_staging;
 use crate::model::Oid;
 use crate::ops::journal::{self, Entry, Kind};
 use crate::ops::roster::Session;
@@ -27,6 +28,7 @@ impl Restoring {
             return Ok(());
         };
         let Session { checkout, .. } = &session;
+        remove_stale_staging(&checkout.path)?;
         let heads = [&saved.record, &wanted].map(|it| [it.snapshot.head.as_ref(), it.tip()]);
         let is_on_its_branch = checkout
             .branch
@@ -35,7 +37,8 @@ impl Restoring {
         if !is_on_its_branch || !heads.as_flattened().contains(&checkout.head.as_ref()) {
             return Ok(());
         }
-        let others = [&wanted.snapshot.files, &wanted.snapshot.index];
+        let target = saved.record.after.as_ref().map_or(&wanted.snapshot, |after| &after.snapshot);
+        let others = [&target.files, &target.index];
         go_back(project, &session, &saved, &others, &HashSet::new(), turn).map(drop)
     }
 }
@@ -102,13 +105,15 @@ fn go_back(
     turn: &Lock,
 ) -> Result<String> {
     let (repo, number) = (session.repo(project), journal::next_number(project, turn)?);
-    let now = journal::whole(project, Kind::Recovery, session, Vec::new())?;
+    let mut now = journal::whole(project, Kind::Recovery, session, Vec::new())?;
+    repo.save_what_is_overwritten(&session.checkout, &mut now.snapshot, &saved.record.snapshot)?;
+    now.other_branches = undo::stacked::harmless_moves_back(project, &saved.record, &now)?;
     let branch = saved.record.branch.as_ref();
     let tip = branch.map(|(name, _)| repo.branch_tip(name)).transpose()?.flatten();
     let now = now.save(project, number, tip.as_slice(), turn)?;
     let snapshots = [&saved.record.snapshot, &now.record.snapshot];
     let snapshot = repo.with_later_edits(&session.checkout.path, snapshots, others, overwritten)?;
     let wanted = journal::Record { snapshot, ..saved.record.clone() };
-    undo::go_back(&repo, &session.checkout, (&now.record.snapshot, tip.as_ref()), &wanted)?;
+    undo::go_back(&repo, &session.checkout, &now.record, tip.as_ref(), &wanted)?;
     journal::forget(project, [saved], turn).map(|()| now.reference())
 }

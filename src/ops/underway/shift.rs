@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Intent, session_with_a_folder};
 use crate::error::Result;
-use crate::git::Trees;
+use crate::git::{Trees, remove_stale_staging};
 use crate::model::Oid;
 use crate::ops::Project;
 use crate::ops::journal::Move;
@@ -41,6 +41,7 @@ impl Shift {
         else {
             return Ok(());
         };
+        remove_stale_staging(&session.checkout.path)?;
         let repo = session.repo(project);
         if tip == *to || repo.is_ancestor(to, &tip)? && !repo.is_ancestor(to, from)? {
             return Ok(());

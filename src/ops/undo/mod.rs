@@ -1,22 +1,33 @@
 //! Takes back an operation: makes a removed session again, or puts one back to an earlier snapshot.
 //! Whatever that would replace is saved first, so an undo can itself be undone.
 
+mod later_work;
 mod put_back;
 mod recreate;
-mod rewind;
+pub(super) mod stacked;
 mod unland;
 
+use std::path::Path;
+
+pub(super) use put_back::go_back;
 pub(super) use recreate::close;
-pub(super) use rewind::go_back;
 use serde::Serialize;
 
 use super::journal::{self, Entry, Kind, Record};
 use super::roster::{Roster, Session};
-use super::underway::{Intent, Restoring};
 use super::{Project, trash};
 use crate::error::{Error, Result};
+use crate::git::ConcurrentEdits;
 use crate::model::{SessionName, lossy_path};
 use crate::store::Lock;
+
+pub struct Request {
+    /// Without one, the last operation that the same user or agent asked for, and that has not been undone.
+    pub number: Option<u64>,
+    /// Whether later edits stay and later commits are a reason to refuse. Otherwise both are saved, and then dropped.
+    pub keeps_later_work: bool,
+    pub dry_run: bool,
+}
 
 #[derive(Serialize)]
 pub struct Restored {
@@ -30,6 +41,10 @@ pub struct Restored {
     pub dirty_files: usize,
     /// Files that were not saved, or are no longer.
     pub left_out: Vec<String>,
+    /// Copies that the removal deleted, and that are made again from the main checkout as it is now.
+    pub copied_again: Vec<String>,
+    /// Files that were edited after the operation, and that keep those edits.
+    pub later_edits: Vec<String>,
     /// Later commits that are no longer on the branch.
     pub commits_taken_off: usize,
     pub warnings: Vec<String>,
@@ -42,139 +57,173 @@ pub struct Report {
     pub undone: Option<u64>,
     /// This undo's own place in the log.
     pub operation: Option<u64>,
+    /// Newer operations that were left alone because someone else asked for them, newest first.
+    pub passed_over: Vec<u64>,
     pub sessions: Vec<Restored>,
-    /// Targets that were moved back.
+    /// Targets, and branches of a stack, that were moved back.
     pub branches: Vec<journal::Move>,
     pub warnings: Vec<String>,
 }
 
-/// Without a number, the last operation that the user asked for, and that has not been undone.
-pub fn undo(project: &Project, number: Option<u64>, dry_run: bool) -> Result<Report> {
-    let turn = project.turn()?;
-    let all = journal::entries(project, None)?;
-    for entry in all.iter().filter(|entry| entry.record.removal.is_some()) {
-        trash::finish(project, entry, &turn)?;
-    }
-    let present = Roster::load(project)?.sessions;
-    let is_open = |entry: &&Entry| {
-        let Record { removal, worktree_id, at, .. } = &entry.record;
+/// The operation log, and the sessions that exist.
+struct History<'a> {
+    project: &'a Project,
+    entries: Vec<Entry>,
+    sessions: Vec<Session>,
+}
+
+impl History<'_> {
+    /// Whether an operation has happened, and has not been taken back.
+    fn is_in_effect(&self, entry: &Entry) -> bool {
+        let Record { removal, worktree_id, at, moved, .. } = &entry.record;
         let is_it = |it: &Session| {
             it.checkout.id == *worktree_id && it.created_at().is_some_and(|made| made <= *at)
         };
         // A removal can be killed after it is logged and before it has done anything.
-        let never_happened =
-            removal.is_some() && !trash::holds(project, entry) && present.iter().any(is_it);
-        let has_moved =
-            entry.record.moved.as_ref().is_none_or(|it| unland::is_in_effect(project, it));
-        !never_happened && has_moved && !journal::is_undone(entry, &all)
+        let never_happened = removal.is_some()
+            && !trash::holds(self.project, entry)
+            && self.sessions.iter().any(is_it);
+        !never_happened
+            && !journal::is_undone(entry, &self.entries)
+            && moved.as_ref().is_none_or(|it| unland::is_in_effect(self.project, it))
+    }
+
+    /// Finds the caller's last operation, and notes the newer ones of others in the report.
+    fn last_of_the_caller(&self, report: &mut Report) -> Option<u64> {
+        for entry in self.entries.iter().rev() {
+            if !entry.record.kind.is_asked_for() || !self.is_in_effect(entry) {
+                continue;
+            } else if entry.record.agent == self.project.agent {
+                return Some(entry.number);
+            } else if !report.passed_over.contains(&entry.number) {
+                report.passed_over.push(entry.number);
+            }
+        }
+        None
+    }
+}
+
+pub fn undo(project: &Project, request: &Request) -> Result<Report> {
+    let turn = project.turn()?;
+    let entries = journal::entries(project, None)?;
+    for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
+        trash::finish(project, entry, &turn)?;
+    }
+    let history = History { project, entries, sessions: Roster::load(project)?.sessions };
+    let mut report = Report { dry_run: request.dry_run, ..Report::default() };
+    let Some(number) = request.number.or_else(|| history.last_of_the_caller(&mut report)) else {
+        return Ok(report);
     };
-    let was_asked_for = |entry: &&Entry| {
-        matches!(
-            entry.record.kind,
-            Kind::Remove
-                | Kind::Cleanup
-                | Kind::Restore
-                | Kind::Resolve
-                | Kind::Rebase
-                | Kind::Land
-        )
-    };
-    let Some(number) = number
-        .or_else(|| all.iter().filter(was_asked_for).rfind(is_open).map(|entry| entry.number))
-    else {
-        return Ok(Report { dry_run, ..Report::default() });
-    };
-    let entries: Vec<&Entry> = all.iter().filter(|entry| entry.number == number).collect();
-    if entries.is_empty() {
+    let (landings, mut entries): (Vec<&Entry>, Vec<&Entry>) = (history.entries.iter())
+        .filter(|entry| entry.number == number)
+        .partition(|entry| entry.record.moved.is_some());
+    if landings.is_empty() && entries.is_empty() {
         return Err(
             Error::usage(format!("the log has no operation {number}")).hint("see `git pcc log`")
         );
     }
-    let operation = (!dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
-    let (landings, entries): (Vec<&Entry>, Vec<&Entry>) =
-        entries.into_iter().partition(|it| it.record.moved.is_some());
-    let is_gone = |it: &&&Entry| {
-        it.record.kind == Kind::Land
-            && present.iter().all(|session| session.name != it.record.session)
-    };
-    let mut warnings = Vec::from_iter(landings.iter().filter(is_gone).map(|it| {
-        format!("{} has been removed, so its work is on no branch; undo that too, by its number in `git pcc log`", it.record.session)
-    }));
+    // By its number, a snapshot can be gone back to more than once.
+    let is_repeatable = |entry: &Entry| entry.record.removal.is_none() && !request.keeps_later_work;
+    entries.retain(|entry| is_repeatable(entry) || history.is_in_effect(entry));
     let is_a_landing = !landings.is_empty();
-    let (branches, mut sessions) =
-        (unland::take_back(project, landings, operation, &turn)?, Vec::new());
-    for entry in
-        entries.into_iter().filter(|entry| entry.record.removal.is_none() || is_open(entry))
-    {
-        let (roster, undoing) =
-            (Roster::load(project)?, Undoing { project, entry, operation, turn: &turn });
-        let is_the_same = |it: &&Session| {
-            entry.record.removal.is_none()
-                && it.created_at().is_none_or(|made| made <= entry.record.at)
-        };
-        let session = roster.named(&entry.record.session).filter(is_the_same);
-        // The user asked for the landing to be taken back, not for what others have done since.
-        if is_a_landing
-            && entry.record.removal.is_none()
-            && session.map_or(Ok(true), |it| undoing.has_gone_on(it))?
-        {
-            warnings.extend(
-                session.map(|it| format!("{} has changed since, and stays as it is", it.name)),
-            );
-            continue;
+    let operation = (!request.dry_run).then(|| journal::next_number(project, &turn)).transpose()?;
+    // With a landing, the user asks for that to be taken back, and not for what others have done since.
+    let keeps_later_work = request.keeps_later_work || is_a_landing;
+    let undoing = |entry| Undoing { project, entry, operation, keeps_later_work, turn: &turn };
+
+    if entries.len() > 1 && !is_a_landing && !request.dry_run {
+        // If one session refuses, none may have moved.
+        for entry in &entries {
+            if let Some(session) = session_of(entry, &history.sessions) {
+                undoing(entry).plan(session)?;
+            }
         }
-        sessions.push(match session {
-            Some(session) => match &entry.record.unfinished {
-                Some(unfinished) => undoing.rewind(session, unfinished)?,
-                None => undoing.put_back(session)?,
-            },
-            None => undoing.recreate(&roster)?,
-        });
     }
-    if sessions.is_empty() && branches.is_empty() {
+    for Entry { record, .. } in &landings {
+        if record.kind == Kind::Land && history.sessions.iter().all(|it| it.name != record.session)
+        {
+            report.warnings.push(format!(
+                "{} has been removed, so its work is on no branch; undo that too, by its number in `git pcc log`",
+                record.session
+            ));
+        }
+    }
+    report.branches = unland::take_back(project, landings, operation, &turn, &mut report.warnings)?;
+    for entry in entries {
+        undoing(entry).restore_session(is_a_landing, &mut report)?;
+    }
+    if report.sessions.is_empty() && report.branches.is_empty() {
         return Err(Error::usage(format!("operation {number} has been undone already"))
             .hint("see `git pcc log`"));
     }
-    Ok(Report { dry_run, undone: Some(number), operation, sessions, branches, warnings })
+    Ok(Report { undone: Some(number), operation, ..report })
 }
 
+/// The session that an entry is of, unless that has been removed. A later one may have its name.
+fn session_of<'a>(Entry { record, .. }: &Entry, sessions: &'a [Session]) -> Option<&'a Session> {
+    sessions.iter().find(|session| {
+        session.name == record.session
+            && record.removal.is_none()
+            && session.created_at().is_none_or(|made| made <= record.at)
+    })
+}
+
+/// `source` is the commit that has the versions which were to be restored.
+fn warnings_about(edits: &ConcurrentEdits, source: &str) -> Vec<String> {
+    let left_alone = edits.left_alone.iter().map(|path| {
+        format!(
+            "{} was saved during the undo or is open for writing, so it stays as it is; `git diff {source}` shows how it differs",
+            path.display()
+        )
+    });
+    let set_aside = edits.set_aside.iter().map(|path| {
+        format!(
+            "a file was saved just as it was being replaced; that version is in {}",
+            path.display()
+        )
+    });
+    left_alone.chain(set_aside).collect()
+}
+
+/// The taking back of one entry of the log.
 struct Undoing<'a> {
     project: &'a Project,
     entry: &'a Entry,
     /// `None` in a dry run.
     operation: Option<u64>,
+    keeps_later_work: bool,
     turn: &'a Lock,
 }
 
 impl Undoing<'_> {
-    /// Logs a session as it is, and then puts it back to the entry. If that fails, it is left as it was.
-    fn replace(
-        &self,
-        session: &Session,
-        operation: u64,
-        now: Record,
-        step: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        let saved = journal::reference(operation, &session.name, false);
-        let intent = Intent::Restoring(Restoring { saved, wanted: self.entry.reference() });
-        intent.during(self.project, self.turn, || {
-            now.save(self.project, operation, &[], self.turn).and_then(|_| step())
-        })
+    fn restore_session(&self, is_part_of_a_landing: bool, report: &mut Report) -> Result<()> {
+        let roster = Roster::load(self.project)?;
+        match session_of(self.entry, &roster.sessions) {
+            Some(session) if is_part_of_a_landing && self.has_gone_on(session)? => {
+                let name = &session.name;
+                report.warnings.push(format!("{name} has changed since, and stays as it is"));
+            }
+            Some(session) => {
+                let (restored, other_branches) = self.put_back(session)?;
+                report.sessions.push(restored);
+                report.branches.extend(other_branches);
+            }
+            None if is_part_of_a_landing && self.entry.record.removal.is_none() => {}
+            None => report.sessions.push(self.recreate(&roster)?),
+        }
+        Ok(())
     }
 
     fn restored(
         &self,
         name: SessionName,
         branch: Option<String>,
-        worktree: &std::path::Path,
+        worktree: &Path,
         recreated: bool,
     ) -> Restored {
         let record = &self.entry.record;
-
-        let has_lost_its_shelf = |_: &_| !trash::holds(self.project, self.entry);
-        let left_out = record
-            .left_out()
-            .chain(record.removal.iter().filter(has_lost_its_shelf).flat_map(|it| &it.kept));
+        let set_aside = record.removal.iter().flat_map(|removal| &removal.kept);
+        let gone = set_aside.filter(|it| trash::keeper_of(self.project, self.entry, it).is_none());
         let unfinished = record
             .operation
             .as_ref()
@@ -192,7 +241,9 @@ impl Undoing<'_> {
             worktree: lossy_path(worktree),
             recreated,
             dirty_files: record.dirty_files,
-            left_out: left_out.map(|path| lossy_path(path)).collect(),
+            left_out: record.left_out().chain(gone).map(|path| lossy_path(path)).collect(),
+            copied_again: Vec::new(),
+            later_edits: Vec::new(),
         }
     }
 }

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use super::{Restored, Undoing};
 use crate::error::{Context, Error, Result};
 use crate::git::Repo;
-use crate::model::{Oid, SessionName};
+use crate::model::{Oid, SessionName, lossy_path};
 use crate::ops::journal::{Entry, Kind, Record};
 use crate::ops::roster::Roster;
 use crate::ops::underway::{Intent, Recreating};
 use crate::ops::{Project, trash};
-use crate::store::{Lock, Maker, Origin};
+use crate::store::{Lock, Maker, Origin, files};
 
 impl Undoing<'_> {
     /// Its old name, folder and branch, as far as those are still free.
@@ -53,9 +53,14 @@ impl Undoing<'_> {
         let Self { project, entry, .. } = *self;
         let (record, (name, folder, branch)) = (&entry.record, self.find_room(roster)?);
         let repo = project.repo.for_worktree(record.sandboxed);
-        let Some(operation) = self.operation else {
-            return Ok(self.restored(name, branch, &folder, true));
-        };
+        let mut restored = self.restored(name.clone(), branch.clone(), &folder, true);
+        let copies = self.copies_to_make();
+        for (_, path) in &copies {
+            let path = lossy_path(path);
+            restored.left_out.retain(|other| *other != path);
+            restored.copied_again.push(path);
+        }
+        let Some(operation) = self.operation else { return Ok(restored) };
         // A branch that never had a commit gets the snapshot's index as its first.
         let first = || {
             repo.resolve(&format!("{}^", entry.commit))
@@ -73,7 +78,6 @@ impl Undoing<'_> {
                 if record.sandboxed { "git-pcc: undo, sandboxed" } else { "git-pcc: undo" },
             )?;
         }
-        let mut restored = self.restored(name.clone(), branch.clone(), &folder, true);
         let is_as_it_was = folder == *record.worktree
             && branch.as_ref() == record.branch.as_ref().map(|(old, _)| old)
             && trash::holds(project, entry)
@@ -94,12 +98,24 @@ impl Undoing<'_> {
         let stage = recreating.stage();
         Intent::Recreating(recreating).during(project, self.turn, || {
             let git_dir = self.fill(&stage, &name, branch.as_deref(), &head)?;
+            for (source, path) in &copies {
+                files::copy_into(source, &stage, path, |_| false)?;
+            }
             fs::rename(&stage, &folder).on_path("restore", &folder)?;
             Repo::link(&git_dir, &folder)?;
             let _ = stage.parent().map(fs::remove_dir);
             close(project, entry, operation, self.turn)
         })?;
         Ok(restored)
+    }
+
+    /// The copies that the removal deleted and whose originals are still there, each with the checkout that has it.
+    fn copies_to_make(&self) -> Vec<(PathBuf, &Path)> {
+        let copies = self.entry.record.removal.iter().flat_map(|removal| &removal.copies);
+        let with_source = |path: &Path| {
+            self.project.repo.home_checkout().filter(|source| source.join(path).exists())
+        };
+        copies.filter_map(|path| Some((with_source(path)?, &**path))).collect()
     }
 
     /// Returns the new worktree's git directory.
@@ -135,7 +151,7 @@ impl Undoing<'_> {
         if record.sandboxed {
             repo.pin_commands(folder)?;
         }
-        repo.restore(folder, None, &record.snapshot)?;
+        repo.fill_from(folder, &record.snapshot)?;
         trash::restore_rest(
             project,
             entry,

@@ -1,11 +1,13 @@
 //! Moves a target back over its landings, but never over a commit that anything else has put on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result};
+use crate::git::{ConcurrentEdits, Repo, Snapshot, short_name};
 use crate::model::Oid;
 use crate::ops::journal::{self, Entry, Kind, Move, Record};
-use crate::ops::underway::Logging;
+use crate::ops::roster::{Roster, Session};
+use crate::ops::underway::{Logging, Shift};
 use crate::ops::{Project, land};
 use crate::store::Lock;
 
@@ -25,11 +27,12 @@ pub(super) fn take_back(
     mut entries: Vec<&Entry>,
     operation: Option<u64>,
     turn: &Lock,
+    warnings: &mut Vec<String>,
 ) -> Result<Vec<Move>> {
     if entries.is_empty() {
         return Ok(Vec::new());
     }
-    let queue = land::try_turn(project).ok_or_else(|| {
+    let _queue = land::try_turn(project).ok_or_else(|| {
         Error::environment("a landing is under way").hint("try again when it has ended")
     })?;
     entries.sort_by_key(|it| std::cmp::Reverse(it.record.at));
@@ -47,9 +50,8 @@ pub(super) fn take_back(
                 to.short()
             ))
             .hint(format!(
-                "undo a later landing first, or use `git revert {}..{}`",
-                from.short(),
-                to.short()
+                "undo a later landing first, or use `{}`",
+                revert_command(&project.repo, from, to)?
             )));
         }
         moves
@@ -58,6 +60,10 @@ pub(super) fn take_back(
             .to = from.clone();
     }
     moves.values().try_for_each(|it| land::check_checkout(project, it))?;
+    for whole in moves.values() {
+        let landings = steps.iter().map(|(_, it)| *it).filter(|it| it.branch == whole.branch);
+        warnings.extend(warning_if_pushed(&project.repo, whole, landings)?);
+    }
     for (operation, whole) in moves.values().filter_map(|it| Some((operation?, it))) {
         let own = Vec::from_iter(steps.iter().filter(|(_, it)| it.branch == whole.branch));
         let references =
@@ -75,11 +81,91 @@ pub(super) fn take_back(
                     turn,
                 )?;
             }
-            land::advance(project, whole, "git-pcc: undo", &queue)?.then_some(()).ok_or_else(|| {
-                Error::environment(format!("{} has just moved", whole.branch))
-                    .hint("look at it, and try again")
-            })
+            let edits = move_target(project, whole)?;
+            warnings.extend(super::warnings_about(&edits, whole.to.as_str()));
+            Ok(())
         })?;
     }
     Ok(moves.into_values().collect())
+}
+
+/// Moves a branch, and the files of the checkout that has it.
+fn move_target(project: &Project, wanted: &Move) -> Result<ConcurrentEdits> {
+    let Move { branch, from, to } = wanted;
+    let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, "git-pcc: undo");
+    let has_its_files = |Session { checkout, .. }: &Session| {
+        checkout.branch.as_ref() == Some(branch) && checkout.is_present && !checkout.is_unfilled()
+    };
+    let mut edits = ConcurrentEdits::default();
+    let Some(session) = Roster::load(project)?.sessions.into_iter().find(has_its_files) else {
+        return move_branch().map(|()| edits);
+    };
+    let (repo, checkout) = (session.repo(project), &session.checkout);
+    if checkout.head.as_ref() != Some(from) {
+        return Err(Error::environment(format!("{branch} has just moved"))
+            .hint("look at it, and try again"));
+    }
+    repo.prepare_update(&checkout.path, from, to, &repo.changes(from, to)?).map_err(|error| {
+        error.during(format_args!("{} cannot be updated", checkout.path.display()))
+    })?;
+    Shift::of(&checkout.id, wanted.clone()).by(project, || {
+        edits = repo.restore(checkout, &Snapshot::of_commit(from), &Snapshot::of_commit(to))?;
+        move_branch()
+    })?;
+    Ok(edits)
+}
+
+/// `landings` are those that `undone` takes off their target, newest first.
+fn warning_if_pushed<'a>(
+    repo: &Repo,
+    undone: &Move,
+    landings: impl Iterator<Item = &'a Move>,
+) -> Result<Option<String>> {
+    if !repo.is_ancestor(&undone.to, &undone.from)? {
+        return Ok(None);
+    }
+    let remote_branches = repo.remote_branches_of(&undone.branch)?;
+    for landing in landings {
+        for (name, tip) in &remote_branches {
+            if repo.is_ancestor(&landing.to, tip)? {
+                let name = short_name(name);
+                return Ok(Some(format!(
+                    "{} has been pushed, so {name} still has it, and your next pull brings it back. To take it back \
+                     there too, run `git merge {name}` and `{}` on {}, and push",
+                    landing.to.short(),
+                    revert_command(repo, &undone.to, &landing.to)?,
+                    undone.branch,
+                )));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The command line that reverts what a branch gained between two commits.
+fn revert_command(repo: &Repo, from: &Oid, to: &Oid) -> Result<String> {
+    let first_parents = |tip: &Oid| repo.first_parents(tip, from, &BTreeSet::new());
+    let mut commands = Vec::new();
+    let mut tip = to.clone();
+    loop {
+        let line = first_parents(&tip)?;
+        let Some(merge) = line.iter().find(|commit| commit.parents.len() > 1) else {
+            if !line.is_empty() || commands.is_empty() {
+                commands.push(format!("git revert {}..{}", from.short(), tip.short()));
+            }
+            return Ok(commands.join(" && "));
+        };
+        if merge.id != tip {
+            commands.push(format!("git revert {}..{}", merge.id.short(), tip.short()));
+        }
+        // The side that has the target's earlier commit stays. It is the second if the session had merged its target.
+        let mut mainline = 0;
+        while mainline + 1 < merge.parents.len()
+            && !repo.is_ancestor(from, &merge.parents[mainline])?
+        {
+            mainline += 1;
+        }
+        commands.push(format!("git revert -m {} {}", mainline + 1, merge.id.short()));
+        tip = merge.parents[mainline].clone();
+    }
 }

@@ -78,15 +78,15 @@ fn a_sandbox_reads_a_stash_but_no_ignored_file_and_gives_none_back() {
 }
 
 #[test]
-fn a_removal_keeps_ignored_files_of_up_to_10_mib() {
+fn a_removal_keeps_ignored_files_of_any_size() {
     let world = World::new();
     world.commit(".gitignore", "*.log\n");
     let job = world.session("job", "");
-    for (name, size) in [("kept.log", 10 << 20), ("lost.log", (10 << 20) + 1)] {
+    for (name, size) in [("small.log", 10 << 20), ("large.log", (10 << 20) + 1)] {
         std::fs::File::create(job.join(name)).unwrap().set_len(size).unwrap();
     }
     world.shell(&world.repo, "git pcc remove job; git pcc undo");
-    assert_eq!(world.shell(&job, "echo *.log"), "kept.log");
+    assert_eq!(world.shell(&job, "echo *.log"), "large.log small.log");
 }
 
 #[test]

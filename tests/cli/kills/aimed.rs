@@ -1,6 +1,6 @@
 //! Single moments that random kills seldom hit.
 
-use crate::support::{Finished, World};
+use crate::support::{World, tree};
 
 /// Kills git-pcc and its git while that holds the lock on `main`.
 fn kill_a_landing(world: &World) {
@@ -11,27 +11,11 @@ fn kill_a_landing(world: &World) {
     assert!(world.repo.join(".git/refs/heads/main.lock").exists());
 }
 
-/// Has each git whose arguments hold these words run that line once it has ended, the first time only.
-fn after_git(world: &World, words: &str, line: &str) {
-    let git = world.root.join("bin/git");
-    let real = std::fs::read_link(&git).unwrap();
-    std::fs::remove_file(&git).unwrap();
-    let once = format!("[ -e ~/done ] || {{ : > ~/done; {line}; }}");
-    let script =
-        format!(r#"{} "$@" || exit; case "$*" in *"{words}"*) {once} esac"#, real.display());
-    world.write_script(git, &script);
-}
-
-/// Not through git, which would put its own folder first on PATH.
-fn directly(world: &World, args: &[&str]) -> Finished {
-    Finished::of(world.command("git-pcc").args(args))
-}
-
 #[test]
 fn a_file_in_a_folder_that_never_became_a_session_is_kept_and_frees_the_name() {
     let world = World::new();
-    after_git(&world, "worktree add", "echo mine > ~/repo.pcc/job/notes; kill -9 $PPID");
-    directly(&world, &["new", "job"]).exits(-1);
+    world.after_git("worktree add", "echo mine > ~/repo.pcc/job/notes; kill -9 $PPID");
+    world.pcc_directly(&["new", "job"]).exits(-1);
     world.pcc(&["new", "job"]).exits(0);
     assert_eq!(world.read("../repo.pcc/job.edited/notes"), "mine\n");
 }
@@ -40,8 +24,8 @@ fn a_file_in_a_folder_that_never_became_a_session_is_kept_and_frees_the_name() {
 fn a_file_that_is_written_during_a_removal_is_kept() {
     let world = World::new();
     let folder = world.session("job", "echo early > early");
-    after_git(&world, "update-ref refs/pcc/ops/", "echo late > ~/repo.pcc/job/late");
-    let remove = || directly(&world, &["remove", "--force", "job"]);
+    world.after_git("update-ref refs/pcc/ops/", "echo late > ~/repo.pcc/job/late");
+    let remove = || world.pcc_directly(&["remove", "--force", "job"]);
     remove().exits(2).says("late has just changed");
     remove().exits(0);
     world.pcc(&["undo"]).exits(0);
@@ -74,4 +58,35 @@ fn a_lock_that_no_git_of_ours_has_left_stays() {
         world.shell(&world.repo, "find .git/refs -name '*.lock'"),
         ".git/refs/heads/theirs.lock"
     );
+}
+
+#[test]
+fn a_killed_undo_of_a_removal_keeps_the_files_that_were_set_aside() {
+    let world = World::new();
+    world.commit(".gitignore", "data/\n");
+    let folder = world.session("job", "mkdir data; echo labels > data/labels");
+    world.pcc(&["remove", "job"]).exits(0);
+    world.after_git("--refresh", "kill -9 $PPID");
+    world.pcc_directly(&["undo"]).exits(-1);
+    world.pcc(&["undo"]).exits(0);
+    assert_eq!(world.read(folder.join("data/labels")), "labels\n");
+}
+
+#[test]
+fn a_killed_undo_of_a_rebase_is_taken_back_and_leaves_no_folder_behind() {
+    let world = World::new();
+    let folder = world.session("job", "echo work > work; git add work; git commit -qm Work");
+    world.commit("other", "other\n");
+    world.commit("README.md", "changed\n");
+    world.pcc(&["rebase", "job"]).exits(0);
+    world.write(folder.join("later"), "later\n");
+    let before = tree(&folder, false);
+    world.after_git("--refresh", "kill -9 $PPID");
+    world.pcc_directly(&["undo"]).exits(-1);
+    assert_ne!(tree(&folder, false), before);
+
+    world.pcc(&["status"]).exits(0);
+    assert_eq!(tree(&folder, false), before);
+    world.pcc(&["undo"]).exits(0);
+    assert_eq!(world.shell(&folder, "git status -s; ls"), "?? later\nREADME.md\nlater\nwork");
 }

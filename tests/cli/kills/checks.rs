@@ -8,8 +8,13 @@ use super::steps::Call;
 use crate::support::{Finished, rows};
 
 /// Errors that say what is so, rather than that something is broken.
-const REFUSALS: &[&str] =
-    &["has other commits on top", "its folder is gone", " exists, in ", "there is no session"];
+const REFUSALS: &[&str] = &[
+    "has other commits on top",
+    "its folder is gone",
+    " exists, in ",
+    "there is no session",
+    "saves the session as it is and goes back anyway",
+];
 
 impl Model {
     fn ask(&self, args: &[&str]) -> Finished {

@@ -94,6 +94,26 @@ impl World {
         Finished::of(self.command("git").current_dir(dir).arg("pcc").args(args))
     }
 
+    /// Runs git-pcc without going through git, which would put its own folder first on PATH.
+    pub fn pcc_directly(&self, args: &[&str]) -> Finished {
+        Finished::of(self.command("git-pcc").args(args))
+    }
+
+    /// Has each git whose arguments hold these words run a shell line once it has succeeded.
+    pub fn after_each_git(&self, words: &str, line: &str) {
+        let git = self.root.join("bin/git");
+        let real = fs::read_link(&git).unwrap();
+        fs::remove_file(&git).unwrap();
+        let script =
+            format!(r#"{} "$@" || exit; case "$*" in *"{words}"*) {line}; esac"#, real.display());
+        self.write_script(git, &script);
+    }
+
+    /// The same, the first time only.
+    pub fn after_git(&self, words: &str, line: &str) {
+        self.after_each_git(words, &format!("[ -e ~/done ] || {{ : > ~/done; {line}; }}"));
+    }
+
     /// A new session, after a script has run in it.
     #[track_caller]
     pub fn session(&self, name: &str, script: &str) -> PathBuf {

@@ -27,13 +27,13 @@ fn shop() -> World {
 fn sessions() {
     let (mut world, mut tour) = (World::new(), Tour::default());
     world.set("PCC_SNAPSHOT_KEEP_IGNORED", "1k");
-    world.commit(".gitignore", "*.log\n");
+    world.commit(".gitignore", "*.log\nnode_modules\n");
     tour.call(&world, 0, "new a");
     world.git(&["config", "pcc.worktree.postCreate", "exit 1"]);
     tour.call(&world, 1, "new empty");
     world.git(&["config", "--rename-section", "pcc.worktree", "pcc.misspelt"]);
     let a = world.worktree("a");
-    world.shell(&a, "echo 1 > one; git add .; git commit -qm One; echo 2 > two; echo 3 > small.log; seq 999 > large.log");
+    world.shell(&a, "echo 1 > one; git add .; git commit -qm One; echo 2 > two; echo 3 > small.log; mkdir node_modules; seq 999 > node_modules/large");
     world.event(&a, "SessionStart");
     tour.call(&world, 0, "status");
     world.event(&a, "SessionEnd");
