@@ -55,7 +55,7 @@ impl Action {
             Self::Kill(name) => format!("stop {name}"),
             Self::Remove { name, force: false } => format!("remove {name}"),
             Self::Remove { name, force: true } => format!("remove --force {name}"),
-            Self::Undo(Some(number)) => format!("undo {number}"),
+            Self::Undo(Some(number)) => format!("undo {number} --keep"),
             Self::Undo(None) => "undo".to_owned(),
         };
         words.split(' ').map(str::to_owned).collect()
