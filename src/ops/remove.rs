@@ -224,7 +224,8 @@ impl<'a> Inventory<'a> {
                 let target = standing.target.as_ref();
                 let known = Vec::from_iter(target.and_then(|name| branches.tip(name)).cloned());
                 obstacles.push(Obstacle::Unmerged {
-                    count: repo.count_commits(tip, &known)?,
+                    // The commits of a reverted landing may be ancestors of the target.
+                    count: repo.count_commits(tip, &known)?.max(standing.unmerged),
                     target: target.map(|name| short_name(name).to_owned()),
                     commits: repo.commits(tip, &known, MAX_NAMED)?,
                 });

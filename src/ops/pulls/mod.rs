@@ -14,7 +14,7 @@ use super::merges::replay::How;
 use super::messages::{self, Hooks};
 use super::own_work::Query;
 use super::presence::Presence;
-use super::roster::Session;
+use super::roster::{Roster, Session};
 use super::{Project, background, review, runs, secrets, submodules};
 use crate::agent::transcript;
 use crate::config;
@@ -97,7 +97,8 @@ pub fn address(project: &Project) -> Result<(String, Address)> {
     Ok((remote, address))
 }
 
-/// Fails if there is nothing to push, or something that must not be.
+/// Fails if there is nothing to push, or something that must not be. A session that builds on other
+/// work which has not been pushed is rebased off that first.
 pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<Plan> {
     let repo = &project.repo;
     let (remote, address) = address(project)?;
@@ -133,8 +134,16 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
     })?;
     let query =
         Query { is_explicit: request.base.is_some(), ..survey.query(project, 0, &tip, base_tip) };
-    let Contents { commits, own_base, warning } =
+    let Contents { commits, own_base, borrowed } =
         contents::of(query, session, &base, pushed(&branch))?;
+    if let Some(borrowed) = borrowed.as_ref().filter(|it| it.must_stay_out) {
+        let warning = contents::leave_out(project, session, borrowed, base_tip)?;
+        let roster = Roster::load(project)?;
+        let moved = roster.find(project, Some(session.name.as_str()))?;
+        return Ok(Plan { warning: Some(warning), ..plan(project, moved, request)? });
+    }
+    let warning = borrowed
+        .map(|it| format!("the pull request of {} also shows {}", session.name, it.description));
     secrets::check_publishable(project, session, &tip, slice::from_ref(base_tip))?;
     let changes = repo.changes(&own_base, &tip)?;
     if session.is_sandboxed() && !request.trust {

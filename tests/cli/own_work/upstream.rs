@@ -156,8 +156,8 @@ fn a_pull_request_does_not_publish_another_sessions_landing() {
     world.session("review", &add("a"));
     world.session("other", &add("b"));
     land(&world, "other", &[]);
-    world.pcc(&["pr", "review"]).exits(1).says("would also show 1 commit of main");
-    world.pcc(&["rebase", "review", "--onto", "origin/main"]).exits(0);
-    world.pcc(&["pr", "review"]).exits(0);
+    world.session("follow-up", "echo more >> b; git commit -qam More");
+    world.pcc(&["pr", "follow-up"]).exits(1).says("would also show 1 commit of main");
+    world.pcc(&["pr", "review"]).exits(0).says("review was rebased");
     assert_eq!(world.git_in(&github.remote, &["log", "--format=%s", "main..pcc/review"]), "Add a");
 }
