@@ -109,15 +109,23 @@ impl Repo {
         );
         let Some(log) = log else { return Past::Unknown };
         let mut past = Past::NothingCommitted { made_at: None };
+        // The last commit that was made, and what rebases have made of it since.
+        let mut forms = Vec::new();
         for step in parse_moves(&log) {
             let begins_with =
                 |verbs: &[&str]| verbs.iter().any(|verb| step.reason.starts_with(verb));
             let new = step.to.clone();
             let old = step.from.clone().filter(|old| *old != new);
             match &mut past {
-                _ if step.adds_work() => past = Past::Committed { last: new, before_a_reset: None },
+                _ if step.adds_work() => {
+                    forms = vec![new.clone()];
+                    past = Past::Committed { last: new, before_a_reset: None };
+                }
+                Past::Committed { before_a_reset: None, .. } if step.ends_a_rebase() => {
+                    forms.push(new)
+                }
                 Past::Committed { before_a_reset, .. } if begins_with(&["git-pcc: undo"]) => {
-                    *before_a_reset = old
+                    *before_a_reset = if forms.contains(&new) { None } else { old };
                 }
                 Past::Committed { before_a_reset: none @ None, .. }
                     if begins_with(&["reset:", "branch: Reset", "checkout:"]) =>

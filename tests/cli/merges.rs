@@ -24,6 +24,7 @@ fn every_kind_of_history_is_judged_rightly() {
         (String::new(), None),
         ("git merge -q --no-edit pcc/a".to_owned(), Some("merge_commit")),
         (format!("{IN_A} rebase -q main; git merge -q pcc/a; {later}"), Some("fast_forward")),
+        ("git pcc rebase a; git pcc undo; git merge -q --no-edit pcc/a".to_owned(), Some("merge_commit")),
         (SQUASH.to_owned(), Some("squash")),
         (format!("{SQUASH}; {later}"), Some("squash")),
         (format!("{SQUASH}; git revert --no-edit HEAD"), None),
