@@ -11,8 +11,7 @@ use crate::support::{Finished, World, needs};
 fn call(world: &World, dir: &Path, calls: &[(&str, Value, &str, Value)]) -> Option<Value> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let library = root.join("target/test-tools/mcp");
-    needs::need(library.exists(), "the Python MCP client, which scripts/test installs")
-        .then_some(())?;
+    needs::from_setup("mcp-client", || library.exists()).then_some(())?;
     let python = Finished::of(
         std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable)"]),
     )

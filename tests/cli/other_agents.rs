@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::http::{Request, Response, Server};
 use crate::support::model::{self, KEY, Turn, assert_cost};
-use crate::support::needs::need;
+use crate::support::needs;
 use crate::support::{World, assert_has};
 
 on_each_provider!(codex_works_through_the_relay_and_is_metered);
@@ -54,7 +54,7 @@ fn codex_works_through_the_relay_and_is_metered(mut world: World) {
     world.pcc(&run).refuses("Codex is not installed");
     let program = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("target/test-tools/codex/codex_cli_bin/bin/codex");
-    or_leave_out!(need(program.exists(), "Codex, which scripts/test installs").then_some(()));
+    or_leave_out!(needs::from_setup("codex", || program.exists()).then_some(()));
     world.git(&["config", "pcc.agent.codex.path", program.to_str().unwrap()]);
     world.write(
         "../.config/git-pcc/prices.toml",

@@ -21,6 +21,7 @@ fn library() -> Option<&'static [String; 2]> {
         let mut lines = BufReader::new(holder.stdout.take()?).lines();
         Some((holder, [lines.next()?.ok()?, lines.next()?.ok()?]))
     });
+    needs::provide("faketime");
     let found = HOLDER.as_ref().map(|(_, values)| values);
     (needs::need(found.is_some(), "faketime") && needs::provider("native")).then_some(found?)
 }

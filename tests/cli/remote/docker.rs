@@ -12,12 +12,9 @@ at!([docker_pool] runs_share_a_warm_container_but_not_their_files_processes_or_p
 
 #[test]
 fn an_engine_is_reached_through_a_real_sshd() {
-    let (mut world, sshd) =
-        (World::new().using("docker-remote"), project_file("target/test-tools/sshd"));
-    or_leave_out!(
-        (has_the_image() && needs::need(sshd.exists(), "the sshd that scripts/test unpacks"))
-            .then_some(())
-    );
+    let sshd = project_file("target/test-tools/sshd");
+    or_leave_out!((has_the_image() && needs::from_setup("sshd", || sshd.exists())).then_some(()));
+    let mut world = World::new().using("docker-remote");
     let folder = world.root.join("ssh");
     Finished::of(tool(project_file("tests/stand_ins/ssh_host")).arg("prepare").arg(&folder))
         .exits(0);

@@ -13,9 +13,8 @@ at!(vendors rent_counts_against_the_budget_and_time_can_be_added);
 fn the_vendors_own_sdks_accept_the_stand_ins() {
     let sdks = project_file("target/test-tools/vendor-sdks");
     or_leave_out!(
-        (needs::need(sdks.exists(), "the SDKs that scripts/test installs")
-            && needs::provider("native"))
-        .then_some(())
+        (needs::from_setup("vendor-sdks", || sdks.exists()) && needs::provider("native"))
+            .then_some(())
     );
     for vendor in ["e2b", "daytona"] {
         let (home, check) =

@@ -1,8 +1,33 @@
 //! What a test needs from the machine. A test that lacks something says so, and under CI it fails.
+//! Under `scripts/test NAME`, each thing is installed or started when the first test asks for it.
 
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::process::Command;
-use std::sync::OnceLock;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, OnceLock};
+
+/// `scripts/test NAME` sets this to the folder in which `scripts/setup` notes what it has started.
+const ON_DEMAND: &str = "PCC_TEST_STARTED";
+
+/// Has `scripts/setup` install or start the thing of that name, if `scripts/test` has left that to the tests.
+pub fn provide(name: &str) {
+    static OUTCOMES: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+    if std::env::var_os(ON_DEMAND).is_none() {
+        return;
+    }
+    // The lock is held while the script runs, since package managers cannot run side by side.
+    let has_succeeded = *OUTCOMES.lock().unwrap().entry(name.to_owned()).or_insert_with(|| {
+        let mut setup = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/setup"));
+        setup.arg(name).stdin(Stdio::null()).status().is_ok_and(|status| status.success())
+    });
+    assert!(has_succeeded, "`scripts/setup {name}` failed; its messages are above");
+}
+
+/// Like [`need`], for a thing that `scripts/setup NAME` provides.
+pub fn from_setup(name: &str, is_there: impl FnOnce() -> bool) -> bool {
+    provide(name);
+    need(is_there(), &format!("{name}, which `scripts/setup {name}` provides"))
+}
 
 pub fn need(is_there: bool, what: &str) -> bool {
     if !is_there {
@@ -30,13 +55,16 @@ fn works(program: &str, args: &str) -> bool {
 pub fn provider(name: &str) -> bool {
     static DOCKER: OnceLock<bool> = OnceLock::new();
     static NATIVE: OnceLock<bool> = OnceLock::new();
+    provide("sandbox-tools");
     match name {
         "docker" => {
+            provide("docker");
             let is_there =
                 *DOCKER.get_or_init(|| cfg!(target_os = "linux") && works("docker", "info"));
             need(is_there, "a running Docker engine on Linux")
         }
         "native" => {
+            provide("bwrap");
             let launch = "--unshare-all --ro-bind / / --proc /proc true";
             need(
                 *NATIVE.get_or_init(|| cfg!(target_os = "macos") || works("bwrap", launch)),

@@ -215,6 +215,7 @@ fn last_number(text: &str, mark: &str) -> u16 {
 }
 
 fn kubeconfig() -> Option<String> {
+    needs::provide("cluster");
     let text = fs::read_to_string(project_file("target/test-tools/cluster/kubeconfig")).ok();
     let is_up = text
         .as_ref()
@@ -225,9 +226,10 @@ fn kubeconfig() -> Option<String> {
 fn stand_in(name: &str, folder: &Path) -> Option<(u16, Option<Helper>)> {
     let mut command = tool(if name == "cloudflare" { "node" } else { "python3" });
     if name == "cloudflare" {
-        need(Path::new("/usr/share/nodejs/ws").exists(), "Debian's node-ws").then_some(())?;
+        needs::from_setup("node-ws", || Path::new("/usr/share/nodejs/ws").exists()).then_some(())?;
         command.arg(project_file("tests/stand_ins/cloudflare/serve.mjs"));
     } else {
+        needs::provide("python3");
         command.arg("-B").arg(project_file("tests/stand_ins/serve.py")).arg(name);
     }
     (need(cfg!(target_os = "linux"), "Linux") && needs::provider("native")).then_some(())?;
@@ -238,12 +240,14 @@ fn stand_in(name: &str, folder: &Path) -> Option<(u16, Option<Helper>)> {
 pub fn has_the_image() -> bool {
     let is_there =
         || tool("docker").args(["image", "inspect", IMAGE]).output().unwrap().status.success();
-    needs::provider("docker") && need(is_there(), "the image that scripts/test-image makes")
+    needs::provider("docker") && needs::from_setup("image", is_there)
 }
 
 /// The real engine behind TLS that asks for a client's certificate.
 fn tls_engine(folder: &Path) -> Option<(u16, Option<Helper>)> {
     has_the_image().then_some(())?;
+    needs::provide("python3");
+    needs::provide("openssl");
     let server = Helper::start(
         tool("python3").arg("-B").arg(project_file("tests/stand_ins/tls_engine.py")).arg(folder),
     );

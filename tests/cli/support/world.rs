@@ -14,7 +14,7 @@ use super::{assert_has, eventually, needs};
 /// The pinned Claude Code that `scripts/setup` installs. One on PATH is never used.
 fn claude() -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools/claude");
-    needs::need(path.exists(), "Claude Code, which scripts/test installs").then_some(path)
+    needs::from_setup("claude", || path.exists()).then_some(path)
 }
 
 fn which(program: &str) -> Option<PathBuf> {
@@ -172,6 +172,9 @@ impl World {
     /// Puts more of the machine's programs on PATH.
     pub fn add_programs(&self, names: &[&str]) -> Option<()> {
         names.iter().try_for_each(|name| {
+            if which(name).is_none() {
+                needs::provide(name);
+            }
             let path = which(name);
             needs::need(path.is_some(), name)
                 .then(|| symlink(path.unwrap(), self.root.join("bin").join(name)).unwrap())
@@ -181,10 +184,9 @@ impl World {
     /// One that `scripts/setup` has installed from PyPI.
     pub fn add_python_tool(&mut self, name: &str) -> Option<()> {
         let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools/python");
-        let (program, what) =
-            (dir.join("bin").join(name), format!("{name}, which scripts/test installs"));
+        let program = dir.join("bin").join(name);
         self.set("PYTHONPATH", dir);
-        needs::need(program.exists(), &what)
+        needs::from_setup("hook-managers", || program.exists())
             .then(|| symlink(program, self.root.join("bin").join(name)).unwrap())
     }
 
@@ -300,6 +302,7 @@ impl World {
 
     /// Those that have this world's folder among their arguments.
     pub fn processes(&self) -> Vec<String> {
+        needs::provide("ps");
         let listing =
             Finished::of(Command::new("ps").args(["-axww", "-o", "args"])).exits(0).stdout;
         listing
