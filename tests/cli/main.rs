@@ -22,6 +22,7 @@ mod faults;
 mod flows;
 mod forecast;
 mod help;
+mod histories;
 mod hooks;
 mod import;
 mod inputs;

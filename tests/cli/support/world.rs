@@ -165,6 +165,13 @@ impl World {
         self.env.push((name.into(), value.as_ref().to_owned()));
     }
 
+    /// Puts another build of git-pcc on PATH, in place of the one that Cargo built.
+    pub fn use_program(&self, program: &Path) {
+        let link = self.root.join("bin/git-pcc");
+        fs::remove_file(&link).unwrap();
+        symlink(program, link).unwrap();
+    }
+
     pub fn install_claude(&self) -> Option<()> {
         claude().map(|path| symlink(path, self.root.join("bin/claude")).unwrap())
     }
