@@ -126,7 +126,7 @@ impl History {
 
     /// Whether `slots.txt`, the only file that both commits and uncommitted edits change, has such an edit.
     pub fn has_edited_slots(&self, name: Name) -> bool {
-        let text = self.world.read(&format!("../{}/slots.txt", folder(name)));
+        let text = self.world.read(format!("../{}/slots.txt", folder(name)));
         let uncommitted = self.oracle.uncommitted(&self.now, name);
         text.lines().any(|line| uncommitted.contains(line))
     }
