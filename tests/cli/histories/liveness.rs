@@ -60,7 +60,8 @@ impl History {
     }
 
     fn check_sessions_land(&mut self, ran: &Ran, name: Option<Name>) -> Result<(), Failure> {
-        if ran.is_refused() {
+        let pushes = matches!(ran.command, Command::Land { push: true, .. });
+        if pushes && self.oracle.have_diverged(ran.before.main(), ran.upstream()) {
             return Ok(());
         }
         let claims = ran.claims(self, "sessions");
@@ -102,7 +103,10 @@ impl History {
     fn check_sessions_are_rebased(&mut self, ran: &Ran, name: Option<Name>) -> Result<(), Failure> {
         let onto = self.newest_target(ran);
         for name in self.asked_for(ran, name) {
-            if ran.editor == Some(name) || self.has_edited_slots(name) {
+            // `rebase` may decline a session whose merge commit it cannot replay.
+            let has_declined = self.model.sessions[name].has_merged_by_hand
+                && ran.before.tip(name) == self.now.tip(name);
+            if has_declined || ran.editor == Some(name) || self.has_edited_slots(name) {
                 continue;
             }
             if let Some(tree) = self.sure_tree(ran, name, onto) {

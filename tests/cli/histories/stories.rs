@@ -28,6 +28,12 @@ pub fn steps(seed: u64) -> Vec<Step> {
     story.start(ANN);
     STORIES[(seed % STORIES.len() as u64) as usize](&mut story);
     story.any_command();
+    story.perhaps(50, |story| {
+        story.any_user_step();
+        story.any_user_step();
+        let session = story.any_session();
+        story.land(session);
+    });
     story.steps
 }
 
