@@ -120,7 +120,7 @@ async fn publish_one(
     let existing = github.open_pull_of(&plan.branch).await?;
     let token = Redactor::new([("GITHUB_TOKEN", github.token().expose_secret())]);
     plan.push(project, &token)?;
-    if let Some(warning) = &plan.warning {
+    for warning in &plan.warnings {
         feed.warn(warning);
     }
     let (title, description) =

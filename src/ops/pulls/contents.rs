@@ -21,9 +21,8 @@ pub struct Contents {
 pub struct Borrowed {
     /// Such as "2 commits of main that the remote's main lacks".
     pub description: String,
-    /// Whether they hold another session's landing, or would be added to a branch that has been pushed.
-    /// Otherwise they are likely to be the user's own preparation for the session.
-    pub must_stay_out: bool,
+    /// The commit to rebase the session onto first, if some of them must stay out.
+    pub rebase_onto: Option<Oid>,
 }
 
 /// The query is for the remote's commit of `base`. `pushed` is the session's commit there, if it has one.
@@ -44,13 +43,11 @@ pub fn of(query: Query, session: &Session, base: &str, pushed: Option<&Oid>) -> 
     let mut borrowed = None;
     if let Some(source) = work.borrowed_from().map(short_name) {
         let count = units::count(others.len(), "commit");
-        let is_landed_work =
-            |it: &Link| query.records.iter().any(|record| record.landed.commit == it.id);
-        let is_new_there =
-            |it: &Link| pushed.is_some_and(|tip| !repo.is_ancestor(&it.id, tip).unwrap_or(false));
+        let harmless = harmless_part(query, &others, pushed);
+        let last_harmless = harmless.last().map_or(&work.onto, |it| &it.id);
         borrowed = Some(Borrowed {
             description: format!("{count} of {source} that the remote's {base} lacks"),
-            must_stay_out: others.iter().any(|it| is_landed_work(it) || is_new_there(it)),
+            rebase_onto: (harmless.len() < others.len()).then(|| last_harmless.clone()),
         });
     } else if !work.is_plain() && work.fork != work.onto {
         return Err(Error::environment(format!(
@@ -61,7 +58,25 @@ pub fn of(query: Query, session: &Session, base: &str, pushed: Option<&Oid>) -> 
     Ok(Contents { commits, own_base: work.base, borrowed })
 }
 
-/// Rebases the session's own commits onto the remote's commit of its base, and returns what to tell the user.
+/// The oldest of the borrowed commits, as far as they may be pushed: those that the pushed branch has
+/// already, or else those before any session's landing. The latter are the user's own, and are often
+/// their preparation for this session.
+fn harmless_part<'a>(query: Query, borrowed: &'a [Link], pushed: Option<&Oid>) -> &'a [Link] {
+    let position = |id: &Oid| borrowed.iter().position(|it| it.id == *id);
+    let end = match pushed {
+        Some(tip) => borrowed
+            .iter()
+            .position(|it| !query.project.repo.is_ancestor(&it.id, tip).unwrap_or(false)),
+        None => {
+            let landings = query.records.iter().map(|it| &it.landed);
+            let among_them = landings.filter(|it| position(&it.commit).is_some());
+            among_them.map(|it| it.before.as_ref().and_then(position).map_or(0, |at| at + 1)).min()
+        }
+    };
+    &borrowed[..end.unwrap_or(borrowed.len())]
+}
+
+/// Rebases the session's own commits off those that must stay out, and returns what to tell the user.
 pub fn leave_out(
     project: &Project,
     session: &Session,
@@ -80,7 +95,7 @@ pub fn leave_out(
     let description = &borrowed.description;
     match report.operation {
         Some(id) => Ok(format!(
-            "{name} was rebased, so that its pull request does not show {description}; `git pcc undo {id}` takes that back here"
+            "{name} was rebased, to keep other unpushed work out of its pull request; `git pcc undo {id}` takes that back here"
         )),
         None => {
             let why = report.sessions.into_iter().find_map(|it| it.reason);

@@ -69,7 +69,7 @@ pub struct Plan {
     pub description: String,
     /// Of its first run.
     pub batch: Option<RunId>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 pub struct Request<'a> {
@@ -136,11 +136,15 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
         Query { is_explicit: request.base.is_some(), ..survey.query(project, 0, &tip, base_tip) };
     let Contents { commits, own_base, borrowed } =
         contents::of(query, session, &base, pushed(&branch))?;
-    if let Some(borrowed) = borrowed.as_ref().filter(|it| it.must_stay_out) {
-        let warning = contents::leave_out(project, session, borrowed, base_tip)?;
+    if let Some(borrowed) = &borrowed
+        && let Some(onto) = &borrowed.rebase_onto
+    {
+        let warning = contents::leave_out(project, session, borrowed, onto)?;
         let roster = Roster::load(project)?;
         let moved = roster.find(project, Some(session.name.as_str()))?;
-        return Ok(Plan { warning: Some(warning), ..plan(project, moved, request)? });
+        let mut plan = plan(project, moved, request)?;
+        plan.warnings.insert(0, warning);
+        return Ok(plan);
     }
     let warning = borrowed
         .map(|it| format!("the pull request of {} also shows {}", session.name, it.description));
@@ -179,7 +183,7 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
         tip,
         base,
         title,
-        warning,
+        warnings: Vec::from_iter(warning),
     })
 }
 

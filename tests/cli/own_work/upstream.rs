@@ -153,11 +153,19 @@ fn an_open_pull_request_is_not_moved_onto_unpushed_commits() {
 fn a_pull_request_does_not_publish_another_sessions_landing() {
     let mut world = World::new();
     let github = world.github();
+    world.commit("plan", "1");
     world.session("review", &add("a"));
     world.session("other", &add("b"));
     land(&world, "other", &[]);
     world.session("follow-up", "echo more >> b; git commit -qam More");
-    world.pcc(&["pr", "follow-up"]).exits(1).says("would also show 1 commit of main");
-    world.pcc(&["pr", "review"]).exits(0).says("review was rebased");
-    assert_eq!(world.git_in(&github.remote, &["log", "--format=%s", "main..pcc/review"]), "Add a");
+    world.pcc(&["pr", "follow-up"]).exits(1).says("would also show 2 commits of main");
+    world
+        .pcc(&["pr", "review"])
+        .exits(0)
+        .says("review was rebased")
+        .says("also shows 1 commit of main");
+    assert_eq!(
+        world.git_in(&github.remote, &["log", "--format=%s", "main..pcc/review"]),
+        "Add a\nWrite plan"
+    );
 }
