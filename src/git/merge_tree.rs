@@ -4,12 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::private::Head;
-use super::{Repo, Unmerged, lines, path_from};
+use super::{Repo, TreeEntry, Unmerged, lines, path_from};
 use crate::error::{Context, Result};
 use crate::model::Oid;
 
 /// Tells the merge driver that nothing comes of this merge.
 pub const PREVIEW: &str = "PCC_MERGE_PREVIEW";
+
+/// Puts git's line merge in place of git-pcc's own driver. The driver would resolve conflicts without a word, and
+/// callers must know of each one: they resolve it themselves, and report it.
+const LINE_MERGE_DRIVER: &str =
+    "merge.pcc.driver=git merge-file --marker-size=%L -L ours -L base -L theirs %A %O %B || exit 1";
 
 pub struct TreeMerge {
     /// With markers, where there are conflicts.
@@ -63,6 +68,9 @@ impl Repo {
             return Ok(Vec::new());
         }
         let args = ["merge-tree", "--write-tree", "--stdin", "-z", "--allow-unrelated-histories"];
+        let has_our_driver = self.config.get("merge.pcc.driver").is_some();
+        let options: &[&str] = if has_our_driver { &["-c", LINE_MERGE_DRIVER] } else { &[] };
+        let args = [options, &args].concat();
         let git = self.git_with(self.git_dir(), worktree, &args).with(|git| git.env(PREVIEW, "1"));
         let merges = parse(
             &git.input(lines(pairs.iter().map(|(ours, theirs)| format!("{ours} {theirs}"))))
@@ -76,19 +84,21 @@ impl Repo {
     }
 
     /// A tree with these texts in place of some files.
-    pub fn tree_with(&self, tree: &Oid, texts: &[(super::TreeEntry, Vec<u8>)]) -> Result<Oid> {
+    pub fn tree_with(&self, tree: &Oid, texts: &[(TreeEntry, Vec<u8>)]) -> Result<Oid> {
+        let raw = self.raw(&self.common_dir)?;
+        let store = |(entry, text): &(TreeEntry, Vec<u8>)| {
+            let id = raw.git(&["hash-object", "-w", "--stdin"]).input(text.clone()).id()?;
+            Ok(TreeEntry { id, ..entry.clone() })
+        };
+        self.tree_with_entries(tree, &texts.iter().map(store).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// A tree with these entries in place of those at their paths. An entry whose mode is 0 removes its path.
+    pub fn tree_with_entries(&self, tree: &Oid, entries: &[TreeEntry]) -> Result<Oid> {
         let raw = self.raw(&self.common_dir)?;
         raw.git(&["read-tree", tree.as_str()]).run()?;
-        let record = |(entry, text): &(super::TreeEntry, Vec<u8>)| {
-            let id = raw.git(&["hash-object", "-w", "--stdin"]).input(text.clone()).id()?;
-            Ok(super::unmerged::index_record(
-                &super::TreeEntry { id, ..entry.clone() },
-                0,
-                &entry.path,
-            ))
-        };
-        let records: Vec<Vec<u8>> = texts.iter().map(record).collect::<Result<_>>()?;
-        raw.git(&["update-index", "-z", "--index-info"]).input(records.concat()).run()?;
+        let records = entries.iter().flat_map(|it| super::unmerged::index_record(it, 0, &it.path));
+        raw.git(&["update-index", "-z", "--index-info"]).input(Vec::from_iter(records)).run()?;
         raw.git(&["write-tree", "--missing-ok"]).id()
     }
 }

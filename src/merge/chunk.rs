@@ -19,6 +19,8 @@ pub enum Chunk {
 pub struct Merged {
     pub chunks: Vec<Chunk>,
     pub used: BTreeSet<Strategy>,
+    /// Whether it joins two edits that may depend on each other, so that only running it shows if it is right.
+    pub is_guess: bool,
 }
 
 pub fn other(side: usize) -> usize {
@@ -44,6 +46,7 @@ impl Merged {
 
     pub fn append(&mut self, other: Self) {
         self.used.extend(other.used);
+        self.is_guess |= other.is_guess;
         for chunk in other.chunks {
             match chunk {
                 Chunk::Clean(text) => self.push(&text),
@@ -70,8 +73,10 @@ impl Merged {
 
     /// Widens each conflict to whole lines, joining those that share one.
     pub fn in_whole_lines(self) -> Self {
-        let (mut out, mut open) =
-            (Self { used: self.used, chunks: Vec::new() }, None::<[Vec<u8>; 3]>);
+        let (mut out, mut open) = (
+            Self { used: self.used, is_guess: self.is_guess, chunks: Vec::new() },
+            None::<[Vec<u8>; 3]>,
+        );
         let is_whole = |sides: &[Vec<u8>; 3]| {
             sides.iter().all(|side| side.is_empty() || side.ends_with(b"\n"))
         };

@@ -52,7 +52,8 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-fn is_major(node: Node) -> bool {
+/// Whether a definition is a function or a type.
+pub(super) fn is_major(node: Node) -> bool {
     let is_a_type = |node: Node| {
         ["class", "struct", "enum", "interface", "trait", "type"]
             .iter()

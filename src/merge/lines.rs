@@ -73,6 +73,8 @@ fn merge_lines(texts: [&[u8]; 3], leeway: Leeway, rules: &Rules) -> Merged {
         match ways.into_iter().find(|(strategy, _)| rules.allow(*strategy)) {
             Some((strategy, text)) => {
                 out.used.insert(strategy);
+                // Lines say nothing of where a statement ends, so only prose is known to be harmless.
+                out.is_guess |= leeway != Leeway::Prose && strategy != Strategy::Contains;
                 out.push(&text);
             }
             None => out.push_conflict(versions),

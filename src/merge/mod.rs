@@ -86,6 +86,8 @@ pub struct Resolved {
     pub text: Vec<u8>,
     pub is_clean: bool,
     pub strategies: BTreeSet<Strategy>,
+    /// Whether it joins edits inside one statement or block, so that only running it shows if it is right.
+    pub is_guess: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -145,6 +147,7 @@ fn within_limits(
             text: texts[side].to_vec(),
             is_clean: true,
             strategies: BTreeSet::new(),
+            is_guess: false,
         });
     }
     if texts.iter().any(|text| is_too_large(text)) {
@@ -196,7 +199,12 @@ fn attempt(
     let text = markers.write(&merged, if mostly_crlf { b"\r\n" } else { b"\n" }, rules.deadline);
     let text = if is_crlf { replace(&text, b"\n", b"\r\n") } else { text };
     let text = [if has_mark { BYTE_ORDER_MARK } else { b"" }, &text].concat();
-    Ok(Resolved { text, is_clean: merged.is_clean(), strategies: merged.used })
+    Ok(Resolved {
+        text,
+        is_clean: merged.is_clean(),
+        is_guess: merged.is_guess,
+        strategies: merged.used,
+    })
 }
 
 fn replace(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {

@@ -165,6 +165,7 @@ pub fn merge(trees: &[Tree; 3], rules: &Rules) -> Result<Option<Merged>, Limit> 
         .map(|side| reparse(&trees[side], &rewritten[side], rules).ok_or(Limit::Time));
     let mut merged = tree::merge(&[base?, ours?, theirs?], rules)?;
     merged.used.insert(Strategy::Moved);
+    merged.is_guess = true;
     // Markers would show one side's edit as the other's, and taking a side could lose it.
     Ok(Some(merged).filter(Merged::is_clean))
 }

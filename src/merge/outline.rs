@@ -1,12 +1,13 @@
 //! Which of a file's definitions a change touched.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
 
 use super::{Allowed, MAX_TIME, Rules, is_binary, is_too_large, reparse, replace};
 use crate::model::claim::{SYMBOL_SEPARATOR, is_within};
-use crate::syntax::{Language, Tree};
+use crate::syntax::{Language, Symbol, Tree};
 
 /// `None` for a file that has no grammar, or is too large or slow to parse.
 pub(super) fn with_trees<T>(
@@ -23,6 +24,27 @@ pub(super) fn with_trees<T>(
 
 pub fn symbols(path: &Path, text: &[u8]) -> Option<Vec<String>> {
     with_trees(path, [text, text], |tree, _| tree.symbols().into_iter().map(|it| it.path).collect())
+}
+
+/// Where a definition stands in its file.
+pub struct Definition {
+    /// The comments and attributes above it.
+    pub attributes: Range<usize>,
+    /// The definition together with those.
+    pub whole: Range<usize>,
+}
+
+/// The definitions that lie in no other, in the order of the text.
+pub fn outermost_definitions(path: &Path, text: &[u8]) -> Option<Vec<Definition>> {
+    with_trees(path, [text, text], |tree, _| {
+        let mut symbols = tree.symbols();
+        symbols.dedup_by(|inner, outer| inner.range.start < outer.range.end);
+        let definition = |it: Symbol| Definition {
+            attributes: it.range.start..it.node.range().start,
+            whole: it.range,
+        };
+        symbols.into_iter().map(definition).collect()
+    })
 }
 
 pub struct Comparison {

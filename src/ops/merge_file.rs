@@ -45,6 +45,9 @@ pub struct Report {
     pub path: String,
     pub outcome: Outcome,
     pub strategies: BTreeSet<Strategy>,
+    /// Whether the resolution joins edits inside one statement or block.
+    #[serde(skip)]
+    pub is_guess: bool,
     /// Why the outcome is `conflicted`.
     pub declined: Option<Declined>,
     /// Why the outcome is `binary`, for a file that its editor shows as text.
@@ -67,6 +70,7 @@ pub fn merge_file(request: &Request) -> Result<Report> {
         path: lossy_path(request.path),
         outcome,
         strategies: BTreeSet::new(),
+        is_guess: false,
         declined: None,
         is_utf16: texts.iter().any(|text| decode::is_utf16(text)),
     };
@@ -107,7 +111,11 @@ pub fn merge_file(request: &Request) -> Result<Report> {
                     &Vec::from_iter(resolved.strategies.iter().map(name_of)),
                 );
             }
-            Ok(Report { strategies: resolved.strategies, ..report(outcome) })
+            Ok(Report {
+                strategies: resolved.strategies,
+                is_guess: resolved.is_guess,
+                ..report(outcome)
+            })
         }
         Err(declined) => Ok(Report { declined: Some(declined), ..report(Outcome::Conflicted) }),
     }

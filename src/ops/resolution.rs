@@ -13,8 +13,17 @@ const MARKER_SIZE: usize = MergeRules::USUAL.marker_size;
 /// A conflict that is left: its path, the symbol that it lies in, and its kind.
 pub type Left = (String, Option<String>, String);
 
+/// How far a resolution can be trusted without a check.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Certainty {
+    /// It joins edits inside one statement or block.
+    Guess,
+    /// It puts independent changes side by side.
+    Independent,
+}
+
 pub enum Verdict {
-    Resolved(TreeEntry, Vec<u8>),
+    Resolved(TreeEntry, Vec<u8>, Certainty),
     Left(Vec<Left>),
 }
 
@@ -82,7 +91,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged) -> Result<Verdict>
         marker_size: MARKER_SIZE,
         min_confidence: None,
     };
-    let outcome = merge_file::merge_file(&request)?.outcome;
+    let merge_file::Report { outcome, is_guess, .. } = merge_file::merge_file(&request)?;
     let text = std::fs::read(&files[1]).on_path("read", &files[1])?;
     if matches!(outcome, Outcome::Clean | Outcome::Resolved) {
         let mode = if base.as_ref().is_some_and(|base| base.mode == ours.mode) {
@@ -90,7 +99,8 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged) -> Result<Verdict>
         } else {
             ours.mode
         };
-        return Ok(Verdict::Resolved(TreeEntry { mode, ..ours.clone() }, text));
+        let certainty = if is_guess { Certainty::Guess } else { Certainty::Independent };
+        return Ok(Verdict::Resolved(TreeEntry { mode, ..ours.clone() }, text, certainty));
     }
     let marked = Conflicted {
         path: &file.path,

@@ -30,6 +30,7 @@ impl Merger<'_> {
         let is_as_written = texts[OURS] == ours.text() && texts[THEIRS] == theirs.text();
         if let Some((strategy, side)) = found.filter(|(strategy, _)| self.rules.allow(*strategy)) {
             out.used.insert(strategy);
+            out.is_guess |= strategy == Strategy::Contains && !ours.is_import();
             out.push(texts[side]);
         } else if is_as_written && let Some(united) = self.unite([ours, theirs], depth)? {
             out.append(united);

@@ -1,6 +1,7 @@
 //! Merges three trees from the root down, going into a node only where both sides changed it.
 
 mod added;
+mod joins;
 mod remark;
 
 use std::cell::Cell;
@@ -119,6 +120,7 @@ impl<'a> Merger<'a> {
         }
         let mut out = Merged::default();
         out.used.extend(order.used.iter().copied().chain(closeness));
+        out.is_guess = joins::is_guess(parent, &lists, &slots, &out.used);
         for (at, slot) in slots.iter().enumerate() {
             self.rules.check_time()?;
             match slot {
@@ -312,6 +314,7 @@ impl<'a> Merger<'a> {
                         .concat(),
                 );
                 out.used.insert(Strategy::Wrapped);
+                out.is_guess = true;
                 return Ok(Some(out));
             }
         }
@@ -363,6 +366,7 @@ impl<'a> Merger<'a> {
         }
         out.push(&self.texts[side][child.range().end..outer.end]);
         out.used.insert(Strategy::Wrapped);
+        out.is_guess = true;
         Ok(Some(out))
     }
 }

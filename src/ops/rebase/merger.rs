@@ -8,13 +8,14 @@ use crate::error::Result;
 use crate::git::Repo;
 use crate::model::{Oid, lossy_path};
 use crate::ops::Project;
-use crate::ops::resolution::{self, Verdict};
+use crate::ops::resolution::{self, Certainty, Verdict};
 use crate::ops::roster::Session;
 
 /// The conflicts that were resolved automatically in a series of merges.
 #[derive(Clone, Default)]
 pub struct Resolutions {
     paths: BTreeSet<String>,
+    guessed_paths: BTreeSet<String>,
 }
 
 impl Resolutions {
@@ -25,7 +26,12 @@ impl Resolutions {
 
     /// Whether any resolution may be wrong in a way that only a check would show.
     pub fn has_guesses(&self) -> bool {
-        !self.paths.is_empty()
+        !self.guessed_paths.is_empty()
+    }
+
+    /// The files in which a resolution joins edits inside one statement or block, in order.
+    pub fn guessed_paths(&self) -> Vec<String> {
+        self.guessed_paths.iter().cloned().collect()
     }
 }
 
@@ -80,12 +86,18 @@ impl<'a> Merger<'a> {
             &Vec::from_iter(merge.unmerged.iter().map(|it| &*it.path)),
         )?;
         let (mut texts, mut left) = (Vec::new(), Vec::from_iter(resolution::pathless(&merge)));
+        let mut guessed = Vec::new();
         for (file, rules) in merge.unmerged.iter().zip(rules) {
             match resolution::judge(&self.repo, &merge, file)? {
                 Verdict::Resolved(..) if rules.has_another_driver => {
                     left.push((lossy_path(&file.path), None, "content".to_owned()))
                 }
-                Verdict::Resolved(entry, text) => texts.push((entry, text)),
+                Verdict::Resolved(entry, text, certainty) => {
+                    if certainty == Certainty::Guess {
+                        guessed.push(lossy_path(&entry.path));
+                    }
+                    texts.push((entry, text));
+                }
                 Verdict::Left(all) => left.extend(all),
             }
         }
@@ -100,6 +112,7 @@ impl<'a> Merger<'a> {
             return Ok(None);
         }
         self.resolutions.paths.extend(texts.iter().map(|(entry, _)| lossy_path(&entry.path)));
+        self.resolutions.guessed_paths.extend(guessed);
         self.repo.tree_with(&merge.tree, &texts).map(Some)
     }
 }
