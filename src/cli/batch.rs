@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use super::args::RunArgs;
 use super::board::{self, verdict};
-use super::output::{self, ACCENT, BOLD, Output, hanging, paint, quoted};
+use super::output::{self, ACCENT, BOLD, Output, hanging, paint};
 use super::sandbox::{self, agent_task, nothing_to_do, read_prompt, with_feed};
 use super::table::{self, or_dash, plain};
 use super::{Exit, detach, pulls, summary};
@@ -145,18 +145,16 @@ pub fn describe(report: &Report) -> String {
         .map(|cost| format!(", at a cost of {cost}"));
     text += &format!("{done} of {} done{}\n", report.tasks.len(), cost.unwrap_or_default());
     let chosen = Vec::from_iter(report.tasks.iter().filter(|it| it.is_chosen));
-    let check = chosen
-        .iter()
-        .find_map(|it| it.check.as_ref())
-        .map_or("COMMAND".to_owned(), |check| quoted(&check.command));
+    // A session keeps its own check, so only work without one needs the flag.
+    let check = if chosen.iter().any(|it| it.check.is_some()) { "" } else { " --check COMMAND" };
     let compare = chosen
         .iter()
         .find_map(|it| it.attempt_of.as_ref())
         .map(|task| format!("git pcc compare {task}"));
     let land = match &chosen[..] {
         [] => None,
-        [only] => Some(format!("git pcc land {} --check {check}", only.name)),
-        _ => Some(format!("git pcc land --all --check {check}")),
+        [only] => Some(format!("git pcc land {}{check}", only.name)),
+        _ => Some(format!("git pcc land --all{check}")),
     };
     let next =
         compare.into_iter().chain(land.filter(|_| report.published.pull_requests.is_empty()));

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::args::CompareArgs;
-use super::output::{BAD, BOLD, GOOD, Output, words};
+use super::output::{BAD, BOLD, GOOD, Output, paint, words};
 use super::sandbox::with_feed;
 use super::table::{self, or_dash, plain};
 use super::{Exit, summary};
@@ -16,15 +16,18 @@ use crate::ops::compare::Attempt;
 pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
     let (project, choices) = (Project::open(dir)?, args.options.choices()?);
     let attempts = with_feed(async |feed| {
-        crate::run::check::compare(&project, &args.names, args.check, choices, feed).await
+        crate::run::check::compare(&project, &args.names, &args.check, choices, feed).await
     })?;
     let cells = |it: &Attempt| {
         [
             plain(it.rank.to_string()),
             (BOLD, it.name.to_string()),
-            it.check.as_ref().map_or(or_dash(None), |check| {
-                if check.passed { (GOOD, "passed".to_owned()) } else { (BAD, "failed".to_owned()) }
-            }),
+            match &it.check {
+                Some(check) if !check.passed => (BAD, "failed".to_owned()),
+                _ if it.weakens_tests => (BAD, "weakens tests".to_owned()),
+                Some(_) => (GOOD, "passed".to_owned()),
+                None => or_dash(None),
+            },
             plain(it.conflicts.to_string()),
             plain(format!(
                 "{} +{} -{}",
@@ -40,11 +43,14 @@ pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
         table::render(
             ["RANK", "NAME", "CHECK", "CONFLICTS", "DIFF", "COST", "RUN"],
             attempts.iter().map(cells).collect(),
-        )
+        ) + &String::from_iter(attempts.iter().map(test_remarks))
     });
-    let best = attempts
-        .first()
-        .filter(|it| it.diffstat.files > 0 && it.check.as_ref().is_none_or(|check| check.passed));
+    let has_work_that_passes = |it: &&Attempt| {
+        it.diffstat.files > 0
+            && !it.has_failed_its_check()
+            && !it.is_outranked_for_its_tests(&attempts)
+    };
+    let best = attempts.iter().find(has_work_that_passes);
     out.advise(best.map_or("None has work that passes.".to_owned(), |it| {
         format!(
             "Read the best with `git pcc diff {0}`, and land it with `git pcc land {0}`.",
@@ -52,4 +58,18 @@ pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
         )
     }));
     Ok(Exit::when(best.is_some()))
+}
+
+/// What an attempt did to existing tests, and how it fared with the target's version of them.
+fn test_remarks(attempt: &Attempt) -> String {
+    let mut text = summary::changed_tests(&attempt.changed_tests);
+    match &attempt.target_tests_check {
+        Some(check) if !check.passed => {
+            text += "  It fails the target's version of the tests.\n";
+            text += &summary::check_output(check);
+        }
+        Some(_) if !text.is_empty() => text += "  It passes the target's version of them too.\n",
+        _ => {}
+    }
+    if text.is_empty() { text } else { format!("{}:\n{text}", paint(BOLD, &attempt.name)) }
 }

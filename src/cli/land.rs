@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::model::terminal::line;
 use crate::model::units::count;
 use crate::ops::Project;
-use crate::ops::land::{Item, Method, Outcome, Report, Request, Synced};
+use crate::ops::land::{Item, Method, NEEDS_CHECK, Outcome, Report, Request, Synced};
 use crate::run::batch::{Update, Watcher};
 use crate::run::land::Options;
 use crate::run::{self, Task};
@@ -92,10 +92,21 @@ pub fn describe(report: &Report) -> String {
     ] {
         text.extend((!names.is_empty()).then(|| format!("{verb} {}\n", some_of(&names))));
     }
+    for session in &report.rebased {
+        if let Some(files) = resolved(&session.resolved) {
+            text += &format!("  {}: {}\n", session.name, paint(DIM, files));
+        }
+    }
     if let Some(error) = &report.push_error {
         text += &format!("{}: {}\n", paint(BAD, "Nothing was pushed"), hanging(error, 2));
     }
     text + &rebase::left_out(&report.left_out)
+}
+
+/// Names every file, however many there are, since nobody has read what is in them now.
+pub(super) fn resolved(paths: &[String]) -> Option<String> {
+    let names = Vec::from_iter(paths.iter().map(|path| line(path))).join(", ");
+    (!paths.is_empty()).then(|| format!("resolved by structure: {names}"))
 }
 
 fn item(it: &Item, method: Method) -> String {
@@ -111,8 +122,7 @@ fn item(it: &Item, method: Method) -> String {
         }),
         it.check.as_ref().map(|_| "checked".to_owned()),
         it.fix.as_ref().map(|_| "after its agent mended it".to_owned()),
-        (!it.resolved.is_empty())
-            .then(|| format!("resolved by structure: {}", some_of(&it.resolved))),
+        resolved(&it.resolved),
     ];
     let remarks =
         paint(DIM, format!("({})", Vec::from_iter(remarks.into_iter().flatten()).join("; ")));
@@ -135,6 +145,8 @@ fn item(it: &Item, method: Method) -> String {
         text.extend(
             it.conflicts
                 .iter()
+                // The reason has named the files that only lack a check.
+                .filter(|conflict| conflict.kind != NEEDS_CHECK)
                 .map(rebase::conflict)
                 .chain(it.check.iter().map(summary::check_output)),
         );
@@ -143,5 +155,5 @@ fn item(it: &Item, method: Method) -> String {
                 .then_some("  Its agent gets a message that says so.\n"),
         );
     }
-    text
+    text + &summary::changed_tests(&it.changed_tests)
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::Exit;
 use super::args::RebaseArgs;
 use super::conflicts::kind;
-use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
+use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint};
 use crate::error::Result;
 use crate::model::SessionName;
 use crate::model::terminal::line;
@@ -71,8 +71,9 @@ fn describe(it: &Rebased, is_a_check: bool) -> String {
             hanging(it.reason.as_deref().unwrap_or_default(), 2)
         ),
     };
-    let resolved = (!it.resolved.is_empty() && it.outcome != Outcome::Skipped)
-        .then(|| format!("  resolved by structure: {}\n", some_of(&it.resolved)));
+    let resolved = super::land::resolved(&it.resolved)
+        .filter(|_| it.outcome != Outcome::Skipped)
+        .map(|files| format!("  {files}\n"));
     format!(
         "{} {verdict}\n{}{}",
         paint(BOLD, &it.name),

@@ -12,6 +12,7 @@ use crate::model::terminal::line;
 use crate::model::units;
 use crate::ops::Project;
 use crate::ops::status::{self, Filter, Row, RunState, State};
+use crate::ops::work_state::WorkState;
 
 const HEADINGS: [&str; 10] =
     ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE", "PR"];
@@ -70,7 +71,14 @@ fn state(row: &Row) -> Cell {
         State::NeedsYou => (CAUTION, words(row.state)),
         State::Sandbox => (GOOD, "in sandbox".to_owned()),
         State::Idle => (ACCENT, words(row.state)),
-        State::Ended | State::Ready => (DIM, words(row.state)),
+        State::Ended | State::Ready => {
+            let with = |work| format!("{}, {}", words(row.state), words(work));
+            match row.work_state {
+                Some(work @ (WorkState::TaskFailed | WorkState::CheckFailed)) => (BAD, with(work)),
+                Some(work @ WorkState::Checking) => (GOOD, with(work)),
+                _ => (DIM, words(row.state)),
+            }
+        }
         State::Missing => (BAD, words(row.state)),
     }
 }

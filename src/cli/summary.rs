@@ -2,9 +2,9 @@
 
 use anstyle::Style;
 
-use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted};
+use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted, words};
 use crate::model::terminal::{excerpt, line};
-use crate::model::{Check, Outcome, RunReport, units};
+use crate::model::{ChangedTest, Check, Outcome, RunReport, units};
 
 /// Of each list; `--json` has more.
 const MAX_SHOWN: usize = 12;
@@ -54,6 +54,15 @@ pub fn check_output(check: &Check) -> String {
         .collect()
 }
 
+/// The existing tests that a piece of work deletes or changes, under a heading. It is empty if there are none.
+pub fn changed_tests(tests: &[ChangedTest]) -> String {
+    let mut text = String::new();
+    let files =
+        tests.iter().map(|it| format!("{}  {}", line(&it.path), paint(DIM, words(it.change))));
+    section(&mut text, paint(CAUTION, "It deletes or changes existing tests:"), files);
+    text
+}
+
 /// What the user should know before they use a run's work.
 pub fn cautions(text: &mut String, run: &RunReport) {
     let leaks = run.leaks.iter().map(|leak| {
@@ -69,6 +78,7 @@ pub fn cautions(text: &mut String, run: &RunReport) {
         paint(CAUTION, "Read these before you run tools or agents in the worktree:"),
         flagged,
     );
+    *text += &changed_tests(&run.changed_tests);
     let violations = run.violations.iter().map(crate::ops::claims::sentence);
     section(text, paint(CAUTION, "It changed what other sessions have claimed:"), violations);
     let kept =

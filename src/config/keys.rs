@@ -123,7 +123,7 @@ keys! {
     BUDGET_DAY = "budget.day", Dollars, None, Always;
     BUDGET_MONTH = "budget.month", Dollars, None, Always;
     BUDGET_WARN_AT = "budget.warnAt", Percentages, Some("50,80"), Only(&["50,80"]);
-    LAND_CHECK = "land.check", Text, None, Always;
+    LAND_CHECK = "land.check", Commands, None, Always;
     DASHBOARD_BELL = "dashboard.bell", Boolean, Some("false"), Off;
     DASHBOARD_NOTIFY = "dashboard.notify", Boolean, Some("false"), Off;
     GITHUB_REMOTE = "github.remote", Text, None, Never;

@@ -81,6 +81,9 @@ pub struct RunReport {
     pub commits: Vec<Commit>,
     pub diffstat: DiffStat,
     pub flagged: Vec<Flagged>,
+    /// The target's tests that the session's work deletes or changes.
+    #[serde(default)]
+    pub changed_tests: Vec<ChangedTest>,
     pub kept: Vec<Kept>,
     pub refused_hosts: Vec<Refused>,
     /// Other sessions' claims on what it changed.
@@ -145,6 +148,20 @@ pub struct Flagged {
     pub reason: String,
 }
 
+/// A file with existing tests that a piece of work has done more to than add to them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedTest {
+    pub path: String,
+    pub change: TestChange,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestChange {
+    Changed,
+    Deleted,
+}
+
 /// Work that is not on the session's branch, and the ref that holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kept {
@@ -188,6 +205,9 @@ pub struct Check {
     pub duration_ms: u64,
     /// The end of what it printed, if it did not pass.
     pub output: String,
+    /// Whether the command was not run again, because it had passed the same tree in the same environment.
+    #[serde(default)]
+    pub reused: bool,
 }
 
 /// JSON has no way to hold a path that is not UTF-8, so such bytes become U+FFFD.

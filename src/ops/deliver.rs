@@ -5,10 +5,10 @@ use super::claims::enforce;
 use super::journal::Move;
 use super::manifest::{Harvest, Manifest};
 use super::underway::Shift;
-use super::{Project, review, roster};
+use super::{Project, changed_tests, own_check, review, roster};
 use crate::error::{Error, Result};
 use crate::git::{self, Change, GITLINK, Repo};
-use crate::model::{Clash, Kept, Oid, RunReport};
+use crate::model::{ChangedTest, Clash, Kept, Oid, RunReport};
 use crate::store::Store;
 
 const MAX_LISTED: usize = 100;
@@ -40,6 +40,7 @@ pub fn deliver(
         report.flagged = review::flag(repo, &changes)?;
         // The work is kept whatever it broke, and whether or not that can be found out.
         report.violations = violations(project, manifest, &changes).unwrap_or_default();
+        report.changed_tests = tests_changed(project, manifest, tip).unwrap_or_default();
         report.diffstat = repo.diffstat(start, tip)?;
         advance(project, manifest, tip, &changes)
     });
@@ -51,6 +52,17 @@ pub fn deliver(
         report.parked_on = Some(beside);
     }
     Ok(())
+}
+
+/// The tests that the session has changed since it left its target, in this run or an earlier one.
+fn tests_changed(project: &Project, manifest: &Manifest, tip: &Oid) -> Result<Vec<ChangedTest>> {
+    let fork = match &manifest.target {
+        Some((_, target)) => project.repo.merge_base(tip, target)?,
+        None => None,
+    };
+    let own = Store::open(&project.state)?.own_check(&manifest.report.name)?.unwrap_or_default();
+    let base = fork.as_ref().unwrap_or(&manifest.report.start_commit);
+    changed_tests::find(&project.repo, base, tip, &own_check::usual_commands(project, &own))
 }
 
 fn violations(project: &Project, manifest: &Manifest, changes: &[Change]) -> Result<Vec<Clash>> {

@@ -3,6 +3,7 @@
 mod agents_work;
 pub mod background;
 pub mod budget;
+pub mod changed_tests;
 pub mod claims;
 pub mod compare;
 pub mod configure;
@@ -23,6 +24,7 @@ pub mod messages;
 pub mod news;
 pub mod observe;
 pub mod overview;
+pub mod own_check;
 mod own_work;
 mod ports;
 pub mod preflight;
@@ -52,6 +54,7 @@ pub mod templates;
 mod trash;
 pub mod underway;
 pub mod undo;
+pub mod work_state;
 mod worktree_template;
 
 use std::path::{Path, PathBuf};

@@ -259,13 +259,15 @@ pub fn find(project: &Project, wanted: &str) -> Result<Found> {
 
 /// A session's finished runs, oldest first, without those of an earlier session of its name.
 pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>> {
-    let all = Store::open_existing(&project.state)?
-        .map(|store| store.runs_among(&[&session.name]))
-        .transpose()?;
+    match Store::open_existing(&project.state)? {
+        Some(store) => of_session_in(&store, session),
+        None => Ok(Vec::new()),
+    }
+}
+
+pub(super) fn of_session_in(store: &Store, session: &Session) -> Result<Vec<RunReport>> {
     let since = session.created_at().filter(|_| session.is_ours());
-    Ok(all
-        .into_iter()
-        .flatten()
-        .filter(|run| since.is_none_or(|since| run.started_at >= since))
-        .collect())
+    let mut runs = store.runs_among(&[&session.name])?;
+    runs.retain(|run| since.is_none_or(|since| run.started_at >= since));
+    Ok(runs)
 }

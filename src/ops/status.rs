@@ -11,6 +11,7 @@ use super::merges::Survey;
 use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::standing::Standing;
+use super::work_state::{self, WorkState};
 use super::{Project, ports, pulls, runs};
 use crate::error::{Error, Result};
 use crate::git::short_name;
@@ -56,6 +57,8 @@ pub struct Row {
     pub target: Option<String>,
     pub state: State,
     pub run_state: Option<RunState>,
+    /// How its task and its own check stand. Absent while a run lasts, and once the work is merged.
+    pub work_state: Option<WorkState>,
     pub dirty: bool,
     pub ahead: usize,
     pub behind: usize,
@@ -108,9 +111,11 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     let (roster, presence) = (Roster::load(project)?, Presence::load(project));
     let mut warnings = project.settings.warnings();
     warnings.extend(project.settings.check().err().map(|error| error.sentence()));
-    let totals = run_totals(project, &roster.sessions).unwrap_or_else(|error| {
-        warnings.push(format!("sandbox costs are left out: {}", error.sentence()));
-        HashMap::new()
+    let stored = run_totals(project, &roster.sessions)
+        .and_then(|totals| Ok((totals, work_state::of_all(project, &roster.sessions)?)));
+    let (totals, work_states) = stored.unwrap_or_else(|error| {
+        warnings.push(format!("checks and sandbox costs are left out: {}", error.sentence()));
+        Default::default()
     });
     let is_wanted = |session: &Session| match filter {
         Filter::Everything => true,
@@ -151,6 +156,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
         let dirty_files = dirt.and_then(|count| count.inspect_err(unread).ok());
         let (checkout, runs) = (&session.checkout, totals.get(&session.name));
         let moments = presence.sightings(session).map(|it| it.at).chain(runs.map(|(_, end)| *end));
+        let awaits_landing = presence.run(session).is_none() && !standing.is_merged();
         Row {
             name: session.name.clone(),
             branch: checkout.branch.clone(),
@@ -158,6 +164,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             target: standing.target.as_deref().map(|name| short_name(name).to_owned()),
             state: state(session, &presence, runs.is_some()),
             run_state: presence.run(session).and_then(|run| run_state(project, run)),
+            work_state: if awaits_landing { work_states.get(&session.name).copied() } else { None },
             dirty: is_unknown || dirty_files.is_some_and(|count| count > 0),
             ahead: standing.ahead,
             behind: standing.behind,

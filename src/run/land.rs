@@ -1,23 +1,23 @@
 //! Drives the landing queue: each session's combined tree is checked in a sandbox before its target moves.
 
-use std::collections::HashMap;
-
 use futures_util::StreamExt;
 
 use super::batch::{Watcher, Worker, follow_up};
-use super::check::Checker;
+use super::check::{CheckStep, Checker, check_with_target_tests, own_choices};
 use super::{Choices, Feed, Request, Task};
 use crate::config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Oid, RunReport, units};
-use crate::ops::Project;
 use crate::ops::land::{self, Candidate, Errand, Outcome, Queue, Report};
+use crate::ops::roster::Roster;
+use crate::ops::{Project, compare, own_check};
 
 /// How often a session is made again because its target moved during its check.
 const MAX_TRIES: usize = 5;
 
 pub struct Options {
-    pub check: Option<String>,
+    /// The shell lines of `--check`, which take the place of `land.check`.
+    pub check: Vec<String>,
     pub fix: bool,
     /// For the sandboxes of checks and of agents that mend.
     pub common: Request,
@@ -28,11 +28,14 @@ struct Driver<'a> {
     project: &'a Project,
     options: &'a Options,
     queue: Queue<'a>,
-    /// Without one, each session has the check that its last run had.
-    checker: Option<Checker>,
+    request: &'a land::Request,
+    /// The commands that apply to every session, beside its own check.
+    shared_commands: Vec<String>,
     has_warned: bool,
-    /// Whether commits of targets pass, by the check's command.
-    known: HashMap<(Oid, String), bool>,
+    /// Whether commits of targets pass, for each command that has judged one during this landing.
+    known: Vec<(Oid, CheckStep, bool)>,
+    /// The first error that kept a check from reaching a verdict.
+    first_error: Option<Error>,
     feed: &'a Feed,
 }
 
@@ -43,40 +46,101 @@ pub async fn land(
     feed: &Feed,
 ) -> Result<Report> {
     project.settings.check()?;
-    let line = options.check.clone().or(project.settings.text(None, config::LAND_CHECK));
-    let checker = line.map(|line| Checker::new(&line, &options.common)).transpose()?;
+    let shared_commands = own_check::shared_commands(project, &options.check);
+    // An empty command is refused before anything is done.
+    Checker::new(project, &shared_commands, &options.common)?;
+    if !request.dry_run && !request.skips_checks {
+        options.common.crew.private(&options.common.choices.grants, &project.settings)?;
+        check_attempts_tests(project, request, &shared_commands, &options.common, feed).await?;
+    }
     let queue = Queue::open(project, request, &|text| feed.note(text))?;
     options.common.crew.share()?;
-    let mut driver =
-        Driver { project, options, checker, has_warned: false, known: HashMap::new(), queue, feed };
-    let mut stopped = driver.pass(|_| true).await;
-    if options.fix && !request.dry_run && stopped.is_ok() {
-        stopped = driver.fix().await;
+    let mut driver = Driver {
+        project,
+        options,
+        queue,
+        request,
+        shared_commands,
+        has_warned: false,
+        known: Vec::new(),
+        first_error: None,
+        feed,
+    };
+    driver.pass(|_| true).await;
+    let mut failure = None;
+    if options.fix && !request.dry_run && options.common.crew.stopped().await.is_none() {
+        failure = driver.fix().await.err();
     }
-    let has_landed = driver.queue.report.operation.is_some();
+    // If no check could run at all, the cause lies in the environment rather than in any session.
+    let has_changed_nothing = driver.queue.report.operation.is_none();
+    if has_changed_nothing && driver.known.is_empty() {
+        failure = failure.or(driver.first_error);
+    }
     let mut report = driver.queue.close();
-    match stopped {
-        Err(error) if !has_landed && options.common.crew.stopped().await.is_none() => {
+    match failure {
+        Some(error) if has_changed_nothing && options.common.crew.stopped().await.is_none() => {
             return Err(error);
         }
-        stopped => report.warnings.extend(stopped.err().map(|error| error.sentence())),
+        failure => report.warnings.extend(failure.map(|error| error.sentence())),
     }
     Ok(report)
 }
 
+/// Holds each attempt that the landing chooses among to the target's tests, since that decides their order.
+async fn check_attempts_tests(
+    project: &Project,
+    request: &land::Request,
+    shared_commands: &[String],
+    like: &Request,
+    feed: &Feed,
+) -> Result<()> {
+    let roster = Roster::load(project)?;
+    let mut sessions = Vec::new();
+    for session in &roster.sessions {
+        let Some(task) = session.attempt_of() else { continue };
+        let is_chosen = request.all || request.names.iter().any(|name| name == task.as_str());
+        if is_chosen && session.checkout.head.is_some() {
+            sessions.push(session);
+        }
+    }
+    if sessions.len() < 2 {
+        return Ok(());
+    }
+    like.crew.share()?;
+    for mut attempt in compare::measure(project, &sessions)? {
+        let checked = async {
+            let checker = Checker::of_own(project, &attempt.own_check, like)?;
+            let checker = checker.with_shared(project, shared_commands, &attempt.runs, like)?;
+            check_with_target_tests(project, &mut attempt, &checker, feed).await
+        };
+        if let Err(error) = checked.await {
+            if like.crew.stopped().await.is_some() {
+                break;
+            }
+            feed.warn(format!("{} could not be checked: {}", attempt.name, error.sentence()));
+        }
+    }
+    Ok(())
+}
+
 impl Driver<'_> {
-    /// Fails if the queue cannot go on.
-    async fn pass(&mut self, is_due: impl Fn(&land::Item) -> bool) -> Result<()> {
+    /// Gives each session that is due its turn, until the landing is interrupted.
+    async fn pass(&mut self, is_due: impl Fn(&land::Item) -> bool) {
         for at in 0..self.queue.report.sessions.len() {
             if self.options.common.crew.stopped().await.is_some() {
                 break;
-            } else if is_due(&self.queue.report.sessions[at]) {
-                self.take_turn(at).await?;
+            }
+            if is_due(&self.queue.report.sessions[at])
+                && let Err(error) = self.take_turn(at).await
+            {
+                let reason = format!("it could not be checked: {}", error.sentence());
+                self.queue.report.sessions[at].end(Outcome::Skipped, Some(reason));
+                self.first_error.get_or_insert(error);
             }
         }
-        Ok(())
     }
 
+    /// Fails if the session could not be checked.
     async fn take_turn(&mut self, at: usize) -> Result<()> {
         for _ in 0..MAX_TRIES {
             let Some(candidate) = self.queue.candidate(at) else { return Ok(()) };
@@ -89,49 +153,84 @@ impl Driver<'_> {
         Ok(())
     }
 
-    async fn passes(
-        &mut self,
-        at: usize,
-        Candidate { session, moves, runs, .. }: &Candidate,
-    ) -> Result<bool> {
-        if self.queue.report.dry_run {
+    /// The session's own check, and then the commands that apply to every session.
+    fn checker_for(&self, candidate: &Candidate) -> Result<Checker> {
+        if self.request.skips_checks {
+            return Ok(Checker::default());
+        }
+        let like = &self.options.common;
+        let own = Checker::of_own(
+            self.project,
+            &own_check::load(self.project, &candidate.session)?,
+            like,
+        )?;
+        own.with_shared(self.project, &self.shared_commands, &candidate.runs, like)
+    }
+
+    /// Whether the candidate may land. If not, its item says why.
+    async fn passes(&mut self, at: usize, candidate: &Candidate) -> Result<bool> {
+        let Candidate { session, moves, .. } = candidate;
+        let checker = self.checker_for(candidate)?;
+        if !self.queue.admits(at, candidate, &checker.lines())? {
+            return Ok(false);
+        }
+        if self.request.dry_run || self.request.skips_checks {
             return Ok(true);
         }
-        let earlier = runs.iter().rev().find_map(|run| run.check.as_ref());
-        let own = earlier.map(|it| Checker::new(&it.command, &self.options.common)).transpose()?;
-        let Some(checker) = self.checker.as_ref().or(own.as_ref()) else {
+        if checker.commands.is_empty() {
             if !std::mem::replace(&mut self.has_warned, true) {
                 self.feed.warn("nothing checks the work before it lands; give --check COMMAND, or set land.check");
             }
             return Ok(true);
-        };
-        let item = &mut self.queue.report.sessions[at];
+        }
+        if let Err(error) = checker.read_secrets(self.project) {
+            let reason = format!("its own check cannot run: {}", error.sentence());
+            self.queue.report.sessions[at].end(Outcome::Skipped, Some(reason));
+            return Ok(false);
+        }
         self.feed.note(format!("checking {} with {}", moves.branch, session.name));
-        let check = checker.check(self.project, &moves.to, runs.last(), self.feed).await;
-        let check =
-            check.inspect_err(|error| item.end(Outcome::Skipped, Some(error.message.clone())))?;
-        let [before, after] =
-            [&moves.from, &moves.to].map(|it| (it.clone(), check.command.clone()));
-        self.known.insert(after, check.passed);
-        let (passed, detail) = (check.passed, check.detail.clone().unwrap_or_default());
-        item.check = Some(check);
-        if !passed {
-            item.end(
-                Outcome::CheckFailed,
-                Some(format!("together with {}, it fails the check: {detail}", moves.branch)),
-            );
-            if !self.known.contains_key(&before) {
-                self.feed.note(format!("checking {} alone", moves.branch));
-                let alone =
-                    checker.check(self.project, &moves.from, runs.last(), self.feed).await?;
-                self.known.insert(before.clone(), alone.passed);
-            }
-            if !self.known[&before] {
-                item.reason.iter_mut().for_each(|reason| {
-                    *reason += &format!("; {} fails it without this session too", moves.branch)
-                });
+        let results = checker.run(self.project, &moves.to, self.feed).await?;
+        for (command, result) in checker.commands.iter().zip(&results) {
+            self.known.push((moves.to.clone(), command.clone(), result.passed));
+        }
+        let item = &mut self.queue.report.sessions[at];
+        item.check = results.last().cloned();
+        item.checks.clone_from(&results);
+        let Some((command, failure)) =
+            checker.commands.iter().zip(&results).find(|(_, result)| !result.passed)
+        else {
+            return Ok(true);
+        };
+        let mut reason = format!(
+            "together with {}, it fails the check `{}`: {}",
+            moves.branch,
+            failure.command,
+            failure.detail.as_deref().unwrap_or_default()
+        );
+        match self.target_passes(candidate, command).await {
+            Ok(true) => {}
+            Ok(false) => reason += &format!("; {} fails it without this session too", moves.branch),
+            Err(error) => {
+                self.feed.warn(format!("{} could not be checked alone: {error}", moves.branch))
             }
         }
+        self.queue.report.sessions[at].end(Outcome::CheckFailed, Some(reason));
+        Ok(false)
+    }
+
+    /// Whether the candidate's target passes a command without the session's work.
+    async fn target_passes(&mut self, candidate: &Candidate, command: &CheckStep) -> Result<bool> {
+        let moves = &candidate.moves;
+        let known = self
+            .known
+            .iter()
+            .find(|(commit, it, _)| *commit == moves.from && it.is_same_as(command));
+        if let Some((.., passed)) = known {
+            return Ok(*passed);
+        }
+        self.feed.note(format!("checking {} alone", moves.branch));
+        let passed = command.run(self.project, &moves.from, self.feed).await?.passed;
+        self.known.push((moves.from.clone(), command.clone(), passed));
         Ok(passed)
     }
 
@@ -171,20 +270,23 @@ impl Driver<'_> {
                 .as_ref()
                 .map_or(is_any_mended && it.outcome == Outcome::Skipped, RunReport::is_good)
         })
-        .await
+        .await;
+        Ok(())
     }
 
-    async fn mend(&self, Errand { at, prompt, last_run }: &Errand) -> Result<RunReport> {
+    async fn mend(&self, Errand { at, prompt, runs, own_check }: &Errand) -> Result<RunReport> {
         let (name, common) = (self.queue.report.sessions[*at].name.clone(), &self.options.common);
-        let earlier = last_run.as_ref().filter(|run| run.agent.is_some());
-        let (agent, template) = (
-            earlier.and_then(|run| run.agent.clone()),
-            last_run.as_ref().and_then(|run| run.template.clone()),
-        );
+        let earlier = runs.iter().rfind(|run| run.agent.is_some());
+        // The agent gets the hosts and secrets of its task again, without which it could not run the check.
+        let choices = match &own_check.from_task {
+            Some(list) => own_choices(list, &common.choices)?,
+            None => common.choices.clone(),
+        };
+        let last_template = runs.iter().rev().find_map(|run| run.template.clone());
         let choices = Choices {
-            agent,
-            template: common.choices.template.clone().or(template),
-            ..common.choices.clone()
+            agent: earlier.and_then(|run| run.agent.clone()),
+            template: choices.template.clone().or(last_template),
+            ..choices
         };
         let task = |prompt| Task::Agent {
             prompt,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::attempts::{Attempts, Unready, interrupted};
+use super::check::record_own_check;
 use super::fingerprint::Fingerprint;
 use super::finish::Live;
 use super::prepare::Prepared;
@@ -58,7 +59,9 @@ pub async fn launch(
             runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
         let take_back =
             |turn| runs::take_back(&project, &owned.dir, &owned.manifest, plan.is_new, &turn);
-        let run = Run::prepared(project.clone(), owned.manifest.clone(), provider, &prepared)
+        let manifest = owned.manifest.clone();
+        let run = record_own_check(&project, &manifest.report.name, &prepared)
+            .and_then(|()| Run::prepared(project.clone(), manifest, provider, &prepared))
             .inspect_err(|_| drop(project.state.lock().and_then(take_back)))?;
         feed.log_to(project.state.log(&run.dir.id));
 

@@ -7,11 +7,12 @@ use serde::Serialize;
 use super::Feed;
 use crate::error::{Error, Result};
 use crate::forge::{self, GitHub, Proposal, Pull};
-use crate::model::RunId;
 use crate::model::redact::Redactor;
+use crate::model::{RunId, units};
 use crate::ops::pulls::{self, Record, Seen, text};
 use crate::ops::roster::{Roster, Session};
-use crate::ops::{Project, merges};
+use crate::ops::work_state::{self, WorkState};
+use crate::ops::{Project, compare, merges};
 
 #[derive(Default)]
 pub struct Options {
@@ -87,6 +88,9 @@ pub async fn publish(
     for session in sessions {
         match publish_one(project, &github, session, options, together.as_ref(), feed).await {
             Ok((record, created)) => {
+                if let Err(error) = warn_of_doubts(project, session, feed) {
+                    feed.warn(format!("the state of {} is unknown: {error}", session.name));
+                }
                 report.pull_requests.push(Published { seen: record.seen, created });
                 groups.push(record.group);
             }
@@ -103,6 +107,23 @@ pub async fn publish(
         });
     }
     Ok(report)
+}
+
+/// A pull request is for review, so doubtful work is pushed when the user names it. They are told what is known.
+fn warn_of_doubts(project: &Project, session: &Session, feed: &Feed) -> Result<()> {
+    let name = &session.name;
+    match work_state::of_all(project, [session])?.get(name) {
+        Some(WorkState::TaskFailed) => feed.warn(format!("the task of {name} failed")),
+        Some(WorkState::CheckFailed) => feed.warn(format!("{name} failed its check")),
+        _ => {}
+    }
+    for attempt in compare::measure(project, &[session])? {
+        let paths = Vec::from_iter(attempt.changed_tests.into_iter().map(|it| it.path));
+        if !paths.is_empty() {
+            feed.warn(format!("{name} changes existing tests: {}", units::some_of(&paths)));
+        }
+    }
+    Ok(())
 }
 
 async fn publish_one(

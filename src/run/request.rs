@@ -68,6 +68,8 @@ pub struct Placing {
     /// A full name, since the user may switch branches while the batch goes on.
     pub target: Option<String>,
     pub attempt_of: Option<SessionName>,
+    /// The shell lines that its work must pass.
+    pub check: Vec<String>,
 }
 
 #[derive(Clone)]

@@ -153,6 +153,11 @@ pub trait Provider: Send + Sync {
     /// Whether the agent is sure to be absent inside.
     fn lacks_agent(&self) -> bool;
 
+    /// What identifies the contents of the prepared image, where the provider can tell.
+    fn image_id(&self) -> Option<&str> {
+        None
+    }
+
     /// Whether the user gave its sandboxes a network, so that they need no proxy.
     fn has_network(&self) -> bool {
         false

@@ -4,6 +4,7 @@
 mod agents;
 pub mod answers;
 mod cache;
+mod checks;
 mod claims;
 mod conflicts;
 mod dirs;
@@ -30,6 +31,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use agents::{Agent, Sighting};
+pub use checks::{CheckList, OwnCheck, TargetTestsVerdict, VerdictKey};
 pub use claims::ClaimRecord;
 pub use conflicts::{ConflictRecord, OPEN};
 pub use dirs::{Lock, RunDir, StateDir, create_private};
@@ -49,6 +51,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 
 pub struct Store {
@@ -177,7 +180,7 @@ fn failure(path: &Path, error: &rusqlite::Error) -> Error {
             failure.hint("move that file away; budgets then count from nothing")
         }
         Some(DatabaseCorrupt | NotADatabase) => failure
-            .hint("move that file away: it holds claims, messages and the lists of past runs, merges and conflicts, while all work is in git"),
+            .hint("move that file away: it holds claims, messages, sessions' own checks and the lists of past runs, merges and conflicts, while all work is in git"),
         Some(DatabaseBusy | DatabaseLocked) => failure.hint("try again when the program that holds it has ended"),
         Some(DiskFull) => failure.hint(DISK_IS_FULL),
         _ if error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {

@@ -355,7 +355,7 @@ fn without_a_check_each_session_has_the_one_that_its_run_had() {
         ["t-try2 skipped", "t-try1 check_failed"]
     );
     world
-        .pcc(&["land", "t", "--check=true"])
+        .pcc(&["land", "t-try2", "t-try1", "--no-check"])
         .exits(0)
         .says("t-try1 takes its place, after this one was set aside: your uncommitted");
 }

@@ -55,4 +55,5 @@ mod start;
 mod templates;
 mod uncommitted;
 mod undo;
+mod verdicts;
 mod worktrees;

@@ -23,9 +23,9 @@ pub struct BatchArgs {
     /// Make this many attempts at each task, for `compare`
     #[arg(long, value_name = "N", value_parser = units::parse_count, help_heading = "Many runs")]
     pub attempts: Option<u32>,
-    /// A shell line that the work must pass, in a new sandbox
+    /// A shell line that the work must pass, in a new sandbox, now and when it lands; may be repeated
     #[arg(long, value_name = "COMMAND", help_heading = "Many runs")]
-    pub check: Option<String>,
+    pub check: Vec<String>,
     /// Give a failing check's output back to the agent, up to this many times
     #[arg(long, value_name = "N", requires = "check", help_heading = "Many runs")]
     pub retries: Option<u32>,
@@ -40,7 +40,7 @@ impl BatchArgs {
             || self.tasks.all_after.is_some()
             || self.task_file.is_some()
             || self.attempts.is_some()
-            || self.check.is_some()
+            || !self.check.is_empty()
             || self.pr
     }
 }

@@ -12,9 +12,9 @@ pub struct LandArgs {
     /// Every session with unmerged commits that git-pcc made, or in which an agent was seen
     #[arg(long, conflicts_with = "names")]
     pub all: bool,
-    /// A shell line that the target must pass with each session's work, in a sandbox [default: land.check, or the one that it had]
+    /// A shell line that the target must pass with each session's work, in a sandbox, as well as the session's own check; may be repeated [default: land.check]
     #[arg(long, value_name = "COMMAND")]
-    pub check: Option<String>,
+    pub check: Vec<String>,
     /// Run no check, and land what would be stopped for the lack of one
     #[arg(long, conflicts_with = "check")]
     pub no_check: bool,
@@ -42,7 +42,7 @@ pub struct LandArgs {
     /// Pass over your pre-rebase, pre-merge-commit and commit-msg hooks
     #[arg(long)]
     pub no_verify: bool,
-    /// Show the order and the conflicts; run no check, and change nothing
+    /// Show the order, the conflicts and what would be set aside; run no check, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
     #[command(flatten)]
@@ -54,9 +54,9 @@ pub struct CompareArgs {
     /// A task that has attempts, or several sessions
     #[arg(required = true, add = session_names())]
     pub names: Vec<String>,
-    /// A shell line to judge each by, in a sandbox [default: the one that they had, or land.check]
+    /// A shell line to judge each by, in a sandbox, as well as its own check; may be repeated [default: land.check]
     #[arg(long, value_name = "COMMAND")]
-    pub check: Option<String>,
+    pub check: Vec<String>,
     #[command(flatten)]
     pub options: SandboxOptions,
 }

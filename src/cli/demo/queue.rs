@@ -37,7 +37,7 @@ pub fn work(project: &Project, provider: &Option<String>) -> Result<batch::Repor
     };
     let fees = FEES.iter().map(|fee| job(&format!("add-{fee}"), include_str!("fee.sh"), fee));
     let jobs = fees.chain([job(RENAME, include_str!("rename.sh"), "")]).collect::<Result<_>>()?;
-    let rules = Rules { check: Some(CHECK.to_owned()), ..Rules::default() };
+    let rules = Rules { check: vec![CHECK.to_owned()], ..Rules::default() };
     let batch = with_feed(async |feed| {
         Batch::plan(project.clone(), jobs, request(provider), rules, feed).await
     })?;
@@ -51,7 +51,7 @@ pub fn land(project: &Project, provider: &Option<String>) -> Result<(land::Repor
         "Git alone would stop on a conflict in seven of the eight. This is `git pcc land --all --check '{CHECK}'`:"
     ));
     let options = run::land::Options {
-        check: Some(CHECK.to_owned()),
+        check: vec![CHECK.to_owned()],
         fix: false,
         common: request(provider),
         watcher: shown::labelling(),

@@ -6,11 +6,13 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::work::{Changes, Party};
+use crate::error::Result;
 use crate::git::{Change, Repo};
 use crate::merge::delta::{Added, Delta, Fate, delta};
-use crate::merge::outline::last_name;
+use crate::merge::outline::{self, last_name};
 use crate::model::claim::{SYMBOL_SEPARATOR, is_within};
 use crate::model::{Oid, lossy_path};
+use crate::ops::Project;
 use crate::process::in_parallel;
 use crate::store::StateDir;
 use crate::syntax::Language;
@@ -198,6 +200,40 @@ impl<'a> Reader<'a> {
         }
         found
     }
+}
+
+/// The breaks in `merged`, which combines what two commits have changed since `base`. Each comes with its name.
+pub fn breaks_in_merge(
+    project: &Project,
+    base: &Oid,
+    sides: [(&str, &Oid); 2],
+    merged: &Oid,
+) -> Result<Vec<Break>> {
+    if sides.iter().any(|(_, commit)| *commit == base) {
+        return Ok(Vec::new());
+    }
+    let repo = &project.repo;
+    let parties = sides.map(|(name, commit)| Party {
+        name: name.to_owned(),
+        span: (base.clone(), commit.clone()),
+    });
+    let mut changes = Changes::new();
+    for Party { span, .. } in &parties {
+        changes.insert(span.clone(), repo.changes(&span.0, &span.1)?);
+    }
+    // Where both sides added one definition to a file, the merge may have kept only one copy.
+    let is_doubled = |found: &Break| {
+        let path = Path::new(&found.path);
+        let count = |commit: &Oid| {
+            let symbols = repo.file_at(commit, path).and_then(|text| outline::symbols(path, &text));
+            symbols.iter().flatten().filter(|symbol| **symbol == found.symbol).count()
+        };
+        count(merged) > count(sides[0].1).max(count(sides[1].1))
+    };
+    let mut breaks = Reader::new(&project.state, repo, &changes).breaks(&parties);
+    breaks.retain(|it| it.kind != Kind::SameName || it.path != it.other_path || is_doubled(it));
+    breaks.dedup();
+    Ok(breaks)
 }
 
 /// Whether a file newly calls the symbol that the file `home` defines, rather than something else of its name.

@@ -9,7 +9,7 @@ mod work;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-pub use breaks::Break;
+pub use breaks::{Break, breaks_in_merge};
 pub use matrix::Meeting;
 use serde::Serialize;
 use work::Party;

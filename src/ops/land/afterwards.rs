@@ -2,14 +2,15 @@
 //! and idle sessions catch up. A failure here is a warning, since the work has landed.
 
 use super::{Item, Outcome, Queue};
+use crate::config::{self, Source};
 use crate::error::Result;
 use crate::git::short_name;
 use crate::model::{RunReport, SessionName};
 use crate::ops::merges::Survey;
 use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
-use crate::ops::{background, news, rebase, remove, runs};
-use crate::store::Store;
+use crate::ops::{background, forecast, news, own_check, rebase, remove, runs, work_state};
+use crate::store::{OwnCheck, Store};
 
 /// Of a check's output, in a message.
 const TOLD_OUTPUT: usize = 1200;
@@ -18,7 +19,9 @@ const TOLD_OUTPUT: usize = 1200;
 pub struct Errand {
     pub at: usize,
     pub prompt: String,
-    pub last_run: Option<RunReport>,
+    /// Oldest first.
+    pub runs: Vec<RunReport>,
+    pub own_check: OwnCheck,
 }
 
 fn instruction(item: &Item, rebase_with: &str) -> String {
@@ -28,6 +31,12 @@ fn instruction(item: &Item, rebase_with: &str) -> String {
             "This branch could not land: together with {target}, it fails the check `{}`. Run `{rebase_with}` unless the branch has {target} already, \
              make the check pass without undoing what {target} changed, and commit. The end of the check's output:\n\n",
             check.command
+        );
+    }
+    if !item.breaks.is_empty() {
+        return format!(
+            "This branch could not land, because it would not work together with {target}: {}. Run `{rebase_with}`, resolve any conflicts so that the changes of both sides are kept, make the code fit, and commit.",
+            Vec::from_iter(item.breaks.iter().take(50).map(|it| it.sentence(None))).join(". ")
         );
     }
     let place = |it: &rebase::Conflict| {
@@ -73,7 +82,8 @@ impl Queue<'_> {
                 errands.push(Errand {
                     at,
                     prompt,
-                    last_run: runs::of_session(project, session)?.pop(),
+                    runs: runs::of_session(project, session)?,
+                    own_check: own_check::load(project, session)?,
                 });
                 // A sandbox has no structural merge.
                 self.rebase(vec![session.name.clone()])?;
@@ -83,7 +93,43 @@ impl Queue<'_> {
         Ok(errands)
     }
 
-    fn rebase(&mut self, names: Vec<SessionName>) -> Result<()> {
+    /// The sessions that the forecast says would break their target, and that have no check which would show it.
+    /// Once such a session is rebased, nothing can tell the break from its own work.
+    fn with_unchecked_breaks(&self, names: &[SessionName]) -> Result<Vec<SessionName>> {
+        // A variable, like `--check`, may be gone at the next landing.
+        let source = self.project.settings.lookup(config::LAND_CHECK).0;
+        if !matches!(source, Source::Variable(_))
+            && !own_check::shared_commands(self.project, &[]).is_empty()
+        {
+            return Ok(Vec::new());
+        }
+        let roster = Roster::load(self.project)?;
+        let mut unchecked = Vec::new();
+        for session in names.iter().filter_map(|name| roster.named(name)) {
+            if own_check::load(self.project, session)?.commands().is_empty() {
+                unchecked.push(session.name.clone());
+            }
+        }
+        if unchecked.is_empty() {
+            return Ok(unchecked);
+        }
+        let wanted = Vec::from_iter(unchecked.iter().map(SessionName::to_string));
+        let forecast = forecast::forecast(self.project, &wanted)?;
+        unchecked.retain(|name| {
+            forecast.breaks.iter().any(|found| match &found.between {
+                [own, other] | [other, own] if own == name.as_str() => {
+                    forecast.targets.contains(other)
+                }
+                _ => false,
+            })
+        });
+        Ok(unchecked)
+    }
+
+    /// Rebases those of the sessions for which that hides no reason to stop them from a later landing.
+    fn rebase(&mut self, mut names: Vec<SessionName>) -> Result<()> {
+        let breaking = self.with_unchecked_breaks(&names)?;
+        names.retain(|name| !breaking.contains(name));
         if !names.is_empty() {
             let names = names.iter().map(SessionName::to_string).collect();
             let done = rebase::rebase(
@@ -92,6 +138,7 @@ impl Queue<'_> {
                     names,
                     part_of: self.report.operation,
                     never_stops: true,
+                    refuses_guesses: true,
                     ..Default::default()
                 },
             )?;
@@ -154,7 +201,15 @@ impl Queue<'_> {
                 && !standing.is_merged()
                 && standing.target.as_ref().is_some_and(has_moved)
         });
-        self.rebase(behind.map(|(it, _)| it.name.clone()).collect())?;
+        let mut names = Vec::new();
+        for (session, _) in behind {
+            // A failed check belongs to the session's commit, and a rebase would replace that.
+            let own = own_check::load(project, session)?;
+            if work_state::failed_check(project, session, &own).is_none() {
+                names.push(session.name.clone());
+            }
+        }
+        self.rebase(names)?;
         if presence.has_anyone() {
             background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
         }

@@ -20,6 +20,8 @@ use crate::ops::{review, runs, secrets};
 pub struct Candidate {
     pub session: Session,
     pub(super) tip: Oid,
+    /// The commit with the files from which its own work starts.
+    pub(super) base: Oid,
     pub(super) how: How,
     pub moves: Move,
     /// Oldest first.
@@ -58,7 +60,7 @@ impl Queue<'_> {
             return Ok(None);
         }
         let runs = runs::of_session(project, session)?;
-        self.check_finished(&survey.lines[0].past, runs.last())?;
+        self.check_finished(session, &runs)?;
 
         let onto = self.follow_upstream(&survey.branches, &branch)?;
         let (work, commits) = self.own_work(&survey, tip, &onto, &branch)?;
@@ -89,7 +91,17 @@ impl Queue<'_> {
         let moves = Move { branch, from: onto, to: commit };
         super::check_checkout(project, &moves)?;
         let (session, tip) = (session.clone(), tip.clone());
-        Ok(Some(Candidate { session, tip, how, moves, runs, resolutions, submodules, warnings }))
+        Ok(Some(Candidate {
+            session,
+            tip,
+            base: work.base,
+            how,
+            moves,
+            runs,
+            resolutions,
+            submodules,
+            warnings,
+        }))
     }
 
     /// A local branch, without `refs/heads/`.

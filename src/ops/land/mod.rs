@@ -8,12 +8,14 @@ mod combine;
 mod order;
 mod readiness;
 mod report;
+mod stops;
 mod upstream;
 
 pub use advance::{advance, check_checkout, try_turn};
 pub use afterwards::Errand;
 pub use candidate::Candidate;
 pub use report::{Item, Method, Outcome, Report, Request, Synced};
+pub use stops::NEEDS_CHECK;
 
 use std::collections::HashSet;
 

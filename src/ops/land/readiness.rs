@@ -2,11 +2,10 @@
 
 use super::Queue;
 use crate::error::{Error, Result};
-use crate::git::Past;
-use crate::model::{Outcome as RunOutcome, RunReport};
+use crate::model::RunReport;
 use crate::ops::presence::Presence;
-use crate::ops::roster::Session;
-use crate::ops::runs;
+use crate::ops::roster::{Roster, Session};
+use crate::ops::{own_check, runs, work_state};
 
 impl Queue<'_> {
     pub(super) fn check_at_rest(&self, session: &Session) -> Result<()> {
@@ -35,19 +34,31 @@ impl Queue<'_> {
         Err(Error::environment(cause).hint(hint))
     }
 
-    /// What a run left when it was cut short may pass a check and still be half a task.
-    pub(super) fn check_finished(&self, past: &Past, run: Option<&RunReport>) -> Result<()> {
-        let is_its_last_word = |run: &&RunReport| matches!(past, Past::Committed { last, .. } if run.end_commit.as_ref() == Some(last));
-        let is_named = |run: &&RunReport| {
-            self.request.names.iter().any(|it| it == run.name.as_str() || *it == run.branch)
-        };
-        let is_chosen_for_the_user = self.request.all || !self.request.names.is_empty();
-        match run.filter(is_its_last_word).filter(|run| {
-            is_chosen_for_the_user && !is_named(run) && run.outcome != RunOutcome::Success
-        }) {
-            Some(run) => Err(Error::environment(format!("its last run {}", run.outcome.words()))
-                .hint(format!("`git pcc land {}` lands it as it is", run.name))),
-            None => Ok(()),
+    /// What a run left when it was cut short may pass a check and still be half a task, so it lands only by name.
+    pub(super) fn check_finished(&self, session: &Session, runs: &[RunReport]) -> Result<()> {
+        if self.is_named(session)? {
+            return Ok(());
         }
+        let name = &session.name;
+        if let Some(run) = work_state::failed_run(self.project, session, runs) {
+            let which = if runs.last() == Some(run) { "its last run" } else { "its task" };
+            return Err(Error::environment(format!("{which} {}", run.outcome.words()))
+                .hint(format!("`git pcc land {name}` lands it as it is")));
+        }
+        if work_state::is_being_checked(&own_check::load(self.project, session)?) {
+            return Err(Error::environment("its check is still running")
+                .hint("land it when `git pcc status` no longer shows it as checking"));
+        }
+        Ok(())
+    }
+
+    /// Whether the user chose this very session, rather than all sessions or the best attempt at a task.
+    pub(super) fn is_named(&self, session: &Session) -> Result<bool> {
+        if self.request.all || self.request.names.is_empty() {
+            return Ok(!self.request.all);
+        }
+        let roster = Roster::load(self.project)?;
+        let mut named = self.request.names.iter().filter_map(|it| roster.lookup(self.project, it));
+        Ok(named.any(|it| it.name == session.name))
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::model::{Check, Oid, RunReport, SessionName};
+use crate::model::{ChangedTest, Check, Oid, RunReport, SessionName};
+use crate::ops::forecast::Break;
 use crate::ops::rebase::{Conflict, Rebased};
 
 const NO_TURN: &str = "the landing was interrupted before its turn";
@@ -66,7 +67,16 @@ pub struct Item {
     /// Files whose conflicts were resolved by their structure.
     pub resolved: Vec<String>,
     pub conflicts: Vec<Conflict>,
+    /// What the forecast says would not work, if that stopped it for the lack of a check.
+    pub breaks: Vec<Break>,
+    /// The target's tests that it deletes or changes.
+    pub changed_tests: Vec<ChangedTest>,
+    /// The commands that the target must pass with its work.
+    pub check_commands: Vec<String>,
+    /// The result that decided: that of the command which failed, or else that of the last one.
     pub check: Option<Check>,
+    /// The result of each command that was run for this landing.
+    pub checks: Vec<Check>,
     /// Whether `--fix` gave it to an agent, and that agent's run if it was in a sandbox.
     pub sent_back: bool,
     pub fix: Option<RunReport>,
@@ -114,7 +124,11 @@ impl Item {
             commit: None,
             resolved: Vec::new(),
             conflicts: Vec::new(),
+            breaks: Vec::new(),
+            changed_tests: Vec::new(),
+            check_commands: Vec::new(),
             check: None,
+            checks: Vec::new(),
             sent_back: false,
             fix: None,
         }

@@ -40,7 +40,7 @@ pub struct Card {
 impl Card {
     /// Whether an agent or a run is there to be written to.
     pub fn is_busy(&self) -> bool {
-        self.phase.is_at_work()
+        self.phase.is_at_work() && self.phase != Phase::Checking
             || matches!(self.row.state, State::NeedsYou | State::Idle | State::Sandbox)
     }
 }

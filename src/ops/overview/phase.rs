@@ -4,6 +4,7 @@ use crate::forge::Checks;
 use crate::model::Outcome;
 use crate::ops::runs::{self, Found};
 use crate::ops::status::{Row, RunState, State};
+use crate::ops::work_state::WorkState;
 
 /// The most pressing first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +25,8 @@ pub enum Phase {
     Idle,
     Working,
     Sandbox,
+    /// Its run has succeeded, and its check is running.
+    Checking,
     /// Its run goes on, or has ended, with nothing here to follow it.
     Away,
     Paused,
@@ -38,6 +41,8 @@ impl Phase {
     pub(super) fn of(row: &Row, run: Option<&Found>) -> Self {
         let is_unfinished = |state| run.is_some_and(|run| run.state == state);
         let pull_request = row.pull_request.as_ref().filter(|it| it.state.is_open());
+        let has_failed =
+            matches!(row.work_state, Some(WorkState::TaskFailed | WorkState::CheckFailed));
         match row.state {
             State::NeedsYou => Self::NeedsYou,
             State::Working => Self::Working,
@@ -59,9 +64,9 @@ impl Phase {
                 Some(run) if matches!(run.outcome, Outcome::Killed | Outcome::Interrupted) => {
                     Self::Stopped
                 }
-                Some(run) if run.is_good() && run.check.as_ref().is_none_or(|it| it.passed) => {
-                    Self::Done
-                }
+                _ if row.work_state == Some(WorkState::Checking) => Self::Checking,
+                _ if has_failed => Self::Failed,
+                Some(run) if run.is_good() => Self::Done,
                 Some(_) => Self::Failed,
                 None if state == State::Ready => Self::Ready,
                 None => Self::Ended,
@@ -74,7 +79,7 @@ impl Phase {
     }
 
     pub fn is_at_work(self) -> bool {
-        matches!(self, Self::Working | Self::Sandbox | Self::Away)
+        matches!(self, Self::Working | Self::Sandbox | Self::Checking | Self::Away)
     }
 
     pub fn has_a_sandbox(self) -> bool {
@@ -93,6 +98,7 @@ impl Phase {
             Self::Idle => "idle",
             Self::Working => "working",
             Self::Sandbox => "running",
+            Self::Checking => "checking",
             Self::Away => "away",
             Self::Paused => "paused",
             Self::Stopped => "stopped",

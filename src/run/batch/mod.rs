@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::model::{Oid, Outcome, SessionName, units};
 use crate::ops::presence::Presence;
 use crate::ops::roster::Roster;
-use crate::ops::{Project, compare, runs};
+use crate::ops::{Project, compare, own_check, runs, work_state};
 use crate::process::blocking;
 
 const MAX_SESSIONS: usize = 1000;
@@ -39,7 +39,8 @@ pub struct Job {
 #[derive(Default)]
 pub struct Rules {
     pub attempts: Option<u32>,
-    pub check: Option<String>,
+    /// The shell lines that each task's work must pass.
+    pub check: Vec<String>,
     pub retries: u32,
     pub max_concurrent: Option<u32>,
     pub fail_fast: bool,
@@ -54,7 +55,7 @@ pub struct Batch {
     /// What all of its runs have in common.
     common: Request,
     rules: Rules,
-    checker: Option<Checker>,
+    checker: Checker,
     start: Start,
     tasks: Vec<Planned>,
     slots: Semaphore,
@@ -83,7 +84,7 @@ impl Batch {
             config::MAX_CONCURRENT,
             units::parse_count,
         )?;
-        let checker = rules.check.as_deref().map(|line| Checker::new(line, &common)).transpose()?;
+        let checker = Checker::new(&project, &rules.check, &common)?;
         rules.pull_requests.as_ref().map(|_| pulls::check_access(&project)).transpose()?;
         let (prepared, provider) = prepare(
             &Arc::new(project.clone()),
@@ -159,7 +160,7 @@ impl Batch {
                 .map(|row| self.attempt(&planned.task, row.clone(), &start, watcher)),
         )
         .await;
-        let best = self.best_of(&rows).await;
+        let best = self.best_of(&mut rows).await;
         rows.iter_mut().for_each(|row| row.is_chosen = Some(&row.name) == best.as_ref());
         if best.is_none() && self.rules.fail_fast {
             self.common.crew.stop("another task failed");
@@ -168,18 +169,26 @@ impl Batch {
         rows
     }
 
-    async fn best_of(&self, rows: &[Row]) -> Option<SessionName> {
-        let done = Vec::from_iter(
+    /// The session that is the task's result. An attempt that is passed over for its tests gets that as its reason.
+    async fn best_of(&self, rows: &mut [Row]) -> Option<SessionName> {
+        let mut done = Vec::from_iter(
             rows.iter().filter(|it| it.state == State::Done).map(|it| it.name.clone()),
         );
-        let (project, names) =
-            (self.project.clone(), Vec::from_iter(done.iter().map(SessionName::to_string)));
-        let ranked = if done.len() > 1 {
-            blocking(move || compare::compare(&project, &names)).await.unwrap_or_default()
-        } else {
-            Vec::new()
-        };
-        ranked.into_iter().map(|it| it.name).chain(done).next()
+        let started =
+            Vec::from_iter(rows.iter().filter(|it| it.runs > 0).map(|it| it.name.to_string()));
+        if started.len() > 1 && !done.is_empty() {
+            let project = self.project.clone();
+            let ranked =
+                blocking(move || compare::compare(&project, &started)).await.unwrap_or_default();
+            done.sort_by_key(|name| ranked.iter().position(|it| it.name == *name));
+            for attempt in ranked.iter().filter(|it| it.is_outranked_for_its_tests(&ranked)) {
+                done.retain(|name| *name != attempt.name);
+                if let Some(row) = rows.iter_mut().find(|row| row.name == attempt.name) {
+                    row.reason.get_or_insert_with(|| compare::WEAKENS_TESTS.to_owned());
+                }
+            }
+        }
+        done.into_iter().next()
     }
 
     /// Waits for what the task builds on.
@@ -203,13 +212,18 @@ impl Batch {
         while Presence::load(project)
             .run(session)
             .is_some_and(|run| run.state == runs::State::Running)
+            || work_state::is_being_checked(&own_check::load(project, session)?)
         {
             let wait =
                 tokio::time::timeout(Duration::from_millis(500), self.common.crew.until_stopped());
             has_waited = wait.await.map_or(Ok(true), |reason| Err(Error::environment(reason)))?;
         }
-        if has_waited && runs::find(project, below.as_str())?.report.outcome != Outcome::Success {
-            return Err(failed());
+        if has_waited {
+            let outcome = runs::find(project, below.as_str())?.report.outcome;
+            let verdict = own_check::load(project, session)?.verdict;
+            if outcome != Outcome::Success || verdict.is_some_and(|check| !check.passed) {
+                return Err(failed());
+            }
         }
         let branch = session.checkout.branch.as_ref().ok_or_else(failed)?;
         Ok((
@@ -235,13 +249,14 @@ impl Batch {
                     name: row.name.clone(),
                     target,
                     attempt_of: row.attempt_of.clone(),
+                    check: self.rules.check.clone(),
                 }),
                 base: Some(commit.to_string()),
                 // Attempts change the same code, and would be in each other's way.
                 tools: self.common.tools.filter(|_| row.attempt_of.is_none()),
                 ..self.common.clone()
             };
-            worker.work(&request, self.checker.as_ref(), self.rules.retries, &mut row).await
+            worker.work(&request, &self.checker, self.rules.retries, &mut row).await
         };
         if let Err(error) = worked.await {
             row.end(

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::{Row, State};
 use crate::error::{Error, Result};
 use crate::model::{Check, Entry, RunReport, SessionName, units};
-use crate::ops::{Project, compare};
-use crate::run::check::Checker;
+use crate::ops::roster::{Roster, Session};
+use crate::ops::{Project, compare, own_check};
+use crate::run::check::{Checker, check_with_target_tests, record_verdict};
 use crate::run::{Feed, Request, Task, launch};
 
 const MAX_PAUSES: u32 = 5;
@@ -86,16 +87,38 @@ impl Worker<'_> {
         }
     }
 
-    pub async fn work(
+    /// Runs a task and its check. The session counts as being checked until this returns.
+    pub(super) async fn work(
         &self,
         first: &Request,
-        checker: Option<&Checker>,
+        checker: &Checker,
+        retries: u32,
+        row: &mut Row,
+    ) -> Result<()> {
+        let worked = self.run_until_it_passes(first, checker, retries, row).await;
+        if row.runs == 0 || checker.commands.is_empty() {
+            return worked;
+        }
+        let released = self.session(row).and_then(|session| {
+            own_check::update(self.project, &session, |own| own.supervisor = None)
+        });
+        worked.and(released)
+    }
+
+    fn session(&self, row: &Row) -> Result<Session> {
+        Roster::load(self.project)?.find(self.project, Some(row.name.as_str())).cloned()
+    }
+
+    async fn run_until_it_passes(
+        &self,
+        first: &Request,
+        checker: &Checker,
         retries: u32,
         row: &mut Row,
     ) -> Result<()> {
         let mut request = first.clone();
-        for retries_left in (0..=retries).rev() {
-            let mut run = self.persist(&request, |run| row.add(run)).await?;
+        for _ in 0..=retries {
+            let run = self.persist(&request, |run| row.add(run)).await?;
             if !run.is_good() {
                 let words = Vec::from_iter(
                     [&run.detail, &run.hint].into_iter().flatten().map(String::as_str),
@@ -105,27 +128,42 @@ impl Worker<'_> {
                 return Ok(());
             }
             row.end(State::Done, None);
-            let Some((checker, commit)) = checker.zip(run.end_commit.clone()) else { break };
-            let check = self
-                .with_feed(async |feed| {
-                    (
-                        feed.note("checking its work"),
-                        checker.check(self.project, &commit, None, feed).await,
-                    )
-                        .1
-                })
-                .await?;
-            compare::note_check(self.project, &mut run, &check)?;
-            (row.check, row.last_run) = (Some(check.clone()), Some(run.clone()));
+            let check = self.with_feed(async |feed| self.check(checker, &run, row, feed).await);
+            let Some(check) = check.await? else { break };
+            row.check = Some(check.clone());
+            row.last_run = Some(RunReport { check: Some(check.clone()), ..run.clone() });
             if check.passed {
                 break;
             }
             row.end(State::CheckFailed, check.detail.clone());
-            if retries_left > 0 {
-                request = follow_up(first, &run, &complaint(&check));
-            }
+            request = follow_up(first, &run, &complaint(&check));
         }
         Ok(())
+    }
+
+    /// Judges a run's work and records the verdict. It is `None` if the task has no check.
+    async fn check(
+        &self,
+        checker: &Checker,
+        run: &RunReport,
+        row: &Row,
+        feed: &Feed,
+    ) -> Result<Option<Check>> {
+        let Some(commit) = run.end_commit.as_ref().filter(|_| !checker.commands.is_empty()) else {
+            return Ok(None);
+        };
+        feed.note("checking its work");
+        let Some(check) = checker.run(self.project, commit, feed).await?.pop() else {
+            return Ok(None);
+        };
+        let session = self.session(row)?;
+        record_verdict(self.project, &session, &check)?;
+        if row.attempt_of.is_some() {
+            for mut attempt in compare::measure(self.project, &[&session])? {
+                check_with_target_tests(self.project, &mut attempt, checker, feed).await?;
+            }
+        }
+        Ok(Some(check))
     }
 }
 

@@ -88,6 +88,7 @@ impl Prepared {
             commits: Vec::new(),
             diffstat: DiffStat::default(),
             flagged: Vec::new(),
+            changed_tests: Vec::new(),
             kept: Vec::new(),
             refused_hosts: Vec::new(),
             violations: Vec::new(),

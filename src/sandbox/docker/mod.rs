@@ -168,6 +168,10 @@ impl Provider for Docker {
         Ok(())
     }
 
+    fn image_id(&self) -> Option<&str> {
+        self.ready.as_ref().map(|(image, _)| image.id.as_str())
+    }
+
     fn lacks_agent(&self) -> bool {
         self.host_agent().is_none() && self.ready.as_ref().is_some_and(|(image, _)| image.is_host())
     }

@@ -12,6 +12,7 @@ use crate::model::claim::Mode;
 use crate::model::{DiffStat, units};
 use crate::ops::overview::{Card, Phase};
 use crate::ops::pulls::Seen;
+use crate::ops::work_state::WorkState;
 use crate::tui::state::State;
 use crate::tui::steps;
 
@@ -111,7 +112,7 @@ pub fn style(phase: Phase) -> Style {
         Phase::CutOff | Phase::Failed | Phase::Missing => BAD.bold(),
         Phase::ToCollect | Phase::Done => GOOD.bold(),
         Phase::Idle | Phase::Paused => CAUTION,
-        Phase::Working | Phase::Sandbox | Phase::Away => ACCENT,
+        Phase::Working | Phase::Sandbox | Phase::Checking | Phase::Away => ACCENT,
         Phase::Stopped | Phase::Ended | Phase::Ready | Phase::Merged => DIM,
     }
 }
@@ -133,7 +134,14 @@ pub fn trouble(card: &Card) -> Option<String> {
         Phase::CutOff => Some("its run was cut off; x collects its work".to_owned()),
         Phase::Missing => Some("its folder is gone".to_owned()),
         Phase::Stuck => card.row.operation.map(|it| format!("a {it} has stopped; s opens a shell")),
-        Phase::Failed => of_its_run().or_else(|| Some("its pull request's checks fail".to_owned())),
+        Phase::Failed => of_its_run().or_else(|| {
+            let cause = match card.row.work_state {
+                Some(WorkState::TaskFailed) => "its task failed in an earlier run",
+                Some(WorkState::CheckFailed) => "its check failed",
+                _ => "its pull request's checks fail",
+            };
+            Some(cause.to_owned())
+        }),
         _ => None,
     }
 }

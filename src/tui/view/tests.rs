@@ -46,6 +46,7 @@ fn card(called: &str, phase: Phase) -> Card {
             status::State::Ended
         },
         run_state: None,
+        work_state: None,
         dirty: false,
         ahead: 1,
         behind: 0,

@@ -45,6 +45,13 @@ pub fn assert_sessions_and_runs(world: &World) {
     world.assert_row("job", json!({ "target": "side" }));
 }
 
+/// Checks have had tables of their own since the fifth format.
+pub fn assert_own_checks(world: &World) {
+    world.assert_row("open", json!({ "work_state": "check_passed" }));
+    let attempts = &ask(world, "compare open")["attempts"];
+    assert_rows(&json!([attempts[0]["check"]]), "command passed", &["test -e open.txt true"]);
+}
+
 pub fn assert_coordination(world: &World) {
     assert_rows(
         &ask(world, "claims")["claims"],

@@ -45,10 +45,13 @@ git pcc cleanup
 
 # Only the database knows of this merge, since its commit is never fetched.
 session shipped
+git push -q origin main
 git pcc pr open shipped
 curl -sf -X PATCH -H "authorization: Bearer $GH_ENTERPRISE_TOKEN" "$(git config pcc.github.api)/repos/me/shop/pulls/2" \
     -d "{\"state\":\"closed\",\"merged\":true,\"merge_commit_sha\":\"$(git hash-object shop.py)\",\"head\":{\"ref\":\"pcc/shipped\",\"sha\":\"$(git rev-parse pcc/shipped)\"}}"
 git pcc pr --refresh
+
+git pcc compare open --check 'test -e open.txt'
 
 git pcc subscribe open
 git pcc send open 'Mind the price'

@@ -167,6 +167,9 @@ fn assert_is_read_whole(fixture: &Path) {
     }
     let world = restore(fixture);
     contents::assert_sessions_and_runs(&world);
+    if !fixture.ends_with("state-4-ledger-1") {
+        contents::assert_own_checks(&world);
+    }
     contents::assert_coordination(&world);
     contents::assert_the_users_own(&world);
     contents::assert_the_log_can_be_undone(&world);

@@ -102,6 +102,20 @@ fn coordination() {
 }
 
 #[test]
+fn upstreams_and_other_worktrees() {
+    let (mut world, mut tour) = (World::new(), Tour::default());
+    let _github = world.github();
+    world.session("one", "touch a; git add a; git commit -qm One");
+    world.git(&["worktree", "add", "-q", "-b", "release", "../release"]);
+    world.shell(&world.home.join("release"), "touch b; git add b; git commit -qm Release");
+    world.commit("pushed", "1");
+    world.shell(&world.repo, "git push -qu origin main; git reset -q --hard HEAD^");
+    tour.call(&world, 0, "land --all --push");
+    tour.call(&world, 0, "rebase --all");
+    tour.check("upstreams");
+}
+
+#[test]
 fn integration() {
     let (world, mut tour) = (shop(), Tour::default());
     world.session("c", "printf '\\n\\ndef c():\\n    pass\\n' >> lib.py; git commit -qam C");

@@ -51,6 +51,7 @@ fn batches() {
     tour.call(&world, 0, "sandbox --name best --task 'touch a' --attempts 2 --check 'test -e a'");
     tour.call(&world, 0, "compare best");
     tour.call(&world, 0, "land best");
+    world.git(&["push", "-q", "origin", "main"]);
     tour.call(
         &world,
         1,
@@ -60,6 +61,23 @@ fn batches() {
     std::fs::remove_dir_all(&github.remote).unwrap();
     tour.call(&world, 1, "sandbox --pr --task 'touch c'");
     tour.check("batches");
+}
+
+#[test]
+fn checks_and_what_stops_a_landing() {
+    let (world, mut tour) = (or_leave_out!(World::on("native")), Tour::default());
+    world.run_tasks_as_scripts();
+    world.commit("test.sh", "test -e a\n");
+    world.commit("shop.py", "def unit_price():\n    return 1\n");
+    let cheat = "--task 'echo true > test.sh' --attempts 2 --check 'sh test.sh'";
+    tour.call(&world, 0, &format!("sandbox --name cheat {cheat}"));
+    for line in ["sandbox list", "status", "compare cheat", "land cheat"] {
+        tour.call(&world, 0, line);
+    }
+    world.session("caller", "echo 'unit_price()' > app.py; git add app.py; git commit -qm Call");
+    world.commit("shop.py", "def net_price():\n    return 1\n");
+    tour.call(&world, 1, "land caller");
+    tour.check("checks");
 }
 
 #[test]
