@@ -37,9 +37,9 @@ scenario("a commit made while the question is open stops the landing", async (it
 
 scenario("a check that fails or is cancelled lands nothing", async (it) => {
   it.session("login", { "a.txt": "a\n" });
-  it.pcc(it.main, "config", "set", "land.check", "echo no good; test ! -e a.txt");
+  it.pcc(it.main, "config", "set", "land.check", "true", "echo no good; test ! -e a.txt");
   const plan = await planLanding(it.client, "login");
-  assert.match(plan.detail, /\nCheck: echo no good/);
+  assert.match(plan.detail, /\nCheck: true\nCheck: echo no good/);
   const [failed] = (await carryOut(it.client, plan, "rebase")).sessions;
   assert.deepEqual([failed?.outcome, failed?.checkOutput.trim()], ["check_failed", "no good"]);
 

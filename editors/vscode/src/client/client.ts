@@ -52,10 +52,6 @@ export class Client {
     return (await this.ask(["undo", String(operation)])).texts("warnings");
   }
 
-  async setting(key: string): Promise<string> {
-    return (await this.ask(["config", "get", key])).text("value");
-  }
-
   private ask(args: string[], options?: RunOptions) {
     return this.program.ask(this.folder, args, options);
   }

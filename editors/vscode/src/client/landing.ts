@@ -16,7 +16,7 @@ export interface Plan {
 /** Without a name, for all sessions. */
 export async function planLanding(client: Client, name?: string): Promise<Plan> {
   const { sessions: all } = await client.status();
-  const [preview, check] = await Promise.all([client.previewLanding(name), client.setting("land.check")]);
+  const preview = await client.previewLanding(name);
   const landing = preview.sessions.filter((it) => it.outcome === "would_land");
   const setAside = preview.sessions.filter((it) => !landing.includes(it));
   const sessions = landing.flatMap((candidate) => all.filter((it) => it.name === candidate.name));
@@ -25,11 +25,19 @@ export async function planLanding(client: Client, name?: string): Promise<Plan> 
   const notes = [
     ...sessions.filter(isMidTurn).map((it) => `The agent of ${it.name} has not finished; its commits so far land.`),
     ...sessions.filter((it) => it.dirty).map((it) => `The uncommitted files of ${it.name} do not land.`),
+    ...landing
+      .filter((it) => it.changedTests.length)
+      .map((it) => `${it.name} deletes or changes existing tests: ${it.changedTests.join(", ")}`),
+    ...landing
+      .filter((it) => it.resolved.length)
+      .map((it) => `Conflicts of ${it.name} are resolved automatically in ${it.resolved.join(", ")}`),
     ...preview.archived.map((it) => `The attempt ${it} is archived.`),
     ...preview.warnings,
   ];
-  const checking = check ? `Check: ${check}` : "land.check is not set, so only a check that its runs had is run.";
-  const parts = [landing.map(outcomeOf), setAside.map(outcomeOf), notes, sessions.length ? [checking] : []];
+  const checks = [...new Set(landing.flatMap((it) => it.checkCommands))].map((command) => `Check: ${command}`);
+  const unchecked = landing.filter((it) => !it.checkCommands.length).map((it) => it.name);
+  if (unchecked.length) checks.push(`Nothing checks ${unchecked.join(", ")}, since land.check is not set.`);
+  const parts = [landing.map(outcomeOf), setAside.map(outcomeOf), notes, checks];
   return {
     sessions,
     question: lines([sessions.length ? `Land ${subject} on ${targets}?` : "Nothing can land."]),

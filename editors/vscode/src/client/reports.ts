@@ -100,6 +100,9 @@ function readCandidate(json: Fields) {
     reason: json.text("reason"),
     commits: json.number("commits") ?? 0,
     conflicts: json.objects("conflicts").map((it) => it.text("path")),
+    resolved: json.texts("resolved"),
+    changedTests: json.objects("changed_tests").map((it) => it.text("path")),
+    checkCommands: json.texts("check_commands"),
     checked: check.flag("passed"),
     checkOutput: check.text("output"),
   };
