@@ -25,17 +25,21 @@ pub struct Errand {
 }
 
 fn instruction(item: &Item, rebase_with: &str) -> String {
+    let (command, step) = match &item.merge_command {
+        Some(merge) => (merge.as_str(), "commit"),
+        None => (rebase_with, "finish the rebase"),
+    };
     let target = item.target.as_deref().unwrap_or_default();
     if let Some(check) = item.check.as_ref().filter(|_| item.outcome == Outcome::CheckFailed) {
         return format!(
-            "This branch could not land: together with {target}, it fails the check `{}`. Run `{rebase_with}` unless the branch has {target} already, \
+            "This branch could not land: together with {target}, it fails the check `{}`. Run `{command}` unless the branch has {target} already, \
              make the check pass without undoing what {target} changed, and commit. The end of the check's output:\n\n",
             check.command
         );
     }
     if !item.breaks.is_empty() {
         return format!(
-            "This branch could not land, because it would not work together with {target}: {}. Run `{rebase_with}`, resolve any conflicts so that the changes of both sides are kept, make the code fit, and commit.",
+            "This branch could not land, because it would not work together with {target}: {}. Run `{command}`, resolve any conflicts so that the changes of both sides are kept, make the code fit, and commit.",
             Vec::from_iter(item.breaks.iter().take(50).map(|it| it.sentence(None))).join(". ")
         );
     }
@@ -43,7 +47,7 @@ fn instruction(item: &Item, rebase_with: &str) -> String {
         it.symbol.as_ref().map_or(it.path.clone(), |symbol| format!("{}::{symbol}", it.path))
     };
     format!(
-        "This branch could not land: it conflicts with {target} in {}. Run `{rebase_with}`, resolve the conflicts so that the changes of both sides are kept, and finish the rebase.",
+        "This branch could not land: it conflicts with {target} in {}. Run `{command}`, resolve the conflicts so that the changes of both sides are kept, and {step}.",
         Vec::from_iter(item.conflicts.iter().take(50).map(place)).join(", ")
     )
 }
@@ -77,7 +81,10 @@ impl Queue<'_> {
             } else {
                 let prompt = instruction(
                     item,
-                    &format!("git rebase {}", item.target.as_deref().unwrap_or_default()),
+                    &format!(
+                        "git rebase --reapply-cherry-picks {}",
+                        item.target.as_deref().unwrap_or_default()
+                    ),
                 ) + output;
                 errands.push(Errand {
                     at,
@@ -219,7 +226,8 @@ impl Queue<'_> {
             .iter()
             .find(|it| Some(&it.checkout.path) == home.as_ref())
             .and_then(|it| it.checkout.branch.as_ref());
-        let first = self.landed.iter().find(|it| Some(&it.moves.branch) == at_home);
-        first.map_or(Ok(()), |it| project.repo.announce_merge(&it.moves.from))
+        let mut moves = self.fast_forwards.iter().chain(self.landed.iter().map(|it| &it.moves));
+        let first = moves.find(|it| Some(&it.branch) == at_home);
+        first.map_or(Ok(()), |it| project.repo.announce_merge(&it.from))
     }
 }

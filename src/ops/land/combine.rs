@@ -9,6 +9,7 @@ use crate::git::{Link, Repo};
 use crate::model::{Oid, RunReport, units};
 use crate::ops::Project;
 use crate::ops::merges::replay::How;
+use crate::ops::merges::reverts::Revert;
 use crate::ops::messages::{self, Hooks};
 use crate::ops::own_work::OwnWork;
 use crate::ops::rebase::merger::Resolutions;
@@ -42,6 +43,7 @@ impl Combination<'_> {
             item.end(Outcome::NothingToLand, None);
             return Ok(None);
         }
+        item.merge_command = self.merge_command();
         let mut replayer = Replayer::new(self.project, self.session, self.work, self.commits);
         let whole = if self.is_ahead() {
             Some(self.project.repo.tree_of(&self.work.tip)?)
@@ -108,6 +110,25 @@ impl Combination<'_> {
         };
         item.method = Some(method);
         Ok(Some(Combined { how, commit, resolutions }))
+    }
+
+    /// `None` where git's own rebase would move just the session's work.
+    fn merge_command(&self) -> Option<String> {
+        if self.work.is_plain() && self.commits.iter().all(|it| it.parents.len() == 1) {
+            return None;
+        }
+        // A merge would take out reverted work that the target has among its ancestors.
+        let is_an_ancestor =
+            |commit| self.project.repo.is_ancestor(commit, &self.work.fork).unwrap_or(false);
+        let reverts = self.work.reverts.iter().filter(|it| is_an_ancestor(&it.landed.commit));
+        let restoring = reverts.filter_map(|Revert { landed, .. }| {
+            let before = landed.before.as_ref()?.short();
+            Some(format!(
+                " && git diff --binary {before} {} | git apply --3way",
+                landed.commit.short()
+            ))
+        });
+        Some(format!("git merge {}{}", self.branch, String::from_iter(restoring)))
     }
 
     /// Whether the session has all of its target, and nothing besides but its own work.

@@ -137,7 +137,7 @@ impl<'a> Queue<'a> {
             self.report.push_error =
                 self.push_earlier_landings().err().map(|error| error.sentence());
         }
-        if !self.landed.is_empty() {
+        if !self.landed.is_empty() || !self.fast_forwards.is_empty() {
             for step in [Self::archive_other_attempts, Self::catch_up] {
                 let failure = step(&mut self).err();
                 self.report.warnings.extend(failure.map(|error| error.sentence()));

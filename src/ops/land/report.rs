@@ -80,6 +80,9 @@ pub struct Item {
     /// Whether `--fix` gave it to an agent, and that agent's run if it was in a sandbox.
     pub sent_back: bool,
     pub fix: Option<RunReport>,
+    /// The git command by which an agent takes in the target, if a rebase would drop or repeat some work.
+    #[serde(skip)]
+    pub(super) merge_command: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -131,6 +134,7 @@ impl Item {
             checks: Vec::new(),
             sent_back: false,
             fix: None,
+            merge_command: None,
         }
     }
 

@@ -242,10 +242,7 @@ fn without(repo: &Repo, base: &Oid, Revert { landed, commit, .. }: &Revert) -> R
             "its earlier landing was reverted by {}, and cannot be told apart from later changes",
             commit.short()
         ))
-        .hint(format!(
-            "in its worktree, merge its target and then run `git revert {}`",
-            commit.short()
-        ))
+        .hint("in its worktree, merge its target and then revert what reverted it")
     })?;
     repo.stand_in(&tree, base)
 }

@@ -1,7 +1,7 @@
 //! A landing gives the files of the three-way merge, and never repeats an earlier landing.
 
 use super::{METHODS, add, files, land, own_files, publish, times_on};
-use crate::support::World;
+use crate::support::{World, assert_has};
 
 /// The session `pay` has merged `main`, and resolved a conflict with a line that neither side had.
 fn with_a_merge_resolved_by_hand() -> World {
@@ -43,6 +43,17 @@ fn a_rebase_that_would_drop_a_resolution_leaves_the_session_as_it_is() {
     world.session("other", &add("other"));
     land(&world, "other", &[]);
     assert_eq!(world.git(&["rev-parse", "pcc/pay"]), before);
+}
+
+#[test]
+fn the_agent_of_such_a_session_is_told_to_merge_and_not_to_rebase() {
+    let world = with_a_merge_resolved_by_hand();
+    let session = world.worktree("pay");
+    world.shell(&session, &add("both"));
+    world.commit("both", "a conflict\n");
+    world.event(&session, "SessionStart");
+    world.pcc(&["land", "pay", "--fix"]).exits(1);
+    assert_has(&world.told(&session), "Run `git merge main`");
 }
 
 /// `api` and `worker` make the same patch, under the same message and date, at two places of one file.

@@ -46,6 +46,20 @@ fn its_fix_lands_together_with_the_reverted_work() {
 }
 
 #[test]
+fn the_command_that_an_agent_gets_for_a_failed_check_keeps_the_reverted_work() {
+    let world = or_leave_out!(World::on("native"));
+    let session = world.session("pay", &(add("pay") + &add("refund")));
+    world.event(&session, "SessionStart");
+    world.shell(&world.repo, "git pcc land pay; git revert --no-edit HEAD HEAD~");
+    world.pcc(&["land", "pay", "--fix", "--check=test -e fix"]).exits(1);
+    let told = world.told(&session);
+    let command = told.split("Run `").nth(1).and_then(|it| it.split('`').next()).unwrap();
+    world.shell(&session, &format!("{command}\n{}", add("fix")));
+    land(&world, "pay", &[]);
+    assert_eq!(files(&world, "main"), "fix pay refund");
+}
+
+#[test]
 fn a_rebase_keeps_the_reverted_work() {
     for (merge, revert) in LANDINGS {
         let world = after(&format!("{merge}; {revert}"));

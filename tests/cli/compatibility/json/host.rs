@@ -142,6 +142,25 @@ fn integration() {
 }
 
 #[test]
+fn undoing_beside_other_work() {
+    let (mut world, mut tour) = (World::new(), Tour::default());
+    world.set("PCC_SNAPSHOT_KEEP_IGNORED", "1k");
+    world.commit(".gitignore", "*.env\n");
+    world.write("large.env", "1".repeat(2000));
+    world.git(&["config", "pcc.worktree.copyFiles", "large.env"]);
+    world.session("removed", "");
+    let own = world.session("own", "touch a; git add a; git commit -qm Own");
+    let agents = world.session("agents", "");
+    world.commit("later", "1");
+    world.shell(&world.repo, "git pcc remove removed; git pcc rebase own");
+    world.shell(&agents, "CLAUDE_CODE_SESSION_ID=made-up git pcc rebase");
+    world.shell(&own, "echo more > a");
+    tour.call(&world, 0, "undo");
+    tour.call(&world, 0, "undo");
+    tour.check("undo");
+}
+
+#[test]
 fn pull_requests() {
     let (mut world, mut tour) = (shop(), Tour::default());
     let github = world.github();
