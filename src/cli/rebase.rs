@@ -44,7 +44,7 @@ pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
 fn describe(it: &Rebased, is_a_check: bool) -> String {
     let onto = line(it.onto.as_deref().unwrap_or("its target"));
     let dropped = if it.dropped > 0 {
-        format!(", leaving out {} that it has already", it.dropped)
+        format!(", leaving out {} that need not go there", it.dropped)
     } else {
         String::new()
     };

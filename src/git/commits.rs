@@ -64,10 +64,34 @@ impl Repo {
 
     /// Just these commits, in this order.
     pub fn authored_among(&self, commits: &[Link]) -> Result<Vec<Authored>> {
-        self.read_authored(&["--no-walk=unsorted"], range(commits.iter().map(|it| &it.id), &[]))
+        self.authored_each(commits.iter().map(|it| &it.id))
+    }
+
+    /// The same by id. One that `git gc` has taken is left out.
+    pub fn authored_each<'a>(
+        &self,
+        ids: impl IntoIterator<Item = &'a Oid>,
+    ) -> Result<Vec<Authored>> {
+        self.read_authored(&["--ignore-missing", "--no-walk=unsorted"], range(ids, &[]))
+    }
+
+    /// The commits of any of `tips` that none of `known` has. A tip that `git gc` has taken is left out.
+    pub fn authored_in<'a>(
+        &self,
+        tips: impl IntoIterator<Item = &'a Oid>,
+        known: &[Oid],
+    ) -> Result<Vec<Authored>> {
+        let tips = Vec::from_iter(tips);
+        if tips.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.read_authored(&["--ignore-missing"], range(tips, known))
     }
 
     fn read_authored(&self, options: &[&str], revisions: String) -> Result<Vec<Authored>> {
+        if revisions.is_empty() {
+            return Ok(Vec::new());
+        }
         let format = "--format=%H%x00%T%x00%P%x00%an <%ae>%x00%at%x00%B%x00%(trailers)%x00%(trailers:only,unfold)%x00";
         let list = ["rev-list", "--no-commit-header", "--encoding=UTF-8", format];
         let output = self.git(&[&list, options, &["--stdin"]].concat()).input(revisions).text()?;

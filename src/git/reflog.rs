@@ -49,9 +49,15 @@ pub struct RefMove {
 impl RefMove {
     /// Whether it added work to the branch, as against catching up with others' work.
     pub fn adds_work(&self) -> bool {
-        const VERBS: [&str; 5] = ["commit", "cherry-pick", "revert", "am:", "git-pcc: sandbox"];
+        const VERBS: [&str; 4] = ["commit", "cherry-pick", "revert", "am:"];
         VERBS.iter().any(|verb| self.reason.starts_with(verb))
+            || self.is_a_run()
             || self.reason.contains(": Merge made by")
+    }
+
+    /// Whether it brought in the commits of a sandbox, of which there may be many.
+    pub fn is_a_run(&self) -> bool {
+        self.reason.starts_with("git-pcc: sandbox")
     }
 
     pub fn is_an_amendment(&self) -> bool {
@@ -70,6 +76,15 @@ impl Repo {
     /// The reflog of a branch, given by its full name, oldest first.
     pub fn moves_of(&self, branch: &str) -> Vec<RefMove> {
         parse_moves(&self.reflog(&self.common_dir, branch).unwrap_or_default())
+    }
+
+    /// The commit that a branch was at when a worktree first switched to it, unless it was made there and then.
+    pub fn checked_out_at(&self, git_dir: &Path, branch: &str) -> Option<Oid> {
+        let ending = format!(" to {branch}");
+        let mut moves = parse_moves(&self.reflog(git_dir, "HEAD")?).into_iter();
+        let switch =
+            moves.find(|it| it.reason.starts_with("checkout: ") && it.reason.ends_with(&ending))?;
+        (switch.from.as_ref() != Some(&switch.to)).then_some(switch.to)
     }
 
     /// The present full name of a local branch that `git branch -m` has renamed.

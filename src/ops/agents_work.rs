@@ -16,11 +16,11 @@ pub fn is_in(project: &Project, presence: &Presence, session: &Session, line: &L
     }
     let own_name = format!("refs/heads/{}", session.name.branch());
     let present_name = line.branch.as_ref().map(|it| format!("refs/heads/{it}"));
-    // The user may have checked out another branch in it, to which nothing was committed there.
+    // The user may have checked out an older commit in it, or a branch to which nothing was committed there.
     let was_worked_on_here =
         || match (&line.past, project.repo.past(&session.checkout.git_dir, None)) {
             (Past::Committed { last, .. }, Past::Committed { last: last_here, .. }) => {
-                *last == last_here
+                *last == last_here && (line.branch.is_some() || line.tip.as_ref() == Some(last))
             }
             _ => false,
         };

@@ -19,7 +19,7 @@ pub struct Line {
     pub former_parents: Vec<String>,
     /// The commit that it began at, if that is known.
     pub base: Option<Oid>,
-    /// The commits that it was made at and rebased onto, oldest first.
+    /// The commits that it was made at, rebased onto or first checked out at. They are not its own work.
     pub footings: Vec<Oid>,
     pub past: Past,
 }
@@ -90,6 +90,11 @@ impl Line {
         let origin = session.origin.as_ref();
         let (target, is_stacked) =
             target_of(project, branches, branch, recorded_target(project, session).as_deref());
+        let mut footings = origin.map(|origin| origin.footings.clone()).unwrap_or_default();
+        if let Some(other) = branch.filter(|_| session.is_ours() && session.own_branch().is_none())
+        {
+            footings.extend(project.repo.checked_out_at(&session.checkout.git_dir, other));
+        }
         Self {
             branch: branch.map(str::to_owned),
             tip: tip(branches, session).cloned(),
@@ -97,7 +102,7 @@ impl Line {
             is_stacked,
             former_parents: Vec::new(),
             base: origin.and_then(|origin| origin.base.clone()),
-            footings: origin.map(|origin| origin.footings.clone()).unwrap_or_default(),
+            footings,
             past: past(project, branches, &session.checkout.git_dir, branch),
         }
     }

@@ -18,7 +18,7 @@ pub fn load(project: &Project, session: &Session) -> Result<OwnCheck> {
 
 pub(super) fn load_from(store: &Store, session: &Session) -> Result<OwnCheck> {
     let is_its_own =
-        |record: &OwnCheck| session.created_at().is_none_or(|made| made <= record.recorded_at);
+        |record: &OwnCheck| session.began_at().is_none_or(|made| made <= record.recorded_at);
     Ok(store.own_check(&session.name)?.filter(is_its_own).unwrap_or_default())
 }
 

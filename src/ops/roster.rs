@@ -55,6 +55,11 @@ impl Session {
         recorded.or_else(|| origin::added_at(&self.checkout.git_dir))
     }
 
+    /// When its work began, which may have been in an earlier worktree for its branch.
+    pub fn began_at(&self) -> Option<Timestamp> {
+        self.origin.as_ref().and_then(|origin| origin.first_run_at).or_else(|| self.created_at())
+    }
+
     pub fn is_current(&self, project: &Project) -> bool {
         project.repo.checkout() == Some(&self.checkout.path)
     }

@@ -266,7 +266,7 @@ pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>
 }
 
 pub(super) fn of_session_in(store: &Store, session: &Session) -> Result<Vec<RunReport>> {
-    let since = session.created_at().filter(|_| session.is_ours());
+    let since = session.began_at().filter(|_| session.is_ours());
     let mut runs = store.runs_among(&[&session.name])?;
     runs.retain(|run| since.is_none_or(|since| run.started_at >= since));
     Ok(runs)

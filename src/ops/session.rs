@@ -125,6 +125,14 @@ fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<
         .hint(format!("work in it with `git pcc start {name}`; for a sandbox, rename the branch back with `git branch -m {branch} {own}`, or choose another name and --base {branch}")))
 }
 
+/// When the first run began whose work is on a session's present branch, and not on an earlier one of that name.
+fn first_run_on(project: &Project, name: &SessionName) -> Option<jiff::Timestamp> {
+    let moves = project.repo.moves_of(&format!("refs/heads/{}", name.branch()));
+    let runs = Store::open_existing(&project.state).ok()??.runs_among(&[name]).ok()?;
+    let delivered = |end: &Oid| moves.iter().any(|it| it.is_a_run() && it.to == *end);
+    runs.iter().find(|run| run.end_commit.as_ref().is_some_and(delivered)).map(|run| run.started_at)
+}
+
 /// From its worktree, or else from the database, which also knows those whose worktree has gone.
 fn recorded(project: &Project, name: &SessionName) -> Result<Option<SessionRecord>> {
     let mut sessions = Roster::load(project)?.sessions.into_iter();
@@ -283,6 +291,7 @@ impl Plan {
             sandboxed: false,
             attempt_of: self.attempt_of.clone(),
             footings: Vec::from_iter(footing),
+            first_run_at: if self.is_new { None } else { first_run_on(project, &name) },
         };
         let origin = Origin::replace(&git_dir, |known| {
             let origin = known.unwrap_or_else(unknown);

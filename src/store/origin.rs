@@ -49,6 +49,9 @@ pub struct Origin {
     /// The commits that its branch was made at and rebased onto, oldest first. They are not its own work.
     #[serde(default)]
     pub footings: Vec<Oid>,
+    /// When the first run on its branch began, if that was in an earlier worktree.
+    #[serde(default)]
+    pub first_run_at: Option<Timestamp>,
 }
 
 impl Origin {

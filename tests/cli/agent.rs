@@ -89,7 +89,15 @@ fn resume_continues_the_conversation(mut world: World) {
     ];
     let server = or_leave_out!(world.agent(turns));
     world
-        .pcc(&["sandbox", "--name", "job", "--prompt", "Remember the otter", "--git-user", "Agent"])
+        .pcc(&[
+            "sandbox",
+            "--name",
+            "job",
+            "--prompt",
+            "Begin\nRemember the otter",
+            "--git-user",
+            "Agent",
+        ])
         .exits(0);
 
     let run = world
@@ -99,7 +107,7 @@ fn resume_continues_the_conversation(mut world: World) {
 
     let texts = user_texts(server.requests().last().unwrap());
     assert!(
-        texts.contains(&"Remember the otter".to_owned())
+        texts.contains(&"Begin\nRemember the otter".to_owned())
             && texts.contains(&"Now the second".to_owned())
     );
     assert_eq!(world.show("pcc/job:two"), "1");

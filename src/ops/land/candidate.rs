@@ -11,7 +11,7 @@ use crate::ops::journal::Move;
 use crate::ops::line::Line;
 use crate::ops::merges::Survey;
 use crate::ops::merges::replay::How;
-use crate::ops::own_work::{OwnWork, Query};
+use crate::ops::own_work::{OwnWork, Query, provenance};
 use crate::ops::rebase::merger::Resolutions;
 use crate::ops::roster::{Roster, Session};
 use crate::ops::submodules::{self, SubmoduleMove};
@@ -64,6 +64,8 @@ impl Queue<'_> {
 
         let onto = self.follow_upstream(&survey.branches, &branch)?;
         let (work, commits) = self.own_work(&survey, tip, &onto, &branch)?;
+        let others = provenance::other_authors(project, &roster, session, &commits, &onto)?;
+        self.check_borrowed_work(session, &others)?;
         let combination = Combination {
             project,
             request: self.request,
@@ -79,7 +81,7 @@ impl Queue<'_> {
         item.commits = project.repo.count_commits(&commit, slice::from_ref(&onto))?;
         secrets::check_publishable(project, session, &commit, slice::from_ref(&onto))?;
         let changes = project.repo.changes(&onto, &commit)?;
-        if session.is_sandboxed() && !self.request.trust {
+        if (session.is_sandboxed() || !others.is_empty()) && !self.request.trust {
             review::refuse_unread(&session.name, &review::flag(&project.repo, &changes)?)?;
         }
         let submodules = submodules::moved_by(project, session, &changes)?;
@@ -135,7 +137,7 @@ impl Queue<'_> {
         let landed = self.landed.iter().find(|it| it.session.name == parent.name);
         landed.map(|it| it.moves.branch.clone()).ok_or_else(|| {
             Error::environment(format!("it builds on {}, which has not landed", parent.name))
-                .hint("land that first, or land both in one with --onto BRANCH")
+                .hint("land that first if it has work; or --onto BRANCH lands this one, together with all that it began on")
         })
     }
 
@@ -164,7 +166,7 @@ impl Queue<'_> {
         })?;
         let commits = work.commits(repo)?;
         if !query.is_explicit {
-            work.require_certainty(&commits, branch)?;
+            work.require_certainty(query, &commits, branch)?;
         }
         // The target and its upstream have diverged, and a later `git pull` would double what both get.
         if let Some(upstream) = survey.branches.counterpart(&full_name)
@@ -199,6 +201,7 @@ impl Queue<'_> {
                 revert.commit.short()
             )
         }));
+        warnings.dedup();
         if let Some(own) = &session.checkout.branch
             && let Some(pushed) = branches.counterpart(&format!("refs/heads/{own}"))
             && let Some(pushed_tip) = branches.tip(&pushed)

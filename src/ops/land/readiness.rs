@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::model::RunReport;
 use crate::ops::presence::Presence;
 use crate::ops::roster::{Roster, Session};
+use crate::ops::work_state::WorkState;
 use crate::ops::{own_check, runs, work_state};
 
 impl Queue<'_> {
@@ -48,6 +49,29 @@ impl Queue<'_> {
         if work_state::is_being_checked(&own_check::load(self.project, session)?) {
             return Err(Error::environment("its check is still running")
                 .hint("land it when `git pcc status` no longer shows it as checking"));
+        }
+        Ok(())
+    }
+
+    /// Work that may not land as its own session's does not land inside another either, unless the user names that.
+    pub(super) fn check_borrowed_work(
+        &self,
+        session: &Session,
+        authors: &[&Session],
+    ) -> Result<()> {
+        if authors.is_empty() || self.is_named(session)? {
+            return Ok(());
+        }
+        let states = work_state::of_all(self.project, authors.iter().copied())?;
+        for author in authors {
+            let why = match states.get(&author.name) {
+                Some(WorkState::TaskFailed) => "whose task failed",
+                Some(WorkState::CheckFailed) => "which failed its check",
+                Some(WorkState::Checking) => "whose check is still running",
+                _ => continue,
+            };
+            return Err(Error::environment(format!("it holds commits of {}, {why}", author.name))
+                .hint(format!("`git pcc land {}` lands them with it", session.name)));
         }
         Ok(())
     }

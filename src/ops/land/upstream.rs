@@ -88,6 +88,16 @@ impl Queue<'_> {
             let Some(upstream_tip) = branches.tip(&name) else { continue };
             let upstream = short_name(&name);
             if self.project.repo.is_ancestor(upstream_tip, &tip)? {
+                if self.request.push
+                    && let Some(published) = self.project.repo.fork_point(&name, &tip)
+                    && published != *upstream_tip
+                {
+                    return Err(Error::environment(format!(
+                        "{branch} still has {}, which was taken off {upstream}",
+                        published.short()
+                    ))
+                    .hint("drop it with `git pull --rebase`, or put it back with `git push`"));
+                }
                 continue;
             }
             if self.project.repo.is_ancestor(&tip, upstream_tip)? {

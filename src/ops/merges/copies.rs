@@ -37,7 +37,10 @@ pub fn find(
     Ok(copies)
 }
 
-fn identity(commit: &Authored) -> [String; 3] {
+/// What all copies of a commit have in common.
+pub type Identity = [String; 3];
+
+pub fn identity(commit: &Authored) -> Identity {
     [&commit.author, &commit.written_at, &commit.message].map(String::clone)
 }
 

@@ -110,11 +110,33 @@ fn locate(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
     if repo.is_ancestor(&landed.commit, goal.commit)? {
         return Ok(Some(landed));
     }
-    if was_rewritten_on(repo, goal.branch, &landed.commit) {
-        copy_of(repo, &landed, goal)
-    } else {
-        Ok(None)
+    if was_rewritten_on(repo, goal.branch, &landed.commit)
+        && let Some(copy) = copy_of(repo, &landed, goal)?
+    {
+        return Ok(Some(copy));
     }
+    folded_into(repo, &landed, goal)
+}
+
+/// The commit that the target was left at when its history was tidied, if that has all of the landing's changes.
+fn folded_into(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
+    let Some(before) = &landed.before else { return Ok(None) };
+    let moves = repo.moves_of(goal.branch);
+    let mut later = moves.iter().skip_while(|it| it.to != landed.commit).take(MAX_REWRITES);
+    let Some(rewrite) = later.find(|it| !repo.is_ancestor(&landed.commit, &it.to).unwrap_or(true))
+    else {
+        return Ok(None);
+    };
+    // After `git reset --soft`, the next commit has the changes.
+    let next = later.next().filter(|it| rewrite.reason.starts_with("reset:") && it.adds_work());
+    let commit = &next.unwrap_or(rewrite).to;
+    let has_it = repo.is_ancestor(commit, goal.commit)?
+        && repo.merge_on(before, commit, &landed.commit)? == Some(repo.tree_of(commit)?);
+    if !has_it || rewrite.reason == "git-pcc: undo" {
+        return Ok(None);
+    }
+    let before = repo.merge_base(&landed.commit, commit)?;
+    Ok(Some(Landed { tip: landed.tip.clone(), how: How::Squash, before, commit: commit.clone() }))
 }
 
 /// The target's commit before a landing.

@@ -16,7 +16,7 @@ use crate::process::in_parallel;
 
 /// How many of the commits after a landing are tried as its revert, besides those that say that they are one.
 const MAX_TRIES: usize = 500;
-/// What people write when they take a change back, in lower case.
+/// How people begin the subject of a commit that takes a change back, in lower case.
 const WORDS: [&str; 9] = [
     "revert",
     "undo",
@@ -188,6 +188,9 @@ fn candidates(repo: &Repo, before: &Oid, after: &Oid, goal: &Oid) -> Result<Vec<
 }
 
 fn speaks_of_a_revert(commit: &Authored) -> bool {
-    let message = commit.message.to_lowercase();
-    WORDS.iter().any(|word| message.contains(word))
+    let subject = commit.subject().to_lowercase();
+    // A subject may begin with a type or a ticket, as in "fix: revert the limit".
+    let mut beginnings = subject.splitn(2, [':', ']']).map(str::trim_start);
+    beginnings.any(|text| WORDS.iter().any(|word| text.starts_with(word)))
+        || commit.message.contains("reverts commit ")
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::slice;
 
 use super::Query;
-use super::amended::{self, Amended};
+use super::rewritten::{self, Amended};
 use crate::error::Result;
-use crate::git::{Among, Repo};
+use crate::git::{Among, Authored, Repo};
 use crate::model::Oid;
 use crate::ops::merges::copies;
 use crate::ops::merges::landed::{self, Goal, Landed};
@@ -110,7 +110,7 @@ impl Excluded {
         if found.may_have_copies {
             excluded.add_copied(query, goal)?;
         }
-        excluded.amended = amended::find(query, goal, &excluded.with(query.onto))?;
+        excluded.amended = rewritten::amended(query, goal, &excluded.with(query.onto))?;
         Ok(excluded)
     }
 
@@ -217,9 +217,12 @@ impl Excluded {
         let commits = repo.authored(tip, &known, Among::All)?;
         let copies = copies::find(repo, &commits, onto, tip)?;
         let mut pairs = Vec::from_iter(commits.iter().zip(copies));
-        if let Some(footing) =
-            line.footings.iter().rfind(|id| commits.iter().any(|it| it.id == **id))
-        {
+        // The branch may have taken in its target by plain git, which leaves no footing.
+        let taken_in =
+            repo.fork_point(goal.branch, tip).filter(|it| !line.own_commits(project).contains(it));
+        let is_a_footing =
+            |it: &&Authored| line.footings.contains(&it.id) || taken_in.as_ref() == Some(&it.id);
+        for footing in commits.iter().filter(is_a_footing).map(|it| &it.id) {
             let below = repo.commits_to_replay(footing, &known)?;
             let is_below = |id: &Oid| below.iter().any(|it| it.id == *id);
             let mut of_footing = pairs.iter().filter(|(it, _)| is_below(&it.id));
@@ -256,12 +259,7 @@ impl Excluded {
     pub fn base(&self, repo: &Repo, fork: &Oid) -> Result<Oid> {
         let mut base = fork.clone();
         for tip in self.tips.iter().chain(self.amended.iter().map(|it| &it.landed)) {
-            if repo.is_ancestor(&base, tip)? {
-                base = tip.clone();
-            } else if !repo.is_ancestor(tip, &base)? {
-                // The branch has merged the two. Where they conflicted, its resolution is its own work.
-                base = repo.merge_preferring(&base, tip)?;
-            }
+            base = base_with(repo, &base, tip)?;
         }
         for commit in &self.cherry_picked {
             let parent = repo.resolve(&format!("{commit}^"))?.unwrap_or_else(|| base.clone());
@@ -271,5 +269,17 @@ impl Excluded {
             }
         }
         Ok(base)
+    }
+}
+
+/// A commit that has the changes of both.
+pub fn base_with(repo: &Repo, base: &Oid, other: &Oid) -> Result<Oid> {
+    if repo.is_ancestor(base, other)? {
+        Ok(other.clone())
+    } else if repo.is_ancestor(other, base)? {
+        Ok(base.clone())
+    } else {
+        // Where the two conflict, the branch has resolved that, and its resolution is its own work.
+        repo.merge_preferring(base, other)
     }
 }

@@ -6,8 +6,9 @@
 //! target. It lies further on if the branch holds commits that have landed in another form or that are
 //! another branch's, and further back if a landing of its own was reverted.
 
-mod amended;
 mod excluded;
+pub mod provenance;
+mod rewritten;
 
 use std::collections::HashSet;
 use std::slice;
@@ -19,8 +20,8 @@ use super::merges::reverts::{self, Revert};
 use crate::error::{Error, Result};
 use crate::git::{Branches, Link, Repo, short_name};
 use crate::model::Oid;
-use amended::Amended;
 use excluded::Excluded;
+use rewritten::Amended;
 
 /// What is asked.
 #[derive(Clone, Copy)]
@@ -74,7 +75,8 @@ pub struct OwnWork {
     /// Landings of its own that were reverted, so that their changes are to land again.
     pub reverts: Vec<Revert>,
     excluded: Excluded,
-    footings: Vec<Oid>,
+    /// The branch has rewritten commits after they landed, and `base` assumes that it has only changed them.
+    has_rewritten_a_landing: bool,
 }
 
 impl OwnWork {
@@ -112,11 +114,10 @@ impl OwnWork {
             base = without(repo, &base, revert)?;
         }
         reverts.reverse();
-        let mut footings = line.footings.clone();
-        if !reverts.is_empty() {
-            // The session may have been rebased onto its own landing.
-            footings.retain(|it| !repo.is_ancestor(it, onto).unwrap_or(false));
-        }
+        reverts.dedup_by(|one, other| one.landed == other.landed);
+        let rewritten = rewritten::beyond_recognition(query, goal, &base)?;
+        let has_rewritten_a_landing = rewritten.is_some();
+        let base = rewritten.unwrap_or(base);
         Ok(Some(Self {
             tip: tip.clone(),
             onto: onto.clone(),
@@ -124,7 +125,7 @@ impl OwnWork {
             base,
             reverts,
             excluded,
-            footings,
+            has_rewritten_a_landing,
         }))
     }
 
@@ -190,7 +191,7 @@ impl OwnWork {
     }
 
     /// Fails where only the user can say what should go onto the target, by naming it with `--onto`.
-    pub fn require_certainty(&self, commits: &[Link], target: &str) -> Result<()> {
+    pub fn require_certainty(&self, query: Query, commits: &[Link], target: &str) -> Result<()> {
         if let Some(branch) = &self.excluded.borrowed_from {
             return Err(Error::environment(format!(
                 "it builds on commits of {} that {target} lacks",
@@ -221,8 +222,11 @@ impl OwnWork {
             ))
             .hint(format!("take it back there as well with --onto {target}, or keep it with `git merge {target}` in its worktree")));
         }
-        let is_taken = |id: &&Oid| commits.iter().any(|it| it.id == **id);
-        if let Some(id) = self.footings.iter().rfind(is_taken).map(Oid::short) {
+        if self.has_rewritten_a_landing {
+            return Err(Error::environment("it has rewritten commits that have landed")
+                .hint(format!("land how its files differ from what landed, removals included, with `git pcc land --onto {target}`; or run `git merge {target}` in its worktree, and see that the result is right")));
+        }
+        if let Some(id) = provenance::abandoned(query, commits)?.as_ref().map(Oid::short) {
             return Err(Error::environment(format!(
                 "it began on {id}, which is not its own work and is not on {target}"
             ))

@@ -5,7 +5,7 @@ use std::slice;
 use crate::error::{Error, Result};
 use crate::git::{Link, short_name};
 use crate::model::{Oid, units};
-use crate::ops::own_work::{OwnWork, Query};
+use crate::ops::own_work::{OwnWork, Query, provenance};
 use crate::ops::roster::Session;
 use crate::ops::{Project, rebase};
 
@@ -37,6 +37,12 @@ pub fn of(query: Query, session: &Session, base: &str, pushed: Option<&Oid>) -> 
     if commits.is_empty() {
         return Err(Error::environment(format!("it has no commits that {base} lacks"))
             .hint("commit its work first"));
+    }
+    if !query.is_explicit
+        && let Some(id) = provenance::abandoned(query, &commits)?.as_ref().map(Oid::short)
+    {
+        return Err(Error::environment(format!("it began on {id}, which is not its own work and is not on {base}"))
+            .hint(format!("take that along with --base {base}, or leave it out with `git rebase --onto {} {id}` in its worktree", work.onto.short())));
     }
     let mut others = repo.commits_to_replay(&work.tip, slice::from_ref(&work.onto))?;
     others.retain(|it| commits.iter().all(|own| own.id != it.id));

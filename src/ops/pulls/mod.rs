@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::merges::Survey;
 use super::merges::replay::How;
 use super::messages::{self, Hooks};
-use super::own_work::Query;
+use super::own_work::{Query, provenance};
 use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::{Project, background, review, runs, secrets, submodules};
@@ -150,7 +150,9 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
         .map(|it| format!("the pull request of {} also shows {}", session.name, it.description));
     secrets::check_publishable(project, session, &tip, slice::from_ref(base_tip))?;
     let changes = repo.changes(&own_base, &tip)?;
-    if session.is_sandboxed() && !request.trust {
+    let roster = Roster::load(project)?;
+    let others = provenance::other_authors(project, &roster, session, &commits, base_tip)?;
+    if (session.is_sandboxed() || !others.is_empty()) && !request.trust {
         let mut flagged = review::flag(repo, &changes)?;
         flagged.retain(|it| it.reason == review::RUNS_IN_CI);
         review::refuse_unread(&session.name, &flagged)?;
@@ -169,8 +171,13 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
     let subjects = Vec::from_iter(listed.map(|it| excerpt(it.subject(), 200)));
     let is_rewritten =
         |old: &&Oid| !repo.is_ancestor(old, &tip).unwrap_or(true) && repo.was_once_at(&branch, old);
+    let mut replaces = pushed(&branch).filter(is_rewritten).cloned();
+    let tracking = format!("refs/remotes/{remote}/{branch}");
+    if replaces.is_some() && provenance::drops_fetched_work(repo, &tracking, &tip, base_tip)? {
+        replaces = None;
+    }
     Ok(Plan {
-        replaces: pushed(&branch).filter(is_rewritten).cloned(),
+        replaces,
         description: text::describe(
             prompt.as_deref(),
             &Vec::from_iter(subjects.iter().map(String::as_str)),

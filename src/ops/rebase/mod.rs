@@ -192,10 +192,16 @@ impl Step<'_> {
         } else if !self.request.check {
             self.check_at_rest(session)?;
         }
+        if self.request.part_of.is_some() && !work.reverts.is_empty() {
+            // Afterwards nothing would show that landing it brings back reverted work.
+            return Err(
+                Error::environment("a landing of it was reverted").hint("rebase it by name")
+            );
+        }
         let repo = session.repo(project);
         let own = work.commits(&repo)?;
         if onto.is_none() {
-            work.require_certainty(&own, &target)?;
+            work.require_certainty(query, &own, &target)?;
         }
         let mut plan = plan::plan(project, session, &work, &own)?;
         (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);

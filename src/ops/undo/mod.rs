@@ -105,7 +105,8 @@ impl History<'_> {
 
 pub fn undo(project: &Project, request: &Request) -> Result<Report> {
     let turn = project.turn()?;
-    let entries = journal::entries(project, None)?;
+    let mut entries = journal::entries(project, None)?;
+    unland::follow_renames(project, &mut entries)?;
     for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
         trash::finish(project, entry, &turn)?;
     }

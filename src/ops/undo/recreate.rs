@@ -136,6 +136,7 @@ impl Undoing<'_> {
         let unknown = || Origin {
             attempt_of: None,
             footings: Vec::new(),
+            first_run_at: None,
             name: name.clone(),
             maker: Maker::Other,
             target: None,

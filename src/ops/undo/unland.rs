@@ -11,6 +11,21 @@ use crate::ops::underway::{Logging, Shift};
 use crate::ops::{Project, land};
 use crate::store::Lock;
 
+/// Gives each landing's target the name that it has now, if `git branch -m` has renamed it since.
+pub(super) fn follow_renames(project: &Project, entries: &mut [Entry]) -> Result<()> {
+    let branches = project.repo.branches()?;
+    let mut new_names = BTreeMap::new();
+    for moved in entries.iter_mut().filter_map(|it| it.record.moved.as_mut()) {
+        if branches.local_tip(&moved.branch).is_none() {
+            let look_up = |old: &String| project.repo.renamed_to(&format!("refs/heads/{old}"));
+            if let Some(name) = new_names.entry(moved.branch.clone()).or_insert_with_key(look_up) {
+                moved.branch = short_name(name).to_owned();
+            }
+        }
+    }
+    Ok(())
+}
+
 /// False if it was logged and then cut off, or has been taken back by any means.
 pub(super) fn is_in_effect(project: &Project, moved: &Move) -> bool {
     let has = |commit: &Oid, tip: &Oid| project.repo.is_ancestor(commit, tip).unwrap_or(false);
@@ -45,13 +60,15 @@ pub(super) fn take_back(
             .get(&**branch)
             .map_or_else(|| project.repo.branch_tip(branch), |it| Ok(Some(it.to.clone())))?;
         if tip.as_ref() != Some(to) {
+            let first =
+                steps.iter().rfind(|(_, it)| it.branch == *branch).map_or(from, |(_, it)| &it.from);
             return Err(Error::environment(format!(
                 "{branch} has other commits on top of {}",
                 to.short()
             ))
             .hint(format!(
                 "undo a later landing first, or use `{}`",
-                revert_command(&project.repo, from, to)?
+                revert_command(&project.repo, first, to)?
             )));
         }
         moves

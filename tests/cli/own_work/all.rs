@@ -52,3 +52,10 @@ fn a_branch_that_is_only_checked_out_in_a_session_is_left_alone() {
     world.pcc(&["land", "--all"]).exits(0).says("no agent's work: look");
     assert_eq!(files(&world, "main"), "feature later mine");
 }
+
+#[test]
+fn a_session_that_looks_at_an_older_commit_is_left_alone() {
+    let world = World::new();
+    world.session("one", &format!("{}{}git switch -q --detach HEAD~", add("a"), add("b")));
+    world.pcc(&["land", "--all"]).exits(0).says("no agent's work: one");
+}

@@ -3,6 +3,7 @@
 mod all;
 mod messages;
 mod names;
+mod provenance;
 mod replays;
 mod reverts;
 mod stacks;

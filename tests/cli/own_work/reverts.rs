@@ -107,3 +107,19 @@ fn work_that_was_removed_without_a_word_comes_back_only_when_asked_for() {
     land(&world, "pay", &["--onto", "main"]);
     assert_eq!(files(&world, "main"), "fix pay refund");
 }
+
+#[test]
+fn a_commit_that_only_mentions_undoing_is_no_revert() {
+    let world = after(
+        "git pcc land pay; cat pay refund > undo; git rm -q pay refund; git add undo; git commit -qm 'Move both to the undo module'",
+    );
+    world.pcc(&["merges", "--check", "pay"]).exits(0);
+}
+
+#[test]
+fn the_rebase_after_another_landing_does_not_hide_the_revert() {
+    let world = after("git pcc land pay; git revert --no-edit HEAD HEAD~");
+    world.session("other", &add("other"));
+    land(&world, "other", &[]);
+    world.pcc(&["land", "--all"]).exits(0).says("brings back the work");
+}

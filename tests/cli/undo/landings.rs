@@ -55,3 +55,25 @@ fn a_session_whose_agent_is_in_a_turn_stays_and_the_others_go_back() {
     world.pcc(&["undo"]).exits(0).says("busy has changed since");
     assert_eq!((busy.join("a").exists(), idle.join("a").exists()), (true, false));
 }
+
+#[test]
+fn the_revert_that_undo_names_covers_every_session_of_the_landing() {
+    let world = World::new();
+    for name in ["a", "b"] {
+        world.session(name, &format!("touch {name}; git add {name}; git commit -qm {name}"));
+    }
+    world.pcc(&["land", "--all"]).exits(0);
+    world.commit("later", "1");
+    let refusal = world.pcc(&["undo"]).refuses("has other commits on top").stderr;
+    world.shell(&world.repo, &format!("GIT_EDITOR=: {}", refusal.split('`').nth(1).unwrap()));
+    assert_eq!(world.git(&["ls-files"]), "README.md\nlater");
+}
+
+#[test]
+fn a_landing_is_undone_after_its_target_was_renamed() {
+    let world = World::new();
+    world.session("one", "touch a; git add a; git commit -qm One");
+    world.shell(&world.repo, "git pcc land one; git branch -m trunk");
+    world.pcc(&["undo"]).exits(0);
+    assert_eq!(world.git(&["ls-tree", "--name-only", "trunk"]), "README.md");
+}
