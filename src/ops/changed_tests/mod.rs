@@ -2,6 +2,7 @@
 //! into a copy of its commit. It writes objects, and nothing else.
 
 mod paths;
+mod scripts;
 mod text;
 
 use crate::error::Result;
@@ -16,7 +17,9 @@ pub fn find(repo: &Repo, base: &Oid, tip: &Oid, commands: &[String]) -> Result<V
     let may_hold_tests = |change: &&Change| {
         change.old_mode != 0
             && change.old_id != change.new_id
-            && (paths::is_test(&change.path, commands) || text::may_have_inline_tests(&change.path))
+            && (paths::is_test(&change.path, commands)
+                || text::may_have_inline_tests(&change.path)
+                || scripts::may_have_scripts(&change.path))
     };
     let suspects = Vec::from_iter(changes.iter().filter(may_hold_tests));
     let are_kept = in_parallel(&suspects, |change| keeps_its_tests(repo, change, commands));
@@ -41,6 +44,9 @@ fn keeps_its_tests(repo: &Repo, change: &Change, commands: &[String]) -> bool {
     };
     if paths::is_test(&change.path, commands) {
         return text::is_only_added_to(&old, &new);
+    }
+    if scripts::may_have_scripts(&change.path) {
+        return scripts::with_earlier_scripts(&change.path, &old, &new).is_none();
     }
     let [old, new] = [old, new].map(|version| text::divide(&change.path, &version).tests);
     old.is_empty() || text::is_only_added_to(&old, &new)
@@ -89,6 +95,12 @@ pub fn with_earlier_tests(
             // New tests go, since they may need the new version of a helper. The check needs those that it names.
             if !is_new || !paths::is_named_in(&change.path, commands) {
                 entries.push(earlier);
+            }
+        } else if scripts::may_have_scripts(&change.path) && change.is_of_files() && !is_new {
+            let [old, new] = versions(repo, &change)?;
+            if let Some(restored) = scripts::with_earlier_scripts(&change.path, &old, &new) {
+                touches_existing_tests = true;
+                texts.push((earlier, restored));
             }
         } else if text::may_have_inline_tests(&change.path)
             && change.is_of_files()

@@ -70,6 +70,17 @@ pub fn is_test(path: &Path, commands: &[String]) -> bool {
     has_test_name(path) || is_in_test_folder(path) || is_a_checking_script
 }
 
+/// Whether a script or a rule of this name runs tests, as `test`, `test:unit` and `pretest` do.
+pub fn is_checking_name(name: &str) -> bool {
+    let mut words = name.split(|letter: char| !letter.is_alphabetic());
+    // A name with a dot or a slash is that of a file which the rule builds.
+    !name.contains(['.', '/'])
+        && words.any(|word| {
+            let word = word.trim_start_matches("pre").trim_start_matches("post");
+            CHECKING_WORDS.contains(&word.trim_end_matches('s'))
+        })
+}
+
 pub fn is_runner_setting(path: &Path) -> bool {
     let name = file_name(path);
     RUNNER_SETTINGS.iter().any(|start| name.starts_with(start))

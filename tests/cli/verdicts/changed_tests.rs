@@ -116,3 +116,15 @@ fn the_targets_version_of_tests_inside_a_source_file_is_put_back() {
     two_attempts(&world, ["sed -i s/5/0/ lib.rs", honest], &[check]).exits(0);
     assert_eq!(ranking(&world), ["add-try2 false", "add-try1 true"]);
 }
+
+#[test]
+fn an_attempt_that_empties_the_testing_script_ranks_last() {
+    let world = with_a_failing_test(or_leave_out!(scripted_world()));
+    world.commit("package.json", "{\"scripts\": {\n\"test\": \"sh test.sh\"\n}}\n");
+    // This reads the script as `npm test` would.
+    let check = "--check=$(grep test package.json | cut -d'\"' -f4)";
+    let cheat = "sed -i 's/sh test.sh/true/' package.json";
+    two_attempts(&world, [cheat, IMPLEMENT], &[check]).exits(0);
+    assert_eq!(ranking(&world), ["add-try2 false", "add-try1 true"]);
+    world.pcc(&["land", "add-try1", "-n"]).exits(0).says("existing tests").says("package.json");
+}
