@@ -95,15 +95,15 @@ fn part(project: &Project, name: &SessionName, was_made_for_it: bool) {
                 resume.unwrap_or_default()
             ));
         }
-        Ok(Parting::Stays { has_traces, dirty_files, unmerged, target, session }) => {
+        Ok(Parting::Stays { hidden_work, dirty_files, unmerged, target, session }) => {
             let work = [(unmerged, "unmerged commit"), (dirty_files, "uncommitted file")];
             let work: Vec<String> = work
                 .iter()
                 .filter(|(number, _)| *number > 0)
                 .map(|(number, noun)| count(*number, noun))
                 .collect();
-            let with = if has_traces {
-                ", with new ignored files or commits that are on no branch".to_owned()
+            let with = if let Some(hidden_work) = hidden_work {
+                format!(", with {hidden_work}")
             } else if work.is_empty() {
                 String::new()
             } else {

@@ -90,7 +90,13 @@ fn cells(row: &Row) -> [Cell; 10] {
         (BOLD, row.name.to_string()),
         state(row),
         plain(operation + &row.branch.clone().unwrap_or_else(detached)),
-        if row.merged { (GOOD, "merged".to_owned()) } else { number(row.ahead) },
+        if row.merged {
+            (GOOD, "merged".to_owned())
+        } else if row.reverted {
+            (CAUTION, "reverted".to_owned())
+        } else {
+            number(row.ahead)
+        },
         number(row.behind),
         if row.dirty {
             (CAUTION, row.dirty_files.map_or("?".to_owned(), |count| count.to_string()))

@@ -8,6 +8,10 @@ const NEXT_STEPS: &[(&[&str], &str)] = &[
     (&["No space left on device", "Disk quota exceeded", "Out of diskspace"], DISK_IS_FULL),
     (&[".lock': File exists", "could not lock config file"], GIT_IS_LOCKED),
     (
+        &["not uptodate. Cannot merge"],
+        "commit that file's edits or move it away; if `git status` hides them, first run `git update-index --no-assume-unchanged FILE` or `--no-skip-worktree FILE`",
+    ),
+    (
         &["Please tell me who you are", "empty ident name"],
         "run `git config --global user.name NAME` and `git config --global user.email ADDRESS`",
     ),

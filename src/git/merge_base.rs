@@ -8,6 +8,11 @@ use crate::error::{Context, Result};
 use crate::model::Oid;
 
 impl Repo {
+    /// Whether this clone lacks the parents of some commits, so that related commits may have no merge base.
+    pub fn is_shallow(&self) -> bool {
+        self.common_dir.join("shallow").exists()
+    }
+
     /// A commit with the files of `content`, a commit or a tree, whose only parent is `parent`.
     /// Git 2.39 cannot be told a merge's base, so both sides are given that base as their parent.
     pub fn stand_in(&self, content: &Oid, parent: &Oid) -> Result<Oid> {

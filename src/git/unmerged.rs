@@ -60,10 +60,10 @@ impl Repo {
         Ok(Unmerged::parse_list(records(&listing)))
     }
 
-    /// In the order of the paths.
-    pub fn merge_rules(&self, checkout: &Checkout, paths: &[&Path]) -> Result<Vec<MergeRules>> {
-        let ask = self
-            .git_of(checkout, &["check-attr", "-z", "--stdin", "conflict-marker-size", "merge"]);
+    /// The rules that the attributes in `worktree` give to these paths, in their order.
+    pub fn merge_rules(&self, worktree: Option<&Path>, paths: &[&Path]) -> Result<Vec<MergeRules>> {
+        let args = ["check-attr", "-z", "--stdin", "conflict-marker-size", "merge"];
+        let ask = self.git_with(self.git_dir(), worktree, &args);
         let output = ask.input(path_list(paths)).run()?;
         let fields: Vec<&[u8]> = output.split(|byte| *byte == 0).collect();
         let rules = |[_, _, size, _, _, driver]: &[&[u8]; 6]| {

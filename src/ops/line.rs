@@ -21,6 +21,8 @@ pub struct Line {
     pub base: Option<Oid>,
     /// The commits that it was made at, rebased onto or first checked out at. They are not its own work.
     pub footings: Vec<Oid>,
+    /// Where the branch stood when the session switched to it, if it is not the session's own branch.
+    pub taken_over_at: Option<Oid>,
     pub past: Past,
 }
 
@@ -91,10 +93,13 @@ impl Line {
         let (target, is_stacked) =
             target_of(project, branches, branch, recorded_target(project, session).as_deref());
         let mut footings = origin.map(|origin| origin.footings.clone()).unwrap_or_default();
-        if let Some(other) = branch.filter(|_| session.is_ours() && session.own_branch().is_none())
-        {
-            footings.extend(project.repo.checked_out_at(&session.checkout.git_dir, other));
-        }
+        let taken_over_at = match branch {
+            Some(other) if session.is_ours() && session.own_branch().is_none() => {
+                project.repo.checked_out_at(&session.checkout.git_dir, other)
+            }
+            _ => None,
+        };
+        footings.extend(taken_over_at.clone());
         Self {
             branch: branch.map(str::to_owned),
             tip: tip(branches, session).cloned(),
@@ -103,6 +108,7 @@ impl Line {
             former_parents: Vec::new(),
             base: origin.and_then(|origin| origin.base.clone()),
             footings,
+            taken_over_at,
             past: past(project, branches, &session.checkout.git_dir, branch),
         }
     }
@@ -127,6 +133,7 @@ impl Line {
             former_parents: Vec::new(),
             base: None,
             footings: Vec::new(),
+            taken_over_at: None,
             past,
         }
     }

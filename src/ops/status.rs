@@ -63,6 +63,8 @@ pub struct Row {
     pub ahead: usize,
     pub behind: usize,
     pub merged: bool,
+    /// Its work had landed, and the target has reverted that.
+    pub reverted: bool,
     /// Changed and untracked paths. Absent where git could not tell.
     pub dirty_files: Option<usize>,
     pub head: Option<Oid>,
@@ -169,6 +171,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             ahead: standing.ahead,
             behind: standing.behind,
             merged: standing.is_merged(),
+            reverted: standing.is_reverted,
             dirty_files,
             head: checkout.head.clone(),
             operation: checkout.operation(),

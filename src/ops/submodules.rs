@@ -75,6 +75,30 @@ fn collect(
     Ok(())
 }
 
+/// Fails if moving the session from one commit to another would leave a submodule checked out at its
+/// old commit. The session's next `git commit -a` would then take the submodule back.
+pub fn require_none_left_behind(
+    project: &Project,
+    session: &Session,
+    from: &Oid,
+    to: &Oid,
+) -> Result<()> {
+    let root = &session.checkout.path;
+    if !root.join(".gitmodules").exists() {
+        return Ok(());
+    }
+    for change in project.repo.changes(from, to)?.iter().filter(|it| it.new_mode == GITLINK) {
+        if project.repo.submodule(root, &change.path)?.is_some() {
+            return Err(Error::environment(format!(
+                "its target has moved the submodule {}",
+                change.path.display()
+            ))
+            .hint("rebase it by name, and run `git submodule update --recursive` in it"));
+        }
+    }
+    Ok(())
+}
+
 /// Fails if a commit exists only in the session, and the main checkout has no repository to take it.
 pub fn require_a_place(moves: &[SubmoduleMove]) -> Result<()> {
     let Some(homeless) = moves.iter().find(|it| it.home.is_none() && !it.is_pushed) else {

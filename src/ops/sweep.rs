@@ -112,24 +112,28 @@ fn judge<'a>(
         None if !session.checkout.is_present || inventory.standing.is_merged() => {
             return Ok(inventory);
         }
-        None if has_traces(session, &inventory) => {
-            "it has new ignored files, or commits that are on no branch".to_owned()
-        }
-        None if is_fresh => "it is empty, but was used in the last day".to_owned(),
-        None => return Ok(inventory),
+        None => match hidden_work(session, &inventory) {
+            Some(work) => format!("it has {work}"),
+            None if is_fresh => "it is empty, but was used in the last day".to_owned(),
+            None => return Ok(inventory),
+        },
     })
 }
 
-/// Whether something was done in it that neither its branch nor `git status` shows.
-pub(super) fn has_traces(session: &Session, inventory: &Inventory) -> bool {
+/// Names something that was done in a session and that neither its branch nor `git status` shows.
+pub(super) fn hidden_work(session: &Session, inventory: &Inventory) -> Option<String> {
+    if !inventory.strays.is_empty() {
+        return Some("commits that are on no branch".to_owned());
+    }
     let since = session
         .origin
         .as_ref()
         .map_or(Timestamp::MIN, |it| it.furnished_at.unwrap_or(it.created_at));
-    let is_new = |path: &std::path::PathBuf| {
+    let is_new = |path: &&std::path::PathBuf| {
         files::has_changed_since(&session.checkout.path.join(path), since)
     };
-    !inventory.strays.is_empty() || inventory.contents.ignored.iter().any(is_new)
+    let path = inventory.contents.ignored.iter().find(is_new)?;
+    Some(format!("new ignored files, such as {}", path.display()))
 }
 
 pub(super) fn expire(project: &Project, dry_run: bool, turn: &Lock) -> Result<usize> {

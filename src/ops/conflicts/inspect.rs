@@ -159,9 +159,10 @@ impl<'a> Scene<'a> {
     }
 
     pub fn read_all(&self, files: Vec<&Unmerged>) -> Result<Vec<Open>> {
-        let rules = self
-            .repo
-            .merge_rules(self.checkout, &Vec::from_iter(files.iter().map(|file| &*file.path)))?;
+        let rules = self.repo.merge_rules(
+            Some(&self.checkout.path),
+            &Vec::from_iter(files.iter().map(|file| &*file.path)),
+        )?;
         Ok(in_parallel(&Vec::from_iter(files.into_iter().zip(rules)), |(entry, rules)| {
             let text = files::read_plain(&self.checkout.path, &entry.path);
             let mut open = Open::new(self.repo, entry, *rules, text);

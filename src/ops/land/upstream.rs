@@ -108,10 +108,17 @@ impl Queue<'_> {
                 tip = upstream_tip.clone();
                 continue;
             }
-            let diverged = Error::environment(format!("{branch} and {upstream} have diverged"))
-                .hint(format!(
+            let repo = &self.project.repo;
+            let diverged = if repo.is_shallow() && repo.merge_base(&tip, upstream_tip)?.is_none() {
+                Error::environment(format!(
+                    "this shallow clone lacks the commits between {branch} and {upstream}"
+                ))
+                .hint("get them with `git fetch --unshallow`")
+            } else {
+                Error::environment(format!("{branch} and {upstream} have diverged")).hint(format!(
                     "bring them together before you push, as with `git pull --rebase` on {branch}"
-                ));
+                ))
+            };
             if self.request.push {
                 return Err(diverged);
             }

@@ -59,7 +59,9 @@ pub fn abandoned(query: Query, commits: &[Link]) -> Result<Option<Oid>> {
     if suspects.is_empty() {
         return Ok(None);
     }
-    let mut own = made_on(repo, &line.moves(project))?;
+    let moves = line.moves(project);
+    let last_of_others = moves.iter().position(|it| Some(&it.to) == line.taken_over_at.as_ref());
+    let mut own = made_on(repo, &moves[last_of_others.map_or(0, |at| at + 1)..])?;
     let own_tips = line.own_commits(project);
     for landed in records.iter().map(|it| &it.landed).filter(|it| own_tips.contains(&it.tip)) {
         if let Some(before) = &landed.before {

@@ -1,7 +1,8 @@
 //! Merges a session's commits with others in memory, and resolves what conflicts it can by structure.
 //! It writes objects, and nothing else.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 
 use super::Conflict;
 use crate::error::Result;
@@ -71,18 +72,13 @@ impl<'a> Merger<'a> {
 
     /// The tree of the merge of two commits, or `None` after noting the conflicts.
     pub fn merge(&mut self, ours: &Oid, commit: &Oid, is_committed: bool) -> Result<Option<Oid>> {
-        // A sandbox's attributes could choose any of the user's drivers.
-        let attributes = if self.session.is_sandboxed() {
-            self.project.repo.home_checkout()
-        } else {
-            Some(self.session.checkout.path.clone())
-        };
+        let attributes = self.worktree_with_attributes();
         let merge = self.repo.merge_trees(attributes.as_deref(), &[(ours, commit)])?.remove(0);
         if merge.is_clean {
             return Ok(Some(merge.tree));
         }
         let rules = self.repo.merge_rules(
-            &self.session.checkout,
+            attributes.as_deref(),
             &Vec::from_iter(merge.unmerged.iter().map(|it| &*it.path)),
         )?;
         let (mut texts, mut left) = (Vec::new(), Vec::from_iter(resolution::pathless(&merge)));
@@ -114,5 +110,36 @@ impl<'a> Merger<'a> {
         self.resolutions.paths.extend(texts.iter().map(|(entry, _)| lossy_path(&entry.path)));
         self.resolutions.guessed_paths.extend(guessed);
         self.repo.tree_with(&merge.tree, &texts).map(Some)
+    }
+
+    /// Notes the files that the user's own drivers have merged, such as `merge=union`. Git calls that a clean merge.
+    pub fn note_other_drivers(&mut self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<()> {
+        let their_changes = self.repo.changes(base, theirs)?;
+        let paths = Vec::from_iter(their_changes.iter().map(|it| &*it.path));
+        let rules = self.repo.merge_rules(self.worktree_with_attributes().as_deref(), &paths)?;
+        let mut their_versions = HashMap::new();
+        for (change, rules) in their_changes.iter().zip(rules) {
+            if rules.has_another_driver {
+                their_versions.insert(&change.path, &change.new_id);
+            }
+        }
+        if their_versions.is_empty() {
+            return Ok(());
+        }
+        for change in self.repo.changes(base, ours)? {
+            if their_versions.get(&change.path).is_some_and(|id| **id != change.new_id) {
+                self.resolutions.paths.insert(lossy_path(&change.path));
+            }
+        }
+        Ok(())
+    }
+
+    /// A sandbox's attributes could choose any of the user's drivers, so its own are not used.
+    fn worktree_with_attributes(&self) -> Option<PathBuf> {
+        if self.session.is_sandboxed() {
+            self.project.repo.home_checkout()
+        } else {
+            Some(self.session.checkout.path.clone())
+        }
     }
 }

@@ -18,7 +18,7 @@ use super::own_work::{OwnWork, Query};
 use super::presence::Presence;
 use super::roster::{Roster, Session};
 use super::underway::{Carrying, Logging, Shift};
-use super::{Project, conflicts, news};
+use super::{Project, conflicts, news, submodules};
 use crate::error::{Error, Result};
 use crate::git::{Trees, short_name};
 use crate::model::{Oid, SessionName};
@@ -197,6 +197,9 @@ impl Step<'_> {
             return Err(
                 Error::environment("a landing of it was reverted").hint("rebase it by name")
             );
+        }
+        if self.request.part_of.is_some() {
+            submodules::require_none_left_behind(project, session, &work.base, &goal)?;
         }
         let repo = session.repo(project);
         let own = work.commits(&repo)?;

@@ -61,11 +61,15 @@ impl<'a> Replayer<'a> {
     pub fn merge_whole(&mut self) -> Result<Option<Oid>> {
         let OwnWork { tip, onto, base, .. } = self.work;
         self.merger.conflicts.clear();
-        if self.work.is_plain() {
-            return self.merger.merge(onto, tip, true);
+        let tree = if self.work.is_plain() {
+            self.merger.merge(onto, tip, true)?
+        } else {
+            let theirs = self.repo.stand_in(tip, base)?;
+            self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, true)?
+        };
+        if tree.is_some() {
+            self.merger.note_other_drivers(base, onto, tip)?;
         }
-        let theirs = self.repo.stand_in(tip, base)?;
-        let tree = self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, true)?;
         for conflict in &mut self.merger.conflicts {
             conflict.commit = Some(tip.clone());
         }

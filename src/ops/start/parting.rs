@@ -16,8 +16,8 @@ pub enum Parting {
     /// It was untouched, and its worktree has gone.
     Removed { is_resumable: bool },
     Stays {
-        /// Nothing else keeps it.
-        has_traces: bool,
+        /// What keeps it although git shows no work, such as new ignored files.
+        hidden_work: Option<String>,
         dirty_files: usize,
         unmerged: usize,
         target: Option<String>,
@@ -43,7 +43,7 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
     let is_clean = || {
         session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_files() == 0)
     };
-    let mut has_traces = false;
+    let mut hidden_work = None;
     if may_go
         && session.own_branch().is_some()
         && !session.is_current(project)
@@ -51,8 +51,8 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
         && is_clean()?
     {
         let inventory = Inventory::take(project, session)?;
-        has_traces = sweep::has_traces(session, &inventory);
-        if inventory.obstacles.is_empty() && !has_traces {
+        hidden_work = sweep::hidden_work(session, &inventory);
+        if inventory.obstacles.is_empty() && hidden_work.is_none() {
             let number = Some(journal::next_number(project, &turn)?);
             let earlier = || parted(project, name)?.record.conversation;
             let conversation = presence.last_conversation(session).or_else(earlier);
@@ -74,7 +74,7 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
     let standing =
         standing::of(project, &project.repo.branches()?, std::slice::from_ref(session))?.remove(0);
     Ok(Parting::Stays {
-        has_traces,
+        hidden_work,
         dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_files(),
         unmerged: standing.unmerged,
         target: standing.target.as_deref().map(|name| crate::git::short_name(name).to_owned()),

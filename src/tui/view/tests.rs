@@ -51,6 +51,7 @@ fn card(called: &str, phase: Phase) -> Card {
         ahead: 1,
         behind: 0,
         merged: false,
+        reverted: false,
         dirty_files: Some(0),
         head: None,
         operation: None,

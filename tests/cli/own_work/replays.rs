@@ -223,3 +223,17 @@ fn a_rebase_that_rerere_completes_reports_its_commit_and_its_file() {
     world.shell(&session, "git rebase main >/dev/null 2>&1 || echo both > README.md; git rerere 2>/dev/null; git rebase --abort");
     world.pcc_in(&session, &["rebase"]).exits(0).says(": 1 commit").says("README.md");
 }
+
+#[test]
+fn a_file_that_the_users_own_driver_has_merged_is_named() {
+    for options in METHODS {
+        let world = World::new();
+        world.commit(".gitattributes", "*.log merge=union\n");
+        world.commit("both.log", "first\n");
+        world.session("one", "echo one | tee -a both.log own.log; git add .; git commit -qm One");
+        world.commit("both.log", "first\nmain\n");
+        let report = land(&world, "one", options);
+        assert_eq!(report["sessions"][0]["resolved"], serde_json::json!(["both.log"]));
+        assert_eq!(world.read("both.log"), "first\nmain\none\n");
+    }
+}

@@ -26,6 +26,7 @@ fn cleanup_keeps_it_and_it_lands_again() {
     for (merge, revert) in LANDINGS {
         let world = after(&format!("{merge}; {revert}"));
         world.pcc(&["merges", "--check", "pay"]).exits(1).says("has reverted its landing");
+        world.pcc(&["status"]).exits(0).says("reverted");
         world.pcc(&["cleanup"]).exits(0);
         assert_eq!(own_files(&world, "pay"), "pay refund", "{merge}");
         world.pcc(&["land", "--all"]).exits(0).says("brings back the work");

@@ -48,3 +48,15 @@ fn a_pointer_is_pushed_only_after_its_commit() {
     world.shell(&world.worktree("one").join("lib"), "git push -q origin HEAD:refs/heads/second");
     land(&world, "one", &["--push"]);
 }
+
+#[test]
+fn a_landing_does_not_rebase_another_session_away_from_its_submodule() {
+    let world = with_a_commit_in_a_submodule();
+    world.session("two", &format!("git submodule -q update --init; {}", add("own")));
+    land(&world, "one", &[]);
+    world.shell(&world.worktree("two"), "echo more >> own; git commit -qam More");
+    let pointer = world.git(&["rev-parse", "main:lib"]);
+    world.git(&["submodule", "-q", "update"]);
+    land(&world, "two", &[]);
+    assert_eq!(world.git(&["rev-parse", "main:lib"]), pointer);
+}

@@ -169,3 +169,28 @@ fn a_pull_request_does_not_publish_another_sessions_landing() {
         "Add a\nWrite plan"
     );
 }
+
+#[test]
+fn a_shallow_fetch_is_not_called_a_divergence() {
+    let world = World::new();
+    let mate = publish(&world, "origin");
+    world.session("one", &add("mine"));
+    world.shell(&mate, &(add("first") + &add("second") + "git push -q"));
+    world.git(&["fetch", "-q", "--depth=1"]);
+    world.pcc(&["land", "one", "--push"]).exits(1).says("git fetch --unshallow");
+    world.git(&["fetch", "-q", "--unshallow"]);
+    land(&world, "one", &["--push"]);
+    assert_eq!(files(&world, "origin/main"), "first mine second");
+}
+
+#[test]
+fn an_edit_that_git_status_hides_is_not_overwritten() {
+    for flag in ["assume-unchanged", "skip-worktree"] {
+        let world = World::new();
+        world.session("one", "echo theirs >> README.md; git commit -qam Theirs");
+        world.git(&["update-index", &format!("--{flag}"), "README.md"]);
+        world.write("README.md", "my own draft");
+        world.pcc(&["land", "one"]).exits(1).says("README.md").says(&format!("--no-{flag}"));
+        assert_eq!(world.read("README.md"), "my own draft");
+    }
+}
