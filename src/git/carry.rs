@@ -66,13 +66,16 @@ impl Repo {
         output.map(|output| (!output.success()).then(|| said(&output)))
     }
 
+    /// The uncommitted work that waits for a rebase to end. Git does not keep it from `git gc`.
+    pub fn waiting_work(&self, checkout: &Checkout) -> Option<Oid> {
+        Oid::from_output(&fs::read(checkout.git_dir.join(AUTOSTASH)).ok()?).ok()
+    }
+
     /// Runs a step that may end a rebase, so that uncommitted work which we set aside never gets into the stash.
     pub(super) fn carrying<T>(&self, checkout: &Checkout, step: impl FnOnce() -> T) -> Result<T> {
         let file = checkout.git_dir.join(AUTOSTASH);
-        let work = fs::read(&file)
-            .ok()
-            .filter(|_| checkout.git_dir.join(OURS).exists())
-            .and_then(|id| Oid::from_output(&id).ok());
+        let work =
+            if checkout.git_dir.join(OURS).exists() { self.waiting_work(checkout) } else { None };
         if let Some(work) = &work {
             take_in_hand(checkout, work)?;
             fs::remove_file(&file).on_path("remove", &file)?;

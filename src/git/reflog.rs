@@ -60,6 +60,16 @@ impl RefMove {
         self.reason.starts_with("git-pcc: sandbox")
     }
 
+    /// Whether the user or an agent rewrote the branch's commits by plain git.
+    pub fn is_a_rewrite(&self) -> bool {
+        self.is_an_amendment() || self.is_a_plain_rebase() || self.reason.starts_with("reset:")
+    }
+
+    /// Whether it ends a rebase that git itself has made.
+    pub fn is_a_plain_rebase(&self) -> bool {
+        self.reason.contains("(finish): ")
+    }
+
     pub fn is_an_amendment(&self) -> bool {
         self.reason.starts_with("commit (amend)")
     }

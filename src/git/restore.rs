@@ -152,6 +152,20 @@ impl Repo {
         Ok(flags)
     }
 
+    /// A file that is marked assume-unchanged and has been edited. Git's own rebase would overwrite it.
+    pub fn hidden_edit(&self, checkout: &Checkout) -> Result<Option<PathBuf>> {
+        let marked = Vec::from_iter(self.index_flags(checkout, &[])?.assume_unchanged);
+        if marked.is_empty() {
+            return Ok(None);
+        }
+        let index = self.copy_of_index(checkout)?;
+        let unmark = ["update-index", "--no-assume-unchanged", "-z", "--stdin"];
+        index.git(&unmark).input(path_list(&marked)).run()?;
+        index.git(&["update-index", "-q", "--refresh"]).ask()?;
+        let changed = index.git(&["diff-files", "--name-only", "-z"]).run()?;
+        Ok(records(&changed).map(path_from).find(|path| marked.contains(path)))
+    }
+
     /// Finds the added paths that a sparse checkout leaves out. Git before 2.41 only tells that by checking them out.
     fn outside_sparse_checkout(
         &self,

@@ -312,7 +312,11 @@ pub fn note_result(project: &Project, number: u64, session: &Session) -> Result<
     let tip = Record::of(project, entry.record.kind, session, snapshot.clone(), 0)?.tip().cloned();
     let after = SessionState { snapshot, tip, stop: repo.stop(checkout, &[]) };
     let record = Record { after: Some(after), ..entry.record };
-    let commit = record.commit(project, std::slice::from_ref(&entry.commit))?;
+    let mut kept = vec![entry.commit.clone()];
+    if let Some(work) = repo.waiting_work(checkout) {
+        kept.extend(repo.resolve(work.as_str())?);
+    }
+    let commit = record.commit(project, &kept)?;
     project.repo.amend_snapshot_ref(&reference, &entry.commit, &commit)
 }
 

@@ -113,7 +113,7 @@ fn upstream_for_git(repo: &Repo, work: &OwnWork, own: &[Link]) -> Result<Option<
 
 impl Plan {
     /// `stops` says that git's own rebase will run. That writes every commit's files in turn, over ignored ones too,
-    /// and keeps no staged version of a file that the new base has changed.
+    /// keeps no staged version of a file that the new base has changed, and resets files that are marked assume-unchanged.
     pub fn check_nothing_is_lost(
         &self,
         repo: &Repo,
@@ -132,6 +132,13 @@ impl Plan {
             }
         }
         let Some(fork) = repo.merge_base(tip, onto)?.filter(|_| stops) else { return Ok(()) };
+        if let Some(path) = repo.hidden_edit(checkout)? {
+            return Err(Error::environment(format!(
+                "{} has edits that `git status` hides, which cannot be kept through a conflict",
+                path.display()
+            ))
+            .hint("show them with `git update-index --no-assume-unchanged FILE`, and try again"));
+        }
         let paths = |from, to| {
             Result::<BTreeSet<_>>::Ok(
                 repo.changes(from, to)?.into_iter().map(|it| it.path).collect(),

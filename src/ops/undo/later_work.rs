@@ -96,7 +96,7 @@ impl LaterWork<'_> {
             after.snapshot
         } else if is_at_the_same_place(&before, self.now) {
             // The operation has been taken back by other means, such as `git rebase --abort`.
-            before.snapshot
+            self.without_what_was_reset(before.snapshot)?
         } else if self.now.stop.is_some() {
             return Ok(Err(Obstacle::Operation));
         } else {
@@ -144,6 +144,23 @@ impl LaterWork<'_> {
         })?;
         let tip = Some(new_head.clone());
         Ok(carried.map(|snapshot| SessionState { snapshot, tip, stop: None }))
+    }
+
+    /// A snapshot without its uncommitted edits to those files that are now as HEAD has them. An abort resets the
+    /// index and the edits that `git status` hides, and that is no later work.
+    fn without_what_was_reset(&self, before: Snapshot) -> Result<Snapshot> {
+        let Some(head) = before.head.as_ref().filter(|_| self.before.kind == Kind::Rebase) else {
+            return Ok(before);
+        };
+        let what_is_left = |layer: Layer| {
+            let changed_now = self.changed_paths(head, layer.of(&self.now.snapshot))?;
+            let mut changes = self.repo.changes(head, layer.of(&before))?;
+            changes.retain(|it| it.old_mode == 0 || changed_now.contains(&it.path));
+            self.repo.patched(head, changes.iter())
+        };
+        let index = what_is_left(Layer::Index)?;
+        let files = what_is_left(Layer::Files)?;
+        Ok(Snapshot { index, files, ..before })
     }
 
     /// The present HEAD, with only those uncommitted changes that the operation is known to have left.

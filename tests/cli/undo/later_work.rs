@@ -160,3 +160,55 @@ fn an_operation_that_was_killed_is_only_undone_by_its_number() {
     world.pcc(&["undo", "1"]).exits(0);
     assert_eq!(world.read("a.py"), conflicted);
 }
+
+/// The session `one` has a partly staged file, and a commit that conflicts with `main`.
+fn with_a_conflict_and_uncommitted_work() -> (World, std::path::PathBuf) {
+    let world = World::new();
+    world.shell(&world.repo, "touch both partly hidden; git add .; git commit -qm Files");
+    let session = world.session(
+        "one",
+        "echo one > both; git commit -qam One; echo staged > partly; git add partly; echo unstaged > partly",
+    );
+    world.commit("both", "main\n");
+    (world, session)
+}
+
+#[test]
+fn undo_brings_back_what_gits_own_abort_has_reset() {
+    let (world, session) = with_a_conflict_and_uncommitted_work();
+    world.shell(&session, "! git pcc rebase; git rebase --abort; echo later > new; git pcc undo");
+    assert_eq!(world.git_in(&session, &["show", ":partly"]), "staged");
+    let read = |name| std::fs::read_to_string(session.join(name)).unwrap();
+    assert_eq!(["partly", "new"].map(read), ["unstaged\n", "later\n"]);
+}
+
+#[test]
+fn work_that_waits_for_a_rebase_survives_gc() {
+    let (world, session) = with_a_conflict_and_uncommitted_work();
+    world.shell(
+        &session,
+        "! git pcc rebase; git gc -q --prune=now; echo resolved > both; git add both; git pcc conflicts --continue",
+    );
+    assert_eq!(world.git_in(&session, &["show", ":partly"]), "staged");
+    assert_eq!(std::fs::read_to_string(session.join("partly")).unwrap(), "unstaged\n");
+}
+
+#[test]
+fn a_rebase_that_would_stop_does_not_reset_an_edit_that_git_status_hides() {
+    for flag in ["assume-unchanged", "skip-worktree"] {
+        let (world, session) = with_a_conflict_and_uncommitted_work();
+        world.shell(
+            &session,
+            &format!("git update-index --{flag} hidden; echo mine > hidden; ! git pcc rebase"),
+        );
+        let has_stopped = world.git_in(&session, &["status"]).contains("rebase in progress");
+        assert_eq!(has_stopped, flag == "skip-worktree");
+        if has_stopped {
+            world.shell(
+                &session,
+                "echo resolved > both; git add both; git pcc conflicts --continue",
+            );
+        }
+        assert_eq!(std::fs::read_to_string(session.join("hidden")).unwrap(), "mine\n", "{flag}");
+    }
+}
