@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::Project;
-use super::roster::Session;
+use super::roster::{Roster, Session};
+use crate::error::Result;
 use crate::git::{Branches, Past, RefMove};
 use crate::model::Oid;
 use crate::store::Store;
@@ -181,6 +182,32 @@ impl Line {
     pub fn moves(&self, project: &Project) -> Vec<RefMove> {
         let branch = self.branch.as_ref();
         branch.map(|name| project.repo.moves_of(&format!("refs/heads/{name}"))).unwrap_or_default()
+    }
+
+    /// The commits that the branch was at before each amendment, reset or rebase by plain git.
+    pub fn rewritten_tips(&self, project: &Project) -> Vec<Oid> {
+        let rewrites = self.moves(project).into_iter().filter(RefMove::is_a_rewrite);
+        rewrites.filter_map(|it| it.from).collect()
+    }
+
+    /// For a stacked line, the line at the bottom of its stack, whose target they are all meant for.
+    pub fn bottom_of_stack(&self, project: &Project, branches: &Branches) -> Result<Option<Self>> {
+        if !self.is_stacked {
+            return Ok(None);
+        }
+        let sessions = Roster::load(project)?.sessions;
+        let parent_of = |line: &Self| {
+            let branch = line.parent()?.strip_prefix("refs/heads/")?;
+            let session = sessions.iter().find(|it| it.checkout.branch.as_deref() == Some(branch));
+            Some(match session {
+                Some(session) => Self::of(project, branches, session),
+                None => Self::of_branch(project, branches, branch, None, None),
+            })
+        };
+        // The bound ends a stack whose targets form a circle.
+        let mut parents =
+            std::iter::successors(parent_of(self), parent_of).take(sessions.len() + 1);
+        Ok(parents.find(|it| !it.is_stacked))
     }
 
     /// Whether a merge commit was ever made on the branch.

@@ -292,6 +292,7 @@ impl<'a> Inventory<'a> {
             ignored_deleted: listed(&removal.deleted),
         };
         let Some(number) = number else { return Ok((removed, None)) };
+        super::own_check::keep_with_session(project, session)?;
         let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
         let record = Record { removal: Some(removal), conversation, ..record };
         let reference = journal::reference(number, &session.name, false);

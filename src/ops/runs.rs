@@ -267,7 +267,13 @@ pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>
 
 pub(super) fn of_session_in(store: &Store, session: &Session) -> Result<Vec<RunReport>> {
     let since = session.began_at().filter(|_| session.is_ours());
-    let mut runs = store.runs_among(&[&session.name])?;
+    let mut names = vec![&session.name];
+    let restored = session.origin.as_ref().filter(|origin| !origin.absences.is_empty());
+    names.extend(restored.iter().flat_map(|origin| &origin.absences).map(|it| &it.name));
+    let mut runs = store.runs_among(&names)?;
     runs.retain(|run| since.is_none_or(|since| run.started_at >= since));
+    if let Some(origin) = restored {
+        runs.retain(|run| origin.name_at(run.started_at) == Some(&run.name));
+    }
     Ok(runs)
 }

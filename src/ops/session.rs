@@ -292,6 +292,8 @@ impl Plan {
             attempt_of: self.attempt_of.clone(),
             footings: Vec::from_iter(footing),
             first_run_at: if self.is_new { None } else { first_run_on(project, &name) },
+            absences: Vec::new(),
+            check_at_removal: None,
         };
         let origin = Origin::replace(&git_dir, |known| {
             let origin = known.unwrap_or_else(unknown);

@@ -5,6 +5,7 @@ use super::line::Line;
 pub use super::line::{target, tip};
 use super::merges::landed::{self, Goal, Landed, Record};
 use super::merges::{replay, reverts};
+use super::own_work::{OwnWork, Query};
 use super::roster::Session;
 use crate::error::Result;
 use crate::git::{Branches, Graph, Past};
@@ -107,6 +108,23 @@ pub fn of_lines(
     doubts.retain(|it| !standings[it.at].is_merged());
     find_recorded(project, branches, records, &targets, &mut doubts);
     find_squashed(project, &mut doubts);
+    for doubt in doubts.iter_mut().filter(|it| it.landing.replayed.is_some()) {
+        // A branch that has only taken something out of its landed commits seems to be all there.
+        let line = &lines[doubt.at];
+        if line.tip.as_ref() == Some(&doubt.landing.tip) && !line.rewritten_tips(project).is_empty()
+        {
+            let query =
+                Query::new(project, branches, records, line, &doubt.landing.tip, doubt.goal);
+            let has_more_to_land = match OwnWork::find(query) {
+                Ok(work) => work.is_some_and(|work| work.rewritten_landing.is_some()),
+                // Such a session is kept, and `land` names the error.
+                Err(_) => true,
+            };
+            if has_more_to_land {
+                doubt.landing.replayed = None;
+            }
+        }
+    }
     for Doubt { at, landing, .. } in doubts.into_iter().filter(|it| it.landing.replayed.is_some()) {
         standings[at].unmerged = 0;
         standings[at].landing.get_or_insert(landing);

@@ -29,8 +29,6 @@ struct Driver<'a> {
     options: &'a Options,
     queue: Queue<'a>,
     request: &'a land::Request,
-    /// The commands that apply to every session, beside its own check.
-    shared_commands: Vec<String>,
     has_warned: bool,
     /// Whether commits of targets pass, for each command that has judged one during this landing.
     known: Vec<(Oid, CheckStep, bool)>,
@@ -60,7 +58,6 @@ pub async fn land(
         options,
         queue,
         request,
-        shared_commands,
         has_warned: false,
         known: Vec::new(),
         first_error: None,
@@ -164,7 +161,14 @@ impl Driver<'_> {
             &own_check::load(self.project, &candidate.session)?,
             like,
         )?;
-        own.with_shared(self.project, &self.shared_commands, &candidate.runs, like)
+        let moves = &candidate.moves;
+        let shared = own_check::shared_commands_on(
+            self.project,
+            &self.options.check,
+            &moves.branch,
+            &moves.from,
+        )?;
+        own.with_shared(self.project, &shared, &candidate.runs, like)
     }
 
     /// Whether the candidate may land. If not, its item says why.

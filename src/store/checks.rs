@@ -13,7 +13,7 @@ use crate::process::ProcessId;
 const MAX_VERDICTS: i64 = 1000;
 
 /// A session's own check. This is its stored form, so fields are only ever added.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnCheck {
     /// A record that is older than its session belongs to an earlier session of the same name.
@@ -31,14 +31,14 @@ pub struct OwnCheck {
 }
 
 /// Commands that must all pass, and the sandbox that each of them gets.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckList {
     pub commands: Vec<String>,
     /// The choices that shape the sandbox. They say where each secret is read from, and never hold its value.
     pub sandbox: serde_json::Value,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TargetTestsVerdict {
     /// The attempt's commit. The check itself ran on a copy of it that has the target's tests.
     pub commit: Oid,

@@ -38,7 +38,7 @@ pub use dirs::{Lock, RunDir, StateDir, create_private};
 pub use edits::Edit;
 pub use json::modified;
 pub use landings::LandingRecord;
-pub use origin::{Maker, Origin};
+pub use origin::{Absence, Maker, Origin};
 pub use sessions::SessionRecord;
 pub use user::UserDir;
 pub use watch::Watch;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::dirs::wait_for_lock;
-use super::json;
+use super::{OwnCheck, json};
 use crate::error::Result;
 use crate::model::{Oid, SessionName};
 
@@ -52,9 +52,31 @@ pub struct Origin {
     /// When the first run on its branch began, if that was in an earlier worktree.
     #[serde(default)]
     pub first_run_at: Option<Timestamp>,
+    /// Each time that the session was removed and brought back, oldest first.
+    #[serde(default)]
+    pub absences: Vec<Absence>,
+    /// Its own check as it was removed. Another session may take its name, and so its place in the database.
+    #[serde(default)]
+    pub check_at_removal: Option<OwnCheck>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Absence {
+    /// The session's name before it.
+    pub name: SessionName,
+    pub removed_at: Timestamp,
+    pub restored_at: Timestamp,
 }
 
 impl Origin {
+    /// The name that the session had at a moment, or `None` if it was removed then.
+    pub fn name_at(&self, moment: Timestamp) -> Option<&SessionName> {
+        match self.absences.iter().find(|it| moment < it.restored_at) {
+            Some(absence) => (moment <= absence.removed_at).then_some(&absence.name),
+            None => Some(&self.name),
+        }
+    }
+
     /// A damaged record counts as none, which is the cautious reading.
     pub fn load(git_dir: &Path) -> Option<Self> {
         let mut origin: Self = json::load(&git_dir.join(FILE)).ok()??;

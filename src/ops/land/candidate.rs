@@ -63,7 +63,7 @@ impl Queue<'_> {
         self.check_finished(session, &runs)?;
 
         let onto = self.follow_upstream(&survey.branches, &branch)?;
-        let (work, commits) = self.own_work(&survey, tip, &onto, &branch)?;
+        let (work, commits) = self.own_work(session, &survey, tip, &onto, &branch)?;
         let others = provenance::other_authors(project, &roster, session, &commits, &onto)?;
         self.check_borrowed_work(session, &others)?;
         let combination = Combination {
@@ -144,6 +144,7 @@ impl Queue<'_> {
     /// The session's own work and its commits. Fails if landing them would bring along or repeat other work.
     fn own_work(
         &self,
+        session: &Session,
         survey: &Survey,
         tip: &Oid,
         onto: &Oid,
@@ -166,7 +167,7 @@ impl Queue<'_> {
         })?;
         let commits = work.commits(repo)?;
         if !query.is_explicit {
-            work.require_certainty(query, &commits, branch)?;
+            work.require_certainty(query, &commits, &session.name, branch)?;
         }
         // The target and its upstream have diverged, and a later `git pull` would double what both get.
         if let Some(upstream) = survey.branches.counterpart(&full_name)

@@ -90,6 +90,15 @@ impl Survey {
             if let Some((last, tip)) = seen.and_then(|it| Some((it.work.clone()?, it.tip.clone())))
             {
                 line.past = Past::Committed { last, before_a_reset: Some(tip) };
+            } else if !line.is_where_it_began() && line.moves(project).is_empty() {
+                // Its reflog has expired, and only the record of a merge shows that the commits were its own.
+                let is_its = |it: &Merge| {
+                    Some(&it.branch) == line.branch.as_ref() && Some(&it.tip) == line.tip.as_ref()
+                };
+                let merges = super::stored(project).unwrap_or_default();
+                if let Some(event) = merges.into_iter().find(|it| is_its(&it.merge)) {
+                    line.past = Past::Committed { last: event.merge.tip, before_a_reset: None };
+                }
             }
         }
         let records = landed::records(project);

@@ -7,7 +7,7 @@ use std::slice;
 use super::Query;
 use super::rewritten::{self, Amended};
 use crate::error::Result;
-use crate::git::{Among, Authored, Repo};
+use crate::git::{Among, Authored, RefMove, Repo};
 use crate::model::Oid;
 use crate::ops::merges::copies;
 use crate::ops::merges::landed::{self, Goal, Landed};
@@ -110,7 +110,10 @@ impl Excluded {
         if found.may_have_copies {
             excluded.add_copied(query, goal)?;
         }
+        excluded.add_copies_of_landed_footings(query, goal)?;
         excluded.amended = rewritten::amended(query, goal, &excluded.with(query.onto))?;
+        // An amendment that only takes something out looks as if all of it were there.
+        excluded.cherry_picked.retain(|id| excluded.amended.iter().all(|it| it.now != *id));
         Ok(excluded)
     }
 
@@ -179,7 +182,7 @@ impl Excluded {
         Ok(())
     }
 
-    /// Commits of its target, and of the sessions that it is or was stacked on, in any of their past forms.
+    /// Commits of its target or of its stack's, and of the sessions that it is or was stacked on, in any of their past forms.
     fn add_other_branches(&mut self, query: Query, fork: &Oid, own_commits: &[Oid]) -> Result<()> {
         let Query { project, branches, line, tip, onto, .. } = query;
         let parent = line.parent().filter(|_| !query.is_explicit);
@@ -188,10 +191,12 @@ impl Excluded {
                 self.add(query, commit)?;
             }
         }
-        if line.is_stacked || line.is_the_trunk(branches) {
+        let bottom = line.bottom_of_stack(project, branches)?;
+        let bottom = bottom.as_ref().unwrap_or(line);
+        if bottom.is_stacked || bottom.is_the_trunk(branches) {
             return Ok(());
         }
-        for (name, commit) in line.goals(branches).into_iter().filter(|(_, it)| *it != onto) {
+        for (name, commit) in bottom.goals(branches).into_iter().filter(|(_, it)| *it != onto) {
             let shared = match project.repo.merge_base(tip, commit)? {
                 // Its own commits have landed there. They have yet to land here.
                 Some(shared) if own_commits.contains(&shared) => {
@@ -250,6 +255,43 @@ impl Excluded {
                     .is_some_and(|it| it.is_declared)
             {
                 self.cherry_picked.push(landed.tip);
+            }
+        }
+        Ok(())
+    }
+
+    /// The copies that a rebase by plain git has made of a parent's commits, once those have landed.
+    fn add_copies_of_landed_footings(&mut self, query: Query, goal: Goal) -> Result<()> {
+        let Query { project, line, tip, onto, .. } = query;
+        let repo = &project.repo;
+        if !line.moves(project).iter().any(RefMove::is_a_plain_rebase) {
+            return Ok(());
+        }
+        for footing in &line.footings {
+            let originals = repo.authored_in([footing], &[tip.clone(), onto.clone()])?;
+            if originals.is_empty() {
+                continue;
+            }
+            let copies = copies::find(repo, &originals, tip, onto)?;
+            let Some(copies) = copies.into_iter().collect::<Option<Vec<_>>>() else { continue };
+            let ids = Vec::from_iter(copies.iter().map(|it| &it.id));
+            let Some(last) =
+                copies.iter().find(|it| copies.iter().all(|other| other.parents[0] != it.id))
+            else {
+                continue;
+            };
+            let below = repo.commits_to_replay(&last.id, &self.with(onto))?;
+            let (Some(first), Some(fork)) = (below.first(), repo.merge_base(footing, tip)?) else {
+                continue;
+            };
+            // The session may have put work of its own between the copies, or into them.
+            let are_only_copies = below.iter().all(|it| ids.contains(&&it.id))
+                && repo.merge_on(&fork, &first.parents[0], footing)?.as_ref() == Some(&last.tree);
+            let mut of_footing = Self::default();
+            let nothing_found = Unrecorded { may_have_copies: false, landed: None };
+            of_footing.add_landed(Query { tip: footing, ..query }, goal, &nothing_found, &[])?;
+            if are_only_copies && of_footing.tips.contains(footing) {
+                self.add(query, last.id.clone())?;
             }
         }
         Ok(())

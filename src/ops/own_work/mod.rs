@@ -19,7 +19,7 @@ use super::merges::landed::{self, Goal, Record};
 use super::merges::reverts::{self, Revert};
 use crate::error::{Error, Result};
 use crate::git::{Branches, Link, Repo, short_name};
-use crate::model::Oid;
+use crate::model::{Oid, SessionName};
 use excluded::Excluded;
 use rewritten::Amended;
 
@@ -75,8 +75,8 @@ pub struct OwnWork {
     /// Landings of its own that were reverted, so that their changes are to land again.
     pub reverts: Vec<Revert>,
     excluded: Excluded,
-    /// The branch has rewritten commits after they landed, and `base` assumes that it has only changed them.
-    has_rewritten_a_landing: bool,
+    /// A landed commit that the branch has since rewritten. `base` assumes that every difference from it is meant.
+    pub rewritten_landing: Option<Oid>,
 }
 
 impl OwnWork {
@@ -115,9 +115,10 @@ impl OwnWork {
         }
         reverts.reverse();
         reverts.dedup_by(|one, other| one.landed == other.landed);
-        let rewritten = rewritten::beyond_recognition(query, goal, &base)?;
-        let has_rewritten_a_landing = rewritten.is_some();
-        let base = rewritten.unwrap_or(base);
+        let rewritten_landing = rewritten::beyond_recognition(query, goal, &base)?;
+        if let Some(landed) = &rewritten_landing {
+            base = excluded::base_with(repo, &base, landed)?;
+        }
         Ok(Some(Self {
             tip: tip.clone(),
             onto: onto.clone(),
@@ -125,7 +126,7 @@ impl OwnWork {
             base,
             reverts,
             excluded,
-            has_rewritten_a_landing,
+            rewritten_landing,
         }))
     }
 
@@ -170,6 +171,12 @@ impl OwnWork {
     pub fn commits(&self, repo: &Repo) -> Result<Vec<Link>> {
         let mut remaining = repo.commits_to_replay(&self.tip, &self.excluded.with(&self.onto))?;
         remaining.retain(|it| !self.excluded.cherry_picked.contains(&it.id));
+        if remaining.is_empty()
+            && let Some(landed) = &self.rewritten_landing
+        {
+            // Each commit seems to have landed, since the rewrite has only taken something out.
+            remaining = repo.commits_to_replay(&self.tip, &[landed.clone(), self.onto.clone()])?;
+        }
         for Amended { now, landed } in &self.excluded.amended {
             for commit in remaining.iter_mut().filter(|it| it.id == *now && it.parents.len() == 1) {
                 commit.parents = vec![landed.clone()];
@@ -191,13 +198,24 @@ impl OwnWork {
     }
 
     /// Fails where only the user can say what should go onto the target, by naming it with `--onto`.
-    pub fn require_certainty(&self, query: Query, commits: &[Link], target: &str) -> Result<()> {
+    pub fn require_certainty(
+        &self,
+        query: Query,
+        commits: &[Link],
+        name: &SessionName,
+        target: &str,
+    ) -> Result<()> {
         if let Some(branch) = &self.excluded.borrowed_from {
+            let first_step = if query.line.is_stacked {
+                "rebase the whole stack with `git pcc rebase --all`"
+            } else {
+                "bring the two together first, as with `git pull --rebase`"
+            };
             return Err(Error::environment(format!(
                 "it builds on commits of {} that {target} lacks",
                 short_name(branch)
             ))
-            .hint(format!("bring the two together first, as with `git pull --rebase`, or move its own commits alone with --onto {target}")));
+            .hint(format!("{first_step}, or move its own commits alone with --onto {target}")));
         }
         if let Some(remote_target) = &self.excluded.merged_unfetched {
             return Err(Error::environment(format!(
@@ -222,9 +240,9 @@ impl OwnWork {
             ))
             .hint(format!("take it back there as well with --onto {target}, or keep it with `git merge {target}` in its worktree")));
         }
-        if self.has_rewritten_a_landing {
+        if self.rewritten_landing.is_some() {
             return Err(Error::environment("it has rewritten commits that have landed")
-                .hint(format!("land how its files differ from what landed, removals included, with `git pcc land --onto {target}`; or run `git merge {target}` in its worktree, and see that the result is right")));
+                .hint(format!("land how its files differ from what landed, removals included, with `git pcc land {name} --onto {target}`; or run `git merge {target}` in its worktree, and see that the result is right")));
         }
         if let Some(id) = provenance::abandoned(query, commits)?.as_ref().map(Oid::short) {
             return Err(Error::environment(format!(

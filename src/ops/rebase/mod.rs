@@ -204,7 +204,7 @@ impl Step<'_> {
         let repo = session.repo(project);
         let own = work.commits(&repo)?;
         if onto.is_none() {
-            work.require_certainty(query, &own, &target)?;
+            work.require_certainty(query, &own, &session.name, &target)?;
         }
         let mut plan = plan::plan(project, session, &work, &own)?;
         (item.commits, item.dropped) = (plan.commits.len(), plan.dropped);

@@ -11,7 +11,7 @@ use crate::ops::journal::{Entry, Kind, Record};
 use crate::ops::roster::Roster;
 use crate::ops::underway::{Intent, Recreating};
 use crate::ops::{Project, trash};
-use crate::store::{Lock, Maker, Origin, files};
+use crate::store::{Absence, Lock, Maker, Origin, OwnCheck, Store, files};
 
 impl Undoing<'_> {
     /// Its old name, folder and branch, as far as those are still free.
@@ -137,6 +137,8 @@ impl Undoing<'_> {
             attempt_of: None,
             footings: Vec::new(),
             first_run_at: None,
+            absences: Vec::new(),
+            check_at_removal: None,
             name: name.clone(),
             maker: Maker::Other,
             target: None,
@@ -145,9 +147,19 @@ impl Undoing<'_> {
             furnished_at: None,
             sandboxed: record.sandboxed,
         };
-        Origin::replace(&git_dir, |known| Origin {
-            name: name.clone(),
-            ..known.unwrap_or_else(unknown)
+        let restored_at = jiff::Timestamp::now();
+        if let Some(check) = Origin::load(&git_dir).and_then(|origin| origin.check_at_removal) {
+            let check = OwnCheck { recorded_at: restored_at, ..check };
+            Store::open(&project.state)?.save_own_check(name, &check)?;
+        }
+        Origin::replace(&git_dir, |known| {
+            let mut origin = known.unwrap_or_else(unknown);
+            origin.absences.push(Absence {
+                name: record.session.clone(),
+                removed_at: record.at,
+                restored_at,
+            });
+            Origin { name: name.clone(), check_at_removal: None, ..origin }
         })?;
         if record.sandboxed {
             repo.pin_commands(folder)?;

@@ -124,3 +124,11 @@ fn the_rebase_after_another_landing_does_not_hide_the_revert() {
     land(&world, "other", &[]);
     world.pcc(&["land", "--all"]).exits(0).says("brings back the work");
 }
+
+#[test]
+fn it_is_seen_after_the_reflogs_have_expired() {
+    let (merge, revert) = LANDINGS[0];
+    let world = after(&format!("{merge}; {revert}; git reflog expire --expire=now --all"));
+    land(&world, "pay", &[]);
+    assert_eq!(files(&world, "main"), "pay refund");
+}

@@ -60,3 +60,32 @@ fn it_waits_for_a_parent_whose_branch_was_renamed() {
     world.pcc(&["land", "--all"]).exits(0);
     assert_eq!(world.read("notes"), "final\n");
 }
+
+#[test]
+fn commits_of_the_branch_below_the_stack_are_never_its_own() {
+    for update in ["git merge -q --no-edit main", "git rebase -q main"] {
+        let world = stack();
+        world.commit("theirs", "1");
+        world.shell(&world.worktree("upper"), update);
+        world.shell(&world.worktree("lower"), &add("more"));
+        assert_eq!(own_files(&world, "upper"), "notes", "{update}");
+        world.pcc(&["rebase", "upper"]).says("builds on commits of main that pcc/lower lacks");
+        world.git(&["revert", "--no-edit", "HEAD"]);
+        world.pcc(&["land", "--all", "--squash"]).exits(0);
+        assert_eq!(files(&world, "main"), "more notes secret", "{update}");
+        assert_eq!(world.read("notes"), "final\n");
+    }
+}
+
+#[test]
+fn an_edit_inside_its_copy_of_the_parents_commit_is_not_left_out() {
+    let world = stack();
+    world.commit("theirs", "1");
+    world.shell(
+        &world.worktree("upper"),
+        "echo edited > secret; git commit -qa --fixup HEAD~; GIT_EDITOR=true git rebase -qi --autosquash main",
+    );
+    world.pcc(&["land", "--all", "--squash"]).exits(1).says("lower landed");
+    world.pcc(&["cleanup"]).exits(0);
+    assert_eq!(world.show("pcc/upper:secret"), "edited");
+}

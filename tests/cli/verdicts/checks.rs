@@ -193,3 +193,17 @@ fn comparing_by_another_check_does_not_drop_the_own_one() {
         ["t-try1 check_failed", "t-try2 check_failed"]
     );
 }
+
+#[test]
+fn the_check_that_the_target_has_committed_runs() {
+    for setup in [
+        "git switch -qc old HEAD~",
+        "git init -q --bare ../origin.git; git remote add origin ../origin.git; git push -qu origin main; git reset -q --hard HEAD~",
+    ] {
+        let world = or_leave_out!(scripted_world());
+        work(&world, "one", "touch bad");
+        world.commit(".pcc.toml", "[land]\ncheck = 'test ! -e bad'\n");
+        world.shell(&world.repo, setup);
+        assert_eq!(outcomes(&land(&world, &["one"]).exits(1)), ["one check_failed"], "{setup}");
+    }
+}

@@ -83,3 +83,20 @@ fn a_task_stays_failed_when_its_session_is_removed_and_brought_back() {
     world.pcc(&["undo"]).exits(0);
     assert_is_held_back(&world);
 }
+
+#[test]
+fn a_failure_comes_back_with_its_session_under_any_name() {
+    for (script, state) in [("touch bad; exit 3", "task_failed"), ("touch bad", "check_failed")] {
+        let world = or_leave_out!(scripted_world());
+        task(&world, "job", script, &["--check=test ! -e bad"]).exits(1);
+        world.pcc(&["remove", "--force", "job"]).exits(0);
+        task(&world, "job", "touch good", &["--check=test -e good"]).exits(0);
+        world.pcc(&["undo", "1"]).exits(0).says("job-2");
+        let status = world.pcc(&["status", "--json"]).json();
+        let states = crate::support::rows(&status["sessions"], &["name", "work_state"]);
+        assert!(states.contains(&format!("job-2 {state}")), "{states:?}");
+        land(&world, &["--all"]).exits(1);
+        land(&world, &["job-2"]).exits(1);
+        assert!(world.repo.join("good").exists() && !world.repo.join("bad").exists());
+    }
+}
