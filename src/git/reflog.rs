@@ -43,6 +43,8 @@ pub struct RefMove {
     /// Absent for the oldest entry.
     pub from: Option<Oid>,
     pub to: Oid,
+    /// When it was made, in seconds.
+    pub time: i64,
     pub reason: String,
 }
 
@@ -271,8 +273,10 @@ fn parse_moves(log: &str) -> Vec<RefMove> {
     let mut moves: Vec<RefMove> = Vec::new();
     for line in log.lines() {
         let Some(to) = line.split(' ').nth(1).and_then(|id| Oid::parse(id).ok()) else { continue };
-        let reason = line.split_once('\t').map_or("", |(_, reason)| reason).to_owned();
-        moves.push(RefMove { from: moves.last().map(|it| it.to.clone()), to, reason });
+        let (header, reason) = line.split_once('\t').unwrap_or((line, ""));
+        let time = header.rsplit(' ').nth(1).and_then(|it| it.parse().ok()).unwrap_or_default();
+        let from = moves.last().map(|it| it.to.clone());
+        moves.push(RefMove { from, to, time, reason: reason.to_owned() });
     }
     moves
 }

@@ -184,12 +184,6 @@ impl Line {
         branch.map(|name| project.repo.moves_of(&format!("refs/heads/{name}"))).unwrap_or_default()
     }
 
-    /// The commits that the branch was at before each amendment, reset or rebase by plain git.
-    pub fn rewritten_tips(&self, project: &Project) -> Vec<Oid> {
-        let rewrites = self.moves(project).into_iter().filter(RefMove::is_a_rewrite);
-        rewrites.filter_map(|it| it.from).collect()
-    }
-
     /// For a stacked line, the line at the bottom of its stack, whose target they are all meant for.
     pub fn bottom_of_stack(&self, project: &Project, branches: &Branches) -> Result<Option<Self>> {
         if !self.is_stacked {

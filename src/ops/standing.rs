@@ -107,24 +107,7 @@ pub fn of_lines(
         Vec::from_iter(lines.iter().map(|it| it.local_target(branches).unwrap_or_default()));
     doubts.retain(|it| !standings[it.at].is_merged());
     find_recorded(project, branches, records, &targets, &mut doubts);
-    find_squashed(project, &mut doubts);
-    for doubt in doubts.iter_mut().filter(|it| it.landing.replayed.is_some()) {
-        // A branch that has only taken something out of its landed commits seems to be all there.
-        let line = &lines[doubt.at];
-        if line.tip.as_ref() == Some(&doubt.landing.tip) && !line.rewritten_tips(project).is_empty()
-        {
-            let query =
-                Query::new(project, branches, records, line, &doubt.landing.tip, doubt.goal);
-            let has_more_to_land = match OwnWork::find(query) {
-                Ok(work) => work.is_some_and(|work| work.rewritten_landing.is_some()),
-                // Such a session is kept, and `land` names the error.
-                Err(_) => true,
-            };
-            if has_more_to_land {
-                doubt.landing.replayed = None;
-            }
-        }
-    }
+    find_squashed(project, branches, records, lines, &mut doubts);
     for Doubt { at, landing, .. } in doubts.into_iter().filter(|it| it.landing.replayed.is_some()) {
         standings[at].unmerged = 0;
         standings[at].landing.get_or_insert(landing);
@@ -176,7 +159,13 @@ fn find_recorded(
     }
 }
 
-fn find_squashed(project: &Project, doubts: &mut [Doubt]) {
+fn find_squashed(
+    project: &Project,
+    branches: &Branches,
+    records: &[Record],
+    lines: &[Line],
+    doubts: &mut [Doubt],
+) {
     let settled =
         Vec::from_iter(doubts.iter().filter(|it| it.landing.replayed.is_some()).map(|it| it.at));
     let mut open = Vec::from_iter(
@@ -185,7 +174,18 @@ fn find_squashed(project: &Project, doubts: &mut [Doubt]) {
     let pairs = Vec::from_iter(open.iter().map(|it| (&it.landing.tip, it.goal)));
     let found = replay::search_all(project, &pairs);
     for (doubt, search) in open.iter_mut().zip(found) {
-        doubt.landing.replayed = search.landed();
+        let Some(landed) = search.landed() else { continue };
+        // A branch that has only taken something out of its landed work seems to be all there.
+        let query =
+            Query::new(project, branches, records, &lines[doubt.at], &landed.tip, doubt.goal);
+        let has_more_to_land = match OwnWork::find(query) {
+            Ok(work) => work.is_some_and(|work| work.takes_back_landed_work()),
+            // Such a session is kept, and `land` names the error.
+            Err(_) => true,
+        };
+        if !has_more_to_land {
+            doubt.landing.replayed = Some(landed);
+        }
     }
 }
 

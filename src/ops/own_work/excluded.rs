@@ -6,16 +6,14 @@ use std::slice;
 
 use super::Query;
 use super::rewritten::{self, Amended};
+use super::unrecorded::{Unrecorded, may_be_a_coincidence};
 use crate::error::Result;
 use crate::git::{Among, Authored, RefMove, Repo};
 use crate::model::Oid;
 use crate::ops::merges::copies;
 use crate::ops::merges::landed::{self, Goal, Landed};
-use crate::ops::merges::replay::{self, How, Search};
+use crate::ops::merges::replay::How;
 use crate::ops::merges::reverts::{self, Revert};
-
-/// How many of a branch's newest commits are each tried as the end of a squash that nobody recorded.
-const MAX_SQUASH_ENDS: usize = 200;
 
 #[derive(Default)]
 pub struct Excluded {
@@ -31,64 +29,6 @@ pub struct Excluded {
     /// A commit that is taken for the squash of the branch's first commits, where it may only happen to
     /// make the same change, and where that decides what lands.
     pub coincidence: Option<Oid>,
-}
-
-/// What the destination's own history shows of the branch.
-pub struct Unrecorded {
-    /// Whether any of the destination's commits changed only files that the branch changed too.
-    may_have_copies: bool,
-    /// The landing of the longest beginning of the branch.
-    pub landed: Option<Landed>,
-}
-
-pub fn find_unrecorded_landing(query: Query, fork: &Oid) -> Result<Unrecorded> {
-    let Query { project, line, tip, onto, .. } = query;
-    let mut found = Unrecorded { may_have_copies: false, landed: None };
-    if fork == tip {
-        return Ok(found);
-    }
-    let search = if fork == onto {
-        Search::NoCandidates
-    } else {
-        replay::search_all(project, &[(tip, onto)]).remove(0)
-    };
-    found.may_have_copies = !matches!(search, Search::NoCandidates);
-    found.landed = search.landed();
-    // A branch that has merged its target may have the squash of its earlier commits in its own history.
-    if found.landed.is_none() && (found.may_have_copies || line.has_merged(project)) {
-        found.landed = newest_landed_end(query)?;
-    }
-    Ok(found)
-}
-
-fn newest_landed_end(Query { project, tip, onto, .. }: Query) -> Result<Option<Landed>> {
-    let line = project.repo.first_parents(tip, onto, &BTreeSet::new())?;
-    let ends = Vec::from_iter(line.iter().skip(1).take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)));
-    Ok(replay::search_all(project, &ends).into_iter().find_map(Search::landed))
-}
-
-/// Whether the branch has since taken back a change of this landing, which git's own merge would keep,
-/// and nothing but equal content says that the landing is the branch's.
-fn may_be_a_coincidence(Query { project, line, tip, .. }: Query, landed: &Landed) -> Result<bool> {
-    let repo = &project.repo;
-    if landed.tip == *tip || !line.own_commits(project).contains(&landed.tip) {
-        return Ok(false);
-    }
-    let time_of_oldest = |tip, known| {
-        Result::Ok(repo.first_parents(tip, known, &BTreeSet::new())?.last().map(|it| it.time))
-    };
-    let before = landed.before.as_ref().unwrap_or(&landed.commit);
-    let was_the_tip = time_of_oldest(&landed.commit, before)? < time_of_oldest(tip, &landed.tip)?;
-    if was_the_tip || repo.is_ancestor(&landed.commit, tip)? {
-        return Ok(false);
-    }
-    let originals = repo.authored(&landed.tip, slice::from_ref(&landed.commit), Among::All)?;
-    if copies::find(repo, &originals, &landed.commit, before)?.iter().any(Option::is_some) {
-        return Ok(false);
-    }
-    let gits =
-        repo.merge_trees(repo.home_checkout().as_deref(), &[(&landed.commit, tip)])?.remove(0);
-    Ok(gits.is_clean && repo.merge_on(&landed.tip, &landed.commit, tip)? != Some(gits.tree))
 }
 
 impl Excluded {
@@ -153,7 +93,9 @@ impl Excluded {
         }
         let wanted = Vec::from_iter(sharing.iter().map(|it| (&it.landed, goal)));
         let located = landed::locate_all(project, &wanted);
-        let landings = Vec::from_iter(located.iter().chain([&found.landed]).flatten());
+        let landings = Vec::from_iter(
+            located.iter().chain([&found.landed]).flatten().chain(&found.of_former_tips),
+        );
         let their_reverts =
             reverts::find_all(project, &Vec::from_iter(landings.iter().map(|it| (*it, onto))));
         let standing = landings.iter().zip(their_reverts).filter(|(landed, revert)| {
@@ -288,7 +230,7 @@ impl Excluded {
             let are_only_copies = below.iter().all(|it| ids.contains(&&it.id))
                 && repo.merge_on(&fork, &first.parents[0], footing)?.as_ref() == Some(&last.tree);
             let mut of_footing = Self::default();
-            let nothing_found = Unrecorded { may_have_copies: false, landed: None };
+            let nothing_found = Unrecorded::default();
             of_footing.add_landed(Query { tip: footing, ..query }, goal, &nothing_found, &[])?;
             if are_only_copies && of_footing.tips.contains(footing) {
                 self.add(query, last.id.clone())?;

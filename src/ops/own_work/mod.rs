@@ -9,6 +9,7 @@
 mod excluded;
 pub mod provenance;
 mod rewritten;
+mod unrecorded;
 
 use std::collections::HashSet;
 use std::slice;
@@ -76,7 +77,8 @@ pub struct OwnWork {
     pub reverts: Vec<Revert>,
     excluded: Excluded,
     /// A landed commit that the branch has since rewritten. `base` assumes that every difference from it is meant.
-    pub rewritten_landing: Option<Oid>,
+    rewritten_landing: Option<Oid>,
+    found: unrecorded::Unrecorded,
 }
 
 impl OwnWork {
@@ -88,7 +90,7 @@ impl OwnWork {
         let local_target = line.local_target(query.branches).unwrap_or_default();
         let goal = Goal { commit: onto, branch: query.onto_branch.unwrap_or(&local_target) };
         let own_commits = line.own_commits(project);
-        let found = excluded::find_unrecorded_landing(query, &fork)?;
+        let found = unrecorded::find(query, goal, &fork)?;
         let of_this_branch = reverts::Query {
             goal,
             ancestor: own_commits.contains(&fork).then(|| fork.clone()),
@@ -115,7 +117,7 @@ impl OwnWork {
         }
         reverts.reverse();
         reverts.dedup_by(|one, other| one.landed == other.landed);
-        let rewritten_landing = rewritten::beyond_recognition(query, goal, &base)?;
+        let rewritten_landing = rewritten::beyond_recognition(query, &found.of_former_tips, &base)?;
         if let Some(landed) = &rewritten_landing {
             base = excluded::base_with(repo, &base, landed)?;
         }
@@ -127,6 +129,7 @@ impl OwnWork {
             reverts,
             excluded,
             rewritten_landing,
+            found,
         }))
     }
 
@@ -149,6 +152,11 @@ impl OwnWork {
     /// Whether git's own merge of the two commits would have the right base.
     pub fn is_plain(&self) -> bool {
         self.base == self.fork
+    }
+
+    /// Whether the branch takes back landed work. Git's own merge would not show that.
+    pub fn takes_back_landed_work(&self) -> bool {
+        self.rewritten_landing.is_some() || self.found.is_partly_taken_back
     }
 
     /// The target or its counterpart, if the branch builds on commits of it that the destination lacks.
@@ -243,6 +251,13 @@ impl OwnWork {
         if self.rewritten_landing.is_some() {
             return Err(Error::environment("it has rewritten commits that have landed")
                 .hint(format!("land how its files differ from what landed, removals included, with `git pcc land {name} --onto {target}`; or run `git merge {target}` in its worktree, and see that the result is right")));
+        }
+        if let Some(id) = rewritten::repeated(query, &self.found.of_former_tips, commits)?
+            .as_ref()
+            .map(Oid::short)
+        {
+            return Err(Error::environment(format!("a rebase has made {id} from a commit that had landed already"))
+                .hint(format!("leave it out with `git rebase --onto {target} {id}` in its worktree, or land it again with --onto {target}")));
         }
         if let Some(id) = provenance::abandoned(query, commits)?.as_ref().map(Oid::short) {
             return Err(Error::environment(format!(

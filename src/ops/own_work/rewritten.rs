@@ -1,18 +1,17 @@
 //! Finds commits that a session has rewritten after they had landed. Only what the rewrite changed is left to land.
 
 use std::collections::HashSet;
+use std::slice;
 
 use super::Query;
 use super::excluded::base_with;
 use crate::error::Result;
-use crate::git::{RefMove, Repo};
+use crate::git::{Link, RefMove, Repo};
 use crate::model::Oid;
 use crate::ops::Project;
+use crate::ops::merges::copies::identity;
 use crate::ops::merges::landed::{self, Goal, Landed};
-use crate::ops::merges::{replay, reverts};
-
-/// How many of a branch's earlier forms are each searched for on the target, where no landing is on record.
-const MAX_SEARCHES: usize = 10;
+use crate::ops::merges::reverts;
 
 pub struct Amended {
     /// The commit as the branch has it.
@@ -36,7 +35,7 @@ pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> 
             let Some(earlier) = amendment.from.as_ref().filter(|_| amendment.to == *form) else {
                 continue;
             };
-            if landing_of(query, goal, earlier).is_some() {
+            if certain_landing(query, goal, earlier).is_some() {
                 found.push(Amended { now: commit.id.clone(), landed: earlier.clone() });
                 break;
             }
@@ -48,59 +47,73 @@ pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> 
 
 /// After a reset or an interactive rebase, nothing says which commit stands for a landed one, nor whether
 /// the session has dropped that work on purpose. Nor is it certain that a commit has landed if only its
-/// content says so. If that matters, this returns the earlier form of the branch that has landed.
-pub fn beyond_recognition(query: Query, goal: Goal, base: &Oid) -> Result<Option<Oid>> {
-    let Query { project, records, line, tip, onto, .. } = query;
+/// content says so. If that matters, this returns the former tip of the branch that has landed.
+pub fn beyond_recognition(query: Query, landings: &[Landed], base: &Oid) -> Result<Option<Oid>> {
+    let Query { project, records, tip, onto, .. } = query;
     let repo = &project.repo;
-    let left_behind = line.rewritten_tips(project);
-    if left_behind.is_empty() {
-        return Ok(None);
-    }
     let is_held =
         |commit: &Oid| [tip, base].iter().any(|it| repo.is_ancestor(commit, it).unwrap_or(false));
-    let mut searches_left = MAX_SEARCHES;
-    for earlier in line.own_commits(project).iter().rev() {
-        let recorded = Vec::from_iter(records.iter().filter(|it| it.landed.tip == *earlier));
-        if recorded.is_empty() && !left_behind.contains(earlier) {
-            continue;
-        }
-        let mut landing = landing_of(query, goal, earlier);
-        let is_certain = landing.is_some();
-        if !is_certain && searches_left > 0 {
-            searches_left -= 1;
-            let found = replay::search_all(project, &[(earlier, goal.commit)]).remove(0).landed();
-            landing = found.filter(|it| !is_reverted(project, it, goal));
-        }
-        let Some(landing) = landing else { continue };
-        if is_held(earlier)
+    for landing in landings {
+        let former = &landing.tip;
+        let mut recorded = records.iter().filter(|it| it.landed.tip == *former);
+        if is_held(former)
             || is_held(&landing.commit)
-            || recorded.iter().any(|it| is_held(&it.landed.commit))
+            || recorded.any(|it| is_held(&it.landed.commit))
         {
-            return Ok(None);
-        }
-        let with_landing = base_with(repo, base, earlier)?;
-        if change_the_same_files(repo, earlier, tip)?
-            && repo.merge_on(base, onto, tip)? != repo.merge_on(&with_landing, onto, tip)?
-        {
-            return Ok(Some(earlier.clone()));
-        }
-        // A form that only seems to have landed may be what is left of an earlier one that did.
-        if is_certain {
             break;
+        }
+        if are_forms_of_one_work(repo, former, tip)?
+            && repo.merge_on(base, onto, tip)?
+                != repo.merge_on(&base_with(repo, base, former)?, onto, tip)?
+        {
+            return Ok(Some(former.clone()));
         }
     }
     Ok(None)
 }
 
-/// Whether two commits have both changed some file since they parted.
-fn change_the_same_files(repo: &Repo, one: &Oid, other: &Oid) -> Result<bool> {
-    let Some(fork) = repo.merge_base(one, other)? else { return Ok(false) };
-    let paths = HashSet::<_>::from_iter(repo.changes(&fork, one)?.into_iter().map(|it| it.path));
-    Ok(repo.changes(&fork, other)?.iter().any(|it| paths.contains(&it.path)))
+/// Whether two tips have a file or a commit in common since they parted, as against being unrelated work.
+fn are_forms_of_one_work(repo: &Repo, former: &Oid, present: &Oid) -> Result<bool> {
+    let Some(fork) = repo.merge_base(former, present)? else { return Ok(false) };
+    let paths = HashSet::<_>::from_iter(repo.changes(&fork, former)?.into_iter().map(|it| it.path));
+    let commits = |tip| repo.authored_in([tip], slice::from_ref(&fork));
+    let former_commits = HashSet::<_>::from_iter(commits(former)?.iter().map(identity));
+    Ok(repo.changes(&fork, present)?.iter().any(|it| paths.contains(&it.path))
+        || repo.renames(former, present)?.iter().any(|(old, _)| paths.contains(old))
+        || commits(present)?.iter().any(|it| former_commits.contains(&identity(it))))
 }
 
-/// How the goal has taken in a commit, in any form, unless it has reverted that.
-fn landing_of(Query { project, records, .. }: Query, goal: Goal, commit: &Oid) -> Option<Landed> {
+/// Git's own rebase does not know a squash, and applies its commits again wherever the target has changed them
+/// since. This returns the newest of such copies, if they change anything.
+pub fn repeated(query: Query, landings: &[Landed], commits: &[Link]) -> Result<Option<Oid>> {
+    let Query { project, line, tip, .. } = query;
+    let repo = &project.repo;
+    let has = |commit: &Oid, holder: &Oid| repo.is_ancestor(commit, holder).unwrap_or(false);
+    let moves = line.moves(project);
+    for landing in landings.iter().filter(|it| has(&it.commit, tip) && !has(&it.tip, tip)) {
+        let mut rebases = moves.iter().filter(|it| it.is_a_plain_rebase());
+        if !rebases.any(|it| it.from.as_ref().is_some_and(|from| has(&landing.tip, from))) {
+            continue;
+        }
+        let landed = repo.authored_in([&landing.tip], slice::from_ref(&landing.commit))?;
+        let landed = HashSet::<_>::from_iter(landed.iter().map(identity));
+        let mut copies = repo.authored_among(commits)?;
+        copies.retain(|it| it.parents.len() == 1 && landed.contains(&identity(it)));
+        if let Some((first, last)) = copies.first().zip(copies.last())
+            && repo.tree_of(&first.parents[0])? != last.tree
+        {
+            return Ok(Some(last.id.clone()));
+        }
+    }
+    Ok(None)
+}
+
+/// How the goal has taken in a commit, by its records or its ancestry, unless it has reverted that.
+pub fn certain_landing(
+    Query { project, records, .. }: Query,
+    goal: Goal,
+    commit: &Oid,
+) -> Option<Landed> {
     let recorded = records.iter().filter(|it| it.landed.tip == *commit && !it.was_rewritten);
     let located =
         landed::locate_all(project, &Vec::from_iter(recorded.map(|it| (&it.landed, goal))));
@@ -112,7 +125,7 @@ fn landing_of(Query { project, records, .. }: Query, goal: Goal, commit: &Oid) -
     landing.filter(|it| !is_reverted(project, it, goal))
 }
 
-fn is_reverted(project: &Project, landing: &Landed, goal: Goal) -> bool {
+pub fn is_reverted(project: &Project, landing: &Landed, goal: Goal) -> bool {
     let revert = reverts::find_all(project, &[(landing, goal.commit)]).remove(0);
     revert.is_some_and(|it| it.is_declared)
 }

@@ -1,5 +1,6 @@
 //! What lands is a session's own work, all of it, once, and under its authors' names.
 
+mod after_a_landing;
 mod all;
 mod messages;
 mod names;

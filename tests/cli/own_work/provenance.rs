@@ -82,31 +82,6 @@ fn a_failed_task_stays_failed_in_a_new_worktree_for_its_branch() {
 }
 
 #[test]
-fn a_session_that_has_rewritten_its_landed_commits_lands_only_the_difference_and_only_when_asked() {
-    let world = World::new();
-    let session = world.session("one", &(add("moved") + &add("debug")));
-    land(&world, "one", &["--squash"]);
-    world.shell(&world.repo, "git rm -q moved; git commit -qm Move");
-    world.shell(
-        &session,
-        "git reset -q --soft HEAD~2; git rm -qf debug; touch new; git add .; git commit -qm Tidy",
-    );
-    world.pcc(&["land", "one"]).exits(1).says("it has rewritten commits that have landed");
-    land(&world, "one", &["--onto", "main"]);
-    assert_eq!(files(&world, "main"), "new");
-}
-
-#[test]
-fn a_session_that_starts_afresh_after_its_landing_takes_nothing_back() {
-    let world = World::new();
-    let session = world.session("one", &add("first"));
-    land(&world, "one", &["--squash"]);
-    world.shell(&session, &format!("git reset -q --hard HEAD~\n{}", add("second")));
-    land(&world, "one", &[]);
-    assert_eq!(files(&world, "main"), "first second");
-}
-
-#[test]
 fn a_landing_is_still_known_after_the_targets_commits_are_squashed_together() {
     let world = World::new();
     world.session("one", &(add("a") + &add("b")));
@@ -145,44 +120,4 @@ fn pr_does_not_overwrite_a_teammates_commit_that_the_session_once_had() {
     );
     world.pcc(&["pr", "one"]).exits(1).says("commits on it that git-pcc did not push");
     assert_eq!(world.git_in(&github.remote, &["rev-parse", "pcc/one"]), theirs);
-}
-
-#[test]
-fn a_rewrite_that_only_takes_something_out_of_landed_commits_is_not_dropped() {
-    let fixup =
-        "git commit -qa --fixup :/Feature; git rebase -qi --autosquash $(git merge-base HEAD main)";
-    let amend = "git commit -qa --amend --no-edit";
-    for (second_commit, landing, rewrite, stops) in [
-        (add("tests"), "git pcc land one", fixup.to_owned(), true),
-        (add("tests"), "git pcc land one", format!("{fixup}; {amend} --date=@1000000000"), true),
-        (String::new(), "git pcc land one", fixup.to_owned(), true),
-        (String::new(), "git pcc land one", amend.to_owned(), false),
-        (String::new(), "git cherry-pick pcc/one", amend.to_owned(), true),
-        (
-            String::new(),
-            "git merge -q --squash pcc/one; git commit -qm Squash",
-            amend.to_owned(),
-            true,
-        ),
-    ] {
-        for removal in ["git rm -q junk", "sed -i /DEBUG/d numbers"] {
-            let case = format!("{landing}; {removal}; {rewrite}");
-            let world = World::new();
-            world.commit("numbers", "1\n2\n3\n4\n5\n6\n");
-            let feature = "sed -i -e '1a DEBUG' -e '5a feature' numbers; touch junk; git add .; git commit -qm Feature";
-            let session = world.session("one", &format!("{feature}\n{second_commit}"));
-            world.commit("other", "1");
-            world.shell(&world.repo, landing);
-            world.shell(&session, &format!("export GIT_EDITOR=true; {removal}; {rewrite}"));
-            world.pcc(&["cleanup"]).exits(0);
-            if stops {
-                world.pcc(&["land", "one"]).exits(1).says("git pcc land one --onto main");
-                world.pcc(&["rebase", "one"]).says("it has rewritten commits that have landed");
-            }
-            land(&world, "one", if stops { &["--onto", "main"] } else { &[] });
-            assert_eq!(world.git(&["diff", "--name-only", "pcc/one", "main"]), "other", "{case}");
-            world.pcc(&["cleanup"]).exits(0);
-            assert_eq!(world.names(), ["main"], "{case}");
-        }
-    }
 }
