@@ -28,7 +28,7 @@ use tally::Tally;
 
 use crate::support::needs::need;
 
-const QUICK_HISTORIES: u64 = 44;
+const QUICK_HISTORIES: u64 = 48;
 
 /// A run of at least the quick form's length in which one of these never occurs has not tested what it is meant to.
 const MUST_OCCUR: &[&str] = &[

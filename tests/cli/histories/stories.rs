@@ -9,10 +9,11 @@ const ANN: Name = "ann";
 const BOB: Name = "bob";
 const CY: Name = "cy";
 
-const STORIES: [fn(&mut Story); 11] = [
+const STORIES: [fn(&mut Story); 12] = [
     Story::merge_resolved_by_hand,
     Story::equal_patches,
     Story::more_work_after_a_landing,
+    Story::deletion_after_a_squash,
     Story::reverted_landing,
     Story::pull_over_an_unpushed_landing,
     Story::stack,
@@ -75,6 +76,15 @@ impl Story {
         self.perhaps(20, |story| story.user(UserStep::Amend(ANN)));
         self.commit(ANN);
         self.perhaps(25, |story| story.rebase(ANN));
+        self.land(ANN);
+    }
+
+    /// Git's own merge would bring the deleted line back here, since nothing in the history shows the squash.
+    fn deletion_after_a_squash(&mut self) {
+        self.commit(ANN);
+        self.command(Command::Land { name: Some(ANN), method: Method::Squash, push: false });
+        self.user(UserStep::DeleteLandedLine);
+        self.commit(ANN);
         self.land(ANN);
     }
 
