@@ -6,6 +6,8 @@ use crate::error::{Error, Result};
 use crate::git::{ConcurrentEdits, Repo, Snapshot, short_name};
 use crate::model::Oid;
 use crate::ops::journal::{self, Entry, Kind, Move, Record};
+use crate::ops::merges::landed::{self, Goal, Landed};
+use crate::ops::merges::replay::How;
 use crate::ops::roster::{Roster, Session};
 use crate::ops::underway::{Logging, Shift};
 use crate::ops::{Project, land};
@@ -29,11 +31,25 @@ pub(super) fn follow_renames(project: &Project, entries: &mut [Entry]) -> Result
 /// False if it was logged and then cut off, or has been taken back by any means.
 pub(super) fn is_in_effect(project: &Project, moved: &Move) -> bool {
     let has = |commit: &Oid, tip: &Oid| project.repo.is_ancestor(commit, tip).unwrap_or(false);
+    let Some(tip) = project.repo.branch_tip(&moved.branch).ok().flatten() else { return false };
     let was_backwards = has(&moved.to, &moved.from);
-    let tip = project.repo.branch_tip(&moved.branch).ok().flatten();
-    tip.is_some_and(
-        |tip| if was_backwards { !has(&moved.from, &tip) } else { has(&moved.to, &tip) },
-    )
+    if was_backwards {
+        return !has(&moved.from, &tip);
+    }
+    has(&moved.to, &tip) || is_there_in_another_form(project, moved, &tip)
+}
+
+/// Whether the target has rewritten a landing and kept its changes, as `git pull --rebase` does.
+fn is_there_in_another_form(
+    project: &Project,
+    Move { branch, from, to }: &Move,
+    tip: &Oid,
+) -> bool {
+    let is_a_merge = project.repo.resolve(&format!("{to}^2")).is_ok_and(|it| it.is_some());
+    let how = if is_a_merge { How::MergeCommit } else { How::Rebase };
+    let landed = Landed { tip: to.clone(), how, before: Some(from.clone()), commit: to.clone() };
+    let goal = Goal { commit: tip, branch: &format!("refs/heads/{branch}") };
+    landed::locate_all(project, &[(&landed, goal)])[0].is_some()
 }
 
 /// Without an operation, only says what it would do.
@@ -62,14 +78,21 @@ pub(super) fn take_back(
         if tip.as_ref() != Some(to) {
             let first =
                 steps.iter().rfind(|(_, it)| it.branch == *branch).map_or(from, |(_, it)| &it.from);
+            let revert = revert_command(&project.repo, first, to)?;
+            if let Some(tip) = &tip
+                && !project.repo.is_ancestor(to, tip)?
+            {
+                return Err(Error::environment(format!(
+                    "{branch} has been rewritten since {} landed on it",
+                    to.short()
+                ))
+                .hint(format!("take the landing back with `{revert}`")));
+            }
             return Err(Error::environment(format!(
                 "{branch} has other commits on top of {}",
                 to.short()
             ))
-            .hint(format!(
-                "undo a later landing first, or use `{}`",
-                revert_command(&project.repo, first, to)?
-            )));
+            .hint(format!("undo a later landing first, or use `{revert}`")));
         }
         moves
             .entry(branch)

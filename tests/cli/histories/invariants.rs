@@ -11,7 +11,8 @@ use super::oracle::{REMOTE_MAIN, UPSTREAM};
 use super::steps::{Command, MAIN, REVIEW, TEAMMATE, branch};
 
 /// Parts of the messages with which `undo` refuses to drop later work.
-const REFUSALS_OF_UNDO: &[&str] = &["has other commits on top", "which undoing operation"];
+const REFUSALS_OF_UNDO: &[&str] =
+    &["has other commits on top", "has been rewritten since", "which undoing operation"];
 
 impl History {
     pub fn check_invariants(&self, ran: &Ran) -> Result<(), Failure> {

@@ -181,10 +181,11 @@ impl History {
         } else {
             format!("-m {} main~{distance}", parents.iter().position(|id| id == from)? + 1)
         };
-        let before =
-            self.shell(format!("cd ~/repo; git revert --no-edit {commits} || git revert --abort"));
+        // A single revert that changes nothing fails, and leaves nothing to abort.
+        let abort = "git revert --abort || git diff --quiet HEAD";
+        let before = self.shell(format!("cd ~/repo; git revert --no-edit {commits} || {abort}"));
         if before.main() == self.now.main() {
-            return Some("revert that conflicted, and was aborted");
+            return Some("revert that conflicted or was empty, and was aborted");
         }
 
         let landing = &mut self.model.landings[index];

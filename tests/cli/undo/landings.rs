@@ -77,3 +77,23 @@ fn a_landing_is_undone_after_its_target_was_renamed() {
     world.pcc(&["undo"]).exits(0);
     assert_eq!(world.git(&["ls-tree", "--name-only", "trunk"]), "README.md");
 }
+
+#[test]
+fn a_landing_that_a_rebase_has_rewritten_is_not_passed_over() {
+    for method in ["", "--squash", "--merge"] {
+        let world = World::new();
+        world.session("old", "touch draft");
+        world.session("one", "touch a; git add a; git commit -qm One");
+        world.shell(
+            &world.repo,
+            &format!(
+                "git pcc remove --force old; git switch -qc upstream; touch theirs; git add theirs; git commit -qm Theirs
+                git switch -q main; git pcc land one {method}; git rebase -q upstream"
+            ),
+        );
+        let refusal = world.pcc(&["undo"]).refuses("main has been rewritten since").stderr;
+        assert_eq!(world.names(), ["main", "one"]);
+        world.shell(&world.repo, &format!("GIT_EDITOR=: {}", refusal.split('`').nth(1).unwrap()));
+        assert_eq!(world.git(&["ls-files"]), "README.md\ntheirs", "{method}");
+    }
+}
