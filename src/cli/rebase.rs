@@ -71,9 +71,10 @@ fn describe(it: &Rebased, is_a_check: bool) -> String {
             hanging(it.reason.as_deref().unwrap_or_default(), 2)
         ),
     };
-    let resolved = super::land::resolved(&it.resolved)
-        .filter(|_| it.outcome != Outcome::Skipped)
-        .map(|files| format!("  {files}\n"));
+    let resolved = match it.outcome {
+        Outcome::Skipped => None,
+        _ => super::land::resolved(&it.resolved).map(|files| format!("  {files}\n")),
+    };
     format!(
         "{} {verdict}\n{}{}",
         paint(BOLD, &it.name),

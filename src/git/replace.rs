@@ -159,7 +159,8 @@ impl<'a> Replacement<'a> {
 
     /// Notes the version of each file before hashing it, so that any later edit shows as another version.
     fn find_saved_files(&mut self, changes: &[Change], flags: &IndexFlags) -> Result<()> {
-        let (repo, checkout) = (self.repo, self.checkout);
+        let repo = self.repo;
+        let checkout = self.checkout;
         let mut unconfirmed = HashMap::new();
         for change in changes.iter().filter(|change| change.old_mode != 0) {
             if let Some(version) = FileVersion::of(&checkout.path, &change.path) {
@@ -254,7 +255,7 @@ impl<'a> Replacement<'a> {
                 if is_there && are_alike(&prepared, &target) {
                     return Ok(true);
                 }
-                self.staging.install(path, &prepared, saved.filter(|_| is_there))
+                self.staging.install(path, &prepared, if is_there { saved } else { None })
             }
         }
     }
@@ -295,8 +296,8 @@ impl<'a> Replacement<'a> {
     /// Returns a prepared file, or `None` if there is a conflict or the file is not text.
     fn merge(&self, path: &Path) -> Result<Option<PathBuf>> {
         let edited = self.checkout.path.join(path);
-        let (earlier, wanted) =
-            (self.staging.file(EARLIER, path), self.staging.file(MERGING, path));
+        let earlier = self.staging.file(EARLIER, path);
+        let wanted = self.staging.file(MERGING, path);
         let Some(found) = fs::symlink_metadata(&edited).ok().filter(|it| it.is_file()) else {
             return Ok(None);
         };

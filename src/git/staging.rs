@@ -226,7 +226,8 @@ mod tests {
     #[test]
     fn a_write_through_a_handle_that_was_opened_before_the_exchange_is_rescued() {
         let root = tempfile::tempdir().unwrap();
-        let (root, path) = (root.path(), Path::new("notes"));
+        let root = root.path();
+        let path = Path::new("notes");
         fs::write(root.join(path), "old\n").unwrap();
         let mut editor = fs::File::options().append(true).open(root.join(path)).unwrap();
         let mut staging = Staging::create(root).unwrap();

@@ -73,10 +73,8 @@ impl Merged {
 
     /// Widens each conflict to whole lines, joining those that share one.
     pub fn in_whole_lines(self) -> Self {
-        let (mut out, mut open) = (
-            Self { used: self.used, is_guess: self.is_guess, chunks: Vec::new() },
-            None::<[Vec<u8>; 3]>,
-        );
+        let mut out = Self { used: self.used, is_guess: self.is_guess, chunks: Vec::new() };
+        let mut open: Option<[Vec<u8>; 3]> = None;
         let is_whole = |sides: &[Vec<u8>; 3]| {
             sides.iter().all(|side| side.is_empty() || side.ends_with(b"\n"))
         };

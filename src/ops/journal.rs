@@ -282,7 +282,8 @@ pub fn whole(
     session: &Session,
     paths: Vec<StoredPath>,
 ) -> Result<Record> {
-    let (repo, checkout) = (session.repo(project), &session.checkout);
+    let repo = session.repo(project);
+    let checkout = &session.checkout;
     let contents = contents_of(project, session)?;
     let unfinished =
         Unfinished { stop: repo.stop(checkout, &[]), pause: repo.save_pause(checkout)?, paths };

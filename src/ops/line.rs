@@ -35,7 +35,9 @@ pub fn target(project: &Project, branches: &Branches, session: &Session) -> Opti
 
 fn recorded_target(project: &Project, session: &Session) -> Option<String> {
     let from_database = || {
-        session.own_branch().filter(|_| !session.is_ours())?;
+        if session.is_ours() || session.own_branch().is_none() {
+            return None;
+        }
         Store::open_existing(&project.state).ok()??.session(&session.name).ok()??.target
     };
     session.origin.as_ref().and_then(|origin| origin.target.clone()).or_else(from_database)
@@ -154,7 +156,7 @@ impl Line {
 
     /// The full name of the session's branch that it is stacked on.
     pub fn parent(&self) -> Option<&str> {
-        self.target.as_deref().filter(|_| self.is_stacked)
+        if self.is_stacked { self.target.as_deref() } else { None }
     }
 
     /// The full name of its target, or of the local copy of a remote's.
@@ -169,11 +171,10 @@ impl Line {
 
     /// The target and its counterpart, with their tips.
     pub fn goals<'a>(&self, branches: &'a Branches) -> Vec<(String, &'a Oid)> {
-        let counterpart = self
-            .target
-            .as_ref()
-            .and_then(|name| branches.counterpart(name))
-            .filter(|_| !self.is_the_trunk(branches));
+        let counterpart = match &self.target {
+            Some(name) if !self.is_the_trunk(branches) => branches.counterpart(name),
+            _ => None,
+        };
         let names = self.target.clone().into_iter().chain(counterpart);
         names.filter_map(|name| branches.tip(&name).map(|tip| (name, tip))).collect()
     }

@@ -266,7 +266,7 @@ pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>
 }
 
 pub(super) fn of_session_in(store: &Store, session: &Session) -> Result<Vec<RunReport>> {
-    let since = session.began_at().filter(|_| session.is_ours());
+    let since = if session.is_ours() { session.began_at() } else { None };
     let mut names = vec![&session.name];
     let restored = session.origin.as_ref().filter(|origin| !origin.absences.is_empty());
     names.extend(restored.iter().flat_map(|origin| &origin.absences).map(|it| &it.name));

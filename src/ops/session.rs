@@ -59,7 +59,9 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
     };
     let base_branch = base.map(|base| repo.branch_named(base)).transpose()?.flatten();
     let mut pushed = None;
-    if let Some(name) = name.filter(|_| existing.is_none()) {
+    if existing.is_none()
+        && let Some(name) = name
+    {
         refuse_if_on_another_branch(project, name)?;
         if base.is_none() || base_branch.is_some() {
             let target = current.as_ref().map(|(branch, _)| branch.as_str());

@@ -118,7 +118,10 @@ pub fn of_lines(
 
 /// The commit that must be on the target for a line to count as merged, and the last one that was made on it.
 fn work_of(line: &Line, is_on_the_target: bool) -> Option<(&Oid, &Oid)> {
-    let tip = line.tip.as_ref().filter(|_| !line.is_where_it_began())?;
+    if line.is_where_it_began() {
+        return None;
+    }
+    let tip = line.tip.as_ref()?;
     match &line.past {
         Past::Committed { last, before_a_reset: Some(earlier) } if is_on_the_target => {
             Some((earlier, last))

@@ -91,7 +91,8 @@ fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
 }
 
 fn shelve_files(project: &Project, entry: &Entry) -> Result<()> {
-    let (shelved, doomed) = (shelf(project, entry).join(FILES), doomed_folder(entry));
+    let shelved = shelf(project, entry).join(FILES);
+    let doomed = doomed_folder(entry);
     let max_copied = salvage::always_kept_size(project)?;
     let mut is_all_shelved = true;
     for path in kept_paths(entry) {
@@ -163,8 +164,12 @@ pub fn finish(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
         shelve_files(project, entry)?;
     }
     // One that cannot be deleted was reported at the time, and must not hold up an undo.
-    let _ = files::remove_tree(&doomed_folder(entry).with_extension("spent"));
-    let _ = delete_all_but_kept(entry);
+    if let Err(error) = files::remove_tree(&doomed_folder(entry).with_extension("spent")) {
+        tracing::debug!(%error, "cannot delete a removed session's folder");
+    }
+    if let Err(error) = delete_all_but_kept(entry) {
+        tracing::debug!(%error, "cannot delete a removed session's other files");
+    }
     Ok(())
 }
 

@@ -60,7 +60,8 @@ pub fn have_same_content(one: &Path, other: &Path) -> io::Result<bool> {
         let mut piece = Vec::new();
         file.take(PIECE).read_to_end(&mut piece).map(|_| piece)
     };
-    let (one, other) = (open(one)?, open(other)?);
+    let one = open(one)?;
+    let other = open(other)?;
     loop {
         let piece = next_piece(&one)?;
         if piece != next_piece(&other)? {

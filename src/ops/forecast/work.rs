@@ -99,7 +99,7 @@ pub fn gather<'a>(
             }
         }
         // Against the counterpart, too, only a plain merge can be foreseen.
-        let other = other.filter(|_| own_base.is_none());
+        let other = if own_base.is_none() { other } else { None };
         let diverged = other.and_then(|(goal, name)| with_fork(&(name, goal)));
         let is_the_trunk = line.target.is_none() || line.is_the_trunk(&survey.branches);
         Ok(Some((
@@ -216,7 +216,7 @@ pub fn pairs(
                 // One that is stacked on the other is compared with it as it is.
                 let is_stacked = work.target.as_ref().map(|(name, ..)| name)
                     != other.target.as_ref().map(|(name, ..)| name);
-                let own_side = |at: usize| moved[at].clone().filter(|_| !is_stacked);
+                let own_side = |at: usize| if is_stacked { None } else { moved[at].clone() };
                 pairs.push(
                     sides.map(|at| own_side(at).unwrap_or_else(|| party(at, shared.as_ref()))),
                 );

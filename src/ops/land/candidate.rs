@@ -92,7 +92,8 @@ impl Queue<'_> {
         let warnings = self.warnings(session, &survey.branches, &work, &branch);
         let moves = Move { branch, from: onto, to: commit };
         super::check_checkout(project, &moves)?;
-        let (session, tip) = (session.clone(), tip.clone());
+        let session = session.clone();
+        let tip = tip.clone();
         Ok(Some(Candidate {
             session,
             tip,
@@ -128,11 +129,11 @@ impl Queue<'_> {
             return Err(Error::environment(format!("it is on {branch} itself"))
                 .hint("name another session"));
         }
-        let is_on_it = |it: &&Session| it.checkout.branch.as_ref() == Some(&branch);
-        let parent = roster.sessions.iter().find(is_on_it);
-        let Some(parent) = parent.filter(|_| line.is_stacked && self.request.onto.is_none()) else {
+        if !line.is_stacked || self.request.onto.is_some() {
             return Ok(branch);
-        };
+        }
+        let is_on_it = |it: &&Session| it.checkout.branch.as_ref() == Some(&branch);
+        let Some(parent) = roster.sessions.iter().find(is_on_it) else { return Ok(branch) };
         // In a dry run, nothing has taken it off its parent.
         let landed = self.landed.iter().find(|it| it.session.name == parent.name);
         landed.map(|it| it.moves.branch.clone()).ok_or_else(|| {

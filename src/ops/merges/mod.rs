@@ -181,9 +181,12 @@ fn look_at(
     }
     let is_a_remotes = line.base.is_none()
         && matches!(line.past, Past::Unknown | Past::NothingCommitted { made_at: None });
-    if let Some((tip, (on, _))) = line.tip.as_ref().zip(goal).filter(|_| {
-        merge.is_none() && standing.unmerged == 0 && standing.ahead == 0 && is_a_remotes
-    }) {
+    if merge.is_none()
+        && standing.unmerged == 0
+        && standing.ahead == 0
+        && is_a_remotes
+        && let Some((tip, (on, _))) = line.tip.as_ref().zip(goal)
+    {
         // A remote's branch has no reflog of its commits, but a merge commit shows that it had some.
         merge = Some(describe(&Landing {
             on: on.clone(),
@@ -193,11 +196,8 @@ fn look_at(
         })?)
         .filter(|it| it.how == How::MergeCommit);
     }
-    let doubtful = line
-        .tip
-        .as_ref()
-        .zip(goal)
-        .filter(|_| standing.unmerged > 0 && standing.behind > 0 && !standing.is_reverted);
+    let is_doubtful = standing.unmerged > 0 && standing.behind > 0 && !standing.is_reverted;
+    let doubtful = if is_doubtful { line.tip.as_ref().zip(goal) } else { None };
     let check = Check {
         target: merge
             .as_ref()

@@ -127,7 +127,7 @@ impl Excluded {
     /// Commits of its target or of its stack's, and of the sessions that it is or was stacked on, in any of their past forms.
     fn add_other_branches(&mut self, query: Query, fork: &Oid, own_commits: &[Oid]) -> Result<()> {
         let Query { project, branches, line, tip, onto, .. } = query;
-        let parent = line.parent().filter(|_| !query.is_explicit);
+        let parent = if query.is_explicit { None } else { line.parent() };
         for parent in line.former_parents.iter().map(String::as_str).chain(parent) {
             if let Some(commit) = line.left_parent_at(project, parent, tip) {
                 self.add(query, commit)?;

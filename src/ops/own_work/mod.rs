@@ -273,7 +273,10 @@ impl OwnWork {
 fn without(repo: &Repo, base: &Oid, Revert { landed, commit, .. }: &Revert) -> Result<Oid> {
     let has_them =
         repo.is_ancestor(&landed.tip, base)? || repo.is_ancestor(&landed.commit, base)?;
-    let Some(before) = landed.before.as_ref().filter(|_| has_them) else { return Ok(base.clone()) };
+    if !has_them {
+        return Ok(base.clone());
+    }
+    let Some(before) = &landed.before else { return Ok(base.clone()) };
     let tree = repo.merge_on(&landed.commit, base, before)?.ok_or_else(|| {
         Error::environment(format!(
             "its earlier landing was reverted by {}, and cannot be told apart from later changes",

@@ -32,9 +32,10 @@ pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> 
     for commit in project.repo.commits_to_replay(tip, known)? {
         let mut form = &commit.id;
         for amendment in amendments.iter().rev() {
-            let Some(earlier) = amendment.from.as_ref().filter(|_| amendment.to == *form) else {
+            if amendment.to != *form {
                 continue;
-            };
+            }
+            let Some(earlier) = &amendment.from else { continue };
             if certain_landing(query, goal, earlier).is_some() {
                 found.push(Amended { now: commit.id.clone(), landed: earlier.clone() });
                 break;

@@ -103,7 +103,8 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
     let repo = &project.repo;
     let (remote, address) = address(project)?;
     let survey = Survey::take(project, slice::from_ref(session), None)?;
-    let (branches, line) = (&survey.branches, &survey.lines[0]);
+    let branches = &survey.branches;
+    let line = &survey.lines[0];
     if Presence::load(project).run(session).is_some() {
         return Err(Error::environment("its run is under way, or has not been collected")
             .hint("see `git pcc sandbox list`"));

@@ -114,7 +114,8 @@ impl LaterWork<'_> {
     }
 
     fn go_back_from(&self, base: &Snapshot, is_included: &dyn Fn(&Path) -> bool) -> Result<Merged> {
-        let (ours, theirs) = (&self.now.snapshot, &self.before.snapshot);
+        let ours = &self.now.snapshot;
+        let theirs = &self.before.snapshot;
         self.merge(&Sides { base, ours, theirs, is_included, uses_structure: false })
     }
 
@@ -149,9 +150,10 @@ impl LaterWork<'_> {
     /// A snapshot without its uncommitted edits to those files that are now as HEAD has them. An abort resets the
     /// index and the edits that `git status` hides, and that is no later work.
     fn without_what_was_reset(&self, before: Snapshot) -> Result<Snapshot> {
-        let Some(head) = before.head.as_ref().filter(|_| self.before.kind == Kind::Rebase) else {
+        if self.before.kind != Kind::Rebase {
             return Ok(before);
-        };
+        }
+        let Some(head) = &before.head else { return Ok(before) };
         let what_is_left = |layer: Layer| {
             let changed_now = self.changed_paths(head, layer.of(&self.now.snapshot))?;
             let mut changes = self.repo.changes(head, layer.of(&before))?;

@@ -28,7 +28,8 @@ pub(super) struct Plan {
 impl Undoing<'_> {
     /// Fails if the session cannot go back, or if that would drop later work which is to be kept.
     pub(super) fn plan(&self, session: &Session) -> Result<Plan> {
-        let (wanted, checkout) = (&self.entry.record, &session.checkout);
+        let wanted = &self.entry.record;
+        let checkout = &session.checkout;
         let repo = session.repo(self.project);
         session.require_folder(self.project)?;
         let is_at_that_stop = |it: &&Unfinished| {
@@ -49,7 +50,8 @@ impl Undoing<'_> {
         let state = now.state();
         let later = LaterWork { repo: &repo, checkout, before: wanted, now: &state };
         if self.keeps_later_work && !later.can_be_told_apart() && now.snapshot != wanted.snapshot {
-            let (number, name) = (self.entry.number, &session.name);
+            let number = self.entry.number;
+            let name = &session.name;
             return Err(Error::environment(format!(
                 "the log does not say how operation {number} left {name}, so undoing it might drop later work"
             ))
@@ -93,7 +95,8 @@ impl Undoing<'_> {
     /// Returns what was restored, and the other branches that were moved.
     pub(super) fn put_back(&self, session: &Session) -> Result<(Restored, Vec<Move>)> {
         let Self { project, entry, turn, .. } = *self;
-        let (checkout, repo) = (&session.checkout, session.repo(project));
+        let checkout = &session.checkout;
+        let repo = session.repo(project);
         let plan = self.plan(session)?;
         let mut restored = self.describe(session, &plan)?;
         let Plan { now, target, paths, .. } = plan;
@@ -136,7 +139,8 @@ impl Undoing<'_> {
 
     /// Whether it has other commits or other uncommitted work than the operation left it with, or is about to.
     pub(super) fn has_gone_on(&self, session: &Session) -> Result<bool> {
-        let (before, repo) = (&self.entry.record, session.repo(self.project));
+        let before = &self.entry.record;
+        let repo = session.repo(self.project);
         session.require_folder(self.project)?;
         let is_at_work = Presence::load(self.project).is_mid_turn(session);
         if is_at_work || session.checkout.head != before.new_head {
@@ -149,7 +153,8 @@ impl Undoing<'_> {
 
     /// The session as it is, in the form in which this undo logs it.
     fn record_of(&self, session: &Session, paths: Vec<StoredPath>) -> Result<Record> {
-        let (project, wanted) = (self.project, &self.entry.record);
+        let project = self.project;
+        let wanted = &self.entry.record;
         let mut now = if wanted.unfinished.is_some() {
             let kind = if wanted.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
             Record {
@@ -168,7 +173,8 @@ impl Undoing<'_> {
     }
 
     fn describe(&self, session: &Session, plan: &Plan) -> Result<Restored> {
-        let (wanted, checkout) = (&self.entry.record, &session.checkout);
+        let wanted = &self.entry.record;
+        let checkout = &session.checkout;
         let mut restored =
             self.restored(session.name.clone(), checkout.branch.clone(), &checkout.path, false);
         restored.commits_taken_off = plan.later_commits;
@@ -180,7 +186,9 @@ impl Undoing<'_> {
             let repo = session.repo(self.project);
             let edits = repo.changes(&wanted.snapshot.files, &plan.target.files)?;
             restored.later_edits = edits.iter().map(|change| lossy_path(&change.path)).collect();
-            if let Some(head) = plan.target.head.as_ref().filter(|_| !edits.is_empty()) {
+            if !edits.is_empty()
+                && let Some(head) = &plan.target.head
+            {
                 let dirty = repo.changes(head, &plan.target.files)?.len();
                 restored.dirty_files = dirty + plan.now.snapshot.skipped.len();
             }
@@ -189,7 +197,8 @@ impl Undoing<'_> {
     }
 
     fn explain(&self, session: &Session, obstacle: Obstacle) -> Error {
-        let (name, checkout) = (&session.name, &session.checkout);
+        let name = &session.name;
+        let checkout = &session.checkout;
         match obstacle {
             Obstacle::Edit(path) if !self.keeps_later_work => {
                 Error::environment(format!("{} is in the way", checkout.path.join(path).display()))
@@ -284,10 +293,10 @@ pub fn go_back(
     for Move { branch, from, to } in &now.other_branches {
         repo.move_branch(branch, Some(from), to, "git-pcc: undo")?;
     }
-    if let Some(head) =
-        wanted.snapshot.head.as_ref().filter(|_| wanted.is_detached || checkout.is_detached)
+    if (wanted.is_detached || checkout.is_detached)
+        && let Some(head) = &wanted.snapshot.head
     {
-        repo.set_head(&checkout.path, branch.filter(|_| !wanted.is_detached), head)?;
+        repo.set_head(&checkout.path, if wanted.is_detached { None } else { branch }, head)?;
     }
     repo.clear_conflicts(checkout, &now.snapshot, |_| true)?;
     let edits = repo.restore(checkout, &now.snapshot, &wanted.snapshot)?;

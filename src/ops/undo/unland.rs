@@ -140,7 +140,8 @@ fn move_target(project: &Project, wanted: &Move) -> Result<ConcurrentEdits> {
     let Some(session) = Roster::load(project)?.sessions.into_iter().find(has_its_files) else {
         return move_branch().map(|()| edits);
     };
-    let (repo, checkout) = (session.repo(project), &session.checkout);
+    let repo = session.repo(project);
+    let checkout = &session.checkout;
     if checkout.head.as_ref() != Some(from) {
         return Err(Error::environment(format!("{branch} has just moved"))
             .hint("look at it, and try again"));

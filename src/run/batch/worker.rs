@@ -149,9 +149,10 @@ impl Worker<'_> {
         row: &Row,
         feed: &Feed,
     ) -> Result<Option<Check>> {
-        let Some(commit) = run.end_commit.as_ref().filter(|_| !checker.commands.is_empty()) else {
+        if checker.commands.is_empty() {
             return Ok(None);
-        };
+        }
+        let Some(commit) = &run.end_commit else { return Ok(None) };
         feed.note("checking its work");
         let Some(check) = checker.run(self.project, commit, feed).await?.pop() else {
             return Ok(None);

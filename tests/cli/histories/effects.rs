@@ -57,7 +57,8 @@ impl History {
             self.count("outcome of land: main caught up with its upstream");
         }
         let has_landed = from != base;
-        let (from, to) = (ran.before.main().to_owned(), self.now.main().to_owned());
+        let from = ran.before.main().to_owned();
+        let to = self.now.main().to_owned();
         self.model.moves_of_main.push(MoveOfMain { from, base, to });
         has_landed
     }

@@ -34,7 +34,8 @@ impl History {
     }
 
     fn check_exit(&self, ran: &Ran) -> Result<(), Failure> {
-        let (code, said) = (ran.finished.code, ran.finished.all());
+        let code = ran.finished.code;
+        let said = ran.finished.all();
         if ran.is_refused() {
             let is_documented = match ran.command {
                 Command::Undo => REFUSALS_OF_UNDO.iter().any(|refusal| said.contains(refusal)),
@@ -108,7 +109,8 @@ impl History {
             }
         }
         for name in ran.before.refs.keys().chain(self.now.refs.keys()) {
-            let (old, new) = (ran.before.refs.get(name), self.now.refs.get(name));
+            let old = ran.before.refs.get(name);
+            let new = self.now.refs.get(name);
             require!(
                 old == new || may_move.contains(name),
                 NoOtherRefMoves,
@@ -159,7 +161,8 @@ impl History {
     }
 
     fn check_upstream(&self, ran: &Ran, push: bool) -> Result<(), Failure> {
-        let (old, new) = (ran.before.main(), self.now.main());
+        let old = ran.before.main();
+        let new = self.now.main();
         let had_diverged = self.oracle.have_diverged(old, ran.upstream());
         require!(
             had_diverged || !self.oracle.have_diverged(new, ran.upstream()),
@@ -245,7 +248,8 @@ impl History {
     }
 
     fn check_undo_of_main(&self, ran: &Ran) -> Result<(), Failure> {
-        let (old, new) = (ran.before.main(), self.now.main());
+        let old = ran.before.main();
+        let new = self.now.main();
         let mut moves = self.model.moves_of_main.iter();
         let is_a_landing =
             moves.any(|moved| moved.to == old && (moved.from == new || moved.base == new));

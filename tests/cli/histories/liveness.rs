@@ -79,8 +79,9 @@ impl History {
         }
         let mut onto = self.newest_target(ran);
         for claim in claims {
-            let (name, outcome) = (claim.name, claim.outcome);
-            let commit = claim.entry["commit"].as_str().filter(|_| outcome == "landed");
+            let name = claim.name;
+            let outcome = claim.outcome;
+            let commit = if outcome == "landed" { claim.entry["commit"].as_str() } else { None };
             if let Some(tree) = self.sure_tree(ran, name, onto) {
                 self.count("sure answer: lands");
                 require!(

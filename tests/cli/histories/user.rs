@@ -166,7 +166,8 @@ impl History {
             !landing.is_reverted && self.oracle.is_ancestor(&landing.to, self.now.main())
         })?;
         let landing = &self.model.landings[index];
-        let (from, to) = (&landing.from, &landing.to);
+        let from = &landing.from;
+        let to = &landing.to;
         // A replay has other commit IDs, so the commits are named by their distance from main.
         let mut distance = 0;
         let mut commit = self.now.main();
@@ -190,7 +191,8 @@ impl History {
 
         let landing = &mut self.model.landings[index];
         landing.is_reverted = true;
-        let (session, is_still_its_work) = (landing.session, landing.is_still_its_work);
+        let session = landing.session;
+        let is_still_its_work = landing.is_still_its_work;
         let removed = self.oracle.marks(before.main()).beyond(self.oracle.marks(self.now.main()));
         for (mark, line) in &mut self.model.lines {
             let is_unmerged_again = line.owner == session && is_still_its_work;
@@ -245,7 +247,8 @@ impl History {
     }
 
     fn push(&mut self) -> Option<&'static str> {
-        let (main, remote) = (self.now.main(), self.now.remote_main());
+        let main = self.now.main();
+        let remote = self.now.remote_main();
         if main == remote || !self.oracle.is_ancestor(remote, main) {
             return None;
         }

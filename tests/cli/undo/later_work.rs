@@ -56,7 +56,8 @@ fn an_edit_to_what_the_operation_brought_is_a_reason_to_refuse() {
 fn a_later_commit_is_a_reason_to_refuse_and_the_number_saves_it_first() {
     let (world, folder) = rebased_world();
     world.shell(&folder, "echo more > more; git add more; git commit -qm More; echo x > draft");
-    let (tip, files) = (world.git(&["rev-parse", "pcc/job"]), tree(&folder, false));
+    let tip = world.git(&["rev-parse", "pcc/job"]);
+    let files = tree(&folder, false);
     world.pcc(&["undo"]).refuses("job has 1 later commit");
     world.pcc(&["undo", "1", "--keep"]).refuses("job has 1 later commit");
 

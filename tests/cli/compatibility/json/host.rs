@@ -25,7 +25,8 @@ fn shop() -> World {
 
 #[test]
 fn sessions() {
-    let (mut world, mut tour) = (World::new(), Tour::default());
+    let mut world = World::new();
+    let mut tour = Tour::default();
     world.set("PCC_SNAPSHOT_KEEP_IGNORED", "1k");
     world.commit(".gitignore", "*.log\nnode_modules\n");
     tour.call(&world, 0, "new a");
@@ -103,7 +104,8 @@ fn coordination() {
 
 #[test]
 fn upstreams_and_other_worktrees() {
-    let (mut world, mut tour) = (World::new(), Tour::default());
+    let mut world = World::new();
+    let mut tour = Tour::default();
     let _github = world.github();
     world.session("one", "touch a; git add a; git commit -qm One");
     world.git(&["worktree", "add", "-q", "-b", "release", "../release"]);

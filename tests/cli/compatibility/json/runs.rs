@@ -65,7 +65,8 @@ fn batches() {
 
 #[test]
 fn checks_and_what_stops_a_landing() {
-    let (world, mut tour) = (or_leave_out!(World::on("native")), Tour::default());
+    let world = or_leave_out!(World::on("native"));
+    let mut tour = Tour::default();
     world.run_tasks_as_scripts();
     world.commit("test.sh", "test -e a\n");
     world.commit("shop.py", "def unit_price():\n    return 1\n");
