@@ -1,6 +1,5 @@
 //! Git's own rebase, for one that must stop, and the uncommitted work that is set aside around it.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use super::stopped::said;
@@ -153,11 +152,7 @@ impl Repo {
             })
         };
         let (base, index) = (named(&format!("{work}^1"))?, named(&format!("{work}^2"))?);
-        let paths = |from: &Oid, to: &Oid| {
-            Result::<BTreeSet<_>>::Ok(
-                self.changes(from, to)?.into_iter().map(|it| it.path).collect(),
-            )
-        };
+        let paths = |from: &Oid, to: &Oid| self.paths_that_differ(from, to);
         let mut moved = paths(&base, &named("HEAD")?)?;
         moved.extend(self.unmerged(checkout)?.into_iter().map(|it| it.path));
         let staged = Vec::from_iter(paths(&base, &index)?.difference(&moved).cloned());

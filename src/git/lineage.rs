@@ -63,6 +63,11 @@ impl Repo {
         self.links(&["--first-parent"], range([tip], std::slice::from_ref(known)), paths)
     }
 
+    /// The paths at which two trees or commits differ.
+    pub fn paths_that_differ(&self, from: &Oid, to: &Oid) -> Result<BTreeSet<PathBuf>> {
+        Ok(self.changes(from, to)?.into_iter().map(|change| change.path).collect())
+    }
+
     /// Every path that any commit of `tip` changed, of those that `known` lacks.
     pub fn paths_changed(&self, tip: &Oid, known: &Oid) -> Result<BTreeSet<PathBuf>> {
         let args = [

@@ -91,6 +91,13 @@ pub fn locate_all(project: &Project, wanted: &[(&Landed, Goal)]) -> Vec<Option<L
     found.into_iter().map(Option::flatten).collect()
 }
 
+/// The newest recorded landing of exactly this commit that the goal has.
+pub fn of_tip(project: &Project, records: &[Record], tip: &Oid, goal: Goal) -> Option<Landed> {
+    let recorded = records.iter().filter(|it| it.landed.tip == *tip && !it.was_rewritten);
+    let wanted = Vec::from_iter(recorded.map(|it| (&it.landed, goal)));
+    locate_all(project, &wanted).into_iter().flatten().next()
+}
+
 /// How each goal took in a commit that is one of its ancestors.
 pub fn of_ancestors(project: &Project, wanted: &[(&Oid, Goal)]) -> Vec<Option<Landed>> {
     let describe = |(tip, goal): &&(&Oid, Goal)| {

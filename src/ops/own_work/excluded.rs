@@ -48,7 +48,7 @@ impl Excluded {
         excluded.add_landed(query, goal, found, reverts)?;
         excluded.add_other_branches(query, fork, own_commits)?;
         if found.may_have_copies {
-            excluded.add_copied(query, goal)?;
+            excluded.add_copied(query, goal, own_commits)?;
         }
         excluded.add_copies_of_landed_footings(query, goal)?;
         excluded.amended = rewritten::amended(query, goal, &excluded.with(query.onto))?;
@@ -157,7 +157,7 @@ impl Excluded {
 
     /// Commits of which the destination has copies: the rebased form of what the session began on,
     /// and commits that someone has cherry-picked.
-    fn add_copied(&mut self, query: Query, goal: Goal) -> Result<()> {
+    fn add_copied(&mut self, query: Query, goal: Goal, own_commits: &[Oid]) -> Result<()> {
         let Query { project, line, tip, onto, .. } = query;
         let repo = &project.repo;
         let known = self.with(onto);
@@ -165,8 +165,7 @@ impl Excluded {
         let copies = copies::find(repo, &commits, onto, tip)?;
         let mut pairs = Vec::from_iter(commits.iter().zip(copies));
         // The branch may have taken in its target by plain git, which leaves no footing.
-        let taken_in =
-            repo.fork_point(goal.branch, tip).filter(|it| !line.own_commits(project).contains(it));
+        let taken_in = repo.fork_point(goal.branch, tip).filter(|it| !own_commits.contains(it));
         let is_a_footing =
             |it: &&Authored| line.footings.contains(&it.id) || taken_in.as_ref() == Some(&it.id);
         for footing in commits.iter().filter(is_a_footing).map(|it| &it.id) {

@@ -90,7 +90,7 @@ impl OwnWork {
         let local_target = line.local_target(query.branches).unwrap_or_default();
         let goal = Goal { commit: onto, branch: query.onto_branch.unwrap_or(&local_target) };
         let own_commits = line.own_commits(project);
-        let found = unrecorded::find(query, goal, &fork)?;
+        let found = unrecorded::find(query, goal, &fork, &own_commits)?;
         let of_this_branch = reverts::Query {
             goal,
             ancestor: own_commits.contains(&fork).then(|| fork.clone()),

@@ -76,7 +76,7 @@ pub fn beyond_recognition(query: Query, landings: &[Landed], base: &Oid) -> Resu
 /// Whether two tips have a file or a commit in common since they parted, as against being unrelated work.
 fn are_forms_of_one_work(repo: &Repo, former: &Oid, present: &Oid) -> Result<bool> {
     let Some(fork) = repo.merge_base(former, present)? else { return Ok(false) };
-    let paths = HashSet::<_>::from_iter(repo.changes(&fork, former)?.into_iter().map(|it| it.path));
+    let paths = repo.paths_that_differ(&fork, former)?;
     let commits = |tip| repo.authored_in([tip], slice::from_ref(&fork));
     let former_commits = HashSet::<_>::from_iter(commits(former)?.iter().map(identity));
     Ok(repo.changes(&fork, present)?.iter().any(|it| paths.contains(&it.path))
@@ -115,10 +115,7 @@ pub fn certain_landing(
     goal: Goal,
     commit: &Oid,
 ) -> Option<Landed> {
-    let recorded = records.iter().filter(|it| it.landed.tip == *commit && !it.was_rewritten);
-    let located =
-        landed::locate_all(project, &Vec::from_iter(recorded.map(|it| (&it.landed, goal))));
-    let landing = located.into_iter().flatten().next().or_else(|| {
+    let landing = landed::of_tip(project, records, commit, goal).or_else(|| {
         // `git gc` may have taken the earlier form.
         let is_there = project.repo.is_ancestor(commit, goal.commit).unwrap_or(false);
         is_there.then(|| landed::of_ancestors(project, &[(commit, goal)]).remove(0))?

@@ -33,10 +33,12 @@ pub struct Unrecorded {
     pub of_former_tips: Vec<Landed>,
 }
 
-pub fn find(query: Query, goal: Goal, fork: &Oid) -> Result<Unrecorded> {
+pub fn find(query: Query, goal: Goal, fork: &Oid, own_commits: &[Oid]) -> Result<Unrecorded> {
     let Query { project, line, tip, onto, .. } = query;
-    let mut found =
-        Unrecorded { of_former_tips: of_former_tips(query, goal)?, ..Unrecorded::default() };
+    let mut found = Unrecorded {
+        of_former_tips: of_former_tips(query, goal, own_commits)?,
+        ..Unrecorded::default()
+    };
     if fork == tip {
         return Ok(found);
     }
@@ -67,10 +69,7 @@ fn landing_taken_back(query: Query, goal: Goal, seeming: &Landed) -> Result<Opti
     let repo = &project.repo;
     let ancestors = repo.first_parents(&seeming.tip, onto, &BTreeSet::new())?;
     for (distance, ancestor) in ancestors.iter().enumerate().skip(1) {
-        let recorded =
-            records.iter().filter(|it| it.landed.tip == ancestor.id && !it.was_rewritten);
-        let wanted = Vec::from_iter(recorded.map(|it| (&it.landed, goal)));
-        let mut landing = landed::locate_all(project, &wanted).into_iter().flatten().next();
+        let mut landing = landed::of_tip(project, records, &ancestor.id, goal);
         if landing.is_none() && distance <= MAX_TAKEN_BACK {
             landing = replay::search_all(project, &[(&ancestor.id, onto)]).remove(0).landed();
         }
@@ -87,14 +86,13 @@ fn landing_taken_back(query: Query, goal: Goal, seeming: &Landed) -> Result<Opti
 }
 
 /// The landings of the tips that a rewritten branch once had, back to the newest that is on record.
-fn of_former_tips(query: Query, goal: Goal) -> Result<Vec<Landed>> {
+fn of_former_tips(query: Query, goal: Goal, own: &[Oid]) -> Result<Vec<Landed>> {
     let Query { project, records, line, tip, onto, .. } = query;
     let moves = line.moves(project);
     let mut landings = Vec::new();
     if !moves.iter().any(RefMove::is_a_rewrite) {
         return Ok(landings);
     }
-    let own = line.own_commits(project);
     let mut seen = HashSet::new();
     let mut searches_left = MAX_FORMER_TIPS;
     for former in own.iter().rev().filter(|it| seen.insert(*it)) {

@@ -139,11 +139,7 @@ impl Plan {
             ))
             .hint("show them with `git update-index --no-assume-unchanged FILE`, and try again"));
         }
-        let paths = |from, to| {
-            Result::<BTreeSet<_>>::Ok(
-                repo.changes(from, to)?.into_iter().map(|it| it.path).collect(),
-            )
-        };
+        let paths = |from, to| repo.paths_that_differ(from, to);
         let partly_staged =
             &paths(tip, &self.now.index)? & &paths(&self.now.index, &self.now.files)?;
         partly_staged.intersection(&paths(&fork, onto)?).next().map_or(Ok(()), |path| {

@@ -155,7 +155,7 @@ impl LaterWork<'_> {
         }
         let Some(head) = &before.head else { return Ok(before) };
         let what_is_left = |layer: Layer| {
-            let changed_now = self.changed_paths(head, layer.of(&self.now.snapshot))?;
+            let changed_now = self.repo.paths_that_differ(head, layer.of(&self.now.snapshot))?;
             let mut changes = self.repo.changes(head, layer.of(&before))?;
             changes.retain(|it| it.old_mode == 0 || changed_now.contains(&it.path));
             self.repo.patched(head, changes.iter())
@@ -170,7 +170,7 @@ impl LaterWork<'_> {
         let now = &self.now.snapshot;
         let head = now.head.clone().map_or_else(|| self.repo.empty_tree(), Ok)?;
         let left_by_it = |layer: Layer| {
-            let later = self.changed_paths(layer.of(after), layer.of(now))?;
+            let later = self.repo.paths_that_differ(layer.of(after), layer.of(now))?;
             let changes = self.repo.changes(&head, layer.of(now))?;
             self.repo.patched(&head, changes.iter().filter(|it| !later.contains(&it.path)))
         };
@@ -179,10 +179,6 @@ impl LaterWork<'_> {
             files: left_by_it(Layer::Files)?,
             ..now.clone()
         })
-    }
-
-    fn changed_paths(&self, from: &Oid, to: &Oid) -> Result<HashSet<PathBuf>> {
-        Ok(self.repo.changes(from, to)?.into_iter().map(|change| change.path).collect())
     }
 
     fn merge(&self, sides: &Sides) -> Result<Merged> {
@@ -225,7 +221,7 @@ impl LaterWork<'_> {
         let merged = self.repo.patched(ours, patch.iter())?;
         // A file and a folder of one name push each other out of a tree.
         let patched: HashSet<&PathBuf> = patch.iter().map(|change| &change.path).collect();
-        let mut changed = self.changed_paths(ours, &merged)?.into_iter();
+        let mut changed = self.repo.paths_that_differ(ours, &merged)?.into_iter();
         Ok(changed.find(|path| !patched.contains(path)).map_or(Ok(merged), Err))
     }
 
