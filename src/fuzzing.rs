@@ -1,39 +1,39 @@
 //! The fuzz targets by name, for `scripts/fuzz` and for a seeded test. No part of the interface.
 
-use crate::config::{Committed, KEYS, Settings};
-use crate::forge::Address;
-use crate::model::invariants::{fields, saved_otherwise};
-use crate::ops::templates::Template;
-use crate::{agent, merge, model, ops, run, sandbox};
+use pcc_core::config::{Committed, KEYS, Settings};
+use pcc_core::invariants::{fields, saved_otherwise};
+use pcc_repo::github::address::Address;
+use pcc_repo::project;
+use pcc_run::templates::Template;
 
 /// Panics at a fault.
 type Target = fn(&[u8]);
 
 /// Each has its seeds in `fuzz/seeds/NAME.txt`.
 const TARGETS: [(&str, Target); 23] = [
-    ("claim-target", ops::claims::invariants::target),
+    ("claim-target", pcc_repo::coordination::claims::invariants::target),
     ("config", config),
-    ("daytona", sandbox::remote::invariants::daytona),
-    ("depot", run::invariants::depot),
-    ("e2b", sandbox::remote::invariants::e2b),
-    ("events", agent::invariants::events),
-    ("frames", sandbox::invariants::frames),
-    ("globs", model::invariants::globs),
-    ("hook", agent::invariants::hook),
-    ("merge", merge::invariants::check_any_merge),
-    ("meter", agent::invariants::meter),
-    ("output", model::invariants::program_output),
-    ("proxy", run::invariants::proxy),
+    ("daytona", pcc_sandbox::remote::invariants::daytona),
+    ("depot", pcc_run::invariants::depot),
+    ("e2b", pcc_sandbox::remote::invariants::e2b),
+    ("events", pcc_agent::invariants::events),
+    ("frames", pcc_sandbox::invariants::frames),
+    ("globs", pcc_core::invariants::globs),
+    ("hook", pcc_agent::invariants::hook),
+    ("merge", pcc_merge::invariants::check_any_merge),
+    ("meter", pcc_agent::invariants::meter),
+    ("output", pcc_core::invariants::program_output),
+    ("proxy", pcc_run::invariants::proxy),
     ("remote", remote),
-    ("script", ops::install::invariants::script),
-    ("secrets", model::invariants::secrets),
-    ("settings", ops::install::invariants::settings),
-    ("ssh-agent", run::invariants::ssh_agent),
-    ("tasks", agent::invariants::task_file),
+    ("script", pcc_repo::install::invariants::script),
+    ("secrets", pcc_core::invariants::secrets),
+    ("settings", pcc_repo::install::invariants::settings),
+    ("ssh-agent", pcc_run::invariants::ssh_agent),
+    ("tasks", pcc_agent::invariants::task_file),
     ("template", template),
-    ("tether", sandbox::remote::invariants::tether),
-    ("text", model::invariants::text),
-    ("values", model::invariants::values),
+    ("tether", pcc_sandbox::remote::invariants::tether),
+    ("text", pcc_core::invariants::text),
+    ("values", pcc_core::invariants::values),
 ];
 
 pub fn fuzz_target(name: &str) -> Option<Target> {
@@ -45,7 +45,8 @@ fn config(input: &[u8]) {
         let mut settings = Settings::default();
         settings.committed = Ok(Committed::parse(bytes).ok()?);
         let from_the_file = KEYS.iter().map(|key| (key, settings.lookup(*key)));
-        let from_the_file = from_the_file.filter(|it| it.1.0 == crate::config::Source::Committed);
+        let from_the_file =
+            from_the_file.filter(|it| it.1.0 == pcc_core::config::Source::Committed);
         let values = from_the_file.map(|(key, (_, values))| {
             assert!(!values.iter().any(|it| key.needs_approval(it)), "{} is let in", key.name);
             (key.name, values)
@@ -53,7 +54,7 @@ fn config(input: &[u8]) {
         Some(Vec::from_iter(values))
     };
     let Some(values) = read(input) else { return };
-    let [in_utf16, ..] = saved_otherwise(&model::decode::text(input).unwrap());
+    let [in_utf16, ..] = saved_otherwise(&pcc_core::decode::text(input).unwrap());
     assert_eq!(read(&in_utf16), Some(values));
 }
 

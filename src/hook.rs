@@ -6,14 +6,15 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::agent::event::Event;
-use crate::git::Place;
-use crate::ops::background::{self, Urgency};
-use crate::ops::guide::{self, Subject};
-use crate::ops::{Project, observe, pulls};
-use crate::process::bounded;
-use crate::run::{self, Feed};
-use crate::store::files;
+use pcc_agent::event::Event;
+use pcc_core::files;
+use pcc_core::process::bounded;
+use pcc_git::Place;
+use pcc_repo::coordination::background::{self, Urgency};
+use pcc_repo::coordination::hooks::record;
+use pcc_repo::coordination::hooks::respond::{self, Subject};
+use pcc_repo::project::Project;
+use pcc_run::Feed;
 
 /// An event holds a tool's whole input and output.
 const MAX_EVENT: u64 = 64 << 20;
@@ -27,15 +28,15 @@ const TURN_ENDED: &str = "turn-ended";
 pub fn run(args: &[OsString]) {
     let _ = std::panic::catch_unwind(|| match args.first().and_then(|name| name.to_str()) {
         Some("claude") => drop(from_claude()),
-        Some(TURN_BEGINS) => drop(observe::turn_begins(Path::new("."))),
-        Some(TURN_ENDED) => drop(observe::turn_ended(Path::new("."))),
+        Some(TURN_BEGINS) => drop(record::turn_begins(Path::new("."))),
+        Some(TURN_ENDED) => drop(record::turn_ended(Path::new("."))),
         Some(background::HOOK) => {
             drop(std::env::current_dir().map(|dir| background::look_around(&dir)))
         }
         Some(background::LATER_HOOK) => {
             drop(std::env::current_dir().map(|dir| background::look_later(&dir)))
         }
-        Some(pulls::REFRESH_HOOK) => drop(refresh_pull_requests()),
+        Some(background::REFRESH_HOOK) => drop(refresh_pull_requests()),
         Some(hook) => drop(from_git(hook)),
         None => {}
     });
@@ -43,12 +44,12 @@ pub fn run(args: &[OsString]) {
 
 fn refresh_pull_requests() -> Option<()> {
     let project = Project::at(&std::env::current_dir().ok()?).ok()?;
-    run::block_on(run::pulls::refresh(&project, &Feed::new(|_| ()))).ok().map(drop)
+    pcc_run::block_on(pcc_workflow::publish::refresh(&project, &Feed::new(|_| ()))).ok().map(drop)
 }
 
 fn from_git(hook: &str) -> Option<()> {
     let place = Place::around(Path::new("."))?;
-    let verdict = observe::git_event(&place, hook);
+    let verdict = record::git_event(&place, hook);
     verdict.lines.iter().for_each(|line| _ = writeln!(io::stderr(), "git-pcc: {line}"));
     if verdict.refuses {
         let _ = writeln!(io::stdout(), "refuse");
@@ -64,7 +65,7 @@ fn from_git(hook: &str) -> Option<()> {
 fn from_claude() -> Option<()> {
     let stdin = Some(io::stdin()).filter(|it| !it.is_terminal())?;
     let event = Event::parse(&bounded::all(stdin, MAX_EVENT).ok()?)?;
-    let place = observe::agent_event(&event)?;
+    let place = record::agent_event(&event)?;
     let subject = |path: PathBuf| {
         let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
         let (root, path) = Place::locate(&place.common_dir, &path.canonicalize().unwrap_or(path))?;
@@ -72,7 +73,7 @@ fn from_claude() -> Option<()> {
         let is_small = root
             .join(&path)
             .metadata()
-            .map_or(true, |file| file.len() <= crate::merge::MAX_BYTES as u64);
+            .map_or(true, |file| file.len() <= pcc_merge::MAX_BYTES as u64);
         Some(Subject {
             text: if is_small {
                 files::read_plain(&root, &path).unwrap_or_default()
@@ -83,8 +84,8 @@ fn from_claude() -> Option<()> {
         })
     };
     let files: Vec<Subject> =
-        event.files().into_iter().take(guide::MAX_FILES).filter_map(subject).collect();
-    guide::answer(&place, &event, &files)
+        event.files().into_iter().take(respond::MAX_FILES).filter_map(subject).collect();
+    respond::answer(&place, &event, &files)
         .into_iter()
         .for_each(|answer| _ = writeln!(io::stdout(), "{answer}"));
     if event.begins_a_turn() {

@@ -4,20 +4,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_agent::prompt;
+use pcc_agent::tasks::{self, After, Listed};
+use pcc_core::error::{Error, Result};
+use pcc_core::{SessionName, units};
+use pcc_repo::project::Project;
+use pcc_repo::state::sessions::Roster;
+use pcc_run::{Request, Task};
+use pcc_workflow::batch::{Batch, Job, Report, Row, Rules, State};
+
 use super::args::RunArgs;
 use super::board::{self, verdict};
 use super::output::{self, ACCENT, BOLD, Output, hanging, paint};
 use super::sandbox::{self, agent_task, nothing_to_do, read_prompt, with_feed};
 use super::table::{self, or_dash, plain};
 use super::{Exit, detach, pulls, summary};
-use crate::agent::prompt;
-use crate::agent::tasks::{self, After, Listed};
-use crate::error::{Error, Result};
-use crate::model::{SessionName, units};
-use crate::ops::Project;
-use crate::ops::roster::Roster;
-use crate::run::batch::{Batch, Job, Report, Row, Rules, State};
-use crate::run::{Request, Task};
 
 /// The jobs of a task file, in a batch that has `earlier` jobs before them.
 fn jobs_of_file(project: &Project, args: &RunArgs, text: &str, earlier: usize) -> Result<Vec<Job>> {
@@ -101,7 +102,7 @@ pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         dry_run: args.dry_run,
         ..sandbox::request(
             Task::Nothing,
-            crate::run::Choices { allow_model: args.allow_model, ..args.common.choices()? },
+            pcc_run::Choices { allow_model: args.allow_model, ..args.common.choices()? },
         )
     };
     let rules = Rules {
@@ -110,7 +111,7 @@ pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         retries: args.batch.retries.unwrap_or(0),
         max_concurrent: args.batch.max_concurrent,
         fail_fast: args.batch.fail_fast,
-        pull_requests: args.batch.pr.then(|| crate::run::pulls::Options {
+        pull_requests: args.batch.pr.then(|| pcc_workflow::publish::Options {
             includes_prompt: args.batch.include_prompt,
             includes_unpushed: args.batch.include_unpushed,
             ..Default::default()

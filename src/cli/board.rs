@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use anstyle::Style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use pcc_core::terminal::{block, excerpt, line};
+use pcc_core::{Entry, Event, SessionName, units};
+use pcc_workflow::batch::{Row, State, Update, Watcher};
 use unicode_width::UnicodeWidthStr;
 
 use super::live::{Live, Streams};
 use super::output::{self, ACCENT, BAD, CAUTION, GOOD, eprint, paint, words};
 use super::screen::{Stream, has_colour};
 use super::summary;
-use crate::model::terminal::{block, excerpt, line};
-use crate::model::{Entry, Event, SessionName, units};
-use crate::run::batch::{Row, State, Update, Watcher};
 
 const TICK: Duration = Duration::from_millis(200);
 

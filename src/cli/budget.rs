@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::units::{self, dollars};
+use pcc_repo::project::Project;
+use pcc_run::budget::{self, Row};
+
 use super::Exit;
 use super::output::{BAD, BOLD, Output, words};
 use super::table::{self, or_dash};
-use crate::error::Result;
-use crate::model::units::{self, dollars};
-use crate::ops::Project;
-use crate::ops::budget::{self, Row};
 
 pub fn budget(dir: &Path, out: Output) -> Result<ExitCode> {
     let report = budget::report(Project::around(dir)?.as_ref())?;

@@ -3,18 +3,18 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::claim::Mode;
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_core::{Claim, units};
+use pcc_repo::coordination::claims::{self, Request, sentence};
+use pcc_repo::project::Project;
 use serde_json::json;
 
 use super::Exit;
 use super::args::{ClaimArgs, ClaimsArgs, ReleaseArgs};
 use super::output::{self, BAD, BOLD, CAUTION, DIM, Output, paint, words};
 use super::table::{self, plain};
-use crate::error::Result;
-use crate::model::claim::Mode;
-use crate::model::terminal::line;
-use crate::model::{Claim, units};
-use crate::ops::Project;
-use crate::ops::claims::{self, Request, sentence};
 
 const MAX_SHOWN: usize = 20;
 

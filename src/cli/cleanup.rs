@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::units::count;
+use pcc_repo::project::Project;
+use pcc_run::cleanup;
+
 use super::args::CleanupArgs;
 use super::output::{self, Output};
 use super::sandbox::with_feed;
 use super::summary::summary;
 use super::{Exit, removal};
-use crate::error::Result;
-use crate::model::units::count;
-use crate::ops::Project;
-use crate::run::cleanup;
 
 pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> {
     let (project, request) = (
@@ -20,7 +21,7 @@ pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> 
     );
     let report = with_feed(async |feed| cleanup::cleanup(project, request, feed).await)?;
     out.result(&report, || {
-        let run = |run: &crate::model::RunReport| {
+        let run = |run: &pcc_core::RunReport| {
             if report.dry_run { format!("Would recover {}\n", run.name) } else { summary(run) }
         };
         let mut text: String = report.runs.iter().map(run).collect();

@@ -3,15 +3,16 @@
 
 use std::path::Path;
 
+use pcc_core::{Event, RunReport};
+use pcc_repo::project::Project;
+use pcc_run::Feed;
+use pcc_run::collect::{self, Needed};
+use pcc_store::UserDir;
+
 use super::args::{Command, RunArgs, RunName, SandboxCommand};
 use super::live::{Live, Streams};
 use super::summary::summary;
 use super::{detach, output};
-use crate::model::{Event, RunReport};
-use crate::ops::Project;
-use crate::run::Feed;
-use crate::run::collect::{self, Needed};
-use crate::store::UserDir;
 
 pub fn before(command: &Command, dir: &Path) {
     let Some(needed) = needed_by(command) else { return };

@@ -3,20 +3,22 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::units;
+use pcc_repo::project::Project;
+use pcc_workflow::compare::Attempt;
+
 use super::args::CompareArgs;
 use super::output::{BAD, BOLD, GOOD, Output, paint, words};
 use super::sandbox::with_feed;
 use super::table::{self, or_dash, plain};
 use super::{Exit, summary};
-use crate::error::Result;
-use crate::model::units;
-use crate::ops::Project;
-use crate::ops::compare::Attempt;
 
 pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
     let (project, choices) = (Project::open(dir)?, args.options.choices()?);
     let attempts = with_feed(async |feed| {
-        crate::run::check::compare(&project, &args.names, &args.check, choices, feed).await
+        pcc_workflow::compare::checks::compare(&project, &args.names, &args.check, choices, feed)
+            .await
     })?;
     let cells = |it: &Attempt| {
         [

@@ -6,9 +6,9 @@ mod record;
 use std::collections::BTreeSet;
 
 use clap::{Arg, Command, CommandFactory};
+use pcc_core::config::KEYS;
 
 use super::args::Cli;
-use crate::config::KEYS;
 
 fn of_argument(arg: &Arg) -> Vec<String> {
     let longs = arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate, complete};
+use pcc_core::config::KEYS;
+use pcc_core::terminal::line;
+use pcc_repo::project::Project;
+use pcc_repo::state::sessions::Roster;
 
 use super::args::Cli;
 use super::{Exit, output};
-use crate::config::KEYS;
-use crate::model::terminal::line;
-use crate::ops::Project;
-use crate::ops::roster::Roster;
 
 pub fn session_names() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {

@@ -3,17 +3,17 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::config::{Committed, FILE};
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_repo::project::Project;
+use pcc_workflow::configure::{self, Setting};
 use serde_json::json;
 
 use super::Exit;
 use super::args::ConfigCommand;
 use super::output::{self, BOLD, DIM, Output};
 use super::table::{self, plain};
-use crate::config::{Committed, FILE};
-use crate::error::Result;
-use crate::model::terminal::line;
-use crate::ops::Project;
-use crate::ops::configure::{self, Setting};
 
 pub fn config(dir: &Path, command: ConfigCommand, out: Output) -> Result<ExitCode> {
     match command {

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::{Error, Result};
+use pcc_repo::project::Project;
+
 use super::Exit;
 use super::args::DashboardArgs;
 use super::output::{self, Output};
-use crate::error::{Error, Result};
-use crate::ops::Project;
 use crate::tui::{self, Alerts};
 
 pub fn dashboard(dir: &Path, args: &DashboardArgs, out: Output) -> Result<ExitCode> {

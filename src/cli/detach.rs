@@ -8,9 +8,10 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{ExitCode, Stdio};
 
+use pcc_core::error::{Context, Result};
+use pcc_core::process::{Process, this_program, variable};
+
 use super::Exit;
-use crate::error::{Context, Result};
-use crate::process::{Process, this_program, variable};
 
 const MARK: &str = "PCC_IS_DETACHED";
 

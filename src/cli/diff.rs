@@ -4,20 +4,20 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
+use pcc_core::error::Result;
+use pcc_repo::project::Project;
+use pcc_repo::views::diff::Form;
 
 use super::args::DiffArgs;
 use super::output::{self, ACCENT, BOLD, Output, paint, spelled_out};
 use super::{Exit, pager, screen};
-use crate::error::Result;
-use crate::ops::Project;
-use crate::ops::diff::Form;
 
 pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     let chosen =
         [(args.stat, Form::Stat), (args.name_only, Form::Names), (args.binary, Form::FullPatch)];
     let form = chosen.into_iter().find_map(|(is_chosen, form)| is_chosen.then_some(form));
-    let diff = crate::ops::diff::diff(
+    let diff = pcc_repo::views::diff::diff(
         &project,
         args.session.name.as_deref(),
         form.unwrap_or(Form::Patch),

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_run::doctor::{self, Check, Status};
+
 use super::Exit;
 use super::output::{ACCENT, BAD, CAUTION, DIM, GOOD, Output, hanging, paint};
 use super::sandbox::with_feed;
-use crate::error::Result;
-use crate::run::doctor::{self, Check, Status};
 
 pub fn doctor(dir: &Path, out: Output) -> Result<ExitCode> {
     let checks = with_feed(async |feed| doctor::doctor(dir, feed).await)?;

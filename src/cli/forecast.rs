@@ -3,23 +3,23 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_core::units::count;
+use pcc_repo::coordination::forecast::{Conflict, Meeting, Report};
+use pcc_repo::project::Project;
 use unicode_width::UnicodeWidthStr;
 
 use super::Exit;
 use super::args::ForecastArgs;
 use super::conflicts::kind;
 use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint};
-use crate::error::Result;
-use crate::model::terminal::line;
-use crate::model::units::count;
-use crate::ops::Project;
-use crate::ops::forecast::{Conflict, Meeting, Report};
 
 /// A wider matrix fits no screen, and the lists say the same.
 const MAX_COLUMNS: usize = 30;
 
 pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode> {
-    let report = crate::ops::forecast::forecast(&Project::open(dir)?, &args.names)?;
+    let report = pcc_repo::coordination::forecast::forecast(&Project::open(dir)?, &args.names)?;
     out.result(&report, || {
         if report.order.is_empty() {
             findings(&report)

@@ -4,14 +4,15 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::{Error, Result};
+use pcc_core::terminal::line;
+use pcc_repo::install::{self, Direction, Part, PartReport, Report, Request, Shell};
+use pcc_repo::project::Project;
+
 use super::Exit;
 use super::args::{InstallArgs, PartsArgs};
 use super::help::manual;
 use super::output::{self, BOLD, DIM, GOOD, Output, paint};
-use crate::error::{Error, Result};
-use crate::model::terminal::line;
-use crate::ops::Project;
-use crate::ops::install::{self, Direction, Part, PartReport, Report, Request, Shell};
 
 fn name(part: Part) -> &'static str {
     match part {

@@ -4,20 +4,20 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_core::{SessionName, lossy_path, units};
+use pcc_repo::oplog::{self, Logged};
+use pcc_repo::project::Project;
+use pcc_repo::state::sessions::Roster;
+use pcc_repo::undo::{Request, Restored};
+use pcc_repo::views::show::Source;
 use serde_json::json;
 
 use super::Exit;
 use super::args::{LogArgs, ShowArgs, UndoArgs};
 use super::output::{self, BOLD, DIM, Output, paint, some_of, words};
 use super::table::{self, number, plain};
-use crate::error::Result;
-use crate::model::terminal::line;
-use crate::model::{SessionName, lossy_path, units};
-use crate::ops::Project;
-use crate::ops::journal::{self, Logged};
-use crate::ops::roster::Roster;
-use crate::ops::show::Source;
-use crate::ops::undo::{Request, Restored};
 
 /// The session that the user means, which may have been removed.
 fn session_named(project: &Project, name: &str) -> Result<SessionName> {
@@ -30,7 +30,7 @@ fn session_named(project: &Project, name: &str) -> Result<SessionName> {
 pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     let name = args.name.as_ref().map(|name| session_named(&project, name)).transpose()?;
-    let operations = journal::log(&project, name.as_ref(), args.max_count.unwrap_or(usize::MAX))?;
+    let operations = oplog::log(&project, name.as_ref(), args.max_count.unwrap_or(usize::MAX))?;
     let row = |it: &Logged| {
         let remarks = [
             it.moved
@@ -63,7 +63,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
         }),
         false => format!(
             "`git pcc undo ID` brings one back, and `git pcc show ID PATH` prints one of its files. Each is kept for {}.",
-            units::duration(journal::expiry(&project)?)
+            units::duration(oplog::expiry(&project)?)
         ),
     });
     Ok(Exit::when(true))
@@ -104,7 +104,7 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
         keeps_later_work: args.keep || args.id.is_none(),
         dry_run: args.dry_run,
     };
-    let report = crate::ops::undo::undo(&Project::open(dir)?, &request)?;
+    let report = pcc_repo::undo::undo(&Project::open(dir)?, &request)?;
     let describe = |it: &Restored| {
         let verb = if args.dry_run { "Would restore" } else { "Restored" };
         let renamed = it
@@ -138,7 +138,7 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
         }
         text
     };
-    let moved = |it: &journal::Move| {
+    let moved = |it: &oplog::Move| {
         format!(
             "{} {} from {} to {}\n",
             if args.dry_run { "Would move" } else { "Moved" },

@@ -4,19 +4,20 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_core::units::count;
+use pcc_repo::project::Project;
+use pcc_run::Task;
+use pcc_workflow::batch::{Update, Watcher};
+use pcc_workflow::land::driver::Options;
+use pcc_workflow::land::{Item, Method, Outcome, Report, Request, Synced};
+
 use super::args::LandArgs;
 use super::live::Live;
 use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
 use super::sandbox::{self, with_feed};
 use super::{Exit, rebase, summary};
-use crate::error::Result;
-use crate::model::terminal::line;
-use crate::model::units::count;
-use crate::ops::Project;
-use crate::ops::land::{Item, Method, Outcome, Report, Request, Synced};
-use crate::run::batch::{Update, Watcher};
-use crate::run::land::Options;
-use crate::run::{self, Task};
 
 pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     let method = if args.merge {
@@ -45,7 +46,9 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
         watcher: labelling(),
     };
     let project = Project::open(dir)?;
-    let report = with_feed(async |feed| run::land::land(&project, &request, &options, feed).await)?;
+    let report = with_feed(async |feed| {
+        pcc_workflow::land::driver::land(&project, &request, &options, feed).await
+    })?;
     out.result(&report, || describe(&report));
     output::warn_all(&report.warnings);
     let is_mendable =

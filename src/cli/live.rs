@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
+use pcc_core::terminal::{self, line};
+use pcc_core::{Entry, Event, units};
+use pcc_run::{Feed, Shown};
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::output::{ACCENT, BAD, CAUTION, DIM, eprint, hanging, paint, print, print_bytes, width};
-use crate::model::terminal::{self, line};
-use crate::model::{Entry, Event, units};
-use crate::run::{Feed, Shown};
 
 /// The width of the time and the cost before each event.
 const MARGIN: usize = 15;

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::{Context, Result};
+use pcc_core::terminal::line;
+use pcc_merge::{Allowed, Declined};
+use pcc_repo::integration::merge_driver::{Outcome, Request};
+
 use super::Exit;
 use super::args::MergeFileArgs;
 use super::output::{self, Output, words};
-use crate::error::{Context, Result};
-use crate::merge::{Allowed, Declined};
-use crate::model::terminal::line;
-use crate::ops::merge_file::{Outcome, Request};
 
 pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitCode> {
     std::env::set_current_dir(dir).on_path("enter", dir)?;
@@ -20,7 +21,7 @@ pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitC
             .filter(|label| !["%S", "%X", "%Y"].contains(&&**label))
             .unwrap_or(usual.to_owned())
     };
-    let report = crate::ops::merge_file::merge_file(&Request {
+    let report = pcc_repo::integration::merge_driver::merge_file(&Request {
         files: [&args.base, &args.ours, &args.theirs],
         labels: [
             label(&args.base_label, "base"),

@@ -4,17 +4,17 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use pcc_core::error::{Error, Result};
+use pcc_core::terminal::line;
+use pcc_core::units;
+use pcc_repo::coordination::merges::{self, Check, Event, Merge, Subscription};
+use pcc_repo::project::Project;
 use serde_json::json;
 
 use super::Exit;
 use super::args::{MergesArgs, Polling, SubscribeArgs};
 use super::output::{self, BOLD, Output, paint, words};
 use super::table::{self, plain};
-use crate::error::{Error, Result};
-use crate::model::terminal::line;
-use crate::model::units;
-use crate::ops::Project;
-use crate::ops::merges::{self, Check, Event, Merge, Subscription};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -103,7 +103,7 @@ pub fn watch(dir: &Path, polling: &Polling, out: Output) -> Result<ExitCode> {
     loop {
         let project = Project::open(dir)?;
         let asked = super::sandbox::with_feed(async |feed| {
-            crate::run::pulls::refresh(&project, feed).await
+            pcc_workflow::publish::refresh(&project, feed).await
         })?;
         let (events, failure) = merges::poll(&project, last)?;
         let failure = failure

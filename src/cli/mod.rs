@@ -47,8 +47,9 @@ mod usage;
 
 use std::process::ExitCode;
 
-use crate::error::Result;
-use crate::process::variable;
+use pcc_core::error::Result;
+use pcc_core::process::variable;
+
 use args::{Cli, Command, SandboxCommand};
 use output::Output;
 
@@ -167,7 +168,7 @@ fn start_tracing(verbose: bool) -> bool {
     let level = variable("PCC_LOG").map(|level| level.parse().unwrap_or(LevelFilter::DEBUG));
     let Some(level) = level.or(verbose.then_some(LevelFilter::DEBUG)) else { return false };
     // Our own events alone: those of libraries can hold request bodies and logins.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let ours = Targets::new().with_target("git_pcc", level).with_target("pcc_", level);
     let format = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_timer(tracing_subscriber::fmt::time::uptime());

@@ -3,15 +3,17 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::units;
+use pcc_repo::notifications;
+use pcc_repo::project::Project;
+
 use super::Exit;
 use super::args::{InboxArgs, SendArgs};
 use super::output::{self, BOLD, DIM, Output, hanging, paint, words};
-use crate::error::Result;
-use crate::model::units;
-use crate::ops::{Project, news};
 
 pub fn send(dir: &Path, args: &SendArgs, out: Output) -> Result<ExitCode> {
-    let sent = news::send(&Project::open(dir)?, &args.name, &args.text.join(" "))?;
+    let sent = notifications::send(&Project::open(dir)?, &args.name, &args.text.join(" "))?;
     let names = Vec::from_iter(sent.to.iter().map(ToString::to_string));
     out.result(&sent, || {
         if names.is_empty() {
@@ -27,8 +29,8 @@ pub fn send(dir: &Path, args: &SendArgs, out: Output) -> Result<ExitCode> {
 }
 
 pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {
-    let inbox = news::inbox(&Project::open(dir)?, args.name.as_deref(), args.all)?;
-    let item = |it: &news::Item| {
+    let inbox = notifications::inbox(&Project::open(dir)?, args.name.as_deref(), args.all)?;
+    let item = |it: &notifications::Item| {
         let source = it.from.as_ref().map_or(words(it.kind), |name| format!("from {name}"));
         format!(
             "{} {}\n  {}\n",

@@ -8,13 +8,14 @@ use std::sync::OnceLock;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+use pcc_core::error::Error;
+use pcc_core::terminal;
 use serde::Serialize;
 
 use super::screen::{self, Stream};
 use super::{pager, progress};
-use crate::error::Error;
-use crate::model::terminal;
-pub use crate::model::units::some_of;
+
+pub use pcc_core::units::some_of;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -121,7 +122,7 @@ pub fn quoted(text: &str) -> String {
 
 /// An enum's name in JSON, as words.
 pub fn words(value: impl Serialize) -> String {
-    Some(crate::model::name_of(value).replace('_', " "))
+    Some(pcc_core::name_of(value).replace('_', " "))
         .filter(|name| !name.is_empty())
         .unwrap_or_else(|| "-".to_owned())
 }

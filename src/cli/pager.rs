@@ -3,8 +3,9 @@
 use std::io::{IsTerminal, Write};
 use std::process::Stdio;
 
+use pcc_core::process::{Process, find_program, variable};
+
 use super::{output, progress, screen};
-use crate::process::{Process, find_program, variable};
 
 /// The shell's status for a program that is not installed.
 const NOT_FOUND: u8 = 127;

@@ -3,17 +3,17 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_repo::project::Project;
+use pcc_repo::state::pull_requests::{Checks, Seen, State};
+use pcc_workflow::publish::{self, Options, Published, Report};
+
 use super::Exit;
 use super::args::PrArgs;
 use super::output::{ACCENT, BAD, BOLD, DIM, GOOD, Output, hanging, paint, words};
 use super::sandbox::with_feed;
 use super::table::Cell;
-use crate::error::Result;
-use crate::forge::{Checks, State};
-use crate::model::terminal::line;
-use crate::ops::Project;
-use crate::ops::pulls::Seen;
-use crate::run::pulls::{self, Options, Published, Report};
 
 pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
@@ -28,9 +28,9 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
     };
     let report = with_feed(async |feed| {
         if args.refresh {
-            pulls::refresh(&project, feed).await
+            publish::refresh(&project, feed).await
         } else {
-            pulls::publish(&project, &args.names, &options, feed).await
+            publish::publish(&project, &args.names, &options, feed).await
         }
     })?;
     out.result(&report, || describe(&report));

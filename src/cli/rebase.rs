@@ -3,17 +3,18 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::SessionName;
+use pcc_core::error::Result;
+use pcc_core::process::variable;
+use pcc_core::terminal::line;
+use pcc_core::units::count;
+use pcc_repo::integration::rebase::{Conflict, Outcome, Rebased, Request};
+use pcc_repo::project::Project;
+
 use super::Exit;
 use super::args::RebaseArgs;
 use super::conflicts::kind;
 use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint};
-use crate::error::Result;
-use crate::model::SessionName;
-use crate::model::terminal::line;
-use crate::model::units::count;
-use crate::ops::Project;
-use crate::ops::rebase::{Conflict, Outcome, Rebased, Request};
-use crate::process::variable;
 
 pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
     // Claude Code sets this for the commands that its agent runs.
@@ -26,7 +27,7 @@ pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
         is_from_its_agent,
         ..Request::default()
     };
-    let report = crate::ops::rebase::rebase(&Project::open(dir)?, &request)?;
+    let report = pcc_repo::integration::rebase::rebase(&Project::open(dir)?, &request)?;
     out.result(&report, || {
         let sessions = report.sessions.iter().map(|it| describe(it, report.check));
         String::from_iter(sessions) + &left_out(&report.left_out)

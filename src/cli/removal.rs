@@ -3,19 +3,22 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_core::units::{self, count, first_of};
+use pcc_repo::oplog;
+use pcc_repo::project::Project;
+use pcc_repo::session::remove::{Obstacle, Removed};
+
 use super::Exit;
 use super::args::RemoveArgs;
 use super::output::{self, ACCENT, BAD, BOLD, Output, paint, some_of};
-use crate::error::Result;
-use crate::model::terminal::line;
-use crate::model::units::{self, count, first_of};
-use crate::ops::remove::{Obstacle, Removed};
-use crate::ops::{Project, journal};
 
 pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let expiry = units::duration(journal::expiry(&project)?);
-    let report = crate::ops::remove::remove(&project, &args.names, args.force, args.dry_run)?;
+    let expiry = units::duration(oplog::expiry(&project)?);
+    let report =
+        pcc_repo::session::remove::remove(&project, &args.names, args.force, args.dry_run)?;
     out.result(&report, || report.removed.iter().map(|it| describe(it, args.dry_run)).collect());
     if !report.removed.is_empty() && !args.dry_run {
         let exception = deleted_caveat(&report.removed);

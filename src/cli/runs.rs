@@ -2,6 +2,14 @@
 
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::terminal::{excerpt, line};
+use pcc_core::{Outcome, RunReport, units};
+use pcc_repo::project::Project;
+use pcc_repo::state::runs::{self, State};
+use pcc_run::block_on;
+use pcc_run::control::{self, Change};
+use pcc_run::manage::{self, Listed};
 use serde_json::json;
 
 use super::Exit;
@@ -11,14 +19,6 @@ use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, words};
 use super::sandbox::with_feed;
 use super::summary::{style, summary};
 use super::table::{self, or_dash, plain};
-use crate::error::Result;
-use crate::model::terminal::{excerpt, line};
-use crate::model::{Outcome, RunReport, units};
-use crate::ops::Project;
-use crate::ops::runs::{self, State};
-use crate::run::control::{self, Change};
-use crate::run::manage::{self, Listed};
-use crate::run::{self, block_on};
 
 pub const ORPHANED: &str =
     "An orphaned run has lost its supervisor. `git pcc cleanup` collects its work.";
@@ -75,7 +75,7 @@ fn listing(runs: &[Listed]) -> String {
 pub fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode> {
     let id = runs::find(project, args.run.get())?.report.id;
     let mut live = Live::new(Streams::Stdout);
-    run::log::read(project, &id, args.follow, |entry| {
+    pcc_run::log::read(project, &id, args.follow, |entry| {
         if out.json { output::print_json(entry, false) } else { live.show(entry) }
     });
     drop(live);
@@ -101,14 +101,14 @@ pub fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode>
 }
 
 pub fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<ExitCode> {
-    let request = run::download::Request {
+    let request = pcc_run::download::Request {
         name: args.run.get(),
         patterns: &args.paths,
         from: args.from.as_deref(),
         only_kept: args.kept,
         output: &args.output,
     };
-    let report = block_on(run::download::download(project, &request))?;
+    let report = block_on(pcc_run::download::download(project, &request))?;
     out.result(&report, || {
         let skipped = (report.skipped > 0)
             .then(|| format!(", leaving out {}", units::count(report.skipped, "link")));

@@ -4,6 +4,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_agent::{plan, prompt};
+use pcc_core::error::{Error, Result};
+use pcc_core::{RunReport, SessionName};
+use pcc_repo::project::Project;
+use pcc_run::control::Change;
+use pcc_run::{Choices, Feed, Request, Task, block_on};
+use pcc_sandbox::docker;
 use serde_json::json;
 
 use super::args::{CommonArgs, ImageArgs, ResumeArgs, RunArgs, SandboxCommand};
@@ -12,13 +19,6 @@ use super::output::{self, Output};
 use super::runs::{change, collect, download, kill, list, logs, show};
 use super::summary::summary;
 use super::{Exit, batch, detach};
-use crate::agent::{plan, prompt};
-use crate::error::{Error, Result};
-use crate::model::{RunReport, SessionName};
-use crate::ops::Project;
-use crate::run::control::Change;
-use crate::run::{self, Choices, Feed, Request, Task, block_on};
-use crate::sandbox::docker;
 
 pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<ExitCode> {
     match command {
@@ -41,7 +41,7 @@ pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<Exit
         SandboxCommand::Unpause(run) => change(Project::open(dir)?, run.get(), Change::Unpause, out),
         SandboxCommand::Extend { run, by } => change(Project::open(dir)?, run.get(), Change::Extend(by), out),
         SandboxCommand::Shell { run, command } => {
-            block_on(run::shell::shell(Project::open(dir)?, run.get(), command))
+            block_on(pcc_run::shell::shell(Project::open(dir)?, run.get(), command))
                 .map(|status| ExitCode::from(status as u8))
         }
     }
@@ -155,7 +155,7 @@ fn launch(
             detach::release();
         }
     };
-    let report = block_on(run::launch(project, request, &feed, on_started));
+    let report = block_on(pcc_run::launch(project, request, &feed, on_started));
     feed.finish();
     let report = report?;
     if prints_its_own_result {
@@ -167,7 +167,8 @@ fn launch(
 }
 
 fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
-    let host = || run::doctor::settings(&Project::open(dir)).text(None, crate::config::DOCKER_HOST);
+    let host =
+        || pcc_run::doctor::settings(&Project::open(dir)).text(None, pcc_core::config::DOCKER_HOST);
     let build = docker::Build {
         base: args.base,
         tag: args.tag,

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anstream::ColorChoice;
+use pcc_core::config::boolean;
+use pcc_core::process::variable;
+use pcc_git::Display;
 use rustix::fs::{FileType, fstat};
-
-use crate::config::boolean;
-use crate::git::Display;
-use crate::process::variable;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {

@@ -3,6 +3,14 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::{Outcome, SessionName, lossy_path, units};
+use pcc_repo::project::Project;
+use pcc_repo::session::create;
+use pcc_repo::state::live_agents::Presence;
+use pcc_repo::state::runs::State;
+use pcc_repo::state::sessions::Roster;
+use pcc_run::manage;
 use serde_json::json;
 
 use super::Exit;
@@ -10,13 +18,6 @@ use super::args::{Named, NewArgs};
 use super::output::{self, Output};
 use super::sandbox::with_feed;
 use super::summary::summary;
-use crate::error::Result;
-use crate::model::{Outcome, SessionName, lossy_path, units};
-use crate::ops::presence::Presence;
-use crate::ops::roster::Roster;
-use crate::ops::runs::State;
-use crate::ops::{Project, create};
-use crate::run::manage;
 
 pub fn new(dir: &Path, args: &NewArgs, out: Output) -> Result<ExitCode> {
     let (name, project) = (SessionName::parse(&args.name)?, Project::open(dir)?);
@@ -57,7 +58,7 @@ pub fn stop(dir: &Path, name: &str, out: Output) -> Result<ExitCode> {
     let run = run.map(|run| {
         with_feed(async |feed| manage::kill(project.clone(), run.report.id.as_str(), feed).await)
     });
-    let mut stopped = crate::ops::stop::stop(&project, session)?;
+    let mut stopped = pcc_repo::session::stop::stop(&project, session)?;
     stopped.run = run.transpose()?;
     output::warn_all(&stopped.warnings);
     out.result(&stopped, || {

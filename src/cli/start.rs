@@ -4,21 +4,21 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_agent::{arguments, claude};
+use pcc_core::error::{Error, Result};
+use pcc_core::process::{Process, variable};
+use pcc_core::terminal::line;
+use pcc_core::units::count;
+use pcc_core::{RunReport, SessionName, config};
+use pcc_repo::project::Project;
+use pcc_repo::session::start::{self, Parting};
+use pcc_run::{Choices, Task};
+
 use super::Exit;
 use super::args::StartArgs;
 use super::live::{Live, Streams};
 use super::output::{self, ACCENT, BOLD, Output, paint, quoted};
 use super::summary::summary;
-use crate::agent::{arguments, claude};
-use crate::config;
-use crate::error::{Error, Result};
-use crate::model::terminal::line;
-use crate::model::units::count;
-use crate::model::{RunReport, SessionName};
-use crate::ops::Project;
-use crate::ops::start::{self, Parting};
-use crate::process::{Process, variable};
-use crate::run::{self, Choices, Task};
 
 /// Counts how often git-pcc has started what it took for Claude Code, and has been started by that in turn.
 const DEPTH: &str = "PCC_START_DEPTH";
@@ -148,12 +148,17 @@ fn in_a_sandbox(
     out: Output,
 ) -> Result<ExitCode> {
     let (name, is_new) = start::name_for_a_sandbox(&project, name)?;
-    let request =
-        run::Request { name, base, ..super::sandbox::request(Task::Interactive(args), choices) };
+    let request = pcc_run::Request {
+        name,
+        base,
+        ..super::sandbox::request(Task::Interactive(args), choices)
+    };
     // Once the agent has the screen, our own lines go to the log alone.
     let feed = Live::new(Streams::Stderr).into_feed();
     let report =
-        run::block_on(run::launch(project.clone(), request, &feed, |_: &RunReport| feed.finish()));
+        pcc_run::block_on(pcc_run::launch(project.clone(), request, &feed, |_: &RunReport| {
+            feed.finish()
+        }));
     feed.finish();
     let report = report?;
     let is_untouched = report.is_good()

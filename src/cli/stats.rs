@@ -2,14 +2,15 @@
 
 use std::process::ExitCode;
 
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::terminal::line;
+use pcc_core::units::{dollars, milliseconds};
+use pcc_repo::views::stats::{self, Report, Totals};
+
 use super::Exit;
 use super::args::StatsArgs;
 use super::output::{self, ACCENT, BOLD, Output};
 use super::table::{self, plain};
-use crate::error::{Context, Error, Result};
-use crate::model::terminal::line;
-use crate::model::units::{dollars, milliseconds};
-use crate::ops::stats::{self, Report, Totals};
 
 const BAR_WIDTH: usize = 12;
 /// Of the providers and of the repositories; CSV and JSON have all.

@@ -3,16 +3,17 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::terminal::line;
+use pcc_core::units;
+use pcc_repo::project::Project;
+use pcc_repo::state::work_state::WorkState;
+use pcc_repo::views::status::{self, Filter, Row, RunState, State};
+
 use super::Exit;
 use super::args::StatusArgs;
 use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint, words};
 use super::table::{self, Cell, number, or_dash, plain};
-use crate::error::Result;
-use crate::model::terminal::line;
-use crate::model::units;
-use crate::ops::Project;
-use crate::ops::status::{self, Filter, Row, RunState, State};
-use crate::ops::work_state::WorkState;
 
 const HEADINGS: [&str; 10] =
     ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE", "PR"];

@@ -1,10 +1,10 @@
 //! A run's closing summary.
 
 use anstyle::Style;
+use pcc_core::terminal::{excerpt, line};
+use pcc_core::{ChangedTest, Check, KeptFiles, Outcome, RunReport, units};
 
 use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted, words};
-use crate::model::terminal::{excerpt, line};
-use crate::model::{ChangedTest, Check, KeptFiles, Outcome, RunReport, units};
 
 /// Of each list; `--json` has more.
 const MAX_SHOWN: usize = 12;
@@ -46,7 +46,7 @@ pub fn cost(model: Option<f64>, sandbox: Option<f64>) -> Option<String> {
 
 /// The last lines of a failed check's output.
 pub fn check_output(check: &Check) -> String {
-    let text = crate::model::terminal::block(&check.output);
+    let text = pcc_core::terminal::block(&check.output);
     let lines = Vec::from_iter(text.lines().filter(|it| !it.trim().is_empty()));
     lines[lines.len().saturating_sub(MAX_SHOWN)..]
         .iter()
@@ -100,7 +100,7 @@ pub fn cautions(text: &mut String, run: &RunReport) {
         flagged,
     );
     *text += &changed_tests(&run.changed_tests);
-    let violations = run.violations.iter().map(crate::ops::claims::sentence);
+    let violations = run.violations.iter().map(pcc_repo::coordination::claims::sentence);
     section(text, paint(CAUTION, "It changed what other sessions have claimed:"), violations);
     *text += &kept_work(run);
     let refused = run.refused_hosts.iter().map(|to| {
@@ -215,7 +215,7 @@ fn next_commands(run: &RunReport) -> Vec<String> {
                 .then(|| format!("git pcc land {} --check COMMAND", run.name)),
         );
     }
-    if run.task == crate::run::INTERACTIVE {
+    if run.task == pcc_run::INTERACTIVE {
         commands.push(format!("git pcc start --sandbox {}", run.name));
     } else if run.resumable && (run.outcome != Outcome::Success || !has_work) {
         commands.push(format!("git pcc sandbox resume {} --prompt \"Continue\"", run.name));

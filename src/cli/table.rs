@@ -1,10 +1,10 @@
 //! Aligned columns.
 
 use anstyle::Style;
+use pcc_core::terminal;
 use unicode_width::UnicodeWidthStr;
 
 use super::output::{DIM, paint};
-use crate::model::terminal;
 
 const SHORTEST_CUT: usize = 14;
 

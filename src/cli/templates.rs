@@ -4,17 +4,17 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::lossy_path;
+use pcc_core::terminal::line;
+use pcc_repo::project::Project;
+use pcc_run::templates::{self, Listed, Template};
 use serde_json::json;
 
 use super::Exit;
 use super::args::{CreateArgs, TemplatesCommand};
 use super::output::{self, BOLD, DIM, GOOD, Output, paint};
 use super::table::{self, or_dash, plain};
-use crate::error::{Context, Error, Result};
-use crate::model::lossy_path;
-use crate::model::terminal::line;
-use crate::ops::Project;
-use crate::ops::templates::{self, Listed, Template};
 
 pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<ExitCode> {
     match command {

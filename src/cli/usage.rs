@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches};
+use pcc_agent::arguments::is_surely_a_subcommand;
+use pcc_core::error::{Error, Result};
 
 use super::args::{Cli, Command, MergeFileArgs, RunArgs};
 use super::{help, output};
-use crate::agent::arguments::is_surely_a_subcommand;
-use crate::error::{Error, Result};
 
 /// `None` once it has printed help or the version.
 pub fn parse(mut args: Vec<OsString>) -> Result<Option<Cli>> {

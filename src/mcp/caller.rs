@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::error::{Error, Result};
-use crate::git::Place;
-use crate::ops::Project;
+use pcc_core::error::{Error, Result};
+use pcc_git::Place;
+use pcc_repo::project::Project;
 
 #[derive(Clone)]
 pub struct Caller {

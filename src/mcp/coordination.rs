@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use pcc_core::claim;
+use pcc_core::error::{Error, Result};
+use pcc_repo::coordination::{claims, merges};
+use pcc_repo::notifications;
+use pcc_repo::views::status::{Filter, status};
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -9,10 +14,6 @@ use serde_json::json;
 use super::Caller;
 use super::tool::Reach::{Reads, Session};
 use super::tool::{Nothing, Tool};
-use crate::error::{Error, Result};
-use crate::model::claim;
-use crate::ops::status::{Filter, status};
-use crate::ops::{claims, merges, news};
 
 const MAX_HOURS: f64 = 365.0 * 24.0;
 const USUAL_EVENTS: usize = 50;
@@ -269,7 +270,7 @@ pub fn tools() -> Vec<Tool> {
             Session,
             "Send a short message to another session's agent, or to all. It arrives with that agent's next tool call or prompt, and any reply reaches you in the same way.",
             |caller, it: Message| {
-                news::send(&caller.project()?, &caller.own_path(&it.to)?, &it.text)
+                notifications::send(&caller.project()?, &caller.own_path(&it.to)?, &it.text)
             },
         ),
     ]

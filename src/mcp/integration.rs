@@ -2,6 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use pcc_core::error::{Error, Result};
+use pcc_repo::coordination::forecast;
+use pcc_repo::integration::conflicts::{self, Request, Take, history};
+use pcc_repo::integration::rebase;
+use pcc_repo::project::Project;
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,9 +14,6 @@ use serde_json::{Value, json};
 use super::Caller;
 use super::tool::Reach::{Host, Reads};
 use super::tool::Tool;
-use crate::error::{Error, Result};
-use crate::ops::conflicts::{self, Request, Take, history};
-use crate::ops::{Project, forecast, rebase};
 
 const USUAL_HISTORY: usize = 50;
 

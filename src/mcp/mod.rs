@@ -8,8 +8,10 @@ mod tool;
 
 use std::path::Path;
 
-use caller::Caller;
 use futures_util::future::BoxFuture;
+use pcc_core::error::{Context, Result};
+use pcc_core::process::blocking;
+use pcc_run::Visitor;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -20,11 +22,9 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
-use tool::{Reach, Tool};
 
-use crate::error::{Context, Result};
-use crate::process::blocking;
-use crate::run::Visitor;
+use caller::Caller;
+use tool::{Reach, Tool};
 
 const INSTRUCTIONS: &str = "Other agents may be working on this repository, each in a worktree of its own. Keep to your own \
     worktree and branch. Your edits are claimed for you; before a larger change, call claim_files to hold what you need, and \
@@ -95,7 +95,7 @@ pub fn serve(dir: &Path) -> Result<()> {
         caller: Caller { dir: dir.to_owned(), workspace: None },
         room: Semaphore::new(Semaphore::MAX_PERMITS),
     };
-    crate::run::block_on(async {
+    pcc_run::block_on(async {
         let running = match server.serve(transport(rmcp::transport::stdio())).await {
             Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
             started => {

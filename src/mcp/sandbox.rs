@@ -1,16 +1,16 @@
 //! The tools that start a run and collect one. A process of its own supervises a run, so that it outlives this server.
 
+use pcc_core::error::{Error, Result};
+use pcc_core::process::{Process, this_program};
+use pcc_repo::views::status::{self, Filter};
+use pcc_run::Feed;
+use pcc_run::collect::{self, Needed};
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Caller;
 use super::tool::{Reach, Tool};
-use crate::error::{Error, Result};
-use crate::ops::status::{self, Filter};
-use crate::process::{Process, this_program};
-use crate::run::Feed;
-use crate::run::collect::{self, Needed};
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]

@@ -1,5 +1,6 @@
 //! A tool: its name, what it is for, the type of its arguments, and the function that it calls.
 
+use pcc_core::error::{Error, Result};
 use rmcp::model::{JsonObject, ToolAnnotations};
 use rmcp::schemars::{self, JsonSchema};
 use serde::de::DeserializeOwned;
@@ -7,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Caller;
-use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {

@@ -1,6 +1,6 @@
 //! What the keys can ask for, and the command that does each.
 
-use crate::model::SessionName;
+use pcc_core::SessionName;
 
 /// What typed text is for.
 #[derive(Clone, PartialEq, Eq, Hash)]

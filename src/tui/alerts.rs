@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use pcc_core::config::{self, Settings};
+use pcc_core::error::{Error, Result};
+use pcc_core::process::{NOTIFIER, Process, find_program};
+use pcc_core::{RunId, SessionName, units};
+use pcc_repo::views::overview::{Card, Phase};
+
 use super::mailbox::{Mailbox, Update};
-use crate::config::{self, Settings};
-use crate::error::{Error, Result};
-use crate::model::{RunId, SessionName, units};
-use crate::ops::overview::{Card, Phase};
-use crate::process::{NOTIFIER, Process, find_program};
 
 pub struct Alerts {
     has_bell: bool,

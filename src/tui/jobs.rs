@@ -8,13 +8,15 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
+use pcc_core::error::{Context, Result};
+use pcc_core::process::{Process, this_program};
+use pcc_core::terminal;
+use pcc_git::LOCAL_VARIABLES;
+use pcc_repo::project::Project;
+use pcc_repo::undo;
+
 use super::action::{Action, Purpose};
 use super::mailbox::{Post, Update};
-use crate::error::{Context, Result};
-use crate::git::LOCAL_VARIABLES;
-use crate::model::terminal;
-use crate::ops::{Project, undo};
-use crate::process::{Process, this_program};
 
 const MAX_SHOWN: u64 = 16 << 10;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);

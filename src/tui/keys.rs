@@ -1,14 +1,14 @@
 //! What each key does to the state, and what it asks of the world.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use pcc_core::terminal;
+use pcc_repo::views::overview::{Card, Phase};
 use tui_input::Input;
 use tui_input::backend::crossterm::EventHandler;
 
 use super::action::{Action, Purpose};
 use super::shell::Place;
 use super::state::{Dialog, Job, Pane, State};
-use crate::model::terminal;
-use crate::ops::overview::{Card, Phase};
 
 const SIDEWAYS: u16 = 16;
 

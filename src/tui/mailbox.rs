@@ -7,14 +7,14 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use filedescriptor::{POLLIN, poll, pollfd};
+use pcc_core::SessionName;
+use pcc_core::error::{Context, Result};
+use pcc_repo::views::overview::Overview;
 use ratatui::text::Line;
 
 use super::action::Action;
 use super::steps::LogLine;
 use super::watch::Subject;
-use crate::error::{Context, Result};
-use crate::model::SessionName;
-use crate::ops::overview::Overview;
 
 pub enum Update {
     Overview(Result<Overview>),

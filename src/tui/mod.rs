@@ -16,7 +16,9 @@ mod watch;
 use std::path::Path;
 use std::time::Duration;
 
-pub use alerts::Alerts;
+use pcc_core::error::{Context, Result};
+use pcc_repo::project::Project;
+
 use jobs::Jobs;
 use keys::Effect;
 use mailbox::{Mailbox, Update};
@@ -24,8 +26,7 @@ use screen::Screen;
 use state::State;
 use watch::Watchers;
 
-use crate::error::{Context, Result};
-use crate::ops::Project;
+pub use alerts::Alerts;
 
 /// How often ages are brought up to date.
 const TICK: Duration = Duration::from_secs(1);

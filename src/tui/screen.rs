@@ -8,6 +8,9 @@ use std::time::Duration;
 use crossterm::event::{self, EnableBracketedPaste, Event};
 use crossterm::terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::process::{is_ignored, variable};
+use pcc_core::terminal::RESET;
 use ratatui::backend::CrosstermBackend;
 use ratatui::{Frame, Terminal};
 use rustix::process::{Signal, getpgrp, kill_current_process_group};
@@ -16,9 +19,6 @@ use signal_hook::iterator::Signals;
 
 use super::mailbox::{Post, Update};
 use super::{shell, view};
-use crate::error::{Context, Error, Result};
-use crate::model::terminal::RESET;
-use crate::process::{is_ignored, variable};
 
 /// As Rust's own.
 const PANIC_STATUS: i32 = 101;

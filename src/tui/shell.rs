@@ -6,13 +6,13 @@ use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
+use pcc_core::SessionName;
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::process::{Process, variable};
+use pcc_git::LOCAL_VARIABLES;
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 
 use super::jobs::{Jobs, Printed};
-use crate::error::{Context, Error, Result};
-use crate::git::LOCAL_VARIABLES;
-use crate::model::SessionName;
-use crate::process::{Process, variable};
 
 const HANG_UP_TIME: Duration = Duration::from_secs(2);
 

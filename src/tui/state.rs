@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use pcc_core::SessionName;
+use pcc_repo::views::overview::{Card, Overview};
 use ratatui::text::Line;
 use tui_input::Input;
 
@@ -9,8 +11,6 @@ use super::action::{Action, Purpose};
 use super::mailbox::Update;
 use super::steps::LogLine;
 use super::watch::Subject;
-use crate::model::SessionName;
-use crate::ops::overview::{Card, Overview};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Pane {

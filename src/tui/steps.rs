@@ -1,7 +1,7 @@
 //! Turns an agent's steps into clean lines of a log.
 
-use crate::model::{Event, terminal};
-use crate::ops::overview::trail::Step;
+use pcc_core::{Event, terminal};
+use pcc_repo::views::overview::trail::Step;
 
 const MAX_LINES: usize = 2000;
 /// In characters.

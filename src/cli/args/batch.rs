@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, FromArgMatches};
-
-use crate::model::units;
+use pcc_core::units;
 
 #[derive(Args)]
 pub struct BatchArgs {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
+use pcc_core::units;
 
 use super::session_names;
-use crate::model::units;
 
 #[derive(Args)]
 pub struct ClaimArgs {

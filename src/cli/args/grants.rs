@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-
-use crate::error::{Context, Result};
-use crate::model::StoredPath;
-use crate::ops::secrets::Source;
-use crate::run::Grants;
+use pcc_core::StoredPath;
+use pcc_core::error::{Context, Result};
+use pcc_repo::integration::secrets::Source;
+use pcc_run::Grants;
 
 // These are checked after clap, whose errors would quote a secret that was given by mistake.
 #[derive(Args)]

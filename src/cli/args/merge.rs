@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-
-use crate::model::units;
-use crate::run::Choices;
+use pcc_core::units;
+use pcc_run::Choices;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("applying").args(["apply", "go_on", "dry_run"]).multiple(true)))]

@@ -14,8 +14,12 @@ mod templates;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub use batch::*;
 use clap::{Parser, Subcommand};
+use pcc_repo::install::Shell;
+
+use super::complete::session_names;
+
+pub use batch::*;
 pub use coordination::*;
 pub use grants::*;
 pub use landing::*;
@@ -25,9 +29,6 @@ pub use sandbox::*;
 pub use sessions::*;
 pub use setup::*;
 pub use templates::*;
-
-use super::complete::session_names;
-use crate::ops::install::Shell;
 
 /// Run many coding agents on one repository, each in a worktree or a sandbox, without losing work
 #[derive(Parser)]

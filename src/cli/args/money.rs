@@ -1,8 +1,7 @@
 //! The flags of `git pcc stats`.
 
 use clap::Args;
-
-use crate::model::units;
+use pcc_core::units;
 
 #[derive(Args)]
 pub struct StatsArgs {

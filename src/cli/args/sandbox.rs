@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
+use pcc_core::config::pair;
+use pcc_core::error::Error;
+use pcc_core::network::{Mode, Rule};
+use pcc_core::units;
+use pcc_run::Choices;
+use pcc_sandbox::catalogue;
 
 use super::{BatchArgs, GrantArgs, session_names};
-use crate::config::pair;
-use crate::error::Error;
-use crate::model::network::{Mode, Rule};
-use crate::model::units;
-use crate::run::Choices;
-use crate::sandbox::catalogue;
 
 #[derive(Args)]
 #[command(

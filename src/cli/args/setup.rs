@@ -1,10 +1,10 @@
 //! The flags of the commands that set git-pcc up and look after it.
 
 use clap::{Args, Subcommand};
+use pcc_repo::install::Shell;
 
 use super::provider;
 use crate::cli::complete::setting_names;
-use crate::ops::install::Shell;
 
 #[derive(Args)]
 pub struct PartsArgs {

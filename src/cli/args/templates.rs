@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use pcc_core::config::pair;
 
 use super::sandbox::hosts;
-use crate::config::pair;
 
 #[derive(Subcommand)]
 pub enum TemplatesCommand {

@@ -1,8 +1,9 @@
 //! Asks the user about one hunk after another.
 
+use pcc_repo::integration::conflicts::{Choice, File, Hunk, Report};
+
 use super::show::{self, Detail};
 use crate::cli::output::{BOLD, ask, eprint, paint};
-use crate::ops::conflicts::{Choice, File, Hunk, Report};
 
 pub fn asker() -> impl FnMut(&Report, &File, &Hunk) -> Choice {
     let mut last_heading = String::new();

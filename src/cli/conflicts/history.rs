@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use pcc_core::error::Result;
+use pcc_core::units;
+use pcc_repo::integration::conflicts::history::{Past, history};
+use pcc_repo::project::Project;
 use serde_json::json;
 
 use super::show;
 use crate::cli::Exit;
 use crate::cli::output::{BOLD, DIM, Output};
 use crate::cli::table::{self, plain};
-use crate::error::Result;
-use crate::model::units;
-use crate::ops::Project;
-use crate::ops::conflicts::history::{Past, history};
 
 pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCode> {
     let all = history(project, paths, usize::MAX)?;

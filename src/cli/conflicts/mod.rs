@@ -8,17 +8,18 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
+use pcc_core::error::{Error, Result};
+use pcc_core::{RunReport, units};
+use pcc_repo::integration::conflicts::{self, Chooser, Report, Request, Take, question};
+use pcc_repo::project::Project;
 use serde::Serialize;
-pub use show::kind;
 
 use super::Exit;
 use super::args::ConflictsArgs;
 use super::output::{self, Output};
 use super::sandbox::with_feed;
-use crate::error::{Error, Result};
-use crate::model::{RunReport, units};
-use crate::ops::Project;
-use crate::ops::conflicts::{self, Chooser, Report, Request, Take, question};
+
+pub use show::kind;
 
 #[derive(Serialize)]
 struct WithRun {
@@ -110,7 +111,7 @@ fn consult(
         return Ok(None);
     };
     let (run, problems) = with_feed(async |feed| {
-        crate::run::consult(project, question, options.choices(), feed).await
+        pcc_workflow::ai_resolve::consult(project, question, options.choices(), feed).await
     })?;
     let cost = run
         .cost_usd

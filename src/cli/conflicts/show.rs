@@ -1,13 +1,14 @@
 //! Conflicts and suggestions as text. Agents wrote much of it, so every line is cleaned.
 
+use pcc_core::terminal::line;
+use pcc_core::units::count;
+use pcc_git::Operation;
+use pcc_merge::advice::Kind;
+use pcc_merge::{Strategy, Tier};
+use pcc_repo::integration::conflicts::{Applied, File, Hunk, Report, Side, Suggestion};
+
 use crate::cli::diff::diff_line;
 use crate::cli::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, words};
-use crate::git::Operation;
-use crate::merge::advice::Kind;
-use crate::merge::{Strategy, Tier};
-use crate::model::terminal::line;
-use crate::model::units::count;
-use crate::ops::conflicts::{Applied, File, Hunk, Report, Side, Suggestion};
 
 /// Of one diff, unless its file was asked for.
 const MAX_LINES: usize = 12;
@@ -34,7 +35,7 @@ pub fn kind(name: &str) -> String {
 }
 
 fn kind_of(it: Kind) -> String {
-    kind(&crate::model::name_of(it))
+    kind(&pcc_core::name_of(it))
 }
 
 fn name(side: Option<&Side>, otherwise: &str) -> String {

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use pcc_core::error::Result;
+use pcc_core::{Outcome, RunReport, SessionName};
+use pcc_repo::project::Project;
+use pcc_run::{Choices, Request, Task, block_on};
 
 use super::{announce, choices};
 use crate::cli::live::Live;
 use crate::cli::output::{ACCENT, eprint, paint};
-use crate::error::Result;
-use crate::model::{Outcome, RunReport, SessionName};
-use crate::ops::Project;
-use crate::run::{self, Choices, Request, Task, block_on};
 
 struct StandIn {
     name: &'static str,
@@ -82,7 +82,7 @@ async fn play(
         ..Request::new(Task::Command(argv), choices)
     };
     let feed = Live::labelled(paint(ACCENT, format!("{:>12} |", stand_in.name))).into_feed();
-    let report = run::launch(project, request, &feed, |_| ()).await;
+    let report = pcc_run::launch(project, request, &feed, |_| ()).await;
     feed.finish();
     report
 }

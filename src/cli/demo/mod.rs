@@ -6,14 +6,15 @@ mod queue;
 use std::fs;
 use std::process::ExitCode;
 
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::network::Mode;
+use pcc_run::Choices;
+use pcc_workflow::scratch;
+
 use super::args::DemoArgs;
 use super::output::{self, BOLD, Output, eprint, paint};
 use super::summary::summary;
 use super::{Exit, land};
-use crate::error::{Context, Error, Result};
-use crate::model::network::Mode;
-use crate::ops::scratch;
-use crate::run::Choices;
 
 fn announce(text: &str) {
     eprint(&format!("\n{}\n", paint(BOLD, text)));

@@ -1,14 +1,15 @@
 //! The demo's second part: from a list of tasks to a green main.
 
+use pcc_core::SessionName;
+use pcc_core::error::Result;
+use pcc_repo::project::Project;
+use pcc_run::{Request, Task};
+use pcc_workflow::batch::{self, Batch, Job, Rules};
+use pcc_workflow::land::{self, Outcome};
+
 use super::{announce, choices};
 use crate::cli::sandbox::with_feed;
 use crate::cli::{board, land as shown};
-use crate::error::Result;
-use crate::model::SessionName;
-use crate::ops::Project;
-use crate::ops::land::{self, Outcome};
-use crate::run::batch::{self, Batch, Job, Rules};
-use crate::run::{self, Request, Task};
 
 pub const FILES: [(&str, &str); 3] = [
     ("base.sh", "price() { echo 100; }\n"),
@@ -51,15 +52,20 @@ pub fn land(project: &Project, provider: &Option<String>) -> Result<(land::Repor
     announce(&format!(
         "Git alone would stop on a conflict in seven of the eight. This is `git pcc land --all --check '{CHECK}'`:"
     ));
-    let options = run::land::Options {
+    let options = pcc_workflow::land::driver::Options {
         check: vec![CHECK.to_owned()],
         fix: false,
         common: request(provider),
         watcher: shown::labelling(),
     };
     let report = with_feed(async |feed| {
-        run::land::land(project, &land::Request { all: true, ..Default::default() }, &options, feed)
-            .await
+        pcc_workflow::land::driver::land(
+            project,
+            &land::Request { all: true, ..Default::default() },
+            &options,
+            feed,
+        )
+        .await
     })?;
     let expected = |it: &land::Item| {
         it.outcome

@@ -1,12 +1,12 @@
 //! The single lines around the list and the pane.
 
+use pcc_core::units;
+use pcc_repo::views::overview::Phase;
 use ratatui::text::{Line, Span};
 
 use super::text::{
     ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, key_help, span, without_margin,
 };
-use crate::model::units;
-use crate::ops::overview::Phase;
 use crate::tui::state::{Dialog, Job, Pane, State};
 
 /// The right part is left out unless both fit.

@@ -1,12 +1,12 @@
 //! All that is known of the selected session and does not fit its row.
 
+use pcc_core::{Claim, name_of, terminal, units};
+use pcc_repo::views::overview::Card;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::sessions::trouble;
 use super::text::{BAD, CAUTION, DIM, PLAIN, hanging, span};
-use crate::model::{Claim, name_of, terminal, units};
-use crate::ops::overview::Card;
 
 const MAX_CLAIMS: usize = 100;
 

@@ -1,12 +1,12 @@
 //! A session's diff, in colour.
 
+use pcc_core::units;
+use pcc_git::FileChange;
+use pcc_repo::views::diff::Diff;
 use ratatui::text::Line;
 
 use super::sessions::diffstat;
 use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, line, span};
-use crate::git::FileChange;
-use crate::model::units;
-use crate::ops::diff::Diff;
 
 const MAX_LINES: usize = 20_000;
 const MAX_LINE_BYTES: usize = 2000;

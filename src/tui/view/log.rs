@@ -1,12 +1,12 @@
 //! The log of the selected session.
 
+use pcc_core::{Outcome, units};
+use pcc_repo::views::overview::Card;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::sessions::{style, trouble};
 use super::text::{ACCENT, BAD, CAUTION, DIM, PLAIN, clip, hanging, line, span};
-use crate::model::{Outcome, units};
-use crate::ops::overview::Card;
 use crate::tui::steps::{LogLine, Voice};
 
 /// The word before a line, and the style of the rest.

@@ -1,9 +1,9 @@
 //! The forecast: a mark for each pair, then what lies behind the marks.
 
+use pcc_repo::coordination::forecast::{Conflict, Meeting, Report};
 use ratatui::text::{Line, Span};
 
 use super::text::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, line, span};
-use crate::ops::forecast::{Conflict, Meeting, Report};
 
 /// Beyond this the lists, which say the same, are easier to read.
 const MAX_PARTIES: usize = 40;

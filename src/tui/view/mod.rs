@@ -12,6 +12,8 @@ mod sessions;
 mod tests;
 mod text;
 
+use pcc_core::error::Error;
+use pcc_core::{terminal, units};
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout};
@@ -20,8 +22,6 @@ use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Wrap};
 
 use super::state::{Pane, State};
-use crate::error::Error;
-use crate::model::{terminal, units};
 
 const MIN_WIDTH: u16 = 40;
 const MIN_HEIGHT: u16 = 10;

@@ -1,5 +1,7 @@
 //! The pane under the list, and its scrolling.
 
+use pcc_core::{name_of, units};
+use pcc_repo::views::overview::Letter;
 use ratatui::Frame;
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
@@ -7,8 +9,6 @@ use ratatui::widgets::{Paragraph, Scrollbar, ScrollbarOrientation, ScrollbarStat
 
 use super::text::{self, BOLD, CAUTION, DIM, PLAIN, hanging, line, span};
 use super::{bars, details, log};
-use crate::model::{name_of, units};
-use crate::ops::overview::Letter;
 use crate::tui::action::Action;
 use crate::tui::state::{Pane, Scroll, State};
 

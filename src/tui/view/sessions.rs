@@ -1,5 +1,11 @@
 //! The list of sessions.
 
+use pcc_core::claim::Mode;
+use pcc_core::{DiffStat, units};
+use pcc_repo::state::pull_requests::{Checks, Seen};
+use pcc_repo::state::work_state::WorkState;
+use pcc_repo::views::overview::{Card, Phase};
+use pcc_workflow::github;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -7,12 +13,6 @@ use ratatui::text::{Line, Span};
 
 use super::log;
 use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, line, span};
-use crate::forge::{self, Checks};
-use crate::model::claim::Mode;
-use crate::model::{DiffStat, units};
-use crate::ops::overview::{Card, Phase};
-use crate::ops::pulls::Seen;
-use crate::ops::work_state::WorkState;
 use crate::tui::state::State;
 use crate::tui::steps;
 
@@ -178,8 +178,8 @@ pub fn diffstat(stat: DiffStat) -> Line<'static> {
 
 fn pull_request(seen: &Seen) -> Span<'static> {
     let (style, mark) = match (seen.state, seen.checks) {
-        (forge::State::Merged, _) => (GOOD, " merged"),
-        (forge::State::Closed, _) => (DIM, " closed"),
+        (pcc_repo::state::pull_requests::State::Merged, _) => (GOOD, " merged"),
+        (pcc_repo::state::pull_requests::State::Closed, _) => (DIM, " closed"),
         (_, Some(Checks::Passing)) => (GOOD, " ✓"),
         (_, Some(Checks::Failing)) => (BAD, " ✗"),
         (_, Some(Checks::Pending)) => (ACCENT, " …"),

@@ -2,6 +2,15 @@
 
 use crossterm::event::{Event, KeyCode};
 use jiff::{SignedDuration, Timestamp};
+use pcc_core::claim::{Mode, Target};
+use pcc_core::{Claim, DiffStat, RunReport, SessionName, terminal};
+use pcc_git::FileChange;
+use pcc_repo::coordination::forecast::{Conflict, Report};
+use pcc_repo::notifications;
+use pcc_repo::views::diff::Diff;
+use pcc_repo::views::overview::trail::{Source, Step};
+use pcc_repo::views::overview::{Card, Letter, Overview, Phase, Work};
+use pcc_repo::views::status;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
@@ -11,14 +20,6 @@ use ratatui::widgets::Widget;
 use serde_json::{from_value, json};
 
 use super::{diff, draw, make_safe, matrix};
-use crate::git::FileChange;
-use crate::model::claim::{Mode, Target};
-use crate::model::{self, Claim, DiffStat, RunReport, SessionName, terminal};
-use crate::ops::diff::Diff;
-use crate::ops::forecast::{Conflict, Report};
-use crate::ops::overview::trail::{Source, Step};
-use crate::ops::overview::{Card, Letter, Overview, Phase, Work};
-use crate::ops::{news, status};
 use crate::tui::action::Action;
 use crate::tui::keys::{self, Effect};
 use crate::tui::mailbox::Update;
@@ -81,7 +82,7 @@ fn card(called: &str, phase: Phase) -> Card {
 
 fn run(outcome: &str, task: &str, detail: Option<&str>) -> Option<RunReport> {
     let report = json!({
-        "id": model::RunId::random(), "name": "any", "branch": "pcc/any", "provider": "docker",
+        "id": pcc_core::RunId::random(), "name": "any", "branch": "pcc/any", "provider": "docker",
         "task": task, "dry_run": false, "outcome": outcome, "started_at": hours_ago(2),
         "duration_ms": 95_000, "detail": detail, "resumable": true, "start_commit": "1".repeat(40),
         "commit_count": 0, "commits": [], "diffstat": DiffStat::default(), "flagged": [], "kept": [],
@@ -90,7 +91,7 @@ fn run(outcome: &str, task: &str, detail: Option<&str>) -> Option<RunReport> {
     Some(from_value(report).unwrap())
 }
 
-fn log(state: &mut State, of: &str, events: impl IntoIterator<Item = model::Event>) {
+fn log(state: &mut State, of: &str, events: impl IntoIterator<Item = pcc_core::Event>) {
     let step = |(event, seconds): (_, u64)| Step { elapsed_ms: Some(seconds * 7000), event };
     let lines = steps::lines(events.into_iter().zip(0..).map(step).collect());
     state.apply(Update::Log(name(of), lines));
@@ -128,7 +129,7 @@ fn busy_day(words: &str) -> State {
     cards[2].row.pull_request = Some(from_value(pull_request).unwrap());
     let letter = |kind, from: Option<&str>, read| Letter {
         to: name("limits"),
-        item: news::Item {
+        item: notifications::Item {
             id: 1,
             kind,
             from: from.map(str::to_owned),
@@ -138,26 +139,28 @@ fn busy_day(words: &str) -> State {
         },
     };
     let letters = vec![
-        letter(news::Kind::Message, Some("docs"), false),
-        letter(news::Kind::Merge, None, true),
+        letter(notifications::Kind::Message, Some("docs"), false),
+        letter(notifications::Kind::Merge, None, true),
     ];
     let mut state = State::new("shop");
     state.apply(Update::Overview(Ok(Overview { cards, letters, warnings: Vec::new() })));
-    let tool =
-        |name: &str, detail: &str| model::Event::Tool { name: name.into(), detail: detail.into() };
+    let tool = |name: &str, detail: &str| pcc_core::Event::Tool {
+        name: name.into(),
+        detail: detail.into(),
+    };
     log(&mut state, "login", [tool("Bash", "rm -r var/cache")]);
     log(
         &mut state,
         "docs",
-        [model::Event::Said { text: "Both routes are covered.\n\nMore.".into() }],
+        [pcc_core::Event::Said { text: "Both routes are covered.\n\nMore.".into() }],
     );
     let events = [
-        model::Event::Note { text: "provider docker".into() },
-        model::Event::Said { text: format!("{words} {words} {words}") },
+        pcc_core::Event::Note { text: "provider docker".into() },
+        pcc_core::Event::Said { text: format!("{words} {words} {words}") },
         tool("Read", words),
-        model::Event::ToolFailed { text: text() },
-        model::Event::Stdout { text: "one li".into() },
-        model::Event::Stdout { text: "ne\tin two pieces\n".into() },
+        pcc_core::Event::ToolFailed { text: text() },
+        pcc_core::Event::Stdout { text: "one li".into() },
+        pcc_core::Event::Stdout { text: "ne\tin two pieces\n".into() },
         tool("Bash", &"cargo test && ".repeat(9)),
     ];
     log(&mut state, "limits", events);
@@ -286,7 +289,7 @@ fn a_diff_is_coloured_by_each_lines_part_in_it() {
 fn a_log_that_is_scrolled_back_stays_still() {
     let state = &mut busy_day(WORDS);
     let count_to =
-        |last: u32| (1..=last).map(|it| model::Event::Said { text: format!("step {it}.") });
+        |last: u32| (1..=last).map(|it| pcc_core::Event::Said { text: format!("step {it}.") });
     let pane = |state: &mut State| {
         Vec::from_iter(drawn(state, 80, 24).to_string().lines().skip(8).map(str::to_owned)).concat()
     };

@@ -1,10 +1,9 @@
 //! Styles, and untrusted text made to fit. The colours are the terminal's own, so that they suit its theme.
 
+use pcc_core::terminal;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthChar;
-
-use crate::model::terminal;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use crate::model::SessionName;
-use crate::ops::overview::trail::Source;
+use pcc_core::SessionName;
+use pcc_repo::views::overview::trail::Source;
+
 use crate::tui::mailbox::{Post, Update};
 use crate::tui::state::State;
 use crate::tui::steps;

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
+use pcc_core::SessionName;
+use pcc_core::error::Result;
+use pcc_repo::project::Project;
+use pcc_repo::views::overview;
 use ratatui::text::Line;
 
 use super::pace::Pace;
-use crate::error::Result;
-use crate::model::SessionName;
-
-use crate::ops::{Project, overview};
 use crate::tui::mailbox::{Post, Update};
 use crate::tui::state::State;
 use crate::tui::view;

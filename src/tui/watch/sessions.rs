@@ -5,9 +5,10 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use pcc_repo::project::Project;
+use pcc_repo::views::overview::Observer;
+
 use super::pace::Pace;
-use crate::ops::Project;
-use crate::ops::overview::Observer;
 use crate::tui::mailbox::{Post, Update};
 
 const PULSE_INTERVAL: Duration = Duration::from_secs(1);

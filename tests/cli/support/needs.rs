@@ -17,7 +17,7 @@ pub fn provide(name: &str) {
     }
     // The lock is held while the script runs, since package managers cannot run side by side.
     let has_succeeded = *OUTCOMES.lock().unwrap().entry(name.to_owned()).or_insert_with(|| {
-        let mut setup = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/setup"));
+        let mut setup = Command::new(project_file("scripts/setup"));
         setup.arg(name).stdin(Stdio::null()).status().is_ok_and(|status| status.success())
     });
     assert!(has_succeeded, "`scripts/setup {name}` failed; its messages are above");
@@ -73,4 +73,10 @@ pub fn provider(name: &str) -> bool {
         }
         other => panic!("no test knows how to look for the provider {other}"),
     }
+}
+
+/// Returns a path from the top of the workspace, whichever crate's tests include this file.
+pub fn project_file(path: &str) -> std::path::PathBuf {
+    let mut folders = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    folders.find(|folder| folder.join("Cargo.lock").exists()).unwrap().join(path)
 }

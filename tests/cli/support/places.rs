@@ -4,7 +4,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -12,15 +12,12 @@ use std::{fs, io, thread};
 
 use serde_json::Value;
 
+pub use super::needs::project_file;
 use super::needs::{self, need};
 
 pub const VENDOR_KEY: &str = "made-up-vendor-key-0123456789";
 /// What `scripts/test-image` makes.
 pub const IMAGE: &str = "git-pcc-test:1";
-
-pub fn project_file(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
 
 /// With nothing of the user's but PATH and the engine's address.
 pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {

@@ -1,0 +1,103 @@
+//! What Claude Code tells a hook, and what that says of the agent. Unknown events and fields are passed over.
+
+use std::path::PathBuf;
+
+use pcc_core::{Activity, decode};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::tool::{Stage, Tool};
+
+#[derive(Deserialize)]
+pub struct Event {
+    hook_event_name: String,
+    session_id: String,
+    pub cwd: Option<PathBuf>,
+    pub transcript_path: Option<PathBuf>,
+    source: Option<String>,
+    notification_type: Option<String>,
+    /// Set when a subagent acts.
+    agent_id: Option<String>,
+    #[serde(flatten)]
+    pub tool: Tool,
+}
+
+/// Whether an id is safe as a file name and as an argument.
+pub fn is_conversation_id(id: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    (1..=100).contains(&id.len()) && !id.starts_with('-') && id.bytes().all(is_allowed)
+}
+
+impl Event {
+    pub fn parse(input: &[u8]) -> Option<Self> {
+        decode::json(input.strip_prefix(b"\xef\xbb\xbf").unwrap_or(input)).ok()
+    }
+
+    pub fn stage(&self) -> Option<Stage> {
+        match &*self.hook_event_name {
+            "PreToolUse" => Some(Stage::Before),
+            "PostToolUse" => Some(Stage::After),
+            _ => None,
+        }
+    }
+
+    /// Those that its tool is about to write, or has written.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.stage().map(|_| self.tool.files()).unwrap_or_default()
+    }
+
+    /// Whether a hook's context gets to the model, and to the main agent rather than a passing subagent.
+    pub fn reaches_the_agent(&self) -> bool {
+        self.agent_id.is_none()
+            && (self.stage().is_some()
+                || matches!(&*self.hook_event_name, "SessionStart" | "UserPromptSubmit"))
+    }
+
+    pub fn context(&self, text: &str) -> String {
+        json!({ "hookSpecificOutput": { "hookEventName": self.hook_event_name, "additionalContext": text } }).to_string()
+    }
+
+    pub fn denial(&self, reason: &str) -> String {
+        let output = json!({ "hookEventName": self.hook_event_name, "permissionDecision": "deny", "permissionDecisionReason": reason });
+        json!({ "hookSpecificOutput": output }).to_string()
+    }
+
+    pub fn conversation(&self) -> Option<&str> {
+        is_conversation_id(&self.session_id).then_some(&self.session_id)
+    }
+
+    /// `None` for an event that says nothing of it.
+    pub fn activity(&self, before: Option<Activity>) -> Option<Activity> {
+        match &*self.hook_event_name {
+            "SessionStart" if self.source.as_deref() == Some("compact") => {
+                before.or(Some(Activity::Working))
+            }
+            "SessionStart" | "Stop" | "StopFailure" => Some(Activity::Idle),
+            // A subagent in the background goes on after the turn has ended.
+            "PreToolUse" | "PostToolUse" | "PostToolUseFailure"
+                if self.agent_id.is_some() && before == Some(Activity::Idle) =>
+            {
+                before
+            }
+            "UserPromptSubmit" | "PreToolUse" | "PostToolUse" | "PostToolUseFailure" => {
+                Some(Activity::Working)
+            }
+            "PermissionRequest" => Some(Activity::NeedsYou),
+            "Notification" => match self.notification_type.as_deref() {
+                Some("permission_prompt" | "elicitation_dialog") | None => Some(Activity::NeedsYou),
+                Some("idle_prompt") => Some(Activity::Idle),
+                Some(_) => None,
+            },
+            "SessionEnd" => Some(Activity::Ended),
+            _ => None,
+        }
+    }
+
+    pub fn begins_a_turn(&self) -> bool {
+        self.hook_event_name == "UserPromptSubmit"
+    }
+
+    pub fn ends_a_turn(&self) -> bool {
+        matches!(&*self.hook_event_name, "Stop" | "StopFailure" | "SessionEnd")
+    }
+}

@@ -1,0 +1,82 @@
+//! What must hold of all that is read from agents, models and task files, whatever the input.
+
+use pcc_core::invariants::{fields, pieces, saved_otherwise};
+use pcc_core::{Entry, Outcome, is_safe_relative_path};
+use serde_json::Value;
+
+use crate::event::Event;
+use crate::meter::{Meter, Order};
+use crate::prices::{Price, Prices};
+use crate::stream::{MAX_SAID, Reader, judge};
+use crate::tool::MAX_GROWTH;
+use crate::{Agent, plan, prompt, tasks};
+
+pub fn events(input: &[u8]) {
+    for agent in [Agent::default(), Agent::Codex, Agent::Gemini] {
+        let mut reader = Reader::new(agent, "/workspace".as_ref());
+        for event in String::from_utf8_lossy(input).lines().flat_map(|line| reader.read(line)) {
+            let most = if matches!(event, pcc_core::Event::Said { .. }) { MAX_SAID } else { 501 };
+            let entry = Entry { elapsed_ms: 0, cost_usd: None, event };
+            let logged = serde_json::to_value(&entry).unwrap();
+            let mut texts = logged.as_object().unwrap().values().filter_map(Value::as_str);
+            assert!(texts.all(|text| text.trim_end().chars().count() <= most));
+            assert_eq!(serde_json::from_value::<Entry>(logged).unwrap(), entry);
+        }
+        let (outcome, detail) = judge(1, &reader);
+        assert!(outcome != Outcome::Success && detail.is_none_or(|it| it.chars().count() <= 301));
+        assert!(judge(0, &reader).0 != Outcome::Success || reader.conclusion.is_some());
+    }
+}
+
+/// The input is an event, and the file that it is about.
+pub fn hook(input: &[u8]) {
+    let [json, file] = fields(input);
+    let Some(event) = Event::parse(json.as_bytes()) else { return };
+    let is_a_name = |id: &str| is_safe_relative_path(id.as_ref()) && !id.contains(['/', ' ']);
+    assert!(event.conversation().is_none_or(|id| is_a_name(id) && !id.starts_with('-')));
+    assert!(event.stage().is_some() || event.files().is_empty());
+    let answer: Value = serde_json::from_str(&event.context(&file)).unwrap();
+    assert_eq!(answer["hookSpecificOutput"]["additionalContext"], file);
+    let after = event.tool.texts(file.as_bytes()).map(|[_, after]| after);
+    for text in after.into_iter().chain(event.tool.text_before(file.as_bytes())) {
+        assert!(
+            text.len() <= json.len() + file.len() + MAX_GROWTH && str::from_utf8(&text).is_ok()
+        );
+    }
+}
+
+/// The input serves as a model's response, and as the request for it.
+pub fn meter(input: &[u8]) {
+    let order = Order::read("", input);
+    let price = Price { input: 3.0, output: 15.0, cache_read: Some(0.3), ..Price::default() };
+    for read in [Meter::read_events, Meter::read_whole] {
+        let cost = |pieces: &mut dyn Iterator<Item = &[u8]>| {
+            let mut meter = Meter::new();
+            pieces.for_each(|piece| read(&mut meter, piece));
+            meter.finish();
+            meter.cost(&order, price, &Prices::default())
+        };
+        let whole = cost(&mut [input].into_iter());
+        assert_eq!(cost(&mut pieces(input)), whole);
+        assert!([whole, order.most(price)].iter().all(|it| (0.0..1e9).contains(it)));
+    }
+}
+
+/// The input serves as a list of tasks, and as a plan.
+pub fn task_file(input: &[u8]) {
+    let Ok(text) = prompt::from_bytes(input, "it") else { return };
+    let parse = |text: &str| tasks::parse(text).map_err(|error| error.message);
+    let parsed = parse(&text);
+    for bytes in saved_otherwise(&text) {
+        assert_eq!(parse(&prompt::from_bytes(&bytes, "it").unwrap()), parsed);
+    }
+    // Nothing is made up, repeated or put out of order.
+    let mut written = text.chars();
+    for task in parsed.iter().flat_map(|file| &file.tasks) {
+        assert!(!task.prompt.is_empty());
+        assert!(task.prompt.chars().all(|letter| written.any(|it| it == letter)));
+    }
+    if let Ok((title, prompt)) = plan::focus(&text, "2") {
+        assert!(prompt.contains(&title) && prompt.lines().skip(1).all(|it| text.contains(it)));
+    }
+}

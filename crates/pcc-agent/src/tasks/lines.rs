@@ -1,0 +1,223 @@
+//! Says what each line of a task file is: a list item, a heading, code, and so on.
+//!
+//! People indent and mark their lists more freely than Markdown allows. So the Markdown parser is
+//! given each line without its indentation and with a standard bullet, and decides only what the line
+//! is. How lines nest is decided by the indentation as it was typed.
+
+use pcc_core::error::{Error, Result};
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
+
+use crate::markdown::{self, LineIndex, unclear};
+
+const TAB_WIDTH: usize = 4;
+/// Bullets that word processors and chat programs make. The last is Word's, from its Symbol font.
+const BULLETS: [char; 14] =
+    ['•', '◦', '▪', '▫', '‣', '⁃', '∙', '·', '●', '○', '■', '・', '➤', '\u{f0b7}'];
+/// The keys of front matter whose values are often several words.
+const WORDY_KEYS: [&str; 8] =
+    ["title", "description", "summary", "name", "author", "tags", "date", "project"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Blank,
+    /// An HTML comment, or front matter.
+    Comment,
+    Text,
+    Item,
+    /// Its level, from 1 to 6.
+    Heading(usize),
+    /// One line of text above a line of `-`, which may be meant as a heading or as a rule.
+    AboveDashes,
+    Rule,
+    Quote,
+    Table,
+    /// The opening fence of a code block.
+    Fence,
+    /// The rest of a code block.
+    Code,
+}
+
+pub struct Line<'a> {
+    /// Its place in the file, from zero.
+    pub index: usize,
+    pub typed: &'a str,
+    /// In columns.
+    pub indent: usize,
+    pub kind: Kind,
+    /// The number in front of an item of a numbered list.
+    pub numeral: Option<usize>,
+    /// The line without its indentation, and without the bullet of an item.
+    pub text: &'a str,
+}
+
+impl Line<'_> {
+    pub fn unclear(&self, problem: &str, hint: &str) -> Error {
+        unclear(self.index, self.typed, problem, hint)
+    }
+}
+
+pub fn read(file: &str) -> Result<Vec<Line<'_>>> {
+    let mut lines = Vec::from_iter(file.lines().enumerate().map(|(at, it)| read_line(at, it)));
+    mark_front_matter(file, &mut lines)?;
+    let standard = String::from_iter(lines.iter().map(|line| standard_form(line) + "\n"));
+    let index = LineIndex::new(&standard);
+    let mut depth = 0;
+    for (event, range) in Parser::new_ext(&standard, Options::ENABLE_TABLES).into_offset_iter() {
+        match event {
+            Event::Start(tag) => {
+                if depth == 0 {
+                    mark_block(&tag, &standard[range.clone()], &mut lines[index.lines_of(&range)])?;
+                }
+                depth += 1;
+            }
+            Event::End(_) => depth -= 1,
+            Event::Rule if depth == 0 => lines[index.line_of(range.start)].kind = Kind::Rule,
+            _ => {}
+        }
+    }
+    Ok(lines)
+}
+
+fn read_line(index: usize, typed: &str) -> Line<'_> {
+    // Files that were joined or pasted have byte order marks and zero-width spaces at the starts of lines.
+    let is_invisible = |letter| matches!(letter, '\u{feff}' | '\u{200b}');
+    let text = typed.trim_matches(|letter: char| letter.is_whitespace() || is_invisible(letter));
+    let margin = typed.chars().take_while(|it| it.is_whitespace() || is_invisible(*it));
+    let indent = margin.fold(0, |column, letter| match letter {
+        '\t' => (column / TAB_WIDTH + 1) * TAB_WIDTH,
+        '\u{3000}' => column + 2,
+        _ if is_invisible(letter) => column,
+        _ => column + 1,
+    });
+    let kind = if text.is_empty() { Kind::Blank } else { Kind::Text };
+    let line = Line { index, typed, indent, kind, numeral: None, text };
+    match item(text) {
+        Some((numeral, text)) => Line { kind: Kind::Item, numeral, text, ..line },
+        None if markdown::checkbox(text).is_some() => Line { kind: Kind::Item, ..line },
+        None => line,
+    }
+}
+
+/// The numeral and the text of a list item.
+fn item(line: &str) -> Option<(Option<usize>, &str)> {
+    if line.chars().all(|it| "-*–—− \t".contains(it)) {
+        return None;
+    }
+    if let Some(rest) = line.strip_prefix(BULLETS) {
+        return Some((None, rest.trim_start()));
+    }
+    let (digits, after_digits) = line.split_at(line.find(|it: char| !it.is_ascii_digit())?);
+    let rest = if digits.is_empty() {
+        line.strip_prefix('\\').unwrap_or(line).strip_prefix(['-', '*', '+', '–', '—', '−'])?
+    } else {
+        after_digits.strip_prefix(['.', ')'])?
+    };
+    // Without the space, it could be "-v is broken" or "3.5 is too slow".
+    let is_an_item = rest.is_empty()
+        || rest.starts_with(char::is_whitespace)
+        || rest.starts_with("~~")
+        || markdown::checkbox(rest).is_some()
+        || !digits.is_empty() && rest.starts_with(char::is_uppercase);
+    is_an_item.then(|| (digits.parse().ok(), rest.trim_start()))
+}
+
+fn standard_form(line: &Line) -> String {
+    match line.kind {
+        Kind::Comment => String::new(),
+        Kind::Item => format!("- {}", line.text),
+        // A block of HTML would take in the tasks below it, so a tag is left as text.
+        _ if line.text.starts_with('<') && !line.text.starts_with("<!--") => {
+            format!("\\{}", line.text)
+        }
+        _ => line.text.replacen('\u{a0}', " ", 1),
+    }
+}
+
+/// Front matter counts only at the top, and only with keys: otherwise it is a task between two rules.
+fn mark_front_matter(file: &str, lines: &mut [Line]) -> Result<()> {
+    let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
+        | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS;
+    let first = Parser::new_ext(file, options).into_offset_iter().next();
+    let Some((Event::Start(Tag::MetadataBlock(_)), range)) = first else { return Ok(()) };
+    let block = &mut lines[LineIndex::new(file).lines_of(&range)];
+    let Some(first) = block.get(1).filter(|line| line.kind == Kind::Text) else { return Ok(()) };
+    let Some((key, value)) = first.text.split_once([':', '=']) else { return Ok(()) };
+    if key.trim().contains(' ') {
+        return Ok(());
+    }
+    if value.trim().contains(' ') && !WORDY_KEYS.contains(&key.trim().to_lowercase().as_str()) {
+        return Err(first.unclear(
+            "could be a task or front matter",
+            "remove the rule above it if it is a task, or else begin the front matter with a title",
+        ));
+    }
+    for line in block {
+        line.kind = Kind::Comment;
+    }
+    Ok(())
+}
+
+/// `lines` are those of one outermost block, and `source` is the block as the parser saw it.
+fn mark_block(tag: &Tag, source: &str, lines: &mut [Line]) -> Result<()> {
+    match tag {
+        Tag::Heading { level, .. } => mark_heading(*level, lines),
+        Tag::CodeBlock(_) => {
+            if !markdown::is_closed_fence(source) {
+                let problem = "begins a code block that is never closed";
+                return Err(lines[0].unclear(problem, "add the closing fence"));
+            }
+            for line in lines.iter_mut() {
+                line.kind = Kind::Code;
+            }
+            lines[0].kind = Kind::Fence;
+        }
+        Tag::HtmlBlock => mark_comment(source, lines)?,
+        // Markdown lets a quote or a table go on in plain lines, which here may be tasks.
+        Tag::BlockQuote(_) => {
+            for line in lines.iter_mut().filter(|line| line.text.starts_with('>')) {
+                line.kind = Kind::Quote;
+            }
+        }
+        Tag::Table(_) => {
+            for line in lines.iter_mut().filter(|line| line.text.contains('|')) {
+                line.kind = Kind::Table;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn mark_heading(level: HeadingLevel, lines: &mut [Line]) {
+    match lines {
+        [only] => only.kind = Kind::Heading(level as usize),
+        [title, underline] => {
+            let is_fitted = title.text.chars().count().abs_diff(underline.text.len()) <= 1;
+            title.kind = if level == HeadingLevel::H1 || is_fitted {
+                Kind::Heading(level as usize)
+            } else {
+                Kind::AboveDashes
+            };
+            underline.kind = Kind::Rule;
+        }
+        // Several lines above a rule are tasks, though Markdown makes one heading of them.
+        [.., underline] => underline.kind = Kind::Rule,
+        [] => {}
+    }
+}
+
+fn mark_comment(source: &str, lines: &mut [Line]) -> Result<()> {
+    let Some((_, after)) = source.split_once("-->") else {
+        return Err(lines[0].unclear("begins a comment that is never closed", "end it with -->"));
+    };
+    let after = after.trim();
+    let is_another_comment = after.starts_with("<!--") && after.ends_with("-->");
+    if !after.is_empty() && !is_another_comment {
+        return Err(lines[lines.len() - 1]
+            .unclear("has text after a comment", "put the comment on a line of its own"));
+    }
+    for line in lines {
+        line.kind = Kind::Comment;
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! Reads a list of tasks: one a line, or a Markdown list. It never guesses: a line that may or may not
+//! be meant to run is an error that names it.
+
+mod entry;
+mod headings;
+mod lines;
+mod marks;
+mod outline;
+#[cfg(test)]
+mod tests;
+
+use pcc_core::SessionName;
+use pcc_core::error::{Error, Result};
+use pcc_core::terminal::excerpt;
+
+use crate::prompt;
+use marks::Marks;
+use outline::Found;
+
+const MAX_LINES: usize = 50_000;
+
+#[derive(Debug, PartialEq)]
+pub struct Listed {
+    pub prompt: String,
+    pub name: Option<String>,
+    pub after: Option<After>,
+    /// Its line in the task file, from 1.
+    pub line: Option<usize>,
+}
+
+/// What a task builds on.
+#[derive(Debug, PartialEq)]
+pub enum After {
+    /// A task or a session as the user named it.
+    Named(String),
+    /// An open task of the same file, by its place among those, from zero.
+    Open(usize),
+    /// A task of the same file that is done, by the name that its session would have.
+    Done(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct TaskFile {
+    /// Those that are not done.
+    pub tasks: Vec<Listed>,
+    pub warnings: Vec<String>,
+}
+
+/// A task that was given as an argument. Only its first line may have marks.
+pub fn from_argument(text: &str) -> Result<Listed> {
+    let text = text.trim();
+    let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+    let mut marks = Marks::default();
+    let first = marks.take_from(first);
+    if marks::has_a_stray(first) {
+        let message = format!("the task {:?} has a mark that cannot be read", excerpt(first, 80));
+        return Err(Error::usage(message).hint(marks::HINT));
+    }
+    let prompt = format!("{first}{rest}").trim().to_owned();
+    if prompt.is_empty() {
+        return Err(Error::usage("a task is empty").hint("say what the agent should do"));
+    }
+    Ok(Listed { prompt, name: marks.name, after: marks.after.map(After::Named), line: None })
+}
+
+pub fn parse(text: &str) -> Result<TaskFile> {
+    if text.lines().nth(MAX_LINES).is_some() {
+        return Err(Error::usage(format!("the task file has more than {MAX_LINES} lines"))
+            .hint("commit the long texts, and name their files in short tasks"));
+    }
+    let read = || {
+        let lines = lines::read(text)?;
+        let outline = outline::read(&lines)?;
+        let references = References::new(&outline.tasks);
+        let mut tasks = Vec::new();
+        for task in outline.tasks.iter().filter(|it| !it.content.is_done) {
+            tasks.push(Listed {
+                prompt: task.content.prompt.clone(),
+                name: task.content.marks.name.clone(),
+                after: references.after(task)?,
+                line: Some(task.line.index + 1),
+            });
+        }
+        let warnings = outline.introductions.first().map(|first| {
+            let numbers = outline.introductions.iter().map(|it| (it.index + 1).to_string());
+            format!(
+                "text that introduces a list is sent to no agent: {:?} (line {})",
+                excerpt(first.text, 60),
+                pcc_core::units::some_of(&Vec::from_iter(numbers))
+            )
+        });
+        Ok(TaskFile { tasks, warnings: Vec::from_iter(warnings) })
+    };
+    read().map_err(|error: Error| error.during("the task file is unclear"))
+}
+
+/// Finds the task that an `(after: …)` means, among those that are open and those that are done.
+struct References<'a> {
+    all: &'a [Found<'a>],
+    /// The place in `all` of each open task.
+    open: Vec<usize>,
+    /// The name that each task's session would have.
+    names: Vec<String>,
+    /// False also for a list whose items all have the same numeral, as Markdown allows.
+    has_numerals: bool,
+}
+
+impl<'a> References<'a> {
+    fn new(all: &'a [Found<'a>]) -> Self {
+        let name = |task: &Found| {
+            let derived =
+                || SessionName::from_text(prompt::title(&task.content.prompt)).to_string();
+            task.content.marks.name.clone().unwrap_or_else(derived)
+        };
+        Self {
+            all,
+            open: (0..all.len()).filter(|at| !all[*at].content.is_done).collect(),
+            names: all.iter().map(name).collect(),
+            has_numerals: all.iter().any(|it| it.line.numeral != all[0].line.numeral),
+        }
+    }
+
+    fn after(&self, task: &Found) -> Result<Option<After>> {
+        let Some(wanted) = &task.content.marks.after else { return Ok(None) };
+        let is_named = |at: &usize| self.names[*at].eq_ignore_ascii_case(wanted);
+        if self.open.iter().any(is_named) {
+            return Ok(Some(After::Named(wanted.clone())));
+        }
+        let place = match ((0..self.all.len()).find(is_named), wanted.parse()) {
+            (None, Ok(number)) => self.numbered(task, number)?,
+            (done, _) => done,
+        };
+        Ok(Some(match place {
+            None => After::Named(wanted.clone()),
+            Some(at) => match self.open.binary_search(&at) {
+                Ok(among_open) => After::Open(among_open),
+                Err(_) => After::Done(self.names[at].clone()),
+            },
+        }))
+    }
+
+    /// `None` if the file has no task of that number, which may then be a session's name.
+    fn numbered(&self, task: &Found, number: usize) -> Result<Option<usize>> {
+        let unclear = |problem: &str| {
+            let hint = "give the other task a (name: NAME), and write (after: NAME) here";
+            Err(task.line.unclear(&format!("is to follow task {number}, {problem}"), hint))
+        };
+        let place = number.checked_sub(1).filter(|at| *at < self.all.len());
+        if self.has_numerals {
+            let has_it = |at: &usize| self.all[*at].line.numeral == Some(number);
+            return match Vec::from_iter((0..self.all.len()).filter(has_it))[..] {
+                [only] => Ok(Some(only)),
+                [] if place.is_none() => Ok(None),
+                [] => unclear("but no item has that number"),
+                _ => unclear("but several items have that number"),
+            };
+        }
+        match place {
+            Some(at) if self.open.get(at) != Some(&at) => {
+                unclear("but which that is depends on whether the ticked tasks are counted")
+            }
+            _ => Ok(place),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Reads the file in which Claude Code keeps a conversation. Only ever reads it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use memchr::memmem::find;
+use pcc_core::decode;
+use pcc_core::process::bounded;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::claude;
+use crate::event::is_conversation_id;
+use crate::meter::{Meter, Order};
+use crate::prices::Prices;
+
+fn lines(path: &Path) -> impl Iterator<Item = Vec<u8>> {
+    bounded::open(path).into_iter().flat_map(bounded::lines)
+}
+
+fn changed_at(file: &fs::Metadata) -> Option<jiff::Timestamp> {
+    file.modified().ok()?.try_into().ok()
+}
+
+fn is_message(line: &[u8]) -> bool {
+    find(line, br#""type":"user""#).or_else(|| find(line, br#""type":"assistant""#)).is_some()
+}
+
+/// Claude Code cannot resume a conversation in which nothing was said.
+pub fn has_messages(path: &Path) -> bool {
+    lines(path).any(|line| is_message(&line))
+}
+
+pub fn all_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
+}
+
+/// The first things that the user said.
+pub fn prompts(path: &Path, most: usize) -> Vec<String> {
+    let prompt = |line: Vec<u8>| {
+        find(&line, br#""type":"user""#)?;
+        let entry: Value = decode::json(&line).ok()?;
+        let content = &entry["message"]["content"];
+        let text = content.as_str().or(content[0]["text"].as_str())?;
+        // Claude Code's own notes and slash commands are in tags.
+        (entry["type"] == "user" && entry["isMeta"] != true && !text.starts_with('<'))
+            .then(|| text.to_owned())
+    };
+    lines(path).filter_map(prompt).take(most).collect()
+}
+
+/// The name of the folder in which Claude Code keeps the conversations of a working folder.
+pub fn folder_name(cwd: &Path) -> String {
+    cwd.to_string_lossy().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
+}
+
+pub fn folder(cwd: &Path) -> Option<PathBuf> {
+    Some(claude::config_dir()?.join("projects").join(folder_name(cwd)))
+}
+
+/// The newest conversation that took place in a folder since a moment.
+pub fn newest_in(cwd: &Path, since: Option<jiff::Timestamp>) -> Option<String> {
+    // Names such as a.b and a-b share one folder.
+    let its_own = format!(r#""cwd":{}"#, Value::from(cwd.to_str()?));
+    let is_its_own = |path: &PathBuf| {
+        lines(path)
+            .find(|line| is_message(line))
+            .is_some_and(|line| find(&line, its_own.as_bytes()).is_some())
+    };
+    let files = fs::read_dir(folder(cwd)?).ok()?.flatten();
+    let mut files: Vec<_> =
+        files.filter_map(|file| Some((changed_at(&file.metadata().ok()?)?, file.path()))).collect();
+    files.sort();
+    let (_, path) = files
+        .iter()
+        .rfind(|(at, path)| since.is_none_or(|since| *at >= since) && is_its_own(path))?;
+    path.file_name()?
+        .to_str()?
+        .strip_suffix(".jsonl")
+        .filter(|id| is_conversation_id(id))
+        .map(str::to_owned)
+}
+
+/// A conversation's cost, as far as its transcript has been read. Claude Code writes its own total only
+/// when it exits, so later responses are priced by their tokens.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    read_up_to: u64,
+    dollars: f64,
+    /// A response has a line for each of its parts. This is the last one's id and price.
+    last: (String, f64),
+    has_unknown_price: bool,
+    /// Each subagent has a transcript of its own. These are their tallies, by file name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    subagents: BTreeMap<String, Tally>,
+    /// The time of the first response after Claude Code's last total. That total includes what
+    /// subagents spent before this time.
+    #[serde(default)]
+    counting_since: Option<jiff::Timestamp>,
+}
+
+impl Tally {
+    pub fn dollars(&self) -> Option<f64> {
+        let all = || self.subagents.values().chain([self]);
+        let is_known = self.read_up_to > 0 && all().all(|it| !it.has_unknown_price);
+        is_known.then(|| all().map(|it| it.dollars).sum())
+    }
+
+    pub fn catch_up(&mut self, transcript: &Path) {
+        self.read_new_lines(transcript, None);
+        let Some(since) = self.counting_since else { return };
+        let folder = transcript.with_extension("").join("subagents");
+        for file in WalkDir::new(folder).into_iter().flatten() {
+            if file.path().extension().is_some_and(|ending| ending == "jsonl") {
+                let name = file.file_name().to_string_lossy().into_owned();
+                let tally = self.subagents.entry(name).or_default();
+                tally.read_new_lines(file.path(), Some(since));
+            }
+        }
+    }
+
+    /// Responses before `counted_until` are passed over, since a total already includes them.
+    fn read_new_lines(&mut self, transcript: &Path, counted_until: Option<jiff::Timestamp>) {
+        let Ok(mut file) = bounded::open(transcript) else { return };
+        if file.metadata().is_ok_and(|found| found.len() < self.read_up_to) {
+            *self = Self::default();
+        }
+        if let Err(error) = file.seek(SeekFrom::Start(self.read_up_to)) {
+            tracing::debug!(%error, ?transcript, "cannot read on in a transcript");
+            return;
+        }
+        let is_whole = |line: &Vec<u8>| line.ends_with(b"\n") || line.len() == bounded::MAX_LINE;
+        for line in bounded::lines(file).take_while(is_whole) {
+            self.read_up_to += line.len() as u64;
+            self.count(&line, counted_until);
+        }
+    }
+
+    fn count(&mut self, line: &[u8], counted_until: Option<jiff::Timestamp>) {
+        if find(line, br#""usage""#).or_else(|| find(line, br#""cost-state""#)).is_none() {
+            return;
+        }
+        let entry: Value = decode::json(line).unwrap_or_default();
+        let written_at = entry["timestamp"].as_str().and_then(|time| time.parse().ok());
+        if entry["type"] == "cost-state" {
+            if let Some(total) = entry["totalCostUSD"].as_f64() {
+                *self = Self { read_up_to: self.read_up_to, dollars: total, ..Self::default() };
+            }
+        } else if entry["type"] == "assistant" && entry["message"]["model"] != "<synthetic>" {
+            let is_counted = written_at.zip(counted_until).is_some_and(|(at, until)| at < until);
+            if !is_counted {
+                self.counting_since = self.counting_since.or(written_at);
+                self.add_response(&entry["message"]);
+            }
+        }
+    }
+
+    fn add_response(&mut self, message: &Value) {
+        let prices = Prices::at_hand();
+        let mut meter = Meter::new();
+        meter.take(message);
+        let price = meter.model.as_deref().and_then(|model| prices.of(model));
+        self.has_unknown_price |= price.is_none();
+        let cost = price.map_or(0.0, |price| meter.cost(&Order::default(), price, prices));
+        let id = message["id"].to_string();
+        if id == self.last.0 {
+            self.dollars -= self.last.1;
+        }
+        self.dollars += cost;
+        self.last = (id, cost);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn subagents_count_until_a_total_includes_them() {
+        let folder = tempfile::tempdir().unwrap();
+        let main = folder.path().join("id.jsonl");
+        let subagent = folder.path().join("id/subagents/agent-a.jsonl");
+        fs::create_dir_all(subagent.parent().unwrap()).unwrap();
+        let response = |second: u32| {
+            let usage = serde_json::json!({ "input_tokens": 1_000_000 });
+            serde_json::json!({
+                "type": "assistant",
+                "timestamp": format!("2026-01-01T00:00:0{second}Z"),
+                "message": { "id": second, "model": "claude-haiku-4-5", "usage": usage },
+            })
+        };
+        let total = serde_json::json!({ "type": "cost-state", "totalCostUSD": 7.5 });
+        let mut tally = Tally::default();
+        for (path, line, dollars) in [
+            (&main, response(1), 1.0),
+            (&subagent, response(2), 2.0),
+            (&main, total, 7.5),
+            (&main, response(3), 8.5),
+            (&subagent, response(4), 9.5),
+        ] {
+            let mut file = fs::File::options().create(true).append(true).open(path).unwrap();
+            writeln!(file, "{line}").unwrap();
+            tally.catch_up(&main);
+            assert_eq!(tally.dollars(), Some(dollars), "{line}");
+        }
+    }
+
+    #[test]
+    fn each_response_counts_once_and_the_agents_own_total_wins() {
+        let (mut file, mut tally) = (tempfile::NamedTempFile::new().unwrap(), Tally::default());
+        let said = |id: &str, model: &str| {
+            let usage = r#"{"input_tokens":1000000}"#;
+            format!(
+                r#"{{"type":"assistant","message":{{"id":"{id}","model":"{model}","usage":{usage}}}}}"#
+            )
+        };
+        let known = |id| said(id, "claude-haiku-4-5");
+        for (text, dollars) in [
+            (known("a") + "\n" + &known("a") + "\n", Some(1.0)),
+            (known("b"), Some(1.0)),
+            ("\n".to_owned(), Some(2.0)),
+            (said("c", "unheard-of") + "\n", None),
+            ("{\"type\":\"cost-state\",\"totalCostUSD\":7.5}\n".to_owned(), Some(7.5)),
+            (known("d") + "\n", Some(8.5)),
+        ] {
+            file.write_all(text.as_bytes()).unwrap();
+            tally.catch_up(file.path());
+            assert_eq!(tally.dollars(), dollars, "{text}");
+        }
+    }
+}

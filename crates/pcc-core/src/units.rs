@@ -1,0 +1,188 @@
+//! Durations and sizes, as people type and read them.
+
+use std::time::Duration;
+
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// A bare number is minutes.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let parsed = match text.parse::<f64>() {
+        Ok(minutes) => Duration::try_from_secs_f64(minutes * 60.0).ok(),
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+    };
+    parsed.filter(|duration| !duration.is_zero() && *duration <= YEAR).ok_or_else(|| {
+        "expected a time above zero and up to a year, such as 90s, 45m or 2h".to_owned()
+    })
+}
+
+/// Needs a unit, since 30 would be meant as days and read as minutes.
+pub fn parse_expiry(text: &str) -> Result<Duration, &'static str> {
+    let time = parse_duration(text).ok().filter(|_| text.trim().parse::<f64>().is_err());
+    time.ok_or("expected a time with its unit, up to a year, such as 12h or 30d")
+}
+
+/// Units are powers of 1024, as in Docker.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = match unit {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(1),
+        "m" | "mb" | "mib" => Some(2),
+        "g" | "gb" | "gib" => Some(3),
+        "t" | "tb" | "tib" => Some(4),
+        _ => None,
+    };
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * 1024f64.powi(power));
+    bytes
+        .filter(|bytes| (1.0..1e18).contains(bytes))
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "expected a size such as 512m or 4g".to_owned())
+}
+
+pub fn parse_cpus(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|cpus| (0.01..=4096.0).contains(cpus))
+        .ok_or("expected a number of CPUs, such as 2 or 0.5")
+}
+
+pub fn parse_pids(text: &str) -> Result<u32, &'static str> {
+    text.parse().ok().filter(|pids| *pids >= 32).ok_or("expected a number from 32 up")
+}
+
+pub fn parse_count(text: &str) -> Result<u32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|count| (1..=1000).contains(count))
+        .ok_or("expected a number from 1 to 1000")
+}
+
+pub fn parse_dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse().ok();
+    amount
+        .filter(|amount| (0.0..=1e9).contains(amount))
+        .ok_or("expected US dollars, such as 10 or 0.50")
+}
+
+/// As parts of one.
+pub fn parse_percentages(text: &str) -> Result<Vec<f64>, &'static str> {
+    let part = |word: &str| {
+        word.trim()
+            .trim_end_matches('%')
+            .parse::<f64>()
+            .ok()
+            .filter(|it| (1.0..=100.0).contains(it))
+    };
+    let parts = text
+        .split(',')
+        .filter(|word| !word.trim().is_empty())
+        .map(|word| Some(part(word)? / 100.0));
+    parts.collect::<Option<_>>().ok_or("expected percentages, such as 50,80")
+}
+
+/// How long ago, in one unit.
+pub fn age(then: jiff::Timestamp) -> String {
+    in_one_unit(jiff::Timestamp::now().duration_since(then).as_secs())
+}
+
+/// How long from now, in one unit. A whole hour that began a moment ago is still an hour.
+pub fn until(then: jiff::Timestamp) -> String {
+    let seconds = then.duration_since(jiff::Timestamp::now()).as_secs() + 1;
+    in_one_unit(seconds + seconds / 100)
+}
+
+fn in_one_unit(seconds: i64) -> String {
+    match seconds.max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
+    format!(
+        "{} {}",
+        number.trim_end_matches(".0"),
+        ["B", "KiB", "MiB", "GiB", "TiB"][power as usize]
+    )
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{:.1}s", duration.as_secs_f64()).replace(".0s", "s"),
+        seconds @ 10..3600 => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+        seconds if seconds % 86_400 == 0 => count((seconds / 86_400) as usize, "day"),
+        seconds => humantime::format_duration(Duration::from_secs(seconds / 60 * 60)).to_string(),
+    }
+}
+
+pub fn milliseconds(count: u64) -> String {
+    duration(Duration::from_millis(count))
+}
+
+/// `None` unless any of them is known.
+pub fn total_cost(amounts: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
+    amounts.into_iter().flatten().reduce(|all, one| all + one).map(round_cost)
+}
+
+/// To a millionth of a dollar, so that sums do not show their rounding errors.
+pub fn round_cost(amount: f64) -> f64 {
+    // An empty sum is minus zero.
+    (amount * 1e6).round() / 1e6 + 0.0
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
+/// For example "1 file" or "3 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(items: &[String]) -> String {
+    first_of(items, items.len())
+}
+
+/// The same, where `items` are themselves only some of `total`.
+pub fn first_of(items: &[String], total: usize) -> String {
+    let shown: Vec<String> = items.iter().take(5).map(|item| crate::terminal::line(item)).collect();
+    let more = (total > shown.len()).then(|| format!(" and {} more", total - shown.len()));
+    shown.join(", ") + &more.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        for (text, seconds) in
+            [("60", 3600), ("0.5", 30), ("90s", 90), ("1h 30m", 5400), ("2H", 7200), ("5M", 300)]
+        {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["", "0", "-1", "soon", "inf", "nan", "1e30", "900y"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+        assert_eq!(duration(Duration::from_millis(1500)), "1.5s");
+        assert_eq!(duration(Duration::from_secs(1800)), "30m");
+    }
+
+    #[test]
+    fn sizes() {
+        assert_eq!(parse_size("4g"), Ok(4 << 30));
+        assert_eq!(parse_size("1.5 GiB"), Ok(3 << 29));
+        for text in ["", "0", "-1g", "4x", "g", "1e30"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+        assert_eq!([size(0), size(1536), size(4 << 30)], ["0 B", "1.5 KiB", "4 GiB"]);
+    }
+}

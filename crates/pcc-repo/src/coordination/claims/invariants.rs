@@ -1,0 +1,46 @@
+//! What must hold of a claim's target, whatever is typed.
+
+use std::fs;
+use std::path::Path;
+
+use pcc_core::error::Error;
+use pcc_core::invariants::fields;
+use pcc_core::is_safe_relative_path;
+use pcc_git::Place;
+
+use super::target::{Unknown, parse_in};
+
+thread_local! {
+    static CHECKOUT: (tempfile::TempDir, Place) = {
+        let dir = tempfile::tempdir().unwrap();
+        for file in [".git/HEAD", "src/db.rs", "app/[id]/page", "a\\b/c"] {
+            let file = dir.path().join(file);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "impl Store { fn open() {} }").unwrap();
+        }
+        std::os::unix::fs::symlink("src/db.rs", dir.path().join("link")).unwrap();
+        let place = Place::around(dir.path()).unwrap();
+        (dir, place)
+    };
+}
+
+pub fn target(input: &[u8]) {
+    let parse = |text: &str| {
+        CHECKOUT.with(|(_, Place { root, common_dir, .. })| {
+            let locate = |path: &Path| {
+                let found = Place::locate(common_dir, &root.join(path));
+                found.map(|(_, inside)| inside).ok_or(Error::usage("it is outside"))
+            };
+            parse_in(root, root, locate, text, Unknown::Accepted)
+        })
+    };
+    let [text] = fields(input);
+    let Ok(target) = parse(text.trim_start_matches('/')) else { return };
+    assert!(target.path == "." || is_safe_relative_path(target.path.as_ref()), "{target}");
+    // Or two sessions could both hold it exclusively.
+    assert!(target.overlaps(&target), "{target}");
+    // So that it can be released by what `claims` shows.
+    if text.len() < 400 && !target.path.contains(':') {
+        assert!(parse(&target.to_string()).unwrap().overlaps(&target), "{target}");
+    }
+}

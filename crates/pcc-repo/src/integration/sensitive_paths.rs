@@ -1,0 +1,179 @@
+//! Points out changed files that tools on the host may run or obey without asking.
+
+use std::collections::HashSet;
+use std::path::{Component, Path};
+
+use pcc_core::error::{Error, Result};
+use pcc_core::{Flagged, SessionName, lossy_path, units};
+use pcc_git::{Change, GITLINK, Repo, SYMLINK};
+
+const MAX_FLAGGED: usize = 1000;
+pub const RUNS_IN_CI: &str = "runs in CI once pushed";
+
+/// Each reason, and the file or folder names, in lower case, that give it wherever they stand in a path.
+const NAMES: [(&str, &[&str]); 8] = [
+    (
+        "git hooks",
+        &[
+            ".githooks",
+            ".hooks",
+            "githooks",
+            ".husky",
+            ".huskyrc",
+            ".lefthook",
+            ".lefthook.yaml",
+            ".lefthook.yml",
+            "lefthook.json",
+            "lefthook.toml",
+            "lefthook.yaml",
+            "lefthook.yml",
+            "lefthook-local.yml",
+            ".lintstagedrc",
+            ".lintstagedrc.json",
+            ".overcommit.yml",
+            ".pre-commit-config.yaml",
+            ".pre-commit-config.yml",
+        ],
+    ),
+    ("git's own settings", &[".gitattributes", ".gitconfig", ".gitmodules", ".lfsconfig"]),
+    (
+        "settings, hooks or tools of coding agents",
+        &[".claude", ".claude-plugin", ".codex", ".cursor", ".gemini", ".mcp.json"],
+    ),
+    ("instructions to coding agents", &["agents.md", "claude.local.md", "claude.md", "gemini.md"]),
+    ("git-pcc's settings", &[".pcc", ".pcc.toml", ".worktreeinclude"]),
+    (
+        "read by editors or shells on entering the folder",
+        &[
+            ".devcontainer",
+            ".devcontainer.json",
+            ".dir-locals.el",
+            ".envrc",
+            ".exrc",
+            ".idea",
+            ".mise.toml",
+            "mise.toml",
+            ".nvim.lua",
+            ".vscode",
+            ".zed",
+        ],
+    ),
+    (
+        "package manager settings",
+        &[".cargo", ".npmrc", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", "rust-toolchain.toml"],
+    ),
+    (RUNS_IN_CI, &[".circleci", ".gitlab-ci.yml", "jenkinsfile"]),
+];
+
+pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
+    let links: Vec<&Change> = changes.iter().filter(|change| change.new_mode == SYMLINK).collect();
+    let targets = repo.blobs(links.iter().map(|link| &link.new_id))?;
+    let escaping: HashSet<&Path> = (links.iter().zip(&targets))
+        .filter(|(link, target)| may_escape(&link.path, &pcc_git::path_from(target)))
+        .map(|(link, _)| &*link.path)
+        .collect();
+    let hooks = repo.hooks_setting().map(|dir| Path::new(dir.trim_start_matches("./")));
+    let reason = |change: &Change| match &*change.path {
+        path if escaping.contains(path) => Some("a link that may lead out of the worktree"),
+        _ if change.new_mode == GITLINK => Some("a submodule's commit"),
+        path if hooks
+            .is_some_and(|hooks| !hooks.as_os_str().is_empty() && path.starts_with(hooks)) =>
+        {
+            Some("git hooks")
+        }
+        path if path.ends_with("HEAD") && change.new_mode != 0 => {
+            Some("may make its folder a git repository")
+        }
+        path => reason_by_name(path),
+    };
+    let flagged = |change| {
+        Some(Flagged { reason: reason(change)?.to_owned(), path: lossy_path(&change.path) })
+    };
+    Ok(changes.iter().filter_map(flagged).take(MAX_FLAGGED).collect())
+}
+
+/// For work that is about to leave its session, where the user has not said that they have read these files.
+pub fn refuse_unread(session: &SessionName, flagged: &[Flagged]) -> Result<()> {
+    let Some(first) = flagged.first() else { return Ok(()) };
+    let paths = Vec::from_iter(flagged.iter().map(|it| it.path.clone()));
+    Err(Error::environment(format!(
+        "a sandbox changed {} ({})",
+        units::some_of(&paths),
+        first.reason
+    ))
+    .hint(format!("read that with `git pcc diff {session}`, then give --trust")))
+}
+
+/// Ignores letter case, as the file systems of macOS do.
+fn reason_by_name(path: &Path) -> Option<&'static str> {
+    let path = lossy_path(path).to_lowercase();
+    if [".github/workflows/", ".github/actions/"].iter().any(|dir| path.starts_with(dir)) {
+        return Some(RUNS_IN_CI);
+    }
+    if path.starts_with("hooks/") {
+        return Some("may be git hooks");
+    }
+    NAMES
+        .iter()
+        .find(|(_, names)| path.split('/').any(|part| names.contains(&part)))
+        .map(|(reason, _)| *reason)
+}
+
+/// Whether Claude Code takes hooks, servers or other commands from this path.
+pub(crate) fn is_for_agents(path: &Path) -> bool {
+    path.iter()
+        .any(|part| [".claude", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+fn may_escape(link: &Path, target: &Path) -> bool {
+    let leading_ups = target
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .take_while(|part| *part == Component::ParentDir)
+        .count();
+    // After a name, which may be a link itself, ".." could lead anywhere.
+    let has_later_up =
+        target.components().filter(|part| *part == Component::ParentDir).count() > leading_ups;
+    target.is_absolute()
+        || has_later_up
+        || leading_ups >= link.components().count()
+        || target.iter().any(|part| part.eq_ignore_ascii_case(".git"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_count_at_any_depth_and_in_any_case() {
+        for path in [
+            ".claude/settings.json",
+            "web/.Husky/pre-commit",
+            "a/b/.gitattributes",
+            ".github/workflows/ci.yml",
+        ] {
+            assert!(reason_by_name(Path::new(path)).is_some(), "{path}");
+        }
+        for path in ["src/hooks/use_auth.ts", "docs/claude.txt", ".gitignore"] {
+            assert_eq!(reason_by_name(Path::new(path)), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn links_that_could_leave_are_told_from_those_that_cannot() {
+        for (link, target, escapes) in [
+            ("a", "b", false),
+            ("d/a", "../b", false),
+            ("a", "../b", true),
+            ("d/a", "/etc", true),
+            ("d/a", "x/../y", true),
+            ("a", ".git", true),
+        ] {
+            assert_eq!(
+                may_escape(Path::new(link), Path::new(target)),
+                escapes,
+                "{link} -> {target}"
+            );
+        }
+    }
+}

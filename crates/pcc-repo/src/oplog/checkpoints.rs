@@ -1,0 +1,200 @@
+//! Keeps the last few checkpoints of each run, out of reach of pushes and of other sandboxes.
+//!
+//! While a run lasts, their objects lie in its own folder, where nothing else writes, so that older ones can be
+//! deleted at once. When it ends they move into the snapshot store.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use pcc_core::error::Result;
+use pcc_core::{Kept, Oid, RunId, RunReport, SessionName};
+use pcc_git::{Incoming, Repo};
+use pcc_store::RunDir;
+use serde::{Deserialize, Serialize};
+
+use super::snapshots;
+use crate::project::Project;
+use crate::state::live_agents::Presence;
+use crate::state::manifest::{MANIFEST, Manifest};
+use crate::state::sessions::Session;
+
+/// How many checkpoints a run keeps.
+const MAX_KEPT: usize = 3;
+/// Each checkpoint adds a pack, and git opens them all.
+const MAX_PACKS: usize = 16;
+/// The last part of the name of the ref that has an ended run's last checkpoint.
+const LATEST: &str = "checkpoint";
+/// In a run's folder: a [`Series`] for the repository, under 0, and for each submodule, under its number.
+const LIST: &str = "checkpoints.json";
+
+/// The checkpoints of one repository in a sandbox.
+#[derive(Default, Serialize, Deserialize)]
+struct Series {
+    /// The newest comes first.
+    commits: Vec<Oid>,
+    /// How many packs have arrived since the older checkpoints were last deleted.
+    new_packs: usize,
+    /// How many bytes the packs took right after that.
+    compacted_bytes: u64,
+}
+
+fn load(dir: &RunDir) -> Result<BTreeMap<usize, Series>> {
+    Ok(dir.load(LIST)?.unwrap_or_default())
+}
+
+fn objects_dir(dir: &RunDir, number: usize) -> PathBuf {
+    dir.path().join(format!("checkpoints/{number}"))
+}
+
+fn size_of_packs(objects: &Path) -> u64 {
+    let files = std::fs::read_dir(objects.join("pack")).into_iter().flatten().flatten();
+    files.filter_map(|file| Some(file.metadata().ok()?.len())).sum()
+}
+
+/// The newest checkpoint of an unfinished run.
+pub fn latest(dir: &RunDir) -> Option<Oid> {
+    load(dir).ok()?.remove(&0)?.commits.into_iter().next()
+}
+
+/// Finds a checkpoint of an unfinished run by the name that its ref is going to have. Returns it with a view of the
+/// repository that can read it.
+pub fn find_unfinished(project: &Project, reference: &str) -> Result<Option<(Repo, Oid)>> {
+    for dir in project.state.run_dirs() {
+        let latest = dir.id.reference(LATEST);
+        if reference.starts_with(&latest)
+            && let Some(series) = load(&dir)?.remove(&0)
+        {
+            let mut named = with_ref_names(&latest, series.commits).into_iter();
+            let Some((_, commit)) = named.find(|(name, _)| name == reference) else { break };
+            return Ok(Some((project.repo.also_reading(&[objects_dir(&dir, 0)])?, commit)));
+        }
+    }
+    Ok(None)
+}
+
+/// Imports a checkpoint of the repository with this number. `given` are the commits that the sandbox began with.
+pub fn add(
+    dir: &RunDir,
+    number: usize,
+    repo: &Repo,
+    given: &[Oid],
+    pack: &Path,
+    incoming: &Incoming,
+) -> Result<()> {
+    let objects = objects_dir(dir, number);
+    let view = repo.with_new_objects_in(&objects)?;
+    view.import_pack(pack, incoming)?;
+    let mut all = load(dir)?;
+    let series = all.entry(number).or_default();
+    series.commits.splice(..0, incoming.commits.iter().cloned());
+    series.commits.truncate(MAX_KEPT);
+    series.new_packs += 1;
+    // Waiting until the size has doubled keeps a large file that never changes from being copied each time.
+    let is_due =
+        series.new_packs > MAX_PACKS || size_of_packs(&objects) > 2 * series.compacted_bytes;
+    let kept = series.commits.clone();
+    dir.save(LIST, &all)?;
+    if !is_due {
+        return Ok(());
+    }
+    view.keep_only(&kept, given)?;
+    all.insert(
+        number,
+        Series { commits: kept, new_packs: 0, compacted_bytes: size_of_packs(&objects) },
+    );
+    dir.save(LIST, &all)
+}
+
+/// Whether a ref is that of a run's last checkpoint.
+pub(crate) fn is_latest_ref(name: &str) -> bool {
+    matches!(Vec::from_iter(name.split('/'))[..], ["refs", "pcc", "runs", _, LATEST])
+}
+
+/// Names checkpoints, the newest of which comes first: it gets the ref `latest`, the one before `latest.1`, and so on.
+pub(crate) fn with_ref_names(latest: &str, commits: Vec<Oid>) -> Vec<(String, Oid)> {
+    let name = |age| if age == 0 { latest.to_owned() } else { format!("{latest}.{age}") };
+    commits.into_iter().enumerate().map(|(age, commit)| (name(age), commit)).collect()
+}
+
+/// Copies a run's checkpoints from its folder into the snapshot store.
+pub fn archive(project: &Project, dir: &RunDir) -> Result<()> {
+    let all = load(dir)?;
+    if all.is_empty() {
+        return Ok(());
+    }
+    let Some(manifest) = dir.load::<Manifest>(MANIFEST)? else { return Ok(()) };
+    let repos = manifest.repositories(&project.repo)?;
+    for (number, series) in all {
+        let Some(source) = repos.get(number) else { continue };
+        let view = source.repo.with_new_objects_in(&objects_dir(dir, number))?;
+        let refs = with_ref_names(&dir.id.reference(LATEST), series.commits);
+        source.repo.snapshot_store()?.copy_from(&view, &refs, &source.known)?;
+    }
+    Ok(())
+}
+
+/// The last checkpoint that the store of a repository or submodule has of a run.
+pub fn archived(repo: &Repo, run: &RunId) -> Result<Option<Oid>> {
+    if !repo.has_a_snapshot_store() {
+        return Ok(None);
+    }
+    repo.snapshot_store()?.resolve(&run.reference(LATEST))
+}
+
+/// Archives the checkpoints of a run whose work could not be brought in, and names the last one, if there is one.
+pub fn keep_the_last(project: &Project, run: &RunId) -> Vec<Kept> {
+    let last =
+        archive(project, &project.state.run_dir(run)).and_then(|()| archived(&project.repo, run));
+    let last = last.unwrap_or_else(|error| {
+        tracing::debug!(%error, "the last checkpoint is only in the run's folder");
+        None
+    });
+    let what = "the last checkpoint, which `git pcc show` reads";
+    Vec::from_iter(last.map(|_| Kept::new(what, run.reference(LATEST))))
+}
+
+/// Drops the checkpoints of these runs, but for one that a run's summary has listed as kept.
+pub fn forget(project: &Project, runs: &[RunReport]) -> Result<()> {
+    let is_dropped = |name: &String| {
+        runs.iter().any(|run| {
+            name.starts_with(&run.id.reference(LATEST))
+                && run.kept.iter().all(|kept| kept.reference != *name)
+        })
+    };
+    for store in snapshots::all_stores(project)? {
+        let names = store.refs("refs/pcc/runs")?.into_iter().map(|(name, _)| name);
+        store.delete_refs(&Vec::from_iter(names.filter(is_dropped)))?;
+    }
+    Ok(())
+}
+
+/// The work so far of the sessions that have an unfinished run.
+pub struct WorkSoFar {
+    /// The project, with a repository that can read those commits.
+    pub project: Project,
+    commits: HashMap<SessionName, Oid>,
+}
+
+impl WorkSoFar {
+    pub fn load(project: &Project, presence: &Presence, sessions: &[Session]) -> Result<Self> {
+        let mut commits = HashMap::new();
+        let mut dirs = Vec::new();
+        for session in sessions {
+            let Some(run) = presence.run(session) else { continue };
+            let dir = project.state.run_dir(&run.report.id);
+            if let Some(commit) = latest(&dir) {
+                commits.insert(session.name.clone(), commit);
+                dirs.push(objects_dir(&dir, 0));
+            }
+        }
+        let mut project = project.clone();
+        if !dirs.is_empty() {
+            project.repo = project.repo.also_reading(&dirs)?;
+        }
+        Ok(Self { project, commits })
+    }
+
+    pub fn checkpoint(&self, session: &Session) -> Option<&Oid> {
+        self.commits.get(&session.name)
+    }
+}

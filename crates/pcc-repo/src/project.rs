@@ -1,0 +1,127 @@
+//! The host's side of each feature: a request goes in, a report comes out. Never prints or exits.
+
+use std::path::{Path, PathBuf};
+
+use pcc_core::config::{self, Committed, Settings};
+use pcc_core::error::{Error, Result};
+use pcc_core::process::variable;
+use pcc_git::{Config, Place, Repo};
+use pcc_store::{Lock, StateDir, UserDir, usage};
+
+use crate::oplog::snapshots;
+use crate::transaction::intent;
+
+/// Claude Code, Codex and Gemini CLI set these for the commands that their agents run.
+const AGENT_VARIABLES: [&str; 3] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_CLI"];
+
+/// A repository, with git-pcc's state and settings for it.
+/// Opening one writes nothing, unless a command was cut off or stored data has to be migrated.
+#[derive(Clone)]
+pub struct Project {
+    /// The folder that the command was given.
+    pub dir: PathBuf,
+    pub repo: Repo,
+    pub state: StateDir,
+    pub settings: Settings,
+    /// If an agent gave the command, the id of the worktree in which it did. `None` if the user gave it.
+    pub agent: Option<String>,
+}
+
+impl Project {
+    pub fn open(dir: &Path) -> Result<Self> {
+        Self::as_it_is(dir).inspect(snapshots::migrate_if_due).inspect(intent::settle_if_due)
+    }
+
+    /// For a hook, which may be running inside the very git that mending would wait for.
+    pub fn as_it_is(dir: &Path) -> Result<Self> {
+        Ok(Self::of(Repo::discover(dir)?, dir))
+    }
+
+    /// `None` in a folder where git finds no repository that it will use.
+    pub fn around(dir: &Path) -> Result<Option<Self>> {
+        if dir.is_dir() { Ok(Self::open(dir).ok()) } else { Self::open(dir).map(Some) }
+    }
+
+    /// Those that apply outside any repository.
+    pub fn user_settings() -> Settings {
+        Settings::new(Config::outside_a_repository().unwrap_or_default().entries())
+    }
+
+    /// Whatever the environment says of the current repository.
+    pub fn at(git_dir: &Path) -> Result<Self> {
+        Ok(Self::of(Repo::open(git_dir)?, git_dir))
+    }
+
+    fn of(repo: Repo, dir: &Path) -> Self {
+        let mut settings = Settings::new(repo.config().entries());
+        // Never a session's copy, which an agent may have written.
+        settings.committed = repo
+            .home_checkout()
+            .map_or(Ok(Committed::default()), |home| Committed::read(&home))
+            .map(|mut file| {
+                let is_approved =
+                    |user: UserDir| user.is_approved(repo.common_dir(), &file.guarded());
+                file.is_approved =
+                    !file.guarded().is_empty() && UserDir::find().is_ok_and(is_approved);
+                file
+            });
+        let state = StateDir::of(repo.common_dir());
+        let project = Self { dir: dir.to_owned(), state, repo, settings, agent: None };
+        let is_in_an_agents_shell = AGENT_VARIABLES.iter().any(|name| variable(name).is_some());
+        if is_in_an_agents_shell { project.for_an_agent() } else { project }
+    }
+
+    /// Logs what follows as an agent's doing, which the user's `undo` passes over.
+    pub fn for_an_agent(self) -> Self {
+        let worktree_id = Place::around(&self.dir).map(|place| place.id()).unwrap_or_default();
+        Self { agent: Some(worktree_id), ..self }
+    }
+
+    /// The repository's lock, with nothing left half done that can be put right.
+    pub fn turn(&self) -> Result<Lock> {
+        self.state.lock().inspect(|turn| drop(intent::settle(self, turn)))
+    }
+
+    /// For reading commits that only a snapshot may still have, such as those of a removed session.
+    pub fn with_snapshots(&self) -> Result<Self> {
+        let mut project = self.clone();
+        if self.repo.has_a_snapshot_store() {
+            project.repo = self.repo.snapshot_objects()?;
+        }
+        Ok(project)
+    }
+
+    /// For `stats`.
+    pub fn count(&self, event: usage::Event) {
+        usage::note(self.repo.common_dir(), event);
+    }
+
+    /// The folder that holds the worktrees of new sessions. By default it lies beside the main checkout,
+    /// so that no tool that searches the repository finds the copies.
+    pub fn worktree_root(&self) -> Result<PathBuf> {
+        let main = self.repo.main_checkout();
+        if let Some(root) = self.settings.get(None, config::WORKTREE_ROOT, config::path)? {
+            let name = main.file_name().unwrap_or_default().to_string_lossy();
+            return Ok(main.join(root.to_string_lossy().replace("{repo}", &name)));
+        }
+        let is_bare_name = main.extension().is_some_and(|ending| ending == "git");
+        Ok(if is_bare_name { main.with_extension("pcc") } else { main.with_added_extension("pcc") })
+    }
+
+    /// A path that the user named, from the root of the worktree. It need not exist, and may lead through links,
+    /// or into another worktree.
+    pub fn path_in_worktree(&self, path: &Path) -> Result<PathBuf> {
+        let found = Place::locate(self.repo.common_dir(), &self.dir.join(path));
+        found.map(|(_, inside)| inside).ok_or_else(|| {
+            Error::usage(format!("{} is outside this repository's worktrees", path.display()))
+                .hint("give a path inside one")
+        })
+    }
+
+    /// A file that the user named: in the `-C` folder as git would take it, or else in the current one.
+    pub fn find_file(&self, path: &Path) -> PathBuf {
+        Some(self.dir.join(path))
+            .filter(|inside| path != Path::new("-") && inside.exists())
+            .unwrap_or_else(|| path.to_owned())
+    }
+}

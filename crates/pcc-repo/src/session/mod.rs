@@ -1,0 +1,14 @@
+//! The life of a session: creating it, starting and stopping its agent, and removing it.
+
+pub mod create;
+pub mod lease;
+pub mod plan;
+pub mod ports;
+pub mod pushed;
+pub mod regenerable;
+pub mod remove;
+pub mod salvage;
+pub mod start;
+pub mod stop;
+pub mod sweep;
+pub mod worktree_template;

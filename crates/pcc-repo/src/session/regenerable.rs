@@ -1,0 +1,127 @@
+//! Recognises the ignored files that can be made again: caches, and unchanged copies from the main checkout.
+//! When in doubt, it says that a file cannot be.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use pcc_core::process::bounded;
+use walkdir::WalkDir;
+
+use super::worktree_template::Template;
+use crate::project::Project;
+
+/// The first bytes of a `CACHEDIR.TAG`, as <https://bford.info/cachedir/> specifies them.
+pub const CACHE_TAG_SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
+
+pub const CACHE_TAG: &str = "CACHEDIR.TAG";
+/// The file by which a folder says that it is a Python environment.
+const PYTHON_ENVIRONMENT: &str = "pyvenv.cfg";
+
+/// A folder of such a name is a tool's output if one of these manifests lies beside it.
+const BUILD_FOLDERS: [(&[&str], &[&str]); 7] = [
+    (&["target"], &["Cargo.toml", "pom.xml", "build.sbt"]),
+    (&["build", "dist"], &["package.json", "pyproject.toml", "setup.py"]),
+    (&["build", ".gradle"], &["build.gradle", "build.gradle.kts"]),
+    (&["build"], &["CMakeLists.txt", "meson.build"]),
+    (&[".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".angular"], &["package.json"]),
+    (&[".tox"], &["tox.ini", "pyproject.toml"]),
+    (&["_build"], &["mix.exs", "dune-project"]),
+];
+
+/// The kinds of folder that a tool can make again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cache {
+    /// Installed packages, which people sometimes patch.
+    Packages,
+    /// What only its own tool ever reads or writes.
+    Internal,
+    /// The result of a build, which people may want.
+    BuildOutput,
+}
+
+/// Tells whether a folder is a cache. `is_tagged` says that it has a signed [`CACHE_TAG`].
+pub fn kind_of_cache(
+    folder: &Path,
+    is_tagged: bool,
+    is_file: impl Fn(&Path) -> bool,
+) -> Option<Cache> {
+    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let has_a_manifest = |(names, manifests): &(&[&str], &[&str])| {
+        names.contains(&name) && manifests.iter().any(|it| is_file(&folder.with_file_name(it)))
+    };
+    if name == "node_modules" || is_file(&folder.join(PYTHON_ENVIRONMENT)) {
+        Some(Cache::Packages)
+    } else if name == "__pycache__" || is_tagged {
+        Some(Cache::Internal)
+    } else {
+        BUILD_FOLDERS.iter().any(has_a_manifest).then_some(Cache::BuildOutput)
+    }
+}
+
+/// Whether an ignored path is a cache, or lies in one. `ignored` is all that git lists as ignored in the worktree.
+pub fn is_in_a_cache(root: &Path, path: &Path, ignored: &[PathBuf]) -> bool {
+    // Git lists what is in a folder, and not the folder, when that has a `.gitignore` for all its files.
+    let ignores_itself =
+        |dir: &&Path| !dir.as_os_str().is_empty() && ignored.contains(&dir.join(".gitignore"));
+    let is_marked = |dir: &Path| has_a_cache_marker(&root.join(dir));
+    let folder = root.join(path.components());
+    if path.ancestors().skip(1).filter(ignores_itself).any(is_marked) {
+        return true;
+    } else if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        return false;
+    }
+    kind_of_cache(&folder, is_marked(path), Path::is_file).is_some()
+}
+
+/// Whether a folder says itself that it is a cache or a Python environment.
+fn has_a_cache_marker(folder: &Path) -> bool {
+    let is_signed = |mut tag: File| {
+        let mut start = [0; CACHE_TAG_SIGNATURE.len()];
+        tag.read_exact(&mut start).is_ok() && start == CACHE_TAG_SIGNATURE
+    };
+    folder.join(PYTHON_ENVIRONMENT).is_file()
+        || bounded::open(&folder.join(CACHE_TAG)).is_ok_and(is_signed)
+}
+
+/// Compares a worktree with what `worktree.copyFiles` and `.worktreeinclude` would copy into it today.
+pub struct Copies<'a> {
+    worktree: &'a Path,
+    source: PathBuf,
+    /// The files and folders that are copied, relative to both.
+    paths: HashSet<PathBuf>,
+}
+
+impl<'a> Copies<'a> {
+    /// `None` if there is no source, or the patterns cannot be read.
+    pub fn find(project: &Project, worktree: &'a Path) -> Option<Self> {
+        let source = project.repo.home_checkout()?.canonicalize().ok()?;
+        let paths = Template::read(project).ok()?.paths_to_copy(project, &source).ok()?;
+        let is_another_folder = !source.starts_with(worktree.canonicalize().ok()?);
+        is_another_folder.then(|| Self { worktree, source, paths: paths.into_iter().collect() })
+    }
+
+    /// Whether every file at or under a path is a copy that has the same bytes as its original.
+    pub fn is_unchanged(&self, path: &Path) -> bool {
+        let mut entries = WalkDir::new(self.worktree.join(path.components()))
+            .follow_root_links(false)
+            .into_iter();
+        entries.all(|entry| {
+            entry.is_ok_and(|it| it.file_type().is_dir() || self.has_its_original(it.path()))
+        })
+    }
+
+    fn has_its_original(&self, copy: &Path) -> bool {
+        let Ok(path) = copy.strip_prefix(self.worktree) else { return false };
+        let original = self.source.join(path);
+        // A link on the way could lead back into the worktree that is about to go.
+        let is_reached_directly =
+            original.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir));
+        let size = |file: &Path| fs::symlink_metadata(file).ok().map(|found| found.len());
+        path.ancestors().any(|part| self.paths.contains(part))
+            && is_reached_directly
+            && size(copy) == size(&original)
+            && bounded::have_same_content(copy, &original).unwrap_or(false)
+    }
+}

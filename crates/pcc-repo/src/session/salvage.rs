@@ -1,0 +1,74 @@
+//! Sorts what a snapshot does not hold into what a removal sets aside and what it deletes. Only what is large and can
+//! be made again is deleted.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use pcc_core::error::Result;
+use pcc_core::{config, files, units};
+use pcc_git::Contents;
+
+use super::regenerable::{Copies, is_in_a_cache};
+use crate::project::Project;
+use crate::state::sessions::Session;
+
+/// Paths are relative to the worktree.
+#[derive(Default)]
+pub struct Salvage {
+    /// Ignored files, large untracked files, and every repository inside the worktree.
+    pub kept: Vec<PathBuf>,
+    /// Tracked files that may hold more than git stores, as a notebook does its output.
+    pub filtered: Vec<PathBuf>,
+    /// Large caches, which their tools make again.
+    pub caches: Vec<PathBuf>,
+    /// Large copies from the main checkout that nobody has changed.
+    pub copies: Vec<PathBuf>,
+}
+
+/// An ignored file or folder of up to this many bytes is kept, even if it could be made again.
+pub fn always_kept_size(project: &Project) -> Result<u64> {
+    project.settings.value(None, config::KEEP_IGNORED, units::parse_size)
+}
+
+pub fn sort(project: &Project, session: &Session, contents: &Contents) -> Result<Salvage> {
+    if !session.checkout.is_present {
+        return Ok(Salvage::default());
+    }
+    let root = &session.checkout.path;
+    let limit = always_kept_size(project)?;
+    // Git passes over a folder that it cannot read, and over a repository in a tracked or ignored one.
+    let dot_gits = files::find_named(root, ".git").map_err(|error| {
+        error
+            .during(format_args!("cannot save {}, so it stays", session.name))
+            .hint("make that folder readable, or delete it")
+    })?;
+    let is_large = |path: &PathBuf| {
+        !root.join(path).join(".git").exists() && files::is_larger_than(&root.join(path), limit)
+    };
+    let (large, mut kept): (Vec<_>, Vec<_>) = contents.ignored.iter().cloned().partition(is_large);
+    let (mut caches, mut copies): (Vec<_>, Vec<_>) =
+        large.into_iter().partition(|path| is_in_a_cache(root, path, &contents.ignored));
+    if !copies.is_empty() {
+        let originals = Copies::find(project, root);
+        let is_unchanged =
+            |path: &PathBuf| originals.as_ref().is_some_and(|it| it.is_unchanged(path));
+        kept.extend(copies.extract_if(.., |path| !is_unchanged(path)));
+    }
+    kept.extend(contents.repositories.iter().cloned());
+    kept.extend(contents.snapshot.skipped.iter().map(|path| path.to_path_buf()));
+    let doomed: HashSet<&Path> = caches.iter().chain(&copies).map(PathBuf::as_path).collect();
+    for dot_git in dot_gits.iter().filter(|path| *path != Path::new(".git")) {
+        let is_doomed = dot_git.ancestors().any(|dir| doomed.contains(dir));
+        kept.push(dot_git.parent().filter(|_| is_doomed).unwrap_or(dot_git).to_owned());
+    }
+    kept.sort();
+    kept.dedup_by(|inner, outer| inner.starts_with(outer));
+    let is_deleted = |path: &PathBuf| !kept.iter().any(|outer| path.starts_with(outer));
+    caches.retain(is_deleted);
+    copies.retain(is_deleted);
+    let mut filtered = session.repo(project).filtered_files(root)?;
+    filtered.retain(|path| {
+        path.ancestors().all(|part| !root.join(part).is_symlink()) && root.join(path).is_file()
+    });
+    Ok(Salvage { kept, filtered, caches, copies })
+}

@@ -1,0 +1,14 @@
+//! What is true of a repository at one moment: its sessions, their agents and runs, and how their branches stand.
+
+pub mod agent_sessions;
+pub mod ahead_behind;
+pub mod live_agents;
+pub mod manifest;
+pub mod merges;
+pub mod own_check;
+pub mod own_work;
+pub mod pull_requests;
+pub mod runs;
+pub mod sessions;
+pub mod tracked_branch;
+pub mod work_state;

@@ -1,0 +1,110 @@
+//! Reads and changes the record of a session's own check. It never runs one.
+
+use jiff::Timestamp;
+use pcc_core::Oid;
+use pcc_core::config::{self, Committed, Settings, Source};
+use pcc_core::error::Result;
+use pcc_git::Checkout;
+use pcc_store::{Origin, OwnCheck, Store};
+
+use super::sessions::Session;
+use crate::project::Project;
+
+/// The session's record, which is empty if it has no check of its own.
+pub fn load(project: &Project, session: &Session) -> Result<OwnCheck> {
+    match Store::open_existing(&project.state)? {
+        Some(store) => load_from(&store, session),
+        None => Ok(OwnCheck::default()),
+    }
+}
+
+pub(crate) fn load_from(store: &Store, session: &Session) -> Result<OwnCheck> {
+    let last_absence = session.origin.as_ref().and_then(|origin| origin.absences.last());
+    let since = last_absence.map(|it| it.restored_at).or_else(|| session.began_at());
+    let is_its_own = |record: &OwnCheck| since.is_none_or(|since| since <= record.recorded_at);
+    Ok(store.own_check(&session.name)?.filter(is_its_own).unwrap_or_default())
+}
+
+/// Changes the session's record in one transaction, so that no other process's change is lost.
+pub fn update(
+    project: &Project,
+    session: &Session,
+    change: impl FnOnce(&mut OwnCheck),
+) -> Result<()> {
+    let store = Store::open(&project.state)?;
+    store.atomically(|| {
+        let mut record = load_from(&store, session)?;
+        record.recorded_at = Timestamp::now();
+        change(&mut record);
+        store.save_own_check(&session.name, &record)
+    })
+}
+
+/// Copies the record into a session that is being removed, so that `undo` brings it back under any name.
+pub fn keep_with_session(project: &Project, session: &Session) -> Result<()> {
+    match load(project, session) {
+        Ok(check) if check.lists().next().is_some() => {
+            Origin::update(&session.checkout.git_dir, |origin| {
+                origin.check_at_removal = Some(check)
+            })
+        }
+        Ok(_) => Ok(()),
+        Err(error) => {
+            // A damaged database is no reason to keep a session.
+            tracing::warn!("cannot read the check of {}: {error}", session.name);
+            Ok(())
+        }
+    }
+}
+
+/// The commands that apply to every session: those given with `--check`, or else those of `land.check`.
+pub fn shared_commands(project: &Project, given: &[String]) -> Vec<String> {
+    if !given.is_empty() {
+        return given.to_vec();
+    }
+    commands_in(&project.settings)
+}
+
+fn commands_in(settings: &Settings) -> Vec<String> {
+    // As in git's own lists, an empty value clears the values before it.
+    let values = settings.lookup(config::LAND_CHECK).1;
+    values.rsplit(String::is_empty).next().unwrap_or_default().to_vec()
+}
+
+/// The same for a landing on a target, by the `.pcc.toml` that this has now. A fast-forward may just have
+/// changed that file, and the main checkout may be on another branch.
+pub fn shared_commands_on(
+    project: &Project,
+    given: &[String],
+    branch: &str,
+    commit: &Oid,
+) -> Result<Vec<String>> {
+    let usual = shared_commands(project, given);
+    let source = project.settings.lookup(config::LAND_CHECK).0;
+    if !given.is_empty() || matches!(source, Source::Variable(_) | Source::GitConfig) {
+        return Ok(usual);
+    }
+    let has_the_target =
+        |it: &Checkout| it.branch.as_deref() == Some(branch) && it.head.as_ref() == Some(commit);
+    let home = project.repo.checkouts()?.into_iter().find(|it| it.is_main() && has_the_target(it));
+    let file = match home {
+        Some(checkout) => Committed::read(&checkout.path)?,
+        None => {
+            let text = project.repo.file_at(commit, config::FILE.as_ref()).unwrap_or_default();
+            Committed::parse(&text).map_err(|error| {
+                error
+                    .during(format_args!("cannot use the {} of {branch}", config::FILE))
+                    .hint("correct that file")
+            })?
+        }
+    };
+    let mut settings = project.settings.clone();
+    settings.committed = Ok(file);
+    let of_target = commands_in(&settings);
+    Ok(if of_target.is_empty() { usual } else { of_target })
+}
+
+/// The commands that a plain `git pcc land` would run for this session.
+pub fn usual_commands(project: &Project, own: &OwnCheck) -> Vec<String> {
+    [own.commands(), shared_commands(project, &[])].concat()
+}

@@ -1,0 +1,289 @@
+//! The one answer to "which changes are this session's own, and have yet to reach this commit?".
+//! `land`, `rebase`, `diff`, `forecast` and `pr` all ask here. It writes objects, and nothing else.
+//!
+//! The answer is a base: the session's own work is the difference between the base and its tip, and
+//! what lands is the three-way merge on that base. Usually the base is where the branch left its
+//! target. It lies further on if the branch holds commits that have landed in another form or that are
+//! another branch's, and further back if a landing of its own was reverted.
+
+mod excluded;
+pub mod provenance;
+mod rewritten;
+mod unrecorded;
+
+use std::collections::HashSet;
+use std::slice;
+
+use pcc_core::error::{Error, Result};
+use pcc_core::{Oid, SessionName};
+use pcc_git::{Branches, Link, Repo, short_name};
+
+use super::merges::landed::{self, Goal, Record};
+use super::merges::reverts::{self, Revert};
+use super::tracked_branch::Line;
+use crate::project::Project;
+use excluded::Excluded;
+use rewritten::Amended;
+
+/// What is asked.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub project: &'a Project,
+    pub branches: &'a Branches,
+    pub records: &'a [Record],
+    pub line: &'a Line,
+    pub tip: &'a Oid,
+    /// The commit that the work is to go on top of.
+    pub onto: &'a Oid,
+    /// The full name of the local branch of that commit, if that is not the session's target.
+    pub onto_branch: Option<&'a str>,
+    /// The user has named the destination, so a session that this one is stacked on goes along.
+    pub is_explicit: bool,
+    /// The tips of sessions that a dry run takes to have landed.
+    pub assumed: &'a [Oid],
+}
+
+impl<'a> Query<'a> {
+    /// For a commit of the session's own target.
+    pub fn new(
+        project: &'a Project,
+        branches: &'a Branches,
+        records: &'a [Record],
+        line: &'a Line,
+        tip: &'a Oid,
+        onto: &'a Oid,
+    ) -> Self {
+        Self {
+            project,
+            branches,
+            records,
+            line,
+            tip,
+            onto,
+            onto_branch: None,
+            is_explicit: false,
+            assumed: &[],
+        }
+    }
+}
+
+pub struct OwnWork {
+    pub tip: Oid,
+    pub onto: Oid,
+    /// The newest commit that the two share.
+    pub fork: Oid,
+    /// A commit with the files from which the own work starts. It may be on no branch.
+    pub base: Oid,
+    /// Landings of its own that were reverted, so that their changes are to land again.
+    pub reverts: Vec<Revert>,
+    excluded: Excluded,
+    /// A landed commit that the branch has since rewritten. `base` assumes that every difference from it is meant.
+    rewritten_landing: Option<Oid>,
+    found: unrecorded::Unrecorded,
+}
+
+impl OwnWork {
+    /// `None` if the two commits share no history.
+    pub fn find(query: Query) -> Result<Option<Self>> {
+        let Query { project, line, tip, onto, .. } = query;
+        let repo = &project.repo;
+        let Some(fork) = repo.merge_base(tip, onto)? else { return Ok(None) };
+        let local_target = line.local_target(query.branches).unwrap_or_default();
+        let goal = Goal { commit: onto, branch: query.onto_branch.unwrap_or(&local_target) };
+        let own_commits = line.own_commits(project);
+        let found = unrecorded::find(query, goal, &fork, &own_commits)?;
+        let of_this_branch = reverts::Query {
+            goal,
+            ancestor: own_commits.contains(&fork).then(|| fork.clone()),
+            found: found.landed.clone().filter(|it| own_commits.contains(&it.tip)),
+            own: own_commits.clone(),
+        };
+        let mut reverts = reverts::of_branches(project, query.records, &[of_this_branch]).remove(0);
+        let excluded = Excluded::find(query, goal, &fork, &own_commits, &found, &reverts)?;
+
+        let mut base = excluded.base(repo, &fork)?;
+        // A branch that has taken in the revert has given up that work, unless it has the commits apart.
+        let is_still_held = |it: &Revert| !repo.is_ancestor(&it.commit, &fork).unwrap_or(true);
+        let holds = |it: &Revert| {
+            let has = |commit| repo.is_ancestor(commit, tip).unwrap_or(false);
+            has(&it.landed.tip) && !repo.is_ancestor(&it.landed.tip, onto).unwrap_or(true)
+                || is_still_held(it) && (has(&it.landed.commit) || has(&it.landed.tip))
+        };
+        reverts.retain(holds);
+        reverts.sort_by_cached_key(|it| {
+            repo.count_commits(onto, slice::from_ref(&it.landed.commit)).ok()
+        });
+        for revert in &reverts {
+            base = without(repo, &base, revert)?;
+        }
+        reverts.reverse();
+        reverts.dedup_by(|one, other| one.landed == other.landed);
+        let rewritten_landing = rewritten::beyond_recognition(query, &found.of_former_tips, &base)?;
+        if let Some(landed) = &rewritten_landing {
+            base = excluded::base_with(repo, &base, landed)?;
+        }
+        Ok(Some(Self {
+            tip: tip.clone(),
+            onto: onto.clone(),
+            fork,
+            base,
+            reverts,
+            excluded,
+            rewritten_landing,
+            found,
+        }))
+    }
+
+    /// What has reached neither the line's target nor that one's counterpart. `None` if it has no
+    /// target, or shares no history with it.
+    pub fn for_its_target(
+        project: &Project,
+        branches: &Branches,
+        line: &Line,
+        tip: &Oid,
+    ) -> Result<Option<Self>> {
+        let onto = match line.goals(branches)[..] {
+            [(_, target), (_, other)] if project.repo.is_ancestor(target, other)? => other,
+            [(_, target), ..] => target,
+            [] => return Ok(None),
+        };
+        Self::find(Query::new(project, branches, &landed::records(project), line, tip, onto))
+    }
+
+    /// Whether git's own merge of the two commits would have the right base.
+    pub fn is_plain(&self) -> bool {
+        self.base == self.fork
+    }
+
+    /// Whether the branch takes back landed work. Git's own merge would not show that.
+    pub fn takes_back_landed_work(&self) -> bool {
+        self.rewritten_landing.is_some() || self.found.is_partly_taken_back
+    }
+
+    /// The target or its counterpart, if the branch builds on commits of it that the destination lacks.
+    pub fn borrowed_from(&self) -> Option<&str> {
+        self.excluded.borrowed_from.as_deref()
+    }
+
+    /// Whether a commit of the branch was amended after it had landed.
+    pub fn is_amended(&self, commit: &Oid) -> bool {
+        self.excluded.amended.iter().any(|it| it.now == *commit)
+    }
+
+    /// The branch's commits that someone has cherry-picked onto the destination.
+    pub fn cherry_picked(&self) -> &[Oid] {
+        &self.excluded.cherry_picked
+    }
+
+    /// The commits that hold the own work, merge commits included, oldest first. One that was amended
+    /// after it had landed is given its landed form as its parent.
+    pub fn commits(&self, repo: &Repo) -> Result<Vec<Link>> {
+        let mut remaining = repo.commits_to_replay(&self.tip, &self.excluded.with(&self.onto))?;
+        remaining.retain(|it| !self.excluded.cherry_picked.contains(&it.id));
+        if remaining.is_empty()
+            && let Some(landed) = &self.rewritten_landing
+        {
+            // Each commit seems to have landed, since the rewrite has only taken something out.
+            remaining = repo.commits_to_replay(&self.tip, &[landed.clone(), self.onto.clone()])?;
+        }
+        for Amended { now, landed } in &self.excluded.amended {
+            for commit in remaining.iter_mut().filter(|it| it.id == *now && it.parents.len() == 1) {
+                commit.parents = vec![landed.clone()];
+            }
+        }
+        let mut commits = Vec::new();
+        for Revert { landed, .. } in &self.reverts {
+            if remaining.iter().all(|it| it.id != landed.tip) {
+                let mut again = repo.commits_to_replay(&landed.commit, landed.before.as_slice())?;
+                // The merge commit that landed the work is no part of it.
+                again.pop_if(|it| it.parents.len() > 1 && it.id != landed.tip);
+                commits.extend(again);
+            }
+        }
+        commits.extend(remaining);
+        let mut seen = HashSet::new();
+        commits.retain(|it| seen.insert(it.id.clone()));
+        Ok(commits)
+    }
+
+    /// Fails where only the user can say what should go onto the target, by naming it with `--onto`.
+    pub fn require_certainty(
+        &self,
+        query: Query,
+        commits: &[Link],
+        name: &SessionName,
+        target: &str,
+    ) -> Result<()> {
+        if let Some(branch) = &self.excluded.borrowed_from {
+            let first_step = if query.line.is_stacked {
+                "rebase the whole stack with `git pcc rebase --all`"
+            } else {
+                "bring the two together first, as with `git pull --rebase`"
+            };
+            return Err(Error::environment(format!(
+                "it builds on commits of {} that {target} lacks",
+                short_name(branch)
+            ))
+            .hint(format!("{first_step}, or move its own commits alone with --onto {target}")));
+        }
+        if let Some(remote_target) = &self.excluded.merged_unfetched {
+            return Err(Error::environment(format!(
+                "a pull request with some of its commits was merged into {remote_target}, and {target} does not have that yet"
+            ))
+            .hint(format!("update {target} with `git pull` first")));
+        }
+        if let Some(Revert { commit, landed, .. }) = self.reverts.iter().find(|it| !it.is_declared)
+        {
+            return Err(Error::environment(format!(
+                "{} on {target} has removed all that it landed earlier, and may or may not be a revert",
+                commit.short()
+            ))
+            .hint(format!(
+                "bring that work back with --onto {target}, or leave it out with `git rebase --onto {target} {}` in its worktree",
+                landed.tip.short()
+            )));
+        }
+        if let Some(commit) = self.excluded.coincidence.as_ref().map(Oid::short) {
+            return Err(Error::environment(format!(
+                "it takes back a change of its own that {commit} on {target} has made too"
+            ))
+            .hint(format!("take it back there as well with --onto {target}, or keep it with `git merge {target}` in its worktree")));
+        }
+        if self.rewritten_landing.is_some() {
+            return Err(Error::environment("it has rewritten commits that have landed")
+                .hint(format!("land how its files differ from what landed, removals included, with `git pcc land {name} --onto {target}`; or run `git merge {target}` in its worktree, and see that the result is right")));
+        }
+        if let Some(id) = rewritten::repeated(query, &self.found.of_former_tips, commits)?
+            .as_ref()
+            .map(Oid::short)
+        {
+            return Err(Error::environment(format!("a rebase has made {id} from a commit that had landed already"))
+                .hint(format!("leave it out with `git rebase --onto {target} {id}` in its worktree, or land it again with --onto {target}")));
+        }
+        if let Some(id) = provenance::abandoned(query, commits)?.as_ref().map(Oid::short) {
+            return Err(Error::environment(format!(
+                "it began on {id}, which is not its own work and is not on {target}"
+            ))
+            .hint(format!("take that along with --onto {target}, or leave it out with `git rebase --onto {target} {id}` in its worktree")));
+        }
+        Ok(())
+    }
+}
+
+/// The base without the changes of a reverted landing, if it has them.
+fn without(repo: &Repo, base: &Oid, Revert { landed, commit, .. }: &Revert) -> Result<Oid> {
+    let has_them =
+        repo.is_ancestor(&landed.tip, base)? || repo.is_ancestor(&landed.commit, base)?;
+    if !has_them {
+        return Ok(base.clone());
+    }
+    let Some(before) = &landed.before else { return Ok(base.clone()) };
+    let tree = repo.merge_on(&landed.commit, base, before)?.ok_or_else(|| {
+        Error::environment(format!(
+            "its earlier landing was reverted by {}, and cannot be told apart from later changes",
+            commit.short()
+        ))
+        .hint("in its worktree, merge its target and then revert what reverted it")
+    })?;
+    repo.stand_in(&tree, base)
+}

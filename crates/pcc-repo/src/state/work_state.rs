@@ -1,0 +1,111 @@
+//! Says whether a session's task succeeded and what its own check made of the work. It only reads.
+
+use std::collections::HashMap;
+
+use pcc_core::error::Result;
+use pcc_core::{Check, Oid, Outcome, RunReport, SessionName};
+use pcc_store::{OwnCheck, Store};
+use serde::Serialize;
+
+use super::sessions::Session;
+use super::{own_check, runs};
+use crate::project::Project;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkState {
+    TaskFailed,
+    Checking,
+    CheckFailed,
+    CheckPassed,
+    /// It has a check of its own, which has not judged its newest commit.
+    Unchecked,
+}
+
+/// Who has committed on a branch. Rebasing it, or merging another branch in, is no new work.
+#[derive(Default)]
+struct NewWork {
+    /// The user, or an agent of theirs that works in the worktree.
+    on_the_host: bool,
+    in_a_sandbox: bool,
+}
+
+/// The run that left the session's task unfinished, unless an agent or the user has taken the work further since.
+/// `runs` are the session's, oldest first.
+pub fn failed_run<'a>(
+    project: &Project,
+    session: &Session,
+    runs: &'a [RunReport],
+) -> Option<&'a RunReport> {
+    let is_decisive = |run: &&RunReport| {
+        let has_changed_files = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
+        // A command cannot say that a task is done, and one that only looks cannot leave it half done.
+        let bears_on_the_task =
+            run.agent.is_some() || run.outcome != Outcome::Success && has_changed_files;
+        bears_on_the_task && run.parked_on.is_none()
+    };
+    let run = runs.iter().rfind(is_decisive).filter(|run| run.outcome != Outcome::Success)?;
+    let left_at = run.end_commit.as_ref().unwrap_or(&run.start_commit);
+    let is_taken_further = new_work_since(project, session, left_at).on_the_host;
+    (!is_taken_further).then_some(run)
+}
+
+/// The failure of the session's own check, unless someone has committed since. It may be of a commit that has been
+/// rebased.
+pub fn failed_check<'a>(
+    project: &Project,
+    session: &Session,
+    own: &'a OwnCheck,
+) -> Option<&'a Check> {
+    let check = own.verdict.as_ref().filter(|check| !check.passed)?;
+    let since = new_work_since(project, session, &check.commit);
+    (!since.on_the_host && !since.in_a_sandbox).then_some(check)
+}
+
+/// Whether the batch that started the session is still alive, and has not finished with it.
+pub fn is_being_checked(own: &OwnCheck) -> bool {
+    own.supervisor.as_ref().is_some_and(|process| process.is_alive() == Some(true))
+}
+
+/// Who has committed on the session's branch since it was last at `commit`. If the reflog does not go back that far,
+/// all of it counts.
+fn new_work_since(project: &Project, session: &Session, commit: &Oid) -> NewWork {
+    let mut found = NewWork::default();
+    let Some(branch) = &session.checkout.branch else { return found };
+    let moves = project.repo.moves_of(&format!("refs/heads/{branch}"));
+    for step in moves.iter().rev().take_while(|step| step.to != *commit) {
+        let verbs = ["commit:", "commit (amend):", "cherry-pick:", "revert:", "am:"];
+        found.on_the_host |= verbs.iter().any(|verb| step.reason.starts_with(verb));
+        found.in_a_sandbox |= step.is_a_run();
+    }
+    found
+}
+
+/// The state of each session whose task has failed or that has a check of its own.
+pub fn of_all<'a>(
+    project: &Project,
+    sessions: impl IntoIterator<Item = &'a Session>,
+) -> Result<HashMap<SessionName, WorkState>> {
+    let mut states = HashMap::new();
+    let Some(store) = Store::open_existing(&project.state)? else { return Ok(states) };
+    for session in sessions {
+        let own = own_check::load_from(&store, session)?;
+        let runs = runs::of_session_in(&store, session)?;
+        let head = session.checkout.head.as_ref();
+        let state = if failed_run(project, session, &runs).is_some() {
+            WorkState::TaskFailed
+        } else if is_being_checked(&own) {
+            WorkState::Checking
+        } else if failed_check(project, session, &own).is_some() {
+            WorkState::CheckFailed
+        } else if own.verdict.as_ref().is_some_and(|it| it.passed && Some(&it.commit) == head) {
+            WorkState::CheckPassed
+        } else if own.lists().next().is_some() {
+            WorkState::Unchecked
+        } else {
+            continue;
+        };
+        states.insert(session.name.clone(), state);
+    }
+    Ok(states)
+}

@@ -1,0 +1,131 @@
+//! Puts a session back as the log has it from just before an undo, or git's own rebase, that was cut off.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use pcc_core::Oid;
+use pcc_core::error::Result;
+use pcc_git::remove_stale_staging;
+use pcc_store::{Lock, Store};
+use serde::{Deserialize, Serialize};
+
+use super::{Intent, entry, session_with_a_folder};
+use crate::oplog::{self, Entry, Kind};
+use crate::project::Project;
+use crate::state::sessions::Session;
+use crate::{notifications, undo};
+
+/// Both name entries of the log.
+#[derive(Serialize, Deserialize)]
+pub struct Restoring {
+    pub saved: String,
+    pub wanted: String,
+}
+
+impl Restoring {
+    pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
+        let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
+        let Some(Entry { record: wanted, .. }) = entry(project, &self.wanted)? else {
+            return Ok(());
+        };
+        let Session { checkout, .. } = &session;
+        remove_stale_staging(&checkout.path)?;
+        let heads = [&saved.record, &wanted].map(|it| [it.snapshot.head.as_ref(), it.tip()]);
+        let is_on_its_branch = checkout
+            .branch
+            .as_ref()
+            .is_none_or(|it| saved.record.branch.as_ref().is_some_and(|(branch, _)| branch == it));
+        if !is_on_its_branch || !heads.as_flattened().contains(&checkout.head.as_ref()) {
+            return Ok(());
+        }
+        let target = saved.record.after.as_ref().map_or(&wanted.snapshot, |after| &after.snapshot);
+        let others = [&target.files, &target.index];
+        go_back(project, &session, &saved, &others, &HashSet::new(), turn).map(drop)
+    }
+}
+
+/// Git's own rebase, and the uncommitted work that is set aside around it.
+#[derive(Serialize, Deserialize)]
+pub struct Carrying {
+    saved: String,
+}
+
+impl Carrying {
+    /// A failure is left as git leaves it, for the user to see.
+    pub fn around<T>(
+        project: &Project,
+        session: &Session,
+        saved_as: u64,
+        step: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let saved = oplog::reference(saved_as, &session.name, false);
+        Intent::Carrying(Self { saved }).note(project)?.end(step(), |_| Ok(()))
+    }
+
+    pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
+        let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
+        let (repo, checkout) = (session.repo(project), &session.checkout);
+        let Some(reached) = repo.resume_carrying(checkout)? else { return Ok(()) };
+        let text = if reached.has_gone_on {
+            format!(
+                "A rebase was cut off before it had put your uncommitted work back. `git pcc show {} PATH` gives each file.",
+                self.saved
+            )
+        } else {
+            // No tree has what a half-done pick has made of these.
+            let mut merged = HashSet::new();
+            let store = repo.snapshot_objects()?;
+            for (head, other) in saved.record.snapshot.head.iter().cycle().zip(&reached.commits) {
+                merged.extend(store.changes(head, other)?.into_iter().map(|it| it.path));
+            }
+            let others = Vec::from_iter(&reached.commits);
+            let found = go_back(project, &session, &saved, &others, &merged, turn)?;
+            format!(
+                "A rebase was cut off, and has been taken back. What was there is saved as {found}."
+            )
+        };
+        repo.forget_carrying(checkout);
+        let _ = Store::open(&project.state).and_then(|store| {
+            notifications::post(
+                &store,
+                &session,
+                &self.saved,
+                notifications::Kind::Rebase,
+                None,
+                &text,
+            )
+        });
+        Ok(())
+    }
+}
+
+fn saved_session(project: &Project, reference: &str) -> Result<Option<(Entry, Session)>> {
+    let Some(saved) = entry(project, reference)? else { return Ok(None) };
+    Ok(session_with_a_folder(project, &saved.record.worktree_id)?.map(|session| (saved, session)))
+}
+
+/// Returns the ref under which it has saved what was there.
+fn go_back(
+    project: &Project,
+    session: &Session,
+    saved: &Entry,
+    others: &[&Oid],
+    overwritten: &HashSet<PathBuf>,
+    turn: &Lock,
+) -> Result<String> {
+    let repo = session.repo(project);
+    let number = oplog::next_number(project, turn)?;
+    let mut now = oplog::whole(project, Kind::Recovery, session, Vec::new())?;
+    repo.save_what_is_overwritten(&session.checkout, &mut now.snapshot, &saved.record.snapshot)?;
+    now.other_branches = undo::stacked::harmless_moves_back(project, &saved.record, &now)?;
+    let branch = saved.record.branch.as_ref();
+    let tip = branch.map(|(name, _)| repo.branch_tip(name)).transpose()?.flatten();
+    let now = now.save(project, number, tip.as_slice(), turn)?;
+    let snapshots = [&saved.record.snapshot, &now.record.snapshot];
+    let snapshot = repo.with_later_edits(&session.checkout.path, snapshots, others, overwritten)?;
+    let wanted = oplog::Record { snapshot, ..saved.record.clone() };
+    oplog::with_commits_of(project, &[saved], || {
+        undo::go_back(&repo, &session.checkout, &now.record, tip.as_ref(), &wanted)
+    })?;
+    oplog::forget(project, [saved], turn).map(|()| now.reference())
+}

@@ -1,0 +1,4 @@
+//! Changes branches and sessions so that a kill at any moment loses nothing.
+
+pub mod intent;
+pub mod target;

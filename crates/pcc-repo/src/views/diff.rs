@@ -1,0 +1,73 @@
+//! All that a session has changed and its target lacks: commits, edits and untracked files.
+
+use std::path::PathBuf;
+
+use pcc_core::error::Result;
+use pcc_core::{Oid, SessionName};
+use pcc_git::{Branches, FileChange, short_name};
+use serde::Serialize;
+
+use crate::project::Project;
+use crate::state::own_work::OwnWork;
+use crate::state::sessions::{Roster, Session};
+use crate::state::tracked_branch::Line;
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub name: SessionName,
+    pub target: Option<String>,
+    pub base: Option<Oid>,
+    pub files: Vec<FileChange>,
+    /// Not cleaned for a terminal.
+    #[serde(rename = "patch", serialize_with = "as_text")]
+    pub text: Vec<u8>,
+}
+
+fn as_text<S: serde::Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&String::from_utf8_lossy(bytes))
+}
+
+#[derive(Clone, Copy)]
+pub enum Form {
+    Patch,
+    /// One that `git apply` takes, binary files too.
+    FullPatch,
+    Stat,
+    Names,
+}
+
+/// Paths are relative to the root of the session's worktree.
+pub fn diff(project: &Project, name: Option<&str>, form: Form, paths: &[PathBuf]) -> Result<Diff> {
+    let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
+    of_session(project, &branches, roster.find(project, name)?, form, paths)
+}
+
+pub(crate) fn of_session(
+    project: &Project,
+    branches: &Branches,
+    session: &Session,
+    form: Form,
+    paths: &[PathBuf],
+) -> Result<Diff> {
+    let (repo, head) = (session.repo(project), session.checkout.head.as_ref());
+    let line = Line::of(project, branches, session);
+    let work =
+        head.map(|head| OwnWork::for_its_target(project, branches, &line, head)).transpose()?;
+    let base = work.flatten().map(|it| it.base).or(line.base).or(head.cloned());
+    let options: &[&str] = match form {
+        Form::Patch => &["--src-prefix=a/", "--dst-prefix=b/"],
+        Form::FullPatch => &["--src-prefix=a/", "--dst-prefix=b/", "--binary", "--no-textconv"],
+        Form::Stat => &["--stat"],
+        Form::Names => &["--name-only"],
+    };
+    let [numbers, text] =
+        repo.diff(&session.checkout, base.as_ref(), paths, [&["--numstat", "-z"], options])?;
+    let target = line.target.as_deref().map(|name| short_name(name).to_owned());
+    Ok(Diff {
+        name: session.name.clone(),
+        target,
+        base,
+        files: FileChange::parse_list(&numbers),
+        text,
+    })
+}

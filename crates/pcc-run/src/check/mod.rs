@@ -1,0 +1,160 @@
+//! Judges a commit by a list of commands, all of which must pass. Each runs in a sandbox of its own, from which
+//! nothing comes back but the status and the output.
+
+pub mod environment;
+mod execute;
+
+pub use environment::{own_choices, record_own_check};
+
+use pcc_core::error::{Error, Result};
+use pcc_core::{Check, Oid, Outcome, RunReport, config};
+use pcc_repo::integration::secrets;
+use pcc_repo::project::Project;
+use pcc_repo::state::sessions::Session;
+use pcc_repo::state::{own_check, runs};
+use pcc_store::{OwnCheck, Store};
+
+use crate::{Choices, Feed, Request, Task};
+
+/// One command of a check, with the choices that shape its sandbox.
+#[derive(Clone)]
+pub struct CheckStep {
+    line: String,
+    /// The line without any secret that the user's shell has put into it. Only this form is shown or stored.
+    shown: String,
+    request: Request,
+}
+
+impl CheckStep {
+    fn new(project: &Project, line: &str, choices: Choices, like: &Request) -> Result<Self> {
+        if line.trim().is_empty() {
+            return Err(Error::usage("the check is empty, and would pass anything")
+                .hint("give --check a shell line"));
+        }
+        let choices = Choices { run_budget: None, ..choices };
+        let request = Request {
+            crew: like.crew.clone(),
+            ..Request::new(Task::Check(line.to_owned()), choices)
+        };
+        let mut shown = line.to_owned();
+        if !like.choices.grants.secrets.is_empty() {
+            let private = like.crew.private(&like.choices.grants, &project.settings)?;
+            shown = secrets::redactor_of(&private.secrets).text(line);
+        }
+        Ok(Self { line: line.to_owned(), shown, request })
+    }
+
+    /// Fails if the commit could not be judged.
+    pub async fn run(&self, project: &Project, commit: &Oid, feed: &Feed) -> Result<Check> {
+        execute::check(project, &self.request, &self.line, commit, feed).await
+    }
+
+    /// Whether the other one runs the same line in the same kind of sandbox.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.line == other.line && self.request.choices == other.request.choices
+    }
+}
+
+/// The commands that a commit must pass, in the order in which they run.
+#[derive(Clone, Default)]
+pub struct Checker {
+    pub commands: Vec<CheckStep>,
+}
+
+impl Checker {
+    /// These lines, in sandboxes with the choices of `like`.
+    pub fn new(project: &Project, lines: &[String], like: &Request) -> Result<Self> {
+        let mut checker = Self::default();
+        checker.add(project, lines, &like.choices, like)?;
+        Ok(checker)
+    }
+
+    /// A session's own check. It has the sandbox that it was recorded with, under the choices of `like`.
+    pub fn of_own(project: &Project, own: &OwnCheck, like: &Request) -> Result<Self> {
+        let mut checker = Self::default();
+        for list in own.lists() {
+            checker.add(project, &list.commands, &own_choices(list, &like.choices)?, like)?;
+        }
+        Ok(checker)
+    }
+
+    /// Adds lines that apply to every session. They get none of its hosts or secrets, since they may come from a
+    /// committed file. Unless a template is chosen, they get that of the session's runs.
+    pub fn with_shared(
+        mut self,
+        project: &Project,
+        lines: &[String],
+        runs: &[RunReport],
+        like: &Request,
+    ) -> Result<Self> {
+        let choices = with_template_of(project, runs, &like.choices);
+        self.add(project, lines, &choices, like)?;
+        Ok(self)
+    }
+
+    /// A line that is already there runs only once.
+    fn add(
+        &mut self,
+        project: &Project,
+        lines: &[String],
+        choices: &Choices,
+        like: &Request,
+    ) -> Result<()> {
+        for line in lines {
+            let step = CheckStep::new(project, line, choices.clone(), like)?;
+            match self.commands.iter_mut().find(|known| known.shown == step.shown) {
+                // A line that was recorded has lost any secret that this one has.
+                Some(known) => {
+                    known.request.task = step.request.task;
+                    known.line = step.line;
+                }
+                None => self.commands.push(step),
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a secret or a key that one of the commands needs is no longer there.
+    pub fn read_secrets(&self, project: &Project) -> Result<()> {
+        for CheckStep { request, .. } in &self.commands {
+            request.crew.private(&request.choices.grants, &project.settings)?;
+        }
+        Ok(())
+    }
+
+    /// The lines as they may be shown.
+    pub fn lines(&self) -> Vec<String> {
+        self.commands.iter().map(|command| command.shown.clone()).collect()
+    }
+
+    /// The result of each command up to the first that fails, so the last one decides. Fails if the commit could not
+    /// be judged.
+    pub async fn run(&self, project: &Project, commit: &Oid, feed: &Feed) -> Result<Vec<Check>> {
+        let mut results: Vec<Check> = Vec::new();
+        for command in &self.commands {
+            if results.last().is_some_and(|last| !last.passed) {
+                break;
+            }
+            results.push(command.run(project, commit, feed).await?);
+        }
+        Ok(results)
+    }
+}
+
+/// These choices, with the template that the runs last had unless a flag or a setting names one.
+pub fn with_template_of(project: &Project, runs: &[RunReport], choices: &Choices) -> Choices {
+    let chosen = project.settings.text(choices.template.clone(), config::TEMPLATE);
+    let template = chosen.or_else(|| runs.iter().rev().find_map(|run| run.template.clone()));
+    Choices { template, ..choices.clone() }
+}
+
+/// Records what a session's own check made of one of its commits, with the session and with its last run.
+pub fn record_verdict(project: &Project, session: &Session, check: &Check) -> Result<()> {
+    own_check::update(project, session, |own| own.verdict = Some(check.clone()))?;
+    match runs::of_session(project, session)?.pop() {
+        Some(run) if run.outcome != Outcome::Running => {
+            Store::open(&project.state)?.save_run(&RunReport { check: Some(check.clone()), ..run })
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,146 @@
+//! Keeps the history of the repositories that an agent has made or cloned inside its workspace.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use jiff::Timestamp;
+use pcc_core::error::Result;
+use pcc_core::{Oid, lossy_path};
+use pcc_git::Incoming;
+use pcc_repo::state::manifest::Harvest;
+
+use super::Export;
+use super::files::{FileToKeep, Sorting};
+use super::side_work::{self, SideWork, ids};
+use super::survey::Survey;
+use crate::tree::{SandboxGit, Tree};
+
+/// A larger history, such as that of another project's clone, would swell the user's repository for good.
+const MAX_IMPORTED_BYTES: u64 = 32 << 20;
+
+/// By how many seconds a sandbox's clock may be behind the host's.
+const CLOCK_SKEW: i64 = 600;
+
+impl Export<'_> {
+    /// Imports the work in each nested repository whose files are on the branch. For an ignored one, or one that
+    /// cannot be imported, it returns a git bundle that is to be kept as a file.
+    pub(super) async fn keep_nested_repositories(
+        &self,
+        surveys: &[(&Tree, Survey)],
+        sorting: &Sorting,
+        harvest: &mut Harvest,
+    ) -> Result<Vec<FileToKeep>> {
+        let mut bundles = Vec::new();
+        for folder in &sorting.repositories {
+            let is_ours = |(_, survey): &(&Tree, Survey)| {
+                survey.checkouts.iter().any(|(checkout, _)| checkout == folder)
+            };
+            if surveys.iter().any(is_ours) {
+                continue;
+            }
+            let work = self.run.layout.workspace.join(folder);
+            let git = SandboxGit::new(self.channel, &work, &work.join(".git"));
+            // The `.git` file of a worktree or a submodule may point nowhere.
+            if !git.succeeds(&["rev-parse", "--git-dir"]).await? {
+                continue;
+            }
+            let (side, fetched) = own_work(&git, self.run.manifest.report.started_at).await?;
+            if side.is_empty() {
+                continue;
+            }
+            let is_committed =
+                self.workspace.inside(folder).iter().any(|it| sorting.committed.contains(&it.path));
+            if is_committed {
+                match self.import_nested(&git, folder, side.clone(), harvest).await {
+                    Ok(()) => continue,
+                    Err(error) => {
+                        tracing::debug!(%error, "keeping a nested repository as a bundle")
+                    }
+                }
+            }
+            bundles.push(self.bundle(&git, folder, &side, &fetched, bundles.len()).await?);
+        }
+        Ok(bundles)
+    }
+
+    async fn import_nested(
+        &self,
+        git: &SandboxGit<'_>,
+        folder: &Path,
+        side: Vec<SideWork>,
+        harvest: &mut Harvest,
+    ) -> Result<()> {
+        let tree = &self.run.trees[0];
+        let max_bytes = crate::max_import(&self.run.project)?.min(MAX_IMPORTED_BYTES);
+        let first = harvest.kept.len();
+        let incoming = Incoming { max_bytes, ..Incoming::default() };
+        self.import_and_keep(git, tree, side, incoming, &mut harvest.kept).await?;
+        for kept in &mut harvest.kept[first..] {
+            kept.what += &format!(" of the nested repository {}", folder.display());
+            kept.folder = Some(lossy_path(folder));
+        }
+        Ok(())
+    }
+
+    /// Writes `FOLDER.bundle`, from which `git fetch` takes the work into a clone that has the `fetched` commits.
+    async fn bundle(
+        &self,
+        git: &SandboxGit<'_>,
+        folder: &Path,
+        side: &[SideWork],
+        fetched: &[Oid],
+        number: usize,
+    ) -> Result<FileToKeep> {
+        let mut revisions = String::new();
+        for (index, work) in side.iter().enumerate() {
+            let mut reference = work.reference.clone();
+            if reference.is_empty() {
+                // A bundle holds only what has a ref.
+                reference = format!("refs/heads/pcc-kept/{}", index + 1);
+                git.run(&["update-ref", &reference, work.id.as_str()]).await?;
+            }
+            revisions += &format!("{reference}\n");
+        }
+        revisions += &pcc_git::range([], fetched);
+        let source = self.run.layout.git_dir.join(format!("pcc-nested-{number}.bundle"));
+        let args = ["bundle", "create", "--quiet"];
+        let mut create = git.command(&args);
+        create.argv.extend([source.clone().into(), "--stdin".into()]);
+        git.finish(&args, create, revisions.as_bytes()).await?;
+        let size = self.channel.walk(&source, 0).await?.first().map_or(0, |file| file.size);
+        let path = folder.with_added_extension("bundle");
+        Ok(FileToKeep { source, path, size, is_link: false, is_executable: false })
+    }
+}
+
+/// The work in a nested repository, and the tips of what it has fetched from elsewhere.
+async fn own_work(git: &SandboxGit<'_>, run_began: Timestamp) -> Result<(Vec<SideWork>, Vec<Oid>)> {
+    let remotes = git.run(&["for-each-ref", pcc_git::REF_FORMAT, "refs/remotes"]).await?;
+    let mut fetched =
+        Vec::from_iter(pcc_git::parse_refs(&remotes)?.into_iter().map(|(_, tip)| tip));
+    let mut side = side_work::list(git).await?;
+    // This fails in a repository that has no commit yet.
+    if let Ok(head) = git.id(&["rev-parse", "--verify", "HEAD^{commit}"]).await {
+        side.push(SideWork::new("the HEAD", head));
+    }
+    if git.succeeds(&["config", "--get-regexp", r"^remote\..*\.url$"]).await? {
+        // Tags from before the run came with the clone, which has no remote-tracking branch if it was made at a tag.
+        let format = "--format=%(creatordate:unix) %(refname)";
+        let tags = git.run(&["for-each-ref", format, "refs/tags"]).await?;
+        let tags = String::from_utf8_lossy(&tags);
+        let is_old =
+            |time: &str| time.parse().is_ok_and(|it: i64| it < run_began.as_second() - CLOCK_SKEW);
+        let dated = tags.lines().filter_map(|line| line.split_once(' '));
+        let old: HashSet<&str> =
+            dated.filter(|(time, _)| is_old(time)).map(|(_, name)| name).collect();
+        fetched
+            .extend(side.extract_if(.., |work| old.contains(&*work.reference)).map(|tag| tag.id));
+    }
+    if !side.is_empty() {
+        let new = git.commits_beyond(&ids(&side), &fetched).await?;
+        side.retain(|work| work.is_tag() || new.contains(&work.id));
+    }
+    let mut seen = HashSet::new();
+    side.retain(|work| seen.insert(work.id.clone()) || !work.reference.is_empty());
+    Ok((side, fetched))
+}

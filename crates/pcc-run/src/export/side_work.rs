@@ -1,0 +1,182 @@
+//! Finds the commits in a sandbox that do not belong on the session's branch, and keeps them under refs of the run.
+
+use std::collections::BTreeSet;
+
+use pcc_core::error::Result;
+use pcc_core::terminal::excerpt;
+use pcc_core::{Kept, Oid, lossy_path};
+use pcc_git::Incoming;
+
+use super::Export;
+use super::survey::Survey;
+use crate::tree::{SandboxGit, Tree};
+
+/// How many refs the side work of one repository gets. The last one is a merge of all that is left.
+const MAX_REFS: usize = 200;
+
+#[derive(Clone)]
+pub struct SideWork {
+    /// What it is, for the summary.
+    pub what: String,
+    /// The full name of its ref in the sandbox, which is empty if it has none.
+    pub reference: String,
+    /// A commit, or an annotated tag of one.
+    pub id: Oid,
+}
+
+impl SideWork {
+    pub fn new(what: impl Into<String>, commit: Oid) -> Self {
+        Self { what: what.into(), reference: String::new(), id: commit }
+    }
+
+    pub fn is_tag(&self) -> bool {
+        self.reference.starts_with("refs/tags/")
+    }
+}
+
+/// Every branch, tag, stash and other ref of a repository, and the commits that were left on a detached HEAD.
+pub async fn list(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
+    let format = "--format=%(objectname) %(refname) %(objecttype)%(*objecttype)";
+    let list_refs = ["for-each-ref", format];
+    let (listing, detached, local_remotes) =
+        tokio::try_join!(git.run(&list_refs), left_detached(git), local_remotes(git))?;
+    let is_of_a_local_remote =
+        |branch: &str| local_remotes.iter().any(|remote| branch.starts_with(&format!("{remote}/")));
+    let mut found = Vec::new();
+    for line in String::from_utf8_lossy(&listing).lines() {
+        let [id, name, kind] = Vec::from_iter(line.split(' '))[..] else { continue };
+        let what = match (Vec::from_iter(name.splitn(3, '/')).as_slice(), kind) {
+            (["refs", "stash"], _) => {
+                found.extend(stashes(git).await?);
+                continue;
+            }
+            (["refs", "heads", branch], "commit") => format!("the branch {branch}"),
+            (["refs", "tags", tag], "commit" | "tagcommit") => format!("the tag {tag}"),
+            // A remote keeps its commits, unless it is a folder of the sandbox.
+            (["refs", "remotes", branch], _) if !is_of_a_local_remote(branch) => continue,
+            (_, "commit") => format!("the ref {name}"),
+            _ => continue,
+        };
+        found.push(SideWork { what, reference: name.to_owned(), id: Oid::parse(id)? });
+    }
+    found.extend(detached);
+    Ok(found)
+}
+
+/// The names of the remotes whose addresses are paths.
+async fn local_remotes(git: &SandboxGit<'_>) -> Result<Vec<String>> {
+    // This fails, and prints nothing, where there is no remote.
+    let list = git.command(&["config", "--get-regexp", r"^remote\..*\.url$", "^(file:|[^:]*$)"]);
+    let listing = git.channel.output(list, b"").await?.stdout;
+    let name = |line: &str| Some(line.strip_prefix("remote.")?.split_once(".url ")?.0.to_owned());
+    Ok(String::from_utf8_lossy(&listing).lines().filter_map(name).collect())
+}
+
+async fn stashes(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
+    let entries = git.run(&["rev-list", "--walk-reflogs", "refs/stash", "--"]).await?;
+    let stash = |(number, id)| Ok(SideWork::new(format!("stash@{{{number}}}"), Oid::parse(id)?));
+    String::from_utf8_lossy(&entries).lines().enumerate().map(stash).collect()
+}
+
+/// The commits from which HEAD moved elsewhere, and of which no branch has a record. They were made on a detached
+/// HEAD or on a branch that has been deleted, and only HEAD's reflog still knows them.
+pub async fn left_detached(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
+    // This fails, and prints nothing, where HEAD has no commit.
+    let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"];
+    let log = git.channel.output(git.command(&log), b"").await?.stdout;
+    let log = String::from_utf8_lossy(&log);
+    let entries = Vec::from_iter(log.lines().filter_map(|line| line.split_once(' ')));
+    let is_a_switch = |reason: &str| {
+        reason.starts_with("checkout:")
+            || reason.contains("(start):")
+            || reason.starts_with("rebase: checkout")
+    };
+    // The newest entry comes first, so the next one has the commit that HEAD left.
+    let switches = entries.windows(2).filter(|pair| is_a_switch(pair[0].1));
+    let left = BTreeSet::from_iter(switches.map(|pair| pair[1].0));
+    if left.is_empty() {
+        return Ok(Vec::new());
+    }
+    let of_branches = git
+        .run(&["log", "--walk-reflogs", "--no-show-signature", "--format=%H", "--branches"])
+        .await?;
+    let of_branches = String::from_utf8_lossy(&of_branches);
+    let of_branches = BTreeSet::from_iter(of_branches.lines());
+    let what = "commits left on a detached HEAD or a deleted branch";
+    left.difference(&of_branches).map(|id| Ok(SideWork::new(what, Oid::parse(id)?))).collect()
+}
+
+impl Export<'_> {
+    pub(super) async fn keep_side_work(
+        &self,
+        tree: &Tree,
+        survey: &Survey,
+        kept: &mut Vec<Kept>,
+    ) -> Result<()> {
+        let mut known = tree.known.clone();
+        known.push(survey.tip.clone());
+        let mut side = survey.side.clone();
+        // A new tag is work even on a commit that the branch has.
+        side.retain(|work| work.is_tag() || !known.contains(&work.id));
+        if side.is_empty() {
+            return Ok(());
+        }
+        let git = self.run.packer(self.channel, tree);
+        let new = git.commits_beyond(&ids(&side), &known).await?;
+        side.retain(|work| work.is_tag() || new.contains(&work.id));
+        let first = kept.len();
+        let incoming = Incoming { known, ..self.run.incoming(tree, Vec::new())? };
+        self.import_and_keep(&git, tree, side, incoming, kept).await?;
+        if tree.is_submodule() {
+            for work in &mut kept[first..] {
+                work.what += &format!(" in the submodule {}", tree.path.display());
+                work.folder = Some(lossy_path(&tree.path));
+            }
+        }
+        Ok(())
+    }
+
+    /// Imports side work into a tree's counterpart, and gives a ref to each piece that an earlier one does not hold.
+    pub(super) async fn import_and_keep(
+        &self,
+        git: &SandboxGit<'_>,
+        tree: &Tree,
+        mut side: Vec<SideWork>,
+        incoming: Incoming,
+        kept: &mut Vec<Kept>,
+    ) -> Result<()> {
+        if side.is_empty() {
+            return Ok(());
+        }
+        if side.len() > MAX_REFS {
+            let rest = side.split_off(MAX_REFS - 1);
+            let parents = Vec::from_iter(rest.iter().map(|work| format!("{}^{{commit}}", work.id)));
+            let merge =
+                self.camera.commit(git, &format!("{}^{{tree}}", rest[0].id), &parents).await?;
+            let what = format!(
+                "{} more branches, tags and stashes, as the parents of one commit",
+                rest.len()
+            );
+            side.push(SideWork::new(what, merge));
+        }
+        let (tags, commits): (Vec<SideWork>, Vec<SideWork>) =
+            side.iter().cloned().partition(SideWork::is_tag);
+        let mut held = incoming.known.clone();
+        self.run
+            .import(git, tree, Incoming { commits: ids(&commits), tags: ids(&tags), ..incoming })
+            .await?;
+        for work in side {
+            if work.is_tag() || tree.host.count_commits(&work.id, &held)? > 0 {
+                let reference = self.run.dir.id.reference(&format!("kept/{}", kept.len() + 1));
+                tree.host.keep(&reference, &work.id)?;
+                kept.push(Kept::new(excerpt(&work.what, 200), reference));
+                held.push(work.id);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn ids(side: &[SideWork]) -> Vec<Oid> {
+    side.iter().map(|work| work.id.clone()).collect()
+}

@@ -1,0 +1,90 @@
+//! What must hold of where a sandbox's requests are let through to. Connects to nothing.
+
+use std::sync::LazyLock;
+
+use hyper::{Method, Uri};
+use pcc_agent::api::Api;
+use pcc_core::network::{Host, Mode, Policy, Rule};
+use pcc_sandbox::invariants::however_split;
+use url::Url;
+
+use super::{Depot, proxy, ssh};
+
+/// The input is a method, a space and a target.
+fn request_line(input: &[u8]) -> Option<(Method, Uri)> {
+    let (method, target) = str::from_utf8(input).ok()?.split_once(' ')?;
+    method.parse().ok().zip(target.parse().ok())
+}
+
+pub fn proxy(input: &[u8]) {
+    let Some((method, uri)) = request_line(input) else { return };
+    for api in [Api::Anthropic, Api::OpenAi, Api::Google] {
+        if api.route(method.as_str(), uri.path()).is_some() {
+            let mut url = Url::parse("http://model.test").unwrap();
+            url.set_path(uri.path());
+            assert_eq!(url.path(), uri.path(), "the key would go to another path");
+        }
+    }
+    let usual_port = (method != Method::CONNECT).then_some(80);
+    let Ok((host, port)) = proxy::destination(&uri, usual_port) else { return };
+    let name = host.to_string();
+    assert_eq!(Host::parse(&name).as_ref(), Some(&host));
+    let check = |list: &str| {
+        let policy = Policy { mode: Mode::Allowlist, rules: Rule::parse_list(list).unwrap() };
+        policy.check_host(&host, port)
+    };
+    let is_listed = name == "a.test"
+        || name.ends_with(".b.test") && port == 8443
+        || name.strip_prefix("192.0.2.").is_some_and(|last| last.parse::<u8>().is_ok());
+    match check("a.test,*.b.test:8443,192.0.2.0/24") {
+        Ok(()) => assert!(is_listed),
+        Err(refusal) => {
+            let advice = refusal.allow_with.trim_start_matches("--allow-host ").trim_matches('\'');
+            assert!(!is_listed && check(advice).is_ok(), "{advice} does not allow it");
+        }
+    }
+}
+
+pub fn depot(input: &[u8]) {
+    static DEPOTS: LazyLock<[Depot; 2]> = LazyLock::new(|| {
+        let token = || Some("made-up-token".into());
+        let npm = Depot::npm(Some("http://depot.test/team/npm"), token());
+        [npm, Depot::github(Some("http://depot.test/api/v3"), token())].map(Result::unwrap)
+    });
+    let [npm, git] = DEPOTS.each_ref().map(|depot| {
+        let line = String::from_utf8_lossy(input).replace("KEY", &depot.stand_in);
+        let (method, uri) = request_line(line.as_bytes())?;
+        let url = depot.destination(&method, &uri, Some(&depot.stand_in.parse().unwrap()))?;
+        assert!(url.as_str().starts_with("http://depot.test/"));
+        // As the most lenient server would read it.
+        let path = url.path().to_lowercase().replace("%2e", ".").replace("%2f", "/");
+        assert!(path.split('/').all(|name| name != ".."));
+        Some((method, path, url))
+    });
+    if let Some((method, path, _)) = npm {
+        let is_a_package = path.strip_prefix("/team/npm/").is_some_and(|it| !it.starts_with('-'));
+        assert!(method.is_safe() && is_a_package);
+    }
+    if let Some((_, path, url)) = git {
+        let service = url.query().or(path.rsplit('/').next()).unwrap_or_default();
+        assert_eq!(service.trim_start_matches("service="), "git-upload-pack");
+    }
+}
+
+pub fn ssh_agent(input: &[u8]) {
+    const ANSWER: [u8; 5] = [0, 0, 0, 1, 14];
+    let answers = ANSWER.repeat(input.len());
+    let (passed, answered) = however_split(input, async |source| {
+        let (mut passed, mut answered) = (Vec::new(), Vec::new());
+        let client = tokio::io::join(source, &mut answered);
+        let _ = ssh::relay(client, tokio::io::join(&answers[..], &mut passed)).await;
+        (passed, answered)
+    });
+    let (mut rest, mut count) = (&passed[..], 0);
+    while let Some((len, after)) = rest.split_first_chunk() {
+        let (message, after) = after.split_at(u32::from_be_bytes(*len) as usize);
+        assert!(matches!(message, [11 | 13, ..]), "it neither lists keys nor signs");
+        (rest, count) = (after, count + 1);
+    }
+    assert!(rest.is_empty() && answered.chunks(5).filter(|it| *it == ANSWER).count() == count);
+}

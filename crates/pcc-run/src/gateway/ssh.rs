@@ -1,0 +1,106 @@
+//! Lets a sandbox sign with one SSH key, which stays in an agent of our own on the host.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::process::Process;
+use pcc_sandbox::Stream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+/// Runs under the agent, and ends it when its stdin closes, so that it cannot outlive even a killed git-pcc.
+const WATCHMAN: &str = r#"echo; read -r _; kill "$SSH_AGENT_PID""#;
+const MAX_MESSAGE: u32 = 256 << 10;
+/// The numbers of the agent protocol's messages.
+const FAILURE: u8 = 5;
+const LIST_KEYS: u8 = 11;
+const SIGN: u8 = 13;
+
+pub struct SshAgent {
+    watchman: Child,
+    dir: tempfile::TempDir,
+}
+
+impl SshAgent {
+    pub fn holding(key: &Path) -> Result<Self> {
+        key.metadata()
+            .on_path("read the SSH key", key)
+            .map_err(|error| error.hint("give --ssh-key a private key's file"))?;
+        let dir = tempfile::Builder::new()
+            .prefix("pcc-ssh-")
+            .tempdir()
+            .context("cannot make a temporary folder")?;
+        let start = Process::new("ssh-agent")
+            .arg("-a")
+            .arg(dir.path().join("socket"))
+            .args(["/bin/sh", "-c", WATCHMAN]);
+        let mut agent = Self {
+            watchman: start.stdin(Stdio::piped()).spawn(Stdio::piped(), Stdio::null())?,
+            dir,
+        };
+        let ready = agent.watchman.stdout.take().map(|mut output| output.read_exact(&mut [0]));
+        ready.transpose().context("ssh-agent did not start")?;
+        let added = Process::new("ssh-add")
+            .env("SSH_AUTH_SOCK", agent.socket())
+            .arg("-q")
+            .arg(key)
+            .in_foreground()
+            .output()?;
+        if !added.success() {
+            let said = added
+                .stderr
+                .lines()
+                .last()
+                .unwrap_or("it has a passphrase, and there is no terminal to ask on");
+            return Err(Error::environment(format!(
+                "cannot load the SSH key {}: {said}",
+                key.display()
+            ))
+            .hint("see that `ssh-add` takes it"));
+        }
+        Ok(agent)
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.dir.path().join("socket")
+    }
+
+    pub(super) async fn serve(&self, client: Stream) -> io::Result<()> {
+        relay(client, UnixStream::connect(self.socket()).await?).await
+    }
+}
+
+/// Any request but to list keys or to sign, such as one to load a library, would act on the host.
+pub(super) async fn relay(
+    mut client: impl AsyncRead + AsyncWrite + Unpin,
+    mut agent: impl AsyncRead + AsyncWrite + Unpin,
+) -> io::Result<()> {
+    loop {
+        let request = message(&mut client).await?;
+        let reply = if matches!(request.get(4), Some(&(LIST_KEYS | SIGN))) {
+            agent.write_all(&request).await?;
+            message(&mut agent).await?
+        } else {
+            vec![0, 0, 0, 1, FAILURE]
+        };
+        client.write_all(&reply).await?;
+    }
+}
+
+/// With its length in front.
+async fn message(source: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let len = Some(source.read_u32().await?)
+        .filter(|len| *len <= MAX_MESSAGE)
+        .ok_or(io::ErrorKind::InvalidData)?;
+    let mut bytes = [&len.to_be_bytes()[..], &vec![0; len as usize]].concat();
+    source.read_exact(&mut bytes[4..]).await.map(|_| bytes)
+}
+
+impl Drop for SshAgent {
+    fn drop(&mut self) {
+        // Waiting closes its stdin first.
+        let _ = self.watchman.wait();
+    }
+}

@@ -1,0 +1,35 @@
+//! The files that runs wrote and that are in none of their commits. They lie in `pcc/kept/RUN/`, as plain files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::PathBuf;
+
+use pcc_core::error::Result;
+use pcc_core::{RunId, SessionName, files};
+use pcc_repo::oplog;
+use pcc_repo::project::Project;
+use pcc_repo::state::runs;
+use pcc_repo::state::sessions::Roster;
+
+const FOLDER: &str = "kept";
+
+pub fn folder(project: &Project, run: &RunId) -> PathBuf {
+    project.state.join(FOLDER).join(run.as_str())
+}
+
+/// Deletes the files of the runs whose sessions are gone and can no longer be brought back, once they are as old as
+/// an expired snapshot.
+pub fn expire(project: &Project) -> Result<()> {
+    if fs::read_dir(project.state.join(FOLDER)).is_ok_and(|mut found| found.next().is_some()) {
+        let mut in_use: HashSet<SessionName> =
+            Roster::load(project)?.sessions.into_iter().map(|session| session.name).collect();
+        in_use.extend(oplog::entries(project, None)?.into_iter().map(|it| it.record.session));
+        let cutoff = oplog::cutoff(project)?;
+        for run in runs::list(project, true)?.into_iter().map(|found| found.report) {
+            if run.started_at < cutoff && !in_use.contains(&run.name) {
+                files::remove_tree(&folder(project, &run.id))?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! Looks at a commit before anything starts: refuses what a sandbox would get wrong, and finds the rest.
+
+use std::path::Path;
+
+use pcc_core::error::{Error, Result};
+use pcc_core::process::variable;
+use pcc_core::{Identity, Oid, StoredPath, units};
+use pcc_git::{GITLINK, Repo, TreeEntry};
+use pcc_repo::project::Project;
+use pcc_repo::session::plan::Plan;
+use pcc_repo::state::manifest::Submodule;
+use pcc_repo::state::runs;
+
+/// The submodules to check out too, outer ones first. `commits[0]` is the one to be checked out.
+pub fn inspect(
+    project: &Project,
+    commits: &[Oid],
+    checkouts: &[&Path],
+    skip_filters: bool,
+) -> Result<Vec<Submodule>> {
+    let mut walk = Walk { common_dir: project.repo.common_dir(), skip_filters, found: Vec::new() };
+    walk.visit(&project.repo, commits, checkouts, Path::new(""))?;
+    Ok(walk.found)
+}
+
+struct Walk<'a> {
+    common_dir: &'a Path,
+    skip_filters: bool,
+    found: Vec<Submodule>,
+}
+
+impl Walk<'_> {
+    fn visit(
+        &mut self,
+        repo: &Repo,
+        commits: &[Oid],
+        checkouts: &[&Path],
+        prefix: &Path,
+    ) -> Result<()> {
+        repo.fetch_missing_files(commits)?;
+        let (links, files): (Vec<_>, Vec<_>) = repo
+            .tree_entries(&commits[0], |_| true)?
+            .into_iter()
+            .partition(|entry| entry.mode == GITLINK);
+        if !self.skip_filters {
+            refuse_filters(repo, &commits[0], &files, prefix)?;
+        }
+        for link in links {
+            let mut initialised = checkouts.iter().filter_map(|checkout| {
+                Some(
+                    repo.submodule(checkout, &link.path)
+                        .transpose()?
+                        .map(|inner| (inner, checkout.join(&link.path))),
+                )
+            });
+            // One that the user has not initialised is an empty folder, inside as outside.
+            let Some((inner, checkout)) = initialised.next().transpose()? else { continue };
+            let path = prefix.join(&link.path);
+            if inner.resolve(link.id.as_str())?.is_none() {
+                return Err(Error::environment(format!(
+                    "the submodule {} lacks commit {}",
+                    path.display(),
+                    link.id.short()
+                ))
+                .hint("fetch it, for example with `git submodule update --recursive`"));
+            }
+            let git_dir =
+                inner.common_dir().strip_prefix(self.common_dir).unwrap_or(inner.common_dir());
+            let (git_dir, start) = (StoredPath(git_dir.to_owned()), link.id.clone());
+            self.found.push(Submodule { path: StoredPath(path.clone()), git_dir, start });
+            self.visit(&inner, &[link.id], &[&checkout], &path)?;
+        }
+        Ok(())
+    }
+}
+
+/// Without its filter a sandbox would see pointers or ciphertext, and commit what it writes unfiltered.
+fn refuse_filters(repo: &Repo, commit: &Oid, files: &[TreeEntry], submodule: &Path) -> Result<()> {
+    let attributes = files.iter().filter(|file| file.path.ends_with(".gitattributes"));
+    let own = repo.filters_in_use(&Vec::from_iter(attributes.map(|file| &file.id)))?;
+    let (filter, reason) = if let Some(filter) = own.into_iter().next() {
+        (filter, String::new())
+    } else if let Some((path, filter)) =
+        repo.globally_filtered(commit, &Vec::from_iter(files.iter().map(|file| &*file.path)))?
+    {
+        (filter, format!("; your global attributes apply it to {}", path.display()))
+    } else {
+        return Ok(());
+    };
+    let place = match submodule.as_os_str().is_empty() {
+        true => "this repository".to_owned(),
+        false => format!("the submodule {}", submodule.display()),
+    };
+    let what = if filter == "lfs" {
+        "Git LFS".to_owned()
+    } else {
+        format!("the content filter {filter:?}")
+    };
+    Err(Error::environment(format!("{place} uses {what}, which does not run in a sandbox{reason}")).hint(
+        "pass --skip-filters if the task leaves those files alone: they appear as git stores them \
+         (LFS pointers, for example), and whatever is written to them is committed unfiltered",
+    ))
+}
+
+/// The full name and the commit of the remote-tracking branch of a session's target, if it has one.
+pub fn upstream(project: &Project, plan: &Plan) -> Result<Option<(String, Oid)>> {
+    let Some((target, _)) = &plan.target else { return Ok(None) };
+    if !target.starts_with("refs/heads/") || !project.repo.has_remotes() {
+        return Ok(None);
+    }
+    let branches = project.repo.branches()?;
+    let name = branches.counterpart(target).filter(|name| name.starts_with("refs/remotes/"));
+    Ok(name.and_then(|name| Some((name.clone(), branches.tip(&name)?.clone()))))
+}
+
+/// A warning, if the user has changes on top of the start commit that the sandbox will not see.
+pub fn unseen_changes(project: &Project, plan: &Plan) -> Option<String> {
+    let source = match plan.continued() {
+        Some(name) => project.repo.worktree_of(&name.branch()).ok()??.path,
+        None => project.repo.checkout()?.to_owned(),
+    };
+    // In the user's own checkout, untracked files are mostly plans and notes.
+    let status = project.repo.status(&source, !plan.is_new).ok()?;
+    let (files, place) = (units::count(status.dirty_files(), "file"), source.display());
+    (status.dirty_files() > 0 && status.head.as_ref() == Some(&plan.start)).then(|| {
+        format!(
+            "the sandbox starts from the last commit, without the changes to {files} in {place}"
+        )
+    })
+}
+
+/// A warning, if the session's last run left work on a side branch that is still not merged.
+pub fn parked_work(project: &Project, plan: &Plan) -> Option<String> {
+    let last = runs::find(project, plan.continued()?.as_str()).ok()?;
+    let branch = last.report.parked_on?;
+    let is_merged =
+        project.repo.is_ancestor(&project.repo.branch_tip(&branch).ok()??, &plan.start).ok()?;
+    (!is_merged)
+        .then(|| format!("the sandbox starts without the last run's work, which is on {branch}"))
+}
+
+/// The flags, then the user's own identity. The flag is true if a stand-in had to be used.
+pub fn identity(
+    repo: &Repo,
+    name: Option<String>,
+    email: Option<String>,
+) -> Result<(Identity, bool)> {
+    let configured = |field: &str| {
+        let from_config = || {
+            ["author", "user"]
+                .iter()
+                .find_map(|section| repo.config().get(&format!("{section}.{field}")))
+        };
+        variable(&format!("GIT_AUTHOR_{}", field.to_uppercase()))
+            .or_else(|| from_config().map(str::to_owned))
+    };
+    let name = name.or_else(|| configured("name"));
+    let email = email.or_else(|| configured("email")).or_else(|| variable("EMAIL"));
+    let is_stand_in = name.is_none() || email.is_none();
+    let name = name.unwrap_or_else(|| "git-pcc".to_owned());
+    // Git would refuse every commit, and the work could not leave the sandbox.
+    if !name.contains(|letter: char| letter > ' ' && !".,:;<>\"\\'".contains(letter)) {
+        return Err(Error::usage(format!("git does not accept {name:?} as an author's name"))
+            .hint("give one with --git-user"));
+    }
+    Ok((
+        Identity { name, email: email.unwrap_or_else(|| "git-pcc@localhost".to_owned()) },
+        is_stand_in,
+    ))
+}

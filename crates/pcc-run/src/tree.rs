@@ -1,0 +1,165 @@
+//! One git repository inside a sandbox, and running git on it there.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use pcc_core::Oid;
+use pcc_core::error::{Error, Result};
+use pcc_git::Repo;
+use pcc_sandbox::{Channel, Program};
+
+/// The object folders of the host's that a sandbox reads.
+pub enum Lending {
+    /// The sandbox is elsewhere, and is sent a pack.
+    Nothing,
+    /// A folder with the history that the sandbox's tips reach, which is filled when the sandbox is seeded.
+    History(PathBuf),
+    /// The repository's own folders, which the user has chosen to share.
+    AllObjects(Vec<PathBuf>),
+}
+
+impl Lending {
+    pub fn folders(&self) -> &[PathBuf] {
+        match self {
+            Self::Nothing => &[],
+            Self::History(folder) => std::slice::from_ref(folder),
+            Self::AllObjects(folders) => folders,
+        }
+    }
+}
+
+pub struct Tree {
+    /// It is 0 for the repository itself, and counts up through its submodules.
+    pub number: usize,
+    /// Its counterpart on the host.
+    pub host: Repo,
+    /// Relative to the workspace; empty but for a submodule.
+    pub path: PathBuf,
+    pub work: PathBuf,
+    pub git_dir: PathBuf,
+    pub lending: Lending,
+    /// Where the lent folders appear inside.
+    pub borrowed: Vec<PathBuf>,
+    /// The commits that it was given, the checked-out one first.
+    pub known: Vec<Oid>,
+}
+
+impl Tree {
+    pub fn is_submodule(&self) -> bool {
+        self.number > 0
+    }
+
+    pub fn git<'a>(&self, channel: &'a Channel) -> SandboxGit<'a> {
+        SandboxGit::new(channel, &self.work, &self.git_dir)
+    }
+}
+
+#[derive(Clone)]
+pub struct SandboxGit<'a> {
+    pub channel: &'a Channel,
+    pub work: PathBuf,
+    dir: PathBuf,
+    env: Vec<(OsString, OsString)>,
+}
+
+impl<'a> SandboxGit<'a> {
+    pub fn new(channel: &'a Channel, work: &Path, git_dir: &Path) -> Self {
+        let git = Self { channel, work: work.to_owned(), dir: git_dir.to_owned(), env: Vec::new() };
+        // Without optional locks, a checkpoint never takes the index from the agent's own git.
+        git.with_env("GIT_DIR", git_dir)
+            .with_env("GIT_WORK_TREE", work)
+            .with_env("GIT_OPTIONAL_LOCKS", "0")
+    }
+
+    pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.into(), value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn program(&self, argv: impl IntoIterator<Item: AsRef<OsStr>>) -> Program {
+        Program { env: self.env.clone(), cwd: self.work.clone(), ..Program::of(argv) }
+    }
+
+    /// Hooks and monitors that the agent set up are left out: they could block the saving of its work.
+    pub fn command(&self, args: &[&str]) -> Program {
+        let fixed = [
+            "git",
+            "-c",
+            "core.hooksPath=/dev/null",
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.safecrlf=false",
+        ];
+        self.program(fixed.iter().chain(args))
+    }
+
+    pub async fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
+        self.feed(args, b"").await
+    }
+
+    pub async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        self.finish(args, self.command(args), input).await
+    }
+
+    /// For a [`Self::command`] of `args` to which paths were added.
+    pub async fn finish(&self, args: &[&str], command: Program, input: &[u8]) -> Result<Vec<u8>> {
+        let finished = self.channel.output(command, input).await?;
+        if finished.status == 0 {
+            Ok(finished.stdout)
+        } else {
+            Err(failure(args, finished.status, &finished.stderr))
+        }
+    }
+
+    /// Puts each mode, id and path into the index, whatever the files say.
+    pub async fn set_entries(
+        &self,
+        entries: impl Iterator<Item = (&str, &Oid, PathBuf)>,
+    ) -> Result<()> {
+        let record = |(mode, id, path): (&str, &Oid, PathBuf)| {
+            [format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat()
+        };
+        let input: Vec<u8> = entries.flat_map(record).collect();
+        if !input.is_empty() {
+            self.feed(&["update-index", "-z", "--index-info"], &input).await?;
+        }
+        Ok(())
+    }
+
+    /// The git directory that all worktrees of this repository share.
+    pub async fn common_dir(&self) -> Result<PathBuf> {
+        if self.dir != self.work.join(".git") {
+            return Ok(self.dir.clone());
+        }
+        let said = self.run(&["rev-parse", "--git-common-dir"]).await?;
+        Ok(self.work.join(pcc_git::path_from(said.trim_ascii_end())))
+    }
+
+    pub async fn id(&self, args: &[&str]) -> Result<Oid> {
+        Oid::from_output(&self.run(args).await?)
+    }
+
+    /// Runs a command that prints paths with `-z`.
+    pub async fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>> {
+        Ok(pcc_git::records(&self.run(args).await?).map(pcc_git::path_from).collect())
+    }
+
+    /// The commits that the tips reach and the `known` ones do not.
+    pub async fn commits_beyond(&self, tips: &[Oid], known: &[Oid]) -> Result<HashSet<Oid>> {
+        let listing =
+            self.feed(&["rev-list", "--stdin"], pcc_git::range(tips, known).as_bytes()).await?;
+        String::from_utf8_lossy(&listing).lines().map(Oid::parse).collect()
+    }
+
+    pub async fn succeeds(&self, args: &[&str]) -> Result<bool> {
+        Ok(self.channel.output(self.command(args), b"").await?.status == 0)
+    }
+}
+
+pub fn failure(args: &[&str], status: i32, stderr: &str) -> Error {
+    let verb = pcc_git::verb(args);
+    Error::environment(format!("git {verb} failed in the sandbox with status {status}: {stderr}"))
+}

@@ -1,0 +1,323 @@
+//! The tests that every provider must pass.
+
+#[path = "../../../tests/cli/support/needs.rs"]
+mod needs;
+#[allow(dead_code, reason = "the tests of the built program use the rest")]
+#[path = "../../../tests/cli/support/places.rs"]
+mod places;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use pcc_core::config::Settings;
+use pcc_core::{RunId, StoredPath};
+use places::{IMAGE, Place, VENDOR_KEY};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::{Entry, Health, Options, Provider, Site, Spec, catalogue, registry, remote};
+
+struct Subject {
+    provider: Box<dyn Provider>,
+    spec: Spec,
+    id: RunId,
+    workspace: PathBuf,
+    /// A folder on the host.
+    scratch: PathBuf,
+}
+
+impl Subject {
+    async fn exec(&self, argv: &[&OsStr], input: &[u8]) -> (i32, Vec<u8>, String) {
+        let argv: Vec<OsString> = argv.iter().map(Into::into).collect();
+        let mut exec = self.provider.exec(&self.id, &argv).await.unwrap();
+        let (mut stdout, mut stderr) = (Vec::new(), String::new());
+        let feed = async { exec.stdin.write_all(input).await.and(exec.stdin.shutdown().await) };
+        let _ = tokio::join!(
+            feed,
+            exec.stdout.read_to_end(&mut stdout),
+            exec.stderr.read_to_string(&mut stderr)
+        );
+        (exec.status.await.unwrap(), stdout, stderr)
+    }
+
+    async fn sh(&self, script: &str) -> (i32, Vec<u8>, String) {
+        let script = format!("cd \"$0\"; {script}");
+        self.exec(&["sh".as_ref(), "-c".as_ref(), script.as_ref(), self.workspace.as_ref()], b"")
+            .await
+    }
+}
+
+fn options() -> Options {
+    let remote = remote::Options::read(&Settings::default()).unwrap();
+    let mut options = Options { memory: 128 << 20, pids: 256, remote, ..Options::default() };
+    (options.docker.image, options.docker.pool_size) = (Some("host".to_owned()), 2);
+    options.docker.pool_idle = Duration::from_secs(3);
+    options
+}
+
+fn check(name: &'static str, test: impl AsyncFn(&Subject)) {
+    if !catalogue::facts(name).is_default {
+        Place::start(name).inspect(|place| check_at(place, test));
+    } else if needs::provider(name) {
+        check_with(name, &options(), None, test);
+    }
+}
+
+fn check_at(place: &Place, test: impl AsyncFn(&Subject)) {
+    let (name, mut options) = (place.name, options());
+    let (url, folder, remote) = (Some(place.url()), place.folder.path(), &mut options.remote);
+    remote.key = Some(VENDOR_KEY.into());
+    (remote.e2b.api, remote.e2b.sandbox_url) = (url.clone(), url.clone());
+    (remote.daytona.api, remote.cloudflare_url) = (url.clone(), url.clone());
+    remote.kubernetes.files = folder.join("kubeconfig").to_str().map(str::to_owned);
+    // The test cluster enforces no NetworkPolicy.
+    (remote.kubernetes.image, remote.kubernetes.probe) =
+        (Some(IMAGE.to_owned()), Some("none".to_owned()));
+    if name == catalogue::DOCKER_REMOTE {
+        (options.docker.engine, options.docker.certificates) =
+            (url, Some(StoredPath(folder.to_owned())));
+        options.docker.image = Some(IMAGE.to_owned());
+    }
+    check_with(name, &options, Some(place), test);
+}
+
+/// At the vendor itself, with the settings and the key in the environment. It costs a few cents.
+fn check_live(name: &str, test: impl AsyncFn(&Subject)) {
+    let asked = pcc_core::process::variable("PCC_LIVE").unwrap_or_default();
+    assert!(asked.split(',').any(|it| it == name), "set PCC_LIVE={name} to spend money there");
+    check_with(name, &options(), None, test);
+}
+
+fn check_with(name: &str, options: &Options, place: Option<&Place>, test: impl AsyncFn(&Subject)) {
+    let scratch = tempfile::tempdir().unwrap();
+    let runs_dir = scratch.path().canonicalize().unwrap();
+    let site = Site { records: runs_dir.join("remote"), runs_dir, ..Site::default() };
+    place.inspect(|it| it.claim(&site.records));
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let provider = registry::open_prepared(name, &site, options, &drop).await.unwrap();
+        let (id, lifetime) = (RunId::random(), Duration::from_secs(600));
+        let spec = Spec {
+            id: id.clone(),
+            title: "contract".to_owned(),
+            borrowed: Vec::new(),
+            lifetime,
+            ports: Vec::new(),
+            egress: Default::default(),
+        };
+        provider.create(&spec).await.unwrap();
+        let subject = Subject {
+            workspace: provider.layout(&spec).workspace,
+            provider,
+            spec,
+            id,
+            scratch: site.runs_dir,
+        };
+        let result =
+            AssertUnwindSafe(tokio::time::timeout(Duration::from_secs(180), test(&subject)))
+                .catch_unwind()
+                .await;
+        subject.provider.destroy(&subject.id).await.unwrap();
+        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
+    });
+}
+
+macro_rules! contract {
+    ($check:ident $(#[$mark:meta])?: $provider:ident) => {
+        mod $provider {
+            use super::*;
+            contract!(@tests $check $(#[$mark])?, $provider: streams);
+            contract!(@tests $check $(#[$mark])?, $provider: files);
+            contract!(@tests $check $(#[$mark])?, $provider: lifecycle);
+            contract!(@tests $check $(#[$mark])?, $provider: deadline);
+            contract!(@tests $check $(#[$mark])?, $provider: memory);
+        }
+    };
+    (@tests $check:ident $(#[$mark:meta])?, $provider:ident: $test:ident) => {
+        #[test]
+        $(#[$mark])?
+        fn $test() {
+            let name = catalogue::parse_name(&stringify!($provider).replace('_', "-"));
+            $check(name.unwrap(), super::$test);
+        }
+    };
+    ($($provider:ident),*) => {
+        $(contract!(check: $provider);)*
+
+        #[test]
+        fn every_registered_provider_is_tested() {
+            assert_eq!(catalogue::ALL.map(|it| it.name.replace('-', "_")), [$(stringify!($provider)),*]);
+        }
+    };
+}
+
+contract!(docker_pool, docker, native, kubernetes, docker_remote, e2b, daytona, cloudflare);
+
+mod live {
+    use super::*;
+
+    contract!(check_live #[ignore = "uses the live service"]: e2b);
+    contract!(check_live #[ignore = "uses the live service"]: daytona);
+    contract!(check_live #[ignore = "uses the live service"]: cloudflare);
+}
+
+#[test]
+fn a_lease_is_renewed_again_and_again_while_the_run_has_its_channel() {
+    let Some(place) = Place::start(catalogue::E2B) else { return };
+    let renewals = || {
+        let state = place.control("GET", "state", serde_json::json!({}));
+        let is_one = |it: &&serde_json::Value| {
+            it["path"].as_str().unwrap().ends_with("/timeout") && it["status"] == 204
+        };
+        state["requests"].as_array().unwrap().iter().filter(is_one).count()
+    };
+    check_at(&place, async |Subject { provider, id, .. }: &Subject| {
+        let (remote, pause) = (provider.as_remote().unwrap(), Duration::from_millis(50));
+        assert_eq!(renewals(), 0);
+        let _channel = remote.tether_renewing(id, true, pause).await.unwrap();
+        while renewals() < 3 {
+            tokio::time::sleep(pause).await;
+        }
+    });
+}
+
+fn noise(len: u32) -> Vec<u8> {
+    (0..len).map(|number| (number.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
+}
+
+async fn streams(subject: &Subject) {
+    assert_eq!(
+        subject.sh("echo out; echo err >&2; exit 3").await,
+        (3, b"out\n".to_vec(), "err\n".to_owned())
+    );
+    assert_eq!(subject.sh("kill -9 $$").await.0, 137);
+    assert!([126, 127].contains(&subject.exec(&["no-such-program".as_ref()], b"").await.0));
+    let input = noise(5_000_000);
+    assert!(subject.exec(&["cat".as_ref()], &input).await.1 == input);
+    let odd = OsStr::from_bytes(b"a 'b'\n$(c) \xff");
+    assert_eq!(subject.exec(&["printf".as_ref(), "%s".as_ref(), odd], b"").await.1, odd.as_bytes());
+
+    let mut live = subject.provider.exec(&subject.id, &["cat".into()]).await.unwrap();
+    live.stdin.write_all(b"?").await.and(live.stdin.flush().await).unwrap();
+    assert_eq!(live.stdout.read_u8().await.unwrap(), b'?', "output comes before input ends");
+}
+
+async fn files(Subject { provider, id, workspace, scratch, .. }: &Subject) {
+    let (source, content) = (scratch.join("source"), noise(3_000_000));
+    fs::write(&source, &content).unwrap();
+    for path in ["a/b/deep.bin", "a/near.txt", "top.bin"] {
+        provider.upload(id, &source, &workspace.join(path), "").await.unwrap();
+    }
+    assert!(provider.upload(id, &source, Path::new("/usr/x"), "").await.is_err());
+    assert!(provider.upload(id, scratch, &workspace.join("from-a-folder"), "").await.is_err());
+
+    let paths = |entries: &[Entry]| {
+        entries.iter().map(|entry| entry.path.display().to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        paths(&provider.list_files(id, &workspace.join("a"), 1).await.unwrap()),
+        ["b", "near.txt"]
+    );
+    let stat = provider.stat(id, &workspace.join("top.bin")).await.unwrap().unwrap();
+    assert!(stat.is_file() && stat.size == 3_000_000);
+    assert_eq!(provider.stat(id, &workspace.join("absent")).await.unwrap(), None);
+    assert_eq!(paths(&provider.glob(id, workspace, &["*.bin".into()]).await.unwrap()), ["top.bin"]);
+
+    let mut wanted = provider.glob(id, workspace, &["**/*.bin".into()]).await.unwrap();
+    wanted.extend(
+        ["../workspace/top.bin", "vanished"]
+            .map(|path| Entry { path: path.into(), ..stat.clone() }),
+    );
+    let to = scratch.join("out");
+    assert_eq!(provider.download(id, workspace, &wanted, &to).await.unwrap(), 2);
+    assert!(
+        fs::read(to.join("a/b/deep.bin")).unwrap() == content
+            && !scratch.join("workspace").exists()
+    );
+    assert!(
+        provider.download(id, workspace, &wanted, &to).await.is_err(),
+        "nothing is overwritten"
+    );
+}
+
+async fn lifecycle(subject: &Subject) {
+    let Subject { provider, id, .. } = subject;
+    assert_eq!(
+        (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
+        (Health::Healthy, vec![id.clone()])
+    );
+    let spin = async || {
+        provider.exec(id, &["sh", "-c", "while :; do :; done"].map(Into::into)).await.unwrap()
+    };
+    let busy = spin().await;
+    while provider.metrics(id).await.unwrap().cpu_percent < 1.0 {}
+    assert!(provider.metrics(id).await.unwrap().memory_bytes > 0);
+    subject.sh("echo kept > file").await;
+
+    provider.restart(&subject.spec).await.unwrap();
+    assert!(!busy.status.await.is_ok_and(|status| status == 0));
+    assert_eq!(subject.sh("cat file").await.1, b"kept\n");
+
+    let busy = spin().await;
+    for _ in 0..2 {
+        provider.destroy(id).await.unwrap();
+    }
+    assert!(!busy.status.await.is_ok_and(|status| status == 0));
+    assert_eq!(
+        (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
+        (Health::Gone, vec![])
+    );
+    assert!(provider.connect(id).await.is_err());
+}
+
+async fn deadline(Subject { provider, id, spec, .. }: &Subject) {
+    provider.destroy(id).await.unwrap();
+    // A remote one is set up within its lifetime.
+    let lifetime = Duration::from_secs(if provider.as_remote().is_some() { 12 } else { 1 });
+    let spec = Spec { id: RunId::random(), lifetime, ..spec.clone() };
+    let file = provider.layout(&spec).workspace.join("file");
+    let watch = async {
+        provider.create(&spec).await?;
+        if provider.as_remote().is_some() {
+            provider.connect(&spec.id).await?.write_file(&file, &b"kept"[..]).await?;
+        }
+        if provider.name() == catalogue::KUBERNETES {
+            // A pod stays up to hold the files, so only the end of its processes shows the deadline.
+            let sleep = provider.exec(&spec.id, &["sleep", "600"].map(Into::into)).await?;
+            assert!(!sleep.status.await.is_ok_and(|status| status == 0));
+        } else {
+            while provider.health(&spec.id).await? == Health::Healthy {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+        let seen = (provider.health(&spec.id).await?, provider.list().await?);
+        let mut kept = Vec::new();
+        if provider.as_remote().is_some() {
+            provider.restart(&spec).await?;
+            provider.connect(&spec.id).await?.read_file(&file, &mut kept, 100).await?;
+        }
+        pcc_core::error::Result::<_>::Ok((seen, kept))
+    };
+    let watched = watch.await;
+    provider.destroy(&spec.id).await.unwrap();
+    let (seen, kept) = watched.unwrap();
+    let rest = match provider.name() {
+        catalogue::KUBERNETES => Health::Healthy,
+        name if catalogue::facts(name).pauses => Health::Paused,
+        _ => Health::Stopped,
+    };
+    assert_eq!(seen, (rest, vec![spec.id]));
+    if provider.as_remote().is_some() {
+        assert_eq!(kept, b"kept", "the files outlast the deadline");
+    }
+}
+
+async fn memory(subject: &Subject) {
+    assert!(!subject.provider.ran_out_of_memory(&subject.id).await);
+    assert_eq!(subject.sh("exec perl -e '$all .= \"x\" x 1e7 for 1..50; sleep 100'").await.0, 137);
+    assert!(subject.provider.ran_out_of_memory(&subject.id).await);
+    assert_eq!(subject.provider.health(&subject.id).await.unwrap(), Health::Healthy);
+}

@@ -1,0 +1,239 @@
+//! Builds the sandbox image, and the guest for an engine that cannot run the embedded one.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Read};
+
+use bollard::body_full;
+use bollard::models::ContainerCreateBody;
+use bollard::query_parameters::{BuildImageOptions, DownloadFromContainerOptions};
+use futures_util::TryStreamExt;
+use pcc_core::error::{Context, Error, Result};
+
+use super::endpoint::{self, hex_digest};
+use super::engine::{Engine, failed};
+use super::image::{self, BUILT};
+use crate::{GUEST, Progress};
+
+const DOCKERFILE: &str = include_str!("../../docker/Dockerfile");
+
+macro_rules! embedded {
+    ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../", $path)))),*] };
+}
+
+const GUEST_SOURCES: [(&str, &str); 17] = embedded![
+    "docker/guest.Dockerfile",
+    "guest/attach.rs",
+    "guest/backlog.rs",
+    "guest/call.rs",
+    "guest/files.rs",
+    "guest/hold.rs",
+    "guest/job.rs",
+    "guest/keeper.rs",
+    "guest/link.rs",
+    "guest/listen.rs",
+    "guest/main.rs",
+    "guest/os.rs",
+    "guest/place.rs",
+    "guest/pool.rs",
+    "guest/programs.rs",
+    "guest/usage.rs",
+    "guest/wire.rs",
+];
+
+#[derive(Default)]
+pub struct Build {
+    pub base: Option<String>,
+    pub tag: Option<String>,
+    /// `NAME=VALUE` pairs for the Dockerfile's other arguments.
+    pub arguments: Vec<(String, String)>,
+    pub network: Option<String>,
+    pub no_cache: bool,
+    /// Set to build on the engine that `docker-remote` uses.
+    pub remote: Option<super::Options>,
+}
+
+/// Returns the image's name.
+pub async fn build_image(mut build: Build, progress: Progress<'_>) -> Result<String> {
+    let tag = build.tag.get_or_insert_with(|| BUILT.to_owned()).clone();
+    let endpoints = endpoint::chosen(&build.remote.clone().unwrap_or_default())?;
+    run_build(
+        &Engine::find(endpoints, build.remote.is_some()).await?,
+        &[("Dockerfile", DOCKERFILE)],
+        build,
+        progress,
+    )
+    .await?;
+    Ok(tag)
+}
+
+/// The first file is the Dockerfile.
+async fn run_build(
+    engine: &Engine,
+    files: &[(&str, &str)],
+    build: Build,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let (dockerfile, text) = files[0];
+    let default =
+        text.lines().find_map(|line| line.strip_prefix("ARG BASE_IMAGE=")).unwrap_or_default();
+    let base = build.base.unwrap_or_else(|| default.to_owned());
+    build.tag.as_deref().map_or(Ok(()), image::check_name)?;
+    // Pulled here rather than by the build, so that stored logins apply.
+    image::present_or_pulled(engine, &base, progress).await?;
+    let options = BuildImageOptions {
+        dockerfile: dockerfile.to_owned(),
+        t: build.tag,
+        buildargs: Some(
+            build
+                .arguments
+                .into_iter()
+                .chain([("BASE_IMAGE".to_owned(), base)])
+                .collect::<HashMap<_, _>>(),
+        ),
+        networkmode: build.network,
+        nocache: build.no_cache,
+        rm: true,
+        forcerm: true,
+        ..Default::default()
+    };
+    let context = archive(files).context("cannot pack the build's files")?;
+    let mut steps = engine.api.build_image(options, None, Some(body_full(context.into())));
+    let failure = |error| {
+        failed("the image did not build")(error).hint("the lines above show the step that failed")
+    };
+    while let Some(step) = steps.try_next().await.map_err(failure)? {
+        let text = pcc_core::terminal::block(&step.stream.unwrap_or_default());
+        text.lines()
+            .filter(|line| !line.trim().is_empty())
+            .for_each(|line| progress(line.to_owned()));
+    }
+    Ok(())
+}
+
+pub fn archive_header(size: usize) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(size as u64);
+    header.set_mode(0o755);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}
+
+fn archive(files: &[(&str, &str)]) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, text) in files {
+        archive.append_data(&mut archive_header(text.len()), path, text.as_bytes())?;
+    }
+    archive.into_inner()
+}
+
+/// The guest's version, and where it is kept once it has been compiled for this processor.
+fn cached_guest(processor: &str) -> Result<(String, std::path::PathBuf)> {
+    let version =
+        hex_digest(GUEST_SOURCES.map(|(_, text)| text).concat().as_bytes())[..16].to_owned();
+    let dirs = directories::BaseDirs::new().ok_or_else(Error::no_home)?;
+    let path = dirs.cache_dir().join(format!("git-pcc/guest-{version}-{processor}"));
+    Ok((version, path))
+}
+
+/// For a remote sandbox that cannot run the embedded one: from the cache, or by a local engine of its kind.
+pub async fn guest_for(
+    processor: &str,
+    options: &crate::Options,
+    progress: Progress<'_>,
+) -> Result<Cow<'static, [u8]>> {
+    if let Ok(guest) = fs::read(cached_guest(processor)?.1) {
+        return Ok(guest.into());
+    }
+    let engine = Engine::find(endpoint::chosen(&Default::default())?, false).await?;
+    if engine.architecture() != processor {
+        return Err(Error::environment(format!(
+            "{} here runs on {}",
+            engine.title,
+            engine.architecture()
+        )));
+    }
+    guest(&engine, options.docker.rust_image.as_deref(), progress).await
+}
+
+/// A guest that runs on this engine: the embedded one, or else one compiled there once and then cached.
+pub async fn guest(
+    engine: &Engine,
+    rust_image: Option<&str>,
+    progress: Progress<'_>,
+) -> Result<Cow<'static, [u8]>> {
+    if cfg!(target_os = "linux")
+        && engine.architecture() == std::env::consts::ARCH
+        && rust_image.is_none()
+    {
+        return Ok(GUEST.into());
+    }
+    let (version, cached) = cached_guest(engine.architecture())?;
+    if let Ok(guest) = fs::read(&cached) {
+        return Ok(guest.into());
+    }
+    progress("compiling git-pcc's guest for this engine; this happens once".to_owned());
+    let tag = format!("git-pcc-guest:{version}");
+    let build =
+        Build { base: rust_image.map(str::to_owned), tag: Some(tag.clone()), ..Build::default() };
+    run_build(engine, &GUEST_SOURCES, build, progress).await?;
+    let guest = copy_out(engine, &tag, "/pcc-guest").await?;
+    let save = || {
+        let cache = cached.parent().unwrap_or(&cached);
+        fs::create_dir_all(cache)?;
+        let file = tempfile::NamedTempFile::new_in(cache)?;
+        fs::write(&file, &guest)?;
+        io::Result::Ok(file.persist(&cached)?)
+    };
+    save().on_path("write", &cached)?;
+    Ok(guest.into())
+}
+
+async fn copy_out(engine: &Engine, image: &str, path: &str) -> Result<Vec<u8>> {
+    let body = ContainerCreateBody {
+        image: Some(image.to_owned()),
+        cmd: Some(vec![path.to_owned()]),
+        ..Default::default()
+    };
+    let container = engine
+        .api
+        .create_container(None, body)
+        .await
+        .map_err(failed("cannot read the built guest"))?
+        .id;
+    let download = engine.api.download_from_container(
+        &container,
+        Some(DownloadFromContainerOptions { path: path.to_owned() }),
+    );
+    let pieces = download.try_collect::<Vec<_>>().await;
+    engine
+        .api
+        .remove_container(&container, None)
+        .await
+        .map_err(failed("cannot remove a container"))?;
+    let archive = pieces.map_err(failed("cannot read the built guest"))?.concat();
+    let unpack = || {
+        let (mut archive, mut bytes) = (tar::Archive::new(&archive[..]), Vec::new());
+        archive
+            .entries()?
+            .next()
+            .ok_or(io::ErrorKind::NotFound)??
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
+    };
+    unpack().context("cannot read the built guest")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_guest_source_is_embedded() {
+        for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/guest")).unwrap() {
+            let path = format!("guest/{}", file.unwrap().file_name().display());
+            assert!(super::GUEST_SOURCES.iter().any(|(embedded, _)| *embedded == path), "{path}");
+        }
+    }
+}

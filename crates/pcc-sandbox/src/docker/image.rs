@@ -1,0 +1,208 @@
+//! Chooses the image for a sandbox, and pulls or makes it if the engine lacks it.
+
+use std::path::Path;
+
+use bollard::auth::DockerCredentials;
+use bollard::body_full;
+use bollard::query_parameters::CreateImageOptions;
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use futures_util::TryStreamExt;
+use pcc_core::error::{Context, Error, Result};
+
+use super::engine::{Engine, failed, found};
+use crate::Progress;
+
+/// What `sandbox image` builds.
+pub const BUILT: &str = "git-pcc-sandbox:latest";
+/// The tag changes whenever its contents do.
+const HOST: &str = "git-pcc-host:1";
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub struct Image {
+    pub name: String,
+    pub id: String,
+    /// Its PATH variable.
+    pub path: String,
+}
+
+impl Image {
+    pub fn is_host(&self) -> bool {
+        self.name == HOST
+    }
+
+    pub fn title(&self) -> String {
+        if self.is_host() { "host image".to_owned() } else { format!("image {}", self.name) }
+    }
+}
+
+async fn inspect(engine: &Engine, name: &str) -> Result<Option<Image>> {
+    let image = found(engine.api.inspect_image(name).await)
+        .map_err(failed(format!("cannot use the image {name}")))?;
+    Ok(image.map(|image| {
+        let env = image.config.and_then(|config| config.env).unwrap_or_default();
+        let path = env.iter().find_map(|pair| pair.strip_prefix("PATH=")).unwrap_or(DEFAULT_PATH);
+        Image { name: name.to_owned(), id: image.id.unwrap_or_default(), path: path.to_owned() }
+    }))
+}
+
+pub fn names_the_host(name: &str) -> bool {
+    matches!(name, "host" | HOST)
+}
+
+pub async fn is_built(engine: &Engine) -> Result<bool> {
+    Ok(inspect(engine, BUILT).await?.is_some())
+}
+
+pub async fn resolve(
+    engine: &Engine,
+    named: Option<&str>,
+    progress: Progress<'_>,
+) -> Result<Image> {
+    match named {
+        Some(name) if names_the_host(name) => host(engine).await,
+        Some(name) => present_or_pulled(engine, name, progress).await,
+        None => match inspect(engine, BUILT).await? {
+            Some(built) => Ok(built),
+            None => host(engine).await,
+        },
+    }
+}
+
+/// The name becomes part of a URL and of a Dockerfile.
+pub fn check_name(name: &str) -> Result<()> {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-/:@".contains(letter);
+    if name.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+        && name.chars().all(allowed)
+        && !name.contains("..")
+    {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{name:?} is not an image name")).hint("give one such as node:22"))
+}
+
+pub async fn present_or_pulled(
+    engine: &Engine,
+    name: &str,
+    progress: Progress<'_>,
+) -> Result<Image> {
+    check_name(name)?;
+    if let Some(image) = inspect(engine, name).await? {
+        return Ok(image);
+    }
+    progress(format!("pulling {name}"));
+    let missing = |error: Error| {
+        error
+            .during(format_args!("the image {name} is not here, and could not be pulled"))
+            .hint("check its name and `docker login`, or build one with `git pcc sandbox image`")
+    };
+    pull(engine, name, progress).await.map_err(missing)?;
+    // A pull can fail after the engine has answered 200, and not every engine then says so.
+    inspect(engine, name)
+        .await?
+        .ok_or_else(|| missing(Error::environment("the pull ended without it")))
+}
+
+async fn pull(engine: &Engine, name: &str, progress: Progress<'_>) -> Result<()> {
+    // Without a tag the engine would pull every tag.
+    let has_version = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+    let from_image = Some(if has_version { name.to_owned() } else { format!("{name}:latest") });
+    let options = CreateImageOptions { from_image, ..Default::default() };
+    let mut steps = engine.api.create_image(Some(options), None, login(registry(name), progress));
+    while let Some(step) = steps.try_next().await.map_err(failed("the engine says"))? {
+        if let Some((layer, status)) =
+            step.id.zip(step.status).filter(|(_, status)| status == "Pull complete")
+        {
+            progress(format!("{layer}: {status}"));
+        }
+    }
+    Ok(())
+}
+
+fn registry(image: &str) -> &str {
+    match image.split_once('/') {
+        Some((first, _))
+            if first != "docker.io" && (first.contains(['.', ':']) || first == "localhost") =>
+        {
+            first
+        }
+        _ => DOCKER_HUB,
+    }
+}
+
+/// What `docker login` or `podman login` stored. A public image needs none.
+fn login(registry: &str, progress: Progress) -> Option<DockerCredentials> {
+    let stored = docker_credential::get_credential(registry);
+    if let Err(CredentialRetrievalError::HelperCommunicationError) = stored {
+        progress("the Docker credential helper does not run, so the pull is anonymous".to_owned());
+    }
+    let base = DockerCredentials { serveraddress: Some(registry.to_owned()), ..Default::default() };
+    Some(match stored.or_else(|_| docker_credential::get_podman_credential(registry)).ok()? {
+        DockerCredential::IdentityToken(token) => {
+            DockerCredentials { identitytoken: Some(token), ..base }
+        }
+        DockerCredential::UsernamePassword(name, password) => {
+            DockerCredentials { username: Some(name), password: Some(password), ..base }
+        }
+    })
+}
+
+/// An image of a few links into `/usr`, which is then mounted from the host.
+async fn host(engine: &Engine) -> Result<Image> {
+    if !engine.shares_this_system() || !Path::new("/bin").is_symlink() {
+        return Err(Error::environment(format!(
+            "there is no sandbox image, and {} cannot use this machine's tools",
+            engine.title
+        ))
+        .hint("build one with `git pcc sandbox image`, or name one with --docker-image"));
+    }
+    if inspect(engine, HOST).await?.is_none() {
+        let options = CreateImageOptions {
+            from_src: Some("-".to_owned()),
+            repo: Some(HOST.to_owned()),
+            ..Default::default()
+        };
+        let archive = host_archive().context("cannot make the host image")?;
+        let steps = engine.api.create_image(Some(options), Some(body_full(archive.into())), None);
+        steps.try_collect::<Vec<_>>().await.map_err(failed("cannot make the host image"))?;
+    }
+    Ok(Image { name: HOST.to_owned(), id: String::new(), path: String::new() })
+}
+
+fn host_archive() -> std::io::Result<Vec<u8>> {
+    let header = |kind| {
+        let mut header = super::build::archive_header(0);
+        header.set_entry_type(kind);
+        header
+    };
+    let mut archive = tar::Builder::new(Vec::new());
+    // `sbin` is no link: the engine mounts its init program there, which a read-only /usr would hide.
+    for dir in ["usr", "sbin"] {
+        archive.append_data(&mut header(tar::EntryType::Directory), dir, std::io::empty())?;
+    }
+    for dir in ["bin", "lib", "lib32", "lib64"] {
+        archive.append_link(&mut header(tar::EntryType::Symlink), dir, format!("usr/{dir}"))?;
+    }
+    archive.append_link(
+        &mut header(tar::EntryType::Symlink),
+        "sbin/ldconfig",
+        "../usr/sbin/ldconfig",
+    )?;
+    archive.into_inner()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_registry_is_the_first_part_only_if_that_is_a_host() {
+        for image in ["node:22", "me/tool", "docker.io/library/node"] {
+            assert_eq!(registry(image), DOCKER_HUB);
+        }
+        assert_eq!(
+            [registry("example.com/a/b"), registry("localhost:5000/a")],
+            ["example.com", "localhost:5000"]
+        );
+    }
+}

@@ -1,0 +1,256 @@
+//! The parts of the host that a sandbox without an image of its own may read: the programs and libraries
+//! of the system and of the user's toolchains. It goes by list, so their settings, and the rest of the home
+//! folder and of `/etc`, stay unseen.
+
+mod names;
+mod selection;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use pcc_core::process::{search_path, variable};
+
+use crate::storage::{Mount, Source};
+use crate::{Options, Site};
+use selection::{Selection, expand};
+
+const SYSTEM: [&str; 3] = ["/usr", "/usr/local", "/home/linuxbrew/.linuxbrew"];
+const NIX_STORE: &str = "/nix/store";
+
+const STANDARD_PATH: [&str; 6] =
+    ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"];
+
+pub struct HostView {
+    /// Each at the path that it has on the host.
+    pub mounts: Vec<Mount>,
+    pub env: Vec<(OsString, OsString)>,
+}
+
+impl HostView {
+    /// `agent_bin` goes first on PATH.
+    pub fn new(site: &Site, options: &Options, agent_bin: &Path) -> Self {
+        let home = std::env::home_dir().unwrap_or_else(|| "/nonexistent".into());
+        let named = search_path();
+        let path: Vec<PathBuf> = named
+            .iter()
+            .flat_map(|dir| [Some(dir.clone()), dir.canonicalize().ok()])
+            .flatten()
+            .collect();
+        let private = site.private.iter().chain([&home]).filter_map(|dir| dir.canonicalize().ok());
+        let private = Vec::from_iter(private);
+
+        let mut selection = Selection::new(private.clone());
+        select_system(&mut selection, &path, &private);
+        let mut env = select_toolchains(&mut selection, &home, &path);
+        let Selection { mut shown, hidden, mut emptied, .. } = selection;
+
+        // What the user shares by name is shown with its settings.
+        let shared = Vec::from_iter(options.share.iter().filter_map(|it| it.canonicalize().ok()));
+        let mut hidden = Vec::from_iter(hidden.iter().filter_map(|it| it.canonicalize().ok()));
+        hidden.retain(|it| !shared.iter().any(|dir| it.starts_with(dir)));
+        shown.extend(options.share.iter().map(|dir| dir.to_path_buf()));
+
+        let mut mounts = arrange(shown, [private, hidden].concat());
+        emptied.retain(|file| !is_visible(&mounts, file));
+        mounts
+            .extend(emptied.into_iter().map(|target| Mount { source: Source::EmptyFile, target }));
+        let mut visible = vec![agent_bin.to_owned()];
+        for dir in path
+            .into_iter()
+            .filter(|dir| is_visible(&mounts, dir))
+            .chain(STANDARD_PATH.map(PathBuf::from))
+        {
+            if !visible.contains(&dir) {
+                visible.push(dir);
+            }
+        }
+        env.push((
+            "PATH".into(),
+            std::env::join_paths(visible).unwrap_or_else(|_| STANDARD_PATH.join(":").into()),
+        ));
+        Self { mounts, env }
+    }
+}
+
+fn select_system(selection: &mut Selection, path: &[PathBuf], private: &[PathBuf]) {
+    for root in SYSTEM {
+        selection.add_system(Path::new(root));
+    }
+    selection.shown.push(NIX_STORE.into());
+    selection.shown.extend(expand(Path::new("/etc"), names::ETC));
+    selection.hidden.extend(expand(Path::new("/etc"), names::JAVA_LOGINS));
+    // The home folder or the repository may lie in /opt, and is no tool for having a folder on PATH.
+    let is_private = |dir: &Path| {
+        dir.canonicalize().is_ok_and(|real| private.iter().any(|it| real.starts_with(it)))
+    };
+    for dir in path.iter().filter(|dir| dir.is_dir() && !is_private(dir)) {
+        let is_in_opt = dir.starts_with("/opt") && dir != Path::new("/opt");
+        if is_in_opt {
+            selection.add_installation(&PathBuf::from_iter(dir.iter().take(3)));
+        }
+        // A tool on PATH may lie deeper than the search from the top goes.
+        let is_real = dir.canonicalize().is_ok_and(|real| real == *dir);
+        if (is_in_opt || dir.starts_with("/usr"))
+            && is_real
+            && dir.ends_with("bin")
+            && let Some(installation) = dir.parent()
+            && installation != Path::new("/opt")
+        {
+            selection.search(installation, 1);
+        }
+    }
+}
+
+/// Returns the variables by which the version managers find their folders.
+fn select_toolchains(
+    selection: &mut Selection,
+    home: &Path,
+    path: &[PathBuf],
+) -> Vec<(OsString, OsString)> {
+    let is_on_path = |root: &Path| path.iter().any(|dir| dir.starts_with(root));
+    for dir in names::PROGRAM_FOLDERS.iter().map(|dir| home.join(dir)) {
+        if is_on_path(&dir) {
+            selection.add_programs(&dir, path);
+        }
+    }
+    let mut managers = Vec::from_iter(names::MANAGERS.iter().map(|it| (home.join(it.folder), it)));
+    managers.retain(|(root, _)| is_on_path(root));
+    managers.extend(names::BEHIND_LINKS.iter().map(|it| (home.join(it.folder), it)));
+    let rustup = variable("RUSTUP_HOME").map_or(home.join(names::RUSTUP.folder), PathBuf::from);
+    managers.push((rustup, &names::RUSTUP));
+    let mut env = Vec::new();
+    for (root, manager) in managers.iter().filter(|(root, _)| root.is_absolute() && root.is_dir()) {
+        selection.add_manager(root, manager);
+        env.extend(manager.variable.map(|name| (name.into(), root.into())));
+    }
+    env
+}
+
+fn is_visible(mounts: &[Mount], path: &Path) -> bool {
+    mounts
+        .iter()
+        .rfind(|mount| path.starts_with(&mount.target))
+        .is_some_and(|mount| !mount.source.hides())
+}
+
+/// Orders mounts outermost first, covering each hidden file or folder that a shown folder would reveal.
+/// `hidden` has real paths.
+fn arrange(shown: Vec<PathBuf>, hidden: Vec<PathBuf>) -> Vec<Mount> {
+    let cover_of = |path: PathBuf| match path.metadata() {
+        Ok(found) if found.is_dir() => Some((path, Source::Cover)),
+        Ok(found) if found.is_file() && found.len() > 0 => Some((path, Source::EmptyFile)),
+        _ => None,
+    };
+    let covers = Vec::from_iter(hidden.into_iter().filter_map(cover_of));
+    let mut wanted = Vec::new();
+    for target in shown {
+        let Ok(source) = target.canonicalize() else { continue };
+        for (path, cover) in &covers {
+            if let Ok(rest) = path.strip_prefix(&source)
+                && !rest.as_os_str().is_empty()
+            {
+                wanted.push(Mount { source: cover.clone(), target: target.join(rest) });
+            }
+        }
+        wanted.push(Mount::read_only(source, target));
+    }
+    wanted.sort_by(|one, other| one.target.cmp(&other.target));
+    let mut mounts = Vec::new();
+    for mount in wanted {
+        let is_new = mounts.last().is_none_or(|last: &Mount| last.target != mount.target);
+        if is_new && is_visible(&mounts, &mount.target) == mount.source.hides() {
+            mounts.push(mount);
+        }
+    }
+    mounts
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// Makes the files below a new folder, selects from it, and returns those that a sandbox could read.
+    fn readable<'a>(files: &[&'a str], select: fn(&mut Selection, &Path)) -> Vec<&'a str> {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        for file in files.iter().map(|it| root.join(it)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "text").unwrap();
+        }
+        let mut selection = Selection::default();
+        select(&mut selection, &root);
+        let mounts = arrange(selection.shown, selection.hidden);
+        files.iter().copied().filter(|file| is_visible(&mounts, &root.join(file))).collect()
+    }
+
+    #[test]
+    fn a_system_folder_shows_its_tools_and_none_of_their_settings() {
+        let needed = [
+            "Cellar/maven/3.9/libexec/bin/mvn",
+            "bin/node",
+            "cargo/bin/cargo",
+            "etc/openssl@3/openssl.cnf",
+            "go/bin/go",
+            "go/go.env",
+            "go/src/log/log.go",
+            "lib/node_modules/npm/package.json",
+            "nvm/versions/node/v22/bin/node",
+            "share/maven/bin/m2.conf",
+            "share/maven/conf/logging/simplelogger.properties",
+        ];
+        let settings = [
+            ".condarc",
+            "Cellar/maven/3.9/libexec/conf/settings.xml",
+            "Homebrew/.git/config",
+            "Library/Taps/me/tools/.git/config",
+            "cargo/config.toml",
+            "cargo/credentials.toml",
+            "conda-meta/state",
+            "etc/npmrc",
+            "lib/node_modules/npm/npmrc",
+            "nvm/versions/node/v22/etc/npmrc",
+            "pip.conf",
+            "share/maven/conf/settings.xml",
+            "src/tool/.git/config",
+            "ssl/private/site.key",
+            "var/postgres/base",
+        ];
+        assert_eq!(readable(&[&needed[..], &settings].concat(), Selection::add_system), needed);
+    }
+
+    #[test]
+    fn a_folder_of_opt_is_known_by_what_it_holds() {
+        let conda = ["bin/python", "envs/a/lib/libz.so", "opt/maven/bin/mvn", "ssl/cacert.pem"];
+        let settings = [
+            ".condarc",
+            "conda-meta/history",
+            "envs/a/conda-meta/state",
+            "envs/a/notes.txt",
+            "opt/maven/conf/settings.xml",
+            "pkgs/urls.txt",
+        ];
+        assert_eq!(readable(&[&conda[..], &settings].concat(), Selection::add_installation), conda);
+
+        let pyenv = ["bin/pyenv", "libexec/pyenv", "plugins/a/bin/a", "versions/3.12/bin/python"];
+        let settings = [".git/config", "plugins/a/.git/config", "versions/3.12/pip.conf"];
+        assert_eq!(readable(&[&pyenv[..], &settings].concat(), Selection::add_installation), pyenv);
+    }
+
+    #[test]
+    fn a_home_inside_a_shared_folder_is_covered_but_for_its_toolchains() {
+        let scratch = tempfile::tempdir().unwrap();
+        let usr = scratch.path().canonicalize().unwrap();
+        let home = usr.join("home/me");
+        let tools = home.join(".cargo/bin");
+        fs::create_dir_all(&tools).unwrap();
+        let shared = vec![tools.clone(), usr.join("home"), usr.clone(), usr.join("absent")];
+        let mounts = arrange(shared, vec![home.clone(), "/elsewhere".into()]);
+        let cover = Mount { source: Source::Cover, target: home.clone() };
+        assert_eq!(mounts, [Mount::read_only(&usr, &usr), cover, Mount::read_only(&tools, &tools)]);
+        assert!(
+            is_visible(&mounts, &tools.join("cargo")) && !is_visible(&mounts, &home.join(".ssh"))
+        );
+    }
+}

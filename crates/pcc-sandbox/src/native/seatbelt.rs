@@ -1,0 +1,170 @@
+//! The macOS sandbox: a Seatbelt profile that denies everything it does not list.
+#![cfg_attr(
+    not(target_os = "macos"),
+    allow(dead_code, reason = "built elsewhere only for its tests")
+)]
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use pcc_core::error::{Error, Result};
+use pcc_core::process::Process;
+
+use super::Launch;
+use crate::agent_files::AgentFiles;
+use crate::host_view::HostView;
+use crate::storage::{self, Source, Storage, User};
+use crate::{GUEST, Layout, Options, Site, Spec};
+
+pub const TITLE: &str = "Seatbelt";
+const PROGRAM: &str = "/usr/bin/sandbox-exec";
+
+pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
+    Layout {
+        workspace: storage::workspace_on_host(&storage.path("")),
+        git_dir: storage.path("git"),
+        home: storage.path("home"),
+        tmp: storage.path("tmp"),
+        guest: storage.path("kit/guest"),
+        borrowed: spec.borrowed.clone(),
+        sees_host: true,
+    }
+}
+
+/// Later rules beat earlier ones. Paths go in as parameters, so no name can be read as a rule.
+struct Profile {
+    text: String,
+    parameters: Vec<OsString>,
+    hidden: Vec<PathBuf>,
+}
+
+impl Profile {
+    fn new() -> Self {
+        Self {
+            text: include_str!("seatbelt.sb").to_owned(),
+            parameters: Vec::new(),
+            hidden: Vec::new(),
+        }
+    }
+
+    fn rule(&mut self, action: &str, filter: &str, path: &Path) {
+        let name = format!("P{}", self.parameters.len());
+        self.text += &format!("({action} ({filter} (param \"{name}\")))\n");
+        self.parameters
+            .push([format!("-D{name}=").as_ref(), path.as_os_str()].into_iter().collect());
+    }
+
+    fn read(&mut self, path: &Path) {
+        let action = "allow file-read* file-read-data file-read-metadata file-map-executable";
+        self.rule(action, "subpath", path);
+        // Programs resolve a path by looking at each folder on the way.
+        for folder in path.ancestors().skip(1) {
+            if self.hidden.iter().any(|hidden| folder.starts_with(hidden)) {
+                self.rule("allow file-read-metadata", "literal", folder);
+            }
+        }
+    }
+
+    /// Its metadata is denied too, since Maven and others fail on settings that exist and cannot be read.
+    fn hide(&mut self, path: &Path) {
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        self.rule("deny file-read-data file-read-metadata", "subpath", &real);
+        self.hidden.push(real);
+    }
+
+    fn command(self) -> Process {
+        Process::new(PROGRAM).arg("-p").arg(self.text).args(self.parameters)
+    }
+}
+
+pub fn probe() -> Result<()> {
+    if User::host_is_root() {
+        return Err(Error::environment("a Seatbelt sandbox would run as root")
+            .hint("run git-pcc as your own user"));
+    }
+    let mut profile = Profile::new();
+    profile.read(Path::new("/usr"));
+    let output = profile.command().arg("/usr/bin/true").only_env([]).output()?;
+    output.success().then_some(()).ok_or_else(|| {
+        Error::environment(format!("Seatbelt cannot make a sandbox: {}", output.stderr))
+            .hint("it does not work inside another sandbox; use --provider docker")
+    })
+}
+
+fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -> Profile {
+    let (mut profile, layout) = (Profile::new(), layout(storage, spec));
+    for mount in &view.mounts {
+        match &mount.source {
+            Source::ReadOnly(path) | Source::Writable(path) => profile.read(path),
+            Source::Cover | Source::EmptyFile => profile.hide(&mount.target),
+        }
+    }
+    let agent = AgentFiles::of(options).map(|it| it.shown()).unwrap_or_default();
+    let readable =
+        spec.borrowed.iter().map(|dir| &**dir).chain(agent.iter().map(|(file, _)| &**file));
+    readable.chain([&*storage.path("kit")]).for_each(|path| profile.read(path));
+    for dir in [&layout.workspace, &layout.git_dir, &layout.home, &storage.path("tmp")] {
+        profile.read(dir);
+        profile.rule(
+            "allow file-write* network-bind network-inbound network-outbound",
+            "subpath",
+            dir,
+        );
+        // Or the folder itself could be swapped for a link.
+        profile.rule("deny file-write-unlink", "literal", dir);
+    }
+    profile.rule("deny file-write*", "literal", &layout.workspace.join(".git"));
+    profile.rule("allow network-inbound", "literal", &storage.path(super::SOCKET));
+    for port in &spec.ports {
+        profile.text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+    }
+    profile
+}
+
+pub fn launch(site: &Site, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
+    let layout = layout(storage, spec);
+    storage.prepare(&layout, User::for_sandbox(), GUEST, AgentFiles::of(options))?;
+    let view = HostView::new(site, options, &storage.path("kit/bin"));
+    let temporary =
+        ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name.into(), storage.path("tmp").into()));
+    let process = profile(&view, options, storage, spec)
+        .command()
+        .arg(storage.path("kit/guest"))
+        .args(["hold", &spec.lifetime.as_secs().to_string(), "accept"])
+        .current_dir(&layout.home)
+        .only_env(storage::base_environment(&layout).into_iter().chain(view.env).chain(temporary));
+    Ok(Launch(process, Stdio::null()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pcc_core::RunId;
+
+    #[test]
+    fn paths_stay_out_of_the_rules_and_only_listed_ports_are_open() {
+        let site = Site { runs_dir: "/odd\")(allow default)".into(), ..Site::default() };
+        let lifetime = std::time::Duration::ZERO;
+        let spec = Spec {
+            egress: Default::default(),
+            id: RunId::random(),
+            title: String::new(),
+            borrowed: vec![],
+            lifetime,
+            ports: vec![4100],
+        };
+        let view = HostView { mounts: Vec::new(), env: Vec::new() };
+        let profile = profile(&view, &Options::default(), &Storage::new(&site, &spec.id), &spec);
+        assert!(!profile.text.contains("allow default"));
+        assert!(
+            profile
+                .parameters
+                .iter()
+                .all(|parameter| parameter.to_string_lossy().contains("=/odd\")"))
+        );
+        let outbound: Vec<_> =
+            profile.text.lines().filter(|line| line.contains("remote ip")).collect();
+        assert_eq!(outbound, ["(allow network-outbound (remote ip \"localhost:4100\"))"]);
+    }
+}

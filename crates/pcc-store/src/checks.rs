@@ -1,0 +1,106 @@
+//! The check that each session was given, and the verdicts of checks on trees.
+
+use jiff::Timestamp;
+use pcc_core::error::Result;
+use pcc_core::process::ProcessId;
+use pcc_core::{Check, Oid, SessionName};
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use crate::{Json, Store};
+
+/// How many of the newest verdicts are kept.
+const MAX_VERDICTS: i64 = 1000;
+
+/// A session's own check. This is its stored form, so fields are only ever added.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnCheck {
+    /// A record that is older than its session belongs to an earlier session of the same name.
+    pub recorded_at: Timestamp,
+    /// The check that its task was started with.
+    pub from_task: Option<CheckList>,
+    /// The check that `compare --check` last judged it by.
+    pub from_compare: Option<CheckList>,
+    /// The process that runs its task and then this check, until both are over.
+    pub supervisor: Option<ProcessId>,
+    /// The last result on a commit of the session's own: the command that failed, or else the last one.
+    pub verdict: Option<Check>,
+    /// For an attempt that touched tests, the last result with the target's version of them.
+    pub with_target_tests: Option<TargetTestsVerdict>,
+}
+
+/// Commands that must all pass, and the sandbox that each of them gets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckList {
+    pub commands: Vec<String>,
+    /// The choices that shape the sandbox. They say where each secret is read from, and never hold its value.
+    pub sandbox: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetTestsVerdict {
+    /// The attempt's commit. The check itself ran on a copy of it that has the target's tests.
+    pub commit: Oid,
+    pub commands: Vec<String>,
+    pub check: Check,
+}
+
+/// What a verdict belongs to.
+pub struct VerdictKey {
+    pub tree: Oid,
+    pub command: String,
+    pub environment: String,
+}
+
+impl OwnCheck {
+    pub fn lists(&self) -> impl Iterator<Item = &CheckList> {
+        self.from_task.iter().chain(&self.from_compare)
+    }
+
+    pub fn commands(&self) -> Vec<String> {
+        self.lists().flat_map(|list| list.commands.clone()).collect()
+    }
+}
+
+impl Store {
+    pub fn own_check(&self, session: &SessionName) -> Result<Option<OwnCheck>> {
+        let sql = "SELECT record FROM own_checks WHERE session = ?1";
+        Ok(self.records(sql, [session.as_str()])?.pop())
+    }
+
+    pub fn save_own_check(&self, session: &SessionName, check: &OwnCheck) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO own_checks (session, record) VALUES (?1, ?2)";
+        self.execute(sql, params![session.as_str(), Json(check)])
+    }
+
+    /// The last verdict for this key, if it was reached within `max_age`.
+    pub fn verdict(
+        &self,
+        key: &VerdictKey,
+        max_age: jiff::SignedDuration,
+    ) -> Result<Option<Check>> {
+        let sql = "SELECT report FROM verdicts \
+                   WHERE tree = ?1 AND command = ?2 AND environment = ?3 AND at_ms BETWEEN ?4 AND ?5";
+        let now = Timestamp::now();
+        let values = params![
+            key.tree.as_str(),
+            key.command,
+            key.environment,
+            (now - max_age).as_millisecond(),
+            now.as_millisecond(),
+        ];
+        Ok(self.records(sql, values)?.pop())
+    }
+
+    pub fn save_verdict(&self, key: &VerdictKey, check: &Check) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO verdicts (tree, command, environment, at_ms, report) \
+                   VALUES (?1, ?2, ?3, ?4, ?5)";
+        let now = Timestamp::now().as_millisecond();
+        let row = self.insert(
+            sql,
+            params![key.tree.as_str(), key.command, key.environment, now, Json(check)],
+        )?;
+        self.execute("DELETE FROM verdicts WHERE rowid <= ?1", [row - MAX_VERDICTS])
+    }
+}

@@ -1,0 +1,105 @@
+//! Shows each setting with its source, checks and writes new values, and approves `.pcc.toml`.
+
+use pcc_core::config::{self, KEYS, Key, Kind, Source};
+use pcc_core::error::{Error, Result};
+use pcc_core::network::{Mode, Rule};
+use pcc_core::{lossy_path, units};
+use pcc_git::Config;
+use pcc_repo::project::Project;
+use pcc_sandbox::catalogue;
+use pcc_store::UserDir;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub key: &'static str,
+    /// Of a list, the last.
+    pub value: Option<String>,
+    pub values: Vec<String>,
+    /// `environment`, `git_config`, `committed` or `default`.
+    pub source: &'static str,
+    /// The variable or the file.
+    pub origin: Option<String>,
+}
+
+pub fn key(name: &str) -> Result<Key> {
+    let name = name.strip_prefix("pcc.").unwrap_or(name);
+    Key::named(name).ok_or_else(|| {
+        Error::usage(format!("{name:?} is not a setting"))
+            .hint(format!("the nearest is {}; see `git pcc config list`", Key::nearest(name).name))
+    })
+}
+
+/// Outside a repository, the user's own settings. Also returns warnings.
+pub fn list(project: Option<&Project>, only: Option<Key>) -> Result<(Vec<Setting>, Vec<String>)> {
+    let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
+    settings.check()?;
+    let files = Config::origins(project.map(|project| &project.repo))?;
+    let setting = |key: &Key| {
+        let (source, values) = settings.lookup(*key);
+        let (source, origin) = match source {
+            Source::Variable(name) => ("environment", Some(name)),
+            Source::GitConfig => {
+                ("git_config", files.get(&format!("pcc.{}", key.name).to_lowercase()).cloned())
+            }
+            Source::Committed => (
+                "committed",
+                project
+                    .and_then(|it| Some(lossy_path(&it.repo.home_checkout()?.join(config::FILE)))),
+            ),
+            Source::Default => ("default", None),
+        };
+        Setting { key: key.name, value: values.last().cloned(), values, source, origin }
+    };
+    Ok((
+        KEYS.iter().filter(|key| only.is_none_or(|only| only == **key)).map(setting).collect(),
+        settings.warnings(),
+    ))
+}
+
+fn check(key: Key, value: &str) -> Result<(), String> {
+    match key.kind {
+        Kind::Text | Kind::Patterns | Kind::Commands | Kind::Names => Ok(()),
+        Kind::Count => Ok(units::parse_count(value).map(drop)?),
+        Kind::Dollars => Ok(units::parse_dollars(value).map(drop)?),
+        Kind::Percentages => Ok(units::parse_percentages(value).map(drop)?),
+        Kind::Path | Kind::Paths => Ok(config::path(value).map(drop)?),
+        Kind::Boolean => Ok(config::boolean(value).map(drop)?),
+        Kind::Enforcement => Ok(config::blocks(value).map(drop)?),
+        Kind::Time => units::parse_duration(value).map(drop),
+        Kind::Expiry => Ok(units::parse_expiry(value).map(drop)?),
+        Kind::Size => units::parse_size(value).map(drop),
+        Kind::Cpus => Ok(units::parse_cpus(value).map(drop)?),
+        Kind::Pids => Ok(units::parse_pids(value).map(drop)?),
+        Kind::Provider => catalogue::parse_choice(value).map(drop),
+        Kind::Providers => catalogue::parse_list(value).map(drop),
+        Kind::Address => pcc_sandbox::remote::safe_url(value).map(drop).map_err(|it| it.message),
+        Kind::Pairs => Ok(config::pair(value).map(drop)?),
+        Kind::Network => value.parse::<Mode>().map(drop).map_err(|problem| problem.to_string()),
+        Kind::Hosts => Rule::parse_list(value).map(drop),
+    }
+}
+
+/// In the repository's git config, or without one in the user's. No values unset it.
+pub fn set(project: Option<&Project>, key: Key, values: &[String]) -> Result<()> {
+    if values.len() > 1 && !key.is_list() {
+        return Err(Error::usage(format!("{} takes one value", key.name))
+            .hint("put quotes around a value that holds spaces"));
+    }
+    for value in values {
+        check(key, value).map_err(|problem| {
+            Error::usage(format!("{} cannot be {value:?}: {problem}", key.name))
+                .hint("nothing was changed; run `git pcc config set` again with such a value")
+        })?;
+    }
+    // Git fails at once when another holds its config file.
+    let _turn = project.map(|project| project.state.lock()).transpose()?;
+    Config::write(project.map(|project| &project.repo), &format!("pcc.{}", key.name), values)
+}
+
+/// Returns the entries that now apply, or that no longer do.
+pub fn approve(project: &Project, revoke: bool) -> Result<Vec<(&'static str, &str)>> {
+    let entries = project.settings.check()?.guarded();
+    UserDir::find()?.approve(project.repo.common_dir(), if revoke { &[] } else { &entries })?;
+    Ok(entries)
+}

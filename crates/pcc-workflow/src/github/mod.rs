@@ -1,0 +1,9 @@
+//! Pull requests on GitHub and GitHub Enterprise. Knows nothing of sessions, and never runs git.
+
+mod checks;
+mod client;
+mod pulls;
+pub mod ssh;
+
+pub use client::GitHub;
+pub use pulls::{Proposal, Pull};

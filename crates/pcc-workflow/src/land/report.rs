@@ -1,0 +1,157 @@
+//! What a landing is asked to do, and what came of each session.
+
+use pcc_core::{ChangedTest, Check, Oid, RunReport, SessionName};
+use pcc_repo::coordination::forecast::Break;
+use pcc_repo::integration::rebase::{Conflict, Rebased};
+use serde::Serialize;
+
+const NO_TURN: &str = "the landing was interrupted before its turn";
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    #[default]
+    Rebase,
+    Squash,
+    Merge,
+}
+
+#[derive(Default)]
+pub struct Request {
+    /// Without any, and without `all`, the current session.
+    pub names: Vec<String>,
+    pub all: bool,
+    pub method: Method,
+    /// A local branch, in place of each session's target.
+    pub onto: Option<String>,
+    pub dry_run: bool,
+    /// Accepts files from a sandbox that tools on the host obey.
+    pub trust: bool,
+    pub skips_hooks: bool,
+    /// Runs no check, and lands what would be stopped for the lack of one.
+    pub skips_checks: bool,
+    /// Fetches each target's upstream first, and pushes each landing to it.
+    pub push: bool,
+    /// The message of the one commit that is made for the session.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Landed,
+    WouldLand,
+    /// Its target has all of its commits.
+    NothingToLand,
+    /// Another attempt at its task has landed.
+    Superseded,
+    Conflict,
+    CheckFailed,
+    Skipped,
+}
+
+#[derive(Serialize)]
+pub struct Item {
+    pub name: SessionName,
+    pub target: Option<String>,
+    pub outcome: Outcome,
+    /// Why it was set aside.
+    pub reason: Option<String>,
+    /// How its commits were combined with the target. A rebase that would change the result gives way to a merge.
+    pub method: Option<Method>,
+    /// How many the target gains.
+    pub commits: usize,
+    /// The target's commit after it.
+    pub commit: Option<Oid>,
+    /// Files whose conflicts were resolved by their structure.
+    pub resolved: Vec<String>,
+    pub conflicts: Vec<Conflict>,
+    /// What the forecast says would not work, if that stopped it for the lack of a check.
+    pub breaks: Vec<Break>,
+    /// The target's tests that it deletes or changes.
+    pub changed_tests: Vec<ChangedTest>,
+    /// The commands that the target must pass with its work.
+    pub check_commands: Vec<String>,
+    /// The result that decided: that of the command which failed, or else that of the last one.
+    pub check: Option<Check>,
+    /// The result of each command that was run for this landing.
+    pub checks: Vec<Check>,
+    /// Whether `--fix` gave it to an agent, and that agent's run if it was in a sandbox.
+    pub sent_back: bool,
+    pub fix: Option<RunReport>,
+    /// The git command by which an agent takes in the target, if a rebase would drop or repeat some work.
+    #[serde(skip)]
+    pub(super) merge_command: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub dry_run: bool,
+    pub method: Method,
+    /// In the order in which they were tried.
+    pub sessions: Vec<Item>,
+    /// Worktrees that `--all` passed over, because git-pcc did not make them and no agent was seen in them.
+    pub left_out: Vec<SessionName>,
+    /// Targets that were brought up to their upstream before anything landed on them.
+    pub fast_forwarded: Vec<Synced>,
+    /// Targets that were pushed to their upstream.
+    pub pushed: Vec<Synced>,
+    /// Why `--push` could not push a target that had no session to land.
+    pub push_error: Option<String>,
+    /// Other attempts, which `undo` brings back.
+    pub archived: Vec<SessionName>,
+    pub rebased: Vec<Rebased>,
+    /// For `git pcc undo`.
+    pub operation: Option<u64>,
+    pub warnings: Vec<String>,
+}
+
+/// A target and its upstream, which were brought to the same commit.
+#[derive(Serialize)]
+pub struct Synced {
+    pub branch: String,
+    pub upstream: String,
+    pub commit: Oid,
+}
+
+impl Item {
+    pub(super) fn waiting(name: SessionName) -> Self {
+        Self {
+            name,
+            target: None,
+            outcome: Outcome::Skipped,
+            reason: Some(NO_TURN.to_owned()),
+            method: None,
+            commits: 0,
+            commit: None,
+            resolved: Vec::new(),
+            conflicts: Vec::new(),
+            breaks: Vec::new(),
+            changed_tests: Vec::new(),
+            check_commands: Vec::new(),
+            check: None,
+            checks: Vec::new(),
+            sent_back: false,
+            fix: None,
+            merge_command: None,
+        }
+    }
+
+    pub(super) fn has_had_its_turn(&self) -> bool {
+        self.reason.as_deref() != Some(NO_TURN)
+    }
+
+    pub fn is_set_aside(&self) -> bool {
+        matches!(self.outcome, Outcome::Conflict | Outcome::CheckFailed | Outcome::Skipped)
+    }
+
+    pub fn end(&mut self, outcome: Outcome, reason: Option<String>) {
+        (self.outcome, self.reason) = (outcome, reason);
+    }
+}
+
+impl Report {
+    pub fn is_good(&self) -> bool {
+        self.push_error.is_none() && !self.sessions.iter().any(Item::is_set_aside)
+    }
+}

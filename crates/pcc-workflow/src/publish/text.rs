@@ -1,0 +1,98 @@
+//! The body of a pull request. Only the part between two marks is ours, so what the user adds is kept.
+
+use pcc_core::units;
+use pcc_repo::github::inert_text;
+
+const BEGIN: &str = "<!-- git-pcc: begin -->";
+const END: &str = "<!-- git-pcc: end -->";
+const RELATED: &str = "### Related pull requests";
+/// How many characters of a prompt are shown. GitHub takes 65,536 in all.
+const MAX_PROMPT: usize = 20_000;
+/// How many characters the list of commits may have.
+const MAX_LIST: usize = 30_000;
+/// How many characters of one commit's message are shown.
+const MAX_MESSAGE: usize = 4_000;
+
+fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Our part of the body, from the messages of the commits, oldest first.
+pub fn describe(prompt: Option<&str>, messages: &[&str]) -> String {
+    let mut list = String::new();
+    for (listed, message) in messages.iter().enumerate() {
+        // The indentation keeps a message's paragraphs and code blocks inside its list item.
+        let item = shortened(message.trim(), MAX_MESSAGE).replace('\n', "\n  ");
+        let item = inert_text::markdown(&format!("- {}\n", item.replace("\n  \n", "\n\n")));
+        if list.len() + item.len() > MAX_LIST {
+            list += &format!("- and {}\n", units::count(messages.len() - listed, "more commit"));
+            break;
+        }
+        list += &item;
+    }
+    let mut text = String::new();
+    if let Some(prompt) = prompt {
+        text +=
+            &format!("### Task\n\n{}\n", inert_text::code_block(&shortened(prompt, MAX_PROMPT)));
+    }
+    if !list.is_empty() {
+        text += &format!("### Commits\n\n{list}");
+    }
+    // Even in a code block, these would be taken for our own marks.
+    text.replace("<!-- git-pcc", "<!- - git-pcc").replace(RELATED, "Related pull requests")
+}
+
+fn parts(body: &str) -> Option<[&str; 3]> {
+    let (before, rest) = body.split_once(BEGIN)?;
+    rest.split_once(END).map(|(ours, after)| [before, ours, after])
+}
+
+pub fn with_ours(body: &str, ours: &str) -> String {
+    let apart =
+        if body.trim().is_empty() { String::new() } else { format!("{}\n\n", body.trim_end()) };
+    let [before, _, after] = parts(body).unwrap_or([&apart, "", ""]);
+    format!("{before}{BEGIN}\n{}\n{END}{after}", ours.trim())
+}
+
+pub fn with_links(body: &str, siblings: &[u64]) -> String {
+    let Some([_, ours, _]) = parts(body).filter(|_| !siblings.is_empty()) else {
+        return body.to_owned();
+    };
+    let links = String::from_iter(siblings.iter().map(|number| format!("- #{number}\n")));
+    with_ours(
+        body,
+        &format!(
+            "{}\n\n{RELATED}\n\n{links}",
+            ours.split(RELATED).next().unwrap_or_default().trim()
+        ),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_body_fits_whatever_the_commits_and_the_prompt_hold() {
+        let long = "@a <b> ".repeat(10_000);
+        let body = describe(Some(&long), &[long.as_str(); 200]);
+        assert!(body.len() < 60_000 && body.contains("more commits"));
+    }
+
+    #[test]
+    fn only_our_part_changes_however_often() {
+        let first =
+            with_links(&with_ours("Mine", &describe(Some(END), &["One"])), &[2]) + "\nAlso mine";
+        let second =
+            with_links(&with_links(&with_ours(&first, &describe(None, &["Two"])), &[2]), &[2, 3]);
+        assert_eq!(
+            second,
+            format!(
+                "Mine\n\n{BEGIN}\n### Commits\n\n- Two\n\n{RELATED}\n\n- #2\n- #3\n{END}\nAlso mine"
+            )
+        );
+    }
+}
