@@ -9,12 +9,12 @@ use std::time::Duration;
 use pcc_agent::event::Event;
 use pcc_core::files;
 use pcc_core::process::bounded;
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 use pcc_repo::coordination::background::{self, Urgency};
 use pcc_repo::coordination::hooks::record;
 use pcc_repo::coordination::hooks::respond::{self, Subject};
 use pcc_repo::project::Project;
-use pcc_run::Feed;
+use pcc_run::EventSink;
 
 /// An event holds a tool's whole input and output.
 const MAX_EVENT: u64 = 64 << 20;
@@ -31,10 +31,10 @@ pub fn run(args: &[OsString]) {
         Some(TURN_BEGINS) => drop(record::turn_begins(Path::new("."))),
         Some(TURN_ENDED) => drop(record::turn_ended(Path::new("."))),
         Some(background::HOOK) => {
-            drop(std::env::current_dir().map(|dir| background::look_around(&dir)))
+            drop(std::env::current_dir().map(|dir| background::refresh(&dir)))
         }
         Some(background::LATER_HOOK) => {
-            drop(std::env::current_dir().map(|dir| background::look_later(&dir)))
+            drop(std::env::current_dir().map(|dir| background::refresh_later(&dir)))
         }
         Some(background::REFRESH_HOOK) => drop(refresh_pull_requests()),
         Some(hook) => drop(from_git(hook)),
@@ -44,11 +44,11 @@ pub fn run(args: &[OsString]) {
 
 fn refresh_pull_requests() -> Option<()> {
     let project = Project::at(&std::env::current_dir().ok()?).ok()?;
-    pcc_run::block_on(pcc_workflow::publish::refresh(&project, &Feed::new(|_| ()))).ok().map(drop)
+    pcc_run::block_on(pcc_workflow::publish::refresh(&project, &EventSink::new(|_| ()))).ok().map(drop)
 }
 
 fn from_git(hook: &str) -> Option<()> {
-    let place = Place::around(Path::new("."))?;
+    let place = WorktreePaths::around(Path::new("."))?;
     let verdict = record::git_event(&place, hook);
     verdict.lines.iter().for_each(|line| _ = writeln!(io::stderr(), "git-pcc: {line}"));
     if verdict.refuses {
@@ -68,7 +68,7 @@ fn from_claude() -> Option<()> {
     let place = record::agent_event(&event)?;
     let subject = |path: PathBuf| {
         let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
-        let (root, path) = Place::locate(&place.common_dir, &path.canonicalize().unwrap_or(path))?;
+        let (root, path) = WorktreePaths::locate(&place.common_dir, &path.canonicalize().unwrap_or(path))?;
         // Only the text of a file that could be parsed is of any use.
         let is_small = root
             .join(&path)

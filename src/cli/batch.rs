@@ -9,7 +9,7 @@ use pcc_agent::tasks::{self, After, Listed};
 use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, units};
 use pcc_repo::project::Project;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 use pcc_run::{Request, Task};
 use pcc_workflow::batch::{Batch, Job, Report, Row, Rules, State};
 
@@ -34,8 +34,8 @@ fn job_of(project: &Project, args: &RunArgs, task: Listed, earlier: usize) -> Re
         Some(After::Open(place)) => Some((earlier + place + 1).to_string()),
         // The work of a ticked task is in its session if it still has one, and otherwise on the target.
         Some(After::Done(name)) => {
-            let roster = Roster::load(project)?;
-            roster.sessions.iter().any(|it| it.name.as_str() == name).then_some(name)
+            let roster = Sessions::load(project)?;
+            roster.all.iter().any(|it| it.name.as_str() == name).then_some(name)
         }
     };
     let mut job = Job {
@@ -102,7 +102,7 @@ pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         dry_run: args.dry_run,
         ..sandbox::request(
             Task::Nothing,
-            pcc_run::Choices { allow_model: args.allow_model, ..args.common.choices()? },
+            pcc_run::RunOptions { allow_model: args.allow_model, ..args.common.choices()? },
         )
     };
     let rules = Rules {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pcc_core::{Event, RunReport};
 use pcc_repo::project::Project;
-use pcc_run::Feed;
+use pcc_run::EventSink;
 use pcc_run::collect::{self, Needed};
 use pcc_store::UserDir;
 
@@ -57,10 +57,10 @@ fn collect_in(project: Project, needed: &Needed) {
 }
 
 /// Shows git-pcc's own messages. The program's output goes only to the run's log.
-fn progress_feed(run: &RunReport) -> Feed {
+fn progress_feed(run: &RunReport) -> EventSink {
     output::note(format!("{} has ended at {}; collecting its work", run.name, run.provider));
     let mut live = Live::new(Streams::Stderr);
-    Feed::new(move |entry| {
+    EventSink::new(move |entry| {
         if matches!(entry.event, Event::Note { .. } | Event::Warning { .. }) {
             live.show(entry);
         }

@@ -9,15 +9,15 @@ use clap_complete::engine::{ArgValueCandidates, CompletionCandidate, complete};
 use pcc_core::config::KEYS;
 use pcc_core::terminal::line;
 use pcc_repo::project::Project;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 
 use super::args::Cli;
 use super::{Exit, output};
 
 pub fn session_names() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        let roster = Project::as_it_is(Path::new(".")).and_then(|project| Roster::load(&project));
-        let sessions = roster.map(|roster| roster.sessions).unwrap_or_default();
+        let roster = Project::open_without_recovery(Path::new(".")).and_then(|project| Sessions::load(&project));
+        let sessions = roster.map(|roster| roster.all).unwrap_or_default();
         sessions.iter().map(|session| CompletionCandidate::new(session.name.as_str())).collect()
     })
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use pcc_core::error::Result;
 use pcc_core::terminal::line;
 use pcc_core::units::count;
-use pcc_repo::coordination::forecast::{Conflict, Meeting, Report};
+use pcc_repo::coordination::forecast::{Conflict, PairStatus, Report};
 use pcc_repo::project::Project;
 use unicode_width::UnicodeWidthStr;
 
@@ -35,17 +35,17 @@ pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode
 }
 
 fn matrix(report: &Report, only: &[String]) -> String {
-    let names = report.parties();
+    let names = report.side_names();
     if names.len() > MAX_COLUMNS || !only.is_empty() {
         return String::new();
     }
     let cell = |one: &String, other: &String| {
-        let meeting = report.meeting(one, other);
+        let meeting = report.pair_status(one, other);
         let style = match meeting {
-            Meeting::Conflicts(_) => BAD,
-            Meeting::MayBreak => CAUTION,
-            Meeting::Resolves => GOOD,
-            Meeting::Clean | Meeting::NotCompared => DIM,
+            PairStatus::Conflicts(_) => BAD,
+            PairStatus::MayBreak => CAUTION,
+            PairStatus::Resolves => GOOD,
+            PairStatus::Clean | PairStatus::NotCompared => DIM,
         };
         paint(style, format!("{:>3}", meeting.mark()))
     };
@@ -59,7 +59,7 @@ fn matrix(report: &Report, only: &[String]) -> String {
             names.iter().map(|other| cell(name, other)).collect::<String>()
         )
     };
-    let legend = paint(DIM, Meeting::LEGEND);
+    let legend = paint(DIM, PairStatus::LEGEND);
     format!(
         "{:width$}   {}\n{}{legend}\n\n",
         "",

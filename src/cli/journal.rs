@@ -9,7 +9,7 @@ use pcc_core::terminal::line;
 use pcc_core::{SessionName, lossy_path, units};
 use pcc_repo::oplog::{self, Logged};
 use pcc_repo::project::Project;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 use pcc_repo::undo::{Request, Restored};
 use pcc_repo::views::show::Source;
 use serde_json::json;
@@ -21,7 +21,7 @@ use super::table::{self, number, plain};
 
 /// The session that the user means, which may have been removed.
 fn session_named(project: &Project, name: &str) -> Result<SessionName> {
-    match Roster::load(project)?.lookup(project, name) {
+    match Sessions::load(project)?.lookup(project, name) {
         Some(session) => Ok(session.name.clone()),
         None => SessionName::parse(name.strip_prefix("pcc/").unwrap_or(name)),
     }
@@ -138,7 +138,7 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
         }
         text
     };
-    let moved = |it: &oplog::Move| {
+    let moved = |it: &oplog::BranchMove| {
         format!(
             "{} {} from {} to {}\n",
             if args.dry_run { "Would move" } else { "Moved" },

@@ -6,7 +6,7 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 use pcc_core::terminal::{self, line};
 use pcc_core::{Entry, Event, units};
-use pcc_run::{Feed, Shown};
+use pcc_run::{EventSink, Shown};
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::output::{ACCENT, BAD, CAUTION, DIM, eprint, hanging, paint, print, print_bytes, width};
@@ -44,12 +44,12 @@ impl Live {
     }
 
     /// A command's stdout is cleaned only if it goes to a terminal.
-    pub fn into_feed(mut self) -> Feed {
+    pub fn into_feed(mut self) -> EventSink {
         if self.streams != Streams::Split || io::stdout().is_terminal() {
-            return Feed::new(move |entry| _ = self.show(entry));
+            return EventSink::new(move |entry| _ = self.show(entry));
         }
         let mut is_open = true;
-        Feed::with_exact_stdout(move |shown| match shown {
+        EventSink::with_exact_stdout(move |shown| match shown {
             Shown::Entry(entry) => _ = self.show(&entry),
             // Nothing is written after a failure, so that the output has no hole in it.
             Shown::Stdout(bytes) if is_open => {

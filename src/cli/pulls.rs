@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use pcc_core::error::Result;
 use pcc_core::terminal::line;
 use pcc_repo::project::Project;
-use pcc_repo::state::pull_requests::{Checks, Seen, State};
+use pcc_repo::state::pull_requests::{Checks, PullRequestStatus, State};
 use pcc_workflow::publish::{self, Options, Published, Report};
 
 use super::Exit;
@@ -41,7 +41,7 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
 }
 
 /// Such as `#12 draft, failing`.
-pub fn standing(it: &Seen) -> Cell {
+pub fn standing(it: &PullRequestStatus) -> Cell {
     let checks = it.checks.filter(|_| it.state.is_open());
     let style = match (it.state, checks) {
         (State::Merged, _) | (_, Some(Checks::Passing)) => GOOD,

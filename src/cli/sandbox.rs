@@ -9,7 +9,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{RunReport, SessionName};
 use pcc_repo::project::Project;
 use pcc_run::control::Change;
-use pcc_run::{Choices, Feed, Request, Task, block_on};
+use pcc_run::{RunOptions, EventSink, Request, Task, block_on};
 use pcc_sandbox::docker;
 use serde_json::json;
 
@@ -48,7 +48,7 @@ pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<Exit
 }
 
 /// Runs work that reports its progress on stderr.
-pub fn with_feed<T>(work: impl AsyncFnOnce(&Feed) -> Result<T>) -> Result<T> {
+pub fn with_feed<T>(work: impl AsyncFnOnce(&EventSink) -> Result<T>) -> Result<T> {
     let feed = Live::new(Streams::Stderr).into_feed();
     let result = block_on(work(&feed));
     feed.finish();
@@ -94,7 +94,7 @@ pub fn nothing_to_do() -> Error {
 }
 
 /// One whose agent takes part in claims and news.
-pub fn request(task: Task, choices: Choices) -> Request {
+pub fn request(task: Task, choices: RunOptions) -> Request {
     Request { tools: Some(crate::mcp::serve_a_sandbox), ..Request::new(task, choices) }
 }
 
@@ -113,7 +113,7 @@ fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         name,
         base: args.base,
         dry_run: args.dry_run,
-        ..request(task, Choices { allow_model: args.allow_model, ..args.common.choices()? })
+        ..request(task, RunOptions { allow_model: args.allow_model, ..args.common.choices()? })
     };
     launch(project, request, detach.then(|| text.unwrap_or_default()), out)
 }

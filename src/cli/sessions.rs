@@ -7,9 +7,9 @@ use pcc_core::error::Result;
 use pcc_core::{Outcome, SessionName, lossy_path, units};
 use pcc_repo::project::Project;
 use pcc_repo::session::create;
-use pcc_repo::state::live_agents::Presence;
+use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::runs::State;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 use pcc_run::manage;
 use serde_json::json;
 
@@ -37,7 +37,7 @@ pub fn new(dir: &Path, args: &NewArgs, out: Output) -> Result<ExitCode> {
 
 pub fn path(dir: &Path, args: &Named, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let roster = Roster::load(&project)?;
+    let roster = Sessions::load(&project)?;
     let session = roster.find(&project, args.name.as_deref())?;
     session.require_folder(&project)?;
     let path = &session.checkout.path;
@@ -51,9 +51,9 @@ pub fn path(dir: &Path, args: &Named, out: Output) -> Result<ExitCode> {
 
 pub fn stop(dir: &Path, name: &str, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let roster = Roster::load(&project)?;
+    let roster = Sessions::load(&project)?;
     let session = roster.find(&project, Some(name))?;
-    let presence = Presence::load(&project);
+    let presence = LiveAgents::load(&project);
     let run = presence.run(session).filter(|run| run.state != State::Ended);
     let run = run.map(|run| {
         with_feed(async |feed| manage::kill(project.clone(), run.report.id.as_str(), feed).await)

@@ -11,8 +11,8 @@ use pcc_core::terminal::line;
 use pcc_core::units::count;
 use pcc_core::{RunReport, SessionName, config};
 use pcc_repo::project::Project;
-use pcc_repo::session::start::{self, Parting};
-use pcc_run::{Choices, Task};
+use pcc_repo::session::start::{self, ExitCleanup};
+use pcc_run::{RunOptions, Task};
 
 use super::Exit;
 use super::args::StartArgs;
@@ -30,7 +30,7 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
     if sandbox {
         return in_a_sandbox(Project::open(dir)?, name.as_deref(), base, args, choices, out);
     }
-    if choices != Choices::default() || arguments::has_flag(&args, &["--sandbox"]) {
+    if choices != RunOptions::default() || arguments::has_flag(&args, &["--sandbox"]) {
         return Err(Error::usage("that asks for a sandbox, and this would run without one")
             .hint("use `git pcc start --sandbox [NAME] -- ARGS`"));
     }
@@ -54,8 +54,8 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
     output::warn_all(&project.settings.warnings());
     let request =
         start::Request { name: name.as_deref(), base: base.as_deref(), trust, args: &args };
-    let start::Arrival { name, cwd, args, env, mut seat } =
-        start::arrive(&project, &request, &output::note)?;
+    let start::LaunchSpec { name, cwd, args, env, mut seat } =
+        start::prepare_launch(&project, &request, &output::note)?;
     let status = agent.args(args).envs(&env).current_dir(&cwd).attend(|pid| seat.give_to(pid));
     drop(seat);
     if status.as_ref().is_ok_and(|status| i32::from(*status) == 128 + libc::SIGKILL) {
@@ -86,8 +86,8 @@ fn agent(project: Option<&Project>) -> Result<Process> {
 fn part(project: &Project, name: &SessionName, was_made_for_it: bool) {
     match start::leave(project, name, was_made_for_it) {
         Err(error) => output::warn(&format!("{name} stays as it is: {}", error.sentence())),
-        Ok(Parting::NothingToSay) => {}
-        Ok(Parting::Removed { is_resumable }) => {
+        Ok(ExitCleanup::NothingToSay) => {}
+        Ok(ExitCleanup::Removed { is_resumable }) => {
             let resume =
                 is_resumable.then(|| format!("; `git pcc start {name}` resumes its conversation"));
             output::note(format!(
@@ -95,7 +95,7 @@ fn part(project: &Project, name: &SessionName, was_made_for_it: bool) {
                 resume.unwrap_or_default()
             ));
         }
-        Ok(Parting::Stays { hidden_work, dirty_files, unmerged, target, session }) => {
+        Ok(ExitCleanup::Stays { hidden_work, dirty_files, unmerged, target, session }) => {
             let work = [(unmerged, "unmerged commit"), (dirty_files, "uncommitted file")];
             let work: Vec<String> = work
                 .iter()
@@ -144,7 +144,7 @@ fn in_a_sandbox(
     name: Option<&str>,
     base: Option<String>,
     args: Vec<OsString>,
-    choices: Choices,
+    choices: RunOptions,
     out: Output,
 ) -> Result<ExitCode> {
     let (name, is_new) = start::name_for_a_sandbox(&project, name)?;

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 use pcc_repo::project::Project;
 
 #[derive(Clone)]
@@ -19,7 +19,7 @@ impl Caller {
         match (repo_path, &self.workspace) {
             (Some(path), None) => {
                 let [own, named] = [self.dir.clone(), self.dir.join(path)]
-                    .map(|dir| Place::around(&dir).map(|it| it.common_dir));
+                    .map(|dir| WorktreePaths::around(&dir).map(|it| it.common_dir));
                 Ok(if own.is_some() && own == named {
                     self.clone()
                 } else {

@@ -11,7 +11,7 @@ use std::path::Path;
 use futures_util::future::BoxFuture;
 use pcc_core::error::{Context, Result};
 use pcc_core::process::blocking;
-use pcc_run::Visitor;
+use pcc_run::McpConnection;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -109,7 +109,7 @@ pub fn serve(dir: &Path) -> Result<()> {
 }
 
 pub fn serve_a_sandbox(
-    Visitor { worktree, workspace, input, output }: Visitor,
+    McpConnection { worktree, workspace, input, output }: McpConnection,
 ) -> BoxFuture<'static, ()> {
     let server = Server {
         caller: Caller { dir: worktree, workspace: Some(workspace) },

@@ -3,7 +3,7 @@
 use pcc_core::error::{Error, Result};
 use pcc_core::process::{Process, this_program};
 use pcc_repo::views::status::{self, Filter};
-use pcc_run::Feed;
+use pcc_run::EventSink;
 use pcc_run::collect::{self, Needed};
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,7 +79,7 @@ pub fn status_after_collecting(caller: &Caller) -> Result<status::Report> {
     let mut problems = Vec::new();
     // A caller in a sandbox must not make the host use its credentials or move branches.
     if caller.workspace.is_none() {
-        let unwatched = |_: &_| Feed::new(|_| ());
+        let unwatched = |_: &_| EventSink::new(|_| ());
         problems = collect::collect_ended(project.clone(), &Needed::None, unwatched)?.problems;
     }
     let mut report = status::status(&project, Filter::Everything)?;

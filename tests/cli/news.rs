@@ -81,7 +81,7 @@ fn a_database_of_the_first_format_is_upgraded_whole() {
     let world = World::new();
     world.write(".git/pcc/state.db", "");
     let old = rusqlite::Connection::open(world.repo.join(".git/pcc/state.db")).unwrap();
-    old.execute_batch(include_str!("../../src/store/migrations/1.sql")).unwrap();
+    old.execute_batch(include_str!("../../crates/pcc-store/src/migrations/1.sql")).unwrap();
     let run = json!({
         "id": "0123456789ab", "name": "old", "branch": "pcc/old", "provider": "native", "task": "true", "dry_run": false, "outcome": "success",
         "started_at": "2026-01-01T00:00:00Z", "duration_ms": 1, "resumable": false, "start_commit": "0".repeat(40), "commit_count": 0,

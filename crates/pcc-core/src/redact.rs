@@ -67,20 +67,20 @@ impl Redactor {
         }
     }
 
-    pub fn stream(&self) -> Sieve {
-        Sieve { redactor: self.clone(), held: Vec::new(), found: BTreeSet::new() }
+    pub fn stream(&self) -> StreamRedactor {
+        StreamRedactor { redactor: self.clone(), held: Vec::new(), found: BTreeSet::new() }
     }
 }
 
 /// Holds back only what may turn out to be the start of a secret.
-pub struct Sieve {
+pub struct StreamRedactor {
     redactor: Redactor,
     held: Vec<u8>,
     /// The names of the secrets that it has met.
     pub found: BTreeSet<String>,
 }
 
-impl Sieve {
+impl StreamRedactor {
     pub fn push(&mut self, piece: &[u8]) -> Vec<u8> {
         let mut bytes = std::mem::take(&mut self.held);
         bytes.extend(piece);

@@ -20,7 +20,7 @@ const CARRIED: &str = "pcc-carried";
 const IN_HAND: &str = "pcc-carrying";
 
 /// How far a rebase had come that was cut off.
-pub struct Reached {
+pub struct InterruptedRebase {
     /// HEAD, and the new base if that is known.
     pub commits: Vec<Oid>,
     /// It had ended, and someone has moved HEAD since.
@@ -67,7 +67,7 @@ impl Repo {
     }
 
     /// The uncommitted work that waits for a rebase to end. Git does not keep it from `git gc`.
-    pub fn waiting_work(&self, checkout: &Checkout) -> Option<Oid> {
+    pub fn autostash(&self, checkout: &Checkout) -> Option<Oid> {
         Oid::from_output(&fs::read(checkout.git_dir.join(AUTOSTASH)).ok()?).ok()
     }
 
@@ -75,7 +75,7 @@ impl Repo {
     pub(super) fn carrying<T>(&self, checkout: &Checkout, step: impl FnOnce() -> T) -> Result<T> {
         let file = checkout.git_dir.join(AUTOSTASH);
         let work =
-            if checkout.git_dir.join(OURS).exists() { self.waiting_work(checkout) } else { None };
+            if checkout.git_dir.join(OURS).exists() { self.autostash(checkout) } else { None };
         if let Some(work) = &work {
             take_in_hand(checkout, work)?;
             fs::remove_file(&file).on_path("remove", &file)?;
@@ -85,7 +85,7 @@ impl Repo {
     }
 
     /// After a kill. `None` if git had reached a stop or its end, and the work is now where it should be.
-    pub fn resume_carrying(&self, checkout: &Checkout) -> Result<Option<Reached>> {
+    pub fn recover_autostash(&self, checkout: &Checkout) -> Result<Option<InterruptedRebase>> {
         let file = |name| checkout.git_dir.join(name);
         let id_in = |name| Oid::from_output(&fs::read(file(name)).ok()?).ok();
         let (work, is_under_way) = (id_in(IN_HAND), file("rebase-merge").exists());
@@ -98,19 +98,19 @@ impl Repo {
         let is_git_s = last_move.text().is_ok_and(|it| it.starts_with("rebase"));
         let is_unmoved =
             work.and_then(|it| self.named_in(checkout, &format!("{it}^"))) == checkout.head;
-        Ok(Some(Reached {
+        Ok(Some(InterruptedRebase {
             commits: checkout.head.iter().cloned().chain(id_in("rebase-merge/onto")).collect(),
             has_gone_on: !(is_under_way || is_git_s || is_unmoved),
         }))
     }
 
-    pub fn forget_carrying(&self, checkout: &Checkout) {
+    pub fn forget_autostash(&self, checkout: &Checkout) {
         let _ = fs::remove_file(checkout.git_dir.join(IN_HAND));
     }
 
     fn carry(&self, checkout: &Checkout, work: &Oid) -> Result<()> {
         let result = self.put_down(checkout, work);
-        self.forget_carrying(checkout);
+        self.forget_autostash(checkout);
         result
     }
 

@@ -6,11 +6,11 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 
 use crate::refs::DURABLE;
-use crate::{Link, Repo, path_from, range, split_once};
+use crate::{CommitInfo, Repo, path_from, range, split_once};
 
 /// A commit, with its author and its message.
 #[derive(Clone)]
-pub struct Authored {
+pub struct AuthoredCommit {
     pub id: Oid,
     pub tree: Oid,
     pub parents: Vec<Oid>,
@@ -26,7 +26,7 @@ pub struct Authored {
     pub trailers: Vec<String>,
 }
 
-impl Authored {
+impl AuthoredCommit {
     pub fn is_merge(&self) -> bool {
         self.parents.len() > 1
     }
@@ -55,7 +55,7 @@ pub enum Among {
 
 impl Repo {
     /// The commits of `tip` that none of `known` has, oldest first.
-    pub fn authored(&self, tip: &Oid, known: &[Oid], among: Among) -> Result<Vec<Authored>> {
+    pub fn authored(&self, tip: &Oid, known: &[Oid], among: Among) -> Result<Vec<AuthoredCommit>> {
         let mut options = vec!["--reverse", "--topo-order"];
         if among == Among::Descendants {
             options.push("--ancestry-path");
@@ -64,7 +64,7 @@ impl Repo {
     }
 
     /// Just these commits, in this order.
-    pub fn authored_among(&self, commits: &[Link]) -> Result<Vec<Authored>> {
+    pub fn authored_among(&self, commits: &[CommitInfo]) -> Result<Vec<AuthoredCommit>> {
         self.authored_each(commits.iter().map(|it| &it.id))
     }
 
@@ -72,7 +72,7 @@ impl Repo {
     pub fn authored_each<'a>(
         &self,
         ids: impl IntoIterator<Item = &'a Oid>,
-    ) -> Result<Vec<Authored>> {
+    ) -> Result<Vec<AuthoredCommit>> {
         self.read_authored(&["--ignore-missing", "--no-walk=unsorted"], range(ids, &[]))
     }
 
@@ -81,7 +81,7 @@ impl Repo {
         &self,
         tips: impl IntoIterator<Item = &'a Oid>,
         known: &[Oid],
-    ) -> Result<Vec<Authored>> {
+    ) -> Result<Vec<AuthoredCommit>> {
         let tips = Vec::from_iter(tips);
         if tips.is_empty() {
             return Ok(Vec::new());
@@ -89,7 +89,7 @@ impl Repo {
         self.read_authored(&["--ignore-missing"], range(tips, known))
     }
 
-    fn read_authored(&self, options: &[&str], revisions: String) -> Result<Vec<Authored>> {
+    fn read_authored(&self, options: &[&str], revisions: String) -> Result<Vec<AuthoredCommit>> {
         if revisions.is_empty() {
             return Ok(Vec::new());
         }
@@ -101,7 +101,7 @@ impl Repo {
         for [id, tree, parents, author, written_at, message, trailer_block, trailers] in
             fields.as_chunks().0
         {
-            commits.push(Authored {
+            commits.push(AuthoredCommit {
                 id: Oid::parse(id)?,
                 tree: Oid::parse(tree)?,
                 parents: parents.split_whitespace().map(Oid::parse).collect::<Result<_>>()?,

@@ -15,7 +15,7 @@ use crate::status::Status;
 use crate::watch::Watch;
 use crate::{Checkout, Repo, records, split_once};
 
-/// In the checkout's git directory: a fingerprint and its [`Dirt`] on one line, then the paths that it covers.
+/// In the checkout's git directory: a fingerprint and its [`DirtyPaths`] on one line, then the paths that it covers.
 const CACHE: &str = "pcc-dirty";
 /// A checkout with more than this in its untracked folders is left to git.
 const MAX_UNTRACKED: usize = 2000;
@@ -23,14 +23,14 @@ const MAX_UNTRACKED: usize = 2000;
 const MAX_NAMED: usize = 50;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Dirt {
+pub struct DirtyPaths {
     pub count: usize,
     pub changed: BTreeSet<PathBuf>,
     /// A folder stands for all that it holds.
     pub untracked: Vec<PathBuf>,
 }
 
-impl From<Status> for Dirt {
+impl From<Status> for DirtyPaths {
     fn from(status: Status) -> Self {
         Self {
             count: status.dirty_files(),
@@ -41,16 +41,16 @@ impl From<Status> for Dirt {
 }
 
 impl Repo {
-    fn known_dirt(&self, checkout: &Checkout) -> Option<Dirt> {
+    fn known_dirt(&self, checkout: &Checkout) -> Option<DirtyPaths> {
         let cache = fs::read(checkout.git_dir.join(CACHE)).ok()?;
         let (header, paths) = split_once(&cache, b'\n');
-        let (print, dirt): (u64, Dirt) = serde_json::from_slice(header).ok()?;
+        let (print, dirt): (u64, DirtyPaths) = serde_json::from_slice(header).ok()?;
         let mut watch = self.watch(checkout)?;
         records(paths).for_each(|path| _ = watch.add(path));
         (watch.fingerprint() == print).then_some(dirt)
     }
 
-    pub fn dirt(&self, checkout: &Checkout) -> Result<Dirt> {
+    pub fn dirty_paths(&self, checkout: &Checkout) -> Result<DirtyPaths> {
         if let Some(dirt) = self.known_dirt(checkout) {
             return Ok(dirt);
         }
@@ -60,11 +60,11 @@ impl Repo {
         let glanced = (self.watch(checkout))
             .and_then(|mut watch| Some((self.glance(checkout, &mut watch)?, watch)));
         let Some((glance, mut watch)) = glanced else {
-            return self.status(&checkout.path, true).map(Dirt::from);
+            return self.status(&checkout.path, true).map(DirtyPaths::from);
         };
         let status = self.status_after(&glance, &checkout.path)?;
         let is_covered = watch_doubtful(&mut watch, &checkout.path, &glance, &status).is_some();
-        let dirt = Dirt::from(status);
+        let dirt = DirtyPaths::from(status);
         if is_covered
             && watch.was_still_at(began)
             && let Ok(mut file) = tempfile::NamedTempFile::new_in(&checkout.git_dir)
@@ -76,8 +76,8 @@ impl Repo {
         Ok(dirt)
     }
 
-    /// Straight after [`Self::dirt`]: stays the same for as long as the files do. `None` where that is not known.
-    pub fn dirt_stamp(&self, checkout: &Checkout) -> Option<std::time::SystemTime> {
+    /// Straight after [`Self::dirty_paths`]: stays the same for as long as the files do. `None` where that is not known.
+    pub fn dirty_paths_stamp(&self, checkout: &Checkout) -> Option<std::time::SystemTime> {
         fs::metadata(checkout.git_dir.join(CACHE)).ok()?.modified().ok()
     }
 

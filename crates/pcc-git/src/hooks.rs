@@ -69,7 +69,7 @@ impl Repo {
     }
 
     /// Runs the user's post-checkout hook as `git worktree add` does. Says whether it passed, if there is one.
-    pub fn announce_checkout(&self, worktree: &Path, head: &Oid) -> Result<Option<bool>> {
+    pub fn run_post_checkout_hook(&self, worktree: &Path, head: &Oid) -> Result<Option<bool>> {
         let in_config = self.config.entries().any(|(key, _)| key.starts_with("hook."));
         if !self.is_trusting
             || !in_config && !is_executable(&self.hooks_dir(worktree).join("post-checkout"))

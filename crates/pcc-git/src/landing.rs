@@ -60,7 +60,7 @@ impl Repo {
     }
 
     /// Runs the user's post-merge hook, which looks for the earlier commit in `ORIG_HEAD`.
-    pub fn announce_merge(&self, before: &Oid) -> Result<()> {
+    pub fn run_post_merge_hook(&self, before: &Oid) -> Result<()> {
         self.at_home(&["update-ref", "--no-deref", "ORIG_HEAD", before.as_str()]).run()?;
         self.run_home_hook("post-merge", &["0".as_ref()])
     }

@@ -12,7 +12,7 @@ use crate::{Repo, path_from, range, records};
 const MAX_PATHS: usize = 1000;
 
 #[derive(Clone)]
-pub struct Link {
+pub struct CommitInfo {
     pub id: Oid,
     /// When it was committed, in seconds.
     pub time: i64,
@@ -27,7 +27,7 @@ impl Repo {
         options: &[&str],
         revisions: String,
         paths: &BTreeSet<PathBuf>,
-    ) -> Result<Vec<Link>> {
+    ) -> Result<Vec<CommitInfo>> {
         let list = self.git(
             &[
                 &["rev-list", "--no-commit-header", "--format=%ct %H %T %P"],
@@ -44,7 +44,7 @@ impl Repo {
             let (time, ids) = line.split_once(' ')?;
             let ids: Vec<Oid> =
                 ids.split_whitespace().map(Oid::parse).collect::<Result<_>>().ok()?;
-            Some(Link {
+            Some(CommitInfo {
                 id: ids.first()?.clone(),
                 time: time.parse().ok()?,
                 tree: ids.get(1)?.clone(),
@@ -60,7 +60,7 @@ impl Repo {
         tip: &Oid,
         known: &Oid,
         paths: &BTreeSet<PathBuf>,
-    ) -> Result<Vec<Link>> {
+    ) -> Result<Vec<CommitInfo>> {
         self.links(&["--first-parent"], range([tip], std::slice::from_ref(known)), paths)
     }
 

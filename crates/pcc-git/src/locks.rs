@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use pcc_core::process::{Note, ProcessId, Seen, running, wait_until};
+use pcc_core::process::{LockedMarker, ProcessId, MarkerInfo, running, wait_until};
 
 use crate::{Git, Repo, SNAPSHOT_STORE, verb};
 
@@ -60,8 +60,8 @@ impl Repo {
         }
     }
 
-    fn notes(&self) -> Vec<Seen> {
-        Note::all_in(&self.common_dir.join(NOTES))
+    fn notes(&self) -> Vec<MarkerInfo> {
+        LockedMarker::all_in(&self.common_dir.join(NOTES))
     }
 
     pub fn has_had_a_git_killed(&self) -> bool {
@@ -69,8 +69,8 @@ impl Repo {
     }
 
     /// Waits for the gits of the process that left a note. False if one goes on.
-    pub fn outwait_gits_of(&self, left: &Seen) -> bool {
-        let is_its = |note: &Seen| note.is_held && note.has_the_writer_of(left);
+    pub fn outwait_gits_of(&self, left: &MarkerInfo) -> bool {
+        let is_its = |note: &MarkerInfo| note.is_held && note.has_the_writer_of(left);
         wait_until(ORPHAN_PATIENCE, || !self.notes().iter().any(is_its))
     }
 
@@ -93,7 +93,7 @@ impl Repo {
                 return;
             }
         }
-        left.iter().for_each(Seen::remove);
+        left.iter().for_each(MarkerInfo::remove);
     }
 
     fn locks(&self) -> impl Iterator<Item = PathBuf> {

@@ -16,14 +16,14 @@ impl Repo {
 
     /// A commit with the files of `content`, a commit or a tree, whose only parent is `parent`.
     /// Git 2.39 cannot be told a merge's base, so both sides are given that base as their parent.
-    pub fn stand_in(&self, content: &Oid, parent: &Oid) -> Result<Oid> {
+    pub fn commit_on_base(&self, content: &Oid, parent: &Oid) -> Result<Oid> {
         self.commit_tree(&self.tree_of(content)?, &[parent], "git-pcc: stand-in\n")
     }
 
     /// The tree of `ours` with the changes from `base` to `theirs`, or `None` if they conflict.
     pub fn merge_on(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Option<Oid>> {
-        let ours = self.stand_in(ours, base)?;
-        let theirs = self.stand_in(theirs, base)?;
+        let ours = self.commit_on_base(ours, base)?;
+        let theirs = self.commit_on_base(theirs, base)?;
         let merge =
             self.merge_trees(self.home_checkout().as_deref(), &[(&ours, &theirs)])?.remove(0);
         Ok(merge.is_clean.then_some(merge.tree))

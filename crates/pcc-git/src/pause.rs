@@ -33,14 +33,14 @@ const STAGES: [&str; 3] = ["1", "2", "3"];
 
 /// Stored in the operation log, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Pause {
+pub struct SequencerState {
     /// Its tree has the files, and a folder for each stage. Its parents are the commits that those name.
     pub commit: Oid,
     refs: Vec<(String, Oid)>,
 }
 
 impl Repo {
-    pub fn save_pause(&self, checkout: &Checkout) -> Result<Pause> {
+    pub fn save_sequencer_state(&self, checkout: &Checkout) -> Result<SequencerState> {
         let store = self.snapshot_objects()?;
         let raw = store.raw(&checkout.git_dir)?;
         let found = FILES
@@ -77,7 +77,7 @@ impl Repo {
         let mut parents = Vec::from_iter(held.iter().chain(&named));
         parents.sort();
         parents.dedup();
-        Ok(Pause {
+        Ok(SequencerState {
             commit: store.commit_tree(&tree, &parents, "git-pcc: unfinished operation\n")?,
             refs,
         })
@@ -94,7 +94,7 @@ impl Repo {
     }
 
     /// Replaces whatever is under way. The snapshot's index and files are back already, and its commits are published.
-    pub fn restore_pause(&self, checkout: &Checkout, pause: &Pause) -> Result<()> {
+    pub fn restore_sequencer_state(&self, checkout: &Checkout, pause: &SequencerState) -> Result<()> {
         let stale = self
             .pause_refs(checkout)?
             .into_iter()
@@ -122,7 +122,7 @@ impl Repo {
     }
 
     /// The other branches that a saved `git rebase --update-refs` moves when it ends, and where it expects them to be.
-    pub fn branches_to_update(&self, pause: &Pause) -> Vec<(String, Oid)> {
+    pub fn branches_to_update(&self, pause: &SequencerState) -> Vec<(String, Oid)> {
         let list = self.file_at(&pause.commit, Path::new(UPDATE_REFS)).unwrap_or_default();
         let list = String::from_utf8_lossy(&list);
         let lines = Vec::from_iter(list.lines());
@@ -137,7 +137,7 @@ impl Repo {
     pub fn restore_stages(
         &self,
         checkout: &Checkout,
-        pause: &Pause,
+        pause: &SequencerState,
         is_wanted: impl Fn(&Path) -> bool,
     ) -> Result<()> {
         let (mut removals, mut additions) = (Vec::new(), Vec::new());

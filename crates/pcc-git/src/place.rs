@@ -10,13 +10,13 @@ use pcc_core::process::Process;
 use crate::worktree::{admin_dir, common_dir_of};
 use crate::{Change, Git};
 
-pub struct Place {
+pub struct WorktreePaths {
     pub root: PathBuf,
     pub git_dir: PathBuf,
     pub common_dir: PathBuf,
 }
 
-impl Place {
+impl WorktreePaths {
     /// `None` outside a checkout, and in another user's, which git itself would refuse.
     pub fn around(dir: &Path) -> Option<Self> {
         let dir = dir.canonicalize().ok()?;

@@ -18,7 +18,7 @@ const MAX_UNTRACKED: usize = 10_000;
 const MAX_INLINE_BYTES: u64 = 1 << 20;
 
 /// A commit, as `git fast-import` takes it.
-pub struct Progress(Vec<u8>);
+pub struct WipCommit(Vec<u8>);
 
 fn inline(mode: &str, path: &Path, content: &[u8]) -> Vec<u8> {
     [
@@ -33,9 +33,9 @@ fn inline(mode: &str, path: &Path, content: &[u8]) -> Vec<u8> {
 
 impl Repo {
     /// `None` if the checkout is as its HEAD.
-    pub fn progress(&self, checkout: &Checkout, scratch: &Scratch) -> Result<Option<Progress>> {
+    pub fn wip_commit(&self, checkout: &Checkout, scratch: &Scratch) -> Result<Option<WipCommit>> {
         let on_disk = |path: &Path| fs::symlink_metadata(checkout.path.join(path)).ok();
-        let mut dirt = self.dirt(checkout)?;
+        let mut dirt = self.dirty_paths(checkout)?;
         // Git does not list a folder that stands where a tracked file did.
         let is_a_folder_now = |path: &PathBuf| on_disk(path).is_some_and(|it| it.is_dir());
         if dirt.untracked.iter().chain(&dirt.changed).any(is_a_folder_now) {
@@ -98,7 +98,7 @@ impl Repo {
             .as_ref()
             .filter(|_| deletions.len() + additions.len() > 0)
             .map(commit)
-            .map(Progress))
+            .map(WipCommit))
     }
 
     /// A file's bytes, if no filter, line end, keyword or encoding could make git store others.
@@ -109,11 +109,11 @@ impl Repo {
         (!text.contains(['\r', '\0']) && !text.contains("$Id")).then(|| text.into())
     }
 
-    pub fn commit_progress(&self, all: &[&Progress]) -> Result<Vec<Oid>> {
+    pub fn write_wip_commits(&self, all: &[&WipCommit]) -> Result<Vec<Oid>> {
         if all.is_empty() {
             return Ok(Vec::new());
         }
-        let commit = |it: &&Progress| {
+        let commit = |it: &&WipCommit| {
             [
                 b"commit refs/pcc/scratch\nmark :1\n",
                 &it.0[..],

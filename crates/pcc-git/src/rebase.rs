@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
 
-use crate::lineage::Link;
+use crate::lineage::CommitInfo;
 use crate::mend::files_among;
 use crate::stopped::said;
 use crate::{Checkout, Git, Repo, Trees, lines, path_list, range};
@@ -22,7 +22,7 @@ pub struct Tracked {
 
 impl Repo {
     /// The commits of `tip` that none of `known` has, oldest first.
-    pub fn commits_to_replay(&self, tip: &Oid, known: &[Oid]) -> Result<Vec<Link>> {
+    pub fn commits_to_replay(&self, tip: &Oid, known: &[Oid]) -> Result<Vec<CommitInfo>> {
         self.links(&["--reverse", "--topo-order"], range([tip], known), &BTreeSet::new())
     }
 
@@ -102,7 +102,7 @@ impl Repo {
     }
 
     /// Tells the user's `post-rewrite` hook of old and new commits. Git before 2.40 has no way to.
-    pub fn tell_of_rewrite(&self, checkout: &Checkout, pairs: &[(Oid, Oid)]) {
+    pub fn run_post_rewrite_hook(&self, checkout: &Checkout, pairs: &[(Oid, Oid)]) {
         let Ok(list) = tempfile::NamedTempFile::new() else { return };
         if !pairs.is_empty()
             && fs::write(&list, lines(pairs.iter().map(|(old, new)| format!("{old} {new}"))))

@@ -25,7 +25,7 @@ const PENDING: [&str; 11] = [
 ];
 
 /// Whether work was ever committed on a branch, as against catching up with others' work.
-pub enum Past {
+pub enum ReflogSummary {
     /// It has no reflog.
     Unknown,
     NothingCommitted {
@@ -40,7 +40,7 @@ pub enum Past {
 }
 
 /// One entry of a ref's reflog.
-pub struct RefMove {
+pub struct ReflogEntry {
     /// Absent for the oldest entry.
     pub from: Option<Oid>,
     pub to: Oid,
@@ -49,7 +49,7 @@ pub struct RefMove {
     pub reason: String,
 }
 
-impl RefMove {
+impl ReflogEntry {
     /// Whether it added work to the branch, as against catching up with others' work.
     pub fn adds_work(&self) -> bool {
         const VERBS: [&str; 4] = ["commit", "cherry-pick", "revert", "am:"];
@@ -87,7 +87,7 @@ impl RefMove {
 
 impl Repo {
     /// The reflog of a branch, given by its full name, oldest first.
-    pub fn moves_of(&self, branch: &str) -> Vec<RefMove> {
+    pub fn reflog_of(&self, branch: &str) -> Vec<ReflogEntry> {
         parse_moves(&self.reflog(&self.common_dir, branch).unwrap_or_default())
     }
 
@@ -130,13 +130,13 @@ impl Repo {
     }
 
     /// Of a branch, or else of the detached HEAD in that git directory.
-    pub fn past(&self, git_dir: &Path, branch: Option<&str>) -> Past {
+    pub fn reflog_summary(&self, git_dir: &Path, branch: Option<&str>) -> ReflogSummary {
         let log = branch.map_or_else(
             || self.reflog(git_dir, "HEAD"),
             |branch| self.reflog(&self.common_dir, &format!("refs/heads/{branch}")),
         );
-        let Some(log) = log else { return Past::Unknown };
-        let mut past = Past::NothingCommitted { made_at: None };
+        let Some(log) = log else { return ReflogSummary::Unknown };
+        let mut past = ReflogSummary::NothingCommitted { made_at: None };
         // The last commit that was made, and what rebases have made of it since.
         let mut forms = Vec::new();
         for step in parse_moves(&log) {
@@ -147,26 +147,26 @@ impl Repo {
             match &mut past {
                 _ if step.adds_work() => {
                     forms = vec![new.clone()];
-                    past = Past::Committed { last: new, before_a_reset: None };
+                    past = ReflogSummary::Committed { last: new, before_a_reset: None };
                 }
-                Past::Committed { before_a_reset: None, .. } if step.ends_a_rebase() => {
+                ReflogSummary::Committed { before_a_reset: None, .. } if step.ends_a_rebase() => {
                     forms.push(new)
                 }
-                Past::Committed { before_a_reset, .. } if begins_with(&["git-pcc: undo"]) => {
+                ReflogSummary::Committed { before_a_reset, .. } if begins_with(&["git-pcc: undo"]) => {
                     *before_a_reset = if forms.contains(&new) { None } else { old };
                 }
-                Past::Committed { before_a_reset: none @ None, .. }
+                ReflogSummary::Committed { before_a_reset: none @ None, .. }
                     if begins_with(&["reset:", "branch: Reset", "checkout:"]) =>
                 {
                     *none = old
                 }
                 // A session that has been brought back has lost its earlier reflog.
-                Past::NothingCommitted { .. }
+                ReflogSummary::NothingCommitted { .. }
                     if old.is_none() && begins_with(&["git-pcc: undo"]) =>
                 {
-                    past = Past::Committed { last: new, before_a_reset: None }
+                    past = ReflogSummary::Committed { last: new, before_a_reset: None }
                 }
-                Past::NothingCommitted { made_at } if begins_with(&["branch: Created"]) => {
+                ReflogSummary::NothingCommitted { made_at } if begins_with(&["branch: Created"]) => {
                     *made_at = Some(new)
                 }
                 _ => {}
@@ -270,14 +270,14 @@ impl Repo {
     }
 }
 
-fn parse_moves(log: &str) -> Vec<RefMove> {
-    let mut moves: Vec<RefMove> = Vec::new();
+fn parse_moves(log: &str) -> Vec<ReflogEntry> {
+    let mut moves: Vec<ReflogEntry> = Vec::new();
     for line in log.lines() {
         let Some(to) = line.split(' ').nth(1).and_then(|id| Oid::parse(id).ok()) else { continue };
         let (header, reason) = line.split_once('\t').unwrap_or((line, ""));
         let time = header.rsplit(' ').nth(1).and_then(|it| it.parse().ok()).unwrap_or_default();
         let from = moves.last().map(|it| it.to.clone());
-        moves.push(RefMove { from, to, time, reason: reason.to_owned() });
+        moves.push(ReflogEntry { from, to, time, reason: reason.to_owned() });
     }
     moves
 }

@@ -46,7 +46,7 @@ impl Operation {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stop {
+pub struct InProgressOp {
     pub operation: Operation,
     pub head: Option<Oid>,
     /// The commit that is being merged, replayed or reverted.
@@ -61,7 +61,7 @@ impl Repo {
     }
 
     /// `None` if nothing is under way, and nothing is unmerged.
-    pub fn stop(&self, checkout: &Checkout, unmerged: &[Unmerged]) -> Option<Stop> {
+    pub fn in_progress_op(&self, checkout: &Checkout, unmerged: &[Unmerged]) -> Option<InProgressOp> {
         let (has, named) = (
             |file: &str| checkout.git_dir.join(file).exists(),
             |name| self.named_in(checkout, name),
@@ -88,12 +88,12 @@ impl Repo {
             self.stash_with(checkout, unmerged)
                 .map_or((Operation::Other, None), |stash| (Operation::Stash, Some(stash)))
         };
-        Some(Stop { operation, head: named("HEAD"), incoming })
+        Some(InProgressOp { operation, head: named("HEAD"), incoming })
     }
 
     /// The commit whose work the next commit there takes over, if any.
     pub fn incoming(&self, checkout: &Checkout) -> Option<Oid> {
-        self.stop(checkout, &[]).and_then(|stop| stop.incoming).or_else(|| squashed(checkout))
+        self.in_progress_op(checkout, &[]).and_then(|stop| stop.incoming).or_else(|| squashed(checkout))
     }
 
     /// The stash whose files are "theirs".
@@ -113,7 +113,7 @@ impl Repo {
     }
 
     /// The commit whose files are the base, and the one whose files are theirs.
-    pub fn base_and_theirs(&self, checkout: &Checkout, stop: &Stop) -> Option<(Oid, Oid)> {
+    pub fn base_and_theirs(&self, checkout: &Checkout, stop: &InProgressOp) -> Option<(Oid, Oid)> {
         let incoming = stop.incoming.clone()?;
         if stop.operation == Operation::Squash || checkout.git_dir.join("MERGE_HEAD").exists() {
             return Some((self.merge_base(stop.head.as_ref()?, &incoming).ok()??, incoming));
@@ -130,7 +130,7 @@ impl Repo {
     pub fn branches_of(
         &self,
         checkout: &Checkout,
-        stop: &Stop,
+        stop: &InProgressOp,
         target: Option<&str>,
     ) -> [Option<String>; 2] {
         let read = |file: &str| {
@@ -189,7 +189,7 @@ impl Repo {
     }
 
     /// Whether a commit was made from a stop that is over.
-    pub fn was_committed(&self, checkout: &Checkout, stop: &Stop) -> Option<bool> {
+    pub fn was_committed(&self, checkout: &Checkout, stop: &InProgressOp) -> Option<bool> {
         let (head, incoming) = stop
             .head
             .as_ref()

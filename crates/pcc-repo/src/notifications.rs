@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_core::terminal::{self, excerpt};
-use pcc_git::Place;
-use pcc_store::{Origin, StateDir, Store, news, origin};
+use pcc_git::WorktreePaths;
+use pcc_store::{SessionMeta, StateDir, Store, news, origin};
 use serde::Serialize;
 
 use crate::coordination::merges;
 use crate::project::Project;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 pub use pcc_store::news::{Item, Kind};
 
@@ -57,10 +57,10 @@ pub fn send(project: &Project, to: &str, text: &str) -> Result<Sent> {
             "write from 1 to {MAX_MESSAGE}; commit anything longer, and name the file"
         )));
     }
-    let (roster, store) = (Roster::load(project)?, Store::open(&project.state)?);
+    let (roster, store) = (Sessions::load(project)?, Store::open(&project.state)?);
     let from = &roster.find(project, None)?.name;
     let readers = match to {
-        "all" => roster.sessions.iter().filter(|it| it.name != *from).collect(),
+        "all" => roster.all.iter().filter(|it| it.name != *from).collect(),
         name => vec![roster.find(project, Some(name))?],
     };
     store.atomically(|| {
@@ -98,7 +98,7 @@ fn take(
     most: usize,
 ) -> Result<Vec<Item>> {
     // An earlier worktree may have had the same id.
-    let made = Origin::load(git_dir).map(|it| it.created_at).or_else(|| origin::added_at(git_dir));
+    let made = SessionMeta::load(git_dir).map(|it| it.created_at).or_else(|| origin::added_at(git_dir));
     store.atomically(|| {
         let mut items = store.news(worktree, made.unwrap_or(Timestamp::UNIX_EPOCH), with_told)?;
         news::set_waiting(git_dir, items.len() > most);
@@ -108,7 +108,7 @@ fn take(
 }
 
 pub fn inbox(project: &Project, name: Option<&str>, with_read: bool) -> Result<Inbox> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let session = roster.find(project, name)?;
     merges::reconcile(project, &roster)?;
     let place = (&*session.checkout.id, &*session.checkout.git_dir);
@@ -119,7 +119,7 @@ pub fn inbox(project: &Project, name: Option<&str>, with_read: bool) -> Result<I
 }
 
 /// What a hook tells the agent there, a line each. With nothing waiting, this costs one look at a file.
-pub(crate) fn for_agent(place: &Place) -> Vec<String> {
+pub(crate) fn for_agent(place: &WorktreePaths) -> Vec<String> {
     let read = || {
         take(
             &Store::open(&StateDir::of(&place.common_dir))?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::config::{self, Committed, Settings};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::variable;
-use pcc_git::{Config, Place, Repo};
+use pcc_git::{Config, WorktreePaths, Repo};
 use pcc_store::{Lock, StateDir, UserDir, usage};
 
 use crate::oplog::snapshots;
@@ -29,11 +29,11 @@ pub struct Project {
 
 impl Project {
     pub fn open(dir: &Path) -> Result<Self> {
-        Self::as_it_is(dir).inspect(snapshots::migrate_if_due).inspect(intent::settle_if_due)
+        Self::open_without_recovery(dir).inspect(snapshots::migrate_if_due).inspect(intent::settle_if_due)
     }
 
     /// For a hook, which may be running inside the very git that mending would wait for.
-    pub fn as_it_is(dir: &Path) -> Result<Self> {
+    pub fn open_without_recovery(dir: &Path) -> Result<Self> {
         Ok(Self::of(Repo::discover(dir)?, dir))
     }
 
@@ -73,7 +73,7 @@ impl Project {
 
     /// Logs what follows as an agent's doing, which the user's `undo` passes over.
     pub fn for_an_agent(self) -> Self {
-        let worktree_id = Place::around(&self.dir).map(|place| place.id()).unwrap_or_default();
+        let worktree_id = WorktreePaths::around(&self.dir).map(|place| place.id()).unwrap_or_default();
         Self { agent: Some(worktree_id), ..self }
     }
 
@@ -111,7 +111,7 @@ impl Project {
     /// A path that the user named, from the root of the worktree. It need not exist, and may lead through links,
     /// or into another worktree.
     pub fn path_in_worktree(&self, path: &Path) -> Result<PathBuf> {
-        let found = Place::locate(self.repo.common_dir(), &self.dir.join(path));
+        let found = WorktreePaths::locate(self.repo.common_dir(), &self.dir.join(path));
         found.map(|(_, inside)| inside).ok_or_else(|| {
             Error::usage(format!("{} is outside this repository's worktrees", path.display()))
                 .hint("give a path inside one")

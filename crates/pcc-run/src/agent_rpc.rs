@@ -12,7 +12,7 @@ use pcc_agent::event::Event;
 use pcc_agent::tool::Stage;
 use pcc_core::is_safe_relative_path;
 use pcc_core::process::blocking;
-use pcc_git::{Place, path_from};
+use pcc_git::{WorktreePaths, path_from};
 use pcc_merge::MAX_BYTES;
 use pcc_repo::coordination::claims::automatic;
 use pcc_repo::coordination::hooks::respond::{self, Subject};
@@ -34,7 +34,7 @@ const FORECASTS: [&str; 2] = ["mcp__pcc__check_conflicts", "mcp__pcc__detect_adv
 /// Asks for a checkpoint. What is sent is dropped once that has been taken.
 type Checkpointer = mpsc::Sender<oneshot::Sender<()>>;
 
-pub struct Visitor {
+pub struct McpConnection {
     /// The session's, on the host.
     pub worktree: PathBuf,
     /// What the sandbox calls it.
@@ -44,7 +44,7 @@ pub struct Visitor {
 }
 
 /// Serves MCP until the visitor goes.
-pub type ToolServer = fn(Visitor) -> BoxFuture<'static, ()>;
+pub type ToolServer = fn(McpConnection) -> BoxFuture<'static, ()>;
 
 impl Run {
     pub async fn keep_desk(
@@ -69,7 +69,7 @@ impl Run {
             if service == "mcp\n" {
                 let (worktree, workspace) =
                     (self.manifest.worktree.to_path_buf(), self.layout.workspace.clone());
-                return tools(Visitor { worktree, workspace, input, output }).await;
+                return tools(McpConnection { worktree, workspace, input, output }).await;
             }
             let (_turn, mut event) = (turn.lock().await, Vec::new());
             let _ = tokio::time::timeout(
@@ -109,7 +109,7 @@ impl Run {
         }
         let (worktree, state) = (self.manifest.worktree.to_path_buf(), self.project.state.clone());
         let answer = move || {
-            let place = Place::around(&worktree).filter(|place| place.root == worktree)?;
+            let place = WorktreePaths::around(&worktree).filter(|place| place.root == worktree)?;
             let answer = respond::answer(&place, &event, &files);
             // At once, so that a sandbox cannot heap up notes on the host's disk.
             let _ = automatic::catch_up(&state, None);

@@ -23,7 +23,7 @@ use crate::prepare::Prepared;
 use crate::program::program;
 use crate::signals::Interrupts;
 use crate::verdict::{Ending, reported_cost};
-use crate::{Feed, Run};
+use crate::{EventSink, Run};
 
 const TICK: Duration = Duration::from_millis(200);
 
@@ -73,7 +73,7 @@ impl Run {
     pub(super) async fn follow(
         &self,
         interrupts: Option<&mut Interrupts>,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<RunReport> {
         let (remote, id) = (self.remote()?, &self.dir.id);
         let terms: Terms = self
@@ -150,13 +150,13 @@ impl Run {
         &self,
         terms: &Terms,
         reader: Option<&mut Reader>,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<(Live, Option<(Duration, JobEnd)>)> {
         let (remote, id) = (self.remote()?, &self.dir.id);
         let channel = self.provider.connect_for_the_run(id).await?;
         let (following, stopped) = (remote.follow_job(id, &channel), SetOnce::new());
         // Its output cannot be cleaned of a secret that this process does not know.
-        let unseen = Feed::new(|_| ());
+        let unseen = EventSink::new(|_| ());
         let shown_to = if self.unknown_secrets.is_empty() { feed } else { &unseen };
         if let Some(secret) = self.unknown_secrets.first() {
             feed.warn(format!(

@@ -15,8 +15,8 @@ use pcc_core::{Outcome, RunId};
 use tokio::sync::oneshot;
 
 use crate::budget::{Account, Admission, Ledger, Left, Quote, Spent};
-use crate::run_group::Crew;
-use crate::{Feed, Request};
+use crate::run_group::RunGroup;
+use crate::{EventSink, Request};
 
 /// How often a request that waits for the budget asks again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -24,35 +24,35 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// The id of a request's hold in the ledger. The ledger's thread sets it, and later reads it.
 type HoldId = Arc<OnceLock<i64>>;
 
-pub struct Purse {
-    pub crew: Arc<Crew>,
+pub struct BudgetTracker {
+    pub crew: Arc<RunGroup>,
     pub prices: &'static Prices,
     account: Arc<Account>,
-    feed: Feed,
+    feed: EventSink,
     has_guessed: AtomicBool,
     /// The model and the cost of the last response. That model's next one is expected to cost the same.
     last_response: Mutex<Option<(Option<String>, f64)>>,
 }
 
 /// One model request. It is paid when dropped, so that a response that is cut short counts too.
-pub struct Bill {
+pub struct Reservation {
     pub meter: Meter,
     /// Set when the API has refused it or never had it.
     pub is_waived: bool,
     order: Order,
     hold: HoldId,
-    purse: Arc<Purse>,
+    purse: Arc<BudgetTracker>,
 }
 
-impl Purse {
+impl BudgetTracker {
     pub fn new(
         settings: &Settings,
         run: RunId,
         request: &Request,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<Arc<Self>> {
-        let crew = request.crew.clone();
-        let choices = &request.choices;
+        let crew = request.group.clone();
+        let choices = &request.options;
         let account =
             Account::new(settings, (run, choices.run_budget), (crew.id.clone(), choices.budget))?;
         Ok(Arc::new(Self {
@@ -126,10 +126,10 @@ impl Purse {
     }
 
     /// Waits while other responses are expected to use up what is left.
-    pub async fn admit(self: &Arc<Self>, order: Order) -> Result<Bill, (Outcome, Error)> {
+    pub async fn admit(self: &Arc<Self>, order: Order) -> Result<Reservation, (Outcome, Error)> {
         let quote = self.quote(&order);
         // The bill is made first, so that its hold is released even if this future is dropped.
-        let mut bill = Bill {
+        let mut bill = Reservation {
             meter: Meter::new(),
             is_waived: true,
             order,
@@ -195,7 +195,7 @@ impl Purse {
     }
 }
 
-impl Drop for Bill {
+impl Drop for Reservation {
     fn drop(&mut self) {
         let purse = &self.purse;
         let mut model = 0.0;

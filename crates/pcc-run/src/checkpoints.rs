@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::export::Checkpoints;
 use crate::finish::EXPORT_TIMEOUT;
-use crate::{Feed, Run};
+use crate::{EventSink, Run};
 
 const MAX_PAUSE: Duration = Duration::from_secs(5 * 60);
 
@@ -27,7 +27,7 @@ impl Run {
         channel: &Channel,
         stopped: &SetOnce<()>,
         Schedule { interval, mut asked, tells_others }: Schedule,
-        feed: &Feed,
+        feed: &EventSink,
     ) {
         let (mut last, mut failures, mut pause) = (Checkpoints::new(), 0, interval);
         loop {

@@ -11,12 +11,12 @@ use pcc_repo::session::sweep;
 use pcc_repo::state::manifest::{AWAY, ENDING, HARVEST, MANIFEST, Manifest, STARTED, STOP};
 use pcc_repo::state::runs;
 use pcc_repo::transaction::intent;
-use pcc_sandbox::remote::Tickets;
-use pcc_sandbox::{Site, registry, workspace_on_host};
+use pcc_sandbox::remote::SandboxRecords;
+use pcc_sandbox::{RepoScope, registry, workspace_on_host};
 use pcc_store::{Lock, RunDir};
 use serde::Serialize;
 
-use crate::{Feed, Run, kept_files, orphans, site};
+use crate::{EventSink, Run, kept_files, orphans, site};
 
 /// How long a finished run's checkpoints and log are kept.
 const RETENTION: jiff::SignedDuration = jiff::SignedDuration::from_hours(14 * 24);
@@ -60,7 +60,7 @@ impl Report {
     }
 }
 
-pub async fn cleanup(project: Project, request: Request, feed: &Feed) -> Result<Report> {
+pub async fn cleanup(project: Project, request: Request, feed: &EventSink) -> Result<Report> {
     let (project, mut report) =
         (Arc::new(project), Report { dry_run: request.dry_run, ..Report::default() });
     if !request.dry_run {
@@ -110,7 +110,7 @@ pub(super) async fn clean(
     project: &Arc<Project>,
     dir: &RunDir,
     request: Request,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<Cleaned> {
     let Some(manifest) = dir.load::<Manifest>(MANIFEST)? else {
         return if request.dry_run { Ok(()) } else { runs::discard(project, dir) }
@@ -127,7 +127,7 @@ pub(super) async fn clean(
         Ok(Cleaned::Finished(report)) if may_give_up && report.outcome == Outcome::ImportFailed => {
             give_up(project, dir, report).map(Cleaned::Finished)
         }
-        Err(error) if may_give_up && Tickets::of(&site).has(&dir.id) => {
+        Err(error) if may_give_up && SandboxRecords::of(&site).has(&dir.id) => {
             feed.warn(error.message);
             give_up(project, dir, report).map(Cleaned::Finished)
         }
@@ -148,9 +148,9 @@ async fn recover(
     project: &Arc<Project>,
     dir: &RunDir,
     manifest: Manifest,
-    site: &Site,
+    site: &RepoScope,
     request: Request,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<Cleaned> {
     let (mut report, is_away) = (runs::report_so_far(dir, &manifest), awaits_its_ending(dir));
     let mut provider = registry::open(&report.provider, site, &manifest.options).await?;

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use pcc_core::error::{Error, Result};
 use pcc_core::files::modified;
 use pcc_core::{Outcome, RunReport, units};
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::{
@@ -19,7 +19,7 @@ use pcc_repo::state::runs;
 use pcc_store::{RunDir, StateDir};
 
 use crate::cost_meter::since;
-use crate::{Feed, block_on, manage};
+use crate::{EventSink, block_on, manage};
 
 /// How long a command waits to hear whether a run has ended, unless it needs that run's work.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -65,7 +65,7 @@ struct Uncollected {
 pub fn may_have_any(dir: &Path) -> bool {
     // Where the repository is not in the usual place, only git can find it.
     let is_placed_by_git = std::env::var_os("GIT_DIR").is_some();
-    match Place::around(dir) {
+    match WorktreePaths::around(dir) {
         Some(place) if !is_placed_by_git => has_any(&place.common_dir),
         _ => true,
     }
@@ -79,7 +79,7 @@ pub fn has_any(common_dir: &Path) -> bool {
 pub fn collect_ended(
     project: Project,
     needed: &Needed,
-    feed_for: impl Fn(&RunReport) -> Feed,
+    feed_for: impl Fn(&RunReport) -> EventSink,
 ) -> Result<Report> {
     let uncollected = find_uncollected(&project, needed);
     let mut report = Report::default();
@@ -160,7 +160,7 @@ impl Uncollected {
     async fn collect(
         &self,
         project: &Arc<Project>,
-        feed_for: impl Fn(&RunReport) -> Feed,
+        feed_for: impl Fn(&RunReport) -> EventSink,
     ) -> Result<RunReport> {
         let RunReport { id, name, secrets, .. } = &self.manifest.report;
         self.mark(SEEN_TO_END);

@@ -11,7 +11,7 @@ use pcc_repo::state::runs::{self, Found, State};
 use pcc_sandbox::remote::{LEASE, Remote};
 
 use crate::cost_meter::since;
-use crate::{Feed, Run, manage};
+use crate::{EventSink, Run, manage};
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -24,7 +24,7 @@ pub async fn change(
     project: Project,
     name: &str,
     change: Change,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<RunReport> {
     let found = runs::find(&project, name)?;
     let (report, run) = (found.report.clone(), manage::attach(project, found, Some(feed)).await?);
@@ -62,7 +62,7 @@ impl Run {
 }
 
 /// Waits for a run to end, and sees its work brought in.
-pub async fn collect(project: Project, name: &str, feed: &Feed) -> Result<RunReport> {
+pub async fn collect(project: Project, name: &str, feed: &EventSink) -> Result<RunReport> {
     let Found { report, state, .. } = runs::find(&project, name)?;
     let (project, mut has_said) = (Arc::new(project), false);
     if state == State::Ended && !project.state.run_dir(&report.id).path().exists() {

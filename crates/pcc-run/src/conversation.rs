@@ -14,7 +14,7 @@ use pcc_core::redact::Redactor;
 use pcc_repo::project::Project;
 use pcc_sandbox::{Channel, Entry};
 
-use crate::{Choices, Run};
+use crate::{RunOptions, Run};
 
 const MAX_BYTES: u64 = 512 << 20;
 const CHOICES: &str = "choices.json";
@@ -22,7 +22,7 @@ const CHOICES: &str = "choices.json";
 pub struct Saved {
     pub id: String,
     pub transcript: PathBuf,
-    pub choices: Choices,
+    pub choices: RunOptions,
 }
 
 pub fn exists(project: &Project, name: &SessionName) -> bool {
@@ -49,7 +49,7 @@ impl Run {
         self.project.state.conversation_dir(&self.manifest.report.name)
     }
 
-    pub fn remember(&self, choices: &Choices) -> Result<()> {
+    pub fn remember(&self, choices: &RunOptions) -> Result<()> {
         let dir = self.conversation_dir();
         let write = || {
             fs::create_dir_all(&dir)

@@ -11,12 +11,12 @@ use pcc_sandbox::catalogue;
 use pcc_sandbox::remote::LEASE;
 
 use crate::budget::Spent;
-use crate::budget_tracker::Purse;
-use crate::{Choices, Feed, Request, Run, Task};
+use crate::budget_tracker::BudgetTracker;
+use crate::{RunOptions, EventSink, Request, Run, Task};
 
-pub struct Rent<'a> {
+pub struct SandboxCostMeter<'a> {
     run: &'a Run,
-    purse: &'a Purse,
+    purse: &'a BudgetTracker,
     hourly: f64,
     paid_until: Cell<Timestamp>,
     paid: Cell<f64>,
@@ -26,8 +26,8 @@ pub fn since(moment: Timestamp) -> Duration {
     Timestamp::now().duration_since(moment).try_into().unwrap_or_default()
 }
 
-impl<'a> Rent<'a> {
-    pub fn new(run: &'a Run, purse: &'a Purse) -> Self {
+impl<'a> SandboxCostMeter<'a> {
+    pub fn new(run: &'a Run, purse: &'a BudgetTracker) -> Self {
         Self {
             run,
             purse,
@@ -82,7 +82,7 @@ impl Run {
         &self,
         report: &mut RunReport,
         model: f64,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<()> {
         let paid: Option<f64> = self.dir.load(RENT)?;
         let paid_until = paid.and(self.dir.last_beat()).unwrap_or(report.started_at);
@@ -93,8 +93,8 @@ impl Run {
         };
         let sandbox = self.hourly() * unpaid.as_secs_f64() / 3600.0;
         report.sandbox_cost_usd = Some(units::round_cost(paid.unwrap_or(0.0) + sandbox));
-        let request = Request::new(Task::Nothing, Choices::default());
-        let purse = Purse::new(&self.project.settings, report.id.clone(), &request, feed)?;
+        let request = Request::new(Task::Nothing, RunOptions::default());
+        let purse = BudgetTracker::new(&self.project.settings, report.id.clone(), &request, feed)?;
         if model + sandbox > 0.0 {
             purse.pay(Spent { model, sandbox });
             purse.flush().await;

@@ -6,11 +6,11 @@ use pcc_core::{ChangedTest, Clash, Kept, Oid, RunReport};
 use pcc_git::{Change, GITLINK, Repo};
 use pcc_repo::coordination::claims::enforce;
 use pcc_repo::integration::{changed_tests, sensitive_paths};
-use pcc_repo::oplog::Move;
+use pcc_repo::oplog::BranchMove;
 use pcc_repo::project::Project;
-use pcc_repo::state::manifest::{Harvest, Manifest};
+use pcc_repo::state::manifest::{ImportedWork, Manifest};
 use pcc_repo::state::{own_check, sessions};
-use pcc_repo::transaction::intent::Shift;
+use pcc_repo::transaction::intent::BranchUpdate;
 use pcc_store::Store;
 
 const MAX_LISTED: usize = 100;
@@ -18,7 +18,7 @@ const MAX_LISTED: usize = 100;
 pub fn deliver(
     project: &Project,
     manifest: &Manifest,
-    harvest: &Harvest,
+    harvest: &ImportedWork,
     max_bytes: u64,
     report: &mut RunReport,
 ) -> Result<()> {
@@ -81,7 +81,7 @@ fn violations(project: &Project, manifest: &Manifest, changes: &[Change]) -> Res
         return Ok(Vec::new());
     }
     let (roster, target) =
-        (sessions::Roster::load(project)?, manifest.target.as_ref().map(|(_, tip)| tip));
+        (sessions::Sessions::load(project)?, manifest.target.as_ref().map(|(_, tip)| tip));
     let mut all = enforce::of_changes(
         project,
         &roster,
@@ -165,8 +165,8 @@ fn advance(
     let in_context = |error: Error| error.during("its worktree cannot be updated");
     let hint = "commit or move your own files there before you merge";
     repo.prepare_update(worktree, start, tip, changes).map_err(|it| in_context(it).hint(hint))?;
-    let moved = Move { branch: branch.clone(), from: start.clone(), to: tip.clone() };
-    Shift::of(&worktree_id(project, manifest)?, moved).by(project, || {
+    let moved = BranchMove { branch: branch.clone(), from: start.clone(), to: tip.clone() };
+    BranchUpdate::of(&worktree_id(project, manifest)?, moved).by(project, || {
         repo.update_worktree(worktree, start, tip).map_err(in_context).and_then(|()| move_branch())
     })
 }

@@ -13,12 +13,12 @@ use pcc_repo::project::Project;
 use pcc_repo::state::runs::{self, State};
 use pcc_sandbox::catalogue::{self, Reach};
 use pcc_sandbox::selection::Needs;
-use pcc_sandbox::{Program, Provider, Site, Spec, registry};
+use pcc_sandbox::{Program, Provider, RepoScope, Spec, registry};
 use serde::Serialize;
 
 use crate::launch::check_agent;
 use crate::options::Settled;
-use crate::{Choices, Feed, preflight, request};
+use crate::{RunOptions, EventSink, preflight, request};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,7 +47,7 @@ fn check(name: &str, result: Result<String>, otherwise: Status) -> Check {
     Check { name: name.to_owned(), status, detail, fix, is_off: false }
 }
 
-pub async fn doctor(dir: &Path, feed: &Feed) -> Result<Vec<Check>> {
+pub async fn doctor(dir: &Path, feed: &EventSink) -> Result<Vec<Check>> {
     let mut checks = vec![check("git", blocking(git_version).await, Status::Failed)];
     let dir = dir.to_owned();
     let (project, described, settings) = blocking(move || {
@@ -63,7 +63,7 @@ pub async fn doctor(dir: &Path, feed: &Feed) -> Result<Vec<Check>> {
         check("settings", Err(Error::usage(warning).hint("rename it or unset it")), Status::Warning)
     };
     checks.extend(settings.warnings().into_iter().map(unknown));
-    match Choices::default().settle(&settings) {
+    match RunOptions::default().settle(&settings) {
         Ok(settled) => checks.extend(providers(project.ok(), &settled, feed).await?),
         Err(error) => checks.push(check("settings", Err(error), Status::Failed)),
     }
@@ -96,7 +96,7 @@ fn repository(project: &Project) -> Result<String> {
     let naming = pcc_repo::session::plan::Naming::Suggested(pcc_core::SessionName::from_text(""));
     let plan = pcc_repo::session::plan::plan(project, naming, None)?;
     let skip_filters =
-        Choices::default().settle(&project.settings).is_ok_and(|settled| settled.skip_filters);
+        RunOptions::default().settle(&project.settings).is_ok_and(|settled| settled.skip_filters);
     preflight::inspect(
         project,
         std::slice::from_ref(&plan.start),
@@ -126,7 +126,7 @@ async fn credentials(api: pcc_agent::api::Api, checkouts: &[PathBuf]) -> Result<
 }
 
 /// One check for each provider, then the image and the agent of the one that a run would use.
-async fn providers(project: Option<Project>, settled: &Settled, feed: &Feed) -> Result<Vec<Check>> {
+async fn providers(project: Option<Project>, settled: &Settled, feed: &EventSink) -> Result<Vec<Check>> {
     // Beside the repository where there is one, since an engine in a virtual machine may not see other folders.
     let place =
         project.as_ref().map_or_else(std::env::temp_dir, |it| it.repo.common_dir().to_owned());
@@ -138,7 +138,7 @@ async fn providers(project: Option<Project>, settled: &Settled, feed: &Feed) -> 
     // The repository's own records, so that `cleanup` finds a remote sandbox that this could not destroy.
     let records =
         project.map_or_else(|| runs_dir.join("remote"), |it| crate::site(&it, None, None).records);
-    let site = Site { runs_dir, records, private: Vec::new(), notes: feed.notes() };
+    let site = RepoScope { runs_dir, records, private: Vec::new(), notes: feed.notes() };
     let (mut checks, mut trials, wishes) = (Vec::new(), Vec::new(), &settled.wishes);
     let mut all = catalogue::ALL;
     all.sort_by_key(|it| !it.is_default);

@@ -44,14 +44,14 @@ impl State {
 }
 
 #[derive(Clone)]
-pub struct Feed {
+pub struct EventSink {
     started: Instant,
     has_exact_stdout: bool,
     room: Arc<Semaphore>,
     state: Arc<Mutex<State>>,
 }
 
-impl Feed {
+impl EventSink {
     /// The watcher gets a command's stdout as cleaned text.
     pub fn new(mut watch: impl FnMut(&Entry) + Send + 'static) -> Self {
         let watch_entries = move |shown| {

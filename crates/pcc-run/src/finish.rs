@@ -9,14 +9,14 @@ use pcc_core::process::blocking;
 use pcc_core::{Leak, Outcome, RunReport};
 use pcc_repo::integration::secrets;
 use pcc_repo::oplog::checkpoints;
-use pcc_repo::state::manifest::{ENDING, HARVEST, Harvest, MANIFEST};
+use pcc_repo::state::manifest::{ENDING, HARVEST, ImportedWork, MANIFEST};
 use pcc_repo::state::runs;
 use pcc_sandbox::{Channel, workspace_on_host};
 use tokio::time::timeout;
 
 use crate::deliver::deliver;
 use crate::fingerprint::Fingerprint;
-use crate::{Feed, Run, conversation, max_import};
+use crate::{EventSink, Run, conversation, max_import};
 
 pub const EXPORT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
@@ -33,7 +33,7 @@ impl Run {
         &self,
         live: Option<Live>,
         mut report: RunReport,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<RunReport> {
         // On a full disk this fails, and the work may still fit.
         report = self.without_secrets(report);
@@ -89,7 +89,7 @@ impl Run {
     }
 
     /// Falls back on the last checkpoint, if the sandbox's files are gone for good.
-    async fn salvage(&self, error: Error, report: &mut RunReport) -> Result<Harvest> {
+    async fn salvage(&self, error: Error, report: &mut RunReport) -> Result<ImportedWork> {
         let Some(remote) = self.provider.as_remote() else { return Err(error) };
         let loss = remote.loss(&self.dir.id).await.ok_or(error)?;
         let found = self.last_checkpoint()?;
@@ -99,7 +99,7 @@ impl Run {
         };
         (report.outcome, report.detail, report.hint) =
             (Outcome::Crashed, Some(format!("{loss}\n{left}")), loss.hint);
-        let harvest = found.unwrap_or_else(|| Harvest::of(report.start_commit.clone()));
+        let harvest = found.unwrap_or_else(|| ImportedWork::of(report.start_commit.clone()));
         self.dir
             .save(ENDING, report)
             .and_then(|()| self.dir.save(HARVEST, &harvest))
@@ -125,13 +125,13 @@ impl Run {
         }
     }
 
-    async fn collect(&self, live: Option<Live>, feed: &Feed) -> Result<Harvest> {
+    async fn collect(&self, live: Option<Live>, feed: &EventSink) -> Result<ImportedWork> {
         if let Some(harvest) = self.dir.load(HARVEST)? {
             return Ok(harvest);
         }
         if let Some(live) = live {
             match self.export(&live, feed).await {
-                Ok(Harvest { unsaved: Some(error), .. }) | Err(error) => {
+                Ok(ImportedWork { unsaved: Some(error), .. }) | Err(error) => {
                     tracing::debug!(%error, "the export failed; starting the sandbox again")
                 }
                 Ok(harvest) => return Ok(harvest),
@@ -144,10 +144,10 @@ impl Run {
         self.export(&Live { channel, seeded: None }, feed).await
     }
 
-    async fn export(&self, Live { channel, seeded }: &Live, feed: &Feed) -> Result<Harvest> {
+    async fn export(&self, Live { channel, seeded }: &Live, feed: &EventSink) -> Result<ImportedWork> {
         let harvest = async {
             if seeded.is_some() && self.fingerprint(channel).await == *seeded {
-                return Ok(Harvest::of(self.manifest.report.start_commit.clone()));
+                return Ok(ImportedWork::of(self.manifest.report.start_commit.clone()));
             }
             self.harvest(channel).await
         };
@@ -165,7 +165,7 @@ impl Run {
         Ok(harvest)
     }
 
-    async fn deliver(&self, harvest: Result<Harvest>, mut report: RunReport) -> Result<RunReport> {
+    async fn deliver(&self, harvest: Result<ImportedWork>, mut report: RunReport) -> Result<RunReport> {
         let (project, manifest, harvest) = (self.project.clone(), self.manifest.clone(), harvest?);
         let (secrets, unknown) = (self.redactor.clone(), self.unknown_secrets.clone());
         blocking(move || {

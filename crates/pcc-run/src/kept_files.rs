@@ -9,7 +9,7 @@ use pcc_core::{RunId, SessionName, files};
 use pcc_repo::oplog;
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 
 const FOLDER: &str = "kept";
 
@@ -22,7 +22,7 @@ pub fn folder(project: &Project, run: &RunId) -> PathBuf {
 pub fn expire(project: &Project) -> Result<()> {
     if fs::read_dir(project.state.join(FOLDER)).is_ok_and(|mut found| found.next().is_some()) {
         let mut in_use: HashSet<SessionName> =
-            Roster::load(project)?.sessions.into_iter().map(|session| session.name).collect();
+            Sessions::load(project)?.all.into_iter().map(|session| session.name).collect();
         in_use.extend(oplog::entries(project, None)?.into_iter().map(|it| it.record.session));
         let cutoff = oplog::cutoff(project)?;
         for run in runs::list(project, true)?.into_iter().map(|found| found.report) {

@@ -8,20 +8,20 @@ use pcc_core::process::blocking;
 use pcc_core::{Outcome, RunReport, Setup, units};
 use pcc_repo::coordination::background;
 use pcc_repo::project::Project;
-use pcc_repo::state::live_agents::Presence;
+use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::manifest::{Manifest, STARTED, STOP};
 use pcc_repo::state::runs;
-use pcc_repo::transaction::intent::Underway;
+use pcc_repo::transaction::intent::IntentGuard;
 use pcc_sandbox::{Channel, Program, Provider};
 
 use crate::check::record_own_check;
 use crate::fingerprint::Fingerprint;
 use crate::finish::Live;
 use crate::prepare::Prepared;
-use crate::provider_fallback::{Attempts, Unready, interrupted};
+use crate::provider_fallback::{ProviderFallback, StartError, interrupted};
 use crate::signals::Interrupts;
 use crate::supervise::Supervisor;
-use crate::{Feed, Request, Run};
+use crate::{EventSink, Request, Run};
 
 /// A sandbox in which the program can start.
 pub(super) struct Ready {
@@ -36,19 +36,19 @@ pub(super) struct Ready {
 pub async fn launch(
     project: Project,
     request: Request,
-    feed: &Feed,
+    feed: &EventSink,
     on_started: impl FnOnce(&RunReport),
 ) -> Result<RunReport> {
     let project = Arc::new(project);
     // A batch says these things once for all its runs.
-    let is_alone = !request.crew.is_shared();
+    let is_alone = !request.group.is_shared();
     project
         .settings
         .warnings()
         .into_iter()
         .filter(|_| is_alone)
         .for_each(|warning| feed.warn(warning));
-    let mut attempts = Attempts::default();
+    let mut attempts = ProviderFallback::default();
     let (prepared, run, ready, _owned) = loop {
         let (prepared, provider) = attempts.next(&project, &request, feed).await?;
         if is_alone {
@@ -72,13 +72,13 @@ pub async fn launch(
             run.start(&prepared, interrupts, feed),
             run.check_out(&prepared, owned.making.take())
         );
-        let unready = match checked_out.map_err(Unready::Other).and(started) {
+        let unready = match checked_out.map_err(StartError::Other).and(started) {
             Ok(ready) if !request.walks_away || request.dry_run => {
                 break (prepared, run, ready, owned);
             }
             Ok(ready) => match run.send_away(&prepared, &ready).await {
                 Ok(()) => break (prepared, run, ready, owned),
-                Err(error) => Unready::Other(error),
+                Err(error) => StartError::Other(error),
             },
             Err(unready) => unready,
         };
@@ -107,7 +107,7 @@ pub async fn launch(
     let report = supervisor.supervise(attempts.interrupts()?, on_started).await;
     let Ready { channel, seeded, .. } = ready;
     let report = run.finish(Some(Live { channel, seeded }), report, feed).await?;
-    if request.tools.is_some() && report.commit_count > 0 && Presence::load(&project).has_anyone() {
+    if request.tools.is_some() && report.commit_count > 0 && LiveAgents::load(&project).has_anyone() {
         background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
     }
     Ok(report)
@@ -141,11 +141,11 @@ impl Run {
         destroyed
     }
 
-    async fn check_out(&self, prepared: &Prepared, making: Option<Underway>) -> Result<()> {
+    async fn check_out(&self, prepared: &Prepared, making: Option<IntentGuard>) -> Result<()> {
         let (repo, worktree) = (self.project.repo.clone(), self.manifest.worktree.to_path_buf());
         let is_throwaway = prepared.plan.is_new && prepared.request.dry_run;
         blocking(move || if is_throwaway { Ok(()) } else { repo.populate(&worktree) }).await?;
-        making.into_iter().for_each(Underway::done);
+        making.into_iter().for_each(IntentGuard::done);
         Ok(())
     }
 
@@ -153,11 +153,11 @@ impl Run {
         &self,
         prepared: &Prepared,
         interrupts: &mut Interrupts,
-        feed: &Feed,
-    ) -> Result<Ready, Unready> {
+        feed: &EventSink,
+    ) -> Result<Ready, StartError> {
         self.create_history_folders()?;
         let create =
-            || async { self.provider.create(&self.spec).await.map_err(Unready::NoSandbox) };
+            || async { self.provider.create(&self.spec).await.map_err(StartError::NoSandbox) };
         // Never abandoned halfway, or the engine might finish it after we had cleaned up. A remote one may wait
         // for minutes, and is on record from the start.
         let is_remote = self.provider.as_remote().is_some();
@@ -179,22 +179,22 @@ impl Run {
         let ready = tokio::select! {
             biased;
             () = interrupts.next() => Err(interrupted()),
-            _ = prepared.request.crew.until_stopped() => Err(interrupted()),
+            _ = prepared.request.group.until_stopped() => Err(interrupted()),
             () = told_to_stop => Err(interrupted()),
             ready = furnish => ready,
         }?;
         if !prepared.request.dry_run {
             if self.manifest.conversation.is_some() {
-                self.remember(&prepared.request.choices)?;
+                self.remember(&prepared.request.options)?;
             }
             self.dir.mark(STARTED)?;
         }
         Ok(ready)
     }
 
-    async fn furnish(&self, prepared: &Prepared, feed: &Feed) -> Result<Ready, Unready> {
+    async fn furnish(&self, prepared: &Prepared, feed: &EventSink) -> Result<Ready, StartError> {
         let channel =
-            self.provider.connect_for_the_run(&self.dir.id).await.map_err(Unready::NoSandbox)?;
+            self.provider.connect_for_the_run(&self.dir.id).await.map_err(StartError::NoSandbox)?;
         let gateway = &prepared.gateway;
         let (mut env, mut setup) = (self.granted_environment(gateway), None);
         let listen = gateway.listen(&channel, self.layout.sees_host);
@@ -204,7 +204,7 @@ impl Run {
                 done = self.set_up(&channel, prepared, template, &mut env, feed) => done?,
                 never = gateway.serve(&channel) => match never {},
             };
-            setup = Some(done.map_err(Unready::Setup)?);
+            setup = Some(done.map_err(StartError::Setup)?);
             self.ready_the_agent(&channel, prepared, feed).await?;
         } else {
             tokio::try_join!(
@@ -223,7 +223,7 @@ impl Run {
         &self,
         channel: &Channel,
         prepared: &Prepared,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<()> {
         let agent = &prepared.settled.agent;
         if !prepared.request.task.is_agent() {
@@ -251,7 +251,7 @@ impl Run {
         Ok(())
     }
 
-    fn announce(&self, prepared: &Prepared, feed: &Feed) {
+    fn announce(&self, prepared: &Prepared, feed: &EventSink) {
         let RunReport { name, branch, start_commit, .. } = &self.manifest.report;
         let verb = match &prepared.plan.pushed_as {
             Some(pushed) => format!("continuing {} as", pcc_git::short_name(pushed)),
@@ -268,7 +268,7 @@ impl Run {
         prepared
             .warnings
             .iter()
-            .filter(|_| !prepared.request.crew.is_shared())
+            .filter(|_| !prepared.request.group.is_shared())
             .for_each(|warning| feed.warn(warning));
     }
 }

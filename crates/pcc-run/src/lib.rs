@@ -59,15 +59,15 @@ use pcc_core::{config, process, units};
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::{Manifest, Source};
-use pcc_sandbox::{Layout, Provider, Site, Spec};
+use pcc_sandbox::{Layout, Provider, RepoScope, Spec};
 use pcc_store::RunDir;
 
 use tree::{Lending, Tree};
 
-pub use options::Choices;
+pub use options::RunOptions;
 
-pub use agent_rpc::{ToolServer, Visitor};
-pub use event_sink::{Feed, Shown};
+pub use agent_rpc::{ToolServer, McpConnection};
+pub use event_sink::{EventSink, Shown};
 pub use gateway::invariants;
 pub use launch::launch;
 pub use private::Grants;
@@ -79,7 +79,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     process::block_on(work)
 }
 
-fn site(project: &Project, worktree_root: Option<PathBuf>, feed: Option<&Feed>) -> Site {
+fn site(project: &Project, worktree_root: Option<PathBuf>, feed: Option<&EventSink>) -> RepoScope {
     let repo = &project.repo;
     let known = [
         Some(repo.common_dir().to_owned()),
@@ -87,11 +87,11 @@ fn site(project: &Project, worktree_root: Option<PathBuf>, feed: Option<&Feed>) 
         repo.checkout().map(Into::into),
         worktree_root,
     ];
-    Site {
+    RepoScope {
         runs_dir: project.state.runs_dir(),
         private: known.into_iter().flatten().collect(),
         records: project.state.remote_dir(),
-        notes: feed.map(Feed::notes).unwrap_or_default(),
+        notes: feed.map(EventSink::notes).unwrap_or_default(),
     }
 }
 

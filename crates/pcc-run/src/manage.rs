@@ -9,11 +9,11 @@ use pcc_core::{RunId, RunReport};
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::{AWAY, Manifest, SEEN_TO_END, STARTED, STOP};
 use pcc_repo::state::runs::{self, Found, State};
-use pcc_sandbox::remote::{LEASE, Tickets};
+use pcc_sandbox::remote::{LEASE, SandboxRecords};
 use pcc_sandbox::{Health, Provider, registry};
 use serde::Serialize;
 
-use crate::{Feed, Run, cleanup, site};
+use crate::{EventSink, Run, cleanup, site};
 
 const KILL_TIMEOUT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(50);
@@ -34,7 +34,7 @@ pub struct Listed {
 pub(super) async fn provider_of(
     project: &Project,
     manifest: &Manifest,
-    feed: Option<&Feed>,
+    feed: Option<&EventSink>,
 ) -> Result<Box<dyn Provider>> {
     registry::open(&manifest.report.provider, &site(project, None, feed), &manifest.options).await
 }
@@ -67,7 +67,7 @@ pub async fn list(project: &Project, every_run: bool) -> Result<Vec<Listed>> {
 }
 
 /// Returns when the work is saved and the sandbox is gone. A run that has already ended is left as it is.
-pub async fn kill(project: Project, name: &str, feed: &Feed) -> Result<RunReport> {
+pub async fn kill(project: Project, name: &str, feed: &EventSink) -> Result<RunReport> {
     let Found { report, state, .. } = runs::find(&project, name)?;
     if state == State::Ended {
         feed.note(format!("{} has already ended", report.name));
@@ -94,7 +94,7 @@ pub async fn kill(project: Project, name: &str, feed: &Feed) -> Result<RunReport
 pub(super) async fn see_to_the_end(
     project: &Arc<Project>,
     id: &RunId,
-    feed: &Feed,
+    feed: &EventSink,
     mut waiting: impl FnMut() -> Result<()>,
 ) -> Result<Option<RunReport>> {
     let dir = project.state.run_dir(id);
@@ -113,7 +113,7 @@ pub(super) async fn see_to_the_end(
 }
 
 /// A run whose sandbox is up and seeded.
-pub(super) async fn attach(project: Project, found: Found, feed: Option<&Feed>) -> Result<Run> {
+pub(super) async fn attach(project: Project, found: Found, feed: Option<&EventSink>) -> Result<Run> {
     let name = &found.report.name;
     match (found.state, found.manifest) {
         (State::Running, Some(manifest))
@@ -132,7 +132,7 @@ pub(super) async fn attach(project: Project, found: Found, feed: Option<&Feed>) 
         }
         // Its work could not be imported, and its sandbox was kept for that.
         (State::Ended, Some(manifest))
-            if Tickets::of(&site(&project, None, None)).has(&found.report.id) =>
+            if SandboxRecords::of(&site(&project, None, None)).has(&found.report.id) =>
         {
             let provider = provider_of(&project, &manifest, feed).await?;
             if let Some(remote) = provider.as_remote() {

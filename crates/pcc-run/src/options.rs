@@ -20,7 +20,7 @@ const MIN_MEMORY: u64 = 32 << 20;
 /// They are kept with a conversation, so that resuming it does not drop them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Choices {
+pub struct RunOptions {
     pub provider: Option<String>,
     pub model: Option<String>,
     pub max_turns: Option<u32>,
@@ -64,7 +64,7 @@ pub(super) struct Settled {
     pub template: Option<Template>,
 }
 
-impl Choices {
+impl RunOptions {
     /// These choices over earlier ones. Allowed hosts add up, and a limit on turns does not carry over.
     pub(super) fn over(self, earlier: Self) -> Self {
         let keeps_hosts = self.network != Some(Mode::None);

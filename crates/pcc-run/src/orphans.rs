@@ -3,21 +3,21 @@
 use pcc_core::RunId;
 use pcc_core::error::Result;
 use pcc_repo::project::Project;
-use pcc_sandbox::remote::Tickets;
+use pcc_sandbox::remote::SandboxRecords;
 use pcc_sandbox::{Options, Provider, catalogue, registry};
 
 use crate::cleanup::{Report, Request};
-use crate::{Choices, Feed, site};
+use crate::{RunOptions, EventSink, site};
 
 pub async fn sweep(
     project: &Project,
     request: Request,
     report: &mut Report,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<()> {
     let site = site(project, None, Some(feed));
     let (tickets, is_stray) =
-        (Tickets::of(&site), |id: &RunId| !project.state.run_dir(id).path().exists());
+        (SandboxRecords::of(&site), |id: &RunId| !project.state.run_dir(id).path().exists());
     for ticket in tickets.all().into_iter().filter(|it| is_stray(&it.run)) {
         let destroy = async {
             registry::open(&ticket.provider, &site, &ticket.options)
@@ -47,7 +47,7 @@ pub async fn sweep(
             }
         }
     }
-    let settled = Choices::default().settle(&project.settings).ok();
+    let settled = RunOptions::default().settle(&project.settings).ok();
     for facts in catalogue::ALL {
         let options = match &settled {
             _ if facts.is_default => Options::default(),

@@ -4,12 +4,12 @@ use pcc_agent::stream::Reader;
 use pcc_core::Event;
 use pcc_core::error::Error;
 use pcc_core::lines::Lines;
-use pcc_core::redact::{Redactor, Sieve};
+use pcc_core::redact::{Redactor, StreamRedactor};
 use pcc_core::terminal::Scrubber;
 use pcc_sandbox::{Running, Stream};
 use tokio::io::AsyncReadExt;
 
-use crate::Feed;
+use crate::EventSink;
 
 /// A longer event is a large file in a tool's result, which is not shown anyway.
 const MAX_EVENT: usize = 2 << 20;
@@ -21,7 +21,7 @@ pub async fn show_all(
     running: &Running,
     reader: Option<&mut Reader>,
     secrets: &Redactor,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Option<Error> {
     let stdout = async {
         match reader {
@@ -46,7 +46,7 @@ pub fn cut_short() -> Error {
 struct Cleaner {
     scrubber: Scrubber,
     /// `None` if there are no secrets to blank.
-    sieve: Option<Sieve>,
+    sieve: Option<StreamRedactor>,
 }
 
 impl Cleaner {
@@ -71,7 +71,7 @@ impl Cleaner {
 }
 
 /// Shows one output as cleaned text.
-pub async fn show(mut source: Stream, secrets: &Redactor, feed: &Feed, event: fn(String) -> Event) {
+pub async fn show(mut source: Stream, secrets: &Redactor, feed: &EventSink, event: fn(String) -> Event) {
     let mut cleaner = Cleaner::new(secrets);
     let mut buffer = vec![0; BUFFER];
     while let Ok(len @ 1..) = source.read(&mut buffer).await {
@@ -83,7 +83,7 @@ pub async fn show(mut source: Stream, secrets: &Redactor, feed: &Feed, event: fn
 }
 
 /// Passes a command's stdout on as cleaned text, and also exactly if the feed asks for that.
-async fn show_stdout(mut source: Stream, secrets: &Redactor, feed: &Feed) -> Option<Error> {
+async fn show_stdout(mut source: Stream, secrets: &Redactor, feed: &EventSink) -> Option<Error> {
     let mut cleaner = Cleaner::new(secrets);
     let mut exact = secrets.stream();
     let mut is_binary = false;
@@ -128,7 +128,7 @@ async fn show_stdout(mut source: Stream, secrets: &Redactor, feed: &Feed) -> Opt
 }
 
 /// Shows an agent's lines of JSON.
-async fn show_events(mut source: Stream, secrets: &Redactor, feed: &Feed, reader: &mut Reader) {
+async fn show_events(mut source: Stream, secrets: &Redactor, feed: &EventSink, reader: &mut Reader) {
     let mut lines = Lines::new(MAX_EVENT);
     let mut buffer = vec![0; BUFFER];
     while let Ok(len @ 1..) = source.read(&mut buffer).await {

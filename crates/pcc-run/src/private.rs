@@ -7,7 +7,7 @@ use pcc_repo::integration::secrets::Source;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::gateway::{Depot, SshAgent};
+use crate::gateway::{RegistryProxy, SshAgent};
 
 /// Where each comes from, and never its value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ impl Grants {
 pub struct Private {
     /// The sandbox's variables.
     pub secrets: Vec<(String, SecretString)>,
-    pub depots: Vec<Depot>,
+    pub depots: Vec<RegistryProxy>,
     pub ssh: Option<SshAgent>,
 }
 
@@ -57,7 +57,7 @@ impl Private {
             (grants.secrets.iter().map(read).collect::<Result<_>>()?, Vec::new());
         if grants.npm_token.is_some() || grants.npm_registry.is_some() {
             let token = grants.npm_token.as_ref().map(read).transpose()?.map(|(_, token)| token);
-            depots.push(Depot::npm(grants.npm_registry.as_deref(), token)?);
+            depots.push(RegistryProxy::npm(grants.npm_registry.as_deref(), token)?);
         }
         if let Some(source) = &grants.github_token {
             let token = Some(source)
@@ -65,7 +65,7 @@ impl Private {
                 .map(read)
                 .transpose()?
                 .map(|(_, token)| token);
-            depots.push(Depot::github(settings.text(None, config::GITHUB_API).as_deref(), token)?);
+            depots.push(RegistryProxy::github(settings.text(None, config::GITHUB_API).as_deref(), token)?);
         }
         Ok(Self {
             secrets,

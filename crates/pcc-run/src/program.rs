@@ -63,7 +63,7 @@ pub fn program(run: &Run, prepared: &Prepared, more: &[(String, String)]) -> Pro
                 resume: prepared.resumed.is_some(),
                 attended: if let Task::Interactive(args) = task { Some(args) } else { None },
                 model: settled.model.as_deref(),
-                max_turns: request.choices.max_turns,
+                max_turns: request.options.max_turns,
                 max_cost: match &prepared.budget_left {
                     Some(left) if is_unrelayed => Some(left.usd.max(1e-6)),
                     _ => None,

@@ -8,10 +8,10 @@ use pcc_sandbox::Provider;
 
 use crate::prepare::{Failed, Prepared, prepare};
 use crate::signals::Interrupts;
-use crate::{Feed, Request, Run};
+use crate::{EventSink, Request, Run};
 
 /// Why a program could not be started.
-pub enum Unready {
+pub enum StartError {
     /// The provider made no sandbox, so another may be tried.
     NoSandbox(Error),
     /// A template's command failed, which may be the project's fault.
@@ -19,7 +19,7 @@ pub enum Unready {
     Other(Error),
 }
 
-impl From<Error> for Unready {
+impl From<Error> for StartError {
     fn from(error: Error) -> Self {
         Self::Other(error)
     }
@@ -30,18 +30,18 @@ pub fn interrupted() -> Error {
 }
 
 #[derive(Default)]
-pub struct Attempts {
+pub struct ProviderFallback {
     failed: Failed,
     /// Once signals are caught they stay so, and one between two attempts must not go unheard.
     interrupts: Option<Interrupts>,
 }
 
-impl Attempts {
+impl ProviderFallback {
     pub async fn next(
         &mut self,
         project: &Arc<Project>,
         request: &Request,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<(Prepared, Box<dyn Provider>)> {
         let preparing = prepare(project, request.clone(), &mut self.failed, feed);
         let Some(interrupts) = &mut self.interrupts else { return preparing.await };
@@ -56,13 +56,13 @@ impl Attempts {
     /// Succeeds if there is another provider to try.
     pub fn fall_back(
         &mut self,
-        unready: Unready,
+        unready: StartError,
         run: &Run,
         prepared: &Prepared,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<()> {
         match unready {
-            Unready::NoSandbox(error) if prepared.has_a_fallback => {
+            StartError::NoSandbox(error) if prepared.has_a_fallback => {
                 let name = run.provider.name();
                 feed.warn(format!(
                     "{name} could not start a sandbox, so the next provider is tried: {error}"
@@ -70,7 +70,7 @@ impl Attempts {
                 self.failed.push((name, error));
                 Ok(())
             }
-            Unready::NoSandbox(error) | Unready::Setup(error) | Unready::Other(error) => Err(error),
+            StartError::NoSandbox(error) | StartError::Setup(error) | StartError::Other(error) => Err(error),
         }
     }
 }

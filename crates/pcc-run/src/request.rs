@@ -14,8 +14,8 @@ use pcc_core::terminal::excerpt;
 use pcc_repo::project::Project;
 
 use crate::options::Settled;
-use crate::run_group::Crew;
-use crate::{Choices, Feed};
+use crate::run_group::RunGroup;
+use crate::{RunOptions, EventSink};
 
 /// The task of a run that the user attends.
 pub const INTERACTIVE: &str = "(interactive)";
@@ -88,13 +88,13 @@ pub struct Request {
     pub offer_model: bool,
     /// Without this, the run takes no part in claims and news.
     pub tools: Option<crate::ToolServer>,
-    pub choices: Choices,
-    pub crew: Arc<Crew>,
+    pub options: RunOptions,
+    pub group: Arc<RunGroup>,
 }
 
 impl Request {
     /// For a new session, on its own.
-    pub fn new(task: Task, choices: Choices) -> Self {
+    pub fn new(task: Task, choices: RunOptions) -> Self {
         Self {
             task,
             name: None,
@@ -104,8 +104,8 @@ impl Request {
             walks_away: false,
             offer_model: true,
             tools: None,
-            choices,
-            crew: Crew::new(),
+            options: choices,
+            group: RunGroup::new(),
         }
     }
 
@@ -114,7 +114,7 @@ impl Request {
         &self,
         project: &Project,
         settled: &Settled,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<Option<ModelAccess>> {
         let checkouts = checkouts(project);
         let has_a_network = settled.policy.mode != Mode::None;
@@ -135,7 +135,7 @@ impl Request {
                     }
                 }
             }
-            (Task::Command(_), _) if self.choices.allow_model => {
+            (Task::Command(_), _) if self.options.allow_model => {
                 if !has_a_network {
                     return Err(Error::usage(
                         "the network is set to none, yet --allow-model is given",

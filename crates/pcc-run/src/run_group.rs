@@ -24,7 +24,7 @@ struct State {
     is_shared: bool,
 }
 
-pub struct Crew {
+pub struct RunGroup {
     pub(super) id: RunId,
     /// With the reason.
     stop: SetOnce<&'static str>,
@@ -35,7 +35,7 @@ pub struct Crew {
     ledger: OnceLock<LedgerThread>,
 }
 
-impl Crew {
+impl RunGroup {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
             id: RunId::random(),

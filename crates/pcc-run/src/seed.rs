@@ -13,7 +13,7 @@ use pcc_git::private::{self, Blueprint, FILE_SYSTEM, Head};
 use pcc_sandbox::{Channel, Program};
 
 use crate::tree::{self, Lending, Tree};
-use crate::{Feed, Run, history_cache};
+use crate::{EventSink, Run, history_cache};
 
 /// In a sandbox's git directory: the refs that it began with, as `packed-refs` lists them.
 pub const GIVEN_REFS: &str = "pcc-given-refs";
@@ -43,7 +43,7 @@ impl Run {
         Ok(())
     }
 
-    pub async fn seed(&self, channel: &Channel, feed: &Feed) -> Result<()> {
+    pub async fn seed(&self, channel: &Channel, feed: &EventSink) -> Result<()> {
         let config = private::global_config(&self.manifest.identity);
         let config_file = self.layout.home.join(".gitconfig");
         let (file_system, tags, ()) = tokio::try_join!(

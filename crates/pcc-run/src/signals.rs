@@ -24,7 +24,7 @@ impl Interrupts {
 }
 
 /// A suspended supervisor would leave its sandbox running with no timeout, so Ctrl-Z is declined.
-pub async fn decline_to_suspend(feed: &crate::Feed) -> Infallible {
+pub async fn decline_to_suspend(feed: &crate::EventSink) -> Infallible {
     if let Ok(mut requests) = signal(SignalKind::from_raw(libc::SIGTSTP)) {
         while requests.recv().await.is_some() {
             feed.note(

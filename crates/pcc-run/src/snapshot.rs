@@ -38,7 +38,7 @@ pub struct Special {
     pub leave_out: Vec<PathBuf>,
 }
 
-pub struct Camera<'a> {
+pub struct Snapshotter<'a> {
     pub identity: &'a Identity,
     pub message: String,
     /// A scratch file inside the sandbox.
@@ -48,7 +48,7 @@ pub struct Camera<'a> {
     pub time: jiff::Timestamp,
 }
 
-impl Camera<'_> {
+impl Snapshotter<'_> {
     /// `fallback` stands in for a HEAD that has no commit.
     pub async fn take(
         &self,

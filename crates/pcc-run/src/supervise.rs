@@ -17,14 +17,14 @@ use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::checkpoints::Schedule;
-use crate::cost_meter::Rent;
+use crate::cost_meter::SandboxCostMeter;
 use crate::launch::Ready;
 use crate::output::{cut_short, show_all};
 use crate::prepare::Prepared;
 use crate::program::program;
 use crate::signals::{Interrupts, decline_to_suspend};
 use crate::verdict::{Ending, reported_cost};
-use crate::{Feed, Run, terminal};
+use crate::{EventSink, Run, terminal};
 
 const TICK: Duration = Duration::from_millis(200);
 /// For the agent to report its cost after an interrupt, for which it needs well under a second.
@@ -45,7 +45,7 @@ pub struct Supervisor<'a> {
     pub run: &'a Run,
     pub ready: &'a Ready,
     pub prepared: &'a Prepared,
-    pub feed: &'a Feed,
+    pub feed: &'a EventSink,
 }
 
 impl Supervisor<'_> {
@@ -59,7 +59,7 @@ impl Supervisor<'_> {
         let prompt = request.task.prompt();
         self.prepared.gateway.note_start();
         let running = self.ready.channel.spawn(program(self.run, self.prepared, &self.ready.env));
-        let rent = Rent::new(self.run, &self.prepared.gateway.purse);
+        let rent = SandboxCostMeter::new(self.run, &self.prepared.gateway.purse);
         rent.pay();
         on_started(&self.run.manifest.report);
         let (mut reader, stopped) =
@@ -168,14 +168,14 @@ impl Supervisor<'_> {
         &self,
         running: &Running,
         is_agent: bool,
-        rent: &Rent<'_>,
+        rent: &SandboxCostMeter<'_>,
         interrupts: &mut Interrupts,
     ) -> Ending {
         let ending = tokio::select! {
             biased;
             exit = running.wait() => return exit.map_or_else(Ending::Lost, |(status, problem)| Ending::Exited(status, problem)),
             () = interrupts.next() => Ending::Stopped(Outcome::Interrupted, None),
-            reason = self.prepared.request.crew.until_stopped() => Ending::Stopped(Outcome::Interrupted, Some(Error::environment(reason))),
+            reason = self.prepared.request.group.until_stopped() => Ending::Stopped(Outcome::Interrupted, Some(Error::environment(reason))),
             ending = self.until_a_limit() => ending,
             refusal = self.until_rent_is_refused(rent) => Ending::Stopped(Outcome::OverBudget, Some(refusal)),
             (outcome, error) = self.prepared.gateway.hopeless.wait(), if is_agent => Ending::Stopped(*outcome, Some(error.clone())),
@@ -195,7 +195,7 @@ impl Supervisor<'_> {
     }
 
     /// Pays for the sandbox as time passes. It may wait for the ledger, so no other limit is checked here.
-    async fn until_rent_is_refused(&self, rent: &Rent<'_>) -> Error {
+    async fn until_rent_is_refused(&self, rent: &SandboxCostMeter<'_>) -> Error {
         let purse = &self.prepared.gateway.purse;
         loop {
             sleep(RENT_DUE).await;

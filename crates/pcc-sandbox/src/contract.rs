@@ -19,7 +19,7 @@ use pcc_core::{RunId, StoredPath};
 use places::{IMAGE, Place, VENDOR_KEY};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{Entry, Health, Options, Provider, Site, Spec, catalogue, registry, remote};
+use crate::{Entry, Health, Options, Provider, RepoScope, Spec, catalogue, registry, remote};
 
 struct Subject {
     provider: Box<dyn Provider>,
@@ -95,7 +95,7 @@ fn check_live(name: &str, test: impl AsyncFn(&Subject)) {
 fn check_with(name: &str, options: &Options, place: Option<&Place>, test: impl AsyncFn(&Subject)) {
     let scratch = tempfile::tempdir().unwrap();
     let runs_dir = scratch.path().canonicalize().unwrap();
-    let site = Site { records: runs_dir.join("remote"), runs_dir, ..Site::default() };
+    let site = RepoScope { records: runs_dir.join("remote"), runs_dir, ..RepoScope::default() };
     place.inspect(|it| it.claim(&site.records));
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let provider = registry::open_prepared(name, &site, options, &drop).await.unwrap();

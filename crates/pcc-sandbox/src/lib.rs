@@ -52,7 +52,7 @@ pub type Progress<'a> = &'a (dyn Fn(String) + Sync);
 
 /// The repository that a provider works for.
 #[derive(Clone, Debug, Default)]
-pub struct Site {
+pub struct RepoScope {
     /// Holds a folder for each sandbox, named by its id.
     pub runs_dir: PathBuf,
     /// Folders that must stay unseen even if they lie inside a shared one.

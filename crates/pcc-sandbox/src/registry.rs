@@ -8,10 +8,10 @@ use crate::remote::Remote;
 use crate::remote::cloudflare::Cloudflare;
 use crate::remote::daytona::Daytona;
 use crate::remote::e2b::E2b;
-use crate::{Options, Progress, Provider, Site, catalogue};
+use crate::{Options, Progress, Provider, RepoScope, catalogue};
 
 /// Reaches a provider, which is enough for sandboxes that already exist.
-pub async fn open(name: &str, site: &Site, options: &Options) -> Result<Box<dyn Provider>> {
+pub async fn open(name: &str, site: &RepoScope, options: &Options) -> Result<Box<dyn Provider>> {
     let (known, own, options) = (catalogue::facts(name).name, site.clone(), options.clone());
     let site = site.clone();
     Ok(match name {
@@ -43,7 +43,7 @@ pub async fn open(name: &str, site: &Site, options: &Options) -> Result<Box<dyn 
 
 pub async fn open_prepared(
     name: &str,
-    site: &Site,
+    site: &RepoScope,
     options: &Options,
     progress: Progress<'_>,
 ) -> Result<Box<dyn Provider>> {

@@ -8,7 +8,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::units;
 
 use crate::catalogue::{self, AUTO, Facts, Keys, Reach};
-use crate::{Options, Progress, Provider, Site, registry};
+use crate::{Options, Progress, Provider, RepoScope, registry};
 
 /// From here on a run is worth sending elsewhere, to spare this machine.
 const LONG: Duration = Duration::from_secs(15 * 60);
@@ -163,7 +163,7 @@ pub struct Selected {
 pub async fn select(
     candidates: &[Candidate],
     failed: &mut Vec<(&'static str, Error)>,
-    (site, options): (&Site, &Options),
+    (site, options): (&RepoScope, &Options),
     progress: Progress<'_>,
 ) -> Result<Selected> {
     for (at, Candidate { name, merit }) in candidates.iter().enumerate() {

@@ -11,7 +11,7 @@ use pcc_core::RunId;
 use pcc_core::error::{Context, Result};
 
 use crate::agent_files::AgentFiles;
-use crate::{Layout, Site, Spec};
+use crate::{Layout, RepoScope, Spec};
 
 pub const GUEST_PATH: &str = "/pcc/kit/guest";
 /// Holds a link to the user's own agent.
@@ -98,7 +98,7 @@ pub fn workspace_on_host(run_dir: &Path) -> PathBuf {
 pub struct Storage(PathBuf);
 
 impl Storage {
-    pub fn new(site: &Site, id: &RunId) -> Self {
+    pub fn new(site: &RepoScope, id: &RunId) -> Self {
         Self(site.runs_dir.join(id.as_str()))
     }
 

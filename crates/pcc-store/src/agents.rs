@@ -29,7 +29,7 @@ pub struct Agent {
     pub transcript: Option<StoredPath>,
 }
 
-pub struct Sighting {
+pub struct Heartbeat {
     pub key: String,
     pub agent: Agent,
     pub at: Timestamp,
@@ -59,10 +59,10 @@ impl StateDir {
         let _ = fs::remove_file(self.agent_file(key));
     }
 
-    pub fn agents(&self) -> Vec<Sighting> {
+    pub fn agents(&self) -> Vec<Heartbeat> {
         let sighting = |key: String| {
             let path = self.agent_file(&key);
-            Some(Sighting { agent: json::load(&path).ok()??, at: files::modified(&path)?, key })
+            Some(Heartbeat { agent: json::load(&path).ok()??, at: files::modified(&path)?, key })
         };
         stems(&self.join("agents"), ".json").into_iter().filter_map(sighting).collect()
     }

@@ -30,7 +30,7 @@ use rusqlite::{Connection, Params, Row, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use agents::{Agent, Sighting};
+pub use agents::{Agent, Heartbeat};
 pub use checks::{CheckList, OwnCheck, TargetTestsVerdict, VerdictKey};
 pub use claims::ClaimRecord;
 pub use conflicts::{ConflictRecord, OPEN};
@@ -38,10 +38,10 @@ pub use dirs::{Lock, RunDir, StateDir};
 pub use edits::Edit;
 
 pub use landings::LandingRecord;
-pub use origin::{Absence, Maker, Origin};
+pub use origin::{Absence, CreatedBy, SessionMeta};
 pub use sessions::SessionRecord;
 pub use user::UserDir;
-pub use watch::Watch;
+pub use watch::WriteDetector;
 
 /// `user_version` counts those applied. Released entries never change.
 const MIGRATIONS: &[&str] = &[

@@ -24,7 +24,7 @@ const MAX_FOOTINGS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Maker {
+pub enum CreatedBy {
     New,
     Start,
     Sandbox,
@@ -34,22 +34,22 @@ pub enum Maker {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
+pub struct SessionMeta {
     pub name: SessionName,
-    pub maker: Maker,
+    #[serde(rename = "maker")] pub created_by: CreatedBy,
     /// The full name of the branch that the work is meant for.
     pub target: Option<String>,
     pub base: Option<Oid>,
     pub created_at: Timestamp,
     /// When its template had been applied. Ignored files that are newer are someone's work.
-    pub furnished_at: Option<Timestamp>,
+    #[serde(rename = "furnished_at")] pub initialized_at: Option<Timestamp>,
     /// Whether a sandbox may have written its files.
     pub sandboxed: bool,
     /// The task that it is one of several attempts at.
     pub attempt_of: Option<SessionName>,
     /// The commits that its branch was made at and rebased onto, oldest first. They are not its own work.
     #[serde(default)]
-    pub footings: Vec<Oid>,
+    #[serde(rename = "footings")] pub fork_points: Vec<Oid>,
     /// When the first run on its branch began, if that was in an earlier worktree.
     #[serde(default)]
     pub first_run_at: Option<Timestamp>,
@@ -69,7 +69,7 @@ pub struct Absence {
     pub restored_at: Timestamp,
 }
 
-impl Origin {
+impl SessionMeta {
     /// The name that the session had at a moment, or `None` if it was removed then.
     pub fn name_at(&self, moment: Timestamp) -> Option<&SessionName> {
         match self.absences.iter().find(|it| moment < it.restored_at) {
@@ -83,7 +83,7 @@ impl Origin {
         let mut origin: Self = json::load(&git_dir.join(FILE)).ok()??;
         if let Some(earlier) = put_back(git_dir, origin.created_at) {
             // Files' times no longer tell the template's from someone's work.
-            (origin.created_at, origin.furnished_at) = (earlier, Some(Timestamp::UNIX_EPOCH));
+            (origin.created_at, origin.initialized_at) = (earlier, Some(Timestamp::UNIX_EPOCH));
         }
         Some(origin)
     }
@@ -109,7 +109,7 @@ impl Origin {
     }
 }
 
-/// For a linked worktree that has no [`Origin`].
+/// For a linked worktree that has no [`SessionMeta`].
 pub fn added_at(git_dir: &Path) -> Option<Timestamp> {
     files::modified(&git_dir.join("commondir")).map(|made| put_back(git_dir, made).unwrap_or(made))
 }
@@ -126,10 +126,10 @@ fn put_back(git_dir: &Path, made: Timestamp) -> Option<Timestamp> {
     Some(now)
 }
 
-pub fn note_footing(git_dir: &Path, commit: &Oid) -> Result<()> {
-    Origin::update(git_dir, |origin| {
-        origin.footings.push(commit.clone());
-        origin.footings.drain(..origin.footings.len().saturating_sub(MAX_FOOTINGS));
+pub fn add_fork_point(git_dir: &Path, commit: &Oid) -> Result<()> {
+    SessionMeta::update(git_dir, |origin| {
+        origin.fork_points.push(commit.clone());
+        origin.fork_points.drain(..origin.fork_points.len().saturating_sub(MAX_FOOTINGS));
     })
 }
 

@@ -18,7 +18,7 @@ type Moment = (i64, i64);
 /// A clock that is coarser than this many milliseconds is not waited for.
 const MAX_TICK: u32 = 20;
 
-pub struct Watch {
+pub struct WriteDetector {
     clock: File,
     since: Moment,
 }
@@ -34,7 +34,7 @@ fn now(clock: &File) -> std::io::Result<Moment> {
         .map(|it| changed_at(&it))
 }
 
-impl Watch {
+impl WriteDetector {
     pub fn begin(state: &StateDir) -> Result<Self> {
         let path = state.join("clock");
         let begin = || {

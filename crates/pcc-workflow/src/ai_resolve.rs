@@ -6,14 +6,14 @@ use pcc_core::{Outcome, RunReport};
 use pcc_repo::integration::conflicts::question::Question;
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
-use pcc_run::{Choices, Feed, Request, Task, launch};
+use pcc_run::{RunOptions, EventSink, Request, Task, launch};
 
 /// The run, and what was wrong with its answers.
 pub async fn consult(
     project: &Project,
     question: Question,
-    choices: Choices,
-    feed: &Feed,
+    choices: RunOptions,
+    feed: &EventSink,
 ) -> Result<(RunReport, Vec<String>)> {
     let task = Task::Agent {
         prompt: question.prompt.clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use pcc_core::units;
-use pcc_run::Choices;
+use pcc_run::RunOptions;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("applying").args(["apply", "go_on", "dry_run"]).multiple(true)))]
@@ -56,12 +56,12 @@ pub struct AgentOptions {
 }
 
 impl AgentOptions {
-    pub fn choices(self) -> Choices {
-        Choices {
+    pub fn choices(self) -> RunOptions {
+        RunOptions {
             model: self.model,
             provider: self.provider,
             timeout: self.timeout,
-            ..Choices::default()
+            ..RunOptions::default()
         }
     }
 }

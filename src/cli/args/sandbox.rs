@@ -9,7 +9,7 @@ use pcc_core::config::pair;
 use pcc_core::error::Error;
 use pcc_core::network::{Mode, Rule};
 use pcc_core::units;
-use pcc_run::Choices;
+use pcc_run::RunOptions;
 use pcc_sandbox::catalogue;
 
 use super::{BatchArgs, GrantArgs, session_names};
@@ -231,8 +231,8 @@ impl CommonArgs {
         self.detach || self.walk_away
     }
 
-    pub fn choices(self) -> Result<Choices, Error> {
-        Ok(Choices {
+    pub fn choices(self) -> Result<RunOptions, Error> {
+        Ok(RunOptions {
             agent: self.agent,
             model: self.model,
             max_turns: self.max_turns,
@@ -242,8 +242,8 @@ impl CommonArgs {
 }
 
 impl SandboxOptions {
-    pub fn choices(self) -> Result<Choices, Error> {
-        Ok(Choices {
+    pub fn choices(self) -> Result<RunOptions, Error> {
+        Ok(RunOptions {
             agent: None,
             template: self.template,
             budget: self.budget,

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use pcc_core::error::Result;
 use pcc_core::{Outcome, RunReport, SessionName};
 use pcc_repo::project::Project;
-use pcc_run::{Choices, Request, Task, block_on};
+use pcc_run::{RunOptions, Request, Task, block_on};
 
 use super::{announce, choices};
 use crate::cli::live::Live;
@@ -70,12 +70,12 @@ pub fn show(
 async fn play(
     project: Project,
     stand_in: &StandIn,
-    choices: Choices,
+    choices: RunOptions,
     secret: &Path,
 ) -> Result<RunReport> {
     let mut argv: Vec<_> = ["sh", "-c", stand_in.script, stand_in.name].map(Into::into).into();
     argv.extend([secret.into(), project.repo.common_dir().into()]);
-    let choices = Choices { timeout: Some(Duration::from_secs(stand_in.timeout)), ..choices };
+    let choices = RunOptions { timeout: Some(Duration::from_secs(stand_in.timeout)), ..choices };
     let request = Request {
         name: Some(SessionName::parse(stand_in.name)?),
         offer_model: false,

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::network::Mode;
-use pcc_run::Choices;
+use pcc_run::RunOptions;
 use pcc_workflow::scratch;
 
 use super::args::DemoArgs;
@@ -20,14 +20,14 @@ fn announce(text: &str) {
     eprint(&format!("\n{}\n", paint(BOLD, text)));
 }
 
-fn choices(provider: &Option<String>) -> Choices {
-    Choices {
+fn choices(provider: &Option<String>) -> RunOptions {
+    RunOptions {
         provider: provider.clone(),
         network: Some(Mode::Allowlist),
         template: Some("none".to_owned()),
         git_user: Some("Scripted stand-in".to_owned()),
         git_email: Some("demo@localhost".to_owned()),
-        ..Choices::default()
+        ..RunOptions::default()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The forecast: a mark for each pair, then what lies behind the marks.
 
-use pcc_repo::coordination::forecast::{Conflict, Meeting, Report};
+use pcc_repo::coordination::forecast::{Conflict, PairStatus, Report};
 use ratatui::text::{Line, Span};
 
 use super::text::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, line, span};
@@ -26,7 +26,7 @@ pub fn lines(report: &Report) -> Vec<Line<'static>> {
 }
 
 fn matrix(report: &Report) -> Vec<Line<'static>> {
-    let names = report.parties();
+    let names = report.side_names();
     if names.len() > MAX_PARTIES {
         let order = Vec::from_iter(report.order.iter().map(|it| it.as_str())).join(", ");
         return vec![line(DIM, format!("Landing order: {order}"))];
@@ -38,12 +38,12 @@ fn matrix(report: &Report) -> Vec<Line<'static>> {
     let mut lines = vec![line(DIM, format!("   {CORNER:width$}{numbers}"))];
     for ((name, label), number) in names.iter().zip(labels).zip(1..) {
         let mark = |other| {
-            let meeting = report.meeting(name, other);
+            let meeting = report.pair_status(name, other);
             let style = match meeting {
-                Meeting::Conflicts(_) => BAD.bold(),
-                Meeting::MayBreak => CAUTION.bold(),
-                Meeting::Resolves => GOOD,
-                Meeting::Clean | Meeting::NotCompared => DIM,
+                PairStatus::Conflicts(_) => BAD.bold(),
+                PairStatus::MayBreak => CAUTION.bold(),
+                PairStatus::Resolves => GOOD,
+                PairStatus::Clean | PairStatus::NotCompared => DIM,
             };
             span(style, format!("{:>3}", meeting.mark()))
         };
@@ -51,6 +51,6 @@ fn matrix(report: &Report) -> Vec<Line<'static>> {
         let start = [span(DIM, format!("{number:>2} "))].into_iter().chain(label.spans);
         lines.push(start.chain([padding]).chain(names.iter().map(mark)).collect());
     }
-    lines.push(line(DIM, format!("   {}", Meeting::LEGEND)));
+    lines.push(line(DIM, format!("   {}", PairStatus::LEGEND)));
     lines
 }

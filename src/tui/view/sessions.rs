@@ -2,7 +2,7 @@
 
 use pcc_core::claim::Mode;
 use pcc_core::{DiffStat, units};
-use pcc_repo::state::pull_requests::{Checks, Seen};
+use pcc_repo::state::pull_requests::{Checks, PullRequestStatus};
 use pcc_repo::state::work_state::WorkState;
 use pcc_repo::views::overview::{Card, Phase};
 use pcc_workflow::github;
@@ -176,7 +176,7 @@ pub fn diffstat(stat: DiffStat) -> Line<'static> {
     }
 }
 
-fn pull_request(seen: &Seen) -> Span<'static> {
+fn pull_request(seen: &PullRequestStatus) -> Span<'static> {
     let (style, mark) = match (seen.state, seen.checks) {
         (pcc_repo::state::pull_requests::State::Merged, _) => (GOOD, " merged"),
         (pcc_repo::state::pull_requests::State::Closed, _) => (DIM, " closed"),

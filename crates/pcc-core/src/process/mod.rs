@@ -20,7 +20,7 @@ use std::{env, fs, thread};
 
 pub use foreground::is_ignored;
 pub use identity::{ProcessId, running};
-pub use note::{Note, Seen};
+pub use note::{LockedMarker, MarkerInfo};
 pub use platform::{NOTIFIER, files_open_for_writing};
 pub use runtime::{assert_may_block, block_on, blocking, on_its_own_thread, without_blocking};
 pub use web::{http_client, is_loopback};
@@ -137,7 +137,7 @@ impl Process {
         self
     }
 
-    /// Has [`Self::output`] keep a [`Note`] there, which stays if this process or that one is killed. It is the
+    /// Has [`Self::output`] keep a [`LockedMarker`] there, which stays if this process or that one is killed. It is the
     /// program's stdin, and so is held for as long as either lives.
     pub fn noted_in(mut self, dir: PathBuf) -> Self {
         self.notes = Some(dir);
@@ -203,7 +203,7 @@ impl Process {
         assert_may_block();
         let input = self.input.as_deref().unwrap_or_default();
         // A full disk must not stop the very command that would make room.
-        let note = self.notes.as_ref().and_then(|dir| Note::write(dir, input).ok());
+        let note = self.notes.as_ref().and_then(|dir| LockedMarker::write(dir, input).ok());
         if let Some(file) = note.as_ref().and_then(|note| note.file.try_clone().ok()) {
             self.command.stdin(file);
         }

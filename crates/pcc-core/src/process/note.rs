@@ -13,19 +13,19 @@ use std::time::{Duration, SystemTime};
 const DRAFT_TIME: Duration = Duration::from_secs(60);
 
 /// Dropping it leaves it behind.
-pub struct Note {
+pub struct LockedMarker {
     pub(super) file: File,
     path: PathBuf,
 }
 
 /// Any process's note, as it was a moment ago.
-pub struct Seen {
+pub struct MarkerInfo {
     pub path: PathBuf,
     pub is_held: bool,
     pub written: SystemTime,
 }
 
-impl Note {
+impl LockedMarker {
     /// Makes the folder, but not the one around it.
     pub fn write(dir: &Path, content: &[u8]) -> io::Result<Self> {
         // A process id would mean nothing in another container, or after a restart.
@@ -45,15 +45,15 @@ impl Note {
     }
 
     /// Each writer's newest first.
-    pub fn all_in(dir: &Path) -> Vec<Seen> {
+    pub fn all_in(dir: &Path) -> Vec<MarkerInfo> {
         let files = fs::read_dir(dir).into_iter().flatten().flatten();
-        let mut all = Vec::from_iter(files.filter_map(|file| Seen::at(file.path())));
+        let mut all = Vec::from_iter(files.filter_map(|file| MarkerInfo::at(file.path())));
         all.sort_by(|one, other| other.path.cmp(&one.path));
         all
     }
 }
 
-impl Seen {
+impl MarkerInfo {
     fn at(path: PathBuf) -> Option<Self> {
         let file = File::open(&path).ok()?;
         let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
@@ -87,13 +87,13 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let run = |line: &str| {
             let shell = Process::new("sh").args(["-c", line]).input("said");
-            (shell.noted_in(dir.path().to_owned()).output().unwrap(), Note::all_in(dir.path()))
+            (shell.noted_in(dir.path().to_owned()).output().unwrap(), LockedMarker::all_in(dir.path()))
         };
         let (ended, left) = run("cat; exit 3");
         assert_eq!((ended.code, &ended.stdout[..], left.len()), (Some(3), &b"said"[..], 0));
         let (_, left) = run("kill -9 $$");
-        let own = Note::write(dir.path(), b"").unwrap();
-        let newest = Note::all_in(dir.path()).remove(0);
+        let own = LockedMarker::write(dir.path(), b"").unwrap();
+        let newest = LockedMarker::all_in(dir.path()).remove(0);
         assert!(left.len() == 1 && newest.has_the_writer_of(&left[0]));
         assert!(newest.is_held && newest.path == own.path);
     }

@@ -73,12 +73,12 @@ pub fn wake(common_dir: &Path, urgency: Urgency) -> Option<Child> {
 }
 
 /// For edits that came too soon after the last look.
-pub fn look_later(common_dir: &Path) -> Result<()> {
+pub fn refresh_later(common_dir: &Path) -> Result<()> {
     let state = StateDir::of(common_dir);
     let Some(waiting) = state.try_lock_named(LATER_LOCK) else { return Ok(()) };
     std::thread::sleep(time_to_wait(&state, PAUSE));
     drop(waiting);
-    look_around(common_dir)
+    refresh(common_dir)
 }
 
 /// For a process that lives on, and so must collect its children.
@@ -94,7 +94,7 @@ pub(crate) fn hold_off(state: &StateDir) -> Result<Lock> {
 }
 
 /// One runs at a time and one more may wait, which then sees all that the others were woken for.
-pub fn look_around(common_dir: &Path) -> Result<()> {
+pub fn refresh(common_dir: &Path) -> Result<()> {
     let state = StateDir::of(common_dir);
     let Some(waiting) = state.try_lock_named("waiting.lock") else { return Ok(()) };
     let (_turn, (), began) = (hold_off(&state)?, drop(waiting), Timestamp::now());
@@ -111,7 +111,7 @@ const REFRESHED: &str = "pull-requests-seen";
 const STALE_AFTER: Duration = Duration::from_secs(60);
 
 /// Has a process of its own ask about those that are open, if none has lately.
-pub fn refresh_soon(project: &Project, records: &[pull_requests::Record]) {
+pub fn refresh_pull_requests_soon(project: &Project, records: &[pull_requests::Record]) {
     let is_stale = |at: Timestamp| Timestamp::now().duration_since(at).unsigned_abs() > STALE_AFTER;
     if records.iter().any(|it| it.seen.state.is_open() && is_stale(it.seen.seen_at))
         && project.state.stamped(REFRESHED).is_none_or(is_stale)

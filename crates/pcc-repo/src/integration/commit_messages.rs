@@ -6,7 +6,7 @@ use std::fs;
 use pcc_core::error::{Context, Result};
 use pcc_core::terminal::excerpt;
 use pcc_core::{Oid, RunReport, SessionName};
-use pcc_git::{Authored, Link};
+use pcc_git::{AuthoredCommit, CommitInfo};
 
 use crate::github::inert_text;
 use crate::project::Project;
@@ -43,23 +43,23 @@ fn with_run(subject: &str, run: &RunReport) -> String {
 }
 
 /// The commits whose messages someone wrote about their changes.
-pub fn written(commits: &[Authored]) -> Vec<&Authored> {
-    let is_leftovers = |it: &Authored| it.trailers.iter().any(|line| line.starts_with(RUN_TRAILER));
+pub fn written(commits: &[AuthoredCommit]) -> Vec<&AuthoredCommit> {
+    let is_leftovers = |it: &AuthoredCommit| it.trailers.iter().any(|line| line.starts_with(RUN_TRAILER));
     commits.iter().filter(|it| !it.is_merge() && !is_leftovers(it)).collect()
 }
 
 /// One line for all of a session's commits, which are oldest first.
-pub fn title(commits: &[Authored], first_run: Option<&RunReport>, name: &SessionName) -> String {
+pub fn title(commits: &[AuthoredCommit], first_run: Option<&RunReport>, name: &SessionName) -> String {
     if let Some(task) = first_run.and_then(task_of) {
         return inert_text::subject(&excerpt(task, MAX_SUBJECT));
     }
     let first = written(commits).first().copied().or(commits.first());
-    excerpt(first.map_or(name.as_str(), Authored::subject), MAX_SUBJECT)
+    excerpt(first.map_or(name.as_str(), AuthoredCommit::subject), MAX_SUBJECT)
 }
 
 /// A squash's message, without its trailers.
 pub fn of_squash(
-    commits: &[Authored],
+    commits: &[AuthoredCommit],
     first_run: Option<&RunReport>,
     name: &SessionName,
 ) -> String {
@@ -73,7 +73,7 @@ pub fn of_squash(
 }
 
 /// The trailers of all the commits, and one for each of their authors but the squash's own.
-pub fn credits(commits: &[Authored], author: &str) -> Vec<String> {
+pub fn credits(commits: &[AuthoredCommit], author: &str) -> Vec<String> {
     let trailers = commits.iter().flat_map(|it| it.trailers.clone());
     let others = commits.iter().filter(|it| it.author != author);
     trailers.chain(others.map(|it| format!("Co-authored-by: {}", it.author))).collect()
@@ -101,14 +101,14 @@ impl Hooks<'_> {
 
     /// Shows `commit-msg` each commit that was made in a sandbox, where no hook runs. Returns those
     /// whose message it changed, with the new one.
-    pub fn reword_unseen(&self, session: &Session, commits: &[Link]) -> Result<Vec<(Oid, String)>> {
+    pub fn reword_unseen(&self, session: &Session, commits: &[CommitInfo]) -> Result<Vec<(Oid, String)>> {
         if self.are_skipped || !session.is_sandboxed() {
             return Ok(Vec::new());
         }
         let repo = &self.project.repo;
         // The reflog has the subject of each commit that git made on the host, and a rebase keeps that.
         let branch = session.checkout.branch.iter().map(|name| format!("refs/heads/{name}"));
-        let moves = Vec::from_iter(branch.flat_map(|name| repo.moves_of(&name)));
+        let moves = Vec::from_iter(branch.flat_map(|name| repo.reflog_of(&name)));
         let made_here = moves.iter().filter(|it| it.reason.starts_with("commit"));
         let subjects =
             Vec::from_iter(made_here.filter_map(|it| Some(it.reason.split_once(": ")?.1)));

@@ -132,7 +132,7 @@ fn replace(ours: &Path, text: &[u8]) -> Result<()> {
 
 /// Git runs a driver at the top of the worktree.
 fn is_turned_off(path: &Path) -> Result<bool> {
-    let project = Project::as_it_is(Path::new("."))?;
+    let project = Project::open_without_recovery(Path::new("."))?;
     let worktree = project.repo.checkout();
     let rules = resolution::merge_rules(&project, &project.repo, worktree, &[path])?;
     Ok(rules.iter().any(|it| it.is_by_lines))

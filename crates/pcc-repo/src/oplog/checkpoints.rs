@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::snapshots;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
+use crate::state::live_agents::LiveAgents;
 use crate::state::manifest::{MANIFEST, Manifest};
 use crate::state::sessions::Session;
 
@@ -176,7 +176,7 @@ pub struct WorkSoFar {
 }
 
 impl WorkSoFar {
-    pub fn load(project: &Project, presence: &Presence, sessions: &[Session]) -> Result<Self> {
+    pub fn load(project: &Project, presence: &LiveAgents, sessions: &[Session]) -> Result<Self> {
         let mut commits = HashMap::new();
         let mut dirs = Vec::new();
         for session in sessions {

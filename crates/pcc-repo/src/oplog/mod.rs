@@ -12,7 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
 use pcc_core::{Oid, SessionName, StoredPath, config, lossy_path, units};
-use pcc_git::{Contents, OWN_ADDRESS, Pause, Snapshot, Stop};
+use pcc_git::{Contents, OWN_ADDRESS, SequencerState, Snapshot, InProgressOp};
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
@@ -89,7 +89,7 @@ pub struct Record {
     pub conversation: Option<(String, StoredPath)>,
     pub unfinished: Option<Unfinished>,
     /// For a landing, which leaves the session as it is and moves its target.
-    pub moved: Option<Move>,
+    pub moved: Option<BranchMove>,
     /// Where a rebase or an undo left the branch.
     pub new_head: Option<Oid>,
     /// The session as the operation left it. Whatever differs from this is later work.
@@ -97,7 +97,7 @@ pub struct Record {
     pub after: Option<SessionState>,
     /// The branches besides the session's own that an undo moved.
     #[serde(default)]
-    pub other_branches: Vec<Move>,
+    pub other_branches: Vec<BranchMove>,
     /// If an agent asked for the operation, the id of the worktree in which it did.
     #[serde(default)]
     pub agent: Option<String>,
@@ -109,11 +109,11 @@ pub struct SessionState {
     pub snapshot: Snapshot,
     /// Its branch's commit, or without a branch its HEAD.
     pub tip: Option<Oid>,
-    pub stop: Option<Stop>,
+    pub stop: Option<InProgressOp>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Move {
+pub struct BranchMove {
     pub branch: String,
     pub from: Oid,
     pub to: Oid,
@@ -122,8 +122,8 @@ pub struct Move {
 /// The merge or rebase that was under way, if any, for an operation whose `undo` brings that back too.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Unfinished {
-    pub stop: Option<Stop>,
-    pub pause: Pause,
+    pub stop: Option<InProgressOp>,
+    pub pause: SequencerState,
     /// All that the operation changed, for as long as git stays at that stop.
     pub paths: Vec<StoredPath>,
 }
@@ -236,7 +236,7 @@ impl Record {
             parents.extend(self.branch.iter().filter_map(|(_, tip)| tip.clone()));
         }
         parents.extend(self.unfinished.iter().map(|it| it.pause.commit.clone()));
-        for Move { from, to, .. } in self.moved.iter().chain(&self.other_branches) {
+        for BranchMove { from, to, .. } in self.moved.iter().chain(&self.other_branches) {
             parents.extend([from.clone(), to.clone()]);
         }
         if let Some(SessionState { snapshot, tip, .. }) = &self.after {
@@ -327,7 +327,7 @@ pub fn whole(
     let checkout = &session.checkout;
     let contents = contents_of(project, session)?;
     let unfinished =
-        Unfinished { stop: repo.stop(checkout, &[]), pause: repo.save_pause(checkout)?, paths };
+        Unfinished { stop: repo.in_progress_op(checkout, &[]), pause: repo.save_sequencer_state(checkout)?, paths };
     Ok(Record {
         unfinished: Some(unfinished),
         ..Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?
@@ -353,10 +353,10 @@ pub fn note_result(project: &Project, number: u64, session: &Session) -> Result<
         snapshot.files = repo.patched(&snapshot.files, changes.iter())?;
     }
     let tip = Record::of(project, entry.record.kind, session, snapshot.clone(), 0)?.tip().cloned();
-    let after = SessionState { snapshot, tip, stop: repo.stop(checkout, &[]) };
+    let after = SessionState { snapshot, tip, stop: repo.in_progress_op(checkout, &[]) };
     let record = Record { after: Some(after), ..entry.record };
     let mut kept = vec![entry.commit.clone()];
-    if let Some(work) = repo.waiting_work(checkout) {
+    if let Some(work) = repo.autostash(checkout) {
         kept.extend(repo.resolve(work.as_str())?);
     }
     let commit = record.commit(project, &kept)?;
@@ -379,7 +379,7 @@ pub fn take_snapshot(project: &Project, kind: Kind, session: &Session) -> Result
         Kind::Turn => {
             let is_as_made = earlier.is_empty()
                 && contents.dirty.is_empty()
-                && session.origin.as_ref().is_some_and(|it| it.base == contents.snapshot.head);
+                && session.meta.as_ref().is_some_and(|it| it.base == contents.snapshot.head);
             same.is_some() || is_as_made
         }
         _ => false,
@@ -449,7 +449,7 @@ pub struct Logged {
     pub reference: String,
     pub undoes: Option<u64>,
     pub undone: bool,
-    pub moved: Option<Move>,
+    pub moved: Option<BranchMove>,
     /// Whether an agent asked for it, through MCP or in its shell.
     pub by_agent: bool,
 }

@@ -8,16 +8,16 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::both;
 use pcc_core::{SessionName, lossy_path};
 use pcc_git::short_name;
-use pcc_store::{Lock, Maker, Origin, SessionRecord};
+use pcc_store::{Lock, CreatedBy, SessionMeta, SessionRecord};
 use serde::Serialize;
 
-use super::lease::Seat;
+use super::lease::WorktreeLease;
 use super::plan::{self, Naming, Plan};
 use super::ports;
 use super::worktree_template::Template;
 use crate::project::Project;
-use crate::state::sessions::Roster;
-use crate::transaction::intent::Underway;
+use crate::state::sessions::Sessions;
+use crate::transaction::intent::IntentGuard;
 
 #[derive(Serialize)]
 pub struct Created {
@@ -39,8 +39,8 @@ pub(crate) struct Reserved {
     plan: Plan,
     template: Template,
     git_dir: PathBuf,
-    making: Cell<Option<Underway>>,
-    pub seat: Seat,
+    making: Cell<Option<IntentGuard>>,
+    pub seat: WorktreeLease,
 }
 
 pub fn new(
@@ -51,12 +51,12 @@ pub fn new(
 ) -> Result<Created> {
     let turn = project.turn()?;
     let plan = plan::plan(project, Naming::Exact(name.clone()), base)?;
-    let may_exist = !plan.is_new || Roster::may_have(project, &name);
+    let may_exist = !plan.is_new || Sessions::may_have(project, &name);
     let mut sessions = may_exist
-        .then(|| Roster::load(project))
+        .then(|| Sessions::load(project))
         .transpose()?
         .into_iter()
-        .flat_map(|it| it.sessions);
+        .flat_map(|it| it.all);
     if let Some(session) =
         sessions.find(|it| it.name == name || it.checkout.branch == Some(name.branch()))
     {
@@ -68,16 +68,16 @@ pub fn new(
         ))
         .hint(format!("work in it with `git pcc start {name}`, or choose another name")));
     }
-    let reserved = reserve(project, plan, Maker::New, &turn)?;
+    let reserved = reserve(project, plan, CreatedBy::New, &turn)?;
     drop(turn);
-    reserved.furnish(project, note)
+    reserved.init_worktree(project, note)
 }
 
 /// The quick part, which cannot be done beside another. The plan was made under the same lock.
 pub(crate) fn reserve(
     project: &Project,
     plan: Plan,
-    maker: Maker,
+    maker: CreatedBy,
     turn: &Lock,
 ) -> Result<Reserved> {
     let template = Template::read(project)?;
@@ -85,14 +85,14 @@ pub(crate) fn reserve(
         plan.apply(project, plan.name_as_planned(project, turn)?, maker, turn)?;
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
     let seat =
-        Seat::take(project, &git_dir.file_name().unwrap_or_default().to_string_lossy(), turn)?;
+        WorktreeLease::take(project, &git_dir.file_name().unwrap_or_default().to_string_lossy(), turn)?;
     Ok(Reserved { record, plan, template, git_dir, making: making.into(), seat })
 }
 
 impl Reserved {
-    pub fn furnish(&self, project: &Project, note: &dyn Fn(String)) -> Result<Created> {
+    pub fn init_worktree(&self, project: &Project, note: &dyn Fn(String)) -> Result<Created> {
         let SessionRecord { name, branch, worktree, target, .. } = &self.record;
-        let origin = Origin::load(&self.git_dir);
+        let origin = SessionMeta::load(&self.git_dir);
         let is_sandboxed = origin.as_ref().is_none_or(|origin| origin.sandboxed);
         let repo = project.repo.for_worktree(is_sandboxed);
         if let Some(pushed) = &self.plan.pushed_as {
@@ -107,7 +107,7 @@ impl Reserved {
         let (filled, port) = both(|| repo.populate(worktree), || ports::allot(git_dir));
         let making = self.making.take();
         filled.inspect_err(|_| self.take_back(project))?;
-        making.into_iter().for_each(Underway::done);
+        making.into_iter().for_each(IntentGuard::done);
 
         let mut problems = Vec::new();
         let port = port.map_err(|error| problems.push(error.during("it has no PCC_PORT"))).ok();
@@ -116,7 +116,7 @@ impl Reserved {
             .as_ref()
             .map_or(Ok(0), |source| self.template.copy_files(project, source, worktree));
         let copied_files = copied.map_err(|error| problems.push(error)).unwrap_or(0);
-        let hook_passed = repo.announce_checkout(worktree, &self.plan.start)?;
+        let hook_passed = repo.run_post_checkout_hook(worktree, &self.plan.start)?;
         if hook_passed == Some(false) {
             problems.push(
                 Error::environment("the post-checkout hook failed")
@@ -135,7 +135,7 @@ impl Reserved {
         let was_furnished =
             copied_files > 0 || hook_passed.is_some() || self.template.has_commands();
         if was_furnished {
-            Origin::update(git_dir, |origin| origin.furnished_at = Some(jiff::Timestamp::now()))?;
+            SessionMeta::update(git_dir, |origin| origin.initialized_at = Some(jiff::Timestamp::now()))?;
         }
         Ok(Created {
             name: name.clone(),

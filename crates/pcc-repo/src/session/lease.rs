@@ -7,13 +7,13 @@ use pcc_store::{Agent, Lock, StateDir};
 
 use crate::project::Project;
 
-pub struct Seat {
+pub struct WorktreeLease {
     state: StateDir,
     key: String,
     agent: Agent,
 }
 
-impl Seat {
+impl WorktreeLease {
     /// The lock is held from the finding that the checkout is free until here.
     pub fn take(project: &Project, worktree_id: &str, _: &Lock) -> Result<Self> {
         let agent = Agent {
@@ -36,7 +36,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for WorktreeLease {
     fn drop(&mut self) {
         self.agent.activity = Activity::Ended;
         if self.agent.process.is_none() || self.state.save_agent(&self.key, &self.agent).is_err() {

@@ -7,12 +7,12 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::both;
 use pcc_core::{Oid, SessionName};
 use pcc_git::{Worktree, short_name};
-use pcc_store::{Lock, Maker, Origin, SessionRecord, Store, UserDir, usage};
+use pcc_store::{Lock, CreatedBy, SessionMeta, SessionRecord, Store, UserDir, usage};
 
 use super::pushed;
 use crate::project::Project;
-use crate::state::sessions::{self, Roster};
-use crate::transaction::intent::{Adding, Intent, Making, Underway};
+use crate::state::sessions::{self, Sessions};
+use crate::transaction::intent::{Adding, Intent, CreateWorktree, IntentGuard};
 
 const OUR_BRANCHES: &str = "refs/heads/pcc";
 
@@ -118,10 +118,10 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
 
 /// A session keeps its name when its branch is renamed, or when another is checked out in it.
 fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<()> {
-    if !Roster::may_have(project, name) {
+    if !Sessions::may_have(project, name) {
         return Ok(());
     }
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let session = roster.named(name).filter(|it| it.is_ours() && it.checkout.is_present);
     let Some(branch) = session.and_then(|it| it.checkout.branch.as_ref()) else { return Ok(()) };
     let own = name.branch();
@@ -131,7 +131,7 @@ fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<
 
 /// When the first run began whose work is on a session's present branch, and not on an earlier one of that name.
 fn first_run_on(project: &Project, name: &SessionName) -> Option<jiff::Timestamp> {
-    let moves = project.repo.moves_of(&format!("refs/heads/{}", name.branch()));
+    let moves = project.repo.reflog_of(&format!("refs/heads/{}", name.branch()));
     let runs = Store::open_existing(&project.state).ok()??.runs_among(&[name]).ok()?;
     let delivered = |end: &Oid| moves.iter().any(|it| it.is_a_run() && it.to == *end);
     runs.iter().find(|run| run.end_commit.as_ref().is_some_and(delivered)).map(|run| run.started_at)
@@ -139,10 +139,10 @@ fn first_run_on(project: &Project, name: &SessionName) -> Option<jiff::Timestamp
 
 /// From its worktree, or else from the database, which also knows those whose worktree has gone.
 fn recorded(project: &Project, name: &SessionName) -> Result<Option<SessionRecord>> {
-    let mut sessions = Roster::load(project)?.sessions.into_iter();
+    let mut sessions = Sessions::load(project)?.all.into_iter();
     let found = sessions.find(|session| session.checkout.branch == Some(name.branch()));
     let from_worktree = found.and_then(|session| {
-        let Origin { target, base, .. } = session.origin?;
+        let SessionMeta { target, base, .. } = session.meta?;
         let worktree = session.checkout.path;
         Some(SessionRecord {
             name: name.clone(),
@@ -191,7 +191,7 @@ impl Plan {
         let name = match &self.naming {
             Naming::Exact(name) => name,
             Naming::Suggested(name) => {
-                let roster = Roster::load(project)?;
+                let roster = Sessions::load(project)?;
                 let is_free = |name: &SessionName| {
                     same_letters(name).is_none()
                         && roster.named(name).is_none()
@@ -224,13 +224,13 @@ impl Plan {
         &self,
         project: &Project,
         name: SessionName,
-        maker: Maker,
+        maker: CreatedBy,
         turn: &Lock,
-    ) -> Result<(SessionRecord, Option<Underway>)> {
-        let is_sandboxed = maker == Maker::Sandbox || self.starts_from_a_run(project, &name)?;
+    ) -> Result<(SessionRecord, Option<IntentGuard>)> {
+        let is_sandboxed = maker == CreatedBy::Sandbox || self.starts_from_a_run(project, &name)?;
         let existing = if self.is_new { None } else { self.existing_worktree(project, &name)? };
         if let Some(worktree) = existing {
-            return Ok((self.adopt(project, name, worktree, Maker::Other, is_sandboxed)?, None));
+            return Ok((self.adopt(project, name, worktree, CreatedBy::Other, is_sandboxed)?, None));
         }
         let elsewhere = |error: Error| {
             let _ = fs::remove_dir(&self.root);
@@ -240,7 +240,7 @@ impl Plan {
         };
         let folder = make_root(project, &self.root).map_err(elsewhere)?.join(name.as_str());
         let (repo, branch) = (&project.repo, name.branch());
-        let making = Intent::Making(Making {
+        let making = Intent::Making(CreateWorktree {
             adding: Adding::at(repo, &folder),
             branch: self.is_new.then(|| (branch.clone(), self.start.clone())),
         });
@@ -271,7 +271,7 @@ impl Plan {
         project: &Project,
         name: SessionName,
         worktree: PathBuf,
-        maker_if_unknown: Maker,
+        maker_if_unknown: CreatedBy,
         is_sandboxed: bool,
     ) -> Result<SessionRecord> {
         let (repo, branch) = (&project.repo, name.branch());
@@ -285,23 +285,23 @@ impl Plan {
         } else {
             self.is_new.then(|| self.start.clone())
         };
-        let unknown = || Origin {
+        let unknown = || SessionMeta {
             name: name.clone(),
-            maker: maker_if_unknown,
+            created_by: maker_if_unknown,
             target: target.clone(),
             base: Some(base.clone()),
             created_at: jiff::Timestamp::now(),
-            furnished_at: None,
+            initialized_at: None,
             sandboxed: false,
             attempt_of: self.attempt_of.clone(),
-            footings: Vec::from_iter(footing),
+            fork_points: Vec::from_iter(footing),
             first_run_at: if self.is_new { None } else { first_run_on(project, &name) },
             absences: Vec::new(),
             check_at_removal: None,
         };
-        let origin = Origin::replace(&git_dir, |known| {
+        let origin = SessionMeta::replace(&git_dir, |known| {
             let origin = known.unwrap_or_else(unknown);
-            Origin { sandboxed: origin.sandboxed || is_sandboxed, ..origin }
+            SessionMeta { sandboxed: origin.sandboxed || is_sandboxed, ..origin }
         })?;
         if origin.sandboxed {
             repo.pin_commands(&worktree)?;

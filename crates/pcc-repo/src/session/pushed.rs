@@ -6,7 +6,7 @@ use pcc_core::{Oid, SessionName};
 use crate::project::Project;
 use crate::state::ahead_behind;
 use crate::state::merges::landed;
-use crate::state::tracked_branch::Line;
+use crate::state::tracked_branch::TrackedBranch;
 
 pub struct PushedSession {
     /// The full name of its remote-tracking branch.
@@ -38,7 +38,7 @@ pub fn find(
     let Some((tip, branch)) = branch.and_then(|it| Some((branches.tip(&it)?.clone(), it))) else {
         return Ok(None);
     };
-    let line = Line::of_branch(project, &branches, &name.branch(), Some(tip.clone()), target);
+    let line = TrackedBranch::of_branch(project, &branches, &name.branch(), Some(tip.clone()), target);
     let goal = line.target.as_ref().and_then(|it| branches.tip(it));
     let fork = goal.map(|goal| project.repo.merge_base(&tip, goal)).transpose()?.flatten();
     let (standings, _) =

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use pcc_core::error::{Error, Result};
 use pcc_core::{Commit, Oid, SessionName, StoredPath, lossy_path};
 use pcc_git::{Contents, short_name};
-use pcc_store::{Lock, Store, Watch, usage};
+use pcc_store::{Lock, Store, WriteDetector, usage};
 use serde::Serialize;
 
 use super::salvage::{self, Salvage};
 use crate::oplog::{self, Entry, Kind, Record, Removal, trash};
 use crate::project::Project;
-use crate::state::ahead_behind::{self, Standing};
-use crate::state::live_agents::Presence;
+use crate::state::ahead_behind::{self, AheadBehind};
+use crate::state::live_agents::LiveAgents;
 use crate::state::runs::State;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 use crate::transaction::intent::{Intent, Removing};
 
 const MAX_NAMED: usize = 100;
@@ -67,12 +67,12 @@ pub struct Report {
 pub(crate) struct Inventory<'a> {
     session: &'a Session,
     pub contents: Contents,
-    pub standing: Standing,
+    pub standing: AheadBehind,
     pub strays: Vec<Oid>,
     pub obstacles: Vec<Obstacle>,
     pub deletes_branch: bool,
     /// From before the snapshot.
-    watch: Watch,
+    watch: WriteDetector,
 }
 
 pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -> Result<Report> {
@@ -103,7 +103,7 @@ pub fn remove_in(
     dry_run: bool,
 ) -> Result<Report> {
     let turn = project.turn()?;
-    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
     let mut sessions: Vec<&Session> = Vec::new();
     for name in names {
         let session = roster.find(project, Some(name))?;
@@ -137,8 +137,8 @@ pub fn remove_in(
 /// No force overrides these, because no snapshot would be complete.
 pub(crate) fn check_removable(
     project: &Project,
-    roster: &Roster,
-    presence: &Presence,
+    roster: &Sessions,
+    presence: &LiveAgents,
     session: &Session,
 ) -> Result<()> {
     let (name, path) = (&session.name, &session.checkout.path);
@@ -170,7 +170,7 @@ pub(crate) fn check_removable(
             "run `git pcc cleanup` first".to_owned(),
         )
     } else if let Some(inner) =
-        roster.sessions.iter().find(is_inside).filter(|_| session.checkout.is_present)
+        roster.all.iter().find(is_inside).filter(|_| session.checkout.is_present)
     {
         (
             format!("the session {} lies inside {name}", inner.name),
@@ -190,7 +190,7 @@ pub(crate) fn check_removable(
 impl<'a> Inventory<'a> {
     pub fn take(project: &Project, session: &'a Session) -> Result<Self> {
         let (repo, checkout) = (session.repo(project), &session.checkout);
-        let watch = Watch::begin(&project.state)?;
+        let watch = WriteDetector::begin(&project.state)?;
         let contents = oplog::contents_of(project, session).map_err(|error| {
             error
                 .during(format_args!("cannot save {}, so it stays", session.name))
@@ -211,7 +211,7 @@ impl<'a> Inventory<'a> {
         }
         let tip = ahead_behind::tip(&branches, session);
         if let Some(tip) = tip.filter(|_| standing.unmerged > 0 || standing.target.is_none()) {
-            let base = session.origin.as_ref().and_then(|origin| origin.base.clone());
+            let base = session.meta.as_ref().and_then(|origin| origin.base.clone());
             // Commits that it merely started from, or only looks at, are not its work.
             let is_borrowed = base.as_ref() == Some(tip)
                 || checkout.branch.is_none()

@@ -5,13 +5,13 @@ use std::time::Duration;
 use pcc_core::error::{Error, Result};
 use pcc_core::process::{ProcessId, wait_until};
 use pcc_core::{RunReport, SessionName};
-use pcc_store::Sighting;
+use pcc_store::Heartbeat;
 use rustix::process::Signal;
 use serde::Serialize;
 
 use crate::oplog::{self, Kind};
 use crate::project::Project;
-use crate::state::live_agents::{Presence, is_alive};
+use crate::state::live_agents::{LiveAgents, is_alive};
 use crate::state::sessions::Session;
 
 /// Claude Code needs well under a second.
@@ -30,8 +30,8 @@ pub struct Stopped {
 }
 
 pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
-    let presence = Presence::load(project);
-    let living: Vec<&Sighting> = presence.living(session).collect();
+    let presence = LiveAgents::load(project);
+    let living: Vec<&Heartbeat> = presence.living(session).collect();
     let visible = living
         .iter()
         .filter_map(|it| it.agent.process.as_ref())
@@ -64,7 +64,7 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
         agents.iter().copied().chain(starts).for_each(|process| process.signal(Signal::CONT));
         wait_until(GRACE, || agents.iter().all(|agent| agent.is_alive() != Some(true)));
     }
-    let is_seen = |it: &Sighting| {
+    let is_seen = |it: &Heartbeat| {
         it.agent.process.iter().chain(&it.agent.witness).any(|it| it.is_alive() == Some(true))
     };
     if !agents.is_empty() {

@@ -7,16 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::running;
 use pcc_core::{SessionName, files};
-use pcc_store::{Lock, Maker, Store, origin};
+use pcc_store::{Lock, CreatedBy, Store, origin};
 use serde::Serialize;
 
 use super::remove::{Inventory, Obstacle, Removed, check_removable};
 use crate::coordination::background;
 use crate::oplog::{self, Kind, snapshots, trash};
 use crate::project::Project;
-use crate::state::live_agents::{self, Presence};
-use crate::state::merges::scan::Survey;
-use crate::state::sessions::{Roster, Session};
+use crate::state::live_agents::{self, LiveAgents};
+use crate::state::merges::scan::MergeScan;
+use crate::state::sessions::{Sessions, Session};
 use crate::views::overview;
 
 /// An empty session from `new` or `sandbox` may be about to be used.
@@ -44,19 +44,19 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
     }
     let mut report =
         Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
-    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
     // A shell, a server, or an agent that nothing else has shown.
     let occupied = running();
-    let survey = Survey::take(project, &roster.sessions, None)?;
+    let survey = MergeScan::take(project, &roster.all, None)?;
     // While the merged sessions are still there to be named. A damaged database is reported elsewhere.
     let _ = (!dry_run).then(|| survey.record(project, &roster));
-    let standings = survey.standings;
+    let standings = survey.ahead_behind;
     let (number, mut entries) =
         ((!dry_run).then(|| oplog::next_number(project, &turn)).transpose()?, Vec::new());
     for (session, standing) in
-        roster.sessions.iter().zip(standings).filter(|(it, _)| !it.checkout.is_main())
+        roster.all.iter().zip(standings).filter(|(it, _)| !it.checkout.is_main())
     {
-        let has_moved = session.origin.as_ref().is_some_and(|it| it.base != session.checkout.head);
+        let has_moved = session.meta.as_ref().is_some_and(|it| it.base != session.checkout.head);
         let verdict = match check_removable(project, &roster, &presence, session) {
             _ if !session.is_ours() => Ok(Err("git-pcc did not make it".to_owned())),
             Err(_) if presence.is_busy(session) => Ok(Err("it is in use".to_owned())),
@@ -98,7 +98,7 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
 
 /// The inventory if the session may go, or else the reason why not.
 fn judge<'a>(
-    presence: &Presence,
+    presence: &LiveAgents,
     session: &Session,
     mut inventory: Inventory<'a>,
 ) -> Result<Inventory<'a>, String> {
@@ -108,9 +108,9 @@ fn judge<'a>(
         inventory.obstacles.retain(|obstacle| !matches!(obstacle, Obstacle::Unmerged { .. }));
         inventory.deletes_branch &= inventory.obstacles.len() == count;
     }
-    let uses = presence.sightings(session).map(|sighting| sighting.at).chain(session.created_at());
+    let uses = presence.heartbeats(session).map(|sighting| sighting.at).chain(session.created_at());
     let last_use = uses.chain(origin::last_use(&session.checkout.git_dir)).max();
-    let is_fresh = session.origin.as_ref().is_some_and(|origin| origin.maker != Maker::Start)
+    let is_fresh = session.meta.as_ref().is_some_and(|origin| origin.created_by != CreatedBy::Start)
         && last_use.is_some_and(|at| Timestamp::now().duration_since(at) < UNUSED_FOR);
     Err(match inventory.obstacles.first() {
         Some(Obstacle::Dirty { .. }) => "it has uncommitted changes".to_owned(),
@@ -137,9 +137,9 @@ pub(crate) fn hidden_work(session: &Session, inventory: &Inventory) -> Option<St
         return Some("commits that are on no branch".to_owned());
     }
     let since = session
-        .origin
+        .meta
         .as_ref()
-        .map_or(Timestamp::MIN, |it| it.furnished_at.unwrap_or(it.created_at));
+        .map_or(Timestamp::MIN, |it| it.initialized_at.unwrap_or(it.created_at));
     let is_new = |path: &&std::path::PathBuf| {
         files::has_changed_since(&session.checkout.path.join(path), since)
     };

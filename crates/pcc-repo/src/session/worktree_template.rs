@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::{Process, bounded};
 use pcc_core::{config, decode, files};
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 
 use crate::project::Project;
 
@@ -71,7 +71,7 @@ impl Template {
         let paths = self.paths_to_copy(project, source)?;
         let is_a_session = |dir: &Path| {
             dir.join(".git").is_file()
-                && Place::around(dir)
+                && WorktreePaths::around(dir)
                     .is_some_and(|place| place.common_dir == project.repo.common_dir())
         };
         paths.iter().map(|path| files::copy_into(source, worktree, path, is_a_session)).sum()

@@ -2,18 +2,18 @@
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Branches, Graph, Past};
+use pcc_git::{Branches, Graph, ReflogSummary};
 
 use super::merges::landed::{self, Goal, Landed, Record};
 use super::merges::{replay, reverts};
 use super::own_work::{OwnWork, Query};
 use super::sessions::Session;
-use super::tracked_branch::Line;
+use super::tracked_branch::TrackedBranch;
 pub use super::tracked_branch::{target, tip};
 use crate::project::Project;
 
 #[derive(Default)]
-pub struct Standing {
+pub struct AheadBehind {
     /// Its full name.
     pub target: Option<String>,
     pub ahead: usize,
@@ -37,7 +37,7 @@ pub struct Landing {
     pub replayed: Option<Landed>,
 }
 
-impl Standing {
+impl AheadBehind {
     pub fn is_merged(&self) -> bool {
         self.landing.is_some()
     }
@@ -53,8 +53,8 @@ struct Doubt<'a> {
 }
 
 /// In the sessions' order.
-pub fn of(project: &Project, branches: &Branches, sessions: &[Session]) -> Result<Vec<Standing>> {
-    let lines = Vec::from_iter(sessions.iter().map(|it| Line::of(project, branches, it)));
+pub fn of(project: &Project, branches: &Branches, sessions: &[Session]) -> Result<Vec<AheadBehind>> {
+    let lines = Vec::from_iter(sessions.iter().map(|it| TrackedBranch::of(project, branches, it)));
     Ok(of_lines(project, branches, &landed::records(project), &lines)?.0)
 }
 
@@ -63,15 +63,15 @@ pub fn of_lines(
     project: &Project,
     branches: &Branches,
     records: &[Record],
-    lines: &[Line],
-) -> Result<(Vec<Standing>, Graph)> {
+    lines: &[TrackedBranch],
+) -> Result<(Vec<AheadBehind>, Graph)> {
     let goals: Vec<_> = lines.iter().map(|line| line.goals(branches)).collect();
     let tips = lines.iter().filter_map(|line| line.tip.as_ref());
     let graph = project.repo.graph(tips.chain(goals.iter().flatten().map(|(_, tip)| *tip)))?;
     let mut standings = Vec::new();
     let mut doubts = Vec::new();
     for (at, (line, goals)) in lines.iter().zip(&goals).enumerate() {
-        let mut standing = Standing { target: line.target.clone(), ..Standing::default() };
+        let mut standing = AheadBehind { target: line.target.clone(), ..AheadBehind::default() };
         if let Some((tip, (_, goal))) = line.tip.as_ref().zip(goals.first()) {
             standing.ahead = graph.only_in(tip, &[goal]);
             standing.behind = graph.only_in(goal, &[tip]);
@@ -118,18 +118,18 @@ pub fn of_lines(
 }
 
 /// The commit that must be on the target for a line to count as merged, and the last one that was made on it.
-fn work_of(line: &Line, is_on_the_target: bool) -> Option<(&Oid, &Oid)> {
+fn work_of(line: &TrackedBranch, is_on_the_target: bool) -> Option<(&Oid, &Oid)> {
     if line.is_where_it_began() {
         return None;
     }
     let tip = line.tip.as_ref()?;
-    match &line.past {
-        Past::Committed { last, before_a_reset: Some(earlier) } if is_on_the_target => {
+    match &line.reflog {
+        ReflogSummary::Committed { last, before_a_reset: Some(earlier) } if is_on_the_target => {
             Some((earlier, last))
         }
-        Past::Committed { last, .. } => Some((tip, last)),
-        Past::Unknown if line.base.is_some() => Some((tip, tip)),
-        Past::Unknown | Past::NothingCommitted { .. } => (!is_on_the_target).then_some((tip, tip)),
+        ReflogSummary::Committed { last, .. } => Some((tip, last)),
+        ReflogSummary::Unknown if line.base.is_some() => Some((tip, tip)),
+        ReflogSummary::Unknown | ReflogSummary::NothingCommitted { .. } => (!is_on_the_target).then_some((tip, tip)),
     }
 }
 
@@ -167,7 +167,7 @@ fn find_squashed(
     project: &Project,
     branches: &Branches,
     records: &[Record],
-    lines: &[Line],
+    lines: &[TrackedBranch],
     doubts: &mut [Doubt],
 ) {
     let settled =
@@ -198,9 +198,9 @@ fn take_back_reverted(
     project: &Project,
     branches: &Branches,
     records: &[Record],
-    (lines, targets): (&[Line], &[String]),
+    (lines, targets): (&[TrackedBranch], &[String]),
     graph: &Graph,
-    standings: &mut [Standing],
+    standings: &mut [AheadBehind],
 ) -> Result<()> {
     let mut positions = Vec::new();
     let mut queries = Vec::new();

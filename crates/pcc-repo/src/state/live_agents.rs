@@ -8,34 +8,34 @@ use pcc_agent::registry;
 use pcc_agent::transcript::{self, Tally};
 use pcc_core::process::ProcessId;
 use pcc_core::{Activity, StoredPath};
-use pcc_git::Place;
-use pcc_store::{Agent, Sighting};
+use pcc_git::WorktreePaths;
+use pcc_store::{Agent, Heartbeat};
 
 use super::runs::{self, Found, State};
 use super::sessions::Session;
 use crate::project::Project;
 
 /// How long an agent counts as alive after its last hook, where its process cannot be seen.
-const BENEFIT_OF_DOUBT: SignedDuration = SignedDuration::from_hours(24);
+const HEARTBEAT_TTL: SignedDuration = SignedDuration::from_hours(24);
 
-pub struct Presence {
+pub struct LiveAgents {
     /// By worktree id, oldest first.
-    agents: HashMap<String, Vec<Sighting>>,
+    agents: HashMap<String, Vec<Heartbeat>>,
     runs: Vec<Found>,
 }
 
-pub fn is_alive(sighting: &Sighting) -> bool {
-    let is_recent = || Timestamp::now().duration_since(sighting.at) < BENEFIT_OF_DOUBT;
+pub fn is_alive(sighting: &Heartbeat) -> bool {
+    let is_recent = || Timestamp::now().duration_since(sighting.at) < HEARTBEAT_TTL;
     let process = sighting.agent.process.as_ref().or(sighting.agent.witness.as_ref());
     sighting.agent.activity != Activity::Ended
         && process.and_then(ProcessId::is_alive).unwrap_or_else(is_recent)
 }
 
 /// What hooks have recorded, with what Claude Code itself says where that is newer or is all there is.
-fn sightings(project: &Project) -> Vec<Sighting> {
+fn sightings(project: &Project) -> Vec<Heartbeat> {
     let mut all = project.state.agents();
     for running in registry::running() {
-        let is_it = |it: &&mut Sighting| {
+        let is_it = |it: &&mut Heartbeat| {
             it.key == running.conversation && it.agent.process.as_ref() == Some(&running.process)
         };
         if let Some(known) = all.iter_mut().find(is_it) {
@@ -45,7 +45,7 @@ fn sightings(project: &Project) -> Vec<Sighting> {
             {
                 (known.agent.activity, known.at) = (activity, running.since);
             }
-        } else if let Some(place) = Place::around(&running.cwd)
+        } else if let Some(place) = WorktreePaths::around(&running.cwd)
             .filter(|place| place.common_dir == project.repo.common_dir())
         {
             let agent = Agent {
@@ -57,16 +57,16 @@ fn sightings(project: &Project) -> Vec<Sighting> {
                 transcript: Some(StoredPath(running.transcript)),
             };
             all.retain(|earlier| earlier.key != running.conversation || is_alive(earlier));
-            all.push(Sighting { key: running.conversation, agent, at: running.since });
+            all.push(Heartbeat { key: running.conversation, agent, at: running.since });
         }
     }
     all.sort_by_key(|sighting| sighting.at);
     all
 }
 
-impl Presence {
+impl LiveAgents {
     pub fn load(project: &Project) -> Self {
-        let mut agents: HashMap<String, Vec<Sighting>> = HashMap::new();
+        let mut agents: HashMap<String, Vec<Heartbeat>> = HashMap::new();
         for sighting in sightings(project) {
             agents.entry(sighting.agent.worktree.clone()).or_default().push(sighting);
         }
@@ -74,22 +74,22 @@ impl Presence {
     }
 
     /// Oldest first, leaving out those of an earlier worktree that had the same id.
-    pub fn sightings(&self, session: &Session) -> impl DoubleEndedIterator<Item = &Sighting> {
+    pub fn heartbeats(&self, session: &Session) -> impl DoubleEndedIterator<Item = &Heartbeat> {
         let (all, since) = (self.agents.get(&session.checkout.id), session.created_at());
         all.into_iter()
             .flatten()
             .filter(move |it| since.is_none_or(|since| it.at >= since) || is_alive(it))
     }
 
-    pub fn living(&self, session: &Session) -> impl Iterator<Item = &Sighting> {
-        self.sightings(session).filter(|sighting| is_alive(sighting))
+    pub fn living(&self, session: &Session) -> impl Iterator<Item = &Heartbeat> {
+        self.heartbeats(session).filter(|sighting| is_alive(sighting))
     }
 
     /// `None` if no agent has been seen there.
     pub fn activity(&self, session: &Session) -> Option<Activity> {
         let activity =
-            |it: &Sighting| if is_alive(it) { it.agent.activity } else { Activity::Ended };
-        self.sightings(session).map(activity).max()
+            |it: &Heartbeat| if is_alive(it) { it.agent.activity } else { Activity::Ended };
+        self.heartbeats(session).map(activity).max()
     }
 
     /// A run that is under way, or whose work has not been collected.
@@ -117,14 +117,14 @@ impl Presence {
     /// The id and the transcript of the newest conversation there that Claude Code can resume.
     pub fn last_conversation(&self, session: &Session) -> Option<(String, StoredPath)> {
         let is_saved =
-            |it: &&Sighting| it.agent.transcript.as_deref().is_some_and(transcript::has_messages);
-        let agent = &self.sightings(session).rfind(is_saved)?.agent;
+            |it: &&Heartbeat| it.agent.transcript.as_deref().is_some_and(transcript::has_messages);
+        let agent = &self.heartbeats(session).rfind(is_saved)?.agent;
         agent.conversation.clone().zip(agent.transcript.clone())
     }
 
     /// Of its local agents, in dollars. Reads only what their transcripts have gained since the last call.
     pub fn cost(&self, project: &Project, session: &Session) -> Option<f64> {
-        let cost = |sighting: &Sighting| {
+        let cost = |sighting: &Heartbeat| {
             let (id, transcript) =
                 sighting.agent.conversation.as_ref().zip(sighting.agent.transcript.as_ref())?;
             let before: Tally = project.state.cost(id).unwrap_or_default();
@@ -135,6 +135,6 @@ impl Presence {
             }
             tally.dollars()
         };
-        self.sightings(session).filter_map(cost).reduce(|all, one| all + one)
+        self.heartbeats(session).filter_map(cost).reduce(|all, one| all + one)
     }
 }

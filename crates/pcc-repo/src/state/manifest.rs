@@ -30,7 +30,7 @@ pub const COST: &str = "cost.json";
 pub const ENDING: &str = "ending.json";
 /// When the work was first exported.
 pub const EXPORT_TIME: &str = "export-time.json";
-/// A [`Harvest`]: from here on the sandbox is no longer needed.
+/// A [`ImportedWork`]: from here on the sandbox is no longer needed.
 pub const HARVEST: &str = "harvest.json";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ pub struct Submodule {
 
 /// A sandbox's work, safely in the host's repository.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Harvest {
+pub struct ImportedWork {
     pub tip: Oid,
     pub kept: Vec<Kept>,
     #[serde(default)]
@@ -112,7 +112,7 @@ pub struct Harvest {
     pub unsaved: Option<Error>,
 }
 
-impl Harvest {
+impl ImportedWork {
     /// One that has nothing but the commit for the branch.
     pub fn of(tip: Oid) -> Self {
         Self { tip, kept: Vec::new(), kept_files: None, unsaved: None }

@@ -5,7 +5,7 @@ use pcc_core::Oid;
 use pcc_core::config::{self, Committed, Settings, Source};
 use pcc_core::error::Result;
 use pcc_git::Checkout;
-use pcc_store::{Origin, OwnCheck, Store};
+use pcc_store::{SessionMeta, OwnCheck, Store};
 
 use super::sessions::Session;
 use crate::project::Project;
@@ -19,7 +19,7 @@ pub fn load(project: &Project, session: &Session) -> Result<OwnCheck> {
 }
 
 pub(crate) fn load_from(store: &Store, session: &Session) -> Result<OwnCheck> {
-    let last_absence = session.origin.as_ref().and_then(|origin| origin.absences.last());
+    let last_absence = session.meta.as_ref().and_then(|origin| origin.absences.last());
     let since = last_absence.map(|it| it.restored_at).or_else(|| session.began_at());
     let is_its_own = |record: &OwnCheck| since.is_none_or(|since| since <= record.recorded_at);
     Ok(store.own_check(&session.name)?.filter(is_its_own).unwrap_or_default())
@@ -44,7 +44,7 @@ pub fn update(
 pub fn keep_with_session(project: &Project, session: &Session) -> Result<()> {
     match load(project, session) {
         Ok(check) if check.lists().next().is_some() => {
-            Origin::update(&session.checkout.git_dir, |origin| {
+            SessionMeta::update(&session.checkout.git_dir, |origin| {
                 origin.check_at_removal = Some(check)
             })
         }

@@ -36,7 +36,7 @@ pub enum Checks {
 
 /// As `--json` shows it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Seen {
+pub struct PullRequestStatus {
     pub name: SessionName,
     pub branch: String,
     pub number: u64,
@@ -50,7 +50,7 @@ pub struct Seen {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     #[serde(flatten)]
-    pub seen: Seen,
+    pub seen: PullRequestStatus,
     pub address: Address,
     /// Those that share either of these link to each other.
     pub group: RunId,

@@ -5,13 +5,13 @@ use std::fs;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Kept, Oid, Outcome, RunId, RunReport, SessionName, spelling};
-use pcc_store::{Lock, Maker, RunDir, SessionRecord, StateDir, Store, usage};
+use pcc_store::{Lock, CreatedBy, RunDir, SessionRecord, StateDir, Store, usage};
 
 use super::manifest::{AWAY, COST, ENDING, MANIFEST, Manifest};
 use super::sessions::Session;
 use crate::project::Project;
 use crate::session::plan::{self, Plan};
-use crate::transaction::intent::Underway;
+use crate::transaction::intent::IntentGuard;
 
 /// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
 const PINS: [&str; 4] = ["start", "target", "upstream", END];
@@ -22,7 +22,7 @@ pub struct Owned {
     pub dir: RunDir,
     pub manifest: Manifest,
     /// Until its worktree has its files.
-    pub making: Option<Underway>,
+    pub making: Option<IntentGuard>,
     pub _lock: Lock,
 }
 
@@ -39,7 +39,7 @@ pub fn begin(
         refuse_if_busy(project, name)?;
     }
     let (session, making) =
-        plan.apply(project, plan.name(project, &turn)?, Maker::Sandbox, &turn)?;
+        plan.apply(project, plan.name(project, &turn)?, CreatedBy::Sandbox, &turn)?;
     let manifest = describe(&session);
     let dir = project.state.run_dir(&manifest.report.id);
     let record = || {
@@ -261,7 +261,7 @@ pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>
 pub(crate) fn of_session_in(store: &Store, session: &Session) -> Result<Vec<RunReport>> {
     let since = if session.is_ours() { session.began_at() } else { None };
     let mut names = vec![&session.name];
-    let restored = session.origin.as_ref().filter(|origin| !origin.absences.is_empty());
+    let restored = session.meta.as_ref().filter(|origin| !origin.absences.is_empty());
     names.extend(restored.iter().flat_map(|origin| &origin.absences).map(|it| &it.name));
     let mut runs = store.runs_among(&names)?;
     runs.retain(|run| since.is_none_or(|since| run.started_at >= since));

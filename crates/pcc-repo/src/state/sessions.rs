@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, spelling};
 use pcc_git::{Checkout, Repo};
-use pcc_store::{Maker, Origin, origin};
+use pcc_store::{CreatedBy, SessionMeta, origin};
 
 use crate::project::Project;
 
@@ -15,13 +15,13 @@ use crate::project::Project;
 pub struct Session {
     pub name: SessionName,
     pub checkout: Checkout,
-    pub origin: Option<Origin>,
+    pub meta: Option<SessionMeta>,
 }
 
 impl Session {
     /// Whether git-pcc is known to have made it.
     pub fn is_ours(&self) -> bool {
-        self.origin.as_ref().is_some_and(|origin| origin.maker != Maker::Other)
+        self.meta.as_ref().is_some_and(|origin| origin.created_by != CreatedBy::Other)
     }
 
     /// Its branch, if that is the one that git-pcc named for it.
@@ -33,14 +33,14 @@ impl Session {
     pub fn is_sandboxed(&self) -> bool {
         let is_on_our_branch =
             self.checkout.branch.as_ref().is_some_and(|name| name.starts_with("pcc/"));
-        self.origin
+        self.meta
             .as_ref()
             .map_or(is_on_our_branch && !self.checkout.is_main(), |origin| origin.sandboxed)
     }
 
     /// The task that it is one of several attempts at.
     pub fn attempt_of(&self) -> Option<&SessionName> {
-        self.origin.as_ref()?.attempt_of.as_ref()
+        self.meta.as_ref()?.attempt_of.as_ref()
     }
 
     /// The way to run git in it.
@@ -50,13 +50,13 @@ impl Session {
 
     /// Unknown for the main checkout.
     pub fn created_at(&self) -> Option<Timestamp> {
-        let recorded = self.origin.as_ref().map(|origin| origin.created_at);
+        let recorded = self.meta.as_ref().map(|origin| origin.created_at);
         recorded.or_else(|| origin::added_at(&self.checkout.git_dir))
     }
 
     /// When its work began, which may have been in an earlier worktree for its branch.
     pub fn began_at(&self) -> Option<Timestamp> {
-        self.origin.as_ref().and_then(|origin| origin.first_run_at).or_else(|| self.created_at())
+        self.meta.as_ref().and_then(|origin| origin.first_run_at).or_else(|| self.created_at())
     }
 
     pub fn is_current(&self, project: &Project) -> bool {
@@ -91,11 +91,11 @@ impl Session {
 }
 
 /// The main checkout first, then by name.
-pub struct Roster {
-    pub sessions: Vec<Session>,
+pub struct Sessions {
+    pub all: Vec<Session>,
 }
 
-impl Roster {
+impl Sessions {
     /// Mends the links of worktrees that have been moved.
     pub fn load(project: &Project) -> Result<Self> {
         let mut checkouts = project.repo.checkouts()?;
@@ -108,7 +108,7 @@ impl Roster {
         let mut sessions: Vec<Session> = checkouts.into_iter().map(with_wanted_name).collect();
         // Of two that want one name, ours keeps it, then the main checkout.
         sessions.sort_by_cached_key(|it| {
-            (it.origin.is_none(), it.own_branch().is_none(), it.checkout.id.clone())
+            (it.meta.is_none(), it.own_branch().is_none(), it.checkout.id.clone())
         });
         let wanted: HashSet<SessionName> = sessions.iter().map(|it| it.name.clone()).collect();
         let mut given = HashSet::new();
@@ -125,12 +125,12 @@ impl Roster {
             session.name = name;
         }
         sessions.sort_by_cached_key(|it| (!it.checkout.is_main(), it.name.clone()));
-        Ok(Self { sessions })
+        Ok(Self { all: sessions })
     }
 
     /// False if no session off a `pcc/` branch can have this name. Starts no git.
     pub fn may_have(project: &Project, name: &SessionName) -> bool {
-        let wanted = |git_dir: PathBuf| match Origin::load(&git_dir) {
+        let wanted = |git_dir: PathBuf| match SessionMeta::load(&git_dir) {
             Some(origin) => origin.name,
             None => {
                 SessionName::from_folder(&git_dir.file_name().unwrap_or_default().to_string_lossy())
@@ -146,11 +146,11 @@ impl Roster {
     }
 
     pub fn named(&self, name: &SessionName) -> Option<&Session> {
-        self.sessions.iter().find(|session| session.name == *name)
+        self.all.iter().find(|session| session.name == *name)
     }
 
     pub fn attempts_of(&self, task: &str) -> Vec<&Session> {
-        self.sessions
+        self.all
             .iter()
             .filter(|it| it.attempt_of().is_some_and(|it| it.as_str() == task))
             .collect()
@@ -168,18 +168,18 @@ impl Roster {
 
     /// The session that had a worktree's id at some moment, if it still exists.
     pub fn with_id(&self, id: &str, at: Timestamp) -> Option<&Session> {
-        self.sessions
+        self.all
             .iter()
             .find(|it| it.checkout.id == id && it.created_at().is_none_or(|made| made <= at))
     }
 
     pub fn current(&self, project: &Project) -> Option<&Session> {
-        self.sessions.iter().find(|session| session.is_current(project))
+        self.all.iter().find(|session| session.is_current(project))
     }
 
     /// By name, else by branch, else by the folder's name or path.
     pub fn lookup(&self, project: &Project, wanted: &str) -> Option<&Session> {
-        let first = |is_it: &dyn Fn(&Session) -> bool| self.sessions.iter().find(|it| is_it(it));
+        let first = |is_it: &dyn Fn(&Session) -> bool| self.all.iter().find(|it| is_it(it));
         let as_path = || {
             project.find_file(Path::new(wanted)).canonicalize().ok().filter(|_| !wanted.is_empty())
         };
@@ -205,7 +205,7 @@ impl Roster {
         };
         self.lookup(project, wanted).ok_or_else(|| {
             let hint =
-                spelling::suggestion(wanted, self.sessions.iter().map(|it| it.name.as_str()));
+                spelling::suggestion(wanted, self.all.iter().map(|it| it.name.as_str()));
             Error::usage(format!("there is no session named {wanted:?}"))
                 .hint(hint.as_deref().unwrap_or("see `git pcc status`"))
         })
@@ -213,14 +213,14 @@ impl Roster {
 }
 
 fn with_wanted_name(checkout: Checkout) -> Session {
-    let origin = Origin::load(&checkout.git_dir).filter(|_| !checkout.is_main());
+    let origin = SessionMeta::load(&checkout.git_dir).filter(|_| !checkout.is_main());
     let from_branch = || SessionName::parse(checkout.branch.as_ref()?.strip_prefix("pcc/")?).ok();
     let name = match &origin {
         _ if checkout.is_main() => SessionName::from_folder("main"),
         Some(origin) => origin.name.clone(),
         None => from_branch().unwrap_or_else(|| SessionName::from_folder(&checkout.id)),
     };
-    Session { name, checkout, origin }
+    Session { name, checkout, meta: origin }
 }
 
 /// Whether any worktree had been moved.
@@ -228,7 +228,7 @@ pub fn reconnect(project: &Project) -> Result<bool> {
     let mended = project.repo.reconnect(project.worktree_root().ok().as_deref())?;
     for folder in &mended {
         // Its pins name the main checkout's old place.
-        if Origin::load(&project.repo.git_dir_of(folder)?).is_some_and(|origin| origin.sandboxed) {
+        if SessionMeta::load(&project.repo.git_dir_of(folder)?).is_some_and(|origin| origin.sandboxed) {
             project.repo.pin_commands(folder)?;
         }
     }

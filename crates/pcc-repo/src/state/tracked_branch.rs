@@ -4,13 +4,13 @@ use std::path::Path;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Branches, Past, RefMove};
+use pcc_git::{Branches, ReflogSummary, ReflogEntry};
 use pcc_store::Store;
 
-use super::sessions::{Roster, Session};
+use super::sessions::{Sessions, Session};
 use crate::project::Project;
 
-pub struct Line {
+pub struct TrackedBranch {
     pub branch: Option<String>,
     pub tip: Option<Oid>,
     /// The full name of the branch that its work is meant for.
@@ -22,10 +22,10 @@ pub struct Line {
     /// The commit that it began at, if that is known.
     pub base: Option<Oid>,
     /// The commits that it was made at, rebased onto or first checked out at. They are not its own work.
-    pub footings: Vec<Oid>,
+    pub fork_points: Vec<Oid>,
     /// Where the branch stood when the session switched to it, if it is not the session's own branch.
     pub taken_over_at: Option<Oid>,
-    pub past: Past,
+    pub reflog: ReflogSummary,
 }
 
 /// The full name of the branch that a session's work is meant for.
@@ -41,7 +41,7 @@ fn recorded_target(project: &Project, session: &Session) -> Option<String> {
         }
         Store::open_existing(&project.state).ok()??.session(&session.name).ok()??.target
     };
-    session.origin.as_ref().and_then(|origin| origin.target.clone()).or_else(from_database)
+    session.meta.as_ref().and_then(|origin| origin.target.clone()).or_else(from_database)
 }
 
 /// The recorded target under its present name, or else the default branch; and whether it is a session's branch.
@@ -79,24 +79,24 @@ pub fn tip<'a>(branches: &'a Branches, session: &'a Session) -> Option<&'a Oid> 
 }
 
 /// A branch that follows a remote's of the same name began with that one's work, which is its own.
-fn past(project: &Project, branches: &Branches, git_dir: &Path, branch: Option<&str>) -> Past {
+fn past(project: &Project, branches: &Branches, git_dir: &Path, branch: Option<&str>) -> ReflogSummary {
     let follows_a_remote =
         branch.is_some_and(|name| branches.counterpart(&format!("refs/heads/{name}")).is_some());
-    match project.repo.past(git_dir, branch) {
-        Past::NothingCommitted { .. } if follows_a_remote => {
-            Past::NothingCommitted { made_at: None }
+    match project.repo.reflog_summary(git_dir, branch) {
+        ReflogSummary::NothingCommitted { .. } if follows_a_remote => {
+            ReflogSummary::NothingCommitted { made_at: None }
         }
         past => past,
     }
 }
 
-impl Line {
+impl TrackedBranch {
     pub fn of(project: &Project, branches: &Branches, session: &Session) -> Self {
         let branch = session.checkout.branch.as_deref();
-        let origin = session.origin.as_ref();
+        let origin = session.meta.as_ref();
         let (target, is_stacked) =
             target_of(project, branches, branch, recorded_target(project, session).as_deref());
-        let mut footings = origin.map(|origin| origin.footings.clone()).unwrap_or_default();
+        let mut footings = origin.map(|origin| origin.fork_points.clone()).unwrap_or_default();
         let taken_over_at = match branch {
             Some(other) if session.is_ours() && session.own_branch().is_none() => {
                 project.repo.checked_out_at(&session.checkout.git_dir, other)
@@ -111,9 +111,9 @@ impl Line {
             is_stacked,
             former_parents: Vec::new(),
             base: origin.and_then(|origin| origin.base.clone()),
-            footings,
+            fork_points: footings,
             taken_over_at,
-            past: past(project, branches, &session.checkout.git_dir, branch),
+            reflog: past(project, branches, &session.checkout.git_dir, branch),
         }
     }
 
@@ -126,7 +126,7 @@ impl Line {
         recorded_target: Option<&str>,
     ) -> Self {
         let (target, is_stacked) = target_of(project, branches, Some(branch), recorded_target);
-        let past = branches.local_tip(branch).map_or(Past::Unknown, |_| {
+        let past = branches.local_tip(branch).map_or(ReflogSummary::Unknown, |_| {
             past(project, branches, project.repo.common_dir(), Some(branch))
         });
         Self {
@@ -136,15 +136,15 @@ impl Line {
             is_stacked,
             former_parents: Vec::new(),
             base: None,
-            footings: Vec::new(),
+            fork_points: Vec::new(),
             taken_over_at: None,
-            past,
+            reflog: past,
         }
     }
 
     pub fn is_where_it_began(&self) -> bool {
         self.tip == self.base
-            || matches!(&self.past, Past::NothingCommitted { made_at } if *made_at == self.tip)
+            || matches!(&self.reflog, ReflogSummary::NothingCommitted { made_at } if *made_at == self.tip)
     }
 
     /// Whether it is the branch that the others are meant for, and its target is only its own upstream.
@@ -181,9 +181,9 @@ impl Line {
     }
 
     /// The branch's reflog, oldest first.
-    pub fn moves(&self, project: &Project) -> Vec<RefMove> {
+    pub fn moves(&self, project: &Project) -> Vec<ReflogEntry> {
         let branch = self.branch.as_ref();
-        branch.map(|name| project.repo.moves_of(&format!("refs/heads/{name}"))).unwrap_or_default()
+        branch.map(|name| project.repo.reflog_of(&format!("refs/heads/{name}"))).unwrap_or_default()
     }
 
     /// For a stacked line, the line at the bottom of its stack, whose target they are all meant for.
@@ -191,7 +191,7 @@ impl Line {
         if !self.is_stacked {
             return Ok(None);
         }
-        let sessions = Roster::load(project)?.sessions;
+        let sessions = Sessions::load(project)?.all;
         let parent_of = |line: &Self| {
             let branch = line.parent()?.strip_prefix("refs/heads/")?;
             let session = sessions.iter().find(|it| it.checkout.branch.as_deref() == Some(branch));
@@ -208,7 +208,7 @@ impl Line {
 
     /// Whether a merge commit was ever made on the branch.
     pub fn has_merged(&self, project: &Project) -> bool {
-        let is_a_merge = |it: &RefMove| {
+        let is_a_merge = |it: &ReflogEntry| {
             it.reason.starts_with("commit (merge)") || it.reason.contains(": Merge made by")
         };
         self.moves(project).iter().any(is_a_merge)
@@ -218,9 +218,9 @@ impl Line {
     pub fn own_commits(&self, project: &Project) -> Vec<Oid> {
         let moves = self.moves(project).into_iter();
         let own = moves
-            .filter(|it| it.adds_work() || it.ends_a_rebase() && !self.footings.contains(&it.to));
+            .filter(|it| it.adds_work() || it.ends_a_rebase() && !self.fork_points.contains(&it.to));
         let mut commits = Vec::from_iter(own.map(|it| it.to));
-        if let Past::Committed { last, .. } = &self.past {
+        if let ReflogSummary::Committed { last, .. } = &self.reflog {
             commits.push(last.clone());
         }
         commits
@@ -231,15 +231,15 @@ impl Line {
         match project.repo.fork_point(parent, tip)? {
             // The parent once took in this branch's work, which stays this branch's.
             commit if self.own_commits(project).contains(&commit) => {
-                self.last_footing(project, tip)
+                self.last_fork_point(project, tip)
             }
             commit => Some(commit),
         }
     }
 
     /// The newest commit below `tip` that the branch was made at or rebased onto.
-    pub fn last_footing(&self, project: &Project, tip: &Oid) -> Option<Oid> {
+    pub fn last_fork_point(&self, project: &Project, tip: &Oid) -> Option<Oid> {
         let is_below = |it: &&Oid| project.repo.is_ancestor(it, tip).unwrap_or(false);
-        self.footings.iter().rfind(is_below).cloned()
+        self.fork_points.iter().rfind(is_below).cloned()
     }
 }

@@ -72,7 +72,7 @@ pub fn is_being_checked(own: &OwnCheck) -> bool {
 fn new_work_since(project: &Project, session: &Session, commit: &Oid) -> NewWork {
     let mut found = NewWork::default();
     let Some(branch) = &session.checkout.branch else { return found };
-    let moves = project.repo.moves_of(&format!("refs/heads/{branch}"));
+    let moves = project.repo.reflog_of(&format!("refs/heads/{branch}"));
     for step in moves.iter().rev().take_while(|step| step.to != *commit) {
         let verbs = ["commit:", "commit (amend):", "cherry-pick:", "revert:", "am:"];
         found.on_the_host |= verbs.iter().any(|verb| step.reason.starts_with(verb));

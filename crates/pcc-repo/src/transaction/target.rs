@@ -4,10 +4,10 @@ use pcc_core::error::{Error, Result};
 use pcc_git::Repo;
 use pcc_store::Lock;
 
-use super::intent::Shift;
-use crate::oplog::Move;
+use super::intent::BranchUpdate;
+use crate::oplog::BranchMove;
 use crate::project::Project;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 const LOCK: &str = "land.lock";
 /// In which the first release noted a move that was under way.
@@ -28,9 +28,9 @@ pub fn wait_for_turn(project: &Project, note: &dyn Fn(String)) -> Result<Turn> {
     let turn = try_turn(project).map_or_else(wait, Ok)?;
     // The landing that this one waited for may have been killed.
     let _settled = project.turn()?;
-    if let Some(cut_off) = project.state.load::<Move>(EARLIER_NOTE).ok().flatten() {
+    if let Some(cut_off) = project.state.load::<BranchMove>(EARLIER_NOTE).ok().flatten() {
         if let Some((session, _)) = holder(project, &cut_off.branch)? {
-            Shift::of(&session.checkout.id, cut_off).mend(project)?;
+            BranchUpdate::of(&session.checkout.id, cut_off).mend(project)?;
         }
         let _ = std::fs::remove_file(project.state.join(EARLIER_NOTE));
     }
@@ -43,15 +43,15 @@ fn holder(project: &Project, branch: &str) -> Result<Option<(Session, Repo)>> {
             && it.checkout.is_present
             && !it.checkout.is_unfilled()
     };
-    Ok(Roster::load(project)?
-        .sessions
+    Ok(Sessions::load(project)?
+        .all
         .into_iter()
         .find(is_on_it)
         .map(|it| (it.clone(), it.repo(project))))
 }
 
 /// Fails if the checkout that has the branch could not follow it.
-pub fn check_checkout(project: &Project, Move { branch, from, to }: &Move) -> Result<()> {
+pub fn check_checkout(project: &Project, BranchMove { branch, from, to }: &BranchMove) -> Result<()> {
     let Some((session, repo)) = holder(project, branch)? else { return Ok(()) };
     let root = &session.checkout.path;
     if let Some(operation) = session.checkout.operation() {
@@ -72,8 +72,8 @@ pub fn check_checkout(project: &Project, Move { branch, from, to }: &Move) -> Re
 }
 
 /// False if something else has moved the branch, and nothing was changed.
-pub fn advance(project: &Project, wanted: &Move, reason: &str, _: &Turn) -> Result<bool> {
-    let Move { branch, from, to } = wanted;
+pub fn advance(project: &Project, wanted: &BranchMove, reason: &str, _: &Turn) -> Result<bool> {
+    let BranchMove { branch, from, to } = wanted;
     let is_still_there = || Result::Ok(project.repo.branch_tip(branch)?.as_ref() == Some(from));
     if !is_still_there()? {
         return Ok(false);
@@ -87,7 +87,7 @@ pub fn advance(project: &Project, wanted: &Move, reason: &str, _: &Turn) -> Resu
             let in_context =
                 |it: Error| it.during(format_args!("{} cannot be updated", root.display()));
             repo.prepare_update(root, from, to, &repo.changes(from, to)?).map_err(in_context)?;
-            Shift::of(&checkout.id, wanted.clone()).by(project, || {
+            BranchUpdate::of(&checkout.id, wanted.clone()).by(project, || {
                 repo.update_worktree(root, from, to)
                     .map_err(in_context)
                     .and_then(|()| move_branch())

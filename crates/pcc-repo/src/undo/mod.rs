@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use crate::oplog::{self, Entry, Kind, Record, trash};
 use crate::project::Project;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 pub(crate) use put_back::go_back;
 pub(crate) use recreate::close;
@@ -62,7 +62,7 @@ pub struct Report {
     pub passed_over: Vec<u64>,
     pub sessions: Vec<Restored>,
     /// Targets, and branches of a stack, that were moved back.
-    pub branches: Vec<oplog::Move>,
+    pub branches: Vec<oplog::BranchMove>,
     pub warnings: Vec<String>,
 }
 
@@ -111,7 +111,7 @@ pub fn undo(project: &Project, request: &Request) -> Result<Report> {
     for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
         trash::finish(project, entry, &turn)?;
     }
-    let history = History { project, entries, sessions: Roster::load(project)?.sessions };
+    let history = History { project, entries, sessions: Sessions::load(project)?.all };
     let mut report = Report { dry_run: request.dry_run, ..Report::default() };
     let Some(number) = request.number.or_else(|| history.last_of_the_caller(&mut report)) else {
         return Ok(report);
@@ -215,8 +215,8 @@ struct Undoing<'a> {
 
 impl Undoing<'_> {
     fn restore_session(&self, is_part_of_a_landing: bool, report: &mut Report) -> Result<()> {
-        let roster = Roster::load(self.project)?;
-        match session_of(self.entry, &roster.sessions) {
+        let roster = Sessions::load(self.project)?;
+        match session_of(self.entry, &roster.all) {
             Some(session) if is_part_of_a_landing && self.has_gone_on(session)? => {
                 let name = &session.name;
                 report.warnings.push(format!("{name} has changed since, and stays as it is"));

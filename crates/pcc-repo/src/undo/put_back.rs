@@ -10,8 +10,8 @@ use pcc_git::{Checkout, ConcurrentEdits, Repo, Snapshot};
 use super::later_work::{LaterWork, Obstacle};
 use super::{Restored, Undoing, stacked};
 use crate::integration::conflicts::history;
-use crate::oplog::{self, Kind, Move, Record, SessionState, Unfinished};
-use crate::state::live_agents::Presence;
+use crate::oplog::{self, Kind, BranchMove, Record, SessionState, Unfinished};
+use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::Session;
 use crate::transaction::intent::{Intent, Restoring};
 
@@ -36,7 +36,7 @@ impl Undoing<'_> {
         let is_at_that_stop = |it: &&Unfinished| {
             !it.paths.is_empty()
                 && checkout.head == wanted.snapshot.head
-                && repo.stop(checkout, &[]) == it.stop
+                && repo.in_progress_op(checkout, &[]) == it.stop
         };
         let paths = wanted.unfinished.as_ref().filter(is_at_that_stop).map(|it| it.paths.clone());
         if paths.is_none() {
@@ -95,7 +95,7 @@ impl Undoing<'_> {
     }
 
     /// Returns what was restored, and the other branches that were moved.
-    pub(super) fn put_back(&self, session: &Session) -> Result<(Restored, Vec<Move>)> {
+    pub(super) fn put_back(&self, session: &Session) -> Result<(Restored, Vec<BranchMove>)> {
         let Self { project, entry, turn, .. } = *self;
         let checkout = &session.checkout;
         let repo = session.repo(project);
@@ -144,7 +144,7 @@ impl Undoing<'_> {
         let before = &self.entry.record;
         let repo = session.repo(self.project).snapshot_objects()?;
         session.require_folder(self.project)?;
-        let is_at_work = Presence::load(self.project).is_mid_turn(session);
+        let is_at_work = LiveAgents::load(self.project).is_mid_turn(session);
         if is_at_work || session.checkout.head != before.new_head {
             return Ok(true);
         }
@@ -230,7 +230,7 @@ impl Undoing<'_> {
     }
 
     fn check_nobody_works(&self, session: &Session) -> Result<()> {
-        let (name, presence) = (&session.name, Presence::load(self.project));
+        let (name, presence) = (&session.name, LiveAgents::load(self.project));
         if presence.is_mid_turn(session) {
             return Err(Error::environment(format!("{name} has an agent or a run at work"))
                 .hint(format!("wait for it, or end it with `git pcc stop {name}`")));
@@ -292,7 +292,7 @@ pub fn go_back(
     if let Some((branch, earlier)) = branch.zip(wanted.tip()) {
         repo.move_branch(branch, tip, earlier, "git-pcc: undo")?;
     }
-    for Move { branch, from, to } in &now.other_branches {
+    for BranchMove { branch, from, to } in &now.other_branches {
         repo.move_branch(branch, Some(from), to, "git-pcc: undo")?;
     }
     if (wanted.is_detached || checkout.is_detached)
@@ -303,7 +303,7 @@ pub fn go_back(
     repo.clear_conflicts(checkout, &now.snapshot, |_| true)?;
     let edits = repo.restore(checkout, &now.snapshot, &wanted.snapshot)?;
     if let Some(unfinished) = &wanted.unfinished {
-        repo.restore_pause(checkout, &unfinished.pause)?;
+        repo.restore_sequencer_state(checkout, &unfinished.pause)?;
     }
     Ok(edits)
 }

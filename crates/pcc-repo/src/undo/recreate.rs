@@ -6,22 +6,22 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::{Oid, SessionName, files, lossy_path};
 use pcc_git::Repo;
-use pcc_store::{Absence, Lock, Maker, Origin, OwnCheck, Store};
+use pcc_store::{Absence, Lock, CreatedBy, SessionMeta, OwnCheck, Store};
 
 use super::{Restored, Undoing};
 use crate::oplog::{Entry, Kind, Record, trash};
 use crate::project::Project;
-use crate::state::sessions::Roster;
+use crate::state::sessions::Sessions;
 use crate::transaction::intent::{Intent, Recreating};
 
 impl Undoing<'_> {
     /// Its old name, folder and branch, as far as those are still free.
-    fn find_room(&self, roster: &Roster) -> Result<(SessionName, PathBuf, Option<String>)> {
+    fn find_room(&self, roster: &Sessions) -> Result<(SessionName, PathBuf, Option<String>)> {
         let (record, branches) = (&self.entry.record, self.project.repo.branches()?);
         let is_usable = |branch: &String| {
             let saved = record.branch.as_ref().and_then(|(_, tip)| tip.as_ref());
             let is_out =
-                roster.sessions.iter().any(|it| it.checkout.branch.as_ref() == Some(branch));
+                roster.all.iter().any(|it| it.checkout.branch.as_ref() == Some(branch));
             !is_out && branches.local_tip(branch).is_none_or(|tip| Some(tip) == saved)
         };
         // After the repository was moved, its old neighbourhood is gone.
@@ -30,7 +30,7 @@ impl Undoing<'_> {
             .filter(|path| path.parent().is_some_and(|dir| dir.exists()));
         let is_vacant = |path: &PathBuf| {
             fs::symlink_metadata(path).is_err()
-                && roster.sessions.iter().all(|it| it.checkout.path != *path)
+                && roster.all.iter().all(|it| it.checkout.path != *path)
         };
         let room = |name: SessionName| {
             let is_same = name == record.session;
@@ -50,7 +50,7 @@ impl Undoing<'_> {
         })
     }
 
-    pub(super) fn recreate(&self, roster: &Roster) -> Result<Restored> {
+    pub(super) fn recreate(&self, roster: &Sessions) -> Result<Restored> {
         let Self { project, entry, .. } = *self;
         let (record, (name, folder, branch)) = (&entry.record, self.find_room(roster)?);
         let repo = project.repo.for_worktree(record.sandboxed);
@@ -82,7 +82,7 @@ impl Undoing<'_> {
         let is_as_it_was = folder == *record.worktree
             && branch.as_ref() == record.branch.as_ref().map(|(old, _)| old)
             && trash::holds(project, entry)
-            && roster.sessions.iter().all(|it| it.checkout.id != record.worktree_id);
+            && roster.all.iter().all(|it| it.checkout.id != record.worktree_id);
         if is_as_it_was && record.removal.as_ref().is_some_and(|removal| !removal.had_folder) {
             restored.warnings.push(format!("the folder of {name} is still missing; if you moved it, run `git pcc status` inside it"));
             return trash::restore_record(project, entry)
@@ -134,33 +134,33 @@ impl Undoing<'_> {
         let is_mid_rebase = record.is_detached && record.removal.is_some();
         repo.set_head(folder, branch.filter(|_| !is_mid_rebase), head)?;
         repo.retarget_rebase(&git_dir, branch)?;
-        let unknown = || Origin {
+        let unknown = || SessionMeta {
             attempt_of: None,
-            footings: Vec::new(),
+            fork_points: Vec::new(),
             first_run_at: None,
             absences: Vec::new(),
             check_at_removal: None,
             name: name.clone(),
-            maker: Maker::Other,
+            created_by: CreatedBy::Other,
             target: None,
             base: None,
             created_at: record.at,
-            furnished_at: None,
+            initialized_at: None,
             sandboxed: record.sandboxed,
         };
         let restored_at = jiff::Timestamp::now();
-        if let Some(check) = Origin::load(&git_dir).and_then(|origin| origin.check_at_removal) {
+        if let Some(check) = SessionMeta::load(&git_dir).and_then(|origin| origin.check_at_removal) {
             let check = OwnCheck { recorded_at: restored_at, ..check };
             Store::open(&project.state)?.save_own_check(name, &check)?;
         }
-        Origin::replace(&git_dir, |known| {
+        SessionMeta::replace(&git_dir, |known| {
             let mut origin = known.unwrap_or_else(unknown);
             origin.absences.push(Absence {
                 name: record.session.clone(),
                 removed_at: record.at,
                 restored_at,
             });
-            Origin { name: name.clone(), check_at_removal: None, ..origin }
+            SessionMeta { name: name.clone(), check_at_removal: None, ..origin }
         })?;
         if record.sandboxed {
             repo.pin_commands(folder)?;

@@ -3,11 +3,11 @@
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 
-use crate::oplog::{Move, Record};
+use crate::oplog::{BranchMove, Record};
 use crate::project::Project;
 
 /// The moves that put those branches where they were at the time of a record. One that has been deleted stays so.
-pub(super) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<Move>> {
+pub(super) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<BranchMove>> {
     let mut earlier =
         Vec::from_iter(wanted.other_branches.iter().map(|it| (it.branch.clone(), it.from.clone())));
     if let Some(unfinished) = wanted.unfinished.as_ref().filter(|it| it.stop.is_some()) {
@@ -20,7 +20,7 @@ pub(super) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<Move>
     for (branch, to) in earlier {
         let is_own = wanted.branch.as_ref().is_some_and(|(own, _)| *own == branch);
         if let Some(from) = project.repo.branch_tip(&branch)?.filter(|tip| *tip != to && !is_own) {
-            moves.push(Move { branch, from, to });
+            moves.push(BranchMove { branch, from, to });
         }
     }
     Ok(moves)
@@ -29,7 +29,7 @@ pub(super) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<Move>
 /// Whether a branch has commits that neither the rebase nor an undo of it has put there.
 pub(super) fn has_later_commits(
     project: &Project,
-    moved: &Move,
+    moved: &BranchMove,
     wanted: &Record,
     now: &Record,
 ) -> Result<bool> {
@@ -40,7 +40,7 @@ pub(super) fn has_later_commits(
 }
 
 /// Moving such a branch would make the files of its worktree look like uncommitted changes.
-pub(super) fn check_not_checked_out(project: &Project, Move { branch, .. }: &Move) -> Result<()> {
+pub(super) fn check_not_checked_out(project: &Project, BranchMove { branch, .. }: &BranchMove) -> Result<()> {
     let Some(worktree) = project.repo.worktree_of(branch)? else { return Ok(()) };
     let folder = worktree.path.display();
     Err(Error::environment(format!(
@@ -50,7 +50,7 @@ pub(super) fn check_not_checked_out(project: &Project, Move { branch, .. }: &Mov
 }
 
 /// For recovery after a kill: the moves back that take nobody's work off a branch or from under a worktree.
-pub fn harmless_moves_back(project: &Project, wanted: &Record, now: &Record) -> Result<Vec<Move>> {
+pub fn harmless_moves_back(project: &Project, wanted: &Record, now: &Record) -> Result<Vec<BranchMove>> {
     let mut harmless = Vec::new();
     for moved in moves_back(project, wanted)? {
         if project.repo.worktree_of(&moved.branch)?.is_none()

@@ -8,12 +8,12 @@ use pcc_core::error::{Error, Result};
 use pcc_git::{ConcurrentEdits, Repo, Snapshot, short_name};
 use pcc_store::Lock;
 
-use crate::oplog::{self, Entry, Kind, Move, Record};
+use crate::oplog::{self, Entry, Kind, BranchMove, Record};
 use crate::project::Project;
 use crate::state::merges::landed::{self, Goal, Landed};
 use crate::state::merges::replay::How;
-use crate::state::sessions::{Roster, Session};
-use crate::transaction::intent::{Logging, Shift};
+use crate::state::sessions::{Sessions, Session};
+use crate::transaction::intent::{PendingLogEntry, BranchUpdate};
 
 /// Gives each landing's target the name that it has now, if `git branch -m` has renamed it since.
 pub(super) fn follow_renames(project: &Project, entries: &mut [Entry]) -> Result<()> {
@@ -31,7 +31,7 @@ pub(super) fn follow_renames(project: &Project, entries: &mut [Entry]) -> Result
 }
 
 /// False if it was logged and then cut off, or has been taken back by any means.
-pub(super) fn is_in_effect(project: &Project, moved: &Move) -> bool {
+pub(super) fn is_in_effect(project: &Project, moved: &BranchMove) -> bool {
     // The repository may have pruned a commit that the target no longer has.
     let Ok(project) = &project.with_snapshots() else { return false };
     let has = |commit: &Oid, tip: &Oid| project.repo.is_ancestor(commit, tip).unwrap_or(false);
@@ -46,7 +46,7 @@ pub(super) fn is_in_effect(project: &Project, moved: &Move) -> bool {
 /// Whether the target has rewritten a landing and kept its changes, as `git pull --rebase` does.
 fn is_there_in_another_form(
     project: &Project,
-    Move { branch, from, to }: &Move,
+    BranchMove { branch, from, to }: &BranchMove,
     tip: &Oid,
 ) -> bool {
     let is_a_merge = project.repo.resolve(&format!("{to}^2")).is_ok_and(|it| it.is_some());
@@ -63,7 +63,7 @@ pub(super) fn take_back(
     operation: Option<u64>,
     turn: &Lock,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Move>> {
+) -> Result<Vec<BranchMove>> {
     if entries.is_empty() {
         return Ok(Vec::new());
     }
@@ -74,8 +74,8 @@ pub(super) fn take_back(
     let steps = Vec::from_iter(entries.iter().filter_map(|it| {
         Some((*it, it.record.moved.as_ref().filter(|it| is_in_effect(project, it))?))
     }));
-    let mut moves = BTreeMap::<&str, Move>::new();
-    for (_, Move { branch, from, to }) in &steps {
+    let mut moves = BTreeMap::<&str, BranchMove>::new();
+    for (_, BranchMove { branch, from, to }) in &steps {
         let tip = moves
             .get(&**branch)
             .map_or_else(|| project.repo.branch_tip(branch), |it| Ok(Some(it.to.clone())))?;
@@ -100,7 +100,7 @@ pub(super) fn take_back(
         }
         moves
             .entry(branch)
-            .or_insert_with(|| Move { branch: branch.clone(), from: to.clone(), to: to.clone() })
+            .or_insert_with(|| BranchMove { branch: branch.clone(), from: to.clone(), to: to.clone() })
             .to = from.clone();
     }
     moves.values().try_for_each(|it| target::check_checkout(project, it))?;
@@ -112,11 +112,11 @@ pub(super) fn take_back(
         let own = Vec::from_iter(steps.iter().filter(|(_, it)| it.branch == whole.branch));
         let references =
             own.iter().map(|(it, _)| oplog::reference(operation, &it.record.session, true));
-        Logging::of(&Vec::from_iter(references), whole).before(project, || {
-            for (entry, Move { branch, from, to }) in &own {
+        PendingLogEntry::of(&Vec::from_iter(references), whole).before(project, || {
+            for (entry, BranchMove { branch, from, to }) in &own {
                 let kind = if entry.record.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
                 let moved =
-                    Some(Move { branch: branch.clone(), from: to.clone(), to: from.clone() });
+                    Some(BranchMove { branch: branch.clone(), from: to.clone(), to: from.clone() });
                 let (at, undoes) = (jiff::Timestamp::now(), Some(entry.number));
                 Record { kind, at, undoes, moved, ..entry.record.clone() }.save(
                     project,
@@ -134,14 +134,14 @@ pub(super) fn take_back(
 }
 
 /// Moves a branch, and the files of the checkout that has it.
-fn move_target(project: &Project, wanted: &Move) -> Result<ConcurrentEdits> {
-    let Move { branch, from, to } = wanted;
+fn move_target(project: &Project, wanted: &BranchMove) -> Result<ConcurrentEdits> {
+    let BranchMove { branch, from, to } = wanted;
     let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, "git-pcc: undo");
     let has_its_files = |Session { checkout, .. }: &Session| {
         checkout.branch.as_ref() == Some(branch) && checkout.is_present && !checkout.is_unfilled()
     };
     let mut edits = ConcurrentEdits::default();
-    let Some(session) = Roster::load(project)?.sessions.into_iter().find(has_its_files) else {
+    let Some(session) = Sessions::load(project)?.all.into_iter().find(has_its_files) else {
         return move_branch().map(|()| edits);
     };
     let repo = session.repo(project);
@@ -153,7 +153,7 @@ fn move_target(project: &Project, wanted: &Move) -> Result<ConcurrentEdits> {
     repo.prepare_update(&checkout.path, from, to, &repo.changes(from, to)?).map_err(|error| {
         error.during(format_args!("{} cannot be updated", checkout.path.display()))
     })?;
-    Shift::of(&checkout.id, wanted.clone()).by(project, || {
+    BranchUpdate::of(&checkout.id, wanted.clone()).by(project, || {
         edits = repo.restore(checkout, &Snapshot::of_commit(from), &Snapshot::of_commit(to))?;
         move_branch()
     })?;
@@ -163,8 +163,8 @@ fn move_target(project: &Project, wanted: &Move) -> Result<ConcurrentEdits> {
 /// `landings` are those that `undone` takes off their target, newest first.
 fn warning_if_pushed<'a>(
     repo: &Repo,
-    undone: &Move,
-    landings: impl Iterator<Item = &'a Move>,
+    undone: &BranchMove,
+    landings: impl Iterator<Item = &'a BranchMove>,
 ) -> Result<Option<String>> {
     if !repo.is_ancestor(&undone.to, &undone.from)? {
         return Ok(None);

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use crate::project::Project;
 use crate::state::own_work::OwnWork;
-use crate::state::sessions::{Roster, Session};
-use crate::state::tracked_branch::Line;
+use crate::state::sessions::{Sessions, Session};
+use crate::state::tracked_branch::TrackedBranch;
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -38,7 +38,7 @@ pub enum Form {
 
 /// Paths are relative to the root of the session's worktree.
 pub fn diff(project: &Project, name: Option<&str>, form: Form, paths: &[PathBuf]) -> Result<Diff> {
-    let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
+    let (roster, branches) = (Sessions::load(project)?, project.repo.branches()?);
     of_session(project, &branches, roster.find(project, name)?, form, paths)
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn of_session(
     paths: &[PathBuf],
 ) -> Result<Diff> {
     let (repo, head) = (session.repo(project), session.checkout.head.as_ref());
-    let line = Line::of(project, branches, session);
+    let line = TrackedBranch::of(project, branches, session);
     let work =
         head.map(|head| OwnWork::for_its_target(project, branches, &line, head)).transpose()?;
     let base = work.flatten().map(|it| it.base).or(line.base).or(head.cloned());

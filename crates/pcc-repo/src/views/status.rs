@@ -13,11 +13,11 @@ use serde::Serialize;
 
 use crate::project::Project;
 use crate::session::ports;
-use crate::state::ahead_behind::Standing;
-use crate::state::live_agents::Presence;
+use crate::state::ahead_behind::AheadBehind;
+use crate::state::live_agents::LiveAgents;
 use crate::state::manifest::{AWAY, SEEN_TO_END};
-use crate::state::merges::scan::Survey;
-use crate::state::sessions::{Roster, Session};
+use crate::state::merges::scan::MergeScan;
+use crate::state::sessions::{Sessions, Session};
 use crate::state::work_state::{self, WorkState};
 use crate::state::{pull_requests, runs};
 
@@ -82,7 +82,7 @@ pub struct Row {
     pub made_by_pcc: bool,
     pub sandboxed: bool,
     /// As it was last seen.
-    pub pull_request: Option<pull_requests::Seen>,
+    pub pull_request: Option<pull_requests::PullRequestStatus>,
 }
 
 impl Row {
@@ -111,11 +111,11 @@ pub enum Filter {
 type RunTotals = (Option<f64>, Timestamp);
 
 pub fn status(project: &Project, filter: Filter) -> Result<Report> {
-    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
     let mut warnings = project.settings.warnings();
     warnings.extend(project.settings.check().err().map(|error| error.sentence()));
-    let stored = run_totals(project, &roster.sessions)
-        .and_then(|totals| Ok((totals, work_state::of_all(project, &roster.sessions)?)));
+    let stored = run_totals(project, &roster.all)
+        .and_then(|totals| Ok((totals, work_state::of_all(project, &roster.all)?)));
     let (totals, work_states) = stored.unwrap_or_else(|error| {
         warnings.push(format!("checks and sandbox costs are left out: {}", error.sentence()));
         Default::default()
@@ -124,21 +124,21 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
         Filter::Everything => true,
         Filter::Sandboxed => {
             totals.contains_key(&session.name)
-                || session.origin.as_ref().is_some_and(|it| it.sandboxed)
+                || session.meta.as_ref().is_some_and(|it| it.sandboxed)
         }
         Filter::Current => session.is_current(project),
     };
-    let sessions = Vec::from_iter(roster.sessions.iter().filter(|it| is_wanted(it)).cloned());
+    let sessions = Vec::from_iter(roster.all.iter().filter(|it| is_wanted(it)).cloned());
     let count_dirty = |session: &Session| {
         let has_files = session.checkout.is_present && !session.checkout.is_unfilled();
-        has_files.then(|| session.repo(project).dirt(&session.checkout).map(|it| it.count))
+        has_files.then(|| session.repo(project).dirty_paths(&session.checkout).map(|it| it.count))
     };
     let (standings, dirt) = both(
         || {
-            let survey = Survey::take(project, &roster.sessions, None)?;
+            let survey = MergeScan::take(project, &roster.all, None)?;
             // What cannot be recorded now is noticed again next time.
             let _ = survey.record(project, &roster);
-            let of_sessions = roster.sessions.iter().zip(survey.standings);
+            let of_sessions = roster.all.iter().zip(survey.ahead_behind);
             Result::Ok(Vec::from_iter(
                 of_sessions.filter(|(it, _)| is_wanted(it)).map(|(_, standing)| standing),
             ))
@@ -147,8 +147,8 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     );
     let (ports, pull_requests) =
         (ports::by_holder(), pull_requests::stored(project).unwrap_or_default());
-    crate::coordination::background::refresh_soon(project, &pull_requests);
-    let row = |((session, standing), dirt): ((&Session, Standing), Option<Result<usize>>)| {
+    crate::coordination::background::refresh_pull_requests_soon(project, &pull_requests);
+    let row = |((session, standing), dirt): ((&Session, AheadBehind), Option<Result<usize>>)| {
         let unread = |error: &Error| {
             warnings.push(format!(
                 "cannot read the files of {}: {}",
@@ -159,7 +159,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
         let is_unknown = matches!(dirt, Some(Err(_)));
         let dirty_files = dirt.and_then(|count| count.inspect_err(unread).ok());
         let (checkout, runs) = (&session.checkout, totals.get(&session.name));
-        let moments = presence.sightings(session).map(|it| it.at).chain(runs.map(|(_, end)| *end));
+        let moments = presence.heartbeats(session).map(|it| it.at).chain(runs.map(|(_, end)| *end));
         let awaits_landing = presence.run(session).is_none() && !standing.is_merged();
         Row {
             name: session.name.clone(),
@@ -199,7 +199,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     Ok(Report { sessions, warnings })
 }
 
-fn state(session: &Session, presence: &Presence, has_runs: bool) -> State {
+fn state(session: &Session, presence: &LiveAgents, has_runs: bool) -> State {
     match presence.activity(session) {
         _ if presence.run(session).is_some_and(|run| run.state == runs::State::Running) => {
             State::Sandbox

@@ -16,7 +16,7 @@ use pcc_store::{CheckList, OwnCheck, Store};
 use serde_json::json;
 
 use crate::prepare::Prepared;
-use crate::{Choices, Grants};
+use crate::{RunOptions, Grants};
 
 /// A sandbox without an image of its own has the programs in these folders of the host.
 const HOST_PROGRAMS: [&str; 2] = ["/usr/bin", "/usr/local/bin"];
@@ -32,7 +32,7 @@ pub fn record_own_check(
         return Ok(());
     };
     let template = prepared.settled.template.as_ref().map(|it| it.name.clone());
-    let choices = Choices { template, ..prepared.request.choices.clone() };
+    let choices = RunOptions { template, ..prepared.request.options.clone() };
     let commands = lines.iter().map(|line| prepared.redactor.text(line)).collect();
     let record = OwnCheck {
         recorded_at: Timestamp::now(),
@@ -44,7 +44,7 @@ pub fn record_own_check(
 }
 
 /// The commands, with those choices that they need again when a later command runs them.
-pub fn check_list(commands: Vec<String>, choices: &Choices, settings: &Settings) -> CheckList {
+pub fn check_list(commands: Vec<String>, choices: &RunOptions, settings: &Settings) -> CheckList {
     // A variable, like a flag, may be set for one command only. Other settings are read again each time.
     let from_variable = |key| match settings.lookup(key) {
         (Source::Variable(_), values) => values,
@@ -54,7 +54,7 @@ pub fn check_list(commands: Vec<String>, choices: &Choices, settings: &Settings)
     hosts.extend(choices.allow_host.iter().flatten().cloned());
     let network = choices.network.or_else(|| from_variable(config::NETWORK).pop()?.parse().ok());
     let secrets = choices.grants.secrets.iter().map(|source| lasting_source(source)).collect();
-    let kept = Choices {
+    let kept = RunOptions {
         // A later command uses other machines, which may cost money, only if it is asked to.
         provider: choices.provider.clone().filter(|it| catalogue::facts(it).reach == Reach::Local),
         timeout: choices.timeout,
@@ -69,7 +69,7 @@ pub fn check_list(commands: Vec<String>, choices: &Choices, settings: &Settings)
         skip_filters: choices.skip_filters,
         template: choices.template.clone(),
         grants: Grants { secrets, ..choices.grants.clone() },
-        ..Choices::default()
+        ..RunOptions::default()
     };
     CheckList { commands, sandbox: json!(kept) }
 }
@@ -85,7 +85,7 @@ fn lasting_source(source: &str) -> String {
 }
 
 /// The choices that a list was recorded with, under those that are given now.
-pub fn own_choices(list: &CheckList, given: &Choices) -> Result<Choices> {
+pub fn own_choices(list: &CheckList, given: &RunOptions) -> Result<RunOptions> {
     let recorded = serde_json::from_value(list.sandbox.clone()).map_err(|error| {
         Error::environment(format!("the record of its own check cannot be read: {error}"))
             .hint("run the check yourself, and land it with --no-check")
@@ -104,7 +104,7 @@ pub(super) fn digest(prepared: &Prepared, provider: &dyn Provider) -> String {
         "host_programs": HOST_PROGRAMS.map(|folder| pcc_core::files::modified(Path::new(folder))),
         "template": settled.template,
         "network": format!("{:?}", settled.policy),
-        "grants": prepared.request.choices.grants,
+        "grants": prepared.request.options.grants,
         "timeout": settled.timeout,
         "skip_filters": settled.skip_filters,
         "share_objects": settled.share_objects,
@@ -115,7 +115,7 @@ pub(super) fn digest(prepared: &Prepared, provider: &dyn Provider) -> String {
 /// Whether two sandboxes with this one's digest are the same. The digest cannot cover the value of a secret, the
 /// files in a shared folder, the other containers on a Docker network, or the image behind a name on another machine.
 pub(super) fn is_fully_described(prepared: &Prepared, provider: &dyn Provider) -> bool {
-    prepared.request.choices.grants == Grants::default()
+    prepared.request.options.grants == Grants::default()
         && provider.options().share.is_empty()
         && !provider.has_network()
         && provider.as_remote().is_none()

@@ -13,10 +13,10 @@ use pcc_store::{SessionRecord, Store, VerdictKey};
 
 use super::environment;
 use crate::prepare::Prepared;
-use crate::provider_fallback::{Attempts, Unready};
+use crate::provider_fallback::{ProviderFallback, StartError};
 use crate::signals::Interrupts;
 use crate::supervise::Supervisor;
-use crate::{Feed, Request, Run};
+use crate::{EventSink, Request, Run};
 
 /// How many bytes of the end of a check's output are kept.
 const MAX_OUTPUT: usize = 16 << 10;
@@ -30,7 +30,7 @@ pub async fn check(
     request: &Request,
     line: &str,
     commit: &Oid,
-    notes: &Feed,
+    notes: &EventSink,
 ) -> Result<Check> {
     let request = Request { base: Some(commit.to_string()), ..request.clone() };
     let output = Arc::new(Mutex::new(String::new()));
@@ -52,8 +52,8 @@ pub async fn check(
 }
 
 /// A feed that keeps the end of the command's output, and passes git-pcc's own messages on.
-fn collecting_feed(output: Arc<Mutex<String>>, notes: Feed) -> Feed {
-    Feed::new(move |entry| match &entry.event {
+fn collecting_feed(output: Arc<Mutex<String>>, notes: EventSink) -> EventSink {
+    EventSink::new(move |entry| match &entry.event {
         Event::Stdout { text } | Event::Stderr { text } => {
             let mut kept = output.lock().unwrap_or_else(PoisonError::into_inner);
             *kept += text;
@@ -71,10 +71,10 @@ async fn judge(
     project: &Arc<Project>,
     request: &Request,
     line: &str,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<(VerdictKey, Check)> {
     let began = Instant::now();
-    let mut attempts = Attempts::default();
+    let mut attempts = ProviderFallback::default();
     loop {
         let (prepared, provider) = attempts.next(project, request, feed).await?;
         let commit = prepared.plan.start.clone();
@@ -101,7 +101,7 @@ async fn judge(
         }
         let failure = match ended {
             Ok(failure) => failure,
-            Err(Unready::Setup(error)) => Some(error.sentence()),
+            Err(StartError::Setup(error)) => Some(error.sentence()),
             Err(unready) => {
                 attempts.fall_back(unready, &run, &prepared, feed)?;
                 continue;
@@ -142,8 +142,8 @@ async fn run_to_the_end(
     run: &Run,
     prepared: &Prepared,
     interrupts: &mut Interrupts,
-    feed: &Feed,
-) -> Result<Option<String>, Unready> {
+    feed: &EventSink,
+) -> Result<Option<String>, StartError> {
     // A landing's commit is on no branch yet, and `git gc` could take it.
     runs::pin(&run.project, &run.manifest)?;
     let ready = run.start(prepared, interrupts, feed).await?;

@@ -14,7 +14,7 @@ use pcc_repo::state::sessions::Session;
 use pcc_repo::state::{own_check, runs};
 use pcc_store::{OwnCheck, Store};
 
-use crate::{Choices, Feed, Request, Task};
+use crate::{RunOptions, EventSink, Request, Task};
 
 /// One command of a check, with the choices that shape its sandbox.
 #[derive(Clone)]
@@ -26,32 +26,32 @@ pub struct CheckStep {
 }
 
 impl CheckStep {
-    fn new(project: &Project, line: &str, choices: Choices, like: &Request) -> Result<Self> {
+    fn new(project: &Project, line: &str, choices: RunOptions, like: &Request) -> Result<Self> {
         if line.trim().is_empty() {
             return Err(Error::usage("the check is empty, and would pass anything")
                 .hint("give --check a shell line"));
         }
-        let choices = Choices { run_budget: None, ..choices };
+        let choices = RunOptions { run_budget: None, ..choices };
         let request = Request {
-            crew: like.crew.clone(),
+            group: like.group.clone(),
             ..Request::new(Task::Check(line.to_owned()), choices)
         };
         let mut shown = line.to_owned();
-        if !like.choices.grants.secrets.is_empty() {
-            let private = like.crew.private(&like.choices.grants, &project.settings)?;
+        if !like.options.grants.secrets.is_empty() {
+            let private = like.group.private(&like.options.grants, &project.settings)?;
             shown = secrets::redactor_of(&private.secrets).text(line);
         }
         Ok(Self { line: line.to_owned(), shown, request })
     }
 
     /// Fails if the commit could not be judged.
-    pub async fn run(&self, project: &Project, commit: &Oid, feed: &Feed) -> Result<Check> {
+    pub async fn run(&self, project: &Project, commit: &Oid, feed: &EventSink) -> Result<Check> {
         execute::check(project, &self.request, &self.line, commit, feed).await
     }
 
     /// Whether the other one runs the same line in the same kind of sandbox.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.line == other.line && self.request.choices == other.request.choices
+        self.line == other.line && self.request.options == other.request.options
     }
 }
 
@@ -65,7 +65,7 @@ impl Checker {
     /// These lines, in sandboxes with the choices of `like`.
     pub fn new(project: &Project, lines: &[String], like: &Request) -> Result<Self> {
         let mut checker = Self::default();
-        checker.add(project, lines, &like.choices, like)?;
+        checker.add(project, lines, &like.options, like)?;
         Ok(checker)
     }
 
@@ -73,7 +73,7 @@ impl Checker {
     pub fn of_own(project: &Project, own: &OwnCheck, like: &Request) -> Result<Self> {
         let mut checker = Self::default();
         for list in own.lists() {
-            checker.add(project, &list.commands, &own_choices(list, &like.choices)?, like)?;
+            checker.add(project, &list.commands, &own_choices(list, &like.options)?, like)?;
         }
         Ok(checker)
     }
@@ -87,7 +87,7 @@ impl Checker {
         runs: &[RunReport],
         like: &Request,
     ) -> Result<Self> {
-        let choices = with_template_of(project, runs, &like.choices);
+        let choices = with_template_of(project, runs, &like.options);
         self.add(project, lines, &choices, like)?;
         Ok(self)
     }
@@ -97,7 +97,7 @@ impl Checker {
         &mut self,
         project: &Project,
         lines: &[String],
-        choices: &Choices,
+        choices: &RunOptions,
         like: &Request,
     ) -> Result<()> {
         for line in lines {
@@ -117,7 +117,7 @@ impl Checker {
     /// Fails if a secret or a key that one of the commands needs is no longer there.
     pub fn read_secrets(&self, project: &Project) -> Result<()> {
         for CheckStep { request, .. } in &self.commands {
-            request.crew.private(&request.choices.grants, &project.settings)?;
+            request.group.private(&request.options.grants, &project.settings)?;
         }
         Ok(())
     }
@@ -129,7 +129,7 @@ impl Checker {
 
     /// The result of each command up to the first that fails, so the last one decides. Fails if the commit could not
     /// be judged.
-    pub async fn run(&self, project: &Project, commit: &Oid, feed: &Feed) -> Result<Vec<Check>> {
+    pub async fn run(&self, project: &Project, commit: &Oid, feed: &EventSink) -> Result<Vec<Check>> {
         let mut results: Vec<Check> = Vec::new();
         for command in &self.commands {
             if results.last().is_some_and(|last| !last.passed) {
@@ -142,10 +142,10 @@ impl Checker {
 }
 
 /// These choices, with the template that the runs last had unless a flag or a setting names one.
-pub fn with_template_of(project: &Project, runs: &[RunReport], choices: &Choices) -> Choices {
+pub fn with_template_of(project: &Project, runs: &[RunReport], choices: &RunOptions) -> RunOptions {
     let chosen = project.settings.text(choices.template.clone(), config::TEMPLATE);
     let template = chosen.or_else(|| runs.iter().rev().find_map(|run| run.template.clone()));
-    Choices { template, ..choices.clone() }
+    RunOptions { template, ..choices.clone() }
 }
 
 /// Records what a session's own check made of one of its commits, with the session and with its last run.

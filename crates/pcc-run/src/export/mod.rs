@@ -17,13 +17,13 @@ use pcc_core::{Kept, Oid, lossy_path};
 use pcc_git::Incoming;
 use pcc_repo::integration::commit_messages;
 use pcc_repo::oplog::checkpoints;
-use pcc_repo::state::manifest::{EXPORT_TIME, Harvest};
+use pcc_repo::state::manifest::{EXPORT_TIME, ImportedWork};
 use pcc_repo::state::runs::END;
 use pcc_sandbox::Channel;
 use tokio::io::BufWriter;
 
 use crate::deliver::side_branch;
-use crate::snapshot::{Camera, Snapshot, Special};
+use crate::snapshot::{Snapshotter, Snapshot, Special};
 use crate::tree::{self, SandboxGit, Tree};
 use crate::{Run, max_import};
 use survey::Survey;
@@ -36,14 +36,14 @@ pub type Checkpoints = HashMap<PathBuf, Oid>;
 struct Export<'a> {
     run: &'a Run,
     channel: &'a Channel,
-    camera: Camera<'a>,
+    camera: Snapshotter<'a>,
     workspace: Workspace,
 }
 
 impl Run {
-    fn camera(&self, message: String, time: Timestamp) -> Camera<'_> {
+    fn camera(&self, message: String, time: Timestamp) -> Snapshotter<'_> {
         let index = self.layout.git_dir.join("pcc-index");
-        Camera { identity: &self.manifest.identity, message, index, time }
+        Snapshotter { identity: &self.manifest.identity, message, index, time }
     }
 
     /// The snapshots so far of the submodules directly inside a tree.
@@ -108,7 +108,7 @@ impl Run {
     }
 
     /// Nothing else may be running in the sandbox. Fails only if the commits for the branch cannot be brought in.
-    pub async fn harvest(&self, channel: &Channel) -> Result<Harvest> {
+    pub async fn harvest(&self, channel: &Channel) -> Result<ImportedWork> {
         let message = commit_messages::of_leftovers(&self.manifest.report);
         let export = Export {
             run: self,
@@ -116,7 +116,7 @@ impl Run {
             camera: self.camera(message, self.export_time()),
             workspace: Workspace::list(channel, &self.layout.workspace).await?,
         };
-        let mut harvest = Harvest::of(self.manifest.report.start_commit.clone());
+        let mut harvest = ImportedWork::of(self.manifest.report.start_commit.clone());
         let mut dirty = Vec::new();
         let mut surveys = Vec::new();
         for tree in self.trees.iter().rev() {
@@ -155,7 +155,7 @@ impl Run {
     }
 
     /// For a sandbox that is gone with its files. `None` if it never had a checkpoint.
-    pub fn last_checkpoint(&self) -> Result<Option<Harvest>> {
+    pub fn last_checkpoint(&self) -> Result<Option<ImportedWork>> {
         checkpoints::archive(&self.project, &self.dir)?;
         let mut tip = None;
         let mut kept = Vec::new();
@@ -166,7 +166,7 @@ impl Run {
                 kept.extend(tree.host.with_published(std::slice::from_ref(tip), hold)?);
             }
         }
-        Ok(tip.map(|tip| Harvest { kept, ..Harvest::of(tip) }))
+        Ok(tip.map(|tip| ImportedWork { kept, ..ImportedWork::of(tip) }))
     }
 
     /// Gives a ref to the commit that a tree has ended at. For a submodule, that is a branch which the user must know of.
@@ -231,7 +231,7 @@ impl Export<'_> {
     async fn keep_the_rest(
         &self,
         surveys: &[(&Tree, Survey)],
-        harvest: &mut Harvest,
+        harvest: &mut ImportedWork,
     ) -> Result<()> {
         for (tree, survey) in surveys {
             self.keep_side_work(tree, survey, &mut harvest.kept).await?;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::{Oid, lossy_path};
 use pcc_git::Incoming;
-use pcc_repo::state::manifest::Harvest;
+use pcc_repo::state::manifest::ImportedWork;
 
 use super::Export;
 use super::files::{FileToKeep, Sorting};
@@ -28,7 +28,7 @@ impl Export<'_> {
         &self,
         surveys: &[(&Tree, Survey)],
         sorting: &Sorting,
-        harvest: &mut Harvest,
+        harvest: &mut ImportedWork,
     ) -> Result<Vec<FileToKeep>> {
         let mut bundles = Vec::new();
         for folder in &sorting.repositories {
@@ -68,7 +68,7 @@ impl Export<'_> {
         git: &SandboxGit<'_>,
         folder: &Path,
         side: Vec<SideWork>,
-        harvest: &mut Harvest,
+        harvest: &mut ImportedWork,
     ) -> Result<()> {
         let tree = &self.run.trees[0];
         let max_bytes = crate::max_import(&self.run.project)?.min(MAX_IMPORTED_BYTES);

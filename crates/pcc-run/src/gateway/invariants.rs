@@ -8,7 +8,7 @@ use pcc_core::network::{Host, Mode, Policy, Rule};
 use pcc_sandbox::invariants::however_split;
 use url::Url;
 
-use super::{Depot, proxy, ssh};
+use super::{RegistryProxy, proxy, ssh};
 
 /// The input is a method, a space and a target.
 fn request_line(input: &[u8]) -> Option<(Method, Uri)> {
@@ -46,10 +46,10 @@ pub fn proxy(input: &[u8]) {
 }
 
 pub fn depot(input: &[u8]) {
-    static DEPOTS: LazyLock<[Depot; 2]> = LazyLock::new(|| {
+    static DEPOTS: LazyLock<[RegistryProxy; 2]> = LazyLock::new(|| {
         let token = || Some("made-up-token".into());
-        let npm = Depot::npm(Some("http://depot.test/team/npm"), token());
-        [npm, Depot::github(Some("http://depot.test/api/v3"), token())].map(Result::unwrap)
+        let npm = RegistryProxy::npm(Some("http://depot.test/team/npm"), token());
+        [npm, RegistryProxy::github(Some("http://depot.test/api/v3"), token())].map(Result::unwrap)
     });
     let [npm, git] = DEPOTS.each_ref().map(|depot| {
         let line = String::from_utf8_lossy(input).replace("KEY", &depot.stand_in);

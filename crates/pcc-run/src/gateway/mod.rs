@@ -29,12 +29,12 @@ use secrecy::ExposeSecret;
 use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::task::JoinSet;
 
-use crate::Feed;
-use crate::budget_tracker::Purse;
+use crate::EventSink;
+use crate::budget_tracker::BudgetTracker;
 use crate::private::Private;
 use relay::Relay;
 
-pub use registry_proxy::Depot;
+pub use registry_proxy::RegistryProxy;
 pub use ssh::SshAgent;
 
 const MAX_REFUSED: usize = 50;
@@ -50,7 +50,7 @@ pub struct Gateway {
     /// One for each of the depots.
     depot_ports: Vec<u16>,
     pub private: Arc<Private>,
-    pub purse: Arc<Purse>,
+    pub purse: Arc<BudgetTracker>,
     /// Where an agent's hooks and MCP client call.
     pub desk_port: Option<u16>,
     visitors: (mpsc::UnboundedSender<Stream>, tokio::sync::Mutex<mpsc::UnboundedReceiver<Stream>>),
@@ -66,7 +66,7 @@ pub struct Gateway {
     refused: Mutex<Vec<Refused>>,
     /// Set when the model API will plainly not work, so that the agent need not retry for minutes.
     pub hopeless: SetOnce<(Outcome, Error)>,
-    feed: Feed,
+    feed: EventSink,
 }
 
 impl Gateway {
@@ -74,8 +74,8 @@ impl Gateway {
         mut policy: Policy,
         access: Option<ModelAccess>,
         has_a_desk: bool,
-        (private, purse): (Arc<Private>, Arc<Purse>),
-        feed: Feed,
+        (private, purse): (Arc<Private>, Arc<BudgetTracker>),
+        feed: EventSink,
     ) -> Result<Arc<Self>> {
         let setup_policy = policy.clone();
         if let Some((host, port)) = access.as_ref().and_then(subscription::api_address) {
@@ -129,7 +129,7 @@ impl Gateway {
             .collect()
     }
 
-    pub fn depots(&self) -> impl Iterator<Item = (u16, &Depot)> {
+    pub fn depots(&self) -> impl Iterator<Item = (u16, &RegistryProxy)> {
         self.depot_ports.iter().copied().zip(&self.private.depots)
     }
 

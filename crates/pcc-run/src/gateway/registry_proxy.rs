@@ -24,7 +24,7 @@ enum Kind {
     GitHub,
 }
 
-pub struct Depot {
+pub struct RegistryProxy {
     kind: Kind,
     /// Its path ends in a slash.
     upstream: Url,
@@ -48,7 +48,7 @@ fn address(text: &str, what: &str) -> Result<Url> {
     })
 }
 
-impl Depot {
+impl RegistryProxy {
     /// `credential` is the header's scheme and value.
     fn new(
         kind: Kind,
@@ -216,10 +216,10 @@ mod tests {
     fn only_reads_of_packages_and_repositories_get_the_token() {
         let token = || Some("made-up-token".into());
         let (npm, git) = (
-            Depot::npm(Some("http://127.0.0.1:9/team/npm"), token()).unwrap(),
-            Depot::github(Some("http://127.0.0.1:9/api/v3"), token()).unwrap(),
+            RegistryProxy::npm(Some("http://127.0.0.1:9/team/npm"), token()).unwrap(),
+            RegistryProxy::github(Some("http://127.0.0.1:9/api/v3"), token()).unwrap(),
         );
-        let to = |depot: &Depot, method: &str, path: &str| {
+        let to = |depot: &RegistryProxy, method: &str, path: &str| {
             let (uri, offered) = (
                 path.replace("KEY", &depot.stand_in).parse().unwrap(),
                 depot.stand_in.parse().unwrap(),

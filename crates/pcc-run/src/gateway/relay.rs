@@ -22,7 +22,7 @@ use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
 
 use super::{Body, Gateway, reply, stand_in, strip_hop_headers, without_secrets};
-use crate::budget_tracker::Bill;
+use crate::budget_tracker::Reservation;
 
 /// Of one request, and of all that are being sent.
 const MAX_REQUEST: usize = 64 << 20;
@@ -232,7 +232,7 @@ impl Relay {
         gateway: &Gateway,
         access: &ModelAccess,
         response: Response<reqwest::Body>,
-        mut bill: Option<Bill>,
+        mut bill: Option<Reservation>,
     ) -> Response<Body> {
         let (mut parts, body) = response.into_parts();
         let (status, text_of) = (parts.status, |name| {

@@ -103,13 +103,13 @@ impl Prepared {
             refused_hosts: Vec::new(),
             violations: Vec::new(),
             agent: request.task.is_agent().then(|| settled.agent.name().to_owned()),
-            batch: Some(request.crew.id.clone()),
+            batch: Some(request.group.id.clone()),
             sandbox_cost_usd: None,
             rate_limited: false,
             template: settled.template.as_ref().map(|it| it.name.clone()),
             setup: None,
             secrets: request
-                .choices
+                .options
                 .grants
                 .secrets
                 .iter()

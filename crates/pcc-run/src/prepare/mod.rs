@@ -26,11 +26,11 @@ use pcc_sandbox::selection::{self, Needs, Selected};
 use pcc_sandbox::{Provider, catalogue};
 
 use crate::budget::Left;
-use crate::budget_tracker::Purse;
+use crate::budget_tracker::BudgetTracker;
 use crate::conversation::{self, Saved};
 use crate::gateway::Gateway;
 use crate::options::Settled;
-use crate::{Feed, Request, Task, egress, max_import, preflight, site, templates};
+use crate::{EventSink, Request, Task, egress, max_import, preflight, site, templates};
 
 /// A person's working day is longer than an unattended task.
 const ATTENDED_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -65,17 +65,17 @@ pub async fn prepare(
     project: &Arc<Project>,
     mut request: Request,
     failed: &mut Failed,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<(Prepared, Box<dyn Provider>)> {
     // First, so that no secret in a prompt gets into the session's name.
-    let given = request.crew.private(&request.choices.grants, &project.settings)?;
+    let given = request.group.private(&request.options.grants, &project.settings)?;
     let plan = Arc::new(place(project, &request, &secrets::redactor_of(&given.secrets))?);
     let resumed = resumed(project, &request, &plan)?;
     if let Some(saved) = &resumed {
-        request.choices = std::mem::take(&mut request.choices).over(saved.choices.clone());
+        request.options = std::mem::take(&mut request.options).over(saved.choices.clone());
     }
     let mut settled = settle(project, &mut request, resumed.is_some())?;
-    let is_unset = request.choices.timeout.is_none()
+    let is_unset = request.options.timeout.is_none()
         && project.settings.lookup(config::TIMEOUT).0 == Source::Default;
     if is_unset && matches!(request.task, Task::Interactive(_)) {
         settled.timeout = ATTENDED_TIMEOUT;
@@ -85,8 +85,8 @@ pub async fn prepare(
     max_import(project)?;
     let id = RunId::random();
     let (private, purse) = (
-        request.crew.private(&request.choices.grants, &project.settings)?,
-        Purse::new(&project.settings, id.clone(), &request, feed)?,
+        request.group.private(&request.options.grants, &project.settings)?,
+        BudgetTracker::new(&project.settings, id.clone(), &request, feed)?,
     );
     let access = request.model_access(project, &settled, feed).await?;
     let budget_left = purse.left().await?;
@@ -115,7 +115,7 @@ pub async fn prepare(
     };
     let is_claude = request.task.is_agent() && settled.agent == Agent::Claude;
     let lists = request
-        .choices
+        .options
         .carry
         .clone()
         .unwrap_or_else(|| project.settings.lookup(config::AGENT_CARRY).1);
@@ -127,7 +127,7 @@ pub async fn prepare(
         (private, purse),
         feed.clone(),
     )?;
-    let (name, email) = (request.choices.git_user.clone(), request.choices.git_email.clone());
+    let (name, email) = (request.options.git_user.clone(), request.options.git_email.clone());
     let (identity, is_stand_in) = preflight::identity(&project.repo, name, email)?;
     let (submodules, unseen, Selected { provider, reason, has_a_fallback }) = tokio::try_join!(
         inspect(project, &plan, &settled),
@@ -192,18 +192,18 @@ fn settle(project: &Project, request: &mut Request, resumes: bool) -> Result<Set
     if resumes || !matches!(request.task, Task::Agent { .. }) {
         let claude = Agent::Claude.name().to_owned();
         if let Some(other) =
-            request.choices.agent.replace(claude.clone()).filter(|name| resumes && *name != claude)
+            request.options.agent.replace(claude.clone()).filter(|name| resumes && *name != claude)
         {
             return Err(Error::usage(format!("{other} cannot resume Claude Code's conversation"))
                 .hint("use `git pcc sandbox --name NAME` for a new one"));
         }
     }
-    let mut settled = request.choices.settle(&project.settings)?;
-    let wanted = project.settings.text(request.choices.template.clone(), config::TEMPLATE);
+    let mut settled = request.options.settle(&project.settings)?;
+    let wanted = project.settings.text(request.options.template.clone(), config::TEMPLATE);
     if let Some(template) =
         wanted.map(|name| templates::choose(project, &name)).transpose()?.flatten()
     {
-        request.choices.apply(template, &project.settings, &mut settled)?;
+        request.options.apply(template, &project.settings, &mut settled)?;
     }
     Ok(settled)
 }
@@ -266,7 +266,7 @@ async fn choose(
     plan: &Plan,
     (request, settled, needs): (&Request, &Settled, Needs),
     failed: &mut Failed,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<Selected> {
     let (site, options) = (site(project, Some(plan.root.clone()), Some(feed)), &settled.options);
     let candidates = settled.wishes.candidates(options, needs)?;
@@ -317,7 +317,7 @@ impl Prepared {
         });
         let is_undecided = project
             .settings
-            .text(self.request.choices.template.clone(), config::TEMPLATE)
+            .text(self.request.options.template.clone(), config::TEMPLATE)
             .is_none();
         let suggestion =
             is_undecided.then(|| templates::suggest(project).into_iter().next()).flatten();

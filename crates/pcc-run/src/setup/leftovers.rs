@@ -12,7 +12,7 @@ use pcc_git::{is_folder, path_from, path_list};
 use pcc_sandbox::Channel;
 
 use crate::tree::SandboxGit;
-use crate::{Feed, Tree, seed};
+use crate::{EventSink, Tree, seed};
 
 /// How many files of new folders get a rule each, so that the agent's own git sees what it adds beside them.
 const MAX_LISTED: usize = 500;
@@ -29,7 +29,7 @@ fn some_of(paths: &[PathBuf]) -> String {
     units::some_of(&Vec::from_iter(paths.iter().map(|it| lossy_path(it))))
 }
 
-pub async fn put_tracked_files_back(channel: &Channel, tree: &Tree, feed: &Feed) -> Result<()> {
+pub async fn put_tracked_files_back(channel: &Channel, tree: &Tree, feed: &EventSink) -> Result<()> {
     let changed = tree.git(channel).paths(&["diff", "--name-only", "-z", "HEAD", "--"]).await?;
     if !changed.is_empty() {
         let some = some_of(&changed);
@@ -38,7 +38,7 @@ pub async fn put_tracked_files_back(channel: &Channel, tree: &Tree, feed: &Feed)
     seed::check_out(channel, tree).await
 }
 
-pub async fn ignore_new_files(channel: &Channel, tree: &Tree, feed: &Feed) -> Result<()> {
+pub async fn ignore_new_files(channel: &Channel, tree: &Tree, feed: &EventSink) -> Result<()> {
     let (git, others) = (tree.git(channel), ["ls-files", "--others", "--exclude-standard", "-z"]);
     let outermost =
         git.paths(&[&others[..], &["--directory", "--no-empty-directory"]].concat()).await?;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Run;
 
-/// In a run's folder on the host: a [`Note`].
+/// In a run's folder on the host: a [`LockedMarker`].
 const NOTE: &str = "set-up-files.json";
 /// In the sandbox's git directory: a file that is written when set-up ends.
 const MARKER: &str = "pcc-set-up/ended";

@@ -21,7 +21,7 @@ use crate::output::show;
 use crate::prepare::Prepared;
 use crate::program::environment;
 use crate::templates::{Template, globs};
-use crate::{Feed, Run};
+use crate::{EventSink, Run};
 use cache::Cache;
 
 pub use leftovers::added_among_leftovers;
@@ -36,7 +36,7 @@ struct Steps<'a> {
     prepared: &'a Prepared,
     template: &'a Template,
     env: &'a [(String, String)],
-    feed: &'a Feed,
+    feed: &'a EventSink,
 }
 
 fn shell(line: &str) -> Program {
@@ -51,7 +51,7 @@ impl Run {
         prepared: &Prepared,
         template: &Template,
         env: &mut Vec<(String, String)>,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<Result<Setup>> {
         let path = channel.output(shell(r#"printf %s "$PATH""#), b"").await?.stdout;
         env.extend(template.environment([
@@ -175,7 +175,7 @@ impl Steps<'_> {
             run.provider.name(),
             docker.image,
             run.layout.workspace,
-            prepared.request.choices.grants
+            prepared.request.options.grants
         );
         // A remote provider's image has settings of its own.
         let place = run

@@ -29,7 +29,7 @@ use tokio::time::timeout;
 use crate::agent_files::AgentFiles;
 use crate::catalogue::{self, DEFAULT_CPUS};
 use crate::storage::{self, Storage};
-use crate::{Channel, Exec, Health, Layout, Metrics, Progress, Provider, Site, Spec};
+use crate::{Channel, Exec, Health, Layout, Metrics, Progress, Provider, RepoScope, Spec};
 use container::Aliases;
 use direct::Invitation;
 use engine::Engine;
@@ -43,7 +43,7 @@ pub(super) use remote::RemoteDocker;
 pub use pcc_core::sandbox_options::docker::Options;
 
 pub struct Docker {
-    site: Site,
+    site: RepoScope,
     options: crate::Options,
     engine: Engine,
     /// The image and the guest, once prepared.
@@ -55,12 +55,12 @@ pub struct Docker {
 }
 
 impl Docker {
-    pub async fn open(site: Site, options: crate::Options) -> Result<Self> {
+    pub async fn open(site: RepoScope, options: crate::Options) -> Result<Self> {
         let usual = Options { host: None, ..options.docker.clone() };
         Ok(Self::on(Engine::find(endpoint::chosen(&usual)?, false).await?, site, options))
     }
 
-    fn on(engine: Engine, site: Site, mut options: crate::Options) -> Self {
+    fn on(engine: Engine, site: RepoScope, mut options: crate::Options) -> Self {
         options.docker.engine = Some(engine.address.clone());
         options.docker.certificates = engine.certificates.clone().map(StoredPath);
         Self {

@@ -14,12 +14,12 @@ use super::engine::Engine;
 use super::remote::{FOLDER, HOLDER, standing};
 use super::{Docker, endpoint};
 use crate::host_view::HostView;
-use crate::remote::backend::{Backend, Handle, Standing};
+use crate::remote::backend::{Backend, Handle, SandboxState};
 use crate::remote::install::{finish, patiently};
 use crate::remote::tickets::site_label;
 use crate::storage::{Mount, User};
 use crate::wire::{POOL_FOLDER, POOL_VARIABLE};
-use crate::{Exec, Health, Options, Progress, Provider, Site, Spec};
+use crate::{Exec, Health, Options, Progress, Provider, RepoScope, Spec};
 
 const POOL_LABEL: &str = "git-pcc.pool";
 const AGENT_BIN: &str = "/opt/pcc-agent";
@@ -38,7 +38,7 @@ fn seat(sandbox: &Handle) -> (&str, &str) {
 
 impl Pool {
     /// On another machine only if the user has named one for it.
-    pub async fn open(site: Site, options: Options) -> Result<Self> {
+    pub async fn open(site: RepoScope, options: Options) -> Result<Self> {
         let engine =
             Engine::find(endpoint::chosen(&options.docker)?, options.docker.host.is_some()).await?;
         Ok(Self(Docker::on(engine, site, options)))
@@ -216,15 +216,15 @@ impl Backend for Pool {
         Err(Error::environment("the pool is full").hint("run `git pcc cleanup`"))
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<Standing> {
+    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
         let container = seat(sandbox).0;
         let Health::Healthy = self.0.health_of(container).await? else {
             return self.0.health_of(container).await.map(standing);
         };
         Ok(match self.seats(container).await?.into_iter().find(|(it, _)| it.run == sandbox.run) {
-            Some((_, false)) => Standing::Running,
-            Some((_, true)) => Standing::Stopped,
-            None => Standing::Gone,
+            Some((_, false)) => SandboxState::Running,
+            Some((_, true)) => SandboxState::Stopped,
+            None => SandboxState::Gone,
         })
     }
 

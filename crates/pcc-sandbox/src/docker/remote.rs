@@ -12,11 +12,11 @@ use super::container::{Aliases, volume};
 use super::engine::Engine;
 use super::usage::{OOM_COUNTERS, counts_an_oom_kill};
 use super::{Docker, endpoint};
-use crate::remote::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing};
+use crate::remote::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState};
 use crate::remote::install::finish;
 use crate::remote::tickets::site_label;
 use crate::storage::User;
-use crate::{Exec, Health, Metrics, Options, Progress, Provider, Site, Spec};
+use crate::{Exec, Health, Metrics, Options, Progress, Provider, RepoScope, Spec};
 
 /// A volume, which goes with the container.
 pub const FOLDER: &str = "/pcc";
@@ -26,18 +26,18 @@ pub const HOLDER: &str = "/pcc/holder";
 pub struct RemoteDocker(Docker);
 
 impl RemoteDocker {
-    pub async fn open(site: Site, options: Options) -> Result<Self> {
+    pub async fn open(site: RepoScope, options: Options) -> Result<Self> {
         let engine = Engine::find(endpoint::chosen(&options.docker)?, true).await?;
         Ok(Self(Docker::on(engine, site, options)))
     }
 }
 
-pub fn standing(health: Health) -> Standing {
+pub fn standing(health: Health) -> SandboxState {
     match health {
-        Health::Healthy => Standing::Running,
-        Health::Paused => Standing::Paused,
-        Health::Stopped => Standing::Stopped,
-        Health::Gone => Standing::Gone,
+        Health::Healthy => SandboxState::Running,
+        Health::Paused => SandboxState::Paused,
+        Health::Stopped => SandboxState::Stopped,
+        Health::Gone => SandboxState::Gone,
     }
 }
 
@@ -87,7 +87,7 @@ impl Backend for RemoteDocker {
         docker.start(&sandbox.name).await.map(|()| sandbox)
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<Standing> {
+    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
         self.0.health_of(&sandbox.name).await.map(standing)
     }
 

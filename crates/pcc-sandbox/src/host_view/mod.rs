@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::process::{search_path, variable};
 
 use crate::storage::{Mount, Source};
-use crate::{Options, Site};
+use crate::{Options, RepoScope};
 use selection::{Selection, expand};
 
 const SYSTEM: [&str; 3] = ["/usr", "/usr/local", "/home/linuxbrew/.linuxbrew"];
@@ -28,7 +28,7 @@ pub struct HostView {
 
 impl HostView {
     /// `agent_bin` goes first on PATH.
-    pub fn new(site: &Site, options: &Options, agent_bin: &Path) -> Self {
+    pub fn new(site: &RepoScope, options: &Options, agent_bin: &Path) -> Self {
         let home = std::env::home_dir().unwrap_or_else(|| "/nonexistent".into());
         let named = search_path();
         let path: Vec<PathBuf> = named

@@ -11,7 +11,7 @@ use super::{Launch, seccomp};
 use crate::agent_files::AgentFiles;
 use crate::host_view::HostView;
 use crate::storage::{self, AGENT_BIN, GUEST_PATH, Mount, Source, Storage, User};
-use crate::{GUEST, Layout, Options, Site, Spec};
+use crate::{GUEST, Layout, Options, RepoScope, Spec};
 
 pub const TITLE: &str = "bubblewrap";
 
@@ -72,7 +72,7 @@ fn remedy(setting: impl Fn(&str) -> String) -> &'static str {
     }
 }
 
-pub fn launch(site: &Site, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
+pub fn launch(site: &RepoScope, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
     let (layout, user, agent) =
         (layout(storage, spec), User::for_sandbox(), AgentFiles::of(options));
     storage.prepare(&layout, user, GUEST, agent)?;

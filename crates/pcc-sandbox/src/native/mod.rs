@@ -27,7 +27,7 @@ use tokio::net::UnixStream;
 
 use crate::address::Address;
 use crate::storage::Storage;
-use crate::{Channel, Exec, Health, Layout, Metrics, Options, Progress, Provider, Site, Spec};
+use crate::{Channel, Exec, Health, Layout, Metrics, Options, Progress, Provider, RepoScope, Spec};
 
 #[cfg(target_os = "linux")]
 use bubblewrap as system;
@@ -40,7 +40,7 @@ const ERRORS: &str = "native.log";
 const OUT_OF_MEMORY: &str = "native.oom";
 
 pub struct Native {
-    site: Site,
+    site: RepoScope,
     options: Options,
 }
 
@@ -48,7 +48,7 @@ pub struct Native {
 struct Launch(Process, Stdio);
 
 impl Native {
-    pub fn new(site: Site, options: Options) -> Self {
+    pub fn new(site: RepoScope, options: Options) -> Self {
         Self { site, options }
     }
 

@@ -15,7 +15,7 @@ use super::Launch;
 use crate::agent_files::AgentFiles;
 use crate::host_view::HostView;
 use crate::storage::{self, Source, Storage, User};
-use crate::{GUEST, Layout, Options, Site, Spec};
+use crate::{GUEST, Layout, Options, RepoScope, Spec};
 
 pub const TITLE: &str = "Seatbelt";
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -122,7 +122,7 @@ fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -
     profile
 }
 
-pub fn launch(site: &Site, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
+pub fn launch(site: &RepoScope, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
     let layout = layout(storage, spec);
     storage.prepare(&layout, User::for_sandbox(), GUEST, AgentFiles::of(options))?;
     let view = HostView::new(site, options, &storage.path("kit/bin"));
@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn paths_stay_out_of_the_rules_and_only_listed_ports_are_open() {
-        let site = Site { runs_dir: "/odd\")(allow default)".into(), ..Site::default() };
+        let site = RepoScope { runs_dir: "/odd\")(allow default)".into(), ..RepoScope::default() };
         let lifetime = std::time::Duration::ZERO;
         let spec = Spec {
             egress: Default::default(),

@@ -50,7 +50,7 @@ where
     }
 }
 
-pub enum Standing {
+pub enum SandboxState {
     /// With what it waits for, if that is worth saying.
     Starting(Option<String>),
     Running,
@@ -87,7 +87,7 @@ pub trait Backend: Send + Sync {
     /// Need not wait until it runs. Its processes must stop by themselves after `lease`, and its files must stay.
     async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle>;
 
-    async fn standing(&self, sandbox: &Handle) -> Result<Standing>;
+    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState>;
 
     /// Stdin need not pass on its end, and the command may outlive the result.
     async fn exec(&self, sandbox: &Handle, argv: &[String]) -> Result<Exec>;

@@ -15,10 +15,10 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use super::api::{Api, Reply, Vendor};
-use super::backend::{Backend, Handle, Standing, all_pages};
+use super::backend::{Backend, Handle, SandboxState, all_pages};
 use super::pipes::{self, Input, Outputs, cut};
 use super::tickets::site_label;
-use crate::{Exec, Options, Progress, Site, Spec, catalogue, wire};
+use crate::{Exec, Options, Progress, RepoScope, Spec, catalogue, wire};
 
 const PROTOCOL: u64 = 1;
 const LONGEST_LEASE: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -36,12 +36,12 @@ const VENDOR: Vendor = Vendor {
 
 pub struct Cloudflare {
     api: Api,
-    site: Site,
+    site: RepoScope,
     options: Options,
 }
 
 impl Cloudflare {
-    pub fn open(site: Site, options: Options) -> Result<Self> {
+    pub fn open(site: RepoScope, options: Options) -> Result<Self> {
         let url = options.remote.cloudflare_url.as_ref().ok_or_else(|| {
             Error::usage("no Cloudflare Worker is set")
                 .hint("deploy it as docs/cloudflare.md says, then run `git pcc config set --global cloudflare.url URL`")
@@ -136,13 +136,13 @@ impl Backend for Cloudflare {
         Ok(sandbox)
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<Standing> {
+    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
         let Reply { status, json, .. } = self.inspect(sandbox).await?;
         Ok(match json["state"].as_str() {
-            _ if status == 404 && json["code"] == "not_found" => Standing::Gone,
-            Some("running") => Standing::Running,
-            Some("saved") => Standing::Stopped,
-            Some("stopped") => Standing::Dead(Error::environment(format!(
+            _ if status == 404 && json["code"] == "not_found" => SandboxState::Gone,
+            Some("running") => SandboxState::Running,
+            Some("saved") => SandboxState::Stopped,
+            Some("stopped") => SandboxState::Dead(Error::environment(format!(
                 "the container has ended, and its files have vanished with it: {}",
                 excerpt(json["reason"].as_str().unwrap_or("Cloudflare gives no reason"), 300)
             ))),

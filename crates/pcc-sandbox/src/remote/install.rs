@@ -10,7 +10,7 @@ use pcc_core::{RunId, units};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::backend::{Handle, Standing};
+use super::backend::{Handle, SandboxState};
 use super::{Remote, pipes};
 use crate::agent_files::AgentFiles;
 use crate::channel::read_start;
@@ -39,19 +39,19 @@ impl Remote {
             (Instant::now(), self.backend.options().remote.start_timeout, None);
         loop {
             let waiting = match self.look_at(sandbox).await? {
-                Standing::Running => return Ok(()),
-                Standing::Starting(reason) => reason,
-                Standing::Paused | Standing::Stopped if let Some(lease) = lease => {
+                SandboxState::Running => return Ok(()),
+                SandboxState::Starting(reason) => reason,
+                SandboxState::Paused | SandboxState::Stopped if let Some(lease) = lease => {
                     self.backend.wake(sandbox, lease).await.map(|()| None)?
                 }
-                Standing::Paused | Standing::Stopped => {
+                SandboxState::Paused | SandboxState::Stopped => {
                     return Err(Error::environment(
                         "the sandbox stopped as soon as it had started",
                     )
                     .hint("run `git pcc doctor`"));
                 }
-                Standing::Dead(cause) => return Err(cause),
-                Standing::Gone => return Err(self.vanished()),
+                SandboxState::Dead(cause) => return Err(cause),
+                SandboxState::Gone => return Err(self.vanished()),
             };
             if began.elapsed() >= limit {
                 let reason = waiting.map(|it| format!(": {it}")).unwrap_or_default();

@@ -49,7 +49,7 @@ impl Remote {
     pub async fn job_runs(&self, run: &RunId) -> Result<bool> {
         let Some(sandbox) = self.find(run).await? else { return Ok(false) };
         Ok(match self.look_at(&sandbox).await? {
-            super::Standing::Running => self.ask_guest(&sandbox, &["job", "runs"]).await?.0 == 0,
+            super::SandboxState::Running => self.ask_guest(&sandbox, &["job", "runs"]).await?.0 == 0,
             _ => self.tickets.is_held(run),
         })
     }

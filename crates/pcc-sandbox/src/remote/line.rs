@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use pcc_core::RunId;
 use pcc_core::error::{Error, Result};
 
-use super::backend::{Handle, Standing};
+use super::backend::{Handle, SandboxState};
 use super::tether::{self, Line};
 use super::{LEASE, Remote};
 use crate::{Channel, Exec};
@@ -85,19 +85,19 @@ impl Line for ToSandbox {
             return Ok(true);
         }
         match remote.backend.standing(sandbox).await? {
-            Standing::Paused => {
+            SandboxState::Paused => {
                 self.tell(format!("{} had paused the sandbox; waking it", remote.name));
                 remote.backend.wake(sandbox, LEASE).await.map(|()| false)
             }
             // It is up and yet does not answer, so what runs there may have damaged the guest.
-            Standing::Running if self.failures.fetch_add(1, Relaxed) % 4 == 2 => {
+            SandboxState::Running if self.failures.fetch_add(1, Relaxed) % 4 == 2 => {
                 let _ = remote.install(sandbox).await;
                 Ok(false)
             }
-            Standing::Running | Standing::Starting(_) => Ok(false),
-            Standing::Stopped => Err(Error::usage("the sandbox has stopped")),
-            Standing::Dead(cause) => Err(Error { hint: cause.hint, ..Error::usage(cause.message) }),
-            Standing::Gone => Err(remote.vanished()),
+            SandboxState::Running | SandboxState::Starting(_) => Ok(false),
+            SandboxState::Stopped => Err(Error::usage("the sandbox has stopped")),
+            SandboxState::Dead(cause) => Err(Error { hint: cause.hint, ..Error::usage(cause.message) }),
+            SandboxState::Gone => Err(remote.vanished()),
         }
     }
 

@@ -31,17 +31,17 @@ use pcc_core::{RunId, digest, units};
 use secrecy::ExposeSecret;
 
 use crate::{
-    Channel, Exec, Health, Layout, Metrics, Progress, Provider, Site, Spec, catalogue, wire,
+    Channel, Exec, Health, Layout, Metrics, Progress, Provider, RepoScope, Spec, catalogue, wire,
 };
-use backend::{Backend, Handle, Standing};
-use tickets::Ticket;
+use backend::{Backend, Handle, SandboxState};
+use tickets::SandboxRecord;
 use upload::Upload;
 
 pub use api::safe_url;
 pub use egress::{Egress, HeldKey};
 pub use job::JobEnd;
 pub use pcc_core::sandbox_options::remote::Options;
-pub use tickets::Tickets;
+pub use tickets::SandboxRecords;
 
 /// A sandbox that can be paused is, this long after its supervisor was last heard from.
 pub const LEASE: Duration = Duration::from_secs(15 * 60);
@@ -49,18 +49,18 @@ pub const LEASE: Duration = Duration::from_secs(15 * 60);
 #[derive(Clone)]
 pub struct Remote {
     name: &'static str,
-    site: Site,
+    site: RepoScope,
     backend: Arc<dyn Backend>,
-    tickets: Tickets,
+    tickets: SandboxRecords,
     /// Why a channel was given up.
     trouble: Arc<Mutex<Option<Error>>>,
 }
 
 impl Remote {
-    pub(super) fn new(name: &'static str, site: Site, backend: impl Backend + 'static) -> Self {
+    pub(super) fn new(name: &'static str, site: RepoScope, backend: impl Backend + 'static) -> Self {
         Self {
             name,
-            tickets: Tickets::of(&site),
+            tickets: SandboxRecords::of(&site),
             site,
             backend: Arc::new(backend),
             trouble: Arc::default(),
@@ -83,10 +83,10 @@ impl Remote {
         self.find(run).await?.ok_or_else(|| self.vanished())
     }
 
-    async fn standing(&self, run: &RunId) -> Result<Standing> {
+    async fn standing(&self, run: &RunId) -> Result<SandboxState> {
         match self.find(run).await? {
             Some(sandbox) => self.look_at(&sandbox).await,
-            None => Ok(Standing::Gone),
+            None => Ok(SandboxState::Gone),
         }
     }
 
@@ -95,9 +95,9 @@ impl Remote {
     }
 
     /// Another account's key sees no sandbox, which must not pass for its having vanished.
-    async fn look_at(&self, sandbox: &Handle) -> Result<Standing> {
+    async fn look_at(&self, sandbox: &Handle) -> Result<SandboxState> {
         match self.backend.standing(sandbox).await? {
-            Standing::Gone if self.has_another_key(&sandbox.run) => Err(self.wrong_key()),
+            SandboxState::Gone if self.has_another_key(&sandbox.run) => Err(self.wrong_key()),
             standing => Ok(standing),
         }
     }
@@ -159,8 +159,8 @@ impl Remote {
     /// The reason, if the sandbox's files are out of reach for good.
     pub async fn loss(&self, run: &RunId) -> Option<Error> {
         match self.standing(run).await.ok()? {
-            Standing::Dead(cause) => Some(cause),
-            Standing::Gone => Some(self.vanished()),
+            SandboxState::Dead(cause) => Some(cause),
+            SandboxState::Gone => Some(self.vanished()),
             _ => None,
         }
     }
@@ -280,7 +280,7 @@ impl Provider for Remote {
 
     async fn create(&self, spec: &Spec) -> Result<()> {
         let (provider, options) = (self.name.to_owned(), self.options().clone());
-        let ticket = Ticket {
+        let ticket = SandboxRecord {
             run: spec.id.clone(),
             provider,
             options,
@@ -298,7 +298,7 @@ impl Provider for Remote {
                 return Err(error);
             }
         };
-        self.tickets.save(&Ticket { handle: Some(sandbox.clone()), ..ticket })?;
+        self.tickets.save(&SandboxRecord { handle: Some(sandbox.clone()), ..ticket })?;
         self.wait_until_running(&sandbox, None).await?;
         self.install(&sandbox).await?;
         self.check_confinement(&sandbox).await
@@ -332,10 +332,10 @@ impl Provider for Remote {
 
     async fn health(&self, run: &RunId) -> Result<Health> {
         Ok(match self.standing(run).await? {
-            Standing::Running | Standing::Starting(_) => Health::Healthy,
-            Standing::Paused => Health::Paused,
-            Standing::Stopped | Standing::Dead(_) => Health::Stopped,
-            Standing::Gone => Health::Gone,
+            SandboxState::Running | SandboxState::Starting(_) => Health::Healthy,
+            SandboxState::Paused => Health::Paused,
+            SandboxState::Stopped | SandboxState::Dead(_) => Health::Stopped,
+            SandboxState::Gone => Health::Gone,
         })
     }
 
@@ -373,7 +373,7 @@ impl Provider for Remote {
     async fn destroy(&self, run: &RunId) -> Result<()> {
         let destroy = async {
             let found = self.find(run).await?;
-            if self.has_another_key(run) && matches!(self.standing(run).await?, Standing::Gone) {
+            if self.has_another_key(run) && matches!(self.standing(run).await?, SandboxState::Gone) {
                 return Err(self.wrong_key());
             }
             match &found {

@@ -10,13 +10,13 @@ use pcc_core::{RunId, StoredPath};
 use serde::{Deserialize, Serialize};
 
 use super::backend::Handle;
-use crate::{Options, Site};
+use crate::{Options, RepoScope};
 
 /// How long after it was asked for a sandbox may still turn up.
 const DOUBT: jiff::SignedDuration = jiff::SignedDuration::from_mins(5);
 
 #[derive(Serialize, Deserialize)]
-pub struct Ticket {
+pub struct SandboxRecord {
     pub run: RunId,
     pub provider: String,
     pub options: Options,
@@ -26,7 +26,7 @@ pub struct Ticket {
     pub(super) account: Option<String>,
 }
 
-impl Ticket {
+impl SandboxRecord {
     /// What the user would have to look for.
     pub fn remains(&self) -> String {
         let name = self.handle.as_ref().map(|it| format!("{}, ", it.name)).unwrap_or_default();
@@ -48,10 +48,10 @@ struct Label {
 }
 
 #[derive(Clone)]
-pub struct Tickets(PathBuf);
+pub struct SandboxRecords(PathBuf);
 
-impl Tickets {
-    pub fn of(site: &Site) -> Self {
+impl SandboxRecords {
+    pub fn of(site: &RepoScope) -> Self {
         if site.records.exists() {
             let _ = site_label(site);
         }
@@ -62,7 +62,7 @@ impl Tickets {
         self.0.join(format!("{run}.{ending}"))
     }
 
-    pub fn all(&self) -> Vec<Ticket> {
+    pub fn all(&self) -> Vec<SandboxRecord> {
         let names = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|it| it.file_name());
         names
             .filter_map(|name| self.get(&RunId::parse(name.to_str()?.strip_suffix(".json")?).ok()?))
@@ -73,11 +73,11 @@ impl Tickets {
         self.path(run, "json").exists()
     }
 
-    pub(super) fn get(&self, run: &RunId) -> Option<Ticket> {
+    pub(super) fn get(&self, run: &RunId) -> Option<SandboxRecord> {
         serde_json::from_slice(&fs::read(self.path(run, "json")).ok()?).ok()
     }
 
-    pub(super) fn save(&self, ticket: &Ticket) -> Result<()> {
+    pub(super) fn save(&self, ticket: &SandboxRecord) -> Result<()> {
         create_private(&self.0)?;
         let json = serde_json::to_vec(ticket).context("cannot record the sandbox")?;
         files::replace(&self.path(&ticket.run, "json"), &json, 0o600)
@@ -114,7 +114,7 @@ fn read_label(records: &Path) -> Option<Label> {
 }
 
 /// A moved repository keeps its label and its sandboxes. A copy gets a new one, and leaves them to the original.
-pub fn site_label(site: &Site) -> Result<String> {
+pub fn site_label(site: &RepoScope) -> Result<String> {
     create_private(&site.records)?;
     let (path, here) =
         (site.records.join("site"), site.records.canonicalize().on_path("find", &site.records)?);
@@ -128,7 +128,7 @@ pub fn site_label(site: &Site) -> Result<String> {
         Some(label) if *label.place == *here => return Ok(label.text),
         Some(old) if !is_a_copy(&old) => old.text,
         old => {
-            let tickets = Tickets(here.clone());
+            let tickets = SandboxRecords(here.clone());
             tickets.all().iter().filter(|_| old.is_some()).for_each(|it| tickets.remove(&it.run));
             uuid::Uuid::new_v4().simple().to_string()
         }

@@ -13,13 +13,13 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::{blocking, on_its_own_thread, without_blocking};
 use pcc_core::{Oid, Outcome, SessionName, config, units};
 use pcc_repo::project::Project;
-use pcc_repo::state::live_agents::Presence;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::live_agents::LiveAgents;
+use pcc_repo::state::sessions::Sessions;
 use pcc_repo::state::{own_check, runs, work_state};
 use pcc_run::check::Checker;
 use pcc_run::prepare::prepare;
 use pcc_run::request::Placing;
-use pcc_run::{Feed, Request, Task};
+use pcc_run::{EventSink, Request, Task};
 use tokio::sync::{Semaphore, SetOnce};
 
 use crate::{compare, publish};
@@ -74,7 +74,7 @@ impl Batch {
         jobs: Vec<Job>,
         common: Request,
         rules: Rules,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<Self> {
         let (attempts, first) =
             (rules.attempts.unwrap_or(1), jobs.first().map(|job| job.task.clone()));
@@ -139,8 +139,8 @@ impl Batch {
     }
 
     /// Each attempt works on a thread of its own, so that its waits hold up no other. This one only schedules them.
-    pub async fn run(&self, watcher: &Watcher, feed: &Feed) -> Result<Report> {
-        self.common.crew.share()?;
+    pub async fn run(&self, watcher: &Watcher, feed: &EventSink) -> Result<Report> {
+        self.common.group.share()?;
         let tasks = join_all((0..self.tasks.len()).map(|at| self.task(at, watcher)));
         let rows = without_blocking(tasks).await;
         let mut report = Report::of(rows.concat(), false);
@@ -150,7 +150,7 @@ impl Batch {
         if let Some(options) = self.rules.pull_requests.as_ref().filter(|_| !names.is_empty()) {
             let published = tokio::select! {
                 biased;
-                reason = self.common.crew.until_stopped() => Err(Error::environment(reason)),
+                reason = self.common.group.until_stopped() => Err(Error::environment(reason)),
                 published = publish::publish(&self.project, &names, options, feed) => published,
             };
             report.published =
@@ -171,7 +171,7 @@ impl Batch {
         let best = self.best_of(&mut rows).await;
         rows.iter_mut().for_each(|row| row.is_chosen = Some(&row.name) == best.as_ref());
         if best.is_none() && self.rules.fail_fast {
-            self.common.crew.stop("another task failed");
+            self.common.group.stop("another task failed");
         }
         let _ = self.results[at].set(best);
         rows
@@ -224,7 +224,7 @@ impl Batch {
                 Progress::Failed => return Err(failed()),
                 Progress::Ready(start) => return Ok(start),
             }
-            let stopped = self.common.crew.until_stopped();
+            let stopped = self.common.group.until_stopped();
             if let Ok(reason) = tokio::time::timeout(Duration::from_millis(500), stopped).await {
                 return Err(Error::environment(reason));
             }
@@ -266,7 +266,7 @@ impl Batch {
         }
         // Before its slot goes to the next task.
         if row.state != State::Done && row.attempt_of.is_none() && self.rules.fail_fast {
-            self.common.crew.stop("another task failed");
+            self.common.group.stop("another task failed");
         }
         watcher(&label, Update::Ended(&row));
         row
@@ -298,9 +298,9 @@ enum Progress {
 
 /// How its last run ended counts only if the task has waited for that run.
 fn progress_of(project: &Project, name: &SessionName, has_waited: bool) -> Result<Progress> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let session = roster.find(project, Some(name.as_str()))?;
-    let presence = Presence::load(project);
+    let presence = LiveAgents::load(project);
     let is_running = presence.run(session).is_some_and(|run| run.state == runs::State::Running);
     let check = own_check::load(project, session)?;
     if is_running || work_state::is_being_checked(&check) {

@@ -7,7 +7,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::redact::Redactor;
 use pcc_git::short_name;
 use pcc_repo::project::Project;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 use pcc_run::Task;
 
 use super::{Job, Row, State};
@@ -47,7 +47,7 @@ fn attempt_names(name: &SessionName, attempts: u32) -> Result<Vec<SessionName>> 
 
 fn names(
     project: &Project,
-    roster: &Roster,
+    roster: &Sessions,
     jobs: &[Job],
     attempts: u32,
     secrets: &Redactor,
@@ -58,7 +58,7 @@ fn names(
         .into_iter()
         .map(|(name, _)| short_name(&name).trim_start_matches("pcc/").to_owned());
     let sessions = roster
-        .sessions
+        .all
         .iter()
         .flat_map(|it| [Some(&it.name), it.attempt_of()])
         .flatten()
@@ -104,7 +104,7 @@ pub fn plan(
     attempts: u32,
     secrets: &Redactor,
 ) -> Result<Vec<Planned>> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let names = names(project, &roster, &jobs, attempts, secrets)?;
     let find = |at: usize, wanted: &String| {
         // A task is meant even if it got a number because an earlier session has its name.

@@ -6,9 +6,9 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{Check, Entry, RunReport, SessionName, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
-use pcc_repo::state::sessions::{Roster, Session};
+use pcc_repo::state::sessions::{Sessions, Session};
 use pcc_run::check::{Checker, record_verdict};
-use pcc_run::{Feed, Request, Task, launch};
+use pcc_run::{EventSink, Request, Task, launch};
 
 use super::{Row, State};
 use crate::compare;
@@ -45,9 +45,9 @@ pub fn follow_up(first: &Request, last: &RunReport, news: &str) -> Request {
 }
 
 impl Worker<'_> {
-    async fn with_feed<T>(&self, work: impl AsyncFnOnce(&Feed) -> T) -> T {
+    async fn with_feed<T>(&self, work: impl AsyncFnOnce(&EventSink) -> T) -> T {
         let (watcher, label) = (self.watcher.clone(), self.label.clone());
-        let feed = Feed::new(move |entry| watcher(&label, Update::Event(entry)));
+        let feed = EventSink::new(move |entry| watcher(&label, Update::Event(entry)));
         let result = work(&feed).await;
         feed.finish();
         result
@@ -61,7 +61,7 @@ impl Worker<'_> {
     ) -> Result<RunReport> {
         let (mut request, mut pauses) = (first.clone(), 0..MAX_PAUSES);
         loop {
-            request.crew.clearance().await.map_err(Error::environment)?;
+            request.group.clearance().await.map_err(Error::environment)?;
             let (run, goes_on) = self
                 .with_feed(async |feed| {
                     let run = launch(self.project.clone(), request.clone(), feed, |_| ()).await?;
@@ -74,7 +74,7 @@ impl Worker<'_> {
                     let pause = pauses
                         .next()
                         .filter(|_| run.rate_limited && run.parked_on.is_none())
-                        .map(|earlier| request.crew.pause(earlier));
+                        .map(|earlier| request.group.pause(earlier));
                     pause.inspect(|wait| {
                         feed.warn(format!(
                             "the model API limits the rate; going on in {}",
@@ -115,7 +115,7 @@ impl Worker<'_> {
     }
 
     fn session(&self, row: &Row) -> Result<Session> {
-        Roster::load(self.project)?.find(self.project, Some(row.name.as_str())).cloned()
+        Sessions::load(self.project)?.find(self.project, Some(row.name.as_str())).cloned()
     }
 
     async fn run_until_it_passes(
@@ -156,7 +156,7 @@ impl Worker<'_> {
         checker: &Checker,
         run: &RunReport,
         row: &Row,
-        feed: &Feed,
+        feed: &EventSink,
     ) -> Result<Option<Check>> {
         if checker.commands.is_empty() {
             return Ok(None);

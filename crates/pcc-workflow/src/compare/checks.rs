@@ -6,7 +6,7 @@ use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_run::check::environment::check_list;
 use pcc_run::check::{Checker, record_verdict, with_template_of};
-use pcc_run::{Choices, Feed, Request, Task};
+use pcc_run::{RunOptions, EventSink, Request, Task};
 use pcc_store::TargetTestsVerdict;
 
 use super::Attempt;
@@ -17,8 +17,8 @@ pub async fn compare(
     project: &Project,
     names: &[String],
     given: &[String],
-    choices: Choices,
-    feed: &Feed,
+    choices: RunOptions,
+    feed: &EventSink,
 ) -> Result<Vec<Attempt>> {
     project.settings.check()?;
     let mut attempts = compare::compare(project, names)?;
@@ -35,11 +35,11 @@ pub async fn compare(
             adopt(project, attempt, given, &like)?;
         }
     }
-    like.crew.share()?;
+    like.group.share()?;
     let mut errors = Vec::new();
     for attempt in &mut attempts {
         if let Err(error) = judge(project, attempt, &shared, &like, feed).await {
-            if like.crew.stopped().await.is_some() {
+            if like.group.stopped().await.is_some() {
                 return Err(error);
             }
             attempt.check = None;
@@ -61,7 +61,7 @@ pub async fn compare(
 /// Makes the lines of `compare --check` part of the attempt's own check, so that `land` ranks as `compare` did.
 fn adopt(project: &Project, attempt: &mut Attempt, lines: &[String], like: &Request) -> Result<()> {
     let commands = Checker::new(project, lines, like)?.lines();
-    let choices = with_template_of(project, &attempt.runs, &like.choices);
+    let choices = with_template_of(project, &attempt.runs, &like.options);
     let list = check_list(commands, &choices, &project.settings);
     own_check::update(project, &attempt.session, |own| {
         own.from_compare = Some(list);
@@ -79,14 +79,14 @@ async fn judge(
     attempt: &mut Attempt,
     shared: &[String],
     like: &Request,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<()> {
     let own = Checker::of_own(project, &attempt.own_check, like)?;
     let all = own.clone().with_shared(project, shared, &attempt.runs, like)?;
     let (own, rest) = all.commands.split_at(own.commands.len());
     let [own, rest] = [own, rest].map(|commands| Checker { commands: commands.to_vec() });
     // Flags change the sandbox, and the recorded verdict says nothing of that one.
-    let has_flags = like.choices != Choices::default();
+    let has_flags = like.options != RunOptions::default();
     if (attempt.check.is_none() || has_flags) && !own.commands.is_empty() {
         feed.note(format!("checking {}", attempt.name));
         attempt.check = own.run(project, &attempt.commit, feed).await?.pop();
@@ -107,7 +107,7 @@ pub async fn check_with_target_tests(
     project: &Project,
     attempt: &mut Attempt,
     checker: &Checker,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<()> {
     let commands = checker.lines();
     let is_known =

@@ -9,8 +9,8 @@ use pcc_repo::coordination::forecast;
 use pcc_repo::integration::changed_tests;
 use pcc_repo::project::Project;
 use pcc_repo::state::own_work::OwnWork;
-use pcc_repo::state::sessions::{Roster, Session};
-use pcc_repo::state::tracked_branch::{self, Line};
+use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::tracked_branch::{self, TrackedBranch};
 use pcc_repo::state::{own_check, runs, work_state};
 use pcc_store::OwnCheck;
 use serde::Serialize;
@@ -73,7 +73,7 @@ impl Attempt {
 
 /// One name stands for all attempts at its task. Several names are those sessions.
 pub fn compare(project: &Project, names: &[String]) -> Result<Vec<Attempt>> {
-    let (roster, mut sessions) = (Roster::load(project)?, Vec::new());
+    let (roster, mut sessions) = (Sessions::load(project)?, Vec::new());
     for name in names {
         sessions.extend(roster.find_or_attempts(project, name)?);
     }
@@ -114,7 +114,7 @@ pub fn measure(project: &Project, sessions: &[&Session]) -> Result<Vec<Attempt>>
         let tip = tracked_branch::tip(&branches, session).ok_or_else(empty)?;
         let runs = runs::of_session(project, session)?;
         let own = own_check::load(project, session)?;
-        let line = Line::of(project, &branches, session);
+        let line = TrackedBranch::of(project, &branches, session);
         // One whose own work cannot be told ranks as having none, and `land` gives the cause at its turn.
         let work = OwnWork::for_its_target(project, &branches, &line, tip).unwrap_or(None);
         let base = work.map(|work| work.base);

@@ -9,9 +9,9 @@ use pcc_repo::coordination::{background, forecast};
 use pcc_repo::integration::rebase;
 use pcc_repo::notifications;
 use pcc_repo::session::remove;
-use pcc_repo::state::live_agents::Presence;
-use pcc_repo::state::merges::scan::Survey;
-use pcc_repo::state::sessions::{Roster, Session};
+use pcc_repo::state::live_agents::LiveAgents;
+use pcc_repo::state::merges::scan::MergeScan;
+use pcc_repo::state::sessions::{Sessions, Session};
 use pcc_repo::state::{own_check, runs, work_state};
 use pcc_store::{OwnCheck, Store};
 
@@ -21,7 +21,7 @@ use super::{Item, Outcome, Queue};
 const TOLD_OUTPUT: usize = 1200;
 
 /// A session that an agent in a sandbox is to mend.
-pub struct Errand {
+pub struct FixRequest {
     pub at: usize,
     pub prompt: String,
     /// Oldest first.
@@ -71,9 +71,9 @@ fn instruction(item: &Item, rebase_with: &str) -> String {
 
 impl Queue<'_> {
     /// A session that has a living agent of its own gets a message. The rest are returned.
-    pub fn send_back(&mut self) -> Result<Vec<Errand>> {
+    pub fn send_back(&mut self) -> Result<Vec<FixRequest>> {
         let (project, roster, presence) =
-            (self.project, Roster::load(self.project)?, Presence::load(self.project));
+            (self.project, Sessions::load(self.project)?, LiveAgents::load(self.project));
         let mut errands = Vec::new();
         for at in 0..self.report.sessions.len() {
             let item = &self.report.sessions[at];
@@ -103,7 +103,7 @@ impl Queue<'_> {
                         item.target.as_deref().unwrap_or_default()
                     ),
                 ) + output;
-                errands.push(Errand {
+                errands.push(FixRequest {
                     at,
                     prompt,
                     runs: runs::of_session(project, session)?,
@@ -127,7 +127,7 @@ impl Queue<'_> {
         {
             return Ok(Vec::new());
         }
-        let roster = Roster::load(self.project)?;
+        let roster = Sessions::load(self.project)?;
         let mut unchecked = Vec::new();
         for session in names.iter().filter_map(|name| roster.named(name)) {
             if own_check::load(self.project, session)?.commands().is_empty() {
@@ -174,7 +174,7 @@ impl Queue<'_> {
     }
 
     pub(super) fn archive_other_attempts(&mut self) -> Result<()> {
-        for session in &Roster::load(self.project)?.sessions {
+        for session in &Sessions::load(self.project)?.all {
             let Some(winner) = self.winner_over(session).cloned() else { continue };
             let item = self.report.sessions.iter_mut().find(|it| it.name == session.name);
             item.filter(|it| it.outcome != Outcome::Superseded)
@@ -210,11 +210,11 @@ impl Queue<'_> {
             return Ok(());
         }
         let (project, roster, presence) =
-            (self.project, Roster::load(self.project)?, Presence::load(self.project));
-        let survey = Survey::take(project, &roster.sessions, None)?;
+            (self.project, Sessions::load(self.project)?, LiveAgents::load(self.project));
+        let survey = MergeScan::take(project, &roster.all, None)?;
         let has_moved =
             |target: &String| self.landed.iter().any(|it| it.moves.branch == short_name(target));
-        let behind = roster.sessions.iter().zip(&survey.standings).filter(|(it, standing)| {
+        let behind = roster.all.iter().zip(&survey.ahead_behind).filter(|(it, standing)| {
             let is_idle =
                 it.is_ours() && !presence.is_mid_turn(it) && self.winner_over(it).is_none();
             let is_new_here = self.report.rebased.iter().all(|done| done.name != it.name)
@@ -238,12 +238,12 @@ impl Queue<'_> {
         }
         let home = project.repo.home_checkout();
         let at_home = roster
-            .sessions
+            .all
             .iter()
             .find(|it| Some(&it.checkout.path) == home.as_ref())
             .and_then(|it| it.checkout.branch.as_ref());
         let mut moves = self.fast_forwards.iter().chain(self.landed.iter().map(|it| &it.moves));
         let first = moves.find(|it| Some(&it.branch) == at_home);
-        first.map_or(Ok(()), |it| project.repo.announce_merge(&it.from))
+        first.map_or(Ok(()), |it| project.repo.run_post_merge_hook(&it.from))
     }
 }

@@ -4,16 +4,16 @@ use std::slice;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, RunReport};
-use pcc_git::{Branches, Link, short_name};
+use pcc_git::{Branches, CommitInfo, short_name};
 use pcc_repo::integration::submodules::{self, SubmoduleMove};
 use pcc_repo::integration::{secrets, sensitive_paths};
-use pcc_repo::oplog::Move;
+use pcc_repo::oplog::BranchMove;
 use pcc_repo::state::merges::replay::How;
-use pcc_repo::state::merges::scan::Survey;
+use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{OwnWork, Query, provenance};
 use pcc_repo::state::runs;
-use pcc_repo::state::sessions::{Roster, Session};
-use pcc_repo::state::tracked_branch::Line;
+use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::tracked_branch::TrackedBranch;
 
 use super::combine::{Combination, Combined};
 use super::{Item, Outcome, Queue};
@@ -24,7 +24,7 @@ pub struct Candidate {
     /// The commit with the files from which its own work starts.
     pub(super) base: Oid,
     pub(super) how: How,
-    pub moves: Move,
+    pub moves: BranchMove,
     /// Oldest first.
     pub runs: Vec<RunReport>,
     pub(super) submodules: Vec<SubmoduleMove>,
@@ -36,23 +36,23 @@ impl Queue<'_> {
     /// `None` after noting in the item why there is none.
     pub(super) fn make(&mut self, item: &mut Item) -> Result<Option<Candidate>> {
         let project = self.project;
-        let roster = Roster::load(project)?;
+        let roster = Sessions::load(project)?;
         let session = roster.find(project, Some(item.name.as_str()))?;
         if let Some(winner) = self.winner_over(session) {
             Self::supersede(item, winner);
             return Ok(None);
         }
         self.check_at_rest(session)?;
-        let mut survey = Survey::take(project, slice::from_ref(session), None)?;
-        let branch = self.target(&roster, &survey.branches, &survey.lines[0])?;
+        let mut survey = MergeScan::take(project, slice::from_ref(session), None)?;
+        let branch = self.target(&roster, &survey.branches, &survey.tracked[0])?;
         item.target = Some(branch.clone());
         if self.fetch(&survey.branches, &branch)? {
-            survey = Survey::take(project, slice::from_ref(session), None)?;
+            survey = MergeScan::take(project, slice::from_ref(session), None)?;
         }
-        let tip = survey.lines[0].tip.as_ref().ok_or_else(|| {
+        let tip = survey.tracked[0].tip.as_ref().ok_or_else(|| {
             Error::environment("it has no commit").hint("commit its work with `git commit`")
         })?;
-        if self.request.onto.is_none() && survey.standings[0].is_merged() {
+        if self.request.onto.is_none() && survey.ahead_behind[0].is_merged() {
             // It may have been merged on the remote alone.
             self.follow_upstream(&survey.branches, &branch)?;
             item.end(Outcome::NothingToLand, None);
@@ -92,7 +92,7 @@ impl Queue<'_> {
         }
         submodules::require_a_place(&submodules)?;
         let warnings = self.warnings(session, &survey.branches, &work, &branch);
-        let moves = Move { branch, from: onto, to: commit };
+        let moves = BranchMove { branch, from: onto, to: commit };
         super::check_checkout(project, &moves)?;
         let session = session.clone();
         let tip = tip.clone();
@@ -109,7 +109,7 @@ impl Queue<'_> {
     }
 
     /// A local branch, without `refs/heads/`.
-    fn target(&self, roster: &Roster, branches: &Branches, line: &Line) -> Result<String> {
+    fn target(&self, roster: &Sessions, branches: &Branches, line: &TrackedBranch) -> Result<String> {
         let branch = match (&self.request.onto, &line.target) {
             (Some(onto), _) => onto.clone(),
             (None, None) => {
@@ -134,7 +134,7 @@ impl Queue<'_> {
             return Ok(branch);
         }
         let is_on_it = |it: &&Session| it.checkout.branch.as_ref() == Some(&branch);
-        let Some(parent) = roster.sessions.iter().find(is_on_it) else { return Ok(branch) };
+        let Some(parent) = roster.all.iter().find(is_on_it) else { return Ok(branch) };
         // In a dry run, nothing has taken it off its parent.
         let landed = self.landed.iter().find(|it| it.session.name == parent.name);
         landed.map(|it| it.moves.branch.clone()).ok_or_else(|| {
@@ -147,11 +147,11 @@ impl Queue<'_> {
     fn own_work(
         &self,
         session: &Session,
-        survey: &Survey,
+        survey: &MergeScan,
         tip: &Oid,
         onto: &Oid,
         branch: &str,
-    ) -> Result<(OwnWork, Vec<Link>)> {
+    ) -> Result<(OwnWork, Vec<CommitInfo>)> {
         let repo = &self.project.repo;
         let full_name = format!("refs/heads/{branch}");
         let earlier =

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use pcc_core::error::Result;
 use pcc_core::{Oid, RunReport, units};
-use pcc_git::{Link, Repo};
+use pcc_git::{CommitInfo, Repo};
 use pcc_repo::integration::commit_messages::{self, Hooks};
 use pcc_repo::integration::rebase::replayer::{self, Picked, Replayer};
 use pcc_repo::project::Project;
@@ -22,7 +22,7 @@ pub struct Combination<'a> {
     pub session: &'a Session,
     pub work: &'a OwnWork,
     /// The commits of the own work, oldest first.
-    pub commits: &'a [Link],
+    pub commits: &'a [CommitInfo],
     /// The target, without `refs/heads/`.
     pub branch: &'a str,
     pub first_run: Option<&'a RunReport>,

@@ -5,11 +5,11 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, RunReport, config, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 use pcc_run::check::{CheckStep, Checker, own_choices};
-use pcc_run::{Choices, Feed, Request, Task};
+use pcc_run::{RunOptions, EventSink, Request, Task};
 
-use super::{Candidate, Errand, Outcome, Queue, Report};
+use super::{Candidate, FixRequest, Outcome, Queue, Report};
 use crate::batch::{Watcher, Worker, follow_up};
 use crate::compare::checks::check_with_target_tests;
 use crate::{compare, land};
@@ -36,25 +36,25 @@ struct Driver<'a> {
     known: Vec<(Oid, CheckStep, bool)>,
     /// The first error that kept a check from reaching a verdict.
     first_error: Option<Error>,
-    feed: &'a Feed,
+    feed: &'a EventSink,
 }
 
 pub async fn land(
     project: &Project,
     request: &land::Request,
     options: &Options,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<Report> {
     project.settings.check()?;
     let shared_commands = own_check::shared_commands(project, &options.check);
     // An empty command is refused before anything is done.
     Checker::new(project, &shared_commands, &options.common)?;
     if !request.dry_run && !request.skips_checks {
-        options.common.crew.private(&options.common.choices.grants, &project.settings)?;
+        options.common.group.private(&options.common.options.grants, &project.settings)?;
         check_attempts_tests(project, request, &shared_commands, &options.common, feed).await?;
     }
     let queue = Queue::open(project, request, &|text| feed.note(text))?;
-    options.common.crew.share()?;
+    options.common.group.share()?;
     let mut driver = Driver {
         project,
         options,
@@ -67,7 +67,7 @@ pub async fn land(
     };
     driver.pass(|_| true).await;
     let mut failure = None;
-    if options.fix && !request.dry_run && options.common.crew.stopped().await.is_none() {
+    if options.fix && !request.dry_run && options.common.group.stopped().await.is_none() {
         failure = driver.fix().await.err();
     }
     // If no check could run at all, the cause lies in the environment rather than in any session.
@@ -77,7 +77,7 @@ pub async fn land(
     }
     let mut report = driver.queue.close();
     match failure {
-        Some(error) if has_changed_nothing && options.common.crew.stopped().await.is_none() => {
+        Some(error) if has_changed_nothing && options.common.group.stopped().await.is_none() => {
             return Err(error);
         }
         failure => report.warnings.extend(failure.map(|error| error.sentence())),
@@ -91,11 +91,11 @@ async fn check_attempts_tests(
     request: &land::Request,
     shared_commands: &[String],
     like: &Request,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<()> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let mut sessions = Vec::new();
-    for session in &roster.sessions {
+    for session in &roster.all {
         let Some(task) = session.attempt_of() else { continue };
         let is_chosen = request.all || request.names.iter().any(|name| name == task.as_str());
         if is_chosen && session.checkout.head.is_some() {
@@ -105,7 +105,7 @@ async fn check_attempts_tests(
     if sessions.len() < 2 {
         return Ok(());
     }
-    like.crew.share()?;
+    like.group.share()?;
     for mut attempt in compare::measure(project, &sessions)? {
         let checked = async {
             let checker = Checker::of_own(project, &attempt.own_check, like)?;
@@ -113,7 +113,7 @@ async fn check_attempts_tests(
             check_with_target_tests(project, &mut attempt, &checker, feed).await
         };
         if let Err(error) = checked.await {
-            if like.crew.stopped().await.is_some() {
+            if like.group.stopped().await.is_some() {
                 break;
             }
             feed.warn(format!("{} could not be checked: {}", attempt.name, error.sentence()));
@@ -126,7 +126,7 @@ impl Driver<'_> {
     /// Gives each session that is due its turn, until the landing is interrupted.
     async fn pass(&mut self, is_due: impl Fn(&land::Item) -> bool) {
         for at in 0..self.queue.report.sessions.len() {
-            if self.options.common.crew.stopped().await.is_some() {
+            if self.options.common.group.stopped().await.is_some() {
                 break;
             }
             if is_due(&self.queue.report.sessions[at])
@@ -246,7 +246,7 @@ impl Driver<'_> {
             self.queue.send_back()?,
             self.project.settings.value(None, config::MAX_CONCURRENT, units::parse_count)?,
         );
-        let mend = async |errand: &Errand| (errand.at, self.mend(errand).await);
+        let mend = async |errand: &FixRequest| (errand.at, self.mend(errand).await);
         let ended: Vec<_> = futures_util::stream::iter(&errands)
             .map(mend)
             .buffered(at_once as usize)
@@ -280,16 +280,16 @@ impl Driver<'_> {
         Ok(())
     }
 
-    async fn mend(&self, Errand { at, prompt, runs, own_check }: &Errand) -> Result<RunReport> {
+    async fn mend(&self, FixRequest { at, prompt, runs, own_check }: &FixRequest) -> Result<RunReport> {
         let (name, common) = (self.queue.report.sessions[*at].name.clone(), &self.options.common);
         let earlier = runs.iter().rfind(|run| run.agent.is_some());
         // The agent gets the hosts and secrets of its task again, without which it could not run the check.
         let choices = match &own_check.from_task {
-            Some(list) => own_choices(list, &common.choices)?,
-            None => common.choices.clone(),
+            Some(list) => own_choices(list, &common.options)?,
+            None => common.options.clone(),
         };
         let last_template = runs.iter().rev().find_map(|run| run.template.clone());
-        let choices = Choices {
+        let choices = RunOptions {
             agent: earlier.and_then(|run| run.agent.clone()),
             template: choices.template.clone().or(last_template),
             ..choices
@@ -302,7 +302,7 @@ impl Driver<'_> {
         let request = Request {
             task: task(prompt.clone()),
             name: Some(name.clone()),
-            choices,
+            options: choices,
             ..common.clone()
         };
         let request = match earlier {

@@ -11,7 +11,7 @@ mod report;
 mod stops;
 mod upstream;
 
-pub use afterwards::Errand;
+pub use afterwards::FixRequest;
 pub use candidate::Candidate;
 pub use pcc_repo::transaction::target::{advance, check_checkout, try_turn};
 pub use report::{Item, Method, Outcome, Report, Request, Synced};
@@ -21,10 +21,10 @@ use std::collections::HashSet;
 use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, config, units};
 use pcc_repo::coordination::merges;
-use pcc_repo::oplog::{self, Kind, Move, Record};
+use pcc_repo::oplog::{self, Kind, BranchMove, Record};
 use pcc_repo::project::Project;
-use pcc_repo::state::sessions::{Roster, Session};
-use pcc_repo::transaction::intent::{Intent, Logging};
+use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::transaction::intent::{Intent, PendingLogEntry};
 use pcc_repo::transaction::target;
 use pcc_store::{LandingRecord, Store, usage};
 
@@ -37,7 +37,7 @@ pub struct Queue<'a> {
     /// The targets whose upstream has been fetched, and has not been seen to move since.
     fetched: HashSet<String>,
     /// How targets were brought up to their upstreams, oldest first.
-    fast_forwards: Vec<Move>,
+    fast_forwards: Vec<BranchMove>,
     pub report: Report,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Queue<'a> {
             return Err(Error::usage("the message is empty").hint("give -m the commit's message"));
         }
         let turn = (!request.dry_run).then(|| target::wait_for_turn(project, note)).transpose()?;
-        merges::reconcile(project, &Roster::load(project)?)?;
+        merges::reconcile(project, &Sessions::load(project)?)?;
         let chosen = order::choose(project, request)?;
         let report = Report {
             dry_run: request.dry_run,
@@ -117,7 +117,7 @@ impl<'a> Queue<'a> {
                     self.project
                         .count(usage::Event::ConflictsResolved { count: item.resolved.len() });
                     // Ends its claims, tells the other sessions, and takes those that are stacked on it off it.
-                    let noticed = Roster::load(self.project)
+                    let noticed = Sessions::load(self.project)
                         .and_then(|roster| merges::reconcile(self.project, &roster));
                     self.report.warnings.extend(
                         noticed.err().map(|error| {
@@ -174,7 +174,7 @@ impl<'a> Queue<'a> {
         let turn = project.turn()?;
         let number =
             self.report.operation.map_or_else(|| oplog::next_number(project, &turn), Ok)?;
-        let logging = Logging::of(&[oplog::reference(number, &session.name, true)], moves);
+        let logging = PendingLogEntry::of(&[oplog::reference(number, &session.name, true)], moves);
         let underway = Intent::Logging(logging).note(project)?;
         let entry =
             Record { moved: Some(moves.clone()), ..record }.save(project, number, &[], &turn)?;
@@ -197,7 +197,7 @@ impl<'a> Queue<'a> {
     }
 
     /// With `--push` the remote decides first, so that a refused push leaves nothing to take back.
-    fn push_and_advance(&mut self, moves: &Move, name: &SessionName) -> Result<bool> {
+    fn push_and_advance(&mut self, moves: &BranchMove, name: &SessionName) -> Result<bool> {
         if self.request.push {
             check_checkout(self.project, moves)?;
             let has_moved =

@@ -7,9 +7,9 @@ use pcc_core::error::{Error, Result};
 use pcc_repo::coordination::forecast;
 use pcc_repo::project::Project;
 use pcc_repo::state::agent_sessions;
-use pcc_repo::state::live_agents::Presence;
-use pcc_repo::state::merges::scan::Survey;
-use pcc_repo::state::sessions::{Roster, Session};
+use pcc_repo::state::live_agents::LiveAgents;
+use pcc_repo::state::merges::scan::MergeScan;
+use pcc_repo::state::sessions::{Sessions, Session};
 
 use super::Request;
 use crate::compare;
@@ -21,13 +21,13 @@ pub struct Chosen {
 }
 
 pub fn choose(project: &Project, request: &Request) -> Result<Chosen> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let mut chosen: Vec<&Session> = Vec::new();
     let mut left_out = Vec::new();
     if request.all {
         let (survey, presence) =
-            (Survey::take(project, &roster.sessions, None)?, Presence::load(project));
-        let lines = roster.sessions.iter().zip(survey.lines.iter().zip(&survey.standings));
+            (MergeScan::take(project, &roster.all, None)?, LiveAgents::load(project));
+        let lines = roster.all.iter().zip(survey.tracked.iter().zip(&survey.ahead_behind));
         let waiting = lines.filter(|(it, (line, standing))| {
             let has_work =
                 standing.unmerged > 0 && !line.is_where_it_began() || presence.run(it).is_some();

@@ -2,8 +2,8 @@
 
 use pcc_core::RunReport;
 use pcc_core::error::{Error, Result};
-use pcc_repo::state::live_agents::Presence;
-use pcc_repo::state::sessions::{Roster, Session};
+use pcc_repo::state::live_agents::LiveAgents;
+use pcc_repo::state::sessions::{Sessions, Session};
 use pcc_repo::state::work_state::{self, WorkState};
 use pcc_repo::state::{own_check, runs};
 
@@ -12,7 +12,7 @@ use super::Queue;
 impl Queue<'_> {
     pub(super) fn check_at_rest(&self, session: &Session) -> Result<()> {
         session.require_folder(self.project)?;
-        let (presence, name) = (Presence::load(self.project), &session.name);
+        let (presence, name) = (LiveAgents::load(self.project), &session.name);
         let (cause, hint) =
             match (presence.run(session).map(|run| run.state), session.checkout.operation()) {
                 (Some(runs::State::Running), _) => (
@@ -82,7 +82,7 @@ impl Queue<'_> {
         if self.request.all || self.request.names.is_empty() {
             return Ok(!self.request.all);
         }
-        let roster = Roster::load(self.project)?;
+        let roster = Sessions::load(self.project)?;
         let mut named = self.request.names.iter().filter_map(|it| roster.lookup(self.project, it));
         Ok(named.any(|it| it.name == session.name))
     }

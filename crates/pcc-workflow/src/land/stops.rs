@@ -5,7 +5,7 @@ use pcc_core::Check;
 use pcc_core::error::Result;
 use pcc_repo::coordination::forecast::{self, Break};
 use pcc_repo::integration::changed_tests;
-use pcc_repo::state::sessions::Roster;
+use pcc_repo::state::sessions::Sessions;
 use pcc_repo::state::{own_check, work_state};
 
 use super::{Candidate, Item, Outcome, Queue};
@@ -72,7 +72,7 @@ impl Queue<'_> {
 
     fn is_outranked_for_its_tests(&self, candidate: &Candidate) -> Result<bool> {
         let Some(task) = candidate.session.attempt_of() else { return Ok(false) };
-        let roster = Roster::load(self.project)?;
+        let roster = Sessions::load(self.project)?;
         let attempts = compare::measure(self.project, &roster.attempts_of(task.as_str()))?;
         let own = attempts.iter().find(|it| it.name == candidate.session.name);
         Ok(own.is_some_and(|it| it.is_outranked_for_its_tests(&attempts)))

@@ -4,7 +4,7 @@
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 use pcc_git::{Branches, Push, short_name};
-use pcc_repo::oplog::Move;
+use pcc_repo::oplog::BranchMove;
 use pcc_repo::transaction::target;
 use pcc_repo::transaction::target::advance;
 
@@ -105,7 +105,7 @@ impl Queue<'_> {
             }
             if self.project.repo.is_ancestor(&tip, upstream_tip)? {
                 self.fast_forward(
-                    Move { branch: branch.to_owned(), from: tip, to: upstream_tip.clone() },
+                    BranchMove { branch: branch.to_owned(), from: tip, to: upstream_tip.clone() },
                     upstream,
                 )?;
                 tip = upstream_tip.clone();
@@ -132,7 +132,7 @@ impl Queue<'_> {
         Ok(tip)
     }
 
-    fn fast_forward(&mut self, wanted: Move, upstream: &str) -> Result<()> {
+    fn fast_forward(&mut self, wanted: BranchMove, upstream: &str) -> Result<()> {
         let branch = &wanted.branch;
         let reason = format!("git-pcc: fast-forward to {upstream}");
         let moved = match &self.turn {

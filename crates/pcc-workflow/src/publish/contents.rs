@@ -5,7 +5,7 @@ use std::slice;
 use pcc_core::error::{Error, Result};
 use pcc_core::terminal::excerpt;
 use pcc_core::{Oid, units};
-use pcc_git::{Link, short_name};
+use pcc_git::{CommitInfo, short_name};
 use pcc_repo::integration::rebase;
 use pcc_repo::project::Project;
 use pcc_repo::state::own_work::{OwnWork, Query, provenance};
@@ -13,7 +13,7 @@ use pcc_repo::state::sessions::Session;
 
 pub struct Contents {
     /// The session's own commits, oldest first.
-    pub commits: Vec<Link>,
+    pub commits: Vec<CommitInfo>,
     /// A commit with the files from which those start.
     pub own_base: Oid,
     pub borrowed: Option<Borrowed>,
@@ -102,15 +102,15 @@ pub fn of(
 }
 
 /// How many of the borrowed commits, from the oldest, the pushed branch has already.
-fn count_published(query: Query, borrowed: &[Link], pushed: Option<&Oid>) -> usize {
+fn count_published(query: Query, borrowed: &[CommitInfo], pushed: Option<&Oid>) -> usize {
     let Some(tip) = pushed else { return 0 };
-    let is_there = |it: &&Link| query.project.repo.is_ancestor(&it.id, tip).unwrap_or(false);
+    let is_there = |it: &&CommitInfo| query.project.repo.is_ancestor(&it.id, tip).unwrap_or(false);
     borrowed.iter().take_while(is_there).count()
 }
 
 /// How many of the borrowed commits come before any session's landing. Those are the user's own, and are
 /// often their preparation for this session.
-fn count_before_landings(query: Query, borrowed: &[Link]) -> usize {
+fn count_before_landings(query: Query, borrowed: &[CommitInfo]) -> usize {
     let position = |id: &Oid| borrowed.iter().position(|it| it.id == *id);
     let landings = query.records.iter().map(|it| &it.landed);
     let among_them = landings.filter(|it| position(&it.commit).is_some());

@@ -14,10 +14,10 @@ use pcc_repo::coordination::merges;
 use pcc_repo::github::address::Address;
 use pcc_repo::github::token;
 use pcc_repo::project::Project;
-use pcc_repo::state::pull_requests::{self, Record, Seen, State};
-use pcc_repo::state::sessions::{Roster, Session};
+use pcc_repo::state::pull_requests::{self, Record, PullRequestStatus, State};
+use pcc_repo::state::sessions::{Sessions, Session};
 use pcc_repo::state::work_state::{self, WorkState};
-use pcc_run::Feed;
+use pcc_run::EventSink;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
@@ -43,7 +43,7 @@ pub struct Options {
 #[derive(Serialize)]
 pub struct Published {
     #[serde(flatten)]
-    pub seen: Seen,
+    pub seen: PullRequestStatus,
     pub created: bool,
 }
 
@@ -102,7 +102,7 @@ pub(crate) async fn check_access(project: &Project) -> Result<()> {
 
 /// The named sessions, or else the current one. One that is stacked on another comes after it.
 fn sessions_named(project: &Project, names: &[String]) -> Result<Vec<Session>> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let mut sessions = Vec::new();
     for name in names {
         sessions.push(roster.find(project, Some(name))?.clone());
@@ -120,7 +120,7 @@ pub async fn publish(
     project: &Project,
     names: &[String],
     options: &Options,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<Report> {
     let names = names.to_vec();
     let sessions = on_host(project, move |project| sessions_named(project, &names)).await?;
@@ -200,7 +200,7 @@ async fn publish_one(
     session: &Session,
     options: &Options,
     together: Option<&RunId>,
-    feed: &Feed,
+    feed: &EventSink,
 ) -> Result<(Record, bool)> {
     let plan = plan(project, session, options).await?;
     // Before the push, so that a bad token leaves the remote as it is.
@@ -244,7 +244,7 @@ async fn publish_one(
     })
     .await?;
     let record = Record {
-        seen: Seen {
+        seen: PullRequestStatus {
             name: session.name.clone(),
             branch: plan.branch,
             number: pull.number,
@@ -284,7 +284,7 @@ async fn link(project: &Project, github: &GitHub<'_>, group: &RunId) -> Result<(
 }
 
 /// Asks about each that was last seen open, and returns those too. One that is merged counts as a merge.
-pub async fn refresh(project: &Project, feed: &Feed) -> Result<Report> {
+pub async fn refresh(project: &Project, feed: &EventSink) -> Result<Report> {
     let note = |text| feed.note(text);
     let mut report = Report::default();
     let stored = on_host(project, pull_requests::stored).await?;
@@ -306,7 +306,7 @@ pub async fn refresh(project: &Project, feed: &Feed) -> Result<Report> {
         }
     }
     if report.pull_requests.iter().any(|it| !it.seen.state.is_open()) {
-        on_host(project, |project| merges::reconcile(project, &Roster::load(project)?).map(drop))
+        on_host(project, |project| merges::reconcile(project, &Sessions::load(project)?).map(drop))
             .await?;
     }
     Ok(report)

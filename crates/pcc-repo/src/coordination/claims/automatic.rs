@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use pcc_core::StoredPath;
 use pcc_core::claim::{Mode, Target};
 use pcc_core::error::Result;
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 use pcc_merge::outline;
 use pcc_store::{ClaimRecord, Edit, StateDir, Store};
 
@@ -19,7 +19,7 @@ const LIFETIME: SignedDuration = SignedDuration::from_hours(2);
 const MAX_SYMBOLS: usize = 20;
 const MAX_BYTES: usize = 1 << 20;
 
-pub fn note(place: &Place, path: &Path, before: Option<&[u8]>, after: &[u8]) -> Result<()> {
+pub fn note(place: &WorktreePaths, path: &Path, before: Option<&[u8]>, after: &[u8]) -> Result<()> {
     let (before, after) = if after.len().max(before.map_or(0, <[u8]>::len)) > MAX_BYTES {
         (Some(&[][..]), &b"\0"[..])
     } else {

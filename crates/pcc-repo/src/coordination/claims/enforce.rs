@@ -9,7 +9,7 @@ use pcc_core::claim::Target;
 use pcc_core::error::Result;
 use pcc_core::process::both;
 use pcc_core::{Clash, Oid};
-use pcc_git::{Change, Place};
+use pcc_git::{Change, WorktreePaths};
 use pcc_merge::outline::{self, Comparison};
 use pcc_store::{ClaimRecord, StateDir, Store};
 
@@ -17,7 +17,7 @@ use super::holders::Holders;
 use super::{automatic, of_others};
 use crate::coordination::merges;
 use crate::project::Project;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 type Found = Vec<(Target, ClaimRecord)>;
 
@@ -57,7 +57,7 @@ fn hits(
 /// A merge that nothing has noticed yet ends claims too.
 fn explained(
     project: &Project,
-    roster: &Roster,
+    roster: &Sessions,
     store: &Store,
     found: &Found,
 ) -> Result<Vec<Clash>> {
@@ -73,7 +73,7 @@ fn explained(
 }
 
 pub fn of_edit(
-    place: &Place,
+    place: &WorktreePaths,
     path: &Path,
     texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
 ) -> Result<Vec<Clash>> {
@@ -86,17 +86,17 @@ pub fn of_edit(
         return Ok(Vec::new());
     }
     let project = Project::at(&place.git_dir)?;
-    explained(&project, &Roster::load(&project)?, &store, &found)
+    explained(&project, &Sessions::load(&project)?, &store, &found)
 }
 
 /// For what is staged in the checkout around the current folder, in the index that git has named.
-pub fn of_commit(place: &Place) -> Result<Vec<Clash>> {
+pub fn of_commit(place: &WorktreePaths) -> Result<Vec<Clash>> {
     let state = StateDir::of(&place.common_dir);
     if !Store::exists(&state) {
         return Ok(Vec::new());
     }
     // Git lists the changes while the database opens. Nothing waits for that if nothing is claimed.
-    let (listing, store) = (std::thread::spawn(Place::staged), Store::open(&state)?);
+    let (listing, store) = (std::thread::spawn(WorktreePaths::staged), Store::open(&state)?);
     if !store.has_claims_of_others(&place.id())? {
         return Ok(Vec::new());
     }
@@ -108,8 +108,8 @@ pub fn of_commit(place: &Place) -> Result<Vec<Clash>> {
     if changes.is_empty() {
         return Ok(Vec::new());
     }
-    let project = Project::as_it_is(&place.root)?;
-    let roster = Roster::load(&project)?;
+    let project = Project::open_without_recovery(&place.root)?;
+    let roster = Sessions::load(&project)?;
     let session = roster.find(&project, None)?;
     let incoming = project.repo.incoming(&session.checkout);
     let mut clashes = of_changes(&project, &roster, session, &changes, incoming.as_ref())?;
@@ -124,7 +124,7 @@ pub fn of_commit(place: &Place) -> Result<Vec<Clash>> {
 /// A change that only takes over what the holder or `incoming` has, as a merge does, is none of this session's.
 pub fn of_changes(
     project: &Project,
-    roster: &Roster,
+    roster: &Sessions,
     session: &Session,
     changes: &[Change],
     incoming: Option<&Oid>,

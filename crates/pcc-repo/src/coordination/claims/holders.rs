@@ -13,10 +13,10 @@ use pcc_store::ClaimRecord;
 use crate::notifications;
 use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
+use crate::state::live_agents::LiveAgents;
 use crate::state::own_work::OwnWork;
-use crate::state::sessions::{Roster, Session};
-use crate::state::tracked_branch::Line;
+use crate::state::sessions::{Sessions, Session};
+use crate::state::tracked_branch::TrackedBranch;
 
 const MAX_REASON: usize = 200;
 /// Finding out what a holder has changed takes several git commands.
@@ -24,13 +24,13 @@ const MAX_EXPLAINED: usize = 10;
 
 pub struct Holders<'a> {
     project: &'a Project,
-    roster: &'a Roster,
-    presence: Presence,
+    roster: &'a Sessions,
+    presence: LiveAgents,
 }
 
 impl<'a> Holders<'a> {
-    pub fn load(project: &'a Project, roster: &'a Roster) -> Self {
-        Self { project, roster, presence: Presence::load(project) }
+    pub fn load(project: &'a Project, roster: &'a Sessions) -> Self {
+        Self { project, roster, presence: LiveAgents::load(project) }
     }
 
     /// `None` if its worktree has been removed, whatever has that id now.
@@ -98,7 +98,7 @@ impl<'a> Holders<'a> {
         let Some(head) = checkpoint.or(holder.checkout.head.as_ref()) else {
             return Ok(None);
         };
-        let line = Line::of(self.project, &branches, holder);
+        let line = TrackedBranch::of(self.project, &branches, holder);
         let work = OwnWork::for_its_target(&so_far.project, &branches, &line, head)?;
         let fork = work.map_or(head.clone(), |it| it.base);
         let mut names = Vec::new();

@@ -6,12 +6,12 @@ use std::path::Path;
 use pcc_core::error::Error;
 use pcc_core::invariants::fields;
 use pcc_core::is_safe_relative_path;
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 
 use super::target::{Unknown, parse_in};
 
 thread_local! {
-    static CHECKOUT: (tempfile::TempDir, Place) = {
+    static CHECKOUT: (tempfile::TempDir, WorktreePaths) = {
         let dir = tempfile::tempdir().unwrap();
         for file in [".git/HEAD", "src/db.rs", "app/[id]/page", "a\\b/c"] {
             let file = dir.path().join(file);
@@ -19,16 +19,16 @@ thread_local! {
             fs::write(file, "impl Store { fn open() {} }").unwrap();
         }
         std::os::unix::fs::symlink("src/db.rs", dir.path().join("link")).unwrap();
-        let place = Place::around(dir.path()).unwrap();
+        let place = WorktreePaths::around(dir.path()).unwrap();
         (dir, place)
     };
 }
 
 pub fn target(input: &[u8]) {
     let parse = |text: &str| {
-        CHECKOUT.with(|(_, Place { root, common_dir, .. })| {
+        CHECKOUT.with(|(_, WorktreePaths { root, common_dir, .. })| {
             let locate = |path: &Path| {
-                let found = Place::locate(common_dir, &root.join(path));
+                let found = WorktreePaths::locate(common_dir, &root.join(path));
                 found.map(|(_, inside)| inside).ok_or(Error::usage("it is outside"))
             };
             parse_in(root, root, locate, text, Unknown::Accepted)

@@ -18,8 +18,8 @@ use serde::Serialize;
 use super::merges;
 use crate::notifications;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
-use crate::state::sessions::{Roster, Session};
+use crate::state::live_agents::LiveAgents;
+use crate::state::sessions::{Sessions, Session};
 use holders::Holders;
 use target::Unknown;
 
@@ -95,7 +95,7 @@ fn of_others(
 }
 
 /// Edits begin claims and merges end them, and neither waits for us.
-fn catch_up(project: &Project, roster: &Roster) -> Result<()> {
+fn catch_up(project: &Project, roster: &Sessions) -> Result<()> {
     automatic::catch_up(&project.state, None)
         .and_then(|()| merges::reconcile(project, roster))
         .map(drop)
@@ -109,7 +109,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     } else if request.reason.as_ref().is_some_and(|it| it.chars().count() > MAX_REASON) {
         return Err(Error::usage("the reason is longer than 1,000 characters").hint("shorten it"));
     }
-    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
     let session = roster.find(project, None)?;
     // The host's copy of a file lacks what a sandbox has just written.
     let unknown =
@@ -126,7 +126,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
         }
         let rivals = of_others(&store, worktree, &targets)?;
         // Read under the lock, since a rival may have begun a moment ago.
-        let roster = if rivals.is_empty() { None } else { Some(Roster::load(project)?) };
+        let roster = if rivals.is_empty() { None } else { Some(Sessions::load(project)?) };
         let exclusive = || rivals.iter().map(|(_, it)| it).filter(|it| it.mode == Mode::Exclusive);
         let holders = roster.as_ref().map(|roster| Holders::load(project, roster));
         if exclusive().any(|it| {
@@ -172,7 +172,7 @@ pub fn release(
     ids: &[i64],
     force: bool,
 ) -> Result<Released> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let (own, session) = (roster.find(project, None)?, roster.find(project, name)?);
     let targets = parse_all(project, own, targets, Unknown::Accepted)?;
     catch_up(project, &roster)?;
@@ -219,7 +219,7 @@ pub fn release(
 
 /// Of all sessions or of one, and with targets, only those on them.
 pub fn list(project: &Project, name: Option<&str>, targets: &[String]) -> Result<Vec<Claim>> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let only = name.map(|name| roster.find(project, Some(name))).transpose()?;
     let targets = if targets.is_empty() {
         Vec::new()
@@ -241,7 +241,7 @@ pub fn list(project: &Project, name: Option<&str>, targets: &[String]) -> Result
 
 /// What other sessions hold of these targets.
 pub fn check(project: &Project, targets: &[String]) -> Result<Checked> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let session = roster.find(project, None)?;
     let targets = parse_all(project, session, targets, Unknown::Accepted)?;
     catch_up(project, &roster)?;

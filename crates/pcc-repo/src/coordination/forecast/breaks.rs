@@ -14,7 +14,7 @@ use pcc_merge::syntax::Language;
 use pcc_store::StateDir;
 use serde::Serialize;
 
-use super::work::{Changes, Party};
+use super::work::{Changes, MergeSide};
 use crate::project::Project;
 
 /// Of one party's changed files.
@@ -108,14 +108,14 @@ impl<'a> Reader<'a> {
         Self { changes, files: files.collect() }
     }
 
-    fn files_of(&self, party: &Party) -> Vec<(&'a Path, &Read)> {
+    fn files_of(&self, party: &MergeSide) -> Vec<(&'a Path, &Read)> {
         self.changes[&party.span]
             .iter()
             .filter_map(|it| Some((&*it.path, self.files.get(&version(it))?)))
             .collect()
     }
 
-    pub fn breaks(&self, [one, other]: &[Party; 2]) -> Vec<Break> {
+    pub fn breaks(&self, [one, other]: &[MergeSide; 2]) -> Vec<Break> {
         [
             self.calls_that_break(one, other),
             self.calls_that_break(other, one),
@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         .concat()
     }
 
-    fn calls_that_break(&self, changer: &Party, caller: &Party) -> Vec<Break> {
+    fn calls_that_break(&self, changer: &MergeSide, caller: &MergeSide) -> Vec<Break> {
         let (changed, calling, mut found) =
             (self.files_of(changer), self.files_of(caller), Vec::new());
         for (path, file) in &changed {
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
     }
 
     /// In one file, any name. In two, a function or a type at the top.
-    fn same_names(&self, one: &Party, other: &Party) -> Vec<Break> {
+    fn same_names(&self, one: &MergeSide, other: &MergeSide) -> Vec<Break> {
         let mut theirs: HashMap<&str, Vec<(&Path, &Read, &Added)>> = HashMap::new();
         for (path, file) in self.files_of(other) {
             file.delta
@@ -213,12 +213,12 @@ pub fn breaks_in_merge(
         return Ok(Vec::new());
     }
     let repo = &project.repo;
-    let parties = sides.map(|(name, commit)| Party {
+    let parties = sides.map(|(name, commit)| MergeSide {
         name: name.to_owned(),
         span: (base.clone(), commit.clone()),
     });
     let mut changes = Changes::new();
-    for Party { span, .. } in &parties {
+    for MergeSide { span, .. } in &parties {
         changes.insert(span.clone(), repo.changes(&span.0, &span.1)?);
     }
     // Where both sides added one definition to a file, the merge may have kept only one copy.

@@ -20,13 +20,13 @@ use serde::Serialize;
 use crate::merging::resolution::{self, Left, Side, Verdict};
 use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
-use crate::state::merges::scan::Survey;
-use crate::state::sessions::{Roster, Session};
-use work::{Changes, Party};
+use crate::state::live_agents::LiveAgents;
+use crate::state::merges::scan::MergeScan;
+use crate::state::sessions::{Sessions, Session};
+use work::{Changes, MergeSide};
 
 pub use breaks::{Break, breaks_in_merge};
-pub use matrix::Meeting;
+pub use matrix::PairStatus;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Conflict {
@@ -68,23 +68,23 @@ pub fn of_one(
     target: Option<&str>,
     look: Look,
 ) -> Result<Report> {
-    against(project, &[Roster::load(project)?.find(project, name)?.name.to_string()], target, look)
+    against(project, &[Sessions::load(project)?.find(project, name)?.name.to_string()], target, look)
 }
 
 fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) -> Result<Report> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let wanted = names
         .iter()
         .map(|name| Ok(&roster.find(project, Some(name))?.name))
         .collect::<Result<Vec<_>>>()?;
     let is_wanted = |session: &Session| wanted.is_empty() || wanted.contains(&&session.name);
-    let survey = Survey::take(project, &roster.sessions, None)?;
-    let so_far = WorkSoFar::load(project, &Presence::load(project), &roster.sessions)?;
+    let survey = MergeScan::take(project, &roster.all, None)?;
+    let so_far = WorkSoFar::load(project, &LiveAgents::load(project), &roster.all)?;
     let scratch = so_far.project.repo.scratch()?;
     let mut report = Report::default();
     let unrecorded = survey.record(project, &roster).err();
     let works =
-        work::gather(project, &roster.sessions, &survey, &so_far, &scratch, &mut report.warnings)?;
+        work::gather(project, &roster.all, &survey, &so_far, &scratch, &mut report.warnings)?;
     let mut pairs = match only {
         Some(target) => {
             work::pairs_with(project, &scratch.repo, &roster, &works, is_wanted, target)?
@@ -93,16 +93,16 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
     };
     // Only one attempt at a task will land.
     let tasks: HashMap<&str, _> = roster
-        .sessions
+        .all
         .iter()
         .filter_map(|it| Some((it.name.as_str(), it.attempt_of()?)))
         .collect();
-    let task_of = |it: &Party| tasks.get(&*it.name);
+    let task_of = |it: &MergeSide| tasks.get(&*it.name);
     pairs.retain(|[one, other]| {
         only.is_some() || task_of(one).is_none_or(|task| Some(task) != task_of(other))
     });
     let changes = work::changes(&scratch.repo, &pairs)?;
-    let doubtful: Vec<&[Party; 2]> =
+    let doubtful: Vec<&[MergeSide; 2]> =
         pairs.iter().filter(|pair| work::may_conflict(pair, &changes)).collect();
     let (merged, reader) = both(
         || merge_all(project, &scratch.repo, &doubtful, &mut report),
@@ -145,7 +145,7 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
                 }))
     };
     let untold = unrecorded.or_else(|| {
-        notify::tell(project, roster.sessions.iter().filter(is_concerned), &report).err()
+        notify::tell(project, roster.all.iter().filter(is_concerned), &report).err()
     });
     report
         .warnings
@@ -156,7 +156,7 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
 fn merge_all(
     project: &Project,
     repo: &Repo,
-    pairs: &[&[Party; 2]],
+    pairs: &[&[MergeSide; 2]],
     report: &mut Report,
 ) -> Result<Vec<TreeMerge>> {
     let commits = Vec::from_iter(pairs.iter().map(|[one, other]| (&one.span.1, &other.span.1)));
@@ -230,13 +230,13 @@ fn merge_all(
 fn faults(
     project: &Project,
     repo: &Repo,
-    pairs: &[&[Party; 2]],
+    pairs: &[&[MergeSide; 2]],
     merges: &[TreeMerge],
     changes: &Changes,
 ) -> Result<Vec<Conflict>> {
     let mut files = Vec::new();
     for (pair, merge) in pairs.iter().zip(merges) {
-        let sides = pair.each_ref().map(|Party { span, .. }| Side {
+        let sides = pair.each_ref().map(|MergeSide { span, .. }| Side {
             base: &span.0,
             tip: &span.1,
             changes: &changes[span],

@@ -6,9 +6,9 @@ use pcc_core::SessionName;
 
 use super::Report;
 use super::work::Work;
-use crate::state::merges::scan::Survey;
+use crate::state::merges::scan::MergeScan;
 
-fn is_stacked_on(survey: &Survey, upper: &Work, lower: &Work) -> bool {
+fn is_stacked_on(survey: &MergeScan, upper: &Work, lower: &Work) -> bool {
     let has_commits = || {
         let target = lower.target.as_ref();
         target.is_some_and(|(_, goal, _)| survey.graph.only_in(&lower.tip, &[goal]) > 0)
@@ -21,7 +21,7 @@ fn is_stacked_on(survey: &Survey, upper: &Work, lower: &Work) -> bool {
 }
 
 /// First those that land cleanly and stand in the way of the fewest, but none before one that it is stacked on.
-pub fn to_land_in(survey: &Survey, works: &[Work], report: &Report) -> Vec<SessionName> {
+pub fn to_land_in(survey: &MergeScan, works: &[Work], report: &Report) -> Vec<SessionName> {
     let mut rivals: HashMap<&str, HashSet<&str>> = HashMap::new();
     for [one, other] in report.clashes() {
         rivals.entry(one).or_default().insert(other);

@@ -10,9 +10,9 @@ use pcc_git::{Change, Repo, Scratch, short_name};
 
 use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
-use crate::state::merges::scan::Survey;
+use crate::state::merges::scan::MergeScan;
 use crate::state::own_work::OwnWork;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 /// A session that has something to merge.
 pub struct Work<'a> {
@@ -38,7 +38,7 @@ impl Work<'_> {
 
 /// One of the two in a merge.
 #[derive(Clone)]
-pub struct Party {
+pub struct MergeSide {
     pub name: String,
     /// The commit since which its changes are its own, and its last one.
     pub span: (Oid, Oid),
@@ -49,14 +49,14 @@ pub type Changes = BTreeMap<(Oid, Oid), Vec<Change>>;
 pub fn gather<'a>(
     project: &Project,
     sessions: &'a [Session],
-    survey: &Survey,
+    survey: &MergeScan,
     so_far: &WorkSoFar,
     scratch: &Scratch,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Work<'a>>> {
     let look = |at: &usize| -> Result<_> {
         let (session, line, standing) =
-            (&sessions[*at], &survey.lines[*at], &survey.standings[*at]);
+            (&sessions[*at], &survey.tracked[*at], &survey.ahead_behind[*at]);
         let (repo, checkout) = (session.repo(project), &session.checkout);
         let Some(tip) = line.tip.clone() else { return Ok(None) };
         let checkpoint = so_far.checkpoint(session).cloned();
@@ -65,7 +65,7 @@ pub fn gather<'a>(
             && !checkout.is_unfilled()
             && checkout.operation().is_none()
             && checkpoint.is_none();
-        let progress = has_files.then(|| repo.progress(checkout, scratch)).transpose()?.flatten();
+        let progress = has_files.then(|| repo.wip_commit(checkout, scratch)).transpose()?.flatten();
         if standing.unmerged == 0 && progress.is_none() && checkpoint.is_none() {
             return Ok(None);
         }
@@ -129,7 +129,7 @@ pub fn gather<'a>(
     }
     let mut commits = scratch
         .repo
-        .commit_progress(&Vec::from_iter(found.iter().filter_map(|(_, it)| it.as_ref())))?
+        .write_wip_commits(&Vec::from_iter(found.iter().filter_map(|(_, it)| it.as_ref())))?
         .into_iter();
     Ok(found
         .into_iter()
@@ -148,24 +148,24 @@ impl Work<'_> {
         base: &Oid,
         name: &str,
         other: &Oid,
-    ) -> Result<[Party; 2]> {
+    ) -> Result<[MergeSide; 2]> {
         let party = |name: &str, commit| {
-            Ok(Party {
+            Ok(MergeSide {
                 name: name.to_owned(),
-                span: (base.clone(), scratch.stand_in(commit, base)?),
+                span: (base.clone(), scratch.commit_on_base(commit, base)?),
             })
         };
         Ok([party(self.session.name.as_str(), &self.commit)?, party(name, other)?])
     }
 
     /// If the branch holds more than its own work, that work alone on top of its target, unless the two conflict.
-    fn as_it_would_land(&self, scratch: &Repo) -> Result<Option<Party>> {
+    fn as_it_would_land(&self, scratch: &Repo) -> Result<Option<MergeSide>> {
         let Some((base, (_, goal, _))) = self.own_base.as_ref().zip(self.target.as_ref()) else {
             return Ok(None);
         };
         let Some(tree) = scratch.merge_on(base, goal, &self.commit)? else { return Ok(None) };
-        let span = (goal.clone(), scratch.stand_in(&tree, goal)?);
-        Ok(Some(Party { name: self.session.name.to_string(), span }))
+        let span = (goal.clone(), scratch.commit_on_base(&tree, goal)?);
+        Ok(Some(MergeSide { name: self.session.name.to_string(), span }))
     }
 }
 
@@ -173,15 +173,15 @@ impl Work<'_> {
 pub fn pairs(
     repo: &Repo,
     scratch: &Repo,
-    survey: &Survey,
+    survey: &MergeScan,
     works: &[Work],
     is_wanted: impl Fn(&Session) -> bool,
-) -> Result<Vec<[Party; 2]>> {
+) -> Result<Vec<[MergeSide; 2]>> {
     let moved = works.iter().map(|it| it.as_it_would_land(scratch)).collect::<Result<Vec<_>>>()?;
     let party = |at: usize, since: Option<&Oid>| {
         let work = &works[at];
         let since = since.or(work.target.as_ref().map(|(.., fork)| fork)).unwrap_or(&work.tip);
-        Party { name: work.session.name.to_string(), span: (since.clone(), work.commit.clone()) }
+        MergeSide { name: work.session.name.to_string(), span: (since.clone(), work.commit.clone()) }
     };
     let mut pairs = Vec::new();
     for (at, work) in works.iter().enumerate() {
@@ -192,7 +192,7 @@ pub fn pairs(
                 Some(base) => work.on_own_base(scratch, base, name, goal)?,
                 None => [
                     party(at, Some(fork)),
-                    Party { name: name.clone(), span: (fork.clone(), goal.clone()) },
+                    MergeSide { name: name.clone(), span: (fork.clone(), goal.clone()) },
                 ],
             });
         }
@@ -231,13 +231,13 @@ pub fn pairs(
 pub fn pairs_with(
     project: &Project,
     scratch: &Repo,
-    roster: &Roster,
+    roster: &Sessions,
     works: &[Work],
     is_wanted: impl Fn(&Session) -> bool,
     name: &str,
-) -> Result<Vec<[Party; 2]>> {
+) -> Result<Vec<[MergeSide; 2]>> {
     let session = roster
-        .sessions
+        .all
         .iter()
         .find(|it| it.name.as_str() == name || it.checkout.branch.as_deref() == Some(name));
     let work = session.and_then(|session| works.iter().find(|it| it.session.name == session.name));
@@ -256,17 +256,17 @@ pub fn pairs_with(
             continue;
         }
         pairs.extend(project.repo.merge_base(&own.tip, &tip)?.map(|fork| {
-            let other = Party {
+            let other = MergeSide {
                 name: name.to_owned(),
                 span: (fork.clone(), work.map_or(&tip, |it| &it.commit).clone()),
             };
-            [Party { name: own.session.name.to_string(), span: (fork, own.commit.clone()) }, other]
+            [MergeSide { name: own.session.name.to_string(), span: (fork, own.commit.clone()) }, other]
         }));
     }
     Ok(pairs)
 }
 
-pub fn changes(repo: &Repo, pairs: &[[Party; 2]]) -> Result<Changes> {
+pub fn changes(repo: &Repo, pairs: &[[MergeSide; 2]]) -> Result<Changes> {
     let spans: BTreeSet<&(Oid, Oid)> = pairs.iter().flatten().map(|it| &it.span).collect();
     let changes =
         repo.changes_of_all(&Vec::from_iter(spans.iter().map(|(from, to)| (from, to))))?;
@@ -275,7 +275,7 @@ pub fn changes(repo: &Repo, pairs: &[[Party; 2]]) -> Result<Changes> {
 
 /// False only where git cannot find a conflict: both began at one commit, and changed different files. A
 /// deletion may be half of a folder's renaming, which concerns files that the other adds.
-pub fn may_conflict([one, other]: &[Party; 2], changes: &Changes) -> bool {
+pub fn may_conflict([one, other]: &[MergeSide; 2], changes: &Changes) -> bool {
     let [ones, others] = [one, other].map(|it| &changes[&it.span]);
     let lies_in = |all: &[Change], outer: &[Change]| {
         let outer: HashSet<&Path> = outer.iter().map(|it| &*it.path).collect();

@@ -7,26 +7,26 @@ use pcc_agent::event::Event;
 use pcc_core::StoredPath;
 use pcc_core::error::Result;
 use pcc_core::process::{ProcessId, variable};
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 use pcc_store::{Agent, StateDir, UserDir, origin};
 
 use crate::coordination::background::{self, Urgency};
 use crate::coordination::claims::{self, enforce};
 use crate::oplog::{self, Kind};
 use crate::project::Project;
-use crate::state::live_agents::Presence;
+use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
-use crate::state::sessions::Roster;
+use crate::state::sessions::Sessions;
 
 const MAX_CLASHES: usize = 10;
 
 /// Returns the checkout that the agent is in, unless the event meant nothing.
-pub fn agent_event(event: &Event) -> Option<Place> {
+pub fn agent_event(event: &Event) -> Option<WorktreePaths> {
     let conversation = event.conversation()?;
-    let here = Place::around(event.cwd.as_deref().unwrap_or(Path::new(".")));
+    let here = WorktreePaths::around(event.cwd.as_deref().unwrap_or(Path::new(".")));
     // An agent that steps into a submodule or a clone is still at work in its project.
     let place =
-        match (here, variable("CLAUDE_PROJECT_DIR").and_then(|dir| Place::around(dir.as_ref()))) {
+        match (here, variable("CLAUDE_PROJECT_DIR").and_then(|dir| WorktreePaths::around(dir.as_ref()))) {
             (Some(here), Some(project)) if here.common_dir == project.common_dir => here,
             (here, project) => project.or(here)?,
         };
@@ -67,21 +67,21 @@ pub fn agent_event(event: &Event) -> Option<Place> {
 
 /// Saves what the user has done since the last turn, which the agent may be about to overwrite.
 pub fn turn_begins(dir: &Path) -> Result<()> {
-    let project = Project::as_it_is(dir)?;
-    let roster = Roster::load(&project)?;
+    let project = Project::open_without_recovery(dir)?;
+    let roster = Sessions::load(&project)?;
     oplog::take_snapshot(&project, Kind::BeforeTurn, roster.find(&project, None)?).map(drop)
 }
 
 /// The slow part of the end of a turn, which a process of its own does.
 pub fn turn_ended(dir: &Path) -> Result<()> {
-    let project = Project::as_it_is(dir)?;
-    let roster = Roster::load(&project)?;
+    let project = Project::open_without_recovery(dir)?;
+    let roster = Sessions::load(&project)?;
     let session = roster.find(&project, None)?;
     if oplog::take_snapshot(&project, Kind::Turn, session)?.is_some() {
         background::wake_and_forget(project.repo.common_dir(), Urgency::Now);
     }
     // Claude Code deletes old transcripts, and the tally outlives them.
-    Presence::load(&project).cost(&project, session);
+    LiveAgents::load(&project).cost(&project, session);
     claims::automatic::catch_up(&project.state, None)
 }
 
@@ -93,7 +93,7 @@ pub struct Verdict {
     pub ends_a_merge: bool,
 }
 
-pub fn git_event(place: &Place, hook: &str) -> Verdict {
+pub fn git_event(place: &WorktreePaths, hook: &str) -> Verdict {
     origin::note_use(&place.git_dir);
     if hook != "pre-commit" {
         let ends_a_merge = hook == "post-merge" || origin::was_merging(&place.git_dir);
@@ -112,8 +112,8 @@ pub fn git_event(place: &Place, hook: &str) -> Verdict {
     Verdict { lines: said.chain(sandbox_at_work(place)).collect(), refuses, ends_a_merge: false }
 }
 
-fn sandbox_at_work(place: &Place) -> Option<String> {
-    let name = origin::Origin::load(&place.git_dir).filter(|origin| origin.sandboxed)?.name;
+fn sandbox_at_work(place: &WorktreePaths) -> Option<String> {
+    let name = origin::SessionMeta::load(&place.git_dir).filter(|origin| origin.sandboxed)?.name;
     let is_its = |run: &runs::Found| run.state == runs::State::Running && run.report.name == name;
     runs::unfinished(&StateDir::of(&place.common_dir)).iter().any(is_its).then(|| {
         format!("a sandbox is at work on {name}; after this commit, its work goes on a side branch")

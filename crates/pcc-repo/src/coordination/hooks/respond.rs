@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pcc_agent::event::Event;
 use pcc_agent::tool::Stage;
 use pcc_core::Clash;
-use pcc_git::Place;
+use pcc_git::WorktreePaths;
 
 use crate::coordination::background::{self, Urgency};
 use crate::coordination::claims::{automatic, enforce, sentence};
@@ -28,7 +28,7 @@ fn sentences(clashes: &[Clash]) -> Vec<String> {
 }
 
 /// What the hook prints, if anything. A failure here never stops the agent.
-pub fn answer(place: &Place, event: &Event, files: &[Subject]) -> Option<String> {
+pub fn answer(place: &WorktreePaths, event: &Event, files: &[Subject]) -> Option<String> {
     let mut lines = Vec::new();
     for Subject { path, text } in files {
         if event.stage() == Some(Stage::Before) {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, SessionName};
-use pcc_git::{Branches, Past, short_name};
+use pcc_git::{Branches, ReflogSummary, short_name};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,8 @@ use crate::project::Project;
 use crate::state::ahead_behind::Landing;
 use crate::state::merges::replay::{self, How};
 use crate::state::merges::scan;
-pub use crate::state::merges::scan::Survey;
-use crate::state::sessions::Roster;
+pub use crate::state::merges::scan::MergeScan;
+use crate::state::sessions::Sessions;
 
 /// Of one session.
 const MAX_SUBSCRIPTIONS: usize = 1000;
@@ -69,8 +69,8 @@ impl Merge {
 }
 
 /// Returns the merges that nothing had noticed before.
-pub fn reconcile(project: &Project, roster: &Roster) -> Result<Vec<Event>> {
-    Survey::take(project, &roster.sessions, None)?.record(project, roster)
+pub fn reconcile(project: &Project, roster: &Sessions) -> Result<Vec<Event>> {
+    MergeScan::take(project, &roster.all, None)?.record(project, roster)
 }
 
 /// Oldest first.
@@ -81,7 +81,7 @@ pub(crate) fn stored(project: &Project) -> Result<Vec<Event>> {
 
 /// The newest, oldest first.
 pub fn events(project: &Project, branch: Option<&str>, most: usize) -> Result<Vec<Event>> {
-    reconcile(project, &Roster::load(project)?)?;
+    reconcile(project, &Sessions::load(project)?)?;
     let mut all = stored(project)?;
     all.retain(|Event { merge, .. }| {
         branch.is_none_or(|it| {
@@ -99,7 +99,7 @@ pub fn last_id(project: &Project) -> Result<i64> {
 /// Fetches, and returns the events after that one, with the reason if the fetch failed.
 pub fn poll(project: &Project, after: i64) -> Result<(Vec<Event>, Option<Error>)> {
     // A branch is noted before the fetch too, since that may prune it.
-    reconcile(project, &Roster::load(project)?)?;
+    reconcile(project, &Sessions::load(project)?)?;
     let failure = project.repo.fetch().err();
     let mut all = events(project, None, usize::MAX)?;
     all.retain(|it| it.id > after);
@@ -107,7 +107,7 @@ pub fn poll(project: &Project, after: i64) -> Result<(Vec<Event>, Option<Error>)
 }
 
 /// The branch that a name stands for: itself, a session's, or one that has been deleted since it was seen.
-fn branch_named(project: &Project, roster: &Roster, name: &str) -> Result<String> {
+fn branch_named(project: &Project, roster: &Sessions, name: &str) -> Result<String> {
     let (branches, name) = (project.repo.branches()?, short_name(name));
     let store = Store::open_existing(&project.state)?;
     let watched: Vec<scan::Watched> =
@@ -119,7 +119,7 @@ fn branch_named(project: &Project, roster: &Roster, name: &str) -> Result<String
             || past.iter().any(|event| event.merge.branch == *it)
     };
     let of_session = roster
-        .sessions
+        .all
         .iter()
         .find(|it| it.name.as_str() == name)
         .and_then(|it| it.checkout.branch.clone());
@@ -139,7 +139,7 @@ fn branch_named(project: &Project, roster: &Roster, name: &str) -> Result<String
 
 fn look_at(
     project: &Project,
-    roster: &Roster,
+    roster: &Sessions,
     name: &str,
     target: Option<&str>,
 ) -> Result<(Check, Option<scan::Watched>)> {
@@ -151,11 +151,11 @@ fn look_at(
         })
     };
     let target = target.map(full_name).transpose()?;
-    let survey = Survey::take(project, &roster.sessions, Some((&branch, target.clone())))?;
+    let survey = MergeScan::take(project, &roster.all, Some((&branch, target.clone())))?;
     survey.record(project, roster)?;
     let at =
-        survey.lines.iter().rposition(|it| it.branch.as_ref() == Some(&branch)).unwrap_or_default();
-    let (line, standing) = (&survey.lines[at], &survey.standings[at]);
+        survey.tracked.iter().rposition(|it| it.branch.as_ref() == Some(&branch)).unwrap_or_default();
+    let (line, standing) = (&survey.tracked[at], &survey.ahead_behind[at]);
     let goal = standing.target.as_ref().and_then(|name| Some((name, survey.branches.tip(name)?)));
     let describe =
         |landing: &Landing| scan::describe(project, roster, &survey.branches, &branch, landing);
@@ -175,7 +175,7 @@ fn look_at(
         merge = stored(project)?.into_iter().map(|it| it.merge).rfind(is_this_one);
     }
     let is_a_remotes = line.base.is_none()
-        && matches!(line.past, Past::Unknown | Past::NothingCommitted { made_at: None });
+        && matches!(line.reflog, ReflogSummary::Unknown | ReflogSummary::NothingCommitted { made_at: None });
     if merge.is_none()
         && standing.unmerged == 0
         && standing.ahead == 0
@@ -210,13 +210,13 @@ fn look_at(
 }
 
 pub fn check(project: &Project, name: &str, target: Option<&str>) -> Result<Check> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     look_at(&project.with_snapshots()?, &roster, name, target).map(|(check, _)| check)
 }
 
 /// The current session is told once, when the branch is merged. If it has been already, the answer says so.
 pub fn subscribe(project: &Project, name: &str, target: Option<&str>) -> Result<Check> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let worktree = &roster.find(project, None)?.checkout.id;
     let (check, watched) = look_at(project, &roster, name, target)?;
     if let Some(watched) = watched.filter(|_| !check.merged) {
@@ -241,7 +241,7 @@ pub fn subscribe(project: &Project, name: &str, target: Option<&str>) -> Result<
 
 /// False if there was no such subscription.
 pub fn unsubscribe(project: &Project, name: &str) -> Result<bool> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     Store::open(&project.state)?.unsubscribe(
         &roster.find(project, None)?.checkout.id,
         &branch_named(project, &roster, name)?,
@@ -249,7 +249,7 @@ pub fn unsubscribe(project: &Project, name: &str) -> Result<bool> {
 }
 
 pub fn subscriptions(project: &Project) -> Result<Vec<Subscription>> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     reconcile(project, &roster)?;
     let all = Store::open_existing(&project.state)?
         .map(|store| store.subscriptions())

@@ -5,15 +5,15 @@ use std::path::Path;
 use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::{SessionName, lossy_path, name_of};
-use pcc_git::{Operation, Place, Stop};
+use pcc_git::{Operation, WorktreePaths, InProgressOp};
 use pcc_merge::Strategy;
-use pcc_store::{ConflictRecord, OPEN, Origin, StateDir, Store, usage};
+use pcc_store::{ConflictRecord, OPEN, SessionMeta, StateDir, Store, usage};
 use serde::{Deserialize, Serialize};
 
 use super::inspect::Scene;
 use super::report::{File, Hunk, Side};
 use crate::project::Project;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 const APPLIED: &str = "applied";
 const BY_DRIVER: &str = "by_driver";
@@ -29,7 +29,7 @@ pub struct Seen {
     pub at: Timestamp,
     pub session: SessionName,
     /// Absent for the merge driver, which is not told.
-    pub stop: Option<Stop>,
+    pub stop: Option<InProgressOp>,
     pub ours: Option<String>,
     pub theirs: Option<String>,
     pub path: String,
@@ -84,7 +84,7 @@ pub(super) fn reconcile(
     files: &[File],
 ) -> Result<()> {
     let mut over = store.open_conflicts::<Seen>(&session.checkout.id)?;
-    let mut outcomes: Vec<(Stop, Option<bool>)> = Vec::new();
+    let mut outcomes: Vec<(InProgressOp, Option<bool>)> = Vec::new();
     for record in &mut over {
         let (Seen { path, stop: Some(stop), .. }, fingerprint) =
             (&record.report, &record.fingerprint)
@@ -124,11 +124,11 @@ pub fn note_undone(project: &Project, operation: u64) -> Result<()> {
 
 /// Notes what the merge driver resolved in the checkout around the current folder. Starts no git.
 pub fn note_by_driver(path: &Path, strategies: &[String]) -> Option<()> {
-    let place = Place::around(Path::new("."))?;
+    let place = WorktreePaths::around(Path::new("."))?;
     let folder = if place.id().is_empty() { "main".to_owned() } else { place.id() };
     let report = Seen {
         at: Timestamp::now(),
-        session: Origin::load(&place.git_dir)
+        session: SessionMeta::load(&place.git_dir)
             .map_or_else(|| SessionName::from_folder(&folder), |origin| origin.name),
         stop: None,
         ours: None,
@@ -151,8 +151,8 @@ pub fn note_by_driver(path: &Path, strategies: &[String]) -> Option<()> {
 /// Of the whole repository, newest first. With paths, only at or under those.
 pub fn history(project: &Project, paths: &[impl AsRef<Path>], most: usize) -> Result<Vec<Past>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
-    let roster = Roster::load(project)?;
-    for session in roster.sessions.iter().filter(|it| it.checkout.is_present) {
+    let roster = Sessions::load(project)?;
+    for session in roster.all.iter().filter(|it| it.checkout.is_present) {
         if !store.open_conflicts::<Seen>(&session.checkout.id)?.is_empty() {
             let repo = session.repo(project);
             reconcile(

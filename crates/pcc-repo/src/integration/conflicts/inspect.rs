@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::in_parallel;
 use pcc_core::{Oid, digest, files, lossy_path};
-use pcc_git::{Checkout, MergeRules, Repo, Stop, Unmerged};
+use pcc_git::{Checkout, MergeRules, Repo, InProgressOp, Unmerged};
 use pcc_merge::advice::{self, Conflicted, Kind};
 use pcc_merge::syntax::file_kinds;
 use pcc_merge::{Declined, Strategy, Tier};
@@ -30,7 +30,7 @@ pub(super) struct Scene<'a> {
     project: &'a Project,
     pub repo: &'a Repo,
     pub checkout: &'a Checkout,
-    pub stop: Stop,
+    pub stop: InProgressOp,
     /// Ours, then theirs.
     pub sides: [Side; 2],
     /// The commits whose files are the base and theirs.
@@ -115,7 +115,7 @@ impl<'a> Scene<'a> {
         target: Option<&str>,
     ) -> Result<Option<Self>> {
         let unmerged = repo.unmerged(checkout)?;
-        let Some(stop) = repo.stop(checkout, &unmerged) else { return Ok(None) };
+        let Some(stop) = repo.in_progress_op(checkout, &unmerged) else { return Ok(None) };
         let side = |branch: Option<String>, commit: &Option<Oid>| Side {
             branch,
             subject: commit

@@ -19,8 +19,8 @@ use pcc_store::Store;
 use crate::oplog::{self, Kind};
 use crate::project::Project;
 use crate::state::ahead_behind;
-use crate::state::sessions::{Roster, Session};
-use crate::transaction::intent::Carrying;
+use crate::state::sessions::{Sessions, Session};
+use crate::transaction::intent::Autostash;
 use apply::{Picker, Plan};
 use inspect::Scene;
 
@@ -68,7 +68,7 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
         Report { dry_run: request.dry_run, undo: request.saved_as, ..Report::default() };
     let settled = settle(project, request, chooser, &mut report);
     if let Some(number) = report.undo {
-        let noted = Roster::load(project)
+        let noted = Sessions::load(project)
             .and_then(|roster| oplog::note_result(project, number, roster.find(project, None)?));
         if let Err(error) = noted {
             let cause = error.sentence();
@@ -89,7 +89,7 @@ fn settle(
     let mut picker = Picker { take: request.take, ids: request.ids.clone(), chooser };
     let (mut may_change, mut last_stop) = (true, None);
     loop {
-        let roster = Roster::load(project)?;
+        let roster = Sessions::load(project)?;
         let session = roster.find(project, None)?;
         let (repo, target) = (session.repo(project), target(project, session));
         let scene = Scene::load(project, &repo, &session.checkout, target.as_deref())?;
@@ -139,7 +139,7 @@ fn settle(
         };
         let saved_as = step.save(&[], report)?;
         let go_on = || repo.go_on(&session.checkout, command, request.is_attended);
-        report.failure = Carrying::around(project, session, saved_as, go_on)?;
+        report.failure = Autostash::around(project, session, saved_as, go_on)?;
         report.continued += 1;
         last_stop = Some(scene.stop);
     }

@@ -13,8 +13,8 @@ use pcc_store::answers;
 use super::inspect::{Open, Scene};
 use super::report::{Effect, File, Side};
 use crate::project::Project;
-use crate::state::live_agents::Presence;
-use crate::state::sessions::Roster;
+use crate::state::live_agents::LiveAgents;
+use crate::state::sessions::Sessions;
 
 const MAX_COMMITS: usize = 10;
 const MAX_PROMPTS: usize = 3;
@@ -42,7 +42,7 @@ fn quoted(text: &str) -> String {
 
 /// `None` if no conflict within a text is left that needs judgement.
 pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>> {
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let session = roster.find(project, None)?;
     let (repo, target) = (session.repo(project), super::target(project, session));
     let Some(scene) = Scene::load(project, &repo, &session.checkout, target.as_deref())? else {
@@ -99,7 +99,7 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
     Ok(Some(Question { commit, prompt, files, git_dir: session.checkout.git_dir.clone(), earlier }))
 }
 
-fn prompt(project: &Project, roster: &Roster, scene: &Scene, asked: &[(Open, File)]) -> String {
+fn prompt(project: &Project, roster: &Sessions, scene: &Scene, asked: &[(Open, File)]) -> String {
     let mut text =
         format!("{TASK}\n\nThe conflicts come from a git {}.\n\n", name_of(scene.stop.operation));
     let paths = Vec::from_iter(asked.iter().map(|(open, _)| &*open.entry.path));
@@ -146,13 +146,13 @@ fn prompt(project: &Project, roster: &Roster, scene: &Scene, asked: &[(Open, Fil
 }
 
 /// The first things that the agents of a branch's session were told, in a sandbox or not.
-fn prompts_of(project: &Project, roster: &Roster, branch: &str) -> Vec<String> {
+fn prompts_of(project: &Project, roster: &Sessions, branch: &str) -> Vec<String> {
     let Some(session) =
-        roster.sessions.iter().find(|it| it.checkout.branch.as_deref() == Some(branch))
+        roster.all.iter().find(|it| it.checkout.branch.as_deref() == Some(branch))
     else {
         return Vec::new();
     };
-    let local = Presence::load(project).last_conversation(session).map(|(_, path)| path.0);
+    let local = LiveAgents::load(project).last_conversation(session).map(|(_, path)| path.0);
     let all = transcript::all_in(&project.state.conversation_dir(&session.name)).chain(local);
     all.flat_map(|path| transcript::prompts(&path, MAX_PROMPTS)).collect()
 }

@@ -6,9 +6,9 @@ use pcc_git::short_name;
 
 use super::Request;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
-use crate::state::merges::scan::Survey;
-use crate::state::sessions::{Roster, Session};
+use crate::state::live_agents::LiveAgents;
+use crate::state::merges::scan::MergeScan;
+use crate::state::sessions::{Sessions, Session};
 use crate::state::{agent_sessions, pull_requests};
 
 pub struct Chosen {
@@ -20,15 +20,15 @@ pub struct Chosen {
 
 pub fn sessions(
     project: &Project,
-    roster: &Roster,
-    survey: &Survey,
+    roster: &Sessions,
+    survey: &MergeScan,
     request: &Request,
 ) -> Result<Chosen> {
     let mut chosen = Chosen { positions: Vec::new(), left_out: Vec::new() };
     if request.all {
-        let presence = Presence::load(project);
-        for (at, session) in roster.sessions.iter().enumerate() {
-            let line = &survey.lines[at];
+        let presence = LiveAgents::load(project);
+        for (at, session) in roster.all.iter().enumerate() {
+            let line = &survey.tracked[at];
             if session.checkout.is_main() || line.is_the_trunk(&survey.branches) {
                 continue;
             }
@@ -45,22 +45,22 @@ pub fn sessions(
         }
         for name in names {
             let found = roster.find(project, name)?;
-            chosen.positions.extend(roster.sessions.iter().position(|it| it.name == found.name));
+            chosen.positions.extend(roster.all.iter().position(|it| it.name == found.name));
         }
     }
     let depth = |at: usize| {
         let parents = std::iter::successors(Some(at), |at| parent_of(survey, *at));
-        parents.take(survey.lines.len()).count()
+        parents.take(survey.tracked.len()).count()
     };
-    chosen.positions.sort_by_cached_key(|at| (depth(*at), &roster.sessions[*at].name));
+    chosen.positions.sort_by_cached_key(|at| (depth(*at), &roster.all[*at].name));
     chosen.positions.dedup();
     Ok(chosen)
 }
 
 /// The position of the session whose branch is this one's target.
-pub fn parent_of(survey: &Survey, at: usize) -> Option<usize> {
-    let target = survey.lines[at].target.as_deref()?.strip_prefix("refs/heads/")?;
-    let mut sessions = survey.lines[..survey.sessions].iter();
+pub fn parent_of(survey: &MergeScan, at: usize) -> Option<usize> {
+    let target = survey.tracked[at].target.as_deref()?.strip_prefix("refs/heads/")?;
+    let mut sessions = survey.tracked[..survey.sessions].iter();
     sessions
         .position(|it| it.branch.as_deref() == Some(target) && !it.is_the_trunk(&survey.branches))
 }
@@ -68,12 +68,12 @@ pub fn parent_of(survey: &Survey, at: usize) -> Option<usize> {
 /// The full name and the commit of the branch that a session goes onto. The survey is of that session alone.
 pub fn goal(
     project: &Project,
-    survey: &Survey,
+    survey: &MergeScan,
     session: &Session,
     request: &Request,
 ) -> Result<(String, Oid)> {
     let branches = &survey.branches;
-    let line = &survey.lines[0];
+    let line = &survey.tracked[0];
     let (name, commit) = (line.target.as_ref())
         .and_then(|target| branches.newest(&survey.graph, target))
         .ok_or_else(|| Error::usage("it has no target").hint("name one with --onto"))?;

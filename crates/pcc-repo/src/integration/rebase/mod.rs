@@ -18,13 +18,13 @@ use serde::Serialize;
 use super::{conflicts, submodules};
 use crate::merging::resolution;
 use crate::notifications;
-use crate::oplog::{self, Kind, Move};
+use crate::oplog::{self, Kind, BranchMove};
 use crate::project::Project;
-use crate::state::live_agents::Presence;
-use crate::state::merges::scan::Survey;
+use crate::state::live_agents::LiveAgents;
+use crate::state::merges::scan::MergeScan;
 use crate::state::own_work::{OwnWork, Query};
-use crate::state::sessions::{Roster, Session};
-use crate::transaction::intent::{Carrying, Logging, Shift};
+use crate::state::sessions::{Sessions, Session};
+use crate::transaction::intent::{Autostash, PendingLogEntry, BranchUpdate};
 use choose::Chosen;
 use plan::Plan;
 
@@ -125,8 +125,8 @@ impl Report {
 }
 
 pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
-    let roster = Roster::load(project)?;
-    let survey = Survey::take(project, &roster.sessions, None)?;
+    let roster = Sessions::load(project)?;
+    let survey = MergeScan::take(project, &roster.all, None)?;
     survey.record(project, &roster)?;
     let unknown = |name: &String| {
         Error::usage(format!("--onto {name:?} is not a commit"))
@@ -141,9 +141,9 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
     let mut report =
         Report { check: request.check, operation: request.part_of, left_out, ..Report::default() };
     for at in positions {
-        let session = &roster.sessions[at];
+        let session = &roster.all[at];
         let would_move = |parent: usize| {
-            let it = &roster.sessions[parent];
+            let it = &roster.all[parent];
             report
                 .sessions
                 .iter()
@@ -164,7 +164,7 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
             .rebase(onto.as_ref(), &mut item)
         {
             Ok(Outcome::UpToDate) if follows => {
-                item.commits = survey.standings[at].ahead;
+                item.commits = survey.ahead_behind[at].ahead;
                 item.outcome = Outcome::WouldRebase;
             }
             Ok(outcome) => item.outcome = outcome,
@@ -183,7 +183,7 @@ struct Step<'a> {
 
 impl Step<'_> {
     fn rebase(&mut self, onto: Option<&Oid>, item: &mut Rebased) -> Result<Outcome> {
-        let (project, roster) = (self.project, Roster::load(self.project)?);
+        let (project, roster) = (self.project, Sessions::load(self.project)?);
         let session = roster.find(project, Some(item.name.as_str()))?;
         session.require_folder(project)?;
         if let Some(operation) = session.checkout.operation() {
@@ -195,7 +195,7 @@ impl Step<'_> {
                 Error::environment("it is on no branch, or has no commit")
                     .hint("make one with `git switch -c NAME`")
             })?;
-        let survey = Survey::take(project, std::slice::from_ref(session), None)?;
+        let survey = MergeScan::take(project, std::slice::from_ref(session), None)?;
         let goal = match onto {
             Some(commit) => commit.clone(),
             None => {
@@ -212,7 +212,7 @@ impl Step<'_> {
         })?;
         if work.fork == goal && (work.is_plain() || onto.is_none()) {
             return Ok(Outcome::UpToDate);
-        } else if self.request.all && survey.standings[0].is_merged() {
+        } else if self.request.all && survey.ahead_behind[0].is_merged() {
             return Ok(Outcome::Merged);
         } else if !self.request.check {
             self.check_at_rest(session)?;
@@ -258,7 +258,7 @@ impl Step<'_> {
             return Err(Error::environment(format!("its pre-rebase hook refused: {said}"))
                 .hint("give the hook what it asks for, and run `git pcc rebase` again"));
         }
-        origin::note_footing(&session.checkout.git_dir, &goal)?;
+        origin::add_fork_point(&session.checkout.git_dir, &goal)?;
         let outcome = match &plan.trees {
             Some(trees) => self
                 .move_whole(session, (branch, tip), &goal, &plan, trees)
@@ -296,7 +296,7 @@ impl Step<'_> {
     }
 
     fn check_at_rest(&self, session: &Session) -> Result<()> {
-        let presence = Presence::load(self.project);
+        let presence = LiveAgents::load(self.project);
         let is_asking = self.request.is_from_its_agent
             && session.is_current(self.project)
             && presence.run(session).is_none();
@@ -348,12 +348,12 @@ impl Step<'_> {
         let turn = project.turn()?;
         let (number, moved) = (
             self.number(&turn)?,
-            Move { branch: branch.to_owned(), from: tip.clone(), to: new.clone() },
+            BranchMove { branch: branch.to_owned(), from: tip.clone(), to: new.clone() },
         );
-        let logging = Logging::of(&[oplog::reference(number, &session.name, false)], &moved);
+        let logging = PendingLogEntry::of(&[oplog::reference(number, &session.name, false)], &moved);
         let before = Trees { index: plan.now.index.clone(), files: plan.now.files.clone() };
         let shift =
-            Shift { worktree_id: checkout.id.clone(), branch: moved, before, after: after.clone() };
+            BranchUpdate { worktree_id: checkout.id.clone(), branch: moved, before, after: after.clone() };
         // The replay took time, in which a turn may have begun.
         self.check_at_rest(session)?;
         if repo.branch_tip(branch)?.as_ref() != Some(tip) {
@@ -373,7 +373,7 @@ impl Step<'_> {
         drop(turn);
         *self.operation = Some(number);
         project.count(usage::Event::ConflictsResolved { count: plan.resolutions.paths().len() });
-        repo.tell_of_rewrite(checkout, &rewrites);
+        repo.run_post_rewrite_hook(checkout, &rewrites);
         Ok(())
     }
 
@@ -391,7 +391,7 @@ impl Step<'_> {
         *self.operation = Some(number);
         let start =
             || repo.start_rebase(&session.checkout, onto, plan.upstream.as_ref().unwrap_or(onto));
-        let said = Carrying::around(self.project, session, number, start)?;
+        let said = Autostash::around(self.project, session, number, start)?;
         if let Some(said) = said.filter(|_| session.checkout.operation().is_none()) {
             return Err(
                 Error::environment(said).hint("correct that, and run `git pcc rebase` again")

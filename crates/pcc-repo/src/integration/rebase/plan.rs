@@ -5,7 +5,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
-use pcc_git::{Checkout, Link, Repo, Tracked, Trees};
+use pcc_git::{Checkout, CommitInfo, Repo, Tracked, Trees};
 
 use super::Conflict;
 use super::merger::Resolutions;
@@ -32,7 +32,7 @@ pub struct Plan {
     pub faults: Vec<Conflict>,
 }
 
-pub fn plan(project: &Project, session: &Session, work: &OwnWork, own: &[Link]) -> Result<Plan> {
+pub fn plan(project: &Project, session: &Session, work: &OwnWork, own: &[CommitInfo]) -> Result<Plan> {
     let OwnWork { tip, onto, .. } = work;
     let repo = session.repo(project);
     let now = repo.tracked(&session.checkout)?;
@@ -68,7 +68,7 @@ pub fn plan(project: &Project, session: &Session, work: &OwnWork, own: &[Link]) 
 }
 
 /// Fails if a rebase would not keep what the session holds.
-fn faithful_replay(replayer: &mut Replayer, commits: &[Link]) -> Result<Replay> {
+fn faithful_replay(replayer: &mut Replayer, commits: &[CommitInfo]) -> Result<Replay> {
     let merge_instead = |cause: String| {
         Err(Error::environment(cause)
             .hint("run `git merge` with its target in its worktree instead"))
@@ -94,8 +94,8 @@ fn faithful_replay(replayer: &mut Replayer, commits: &[Link]) -> Result<Replay> 
 }
 
 /// The commit after which git's own rebase picks just the session's own commits, if there is one.
-fn upstream_for_git(repo: &Repo, work: &OwnWork, own: &[Link]) -> Result<Option<Oid>> {
-    let picks = |commits: &[Link]| {
+fn upstream_for_git(repo: &Repo, work: &OwnWork, own: &[CommitInfo]) -> Result<Option<Oid>> {
+    let picks = |commits: &[CommitInfo]| {
         BTreeSet::from_iter(
             commits.iter().filter(|it| it.parents.len() == 1).map(|it| it.id.clone()),
         )

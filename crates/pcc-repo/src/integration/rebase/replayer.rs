@@ -6,7 +6,7 @@
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Link, Repo};
+use pcc_git::{CommitInfo, Repo};
 
 use super::merger::Merger;
 use crate::project::Project;
@@ -44,7 +44,7 @@ pub struct Replayer<'a> {
     repo: Repo,
     work: &'a OwnWork,
     /// The commits of the own work, oldest first.
-    commits: &'a [Link],
+    commits: &'a [CommitInfo],
     pub merger: Merger<'a>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> Replayer<'a> {
         project: &'a Project,
         session: &'a Session,
         work: &'a OwnWork,
-        commits: &'a [Link],
+        commits: &'a [CommitInfo],
     ) -> Self {
         Self { repo: session.repo(project), work, commits, merger: Merger::new(project, session) }
     }
@@ -65,7 +65,7 @@ impl<'a> Replayer<'a> {
         let tree = if self.work.is_plain() {
             self.merger.merge(onto, tip, true)?
         } else {
-            let theirs = self.repo.stand_in(tip, base)?;
+            let theirs = self.repo.commit_on_base(tip, base)?;
             self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, true)?
         };
         if let Some(tree) = &tree {
@@ -93,7 +93,7 @@ impl<'a> Replayer<'a> {
             let next = match whole {
                 Some(whole) if is_all_of_it => Some(whole.clone()),
                 _ if self.work.is_amended(&commit.id) => {
-                    let amendment = self.repo.stand_in(&commit.id, parent)?;
+                    let amendment = self.repo.commit_on_base(&commit.id, parent)?;
                     self.merger.apply(&tree, parent, &amendment, true)?
                 }
                 _ => self.merger.apply(&tree, parent, &commit.id, true)?,

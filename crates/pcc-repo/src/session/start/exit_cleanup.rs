@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use pcc_agent::transcript;
 use pcc_core::SessionName;
 use pcc_core::error::Result;
-use pcc_store::Maker;
+use pcc_store::CreatedBy;
 
 use crate::oplog::{self, Entry, Kind, trash};
 use crate::project::Project;
 use crate::session::remove::{Inventory, check_removable};
 use crate::session::sweep;
 use crate::state::ahead_behind;
-use crate::state::live_agents::Presence;
-use crate::state::sessions::{Roster, Session};
+use crate::state::live_agents::LiveAgents;
+use crate::state::sessions::{Sessions, Session};
 
-pub enum Parting {
+pub enum ExitCleanup {
     /// It was untouched, and its worktree has gone.
     Removed { is_resumable: bool },
     Stays {
@@ -31,17 +31,17 @@ pub enum Parting {
 }
 
 /// `was_made_for_it` lets an untouched worktree go that `start` is not on record as having made.
-pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Result<Parting> {
+pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Result<ExitCleanup> {
     let turn = project.turn()?;
     sweep::expire(project, false, &turn)?;
-    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
     let Some(session) =
         roster.named(name).filter(|it| it.checkout.is_present && !presence.is_busy(it))
     else {
-        return Ok(Parting::NothingToSay);
+        return Ok(ExitCleanup::NothingToSay);
     };
-    let may_go = session.origin.as_ref().is_some_and(|origin| {
-        (was_made_for_it || origin.maker == Maker::Start) && origin.base == session.checkout.head
+    let may_go = session.meta.as_ref().is_some_and(|origin| {
+        (was_made_for_it || origin.created_by == CreatedBy::Start) && origin.base == session.checkout.head
     });
     let is_clean = || {
         session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_files() == 0)
@@ -65,19 +65,19 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
             return entry
                 .iter()
                 .try_for_each(|entry| trash::delete_folder(project, entry))
-                .map(|()| Parting::Removed { is_resumable });
+                .map(|()| ExitCleanup::Removed { is_resumable });
         }
     }
     drop(turn);
     // An agent that was killed fired no hook.
     oplog::take_snapshot(project, Kind::Turn, session)?;
     if session.checkout.is_main() {
-        return Ok(Parting::NothingToSay);
+        return Ok(ExitCleanup::NothingToSay);
     }
     let standing =
         ahead_behind::of(project, &project.repo.branches()?, std::slice::from_ref(session))?
             .remove(0);
-    Ok(Parting::Stays {
+    Ok(ExitCleanup::Stays {
         hidden_work,
         dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_files(),
         unmerged: standing.unmerged,

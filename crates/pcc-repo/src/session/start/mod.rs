@@ -10,20 +10,20 @@ use pcc_agent::{arguments, transcript};
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_core::process::{find_program, this_program};
-use pcc_store::Maker;
+use pcc_store::CreatedBy;
 
 use super::create::{self, environment};
-use super::lease::Seat;
+use super::lease::WorktreeLease;
 use super::plan::{self, Naming};
 use super::ports;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
-use crate::state::sessions::{Roster, Session};
+use crate::state::live_agents::LiveAgents;
+use crate::state::sessions::{Sessions, Session};
 use crate::{install, oplog};
 use exit_cleanup::parted_conversation;
 use trust::check_trusted;
 
-pub use exit_cleanup::{Parting, leave, parted_sandbox_conversation};
+pub use exit_cleanup::{ExitCleanup, leave, parted_sandbox_conversation};
 
 pub struct Request<'a> {
     pub name: Option<&'a str>,
@@ -33,17 +33,17 @@ pub struct Request<'a> {
     pub args: &'a [OsString],
 }
 
-pub struct Arrival {
+pub struct LaunchSpec {
     pub name: SessionName,
     pub cwd: PathBuf,
     pub args: Vec<OsString>,
     pub env: Vec<(&'static str, OsString)>,
-    pub seat: Seat,
+    pub seat: WorktreeLease,
 }
 
-pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Result<Arrival> {
+pub fn prepare_launch(project: &Project, request: &Request, note: &dyn Fn(String)) -> Result<LaunchSpec> {
     let turn = project.turn()?;
-    let (roster, presence) = (Roster::load(project)?, Presence::load(project));
+    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
     // Claude Code's parting words offer `claude --resume ID`, which belongs where that conversation was.
     let resumed = arguments::resumed_conversation(request.args)
         .filter(|_| request.name.is_none() && request.base.is_none());
@@ -60,7 +60,7 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
     };
     let (mut arrival, conversation) = if let Some(session) = found {
         check_usable(project, request, &presence, session)?;
-        let seat = Seat::take(project, &session.checkout.id, &turn)?;
+        let seat = WorktreeLease::take(project, &session.checkout.id, &turn)?;
         drop(turn);
         let (name, root) = (session.name.clone(), &session.checkout.path);
         if session.is_ours() {
@@ -77,7 +77,7 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
             .or_else(|| parted_conversation(project, request.name, &name));
         let cwd = if request.name.is_some() { root.clone() } else { project.dir.clone() };
         (
-            Arrival {
+            LaunchSpec {
                 env: environment(project, &name, root, port),
                 name,
                 cwd,
@@ -98,11 +98,11 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
             None => Naming::Suggested(SessionName::from_folder("agent")),
         };
         let plan = plan::plan(project, naming, request.base)?;
-        let reserved = create::reserve(project, plan, Maker::Start, &turn)?;
+        let reserved = create::reserve(project, plan, CreatedBy::Start, &turn)?;
         drop(turn);
-        let made = reserved.furnish(project, note)?;
+        let made = reserved.init_worktree(project, note)?;
         if let Some(Err(hazard)) =
-            Roster::load(project)?.named(&made.name).map(|it| check_trusted(project, request, it))
+            Sessions::load(project)?.named(&made.name).map(|it| check_trusted(project, request, it))
         {
             drop(reserved);
             return leave(project, &made.name, false).and(Err(hazard));
@@ -119,7 +119,7 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
         let conversation = parted_conversation(project, request.name, &made.name);
         let env = environment(project, &made.name, &made.path, made.port);
         (
-            Arrival { name: made.name, cwd: made.path, args: Vec::new(), env, seat: reserved.seat },
+            LaunchSpec { name: made.name, cwd: made.path, args: Vec::new(), env, seat: reserved.seat },
             conversation,
         )
     };
@@ -139,14 +139,14 @@ pub fn arrive(project: &Project, request: &Request, note: &dyn Fn(String)) -> Re
 /// The session, other than the current one, in which a conversation took place.
 fn owner_of(
     project: &Project,
-    roster: &Roster,
-    presence: &Presence,
+    roster: &Sessions,
+    presence: &LiveAgents,
     id: &str,
 ) -> Option<SessionName> {
     let had_it = |session: &&Session| {
-        presence.sightings(session).any(|it| it.agent.conversation.as_deref() == Some(id))
+        presence.heartbeats(session).any(|it| it.agent.conversation.as_deref() == Some(id))
     };
-    if let Some(session) = roster.sessions.iter().find(had_it) {
+    if let Some(session) = roster.all.iter().find(had_it) {
         return (!session.is_current(project)).then(|| session.name.clone());
     }
     let mut records = oplog::entries(project, None).ok()?.into_iter().map(|entry| entry.record);
@@ -163,7 +163,7 @@ pub fn name_for_a_sandbox(
     wanted: Option<&str>,
 ) -> Result<(Option<SessionName>, bool)> {
     let Some(wanted) = wanted else { return Ok((None, true)) };
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let Some(session) = roster.lookup(project, wanted) else {
         let name = SessionName::parse(wanted)?;
         let is_new = project.repo.branch_tip(&name.branch())?.is_none();
@@ -176,10 +176,10 @@ pub fn name_for_a_sandbox(
         ))
         .hint("choose a new name, and start it from that session's branch with --base"));
     }
-    check_free(&Presence::load(project), session).map(|()| (Some(session.name.clone()), false))
+    check_free(&LiveAgents::load(project), session).map(|()| (Some(session.name.clone()), false))
 }
 
-fn check_free(presence: &Presence, session: &Session) -> Result<()> {
+fn check_free(presence: &LiveAgents, session: &Session) -> Result<()> {
     let name = &session.name;
     match presence.is_busy(session) {
         true => Err(Error::environment(format!("{name} already has an agent or a run at work"))
@@ -198,7 +198,7 @@ fn path_with_us() -> Option<OsString> {
 fn check_usable(
     project: &Project,
     request: &Request,
-    presence: &Presence,
+    presence: &LiveAgents,
     session: &Session,
 ) -> Result<()> {
     let name = &session.name;

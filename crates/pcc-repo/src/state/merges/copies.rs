@@ -7,16 +7,16 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, Authored, Change, Repo};
+use pcc_git::{Among, AuthoredCommit, Change, Repo};
 
 /// For each original, its copy among the commits of `goal` that `known` lacks. Merge commits have none.
 pub fn find(
     repo: &Repo,
-    originals: &[Authored],
+    originals: &[AuthoredCommit],
     goal: &Oid,
     known: &Oid,
-) -> Result<Vec<Option<Authored>>> {
-    let mut by_identity: HashMap<_, Vec<Authored>> = HashMap::new();
+) -> Result<Vec<Option<AuthoredCommit>>> {
+    let mut by_identity: HashMap<_, Vec<AuthoredCommit>> = HashMap::new();
     // Newest first, so that the oldest is taken first from the end.
     for commit in repo.authored(goal, slice::from_ref(known), Among::All)?.into_iter().rev() {
         if commit.parents.len() == 1 {
@@ -40,12 +40,12 @@ pub fn find(
 /// What all copies of a commit have in common.
 pub type Identity = [String; 3];
 
-pub fn identity(commit: &Authored) -> Identity {
+pub fn identity(commit: &AuthoredCommit) -> Identity {
     [&commit.author, &commit.written_at, &commit.message].map(String::clone)
 }
 
 /// A copy changes no file that its original did not change.
-fn position_of_copy(repo: &Repo, original: &Authored, alike: &[Authored]) -> Result<Option<usize>> {
+fn position_of_copy(repo: &Repo, original: &AuthoredCommit, alike: &[AuthoredCommit]) -> Result<Option<usize>> {
     let steps = [original].into_iter().chain(alike).map(|it| (&it.parents[0], &it.id));
     let paths = |changes: Vec<Change>| BTreeSet::from_iter(changes.into_iter().map(|it| it.path));
     let changed =

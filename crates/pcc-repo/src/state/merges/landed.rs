@@ -130,7 +130,7 @@ fn locate(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
 /// The commit that the target was left at when its history was tidied, if that has all of the landing's changes.
 fn folded_into(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
     let Some(before) = &landed.before else { return Ok(None) };
-    let moves = repo.moves_of(goal.branch);
+    let moves = repo.reflog_of(goal.branch);
     let mut later = moves.iter().skip_while(|it| it.to != landed.commit).take(MAX_REWRITES);
     let Some(rewrite) = later.find(|it| !repo.is_ancestor(&landed.commit, &it.to).unwrap_or(true))
     else {
@@ -160,7 +160,7 @@ fn before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Option<Oid>> {
         }
         // Nothing in the history marks where a fast-forward began.
         How::FastForward => {
-            let step = repo.moves_of(branch).into_iter().find(|it| it.to == *commit);
+            let step = repo.reflog_of(branch).into_iter().find(|it| it.to == *commit);
             Ok(step.filter(|it| !it.adds_work() && !it.ends_a_rebase()).and_then(|it| it.from))
         }
     }
@@ -168,7 +168,7 @@ fn before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Option<Oid>> {
 
 /// Whether the branch had the commit when it was rebased, as by `git pull --rebase`, or amended.
 fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
-    let moves = repo.moves_of(branch).into_iter().rev();
+    let moves = repo.reflog_of(branch).into_iter().rev();
     let rewrites = moves.filter(|it| it.ends_a_rebase() || it.is_an_amendment());
     let mut earlier_tips = rewrites.take(MAX_REWRITES).filter_map(|it| it.from);
     earlier_tips.any(|tip| repo.is_ancestor(commit, &tip).unwrap_or(false))

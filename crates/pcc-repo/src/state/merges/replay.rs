@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_core::process::in_parallel;
-use pcc_git::{Link, Repo, TreeMerge};
+use pcc_git::{CommitInfo, Repo, TreeMerge};
 use pcc_merge::Allowed;
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +62,7 @@ fn candidates(
     goal: &Oid,
     mut paths: BTreeSet<PathBuf>,
     follows_renames: bool,
-) -> Result<Vec<Link>> {
+) -> Result<Vec<CommitInfo>> {
     let mut links = repo.first_parents(goal, tip, &paths)?;
     links.retain(|link| !link.parents.is_empty());
     let changes = repo
@@ -105,7 +105,7 @@ fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
         let run = std::iter::successors(Some(last), |link| by_id.get(&link.parents[0]).copied());
         run.take(own).zip(1..).map(move |(first, length)| (last, &first.parents[0], length))
     });
-    let runs: Vec<(&Link, &Oid, usize)> = runs.take(MAX_TRIES).collect();
+    let runs: Vec<(&CommitInfo, &Oid, usize)> = runs.take(MAX_TRIES).collect();
     let starts =
         Vec::from_iter(runs.iter().map(|(_, start, _)| (*start, tip)).collect::<BTreeSet<_>>());
     let scratch = repo.scratch()?;

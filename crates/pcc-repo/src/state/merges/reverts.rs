@@ -8,7 +8,7 @@ use std::slice;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_core::process::in_parallel;
-use pcc_git::{Among, Authored, Change, Repo};
+use pcc_git::{Among, AuthoredCommit, Change, Repo};
 use serde::{Deserialize, Serialize};
 
 use super::landed::{self, Goal, Landed, Record};
@@ -135,8 +135,8 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
         return Ok(None);
     }
     let scratch = repo.scratch()?;
-    let reverting = scratch.repo.stand_in(before, &landed.commit)?;
-    let repeating = scratch.repo.stand_in(&landed.commit, before)?;
+    let reverting = scratch.repo.commit_on_base(before, &landed.commit)?;
+    let repeating = scratch.repo.commit_on_base(&landed.commit, before)?;
     let pairs = candidates.iter().flat_map(|it| [(&it.id, &reverting), (&it.id, &repeating)]);
     let merges =
         scratch.repo.merge_trees(repo.home_checkout().as_deref(), &Vec::from_iter(pairs))?;
@@ -172,7 +172,7 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
 }
 
 /// The later commits that speak of a revert, or that change some of the landing's files. Oldest first.
-fn candidates(repo: &Repo, before: &Oid, after: &Oid, goal: &Oid) -> Result<Vec<Authored>> {
+fn candidates(repo: &Repo, before: &Oid, after: &Oid, goal: &Oid) -> Result<Vec<AuthoredCommit>> {
     let mut later = repo.authored(goal, slice::from_ref(after), Among::Descendants)?;
     later.retain(|it| !it.is_merge());
     let steps = later.iter().take(MAX_TRIES).map(|it| (&it.parents[0], &it.id));
@@ -187,7 +187,7 @@ fn candidates(repo: &Repo, before: &Oid, after: &Oid, goal: &Oid) -> Result<Vec<
     Ok(later)
 }
 
-fn speaks_of_a_revert(commit: &Authored) -> bool {
+fn speaks_of_a_revert(commit: &AuthoredCommit) -> bool {
     let subject = commit.subject().to_lowercase();
     // A subject may begin with a type or a ticket, as in "fix: revert the limit".
     let mut beginnings = subject.splitn(2, [':', ']']).map(str::trim_start);

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use pcc_core::error::Result;
 use pcc_core::{Oid, name_of};
-use pcc_git::{Branches, Graph, Past, short_name};
+use pcc_git::{Branches, Graph, ReflogSummary, short_name};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +13,11 @@ use super::stacks::{self, Unstacked};
 use crate::coordination::merges::{Event, Merge};
 use crate::notifications;
 use crate::project::Project;
-use crate::state::ahead_behind::{self, Landing, Standing};
-use crate::state::live_agents::Presence;
+use crate::state::ahead_behind::{self, Landing, AheadBehind};
+use crate::state::live_agents::LiveAgents;
 use crate::state::own_work;
-use crate::state::sessions::{Roster, Session};
-use crate::state::tracked_branch::Line;
+use crate::state::sessions::{Sessions, Session};
+use crate::state::tracked_branch::TrackedBranch;
 
 /// After this, `git gc` may have taken a deleted branch's commits.
 const GIVE_UP: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -33,14 +33,14 @@ pub struct Watched {
     pub at: Timestamp,
 }
 
-pub struct Survey {
+pub struct MergeScan {
     pub branches: Branches,
     records: Vec<Record>,
     /// The sessions' first, in their order, and then those of other branches.
-    pub lines: Vec<Line>,
+    pub tracked: Vec<TrackedBranch>,
     /// How many of the lines are sessions'.
     pub sessions: usize,
-    pub standings: Vec<Standing>,
+    pub ahead_behind: Vec<AheadBehind>,
     pub graph: Graph,
     watched: Vec<Watched>,
     /// The sessions whose target has changed, because the one that they were stacked on is merged.
@@ -53,10 +53,10 @@ fn line_of(
     branch: &str,
     seen: Option<&Watched>,
     target: Option<String>,
-) -> Line {
+) -> TrackedBranch {
     let known = || project.repo.resolve(seen?.tip.as_str()).ok()?;
     let tip = branches.any_tip(branch).cloned().or_else(known);
-    Line::of_branch(
+    TrackedBranch::of_branch(
         project,
         branches,
         branch,
@@ -65,7 +65,7 @@ fn line_of(
     )
 }
 
-impl Survey {
+impl MergeScan {
     /// `also` is a branch to look at whether or not it is watched, with a target in place of its usual one.
     pub fn take(
         project: &Project,
@@ -77,8 +77,8 @@ impl Survey {
         let store = Store::open_existing(&project.state).ok().flatten();
         let watched: Vec<Watched> =
             store.and_then(|store| store.watched().ok()).unwrap_or_default();
-        let mut lines: Vec<Line> =
-            sessions.iter().map(|it| Line::of(project, &branches, it)).collect();
+        let mut lines: Vec<TrackedBranch> =
+            sessions.iter().map(|it| TrackedBranch::of(project, &branches, it)).collect();
         for (branch, target) in watched.iter().map(|it| (&*it.branch, None)).chain(also) {
             let seen = watched.iter().find(|it| it.branch == branch);
             match lines.iter().rposition(|line| line.branch.as_deref() == Some(branch)) {
@@ -86,12 +86,12 @@ impl Survey {
                 _ => lines.push(line_of(project, &branches, branch, seen, target)),
             }
         }
-        for line in lines.iter_mut().filter(|line| !matches!(line.past, Past::Committed { .. })) {
+        for line in lines.iter_mut().filter(|line| !matches!(line.reflog, ReflogSummary::Committed { .. })) {
             // Its commits came from elsewhere, and only having seen them unmerged shows that they were its own.
             let seen = watched.iter().find(|it| Some(&it.branch) == line.branch.as_ref());
             if let Some((last, tip)) = seen.and_then(|it| Some((it.work.clone()?, it.tip.clone())))
             {
-                line.past = Past::Committed { last, before_a_reset: Some(tip) };
+                line.reflog = ReflogSummary::Committed { last, before_a_reset: Some(tip) };
             } else if !line.is_where_it_began() && line.moves(project).is_empty() {
                 // Its reflog has expired, and only the record of a merge shows that the commits were its own.
                 let is_its = |it: &Merge| {
@@ -99,7 +99,7 @@ impl Survey {
                 };
                 let merges = crate::coordination::merges::stored(project).unwrap_or_default();
                 if let Some(event) = merges.into_iter().find(|it| is_its(&it.merge)) {
-                    line.past = Past::Committed { last: event.merge.tip, before_a_reset: None };
+                    line.reflog = ReflogSummary::Committed { last: event.merge.tip, before_a_reset: None };
                 }
             }
         }
@@ -119,9 +119,9 @@ impl Survey {
         Ok(Self {
             branches,
             records,
-            lines,
+            tracked: lines,
             sessions: sessions.len(),
-            standings,
+            ahead_behind: standings,
             graph,
             watched,
             unstacked,
@@ -136,29 +136,29 @@ impl Survey {
         tip: &'a Oid,
         onto: &'a Oid,
     ) -> own_work::Query<'a> {
-        own_work::Query::new(project, &self.branches, &self.records, &self.lines[at], tip, onto)
+        own_work::Query::new(project, &self.branches, &self.records, &self.tracked[at], tip, onto)
     }
 
     pub fn watched(&self, at: usize) -> Option<Watched> {
-        let (line, standing) = (&self.lines[at], &self.standings[at]);
+        let (line, standing) = (&self.tracked[at], &self.ahead_behind[at]);
         let (branch, tip) = (line.branch.clone()?, line.tip.clone()?);
-        let work = match &line.past {
+        let work = match &line.reflog {
             _ if standing.unmerged == 0 || line.is_where_it_began() => None,
-            Past::Committed { last, .. } => Some(last.clone()),
+            ReflogSummary::Committed { last, .. } => Some(last.clone()),
             _ => Some(tip.clone()),
         };
         Some(Watched { branch, target: line.target.clone(), tip, work, at: Timestamp::now() })
     }
 
     /// The roster has the sessions that it was taken of. Returns the merges that nothing had noticed before.
-    pub fn record(&self, project: &Project, roster: &Roster) -> Result<Vec<Event>> {
+    pub fn record(&self, project: &Project, roster: &Sessions) -> Result<Vec<Event>> {
         for unstacked in &self.unstacked {
             unstacked.record(project, roster, self)?;
         }
         let (mut landed, mut moved) = (Vec::new(), Vec::new());
-        for (at, (line, standing)) in self.lines.iter().zip(&self.standings).enumerate() {
+        for (at, (line, standing)) in self.tracked.iter().zip(&self.ahead_behind).enumerate() {
             let is_the_first =
-                self.lines.iter().position(|it| it.branch == line.branch) == Some(at);
+                self.tracked.iter().position(|it| it.branch == line.branch) == Some(at);
             let Some(branch) =
                 line.branch.as_ref().filter(|_| is_the_first && !line.is_the_trunk(&self.branches))
             else {
@@ -212,13 +212,13 @@ impl Survey {
     fn announce(
         &self,
         project: &Project,
-        roster: &Roster,
+        roster: &Sessions,
         store: &Store,
         merge: Merge,
         work: &Oid,
     ) -> Result<Option<Event>> {
         let is_its = |session: &Session| session.checkout.branch.as_ref() == Some(&merge.branch);
-        let needs_it = |(session, line): &(&Session, &Line)| {
+        let needs_it = |(session, line): &(&Session, &TrackedBranch)| {
             let targets = line
                 .target
                 .iter()
@@ -237,13 +237,13 @@ impl Survey {
                     })
         };
         let mut readers: Vec<&Session> = roster
-            .sessions
+            .all
             .iter()
-            .zip(&self.lines)
+            .zip(&self.tracked)
             .filter(needs_it)
             .map(|(session, _)| session)
             .collect();
-        let presence = Presence::load(project);
+        let presence = LiveAgents::load(project);
         // Edits from before the merge must not turn into claims after it.
         crate::coordination::claims::automatic::catch_up(&project.state, None)?;
         store.atomically(|| {
@@ -278,7 +278,7 @@ impl Survey {
             }
             if id.is_some() {
                 let holder =
-                    roster.sessions.iter().find(|it| is_its(it)).map(|it| &*it.checkout.id);
+                    roster.all.iter().find(|it| is_its(it)).map(|it| &*it.checkout.id);
                 store.delete_claims_of(holder, Some(&merge.branch))?;
             }
             store
@@ -290,7 +290,7 @@ impl Survey {
 
 pub fn describe(
     project: &Project,
-    roster: &Roster,
+    roster: &Sessions,
     branches: &Branches,
     branch: &str,
     landing: &Landing,
@@ -308,7 +308,7 @@ pub fn describe(
     Ok(Merge {
         branch: branch.to_owned(),
         session: roster
-            .sessions
+            .all
             .iter()
             .find(|it| it.checkout.branch.as_deref() == Some(branch))
             .map(|it| it.name.clone()),

@@ -1,13 +1,13 @@
 //! Takes a stacked session off its parent once that is merged, and gives it the parent's target.
 
 use pcc_core::error::Result;
-use pcc_store::{LandingRecord, Origin, Store};
+use pcc_store::{LandingRecord, SessionMeta, Store};
 
-use super::scan::{Survey, describe};
+use super::scan::{MergeScan, describe};
 use crate::project::Project;
-use crate::state::ahead_behind::Standing;
-use crate::state::sessions::Roster;
-use crate::state::tracked_branch::Line;
+use crate::state::ahead_behind::AheadBehind;
+use crate::state::sessions::Sessions;
+use crate::state::tracked_branch::TrackedBranch;
 
 /// The positions of a session and of the merged parent that it has left, among a survey's lines.
 pub struct Unstacked {
@@ -17,14 +17,14 @@ pub struct Unstacked {
 
 /// Changes the target of each of the first `sessions` lines that is stacked on a merged one.
 pub fn leave_merged_parents(
-    lines: &mut [Line],
-    standings: &[Standing],
+    lines: &mut [TrackedBranch],
+    standings: &[AheadBehind],
     sessions: usize,
 ) -> Vec<Unstacked> {
     let mut unstacked = Vec::new();
     for session in 0..sessions {
         let Some(name) = lines[session].parent().map(str::to_owned) else { continue };
-        let is_it = |(line, standing): (&Line, &Standing)| {
+        let is_it = |(line, standing): (&TrackedBranch, &AheadBehind)| {
             standing.is_merged() && line.branch.as_deref() == name.strip_prefix("refs/heads/")
         };
         let Some(parent) = lines.iter().zip(standings).position(is_it) else { continue };
@@ -37,12 +37,12 @@ pub fn leave_merged_parents(
 }
 
 impl Unstacked {
-    pub fn record(&self, project: &Project, roster: &Roster, survey: &Survey) -> Result<()> {
-        let line = &survey.lines[self.session];
+    pub fn record(&self, project: &Project, roster: &Sessions, survey: &MergeScan) -> Result<()> {
+        let line = &survey.tracked[self.session];
         // The parent may have been repaired before it landed. Only its reflog shows that the session
         // holds its earlier commits, and that goes with its branch.
-        if let Some(branch) = &survey.lines[self.parent].branch
-            && let Some(landing) = &survey.standings[self.parent].landing
+        if let Some(branch) = &survey.tracked[self.parent].branch
+            && let Some(landing) = &survey.ahead_behind[self.parent].landing
             && let Some(tip) = &line.tip
             && let Some(left_at) =
                 line.left_parent_at(project, &format!("refs/heads/{branch}"), tip)
@@ -58,7 +58,7 @@ impl Unstacked {
             };
             Store::open(&project.state)?.add_landing(&left_at, &record)?;
         }
-        let git_dir = &roster.sessions[self.session].checkout.git_dir;
-        Origin::update(git_dir, |origin| origin.target = line.target.clone())
+        let git_dir = &roster.all[self.session].checkout.git_dir;
+        SessionMeta::update(git_dir, |origin| origin.target = line.target.clone())
     }
 }

@@ -6,7 +6,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, Authored, RefMove, Repo};
+use pcc_git::{Among, AuthoredCommit, ReflogEntry, Repo};
 
 use super::Query;
 use super::rewritten::{self, Amended};
@@ -143,7 +143,7 @@ impl Excluded {
             let shared = match project.repo.merge_base(tip, commit)? {
                 // Its own commits have landed there. They have yet to land here.
                 Some(shared) if own_commits.contains(&shared) => {
-                    line.last_footing(project, &shared)
+                    line.last_fork_point(project, &shared)
                 }
                 shared => shared,
             };
@@ -168,7 +168,7 @@ impl Excluded {
         // The branch may have taken in its target by plain git, which leaves no footing.
         let taken_in = repo.fork_point(goal.branch, tip).filter(|it| !own_commits.contains(it));
         let is_a_footing =
-            |it: &&Authored| line.footings.contains(&it.id) || taken_in.as_ref() == Some(&it.id);
+            |it: &&AuthoredCommit| line.fork_points.contains(&it.id) || taken_in.as_ref() == Some(&it.id);
         for footing in commits.iter().filter(is_a_footing).map(|it| &it.id) {
             let below = repo.commits_to_replay(footing, &known)?;
             let is_below = |id: &Oid| below.iter().any(|it| it.id == *id);
@@ -206,10 +206,10 @@ impl Excluded {
     fn add_copies_of_landed_footings(&mut self, query: Query, goal: Goal) -> Result<()> {
         let Query { project, line, tip, onto, .. } = query;
         let repo = &project.repo;
-        if !line.moves(project).iter().any(RefMove::is_a_plain_rebase) {
+        if !line.moves(project).iter().any(ReflogEntry::is_a_plain_rebase) {
             return Ok(());
         }
-        for footing in &line.footings {
+        for footing in &line.fork_points {
             let originals = repo.authored_in([footing], &[tip.clone(), onto.clone()])?;
             if originals.is_empty() {
                 continue;
@@ -249,7 +249,7 @@ impl Excluded {
             let parent = repo.resolve(&format!("{commit}^"))?.unwrap_or_else(|| base.clone());
             // One that needs the commits before it is left to the three-way merge.
             if let Some(tree) = repo.merge_on(&parent, &base, commit)? {
-                base = repo.stand_in(&tree, &base)?;
+                base = repo.commit_on_base(&tree, &base)?;
             }
         }
         Ok(base)

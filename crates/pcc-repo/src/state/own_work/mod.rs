@@ -16,11 +16,11 @@ use std::slice;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, SessionName};
-use pcc_git::{Branches, Link, Repo, short_name};
+use pcc_git::{Branches, CommitInfo, Repo, short_name};
 
 use super::merges::landed::{self, Goal, Record};
 use super::merges::reverts::{self, Revert};
-use super::tracked_branch::Line;
+use super::tracked_branch::TrackedBranch;
 use crate::project::Project;
 use excluded::Excluded;
 use rewritten::Amended;
@@ -31,7 +31,7 @@ pub struct Query<'a> {
     pub project: &'a Project,
     pub branches: &'a Branches,
     pub records: &'a [Record],
-    pub line: &'a Line,
+    pub line: &'a TrackedBranch,
     pub tip: &'a Oid,
     /// The commit that the work is to go on top of.
     pub onto: &'a Oid,
@@ -49,7 +49,7 @@ impl<'a> Query<'a> {
         project: &'a Project,
         branches: &'a Branches,
         records: &'a [Record],
-        line: &'a Line,
+        line: &'a TrackedBranch,
         tip: &'a Oid,
         onto: &'a Oid,
     ) -> Self {
@@ -139,7 +139,7 @@ impl OwnWork {
     pub fn for_its_target(
         project: &Project,
         branches: &Branches,
-        line: &Line,
+        line: &TrackedBranch,
         tip: &Oid,
     ) -> Result<Option<Self>> {
         let onto = match line.goals(branches)[..] {
@@ -177,7 +177,7 @@ impl OwnWork {
 
     /// The commits that hold the own work, merge commits included, oldest first. One that was amended
     /// after it had landed is given its landed form as its parent.
-    pub fn commits(&self, repo: &Repo) -> Result<Vec<Link>> {
+    pub fn commits(&self, repo: &Repo) -> Result<Vec<CommitInfo>> {
         let mut remaining = repo.commits_to_replay(&self.tip, &self.excluded.with(&self.onto))?;
         remaining.retain(|it| !self.excluded.cherry_picked.contains(&it.id));
         if remaining.is_empty()
@@ -210,7 +210,7 @@ impl OwnWork {
     pub fn require_certainty(
         &self,
         query: Query,
-        commits: &[Link],
+        commits: &[CommitInfo],
         name: &SessionName,
         target: &str,
     ) -> Result<()> {
@@ -285,5 +285,5 @@ fn without(repo: &Repo, base: &Oid, Revert { landed, commit, .. }: &Revert) -> R
         ))
         .hint("in its worktree, merge its target and then revert what reverted it")
     })?;
-    repo.stand_in(&tree, base)
+    repo.commit_on_base(&tree, base)
 }

@@ -6,18 +6,18 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, Authored, Link, RefMove, Repo};
+use pcc_git::{Among, AuthoredCommit, CommitInfo, ReflogEntry, Repo};
 
 use super::Query;
 use crate::project::Project;
 use crate::state::merges::copies::{self, Identity, identity};
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 /// How many of a target's latest positions are searched for commits that it no longer has.
 const MAX_POSITIONS: usize = 1000;
 
 /// The commits that were made on a branch with this reflog.
-fn made_on(repo: &Repo, moves: &[RefMove]) -> Result<HashSet<Identity>> {
+fn made_on(repo: &Repo, moves: &[ReflogEntry]) -> Result<HashSet<Identity>> {
     let (runs, commits): (Vec<_>, Vec<_>) =
         moves.iter().filter(|it| it.adds_work()).partition(|it| it.is_a_run());
     let mut made = repo.authored_each(commits.iter().map(|it| &it.to))?;
@@ -30,10 +30,10 @@ fn made_on(repo: &Repo, moves: &[RefMove]) -> Result<HashSet<Identity>> {
 /// Those of `commits` that are also among the commits of `tips` that `onto` lacks.
 fn shared_with<'a>(
     repo: &Repo,
-    commits: &[Link],
+    commits: &[CommitInfo],
     tips: impl IntoIterator<Item = &'a Oid>,
     onto: &Oid,
-) -> Result<Vec<Authored>> {
+) -> Result<Vec<AuthoredCommit>> {
     let theirs = repo.authored_in(tips, slice::from_ref(onto))?;
     if theirs.is_empty() {
         return Ok(theirs);
@@ -46,14 +46,14 @@ fn shared_with<'a>(
 
 /// The newest of `commits` that the session only began on, or took in from its target, and that the
 /// destination does not have: one that was undone or dropped, or that is another branch's.
-pub fn abandoned(query: Query, commits: &[Link]) -> Result<Option<Oid>> {
+pub fn abandoned(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
     let Query { project, branches, records, line, tip, onto, .. } = query;
     let repo = &project.repo;
-    let mut sources = line.footings.clone();
+    let mut sources = line.fork_points.clone();
     if !line.is_the_trunk(branches) {
         for (name, _) in line.goals(branches) {
             sources
-                .extend(repo.moves_of(&name).into_iter().rev().take(MAX_POSITIONS).map(|it| it.to));
+                .extend(repo.reflog_of(&name).into_iter().rev().take(MAX_POSITIONS).map(|it| it.to));
         }
     }
     let mut suspects = shared_with(repo, commits, &sources, onto)?;
@@ -82,14 +82,14 @@ pub fn abandoned(query: Query, commits: &[Link]) -> Result<Option<Oid>> {
 /// The other sessions whose sandboxes made some of `commits`, as when this one has merged their branches.
 pub fn other_authors<'a>(
     project: &Project,
-    roster: &'a Roster,
+    roster: &'a Sessions,
     session: &Session,
-    commits: &[Link],
+    commits: &[CommitInfo],
     onto: &Oid,
 ) -> Result<Vec<&'a Session>> {
     let repo = &project.repo;
     let others = Vec::from_iter(
-        roster.sessions.iter().filter(|it| it.name != session.name && it.is_sandboxed()),
+        roster.all.iter().filter(|it| it.name != session.name && it.is_sandboxed()),
     );
     let shared =
         shared_with(repo, commits, others.iter().filter_map(|it| it.checkout.head.as_ref()), onto)?;
@@ -99,7 +99,7 @@ pub fn other_authors<'a>(
     }
     let made_by = |it: &Session| {
         let branch = it.checkout.branch.as_ref().map(|name| format!("refs/heads/{name}"));
-        made_on(repo, &branch.map(|name| repo.moves_of(&name)).unwrap_or_default())
+        made_on(repo, &branch.map(|name| repo.reflog_of(&name)).unwrap_or_default())
     };
     // Two attempts at one task may make the very same commit.
     let mut own = made_by(session)?;
@@ -118,7 +118,7 @@ pub fn other_authors<'a>(
 
 /// Whether pushing `tip` in place of a remote's branch would drop a commit that was fetched from there.
 pub fn drops_fetched_work(repo: &Repo, tracking: &str, tip: &Oid, base: &Oid) -> Result<bool> {
-    let moves = repo.moves_of(tracking);
+    let moves = repo.reflog_of(tracking);
     let Some(present) = moves.last().map(|it| &it.to) else { return Ok(false) };
     let kept = HashSet::<_>::from_iter(
         repo.authored(tip, slice::from_ref(base), Among::All)?.iter().map(identity),

@@ -5,7 +5,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Link, RefMove, Repo};
+use pcc_git::{CommitInfo, ReflogEntry, Repo};
 
 use super::Query;
 use super::excluded::base_with;
@@ -25,7 +25,7 @@ pub struct Amended {
 pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> {
     let Query { project, line, tip, .. } = query;
     let mut amendments = line.moves(project);
-    amendments.retain(RefMove::is_an_amendment);
+    amendments.retain(ReflogEntry::is_an_amendment);
     let mut found = Vec::new();
     if amendments.is_empty() {
         return Ok(found);
@@ -87,7 +87,7 @@ fn are_forms_of_one_work(repo: &Repo, former: &Oid, present: &Oid) -> Result<boo
 
 /// Git's own rebase does not know a squash, and applies its commits again wherever the target has changed them
 /// since. This returns the newest of such copies, if they change anything.
-pub fn repeated(query: Query, landings: &[Landed], commits: &[Link]) -> Result<Option<Oid>> {
+pub fn repeated(query: Query, landings: &[Landed], commits: &[CommitInfo]) -> Result<Option<Oid>> {
     let Query { project, line, tip, .. } = query;
     let repo = &project.repo;
     let has = |commit: &Oid, holder: &Oid| repo.is_ancestor(commit, holder).unwrap_or(false);

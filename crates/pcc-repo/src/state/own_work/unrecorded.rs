@@ -6,7 +6,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, RefMove};
+use pcc_git::{Among, ReflogEntry};
 
 use super::Query;
 use super::rewritten::{certain_landing, is_reverted};
@@ -91,7 +91,7 @@ fn of_former_tips(query: Query, goal: Goal, own: &[Oid]) -> Result<Vec<Landed>> 
     let Query { project, records, line, tip, onto, .. } = query;
     let moves = line.moves(project);
     let mut landings = Vec::new();
-    if !moves.iter().any(RefMove::is_a_rewrite) {
+    if !moves.iter().any(ReflogEntry::is_a_rewrite) {
         return Ok(landings);
     }
     let mut seen = HashSet::new();

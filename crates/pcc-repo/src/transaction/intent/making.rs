@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::Result;
 use pcc_core::{Oid, StoredPath, files};
 use pcc_git::{Repo, set_aside};
-use pcc_store::Origin;
+use pcc_store::SessionMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::project::Project;
@@ -37,16 +37,16 @@ impl Adding {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Making {
+pub struct CreateWorktree {
     pub adding: Adding,
     /// The branch, if that is made too.
     pub branch: Option<(String, Oid)>,
 }
 
-impl Making {
+impl CreateWorktree {
     pub(super) fn mend(&self, project: &Project) -> Result<()> {
         let (folder, git_dirs) = (&self.adding.folder, self.adding.git_dirs(&project.repo));
-        if let Some(origin) = git_dirs.iter().find_map(|dir| Origin::load(dir)) {
+        if let Some(origin) = git_dirs.iter().find_map(|dir| SessionMeta::load(dir)) {
             let repo = project.repo.for_worktree(origin.sandboxed);
             if origin.sandboxed {
                 repo.pin_commands(folder)?;

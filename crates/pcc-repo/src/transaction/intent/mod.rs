@@ -10,19 +10,19 @@ mod shift;
 use std::time::Duration;
 
 use pcc_core::error::{Context, Error, Result};
-use pcc_core::process::{Note, Seen, bounded};
+use pcc_core::process::{LockedMarker, MarkerInfo, bounded};
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
 use crate::oplog::{self, Entry};
 use crate::project::Project;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
-pub use making::{Adding, Making};
+pub use making::{Adding, CreateWorktree};
 pub use recreating::Recreating;
 pub use removing::Removing;
-pub use restoring::{Carrying, Restoring};
-pub use shift::{Logging, Shift};
+pub use restoring::{Autostash, Restoring};
+pub use shift::{PendingLogEntry, BranchUpdate};
 
 const FOLDER: &str = "underway";
 /// A command that only looks does not wait longer for one that is at work.
@@ -32,27 +32,27 @@ const PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "change", rename_all = "snake_case")]
 pub enum Intent {
-    Carrying(Carrying),
-    Logging(Logging),
-    Making(Making),
+    Carrying(Autostash),
+    Logging(PendingLogEntry),
+    Making(CreateWorktree),
     Recreating(Recreating),
     Removing(Removing),
     Restoring(Restoring),
-    Shift(Shift),
+    Shift(BranchUpdate),
 }
 
 /// Dropping it leaves the change to the next command.
-pub struct Underway {
-    note: Note,
+pub struct IntentGuard {
+    note: LockedMarker,
     intent: Intent,
 }
 
 impl Intent {
-    pub fn note(self, project: &Project) -> Result<Underway> {
+    pub fn note(self, project: &Project) -> Result<IntentGuard> {
         let dir = project.state.join(FOLDER);
         project.state.create()?;
         let json = serde_json::to_vec(&self).context("cannot describe a change")?;
-        Ok(Underway { note: Note::write(&dir, &json).on_path("write to", &dir)?, intent: self })
+        Ok(IntentGuard { note: LockedMarker::write(&dir, &json).on_path("write to", &dir)?, intent: self })
     }
 
     /// Mends at once if the steps fail.
@@ -78,7 +78,7 @@ impl Intent {
     }
 }
 
-impl Underway {
+impl IntentGuard {
     pub fn done(self) {
         self.note.remove();
     }
@@ -91,8 +91,8 @@ impl Underway {
     }
 }
 
-fn left(project: &Project) -> Vec<Seen> {
-    Note::all_in(&project.state.join(FOLDER)).into_iter().filter(|it| !it.is_held).collect()
+fn left(project: &Project) -> Vec<MarkerInfo> {
+    LockedMarker::all_in(&project.state.join(FOLDER)).into_iter().filter(|it| !it.is_held).collect()
 }
 
 /// For any command. What fails here is tried again by the next, and is reported by `cleanup`.
@@ -109,7 +109,7 @@ pub fn settle(project: &Project, turn: &Lock) -> Vec<Error> {
     let (ended, busy): (Vec<_>, Vec<_>) =
         left(project).into_iter().partition(|note| project.repo.outwait_gits_of(note));
     project.repo.clear_stale_locks();
-    let mend = |note: &Seen| {
+    let mend = |note: &MarkerInfo| {
         let json = bounded::file(&note.path, bounded::MAX_FILE).on_path("read", &note.path)?;
         // A power cut can leave it empty.
         if !json.is_empty() {
@@ -131,7 +131,7 @@ pub fn settle(project: &Project, turn: &Lock) -> Vec<Error> {
 }
 
 pub fn give_up(project: &Project, _: &Lock) {
-    left(project).iter().for_each(Seen::remove);
+    left(project).iter().for_each(MarkerInfo::remove);
 }
 
 /// `None` if it was never logged, or has been forgotten.
@@ -140,6 +140,6 @@ fn entry(project: &Project, reference: &str) -> Result<Option<Entry>> {
 }
 
 fn session_with_a_folder(project: &Project, id: &str) -> Result<Option<Session>> {
-    let mut all = Roster::load(project)?.sessions.into_iter();
+    let mut all = Sessions::load(project)?.all.into_iter();
     Ok(all.find(|it| it.checkout.id == id && it.checkout.is_present && !it.checkout.is_unfilled()))
 }

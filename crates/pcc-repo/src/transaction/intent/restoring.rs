@@ -46,11 +46,11 @@ impl Restoring {
 
 /// Git's own rebase, and the uncommitted work that is set aside around it.
 #[derive(Serialize, Deserialize)]
-pub struct Carrying {
+pub struct Autostash {
     saved: String,
 }
 
-impl Carrying {
+impl Autostash {
     /// A failure is left as git leaves it, for the user to see.
     pub fn around<T>(
         project: &Project,
@@ -65,7 +65,7 @@ impl Carrying {
     pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
         let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
         let (repo, checkout) = (session.repo(project), &session.checkout);
-        let Some(reached) = repo.resume_carrying(checkout)? else { return Ok(()) };
+        let Some(reached) = repo.recover_autostash(checkout)? else { return Ok(()) };
         let text = if reached.has_gone_on {
             format!(
                 "A rebase was cut off before it had put your uncommitted work back. `git pcc show {} PATH` gives each file.",
@@ -84,7 +84,7 @@ impl Carrying {
                 "A rebase was cut off, and has been taken back. What was there is saved as {found}."
             )
         };
-        repo.forget_carrying(checkout);
+        repo.forget_autostash(checkout);
         let _ = Store::open(&project.state).and_then(|store| {
             notifications::post(
                 &store,

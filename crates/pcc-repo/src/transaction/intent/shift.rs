@@ -9,20 +9,20 @@ use pcc_git::{Trees, remove_stale_staging};
 use serde::{Deserialize, Serialize};
 
 use super::{Intent, session_with_a_folder};
-use crate::oplog::{Move, snapshots};
+use crate::oplog::{BranchMove, snapshots};
 use crate::project::Project;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Shift {
+pub struct BranchUpdate {
     pub worktree_id: String,
-    pub branch: Move,
+    pub branch: BranchMove,
     pub before: Trees,
     pub after: Trees,
 }
 
-impl Shift {
+impl BranchUpdate {
     /// One that leaves uncommitted work as it is.
-    pub fn of(worktree_id: &str, branch: Move) -> Self {
+    pub fn of(worktree_id: &str, branch: BranchMove) -> Self {
         let (before, after) = (Trees::of(&branch.from), Trees::of(&branch.to));
         Self { worktree_id: worktree_id.to_owned(), branch, before, after }
     }
@@ -33,7 +33,7 @@ impl Shift {
     }
 
     pub fn mend(&self, project: &Project) -> Result<()> {
-        let Move { branch, from, to } = &self.branch;
+        let BranchMove { branch, from, to } = &self.branch;
         let session = session_with_a_folder(project, &self.worktree_id)?.filter(|it| {
             it.checkout.branch.as_ref() == Some(branch) && it.checkout.operation().is_none()
         });
@@ -53,14 +53,14 @@ impl Shift {
 
 /// Entries of the log that announce a move, and that `undo` must not find unless it follows.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Logging {
+pub struct PendingLogEntry {
     references: Vec<String>,
     branch: String,
     from: Oid,
 }
 
-impl Logging {
-    pub fn of(references: &[String], Move { branch, from, .. }: &Move) -> Self {
+impl PendingLogEntry {
+    pub fn of(references: &[String], BranchMove { branch, from, .. }: &BranchMove) -> Self {
         Self { references: references.to_vec(), branch: branch.clone(), from: from.clone() }
     }
 

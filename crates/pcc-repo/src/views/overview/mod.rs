@@ -19,9 +19,9 @@ use crate::coordination::{claims, forecast};
 use crate::notifications;
 use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
+use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
-use crate::state::sessions::{Roster, Session};
+use crate::state::sessions::{Sessions, Session};
 
 pub use phase::Phase;
 pub use pulse::Pulse;
@@ -90,14 +90,14 @@ impl Observer {
         let _watching = project.state.share_named(WATCHING);
         let status::Report { sessions: rows, mut warnings } =
             status::status(project, Filter::Everything)?;
-        let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
-        let presence = Presence::load(project);
-        let names = Vec::from_iter(roster.sessions.iter().map(|it| &it.name));
+        let (roster, branches) = (Sessions::load(project)?, project.repo.branches()?);
+        let presence = LiveAgents::load(project);
+        let names = Vec::from_iter(roster.all.iter().map(|it| &it.name));
         let runs = or_warn(runs::of_sessions(project, &names), "finished runs", &mut warnings);
         let claims = or_warn(claims::list(project, None, &[]), "claims", &mut warnings);
         let letters = or_warn(letters(project, &roster), "messages", &mut warnings);
         let (earlier, mut cards) = (std::mem::take(&mut self.measured), Vec::new());
-        let so_far = WorkSoFar::load(project, &presence, &roster.sessions)?;
+        let so_far = WorkSoFar::load(project, &presence, &roster.all)?;
         for row in rows {
             // It has been removed since its row was made.
             let Some(session) = roster.named(&row.name) else { continue };
@@ -121,7 +121,7 @@ impl Observer {
             });
         }
         cards.sort_by_key(|card| card.phase);
-        self.sessions = roster.sessions;
+        self.sessions = roster.all;
         Ok(Overview { cards, letters, warnings })
     }
 }
@@ -150,7 +150,7 @@ fn hash(value: impl Hash) -> u64 {
 
 /// `None` where only git can tell whether its diff has changed.
 fn inputs(project: &Project, session: &Session, row: &Row, tip: Option<&Oid>) -> Option<u64> {
-    let edited = if row.dirty { Some(project.repo.dirt_stamp(&session.checkout)?) } else { None };
+    let edited = if row.dirty { Some(project.repo.dirty_paths_stamp(&session.checkout)?) } else { None };
     Some(hash((&row.name, &row.head, &row.target, row.ahead, row.behind, tip, edited)))
 }
 
@@ -174,7 +174,7 @@ fn measure(
 fn last_at_work<'a>(
     project: &Project,
     session: &Session,
-    presence: &Presence,
+    presence: &LiveAgents,
     runs: &'a [runs::Found],
 ) -> (Option<&'a runs::Found>, Option<trail::Source>) {
     let made = session.created_at().filter(|_| session.is_ours());
@@ -183,7 +183,7 @@ fn last_at_work<'a>(
             && !session.checkout.is_main()
             && made.is_none_or(|made| it.report.started_at >= made)
     };
-    let agent = presence.living(session).last().or_else(|| presence.sightings(session).next_back());
+    let agent = presence.living(session).last().or_else(|| presence.heartbeats(session).next_back());
     let is_latest = |run: &&runs::Found| {
         run.state != runs::State::Ended || agent.is_none_or(|it| it.at < run.report.started_at)
     };
@@ -197,9 +197,9 @@ fn last_at_work<'a>(
     }
 }
 
-fn letters(project: &Project, roster: &Roster) -> Result<Vec<Letter>> {
+fn letters(project: &Project, roster: &Sessions) -> Result<Vec<Letter>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
-    let sessions = &roster.sessions;
+    let sessions = &roster.all;
     let readers = sessions.iter().map(|it| (&*it.checkout.id, it.created_at().unwrap_or_default()));
     let letter = |(at, item): (usize, _)| Letter { to: sessions[at].name.clone(), item };
     Ok(store.latest_news(readers, MAX_LETTERS)?.into_iter().map(letter).collect())
@@ -208,9 +208,9 @@ fn letters(project: &Project, roster: &Roster) -> Result<Vec<Letter>> {
 /// As `diff` gives it, but of a running sandbox's last checkpoint too.
 pub fn work_so_far(project: &Project, name: &SessionName) -> Result<Diff> {
     let _watching = project.state.share_named(WATCHING);
-    let (roster, branches) = (Roster::load(project)?, project.repo.branches()?);
+    let (roster, branches) = (Sessions::load(project)?, project.repo.branches()?);
     let session = roster.find(project, Some(name.as_str()))?;
-    let so_far = WorkSoFar::load(project, &Presence::load(project), std::slice::from_ref(session))?;
+    let so_far = WorkSoFar::load(project, &LiveAgents::load(project), std::slice::from_ref(session))?;
     let session = as_of(session, so_far.checkpoint(session));
     diff::of_session(&so_far.project, &branches, &session, Form::Patch, &[])
 }

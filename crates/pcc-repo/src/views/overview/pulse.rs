@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::oplog::checkpoints;
 use crate::project::Project;
-use crate::state::live_agents::Presence;
+use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::Session;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,12 +17,12 @@ pub struct Pulse {
 
 impl Pulse {
     pub(super) fn take(project: &Project, sessions: &[Session]) -> Self {
-        let presence = Presence::load(project);
+        let presence = LiveAgents::load(project);
         let [mut states, mut work] = [DefaultHasher::new(), DefaultHasher::new()];
         for session in sessions {
             let (activity, run) = (presence.activity(session), presence.run(session));
             (activity.map(|it| it as u8), run.map(|it| it.state as u8)).hash(&mut states);
-            presence.sightings(session).for_each(|it| it.at.hash(&mut work));
+            presence.heartbeats(session).for_each(|it| it.at.hash(&mut work));
             run.and_then(|it| it.report.cost_usd).map(f64::to_bits).hash(&mut work);
             let dir = run.map(|it| project.state.run_dir(&it.report.id));
             dir.as_ref().and_then(checkpoints::latest).hash(&mut work);

@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 
 use super::Egress;
 use super::api::{Api, Reply, Vendor, safe_url};
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing, all_pages};
+use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
 use super::tickets::site_label;
 use super::upload::Upload;
-use crate::{Exec, Metrics, Options, Progress, Site, Spec, catalogue};
+use crate::{Exec, Metrics, Options, Progress, RepoScope, Spec, catalogue};
 use toolbox::Toolbox;
 
 const USUAL_URL: &str = "https://api.daytona.com";
@@ -45,7 +45,7 @@ fn may_retry(method: &Method, reply: &Reply) -> bool {
 
 pub struct Daytona {
     api: Api,
-    site: Site,
+    site: RepoScope,
     options: Options,
     toolboxes: Mutex<HashMap<String, Arc<Toolbox>>>,
 }
@@ -55,7 +55,7 @@ fn secret_name(run: &RunId, number: usize) -> String {
 }
 
 impl Daytona {
-    pub fn open(site: Site, options: Options) -> Result<Self> {
+    pub fn open(site: RepoScope, options: Options) -> Result<Self> {
         let url = options.remote.daytona.api.as_deref().unwrap_or(USUAL_URL);
         let api = Api::new(&VENDOR, url, &options, &site.notes)?;
         Ok(Self { api, site, options, toolboxes: Mutex::default() })
@@ -162,20 +162,20 @@ impl Backend for Daytona {
         Ok(Handle { run: spec.id.clone(), name: self.api.field(&made, "id")? })
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<Standing> {
+    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
         let Reply { status, json, .. } = self.inspect(sandbox).await?;
         Ok(match json["status"].as_str() {
-            _ if status == 404 || is_gone(&json) => Standing::Gone,
-            Some("running") => Standing::Running,
-            Some("paused") => Standing::Paused,
-            Some("stopped") => Standing::Stopped,
+            _ if status == 404 || is_gone(&json) => SandboxState::Gone,
+            Some("running") => SandboxState::Running,
+            Some("paused") => SandboxState::Paused,
+            Some("stopped") => SandboxState::Stopped,
             Some(end @ ("failed" | "lost")) => {
                 let said = excerpt(json["error"].as_str().unwrap_or("it gives no reason"), 300);
-                Standing::Dead(Error::environment(format!(
+                SandboxState::Dead(Error::environment(format!(
                     "Daytona reports the sandbox as {end}: {said}"
                 )))
             }
-            status => Standing::Starting(
+            status => SandboxState::Starting(
                 (status == Some("queued")).then(|| "Daytona has queued the sandbox".to_owned()),
             ),
         })
@@ -227,13 +227,13 @@ impl Backend for Daytona {
 
     async fn pause(&self, sandbox: &Handle) -> Result<()> {
         match self.standing(sandbox).await? {
-            Standing::Paused => Ok(()),
+            SandboxState::Paused => Ok(()),
             _ => self.act(sandbox, "pause").await,
         }
     }
 
     async fn wake(&self, sandbox: &Handle, lease: Duration) -> Result<()> {
-        let is_stopped = matches!(self.standing(sandbox).await?, Standing::Stopped);
+        let is_stopped = matches!(self.standing(sandbox).await?, SandboxState::Stopped);
         self.act(sandbox, if is_stopped { "start" } else { "resume" }).await?;
         self.renew(sandbox, lease).await
     }

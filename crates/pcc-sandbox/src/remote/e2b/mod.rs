@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 use super::Egress;
 use super::api::{Api, Reply, Vendor, safe_url};
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing, all_pages};
+use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
 use super::tickets::site_label;
 use super::upload::Upload;
-use crate::{Exec, Metrics, Options, Progress, Site, Spec, catalogue};
+use crate::{Exec, Metrics, Options, Progress, RepoScope, Spec, catalogue};
 use envd::Envd;
 
 const DOMAIN: &str = "e2b.app";
@@ -35,13 +35,13 @@ fn may_retry(_: &Method, reply: &Reply) -> bool {
 
 pub struct E2b {
     api: Api,
-    site: Site,
+    site: RepoScope,
     options: Options,
     daemons: Mutex<HashMap<String, Envd>>,
 }
 
 impl E2b {
-    pub fn open(site: Site, options: Options) -> Result<Self> {
+    pub fn open(site: RepoScope, options: Options) -> Result<Self> {
         let e2b = &options.remote.e2b;
         let usual = format!("https://api.{}", e2b.domain.as_deref().unwrap_or(DOMAIN));
         let api = Api::new(&VENDOR, e2b.api.as_ref().unwrap_or(&usual), &options, &site.notes)?;
@@ -140,13 +140,13 @@ impl Backend for E2b {
         Ok(Handle { run: spec.id.clone(), name: envd.sandbox })
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<Standing> {
+    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
         let reply = self.inspect(sandbox).await?;
         Ok(match reply.json["state"].as_str() {
-            _ if reply.status == 404 => Standing::Gone,
-            Some("running") => self.remember(&reply.json).map(|_| Standing::Running)?,
-            Some("paused") => Standing::Paused,
-            _ => Standing::Starting(None),
+            _ if reply.status == 404 => SandboxState::Gone,
+            Some("running") => self.remember(&reply.json).map(|_| SandboxState::Running)?,
+            Some("paused") => SandboxState::Paused,
+            _ => SandboxState::Starting(None),
         })
     }
 

@@ -24,10 +24,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Egress;
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, Standing, all_pages};
+use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
 use super::pipes::cut;
 use super::tickets::site_label;
-use crate::{Exec, Options, Progress, Site, Spec};
+use crate::{Exec, Options, Progress, RepoScope, Spec};
 use client::ask;
 use objects::{Objects, Opening};
 
@@ -50,12 +50,12 @@ impl Object for NetworkPolicy {}
 
 pub struct Kubernetes {
     client: Client,
-    site: Site,
+    site: RepoScope,
     options: Options,
 }
 
 impl Kubernetes {
-    pub async fn open(site: Site, mut options: Options) -> Result<Self> {
+    pub async fn open(site: RepoScope, mut options: Options) -> Result<Self> {
         Ok(Self { client: client::connect(&mut options.remote.kubernetes).await?, site, options })
     }
 
@@ -215,20 +215,20 @@ impl Backend for Kubernetes {
             .then(|| (["probe".to_owned()].into_iter().chain(address).collect(), leak))
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<Standing> {
+    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
         let of_pod = match self.pod(sandbox).await? {
             Some(pod) => standing::of(&pod)?,
-            None => Standing::Gone,
+            None => SandboxState::Gone,
         };
         match of_pod {
-            Standing::Dead(_) | Standing::Gone if self.has_claim() => {
+            SandboxState::Dead(_) | SandboxState::Gone if self.has_claim() => {
                 let claims = self.api::<PersistentVolumeClaim>();
                 let claim = ask("read the volume claim", 404, claims.get(&sandbox.name)).await?;
                 let has_files = claim.is_some_and(|it| it.metadata.deletion_timestamp.is_none());
-                Ok(if has_files { Standing::Stopped } else { of_pod })
+                Ok(if has_files { SandboxState::Stopped } else { of_pod })
             }
-            Standing::Starting(Some(reason)) if self.has_claim() => {
-                Ok(Standing::Starting(Some(format!(
+            SandboxState::Starting(Some(reason)) if self.has_claim() => {
+                Ok(SandboxState::Starting(Some(format!(
                     "{reason} (pcc.kubernetes.storageClass chooses the class of its volume, or none)"
                 ))))
             }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use pcc_core::error::{Error, Result};
 use pcc_core::terminal::excerpt;
 
-use crate::remote::backend::Standing;
+use crate::remote::backend::SandboxState;
 
 const PULL_FAILURES: [&str; 4] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"];
@@ -30,8 +30,8 @@ pub fn ran_out_of_memory(pod: &Pod) -> bool {
 }
 
 /// A container that cannot start is an error and not the pod's end, since the pod may still hold a run's files.
-pub fn of(pod: &Pod) -> Result<Standing> {
-    let dead = |cause: String, hint: &str| Ok(Standing::Dead(Error::environment(cause).hint(hint)));
+pub fn of(pod: &Pod) -> Result<SandboxState> {
+    let dead = |cause: String, hint: &str| Ok(SandboxState::Dead(Error::environment(cause).hint(hint)));
     let stuck = |cause: String, hint: &str| Err(Error::environment(cause).hint(hint));
     let status = pod.status.clone().unwrap_or_default();
     let condition = |kind: &str, value: &str| {
@@ -78,8 +78,8 @@ pub fn of(pod: &Pod) -> Result<Standing> {
         }
     }
     Ok(match condition("PodScheduled", "False") {
-        _ if state.running.is_some() => Standing::Running,
-        unplaced => Standing::Starting(
+        _ if state.running.is_some() => SandboxState::Running,
+        unplaced => SandboxState::Starting(
             unplaced.map(|it| format!("the pod is pending: {}", text(&it.message))),
         ),
     })
@@ -101,11 +101,11 @@ mod tests {
             "state": { "waiting": { "reason": "CrashLoopBackOff" } },
             "lastState": { "terminated": { "reason": "OOMKilled", "exitCode": 137 } },
         }] }));
-        assert!(matches!(of(&killed), Ok(Standing::Starting(None))) && ran_out_of_memory(&killed));
+        assert!(matches!(of(&killed), Ok(SandboxState::Starting(None))) && ran_out_of_memory(&killed));
         let evicted =
             pod(json!({ "phase": "Failed", "reason": "Evicted", "message": "low on disk" }));
         assert!(
-            matches!(of(&evicted), Ok(Standing::Dead(cause)) if cause.message == "the pod was evicted: low on disk")
+            matches!(of(&evicted), Ok(SandboxState::Dead(cause)) if cause.message == "the pod was evicted: low on disk")
         );
     }
 

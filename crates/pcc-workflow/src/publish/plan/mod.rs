@@ -15,13 +15,13 @@ use pcc_repo::github::inert_text;
 use pcc_repo::integration::commit_messages::{self, Hooks};
 use pcc_repo::integration::{secrets, sensitive_paths, submodules};
 use pcc_repo::project::Project;
-use pcc_repo::state::live_agents::Presence;
+use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::merges::replay::How;
-use pcc_repo::state::merges::scan::Survey;
+use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{Query, provenance};
-use pcc_repo::state::pull_requests::{Checks, Record, Seen, State};
+use pcc_repo::state::pull_requests::{Checks, Record, PullRequestStatus, State};
 use pcc_repo::state::runs;
-use pcc_repo::state::sessions::{Roster, Session};
+use pcc_repo::state::sessions::{Sessions, Session};
 use pcc_store::{LandingRecord, Store};
 use serde::{Deserialize, Serialize};
 
@@ -84,10 +84,10 @@ pub fn address(project: &Project) -> Result<(String, Address)> {
 pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<Plan> {
     let repo = &project.repo;
     let (remote, address) = address(project)?;
-    let survey = Survey::take(project, slice::from_ref(session), None)?;
+    let survey = MergeScan::take(project, slice::from_ref(session), None)?;
     let branches = &survey.branches;
-    let line = &survey.lines[0];
-    if Presence::load(project).run(session).is_some() {
+    let line = &survey.tracked[0];
+    if LiveAgents::load(project).run(session).is_some() {
         return Err(Error::environment("its run is under way, or has not been collected")
             .hint("see `git pcc sandbox list`"));
     }
@@ -132,7 +132,7 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
     {
         borrowed.require_consent()?;
         let warning = contents::leave_out(project, session, borrowed, onto)?;
-        let roster = Roster::load(project)?;
+        let roster = Sessions::load(project)?;
         let moved = roster.find(project, Some(session.name.as_str()))?;
         let mut plan = plan(project, moved, request)?;
         plan.warnings.insert(0, warning);
@@ -146,7 +146,7 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
         warnings.push(format!("the pull request of {} also shows {description}", session.name));
     }
     let changes = repo.changes(&own_base, &tip)?;
-    let roster = Roster::load(project)?;
+    let roster = Sessions::load(project)?;
     let others = provenance::other_authors(project, &roster, session, &commits, base_tip)?;
     if (session.is_sandboxed() || !others.is_empty()) && !request.trust {
         let mut flagged = sensitive_paths::flag(repo, &changes)?;
@@ -217,7 +217,7 @@ impl Plan {
 
 pub fn save(record: &mut Record, project: &Project, pull: &Pull) -> Result<()> {
     let store = Store::open(&project.state)?;
-    record.seen = Seen {
+    record.seen = PullRequestStatus {
         number: pull.number,
         url: pull.url.clone(),
         state: pull.state,
