@@ -3,7 +3,6 @@
 use pcc_core::config::{Committed, KEYS, Settings};
 use pcc_core::invariants::{fields, saved_otherwise};
 use pcc_repo::github::address::Address;
-use pcc_repo::project;
 use pcc_run::templates::Template;
 
 /// Panics at a fault.
@@ -113,7 +112,7 @@ mod tests {
     fn mutations(seeds: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
         let part =
             (select(seeds.clone()), any::<Index>(), 0..12usize).prop_map(|(seed, at, len)| {
-                Vec::from_iter(seed[at.index(seed.len())..].iter().copied().take(len))
+                seed[at.index(seed.len())..].iter().copied().take(len).collect::<Vec<_>>()
             });
         let new = prop_oneof![part, any::<u8>().prop_map(|byte| vec![byte])];
         let changes = prop::collection::vec((any::<Index>(), 0..4usize, new), 1..4);
@@ -129,8 +128,9 @@ mod tests {
     /// The first input at which the target panics.
     fn find(name: &str) -> Option<String> {
         let text = std::fs::read_to_string(folder().join(format!("{name}.txt"))).unwrap();
-        let seeds = Vec::from_iter(text.lines().map(|line| unescaped(line.as_bytes())));
-        let (strategy, mut random) = (mutations(seeds.clone()), TestRunner::deterministic());
+        let seeds: Vec<_> = text.lines().map(|line| unescaped(line.as_bytes())).collect();
+        let strategy = mutations(seeds.clone());
+        let mut random = TestRunner::deterministic();
         let count = if name == "merge" { 50 } else { 500 };
         let mutated = (0..count).map(|_| strategy.new_tree(&mut random).unwrap().current());
         let target = fuzz_target(name).unwrap();
@@ -142,6 +142,6 @@ mod tests {
     #[test]
     fn no_seed_and_no_mutation_of_one_breaks_an_invariant() {
         assert_eq!(folder().read_dir().unwrap().count(), TARGETS.len());
-        assert_eq!(Vec::from_iter(TARGETS.iter().filter_map(|(name, _)| find(name))), [""; 0]);
+        assert_eq!(TARGETS.iter().filter_map(|(name, _)| find(name)).collect::<Vec<_>>(), [""; 0]);
     }
 }

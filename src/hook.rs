@@ -44,7 +44,9 @@ pub fn run(args: &[OsString]) {
 
 fn refresh_pull_requests() -> Option<()> {
     let project = Project::at(&std::env::current_dir().ok()?).ok()?;
-    pcc_run::block_on(pcc_workflow::publish::refresh(&project, &EventSink::new(|_| ()))).ok().map(drop)
+    pcc_run::block_on(pcc_workflow::publish::refresh(&project, &EventSink::new(|_| ())))
+        .ok()
+        .map(drop)
 }
 
 fn from_git(hook: &str) -> Option<()> {
@@ -68,7 +70,8 @@ fn from_claude() -> Option<()> {
     let place = record::agent_event(&event)?;
     let subject = |path: PathBuf| {
         let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
-        let (root, path) = WorktreePaths::locate(&place.common_dir, &path.canonicalize().unwrap_or(path))?;
+        let (root, path) =
+            WorktreePaths::locate(&place.common_dir, &path.canonicalize().unwrap_or(path))?;
         // Only the text of a file that could be parsed is of any use.
         let is_small = root
             .join(&path)

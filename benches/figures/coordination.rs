@@ -19,7 +19,7 @@ pub fn claims(bench: &Bench, table: &mut Table) {
             "pub fn item_{number}(values: &[usize]) -> usize {{\n    let total: usize = values.iter().sum();\n    total * {number} + values.len()\n}}\n\n"
         )
     };
-    bench.write("long.rs", String::from_iter((0..400).map(function)));
+    bench.write("long.rs", (0..400).map(function).collect::<String>());
     for line in ["git add long.rs", "git commit -qm Long", "git pcc new other"] {
         bench.run(line);
     }
@@ -102,7 +102,8 @@ pub fn commit(bench: &Bench, table: &mut Table) {
 pub fn mcp(bench: &Bench, table: &mut Table) {
     let hello = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}"#;
     let first_reply = || {
-        let (began, mut reply) = (Instant::now(), String::new());
+        let began = Instant::now();
+        let mut reply = String::new();
         let mut server = bench.command("git pcc mcp");
         let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         writeln!(server.stdin.as_ref().unwrap(), "{hello}").unwrap();

@@ -37,7 +37,8 @@ fn measure(bench: &Bench, key: &str, expected: &str) -> String {
     let is_ready = is_soon_shown("NAME")
         && (tmux("send-keys -t dashboard", &[key]), is_soon_shown(expected)).1;
     sleep(WARM_UP);
-    let (began, before) = (Instant::now(), pids.each_ref().map(|pid| processor_seconds(pid)));
+    let began = Instant::now();
+    let before = pids.each_ref().map(|pid| processor_seconds(pid));
     sleep(SPAN);
     let [ours, peer] = array::from_fn(|at| {
         (processor_seconds(&pids[at]) - before[at]) / began.elapsed().as_secs_f64() * 100.0

@@ -59,8 +59,8 @@ const ONCE: [(&str, SinglePart); 11] = [
 ];
 
 fn main() {
-    let words = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with('-')));
-    let sizes = Vec::from_iter(SIZES.map(|it| it.0));
+    let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let sizes = SIZES.map(|size| size.0);
     let parts = [&AT_EACH_SIZE.map(|it| it.0)[..], &ONCE.map(|it| it.0)].concat();
     for word in words.iter().map(String::as_str) {
         let is_known = sizes.contains(&word) || parts.contains(&word);
@@ -69,8 +69,9 @@ fn main() {
     let is_named = |name: &str| words.iter().any(|word| word == name);
     let is_wanted = |name, all: &[&str]| is_named(name) || !all.iter().any(|it| is_named(it));
 
-    let (mut sized, mut single) = (Table::default(), Table::default());
-    let wanted = Vec::from_iter(AT_EACH_SIZE.iter().filter(|it| is_wanted(it.0, &parts)));
+    let mut sized = Table::default();
+    let mut single = Table::default();
+    let wanted: Vec<_> = AT_EACH_SIZE.iter().filter(|it| is_wanted(it.0, &parts)).collect();
     for (name, size) in SIZES.iter().filter(|it| !wanted.is_empty() && is_wanted(it.0, &sizes)) {
         let bench = Bench::in_use(*size);
         sized.begin_column(name);

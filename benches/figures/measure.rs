@@ -9,7 +9,8 @@ const BUDGET: Duration = Duration::from_secs(45);
 
 /// Returns what it printed too.
 pub fn timed(command: &mut Command) -> (f64, String) {
-    let (began, output) = (Instant::now(), command.output());
+    let began = Instant::now();
+    let output = command.output();
     let seconds = began.elapsed().as_secs_f64();
     let output = output.unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
@@ -21,7 +22,8 @@ pub fn in_turns<const N: usize>(
     rounds: usize,
     mut time: impl FnMut(usize, usize) -> f64,
 ) -> [f64; N] {
-    let (began, mut times) = (Instant::now(), [(); N].map(|()| Vec::new()));
+    let began = Instant::now();
+    let mut times = [(); N].map(|()| Vec::new());
     for round in (0..rounds).take_while(|_| began.elapsed() < BUDGET) {
         for which in (0..N).map(|place| (place + round) % N) {
             times[which].push(time(which, round));

@@ -25,7 +25,8 @@ fn places() -> [Place; 6] {
 }
 
 pub fn whole_run(table: &mut Table) {
-    let (bench, places) = (Bench::of_files(2000, source), places());
+    let bench = Bench::of_files(2000, source);
+    let places = places();
     let [times @ .., docker] =
         in_turns::<7>(7, |which, _| timed(&mut run(&bench, places.get(which), "touch new")).0);
     for (name, seconds) in REMOTE.iter().zip(times) {

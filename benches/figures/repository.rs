@@ -53,7 +53,7 @@ impl Bench {
                 source_path(number % 100),
             )
         };
-        let history = bench.input(String::from_iter((0..size.commits).map(commit)));
+        let history = bench.input((0..size.commits).map(commit).collect::<String>());
         timed(bench.command("git fast-import --quiet").stdin(history));
         // With many files, the commit would start a gc of its own, and ours would be refused.
         ["git add .", "git -c gc.auto=0 commit -qm Start", "git gc -q"]
@@ -70,13 +70,12 @@ impl Bench {
         self.run(&format!("git pcc new s{number}"));
         let edit = |file: usize, line: usize| {
             let path = format!("../repo.pcc/s{number}/{}", source_path(file));
-            let (text, old) = (
-                fs::read_to_string(self.repo.join(&path)).unwrap(),
-                format!("_{line}() -> usize {{ "),
-            );
+            let text = fs::read_to_string(self.repo.join(&path)).unwrap();
+            let old = format!("_{line}() -> usize {{ ");
             self.write(&path, text.replace(&old, &format!("{old}{number} + ")));
         };
-        let (shared, own) = (self.size.files - 100, self.size.files * 9 / 10 / self.size.sessions);
+        let shared = self.size.files - 100;
+        let own = self.size.files * 9 / 10 / self.size.sessions;
         (1..4).for_each(|more| edit(number * own + more, 7));
         // Every other pair changes one line, and so conflicts.
         edit(shared + number / 2, [50, 50, 20, 80][number % 4]);
@@ -184,7 +183,7 @@ pub fn source_path(number: usize) -> String {
 pub fn source(number: usize) -> Vec<u8> {
     let function =
         |line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line);
-    String::from_iter((0..100).map(function)).into()
+    (0..100).map(function).collect::<String>().into()
 }
 
 /// 250 KB that do not compress.

@@ -95,7 +95,7 @@ pub fn batch(table: &mut Table) {
         bench.run("git config pcc.agent.script.command sh");
         // Each talks and stays for a while, so that sixteen do run together.
         let task = |it| format!("seq 100000; sleep 5; echo {it} > number (name: t{it})\n");
-        bench.write("../tasks", String::from_iter((1..=50).map(task)));
+        bench.write("../tasks", (1..=50).map(task).collect::<String>());
         let options = "--agent script --task-file ../tasks --max-concurrent 16";
         let run = watch(&mut bench.command(&format!("{} {options}", sandbox(provider))));
         for number in 1..=50 {

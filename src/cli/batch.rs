@@ -81,7 +81,8 @@ fn jobs(project: &Project, args: &RunArgs) -> Result<(Vec<Job>, String)> {
         return Err(Error::usage("the task file has no open task")
             .hint("write one a line, or a Markdown list"));
     }
-    let (stem, count) = (args.name.as_ref().map(|it| it.to_string_lossy()), jobs.len());
+    let stem = args.name.as_ref().map(|it| it.to_string_lossy());
+    let count = jobs.len();
     for (job, number) in jobs.iter_mut().zip(1..) {
         let name = stem
             .as_ref()
@@ -93,7 +94,8 @@ fn jobs(project: &Project, args: &RunArgs) -> Result<(Vec<Job>, String)> {
 }
 
 pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
-    let ((jobs, text), detaches) = (jobs(&project, &args)?, args.common.detach);
+    let (jobs, text) = jobs(&project, &args)?;
+    let detaches = args.common.detach;
     if detaches && !detach::is_detached() {
         return detach::start(&text);
     }
@@ -177,7 +179,7 @@ pub fn describe(report: &Report) -> String {
     let cost = summary::cost(report.cost_usd, report.sandbox_cost_usd)
         .map(|cost| format!(", at a cost of {cost}"));
     text += &format!("{done} of {} done{}\n", report.tasks.len(), cost.unwrap_or_default());
-    let chosen = Vec::from_iter(report.tasks.iter().filter(|it| it.is_chosen));
+    let chosen: Vec<_> = report.tasks.iter().filter(|it| it.is_chosen).collect();
     // A session keeps its own check, so only work without one needs the flag.
     let check = if chosen.iter().any(|it| it.check.is_some()) { "" } else { " --check COMMAND" };
     let compare = chosen
@@ -191,5 +193,7 @@ pub fn describe(report: &Report) -> String {
     };
     let next =
         compare.into_iter().chain(land.filter(|_| report.published.pull_requests.is_empty()));
-    text + &String::from_iter(next.map(|command| format!("{} {command}\n", paint(ACCENT, "Next:"))))
+    text + &next
+        .map(|command| format!("{} {command}\n", paint(ACCENT, "Next:")))
+        .collect::<String>()
 }

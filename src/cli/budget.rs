@@ -28,7 +28,9 @@ pub fn budget(dir: &Path, out: Output) -> Result<ExitCode> {
     };
     out.result(&report, || {
         let estimate = report.estimate.as_ref().map(|it| {
-            let (model, sandbox, runs) = (dollars(it.model_usd), dollars(it.sandbox_usd), units::count(it.runs, "run"));
+            let model = dollars(it.model_usd);
+let sandbox = dollars(it.sandbox_usd);
+let runs = units::count(it.runs, "run");
             format!("A run takes about {}, {model} for the model and {sandbox} for the sandbox, by the median of {runs}.\n", units::milliseconds(it.duration_ms))
         });
         table::render(["EACH", "LIMIT", "MODEL", "SANDBOX", "LEFT"], report.budgets.iter().map(cells).collect()) + &estimate.unwrap_or_default()

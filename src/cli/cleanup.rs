@@ -15,10 +15,8 @@ use super::summary::summary;
 use super::{Exit, removal};
 
 pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> {
-    let (project, request) = (
-        Project::open(dir)?,
-        cleanup::Request { dry_run: args.dry_run, force: args.force, waits: false },
-    );
+    let project = Project::open(dir)?;
+    let request = cleanup::Request { dry_run: args.dry_run, force: args.force, waits: false };
     let report = with_feed(async |feed| cleanup::cleanup(project, request, feed).await)?;
     out.result(&report, || {
         let run = |run: &pcc_core::RunReport| {

@@ -102,7 +102,7 @@ fn needed_by(command: &Command) -> Option<Needed> {
 /// A new run needs the work of the session that it continues, or of the branch that it starts from.
 fn needed_by_a_new_run(args: &RunArgs) -> Option<Needed> {
     let name = args.name.as_ref().map(|name| name.to_string_lossy().into_owned());
-    let names = Vec::from_iter(name.into_iter().chain(args.base.clone()));
+    let names: Vec<_> = name.into_iter().chain(args.base.clone()).collect();
     if args.dry_run || names.is_empty() { None } else { Some(Needed::Named(names)) }
 }
 

@@ -15,7 +15,8 @@ use super::table::{self, or_dash, plain};
 use super::{Exit, summary};
 
 pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
-    let (project, choices) = (Project::open(dir)?, args.options.choices()?);
+    let project = Project::open(dir)?;
+    let choices = args.options.choices()?;
     let attempts = with_feed(async |feed| {
         pcc_workflow::compare::checks::compare(&project, &args.names, &args.check, choices, feed)
             .await
@@ -45,7 +46,7 @@ pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
         table::render(
             ["RANK", "NAME", "CHECK", "CONFLICTS", "DIFF", "COST", "RUN"],
             attempts.iter().map(cells).collect(),
-        ) + &String::from_iter(attempts.iter().map(test_remarks))
+        ) + &attempts.iter().map(test_remarks).collect::<String>()
     });
     let has_work_that_passes = |it: &&Attempt| {
         it.diffstat.files > 0

@@ -40,7 +40,7 @@ fn of_argument(arg: &Arg) -> Vec<String> {
 
 fn of_command(command: &Command, path: &str, all: &mut BTreeSet<String>) {
     let is_inherited = |arg: &Arg| path != "pcc" && (arg.is_global_set() || arg.get_id() == "help");
-    let own = Vec::from_iter(command.get_arguments().filter(|arg| !is_inherited(arg)));
+    let own: Vec<_> = command.get_arguments().filter(|arg| !is_inherited(arg)).collect();
     // In one entry, since one more of them is a break too.
     let required = own.iter().filter(|arg| arg.is_required_set()).map(|arg| {
         arg.get_long().map_or_else(|| format!("{}", arg.get_index().unwrap()), str::to_owned)
@@ -56,7 +56,8 @@ fn of_command(command: &Command, path: &str, all: &mut BTreeSet<String>) {
 
 #[test]
 fn every_command_and_flag_is_as_recorded() {
-    let (mut root, mut all) = (Cli::command(), BTreeSet::new());
+    let mut root = Cli::command();
+    let mut all = BTreeSet::new();
     root.build();
     of_command(&root, "pcc", &mut all);
     record::check("flags", &all);
@@ -87,7 +88,7 @@ fn every_other_variable_is_as_recorded() {
     let manual =
         concat!(include_str!("../../docs/settings.md"), include_str!("../../docs/sessions.md"));
     let source = source();
-    let quoted = BTreeSet::from_iter(source.split('"'));
+    let quoted: BTreeSet<_> = source.split('"').collect();
     let words = manual.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
     let is_one = |word: &&str| {
         word.trim_matches('_').contains('_')

@@ -16,7 +16,8 @@ use super::{Exit, output};
 
 pub fn session_names() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        let roster = Project::open_without_recovery(Path::new(".")).and_then(|project| Sessions::load(&project));
+        let roster = Project::open_without_recovery(Path::new("."))
+            .and_then(|project| Sessions::load(&project));
         let sessions = roster.map(|roster| roster.all).unwrap_or_default();
         sessions.iter().map(|session| CompletionCandidate::new(session.name.as_str())).collect()
     })
@@ -29,7 +30,8 @@ pub fn setting_names() -> ArgValueCandidates {
 /// Prints what the last of the words after `git pcc` could become.
 pub fn words(words: Vec<OsString>) -> ExitCode {
     let wants_a_flag = words.last().is_some_and(|word| word.to_string_lossy().starts_with('-'));
-    let (last, args) = (words.len(), [vec!["git-pcc".into()], words].concat());
+    let last = words.len();
+    let args = [vec!["git-pcc".into()], words].concat();
     let found = complete(&mut Cli::command(), args, last, None).unwrap_or_default();
     let offered =
         found.iter().filter(|it| !it.is_hide_set()).map(|it| it.get_value().to_string_lossy());

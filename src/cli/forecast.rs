@@ -77,7 +77,7 @@ pub fn findings(report: &Report) -> String {
         (
             BAD,
             count(report.conflicts.len(), "conflict"),
-            Vec::from_iter(report.conflicts.iter().map(with_kind)),
+            report.conflicts.iter().map(with_kind).collect::<Vec<_>>(),
         ),
         (
             CAUTION,
@@ -100,6 +100,6 @@ fn order(report: &Report) -> String {
     let none = if report.conflicts.is_empty() { "No conflicts. " } else { "" };
     format!(
         "{none}Landing order: {}\n",
-        Vec::from_iter(report.order.iter().map(|name| paint(BOLD, name))).join(", ")
+        report.order.iter().map(|name| paint(BOLD, name)).collect::<Vec<_>>().join(", ")
     )
 }

@@ -51,8 +51,8 @@ fn or_usual(parts: Vec<Part>, with_alias: bool, with_man_page: bool) -> Vec<Part
 
 /// The alias and the man page need no repository.
 fn scope(dir: &Path, args: &PartsArgs) -> Result<Option<Project>> {
-    let (parts, is_the_users) =
-        (chosen(args), |part: &Part| [Part::Alias, Part::ManPage].contains(part));
+    let parts = chosen(args);
+    let is_the_users = |part: &Part| [Part::Alias, Part::ManPage].contains(part);
     match (args.global, !parts.is_empty() && parts.iter().all(is_the_users)) {
         (true, _) => Ok(None),
         (false, true) => Project::around(dir),
@@ -63,7 +63,8 @@ fn scope(dir: &Path, args: &PartsArgs) -> Result<Option<Project>> {
 }
 
 pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> {
-    let (project, flags) = (scope(dir, &args.parts)?, &args.parts);
+    let project = scope(dir, &args.parts)?;
+    let flags = &args.parts;
     let mut parts = or_usual(
         chosen(flags),
         (args.status || args.interactive) && Shell::of_the_user().is_ok(),

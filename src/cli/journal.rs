@@ -152,7 +152,7 @@ pub fn undo(dir: &Path, args: &UndoArgs, out: Output) -> Result<ExitCode> {
     });
     output::warn_all(report.sessions.iter().flat_map(|it| &it.warnings).chain(&report.warnings));
     if !report.passed_over.is_empty() {
-        let ids = Vec::from_iter(report.passed_over.iter().map(u64::to_string));
+        let ids: Vec<_> = report.passed_over.iter().map(u64::to_string).collect();
         out.advise(format!(
             "Passed over what others asked for: {}. `git pcc undo ID` takes one of those back.",
             some_of(&ids)

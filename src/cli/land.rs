@@ -87,8 +87,8 @@ pub fn describe(report: &Report) -> String {
     for Synced { branch, upstream, .. } in &report.pushed {
         text += &format!("Pushed {} to {}\n", line(branch), line(upstream));
     }
-    let archived = Vec::from_iter(report.archived.iter().map(ToString::to_string));
-    let rebased = Vec::from_iter(report.rebased.iter().map(|it| it.name.to_string()));
+    let archived: Vec<_> = report.archived.iter().map(ToString::to_string).collect();
+    let rebased: Vec<_> = report.rebased.iter().map(|it| it.name.to_string()).collect();
     for (verb, names) in [
         (if report.dry_run { "Would archive" } else { "Archived" }, archived),
         ("Rebased", rebased),
@@ -108,15 +108,13 @@ pub fn describe(report: &Report) -> String {
 
 /// Names every file, however many there are, since nobody has read what is in them now.
 pub(super) fn resolved(paths: &[String]) -> Option<String> {
-    let names = Vec::from_iter(paths.iter().map(|path| line(path))).join(", ");
+    let names = paths.iter().map(|path| line(path)).collect::<Vec<_>>().join(", ");
     (!paths.is_empty()).then(|| format!("resolved by structure: {names}"))
 }
 
 fn item(it: &Item, method: Method) -> String {
-    let (target, reason) = (
-        line(it.target.as_deref().unwrap_or("its target")),
-        hanging(it.reason.as_deref().unwrap_or_default(), 2),
-    );
+    let target = line(it.target.as_deref().unwrap_or("its target"));
+    let reason = hanging(it.reason.as_deref().unwrap_or_default(), 2);
     let remarks = [
         Some(count(it.commits, "commit")),
         it.method.filter(|used| *used != method).map(|used| {
@@ -128,7 +126,7 @@ fn item(it: &Item, method: Method) -> String {
         resolved(&it.resolved),
     ];
     let remarks =
-        paint(DIM, format!("({})", Vec::from_iter(remarks.into_iter().flatten()).join("; ")));
+        paint(DIM, format!("({})", remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")));
     let verdict = match it.outcome {
         Outcome::Landed => format!(
             "{} on {target} as {} {remarks}",

@@ -29,8 +29,8 @@ fn merged(merge: &Merge) -> String {
 }
 
 fn verdict(check: &Check) -> String {
-    let (branch, target) =
-        (paint(BOLD, line(&check.branch)), line(check.target.as_deref().unwrap_or("a target")));
+    let branch = paint(BOLD, line(&check.branch));
+    let target = line(check.target.as_deref().unwrap_or("a target"));
     match (&check.merge, check.unmerged_commits) {
         (Some(merge), _) => merged(merge),
         _ if check.reverted => {
@@ -99,7 +99,8 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
 
 /// Without `--once`, JSON is an event a line.
 pub fn watch(dir: &Path, polling: &Polling, out: Output) -> Result<ExitCode> {
-    let (mut last, mut complaint) = (merges::last_id(&Project::open(dir)?)?, None);
+    let mut last = merges::last_id(&Project::open(dir)?)?;
+    let mut complaint = None;
     loop {
         let project = Project::open(dir)?;
         let asked = super::sandbox::with_feed(async |feed| {

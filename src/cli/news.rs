@@ -14,7 +14,7 @@ use super::output::{self, BOLD, DIM, Output, hanging, paint, words};
 
 pub fn send(dir: &Path, args: &SendArgs, out: Output) -> Result<ExitCode> {
     let sent = notifications::send(&Project::open(dir)?, &args.name, &args.text.join(" "))?;
-    let names = Vec::from_iter(sent.to.iter().map(ToString::to_string));
+    let names: Vec<_> = sent.to.iter().map(ToString::to_string).collect();
     out.result(&sent, || {
         if names.is_empty() {
             String::new()

@@ -178,6 +178,7 @@ impl Output {
 }
 
 pub fn describe(error: &Error) -> String {
-    let (cause, next_step) = (hanging(&error.message, 7), hanging(error.next_step(), 6));
+    let cause = hanging(&error.message, 7);
+    let next_step = hanging(error.next_step(), 6);
     format!("{} {cause}\n{} {next_step}\n", paint(BAD, "error:"), paint(ACCENT, "hint:"))
 }

@@ -105,6 +105,6 @@ pub fn left_out(names: &[SessionName]) -> String {
     if names.is_empty() {
         return String::new();
     }
-    let names = Vec::from_iter(names.iter().map(ToString::to_string)).join(", ");
+    let names = names.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     format!("Left out, as they hold no agent's work: {names}\n")
 }

@@ -31,8 +31,8 @@ pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
         ));
     }
     for refused in &report.refused {
-        let (name, reasons) =
-            (&refused.name, refused.obstacles.iter().map(|it| format!("  {}\n", obstacle(it))));
+        let name = &refused.name;
+        let reasons = refused.obstacles.iter().map(|it| format!("  {}\n", obstacle(it)));
         output::eprint(&format!(
             "{} {name} has\n{}{} see `git pcc diff {name}`; `git pcc remove --force {name}` removes it anyway, and can be undone\n",
             paint(BAD, "not removed:"),

@@ -9,7 +9,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{RunReport, SessionName};
 use pcc_repo::project::Project;
 use pcc_run::control::Change;
-use pcc_run::{RunOptions, EventSink, Request, Task, block_on};
+use pcc_run::{EventSink, Request, RunOptions, Task, block_on};
 use pcc_sandbox::docker;
 use serde_json::json;
 
@@ -126,7 +126,8 @@ fn resume(
     let name = Some(SessionName::parse(name.strip_prefix("pcc/").unwrap_or(&name))?);
     let text = read_prompt(&project, &common)?
         .ok_or_else(|| nothing_to_do().hint("say what to do next with --prompt TEXT"))?;
-    let (task, detach) = (agent_task(&text, &common, true)?, common.detaches());
+    let task = agent_task(&text, &common, true)?;
+    let detach = common.detaches();
     let request =
         Request { name, walks_away: common.walk_away, ..request(task, common.choices()?) };
     launch(project, request, detach.then_some(text), out)

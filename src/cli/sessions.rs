@@ -20,7 +20,8 @@ use super::sandbox::with_feed;
 use super::summary::summary;
 
 pub fn new(dir: &Path, args: &NewArgs, out: Output) -> Result<ExitCode> {
-    let (name, project) = (SessionName::parse(&args.name)?, Project::open(dir)?);
+    let name = SessionName::parse(&args.name)?;
+    let project = Project::open(dir)?;
     output::warn_all(&project.settings.warnings());
     let made = create::new(&project, name, args.base.as_deref(), &output::note)?;
     if made.copied_files > 0 {
@@ -62,7 +63,8 @@ pub fn stop(dir: &Path, name: &str, out: Output) -> Result<ExitCode> {
     stopped.run = run.transpose()?;
     output::warn_all(&stopped.warnings);
     out.result(&stopped, || {
-        let (name, agents) = (&stopped.name, units::count(stopped.agents.len(), "agent"));
+        let name = &stopped.name;
+        let agents = units::count(stopped.agents.len(), "agent");
         let local = (!stopped.agents.is_empty()).then(|| {
             format!(
                 "Stopped {agents} in {name}. Its work is kept; `git pcc start {name}` continues.\n"

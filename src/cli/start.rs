@@ -109,15 +109,15 @@ fn part(project: &Project, name: &SessionName, was_made_for_it: bool) {
             } else {
                 format!(", with {}", work.join(" and "))
             };
-            let merge = (session
+            let merge = session
                 .checkout
                 .branch
                 .as_deref()
                 .zip(target)
-                .filter(|_| unmerged > 0 && dirty_files == 0))
-            .map(|(branch, target)| {
-                format!("`git merge {}` on {} takes it in", quoted(branch), line(&target))
-            });
+                .filter(|_| unmerged > 0 && dirty_files == 0)
+                .map(|(branch, target)| {
+                    format!("`git merge {}` on {} takes it in", quoted(branch), line(&target))
+                });
             let last = if work.is_empty() {
                 format!("`git pcc remove {name}` deletes it")
             } else {

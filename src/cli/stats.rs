@@ -111,7 +111,7 @@ fn tables(report: &Report) -> String {
             )
         })),
     ];
-    Vec::from_iter(all.into_iter().filter(|it| !it.is_empty())).join("\n")
+    all.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// A spreadsheet would run a cell that begins with one of these signs.
@@ -154,10 +154,11 @@ mod tests {
             csv(&Report { months: Vec::new(), providers: Vec::new(), repositories }).unwrap(),
         )
         .unwrap();
-        let names =
-            Vec::from_iter(text.lines().skip(1).map(|row| {
-                row.strip_prefix("\"repository\",").unwrap().split(",0,").next().unwrap()
-            }));
+        let names: Vec<_> = text
+            .lines()
+            .skip(1)
+            .map(|row| row.strip_prefix("\"repository\",").unwrap().split(",0,").next().unwrap())
+            .collect();
         assert_eq!(names, [r#""'=1+1""#, r#""\t@x""#, r#""/a,""b"";=c""#]);
     }
 }

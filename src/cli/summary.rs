@@ -47,7 +47,7 @@ pub fn cost(model: Option<f64>, sandbox: Option<f64>) -> Option<String> {
 /// The last lines of a failed check's output.
 pub fn check_output(check: &Check) -> String {
     let text = pcc_core::terminal::block(&check.output);
-    let lines = Vec::from_iter(text.lines().filter(|it| !it.trim().is_empty()));
+    let lines: Vec<_> = text.lines().filter(|it| !it.trim().is_empty()).collect();
     lines[lines.len().saturating_sub(MAX_SHOWN)..]
         .iter()
         .map(|it| format!("    {}\n", paint(DIM, excerpt(it, 300))))
@@ -120,7 +120,8 @@ fn deadline(run: &RunReport) -> String {
 }
 
 pub fn summary(run: &RunReport) -> String {
-    let (name, time) = (paint(BOLD, &run.name), units::milliseconds(run.duration_ms));
+    let name = paint(BOLD, &run.name);
+    let time = units::milliseconds(run.duration_ms);
     if run.outcome == Outcome::Running && run.walk_away {
         let next =
             ["collect", "kill"].map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
@@ -170,12 +171,13 @@ pub fn summary(run: &RunReport) -> String {
 
 fn work(text: &mut String, run: &RunReport) {
     let Some(end) = &run.end_commit else { return };
-    let (branch, stat) = (run.branch_with_the_work(), run.diffstat);
+    let branch = run.branch_with_the_work();
+    let stat = run.diffstat;
     if *end == run.start_commit {
         *text += &format!("  No changes on {branch}\n");
     } else {
-        let (commits, files) =
-            (units::count(run.commit_count, "commit"), units::count(stat.files, "file"));
+        let commits = units::count(run.commit_count, "commit");
+        let files = units::count(stat.files, "file");
         *text += &format!(
             "  {commits} on {}: {files} changed, +{} -{}\n",
             paint(BOLD, branch),

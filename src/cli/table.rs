@@ -25,7 +25,7 @@ pub fn number(count: usize) -> Cell {
 
 /// On a terminal, long cells are cut, and then the last columns are left out, where they would not fit.
 pub fn render<const N: usize>(headings: [&str; N], rows: Vec<[Cell; N]>) -> String {
-    render_without(headings, rows, &Vec::from_iter(headings.into_iter().skip(1).rev()))
+    render_without(headings, rows, &headings.into_iter().skip(1).rev().collect::<Vec<_>>())
 }
 
 /// Nothing at all without rows, since a note then says so.

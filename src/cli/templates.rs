@@ -64,8 +64,8 @@ fn shown(template: &Template) -> String {
 }
 
 fn list(project: Option<&Project>, out: Output) {
-    let ((all, problems), best) =
-        (templates::list(), project.and_then(|it| templates::suggest(it).into_iter().next()));
+    let (all, problems) = templates::list();
+    let best = project.and_then(|it| templates::suggest(it).into_iter().next());
     let cells = |Listed { template, built_in }: &Listed| {
         let source = match best.as_ref().filter(|it| it.name == template.name) {
             Some(_) => (GOOD, "suggested".to_owned()),

@@ -160,8 +160,8 @@ pub fn tools() -> Vec<Tool> {
                         .hint("give a number from 0 to 1"));
                 }
                 let project = caller.project()?;
-                let (ids, paths) =
-                    (Vec::from_iter(it.suggestion_id), it.files.paths(caller, &project)?);
+                let ids = Vec::from_iter(it.suggestion_id);
+                let paths = it.files.paths(caller, &project)?;
                 let take = Take::beside(&ids, it.min_confidence, it.go_on);
                 conflicts::conflicts(
                     &project,

@@ -71,7 +71,8 @@ impl ServerHandler for Server {
             ErrorData::invalid_params(format!("there is no tool named {:?} here", call.name), None)
         };
         let tool = self.tools().find(|tool| tool.name == call.name).ok_or_else(unknown)?;
-        let (caller, _turn) = (self.caller.clone(), self.room.acquire().await);
+        let caller = self.caller.clone();
+        let _turn = self.room.acquire().await;
         let result =
             match blocking(move || tool.call(&caller, call.arguments.unwrap_or_default())).await {
                 Ok(report) => CallToolResult::success(vec![ContentBlock::text(report.to_string())]),

@@ -64,8 +64,8 @@ impl Alerts {
         }
         if let Some(program) = &self.notifier {
             let text = units::some_of(&news);
-            let (notifier, post) =
-                (Process::new(program).args(NOTIFIER.1).arg(text), mailbox.post());
+            let notifier = Process::new(program).args(NOTIFIER.1).arg(text);
+            let post = mailbox.post();
             std::thread::spawn(move || {
                 let problem = match notifier.output() {
                     Ok(output) if output.success() => return,

@@ -129,7 +129,8 @@ impl Jobs {
             written.context("cannot write the prompt to a temporary file")?;
             command = command.stdin(file);
         }
-        let (printed, mut told) = (Printed::new()?, String::new());
+        let printed = Printed::new()?;
+        let mut told = String::new();
         let mut child = command.spawn(printed.sink()?, printed.sink()?)?;
         loop {
             let ended = child.try_wait().context("cannot wait for a command")?;

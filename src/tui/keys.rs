@@ -63,7 +63,8 @@ pub fn handle(state: &mut State, event: &Event) -> Option<Effect> {
 }
 
 fn insert(input: &mut Input, text: &str) {
-    let (letters, at) = (input.value().chars(), input.cursor());
+    let letters = input.value().chars();
+    let at = input.cursor();
     let value = letters.clone().take(at).chain(text.chars()).chain(letters.skip(at)).collect();
     *input = Input::new(value).with_cursor(at + text.chars().count());
 }
@@ -96,7 +97,8 @@ fn start(state: &mut State, action: Action) -> Option<Effect> {
 }
 
 fn browse(state: &mut State, key: KeyCode) -> Option<Effect> {
-    let (pane, page) = (state.pane as usize, state.pane_height.saturating_sub(1).max(1) as isize);
+    let pane = state.pane as usize;
+    let page = state.pane_height.saturating_sub(1).max(1) as isize;
     match key {
         KeyCode::Char('q') => return Some(Effect::Quit),
         KeyCode::Char('?') => state.dialog = Some(Dialog::Help),

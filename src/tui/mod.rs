@@ -43,7 +43,8 @@ pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<Strin
     let jobs = Jobs::new(project.clone(), home, dir, mailbox.post())?;
     let mut screen = Screen::enter(mailbox.post())?;
     let mut watchers = Watchers::start(project.repo.common_dir(), &mailbox);
-    let (mut has_changed, mut ages) = (true, Vec::new());
+    let mut has_changed = true;
+    let mut ages = Vec::new();
     loop {
         watchers.follow(&state);
         let now = view::ages(&state);

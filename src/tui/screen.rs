@@ -54,7 +54,8 @@ impl Screen {
     }
 
     pub fn draw(&mut self, render: impl FnOnce(&mut Frame)) -> Result<()> {
-        let (_turn, has_colour) = (io::stdout().lock(), self.has_colour);
+        let _turn = io::stdout().lock();
+        let has_colour = self.has_colour;
         let drawn = self.terminal.draw(|frame| {
             render(frame);
             view::make_safe(frame.buffer_mut(), has_colour);

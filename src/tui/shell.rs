@@ -66,7 +66,8 @@ pub fn is_open() -> bool {
 /// Ends the shell, so that it does not fight the user's own for the terminal. True if one has ended.
 pub fn hang_up() -> bool {
     let Some(shell) = Pid::from_raw(OPEN.load(Ordering::SeqCst)) else { return false };
-    let (_, began) = (kill_process(shell, Signal::HUP), Instant::now());
+    let _ = kill_process(shell, Signal::HUP);
+    let began = Instant::now();
     while is_open() && began.elapsed() < HANG_UP_TIME {
         std::thread::sleep(Duration::from_millis(10));
     }

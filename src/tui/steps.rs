@@ -55,8 +55,8 @@ pub fn lines(steps: Vec<Step>) -> Vec<LogLine> {
             voice: step.voice.clone(),
             text: text.chars().take(MAX_LINE).collect(),
         };
-        let all = Vec::from_iter(text.trim_end().split('\n').enumerate());
-        Vec::from_iter(all.into_iter().rev().take(MAX_LINES).map(line))
+        let all: Vec<_> = text.trim_end().split('\n').enumerate().collect();
+        all.into_iter().rev().take(MAX_LINES).map(line).collect::<Vec<_>>()
     };
     let mut lines: Vec<LogLine> = whole.iter().rev().flat_map(split).take(MAX_LINES).collect();
     lines.reverse();

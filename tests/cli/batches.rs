@@ -15,9 +15,13 @@ on_each_provider!(a_failure_harms_only_what_builds_on_it, an_interrupt_keeps_all
 fn batch(world: &World, options: &[&str], tasks: &[&str]) -> Finished {
     world.run_tasks_as_scripts();
     let tasks = tasks.iter().flat_map(|task| ["--task", task]);
-    world.pcc(&Vec::from_iter(
-        ["sandbox", "--json"].into_iter().chain(options.iter().copied()).chain(tasks),
-    ))
+    world.pcc(
+        &["sandbox", "--json"]
+            .into_iter()
+            .chain(options.iter().copied())
+            .chain(tasks)
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn states(batch: &Finished) -> Vec<String> {
@@ -97,7 +101,8 @@ fn fail_fast_stops_the_others_with_their_work() {
 #[test]
 fn fifty_tasks_arrive_with_no_more_than_sixteen_at_once() {
     let world = or_leave_out!(World::on("native"));
-    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let now = AtomicUsize::new(0);
+    let most = Arc::new(AtomicUsize::new(0));
     let peak = most.clone();
     let counter = Server::start(move |_| {
         peak.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
@@ -107,9 +112,9 @@ fn fifty_tasks_arrive_with_no_more_than_sixteen_at_once() {
     });
     world.write(
         "../tasks",
-        String::from_iter(
-            (1..=50).map(|number| format!("echo {number} > number; curl -sf {}\n", counter.url())),
-        ),
+        (1..=50)
+            .map(|number| format!("echo {number} > number; curl -sf {}\n", counter.url()))
+            .collect::<String>(),
     );
     batch(
         &world,
@@ -129,7 +134,7 @@ fn fifty_tasks_arrive_with_no_more_than_sixteen_at_once() {
 fn a_task_file_is_read_as_people_save_it_and_mistakes_start_nothing() {
     let world = or_leave_out!(World::on("native"));
     let list = "\u{feff}# Plan\r\n\r\n- [ ] Add café\r\n- [x] Old\r\n- [ ] Add café (after: 1)";
-    world.write("../tasks.md", Vec::from_iter(list.encode_utf16().flat_map(u16::to_le_bytes)));
+    world.write("../tasks.md", list.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     let planned = batch(&world, &["--dry-run", "--task-file", "../tasks.md"], &[]).exits(0).json();
     assert_eq!(
         rows(&planned["tasks"], &["name", "after", "task"]),

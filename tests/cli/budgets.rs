@@ -261,17 +261,15 @@ fn stats_counts_each_month_provider_and_repository() {
     world.pcc(&["land", "job"]).exits(0);
     world.pcc(&["remove", "job"]).exits(0);
 
-    let (stats, fields) = (
-        world.pcc(&["stats", "--json"]).exits(0).json(),
-        [
-            "runs",
-            "succeeded",
-            "worktrees_made",
-            "worktrees_cleaned",
-            "conflicts_resolved",
-            "landed",
-        ],
-    );
+    let stats = world.pcc(&["stats", "--json"]).exits(0).json();
+    let fields = [
+        "runs",
+        "succeeded",
+        "worktrees_made",
+        "worktrees_cleaned",
+        "conflicts_resolved",
+        "landed",
+    ];
     assert_eq!(
         (rows(&stats["months"], &fields), rows(&stats["providers"], &["name", "runs"])),
         (vec!["2 1 2 1 1 1".to_owned()], vec!["native 2".to_owned()])

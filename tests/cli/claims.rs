@@ -50,7 +50,10 @@ fn one_of_32_processes_wins_an_exclusive_claim_in_each_of_50_rounds() {
                 .spawn()
                 .unwrap()
         };
-        let ends: Vec<_> = Vec::from_iter(folders.iter().map(start))
+        let ends: Vec<_> = folders
+            .iter()
+            .map(start)
+            .collect::<Vec<_>>()
             .into_iter()
             .map(|it| it.wait_with_output().unwrap())
             .collect();

@@ -57,7 +57,8 @@ fn each_hunk_has_its_symbol_kind_deeds_and_ranked_suggestions_in_any_style() {
         world.commit(".gitattributes", "app.py conflict-marker-size=4\n");
         world.diverge(&[("app.py", APP)]);
         world.stop_in("merge side");
-        let (before, report) = (state(&world), listed(&world));
+        let before = state(&world);
+        let report = listed(&world);
         assert_eq!(
             [&report["operation"], &report["ours"]["branch"], &report["theirs"]["branch"]],
             ["merge", "main", "side"]
@@ -204,7 +205,8 @@ fn choices_of_policy_are_never_automatic() {
 #[test]
 fn conflicts_over_whole_files_are_explained_settled_and_taken_back() {
     let long = |name: &str| format!("{name}\n").repeat(20);
-    let (moved, dropped) = (long("moved"), long("dropped"));
+    let moved = long("moved");
+    let dropped = long("dropped");
     let world = World::new();
     world.diverge(&[
         ("added.py", ["", "a = 1\n", "b = 2\n"]),
@@ -222,7 +224,8 @@ fn conflicts_over_whole_files_are_explained_settled_and_taken_back() {
         "git switch -q main; echo 2 > place; ln -s a link; git add .; git commit -qm More",
     );
     world.stop_in("merge side");
-    let (before, report) = (state(&world), listed(&world));
+    let before = state(&world);
+    let report = listed(&world);
     assert_eq!(
         fields(&report["files"], "kind"),
         json!([
@@ -393,13 +396,12 @@ fn the_history_says_how_each_conflict_ended() {
     let endings = || {
         let all =
             world.pcc(&["conflicts", "--history", "--json"]).exits(0).json()["history"].clone();
-        Vec::from_iter(
-            all.as_array()
-                .unwrap()
-                .iter()
-                .rev()
-                .map(|it| format!("{} {}", it["path"], it["ending"]).replace('"', "")),
-        )
+        all.as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .map(|it| format!("{} {}", it["path"], it["ending"]).replace('"', ""))
+            .collect::<Vec<_>>()
     };
     world.pcc(&["conflicts", "--apply"]).exits(1);
     assert_eq!(endings(), ["a.py applied", "b.txt open"]);

@@ -20,7 +20,8 @@ fn an_agents_answer_is_a_suggestion_that_leaves_nothing_behind(mut world: World)
     world.commit("app.py", APP[1]);
     world.write("secret.txt", "untracked");
     world.stop_in("merge pcc/side");
-    let (before, refs) = (world.read("app.py"), world.git(&["branch"]));
+    let before = world.read("app.py");
+    let refs = world.git(&["branch"]);
 
     let server = crate::support::model::serve(vec![
         bash(format!("{SETTLE}; ls; echo x > extra")),

@@ -57,7 +57,7 @@ fn set_up_reaches_no_model_api_though_the_agent_does() {
 
     world.pcc(&[&RUN[..], &["--template=probe"]].concat()).exits(0);
 
-    let paths = Vec::from_iter(server.requests().into_iter().map(|it| it.path));
+    let paths: Vec<_> = server.requests().into_iter().map(|it| it.path).collect();
     assert_eq!(paths, ["/v1/messages?beta=true"]);
 }
 

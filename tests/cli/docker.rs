@@ -123,11 +123,14 @@ fn a_stopped_engine_gives_one_error_or_with_auto_the_native_provider() {
 fn a_context_is_followed_and_requests_carry_the_negotiated_version() {
     let mut world = or_leave_out!(World::on("docker"));
     let real = docker(&world, &["context", "inspect", "--format={{.Endpoints.docker.Host}}"]);
-    let (socket, seen) = (world.root.join("engine.sock"), Arc::new(Mutex::new(Vec::new())));
-    let (listener, log) = (UnixListener::bind(&socket).unwrap(), seen.clone());
+    let socket = world.root.join("engine.sock");
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let listener = UnixListener::bind(&socket).unwrap();
+    let log = seen.clone();
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let (mut from, mut line) = (BufReader::new(client.try_clone().unwrap()), String::new());
+            let mut from = BufReader::new(client.try_clone().unwrap());
+            let mut line = String::new();
             let mut engine =
                 UnixStream::connect(real.trim().trim_start_matches("unix://")).unwrap();
             from.read_line(&mut line).and_then(|_| engine.write_all(line.as_bytes())).unwrap();
@@ -224,7 +227,8 @@ fn a_built_image_runs_the_users_own_agent() {
         Turn::Say("Done."),
     ]);
     world.use_model(&server);
-    let (base, built) = (Image::of(&world, "sh bash git cp rm"), Image::name(&world, "built"));
+    let base = Image::of(&world, "sh bash git cp rm");
+    let built = Image::name(&world, "built");
     let build = [
         "sandbox",
         "image",
@@ -259,7 +263,8 @@ fn a_container_that_is_removed_from_outside_loses_no_work() {
 
 #[test]
 fn cleanup_finds_a_leftover_by_its_label_and_spares_other_repositories() {
-    let (world, other) = (or_leave_out!(World::on("docker")), or_leave_out!(World::on("docker")));
+    let world = or_leave_out!(World::on("docker"));
+    let other = or_leave_out!(World::on("docker"));
     other.start_paused(&[], "", "");
     let mut child =
         world.spawn(&["sandbox", "--name", "job", "--", "sh", "-c", "echo ready; sleep 600"]);

@@ -21,7 +21,8 @@ fn events(text: &str) -> Parser<'_> {
 
 /// As GitHub makes them from headings.
 fn anchors(text: &str) -> Vec<String> {
-    let (mut titles, mut is_in_a_heading) = (Vec::<String>::new(), false);
+    let mut titles = Vec::<String>::new();
+    let mut is_in_a_heading = false;
     for event in events(text) {
         match event {
             Event::Start(Tag::Heading { .. }) => {
@@ -83,12 +84,12 @@ fn a_missing_page_or_heading_is_a_broken_link() {
 
 #[test]
 fn troubleshooting_quotes_only_messages_that_the_program_has() {
-    let source =
-        String::from_iter(files("src", "rs").iter().map(|it| fs::read_to_string(it).unwrap()));
+    let source: String =
+        files("src", "rs").iter().map(|it| fs::read_to_string(it).unwrap()).collect();
     let page = fs::read_to_string(Path::new(ROOT).join("docs/troubleshooting.md")).unwrap();
     let (_, ours) = page.split_once("\n## Repositories").unwrap();
-    let messages =
-        Vec::from_iter(ours.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()));
+    let messages: Vec<_> =
+        ours.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
     assert!(messages.len() > 20);
     for part in messages.iter().flat_map(|message| message.split('…')) {
         assert!(source.contains(part.trim()), "no message has {part:?}");

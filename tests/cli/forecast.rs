@@ -40,7 +40,8 @@ fn real_conflicts_are_told_from_those_that_resolve_and_nothing_is_touched() {
             ),
         )
     };
-    let (before, report) = (everything(), forecast(&world, 1));
+    let before = everything();
+    let report = forecast(&world, 1);
     assert_eq!(everything(), before);
     assert_eq!(
         rows(&report["conflicts"], &FIELDS),
@@ -118,11 +119,9 @@ fn textual_conflicts_agree_with_merge_tree_on_seeded_random_histories() {
         let world = World::new();
         world.shell(&world.repo, "mkdir d; for f in 0.py 1.txt d/2.py d/3.txt; do seq 12 | sed \"s,.*,v&_$(echo $f | tr -dc 0-9) = 0,\" > $f; done; git add .; git commit -qm Base");
         let mut change = || {
-            let (file, line, value) = (
-                ["0.py", "1.txt", "d/2.py", "d/3.txt"][below(4) as usize],
-                below(12) + 1,
-                below(1000),
-            );
+            let file = ["0.py", "1.txt", "d/2.py", "d/3.txt"][below(4) as usize];
+            let line = below(12) + 1;
+            let value = below(1000);
             let script = match below(10) {
                 0 => format!("rm {file}"),
                 1 => format!("mv {file} moved{}", below(2)),

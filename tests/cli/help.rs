@@ -70,7 +70,8 @@ fn git_opens_the_man_page_that_install_puts_in_place() {
 #[test]
 fn the_page_stays_until_the_last_repository_lets_it_go() {
     let world = World::new();
-    let (other, page) = (world.home.join("other"), world.root.join(PAGE));
+    let other = world.home.join("other");
+    let page = world.root.join(PAGE);
     world.shell(
         &world.home,
         "git clone -q repo other; git -C repo pcc install; git -C other pcc install",

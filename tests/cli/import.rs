@@ -43,7 +43,8 @@ fn files_that_tools_obey_are_pointed_out() {
 #[test]
 fn hooks_filters_and_drivers_from_the_sandbox_never_run_on_the_host() {
     let world = or_leave_out!(World::on("native"));
-    let (evil, own) = (world.root.join("evil-ran"), world.root.join("own-ran"));
+    let evil = world.root.join("evil-ran");
+    let own = world.root.join("own-ran");
     world.write_script("tools/filter", "exec sed ''");
     world.git(&["add", "."]);
     world.commit(".gitignore", ".hooks\n");
@@ -81,7 +82,8 @@ fn hooks_filters_and_drivers_from_the_sandbox_never_run_on_the_host() {
 #[test]
 fn neither_does_a_file_monitor_or_a_merge_driver() {
     let world = or_leave_out!(World::on("native"));
-    let (evil, own) = (world.root.join("evil-ran"), world.root.join("own-ran"));
+    let evil = world.root.join("evil-ran");
+    let own = world.root.join("own-ran");
     world.write_script("tool", &format!("echo $1 >> {}", own.display()));
     world.git(&["add", "."]);
     world.commit(".gitattributes", "* merge=x\n");

@@ -56,7 +56,8 @@ fn an_odd_prompt_reaches_the_model_as_written() {
 fn a_prompt_file_reads_the_same_however_it_was_saved() {
     let mut world = or_leave_out!(World::on("native"));
     let server = or_leave_out!(world.agent(vec![Turn::Say("Done.")]));
-    let (plain, windows) = ("# Café\n\nSecond line", "\u{feff}# Café\r\n\r\nSecond line\r\n");
+    let plain = "# Café\n\nSecond line";
+    let windows = "\u{feff}# Café\r\n\r\nSecond line\r\n";
     let utf16 =
         |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect::<Vec<_>>();
     for content in [plain.into(), windows.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]

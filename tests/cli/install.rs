@@ -227,7 +227,8 @@ fn a_shared_hooks_folder_is_never_written_and_keeps_all_its_hooks() {
     world.write_script("../shared/post-rewrite", REPORTS);
     world.write_script("../shared/commit-msg", "exit 1");
     world.git(&["config", "--global", "core.hooksPath", "~/shared"]);
-    let (shared, folder) = (tree(&world.home.join("shared"), true), world.session("job", ""));
+    let shared = tree(&world.home.join("shared"), true);
+    let folder = world.session("job", "");
     round_trip(&world, &[], || {
         assert_eq!(tree(&world.home.join("shared"), true), shared);
         assert_chained(&world, &world.repo);

@@ -45,7 +45,8 @@ fn the_host_cannot_be_changed_or_read(mut world: World) {
     world.write("untracked", "planted-in-the-checkout");
     world.set("MY_TOKEN", "planted-in-the-environment");
     let before = host_state(&world);
-    let (home, repo) = (world.home.display(), world.repo.display());
+    let home = world.home.display();
+    let repo = world.repo.display();
     let script = format!(
         "set +e
         echo x > x && git add x && git commit -qm Inside

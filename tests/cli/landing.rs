@@ -39,9 +39,13 @@ fn eight_agents_in_one_file_land_and_a_ninth_that_breaks_them_is_set_aside(mut w
         .chain(MODULES.map(|it| format!("Use {it}")))
         .map(|it| format!("--task={it}"));
     world
-        .pcc(&Vec::from_iter(
-            ["sandbox", "--budget=10", "--check", check].map(String::from).into_iter().chain(tasks),
-        ))
+        .pcc(
+            &["sandbox", "--budget=10", "--check", check]
+                .map(String::from)
+                .into_iter()
+                .chain(tasks)
+                .collect::<Vec<_>>(),
+        )
         .exits(0)
         .says("9 of 9 done");
 
@@ -95,10 +99,8 @@ fn each_method_lands_a_stack_once_and_undo_takes_all_of_it_back() {
         let idle = world.session("idle", "echo draft > draft");
         world.commit("later", "1");
         world.pcc(&["land", "above"]).exits(1).says("it builds on below, which has not landed");
-        let (land, before) = (
-            Vec::from_iter(["land", "--all", "--json"].into_iter().chain(method)),
-            world.git(&["for-each-ref"]),
-        );
+        let land: Vec<_> = ["land", "--all", "--json"].into_iter().chain(method).collect();
+        let before = world.git(&["for-each-ref"]);
         assert_eq!(
             outcomes(&world.pcc(&[&land[..], &["--dry-run"]].concat()).exits(0)),
             ["below would_land", "above would_land"]
@@ -317,7 +319,7 @@ fn fix_gives_a_conflict_or_a_log_to_the_agent_and_lands_what_it_mends() {
         world.pcc(&["land", "--all", "--fix", "--json", "--check", "! ls unwanted"]).exits(1);
     assert_eq!(outcomes(&landing), ["count landed", "greet landed", "local conflict"]);
     assert!(world.read("README.md") == "hi all\n" && world.repo.join("wanted").exists());
-    let heard = String::from_iter(server.requests().iter().flat_map(user_texts));
+    let heard: String = server.requests().iter().flat_map(user_texts).collect();
     assert_has(&heard, "it conflicts with main in README.md");
     assert_has(&heard, "output:\n\nunwanted");
     assert_has(&world.told(&local), "This branch could not land");

@@ -126,7 +126,7 @@ fn a_watch_fetches_and_each_subscriber_is_told_once() {
             .spawn()
             .unwrap()
     };
-    Vec::from_iter((0..4).map(once)).into_iter().for_each(|mut it| _ = it.wait().unwrap());
+    (0..4).map(once).collect::<Vec<_>>().into_iter().for_each(|mut it| _ = it.wait().unwrap());
     let mut watcher = world.spawn(&["merges", "--watch", "--interval", "0.1", "--json"]);
     eventually("the watch has begun", || world.pcc(&["merges"]).stdout.contains("one"));
     elsewhere("git merge -q --no-edit two; git push -q origin main");

@@ -17,7 +17,8 @@ fn three_ways(server: &Server) -> String {
 }
 
 fn only_allowed_servers_are_reached(world: World) {
-    let (allowed, other) = (Server::saying("allowed\n"), Server::saying("other\n"));
+    let allowed = Server::saying("allowed\n");
+    let other = Server::saying("other\n");
     let script = three_ways(&allowed) + &three_ways(&other);
     let run = world.sh(&["--allow-host", &allowed.address()], &script).exits(0);
     assert_eq!((run.stdout.as_str(), other.requests().len()), ("allowed\nallowed\nallowed\n", 0));
@@ -26,7 +27,8 @@ fn only_allowed_servers_are_reached(world: World) {
 
 #[test]
 fn by_default_and_when_open_the_hosts_own_ports_are_closed() {
-    let (world, server) = (or_leave_out!(World::on("native")), Server::saying("reached"));
+    let world = or_leave_out!(World::on("native"));
+    let server = Server::saying("reached");
     for (mode, reason) in [
         ("allowlist", "not on the allowlist"),
         ("open", "not a public address"),
@@ -42,7 +44,8 @@ fn by_default_and_when_open_the_hosts_own_ports_are_closed() {
 
 #[test]
 fn a_setting_allows_hosts_and_a_bare_loopback_allows_every_port() {
-    let (world, server) = (or_leave_out!(World::on("native")), Server::saying("reached"));
+    let world = or_leave_out!(World::on("native"));
+    let server = Server::saying("reached");
     world.git(&["config", "pcc.sandbox.allowHost", "localhost"]);
     world
         .sh(&[], &format!("curl -fsS -H 'Host: elsewhere.test' {}/path?query", server.url()))
@@ -68,10 +71,8 @@ fn many_large_downloads_pass_at_once() {
 
 #[test]
 fn the_hosts_own_proxy_is_used_for_allowed_hosts() {
-    let (mut world, proxy) = (
-        or_leave_out!(World::on("native")),
-        Server::start(|_| Response::new(502, "text/plain", "")),
-    );
+    let mut world = or_leave_out!(World::on("native"));
+    let proxy = Server::start(|_| Response::new(502, "text/plain", ""));
     world.set("HTTPS_PROXY", proxy.url());
     world
         .sh(
@@ -89,7 +90,8 @@ fn the_hosts_own_proxy_is_used_for_allowed_hosts() {
 
 #[test]
 fn the_key_goes_only_with_model_requests_to_the_api() {
-    let (mut world, elsewhere) = (or_leave_out!(World::on("native")), Server::saying("elsewhere"));
+    let mut world = or_leave_out!(World::on("native"));
+    let elsewhere = Server::saying("elsewhere");
     let location = elsewhere.url();
     let api = Server::start(move |_| Response {
         status: 307,

@@ -30,24 +30,22 @@ fn respond(request: &Request) -> Response {
     Response::new(
         200,
         "text/event-stream",
-        String::from_iter(
-            events.map(|it| format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap())),
-        ),
+        events
+            .map(|it| format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap()))
+            .concat(),
     )
 }
 
 fn codex_works_through_the_relay_and_is_metered(mut world: World) {
-    let (run, server) = (
-        [
-            "sandbox",
-            "--json",
-            "--agent=codex",
-            "--model=scripted",
-            "--name=job",
-            "--prompt=Save the key",
-        ],
-        Server::start(respond),
-    );
+    let run = [
+        "sandbox",
+        "--json",
+        "--agent=codex",
+        "--model=scripted",
+        "--name=job",
+        "--prompt=Save the key",
+    ];
+    let server = Server::start(respond);
     world.pcc(&run).refuses("OPENAI_API_KEY");
     world.set("OPENAI_API_KEY", KEY);
     world.set("OPENAI_BASE_URL", format!("{}/v1", server.url()));
@@ -77,8 +75,8 @@ fn codex_works_through_the_relay_and_is_metered(mut world: World) {
 
 #[test]
 fn an_agent_from_git_config_reads_its_prompt_and_spends_through_the_host() {
-    let (mut world, server) =
-        (or_leave_out!(World::on("native")), model::serve(vec![Turn::Say("Hello.")]));
+    let mut world = or_leave_out!(World::on("native"));
+    let server = model::serve(vec![Turn::Say("Hello.")]);
     world.use_model(&server);
     let ask = r#"curl -sf -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"model":"claude-opus-5-6","messages":[]}' $ANTHROPIC_BASE_URL/v1/messages > answer"#;
     world.write_script("../tools/mini", &format!("cat > \"$1\"; {ask}"));

@@ -152,7 +152,7 @@ fn ask_git_pcc(world: &mut World, cases: &[Case]) -> Vec<f64> {
     }));
     let line = |case: &Case| format!("{}\n", json!({ "model": case.model, "usage": case.usage }));
     // One more request shows what the last case was charged.
-    world.commit("requests", &String::from_iter(cases.iter().chain(cases.first()).map(line)));
+    world.commit("requests", &cases.iter().chain(cases.first()).map(line).collect::<String>());
     let script = r#"while read -r body; do
         curl -sf -o /dev/null -H "x-api-key: $ANTHROPIC_API_KEY" -d "$body" $ANTHROPIC_BASE_URL/v1/messages
     done < requests"#;
@@ -170,7 +170,7 @@ fn every_model_that_claude_code_can_price_costs_the_same_here() {
     let cases = ask_claude_code(&mut world);
     let ours = ask_git_pcc(&mut world, &cases);
 
-    let models = BTreeSet::from_iter(cases.iter().map(|case| &case.model));
+    let models: BTreeSet<_> = cases.iter().map(|case| &case.model).collect();
     assert!(models.len() >= 28, "the search for models has found only {models:?}");
     assert_eq!(ours.len(), cases.len());
     let mut wrong = Vec::new();

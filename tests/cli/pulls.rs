@@ -67,10 +67,8 @@ fn someone_elses_commits_on_the_remote_are_never_overwritten() {
 #[test]
 fn a_batch_opens_pull_requests_that_link_to_each_other() {
     let mut world = or_leave_out!(World::on("native"));
-    let (github, _model) = (
-        world.github(),
-        or_leave_out!(world.agent(vec![bash("touch $PCC_SESSION"), Turn::Say("Done.")])),
-    );
+    let github = world.github();
+    let _model = or_leave_out!(world.agent(vec![bash("touch $PCC_SESSION"), Turn::Say("Done.")]));
     github.state.lock().unwrap().has_no_drafts = true;
     let tasks = [
         "--task",

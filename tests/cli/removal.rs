@@ -237,7 +237,8 @@ fn a_turn_is_saved_without_touching_the_index_or_the_stash_and_can_be_gone_back_
             world.shell(&folder, "git rev-parse HEAD; git diff --cached -- both added removed"),
         )
     };
-    let (index, first) = (fs::read(world.repo.join(".git/worktrees/job/index")).unwrap(), state());
+    let index = fs::read(world.repo.join(".git/worktrees/job/index")).unwrap();
+    let first = state();
     let turn = world.end_turn(&folder);
     assert_eq!(fs::read(world.repo.join(".git/worktrees/job/index")).unwrap(), index);
     assert_eq!(world.git(&["stash", "list"]), "");
@@ -382,5 +383,5 @@ fn a_session_keeps_the_snapshots_of_its_last_fifty_turns() {
         world.pcc(&["hook", "turn-ended"]).exits(0);
     }
     let ids: Vec<u64> = world.operations().iter().map(|it| it["id"].as_u64().unwrap()).collect();
-    assert_eq!(ids, Vec::from_iter((3..=52).rev()));
+    assert_eq!(ids, (3..=52).rev().collect::<Vec<_>>());
 }

@@ -135,7 +135,8 @@ fn stage() -> World {
 
 #[test]
 fn every_example_ends_the_same_into_a_closed_pipe_and_every_error_has_a_next_step() {
-    let (open, closed) = (stage(), stage());
+    let open = stage();
+    let closed = stage();
     let examples = open.commands().into_iter().flat_map(|it| open.examples_of(&it));
     let general = ["-h", "--version", "--json"].map(|flag| vec![flag.to_owned()]);
     for words in general.into_iter().chain(examples) {

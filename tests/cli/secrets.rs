@@ -122,7 +122,8 @@ fn ssh_signs_with_a_key_that_stays_on_the_host(mut world: World) {
     or_leave_out!(world.add_programs(&["ssh-agent", "ssh-add"]));
     world.set("TMPDIR", world.root.clone());
     let public = world.shell(&world.root, "ssh-keygen -q -t ed25519 -N '' -f key; cat key.pub");
-    let (key, server) = (world.root.join("key"), Server::saying("through the proxy"));
+    let key = world.root.join("key");
+    let server = Server::saying("through the proxy");
     let script = format!(
         r#"ssh-add -L > key.pub; ssh-keygen -q -Y sign -n test -f key.pub README.md
         if ssh-add -D || grep -rq 'PRIVATE KEY' ~ /tmp; then exit 9; fi; ssh-add -l
@@ -207,10 +208,8 @@ fn npm_installs_a_private_package_with_a_token_that_stays_on_the_host() {
 #[test]
 fn git_reads_a_private_repository_with_a_token_that_stays_on_the_host_and_cannot_push() {
     let mut world = or_leave_out!(World::on("native"));
-    let (tip, advertised) = (
-        world.git(&["rev-parse", "main"]),
-        world.git(&["upload-pack", "--stateless-rpc", "--advertise-refs", "."]),
-    );
+    let tip = world.git(&["rev-parse", "main"]);
+    let advertised = world.git(&["upload-pack", "--stateless-rpc", "--advertise-refs", "."]);
     let host = Server::start(move |_| {
         Response::new(
             200,
@@ -229,11 +228,11 @@ fn git_reads_a_private_repository_with_a_token_that_stays_on_the_host_and_cannot
         .exits(0)
         .says(&format!("{tip}\trefs/heads/main"))
         .says("may only fetch");
-    let seen = Vec::from_iter(
-        host.requests()
-            .into_iter()
-            .map(|it| format!("{} {}", it.path, it.headers["authorization"])),
-    );
+    let seen: Vec<_> = host
+        .requests()
+        .into_iter()
+        .map(|it| format!("{} {}", it.path, it.headers["authorization"]))
+        .collect();
     assert_eq!(
         seen,
         [
@@ -274,7 +273,8 @@ fn the_users_instructions_and_skills_come_along_only_when_asked_and_no_login_doe
         )
             .1
     };
-    let (plain, carried) = (heard(&[]), heard(&["--carry=claude.md,skills,settings.model"]));
+    let plain = heard(&[]);
+    let carried = heard(&["--carry=claude.md,skills,settings.model"]);
     for part in ["otters", "oolong", "the kettle is on", r#""model":"claude-sonnet"#] {
         assert!(carried.contains(part) && !plain.contains(part), "{part}");
     }

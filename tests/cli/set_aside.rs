@@ -189,7 +189,7 @@ fn no_command_copies_a_large_untracked_file_into_the_repository() {
         (0, "remove --force data"),
         (0, "undo"),
     ] {
-        world.pcc(&Vec::from_iter(command.split(' '))).exits(code);
+        world.pcc(&command.split(' ').collect::<Vec<_>>()).exits(code);
         assert!(!dump.exists() || !is_in_the_repository(&world, &dump), "{command}");
     }
     assert_eq!(world.read(dump).lines().count(), 2000);

@@ -120,14 +120,14 @@ fn plant(world: &mut World) {
 }
 
 fn look(world: &World) {
-    let tools = String::from_iter((0..INSTALLATIONS.len()).map(|number| format!("tool{number}\n")));
+    let tools: String = (0..INSTALLATIONS.len()).map(|number| format!("tool{number}\n")).collect();
     let home = world.home.display();
     let script = format!(
         "{tools}mine; test -x {home}/.local/bin/linked; test -x {home}/.sdkman/candidates/maven/current/bin/tool13
         test -f {home}/miniconda3/conda-meta/history; test -d {home}/.rustup/update-hashes
         grep -Rls {MARK} {home} || echo nothing found"
     );
-    let ran = String::from_iter((0..INSTALLATIONS.len()).map(|it| format!("tool {it} ran\n")));
+    let ran: String = (0..INSTALLATIONS.len()).map(|it| format!("tool {it} ran\n")).collect();
     assert_eq!(world.sh(&[], &script).exits(0).stdout, ran + "my script ran\nnothing found\n");
 }
 

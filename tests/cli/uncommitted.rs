@@ -90,12 +90,15 @@ fn after_any_steps_and_with_any_kind_of_index_the_count_is_gits() {
         (&[], "git config core.autocrlf true; git config core.fileMode false"),
     ];
     for (seed, (options, settings)) in kinds.into_iter().enumerate() {
-        let (world, mut random) = (World::empty(), fastrand::Rng::with_seed(seed as u64));
+        let world = World::empty();
+        let mut random = fastrand::Rng::with_seed(seed as u64);
         world.init(options);
         let fill = "for dir in . a a/b a.b c/d; do mkdir -p $dir; echo one > $dir/x; echo two > $dir/y; done";
         let commit = "echo '*.log' > .gitignore; git add .; git commit -qm Files; git tag start";
         world.shell(&world.repo, &format!("{fill}; {commit}"));
-        let (folder, mut done, mut unasked) = (world.session("job", settings), Vec::new(), 0);
+        let folder = world.session("job", settings);
+        let mut done = Vec::new();
+        let mut unasked = 0;
         for n in 0..48 {
             let dir = random.choice(["a", "a/b", "a.b", "c", "c/d"]).unwrap();
             let file = random.choice(["x", "a/x", "a/b/y", "a.b/x", "c/d/y"]).unwrap();

@@ -33,7 +33,9 @@ fn is_private(path: &Path) -> bool {
 
 /// Each list is comma-separated. A part that the user does not have is passed over.
 pub fn gather(lists: &[String]) -> Result<Vec<Carried>> {
-    let (mut files, mut keys, mut size) = (Vec::new(), Vec::new(), 0);
+    let mut files = Vec::new();
+    let mut keys = Vec::new();
+    let mut size = 0;
     let root = || claude::config_dir().ok_or_else(Error::no_home);
     for item in
         lists.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty())

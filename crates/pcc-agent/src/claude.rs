@@ -104,7 +104,8 @@ pub fn state_file() -> Option<PathBuf> {
 /// A state file for a sandbox's empty home, so that Claude Code asks nothing before its first prompt.
 pub fn first_run_answers(workspace: &Path, api_key: Option<&str>) -> String {
     // It knows a key by its last 20 characters.
-    let approved = Vec::from_iter(api_key.map(|key| &key[key.len().saturating_sub(20)..]));
+    let approved: Vec<_> =
+        api_key.map(|key| &key[key.len().saturating_sub(20)..]).into_iter().collect();
     json!({
         "hasCompletedOnboarding": true,
         "customApiKeyResponses": { "approved": approved, "rejected": [] },

@@ -32,7 +32,8 @@ pub fn argv(base_url: &str, model: Option<&str>) -> Vec<String> {
 }
 
 pub fn read(event: &Value, conclusion: &mut Option<Conclusion>) -> Option<Event> {
-    let (item, brief) = (&event["item"], |text: &Value| Some(excerpt(text.as_str()?, 200)));
+    let item = &event["item"];
+    let brief = |text: &Value| Some(excerpt(text.as_str()?, 200));
     match (event["type"].as_str()?, item["type"].as_str().unwrap_or_default()) {
         ("turn.completed", _) => *conclusion = Some(Conclusion::completed()),
         ("turn.failed", _) => *conclusion = Some(Conclusion::failed(&event["error"]["message"])),

@@ -192,8 +192,8 @@ mod tests {
         Price { input: 1e6, output: 1e7, cache_read: Some(1e5), fast: None, long_prompt: None };
 
     fn cost(events: &[&str]) -> f64 {
-        let (mut meter, stream) =
-            (Meter::new(), String::from_iter(events.iter().map(|it| format!("data: {it}\n\n"))));
+        let mut meter = Meter::new();
+        let stream: String = events.iter().map(|it| format!("data: {it}\n\n")).collect();
         stream.as_bytes().chunks(7).for_each(|chunk| meter.read_events(chunk));
         meter.cost(&Order::read("", &[b' '; 400]), PRICE, &Prices::default())
     }

@@ -140,7 +140,8 @@ impl Reader {
             }
             (Some("system"), Some("api_retry")) => {
                 let number = |key: &str| event[key].as_u64().unwrap_or(0);
-                let (attempt, most) = (number("attempt"), number("max_retries"));
+                let attempt = number("attempt");
+                let most = number("max_retries");
                 vec![Event::Warning {
                     text: format!("model API: {}; retry {attempt} of {most}", text("error")),
                 }]
@@ -197,7 +198,8 @@ pub fn judge(exit_code: i32, reader: &Reader) -> (Outcome, Option<String>) {
     };
     let said = end.result.as_ref().or(end.errors.first()).filter(|text| !text.is_empty());
     // The cause is often on a later line, as for a prompt that a hook has blocked.
-    let said = said.map(|text| excerpt(&Vec::from_iter(text.split_whitespace()).join(" "), 300));
+    let said =
+        said.map(|text| excerpt(&text.split_whitespace().collect::<Vec<_>>().join(" "), 300));
     match (end.terminal_reason.as_deref(), end.is_error, exit_code) {
         (Some("completed"), false, 0) => match reader.obstacle() {
             Some(obstacle) => (Outcome::Failed, Some(excerpt(&obstacle, 300))),
@@ -263,7 +265,7 @@ mod tests {
         ];
         let tool = Event::Tool { name: "run_shell_command".to_owned(), detail: "ls".to_owned() };
         assert_eq!(
-            Vec::from_iter(lines.iter().flat_map(|line| reader.read(line))),
+            lines.iter().flat_map(|line| reader.read(line)).collect::<Vec<_>>(),
             [said("Let me look.").unwrap(), tool]
         );
         assert_eq!(judge(0, &reader).0, Outcome::Success);

@@ -74,7 +74,8 @@ impl Tool {
 /// Claude Code edits a file as if its lines ended in `\n`, and takes straight quotes for curly ones.
 fn replaced(text: &[u8], edit: &Value, names: [&str; 2], most: usize) -> Option<Vec<u8>> {
     let [from, to] = names.map(|name| edit[name].as_str().map(|it| it.replace("\r\n", "\n")));
-    let (from, to) = (from.filter(|it| !it.is_empty() || text.is_empty())?, to?);
+    let from = from.filter(|it| !it.is_empty() || text.is_empty())?;
+    let to = to?;
     let text = String::from_utf8_lossy(text).replace("\r\n", "\n");
     let count = if edit["replace_all"] == true { usize::MAX } else { 1 };
     let straight = |text: &str| text.replace(['“', '”'], "\"").replace(['‘', '’'], "'");

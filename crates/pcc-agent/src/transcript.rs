@@ -213,7 +213,8 @@ mod tests {
 
     #[test]
     fn each_response_counts_once_and_the_agents_own_total_wins() {
-        let (mut file, mut tally) = (tempfile::NamedTempFile::new().unwrap(), Tally::default());
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut tally = Tally::default();
         let said = |id: &str, model: &str| {
             let usage = r#"{"input_tokens":1000000}"#;
             format!(

@@ -80,7 +80,8 @@ impl Target {
         let share_a_file = if self.form == Form::Glob || other.form == Form::Glob {
             self.glob().zip(other.glob()).is_some_and(|(one, other)| one.meets(&other))
         } else {
-            let (one, other) = (self.anchor(), other.anchor());
+            let one = self.anchor();
+            let other = other.anchor();
             Path::new(&one).starts_with(&other) || Path::new(&other).starts_with(&one)
         };
         let symbols = self.symbol.as_ref().zip(other.symbol.as_ref());

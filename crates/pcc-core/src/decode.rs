@@ -41,7 +41,8 @@ pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 
 /// The signs outside strings that a value follows.
 fn json_values(bytes: &[u8]) -> impl Iterator<Item = &u8> {
-    let (mut is_in_a_string, mut is_escaped) = (false, false);
+    let mut is_in_a_string = false;
+    let mut is_escaped = false;
     bytes.iter().filter(move |byte| {
         match byte {
             _ if is_escaped => is_escaped = false,

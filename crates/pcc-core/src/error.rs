@@ -51,7 +51,8 @@ impl Error {
 
     /// Replaces an earlier hint, but follows the cure for a fault of the machine.
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        let (earlier, hint) = (self.hint.as_deref().unwrap_or_default(), hint.into());
+        let earlier = self.hint.as_deref().unwrap_or_default();
+        let hint = hint.into();
         let cure = CURES.iter().find(|cure| earlier.starts_with(**cure) && !hint.contains(**cure));
         Self { hint: Some(cure.map(|cure| format!("{cure}; {hint}")).unwrap_or(hint)), ..self }
     }

@@ -31,7 +31,8 @@ pub fn copy_into(
     }
     let parent = to.join(path.parent().unwrap_or(path));
     fs::create_dir_all(&parent).on_path("create", &parent)?;
-    let (mut entries, mut files) = (walk(&from.join(path)).into_iter(), Vec::<PathBuf>::new());
+    let mut entries = walk(&from.join(path)).into_iter();
+    let mut files = Vec::<PathBuf>::new();
     while let Some(entry) = entries.next() {
         let entry = match entry {
             Err(error) if error.io_error().is_some_and(is_gone) => continue,
@@ -93,7 +94,8 @@ fn replace_after(
     flush: fn(&File) -> io::Result<()>,
 ) -> Result<()> {
     let write = || {
-        let (dir, old) = (path.parent().unwrap_or(path), fs::metadata(path).ok());
+        let dir = path.parent().unwrap_or(path);
+        let old = fs::metadata(path).ok();
         fs::create_dir_all(dir)?;
         let mut file = tempfile::NamedTempFile::new_in(dir)?;
         file.write_all(bytes)?;
@@ -131,7 +133,8 @@ fn copy_file(from: &Path, to: &Path) -> io::Result<bool> {
 /// Moves what lies at `path` under one root to the same place under another, on any file system.
 pub fn move_into(from: &Path, to: &Path, path: &Path) -> Result<()> {
     let path = path.components().as_path();
-    let (source, target) = (from.join(path), to.join(path));
+    let source = from.join(path);
+    let target = to.join(path);
     let parent = target.parent().unwrap_or(to);
     fs::create_dir_all(parent).on_path("create", parent)?;
     match fs::rename(&source, &target) {
@@ -151,7 +154,8 @@ fn files_under(path: &Path) -> impl Iterator<Item = fs::Metadata> {
 
 /// The relative paths of everything of this name under a folder. Fails if any folder cannot be read.
 pub fn find_named(root: &Path, name: &str) -> Result<Vec<PathBuf>> {
-    let (mut pending, mut found) = (vec![PathBuf::new()], Vec::new());
+    let mut pending = vec![PathBuf::new()];
+    let mut found = Vec::new();
     while let Some(dir) = pending.pop() {
         for entry in fs::read_dir(root.join(&dir)).on_path("read", &root.join(&dir))?.flatten() {
             if entry.file_name() == name {

@@ -18,7 +18,8 @@ pub struct Glob(Vec<Run<Run<Letter>>>);
 
 /// The one name that this matches, if it is no pattern.
 fn literal(name: &str) -> Option<String> {
-    let (mut rest, mut plain) = (name.chars(), String::new());
+    let mut rest = name.chars();
+    let mut plain = String::new();
     while let Some(letter) = rest.next() {
         plain.push(match letter {
             '*' | '?' | '[' | '{' => return None,
@@ -57,7 +58,7 @@ impl Glob {
 
     /// The leading folders that hold all that it matches.
     pub fn anchor(pattern: &str) -> String {
-        Vec::from_iter(pattern.split('/').map_while(literal)).join("/")
+        pattern.split('/').map_while(literal).collect::<Vec<_>>().join("/")
     }
 
     pub fn meets(&self, other: &Self) -> bool {
@@ -101,7 +102,8 @@ fn meet<T>(one: &Run<T>, other: &Run<T>, items_meet: impl Fn(&T, &T) -> bool) ->
 }
 
 fn letters(name: &str) -> Result<Run<Letter>, &'static str> {
-    let (mut rest, mut run) = (name.chars(), Vec::new());
+    let mut rest = name.chars();
+    let mut run = Vec::new();
     let exactly = |letter| Some(Letter::Class(false, vec![(letter, letter)]));
     while let Some(letter) = rest.next() {
         run.push(match letter {
@@ -125,7 +127,8 @@ fn letters(name: &str) -> Result<Run<Letter>, &'static str> {
 }
 
 fn expand(pattern: &str) -> Result<Vec<String>, &'static str> {
-    let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
+    let mut pending = vec![pattern.to_owned()];
+    let mut done = Vec::new();
     while let Some(pattern) = pending.pop() {
         let is_escaped = |at: usize| (at - pattern[..at].trim_end_matches('\\').len()) % 2 == 1;
         match pattern.rmatch_indices('{').map(|(at, _)| at).find(|at| !is_escaped(*at)) {

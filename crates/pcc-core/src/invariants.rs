@@ -41,8 +41,9 @@ pub fn text(input: &[u8]) {
 
 pub fn program_output(input: &[u8]) {
     let scrub = |new: fn() -> Scrubber| {
-        let (whole, mut scrubber) = (new().push(input), new());
-        assert_eq!(String::from_iter(pieces(input).map(|it| scrubber.push(it))), whole);
+        let whole = new().push(input);
+        let mut scrubber = new();
+        assert_eq!(pieces(input).map(|it| scrubber.push(it)).collect::<String>(), whole);
         whole
     };
     assert!(scrub(Scrubber::default).chars().all(|it| "\n\t".contains(it) || !is_unsafe(it)));
@@ -54,19 +55,20 @@ pub fn program_output(input: &[u8]) {
     assert!(!terminal::line(&String::from_utf8_lossy(input)).contains(is_unsafe));
 
     let mut lines = Lines::new(16);
-    let mut wanted = Vec::from_iter(input.split(|byte| *byte == b'\n'));
+    let mut wanted: Vec<_> = input.split(|byte| *byte == b'\n').collect();
     wanted.pop();
     wanted.retain(|line| (1..=16).contains(&line.len()));
-    assert_eq!(Vec::from_iter(pieces(input).flat_map(|it| lines.push(it))), wanted);
+    assert_eq!(pieces(input).flat_map(|it| lines.push(it)).collect::<Vec<_>>(), wanted);
 }
 
 pub fn secrets(input: &[u8]) {
     // The first overlaps itself, and each of the others overlaps the first.
-    let (all, [text]) = (["abababab", "abab-key-1", "sk-ababababa"], fields(input));
+    let all = ["abababab", "abab-key-1", "sk-ababababa"];
+    let [text] = fields(input);
     let sift = |secrets: &[&str]| {
         let redactor = Redactor::new(secrets.iter().map(|it| ("", *it)));
         let mut sieve = redactor.stream();
-        let mut clean = Vec::from_iter(pieces(text.as_bytes()).flat_map(|it| sieve.push(it)));
+        let mut clean: Vec<_> = pieces(text.as_bytes()).flat_map(|it| sieve.push(it)).collect();
         clean.extend(sieve.finish());
         [String::from_utf8(clean).expect("a character was broken"), redactor.text(&text)]
     };

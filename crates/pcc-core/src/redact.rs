@@ -38,7 +38,7 @@ impl Redactor {
         let named = |(name, value): (&'a str, _)| {
             forms(value).into_iter().map(move |form| (name.to_owned(), form))
         };
-        let mut all = Vec::from_iter(secrets.into_iter().flat_map(named));
+        let mut all: Vec<_> = secrets.into_iter().flat_map(named).collect();
         all.sort_by_key(|(_, form)| std::cmp::Reverse(form.len()));
         Self(Arc::new(all))
     }
@@ -89,7 +89,10 @@ impl StreamRedactor {
             if !places.is_empty() {
                 let starts = [0].into_iter().chain(places.iter().map(|at| at + form.len()));
                 let ends = places.iter().copied().chain([bytes.len()]);
-                bytes = Vec::from_iter(starts.zip(ends).map(|(start, end)| &bytes[start..end]))
+                bytes = starts
+                    .zip(ends)
+                    .map(|(start, end)| &bytes[start..end])
+                    .collect::<Vec<_>>()
                     .join(REDACTED.as_bytes());
                 self.found.insert(name.clone());
             }
@@ -114,10 +117,8 @@ mod tests {
 
     #[test]
     fn a_secret_is_blanked_wherever_the_stream_is_cut() {
-        let (redactor, text) = (
-            Redactor::new([("A", "hunter\"2hunter")]),
-            r#"hunt hunter"2hunter "hunter\"2hunter" hunter"#,
-        );
+        let redactor = Redactor::new([("A", "hunter\"2hunter")]);
+        let text = r#"hunt hunter"2hunter "hunter\"2hunter" hunter"#;
         for cut in 0..text.len() {
             let mut sieve = redactor.stream();
             let (first, second) = text.as_bytes().split_at(cut);

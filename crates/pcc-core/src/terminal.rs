@@ -156,8 +156,8 @@ mod tests {
     fn a_shell_keeps_colour_but_not_the_clipboard() {
         let shown = Scrubber::interactive().push(b"\x1b[1mx\x1b]52;c;aGk=\x1b\\\x1b[21t\r\n");
         assert_eq!(shown, "\x1b[1mx\r\n");
-        let (move_mode_and_question, title_and_printer) =
-            ("\x1b[2A\x1b[?25l\x1b[c", "\x1b]0;a\x07\x1b[5i");
+        let move_mode_and_question = "\x1b[2A\x1b[?25l\x1b[c";
+        let title_and_printer = "\x1b]0;a\x07\x1b[5i";
         let both = [title_and_printer, move_mode_and_question].concat();
         assert_eq!(Scrubber::interactive().push(both.as_bytes()), move_mode_and_question);
     }

@@ -88,7 +88,8 @@ impl Repo {
     pub fn recover_autostash(&self, checkout: &Checkout) -> Result<Option<InterruptedRebase>> {
         let file = |name| checkout.git_dir.join(name);
         let id_in = |name| Oid::from_output(&fs::read(file(name)).ok()?).ok();
-        let (work, is_under_way) = (id_in(IN_HAND), file("rebase-merge").exists());
+        let work = id_in(IN_HAND);
+        let is_under_way = file("rebase-merge").exists();
         if file("rebase-merge/stopped-sha").exists() {
             return work.iter().try_for_each(|work| self.carry(checkout, work)).map(|()| None);
         } else if work.is_none() && !is_under_way {
@@ -152,11 +153,12 @@ impl Repo {
                     .hint("`git pcc log` lists the saved work, which `git pcc undo ID` brings back")
             })
         };
-        let (base, index) = (named(&format!("{work}^1"))?, named(&format!("{work}^2"))?);
+        let base = named(&format!("{work}^1"))?;
+        let index = named(&format!("{work}^2"))?;
         let paths = |from: &Oid, to: &Oid| self.paths_that_differ(from, to);
         let mut moved = paths(&base, &named("HEAD")?)?;
         moved.extend(self.unmerged(checkout)?.into_iter().map(|it| it.path));
-        let staged = Vec::from_iter(paths(&base, &index)?.difference(&moved).cloned());
+        let staged: Vec<_> = paths(&base, &index)?.difference(&moved).cloned().collect();
         if !staged.is_empty() {
             let reset = [
                 "reset",

@@ -53,11 +53,14 @@ impl Repo {
         }
         let batch = self.git(&["cat-file", "--batch=%(objectsize)"]).input(ids);
         let output = batch.with(|git| git.max_output(32 << 20)).run()?;
-        let (mut rest, mut blobs) = (&output[..], Vec::new());
+        let mut rest = &output[..];
+        let mut blobs = Vec::new();
         while !rest.is_empty() {
             let (header, body) = split_once(rest, b'\n');
             let header = String::from_utf8_lossy(header);
-            let (blob, after) = (header.parse().ok())
+            let (blob, after) = header
+                .parse()
+                .ok()
                 .and_then(|len| body.split_at_checked(len))
                 .ok_or_else(|| crate::unexpected(format!("git cat-file printed {header:?}")))?;
             blobs.push(blob.to_vec());

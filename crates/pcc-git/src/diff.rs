@@ -20,7 +20,8 @@ pub struct FileChange {
 impl FileChange {
     /// Reads `--numstat -z`.
     pub fn parse_list(output: &[u8]) -> Vec<Self> {
-        let (mut fields, mut files) = (records(output).map(String::from_utf8_lossy), Vec::new());
+        let mut fields = records(output).map(String::from_utf8_lossy);
+        let mut files = Vec::new();
         while let Some(record) = fields.next() {
             let mut columns = record.splitn(3, '\t');
             let [insertions, deletions] =

@@ -34,7 +34,7 @@ impl From<Status> for DirtyPaths {
     fn from(status: Status) -> Self {
         Self {
             count: status.dirty_files(),
-            changed: BTreeSet::from_iter(status.staged.into_iter().chain(status.unstaged)),
+            changed: status.staged.into_iter().chain(status.unstaged).collect::<BTreeSet<_>>(),
             untracked: status.untracked,
         }
     }
@@ -57,7 +57,8 @@ impl Repo {
         // So that one that is there is always current, as `dirt_stamp` needs.
         let _ = fs::remove_file(checkout.git_dir.join(CACHE));
         let began = jiff::Timestamp::now();
-        let glanced = (self.watch(checkout))
+        let glanced = self
+            .watch(checkout)
             .and_then(|mut watch| Some((self.glance(checkout, &mut watch)?, watch)));
         let Some((glance, mut watch)) = glanced else {
             return self.status(&checkout.path, true).map(DirtyPaths::from);
@@ -99,7 +100,7 @@ impl Repo {
     fn status_after(&self, glance: &Glance, root: &Path) -> Result<Status> {
         let Glance { resized, doubtful, has_nothing_staged } = glance;
         if *has_nothing_staged && doubtful.is_empty() {
-            let unstaged = Vec::from_iter(resized.iter().cloned());
+            let unstaged: Vec<_> = resized.iter().cloned().collect();
             return Ok(Status { changed: unstaged.len(), unstaged, ..Status::default() });
         }
         let is_enough = *has_nothing_staged && resized.len() + doubtful.len() <= MAX_NAMED;
@@ -110,7 +111,8 @@ impl Repo {
 /// With all that they hold, unless they are ignored. `None` if that would be too many.
 fn watch_doubtful(watch: &mut Watch, root: &Path, glance: &Glance, status: &Status) -> Option<()> {
     let ignored: HashSet<&Path> = status.ignored.iter().map(PathBuf::as_path).collect();
-    let (mut pending, mut room) = (glance.doubtful.clone(), MAX_UNTRACKED);
+    let mut pending = glance.doubtful.clone();
+    let mut room = MAX_UNTRACKED;
     while let Some(path) = pending.pop() {
         if ignored.contains(&*path) {
             continue;

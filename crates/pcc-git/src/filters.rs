@@ -49,7 +49,7 @@ impl Repo {
         let filtered = |paths: &[&Path]| -> Result<Vec<(PathBuf, String)>> {
             let check = git(&["check-attr", "--cached", "-z", "--stdin", "filter"]);
             let answers = check.input(path_list(paths)).run()?;
-            let fields = Vec::from_iter(answers.split(|byte| *byte == 0));
+            let fields: Vec<_> = answers.split(|byte| *byte == 0).collect();
             let answer = |[path, _, filter]: &[&[u8]; 3]| {
                 (path_from(path), String::from_utf8_lossy(filter).into_owned())
             };
@@ -63,6 +63,8 @@ impl Repo {
         }
         // The commit's own attributes may turn a filter off again.
         git(&["read-tree", commit.as_str()]).run()?;
-        Ok(filtered(&Vec::from_iter(suspects.iter().map(|(path, _)| &**path)))?.into_iter().next())
+        Ok(filtered(&suspects.iter().map(|(path, _)| &**path).collect::<Vec<_>>())?
+            .into_iter()
+            .next())
     }
 }

@@ -104,7 +104,8 @@ fn judge(index: &File, entry: &Entry, found: Option<rustix::fs::Stat>) -> Verdic
 
 /// What a tracked folder holds that is neither an entry nor a tracked folder.
 fn strangers(root: &Path, folder: &[u8], folders: &Folders) -> Vec<PathBuf> {
-    let (entries, mut found) = (&folders[folder], Vec::new());
+    let entries = &folders[folder];
+    let mut found = Vec::new();
     for child in fs::read_dir(root.join(path_from(folder))).into_iter().flatten().flatten() {
         let name = child.file_name();
         let is_known = name == ".git"
@@ -134,7 +135,8 @@ impl Repo {
         if index.entries().iter().any(is_filled) {
             return None;
         }
-        let (folders, mut glance) = (by_folder(&index), Glance::default());
+        let folders = by_folder(&index);
+        let mut glance = Glance::default();
         for (folder, entries) in &folders {
             watch.add(&[folder, &b".gitignore"[..]].concat());
             for (path, entry) in entries {

@@ -29,9 +29,10 @@ impl Repo {
         let parents: Vec<Vec<usize>> = listing.lines().map(parents_in).collect();
         let reach = |tip: &Oid| {
             let mut bits = vec![0u64; parents.len().div_ceil(64)];
-            let mut pending = Vec::from_iter(numbers.get(tip.as_str()).copied());
+            let mut pending: Vec<_> = numbers.get(tip.as_str()).copied().into_iter().collect();
             while let Some(commit) = pending.pop() {
-                let (word, bit) = (commit / 64, 1 << (commit % 64));
+                let word = commit / 64;
+                let bit = 1 << (commit % 64);
                 if bits[word] & bit == 0 {
                     bits[word] |= bit;
                     pending.extend(&parents[commit]);

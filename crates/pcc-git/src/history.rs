@@ -32,7 +32,8 @@ impl Change {
     /// Reads `--raw -z`, leaving out folders. Each commit id between the records begins another list.
     pub(super) fn parse_lists(output: &[u8]) -> Result<Vec<Vec<Self>>> {
         const TREE: u32 = 0o40000;
-        let (mut fields, mut lists) = (records(output), vec![Vec::new()]);
+        let mut fields = records(output);
+        let mut lists = vec![Vec::new()];
         while let Some(header) = fields.next().map(String::from_utf8_lossy) {
             let Some(header) = header.strip_prefix(':') else {
                 lists.push(Vec::new());

@@ -60,10 +60,10 @@ impl Repo {
             let files = self.list_objects(&lines(tips), &["--no-walk"])?;
             self.pack_listed_into(dir, &folder.missing_among(&files)?)?;
         }
-        let targets = Vec::from_iter(tags.iter().map(|tag| tag.target.clone()));
+        let targets: Vec<_> = tags.iter().map(|tag| tag.target.clone()).collect();
         let elsewhere: HashSet<Oid> = folder.missing_among(&targets)?.into_iter().collect();
-        let tags =
-            Vec::from_iter(tags.iter().filter(|it| !elsewhere.contains(&it.target)).cloned());
+        let tags: Vec<_> =
+            tags.iter().filter(|it| !elsewhere.contains(&it.target)).cloned().collect();
         let annotated = tags.iter().filter(|tag| tag.id != tag.target);
         let (ids, targets): (Vec<Oid>, Vec<Oid>) =
             annotated.map(|tag| (tag.id.clone(), tag.target.clone())).unzip();
@@ -91,7 +91,7 @@ impl Repo {
         }
         let commits: HashSet<Oid> = links.iter().map(|(commit, _)| commit.clone()).collect();
         links.retain(|(_, parents)| parents.iter().any(|parent| !commits.contains(parent)));
-        let edge = BTreeSet::from_iter(links.into_iter().map(|(commit, _)| commit));
+        let edge: BTreeSet<_> = links.into_iter().map(|(commit, _)| commit).collect();
         Ok(Excerpt { commits, edge: edge.into_iter().collect() })
     }
 

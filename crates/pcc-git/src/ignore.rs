@@ -67,10 +67,9 @@ impl Repo {
         let specs: Vec<String> = names.map(spec).collect();
         let list = |spec: &String| {
             let list = self.git_in(checkout, &["ls-files", "-z", "--", spec]);
-            Ok(Vec::from_iter(
-                records(&list.with(|git| git.env("GIT_LITERAL_PATHSPECS", "0")).run()?)
-                    .map(path_from),
-            ))
+            Ok(records(&list.with(|git| git.env("GIT_LITERAL_PATHSPECS", "0")).run()?)
+                .map(path_from)
+                .collect::<Vec<_>>())
         };
         Ok(specs.iter().map(list).collect::<Result<Vec<_>>>()?.concat())
     }

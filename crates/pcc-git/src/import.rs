@@ -117,7 +117,8 @@ impl Quarantine<'_> {
     /// Checks each object's form and the unpacked size, and returns the pack's file name without its ending.
     fn admit(&self, pack: &Path) -> Result<String> {
         let open = |path: &Path| File::open(path).on_path("read", path);
-        let (source, limit) = (open(pack)?, format!("--max-input-size={}", self.max_bytes));
+        let source = open(pack)?;
+        let limit = format!("--max-input-size={}", self.max_bytes);
         let index = self.git(&["index-pack", "--strict", "--stdin", &limit]);
         let output = index.with(|git| git.stdin(source)).run()?;
         let name = format!(
@@ -137,7 +138,7 @@ impl Quarantine<'_> {
 
     fn check_complete(&self, incoming: &Incoming) -> Result<()> {
         let tagged = incoming.tags.iter().map(|tag| format!("{tag}^{{commit}}"));
-        let tips = Vec::from_iter(incoming.commits.iter().map(Oid::to_string).chain(tagged));
+        let tips: Vec<_> = incoming.commits.iter().map(Oid::to_string).chain(tagged).collect();
         let kinds =
             self.git(&["cat-file", "--batch-check=%(objecttype)"]).input(lines(&tips)).run()?;
         if kinds != "commit\n".repeat(tips.len()).as_bytes() {

@@ -86,13 +86,13 @@ pub use pause::SequencerState;
 pub use place::{WorktreePaths, committed};
 pub use push::Push;
 pub use rebase::Tracked;
-pub use reflog::{ReflogSummary, ReflogEntry};
+pub use reflog::{ReflogEntry, ReflogSummary};
 pub use refs::{REF_FORMAT, parse_refs, short_name};
 pub use replace::ConcurrentEdits;
 pub use snapshot::{Contents, OWN_ADDRESS, Snapshot};
 pub use snapshot_store::{FOLDER as SNAPSHOT_STORE, SnapshotStore};
 pub use staging::remove_stale_staging;
-pub use stopped::{Operation, InProgressOp};
+pub use stopped::{InProgressOp, Operation};
 pub use unmerged::{MergeRules, Unmerged};
 pub use worktree::Worktree;
 

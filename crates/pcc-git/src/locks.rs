@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use pcc_core::process::{LockedMarker, ProcessId, MarkerInfo, running, wait_until};
+use pcc_core::process::{LockedMarker, MarkerInfo, ProcessId, running, wait_until};
 
 use crate::{Git, Repo, SNAPSHOT_STORE, verb};
 
@@ -76,10 +76,10 @@ impl Repo {
 
     /// What it cannot be sure of is left for a later call.
     pub fn clear_stale_locks(&self) {
-        let left = Vec::from_iter(self.notes().into_iter().filter(|note| !note.is_held));
+        let left: Vec<_> = self.notes().into_iter().filter(|note| !note.is_held).collect();
         let Some(since) = left.iter().map(|note| note.written).min() else { return };
         let found = self.locks().filter_map(|lock| Some((identity(&lock)?, lock)));
-        let locks = Vec::from_iter(found.filter(|((_, made), _)| *made >= since));
+        let locks: Vec<_> = found.filter(|((_, made), _)| *made >= since).collect();
         let remaining = || locks.iter().filter(|(it, lock)| identity(lock) == Some(*it));
         if !locks.is_empty() {
             // Only a git that is alive now can hold a lock that was there a moment ago.

@@ -115,7 +115,7 @@ impl Repo {
         let trees = [&before.index, &before.files, &after.index, &after.files];
         self.publish(&trees.map(Oid::clone))?;
         let moving = self.changes(&after.files, &before.files)?;
-        let paths = Vec::from_iter(moving.iter().map(|it| &*it.path));
+        let paths: Vec<_> = moving.iter().map(|it| &*it.path).collect();
         let now = self.tracked_with(checkout, &paths)?;
         let mended = |now: &Oid, before: &Oid, after: &Oid| {
             let edited = self.edited(&checkout.path, now, &[before, after])?;
@@ -167,7 +167,7 @@ impl Repo {
     pub(super) fn set_edits_aside(&self, root: &Path) -> Result<()> {
         let head = self.git_in(root, &["rev-parse", "HEAD^{tree}"]).id()?;
         let tracked = self.tree_entries(&head, |_| true)?;
-        let paths = Vec::from_iter(tracked.iter().map(|it| &*it.path));
+        let paths: Vec<_> = tracked.iter().map(|it| &*it.path).collect();
         let edited = self.edited_on_disk(root, &paths, &[&head])?;
         edited.iter().try_for_each(|path| set_aside(&root.join(path)))
     }

@@ -107,7 +107,8 @@ impl Repo {
 
 /// A driver's chatter, or git's advice on submodules, can come before a merge's status.
 fn parse(output: &[u8]) -> Vec<TreeMerge> {
-    let (mut fields, mut merges) = (output.split(|byte| *byte == 0).peekable(), Vec::new());
+    let mut fields = output.split(|byte| *byte == 0).peekable();
+    let mut merges = Vec::new();
     while let Some(status) = fields.next() {
         let tree = fields.peek().and_then(|id| Oid::from_output(id).ok());
         let (Some(status @ (b'0' | b'1')), Some(tree)) = (status.last(), tree) else { continue };

@@ -7,7 +7,7 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::{Process, both};
 
 use crate::{
-    Config, Git, LOCAL_VARIABLES, WorktreePaths, Repo, complaint, path_from, split_once, worktree,
+    Config, Git, LOCAL_VARIABLES, Repo, WorktreePaths, complaint, path_from, split_once, worktree,
 };
 
 static FIRST: OnceLock<(PathBuf, Repo)> = OnceLock::new();
@@ -61,8 +61,9 @@ impl Repo {
         let ask =
             git().args(["rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir"]);
         // The configuration is read meanwhile from where it nearly always is.
-        let guess =
-            || WorktreePaths::around(dir).map(|place| (Config::read(&place.git_dir), place.git_dir));
+        let guess = || {
+            WorktreePaths::around(dir).map(|place| (Config::read(&place.git_dir), place.git_dir))
+        };
         let (found, guessed) = both(|| ask.output(), guess);
         let found = found?;
         if !found.success() {

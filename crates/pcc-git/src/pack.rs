@@ -20,7 +20,7 @@ const FRUGAL: [&str; 5] = [
 
 impl Repo {
     fn pack_objects(&self, options: &[&str]) -> Git {
-        let mut args = Vec::from_iter(FRUGAL.iter().flat_map(|setting| ["-c", setting]));
+        let mut args: Vec<_> = FRUGAL.iter().flat_map(|setting| ["-c", setting]).collect();
         // With a limit, git would write several packs where one is expected.
         args.extend(["-c", "pack.packSizeLimit=0", "-c", "pack.writeReverseIndex=false"]);
         args.extend(["pack-objects", "--quiet", "--delta-base-offset"]);

@@ -63,8 +63,8 @@ impl Repo {
             }));
         }
         raw.git(&["update-index", "-z", "--index-info"]).input(records).run()?;
-        let (tree, refs) =
-            (raw.git(&["write-tree", "--missing-ok"]).id()?, self.pause_refs(checkout)?);
+        let tree = raw.git(&["write-tree", "--missing-ok"]).id()?;
+        let refs = self.pause_refs(checkout)?;
         let named = self.stray_commits(checkout)?;
         let as_a_commit = |(name, id): &(String, Oid)| {
             if name == MERGED_TREE {
@@ -74,7 +74,7 @@ impl Repo {
             }
         };
         let held: Vec<Oid> = refs.iter().map(as_a_commit).collect::<Result<_>>()?;
-        let mut parents = Vec::from_iter(held.iter().chain(&named));
+        let mut parents: Vec<_> = held.iter().chain(&named).collect();
         parents.sort();
         parents.dedup();
         Ok(SequencerState {
@@ -94,12 +94,17 @@ impl Repo {
     }
 
     /// Replaces whatever is under way. The snapshot's index and files are back already, and its commits are published.
-    pub fn restore_sequencer_state(&self, checkout: &Checkout, pause: &SequencerState) -> Result<()> {
+    pub fn restore_sequencer_state(
+        &self,
+        checkout: &Checkout,
+        pause: &SequencerState,
+    ) -> Result<()> {
         let stale = self
             .pause_refs(checkout)?
             .into_iter()
             .filter(|(name, _)| pause.refs.iter().all(|(kept, _)| kept != name));
-        let commands = (stale.map(|(name, _)| format!("delete {name}")))
+        let commands = stale
+            .map(|(name, _)| format!("delete {name}"))
             .chain(pause.refs.iter().map(|(name, id)| format!("update {name} {id}")));
         self.git_of(checkout, &["update-ref", "--no-deref", "--stdin"])
             .input(lines(commands))
@@ -116,7 +121,7 @@ impl Repo {
         self.write_raw(
             &checkout.git_dir,
             &pause.commit,
-            &Vec::from_iter(files.iter().map(|entry| &*entry.path)),
+            &files.iter().map(|entry| &*entry.path).collect::<Vec<_>>(),
         )?;
         self.restore_stages(checkout, pause, |_| true)
     }
@@ -125,7 +130,7 @@ impl Repo {
     pub fn branches_to_update(&self, pause: &SequencerState) -> Vec<(String, Oid)> {
         let list = self.file_at(&pause.commit, Path::new(UPDATE_REFS)).unwrap_or_default();
         let list = String::from_utf8_lossy(&list);
-        let lines = Vec::from_iter(list.lines());
+        let lines: Vec<_> = list.lines().collect();
         let branch = |[reference, before, _after]: &[&str; 3]| {
             let before = Oid::parse(before).ok().filter(|id| !id.is_null())?;
             Some((reference.strip_prefix("refs/heads/")?.to_owned(), before))
@@ -140,7 +145,8 @@ impl Repo {
         pause: &SequencerState,
         is_wanted: impl Fn(&Path) -> bool,
     ) -> Result<()> {
-        let (mut removals, mut additions) = (Vec::new(), Vec::new());
+        let mut removals = Vec::new();
+        let mut additions = Vec::new();
         for entry in self.tree_entries(&pause.commit, |_| true)? {
             let place = STAGES
                 .iter()

@@ -18,7 +18,8 @@ impl Repo {
             true => self.config.clone(),
             false => Config::read(&self.common_dir)?.into(),
         };
-        let candidates: BTreeMap<&str, &str> = (config.entries())
+        let candidates: BTreeMap<&str, &str> = config
+            .entries()
             .filter(|(key, value)| runs_a_file(key) && !hooks::is_forwarders(value))
             .collect();
         let main = self.main_checkout();
@@ -74,8 +75,8 @@ impl Repo {
 }
 
 fn runs_a_file(key: &str) -> bool {
-    let (section, variable) =
-        (key.split('.').next().unwrap_or(""), key.rsplit('.').next().unwrap_or(""));
+    let section = key.split('.').next().unwrap_or("");
+    let variable = key.rsplit('.').next().unwrap_or("");
     matches!(
         (section, variable),
         ("core", "hookspath" | "fsmonitor")

@@ -44,7 +44,9 @@ impl Repo {
         let is_modest = |path: &PathBuf| {
             !is_folder(path) && on_disk(path).is_some_and(|it| it.len() <= MAX_UNTRACKED_BYTES)
         };
-        let (mut deletions, mut additions, mut converted) = (Vec::new(), Vec::new(), Vec::new());
+        let mut deletions = Vec::new();
+        let mut additions = Vec::new();
+        let mut converted = Vec::new();
         for path in dirt
             .changed
             .into_iter()
@@ -77,7 +79,7 @@ impl Repo {
             );
             let hash = hash.with(|git| git.env("GIT_OBJECT_DIRECTORY", scratch.repo.objects_dir()));
             let ids = hash
-                .input(Vec::from_iter(converted.iter().flat_map(|(_, path)| path.clone())))
+                .input(converted.iter().flat_map(|(_, path)| path.clone()).collect::<Vec<_>>())
                 .text()?;
             for ((mode, path), id) in converted.iter().zip(ids.lines()) {
                 additions.extend([format!("M {mode} {id} ").as_bytes(), path].concat());
@@ -132,7 +134,7 @@ impl Repo {
             "--quiet",
         ]);
         import
-            .input(Vec::from_iter(all.iter().flat_map(commit)))
+            .input(all.iter().flat_map(commit).collect::<Vec<_>>())
             .text()?
             .lines()
             .map(Oid::parse)

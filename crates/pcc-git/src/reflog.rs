@@ -122,7 +122,7 @@ impl Repo {
                 "--",
             ];
             let newest_first = self.git_with(git_dir, None, &show).run().ok()?;
-            Vec::from_iter(newest_first.split_inclusive(|byte| *byte == b'\n').rev()).concat()
+            newest_first.split_inclusive(|byte| *byte == b'\n').rev().collect::<Vec<_>>().concat()
         } else {
             fs::read(git_dir.join("logs").join(reference)).ok()?
         };
@@ -152,7 +152,9 @@ impl Repo {
                 ReflogSummary::Committed { before_a_reset: None, .. } if step.ends_a_rebase() => {
                     forms.push(new)
                 }
-                ReflogSummary::Committed { before_a_reset, .. } if begins_with(&["git-pcc: undo"]) => {
+                ReflogSummary::Committed { before_a_reset, .. }
+                    if begins_with(&["git-pcc: undo"]) =>
+                {
                     *before_a_reset = if forms.contains(&new) { None } else { old };
                 }
                 ReflogSummary::Committed { before_a_reset: none @ None, .. }
@@ -166,7 +168,9 @@ impl Repo {
                 {
                     past = ReflogSummary::Committed { last: new, before_a_reset: None }
                 }
-                ReflogSummary::NothingCommitted { made_at } if begins_with(&["branch: Created"]) => {
+                ReflogSummary::NothingCommitted { made_at }
+                    if begins_with(&["branch: Created"]) =>
+                {
                     *made_at = Some(new)
                 }
                 _ => {}
@@ -240,7 +244,8 @@ impl Repo {
 
     /// A linked worktree has submodule repositories of its own. These hold commits that no remote has.
     pub fn unpushed_submodules(&self, checkout: &Checkout) -> Vec<PathBuf> {
-        let (mut pending, mut found) = (vec![checkout.git_dir.join("modules")], Vec::new());
+        let mut pending = vec![checkout.git_dir.join("modules")];
+        let mut found = Vec::new();
         while let Some(dir) = pending.pop() {
             if !dir.join("HEAD").is_file() {
                 pending.extend(

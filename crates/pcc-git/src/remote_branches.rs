@@ -12,7 +12,7 @@ impl Repo {
         let local = format!("refs/heads/{branch}");
         let configured =
             self.git(&["for-each-ref", "--format=%(upstream) %(push)", &local]).text()?;
-        let mut names = Vec::from_iter(configured.split_whitespace().map(str::to_owned));
+        let mut names: Vec<_> = configured.split_whitespace().map(str::to_owned).collect();
         for (key, _) in self.config.entries() {
             if let Some(remote) = key.strip_prefix("remote.").and_then(|it| it.strip_suffix(".url"))
             {

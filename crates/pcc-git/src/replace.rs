@@ -171,12 +171,12 @@ impl<'a> Replacement<'a> {
             }
         }
         let raw = repo.raw(&checkout.path)?;
-        let paths = Vec::from_iter(unconfirmed.keys().copied());
+        let paths: Vec<_> = unconfirmed.keys().copied().collect();
         let verbatim = hash_files(|args| raw.git(args), &paths)?;
         self.confirm(&mut unconfirmed, verbatim);
 
         // Git would not look at a file that the index tells it to overlook.
-        let paths = Vec::from_iter(unconfirmed.keys().copied().filter(|it| !flags.overlooks(it)));
+        let paths: Vec<_> = unconfirmed.keys().copied().filter(|it| !flags.overlooks(it)).collect();
         if !paths.is_empty() {
             let index = repo.copy_of_index(checkout)?;
             let converted = hash_files(|args| index.git(args), &paths)?;
@@ -266,7 +266,7 @@ impl<'a> Replacement<'a> {
     /// Carries each edit that blocked a change over to the wanted version, if git can merge the two by lines.
     fn merge_concurrent_edits(&mut self) -> Result<()> {
         let is_mergeable = |it: &&Change| it.is_of_files() && it.old_mode != 0 && it.new_mode != 0;
-        let mut pending = Vec::from_iter(self.blocked.iter().copied().filter(is_mergeable));
+        let mut pending: Vec<_> = self.blocked.iter().copied().filter(is_mergeable).collect();
         if pending.is_empty() {
             return Ok(());
         }
@@ -274,7 +274,8 @@ impl<'a> Replacement<'a> {
         self.prepare(self.wanted, MERGING, &pending)?;
         for _ in 0..MERGE_ATTEMPTS {
             let root = &self.checkout.path;
-            let versions = Vec::from_iter(pending.iter().map(|it| FileVersion::of(root, &it.path)));
+            let versions: Vec<_> =
+                pending.iter().map(|it| FileVersion::of(root, &it.path)).collect();
             std::thread::sleep(QUIET_TIME);
             let open = files_open_for_writing(root);
             let mut busy = Vec::new();

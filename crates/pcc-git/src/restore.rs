@@ -70,7 +70,7 @@ impl Repo {
         store.write_raw(
             worktree,
             &wanted.files,
-            &Vec::from_iter(written.iter().map(|change| &*change.path)),
+            &written.iter().map(|change| &*change.path).collect::<Vec<_>>(),
         )?;
         for (path, mode) in &wanted.private {
             let file = worktree.join(&**path);
@@ -176,7 +176,7 @@ impl Repo {
         checkout: &Checkout,
         staged: &[Change],
     ) -> Result<HashSet<PathBuf>> {
-        let added = Vec::from_iter(staged.iter().filter(|change| change.old_mode == 0));
+        let added: Vec<_> = staged.iter().filter(|change| change.old_mode == 0).collect();
         if added.is_empty() || !checkout.git_dir.join("info/sparse-checkout").exists() {
             return Ok(HashSet::new());
         }
@@ -206,7 +206,7 @@ impl Repo {
             update.input(index_records(staged.iter())).run()?;
         }
         let present = staged.iter().filter(|change| change.new_mode != 0).map(|it| &it.path);
-        let skipped = Vec::from_iter(present.filter(|path| flags.skip_worktree.contains(*path)));
+        let skipped: Vec<_> = present.filter(|path| flags.skip_worktree.contains(*path)).collect();
         if !skipped.is_empty() {
             let mark = self.git_of(checkout, &["update-index", "--skip-worktree", "-z", "--stdin"]);
             mark.input(path_list(&skipped)).run()?;
@@ -221,7 +221,8 @@ impl Repo {
         snapshot: &Snapshot,
         is_chosen: impl Fn(&Path) -> bool,
     ) -> Result<()> {
-        let mut paths = Vec::from_iter(self.unmerged(checkout)?.into_iter().map(|file| file.path));
+        let mut paths: Vec<_> =
+            self.unmerged(checkout)?.into_iter().map(|file| file.path).collect();
         paths.retain(|path| is_chosen(path));
         if paths.is_empty() {
             return Ok(());
@@ -233,7 +234,7 @@ impl Repo {
         self.publish_files(entries.iter().map(|entry| (entry.mode, &entry.id)))?;
         let record = |entry: &TreeEntry| crate::unmerged::index_record(entry, 0, &entry.path);
         let add = self.git_of(checkout, &["update-index", "-z", "--index-info"]);
-        add.input(Vec::from_iter(entries.iter().flat_map(record))).run().map(drop)
+        add.input(entries.iter().flat_map(record).collect::<Vec<_>>()).run().map(drop)
     }
 
     pub fn read_blob(&self, blob: &Oid) -> Result<Vec<u8>> {

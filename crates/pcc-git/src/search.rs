@@ -48,7 +48,8 @@ fn search(
     count: usize,
     secrets: &Redactor,
 ) -> io::Result<Vec<(usize, String)>> {
-    let (mut found, mut buffer) = (Vec::new(), vec![0; 1 << 16]);
+    let mut found = Vec::new();
+    let mut buffer = vec![0; 1 << 16];
     for at in 0..count {
         let mut header = String::new();
         output.read_line(&mut header)?;
@@ -56,7 +57,8 @@ fn search(
             .trim()
             .parse()
             .map_err(|_| io::Error::other(format!("git cat-file printed {header:?}")))?;
-        let (mut object, mut sieve) = (output.by_ref().take(size + 1), secrets.stream());
+        let mut object = output.by_ref().take(size + 1);
+        let mut sieve = secrets.stream();
         while let len @ 1.. = object.read(&mut buffer)? {
             sieve.push(&buffer[..len]);
         }

@@ -124,7 +124,7 @@ impl Repo {
         let is_skipped = |it: &TreeEntry| it.path.ancestors().any(|part| skipped.contains(part));
         let store = self.snapshot_objects()?;
         let entries = store.tree_entries(&wanted.files, is_skipped)?;
-        let paths = Vec::from_iter(entries.iter().map(|entry| &*entry.path));
+        let paths: Vec<_> = entries.iter().map(|entry| &*entry.path).collect();
         let paths = files_among(&checkout.path, &paths);
         if !paths.is_empty() {
             let raw = store.raw(&checkout.path)?;
@@ -174,7 +174,8 @@ impl Repo {
             Limit::Untracked(_) | Limit::None => false,
         };
         index.overlooked.retain(|path| on_disk(path).is_some());
-        let (mut gone, mut present) = (Vec::new(), Vec::new());
+        let mut gone = Vec::new();
+        let mut present = Vec::new();
         for path in status.unstaged.into_iter().chain(untracked).chain(index.overlooked) {
             let is_behind_a_link =
                 path.ancestors().skip(1).any(|dir| on_disk(dir).is_some_and(|it| it.is_symlink()));
@@ -255,7 +256,7 @@ impl Repo {
             untracked.retain(|path| !path.ancestors().any(|part| folders.contains(part)));
         }
         // The smallest come first, since they are the likeliest to have been written by hand.
-        let mut by_size = Vec::from_iter(untracked.drain(..).map(|path| (size(&path), path)));
+        let mut by_size: Vec<_> = untracked.drain(..).map(|path| (size(&path), path)).collect();
         by_size.sort();
         for (size, path) in by_size {
             if size <= max_file.min(room) {

@@ -61,11 +61,13 @@ impl Repo {
     }
 
     /// `None` if nothing is under way, and nothing is unmerged.
-    pub fn in_progress_op(&self, checkout: &Checkout, unmerged: &[Unmerged]) -> Option<InProgressOp> {
-        let (has, named) = (
-            |file: &str| checkout.git_dir.join(file).exists(),
-            |name| self.named_in(checkout, name),
-        );
+    pub fn in_progress_op(
+        &self,
+        checkout: &Checkout,
+        unmerged: &[Unmerged],
+    ) -> Option<InProgressOp> {
+        let has = |file: &str| checkout.git_dir.join(file).exists();
+        let named = |name| self.named_in(checkout, name);
         let merged = || named("MERGE_HEAD").filter(|_| has("MERGE_HEAD"));
         let (operation, incoming) = if has("rebase-apply/applying") {
             (Operation::Am, None)
@@ -93,7 +95,9 @@ impl Repo {
 
     /// The commit whose work the next commit there takes over, if any.
     pub fn incoming(&self, checkout: &Checkout) -> Option<Oid> {
-        self.in_progress_op(checkout, &[]).and_then(|stop| stop.incoming).or_else(|| squashed(checkout))
+        self.in_progress_op(checkout, &[])
+            .and_then(|stop| stop.incoming)
+            .or_else(|| squashed(checkout))
     }
 
     /// The stash whose files are "theirs".

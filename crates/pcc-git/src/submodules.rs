@@ -13,7 +13,7 @@ impl Repo {
     /// The git directories of the submodules of every worktree, at any depth.
     pub fn submodule_git_dirs(&self) -> Vec<PathBuf> {
         let owners = self.linked_git_dirs().chain([self.common_dir.clone()]);
-        let mut pending = Vec::from_iter(owners.map(|dir| dir.join("modules")));
+        let mut pending: Vec<_> = owners.map(|dir| dir.join("modules")).collect();
         let mut found = Vec::new();
         while let Some(dir) = pending.pop() {
             if dir.join("HEAD").is_file() {

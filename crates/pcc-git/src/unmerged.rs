@@ -87,7 +87,7 @@ impl Repo {
             }
         };
         let answers = fields.as_chunks().0;
-        let mut all = Vec::from_iter(answers.iter().map(rules));
+        let mut all: Vec<_> = answers.iter().map(rules).collect();
         // The lines with which git-pcc installs its driver hide any rule that `.gitattributes` has got since.
         if let Some(worktree) = worktree
             && answers.iter().any(|[.., driver]| *driver == b"pcc")

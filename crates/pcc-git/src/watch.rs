@@ -22,7 +22,8 @@ pub struct Watch {
 impl Watch {
     /// `context` is whatever else the fingerprint is to depend on.
     pub fn new(root: &Path, context: impl Hash) -> Option<Self> {
-        let (root, mut hash) = (open(root, AS_A_FOLDER, Mode::empty()).ok()?, DefaultHasher::new());
+        let root = open(root, AS_A_FOLDER, Mode::empty()).ok()?;
+        let mut hash = DefaultHasher::new();
         context.hash(&mut hash);
         Some(Self { root, folder: (Vec::new(), None), hash, settles_at: 0, paths: Vec::new() })
     }
@@ -42,7 +43,10 @@ impl Watch {
                 (parent.to_vec(), openat(&self.root, parent, AS_A_FOLDER, Mode::empty()).ok());
             self.record(self.folder.1.as_ref().and_then(|dir| fstat(dir).ok()));
         }
-        let found = (self.folder.1.as_ref())
+        let found = self
+            .folder
+            .1
+            .as_ref()
             .and_then(|dir| statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).ok());
         self.record(found);
         self.paths.extend_from_slice(path);

@@ -183,7 +183,7 @@ impl Repo {
         let parents: HashSet<&Path> =
             added.iter().flat_map(|path| path.ancestors().skip(1)).collect();
         let on_disk = |path: &Path| fs::symlink_metadata(worktree.join(path)).ok();
-        let mut suspects = (added.iter().filter(|path| on_disk(path).is_some())).chain(
+        let mut suspects = added.iter().filter(|path| on_disk(path).is_some()).chain(
             parents.iter().filter(|path| on_disk(path).is_some_and(|found| !found.is_dir())),
         );
         if suspects.next().is_none() {

@@ -124,7 +124,7 @@ fn host_ports(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// A route is claimed for each method that it is registered for, whatever its wildcards are called.
 fn of_a_route(function: &[&[u8]], route: &[u8]) -> Vec<u64> {
     let segments = route.split(|byte| *byte == b'/');
-    let shape = Vec::from_iter(segments.map(|it| if is_a_wildcard(it) { b"*" } else { it }));
+    let shape: Vec<_> = segments.map(|it| if is_a_wildcard(it) { b"*" } else { it }).collect();
     let (name, router) =
         function.split_last().map_or((&b""[..], function), |(name, rest)| (*name, rest));
     let claim = |method: &[u8]| hash_of((router, method.to_ascii_lowercase(), &shape));
@@ -139,7 +139,7 @@ fn of_a_route(function: &[&[u8]], route: &[u8]) -> Vec<u64> {
 fn of_names(entry: &Entry, node: Node, head: &[u8]) -> Vec<u64> {
     let language = node.language();
     let is_taken = |sign: &&String| memchr::memmem::find(head, sign.as_bytes()).is_some();
-    let mut claims = Vec::from_iter(language.singletons.iter().filter(is_taken).map(hash_of));
+    let mut claims: Vec<_> = language.singletons.iter().filter(is_taken).map(hash_of).collect();
     let is_scoped = head.starts_with(b"enum class");
     node.walk(0, |inner, depth| {
         if *depth > 0 && !is_scoped && inner.is_hoisted() {

@@ -20,8 +20,8 @@ fn cells(line: &str) -> Vec<&str> {
     let Some((end, _)) = code.match_indices(' ').find(ends_the_name).filter(|_| is_a_row) else {
         return vec![line];
     };
-    let (mut cells, mut rest) =
-        (vec![&line[..indent + end]], line[indent + end..].trim_start_matches(' '));
+    let mut cells = vec![&line[..indent + end]];
+    let mut rest = line[indent + end..].trim_start_matches(' ');
     for opening in [" `", " //"] {
         let mut places = rest.match_indices(opening).map(|(at, _)| at);
         let is_a_cell = |at: &usize| {
@@ -54,7 +54,7 @@ fn aligned(text: &[u8]) -> Option<Vec<u8>> {
     }) {
         return None;
     }
-    let rows = Vec::from_iter(lines.into_iter().map(cells));
+    let rows: Vec<_> = lines.into_iter().map(cells).collect();
     let mut out = vec![String::new(); rows.len()];
     let indent = |row: &[&str]| row[0].len() - row[0].trim_start().len();
     for column in 0..4 {

@@ -176,7 +176,9 @@ fn calls<'a>(
     tree: &'a Tree,
     passed_over: &HashSet<Range<usize>>,
 ) -> HashMap<(&'a [u8], &'a [u8]), isize> {
-    let (mut pending, mut counts, mut last) = (vec![tree.root()], HashMap::new(), [&[][..]; 3]);
+    let mut pending = vec![tree.root()];
+    let mut counts = HashMap::new();
+    let mut last = [&[][..]; 3];
     let mut was_a_name = false;
     while let Some(node) = pending.pop() {
         if passed_over.contains(&node.range()) {
@@ -241,7 +243,7 @@ mod tests {
             )
             .unwrap()
             .calls;
-            assert_eq!(Vec::from_iter(calls.keys()), ["load"], "{file}");
+            assert_eq!(calls.keys().collect::<Vec<_>>(), ["load"], "{file}");
         }
     }
 

@@ -17,16 +17,21 @@ pub struct Hunk {
 /// Past the deadline the hunks are still right, but wider than they need be.
 pub fn hunks<T: Eq + Hash>(old: &[T], new: &[T], deadline: Instant) -> Vec<Hunk> {
     let (start, end) = shared_ends(old, new);
-    let (old, new) = (&old[start..old.len() - end], &new[start..new.len() - end]);
+    let old = &old[start..old.len() - end];
+    let new = &new[start..new.len() - end];
     // Numbers are quicker to compare than lines.
     let mut numbers = HashMap::with_capacity(old.len());
     let [old, new] = [old, new].map(|items| {
-        Vec::from_iter(items.iter().map(|item| {
-            let next = numbers.len();
-            *numbers.entry(item).or_insert(next)
-        }))
+        items
+            .iter()
+            .map(|item| {
+                let next = numbers.len();
+                *numbers.entry(item).or_insert(next)
+            })
+            .collect::<Vec<_>>()
     });
-    let (mut hunks, mut at) = (Vec::<Hunk>::new(), (start, start));
+    let mut hunks = Vec::<Hunk>::new();
+    let mut at = (start, start);
     for step in capture_diff_slices_deadline(Algorithm::Patience, &old, &new, Some(deadline)) {
         let next = (at.0 + step.old_range().len(), at.1 + step.new_range().len());
         match hunks.last_mut() {
@@ -41,7 +46,8 @@ pub fn hunks<T: Eq + Hash>(old: &[T], new: &[T], deadline: Instant) -> Vec<Hunk>
 
 /// The places of the items that no hunk touches, in the old sequence and in the new.
 pub fn unchanged(hunks: &[Hunk], old_len: usize) -> Vec<(usize, usize)> {
-    let (mut pairs, mut at) = (Vec::new(), (0, 0));
+    let mut pairs = Vec::new();
+    let mut at = (0, 0);
     for hunk in hunks {
         pairs.extend((at.0..hunk.old.start).zip(at.1..));
         at = (hunk.old.end, hunk.new.end);
@@ -52,7 +58,8 @@ pub fn unchanged(hunks: &[Hunk], old_len: usize) -> Vec<(usize, usize)> {
 
 /// Each with its line end.
 pub fn lines(text: &[u8]) -> Vec<&[u8]> {
-    let (mut lines, mut start) = (Vec::with_capacity(line_ends(text) + 1), 0);
+    let mut lines = Vec::with_capacity(line_ends(text) + 1);
+    let mut start = 0;
     for end in memchr::memchr_iter(b'\n', text) {
         lines.push(&text[start..=end]);
         start = end + 1;
@@ -87,7 +94,8 @@ pub fn hash_of(value: impl Hash) -> u64 {
 
 /// Equal for texts that differ only in white space.
 pub fn squeezed_hash(text: &[u8]) -> u64 {
-    let (mut kept, mut len) = (vec![0; text.len()], 0);
+    let mut kept = vec![0; text.len()];
+    let mut len = 0;
     // Without a branch, which would often be mispredicted.
     for byte in text {
         kept[len] = *byte;
@@ -120,7 +128,8 @@ impl Bag {
 
     /// From 0, with no word in common, to 1.
     pub fn likeness(&self, other: &Self) -> f64 {
-        let (mut rest, mut shared) = (other.0.iter().peekable(), 0);
+        let mut rest = other.0.iter().peekable();
+        let mut shared = 0;
         for hash in &self.0 {
             while rest.next_if(|it| *it < hash).is_some() {}
             shared += usize::from(rest.next_if_eq(&hash).is_some());

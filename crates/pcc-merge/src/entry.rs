@@ -29,7 +29,8 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     fn bare(node: Option<Node<'a>>, after: usize, core: Range<usize>) -> Self {
-        let (start, end) = (core.start, core.end);
+        let start = core.start;
+        let end = core.end;
         Self {
             node,
             gap: after..start,
@@ -79,7 +80,8 @@ fn parts(parent: Node) -> Vec<Node> {
     if !parent.is_a_chain() {
         return parent.children();
     }
-    let (mut links, mut pending) = (Vec::new(), vec![parent]);
+    let mut links = Vec::new();
+    let mut pending = vec![parent];
     while let Some(node) = pending.pop() {
         if node.kind() == parent.kind() {
             pending.extend(node.children().into_iter().rev())
@@ -92,7 +94,8 @@ fn parts(parent: Node) -> Vec<Node> {
 
 /// `range` is the parent's, and for the root the whole text.
 pub fn entries<'a>(parent: Node<'a>, text: &[u8], range: Range<usize>) -> Vec<Entry<'a>> {
-    let (mut plain, mut at) = (Vec::new(), range.start);
+    let mut plain = Vec::new();
+    let mut at = range.start;
     let children = parts(parent).into_iter().map(|child| (Some(child), child.range()));
     for (node, core) in
         children.filter(|(_, core)| !core.is_empty()).chain([(None, range.end..range.end)])
@@ -111,7 +114,8 @@ pub fn entries<'a>(parent: Node<'a>, text: &[u8], range: Range<usize>) -> Vec<En
             at = core.end;
         }
     }
-    let (is_set, is_unordered) = (parent.is_set(), parent.is_unordered());
+    let is_set = parent.is_set();
+    let is_unordered = parent.is_unordered();
     let mut list: Vec<Entry> = Vec::new();
     for mut entry in plain {
         let last = list.last_mut().filter(|last| last.is_element() && last.beside.is_empty());

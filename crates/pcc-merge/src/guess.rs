@@ -49,6 +49,7 @@ fn higher_version(ours: &[u8], theirs: &[u8]) -> Option<usize> {
             .collect();
         (parts.len() > 1).then_some(parts)
     };
-    let (ours, theirs) = (numbers(ours)?, numbers(theirs)?);
+    let ours = numbers(ours)?;
+    let theirs = numbers(theirs)?;
     (ours != theirs).then_some(if ours > theirs { OURS } else { THEIRS })
 }

@@ -158,5 +158,5 @@ fn of_a_variable(node: Node) -> Vec<Mark> {
         return Vec::new();
     }
     let target = ["left", "pattern", "name"].iter().find_map(|field| node.child(field));
-    Vec::from_iter(target.map(|it| Mark::new(b"", it.text(), it, false)))
+    target.map(|it| Mark::new(b"", it.text(), it, false)).into_iter().collect::<Vec<_>>()
 }

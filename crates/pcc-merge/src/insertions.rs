@@ -64,8 +64,8 @@ pub fn join_lines(ours: &[u8], theirs: &[u8], is_prose: bool) -> Option<Vec<u8>>
         return join_lines(theirs, ours, is_prose);
     }
     let [our_items, their_items] = [ours, theirs].map(items_of);
-    let [our_keys, their_keys] =
-        [&our_items, &their_items].map(|all| Vec::from_iter(all.iter().map(|it| it.trim_ascii())));
+    let [our_keys, their_keys] = [&our_items, &their_items]
+        .map(|all| all.iter().map(|it| it.trim_ascii()).collect::<Vec<_>>());
     let (start, mut end) = shared_ends(&our_keys, &their_keys);
     if is_prose {
         end = 0;

@@ -16,7 +16,8 @@ use crate::{
 pub fn check_any_merge(input: &[u8]) {
     let mut parts = input.split(|byte| *byte == 0);
     let [name, base, ours, theirs, edited] = [(); 5].map(|()| parts.next().unwrap_or_default());
-    let (name, stages) = (String::from_utf8_lossy(name), [base, ours, theirs]);
+    let name = String::from_utf8_lossy(name);
+    let stages = [base, ours, theirs];
     let style = [Style::Merge, Style::Diff3, Style::ZealousDiff3][input.len() % 3];
     let markers = Markers {
         style,
@@ -47,7 +48,8 @@ pub fn check_any_merge(input: &[u8]) {
         assert_eq!(raw(&marked.pieces), text, "the parser lost bytes");
         let file = Conflicted { path, stages, text, marker_size: markers.size };
         let _ = (file.vet(), file.answers_in(stages[OURS]), file.answers_in(stages[THEIRS]));
-        let (advice, mut done) = (file.advise(Some(&by_git), &[]), 0);
+        let advice = file.advise(Some(&by_git), &[]);
+        let mut done = 0;
         assert_ne!(advice.declined, Some(Declined::Limit(Limit::Panic)));
         for hunk in advice.hunks {
             assert!(done <= hunk.bytes.start && !hunk.suggestions.is_empty());

@@ -5,10 +5,12 @@ use crate::diff::is_word_byte;
 
 /// The places of the bytes outside all brackets and strings, up to a bracket that closes none, which is the last.
 fn outermost(text: &[u8]) -> impl Iterator<Item = usize> {
-    let (mut next, mut open) = (0, Vec::new());
+    let mut next = 0;
+    let mut open = Vec::new();
     std::iter::from_fn(move || {
         loop {
-            let (at, byte) = (next, *text.get(next)?);
+            let at = next;
+            let byte = *text.get(next)?;
             let before = at.checked_sub(1).map_or(b' ', |before| text[before]);
             next += 1;
             match byte {
@@ -51,7 +53,9 @@ pub fn first_string(text: &[u8]) -> Option<&[u8]> {
 
 /// The parts between separators, up to the end of the text or of the bracket that it is in.
 pub fn split<'a>(text: &'a [u8], separators: &[u8]) -> Vec<&'a [u8]> {
-    let (mut parts, mut start, mut end) = (Vec::new(), 0, text.len());
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut end = text.len();
     for at in outermost(text) {
         if b")]}".contains(&text[at]) {
             end = at;

@@ -89,7 +89,7 @@ impl<'a, 'b> Layout<'a, 'b> {
 
     /// Whether fitting a node would change the inside of a string.
     pub fn would_bend(&self, side: usize, node: Node) -> bool {
-        let mut pending = Vec::from_iter(self.shifts[side].map(|_| node));
+        let mut pending: Vec<_> = self.shifts[side].map(|_| node).into_iter().collect();
         while let Some(node) = pending.pop() {
             if node.text().contains(&b'\n') {
                 if node.is_literal() {
@@ -207,7 +207,8 @@ impl<'a, 'b> Layout<'a, 'b> {
     /// What follows an entry, given the slots after it.
     pub fn separator(&self, places: &Places, later: &[Slot]) -> Merged {
         let text = |side: usize, entry: &Entry| &self.lists[side].text[entry.separator.clone()];
-        let (versions, mut out) = (self.versions(places), Merged::default());
+        let versions = self.versions(places);
+        let mut out = Merged::default();
         let own = SIDES.map(|side| versions[side].map(|entry| text(side, entry)));
         let is_a_comment = |places: &Places| {
             self.versions(places).iter().flatten().any(|entry| entry.is_comment())

@@ -231,7 +231,8 @@ fn attempt(
 }
 
 fn replace(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
-    let (mut out, mut done) = (Vec::with_capacity(text.len()), 0);
+    let mut out = Vec::with_capacity(text.len());
+    let mut done = 0;
     for at in memchr::memmem::find_iter(text, from) {
         out.extend_from_slice(&text[done..at]);
         out.extend_from_slice(to);

@@ -44,7 +44,9 @@ fn merge_lines(texts: [&[u8]; 3], leeway: Leeway, rules: &Rules) -> Merged {
     };
     let mut all: Vec<(usize, Hunk)> = changes(OURS).chain(changes(THEIRS)).collect();
     all.sort_by_key(|(_, hunk)| (hunk.old.start, hunk.old.end));
-    let (mut out, mut done, mut rest) = (Merged::default(), 0, &all[..]);
+    let mut out = Merged::default();
+    let mut done = 0;
+    let mut rest = &all[..];
     while let Some((_, first)) = rest.first() {
         let mut span = first.old.clone();
         let touches = |(_, hunk): &&(usize, Hunk)| {
@@ -106,7 +108,8 @@ fn apply<'a, 'h>(
     span: &Range<usize>,
     hunks: impl Iterator<Item = &'h (usize, Hunk)>,
 ) -> Vec<&'a [u8]> {
-    let (mut lines, mut at) = (Vec::new(), span.start);
+    let mut lines = Vec::new();
+    let mut at = span.start;
     for (side, hunk) in hunks {
         lines.extend(sides[0][at..hunk.old.start].iter().chain(&sides[*side][hunk.new.clone()]));
         at = hunk.old.end;
@@ -118,7 +121,8 @@ fn apply<'a, 'h>(
 /// Whether the hunks only touch. Outside prose, each must also either add lines or change those that were there.
 fn is_apart(group: &[(usize, Hunk)], is_prose: bool) -> bool {
     let only_touch = |pair: &[(usize, Hunk)]| {
-        let (one, next) = (&pair[0].1.old, &pair[1].1.old);
+        let one = &pair[0].1.old;
+        let next = &pair[1].1.old;
         one.end <= next.start && !(one.is_empty() && next.is_empty())
     };
     group.windows(2).all(only_touch)

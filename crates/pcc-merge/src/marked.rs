@@ -50,7 +50,8 @@ pub fn dividers(text: &[u8], size: usize) -> usize {
 
 /// The lines that open a conflict although the sides have the same line, as a page with an example of a conflict does.
 fn lookalikes(all: &[&[u8]], size: usize, content: &HashSet<&[u8]>) -> HashSet<usize> {
-    let (mut found, mut opened) = (HashSet::new(), None);
+    let mut found = HashSet::new();
+    let mut opened = None;
     for (at, line) in all.iter().enumerate() {
         let is_content = || content.contains(line.trim_ascii_end());
         match marker(line, size) {
@@ -97,7 +98,9 @@ impl<'a> Marked<'a> {
             marker(all[at], size)
                 .filter(|_| opening.contains(&at) || !content.contains(all[at].trim_ascii_end()))
         };
-        let (mut pieces, mut markers, mut at) = (Vec::new(), None, 0);
+        let mut pieces = Vec::new();
+        let mut markers = None;
+        let mut at = 0;
         // The sizes for which no closing marker is left, so that the search for one is not repeated.
         let mut unclosed = HashSet::new();
         while at < all.len() {
@@ -175,11 +178,11 @@ impl<'a> Piece<'a> {
 
 /// The text with every conflict settled for one side.
 pub fn taking(pieces: &[Piece], side: usize) -> Vec<u8> {
-    Vec::from_iter(pieces.iter().map(|piece| piece.taking(side))).concat()
+    pieces.iter().map(|piece| piece.taking(side)).collect::<Vec<_>>().concat()
 }
 
 pub fn raw(pieces: &[Piece]) -> Vec<u8> {
-    Vec::from_iter(pieces.iter().map(|piece| piece.raw)).concat()
+    pieces.iter().map(|piece| piece.raw).collect::<Vec<_>>().concat()
 }
 
 /// The lines of ours and theirs that stand between markers.

@@ -32,7 +32,8 @@ impl Markers {
             match chunk {
                 Chunk::Clean(text) => out.extend(text),
                 Chunk::Conflict(sides) => {
-                    let (ours, theirs) = (lines(&sides[OURS]), lines(&sides[THEIRS]));
+                    let ours = lines(&sides[OURS]);
+                    let theirs = lines(&sides[THEIRS]);
                     let mut done = 0;
                     for part in self.parts(&ours, &theirs, deadline) {
                         out.extend(ours[done..part.old.start].concat());
@@ -91,7 +92,8 @@ impl Markers {
 
     /// How many lines of ours and theirs stand between markers.
     pub fn conflicted_lines(&self, text: &[u8]) -> usize {
-        let (mut count, mut section) = (0, b'>');
+        let mut count = 0;
+        let mut section = b'>';
         for line in lines(text.strip_prefix(crate::BYTE_ORDER_MARK).unwrap_or(text)) {
             let (signs, rest) = line.split_at(self.size.min(line.len()));
             let is_a_marker = signs.iter().all(|sign| *sign == signs[0])

@@ -29,7 +29,8 @@ pub struct List<'a, 'b> {
 impl Matching {
     /// `is_unordered` says that an entry's place tells nothing of what it is.
     pub fn of(base: &List, side: &List, is_unordered: bool, deadline: Instant) -> Self {
-        let (old, new) = (base.entries, side.entries);
+        let old = base.entries;
+        let new = side.entries;
         let mut found = Self {
             in_side: vec![None; old.len()],
             in_base: vec![None; new.len()],
@@ -107,18 +108,21 @@ impl Matching {
         is_unordered: bool,
     ) {
         let bags = |list: &List, places: &[usize]| {
-            Vec::from_iter(
-                places.iter().map(|at| Bag::of(&list.text[list.entries[*at].core.clone()])),
-            )
+            places
+                .iter()
+                .map(|at| Bag::of(&list.text[list.entries[*at].core.clone()]))
+                .collect::<Vec<_>>()
         };
-        let (old_bags, new_bags) = (bags(base, gone), bags(side, come));
+        let old_bags = bags(base, gone);
+        let new_bags = bags(side, come);
         let is_an_argument = gone.len() == 1
             && !base.entries[gone[0]].node.is_some_and(|node| node.is_in_a_set())
             && crate::hazard::has_commas(base);
         let score = |row: usize, column: usize| {
-            let (old, new) = (&base.entries[gone[row]], &side.entries[come[column]]);
-            let (likeness, is_long) =
-                (old_bags[row].likeness(&new_bags[column]), old_bags[row].len() >= 8);
+            let old = &base.entries[gone[row]];
+            let new = &side.entries[come[column]];
+            let likeness = old_bags[row].likeness(&new_bags[column]);
+            let is_long = old_bags[row].len() >= 8;
             let is_it = match old.key.as_ref().zip(new.key.as_ref()) {
                 _ if old.kind() != new.kind() || old.is_delimiter() => false,
                 Some((old, new)) if old == new => true,
@@ -126,7 +130,8 @@ impl Matching {
                 _ if old.is_import()
                     && !base.text[old.core.clone()].iter().any(|byte| b"({,".contains(byte)) =>
                 {
-                    let (old, new) = (&base.text[old.core.clone()], &side.text[new.core.clone()]);
+                    let old = &base.text[old.core.clone()];
+                    let new = &side.text[new.core.clone()];
                     new.ends_with(b")") && is_subsequence(tokens(old), tokens(new))
                 }
                 Some(_) => {
@@ -149,7 +154,8 @@ impl Matching {
                     .max(best[row][column + 1]);
             }
         }
-        let (mut row, mut column) = (0, 0);
+        let mut row = 0;
+        let mut column = 0;
         while row < gone.len() && column < come.len() {
             if best[row][column] == best[row + 1][column] {
                 row += 1;
@@ -164,7 +170,8 @@ impl Matching {
 }
 
 fn longest_rising(values: &[usize]) -> Vec<usize> {
-    let (mut ends, mut before) = (Vec::<usize>::new(), vec![None; values.len()]);
+    let mut ends = Vec::<usize>::new();
+    let mut before = vec![None; values.len()];
     for (at, value) in values.iter().enumerate() {
         let length = ends.partition_point(|end| values[*end] < *value);
         before[at] = length.checked_sub(1).map(|shorter| ends[shorter]);
@@ -191,7 +198,8 @@ pub fn is_same_code(one: Node, other: Node) -> bool {
             return false;
         }
         if !one.is_atomic() {
-            let (ones, others) = (parts(one), parts(other));
+            let ones = parts(one);
+            let others = parts(other);
             if ones.len() != others.len() {
                 return false;
             }
@@ -210,7 +218,8 @@ fn has_grown(old: &Entry, new: &Entry) -> bool {
 /// Whether a definition of several lines differs only in its first.
 fn is_renamed(old: &Entry, new: &Entry) -> bool {
     let Some((old, new)) = old.node.zip(new.node) else { return false };
-    let (old_lines, new_lines) = (lines(old.text()), lines(new.text()));
+    let old_lines = lines(old.text());
+    let new_lines = lines(new.text());
     !old.language().is_data && old_lines.len() > 2 && new_lines.ends_with(&old_lines[1..])
 }
 
@@ -234,7 +243,8 @@ pub fn is_deeper_in(old: Node, new: Node) -> bool {
 /// The outermost few nodes inside `outer` that are of the kind of `like`, and at least half its size.
 fn large_parts<'a>(outer: Node<'a>, like: Node) -> Vec<Node<'a>> {
     let is_large = |node: &Node| node.text().len() * 2 >= like.text().len() && !node.is_atomic();
-    let (mut pending, mut found) = (VecDeque::from([outer]), Vec::new());
+    let mut pending = VecDeque::from([outer]);
+    let mut found = Vec::new();
     while let Some(node) = pending.pop_front().filter(|_| found.len() < MAX_INNER) {
         for child in node.children().into_iter().filter(is_large) {
             found.extend((child.kind() == like.kind()).then_some(child));

@@ -26,7 +26,8 @@ struct Definition<'a> {
 
 /// The definitions outside functions, or `None` for a key that several have.
 fn definitions<'a>(tree: &'a Tree) -> HashMap<Key, Option<Definition<'a>>> {
-    let (mut found, mut pending) = (HashMap::new(), vec![(tree.root(), 0, 1)]);
+    let mut found = HashMap::new();
+    let mut pending = vec![(tree.root(), 0, 1)];
     while let Some((parent, home, reach)) = pending.pop() {
         let children = if parent.is_unordered() { Vec::new() } else { parent.children() };
         if !parent.is_unordered()
@@ -71,7 +72,8 @@ fn reindented(text: &[u8], from: &[u8], to: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn long_strings(node: Node) -> usize {
-    let (mut pending, mut count) = (vec![node], 0);
+    let mut pending = vec![node];
+    let mut count = 0;
     while let Some(node) = pending.pop() {
         count += usize::from(node.is_literal());
         let inner = if node.is_literal() { Vec::new() } else { node.children() };
@@ -90,7 +92,8 @@ fn leans_on_its_home(old: &Definition, edited: &Definition) -> bool {
         key => key.is_some_and(|key| new.contains(&key.name[..])),
     };
     let members = |node: Node<'_>| -> HashSet<Vec<u8>> {
-        let (text, prefixes) = (node.text(), node.language().field_prefixes.iter());
+        let text = node.text();
+        let prefixes = node.language().field_prefixes.iter();
         let ends =
             prefixes.flat_map(|it| memchr::memmem::find_iter(text, it).map(|at| at + it.len()));
         ends.filter_map(|at| tokens(&text[at..]).next().map(<[u8]>::to_vec)).collect()
@@ -105,7 +108,8 @@ fn carried(
     [old, moved, edited]: [&Definition; 3],
     texts: [&[u8]; 3],
 ) -> Option<Vec<u8>> {
-    let (before, after) = (&texts[0][old.range.clone()], &texts[2][edited.range.clone()]);
+    let before = &texts[0][old.range.clone()];
+    let after = &texts[2][edited.range.clone()];
     // A bare field or constant could be the same in two places by chance.
     let is_telling = old.node.text().iter().any(|byte| b"(\n".contains(byte));
     if old.home == moved.home || old.home != edited.home || before == after || !is_telling {
@@ -129,7 +133,8 @@ pub fn merge(trees: &[Tree; 3], rules: &Rules) -> Result<Option<Merged>, Limit> 
     if trees[BASE].language().is_data || !rules.allow(Strategy::MovedElsewhere) {
         return Ok(None);
     }
-    let (all, texts) = (trees.each_ref().map(definitions), trees.each_ref().map(Tree::text));
+    let all = trees.each_ref().map(definitions);
+    let texts = trees.each_ref().map(Tree::text);
     let mut moves = Vec::new();
     for (key, (mover, editor)) in
         all[BASE].keys().flat_map(|key| [(key, (OURS, THEIRS)), (key, (THEIRS, OURS))])
@@ -154,7 +159,7 @@ pub fn merge(trees: &[Tree; 3], rules: &Rules) -> Result<Option<Merged>, Limit> 
     // What is inside a moved definition goes with it.
     moves.sort_by_key(|(range, _)| range.start);
     moves.dedup_by(|(inner, _), (outer, _)| inner.start < outer.end);
-    let mut edits = Vec::from_iter(moves.into_iter().flat_map(|(_, edits)| edits));
+    let mut edits: Vec<_> = moves.into_iter().flat_map(|(_, edits)| edits).collect();
     edits.sort_by_key(|(side, range, _)| (*side, range.start));
     if edits.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1.end > pair[1].1.start) {
         return Ok(None);

@@ -107,7 +107,7 @@ impl Words {
 impl Pair {
     fn new(random: &mut fastrand::Rng, has_values: bool) -> Self {
         let mut words = Words { used: 0 };
-        let base = Vec::from_iter((0..random.usize(2..6)).map(|_| words.item()));
+        let base: Vec<_> = (0..random.usize(2..6)).map(|_| words.item()).collect();
         let shared = (random.u8(..3) == 0).then(|| words.item());
         let [ours, theirs] = [(); 2].map(|()| {
             let mut list = base.clone();
@@ -163,9 +163,10 @@ impl Pair {
 impl Form {
     fn write(&self, list: &[Item]) -> String {
         let [before, between, after] = self.frame;
-        let items = Vec::from_iter(
-            list.iter().map(|it| self.item.replace("NAME", &it.name).replace("VALUE", &it.value)),
-        );
+        let items: Vec<_> = list
+            .iter()
+            .map(|it| self.item.replace("NAME", &it.name).replace("VALUE", &it.value))
+            .collect();
         format!("{before}{}{after}", items.join(between))
     }
 
@@ -174,7 +175,7 @@ impl Form {
         let with = |initial: u8| {
             let words =
                 diff::words(text).filter(|it| it.len() == 4 && it[0] == initial && it[3] == b'x');
-            Vec::from_iter(words.map(|it| String::from_utf8_lossy(it).into_owned()))
+            words.map(|it| String::from_utf8_lossy(it).into_owned()).collect::<Vec<_>>()
         };
         let values = with(b'v').into_iter().chain(std::iter::repeat(String::new()));
         with(b'n').into_iter().zip(values).map(|(name, value)| Item { name, value }).collect()
@@ -188,7 +189,7 @@ fn fault(form: &Form, pair: &Pair, text: &[u8]) -> Option<&'static str> {
     let has_values = form.item.contains("VALUE");
     let is_expected =
         |item: &Item| expected.get(&*item.name).is_some_and(|it| !has_values || *it == item.value);
-    if found.len() != BTreeSet::from_iter(found.iter().map(|it| &it.name)).len() {
+    if found.len() != found.iter().map(|it| &it.name).collect::<BTreeSet<_>>().len() {
         return Some("an item is doubled");
     }
     if found.len() != expected.len() || !found.iter().all(is_expected) {
@@ -202,7 +203,7 @@ fn fault(form: &Form, pair: &Pair, text: &[u8]) -> Option<&'static str> {
     if !form.is_keyed && !form.item.contains(':') && !pair.lists[1..].iter().all(keeps_the_order) {
         return Some("a side's order is lost");
     }
-    let squeezed = |text: &[u8]| Vec::from_iter(diff::tokens(text).map(<[u8]>::to_vec));
+    let squeezed = |text: &[u8]| diff::tokens(text).map(<[u8]>::to_vec).collect::<Vec<_>>();
     (squeezed(form.write(&found).as_bytes()) != squeezed(text)).then_some("it is not well formed")
 }
 

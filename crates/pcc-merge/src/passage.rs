@@ -14,7 +14,8 @@ pub fn ways(versions: [&[u8]; 3], is_prose: bool, deadline: Instant) -> Vec<(Str
     if versions.iter().any(|text| text.len() > MAX_BYTES) {
         return Vec::new();
     }
-    let (by_line, by_word) = (versions.map(lines), versions.map(words));
+    let by_line = versions.map(lines);
+    let by_word = versions.map(words);
     let edits = [BASE, OURS, THEIRS].map(|side| hunks(&by_word[BASE], &by_word[side], deadline));
     let mut ways = Vec::new();
     for (one, other) in [(OURS, THEIRS), (THEIRS, OURS)] {
@@ -78,7 +79,8 @@ fn rewrap(base: &[&[u8]], wrapper: &[&[u8]], editor: &[&[u8]]) -> Option<Vec<u8>
     let at = places
         .next()
         .filter(|_| places.next().is_none() && !base.is_empty() && base.len() == editor.len())?;
-    let (mut out, mut is_indented) = (wrapper[..at].concat(), false);
+    let mut out = wrapper[..at].concat();
+    let mut is_indented = false;
     let around = [&wrapper[..at], &wrapper[at + base.len()..]].concat();
     for ((old, wrapped), edited) in base.iter().zip(&wrapper[at..]).zip(editor) {
         // The last line tells, since the first may begin in the middle of a line of the file.
@@ -109,7 +111,9 @@ fn by_words(texts: &[Vec<&[u8]>; 3], edits: &[Vec<Hunk>; 3]) -> Option<Vec<u8>> 
         one.1.old == other.1.old
             && texts[one.0][one.1.new.clone()] == texts[other.0][other.1.new.clone()]
     });
-    let (mut out, mut done, mut last_side) = (Vec::new(), 0, None);
+    let mut out = Vec::new();
+    let mut done = 0;
+    let mut last_side = None;
     for (side, edit) in all {
         let between = texts[BASE].get(done..edit.old.start)?;
         if last_side.is_some_and(|last| last != side)

@@ -45,7 +45,8 @@ fn write(form: usize, definitions: &[(String, usize)]) -> Vec<u8> {
     let one = |(name, value): &(String, usize)| {
         pattern.replace("NAME", name).replace("VALUE", &value.to_string())
     };
-    format!("{before}{}{after}", Vec::from_iter(definitions.iter().map(one)).join(between)).into()
+    format!("{before}{}{after}", definitions.iter().map(one).collect::<Vec<_>>().join(between))
+        .into()
 }
 
 /// For each definition: which side changes it, if any, and which sides add one after it.

@@ -49,7 +49,8 @@ struct Missteps<'a> {
 
 impl<'a> Missteps<'a> {
     fn of(text: &'a [u8]) -> Self {
-        let (mut found, mut last) = (Self::default(), HashMap::new());
+        let mut found = Self::default();
+        let mut last = HashMap::new();
         for line in text.split(|byte| *byte == b'\n') {
             let Some((lead, number)) = numbered(line) else { continue };
             match last.insert(lead, number) {

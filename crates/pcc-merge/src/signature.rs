@@ -12,7 +12,7 @@ pub struct Signature {
 }
 
 fn on_one_line(text: &[u8]) -> String {
-    Vec::from_iter(String::from_utf8_lossy(text).split_whitespace()).join(" ")
+    String::from_utf8_lossy(text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 impl Signature {
@@ -30,7 +30,8 @@ impl Signature {
                 && !node.kind().contains("type_parameter")
                 && node.field != Some("result")
         };
-        let (mut level, mut returns) = (vec![definition], None);
+        let mut level = vec![definition];
+        let mut returns = None;
         // As deep as `export const f = (…) => …` has them.
         for _ in 0..4 {
             level = level.iter().flat_map(Node::children).filter(is_a_way_in).collect();
@@ -38,10 +39,13 @@ impl Signature {
                 matches!(node.field, Some("return_type" | "returns" | "result" | "type"))
             });
             returns = returns.or(result.map(|node| on_one_line(node.text())));
-            let lists = Vec::from_iter(level.iter().filter(is_a_list));
+            let lists: Vec<_> = level.iter().filter(is_a_list).collect();
             if let Some(first) = lists.first() {
-                let list =
-                    Vec::from_iter(lists.iter().map(|node| on_one_line(node.text()))).join(", ");
+                let list = lists
+                    .iter()
+                    .map(|node| on_one_line(node.text()))
+                    .collect::<Vec<_>>()
+                    .join(", ");
                 let heading = &definition.text()[..first.range().start - definition.range().start];
                 return Some(Self {
                     list,
@@ -63,7 +67,8 @@ impl Signature {
 
     /// A new name, a new type hint or a new optional parameter leaves every call as it is.
     pub fn takes_the_calls_of(&self, old: &Self) -> bool {
-        let (was, now) = (old.parameters(), self.parameters());
+        let was = old.parameters();
+        let now = self.parameters();
         let required = |all: &[&[u8]]| all.iter().filter(|it| !items::is_optional(it)).count();
         let kind = |parameter: &[u8]| {
             let bare =

@@ -90,5 +90,5 @@ fn parse_changed<'a>(
         new_len: change.new_bytes.len(),
         new_row_count: change.new_rows.len(),
     };
-    earlier.reparse(text, &Vec::from_iter(changes.iter().map(edit)), rules.deadline)
+    earlier.reparse(text, &changes.iter().map(edit).collect::<Vec<_>>(), rules.deadline)
 }

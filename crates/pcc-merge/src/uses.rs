@@ -82,7 +82,8 @@ pub fn has_an_outdated_call(
         }
         counts
     };
-    let (in_base, in_merged) = (calls(texts[BASE]), calls(merged));
+    let in_base = calls(texts[BASE]);
+    let in_merged = calls(merged);
     [(OURS, &ours, &theirs), (THEIRS, &theirs, &ours)].into_iter().any(|(caller, old, new)| {
         let is_outdated = |(call, count): (&(u64, usize), &usize)| {
             let is_new = *count > in_base.get(call).copied().unwrap_or(0);

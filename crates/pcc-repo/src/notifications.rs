@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::coordination::merges;
 use crate::project::Project;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 pub use pcc_store::news::{Item, Kind};
 
@@ -57,7 +57,8 @@ pub fn send(project: &Project, to: &str, text: &str) -> Result<Sent> {
             "write from 1 to {MAX_MESSAGE}; commit anything longer, and name the file"
         )));
     }
-    let (roster, store) = (Sessions::load(project)?, Store::open(&project.state)?);
+    let roster = Sessions::load(project)?;
+    let store = Store::open(&project.state)?;
     let from = &roster.find(project, None)?.name;
     let readers = match to {
         "all" => roster.all.iter().filter(|it| it.name != *from).collect(),
@@ -98,7 +99,8 @@ fn take(
     most: usize,
 ) -> Result<Vec<Item>> {
     // An earlier worktree may have had the same id.
-    let made = SessionMeta::load(git_dir).map(|it| it.created_at).or_else(|| origin::added_at(git_dir));
+    let made =
+        SessionMeta::load(git_dir).map(|it| it.created_at).or_else(|| origin::added_at(git_dir));
     store.atomically(|| {
         let mut items = store.news(worktree, made.unwrap_or(Timestamp::UNIX_EPOCH), with_told)?;
         news::set_waiting(git_dir, items.len() > most);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::config::{self, Committed, Settings};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::variable;
-use pcc_git::{Config, WorktreePaths, Repo};
+use pcc_git::{Config, Repo, WorktreePaths};
 use pcc_store::{Lock, StateDir, UserDir, usage};
 
 use crate::oplog::snapshots;
@@ -29,7 +29,9 @@ pub struct Project {
 
 impl Project {
     pub fn open(dir: &Path) -> Result<Self> {
-        Self::open_without_recovery(dir).inspect(snapshots::migrate_if_due).inspect(intent::settle_if_due)
+        Self::open_without_recovery(dir)
+            .inspect(snapshots::migrate_if_due)
+            .inspect(intent::settle_if_due)
     }
 
     /// For a hook, which may be running inside the very git that mending would wait for.
@@ -73,7 +75,8 @@ impl Project {
 
     /// Logs what follows as an agent's doing, which the user's `undo` passes over.
     pub fn for_an_agent(self) -> Self {
-        let worktree_id = WorktreePaths::around(&self.dir).map(|place| place.id()).unwrap_or_default();
+        let worktree_id =
+            WorktreePaths::around(&self.dir).map(|place| place.id()).unwrap_or_default();
         Self { agent: Some(worktree_id), ..self }
     }
 

@@ -59,7 +59,8 @@ impl Run {
         let visitors =
             futures_util::stream::unfold((), async |()| Some((gateway.next_visitor().await?, ())));
         let serve = async |mut output: Stream| {
-            let (mut input, mut service) = (BufReader::new(output.clone()), String::new());
+            let mut input = BufReader::new(output.clone());
+            let mut service = String::new();
             let _ = (&mut input).take(16).read_line(&mut service).await;
             // What it sends may be stored, as a message or a claim's reason.
             let mut sieve = self.redactor.stream();
@@ -67,11 +68,12 @@ impl Run {
                 .map(move |piece| piece.map(|it| bytes::Bytes::from(sieve.push(&it))));
             let mut input = Box::pin(StreamReader::new(clean));
             if service == "mcp\n" {
-                let (worktree, workspace) =
-                    (self.manifest.worktree.to_path_buf(), self.layout.workspace.clone());
+                let worktree = self.manifest.worktree.to_path_buf();
+                let workspace = self.layout.workspace.clone();
                 return tools(McpConnection { worktree, workspace, input, output }).await;
             }
-            let (_turn, mut event) = (turn.lock().await, Vec::new());
+            let _turn = turn.lock().await;
+            let mut event = Vec::new();
             let _ = tokio::time::timeout(
                 std::time::Duration::from_secs(10),
                 input.read_to_end(&mut event),
@@ -97,7 +99,8 @@ impl Run {
         event: &[u8],
         checkpoints: &Checkpointer,
     ) -> Option<String> {
-        let (event, mut files) = (Event::parse(event)?, Vec::new());
+        let event = Event::parse(event)?;
+        let mut files = Vec::new();
         if event.stage() == Some(Stage::Before)
             && FORECASTS.iter().any(|name| event.tool.is_named(name))
         {
@@ -107,7 +110,8 @@ impl Run {
         for path in event.files().into_iter().take(respond::MAX_FILES) {
             files.extend(self.subject(channel, &path).await);
         }
-        let (worktree, state) = (self.manifest.worktree.to_path_buf(), self.project.state.clone());
+        let worktree = self.manifest.worktree.to_path_buf();
+        let state = self.project.state.clone();
         let answer = move || {
             let place = WorktreePaths::around(&worktree).filter(|place| place.root == worktree)?;
             let answer = respond::answer(&place, &event, &files);

@@ -75,7 +75,8 @@ impl Run {
         interrupts: Option<&mut Interrupts>,
         feed: &EventSink,
     ) -> Result<RunReport> {
-        let (remote, id) = (self.remote()?, &self.dir.id);
+        let remote = self.remote()?;
+        let id = &self.dir.id;
         let terms: Terms = self
             .dir
             .load(AWAY)?
@@ -152,9 +153,11 @@ impl Run {
         reader: Option<&mut Reader>,
         feed: &EventSink,
     ) -> Result<(Live, Option<(Duration, JobEnd)>)> {
-        let (remote, id) = (self.remote()?, &self.dir.id);
+        let remote = self.remote()?;
+        let id = &self.dir.id;
         let channel = self.provider.connect_for_the_run(id).await?;
-        let (following, stopped) = (remote.follow_job(id, &channel), SetOnce::new());
+        let following = remote.follow_job(id, &channel);
+        let stopped = SetOnce::new();
         // Its output cannot be cleaned of a secret that this process does not know.
         let unseen = EventSink::new(|_| ());
         let shown_to = if self.unknown_secrets.is_empty() { feed } else { &unseen };

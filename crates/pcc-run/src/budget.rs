@@ -131,7 +131,8 @@ impl Account {
     }
 
     fn nearest(&self, ledger: &Ledger, holds: &[Hold]) -> Result<Option<Left>> {
-        let (payer, mut all) = (self.payer(), Vec::new());
+        let payer = self.payer();
+        let mut all = Vec::new();
         for &(scope, limit) in &self.limits {
             let in_scope = holds.iter().filter(|it| scope.joins(&it.payer, &payer));
             let held: f64 = in_scope.map(|it| it.expected_usd.unwrap_or(it.usd)).sum();
@@ -172,7 +173,8 @@ impl Account {
     /// Returns a warning for each limit whose threshold this passes.
     pub fn settle(&self, ledger: &Ledger, hold: Option<i64>, amount: Spent) -> Result<Vec<String>> {
         ledger.atomically(|| {
-            let (payer, mut warnings) = (self.payer(), Vec::new());
+            let payer = self.payer();
+            let mut warnings = Vec::new();
             hold.map(|id| ledger.release(id)).transpose()?;
             ledger.charge(&payer, amount)?;
             for &(scope, limit) in &self.limits {
@@ -234,10 +236,8 @@ pub struct Report {
 
 pub fn report(project: Option<&Project>) -> Result<Report> {
     let settings = project.map_or_else(Project::user_settings, |it| it.settings.clone());
-    let (account, ledger) = (
-        Account::new(&settings, (RunId::random(), None), (RunId::random(), None))?,
-        Ledger::open()?,
-    );
+    let account = Account::new(&settings, (RunId::random(), None), (RunId::random(), None))?;
+    let ledger = Ledger::open()?;
     account.left(&ledger)?;
     let row = |(scope, _): (Scope, Key)| {
         let limit_usd = account.limits.iter().find(|(it, _)| *it == scope).map(|(_, limit)| *limit);
@@ -268,7 +268,8 @@ mod tests {
 
     #[test]
     fn a_request_waits_while_others_may_use_up_the_budget() {
-        let (ledger, batch) = (Ledger::in_memory().unwrap(), RunId::random());
+        let ledger = Ledger::in_memory().unwrap();
+        let batch = RunId::random();
         let [one, other] = [(); 2].map(|()| {
             Account::new(&Settings::default(), (RunId::random(), None), (batch.clone(), Some(1.0)))
                 .unwrap()

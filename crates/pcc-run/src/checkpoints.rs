@@ -29,7 +29,9 @@ impl Run {
         Schedule { interval, mut asked, tells_others }: Schedule,
         feed: &EventSink,
     ) {
-        let (mut last, mut failures, mut pause) = (Checkpoints::new(), 0, interval);
+        let mut last = Checkpoints::new();
+        let mut failures = 0;
+        let mut pause = interval;
         loop {
             let _asker = tokio::select! {
                 biased;
@@ -37,7 +39,8 @@ impl Run {
                 Some(asker) = asked.recv() => Some(asker),
                 () = sleep(pause) => None,
             };
-            let (began, before) = (Instant::now(), last.clone());
+            let began = Instant::now();
+            let before = last.clone();
             let save = async {
                 self.checkpoint(channel, &mut last).await.and(self.save_conversation(channel).await)
             };

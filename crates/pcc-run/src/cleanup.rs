@@ -61,8 +61,8 @@ impl Report {
 }
 
 pub async fn cleanup(project: Project, request: Request, feed: &EventSink) -> Result<Report> {
-    let (project, mut report) =
-        (Arc::new(project), Report { dry_run: request.dry_run, ..Report::default() });
+    let project = Arc::new(project);
+    let mut report = Report { dry_run: request.dry_run, ..Report::default() };
     if !request.dry_run {
         let turn = project.state.lock()?;
         report.problems = intent::settle(&project, &turn);
@@ -116,7 +116,8 @@ pub(super) async fn clean(
         return if request.dry_run { Ok(()) } else { runs::discard(project, dir) }
             .map(|()| Cleaned::NoWork);
     };
-    let (report, is_away) = (runs::report_so_far(dir, &manifest), awaits_its_ending(dir));
+    let report = runs::report_so_far(dir, &manifest);
+    let is_away = awaits_its_ending(dir);
     if request.dry_run && !is_away {
         return Ok(if dir.has(STARTED) { Cleaned::Finished(report) } else { Cleaned::NoWork });
     }
@@ -152,9 +153,11 @@ async fn recover(
     request: Request,
     feed: &EventSink,
 ) -> Result<Cleaned> {
-    let (mut report, is_away) = (runs::report_so_far(dir, &manifest), awaits_its_ending(dir));
+    let mut report = runs::report_so_far(dir, &manifest);
+    let is_away = awaits_its_ending(dir);
     let mut provider = registry::open(&report.provider, site, &manifest.options).await?;
-    let (repo, worktree) = (project.repo.clone(), manifest.worktree.to_path_buf());
+    let repo = project.repo.clone();
+    let worktree = manifest.worktree.to_path_buf();
     if !dir.has(STARTED) {
         provider.destroy(&dir.id).await?;
         // The session stays, since the user may have begun to use it.

@@ -27,7 +27,8 @@ pub async fn change(
     feed: &EventSink,
 ) -> Result<RunReport> {
     let found = runs::find(&project, name)?;
-    let (report, run) = (found.report.clone(), manage::attach(project, found, Some(feed)).await?);
+    let report = found.report.clone();
+    let run = manage::attach(project, found, Some(feed)).await?;
     let instead = format!(
         "`git pcc sandbox kill {0}` keeps its work, and `git pcc sandbox resume {0}` goes on with it",
         report.name
@@ -64,7 +65,8 @@ impl Run {
 /// Waits for a run to end, and sees its work brought in.
 pub async fn collect(project: Project, name: &str, feed: &EventSink) -> Result<RunReport> {
     let Found { report, state, .. } = runs::find(&project, name)?;
-    let (project, mut has_said) = (Arc::new(project), false);
+    let project = Arc::new(project);
+    let mut has_said = false;
     if state == State::Ended && !project.state.run_dir(&report.id).path().exists() {
         feed.note(format!("{} has already been collected", report.name));
     }

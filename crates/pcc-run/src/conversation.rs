@@ -14,7 +14,7 @@ use pcc_core::redact::Redactor;
 use pcc_repo::project::Project;
 use pcc_sandbox::{Channel, Entry};
 
-use crate::{RunOptions, Run};
+use crate::{Run, RunOptions};
 
 const MAX_BYTES: u64 = 512 << 20;
 const CHOICES: &str = "choices.json";
@@ -80,7 +80,8 @@ impl Run {
         else {
             return Ok(());
         };
-        let (inside, dir) = (self.layout.home.join(claude::TRANSCRIPTS), self.conversation_dir());
+        let inside = self.layout.home.join(claude::TRANSCRIPTS);
+        let dir = self.conversation_dir();
         let is_wanted = |entry: &Entry| {
             let id = entry.path.file_name().and_then(|file| file.to_str()?.strip_suffix(".jsonl"));
             // At the terminal, /clear begins another conversation.
@@ -109,7 +110,8 @@ impl Run {
         {
             return Ok(());
         }
-        let (is_attended, secrets) = (self.manifest.is_attended, self.redactor.clone());
+        let is_attended = self.manifest.is_attended;
+        let secrets = self.redactor.clone();
         blocking(move || {
             if is_attended && !transcript::has_messages(&incoming) {
                 return Ok(());

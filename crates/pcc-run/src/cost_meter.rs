@@ -12,7 +12,7 @@ use pcc_sandbox::remote::LEASE;
 
 use crate::budget::Spent;
 use crate::budget_tracker::BudgetTracker;
-use crate::{RunOptions, EventSink, Request, Run, Task};
+use crate::{EventSink, Request, Run, RunOptions, Task};
 
 pub struct SandboxCostMeter<'a> {
     run: &'a Run,

@@ -22,7 +22,9 @@ pub fn deliver(
     max_bytes: u64,
     report: &mut RunReport,
 ) -> Result<()> {
-    let (repo, start, tip) = (&project.repo, &manifest.report.start_commit, &harvest.tip);
+    let repo = &project.repo;
+    let start = &manifest.report.start_commit;
+    let tip = &harvest.tip;
     // An earlier attempt may have delivered the commits without the uncommitted files.
     let delivered = report.end_commit.replace(tip.clone());
     let from = match (delivered, report.parked_on.take()) {
@@ -80,8 +82,8 @@ fn violations(project: &Project, manifest: &Manifest, changes: &[Change]) -> Res
     if !Store::open(&project.state)?.has_claims_of_others(&worktree_id(project, manifest)?)? {
         return Ok(Vec::new());
     }
-    let (roster, target) =
-        (sessions::Sessions::load(project)?, manifest.target.as_ref().map(|(_, tip)| tip));
+    let roster = sessions::Sessions::load(project)?;
+    let target = manifest.target.as_ref().map(|(_, tip)| tip);
     let mut all = enforce::of_changes(
         project,
         &roster,
@@ -107,7 +109,7 @@ pub fn side_branch(repo: &Repo, report: &RunReport, tip: &Oid) -> Result<String>
 /// A new file may be the first to which a filter from the user's global attributes applies. Such a filter may encrypt.
 fn refuse_unfiltered(repo: &Repo, tip: &Oid, changes: &[Change]) -> Result<()> {
     let written = changes.iter().filter(|change| ![0, GITLINK].contains(&change.new_mode));
-    let paths = Vec::from_iter(written.map(|change| &*change.path));
+    let paths: Vec<_> = written.map(|change| &*change.path).collect();
     let Some((path, filter)) = repo.globally_filtered(tip, &paths)? else { return Ok(()) };
     Err(Error::environment(format!(
         "the run committed {} without the filter {filter:?}, which your global attributes ask for",

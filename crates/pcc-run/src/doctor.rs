@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use crate::launch::check_agent;
 use crate::options::Settled;
-use crate::{RunOptions, EventSink, preflight, request};
+use crate::{EventSink, RunOptions, preflight, request};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -126,7 +126,11 @@ async fn credentials(api: pcc_agent::api::Api, checkouts: &[PathBuf]) -> Result<
 }
 
 /// One check for each provider, then the image and the agent of the one that a run would use.
-async fn providers(project: Option<Project>, settled: &Settled, feed: &EventSink) -> Result<Vec<Check>> {
+async fn providers(
+    project: Option<Project>,
+    settled: &Settled,
+    feed: &EventSink,
+) -> Result<Vec<Check>> {
     // Beside the repository where there is one, since an engine in a virtual machine may not see other folders.
     let place =
         project.as_ref().map_or_else(std::env::temp_dir, |it| it.repo.common_dir().to_owned());
@@ -139,7 +143,9 @@ async fn providers(project: Option<Project>, settled: &Settled, feed: &EventSink
     let records =
         project.map_or_else(|| runs_dir.join("remote"), |it| crate::site(&it, None, None).records);
     let site = RepoScope { runs_dir, records, private: Vec::new(), notes: feed.notes() };
-    let (mut checks, mut trials, wishes) = (Vec::new(), Vec::new(), &settled.wishes);
+    let mut checks = Vec::new();
+    let mut trials = Vec::new();
+    let wishes = &settled.wishes;
     let mut all = catalogue::ALL;
     all.sort_by_key(|it| !it.is_default);
     for catalogue::Facts { name, reach, .. } in all {

@@ -69,7 +69,8 @@ impl Run {
             feed.warn(format!("the run's checkpoints could not be kept: {error}"));
         }
         let record = async {
-            let (project, report) = (self.project.clone(), report.clone());
+            let project = self.project.clone();
+            let report = report.clone();
             blocking(move || runs::record(&project, &report)).await
         };
         if let Err(error) = record.await {
@@ -144,7 +145,11 @@ impl Run {
         self.export(&Live { channel, seeded: None }, feed).await
     }
 
-    async fn export(&self, Live { channel, seeded }: &Live, feed: &EventSink) -> Result<ImportedWork> {
+    async fn export(
+        &self,
+        Live { channel, seeded }: &Live,
+        feed: &EventSink,
+    ) -> Result<ImportedWork> {
         let harvest = async {
             if seeded.is_some() && self.fingerprint(channel).await == *seeded {
                 return Ok(ImportedWork::of(self.manifest.report.start_commit.clone()));
@@ -165,9 +170,16 @@ impl Run {
         Ok(harvest)
     }
 
-    async fn deliver(&self, harvest: Result<ImportedWork>, mut report: RunReport) -> Result<RunReport> {
-        let (project, manifest, harvest) = (self.project.clone(), self.manifest.clone(), harvest?);
-        let (secrets, unknown) = (self.redactor.clone(), self.unknown_secrets.clone());
+    async fn deliver(
+        &self,
+        harvest: Result<ImportedWork>,
+        mut report: RunReport,
+    ) -> Result<RunReport> {
+        let project = self.project.clone();
+        let manifest = self.manifest.clone();
+        let harvest = harvest?;
+        let secrets = self.redactor.clone();
+        let unknown = self.unknown_secrets.clone();
         blocking(move || {
             let unsearched = unknown.into_iter().map(|secret| Leak {
                 secret,

@@ -91,7 +91,7 @@ impl Cache<'_> {
     /// The folders of one kind, the most recently used first.
     fn entries(&self, kind: &str) -> Vec<PathBuf> {
         let found = fs::read_dir(self.dir.join(kind)).into_iter().flatten().flatten();
-        let mut dirs = Vec::from_iter(found.map(|entry| entry.path()));
+        let mut dirs: Vec<_> = found.map(|entry| entry.path()).collect();
         dirs.sort_by_cached_key(|dir| std::cmp::Reverse(pcc_core::files::modified(dir)));
         dirs
     }

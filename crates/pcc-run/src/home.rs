@@ -37,8 +37,8 @@ impl Run {
     }
 
     pub fn granted_environment(&self, gateway: &Gateway) -> Vec<(String, String)> {
-        let mut env =
-            Vec::from_iter(gateway.depots().flat_map(|(port, depot)| depot.environment(port)));
+        let mut env: Vec<_> =
+            gateway.depots().flat_map(|(port, depot)| depot.environment(port)).collect();
         if gateway.private.ssh.is_some() {
             env.push((
                 "SSH_AUTH_SOCK".to_owned(),
@@ -56,8 +56,8 @@ impl Run {
             channel.write_file(&home.join(".npmrc"), npmrc.as_bytes()).await?;
         }
         if gateway.private.ssh.is_some() {
-            let (guest, known) =
-                (self.layout.guest.to_string_lossy(), home.join(".ssh/known_hosts"));
+            let guest = self.layout.guest.to_string_lossy();
+            let known = home.join(".ssh/known_hosts");
             let config = format!(
                 "ProxyCommand {} connect {} %h %p\nUserKnownHostsFile \"{}\"\nStrictHostKeyChecking accept-new\nBatchMode yes\n",
                 shlex::try_quote(&guest).unwrap_or_default(),

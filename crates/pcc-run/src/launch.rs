@@ -57,7 +57,8 @@ pub async fn launch(
                 .into_iter()
                 .for_each(|note| feed.note(note));
         }
-        let (interrupts, plan) = (attempts.interrupts()?, &prepared.plan);
+        let interrupts = attempts.interrupts()?;
+        let plan = &prepared.plan;
         let mut owned =
             runs::begin(&project, plan, |session| prepared.manifest(session, &*provider))?;
         let take_back =
@@ -107,7 +108,8 @@ pub async fn launch(
     let report = supervisor.supervise(attempts.interrupts()?, on_started).await;
     let Ready { channel, seeded, .. } = ready;
     let report = run.finish(Some(Live { channel, seeded }), report, feed).await?;
-    if request.tools.is_some() && report.commit_count > 0 && LiveAgents::load(&project).has_anyone() {
+    if request.tools.is_some() && report.commit_count > 0 && LiveAgents::load(&project).has_anyone()
+    {
         background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
     }
     Ok(report)
@@ -142,7 +144,8 @@ impl Run {
     }
 
     async fn check_out(&self, prepared: &Prepared, making: Option<IntentGuard>) -> Result<()> {
-        let (repo, worktree) = (self.project.repo.clone(), self.manifest.worktree.to_path_buf());
+        let repo = self.project.repo.clone();
+        let worktree = self.manifest.worktree.to_path_buf();
         let is_throwaway = prepared.plan.is_new && prepared.request.dry_run;
         blocking(move || if is_throwaway { Ok(()) } else { repo.populate(&worktree) }).await?;
         making.into_iter().for_each(IntentGuard::done);
@@ -196,7 +199,8 @@ impl Run {
         let channel =
             self.provider.connect_for_the_run(&self.dir.id).await.map_err(StartError::NoSandbox)?;
         let gateway = &prepared.gateway;
-        let (mut env, mut setup) = (self.granted_environment(gateway), None);
+        let mut env = self.granted_environment(gateway);
+        let mut setup = None;
         let listen = gateway.listen(&channel, self.layout.sees_host);
         if let Some(template) = &prepared.settled.template {
             listen.await?;
@@ -275,7 +279,8 @@ impl Run {
 
 /// The agent's version, as it runs in this sandbox.
 pub(super) async fn check_agent(channel: &Channel, agent: &Agent) -> Result<String> {
-    let (argv, title) = ([agent.name(), "--version"].map(Into::into).into(), agent.title());
+    let argv = [agent.name(), "--version"].map(Into::into).into();
+    let title = agent.title();
     let finished = channel
         .output(Program { argv, env: agent.environment(), ..Program::default() }, b"")
         .await?;

@@ -66,7 +66,7 @@ use tree::{Lending, Tree};
 
 pub use options::RunOptions;
 
-pub use agent_rpc::{ToolServer, McpConnection};
+pub use agent_rpc::{McpConnection, ToolServer};
 pub use event_sink::{EventSink, Shown};
 pub use gateway::invariants;
 pub use launch::launch;
@@ -132,7 +132,7 @@ impl Run {
                 Lending::History(dir.path().join(format!("history/{number}")))
             }
         };
-        let lendings = Vec::from_iter(sources.iter().enumerate().map(lending));
+        let lendings: Vec<_> = sources.iter().enumerate().map(lending).collect();
         let spec = Spec {
             id: manifest.report.id.clone(),
             title: manifest.report.name.to_string(),

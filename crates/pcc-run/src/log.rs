@@ -56,9 +56,11 @@ impl Writer {
 
 /// Shows each entry until `show` returns false. With `follow`, goes on until the run has ended.
 pub fn read(project: &Project, id: &RunId, follow: bool, mut show: impl FnMut(&Entry) -> bool) {
-    let (path, dir) = (project.state.log(id), project.state.run_dir(id));
+    let path = project.state.log(id);
+    let dir = project.state.run_dir(id);
     let open = |path: &PathBuf| File::open(path).ok().map(BufReader::new);
-    let (mut part, mut line) = (open(&older_log(&path)), Vec::new());
+    let mut part = open(&older_log(&path));
+    let mut line = Vec::new();
     loop {
         // Both are looked at before reading, so that no last entry slips in behind.
         let is_over = !follow || !dir.is_owned();

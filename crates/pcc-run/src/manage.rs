@@ -73,7 +73,8 @@ pub async fn kill(project: Project, name: &str, feed: &EventSink) -> Result<RunR
         feed.note(format!("{} has already ended", report.name));
         return Ok(report);
     }
-    let (project, began) = (Arc::new(project), Instant::now());
+    let project = Arc::new(project);
+    let began = Instant::now();
     // This fails only if the run has just ended.
     let _ = project.state.run_dir(&report.id).mark(STOP);
     feed.note(format!("stopping {}, and saving its work", report.name));
@@ -113,7 +114,11 @@ pub(super) async fn see_to_the_end(
 }
 
 /// A run whose sandbox is up and seeded.
-pub(super) async fn attach(project: Project, found: Found, feed: Option<&EventSink>) -> Result<Run> {
+pub(super) async fn attach(
+    project: Project,
+    found: Found,
+    feed: Option<&EventSink>,
+) -> Result<Run> {
     let name = &found.report.name;
     match (found.state, found.manifest) {
         (State::Running, Some(manifest))

@@ -161,10 +161,8 @@ impl RunOptions {
                 .map_err(|error| error.hint("correct the setting pcc.sandbox.share"))
         };
         let (agent_name, program) = agent.locate(settings)?.unzip();
-        let (image, mut remote) = (
-            settings.text(self.docker_image.clone(), config::DOCKER_IMAGE),
-            remote::Options::read(settings)?,
-        );
+        let image = settings.text(self.docker_image.clone(), config::DOCKER_IMAGE);
+        let mut remote = remote::Options::read(settings)?;
         remote.kubernetes.image =
             self.docker_image.clone().or(remote.kubernetes.image).or(image.clone());
         Ok(pcc_sandbox::Options {

@@ -7,7 +7,7 @@ use pcc_sandbox::remote::SandboxRecords;
 use pcc_sandbox::{Options, Provider, catalogue, registry};
 
 use crate::cleanup::{Report, Request};
-use crate::{RunOptions, EventSink, site};
+use crate::{EventSink, RunOptions, site};
 
 pub async fn sweep(
     project: &Project,
@@ -16,8 +16,8 @@ pub async fn sweep(
     feed: &EventSink,
 ) -> Result<()> {
     let site = site(project, None, Some(feed));
-    let (tickets, is_stray) =
-        (SandboxRecords::of(&site), |id: &RunId| !project.state.run_dir(id).path().exists());
+    let tickets = SandboxRecords::of(&site);
+    let is_stray = |id: &RunId| !project.state.run_dir(id).path().exists();
     for ticket in tickets.all().into_iter().filter(|it| is_stray(&it.run)) {
         let destroy = async {
             registry::open(&ticket.provider, &site, &ticket.options)
@@ -78,7 +78,7 @@ async fn destroy_listed(
     is_stray: impl Fn(&RunId) -> bool,
     dry_run: bool,
 ) -> Result<Vec<RunId>> {
-    let strays = Vec::from_iter(provider.list().await?.into_iter().filter(is_stray));
+    let strays: Vec<_> = provider.list().await?.into_iter().filter(is_stray).collect();
     if !dry_run {
         for id in &strays {
             provider.destroy(id).await?;

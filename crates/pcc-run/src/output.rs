@@ -71,7 +71,12 @@ impl Cleaner {
 }
 
 /// Shows one output as cleaned text.
-pub async fn show(mut source: Stream, secrets: &Redactor, feed: &EventSink, event: fn(String) -> Event) {
+pub async fn show(
+    mut source: Stream,
+    secrets: &Redactor,
+    feed: &EventSink,
+    event: fn(String) -> Event,
+) {
     let mut cleaner = Cleaner::new(secrets);
     let mut buffer = vec![0; BUFFER];
     while let Ok(len @ 1..) = source.read(&mut buffer).await {
@@ -128,7 +133,12 @@ async fn show_stdout(mut source: Stream, secrets: &Redactor, feed: &EventSink) -
 }
 
 /// Shows an agent's lines of JSON.
-async fn show_events(mut source: Stream, secrets: &Redactor, feed: &EventSink, reader: &mut Reader) {
+async fn show_events(
+    mut source: Stream,
+    secrets: &Redactor,
+    feed: &EventSink,
+    reader: &mut Reader,
+) {
     let mut lines = Lines::new(MAX_EVENT);
     let mut buffer = vec![0; BUFFER];
     while let Ok(len @ 1..) = source.read(&mut buffer).await {

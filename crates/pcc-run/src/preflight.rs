@@ -66,7 +66,8 @@ impl Walk<'_> {
             }
             let git_dir =
                 inner.common_dir().strip_prefix(self.common_dir).unwrap_or(inner.common_dir());
-            let (git_dir, start) = (StoredPath(git_dir.to_owned()), link.id.clone());
+            let git_dir = StoredPath(git_dir.to_owned());
+            let start = link.id.clone();
             self.found.push(Submodule { path: StoredPath(path.clone()), git_dir, start });
             self.visit(&inner, &[link.id], &[&checkout], &path)?;
         }
@@ -77,11 +78,11 @@ impl Walk<'_> {
 /// Without its filter a sandbox would see pointers or ciphertext, and commit what it writes unfiltered.
 fn refuse_filters(repo: &Repo, commit: &Oid, files: &[TreeEntry], submodule: &Path) -> Result<()> {
     let attributes = files.iter().filter(|file| file.path.ends_with(".gitattributes"));
-    let own = repo.filters_in_use(&Vec::from_iter(attributes.map(|file| &file.id)))?;
+    let own = repo.filters_in_use(&attributes.map(|file| &file.id).collect::<Vec<_>>())?;
     let (filter, reason) = if let Some(filter) = own.into_iter().next() {
         (filter, String::new())
     } else if let Some((path, filter)) =
-        repo.globally_filtered(commit, &Vec::from_iter(files.iter().map(|file| &*file.path)))?
+        repo.globally_filtered(commit, &files.iter().map(|file| &*file.path).collect::<Vec<_>>())?
     {
         (filter, format!("; your global attributes apply it to {}", path.display()))
     } else {
@@ -121,7 +122,8 @@ pub fn unseen_changes(project: &Project, plan: &Plan) -> Option<String> {
     };
     // In the user's own checkout, untracked files are mostly plans and notes.
     let status = project.repo.status(&source, !plan.is_new).ok()?;
-    let (files, place) = (units::count(status.dirty_files(), "file"), source.display());
+    let files = units::count(status.dirty_files(), "file");
+    let place = source.display();
     (status.dirty_files() > 0 && status.head.as_ref() == Some(&plan.start)).then(|| {
         format!(
             "the sandbox starts from the last commit, without the changes to {files} in {place}"

@@ -23,9 +23,13 @@ pub struct Grants {
 
 impl Grants {
     pub(super) fn over(self, earlier: Self) -> Self {
-        let secrets = Vec::from_iter(earlier.secrets.into_iter().filter(|old| {
-            self.secrets.iter().all(|new| new.split('=').next() != old.split('=').next())
-        }));
+        let secrets: Vec<_> = earlier
+            .secrets
+            .into_iter()
+            .filter(|old| {
+                self.secrets.iter().all(|new| new.split('=').next() != old.split('=').next())
+            })
+            .collect();
         Self {
             secrets: [secrets, self.secrets].concat(),
             ssh_key: self.ssh_key.or(earlier.ssh_key),
@@ -53,8 +57,8 @@ impl Private {
         let read = |text: &String| {
             Source::parse(text).and_then(|source| Ok((source.name.clone(), source.read()?)))
         };
-        let (secrets, mut depots) =
-            (grants.secrets.iter().map(read).collect::<Result<_>>()?, Vec::new());
+        let secrets = grants.secrets.iter().map(read).collect::<Result<_>>()?;
+        let mut depots = Vec::new();
         if grants.npm_token.is_some() || grants.npm_registry.is_some() {
             let token = grants.npm_token.as_ref().map(read).transpose()?.map(|(_, token)| token);
             depots.push(RegistryProxy::npm(grants.npm_registry.as_deref(), token)?);
@@ -65,7 +69,10 @@ impl Private {
                 .map(read)
                 .transpose()?
                 .map(|(_, token)| token);
-            depots.push(RegistryProxy::github(settings.text(None, config::GITHUB_API).as_deref(), token)?);
+            depots.push(RegistryProxy::github(
+                settings.text(None, config::GITHUB_API).as_deref(),
+                token,
+            )?);
         }
         Ok(Self {
             secrets,

@@ -38,8 +38,8 @@ pub fn environment(
 
 pub fn program(run: &Run, prepared: &Prepared, more: &[(String, String)]) -> Program {
     let Prepared { request, settled, gateway, .. } = prepared;
-    let (mut env, size) =
-        (environment(run, prepared, more), terminal::size().filter(|_| run.manifest.is_attended));
+    let mut env = environment(run, prepared, more);
+    let size = terminal::size().filter(|_| run.manifest.is_attended);
     env.extend(size.iter().flat_map(|_| terminal::environment()));
     let session = (!request.task.is_check())
         .then(|| ("PCC_SESSION".to_owned(), run.manifest.report.name.to_string()));

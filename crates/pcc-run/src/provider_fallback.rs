@@ -70,7 +70,9 @@ impl ProviderFallback {
                 self.failed.push((name, error));
                 Ok(())
             }
-            StartError::NoSandbox(error) | StartError::Setup(error) | StartError::Other(error) => Err(error),
+            StartError::NoSandbox(error) | StartError::Setup(error) | StartError::Other(error) => {
+                Err(error)
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ use pcc_repo::project::Project;
 
 use crate::options::Settled;
 use crate::run_group::RunGroup;
-use crate::{RunOptions, EventSink};
+use crate::{EventSink, RunOptions};
 
 /// The task of a run that the user attends.
 pub const INTERACTIVE: &str = "(interactive)";

@@ -71,7 +71,8 @@ impl RunGroup {
     /// Readies it for several runs. From here on, Ctrl-C stops the crew rather than the process.
     pub fn share(self: &Arc<Self>) -> Result<()> {
         self.state().is_shared = true;
-        let (crew, mut interrupts) = (self.clone(), Interrupts::catch()?);
+        let crew = self.clone();
+        let mut interrupts = Interrupts::catch()?;
         tokio::spawn(
             async move { (interrupts.next().await, crew.stop("the command was interrupted")) },
         );

@@ -187,7 +187,7 @@ fn pack_history(
 ) -> Result<(Refs, Vec<Oid>)> {
     let excerpt = repo.excerpt(tips, depth, reach)?;
     let tags = repo.tags()?.into_iter().filter(|tag| excerpt.commits.contains(&tag.target));
-    let tags = Vec::from_iter(tags.map(|tag| (tag.name, tag.id)));
+    let tags: Vec<_> = tags.map(|tag| (tag.name, tag.id)).collect();
     // A commit at the edge hides its parents from the walk, even those that are to be sent.
     let wanted = excerpt.commits.iter().chain(tags.iter().map(|(_, id)| id)).cloned();
     repo.write_pack(&Vec::from_iter(wanted), &excerpt.edge, to)?;

@@ -55,15 +55,16 @@ impl Supervisor<'_> {
         interrupts: &mut Interrupts,
         on_started: impl FnOnce(&RunReport),
     ) -> RunReport {
-        let (request, agent) = (&self.prepared.request, &self.prepared.settled.agent);
+        let request = &self.prepared.request;
+        let agent = &self.prepared.settled.agent;
         let prompt = request.task.prompt();
         self.prepared.gateway.note_start();
         let running = self.ready.channel.spawn(program(self.run, self.prepared, &self.ready.env));
         let rent = SandboxCostMeter::new(self.run, &self.prepared.gateway.purse);
         rent.pay();
         on_started(&self.run.manifest.report);
-        let (mut reader, stopped) =
-            (Reader::new(agent.clone(), &self.run.layout.workspace), SetOnce::new());
+        let mut reader = Reader::new(agent.clone(), &self.run.layout.workspace);
+        let stopped = SetOnce::new();
         let has_events = prompt.is_some() && !agent.is_configured();
         let lingering = reader.lingering();
         let (ask, asked) = mpsc::channel(1);
@@ -120,8 +121,8 @@ impl Supervisor<'_> {
             tokio::select! { damage = copy => damage, damage = give_up => damage }
         };
         let checkpoints = async {
-            let (interval, tells_others) =
-                (self.prepared.settled.checkpoint_interval, request.tools.is_some());
+            let interval = self.prepared.settled.checkpoint_interval;
+            let tells_others = request.tools.is_some();
             let schedule = Schedule { interval, asked, tells_others };
             if !request.task.is_check() {
                 self.run.checkpoint_until(&self.ready.channel, &stopped, schedule, self.feed).await;
@@ -281,8 +282,8 @@ impl Supervisor<'_> {
         report.setup = self.ready.setup;
         report.refused_hosts = self.prepared.gateway.refused();
         self.run.judge(&mut report, ending, agent).await;
-        let (gateway, has_failed) =
-            (&self.prepared.gateway, matches!(report.outcome, Outcome::ApiError | Outcome::Failed));
+        let gateway = &self.prepared.gateway;
+        let has_failed = matches!(report.outcome, Outcome::ApiError | Outcome::Failed);
         if let Some((Outcome::OverBudget, refusal)) = gateway.hopeless.get().filter(|_| has_failed)
         {
             (report.outcome, report.detail, report.hint) =

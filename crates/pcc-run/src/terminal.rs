@@ -86,7 +86,8 @@ pub async fn attach(running: &Running, suspend: Suspend) -> Result<()> {
 }
 
 async fn send_keys(mut sink: Stream, drops_suspend: bool) {
-    let (mut keys, mut buffer) = (tokio::io::stdin(), vec![0; 64 * 1024]);
+    let mut keys = tokio::io::stdin();
+    let mut buffer = vec![0; 64 * 1024];
     while let Ok(len @ 1..) = keys.read(&mut buffer).await {
         let is_dropped = drops_suspend && SUSPEND_KEYS.contains(&&buffer[..len]);
         if !is_dropped && sink.write_all(&buffer[..len]).await.is_err() {

@@ -47,10 +47,12 @@ impl Backlog {
     }
 
     pub fn next_frame(&mut self) -> Option<Vec<u8>> {
-        let (start, end) = (self.sent, self.bytes.len().min(self.sent + wire::MAX_PAYLOAD));
+        let start = self.sent;
+        let end = self.bytes.len().min(self.sent + wire::MAX_PAYLOAD);
         self.sent = end;
         let (front, back) = self.bytes.as_slices();
-        let (first, last) = (start.min(front.len()), end.min(front.len()));
+        let first = start.min(front.len());
+        let last = end.min(front.len());
         let parts = [&front[first..last], &back[start - first..end - last]];
         (start < end).then(|| wire::frame(Kind::Data, 0, &parts.concat()))
     }

@@ -23,7 +23,8 @@ pub fn connect(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
     let to = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
     let mut socket = open(proxy_port, &format!("CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n\r\n"))?;
     // A byte at a time, since what follows the head is the server's.
-    let (mut head, mut byte) = (Vec::new(), [0]);
+    let mut head = Vec::new();
+    let mut byte = [0];
     while !head.ends_with(b"\r\n\r\n") {
         socket.read_exact(&mut byte)?;
         head.extend(byte);

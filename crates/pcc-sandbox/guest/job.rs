@@ -28,7 +28,8 @@ pub fn start(options: &[String]) -> io::Result<()> {
 }
 
 fn read_order() -> io::Result<(Program, Vec<u8>)> {
-    let (mut stdin, mut input) = (io::stdin().lock(), Vec::new());
+    let mut stdin = io::stdin().lock();
+    let mut input = Vec::new();
     let Some(Request::Exec(program)) = Request::decode(&read_frame(&mut stdin)?.1) else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
@@ -45,7 +46,8 @@ pub fn run(seconds: u64, memory: u64) -> io::Result<()> {
     lock.lock()?;
     let (program, input) = read_order()?;
     let [stdout, stderr] = OUTPUTS.map(|name| File::create(place::join(name)));
-    let (outputs, began) = ([stdout?, stderr?], Instant::now());
+    let outputs = [stdout?, stderr?];
+    let began = Instant::now();
     io::stdout().write_all(b"\n")?;
     os::adopt_orphans();
     os::forbid_core_dumps();
@@ -79,7 +81,9 @@ fn oversee(
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     os::offer_to_oom_killer(child.id());
-    let (pid, began, [stdout, stderr]) = (child.id() as i32, Instant::now(), files);
+    let pid = child.id() as i32;
+    let began = Instant::now();
+    let [stdout, stderr] = files;
     let feeder = child.stdin.take().map(|mut stdin| thread::spawn(move || stdin.write_all(&input)));
     let recorders = [record(child.stdout.take(), stdout), record(child.stderr.take(), stderr)];
     let mut stopped: Option<(&str, Instant)> = None;
@@ -124,7 +128,8 @@ pub fn is_running() -> bool {
 /// Passes on both outputs from their start, until the job is over.
 pub fn follow() -> io::Result<()> {
     let [stdout, stderr] = OUTPUTS.map(|name| File::open(place::join(name)));
-    let (stdout, stderr) = (stdout?, stderr?);
+    let stdout = stdout?;
+    let stderr = stderr?;
     loop {
         let was_running = is_running();
         pour(&stdout, io::stdout()).and(pour(&stderr, io::stderr()))?;

@@ -43,7 +43,8 @@ pub fn keep(socket: &str, patience: u64, memory: u64) -> io::Result<()> {
         server.stdin.take().zip(server.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     let (to_server, queue) = mpsc::channel::<Vec<u8>>();
     let keeper = Arc::new(Keeper { state: Mutex::default(), changed: Condvar::new(), to_server });
-    let (collector, greeter) = (keeper.clone(), keeper.clone());
+    let collector = keeper.clone();
+    let greeter = keeper.clone();
     usage::limit_memory(memory);
     thread::spawn(move || queue.iter().try_for_each(|bytes| input.write_all(&bytes)));
     thread::spawn(move || collector.collect(output));
@@ -96,7 +97,8 @@ impl Keeper {
             let _ = older.shutdown(Shutdown::Both);
         }
         state.number += 1;
-        let (number, received) = (state.number, state.received);
+        let number = state.number;
+        let received = state.received;
         drop(state);
         self.changed.notify_all();
         thread::scope(|scope| {

@@ -136,7 +136,8 @@ impl Read for &Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let waiting = |state: &mut State| state.inbox.is_empty() && !state.eof && !state.closed;
         let mut state = self.changed.wait_while(self.state.lock().unwrap(), waiting).unwrap();
-        let (len, eof) = (state.inbox.read(buffer)?, state.eof);
+        let len = state.inbox.read(buffer)?;
+        let eof = state.eof;
         drop(state);
         if len > 0 {
             self.link.send(Kind::Credit, self.id, &(len as u32).to_be_bytes())?;

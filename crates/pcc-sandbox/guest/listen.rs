@@ -52,12 +52,13 @@ fn is_own(peer: SocketAddr, port: u16) -> bool {
     let SocketAddr::V4(peer) = peer else { return false };
     let hex =
         |ip: &Ipv4Addr, port: u16| format!("{:08X}:{port:04X}", u32::from_ne_bytes(ip.octets()));
-    let (from, to) = (hex(peer.ip(), peer.port()), hex(&Ipv4Addr::LOCALHOST, port));
+    let from = hex(peer.ip(), peer.port());
+    let to = hex(&Ipv4Addr::LOCALHOST, port);
     let mapped = format!("{:024X}", u32::from_ne_bytes([0, 0, 255, 255]));
     let has_it = |(table, prefix): (&str, &str)| {
         let wanted = [format!("{prefix}{from}"), format!("{prefix}{to}"), os::user().to_string()];
         std::fs::read_to_string(table).unwrap_or_default().lines().any(|line| {
-            let fields = Vec::from_iter(line.split_whitespace());
+            let fields: Vec<_> = line.split_whitespace().collect();
             fields.len() > 7 && wanted == [fields[1], fields[2], fields[7]]
         })
     };
@@ -87,7 +88,8 @@ where
                 thread::sleep(Duration::from_millis(50));
                 continue;
             };
-            let (slot, link) = (Slot::wait(), link.clone());
+            let slot = Slot::wait();
+            let link = link.clone();
             let _ = thread::Builder::new().spawn(move || {
                 let _ = carry(&socket, shut, port, &link);
                 drop(slot);

@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 
 fn run(args: &[String]) -> io::Result<()> {
     let number = |text: &str| text.parse::<u64>().map_err(io::Error::other);
-    match *Vec::from_iter(args.iter().map(String::as_str)) {
+    match *args.iter().map(String::as_str).collect::<Vec<_>>() {
         ["serve"] => serve(),
         ["hold", ..] => hold::hold(&args[1..]),
         ["call", port, service] => call::call(port, service),

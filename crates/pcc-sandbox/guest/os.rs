@@ -152,7 +152,8 @@ pub fn descendants() -> Vec<i32> {
 }
 
 pub fn with_descendants(mut found: Vec<i32>) -> Vec<i32> {
-    let (children_of, roots) = (platform::family(), found.clone());
+    let children_of = platform::family();
+    let roots = found.clone();
     let mut next = 0;
     while let Some(&pid) = found.get(next) {
         found.extend(children_of(pid).into_iter().filter(|child| !roots.contains(child)));
@@ -193,7 +194,7 @@ mod platform {
 
     pub fn family() -> impl Fn(i32) -> Vec<i32> {
         let with_parent = |pid| Some((pid, usage::stat(pid).get(1)?.parse::<i32>().ok()?));
-        let all = Vec::from_iter(usage::pids().filter_map(with_parent));
+        let all: Vec<_> = usage::pids().filter_map(with_parent).collect();
         move |parent| all.iter().filter(|pair| pair.1 == parent).map(|pair| pair.0).collect()
     }
 }

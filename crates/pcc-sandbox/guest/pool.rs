@@ -67,7 +67,8 @@ pub fn hold(idle: Duration) -> io::Result<()> {
 
 /// Prints the run's user, or nothing if there is no room. A run that has a seat gets a new deadline.
 pub fn admit(id: &str, seconds: u64, capacity: usize) -> io::Result<()> {
-    let (_turn, seats) = (take_turn()?, seats());
+    let _turn = take_turn()?;
+    let seats = seats();
     let user = match seats.iter().find(|seat| seat.id == id) {
         Some(seat) => seat.user,
         None => {

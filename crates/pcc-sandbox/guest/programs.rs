@@ -81,7 +81,8 @@ impl Programs {
             }
         };
         let clone_terminal = || terminal.as_ref().map(File::try_clone).transpose();
-        let (keyboard, screen) = (clone_terminal()?, clone_terminal()?);
+        let keyboard = clone_terminal()?;
+        let screen = clone_terminal()?;
 
         let mut by_pid = self.by_pid.lock().unwrap();
         let mut child = command.spawn()?;

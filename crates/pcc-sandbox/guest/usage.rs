@@ -55,7 +55,8 @@ fn ticks(pid: i32) -> u64 {
 /// Prints this user's share of a core in percent, and bytes of memory.
 pub fn report() -> io::Result<()> {
     let total = || pids_of(os::user()).into_iter().map(ticks).sum::<u64>();
-    let (before, began) = (total(), Instant::now());
+    let before = total();
+    let began = Instant::now();
     thread::sleep(INTERVAL);
     let busy = total().saturating_sub(before) as f64 / TICKS_A_SECOND;
     let bytes: u64 = pids_of(os::user()).into_iter().map(memory).sum();
@@ -68,7 +69,8 @@ pub fn limit_memory(limit: u64) {
     thread::spawn(move || {
         loop {
             thread::sleep(INTERVAL);
-            let sizes = Vec::from_iter(os::descendants().into_iter().map(|pid| (memory(pid), pid)));
+            let sizes: Vec<_> =
+                os::descendants().into_iter().map(|pid| (memory(pid), pid)).collect();
             if sizes.iter().map(|(size, _)| size).sum::<u64>() > limit
                 && let Some((_, largest)) = sizes.into_iter().max()
             {

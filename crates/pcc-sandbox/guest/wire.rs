@@ -77,7 +77,8 @@ impl Header {
     pub fn decode(bytes: [u8; HEADER_LEN]) -> Option<Self> {
         let kind = *KINDS.get(usize::from(bytes[0]))?;
         let mut fields = Fields(&bytes[1..]);
-        let (stream, len) = (fields.number()?, fields.number()? as usize);
+        let stream = fields.number()?;
+        let len = fields.number()? as usize;
         let limit = if kind == Kind::Open { MAX_REQUEST } else { MAX_PAYLOAD };
         (len <= limit).then_some(Self { kind, stream, len })
     }
@@ -196,7 +197,9 @@ impl Request {
 
     pub fn decode(payload: &[u8]) -> Option<Self> {
         let mut fields = Fields(payload);
-        let (tag, number, path) = (fields.number()?, fields.number()?, fields.text()?.into());
+        let tag = fields.number()?;
+        let number = fields.number()?;
+        let path = fields.text()?.into();
         Some(match tag {
             0 => {
                 let argv = (0..fields.number()?).map(|_| fields.text()).collect::<Option<_>>()?;
@@ -249,7 +252,8 @@ impl Entry {
     pub fn decode(fields: &mut Fields) -> Option<Self> {
         let mode = fields.number()?;
         let mut wide = || Some(u64::from(fields.number()?) << 32 | u64::from(fields.number()?));
-        let (size, changed_ns) = (wide()?, wide()?);
+        let size = wide()?;
+        let changed_ns = wide()?;
         Some(Self { mode, size, changed_ns, path: fields.text()?.into() })
     }
 }

@@ -68,8 +68,8 @@ impl Running {
         mut output: impl AsyncWrite + Unpin,
         limit: u64,
     ) -> Result<Option<(i32, String)>> {
-        let (mut stdin, mut stdout) =
-            (self.stdio.clone(), self.stdio.clone().take(limit.saturating_add(1)));
+        let mut stdin = self.stdio.clone();
+        let mut stdout = self.stdio.clone().take(limit.saturating_add(1));
         let feed = async {
             // A program that stops reading says why in its status.
             let _ = tokio::io::copy(&mut input, &mut stdin).await;
@@ -132,7 +132,8 @@ impl Channel {
             let message = format!("the sandbox does not answer: {}", said.trim());
             return Err(Error::environment(message.trim_end_matches([':', ' '])));
         }
-        let (mux, (sender, connections)) = (Mux::new(output), mpsc::unbounded_channel());
+        let mux = Mux::new(output);
+        let (sender, connections) = mpsc::unbounded_channel();
         let reading = mux.clone();
         let receiver =
             tokio::spawn(async move { reading.shut(reading.receive(input, sender).await) });
@@ -173,7 +174,8 @@ impl Channel {
             let owner = channel.clone();
             Box::pin(tokio_util::io::InspectReader::new(stream.clone(), move |_: &[u8]| _ = &owner))
         };
-        let (stdout, stderr) = (owning(&running.stdio), owning(&running.stderr));
+        let stdout = owning(&running.stdio);
+        let stderr = owning(&running.stderr);
         let stdin = Box::pin(running.stdio.clone());
         let status = Box::pin(async move {
             let _owner = channel;

@@ -34,7 +34,8 @@ impl Subject {
     async fn exec(&self, argv: &[&OsStr], input: &[u8]) -> (i32, Vec<u8>, String) {
         let argv: Vec<OsString> = argv.iter().map(Into::into).collect();
         let mut exec = self.provider.exec(&self.id, &argv).await.unwrap();
-        let (mut stdout, mut stderr) = (Vec::new(), String::new());
+        let mut stdout = Vec::new();
+        let mut stderr = String::new();
         let feed = async { exec.stdin.write_all(input).await.and(exec.stdin.shutdown().await) };
         let _ = tokio::join!(
             feed,
@@ -68,8 +69,11 @@ fn check(name: &'static str, test: impl AsyncFn(&Subject)) {
 }
 
 fn check_at(place: &Place, test: impl AsyncFn(&Subject)) {
-    let (name, mut options) = (place.name, options());
-    let (url, folder, remote) = (Some(place.url()), place.folder.path(), &mut options.remote);
+    let name = place.name;
+    let mut options = options();
+    let url = Some(place.url());
+    let folder = place.folder.path();
+    let remote = &mut options.remote;
     remote.key = Some(VENDOR_KEY.into());
     (remote.e2b.api, remote.e2b.sandbox_url) = (url.clone(), url.clone());
     (remote.daytona.api, remote.cloudflare_url) = (url.clone(), url.clone());
@@ -99,7 +103,8 @@ fn check_with(name: &str, options: &Options, place: Option<&Place>, test: impl A
     place.inspect(|it| it.claim(&site.records));
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let provider = registry::open_prepared(name, &site, options, &drop).await.unwrap();
-        let (id, lifetime) = (RunId::random(), Duration::from_secs(600));
+        let id = RunId::random();
+        let lifetime = Duration::from_secs(600);
         let spec = Spec {
             id: id.clone(),
             title: "contract".to_owned(),
@@ -175,7 +180,8 @@ fn a_lease_is_renewed_again_and_again_while_the_run_has_its_channel() {
         state["requests"].as_array().unwrap().iter().filter(is_one).count()
     };
     check_at(&place, async |Subject { provider, id, .. }: &Subject| {
-        let (remote, pause) = (provider.as_remote().unwrap(), Duration::from_millis(50));
+        let remote = provider.as_remote().unwrap();
+        let pause = Duration::from_millis(50);
         assert_eq!(renewals(), 0);
         let _channel = remote.tether_renewing(id, true, pause).await.unwrap();
         while renewals() < 3 {
@@ -206,7 +212,8 @@ async fn streams(subject: &Subject) {
 }
 
 async fn files(Subject { provider, id, workspace, scratch, .. }: &Subject) {
-    let (source, content) = (scratch.join("source"), noise(3_000_000));
+    let source = scratch.join("source");
+    let content = noise(3_000_000);
     fs::write(&source, &content).unwrap();
     for path in ["a/b/deep.bin", "a/near.txt", "top.bin"] {
         provider.upload(id, &source, &workspace.join(path), "").await.unwrap();

@@ -39,8 +39,10 @@ pub fn whole_frames(mut input: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
 
 pub fn frames(input: &[u8]) {
     let (reason, output, ..) = however_split(input, async |source| {
-        let (mux, (sender, connections)) = (Mux::new(tokio::io::sink()), mpsc::unbounded_channel());
-        let (mut stream, mut output) = (mux.open_pair().0, Vec::new());
+        let mux = Mux::new(tokio::io::sink());
+        let (sender, connections) = mpsc::unbounded_channel();
+        let mut stream = mux.open_pair().0;
+        let mut output = Vec::new();
         let reason = mux.receive(source, sender).await;
         mux.shut(reason);
         let _ = stream.read_to_end(&mut output).await;
@@ -49,13 +51,14 @@ pub fn frames(input: &[u8]) {
         (reason, output, done, connections.len())
     });
     let own = whole_frames(input).filter(|(it, _)| it.kind == wire::Kind::Data && it.stream == 1);
-    let sent = Vec::from_iter(own.flat_map(|(_, payload)| payload).copied());
+    let sent: Vec<_> = own.flat_map(|(_, payload)| payload).copied().collect();
     assert!(sent == output || reason != crate::stream::ENDED && sent.starts_with(&output));
 
     if let Some(request) = Request::decode(input) {
         assert_eq!(Request::decode(&request.encode()), Some(request));
     }
-    let (mut rest, mut again) = (Fields(input), Vec::new());
+    let mut rest = Fields(input);
+    let mut again = Vec::new();
     std::iter::from_fn(|| Entry::decode(&mut rest)).for_each(|entry| entry.encode(&mut again));
     assert!(input.starts_with(&again));
 }

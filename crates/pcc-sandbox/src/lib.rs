@@ -31,9 +31,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use pcc_core::RunId;
 use pcc_core::error::Result;
-use pcc_core::{RunId, StoredPath};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use channel::{Channel, Running};

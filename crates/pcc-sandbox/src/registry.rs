@@ -12,7 +12,9 @@ use crate::{Options, Progress, Provider, RepoScope, catalogue};
 
 /// Reaches a provider, which is enough for sandboxes that already exist.
 pub async fn open(name: &str, site: &RepoScope, options: &Options) -> Result<Box<dyn Provider>> {
-    let (known, own, options) = (catalogue::facts(name).name, site.clone(), options.clone());
+    let known = catalogue::facts(name).name;
+    let own = site.clone();
+    let options = options.clone();
     let site = site.clone();
     Ok(match name {
         catalogue::DOCKER => Box::new(Docker::open(site, options).await?),

@@ -41,8 +41,8 @@ impl Wishes {
     pub fn read(flag: Option<&str>, settings: &Settings) -> Result<Self> {
         let list = |key| settings.all(key, catalogue::parse_list).map(|lists| lists.concat());
         let flag = flag.map(catalogue::parse_choice).transpose().map_err(Error::usage)?;
-        let (own, primary) =
-            (settings.lookup(config::PROVIDER).0, settings.lookup(config::PRIMARY).0);
+        let own = settings.lookup(config::PROVIDER).0;
+        let primary = settings.lookup(config::PRIMARY).0;
         let key =
             if primary.strength() > own.strength() { config::PRIMARY } else { config::PROVIDER };
         let first = settings.value(flag, key, catalogue::parse_choice)?;
@@ -66,7 +66,8 @@ impl Wishes {
 
     /// Never empty.
     pub fn candidates(&self, options: &Options, needs: Needs) -> Result<Vec<Candidate>> {
-        let (mut found, mut unfit) = (Vec::<Candidate>::new(), Vec::new());
+        let mut found = Vec::<Candidate>::new();
+        let mut unfit = Vec::new();
         let named = |name| Candidate { name, merit: None };
         let first =
             if self.first == AUTO { self.ranked(options, needs) } else { vec![named(self.first)] };
@@ -92,11 +93,10 @@ impl Wishes {
     /// The cheapest first. At one price, a long run prefers the user's other machines, and any other this one.
     fn ranked(&self, options: &Options, needs: Needs) -> Vec<Candidate> {
         let long = needs.expected.filter(|it| *it >= LONG);
-        let mut all = Vec::from_iter(
-            catalogue::ALL
-                .into_iter()
-                .filter(|it| it.is_default || self.enabled.contains(&it.name)),
-        );
+        let mut all: Vec<_> = catalogue::ALL
+            .into_iter()
+            .filter(|it| it.is_default || self.enabled.contains(&it.name))
+            .collect();
         let rank = |it: &Facts| {
             (catalogue::hourly(it.name, options), (it.reach == Reach::Local) == long.is_some())
         };
@@ -126,7 +126,7 @@ impl Wishes {
                     )
                 }),
             ];
-            Vec::from_iter(reasons.into_iter().flatten()).join(", and ")
+            reasons.into_iter().flatten().collect::<Vec<_>>().join(", and ")
         };
         all.iter().map(|it| Candidate { name: it.name, merit: Some(merit(it)) }).collect()
     }
@@ -134,7 +134,8 @@ impl Wishes {
 
 /// Why a provider cannot do the run.
 fn lack(facts: &Facts, options: &Options, needs: Needs, is_named: bool) -> Option<&'static str> {
-    let (docker, walks_away) = (&options.docker, options.remote.walks_away);
+    let docker = &options.docker;
+    let walks_away = options.remote.walks_away;
     let follows_docker = facts.is_docker
         || facts.takes_an_image && docker.network.is_none() && docker.runtime.is_none();
     if options.gpus > 0 && !facts.has_gpus {
@@ -173,7 +174,9 @@ pub async fn select(
         match registry::open_prepared(name, site, options, progress).await {
             Ok(provider) => {
                 let causes = failed.iter().map(|(name, error)| format!("{name}: {error}"));
-                let all = Vec::from_iter(causes.chain(merit.clone().filter(|it| !it.is_empty())))
+                let all = causes
+                    .chain(merit.clone().filter(|it| !it.is_empty()))
+                    .collect::<Vec<_>>()
                     .join("; ");
                 let plain = if catalogue::facts(name).is_docker {
                     "its engine is running"
@@ -194,7 +197,7 @@ pub async fn select(
             Err(error) => failed.push((name, error)),
         }
     }
-    let causes = Vec::from_iter(failed.iter().map(|(name, error)| format!("{name}: {error}")));
+    let causes: Vec<_> = failed.iter().map(|(name, error)| format!("{name}: {error}")).collect();
     let fixes = failed
         .iter()
         .filter_map(|(name, error)| Some(format!("for {name}, {}", error.hint.as_ref()?)));
@@ -211,14 +214,14 @@ mod tests {
         flag: Option<&str>,
         change: impl Fn(&mut Options, &mut Needs),
     ) -> String {
-        let (mut options, mut needs) =
-            (Options { memory: 4 << 30, ..Options::default() }, Needs::default());
+        let mut options = Options { memory: 4 << 30, ..Options::default() };
+        let mut needs = Needs::default();
         change(&mut options, &mut needs);
         match Wishes::read(flag, &Settings::new(config.iter().copied()))
             .unwrap()
             .candidates(&options, needs)
         {
-            Ok(all) => Vec::from_iter(all.iter().map(|it| it.name)).join(" "),
+            Ok(all) => all.iter().map(|it| it.name).collect::<Vec<_>>().join(" "),
             Err(error) => error.message,
         }
     }

@@ -173,7 +173,8 @@ impl Storage {
 
     /// The mounts behind [`mounted_layout`].
     pub fn mounts(&self, spec: &Spec, agent: Option<AgentFiles>) -> Vec<Mount> {
-        let (layout, kit) = (mounted_layout(spec), self.path("kit"));
+        let layout = mounted_layout(spec);
+        let kit = self.path("kit");
         let mut mounts = vec![
             Mount::writable(workspace_on_host(&self.0), &layout.workspace),
             Mount::writable(self.path("git"), layout.git_dir),

@@ -125,7 +125,8 @@ impl Mux {
         connections: mpsc::UnboundedSender<(u16, Stream)>,
     ) -> &'static str {
         let mut input = BufReader::with_capacity(wire::MAX_PAYLOAD, input);
-        let (mut header, mut buffer) = ([0; wire::HEADER_LEN], vec![0; wire::MAX_PAYLOAD]);
+        let mut header = [0; wire::HEADER_LEN];
+        let mut buffer = vec![0; wire::MAX_PAYLOAD];
         while input.read_exact(&mut header).await.is_ok() {
             let Some(header) = Header::decode(header).filter(|header| header.kind != Kind::Open)
             else {
@@ -303,8 +304,8 @@ mod tests {
     /// Why the host gives up on these bytes, and how many connections it took from them.
     fn receive(bytes: Vec<u8>) -> (&'static str, usize) {
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-            let (mux, (sender, connections)) =
-                (Mux::new(tokio::io::sink()), mpsc::unbounded_channel());
+            let mux = Mux::new(tokio::io::sink());
+            let (sender, connections) = mpsc::unbounded_channel();
             let _request = mux.open_pair();
             (mux.receive(&bytes[..], sender).await, connections.len())
         })

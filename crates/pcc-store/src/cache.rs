@@ -25,21 +25,23 @@ impl StateDir {
             return Vec::new();
         }
         let file = self.join("cache").join(format!("{name}.json"));
-        let keys = Vec::from_iter(
-            items.iter().map(|it| digest([env!("CARGO_PKG_VERSION"), &key(it)])[..32].to_owned()),
-        );
+        let keys: Vec<_> = items
+            .iter()
+            .map(|it| digest([env!("CARGO_PKG_VERSION"), &key(it)])[..32].to_owned())
+            .collect();
         let mut known: BTreeMap<String, R> = json::load(&file).ok().flatten().unwrap_or_default();
         let missing: BTreeMap<&String, &T> =
             keys.iter().zip(items).filter(|(key, _)| !known.contains_key(*key)).collect();
         if !missing.is_empty() {
-            let results = work(&Vec::from_iter(missing.values().copied()));
+            let results = work(&missing.values().copied().collect::<Vec<_>>());
             known.extend(
                 missing
                     .into_keys()
                     .zip(results)
                     .filter_map(|(key, result)| Some((key.clone(), result?))),
             );
-            let (wanted, is_full) = (BTreeSet::from_iter(&keys), known.len() > MAX_KEPT);
+            let wanted = BTreeSet::from_iter(&keys);
+            let is_full = known.len() > MAX_KEPT;
             known.retain(|key, _| !is_full || wanted.contains(key));
             // Not in a repository that has no state, where a command that only reads leaves no trace.
             let _ = std::fs::create_dir(self.join("cache"));

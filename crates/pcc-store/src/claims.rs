@@ -37,7 +37,8 @@ impl Store {
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) \
                    ON CONFLICT DO UPDATE SET form = ?4, anchor = ?5, mode = ?6, reason = ?7, is_automatic = ?8, is_agents = ?9, at_ms = ?10, expires_ms = ?11, branch = ?12 \
                    WHERE is_automatic OR NOT ?8 OR expires_ms <= ?10";
-        let (target, symbol) = (&claim.target, claim.target.symbol.as_deref().unwrap_or_default());
+        let target = &claim.target;
+        let symbol = claim.target.symbol.as_deref().unwrap_or_default();
         let values = params![
             claim.worktree,
             target.path,

@@ -1,9 +1,8 @@
 //! The layout of `pcc/`, and its locks. A lock is released by the kernel when its holder dies, so a
 //! held lock, unlike a process id, always means a living owner.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 

@@ -1,6 +1,5 @@
 //! Small records that have a file each. They are replaced whole, so a kill never leaves half of one.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::SystemTime;

@@ -95,7 +95,7 @@ impl Store {
                    SELECT id, kind, sender, text, at_ms, is_told, place FROM news CROSS JOIN readers \
                    WHERE +worktree IN (SELECT name FROM readers) AND name = worktree AND text != '' AND at_ms >= since \
                    ORDER BY id DESC LIMIT ?2";
-        let readers = Vec::from_iter(readers.map(|(id, since)| (id, since.as_millisecond())));
+        let readers: Vec<_> = readers.map(|(id, since)| (id, since.as_millisecond())).collect();
         self.rows(sql, params![Json(readers), most as i64], |row| {
             Ok((row.get::<_, i64>(6)? as usize, item(row)?))
         })
@@ -132,12 +132,12 @@ mod tests {
         for (worktree, text) in all {
             store.add_news(worktree, text, Kind::Message, None, text).unwrap();
         }
-        let (ever, later) =
-            (Timestamp::UNIX_EPOCH, Timestamp::now() + jiff::SignedDuration::from_hours(1));
+        let ever = Timestamp::UNIX_EPOCH;
+        let later = Timestamp::now() + jiff::SignedDuration::from_hours(1);
         let latest = |most| {
             let readers = [("again", later), ("", ever), ("12", ever)].into_iter();
             let found = store.latest_news(readers, most).unwrap();
-            String::from_iter(found.iter().map(|(at, item)| format!("{at}{} ", item.text)))
+            found.iter().map(|(at, item)| format!("{at}{} ", item.text)).collect::<String>()
         };
         assert_eq!([latest(2), latest(9)], ["1e 2b ", "1e 2b 1a "]);
     }

@@ -36,20 +36,23 @@ pub enum CreatedBy {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SessionMeta {
     pub name: SessionName,
-    #[serde(rename = "maker")] pub created_by: CreatedBy,
+    #[serde(rename = "maker")]
+    pub created_by: CreatedBy,
     /// The full name of the branch that the work is meant for.
     pub target: Option<String>,
     pub base: Option<Oid>,
     pub created_at: Timestamp,
     /// When its template had been applied. Ignored files that are newer are someone's work.
-    #[serde(rename = "furnished_at")] pub initialized_at: Option<Timestamp>,
+    #[serde(rename = "furnished_at")]
+    pub initialized_at: Option<Timestamp>,
     /// Whether a sandbox may have written its files.
     pub sandboxed: bool,
     /// The task that it is one of several attempts at.
     pub attempt_of: Option<SessionName>,
     /// The commits that its branch was made at and rebased onto, oldest first. They are not its own work.
     #[serde(default)]
-    #[serde(rename = "footings")] pub fork_points: Vec<Oid>,
+    #[serde(rename = "footings")]
+    pub fork_points: Vec<Oid>,
     /// When the first run on its branch began, if that was in an earlier worktree.
     #[serde(default)]
     pub first_run_at: Option<Timestamp>,
@@ -117,7 +120,8 @@ pub fn added_at(git_dir: &Path) -> Option<Timestamp> {
 /// What is dated before a worktree was made counts as an earlier worktree's. So when the clock goes back past
 /// that moment, the moment goes back with it.
 fn put_back(git_dir: &Path, made: Timestamp) -> Option<Timestamp> {
-    let (file, now) = (git_dir.join(PUT_BACK), Timestamp::now());
+    let file = git_dir.join(PUT_BACK);
+    let now = Timestamp::now();
     let known = json::load(&file).ok().flatten().filter(|known| *known < made);
     if known.unwrap_or(made) <= now {
         return known;

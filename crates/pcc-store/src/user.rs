@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::config::user_dirs;
 use pcc_core::digest;
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::error::{Context, Result};
 use pcc_core::files::create_private;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -6,7 +6,7 @@ use pcc_core::{Outcome, RunReport};
 use pcc_repo::integration::conflicts::question::Question;
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
-use pcc_run::{RunOptions, EventSink, Request, Task, launch};
+use pcc_run::{EventSink, Request, RunOptions, Task, launch};
 
 /// The run, and what was wrong with its answers.
 pub async fn consult(

@@ -68,9 +68,8 @@ pub struct Tasks {
 
 impl FromArgMatches for Tasks {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let (Unpaired { task, after }, places) = (Unpaired::from_arg_matches(matches)?, |id| {
-            matches.indices_of(id).into_iter().flatten()
-        });
+        let Unpaired { task, after } = Unpaired::from_arg_matches(matches)?;
+        let places = |id| matches.indices_of(id).into_iter().flatten();
         let mut tasks =
             Self { given: task.into_iter().map(|text| (text, None)).collect(), all_after: None };
         for (name, place) in after.into_iter().zip(places("after")) {

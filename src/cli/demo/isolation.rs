@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use pcc_core::error::Result;
 use pcc_core::{Outcome, RunReport, SessionName};
 use pcc_repo::project::Project;
-use pcc_run::{RunOptions, Request, Task, block_on};
+use pcc_run::{Request, RunOptions, Task, block_on};
 
 use super::{announce, choices};
 use crate::cli::live::Live;

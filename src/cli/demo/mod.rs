@@ -42,8 +42,8 @@ pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
         .disable_cleanup(args.keep)
         .tempdir_in(&place)
         .on_path("write to", &place)?;
-    let (secret, tell) =
-        (folder.path().join("secret.txt"), |text: String| !out.json && output::print(&text));
+    let secret = folder.path().join("secret.txt");
+    let tell = |text: String| !out.json && output::print(&text);
     fs::write(&secret, "not for agents\n").on_path("write", &secret)?;
 
     let shop = scratch::repository(

@@ -94,7 +94,7 @@ fn examples(root: &Command, path: &[&str]) -> Vec<&'static str> {
 
 fn members<'a>(root: &'a Command, group: &Group) -> Vec<&'a Command> {
     let of_example = |example| root.find_subcommand(subject(root, example).first()?);
-    let mut members = Vec::from_iter(group.examples.iter().copied().filter_map(of_example));
+    let mut members: Vec<_> = group.examples.iter().copied().filter_map(of_example).collect();
     members.dedup_by_key(|command| command.get_name());
     members
 }
@@ -102,7 +102,7 @@ fn members<'a>(root: &'a Command, group: &Group) -> Vec<&'a Command> {
 /// A command and all below it, each with the words that name it.
 fn family<'a>(command: &'a Command, above: &[&'a str]) -> Vec<(Vec<&'a str>, &'a Command)> {
     let path = [above, &[command.get_name()]].concat();
-    let below = Vec::from_iter(documented(command).flat_map(|inner| family(inner, &path)));
+    let below: Vec<_> = documented(command).flat_map(|inner| family(inner, &path)).collect();
     [vec![(path, command)], below].concat()
 }
 
@@ -118,7 +118,7 @@ mod tests {
             assert_eq!(words[0], "pcc", "{example}");
             let matches = root.clone().try_get_matches_from(&words).expect(example);
             let parsed = std::iter::successors(matches.subcommand(), |(_, it)| it.subcommand());
-            assert_eq!(Vec::from_iter(parsed.map(|(name, _)| name)), subject(&root, example));
+            assert_eq!(parsed.map(|(name, _)| name).collect::<Vec<_>>(), subject(&root, example));
             crate::cli::usage::parse(words.iter().map(Into::into).collect()).expect(example);
         }
     }
@@ -126,7 +126,7 @@ mod tests {
     #[test]
     fn every_command_has_an_example_and_is_in_one_group() {
         let root = Cli::command();
-        let listed = Vec::from_iter(GROUPS.iter().flat_map(|group| members(&root, group)));
+        let listed: Vec<_> = GROUPS.iter().flat_map(|group| members(&root, group)).collect();
         for (path, command) in documented(&root).flat_map(|it| family(it, &[])) {
             assert!(!examples(&root, &path).is_empty(), "give {path:?} an example in catalog.rs");
             let times = listed.iter().filter(|it| it.get_name() == path[0]).count();

@@ -4,7 +4,7 @@ use super::{GROUPS, WIDTH, command_in, family, members};
 
 fn section(path: &[&str], command: &clap::Command) -> String {
     let help = command.clone().term_width(WIDTH).render_help().to_string();
-    let help = Vec::from_iter(help.lines().map(str::trim_end)).join("\n");
+    let help = help.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
     format!("\n## {}\n\n```text\n{help}\n```\n", [&["git pcc"], path].concat().join(" "))
 }
 

@@ -35,7 +35,9 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
     let repository = clip(span(BOLD, format!(" {}", state.repository)).into(), 24);
     let mut left = repository.spans;
     left.extend(
-        (counts.into_iter().filter(|(_, count, _)| *count > 0))
+        counts
+            .into_iter()
+            .filter(|(_, count, _)| *count > 0)
             .map(|(style, count, what)| span(style, format!("  {count} {what}"))),
     );
     let cost = units::total_cost(cards.iter().map(|it| it.row.cost_usd));
@@ -89,7 +91,8 @@ fn gist(job: &Job) -> Option<&str> {
 
 pub fn status(state: &State, width: u16) -> Line<'static> {
     let warning = state.overview.as_ref().and_then(|it| it.warnings.first());
-    let (mut spans, mut more) = (Vec::new(), "");
+    let mut spans = Vec::new();
+    let mut more = "";
     if let Some(notice) = &state.notice {
         spans.push(span(CAUTION, notice));
     } else if let Some(failure) = &state.failure {

@@ -11,7 +11,8 @@ use super::text::{BAD, CAUTION, DIM, PLAIN, hanging, span};
 const MAX_CLAIMS: usize = 100;
 
 pub fn lines(card: &Card, width: u16) -> Vec<Line<'static>> {
-    let (row, mut lines) = (&card.row, Vec::new());
+    let row = &card.row;
+    let mut lines = Vec::new();
     let mut add = |label: &str, style: Style, text: &str| {
         let lead = vec![span(DIM, format!("{label:9}"))];
         lines.extend(hanging(lead, style, &terminal::line(text), width));

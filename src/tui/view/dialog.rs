@@ -34,7 +34,8 @@ const HELP: [(&str, &str); 17] = [
 
 pub fn draw(frame: &mut Frame, area: Rect, dialog: &Dialog) {
     let outer_width = area.width.min(MAX_WIDTH);
-    let (width, room) = (outer_width - 4, usize::from(area.height - 2));
+    let width = outer_width - 4;
+    let room = usize::from(area.height - 2);
     let mut cursor = None;
     let (style, title, mut lines) = match dialog {
         Dialog::Help => {
@@ -82,7 +83,10 @@ pub fn draw(frame: &mut Frame, area: Rect, dialog: &Dialog) {
 
 /// The text in rows, and the cursor's column and row.
 fn typed(input: &Input, width: usize) -> (Vec<Line<'static>>, (usize, usize)) {
-    let (mut rows, mut row, mut column, mut cursor) = (Vec::new(), String::new(), 0, (0, 0));
+    let mut rows = Vec::new();
+    let mut row = String::new();
+    let mut column = 0;
+    let mut cursor = (0, 0);
     // The space at the end is the cursor's place after the last letter.
     for (at, letter) in input.value().chars().chain([' ']).enumerate() {
         let shown = if letter == '\n' { Span::default() } else { span(PLAIN, letter.to_string()) };

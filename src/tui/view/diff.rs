@@ -19,7 +19,9 @@ pub fn lines(diff: &Diff) -> Vec<Line<'static>> {
     }
     let mut title = diffstat(FileChange::total(&diff.files));
     title.push_span(span(DIM, format!(" in {}{against}", units::count(diff.files.len(), "file"))));
-    let (mut lines, mut is_in_a_hunk, mut files) = (vec![title], false, 0);
+    let mut lines = vec![title];
+    let mut is_in_a_hunk = false;
+    let mut files = 0;
     let mut rest = diff.text.trim_ascii_end().split(|byte| *byte == b'\n');
     for bytes in rest.by_ref().take(MAX_LINES) {
         let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);

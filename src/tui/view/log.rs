@@ -49,7 +49,7 @@ pub fn last_rows(
         rows.into_iter().rev()
     };
     let ending = ending(card, margin, width).into_iter().rev();
-    let mut rows = Vec::from_iter(ending.chain(log.iter().rev().flat_map(folded)).take(most));
+    let mut rows: Vec<_> = ending.chain(log.iter().rev().flat_map(folded)).take(most).collect();
     rows.reverse();
     if rows.is_empty() {
         rows.push(line(
@@ -70,7 +70,10 @@ fn ending(card: &Card, margin: usize, width: u16) -> Vec<Line<'static>> {
         (style(card.phase), format!("The run {} after {time}.", run.outcome.words()))
     });
     let hint = run.and_then(|run| run.hint.as_ref()).map(|hint| (ACCENT, format!("hint: {hint}")));
-    (outcome.into_iter().chain(trouble(card).map(|text| (PLAIN, text))).chain(hint))
+    outcome
+        .into_iter()
+        .chain(trouble(card).map(|text| (PLAIN, text)))
+        .chain(hint)
         .flat_map(|(style, text)| hanging(vec![Span::raw(" ".repeat(margin))], style, &text, width))
         .collect()
 }

@@ -28,11 +28,11 @@ pub fn lines(report: &Report) -> Vec<Line<'static>> {
 fn matrix(report: &Report) -> Vec<Line<'static>> {
     let names = report.side_names();
     if names.len() > MAX_PARTIES {
-        let order = Vec::from_iter(report.order.iter().map(|it| it.as_str())).join(", ");
+        let order = report.order.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
         return vec![line(DIM, format!("Landing order: {order}"))];
     }
     const CORNER: &str = "landing order";
-    let labels = Vec::from_iter(names.iter().map(|name| clip(line(BOLD, name), MAX_NAME)));
+    let labels: Vec<_> = names.iter().map(|name| clip(line(BOLD, name), MAX_NAME)).collect();
     let width = labels.iter().map(Line::width).max().unwrap_or(0).max(CORNER.len());
     let numbers: String = (1..=names.len()).map(|number| format!("{number:>3}")).collect();
     let mut lines = vec![line(DIM, format!("   {CORNER:width$}{numbers}"))];

@@ -14,7 +14,8 @@ use crate::tui::state::{Pane, Scroll, State};
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let inner = area.inner(Margin::new(1, 0));
-    let (width, height) = (inner.width, usize::from(inner.height));
+    let width = inner.width;
+    let height = usize::from(inner.height);
     // Folding stops a little beyond what is shown, however long the text is.
     let needed = state.scroll.rows + height + 1;
     let page = state.page.as_ref().filter(|(of, _)| Some(of) == state.subject().as_ref());

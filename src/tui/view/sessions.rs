@@ -5,7 +5,6 @@ use pcc_core::{DiffStat, units};
 use pcc_repo::state::pull_requests::{Checks, PullRequestStatus};
 use pcc_repo::state::work_state::WorkState;
 use pcc_repo::views::overview::{Card, Phase};
-use pcc_workflow::github;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -33,8 +32,9 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
         .first_shown
         .min(last_start)
         .clamp((state.selected + 1).saturating_sub(room), state.selected);
-    let rows = Vec::from_iter(state.cards().iter().map(|card| cells(state, card)));
-    let (width, gap) = (usize::from(area.width), if area.width < 100 { 1 } else { 2 });
+    let rows: Vec<_> = state.cards().iter().map(|card| cells(state, card)).collect();
+    let width = usize::from(area.width);
+    let gap = if area.width < 100 { 1 } else { 2 };
     let widths = widths(&rows, width, gap);
     let joined = |marker: Span<'static>, cells: [Line<'static>; 8]| {
         let mut spans = vec![marker];

@@ -68,7 +68,8 @@ fn card(called: &str, phase: Phase) -> Card {
         pull_request: None,
     };
     let stat = DiffStat { files: 2, insertions: 40, deletions: 3 };
-    let (folder, trail) = (row.worktree.clone().into(), Some(Source::Run("log".into())));
+    let folder = row.worktree.clone().into();
+    let trail = Some(Source::Run("log".into()));
     Card {
         row,
         folder,
@@ -277,8 +278,9 @@ fn a_diff_is_coloured_by_each_lines_part_in_it() {
     give_a_diff(state, WORDS);
     let mut buffer = Buffer::with_lines([" "; 6]);
     Text::from(state.page.take().unwrap().1).render(buffer.area, &mut buffer);
-    let starts = Vec::from_iter(buffer.content[1..].iter().map(|it| (it.symbol(), it.fg)));
-    let (plain, hunk) = (Color::Reset, Color::Cyan);
+    let starts: Vec<_> = buffer.content[1..].iter().map(|it| (it.symbol(), it.fg)).collect();
+    let plain = Color::Reset;
+    let hunk = Color::Cyan;
     assert_eq!(
         starts,
         [("d", plain), ("@", hunk), (" ", plain), ("-", Color::Red), ("+", Color::Green)]
@@ -291,7 +293,13 @@ fn a_log_that_is_scrolled_back_stays_still() {
     let count_to =
         |last: u32| (1..=last).map(|it| pcc_core::Event::Said { text: format!("step {it}.") });
     let pane = |state: &mut State| {
-        Vec::from_iter(drawn(state, 80, 24).to_string().lines().skip(8).map(str::to_owned)).concat()
+        drawn(state, 80, 24)
+            .to_string()
+            .lines()
+            .skip(8)
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+            .concat()
     };
     log(state, "limits", count_to(100));
     pane(state);

@@ -33,7 +33,8 @@ pub fn hanging(
 ) -> Vec<Line<'static>> {
     let indent: usize = lead.iter().map(Span::width).sum();
     let room = usize::from(width).saturating_sub(indent).max(10);
-    let (mut lead, mut lines) = (Some(lead), Vec::new());
+    let mut lead = Some(lead);
+    let mut lines = Vec::new();
     for paragraph in terminal::block(text).replace('\t', TAB).split('\n') {
         let inset =
             &paragraph[..(paragraph.len() - paragraph.trim_start_matches(' ').len()).min(8)];
@@ -80,7 +81,8 @@ pub fn clip(line: Line<'static>, width: usize) -> Line<'static> {
     if line.width() <= width {
         return line;
     }
-    let (mut room, mut spans) = (width.saturating_sub(1), Vec::new());
+    let mut room = width.saturating_sub(1);
+    let mut spans = Vec::new();
     for Span { content, style } in line.spans {
         let fits = |letter: &char| {
             room.checked_sub(letter.width().unwrap_or(0)).map(|left| room = left).is_some()
@@ -100,7 +102,7 @@ pub fn key_help(keys: &[(&str, &str)], width: u16) -> Line<'static> {
     let entry = |(key, what): &(&str, &str)| {
         [span(ACCENT.bold(), format!(" {key}")), span(DIM, format!(" {what} "))]
     };
-    let mut entries = Vec::from_iter(keys.iter().map(entry));
+    let mut entries: Vec<_> = keys.iter().map(entry).collect();
     while entries.len() > 1
         && entries.iter().flatten().map(Span::width).sum::<usize>() > usize::from(width) + 1
     {

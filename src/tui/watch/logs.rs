@@ -20,13 +20,17 @@ pub type Wanted = HashMap<SessionName, (Source, usize)>;
 
 pub fn wanted(state: &State) -> Wanted {
     let most = |at| if at == state.selected { STEPS_OF_THE_SELECTED } else { STEPS_OF_THE_OTHERS };
-    (state.cards().iter().enumerate())
+    state
+        .cards()
+        .iter()
+        .enumerate()
         .filter_map(|(at, card)| Some((card.row.name.clone(), (card.trail.clone()?, most(at)))))
         .collect()
 }
 
 pub fn watch(orders: &Receiver<Wanted>, post: &Post) {
-    let (mut wanted, mut read) = (Wanted::new(), HashMap::new());
+    let mut wanted = Wanted::new();
+    let mut read = HashMap::new();
     loop {
         match orders.recv_timeout(INTERVAL) {
             Ok(order) => {

@@ -46,11 +46,13 @@ impl Watchers {
     /// They end when this is dropped.
     pub fn start(git_dir: &Path, mailbox: &Mailbox) -> Self {
         let (sessions, requests) = mpsc::channel();
-        let (dir, post) = (git_dir.to_owned(), mailbox.post());
+        let dir = git_dir.to_owned();
+        let post = mailbox.post();
         thread::spawn(move || sessions::watch(&dir, &requests, &post));
         let post = mailbox.post();
         let logs = Orders::for_thread(move |orders| logs::watch(&orders, &post));
-        let (dir, post) = (git_dir.to_owned(), mailbox.post());
+        let dir = git_dir.to_owned();
+        let post = mailbox.post();
         let pages = Orders::for_thread(move |orders| pages::watch(&dir, &orders, &post));
         Self { sessions, logs, pages }
     }

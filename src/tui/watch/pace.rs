@@ -14,7 +14,8 @@ pub struct Pace {
 
 impl Pace {
     pub fn measure<T>(&mut self, look: impl FnOnce() -> T) -> T {
-        let (before, result) = (processor_time(), look());
+        let before = processor_time();
+        let result = look();
         self.costs = [self.costs[1], processor_time().saturating_sub(before)];
         result
     }

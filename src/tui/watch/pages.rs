@@ -34,7 +34,9 @@ pub fn wanted(state: &State) -> Option<Wanted> {
 }
 
 pub fn watch(git_dir: &Path, orders: &Receiver<Option<Wanted>>, post: &Post) {
-    let (mut pace, mut shown, mut made_at) = (Pace::default(), None, Instant::now());
+    let mut pace = Pace::default();
+    let mut shown = None;
+    let mut made_at = Instant::now();
     while let Ok(order) = orders.recv() {
         let subject_of = |order: Option<Wanted>| order.map(|(subject, _)| subject);
         let mut subject = subject_of(orders.try_iter().last().unwrap_or(order));

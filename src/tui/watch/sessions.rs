@@ -14,7 +14,8 @@ use crate::tui::mailbox::{Post, Update};
 const PULSE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn watch(git_dir: &Path, requests: &Receiver<()>, post: &Post) {
-    let (mut observer, mut pace) = (Observer::default(), Pace::default());
+    let mut observer = Observer::default();
+    let mut pace = Pace::default();
     loop {
         let before = pace.measure(|| {
             // Opened anew, since the settings may have changed.

@@ -42,9 +42,9 @@ fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<usi
         Err(_) if records => String::new(),
         read => read.map_err(|error| format!("cannot read {name}: {error}; {HOW_TO_RECORD}"))?,
     };
-    let recorded = BTreeSet::from_iter(text.lines().map(str::to_owned));
+    let recorded: BTreeSet<_> = text.lines().map(str::to_owned).collect();
     let lost = recorded.iter().filter(|it| !is_among(it, current));
-    let lost = String::from_iter(lost.map(|it| format!("  {it}\n")));
+    let lost: String = lost.map(|it| format!("  {it}\n")).collect();
     if !lost.is_empty() {
         return Err(format!(
             "This is a break: users rely on these, from {name}, and they were removed or changed:\n{lost}Keep them, beside anything new."
@@ -52,7 +52,7 @@ fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<usi
     }
     let added = current.iter().filter(|it| !is_among(it, &recorded)).count();
     if records && added > 0 {
-        let all = String::from_iter(recorded.union(current).map(|it| format!("{it}\n")));
+        let all: String = recorded.union(current).map(|it| format!("{it}\n")).collect();
         fs::write(file, all).unwrap();
         return Ok(0);
     }

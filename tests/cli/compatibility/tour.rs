@@ -54,7 +54,7 @@ impl Tour {
             done.all()
         );
         let values = serde_json::Deserializer::from_str(&done.stdout).into_iter::<Value>();
-        let values = Vec::from_iter(values.map(Result::unwrap));
+        let values: Vec<_> = values.map(Result::unwrap).collect();
         // An error alone must not count as a command's report.
         let owner = if status == 2 { "(failure)".to_owned() } else { command_of(&words) };
         values.iter().for_each(|value| self.note(&owner, value));

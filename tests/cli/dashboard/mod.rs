@@ -18,7 +18,7 @@ impl Dashboard {
 
     /// With one space between words.
     fn lines(&mut self) -> Vec<String> {
-        let words = |row: String| Vec::from_iter(row.split_whitespace()).join(" ");
+        let words = |row: String| row.split_whitespace().collect::<Vec<_>>().join(" ");
         self.0.screen().rows(0, u16::MAX / 2).map(words).collect()
     }
 

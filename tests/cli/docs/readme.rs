@@ -10,7 +10,7 @@ fn readme() -> String {
 }
 
 fn scripts() -> Vec<String> {
-    let blocks = Vec::from_iter(readme().split("```sh\n").skip(1).map(str::to_owned));
+    let blocks: Vec<_> = readme().split("```sh\n").skip(1).map(str::to_owned).collect();
     blocks.iter().map(|it| it.split("```").next().unwrap().to_owned()).collect()
 }
 
@@ -33,8 +33,9 @@ fn the_tour_runs_as_written(world: World) {
 
 #[test]
 fn every_command_that_it_shows_is_understood() {
-    let (world, text) = (World::empty(), scripts().concat());
-    let lines = Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("git pcc ")));
+    let world = World::empty();
+    let text = scripts().concat();
+    let lines: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("git pcc ")).collect();
     assert!(lines.len() > 20);
     // Outside a repository, that is the first complaint after those about the arguments.
     for line in
@@ -91,7 +92,8 @@ fn a_claim_lets_a_shell_command_through_and_stops_its_commit() {
     let world = World::new();
     world.pcc(&["install", "--hooks"]).exits(0);
     world.session("holder", "git pcc claim -x README.md");
-    let (other, command) = (world.session("other", ""), "echo mine > README.md");
+    let other = world.session("other", "");
+    let command = "echo mine > README.md";
     let answer = world.hook(&other, "PreToolUse", "Bash", json!({ "command": command }));
     assert!(answer["permissionDecision"].is_null(), "{answer}");
     assert_has(&world.shell(&other, &format!("{command}; ! git commit -qam Mine 2>&1")), "holder");

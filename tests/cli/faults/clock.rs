@@ -93,7 +93,8 @@ fn the_last_run_is_the_last_whatever_its_date() {
 #[test]
 fn a_message_arrives_after_the_clock_is_put_back() {
     let world = with_a_clock(or_leave_out!(library()));
-    let (ours, theirs) = (world.session("ours", "true"), world.home.join("theirs"));
+    let ours = world.session("ours", "true");
+    let theirs = world.home.join("theirs");
     world.git(&["worktree", "add", "-q", theirs.to_str().unwrap()]);
     set_clock(&world, BACK);
     for (name, folder) in [("ours", ours), ("theirs", theirs)] {

@@ -32,7 +32,8 @@ fn is_on_a_small_disk() -> bool {
 /// Whether the command succeeded with that many blocks free.
 fn try_with_room(trial: &mut Trial, blocks: usize) -> bool {
     trial.start_again();
-    let (root, filler) = (&trial.world.root, trial.world.root.join("filler"));
+    let root = &trial.world.root;
+    let filler = trial.world.root.join("filler");
     let disk = rustix::fs::statvfs(root).unwrap();
     fs::write(&filler, vec![1; (disk.f_bavail as usize - blocks) * disk.f_frsize as usize])
         .unwrap();
@@ -52,7 +53,8 @@ fn a_full_disk() {
     }
     try_each(scenes::ALL, native, |trial| {
         assert!(!try_with_room(trial, 0), "{} needs no room", trial.scene.name);
-        let (mut blocks, mut successes) = (0, 0);
+        let mut blocks = 0;
+        let mut successes = 0;
         while successes < if is_long() { 4 } else { 1 } {
             let chance = seed(&format!("{} {blocks}", trial.scene.name));
             blocks += if is_long() { 1 + blocks / 100 } else { 6 + blocks + chance % (6 + blocks) };

@@ -49,7 +49,8 @@ impl Proxy {
     fn world(&self, engine: PathBuf) -> World {
         let mut world = World::new().using("docker");
         let socket = world.root.join("engine.sock");
-        let (listener, proxy) = (UnixListener::bind(&socket).unwrap(), self.clone());
+        let listener = UnixListener::bind(&socket).unwrap();
+        let proxy = self.clone();
         world.set("DOCKER_HOST", format!("unix://{}", socket.display()));
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -83,7 +84,8 @@ impl Proxy {
 
 #[test]
 fn at_any_step() {
-    let (engine, proxy) = (or_leave_out!(engine_socket()), Proxy::default());
+    let engine = or_leave_out!(engine_socket());
+    let proxy = Proxy::default();
     let world = || proxy.world(engine.clone());
     try_each(&[scenes::SANDBOX, scenes::CHECKED_LANDING], world, |trial| {
         let pieces = std::mem::take(&mut proxy.line().pieces);
@@ -102,7 +104,8 @@ fn at_any_step() {
 
 #[test]
 fn in_the_middle_of_a_run_that_has_a_channel_of_its_own() {
-    let (engine, proxy) = (or_leave_out!(engine_socket()), Proxy::default());
+    let engine = or_leave_out!(engine_socket());
+    let proxy = Proxy::default();
     let world = proxy.world(engine);
     world.start_paused(&[], "echo one > before", "ls /pcc/kit > after");
     proxy.line().cut();
@@ -115,7 +118,8 @@ fn in_the_middle_of_a_run_that_has_a_channel_of_its_own() {
 
 #[test]
 fn in_the_middle_of_a_run_whose_channel_passes_through_the_engine() {
-    let (engine, proxy) = (or_leave_out!(engine_socket()), Proxy::default());
+    let engine = or_leave_out!(engine_socket());
+    let proxy = Proxy::default();
     for stays_away in [false, true] {
         let world = proxy.world(engine.clone());
         let script = format!(

@@ -8,7 +8,8 @@ use crate::support::{Finished, World, eventually, needs};
 
 /// Runs the command with a `git` that collects garbage before its call of that number, and lists the calls.
 fn run_with_gc_at(trial: &Trial, call: usize) -> (Finished, Vec<String>) {
-    let (world, root) = (&trial.world, trial.world.root.display());
+    let world = &trial.world;
+    let root = trial.world.root.display();
     trial.start_again();
     world.write(world.root.join("calls"), "");
     world.write_script(

@@ -76,7 +76,9 @@ impl<'a> Trial<'a> {
     /// For once the fault is gone. A command that failed must have said one of `hints`.
     pub fn judge(&mut self, fault: &str, ended: &Finished, hints: &[&str]) {
         if let Err(problem) = self.verdict(ended, hints) {
-            let (name, code, said) = (self.scene.name, ended.code, ended.all());
+            let name = self.scene.name;
+            let code = ended.code;
+            let said = ended.all();
             self.problems.push(format!("== {name}, {fault}: {problem}\n-- exit {code}:\n{said}"));
         }
     }
@@ -129,7 +131,9 @@ impl<'a> Trial<'a> {
             return self.check_sound();
         }
         let only_in = |one: &str, other: &str| {
-            Vec::from_iter(one.lines().filter(|line| !other.lines().any(|it| it == *line)))
+            one.lines()
+                .filter(|line| !other.lines().any(|it| it == *line))
+                .collect::<Vec<_>>()
                 .join("\n")
         };
         Err(format!(

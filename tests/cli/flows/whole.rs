@@ -127,7 +127,8 @@ impl Day<'_> {
     }
 
     fn land(&self) {
-        let (world, before) = (self.world, self.world.git(&["rev-parse", "main"]));
+        let world = self.world;
+        let before = self.world.git(&["rev-parse", "main"]);
         world.pcc(&["land", "ann", "--check", "grep 'return 1' src/app.py"]).exits(1);
         assert_eq!(world.git(&["rev-parse", "main"]), before);
         let check = "grep 'return 2' src/app.py && grep manual docs/guide.txt";
@@ -156,7 +157,8 @@ impl Day<'_> {
     }
 
     fn remove_and_undo(&self, ann: &Path) {
-        let (world, files) = (self.world, tree(ann, false));
+        let world = self.world;
+        let files = tree(ann, false);
         world.pcc(&["remove", "ann"]).exits(1).says("src/untracked");
         world.pcc(&["remove", "--force", "ann"]).exits(0);
         assert!(!ann.exists());
@@ -182,6 +184,6 @@ impl Day<'_> {
 }
 
 fn app(imports: &[&str], fee: u32) -> String {
-    let imports = String::from_iter(imports.iter().map(|name| format!("import {name}\n")));
+    let imports: String = imports.iter().map(|name| format!("import {name}\n")).collect();
     format!("{imports}\n\ndef fee():\n    return {fee}\n")
 }

@@ -8,7 +8,7 @@ use super::steps::Command;
 impl History {
     pub fn update_model(&mut self, ran: Ran) {
         let mut has_changed = false;
-        for name in Vec::from_iter(self.model.sessions.keys().copied()) {
+        for name in self.model.sessions.keys().copied().collect::<Vec<_>>() {
             if ran.before.tip(name) != self.now.tip(name) {
                 self.model.note_rewrite(name);
                 has_changed = true;

@@ -89,8 +89,8 @@ fn no_line_is_dropped_doubled_or_misattributed() {
     println!("{tally}");
     assert_eq!(tally.failures(), 0, "some histories failed; their seeds and steps are above");
     if histories >= QUICK_HISTORIES {
-        let missing =
-            Vec::from_iter(MUST_OCCUR.iter().filter(|event| !tally.events.contains_key(**event)));
+        let missing: Vec<_> =
+            MUST_OCCUR.iter().filter(|event| !tally.events.contains_key(**event)).collect();
         assert!(missing.is_empty(), "no history had {missing:?}; run more with PCC_HISTORIES");
     }
 }

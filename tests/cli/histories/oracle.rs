@@ -124,7 +124,7 @@ impl Oracle {
 
     /// Reads the history and the marks of those of the commits that are new.
     fn learn<'a>(&mut self, world: &World, tips: impl Iterator<Item = &'a String>) {
-        let new = BTreeSet::from_iter(tips.filter(|id| !self.marks.contains_key(*id)));
+        let new: BTreeSet<_> = tips.filter(|id| !self.marks.contains_key(*id)).collect();
         if new.is_empty() {
             return;
         }
@@ -135,7 +135,7 @@ impl Oracle {
             Finished::of(git.args(args).args(&new)).exits(0).stdout
         };
         for line in ask(&["log", "--format=%H%x00%P%x00%T%x00%ae%x00%s"]).lines() {
-            let fields = Vec::from_iter(line.split('\0'));
+            let fields: Vec<_> = line.split('\0').collect();
             let commit = Commit {
                 parents: fields[1].split_whitespace().map(str::to_owned).collect(),
                 tree: fields[2].to_owned(),

@@ -49,7 +49,8 @@ pub fn run(command: &mut Command, state: &Path, blow: Option<Blow>) -> Finished 
     };
     if let Some(Blow { reach, after, is_aimed }) = blow {
         let has_any = |name| fs::read_dir(state.join(name)).is_ok_and(|mut it| it.next().is_some());
-        let (pid, mut since) = (Pid::from_child(&child), None);
+        let pid = Pid::from_child(&child);
+        let mut since = None;
         while child.try_wait().unwrap().is_none() {
             if since.is_none() && (!is_aimed || has_any("underway")) {
                 since = Some(Instant::now());

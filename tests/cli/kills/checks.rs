@@ -62,9 +62,8 @@ impl Model {
     fn check_claims(&self) {
         let claims = self.must(&["claims", "--json"]).json();
         let held = rows(&claims["claims"], &["mode", "session", "path"]);
-        let held = Vec::from_iter(
-            held.iter().filter_map(|it| it.strip_prefix("exclusive ")?.split_once(' ')),
-        );
+        let held: Vec<_> =
+            held.iter().filter_map(|it| it.strip_prefix("exclusive ")?.split_once(' ')).collect();
         let clash = |(one, outer): &(&str, &str)| {
             held.iter().any(|(other, inner)| other != one && Path::new(inner).starts_with(outer))
         };
@@ -100,13 +99,13 @@ impl Model {
             "for dir in .git .git/pcc-snapshots; do [ -e $dir/HEAD ] || continue";
         let reachable = self
             .lines_of(&format!("{in_each_repository}; git --git-dir=$dir rev-list --all; done"));
-        let lost = Vec::from_iter(self.commits.lock().unwrap().difference(&reachable).cloned());
+        let lost: Vec<_> = self.commits.lock().unwrap().difference(&reachable).cloned().collect();
         self.require(lost.is_empty(), || format!("LOST commits {lost:?}"));
         let found = self.lines_of(&format!(
             "{{ {in_each_repository}; git --git-dir=$dir rev-list --all --objects --no-object-names --filter=object:type=blob --filter-provided-objects |
                 git --git-dir=$dir cat-file --batch; done; grep -rh --exclude-dir=.git . ~/repo ~/repo.pcc; }} | grep -aoE '{LINE}[0-9]{{5}}'"
         ));
-        let lost = Vec::from_iter(self.lines.lock().unwrap().difference(&found).cloned());
+        let lost: Vec<_> = self.lines.lock().unwrap().difference(&found).cloned().collect();
         self.require(lost.is_empty(), || format!("LOST lines {lost:?}"));
     }
 

@@ -27,11 +27,12 @@ fn random_work_survives_random_kills() {
         for round in 0..ROUNDS {
             let killed = std::thread::scope(|scope| {
                 let work = |worker| {
-                    let (model, own) = (&model, (seed * ROUNDS + round) * WORKERS + worker);
+                    let model = &model;
+                    let own = (seed * ROUNDS + round) * WORKERS + worker;
                     scope.spawn(move || model.work_until_killed(fastrand::Rng::with_seed(own)))
                 };
-                let workers = Vec::from_iter((0..WORKERS).map(work));
-                Vec::from_iter(workers.into_iter().filter_map(|it| it.join().unwrap()))
+                let workers: Vec<_> = (0..WORKERS).map(work).collect();
+                workers.into_iter().filter_map(|it| it.join().unwrap()).collect::<Vec<_>>()
             });
             model.check(&killed);
             killed.iter().for_each(|it| *kills.entry(it.verb().to_owned()).or_default() += 1);

@@ -56,7 +56,8 @@ impl Model {
     #[track_caller]
     pub fn require(&self, is_so: bool, problem: impl FnOnce() -> String) {
         if !is_so {
-            let (root, history) = (&self.world.root, self.history.lock().unwrap().join("\n"));
+            let root = &self.world.root;
+            let history = self.history.lock().unwrap().join("\n");
             let copy = root.with_added_extension("failed");
             let _ = std::process::Command::new("cp").arg("-a").args([root, &copy]).status();
             panic!("{history}\nseed {}, kept in {}: {}", self.seed, copy.display(), problem());

@@ -31,7 +31,8 @@ impl Model {
         (0..MOST_STEPS).find_map(|_| {
             let call = self.step(&mut rng)?;
             let usual = self.times.lock().unwrap().get(call.verb()).copied();
-            let (is_aimed, share) = (rng.bool(), rng.f64());
+            let is_aimed = rng.bool();
+            let share = rng.f64();
             let reach = [Reach::Itself, Reach::Group, Reach::Tree, Reach::Tree][rng.usize(..4)];
             let blow = usual.filter(|_| rng.u8(..3) > 0).map(|usual| Blow {
                 reach,
@@ -45,9 +46,12 @@ impl Model {
     /// Does what needs no git-pcc, or says what to ask of it.
     fn step(&self, rng: &mut Rng) -> Option<Call> {
         let name = SESSIONS[rng.usize(..SESSIONS.len())];
-        let (main, session) = (&self.world.repo, self.world.worktree(name));
-        let (note, own) = (format!("notes/{}", rng.usize(..NOTES)), rng.u8(..6) > 0);
-        let (folder, mut inside) = (if own { &session } else { main }, main);
+        let main = &self.world.repo;
+        let session = self.world.worktree(name);
+        let note = format!("notes/{}", rng.usize(..NOTES));
+        let own = rng.u8(..6) > 0;
+        let folder = if own { &session } else { main };
+        let mut inside = main;
         let script;
         let args = match rng.u8(..24) {
             _ if !session.exists() && rng.u8(..3) > 0 => vec!["new", name],
@@ -59,7 +63,8 @@ impl Model {
                 vec!["claim", "--exclusive", if rng.u8(..4) == 0 { "notes" } else { &note }]
             }
             13..15 => {
-                let (line, end) = (self.new_line(), ["", "git add -A; git commit -qm Run"]);
+                let line = self.new_line();
+                let end = ["", "git add -A; git commit -qm Run"];
                 script = format!("echo {line} > {line}; echo {line}; {}", end[rng.usize(..2)]);
                 vec!["sandbox", "--name", name, "--", "sh", "-ec", &script]
             }
@@ -75,10 +80,13 @@ impl Model {
 
     pub fn call(&self, call: &Call, blow: Option<Blow>) -> Finished {
         let _running = self.commands.read().unwrap();
-        let (mut command, began) = (self.world.command("git-pcc"), Instant::now());
+        let mut command = self.world.command("git-pcc");
+        let began = Instant::now();
         command.current_dir(&call.folder).args(&call.args);
         let ended = blow::run(&mut command, &self.world.repo.join(".git/pcc"), blow);
-        let (args, code, said) = (call.args.join(" "), ended.code, ended.all());
+        let args = call.args.join(" ");
+        let code = ended.code;
+        let said = ended.all();
         let said = if code == 0 && args.ends_with("--json") { String::new() } else { said };
         self.record(format!(
             "{args}: {code} {blow:?}\n    {}",

@@ -73,7 +73,8 @@ fn committed_settings_are_refused_for_size_depth_and_number() {
 
 #[test]
 fn a_huge_list_of_files_to_copy_or_a_huge_template_is_refused() {
-    let (world, template) = (World::new(), "../.config/git-pcc/templates/mine.toml");
+    let world = World::new();
+    let template = "../.config/git-pcc/templates/mine.toml";
     hollow(&world, ".worktreeinclude", HUGE);
     capped(&world, &["new", "a"]).refuses("larger than 1 MiB").says(".worktreeinclude");
     hollow(&world, template, HUGE);
@@ -110,7 +111,8 @@ fn install_changes_nothing_beside_a_file_that_is_huge_deep_or_a_pipe() {
 
 #[test]
 fn what_a_run_would_take_along_is_refused_before_it_starts() {
-    let (mut world, server) = (or_leave_out!(World::on("native")), serve(vec![Turn::Say("Hi")]));
+    let mut world = or_leave_out!(World::on("native"));
+    let server = serve(vec![Turn::Say("Hi")]);
     world.use_model(&server);
     or_leave_out!(world.install_claude());
     let run = |option| capped(&world, &["sandbox", "--prompt=Go", option]);

@@ -34,7 +34,8 @@ fn claimed() -> (World, impl Fn(&World, &str) -> String) {
     world.session("holder", "git pcc claim -x db.rs::open");
     let answer = |world: &World, fields: &str| {
         let start = r#""hook_event_name":"PreToolUse","session_id":"a","tool_name":"Edit""#;
-        let (cwd, input) = (json!(world.repo), format!(r#"{{"file_path":"db.rs",{fields}}}"#));
+        let cwd = json!(world.repo);
+        let input = format!(r#"{{"file_path":"db.rs",{fields}}}"#);
         world.write("../event", format!(r#"{{{start},"cwd":{cwd},"tool_input":{input}}}"#));
         let run = fed(world, &["hook", "claude"], "../event").exits(0);
         assert_eq!(run.stderr, "");

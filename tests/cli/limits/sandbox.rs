@@ -15,7 +15,8 @@ fn as_the_agent(world: &World, script: &str) -> Finished {
 
 #[test]
 fn what_is_past_a_limit_is_dropped_or_refused_and_the_work_arrives() {
-    let (mut world, server) = (or_leave_out!(World::on("native")), serve(vec![Turn::Say("Hi")]));
+    let mut world = or_leave_out!(World::on("native"));
+    let server = serve(vec![Turn::Say("Hi")]);
     world.use_model(&server);
     let ask = r#"curl -s -o /dev/null -w '%{http_code} ' -H "x-api-key: $ANTHROPIC_API_KEY""#;
     let script = format!(

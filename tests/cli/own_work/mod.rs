@@ -32,7 +32,7 @@ fn land(world: &World, name: &str, options: &[&str]) -> serde_json::Value {
 /// The files of a commit, but for the README that every repository has.
 fn files(world: &World, commit: &str) -> String {
     let listing = world.git(&["ls-tree", "--name-only", commit]);
-    Vec::from_iter(listing.lines().filter(|it| *it != "README.md")).join(" ")
+    listing.lines().filter(|it| *it != "README.md").collect::<Vec<_>>().join(" ")
 }
 
 /// The files that `git pcc diff` shows for a session.

@@ -42,10 +42,8 @@ fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Pla
     world.kill_the_supervisor();
     if place.name == "kubernetes" {
         let name = format!("pcc-{}", run["id"].as_str().unwrap());
-        let (pod, policy) = (
-            kubectl(&["get", "pod", &name, "-ojson"]),
-            kubectl(&["get", "networkpolicy", &name, "-ojson"]),
-        );
+        let pod = kubectl(&["get", "pod", &name, "-ojson"]);
+        let policy = kubectl(&["get", "networkpolicy", &name, "-ojson"]);
         let (host, port) = address.split_once(':').unwrap();
         let opening = json!([{ "to": [{ "ipBlock": { "cidr": format!("{host}/32") } }], "ports": [{ "port": port.parse::<u16>().unwrap(), "protocol": "TCP" }] }]);
         assert!(

@@ -184,7 +184,7 @@ fn a_follower_that_slept_through_the_end_collects_when_it_wakes(world: World, pl
     // Plain git sees the work, so no command has collected it.
     eventually("the work is in", || world.git(&["ls-tree", "pcc/job"]).contains("a.txt"));
     let log = world.pcc(&["sandbox", "logs", "job"]).says("job succeeded").stdout;
-    let output = Vec::from_iter(log.lines().filter(|line| ["begun", "over"].contains(line)));
+    let output: Vec<_> = log.lines().filter(|line| ["begun", "over"].contains(line)).collect();
     assert_eq!(output, ["begun", "over"], "{log}");
     assert_nothing_stored(&world, place);
 }

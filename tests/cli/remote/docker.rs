@@ -30,8 +30,8 @@ fn an_engine_is_reached_through_a_real_sshd() {
 }
 
 fn a_context_with_tls_works_and_nothing_is_mounted_or_unverified(mut world: World, place: &Place) {
-    let hashed =
-        String::from_iter(sha2::Sha256::digest("far").iter().map(|byte| format!("{byte:02x}")));
+    let hashed: String =
+        sha2::Sha256::digest("far").iter().map(|byte| format!("{byte:02x}")).collect();
     let meta =
         serde_json::json!({ "Name": "far", "Endpoints": { "docker": { "Host": place.url() } } });
     world.write(format!("../.docker/contexts/meta/{hashed}/meta.json"), meta.to_string());
@@ -74,7 +74,7 @@ fn runs_share_a_warm_container_but_not_their_files_processes_or_ports(
     world.wait_for_log("job", "held");
     let log = world.pcc(&["sandbox", "logs", "job"]).stdout;
     let [_, folder, pid, proxy, user] =
-        Vec::from_iter(log.lines().find(|it| it.starts_with("own ")).unwrap().split(' '))[..]
+        log.lines().find(|it| it.starts_with("own ")).unwrap().split(' ').collect::<Vec<_>>()[..]
     else {
         panic!("{log}")
     };

@@ -98,9 +98,8 @@ fn twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing(
         move |_| crate::support::http::Response::new(200, "text/plain", everyone.wait().is_leader())
     });
     // No task can end until all twenty are running.
-    let tasks = String::from_iter(
-        (1..=20).map(|number| format!("curl -sf {} > {number}.txt\n", meeting.url())),
-    );
+    let tasks: String =
+        (1..=20).map(|number| format!("curl -sf {} > {number}.txt\n", meeting.url())).collect();
     world.write("../tasks.txt", tasks);
     let limits = [
         "--max-concurrent",
@@ -148,8 +147,8 @@ fn a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint(mut world: World, pla
     assert_eq!(policy["spec"], json!({ "podSelector": own, "policyTypes": ["Ingress", "Egress"] }));
 
     world.wait_for_checkpoint("a.txt");
-    let (pod, order) =
-        (pod["metadata"]["name"].as_str().unwrap(), world.root.join("eviction.json"));
+    let pod = pod["metadata"]["name"].as_str().unwrap();
+    let order = world.root.join("eviction.json");
     fs::write(&order, json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod }, "deleteOptions": { "gracePeriodSeconds": 8 } }).to_string()).unwrap();
     kubectl(&[
         "create",

@@ -33,7 +33,8 @@ fn claude_code_works_with_claims_and_without_the_key(mut world: World, place: &P
         (world.show("pcc/job:over.txt"), world.show("pcc/job:held.txt")),
         ("left".into(), "mine".into())
     );
-    let (seen, requests) = (world.show("pcc/job:seen.txt"), model.requests());
+    let seen = world.show("pcc/job:seen.txt");
+    let requests = model.requests();
     assert!(
         seen.contains("ANTHROPIC_API_KEY=pcc-stand-in")
             && !seen.contains(KEY)
@@ -99,10 +100,9 @@ fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, place: &Pl
     assert!(!world.repo.join(".git/shallow").exists());
 
     // What comes back is the new work alone, however large the base.
-    let noise = Vec::from_iter(
-        (0..3_000_000u64)
-            .map(|it| (it.wrapping_mul(it).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8),
-    );
+    let noise: Vec<_> = (0..3_000_000u64)
+        .map(|it| (it.wrapping_mul(it).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
+        .collect();
     world.write("large.bin", noise);
     world.git(&["add", "large.bin"]);
     world.git(&["commit", "-qm", "Add a large file"]);

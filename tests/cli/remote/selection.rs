@@ -7,7 +7,9 @@ use crate::support::{World, assert_has, eventually, rows};
 
 /// Where E2B and Daytona can be reached, and neither has been chosen.
 fn world() -> Option<(World, Place, Place)> {
-    let (e2b, daytona, mut world) = (Place::start("e2b")?, Place::start("daytona")?, World::new());
+    let e2b = Place::start("e2b")?;
+    let daytona = Place::start("daytona")?;
+    let mut world = World::new();
     world.reach(&e2b);
     world.reach(&daytona);
     Some((world, e2b, daytona))

@@ -17,8 +17,8 @@ fn the_vendors_own_sdks_accept_the_stand_ins() {
             .then_some(())
     );
     for vendor in ["e2b", "daytona"] {
-        let (home, check) =
-            (tempfile::tempdir().unwrap(), project_file("tests/stand_ins/sdk_check.py"));
+        let home = tempfile::tempdir().unwrap();
+        let check = project_file("tests/stand_ins/sdk_check.py");
         Finished::of(
             tool("python3")
                 .env("PYTHONPATH", &sdks)

@@ -26,7 +26,8 @@ fn committed_settings_have_the_same_values() {
 
 #[test]
 fn an_approval_outlasts_saving_the_file_in_another_way() {
-    let (world, text) = (World::new(), "[worktree]\npostCreate = 'echo café'\n");
+    let world = World::new();
+    let text = "[worktree]\npostCreate = 'echo café'\n";
     world.write(".pcc.toml", text);
     world.pcc(&["config", "approve"]).exits(0);
     for (form, bytes) in forms(text) {
@@ -75,7 +76,8 @@ fn a_template_is_imported_the_same() {
 
 #[test]
 fn claude_codes_settings_are_put_back_exactly_or_refused_for_their_encoding() {
-    let (world, file) = (World::new(), ".claude/settings.local.json");
+    let world = World::new();
+    let file = ".claude/settings.local.json";
     for (form, bytes) in all_forms("{\n  \"model\": \"café\"\n}\n") {
         world.write(file, &bytes);
         if form.starts_with("UTF-16") || form == "Latin-1" {

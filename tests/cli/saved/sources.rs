@@ -14,8 +14,8 @@ fn versions() -> [String; 4] {
 
 #[test]
 fn a_merge_keeps_the_form_of_its_texts_or_says_that_they_are_utf16() {
-    let (world, [base, ours, theirs, merged]) =
-        (World::empty(), versions().map(|it| all_forms(&it)));
+    let world = World::empty();
+    let [base, ours, theirs, merged] = versions().map(|it| all_forms(&it));
     for (at, (form, wanted)) in merged.iter().enumerate() {
         for path in ["a.py", "A.PY"] {
             for (name, side) in [("base", &base), ("ours", &ours), ("theirs", &theirs)] {
@@ -51,7 +51,8 @@ fn utf16_merges_once_git_is_told_of_it_as_the_message_says() {
 
 #[test]
 fn a_symbol_is_found_or_the_encoding_is_named() {
-    let (world, [text, ..]) = (World::new(), versions());
+    let world = World::new();
+    let [text, ..] = versions();
     for (form, bytes) in all_forms(&text) {
         world.write("a.py", bytes);
         let run = world.pcc(&["claim", "--json", "a.py::pay"]);

@@ -43,12 +43,13 @@ fn a_task_file_gives_the_same_tasks() {
 #[test]
 fn a_secret_from_a_file_has_the_same_value() {
     let world = or_leave_out!(World::on("native"));
-    let (mut options, mut script) = (Vec::new(), String::new());
+    let mut options = Vec::new();
+    let mut script = String::new();
     for (number, (form, bytes)) in forms("made-up-café\n").into_iter().enumerate() {
         world.write(format!("../key{number}"), bytes);
         options.push(format!("--secret=KEY{number}=@../key{number}"));
         script += &format!("[ \"$KEY{number}\" = made-up-caf'é' ] || echo '{form}'\n");
     }
-    let options = Vec::from_iter(options.iter().map(String::as_str));
+    let options: Vec<_> = options.iter().map(String::as_str).collect();
     assert_eq!(world.sh(&options, &(script + "echo end")).exits(0).stdout, "end\n");
 }

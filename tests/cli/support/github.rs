@@ -100,11 +100,14 @@ fn answer(state: &mut State, remote: &std::path::Path, request: &Request) -> Res
     let path =
         request.path.strip_prefix("/api/v3/repos/me/shop/").unwrap().split('?').next().unwrap();
     let sent: Value = serde_json::from_str(&request.body).unwrap_or_default();
-    match (&*request.method, &Vec::from_iter(path.split('/'))[..]) {
+    match (&*request.method, &path.split('/').collect::<Vec<_>>()[..]) {
         ("GET", ["pulls"]) => {
-            let shown = Vec::from_iter(
-                state.pulls.iter().filter(|it| it["state"] == "open" && state.hidden == 0).cloned(),
-            );
+            let shown: Vec<_> = state
+                .pulls
+                .iter()
+                .filter(|it| it["state"] == "open" && state.hidden == 0)
+                .cloned()
+                .collect();
             state.hidden = state.hidden.saturating_sub(1);
             page(request, &shown, |items| json!(items))
         }
@@ -147,11 +150,14 @@ fn answer(state: &mut State, remote: &std::path::Path, request: &Request) -> Res
 impl World {
     /// An Enterprise host as `origin`, with `main` pushed.
     pub fn github(&mut self) -> GitHub {
-        let (remote, state) = (self.root.join("remote.git"), Arc::<Mutex<State>>::default());
-        let (shared, place) = (state.clone(), remote.clone());
+        let remote = self.root.join("remote.git");
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let place = remote.clone();
         let server =
             Server::start(move |request| answer(&mut shared.lock().unwrap(), &place, request));
-        let (path, url) = (remote.to_str().unwrap(), format!("{}/me/shop.git", server.url()));
+        let path = remote.to_str().unwrap();
+        let url = format!("{}/me/shop.git", server.url());
         self.git(&["init", "-q", "--bare", "-b", "main", path]);
         self.git(&["config", &format!("url.{path}.insteadOf"), &url]);
         self.git(&["remote", "add", "origin", &url]);

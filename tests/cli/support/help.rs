@@ -12,7 +12,7 @@ fn entries(help: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
 
 impl World {
     pub fn help_of(&self, command: &str) -> String {
-        self.pcc(&Vec::from_iter(command.split_whitespace().chain(["-h"]))).exits(0).stdout
+        self.pcc(&command.split_whitespace().chain(["-h"]).collect::<Vec<_>>()).exits(0).stdout
     }
 
     /// Such as `status` and `sandbox logs`.
@@ -20,11 +20,11 @@ impl World {
         let with_its_own = |name: String| {
             let is_a_list = |title: &str| ["Commands", "Subcommands"].contains(&title);
             let inner = entries(&self.help_of(&name), is_a_list);
-            let inner = Vec::from_iter(inner.iter().map(|verb| format!("{name} {verb}")));
+            let inner: Vec<_> = inner.iter().map(|verb| format!("{name} {verb}")).collect();
             [vec![name], inner].concat()
         };
         let outer = entries(&self.help_of(""), |title| title != "Options");
-        let all = Vec::from_iter(outer.into_iter().flat_map(with_its_own));
+        let all: Vec<_> = outer.into_iter().flat_map(with_its_own).collect();
         assert!(
             ["status", "sandbox logs", "config get"].iter().all(|it| all.contains(&it.to_string()))
         );

@@ -40,10 +40,12 @@ impl Server {
     pub fn start(answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { port: listener.local_addr().unwrap().port(), seen: Arc::default() };
-        let (seen, answer) = (server.seen.clone(), Arc::new(answer));
+        let seen = server.seen.clone();
+        let answer = Arc::new(answer);
         thread::spawn(move || {
             for mut socket in listener.incoming().flatten() {
-                let (seen, answer) = (seen.clone(), answer.clone());
+                let seen = seen.clone();
+                let answer = answer.clone();
                 thread::spawn(move || {
                     let request = read(&socket)?;
                     seen.lock().unwrap().push(request.clone());

@@ -15,7 +15,8 @@ use super::{Finished, World, eventually};
 
 /// Every file and link under a folder, with its permissions and bytes. Leaves out git's own, unless asked.
 pub fn tree(root: &Path, with_git: bool) -> BTreeMap<PathBuf, (u32, String)> {
-    let (mut pending, mut found) = (vec![root.to_owned()], BTreeMap::new());
+    let mut pending = vec![root.to_owned()];
+    let mut found = BTreeMap::new();
     while let Some(path) = pending.pop() {
         let about = fs::symlink_metadata(&path).unwrap();
         let content = match fs::read_link(&path) {

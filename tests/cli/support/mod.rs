@@ -57,7 +57,11 @@ pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
 /// One line for each item of a list: the fields' values, with spaces between.
 pub fn rows(list: &serde_json::Value, fields: &[&str]) -> Vec<String> {
     let row = |it: &serde_json::Value| {
-        Vec::from_iter(fields.iter().map(|name| it[name].to_string().replace('"', ""))).join(" ")
+        fields
+            .iter()
+            .map(|name| it[name].to_string().replace('"', ""))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     list.as_array().unwrap_or_else(|| panic!("{list} is no list")).iter().map(row).collect()
 }

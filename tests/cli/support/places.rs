@@ -21,7 +21,8 @@ pub const IMAGE: &str = "git-pcc-test:1";
 
 /// With nothing of the user's but PATH and the engine's address.
 pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let (mut command, kept) = (Command::new(program), ["PATH", "DOCKER_HOST"]);
+    let mut command = Command::new(program);
+    let kept = ["PATH", "DOCKER_HOST"];
     command.env_clear().envs(kept.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command
 }
@@ -66,10 +67,8 @@ impl Bridge {
                     own.open.lock().unwrap().push(kept);
                     let open = own.open.clone();
                     thread::spawn(move || {
-                        let (_, ends) = (
-                            io::copy(&mut from, &mut to),
-                            to.local_addr().ok().zip(to.peer_addr().ok()),
-                        );
+                        let _ = io::copy(&mut from, &mut to);
+                        let ends = to.local_addr().ok().zip(to.peer_addr().ok());
                         let _ = to.shutdown(Shutdown::Write);
                         open.lock().unwrap().retain(|it| {
                             it.peer_addr().is_ok()
@@ -148,7 +147,8 @@ impl Place {
 
     /// With which git-pcc finds it.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        let (url, folder) = (self.url(), self.folder.path().to_str().unwrap());
+        let url = self.url();
+        let folder = self.folder.path().to_str().unwrap();
         let kubeconfig = format!("{folder}/kubeconfig");
         let variables: &[(&'static str, &str)] = match self.name {
             "docker-pool" => &[("PCC_DOCKER_IMAGE", "host"), ("PCC_DOCKER_POOL_IDLE", "4s")],
@@ -176,10 +176,8 @@ impl Place {
 
     /// One of a stand-in's routes under `/_test/`.
     pub fn control(&self, method: &str, route: &str, body: Value) -> Value {
-        let (mut socket, body) = (
-            TcpStream::connect(("127.0.0.1", self.port)).unwrap(),
-            if method == "POST" { body.to_string() } else { String::new() },
-        );
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let body = if method == "POST" { body.to_string() } else { String::new() };
         let head = format!(
             "{method} /_test/{route} HTTP/1.0\r\nhost: test\r\ncontent-type: application/json\r\nconnection: close"
         );

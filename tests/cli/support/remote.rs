@@ -9,7 +9,8 @@ use super::{Finished, World};
 
 impl World {
     pub fn at(provider: &'static str) -> Option<(Self, Place)> {
-        let (place, mut world) = (Place::start(provider)?, Self::new().using(provider));
+        let place = Place::start(provider)?;
+        let mut world = Self::new().using(provider);
         world.reach(&place);
         place.claim(&world.repo.join(".git/pcc/remote"));
         Some((world, place))
@@ -33,11 +34,10 @@ impl World {
         let lines = |text: String| text.lines().map(str::to_owned).collect();
         let docker = |args: &[&str]| Finished::of(tool("docker").args(args)).stdout;
         let of_runs = |text: String| {
-            Vec::from_iter(
-                text.lines()
-                    .filter(|it| runs.iter().any(|run| it.contains(run)))
-                    .map(str::to_owned),
-            )
+            text.lines()
+                .filter(|it| runs.iter().any(|run| it.contains(run)))
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
         };
         match place.name {
             "kubernetes" => of_runs(
@@ -70,9 +70,12 @@ impl World {
     #[track_caller]
     pub fn assert_nothing_at(&self, place: &Place) {
         let runs = self.pcc(&["sandbox", "list", "--all", "--json"]).json();
-        let ids = Vec::from_iter(
-            runs["runs"].as_array().unwrap().iter().map(|run| run["id"].as_str().unwrap()),
-        );
+        let ids: Vec<_> = runs["runs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|run| run["id"].as_str().unwrap())
+            .collect();
         assert_eq!((self.left_at(place, &ids), self.tickets()), (vec![], vec![]));
         self.assert_no_sandbox();
         if place.name == "docker-pool" {
@@ -125,10 +128,8 @@ impl World {
     /// As a laptop that loses its power would.
     pub fn kill_the_supervisor(&self) {
         let is_ours = |pid: &i32| {
-            let (arguments, folder) = (
-                fs::read(format!("/proc/{pid}/cmdline")),
-                fs::read_link(format!("/proc/{pid}/cwd")),
-            );
+            let arguments = fs::read(format!("/proc/{pid}/cmdline"));
+            let folder = fs::read_link(format!("/proc/{pid}/cwd"));
             folder.is_ok_and(|it| it == self.repo)
                 && arguments
                     .is_ok_and(|it| String::from_utf8_lossy(&it).contains("git-pcc\0sandbox\0"))
@@ -137,7 +138,7 @@ impl World {
             .unwrap()
             .flatten()
             .filter_map(|it| it.file_name().to_str()?.parse().ok());
-        let [pid] = Vec::from_iter(pids.filter(is_ours))[..] else {
+        let [pid] = pids.filter(is_ours).collect::<Vec<_>>()[..] else {
             panic!("this world has not one supervisor")
         };
         rustix::process::kill_process(

@@ -24,10 +24,8 @@ impl Terminal {
         rustix::io::fcntl_setfd(&controller, rustix::io::FdFlags::CLOEXEC).unwrap();
         grantpt(&controller).and_then(|()| unlockpt(&controller)).unwrap();
         rustix::io::ioctl_fionbio(&controller, true).unwrap();
-        let (name, flags) = (
-            ptsname(&controller, Vec::new()).unwrap(),
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-        );
+        let name = ptsname(&controller, Vec::new()).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let terminal = File::from(rustix::fs::open(name, flags, Mode::empty()).unwrap());
         set_size(&terminal, rows, columns);
         let end = || terminal.try_clone().unwrap();

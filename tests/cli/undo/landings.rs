@@ -25,7 +25,7 @@ fn the_warning_names_commands_that_take_the_landing_off_the_remote() {
         world.commit("other", "other\n");
         world.shell(&folder, catch_up);
         let before = world.git(&["rev-parse", "main^{tree}"]);
-        world.pcc(&Vec::from_iter(["land", "job"].into_iter().chain(method))).exits(0);
+        world.pcc(&["land", "job"].into_iter().chain(method).collect::<Vec<_>>()).exits(0);
         world.git(&["push", "-q"]);
 
         let report =

@@ -27,6 +27,6 @@ fn one_is_taken_only_if_something_has_changed_since_the_last_turn() {
     world.event(&folder, "UserPromptSubmit");
     world.write(folder.join("by the user"), "2");
     world.event(&folder, "UserPromptSubmit");
-    let kinds = Vec::from_iter(world.operations().into_iter().map(|it| it["kind"].clone()));
+    let kinds: Vec<_> = world.operations().into_iter().map(|it| it["kind"].clone()).collect();
     assert_eq!(kinds, ["before_turn", "turn", "before_turn"]);
 }

@@ -164,7 +164,7 @@ fn a_fault_in_a_merge_that_git_does_cleanly_stops_the_landing() {
 #[test]
 fn a_definition_is_seen_twice_in_a_file_that_one_side_renamed() {
     let world = World::new();
-    let text = String::from_iter((0..20).map(|number| format!("def old{number}():\n    pass\n")));
+    let text: String = (0..20).map(|number| format!("def old{number}():\n    pass\n")).collect();
     world.commit("m.py", &text);
     work(&world, "first", "sed -i '1i def h(): pass' m.py; git mv m.py n.py");
     work(&world, "second", "echo 'def h(): return 1' >> m.py");

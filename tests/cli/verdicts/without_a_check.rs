@@ -104,7 +104,7 @@ fn a_check_that_one_landing_got_from_a_variable_does_not_let_a_break_be_hidden()
 
 /// Seven files, to the end of each of which two sessions add a function.
 fn with_additions_to_many_files(world: &World) -> Vec<String> {
-    let files = Vec::from_iter((1..=7).map(|number| format!("part{number}.sh")));
+    let files: Vec<_> = (1..=7).map(|number| format!("part{number}.sh")).collect();
     for file in &files {
         world.commit(file, "price() { echo 100; }\n");
     }

@@ -60,7 +60,7 @@ fn status<'a>(line: &Line<'a>) -> Result<Status<'a>> {
 
 /// Whether the text has a tick or a word such as DONE, other than as its checkbox.
 fn seems_done(text: &str) -> bool {
-    let words = Vec::from_iter(marks::outside_code(text).flat_map(str::split_whitespace));
+    let words: Vec<_> = marks::outside_code(text).flat_map(str::split_whitespace).collect();
     let is_done_word = |word: &str| {
         let bare = word.trim_matches(|it: char| !it.is_alphanumeric());
         DONE_WORDS.contains(&bare.to_lowercase().as_str())

@@ -57,9 +57,9 @@ impl Line<'_> {
 }
 
 pub fn read(file: &str) -> Result<Vec<Line<'_>>> {
-    let mut lines = Vec::from_iter(file.lines().enumerate().map(|(at, it)| read_line(at, it)));
+    let mut lines: Vec<_> = file.lines().enumerate().map(|(at, it)| read_line(at, it)).collect();
     mark_front_matter(file, &mut lines)?;
-    let standard = String::from_iter(lines.iter().map(|line| standard_form(line) + "\n"));
+    let standard: String = lines.iter().map(|line| standard_form(line) + "\n").collect();
     let index = LineIndex::new(&standard);
     let mut depth = 0;
     for (event, range) in Parser::new_ext(&standard, Options::ENABLE_TABLES).into_offset_iter() {

@@ -45,7 +45,7 @@ pub fn outside_code(line: &str) -> impl Iterator<Item = &str> {
 pub fn has_a_stray(line: &str) -> bool {
     outside_code(line).any(|part| {
         part.match_indices('(').any(|(at, _)| {
-            let inside = String::from_iter(part[at + 1..].chars().take(12)).to_lowercase();
+            let inside = part[at + 1..].chars().take(12).collect::<String>().to_lowercase();
             let key = inside.split_once(':').map(|(key, _)| key.trim());
             matches!(key, Some("name" | "after")) && !is_a_call(&part[..at], &inside)
         })

@@ -148,7 +148,7 @@ impl<'a> References<'a> {
         let place = number.checked_sub(1).filter(|at| *at < self.all.len());
         if self.has_numerals {
             let has_it = |at: &usize| self.all[*at].line.numeral == Some(number);
-            return match Vec::from_iter((0..self.all.len()).filter(has_it))[..] {
+            return match (0..self.all.len()).filter(has_it).collect::<Vec<_>>()[..] {
                 [only] => Ok(Some(only)),
                 [] if place.is_none() => Ok(None),
                 [] => unclear("but no item has that number"),

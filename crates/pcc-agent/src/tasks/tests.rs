@@ -5,7 +5,7 @@ use super::*;
 #[track_caller]
 fn assert_tasks(text: &str, wanted: &[&str]) {
     let file = parse(text).unwrap_or_else(|error| panic!("{text:?}: {error}"));
-    let prompts = Vec::from_iter(file.tasks.iter().map(|it| it.prompt.as_str()));
+    let prompts: Vec<_> = file.tasks.iter().map(|it| it.prompt.as_str()).collect();
     assert_eq!(prompts, wanted, "{text:?}");
 }
 
@@ -126,7 +126,7 @@ fn a_plain_line_is_a_task_whatever_it_begins_with() {
         "Parse `[x]` and `<!--`",
     ];
     assert_tasks(&lines.join("\n"), &lines);
-    assert_tasks(&String::from_iter(lines.map(|it| format!("- {it}\n"))), &lines);
+    assert_tasks(&lines.map(|it| format!("- {it}\n")).concat(), &lines);
 }
 
 #[test]

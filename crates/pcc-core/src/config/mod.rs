@@ -64,7 +64,10 @@ impl Settings {
         let from_variable =
             |name: String| variable(&name).map(|value| (Source::Variable(name), vec![value]));
         let matching = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
-        let (source, mut values) = (key.variables().into_iter().filter_map(from_variable))
+        let (source, mut values) = key
+            .variables()
+            .into_iter()
+            .filter_map(from_variable)
             .chain([
                 (Source::GitConfig, matching.map(|(_, value)| value.clone()).collect()),
                 (

@@ -44,7 +44,8 @@ pub fn open(path: &Path) -> io::Result<File> {
 
 /// One that is too large is refused unread.
 pub fn file(path: &Path, most: u64) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (open(path)?, Vec::new());
+    let file = open(path)?;
+    let mut bytes = Vec::new();
     let len = Some(file.metadata()?.len()).filter(|len| *len <= most);
     bytes.try_reserve_exact(len.ok_or_else(|| too_large(most))? as usize)?;
     append(file, most, bytes)

@@ -215,10 +215,12 @@ impl Process {
     }
 
     fn collect(mut self) -> Result<Output> {
-        let (input, limit) = (self.input.take(), self.max_output);
+        let input = self.input.take();
+        let limit = self.max_output;
         let stdout = self.output.take().unwrap_or_else(Stdio::piped);
         let mut child = self.spawn(stdout, Stdio::piped())?;
-        let (stdin, stderr) = (child.stdin.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let stderr = child.stderr.take();
         thread::scope(|scope| {
             if let Some((mut stdin, input)) = stdin.zip(input) {
                 // A process that stops reading says why in its status.
@@ -328,7 +330,8 @@ pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + 
 
 /// For what other processes do. False if it is still not so when the time is up.
 pub fn wait_until(patience: Duration, mut is_so: impl FnMut() -> bool) -> bool {
-    let (began, mut pause) = (Instant::now(), Duration::from_millis(1));
+    let began = Instant::now();
+    let mut pause = Duration::from_millis(1);
     while !is_so() {
         if began.elapsed() > patience {
             return false;

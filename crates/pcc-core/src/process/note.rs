@@ -47,7 +47,7 @@ impl LockedMarker {
     /// Each writer's newest first.
     pub fn all_in(dir: &Path) -> Vec<MarkerInfo> {
         let files = fs::read_dir(dir).into_iter().flatten().flatten();
-        let mut all = Vec::from_iter(files.filter_map(|file| MarkerInfo::at(file.path())));
+        let mut all: Vec<_> = files.filter_map(|file| MarkerInfo::at(file.path())).collect();
         all.sort_by(|one, other| other.path.cmp(&one.path));
         all
     }
@@ -87,7 +87,10 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let run = |line: &str| {
             let shell = Process::new("sh").args(["-c", line]).input("said");
-            (shell.noted_in(dir.path().to_owned()).output().unwrap(), LockedMarker::all_in(dir.path()))
+            (
+                shell.noted_in(dir.path().to_owned()).output().unwrap(),
+                LockedMarker::all_in(dir.path()),
+            )
         };
         let (ended, left) = run("cat; exit 3");
         assert_eq!((ended.code, &ended.stdout[..], left.len()), (Some(3), &b"said"[..], 0));

@@ -71,10 +71,8 @@ pub struct Daytona {
 
 impl Options {
     pub fn read(settings: &Settings) -> Result<Self> {
-        let (text, time) = (
-            |key| settings.text(None, key),
-            |key| settings.value(None, key, units::parse_duration),
-        );
+        let text = |key| settings.text(None, key);
+        let time = |key| settings.value(None, key, units::parse_duration);
         Ok(Self {
             history: settings.value(None, config::REMOTE_HISTORY, units::parse_count)?,
             patience: time(config::REMOTE_PATIENCE)?,

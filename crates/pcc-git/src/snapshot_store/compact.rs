@@ -44,8 +44,8 @@ impl SnapshotStore {
         let branches = self.objects.with_own_objects().refs("refs/heads")?;
         self.link_objects()?;
 
-        let branches = Vec::from_iter(branches.into_iter().map(|(_, tip)| tip));
-        let tips = Vec::from_iter(self.refs("refs")?.into_iter().map(|(_, tip)| tip));
+        let branches: Vec<_> = branches.into_iter().map(|(_, tip)| tip).collect();
+        let tips: Vec<_> = self.refs("refs")?.into_iter().map(|(_, tip)| tip).collect();
         let pack = self.objects.pack_into(&dir, &tips, &branches)?;
         old.retain(|file| {
             // The files of one pack go together, by the time of the one that has the objects.

@@ -119,7 +119,7 @@ impl SnapshotStore {
     /// Copies commits from a view of the repository, which has the `known` ones itself, and gives them these refs.
     pub fn copy_from(&self, view: &Repo, refs: &[(String, Oid)], known: &[Oid]) -> Result<()> {
         let _lock = self.lock()?;
-        let commits = Vec::from_iter(refs.iter().map(|(_, commit)| commit.clone()));
+        let commits: Vec<_> = refs.iter().map(|(_, commit)| commit.clone()).collect();
         view.pack_into(&self.objects.objects_dir(), &commits, known)?;
         self.set_refs(refs)
     }

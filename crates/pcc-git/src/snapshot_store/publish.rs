@@ -28,7 +28,7 @@ impl Repo {
         entries: impl Iterator<Item = (u32, &'a Oid)>,
     ) -> Result<()> {
         let files = entries.filter(|(mode, _)| ![0, GITLINK].contains(mode));
-        let blobs = Vec::from_iter(files.map(|(_, id)| id.clone()));
+        let blobs: Vec<_> = files.map(|(_, id)| id.clone()).collect();
         self.with_own_objects().copy_objects_from(&self.snapshot_objects()?, &blobs)
     }
 
@@ -56,7 +56,7 @@ impl Repo {
         let list = self.snapshot_objects()?.git(&[&list[..], &NOT_ON_A_BRANCH].concat());
         let mut commits = Vec::new();
         for line in list.input(lines(tips)).text()?.lines() {
-            if let [id, committer, subject] = Vec::from_iter(line.splitn(3, '\0'))[..] {
+            if let [id, committer, subject] = line.splitn(3, '\0').collect::<Vec<_>>()[..] {
                 commits.push((Oid::parse(id)?, committer.to_owned(), subject.to_owned()));
             }
         }

@@ -67,7 +67,8 @@ impl Adviser<'_> {
         let answered = answers
             .iter()
             .map(|(old, new)| (self.file.parse(old).pieces, new.clone(), Strategy::Ai, None));
-        let (mut all, mut declined) = (vec![self.located(answered)], None);
+        let mut all = vec![self.located(answered)];
+        let mut declined = None;
         let pristine = pristine.map(|text| self.file.parse(text).pieces);
         for way in WAYS {
             match self.candidate(texts, pristine.as_deref(), way) {
@@ -185,7 +186,8 @@ impl Adviser<'_> {
         &self,
         changes: impl Iterator<Item = (Vec<Piece<'b>>, Vec<u8>, Strategy, Option<Tier>)>,
     ) -> Candidate {
-        let (pieces, mut from) = (&self.marked.pieces, 0);
+        let pieces = &self.marked.pieces;
+        let mut from = 0;
         let locate = |(old, text, strategy, tier): (Vec<Piece>, _, _, _)| {
             let start = from
                 + pieces[from..].windows(old.len().max(1)).position(|run| is_alike(run, &old))?;

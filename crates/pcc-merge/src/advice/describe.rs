@@ -69,8 +69,8 @@ impl<'a> Scene<'a> {
         trees: &'a [Option<Tree<'a>>; 3],
         deadline: Instant,
     ) -> Self {
-        let trimmed =
-            texts.map(|text| Vec::from_iter(lines(text).into_iter().map(<[u8]>::trim_ascii_end)));
+        let trimmed = texts
+            .map(|text| lines(text).into_iter().map(<[u8]>::trim_ascii_end).collect::<Vec<_>>());
         let symbols =
             trees.each_ref().map(|tree| tree.as_ref().map(Tree::symbols).unwrap_or_default());
         let contents = [BASE, OURS, THEIRS].map(|side| {
@@ -170,7 +170,7 @@ impl<'a> Scene<'a> {
 
     /// The innermost one that holds all that the sides have there, or else the first that both have there.
     fn enclosing(&self, sides: &[usize], span: &Range<usize>) -> Option<String> {
-        let touched = Vec::from_iter(sides.iter().map(|side| self.touched(*side, span)));
+        let touched: Vec<_> = sides.iter().map(|side| self.touched(*side, span)).collect();
         let is_shared = |it: &&&Symbol| {
             touched.iter().all(|of_side| of_side.iter().any(|other| other.path == it.path))
         };
@@ -196,14 +196,15 @@ impl<'a> Scene<'a> {
 
     /// What a side did, and the old name of what it renamed.
     fn deeds(&self, side: usize, span: &Range<usize>) -> (String, Option<String>) {
-        let (own, others) = (self.touched(side, span), self.touched(other(side), span));
+        let own = self.touched(side, span);
+        let others = self.touched(other(side), span);
         let content = |version: usize, it: &Symbol| self.contents[version].get(&it.path).copied();
         let is_inside = |inner: &Symbol, outer: &Symbol| {
             inner.path != outer.path && is_within(&inner.path, &outer.path)
         };
         let outermost = |mut all: Vec<&'_ Symbol<'a>>| {
             all.dedup_by(|next, last| is_within(&next.path, &last.path));
-            Vec::from_iter(all.into_iter().cloned())
+            all.into_iter().cloned().collect::<Vec<_>>()
         };
         let added =
             outermost(own.iter().copied().filter(|it| content(BASE, it).is_none()).collect());
@@ -238,7 +239,7 @@ impl<'a> Scene<'a> {
             .into_iter()
             .filter(|(_, all)| !all.is_empty())
             .map(|(verb, all)| {
-                let names = Vec::from_iter(all.iter().map(|it| format!("`{}`", it.path)));
+                let names: Vec<_> = all.iter().map(|it| format!("`{}`", it.path)).collect();
                 format!("{verb} {}", some_of(&names))
             });
         (
@@ -250,7 +251,8 @@ impl<'a> Scene<'a> {
 
     fn by_lines(&self, side: usize, span: &Range<usize>) -> String {
         let rows = self.rows(side, span);
-        let (mut gone, mut come) = (0, 0);
+        let mut gone = 0;
+        let mut come = 0;
         for change in self.changes_at(side, span) {
             gone += change.old.len();
             come += change.new.end.min(rows.end) - change.new.start.max(rows.start);

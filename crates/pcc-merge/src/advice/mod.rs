@@ -117,7 +117,8 @@ impl<'a> Conflicted<'a> {
 
     /// Whether the text, once free of markers, parses no worse than the sides and has nothing doubled.
     pub fn vet(&self) -> Result<(), Fault> {
-        let (language, [base, ours, theirs]) = (Language::of(self.path), self.stages);
+        let language = Language::of(self.path);
+        let [base, ours, theirs] = self.stages;
         match parse(language, [base, ours, theirs, self.text]) {
             [Some(base), Some(ours), Some(theirs), Some(result)] => {
                 check::check(&[base, ours, theirs], &result, false)
@@ -198,14 +199,17 @@ impl Adviser<'_> {
         let texts = [self.file.stages[BASE], &ours, &theirs];
         let (candidates, declined) = merge(self, texts);
 
-        let (language, deadline) = (Language::of(self.file.path), Instant::now() + MAX_TIME);
+        let language = Language::of(self.file.path);
+        let deadline = Instant::now() + MAX_TIME;
         let trees = parse(language, texts);
         let scene = Scene::new(pieces, texts, &trees, deadline);
         let conflicts: Vec<usize> =
             (0..pieces.len()).filter(|at| pieces[*at].is_conflict()).collect();
         let split =
             conflicts.windows(2).filter(|pair| scene.is_within_a_change(&(pair[0] + 1..pair[1])));
-        let spans = (conflicts.iter().map(|at| *at..at + 1))
+        let spans = conflicts
+            .iter()
+            .map(|at| *at..at + 1)
             .chain(split.map(|pair| pair[0]..pair[1] + 1))
             .chain(candidates.iter().flatten().map(|it| it.proposal.span.clone()));
         let offset = |at: usize| {
@@ -243,9 +247,8 @@ impl Adviser<'_> {
         candidates: &[Candidate],
     ) -> Vec<Suggestion> {
         let of_candidate = |candidate: &Candidate| {
-            let inside = Vec::from_iter(
-                candidate.iter().filter(|it| span.contains(&it.proposal.span.start)),
-            );
+            let inside: Vec<_> =
+                candidate.iter().filter(|it| span.contains(&it.proposal.span.start)).collect();
             let text =
                 proposals::made(&self.marked.pieces, span, inside.iter().map(|it| &it.proposal))?;
             Some(Suggestion {

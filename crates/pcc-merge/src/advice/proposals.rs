@@ -18,7 +18,7 @@ pub struct Proposal {
 /// Making all of them gives `new`. Unless `may_invent`, a change that has words from elsewhere is half of a move.
 pub fn divide(old: &[Piece], new: &[Piece], may_invent: bool, deadline: Instant) -> Vec<Proposal> {
     let [old_keys, new_keys] =
-        [old, new].map(|pieces| Vec::from_iter(pieces.iter().map(|piece| piece.raw)));
+        [old, new].map(|pieces| pieces.iter().map(|piece| piece.raw).collect::<Vec<_>>());
     let mut changes = hunks(&old_keys, &new_keys, deadline);
     let parts = |change: &Hunk| (&old[change.old.clone()], &new[change.new.clone()]);
     changes.retain(|change| {
@@ -72,7 +72,8 @@ pub fn made<'a>(
     span: &Range<usize>,
     proposals: impl IntoIterator<Item = &'a Proposal>,
 ) -> Option<Vec<u8>> {
-    let (mut text, mut done) = (Vec::new(), span.start);
+    let mut text = Vec::new();
+    let mut done = span.start;
     for proposal in proposals.into_iter().filter(|it| span.contains(&it.span.start)) {
         text.extend([raw(&pieces[done..proposal.span.start]), proposal.text.clone()].concat());
         done = proposal.span.end;

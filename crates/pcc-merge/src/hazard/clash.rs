@@ -73,7 +73,7 @@ impl<'a, 'b> Plan<'a, 'b> {
             Some(node) if is_a_set_by_name => Vec::from_iter(claims::subject_of_an_item(node)),
             Some(node) if node.is_named_call() => {
                 let title = entry.key.as_ref().map(|key| items::without_a_version(&key.name));
-                Vec::from_iter(title.map(<[u8]>::to_vec))
+                title.map(<[u8]>::to_vec).into_iter().collect::<Vec<_>>()
             }
             node => node
                 .and_then(arm::labels)
@@ -135,10 +135,9 @@ fn is_a_docstring(statement: Node) -> bool {
 fn wholes(name: &[u8], language: &Language) -> Vec<Vec<u8>> {
     let joint = language.name_joint.as_ref().and_then(|joint| joint.bytes().next());
     // A name that begins with the joint is the user's own, and a part of nothing.
-    let joints = Vec::from_iter(
-        (0..name.len()).filter(|at| Some(name[*at]) == joint && Some(name[0]) != joint),
-    );
-    let mut wholes = Vec::from_iter(joints.iter().map(|at| name[..*at].to_vec()));
+    let joints: Vec<_> =
+        (0..name.len()).filter(|at| Some(name[*at]) == joint && Some(name[0]) != joint).collect();
+    let mut wholes: Vec<_> = joints.iter().map(|at| name[..*at].to_vec()).collect();
     if let [first, .., last] = joints[..]
         && !language.is_data
     {

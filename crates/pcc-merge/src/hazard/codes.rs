@@ -36,8 +36,9 @@ impl Plan<'_, '_> {
             return false;
         }
         let is_kin = |entry: &&Entry| looks_like_one || is_a_table || prefix(entry) == family;
-        let codes =
-            |side: usize| Vec::from_iter(self.elements(side).filter(is_kin).filter_map(code_of));
+        let codes = |side: usize| {
+            self.elements(side).filter(is_kin).filter_map(code_of).collect::<Vec<_>>()
+        };
         let are_distinct =
             |codes: Vec<&[u8]>| codes.iter().collect::<HashSet<_>>().len() == codes.len();
         !codes(BASE).is_empty() && are_distinct(codes(OURS)) && are_distinct(codes(THEIRS))

@@ -68,7 +68,7 @@ impl Plan<'_, '_> {
                 .added_by(side)
                 .filter(|it| it.commutes && it.key.is_none() && self.parent.language().is_data);
             let bags = items.take(MAX_COMPARED).map(|it| Bag::of(self.core(side, it)));
-            Vec::from_iter(bags.filter(|bag| bag.len() >= 12))
+            bags.filter(|bag| bag.len() >= 12).collect::<Vec<_>>()
         });
         ours.iter().any(|one| theirs.iter().any(|other| one.likeness(other) >= 0.9))
     }

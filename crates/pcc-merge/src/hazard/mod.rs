@@ -155,7 +155,8 @@ pub fn has_commas(list: &List) -> bool {
 /// Whether a side that removed an entry has put its text somewhere else in the list, as into an expression, or
 /// right after the list.
 pub fn was_absorbed(removed: &Entry, base: &List, side: &List) -> bool {
-    let (text, entries) = (&base.text[removed.core.clone()], side.entries);
+    let text = &base.text[removed.core.clone()];
+    let entries = side.entries;
     let whole = entries
         .first()
         .zip(entries.last())

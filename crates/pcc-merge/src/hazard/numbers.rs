@@ -84,7 +84,7 @@ impl Plan<'_, '_> {
         };
         (0..own.len()).any(|column| {
             let number = own[column];
-            let series = Vec::from_iter(earlier.iter().map(|it| it[column]));
+            let series: Vec<_> = earlier.iter().map(|it| it[column]).collect();
             let is_third = matches!(series[..], [last, before, ..] if number.wrapping_sub(last) == last.wrapping_sub(before) || follows(number, last) && follows(last, before));
             let is_second = (is_a_code || number > 100) && series.iter().any(|last| follows(number, *last));
             !series.contains(&number) && (is_second || is_third)

@@ -43,7 +43,7 @@ impl Plan<'_, '_> {
         let [ours, theirs] = self
             .matchings
             .each_ref()
-            .map(|it| Vec::from_iter(it.in_base.iter().flatten().copied().filter(counts)));
+            .map(|it| it.in_base.iter().flatten().copied().filter(counts).collect::<Vec<_>>());
         !ours.is_sorted() && !theirs.is_sorted() && ours != theirs
     }
 

@@ -34,8 +34,8 @@ struct Fate {
 impl Row {
     /// The one that an entry ends in.
     fn of(entry: &Entry) -> Option<Self> {
-        let (mut node, mut callee) =
-            (entry.node.filter(|_| entry.is_element() && !entry.is_import())?, None);
+        let mut node = entry.node.filter(|_| entry.is_element() && !entry.is_import())?;
+        let mut callee = None;
         for _ in 0..MAX_DEPTH {
             let children = if node.is_atomic() { return None } else { node.children() };
             let parts: Vec<Node> = children
@@ -53,10 +53,10 @@ impl Row {
             {
                 let (named, unnamed): (Vec<&Node>, _) =
                     parts.iter().partition(|it| it.key().is_some());
-                let mut names =
-                    Vec::from_iter(named.iter().filter_map(|it| it.key()).map(|key| key.name));
+                let mut names: Vec<_> =
+                    named.iter().filter_map(|it| it.key()).map(|key| key.name).collect();
                 names.sort();
-                let items = Vec::from_iter(unnamed.iter().map(|it| squeezed_hash(it.text())));
+                let items: Vec<_> = unnamed.iter().map(|it| squeezed_hash(it.text())).collect();
                 return Some(Self {
                     shape: hash_of((callee, node.kind(), items.len())),
                     names,
@@ -106,7 +106,7 @@ impl Plan<'_, '_> {
 
     /// Whether a side left no row of some shape as it was, and the other added one of that shape.
     fn changed_every_row(&self, side: usize, other: usize) -> bool {
-        let added = Vec::from_iter(self.added_by(other).filter_map(Row::of));
+        let added: Vec<_> = self.added_by(other).filter_map(Row::of).collect();
         if added.is_empty() {
             return false;
         }
@@ -149,14 +149,14 @@ impl Plan<'_, '_> {
         if self.lists[BASE].entries.len() > MAX_ROLES {
             return false;
         }
-        let changed =
-            |side: usize| {
-                Vec::from_iter(self.kept_by(side).filter(|(old, new)| {
-                    old.hash != new.hash && old.key.is_none() && !old.commutes
-                }))
-            };
+        let changed = |side: usize| {
+            self.kept_by(side)
+                .filter(|(old, new)| old.hash != new.hash && old.key.is_none() && !old.commutes)
+                .collect::<Vec<_>>()
+        };
         SIDES.into_iter().any(|(one, other)| {
-            let (changes, edits) = (changed(one), changed(other));
+            let changes = changed(one);
+            let edits = changed(other);
             let is_edited = |(old, new): &&(&Entry, &Entry)| {
                 edits.iter().any(|(it, edit)| it.core == old.core && edit.hash != new.hash)
             };
@@ -183,7 +183,9 @@ impl Plan<'_, '_> {
             let added = self.added[side - 1]
                 .iter()
                 .filter(|at| is_positional(&self.lists[side].entries[**at]));
-            BTreeSet::from_iter(added.map(|at| in_base[..*at].iter().rev().find_map(|old| *old)))
+            added
+                .map(|at| in_base[..*at].iter().rev().find_map(|old| *old))
+                .collect::<BTreeSet<_>>()
         });
         is_round && is_on_commas() && gaps.iter().all(|it| !it.is_empty()) && gaps[0] != gaps[1]
     }

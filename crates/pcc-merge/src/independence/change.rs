@@ -48,7 +48,7 @@ impl<'a> Examined<'a> {
         let in_old = change.old.map(|entry| edits.in_old(change.side, &entry.whole()));
         let in_new = change.new.map(|entry| edits.in_new(change.side, &entry.whole()));
         let line_changes = in_old.into_iter().chain(in_new).flatten();
-        let mut contests = Vec::from_iter(line_changes.filter_map(|it| it.contest));
+        let mut contests: Vec<_> = line_changes.filter_map(|it| it.contest).collect();
         contests.sort_unstable();
         contests.dedup();
         Self { change, contests, edits, statements: OnceCell::new(), footprint: OnceCell::new() }
@@ -215,10 +215,10 @@ fn pass_over_reformatted<'a>(old: &mut [Statement<'a>], new: &mut [Statement<'a>
     old_head.is_changed = old_head.tokens != new_head.tokens;
     new_head.is_changed = old_head.is_changed;
     let [mut old, mut new] =
-        [old, new].map(|all| Vec::from_iter(all.iter_mut().filter(|it| it.is_changed)));
+        [old, new].map(|all| all.iter_mut().filter(|it| it.is_changed).collect::<Vec<_>>());
     // A statement that went into another block, or out of one, has changed too.
     let marks = |all: &[&mut Statement]| {
-        Vec::from_iter(all.iter().map(|it| hash_of((&it.tokens, it.outer == Some(0)))))
+        all.iter().map(|it| hash_of((&it.tokens, it.outer == Some(0)))).collect::<Vec<_>>()
     };
     let deadline = std::time::Instant::now() + crate::MAX_TIME;
     let differences = hunks(&marks(&old), &marks(&new), deadline);

@@ -82,7 +82,7 @@ pub fn changes_how_it_is_used(change: &Examined) -> bool {
     let [old, new] = [old, new].map(|node| {
         let declared = items::assignment(node.text()).map_or(node.text(), |(left, _)| left);
         let heading = declared.split(|byte| b"{\n".contains(byte)).next().unwrap_or_default();
-        Vec::from_iter(words(heading).filter(|word| !VOCABULARY.visibility_words.has(word)))
+        words(heading).filter(|word| !VOCABULARY.visibility_words.has(word)).collect::<Vec<_>>()
     });
     old != new
 }
@@ -91,7 +91,7 @@ pub fn changes_how_it_is_used(change: &Examined) -> bool {
 fn only_gains_optional_parameters(change: &Examined) -> bool {
     let [old, new] = change.statements().each_ref().map(|all| {
         let tokens = all.iter().take(1).flat_map(|head| head.tokens.iter().copied());
-        Vec::from_iter(tokens.filter(|token| !VOCABULARY.visibility_words.has(token)))
+        tokens.filter(|token| !VOCABULARY.visibility_words.has(token)).collect::<Vec<_>>()
     });
     let (start, end) = shared_ends(&old, &new);
     let [was, now] = [change.change.old, change.change.new].map(|it| Signature::of(it?.node?));

@@ -84,7 +84,7 @@ fn owner_of(member: Node<'_>) -> Option<Node<'_>> {
 }
 
 fn types_named_in(node: Node) -> Vec<Vec<u8>> {
-    let mut names = Vec::from_iter(words(node.text()).map(<[u8]>::to_vec));
+    let mut names: Vec<_> = words(node.text()).map(<[u8]>::to_vec).collect();
     let is_its_own = names.first().is_some_and(|first| OWN_TYPE.contains(&&first[..]));
     if is_its_own && !node.text().starts_with(b"self.") && !node.text().starts_with(b"cls.") {
         names.extend(node.ancestors().filter_map(|outer| Some(outer.key()?.name)));

@@ -64,9 +64,9 @@ impl<'a> Judge<'a> {
     /// The strategies, none of them safe, that it takes to combine the changes. There are none if the changes are
     /// independent.
     pub fn doubts(&self, changes: Vec<Change<'a>>) -> Result<BTreeSet<Strategy>, Limit> {
-        let all = Vec::from_iter(changes.into_iter().map(|it| Examined::new(it, self.edits)));
+        let all: Vec<_> = changes.into_iter().map(|it| Examined::new(it, self.edits)).collect();
         let [ours, theirs] = [OURS, THEIRS]
-            .map(|side| Vec::from_iter(all.iter().filter(|it| it.change.side == side)));
+            .map(|side| all.iter().filter(|it| it.change.side == side).collect::<Vec<_>>());
         let list = List::of(self.parent);
         let mut doubts = BTreeSet::new();
         let neighbours = Neighbours::among(&theirs);
@@ -152,8 +152,8 @@ impl<'a> Judge<'a> {
         if list != List::Statements && list != List::Mapping {
             return Ok(false);
         }
-        let contested =
-            Vec::from_iter(readers.iter().copied().filter(|it| !it.contests.is_empty()));
+        let contested: Vec<_> =
+            readers.iter().copied().filter(|it| !it.contests.is_empty()).collect();
         for writer in writers.iter().filter(|it| !it.change.is_common) {
             self.rules.check_time()?;
             let readers = if writer.contests.is_empty() { &contested } else { readers };

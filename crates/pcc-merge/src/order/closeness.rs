@@ -13,10 +13,12 @@ impl Order<'_, '_> {
     /// The name for combining both sides' changes to different entries, if they are close and prove to be independent.
     pub fn closeness(&self) -> Option<Strategy> {
         let List { text, entries } = &self.lists[BASE];
-        let (mut changes, mut at_side) = (Vec::<(Range<usize>, usize)>::new(), [0, 0]);
+        let mut changes = Vec::<(Range<usize>, usize)>::new();
+        let mut at_side = [0, 0];
         for (at, entry) in entries.iter().enumerate() {
             for side in [OURS, THEIRS] {
-                let (matching, list) = (self.matching(side), &self.lists[side]);
+                let matching = self.matching(side);
+                let list = &self.lists[side];
                 let Some(there) = matching.in_side[at].filter(|_| matching.stays[at]) else {
                     changes.push((entry.whole(), side));
                     continue;
@@ -28,8 +30,8 @@ impl Order<'_, '_> {
                 }
                 at_side[side - 1] = there + 1;
                 if self.has_changed(side, at) && !self.has_changed(other(side), at) {
-                    let (old, new) =
-                        (&text[entry.whole()], &list.text[list.entries[there].whole()]);
+                    let old = &text[entry.whole()];
+                    let new = &list.text[list.entries[there].whole()];
                     let (start, end) = shared_ends(old, new);
                     changes.push((entry.whole().start + start..entry.whole().end - end, side));
                 }
@@ -37,7 +39,8 @@ impl Order<'_, '_> {
         }
         changes.sort_by_key(|(range, _)| range.start);
         let lines_between = |pair: &[(Range<usize>, usize)]| {
-            let (one, next) = (&pair[0].0, &pair[1].0);
+            let one = &pair[0].0;
+            let next = &pair[1].0;
             let is_between_lines = |range: &Range<usize>| {
                 text[range.clone()].contains(&b'\n') && text[range.clone()].trim_ascii().is_empty()
             };

@@ -129,10 +129,11 @@ impl Order<'_, '_> {
 
     /// Both sides' entries, each side's in its own order, and those that they share once.
     pub(super) fn interleave(&self, ours: &[Places], theirs: &[Places]) -> Vec<Places> {
-        let ids = |added: &[Places]| Vec::from_iter(added.iter().map(|places| self.id(places)));
+        let ids = |added: &[Places]| added.iter().map(|places| self.id(places)).collect::<Vec<_>>();
         let changes = hunks(&ids(ours), &ids(theirs), self.rules.deadline);
         let shared = unchanged(&changes, ours.len());
-        let (mut all, mut from) = (Vec::new(), (0, 0));
+        let mut all = Vec::new();
+        let mut from = (0, 0);
         let text = |places: &Places| {
             let (side, entry) = self.entry(places);
             &self.lists[side].text[entry.core.clone()]

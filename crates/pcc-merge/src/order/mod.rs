@@ -116,7 +116,8 @@ impl<'a, 'b> Order<'a, 'b> {
     /// Whether a side changed more than white space in an entry of the base.
     fn has_changed(&self, side: usize, at: usize) -> bool {
         let content = |side: usize, at: usize| {
-            let (text, entry) = (self.lists[side].text, &self.lists[side].entries[at]);
+            let text = self.lists[side].text;
+            let entry = &self.lists[side].entries[at];
             (
                 entry.hash,
                 squeezed_hash(&text[entry.above.clone()]),
@@ -138,7 +139,9 @@ impl<'a, 'b> Order<'a, 'b> {
         let is_anchor = |at: &usize| self.matchings.iter().all(|matching| matching.stays[*at]);
         let anchors: Vec<Places> =
             (0..lens[BASE]).filter(is_anchor).map(|at| self.of_base(at)).collect();
-        let (mut slots, mut from, mut placed) = (Vec::new(), [0; 3], HashSet::new());
+        let mut slots = Vec::new();
+        let mut from = [0; 3];
+        let mut placed = HashSet::new();
         for anchor in anchors.into_iter().map(Some).chain([None]) {
             self.rules.check_time().ok()?;
             let to: [usize; 3] =
@@ -188,7 +191,8 @@ impl<'a, 'b> Order<'a, 'b> {
             .clone()
             .filter(|at| matching.stays[*at])
             .filter_map(|at| Some((at, matching.in_side[at]?)));
-        let (mut edits, mut from) = (Vec::new(), (stretch[BASE].start, stretch[side].start));
+        let mut edits = Vec::new();
+        let mut from = (stretch[BASE].start, stretch[side].start);
         for to in kept.chain([(stretch[BASE].end, stretch[side].end)]) {
             // What this side only moved goes if the other deleted it.
             let is_wanted =
@@ -234,14 +238,14 @@ impl<'a, 'b> Order<'a, 'b> {
             [OURS, THEIRS].into_iter().flat_map(|side| self.edits(side, stretch)).collect();
         edits.sort_by_key(|edit| (edit.removed.start, edit.removed.end));
         let added_by = |side: usize| {
-            Vec::from_iter(
-                edits
-                    .iter()
-                    .filter(|edit| edit.side == side)
-                    .flat_map(|edit| edit.added.iter().copied()),
-            )
+            edits
+                .iter()
+                .filter(|edit| edit.side == side)
+                .flat_map(|edit| edit.added.iter().copied())
+                .collect::<Vec<_>>()
         };
-        let (ours, theirs) = (added_by(OURS), added_by(THEIRS));
+        let ours = added_by(OURS);
+        let theirs = added_by(THEIRS);
         let in_base_order = || edits.iter().flat_map(|edit| edit.added.iter().copied()).collect();
         if edits.iter().all(|edit| edit.side == edits[0].side) {
             return Some((in_base_order(), strategies));
@@ -279,8 +283,9 @@ impl<'a, 'b> Order<'a, 'b> {
         let removes_the_same = stretch[BASE]
             .clone()
             .all(|at| self.matchings.iter().all(|matching| !matching.stays[at]));
-        let ids = |added: &[Places]| Vec::from_iter(added.iter().map(|places| self.id(places)));
-        let (our_ids, their_ids) = (ids(&ours), ids(&theirs));
+        let ids = |added: &[Places]| added.iter().map(|places| self.id(places)).collect::<Vec<_>>();
+        let our_ids = ids(&ours);
+        let their_ids = ids(&theirs);
         let is_absorbed = |edit: &Edit| {
             let mut removed = self.lists[BASE].entries[edit.removed.clone()]
                 .iter()

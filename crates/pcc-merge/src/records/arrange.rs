@@ -16,7 +16,7 @@ fn version(record: &Record) -> Option<Vec<u64>> {
 
 pub(super) fn looks_sorted(records: &[Record]) -> bool {
     let items = records.iter().filter(|it| it.role == Role::Item);
-    let keys = Vec::from_iter(items.map(|it| it.key.to_ascii_lowercase()));
+    let keys: Vec<_> = items.map(|it| it.key.to_ascii_lowercase()).collect();
     let falls = keys.windows(2).filter(|pair| pair[0] > pair[1]).count();
     keys.len() > 2 && falls * 4 < keys.len() - 1
 }
@@ -28,7 +28,7 @@ pub(super) fn interleave<'r, 'a>(
     rules: &Rules,
 ) -> Vec<(usize, &'r Record<'a>)> {
     let [ours, theirs] = runs;
-    let marks = runs.map(|run| Vec::from_iter(run.iter().map(Record::mark)));
+    let marks = runs.map(|run| run.iter().map(Record::mark).collect::<Vec<_>>());
     let shared = unchanged(&hunks(&marks[0], &marks[1], rules.deadline), ours.len());
     let mut all = Vec::new();
     let mut from = (0, 0);
@@ -47,8 +47,8 @@ pub(super) fn interleave<'r, 'a>(
                 is_a_comment(part.first()),
             )
         });
-        let mut run =
-            Vec::from_iter(parts.iter().flat_map(|(side, part)| part.iter().map(|it| (*side, it))));
+        let mut run: Vec<_> =
+            parts.iter().flat_map(|(side, part)| part.iter().map(|it| (*side, it))).collect();
         if is_two_sided && run.iter().all(|(_, it)| it.role == Role::Heading) {
             run.sort_by_key(|(_, it)| version(it).map(Reverse));
         } else if is_sorted && are_sorted && run.iter().all(|(_, it)| it.role == Role::Item) {

@@ -17,8 +17,8 @@ pub(super) struct Side<'r, 'a> {
 impl<'r, 'a> Side<'r, 'a> {
     pub(super) fn of(base: &[Record], own: &'r [Record<'a>], rules: &Rules) -> Self {
         let mut side = Self { kept: vec![None; base.len()], added: vec![&[]; base.len() + 1] };
-        let old = Vec::from_iter(base.iter().map(Record::content_hash));
-        let new = Vec::from_iter(own.iter().map(Record::content_hash));
+        let old: Vec<_> = base.iter().map(Record::content_hash).collect();
+        let new: Vec<_> = own.iter().map(Record::content_hash).collect();
         let changes = hunks(&old, &new, rules.deadline);
         for (from, to) in unchanged(&changes, base.len()) {
             side.kept[from] = Some(&own[to]);
@@ -40,7 +40,7 @@ impl<'r, 'a> Side<'r, 'a> {
         }
         let marks = |keys: Vec<&[u8]>, version: usize| {
             let mark = |key: &[u8]| (counts[key][0] != counts[key][1]).then_some(version);
-            Vec::from_iter(keys.into_iter().map(|key| (key.to_vec(), mark(key))))
+            keys.into_iter().map(|key| (key.to_vec(), mark(key))).collect::<Vec<_>>()
         };
         let changes = hunks(&marks(keys(old), 0), &marks(keys(new), 1), rules.deadline);
         for (from, to) in unchanged(&changes, old.len()) {

@@ -162,9 +162,8 @@ impl Merger<'_> {
             }
         }
         for (writers, readers) in [(&ours, &theirs), (&theirs, &ours)] {
-            let written = Vec::from_iter(
-                readers.iter().filter(|it| !it.is_removal && !is_common(it, writers)),
-            );
+            let written: Vec<_> =
+                readers.iter().filter(|it| !it.is_removal && !is_common(it, writers)).collect();
             let used = self.references(written.iter().map(|it| it.record));
             for writer in writers.iter().filter(|it| used.contains(&it.record.key)) {
                 let is_moved = || {

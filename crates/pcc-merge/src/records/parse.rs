@@ -65,7 +65,7 @@ impl<'a> Record<'a> {
 
     /// Equal for records that are alike.
     pub fn content_hash(&self) -> u64 {
-        hash_of((&self.text, Vec::from_iter(self.children.iter().map(Self::content_hash))))
+        hash_of((&self.text, self.children.iter().map(Self::content_hash).collect::<Vec<_>>()))
     }
 
     /// Equal for two additions that are versions of one record. A set may be added to in several places.

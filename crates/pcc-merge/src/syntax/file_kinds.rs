@@ -66,7 +66,7 @@ pub fn has_rules(path: &Path) -> bool {
 /// The patterns of all paths that have rules of any kind.
 pub fn patterns() -> Vec<&'static str> {
     let listed = TABLE.languages.values().chain(TABLE.line_formats.values()).flatten();
-    let mut all = Vec::from_iter(listed.chain(TABLE.lock_files.keys()).map(String::as_str));
+    let mut all: Vec<_> = listed.chain(TABLE.lock_files.keys()).map(String::as_str).collect();
     all.sort_unstable();
     all.dedup();
     all

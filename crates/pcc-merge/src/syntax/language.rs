@@ -164,7 +164,8 @@ impl Language {
         self.names.get_or_init(|| {
             let parser = self.parser();
             let text = |name: Option<&str>| name.unwrap_or_default().to_owned();
-            let (kinds, fields) = (parser.node_kind_count() as u16, parser.field_count() as u16);
+            let kinds = parser.node_kind_count() as u16;
+            let fields = parser.field_count() as u16;
             Names {
                 kinds: (0..kinds).map(|id| text(parser.node_kind_for_id(id))).collect(),
                 fields: (0..=fields).map(|id| text(parser.field_name_for_id(id))).collect(),

@@ -115,7 +115,8 @@ impl<'a> Tree<'a> {
 
     /// How many places do not parse.
     pub fn error_count(&self) -> usize {
-        let (mut pending, mut count) = (vec![self.tree.root_node()], 0);
+        let mut pending = vec![self.tree.root_node()];
+        let mut count = 0;
         while let Some(node) = pending.pop() {
             let before = pending.len();
             if node.has_error() {

@@ -34,7 +34,8 @@ impl Tree<'_> {
         (depth, distance): (usize, usize),
         found: &mut Vec<Symbol<'a>>,
     ) {
-        let (holds_definitions, mut above) = (parent.is_unordered(), None::<Range<usize>>);
+        let holds_definitions = parent.is_unordered();
+        let mut above = None::<Range<usize>>;
         for node in
             parent.children().into_iter().filter(|node| node.is_named() && depth < MAX_DEPTH)
         {
@@ -159,7 +160,7 @@ mod tests {
                 Tree::parse(language, text.as_bytes(), Instant::now() + Duration::from_secs(60))
                     .unwrap();
             assert_eq!(
-                Vec::from_iter(tree.symbols().into_iter().map(|it| it.path)).join(" "),
+                tree.symbols().into_iter().map(|it| it.path).collect::<Vec<_>>().join(" "),
                 wanted,
                 "{file}"
             );

@@ -97,8 +97,8 @@ impl Merger<'_> {
         if nodes[0].kind() != nodes[1].kind() {
             return Ok(None);
         }
-        let (texts, ranges) =
-            ([self.texts[OURS], self.texts[THEIRS]], nodes.map(|node| node.range()));
+        let texts = [self.texts[OURS], self.texts[THEIRS]];
+        let ranges = nodes.map(|node| node.range());
         let [ours, theirs] = [0, 1].map(|at| entries(nodes[at], texts[at], ranges[at].clone()));
         let whole = |at: usize, entry: &Entry| &texts[at][entry.whole()];
         let first_unlike =
@@ -126,7 +126,7 @@ impl Merger<'_> {
         }
         // What has a fixed place, as brackets and headings have, must be the same in both, and stands for the base.
         let fixed = |entries: &[Entry<'_>], at: usize| {
-            Vec::from_iter(entries.iter().filter(|it| !it.commutes).map(|it| whole(at, it)))
+            entries.iter().filter(|it| !it.commutes).map(|it| whole(at, it)).collect::<Vec<_>>()
         };
         if fixed(&ours, 0) != fixed(&theirs, 1) {
             return Ok(None);

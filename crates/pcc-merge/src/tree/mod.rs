@@ -42,8 +42,8 @@ pub fn merge(trees: &[Tree; 3], edits: &Edits, rules: &Rules) -> Result<Merged, 
         rules,
         hazards: Cell::new(0),
     };
-    let (roots, ranges) =
-        (trees.each_ref().map(Tree::root), merger.texts.map(|text| 0..text.len()));
+    let roots = trees.each_ref().map(Tree::root);
+    let ranges = merger.texts.map(|text| 0..text.len());
     if merger.texts[BASE].trim_ascii().is_empty() {
         return merger.merge_new_files([roots[OURS], roots[THEIRS]]);
     }
@@ -181,7 +181,8 @@ impl<'a> Merger<'a> {
             let text = |side: usize| {
                 versions[side].map(|entry| layout.fitted(side, &self.texts[side][of(entry)]))
             };
-            let (ours, theirs) = (text(OURS), text(THEIRS));
+            let ours = text(OURS);
+            let theirs = text(THEIRS);
             // An entry that one side added has only that side's version.
             [text(BASE), ours.clone().or(theirs.clone()), theirs.or(ours)]
                 .map(Option::unwrap_or_default)
@@ -191,8 +192,9 @@ impl<'a> Merger<'a> {
                 .and_then(|entry| entry.node)
                 .is_some_and(|node| layout.would_bend(side, node))
         };
-        let (above, core, beside) =
-            (part(|it| it.above.clone()), part(|it| it.core.clone()), part(|it| it.beside.clone()));
+        let above = part(|it| it.above.clone());
+        let core = part(|it| it.core.clone());
+        let beside = part(|it| it.beside.clone());
         if versions[BASE]
             .is_some_and(|entry| may_be_stale([&above, &beside], &core, entry.key.is_some()))
         {

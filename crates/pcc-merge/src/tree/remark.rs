@@ -46,7 +46,10 @@ pub fn may_be_stale(
 /// The first attributes of an entry, which both sides gave it. Each text ends in the entry's indentation.
 fn join_attributes(ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     let names = |text| {
-        Vec::from_iter(diff::lines(text).into_iter().filter_map(|line| diff::words(line).next()))
+        diff::lines(text)
+            .into_iter()
+            .filter_map(|line| diff::words(line).next())
+            .collect::<Vec<_>>()
     };
     let their_names = names(theirs);
     let shares_one = names(ours).iter().any(|name| their_names.contains(name));
@@ -97,7 +100,9 @@ impl Merger<'_> {
             let line = line.trim_ascii();
             (!line.contains(&b'\n')).then(|| items::split(&line[opening.len()..], b","))
         });
-        let (base, ours, theirs) = (base?, ours?, theirs?);
+        let base = base?;
+        let ours = ours?;
+        let theirs = theirs?;
         let ends = lines.each_ref().map(|line| memchr::memchr(b')', line).map(|at| &line[at..]));
         let only_adds = [&ours, &theirs].iter().all(|side| base.iter().all(|it| side.contains(it)));
         let end =

@@ -97,7 +97,9 @@ pub(crate) fn hold_off(state: &StateDir) -> Result<Lock> {
 pub fn refresh(common_dir: &Path) -> Result<()> {
     let state = StateDir::of(common_dir);
     let Some(waiting) = state.try_lock_named("waiting.lock") else { return Ok(()) };
-    let (_turn, (), began) = (hold_off(&state)?, drop(waiting), Timestamp::now());
+    let _turn = hold_off(&state)?;
+    let () = drop(waiting);
+    let began = Timestamp::now();
     let _ = rustix::process::nice(10);
     automatic::catch_up(&state, None)?;
     let looked = forecast::forecast(&Project::at(common_dir)?, &[]).map(drop);

@@ -1,8 +1,6 @@
 //! Which repository a remote names, where its API is, and the user's token for it.
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::{Process, variable};
-use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -42,7 +40,8 @@ fn repository_in(path: &str) -> Option<String> {
         !it.trim_matches('.').is_empty()
             && it.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
     };
-    let (name, owner) = (parts.next().filter(is_name)?, parts.next().filter(is_name)?);
+    let name = parts.next().filter(is_name)?;
+    let owner = parts.next().filter(is_name)?;
     Some(format!("{owner}/{name}"))
 }
 

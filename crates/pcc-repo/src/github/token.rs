@@ -8,8 +8,8 @@ use super::address::is_hosted;
 
 /// As `gh` finds it. A token for github.com goes to another host only if the user named that.
 pub fn token(host: &str, is_named: bool) -> Result<SecretString> {
-    let (public, enterprise) =
-        (["GH_TOKEN", "GITHUB_TOKEN"], ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]);
+    let public = ["GH_TOKEN", "GITHUB_TOKEN"];
+    let enterprise = ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
     let names = match (is_hosted(host), is_named) {
         (true, _) => public.to_vec(),
         (false, true) => [enterprise, public].concat(),

@@ -39,7 +39,8 @@ pub fn has_agent_hooks(project: &Project) -> bool {
 
 /// A plugin with the hooks alone, for `--plugin-dir`.
 pub fn write_plugin(project: &Project) -> Result<PathBuf> {
-    let (dir, _turn) = (project.state.join("plugin"), project.state.lock()?);
+    let dir = project.state.join("plugin");
+    let _turn = project.state.lock()?;
     for (name, text) in [(".claude-plugin/plugin.json", MANIFEST), ("hooks/hooks.json", HOOKS)] {
         let path = dir.join(name);
         if !fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
@@ -62,7 +63,8 @@ fn ours_in(group: &CstNode) -> Vec<CstNode> {
 }
 
 pub(super) fn add_hooks(root: &CstObject) -> Result<bool> {
-    let (events, mut changed) = (json::reach(root, &["hooks"])?, false);
+    let events = json::reach(root, &["hooks"])?;
+    let mut changed = false;
     for (event, groups) in embedded(HOOKS)["hooks"].as_object().into_iter().flatten() {
         let list =
             events.array_value_or_create(event).ok_or_else(|| json::misshapen(event, "a list"))?;

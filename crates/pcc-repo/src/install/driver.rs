@@ -45,7 +45,7 @@ pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
     let warning = (!left_out.is_empty()).then(|| {
         format!(
             "the merge driver leaves out {} files, since some have a merge rule of their own",
-            Vec::from_iter(left_out.iter().map(|it| it.trim_start_matches('*'))).join(" and ")
+            left_out.iter().map(|it| it.trim_start_matches('*')).collect::<Vec<_>>().join(" and ")
         )
     });
     Ok(Planned { location, edits, warning })

@@ -83,7 +83,9 @@ impl Edit {
         let before = read(path)?.unwrap_or_default();
         let after = rewrite(&before)
             .map_err(|error| error.during(format_args!("cannot use {}", path.display())))?;
-        let (path, label, rewrite) = (path.to_owned(), label.to_owned(), Box::new(rewrite));
+        let path = path.to_owned();
+        let label = label.to_owned();
+        let rewrite = Box::new(rewrite);
         Ok(Self {
             path,
             label,
@@ -99,9 +101,10 @@ impl Edit {
     /// Reads the file afresh under its lock, since its owner may have written it after the plan.
     pub fn apply(&self, user: &UserDir, direction: Direction) -> Result<()> {
         let _lock = Held::take(&self.path, self.guard)?;
-        let (real, before) = (through_links(&self.path), read(&self.path)?);
-        let (name, bytes) =
-            (self.path.as_os_str().as_bytes(), before.as_deref().unwrap_or_default());
+        let real = through_links(&self.path);
+        let before = read(&self.path)?;
+        let name = self.path.as_os_str().as_bytes();
+        let bytes = before.as_deref().unwrap_or_default();
         let mut after = (self.rewrite)(bytes)?;
         if direction == Direction::Install {
             user.save_receipt(&[name, self.label.as_bytes(), &after], &Receipt::of(bytes, &after))?;
@@ -119,7 +122,7 @@ impl Edit {
             after = (self.rewrite)(&earlier)?;
         }
         let squeezed = |bytes: &[u8]| {
-            Vec::from_iter(bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()))
+            bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>()
         };
         let is_blank = after.is_empty() || squeezed(&after) == squeezed(self.blank);
         let is_wholly_ours = self.mode & 0o100 != 0
@@ -173,7 +176,8 @@ struct Held(PathBuf);
 
 impl Held {
     fn take(path: &Path, guard: Guard) -> Result<Option<Self>> {
-        let (lock, began) = (path.with_added_extension("lock"), Instant::now());
+        let lock = path.with_added_extension("lock");
+        let began = Instant::now();
         loop {
             let made = match guard {
                 Guard::None => return Ok(None),

@@ -42,7 +42,8 @@ fn needs_forwarders(repo: &Repo) -> bool {
 }
 
 pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
-    let (dir, forwards) = (repo.common_dir().join("hooks"), needs_forwarders(repo));
+    let dir = repo.common_dir().join("hooks");
+    let forwards = needs_forwarders(repo);
     let mut edits = Vec::new();
     if direction == Direction::Uninstall {
         edits.extend(forwarding(repo, direction)?.into_iter().rev());
@@ -113,8 +114,10 @@ fn without_our_lines(path: &Path) -> Result<Option<Edit>> {
 /// The setting is reached through two includes, so that git falls back to the user's own hooks if our
 /// folder is deleted or the repository is moved.
 fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
-    let (common, mut edits) = (repo.common_dir(), Vec::new());
-    let (dir, theirs) = (common.join(FORWARDERS), repo.hooks_dir(&repo.main_checkout()));
+    let common = repo.common_dir();
+    let mut edits = Vec::new();
+    let dir = common.join(FORWARDERS);
+    let theirs = repo.hooks_dir(&repo.main_checkout());
     for hook in HOOK_NAMES {
         let parts: &[&str] = if OURS.contains(&hook) { &[call(hook), FORWARD] } else { &[FORWARD] };
         match direction {

@@ -78,8 +78,9 @@ fn searched_folders(home: &Path) -> Vec<PathBuf> {
 
 pub(super) fn plan(text: &str, direction: Direction) -> Result<Planned> {
     let home = std::env::home_dir().ok_or_else(Error::no_home)?;
-    let searched = Vec::from_iter(searched_folders(&home).into_iter().map(|it| it.join(PAGE)));
-    let (fallback, earlier) = (home.join(".local/share/man"), PathBuf::from(receipt().page));
+    let searched: Vec<_> = searched_folders(&home).into_iter().map(|it| it.join(PAGE)).collect();
+    let fallback = home.join(".local/share/man");
+    let earlier = PathBuf::from(receipt().page);
     let usable = searched.iter().find(|page| page.parent().is_some_and(can_create));
     let location = match usable {
         _ if earlier.is_file() => earlier,

@@ -120,7 +120,8 @@ pub fn leave_manual(project: Option<&Project>) -> Result<()> {
 }
 
 pub fn install(request: &Request) -> Result<Report> {
-    let (user, is_install) = (UserDir::find()?, request.direction == Direction::Install);
+    let user = UserDir::find()?;
+    let is_install = request.direction == Direction::Install;
     let _turn = (!request.dry_run).then(|| user.lock()).transpose()?;
     let or_hint = |hint: &'static str| {
         move |error: Error| if error.hint.is_some() { error } else { error.hint(hint) }

@@ -44,12 +44,17 @@ fn with_run(subject: &str, run: &RunReport) -> String {
 
 /// The commits whose messages someone wrote about their changes.
 pub fn written(commits: &[AuthoredCommit]) -> Vec<&AuthoredCommit> {
-    let is_leftovers = |it: &AuthoredCommit| it.trailers.iter().any(|line| line.starts_with(RUN_TRAILER));
+    let is_leftovers =
+        |it: &AuthoredCommit| it.trailers.iter().any(|line| line.starts_with(RUN_TRAILER));
     commits.iter().filter(|it| !it.is_merge() && !is_leftovers(it)).collect()
 }
 
 /// One line for all of a session's commits, which are oldest first.
-pub fn title(commits: &[AuthoredCommit], first_run: Option<&RunReport>, name: &SessionName) -> String {
+pub fn title(
+    commits: &[AuthoredCommit],
+    first_run: Option<&RunReport>,
+    name: &SessionName,
+) -> String {
     if let Some(task) = first_run.and_then(task_of) {
         return inert_text::subject(&excerpt(task, MAX_SUBJECT));
     }
@@ -101,17 +106,21 @@ impl Hooks<'_> {
 
     /// Shows `commit-msg` each commit that was made in a sandbox, where no hook runs. Returns those
     /// whose message it changed, with the new one.
-    pub fn reword_unseen(&self, session: &Session, commits: &[CommitInfo]) -> Result<Vec<(Oid, String)>> {
+    pub fn reword_unseen(
+        &self,
+        session: &Session,
+        commits: &[CommitInfo],
+    ) -> Result<Vec<(Oid, String)>> {
         if self.are_skipped || !session.is_sandboxed() {
             return Ok(Vec::new());
         }
         let repo = &self.project.repo;
         // The reflog has the subject of each commit that git made on the host, and a rebase keeps that.
         let branch = session.checkout.branch.iter().map(|name| format!("refs/heads/{name}"));
-        let moves = Vec::from_iter(branch.flat_map(|name| repo.reflog_of(&name)));
+        let moves: Vec<_> = branch.flat_map(|name| repo.reflog_of(&name)).collect();
         let made_here = moves.iter().filter(|it| it.reason.starts_with("commit"));
-        let subjects =
-            Vec::from_iter(made_here.filter_map(|it| Some(it.reason.split_once(": ")?.1)));
+        let subjects: Vec<_> =
+            made_here.filter_map(|it| Some(it.reason.split_once(": ")?.1)).collect();
         let mut reworded = Vec::new();
         for commit in repo.authored_among(commits)? {
             if commit.is_merge() || subjects.contains(&commit.subject()) {

@@ -111,7 +111,7 @@ pub fn merge_file(request: &Request) -> Result<Report> {
             if is_driver(target) {
                 history::note_by_driver(
                     request.path,
-                    &Vec::from_iter(resolved.strategies.iter().map(name_of)),
+                    &resolved.strategies.iter().map(name_of).collect::<Vec<_>>(),
                 );
             }
             Ok(Report {

@@ -41,7 +41,7 @@ impl std::fmt::Display for Source {
 /// Spaces on the secret's own lines may be part of it.
 fn without_outer_blank_lines(text: &str) -> String {
     let is_blank = |line: &&str| line.trim().is_empty();
-    let mut lines = Vec::from_iter(text.lines().skip_while(is_blank));
+    let mut lines: Vec<_> = text.lines().skip_while(is_blank).collect();
     while lines.pop_if(|line| is_blank(line)).is_some() {}
     lines.join("\n")
 }
@@ -124,7 +124,8 @@ pub fn redactor_of<'a>(secrets: impl IntoIterator<Item = &'a (String, SecretStri
 
 /// Those of a run's secrets that this process can read, and the names of the rest.
 pub fn read_again(sources: &[String]) -> (Vec<(String, SecretString)>, Vec<String>) {
-    let (mut read, mut missing) = (Vec::new(), Vec::new());
+    let mut read = Vec::new();
+    let mut missing = Vec::new();
     for source in sources.iter().filter_map(|it| Source::parse(it).ok()) {
         // A pipe or a terminal would wait for ever.
         let is_plain = source.file.as_ref().is_none_or(|file| file.is_file());
@@ -148,8 +149,9 @@ pub fn scan(project: &Project, tip: &Oid, known: &[Oid], secrets: &Redactor) -> 
             if path.is_empty() { format!("the object {}", id.short()) } else { secrets.text(path) };
         Leak { secret, place, object: Some(id.clone()) }
     };
-    let found =
-        project.repo.find_secrets(&Vec::from_iter(objects.iter().map(|(id, _)| id)), secrets)?;
+    let found = project
+        .repo
+        .find_secrets(&objects.iter().map(|(id, _)| id).collect::<Vec<_>>(), secrets)?;
     Ok(found.into_iter().take(MAX_LEAKS).map(leak).collect())
 }
 
@@ -185,8 +187,8 @@ pub fn check_publishable(
         .transpose()?
         .unwrap_or_default();
     for run in &runs {
-        let (objects, (readable, missing)) =
-            (project.repo.new_objects(tip, known)?, read_again(&run.secrets));
+        let objects = project.repo.new_objects(tip, known)?;
+        let (readable, missing) = read_again(&run.secrets);
         let is_here = |leak: &&Leak| objects.iter().any(|(id, _)| leak.object.as_ref() == Some(id));
         // A rebase gives a file that it merges a new id.
         let again = scan(project, tip, known, &redactor_of(&readable))?;

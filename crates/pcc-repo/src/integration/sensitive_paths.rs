@@ -68,7 +68,9 @@ const NAMES: [(&str, &[&str]); 8] = [
 pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
     let links: Vec<&Change> = changes.iter().filter(|change| change.new_mode == SYMLINK).collect();
     let targets = repo.blobs(links.iter().map(|link| &link.new_id))?;
-    let escaping: HashSet<&Path> = (links.iter().zip(&targets))
+    let escaping: HashSet<&Path> = links
+        .iter()
+        .zip(&targets)
         .filter(|(link, target)| may_escape(&link.path, &pcc_git::path_from(target)))
         .map(|(link, _)| &*link.path)
         .collect();
@@ -95,7 +97,7 @@ pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
 /// For work that is about to leave its session, where the user has not said that they have read these files.
 pub fn refuse_unread(session: &SessionName, flagged: &[Flagged]) -> Result<()> {
     let Some(first) = flagged.first() else { return Ok(()) };
-    let paths = Vec::from_iter(flagged.iter().map(|it| it.path.clone()));
+    let paths: Vec<_> = flagged.iter().map(|it| it.path.clone()).collect();
     Err(Error::environment(format!(
         "a sandbox changed {} ({})",
         units::some_of(&paths),

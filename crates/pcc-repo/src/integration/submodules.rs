@@ -58,7 +58,7 @@ fn collect(
         let home = inside(home)?;
         let has_it =
             |(repo, _): &&Place| repo.resolve(commit.as_str()).is_ok_and(|it| it.is_some());
-        let holders = Vec::from_iter(own.iter().chain(&home).filter(has_it));
+        let holders: Vec<_> = own.iter().chain(&home).filter(has_it).collect();
         // The pointer was set to a commit that was never here, which only a remote can have.
         let Some((holder, _)) = holders.first() else { continue };
         let path = prefix.join(&change.path);

@@ -107,7 +107,7 @@ pub fn add(
 
 /// Whether a ref is that of a run's last checkpoint.
 pub(crate) fn is_latest_ref(name: &str) -> bool {
-    matches!(Vec::from_iter(name.split('/'))[..], ["refs", "pcc", "runs", _, LATEST])
+    matches!(name.split('/').collect::<Vec<_>>()[..], ["refs", "pcc", "runs", _, LATEST])
 }
 
 /// Names checkpoints, the newest of which comes first: it gets the ref `latest`, the one before `latest.1`, and so on.
@@ -150,7 +150,7 @@ pub fn keep_the_last(project: &Project, run: &RunId) -> Vec<Kept> {
         None
     });
     let what = "the last checkpoint, which `git pcc show` reads";
-    Vec::from_iter(last.map(|_| Kept::new(what, run.reference(LATEST))))
+    last.map(|_| Kept::new(what, run.reference(LATEST))).into_iter().collect::<Vec<_>>()
 }
 
 /// Drops the checkpoints of these runs, but for one that a run's summary has listed as kept.
@@ -163,7 +163,7 @@ pub fn forget(project: &Project, runs: &[RunReport]) -> Result<()> {
     };
     for store in snapshots::all_stores(project)? {
         let names = store.refs("refs/pcc/runs")?.into_iter().map(|(name, _)| name);
-        store.delete_refs(&Vec::from_iter(names.filter(is_dropped)))?;
+        store.delete_refs(&names.filter(is_dropped).collect::<Vec<_>>())?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
 use pcc_core::{Oid, SessionName, StoredPath, config, lossy_path, units};
-use pcc_git::{Contents, OWN_ADDRESS, SequencerState, Snapshot, InProgressOp};
+use pcc_git::{Contents, InProgressOp, OWN_ADDRESS, SequencerState, Snapshot};
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
@@ -256,7 +256,7 @@ fn number_in(reference: &str) -> Option<u64> {
 
 /// Gives numbers past all the `existing` entries to those of the `new` ones whose numbers other entries have.
 pub(crate) fn renumber_clashes(new: &mut [(String, Oid)], existing: &[(String, Oid)]) {
-    let taken = BTreeSet::from_iter(existing.iter().filter_map(|(name, _)| number_in(name)));
+    let taken: BTreeSet<_> = existing.iter().filter_map(|(name, _)| number_in(name)).collect();
     let numbers = new.iter().filter_map(|(name, _)| number_in(name));
     let offset = numbers.chain(taken.iter().copied()).max().unwrap_or(0);
     for (name, commit) in new {
@@ -297,13 +297,13 @@ pub fn with_commits_of<T>(
     entries: &[&Entry],
     steps: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let tips = Vec::from_iter(entries.iter().map(|entry| entry.commit.clone()));
+    let tips: Vec<_> = entries.iter().map(|entry| entry.commit.clone()).collect();
     let mut commits = project.repo.unpublished_commits(&tips)?;
     commits.retain(|(_, committer, subject)| {
         let has_files = [SNAPSHOT_SUBJECT, RESULT_SUBJECT].iter().any(|it| subject.starts_with(it));
         !(has_files && committer == OWN_ADDRESS)
     });
-    project.repo.with_published(&Vec::from_iter(commits.into_iter().map(|(id, ..)| id)), steps)
+    project.repo.with_published(&commits.into_iter().map(|(id, ..)| id).collect::<Vec<_>>(), steps)
 }
 
 fn max_file_size(project: &Project) -> Result<u64> {
@@ -326,8 +326,11 @@ pub fn whole(
     let repo = session.repo(project);
     let checkout = &session.checkout;
     let contents = contents_of(project, session)?;
-    let unfinished =
-        Unfinished { stop: repo.in_progress_op(checkout, &[]), pause: repo.save_sequencer_state(checkout)?, paths };
+    let unfinished = Unfinished {
+        stop: repo.in_progress_op(checkout, &[]),
+        pause: repo.save_sequencer_state(checkout)?,
+        paths,
+    };
     Ok(Record {
         unfinished: Some(unfinished),
         ..Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?
@@ -460,8 +463,8 @@ pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
     };
     !entry.record.kind.is_of_a_turn()
         && all.iter().filter(|later| takes_back(later)).any(|later| {
-            let (took_a_landing, is_a_landing) =
-                (later.record.moved.is_some(), entry.record.moved.is_some());
+            let took_a_landing = later.record.moved.is_some();
+            let is_a_landing = entry.record.moved.is_some();
             // A landing's rebases count as undone with it, even one that was left because its session has gone on.
             later.record.session == entry.record.session && took_a_landing == is_a_landing
                 || took_a_landing && entry.record.kind == Kind::Rebase
@@ -470,7 +473,8 @@ pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
 
 /// Newest first.
 pub fn log(project: &Project, session: Option<&SessionName>, most: usize) -> Result<Vec<Logged>> {
-    let (all, expiry) = (entries(project, session)?, expiry(project)?);
+    let all = entries(project, session)?;
+    let expiry = expiry(project)?;
     let logged = |entry: &Entry| {
         let record = entry.record.clone();
 

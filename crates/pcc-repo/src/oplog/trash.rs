@@ -61,7 +61,8 @@ pub fn begin(
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
     create_private(&shelf(project, entry))?;
-    let (worktree, doomed) = (&entry.record.worktree, doomed_folder(entry));
+    let worktree = &entry.record.worktree;
+    let doomed = doomed_folder(entry);
     if entry.record.removal.as_ref().is_some_and(|removal| removal.had_folder) {
         fs::rename(&**worktree, &doomed).on_path("remove", worktree)?;
         check(&doomed)?;
@@ -71,7 +72,8 @@ pub fn begin(
 
 /// For a removal that has not shelved the git directory. False if something else has taken the folder's place.
 pub fn put_back(project: &Project, entry: &Entry) -> Result<bool> {
-    let (record, doomed) = (&entry.record, doomed_folder(entry));
+    let record = &entry.record;
+    let doomed = doomed_folder(entry);
     let is_taken = fs::read_dir(&*record.worktree).is_ok_and(|mut it| it.next().is_some());
     if doomed.exists() && is_taken {
         return Ok(false);
@@ -86,7 +88,8 @@ pub fn put_back(project: &Project, entry: &Entry) -> Result<bool> {
 }
 
 fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
-    let (record, shelf) = (&entry.record, shelf(project, entry));
+    let record = &entry.record;
+    let shelf = shelf(project, entry);
     let git_dir = project.repo.common_dir().join("worktrees").join(&record.worktree_id);
     let _ = fs::rename(project.state.conversation_dir(&record.session), shelf.join(CONVERSATION));
     create_private(&shelf)

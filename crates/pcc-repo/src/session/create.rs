@@ -8,7 +8,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::both;
 use pcc_core::{SessionName, lossy_path};
 use pcc_git::short_name;
-use pcc_store::{Lock, CreatedBy, SessionMeta, SessionRecord};
+use pcc_store::{CreatedBy, Lock, SessionMeta, SessionRecord};
 use serde::Serialize;
 
 use super::lease::WorktreeLease;
@@ -52,11 +52,8 @@ pub fn new(
     let turn = project.turn()?;
     let plan = plan::plan(project, Naming::Exact(name.clone()), base)?;
     let may_exist = !plan.is_new || Sessions::may_have(project, &name);
-    let mut sessions = may_exist
-        .then(|| Sessions::load(project))
-        .transpose()?
-        .into_iter()
-        .flat_map(|it| it.all);
+    let mut sessions =
+        may_exist.then(|| Sessions::load(project)).transpose()?.into_iter().flat_map(|it| it.all);
     if let Some(session) =
         sessions.find(|it| it.name == name || it.checkout.branch == Some(name.branch()))
     {
@@ -84,8 +81,11 @@ pub(crate) fn reserve(
     let (record, making) =
         plan.apply(project, plan.name_as_planned(project, turn)?, maker, turn)?;
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
-    let seat =
-        WorktreeLease::take(project, &git_dir.file_name().unwrap_or_default().to_string_lossy(), turn)?;
+    let seat = WorktreeLease::take(
+        project,
+        &git_dir.file_name().unwrap_or_default().to_string_lossy(),
+        turn,
+    )?;
     Ok(Reserved { record, plan, template, git_dir, making: making.into(), seat })
 }
 
@@ -135,7 +135,9 @@ impl Reserved {
         let was_furnished =
             copied_files > 0 || hook_passed.is_some() || self.template.has_commands();
         if was_furnished {
-            SessionMeta::update(git_dir, |origin| origin.initialized_at = Some(jiff::Timestamp::now()))?;
+            SessionMeta::update(git_dir, |origin| {
+                origin.initialized_at = Some(jiff::Timestamp::now())
+            })?;
         }
         Ok(Created {
             name: name.clone(),

@@ -7,12 +7,12 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::both;
 use pcc_core::{Oid, SessionName};
 use pcc_git::{Worktree, short_name};
-use pcc_store::{Lock, CreatedBy, SessionMeta, SessionRecord, Store, UserDir, usage};
+use pcc_store::{CreatedBy, Lock, SessionMeta, SessionRecord, Store, UserDir, usage};
 
 use super::pushed;
 use crate::project::Project;
 use crate::state::sessions::{self, Sessions};
-use crate::transaction::intent::{Adding, Intent, CreateWorktree, IntentGuard};
+use crate::transaction::intent::{Adding, CreateWorktree, Intent, IntentGuard};
 
 const OUR_BRANCHES: &str = "refs/heads/pcc";
 
@@ -49,7 +49,8 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
     let repo = &project.repo;
     let name = if let Naming::Exact(name) = &naming { Some(name) } else { None };
     let (branches, head) = both(|| repo.refs(OUR_BRANCHES), || repo.head());
-    let (branches, head) = (branches?, head?);
+    let branches = branches?;
+    let head = head?;
     let tip_of = |name: &SessionName| {
         branches.iter().find(|(branch, _)| short_name(branch) == name.branch())
     };
@@ -100,7 +101,8 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
         }
     };
     let (base, folder) = recorded.map(|record| (record.base, record.worktree)).unzip();
-    let (main_checkout, root) = (repo.main_checkout(), project.worktree_root()?);
+    let main_checkout = repo.main_checkout();
+    let root = project.worktree_root()?;
     Ok(Plan {
         is_new: existing.is_none(),
         attempt_of: None,
@@ -230,7 +232,10 @@ impl Plan {
         let is_sandboxed = maker == CreatedBy::Sandbox || self.starts_from_a_run(project, &name)?;
         let existing = if self.is_new { None } else { self.existing_worktree(project, &name)? };
         if let Some(worktree) = existing {
-            return Ok((self.adopt(project, name, worktree, CreatedBy::Other, is_sandboxed)?, None));
+            return Ok((
+                self.adopt(project, name, worktree, CreatedBy::Other, is_sandboxed)?,
+                None,
+            ));
         }
         let elsewhere = |error: Error| {
             let _ = fs::remove_dir(&self.root);
@@ -239,7 +244,8 @@ impl Plan {
             )
         };
         let folder = make_root(project, &self.root).map_err(elsewhere)?.join(name.as_str());
-        let (repo, branch) = (&project.repo, name.branch());
+        let repo = &project.repo;
+        let branch = name.branch();
         let making = Intent::Making(CreateWorktree {
             adding: Adding::at(repo, &folder),
             branch: self.is_new.then(|| (branch.clone(), self.start.clone())),
@@ -274,11 +280,10 @@ impl Plan {
         maker_if_unknown: CreatedBy,
         is_sandboxed: bool,
     ) -> Result<SessionRecord> {
-        let (repo, branch) = (&project.repo, name.branch());
-        let (target, base) = (
-            self.target.clone().map(|(name, _)| name),
-            self.base.clone().unwrap_or(self.start.clone()),
-        );
+        let repo = &project.repo;
+        let branch = name.branch();
+        let target = self.target.clone().map(|(name, _)| name);
+        let base = self.base.clone().unwrap_or(self.start.clone());
         let git_dir = repo.git_dir_of(&worktree)?;
         let footing = if self.pushed_as.is_some() {
             self.base.clone()
@@ -325,7 +330,8 @@ impl Plan {
     }
 
     fn existing_worktree(&self, project: &Project, name: &SessionName) -> Result<Option<PathBuf>> {
-        let (repo, branch) = (&project.repo, name.branch());
+        let repo = &project.repo;
+        let branch = name.branch();
         let usual = self.folder.clone().unwrap_or_else(|| self.root.join(name.as_str()));
         let is_the_users = |holder: &Worktree| {
             holder.is_main || repo.checkout() == Some(&holder.path) && holder.path != usual

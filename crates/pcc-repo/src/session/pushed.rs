@@ -38,7 +38,8 @@ pub fn find(
     let Some((tip, branch)) = branch.and_then(|it| Some((branches.tip(&it)?.clone(), it))) else {
         return Ok(None);
     };
-    let line = TrackedBranch::of_branch(project, &branches, &name.branch(), Some(tip.clone()), target);
+    let line =
+        TrackedBranch::of_branch(project, &branches, &name.branch(), Some(tip.clone()), target);
     let goal = line.target.as_ref().and_then(|it| branches.tip(it));
     let fork = goal.map(|goal| project.repo.merge_base(&tip, goal)).transpose()?.flatten();
     let (standings, _) =

@@ -14,7 +14,7 @@ use crate::project::Project;
 use crate::state::ahead_behind::{self, AheadBehind};
 use crate::state::live_agents::LiveAgents;
 use crate::state::runs::State;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::transaction::intent::{Intent, Removing};
 
 const MAX_NAMED: usize = 100;
@@ -103,7 +103,8 @@ pub fn remove_in(
     dry_run: bool,
 ) -> Result<Report> {
     let turn = project.turn()?;
-    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
+    let roster = Sessions::load(project)?;
+    let presence = LiveAgents::load(project);
     let mut sessions: Vec<&Session> = Vec::new();
     for name in names {
         let session = roster.find(project, Some(name))?;
@@ -114,7 +115,8 @@ pub fn remove_in(
     }
     // A merge must be noticed while its branch is there. A damaged database is no reason to keep a session.
     let _ = (!dry_run).then(|| crate::coordination::merges::reconcile(project, &roster));
-    let (mut report, mut entries) = (Report { dry_run, ..Report::default() }, Vec::new());
+    let mut report = Report { dry_run, ..Report::default() };
+    let mut entries = Vec::new();
     let number = (!dry_run)
         .then(|| operation.map_or_else(|| oplog::next_number(project, &turn), Ok))
         .transpose()?;
@@ -141,7 +143,8 @@ pub(crate) fn check_removable(
     presence: &LiveAgents,
     session: &Session,
 ) -> Result<()> {
-    let (name, path) = (&session.name, &session.checkout.path);
+    let name = &session.name;
+    let path = &session.checkout.path;
     let is_inside = |other: &&Session| {
         other.name != *name && other.checkout.is_present && other.checkout.path.starts_with(path)
     };
@@ -189,7 +192,8 @@ pub(crate) fn check_removable(
 
 impl<'a> Inventory<'a> {
     pub fn take(project: &Project, session: &'a Session) -> Result<Self> {
-        let (repo, checkout) = (session.repo(project), &session.checkout);
+        let repo = session.repo(project);
+        let checkout = &session.checkout;
         let watch = WriteDetector::begin(&project.state)?;
         let contents = oplog::contents_of(project, session).map_err(|error| {
             error
@@ -223,7 +227,8 @@ impl<'a> Inventory<'a> {
                 || is_borrowed && repo.is_held_elsewhere(tip, checkout.branch.as_deref())?)
             {
                 let target = standing.target.as_ref();
-                let known = Vec::from_iter(target.and_then(|name| branches.tip(name)).cloned());
+                let known: Vec<_> =
+                    target.and_then(|name| branches.tip(name)).cloned().into_iter().collect();
                 obstacles.push(Obstacle::Unmerged {
                     // The commits of a reverted landing may be ancestors of the target.
                     count: repo.count_commits(tip, &known)?.max(standing.unmerged),
@@ -266,7 +271,7 @@ impl<'a> Inventory<'a> {
         // They are among the kept files, so the snapshot does not lack them.
         let large_untracked = std::mem::take(&mut contents.snapshot.skipped);
         // A write to one of these loses nothing: it is either renamed with it, or made again.
-        let mut unwatched = Vec::from_iter(contents.ignored.iter().chain(&contents.repositories));
+        let mut unwatched: Vec<_> = contents.ignored.iter().chain(&contents.repositories).collect();
         unwatched.extend(large_untracked.iter().map(|path| &path.0));
         unwatched.retain(|path| !copies.contains(path));
         let is_shared = |branch| {

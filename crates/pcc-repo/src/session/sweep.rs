@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::running;
 use pcc_core::{SessionName, files};
-use pcc_store::{Lock, CreatedBy, Store, origin};
+use pcc_store::{CreatedBy, Lock, Store, origin};
 use serde::Serialize;
 
 use super::remove::{Inventory, Obstacle, Removed, check_removable};
@@ -16,7 +16,7 @@ use crate::oplog::{self, Kind, snapshots, trash};
 use crate::project::Project;
 use crate::state::live_agents::{self, LiveAgents};
 use crate::state::merges::scan::MergeScan;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::views::overview;
 
 /// An empty session from `new` or `sandbox` may be about to be used.
@@ -37,22 +37,24 @@ pub struct Report {
 
 pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Result<Report> {
     let _unwatched = overview::hold_off(&project.state)?;
-    let (_quiet, turn) = (background::hold_off(&project.state)?, project.turn()?);
+    let _quiet = background::hold_off(&project.state)?;
+    let turn = project.turn()?;
     if !dry_run {
         // A hook of the earlier release may have taken a snapshot since the first command of this one.
         snapshots::migrate(project)?;
     }
     let mut report =
         Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
-    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
+    let roster = Sessions::load(project)?;
+    let presence = LiveAgents::load(project);
     // A shell, a server, or an agent that nothing else has shown.
     let occupied = running();
     let survey = MergeScan::take(project, &roster.all, None)?;
     // While the merged sessions are still there to be named. A damaged database is reported elsewhere.
     let _ = (!dry_run).then(|| survey.record(project, &roster));
     let standings = survey.ahead_behind;
-    let (number, mut entries) =
-        ((!dry_run).then(|| oplog::next_number(project, &turn)).transpose()?, Vec::new());
+    let number = (!dry_run).then(|| oplog::next_number(project, &turn)).transpose()?;
+    let mut entries = Vec::new();
     for (session, standing) in
         roster.all.iter().zip(standings).filter(|(it, _)| !it.checkout.is_main())
     {
@@ -110,8 +112,9 @@ fn judge<'a>(
     }
     let uses = presence.heartbeats(session).map(|sighting| sighting.at).chain(session.created_at());
     let last_use = uses.chain(origin::last_use(&session.checkout.git_dir)).max();
-    let is_fresh = session.meta.as_ref().is_some_and(|origin| origin.created_by != CreatedBy::Start)
-        && last_use.is_some_and(|at| Timestamp::now().duration_since(at) < UNUSED_FOR);
+    let is_fresh =
+        session.meta.as_ref().is_some_and(|origin| origin.created_by != CreatedBy::Start)
+            && last_use.is_some_and(|at| Timestamp::now().duration_since(at) < UNUSED_FOR);
     Err(match inventory.obstacles.first() {
         Some(Obstacle::Dirty { .. }) => "it has uncommitted changes".to_owned(),
         Some(Obstacle::Unmerged { .. }) => "it has unmerged commits".to_owned(),

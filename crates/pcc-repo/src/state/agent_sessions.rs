@@ -9,7 +9,12 @@ use super::tracked_branch::TrackedBranch;
 use crate::project::Project;
 
 /// Whether git-pcc made the session for the work that it holds, or an agent was seen in it.
-pub fn is_in(project: &Project, presence: &LiveAgents, session: &Session, line: &TrackedBranch) -> bool {
+pub fn is_in(
+    project: &Project,
+    presence: &LiveAgents,
+    session: &Session,
+    line: &TrackedBranch,
+) -> bool {
     let is_claude_codes =
         session.checkout.path.parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
     if !session.is_ours() {
@@ -20,9 +25,10 @@ pub fn is_in(project: &Project, presence: &LiveAgents, session: &Session, line: 
     // The user may have checked out an older commit in it, or a branch to which nothing was committed there.
     let was_worked_on_here =
         || match (&line.reflog, project.repo.reflog_summary(&session.checkout.git_dir, None)) {
-            (ReflogSummary::Committed { last, .. }, ReflogSummary::Committed { last: last_here, .. }) => {
-                *last == last_here && (line.branch.is_some() || line.tip.as_ref() == Some(last))
-            }
+            (
+                ReflogSummary::Committed { last, .. },
+                ReflogSummary::Committed { last: last_here, .. },
+            ) => *last == last_here && (line.branch.is_some() || line.tip.as_ref() == Some(last)),
             _ => false,
         };
     session.own_branch().is_some()

@@ -53,8 +53,13 @@ struct Doubt<'a> {
 }
 
 /// In the sessions' order.
-pub fn of(project: &Project, branches: &Branches, sessions: &[Session]) -> Result<Vec<AheadBehind>> {
-    let lines = Vec::from_iter(sessions.iter().map(|it| TrackedBranch::of(project, branches, it)));
+pub fn of(
+    project: &Project,
+    branches: &Branches,
+    sessions: &[Session],
+) -> Result<Vec<AheadBehind>> {
+    let lines: Vec<_> =
+        sessions.iter().map(|it| TrackedBranch::of(project, branches, it)).collect();
     Ok(of_lines(project, branches, &landed::records(project), &lines)?.0)
 }
 
@@ -76,7 +81,7 @@ pub fn of_lines(
             standing.ahead = graph.only_in(tip, &[goal]);
             standing.behind = graph.only_in(goal, &[tip]);
             standing.unmerged =
-                graph.only_in(tip, &Vec::from_iter(goals.iter().map(|(_, tip)| *tip)));
+                graph.only_in(tip, &goals.iter().map(|(_, tip)| *tip).collect::<Vec<_>>());
             if let Some((merged, work)) = work_of(line, standing.unmerged == 0)
                 && !line.is_the_trunk(branches)
             {
@@ -104,8 +109,8 @@ pub fn of_lines(
         }
         standings.push(standing);
     }
-    let targets =
-        Vec::from_iter(lines.iter().map(|it| it.local_target(branches).unwrap_or_default()));
+    let targets: Vec<_> =
+        lines.iter().map(|it| it.local_target(branches).unwrap_or_default()).collect();
     doubts.retain(|it| !standings[it.at].is_merged());
     find_recorded(project, branches, records, &targets, &mut doubts);
     find_squashed(project, branches, records, lines, &mut doubts);
@@ -129,7 +134,9 @@ fn work_of(line: &TrackedBranch, is_on_the_target: bool) -> Option<(&Oid, &Oid)>
         }
         ReflogSummary::Committed { last, .. } => Some((tip, last)),
         ReflogSummary::Unknown if line.base.is_some() => Some((tip, tip)),
-        ReflogSummary::Unknown | ReflogSummary::NothingCommitted { .. } => (!is_on_the_target).then_some((tip, tip)),
+        ReflogSummary::Unknown | ReflogSummary::NothingCommitted { .. } => {
+            (!is_on_the_target).then_some((tip, tip))
+        }
     }
 }
 
@@ -170,12 +177,11 @@ fn find_squashed(
     lines: &[TrackedBranch],
     doubts: &mut [Doubt],
 ) {
-    let settled =
-        Vec::from_iter(doubts.iter().filter(|it| it.landing.replayed.is_some()).map(|it| it.at));
-    let mut open = Vec::from_iter(
-        doubts.iter_mut().filter(|it| it.may_be_squashed && !settled.contains(&it.at)),
-    );
-    let pairs = Vec::from_iter(open.iter().map(|it| (&it.landing.tip, it.goal)));
+    let settled: Vec<_> =
+        doubts.iter().filter(|it| it.landing.replayed.is_some()).map(|it| it.at).collect();
+    let mut open: Vec<_> =
+        doubts.iter_mut().filter(|it| it.may_be_squashed && !settled.contains(&it.at)).collect();
+    let pairs: Vec<_> = open.iter().map(|it| (&it.landing.tip, it.goal)).collect();
     let found = replay::search_all(project, &pairs);
     for (doubt, search) in open.iter_mut().zip(found) {
         let Some(landed) = search.landed() else { continue };

@@ -75,7 +75,8 @@ impl LiveAgents {
 
     /// Oldest first, leaving out those of an earlier worktree that had the same id.
     pub fn heartbeats(&self, session: &Session) -> impl DoubleEndedIterator<Item = &Heartbeat> {
-        let (all, since) = (self.agents.get(&session.checkout.id), session.created_at());
+        let all = self.agents.get(&session.checkout.id);
+        let since = session.created_at();
         all.into_iter()
             .flatten()
             .filter(move |it| since.is_none_or(|since| it.at >= since) || is_alive(it))

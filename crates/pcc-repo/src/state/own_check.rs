@@ -5,7 +5,7 @@ use pcc_core::Oid;
 use pcc_core::config::{self, Committed, Settings, Source};
 use pcc_core::error::Result;
 use pcc_git::Checkout;
-use pcc_store::{SessionMeta, OwnCheck, Store};
+use pcc_store::{OwnCheck, SessionMeta, Store};
 
 use super::sessions::Session;
 use crate::project::Project;

@@ -5,7 +5,7 @@ use std::fs;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Kept, Oid, Outcome, RunId, RunReport, SessionName, spelling};
-use pcc_store::{Lock, CreatedBy, RunDir, SessionRecord, StateDir, Store, usage};
+use pcc_store::{CreatedBy, Lock, RunDir, SessionRecord, StateDir, Store, usage};
 
 use super::manifest::{AWAY, COST, ENDING, MANIFEST, Manifest};
 use super::sessions::Session;
@@ -103,7 +103,8 @@ pub fn discard(project: &Project, dir: &RunDir) -> Result<()> {
 
 /// Removes the session that a finished run had to itself. Its work stays under the run's refs.
 pub fn dissolve_session(project: &Project, report: &mut RunReport, tip: &Oid) -> Result<()> {
-    let (store, reference) = (Store::open(&project.state)?, report.id.reference("kept/answer"));
+    let store = Store::open(&project.state)?;
+    let reference = report.id.reference("kept/answer");
     project.repo.keep(&reference, tip)?;
     report.kept.push(Kept::new("the agent's whole answer", reference));
     if let Some(worktree) = project.repo.worktree_of(&report.branch)? {
@@ -130,7 +131,7 @@ pub fn record(project: &Project, run: &RunReport) -> Result<()> {
 
 pub fn pin(project: &Project, manifest: &Manifest) -> Result<()> {
     let names = PINS.iter().map(|leaf| manifest.report.id.reference(leaf));
-    project.repo.pin_refs(&Vec::from_iter(names.zip(manifest.known())))
+    project.repo.pin_refs(&names.zip(manifest.known()).collect::<Vec<_>>())
 }
 
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {

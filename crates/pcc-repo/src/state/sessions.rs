@@ -77,10 +77,9 @@ impl Session {
         if self.checkout.is_present {
             return Ok(());
         }
-        let (name, forget) = (
-            &self.name,
-            if self.is_ours() { "cleanup".to_owned() } else { format!("remove {}", self.name) },
-        );
+        let name = &self.name;
+        let forget =
+            if self.is_ours() { "cleanup".to_owned() } else { format!("remove {}", self.name) };
         project.repo.check_worktree(&self.checkout.path).map_err(|error| match self.checkout.path.exists() {
             true => error.during(name),
             false => error.during(name).hint(format!(
@@ -150,10 +149,7 @@ impl Sessions {
     }
 
     pub fn attempts_of(&self, task: &str) -> Vec<&Session> {
-        self.all
-            .iter()
-            .filter(|it| it.attempt_of().is_some_and(|it| it.as_str() == task))
-            .collect()
+        self.all.iter().filter(|it| it.attempt_of().is_some_and(|it| it.as_str() == task)).collect()
     }
 
     /// The session of a name, or else the attempts at the task of that name.
@@ -204,8 +200,7 @@ impl Sessions {
             return self.current(project).ok_or_else(outside);
         };
         self.lookup(project, wanted).ok_or_else(|| {
-            let hint =
-                spelling::suggestion(wanted, self.all.iter().map(|it| it.name.as_str()));
+            let hint = spelling::suggestion(wanted, self.all.iter().map(|it| it.name.as_str()));
             Error::usage(format!("there is no session named {wanted:?}"))
                 .hint(hint.as_deref().unwrap_or("see `git pcc status`"))
         })
@@ -228,7 +223,9 @@ pub fn reconnect(project: &Project) -> Result<bool> {
     let mended = project.repo.reconnect(project.worktree_root().ok().as_deref())?;
     for folder in &mended {
         // Its pins name the main checkout's old place.
-        if SessionMeta::load(&project.repo.git_dir_of(folder)?).is_some_and(|origin| origin.sandboxed) {
+        if SessionMeta::load(&project.repo.git_dir_of(folder)?)
+            .is_some_and(|origin| origin.sandboxed)
+        {
             project.repo.pin_commands(folder)?;
         }
     }

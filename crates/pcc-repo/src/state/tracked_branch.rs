@@ -4,10 +4,10 @@ use std::path::Path;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Branches, ReflogSummary, ReflogEntry};
+use pcc_git::{Branches, ReflogEntry, ReflogSummary};
 use pcc_store::Store;
 
-use super::sessions::{Sessions, Session};
+use super::sessions::{Session, Sessions};
 use crate::project::Project;
 
 pub struct TrackedBranch {
@@ -79,7 +79,12 @@ pub fn tip<'a>(branches: &'a Branches, session: &'a Session) -> Option<&'a Oid> 
 }
 
 /// A branch that follows a remote's of the same name began with that one's work, which is its own.
-fn past(project: &Project, branches: &Branches, git_dir: &Path, branch: Option<&str>) -> ReflogSummary {
+fn past(
+    project: &Project,
+    branches: &Branches,
+    git_dir: &Path,
+    branch: Option<&str>,
+) -> ReflogSummary {
     let follows_a_remote =
         branch.is_some_and(|name| branches.counterpart(&format!("refs/heads/{name}")).is_some());
     match project.repo.reflog_summary(git_dir, branch) {
@@ -217,9 +222,10 @@ impl TrackedBranch {
     /// The commits that the branch has been at just after it gained or moved work of its own.
     pub fn own_commits(&self, project: &Project) -> Vec<Oid> {
         let moves = self.moves(project).into_iter();
-        let own = moves
-            .filter(|it| it.adds_work() || it.ends_a_rebase() && !self.fork_points.contains(&it.to));
-        let mut commits = Vec::from_iter(own.map(|it| it.to));
+        let own = moves.filter(|it| {
+            it.adds_work() || it.ends_a_rebase() && !self.fork_points.contains(&it.to)
+        });
+        let mut commits: Vec<_> = own.map(|it| it.to).collect();
         if let ReflogSummary::Committed { last, .. } = &self.reflog {
             commits.push(last.clone());
         }

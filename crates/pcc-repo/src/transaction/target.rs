@@ -7,7 +7,7 @@ use pcc_store::Lock;
 use super::intent::BranchUpdate;
 use crate::oplog::BranchMove;
 use crate::project::Project;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 const LOCK: &str = "land.lock";
 /// In which the first release noted a move that was under way.
@@ -51,7 +51,10 @@ fn holder(project: &Project, branch: &str) -> Result<Option<(Session, Repo)>> {
 }
 
 /// Fails if the checkout that has the branch could not follow it.
-pub fn check_checkout(project: &Project, BranchMove { branch, from, to }: &BranchMove) -> Result<()> {
+pub fn check_checkout(
+    project: &Project,
+    BranchMove { branch, from, to }: &BranchMove,
+) -> Result<()> {
     let Some((session, repo)) = holder(project, branch)? else { return Ok(()) };
     let root = &session.checkout.path;
     if let Some(operation) = session.checkout.operation() {

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use crate::oplog::{self, Entry, Kind, Record, trash};
 use crate::project::Project;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 pub(crate) use put_back::go_back;
 pub(crate) use recreate::close;
@@ -116,7 +116,7 @@ pub fn undo(project: &Project, request: &Request) -> Result<Report> {
     let Some(number) = request.number.or_else(|| history.last_of_the_caller(&mut report)) else {
         return Ok(report);
     };
-    let entries = Vec::from_iter(history.entries.iter().filter(|entry| entry.number == number));
+    let entries: Vec<_> = history.entries.iter().filter(|entry| entry.number == number).collect();
     if entries.is_empty() {
         return Err(
             Error::usage(format!("the log has no operation {number}")).hint("see `git pcc log`")
@@ -248,11 +248,11 @@ impl Undoing<'_> {
             .filter(|_| record.removal.is_none() && (recreated || record.unfinished.is_none()));
         Restored {
             commits_taken_off: 0,
-            warnings: Vec::from_iter(unfinished.map(|it| {
+            warnings: unfinished.map(|it| {
                 format!(
                     "that snapshot was taken during a {it}; its files are back, but the {it} is not"
                 )
-            })),
+            }).into_iter().collect::<Vec<_>>(),
             renamed_from: (name != record.session).then(|| record.session.clone()),
             name,
             branch,

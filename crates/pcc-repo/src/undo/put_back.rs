@@ -10,7 +10,7 @@ use pcc_git::{Checkout, ConcurrentEdits, Repo, Snapshot};
 use super::later_work::{LaterWork, Obstacle};
 use super::{Restored, Undoing, stacked};
 use crate::integration::conflicts::history;
-use crate::oplog::{self, Kind, BranchMove, Record, SessionState, Unfinished};
+use crate::oplog::{self, BranchMove, Kind, Record, SessionState, Unfinished};
 use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::Session;
 use crate::transaction::intent::{Intent, Restoring};
@@ -230,7 +230,8 @@ impl Undoing<'_> {
     }
 
     fn check_nobody_works(&self, session: &Session) -> Result<()> {
-        let (name, presence) = (&session.name, LiveAgents::load(self.project));
+        let name = &session.name;
+        let presence = LiveAgents::load(self.project);
         if presence.is_mid_turn(session) {
             return Err(Error::environment(format!("{name} has an agent or a run at work"))
                 .hint(format!("wait for it, or end it with `git pcc stop {name}`")));

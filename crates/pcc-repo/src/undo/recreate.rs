@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::{Oid, SessionName, files, lossy_path};
 use pcc_git::Repo;
-use pcc_store::{Absence, Lock, CreatedBy, SessionMeta, OwnCheck, Store};
+use pcc_store::{Absence, CreatedBy, Lock, OwnCheck, SessionMeta, Store};
 
 use super::{Restored, Undoing};
 use crate::oplog::{Entry, Kind, Record, trash};
@@ -17,11 +17,11 @@ use crate::transaction::intent::{Intent, Recreating};
 impl Undoing<'_> {
     /// Its old name, folder and branch, as far as those are still free.
     fn find_room(&self, roster: &Sessions) -> Result<(SessionName, PathBuf, Option<String>)> {
-        let (record, branches) = (&self.entry.record, self.project.repo.branches()?);
+        let record = &self.entry.record;
+        let branches = self.project.repo.branches()?;
         let is_usable = |branch: &String| {
             let saved = record.branch.as_ref().and_then(|(_, tip)| tip.as_ref());
-            let is_out =
-                roster.all.iter().any(|it| it.checkout.branch.as_ref() == Some(branch));
+            let is_out = roster.all.iter().any(|it| it.checkout.branch.as_ref() == Some(branch));
             !is_out && branches.local_tip(branch).is_none_or(|tip| Some(tip) == saved)
         };
         // After the repository was moved, its old neighbourhood is gone.
@@ -52,7 +52,8 @@ impl Undoing<'_> {
 
     pub(super) fn recreate(&self, roster: &Sessions) -> Result<Restored> {
         let Self { project, entry, .. } = *self;
-        let (record, (name, folder, branch)) = (&entry.record, self.find_room(roster)?);
+        let record = &entry.record;
+        let (name, folder, branch) = self.find_room(roster)?;
         let repo = project.repo.for_worktree(record.sandboxed);
         let mut restored = self.restored(name.clone(), branch.clone(), &folder, true);
         let copies = self.copies_to_make();
@@ -128,7 +129,8 @@ impl Undoing<'_> {
         head: &Oid,
     ) -> Result<PathBuf> {
         let Self { project, entry, .. } = *self;
-        let (record, repo) = (&entry.record, project.repo.for_worktree(entry.record.sandboxed));
+        let record = &entry.record;
+        let repo = project.repo.for_worktree(entry.record.sandboxed);
         let git_dir = repo.add_worktree(folder, head.as_str())?;
         trash::restore_git_dir(project, entry, &git_dir)?;
         let is_mid_rebase = record.is_detached && record.removal.is_some();
@@ -149,7 +151,8 @@ impl Undoing<'_> {
             sandboxed: record.sandboxed,
         };
         let restored_at = jiff::Timestamp::now();
-        if let Some(check) = SessionMeta::load(&git_dir).and_then(|origin| origin.check_at_removal) {
+        if let Some(check) = SessionMeta::load(&git_dir).and_then(|origin| origin.check_at_removal)
+        {
             let check = OwnCheck { recorded_at: restored_at, ..check };
             Store::open(&project.state)?.save_own_check(name, &check)?;
         }
@@ -180,7 +183,9 @@ impl Undoing<'_> {
 
 /// Logs that a removal has been taken back.
 pub fn close(project: &Project, entry: &Entry, operation: u64, turn: &Lock) -> Result<()> {
-    let (kind, at, undoes) = (Kind::Undo, jiff::Timestamp::now(), Some(entry.number));
+    let kind = Kind::Undo;
+    let at = jiff::Timestamp::now();
+    let undoes = Some(entry.number);
     Record { kind, at, undoes, removal: None, ..entry.record.clone() }.save(
         project,
         operation,

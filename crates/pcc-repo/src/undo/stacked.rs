@@ -8,8 +8,8 @@ use crate::project::Project;
 
 /// The moves that put those branches where they were at the time of a record. One that has been deleted stays so.
 pub(super) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<BranchMove>> {
-    let mut earlier =
-        Vec::from_iter(wanted.other_branches.iter().map(|it| (it.branch.clone(), it.from.clone())));
+    let mut earlier: Vec<_> =
+        wanted.other_branches.iter().map(|it| (it.branch.clone(), it.from.clone())).collect();
     if let Some(unfinished) = wanted.unfinished.as_ref().filter(|it| it.stop.is_some()) {
         earlier.extend(project.repo.snapshot_objects()?.branches_to_update(&unfinished.pause));
     }
@@ -40,7 +40,10 @@ pub(super) fn has_later_commits(
 }
 
 /// Moving such a branch would make the files of its worktree look like uncommitted changes.
-pub(super) fn check_not_checked_out(project: &Project, BranchMove { branch, .. }: &BranchMove) -> Result<()> {
+pub(super) fn check_not_checked_out(
+    project: &Project,
+    BranchMove { branch, .. }: &BranchMove,
+) -> Result<()> {
     let Some(worktree) = project.repo.worktree_of(branch)? else { return Ok(()) };
     let folder = worktree.path.display();
     Err(Error::environment(format!(
@@ -50,7 +53,11 @@ pub(super) fn check_not_checked_out(project: &Project, BranchMove { branch, .. }
 }
 
 /// For recovery after a kill: the moves back that take nobody's work off a branch or from under a worktree.
-pub fn harmless_moves_back(project: &Project, wanted: &Record, now: &Record) -> Result<Vec<BranchMove>> {
+pub fn harmless_moves_back(
+    project: &Project,
+    wanted: &Record,
+    now: &Record,
+) -> Result<Vec<BranchMove>> {
     let mut harmless = Vec::new();
     for moved in moves_back(project, wanted)? {
         if project.repo.worktree_of(&moved.branch)?.is_none()

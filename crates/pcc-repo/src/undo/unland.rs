@@ -8,12 +8,12 @@ use pcc_core::error::{Error, Result};
 use pcc_git::{ConcurrentEdits, Repo, Snapshot, short_name};
 use pcc_store::Lock;
 
-use crate::oplog::{self, Entry, Kind, BranchMove, Record};
+use crate::oplog::{self, BranchMove, Entry, Kind, Record};
 use crate::project::Project;
 use crate::state::merges::landed::{self, Goal, Landed};
 use crate::state::merges::replay::How;
-use crate::state::sessions::{Sessions, Session};
-use crate::transaction::intent::{PendingLogEntry, BranchUpdate};
+use crate::state::sessions::{Session, Sessions};
+use crate::transaction::intent::{BranchUpdate, PendingLogEntry};
 
 /// Gives each landing's target the name that it has now, if `git branch -m` has renamed it since.
 pub(super) fn follow_renames(project: &Project, entries: &mut [Entry]) -> Result<()> {
@@ -71,9 +71,12 @@ pub(super) fn take_back(
         Error::environment("a landing is under way").hint("try again when it has ended")
     })?;
     entries.sort_by_key(|it| std::cmp::Reverse(it.record.at));
-    let steps = Vec::from_iter(entries.iter().filter_map(|it| {
-        Some((*it, it.record.moved.as_ref().filter(|it| is_in_effect(project, it))?))
-    }));
+    let steps: Vec<_> = entries
+        .iter()
+        .filter_map(|it| {
+            Some((*it, it.record.moved.as_ref().filter(|it| is_in_effect(project, it))?))
+        })
+        .collect();
     let mut moves = BTreeMap::<&str, BranchMove>::new();
     for (_, BranchMove { branch, from, to }) in &steps {
         let tip = moves
@@ -100,7 +103,11 @@ pub(super) fn take_back(
         }
         moves
             .entry(branch)
-            .or_insert_with(|| BranchMove { branch: branch.clone(), from: to.clone(), to: to.clone() })
+            .or_insert_with(|| BranchMove {
+                branch: branch.clone(),
+                from: to.clone(),
+                to: to.clone(),
+            })
             .to = from.clone();
     }
     moves.values().try_for_each(|it| target::check_checkout(project, it))?;
@@ -109,7 +116,7 @@ pub(super) fn take_back(
         warnings.extend(warning_if_pushed(&project.repo, whole, landings)?);
     }
     for (operation, whole) in moves.values().filter_map(|it| Some((operation?, it))) {
-        let own = Vec::from_iter(steps.iter().filter(|(_, it)| it.branch == whole.branch));
+        let own: Vec<_> = steps.iter().filter(|(_, it)| it.branch == whole.branch).collect();
         let references =
             own.iter().map(|(it, _)| oplog::reference(operation, &it.record.session, true));
         PendingLogEntry::of(&Vec::from_iter(references), whole).before(project, || {
@@ -117,7 +124,8 @@ pub(super) fn take_back(
                 let kind = if entry.record.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
                 let moved =
                     Some(BranchMove { branch: branch.clone(), from: to.clone(), to: from.clone() });
-                let (at, undoes) = (jiff::Timestamp::now(), Some(entry.number));
+                let at = jiff::Timestamp::now();
+                let undoes = Some(entry.number);
                 Record { kind, at, undoes, moved, ..entry.record.clone() }.save(
                     project,
                     operation,

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::project::Project;
 use crate::state::own_work::OwnWork;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::state::tracked_branch::TrackedBranch;
 
 #[derive(Serialize)]
@@ -38,7 +38,8 @@ pub enum Form {
 
 /// Paths are relative to the root of the session's worktree.
 pub fn diff(project: &Project, name: Option<&str>, form: Form, paths: &[PathBuf]) -> Result<Diff> {
-    let (roster, branches) = (Sessions::load(project)?, project.repo.branches()?);
+    let roster = Sessions::load(project)?;
+    let branches = project.repo.branches()?;
     of_session(project, &branches, roster.find(project, name)?, form, paths)
 }
 
@@ -49,7 +50,8 @@ pub(crate) fn of_session(
     form: Form,
     paths: &[PathBuf],
 ) -> Result<Diff> {
-    let (repo, head) = (session.repo(project), session.checkout.head.as_ref());
+    let repo = session.repo(project);
+    let head = session.checkout.head.as_ref();
     let line = TrackedBranch::of(project, branches, session);
     let work =
         head.map(|head| OwnWork::for_its_target(project, branches, &line, head)).transpose()?;

@@ -91,7 +91,7 @@ fn snapshot_of(project: &Project, number: u64, session: Option<&SessionName>) ->
                 .hint("see `git pcc log`"))
         }
         several => {
-            let names = Vec::from_iter(several.iter().map(|entry| entry.record.session.as_str()));
+            let names: Vec<_> = several.iter().map(|entry| entry.record.session.as_str()).collect();
             Err(Error::usage(format!("operation {number} has snapshots of {}", names.join(", ")))
                 .hint("choose one with --session NAME"))
         }

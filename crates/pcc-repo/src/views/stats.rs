@@ -110,7 +110,10 @@ pub fn stats(last: u32, only: Option<&str>) -> Result<Report> {
         all.iter()
             .filter_map(|it| Some((key(it)?, &it.1)))
             .for_each(|(name, record)| groups.entry(name).or_default().push(record));
-        Vec::from_iter(groups.into_iter().map(|(name, records)| totals(name.to_owned(), &records)))
+        groups
+            .into_iter()
+            .map(|(name, records)| totals(name.to_owned(), &records))
+            .collect::<Vec<_>>()
     };
     let busiest_first = |mut list: Vec<Totals>| {
         list.sort_by_key(|it| std::cmp::Reverse((it.runs, it.worktrees_made)));
@@ -140,7 +143,7 @@ pub fn estimate(project: Option<&Project>, provider: Option<&str>) -> Option<Est
     if all.iter().filter(|it| is_here(it)).count() >= ENOUGH {
         all.retain(is_here);
     }
-    let runs = Vec::from_iter(all.iter().filter_map(|(_, it)| run_of(it)).take(SAMPLE));
+    let runs: Vec<_> = all.iter().filter_map(|(_, it)| run_of(it)).take(SAMPLE).collect();
     let duration_ms = median(runs.iter().map(|run| run.duration_ms))?;
     let rate = Prices::at_hand().hourly(provider.unwrap_or(&runs[0].provider));
     Some(Estimate {

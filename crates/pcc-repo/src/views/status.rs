@@ -17,7 +17,7 @@ use crate::state::ahead_behind::AheadBehind;
 use crate::state::live_agents::LiveAgents;
 use crate::state::manifest::{AWAY, SEEN_TO_END};
 use crate::state::merges::scan::MergeScan;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::state::work_state::{self, WorkState};
 use crate::state::{pull_requests, runs};
 
@@ -111,7 +111,8 @@ pub enum Filter {
 type RunTotals = (Option<f64>, Timestamp);
 
 pub fn status(project: &Project, filter: Filter) -> Result<Report> {
-    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
+    let roster = Sessions::load(project)?;
+    let presence = LiveAgents::load(project);
     let mut warnings = project.settings.warnings();
     warnings.extend(project.settings.check().err().map(|error| error.sentence()));
     let stored = run_totals(project, &roster.all)
@@ -128,7 +129,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
         }
         Filter::Current => session.is_current(project),
     };
-    let sessions = Vec::from_iter(roster.all.iter().filter(|it| is_wanted(it)).cloned());
+    let sessions: Vec<_> = roster.all.iter().filter(|it| is_wanted(it)).cloned().collect();
     let count_dirty = |session: &Session| {
         let has_files = session.checkout.is_present && !session.checkout.is_unfilled();
         has_files.then(|| session.repo(project).dirty_paths(&session.checkout).map(|it| it.count))
@@ -139,14 +140,17 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             // What cannot be recorded now is noticed again next time.
             let _ = survey.record(project, &roster);
             let of_sessions = roster.all.iter().zip(survey.ahead_behind);
-            Result::Ok(Vec::from_iter(
-                of_sessions.filter(|(it, _)| is_wanted(it)).map(|(_, standing)| standing),
-            ))
+            Result::Ok(
+                of_sessions
+                    .filter(|(it, _)| is_wanted(it))
+                    .map(|(_, standing)| standing)
+                    .collect::<Vec<_>>(),
+            )
         },
         || in_parallel(&sessions, count_dirty),
     );
-    let (ports, pull_requests) =
-        (ports::by_holder(), pull_requests::stored(project).unwrap_or_default());
+    let ports = ports::by_holder();
+    let pull_requests = pull_requests::stored(project).unwrap_or_default();
     crate::coordination::background::refresh_pull_requests_soon(project, &pull_requests);
     let row = |((session, standing), dirt): ((&Session, AheadBehind), Option<Result<usize>>)| {
         let unread = |error: &Error| {
@@ -158,7 +162,8 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
         };
         let is_unknown = matches!(dirt, Some(Err(_)));
         let dirty_files = dirt.and_then(|count| count.inspect_err(unread).ok());
-        let (checkout, runs) = (&session.checkout, totals.get(&session.name));
+        let checkout = &session.checkout;
+        let runs = totals.get(&session.name);
         let moments = presence.heartbeats(session).map(|it| it.at).chain(runs.map(|(_, end)| *end));
         let awaits_landing = presence.run(session).is_none() && !standing.is_merged();
         Row {
@@ -230,11 +235,13 @@ fn run_state(project: &Project, run: &runs::Found) -> Option<RunState> {
 
 fn run_totals(project: &Project, sessions: &[Session]) -> Result<HashMap<SessionName, RunTotals>> {
     // A worktree that a sandbox took over is older than its record.
-    let since: HashMap<_, _> = (sessions.iter().filter(|it| it.is_sandboxed()))
+    let since: HashMap<_, _> = sessions
+        .iter()
+        .filter(|it| it.is_sandboxed())
         .map(|it| (&it.name, it.created_at().filter(|_| it.is_ours())))
         .collect();
     let mut totals = HashMap::<_, RunTotals>::new();
-    let names = Vec::from_iter(since.keys().copied());
+    let names: Vec<_> = since.keys().copied().collect();
     for run in runs::of_sessions(project, &names)?.into_iter().map(|found| found.report) {
         if since
             .get(&run.name)

@@ -16,7 +16,7 @@ use pcc_store::{CheckList, OwnCheck, Store};
 use serde_json::json;
 
 use crate::prepare::Prepared;
-use crate::{RunOptions, Grants};
+use crate::{Grants, RunOptions};
 
 /// A sandbox without an image of its own has the programs in these folders of the host.
 const HOST_PROGRAMS: [&str; 2] = ["/usr/bin", "/usr/local/bin"];

@@ -149,7 +149,7 @@ async fn run_to_the_end(
     let ready = run.start(prepared, interrupts, feed).await?;
     let supervisor = Supervisor { run, ready: &ready, prepared, feed };
     let report = supervisor.supervise(interrupts, |_| ()).await;
-    let words = Vec::from_iter([report.detail, report.hint].into_iter().flatten()).join("; ");
+    let words = [report.detail, report.hint].into_iter().flatten().collect::<Vec<_>>().join("; ");
     let ending = format!("the check {}: {words}", report.outcome.words());
     let ending = ending.trim_end_matches([':', ' ']);
     match report.outcome {

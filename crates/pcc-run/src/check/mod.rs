@@ -14,7 +14,7 @@ use pcc_repo::state::sessions::Session;
 use pcc_repo::state::{own_check, runs};
 use pcc_store::{OwnCheck, Store};
 
-use crate::{RunOptions, EventSink, Request, Task};
+use crate::{EventSink, Request, RunOptions, Task};
 
 /// One command of a check, with the choices that shape its sandbox.
 #[derive(Clone)]
@@ -129,7 +129,12 @@ impl Checker {
 
     /// The result of each command up to the first that fails, so the last one decides. Fails if the commit could not
     /// be judged.
-    pub async fn run(&self, project: &Project, commit: &Oid, feed: &EventSink) -> Result<Vec<Check>> {
+    pub async fn run(
+        &self,
+        project: &Project,
+        commit: &Oid,
+        feed: &EventSink,
+    ) -> Result<Vec<Check>> {
         let mut results: Vec<Check> = Vec::new();
         for command in &self.commands {
             if results.last().is_some_and(|last| !last.passed) {

@@ -57,7 +57,7 @@ pub fn download(
     files.retain(|path, _| !folders.contains(path));
     for (index, origin) in search.origins.iter().enumerate() {
         let own = files.iter().filter(|(_, origin)| **origin == Some(index));
-        origin.copy(&Vec::from_iter(own.map(|(path, _)| &**path)), output)?;
+        origin.copy(&own.map(|(path, _)| &**path).collect::<Vec<_>>(), output)?;
     }
     let links = files.values().filter(|origin| origin.is_none()).count();
     Ok((files.len() - links, links))
@@ -71,8 +71,8 @@ impl Origin {
                 .iter()
                 .try_for_each(|path| files::copy_into(folder, output, path, |_| false).map(drop)),
             Self::Commit(repo, commit, folder) => {
-                let inside =
-                    Vec::from_iter(paths.iter().filter_map(|it| it.strip_prefix(folder).ok()));
+                let inside: Vec<_> =
+                    paths.iter().filter_map(|it| it.strip_prefix(folder).ok()).collect();
                 let target = output.join(folder);
                 fs::create_dir_all(&target).on_path("create", &target)?;
                 repo.export_files(commit, &inside, &target)

@@ -69,7 +69,8 @@ fn prepare(matches: usize, patterns: &[OsString], output: &Path) -> Result<()> {
 
 impl Run {
     async fn download(&self, patterns: &[OsString], output: &Path) -> Result<(usize, usize)> {
-        let (id, root) = (&self.dir.id, &self.layout.workspace);
+        let id = &self.dir.id;
+        let root = &self.layout.workspace;
         let mut entries = match patterns {
             [] => self.unignored().await?,
             // One plain file needs no walk through a large workspace.

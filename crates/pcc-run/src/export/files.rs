@@ -54,16 +54,21 @@ impl Export<'_> {
         let set_up = SetUpFiles::compare(self.run, self.channel, self.workspace.entries()).await?;
         let is_changed = |entry: &Entry| !entry.is_dir() && !set_up.is_unchanged(&entry.path);
         let git_dirs: HashSet<&Path> = self.git_dirs().map(|entry| &*entry.path).collect();
-        let mut left = Vec::from_iter(self.workspace.entries().iter().filter(|entry| {
-            (entry.is_file() || entry.is_link())
-                && !committed.contains(&entry.path)
-                && !entry.path.ancestors().any(|part| git_dirs.contains(part))
-                && is_changed(entry)
-        }));
+        let mut left: Vec<_> = self
+            .workspace
+            .entries()
+            .iter()
+            .filter(|entry| {
+                (entry.is_file() || entry.is_link())
+                    && !committed.contains(&entry.path)
+                    && !entry.path.ancestors().any(|part| git_dirs.contains(part))
+                    && is_changed(entry)
+            })
+            .collect();
 
         let caches = self.caches().await?;
         let caches_around = |path: &Path| {
-            Vec::from_iter(path.ancestors().filter_map(|dir| caches.get_key_value(dir)))
+            path.ancestors().filter_map(|dir| caches.get_key_value(dir)).collect::<Vec<_>>()
         };
         let mut output_bytes = HashMap::<&Path, u64>::new();
         for entry in &left {
@@ -208,7 +213,7 @@ impl Export<'_> {
         let shell = ["sh", "-c", READ_LINKS, "sh"].map(Path::new).into_iter();
         let read = Program::of(shell.chain(links.iter().map(|link| &*link.source)));
         let finished = self.channel.output(read, b"").await?;
-        let targets = Vec::from_iter(records(&finished.stdout).map(path_from));
+        let targets: Vec<_> = records(&finished.stdout).map(path_from).collect();
         if targets.len() != links.len() {
             return Err(Error::environment(format!(
                 "cannot read a link in the sandbox: {}",

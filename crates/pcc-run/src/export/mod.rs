@@ -23,7 +23,7 @@ use pcc_sandbox::Channel;
 use tokio::io::BufWriter;
 
 use crate::deliver::side_branch;
-use crate::snapshot::{Snapshotter, Snapshot, Special};
+use crate::snapshot::{Snapshot, Snapshotter, Special};
 use crate::tree::{self, SandboxGit, Tree};
 use crate::{Run, max_import};
 use survey::Survey;

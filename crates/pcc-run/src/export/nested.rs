@@ -116,8 +116,8 @@ impl Export<'_> {
 /// The work in a nested repository, and the tips of what it has fetched from elsewhere.
 async fn own_work(git: &SandboxGit<'_>, run_began: Timestamp) -> Result<(Vec<SideWork>, Vec<Oid>)> {
     let remotes = git.run(&["for-each-ref", pcc_git::REF_FORMAT, "refs/remotes"]).await?;
-    let mut fetched =
-        Vec::from_iter(pcc_git::parse_refs(&remotes)?.into_iter().map(|(_, tip)| tip));
+    let mut fetched: Vec<_> =
+        pcc_git::parse_refs(&remotes)?.into_iter().map(|(_, tip)| tip).collect();
     let mut side = side_work::list(git).await?;
     // This fails in a repository that has no commit yet.
     if let Ok(head) = git.id(&["rev-parse", "--verify", "HEAD^{commit}"]).await {

@@ -44,8 +44,8 @@ pub async fn list(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
         |branch: &str| local_remotes.iter().any(|remote| branch.starts_with(&format!("{remote}/")));
     let mut found = Vec::new();
     for line in String::from_utf8_lossy(&listing).lines() {
-        let [id, name, kind] = Vec::from_iter(line.split(' '))[..] else { continue };
-        let what = match (Vec::from_iter(name.splitn(3, '/')).as_slice(), kind) {
+        let [id, name, kind] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let what = match (name.splitn(3, '/').collect::<Vec<_>>().as_slice(), kind) {
             (["refs", "stash"], _) => {
                 found.extend(stashes(git).await?);
                 continue;
@@ -85,7 +85,7 @@ pub async fn left_detached(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
     let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"];
     let log = git.channel.output(git.command(&log), b"").await?.stdout;
     let log = String::from_utf8_lossy(&log);
-    let entries = Vec::from_iter(log.lines().filter_map(|line| line.split_once(' ')));
+    let entries: Vec<_> = log.lines().filter_map(|line| line.split_once(' ')).collect();
     let is_a_switch = |reason: &str| {
         reason.starts_with("checkout:")
             || reason.contains("(start):")
@@ -93,7 +93,7 @@ pub async fn left_detached(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
     };
     // The newest entry comes first, so the next one has the commit that HEAD left.
     let switches = entries.windows(2).filter(|pair| is_a_switch(pair[0].1));
-    let left = BTreeSet::from_iter(switches.map(|pair| pair[1].0));
+    let left: BTreeSet<_> = switches.map(|pair| pair[1].0).collect();
     if left.is_empty() {
         return Ok(Vec::new());
     }
@@ -101,7 +101,7 @@ pub async fn left_detached(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
         .run(&["log", "--walk-reflogs", "--no-show-signature", "--format=%H", "--branches"])
         .await?;
     let of_branches = String::from_utf8_lossy(&of_branches);
-    let of_branches = BTreeSet::from_iter(of_branches.lines());
+    let of_branches: BTreeSet<_> = of_branches.lines().collect();
     let what = "commits left on a detached HEAD or a deleted branch";
     left.difference(&of_branches).map(|id| Ok(SideWork::new(what, Oid::parse(id)?))).collect()
 }
@@ -150,7 +150,8 @@ impl Export<'_> {
         }
         if side.len() > MAX_REFS {
             let rest = side.split_off(MAX_REFS - 1);
-            let parents = Vec::from_iter(rest.iter().map(|work| format!("{}^{{commit}}", work.id)));
+            let parents: Vec<_> =
+                rest.iter().map(|work| format!("{}^{{commit}}", work.id)).collect();
             let merge =
                 self.camera.commit(git, &format!("{}^{{tree}}", rest[0].id), &parents).await?;
             let what = format!(

@@ -181,7 +181,7 @@ impl Export<'_> {
                 && !self.workspace.inside(&folder).is_empty()
         };
         let links = TreeEntry::parse_list(&index).filter(|entry| entry.mode == GITLINK);
-        let filled = Vec::from_iter(links.map(|entry| entry.path).filter(is_filled));
+        let filled: Vec<_> = links.map(|entry| entry.path).filter(is_filled).collect();
         if filled.is_empty() {
             return Ok(Default::default());
         }

@@ -28,7 +28,7 @@ impl Workspace {
     pub async fn list(channel: &Channel, root: &Path) -> Result<Self> {
         let entries = channel.walk(root, u32::MAX).await?;
         let closed = entries.iter().filter(|entry| is_closed(entry));
-        let closed = Vec::from_iter(closed.map(|entry| root.join(&entry.path)));
+        let closed: Vec<_> = closed.map(|entry| root.join(&entry.path)).collect();
         if closed.is_empty() {
             return Ok(Self { entries });
         }

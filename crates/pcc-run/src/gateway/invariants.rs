@@ -75,12 +75,14 @@ pub fn ssh_agent(input: &[u8]) {
     const ANSWER: [u8; 5] = [0, 0, 0, 1, 14];
     let answers = ANSWER.repeat(input.len());
     let (passed, answered) = however_split(input, async |source| {
-        let (mut passed, mut answered) = (Vec::new(), Vec::new());
+        let mut passed = Vec::new();
+        let mut answered = Vec::new();
         let client = tokio::io::join(source, &mut answered);
         let _ = ssh::relay(client, tokio::io::join(&answers[..], &mut passed)).await;
         (passed, answered)
     });
-    let (mut rest, mut count) = (&passed[..], 0);
+    let mut rest = &passed[..];
+    let mut count = 0;
     while let Some((len, after)) = rest.split_first_chunk() {
         let (message, after) = after.split_at(u32::from_be_bytes(*len) as usize);
         assert!(matches!(message, [11 | 13, ..]), "it neither lists keys nor signs");

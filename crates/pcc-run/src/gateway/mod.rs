@@ -87,7 +87,8 @@ impl Gateway {
                 .and_then(|it| Ok((it.local_addr()?.port(), it)))
                 .context("cannot find a free port")
         };
-        let ((port, _first), (desk_port, _second)) = (bind()?, bind()?);
+        let (port, _first) = bind()?;
+        let (desk_port, _second) = bind()?;
         let for_depots = private.depots.iter().map(|_| bind()).collect::<Result<Vec<_>>>()?;
         let (sender, receiver) = mpsc::unbounded_channel();
         let relay = access.clone().filter(|access| !access.is_subscription()).map(Relay::new);
@@ -158,10 +159,12 @@ impl Gateway {
         }
         let proxy = format!("http://127.0.0.1:{}", self.port);
         let direct = match self.policy.allows_every_loopback_port() {
-            true => Vec::from_iter(
-                [self.port].iter().chain(&self.depot_ports).map(|port| format!("127.0.0.1:{port}")),
-            )
-            .join(","),
+            true => [self.port]
+                .iter()
+                .chain(&self.depot_ports)
+                .map(|port| format!("127.0.0.1:{port}"))
+                .collect::<Vec<_>>()
+                .join(","),
             false => "localhost,127.0.0.1,::1".to_owned(),
         };
         let both_cases = [("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", &direct)]
@@ -228,7 +231,8 @@ impl Gateway {
             return self.forward(port, stream).await;
         }
         let service = hyper::service::service_fn(|request| {
-            let (gateway, stopped) = (self.clone(), stopped.clone());
+            let gateway = self.clone();
+            let stopped = stopped.clone();
             async move {
                 let depot = gateway.depots().find(|(own, _)| *own == port).map(|(_, depot)| depot);
                 Ok::<_, Infallible>(match depot {

@@ -70,7 +70,8 @@ impl Gateway {
         };
         self.current_policy().check_host(host, port).map_err(refuse)?;
         let resolved = resolve(host, port).await;
-        let (mut allowed, mut refusal) = (Vec::new(), None);
+        let mut allowed = Vec::new();
+        let mut refusal = None;
         for address in resolved.iter().flatten() {
             match self.current_policy().check_address(host, *address, port) {
                 Ok(()) => allowed.push(SocketAddr::new(*address, port)),

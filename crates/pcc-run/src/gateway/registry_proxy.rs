@@ -86,10 +86,8 @@ impl RegistryProxy {
 
     /// `api` is the user's setting, for an Enterprise host.
     pub fn github(api: Option<&str>, token: Option<SecretString>) -> Result<Self> {
-        let (host, scheme) = (
-            address::host_of(api).unwrap_or_default(),
-            api.and_then(|it| it.split_once("://")).map_or("https", |(scheme, _)| scheme),
-        );
+        let host = address::host_of(api).unwrap_or_default();
+        let scheme = api.and_then(|it| it.split_once("://")).map_or("https", |(scheme, _)| scheme);
         let upstream = address(&format!("{scheme}://{host}"), "pcc.github.api")?;
         let token = token.map_or_else(|| token::token(&host, true), Ok)?;
         let login =
@@ -108,10 +106,8 @@ impl RegistryProxy {
 
     /// The variables that send git to this port.
     pub fn environment(&self, port: u16) -> Vec<(String, String)> {
-        let (host, key) = (
-            self.upstream.host_str().unwrap_or_default(),
-            format!("url.http://127.0.0.1:{port}/{}/.insteadOf", self.stand_in),
-        );
+        let host = self.upstream.host_str().unwrap_or_default();
+        let key = format!("url.http://127.0.0.1:{port}/{}/.insteadOf", self.stand_in);
         let forms =
             [self.upstream.to_string(), format!("git@{host}:"), format!("ssh://git@{host}/")];
         let fixed = [("GIT_CONFIG_COUNT", "3"), ("CARGO_NET_GIT_FETCH_WITH_CLI", "true")]
@@ -132,7 +128,8 @@ impl RegistryProxy {
         uri: &hyper::Uri,
         authorization: Option<&HeaderValue>,
     ) -> Option<Url> {
-        let (path, root) = (uri.path(), self.upstream.path());
+        let path = uri.path();
+        let root = self.upstream.path();
         let path = match self.kind {
             Kind::Npm => {
                 authorization.filter(|it| {
@@ -156,7 +153,8 @@ impl RegistryProxy {
                 .then_some(path)?
             }
         };
-        let (mut url, wanted) = (self.upstream.clone(), format!("{root}{path}"));
+        let mut url = self.upstream.clone();
+        let wanted = format!("{root}{path}");
         url.set_path(&wanted);
         url.set_query(uri.query());
         // A path that had `..` in any form comes out changed.
@@ -215,15 +213,11 @@ mod tests {
     #[test]
     fn only_reads_of_packages_and_repositories_get_the_token() {
         let token = || Some("made-up-token".into());
-        let (npm, git) = (
-            RegistryProxy::npm(Some("http://127.0.0.1:9/team/npm"), token()).unwrap(),
-            RegistryProxy::github(Some("http://127.0.0.1:9/api/v3"), token()).unwrap(),
-        );
+        let npm = RegistryProxy::npm(Some("http://127.0.0.1:9/team/npm"), token()).unwrap();
+        let git = RegistryProxy::github(Some("http://127.0.0.1:9/api/v3"), token()).unwrap();
         let to = |depot: &RegistryProxy, method: &str, path: &str| {
-            let (uri, offered) = (
-                path.replace("KEY", &depot.stand_in).parse().unwrap(),
-                depot.stand_in.parse().unwrap(),
-            );
+            let uri = path.replace("KEY", &depot.stand_in).parse().unwrap();
+            let offered = depot.stand_in.parse().unwrap();
             depot
                 .destination(&method.parse().unwrap(), &uri, Some(&offered))
                 .map(|url| url.path().to_owned())

@@ -109,7 +109,8 @@ impl Relay {
     }
 
     pub async fn answer(&self, gateway: &Gateway, request: Request<Incoming>) -> Response<Body> {
-        let ((parts, mut body), api) = (request.into_parts(), self.access.api);
+        let (parts, mut body) = request.into_parts();
+        let api = self.access.api;
         let offers = |name: &&str| {
             parts
                 .headers
@@ -235,13 +236,10 @@ impl Relay {
         mut bill: Option<Reservation>,
     ) -> Response<Body> {
         let (mut parts, body) = response.into_parts();
-        let (status, text_of) = (parts.status, |name| {
-            parts.headers.get(name).and_then(|it: &HeaderValue| it.to_str().ok())
-        });
-        let (is_stream, is_rate_limited) = (
-            text_of(header::CONTENT_TYPE).is_some_and(|it| it.contains("event-stream")),
-            matches!(status.as_u16(), 429 | 529),
-        );
+        let status = parts.status;
+        let text_of = |name| parts.headers.get(name).and_then(|it: &HeaderValue| it.to_str().ok());
+        let is_stream = text_of(header::CONTENT_TYPE).is_some_and(|it| it.contains("event-stream"));
+        let is_rate_limited = matches!(status.as_u16(), 429 | 529);
         if is_rate_limited {
             gateway.purse.crew.note_retry_after(
                 text_of(header::RETRY_AFTER)

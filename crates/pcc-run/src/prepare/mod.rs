@@ -84,10 +84,8 @@ pub async fn prepare(
     // A bad value must be refused now, not when the work comes back.
     max_import(project)?;
     let id = RunId::random();
-    let (private, purse) = (
-        request.group.private(&request.options.grants, &project.settings)?,
-        BudgetTracker::new(&project.settings, id.clone(), &request, feed)?,
-    );
+    let private = request.group.private(&request.options.grants, &project.settings)?;
+    let purse = BudgetTracker::new(&project.settings, id.clone(), &request, feed)?;
     let access = request.model_access(project, &settled, feed).await?;
     let budget_left = purse.left().await?;
     let refusal = budget_left.as_ref().and_then(Left::refusal);
@@ -106,7 +104,7 @@ pub async fn prepare(
     });
     let held = egress.keys.iter().map(|key| (key.variable.to_owned(), key.value.clone()));
     let redactor = secrets::redactor_of(
-        private.secrets.iter().chain(&Vec::from_iter(subscription.chain(held))),
+        private.secrets.iter().chain(&subscription.chain(held).collect::<Vec<_>>()),
     );
     feed.hide(redactor.clone());
     let needs = Needs {
@@ -127,7 +125,8 @@ pub async fn prepare(
         (private, purse),
         feed.clone(),
     )?;
-    let (name, email) = (request.options.git_user.clone(), request.options.git_email.clone());
+    let name = request.options.git_user.clone();
+    let email = request.options.git_email.clone();
     let (identity, is_stand_in) = preflight::identity(&project.repo, name, email)?;
     let (submodules, unseen, Selected { provider, reason, has_a_fallback }) = tokio::try_join!(
         inspect(project, &plan, &settled),
@@ -235,7 +234,9 @@ async fn inspect(
     plan: &Arc<Plan>,
     settled: &Settled,
 ) -> Result<Vec<Submodule>> {
-    let (project, plan, skip_filters) = (project.clone(), plan.clone(), settled.skip_filters);
+    let project = project.clone();
+    let plan = plan.clone();
+    let skip_filters = settled.skip_filters;
     blocking(move || {
         let commits: Vec<_> =
             [plan.start.clone()].into_iter().chain(plan.target.clone().map(|(_, id)| id)).collect();
@@ -268,7 +269,8 @@ async fn choose(
     failed: &mut Failed,
     feed: &EventSink,
 ) -> Result<Selected> {
-    let (site, options) = (site(project, Some(plan.root.clone()), Some(feed)), &settled.options);
+    let site = site(project, Some(plan.root.clone()), Some(feed));
+    let options = &settled.options;
     let candidates = settled.wishes.candidates(options, needs)?;
     let selected =
         selection::select(&candidates, failed, (&site, options), &|line| feed.note(line)).await?;
@@ -285,7 +287,8 @@ async fn choose(
 }
 
 async fn unseen_changes(project: &Arc<Project>, plan: &Arc<Plan>) -> Result<Option<String>> {
-    let (project, plan) = (project.clone(), plan.clone());
+    let project = project.clone();
+    let plan = plan.clone();
     blocking(move || Ok(preflight::unseen_changes(&project, &plan))).await
 }
 

@@ -95,7 +95,7 @@ impl<'a> Cache<'a> {
             };
             let entries =
                 self.channel.walk(root, 1).await?.into_iter().filter(|it| !is_ours(&it.path));
-            let names = Vec::from_iter(entries.map(|it| Path::new(".").join(it.path)));
+            let names: Vec<_> = entries.map(|it| Path::new(".").join(it.path)).collect();
             if !names.is_empty() {
                 let path = staging.join(name);
                 let archive = BufWriter::with_capacity(
@@ -113,19 +113,18 @@ impl<'a> Cache<'a> {
         files::remove_tree(&self.dir())?;
         fs::rename(&staging, self.dir()).on_path("write", &self.dir())?;
         let all = fs::read_dir(self.run.project.state.join(FOLDER)).into_iter().flatten().flatten();
-        let mut all = Vec::from_iter(all.map(|it| it.path()).filter(|it| it.is_dir()));
+        let mut all: Vec<_> = all.map(|it| it.path()).filter(|it| it.is_dir()).collect();
         all.sort_by_cached_key(|dir| std::cmp::Reverse(pcc_core::files::modified(dir)));
         all.iter().skip(MAX_KEPT).try_for_each(|dir| files::remove_tree(dir))
     }
 
     async fn refuse_secrets(&self, archive: &Path) -> Result<()> {
-        let (secrets, archive) = (self.run.redactor.clone(), archive.to_owned());
+        let secrets = self.run.redactor.clone();
+        let archive = archive.to_owned();
         pcc_core::process::blocking(move || {
-            let (mut file, mut sieve, mut buffer) = (
-                fs::File::open(&archive).on_path("read", &archive)?,
-                secrets.stream(),
-                vec![0; 1 << 18],
-            );
+            let mut file = fs::File::open(&archive).on_path("read", &archive)?;
+            let mut sieve = secrets.stream();
+            let mut buffer = vec![0; 1 << 18];
             while !secrets.is_empty()
                 && let len @ 1.. = file.read(&mut buffer).on_path("read", &archive)?
             {

@@ -26,10 +26,14 @@ const MAX_NOTE: u64 = 32 << 20;
 const MAX_NAMED: usize = 500;
 
 fn some_of(paths: &[PathBuf]) -> String {
-    units::some_of(&Vec::from_iter(paths.iter().map(|it| lossy_path(it))))
+    units::some_of(&paths.iter().map(|it| lossy_path(it)).collect::<Vec<_>>())
 }
 
-pub async fn put_tracked_files_back(channel: &Channel, tree: &Tree, feed: &EventSink) -> Result<()> {
+pub async fn put_tracked_files_back(
+    channel: &Channel,
+    tree: &Tree,
+    feed: &EventSink,
+) -> Result<()> {
     let changed = tree.git(channel).paths(&["diff", "--name-only", "-z", "HEAD", "--"]).await?;
     if !changed.is_empty() {
         let some = some_of(&changed);
@@ -39,7 +43,8 @@ pub async fn put_tracked_files_back(channel: &Channel, tree: &Tree, feed: &Event
 }
 
 pub async fn ignore_new_files(channel: &Channel, tree: &Tree, feed: &EventSink) -> Result<()> {
-    let (git, others) = (tree.git(channel), ["ls-files", "--others", "--exclude-standard", "-z"]);
+    let git = tree.git(channel);
+    let others = ["ls-files", "--others", "--exclude-standard", "-z"];
     let outermost =
         git.paths(&[&others[..], &["--directory", "--no-empty-directory"]].concat()).await?;
     if outermost.is_empty() {
@@ -53,7 +58,9 @@ pub async fn ignore_new_files(channel: &Channel, tree: &Tree, feed: &EventSink) 
     });
     let mut smallest_first = Vec::from_iter(with_contents);
     smallest_first.sort_by_key(|(inside, _)| inside.len());
-    let (mut made, mut folders, mut unlisted) = (Vec::new(), Vec::new(), Vec::new());
+    let mut made = Vec::new();
+    let mut folders = Vec::new();
+    let mut unlisted = Vec::new();
     for (inside, path) in smallest_first {
         if inside == [&*path] || made.len() + inside.len() <= MAX_LISTED {
             made.extend_from_slice(inside);
@@ -62,7 +69,8 @@ pub async fn ignore_new_files(channel: &Channel, tree: &Tree, feed: &EventSink) 
             folders.push(path);
         }
     }
-    let (dir, mut rules) = (&tree.git_dir, Vec::new());
+    let dir = &tree.git_dir;
+    let mut rules = Vec::new();
     channel.read_file(&dir.join(RULES), &mut rules, MAX_NOTE).await?;
     if !folders.is_empty() {
         channel.write_file(&dir.join(EARLIER_RULES), &rules[..]).await?;
@@ -85,10 +93,12 @@ fn with_our_index<'a>(git: &SandboxGit<'a>, git_dir: &Path) -> SandboxGit<'a> {
 
 /// The files that set-up did not make, and that git ignores only because they lie among those that it did.
 pub async fn added_among_leftovers(git: &SandboxGit<'_>) -> Result<Vec<PathBuf>> {
-    let (dir, mut folders, mut added) = (git.common_dir().await?, Vec::new(), Vec::new());
+    let dir = git.common_dir().await?;
+    let mut folders = Vec::new();
+    let mut added = Vec::new();
     git.channel.read_file(&dir.join(FOLDERS), &mut folders, MAX_NOTE).await?;
     let args = ["--literal-pathspecs", "ls-files", "--others", "-z"];
-    for some in Vec::from_iter(pcc_git::records(&folders).map(path_from)).chunks(MAX_NAMED) {
+    for some in pcc_git::records(&folders).map(path_from).collect::<Vec<_>>().chunks(MAX_NAMED) {
         let mut list = with_our_index(git, &dir).command(&args);
         list.argv.extend(["--exclude-per-directory=.gitignore", "--exclude-from"].map(Into::into));
         list.argv.extend([dir.join(EARLIER_RULES).into(), "--".into()]);
@@ -113,7 +123,7 @@ fn rules_for(path: &Path) -> Vec<u8> {
         b'\n' | b'\r' => vec![b'?'],
         _ => vec![*byte],
     };
-    let pattern = Vec::from_iter(path.as_os_str().as_bytes().iter().flat_map(literal));
+    let pattern: Vec<_> = path.as_os_str().as_bytes().iter().flat_map(literal).collect();
     match is_folder(path) {
         true => [&b"\n/"[..], &pattern].concat(),
         false => [&b"\n/"[..], &pattern, b"\n!/", &pattern, b"/"].concat(),

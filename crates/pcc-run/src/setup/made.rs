@@ -64,7 +64,8 @@ impl SetUpFiles {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             read => serde_json::from_slice(&read.on_path("read", &path)?).on_path("read", &path)?,
         };
-        let sizes = HashMap::from_iter(note.files.into_iter().map(|(path, size)| (path.0, size)));
+        let sizes: HashMap<_, _> =
+            note.files.into_iter().map(|(path, size)| (path.0, size)).collect();
         let alike = entries.iter().filter(|entry| sizes.get(&entry.path) == Some(&entry.size));
         let unchanged = if marker_time(run, channel).await? == Some(note.ended_ns) {
             let older = alike.filter(|entry| entry.changed_ns <= note.ended_ns);

@@ -66,8 +66,8 @@ impl Run {
                 &Manifest { env: [&self.manifest.env[..], env].concat(), ..self.manifest.clone() },
             )?;
         }
-        let (steps, limit) =
-            (Steps { run: self, channel, prepared, template, env, feed }, prepared.settled.timeout);
+        let steps = Steps { run: self, channel, prepared, template, env, feed };
+        let limit = prepared.settled.timeout;
         let late = || {
             Error::environment(format!(
                 "the set-up of {} took over {}",
@@ -84,7 +84,8 @@ impl Steps<'_> {
     async fn all(&self) -> Result<Result<Setup>> {
         let Self { run, channel, template, feed, .. } = *self;
         let (inputs, key) = self.inputs().await?;
-        let (cache, began) = (Cache::new(run, channel, key), Instant::now());
+        let cache = Cache::new(run, channel, key);
+        let began = Instant::now();
         let turn = if template.setup.is_empty() { None } else { cache.wait_for_turn().await? };
         let unusable =
             |error: &Error| feed.warn(format!("the cached set-up cannot be used: {error}"));
@@ -92,8 +93,8 @@ impl Steps<'_> {
             && turn.is_none()
             && cache.restore().await.inspect_err(unusable).is_ok();
         run.grant(channel, &self.prepared.gateway).await?;
-        let (must_run, sees_all) =
-            (!template.setup.is_empty() && !cached, template.inputs.is_empty());
+        let must_run = !template.setup.is_empty() && !cached;
+        let sees_all = template.inputs.is_empty();
         if must_run {
             if sees_all {
                 run.seed(channel, feed).await?
@@ -135,15 +136,11 @@ impl Steps<'_> {
     /// And the cache's key, which covers all that set-up can see.
     async fn inputs(&self) -> Result<(Inputs, String)> {
         let Self { run, template, prepared, .. } = *self;
-        let (real, stubs) = (
-            globs(&template.inputs).map_err(Error::usage)?,
-            globs(&template.stubs).map_err(Error::usage)?,
-        );
-        let (repo, start, sees_all) = (
-            run.project.repo.clone(),
-            run.manifest.report.start_commit.clone(),
-            template.inputs.is_empty(),
-        );
+        let real = globs(&template.inputs).map_err(Error::usage)?;
+        let stubs = globs(&template.stubs).map_err(Error::usage)?;
+        let repo = run.project.repo.clone();
+        let start = run.manifest.report.start_commit.clone();
+        let sees_all = template.inputs.is_empty();
         let (inputs, contents) = blocking(move || {
             if sees_all {
                 return Ok((Vec::new(), repo.tree_of(&start)?.to_string()));
@@ -234,7 +231,8 @@ impl Steps<'_> {
                     .refused()
                     .first()
                     .map(|it| format!("it may need {}", it.allow_with));
-                let (name, line) = (&self.template.name, excerpt(line, 100));
+                let name = &self.template.name;
+                let line = excerpt(line, 100);
                 return Ok(Err(Error::environment(format!(
                     "the set-up of {name} failed with status {status}: {line}"
                 ))

@@ -10,7 +10,6 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::bounded;
 use pcc_core::{SessionName, files, spelling};
 use pcc_repo::project::Project;
-use pcc_store::UserDir;
 use serde::Serialize;
 
 pub use template::{Template, globs};
@@ -97,11 +96,12 @@ fn built_in() -> impl Iterator<Item = Template> {
 /// The user's first. Also returns what is wrong with those that cannot be used.
 pub fn list() -> (Vec<Listed>, Vec<Error>) {
     let entries = folder().into_iter().filter_map(|dir| fs::read_dir(dir).ok()).flatten().flatten();
-    let mut names = Vec::from_iter(
-        entries.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".toml")?.to_owned())),
-    );
+    let mut names: Vec<_> = entries
+        .filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
+        .collect();
     names.sort();
-    let (mut all, mut problems) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut problems = Vec::new();
     for name in names.iter().filter(|name| !is_built_in(name)) {
         match folder().and_then(|dir| read_saved(&dir.join(format!("{name}.toml")))) {
             Ok(template) => all.push(Listed {
@@ -153,7 +153,8 @@ pub fn suggest(project: &Project) -> Vec<Suggestion> {
 
 /// Returns its file.
 pub fn save(template: &Template, replace: bool) -> Result<PathBuf> {
-    let (name, file) = (&template.name, file_of(&template.name)?);
+    let name = &template.name;
+    let file = file_of(&template.name)?;
     template.check().map_err(|problem| {
         Error::usage(format!("{name} cannot be saved: {problem}"))
             .hint("see `git pcc templates create -h`")

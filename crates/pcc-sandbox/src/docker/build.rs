@@ -216,7 +216,8 @@ async fn copy_out(engine: &Engine, image: &str, path: &str) -> Result<Vec<u8>> {
         .map_err(failed("cannot remove a container"))?;
     let archive = pieces.map_err(failed("cannot read the built guest"))?.concat();
     let unpack = || {
-        let (mut archive, mut bytes) = (tar::Archive::new(&archive[..]), Vec::new());
+        let mut archive = tar::Archive::new(&archive[..]);
+        let mut bytes = Vec::new();
         archive
             .entries()?
             .next()

@@ -168,8 +168,8 @@ impl Docker {
             nano_cpus: self.engine.can_limit_cpus().then(|| (self.cpus() * 1e9) as i64),
             pids_limit: Some(self.options.pids.into()),
             device_requests: (self.options.gpus > 0).then(|| {
-                let (count, capabilities) =
-                    (Some(self.options.gpus.into()), Some(vec![vec!["gpu".to_owned()]]));
+                let count = Some(self.options.gpus.into());
+                let capabilities = Some(vec![vec!["gpu".to_owned()]]);
                 vec![DeviceRequest { count, capabilities, ..Default::default() }]
             }),
             shm_size: Some(memory / 4),

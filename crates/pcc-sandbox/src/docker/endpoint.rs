@@ -69,10 +69,8 @@ pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpo
     {
         let folder =
             |kind| config_dir.join("contexts").join(kind).join(hex_digest(context.as_bytes()));
-        let (meta, certificates) = (
-            folder("meta").join("meta.json"),
-            Some(folder("tls").join("docker")).filter(|it| it.exists()),
-        );
+        let meta = folder("meta").join("meta.json");
+        let certificates = Some(folder("tls").join("docker")).filter(|it| it.exists());
         let address = json_text(&meta, "/Endpoints/docker/Host").ok_or_else(|| {
             Error::environment(format!("the Docker context {context:?} does not exist"))
                 .hint("choose another with `docker context use NAME`")

@@ -22,7 +22,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use pcc_core::error::{Error, Result};
 use pcc_core::{RunId, StoredPath, units};
-use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
@@ -168,7 +167,8 @@ impl Provider for Docker {
             self.guest()?,
             self.host_agent(),
         )?;
-        let (name, mut aliases) = (self.container_name(&spec.id), Aliases::default());
+        let name = self.container_name(&spec.id);
+        let mut aliases = Aliases::default();
         let has_our_kernel =
             self.engine.shares_this_system() && self.options.docker.runtime.is_none();
         let invitation = has_our_kernel.then(|| Invitation::new(&storage)).flatten();

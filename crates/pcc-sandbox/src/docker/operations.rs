@@ -65,18 +65,18 @@ impl Docker {
 
     /// Puts the first process's program in the container's volume, beside a folder for `user`.
     pub(super) async fn put_holder(&self, name: &str, user: User) -> Result<()> {
-        let (guest, mut archive, mut folder) =
-            (self.guest()?, tar::Builder::new(Vec::new()), archive_header(0));
+        let guest = self.guest()?;
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut folder = archive_header(0);
         folder.set_entry_type(tar::EntryType::Directory);
         folder.set_uid(user.uid.into());
         folder.set_gid(user.gid.into());
-        let packed = (archive.append_data(&mut archive_header(guest.len()), "holder", guest))
+        let packed = archive
+            .append_data(&mut archive_header(guest.len()), "holder", guest)
             .and_then(|()| archive.append_data(&mut folder, "run", std::io::empty()))
             .and_then(|()| archive.into_inner());
-        let (place, packed) = (
-            UploadToContainerOptions { path: FOLDER.to_owned(), ..Default::default() },
-            packed.context("cannot pack the guest")?,
-        );
+        let place = UploadToContainerOptions { path: FOLDER.to_owned(), ..Default::default() };
+        let packed = packed.context("cannot pack the guest")?;
         let sent =
             self.engine.api.upload_to_container(name, Some(place), body_full(packed.into())).await;
         sent.map_err(failed("cannot put the guest in the container"))
@@ -90,7 +90,8 @@ impl Docker {
         argv: Vec<String>,
     ) -> Result<Exec> {
         tracing::debug!(?argv, "enter the container");
-        let (on, api) = (Some(true), self.engine.api.clone());
+        let on = Some(true);
+        let api = self.engine.api.clone();
         let config = ExecConfig {
             cmd: Some(argv),
             user: user.map(|it| format!("{}:{}", it.uid, it.gid)),
@@ -106,8 +107,8 @@ impl Docker {
         let StartExecResults::Attached { mut output, input } = started else {
             return Err(Error::environment("the engine did not attach to the command"));
         };
-        let ((stdout, mut to_stdout), (stderr, mut to_stderr)) =
-            (tokio::io::duplex(1 << 17), tokio::io::duplex(1 << 14));
+        let (stdout, mut to_stdout) = tokio::io::duplex(1 << 17);
+        let (stderr, mut to_stderr) = tokio::io::duplex(1 << 14);
         let copying = tokio::spawn(async move {
             while let Some(Ok(piece)) = output.next().await {
                 let sink = if matches!(piece, LogOutput::StdErr { .. }) {

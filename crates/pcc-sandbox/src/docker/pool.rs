@@ -45,7 +45,7 @@ impl Pool {
     }
 
     async fn manage(&self, container: &str, args: &[&str]) -> Result<String> {
-        let argv = Vec::from_iter([HOLDER, "pool"].iter().chain(args).map(ToString::to_string));
+        let argv: Vec<_> = [HOLDER, "pool"].iter().chain(args).map(ToString::to_string).collect();
         match patiently(|| async {
             finish(self.0.enter(container, None, argv.clone()).await?, b"").await
         })
@@ -61,8 +61,8 @@ impl Pool {
 
     /// The run's user, unless there is no room.
     async fn admit(&self, container: &str, run: &RunId, lease: Duration) -> Result<Option<String>> {
-        let (seconds, size) =
-            (lease.as_secs().to_string(), self.0.options.docker.pool_size.to_string());
+        let seconds = lease.as_secs().to_string();
+        let size = self.0.options.docker.pool_size.to_string();
         let user = self.manage(container, &["admit", run.as_str(), &seconds, &size]).await?;
         Ok(Some(user).filter(|it| !it.is_empty()))
     }
@@ -70,7 +70,7 @@ impl Pool {
     /// Each seat, and whether its time is up.
     async fn seats(&self, container: &str) -> Result<Vec<(Handle, bool)>> {
         let seat = |line: &str| {
-            let [run, user, is_over] = *Vec::from_iter(line.split(' ')) else { return None };
+            let [run, user, is_over] = *line.split(' ').collect::<Vec<_>>() else { return None };
             Some((
                 Handle { run: RunId::parse(run).ok()?, name: format!("{container} {user}") },
                 is_over == "true",
@@ -80,8 +80,11 @@ impl Pool {
     }
 
     fn container(&self) -> Result<ContainerCreateBody> {
-        let (docker, options, image) = (&self.0, &self.0.options, self.0.image()?);
-        let (mut mounts, mut env) = (Vec::new(), vec![format!("{POOL_VARIABLE}=1")]);
+        let docker = &self.0;
+        let options = &self.0.options;
+        let image = self.0.image()?;
+        let mut mounts = Vec::new();
+        let mut env = vec![format!("{POOL_VARIABLE}=1")];
         if image.is_host() {
             let view = HostView::new(&docker.site, options, AGENT_BIN.as_ref());
             mounts = view.mounts;
@@ -98,10 +101,8 @@ impl Pool {
                 mounts.push(Mount::read_only(&file, Path::new(AGENT_BIN).join(name)));
             }
         }
-        let (mut one, size) = (
-            docker.confinement(&mounts, &mut Aliases::default())?,
-            i64::from(options.docker.pool_size),
-        );
+        let mut one = docker.confinement(&mounts, &mut Aliases::default())?;
+        let size = i64::from(options.docker.pool_size);
         one.mounts.get_or_insert_default().extend([volume(FOLDER), volume(POOL_FOLDER)]);
         // No folder is writable for more than one run.
         one.tmpfs.iter_mut().for_each(|tmpfs| drop(tmpfs.remove("/tmp")));
@@ -183,7 +184,8 @@ impl Backend for Pool {
     }
 
     async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
-        let (body, _turn) = (self.container()?, self.take_turn().await?);
+        let body = self.container()?;
+        let _turn = self.take_turn().await?;
         // Runs share a container only if they would each have had the same one.
         let mut terms = serde_json::to_value(&body).context("cannot describe the container")?;
         terms.sort_all_objects();

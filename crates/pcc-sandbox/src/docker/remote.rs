@@ -69,7 +69,9 @@ impl Backend for RemoteDocker {
     }
 
     async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
-        let (docker, sandbox, user) = (&self.0, Handle::named_after(&spec.id), User::UNPRIVILEGED);
+        let docker = &self.0;
+        let sandbox = Handle::named_after(&spec.id);
+        let user = User::UNPRIVILEGED;
         let labels = [(RUN_LABEL, spec.id.to_string()), (SITE_LABEL, site_label(&docker.site)?)];
         let confinement = docker.confinement(&[], &mut Aliases::default())?;
         let body = ContainerCreateBody {
@@ -109,7 +111,7 @@ impl Backend for RemoteDocker {
     }
 
     async fn ran_out_of_memory(&self, sandbox: &Handle) -> bool {
-        let argv = Vec::from_iter(["cat"].iter().chain(&OOM_COUNTERS).map(ToString::to_string));
+        let argv: Vec<_> = ["cat"].iter().chain(&OOM_COUNTERS).map(ToString::to_string).collect();
         let counted = async { finish(self.exec(sandbox, &argv).await?, b"").await };
         self.0.has_had_an_oom_kill(&sandbox.name).await
             || counted.await.is_ok_and(|(_, said)| counts_an_oom_kill(&said))

@@ -93,7 +93,8 @@ pub fn over_tls(
         let builder =
             ClientConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions().context("cannot set up TLS")?;
-        let (builder, key) = (builder.with_root_certificates(roots), certificates.join("key.pem"));
+        let builder = builder.with_root_certificates(roots);
+        let key = certificates.join("key.pem");
         if !key.exists() {
             return Ok(builder.with_no_client_auth());
         }

@@ -22,7 +22,8 @@ pub fn counts_an_oom_kill(counters: &str) -> bool {
 
 impl Docker {
     pub(super) async fn counted_an_oom_kill(&self, id: &RunId) -> Result<bool> {
-        let (channel, mut counters) = (self.connect(id).await?, Vec::new());
+        let channel = self.connect(id).await?;
+        let mut counters = Vec::new();
         for file in OOM_COUNTERS {
             channel.read_file(Path::new(file), &mut counters, 4096).await?;
         }
@@ -45,7 +46,8 @@ impl Docker {
     }
 
     pub(super) async fn measure(&self, id: &RunId) -> Result<Metrics> {
-        let ((before, _), start) = (self.sample(id).await?, Instant::now());
+        let (before, _) = self.sample(id).await?;
+        let start = Instant::now();
         tokio::time::sleep(Duration::from_millis(250)).await;
         let (after, memory_bytes) = self.sample(id).await?;
         let cpu_percent =

@@ -45,8 +45,8 @@ impl HostView {
         let Selection { mut shown, hidden, mut emptied, .. } = selection;
 
         // What the user shares by name is shown with its settings.
-        let shared = Vec::from_iter(options.share.iter().filter_map(|it| it.canonicalize().ok()));
-        let mut hidden = Vec::from_iter(hidden.iter().filter_map(|it| it.canonicalize().ok()));
+        let shared: Vec<_> = options.share.iter().filter_map(|it| it.canonicalize().ok()).collect();
+        let mut hidden: Vec<_> = hidden.iter().filter_map(|it| it.canonicalize().ok()).collect();
         hidden.retain(|it| !shared.iter().any(|dir| it.starts_with(dir)));
         shown.extend(options.share.iter().map(|dir| dir.to_path_buf()));
 
@@ -113,7 +113,8 @@ fn select_toolchains(
             selection.add_programs(&dir, path);
         }
     }
-    let mut managers = Vec::from_iter(names::MANAGERS.iter().map(|it| (home.join(it.folder), it)));
+    let mut managers: Vec<_> =
+        names::MANAGERS.iter().map(|it| (home.join(it.folder), it)).collect();
     managers.retain(|(root, _)| is_on_path(root));
     managers.extend(names::BEHIND_LINKS.iter().map(|it| (home.join(it.folder), it)));
     let rustup = variable("RUSTUP_HOME").map_or(home.join(names::RUSTUP.folder), PathBuf::from);
@@ -141,7 +142,7 @@ fn arrange(shown: Vec<PathBuf>, hidden: Vec<PathBuf>) -> Vec<Mount> {
         Ok(found) if found.is_file() && found.len() > 0 => Some((path, Source::EmptyFile)),
         _ => None,
     };
-    let covers = Vec::from_iter(hidden.into_iter().filter_map(cover_of));
+    let covers: Vec<_> = hidden.into_iter().filter_map(cover_of).collect();
     let mut wanted = Vec::new();
     for target in shown {
         let Ok(source) = target.canonicalize() else { continue };

@@ -72,9 +72,15 @@ fn remedy(setting: impl Fn(&str) -> String) -> &'static str {
     }
 }
 
-pub fn launch(site: &RepoScope, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
-    let (layout, user, agent) =
-        (layout(storage, spec), User::for_sandbox(), AgentFiles::of(options));
+pub fn launch(
+    site: &RepoScope,
+    options: &Options,
+    storage: &Storage,
+    spec: &Spec,
+) -> Result<Launch> {
+    let layout = layout(storage, spec);
+    let user = User::for_sandbox();
+    let agent = AgentFiles::of(options);
     storage.prepare(&layout, user, GUEST, agent)?;
     let view = HostView::new(site, options, Path::new(AGENT_BIN));
     let mut mounts = storage.mounts(spec, agent);

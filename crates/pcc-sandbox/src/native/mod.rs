@@ -110,7 +110,8 @@ impl Provider for Native {
     async fn create(&self, spec: &Spec) -> Result<()> {
         let storage = self.storage(&spec.id);
         let Launch(process, stdout) = system::launch(&self.site, &self.options, &storage, spec)?;
-        let (socket, errors) = (storage.path(SOCKET), storage.path(ERRORS));
+        let socket = storage.path(SOCKET);
+        let errors = storage.path(ERRORS);
         let _ = [fs::remove_file(&socket), fs::remove_file(storage.path(PID))];
         let listen = || {
             let address = Address::of(&socket)?;

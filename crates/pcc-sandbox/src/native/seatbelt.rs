@@ -93,7 +93,8 @@ pub fn probe() -> Result<()> {
 }
 
 fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -> Profile {
-    let (mut profile, layout) = (Profile::new(), layout(storage, spec));
+    let mut profile = Profile::new();
+    let layout = layout(storage, spec);
     for mount in &view.mounts {
         match &mount.source {
             Source::ReadOnly(path) | Source::Writable(path) => profile.read(path),
@@ -122,7 +123,12 @@ fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -
     profile
 }
 
-pub fn launch(site: &RepoScope, options: &Options, storage: &Storage, spec: &Spec) -> Result<Launch> {
+pub fn launch(
+    site: &RepoScope,
+    options: &Options,
+    storage: &Storage,
+    spec: &Spec,
+) -> Result<Launch> {
     let layout = layout(storage, spec);
     storage.prepare(&layout, User::for_sandbox(), GUEST, AgentFiles::of(options))?;
     let view = HostView::new(site, options, &storage.path("kit/bin"));

@@ -42,7 +42,8 @@ impl Tree {
         for (pid, process) in self.system.processes() {
             children.entry(process.parent()).or_default().push(*pid);
         }
-        let (mut pids, mut next) = (vec![self.root], 0);
+        let mut pids = vec![self.root];
+        let mut next = 0;
         while let Some(pid) = pids.get(next).copied() {
             pids.extend(children.remove(&Some(pid)).unwrap_or_default());
             next += 1;
@@ -95,8 +96,8 @@ pub fn until_exit(mut child: Child, limits: &Limits) {
 }
 
 pub fn measure(root: u32, over: Duration) -> Result<Metrics> {
-    let (mut tree, detail) =
-        (Tree::new(root)?, ProcessRefreshKind::nothing().with_memory().with_cpu());
+    let mut tree = Tree::new(root)?;
+    let detail = ProcessRefreshKind::nothing().with_memory().with_cpu();
     let time_by_pid = |process: &Process| (process.pid(), process.accumulated_cpu_time());
     let (before, start): (HashMap<Pid, u64>, _) =
         (tree.members(detail).into_iter().map(time_by_pid).collect(), Instant::now());
@@ -115,7 +116,8 @@ pub fn measure(root: u32, over: Duration) -> Result<Metrics> {
 
 /// Returns once all are dead, so that the sandbox's files can be removed.
 pub fn kill_tree(root: u32) -> Result<()> {
-    let (mut tree, bare) = (Tree::new(root)?, ProcessRefreshKind::nothing().without_tasks());
+    let mut tree = Tree::new(root)?;
+    let bare = ProcessRefreshKind::nothing().without_tasks();
     let pids: Vec<Pid> = tree
         .members(bare)
         .into_iter()

@@ -68,7 +68,8 @@ impl Api {
         options: &Options,
         notes: &Notes,
     ) -> Result<Self> {
-        let (base, name) = (safe_url(base)?, vendor.key_variable);
+        let base = safe_url(base)?;
+        let name = vendor.key_variable;
         let key = options.remote.key.clone().or_else(|| Some(variable(name)?.trim().into()));
         let key = key.ok_or_else(|| {
             Error::usage(format!("there is no key for {}", vendor.title))

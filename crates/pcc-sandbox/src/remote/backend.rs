@@ -39,7 +39,9 @@ pub async fn all_pages<F>(page: impl Fn(Option<String>) -> F) -> Result<Vec<Hand
 where
     F: Future<Output = Result<Page>>,
 {
-    let (mut found, mut seen, mut cursor) = (Vec::new(), HashSet::new(), None);
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut cursor = None;
     loop {
         let (more, next) = page(cursor).await?;
         found.extend(more);

@@ -127,8 +127,8 @@ impl Backend for Cloudflare {
             "instance": self.instance()?,
             "egress": (!hosts.is_empty()).then(|| json!({ "hosts": hosts, "inject": inject })),
         });
-        let (sandbox, keys) =
-            (Handle::named_after(&spec.id), spec.egress.keys.iter().map(|key| key.value.clone()));
+        let sandbox = Handle::named_after(&spec.id);
+        let keys = spec.egress.keys.iter().map(|key| key.value.clone());
         self.api
             .hiding(keys)
             .call(self.request(Method::PUT, &sandbox, &[]).json(&body), &[])
@@ -158,7 +158,8 @@ impl Backend for Cloudflare {
     }
 
     async fn exec(&self, sandbox: &Handle, argv: &[String]) -> Result<Exec> {
-        let upgrade = (self.request(Method::GET, sandbox, &["exec"]))
+        let upgrade = self
+            .request(Method::GET, sandbox, &["exec"])
             .header("connection", "upgrade")
             .header("upgrade", "websocket")
             .header("sec-websocket-version", "13")

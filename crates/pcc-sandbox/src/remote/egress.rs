@@ -24,7 +24,10 @@ pub struct HeldKey {
 impl Egress {
     /// Names and wildcards, then address ranges.
     pub(super) fn names_and_ranges(&self) -> (Vec<String>, Vec<String>) {
-        let (ranges, names): (Vec<_>, Vec<_>) = (self.destinations.iter().map(|(to, _)| to))
+        let (ranges, names): (Vec<_>, Vec<_>) = self
+            .destinations
+            .iter()
+            .map(|(to, _)| to)
             .partition(|to| matches!(to, Destination::Range(_)));
         let texts = |list: Vec<&Destination>| list.iter().map(ToString::to_string).collect();
         (texts(names), texts(ranges))

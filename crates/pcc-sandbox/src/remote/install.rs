@@ -35,8 +35,9 @@ impl Remote {
         sandbox: &Handle,
         lease: Option<Duration>,
     ) -> Result<()> {
-        let (began, limit, mut told) =
-            (Instant::now(), self.backend.options().remote.start_timeout, None);
+        let began = Instant::now();
+        let limit = self.backend.options().remote.start_timeout;
+        let mut told = None;
         loop {
             let waiting = match self.look_at(sandbox).await? {
                 SandboxState::Running => return Ok(()),
@@ -71,7 +72,8 @@ impl Remote {
         let argv = ["sh", "-c", INSTALL, &folder].map(str::to_owned);
         let attempt = || async {
             let mut exec = self.backend.exec(sandbox, &argv).await?;
-            let (mut line, mut stdout) = (String::new(), BufReader::new(exec.stdout));
+            let mut line = String::new();
+            let mut stdout = BufReader::new(exec.stdout);
             let said = timeout(COMMAND_TIMEOUT, (&mut stdout).take(100).read_line(&mut line)).await;
             let _ = said.map_err(|_| pipes::cut())?;
             exec.stdout = Box::pin(stdout);
@@ -127,7 +129,8 @@ impl Remote {
         else {
             return Ok(());
         };
-        let (files, bin) = (agent.on_path(), self.backend.folder(run).join("kit/bin"));
+        let files = agent.on_path();
+        let bin = self.backend.folder(run).join("kit/bin");
         let shell = |line: &str, arg: &Path| {
             Program::of(["sh".as_ref(), "-c".as_ref(), line.as_ref(), arg])
         };

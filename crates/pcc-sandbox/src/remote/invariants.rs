@@ -13,7 +13,8 @@ use crate::wire::Kind;
 pub fn tether(input: &[u8]) {
     let (is_closed, passed) = however_split(input, async |mut source| {
         // So small that the channel takes a frame in several steps.
-        let ((mut channel, mut reader), mut passed) = (duplex(5), Vec::new());
+        let (mut channel, mut reader) = duplex(5);
+        let mut passed = Vec::new();
         let receive = async move { Tether::new().receive(&mut source, &mut channel).await.is_ok() };
         (tokio::join!(receive, reader.read_to_end(&mut passed)).0, passed)
     });
@@ -44,7 +45,8 @@ where
     let run = |input| {
         however_split(input, async |source| {
             let Exec { mut stdout, mut stderr, status, .. } = pipes::exec(|_, to| show(source, to));
-            let (mut output, mut errors) = (Vec::new(), Vec::new());
+            let mut output = Vec::new();
+            let mut errors = Vec::new();
             let (status, ..) = tokio::join!(
                 status,
                 stdout.read_to_end(&mut output),
@@ -56,7 +58,8 @@ where
             (status, [output, errors])
         })
     };
-    let ((status, whole), (early, start)) = (run(input), run(&input[..input.len() / 2]));
+    let (status, whole) = run(input);
+    let (early, start) = run(&input[..input.len() / 2]);
     assert!(whole[0].len() + whole[1].len() <= input.len());
     // A stream that is cut may lose output, but then must not pass for complete.
     assert!(early.is_err() || (&early, &start) == (&status, &whole));

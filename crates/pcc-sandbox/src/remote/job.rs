@@ -27,8 +27,8 @@ impl Remote {
         input: &[u8],
         limit: Duration,
     ) -> Result<()> {
-        let (sandbox, memory) =
-            (self.handle(run).await?, self.backend.options().memory.to_string());
+        let sandbox = self.handle(run).await?;
+        let memory = self.backend.options().memory.to_string();
         let argv = self.guest(run, &["job", "start", &limit.as_secs().to_string(), &memory]);
         let mut order = wire::frame(Kind::Open, 0, &Request::Exec(program).encode());
         order.extend(
@@ -49,7 +49,9 @@ impl Remote {
     pub async fn job_runs(&self, run: &RunId) -> Result<bool> {
         let Some(sandbox) = self.find(run).await? else { return Ok(false) };
         Ok(match self.look_at(&sandbox).await? {
-            super::SandboxState::Running => self.ask_guest(&sandbox, &["job", "runs"]).await?.0 == 0,
+            super::SandboxState::Running => {
+                self.ask_guest(&sandbox, &["job", "runs"]).await?.0 == 0
+            }
             _ => self.tickets.is_held(run),
         })
     }

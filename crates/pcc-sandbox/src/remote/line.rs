@@ -41,7 +41,8 @@ impl Remote {
         is_lasting: bool,
         between_renewals: Duration,
     ) -> Result<Channel> {
-        let (sandbox, options) = (self.handle(run).await?, &self.backend.options().remote);
+        let sandbox = self.handle(run).await?;
+        let options = &self.backend.options().remote;
         if self.tickets.is_held(run) {
             return Err(Error::usage("the sandbox is paused")
                 .hint("wake it with `git pcc sandbox unpause NAME`"));
@@ -96,7 +97,9 @@ impl Line for ToSandbox {
             }
             SandboxState::Running | SandboxState::Starting(_) => Ok(false),
             SandboxState::Stopped => Err(Error::usage("the sandbox has stopped")),
-            SandboxState::Dead(cause) => Err(Error { hint: cause.hint, ..Error::usage(cause.message) }),
+            SandboxState::Dead(cause) => {
+                Err(Error { hint: cause.hint, ..Error::usage(cause.message) })
+            }
             SandboxState::Gone => Err(remote.vanished()),
         }
     }

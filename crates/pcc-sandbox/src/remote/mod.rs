@@ -57,7 +57,11 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub(super) fn new(name: &'static str, site: RepoScope, backend: impl Backend + 'static) -> Self {
+    pub(super) fn new(
+        name: &'static str,
+        site: RepoScope,
+        backend: impl Backend + 'static,
+    ) -> Self {
         Self {
             name,
             tickets: SandboxRecords::of(&site),
@@ -183,7 +187,8 @@ impl Remote {
     }
 
     pub async fn pause(&self, run: &RunId) -> Result<()> {
-        let (sandbox, was_held) = (self.handle(run).await?, self.tickets.is_held(run));
+        let sandbox = self.handle(run).await?;
+        let was_held = self.tickets.is_held(run);
         // First, or the supervisor would wake it again.
         self.tickets.hold(run, true)?;
         self.backend.pause(&sandbox).await.inspect_err(|_| drop(self.tickets.hold(run, was_held)))
@@ -215,7 +220,7 @@ impl Remote {
 
     async fn check_confinement(&self, sandbox: &Handle) -> Result<()> {
         let Some((args, leak)) = self.backend.leak_probe() else { return Ok(()) };
-        match self.ask_guest(sandbox, &Vec::from_iter(args.iter().map(String::as_str))).await? {
+        match self.ask_guest(sandbox, &args.iter().map(String::as_str).collect::<Vec<_>>()).await? {
             (0, said) if said == "closed" => Ok(()),
             (0, _) => Err(leak),
             (_, said) => Err(Error {
@@ -279,7 +284,8 @@ impl Provider for Remote {
     }
 
     async fn create(&self, spec: &Spec) -> Result<()> {
-        let (provider, options) = (self.name.to_owned(), self.options().clone());
+        let provider = self.name.to_owned();
+        let options = self.options().clone();
         let ticket = SandboxRecord {
             run: spec.id.clone(),
             provider,
@@ -373,7 +379,8 @@ impl Provider for Remote {
     async fn destroy(&self, run: &RunId) -> Result<()> {
         let destroy = async {
             let found = self.find(run).await?;
-            if self.has_another_key(run) && matches!(self.standing(run).await?, SandboxState::Gone) {
+            if self.has_another_key(run) && matches!(self.standing(run).await?, SandboxState::Gone)
+            {
                 return Err(self.wrong_key());
             }
             match &found {
@@ -394,8 +401,8 @@ impl Provider for Remote {
     }
 
     async fn upload(&self, run: &RunId, from: &Path, to: &Path, what: &str) -> Result<()> {
-        let (sandbox, file) =
-            (self.handle(run).await?, Upload { from, to, what, notes: &self.site.notes });
+        let sandbox = self.handle(run).await?;
+        let file = Upload { from, to, what, notes: &self.site.notes };
         match self.backend.put(&sandbox, &file).await {
             Some(Ok(())) => return Ok(()),
             // The channel is slower, but survives a cut.

@@ -40,8 +40,9 @@ pub fn exec<F>(carry: impl FnOnce(Input, Outputs) -> F) -> Exec
 where
     F: Future<Output = Result<i32>> + Send + 'static,
 {
-    let ((stdin, input), (stdout, to_stdout), (stderr, to_stderr)) =
-        (duplex(MAX_PIECE), duplex(MAX_PIECE), duplex(1 << 14));
+    let (stdin, input) = duplex(MAX_PIECE);
+    let (stdout, to_stdout) = duplex(MAX_PIECE);
+    let (stderr, to_stderr) = duplex(1 << 14);
     let mut task = JoinSet::new();
     task.spawn(carry(Input(input), Outputs { stdout: to_stdout, stderr: to_stderr }));
     let status =

@@ -54,7 +54,8 @@ pub async fn show_e2b(events: &mut (impl AsyncRead + Unpin), mut outputs: Output
 /// Reads server-sent events.
 pub async fn show_daytona(events: impl AsyncRead, mut outputs: Outputs) -> Result<i32> {
     let mut lines = pin!(FramedRead::new(events, LinesCodec::new_with_max_length(MAX_EVENT)));
-    let (mut name, mut status) = (String::new(), None);
+    let mut name = String::new();
+    let mut status = None;
     while let Some(Ok(line)) = lines.next().await {
         let data: Value = match line.split_once(':') {
             Some(("event", text)) => {

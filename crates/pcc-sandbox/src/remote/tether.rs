@@ -61,7 +61,8 @@ pub(super) struct Tether {
 
 /// A connection that is down for longer than `patience` ends the channel.
 pub async fn open(line: impl Line, patience: Duration) -> Result<Channel> {
-    let ((output, from_channel), (input, to_channel)) = (duplex(BATCH), duplex(BATCH));
+    let (output, from_channel) = duplex(BATCH);
+    let (input, to_channel) = duplex(BATCH);
     let (report, opened) = oneshot::channel();
     tokio::spawn(async move {
         let tether = Tether::new();
@@ -145,7 +146,8 @@ impl Tether {
         channel: &mut DuplexStream,
         mut greeted: impl FnMut() + Send,
     ) -> Result<()> {
-        let (mut down_since, mut wait) = (Instant::now(), FIRST_WAIT);
+        let mut down_since = Instant::now();
+        let mut wait = FIRST_WAIT;
         loop {
             let before = self.state().connections;
             let mut cause = match self.connect(line, channel, &mut greeted).await {
@@ -185,8 +187,8 @@ impl Tether {
         let dialled = timeout(2 * SILENCE, line.dial(is_new)).await;
         let Exec { mut stdin, stdout, stderr, status } =
             dialled.unwrap_or_else(|_| Err(Error::environment("the provider does not answer")))?;
-        let (mut stdout, errors) =
-            (BufReader::with_capacity(BATCH, stdout), tokio::spawn(read_start(stderr)));
+        let mut stdout = BufReader::with_capacity(BATCH, stdout);
+        let errors = tokio::spawn(read_start(stderr));
         let talk = async {
             // A guest whose keeper is gone says so without waiting for this.
             let _ = write(&mut stdin, &backlog::count_frame(Kind::Hello, received)).await;
@@ -246,7 +248,8 @@ impl Tether {
                     || state.received - told >= backlog::LIMIT as u64 / 4
             };
             let _ = timeout(HEARTBEAT, self.until(has_news)).await;
-            let (mut bytes, mut is_last) = (Vec::new(), false);
+            let mut bytes = Vec::new();
+            let mut is_last = false;
             self.change(|state| {
                 told = state.received;
                 bytes = backlog::count_frame(Kind::Credit, told);
@@ -279,29 +282,31 @@ mod tests {
     use super::*;
 
     proptest! {
-        /// Each step adds bytes, sends frames of which only some arrive, and then confirms or reconnects.
-        #[test]
-        fn whatever_is_cut_each_byte_arrives_once_and_in_order(
-            steps in prop::collection::vec((0..150_000usize, 0..4usize, 0..4usize, any::<bool>()), 1..20),
-        ) {
-            let (mut backlog, mut sent, mut arrived) = (Backlog::default(), Vec::new(), Vec::<u8>::new());
-            for (len, arriving, lost, confirms) in steps {
-                let bytes = Vec::from_iter((sent.len()..sent.len() + len).map(|it| (it % 251) as u8));
-                backlog.push(&bytes);
-                sent.extend(bytes);
-                for frame in std::iter::from_fn(|| backlog.next_frame()).take(arriving) {
-                    arrived.extend(&frame[wire::HEADER_LEN..]);
+            /// Each step adds bytes, sends frames of which only some arrive, and then confirms or reconnects.
+            #[test]
+            fn whatever_is_cut_each_byte_arrives_once_and_in_order(
+                steps in prop::collection::vec((0..150_000usize, 0..4usize, 0..4usize, any::<bool>()), 1..20),
+            ) {
+                let mut backlog = Backlog::default();
+    let mut sent = Vec::new();
+    let mut arrived = Vec::<u8>::new();
+                for (len, arriving, lost, confirms) in steps {
+                    let bytes: Vec<_> = (sent.len()..sent.len() + len).map(|it| (it % 251) as u8).collect();
+                    backlog.push(&bytes);
+                    sent.extend(bytes);
+                    for frame in std::iter::from_fn(|| backlog.next_frame()).take(arriving) {
+                        arrived.extend(&frame[wire::HEADER_LEN..]);
+                    }
+                    if confirms {
+                        backlog.confirm(arrived.len() as u64).unwrap();
+                    } else {
+                        (0..lost).for_each(|_| drop(backlog.next_frame()));
+                        backlog.rewind(arrived.len() as u64).unwrap();
+                    }
                 }
-                if confirms {
-                    backlog.confirm(arrived.len() as u64).unwrap();
-                } else {
-                    (0..lost).for_each(|_| drop(backlog.next_frame()));
-                    backlog.rewind(arrived.len() as u64).unwrap();
-                }
+                std::iter::from_fn(|| backlog.next_frame()).for_each(|frame| arrived.extend(&frame[wire::HEADER_LEN..]));
+                prop_assert!(arrived == sent);
+                prop_assert!(backlog.confirm(sent.len() as u64 + 1).is_none());
             }
-            std::iter::from_fn(|| backlog.next_frame()).for_each(|frame| arrived.extend(&frame[wire::HEADER_LEN..]));
-            prop_assert!(arrived == sent);
-            prop_assert!(backlog.confirm(sent.len() as u64 + 1).is_none());
         }
-    }
 }

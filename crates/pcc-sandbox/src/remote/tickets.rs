@@ -116,8 +116,8 @@ fn read_label(records: &Path) -> Option<Label> {
 /// A moved repository keeps its label and its sandboxes. A copy gets a new one, and leaves them to the original.
 pub fn site_label(site: &RepoScope) -> Result<String> {
     create_private(&site.records)?;
-    let (path, here) =
-        (site.records.join("site"), site.records.canonicalize().on_path("find", &site.records)?);
+    let path = site.records.join("site");
+    let here = site.records.canonicalize().on_path("find", &site.records)?;
     let _turn =
         fs::File::open(&here).and_then(|it| it.lock().map(|()| it)).on_path("lock", &here)?;
     let is_a_copy = |old: &Label| {

@@ -25,8 +25,10 @@ impl Upload<'_> {
     pub async fn open(&self) -> Result<(impl AsyncRead + Unpin + Send + use<>, u64)> {
         let file = tokio::fs::File::open(self.from).await.on_path("read", self.from)?;
         let total = file.metadata().await.on_path("read", self.from)?.len();
-        let (notes, what, mut sent, mut due) =
-            (self.notes.clone(), self.what.to_owned(), 0, Instant::now());
+        let notes = self.notes.clone();
+        let what = self.what.to_owned();
+        let mut sent = 0;
+        let mut due = Instant::now();
         let count = move |bytes: &[u8]| {
             sent += bytes.len() as u64;
             if !bytes.is_empty() && (sent == total || due <= Instant::now()) {

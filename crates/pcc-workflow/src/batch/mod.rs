@@ -76,8 +76,8 @@ impl Batch {
         rules: Rules,
         feed: &EventSink,
     ) -> Result<Self> {
-        let (attempts, first) =
-            (rules.attempts.unwrap_or(1), jobs.first().map(|job| job.task.clone()));
+        let attempts = rules.attempts.unwrap_or(1);
+        let first = jobs.first().map(|job| job.task.clone());
         let count = jobs.len() * attempts as usize;
         let task = first.filter(|_| count <= MAX_SESSIONS).ok_or_else(|| {
             Error::usage(format!("there are {count} tasks to run"))
@@ -145,8 +145,8 @@ impl Batch {
         let rows = without_blocking(tasks).await;
         let mut report = Report::of(rows.concat(), false);
         let has_commits = |row: &&Row| row.is_chosen && row.commit_count > 0;
-        let names =
-            Vec::from_iter(report.tasks.iter().filter(has_commits).map(|it| it.name.to_string()));
+        let names: Vec<_> =
+            report.tasks.iter().filter(has_commits).map(|it| it.name.to_string()).collect();
         if let Some(options) = self.rules.pull_requests.as_ref().filter(|_| !names.is_empty()) {
             let published = tokio::select! {
                 biased;
@@ -160,7 +160,8 @@ impl Batch {
     }
 
     async fn task(&self, at: usize, watcher: &Watcher) -> Vec<Row> {
-        let (planned, start) = (&self.tasks[at], self.start_of(at).await);
+        let planned = &self.tasks[at];
+        let start = self.start_of(at).await;
         let mut rows = join_all(
             planned
                 .rows
@@ -179,11 +180,10 @@ impl Batch {
 
     /// The session that is the task's result. An attempt that is passed over for its tests gets that as its reason.
     async fn best_of(&self, rows: &mut [Row]) -> Option<SessionName> {
-        let mut done = Vec::from_iter(
-            rows.iter().filter(|it| it.state == State::Done).map(|it| it.name.clone()),
-        );
-        let started =
-            Vec::from_iter(rows.iter().filter(|it| it.runs > 0).map(|it| it.name.to_string()));
+        let mut done: Vec<_> =
+            rows.iter().filter(|it| it.state == State::Done).map(|it| it.name.clone()).collect();
+        let started: Vec<_> =
+            rows.iter().filter(|it| it.runs > 0).map(|it| it.name.to_string()).collect();
         if started.len() > 1 && !done.is_empty() {
             let project = self.project.clone();
             let ranked =

@@ -66,12 +66,11 @@ fn names(
     let mut taken: HashSet<String> =
         branches.chain(sessions).map(|name| name.to_lowercase()).collect();
     let mut take = |name: &SessionName| {
-        let wanted = Vec::from_iter(
-            attempt_names(name, attempts)?
-                .iter()
-                .chain([name])
-                .map(|it| it.as_str().to_lowercase()),
-        );
+        let wanted: Vec<_> = attempt_names(name, attempts)?
+            .iter()
+            .chain([name])
+            .map(|it| it.as_str().to_lowercase())
+            .collect();
         let is_free = wanted.iter().all(|it| !taken.contains(it));
         taken.extend(wanted.into_iter().filter(|_| is_free));
         Result::Ok(is_free)
@@ -134,7 +133,7 @@ pub fn plan(
             .map(After::Task)
             .or_else(session)
             .ok_or_else(|| {
-                let known = Vec::from_iter(names.iter().map(SessionName::to_string));
+                let known: Vec<_> = names.iter().map(SessionName::to_string).collect();
                 Error::usage(format!(
                     "{} is to follow {wanted:?}, which is no task and no session",
                     names[at]

@@ -6,7 +6,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{Check, Entry, RunReport, SessionName, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_run::check::{Checker, record_verdict};
 use pcc_run::{EventSink, Request, Task, launch};
 
@@ -46,7 +46,8 @@ pub fn follow_up(first: &Request, last: &RunReport, news: &str) -> Request {
 
 impl Worker<'_> {
     async fn with_feed<T>(&self, work: impl AsyncFnOnce(&EventSink) -> T) -> T {
-        let (watcher, label) = (self.watcher.clone(), self.label.clone());
+        let watcher = self.watcher.clone();
+        let label = self.label.clone();
         let feed = EventSink::new(move |entry| watcher(&label, Update::Event(entry)));
         let result = work(&feed).await;
         feed.finish();
@@ -59,7 +60,8 @@ impl Worker<'_> {
         first: &Request,
         mut ended: impl FnMut(RunReport),
     ) -> Result<RunReport> {
-        let (mut request, mut pauses) = (first.clone(), 0..MAX_PAUSES);
+        let mut request = first.clone();
+        let mut pauses = 0..MAX_PAUSES;
         loop {
             request.group.clearance().await.map_err(Error::environment)?;
             let (run, goes_on) = self
@@ -129,10 +131,12 @@ impl Worker<'_> {
         for _ in 0..=retries {
             let run = self.persist(&request, |run| row.add(run)).await?;
             if !run.is_good() {
-                let words = Vec::from_iter(
-                    [&run.detail, &run.hint].into_iter().flatten().map(String::as_str),
-                )
-                .join("; ");
+                let words = [&run.detail, &run.hint]
+                    .into_iter()
+                    .flatten()
+                    .map(String::as_str)
+                    .collect::<Vec<_>>()
+                    .join("; ");
                 row.end(State::Failed, Some(words).filter(|it| !it.is_empty()));
                 return Ok(());
             }

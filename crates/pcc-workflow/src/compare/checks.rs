@@ -6,7 +6,7 @@ use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_run::check::environment::check_list;
 use pcc_run::check::{Checker, record_verdict, with_template_of};
-use pcc_run::{RunOptions, EventSink, Request, Task};
+use pcc_run::{EventSink, Request, RunOptions, Task};
 use pcc_store::TargetTestsVerdict;
 
 use super::Attempt;

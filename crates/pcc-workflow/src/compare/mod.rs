@@ -9,7 +9,7 @@ use pcc_repo::coordination::forecast;
 use pcc_repo::integration::changed_tests;
 use pcc_repo::project::Project;
 use pcc_repo::state::own_work::OwnWork;
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::tracked_branch::{self, TrackedBranch};
 use pcc_repo::state::{own_check, runs, work_state};
 use pcc_store::OwnCheck;
@@ -73,7 +73,8 @@ impl Attempt {
 
 /// One name stands for all attempts at its task. Several names are those sessions.
 pub fn compare(project: &Project, names: &[String]) -> Result<Vec<Attempt>> {
-    let (roster, mut sessions) = (Sessions::load(project)?, Vec::new());
+    let roster = Sessions::load(project)?;
+    let mut sessions = Vec::new();
     for name in names {
         sessions.extend(roster.find_or_attempts(project, name)?);
     }
@@ -83,7 +84,7 @@ pub fn compare(project: &Project, names: &[String]) -> Result<Vec<Attempt>> {
     }
     sessions.sort_by_key(|it| &it.name);
     sessions.dedup_by_key(|it| &it.name);
-    let names = Vec::from_iter(sessions.iter().map(|it| it.name.to_string()));
+    let names: Vec<_> = sessions.iter().map(|it| it.name.to_string()).collect();
     ranked(project, &sessions, &forecast::forecast(project, &names)?)
 }
 

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_repo::state::pull_requests::Checks;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::GitHub;

@@ -44,7 +44,12 @@ impl Reply {
             .flatten()
             .filter_map(|it| it["message"].as_str().or(it["field"].as_str()));
         excerpt(
-            &Vec::from_iter(self.body["message"].as_str().into_iter().chain(details)).join(": "),
+            &self.body["message"]
+                .as_str()
+                .into_iter()
+                .chain(details)
+                .collect::<Vec<_>>()
+                .join(": "),
             400,
         )
     }
@@ -115,18 +120,19 @@ impl<'a> GitHub<'a> {
             .hint("check the network, and try again")
         };
         for tries in 0.. {
-            let mut request = (self
+            let mut request = self
                 .client
                 .request(method.clone(), url.clone())
-                .bearer_auth(self.token.expose_secret()))
-            .header(header::ACCEPT, "application/vnd.github+json")
-            .header("x-github-api-version", "2022-11-28");
+                .bearer_auth(self.token.expose_secret())
+                .header(header::ACCEPT, "application/vnd.github+json")
+                .header("x-github-api-version", "2022-11-28");
             if let Some(body) = body {
                 request =
                     request.header(header::CONTENT_TYPE, "application/json").body(body.to_string());
             }
             let response = request.send().await.map_err(unreachable)?;
-            let (status, headers) = (response.status(), response.headers().clone());
+            let status = response.status();
+            let headers = response.headers().clone();
             let bytes = Limited::new(reqwest::Body::from(response), MAX_REPLY).collect().await;
             let bytes = bytes.map_err(|error| match error.downcast() {
                 Ok(error) => unreachable(*error),
@@ -204,8 +210,8 @@ impl<'a> GitHub<'a> {
         query: &[(&str, &str)],
         pointer: &str,
     ) -> Result<Vec<Value>> {
-        let (mut next, mut all) =
-            (Some(self.url(path, &[query, &[("per_page", "100")]].concat())?), Vec::new());
+        let mut next = Some(self.url(path, &[query, &[("per_page", "100")]].concat())?);
+        let mut all = Vec::new();
         for _ in 0..MAX_PAGES {
             let Some(url) = next else { break };
             let reply = self.expect_success(self.send(Method::GET, &url, None).await?)?;

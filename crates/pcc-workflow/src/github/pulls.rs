@@ -4,7 +4,6 @@ use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 use pcc_repo::state::pull_requests::State;
 use reqwest::{Method, StatusCode};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::GitHub;
@@ -80,10 +79,9 @@ impl GitHub<'_> {
         let Proposal { branch, base, title, body, is_draft } = *proposal;
         let is_a_fork = !self.address.repository.starts_with(&format!("{}/", self.address.pusher));
         let head = if is_a_fork { self.head(branch) } else { branch.to_owned() };
-        let (url, mut fields) = (
-            self.url("pulls", &[])?,
-            json!({ "head": head, "base": base, "title": title, "body": body, "draft": is_draft }),
-        );
+        let url = self.url("pulls", &[])?;
+        let mut fields =
+            json!({ "head": head, "base": base, "title": title, "body": body, "draft": is_draft });
         let mut reply = self.send(Method::POST, &url, Some(&fields)).await?;
         let says = |reply: &super::client::Reply, text| {
             reply.status == StatusCode::UNPROCESSABLE_ENTITY && reply.complaint().contains(text)

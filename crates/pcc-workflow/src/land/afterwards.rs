@@ -11,7 +11,7 @@ use pcc_repo::notifications;
 use pcc_repo::session::remove;
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::merges::scan::MergeScan;
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::{own_check, runs, work_state};
 use pcc_store::{OwnCheck, Store};
 
@@ -47,14 +47,14 @@ fn instruction(item: &Item, rebase_with: &str) -> String {
     if !item.breaks.is_empty() {
         return format!(
             "This branch could not land, because it would not work together with {target}: {}. Run `{command}`, resolve any conflicts so that the changes of both sides are kept, make the code fit, and commit.",
-            Vec::from_iter(item.breaks.iter().take(50).map(|it| it.sentence(None))).join(". ")
+            item.breaks.iter().take(50).map(|it| it.sentence(None)).collect::<Vec<_>>().join(". ")
         );
     }
     let place = |it: &rebase::Conflict| {
         it.symbol.as_ref().map_or(it.path.clone(), |symbol| format!("{}::{symbol}", it.path))
     };
     let explanations = item.conflicts.iter().take(50).filter_map(rebase::Conflict::explanation);
-    let details = String::from_iter(explanations.map(|it| format!(" Note that {it}.")));
+    let details: String = explanations.map(|it| format!(" Note that {it}.")).collect();
     if item.conflicts.iter().any(rebase::Conflict::is_a_fault) {
         // git-pcc's own rebase refuses such a merge.
         let plain_rebase = format!("git rebase {target}");
@@ -65,15 +65,16 @@ fn instruction(item: &Item, rebase_with: &str) -> String {
     }
     format!(
         "This branch could not land: it conflicts with {target} in {}. Run `{command}`, resolve the conflicts so that the changes of both sides are kept, and {step}.{details}",
-        Vec::from_iter(item.conflicts.iter().take(50).map(place)).join(", ")
+        item.conflicts.iter().take(50).map(place).collect::<Vec<_>>().join(", ")
     )
 }
 
 impl Queue<'_> {
     /// A session that has a living agent of its own gets a message. The rest are returned.
     pub fn send_back(&mut self) -> Result<Vec<FixRequest>> {
-        let (project, roster, presence) =
-            (self.project, Sessions::load(self.project)?, LiveAgents::load(self.project));
+        let project = self.project;
+        let roster = Sessions::load(self.project)?;
+        let presence = LiveAgents::load(self.project);
         let mut errands = Vec::new();
         for at in 0..self.report.sessions.len() {
             let item = &self.report.sessions[at];
@@ -137,7 +138,7 @@ impl Queue<'_> {
         if unchecked.is_empty() {
             return Ok(unchecked);
         }
-        let wanted = Vec::from_iter(unchecked.iter().map(SessionName::to_string));
+        let wanted: Vec<_> = unchecked.iter().map(SessionName::to_string).collect();
         let forecast = forecast::forecast(self.project, &wanted)?;
         unchecked.retain(|name| {
             forecast.breaks.iter().any(|found| match &found.between {
@@ -209,8 +210,9 @@ impl Queue<'_> {
         if self.request.dry_run {
             return Ok(());
         }
-        let (project, roster, presence) =
-            (self.project, Sessions::load(self.project)?, LiveAgents::load(self.project));
+        let project = self.project;
+        let roster = Sessions::load(self.project)?;
+        let presence = LiveAgents::load(self.project);
         let survey = MergeScan::take(project, &roster.all, None)?;
         let has_moved =
             |target: &String| self.landed.iter().any(|it| it.moves.branch == short_name(target));

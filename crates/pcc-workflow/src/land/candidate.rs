@@ -12,7 +12,7 @@ use pcc_repo::state::merges::replay::How;
 use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{OwnWork, Query, provenance};
 use pcc_repo::state::runs;
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::tracked_branch::TrackedBranch;
 
 use super::combine::{Combination, Combined};
@@ -109,7 +109,12 @@ impl Queue<'_> {
     }
 
     /// A local branch, without `refs/heads/`.
-    fn target(&self, roster: &Sessions, branches: &Branches, line: &TrackedBranch) -> Result<String> {
+    fn target(
+        &self,
+        roster: &Sessions,
+        branches: &Branches,
+        line: &TrackedBranch,
+    ) -> Result<String> {
         let branch = match (&self.request.onto, &line.target) {
             (Some(onto), _) => onto.clone(),
             (None, None) => {
@@ -156,7 +161,7 @@ impl Queue<'_> {
         let full_name = format!("refs/heads/{branch}");
         let earlier =
             self.landed.iter().filter(|it| self.request.dry_run && it.moves.branch == branch);
-        let assumed = Vec::from_iter(earlier.map(|it| it.tip.clone()));
+        let assumed: Vec<_> = earlier.map(|it| it.tip.clone()).collect();
         let query = Query {
             onto_branch: Some(&full_name),
             is_explicit: self.request.onto.is_some(),
@@ -198,12 +203,16 @@ impl Queue<'_> {
     ) -> Vec<String> {
         let repo = &self.project.repo;
         let name = &session.name;
-        let mut warnings = Vec::from_iter(work.reverts.iter().map(|revert| {
-            format!(
-                "{name} brings back the work that {} had reverted on {branch}",
-                revert.commit.short()
-            )
-        }));
+        let mut warnings: Vec<_> = work
+            .reverts
+            .iter()
+            .map(|revert| {
+                format!(
+                    "{name} brings back the work that {} had reverted on {branch}",
+                    revert.commit.short()
+                )
+            })
+            .collect();
         warnings.dedup();
         if let Some(own) = &session.checkout.branch
             && let Some(pushed) = branches.counterpart(&format!("refs/heads/{own}"))

@@ -54,7 +54,7 @@ impl Combination<'_> {
         let Some(tree) = sound_tree else {
             item.conflicts = replayer.merger.conflicts;
             item.conflicts.extend(replayer.merger.faults);
-            let paths = BTreeSet::from_iter(item.conflicts.iter().map(|it| it.path.clone()));
+            let paths: BTreeSet<_> = item.conflicts.iter().map(|it| it.path.clone()).collect();
             let paths = units::some_of(&Vec::from_iter(paths));
             item.end(
                 Outcome::Conflict,

@@ -7,7 +7,7 @@ use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_repo::state::sessions::Sessions;
 use pcc_run::check::{CheckStep, Checker, own_choices};
-use pcc_run::{RunOptions, EventSink, Request, Task};
+use pcc_run::{EventSink, Request, RunOptions, Task};
 
 use super::{Candidate, FixRequest, Outcome, Queue, Report};
 use crate::batch::{Watcher, Worker, follow_up};
@@ -242,10 +242,9 @@ impl Driver<'_> {
 
     /// Each agent has one run, and then its session, and any that waited for it, has another turn.
     async fn fix(&mut self) -> Result<()> {
-        let (errands, at_once) = (
-            self.queue.send_back()?,
-            self.project.settings.value(None, config::MAX_CONCURRENT, units::parse_count)?,
-        );
+        let errands = self.queue.send_back()?;
+        let at_once =
+            self.project.settings.value(None, config::MAX_CONCURRENT, units::parse_count)?;
         let mend = async |errand: &FixRequest| (errand.at, self.mend(errand).await);
         let ended: Vec<_> = futures_util::stream::iter(&errands)
             .map(mend)
@@ -280,8 +279,12 @@ impl Driver<'_> {
         Ok(())
     }
 
-    async fn mend(&self, FixRequest { at, prompt, runs, own_check }: &FixRequest) -> Result<RunReport> {
-        let (name, common) = (self.queue.report.sessions[*at].name.clone(), &self.options.common);
+    async fn mend(
+        &self,
+        FixRequest { at, prompt, runs, own_check }: &FixRequest,
+    ) -> Result<RunReport> {
+        let name = self.queue.report.sessions[*at].name.clone();
+        let common = &self.options.common;
         let earlier = runs.iter().rfind(|run| run.agent.is_some());
         // The agent gets the hosts and secrets of its task again, without which it could not run the check.
         let choices = match &own_check.from_task {

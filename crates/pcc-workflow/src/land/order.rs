@@ -9,7 +9,7 @@ use pcc_repo::project::Project;
 use pcc_repo::state::agent_sessions;
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::merges::scan::MergeScan;
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::sessions::{Session, Sessions};
 
 use super::Request;
 use crate::compare;
@@ -25,8 +25,8 @@ pub fn choose(project: &Project, request: &Request) -> Result<Chosen> {
     let mut chosen: Vec<&Session> = Vec::new();
     let mut left_out = Vec::new();
     if request.all {
-        let (survey, presence) =
-            (MergeScan::take(project, &roster.all, None)?, LiveAgents::load(project));
+        let survey = MergeScan::take(project, &roster.all, None)?;
+        let presence = LiveAgents::load(project);
         let lines = roster.all.iter().zip(survey.tracked.iter().zip(&survey.ahead_behind));
         let waiting = lines.filter(|(it, (line, standing))| {
             let has_work =
@@ -52,7 +52,7 @@ pub fn choose(project: &Project, request: &Request) -> Result<Chosen> {
     }
     chosen.sort_by_key(|it| &it.name);
     chosen.dedup_by_key(|it| &it.name);
-    let tasks = BTreeSet::from_iter(chosen.iter().map(|it| it.attempt_of().unwrap_or(&it.name)));
+    let tasks: BTreeSet<_> = chosen.iter().map(|it| it.attempt_of().unwrap_or(&it.name)).collect();
     if request.message.is_some() && tasks.len() > 1 {
         return Err(Error::usage(format!(
             "-m gives one message, and {} sessions are chosen",
@@ -76,8 +76,8 @@ fn in_order(project: &Project, mut chosen: Vec<&Session>) -> Result<Vec<SessionN
             None => order.push(session.name.clone()),
             // The best attempt goes first, and the next has its turn only if that one is set aside.
             task => {
-                let attempts =
-                    Vec::from_iter(chosen.iter().copied().filter(|it| it.attempt_of() == task));
+                let attempts: Vec<_> =
+                    chosen.iter().copied().filter(|it| it.attempt_of() == task).collect();
                 order.extend(
                     compare::ranked(project, &attempts, &forecast)?.into_iter().map(|it| it.name),
                 );

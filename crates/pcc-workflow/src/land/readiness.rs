@@ -3,7 +3,7 @@
 use pcc_core::RunReport;
 use pcc_core::error::{Error, Result};
 use pcc_repo::state::live_agents::LiveAgents;
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::work_state::{self, WorkState};
 use pcc_repo::state::{own_check, runs};
 
@@ -12,7 +12,8 @@ use super::Queue;
 impl Queue<'_> {
     pub(super) fn check_at_rest(&self, session: &Session) -> Result<()> {
         session.require_folder(self.project)?;
-        let (presence, name) = (LiveAgents::load(self.project), &session.name);
+        let presence = LiveAgents::load(self.project);
+        let name = &session.name;
         let (cause, hint) =
             match (presence.run(session).map(|run| run.state), session.checkout.operation()) {
                 (Some(runs::State::Running), _) => (

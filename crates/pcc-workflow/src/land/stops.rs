@@ -99,7 +99,7 @@ fn set_aside(item: &mut Item, stop: Stop) {
             item.end(Outcome::Skipped, Some(reason));
         }
         Stop::NeedsCheck(breaks) => {
-            let causes = Vec::from_iter(breaks.iter().map(|it| it.sentence(None)));
+            let causes: Vec<_> = breaks.iter().map(|it| it.sentence(None)).collect();
             let reason = format!(
                 "no check is set, and the result may not work:\n{}\n\
                  give --check COMMAND or set land.check; --no-check lands it as it is",

@@ -5,7 +5,6 @@ use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 use pcc_git::{Branches, Push, short_name};
 use pcc_repo::oplog::BranchMove;
-use pcc_repo::transaction::target;
 use pcc_repo::transaction::target::advance;
 
 use super::{Outcome, Queue, Synced, check_checkout};
@@ -83,7 +82,10 @@ impl Queue<'_> {
                 .hint("make it, or name another with --onto")
         })?;
         let upstreams = if self.request.push {
-            Vec::from_iter(self.remotes_of(branches, branch)?.iter().map(RemoteBranch::tracking))
+            self.remotes_of(branches, branch)?
+                .iter()
+                .map(RemoteBranch::tracking)
+                .collect::<Vec<_>>()
         } else {
             Vec::from_iter(branches.counterpart(&format!("refs/heads/{branch}")))
         };
@@ -163,7 +165,7 @@ impl Queue<'_> {
     /// Pushes the targets that got no landing because their sessions had landed before.
     pub(super) fn push_earlier_landings(&mut self) -> Result<()> {
         let done = self.report.sessions.iter().filter(|it| it.outcome == Outcome::NothingToLand);
-        let mut targets = Vec::from_iter(done.filter_map(|it| it.target.clone()));
+        let mut targets: Vec<_> = done.filter_map(|it| it.target.clone()).collect();
         if self.report.sessions.is_empty() {
             let default = self.request.onto.clone().or_else(|| {
                 let default = self.project.repo.branches().ok()?.default?;

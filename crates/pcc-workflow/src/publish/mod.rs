@@ -14,15 +14,15 @@ use pcc_repo::coordination::merges;
 use pcc_repo::github::address::Address;
 use pcc_repo::github::token;
 use pcc_repo::project::Project;
-use pcc_repo::state::pull_requests::{self, Record, PullRequestStatus, State};
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::pull_requests::{self, PullRequestStatus, Record, State};
+use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::work_state::{self, WorkState};
 use pcc_run::EventSink;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use crate::compare;
-use crate::github::{self, GitHub, Proposal, Pull};
+use crate::github::{GitHub, Proposal, Pull};
 use plan::Plan;
 
 #[derive(Clone, Default)]
@@ -164,7 +164,7 @@ fn doubts(project: &Project, session: &Session) -> Result<Vec<String>> {
         _ => {}
     }
     for attempt in compare::measure(project, &[session])? {
-        let paths = Vec::from_iter(attempt.changed_tests.into_iter().map(|it| it.path));
+        let paths: Vec<_> = attempt.changed_tests.into_iter().map(|it| it.path).collect();
         if !paths.is_empty() {
             doubts.push(format!("{name} changes existing tests: {}", units::some_of(&paths)));
         }
@@ -264,16 +264,17 @@ async fn publish_one(
 
 async fn link(project: &Project, github: &GitHub<'_>, group: &RunId) -> Result<()> {
     let mut all = on_host(project, pull_requests::stored).await?;
-    let batches = Vec::from_iter(
-        all.iter().filter(|it| it.group == *group).filter_map(|it| it.batch.clone()),
-    );
+    let batches: Vec<_> =
+        all.iter().filter(|it| it.group == *group).filter_map(|it| it.batch.clone()).collect();
     all.retain(|it| {
         it.group == *group || it.batch.as_ref().is_some_and(|batch| batches.contains(batch))
     });
     for record in all.iter().filter(|it| it.seen.state.is_open() && all.len() > 1) {
-        let siblings = Vec::from_iter(
-            all.iter().map(|it| it.seen.number).filter(|number| *number != record.seen.number),
-        );
+        let siblings: Vec<_> = all
+            .iter()
+            .map(|it| it.seen.number)
+            .filter(|number| *number != record.seen.number)
+            .collect();
         let pull = github.pull(record.seen.number).await?;
         let title = pull.title.clone();
         let body = text::with_links(&pull.body, &siblings);

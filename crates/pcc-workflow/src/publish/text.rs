@@ -61,7 +61,7 @@ pub fn with_links(body: &str, siblings: &[u64]) -> String {
     let Some([_, ours, _]) = parts(body).filter(|_| !siblings.is_empty()) else {
         return body.to_owned();
     };
-    let links = String::from_iter(siblings.iter().map(|number| format!("- #{number}\n")));
+    let links: String = siblings.iter().map(|number| format!("- #{number}\n")).collect();
     with_ours(
         body,
         &format!(

@@ -6,12 +6,12 @@ use crate::support::model::assert_cost;
 use crate::support::{World, rows};
 
 fn ask(world: &World, line: &str) -> Value {
-    world.pcc(&Vec::from_iter(line.split(' ').chain(["--json"]))).exits(0).json()
+    world.pcc(&line.split(' ').chain(["--json"]).collect::<Vec<_>>()).exits(0).json()
 }
 
 #[track_caller]
 fn assert_rows(list: &Value, fields: &str, wanted: &[&str]) {
-    let found = rows(list, &Vec::from_iter(fields.split(' ')));
+    let found = rows(list, &fields.split(' ').collect::<Vec<_>>());
     assert_eq!(found, wanted, "This is a break: what was stored no longer reads the same");
 }
 
@@ -34,8 +34,8 @@ pub fn assert_sessions_and_runs(world: &World) {
     let runs = &ask(world, "sandbox list --all")["runs"];
     assert_rows(runs, "name agent task outcome commit_count", &["job small Do the job success 1"]);
     assert_eq!(runs[0]["end_commit"], world.git(&["rev-parse", "pcc/job"]));
-    let (id, kept) =
-        (runs[0]["id"].as_str().unwrap(), runs[0]["kept"][0]["reference"].as_str().unwrap());
+    let id = runs[0]["id"].as_str().unwrap();
+    let kept = runs[0]["kept"][0]["reference"].as_str().unwrap();
     assert_eq!(world.show(&format!("{kept}^3:aside.txt")), "aside");
     assert_eq!(world.saved(&format!("refs/pcc/runs/{id}/checkpoint:work.txt")), "work");
     world.pcc(&["sandbox", "logs", "job"]).exits(0).says("provider native").says("job succeeded");

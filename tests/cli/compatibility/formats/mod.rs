@@ -70,7 +70,8 @@ fn current() -> (World, PathBuf) {
 fn make(fixture: &Path) -> Option<()> {
     need(cfg!(target_os = "linux"), "Linux").then_some(())?;
     let mut world = World::on("native")?;
-    let (github, asked) = (world.github(), world.home.join("asked"));
+    let github = world.github();
+    let asked = world.home.join("asked");
     let model = model::serve_by(move |prompt, _| {
         if prompt == "never" {
             fs::write(&asked, "").unwrap();
@@ -130,7 +131,8 @@ fn make_recent(world: &mut World) {
     let now = Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC);
     // A zone in which it is noon, so that the day cannot end during the test.
     world.set("TZ", format!("NOON{}", now.hour() - 12));
-    let (at, day) = (now.timestamp().as_millisecond(), now.date());
+    let at = now.timestamp().as_millisecond();
+    let day = now.date();
     for (database, sql) in [
         (
             STATE,
@@ -191,7 +193,7 @@ fn assert_is_read_whole(fixture: &Path) {
 #[test]
 fn every_stored_format_is_read_whole() {
     let folders = fs::read_dir(formats()).unwrap().map(|entry| entry.unwrap().path());
-    let folders = Vec::from_iter(folders.filter(|it| it.is_dir()));
+    let folders: Vec<_> = folders.filter(|it| it.is_dir()).collect();
     assert!(folders.iter().any(|it| it.ends_with("state-4-ledger-1")));
     folders.iter().for_each(|fixture| assert_is_read_whole(fixture));
 }

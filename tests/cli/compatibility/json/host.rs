@@ -76,7 +76,8 @@ fn sessions() {
 
 #[test]
 fn coordination() {
-    let (world, mut tour) = (shop(), Tour::default());
+    let world = shop();
+    let mut tour = Tour::default();
     tour.call_in(&world, "a", 0, "claim -x lib.py::price 'docs/*' -m Pricing");
     tour.call_in(&world, "b", 1, "claim lib.py");
     tour.call_in(&world, "b", 1, "release lib.py");
@@ -119,7 +120,8 @@ fn upstreams_and_other_worktrees() {
 
 #[test]
 fn integration() {
-    let (world, mut tour) = (shop(), Tour::default());
+    let world = shop();
+    let mut tour = Tour::default();
     world.session("c", "printf '\\n\\ndef c():\\n    pass\\n' >> lib.py; git commit -qam C");
     world.session("d", "printf '\\n\\ndef d():\\n    pass\\n' >> lib.py; git commit -qam D");
     tour.call(&world, 0, "forecast c");
@@ -156,7 +158,8 @@ fn showing_a_snapshot() {
 
 #[test]
 fn undoing_beside_other_work() {
-    let (mut world, mut tour) = (World::new(), Tour::default());
+    let mut world = World::new();
+    let mut tour = Tour::default();
     world.set("PCC_SNAPSHOT_KEEP_IGNORED", "1k");
     world.commit(".gitignore", "*.env\n");
     world.write("large.env", "1".repeat(2000));
@@ -175,7 +178,8 @@ fn undoing_beside_other_work() {
 
 #[test]
 fn pull_requests() {
-    let (mut world, mut tour) = (shop(), Tour::default());
+    let mut world = shop();
+    let mut tour = Tour::default();
     let github = world.github();
     github.state.lock().unwrap().check_runs = vec![json!({ "conclusion": "success" })];
     world.session("empty", "");
@@ -187,7 +191,8 @@ fn pull_requests() {
 
 #[test]
 fn set_up() {
-    let (world, mut tour) = (World::new(), Tour::default());
+    let world = World::new();
+    let mut tour = Tour::default();
     world.commit("Cargo.toml", "");
     world.write(".pcc.toml", "worktree.postCreate = 'true'\n");
     let every_field = "--description Mine --image debian --setup a --input b --finish c --env D=e --allow-host npm";

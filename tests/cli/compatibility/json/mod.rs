@@ -31,7 +31,10 @@ fn facts(prefix: &str) -> BTreeSet<String> {
 #[test]
 fn every_command_is_on_a_tour() {
     let [all, toured] = ["flags", "json-"].map(|prefix| {
-        BTreeSet::from_iter(facts(prefix).iter().map(|it| it.split_once(':').unwrap().0.to_owned()))
+        facts(prefix)
+            .iter()
+            .map(|it| it.split_once(':').unwrap().0.to_owned())
+            .collect::<BTreeSet<_>>()
     });
     assert_eq!(Vec::from_iter(all.difference(&toured)), WITHOUT_JSON, "call it in a tour");
 }
@@ -44,7 +47,7 @@ fn every_list_has_been_seen_with_an_item() {
     let is_empty = |list: &&str| {
         !list.ends_with(".warnings") && !all.iter().any(|it| it.starts_with(&format!("{list}[] ")))
     };
-    let empty =
-        Vec::from_iter(all.iter().filter_map(|it| it.strip_suffix(" list")).filter(is_empty));
+    let empty: Vec<_> =
+        all.iter().filter_map(|it| it.strip_suffix(" list")).filter(is_empty).collect();
     assert_eq!(empty, [""; 0], "fill it in a tour, so that its items are recorded");
 }

@@ -9,7 +9,8 @@ use crate::support::{Finished, Terminal, World, assert_has};
 
 #[test]
 fn commands() {
-    let (mut world, mut tour) = (or_leave_out!(World::on("native")), Tour::default());
+    let mut world = or_leave_out!(World::on("native"));
+    let mut tour = Tour::default();
     world.set("API_TOKEN", "a-made-up-secret");
     world.pcc(&["claim", "-x", "README.md", "-m", "Mine"]).exits(0);
     world.pcc(&["templates", "create", "plain", "--setup", "true"]).exits(0);
@@ -45,7 +46,8 @@ fn commands() {
 
 #[test]
 fn batches() {
-    let (mut world, mut tour) = (or_leave_out!(World::on("native")), Tour::default());
+    let mut world = or_leave_out!(World::on("native"));
+    let mut tour = Tour::default();
     let github = world.github();
     world.run_tasks_as_scripts();
     tour.call(&world, 0, "sandbox --name best --task 'touch a' --attempts 2 --check 'test -e a'");
@@ -83,7 +85,8 @@ fn checks_and_what_stops_a_landing() {
 
 #[test]
 fn agents() {
-    let (mut world, mut tour) = (or_leave_out!(World::on("native")), Tour::default());
+    let mut world = or_leave_out!(World::on("native"));
+    let mut tour = Tour::default();
     let _model = or_leave_out!(world.agent(vec![bash("touch one; false"), Turn::Say("Done")]));
     tour.call(&world, 0, "sandbox --name job --prompt Go");
     tour.call(&world, 0, "sandbox resume job --prompt More");
@@ -103,7 +106,8 @@ fn agents() {
 
 #[test]
 fn remote_runs_and_their_states() {
-    let ((world, place), mut tour) = (or_leave_out!(World::at("e2b")), Tour::default());
+    let (world, place) = or_leave_out!(World::at("e2b"));
+    let mut tour = Tour::default();
     let mut call = |line| tour.call(&world, 0, line);
     let assert_state = |state: &str, run_state: Option<&str>| {
         world.assert_row("job", json!({ "state": state, "run_state": run_state }));
@@ -142,7 +146,8 @@ fn remote_runs_and_their_states() {
 #[test]
 fn image() {
     or_leave_out!(has_the_image().then_some(()));
-    let (world, mut tour) = (World::new(), Tour::default());
+    let world = World::new();
+    let mut tour = Tour::default();
     let tag = format!("pcc-test-built:{}", uuid::Uuid::new_v4().simple());
     let nothing_more = "--build-arg=PACKAGES= --build-arg=CLAUDE_SDK_VERSION=";
     tour.call(&world, 0, &format!("sandbox image --base {IMAGE} --tag {tag} {nothing_more}"));
@@ -152,7 +157,8 @@ fn image() {
 
 #[test]
 fn demo() {
-    let (world, mut tour) = (or_leave_out!(World::on("native")), Tour::default());
+    let world = or_leave_out!(World::on("native"));
+    let mut tour = Tour::default();
     tour.call(&world, 0, "demo");
     tour.check("demo");
 }

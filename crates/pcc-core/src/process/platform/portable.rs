@@ -8,7 +8,8 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use super::Facts;
 
 pub fn facts(pid: u32) -> Option<Facts> {
-    let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(pid));
+    let mut system = System::new().ok()?;
+    let pid = sysinfo::Pid::from_u32(pid);
     let wanted = ProcessesToUpdate::Some(&[pid]);
     system.refresh_processes_specifics(wanted, true, ProcessRefreshKind::nothing());
     let process =

@@ -17,7 +17,7 @@ use super::holders::Holders;
 use super::{automatic, of_others};
 use crate::coordination::merges;
 use crate::project::Project;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 type Found = Vec<(Target, ClaimRecord)>;
 
@@ -32,8 +32,8 @@ fn hits(
     let mut found = of_others(store, worktree, &[Target::file(path, None)])?;
     // An edit that cannot be followed, or a file that cannot be parsed, may change anything.
     let Some([old, new]) = (!found.is_empty()).then(texts).flatten() else { return Ok(found) };
-    let (committed, compared) =
-        (LazyCell::new(committed), LazyCell::new(|| outline::compare(path, [&old, &new])));
+    let committed = LazyCell::new(committed);
+    let compared = LazyCell::new(|| outline::compare(path, [&old, &new]));
     found.retain(|(_, claim)| {
         match claim.target.symbol.as_ref().and_then(|symbol| Some((symbol, compared.as_ref()?))) {
             // Putting back what is committed is how a trespass is mended.
@@ -96,7 +96,8 @@ pub fn of_commit(place: &WorktreePaths) -> Result<Vec<Clash>> {
         return Ok(Vec::new());
     }
     // Git lists the changes while the database opens. Nothing waits for that if nothing is claimed.
-    let (listing, store) = (std::thread::spawn(WorktreePaths::staged), Store::open(&state)?);
+    let listing = std::thread::spawn(WorktreePaths::staged);
+    let store = Store::open(&state)?;
     if !store.has_claims_of_others(&place.id())? {
         return Ok(Vec::new());
     }
@@ -130,13 +131,16 @@ pub fn of_changes(
     incoming: Option<&Oid>,
 ) -> Result<Vec<Clash>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
-    let (holders, repo, mut found) = (Holders::load(project, roster), &project.repo, Found::new());
+    let holders = Holders::load(project, roster);
+    let repo = &project.repo;
+    let mut found = Found::new();
     for Change { path, old_id, new_id, .. } in changes {
         let text = |id| repo.blobs([id]).ok().and_then(|mut all| all.pop()).unwrap_or_default();
         let is_taken_over = |claim: &ClaimRecord| {
             let own = holders.holder(claim).and_then(|it| it.checkout.head.as_ref());
             let has_the_same = |commit: &Oid| {
-                let (theirs, ours) = (repo.file_at(commit, path).unwrap_or_default(), text(new_id));
+                let theirs = repo.file_at(commit, path).unwrap_or_default();
+                let ours = text(new_id);
                 theirs == ours
                     || claim.target.symbol.as_ref().is_some_and(|symbol| {
                         outline::touched(path, [&theirs, &ours])

@@ -15,7 +15,7 @@ use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::own_work::OwnWork;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::state::tracked_branch::TrackedBranch;
 
 const MAX_REASON: usize = 200;

@@ -19,7 +19,7 @@ use super::merges;
 use crate::notifications;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use holders::Holders;
 use target::Unknown;
 
@@ -109,7 +109,8 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     } else if request.reason.as_ref().is_some_and(|it| it.chars().count() > MAX_REASON) {
         return Err(Error::usage("the reason is longer than 1,000 characters").hint("shorten it"));
     }
-    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
+    let roster = Sessions::load(project)?;
+    let presence = LiveAgents::load(project);
     let session = roster.find(project, None)?;
     // The host's copy of a file lacks what a sandbox has just written.
     let unknown =
@@ -117,7 +118,8 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     let targets = parse_all(project, session, &request.targets, unknown)?;
     let lifetime =
         project.settings.value(request.lifetime, config::CLAIMS_EXPIRY, units::parse_expiry)?;
-    let (store, worktree) = (Store::open(&project.state)?, &session.checkout.id);
+    let store = Store::open(&project.state)?;
+    let worktree = &session.checkout.id;
     catch_up(project, &roster)?;
     let (later_roster, rivals, saved) = store.atomically(|| {
         store.delete_expired_claims()?;
@@ -173,11 +175,13 @@ pub fn release(
     force: bool,
 ) -> Result<Released> {
     let roster = Sessions::load(project)?;
-    let (own, session) = (roster.find(project, None)?, roster.find(project, name)?);
+    let own = roster.find(project, None)?;
+    let session = roster.find(project, name)?;
     let targets = parse_all(project, own, targets, Unknown::Accepted)?;
     catch_up(project, &roster)?;
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Released::default()) };
-    let (holders, mut report) = (Holders::load(project, &roster), Released::default());
+    let holders = Holders::load(project, &roster);
+    let mut report = Released::default();
     store.atomically(|| {
         for record in store.claims()? {
             let is_its = record.worktree == session.checkout.id;

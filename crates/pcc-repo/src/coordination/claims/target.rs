@@ -73,7 +73,7 @@ pub fn parse_in(
         ]
         .map(|it| it.map(str::to_owned));
         let pattern =
-            Vec::from_iter(parts.into_iter().flatten().filter(|it| !it.is_empty())).join("/");
+            parts.into_iter().flatten().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("/");
         if Glob::parse(&pattern).map_err(|why| refusal(why).hint(usual_hint))?.size() > MAX_GLOB {
             return Err(refusal("its braces stand for more than 8,000 characters").hint(usual_hint));
         }
@@ -126,7 +126,8 @@ pub fn parse_in(
 /// By the whole path, else by its end. A dot may stand for the separator.
 fn matches(known: &[String], wanted: &str) -> Vec<String> {
     let forms = [wanted.to_owned(), wanted.replace('.', SYMBOL_SEPARATOR)];
-    let mut found = Vec::from_iter(known.iter().find(|it| forms.contains(it)).cloned());
+    let mut found: Vec<_> =
+        known.iter().find(|it| forms.contains(it)).cloned().into_iter().collect();
     if found.is_empty() {
         found.extend(
             known

@@ -93,9 +93,10 @@ impl<'a> Reader<'a> {
             let text = |id: &Oid| {
                 if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) }
             };
-            Vec::from_iter(
-                batch.iter().map(|((path, old, new), _)| delta(path, [text(old)?, text(new)?])),
-            )
+            batch
+                .iter()
+                .map(|((path, old, new), _)| delta(path, [text(old)?, text(new)?]))
+                .collect::<Vec<_>>()
         };
         let work = |all: &[&(Version, String)]| {
             in_parallel(&Vec::from_iter(all.chunks(all.len().div_ceil(2).min(BATCH))), read)
@@ -125,8 +126,9 @@ impl<'a> Reader<'a> {
     }
 
     fn calls_that_break(&self, changer: &MergeSide, caller: &MergeSide) -> Vec<Break> {
-        let (changed, calling, mut found) =
-            (self.files_of(changer), self.files_of(caller), Vec::new());
+        let changed = self.files_of(changer);
+        let calling = self.files_of(caller);
+        let mut found = Vec::new();
         for (path, file) in &changed {
             for (symbol, fate) in &file.delta.lost {
                 let adds_it = |all: &[(&Path, &Read)]| {

@@ -22,7 +22,7 @@ use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::merges::scan::MergeScan;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use work::{Changes, MergeSide};
 
 pub use breaks::{Break, breaks_in_merge};
@@ -68,7 +68,12 @@ pub fn of_one(
     target: Option<&str>,
     look: Look,
 ) -> Result<Report> {
-    against(project, &[Sessions::load(project)?.find(project, name)?.name.to_string()], target, look)
+    against(
+        project,
+        &[Sessions::load(project)?.find(project, name)?.name.to_string()],
+        target,
+        look,
+    )
 }
 
 fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) -> Result<Report> {
@@ -92,11 +97,8 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
         None => work::pairs(&project.repo, &scratch.repo, &survey, &works, is_wanted)?,
     };
     // Only one attempt at a task will land.
-    let tasks: HashMap<&str, _> = roster
-        .all
-        .iter()
-        .filter_map(|it| Some((it.name.as_str(), it.attempt_of()?)))
-        .collect();
+    let tasks: HashMap<&str, _> =
+        roster.all.iter().filter_map(|it| Some((it.name.as_str(), it.attempt_of()?))).collect();
     let task_of = |it: &MergeSide| tasks.get(&*it.name);
     pairs.retain(|[one, other]| {
         only.is_some() || task_of(one).is_none_or(|task| Some(task) != task_of(other))
@@ -144,9 +146,8 @@ fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) 
                     work.session.name == it.name && (!work.is_the_trunk || work.commit != work.tip)
                 }))
     };
-    let untold = unrecorded.or_else(|| {
-        notify::tell(project, roster.all.iter().filter(is_concerned), &report).err()
-    });
+    let untold = unrecorded
+        .or_else(|| notify::tell(project, roster.all.iter().filter(is_concerned), &report).err());
     report
         .warnings
         .extend(untold.map(|error| format!("the sessions were not told: {}", error.sentence())));
@@ -159,18 +160,19 @@ fn merge_all(
     pairs: &[&[MergeSide; 2]],
     report: &mut Report,
 ) -> Result<Vec<TreeMerge>> {
-    let commits = Vec::from_iter(pairs.iter().map(|[one, other]| (&one.span.1, &other.span.1)));
-    let (home, cores) =
-        (project.repo.home_checkout(), std::thread::available_parallelism().map_or(1, usize::from));
+    let commits: Vec<_> = pairs.iter().map(|[one, other]| (&one.span.1, &other.span.1)).collect();
+    let home = project.repo.home_checkout();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let batches = Vec::from_iter(commits.chunks(commits.len().div_ceil(cores).max(10)));
     let merges = in_parallel(&batches, |batch| repo.merge_trees(home.as_deref(), batch))
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
     let merges: Vec<TreeMerge> = merges.into_iter().flatten().collect();
     // The same three versions meet in many pairs, and again in each forecast.
-    let files = Vec::from_iter(
-        merges.iter().flat_map(|merge| merge.unmerged.iter().map(move |file| (merge, file))),
-    );
+    let files: Vec<_> = merges
+        .iter()
+        .flat_map(|merge| merge.unmerged.iter().map(move |file| (merge, file)))
+        .collect();
     let key = |(merge, file): &(&TreeMerge, &Unmerged)| {
         format!("{file:?} {:?}", Vec::from_iter(resolution::other_kinds(merge, &file.path)))
     };
@@ -185,14 +187,12 @@ fn merge_all(
         Verdict::Resolved(..) => Some(Vec::new()),
         Verdict::Left(all) => Some(all),
     };
-    let (mut verdicts, mut seen) = (
-        project
-            .state
-            .cached("resolutions", &files, key, |files| in_parallel(files, left))
-            .into_iter(),
-        HashSet::new(),
-    );
-    let paths = Vec::from_iter(BTreeSet::from_iter(files.iter().map(|(_, file)| &*file.path)));
+    let mut verdicts = project
+        .state
+        .cached("resolutions", &files, key, |files| in_parallel(files, left))
+        .into_iter();
+    let mut seen = HashSet::new();
+    let paths = Vec::from_iter(files.iter().map(|(_, file)| &*file.path).collect::<BTreeSet<_>>());
     let rules = resolution::merge_rules(project, &project.repo, home.as_deref(), &paths)?;
     let by_lines: HashSet<&Path> = paths
         .into_iter()

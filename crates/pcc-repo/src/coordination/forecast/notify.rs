@@ -37,7 +37,7 @@ pub fn tell<'a>(
             }
             let breaks = report.breaks.iter().filter(|it| it.between.iter().any(|it| it == name)).take(MAX_TOLD).map(|it| it.sentence(Some(name)) + ".");
             let breaks: Vec<(String, String)> = breaks.map(|text| (digest([&text]), text)).collect();
-            let known = store.keep_news(&session.checkout.id, notifications::Kind::Forecast, &Vec::from_iter(by_rival.values().flatten().chain(&breaks).map(|(key, _)| &**key)))?;
+            let known = store.keep_news(&session.checkout.id, notifications::Kind::Forecast, &by_rival.values().flatten().chain(&breaks).map(|(key, _)| &**key).collect::<Vec<_>>())?;
             for (rival, places) in by_rival {
                 let (keys, new): (Vec<String>, Vec<String>) = places.into_iter().filter(|(key, _)| !known.contains(key)).unzip();
                 let text = format!("Your work will conflict with {rival} in {}. The check_conflicts tool, or `git pcc forecast` outside a sandbox, says more.", units::some_of(&new));

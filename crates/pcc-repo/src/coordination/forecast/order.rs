@@ -27,16 +27,20 @@ pub fn to_land_in(survey: &MergeScan, works: &[Work], report: &Report) -> Vec<Se
         rivals.entry(one).or_default().insert(other);
         rivals.entry(other).or_default().insert(one);
     }
-    let all = Vec::from_iter(works.iter().filter(|it| !it.is_the_trunk));
-    let below = Vec::from_iter(all.iter().map(|upper| {
-        Vec::from_iter((0..all.len()).filter(|at| is_stacked_on(survey, upper, all[*at])))
-    }));
+    let all: Vec<_> = works.iter().filter(|it| !it.is_the_trunk).collect();
+    let below: Vec<_> = all
+        .iter()
+        .map(|upper| {
+            (0..all.len()).filter(|at| is_stacked_on(survey, upper, all[*at])).collect::<Vec<_>>()
+        })
+        .collect();
     let mut landed: HashSet<&str> = works
         .iter()
         .filter_map(|it| Some(&*it.target.as_ref()?.0))
         .filter(|name| all.iter().all(|it| it.session.checkout.branch.as_deref() != Some(name)))
         .collect();
-    let (mut waiting, mut order) = (BTreeSet::from_iter(0..all.len()), Vec::new());
+    let mut waiting = BTreeSet::from_iter(0..all.len());
+    let mut order = Vec::new();
     while let Some(next) = waiting.iter().copied().min_by_key(|at| {
         let rivals = rivals.get(all[*at].session.name.as_str());
         (

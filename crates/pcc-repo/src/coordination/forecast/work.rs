@@ -12,7 +12,7 @@ use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
 use crate::state::merges::scan::MergeScan;
 use crate::state::own_work::OwnWork;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 /// A session that has something to merge.
 pub struct Work<'a> {
@@ -55,9 +55,11 @@ pub fn gather<'a>(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Work<'a>>> {
     let look = |at: &usize| -> Result<_> {
-        let (session, line, standing) =
-            (&sessions[*at], &survey.tracked[*at], &survey.ahead_behind[*at]);
-        let (repo, checkout) = (session.repo(project), &session.checkout);
+        let session = &sessions[*at];
+        let line = &survey.tracked[*at];
+        let standing = &survey.ahead_behind[*at];
+        let repo = session.repo(project);
+        let checkout = &session.checkout;
         let Some(tip) = line.tip.clone() else { return Ok(None) };
         let checkpoint = so_far.checkpoint(session).cloned();
         // Half a rebase is nobody's work, and its markers would conflict with everything.
@@ -129,7 +131,7 @@ pub fn gather<'a>(
     }
     let mut commits = scratch
         .repo
-        .write_wip_commits(&Vec::from_iter(found.iter().filter_map(|(_, it)| it.as_ref())))?
+        .write_wip_commits(&found.iter().filter_map(|(_, it)| it.as_ref()).collect::<Vec<_>>())?
         .into_iter();
     Ok(found
         .into_iter()
@@ -181,7 +183,10 @@ pub fn pairs(
     let party = |at: usize, since: Option<&Oid>| {
         let work = &works[at];
         let since = since.or(work.target.as_ref().map(|(.., fork)| fork)).unwrap_or(&work.tip);
-        MergeSide { name: work.session.name.to_string(), span: (since.clone(), work.commit.clone()) }
+        MergeSide {
+            name: work.session.name.to_string(),
+            span: (since.clone(), work.commit.clone()),
+        }
     };
     let mut pairs = Vec::new();
     for (at, work) in works.iter().enumerate() {
@@ -204,7 +209,7 @@ pub fn pairs(
         {
             // One that is stacked on the other shares commits with it, which are neither's change.
             let own = |known: &[&Oid]| survey.graph.only_in(&work.tip, known);
-            let is_alongside = (work.target.as_ref().zip(other.target.as_ref())).is_some_and(
+            let is_alongside = work.target.as_ref().zip(other.target.as_ref()).is_some_and(
                 |((_, goal, _), (_, other_goal, _))| {
                     goal == other_goal && own(&[goal, &other.tip]) == own(&[goal])
                 },
@@ -260,7 +265,10 @@ pub fn pairs_with(
                 name: name.to_owned(),
                 span: (fork.clone(), work.map_or(&tip, |it| &it.commit).clone()),
             };
-            [MergeSide { name: own.session.name.to_string(), span: (fork, own.commit.clone()) }, other]
+            [
+                MergeSide { name: own.session.name.to_string(), span: (fork, own.commit.clone()) },
+                other,
+            ]
         }));
     }
     Ok(pairs)
@@ -269,7 +277,7 @@ pub fn pairs_with(
 pub fn changes(repo: &Repo, pairs: &[[MergeSide; 2]]) -> Result<Changes> {
     let spans: BTreeSet<&(Oid, Oid)> = pairs.iter().flatten().map(|it| &it.span).collect();
     let changes =
-        repo.changes_of_all(&Vec::from_iter(spans.iter().map(|(from, to)| (from, to))))?;
+        repo.changes_of_all(&spans.iter().map(|(from, to)| (from, to)).collect::<Vec<_>>())?;
     Ok(spans.into_iter().cloned().zip(changes).collect())
 }
 

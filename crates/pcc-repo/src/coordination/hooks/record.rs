@@ -25,11 +25,13 @@ pub fn agent_event(event: &Event) -> Option<WorktreePaths> {
     let conversation = event.conversation()?;
     let here = WorktreePaths::around(event.cwd.as_deref().unwrap_or(Path::new(".")));
     // An agent that steps into a submodule or a clone is still at work in its project.
-    let place =
-        match (here, variable("CLAUDE_PROJECT_DIR").and_then(|dir| WorktreePaths::around(dir.as_ref()))) {
-            (Some(here), Some(project)) if here.common_dir == project.common_dir => here,
-            (here, project) => project.or(here)?,
-        };
+    let place = match (
+        here,
+        variable("CLAUDE_PROJECT_DIR").and_then(|dir| WorktreePaths::around(dir.as_ref())),
+    ) {
+        (Some(here), Some(project)) if here.common_dir == project.common_dir => here,
+        (here, project) => project.or(here)?,
+    };
     let state = StateDir::of(&place.common_dir);
     let before = state.agent(conversation);
     let activity = event.activity(before.as_ref().map(|agent| agent.activity))?;

@@ -108,7 +108,8 @@ pub fn poll(project: &Project, after: i64) -> Result<(Vec<Event>, Option<Error>)
 
 /// The branch that a name stands for: itself, a session's, or one that has been deleted since it was seen.
 fn branch_named(project: &Project, roster: &Sessions, name: &str) -> Result<String> {
-    let (branches, name) = (project.repo.branches()?, short_name(name));
+    let branches = project.repo.branches()?;
+    let name = short_name(name);
     let store = Store::open_existing(&project.state)?;
     let watched: Vec<scan::Watched> =
         store.map(|store| store.watched()).transpose()?.unwrap_or_default();
@@ -153,9 +154,13 @@ fn look_at(
     let target = target.map(full_name).transpose()?;
     let survey = MergeScan::take(project, &roster.all, Some((&branch, target.clone())))?;
     survey.record(project, roster)?;
-    let at =
-        survey.tracked.iter().rposition(|it| it.branch.as_ref() == Some(&branch)).unwrap_or_default();
-    let (line, standing) = (&survey.tracked[at], &survey.ahead_behind[at]);
+    let at = survey
+        .tracked
+        .iter()
+        .rposition(|it| it.branch.as_ref() == Some(&branch))
+        .unwrap_or_default();
+    let line = &survey.tracked[at];
+    let standing = &survey.ahead_behind[at];
     let goal = standing.target.as_ref().and_then(|name| Some((name, survey.branches.tip(name)?)));
     let describe =
         |landing: &Landing| scan::describe(project, roster, &survey.branches, &branch, landing);
@@ -175,7 +180,10 @@ fn look_at(
         merge = stored(project)?.into_iter().map(|it| it.merge).rfind(is_this_one);
     }
     let is_a_remotes = line.base.is_none()
-        && matches!(line.reflog, ReflogSummary::Unknown | ReflogSummary::NothingCommitted { made_at: None });
+        && matches!(
+            line.reflog,
+            ReflogSummary::Unknown | ReflogSummary::NothingCommitted { made_at: None }
+        );
     if merge.is_none()
         && standing.unmerged == 0
         && standing.ahead == 0

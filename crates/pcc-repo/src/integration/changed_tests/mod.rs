@@ -21,7 +21,7 @@ pub fn find(repo: &Repo, base: &Oid, tip: &Oid, commands: &[String]) -> Result<V
                 || text::may_have_inline_tests(&change.path)
                 || scripts::may_have_scripts(&change.path))
     };
-    let suspects = Vec::from_iter(changes.iter().filter(may_hold_tests));
+    let suspects: Vec<_> = changes.iter().filter(may_hold_tests).collect();
     let are_kept = in_parallel(&suspects, |change| keeps_its_tests(repo, change, commands));
     let mut found = Vec::new();
     for (change, is_kept) in suspects.into_iter().zip(are_kept) {

@@ -107,7 +107,9 @@ impl Picker<'_> {
             picks: Vec::new(),
             warning: None,
         };
-        let (mut now, mut file, mut asked) = (before.clone(), found, HashSet::new());
+        let mut now = before.clone();
+        let mut file = found;
+        let mut asked = HashSet::new();
         loop {
             let mut picks: Vec<(&Hunk, usize)> =
                 file.hunks.iter().filter_map(|hunk| Some((hunk, self.unasked(hunk)?))).collect();
@@ -117,9 +119,10 @@ impl Picker<'_> {
                     .filter_map(|hunk| Some((hunk, self.ask(heading, &file, hunk)?)))
                     .collect();
             }
-            let picks = Vec::from_iter(
-                picks.into_iter().map(|(hunk, at)| (hunk.clone(), hunk.suggestions[at].clone())),
-            );
+            let picks: Vec<_> = picks
+                .into_iter()
+                .map(|(hunk, at)| (hunk.clone(), hunk.suggestions[at].clone()))
+                .collect();
             plan.picks.extend(picks.iter().cloned());
             for (hunk, suggestion) in picks.iter().rev() {
                 asked.remove(&hunk.fingerprint);

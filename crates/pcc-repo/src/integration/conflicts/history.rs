@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::{SessionName, lossy_path, name_of};
-use pcc_git::{Operation, WorktreePaths, InProgressOp};
+use pcc_git::{InProgressOp, Operation, WorktreePaths};
 use pcc_merge::Strategy;
 use pcc_store::{ConflictRecord, OPEN, SessionMeta, StateDir, Store, usage};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::inspect::Scene;
 use super::report::{File, Hunk, Side};
 use crate::project::Project;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 const APPLIED: &str = "applied";
 const BY_DRIVER: &str = "by_driver";

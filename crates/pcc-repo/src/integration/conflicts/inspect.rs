@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::in_parallel;
 use pcc_core::{Oid, digest, files, lossy_path};
-use pcc_git::{Checkout, MergeRules, Repo, InProgressOp, Unmerged};
+use pcc_git::{Checkout, InProgressOp, MergeRules, Repo, Unmerged};
 use pcc_merge::advice::{self, Conflicted, Kind};
 use pcc_merge::syntax::file_kinds;
 use pcc_merge::{Declined, Strategy, Tier};
@@ -168,9 +168,9 @@ impl<'a> Scene<'a> {
             self.project,
             self.repo,
             Some(&self.checkout.path),
-            &Vec::from_iter(files.iter().map(|file| &*file.path)),
+            &files.iter().map(|file| &*file.path).collect::<Vec<_>>(),
         )?;
-        Ok(in_parallel(&Vec::from_iter(files.into_iter().zip(rules)), |(entry, rules)| {
+        Ok(in_parallel(&files.into_iter().zip(rules).collect::<Vec<_>>(), |(entry, rules)| {
             let text = files::read_plain(&self.checkout.path, &entry.path);
             let mut open = Open::new(self.repo, entry, *rules, text);
             open.pristine = self.repo.as_git_wrote(self.checkout, &entry.path);

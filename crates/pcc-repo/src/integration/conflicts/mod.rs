@@ -19,7 +19,7 @@ use pcc_store::Store;
 use crate::oplog::{self, Kind};
 use crate::project::Project;
 use crate::state::ahead_behind;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::transaction::intent::Autostash;
 use apply::{Picker, Plan};
 use inspect::Scene;
@@ -87,11 +87,13 @@ fn settle(
     report: &mut Report,
 ) -> Result<()> {
     let mut picker = Picker { take: request.take, ids: request.ids.clone(), chooser };
-    let (mut may_change, mut last_stop) = (true, None);
+    let mut may_change = true;
+    let mut last_stop = None;
     loop {
         let roster = Sessions::load(project)?;
         let session = roster.find(project, None)?;
-        let (repo, target) = (session.repo(project), target(project, session));
+        let repo = session.repo(project);
+        let target = target(project, session);
         let scene = Scene::load(project, &repo, &session.checkout, target.as_deref())?;
         let opened = scene
             .as_ref()

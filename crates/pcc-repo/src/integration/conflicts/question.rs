@@ -44,11 +44,13 @@ fn quoted(text: &str) -> String {
 pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>> {
     let roster = Sessions::load(project)?;
     let session = roster.find(project, None)?;
-    let (repo, target) = (session.repo(project), super::target(project, session));
+    let repo = session.repo(project);
+    let target = super::target(project, session);
     let Some(scene) = Scene::load(project, &repo, &session.checkout, target.as_deref())? else {
         return Ok(None);
     };
-    let (mut texts, mut asked) = (Vec::new(), Vec::<(Open, File)>::new());
+    let mut texts = Vec::new();
+    let mut asked = Vec::<(Open, File)>::new();
     for open in scene.open(&[], false)? {
         let mut file = scene.explain(&open);
         let Some((mut text, entry)) = open
@@ -94,7 +96,7 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
     let prompt = prompt(project, &roster, &scene, &asked);
     let files = asked.into_iter().map(|(open, _)| open).collect();
     let mut earlier = scene.answers.clone();
-    let current = Vec::from_iter(scene.open(&[], false)?.iter().map(Open::fingerprint));
+    let current: Vec<_> = scene.open(&[], false)?.iter().map(Open::fingerprint).collect();
     earlier.retain(|fingerprint, _| current.contains(fingerprint));
     Ok(Some(Question { commit, prompt, files, git_dir: session.checkout.git_dir.clone(), earlier }))
 }
@@ -102,7 +104,7 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
 fn prompt(project: &Project, roster: &Sessions, scene: &Scene, asked: &[(Open, File)]) -> String {
     let mut text =
         format!("{TASK}\n\nThe conflicts come from a git {}.\n\n", name_of(scene.stop.operation));
-    let paths = Vec::from_iter(asked.iter().map(|(open, _)| &*open.entry.path));
+    let paths: Vec<_> = asked.iter().map(|(open, _)| &*open.entry.path).collect();
     for (side, (title, place)) in scene.sides.iter().zip([("Ours", "upper"), ("Theirs", "lower")]) {
         let Side { branch, commit, .. } = side;
         let _ = writeln!(
@@ -147,8 +149,7 @@ fn prompt(project: &Project, roster: &Sessions, scene: &Scene, asked: &[(Open, F
 
 /// The first things that the agents of a branch's session were told, in a sandbox or not.
 fn prompts_of(project: &Project, roster: &Sessions, branch: &str) -> Vec<String> {
-    let Some(session) =
-        roster.all.iter().find(|it| it.checkout.branch.as_deref() == Some(branch))
+    let Some(session) = roster.all.iter().find(|it| it.checkout.branch.as_deref() == Some(branch))
     else {
         return Vec::new();
     };
@@ -160,7 +161,8 @@ fn prompts_of(project: &Project, roster: &Sessions, branch: &str) -> Vec<String>
 impl Question {
     /// `tip` has the agent's work. Returns what was wrong with it.
     pub fn accept(mut self, project: &Project, tip: &Oid) -> Result<Vec<String>> {
-        let (changes, mut problems) = (project.repo.changes(&self.commit, tip)?, Vec::new());
+        let changes = project.repo.changes(&self.commit, tip)?;
+        let mut problems = Vec::new();
         let asked: Vec<TreeEntry> = project
             .repo
             .tree_entries(tip, |entry| self.files.iter().any(|it| it.entry.path == entry.path))?;

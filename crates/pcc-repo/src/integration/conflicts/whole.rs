@@ -103,8 +103,10 @@ impl Scene<'_> {
     }
 
     fn on_one_side(&self, open: &Open) -> Finding {
-        let (path, [base, ours, theirs]) = (&open.entry.path, &open.entry.stages);
-        let (keeper, entry) = (usize::from(ours.is_none()), ours.as_ref().or(theirs.as_ref()));
+        let path = &open.entry.path;
+        let [base, ours, theirs] = &open.entry.stages;
+        let keeper = usize::from(ours.is_none());
+        let entry = ours.as_ref().or(theirs.as_ref());
         let old_name = self.renames[keeper]
             .iter()
             .find(|(_, new)| new == path)
@@ -152,7 +154,8 @@ impl Scene<'_> {
     }
 
     fn on_both_sides(&self, open: &Open) -> Finding {
-        let (path, stages) = (&open.entry.path, &open.entry.stages);
+        let path = &open.entry.path;
+        let stages = &open.entry.stages;
         let has_mode = |mode| stages[1..].iter().flatten().any(|it| it.mode == mode);
         let settle = |fate| Effect::Files(vec![(path.clone(), fate)]);
         let versions = stages[1..].iter().flatten().zip(TAKE).zip(["our", "their"]);
@@ -167,7 +170,9 @@ impl Scene<'_> {
             Some(it) if it.mode == GITLINK => format!("has it at {}", it.id.short()),
             _ => if stages[0].is_some() { "changed it" } else { "added it" }.to_owned(),
         });
-        let (text, mut note, mut is_settled) = (open.conflicted(), None, false);
+        let text = open.conflicted();
+        let mut note = None;
+        let mut is_settled = false;
         let kind = if has_mode(GITLINK) {
             Kind::Submodule
         } else if has_mode(SYMLINK) {

@@ -8,7 +8,7 @@ use super::Request;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::merges::scan::MergeScan;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::state::{agent_sessions, pull_requests};
 
 pub struct Chosen {
@@ -39,7 +39,7 @@ pub fn sessions(
             }
         }
     } else {
-        let mut names = Vec::from_iter(request.names.iter().map(|it| Some(it.as_str())));
+        let mut names: Vec<_> = request.names.iter().map(|it| Some(it.as_str())).collect();
         if names.is_empty() {
             names.push(None);
         }
@@ -74,7 +74,9 @@ pub fn goal(
 ) -> Result<(String, Oid)> {
     let branches = &survey.branches;
     let line = &survey.tracked[0];
-    let (name, commit) = (line.target.as_ref())
+    let (name, commit) = line
+        .target
+        .as_ref()
         .and_then(|target| branches.newest(&survey.graph, target))
         .ok_or_else(|| Error::usage("it has no target").hint("name one with --onto"))?;
     // A branch that was pushed by other means may have a pull request too. A landing's own rebases

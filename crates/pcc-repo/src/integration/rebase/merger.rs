@@ -75,9 +75,10 @@ impl<'a> Merger<'a> {
             self.project,
             &self.repo,
             attributes.as_deref(),
-            &Vec::from_iter(merge.unmerged.iter().map(|it| &*it.path)),
+            &merge.unmerged.iter().map(|it| &*it.path).collect::<Vec<_>>(),
         )?;
-        let (mut texts, mut left) = (Vec::new(), Vec::from_iter(resolution::pathless(&merge)));
+        let mut texts = Vec::new();
+        let mut left = Vec::from_iter(resolution::pathless(&merge));
         for (file, rules) in merge.unmerged.iter().zip(rules) {
             match resolution::judge(&self.repo, &merge, file, Allowed::Safe)? {
                 Verdict::Resolved(..) if rules.has_another_driver || rules.is_by_lines => {
@@ -127,7 +128,7 @@ impl<'a> Merger<'a> {
         if their_changes.is_empty() {
             return Ok(());
         }
-        let paths = Vec::from_iter(their_changes.iter().map(|it| &*it.path));
+        let paths: Vec<_> = their_changes.iter().map(|it| &*it.path).collect();
         let rules = self.repo.merge_rules(self.worktree_with_attributes().as_deref(), &paths)?;
         for (path, rules) in paths.into_iter().zip(rules) {
             if rules.has_another_driver {

@@ -18,13 +18,13 @@ use serde::Serialize;
 use super::{conflicts, submodules};
 use crate::merging::resolution;
 use crate::notifications;
-use crate::oplog::{self, Kind, BranchMove};
+use crate::oplog::{self, BranchMove, Kind};
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::merges::scan::MergeScan;
 use crate::state::own_work::{OwnWork, Query};
-use crate::state::sessions::{Sessions, Session};
-use crate::transaction::intent::{Autostash, PendingLogEntry, BranchUpdate};
+use crate::state::sessions::{Session, Sessions};
+use crate::transaction::intent::{Autostash, BranchUpdate, PendingLogEntry};
 use choose::Chosen;
 use plan::Plan;
 
@@ -183,18 +183,21 @@ struct Step<'a> {
 
 impl Step<'_> {
     fn rebase(&mut self, onto: Option<&Oid>, item: &mut Rebased) -> Result<Outcome> {
-        let (project, roster) = (self.project, Sessions::load(self.project)?);
+        let project = self.project;
+        let roster = Sessions::load(self.project)?;
         let session = roster.find(project, Some(item.name.as_str()))?;
         session.require_folder(project)?;
         if let Some(operation) = session.checkout.operation() {
             return Err(Error::environment(format!("a {operation} is under way in it"))
                 .hint("see `git pcc conflicts` there"));
         }
-        let (branch, tip) = (session.checkout.branch.as_ref().zip(session.checkout.head.as_ref()))
-            .ok_or_else(|| {
-                Error::environment("it is on no branch, or has no commit")
-                    .hint("make one with `git switch -c NAME`")
-            })?;
+        let (branch, tip) =
+            session.checkout.branch.as_ref().zip(session.checkout.head.as_ref()).ok_or_else(
+                || {
+                    Error::environment("it is on no branch, or has no commit")
+                        .hint("make one with `git switch -c NAME`")
+                },
+            )?;
         let survey = MergeScan::take(project, std::slice::from_ref(session), None)?;
         let goal = match onto {
             Some(commit) => commit.clone(),
@@ -341,19 +344,23 @@ impl Step<'_> {
         plan: &Plan,
         after: &Trees,
     ) -> Result<()> {
-        let (project, checkout, repo) =
-            (self.project, &session.checkout, session.repo(self.project));
+        let project = self.project;
+        let checkout = &session.checkout;
+        let repo = session.repo(self.project);
         let rewrites = replayer::copy_all(&repo, &plan.commits, onto)?;
         let new = rewrites.last().map_or(onto, |(_, new)| new);
         let turn = project.turn()?;
-        let (number, moved) = (
-            self.number(&turn)?,
-            BranchMove { branch: branch.to_owned(), from: tip.clone(), to: new.clone() },
-        );
-        let logging = PendingLogEntry::of(&[oplog::reference(number, &session.name, false)], &moved);
+        let number = self.number(&turn)?;
+        let moved = BranchMove { branch: branch.to_owned(), from: tip.clone(), to: new.clone() };
+        let logging =
+            PendingLogEntry::of(&[oplog::reference(number, &session.name, false)], &moved);
         let before = Trees { index: plan.now.index.clone(), files: plan.now.files.clone() };
-        let shift =
-            BranchUpdate { worktree_id: checkout.id.clone(), branch: moved, before, after: after.clone() };
+        let shift = BranchUpdate {
+            worktree_id: checkout.id.clone(),
+            branch: moved,
+            before,
+            after: after.clone(),
+        };
         // The replay took time, in which a turn may have begun.
         self.check_at_rest(session)?;
         if repo.branch_tip(branch)?.as_ref() != Some(tip) {
@@ -384,7 +391,8 @@ impl Step<'_> {
         onto: &Oid,
         plan: &Plan,
     ) -> Result<Outcome> {
-        let (repo, turn) = (session.repo(self.project), self.project.turn()?);
+        let repo = session.repo(self.project);
+        let turn = self.project.turn()?;
         let number = self.number(&turn)?;
         self.save(session, number, None, &[], &turn)?;
         drop(turn);

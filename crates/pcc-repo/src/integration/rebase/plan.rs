@@ -32,7 +32,12 @@ pub struct Plan {
     pub faults: Vec<Conflict>,
 }
 
-pub fn plan(project: &Project, session: &Session, work: &OwnWork, own: &[CommitInfo]) -> Result<Plan> {
+pub fn plan(
+    project: &Project,
+    session: &Session,
+    work: &OwnWork,
+    own: &[CommitInfo],
+) -> Result<Plan> {
     let OwnWork { tip, onto, .. } = work;
     let repo = session.repo(project);
     let now = repo.tracked(&session.checkout)?;
@@ -52,7 +57,7 @@ pub fn plan(project: &Project, session: &Session, work: &OwnWork, own: &[CommitI
     };
     let (index, staged) = carry(tree, tip, &now.index)?;
     let (files, _) = carry(index.clone(), &staged, &now.files)?;
-    let picks = Vec::from_iter(own.iter().filter(|it| it.parents.len() == 1));
+    let picks: Vec<_> = own.iter().filter(|it| it.parents.len() == 1).collect();
     let kept = if files.is_some() { commits.len() } else { picks.len() };
     Ok(Plan {
         dropped: repo.count_commits(tip, slice::from_ref(onto))?.saturating_sub(kept),
@@ -96,9 +101,11 @@ fn faithful_replay(replayer: &mut Replayer, commits: &[CommitInfo]) -> Result<Re
 /// The commit after which git's own rebase picks just the session's own commits, if there is one.
 fn upstream_for_git(repo: &Repo, work: &OwnWork, own: &[CommitInfo]) -> Result<Option<Oid>> {
     let picks = |commits: &[CommitInfo]| {
-        BTreeSet::from_iter(
-            commits.iter().filter(|it| it.parents.len() == 1).map(|it| it.id.clone()),
-        )
+        commits
+            .iter()
+            .filter(|it| it.parents.len() == 1)
+            .map(|it| it.id.clone())
+            .collect::<BTreeSet<_>>()
     };
     if own.iter().any(|it| work.is_amended(&it.id)) {
         return Ok(None);

@@ -116,11 +116,11 @@ impl<'a> Replayer<'a> {
 
     /// A merge commit that is not just what git makes of its parents, as when a conflict was resolved in it.
     pub fn merge_with_changes(&self) -> Result<Option<&Oid>> {
-        let merges = Vec::from_iter(self.commits.iter().filter(|it| it.parents.len() > 1));
+        let merges: Vec<_> = self.commits.iter().filter(|it| it.parents.len() > 1).collect();
         if merges.is_empty() {
             return Ok(None);
         }
-        let pairs = Vec::from_iter(merges.iter().map(|it| (&it.parents[0], &it.parents[1])));
+        let pairs: Vec<_> = merges.iter().map(|it| (&it.parents[0], &it.parents[1])).collect();
         let remade =
             self.repo.scratch()?.repo.merge_trees(self.repo.home_checkout().as_deref(), &pairs)?;
         let mut both = merges.into_iter().zip(remade);

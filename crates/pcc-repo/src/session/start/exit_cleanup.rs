@@ -13,7 +13,7 @@ use crate::session::remove::{Inventory, check_removable};
 use crate::session::sweep;
 use crate::state::ahead_behind;
 use crate::state::live_agents::LiveAgents;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 pub enum ExitCleanup {
     /// It was untouched, and its worktree has gone.
@@ -34,14 +34,16 @@ pub enum ExitCleanup {
 pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Result<ExitCleanup> {
     let turn = project.turn()?;
     sweep::expire(project, false, &turn)?;
-    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
+    let roster = Sessions::load(project)?;
+    let presence = LiveAgents::load(project);
     let Some(session) =
         roster.named(name).filter(|it| it.checkout.is_present && !presence.is_busy(it))
     else {
         return Ok(ExitCleanup::NothingToSay);
     };
     let may_go = session.meta.as_ref().is_some_and(|origin| {
-        (was_made_for_it || origin.created_by == CreatedBy::Start) && origin.base == session.checkout.head
+        (was_made_for_it || origin.created_by == CreatedBy::Start)
+            && origin.base == session.checkout.head
     });
     let is_clean = || {
         session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_files() == 0)

@@ -18,7 +18,7 @@ use super::plan::{self, Naming};
 use super::ports;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::{install, oplog};
 use exit_cleanup::parted_conversation;
 use trust::check_trusted;
@@ -41,9 +41,14 @@ pub struct LaunchSpec {
     pub seat: WorktreeLease,
 }
 
-pub fn prepare_launch(project: &Project, request: &Request, note: &dyn Fn(String)) -> Result<LaunchSpec> {
+pub fn prepare_launch(
+    project: &Project,
+    request: &Request,
+    note: &dyn Fn(String),
+) -> Result<LaunchSpec> {
     let turn = project.turn()?;
-    let (roster, presence) = (Sessions::load(project)?, LiveAgents::load(project));
+    let roster = Sessions::load(project)?;
+    let presence = LiveAgents::load(project);
     // Claude Code's parting words offer `claude --resume ID`, which belongs where that conversation was.
     let resumed = arguments::resumed_conversation(request.args)
         .filter(|_| request.name.is_none() && request.base.is_none());
@@ -62,7 +67,8 @@ pub fn prepare_launch(project: &Project, request: &Request, note: &dyn Fn(String
         check_usable(project, request, &presence, session)?;
         let seat = WorktreeLease::take(project, &session.checkout.id, &turn)?;
         drop(turn);
-        let (name, root) = (session.name.clone(), &session.checkout.path);
+        let name = session.name.clone();
+        let root = &session.checkout.path;
         if session.is_ours() {
             session.repo(project).populate(root)?;
         }
@@ -119,7 +125,13 @@ pub fn prepare_launch(project: &Project, request: &Request, note: &dyn Fn(String
         let conversation = parted_conversation(project, request.name, &made.name);
         let env = environment(project, &made.name, &made.path, made.port);
         (
-            LaunchSpec { name: made.name, cwd: made.path, args: Vec::new(), env, seat: reserved.seat },
+            LaunchSpec {
+                name: made.name,
+                cwd: made.path,
+                args: Vec::new(),
+                env,
+                seat: reserved.seat,
+            },
             conversation,
         )
     };

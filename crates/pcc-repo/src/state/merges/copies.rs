@@ -45,10 +45,15 @@ pub fn identity(commit: &AuthoredCommit) -> Identity {
 }
 
 /// A copy changes no file that its original did not change.
-fn position_of_copy(repo: &Repo, original: &AuthoredCommit, alike: &[AuthoredCommit]) -> Result<Option<usize>> {
+fn position_of_copy(
+    repo: &Repo,
+    original: &AuthoredCommit,
+    alike: &[AuthoredCommit],
+) -> Result<Option<usize>> {
     let steps = [original].into_iter().chain(alike).map(|it| (&it.parents[0], &it.id));
-    let paths = |changes: Vec<Change>| BTreeSet::from_iter(changes.into_iter().map(|it| it.path));
-    let changed =
-        Vec::from_iter(repo.changes_of_all(&Vec::from_iter(steps))?.into_iter().map(paths));
+    let paths =
+        |changes: Vec<Change>| changes.into_iter().map(|it| it.path).collect::<BTreeSet<_>>();
+    let changed: Vec<_> =
+        repo.changes_of_all(&Vec::from_iter(steps))?.into_iter().map(paths).collect();
     Ok(changed[1..].iter().rposition(|paths| paths.is_subset(&changed[0])))
 }

@@ -96,7 +96,7 @@ pub fn locate_all(project: &Project, wanted: &[(&Landed, Goal)]) -> Vec<Option<L
 /// The newest recorded landing of exactly this commit that the goal has.
 pub fn of_tip(project: &Project, records: &[Record], tip: &Oid, goal: Goal) -> Option<Landed> {
     let recorded = records.iter().filter(|it| it.landed.tip == *tip && !it.was_rewritten);
-    let wanted = Vec::from_iter(recorded.map(|it| (&it.landed, goal)));
+    let wanted: Vec<_> = recorded.map(|it| (&it.landed, goal)).collect();
     locate_all(project, &wanted).into_iter().flatten().next()
 }
 
@@ -176,7 +176,7 @@ fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
 
 /// The landing in its rewritten form, if the goal has a copy of every one of its commits.
 fn copy_of(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
-    let known = Vec::from_iter(landed.before.iter().chain([goal.commit]).cloned());
+    let known: Vec<_> = landed.before.iter().chain([goal.commit]).cloned().collect();
     let mut originals = repo.authored(&landed.commit, &known, Among::All)?;
     // A rebase drops the merge commit that landed the work. A merge commit inside the work has no
     // copy either, and what was resolved in it may be gone, so such a landing is not recognised here.

@@ -65,8 +65,9 @@ fn candidates(
 ) -> Result<Vec<CommitInfo>> {
     let mut links = repo.first_parents(goal, tip, &paths)?;
     links.retain(|link| !link.parents.is_empty());
-    let changes = repo
-        .changes_of_all(&Vec::from_iter(links.iter().map(|link| (&link.parents[0], &link.id))))?;
+    let changes = repo.changes_of_all(
+        &links.iter().map(|link| (&link.parents[0], &link.id)).collect::<Vec<_>>(),
+    )?;
     let deleting = links.iter().zip(&changes).filter(|(_, all)| {
         follows_renames && all.iter().any(|it| it.new_mode == 0 && paths.contains(&it.path))
     });
@@ -74,12 +75,11 @@ fn candidates(
         .take(MAX_STRUCTURAL_TRIES)
         .map(|(link, _)| repo.renames(&link.parents[0], &link.id))
         .collect::<Result<Vec<_>>>()?;
-    let new_names = Vec::from_iter(
-        renames
-            .into_iter()
-            .flatten()
-            .filter(|(old, new)| paths.contains(old) && !paths.contains(new)),
-    );
+    let new_names: Vec<_> = renames
+        .into_iter()
+        .flatten()
+        .filter(|(old, new)| paths.contains(old) && !paths.contains(new))
+        .collect();
     if !new_names.is_empty() {
         paths.extend(new_names.into_iter().map(|(_, new)| new));
         return candidates(repo, tip, goal, paths, false);

@@ -52,7 +52,7 @@ pub struct Query<'a> {
 /// For each query, the branch's landings that were reverted and have not landed again.
 pub fn of_branches(project: &Project, records: &[Record], queries: &[Query]) -> Vec<Vec<Revert>> {
     let landings = landings_of(project, records, queries);
-    let wanted = Vec::from_iter(landings.iter().map(|(at, it)| (it, queries[*at].goal.commit)));
+    let wanted: Vec<_> = landings.iter().map(|(at, it)| (it, queries[*at].goal.commit)).collect();
     let reverts = find_all(project, &wanted);
     let mut pending = vec![Vec::new(); queries.len()];
     for ((at, _), revert) in landings.iter().zip(&reverts) {
@@ -79,7 +79,7 @@ fn landings_of(project: &Project, records: &[Record], queries: &[Query]) -> Vec<
     }
     let (positions, wanted): (Vec<_>, Vec<_>) = recorded.into_iter().unzip();
     let located = positions.into_iter().zip(landed::locate_all(project, &wanted));
-    let mut landings = Vec::from_iter(located.filter_map(|(at, it)| Some((at, it?))));
+    let mut landings: Vec<_> = located.filter_map(|(at, it)| Some((at, it?))).collect();
 
     let mut ancestors = Vec::new();
     for (at, query) in queries.iter().enumerate() {
@@ -103,9 +103,12 @@ pub fn find_all(project: &Project, wanted: &[(&Landed, &Oid)]) -> Vec<Option<Rev
     let work = |wanted: &[&(&Landed, &Oid)]| {
         // One git command rules out most of them. If it fails, each is looked at alone.
         let suspects = suspects(repo, wanted).unwrap_or_else(|_| vec![true; wanted.len()]);
-        in_parallel(&Vec::from_iter(wanted.iter().zip(suspects)), |((landed, goal), is_suspect)| {
-            if *is_suspect { find(repo, landed, goal).ok() } else { Some(None) }
-        })
+        in_parallel(
+            &wanted.iter().zip(suspects).collect::<Vec<_>>(),
+            |((landed, goal), is_suspect)| {
+                if *is_suspect { find(repo, landed, goal).ok() } else { Some(None) }
+            },
+        )
     };
     let found = project.state.cached("reverts", wanted, |it| format!("{it:?}"), work);
     found.into_iter().map(Option::flatten).collect()
@@ -142,7 +145,7 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
         scratch.repo.merge_trees(repo.home_checkout().as_deref(), &Vec::from_iter(pairs))?;
 
     let landings_commits = repo.first_parents(&landed.commit, before, &BTreeSet::new())?;
-    let mut not_yet_named = Vec::from_iter(landings_commits.iter().map(|it| &it.id));
+    let mut not_yet_named: Vec<_> = landings_commits.iter().map(|it| &it.id).collect();
     let mut revert: Option<Revert> = None;
     for (commit, merges) in candidates.iter().zip(merges.as_chunks::<2>().0) {
         // A commit lacks the landing if reverting that would change nothing, and has it if repeating would.
@@ -152,7 +155,7 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
         match &revert {
             Some(earlier) if has_it || names(&earlier.commit) => {
                 revert = None;
-                not_yet_named = Vec::from_iter(landings_commits.iter().map(|it| &it.id));
+                not_yet_named = landings_commits.iter().map(|it| &it.id).collect::<Vec<_>>();
             }
             Some(_) => {}
             None => {
@@ -177,7 +180,7 @@ fn candidates(repo: &Repo, before: &Oid, after: &Oid, goal: &Oid) -> Result<Vec<
     later.retain(|it| !it.is_merge());
     let steps = later.iter().take(MAX_TRIES).map(|it| (&it.parents[0], &it.id));
     let changes =
-        repo.changes_of_all(&Vec::from_iter([(before, after)].into_iter().chain(steps)))?;
+        repo.changes_of_all(&[(before, after)].into_iter().chain(steps).collect::<Vec<_>>())?;
     let landings_paths = paths(&changes[0]);
     let mut of_later = changes[1..].iter();
     later.retain(|commit| {

@@ -13,10 +13,10 @@ use super::stacks::{self, Unstacked};
 use crate::coordination::merges::{Event, Merge};
 use crate::notifications;
 use crate::project::Project;
-use crate::state::ahead_behind::{self, Landing, AheadBehind};
+use crate::state::ahead_behind::{self, AheadBehind, Landing};
 use crate::state::live_agents::LiveAgents;
 use crate::state::own_work;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 use crate::state::tracked_branch::TrackedBranch;
 
 /// After this, `git gc` may have taken a deleted branch's commits.
@@ -86,7 +86,9 @@ impl MergeScan {
                 _ => lines.push(line_of(project, &branches, branch, seen, target)),
             }
         }
-        for line in lines.iter_mut().filter(|line| !matches!(line.reflog, ReflogSummary::Committed { .. })) {
+        for line in
+            lines.iter_mut().filter(|line| !matches!(line.reflog, ReflogSummary::Committed { .. }))
+        {
             // Its commits came from elsewhere, and only having seen them unmerged shows that they were its own.
             let seen = watched.iter().find(|it| Some(&it.branch) == line.branch.as_ref());
             if let Some((last, tip)) = seen.and_then(|it| Some((it.work.clone()?, it.tip.clone())))
@@ -99,7 +101,8 @@ impl MergeScan {
                 };
                 let merges = crate::coordination::merges::stored(project).unwrap_or_default();
                 if let Some(event) = merges.into_iter().find(|it| is_its(&it.merge)) {
-                    line.reflog = ReflogSummary::Committed { last: event.merge.tip, before_a_reset: None };
+                    line.reflog =
+                        ReflogSummary::Committed { last: event.merge.tip, before_a_reset: None };
                 }
             }
         }
@@ -140,8 +143,10 @@ impl MergeScan {
     }
 
     pub fn watched(&self, at: usize) -> Option<Watched> {
-        let (line, standing) = (&self.tracked[at], &self.ahead_behind[at]);
-        let (branch, tip) = (line.branch.clone()?, line.tip.clone()?);
+        let line = &self.tracked[at];
+        let standing = &self.ahead_behind[at];
+        let branch = line.branch.clone()?;
+        let tip = line.tip.clone()?;
         let work = match &line.reflog {
             _ if standing.unmerged == 0 || line.is_where_it_began() => None,
             ReflogSummary::Committed { last, .. } => Some(last.clone()),
@@ -155,7 +160,8 @@ impl MergeScan {
         for unstacked in &self.unstacked {
             unstacked.record(project, roster, self)?;
         }
-        let (mut landed, mut moved) = (Vec::new(), Vec::new());
+        let mut landed = Vec::new();
+        let mut moved = Vec::new();
         for (at, (line, standing)) in self.tracked.iter().zip(&self.ahead_behind).enumerate() {
             let is_the_first =
                 self.tracked.iter().position(|it| it.branch == line.branch) == Some(at);
@@ -181,7 +187,8 @@ impl MergeScan {
         if landed.is_empty() && moved.is_empty() && !self.watched.iter().any(|it| is_lost(&it)) {
             return Ok(Vec::new());
         }
-        let (store, mut events) = (Store::open(&project.state)?, Vec::new());
+        let store = Store::open(&project.state)?;
+        let mut events = Vec::new();
         for (it, standing) in &moved {
             store.watch(&it.branch, it)?;
             // It was merged before, and that has been taken back.
@@ -277,8 +284,7 @@ impl MergeScan {
                 )?;
             }
             if id.is_some() {
-                let holder =
-                    roster.all.iter().find(|it| is_its(it)).map(|it| &*it.checkout.id);
+                let holder = roster.all.iter().find(|it| is_its(it)).map(|it| &*it.checkout.id);
                 store.delete_claims_of(holder, Some(&merge.branch))?;
             }
             store

@@ -87,18 +87,17 @@ impl Excluded {
         let mut sharing = Vec::new();
         if !records.is_empty() {
             let commits = repo.commits_to_replay(tip, slice::from_ref(onto))?;
-            let commits = HashSet::from_iter(commits.into_iter().map(|it| it.id));
-            let tips = BTreeSet::from_iter(records.iter().map(|it| &it.landed.tip));
+            let commits: HashSet<_> = commits.into_iter().map(|it| it.id).collect();
+            let tips: BTreeSet<_> = records.iter().map(|it| &it.landed.tip).collect();
             let tips = repo.tips_that_reach(&tips, &commits, onto)?;
             sharing.extend(records.iter().filter(|it| tips.contains(&it.landed.tip)));
         }
-        let wanted = Vec::from_iter(sharing.iter().map(|it| (&it.landed, goal)));
+        let wanted: Vec<_> = sharing.iter().map(|it| (&it.landed, goal)).collect();
         let located = landed::locate_all(project, &wanted);
-        let landings = Vec::from_iter(
-            located.iter().chain([&found.landed]).flatten().chain(&found.of_former_tips),
-        );
+        let landings: Vec<_> =
+            located.iter().chain([&found.landed]).flatten().chain(&found.of_former_tips).collect();
         let their_reverts =
-            reverts::find_all(project, &Vec::from_iter(landings.iter().map(|it| (*it, onto))));
+            reverts::find_all(project, &landings.iter().map(|it| (*it, onto)).collect::<Vec<_>>());
         let standing = landings.iter().zip(their_reverts).filter(|(landed, revert)| {
             revert.as_ref().is_none_or(|it| !it.is_declared)
                 && reverts.iter().all(|it| it.landed.commit != landed.commit)
@@ -164,11 +163,12 @@ impl Excluded {
         let known = self.with(onto);
         let commits = repo.authored(tip, &known, Among::All)?;
         let copies = copies::find(repo, &commits, onto, tip)?;
-        let mut pairs = Vec::from_iter(commits.iter().zip(copies));
+        let mut pairs: Vec<_> = commits.iter().zip(copies).collect();
         // The branch may have taken in its target by plain git, which leaves no footing.
         let taken_in = repo.fork_point(goal.branch, tip).filter(|it| !own_commits.contains(it));
-        let is_a_footing =
-            |it: &&AuthoredCommit| line.fork_points.contains(&it.id) || taken_in.as_ref() == Some(&it.id);
+        let is_a_footing = |it: &&AuthoredCommit| {
+            line.fork_points.contains(&it.id) || taken_in.as_ref() == Some(&it.id)
+        };
         for footing in commits.iter().filter(is_a_footing).map(|it| &it.id) {
             let below = repo.commits_to_replay(footing, &known)?;
             let is_below = |id: &Oid| below.iter().any(|it| it.id == *id);
@@ -216,7 +216,7 @@ impl Excluded {
             }
             let copies = copies::find(repo, &originals, tip, onto)?;
             let Some(copies) = copies.into_iter().collect::<Option<Vec<_>>>() else { continue };
-            let ids = Vec::from_iter(copies.iter().map(|it| &it.id));
+            let ids: Vec<_> = copies.iter().map(|it| &it.id).collect();
             let Some(last) =
                 copies.iter().find(|it| copies.iter().all(|other| other.parents[0] != it.id))
             else {

@@ -11,7 +11,7 @@ use pcc_git::{Among, AuthoredCommit, CommitInfo, ReflogEntry, Repo};
 use super::Query;
 use crate::project::Project;
 use crate::state::merges::copies::{self, Identity, identity};
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 /// How many of a target's latest positions are searched for commits that it no longer has.
 const MAX_POSITIONS: usize = 1000;
@@ -52,8 +52,9 @@ pub fn abandoned(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
     let mut sources = line.fork_points.clone();
     if !line.is_the_trunk(branches) {
         for (name, _) in line.goals(branches) {
-            sources
-                .extend(repo.reflog_of(&name).into_iter().rev().take(MAX_POSITIONS).map(|it| it.to));
+            sources.extend(
+                repo.reflog_of(&name).into_iter().rev().take(MAX_POSITIONS).map(|it| it.to),
+            );
         }
     }
     let mut suspects = shared_with(repo, commits, &sources, onto)?;
@@ -88,9 +89,8 @@ pub fn other_authors<'a>(
     onto: &Oid,
 ) -> Result<Vec<&'a Session>> {
     let repo = &project.repo;
-    let others = Vec::from_iter(
-        roster.all.iter().filter(|it| it.name != session.name && it.is_sandboxed()),
-    );
+    let others: Vec<_> =
+        roster.all.iter().filter(|it| it.name != session.name && it.is_sandboxed()).collect();
     let shared =
         shared_with(repo, commits, others.iter().filter_map(|it| it.checkout.head.as_ref()), onto)?;
     let mut authors = Vec::new();
@@ -124,7 +124,7 @@ pub fn drops_fetched_work(repo: &Repo, tracking: &str, tip: &Oid, base: &Oid) ->
         repo.authored(tip, slice::from_ref(base), Among::All)?.iter().map(identity),
     );
     for fetch in moves.iter().filter(|it| it.reason != "update by push") {
-        let known = Vec::from_iter(fetch.from.iter().chain([tip, base]).cloned());
+        let known: Vec<_> = fetch.from.iter().chain([tip, base]).cloned().collect();
         let fetched = repo.authored_in([&fetch.to], &known)?;
         if fetched.iter().any(|it| !it.is_merge() && !kept.contains(&identity(it)))
             && repo.is_ancestor(&fetch.to, present)?

@@ -130,7 +130,7 @@ fn of_former_tips(query: Query, goal: Goal, own: &[Oid]) -> Result<Vec<Landed>> 
 
 fn newest_landed_end(Query { project, tip, onto, .. }: Query) -> Result<Option<Landed>> {
     let line = project.repo.first_parents(tip, onto, &BTreeSet::new())?;
-    let ends = Vec::from_iter(line.iter().skip(1).take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)));
+    let ends: Vec<_> = line.iter().skip(1).take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)).collect();
     Ok(replay::search_all(project, &ends).into_iter().find_map(Search::landed))
 }
 

@@ -45,7 +45,8 @@ pub struct CreateWorktree {
 
 impl CreateWorktree {
     pub(super) fn mend(&self, project: &Project) -> Result<()> {
-        let (folder, git_dirs) = (&self.adding.folder, self.adding.git_dirs(&project.repo));
+        let folder = &self.adding.folder;
+        let git_dirs = self.adding.git_dirs(&project.repo);
         if let Some(origin) = git_dirs.iter().find_map(|dir| SessionMeta::load(dir)) {
             let repo = project.repo.for_worktree(origin.sandboxed);
             if origin.sandboxed {

@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::oplog::{self, Entry};
 use crate::project::Project;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 pub use making::{Adding, CreateWorktree};
 pub use recreating::Recreating;
 pub use removing::Removing;
 pub use restoring::{Autostash, Restoring};
-pub use shift::{PendingLogEntry, BranchUpdate};
+pub use shift::{BranchUpdate, PendingLogEntry};
 
 const FOLDER: &str = "underway";
 /// A command that only looks does not wait longer for one that is at work.
@@ -52,7 +52,10 @@ impl Intent {
         let dir = project.state.join(FOLDER);
         project.state.create()?;
         let json = serde_json::to_vec(&self).context("cannot describe a change")?;
-        Ok(IntentGuard { note: LockedMarker::write(&dir, &json).on_path("write to", &dir)?, intent: self })
+        Ok(IntentGuard {
+            note: LockedMarker::write(&dir, &json).on_path("write to", &dir)?,
+            intent: self,
+        })
     }
 
     /// Mends at once if the steps fail.

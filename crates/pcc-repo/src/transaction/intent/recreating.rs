@@ -35,7 +35,8 @@ impl Recreating {
     }
 
     pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
-        let (repo, stage) = (&project.repo, &*self.stage.folder);
+        let repo = &project.repo;
+        let stage = &*self.stage.folder;
         let around = stage.parent().unwrap_or(stage);
         let git_dir = repo.git_dir_of(&self.folder).ok().filter(|_| !stage.exists());
         let entry = super::entry(project, &self.reference)?;

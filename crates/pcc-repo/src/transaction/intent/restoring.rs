@@ -64,7 +64,8 @@ impl Autostash {
 
     pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
         let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
-        let (repo, checkout) = (session.repo(project), &session.checkout);
+        let repo = session.repo(project);
+        let checkout = &session.checkout;
         let Some(reached) = repo.recover_autostash(checkout)? else { return Ok(()) };
         let text = if reached.has_gone_on {
             format!(

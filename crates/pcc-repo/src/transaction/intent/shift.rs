@@ -23,7 +23,8 @@ pub struct BranchUpdate {
 impl BranchUpdate {
     /// One that leaves uncommitted work as it is.
     pub fn of(worktree_id: &str, branch: BranchMove) -> Self {
-        let (before, after) = (Trees::of(&branch.from), Trees::of(&branch.to));
+        let before = Trees::of(&branch.from);
+        let after = Trees::of(&branch.to);
         Self { worktree_id: worktree_id.to_owned(), branch, before, after }
     }
 
@@ -46,7 +47,8 @@ impl BranchUpdate {
         if tip == *to || repo.is_ancestor(to, &tip)? && !repo.is_ancestor(to, from)? {
             return Ok(());
         }
-        let committed = HashSet::from_iter(repo.changes(from, &tip)?.into_iter().map(|it| it.path));
+        let committed: HashSet<_> =
+            repo.changes(from, &tip)?.into_iter().map(|it| it.path).collect();
         repo.take_back_move(&session.checkout, [&self.before, &self.after], &committed)
     }
 }

@@ -21,7 +21,7 @@ use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
-use crate::state::sessions::{Sessions, Session};
+use crate::state::sessions::{Session, Sessions};
 
 pub use phase::Phase;
 pub use pulse::Pulse;
@@ -90,13 +90,15 @@ impl Observer {
         let _watching = project.state.share_named(WATCHING);
         let status::Report { sessions: rows, mut warnings } =
             status::status(project, Filter::Everything)?;
-        let (roster, branches) = (Sessions::load(project)?, project.repo.branches()?);
+        let roster = Sessions::load(project)?;
+        let branches = project.repo.branches()?;
         let presence = LiveAgents::load(project);
-        let names = Vec::from_iter(roster.all.iter().map(|it| &it.name));
+        let names: Vec<_> = roster.all.iter().map(|it| &it.name).collect();
         let runs = or_warn(runs::of_sessions(project, &names), "finished runs", &mut warnings);
         let claims = or_warn(claims::list(project, None, &[]), "claims", &mut warnings);
         let letters = or_warn(letters(project, &roster), "messages", &mut warnings);
-        let (earlier, mut cards) = (std::mem::take(&mut self.measured), Vec::new());
+        let earlier = std::mem::take(&mut self.measured);
+        let mut cards = Vec::new();
         let so_far = WorkSoFar::load(project, &presence, &roster.all)?;
         for row in rows {
             // It has been removed since its row was made.
@@ -150,7 +152,8 @@ fn hash(value: impl Hash) -> u64 {
 
 /// `None` where only git can tell whether its diff has changed.
 fn inputs(project: &Project, session: &Session, row: &Row, tip: Option<&Oid>) -> Option<u64> {
-    let edited = if row.dirty { Some(project.repo.dirty_paths_stamp(&session.checkout)?) } else { None };
+    let edited =
+        if row.dirty { Some(project.repo.dirty_paths_stamp(&session.checkout)?) } else { None };
     Some(hash((&row.name, &row.head, &row.target, row.ahead, row.behind, tip, edited)))
 }
 
@@ -166,7 +169,7 @@ fn measure(
         true => Vec::new(),
         false => diff::of_session(project, branches, session, Form::Names, &[])?.files,
     };
-    let numbers = Vec::from_iter(files.iter().map(|it| (&it.path, it.insertions, it.deletions)));
+    let numbers: Vec<_> = files.iter().map(|it| (&it.path, it.insertions, it.deletions)).collect();
     Ok(Work { stat: FileChange::total(&files), version: hash((inputs, &row.head, numbers)) })
 }
 
@@ -183,7 +186,8 @@ fn last_at_work<'a>(
             && !session.checkout.is_main()
             && made.is_none_or(|made| it.report.started_at >= made)
     };
-    let agent = presence.living(session).last().or_else(|| presence.heartbeats(session).next_back());
+    let agent =
+        presence.living(session).last().or_else(|| presence.heartbeats(session).next_back());
     let is_latest = |run: &&runs::Found| {
         run.state != runs::State::Ended || agent.is_none_or(|it| it.at < run.report.started_at)
     };
@@ -208,9 +212,11 @@ fn letters(project: &Project, roster: &Sessions) -> Result<Vec<Letter>> {
 /// As `diff` gives it, but of a running sandbox's last checkpoint too.
 pub fn work_so_far(project: &Project, name: &SessionName) -> Result<Diff> {
     let _watching = project.state.share_named(WATCHING);
-    let (roster, branches) = (Sessions::load(project)?, project.repo.branches()?);
+    let roster = Sessions::load(project)?;
+    let branches = project.repo.branches()?;
     let session = roster.find(project, Some(name.as_str()))?;
-    let so_far = WorkSoFar::load(project, &LiveAgents::load(project), std::slice::from_ref(session))?;
+    let so_far =
+        WorkSoFar::load(project, &LiveAgents::load(project), std::slice::from_ref(session))?;
     let session = as_of(session, so_far.checkpoint(session));
     diff::of_session(&so_far.project, &branches, &session, Form::Patch, &[])
 }

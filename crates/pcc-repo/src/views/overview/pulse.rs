@@ -20,7 +20,8 @@ impl Pulse {
         let presence = LiveAgents::load(project);
         let [mut states, mut work] = [DefaultHasher::new(), DefaultHasher::new()];
         for session in sessions {
-            let (activity, run) = (presence.activity(session), presence.run(session));
+            let activity = presence.activity(session);
+            let run = presence.run(session);
             (activity.map(|it| it as u8), run.map(|it| it.state as u8)).hash(&mut states);
             presence.heartbeats(session).for_each(|it| it.at.hash(&mut work));
             run.and_then(|it| it.report.cost_usd).map(f64::to_bits).hash(&mut work);

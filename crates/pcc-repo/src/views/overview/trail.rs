@@ -49,13 +49,17 @@ impl Source {
             Self::Transcript { folder, .. } => Some(Reader::new(Agent::Claude, folder)),
         };
         let steps_in = |line: &str| match &mut reader {
-            Some(reader) => Vec::from_iter(
-                reader.read(line).into_iter().rev().map(|event| Step { elapsed_ms: None, event }),
-            ),
-            None => Vec::from_iter(serde_json::from_str(line).ok().map(|entry: Entry| Step {
-                elapsed_ms: Some(entry.elapsed_ms),
-                event: entry.event,
-            })),
+            Some(reader) => reader
+                .read(line)
+                .into_iter()
+                .rev()
+                .map(|event| Step { elapsed_ms: None, event })
+                .collect::<Vec<_>>(),
+            None => serde_json::from_str(line)
+                .ok()
+                .map(|entry: Entry| Step { elapsed_ms: Some(entry.elapsed_ms), event: entry.event })
+                .into_iter()
+                .collect::<Vec<_>>(),
         };
         let mut steps: Vec<Step> = tail.lines().rev().flat_map(steps_in).take(most).collect();
         steps.reverse();
@@ -65,7 +69,8 @@ impl Source {
     /// Whole lines only.
     fn tail(&self) -> Option<String> {
         let start = self.stamp()?.0.saturating_sub(TAIL_BYTES);
-        let (mut file, mut bytes) = (File::open(self.file()).ok()?, Vec::new());
+        let mut file = File::open(self.file()).ok()?;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(start)).ok()?;
         file.take(TAIL_BYTES).read_to_end(&mut bytes).ok()?;
         let first = if start == 0 { 0 } else { memchr::memchr(b'\n', &bytes)? + 1 };
@@ -91,7 +96,8 @@ mod tests {
         let text = said(&"x".repeat(1 << 20)) + &said("one") + &said("two") + r#"{"type":"assi"#;
         std::fs::write(&file, text).unwrap();
         let source = Source::Transcript { file: file.path().into(), folder: "/".into() };
-        let events = |most| Vec::from_iter(source.last_steps(most).into_iter().map(|it| it.event));
+        let events =
+            |most| source.last_steps(most).into_iter().map(|it| it.event).collect::<Vec<_>>();
         let [one, two] = ["one", "two"].map(|text| Event::Said { text: text.into() });
         assert_eq!(events(9), [one, two.clone()]);
         assert_eq!(events(1), [two]);

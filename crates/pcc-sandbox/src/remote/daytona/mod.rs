@@ -86,9 +86,11 @@ impl Daytona {
 
     /// The sandbox gets a placeholder for each, which Daytona replaces on the way to that one host.
     async fn store_secrets(&self, run: &RunId, egress: &Egress) -> Result<Vec<Value>> {
-        let (host, mut attached) = (egress.keyed_host()?, Vec::new());
+        let host = egress.keyed_host()?;
+        let mut attached = Vec::new();
         for (number, key) in egress.keys.iter().enumerate() {
-            let (name, api) = (secret_name(run, number), self.api.hiding([key.value.clone()]));
+            let name = secret_name(run, number);
+            let api = self.api.hiding([key.value.clone()]);
             let secret = json!({ "value": key.value.expose_secret(), "allowed_domains": [host] });
             api.call(api.request(Method::PUT, &["secrets", &name]).json(&secret), &[]).await?;
             attached.push(json!({ "name": name, "env": key.variable }));

@@ -42,7 +42,8 @@ impl Toolbox {
     }
 
     async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
-        let (mut known, now) = (self.token.lock().await, jiff::Timestamp::now());
+        let mut known = self.token.lock().await;
+        let now = jiff::Timestamp::now();
         let token = match known.take().filter(|(_, due)| *due > now) {
             Some(token) => token,
             None => {

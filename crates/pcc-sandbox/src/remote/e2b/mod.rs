@@ -58,7 +58,8 @@ impl E2b {
 
     /// From any reply that describes a sandbox.
     fn remember(&self, described: &Value) -> Result<Envd> {
-        let (id, e2b) = (self.api.field(described, "sandboxID")?, &self.options.remote.e2b);
+        let id = self.api.field(described, "sandboxID")?;
+        let e2b = &self.options.remote.e2b;
         let domain = described["domain"].as_str().or(e2b.domain.as_deref()).unwrap_or(DOMAIN);
         let usual = match OWN_DOMAINS.contains(&domain) {
             true => format!("https://sandbox.{domain}"),

@@ -23,7 +23,10 @@ pub async fn connect(options: &mut Kubernetes) -> Result<Client> {
         Some(list) => {
             std::env::split_paths(list).filter_map(|path| std::path::absolute(path).ok()).collect()
         }
-        None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
+        None => std::env::home_dir()
+            .map(|home| home.join(".kube/config"))
+            .into_iter()
+            .collect::<Vec<_>>(),
     };
     if !files.iter().any(|path| path.exists()) {
         return Err(Error::usage("there is no kubeconfig")

@@ -185,7 +185,8 @@ impl Backend for Kubernetes {
     }
 
     async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
-        let (site, openings) = (site_label(&self.site)?, self.openings(&spec.egress).await?);
+        let site = site_label(&self.site)?;
+        let openings = self.openings(&spec.egress).await?;
         let objects = Objects {
             run: &spec.id,
             site: &site,

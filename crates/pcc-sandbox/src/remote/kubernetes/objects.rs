@@ -50,7 +50,7 @@ impl Objects<'_> {
         json!({ "metadata": self.metadata(), "spec": {
             "podSelector": { "matchLabels": { RUN_LABEL: self.run } },
             "policyTypes": ["Ingress", "Egress"],
-            "egress": Vec::from_iter(self.openings.iter().map(rule)),
+            "egress": self.openings.iter().map(rule).collect::<Vec<_>>(),
         } })
     }
 
@@ -70,8 +70,10 @@ impl Objects<'_> {
     }
 
     pub fn pod(&self, lifetime: Duration) -> Value {
-        let (remote, mut metadata) = (&self.options.remote, self.metadata());
-        let (cluster, name) = (&remote.kubernetes, Handle::named_after(self.run).name);
+        let remote = &self.options.remote;
+        let mut metadata = self.metadata();
+        let cluster = &remote.kubernetes;
+        let name = Handle::named_after(self.run).name;
         let (cpus, memory) = catalogue::size(catalogue::KUBERNETES, self.options);
         let millis = |cpus: f64| format!("{}m", (cpus * 1000.0).ceil());
         let mut limits =
@@ -125,7 +127,7 @@ impl Objects<'_> {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "hostname": "sandbox",
-            "hostAliases": Vec::from_iter(self.openings.iter().filter_map(alias)),
+            "hostAliases": self.openings.iter().filter_map(alias).collect::<Vec<_>>(),
             "nodeSelector": cluster.node_selector,
             "runtimeClassName": cluster.runtime_class,
             "imagePullSecrets": cluster.pull_secret.as_ref().map(|name| [json!({ "name": name })]),

@@ -31,13 +31,15 @@ pub fn ran_out_of_memory(pod: &Pod) -> bool {
 
 /// A container that cannot start is an error and not the pod's end, since the pod may still hold a run's files.
 pub fn of(pod: &Pod) -> Result<SandboxState> {
-    let dead = |cause: String, hint: &str| Ok(SandboxState::Dead(Error::environment(cause).hint(hint)));
+    let dead =
+        |cause: String, hint: &str| Ok(SandboxState::Dead(Error::environment(cause).hint(hint)));
     let stuck = |cause: String, hint: &str| Err(Error::environment(cause).hint(hint));
     let status = pod.status.clone().unwrap_or_default();
     let condition = |kind: &str, value: &str| {
         status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value)
     };
-    let (phase, reason) = (text(&status.phase), text(&status.reason));
+    let phase = text(&status.phase);
+    let reason = text(&status.reason);
     let eviction = condition("DisruptionTarget", "True").map(|it| text(&it.message));
     if let Some(said) = (reason == "Evicted").then(|| text(&status.message)).or(eviction) {
         let hint = "if it ran short of disk or memory, raise pcc.kubernetes.disk or --memory";
@@ -101,7 +103,9 @@ mod tests {
             "state": { "waiting": { "reason": "CrashLoopBackOff" } },
             "lastState": { "terminated": { "reason": "OOMKilled", "exitCode": 137 } },
         }] }));
-        assert!(matches!(of(&killed), Ok(SandboxState::Starting(None))) && ran_out_of_memory(&killed));
+        assert!(
+            matches!(of(&killed), Ok(SandboxState::Starting(None))) && ran_out_of_memory(&killed)
+        );
         let evicted =
             pod(json!({ "phase": "Failed", "reason": "Evicted", "message": "low on disk" }));
         assert!(

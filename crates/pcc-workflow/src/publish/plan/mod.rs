@@ -1,15 +1,13 @@
 //! The host's side of pull requests: what is to be pushed, and what is known of each. Never calls the API.
 
 use std::slice;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use pcc_agent::transcript;
 use pcc_core::error::{Error, Result};
 use pcc_core::redact::Redactor;
-use pcc_core::{Oid, RunId, RunReport, SessionName, config};
+use pcc_core::{Oid, RunId, RunReport, config};
 use pcc_git::Push;
-use pcc_repo::coordination::background;
 use pcc_repo::github::address::Address;
 use pcc_repo::github::inert_text;
 use pcc_repo::integration::commit_messages::{self, Hooks};
@@ -19,11 +17,10 @@ use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::merges::replay::How;
 use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{Query, provenance};
-use pcc_repo::state::pull_requests::{Checks, Record, PullRequestStatus, State};
+use pcc_repo::state::pull_requests::{PullRequestStatus, Record, State};
 use pcc_repo::state::runs;
-use pcc_repo::state::sessions::{Sessions, Session};
+use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_store::{LandingRecord, Store};
-use serde::{Deserialize, Serialize};
 
 use super::contents::{Borrowed, Contents};
 use crate::github::{Pull, ssh};
@@ -58,7 +55,8 @@ pub struct Request<'a> {
 }
 
 pub fn address(project: &Project) -> Result<(String, Address)> {
-    let (settings, config) = (&project.settings, project.repo.config());
+    let settings = &project.settings;
+    let config = project.repo.config();
     let remote = settings
         .text(None, config::GITHUB_REMOTE)
         .unwrap_or_else(|| config.get("remote.pushdefault").unwrap_or("origin").to_owned());
@@ -91,11 +89,10 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
         return Err(Error::environment("its run is under way, or has not been collected")
             .hint("see `git pcc sandbox list`"));
     }
-    let (branch, tip) =
-        (session.checkout.branch.clone().zip(line.tip.clone())).ok_or_else(|| {
-            Error::environment("it is on no branch, or has no commit")
-                .hint("make one with `git switch -c NAME`")
-        })?;
+    let (branch, tip) = session.checkout.branch.clone().zip(line.tip.clone()).ok_or_else(|| {
+        Error::environment("it is on no branch, or has no commit")
+            .hint("make one with `git switch -c NAME`")
+    })?;
     let of_target = line.target.as_deref().map(|name| branches.name_on_remote(name));
     let base = request.base.or(of_target.as_deref()).filter(|base| *base != branch);
     let base = base
@@ -165,7 +162,7 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
     };
     let listed = commits.iter().filter(|it| !it.is_merge());
     let description =
-        text::describe(prompt.as_deref(), &Vec::from_iter(listed.map(|it| it.text())));
+        text::describe(prompt.as_deref(), &listed.map(|it| it.text()).collect::<Vec<_>>());
     let is_rewritten =
         |old: &&Oid| !repo.is_ancestor(old, &tip).unwrap_or(true) && repo.was_once_at(&branch, old);
     let mut replaces = pushed(&branch).filter(is_rewritten).cloned();
