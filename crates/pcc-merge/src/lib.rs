@@ -19,6 +19,7 @@ mod insertions;
 pub mod invariants;
 mod items;
 mod layout;
+mod line_merge;
 mod lines;
 mod marked;
 mod markers;
@@ -54,6 +55,7 @@ use chunk::{Merged, OURS};
 use syntax::{Language, LineFormat, file_kinds};
 
 pub use check::Fault;
+pub use line_merge::{LineMerge, line_merge, line_merge_preferring_ours};
 pub use markers::{Markers, Style};
 pub use strategy::{Measured, Strategy, Tier};
 

@@ -73,7 +73,7 @@ impl Markers {
         }
     }
 
-    fn write_one(&self, sides: [&[u8]; 3], line_end: &[u8], out: &mut Vec<u8>) {
+    pub(crate) fn write_one(&self, sides: [&[u8]; 3], line_end: &[u8], out: &mut Vec<u8>) {
         let label = |side: usize| format!(" {}", self.labels[side]);
         let base = (self.style != Style::Merge).then(|| (b'|', label(BASE), sides[BASE]));
         let sections = [
