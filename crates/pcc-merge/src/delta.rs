@@ -7,196 +7,233 @@ use std::path::Path;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::diff::{Bag, is_word_byte, tokens};
-use crate::outline::{last_name, with_trees};
-use crate::signature::Signature;
-use crate::syntax::{Node, Symbol, Tree};
+use crate::analysis::{Signature, is_function_or_type, with_trees};
+use crate::outline::last_name;
+use crate::syntax::{MEMBER_OPERATORS, Symbol, Tree};
+use crate::text::{WordBag, is_word_byte, tokens};
 
-/// How alike two definitions' words must be for one to be the other, renamed.
-const RENAME_LIKENESS: f64 = 0.6;
-const MAX_COMPARED: usize = 200;
+/// An added definition is a removed one under a new name if their words are more similar than this.
+const MIN_RENAME_SIMILARITY: f64 = 0.6;
+/// How many added definitions are compared with each removed one.
+const MAX_RENAME_CANDIDATES: usize = 200;
 
+/// What happened to a definition that an old call no longer fits.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Fate {
     Removed,
+    /// The definition has this new name.
     Renamed(String),
-    /// Its new signature.
+    /// The definition has this new signature.
+    #[serde(rename = "Resigned")]
     Resigned(String),
 }
 
+/// A definition that a change added.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Added {
     pub symbol: String,
-    /// What tells it from overloads of that name.
+    /// What tells the definition from overloads of that name.
     pub overload: String,
-    /// Whether it is a function or a type.
+    /// Whether the definition is a function or a type.
+    #[serde(rename = "is_major")]
     pub is_major: bool,
 }
 
+/// The effects of a change to one file on the callers and the definitions in other files.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Delta {
-    /// Functions and types that an old call no longer fits.
+    /// The functions and types that an old call no longer fits.
     pub lost: Vec<(String, Fate)>,
     pub added: Vec<Added>,
-    /// The names that it calls in more places than before, each with the words that stand before its dot, or none.
+    /// The names that the file calls in more places than before, each with the words before its dot. The word is
+    /// empty for a call without a dot.
     pub calls: BTreeMap<String, BTreeSet<String>>,
-    /// Those of them that it defines itself.
+    /// The called names that the file defines itself.
     pub defines: BTreeSet<String>,
-    /// With any such call, its words that could name a type.
+    /// If the file has any new call, its words that could name a type.
     pub mentions: BTreeSet<String>,
 }
 
-type ByPath<'a> = BTreeMap<String, Vec<Symbol<'a>>>;
+/// The symbols of a file by their paths. Overloads share a path.
+type SymbolsByPath<'a> = BTreeMap<String, Vec<Symbol<'a>>>;
 
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
-/// Whether a definition is a function or a type.
-pub(super) fn is_major(node: Node) -> bool {
-    let is_a_type = |node: Node| {
-        ["class", "struct", "enum", "interface", "trait", "type"]
-            .iter()
-            .any(|word| node.kind().starts_with(word))
-    };
-    let holds_a_type = || node.children().into_iter().any(|it| is_a_type(it) && it.key().is_some());
-    let is_a_member_of_one = node.is_distinct() || node.kind().ends_with("parameter");
-    node.key().is_some()
-        && !is_a_member_of_one
-        && (Signature::of(node).is_some() || is_a_type(node) || holds_a_type())
-}
-
-fn signatures(all: &[Symbol]) -> Vec<Signature> {
-    all.iter().filter_map(|it| Signature::of(it.node)).collect()
-}
-
-fn are_alike(was: &[Symbol], now: &[Symbol]) -> bool {
-    was.iter().map(|it| it.node.text()).eq(now.iter().map(|it| it.node.text()))
-}
-
-/// Where those of `own` stand that the other version has too.
-fn unchanged(own: &ByPath, other: &ByPath) -> HashSet<Range<usize>> {
-    let same =
-        own.iter().filter(|(path, all)| other.get(*path).is_some_and(|it| are_alike(all, it)));
-    same.flat_map(|(_, all)| all).map(|it| it.node.range()).collect()
-}
-
-fn fate(was: &[Symbol], now: Option<&Vec<Symbol>>, fresh: &[&Symbol]) -> Option<Fate> {
-    let Some(now) = now else {
-        let bag = Bag::of(was.iter().find(|it| is_major(it.node))?.node.text());
-        let alike = fresh
-            .iter()
-            .take(MAX_COMPARED)
-            .filter(|it| it.node.kind() == was[0].node.kind())
-            .map(|it| (Bag::of(it.node.text()).likeness(&bag), it));
-        let best = alike
-            .filter(|(likeness, _)| *likeness > RENAME_LIKENESS)
-            .max_by(|one, other| one.0.total_cmp(&other.0));
-        return Some(best.map_or(Fate::Removed, |(_, it)| Fate::Renamed(it.path.clone())));
-    };
-    if are_alike(was, now) {
-        return None;
-    }
-    // What is no function any more may be another name for one.
-    let now = signatures(now);
-    let last = now.last().filter(|_| {
-        signatures(was).iter().any(|old| now.iter().all(|new| !new.takes_the_calls_of(old)))
-    })?;
-    Some(Fate::Resigned(last.to_string()))
-}
-
+/// Compares the old text of a file with the new one. Returns `None` if they cannot be parsed.
 pub fn delta(path: &Path, texts: [&[u8]; 2]) -> Option<Delta> {
-    with_trees(path, texts, |old, new| {
-        let [before, after] = [old, new].map(|tree| {
-            let mut all = ByPath::new();
-            tree.symbols()
-                .into_iter()
-                .for_each(|it| all.entry(it.path.clone()).or_default().push(it));
-            all
-        });
-        let fresh: Vec<&Symbol> = after
+    with_trees(path, texts, |old_tree, new_tree| {
+        let old = symbols_by_path(old_tree);
+        let new = symbols_by_path(new_tree);
+        let added: Vec<&Symbol> = new
             .iter()
-            .filter(|(name, _)| !before.contains_key(*name))
-            .map(|(_, all)| &all[0])
+            .filter(|(path, _)| !old.contains_key(*path))
+            .map(|(_, overloads)| &overloads[0])
             .collect();
-        let old_uses = calls(old, &unchanged(&before, &after));
-        let mut calls = BTreeMap::<String, BTreeSet<String>>::new();
-        // A definition's own name stands before a bracket too.
-        let defined = |symbols: &ByPath, name: &[u8]| {
-            symbols
-                .iter()
-                .filter(|(path, _)| last_name(path).as_bytes() == name)
-                .map(|(_, all)| all.len() as isize)
-                .sum::<isize>()
-        };
-        for ((owner, name), count) in self::calls(new, &unchanged(&after, &before)) {
-            let more = count - old_uses.get(&(owner, name)).copied().unwrap_or(0);
-            if more > 0
-                && (!owner.is_empty() || more > defined(&after, name) - defined(&before, name))
-            {
-                calls.entry(text(name)).or_default().insert(text(owner));
-            }
+
+        let mut lost = Vec::new();
+        for (path, old_overloads) in &old {
+            let change = match new.get(path) {
+                Some(new_overloads) => breaking_signature_change(old_overloads, new_overloads),
+                None => removal_or_rename(old_overloads, &added),
+            };
+            lost.extend(change.map(|change| (path.clone(), change)));
         }
-        let added = |it: &&Symbol| Added {
-            symbol: it.path.clone(),
-            overload: it.node.key().map(|key| text(&key.signature)).unwrap_or_default(),
-            is_major: is_major(it.node),
-        };
+
+        let calls = new_calls([old_tree, new_tree], &old, &new);
+        let defined_names = new.keys().map(|path| last_name(path).to_owned());
+        let mut mentions = BTreeSet::new();
+        if !calls.is_empty() {
+            mentions.extend(
+                tokens(new_tree.text())
+                    .filter(|token| token[0].is_ascii_uppercase())
+                    .map(to_string),
+            );
+        }
         Delta {
-            lost: before
-                .iter()
-                .filter_map(|(name, was)| Some((name.clone(), fate(was, after.get(name), &fresh)?)))
-                .collect(),
-            // An `impl` block, or a test with a title, defines no name.
-            added: fresh
-                .iter()
-                .filter(|it| {
-                    !it.node.is_named_call()
-                        && it.node.children().iter().all(|child| child.kind() != "impl")
-                })
-                .map(added)
-                .collect(),
-            defines: after
-                .keys()
-                .map(|name| last_name(name).to_owned())
-                .filter(|name| calls.contains_key(name))
-                .collect(),
-            mentions: tokens(new.text())
-                .filter(|word| word[0].is_ascii_uppercase() && !calls.is_empty())
-                .map(text)
-                .collect(),
+            lost,
+            added: added.into_iter().filter_map(Added::from_symbol).collect(),
+            defines: defined_names.filter(|name| calls.contains_key(name)).collect(),
+            mentions,
             calls,
         }
     })
 }
 
-/// How often each name stands before an opening bracket, outside comments and strings, by what it is called on.
-/// Inside a macro, that is all that tells a call.
-fn calls<'a>(
+impl Added {
+    /// Returns `None` for an `impl` block or a test with a title, which define no name.
+    fn from_symbol(symbol: &Symbol) -> Option<Self> {
+        let node = symbol.node;
+        if node.is_named_call() || node.children().iter().any(|child| child.kind() == "impl") {
+            return None;
+        }
+        Some(Self {
+            symbol: symbol.path.clone(),
+            overload: node.key().map(|key| to_string(&key.signature)).unwrap_or_default(),
+            is_major: is_function_or_type(node),
+        })
+    }
+}
+
+fn to_string(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn symbols_by_path<'a>(tree: &'a Tree) -> SymbolsByPath<'a> {
+    let mut by_path = SymbolsByPath::new();
+    for symbol in tree.symbols() {
+        by_path.entry(symbol.path.clone()).or_default().push(symbol);
+    }
+    by_path
+}
+
+fn have_same_text(one: &[Symbol], other: &[Symbol]) -> bool {
+    one.iter().map(|symbol| symbol.node.text()).eq(other.iter().map(|symbol| symbol.node.text()))
+}
+
+/// Returns what happened to a path that the file no longer has, if it was a function or a type.
+fn removal_or_rename(overloads: &[Symbol], added: &[&Symbol]) -> Option<Fate> {
+    let removed = overloads.iter().find(|symbol| is_function_or_type(symbol.node))?;
+    let removed_words = WordBag::new(removed.node.text());
+    let most_similar = added
+        .iter()
+        .take(MAX_RENAME_CANDIDATES)
+        .filter(|symbol| symbol.node.kind() == overloads[0].node.kind())
+        .map(|symbol| (symbol, WordBag::new(symbol.node.text()).similarity(&removed_words)))
+        .max_by(|(_, one), (_, other)| one.total_cmp(other));
+    match most_similar {
+        Some((symbol, similarity)) if similarity > MIN_RENAME_SIMILARITY => {
+            Some(Fate::Renamed(symbol.path.clone()))
+        }
+        _ => Some(Fate::Removed),
+    }
+}
+
+/// Returns the new signature, if a call of one of the old overloads fits none of the new ones.
+fn breaking_signature_change(old: &[Symbol], new: &[Symbol]) -> Option<Fate> {
+    if have_same_text(old, new) {
+        return None;
+    }
+    let [old, new] = [old, new].map(|overloads| {
+        overloads.iter().filter_map(|symbol| Signature::of(symbol.node)).collect::<Vec<_>>()
+    });
+    // What is no function any more may be another name for one.
+    let newest = new.last()?;
+    let breaks_calls = old.iter().any(|old| !new.iter().any(|new| new.accepts_calls_of(old)));
+    if breaks_calls { Some(Fate::Resigned(newest.to_string())) } else { None }
+}
+
+/// Returns the names that the new tree calls more often than the old one, each with its receivers.
+fn new_calls(
+    [old_tree, new_tree]: [&Tree; 2],
+    old: &SymbolsByPath,
+    new: &SymbolsByPath,
+) -> BTreeMap<String, BTreeSet<String>> {
+    let count_definitions = |symbols: &SymbolsByPath, name: &[u8]| -> isize {
+        let with_name = symbols.iter().filter(|(path, _)| last_name(path).as_bytes() == name);
+        with_name.map(|(_, overloads)| overloads.len() as isize).sum()
+    };
+
+    let old_counts = count_calls(old_tree, &unchanged_ranges(old, new));
+    let mut calls = BTreeMap::<String, BTreeSet<String>>::new();
+    for (call, count) in count_calls(new_tree, &unchanged_ranges(new, old)) {
+        let increase = count - old_counts.get(&call).copied().unwrap_or(0);
+        // A definition's own name is followed by a bracket too.
+        let is_only_new_definition = || {
+            call.receiver.is_empty()
+                && increase <= count_definitions(new, call.name) - count_definitions(old, call.name)
+        };
+        if increase > 0 && !is_only_new_definition() {
+            calls.entry(to_string(call.name)).or_default().insert(to_string(call.receiver));
+        }
+    }
+    calls
+}
+
+/// Returns the ranges of the symbols that the other version has word for word.
+fn unchanged_ranges(symbols: &SymbolsByPath, other: &SymbolsByPath) -> HashSet<Range<usize>> {
+    let mut ranges = HashSet::default();
+    for (path, overloads) in symbols {
+        if other.get(path).is_some_and(|others| have_same_text(overloads, others)) {
+            ranges.extend(overloads.iter().map(|symbol| symbol.node.range()));
+        }
+    }
+    ranges
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct CalledName<'a> {
+    /// The word before the dot, which is empty if there is no dot.
+    receiver: &'a [u8],
+    name: &'a [u8],
+}
+
+/// Counts the names before an opening bracket, outside comments, strings and the skipped ranges. Inside a macro, that
+/// is all that tells a call.
+fn count_calls<'a>(
     tree: &'a Tree,
-    passed_over: &HashSet<Range<usize>>,
-) -> HashMap<(&'a [u8], &'a [u8]), isize> {
-    let mut pending = vec![tree.root()];
+    skipped: &HashSet<Range<usize>>,
+) -> HashMap<CalledName<'a>, isize> {
     let mut counts = HashMap::new();
-    let mut last = [&[][..]; 3];
-    let mut was_a_name = false;
+    let mut pending = vec![tree.root()];
+    let mut last_three_tokens = [&[][..]; 3];
+    let mut follows_name = false;
     while let Some(node) = pending.pop() {
-        if passed_over.contains(&node.range()) {
-            was_a_name = false;
+        if skipped.contains(&node.range()) {
+            follows_name = false;
             continue;
         }
         if !node.is_atomic() {
             pending.extend(node.children().into_iter().rev());
             continue;
         }
-        if was_a_name && node.text() == b"(" {
-            let owner = if matches!(last[1], b"." | b"::" | b"->" | b"?.") { last[0] } else { &[] };
-            *counts.entry((owner, last[2])).or_default() += 1;
+
+        let token = node.text();
+        let [receiver, operator, name] = last_three_tokens;
+        if follows_name && token == b"(" {
+            let receiver = if MEMBER_OPERATORS.contains(&operator) { receiver } else { &[] };
+            *counts.entry(CalledName { receiver, name }).or_default() += 1;
         }
-        was_a_name = node.is_named()
-            && !node.text().is_empty()
-            && node.text().iter().all(|byte| is_word_byte(*byte));
-        last = [last[1], last[2], node.text()];
+        follows_name =
+            node.is_named() && !token.is_empty() && token.iter().copied().all(is_word_byte);
+        last_three_tokens = [operator, name, token];
     }
     counts
 }
@@ -205,13 +242,13 @@ fn calls<'a>(
 mod tests {
     use super::*;
 
-    fn fate_of(file: &str, old: &str, new: &str) -> Option<Fate> {
+    fn breaking_change(file: &str, old: &str, new: &str) -> Option<Fate> {
         delta(file.as_ref(), [old, new].map(str::as_bytes))
             .unwrap()
             .lost
             .into_iter()
             .next()
-            .map(|(_, fate)| fate)
+            .map(|(_, change)| change)
     }
 
     #[test]
@@ -226,15 +263,15 @@ mod tests {
             ("a.kt", "fun parse(a: Int) = one + two", "z: Int"),
             ("a.swift", "func parse(a: Int) { one + two }", "z: Int"),
         ] {
-            let fate = |from: &str, to: &str| fate_of(file, old, &old.replace(from, to));
+            let change = |from: &str, to: &str| breaking_change(file, old, &old.replace(from, to));
             assert!(
-                fate("parse", "read") == Some(Fate::Renamed("read".into()))
-                    && fate(old, "") == Some(Fate::Removed),
+                change("parse", "read") == Some(Fate::Renamed("read".into()))
+                    && change(old, "") == Some(Fate::Removed),
                 "{file}"
             );
             assert!(
-                matches!(fate("(a", &format!("({more}, a")), Some(Fate::Resigned(_)))
-                    && fate("one", "load(1)").is_none(),
+                matches!(change("(a", &format!("({more}, a")), Some(Fate::Resigned(_)))
+                    && change("one", "load(1)").is_none(),
                 "{file}"
             );
             let calls = delta(
@@ -259,7 +296,7 @@ mod tests {
             ("a.py", "class A: pass", "class B: pass", true),
             ("a.rs", "fn f() -> u8 {}", "fn f() -> Option<u8> {}", true),
         ] {
-            assert_eq!(fate_of(file, old, new).is_some(), breaks, "{new}");
+            assert_eq!(breaking_change(file, old, new).is_some(), breaks, "{new}");
         }
     }
 }

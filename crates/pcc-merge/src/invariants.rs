@@ -1,68 +1,85 @@
-//! What must hold of the driver and of the advice, whatever the input. The fuzzer and a seeded test both ask it.
+//! What must hold of the merge and of the advice, whatever the input. The fuzzer and a seeded test both check it.
 
+use std::hint::black_box;
 use std::path::Path;
 use std::time::Instant;
 
 use crate::advice::Conflicted;
-use crate::chunk::{OURS, THEIRS};
-use crate::marked::{Marked, contested, raw};
-use crate::{
-    Allowed, Declined, Limit, MAX_TIME, Markers, Merged, Request, Style, Tier,
-    fault_in_a_clean_merge, resolve,
-};
+use crate::markers::{DEFAULT_MARKER_SIZE, MarkedText, Markers, Style, conflicted_lines, raw_text};
+use crate::model::{Allowed, Declined, Limit, MAX_TIME, Merged, SIDES, Tier};
+use crate::resolve::{Request, fault_in_a_clean_merge, resolve};
+use crate::text::contains_bytes;
 
-/// Panics at a fault. The input is a file name, the base, ours, theirs, and an edited copy of the marked file,
-/// with a zero byte between each and the next.
+/// Panics if an invariant is broken. The input is a file name, the base, ours, theirs, and an edited copy of the file
+/// with markers, with a zero byte between each and the next.
 pub fn check_any_merge(input: &[u8]) {
     let mut parts = input.split(|byte| *byte == 0);
     let [name, base, ours, theirs, edited] = [(); 5].map(|()| parts.next().unwrap_or_default());
     let name = String::from_utf8_lossy(name);
+    let path = Path::new(&*name);
     let stages = [base, ours, theirs];
-    let style = [Style::Merge, Style::Diff3, Style::ZealousDiff3][input.len() % 3];
     let markers = Markers {
-        style,
-        size: 7,
+        style: [Style::Merge, Style::Diff3, Style::ZealousDiff3][input.len() % 3],
+        size: DEFAULT_MARKER_SIZE,
         labels: ["\u{1}base", "\u{1}ours", "\u{1}theirs"].map(Into::into),
     };
-    let mut whole = Merged::default();
-    whole.push_conflict(stages);
-    let by_git = markers.write(&whole, b"\n", Instant::now() + MAX_TIME);
-    let path = Path::new(&*name);
+    let by_git = markers.render(&Merged::conflict(stages), b"\n", Instant::now() + MAX_TIME);
+
     for allowed in [Allowed::Safe, Allowed::Likely, Allowed::AtLeast(0.0)] {
-        match resolve(&Request { path, texts: stages, by_git: &by_git, markers: &markers, allowed })
-        {
-            Ok(resolved) if resolved.is_clean => {
-                let is_safe = Tier::of(&resolved.strategies) == Some(Tier::Safe);
-                assert!(is_safe || allowed != Allowed::Safe, "the driver went beyond what is safe");
-            }
-            Ok(resolved) => assert!(
-                memchr::memmem::find(&resolved.text, b"<<<<<<< \x01ours").is_some(),
-                "a conflict is unmarked"
-            ),
-            Err(declined) => assert_ne!(declined, Declined::Limit(Limit::Panic)),
-        }
+        check_resolution(&Request {
+            path,
+            texts: stages,
+            by_git: &by_git,
+            markers: &markers,
+            allowed,
+        });
     }
     fault_in_a_clean_merge(path, [base, ours, theirs, edited]);
     for text in [&by_git[..], edited] {
-        let marked = Marked::parse(text, markers.size, stages);
-        assert_eq!(raw(&marked.pieces), text, "the parser lost bytes");
-        let file = Conflicted { path, stages, text, marker_size: markers.size };
-        let _ = (file.vet(), file.answers_in(stages[OURS]), file.answers_in(stages[THEIRS]));
-        let advice = file.advise(Some(&by_git), &[]);
-        let mut done = 0;
-        assert_ne!(advice.declined, Some(Declined::Limit(Limit::Panic)));
-        for hunk in advice.hunks {
-            assert!(done <= hunk.bytes.start && !hunk.suggestions.is_empty());
-            done = hunk.bytes.end;
-            let lines_in =
-                |text: &[u8]| contested(&Marked::parse(text, markers.size, stages).pieces).len();
-            let narrows = |it: &crate::advice::Suggestion| {
-                !it.is_partial || lines_in(&it.text) < lines_in(&text[hunk.bytes.clone()])
-            };
+        check_advice(Conflicted { path, stages, text, marker_size: markers.size }, &by_git);
+    }
+}
+
+fn check_resolution(request: &Request) {
+    match resolve(request) {
+        Ok(resolved) if resolved.is_clean => {
+            let is_safe = Tier::of(&resolved.strategies) == Some(Tier::Safe);
             assert!(
-                hunk.suggestions.iter().filter(|it| it.tier.is_some()).all(narrows),
-                "applying would never end"
+                is_safe || request.allowed != Allowed::Safe,
+                "the driver went beyond what is safe"
             );
+        }
+        Ok(resolved) => {
+            assert!(contains_bytes(&resolved.text, b"<<<<<<< \x01ours"), "a conflict is unmarked")
+        }
+        Err(declined) => assert_ne!(declined, Declined::Limit(Limit::Panic)),
+    }
+}
+
+fn check_advice(file: Conflicted, pristine: &[u8]) {
+    let marked = MarkedText::parse(file.text, file.marker_size, file.stages);
+    assert_eq!(raw_text(&marked.pieces), file.text, "the parser lost bytes");
+
+    // These may give any answer, but must not panic.
+    black_box(file.vet().is_ok());
+    for side in SIDES {
+        black_box(file.answers_in(file.stages[side]));
+    }
+
+    let advice = file.advise(Some(pristine), &[]);
+    assert_ne!(advice.declined, Some(Declined::Limit(Limit::Panic)));
+    let conflict_size = |text: &[u8]| {
+        conflicted_lines(&MarkedText::parse(text, file.marker_size, file.stages).pieces).len()
+    };
+    let mut previous_end = 0;
+    for hunk in advice.hunks {
+        assert!(previous_end <= hunk.bytes.start && !hunk.suggestions.is_empty());
+        previous_end = hunk.bytes.end;
+        for suggestion in hunk.suggestions {
+            if suggestion.tier.is_some() && suggestion.is_partial {
+                let size_before = conflict_size(&file.text[hunk.bytes.clone()]);
+                assert!(conflict_size(&suggestion.text) < size_before, "applying would never end");
+            }
         }
     }
 }

@@ -8,11 +8,19 @@ use pcc_core::claim::is_within;
 use pcc_core::units::{count, some_of};
 use serde::{Deserialize, Serialize};
 
-use crate::chunk::{BASE, OURS, THEIRS, other};
-use crate::diff::{self, Bag, lines, squeezed_hash};
-use crate::marked::Piece;
-use crate::syntax::{Symbol, Tree};
+use crate::markers::Piece;
+use crate::model::{BASE, PerSide, SIDES, VERSIONS, other_side};
+use crate::syntax::{Node, Symbol, Tree};
+use crate::text::Hunk;
+use crate::text::{
+    WordBag, count_newlines, diff_hunks, hash_without_whitespace, is_blank, offset_in,
+    ranges_overlap, split_lines,
+};
 
+/// An added definition is a removed one under a new name if their words are more similar than this.
+const MIN_RENAME_SIMILARITY: f64 = 0.6;
+
+/// The kind of a conflict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -22,7 +30,7 @@ pub enum Kind {
     ModifyDelete,
     Rename,
     Version,
-    // From here on, only of a whole file.
+    // The kinds from here on apply only to a whole file.
     Content,
     AddAdd,
     RenameDelete,
@@ -31,7 +39,7 @@ pub enum Kind {
     Symlink,
     Submodule,
     FileDirectory,
-    /// Git counts it as unmerged, yet it has no markers.
+    /// Git counts the file as unmerged, yet it has no markers.
     Unmarked,
     BrokenMarkers,
 }
@@ -39,229 +47,269 @@ pub enum Kind {
 pub struct Description {
     pub symbol: Option<String>,
     pub kind: Kind,
-    /// Ours, then theirs.
-    pub did: [String; 2],
+    /// What ours did and what theirs did, in words.
+    pub summaries: [String; 2],
+    /// The lines of the base that the sides changed there.
     pub base: Vec<u8>,
 }
 
-/// The base, and the marked text as each side would have it.
-pub struct Scene<'a> {
+/// What one side did in a conflict.
+struct SideSummary {
+    text: String,
+    /// The old name of the definition that the side renamed.
+    renamed: Option<String>,
+}
+
+/// A position in one version of the text.
+#[derive(Clone, Copy, Default)]
+struct TextPosition {
+    line: usize,
+    byte: usize,
+}
+
+/// Describes spans of pieces, from the base and from the text as each side would have it.
+pub struct Describer<'a> {
     texts: [&'a [u8]; 3],
     base_lines: Vec<&'a [u8]>,
     symbols: [Vec<Symbol<'a>>; 3],
-    /// What each path stands for, as a hash.
-    contents: [HashMap<String, u64>; 3],
-    imports: [Vec<Range<usize>>; 3],
-    /// By lines, from the base.
-    changes: [Vec<diff::Hunk>; 3],
-    /// The line and the byte at which each piece starts, and at which the last one ends.
-    starts: [Vec<(usize, usize)>; 3],
+    /// A hash of the text of each symbol, by its path.
+    symbol_hashes: [HashMap<String, u64>; 3],
+    import_ranges: PerSide<Vec<Range<usize>>>,
+    /// The diff of each side's lines against the base.
+    hunks: PerSide<Vec<Hunk>>,
+    /// Where each piece starts, and where the last one ends.
+    piece_starts: PerSide<Vec<TextPosition>>,
 }
 
-fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
-    one.start < other.end && other.start < one.end
-}
-
-impl<'a> Scene<'a> {
+impl<'a> Describer<'a> {
     pub fn new(
         pieces: &[Piece],
         texts: [&'a [u8]; 3],
         trees: &'a [Option<Tree<'a>>; 3],
         deadline: Instant,
     ) -> Self {
-        let trimmed = texts
-            .map(|text| lines(text).into_iter().map(<[u8]>::trim_ascii_end).collect::<Vec<_>>());
         let symbols =
             trees.each_ref().map(|tree| tree.as_ref().map(Tree::symbols).unwrap_or_default());
-        let contents = [BASE, OURS, THEIRS].map(|side| {
-            let mut contents = HashMap::new();
-            for Symbol { path, range, .. } in &symbols[side] {
-                *contents.entry(path.clone()).or_default() ^=
-                    squeezed_hash(&texts[side][range.clone()]);
+        let symbol_hashes = VERSIONS.map(|version| {
+            let mut hashes = HashMap::new();
+            for Symbol { path, range, .. } in &symbols[version] {
+                *hashes.entry(path.clone()).or_default() ^=
+                    hash_without_whitespace(&texts[version][range.clone()]);
             }
-            contents
+            hashes
         });
-        let imports = trees.each_ref().map(|tree| {
-            let top = tree.iter().flat_map(|tree| tree.root().children());
-            let near_the_top = top.flat_map(|node| {
-                [node]
-                    .into_iter()
-                    .chain(node.children().into_iter().flat_map(|inner| inner.children()))
-            });
-            near_the_top.filter(|node| node.is_import()).map(|node| node.range()).collect()
+        let trimmed_lines = texts.map(|text| {
+            split_lines(text).into_iter().map(<[u8]>::trim_ascii_end).collect::<Vec<_>>()
         });
-        let starts = [BASE, OURS, THEIRS].map(|side| {
-            let ends = pieces.iter().scan((0, 0), |at, piece| {
-                let text = piece.taking(side);
-                *at = (at.0 + diff::line_ends(text), at.1 + text.len());
-                Some(*at)
-            });
-            [(0, 0)].into_iter().chain(ends).collect()
-        });
-        let changes =
-            [BASE, OURS, THEIRS].map(|side| diff::hunks(&trimmed[BASE], &trimmed[side], deadline));
-        Self { texts, base_lines: lines(texts[BASE]), symbols, contents, imports, changes, starts }
+        Self {
+            texts,
+            base_lines: split_lines(texts[BASE]),
+            symbols,
+            symbol_hashes,
+            import_ranges: PerSide::from_fn(|side| {
+                trees[side].as_ref().map(import_ranges).unwrap_or_default()
+            }),
+            hunks: PerSide::from_fn(|side| {
+                diff_hunks(&trimmed_lines[BASE], &trimmed_lines[side], deadline)
+            }),
+            piece_starts: PerSide::from_fn(|side| piece_starts(pieces, side)),
+        }
     }
 
-    fn rows(&self, side: usize, span: &Range<usize>) -> Range<usize> {
-        self.starts[side][span.start].0..self.starts[side][span.end].0
+    pub fn describe(&self, span: &Range<usize>) -> Description {
+        let hunks: Vec<&Hunk> =
+            SIDES.into_iter().flat_map(|side| self.hunks_touching(side, span)).collect();
+        let base_start = hunks.iter().map(|hunk| hunk.old.start).min().unwrap_or(0);
+        let base_end = hunks.iter().map(|hunk| hunk.old.end).max().unwrap_or(0);
+        let base = self.base_lines[base_start..base_end].concat();
+
+        let sides_with_text: Vec<usize> =
+            SIDES.into_iter().filter(|side| !self.trimmed_bytes(*side, span).is_empty()).collect();
+        let [ours, theirs] = SIDES.map(|side| self.summarize(side, span));
+        let renamed = ours.renamed.or(theirs.renamed);
+        let kind = if !sides_with_text.is_empty()
+            && sides_with_text.iter().all(|side| self.has_only_imports(*side, span))
+        {
+            Kind::Imports
+        } else if renamed.is_some() {
+            Kind::Rename
+        } else if is_blank(&base) {
+            Kind::BothAdded
+        } else if sides_with_text.len() == 1 {
+            Kind::ModifyDelete
+        } else {
+            Kind::ConcurrentEdit
+        };
+        let symbol = renamed.or_else(|| self.enclosing_symbol(&sides_with_text, span));
+        Description { symbol, kind, summaries: [ours.text, theirs.text], base }
     }
 
-    /// Without white space at either end.
-    fn bytes(&self, side: usize, span: &Range<usize>) -> Range<usize> {
-        let [start, end] =
-            [span.start, span.end].map(|at| self.starts[side][at].1.min(self.texts[side].len()));
+    /// Whether these pieces are only lines that both sides happened to add, so that the conflicts around them are one.
+    pub fn is_added_by_both_sides(&self, span: &Range<usize>) -> bool {
+        SIDES.into_iter().all(|side| {
+            let lines = self.line_range(side, span);
+            self.hunks[side]
+                .iter()
+                .any(|hunk| hunk.new.start <= lines.start && lines.end <= hunk.new.end)
+        })
+    }
+
+    fn line_range(&self, side: usize, span: &Range<usize>) -> Range<usize> {
+        self.piece_starts[side][span.start].line..self.piece_starts[side][span.end].line
+    }
+
+    /// Returns the bytes of a span on one side, without white space at either end.
+    fn trimmed_bytes(&self, side: usize, span: &Range<usize>) -> Range<usize> {
+        let [start, end] = [span.start, span.end]
+            .map(|piece| self.piece_starts[side][piece].byte.min(self.texts[side].len()));
         let text = &self.texts[side][start..end];
         let start = end - text.trim_ascii_start().len();
         start..start + text.trim_ascii().len()
     }
 
-    /// Whether these pieces are only lines that both sides happened to add, so that the conflicts around them are one.
-    pub fn is_within_a_change(&self, span: &Range<usize>) -> bool {
-        [OURS, THEIRS].into_iter().all(|side| {
-            let rows = self.rows(side, span);
-            self.changes[side].iter().any(|it| it.new.start <= rows.start && rows.end <= it.new.end)
-        })
-    }
-
-    fn changes_at(&self, side: usize, span: &Range<usize>) -> impl Iterator<Item = &diff::Hunk> {
-        let rows = self.rows(side, span);
-        self.changes[side]
+    fn hunks_touching(&self, side: usize, span: &Range<usize>) -> impl Iterator<Item = &Hunk> {
+        let lines = self.line_range(side, span);
+        self.hunks[side]
             .iter()
-            .filter(move |it| it.new.start <= rows.end && rows.start <= it.new.end)
+            .filter(move |hunk| hunk.new.start <= lines.end && lines.start <= hunk.new.end)
     }
 
-    fn touched(&self, side: usize, span: &Range<usize>) -> Vec<&Symbol<'a>> {
-        let bytes = self.bytes(side, span);
-        self.symbols[side]
+    fn symbols_in(&self, side: usize, span: &Range<usize>) -> Vec<&Symbol<'a>> {
+        let bytes = self.trimmed_bytes(side, span);
+        if bytes.is_empty() {
+            return Vec::new();
+        }
+        self.symbols[side].iter().filter(|symbol| ranges_overlap(&symbol.range, &bytes)).collect()
+    }
+
+    /// Returns the innermost symbol that holds all that the sides have in a span, or else the first that all have
+    /// there.
+    fn enclosing_symbol(&self, sides: &[usize], span: &Range<usize>) -> Option<String> {
+        let paths_by_side: Vec<Vec<&String>> = sides
             .iter()
-            .filter(|it| !bytes.is_empty() && overlap(&it.range, &bytes))
-            .collect()
-    }
+            .map(|side| {
+                self.symbols_in(*side, span).into_iter().map(|symbol| &symbol.path).collect()
+            })
+            .collect();
+        let mut shared = paths_by_side.first()?.clone();
+        shared.retain(|path| paths_by_side.iter().all(|paths| paths.contains(path)));
 
-    pub fn describe(&self, span: &Range<usize>) -> Description {
-        let old = [OURS, THEIRS]
-            .into_iter()
-            .flat_map(|side| self.changes_at(side, span))
-            .map(|it| it.old.clone());
-        let old =
-            old.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or(0..0);
-        let base = self.base_lines[old].concat();
-        let speaking: Vec<usize> =
-            [OURS, THEIRS].into_iter().filter(|side| !self.bytes(*side, span).is_empty()).collect();
-        let [(ours, we_renamed), (theirs, they_renamed)] =
-            [OURS, THEIRS].map(|side| self.deeds(side, span));
-        let kind = if !speaking.is_empty()
-            && speaking.iter().all(|side| self.is_all_imports(*side, span))
-        {
-            Kind::Imports
-        } else if we_renamed.is_some() || they_renamed.is_some() {
-            Kind::Rename
-        } else if base.trim_ascii().is_empty() {
-            Kind::BothAdded
-        } else if speaking.len() == 1 {
-            Kind::ModifyDelete
-        } else {
-            Kind::ConcurrentEdit
-        };
-        let symbol = we_renamed.or(they_renamed).or_else(|| self.enclosing(&speaking, span));
-        Description { symbol, kind, did: [ours, theirs], base }
-    }
-
-    /// The innermost one that holds all that the sides have there, or else the first that both have there.
-    fn enclosing(&self, sides: &[usize], span: &Range<usize>) -> Option<String> {
-        let touched: Vec<_> = sides.iter().map(|side| self.touched(*side, span)).collect();
-        let is_shared = |it: &&&Symbol| {
-            touched.iter().all(|of_side| of_side.iter().any(|other| other.path == it.path))
-        };
-        let holds_all = |it: &&&Symbol| {
-            touched
+        let holds_all = |path: &&&String| {
+            paths_by_side
                 .iter()
                 .flatten()
-                .all(|other| is_within(&other.path, &it.path) || is_within(&it.path, &other.path))
+                .all(|other| is_within(other, path) || is_within(path, other))
         };
-        let mut shared = touched.first()?.iter().filter(is_shared);
-        shared.clone().rfind(holds_all).or_else(|| shared.next()).map(|it| it.path.clone())
+        shared.iter().rfind(holds_all).or(shared.first()).map(|path| path.to_string())
     }
 
-    fn is_all_imports(&self, side: usize, span: &Range<usize>) -> bool {
-        let bytes = self.bytes(side, span);
-        let mut at = bytes.start;
-        lines(&self.texts[side][bytes]).into_iter().all(|line| {
-            at += line.len();
-            line.trim_ascii().is_empty()
-                || self.imports[side].iter().any(|import| overlap(import, &(at - line.len()..at)))
+    fn has_only_imports(&self, side: usize, span: &Range<usize>) -> bool {
+        let text = self.texts[side];
+        split_lines(&text[self.trimmed_bytes(side, span)]).into_iter().all(|line| {
+            let start = offset_in(text, line);
+            let range = start..start + line.len();
+            is_blank(line)
+                || self.import_ranges[side].iter().any(|import| ranges_overlap(import, &range))
         })
     }
 
-    /// What a side did, and the old name of what it renamed.
-    fn deeds(&self, side: usize, span: &Range<usize>) -> (String, Option<String>) {
-        let own = self.touched(side, span);
-        let others = self.touched(other(side), span);
-        let content = |version: usize, it: &Symbol| self.contents[version].get(&it.path).copied();
-        let is_inside = |inner: &Symbol, outer: &Symbol| {
-            inner.path != outer.path && is_within(&inner.path, &outer.path)
+    fn summarize(&self, side: usize, span: &Range<usize>) -> SideSummary {
+        let other = other_side(side);
+        let hash_in = |version: usize, symbol: &Symbol| {
+            self.symbol_hashes[version].get(&symbol.path).copied()
         };
-        let outermost = |mut all: Vec<&'_ Symbol<'a>>| {
-            all.dedup_by(|next, last| is_within(&next.path, &last.path));
-            all.into_iter().cloned().collect::<Vec<_>>()
-        };
-        let added =
-            outermost(own.iter().copied().filter(|it| content(BASE, it).is_none()).collect());
-        let removed = outermost(
-            others
+        let own_symbols = self.symbols_in(side, span);
+
+        let mut added = own_symbols.clone();
+        added.retain(|symbol| hash_in(BASE, symbol).is_none());
+        let mut removed = self.symbols_in(other, span);
+        removed.retain(|symbol| hash_in(BASE, symbol).is_some() && hash_in(side, symbol).is_none());
+        for symbols in [&mut added, &mut removed] {
+            symbols.dedup_by(|inner, outer| is_within(&inner.path, &outer.path));
+        }
+        if let [new] = added[..]
+            && let [old] = removed[..]
+            && self.is_renamed_to(old, new)
+        {
+            let text = format!("renamed `{}` to `{}`", old.path, new.path);
+            return SideSummary { text, renamed: Some(old.path.clone()) };
+        }
+
+        let mut changed = own_symbols;
+        changed.retain(|symbol| {
+            let hash = hash_in(side, symbol);
+            hash_in(BASE, symbol).is_some()
+                && hash != hash_in(BASE, symbol)
+                && hash != hash_in(other, symbol)
+        });
+        // A symbol counts as changed only if nothing inside it is named.
+        let named = [&changed[..], &added, &removed].concat();
+        changed.retain(|outer| {
+            !named
                 .iter()
-                .copied()
-                .filter(|it| content(BASE, it).is_some() && content(side, it).is_none())
-                .collect(),
-        );
-        let has_changed = |it: &&Symbol| {
-            content(BASE, it).is_some()
-                && [BASE, other(side)]
-                    .iter()
-                    .all(|version| content(*version, it) != content(side, it))
-        };
-        let mut changed: Vec<Symbol> = own.iter().copied().filter(has_changed).cloned().collect();
-        let deeper = [&changed[..], &added, &removed].concat();
-        changed.retain(|it| !deeper.iter().any(|inner| is_inside(inner, it)));
-        if let ([new], [old]) = (&added[..], &removed[..]) {
-            let original = self.symbols[BASE].iter().find(|it| it.path == old.path);
-            let is_alike =
-                |it: &Symbol| Bag::of(it.node.text()).likeness(&Bag::of(new.node.text())) > 0.6;
-            if original.is_some_and(is_alike) {
-                return (
-                    format!("renamed `{}` to `{}`", old.path, new.path),
-                    Some(old.path.clone()),
-                );
+                .any(|inner| inner.path != outer.path && is_within(&inner.path, &outer.path))
+        });
+
+        let mut clauses = Vec::new();
+        for (verb, symbols) in [("added", added), ("removed", removed), ("changed", changed)] {
+            if !symbols.is_empty() {
+                let names: Vec<_> =
+                    symbols.iter().map(|symbol| format!("`{}`", symbol.path)).collect();
+                clauses.push(format!("{verb} {}", some_of(&names)));
             }
         }
-        let said = [("added", added), ("removed", removed), ("changed", changed)]
-            .into_iter()
-            .filter(|(_, all)| !all.is_empty())
-            .map(|(verb, all)| {
-                let names: Vec<_> = all.iter().map(|it| format!("`{}`", it.path)).collect();
-                format!("{verb} {}", some_of(&names))
-            });
-        (
-            said.reduce(|all, one| format!("{all}; {one}"))
-                .unwrap_or_else(|| self.by_lines(side, span)),
-            None,
-        )
+        let text =
+            if clauses.is_empty() { self.summarize_lines(side, span) } else { clauses.join("; ") };
+        SideSummary { text, renamed: None }
     }
 
-    fn by_lines(&self, side: usize, span: &Range<usize>) -> String {
-        let rows = self.rows(side, span);
-        let mut gone = 0;
-        let mut come = 0;
-        for change in self.changes_at(side, span) {
-            gone += change.old.len();
-            come += change.new.end.min(rows.end) - change.new.start.max(rows.start);
+    fn is_renamed_to(&self, removed: &Symbol, added: &Symbol) -> bool {
+        let Some(original) = self.symbols[BASE].iter().find(|symbol| symbol.path == removed.path)
+        else {
+            return false;
+        };
+        WordBag::new(original.node.text()).similarity(&WordBag::new(added.node.text()))
+            > MIN_RENAME_SIMILARITY
+    }
+
+    fn summarize_lines(&self, side: usize, span: &Range<usize>) -> String {
+        let lines = self.line_range(side, span);
+        let mut removed = 0;
+        let mut added = 0;
+        for hunk in self.hunks_touching(side, span) {
+            removed += hunk.old.len();
+            added += hunk.new.end.min(lines.end) - hunk.new.start.max(lines.start);
         }
-        match (gone, come) {
+        match (removed, added) {
             (0, 0) => "left it as it was".to_owned(),
-            (0, _) => format!("added {}", count(come, "line")),
-            (_, 0) => format!("deleted {}", count(gone, "line")),
-            _ => format!("changed {}", count(come, "line")),
+            (0, _) => format!("added {}", count(added, "line")),
+            (_, 0) => format!("deleted {}", count(removed, "line")),
+            _ => format!("changed {}", count(added, "line")),
         }
     }
+}
+
+/// Returns the ranges of the imports at the top level of a file, and of those two levels further down.
+fn import_ranges(tree: &Tree) -> Vec<Range<usize>> {
+    let top_level = tree.root().children();
+    let nested = top_level.iter().flat_map(Node::children).flat_map(|child| child.children());
+    top_level
+        .iter()
+        .copied()
+        .chain(nested)
+        .filter(Node::is_import)
+        .map(|import| import.range())
+        .collect()
+}
+
+fn piece_starts(pieces: &[Piece], side: usize) -> Vec<TextPosition> {
+    let mut position = TextPosition::default();
+    let mut starts = vec![position];
+    for piece in pieces {
+        let text = piece.text_taking(side);
+        position.line += count_newlines(text);
+        position.byte += text.len();
+        starts.push(position);
+    }
+    starts
 }

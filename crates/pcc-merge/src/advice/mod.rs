@@ -1,305 +1,257 @@
-//! Explains each conflict of a marked text, and suggests ways to settle it.
+//! Explains each conflict of a file that has markers, and suggests ways to resolve it.
 //!
 //! The merge of the original sides gives a suggestion for each conflict that is still as git wrote it. For any
 //! other, the sides are read from the text as it is now. Either way, an edit that someone has made stays.
+//!
+//! `candidates` merges the file in several ways, `proposals` divides each result among the conflicts, `suggestions`
+//! ranks what that gives for one conflict, and `describe` says what each side did there.
 
 mod candidates;
 mod describe;
 mod proposals;
+mod suggestions;
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::chunk::{BASE, OURS, THEIRS};
-use crate::diff::lines;
-use crate::marked::{Marked, Piece, dividers, raw, taking};
-use crate::structure::reparse;
-use crate::syntax::{Language, Tree};
-use crate::{
-    Allowed, Declined, Fault, MAX_TIME, Rules, Strategy, Tier, check, guess, is_too_large, replace,
+use crate::analysis::reparse;
+use crate::markers::{MarkedText, Piece, count_inner_markers, raw_text, text_taking_side};
+use crate::model::{
+    Allowed, BASE, Declined, Fault, MAX_TIME, Rules, SIDES, Strategy, is_too_large,
 };
-use candidates::{Candidate, least_sure};
-use describe::Scene;
+use crate::syntax::{Language, Tree};
+use crate::text::{count_newlines, is_blank, offset_in, to_crlf, to_lf};
+use crate::verify;
+use candidates::Candidate;
+use describe::Describer;
+use proposals::NewWords;
 
 pub use describe::Kind;
+pub use suggestions::Suggestion;
 
+/// A file that git has left in conflict.
 #[derive(Clone, Copy)]
 pub struct Conflicted<'a> {
     pub path: &'a Path,
-    /// Base, ours, theirs.
+    /// The base, ours and theirs, as the index has them.
     pub stages: [&'a [u8]; 3],
     /// The file as it is now.
     pub text: &'a [u8],
     pub marker_size: usize,
 }
 
-/// Part of a marked text, and what an agent put in its place.
+/// A part of a text with markers, and what an agent put in its place.
 pub type Answer = (Vec<u8>, Vec<u8>);
 
-pub struct Suggestion {
-    /// The least sure of those that it takes.
-    pub strategy: Strategy,
-    pub text: Vec<u8>,
-    /// The merge driver would make a safe one unasked.
-    pub tier: Option<Tier>,
-    /// Whether it still has markers, around fewer lines.
-    pub is_partial: bool,
-}
-
+/// One conflict, or several that have to be resolved together.
 pub struct Hunk {
+    /// The range of the hunk in the file, with its markers.
     pub bytes: Range<usize>,
+    /// The definition that the hunk is in.
     pub symbol: Option<String>,
     pub kind: Kind,
-    /// Ours, then theirs.
+    /// What ours did there and what theirs did, in words.
     pub did: [String; 2],
-    /// Base, ours, theirs.
+    /// The texts of the base, ours and theirs.
     pub sides: [Vec<u8>; 3],
-    /// The best first.
+    /// The ways to resolve the hunk, the best first.
     pub suggestions: Vec<Suggestion>,
 }
 
+#[derive(Default)]
 pub struct Advice {
-    /// None if any marker is out of place.
+    /// This is empty if any marker is out of place.
     pub hunks: Vec<Hunk>,
     /// Why the structural merge has nothing that it would do unasked.
     pub declined: Option<Declined>,
 }
 
-struct Adviser<'a> {
-    file: Conflicted<'a>,
-    marked: Marked<'a>,
-    deadline: Instant,
-}
-
 impl<'a> Conflicted<'a> {
-    fn parse<'b>(&self, text: &'b [u8]) -> Marked<'b> {
-        Marked::parse(text, self.marker_size, self.stages)
+    fn parse<'b>(&self, text: &'b [u8]) -> MarkedText<'b> {
+        MarkedText::parse(text, self.marker_size, self.stages)
     }
 
     pub fn has_markers(&self) -> bool {
         let marked = self.parse(self.text);
-        marked.has_conflicts() || marked.has_strays
+        marked.has_conflicts() || marked.has_stray_markers
     }
 
-    /// Why a text without whole markers does not look finished.
+    /// Returns why a text that has no whole conflict does not look finished.
     pub fn leftover(&self) -> Option<&'static str> {
-        let [base, ours, theirs] = self.stages.map(|it| dividers(it, self.marker_size));
-        if dividers(self.text, self.marker_size)
-            > (ours + theirs).saturating_sub(base).max(ours).max(theirs)
-        {
-            return Some("it has a marker line that neither side has");
+        let [base, ours, theirs] =
+            self.stages.map(|text| count_inner_markers(text, self.marker_size));
+        let most_explained_by_sides = (ours + theirs).saturating_sub(base).max(ours).max(theirs);
+        if count_inner_markers(self.text, self.marker_size) > most_explained_by_sides {
+            Some("it has a marker line that neither side has")
+        } else if is_blank(self.text) && !SIDES.iter().any(|side| is_blank(self.stages[*side])) {
+            Some("it is empty")
+        } else {
+            None
         }
-        let is_empty = |text: &[u8]| text.trim_ascii().is_empty();
-        (is_empty(self.text) && !self.stages[OURS..].iter().any(|it| is_empty(it)))
-            .then_some("it is empty")
     }
 
-    /// The text with every conflict settled for ours, and for theirs.
+    /// Returns the text with every conflict resolved for ours, and with every conflict resolved for theirs.
     pub fn sides(&self) -> [Vec<u8>; 2] {
         let marked = self.parse(self.text);
-        [OURS, THEIRS].map(|side| self.side_of(&marked.pieces, side, true))
+        SIDES.map(|side| self.text_of_side(&marked.pieces, side, true))
     }
 
-    /// Git ends a conflict's last line, even where the file's had no end.
-    fn side_of(&self, pieces: &[Piece], side: usize, ends_the_text: bool) -> Vec<u8> {
-        let mut text = taking(pieces, side);
-        let was_ended = ends_the_text
-            && pieces
-                .last()
-                .is_some_and(|last| last.is_conflict() && !last.taking(side).is_empty());
-        if was_ended && !self.stages[side].ends_with(b"\n") {
+    /// Returns one side of some pieces. Git gives a conflict's last line a line ending even where the file had none,
+    /// so that is removed again if the pieces `end_the_file`.
+    fn text_of_side(&self, pieces: &[Piece], side: usize, end_the_file: bool) -> Vec<u8> {
+        let mut text = text_taking_side(pieces, side);
+        let ends_in_conflict = pieces
+            .last()
+            .is_some_and(|last| last.is_conflict() && !last.text_taking(side).is_empty());
+        if end_the_file && ends_in_conflict && !self.stages[side].ends_with(b"\n") {
             text.truncate(text.len() - if text.ends_with(b"\r\n") { 2 } else { 1 });
         }
         text
     }
 
-    /// Whether the text, once free of markers, parses no worse than the sides and has nothing doubled.
+    /// Checks that the text, once free of markers, parses no worse than the sides and has nothing doubled.
     pub fn vet(&self) -> Result<(), Fault> {
-        let language = Language::of(self.path);
         let [base, ours, theirs] = self.stages;
-        match parse(language, [base, ours, theirs, self.text]) {
+        match parse_versions(self.path, [base, ours, theirs, self.text]) {
             [Some(base), Some(ours), Some(theirs), Some(result)] => {
-                check::check(&[base, ours, theirs], &result, false)
+                verify::check_tree(&[base, ours, theirs], &result, false)
             }
             _ => Ok(()),
         }
     }
 
-    /// Git and editors convert them, so another version may have other line ends than the file on disk.
-    fn with_its_line_ends(&self, other: &[u8]) -> Vec<u8> {
-        let with_ends = |ending| replace(&replace(other, b"\r\n", b"\n"), b"\n", ending);
-        match lines(self.text).iter().filter(|line| line.ends_with(b"\r\n")).count() {
-            all if all > 0 && all == memchr::memchr_iter(b'\n', self.text).count() => {
-                with_ends(b"\r\n")
-            }
-            0 => with_ends(b"\n"),
-            _ => other.to_vec(),
+    /// Gives another version the line endings of the file on disk, which git and editors may have converted.
+    fn with_same_line_endings(&self, other: &[u8]) -> Vec<u8> {
+        let crlf_count = memchr::memmem::find_iter(self.text, b"\r\n").count();
+        if crlf_count == 0 {
+            to_lf(other)
+        } else if crlf_count == count_newlines(self.text) {
+            to_crlf(&to_lf(other))
+        } else {
+            other.to_vec()
         }
     }
 
-    /// What another version of the text has in place of each conflict.
+    /// Returns what another version of the text has in place of each conflict.
     pub fn answers_in(&self, other: &[u8]) -> Vec<Answer> {
         let pieces = self.parse(self.text).pieces;
-        let other = self.with_its_line_ends(other);
-        let found =
-            proposals::divide(&pieces, &self.parse(&other).pieces, true, Instant::now() + MAX_TIME);
-        found.into_iter().map(|it| (raw(&pieces[it.span]), it.text)).collect()
-    }
-
-    /// The symbol and the kind of each conflict, without the work of finding suggestions.
-    pub fn places(self) -> Vec<(Option<String>, Kind)> {
-        self.advise_by(|_, _| Default::default())
-            .hunks
+        let other = self.with_same_line_endings(other);
+        let other_pieces = self.parse(&other).pieces;
+        proposals::divide(&pieces, &other_pieces, NewWords::Allowed, Instant::now() + MAX_TIME)
             .into_iter()
-            .map(|it| (it.symbol, it.kind))
+            .map(|proposal| (raw_text(&pieces[proposal.span]), proposal.text))
             .collect()
     }
 
-    /// `pristine` is the file as git wrote it, if that is known.
+    /// Returns the symbol and the kind of each conflict, without the work of merging for suggestions.
+    pub fn places(self) -> Vec<(Option<String>, Kind)> {
+        let Some(adviser) = Adviser::new(self) else { return Vec::new() };
+        adviser.hunks(&[]).into_iter().map(|hunk| (hunk.symbol, hunk.kind)).collect()
+    }
+
+    /// Explains each conflict. `pristine` is the file as git wrote it, if that is known.
     pub fn advise(self, pristine: Option<&[u8]>, answers: &[Answer]) -> Advice {
-        self.advise_by(|adviser, texts| adviser.candidates(texts, pristine, answers))
-    }
-
-    fn advise_by(
-        self,
-        merge: impl FnOnce(&Adviser, [&[u8]; 3]) -> (Vec<Candidate>, Option<Declined>),
-    ) -> Advice {
-        let adviser = Adviser {
-            file: self,
-            marked: self.parse(self.text),
-            deadline: Instant::now() + MAX_TIME,
-        };
-        if adviser.marked.has_strays || !adviser.marked.has_conflicts() {
-            return Advice { hunks: Vec::new(), declined: None };
-        }
-        adviser.advise(merge)
+        let Some(adviser) = Adviser::new(self) else { return Advice::default() };
+        let (candidates, declined) = adviser.candidates(pristine, answers);
+        Advice { hunks: adviser.hunks(&candidates), declined }
     }
 }
 
-/// Each from the first, since they mostly agree. `None` for a text that is too large, or has no grammar.
-fn parse<'a, const N: usize>(
-    language: Option<&'a Language>,
-    texts: [&'a [u8]; N],
-) -> [Option<Tree<'a>>; N] {
+/// Parses each text by editing the tree of the first, since they mostly agree. A tree is `None` if a text is too large,
+/// the file has no grammar, or time runs out.
+fn parse_versions<'a, const N: usize>(path: &Path, texts: [&'a [u8]; N]) -> [Option<Tree<'a>>; N] {
+    if texts.into_iter().any(is_too_large) {
+        return texts.map(|_| None);
+    }
     let rules = Rules::new(Allowed::Safe);
-    let language = language.filter(|_| texts.iter().all(|text| !is_too_large(text)));
-    let first = language.and_then(|language| Tree::parse(language, texts[0], rules.deadline));
-    texts.map(|text| reparse(first.as_ref()?, text, &rules))
+    let first =
+        Language::of(path).and_then(|language| Tree::parse(language, texts[0], rules.deadline));
+    texts.map(|text| reparse(first.as_ref()?, text, &rules).ok())
 }
 
-impl Adviser<'_> {
-    fn advise(
-        &self,
-        merge: impl FnOnce(&Adviser, [&[u8]; 3]) -> (Vec<Candidate>, Option<Declined>),
-    ) -> Advice {
-        let pieces = &self.marked.pieces;
-        let [ours, theirs] = [OURS, THEIRS].map(|side| self.file.side_of(pieces, side, true));
-        let texts = [self.file.stages[BASE], &ours, &theirs];
-        let (candidates, declined) = merge(self, texts);
+/// A file with whole conflicts, parsed. A *span* is a range of its pieces.
+struct Adviser<'a> {
+    file: Conflicted<'a>,
+    marked: MarkedText<'a>,
+    /// Ours and theirs, as the text has them now.
+    current_sides: [Vec<u8>; 2],
+    deadline: Instant,
+}
 
-        let language = Language::of(self.file.path);
+impl<'a> Adviser<'a> {
+    /// Returns `None` if the file has no conflict, or a marker is out of place.
+    fn new(file: Conflicted<'a>) -> Option<Self> {
+        let marked = file.parse(file.text);
+        if marked.has_stray_markers || !marked.has_conflicts() {
+            return None;
+        }
+        let current_sides = SIDES.map(|side| file.text_of_side(&marked.pieces, side, true));
+        Some(Self { file, marked, current_sides, deadline: Instant::now() + MAX_TIME })
+    }
+
+    /// Returns the base, and the sides as the text has them now.
+    fn current_texts(&self) -> [&[u8]; 3] {
+        let [ours, theirs] = &self.current_sides;
+        [self.file.stages[BASE], ours, theirs]
+    }
+
+    fn hunks(&self, candidates: &[Candidate]) -> Vec<Hunk> {
+        let pieces = &self.marked.pieces;
+        let texts = self.current_texts();
         let deadline = Instant::now() + MAX_TIME;
-        let trees = parse(language, texts);
-        let scene = Scene::new(pieces, texts, &trees, deadline);
+        let trees = parse_versions(self.file.path, texts);
+        let describer = Describer::new(pieces, texts, &trees, deadline);
+
         let conflicts: Vec<usize> =
-            (0..pieces.len()).filter(|at| pieces[*at].is_conflict()).collect();
-        let split =
-            conflicts.windows(2).filter(|pair| scene.is_within_a_change(&(pair[0] + 1..pair[1])));
-        let spans = conflicts
-            .iter()
-            .map(|at| *at..at + 1)
-            .chain(split.map(|pair| pair[0]..pair[1] + 1))
-            .chain(candidates.iter().flatten().map(|it| it.proposal.span.clone()));
-        let offset = |at: usize| {
-            pieces.get(at).map_or(self.file.text.len(), |it| {
-                it.raw.as_ptr().addr() - self.file.text.as_ptr().addr()
-            })
-        };
-        let hunk = |span: Range<usize>| {
-            let about = scene.describe(&span);
-            let [ours, theirs] = [OURS, THEIRS].map(|side| {
-                self.file.side_of(&pieces[span.clone()], side, span.end == pieces.len())
-            });
-            let sides = [about.base, ours, theirs];
-            let suggestions = self.suggestions(&span, &sides, &candidates);
-            let is_a_version = suggestions.iter().any(|it| it.strategy == Strategy::HigherVersion);
-            Hunk {
-                bytes: offset(span.start)..offset(span.end),
-                symbol: about.symbol,
-                kind: if is_a_version { Kind::Version } else { about.kind },
-                did: about.did,
-                sides,
-                suggestions,
+            (0..pieces.len()).filter(|index| pieces[*index].is_conflict()).collect();
+        let mut spans: Vec<_> = conflicts.iter().map(|index| *index..index + 1).collect();
+        for pair in conflicts.windows(2) {
+            if describer.is_added_by_both_sides(&(pair[0] + 1..pair[1])) {
+                spans.push(pair[0]..pair[1] + 1);
             }
+        }
+        spans
+            .extend(candidates.iter().flatten().map(|resolution| resolution.proposal.span.clone()));
+        join_overlapping(spans).iter().map(|span| self.hunk(span, &describer, candidates)).collect()
+    }
+
+    fn hunk(&self, span: &Range<usize>, describer: &Describer, candidates: &[Candidate]) -> Hunk {
+        let pieces = &self.marked.pieces;
+        let description = describer.describe(span);
+        let [ours, theirs] = SIDES.map(|side| {
+            self.file.text_of_side(&pieces[span.clone()], side, span.end == pieces.len())
+        });
+        let sides = [description.base, ours, theirs];
+        let suggestions = self.suggestions(span, &sides, candidates);
+
+        let is_version =
+            suggestions.iter().any(|suggestion| suggestion.strategy == Strategy::HigherVersion);
+        let start_of = |index: usize| {
+            pieces
+                .get(index)
+                .map_or(self.file.text.len(), |piece| offset_in(self.file.text, piece.raw))
         };
-        Advice {
-            hunks: proposals::joined(spans.collect()).into_iter().map(hunk).collect(),
-            declined,
+        Hunk {
+            bytes: start_of(span.start)..start_of(span.end),
+            symbol: description.symbol,
+            kind: if is_version { Kind::Version } else { description.kind },
+            did: description.summaries,
+            sides,
+            suggestions,
         }
     }
+}
 
-    fn suggestions(
-        &self,
-        span: &Range<usize>,
-        sides: &[Vec<u8>; 3],
-        candidates: &[Candidate],
-    ) -> Vec<Suggestion> {
-        let of_candidate = |candidate: &Candidate| {
-            let inside: Vec<_> =
-                candidate.iter().filter(|it| span.contains(&it.proposal.span.start)).collect();
-            let text =
-                proposals::made(&self.marked.pieces, span, inside.iter().map(|it| &it.proposal))?;
-            Some(Suggestion {
-                strategy: least_sure(&inside.iter().map(|it| it.strategy).collect()),
-                tier: inside
-                    .iter()
-                    .map(|it| it.tier)
-                    .collect::<Option<Vec<_>>>()
-                    .and_then(|all| all.into_iter().max()),
-                is_partial: self.file.parse(&text).has_conflicts(),
-                text,
-            })
-        };
-        let mut all: Vec<Suggestion> = candidates.iter().filter_map(of_candidate).collect();
-        // These were measured only where the structure had nothing to say.
-        let has_structure = all.iter().any(|it| it.tier.is_some());
-        let guesses = guess::guesses(sides)
-            .into_iter()
-            .filter(|(it, _)| *it == Strategy::TakeOurs || !has_structure);
-        let joint = (!sides[OURS].ends_with(b"\n")).then(|| {
-            lines(self.marked.pieces[span.end - 1].raw)
-                .first()
-                .map_or(&b"\n"[..], |line| if line.ends_with(b"\r\n") { b"\r\n" } else { b"\n" })
-        });
-        let both = (!sides[OURS].is_empty() && !sides[THEIRS].is_empty()).then(|| {
-            (Strategy::KeepBoth, [&sides[OURS], joint.unwrap_or_default(), &sides[THEIRS]].concat())
-        });
-        let plain = guesses.chain([(Strategy::TakeTheirs, sides[THEIRS].clone())]).chain(both);
-        all.extend(plain.map(|(strategy, text)| Suggestion {
-            strategy,
-            text,
-            tier: None,
-            is_partial: false,
-        }));
-        // Likely ones stay in the order in which they were made, but for those that leave a conflict.
-        let rank = |it: &Suggestion| {
-            let confidence = if it.tier.is_some() { 0.0 } else { it.strategy.confidence() };
-            let is_likely = it.tier == Some(Tier::Likely);
-            (
-                it.tier == Some(Tier::Safe),
-                it.strategy == Strategy::Ai,
-                is_likely && !it.is_partial,
-                is_likely,
-                confidence,
-            )
-        };
-        all.sort_by(|one, other| {
-            rank(other).partial_cmp(&rank(one)).unwrap_or(std::cmp::Ordering::Equal)
-        });
-        let mut seen = HashSet::new();
-        all.retain(|it| seen.insert(it.text.clone()));
-        all
+/// Sorts spans, and joins those that overlap.
+fn join_overlapping(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    let mut joined: Vec<Range<usize>> = Vec::new();
+    for span in spans {
+        match joined.last_mut() {
+            Some(last) if span.start < last.end => last.end = last.end.max(span.end),
+            _ => joined.push(span),
+        }
     }
+    joined
 }

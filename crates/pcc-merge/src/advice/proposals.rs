@@ -1,93 +1,113 @@
-//! Divides another version of a marked text into changes, each of which can be made without the others.
+//! Divides another version of a text with markers into changes, each of which can be applied without the others.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::chunk::{OURS, THEIRS};
-use crate::diff::{Hunk, hunks, words};
-use crate::marked::{Piece, contested, raw, taking};
+use crate::markers::{Piece, conflicted_lines, raw_text, text_taking_side};
+use crate::model::SIDES;
+use crate::text::Hunk;
+use crate::text::{diff_hunks, words};
 
-/// What would stand in place of some pieces.
+/// A text to put in place of some pieces.
 #[derive(Clone)]
 pub struct Proposal {
     pub span: Range<usize>,
     pub text: Vec<u8>,
 }
 
-/// Making all of them gives `new`. Unless `may_invent`, a change that has words from elsewhere is half of a move.
-pub fn divide(old: &[Piece], new: &[Piece], may_invent: bool, deadline: Instant) -> Vec<Proposal> {
-    let [old_keys, new_keys] =
+/// What it means when a change has words that the pieces it replaces did not have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NewWords {
+    /// A person or an agent may write anything.
+    Allowed,
+    /// A merge invents no words, so the change is half of a move, and cannot be applied alone.
+    SuggestMove,
+}
+
+/// Returns proposals that together turn `old` into `new`, and that each resolve some lines of a conflict.
+pub fn divide(
+    old: &[Piece],
+    new: &[Piece],
+    new_words: NewWords,
+    deadline: Instant,
+) -> Vec<Proposal> {
+    let [old_texts, new_texts] =
         [old, new].map(|pieces| pieces.iter().map(|piece| piece.raw).collect::<Vec<_>>());
-    let mut changes = hunks(&old_keys, &new_keys, deadline);
-    let parts = |change: &Hunk| (&old[change.old.clone()], &new[change.new.clone()]);
-    changes.retain(|change| {
-        let (before, after) = parts(change);
-        [OURS, THEIRS].into_iter().any(|side| taking(before, side) != taking(after, side))
+    let before_and_after = |hunk: &Hunk| (&old[hunk.old.clone()], &new[hunk.new.clone()]);
+    let mut hunks = diff_hunks(&old_texts, &new_texts, deadline);
+    hunks.retain(|hunk| {
+        let (before, after) = before_and_after(hunk);
+        SIDES
+            .into_iter()
+            .any(|side| text_taking_side(before, side) != text_taking_side(after, side))
     });
-    let stands_alone = |change: &Hunk, is_the_only_one: bool| {
-        let (before, after) = parts(change);
-        contested(after).len() < contested(before).len()
-            && (may_invent || is_the_only_one || has_only_its_own_words(before, after))
-    };
-    let mut at = 0;
-    while at < changes.len() {
-        if stands_alone(&changes[at], changes.len() == 1) {
-            at += 1;
+
+    // A hunk that cannot be applied alone is joined with its nearest neighbour, until every one can.
+    let mut index = 0;
+    while index < hunks.len() {
+        let (before, after) = before_and_after(&hunks[index]);
+        let may_have_new_words = new_words == NewWords::Allowed || hunks.len() == 1;
+        if conflicted_lines(after).len() < conflicted_lines(before).len()
+            && (may_have_new_words || has_no_new_words(before, after))
+        {
+            index += 1;
             continue;
         }
-        let gap = |first: &usize| changes[first + 1].old.start - changes[*first].old.end;
-        let neighbours =
-            at.checked_sub(1).into_iter().chain((at + 1 < changes.len()).then_some(at));
-        let Some(first) = neighbours.min_by_key(gap).filter(|_| Instant::now() < deadline) else {
-            return Vec::new();
-        };
-        let second = changes.remove(first + 1);
-        (changes[first].old.end, changes[first].new.end, at) =
-            (second.old.end, second.new.end, first);
+
+        let gap_after = |first: &usize| hunks[first + 1].old.start - hunks[*first].old.end;
+        let pair_starts = index.saturating_sub(1)..(index + 1).min(hunks.len() - 1);
+        match pair_starts.min_by_key(gap_after) {
+            Some(first) if Instant::now() < deadline => {
+                let second = hunks.remove(first + 1);
+                hunks[first].extend_over(&second);
+                index = first;
+            }
+            _ => return Vec::new(),
+        }
     }
-    changes
+    hunks
         .into_iter()
-        .map(|change| Proposal { text: raw(&new[change.new]), span: change.old })
+        .map(|hunk| Proposal { text: raw_text(&new[hunk.new]), span: hunk.old })
         .collect()
 }
 
-fn has_only_its_own_words(before: &[Piece], after: &[Piece]) -> bool {
-    let had = [taking(before, OURS), b" ".to_vec(), taking(before, THEIRS)].concat();
-    let mut counts: HashMap<&[u8], usize> = HashMap::new();
-    words(&had).for_each(|word| *counts.entry(word).or_default() += 1);
-    [OURS, THEIRS].into_iter().all(|side| {
-        let mut left = counts.clone();
-        words(&taking(after, side)).all(|word| {
-            left.get_mut(word)
-                .and_then(|count| count.checked_sub(1).map(|less| *count = less))
-                .is_some()
-        })
-    })
+/// Whether neither side of `after` has a word more often than both sides of `before` have it together.
+fn has_no_new_words(before: &[Piece], after: &[Piece]) -> bool {
+    let old_texts = SIDES.map(|side| text_taking_side(before, side));
+    let mut old_counts: HashMap<&[u8], usize> = HashMap::new();
+    for word in old_texts.iter().flat_map(|text| words(text)) {
+        *old_counts.entry(word).or_default() += 1;
+    }
+
+    for side in SIDES {
+        let mut remaining = old_counts.clone();
+        for word in words(&text_taking_side(after, side)) {
+            match remaining.get_mut(word) {
+                Some(count @ 1..) => *count -= 1,
+                _ => return false,
+            }
+        }
+    }
+    true
 }
 
-/// A span's text, with those proposals made that lie in it. `None` if none does.
-pub fn made<'a>(
+/// Returns a span's text with the proposals applied that lie in it, or `None` if none does.
+pub fn apply<'a>(
     pieces: &[Piece],
     span: &Range<usize>,
     proposals: impl IntoIterator<Item = &'a Proposal>,
 ) -> Option<Vec<u8>> {
     let mut text = Vec::new();
-    let mut done = span.start;
-    for proposal in proposals.into_iter().filter(|it| span.contains(&it.span.start)) {
-        text.extend([raw(&pieces[done..proposal.span.start]), proposal.text.clone()].concat());
-        done = proposal.span.end;
+    let mut next_piece = span.start;
+    for proposal in proposals.into_iter().filter(|proposal| span.contains(&proposal.span.start)) {
+        text.extend(raw_text(&pieces[next_piece..proposal.span.start]));
+        text.extend(&proposal.text);
+        next_piece = proposal.span.end;
     }
-    (done > span.start).then(|| [text, raw(&pieces[done..span.end])].concat())
-}
-
-/// In order, with those that overlap made one.
-pub fn joined(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    spans.sort_by_key(|span| span.start);
-    spans.dedup_by(|next, last| {
-        let overlaps = next.start < last.end;
-        last.end = last.end.max(if overlaps { next.end } else { 0 });
-        overlaps
-    });
-    spans
+    if next_piece == span.start {
+        return None;
+    }
+    text.extend(raw_text(&pieces[next_piece..span.end]));
+    Some(text)
 }

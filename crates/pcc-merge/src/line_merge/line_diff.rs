@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use pcc_core::sequence::shared_ends;
 
 use super::{myers, sliding};
-use crate::diff::Hunk;
+use crate::text::Hunk;
 
 /// A line with this many matches counts as frequent, however long the file is.
 const ALWAYS_FREQUENT: usize = 1024;

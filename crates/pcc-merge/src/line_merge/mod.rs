@@ -11,14 +11,10 @@ mod sliding;
 #[cfg(test)]
 mod tests;
 
-use crate::chunk::{BASE, OURS, THEIRS};
-use crate::diff::lines;
-use crate::is_binary;
-use crate::markers::{Markers, Style};
+use crate::markers::{DEFAULT_MARKER_SIZE, Markers, Style};
+use crate::model::{BASE, OURS, THEIRS};
+use crate::text::{is_binary, split_lines};
 use regions::{Region, Resolution};
-
-/// The length of a marker when the size that was asked for is zero.
-const DEFAULT_MARKER_SIZE: usize = 7;
 
 /// The lines of the base, ours and theirs, each with its line ending.
 type Versions<'a> = [Vec<&'a [u8]>; 3];
@@ -38,7 +34,7 @@ pub fn line_merge(texts: [&[u8]; 3], markers: &Markers) -> LineMerge {
     if texts.into_iter().any(is_binary) {
         return LineMerge::Binary;
     }
-    let versions = texts.map(lines);
+    let versions = texts.map(split_lines);
     let regions = regions::find(&versions, markers.style);
     let text = assemble(&versions, &regions, |conflict, output| {
         write_conflict(&versions, conflict, markers, output);
@@ -57,7 +53,7 @@ pub fn line_merge_preferring_ours(texts: [&[u8]; 3]) -> Option<Vec<u8>> {
     if texts.into_iter().any(is_binary) {
         return None;
     }
-    let versions = texts.map(lines);
+    let versions = texts.map(split_lines);
     // This style does not narrow conflicts, which would be wasted work here.
     let regions = regions::find(&versions, Style::Diff3);
     Some(assemble(&versions, &regions, |conflict, output| {
@@ -89,7 +85,7 @@ fn write_conflict(versions: &Versions, conflict: &Region, markers: &Markers, out
     let size = if markers.size == 0 { DEFAULT_MARKER_SIZE } else { markers.size };
     let line_ending = marker_line_ending(versions, conflict);
     let sides = [BASE, OURS, THEIRS].map(|side| conflict.lines(versions, side).concat());
-    Markers { size, ..markers.clone() }.write_one(
+    Markers { size, ..markers.clone() }.write_conflict(
         sides.each_ref().map(Vec::as_slice),
         line_ending,
         output,

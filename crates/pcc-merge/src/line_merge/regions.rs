@@ -6,12 +6,9 @@ use pcc_core::sequence::shared_ends;
 
 use super::Versions;
 use super::line_diff::diff_lines;
-use crate::chunk::{BASE, OURS, THEIRS};
-use crate::diff::Hunk;
-use crate::markers::Style;
-
-/// Git joins conflicts that have no more than this many lines between them.
-const MAX_LINES_BETWEEN_JOINED_CONFLICTS: usize = 3;
+use crate::markers::{MAX_LINES_BETWEEN_JOINED_CONFLICTS, Style};
+use crate::model::{BASE, OURS, THEIRS};
+use crate::text::Hunk;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Resolution {

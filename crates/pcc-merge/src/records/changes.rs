@@ -1,130 +1,148 @@
-//! What each side did to a list of records.
+//! Finds what each side did to a list of records, and whether the two sides' changes conflict.
 
 use std::collections::{HashMap, HashSet};
 
 use super::parse::Record;
-use crate::Rules;
-use crate::diff::{hunks, unchanged};
+use crate::model::{OURS, PerSide, Rules, SIDES, THEIRS};
+use crate::text::{diff_hunks, unchanged_pairs};
 
 /// What one side did to a list.
-pub(super) struct Side<'r, 'a> {
+pub struct ListDiff<'r, 'a> {
     /// For each record of the base, the side's version of it.
     pub kept: Vec<Option<&'r Record<'a>>>,
-    /// For each gap of the base, the records that the side put there. What replaces records stands before them.
+    /// For each gap of the base, the records that the side put there. A replacement is in the gap before what it
+    /// replaces.
     pub added: Vec<&'r [Record<'a>]>,
 }
 
-impl<'r, 'a> Side<'r, 'a> {
-    pub(super) fn of(base: &[Record], own: &'r [Record<'a>], rules: &Rules) -> Self {
-        let mut side = Self { kept: vec![None; base.len()], added: vec![&[]; base.len() + 1] };
-        let old: Vec<_> = base.iter().map(Record::content_hash).collect();
-        let new: Vec<_> = own.iter().map(Record::content_hash).collect();
-        let changes = hunks(&old, &new, rules.deadline);
-        for (from, to) in unchanged(&changes, base.len()) {
-            side.kept[from] = Some(&own[to]);
-        }
-        for change in changes {
-            side.pair_by_keys(&base[change.old.clone()], change.old.start, &own[change.new], rules);
-        }
-        side
+/// The addition, edit or removal of one record.
+pub struct RecordChange<'r, 'a> {
+    /// Where the change is in the base. Odd numbers are the base's records, and even numbers the gaps between them.
+    pub position: usize,
+    pub record: &'r Record<'a>,
+    pub is_removal: bool,
+}
+
+impl RecordChange<'_, '_> {
+    /// Whether two changes are in the same gap, or to a record and its gap, or to neighbouring records.
+    pub fn touches(&self, other: &Self) -> bool {
+        let distance = self.position.abs_diff(other.position);
+        let is_in_gap = self.position.is_multiple_of(2);
+        distance == 1 || distance == 0 && is_in_gap || distance == 2 && !is_in_gap
     }
 
-    /// Finds the records that were edited, among those that differ in one stretch, which begins at `start` of the base.
-    /// Where several have one key and their number has changed, nothing tells which is which.
+    /// Whether the same record is changed in the same way at the same position, among changes that are in order.
+    pub fn is_among(&self, changes: &[Self]) -> bool {
+        let first = changes.partition_point(|other| other.position < self.position);
+        let mut at_position =
+            changes[first..].iter().take_while(|other| other.position == self.position);
+        at_position
+            .any(|other| other.is_removal == self.is_removal && other.record.key == self.record.key)
+    }
+}
+
+impl<'r, 'a> ListDiff<'r, 'a> {
+    pub fn new(base: &[Record], side: &'r [Record<'a>], rules: &Rules) -> Self {
+        let mut diff = Self { kept: vec![None; base.len()], added: vec![&[]; base.len() + 1] };
+        let old_hashes: Vec<_> = base.iter().map(Record::content_hash).collect();
+        let new_hashes: Vec<_> = side.iter().map(Record::content_hash).collect();
+        let hunks = diff_hunks(&old_hashes, &new_hashes, rules.deadline);
+        for (in_base, in_side) in unchanged_pairs(&hunks, base.len()) {
+            diff.kept[in_base] = Some(&side[in_side]);
+        }
+        for hunk in hunks {
+            diff.pair_by_keys(&base[hunk.old.clone()], hunk.old.start, &side[hunk.new], rules);
+        }
+        diff
+    }
+
+    /// Finds the records that were edited, among those of one hunk, which begins at `start` of the base.
     fn pair_by_keys(&mut self, old: &[Record], start: usize, new: &'r [Record<'a>], rules: &Rules) {
-        let mut counts: HashMap<&[u8], [usize; 2]> = HashMap::new();
-        for (version, list) in [keys(old), keys(new)].into_iter().enumerate() {
-            for key in list {
-                counts.entry(key).or_default()[version] += 1;
-            }
+        let mut count_changes: HashMap<&[u8], isize> = HashMap::new();
+        for key in keys(old) {
+            *count_changes.entry(key).or_default() -= 1;
         }
-        let marks = |keys: Vec<&[u8]>, version: usize| {
-            let mark = |key: &[u8]| (counts[key][0] != counts[key][1]).then_some(version);
-            keys.into_iter().map(|key| (key.to_vec(), mark(key))).collect::<Vec<_>>()
-        };
-        let changes = hunks(&marks(keys(old), 0), &marks(keys(new), 1), rules.deadline);
-        for (from, to) in unchanged(&changes, old.len()) {
-            self.kept[start + from] = Some(&new[to]);
+        for key in keys(new) {
+            *count_changes.entry(key).or_default() += 1;
         }
-        for change in changes {
-            self.added[start + change.old.start] = &new[change.new];
+        // Where several records have one key and their number has changed, nothing tells which is which. Such a key is
+        // tagged with its list, so that it matches nothing in the other one.
+        let [old_keys, new_keys] = [("old", keys(old)), ("new", keys(new))].map(|(list, keys)| {
+            let tag = |key| if count_changes[key] == 0 { None } else { Some(list) };
+            keys.into_iter().map(|key| (key, tag(key))).collect::<Vec<_>>()
+        });
+
+        let hunks = diff_hunks(&old_keys, &new_keys, rules.deadline);
+        for (in_old, in_new) in unchanged_pairs(&hunks, old.len()) {
+            self.kept[start + in_old] = Some(&new[in_new]);
+        }
+        for hunk in hunks {
+            self.added[start + hunk.old.start] = &new[hunk.new];
         }
     }
 
-    pub(super) fn additions(&self) -> impl Iterator<Item = &'r Record<'a>> {
+    pub fn additions(&self) -> impl Iterator<Item = &'r Record<'a>> {
         self.added.iter().copied().flatten()
     }
 
-    /// Its changes in the order of the base. Odd places stand for the base's records, and even ones for the gaps.
-    pub(super) fn changes(&self, base: &'r [Record<'a>]) -> Vec<Change<'r, 'a>> {
+    /// Returns the side's changes in the order of the base.
+    pub fn changes(&self, base: &'r [Record<'a>]) -> Vec<RecordChange<'r, 'a>> {
         let mut changes = Vec::new();
-        for (at, added) in self.added.iter().enumerate() {
-            changes.extend(added.iter().map(|record| Change {
-                place: 2 * at,
-                record,
-                is_removal: false,
-            }));
-            match (base.get(at), self.kept.get(at).copied().flatten()) {
-                (Some(record), None) => {
-                    changes.push(Change { place: 2 * at + 1, record, is_removal: true })
+        for (index, added) in self.added.iter().enumerate() {
+            for record in *added {
+                changes.push(RecordChange { position: 2 * index, record, is_removal: false });
+            }
+            let Some(old) = base.get(index) else { continue };
+            let position = 2 * index + 1;
+            match self.kept[index] {
+                None => changes.push(RecordChange { position, record: old, is_removal: true }),
+                Some(record) if !old.has_same_content(record) => {
+                    changes.push(RecordChange { position, record, is_removal: false });
                 }
-                (Some(old), Some(record)) if !old.is_like(record) => {
-                    changes.push(Change { place: 2 * at + 1, record, is_removal: false });
-                }
-                _ => {}
+                Some(_) => {}
             }
         }
         changes
     }
 }
 
-pub(super) struct Change<'r, 'a> {
-    pub place: usize,
-    pub record: &'r Record<'a>,
-    pub is_removal: bool,
-}
-
-impl Change<'_, '_> {
-    pub(super) fn touches(&self, other: &Self) -> bool {
-        let distance = self.place.abs_diff(other.place);
-        let is_a_gap = self.place.is_multiple_of(2);
-        distance == 1 || distance == 0 && is_a_gap || distance == 2 && !is_a_gap
-    }
-}
-
-pub(super) fn keys<'r>(records: &'r [Record]) -> Vec<&'r [u8]> {
+fn keys<'r>(records: &'r [Record]) -> Vec<&'r [u8]> {
     records.iter().map(|record| &record.key[..]).collect()
 }
 
 /// Whether one side changed or moved what the other removed, both replaced the same record, or two additions have one
 /// number.
-pub(super) fn has_rival_changes(base: &[Record], sides: &[Side; 2]) -> bool {
-    let added = sides
-        .each_ref()
-        .map(|side| HashSet::<&[u8]>::from_iter(side.additions().map(|it| &it.key[..])));
-    // For each side, what it put in place of the run of removed records that it is in.
-    let mut replacements: [&[Record]; 2] = [&[], &[]];
-    for (at, old) in base.iter().enumerate() {
-        for (side, replacement) in sides.iter().zip(&mut replacements) {
-            if at == 0 || side.kept[at - 1].is_some() {
-                *replacement = side.added[at];
+pub fn have_conflict(base: &[Record], diffs: &PerSide<ListDiff>) -> bool {
+    let added_keys: PerSide<HashSet<&[u8]>> =
+        PerSide::from_fn(|side| diffs[side].additions().map(|record| &record.key[..]).collect());
+    // This is what each side put in place of the current run of removed records.
+    let mut replacements = PerSide::<&[Record]>::default();
+    for (index, old) in base.iter().enumerate() {
+        for side in SIDES {
+            if index == 0 || diffs[side].kept[index - 1].is_some() {
+                replacements[side] = diffs[side].added[index];
             }
         }
-        let is_rival = match [sides[0].kept[at], sides[1].kept[at]] {
-            [Some(kept), None] | [None, Some(kept)] => !kept.is_like(old),
+        let is_conflict = match SIDES.map(|side| diffs[side].kept[index]) {
+            [Some(kept), None] | [None, Some(kept)] => !kept.has_same_content(old),
             [None, None] => {
-                keys(replacements[0]) != keys(replacements[1])
-                    || added[0].contains(&old.key[..]) != added[1].contains(&old.key[..])
+                let is_moved_by = |side: usize| added_keys[side].contains(&old.key[..]);
+                keys(replacements[OURS]) != keys(replacements[THEIRS])
+                    || is_moved_by(OURS) != is_moved_by(THEIRS)
             }
             [Some(_), Some(_)] => false,
         };
-        if is_rival {
+        if is_conflict {
             return true;
         }
     }
-    let numbers: HashMap<&[u8], &[u8]> =
-        sides[0].additions().filter_map(|it| Some((it.number?, &it.key[..]))).collect();
-    sides[1].additions().any(|it| {
-        it.number.and_then(|number| numbers.get(number)).is_some_and(|key| **key != it.key)
+
+    let ours_by_number: HashMap<&[u8], &Record> =
+        diffs[OURS].additions().filter_map(|record| Some((record.number?, record))).collect();
+    diffs[THEIRS].additions().any(|theirs| {
+        theirs
+            .number
+            .and_then(|number| ours_by_number.get(number))
+            .is_some_and(|ours| ours.key != theirs.key)
     })
 }

@@ -1,74 +1,94 @@
-//! Merges three versions of a list of records. Each function gives `None` for a conflict.
+//! Merges three versions of a tree of records. Each function here that returns an `Option` returns `None` for a
+//! conflict.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::arrange::{interleave, looks_sorted, set_separators, space_evenly};
-use super::changes::{Change, Side, has_rival_changes};
+use super::changes::{ListDiff, RecordChange};
 use super::parse::Record;
-use crate::chunk::{BASE, OURS, THEIRS, other, pick};
-use crate::lines::{self, Leeway};
-use crate::syntax::LineFormat;
-use crate::syntax::line_format::Role;
-use crate::{Rules, Strategy, items};
+use super::{arrange, changes};
+use crate::model::{
+    OURS, PerSide, Rules, SIDE_PAIRS, SIDES, Strategy, THEIRS, other_side, side_to_take,
+};
+use crate::syntax::{LineFormat, Role};
+use crate::text_merge;
+use crate::text_merge::LineMergeMode;
 
-pub struct Merger<'a> {
+pub struct RecordMerger<'a> {
     pub format: &'a LineFormat,
     pub rules: &'a Rules,
-    pub used: BTreeSet<Strategy>,
+    /// The strategies that the merge has taken so far.
+    pub strategies: BTreeSet<Strategy>,
 }
 
-impl Merger<'_> {
-    pub fn merge_files<'a>(&mut self, files: &[Record<'a>; 3]) -> Option<Record<'a>> {
-        self.merge_record(Some(&files[BASE]), &files[OURS], &files[THEIRS])
-    }
+/// What is known of the additions to one list while they are placed.
+struct Additions<'r, 'a> {
+    by_identity: PerSide<HashMap<&'r [u8], &'r Record<'a>>>,
+    /// The records that both sides added, and that have been given their place.
+    placed: HashSet<&'r [u8]>,
+    is_kept_sorted: bool,
+}
 
-    /// Without a base, both sides added the record.
-    fn merge_record<'a>(
+impl RecordMerger<'_> {
+    pub fn merge_record<'a>(
         &mut self,
-        base: Option<&Record<'a>>,
+        base: &Record<'a>,
         ours: &Record<'a>,
         theirs: &Record<'a>,
     ) -> Option<Record<'a>> {
         self.rules.check_time().ok()?;
-        let Some(base) = base else {
-            if ours.is_like(theirs) {
-                return Some(ours.clone());
-            }
-            // Two new sections of one title add up, but two new tables, blocks or releases are rivals.
-            let adds_up = ours.role == Role::Heading
-                && self.format.is_prose
-                && ours.number.is_none_or(|it| !it.contains(&b'.'))
-                || ours.role == Role::Block && self.format.has_file_wide_names;
-            if !adds_up || ours.text != theirs.text {
-                return None;
-            }
-            let children = self.merge_list(&[], &ours.children, &theirs.children)?;
-            return Some(Record { children, ..ours.clone() });
-        };
         let versions = [base, ours, theirs];
-        let mut merged = match pick(&versions.map(|it| &it.text)) {
+        let mut merged = match side_to_take(&versions.map(|record| &record.text)) {
             Some(side) => versions[side].clone(),
             None => Record { text: self.merge_texts(versions)?.into(), ..ours.clone() },
         };
-        merged.gap = versions[pick(&versions.map(|it| it.gap)).unwrap_or(OURS)].gap;
-        merged.ending = versions[pick(&versions.map(|it| it.ending))?].ending;
-        if base.holds_others() {
+
+        let gaps = versions.map(|record| record.gap);
+        merged.gap = gaps[side_to_take(&gaps).unwrap_or(OURS)];
+        let endings = versions.map(|record| record.ending);
+        merged.ending = endings[side_to_take(&endings)?];
+        if base.is_container() {
             merged.children = self.merge_list(&base.children, &ours.children, &theirs.children)?;
         }
         Some(merged)
     }
 
-    fn merge_texts(&mut self, versions: [&Record; 3]) -> Option<Vec<u8>> {
-        let texts = versions.map(|it| &*it.text);
-        if versions.iter().all(|it| it.is_a_set) {
-            self.used.insert(Strategy::Imports);
-            return unite_words(texts[BASE], texts[OURS], texts[THEIRS]);
+    /// Merges a record that both sides added.
+    fn merge_added_record<'a>(
+        &mut self,
+        one: &Record<'a>,
+        other: &Record<'a>,
+    ) -> Option<Record<'a>> {
+        self.rules.check_time().ok()?;
+        if one.has_same_content(other) {
+            return Some(one.clone());
         }
-        let leeway = if self.format.is_prose { Leeway::Prose } else { Leeway::Unknown };
-        let merged = lines::merge(texts, leeway, self.rules);
-        let text = merged.is_clean().then(|| merged.taking(OURS));
-        self.used.extend(merged.used);
-        if versions[OURS].separator.is_none() { text } else { None }
+        // Two new sections of one title add up, but two new tables, blocks or releases conflict.
+        let adds_up = match one.role {
+            Role::Heading => self.format.is_prose && !one.has_dotted_number(),
+            Role::Block => self.format.has_file_wide_names,
+            _ => false,
+        };
+        if !adds_up || one.text != other.text {
+            return None;
+        }
+        let children = self.merge_list(&[], &one.children, &other.children)?;
+        Some(Record { children, ..one.clone() })
+    }
+
+    fn merge_texts(&mut self, versions: [&Record; 3]) -> Option<Vec<u8>> {
+        let texts = versions.map(|record| &*record.text);
+        if versions.iter().all(|record| record.is_word_set) {
+            self.strategies.insert(Strategy::Imports);
+            return merge_word_sets(texts);
+        }
+
+        let mode = if self.format.is_prose { LineMergeMode::Prose } else { LineMergeMode::Unknown };
+        let merged = text_merge::merge(texts, mode, self.rules);
+        if !merged.is_clean() || versions[OURS].separator_distance.is_some() {
+            return None;
+        }
+        self.strategies.extend(&merged.strategies);
+        Some(merged.text_taking(OURS))
     }
 
     fn merge_list<'a>(
@@ -77,123 +97,171 @@ impl Merger<'_> {
         ours: &[Record<'a>],
         theirs: &[Record<'a>],
     ) -> Option<Vec<Record<'a>>> {
-        let sides = [Side::of(base, ours, self.rules), Side::of(base, theirs, self.rules)];
-        if has_rival_changes(base, &sides) {
+        let diffs = PerSide::new(
+            ListDiff::new(base, ours, self.rules),
+            ListDiff::new(base, theirs, self.rules),
+        );
+        if changes::have_conflict(base, &diffs) {
             return None;
         }
-        self.weigh(base, &sides)?;
-        let is_sorted = !self.format.is_prose && [ours, theirs].into_iter().all(looks_sorted);
-        let additions = sides.each_ref().map(|side| {
-            HashMap::<&[u8], &Record>::from_iter(side.additions().map(|it| (it.mark(), it)))
-        });
-        let mut placed = HashSet::new();
+        let changes = PerSide::from_fn(|side| diffs[side].changes(base));
+        self.judge_touching_changes(base, &changes)?;
+        self.judge_references(&changes)?;
+
+        let mut additions = Additions {
+            by_identity: PerSide::from_fn(|side| {
+                diffs[side].additions().map(|record| (record.identity(), record)).collect()
+            }),
+            placed: HashSet::new(),
+            is_kept_sorted: !self.format.is_prose
+                && arrange::looks_sorted(ours)
+                && arrange::looks_sorted(theirs),
+        };
         let mut merged: Vec<Record> = Vec::new();
-        for at in 0..=base.len() {
-            let runs = [sides[0].added[at], sides[1].added[at]];
-            let common_start =
-                runs[0].iter().zip(runs[1]).take_while(|(one, other)| one.is_like(other)).count();
-            let mut run = Vec::new();
-            for (side, record) in interleave(runs, is_sorted, self.rules) {
-                let Some(twin) = additions[other(side) - 1].get(record.mark()) else {
-                    run.push(record.clone());
-                    continue;
-                };
-                let is_here = runs[other(side) - 1].iter().any(|it| it.mark() == record.mark());
-                let is_at_the_start =
-                    runs[side - 1][..common_start].iter().any(|it| std::ptr::eq(it, record));
-                match record.role {
-                    // A step belongs to those before it, so it cannot stand once for both sides' different ones.
-                    Role::Step if !is_at_the_start && !self.format.is_prose => return None,
-                    Role::Step | Role::Comment if side == OURS || !is_here => {
-                        run.push(record.clone())
-                    }
-                    Role::Step | Role::Comment => {}
-                    // It takes the first of its places, since what follows that one may use it.
-                    _ if placed.insert(record.mark()) => {
-                        run.push(self.merge_record(None, record, twin)?)
-                    }
-                    _ => {}
-                }
-            }
-            if runs.iter().all(|run| !run.is_empty()) {
-                space_evenly(&mut run, runs, [ours, theirs]);
-            }
-            merged.extend(run);
-            if let Some(old) = base.get(at)
-                && let Some((ours, theirs)) = sides[0].kept[at].zip(sides[1].kept[at])
+        for index in 0..=base.len() {
+            let runs = PerSide::from_fn(|side| diffs[side].added[index]);
+            let mut added = self.merge_runs(&runs, &mut additions)?;
+            arrange::fix_gaps_at_start(&mut added, &runs, [ours, theirs]);
+            merged.extend(added);
+
+            if let Some(old) = base.get(index)
+                && let [Some(ours), Some(theirs)] = SIDES.map(|side| diffs[side].kept[index])
             {
-                merged.push(self.merge_record(Some(old), ours, theirs)?);
+                merged.push(self.merge_record(old, ours, theirs)?);
             }
         }
         // Whatever followed a heading would belong to it.
         merged.sort_by_key(|record| record.role == Role::Heading);
-        set_separators(&mut merged, [ours, theirs]);
+        arrange::fix_separators(&mut merged, [ours, theirs]);
         Some(merged)
     }
 
-    /// Notes the strategies that it takes to combine the changes, and gives `None` if one undoes what another needs.
-    fn weigh(&mut self, base: &[Record], sides: &[Side; 2]) -> Option<()> {
-        let [ours, theirs] = sides.each_ref().map(|side| side.changes(base));
-        let is_common = |one: &Change, all: &[Change]| {
-            let first = all.partition_point(|it| it.place < one.place);
-            let mut here = all[first..].iter().take_while(|it| it.place == one.place);
-            here.any(|it| it.is_removal == one.is_removal && it.record.key == one.record.key)
-        };
-        for one in ours.iter().filter(|it| !is_common(it, &theirs)) {
-            self.rules.check_time().ok()?;
-            let first = theirs.partition_point(|it| it.place + 2 < one.place);
-            let near = theirs[first..].iter().take_while(|it| it.place <= one.place + 2);
-            for other in near.filter(|it| one.touches(it) && !is_common(it, &ours)) {
-                let are_additions = one.place == other.place;
-                let pair = [one.record, other.record];
-                let is_first =
-                    |it: &Change| base[..it.place / 2].iter().all(|old| !old.first_is_special);
-                let is_ordered = !self.format.is_prose
-                    && pair.iter().all(|it| it.role != Role::Comment)
-                    && pair.iter().any(|it| it.role == Role::Step)
-                    || pair.iter().all(|it| it.first_is_special)
-                        && (is_first(one) && is_first(other) || one.record.role == Role::Heading);
-                self.used.insert(match (are_additions, is_ordered) {
-                    (true, true) => Strategy::BothInserted,
-                    (true, false) => Strategy::BothAdded,
-                    (false, true) => Strategy::AdjacentLines,
-                    (false, false) => Strategy::NeighbouringMembers,
-                });
+    /// Merges what the two sides added in one gap of the base.
+    fn merge_runs<'r, 'a>(
+        &mut self,
+        runs: &PerSide<&'r [Record<'a>]>,
+        additions: &mut Additions<'r, 'a>,
+    ) -> Option<Vec<Record<'a>>> {
+        let pairs = runs[OURS].iter().zip(runs[THEIRS]);
+        let shared_prefix =
+            pairs.take_while(|(ours, theirs)| ours.has_same_content(theirs)).count();
+
+        let mut merged = Vec::new();
+        for (side, record) in arrange::interleave(runs, additions.is_kept_sorted, self.rules) {
+            let other = other_side(side);
+            let Some(on_other_side) = additions.by_identity[other].get(record.identity()) else {
+                merged.push(record.clone());
+                continue;
+            };
+
+            // A step belongs to those before it, so it cannot be kept once for both sides' different ones.
+            let is_in_shared_prefix =
+                runs[side][..shared_prefix].iter().any(|shared| std::ptr::eq(shared, record));
+            if record.role == Role::Step && !is_in_shared_prefix && !self.format.is_prose {
+                return None;
+            }
+            if matches!(record.role, Role::Step | Role::Comment) {
+                let is_in_both_runs =
+                    runs[other].iter().any(|other| other.identity() == record.identity());
+                if side == OURS || !is_in_both_runs {
+                    merged.push(record.clone());
+                }
+            } else if additions.placed.insert(record.identity()) {
+                // The record takes the first of its places, since what follows that one may use it.
+                merged.push(self.merge_added_record(record, on_other_side)?);
             }
         }
-        for (writers, readers) in [(&ours, &theirs), (&theirs, &ours)] {
-            let written: Vec<_> =
-                readers.iter().filter(|it| !it.is_removal && !is_common(it, writers)).collect();
-            let used = self.references(written.iter().map(|it| it.record));
-            for writer in writers.iter().filter(|it| used.contains(&it.record.key)) {
-                let is_moved = || {
-                    writers.iter().any(|it| !it.is_removal && it.record.key == writer.record.key)
-                };
-                if is_common(writer, readers) || !writer.record.has_a_name {
+        Some(merged)
+    }
+
+    /// Records the strategy that each pair of touching changes takes. Returns `None` once the deadline has passed.
+    fn judge_touching_changes(
+        &mut self,
+        base: &[Record],
+        changes: &PerSide<Vec<RecordChange>>,
+    ) -> Option<()> {
+        for ours in changes[OURS].iter().filter(|ours| !ours.is_among(&changes[THEIRS])) {
+            self.rules.check_time().ok()?;
+            let first_nearby =
+                changes[THEIRS].partition_point(|theirs| theirs.position + 2 < ours.position);
+            for theirs in &changes[THEIRS][first_nearby..] {
+                if theirs.position > ours.position + 2 {
+                    break;
+                }
+                if !ours.touches(theirs) || theirs.is_among(&changes[OURS]) {
                     continue;
-                } else if writer.is_removal && !is_moved() {
+                }
+                let are_additions = ours.position == theirs.position;
+                self.strategies.insert(
+                    match (are_additions, self.order_matters(base, [ours, theirs])) {
+                        (true, true) => Strategy::BothInserted,
+                        (true, false) => Strategy::BothAdded,
+                        (false, true) => Strategy::AdjacentLines,
+                        (false, false) => Strategy::NeighbouringMembers,
+                    },
+                );
+            }
+        }
+        Some(())
+    }
+
+    fn order_matters(&self, base: &[Record], pair: [&RecordChange; 2]) -> bool {
+        let roles = pair.map(|change| change.record.role);
+        let involves_step =
+            !self.format.is_prose && roles.contains(&Role::Step) && !roles.contains(&Role::Comment);
+        let is_first_of_its_kind = |change: &&RecordChange| {
+            base[..change.position / 2].iter().all(|old| !old.first_is_special)
+        };
+        let compete_to_be_first = pair.iter().all(|change| change.record.first_is_special)
+            && (roles[0] == Role::Heading || pair.iter().all(is_first_of_its_kind));
+        involves_step || compete_to_be_first
+    }
+
+    /// Judges the records that one side changed and that the other side's changes refer to. A removal is a conflict.
+    fn judge_references(&mut self, changes: &PerSide<Vec<RecordChange>>) -> Option<()> {
+        for (writing_side, reading_side) in SIDE_PAIRS {
+            let writers = &changes[writing_side];
+            let readers: Vec<_> = changes[reading_side]
+                .iter()
+                .filter(|reader| !reader.is_removal && !reader.is_among(writers))
+                .collect();
+            let referenced =
+                self.referenced_names(readers.iter().map(|reader| reader.record).collect());
+
+            for writer in writers {
+                let record = writer.record;
+                if !record.has_name
+                    || !referenced.contains(&record.key)
+                    || writer.is_among(&changes[reading_side])
+                {
+                    continue;
+                }
+                let is_moved = || {
+                    writers.iter().any(|other| !other.is_removal && other.record.key == record.key)
+                };
+                if writer.is_removal && !is_moved() {
                     return None;
-                } else if written.iter().any(|it| it.touches(writer)) {
-                    self.used.insert(Strategy::RelatedEdits);
+                }
+                if readers.iter().any(|reader| reader.touches(writer)) {
+                    self.strategies.insert(Strategy::RelatedEdits);
                 }
             }
         }
         Some(())
     }
 
-    /// The names of other records that these ones use.
-    fn references<'r>(&self, records: impl Iterator<Item = &'r Record<'r>>) -> HashSet<Vec<u8>> {
-        let Some(reference) = &self.format.reference else { return HashSet::new() };
+    /// Returns the names of other records that these records and their children use.
+    fn referenced_names(&self, mut pending: Vec<&Record>) -> HashSet<Vec<u8>> {
         let mut names = HashSet::new();
-        let mut pending = Vec::from_iter(records);
+        let Some(reference) = &self.format.reference else { return names };
         while let Some(record) = pending.pop() {
-            if record.role == Role::Comment || record.is_a_set {
+            if record.role == Role::Comment || record.is_word_set {
                 continue;
             }
-            for found in reference.0.captures_iter(&record.text).filter_map(|it| it.get(1)) {
-                let name = found.as_bytes();
-                let name =
-                    if self.format.folds_names { items::folded(name) } else { name.to_vec() };
+            for found in
+                reference.0.captures_iter(&record.text).filter_map(|captures| captures.get(1))
+            {
+                let name = self.format.normalize_name(found.as_bytes());
                 if name != record.key {
                     names.insert(name);
                 }
@@ -204,17 +272,20 @@ impl Merger<'_> {
     }
 }
 
-/// A line such as `.PHONY: a b` with the words that either side added, and without those that either removed.
-fn unite_words(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    fn split(line: &[u8]) -> Option<(&[u8], Vec<&[u8]>)> {
+/// Returns a line such as `.PHONY: a b` with the words that either side added, and without those that either removed.
+fn merge_word_sets([base, ours, theirs]: [&[u8]; 3]) -> Option<Vec<u8>> {
+    fn name_and_words(line: &[u8]) -> Option<(&[u8], Vec<&[u8]>)> {
         let (name, list) = line.split_at(memchr::memchr(b':', line)? + 1);
-        Some((name, list.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty()).collect()))
+        Some((name, list.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect()))
     }
-    let old = split(base).map(|(_, words)| words).unwrap_or_default();
-    let (name, our_words) = split(ours)?;
-    let (_, their_words) = split(theirs)?;
-    let kept = our_words.iter().filter(|it| their_words.contains(it) || !old.contains(it));
-    let added = their_words.iter().filter(|it| !our_words.contains(it) && !old.contains(it));
+    let (_, old_words) = name_and_words(base).unwrap_or_default();
+    let (name, our_words) = name_and_words(ours)?;
+    let (_, their_words) = name_and_words(theirs)?;
+
+    let kept =
+        our_words.iter().filter(|word| their_words.contains(word) || !old_words.contains(word));
+    let added =
+        their_words.iter().filter(|word| !our_words.contains(word) && !old_words.contains(word));
     let mut line = name.to_vec();
     for word in kept.chain(added) {
         line.push(b' ');

@@ -1,33 +1,41 @@
-//! Merges the files that are made of records, one or a few lines each: lists of requirements, settings, changelogs and
-//! the like. What a record of each format looks like is data, in `grammars/lines/`.
+//! Merges the files that are made of records, of one or a few lines each: lists of requirements, settings, changelogs
+//! and the like. What a record of each format looks like is data, in `grammars/lines/`.
+//!
+//! `parse` reads each version into a tree of records, `lists` merges the trees with the help of `changes` and
+//! `arrange`, and `write` turns the result into text. `verify` checks a merged file, however it was merged.
 
 mod arrange;
 mod changes;
-mod faults;
 mod lists;
 mod parse;
+mod verify;
 mod write;
 
-pub use faults::check;
+use std::collections::BTreeSet;
 
-use crate::chunk::Merged;
+use crate::model::{Limit, Merged, Rules};
 use crate::syntax::LineFormat;
-use crate::{Limit, Rules};
+use lists::RecordMerger;
 
-/// Every line must have its end. `None` unless the rules settle every conflict.
+pub use verify::check;
+
+/// Merges texts whose lines all have a line ending. Returns `None` unless the rules resolve every conflict.
 pub fn merge(
     format: &LineFormat,
     texts: [&[u8]; 3],
     rules: &Rules,
 ) -> Result<Option<Merged>, Limit> {
     let [base, ours, theirs] = texts.map(|text| parse::parse(format, text, rules));
-    let files = [base?, ours?, theirs?];
-    let mut merger = lists::Merger { format, rules, used: Default::default() };
-    let Some(file) = merger.merge_files(&files) else { return rules.check_time().map(|()| None) };
-    if !merger.used.iter().all(|strategy| rules.allow(*strategy)) {
+    let mut merger = RecordMerger { format, rules, strategies: BTreeSet::new() };
+    let Some(file) = merger.merge_record(&base?, &ours?, &theirs?) else {
+        rules.check_time()?;
+        return Ok(None);
+    };
+    if !rules.allow_all(&merger.strategies) {
         return Ok(None);
     }
-    let mut merged = Merged { used: merger.used, ..Merged::default() };
-    merged.push(&write::text_of(&file));
+
+    let mut merged = Merged::with_strategies(merger.strategies);
+    merged.push(&write::to_text(&file));
     Ok(Some(merged))
 }

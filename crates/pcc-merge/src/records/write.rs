@@ -2,22 +2,22 @@
 
 use super::parse::Record;
 
-pub fn text_of(file: &Record) -> Vec<u8> {
+pub fn to_text(file: &Record) -> Vec<u8> {
     let mut text = Vec::new();
-    write(file, &mut text);
+    write_record(file, &mut text);
     text
 }
 
-fn write(record: &Record, out: &mut Vec<u8>) {
-    out.extend(record.gap);
-    out.extend(&*record.text);
-    if let Some(distance) = record.separator
-        && record.has_its_separator
+fn write_record(record: &Record, output: &mut Vec<u8>) {
+    output.extend(record.gap);
+    output.extend(&*record.text);
+    if let Some(distance) = record.separator_distance
+        && record.has_separator
     {
-        out.insert(out.len() - distance.min(record.text.len()), b',');
+        output.insert(output.len() - distance.min(record.text.len()), b',');
     }
     for child in &record.children {
-        write(child, out);
+        write_record(child, output);
     }
-    out.extend(record.ending);
+    output.extend(record.ending);
 }

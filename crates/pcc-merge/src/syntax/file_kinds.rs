@@ -35,24 +35,25 @@ pub fn matches(pattern: &str, path: &Path) -> bool {
     })
 }
 
-fn find(table: &'static Patterns, path: &Path) -> Option<&'static str> {
-    let found = table.iter().find(|(_, patterns)| patterns.iter().any(|it| matches(it, path)));
+fn name_for_path(table: &'static Patterns, path: &Path) -> Option<&'static str> {
+    let found =
+        table.iter().find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, path)));
     found.map(|(name, _)| name.as_str())
 }
 
 pub(super) fn language(path: &Path) -> Option<&'static str> {
-    find(&TABLE.languages, path)
+    name_for_path(&TABLE.languages, path)
 }
 
 /// A name such as `Dockerfile.py` is that of a program, so a pattern with no ending gives way to a language.
 pub(super) fn line_format(path: &Path) -> Option<&'static str> {
-    let name = find(&TABLE.line_formats, path)?;
-    let has_an_ending = |pattern: &String| !pattern.ends_with('*') && matches(pattern, path);
-    let is_certain = TABLE.line_formats[name].iter().any(has_an_ending);
-    (is_certain || language(path).is_none()).then_some(name)
+    let name = name_for_path(&TABLE.line_formats, path)?;
+    let has_ending = |pattern: &String| !pattern.ends_with('*') && matches(pattern, path);
+    let is_certain = TABLE.line_formats[name].iter().any(has_ending);
+    if is_certain || language(path).is_none() { Some(name) } else { None }
 }
 
-/// For a lock file, the command that brings it up to date and changes as few versions as it can.
+/// Returns, for a lock file, the command that brings it up to date and changes as few versions as it can.
 pub fn lock_command(path: &Path) -> Option<&'static str> {
     let found = TABLE.lock_files.iter().find(|(name, _)| path.ends_with(name));
     found.map(|(_, command)| command.as_str())
@@ -63,7 +64,7 @@ pub fn has_rules(path: &Path) -> bool {
     language(path).is_some() || line_format(path).is_some()
 }
 
-/// The patterns of all paths that have rules of any kind.
+/// Returns the patterns of all paths that have rules of any kind.
 pub fn patterns() -> Vec<&'static str> {
     let listed = TABLE.languages.values().chain(TABLE.line_formats.values()).flatten();
     let mut all: Vec<_> = listed.chain(TABLE.lock_files.keys()).map(String::as_str).collect();

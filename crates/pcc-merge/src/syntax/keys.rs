@@ -8,7 +8,8 @@ use super::Node;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub name: Vec<u8>,
-    /// Its kind, and what else tells it from others of that name, such as parameters.
+    /// The definition's kind and whatever else tells it from others of that name, such as its parameters. A zero
+    /// byte separates the parts.
     pub signature: Vec<u8>,
 }
 
@@ -18,7 +19,7 @@ impl Key {
     }
 }
 
-fn squeezed(text: &[u8]) -> impl Iterator<Item = u8> {
+fn without_whitespace(text: &[u8]) -> impl Iterator<Item = u8> {
     text.iter().copied().filter(|byte| !byte.is_ascii_whitespace())
 }
 
@@ -29,7 +30,7 @@ pub(super) fn unquoted(text: &[u8]) -> &[u8] {
     }
 }
 
-/// A name without its quotes, in which `\u00e9` is the same as `é`.
+/// Returns a name without its quotes, in which `\u00e9` is the same as `é`.
 fn unescaped(name: &[u8]) -> Cow<'_, [u8]> {
     if name.contains(&b'\\')
         && let Ok(text) = serde_json::from_slice::<String>(name)
@@ -45,16 +46,17 @@ fn first_word(text: &[u8]) -> &[u8] {
 }
 
 impl Node<'_> {
-    /// Whether it is a call that stands for a definition, as a test with a title does.
+    /// Whether the node is a call that stands for a definition, as a test with a title does.
     pub fn is_named_call(&self) -> bool {
-        self.named_call().is_some()
+        self.named_call_key().is_some()
     }
 
-    fn named_call(&self) -> Option<Key> {
+    fn named_call_key(&self) -> Option<Key> {
         let text = self.text();
         let (function, mut arguments) = self.language().named_calls.iter().find_map(|name| {
             let (opening, arguments) = text.strip_prefix(name.as_bytes())?.split_first()?;
-            b"( `".contains(opening).then(|| (name.as_bytes(), arguments.trim_ascii_start()))
+            let is_call = b"( `".contains(opening);
+            if is_call { Some((name.as_bytes(), arguments.trim_ascii_start())) } else { None }
         })?;
         // In `it.each(rows)("title", …)`, the title is an argument of the outer call.
         if function.ends_with(b".each") {
@@ -68,35 +70,40 @@ impl Node<'_> {
         }
         let (quote, title) =
             arguments.split_first().filter(|(quote, _)| b"'\"`".contains(quote))?;
-        let end = (0..title.len())
-            .find(|at| title[*at] == *quote && (*at == 0 || title[at - 1] != b'\\'))?;
+        let is_closing_quote =
+            |&offset: &usize| title[offset] == *quote && !title[..offset].ends_with(b"\\");
+        let end = (0..title.len()).find(is_closing_quote)?;
         Some(Key { name: title[..end].to_vec(), signature: function.to_vec() })
     }
 
-    /// Whether its kind is that of a definition. This is much quicker than finding its key.
-    pub(super) fn may_define_a_name(&self) -> bool {
-        self.language().definitions.iter().any(|(pattern, _)| self.is(pattern))
+    /// Whether the node's kind is that of a definition. This is much quicker than finding its key.
+    pub(super) fn may_define_name(&self) -> bool {
+        self.language().definitions.iter().any(|(pattern, _)| self.matches(pattern))
     }
 
+    /// Returns what the node is known by, if it is a definition.
     pub fn key(&self) -> Option<Key> {
         let language = self.language();
-        let is_a_wrapper = self.is_among(&language.wrappers) && !self.is_a_group();
-        if is_a_wrapper {
-            // One that holds several definitions is none of them.
+        let is_wrapper = self.matches_any(&language.wrappers) && !self.is_group();
+        if is_wrapper {
+            // A wrapper that holds several definitions is none of them.
             let mut keys = self.children().into_iter().filter_map(|child| child.key());
             if let Some(key) = keys.next() {
-                return keys.next().is_none().then_some(key);
+                return if keys.next().is_none() { Some(key) } else { None };
             }
         }
-        let paths =
-            language.definitions.iter().find(|(pattern, _)| self.is_named() && self.is(pattern));
-        let Some((name, rest)) = paths.and_then(|(_, paths)| paths.split_first()) else {
-            let may_be_a_named_call =
-                is_a_wrapper || self.is_a_call() && language.wrappers.is_empty();
-            return if may_be_a_named_call { self.named_call() } else { None };
+        let paths = language
+            .definitions
+            .iter()
+            .find(|(pattern, _)| self.is_named() && self.matches(pattern));
+        let Some((name_path, signature_paths)) = paths.and_then(|(_, paths)| paths.split_first())
+        else {
+            let may_be_named_call = is_wrapper || self.is_call() && language.wrappers.is_empty();
+            return if may_be_named_call { self.named_call_key() } else { None };
         };
+
         let mut signature = Vec::from(self.kind());
-        for path in rest {
+        for path in signature_paths {
             signature.push(0);
             match self.select(path.trim_end_matches('?')) {
                 Some(part) => part.write_signature(&mut signature),
@@ -105,23 +112,25 @@ impl Node<'_> {
             }
         }
         for prefix in &language.implied_prefixes {
-            while let Some(at) = memchr::memmem::find(&signature, prefix.as_bytes()) {
-                signature.drain(at..at + prefix.len());
+            while let Some(start) = memchr::memmem::find(&signature, prefix.as_bytes()) {
+                signature.drain(start..start + prefix.len());
             }
         }
-        let name = self.select(name)?;
-        Some(Key { name: squeezed(&unescaped(name.text())).collect(), signature })
+        let name = self.select(name_path)?;
+        Some(Key { name: without_whitespace(&unescaped(name.text())).collect(), signature })
     }
 
+    /// Appends the node's text, without the parts that do not tell one overload from another.
     fn write_signature(&self, signature: &mut Vec<u8>) {
         let left_out = &self.language().not_in_signature;
         let mut pending = vec![*self];
         while let Some(node) = pending.pop() {
             if left_out.is_empty() || node.is_atomic() {
-                signature.extend(squeezed(node.text()));
+                signature.extend(without_whitespace(node.text()));
             } else {
-                pending
-                    .extend(node.children().into_iter().rev().filter(|it| !it.is_among(left_out)));
+                pending.extend(
+                    node.children().into_iter().rev().filter(|child| !child.matches_any(left_out)),
+                );
             }
         }
     }
@@ -131,6 +140,7 @@ impl Node<'_> {
         paths.split('|').find_map(|path| self.follow(path))
     }
 
+    /// Follows a path, whose steps `grammars/README.md` explains.
     fn follow(&self, path: &str) -> Option<Self> {
         let by_kind = |from: &Self, kind: &str| {
             from.children().into_iter().find(|child| child.kind() == kind)
@@ -141,14 +151,14 @@ impl Node<'_> {
             } else if let Some(kind) = step.strip_prefix('+') {
                 by_kind(&from, kind).map(|_| from)
             } else if let Some(kind) = step.strip_prefix('<') {
-                from.previous_sibling().filter(|it| it.kind() == kind)
-            } else if let Some(place) = step.strip_prefix('#') {
-                from.named_child(place.parse().ok()?)
+                from.previous_sibling().filter(|sibling| sibling.kind() == kind)
+            } else if let Some(index) = step.strip_prefix('#') {
+                from.named_child(index.parse().ok()?)
             } else if let Some(word) = step.strip_prefix('^') {
-                let is_it = |child: &Self| {
+                let starts_with_word = |child: &Self| {
                     child.named_child(0).is_some() && first_word(child.text()) == word.as_bytes()
                 };
-                from.children().into_iter().find(is_it)
+                from.children().into_iter().find(starts_with_word)
             } else if let Some(field) = step.strip_suffix('*') {
                 std::iter::successors(from.child(field), |inner| inner.child(field)).last()
             } else {

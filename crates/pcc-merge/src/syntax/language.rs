@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::file_kinds;
 use super::pattern::Pattern;
 
+/// A language as it is compiled into the program.
 struct Source {
     name: &'static str,
     rules: &'static str,
@@ -55,13 +56,14 @@ languages! {
     "yaml" => tree_sitter_yaml::LANGUAGE,
 }
 
+/// The contents of a language's file. `grammars/README.md` explains each field.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Language {
     #[serde(skip)]
     index: usize,
     #[serde(skip)]
-    names: OnceLock<Names>,
+    names: OnceLock<GrammarNames>,
     family: Option<String>,
     pub indented: bool,
     pub is_data: bool,
@@ -144,8 +146,9 @@ fn by_pattern<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     Ok(table.into_iter().rev().map(|(text, value)| (Pattern::parse(&text), value)).collect())
 }
 
-/// By their numbers. Tree-sitter measures and checks a name each time that it is asked for one.
-pub(super) struct Names {
+/// The names of a grammar's node kinds and fields, by their ids. They are cached because tree-sitter measures and
+/// checks a name each time that it is asked for one.
+pub(super) struct GrammarNames {
     pub kinds: Vec<String>,
     pub fields: Vec<String>,
 }
@@ -160,19 +163,20 @@ impl Language {
         })
     }
 
-    pub(super) fn names(&self) -> &Names {
+    pub(super) fn names(&self) -> &GrammarNames {
         self.names.get_or_init(|| {
             let parser = self.parser();
             let text = |name: Option<&str>| name.unwrap_or_default().to_owned();
             let kinds = parser.node_kind_count() as u16;
             let fields = parser.field_count() as u16;
-            Names {
+            GrammarNames {
                 kinds: (0..kinds).map(|id| text(parser.node_kind_for_id(id))).collect(),
                 fields: (0..=fields).map(|id| text(parser.field_name_for_id(id))).collect(),
             }
         })
     }
 
+    /// Returns the language of a file.
     pub fn of(path: &Path) -> Option<&'static Self> {
         Self::named(file_kinds::language(path)?)
     }
@@ -186,7 +190,7 @@ impl Language {
         self.is_toml && toml::from_slice::<toml::Table>(text).is_err()
     }
 
-    /// Equal for languages whose files can call each other's functions.
+    /// Returns a value that is equal for languages whose files can call each other's functions.
     pub fn family(&self) -> String {
         self.family.clone().unwrap_or_else(|| self.index.to_string())
     }
@@ -271,11 +275,11 @@ mod tests {
                 }
             }
             kinds.retain(|kind| {
-                [true, false].iter().all(|it| parser.id_for_node_kind(kind, *it) == 0)
+                [true, false].iter().all(|is_named| parser.id_for_node_kind(kind, *is_named) == 0)
             });
             fields.retain(|field| parser.field_id_for_name(field).is_none());
             let name = LANGUAGES[language.index].name;
-            unknown.extend(kinds.into_iter().chain(fields).map(|it| format!("{name}: {it}")));
+            unknown.extend(kinds.into_iter().chain(fields).map(|word| format!("{name}: {word}")));
         }
         assert_eq!(unknown, [""; 0]);
     }

@@ -7,6 +7,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Deserializer};
 
 use super::file_kinds;
+use crate::text::scan;
 
 macro_rules! formats {
     ($($name:literal,)*) => {
@@ -35,12 +36,12 @@ formats! {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LineFormat {
-    /// They are tried in order at the start of each line.
+    /// The rules for records, which are tried in order at the start of each line.
     pub records: Vec<RecordRule>,
-    /// Finds the names of other records that a record uses.
+    /// This finds the names of other records that a record uses.
     #[serde(default)]
     pub reference: Option<Expression>,
-    /// Finds the words which say that a section of a changelog has not been released.
+    /// This finds the words which say that a section of a changelog has not been released.
     #[serde(default)]
     pub unreleased: Option<Expression>,
     /// Whether names that differ only in case, or in `-`, `_` and `.`, are the same.
@@ -49,7 +50,7 @@ pub struct LineFormat {
     /// Whether a name may stand only once in the whole file, and not once in each block.
     #[serde(default)]
     pub has_file_wide_names: bool,
-    /// Whether it is written for people, so that no line of it affects another.
+    /// Whether the file is written for people, so that no line of it affects another.
     #[serde(default)]
     pub is_prose: bool,
 }
@@ -60,10 +61,10 @@ pub struct RecordRule {
     pub role: Role,
     #[serde(deserialize_with = "anchored")]
     pub pattern: Regex,
-    /// Whether it must come before what the other side added.
+    /// Whether the record must come before what the other side added.
     #[serde(default)]
     pub goes_first: bool,
-    /// Whether it must follow what the other side added, as an exception follows its rule.
+    /// Whether the record must follow what the other side added, as an exception follows its rule.
     #[serde(default)]
     pub goes_last: bool,
     /// Whether the first of its kind in a file has a special meaning.
@@ -74,15 +75,16 @@ pub struct RecordRule {
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// Its place among its siblings means nothing.
+    /// The record's position among its siblings means nothing.
     Item,
-    /// Its place has a meaning. A line that no rule matches is a step too.
+    /// The record's position has a meaning. A line that no rule matches is a step too.
     Step,
     Comment,
-    /// It holds what follows, up to the next heading of its level.
+    /// The record holds what follows, up to the next heading of its level.
     Heading,
-    /// It holds what follows, up to its end.
+    /// The record holds what follows, up to its end.
     Block,
+    /// The record closes a block.
     End,
 }
 
@@ -103,6 +105,12 @@ fn unanchored<'de, D: Deserializer<'de>>(input: D) -> Result<Regex, D::Error> {
 }
 
 impl LineFormat {
+    /// Returns a record's name in the form in which this format compares names.
+    pub fn normalize_name(&self, name: &[u8]) -> Vec<u8> {
+        if self.folds_names { scan::normalize_package_name(name) } else { name.to_vec() }
+    }
+
+    /// Returns the line format of a file.
     pub fn of(path: &Path) -> Option<&'static Self> {
         Self::named(file_kinds::line_format(path)?)
     }

@@ -1,12 +1,13 @@
-//! All use of tree-sitter. What a language's nodes mean is data, in `grammars/`. Never lets the library's
-//! types out, and compiles no query.
+//! Parses text, and says what the nodes mean. That meaning is data, in `grammars/`.
+//!
+//! This is the only module that uses tree-sitter. It never lets that library's types out, and compiles no query.
 
 pub mod file_kinds;
 mod keys;
 mod language;
-pub mod line_format;
+mod line_format;
 mod meaning;
-pub mod names;
+mod names;
 mod node;
 mod pattern;
 mod symbols;
@@ -15,22 +16,25 @@ mod vocabulary;
 use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
-pub use keys::Key;
-pub use language::Language;
-pub use line_format::LineFormat;
-pub use node::Node;
-pub use symbols::Symbol;
 use tree_sitter::{InputEdit, ParseOptions, Parser, Point};
-pub use vocabulary::VOCABULARY;
 
-pub struct Tree<'a> {
+pub(crate) use keys::Key;
+pub use language::Language;
+pub(crate) use line_format::{LineFormat, Role};
+pub(crate) use names::{Access, MEMBER_OPERATORS, Name, Names, Owner, ScopeKind};
+pub(crate) use node::Node;
+pub(crate) use symbols::Symbol;
+pub(crate) use vocabulary::VOCABULARY;
+
+/// A parsed text.
+pub(crate) struct Tree<'a> {
     language: &'a Language,
     text: &'a [u8],
     tree: tree_sitter::Tree,
 }
 
 /// Whole lines of an earlier text that became whole lines of a later one.
-pub struct LineEdit {
+pub(crate) struct LineEdit {
     pub old_bytes: Range<usize>,
     pub old_rows: Range<usize>,
     pub new_len: usize,
@@ -38,7 +42,7 @@ pub struct LineEdit {
 }
 
 impl<'a> Tree<'a> {
-    /// `None` past the deadline.
+    /// Returns `None` if the deadline passes.
     pub fn parse(language: &'a Language, text: &'a [u8], deadline: Instant) -> Option<Self> {
         Self::parse_reusing(language, text, None, deadline)
     }
@@ -64,17 +68,13 @@ impl<'a> Tree<'a> {
                 new_end_position: Point::new(edit.old_rows.start + edit.new_row_count, 0),
             });
         }
-        // Those positions are wrong for a last line that has no end.
-        let ends_whole = |edit: &LineEdit| {
+        // Those positions are wrong for a last line that has no line ending.
+        let ends_in_newline = |edit: &LineEdit| {
             edit.old_bytes.end < self.text.len()
                 || self.text.ends_with(b"\n") && text.ends_with(b"\n")
         };
-        Tree::parse_reusing(
-            self.language,
-            text,
-            edits.last().is_none_or(ends_whole).then_some(&old),
-            deadline,
-        )
+        let reusable = if edits.last().is_none_or(ends_in_newline) { Some(&old) } else { None };
+        Tree::parse_reusing(self.language, text, reusable, deadline)
     }
 
     fn parse_reusing(
@@ -94,7 +94,7 @@ impl<'a> Tree<'a> {
         };
         let options = ParseOptions::new().progress_callback(&mut in_time);
         let tree = parser.parse_with_options(
-            &mut |at, _| text.get(at..).unwrap_or_default(),
+            &mut |offset, _| text.get(offset..).unwrap_or_default(),
             old,
             Some(options),
         )?;
@@ -113,7 +113,7 @@ impl<'a> Tree<'a> {
         Node::root_of(self)
     }
 
-    /// How many places do not parse.
+    /// Returns the number of syntax errors.
     pub fn error_count(&self) -> usize {
         let mut pending = vec![self.tree.root_node()];
         let mut count = 0;

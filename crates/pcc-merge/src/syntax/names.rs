@@ -1,4 +1,4 @@
-//! The names that stand in a piece of code: where each is bound or used, and in which scope.
+//! Lists the names in a piece of code: where each is bound or used, and in which scope.
 
 use super::Node;
 
@@ -17,9 +17,10 @@ const VALUE_FIELDS: [&str; 11] = [
     "value",
 ];
 
-/// The signs that make a name a member of what stands before them.
-pub const MEMBER_SIGNS: [&[u8]; 4] = [b"?.", b"->", b"::", b"."];
+/// The operators that make a name a member of what precedes them.
+pub const MEMBER_OPERATORS: [&[u8]; 4] = [b"?.", b"->", b"::", b"."];
 
+/// What an occurrence of a name does with it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     Use,
@@ -39,17 +40,18 @@ pub enum Access {
 pub enum Owner {
     Nothing,
     /// The object to which the code belongs, as in `self.size`.
-    Own,
-    Other,
+    SelfObject,
+    OtherObject,
 }
 
+/// One occurrence of a name.
 pub struct Name<'a> {
     pub text: &'a [u8],
-    /// Its place in the file.
+    /// The name's offset in the file.
     pub start: usize,
     pub access: Access,
     pub owner: Owner,
-    /// The index of the innermost scope around it.
+    /// The index of the innermost scope around the name.
     pub scope: usize,
 }
 
@@ -68,7 +70,7 @@ pub struct Scope {
 }
 
 pub struct Names<'a> {
-    /// In the order of the text.
+    /// The names, in the order of the text.
     pub all: Vec<Name<'a>>,
     pub scopes: Vec<Scope>,
 }
@@ -82,11 +84,14 @@ struct Context {
     definition_scope: Option<usize>,
     /// Whether that name is only a key.
     defines_keys: bool,
+    /// Whether the parent's children can be definitions, which the arguments of a call cannot.
     holds_definitions: bool,
+    /// Whether those definitions are only keys, as in an object.
     holds_keys: bool,
 }
 
 impl<'a> Node<'a> {
+    /// Returns the names in the node, and the scopes that they are in.
     pub fn names(&self) -> Names<'a> {
         let outermost = Scope { parent: None, kind: ScopeKind::Outermost };
         let mut names = Names { all: Vec::new(), scopes: vec![outermost] };
@@ -100,10 +105,10 @@ impl<'a> Node<'a> {
         };
         self.walk(context, |node, outer| {
             let access = node.access(outer.access);
-            if node.is_an_identifier() {
+            if node.is_identifier() {
                 // The parser makes up an empty name where one is missing.
                 if !node.text().is_empty() {
-                    names.all.push(node.name(access, outer));
+                    names.all.push(node.name_in_context(access, outer));
                 }
                 return None;
             }
@@ -115,11 +120,11 @@ impl<'a> Node<'a> {
                 scope = names.scopes.len();
                 names.scopes.push(Scope { parent: Some(outer.scope), kind });
             }
-            let defines = outer.holds_definitions && node.may_define_a_name();
+            let is_definition = outer.holds_definitions && node.may_define_name();
             Some(Context {
                 scope,
                 access,
-                definition_scope: defines.then_some(outer.scope),
+                definition_scope: if is_definition { Some(outer.scope) } else { None },
                 defines_keys: outer.holds_keys,
                 holds_definitions: !node.holds_arguments(),
                 holds_keys: scope == outer.scope && node.takes_commas(),
@@ -135,21 +140,21 @@ impl<'a> Node<'a> {
             Access::Assignment
         } else if self.is_import() {
             Access::Import
-        } else if self.field.is_some_and(|field| VALUE_FIELDS.contains(&field)) || self.is_a_block()
-        {
+        } else if self.field.is_some_and(|field| VALUE_FIELDS.contains(&field)) || self.is_block() {
             Access::Use
         } else {
             inherited
         }
     }
 
-    fn name(&self, mut access: Access, context: &Context) -> Name<'a> {
+    fn name_in_context(&self, mut access: Access, context: &Context) -> Name<'a> {
         let range = self.range();
         let before = self.source()[..range.start].trim_ascii_end();
         let after = &self.source()[range.end..];
         let owner = self.owner(before);
-        let is_only_a_holder =
-            after.starts_with(b"[") || MEMBER_SIGNS.iter().any(|sign| after.starts_with(sign));
+        // In `a.b = 1` and `a[0] = 1`, `a` itself is only used.
+        let is_container = after.starts_with(b"[")
+            || MEMBER_OPERATORS.iter().any(|operator| after.starts_with(operator));
         let mut scope = context.scope;
         if let Some(outer) = context.definition_scope
             && access != Access::Declaration
@@ -158,26 +163,27 @@ impl<'a> Node<'a> {
         {
             access = if context.defines_keys { Access::Key } else { Access::Definition };
             scope = outer;
-        } else if is_only_a_holder || owner == Owner::Other || self.kind() == "type_identifier" {
+        } else if is_container || owner == Owner::OtherObject || self.kind() == "type_identifier" {
             access = Access::Use;
         }
         Name { text: self.text(), start: range.start, access, owner, scope }
     }
 
     fn owner(&self, before: &[u8]) -> Owner {
-        let is_own = |prefix: &String| {
-            let in_the_name = self.text().starts_with(prefix.as_bytes());
+        let is_self_prefix = |prefix: &String| {
+            let is_part_of_name = self.text().starts_with(prefix.as_bytes());
             let rest = before.strip_suffix(prefix.as_bytes());
-            in_the_name
+            is_part_of_name
                 || rest.is_some_and(|rest| {
                     rest.last().is_none_or(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')
                 })
         };
-        if self.language().field_prefixes.iter().any(is_own) {
-            Owner::Own
-        } else if MEMBER_SIGNS.iter().any(|sign| before.ends_with(sign)) && !before.ends_with(b"..")
+        if self.language().field_prefixes.iter().any(is_self_prefix) {
+            Owner::SelfObject
+        } else if MEMBER_OPERATORS.iter().any(|operator| before.ends_with(operator))
+            && !before.ends_with(b"..")
         {
-            Owner::Other
+            Owner::OtherObject
         } else {
             Owner::Nothing
         }

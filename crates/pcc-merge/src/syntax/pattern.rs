@@ -27,10 +27,10 @@ impl Pattern {
     pub fn parse(text: &str) -> Self {
         let mut pattern = Self::default();
         let mut own = text;
-        if let Some(at) = text.find(['<', '^']) {
-            own = &text[..at];
-            let rest = &text[at + 1..];
-            if text[at..].starts_with('<') {
+        if let Some(sign) = text.find(['<', '^']) {
+            own = &text[..sign];
+            let rest = &text[sign + 1..];
+            if text[sign..].starts_with('<') {
                 pattern.within = Some(Box::new(Self::parse(rest)));
             } else {
                 pattern.starts_with = Some(rest.to_owned());
@@ -54,7 +54,7 @@ impl Pattern {
         pattern
     }
 
-    /// The kinds of node and the fields that it names.
+    /// Returns the kinds of node and the fields that the pattern names.
     #[cfg(test)]
     pub fn names(&self) -> (Vec<&String>, Vec<&String>) {
         let (mut kinds, mut fields) = self.within.as_deref().map(Self::names).unwrap_or_default();

@@ -2,113 +2,118 @@
 
 use std::ops::Range;
 
-use pcc_core::claim::SYMBOL_SEPARATOR as SEPARATOR;
+use pcc_core::claim::SYMBOL_SEPARATOR;
 
 use super::{Key, Node, Tree};
+use crate::text::{count_newlines, indent_before};
 
-/// Data can nest without end, and nobody names a key that deep.
-const MAX_DEPTH: usize = 32;
+/// Data can nest without end, and nobody names a key that is deeper than this.
+const MAX_SYMBOL_DEPTH: usize = 32;
+/// In code, definitions are searched for this many levels below the previous one.
+const MAX_DISTANCE: usize = 2;
 
 #[derive(Clone)]
 pub struct Symbol<'a> {
-    /// With the names of those around it.
+    /// The definition's name, after the names of those around it.
     pub path: String,
-    /// With the comments and attributes above it.
+    /// The range of the definition with the comments and attributes above it.
     pub range: Range<usize>,
     pub node: Node<'a>,
 }
 
 impl Tree<'_> {
-    /// In the order of the text, each before those inside it. What a function defines is part of that function.
+    /// Returns the symbols in the order of the text, each before those inside it. What a function defines is a part
+    /// of that function, and no symbol.
     pub fn symbols(&self) -> Vec<Symbol<'_>> {
-        let mut found = Vec::new();
-        self.collect(self.root(), "", (0, 0), &mut found);
-        found
+        let mut symbols = Vec::new();
+        self.collect_symbols(self.root(), "", 0, 0, &mut symbols);
+        symbols
     }
 
-    /// `distance` is how far `parent` lies below the last definition.
-    fn collect<'a>(
+    /// `depth` is how far `parent` lies below the root, and `distance` how far below the nearest definition.
+    fn collect_symbols<'a>(
         &self,
         parent: Node<'a>,
-        outer: &str,
-        (depth, distance): (usize, usize),
-        found: &mut Vec<Symbol<'a>>,
+        outer_path: &str,
+        depth: usize,
+        distance: usize,
+        symbols: &mut Vec<Symbol<'a>>,
     ) {
+        if depth >= MAX_SYMBOL_DEPTH {
+            return;
+        }
         let holds_definitions = parent.is_unordered();
-        let mut above = None::<Range<usize>>;
-        for node in
-            parent.children().into_iter().filter(|node| node.is_named() && depth < MAX_DEPTH)
-        {
+        let mut comments_above: Option<Range<usize>> = None;
+        for node in parent.children().into_iter().filter(Node::is_named) {
             let range = node.range();
-            let touches = |above: &Range<usize>| {
-                self.text
-                    .get(above.end..range.start)
-                    .is_some_and(|gap| memchr::memchr_iter(b'\n', gap).count() < 2)
+            let is_directly_above = |above: &Range<usize>| {
+                let gap = self.text.get(above.end..range.start);
+                gap.is_some_and(|gap| count_newlines(gap) < 2)
             };
-            let start = above.take().filter(touches).map_or(range.start, |above| above.start);
+            let start = comments_above
+                .take()
+                .filter(is_directly_above)
+                .map_or(range.start, |above| above.start);
+
             if node.is_attached() || node.is_comment() {
-                above =
-                    (node.is_attached() || self.starts_a_line(start)).then_some(start..range.end);
+                if node.is_attached() || indent_before(self.text, start).is_some() {
+                    comments_above = Some(start..range.end);
+                }
             } else if node.is_import() {
                 continue;
-            } else if let Some(key) = holds_definitions.then(|| node.key()).flatten() {
-                let name = name_of(node, &key);
-                let path = if outer.is_empty() { name } else { [outer, &name].join(SEPARATOR) };
-                found.push(Symbol { path: path.clone(), range: start..range.end, node });
-                self.collect(node, &path, (depth + 1, 0), found);
+            } else if holds_definitions && let Some(key) = node.key() {
+                let name = display_name(node, &key);
+                let path = if outer_path.is_empty() {
+                    name
+                } else {
+                    [outer_path, &name].join(SYMBOL_SEPARATOR)
+                };
+                symbols.push(Symbol { path: path.clone(), range: start..range.end, node });
+                self.collect_symbols(node, &path, depth + 1, 0, symbols);
             } else if !node.is_atomic()
-                && !node.is_a_call_or_function()
-                && (self.language.is_data || distance < 2 || node.is_unordered())
-                && !parent.is_a_call_or_function()
+                && !is_call_or_function(node)
+                && !is_call_or_function(parent)
+                && (self.language.is_data || distance < MAX_DISTANCE || node.is_unordered())
             {
-                self.collect(node, outer, (depth + 1, distance + 1), found);
+                self.collect_symbols(node, outer_path, depth + 1, distance + 1, symbols);
             }
         }
     }
-
-    fn starts_a_line(&self, at: usize) -> bool {
-        self.text[..at]
-            .iter()
-            .rfind(|byte| !b" \t".contains(byte))
-            .is_none_or(|byte| *byte == b'\n')
-    }
 }
 
-impl Node<'_> {
-    fn is_a_call_or_function(&self) -> bool {
-        ["function", "method", "constructor", "call", "lambda"]
-            .iter()
-            .any(|word| self.kind().contains(word))
-    }
+fn is_call_or_function(node: Node) -> bool {
+    ["function", "method", "constructor", "call", "lambda"]
+        .iter()
+        .any(|word| node.kind().contains(word))
 }
 
-fn name_of(node: Node, key: &Key) -> String {
-    let spaced = || {
-        // The key has lost the spaces of a heading or a selector.
-        let line = node.text().split(|byte| b"\n{".contains(byte)).next()?.trim_ascii();
-        line.iter().filter(|byte| !byte.is_ascii_whitespace()).eq(&key.name).then_some(line)
-    };
-    let name = String::from_utf8_lossy(spaced().unwrap_or(&key.name));
-    let name = name
-        .strip_prefix("#")
-        .filter(|_| node.language().is_data)
-        .map_or(&*name, |rest| rest.trim_start_matches(['#', ' ']));
-    let plain = |name: &str| {
-        let name = name.trim_matches(['"', '\'']);
-        name.split_once('<')
-            .filter(|(_, rest)| rest.ends_with('>'))
-            .map_or(name, |(bare, _)| bare)
-            .to_owned()
-    };
-    let has_a_receiver =
-        || node.children().iter().any(|it| it.field == Some("receiver")) && !node.is_named_call();
-    match String::from_utf8_lossy(&key.signature).rsplit_once('\0').filter(|_| has_a_receiver()) {
-        Some((_, owner)) => {
-            [owner.trim_start_matches('*').split('[').next().unwrap_or_default(), &plain(name)]
-                .join(SEPARATOR)
-        }
-        None => plain(name),
+/// Returns a definition's name as people write it. A method that is defined outside its type has the type's name too.
+fn display_name(node: Node, key: &Key) -> String {
+    // The key has lost the spaces of a heading or a selector, so the text is preferred where it says the same.
+    let heading =
+        node.text().split(|byte| b"\n{".contains(byte)).next().unwrap_or_default().trim_ascii();
+    let heading_is_name = heading.iter().filter(|byte| !byte.is_ascii_whitespace()).eq(&key.name);
+    let name = String::from_utf8_lossy(if heading_is_name { heading } else { &key.name });
+
+    let mut name = &*name;
+    if node.language().is_data && name.starts_with('#') {
+        name = name.trim_start_matches(['#', ' ']);
     }
+    name = name.trim_matches(['"', '\'']);
+    if let Some((without_type_arguments, rest)) = name.split_once('<')
+        && rest.ends_with('>')
+    {
+        name = without_type_arguments;
+    }
+
+    if let Some((_, receiver)) = String::from_utf8_lossy(&key.signature).rsplit_once('\0')
+        && node.has_child_field("receiver")
+        && !node.is_named_call()
+    {
+        let type_name = receiver.trim_start_matches('*').split('[').next().unwrap_or_default();
+        return [type_name, name].join(SYMBOL_SEPARATOR);
+    }
+    name.to_owned()
 }
 
 #[cfg(test)]
@@ -160,7 +165,7 @@ mod tests {
                 Tree::parse(language, text.as_bytes(), Instant::now() + Duration::from_secs(60))
                     .unwrap();
             assert_eq!(
-                tree.symbols().into_iter().map(|it| it.path).collect::<Vec<_>>().join(" "),
+                tree.symbols().into_iter().map(|symbol| symbol.path).collect::<Vec<_>>().join(" "),
                 wanted,
                 "{file}"
             );

@@ -1,4 +1,5 @@
-//! The words that mean the same in most programs and formats, from `grammars/vocabulary.toml`, which explains each list.
+//! The words that mean the same in most programs and formats, from `grammars/vocabulary.toml`, which explains each
+//! list.
 
 use std::sync::LazyLock;
 
@@ -34,12 +35,12 @@ pub static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
 pub struct Words(Vec<String>);
 
 impl Words {
-    /// The place of a word in the list, whatever its case.
+    /// Returns the index of a word in the list, whatever its case.
     pub fn position(&self, word: &[u8]) -> Option<usize> {
         self.iter().position(|listed| listed.eq_ignore_ascii_case(word))
     }
 
-    pub fn has(&self, word: &[u8]) -> bool {
+    pub fn contains(&self, word: &[u8]) -> bool {
         self.position(word).is_some()
     }
 
