@@ -1,125 +1,110 @@
-//! The user's git configuration: read once, and changed only through git.
+//! The user's git configuration, which is read once with `git config --list`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use pcc_core::error::Result;
 use pcc_core::process::Process;
 
-use crate::{Git, LOCAL_VARIABLES, Repo, failure, records, split_once};
+use crate::command::{GitCommand, git_process, records, split_once};
 
-/// Entries, weakest first, with section and variable names in lower case.
+/// Git's configuration at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Config(Vec<(String, String)>);
+pub struct Config {
+    /// The keys and values, of which a later one overrides an earlier one. Section and variable names are in lower case.
+    entries: Vec<(String, String)>,
+}
 
 impl Config {
-    pub(super) fn read(git_dir: &Path) -> Result<Self> {
-        Self::list(
-            Process::new("git")
-                .without_env(LOCAL_VARIABLES)
-                .env("GIT_DIR", git_dir)
-                .current_dir(git_dir),
-        )
+    /// Reads the configuration that applies in a git directory.
+    pub(crate) fn read(git_dir: &Path) -> Result<Self> {
+        Self::list(git_process().env("GIT_DIR", git_dir).current_dir(git_dir))
     }
 
-    /// The system and global configuration.
+    /// Reads the system and global configuration.
     pub fn outside_a_repository() -> Result<Self> {
-        Self::list(outside())
+        Self::list(git_outside_a_repository())
     }
 
     fn list(git: Process) -> Result<Self> {
-        let output = Git::new(git, &["config", "--list", "-z"]).run()?;
-        let entry = |record: &[u8]| {
+        let output = GitCommand::new(git, &["config", "--list", "-z"]).bytes()?;
+        let mut entries = Vec::new();
+        for record in records(&output) {
+            let (key, value) = split_once(record, b'\n');
             // A key without "=" is true.
-            let (key, value) = if record.contains(&b'\n') {
-                split_once(record, b'\n')
-            } else {
-                (record, &b"true"[..])
-            };
-            (String::from_utf8_lossy(key).into_owned(), String::from_utf8_lossy(value).into_owned())
-        };
-        Ok(Self(records(&output).map(entry).collect()))
+            let value = if record.contains(&b'\n') { value } else { b"true" };
+            let key = String::from_utf8_lossy(key).into_owned();
+            entries.push((key, String::from_utf8_lossy(value).into_owned()));
+        }
+        Ok(Self { entries })
     }
 
+    /// Returns every key with its value, from the lowest precedence to the highest.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.entries.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Every value of a key, weakest first.
+    /// Returns every value of a key, from the lowest precedence to the highest.
     pub fn all<'a>(&'a self, key: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
         self.entries().filter(move |(name, _)| *name == key).map(|(_, value)| value)
     }
 
-    /// Replaces a key's values, in the repository's file or else in the user's own.
-    pub fn write(repo: Option<&Repo>, key: &str, values: &[String]) -> Result<()> {
-        let git = |args: &[&str]| match repo {
-            Some(repo) => repo.git(&[&["config", "--local"], args].concat()),
-            None => Git::new(outside(), &[&["config", "--global"], args].concat()),
-        };
-        let Some((first, rest)) = values.split_first() else {
-            let output = git(&["--unset-all", key]).process.output()?;
-            // 5 says that it was not set.
-            return if matches!(output.code, Some(0 | 5)) {
-                Ok(())
-            } else {
-                Err(failure("config", &output))
-            };
-        };
-        git(&["--replace-all", "--", key, first]).run()?;
-        rest.iter().try_for_each(|value| git(&["--add", "--", key, value]).run().map(drop))
-    }
-
-    /// The file that gives each key its strongest value.
-    pub fn origins(repo: Option<&Repo>) -> Result<HashMap<String, String>> {
-        let args = ["config", "--list", "--name-only", "--show-origin", "-z"];
-        let text =
-            repo.map_or_else(|| Git::new(outside(), &args), |repo| repo.git(&args)).text()?;
-        let fields: Vec<&str> = text.split('\0').collect();
-        let pair = |[origin, key]: &[&str; 2]| {
-            (
-                key.to_lowercase(),
-                origin.trim_start_matches("file:").trim_end_matches(':').to_owned(),
-            )
-        };
-        Ok(fields.as_chunks().0.iter().map(pair).collect())
-    }
-
+    /// Returns the value of a key that takes precedence.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.entries().rfind(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
-    pub(super) fn with(&self, key: &str, value: &str) -> Self {
-        Self([&self.0[..], &[(key.to_owned(), value.to_owned())]].concat())
+    /// Whether any key begins with a prefix, such as `hook.`.
+    pub(crate) fn has_key_with_prefix(&self, prefix: &str) -> bool {
+        self.entries().any(|(key, _)| key.starts_with(prefix))
     }
 
-    pub(super) fn is_true(&self, key: &str) -> bool {
+    /// Returns a copy in which one key is overridden.
+    pub(crate) fn with_override(&self, key: &str, value: &str) -> Self {
+        let mut config = self.clone();
+        config.entries.push((key.to_owned(), value.to_owned()));
+        config
+    }
+
+    pub(crate) fn is_true(&self, key: &str) -> bool {
         self.get(key).is_some_and(is_true)
     }
 
-    /// The names of the configured clean and smudge filters.
+    /// Returns the names of the configured clean and smudge filters.
     pub fn filters(&self) -> BTreeSet<&str> {
         self.entries()
             .filter_map(|(key, _)| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0))
             .collect()
     }
 
-    /// The remote that a partial clone fetches missing objects from.
-    pub(super) fn promisor(&self) -> Option<&str> {
-        let marked = |(key, value)| {
-            str::strip_prefix(key, "remote.")?.strip_suffix(".promisor").filter(|_| is_true(value))
-        };
-        self.get("extensions.partialclone").or_else(|| self.entries().find_map(marked))
+    /// Returns the names of the remotes that have a URL.
+    pub(crate) fn remotes(&self) -> Vec<&str> {
+        self.entries()
+            .filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"))
+            .collect()
+    }
+
+    /// Returns the remote from which a partial clone fetches missing objects.
+    pub(crate) fn promisor_remote(&self) -> Option<&str> {
+        if let Some(remote) = self.get("extensions.partialclone") {
+            return Some(remote);
+        }
+        let mut enabled = self.entries().filter(|(_, value)| is_true(value));
+        enabled.find_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".promisor"))
     }
 }
 
-pub(super) fn outside() -> Process {
-    Process::new("git").without_env(LOCAL_VARIABLES).current_dir(Path::new("/"))
+/// Returns a git process that sees no repository, and so only the system and global configuration.
+pub(crate) fn git_outside_a_repository() -> Process {
+    git_process().current_dir(Path::new("/"))
 }
 
-pub(super) fn is_false(value: &str) -> bool {
+/// Whether a value is one of git's words for false.
+pub(crate) fn is_false(value: &str) -> bool {
     ["false", "no", "off", "0", ""].iter().any(|word| word.eq_ignore_ascii_case(value))
 }
 
-pub(super) fn is_true(value: &str) -> bool {
+/// Whether a value is one of git's words for true.
+pub(crate) fn is_true(value: &str) -> bool {
     ["true", "yes", "on", "1"].iter().any(|word| word.eq_ignore_ascii_case(value))
 }

@@ -1,15 +1,17 @@
-//! Where git looks for hooks, and the one hook that git-pcc runs itself.
+//! Finds the user's hooks, and runs those that git would run for the commands which git-pcc stands in for.
+//!
+//! No process is started for a hook that does not exist.
 
+use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::Oid;
-use pcc_core::error::Result;
-use pcc_core::process::{Process, is_executable};
+use pcc_core::error::{Context, Error, OrLog, Result};
+use pcc_core::process::is_executable;
 
-use crate::{LOCAL_VARIABLES, Repo};
-
-/// Under the git common directory: our hooks for a repository whose own hooks folder is not ours to write.
-pub const FORWARDERS: &str = "pcc/hooks";
+use crate::command::{failure_text, lines};
+use crate::repo::{Checkout, FORWARDERS, Repo, is_forwarders_dir, linked_git_dir};
 
 /// Every hook that git runs.
 pub const HOOK_NAMES: [&str; 27] = [
@@ -42,56 +44,129 @@ pub const HOOK_NAMES: [&str; 27] = [
     "update",
 ];
 
-pub(super) fn is_forwarders(setting: &str) -> bool {
-    Path::new(setting).ends_with(FORWARDERS)
-}
-
 impl Repo {
-    /// `core.hooksPath` as the user, or a tool such as husky, has set it.
+    /// Returns `core.hooksPath` as the user, or a tool such as husky, has set it.
     pub fn hooks_setting(&self) -> Option<&str> {
-        self.config.all("core.hookspath").rfind(|value| !is_forwarders(value))
+        self.config.all("core.hookspath").rfind(|value| !is_forwarders_dir(value))
     }
 
-    /// Whether git now looks for hooks among the forwarders.
+    /// Whether git now looks for hooks among our forwarding hooks.
     pub fn uses_forwarders(&self) -> bool {
-        self.config
-            .get("core.hookspath")
-            .is_some_and(|dir| Path::new(dir) == self.common_dir.join(FORWARDERS))
+        let setting = self.config.get("core.hookspath");
+        setting.is_some_and(|dir| Path::new(dir) == self.common_dir.join(FORWARDERS))
     }
 
-    /// The folder of the user's own hooks, for a checkout.
+    /// Returns the folder of the user's own hooks, for a checkout.
     pub fn hooks_dir(&self, checkout: &Path) -> PathBuf {
-        let in_home = |dir: &str| Some(std::env::home_dir()?.join(dir.strip_prefix("~/")?));
-        match self.hooks_setting() {
-            Some(dir) => in_home(dir).unwrap_or_else(|| checkout.join(dir)),
-            None => self.common_dir.join("hooks"),
-        }
+        self.resolve_hooks_path(self.hooks_setting(), checkout)
     }
 
-    /// Runs the user's post-checkout hook as `git worktree add` does. Says whether it passed, if there is one.
-    pub fn run_post_checkout_hook(&self, worktree: &Path, head: &Oid) -> Result<Option<bool>> {
-        let in_config = self.config.entries().any(|(key, _)| key.starts_with("hook."));
-        if !self.is_trusting
-            || !in_config && !is_executable(&self.hooks_dir(worktree).join("post-checkout"))
+    fn resolve_hooks_path(&self, setting: Option<&str>, checkout: &Path) -> PathBuf {
+        let Some(dir) = setting else { return self.common_dir.join("hooks") };
+        if let Some(in_home) = dir.strip_prefix("~/")
+            && let Some(home) = std::env::home_dir()
         {
+            return home.join(in_home);
+        }
+        checkout.join(dir)
+    }
+
+    /// Whether git may run anything for a hook, when it is started in this checkout or bare repository.
+    fn may_have_hook(&self, dir: &Path, name: &str) -> bool {
+        let linked = linked_git_dir(dir).and_then(|git_dir| git_dir.canonicalize().ok());
+        let Ok(config) = self.config_of_worktree(linked.as_ref().unwrap_or(&self.common_dir))
+        else {
+            return true;
+        };
+        // Newer versions of git also take hooks from the configuration.
+        let is_configured = config
+            .entries()
+            .any(|(key, value)| key.starts_with("hook.") && (key.contains(name) || value == name));
+
+        let setting = config.get("core.hookspath");
+        // Only git can expand `~user/` and `%(prefix)/`.
+        let needs_expansion =
+            setting.is_some_and(|dir| dir.starts_with(['~', '%', ':']) && !dir.starts_with("~/"));
+        is_configured
+            || needs_expansion
+            || self.resolve_hooks_path(setting, dir).join(name).exists()
+    }
+
+    /// Whether the user may have a hook of this name in the home checkout, which is where a landing runs its hooks.
+    pub fn has_home_hook(&self, name: &str) -> bool {
+        self.may_have_hook(&self.home_folder(), name)
+    }
+
+    /// Runs one of the user's hooks in the home checkout. Fails with what the hook has printed, if it refuses.
+    pub fn run_home_hook(&self, name: &str, args: &[&OsStr]) -> Result<()> {
+        let home = self.home_folder();
+        if !self.may_have_hook(&home, name) {
+            return Ok(());
+        }
+        let hook =
+            self.user_git(&home, &["hook", "run", "--ignore-missing", name, "--"]).args(args);
+        let Some(printed) = failure_text(&hook.in_foreground().output()?) else { return Ok(()) };
+        let cause = format!("your {name} hook refused: {printed}");
+        Err(Error::environment(cause.trim_end_matches([':', ' ']))
+            .hint("fix the hook's error, or skip hooks with --no-verify"))
+    }
+
+    /// Sets `ORIG_HEAD` to the commit before a landing, and runs the user's post-merge hook, which looks for it there.
+    pub fn run_post_merge_hook(&self, before: &Oid) -> Result<()> {
+        let set_orig_head = ["update-ref", "--no-deref", "ORIG_HEAD", before.as_str()];
+        self.user_git_in_home_checkout(&set_orig_head).run()?;
+        self.run_home_hook("post-merge", &["0".as_ref()])
+    }
+
+    /// Runs one of the user's hooks in a checkout, unless a sandbox wrote that. Returns what the hook has printed, if
+    /// it failed.
+    pub fn run_hook(
+        &self,
+        checkout: &Checkout,
+        name: &str,
+        args: &[&str],
+    ) -> Result<Option<String>> {
+        if !self.trusts_worktree || !self.may_have_hook(&checkout.path, name) {
             return Ok(None);
         }
-        let git =
-            Process::new("git").without_env(LOCAL_VARIABLES).current_dir(worktree).in_foreground();
-        let none = "0".repeat(head.as_str().len());
-        Ok(Some(
-            git.args([
-                "hook",
-                "run",
-                "--ignore-missing",
-                "post-checkout",
-                "--",
-                &none,
-                head.as_str(),
-                "1",
-            ])
-            .aside()?
-            .success(),
-        ))
+        let hook = self.user_git(&checkout.path, &["hook", "run", "--ignore-missing", name, "--"]);
+        Ok(failure_text(&hook.args(args).in_foreground().output()?))
+    }
+
+    /// Tells the user's post-rewrite hook of each old commit and its new one. As in git, the hook cannot refuse.
+    pub fn run_post_rewrite_hook(&self, checkout: &Checkout, pairs: &[(Oid, Oid)]) {
+        if self.trusts_worktree
+            && !pairs.is_empty()
+            && self.may_have_hook(&checkout.path, "post-rewrite")
+        {
+            // This always fails with git before 2.40, which cannot give a hook any input.
+            self.try_post_rewrite_hook(checkout, pairs).or_log("cannot run the post-rewrite hook");
+        }
+    }
+
+    fn try_post_rewrite_hook(&self, checkout: &Checkout, pairs: &[(Oid, Oid)]) -> Result<()> {
+        let input = tempfile::NamedTempFile::new().in_tmpdir()?;
+        fs::write(&input, lines(pairs.iter().map(|(old, new)| format!("{old} {new}"))))
+            .in_tmpdir()?;
+        self.user_git(&checkout.path, &["hook", "run", "--ignore-missing", "--to-stdin"])
+            .arg(input.path())
+            .args(["post-rewrite", "--", "rebase"])
+            .in_foreground()
+            .run()
+    }
+
+    /// Runs the user's post-checkout hook as `git worktree add` does. Returns whether it succeeded, if there is one.
+    pub fn run_post_checkout_hook(&self, worktree: &Path, head: &Oid) -> Result<Option<bool>> {
+        let has_hook = self.config.has_key_with_prefix("hook.")
+            || is_executable(&self.hooks_dir(worktree).join("post-checkout"));
+        if !self.trusts_worktree || !has_hook {
+            return Ok(None);
+        }
+        let no_earlier_head = "0".repeat(head.as_str().len());
+        let hook = self
+            .user_git(worktree, &["hook", "run", "--ignore-missing", "post-checkout", "--"])
+            .args([&no_earlier_head, head.as_str(), "1"])
+            .in_foreground();
+        Ok(Some(hook.process.aside()?.success()))
     }
 }

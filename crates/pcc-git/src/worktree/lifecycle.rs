@@ -1,0 +1,100 @@
+//! Adds, populates and removes the host's worktrees. Callers hold the repository lock while adding or removing,
+//! because git is not safe against itself there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pcc_core::Oid;
+use pcc_core::error::{Context, Error, Result};
+
+use crate::repo::{REBASED_BRANCH_FILES, Repo, linked_git_dir};
+
+impl Repo {
+    /// Whether a folder is a linked worktree of this very repository, and not of one that it was copied from.
+    fn owns_worktree(&self, worktree: &Path) -> bool {
+        let git_dir = linked_git_dir(worktree).and_then(|dir| dir.canonicalize().ok());
+        git_dir.is_some_and(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")))
+    }
+
+    /// Fails unless a folder is one of this repository's linked worktrees. A missing folder may only have been moved,
+    /// so git's record of it, which holds its index, is never dropped.
+    pub fn check_worktree(&self, worktree: &Path) -> Result<()> {
+        let shown = worktree.display();
+        if self.owns_worktree(worktree) {
+            Ok(())
+        } else if worktree.join(".git").exists() {
+            Err(Error::environment(format!("its worktree {shown} belongs to another repository"))
+                .hint("if this repository is a copy, use another session name in it"))
+        } else {
+            Err(Error::environment(format!("its worktree {shown} is missing")).hint(
+                "if you moved it, run `git worktree repair NEW_PATH`; if you deleted it, run `git worktree remove` on the old path",
+            ))
+        }
+    }
+
+    /// Adds a worktree without its files, which [`Self::populate`] then writes outside the lock. A commit id in place
+    /// of a branch detaches its HEAD. Returns the worktree's own git directory.
+    pub fn add_worktree(&self, path: &Path, branch: &str) -> Result<PathBuf> {
+        self.git(&["worktree", "add", "--quiet", "--no-checkout", "--"])
+            .arg(path)
+            .arg(branch)
+            .run()?;
+        self.git_dir_of(path)
+    }
+
+    /// Returns a linked worktree's own git directory.
+    pub fn git_dir_of(&self, worktree: &Path) -> Result<PathBuf> {
+        let git_dir = linked_git_dir(worktree).unwrap_or_default();
+        git_dir.canonicalize().on_path("find git's record of", worktree)
+    }
+
+    /// Checks out the files of a worktree that has none yet. Does nothing otherwise.
+    pub fn populate(&self, worktree: &Path) -> Result<()> {
+        let has_index = linked_git_dir(worktree).is_some_and(|dir| dir.join("index").exists());
+        if has_index || !self.owns_worktree(worktree) {
+            return Ok(());
+        }
+        // Anything besides `.git` is from an attempt that was interrupted, and someone may have worked on it since.
+        if fs::read_dir(worktree).is_ok_and(|entries| entries.count() > 1) {
+            self.set_edited_files_aside(worktree)?;
+        }
+        self.force_checkout(worktree, "HEAD")
+    }
+
+    /// Makes the index and the tracked files those of a tree, overwriting whatever is in the way.
+    pub(crate) fn force_checkout(&self, worktree: &Path, tree: &str) -> Result<()> {
+        // Unless the user has said otherwise, git writes files on every core.
+        let workers =
+            format!("checkout.workers={}", self.config.get("checkout.workers").unwrap_or("0"));
+        let read_tree =
+            self.git_in_worktree(worktree, &["-c", &workers, "read-tree", "--reset", "-u", tree]);
+        self.allowing_filter_prompts(read_tree).run()
+    }
+
+    /// Deletes a worktree with whatever is in it.
+    pub fn remove_worktree(&self, path: &Path) -> Result<()> {
+        self.git(&["worktree", "remove", "--force", "--"]).arg(path).run()
+    }
+
+    /// Points a worktree's HEAD at a branch or, without one, detaches it at a commit. This touches no file.
+    pub fn set_head(&self, worktree: &Path, branch: Option<&str>, commit: &Oid) -> Result<()> {
+        let git = |args: &[&str]| self.git_in_worktree(worktree, args).run();
+        match branch {
+            Some(branch) => git(&["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]),
+            None => {
+                git(&["update-ref", "--no-deref", "-m", "git-pcc: undo", "HEAD", commit.as_str()])
+            }
+        }
+    }
+
+    /// Makes an unfinished rebase end on this branch, in case the session came back under a new one.
+    pub fn retarget_rebase(&self, git_dir: &Path, branch: Option<&str>) -> Result<()> {
+        let files = REBASED_BRANCH_FILES.map(|file| git_dir.join(file));
+        if let Some(branch) = branch
+            && let Some(file) = files.iter().find(|file| file.exists())
+        {
+            fs::write(file, format!("refs/heads/{branch}\n")).on_path("write", file)?;
+        }
+        Ok(())
+    }
+}
