@@ -15,6 +15,9 @@ use crate::objects::ObjectReader;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::Repo;
 
+/// gitoxide refuses some malformed commits that git accepts, and that old histories do have.
+const GIT_IS_ASKED: &str = "cannot walk the history in this process, so git is asked";
+
 impl Repo {
     /// Whether this clone lacks the parents of some commits, so that related commits may have no merge base.
     pub fn is_shallow(&self) -> bool {
@@ -43,25 +46,29 @@ impl Repo {
 
     /// Returns the best common ancestor of two commits, or `None` if they share no history.
     pub fn merge_base(&self, one: &Oid, other: &Oid) -> Result<Option<Oid>> {
-        self.octopus_merge_base([one, other])
-    }
-
-    /// Returns a common ancestor of all of these commits, as `git merge-base --octopus` does.
-    pub(super) fn octopus_merge_base<'a>(
-        &self,
-        commits: impl IntoIterator<Item = &'a Oid>,
-    ) -> Result<Option<Oid>> {
-        let ids = commits.into_iter().map(|commit| self.peel_to_commit(commit));
-        let ids: Vec<ObjectId> = ids.collect::<Result<_>>()?;
-        let Some((first, others)) = ids.split_first() else { return Ok(None) };
-
         let reader = ObjectReader::new(self);
-        let base = merge_base::octopus(*first, others, &mut Graph::new(&reader, None));
+        let base = best_merge_base(&reader, self.peel_to_commit(one)?, self.peel_to_commit(other)?);
         if let Some(base) = reader.convert(base).or_trace(GIT_IS_ASKED) {
             return Ok(base.map(from_gix_id));
         }
-        let git = self.git(&["merge-base", "--octopus"]).args(ids.iter().map(ObjectId::to_string));
-        git.query()?.map(|output| Oid::from_output(&output)).transpose()
+        let output = self.git(&["merge-base", one.as_str(), other.as_str()]).query()?;
+        output.map(|output| Oid::from_output(&output)).transpose()
+    }
+
+    /// Returns a recent common ancestor of all of these commits, or `None` if they have none.
+    pub(super) fn common_ancestor<'a>(
+        &self,
+        commits: impl IntoIterator<Item = &'a Oid>,
+    ) -> Result<Option<Oid>> {
+        let mut commits = commits.into_iter();
+        let Some(mut ancestor) = commits.next().cloned() else { return Ok(None) };
+        for commit in commits {
+            match self.merge_base(&ancestor, commit)? {
+                Some(base) => ancestor = base,
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(ancestor))
     }
 
     pub(crate) fn peel_to_commit(&self, id: &Oid) -> Result<ObjectId> {
@@ -129,5 +136,25 @@ impl Repo {
     }
 }
 
-/// gitoxide refuses some malformed commits that git accepts, and that old histories do have.
-const GIT_IS_ASKED: &str = "cannot walk the history in this process, so git is asked";
+/// Returns the newest common ancestor that no other common ancestor reaches.
+fn best_merge_base(
+    reader: &ObjectReader,
+    one: ObjectId,
+    other: ObjectId,
+) -> gix_error::Result<Option<ObjectId>> {
+    let mut graph = Graph::new(reader, None);
+    let newest_first: Vec<ObjectId> =
+        merge_base(one, &[other], &mut graph)?.into_iter().flatten().collect();
+
+    // Where commits have equal or skewed dates, gitoxide may list a base that is an ancestor of another.
+    for candidate in &newest_first {
+        let mut is_redundant = false;
+        for rival in newest_first.iter().filter(|rival| *rival != candidate) {
+            is_redundant |= merge_base::is_ancestor(*candidate, *rival, &mut graph)?;
+        }
+        if !is_redundant {
+            return Ok(Some(*candidate));
+        }
+    }
+    Ok(None)
+}

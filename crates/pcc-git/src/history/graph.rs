@@ -20,7 +20,7 @@ impl Repo {
         let tips: BTreeSet<&Oid> = tips.into_iter().collect();
         let mut commits = Vec::new();
         if tips.len() > 1 {
-            let shared = self.octopus_merge_base(tips.iter().copied())?;
+            let shared = self.common_ancestor(tips.iter().copied())?;
             commits = self.walk(tips.iter().copied(), shared.as_slice(), WalkOptions::default())?;
         }
 

@@ -104,7 +104,7 @@ impl Repo {
 
     fn history_goals<'a>(&self, tips: &'a [Oid]) -> Result<Vec<HistoryGoal<'a>>> {
         let mut goals = Vec::new();
-        if let Some(commit) = self.octopus_merge_base(tips)? {
+        if let Some(commit) = self.common_ancestor(tips)? {
             goals.push(HistoryGoal { tips, commit });
         }
         // The nearest tag of any kind is one goal, and the nearest annotated tag another.

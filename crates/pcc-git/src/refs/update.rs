@@ -73,6 +73,7 @@ fn update_branch(
 ) -> Result<()> {
     update_ref
         .args(["--no-deref", "--create-reflog", "-m", reason])
-        .args([&format!("refs/heads/{branch}"), to.as_str(), from.map_or("", Oid::as_str)])
+        .arg(format!("refs/heads/{branch}"))
+        .args([to.as_str(), from.map_or("", Oid::as_str)])
         .run()
 }
