@@ -11,7 +11,8 @@ use crate::command::{GitCommand, git_process, records, split_once};
 /// Git's configuration at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// The keys and values, of which a later one overrides an earlier one. Section and variable names are in lower case.
+    /// The keys and values, of which a later one overrides an earlier one. Section and variable names are in
+    /// lower case.
     entries: Vec<(String, String)>,
 }
 

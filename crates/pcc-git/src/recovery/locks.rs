@@ -128,7 +128,8 @@ impl Repo {
         paths.filter(is_lock).filter_map(|path| LockFile::at(&path)).collect()
     }
 
-    /// Returns the git processes, whoever started them, that run in one of the repository's folders and may hold a lock.
+    /// Returns the git processes, whoever started them, that run in one of the repository's folders and may
+    /// hold a lock.
     fn running_git_writers(&self) -> Vec<ProcessId> {
         let mut folders = vec![self.common_dir.clone(), self.main_checkout()];
         folders.extend(self.worktree_records().map(|record| record.folder));

@@ -50,7 +50,7 @@ impl Repo {
         remotes.sort_by_key(|remote| remote != "origin");
         let mut branches = Branches { tips, remotes, upstreams: BTreeMap::new(), default: None };
         for (local, upstream) in configured_upstreams {
-            if branches.is_copy_of(local, upstream, self.has_a_trunks_name(local)) {
+            if branches.is_copy_of(local, upstream, self.has_default_branch_name(local)) {
                 branches.upstreams.insert(local.to_owned(), upstream.to_owned());
             }
         }
@@ -90,7 +90,7 @@ impl Repo {
     }
 
     /// Whether a local branch, given by its full name, is named as default branches usually are.
-    pub fn has_a_trunks_name(&self, branch: &str) -> bool {
+    fn has_default_branch_name(&self, branch: &str) -> bool {
         self.default_branch_names().any(|name| branch.strip_prefix(LOCAL_PREFIX) == Some(name))
     }
 }

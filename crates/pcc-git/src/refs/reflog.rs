@@ -62,7 +62,8 @@ impl ReflogEntry {
         self.reason.starts_with("commit (amend)")
     }
 
-    /// Whether it ends a rebase that had commits to move. Every rebase by git-pcc counts, since its entry does not tell.
+    /// Whether it ends a rebase that had commits to move. Every rebase by git-pcc counts, since its entry does
+    /// not tell.
     pub fn ends_a_rebase(&self) -> bool {
         // Git's message ends with the new base, which is also the new tip if there were no commits to move.
         let has_git_moved_commits =

@@ -51,7 +51,8 @@ pub(crate) struct CommitText {
     pub trailers: Vec<String>,
 }
 
-/// The modification times of an object subfolder and of the folder with its links. Adding or removing a file changes one.
+/// The modification times of an object subfolder and of the folder with its links. Adding or removing a file
+/// changes one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct FolderTimes {
     pub objects: SystemTime,

@@ -93,7 +93,7 @@ impl Repo {
     }
 
     /// Resolves a ref such as `REVERT_HEAD`. It is a file in the git directory, unless the repository uses reftable.
-    pub(super) fn resolve_pseudoref(&self, checkout: &Checkout, name: &str) -> Option<Oid> {
+    fn resolve_pseudoref(&self, checkout: &Checkout, name: &str) -> Option<Oid> {
         if self.config.get("extensions.refstorage").is_none() && !checkout.has_git_file(name) {
             return None;
         }

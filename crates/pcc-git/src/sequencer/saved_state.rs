@@ -40,7 +40,8 @@ const STAGE_FOLDERS: [&str; 3] = ["1", "2", "3"];
 /// The saved state of a stopped operation. It is stored in the operation log, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SequencerState {
-    /// A commit whose tree has the state files and a folder for each stage. Its parents are the commits that those name.
+    /// A commit whose tree has the state files and a folder for each stage. Its parents are the commits that
+    /// those name.
     pub commit: Oid,
     refs: Vec<(String, Oid)>,
 }

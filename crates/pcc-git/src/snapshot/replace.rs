@@ -62,7 +62,8 @@ struct UnconfirmedFile<'a> {
 }
 
 impl Repo {
-    /// Gives a checkout the index and files of `wanted`. It had those of `now` a moment ago, which the caller has saved.
+    /// Gives a checkout the index and files of `wanted`. It had those of `now` a moment ago, which the caller
+    /// has saved.
     pub fn restore(
         &self,
         checkout: &Checkout,

@@ -14,7 +14,8 @@ use crate::repo::Repo;
 const DISK_BLOCK_BYTES: u64 = 512;
 
 impl Repo {
-    /// Returns the paths at which the tree `now` has a file that is neither a known tree's version nor the start of one.
+    /// Returns the paths at which the tree `now` has a file that is neither a known tree's version nor the
+    /// start of one.
     pub(crate) fn edited_paths(
         &self,
         root: &Path,

@@ -75,7 +75,8 @@ impl Repo {
         Ok(filtered)
     }
 
-    /// Returns the tracked files that one of the user's filters applies to. Git LFS is left out, since it drops nothing.
+    /// Returns the tracked files that one of the user's filters applies to. Git LFS is left out, since it
+    /// drops nothing.
     pub fn filtered_files(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         for name in self.config.filters().into_iter().filter(|name| *name != "lfs") {

@@ -5,4 +5,5 @@ mod fixture;
 mod history;
 mod hooks;
 mod objects;
+mod sequencer;
 mod worktrees;

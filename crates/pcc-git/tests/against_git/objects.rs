@@ -217,3 +217,18 @@ fn the_snapshot_store_knows_where_history_stops_after_the_repository_has_forgott
     fixture.shell("rm .git/shallow");
     assert_eq!(repo.snapshot_objects().unwrap().count_commits(&head, &[]).unwrap(), 1);
 }
+
+#[test]
+fn a_merge_that_prefers_our_side_has_the_tree_of_gits_own() {
+    let fixture = Fixture::with_files();
+    fixture.shell(
+        "seq 9 > a; git commit -qam Lines; git switch -qc other
+        { echo theirs; seq 2 8; echo end; } > a; git commit -qam Theirs
+        git switch -q main; { echo ours; seq 2 9; } > a; git commit -qam Ours",
+    );
+    let repo = fixture.open();
+    let merge = repo.merge_preferring(&fixture.id("main"), &fixture.id("other")).unwrap();
+
+    fixture.shell("git merge -q -X ours other");
+    assert_eq!(repo.tree_of(&merge).unwrap(), fixture.id("main^{tree}"));
+}

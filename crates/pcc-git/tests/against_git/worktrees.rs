@@ -129,3 +129,25 @@ fn tracked_trees_and_wip_commits_have_what_git_would_commit() {
         assert_eq!(scratch.repo.tree_of(&wip_commit).unwrap(), expected, "{step}");
     }
 }
+
+#[test]
+fn an_interrupted_switch_is_rolled_back_around_a_later_edit() {
+    let fixture = with_a_next_commit();
+    fixture.shell("git read-tree -m -u main next; echo mine > dir/b");
+    let trees = ["main", "next"].map(|branch| Trees::of(&fixture.id(branch)));
+
+    fixture.open().take_back_move(&fixture.main_checkout(), trees.each_ref(), &[].into()).unwrap();
+    assert_eq!(fixture.shell("git status -s --ignored; cat dir/b"), " M dir/b\nmine");
+}
+
+#[test]
+fn a_diff_shows_untracked_files_and_leaves_the_index_alone() {
+    let fixture = Fixture::with_files();
+    fixture.shell("echo edited > a; echo new > new");
+    let head = fixture.id("HEAD");
+
+    let diff =
+        fixture.open().diff(&fixture.main_checkout(), Some(&head), &[], [&["--name-status"]]);
+    assert_eq!(diff.unwrap(), [b"M\ta\nA\tnew\n"]);
+    assert_eq!(fixture.shell("git status -s"), " M a\n?? new");
+}
