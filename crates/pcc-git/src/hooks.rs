@@ -7,10 +7,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::Oid;
-use pcc_core::error::{Context, Error, OrLog, Result};
+use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::is_executable;
 
 use crate::command::{failure_text, lines};
+use crate::logging::OrLog;
 use crate::repo::{Checkout, FORWARDERS, Repo, is_forwarders_dir, linked_git_dir};
 
 /// Every hook that git runs.

@@ -27,6 +27,7 @@ mod command;
 mod config;
 mod history;
 mod hooks;
+mod logging;
 mod merge;
 mod objects;
 mod odb;

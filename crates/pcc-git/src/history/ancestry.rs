@@ -7,10 +7,11 @@ use gix_hash::ObjectId;
 use gix_object::Kind;
 use gix_revision::{Graph, merge_base};
 use pcc_core::Oid;
-use pcc_core::error::{OrLog, Result};
+use pcc_core::error::Result;
 
 use super::CommitInfo;
 use super::walk::WalkOptions;
+use crate::logging::OrLog;
 use crate::objects::ObjectReader;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::Repo;

@@ -7,10 +7,11 @@ use std::slice;
 use std::time::Duration;
 
 use pcc_core::Oid;
-use pcc_core::error::{Error, MAY_BE_PRUNED, OrLog, Result};
+use pcc_core::error::{Error, MAY_BE_PRUNED, Result};
 use pcc_core::process::{ProcessId, wait_until};
 
 use super::walk::WalkOptions;
+use crate::logging::OrLog;
 use crate::objects::{GITLINK, ListingLimit};
 use crate::repo::Repo;
 

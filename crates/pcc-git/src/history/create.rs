@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use gix_object::Kind;
 use pcc_core::Oid;
-use pcc_core::error::{OrLog, Result};
+use pcc_core::error::Result;
 use pcc_core::process::variable;
 
 use super::commit_text::Signature;
 use crate::command::{GitCommand, path_from, split_once, with_fsync};
+use crate::logging::OrLog;
 use crate::odb::{from_gix_id, lock, to_gix_id};
 use crate::repo::{Identity, Repo};
 

@@ -4,10 +4,11 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::process::Stdio;
 
 use pcc_core::Oid;
-use pcc_core::error::{Context, OrLog, Result};
+use pcc_core::error::{Context, Result};
 use pcc_core::redact::Redactor;
 
 use crate::command::{lines, range, unexpected_output};
+use crate::logging::OrLog;
 use crate::repo::Repo;
 
 impl Repo {

@@ -10,10 +10,11 @@ use gix_object::bstr::ByteSlice;
 use gix_object::tree::{Editor, EntryKind};
 use gix_object::{FindExt, Kind, TreeRefIter, WriteTo};
 use pcc_core::Oid;
-use pcc_core::error::{Context, OrLog, Result};
+use pcc_core::error::{Context, Result};
 
 use super::{Change, ListingLimit, ObjectReader};
 use crate::command::{path_from, records, split_once};
+use crate::logging::OrLog;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::Repo;
 

@@ -13,10 +13,10 @@ use gix_pack::Bundle;
 use gix_pack::cache::lru::StaticLinkedList;
 use gix_zlib::Compression;
 use gix_zlib::stream::deflate;
-use pcc_core::error::OrLog;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
 use super::{MAX_OBJECT_BYTES, Object};
+use crate::logging::OrLog;
 
 /// How much memory may hold the objects that other packed objects are deltas of.
 const MAX_DELTA_CACHE_BYTES: usize = 16 << 20;

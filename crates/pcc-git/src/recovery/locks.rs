@@ -8,11 +8,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use pcc_core::error::OrLog;
 use pcc_core::process::{LockedMarker, MarkerInfo, ProcessId, running, wait_until};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::command::verb;
+use crate::logging::OrLog;
 use crate::repo::{Repo, SNAPSHOT_STORE, WRITER_MARKERS};
 
 /// The subcommands that other people may keep running for long, and that never hold a lock meanwhile.

@@ -8,9 +8,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use pcc_core::Oid;
-use pcc_core::error::{Context, Error, OrLog, Result};
+use pcc_core::error::{Context, Error, Result};
 
 use crate::command::{failure_text, lines, path_list};
+use crate::logging::OrLog;
 use crate::repo::{Checkout, Repo};
 
 /// The file in which git keeps the stash commit that it applies when a rebase ends or is aborted.

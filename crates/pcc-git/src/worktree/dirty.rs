@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use pcc_core::error::{OrLog, Result};
+use pcc_core::error::Result;
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,7 @@ use super::fingerprint::FileFingerprint;
 use super::stat_check::StatCheck;
 use super::status::Status;
 use crate::command::{records, split_once};
+use crate::logging::OrLog;
 use crate::repo::{Checkout, Repo};
 
 /// The cache in a checkout's git directory. It has a fingerprint and its [`DirtyPaths`] on one line, and then the

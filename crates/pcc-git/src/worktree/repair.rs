@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use pcc_core::error::{Context, OrLog, Result};
+use pcc_core::error::{Context, Result};
 
 use super::list::{WorktreeRecord, points_to};
+use crate::logging::OrLog;
 use crate::repo::{Repo, linked_git_dir};
 
 /// A moved worktree is looked for under at most this many of the last parts of its old path.

@@ -11,12 +11,12 @@ use gix_index::entry::stat::{Options, Time};
 use gix_index::entry::{Flags, Mode, Stage, Stat};
 use gix_object::bstr::ByteSlice;
 use pcc_core::Oid;
-use pcc_core::error::OrLog;
 use rustix::fs::{FileType, lstat};
 
 use super::addable_files;
 use super::fingerprint::FileFingerprint;
 use crate::command::path_from;
+use crate::logging::OrLog;
 use crate::objects::Change;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::{Checkout, Repo};

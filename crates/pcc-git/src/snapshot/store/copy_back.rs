@@ -2,9 +2,10 @@
 //! The untracked and unfiltered files of a snapshot are never among them.
 
 use pcc_core::Oid;
-use pcc_core::error::{OrLog, Result};
+use pcc_core::error::Result;
 
 use crate::command::lines;
+use crate::logging::OrLog;
 use crate::objects::{GITLINK, TreeEntry};
 use crate::repo::Repo;
 

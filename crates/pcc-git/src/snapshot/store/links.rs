@@ -12,9 +12,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use pcc_core::error::{Context, OrLog, Result};
+use pcc_core::error::{Context, Result};
 
 use super::SnapshotStore;
+use crate::logging::OrLog;
 use crate::odb::{link_or_copy, lock, object_files};
 use crate::repo::FolderTimes;
 use crate::worktree::timestamp_granularity;
