@@ -68,10 +68,9 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
 fn agent(project: Option<&Project>) -> Result<Process> {
     let depth = variable(DEPTH).and_then(|depth| depth.parse().ok()).unwrap_or(0);
     let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
-    let program =
-        claude::find(settings.get(None, config::AGENT_PATH, config::path)?)?.ok_or_else(|| {
-            Error::environment("Claude Code is not installed").hint(claude::INSTALL_HINT)
-        })?;
+    let program = claude::find(settings.get(None, config::AGENT_PATH)?)?.ok_or_else(|| {
+        Error::environment("Claude Code is not installed").hint(claude::INSTALL_HINT)
+    })?;
     if depth >= MAX_DEPTH {
         return Err(Error::environment(format!(
             "{} starts git-pcc again, without end",

@@ -22,7 +22,7 @@ pub struct Alerts {
 impl Alerts {
     /// The flags beat the settings.
     pub fn new(settings: &Settings, bell: bool, notify: bool) -> Result<Self> {
-        let is_on = |flag: bool, key| settings.value(flag.then_some(true), key, config::boolean);
+        let is_on = |flag: bool, key| settings.value(flag.then_some(true), key);
         let missing = || {
             Error::environment(format!("desktop notifications need {}", NOTIFIER.0))
                 .hint("install it, or leave out --notify and unset pcc.dashboard.notify")

@@ -84,8 +84,9 @@ impl Agent {
     pub fn locate(&self, settings: &Settings) -> Result<Option<(String, PathBuf)>> {
         let name = self.name().to_owned();
         if *self == Self::Claude {
-            return Ok(claude::locate(settings.get(None, config::AGENT_PATH, config::path)?)?
-                .map(|path| (name, path)));
+            return Ok(
+                claude::locate(settings.get(None, config::AGENT_PATH)?)?.map(|path| (name, path))
+            );
         }
         let Some(path) = settings.of_agent(&name, "path").and_then(|path| config::path(path).ok())
         else {

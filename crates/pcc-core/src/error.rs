@@ -166,6 +166,25 @@ impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     }
 }
 
+/// For a step whose failure must not stop the work that it belongs to.
+pub trait OrLog<T> {
+    /// Logs a failure as a warning. Background processes keep their warnings for `git pcc doctor`.
+    fn or_log(self, attempt: impl Display) -> Option<T>;
+
+    /// Logs a failure for `--verbose` alone. This is for failures that are normal, such as a peer that has hung up.
+    fn or_trace(self, attempt: impl Display) -> Option<T>;
+}
+
+impl<T, E: Display> OrLog<T> for Result<T, E> {
+    fn or_log(self, attempt: impl Display) -> Option<T> {
+        self.inspect_err(|error| tracing::warn!("{attempt}: {error}")).ok()
+    }
+
+    fn or_trace(self, attempt: impl Display) -> Option<T> {
+        self.inspect_err(|error| tracing::debug!("{attempt}: {error}")).ok()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,7 @@
 //! Checked values and pure rules that every other module shares. Never does I/O.
 
 pub mod claim;
+mod clock;
 pub mod config;
 pub mod decode;
 pub mod error;
@@ -12,6 +13,7 @@ pub mod invariants;
 pub mod lines;
 pub mod network;
 pub mod process;
+mod provider;
 pub mod redact;
 mod report;
 pub mod sandbox_options;
@@ -21,8 +23,10 @@ pub mod terminal;
 pub mod units;
 
 pub use claim::{Claim, Clash};
+pub use clock::Clock;
 pub use event::{Entry, Event};
 pub use ids::{Oid, RunId, SessionName, StoredPath, is_safe_relative_path};
+pub use provider::{ProviderChoice, ProviderKind};
 pub use report::{
     ChangedTest, Check, Commit, DiffStat, Flagged, Kept, KeptFiles, Leak, Outcome, Refused,
     RunReport, Setup, TestChange, lossy_path,

@@ -94,6 +94,11 @@ impl Project {
         Ok(project)
     }
 
+    /// The current time, by the project's clock.
+    pub fn now(&self) -> jiff::Timestamp {
+        self.state.clock().now()
+    }
+
     /// For `stats`.
     pub fn count(&self, event: usage::Event) {
         usage::note(self.repo.common_dir(), event);
@@ -103,7 +108,7 @@ impl Project {
     /// so that no tool that searches the repository finds the copies.
     pub fn worktree_root(&self) -> Result<PathBuf> {
         let main = self.repo.main_checkout();
-        if let Some(root) = self.settings.get(None, config::WORKTREE_ROOT, config::path)? {
+        if let Some(root) = self.settings.get(None, config::WORKTREE_ROOT)? {
             let name = main.file_name().unwrap_or_default().to_string_lossy();
             return Ok(main.join(root.to_string_lossy().replace("{repo}", &name)));
         }

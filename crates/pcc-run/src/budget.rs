@@ -19,7 +19,7 @@ pub use pcc_store::ledger::{Ledger, Scope, Spent};
 /// For a hold whose process cannot be seen from here, or is suspended.
 const LONGEST_RESPONSE: SignedDuration = SignedDuration::from_hours(1);
 
-const SCOPES: [(Scope, Key); 4] = [
+const SCOPES: [(Scope, Key<f64>); 4] = [
     (Scope::Run, config::BUDGET_RUN),
     (Scope::Batch, config::BUDGET_BATCH),
     (Scope::Day, config::BUDGET_DAY),
@@ -108,10 +108,9 @@ impl Account {
     ) -> Result<Self> {
         let mut limits = Vec::new();
         for ((scope, key), flag) in SCOPES.into_iter().zip([run.1, batch.1, None, None]) {
-            limits
-                .extend(settings.get(flag, key, units::parse_dollars)?.map(|limit| (scope, limit)));
+            limits.extend(settings.get(flag, key)?.map(|limit| (scope, limit)));
         }
-        let warn_at = settings.value(None, config::BUDGET_WARN_AT, units::parse_percentages)?;
+        let warn_at = settings.value(None, config::BUDGET_WARN_AT)?;
         Ok(Self { run: run.0, batch: batch.0, limits, warn_at })
     }
 
@@ -239,7 +238,7 @@ pub fn report(project: Option<&Project>) -> Result<Report> {
     let account = Account::new(&settings, (RunId::random(), None), (RunId::random(), None))?;
     let ledger = Ledger::open()?;
     account.left(&ledger)?;
-    let row = |(scope, _): (Scope, Key)| {
+    let row = |(scope, _): (Scope, Key<f64>)| {
         let limit_usd = account.limits.iter().find(|(it, _)| *it == scope).map(|(_, limit)| *limit);
         let spent = Some(ledger.spent(scope, &account.payer())?)
             .filter(|_| matches!(scope, Scope::Day | Scope::Month));

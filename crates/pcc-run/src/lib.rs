@@ -96,7 +96,7 @@ fn site(project: &Project, worktree_root: Option<PathBuf>, feed: Option<&EventSi
 }
 
 fn max_import(project: &Project) -> Result<u64> {
-    project.settings.value(None, config::MAX_IMPORT, units::parse_size)
+    project.settings.value(None, config::MAX_IMPORT)
 }
 
 /// One run and its sandbox, as its supervisor or any other process sees it.

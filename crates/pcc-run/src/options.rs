@@ -96,7 +96,7 @@ impl RunOptions {
     }
 
     pub(super) fn settle(&self, settings: &Settings) -> Result<Settled> {
-        let time = |flag, key| settings.value(flag, key, units::parse_duration);
+        let time = |flag, key| settings.value(flag, key);
         settings.check()?;
         let agent = Agent::choose(self.agent.clone(), settings)?;
         Ok(Settled {
@@ -108,14 +108,10 @@ impl RunOptions {
                 .or(settings.text(None, config::AGENT_MODEL).filter(|_| agent == Agent::Claude)),
             timeout: time(self.timeout, config::TIMEOUT)?,
             checkpoint_interval: time(None, config::CHECKPOINT_INTERVAL)?,
-            min_free_disk: settings.value(None, config::MIN_FREE_DISK, units::parse_size)?,
+            min_free_disk: settings.value(None, config::MIN_FREE_DISK)?,
             policy: self.policy(settings)?,
-            share_objects: settings.value(None, config::SHARE_OBJECTS, config::boolean)?,
-            skip_filters: settings.value(
-                self.skip_filters,
-                config::SKIP_FILTERS,
-                config::boolean,
-            )?,
+            share_objects: settings.value(None, config::SHARE_OBJECTS)?,
+            skip_filters: settings.value(self.skip_filters, config::SKIP_FILTERS)?,
             agent,
             template: None,
         })
@@ -143,7 +139,7 @@ impl RunOptions {
     }
 
     fn options(&self, settings: &Settings, agent: &Agent) -> Result<pcc_sandbox::Options> {
-        let memory = settings.value(self.memory, config::MEMORY, units::parse_size)?;
+        let memory = settings.value(self.memory, config::MEMORY)?;
         if memory < MIN_MEMORY {
             return Err(Error::usage(format!(
                 "{} of memory is too little for a sandbox",
@@ -167,17 +163,13 @@ impl RunOptions {
             self.docker_image.clone().or(remote.kubernetes.image).or(image.clone());
         Ok(pcc_sandbox::Options {
             memory,
-            gpus: settings.get(self.gpus, config::GPUS, units::parse_count)?.unwrap_or(0),
+            gpus: settings.get(self.gpus, config::GPUS)?.unwrap_or(0),
             remote,
-            cpus: settings.get(self.cpus, config::CPUS, units::parse_cpus)?,
-            pids: settings.value(None, config::PIDS, units::parse_pids)?,
+            cpus: settings.get(self.cpus, config::CPUS)?,
+            pids: settings.value(None, config::PIDS)?,
             agent: program.map(StoredPath),
             agent_name,
-            share: settings
-                .all(config::SHARE, config::path)?
-                .into_iter()
-                .map(shared)
-                .collect::<Result<_>>()?,
+            share: settings.all(config::SHARE)?.into_iter().map(shared).collect::<Result<_>>()?,
             docker: docker::Options {
                 image,
                 network: settings.text(self.docker_network.clone(), config::DOCKER_NETWORK),
@@ -186,14 +178,14 @@ impl RunOptions {
                 engine: None,
                 certificates: None,
                 host: settings.text(None, config::DOCKER_HOST),
-                pool_size: settings.value(None, config::DOCKER_POOL_SIZE, units::parse_count)?,
-                pool_idle: settings.value(None, config::DOCKER_POOL_IDLE, units::parse_duration)?,
+                pool_size: settings.value(None, config::DOCKER_POOL_SIZE)?,
+                pool_idle: settings.value(None, config::DOCKER_POOL_IDLE)?,
             },
         })
     }
 
     fn policy(&self, settings: &Settings) -> Result<Policy> {
-        let mode = settings.value(self.network, config::NETWORK, str::parse)?;
+        let mode = settings.value(self.network, config::NETWORK)?;
         if mode == Mode::None {
             let network = settings.text(self.docker_network.clone(), config::DOCKER_NETWORK);
             if self.allow_host.is_some()
@@ -207,7 +199,7 @@ impl RunOptions {
             }
             return Ok(Policy { mode, rules: Vec::new() });
         }
-        let mut rules = settings.all(config::ALLOW_HOST, Rule::parse_list)?.concat();
+        let mut rules = settings.all(config::ALLOW_HOST)?.concat();
         for list in self.allow_host.iter().flatten() {
             rules.extend(Rule::parse_list(list).map_err(Error::usage)?);
         }

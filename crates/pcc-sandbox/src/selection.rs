@@ -6,6 +6,7 @@ use std::time::Duration;
 use pcc_core::config::{self, Settings, Source};
 use pcc_core::error::{Error, Result};
 use pcc_core::units;
+use pcc_core::{ProviderChoice, ProviderKind};
 
 use crate::catalogue::{self, AUTO, Facts, Keys, Reach};
 use crate::{Options, Progress, Provider, RepoScope, registry};
@@ -39,16 +40,20 @@ pub struct Candidate {
 
 impl Wishes {
     pub fn read(flag: Option<&str>, settings: &Settings) -> Result<Self> {
-        let list = |key| settings.all(key, catalogue::parse_list).map(|lists| lists.concat());
-        let flag = flag.map(catalogue::parse_choice).transpose().map_err(Error::usage)?;
+        let list = |key| {
+            settings
+                .all::<Vec<ProviderKind>>(key)
+                .map(|lists| lists.concat().into_iter().map(ProviderKind::name).collect::<Vec<_>>())
+        };
+        let flag = flag.map(str::parse::<ProviderChoice>).transpose().map_err(Error::usage)?;
         let own = settings.lookup(config::PROVIDER).0;
         let primary = settings.lookup(config::PRIMARY).0;
         let key =
             if primary.strength() > own.strength() { config::PRIMARY } else { config::PROVIDER };
-        let first = settings.value(flag, key, catalogue::parse_choice)?;
+        let first = settings.value(flag, key)?.name();
         // One that is named for this very command is the only one.
         let is_exact = first != AUTO
-            && (flag.is_some() || key == config::PROVIDER && matches!(own, Source::Variable(_)));
+            && (flag.is_some() || *key == *config::PROVIDER && matches!(own, Source::Variable(_)));
         let fallback = if is_exact { Vec::new() } else { list(config::FALLBACK)? };
         Ok(Self { first, fallback, never: list(config::NEVER)?, enabled: list(config::ENABLE)? })
     }

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use pcc_core::Clock;
 use pcc_core::error::{Context, Result};
 use pcc_core::files::{create_private, modified, remove_tree};
 use pcc_core::process::wait_until;
@@ -35,34 +36,46 @@ pub(super) fn stems(dir: &Path, ending: &str) -> Vec<String> {
 }
 
 #[derive(Clone, Debug)]
-pub struct StateDir(PathBuf);
+pub struct StateDir {
+    path: PathBuf,
+    clock: Clock,
+}
 
 impl StateDir {
     pub fn of(common_dir: &Path) -> Self {
-        Self(common_dir.join("pcc"))
+        Self { path: common_dir.join("pcc"), clock: Clock::System }
+    }
+
+    /// Replaces the clock by which everything that is stored here is dated and expires.
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     pub fn create(&self) -> Result<()> {
-        create_private(&self.0)
+        create_private(&self.path)
     }
 
     pub fn join(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.path.join(name)
     }
 
     pub(super) fn database(&self) -> PathBuf {
-        self.0.join("state.db")
+        self.path.join("state.db")
     }
 
     /// When the database last changed. Merely reading it makes an empty log.
     pub fn last_write(&self) -> Option<jiff::Timestamp> {
-        let log = Some(self.0.join("state.db-wal"))
+        let log = Some(self.path.join("state.db-wal"))
             .filter(|log| log.metadata().is_ok_and(|file| file.len() > 0));
         modified(&self.database()).max(log.and_then(|log| modified(&log)))
     }
 
     pub(super) fn lock_database_setup(&self) -> Result<Lock> {
-        wait_for_lock(&self.0.join("setup.lock"))
+        wait_for_lock(&self.path.join("setup.lock"))
     }
 
     /// Held while sessions, worktrees and run folders are made, listed or removed.
@@ -71,47 +84,50 @@ impl StateDir {
     }
 
     pub fn lock_within(&self, patience: Duration) -> Option<Lock> {
-        let file = open_or_create(&self.0.join(MAIN_LOCK)).ok()?;
+        let file = open_or_create(&self.path.join(MAIN_LOCK)).ok()?;
         wait_until(patience, || file.try_lock().is_ok()).then_some(Lock(file))
     }
 
     pub fn lock_named(&self, name: &str) -> Result<Lock> {
         self.create()?;
-        wait_for_lock(&self.0.join(name))
+        wait_for_lock(&self.path.join(name))
     }
 
     /// Many may hold it, but none while [`Self::lock_named`] does. Makes no folder.
     pub fn share_named(&self, name: &str) -> Option<Lock> {
-        open_or_create(&self.0.join(name)).ok().filter(|file| file.lock_shared().is_ok()).map(Lock)
+        open_or_create(&self.path.join(name))
+            .ok()
+            .filter(|file| file.lock_shared().is_ok())
+            .map(Lock)
     }
 
     pub fn try_lock_named(&self, name: &str) -> Option<Lock> {
-        open_or_create(&self.0.join(name)).ok().filter(|file| file.try_lock().is_ok()).map(Lock)
+        open_or_create(&self.path.join(name)).ok().filter(|file| file.try_lock().is_ok()).map(Lock)
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        json::load(&self.0.join(name))
+        json::load(&self.path.join(name))
     }
 
     /// Keeps a moment as a file's time, which is the quickest thing for a hook to read.
     pub fn stamp(&self, name: &str, moment: jiff::Timestamp) {
         let time =
             std::time::UNIX_EPOCH + Duration::from_millis(moment.as_millisecond().unsigned_abs());
-        let _ = self
-            .create()
-            .map(|()| open_or_create(&self.0.join(name)).and_then(|file| file.set_modified(time)));
+        let _ = self.create().map(|()| {
+            open_or_create(&self.path.join(name)).and_then(|file| file.set_modified(time))
+        });
     }
 
     pub fn stamped(&self, name: &str) -> Option<jiff::Timestamp> {
-        modified(&self.0.join(name))
+        modified(&self.path.join(name))
     }
 
     pub fn runs_dir(&self) -> PathBuf {
-        self.0.join("runs")
+        self.path.join("runs")
     }
 
     pub fn remote_dir(&self) -> PathBuf {
-        self.0.join("remote")
+        self.path.join("remote")
     }
 
     pub fn run_dir(&self, id: &RunId) -> RunDir {
@@ -126,12 +142,12 @@ impl StateDir {
     }
 
     pub fn log(&self, id: &RunId) -> PathBuf {
-        self.0.join(format!("logs/{id}.jsonl"))
+        self.path.join(format!("logs/{id}.jsonl"))
     }
 
     /// Where a session's conversation is kept between runs.
     pub fn conversation_dir(&self, name: &SessionName) -> PathBuf {
-        self.0.join("conversations").join(name.as_str())
+        self.path.join("conversations").join(name.as_str())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Shows each setting with its source, checks and writes new values, and approves `.pcc.toml`.
 
-use pcc_core::config::{self, KEYS, Key, Kind, Source};
+use pcc_core::config::{self, KEYS, KeyInfo, Kind, Source};
 use pcc_core::error::{Error, Result};
 use pcc_core::network::{Mode, Rule};
 use pcc_core::{lossy_path, units};
@@ -22,20 +22,25 @@ pub struct Setting {
     pub origin: Option<String>,
 }
 
-pub fn key(name: &str) -> Result<Key> {
+pub fn key(name: &str) -> Result<KeyInfo> {
     let name = name.strip_prefix("pcc.").unwrap_or(name);
-    Key::named(name).ok_or_else(|| {
-        Error::usage(format!("{name:?} is not a setting"))
-            .hint(format!("the nearest is {}; see `git pcc config list`", Key::nearest(name).name))
+    KeyInfo::named(name).ok_or_else(|| {
+        Error::usage(format!("{name:?} is not a setting")).hint(format!(
+            "the nearest is {}; see `git pcc config list`",
+            KeyInfo::nearest(name).name
+        ))
     })
 }
 
 /// Outside a repository, the user's own settings. Also returns warnings.
-pub fn list(project: Option<&Project>, only: Option<Key>) -> Result<(Vec<Setting>, Vec<String>)> {
+pub fn list(
+    project: Option<&Project>,
+    only: Option<KeyInfo>,
+) -> Result<(Vec<Setting>, Vec<String>)> {
     let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
     settings.check()?;
     let files = Config::origins(project.map(|project| &project.repo))?;
-    let setting = |key: &Key| {
+    let setting = |key: &KeyInfo| {
         let (source, values) = settings.lookup(*key);
         let (source, origin) = match source {
             Source::Variable(name) => ("environment", Some(name)),
@@ -57,31 +62,15 @@ pub fn list(project: Option<&Project>, only: Option<Key>) -> Result<(Vec<Setting
     ))
 }
 
-fn check(key: Key, value: &str) -> Result<(), String> {
-    match key.kind {
-        Kind::Text | Kind::Patterns | Kind::Commands | Kind::Names => Ok(()),
-        Kind::Count => Ok(units::parse_count(value).map(drop)?),
-        Kind::Dollars => Ok(units::parse_dollars(value).map(drop)?),
-        Kind::Percentages => Ok(units::parse_percentages(value).map(drop)?),
-        Kind::Path | Kind::Paths => Ok(config::path(value).map(drop)?),
-        Kind::Boolean => Ok(config::boolean(value).map(drop)?),
-        Kind::Enforcement => Ok(config::blocks(value).map(drop)?),
-        Kind::Time => units::parse_duration(value).map(drop),
-        Kind::Expiry => Ok(units::parse_expiry(value).map(drop)?),
-        Kind::Size => units::parse_size(value).map(drop),
-        Kind::Cpus => Ok(units::parse_cpus(value).map(drop)?),
-        Kind::Pids => Ok(units::parse_pids(value).map(drop)?),
-        Kind::Provider => catalogue::parse_choice(value).map(drop),
-        Kind::Providers => catalogue::parse_list(value).map(drop),
-        Kind::Address => pcc_sandbox::remote::safe_url(value).map(drop).map_err(|it| it.message),
-        Kind::Pairs => Ok(config::pair(value).map(drop)?),
-        Kind::Network => value.parse::<Mode>().map(drop).map_err(|problem| problem.to_string()),
-        Kind::Hosts => Rule::parse_list(value).map(drop),
+fn check(key: KeyInfo, value: &str) -> Result<(), String> {
+    if key.kind == Kind::Address {
+        pcc_sandbox::remote::safe_url(value).map_err(|error| error.message)?;
     }
+    (key.validate)(value)
 }
 
 /// In the repository's git config, or without one in the user's. No values unset it.
-pub fn set(project: Option<&Project>, key: Key, values: &[String]) -> Result<()> {
+pub fn set(project: Option<&Project>, key: KeyInfo, values: &[String]) -> Result<()> {
     if values.len() > 1 && !key.is_list() {
         return Err(Error::usage(format!("{} takes one value", key.name))
             .hint("put quotes around a value that holds spaces"));

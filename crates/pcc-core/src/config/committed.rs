@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::Key;
+use super::KeyInfo;
 use crate::decode;
 use crate::error::{Error, Result};
 use crate::process::bounded;
@@ -75,14 +75,14 @@ impl Committed {
     /// The entries that apply only once the user has approved exactly these.
     pub fn guarded(&self) -> Vec<(&'static str, &str)> {
         let known =
-            self.entries.iter().filter_map(|(name, value)| Some((Key::named(name)?, value)));
+            self.entries.iter().filter_map(|(name, value)| Some((KeyInfo::named(name)?, value)));
         known
             .filter(|(key, value)| key.needs_approval(value))
             .map(|(key, value)| (key.name, value.as_str()))
             .collect()
     }
 
-    pub(super) fn values(&self, key: Key) -> Vec<String> {
+    pub(super) fn values(&self, key: KeyInfo) -> Vec<String> {
         let named = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
         let values = named.map(|(_, value)| value.clone());
         values.filter(|value| self.is_approved || !key.needs_approval(value)).collect()

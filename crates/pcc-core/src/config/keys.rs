@@ -1,7 +1,13 @@
 //! Every setting: its name, its kind of value, its default, and how far a committed file may change it.
 
-use super::boolean;
-use crate::units::{parse_duration, parse_size};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::values::{self, boolean};
+use crate::network::{Mode, Rule};
+use crate::units::{self, parse_duration, parse_size};
+use crate::{ProviderChoice, ProviderKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -40,22 +46,161 @@ enum Free {
     Off,
 }
 
-/// A setting, named as in git config after `pcc.`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key {
+/// What is known of a setting, whatever the type of its value.
+#[derive(Clone, Copy, Debug)]
+pub struct KeyInfo {
+    /// The name in git config, after `pcc.`.
     pub name: &'static str,
     pub kind: Kind,
     pub default: Option<&'static str>,
     free: Free,
+    /// Says what is wrong with a value, if anything.
+    pub validate: fn(&str) -> Result<(), String>,
 }
 
+impl PartialEq for KeyInfo {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+/// A setting whose values are of the type `T`. It brings its own parser, so no caller can read it as another type.
+pub struct Key<T> {
+    info: KeyInfo,
+    pub(super) parse: fn(&str) -> Result<T, String>,
+}
+
+impl<T> Clone for Key<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Key<T> {}
+
+impl<T> Deref for Key<T> {
+    type Target = KeyInfo;
+
+    fn deref(&self) -> &KeyInfo {
+        &self.info
+    }
+}
+
+impl<T> From<Key<T>> for KeyInfo {
+    fn from(key: Key<T>) -> Self {
+        key.info
+    }
+}
+
+/// The type of one value of a [`Kind`].
+macro_rules! value_type {
+    (Text) => { String };
+    (Path) => { PathBuf };
+    (Boolean) => { bool };
+    (Time) => { Duration };
+    (Expiry) => { Duration };
+    (Size) => { u64 };
+    (Cpus) => { f64 };
+    (Pids) => { u32 };
+    (Count) => { u32 };
+    (Dollars) => { f64 };
+    (Percentages) => { Vec<f64> };
+    (Provider) => { ProviderChoice };
+    (Providers) => { Vec<ProviderKind> };
+    (Pairs) => { (String, String) };
+    (Address) => { String };
+    (Network) => { Mode };
+    (Enforcement) => { bool };
+    (Hosts) => { Vec<Rule> };
+    (Paths) => { PathBuf };
+    (Patterns) => { String };
+    (Commands) => { String };
+    (Names) => { String };
+}
+
+/// The function that parses one value of a [`Kind`].
+macro_rules! parser {
+    (Text) => {
+        values::text
+    };
+    (Path) => {
+        values::path
+    };
+    (Boolean) => {
+        values::boolean
+    };
+    (Time) => {
+        units::parse_duration
+    };
+    (Expiry) => {
+        units::parse_expiry
+    };
+    (Size) => {
+        units::parse_size
+    };
+    (Cpus) => {
+        units::parse_cpus
+    };
+    (Pids) => {
+        units::parse_pids
+    };
+    (Count) => {
+        units::parse_count
+    };
+    (Dollars) => {
+        units::parse_dollars
+    };
+    (Percentages) => {
+        units::parse_percentages
+    };
+    (Provider) => {
+        str::parse::<ProviderChoice>
+    };
+    (Providers) => {
+        ProviderKind::parse_list
+    };
+    (Pairs) => {
+        values::pair
+    };
+    (Address) => {
+        values::text
+    };
+    (Network) => {
+        str::parse::<Mode>
+    };
+    (Enforcement) => {
+        values::blocks
+    };
+    (Hosts) => {
+        Rule::parse_list
+    };
+    (Paths) => {
+        values::path
+    };
+    (Patterns) => {
+        values::text
+    };
+    (Commands) => {
+        values::text
+    };
+    (Names) => {
+        values::text
+    };
+}
+
+/// Declares a constant for each setting, and [`KEYS`], which lists them all.
 macro_rules! keys {
     ($($constant:ident = $name:literal, $kind:ident, $default:expr, $free:expr;)*) => {
-        $(pub const $constant: Key = {
+        $(pub const $constant: Key<value_type!($kind)> = {
             use Free::*;
-            Key { name: $name, kind: Kind::$kind, default: $default, free: $free }
+            fn parse(text: &str) -> Result<value_type!($kind), String> {
+                parser!($kind)(text).map_err(|problem| problem.to_string())
+            }
+            let validate = |text: &str| parse(text).map(drop);
+            let info = KeyInfo { name: $name, kind: Kind::$kind, default: $default, free: $free, validate };
+            Key { info, parse }
         };)*
-        pub const KEYS: &[Key] = &[$($constant),*];
+        pub const KEYS: &[KeyInfo] = &[$($constant.info),*];
     };
 }
 
@@ -133,7 +278,7 @@ keys! {
     GITHUB_API = "github.api", Text, None, Never;
 }
 
-impl Key {
+impl KeyInfo {
     /// In any letter case.
     pub fn named(name: &str) -> Option<Self> {
         KEYS.iter().copied().find(|key| key.name.eq_ignore_ascii_case(name))
@@ -143,8 +288,9 @@ impl Key {
         let distance =
             |known: &str| strsim::levenshtein(&name.to_lowercase(), &known.to_lowercase());
         // Leaving out the section is a likelier slip than its length suggests.
-        let without_section =
-            |key: &Key| key.name.split_once('.').map_or(usize::MAX, |(_, leaf)| distance(leaf) + 1);
+        let without_section = |key: &Self| {
+            key.name.split_once('.').map_or(usize::MAX, |(_, leaf)| distance(leaf) + 1)
+        };
         *KEYS
             .iter()
             .min_by_key(|key| distance(key.name).min(without_section(key)))
@@ -174,11 +320,11 @@ impl Key {
             name.extend(letter.to_uppercase().filter(|letter| *letter != '.'));
         }
         let usual = [
-            (PROVIDER, "SANDBOX_PROVIDER"),
-            (E2B_API, "E2B_API_URL"),
-            (DAYTONA_API, "DAYTONA_V2_API_URL"),
-            (GITHUB_API, "GITHUB_API_URL"),
-            (GITHUB_REPOSITORY, "GH_REPO"),
+            (PROVIDER.info, "SANDBOX_PROVIDER"),
+            (E2B_API.info, "E2B_API_URL"),
+            (DAYTONA_API.info, "DAYTONA_V2_API_URL"),
+            (GITHUB_API.info, "GITHUB_API_URL"),
+            (GITHUB_REPOSITORY.info, "GH_REPO"),
         ];
         let usual =
             usual.into_iter().filter(|(key, _)| *key == self).map(|(_, name)| name.to_owned());
@@ -222,11 +368,11 @@ mod tests {
     #[test]
     fn a_committed_file_may_narrow_but_not_widen() {
         for (key, narrow, wide) in [
-            (MEMORY, "1g", "5g"),
-            (TIMEOUT, "10", "2h"),
-            (CPUS, "0.5", "NaN"),
-            (NETWORK, "none", "open"),
-            (SKIP_FILTERS, "no", "yes"),
+            (*MEMORY, "1g", "5g"),
+            (*TIMEOUT, "10", "2h"),
+            (*CPUS, "0.5", "NaN"),
+            (*NETWORK, "none", "open"),
+            (*SKIP_FILTERS, "no", "yes"),
         ] {
             assert!(!key.needs_approval(narrow) && key.needs_approval(wide), "{}", key.name);
         }

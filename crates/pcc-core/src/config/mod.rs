@@ -4,11 +4,13 @@
 mod committed;
 mod keys;
 pub mod user_dirs;
+mod values;
 
 use std::fmt::Display;
 
 pub use committed::{Committed, FILE};
 pub use keys::*;
+pub use values::{boolean, pair, path};
 
 use crate::error::{Error, Result};
 use crate::process::variable;
@@ -60,7 +62,8 @@ impl Settings {
     }
 
     /// The values from the strongest source that has any. Only a list has more than one.
-    pub fn lookup(&self, key: Key) -> (Source, Vec<String>) {
+    pub fn lookup(&self, key: impl Into<KeyInfo>) -> (Source, Vec<String>) {
+        let key: KeyInfo = key.into();
         let from_variable =
             |name: String| variable(&name).map(|value| (Source::Variable(name), vec![value]));
         let matching = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
@@ -83,43 +86,32 @@ impl Settings {
         (source, values)
     }
 
-    pub fn all<T, E: Display>(
-        &self,
-        key: Key,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Vec<T>> {
+    /// Every value of a list, parsed.
+    pub fn all<T>(&self, key: Key<T>) -> Result<Vec<T>> {
         let (source, values) = self.lookup(key);
         values
             .iter()
-            .map(|value| parse(value).map_err(|problem| invalid(key, &source, value, problem)))
+            .map(|value| {
+                (key.parse)(value).map_err(|problem| invalid(*key, &source, value, problem))
+            })
             .collect()
     }
 
     /// The flag's value, or one that the user or the repository has set.
-    pub fn get<T, E: Display>(
-        &self,
-        flag: Option<T>,
-        key: Key,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>> {
+    pub fn get<T>(&self, flag: Option<T>, key: Key<T>) -> Result<Option<T>> {
         if flag.is_some() || self.lookup(key).0 == Source::Default {
             return Ok(flag);
         }
-        Ok(self.all(key, parse)?.pop())
+        Ok(self.all(key)?.pop())
     }
 
     /// The same, or else the key's default.
-    pub fn value<T, E: Display>(
-        &self,
-        flag: Option<T>,
-        key: Key,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<T> {
+    pub fn value<T>(&self, flag: Option<T>, key: Key<T>) -> Result<T> {
         let unset = || Error::usage(format!("pcc.{} is not set", key.name));
-        flag.map_or_else(|| self.all(key, parse)?.pop().ok_or_else(unset), Ok)
+        flag.map_or_else(|| self.all(key)?.pop().ok_or_else(unset), Ok)
     }
 
-    pub fn text(&self, flag: Option<String>, key: Key) -> Option<String> {
+    pub fn text(&self, flag: Option<String>, key: Key<String>) -> Option<String> {
         flag.or_else(|| self.lookup(key).1.pop()).filter(|value| !value.is_empty())
     }
 
@@ -132,10 +124,10 @@ impl Settings {
     pub fn warnings(&self) -> Vec<String> {
         let unknown = |entries: &[(String, String)], place: &str, prefix: &str| {
             let names = entries.iter().map(|(name, _)| name).filter(|name| {
-                Key::named(name).is_none() && (prefix.is_empty() || agent_field(name).is_none())
+                KeyInfo::named(name).is_none() && (prefix.is_empty() || agent_field(name).is_none())
             });
             let warning = |name: &String| {
-                let nearest = Key::nearest(name).name;
+                let nearest = KeyInfo::nearest(name).name;
                 format!("{place} {prefix}{name} is not a setting; the nearest is {prefix}{nearest}")
             };
             names.map(warning).collect::<Vec<_>>()
@@ -163,48 +155,13 @@ fn agent_field(key: &str) -> Option<(&str, &str)> {
         .filter(|(_, field)| ["command", "api", "path"].contains(field))
 }
 
-fn invalid(key: Key, source: &Source, value: &str, problem: impl Display) -> Error {
+fn invalid(key: KeyInfo, source: &Source, value: &str, problem: impl Display) -> Error {
     let source = match source {
         Source::Variable(name) => name.clone(),
         Source::Committed => format!("{} in {FILE}", key.name),
         Source::GitConfig | Source::Default => format!("git config pcc.{}", key.name),
     };
     Error::usage(format!("{source} is {value:?}: {problem}")).hint("correct it or unset it")
-}
-
-/// As git reads a boolean.
-pub fn boolean(text: &str) -> Result<bool, &'static str> {
-    match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" | "" => Ok(false),
-        _ => Err("expected true or false"),
-    }
-}
-
-/// Whether an exclusive claim blocks others' changes.
-pub fn blocks(text: &str) -> Result<bool, &'static str> {
-    match text.to_lowercase().as_str() {
-        "block" => Ok(true),
-        "warn" => Ok(false),
-        _ => Err("expected block or warn"),
-    }
-}
-
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .ok_or("expected NAME=VALUE")
-}
-
-/// A path, where a leading `~/` is the home folder.
-pub fn path(text: &str) -> Result<std::path::PathBuf, &'static str> {
-    match text.strip_prefix("~/") {
-        Some(rest) => {
-            std::env::home_dir().map(|home| home.join(rest)).ok_or("there is no home folder")
-        }
-        None if text.is_empty() => Err("expected a path"),
-        None => Ok(text.into()),
-    }
 }
 
 #[cfg(test)]

@@ -72,26 +72,24 @@ pub struct Daytona {
 impl Options {
     pub fn read(settings: &Settings) -> Result<Self> {
         let text = |key| settings.text(None, key);
-        let time = |key| settings.value(None, key, units::parse_duration);
+        let time = |key| settings.value(None, key);
         Ok(Self {
-            history: settings.value(None, config::REMOTE_HISTORY, units::parse_count)?,
+            history: settings.value(None, config::REMOTE_HISTORY)?,
             patience: time(config::REMOTE_PATIENCE)?,
             start_timeout: time(config::REMOTE_START_TIMEOUT)?,
-            guest: settings.get(None, config::REMOTE_GUEST, config::path)?.map(StoredPath),
+            guest: settings.get(None, config::REMOTE_GUEST)?.map(StoredPath),
             walks_away: false,
-            keep_limit: settings.get(None, config::REMOTE_KEEP, units::parse_expiry)?,
+            keep_limit: settings.get(None, config::REMOTE_KEEP)?,
             kubernetes: Kubernetes {
                 files: variable("KUBECONFIG"),
                 context: text(config::KUBERNETES_CONTEXT),
                 namespace: text(config::KUBERNETES_NAMESPACE),
                 image: text(config::KUBERNETES_IMAGE),
                 pull_secret: text(config::KUBERNETES_PULL_SECRET),
-                node_selector: BTreeMap::from_iter(
-                    settings.all(config::KUBERNETES_NODE_SELECTOR, config::pair)?,
-                ),
+                node_selector: BTreeMap::from_iter(settings.all(config::KUBERNETES_NODE_SELECTOR)?),
                 runtime_class: text(config::KUBERNETES_RUNTIME_CLASS),
                 gpu_resource: text(config::KUBERNETES_GPU_RESOURCE).unwrap_or_default(),
-                disk: settings.value(None, config::KUBERNETES_DISK, units::parse_size)?,
+                disk: settings.value(None, config::KUBERNETES_DISK)?,
                 storage_class: text(config::KUBERNETES_STORAGE_CLASS),
                 has_claim: false,
                 requests_disk: false,

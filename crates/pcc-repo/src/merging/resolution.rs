@@ -41,7 +41,7 @@ pub fn merge_rules(
         return Ok(Vec::new());
     }
     let mut all = repo.merge_rules(worktree, paths)?;
-    let is_on = project.settings.value(None, config::MERGE_STRUCTURAL, config::boolean)?;
+    let is_on = project.settings.value(None, config::MERGE_STRUCTURAL)?;
     for rules in &mut all {
         rules.is_by_lines |= !is_on;
     }

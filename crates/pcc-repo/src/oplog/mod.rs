@@ -307,7 +307,7 @@ pub fn with_commits_of<T>(
 }
 
 fn max_file_size(project: &Project) -> Result<u64> {
-    project.settings.value(None, config::SNAPSHOT_MAX_FILE, units::parse_size)
+    project.settings.value(None, config::SNAPSHOT_MAX_FILE)
 }
 
 /// Saves a session's files, but for large untracked ones, which would only swell the repository.
@@ -405,7 +405,7 @@ pub fn take_snapshot(project: &Project, kind: Kind, session: &Session) -> Result
 }
 
 pub fn expiry(project: &Project) -> Result<Duration> {
-    project.settings.value(None, config::SNAPSHOT_EXPIRY, units::parse_expiry)
+    project.settings.value(None, config::SNAPSHOT_EXPIRY)
 }
 
 /// What is older than this has expired.

@@ -27,7 +27,7 @@ pub struct Salvage {
 
 /// An ignored file or folder of up to this many bytes is kept, even if it could be made again.
 pub fn always_kept_size(project: &Project) -> Result<u64> {
-    project.settings.value(None, config::KEEP_IGNORED, units::parse_size)
+    project.settings.value(None, config::KEEP_IGNORED)
 }
 
 pub fn sort(project: &Project, session: &Session, contents: &Contents) -> Result<Salvage> {

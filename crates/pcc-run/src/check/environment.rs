@@ -46,13 +46,13 @@ pub fn record_own_check(
 /// The commands, with those choices that they need again when a later command runs them.
 pub fn check_list(commands: Vec<String>, choices: &RunOptions, settings: &Settings) -> CheckList {
     // A variable, like a flag, may be set for one command only. Other settings are read again each time.
-    let from_variable = |key| match settings.lookup(key) {
+    let from_variable = |key: config::KeyInfo| match settings.lookup(key) {
         (Source::Variable(_), values) => values,
         _ => Vec::new(),
     };
-    let mut hosts = from_variable(config::ALLOW_HOST);
+    let mut hosts = from_variable(*config::ALLOW_HOST);
     hosts.extend(choices.allow_host.iter().flatten().cloned());
-    let network = choices.network.or_else(|| from_variable(config::NETWORK).pop()?.parse().ok());
+    let network = choices.network.or_else(|| from_variable(*config::NETWORK).pop()?.parse().ok());
     let secrets = choices.grants.secrets.iter().map(|source| lasting_source(source)).collect();
     let kept = RunOptions {
         // A later command uses other machines, which may cost money, only if it is asked to.

@@ -164,8 +164,7 @@ impl Export<'_> {
             return Ok(None);
         }
         let bytes = all.iter().map(|file| file.size).fold(0, u64::saturating_add);
-        let reserve =
-            self.run.project.settings.value(None, config::MIN_FREE_DISK, units::parse_size)?;
+        let reserve = self.run.project.settings.value(None, config::MIN_FREE_DISK)?;
         if bytes > self.run.free_disk().saturating_sub(reserve) {
             let message = format!(
                 "its ignored files take {}, which the repository's disk has no room for",

@@ -83,11 +83,7 @@ impl Batch {
             Error::usage(format!("there are {count} tasks to run"))
                 .hint(format!("give from 1 to {MAX_SESSIONS}, attempts included"))
         })?;
-        let at_once = project.settings.value(
-            rules.max_concurrent,
-            config::MAX_CONCURRENT,
-            units::parse_count,
-        )?;
+        let at_once = project.settings.value(rules.max_concurrent, config::MAX_CONCURRENT)?;
         let checker = Checker::new(&project, &rules.check, &common)?;
         if rules.pull_requests.is_some() {
             publish::check_access(&project).await?;

@@ -243,8 +243,7 @@ impl Driver<'_> {
     /// Each agent has one run, and then its session, and any that waited for it, has another turn.
     async fn fix(&mut self) -> Result<()> {
         let errands = self.queue.send_back()?;
-        let at_once =
-            self.project.settings.value(None, config::MAX_CONCURRENT, units::parse_count)?;
+        let at_once = self.project.settings.value(None, config::MAX_CONCURRENT)?;
         let mend = async |errand: &FixRequest| (errand.at, self.mend(errand).await);
         let ended: Vec<_> = futures_util::stream::iter(&errands)
             .map(mend)

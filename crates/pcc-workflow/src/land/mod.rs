@@ -155,8 +155,7 @@ impl<'a> Queue<'a> {
             return Ok(true);
         }
         submodules.iter().try_for_each(|it| it.bring_along())?;
-        let max_file =
-            project.settings.value(None, config::SNAPSHOT_MAX_FILE, units::parse_size)?;
+        let max_file = project.settings.value(None, config::SNAPSHOT_MAX_FILE)?;
         let contents = session.repo(project).snapshot(&session.checkout, Some(max_file))?;
         let record =
             Record::of(project, Kind::Land, session, contents.snapshot, contents.dirty.len())?;

@@ -79,11 +79,8 @@ impl<'a> Holders<'a> {
 
     /// The same, for changes that are being made: the user may have chosen that nothing blocks those.
     pub fn enforced(&self, found: &[(Target, ClaimRecord)]) -> Vec<Clash> {
-        let only_warns = self
-            .project
-            .settings
-            .value(None, config::CLAIMS_ENFORCE, config::blocks)
-            .is_ok_and(|blocks| !blocks);
+        let only_warns =
+            self.project.settings.value(None, config::CLAIMS_ENFORCE).is_ok_and(|blocks| !blocks);
         self.clashes(found)
             .into_iter()
             .map(|clash| Clash { blocks: clash.blocks && !only_warns, ..clash })

@@ -116,8 +116,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     let unknown =
         if presence.run(session).is_some() { Unknown::Accepted } else { Unknown::Refused };
     let targets = parse_all(project, session, &request.targets, unknown)?;
-    let lifetime =
-        project.settings.value(request.lifetime, config::CLAIMS_EXPIRY, units::parse_expiry)?;
+    let lifetime = project.settings.value(request.lifetime, config::CLAIMS_EXPIRY)?;
     let store = Store::open(&project.state)?;
     let worktree = &session.checkout.id;
     catch_up(project, &roster)?;
