@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print src/merge/confidence.toml: how often each strategy gave what the authors committed.
+"""Print crates/pcc-merge/src/model/confidence.toml: how often each strategy gave what the authors committed.
 
 A safe strategy is judged on the pure conflicts that it helped to resolve at default settings, and a
 likely one on those that it helped to resolve with --likely. Any other is judged, at --min-confidence 0,

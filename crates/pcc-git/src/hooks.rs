@@ -11,8 +11,8 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::is_executable;
 
 use crate::command::{failure_text, lines};
-use crate::logging::OrLog;
 use crate::repo::{Checkout, FORWARDERS, Repo, is_forwarders_dir, linked_git_dir};
+use pcc_core::error::OrLog;
 
 /// Every hook that git runs.
 pub const HOOK_NAMES: [&str; 27] = [

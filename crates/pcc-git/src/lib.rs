@@ -27,7 +27,6 @@ mod command;
 mod config;
 mod history;
 mod hooks;
-mod logging;
 mod merge;
 mod objects;
 mod odb;

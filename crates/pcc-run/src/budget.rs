@@ -7,7 +7,7 @@ use pcc_agent::prices::Prices;
 use pcc_core::config::{self, Key, Settings};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::ProcessId;
-use pcc_core::units::{self, dollars, round_cost};
+use pcc_core::units::{dollars, round_cost};
 use pcc_core::{RunId, lossy_path};
 use pcc_repo::project::Project;
 use pcc_repo::views::stats::{self, Estimate};

@@ -55,7 +55,7 @@ use std::time::Duration;
 
 use pcc_core::error::Result;
 use pcc_core::redact::Redactor;
-use pcc_core::{config, process, units};
+use pcc_core::{config, process};
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::{Manifest, Source};

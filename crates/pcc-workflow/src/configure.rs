@@ -2,11 +2,9 @@
 
 use pcc_core::config::{self, KEYS, KeyInfo, Kind, Source};
 use pcc_core::error::{Error, Result};
-use pcc_core::network::{Mode, Rule};
-use pcc_core::{lossy_path, units};
+use pcc_core::lossy_path;
 use pcc_git::Config;
 use pcc_repo::project::Project;
-use pcc_sandbox::catalogue;
 use pcc_store::UserDir;
 use serde::Serialize;
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::StoredPath;
 use crate::config::{self, Settings};
 use crate::error::Result;
 use crate::process::variable;
-use crate::{StoredPath, units};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -11,10 +11,10 @@ use pcc_core::error::Result;
 
 use super::CommitInfo;
 use super::walk::WalkOptions;
-use crate::logging::OrLog;
 use crate::objects::ObjectReader;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::Repo;
+use pcc_core::error::OrLog;
 
 /// gitoxide refuses some malformed commits that git accepts, and that old histories do have.
 const GIT_IS_ASKED: &str = "cannot walk the history in this process, so git is asked";

@@ -11,9 +11,9 @@ use pcc_core::error::{Error, MAY_BE_PRUNED, Result};
 use pcc_core::process::{ProcessId, wait_until};
 
 use super::walk::WalkOptions;
-use crate::logging::OrLog;
 use crate::objects::{GITLINK, ListingLimit};
 use crate::repo::Repo;
+use pcc_core::error::OrLog;
 
 /// How long we wait for a `git gc` that prunes new objects. It may itself be waiting, for a hook that calls git-pcc.
 const GC_TIMEOUT: Duration = Duration::from_secs(60);

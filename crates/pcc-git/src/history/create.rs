@@ -12,9 +12,9 @@ use pcc_core::process::variable;
 
 use super::commit_text::Signature;
 use crate::command::{GitCommand, path_from, split_once, with_fsync};
-use crate::logging::OrLog;
 use crate::odb::{from_gix_id, lock, to_gix_id};
 use crate::repo::{Identity, Repo};
+use pcc_core::error::OrLog;
 
 const OWN_NAME: &str = "git-pcc";
 /// The address of the author and committer of git-pcc's own commits.

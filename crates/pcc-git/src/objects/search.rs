@@ -8,8 +8,8 @@ use pcc_core::error::{Context, Result};
 use pcc_core::redact::Redactor;
 
 use crate::command::{lines, range, unexpected_output};
-use crate::logging::OrLog;
 use crate::repo::Repo;
+use pcc_core::error::OrLog;
 
 impl Repo {
     /// Returns every object that `tip` reaches and `known` does not, with its path. A commit's path is empty.

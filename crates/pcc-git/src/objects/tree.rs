@@ -14,9 +14,9 @@ use pcc_core::error::{Context, Result};
 
 use super::{Change, ListingLimit, ObjectReader};
 use crate::command::{path_from, records, split_once};
-use crate::logging::OrLog;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::Repo;
+use pcc_core::error::OrLog;
 
 pub(crate) const REGULAR_FILE: u32 = 0o100644;
 pub(crate) const EXECUTABLE_FILE: u32 = 0o100755;

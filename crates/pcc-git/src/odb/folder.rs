@@ -16,7 +16,7 @@ use gix_zlib::stream::deflate;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
 use super::{MAX_OBJECT_BYTES, Object};
-use crate::logging::OrLog;
+use pcc_core::error::OrLog;
 
 /// How much memory may hold the objects that other packed objects are deltas of.
 const MAX_DELTA_CACHE_BYTES: usize = 16 << 20;

@@ -12,8 +12,8 @@ use pcc_core::process::{LockedMarker, MarkerInfo, ProcessId, running, wait_until
 use walkdir::{DirEntry, WalkDir};
 
 use crate::command::verb;
-use crate::logging::OrLog;
 use crate::repo::{Repo, SNAPSHOT_STORE, WRITER_MARKERS};
+use pcc_core::error::OrLog;
 
 /// The subcommands that other people may keep running for long, and that never hold a lock meanwhile.
 const LONG_RUNNING_READERS: [&str; 8] =

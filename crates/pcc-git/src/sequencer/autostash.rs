@@ -11,8 +11,8 @@ use pcc_core::Oid;
 use pcc_core::error::{Context, Error, Result};
 
 use crate::command::{failure_text, lines, path_list};
-use crate::logging::OrLog;
 use crate::repo::{Checkout, Repo};
+use pcc_core::error::OrLog;
 
 /// The file in which git keeps the stash commit that it applies when a rebase ends or is aborted.
 const GIT_AUTOSTASH_FILE: &str = "rebase-merge/autostash";

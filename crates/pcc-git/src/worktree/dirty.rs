@@ -18,8 +18,8 @@ use super::fingerprint::FileFingerprint;
 use super::stat_check::StatCheck;
 use super::status::Status;
 use crate::command::{records, split_once};
-use crate::logging::OrLog;
 use crate::repo::{Checkout, Repo};
+use pcc_core::error::OrLog;
 
 /// The cache in a checkout's git directory. It has a fingerprint and its [`DirtyPaths`] on one line, and then the
 /// paths that the fingerprint covers.

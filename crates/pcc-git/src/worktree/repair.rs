@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use pcc_core::error::{Context, Result};
 
 use super::list::{WorktreeRecord, points_to};
-use crate::logging::OrLog;
 use crate::repo::{Repo, linked_git_dir};
+use pcc_core::error::OrLog;
 
 /// A moved worktree is looked for under at most this many of the last parts of its old path.
 const MAX_KEPT_COMPONENTS: usize = 3;

@@ -16,10 +16,10 @@ use rustix::fs::{FileType, lstat};
 use super::addable_files;
 use super::fingerprint::FileFingerprint;
 use crate::command::path_from;
-use crate::logging::OrLog;
 use crate::objects::Change;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::{Checkout, Repo};
+use pcc_core::error::OrLog;
 
 /// Every time and size is compared, even where the user has told git to overlook some.
 const STRICT_COMPARISON: Options =

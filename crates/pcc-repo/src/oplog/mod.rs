@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
-use pcc_core::{Oid, SessionName, StoredPath, config, lossy_path, units};
+use pcc_core::{Oid, SessionName, StoredPath, config, lossy_path};
 use pcc_git::{Contents, InProgressOp, OWN_ADDRESS, SequencerState, Snapshot};
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};

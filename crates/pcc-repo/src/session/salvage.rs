@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::Result;
-use pcc_core::{config, files, units};
+use pcc_core::{config, files};
 use pcc_git::Contents;
 
 use super::regenerable::{Copies, is_in_a_cache};

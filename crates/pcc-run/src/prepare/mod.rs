@@ -37,7 +37,7 @@ const ATTENDED_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Prepared {
     pub request: Request,
-    pub settled: Settled,
+    pub(crate) settled: Settled,
     pub plan: Arc<Plan>,
     pub resumed: Option<Saved>,
     pub gateway: Arc<Gateway>,

@@ -2,7 +2,7 @@
 
 use futures_util::StreamExt;
 use pcc_core::error::{Error, Result};
-use pcc_core::{Oid, RunReport, config, units};
+use pcc_core::{Oid, RunReport, config};
 use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_repo::state::sessions::Sessions;

@@ -5,9 +5,9 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 
 use crate::command::lines;
-use crate::logging::OrLog;
 use crate::objects::{GITLINK, TreeEntry};
 use crate::repo::Repo;
+use pcc_core::error::OrLog;
 
 /// These arguments leave out of a walk what the repository is sure to have.
 const NOT_ON_A_BRANCH: [&str; 3] = ["--not", "--branches", "--remotes"];

@@ -15,10 +15,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use pcc_core::error::{Context, Result};
 
 use super::SnapshotStore;
-use crate::logging::OrLog;
 use crate::odb::{link_or_copy, lock, object_files};
 use crate::repo::FolderTimes;
 use crate::worktree::timestamp_granularity;
+use pcc_core::error::OrLog;
 
 /// The folder of the links, in the store.
 pub(super) const FOLDER: &str = "linked";

@@ -11,7 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::claim::{Mode, Target};
 use pcc_core::error::{Error, Result};
-use pcc_core::{Claim, Clash, config, units};
+use pcc_core::{Claim, Clash, config};
 use pcc_store::{ClaimRecord, Store};
 use serde::Serialize;
 
