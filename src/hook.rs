@@ -50,7 +50,7 @@ fn refresh_pull_requests() -> Option<()> {
 }
 
 fn from_git(hook: &str) -> Option<()> {
-    let place = WorktreePaths::around(Path::new("."))?;
+    let place = WorktreePaths::discover(Path::new("."))?;
     let verdict = record::git_event(&place, hook);
     verdict.lines.iter().for_each(|line| _ = writeln!(io::stderr(), "git-pcc: {line}"));
     if verdict.refuses {
@@ -70,8 +70,10 @@ fn from_claude() -> Option<()> {
     let place = record::agent_event(&event)?;
     let subject = |path: PathBuf| {
         let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
-        let (root, path) =
-            WorktreePaths::locate(&place.common_dir, &path.canonicalize().unwrap_or(path))?;
+        let (root, path) = WorktreePaths::split_at_worktree_root(
+            &place.common_dir,
+            &path.canonicalize().unwrap_or(path),
+        )?;
         // Only the text of a file that could be parsed is of any use.
         let is_small = root
             .join(&path)

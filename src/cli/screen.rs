@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use anstream::ColorChoice;
 use pcc_core::config::boolean;
 use pcc_core::process::variable;
-use pcc_git::Display;
+use pcc_git::DisplaySettings;
 use rustix::fs::{FileType, fstat};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,9 +23,9 @@ pub fn serve(dir: &Path, is_a_diff: bool) {
     let _ = COMMAND.set((dir.to_owned(), is_a_diff));
 }
 
-pub fn settings() -> &'static Display {
-    static SETTINGS: OnceLock<Display> = OnceLock::new();
-    SETTINGS.get_or_init(|| Display::around(COMMAND.get().map_or(Path::new("."), |it| &it.0)))
+pub fn settings() -> &'static DisplaySettings {
+    static SETTINGS: OnceLock<DisplaySettings> = OnceLock::new();
+    SETTINGS.get_or_init(|| DisplaySettings::load(COMMAND.get().map_or(Path::new("."), |it| &it.0)))
 }
 
 /// Whether git itself has put a pager on stdout, for `git -p pcc` or `pager.pcc`.

@@ -19,7 +19,7 @@ impl Caller {
         match (repo_path, &self.workspace) {
             (Some(path), None) => {
                 let [own, named] = [self.dir.clone(), self.dir.join(path)]
-                    .map(|dir| WorktreePaths::around(&dir).map(|it| it.common_dir));
+                    .map(|dir| WorktreePaths::discover(&dir).map(|it| it.common_dir));
                 Ok(if own.is_some() && own == named {
                     self.clone()
                 } else {

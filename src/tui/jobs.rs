@@ -11,7 +11,7 @@ use std::time::Duration;
 use pcc_core::error::{Context, Result};
 use pcc_core::process::{Process, this_program};
 use pcc_core::terminal;
-use pcc_git::LOCAL_VARIABLES;
+use pcc_git::REPOSITORY_VARIABLES;
 use pcc_repo::project::Project;
 use pcc_repo::undo;
 
@@ -61,7 +61,7 @@ impl Jobs {
 
     pub fn command(&self, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Process {
         let command = Process::new(&self.program).args(arguments);
-        command.without_env(LOCAL_VARIABLES).current_dir(&self.home)
+        command.without_env(REPOSITORY_VARIABLES).current_dir(&self.home)
     }
 
     pub fn start(&self, number: usize, action: Action) {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use pcc_core::SessionName;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::{Process, variable};
-use pcc_git::LOCAL_VARIABLES;
+use pcc_git::REPOSITORY_VARIABLES;
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 
 use super::jobs::{Jobs, Printed};
@@ -30,7 +30,8 @@ pub fn open(jobs: &Jobs, Place { name, folder }: &Place) -> Result<()> {
     let _ = writeln!(io::stdout(), "A shell in the {kind} of {name}. Exit it to go back.");
     if let Some(folder) = folder {
         let program = variable("SHELL").unwrap_or_else(|| "/bin/sh".to_owned());
-        let shell = Process::attended(program).without_env(LOCAL_VARIABLES).current_dir(folder);
+        let shell =
+            Process::attended(program).without_env(REPOSITORY_VARIABLES).current_dir(folder);
         let started = shell.spawn(Stdio::inherit(), Stdio::inherit());
         return attend(started.map_err(|error| error.hint("set SHELL to your shell's path"))?)
             .map(drop);

@@ -46,7 +46,7 @@ impl Config {
     }
 
     /// Returns every value of a key, from the lowest precedence to the highest.
-    pub fn all<'a>(&'a self, key: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
+    pub fn get_all<'a>(&'a self, key: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
         self.entries().filter(move |(name, _)| *name == key).map(|(_, value)| value)
     }
 
@@ -72,7 +72,7 @@ impl Config {
     }
 
     /// Returns the names of the configured clean and smudge filters.
-    pub fn filters(&self) -> BTreeSet<&str> {
+    pub fn filter_names(&self) -> BTreeSet<&str> {
         self.entries()
             .filter_map(|(key, _)| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0))
             .collect()

@@ -11,7 +11,7 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::is_executable;
 
 use crate::command::{failure_text, lines};
-use crate::repo::{Checkout, FORWARDERS, Repo, is_forwarders_dir, linked_git_dir};
+use crate::repo::{Checkout, FORWARDING_HOOKS_DIR, Repo, is_forwarders_dir, linked_git_dir};
 use pcc_core::error::OrLog;
 
 /// Every hook that git runs.
@@ -47,19 +47,19 @@ pub const HOOK_NAMES: [&str; 27] = [
 
 impl Repo {
     /// Returns `core.hooksPath` as the user, or a tool such as husky, has set it.
-    pub fn hooks_setting(&self) -> Option<&str> {
-        self.config.all("core.hookspath").rfind(|value| !is_forwarders_dir(value))
+    pub fn user_hooks_path(&self) -> Option<&str> {
+        self.config.get_all("core.hookspath").rfind(|value| !is_forwarders_dir(value))
     }
 
     /// Whether git now looks for hooks among our forwarding hooks.
-    pub fn uses_forwarders(&self) -> bool {
+    pub fn uses_forwarding_hooks(&self) -> bool {
         let setting = self.config.get("core.hookspath");
-        setting.is_some_and(|dir| Path::new(dir) == self.common_dir.join(FORWARDERS))
+        setting.is_some_and(|dir| Path::new(dir) == self.common_dir.join(FORWARDING_HOOKS_DIR))
     }
 
     /// Returns the folder of the user's own hooks, for a checkout.
     pub fn hooks_dir(&self, checkout: &Path) -> PathBuf {
-        self.resolve_hooks_path(self.hooks_setting(), checkout)
+        self.resolve_hooks_path(self.user_hooks_path(), checkout)
     }
 
     fn resolve_hooks_path(&self, setting: Option<&str>, checkout: &Path) -> PathBuf {
@@ -121,7 +121,7 @@ impl Repo {
 
     /// Runs one of the user's hooks in a checkout, unless a sandbox wrote that. Returns what the hook has printed, if
     /// it failed.
-    pub fn run_hook(
+    pub fn run_checkout_hook(
         &self,
         checkout: &Checkout,
         name: &str,

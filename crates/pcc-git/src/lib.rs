@@ -38,19 +38,26 @@ mod snapshot;
 mod worktree;
 
 pub use command::{
-    LOCAL_VARIABLES, MIN_VERSION, is_folder, lines, path_from, path_list, range, records,
-    short_name, verb, version,
+    MIN_VERSION, REPOSITORY_VARIABLES, is_listed_as_folder, lines, path_from_bytes, path_list,
+    records, revision_range, short_name, subcommand_of, version,
 };
 pub use config::Config;
-pub use history::{Among, AuthoredCommit, CommitInfo, Graph, OWN_ADDRESS};
+pub use history::{AuthoredCommit, CommitInfo, GIT_PCC_ADDRESS, RangeFilter, ReachabilityGraph};
 pub use hooks::HOOK_NAMES;
-pub use merge::{LineMerge, MergeRules, PREVIEW, TreeMerge, conflict_style, merge_file};
-pub use objects::{Change, FileChange, GITLINK, Incoming, SYMLINK, TreeEntry, too_large};
+pub use merge::{
+    LineMerge, MERGE_PREVIEW_VARIABLE, MergeRules, TreeMerge, conflict_style, merge_file,
+};
+pub use objects::{
+    Change, FileChange, GITLINK, IncomingPack, SYMLINK, TreeEntry, import_limit_error,
+};
 pub use odb::link_or_copy;
-pub use refs::{Branches, Push, REF_FORMAT, ReflogEntry, ReflogSummary, parse_refs};
+pub use refs::{Branches, PushOutcome, REF_FORMAT, ReflogEntry, ReflogSummary, parse_refs};
 pub use repo::{
-    Checkout, Display, FORWARDERS, Repo, SNAPSHOT_STORE, Scratch, WorktreePaths, committed, private,
+    Checkout, DisplaySettings, FORWARDING_HOOKS_DIR, Repo, SNAPSHOT_STORE, Scratch, WorktreePaths,
+    private, read_committed_file,
 };
 pub use sequencer::{InProgressOp, Operation, SequencerState};
-pub use snapshot::{ConcurrentEdits, Contents, Snapshot, SnapshotStore, remove_stale_staging};
-pub use worktree::{Tracked, Trees, Unmerged, Worktree, set_aside, status};
+pub use snapshot::{
+    CapturedCheckout, ConcurrentEdits, Snapshot, SnapshotStore, remove_stale_staging,
+};
+pub use worktree::{CheckoutTrees, TrackedTrees, Unmerged, Worktree, set_aside, status};

@@ -19,32 +19,32 @@ const MAX_RENAME_CANDIDATES: usize = 200;
 
 /// What happened to a definition that an old call no longer fits.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum BreakingChange {
     Removed,
     /// The definition has this new name.
     Renamed(String),
     /// The definition has this new signature.
     #[serde(rename = "Resigned")]
-    Resigned(String),
+    SignatureChanged(String),
 }
 
 /// A definition that a change added.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Added {
+pub struct AddedDefinition {
     pub symbol: String,
     /// What tells the definition from overloads of that name.
     pub overload: String,
     /// Whether the definition is a function or a type.
     #[serde(rename = "is_major")]
-    pub is_major: bool,
+    pub is_function_or_type: bool,
 }
 
 /// The effects of a change to one file on the callers and the definitions in other files.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Delta {
     /// The functions and types that an old call no longer fits.
-    pub lost: Vec<(String, Fate)>,
-    pub added: Vec<Added>,
+    pub lost: Vec<(String, BreakingChange)>,
+    pub added: Vec<AddedDefinition>,
     /// The names that the file calls in more places than before, each with the words before its dot. The word is
     /// empty for a call without a dot.
     pub calls: BTreeMap<String, BTreeSet<String>>,
@@ -89,7 +89,7 @@ pub fn delta(path: &Path, texts: [&[u8]; 2]) -> Option<Delta> {
         }
         Delta {
             lost,
-            added: added.into_iter().filter_map(Added::from_symbol).collect(),
+            added: added.into_iter().filter_map(AddedDefinition::from_symbol).collect(),
             defines: defined_names.filter(|name| calls.contains_key(name)).collect(),
             mentions,
             calls,
@@ -97,7 +97,7 @@ pub fn delta(path: &Path, texts: [&[u8]; 2]) -> Option<Delta> {
     })
 }
 
-impl Added {
+impl AddedDefinition {
     /// Returns `None` for an `impl` block or a test with a title, which define no name.
     fn from_symbol(symbol: &Symbol) -> Option<Self> {
         let node = symbol.node;
@@ -107,7 +107,7 @@ impl Added {
         Some(Self {
             symbol: symbol.path.clone(),
             overload: node.key().map(|key| to_string(&key.signature)).unwrap_or_default(),
-            is_major: is_function_or_type(node),
+            is_function_or_type: is_function_or_type(node),
         })
     }
 }
@@ -129,7 +129,7 @@ fn have_same_text(one: &[Symbol], other: &[Symbol]) -> bool {
 }
 
 /// Returns what happened to a path that the file no longer has, if it was a function or a type.
-fn removal_or_rename(overloads: &[Symbol], added: &[&Symbol]) -> Option<Fate> {
+fn removal_or_rename(overloads: &[Symbol], added: &[&Symbol]) -> Option<BreakingChange> {
     let removed = overloads.iter().find(|symbol| is_function_or_type(symbol.node))?;
     let removed_words = WordBag::new(removed.node.text());
     let most_similar = added
@@ -140,14 +140,14 @@ fn removal_or_rename(overloads: &[Symbol], added: &[&Symbol]) -> Option<Fate> {
         .max_by(|(_, one), (_, other)| one.total_cmp(other));
     match most_similar {
         Some((symbol, similarity)) if similarity > MIN_RENAME_SIMILARITY => {
-            Some(Fate::Renamed(symbol.path.clone()))
+            Some(BreakingChange::Renamed(symbol.path.clone()))
         }
-        _ => Some(Fate::Removed),
+        _ => Some(BreakingChange::Removed),
     }
 }
 
 /// Returns the new signature, if a call of one of the old overloads fits none of the new ones.
-fn breaking_signature_change(old: &[Symbol], new: &[Symbol]) -> Option<Fate> {
+fn breaking_signature_change(old: &[Symbol], new: &[Symbol]) -> Option<BreakingChange> {
     if have_same_text(old, new) {
         return None;
     }
@@ -157,7 +157,7 @@ fn breaking_signature_change(old: &[Symbol], new: &[Symbol]) -> Option<Fate> {
     // What is no function any more may be another name for one.
     let newest = new.last()?;
     let breaks_calls = old.iter().any(|old| !new.iter().any(|new| new.accepts_calls_of(old)));
-    if breaks_calls { Some(Fate::Resigned(newest.to_string())) } else { None }
+    if breaks_calls { Some(BreakingChange::SignatureChanged(newest.to_string())) } else { None }
 }
 
 /// Returns the names that the new tree calls more often than the old one, each with its receivers.
@@ -242,7 +242,7 @@ fn count_calls<'a>(
 mod tests {
     use super::*;
 
-    fn breaking_change(file: &str, old: &str, new: &str) -> Option<Fate> {
+    fn breaking_change(file: &str, old: &str, new: &str) -> Option<BreakingChange> {
         delta(file.as_ref(), [old, new].map(str::as_bytes))
             .unwrap()
             .lost
@@ -265,13 +265,15 @@ mod tests {
         ] {
             let change = |from: &str, to: &str| breaking_change(file, old, &old.replace(from, to));
             assert!(
-                change("parse", "read") == Some(Fate::Renamed("read".into()))
-                    && change(old, "") == Some(Fate::Removed),
+                change("parse", "read") == Some(BreakingChange::Renamed("read".into()))
+                    && change(old, "") == Some(BreakingChange::Removed),
                 "{file}"
             );
             assert!(
-                matches!(change("(a", &format!("({more}, a")), Some(Fate::Resigned(_)))
-                    && change("one", "load(1)").is_none(),
+                matches!(
+                    change("(a", &format!("({more}, a")),
+                    Some(BreakingChange::SignatureChanged(_))
+                ) && change("one", "load(1)").is_none(),
                 "{file}"
             );
             let calls = delta(

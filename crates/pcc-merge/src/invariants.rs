@@ -4,10 +4,12 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::advice::Conflicted;
-use crate::markers::{DEFAULT_MARKER_SIZE, MarkedText, Markers, Style, conflicted_lines, raw_text};
+use crate::advice::ConflictedFile;
+use crate::markers::{
+    ConflictStyle, DEFAULT_MARKER_SIZE, MarkedText, Markers, conflicted_lines, raw_text,
+};
 use crate::model::{Allowed, Declined, Limit, MAX_TIME, Merged, SIDES, Tier};
-use crate::resolve::{Request, fault_in_a_clean_merge, resolve};
+use crate::resolve::{Request, fault_in_clean_merge, resolve};
 use crate::text::contains_bytes;
 
 /// Panics if an invariant is broken. The input is a file name, the base, ours, theirs, and an edited copy of the file
@@ -19,7 +21,8 @@ pub fn check_any_merge(input: &[u8]) {
     let path = Path::new(&*name);
     let stages = [base, ours, theirs];
     let markers = Markers {
-        style: [Style::Merge, Style::Diff3, Style::ZealousDiff3][input.len() % 3],
+        style: [ConflictStyle::Merge, ConflictStyle::Diff3, ConflictStyle::ZealousDiff3]
+            [input.len() % 3],
         size: DEFAULT_MARKER_SIZE,
         labels: ["\u{1}base", "\u{1}ours", "\u{1}theirs"].map(Into::into),
     };
@@ -29,14 +32,14 @@ pub fn check_any_merge(input: &[u8]) {
         check_resolution(&Request {
             path,
             texts: stages,
-            by_git: &by_git,
+            line_merge_result: &by_git,
             markers: &markers,
             allowed,
         });
     }
-    fault_in_a_clean_merge(path, [base, ours, theirs, edited]);
+    fault_in_clean_merge(path, [base, ours, theirs, edited]);
     for text in [&by_git[..], edited] {
-        check_advice(Conflicted { path, stages, text, marker_size: markers.size }, &by_git);
+        check_advice(ConflictedFile { path, stages, text, marker_size: markers.size }, &by_git);
     }
 }
 
@@ -56,12 +59,12 @@ fn check_resolution(request: &Request) {
     }
 }
 
-fn check_advice(file: Conflicted, pristine: &[u8]) {
+fn check_advice(file: ConflictedFile, pristine: &[u8]) {
     let marked = MarkedText::parse(file.text, file.marker_size, file.stages);
     assert_eq!(raw_text(&marked.pieces), file.text, "the parser lost bytes");
 
     // These may give any answer, but must not panic.
-    black_box(file.vet().is_ok());
+    black_box(file.verify_resolution().is_ok());
     for side in SIDES {
         black_box(file.answers_in(file.stages[side]));
     }

@@ -41,9 +41,9 @@ mod text_merge;
 mod verify;
 
 pub use line_merge::{LineMerge, line_merge, line_merge_preferring_ours};
-pub use markers::{Markers, Style};
+pub use markers::{ConflictStyle, Markers};
 pub use model::{
     Allowed, Declined, Fault, Limit, MAX_BYTES, MAX_DEPTH, MAX_TIME, Measured, Strategy, Tier,
 };
-pub use resolve::{Request, Resolved, fault_in_a_clean_merge, resolve};
+pub use resolve::{Request, Resolved, fault_in_clean_merge, resolve};
 pub use text::is_binary;

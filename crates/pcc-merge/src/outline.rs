@@ -51,7 +51,7 @@ pub struct Comparison {
 }
 
 /// Returns the symbols whose text differs between an old version and a new one.
-pub fn touched(path: &Path, texts: [&[u8]; 2]) -> Option<BTreeSet<String>> {
+pub fn touched_symbols(path: &Path, texts: [&[u8]; 2]) -> Option<BTreeSet<String>> {
     compare(path, texts).map(|comparison| comparison.touched)
 }
 
@@ -93,7 +93,7 @@ fn texts_by_symbol<'a>(tree: &Tree<'a>) -> HashMap<String, Vec<&'a [u8]>> {
 }
 
 /// Returns, for each of the texts, whether it has a symbol word for word as `known` does. The texts need not parse.
-pub fn holds<const N: usize>(
+pub fn has_symbol_verbatim<const N: usize>(
     path: &Path,
     known: &[u8],
     symbol: &str,
@@ -135,9 +135,11 @@ mod tests {
             ("f() {}", "f() { {", "A A::f"),
             ("\n", "\r\n", ""),
         ] {
-            let found =
-                touched("a.rs".as_ref(), [old.as_bytes(), old.replace(from, to).as_bytes()])
-                    .unwrap();
+            let found = touched_symbols(
+                "a.rs".as_ref(),
+                [old.as_bytes(), old.replace(from, to).as_bytes()],
+            )
+            .unwrap();
             assert_eq!(found.into_iter().collect::<Vec<_>>().join(" "), wanted, "{to}");
         }
     }
@@ -147,6 +149,6 @@ mod tests {
         let [broken, whole] =
             ["fn f() { if a {}\nfn g() { 1 }\n", "fn f() { if a {} }\nfn g() { 1 }\n"]
                 .map(str::as_bytes);
-        assert!(!touched("a.rs".as_ref(), [broken, whole]).unwrap().contains("g"));
+        assert!(!touched_symbols("a.rs".as_ref(), [broken, whole]).unwrap().contains("g"));
     }
 }

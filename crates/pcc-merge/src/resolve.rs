@@ -22,7 +22,7 @@ pub struct Request<'a> {
     /// The base, ours and theirs.
     pub texts: [&'a [u8]; 3],
     /// The result of the line merge, which has conflicts.
-    pub by_git: &'a [u8],
+    pub line_merge_result: &'a [u8],
     pub markers: &'a Markers,
     pub allowed: Allowed,
 }
@@ -40,7 +40,9 @@ pub fn resolve(request: &Request) -> Result<Resolved, Declined> {
     let resolved = merge_within_limits(request.path, request.texts, request.markers, &rules)?;
 
     let conflict_size = |text| request.markers.count_conflicted_lines(text);
-    if !resolved.is_clean && conflict_size(&resolved.text) >= conflict_size(request.by_git) {
+    if !resolved.is_clean
+        && conflict_size(&resolved.text) >= conflict_size(request.line_merge_result)
+    {
         return Err(Declined::NothingGained);
     }
     Ok(resolved)
@@ -209,7 +211,7 @@ fn verify_if_clean(merged: Merged, texts: [&[u8]; 3]) -> Result<Merged, Fault> {
 
 /// Finds what is wrong with a merge that git made without a conflict: a definition or a key that occurs twice, or a
 /// changelog entry under the wrong release. `texts` are the base, ours, theirs and that merge.
-pub fn fault_in_a_clean_merge(path: &Path, texts: [&[u8]; 4]) -> Option<Fault> {
+pub fn fault_in_clean_merge(path: &Path, texts: [&[u8]; 4]) -> Option<Fault> {
     if texts.iter().any(|text| is_too_large(text) || is_binary(text)) {
         return None;
     }

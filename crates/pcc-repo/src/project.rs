@@ -76,7 +76,7 @@ impl Project {
     /// Logs what follows as an agent's doing, which the user's `undo` passes over.
     pub fn for_an_agent(self) -> Self {
         let worktree_id =
-            WorktreePaths::around(&self.dir).map(|place| place.id()).unwrap_or_default();
+            WorktreePaths::discover(&self.dir).map(|place| place.id()).unwrap_or_default();
         Self { agent: Some(worktree_id), ..self }
     }
 
@@ -88,7 +88,7 @@ impl Project {
     /// For reading commits that only a snapshot may still have, such as those of a removed session.
     pub fn with_snapshots(&self) -> Result<Self> {
         let mut project = self.clone();
-        if self.repo.has_a_snapshot_store() {
+        if self.repo.has_snapshot_store() {
             project.repo = self.repo.snapshot_objects()?;
         }
         Ok(project)
@@ -119,7 +119,8 @@ impl Project {
     /// A path that the user named, from the root of the worktree. It need not exist, and may lead through links,
     /// or into another worktree.
     pub fn path_in_worktree(&self, path: &Path) -> Result<PathBuf> {
-        let found = WorktreePaths::locate(self.repo.common_dir(), &self.dir.join(path));
+        let found =
+            WorktreePaths::split_at_worktree_root(self.repo.common_dir(), &self.dir.join(path));
         found.map(|(_, inside)| inside).ok_or_else(|| {
             Error::usage(format!("{} is outside this repository's worktrees", path.display()))
                 .hint("give a path inside one")

@@ -12,7 +12,7 @@ use pcc_agent::event::Event;
 use pcc_agent::tool::Stage;
 use pcc_core::is_safe_relative_path;
 use pcc_core::process::blocking;
-use pcc_git::{WorktreePaths, path_from};
+use pcc_git::{WorktreePaths, path_from_bytes};
 use pcc_merge::MAX_BYTES;
 use pcc_repo::coordination::claims::automatic;
 use pcc_repo::coordination::hooks::respond::{self, Subject};
@@ -113,7 +113,8 @@ impl Run {
         let worktree = self.manifest.worktree.to_path_buf();
         let state = self.project.state.clone();
         let answer = move || {
-            let place = WorktreePaths::around(&worktree).filter(|place| place.root == worktree)?;
+            let place =
+                WorktreePaths::discover(&worktree).filter(|place| place.root == worktree)?;
             let answer = respond::answer(&place, &event, &files);
             // At once, so that a sandbox cannot heap up notes on the host's disk.
             let _ = automatic::catch_up(&state, None);
@@ -126,7 +127,7 @@ impl Run {
         let given = self.layout.workspace.join(path);
         let realpath = Program::of(["realpath".as_ref(), "--".as_ref(), given.as_os_str()]);
         let resolved = channel.output(realpath, b"").await.ok().filter(|it| it.status == 0);
-        let real = resolved.map_or(given, |it| path_from(it.stdout.trim_ascii_end()));
+        let real = resolved.map_or(given, |it| path_from_bytes(it.stdout.trim_ascii_end()));
         let path = real
             .strip_prefix(&self.layout.workspace)
             .ok()

@@ -65,7 +65,7 @@ struct Uncollected {
 pub fn may_have_any(dir: &Path) -> bool {
     // Where the repository is not in the usual place, only git can find it.
     let is_placed_by_git = std::env::var_os("GIT_DIR").is_some();
-    match WorktreePaths::around(dir) {
+    match WorktreePaths::discover(dir) {
         Some(place) if !is_placed_by_git => has_any(&place.common_dir),
         _ => true,
     }

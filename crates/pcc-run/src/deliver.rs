@@ -39,10 +39,10 @@ pub fn deliver(
         return Ok(());
     }
     report.commit_count = repo.count_commits(tip, &manifest.known())?;
-    report.commits = repo.commits(tip, &manifest.known(), MAX_LISTED)?;
+    report.commits = repo.commit_subjects(tip, &manifest.known(), MAX_LISTED)?;
     if !repo.is_ancestor(start, tip)? {
         let reference = report.id.reference("kept/before-rewrite");
-        repo.keep(&reference, start)?;
+        repo.set_import_ref(&reference, start)?;
         report.kept.push(Kept::new("the branch as it was before the run rewrote it", reference));
     }
     let moved = changes_within(repo, start, tip, max_bytes).and_then(|changes| {
@@ -123,7 +123,7 @@ fn changes_within(repo: &Repo, start: &Oid, tip: &Oid, max_bytes: u64) -> Result
     let changes = repo.changes(start, tip)?;
     let written = changes.iter().filter(|change| ![0, GITLINK].contains(&change.new_mode));
     if repo.total_size(written.map(|change| &change.new_id))? > max_bytes {
-        return Err(pcc_git::too_large(max_bytes));
+        return Err(pcc_git::import_limit_error(max_bytes));
     }
     Ok(changes)
 }
@@ -136,7 +136,7 @@ fn advance(
     changes: &[Change],
 ) -> Result<()> {
     // A filter or a hook folder may have been configured while the run went on.
-    let repo = &project.repo.reloaded()?;
+    let repo = &project.repo.with_reloaded_config()?;
     let branch = &manifest.report.branch;
     let _turn = project.turn()?;
     sessions::reconnect(project)?;
@@ -156,7 +156,7 @@ fn advance(
         Some(_) => return Err(Error::environment("it was moved during the run")),
         None => return Err(Error::environment("it was deleted during the run")),
     }
-    if repo.is_busy(branch, holder.as_deref()) {
+    if repo.is_branch_busy(branch, holder.as_deref()) {
         return Err(Error::environment("a merge, rebase or bisection of it is under way"));
     }
     let move_branch = || repo.move_branch(branch, Some(start), tip, "git-pcc: sandbox run");
@@ -166,7 +166,8 @@ fn advance(
     }
     let in_context = |error: Error| error.during("its worktree cannot be updated");
     let hint = "commit or move your own files there before you merge";
-    repo.prepare_update(worktree, start, tip, changes).map_err(|it| in_context(it).hint(hint))?;
+    repo.check_worktree_update(worktree, start, tip, changes)
+        .map_err(|it| in_context(it).hint(hint))?;
     let moved = BranchMove { branch: branch.clone(), from: start.clone(), to: tip.clone() };
     BranchUpdate::of(&worktree_id(project, manifest)?, moved).by(project, || {
         repo.update_worktree(worktree, start, tip).map_err(in_context).and_then(|()| move_branch())

@@ -59,7 +59,7 @@ impl Cache<'_> {
             let (commit, base) = self.base(tips)?;
             link_packs(&base, dir)?;
             self.repo.pack_into(dir, tips, &[commit])?;
-            let tags = self.repo.complete_history(dir, tips, &tags)?;
+            let tags = self.repo.complete_history_with_tags(dir, tips, &tags)?;
             let listed = pcc_git::lines(tags.iter().map(|tag| format!("{} {}", tag.id, tag.name)));
             fs::write(dir.join(TAGS), listed).on_path("write to", dir)
         })
@@ -80,7 +80,7 @@ impl Cache<'_> {
         };
         let commit = match self.entries("bases").iter().filter_map(commit_of).find(is_usable) {
             Some(commit) => commit,
-            None => self.repo.ancestor_within(target, BASE_DISTANCE)?,
+            None => self.repo.nth_ancestor_or_root(target, BASE_DISTANCE)?,
         };
         let dir = self.entry("bases", &format!("{commit}{suffix}"), MAX_BASES, |dir| {
             self.repo.pack_into(dir, std::slice::from_ref(&commit), &[]).map(drop)

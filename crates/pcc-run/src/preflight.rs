@@ -122,9 +122,9 @@ pub fn unseen_changes(project: &Project, plan: &Plan) -> Option<String> {
     };
     // In the user's own checkout, untracked files are mostly plans and notes.
     let status = project.repo.status(&source, !plan.is_new).ok()?;
-    let files = units::count(status.dirty_files(), "file");
+    let files = units::count(status.dirty_count(), "file");
     let place = source.display();
-    (status.dirty_files() > 0 && status.head.as_ref() == Some(&plan.start)).then(|| {
+    (status.dirty_count() > 0 && status.head.as_ref() == Some(&plan.start)).then(|| {
         format!(
             "the sandbox starts from the last commit, without the changes to {files} in {place}"
         )

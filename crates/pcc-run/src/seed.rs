@@ -9,7 +9,7 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::blocking;
 use pcc_core::{Oid, lossy_path};
 use pcc_git::Repo;
-use pcc_git::private::{self, Blueprint, FILE_SYSTEM, Head};
+use pcc_git::private::{self, FILE_SYSTEM_SETTINGS, GitDirSpec, Head};
 use pcc_sandbox::{Channel, Program};
 
 use crate::tree::{self, Lending, Tree};
@@ -44,7 +44,7 @@ impl Run {
     }
 
     pub async fn seed(&self, channel: &Channel, feed: &EventSink) -> Result<()> {
-        let config = private::global_config(&self.manifest.identity);
+        let config = private::sandbox_global_config(&self.manifest.identity);
         let config_file = self.layout.home.join(".gitconfig");
         let (file_system, tags, ()) = tokio::try_join!(
             self.try_the_file_system(channel),
@@ -85,7 +85,7 @@ impl Run {
         channel.read_file(&probe.join("config"), &mut config, 1 << 16).await?;
         let setting = |line: &str| {
             let (key, value) = line.trim().split_once(" = ")?;
-            Some((FILE_SYSTEM.into_iter().find(|known| *known == key)?, value.to_owned()))
+            Some((FILE_SYSTEM_SETTINGS.into_iter().find(|known| *known == key)?, value.to_owned()))
         };
         Ok(String::from_utf8_lossy(&config).lines().filter_map(setting).collect())
     }
@@ -128,10 +128,10 @@ impl Seeder<'_> {
         let submodules =
             later.filter_map(|inner| inner.path.strip_prefix(&tree.path).ok()).collect();
         let refs = [(own_ref, start.clone())];
-        let mut files = tree.host.private_git_dir(Blueprint {
+        let mut files = tree.host.private_git_dir_files(GitDirSpec {
             head,
             refs: &refs,
-            borrowed,
+            alternates: borrowed,
             settings,
             submodules,
         });
@@ -185,13 +185,13 @@ fn pack_history(
     reach: usize,
     to: &Path,
 ) -> Result<(Refs, Vec<Oid>)> {
-    let excerpt = repo.excerpt(tips, depth, reach)?;
+    let excerpt = repo.choose_shallow_history(tips, depth, reach)?;
     let tags = repo.tags()?.into_iter().filter(|tag| excerpt.commits.contains(&tag.target));
     let tags: Vec<_> = tags.map(|tag| (tag.name, tag.id)).collect();
     // A commit at the edge hides its parents from the walk, even those that are to be sent.
     let wanted = excerpt.commits.iter().chain(tags.iter().map(|(_, id)| id)).cloned();
-    repo.write_pack(&Vec::from_iter(wanted), &excerpt.edge, to)?;
-    Ok((tags, excerpt.edge))
+    repo.write_pack(&Vec::from_iter(wanted), &excerpt.boundary, to)?;
+    Ok((tags, excerpt.boundary))
 }
 
 pub async fn check_out(channel: &Channel, tree: &Tree) -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pcc_core::error::{Error, Result};
 use pcc_core::{Identity, Oid};
 use pcc_git::status::{self, Status};
-use pcc_git::{is_folder, path_from, path_list, records};
+use pcc_git::{is_listed_as_folder, path_from_bytes, path_list, records};
 
 use crate::setup::added_among_leftovers;
 use crate::tree::SandboxGit;
@@ -60,7 +60,7 @@ impl Snapshotter<'_> {
         let args = [&status::ARGS[..], &options].concat();
         let (status, hidden) = tokio::try_join!(git.run(&args), added_among_leftovers(git))?;
         let status = Status::parse(&status);
-        let is_clean = status.dirty_files() == 0
+        let is_clean = status.dirty_count() == 0
             && hidden.is_empty()
             && special.submodules.is_empty()
             && special.flatten.is_empty();
@@ -157,8 +157,10 @@ async fn stage_everything(
     for _ in 0..MAX_NESTING {
         git.set_entries(nested.iter().map(|dir| ("100644", head, dir.join(".pcc-absent")))).await?;
         let untracked = git.run(&["ls-files", "--others", "--exclude-standard", "-z"]).await?;
-        nested =
-            records(&untracked).filter_map(|path| path.strip_suffix(b"/")).map(path_from).collect();
+        nested = records(&untracked)
+            .filter_map(|path| path.strip_suffix(b"/"))
+            .map(path_from_bytes)
+            .collect();
         nested.retain(|dir| !special.leave_out.contains(dir));
         if nested.is_empty() {
             break;
@@ -189,7 +191,7 @@ async fn add(git: &SandboxGit<'_>, paths: Vec<&PathBuf>) -> Result<Vec<PathBuf>>
     }
     let list = ["ls-files", "--modified", "--deleted", "--others", "--exclude-standard", "-z"];
     let mut pending = git.paths(&list).await?;
-    pending.retain(|path| !is_folder(path));
+    pending.retain(|path| !is_listed_as_folder(path));
     pending.sort();
     pending.dedup();
     add_each(git, &pending).await

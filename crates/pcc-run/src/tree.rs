@@ -135,7 +135,7 @@ impl<'a> SandboxGit<'a> {
             return Ok(self.dir.clone());
         }
         let said = self.run(&["rev-parse", "--git-common-dir"]).await?;
-        Ok(self.work.join(pcc_git::path_from(said.trim_ascii_end())))
+        Ok(self.work.join(pcc_git::path_from_bytes(said.trim_ascii_end())))
     }
 
     pub async fn id(&self, args: &[&str]) -> Result<Oid> {
@@ -144,13 +144,14 @@ impl<'a> SandboxGit<'a> {
 
     /// Runs a command that prints paths with `-z`.
     pub async fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>> {
-        Ok(pcc_git::records(&self.run(args).await?).map(pcc_git::path_from).collect())
+        Ok(pcc_git::records(&self.run(args).await?).map(pcc_git::path_from_bytes).collect())
     }
 
     /// The commits that the tips reach and the `known` ones do not.
     pub async fn commits_beyond(&self, tips: &[Oid], known: &[Oid]) -> Result<HashSet<Oid>> {
-        let listing =
-            self.feed(&["rev-list", "--stdin"], pcc_git::range(tips, known).as_bytes()).await?;
+        let listing = self
+            .feed(&["rev-list", "--stdin"], pcc_git::revision_range(tips, known).as_bytes())
+            .await?;
         String::from_utf8_lossy(&listing).lines().map(Oid::parse).collect()
     }
 
@@ -160,6 +161,6 @@ impl<'a> SandboxGit<'a> {
 }
 
 pub fn failure(args: &[&str], status: i32, stderr: &str) -> Error {
-    let verb = pcc_git::verb(args);
+    let verb = pcc_git::subcommand_of(args);
     Error::environment(format!("git {verb} failed in the sandbox with status {status}: {stderr}"))
 }

@@ -25,7 +25,7 @@ pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
     ];
     own.iter()
         .try_for_each(|(key, value)| Config::write(Some(&repo), key, &[(*value).to_owned()]))?;
-    let repo = repo.reloaded()?;
+    let repo = repo.with_reloaded_config()?;
     StateDir::of(repo.common_dir()).stamp(usage::UNCOUNTED, jiff::Timestamp::now());
     Ok(Project {
         dir: dir.to_owned(),

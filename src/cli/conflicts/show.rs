@@ -3,7 +3,7 @@
 use pcc_core::terminal::line;
 use pcc_core::units::count;
 use pcc_git::Operation;
-use pcc_merge::advice::Kind;
+use pcc_merge::advice::ConflictKind;
 use pcc_merge::{Strategy, Tier};
 use pcc_repo::integration::conflicts::{Applied, File, Hunk, Report, Side, Suggestion};
 
@@ -24,7 +24,7 @@ pub fn operation(operation: Operation) -> &'static str {
     operation.command().unwrap_or(match operation {
         Operation::Stash => "stash pop",
         Operation::Squash => "squash merge",
-        Operation::Carry => "rebase",
+        Operation::Autostash => "rebase",
         _ => "merge",
     })
 }
@@ -34,7 +34,7 @@ pub fn kind(name: &str) -> String {
     name.replace('_', if is_a_pair { "/" } else { " " })
 }
 
-fn kind_of(it: Kind) -> String {
+fn kind_of(it: ConflictKind) -> String {
     kind(&pcc_core::name_of(it))
 }
 
@@ -51,7 +51,7 @@ pub fn heading(report: &Report) -> String {
             [", with what has been replayed so far", ", the commit being replayed"]
         }
         Operation::Revert => ["", ", undone"],
-        Operation::Carry => [", with your commits replayed", ", being put back"],
+        Operation::Autostash => [", with your commits replayed", ", being put back"],
         _ => ["", ""],
     };
     let side = |label: &str, side: &Option<Side>, role: &str| {

@@ -10,12 +10,12 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 
 /// Turns bytes that git has printed into a path.
-pub fn path_from(bytes: &[u8]) -> PathBuf {
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
 /// Whether a path from one of git's listings is a folder or another repository. Git ends those with a slash.
-pub fn is_folder(listed: &Path) -> bool {
+pub fn is_listed_as_folder(listed: &Path) -> bool {
     listed.as_os_str().as_bytes().ends_with(b"/")
 }
 
@@ -66,7 +66,7 @@ pub fn lines<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 /// Formats the range `tips --not known` as `git rev-list --stdin` reads it.
-pub fn range<'a>(tips: impl IntoIterator<Item = &'a Oid>, known: &[Oid]) -> String {
+pub fn revision_range<'a>(tips: impl IntoIterator<Item = &'a Oid>, known: &[Oid]) -> String {
     lines(tips) + &lines(known.iter().map(|id| format!("^{id}")))
 }
 

@@ -14,13 +14,15 @@ pub(crate) use failure::{
     command_error, error_text, failure_text, next_step, output_without_hints, unexpected_output,
 };
 pub(crate) use format::{c_quoted_line, fields, parse_ids, read_text, split_once};
-pub use format::{is_folder, lines, path_from, path_list, range, records, short_name};
+pub use format::{
+    is_listed_as_folder, lines, path_from_bytes, path_list, records, revision_range, short_name,
+};
 
 /// The oldest version of git that git-pcc works with.
 pub const MIN_VERSION: (u32, u32) = (2, 39);
 
 /// The variables by which a calling hook or alias would point our git at another repository or index.
-pub const LOCAL_VARIABLES: &[&str] = &[
+pub const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_CONFIG",
@@ -46,7 +48,7 @@ pub(crate) fn with_fsync<'a>(args: &[&'a str]) -> Vec<&'a str> {
 
 /// Returns a git process that ignores the repository and the index that our own environment may name.
 pub(crate) fn git_process() -> Process {
-    Process::new("git").without_env(LOCAL_VARIABLES)
+    Process::new("git").without_env(REPOSITORY_VARIABLES)
 }
 
 /// One git command that is being put together.
@@ -58,7 +60,7 @@ pub(crate) struct GitCommand {
 
 impl GitCommand {
     pub fn new(process: Process, args: &[&str]) -> Self {
-        Self { process: process.args(args), subcommand: verb(args).to_owned() }
+        Self { process: process.args(args), subcommand: subcommand_of(args).to_owned() }
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -137,7 +139,7 @@ impl GitCommand {
 }
 
 /// Returns the subcommand among git's arguments.
-pub fn verb<'a>(args: &[&'a str]) -> &'a str {
+pub fn subcommand_of<'a>(args: &[&'a str]) -> &'a str {
     args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or(&"")
 }
 

@@ -87,12 +87,12 @@ impl Repo {
     }
 
     /// Returns the commits that `tip` reaches and none of `known` does, with parents before their children.
-    pub fn commits_to_replay(&self, tip: &Oid, known: &[Oid]) -> Result<Vec<CommitInfo>> {
+    pub fn commits_in_range(&self, tip: &Oid, known: &[Oid]) -> Result<Vec<CommitInfo>> {
         self.walk([tip], known, WalkOptions { parents_first: true, ..WalkOptions::default() })
     }
 
     /// Returns the commit that lies this many first parents back, or the oldest one if there are fewer.
-    pub fn ancestor_within(&self, commit: &Oid, steps: u32) -> Result<Oid> {
+    pub fn nth_ancestor_or_root(&self, commit: &Oid, steps: u32) -> Result<Oid> {
         let reader = ObjectReader::new(self);
         let mut ancestor = self.peel_to_commit(commit)?;
         for _ in 0..steps {
@@ -106,8 +106,8 @@ impl Repo {
 
     /// Returns the merge commit by which a branch took in one of its ancestors. Returns `None` if that ancestor lies
     /// on the branch's own line of first parents.
-    pub fn merge_of(&self, ancestor: &Oid, tip: &Oid) -> Result<Option<Oid>> {
-        let first_parents = self.first_parents(tip, ancestor, &BTreeSet::new())?;
+    pub fn merge_commit_of(&self, ancestor: &Oid, tip: &Oid) -> Result<Option<Oid>> {
+        let first_parents = self.first_parent_commits(tip, ancestor, &BTreeSet::new())?;
         if first_parents.last().is_none_or(|oldest| oldest.parents.first() == Some(ancestor)) {
             return Ok(None);
         }

@@ -18,7 +18,7 @@ pub struct AuthoredCommit {
     /// The author, as `Name <address>`.
     pub author: String,
     /// The author date, in seconds. A rebase or a cherry-pick keeps this.
-    pub written_at: String,
+    pub author_time: String,
     /// The whole message, with its trailers.
     pub message: String,
     /// The message's last paragraph, if git takes that for trailers.
@@ -38,7 +38,7 @@ impl AuthoredCommit {
     }
 
     /// Returns the message without its trailers. A last paragraph that also has other text stays whole.
-    pub fn text(&self) -> &str {
+    pub fn message_without_trailers(&self) -> &str {
         let is_continuation = |line: &&str| line.starts_with([' ', '\t']);
         let lines_in_block =
             self.trailer_block.lines().filter(|line| !is_continuation(line)).count();
@@ -51,30 +51,35 @@ impl AuthoredCommit {
 
 /// Which commits of a range are wanted.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Among {
+pub enum RangeFilter {
     All,
     /// Only those that descend from one of the range's known commits, as with `--ancestry-path`.
-    Descendants,
+    AncestryPath,
 }
 
 impl Repo {
     /// Returns the commits that `tip` reaches and none of `known` does, with parents before their children.
-    pub fn authored(&self, tip: &Oid, known: &[Oid], among: Among) -> Result<Vec<AuthoredCommit>> {
+    pub fn authored_commits_in_range(
+        &self,
+        tip: &Oid,
+        known: &[Oid],
+        among: RangeFilter,
+    ) -> Result<Vec<AuthoredCommit>> {
         let options = WalkOptions {
             parents_first: true,
-            ancestry_path: among == Among::Descendants,
+            ancestry_path: among == RangeFilter::AncestryPath,
             ..WalkOptions::default()
         };
         self.with_texts(self.walk([tip], known, options)?)
     }
 
     /// Returns the authors and messages of just these commits, in this order.
-    pub fn authored_among(&self, commits: &[CommitInfo]) -> Result<Vec<AuthoredCommit>> {
-        self.authored_each(commits.iter().map(|commit| &commit.id))
+    pub fn authored_commits(&self, commits: &[CommitInfo]) -> Result<Vec<AuthoredCommit>> {
+        self.authored_commits_by_id(commits.iter().map(|commit| &commit.id))
     }
 
     /// Returns these commits in this order, each once. One that `git gc` has pruned is left out.
-    pub fn authored_each<'a>(
+    pub fn authored_commits_by_id<'a>(
         &self,
         ids: impl IntoIterator<Item = &'a Oid>,
     ) -> Result<Vec<AuthoredCommit>> {
@@ -90,7 +95,7 @@ impl Repo {
 
     /// Returns the commits that any of `tips` reaches and none of `known` does, newest first. A tip that `git gc` has
     /// pruned is left out.
-    pub fn authored_in<'a>(
+    pub fn authored_commits_of_tips<'a>(
         &self,
         tips: impl IntoIterator<Item = &'a Oid>,
         known: &[Oid],
@@ -110,7 +115,7 @@ impl Repo {
                 tree: commit.tree,
                 parents: commit.parents,
                 author: text.author,
-                written_at: text.author_time,
+                author_time: text.author_time,
                 message: text.message,
                 trailer_block: text.trailer_block,
                 trailers: text.trailers,

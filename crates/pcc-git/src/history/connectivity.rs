@@ -20,7 +20,7 @@ const GC_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Repo {
     /// Fails unless a commit that has just been given a ref has all of its objects, and will keep them.
-    pub fn confirm(&self, commit: &Oid) -> Result<()> {
+    pub fn confirm_not_pruned(&self, commit: &Oid) -> Result<()> {
         // A `git gc` that is under way may have listed what is reachable before the ref was there.
         self.wait_for_pruning()?;
         self.check_connectivity(commit, &[])

@@ -11,14 +11,14 @@ use pcc_core::error::Result;
 use pcc_core::process::variable;
 
 use super::commit_text::Signature;
-use crate::command::{GitCommand, path_from, split_once, with_fsync};
+use crate::command::{GitCommand, path_from_bytes, split_once, with_fsync};
 use crate::odb::{from_gix_id, lock, to_gix_id};
 use crate::repo::{Identity, Repo};
 use pcc_core::error::OrLog;
 
 const OWN_NAME: &str = "git-pcc";
 /// The address of the author and committer of git-pcc's own commits.
-pub const OWN_ADDRESS: &str = "git-pcc@localhost";
+pub const GIT_PCC_ADDRESS: &str = "git-pcc@localhost";
 
 /// The two roles, as git's environment variables spell them.
 const AUTHOR: &str = "AUTHOR";
@@ -51,21 +51,21 @@ impl Repo {
     }
 
     /// Returns the repository with signing turned off, for commits that are only looked at.
-    pub fn unsigning(&self) -> Self {
+    pub fn without_signing(&self) -> Self {
         let mut repo = self.clone();
         repo.config = Arc::new(self.config.with_override("commit.gpgsign", "false"));
         repo
     }
 
     /// Creates a commit of git-pcc's own, which is never signed.
-    pub fn commit_tree(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
+    pub fn commit_as_git_pcc(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
         let authorship = Authorship::GitPcc;
         let message = message.as_bytes();
         self.create_commit(&NewCommit { tree, parents, authorship, message, encoding: None })
     }
 
     /// Creates a commit by the user, which is signed if they sign.
-    pub fn commit_as_the_user(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
+    pub fn commit_as_user(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
         let authorship = Authorship::User;
         let message = message.as_bytes();
         self.create_commit(&NewCommit { tree, parents, authorship, message, encoding: None })
@@ -160,7 +160,7 @@ impl Repo {
         let has_fixed_date = variable(&format!("GIT_{role}_DATE")).is_some();
         if is_own && !has_fixed_date {
             return Some(Identity {
-                name_and_address: format!("{OWN_NAME} <{OWN_ADDRESS}>"),
+                name_and_address: format!("{OWN_NAME} <{GIT_PCC_ADDRESS}>"),
                 fixed_time: None,
                 time_zone: "+0000".to_owned(),
             });
@@ -207,7 +207,7 @@ impl Repo {
 fn with_own_identity(mut git: GitCommand) -> GitCommand {
     for role in [AUTHOR, COMMITTER] {
         git = git.env(format!("GIT_{role}_NAME"), OWN_NAME);
-        git = git.env(format!("GIT_{role}_EMAIL"), OWN_ADDRESS);
+        git = git.env(format!("GIT_{role}_EMAIL"), GIT_PCC_ADDRESS);
     }
     git
 }
@@ -216,7 +216,7 @@ fn with_own_identity(mut git: GitCommand) -> GitCommand {
 fn with_author(git: GitCommand, line: &[u8]) -> GitCommand {
     let (name, rest) = split_once(line, b'<');
     let (address, date) = split_once(rest, b'>');
-    git.env("GIT_AUTHOR_NAME", path_from(name.trim_ascii()))
-        .env("GIT_AUTHOR_EMAIL", path_from(address))
-        .env("GIT_AUTHOR_DATE", path_from(&[b"@", date.trim_ascii()].concat()))
+    git.env("GIT_AUTHOR_NAME", path_from_bytes(name.trim_ascii()))
+        .env("GIT_AUTHOR_EMAIL", path_from_bytes(address))
+        .env("GIT_AUTHOR_DATE", path_from_bytes(&[b"@", date.trim_ascii()].concat()))
 }

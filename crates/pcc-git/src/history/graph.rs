@@ -9,14 +9,17 @@ use super::walk::WalkOptions;
 use crate::repo::Repo;
 
 /// Which commits each of some tips reaches. The history that all of them share is left out.
-pub struct Graph {
+pub struct ReachabilityGraph {
     /// For each tip, a bit set with a bit for each commit.
     reachable: HashMap<Oid, Vec<u64>>,
 }
 
 impl Repo {
     /// Walks the history of some tips down to a commit that all of them reach.
-    pub fn graph<'a>(&self, tips: impl IntoIterator<Item = &'a Oid>) -> Result<Graph> {
+    pub fn reachability_graph<'a>(
+        &self,
+        tips: impl IntoIterator<Item = &'a Oid>,
+    ) -> Result<ReachabilityGraph> {
         let tips: BTreeSet<&Oid> = tips.into_iter().collect();
         let mut commits = Vec::new();
         if tips.len() > 1 {
@@ -37,7 +40,7 @@ impl Repo {
         for tip in tips {
             reachable.insert(tip.clone(), reachable_from(positions.get(tip).copied(), &parents));
         }
-        Ok(Graph { reachable })
+        Ok(ReachabilityGraph { reachable })
     }
 }
 
@@ -56,17 +59,17 @@ fn reachable_from(tip: Option<usize>, parents: &[Vec<usize>]) -> Vec<u64> {
     bits
 }
 
-impl Graph {
+impl ReachabilityGraph {
     /// Whether `tip` reaches `ancestor`. Returns `None` unless both are tips that the graph was given.
     pub fn is_ancestor(&self, ancestor: &Oid, tip: &Oid) -> Option<bool> {
         if !self.reachable.contains_key(ancestor) || !self.reachable.contains_key(tip) {
             return None;
         }
-        Some(self.only_in(ancestor, &[tip]) == 0)
+        Some(self.count_exclusive_commits(ancestor, &[tip]) == 0)
     }
 
     /// Counts the commits that `tip` reaches and none of `others` does. All must be tips that the graph was given.
-    pub fn only_in(&self, tip: &Oid, others: &[&Oid]) -> usize {
+    pub fn count_exclusive_commits(&self, tip: &Oid, others: &[&Oid]) -> usize {
         let mut exclusive = self.reachable[tip].clone();
         for other in others {
             for (word, other_word) in exclusive.iter_mut().zip(&self.reachable[other]) {

@@ -11,14 +11,14 @@ use pcc_core::{Commit, Oid};
 
 use super::CommitInfo;
 use super::walk::WalkOptions;
-use crate::command::range;
+use crate::command::revision_range;
 use crate::objects::ListingLimit;
 use crate::repo::Repo;
 
 impl Repo {
     /// Returns the commits on a branch's line of first parents that `known` does not reach, newest first. If there are
     /// any paths, only the commits that changed one of them are returned.
-    pub fn first_parents(
+    pub fn first_parent_commits(
         &self,
         tip: &Oid,
         known: &Oid,
@@ -60,7 +60,7 @@ impl Repo {
 
     /// Returns every path that was changed by a commit which `tip` reaches and `known` does not. A merge commit has
     /// changed the paths at which it differs from all of its parents.
-    pub fn paths_changed(&self, tip: &Oid, known: &Oid) -> Result<BTreeSet<PathBuf>> {
+    pub fn paths_changed_in_range(&self, tip: &Oid, known: &Oid) -> Result<BTreeSet<PathBuf>> {
         let mut all_paths = BTreeSet::new();
         for commit in self.walk([tip], slice::from_ref(known), WalkOptions::default())? {
             let before = self.first_parent_or_empty_tree(&commit)?;
@@ -74,12 +74,17 @@ impl Repo {
     }
 
     /// Returns the ids and subjects of the newest commits that `tip` reaches and `known` does not, oldest first.
-    pub fn commits(&self, tip: &Oid, known: &[Oid], max_count: usize) -> Result<Vec<Commit>> {
+    pub fn commit_subjects(
+        &self,
+        tip: &Oid,
+        known: &[Oid],
+        max_count: usize,
+    ) -> Result<Vec<Commit>> {
         let listing = self
             .git(&["rev-list", "--reverse", "--no-commit-header", "--encoding=UTF-8", "--stdin"])
             .arg("--format=%H %<(200,trunc)%s")
             .arg(format!("--max-count={max_count}"))
-            .input(range([tip], known))
+            .input(revision_range([tip], known))
             .bytes()?;
 
         let mut commits = Vec::new();
@@ -93,7 +98,7 @@ impl Repo {
 
     /// Returns the whole messages of the newest commits that `tip` reaches and `known` does not, and that changed any
     /// of the paths.
-    pub fn messages(
+    pub fn commit_messages(
         &self,
         tip: &Oid,
         known: &[Oid],
@@ -104,7 +109,7 @@ impl Repo {
             .git(&["rev-list", "--no-commit-header", "--encoding=UTF-8", "--format=%B%x00"])
             .args(["--stdin", &format!("--max-count={max_count}"), "--"])
             .args(paths)
-            .input(range([tip], known))
+            .input(revision_range([tip], known))
             .text()?;
         let messages = listing.split('\0').map(str::trim);
         Ok(messages.filter(|message| !message.is_empty()).map(str::to_owned).collect())

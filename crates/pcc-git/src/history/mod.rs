@@ -10,7 +10,7 @@ mod log;
 mod sandbox_history;
 mod walk;
 
-pub use authored::{Among, AuthoredCommit};
-pub use create::OWN_ADDRESS;
-pub use graph::Graph;
+pub use authored::{AuthoredCommit, RangeFilter};
+pub use create::GIT_PCC_ADDRESS;
+pub use graph::ReachabilityGraph;
 pub use walk::CommitInfo;

@@ -9,7 +9,7 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 
 use super::CommitInfo;
-use crate::command::{lines, parse_ids, range};
+use crate::command::{lines, parse_ids, revision_range};
 use crate::repo::Repo;
 
 #[derive(Clone, Debug)]
@@ -22,10 +22,10 @@ pub struct Tag {
 }
 
 /// The part of the history that a shallow sandbox gets.
-pub struct Excerpt {
+pub struct ShallowHistory {
     pub commits: HashSet<Oid>,
     /// Those of the commits that have a parent which is left out.
-    pub edge: Vec<Oid>,
+    pub boundary: Vec<Oid>,
 }
 
 /// A commit down to which history is worth having.
@@ -58,7 +58,12 @@ impl Repo {
 
     /// Completes an object folder that has the history of the tips. Adds those of the tags that are on that history,
     /// and returns them.
-    pub fn complete_history(&self, dir: &Path, tips: &[Oid], tags: &[Tag]) -> Result<Vec<Tag>> {
+    pub fn complete_history_with_tags(
+        &self,
+        dir: &Path,
+        tips: &[Oid],
+        tags: &[Tag],
+    ) -> Result<Vec<Tag>> {
         let folder = self.with_objects_in(dir);
         if self.is_partial_clone() {
             // A partial clone may have fetched the files of a tip since the tip itself was packed.
@@ -80,14 +85,19 @@ impl Repo {
 
     /// Chooses the newest `depth` commits of each tip. Up to `max_extra` more commits are added for each of two
     /// purposes: to join the tips to their merge base, and to join the first tip to the tag that `git describe` names.
-    pub fn excerpt(&self, tips: &[Oid], depth: u32, max_extra: usize) -> Result<Excerpt> {
+    pub fn choose_shallow_history(
+        &self,
+        tips: &[Oid],
+        depth: u32,
+        max_extra: usize,
+    ) -> Result<ShallowHistory> {
         let mut chosen = Vec::new();
         for tip in tips {
             chosen.extend(self.newest_commits(depth as usize, lines([tip]))?);
         }
         if max_extra > 0 {
             for goal in self.history_goals(tips)? {
-                let revisions = range(goal.tips, slice::from_ref(&goal.commit));
+                let revisions = revision_range(goal.tips, slice::from_ref(&goal.commit));
                 let between = self.newest_commits(max_extra + 1, revisions)?;
                 if between.len() <= max_extra {
                     chosen.extend(between);
@@ -99,7 +109,7 @@ impl Repo {
         let commits: HashSet<Oid> = chosen.iter().map(|commit| commit.id.clone()).collect();
         chosen.retain(|commit| commit.parents.iter().any(|parent| !commits.contains(parent)));
         let edge: BTreeSet<Oid> = chosen.into_iter().map(|commit| commit.id).collect();
-        Ok(Excerpt { commits, edge: edge.into_iter().collect() })
+        Ok(ShallowHistory { commits, boundary: edge.into_iter().collect() })
     }
 
     fn history_goals<'a>(&self, tips: &'a [Oid]) -> Result<Vec<HistoryGoal<'a>>> {

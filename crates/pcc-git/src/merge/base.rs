@@ -12,20 +12,20 @@ use crate::repo::Repo;
 impl Repo {
     /// Creates a commit with the files of `content`, a commit or a tree, whose only parent is `parent`. Git 2.39
     /// cannot be told a merge's base, so both sides are given that base as their parent.
-    pub fn commit_on_base(&self, content: &Oid, parent: &Oid) -> Result<Oid> {
-        self.commit_tree(&self.tree_of(content)?, &[parent], "git-pcc: stand-in\n")
+    pub fn commit_with_parent(&self, content: &Oid, parent: &Oid) -> Result<Oid> {
+        self.commit_as_git_pcc(&self.tree_of(content)?, &[parent], "git-pcc: stand-in\n")
     }
 
     /// Returns the tree of `ours` with the changes from `base` to `theirs`, or `None` if they conflict.
-    pub fn merge_on(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Option<Oid>> {
-        let ours = self.commit_on_base(ours, base)?;
-        let theirs = self.commit_on_base(theirs, base)?;
+    pub fn merge_with_base(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Option<Oid>> {
+        let ours = self.commit_with_parent(ours, base)?;
+        let theirs = self.commit_with_parent(theirs, base)?;
         let merge = self.merge_with_home_attributes(&ours, &theirs)?;
         Ok(if merge.is_clean { Some(merge.tree) } else { None })
     }
 
     /// Creates a merge commit of two commits, in which `ours` wins wherever they conflict.
-    pub fn merge_preferring(&self, ours: &Oid, theirs: &Oid) -> Result<Oid> {
+    pub fn merge_preferring_ours(&self, ours: &Oid, theirs: &Oid) -> Result<Oid> {
         let merge = self.merge_with_home_attributes(ours, theirs)?;
         let mut resolutions = Vec::new();
         for file in &merge.unmerged {
@@ -39,7 +39,7 @@ impl Repo {
             });
         }
         let tree = self.tree_with_entries(&merge.tree, &resolutions)?;
-        self.commit_tree(&tree, &[ours, theirs], "git-pcc: merge base\n")
+        self.commit_as_git_pcc(&tree, &[ours, theirs], "git-pcc: merge base\n")
     }
 
     fn merge_with_home_attributes(&self, ours: &Oid, theirs: &Oid) -> Result<TreeMerge> {
@@ -56,7 +56,7 @@ impl Repo {
         let mut merge_file = self.git(&["merge-file", "--stdout", "--ours"]);
         for (name, entry) in [("ours", Some(ours)), ("base", base), ("theirs", Some(theirs))] {
             let file = dir.path().join(name);
-            let content = self.blobs(entry.map(|entry| &entry.id))?.concat();
+            let content = self.read_blobs(entry.map(|entry| &entry.id))?.concat();
             fs::write(&file, content).on_path("write", &file)?;
             merge_file = merge_file.arg(file);
         }

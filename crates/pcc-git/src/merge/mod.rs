@@ -7,4 +7,4 @@ mod tree;
 
 pub use file::{LineMerge, conflict_style, merge_file};
 pub use rules::MergeRules;
-pub use tree::{PREVIEW, TreeMerge};
+pub use tree::{MERGE_PREVIEW_VARIABLE, TreeMerge};

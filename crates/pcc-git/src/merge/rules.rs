@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::Result;
 
-use crate::command::{fields, path_from, path_list};
+use crate::command::{fields, path_from_bytes, path_list};
 use crate::repo::Repo;
 
 /// What the user's attributes say about merging one file.
@@ -13,14 +13,15 @@ pub struct MergeRules {
     /// The length of a conflict marker.
     pub marker_size: usize,
     /// Whether a driver other than git's and ours wrote the file, which may have marked nothing.
-    pub has_another_driver: bool,
+    pub has_custom_driver: bool,
     /// Whether the user wants only a line merge of the file, and no structural one.
-    pub is_by_lines: bool,
+    pub is_line_merge_only: bool,
 }
 
 impl MergeRules {
     /// The rules for a file that has no attributes.
-    pub const USUAL: Self = Self { marker_size: 7, has_another_driver: false, is_by_lines: false };
+    pub const DEFAULT: Self =
+        Self { marker_size: 7, has_custom_driver: false, is_line_merge_only: false };
 }
 
 impl Repo {
@@ -48,7 +49,7 @@ impl Repo {
         for (path, [_, _, marker_size, _, _, driver]) in paths.iter().zip(answers) {
             let mut rules = self.parse_merge_rules(marker_size, driver);
             if *driver == b"pcc" && with_hidden_rule.iter().any(|other| other == path) {
-                rules.is_by_lines = true;
+                rules.is_line_merge_only = true;
             }
             all_rules.push(rules);
         }
@@ -59,7 +60,7 @@ impl Repo {
     fn parse_merge_rules(&self, marker_size: &[u8], driver: &[u8]) -> MergeRules {
         let marker_size = match String::from_utf8_lossy(marker_size).parse() {
             Ok(size) if size > 0 => size,
-            _ => MergeRules::USUAL.marker_size,
+            _ => MergeRules::DEFAULT.marker_size,
         };
         let effective_driver = match driver {
             b"unspecified" => self.config.get("merge.default").unwrap_or("text").as_bytes(),
@@ -67,13 +68,13 @@ impl Repo {
         };
         MergeRules {
             marker_size,
-            has_another_driver: !matches!(effective_driver, b"text" | b"set" | b"pcc"),
-            is_by_lines: driver == b"text",
+            has_custom_driver: !matches!(effective_driver, b"text" | b"set" | b"pcc"),
+            is_line_merge_only: driver == b"text",
         }
     }
 
     /// Returns the tracked files that have a `merge` attribute from anywhere but `info/attributes`.
-    pub fn files_with_a_merge_rule(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
+    pub fn files_with_merge_attribute(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
         let tracked = self.git_in_worktree(checkout, &["ls-files", "-z"]).bytes()?;
         // Our driver itself obeys a rule that asks for git's line merge.
         self.paths_with_merge_attribute(checkout, tracked, &[b"text"])
@@ -95,7 +96,7 @@ impl Repo {
         let mut paths = Vec::new();
         for [path, _attribute, driver] in fields(&answers).as_chunks().0 {
             if !matches!(*driver, b"unspecified" | b"pcc") && !excepted.contains(driver) {
-                paths.push(path_from(path));
+                paths.push(path_from_bytes(path));
             }
         }
         Ok(paths)

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::Result;
 
-use crate::command::{fields, lines, path_from, unexpected_output};
+use crate::command::{fields, lines, path_from_bytes, unexpected_output};
 use crate::repo::Repo;
 use crate::worktree::Unmerged;
 
 /// The environment variable that tells the merge driver that a merge's result is only looked at.
-pub const PREVIEW: &str = "PCC_MERGE_PREVIEW";
+pub const MERGE_PREVIEW_VARIABLE: &str = "PCC_MERGE_PREVIEW";
 
 /// This setting puts git's line merge in place of git-pcc's own driver. The driver would resolve conflicts without a
 /// word, and callers must know of each one: they resolve it themselves, and report it.
@@ -25,7 +25,7 @@ pub struct TreeMerge {
     pub is_clean: bool,
     pub unmerged: Vec<Unmerged>,
     /// Each conflict's kind as git names it, such as `modify/delete`, and its paths.
-    pub kinds: Vec<(String, Vec<PathBuf>)>,
+    pub conflict_kinds: Vec<(String, Vec<PathBuf>)>,
 }
 
 impl Repo {
@@ -45,7 +45,7 @@ impl Repo {
         args.extend(["merge-tree", "--write-tree", "--stdin", "-z", "--allow-unrelated-histories"]);
         let output = self
             .git_with_dirs(self.git_dir(), worktree, &args)
-            .env(PREVIEW, "1")
+            .env(MERGE_PREVIEW_VARIABLE, "1")
             .input(lines(pairs.iter().map(|(ours, theirs)| format!("{ours} {theirs}"))))
             .bytes()?;
 
@@ -74,7 +74,7 @@ fn parse_merges(output: &[u8]) -> Vec<TreeMerge> {
 
         let unmerged = Unmerged::parse_list(fields.by_ref().take_while(|field| !field.is_empty()));
         let kinds = if is_clean { Vec::new() } else { parse_conflict_messages(&mut fields) };
-        merges.push(TreeMerge { tree, is_clean, unmerged, kinds });
+        merges.push(TreeMerge { tree, is_clean, unmerged, conflict_kinds: kinds });
     }
     merges
 }
@@ -88,7 +88,7 @@ fn parse_conflict_messages<'a>(
     let mut conflicts = Vec::new();
     while let Some(path_count) = fields.peek().and_then(parse_count) {
         fields.next();
-        let paths = fields.by_ref().take(path_count).map(path_from).collect();
+        let paths = fields.by_ref().take(path_count).map(path_from_bytes).collect();
         let message_type = String::from_utf8_lossy(fields.next().unwrap_or_default());
         if let Some(kind) = message_type.strip_prefix("CONFLICT") {
             conflicts.push((kind.trim_matches([' ', '(', ')']).to_owned(), paths));

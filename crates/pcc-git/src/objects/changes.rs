@@ -13,7 +13,7 @@ use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 
 use super::{GITLINK, ObjectReader, SYMLINK, TREE, TreeEntry};
-use crate::command::{path_from, records, unexpected_output};
+use crate::command::{path_from_bytes, records, unexpected_output};
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::Repo;
 
@@ -36,7 +36,7 @@ pub struct Change {
 
 impl Change {
     /// Whether neither side is a symbolic link or a submodule.
-    pub fn is_of_files(&self) -> bool {
+    pub fn is_regular_file_change(&self) -> bool {
         [self.old_mode, self.new_mode].iter().all(|mode| ![SYMLINK, GITLINK].contains(mode))
     }
 
@@ -69,7 +69,7 @@ impl Change {
                 return Err(unexpected_output(format!("git diff printed {header:?}")));
             };
             changes.push(Self {
-                path: path_from(path),
+                path: path_from_bytes(path),
                 old_mode: u32::from_str_radix(old_mode, 8).unwrap_or(0),
                 new_mode: u32::from_str_radix(new_mode, 8).unwrap_or(0),
                 old_id: Oid::parse(old_id)?,
@@ -107,7 +107,7 @@ impl Repo {
     }
 
     /// Returns the changes for each pair of an old and a new commit or tree.
-    pub fn changes_of_all(&self, pairs: &[(&Oid, &Oid)]) -> Result<Vec<Vec<Change>>> {
+    pub fn changes_for_pairs(&self, pairs: &[(&Oid, &Oid)]) -> Result<Vec<Vec<Change>>> {
         let mut limit = ListingLimit::for_many_diffs();
         pairs.iter().map(|(from, to)| self.changes_within(from, to, &mut limit)).collect()
     }
@@ -223,7 +223,7 @@ impl<F: FnMut(Change) -> ControlFlow<()>> Visit for ChangeVisitor<'_, F> {
         let (old_mode, old_id) = old;
         let (new_mode, new_id) = new;
         (self.on_change)(Change {
-            path: path_from(path),
+            path: path_from_bytes(path),
             old_mode,
             new_mode,
             old_id: from_gix_id(old_id),

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Change;
 use super::changes::MAX_LISTING_BYTES;
-use crate::command::{path_from, records};
+use crate::command::{path_from_bytes, records};
 use crate::repo::Repo;
 
 /// How many lines of one file have changed.
@@ -65,7 +65,9 @@ impl Repo {
         let output = self.diff_tree(&["--name-status", "-M", "--diff-filter=R"], from, to)?;
         let records: Vec<&[u8]> = records(&output).collect();
         let renames = records.as_chunks().0.iter();
-        Ok(renames.map(|[_status, old, new]| (path_from(old), path_from(new))).collect())
+        Ok(renames
+            .map(|[_status, old, new]| (path_from_bytes(old), path_from_bytes(new)))
+            .collect())
     }
 
     fn diff_tree(&self, options: &[&str], from: &Oid, to: &Oid) -> Result<Vec<u8>> {

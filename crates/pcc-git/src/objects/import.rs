@@ -8,7 +8,7 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::{Oid, units};
 
 use super::read::sum_of_lines;
-use crate::command::{GitCommand, lines, range, with_fsync};
+use crate::command::{GitCommand, lines, revision_range, with_fsync};
 use crate::repo::Repo;
 
 const MAX_OBJECTS: u32 = 500_000;
@@ -17,7 +17,7 @@ const UNPACK_LIMIT: u32 = 100;
 
 /// What a sandbox says that its pack holds.
 #[derive(Clone, Default)]
-pub struct Incoming {
+pub struct IncomingPack {
     pub commits: Vec<Oid>,
     /// Each of these is a commit, or an annotated tag of one.
     pub tags: Vec<Oid>,
@@ -27,16 +27,16 @@ pub struct Incoming {
     pub max_bytes: u64,
 }
 
-impl Incoming {
+impl IncomingPack {
     /// Returns the revisions that the pack is made from, as `--stdin` takes them.
     pub fn revisions(&self) -> String {
-        range(self.commits.iter().chain(&self.tags), &self.known)
+        revision_range(self.commits.iter().chain(&self.tags), &self.known)
     }
 }
 
 impl Repo {
     /// Checks a pack and adds its objects. Afterwards the whole history of each incoming commit and tag is present.
-    pub fn import_pack(&self, pack: &Path, incoming: &Incoming) -> Result<()> {
+    pub fn import_pack(&self, pack: &Path, incoming: &IncomingPack) -> Result<()> {
         let objects_dir = self.objects_dir();
         // `git gc` removes what a killed import leaves under this prefix.
         let dir = tempfile::Builder::new().prefix("tmp_objdir-pcc-").tempdir_in(objects_dir);
@@ -91,7 +91,7 @@ fn object_count(pack: &Path) -> Result<u32> {
 }
 
 /// Returns the error for work that is larger than the import limit.
-pub fn too_large(max_bytes: u64) -> Error {
+pub fn import_limit_error(max_bytes: u64) -> Error {
     Error::environment(format!("the work is over the import limit of {}", units::size(max_bytes)))
         .hint("raise it with `git config pcc.sandbox.maxImport SIZE`")
 }
@@ -136,13 +136,13 @@ impl Quarantine<'_> {
         let ids = lines(listing.lines().filter_map(|line| line.split(' ').nth(1)));
         let sizes = self.git(&["cat-file", "--batch-check=%(objectsize)"]).input(ids).text()?;
         if sum_of_lines(&sizes) > self.max_bytes {
-            return Err(too_large(self.max_bytes));
+            return Err(import_limit_error(self.max_bytes));
         }
         Ok(name)
     }
 
     /// Fails unless each incoming id is a commit or a tag of one, and all that it reaches is there.
-    fn check_connectivity(&self, incoming: &Incoming) -> Result<()> {
+    fn check_connectivity(&self, incoming: &IncomingPack) -> Result<()> {
         let tagged = incoming.tags.iter().map(|tag| format!("{tag}^{{commit}}"));
         let tips: Vec<_> = incoming.commits.iter().map(Oid::to_string).chain(tagged).collect();
         let cat_file = self.git(&["cat-file", "--batch-check=%(objecttype)"]);

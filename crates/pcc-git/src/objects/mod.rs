@@ -17,7 +17,7 @@ mod write;
 pub use changes::Change;
 pub(crate) use changes::ListingLimit;
 pub use diffstat::FileChange;
-pub use import::{Incoming, too_large};
+pub use import::{IncomingPack, import_limit_error};
 pub(crate) use read::missing_object;
 pub(crate) use reader::{CommitHeader, ObjectReader};
 pub(crate) use tree::{EXECUTABLE_FILE, REGULAR_FILE, TREE};

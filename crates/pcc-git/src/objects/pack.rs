@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
 
-use crate::command::{GitCommand, lines, parse_ids, range};
+use crate::command::{GitCommand, lines, parse_ids, revision_range};
 use crate::odb::object_files;
 use crate::repo::Repo;
 
@@ -56,10 +56,10 @@ impl Repo {
         }
         if self.is_partial_clone() {
             // Only `rev-list` can pass over the trees that a partial clone lacks.
-            let objects = self.list_objects(&range(tips, known), &[])?;
+            let objects = self.list_objects(&revision_range(tips, known), &[])?;
             return self.add_pack(dir, &[], lines(objects));
         }
-        self.add_pack(dir, &["--revs"], range(tips, known))
+        self.add_pack(dir, &["--revs"], revision_range(tips, known))
     }
 
     /// Adds a pack of exactly these objects to an object folder.
@@ -81,7 +81,7 @@ impl Repo {
 
     /// Deletes all objects in a view's own folder but those that these commits reach and the `known` ones do not.
     /// Nothing else may be writing to that folder.
-    pub fn keep_only(&self, commits: &[Oid], known: &[Oid]) -> Result<()> {
+    pub fn prune_all_except(&self, commits: &[Oid], known: &[Oid]) -> Result<()> {
         assert!(self.is_view(), "only a view's objects may be deleted");
         let dir = self.objects_dir();
         let pack = self.pack_into(dir, commits, known)?;

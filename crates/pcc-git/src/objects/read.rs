@@ -72,7 +72,7 @@ impl Repo {
     }
 
     /// Returns the contents of blobs, in order. Fails if they are larger than 32 MiB together.
-    pub fn blobs<'a>(&self, ids: impl IntoIterator<Item = &'a Oid>) -> Result<Vec<Vec<u8>>> {
+    pub fn read_blobs<'a>(&self, ids: impl IntoIterator<Item = &'a Oid>) -> Result<Vec<Vec<u8>>> {
         assert_may_block();
         let ids: Vec<Oid> = ids.into_iter().cloned().collect();
         if let Some(blobs) = self.read_stored_blobs(&ids) {

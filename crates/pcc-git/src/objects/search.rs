@@ -7,7 +7,7 @@ use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
 use pcc_core::redact::Redactor;
 
-use crate::command::{lines, range, unexpected_output};
+use crate::command::{lines, revision_range, unexpected_output};
 use crate::repo::Repo;
 use pcc_core::error::OrLog;
 
@@ -16,7 +16,7 @@ impl Repo {
     pub fn new_objects(&self, tip: &Oid, known: &[Oid]) -> Result<Vec<(Oid, String)>> {
         let rev_list = self.git(&["rev-list", "--objects", "--stdin"]);
         let mut objects = Vec::new();
-        for line in rev_list.input(range([tip], known)).text()?.lines() {
+        for line in rev_list.input(revision_range([tip], known)).text()?.lines() {
             let (id, path) = line.split_once(' ').unwrap_or((line, ""));
             objects.push((Oid::parse(id)?, path.to_owned()));
         }

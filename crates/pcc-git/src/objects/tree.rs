@@ -13,7 +13,7 @@ use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
 
 use super::{Change, ListingLimit, ObjectReader};
-use crate::command::{path_from, records, split_once};
+use crate::command::{path_from_bytes, records, split_once};
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::Repo;
 use pcc_core::error::OrLog;
@@ -52,7 +52,7 @@ impl TreeEntry {
         let mut words = str::from_utf8(header).ok()?.split(' ');
         let mode = u32::from_str_radix(words.next()?, 8).ok()?;
         let id = words.find_map(|word| Oid::parse(word).ok())?;
-        Some(Self { mode, id, path: path_from(path) })
+        Some(Self { mode, id, path: path_from_bytes(path) })
     }
 
     /// Returns the edit that removes this entry's path.
@@ -120,7 +120,7 @@ impl Repo {
     }
 
     /// Returns a tree that has these contents in place of those of some files.
-    pub fn tree_with(&self, tree: &Oid, texts: &[(TreeEntry, Vec<u8>)]) -> Result<Oid> {
+    pub fn tree_with_contents(&self, tree: &Oid, texts: &[(TreeEntry, Vec<u8>)]) -> Result<Oid> {
         let mut entries = Vec::new();
         for (entry, text) in texts {
             let id = from_gix_id(self.write_object(Kind::Blob, text)?);
@@ -130,7 +130,7 @@ impl Repo {
     }
 
     /// Returns a tree that has the new side of some changes.
-    pub fn patched<'a>(
+    pub fn tree_with_changes<'a>(
         &self,
         tree: &Oid,
         changes: impl Iterator<Item = &'a Change>,

@@ -8,19 +8,21 @@ use pcc_core::error::{Error, Result};
 
 use crate::repo::{Checkout, Repo};
 use crate::snapshot::Snapshot;
-use crate::worktree::Trees;
+use crate::worktree::CheckoutTrees;
 
 impl Repo {
     /// Undoes as much as has happened of a switch from `before` to `after`, but not at a path that is spared or that
     /// someone has edited.
-    pub fn take_back_move(
+    pub fn roll_back_switch(
         &self,
         checkout: &Checkout,
-        [before, after]: [&Trees; 2],
+        [before, after]: [&CheckoutTrees; 2],
         spared: &HashSet<PathBuf>,
     ) -> Result<()> {
         // Since the interruption, `git gc` may have deleted the trees of uncommitted work from the repository.
-        self.publish(&[&before.index, &before.files, &after.index, &after.files].map(Oid::clone))?;
+        self.copy_from_store(
+            &[&before.index, &before.files, &after.index, &after.files].map(Oid::clone),
+        )?;
         let changes = self.changes(&after.files, &before.files)?;
         let changed_paths: Vec<&Path> = changes.iter().map(|change| &*change.path).collect();
         let now = self.tracked_trees_including(checkout, &changed_paths)?;
@@ -34,8 +36,8 @@ impl Repo {
             let cause = format!("{} is in the way", root.join(path).display());
             return Err(Error::environment(cause).hint("move it away"));
         }
-        self.prepare_move(checkout, &now, &files)?;
-        self.move_tracked(checkout, &now, &Trees { index, files })
+        self.check_switch(checkout, &now, &files)?;
+        self.switch_trees(checkout, &now, &CheckoutTrees { index, files })
     }
 
     /// Returns the tree `now` with the versions of `before`, wherever `after` has others and nobody has made an edit.
@@ -59,12 +61,12 @@ impl Repo {
         changes.retain(|change| {
             !spared.contains(&change.path) && !collides_with_an_edit(&change.path)
         });
-        self.patched(now, changes.iter())
+        self.tree_with_changes(now, changes.iter())
     }
 
     /// Returns the snapshot `wanted`, with those files of `now` that are someone's edits and are not to be
     /// `overwritten`. A file is no edit if it has its version from `wanted` or from one of the `other_trees`.
-    pub fn with_later_edits(
+    pub fn snapshot_with_later_edits(
         &self,
         root: &Path,
         [wanted, now]: [&Snapshot; 2],
@@ -82,7 +84,7 @@ impl Repo {
         let mut edits = store.changes(&wanted.files, &now.files)?;
         edits.retain(|change| edited.contains(&change.path));
         let mut snapshot = wanted.clone();
-        snapshot.files = store.patched(&wanted.files, edits.iter())?;
+        snapshot.files = store.tree_with_changes(&wanted.files, edits.iter())?;
         snapshot
             .private
             .extend(now.private.iter().filter(|(path, _)| edited.contains(&**path)).cloned());

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use pcc_core::process::{LockedMarker, MarkerInfo, ProcessId, running, wait_until};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::command::verb;
+use crate::command::subcommand_of;
 use crate::repo::{Repo, SNAPSHOT_STORE, WRITER_MARKERS};
 use pcc_core::error::OrLog;
 
@@ -58,12 +58,12 @@ impl Repo {
     }
 
     /// Whether one of our git commands was killed, and has not been cleaned up after.
-    pub fn has_had_a_git_killed(&self) -> bool {
+    pub fn has_killed_git_commands(&self) -> bool {
         self.writer_markers().iter().any(|marker| !marker.is_held)
     }
 
     /// Waits for the git commands of the process that left a marker. Returns false if one is still running.
-    pub fn outwait_gits_of(&self, left: &MarkerInfo) -> bool {
+    pub fn wait_for_git_commands_of(&self, left: &MarkerInfo) -> bool {
         let is_still_running =
             |marker: &MarkerInfo| marker.is_held && marker.has_the_writer_of(left);
         wait_until(ORPHANED_GIT_TIMEOUT, || !self.writer_markers().iter().any(is_still_running))
@@ -153,5 +153,5 @@ fn may_hold_a_lock(git: &ProcessId) -> bool {
     // This leaves out the program's name, and each folder that follows `-C`.
     let pairs = command_line.windows(2).filter(|pair| pair[0] != "-C");
     let arguments: Vec<&str> = pairs.map(|pair| pair[1].as_str()).collect();
-    !LONG_RUNNING_READERS.contains(&verb(&arguments))
+    !LONG_RUNNING_READERS.contains(&subcommand_of(&arguments))
 }

@@ -6,7 +6,7 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 
 use crate::command::short_name;
-use crate::history::Graph;
+use crate::history::ReachabilityGraph;
 use crate::repo::Repo;
 
 const LOCAL_PREFIX: &str = "refs/heads/";
@@ -67,7 +67,7 @@ impl Repo {
         let mut candidates = Vec::new();
         for remote in &branches.remotes {
             if let Some(head) = symbolic_refs.get(&*format!("refs/remotes/{remote}/HEAD"))
-                && let Some((_, name)) = branches.on_remote(head)
+                && let Some((_, name)) = branches.split_remote_branch(head)
             {
                 // After a rename, the remote's HEAD may name a branch that has gone.
                 candidates
@@ -107,7 +107,7 @@ impl Branches {
     }
 
     /// Returns the commit of a local branch, or else of a remote's, whose name need not begin with that of the remote.
-    pub fn any_tip(&self, branch: &str) -> Option<&Oid> {
+    pub fn local_or_remote_tip(&self, branch: &str) -> Option<&Oid> {
         self.local_tip(branch)
             .or_else(|| self.tip(&format!("refs/remotes/{branch}")))
             .or_else(|| self.tip(&self.counterpart(&format!("{LOCAL_PREFIX}{branch}"))?))
@@ -115,12 +115,12 @@ impl Branches {
 
     /// Returns the name and the commit of a branch, or of its counterpart if that is strictly ahead of it. The graph
     /// must have been given both tips.
-    pub fn newest(&self, graph: &Graph, name: &str) -> Option<(String, &Oid)> {
+    pub fn newest_copy(&self, graph: &ReachabilityGraph, name: &str) -> Option<(String, &Oid)> {
         let tip = self.tip(name)?;
         if let Some(counterpart) = self.counterpart(name)
             && let Some(other_tip) = self.tip(&counterpart)
             && other_tip != tip
-            && graph.only_in(tip, &[other_tip]) == 0
+            && graph.count_exclusive_commits(tip, &[other_tip]) == 0
         {
             return Some((counterpart, other_tip));
         }
@@ -128,7 +128,7 @@ impl Branches {
     }
 
     /// Splits the full name of a remote-tracking branch into its remote and the branch's name there.
-    pub fn on_remote<'a>(&self, name: &'a str) -> Option<(&str, &'a str)> {
+    pub fn split_remote_branch<'a>(&self, name: &'a str) -> Option<(&str, &'a str)> {
         let rest = name.strip_prefix("refs/remotes/")?;
         let splits = self.remotes.iter().filter_map(|remote| {
             Some((remote.as_str(), rest.strip_prefix(remote.as_str())?.strip_prefix('/')?))
@@ -147,7 +147,7 @@ impl Branches {
             return self.upstreams.get(name).cloned().into_iter().chain(same_names).find(exists);
         }
 
-        let (_, name_on_remote) = self.on_remote(name)?;
+        let (_, name_on_remote) = self.split_remote_branch(name)?;
         let local = match self.upstreams.iter().find(|(_, upstream)| *upstream == name) {
             Some((follower, _)) => follower.clone(),
             None => format!("{LOCAL_PREFIX}{name_on_remote}"),
@@ -158,14 +158,16 @@ impl Branches {
     /// Returns the name that a branch has, or would have, on its remote.
     pub fn name_on_remote(&self, name: &str) -> String {
         let remote_tracking = self.upstreams.get(name).map_or(name, String::as_str);
-        self.on_remote(remote_tracking).map_or(short_name(name), |(_, branch)| branch).to_owned()
+        self.split_remote_branch(remote_tracking)
+            .map_or(short_name(name), |(_, branch)| branch)
+            .to_owned()
     }
 
     /// Whether a local branch and its upstream are the same branch. A topic branch often tracks the branch that it was
     /// made from, and is no copy of that. So an upstream of another name counts only for a default branch, which one
     /// side has renamed.
     fn is_copy_of(&self, local: &str, upstream: &str, has_a_default_name: bool) -> bool {
-        let Some((_, name)) = self.on_remote(upstream) else { return false };
+        let Some((_, name)) = self.split_remote_branch(upstream) else { return false };
         name == short_name(local) || has_a_default_name && self.local_tip(name).is_none()
     }
 }

@@ -9,7 +9,7 @@ use crate::repo::Repo;
 impl Repo {
     /// Hashes the modification times of the folders that hold branches and indexes. Git replaces its files by
     /// renaming, so these times show every change.
-    pub fn stamp(&self, hasher: &mut impl Hasher) {
+    pub fn hash_branch_and_index_times(&self, hasher: &mut impl Hasher) {
         let mut folders = vec![self.common_dir.clone(), self.common_dir.join("reftable")];
         folders.extend(self.linked_git_dirs());
         for branches in ["refs/heads", "refs/remotes"] {

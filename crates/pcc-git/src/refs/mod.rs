@@ -11,4 +11,4 @@ mod update;
 pub use branches::Branches;
 pub use read::{REF_FORMAT, parse_refs};
 pub use reflog::{ReflogEntry, ReflogSummary};
-pub use remote::Push;
+pub use remote::PushOutcome;

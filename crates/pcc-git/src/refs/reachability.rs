@@ -25,17 +25,18 @@ const FILES_WITH_COMMITS: [&str; 11] = [
 
 impl Repo {
     /// Whether the branches and refs of sandbox runs reach a commit, and no others do.
-    pub fn is_from_a_run(&self, commit: &Oid) -> Result<bool> {
+    pub fn is_only_on_run_refs(&self, commit: &Oid) -> Result<bool> {
         let names = self
             .git(&["for-each-ref", "--format=%(refname)", "--contains", commit.as_str()])
             .args(["refs/heads", "refs/remotes", "refs/tags", "refs/pcc/runs"])
             .text()?;
-        let belongs_to_a_run = |name: &str| name.starts_with("refs/pcc/") || self.holds_a_run(name);
+        let belongs_to_a_run =
+            |name: &str| name.starts_with("refs/pcc/") || self.has_received_sandbox_work(name);
         Ok(!names.is_empty() && names.lines().all(belongs_to_a_run))
     }
 
     /// Whether a tag, or any branch but this one, reaches a commit.
-    pub fn is_held_elsewhere(&self, commit: &Oid, branch: Option<&str>) -> Result<bool> {
+    pub fn is_reachable_from_other_refs(&self, commit: &Oid, branch: Option<&str>) -> Result<bool> {
         let unreached = self
             .git(&["rev-list", "--max-count=1", commit.as_str(), "--not"])
             .args(branch.map(|branch| format!("--exclude={branch}")))
@@ -52,7 +53,7 @@ impl Repo {
 
     /// Returns the commits that a checkout's reflogs, its private refs or an unfinished command name, and that no
     /// branch reaches. A commit that another of them reaches is left out.
-    pub fn stray_commits(&self, checkout: &Checkout) -> Result<Vec<Oid>> {
+    pub fn commits_on_no_branch(&self, checkout: &Checkout) -> Result<Vec<Oid>> {
         let named = self.commits_named_by(checkout)?;
         if named.is_empty() {
             return Ok(Vec::new());

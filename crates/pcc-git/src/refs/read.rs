@@ -41,12 +41,12 @@ impl Repo {
 
     /// Returns the commit that the user means by a name. As for `git switch`, a branch comes before a tag of the same
     /// name.
-    pub fn resolve_given(&self, name: &str) -> Result<Option<Oid>> {
-        self.resolve(self.branch_named(name)?.as_deref().unwrap_or(name))
+    pub fn resolve_preferring_branch(&self, name: &str) -> Result<Option<Oid>> {
+        self.resolve(self.full_branch_name(name)?.as_deref().unwrap_or(name))
     }
 
     /// Returns the full name of the local or remote-tracking branch that a revision names.
-    pub fn branch_named(&self, revision: &str) -> Result<Option<String>> {
+    pub fn full_branch_name(&self, revision: &str) -> Result<Option<String>> {
         // `rev-parse` gives no full name for a branch whose name a tag has too, so branches are looked up first.
         let candidates = [format!("refs/heads/{revision}"), format!("refs/remotes/{revision}")];
         let for_each_ref = self.git(&["for-each-ref", "--format=%(refname) %(symref)"]);

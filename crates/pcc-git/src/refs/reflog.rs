@@ -39,26 +39,26 @@ impl ReflogEntry {
     /// Whether it added work to the branch, as against catching up with others' work.
     pub fn adds_work(&self) -> bool {
         self.reason_starts_with_any(&["commit", "cherry-pick", "revert", "am:"])
-            || self.is_a_run()
+            || self.is_sandbox_run()
             || self.reason.contains(": Merge made by")
     }
 
     /// Whether it brought in the commits of a sandbox run, of which there may be many.
-    pub fn is_a_run(&self) -> bool {
+    pub fn is_sandbox_run(&self) -> bool {
         self.reason.starts_with("git-pcc: sandbox")
     }
 
     /// Whether the user or an agent rewrote the branch's commits with git itself.
-    pub fn is_a_rewrite(&self) -> bool {
-        self.is_an_amendment() || self.is_a_plain_rebase() || self.reason.starts_with("reset:")
+    pub fn is_rewrite(&self) -> bool {
+        self.is_amend() || self.is_git_rebase() || self.reason.starts_with("reset:")
     }
 
     /// Whether it ends a rebase that git itself has made.
-    pub fn is_a_plain_rebase(&self) -> bool {
+    pub fn is_git_rebase(&self) -> bool {
         self.reason.contains("(finish): ")
     }
 
-    pub fn is_an_amendment(&self) -> bool {
+    pub fn is_amend(&self) -> bool {
         self.reason.starts_with("commit (amend)")
     }
 
@@ -67,7 +67,7 @@ impl ReflogEntry {
     pub fn ends_a_rebase(&self) -> bool {
         // Git's message ends with the new base, which is also the new tip if there were no commits to move.
         let has_git_moved_commits =
-            self.is_a_plain_rebase() && !self.reason.ends_with(self.to.as_str());
+            self.is_git_rebase() && !self.reason.ends_with(self.to.as_str());
         has_git_moved_commits || self.reason == "git-pcc: rebase"
     }
 
@@ -88,13 +88,13 @@ impl Repo {
     }
 
     /// Whether a local branch has ever been at this commit.
-    pub fn was_once_at(&self, branch: &str, commit: &Oid) -> bool {
+    pub fn reflog_contains(&self, branch: &str, commit: &Oid) -> bool {
         self.reflog_of(&format!("refs/heads/{branch}")).iter().any(|entry| entry.to == *commit)
     }
 
     /// Returns the commit that a branch was at when a worktree first switched to it. Returns `None` if that switch
     /// created the branch.
-    pub fn checked_out_at(&self, git_dir: &Path, branch: &str) -> Option<Oid> {
+    pub fn first_checked_out_at(&self, git_dir: &Path, branch: &str) -> Option<Oid> {
         let ending = format!(" to {branch}");
         let is_switch_to_branch = |entry: &ReflogEntry| {
             entry.reason.starts_with("checkout: ") && entry.reason.ends_with(&ending)
@@ -129,7 +129,7 @@ impl Repo {
     }
 
     /// Whether a sandbox's work was ever put on a branch, given by its full name.
-    pub fn holds_a_run(&self, branch: &str) -> bool {
+    pub fn has_received_sandbox_work(&self, branch: &str) -> bool {
         let names_a_sandbox = |entry: &ReflogEntry| {
             entry.reason.starts_with("git-pcc: ") && entry.reason.contains("sandbox")
         };

@@ -8,15 +8,15 @@ use crate::repo::Repo;
 
 /// What came of a push that reached the remote.
 #[derive(PartialEq)]
-pub enum Push {
+pub enum PushOutcome {
     Done,
     /// The remote's branch has commits that the pushed one lacks, and was left as it is.
-    Behind,
+    Rejected,
 }
 
 impl Repo {
     /// Brings all remote-tracking branches up to date. This never asks for a password.
-    pub fn fetch(&self) -> Result<()> {
+    pub fn fetch_all_remotes(&self) -> Result<()> {
         let remotes = self.config.remotes();
         let has_refspec = |name: &&str| self.config.get(&format!("remote.{name}.fetch")).is_some();
         if let Some(name) = remotes.first()
@@ -57,7 +57,7 @@ impl Repo {
         branch: &str,
         commit: &Oid,
         replaces: Option<&Oid>,
-    ) -> Result<Push> {
+    ) -> Result<PushOutcome> {
         let reference = format!("refs/heads/{branch}");
         let output = self
             .user_git_in_home_checkout(&["push", "--porcelain", "--no-follow-tags"])
@@ -67,13 +67,13 @@ impl Repo {
             .in_foreground()
             .output()?;
         if output.success() {
-            return Ok(Push::Done);
+            return Ok(PushOutcome::Done);
         }
 
         // The porcelain format marks a refused ref with "!", and is not translated.
         let report = String::from_utf8_lossy(&output.stdout);
         if report.lines().any(|line| line.starts_with('!') && line.contains("\t[rejected]")) {
-            return Ok(Push::Behind);
+            return Ok(PushOutcome::Rejected);
         }
         Err(Error::environment(format!("cannot push {branch}: {}", output_without_hints(&output)))
             .hint(format!("see that `git push {remote}` works, and try again")))

@@ -11,13 +11,13 @@ const WAIT_FOR_PACKED_REFS: &str = "core.packedRefsTimeout=30000";
 
 impl Repo {
     /// Points refs of our own at commits that are already safe on the host.
-    pub fn pin_refs(&self, refs: &[(String, Oid)]) -> Result<()> {
+    pub fn set_refs(&self, refs: &[(String, Oid)]) -> Result<()> {
         let commands = refs.iter().map(|(name, id)| format!("update {name} {id}"));
         self.git(&["update-ref", "--stdin"]).input(lines(commands)).run()
     }
 
     /// Points a ref of our own at imported work. Its earlier values stay in its reflog.
-    pub fn keep(&self, reference: &str, id: &Oid) -> Result<()> {
+    pub fn set_import_ref(&self, reference: &str, id: &Oid) -> Result<()> {
         let update_ref = self.git(&with_fsync(&["update-ref", "--create-reflog"]));
         update_ref.args(["-m", "git-pcc: import", reference, id.as_str()]).run()
     }

@@ -48,12 +48,12 @@ impl Checkout {
     }
 
     /// Whether its files have never been written, as after `git worktree add --no-checkout`.
-    pub fn is_unfilled(&self) -> bool {
+    pub fn is_unpopulated(&self) -> bool {
         self.head.is_some() && !self.has_git_file("index")
     }
 
     /// Returns the name of the git command that has stopped in the checkout, if one has.
-    pub fn operation(&self) -> Option<&'static str> {
+    pub fn operation_in_progress(&self) -> Option<&'static str> {
         OPERATION_FILES.iter().find(|(file, _)| self.has_git_file(file)).map(|(_, name)| *name)
     }
 

@@ -71,7 +71,7 @@ impl Repo {
             .env("PCC_GIT_OFF", "")
             .args(SAFE_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         if !self.trusts_worktree {
-            for filter in self.config.filters() {
+            for filter in self.config.filter_names() {
                 for key in ["clean", "smudge", "process", "required"] {
                     // Unlike `-c`, this flag allows a name that holds "=".
                     process =

@@ -9,15 +9,15 @@ use crate::command::GitCommand;
 use crate::config::{Config, git_outside_a_repository, is_false, is_true};
 
 /// The configuration that decides how output is shown.
-pub struct Display {
+pub struct DisplaySettings {
     repo: Option<Repo>,
     config: Config,
 }
 
-impl Display {
+impl DisplaySettings {
     /// Reads the settings that apply in a folder. A repository that git-pcc would refuse to open is ignored, since an
     /// agent could have chosen its pager.
-    pub fn around(dir: &Path) -> Self {
+    pub fn load(dir: &Path) -> Self {
         let repo = Repo::first_discovered(dir).or_else(|| Repo::discover(dir).ok());
         let config = match &repo {
             Some(repo) => repo.config().clone(),

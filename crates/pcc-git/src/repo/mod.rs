@@ -20,10 +20,10 @@ pub(crate) use cache::{CommitText, ConfigCache, FolderTimes, Identity, ObjectsCa
 pub use checkout::Checkout;
 pub(crate) use checkout::REBASED_BRANCH_FILES;
 pub(crate) use commands::WRITER_MARKERS;
-pub use display::Display;
-pub use paths::{WorktreePaths, committed};
+pub use display::DisplaySettings;
+pub use paths::{WorktreePaths, read_committed_file};
 pub(crate) use paths::{linked_git_dir, normalize_path};
-pub use settings::FORWARDERS;
+pub use settings::FORWARDING_HOOKS_DIR;
 pub(crate) use settings::is_forwarders_dir;
 pub(crate) use temporary_index::TemporaryIndex;
 use views::View;
@@ -72,7 +72,7 @@ impl Repo {
     }
 
     /// Returns the same repository with its configuration as it is now.
-    pub fn reloaded(&self) -> Result<Self> {
+    pub fn with_reloaded_config(&self) -> Result<Self> {
         let config = Arc::new(Config::read(self.git_dir())?);
         Ok(Self { config, config_cache: Arc::default(), ..self.clone() })
     }

@@ -8,7 +8,7 @@ use pcc_core::process::{Output, Process, both};
 
 use super::paths::{common_dir_of, linked_git_dir};
 use super::{Repo, WorktreePaths};
-use crate::command::{GitCommand, error_text, git_process, next_step, path_from, split_once};
+use crate::command::{GitCommand, error_text, git_process, next_step, path_from_bytes, split_once};
 use crate::config::Config;
 
 /// The first repository that this process discovered, with the folder that it was looked for in.
@@ -59,7 +59,7 @@ impl Repo {
             git().args(["rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir"]);
         // Meanwhile the configuration is read from where the git directory nearly always is.
         let read_likely_config = || {
-            let likely_git_dir = WorktreePaths::around(dir)?.git_dir;
+            let likely_git_dir = WorktreePaths::discover(dir)?.git_dir;
             let config = Config::read(&likely_git_dir);
             Some((likely_git_dir, config))
         };
@@ -72,7 +72,7 @@ impl Repo {
         let mut checkout = None;
         let git_dir_line = if let Some(rest) = output.stdout.strip_prefix(b"true\n") {
             let (path_to_root, git_dir_line) = split_once(rest, b'\n');
-            if let Ok(root) = dir.join(path_from(path_to_root)).canonicalize() {
+            if let Ok(root) = dir.join(path_from_bytes(path_to_root)).canonicalize() {
                 checkout = Some(root);
             }
             git_dir_line.to_vec()
@@ -80,7 +80,7 @@ impl Repo {
             // Outside a worktree the middle line is absent, or is a path itself.
             GitCommand::new(git(), &["rev-parse", "--absolute-git-dir"]).bytes()?
         };
-        let git_dir = path_from(git_dir_line.strip_suffix(b"\n").unwrap_or(&git_dir_line));
+        let git_dir = path_from_bytes(git_dir_line.strip_suffix(b"\n").unwrap_or(&git_dir_line));
         refuse_embedded_repository(&git_dir)?;
 
         let common_dir = common_dir_of(&git_dir);

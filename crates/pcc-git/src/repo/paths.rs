@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::command::{GitCommand, git_process, path_from};
+use crate::command::{GitCommand, git_process, path_from_bytes};
 use crate::odb::MAX_OBJECT_BYTES;
 
 /// The folders of one checkout. All three paths are canonical.
@@ -18,7 +18,7 @@ pub struct WorktreePaths {
 impl WorktreePaths {
     /// Finds the checkout that a folder lies in. Returns `None` outside a checkout, and in another user's, which git
     /// itself would refuse.
-    pub fn around(dir: &Path) -> Option<Self> {
+    pub fn discover(dir: &Path) -> Option<Self> {
         let dir = dir.canonicalize().ok()?;
         let root = dir.ancestors().find(|dir| dir.join(".git").exists())?;
         let git_dir = linked_git_dir(root).unwrap_or_else(|| root.join(".git"));
@@ -37,7 +37,7 @@ impl WorktreePaths {
 
     /// Splits a path into the root of the repository's checkout that it lies in, and the path from there. Links to
     /// folders are followed, but a link at the end of the path is not.
-    pub fn locate(common_dir: &Path, path: &Path) -> Option<(PathBuf, PathBuf)> {
+    pub fn split_at_worktree_root(common_dir: &Path, path: &Path) -> Option<(PathBuf, PathBuf)> {
         let path = std::path::absolute(path).ok()?;
         let parent = path.file_name().and(path.parent()).unwrap_or(&path);
         // The last parts of the path need not exist.
@@ -48,7 +48,7 @@ impl WorktreePaths {
 
         let is_checkout_root = |dir: &&Path| {
             dir.join(".git").exists()
-                && Self::around(dir).is_some_and(|paths| paths.common_dir == common_dir)
+                && Self::discover(dir).is_some_and(|paths| paths.common_dir == common_dir)
         };
         let root = resolved.ancestors().find(is_checkout_root)?;
         Some((root.to_owned(), resolved.strip_prefix(root).ok()?.to_owned()))
@@ -73,7 +73,7 @@ impl WorktreePaths {
 }
 
 /// Returns a file as the checkout with this git directory has committed it, or nothing if it has not.
-pub fn committed(git_dir: &Path, path: &Path) -> Vec<u8> {
+pub fn read_committed_file(git_dir: &Path, path: &Path) -> Vec<u8> {
     let mut revision = OsString::from("HEAD:");
     revision.push(path);
     let cat_file = GitCommand::new(git_process().env("GIT_DIR", git_dir), &["cat-file", "blob"]);
@@ -83,13 +83,13 @@ pub fn committed(git_dir: &Path, path: &Path) -> Vec<u8> {
 /// Returns the git directory that a linked worktree's `.git` file names.
 pub(crate) fn linked_git_dir(worktree: &Path) -> Option<PathBuf> {
     let pointer = fs::read(worktree.join(".git")).ok()?;
-    Some(worktree.join(path_from(pointer.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
+    Some(worktree.join(path_from_bytes(pointer.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
 }
 
 /// Returns the git directory that all worktrees share, given that of any one.
 pub(super) fn common_dir_of(git_dir: &Path) -> PathBuf {
     match fs::read(git_dir.join("commondir")) {
-        Ok(relative) => git_dir.join(path_from(relative.trim_ascii_end())),
+        Ok(relative) => git_dir.join(path_from_bytes(relative.trim_ascii_end())),
         Err(_) => git_dir.to_owned(),
     }
 }

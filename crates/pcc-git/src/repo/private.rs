@@ -15,10 +15,11 @@ use crate::odb::alternates_file;
 /// The `core` settings by which the user asks for line endings to be converted.
 const LINE_ENDING_SETTINGS: [&str; 2] = ["autocrlf", "eol"];
 /// The `core` settings that `git init` finds out by trying the file system.
-pub const FILE_SYSTEM: [&str; 4] = ["filemode", "ignorecase", "precomposeunicode", "symlinks"];
+pub const FILE_SYSTEM_SETTINGS: [&str; 4] =
+    ["filemode", "ignorecase", "precomposeunicode", "symlinks"];
 
 /// The files of a git directory, each with its path in that directory and its content.
-pub type Files = Vec<(PathBuf, Vec<u8>)>;
+pub type GitDirFiles = Vec<(PathBuf, Vec<u8>)>;
 
 /// What HEAD names in a new git directory.
 pub enum Head<'a> {
@@ -27,11 +28,11 @@ pub enum Head<'a> {
 }
 
 /// What a new git directory is to have.
-pub struct Blueprint<'a> {
+pub struct GitDirSpec<'a> {
     pub head: Head<'a>,
     pub refs: &'a [(String, Oid)],
     /// The object folders that it reads besides its own.
-    pub borrowed: &'a [PathBuf],
+    pub alternates: &'a [PathBuf],
     /// Keys of the section `core`, with their values.
     pub settings: Vec<(&'a str, String)>,
     /// The paths of the submodules that count as initialised.
@@ -67,11 +68,11 @@ impl Repo {
         alternates: &[PathBuf],
         attributes: Vec<u8>,
     ) -> Result<()> {
-        let mut files = self.private_git_dir(Blueprint {
+        let mut files = self.private_git_dir_files(GitDirSpec {
             head: Head::Branch("none"),
             refs: &[],
-            borrowed: alternates,
-            settings: self.core_settings(&FILE_SYSTEM),
+            alternates: alternates,
+            settings: self.core_settings(&FILE_SYSTEM_SETTINGS),
             submodules: Vec::new(),
         });
         files.push(("info/attributes".into(), attributes));
@@ -86,16 +87,16 @@ impl Repo {
     }
 
     /// Returns the files of a new git directory. It keeps its refs in plain files, whatever the host does.
-    pub fn private_git_dir(&self, blueprint: Blueprint) -> Files {
-        let Blueprint { head, refs, borrowed, settings, submodules } = blueprint;
+    pub fn private_git_dir_files(&self, blueprint: GitDirSpec) -> GitDirFiles {
+        let GitDirSpec { head, refs, alternates: borrowed, settings, submodules } = blueprint;
         let mut config = self.object_format_config().to_owned();
         for (key, value) in self.core_settings(&LINE_ENDING_SETTINGS).into_iter().chain(settings) {
-            config += &format!("{key} = {}\n", quoted(&value));
+            config += &format!("{key} = {}\n", quote_config_value(&value));
         }
         config +=
             "bare = false\nlogallrefupdates = true\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
         for path in submodules {
-            let pathspec = quoted(&format!(":(literal){}", path.display()));
+            let pathspec = quote_config_value(&format!(":(literal){}", path.display()));
             config += &format!("[submodule]\nactive = {pathspec}\n");
         }
 
@@ -103,7 +104,7 @@ impl Repo {
             Head::Branch(branch) => format!("ref: refs/heads/{branch}\n"),
             Head::Detached(id) => format!("{id}\n"),
         };
-        let mut files: Files = vec![
+        let mut files: GitDirFiles = vec![
             ("config".into(), config.into()),
             ("HEAD".into(), head.into()),
             ("objects/info/alternates".into(), alternates_file(borrowed)),
@@ -134,16 +135,16 @@ impl Repo {
 }
 
 /// Returns the sandbox user's `~/.gitconfig`.
-pub fn global_config(identity: &Identity) -> String {
+pub fn sandbox_global_config(identity: &Identity) -> String {
     // Every folder is declared safe, because on some engines a mounted folder seems to belong to root.
     format!(
         "[user]\nname = {}\nemail = {}\n[safe]\ndirectory = *\n[init]\ndefaultBranch = main\n",
-        quoted(&identity.name),
-        quoted(&identity.email)
+        quote_config_value(&identity.name),
+        quote_config_value(&identity.email)
     )
 }
 
 /// Quotes a value for a config file.
-pub fn quoted(value: &str) -> String {
+pub fn quote_config_value(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }

@@ -13,14 +13,14 @@ use crate::odb::lock;
 
 /// The folder, in the common directory, with our hooks for a repository whose own hooks folder is not ours to write.
 /// These hooks forward each call to the user's own.
-pub const FORWARDERS: &str = "pcc/hooks";
+pub const FORWARDING_HOOKS_DIR: &str = "pcc/hooks";
 
 /// The exit status with which `git config --unset-all` says that the key was not set.
 const KEY_WAS_NOT_SET: i32 = 5;
 
 /// Whether a value of `core.hooksPath` names our forwarding hooks.
 pub(crate) fn is_forwarders_dir(setting: &str) -> bool {
-    Path::new(setting).ends_with(FORWARDERS)
+    Path::new(setting).ends_with(FORWARDING_HOOKS_DIR)
 }
 
 impl Config {

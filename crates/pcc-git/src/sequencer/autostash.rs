@@ -41,7 +41,7 @@ pub struct InterruptedRebase {
     /// HEAD, and the new base if that is known.
     pub commits: Vec<Oid>,
     /// Whether the rebase had ended, and someone has moved HEAD since.
-    pub has_gone_on: bool,
+    pub has_head_moved_since: bool,
 }
 
 impl Repo {
@@ -125,7 +125,9 @@ impl Repo {
         let onto = read_id(checkout, "rebase-merge/onto");
         Ok(Some(InterruptedRebase {
             commits: checkout.head.iter().cloned().chain(onto).collect(),
-            has_gone_on: !is_rebasing && !was_last_moved_by_rebase && head_before != checkout.head,
+            has_head_moved_since: !is_rebasing
+                && !was_last_moved_by_rebase
+                && head_before != checkout.head,
         }))
     }
 

@@ -25,7 +25,7 @@ pub enum Operation {
     Stash,
     /// Uncommitted work was put back at the end of our own rebase.
     #[serde(rename = "carry")]
-    Carry,
+    Autostash,
     /// A command such as `git apply --3way`, which leaves no trace but the conflicts.
     #[serde(other)]
     Other,
@@ -40,7 +40,7 @@ impl Operation {
             Self::CherryPick => Some("cherry-pick"),
             Self::Revert => Some("revert"),
             Self::Am => Some("am"),
-            Self::Squash | Self::Stash | Self::Carry | Self::Other => None,
+            Self::Squash | Self::Stash | Self::Autostash | Self::Other => None,
         }
     }
 }
@@ -82,7 +82,7 @@ impl Repo {
         } else if let Some(autostash) = self.conflicted_autostash(checkout)
             && self.has_their_version(&autostash, unmerged)
         {
-            stopped(Operation::Carry, Some(autostash))
+            stopped(Operation::Autostash, Some(autostash))
         } else if checkout.has_git_file("SQUASH_MSG") {
             stopped(Operation::Squash, squashed_commit(checkout))
         } else if let Some(stash) = self.stash_with_their_version(checkout, unmerged) {
@@ -101,7 +101,7 @@ impl Repo {
     }
 
     /// Returns the commit whose work the next commit in a checkout takes over, if any.
-    pub fn incoming(&self, checkout: &Checkout) -> Option<Oid> {
+    pub fn incoming_commit(&self, checkout: &Checkout) -> Option<Oid> {
         let stopped = self.in_progress_op(checkout, &[]);
         stopped.and_then(|stopped| stopped.incoming).or_else(|| squashed_commit(checkout))
     }
@@ -143,7 +143,7 @@ impl Repo {
     }
 
     /// Returns the names of the branches that "ours" and "theirs" come from. In a rebase, the user's own is theirs.
-    pub fn branches_of(
+    pub fn conflict_branch_names(
         &self,
         checkout: &Checkout,
         stopped: &InProgressOp,
@@ -160,7 +160,7 @@ impl Repo {
                 [onto.as_ref().and_then(other_branch_with), own]
             }
             Operation::Stash => [own, Some("stash".to_owned())],
-            Operation::Carry => {
+            Operation::Autostash => {
                 let target = target.map(|target| short_name(target).to_owned());
                 [target, Some("uncommitted work".to_owned())]
             }

@@ -24,7 +24,7 @@ enum NextStep {
 impl Repo {
     /// Runs a git command with `--continue`. Returns what git has printed, if it stopped or failed. Commit messages
     /// stay as they are, unless the user is there to reword one as they had planned.
-    pub fn go_on(
+    pub fn continue_operation(
         &self,
         checkout: &Checkout,
         command: &str,

@@ -64,16 +64,16 @@ impl Repo {
         let tree = store.tree_with_entries(&index.write_tree()?, &versions)?;
 
         let refs = self.state_refs(checkout)?;
-        let mut parents: BTreeSet<Oid> = self.stray_commits(checkout)?.into_iter().collect();
+        let mut parents: BTreeSet<Oid> = self.commits_on_no_branch(checkout)?.into_iter().collect();
         for (name, id) in &refs {
             if name == AUTO_MERGE {
-                parents.insert(store.commit_tree(id, &[], "git-pcc: as git merged it\n")?);
+                parents.insert(store.commit_as_git_pcc(id, &[], "git-pcc: as git merged it\n")?);
             } else {
                 parents.insert(id.clone());
             }
         }
         let parents: Vec<&Oid> = parents.iter().collect();
-        let commit = store.commit_tree(&tree, &parents, "git-pcc: unfinished operation\n")?;
+        let commit = store.commit_as_git_pcc(&tree, &parents, "git-pcc: unfinished operation\n")?;
         Ok(SequencerState { commit, refs })
     }
 

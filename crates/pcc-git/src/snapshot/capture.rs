@@ -10,7 +10,7 @@ use pcc_core::error::Result;
 use pcc_core::{Oid, StoredPath};
 use serde::{Deserialize, Serialize};
 
-use crate::command::is_folder;
+use crate::command::is_listed_as_folder;
 use crate::objects::TreeEntry;
 use crate::repo::{Checkout, Repo};
 use crate::worktree::addable_files;
@@ -51,7 +51,7 @@ impl Snapshot {
 }
 
 /// A snapshot, and what else was found while taking it. Paths are relative to the checkout.
-pub struct Contents {
+pub struct CapturedCheckout {
     pub snapshot: Snapshot,
     /// The changed and untracked paths, including edits that the index has been told to overlook.
     pub dirty: Vec<PathBuf>,
@@ -83,7 +83,7 @@ struct PathsOnDisk {
 impl Repo {
     /// Takes a snapshot that leaves out any file larger than `max_file`. Of a worktree whose folder is missing, only
     /// the index is saved.
-    pub fn snapshot(&self, checkout: &Checkout, max_file: Option<u64>) -> Result<Contents> {
+    pub fn snapshot(&self, checkout: &Checkout, max_file: Option<u64>) -> Result<CapturedCheckout> {
         self.snapshot_with_retries(checkout, max_file.map_or(SizeLimit::None, SizeLimit::AnyFile))
     }
 
@@ -93,12 +93,12 @@ impl Repo {
         &self,
         checkout: &Checkout,
         max_file: u64,
-    ) -> Result<Contents> {
+    ) -> Result<CapturedCheckout> {
         self.snapshot_with_retries(checkout, SizeLimit::Untracked(max_file))
     }
 
     /// Adds to a snapshot the files that it left out and that going to `wanted` would overwrite.
-    pub fn save_what_is_overwritten(
+    pub fn save_overwritten_files(
         &self,
         checkout: &Checkout,
         snapshot: &mut Snapshot,
@@ -122,14 +122,18 @@ impl Repo {
         Ok(())
     }
 
-    fn snapshot_with_retries(&self, checkout: &Checkout, limit: SizeLimit) -> Result<Contents> {
+    fn snapshot_with_retries(
+        &self,
+        checkout: &Checkout,
+        limit: SizeLimit,
+    ) -> Result<CapturedCheckout> {
         let store = self.snapshot_objects()?;
         // A file can vanish between being listed and being read.
         let attempt = || store.take_snapshot(checkout, limit);
         attempt().or_else(|_| attempt()).or_else(|_| attempt())
     }
 
-    fn take_snapshot(&self, checkout: &Checkout, limit: SizeLimit) -> Result<Contents> {
+    fn take_snapshot(&self, checkout: &Checkout, limit: SizeLimit) -> Result<CapturedCheckout> {
         let root = &checkout.path;
         let status = if checkout.is_present { self.full_status(root)? } else { Status::default() };
         let mut staged = self.staged_files(checkout)?;
@@ -139,7 +143,7 @@ impl Repo {
 
         // Git lists another repository as a folder, and does not look into it.
         let (mut repositories, mut untracked): (Vec<_>, Vec<_>) =
-            status.untracked.into_iter().partition(|path| is_folder(path));
+            status.untracked.into_iter().partition(|path| is_listed_as_folder(path));
         let mut skipped = match limit {
             SizeLimit::Untracked(max_file) | SizeLimit::AnyFile(max_file) => {
                 self.leave_out_large_untracked(root, &mut untracked, max_file)?
@@ -173,7 +177,7 @@ impl Repo {
             skipped: skipped.into_iter().map(StoredPath).collect(),
             private: private_permissions(root, on_disk.saved),
         };
-        Ok(Contents {
+        Ok(CapturedCheckout {
             snapshot,
             dirty: dirty.into_iter().collect(),
             ignored: status.ignored,
@@ -218,7 +222,7 @@ impl Repo {
         if untracked.len() > MAX_UNTRACKED || total_bytes > remaining_bytes {
             // The usual cause is a folder such as `node_modules` that nobody ignores.
             let with_folders = self.status(root, true)?.untracked;
-            skipped.extend(with_folders.into_iter().filter(|path| is_folder(path)));
+            skipped.extend(with_folders.into_iter().filter(|path| is_listed_as_folder(path)));
             let folders: HashSet<&Path> = skipped.iter().map(PathBuf::as_path).collect();
             untracked.retain(|path| !path.ancestors().any(|ancestor| folders.contains(ancestor)));
         }
@@ -248,10 +252,11 @@ impl Repo {
     ) -> Result<Oid> {
         let store = self.snapshot_objects()?;
         let mut parents: Vec<&Oid> = snapshot.head.iter().collect();
-        let index_commit = store.commit_tree(&snapshot.index, &parents, "git-pcc: index\n")?;
+        let index_commit =
+            store.commit_as_git_pcc(&snapshot.index, &parents, "git-pcc: index\n")?;
         parents.push(&index_commit);
         parents.extend(more_parents);
-        store.commit_tree(&snapshot.files, &parents, message)
+        store.commit_as_git_pcc(&snapshot.files, &parents, message)
     }
 }
 

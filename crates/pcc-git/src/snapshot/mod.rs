@@ -8,7 +8,7 @@ mod staging;
 mod store;
 mod wip_commit;
 
-pub use capture::{Contents, Snapshot};
+pub use capture::{CapturedCheckout, Snapshot};
 pub use replace::ConcurrentEdits;
 pub use staging::remove_stale_staging;
 pub use store::SnapshotStore;

@@ -64,7 +64,7 @@ struct UnconfirmedFile<'a> {
 impl Repo {
     /// Gives a checkout the index and files of `wanted`. It had those of `now` a moment ago, which the caller
     /// has saved.
-    pub fn restore(
+    pub fn restore_snapshot(
         &self,
         checkout: &Checkout,
         now: &Snapshot,
@@ -298,7 +298,7 @@ impl<'a> Replacement<'a> {
     /// Carries each edit that blocked a change over to the wanted version, if git can merge the two by lines.
     fn merge_concurrent_edits(&mut self) -> Result<()> {
         let is_mergeable = |change: &&Change| {
-            change.is_of_files() && !change.is_addition() && !change.is_deletion()
+            change.is_regular_file_change() && !change.is_addition() && !change.is_deletion()
         };
         let mut pending: Vec<_> = self.blocked.iter().copied().filter(is_mergeable).collect();
         if pending.is_empty() {

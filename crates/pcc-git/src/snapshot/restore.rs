@@ -15,7 +15,7 @@ use crate::worktree::{IndexFlags, remove_files};
 
 impl Repo {
     /// Returns a file that `now` does not hold, since it is ignored, and that going to `wanted` would overwrite.
-    pub fn in_the_way(
+    pub fn unsaved_file_in_the_way(
         &self,
         worktree: &Path,
         now: &Snapshot,
@@ -30,7 +30,7 @@ impl Repo {
 
     /// Gives a worktree that has no files yet the index and files of a snapshot. The snapshot's commits must have been
     /// copied into the repository.
-    pub fn fill_from(&self, worktree: &Path, wanted: &Snapshot) -> Result<()> {
+    pub fn populate_from_snapshot(&self, worktree: &Path, wanted: &Snapshot) -> Result<()> {
         self.force_checkout(worktree, wanted.index.as_str())?;
 
         let store = self.snapshot_objects()?;
@@ -120,7 +120,7 @@ impl Repo {
         if added.is_empty() || !checkout.has_git_file("info/sparse-checkout") {
             return Ok(Vec::new());
         }
-        let tree = self.patched(&self.empty_tree()?, added.iter().copied())?;
+        let tree = self.tree_with_changes(&self.empty_tree()?, added.iter().copied())?;
         let trial_dir = tempfile::tempdir().in_tmpdir()?;
         let without_filters = self.for_worktree(true);
         let index = without_filters.empty_index(&checkout.git_dir, Some(trial_dir.path()))?;

@@ -20,7 +20,7 @@ impl Repo {
 
     /// Returns a view that also reads the objects of these folders and of the snapshots. What it writes is deleted
     /// with it.
-    pub fn also_reading(&self, dirs: &[PathBuf]) -> Result<Self> {
+    pub fn with_extra_object_dirs(&self, dirs: &[PathBuf]) -> Result<Self> {
         let mut alternates = dirs.to_vec();
         alternates.push(self.snapshot_objects()?.objects_dir().to_owned());
         self.with_temporary_objects(&alternates)

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::Result;
 
-use crate::command::{c_quoted_line, is_folder, parse_ids};
+use crate::command::{c_quoted_line, is_listed_as_folder, parse_ids};
 use crate::objects::{EXECUTABLE_FILE, REGULAR_FILE, SYMLINK, TreeEntry};
 use crate::repo::{Checkout, Repo, Scratch};
 
@@ -76,7 +76,7 @@ impl Repo {
         let mut commits = Vec::new();
         for WipCommit { head, edits } in wip_commits {
             let tree = self.tree_with_entries(head, edits)?;
-            commits.push(self.commit_tree(&tree, &[head], "")?);
+            commits.push(self.commit_as_git_pcc(&tree, &[head], "")?);
         }
         Ok(commits)
     }
@@ -92,7 +92,8 @@ impl Repo {
         }
 
         let is_small_file = |path: &PathBuf| {
-            !is_folder(path) && on_disk(path).is_ok_and(|found| found.len() <= MAX_UNTRACKED_BYTES)
+            !is_listed_as_folder(path)
+                && on_disk(path).is_ok_and(|found| found.len() <= MAX_UNTRACKED_BYTES)
         };
         let untracked = dirty.untracked.into_iter().filter(is_small_file).take(MAX_UNTRACKED);
         Ok(dirty.changed.into_iter().chain(untracked).collect())
@@ -100,7 +101,7 @@ impl Repo {
 
     /// Returns a small file's bytes, if no filter, line ending, keyword or encoding could make git store others.
     fn read_if_stored_verbatim(&self, file: &Path, size: u64) -> Option<Vec<u8>> {
-        let may_be_filtered = self.trusts_worktree && !self.config.filters().is_empty();
+        let may_be_filtered = self.trusts_worktree && !self.config.filter_names().is_empty();
         if may_be_filtered || size > MAX_BYTES_IN_MEMORY {
             return None;
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 
-use crate::command::{is_folder, path_from, path_list, records};
+use crate::command::{is_listed_as_folder, path_from_bytes, path_list, records};
 use crate::repo::{Checkout, Repo, TemporaryIndex};
 
 /// The options that keep `git diff` from running a program that a worktree's files could name.
@@ -27,7 +27,7 @@ impl Repo {
         let mut revisions = vec![from.as_str()];
 
         let index;
-        if checkout.is_present && !checkout.is_unfilled() {
+        if checkout.is_present && !checkout.is_unpopulated() {
             index = self.copy_of_index(checkout)?.with_sparse_checkout();
             add_untracked_files(&index)?;
         } else {
@@ -53,7 +53,7 @@ fn add_untracked_files(index: &TemporaryIndex) -> Result<()> {
     let listing = index.git(&["ls-files", "--others", "--exclude-standard", "-z"]).bytes()?;
     // A folder in this listing is another repository.
     let files: Vec<PathBuf> =
-        records(&listing).map(path_from).filter(|path| !is_folder(path)).collect();
+        records(&listing).map(path_from_bytes).filter(|path| !is_listed_as_folder(path)).collect();
     if files.is_empty() {
         return Ok(());
     }

@@ -42,7 +42,7 @@ pub struct DirtyPaths {
 impl From<Status> for DirtyPaths {
     fn from(status: Status) -> Self {
         Self {
-            count: status.dirty_files(),
+            count: status.dirty_count(),
             changed: status.staged.into_iter().chain(status.unstaged).collect(),
             untracked: status.untracked,
         }

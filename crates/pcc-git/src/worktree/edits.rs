@@ -54,7 +54,7 @@ impl Repo {
                 ids.push(&change.old_id);
             }
         }
-        let blobs = self.blobs(ids)?;
+        let blobs = self.read_blobs(ids)?;
         Ok(blobs[1..].iter().any(|known| known.starts_with(&blobs[0])))
     }
 

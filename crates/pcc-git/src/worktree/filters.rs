@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::Result;
 
-use crate::command::{fields, path_from, path_list, records};
+use crate::command::{fields, path_from_bytes, path_list, records};
 use crate::repo::{Repo, TemporaryIndex};
 
 impl Repo {
     /// Returns the content filters that these `.gitattributes` blobs ask for and that would really change files.
     pub fn filters_in_use(&self, attribute_files: &[&Oid]) -> Result<BTreeSet<String>> {
-        let mut texts = self.blobs(attribute_files.iter().copied())?;
+        let mut texts = self.read_blobs(attribute_files.iter().copied())?;
         texts.extend(fs::read(self.common_dir.join("info/attributes")));
 
-        let configured = self.config.filters();
+        let configured = self.config.filter_names();
         let mut in_use = BTreeSet::new();
         for text in &texts {
             let text = String::from_utf8_lossy(text);
@@ -39,7 +39,7 @@ impl Repo {
         commit: &Oid,
         paths: &[&Path],
     ) -> Result<Option<(PathBuf, String)>> {
-        if self.config.filters().is_empty() {
+        if self.config.filter_names().is_empty() {
             return Ok(None);
         }
         // While the index is empty, only attributes from outside the tree apply.
@@ -64,12 +64,12 @@ impl Repo {
         let check_attr = index.git(&["check-attr", "--cached", "-z", "--stdin", "filter"]);
         let answers = check_attr.input(path_list(paths)).bytes()?;
 
-        let configured = self.config.filters();
+        let configured = self.config.filter_names();
         let mut filtered = Vec::new();
         for [path, _attribute, filter] in fields(&answers).as_chunks().0 {
             let filter = String::from_utf8_lossy(filter);
             if configured.contains(&*filter) {
-                filtered.push((path_from(path), filter.into_owned()));
+                filtered.push((path_from_bytes(path), filter.into_owned()));
             }
         }
         Ok(filtered)
@@ -79,7 +79,7 @@ impl Repo {
     /// drops nothing.
     pub fn filtered_files(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
-        for name in self.config.filters().into_iter().filter(|name| *name != "lfs") {
+        for name in self.config.filter_names().into_iter().filter(|name| *name != "lfs") {
             let fits_in_a_pathspec =
                 name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
             let pathspec = if fits_in_a_pathspec {
@@ -89,7 +89,9 @@ impl Repo {
                 ":(exclude,attr:!filter)".to_owned()
             };
             let list = self.git_in_worktree(checkout, &["ls-files", "-z", "--", &pathspec]);
-            files.extend(records(&list.env("GIT_LITERAL_PATHSPECS", "0").bytes()?).map(path_from));
+            files.extend(
+                records(&list.env("GIT_LITERAL_PATHSPECS", "0").bytes()?).map(path_from_bytes),
+            );
         }
         Ok(files)
     }

@@ -9,7 +9,7 @@ use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
 use pcc_core::process::Process;
 
-use crate::command::{GitCommand, path_from, path_list, records, split_once};
+use crate::command::{GitCommand, path_from_bytes, path_list, records, split_once};
 use crate::objects::{Change, GITLINK, TreeEntry};
 use crate::repo::{Checkout, Repo, WorktreePaths};
 
@@ -64,16 +64,16 @@ impl Repo {
         for record in records(&self.git_in_checkout(checkout, &["ls-files", "-v", "-z"]).bytes()?) {
             let [tag, b' ', path @ ..] = record else { continue };
             if tag.eq_ignore_ascii_case(&b'S') {
-                flags.skip_worktree.insert(path_from(path));
+                flags.skip_worktree.insert(path_from_bytes(path));
             } else if tag.is_ascii_lowercase() {
-                flags.assume_unchanged.insert(path_from(path));
+                flags.assume_unchanged.insert(path_from_bytes(path));
             }
         }
         Ok(flags)
     }
 
     /// Returns a file that is marked assume-unchanged and has been edited. Git's own rebase would overwrite it.
-    pub fn hidden_edit(&self, checkout: &Checkout) -> Result<Option<PathBuf>> {
+    pub fn edited_assume_unchanged_file(&self, checkout: &Checkout) -> Result<Option<PathBuf>> {
         let marked: Vec<PathBuf> =
             self.index_flags(checkout)?.assume_unchanged.into_iter().collect();
         if marked.is_empty() {
@@ -83,18 +83,23 @@ impl Repo {
         index.update(&["--no-assume-unchanged"], &marked)?;
         index.git(&["update-index", "-q", "--refresh"]).query()?;
         let changed = index.git(&["diff-files", "--name-only", "-z"]).bytes()?;
-        Ok(records(&changed).map(path_from).find(|path| marked.contains(path)))
+        Ok(records(&changed).map(path_from_bytes).find(|path| marked.contains(path)))
     }
 
     /// Returns a file as the last merge left it, with the line endings that it has on the disk.
-    pub fn as_git_wrote(&self, checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
+    pub fn auto_merge_content(&self, checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
         let mut revision = OsString::from("AUTO_MERGE:");
         revision.push(path);
         self.git_in_checkout(checkout, &["cat-file", "--filters"]).arg(revision).bytes().ok()
     }
 
     /// Returns the bytes that a blob has once it is checked out at a path.
-    pub fn as_checked_out(&self, checkout: &Checkout, path: &Path, blob: &Oid) -> Result<Vec<u8>> {
+    pub fn checked_out_content(
+        &self,
+        checkout: &Checkout,
+        path: &Path,
+        blob: &Oid,
+    ) -> Result<Vec<u8>> {
         let mut option = OsString::from("--path=");
         option.push(path);
         let cat_file = self.git_in_checkout(checkout, &["cat-file", "--filters"]);
@@ -102,14 +107,14 @@ impl Repo {
     }
 
     /// Returns the id that a file would have if it were staged.
-    pub fn id_on_disk(&self, checkout: &Checkout, path: &Path) -> Option<Oid> {
+    pub fn hash_file(&self, checkout: &Checkout, path: &Path) -> Option<Oid> {
         self.git_in_checkout(checkout, &["hash-object", "--"]).arg(path).object_id().ok()
     }
 
     /// Returns a file's bytes after the filters and the encoding that its attributes ask for.
-    pub fn as_it_would_be_staged(&self, checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
+    pub fn content_if_staged(&self, checkout: &Checkout, path: &Path) -> Option<Vec<u8>> {
         let hash_object = self.git_in_checkout(checkout, &["hash-object", "-w", "--"]).arg(path);
-        self.blobs([&hash_object.object_id().ok()?]).ok()?.pop()
+        self.read_blobs([&hash_object.object_id().ok()?]).ok()?.pop()
     }
 
     /// Stages files as they are on the disk, or their deletion.
@@ -160,7 +165,7 @@ impl Repo {
 
 impl WorktreePaths {
     /// Returns the changes that are being committed. This is for a commit's hook, whose environment names the index.
-    pub fn staged() -> Result<Vec<Change>> {
+    pub fn staged_changes() -> Result<Vec<Change>> {
         let diff = GitCommand::new(Process::new("git"), &["diff", "--cached", "--raw", "-z"])
             .args(["--no-renames", "--no-abbrev", "--no-relative", "--no-color", "--no-ext-diff"]);
         Change::parse_list(&diff.bytes()?)

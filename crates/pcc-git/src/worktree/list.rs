@@ -8,7 +8,7 @@ use std::time::Duration;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 
-use crate::command::{GitCommand, path_from, records, short_name, split_once};
+use crate::command::{GitCommand, path_from_bytes, records, short_name, split_once};
 use crate::repo::{Checkout, REBASED_BRANCH_FILES, Repo, linked_git_dir, normalize_path};
 
 /// `git worktree list` fails if it reads a record that another git has half written, and is then tried again.
@@ -35,7 +35,7 @@ impl Worktree {
             let (key, value) = split_once(record, b' ');
             if key == b"worktree" {
                 let is_main = worktrees.is_empty();
-                worktrees.push(Self { path: path_from(value), is_main, ..Self::default() });
+                worktrees.push(Self { path: path_from_bytes(value), is_main, ..Self::default() });
             }
             let Some(worktree) = worktrees.last_mut() else { continue };
             match key {
@@ -133,12 +133,12 @@ impl Repo {
     pub fn recorded_folder(git_dir: &Path) -> Option<PathBuf> {
         let pointer =
             fs::read(git_dir.join("gitdir")).ok().filter(|pointer| !pointer.is_empty())?;
-        let dot_git = normalize_path(&git_dir.join(path_from(pointer.trim_ascii_end())));
+        let dot_git = normalize_path(&git_dir.join(path_from_bytes(pointer.trim_ascii_end())));
         dot_git.parent().map(Path::to_owned)
     }
 
     /// Whether a rebase or a bisection in any worktree will return to this branch, or its own worktree is mid-merge.
-    pub fn is_busy(&self, branch: &str, worktree: Option<&Path>) -> bool {
+    pub fn is_branch_busy(&self, branch: &str, worktree: Option<&Path>) -> bool {
         for git_dir in self.linked_git_dirs().chain([self.common_dir.clone()]) {
             for file in REBASED_BRANCH_FILES.into_iter().chain(["BISECT_START"]) {
                 let name = fs::read_to_string(git_dir.join(file));

@@ -23,4 +23,4 @@ pub(crate) use fingerprint::timestamp_granularity;
 pub use index::Unmerged;
 pub(crate) use index::{IndexFlags, remove_files};
 pub use list::Worktree;
-pub use switch::{Tracked, Trees};
+pub use switch::{CheckoutTrees, TrackedTrees};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Result};
 
-use crate::command::{path_from, records};
+use crate::command::{path_from_bytes, records};
 use crate::repo::Repo;
 
 /// These arguments list the untracked files that match the patterns which further arguments name.
@@ -19,14 +19,14 @@ impl Repo {
         fs::write(&file, patterns).on_path("write", file.path())?;
         let list =
             self.git_in_worktree(checkout, &LIST_MATCHING).arg("--exclude-from").arg(file.path());
-        Ok(records(&list.bytes()?).map(path_from).collect())
+        Ok(records(&list.bytes()?).map(path_from_bytes).collect())
     }
 
     /// Returns the files and folders that match some patterns and that git ignores.
     pub fn ignored_matching(&self, checkout: &Path, patterns: &str) -> Result<Vec<PathBuf>> {
         let matching = self.untracked_matching(checkout, patterns)?;
         let list_ignored = self.git_in_worktree(checkout, &LIST_MATCHING).arg("--exclude-standard");
-        let ignored: Vec<PathBuf> = records(&list_ignored.bytes()?).map(path_from).collect();
+        let ignored: Vec<PathBuf> = records(&list_ignored.bytes()?).map(path_from_bytes).collect();
         // Either list may have a folder where the other has files in it.
         Ok([paths_within(&matching, &ignored), paths_within(&ignored, &matching)].concat())
     }

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use pcc_core::error::Result;
 
-use crate::command::{GitCommand, path_from};
+use crate::command::{GitCommand, path_from_bytes};
 use crate::config::Config;
 use crate::repo::{Repo, is_forwarders_dir, linked_git_dir};
 
@@ -59,7 +59,11 @@ impl Repo {
                 self.git_config(&shared_file).args(["--get", key]).query()?.unwrap_or_default();
             let value = output.strip_suffix(b"\n").unwrap_or(&output);
             if !value.is_empty() && value != b"false" {
-                self.set_config(&self.common_dir.join("config.worktree"), key, path_from(value))?;
+                self.set_config(
+                    &self.common_dir.join("config.worktree"),
+                    key,
+                    path_from_bytes(value),
+                )?;
                 moved_keys.push(key);
             }
         }

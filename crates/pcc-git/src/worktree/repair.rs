@@ -16,7 +16,7 @@ const MAX_KEPT_COMPONENTS: usize = 3;
 
 impl Repo {
     /// Points a worktree's git directory at its folder, and the folder back at the git directory.
-    pub fn link(git_dir: &Path, folder: &Path) -> Result<()> {
+    pub fn link_worktree(git_dir: &Path, folder: &Path) -> Result<()> {
         let dot_git = folder.join(".git");
         let line = |prefix: &str, path: &Path| {
             [prefix.as_bytes(), path.as_os_str().as_bytes(), b"\n"].concat()
@@ -28,7 +28,7 @@ impl Repo {
 
     /// Repairs the links of worktrees after they or the repository were moved, and returns their folders.
     /// `git worktree repair` would also take over the worktrees of a repository that this one is a copy of.
-    pub fn reconnect(&self, worktree_root: Option<&Path>) -> Result<Vec<PathBuf>> {
+    pub fn repair_worktree_links(&self, worktree_root: Option<&Path>) -> Result<Vec<PathBuf>> {
         let main = self.main_checkout();
         let likely_parents: Vec<&Path> =
             [worktree_root, Some(&main), main.parent()].into_iter().flatten().collect();
@@ -38,7 +38,7 @@ impl Repo {
             if !points_to(&record.folder, &record.git_dir)
                 && let Some(folder) = self.find_moved_worktree(&record, &likely_parents)
             {
-                Self::link(&record.git_dir, &folder)?;
+                Self::link_worktree(&record.git_dir, &folder)?;
                 repaired.push(folder);
             }
         }

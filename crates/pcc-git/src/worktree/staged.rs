@@ -7,7 +7,7 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 
 use super::stat_check::IndexFile;
-use crate::command::{path_from, records, split_once};
+use crate::command::{path_from_bytes, records, split_once};
 use crate::objects::{GITLINK, TreeEntry};
 use crate::odb::from_gix_id;
 use crate::repo::{Checkout, Repo};
@@ -52,7 +52,7 @@ impl Repo {
         }
 
         let tree = if let Some(head) = &checkout.head
-            && checkout.is_unfilled()
+            && checkout.is_unpopulated()
         {
             self.tree_of(head)?
         } else if let Some(head) = &checkout.head
@@ -92,7 +92,7 @@ fn staged_entries(index: &IndexFile) -> Vec<StagedEntry> {
     let mut entries = Vec::new();
     for entry in index.file.entries() {
         if matches!(entry.stage(), Stage::Unconflicted | Stage::Ours) {
-            let path = path_from(entry.path(&index.file));
+            let path = path_from_bytes(entry.path(&index.file));
             entries.push(StagedEntry {
                 entry: TreeEntry { mode: entry.mode.bits(), id: from_gix_id(entry.id), path },
                 is_hidden: entry.flags.intersects(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE),

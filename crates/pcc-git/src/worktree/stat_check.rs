@@ -15,7 +15,7 @@ use rustix::fs::{FileType, lstat};
 
 use super::addable_files;
 use super::fingerprint::FileFingerprint;
-use crate::command::path_from;
+use crate::command::path_from_bytes;
 use crate::objects::Change;
 use crate::odb::{from_gix_id, to_gix_id};
 use crate::repo::{Checkout, Repo};
@@ -89,9 +89,9 @@ impl Repo {
                 match index.compare(entry, fingerprint.add(path)) {
                     FileState::Unchanged => {}
                     FileState::Resized => {
-                        check.resized.insert(path_from(path));
+                        check.resized.insert(path_from_bytes(path));
                     }
-                    FileState::Doubtful => check.doubtful.push(path_from(path)),
+                    FileState::Doubtful => check.doubtful.push(path_from_bytes(path)),
                 }
             }
             check.doubtful.extend(untracked_entries(&checkout.path, folder, &folders));
@@ -111,12 +111,12 @@ impl IndexFile {
         for (folder, entries) in self.entries_by_folder() {
             // Git takes the files of a folder that has become a link for deleted.
             if let Some(name) = folder.strip_suffix(b"/")
-                && root.join(path_from(name)).is_symlink()
+                && root.join(path_from_bytes(name)).is_symlink()
             {
                 return false;
             }
             for (path, entry) in entries {
-                let on_disk = lstat(root.join(path_from(path))).ok();
+                let on_disk = lstat(root.join(path_from_bytes(path))).ok();
                 if entry.mode != Mode::COMMIT
                     && self.compare(entry, on_disk) != FileState::Unchanged
                 {
@@ -142,7 +142,8 @@ impl IndexFile {
 
     fn has_populated_submodule(&self, root: &Path) -> bool {
         let mut submodules = self.file.entries().iter().filter(|entry| entry.mode == Mode::COMMIT);
-        submodules.any(|entry| root.join(path_from(entry.path(&self.file))).join(".git").exists())
+        submodules
+            .any(|entry| root.join(path_from_bytes(entry.path(&self.file))).join(".git").exists())
     }
 
     fn entries_by_folder(&self) -> EntriesByFolder<'_> {
@@ -228,7 +229,7 @@ fn index_stat(file: &rustix::fs::Stat) -> Stat {
 fn untracked_entries(root: &Path, folder: &[u8], folders: &EntriesByFolder) -> Vec<PathBuf> {
     let entries = &folders[folder];
     let mut untracked = Vec::new();
-    for child in fs::read_dir(root.join(path_from(folder))).into_iter().flatten().flatten() {
+    for child in fs::read_dir(root.join(path_from_bytes(folder))).into_iter().flatten().flatten() {
         let name = child.file_name();
         let has_entry =
             entries.binary_search_by(|(path, _)| path[folder.len()..].cmp(name.as_bytes())).is_ok();
@@ -237,7 +238,7 @@ fn untracked_entries(root: &Path, folder: &[u8], folders: &EntriesByFolder) -> V
                 && folders.contains_key(&[folder, name.as_bytes(), b"/"].concat()[..])
         };
         if name != ".git" && !has_entry && !is_tracked_folder() {
-            untracked.push(path_from(folder).join(name));
+            untracked.push(path_from_bytes(folder).join(name));
         }
     }
     untracked

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::Result;
 
-use crate::command::{GitCommand, path_from, records};
+use crate::command::{GitCommand, path_from_bytes, records};
 use crate::repo::Repo;
 
 /// The arguments whose output [`Status::parse`] reads.
@@ -36,8 +36,9 @@ impl Status {
     pub fn parse(output: &[u8]) -> Self {
         let mut status = Self::default();
         for record in records(output) {
-            let path_after =
-                |fields| record.splitn(fields + 1, |byte| *byte == b' ').nth(fields).map(path_from);
+            let path_after = |fields| {
+                record.splitn(fields + 1, |byte| *byte == b' ').nth(fields).map(path_from_bytes)
+            };
             match record {
                 [b'1', _, state_in_index, state_in_worktree, ..] => {
                     status.changed += 1;
@@ -52,8 +53,8 @@ impl Status {
                     status.unmerged += 1;
                     status.unstaged.extend(path_after(UNMERGED_RECORD_FIELDS));
                 }
-                [b'?', b' ', path @ ..] => status.untracked.push(path_from(path)),
-                [b'!', b' ', path @ ..] => status.ignored.push(path_from(path)),
+                [b'?', b' ', path @ ..] => status.untracked.push(path_from_bytes(path)),
+                [b'!', b' ', path @ ..] => status.ignored.push(path_from_bytes(path)),
                 _ => {
                     if let Some(Ok(id)) =
                         record.strip_prefix(b"# branch.oid ").map(Oid::from_output)
@@ -67,7 +68,7 @@ impl Status {
     }
 
     /// Counts the changed, unmerged and untracked paths.
-    pub fn dirty_files(&self) -> usize {
+    pub fn dirty_count(&self) -> usize {
         self.changed + self.unmerged + self.untracked.len()
     }
 }

@@ -11,26 +11,26 @@ use serde::{Deserialize, Serialize};
 
 use super::addable_files;
 use super::stat_check::IndexFile;
-use crate::command::{path_from, records};
+use crate::command::{path_from_bytes, records};
 use crate::objects::Change;
 use crate::repo::{Checkout, Repo, TemporaryIndex, linked_git_dir};
 
 /// What a checkout's index and tracked files hold. Each is a tree or a commit.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Trees {
+pub struct CheckoutTrees {
     pub index: Oid,
     pub files: Oid,
 }
 
-impl Trees {
+impl CheckoutTrees {
     /// Returns those of a checkout that is at a commit and has no changes.
-    pub fn of(commit: &Oid) -> Self {
+    pub fn of_commit(commit: &Oid) -> Self {
         Self { index: commit.clone(), files: commit.clone() }
     }
 }
 
 /// A checkout's tracked work at one moment, as git would commit it.
-pub struct Tracked {
+pub struct TrackedTrees {
     /// The tree of the index.
     pub index: Oid,
     /// The tree of the tracked files.
@@ -41,7 +41,7 @@ pub struct Tracked {
 
 impl Repo {
     /// Stores a checkout's index and its tracked files as trees.
-    pub fn tracked(&self, checkout: &Checkout) -> Result<Tracked> {
+    pub fn tracked_trees(&self, checkout: &Checkout) -> Result<TrackedTrees> {
         self.tracked_trees_including(checkout, &[])
     }
 
@@ -50,7 +50,7 @@ impl Repo {
         &self,
         checkout: &Checkout,
         more_paths: &[&Path],
-    ) -> Result<Tracked> {
+    ) -> Result<TrackedTrees> {
         let copy = self.copy_of_index(checkout)?.with_sparse_checkout();
         if more_paths.is_empty()
             && let Some(head) = &checkout.head
@@ -58,27 +58,27 @@ impl Repo {
             && let Some(tree) = self.unchanged_tree(&index, head)
             && index.matches_all_files(&checkout.path)
         {
-            return Ok(Tracked { index: tree.clone(), files: tree, files_index: copy });
+            return Ok(TrackedTrees { index: tree.clone(), files: tree, files_index: copy });
         }
 
         let index = copy.write_tree()?;
         // A submodule's checkout is not moved by a rebase, and is no change of ours.
         let diff_files = copy.git(&["diff-files", "--name-only", "-z", "--ignore-submodules=all"]);
-        let changed: Vec<PathBuf> = records(&diff_files.bytes()?).map(path_from).collect();
+        let changed: Vec<PathBuf> = records(&diff_files.bytes()?).map(path_from_bytes).collect();
         let more_files = addable_files(&checkout.path, more_paths);
         if changed.is_empty() && more_files.is_empty() {
-            return Ok(Tracked { files: index.clone(), index, files_index: copy });
+            return Ok(TrackedTrees { files: index.clone(), index, files_index: copy });
         }
         copy.update(&["--add", "--remove"], &changed)?;
         copy.add_files(&more_files)?;
-        Ok(Tracked { index, files: copy.write_tree()?, files_index: copy })
+        Ok(TrackedTrees { index, files: copy.write_tree()?, files_index: copy })
     }
 
     /// Returns an untracked or ignored file that going from `now` to these files would overwrite.
     pub fn untracked_in_the_way(
         &self,
         checkout: &Checkout,
-        now: &Tracked,
+        now: &TrackedTrees,
         files: &Oid,
     ) -> Result<Option<PathBuf>> {
         let changes = self.changes(&now.files, files)?;
@@ -86,7 +86,7 @@ impl Repo {
     }
 
     /// Fails if a file that would be written in going to `files` has changed since `now` was taken.
-    pub fn prepare_move(&self, checkout: &Checkout, now: &Tracked, files: &Oid) -> Result<()> {
+    pub fn check_switch(&self, checkout: &Checkout, now: &TrackedTrees, files: &Oid) -> Result<()> {
         let index = &now.files_index;
         if self.is_index_clean_at(&index.file(), &checkout.path, &self.changes(&now.files, files)?)
         {
@@ -97,7 +97,12 @@ impl Repo {
     }
 
     /// Gives a checkout that has the trees of `now` those of `to`.
-    pub fn move_tracked(&self, checkout: &Checkout, now: &Tracked, to: &Trees) -> Result<()> {
+    pub fn switch_trees(
+        &self,
+        checkout: &Checkout,
+        now: &TrackedTrees,
+        to: &CheckoutTrees,
+    ) -> Result<()> {
         let has_nothing_unstaged = now.index == now.files && to.index == to.files;
         if has_nothing_unstaged
             && self.is_clean_at(&checkout.path, &self.changes(&now.files, &to.files)?)
@@ -113,7 +118,7 @@ impl Repo {
     }
 
     /// Fails if [`Self::update_worktree`] would overwrite anything that is not committed.
-    pub fn prepare_update(
+    pub fn check_worktree_update(
         &self,
         worktree: &Path,
         from: &Oid,
@@ -148,7 +153,7 @@ impl Repo {
             .git_in_worktree(worktree, &["diff", "--name-only", "-z", "--no-renames"])
             .args(["--no-ext-diff", "--ignore-submodules=all", "HEAD", "--"])
             .bytes()?;
-        let dirty: HashSet<PathBuf> = records(&listing).map(path_from).collect();
+        let dirty: HashSet<PathBuf> = records(&listing).map(path_from_bytes).collect();
         match changes.iter().find(|change| dirty.contains(&change.path)) {
             Some(change) => Ok(Some(change.path.clone())),
             None => Ok(self.untracked_files_overwritten_by(worktree, changes)?.pop()),
@@ -183,7 +188,10 @@ impl Repo {
             return Ok(Vec::new());
         }
         let others = self.git_in_worktree(worktree, &["ls-files", "--others", "-z"]).bytes()?;
-        Ok(records(&others).map(path_from).filter(|path| new_paths.collide_with(path)).collect())
+        Ok(records(&others)
+            .map(path_from_bytes)
+            .filter(|path| new_paths.collide_with(path))
+            .collect())
     }
 }
 

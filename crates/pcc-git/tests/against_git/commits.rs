@@ -8,7 +8,7 @@ fn a_new_commit_is_the_one_that_git_would_make() {
     let repo = fixture.open();
     let head = fixture.id("HEAD");
     let tree = fixture.id("HEAD^{tree}");
-    let create = || repo.commit_as_the_user(&tree, &[&head, &head], "Süß\n\nBody\n").unwrap();
+    let create = || repo.commit_as_user(&tree, &[&head, &head], "Süß\n\nBody\n").unwrap();
     create();
     let commit = fixture.without_git(create);
 
@@ -26,14 +26,14 @@ fn git_pccs_own_commit_needs_no_git_and_is_never_signed() {
     let repo = fixture.open();
     let tree = fixture.id("HEAD^{tree}");
 
-    let commit = fixture.without_git(|| repo.commit_tree(&tree, &[], "Own\n").unwrap());
+    let commit = fixture.without_git(|| repo.commit_as_git_pcc(&tree, &[], "Own\n").unwrap());
     let shown = fixture
         .shell(&format!("git fsck --strict --no-dangling; git log --format='%an %ce %s' {commit}"));
     assert_eq!(shown, "git-pcc git-pcc@localhost Own");
 
-    let error = repo.commit_as_the_user(&tree, &[], "Signed\n").unwrap_err();
+    let error = repo.commit_as_user(&tree, &[], "Signed\n").unwrap_err();
     assert!(error.message.contains("failed to sign"), "{error}");
-    repo.unsigning().commit_as_the_user(&tree, &[], "Unsigned\n").unwrap();
+    repo.without_signing().commit_as_user(&tree, &[], "Unsigned\n").unwrap();
 }
 
 #[test]
@@ -41,11 +41,11 @@ fn a_commit_without_an_identity_or_a_tree_is_refused() {
     let fixture = Fixture::with_files();
     let tree = fixture.id("HEAD^{tree}");
     let absent = fixture.ids("echo absent | git hash-object --stdin").remove(0);
-    assert!(fixture.open().commit_tree(&absent, &[], "None\n").is_err());
-    assert!(fixture.open().commit_tree(&tree, &[&absent], "None\n").is_err());
+    assert!(fixture.open().commit_as_git_pcc(&absent, &[], "None\n").is_err());
+    assert!(fixture.open().commit_as_git_pcc(&tree, &[&absent], "None\n").is_err());
 
     fixture.shell("git config user.name ''");
-    let error = fixture.open().commit_as_the_user(&tree, &[], "Nobody\n").unwrap_err();
+    let error = fixture.open().commit_as_user(&tree, &[], "Nobody\n").unwrap_err();
     assert!(error.next_step().contains("user.name"), "{error}");
 }
 
@@ -105,7 +105,7 @@ fn messages_and_trailers_are_read_as_git_reads_them() {
             message.as_bytes(),
         );
         let head = fixture.id("HEAD");
-        let read = || repo.authored_each([&head]).unwrap().remove(0);
+        let read = || repo.authored_commits_by_id([&head]).unwrap().remove(0);
         let (commit, calls) = fixture.watching_git(read);
         assert_eq!(calls.is_empty(), plain.contains(message), "{message:?}");
         fixture.without_git(read);
@@ -115,6 +115,6 @@ fn messages_and_trailers_are_read_as_git_reads_them() {
         };
         assert_eq!(commit.message, show("%B"), "{message:?}");
         assert_eq!(commit.trailers.join("\n"), show("%(trailers:only,unfold)"), "{message:?}");
-        assert_eq!(format!("{} {}", commit.author, commit.written_at), show("%an <%ae> %at"));
+        assert_eq!(format!("{} {}", commit.author, commit.author_time), show("%an <%ae> %at"));
     }
 }

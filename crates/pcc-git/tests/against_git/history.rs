@@ -6,7 +6,7 @@ use std::slice;
 
 use fastrand::Rng;
 use pcc_core::Oid;
-use pcc_git::{Among, CommitInfo, Repo, TreeEntry};
+use pcc_git::{CommitInfo, RangeFilter, Repo, TreeEntry};
 
 use crate::fixture::Fixture;
 
@@ -114,8 +114,9 @@ fn our_answers(repo: &Repo, known: &Oid, tip: &Oid) -> Answers {
             change.path.display()
         ));
     }
-    let newest_first = repo.authored_in([tip], known_list).unwrap();
-    let descendants = repo.authored(tip, known_list, Among::Descendants).unwrap();
+    let newest_first = repo.authored_commits_of_tips([tip], known_list).unwrap();
+    let descendants =
+        repo.authored_commits_in_range(tip, known_list, RangeFilter::AncestryPath).unwrap();
     Answers {
         changes,
         entries: repo.tree_entries(tip, |_| true).unwrap(),
@@ -124,13 +125,13 @@ fn our_answers(repo: &Repo, known: &Oid, tip: &Oid) -> Answers {
         is_ancestor: repo.is_ancestor(known, tip).unwrap(),
         count: repo.count_commits(tip, known_list).unwrap(),
         newest_first: newest_first.into_iter().map(|commit| commit.id).collect(),
-        parents_first: ids_of(repo.commits_to_replay(tip, known_list).unwrap()),
+        parents_first: ids_of(repo.commits_in_range(tip, known_list).unwrap()),
         ancestry_path: descendants.into_iter().map(|commit| commit.id).collect(),
-        first_parents: ids_of(repo.first_parents(tip, known, &BTreeSet::new()).unwrap()),
+        first_parents: ids_of(repo.first_parent_commits(tip, known, &BTreeSet::new()).unwrap()),
         first_parents_in_folder: ids_of(
-            repo.first_parents(tip, known, &["a".into()].into()).unwrap(),
+            repo.first_parent_commits(tip, known, &["a".into()].into()).unwrap(),
         ),
-        paths_changed: repo.paths_changed(tip, known).unwrap(),
+        paths_changed: repo.paths_changed_in_range(tip, known).unwrap(),
     }
 }
 
@@ -222,7 +223,7 @@ fn a_partial_clone_without_blobs_fetches_only_those_that_are_read() {
 
     let repo = fixture.open();
     let entry = repo.tree_entries(&fixture.id("HEAD"), |_| true).unwrap().remove(0);
-    let (blobs, calls) = fixture.watching_git(|| repo.blobs([&entry.id]).unwrap());
+    let (blobs, calls) = fixture.watching_git(|| repo.read_blobs([&entry.id]).unwrap());
     assert!(!calls.is_empty());
     assert_eq!(
         blobs[0].trim_ascii_end(),
@@ -258,11 +259,11 @@ fn a_graph_counts_as_git_does() {
     let fixture = generate("", Dates::Rising);
     let repo = fixture.open();
     let tips = fixture.ids("git rev-parse b10 b25 b30 b35 b40");
-    let graph = fixture.without_git(|| repo.graph(&tips).unwrap());
+    let graph = fixture.without_git(|| repo.reachability_graph(&tips).unwrap());
     for tip in &tips {
         for other in &tips {
             let count = fixture.ids(&format!("git rev-list {other}..{tip}")).len();
-            assert_eq!(graph.only_in(tip, &[other]), count);
+            assert_eq!(graph.count_exclusive_commits(tip, &[other]), count);
         }
     }
 }
@@ -281,5 +282,5 @@ fn a_missing_parent_is_an_error_and_not_the_end_of_history() {
     let repo = fixture.open();
     assert!(repo.merge_base(&first, &third).is_err());
     assert!(repo.count_commits(&third, &[]).unwrap_err().next_step().contains("git fsck"));
-    assert!(repo.authored_each([&second]).unwrap().is_empty());
+    assert!(repo.authored_commits_by_id([&second]).unwrap().is_empty());
 }

@@ -17,7 +17,7 @@ fn an_absent_hook_starts_nothing() {
     let head = fixture.id("HEAD");
     fixture.without_git(|| {
         repo.run_home_hook("pre-rebase", &[]).unwrap();
-        assert_eq!(repo.run_hook(&checkout, "pre-rebase", &[]).unwrap(), None);
+        assert_eq!(repo.run_checkout_hook(&checkout, "pre-rebase", &[]).unwrap(), None);
         repo.run_post_rewrite_hook(&checkout, &[(head.clone(), head.clone())]);
     });
 }
@@ -44,11 +44,14 @@ fn a_hook_is_found_by_the_settings_of_the_checkout_that_it_runs_in() {
         let linked = repo.checkouts().unwrap().remove(1);
 
         assert_eq!(
-            repo.run_hook(&linked, "pre-rebase", &[]).unwrap().as_deref(),
+            repo.run_checkout_hook(&linked, "pre-rebase", &[]).unwrap().as_deref(),
             Some("no"),
             "{setup}"
         );
-        assert_eq!(repo.for_worktree(true).run_hook(&linked, "pre-rebase", &[]).unwrap(), None);
+        assert_eq!(
+            repo.for_worktree(true).run_checkout_hook(&linked, "pre-rebase", &[]).unwrap(),
+            None
+        );
         assert_eq!(repo.run_home_hook("pre-rebase", &[]).is_err(), hooks_dir == ".git/hooks");
     }
 }

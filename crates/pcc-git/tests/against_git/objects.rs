@@ -126,14 +126,15 @@ fn views_read_the_repository_and_write_elsewhere() {
         let views = [
             repo.scratch().unwrap().repo,
             repo.snapshot_objects().unwrap(),
-            repo.also_reading(&[]).unwrap(),
+            repo.with_extra_object_dirs(&[]).unwrap(),
             repo.with_new_objects_in(&fixture.root().join("../objects")).unwrap(),
         ];
         for (number, view) in views.iter().enumerate() {
             let entry =
                 fixture.without_git(|| view.tree_entries(&head, |_| true).unwrap().remove(0));
-            let tree = view.tree_with(&head, &[(entry, format!("{number}\n").into())]).unwrap();
-            let commit = view.commit_tree(&tree, &[&head], "Edit\n").unwrap();
+            let tree =
+                view.tree_with_contents(&head, &[(entry, format!("{number}\n").into())]).unwrap();
+            let commit = view.commit_as_git_pcc(&tree, &[&head], "Edit\n").unwrap();
             assert_eq!(view.merge_trees(None, &[(&head, &commit)]).unwrap()[0].tree, tree);
             assert_eq!(repo.resolve(commit.as_str()).unwrap(), None);
         }
@@ -186,8 +187,12 @@ fn a_saved_commit_survives_the_pruning_of_all_that_it_builds_on() {
     let last = &commits[2];
     assert_eq!(repo.resolve(last.as_str()).unwrap(), None);
     let move_branch = || repo.move_branch("main", Some(&base), last, "back");
-    repo.with_published_since(std::slice::from_ref(last), std::slice::from_ref(&base), move_branch)
-        .unwrap();
+    repo.with_commits_from_store_since(
+        std::slice::from_ref(last),
+        std::slice::from_ref(&base),
+        move_branch,
+    )
+    .unwrap();
     assert_eq!(fixture.shell("git fsck --no-dangling; git show main~2:dir/b main:dir/b"), "0\n2");
 }
 
@@ -227,7 +232,7 @@ fn a_merge_that_prefers_our_side_has_the_tree_of_gits_own() {
         git switch -q main; { echo ours; seq 2 9; } > a; git commit -qam Ours",
     );
     let repo = fixture.open();
-    let merge = repo.merge_preferring(&fixture.id("main"), &fixture.id("other")).unwrap();
+    let merge = repo.merge_preferring_ours(&fixture.id("main"), &fixture.id("other")).unwrap();
 
     fixture.shell("git merge -q -X ours other");
     assert_eq!(repo.tree_of(&merge).unwrap(), fixture.id("main^{tree}"));

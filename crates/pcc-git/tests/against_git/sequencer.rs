@@ -33,7 +33,7 @@ fn a_stopped_rebase_names_its_commits_and_branches() {
         Some((fixture.id("main^"), fixture.id("main")))
     );
     assert_eq!(
-        repo.branches_of(&checkout, &stopped, None),
+        repo.conflict_branch_names(&checkout, &stopped, None),
         ["base", "main"].map(|name| Some(name.to_owned()))
     );
     assert_eq!(repo.was_committed(&checkout, &stopped), Some(false));
@@ -47,7 +47,7 @@ fn continuing_keeps_the_message_and_brings_back_uncommitted_work() {
     fixture.shell("echo both > a");
     repo.stage(&checkout, &["a".as_ref()]).unwrap();
 
-    assert_eq!(repo.go_on(&checkout, "rebase", false).unwrap(), None);
+    assert_eq!(repo.continue_operation(&checkout, "rebase", false).unwrap(), None);
     assert_eq!(fixture.shell("git log -1 --format=%B main"), "Main\n\n# Heading");
     assert_eq!(
         fixture.shell("git stash list; git show main:a :dir/b; cat dir/b"),
@@ -71,9 +71,9 @@ fn an_aborted_rebase_is_brought_back_as_it_was() {
     let now = repo.snapshot(&checkout, None).unwrap().snapshot;
     let bring_back = || {
         repo.set_head(&checkout.path, None, saved.head.as_ref().unwrap())?;
-        repo.restore(&checkout, &now, &saved)?;
+        repo.restore_snapshot(&checkout, &now, &saved)?;
         repo.restore_sequencer_state(&checkout, &state)
     };
-    repo.with_published(slice::from_ref(&state.commit), bring_back).unwrap();
+    repo.with_commits_from_store(slice::from_ref(&state.commit), bring_back).unwrap();
     assert_eq!(describe(), before);
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pcc_git::Trees;
+use pcc_git::CheckoutTrees;
 
 use crate::fixture::Fixture;
 
@@ -73,9 +73,9 @@ fn a_clean_checkout_is_switched_with_one_process() {
     let checkout = fixture.main_checkout();
     let next = fixture.id("next^{tree}");
     let (_, calls) = fixture.watching_git(|| {
-        let now = repo.tracked(&checkout).unwrap();
-        repo.prepare_move(&checkout, &now, &next).unwrap();
-        repo.move_tracked(&checkout, &now, &Trees::of(&next)).unwrap();
+        let now = repo.tracked_trees(&checkout).unwrap();
+        repo.check_switch(&checkout, &now, &next).unwrap();
+        repo.switch_trees(&checkout, &now, &CheckoutTrees::of_commit(&next)).unwrap();
     });
     assert_eq!(calls.len(), 1, "{calls:?}");
     assert_eq!(fixture.shell("git diff next; git diff --cached next; cat dir/b"), "next");
@@ -119,7 +119,7 @@ fn tracked_trees_and_wip_commits_have_what_git_would_commit() {
         fixture.shell(step);
         let repo = fixture.open();
         let checkout = fixture.main_checkout();
-        let tracked = repo.tracked(&checkout).unwrap();
+        let tracked = repo.tracked_trees(&checkout).unwrap();
         let scratch = repo.scratch().unwrap();
         let wip = repo.wip_commit(&checkout, &scratch).unwrap().unwrap();
         let wip_commit = scratch.repo.write_wip_commits(&[&wip]).unwrap().remove(0);
@@ -134,9 +134,12 @@ fn tracked_trees_and_wip_commits_have_what_git_would_commit() {
 fn an_interrupted_switch_is_rolled_back_around_a_later_edit() {
     let fixture = with_a_next_commit();
     fixture.shell("git read-tree -m -u main next; echo mine > dir/b");
-    let trees = ["main", "next"].map(|branch| Trees::of(&fixture.id(branch)));
+    let trees = ["main", "next"].map(|branch| CheckoutTrees::of_commit(&fixture.id(branch)));
 
-    fixture.open().take_back_move(&fixture.main_checkout(), trees.each_ref(), &[].into()).unwrap();
+    fixture
+        .open()
+        .roll_back_switch(&fixture.main_checkout(), trees.each_ref(), &[].into())
+        .unwrap();
     assert_eq!(fixture.shell("git status -s --ignored; cat dir/b"), " M dir/b\nmine");
 }
 

@@ -23,7 +23,7 @@ const MIN_RENAME_SIMILARITY: f64 = 0.6;
 /// The kind of a conflict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ConflictKind {
     Imports,
     BothAdded,
     ConcurrentEdit,
@@ -46,7 +46,7 @@ pub enum Kind {
 
 pub struct Description {
     pub symbol: Option<String>,
-    pub kind: Kind,
+    pub kind: ConflictKind,
     /// What ours did and what theirs did, in words.
     pub summaries: [String; 2],
     /// The lines of the base that the sides changed there.
@@ -130,15 +130,15 @@ impl<'a> Describer<'a> {
         let kind = if !sides_with_text.is_empty()
             && sides_with_text.iter().all(|side| self.has_only_imports(*side, span))
         {
-            Kind::Imports
+            ConflictKind::Imports
         } else if renamed.is_some() {
-            Kind::Rename
+            ConflictKind::Rename
         } else if is_blank(&base) {
-            Kind::BothAdded
+            ConflictKind::BothAdded
         } else if sides_with_text.len() == 1 {
-            Kind::ModifyDelete
+            ConflictKind::ModifyDelete
         } else {
-            Kind::ConcurrentEdit
+            ConflictKind::ConcurrentEdit
         };
         let symbol = renamed.or_else(|| self.enclosing_symbol(&sides_with_text, span));
         Description { symbol, kind, summaries: [ours.text, theirs.text], base }

@@ -27,12 +27,12 @@ use candidates::Candidate;
 use describe::Describer;
 use proposals::NewWords;
 
-pub use describe::Kind;
+pub use describe::ConflictKind;
 pub use suggestions::Suggestion;
 
 /// A file that git has left in conflict.
 #[derive(Clone, Copy)]
-pub struct Conflicted<'a> {
+pub struct ConflictedFile<'a> {
     pub path: &'a Path,
     /// The base, ours and theirs, as the index has them.
     pub stages: [&'a [u8]; 3],
@@ -50,9 +50,9 @@ pub struct Hunk {
     pub bytes: Range<usize>,
     /// The definition that the hunk is in.
     pub symbol: Option<String>,
-    pub kind: Kind,
+    pub kind: ConflictKind,
     /// What ours did there and what theirs did, in words.
-    pub did: [String; 2],
+    pub summaries: [String; 2],
     /// The texts of the base, ours and theirs.
     pub sides: [Vec<u8>; 3],
     /// The ways to resolve the hunk, the best first.
@@ -67,7 +67,7 @@ pub struct Advice {
     pub declined: Option<Declined>,
 }
 
-impl<'a> Conflicted<'a> {
+impl<'a> ConflictedFile<'a> {
     fn parse<'b>(&self, text: &'b [u8]) -> MarkedText<'b> {
         MarkedText::parse(text, self.marker_size, self.stages)
     }
@@ -78,7 +78,7 @@ impl<'a> Conflicted<'a> {
     }
 
     /// Returns why a text that has no whole conflict does not look finished.
-    pub fn leftover(&self) -> Option<&'static str> {
+    pub fn unfinished_reason(&self) -> Option<&'static str> {
         let [base, ours, theirs] =
             self.stages.map(|text| count_inner_markers(text, self.marker_size));
         let most_explained_by_sides = (ours + theirs).saturating_sub(base).max(ours).max(theirs);
@@ -111,7 +111,7 @@ impl<'a> Conflicted<'a> {
     }
 
     /// Checks that the text, once free of markers, parses no worse than the sides and has nothing doubled.
-    pub fn vet(&self) -> Result<(), Fault> {
+    pub fn verify_resolution(&self) -> Result<(), Fault> {
         let [base, ours, theirs] = self.stages;
         match parse_versions(self.path, [base, ours, theirs, self.text]) {
             [Some(base), Some(ours), Some(theirs), Some(result)] => {
@@ -145,7 +145,7 @@ impl<'a> Conflicted<'a> {
     }
 
     /// Returns the symbol and the kind of each conflict, without the work of merging for suggestions.
-    pub fn places(self) -> Vec<(Option<String>, Kind)> {
+    pub fn symbols_and_kinds(self) -> Vec<(Option<String>, ConflictKind)> {
         let Some(adviser) = Adviser::new(self) else { return Vec::new() };
         adviser.hunks(&[]).into_iter().map(|hunk| (hunk.symbol, hunk.kind)).collect()
     }
@@ -172,7 +172,7 @@ fn parse_versions<'a, const N: usize>(path: &Path, texts: [&'a [u8]; N]) -> [Opt
 
 /// A file with whole conflicts, parsed. A *span* is a range of its pieces.
 struct Adviser<'a> {
-    file: Conflicted<'a>,
+    file: ConflictedFile<'a>,
     marked: MarkedText<'a>,
     /// Ours and theirs, as the text has them now.
     current_sides: [Vec<u8>; 2],
@@ -181,7 +181,7 @@ struct Adviser<'a> {
 
 impl<'a> Adviser<'a> {
     /// Returns `None` if the file has no conflict, or a marker is out of place.
-    fn new(file: Conflicted<'a>) -> Option<Self> {
+    fn new(file: ConflictedFile<'a>) -> Option<Self> {
         let marked = file.parse(file.text);
         if marked.has_stray_markers || !marked.has_conflicts() {
             return None;
@@ -235,8 +235,8 @@ impl<'a> Adviser<'a> {
         Hunk {
             bytes: start_of(span.start)..start_of(span.end),
             symbol: description.symbol,
-            kind: if is_version { Kind::Version } else { description.kind },
-            did: description.summaries,
+            kind: if is_version { ConflictKind::Version } else { description.kind },
+            summaries: description.summaries,
             sides,
             suggestions,
         }

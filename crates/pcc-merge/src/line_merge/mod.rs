@@ -11,7 +11,7 @@ mod sliding;
 #[cfg(test)]
 mod tests;
 
-use crate::markers::{DEFAULT_MARKER_SIZE, Markers, Style};
+use crate::markers::{ConflictStyle, DEFAULT_MARKER_SIZE, Markers};
 use crate::model::{BASE, OURS, THEIRS};
 use crate::text::{is_binary, split_lines};
 use regions::{Region, Resolution};
@@ -55,7 +55,7 @@ pub fn line_merge_preferring_ours(texts: [&[u8]; 3]) -> Option<Vec<u8>> {
     }
     let versions = texts.map(split_lines);
     // This style does not narrow conflicts, which would be wasted work here.
-    let regions = regions::find(&versions, Style::Diff3);
+    let regions = regions::find(&versions, ConflictStyle::Diff3);
     Some(assemble(&versions, &regions, |conflict, output| {
         output.extend(conflict.lines(&versions, OURS).concat());
     }))

@@ -6,7 +6,7 @@ use pcc_core::sequence::shared_ends;
 
 use super::Versions;
 use super::line_diff::diff_lines;
-use crate::markers::{MAX_LINES_BETWEEN_JOINED_CONFLICTS, Style};
+use crate::markers::{ConflictStyle, MAX_LINES_BETWEEN_JOINED_CONFLICTS};
 use crate::model::{BASE, OURS, THEIRS};
 use crate::text::Hunk;
 
@@ -31,14 +31,14 @@ impl Region {
 }
 
 /// Returns the regions in the order of the file, with conflicts as narrow as git makes them in this style.
-pub fn find(versions: &Versions, style: Style) -> Vec<Region> {
+pub fn find(versions: &Versions, style: ConflictStyle) -> Vec<Region> {
     let regions = combine_changes(versions);
     match style {
-        Style::Diff3 => regions,
-        Style::ZealousDiff3 => {
+        ConflictStyle::Diff3 => regions,
+        ConflictStyle::ZealousDiff3 => {
             regions.into_iter().map(|region| without_shared_ends(region, versions)).collect()
         }
-        Style::Merge => {
+        ConflictStyle::Merge => {
             let narrowed =
                 regions.into_iter().flat_map(|region| split_at_shared_lines(region, versions));
             join_close_conflicts(narrowed, versions)

@@ -8,7 +8,7 @@ use super::*;
 
 const FREQUENT_LINES: [&str; 8] = ["", "", "}", "}", "    }", "{", "    return x;", "// --"];
 
-fn markers(style: Style, size: usize) -> Markers {
+fn markers(style: ConflictStyle, size: usize) -> Markers {
     Markers { style, size, labels: ["the base", "HEAD", ""].map(String::from) }
 }
 
@@ -40,9 +40,9 @@ fn merge_with_git(texts: [&[u8]; 3], options: &[&str]) -> LineMerge {
 fn assert_same_as_git(texts: [&[u8]; 3], size: usize, case: &str) -> LineMerge {
     let size_option = format!("--marker-size={size}");
     let styles = [
-        (Style::Merge, "--no-diff3"),
-        (Style::Diff3, "--diff3"),
-        (Style::ZealousDiff3, "--zdiff3"),
+        (ConflictStyle::Merge, "--no-diff3"),
+        (ConflictStyle::Diff3, "--diff3"),
+        (ConflictStyle::ZealousDiff3, "--zdiff3"),
     ];
     let [by_default, ..] = styles.map(|(style, option)| {
         let merged = line_merge(texts, &markers(style, size));

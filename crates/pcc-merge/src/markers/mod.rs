@@ -18,7 +18,7 @@ pub const DEFAULT_MARKER_SIZE: usize = 7;
 
 /// A value of git's `merge.conflictStyle`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Style {
+pub enum ConflictStyle {
     #[default]
     Merge,
     Diff3,
@@ -28,7 +28,7 @@ pub enum Style {
 /// How conflicts are written.
 #[derive(Clone)]
 pub struct Markers {
-    pub style: Style,
+    pub style: ConflictStyle,
     /// How many times the character of a marker is repeated.
     pub size: usize,
     /// The labels of the base, ours and theirs.
@@ -66,9 +66,9 @@ impl Markers {
     fn narrow_conflict(&self, ours: &[&[u8]], theirs: &[&[u8]], deadline: Instant) -> Vec<Hunk> {
         let whole = Hunk { old: 0..ours.len(), new: 0..theirs.len() };
         let max_lines_between = match self.style {
-            Style::Merge => MAX_LINES_BETWEEN_JOINED_CONFLICTS,
-            Style::ZealousDiff3 => usize::MAX,
-            Style::Diff3 => return vec![whole],
+            ConflictStyle::Merge => MAX_LINES_BETWEEN_JOINED_CONFLICTS,
+            ConflictStyle::ZealousDiff3 => usize::MAX,
+            ConflictStyle::Diff3 => return vec![whole],
         };
 
         let mut parts: Vec<Hunk> = Vec::new();
@@ -104,7 +104,7 @@ impl Markers {
         };
 
         write_section(b'<', Some(&self.labels[OURS]), versions[OURS]);
-        if self.style != Style::Merge {
+        if self.style != ConflictStyle::Merge {
             write_section(b'|', Some(&self.labels[BASE]), versions[BASE]);
         }
         write_section(b'=', None, versions[THEIRS]);

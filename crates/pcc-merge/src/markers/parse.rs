@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{DEFAULT_MARKER_SIZE, Markers, Style};
+use super::{ConflictStyle, DEFAULT_MARKER_SIZE, Markers};
 use crate::model::{OURS, PerSide, SIDES, THEIRS, VERSIONS};
 use crate::text::{BYTE_ORDER_MARK, contains_bytes, is_blank, offset_in, split_lines, to_lf};
 
@@ -65,7 +65,7 @@ impl<'a> MarkedText<'a> {
             outer_markers(&text_taking_side(&pieces, side), size).len() > most_lookalikes
         });
         let markers = first_markers.unwrap_or(Markers {
-            style: Style::Merge,
+            style: ConflictStyle::Merge,
             size,
             labels: Default::default(),
         });
@@ -248,7 +248,11 @@ impl<'a, 's> ConflictParser<'a, 's> {
             String::from_utf8_lossy(self.lines[line][len..].trim_ascii()).into_owned()
         };
         let markers = Markers {
-            style: if base_marker.is_some() { Style::ZealousDiff3 } else { Style::Merge },
+            style: if base_marker.is_some() {
+                ConflictStyle::ZealousDiff3
+            } else {
+                ConflictStyle::Merge
+            },
             size: len,
             labels: [
                 base_marker.map(label).unwrap_or_default(),

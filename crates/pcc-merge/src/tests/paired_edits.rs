@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::markers::{Markers, Style};
+use crate::markers::{ConflictStyle, Markers};
 use crate::model::{Allowed, Declined, Limit};
 use crate::resolve::{Request, resolve};
 use crate::text::{is_subsequence, tokens, words};
@@ -225,7 +225,7 @@ fn no_item_is_doubled_and_no_edit_lands_on_another_item() {
     let setting = |name: &str| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let first = setting("PCC_FIRST_PAIR").unwrap_or(0);
     let count = setting("PCC_PAIRS").unwrap_or(QUICK_PAIRS);
-    let markers = Markers { style: Style::Merge, size: 7, labels: Default::default() };
+    let markers = Markers { style: ConflictStyle::Merge, size: 7, labels: Default::default() };
     let mut resolved = [0; 2];
     let mut wrong = Vec::new();
     for seed in first..first + count {
@@ -237,7 +237,7 @@ fn no_item_is_doubled_and_no_edit_lands_on_another_item() {
             let request = Request {
                 path: form.path.as_ref(),
                 texts,
-                by_git: b"",
+                line_merge_result: b"",
                 markers: &markers,
                 allowed,
             };

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::strategy::Strategy;
 use proptest::test_runner::RngSeed;
 
-use crate::markers::{Markers, Style};
+use crate::markers::{ConflictStyle, Markers};
 use crate::model::{Allowed, Declined, Limit, OURS, THEIRS};
 use crate::resolve::{Request, Resolved, resolve};
 use crate::syntax::file_kinds;
@@ -22,7 +22,7 @@ const FORMS: [(&str, [&str; 3], &str); 6] = [
     ("a.yml", ["", "\n", "\n"], "NAME:\n  key: VALUE"),
 ];
 
-fn markers(style: Style) -> Markers {
+fn markers(style: ConflictStyle) -> Markers {
     Markers { style, size: 7, labels: ["base", "ours", "theirs"].map(Into::into) }
 }
 
@@ -30,7 +30,7 @@ fn markers(style: Style) -> Markers {
 fn merge(
     path: &str,
     texts: [&[u8]; 3],
-    style: Style,
+    style: ConflictStyle,
     allowed: Allowed,
 ) -> Result<Resolved, Declined> {
     let by_git =
@@ -39,7 +39,7 @@ fn merge(
     resolve(&Request {
         path: Path::new(path),
         texts,
-        by_git: &by_git,
+        line_merge_result: &by_git,
         markers: &markers(style),
         allowed,
     })
@@ -123,7 +123,7 @@ proptest! {
         // An object in code is one expression, so changes to two of its values are only likely.
         let allowed = if FORMS[form].0 == "a.js" { Allowed::Likely } else { Allowed::Safe };
         for texts in [[&base[..], &ours, &theirs], [&base, &theirs, &ours]] {
-            let resolved = merge(FORMS[form].0, texts, Style::Merge, allowed).unwrap();
+            let resolved = merge(FORMS[form].0, texts, ConflictStyle::Merge, allowed).unwrap();
             prop_assert!(resolved.is_clean);
             prop_assert_eq!(sorted_tokens(&resolved.text), sorted_tokens(&both));
             let all = version(&plan, &[OURS, THEIRS]);
@@ -135,14 +135,14 @@ proptest! {
     #[test]
     fn an_unchanged_side_or_two_equal_sides_give_the_other(form in 0..FORMS.len(), base in fragments(), changed in fragments()) {
         for texts in [[&base[..], &base, &changed], [&base, &changed, &base], [&base, &changed, &changed]] {
-            prop_assert_eq!(&merge(FORMS[form].0, texts, Style::Merge, Allowed::Safe).unwrap().text, &changed);
+            prop_assert_eq!(&merge(FORMS[form].0, texts, ConflictStyle::Merge, Allowed::Safe).unwrap().text, &changed);
         }
     }
 
     #[test]
     fn no_text_makes_it_panic_or_leave_a_conflict_unmarked(
         kind in prop::sample::select(file_kinds::patterns()),
-        style in prop::sample::select(vec![Style::Merge, Style::Diff3, Style::ZealousDiff3]),
+        style in prop::sample::select(vec![ConflictStyle::Merge, ConflictStyle::Diff3, ConflictStyle::ZealousDiff3]),
         shared in [fragments(), fragments()],
         middles in [fragments(), fragments(), fragments()],
     ) {

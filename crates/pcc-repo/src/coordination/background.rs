@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::process::{Process, this_program, wait_until};
-use pcc_git::LOCAL_VARIABLES;
+use pcc_git::REPOSITORY_VARIABLES;
 use pcc_store::{Lock, StateDir};
 
 use super::claims::automatic;
@@ -40,7 +40,7 @@ pub enum Urgency {
 /// In a process group of its own, so that it outlives the hook and its terminal's keys.
 pub fn start_hook(name: &str, dir: &Path) -> Option<Child> {
     let worker =
-        Process::new(this_program().ok()?).args(["hook", name]).without_env(LOCAL_VARIABLES);
+        Process::new(this_program().ok()?).args(["hook", name]).without_env(REPOSITORY_VARIABLES);
     worker.current_dir(dir).spawn(Stdio::null(), Stdio::null()).ok()
 }
 

@@ -2,7 +2,7 @@
 //! git's own merge: a driver that merely fails would leave "ours" unmarked.
 
 use pcc_core::error::Result;
-use pcc_git::private::quoted;
+use pcc_git::private::quote_config_value;
 use pcc_git::{Repo, lines};
 use pcc_merge::syntax::file_kinds;
 
@@ -14,12 +14,13 @@ const COMMAND: &str = include_str!("../../hooks/git/merge-driver.txt");
 pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
     let location = repo.common_dir().join("info/attributes");
     let command = COMMAND.trim_end().replace('\n', " ");
-    let section = format!("[merge \"pcc\"]\n\tname = git-pcc\n\tdriver = {}\n", quoted(&command));
+    let section =
+        format!("[merge \"pcc\"]\n\tname = git-pcc\n\tdriver = {}\n", quote_config_value(&command));
     let mut edits = vec![git_hooks::config_section(repo, section, direction)?];
 
     // This file beats every `.gitattributes`, so a kind of file that has rules of its own there is left to them.
     let spoken_for = match repo.home_checkout().filter(|_| direction == Direction::Install) {
-        Some(checkout) => repo.files_with_a_merge_rule(&checkout)?,
+        Some(checkout) => repo.files_with_merge_attribute(&checkout)?,
         None => Vec::new(),
     };
     let has_rules =

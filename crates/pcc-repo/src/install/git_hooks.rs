@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use memchr::memmem::find;
 use pcc_core::error::{Error, Result};
 use pcc_core::process::is_executable;
-use pcc_git::private::quoted;
-use pcc_git::{FORWARDERS, HOOK_NAMES, Repo};
+use pcc_git::private::quote_config_value;
+use pcc_git::{FORWARDING_HOOKS_DIR, HOOK_NAMES, Repo};
 
 use super::edit::{Edit, Guard, content};
 use super::{Direction, Planned, block};
@@ -35,8 +35,8 @@ fn needs_forwarders(repo: &Repo) -> bool {
         Ok(text) => is_executable(&path) && is_a_shell_script(&text),
         Err(_) => !path.exists(),
     };
-    repo.hooks_setting().is_some()
-        || repo.uses_forwarders()
+    repo.user_hooks_path().is_some()
+        || repo.uses_forwarding_hooks()
         || dir.is_symlink()
         || !OURS.iter().all(|hook| takes_our_lines(dir.join(hook)))
 }
@@ -62,7 +62,7 @@ pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
         }
     }
     Ok(Planned {
-        location: if forwards { repo.common_dir().join(FORWARDERS) } else { dir },
+        location: if forwards { repo.common_dir().join(FORWARDING_HOOKS_DIR) } else { dir },
         edits,
         warning: None,
     })
@@ -76,7 +76,7 @@ fn is_run_by_pre_commit(hook: &Path) -> bool {
 
 /// A warning, if a stronger setting keeps git from the forwarders.
 pub(super) fn shadowed(repo: &Repo) -> Option<String> {
-    (needs_forwarders(repo) && !repo.uses_forwarders())
+    (needs_forwarders(repo) && !repo.uses_forwarding_hooks())
         .then(|| "another core.hooksPath overrides ours here, so git will not run our hooks; see `git config --show-origin --get-all core.hooksPath`".to_owned())
 }
 
@@ -116,7 +116,7 @@ fn without_our_lines(path: &Path) -> Result<Option<Edit>> {
 fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
     let common = repo.common_dir();
     let mut edits = Vec::new();
-    let dir = common.join(FORWARDERS);
+    let dir = common.join(FORWARDING_HOOKS_DIR);
     let theirs = repo.hooks_dir(&repo.main_checkout());
     for hook in HOOK_NAMES {
         let parts: &[&str] = if OURS.contains(&hook) { &[call(hook), FORWARD] } else { &[FORWARD] };
@@ -140,13 +140,16 @@ fn forwarding(repo: &Repo, direction: Direction) -> Result<Vec<Edit>> {
     let condition = |ending| {
         format!(
             "[includeIf {}]\n\tpath = hooks-path.config\n",
-            quoted(&format!("gitdir:{pattern}{ending}"))
+            quote_config_value(&format!("gitdir:{pattern}{ending}"))
         )
     };
     let files = [
         (
             "pcc/hooks-path.config",
-            format!("[core]\n\thooksPath = {}\n", quoted(&format!("{path}/{FORWARDERS}"))),
+            format!(
+                "[core]\n\thooksPath = {}\n",
+                quote_config_value(&format!("{path}/{FORWARDING_HOOKS_DIR}"))
+            ),
         ),
         ("pcc/hooks.config", condition("") + &condition("/worktrees/")),
     ];

@@ -178,7 +178,7 @@ pub fn install(request: &Request) -> Result<Report> {
     if let Some(project) = request.project.filter(|_| is_install && !request.dry_run) {
         UserDir::remember_repository(project.repo.common_dir());
         if request.parts.contains(&Part::GitHooks) {
-            warnings.extend(git_hooks::shadowed(&project.repo.reloaded()?));
+            warnings.extend(git_hooks::shadowed(&project.repo.with_reloaded_config()?));
         }
     }
     if is_install && find_program("git-pcc").is_none() {

@@ -69,9 +69,12 @@ pub fn of_squash(
     name: &SessionName,
 ) -> String {
     match &written(commits)[..] {
-        [only] => only.text().to_owned(),
+        [only] => only.message_without_trailers().to_owned(),
         all => {
-            let items = all.iter().take(MAX_LISTED).map(|it| format!("\n\n* {}", it.text()));
+            let items = all
+                .iter()
+                .take(MAX_LISTED)
+                .map(|it| format!("\n\n* {}", it.message_without_trailers()));
             title(commits, first_run, name) + &String::from_iter(items)
         }
     }
@@ -122,7 +125,7 @@ impl Hooks<'_> {
         let subjects: Vec<_> =
             made_here.filter_map(|it| Some(it.reason.split_once(": ")?.1)).collect();
         let mut reworded = Vec::new();
-        for commit in repo.authored_among(commits)? {
+        for commit in repo.authored_commits(commits)? {
             if commit.is_merge() || subjects.contains(&commit.subject()) {
                 continue;
             }

@@ -8,7 +8,7 @@ use pcc_core::error::{Context, Result};
 use pcc_core::process::bounded;
 use pcc_core::{decode, files, lossy_path, name_of};
 use pcc_git::LineMerge;
-use pcc_merge::{Allowed, Declined, Markers, Strategy, Style, Tier};
+use pcc_merge::{Allowed, ConflictStyle, Declined, Markers, Strategy, Tier};
 use serde::Serialize;
 
 use super::conflicts::history;
@@ -92,16 +92,16 @@ pub fn merge_file(request: &Request) -> Result<Report> {
     }
     let shows_the_base = memchr::memmem::find(&by_git, &vec![b'|'; request.marker_size]).is_some();
     let style = match shows_the_base.then(pcc_git::conflict_style).flatten().as_deref() {
-        Some("diff3") => Style::Diff3,
-        Some("zdiff3") => Style::ZealousDiff3,
-        _ => Style::Merge,
+        Some("diff3") => ConflictStyle::Diff3,
+        Some("zdiff3") => ConflictStyle::ZealousDiff3,
+        _ => ConflictStyle::Merge,
     };
     let markers = Markers { style, size: request.marker_size, labels: request.labels.clone() };
     let texts = texts.each_ref().map(Vec::as_slice);
     match pcc_merge::resolve(&pcc_merge::Request {
         path: request.path,
         texts,
-        by_git: &by_git,
+        line_merge_result: &by_git,
         markers: &markers,
         allowed: request.allowed,
     }) {
@@ -135,11 +135,11 @@ fn is_turned_off(path: &Path) -> Result<bool> {
     let project = Project::open_without_recovery(Path::new("."))?;
     let worktree = project.repo.checkout();
     let rules = resolution::merge_rules(&project, &project.repo, worktree, &[path])?;
-    Ok(rules.iter().any(|it| it.is_by_lines))
+    Ok(rules.iter().any(|it| it.is_line_merge_only))
 }
 
 /// Whether git has called this as its merge driver. It names the copies that it gives a driver in this way.
 fn is_driver(ours: &Path) -> bool {
     ours.to_str().is_some_and(|name| name.starts_with(".merge_file_"))
-        && pcc_core::process::variable(pcc_git::PREVIEW).is_none()
+        && pcc_core::process::variable(pcc_git::MERGE_PREVIEW_VARIABLE).is_none()
 }

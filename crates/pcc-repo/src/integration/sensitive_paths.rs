@@ -67,14 +67,14 @@ const NAMES: [(&str, &[&str]); 8] = [
 
 pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
     let links: Vec<&Change> = changes.iter().filter(|change| change.new_mode == SYMLINK).collect();
-    let targets = repo.blobs(links.iter().map(|link| &link.new_id))?;
+    let targets = repo.read_blobs(links.iter().map(|link| &link.new_id))?;
     let escaping: HashSet<&Path> = links
         .iter()
         .zip(&targets)
-        .filter(|(link, target)| may_escape(&link.path, &pcc_git::path_from(target)))
+        .filter(|(link, target)| may_escape(&link.path, &pcc_git::path_from_bytes(target)))
         .map(|(link, _)| &*link.path)
         .collect();
-    let hooks = repo.hooks_setting().map(|dir| Path::new(dir.trim_start_matches("./")));
+    let hooks = repo.user_hooks_path().map(|dir| Path::new(dir.trim_start_matches("./")));
     let reason = |change: &Change| match &*change.path {
         path if escaping.contains(path) => Some("a link that may lead out of the worktree"),
         _ if change.new_mode == GITLINK => Some("a submodule's commit"),

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Context, Result};
 use pcc_core::{Oid, config, lossy_path, name_of};
 use pcc_git::{Change, MergeRules, Repo, TreeEntry, TreeMerge, Unmerged};
-use pcc_merge::advice::{Conflicted, Kind};
+use pcc_merge::advice::{ConflictKind, ConflictedFile};
 use pcc_merge::syntax::file_kinds;
 use pcc_merge::{Allowed, Declined, Fault};
 
 use crate::integration::merge_driver::{self, Outcome};
 use crate::project::Project;
 
-const MARKER_SIZE: usize = MergeRules::USUAL.marker_size;
+const MARKER_SIZE: usize = MergeRules::DEFAULT.marker_size;
 
 /// A conflict that is left: its path, the symbol that it lies in, and its kind.
 pub type Left = (String, Option<String>, String);
@@ -43,11 +43,11 @@ pub fn merge_rules(
     let mut all = repo.merge_rules(worktree, paths)?;
     let is_on = project.settings.value(None, config::MERGE_STRUCTURAL)?;
     for rules in &mut all {
-        rules.is_by_lines |= !is_on;
+        rules.is_line_merge_only |= !is_on;
     }
     if let Some(home) = project.repo.home_checkout().filter(|home| Some(&**home) != worktree) {
         for (rules, at_home) in all.iter_mut().zip(project.repo.merge_rules(Some(&home), paths)?) {
-            rules.is_by_lines |= at_home.is_by_lines;
+            rules.is_line_merge_only |= at_home.is_line_merge_only;
         }
     }
     Ok(all)
@@ -72,7 +72,7 @@ pub struct Side<'a> {
 /// The files that both sides changed and that have rules, also where one side renamed the file.
 pub fn changed_by_both(repo: &Repo, sides: [Side; 2]) -> Result<Vec<ChangedByBoth>> {
     let by_path = sides.each_ref().map(|side| {
-        let files = side.changes.iter().filter(|change| change.is_of_files());
+        let files = side.changes.iter().filter(|change| change.is_regular_file_change());
         BTreeMap::<&Path, &Change>::from_iter(files.map(|change| (&*change.path, change)))
     });
     let mut renames = [None, None];
@@ -105,11 +105,11 @@ pub fn changed_by_both(repo: &Repo, sides: [Side; 2]) -> Result<Vec<ChangedByBot
 /// What is wrong with a file that `tree` has as git merged it, without a conflict.
 pub fn fault_in(repo: &Repo, tree: &Oid, file: &ChangedByBoth) -> Option<Left> {
     // A file that is too large to read is too large to examine.
-    let mut texts = repo.blobs(file.ids.iter().filter(|id| !id.is_null())).ok()?;
+    let mut texts = repo.read_blobs(file.ids.iter().filter(|id| !id.is_null())).ok()?;
     texts.splice(..0, file.ids[0].is_null().then(Vec::new));
     let merged = repo.file_at(tree, &file.path)?;
     let texts = [&texts[0], &texts[1], &texts[2], &merged].map(Vec::as_slice);
-    let (name, kind) = match pcc_merge::fault_in_a_clean_merge(&file.path, texts)? {
+    let (name, kind) = match pcc_merge::fault_in_clean_merge(&file.path, texts)? {
         Fault::Doubled(name) => (name, DOUBLED),
         Fault::SlidUnder(release) => (release, SLID_ENTRY),
         _ => return None,
@@ -119,7 +119,8 @@ pub fn fault_in(repo: &Repo, tree: &Oid, file: &ChangedByBoth) -> Option<Left> {
 
 /// The kinds that git gave a path, but for that of conflicting lines.
 pub fn other_kinds<'a>(merge: &'a TreeMerge, path: &'a Path) -> impl Iterator<Item = &'a str> {
-    let of_path = merge.kinds.iter().filter(move |(_, paths)| paths.iter().any(|it| it == path));
+    let of_path =
+        merge.conflict_kinds.iter().filter(move |(_, paths)| paths.iter().any(|it| it == path));
     of_path.map(|(kind, _)| kind.as_str()).filter(|kind| *kind != "contents")
 }
 
@@ -162,7 +163,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged, allowed: Allowed) 
         [None, ..] => return whole("add/add"),
         _ => return whole("content"),
     };
-    let Ok(mut texts) = repo.blobs(base.iter().chain([ours, theirs]).map(|it| &it.id)) else {
+    let Ok(mut texts) = repo.read_blobs(base.iter().chain([ours, theirs]).map(|it| &it.id)) else {
         return whole("content");
     };
     texts.splice(..0, base.is_none().then(Vec::new));
@@ -183,7 +184,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged, allowed: Allowed) 
     };
     let merge_driver::Report { outcome, declined, .. } = merge_driver::merge_file(&request)?;
     if matches!(declined, Some(Declined::ToRegenerate(_))) {
-        return whole(&name_of(Kind::LockFile));
+        return whole(&name_of(ConflictKind::LockFile));
     }
     let text = std::fs::read(&files[1]).on_path("read", &files[1])?;
     if matches!(outcome, Outcome::Clean | Outcome::Resolved) {
@@ -194,7 +195,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged, allowed: Allowed) 
         };
         return Ok(Verdict::Resolved(TreeEntry { mode, ..ours.clone() }, text));
     }
-    let marked = Conflicted {
+    let marked = ConflictedFile {
         path: &file.path,
         stages: [&texts[0], &texts[1], &texts[2]],
         text: &text,
@@ -202,7 +203,7 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged, allowed: Allowed) 
     };
     let kind = |kind| if base.is_some() { name_of(kind) } else { kind_name("add/add") };
     let mut left: Vec<Left> = marked
-        .places()
+        .symbols_and_kinds()
         .into_iter()
         .map(|(symbol, it)| (lossy_path(&file.path), symbol, kind(it)))
         .collect();
@@ -216,7 +217,8 @@ pub fn judge(repo: &Repo, merge: &TreeMerge, file: &Unmerged, allowed: Allowed) 
 
 /// Conflicts that git reports without leaving any path unmerged, as when a folder was split in two.
 pub fn pathless(merge: &TreeMerge) -> impl Iterator<Item = Left> {
-    let kinds = merge.kinds.iter().filter(|_| !merge.is_clean && merge.unmerged.is_empty());
+    let kinds =
+        merge.conflict_kinds.iter().filter(|_| !merge.is_clean && merge.unmerged.is_empty());
     kinds.map(|(kind, paths)| {
         (paths.first().map(|it| lossy_path(it)).unwrap_or_default(), None, kind_name(kind))
     })

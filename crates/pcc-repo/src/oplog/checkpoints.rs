@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::Result;
 use pcc_core::{Kept, Oid, RunId, RunReport, SessionName};
-use pcc_git::{Incoming, Repo};
+use pcc_git::{IncomingPack, Repo};
 use pcc_store::RunDir;
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,10 @@ pub fn find_unfinished(project: &Project, reference: &str) -> Result<Option<(Rep
         {
             let mut named = with_ref_names(&latest, series.commits).into_iter();
             let Some((_, commit)) = named.find(|(name, _)| name == reference) else { break };
-            return Ok(Some((project.repo.also_reading(&[objects_dir(&dir, 0)])?, commit)));
+            return Ok(Some((
+                project.repo.with_extra_object_dirs(&[objects_dir(&dir, 0)])?,
+                commit,
+            )));
         }
     }
     Ok(None)
@@ -79,7 +82,7 @@ pub fn add(
     repo: &Repo,
     given: &[Oid],
     pack: &Path,
-    incoming: &Incoming,
+    incoming: &IncomingPack,
 ) -> Result<()> {
     let objects = objects_dir(dir, number);
     let view = repo.with_new_objects_in(&objects)?;
@@ -97,7 +100,7 @@ pub fn add(
     if !is_due {
         return Ok(());
     }
-    view.keep_only(&kept, given)?;
+    view.prune_all_except(&kept, given)?;
     all.insert(
         number,
         Series { commits: kept, new_packs: 0, compacted_bytes: size_of_packs(&objects) },
@@ -135,7 +138,7 @@ pub fn archive(project: &Project, dir: &RunDir) -> Result<()> {
 
 /// The last checkpoint that the store of a repository or submodule has of a run.
 pub fn archived(repo: &Repo, run: &RunId) -> Result<Option<Oid>> {
-    if !repo.has_a_snapshot_store() {
+    if !repo.has_snapshot_store() {
         return Ok(None);
     }
     repo.snapshot_store()?.resolve(&run.reference(LATEST))
@@ -189,7 +192,7 @@ impl WorkSoFar {
         }
         let mut project = project.clone();
         if !dirs.is_empty() {
-            project.repo = project.repo.also_reading(&dirs)?;
+            project.repo = project.repo.with_extra_object_dirs(&dirs)?;
         }
         Ok(Self { project, commits })
     }

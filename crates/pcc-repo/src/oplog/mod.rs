@@ -12,7 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
 use pcc_core::{Oid, SessionName, StoredPath, config, lossy_path};
-use pcc_git::{Contents, InProgressOp, OWN_ADDRESS, SequencerState, Snapshot};
+use pcc_git::{CapturedCheckout, GIT_PCC_ADDRESS, InProgressOp, SequencerState, Snapshot};
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
@@ -186,7 +186,7 @@ impl Record {
             worktree_id: checkout.id.clone(),
             branch: checkout.branch.as_ref().map(with_tip).transpose()?,
             is_detached: checkout.is_detached,
-            operation: checkout.operation().map(str::to_owned),
+            operation: checkout.operation_in_progress().map(str::to_owned),
             sandboxed: session.is_sandboxed(),
             snapshot,
             dirty_files,
@@ -298,12 +298,14 @@ pub fn with_commits_of<T>(
     steps: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     let tips: Vec<_> = entries.iter().map(|entry| entry.commit.clone()).collect();
-    let mut commits = project.repo.unpublished_commits(&tips)?;
+    let mut commits = project.repo.stored_commits_on_no_branch(&tips)?;
     commits.retain(|(_, committer, subject)| {
         let has_files = [SNAPSHOT_SUBJECT, RESULT_SUBJECT].iter().any(|it| subject.starts_with(it));
-        !(has_files && committer == OWN_ADDRESS)
+        !(has_files && committer == GIT_PCC_ADDRESS)
     });
-    project.repo.with_published(&commits.into_iter().map(|(id, ..)| id).collect::<Vec<_>>(), steps)
+    project
+        .repo
+        .with_commits_from_store(&commits.into_iter().map(|(id, ..)| id).collect::<Vec<_>>(), steps)
 }
 
 fn max_file_size(project: &Project) -> Result<u64> {
@@ -311,7 +313,7 @@ fn max_file_size(project: &Project) -> Result<u64> {
 }
 
 /// Saves a session's files, but for large untracked ones, which would only swell the repository.
-pub(crate) fn contents_of(project: &Project, session: &Session) -> Result<Contents> {
+pub(crate) fn contents_of(project: &Project, session: &Session) -> Result<CapturedCheckout> {
     let repo = session.repo(project);
     repo.snapshot_without_large_untracked(&session.checkout, max_file_size(project)?)
 }
@@ -353,7 +355,7 @@ pub fn note_result(project: &Project, number: u64, session: &Session) -> Result<
     let mut changes = repo.changes(&snapshot.files, &before.files)?;
     changes.retain(|change| !tracked.contains(&change.path));
     if !changes.is_empty() {
-        snapshot.files = repo.patched(&snapshot.files, changes.iter())?;
+        snapshot.files = repo.tree_with_changes(&snapshot.files, changes.iter())?;
     }
     let tip = Record::of(project, entry.record.kind, session, snapshot.clone(), 0)?.tip().cloned();
     let after = SessionState { snapshot, tip, stop: repo.in_progress_op(checkout, &[]) };

@@ -24,7 +24,7 @@ pub fn open(project: &Project) -> Result<SnapshotStore> {
 
 /// For a command that only reads, and should leave no trace in a repository that has no snapshots.
 pub fn open_existing(project: &Project) -> Result<Option<SnapshotStore>> {
-    let has_any = project.repo.has_a_snapshot_store() || !project.repo.refs("refs/pcc")?.is_empty();
+    let has_any = project.repo.has_snapshot_store() || !project.repo.refs("refs/pcc")?.is_empty();
     has_any.then(|| open(project)).transpose()
 }
 
@@ -76,7 +76,7 @@ fn move_refs(repo: &Repo) -> Result<()> {
     }
     let store = repo.snapshot_store()?;
     oplog::renumber_clashes(&mut new_refs, &store.refs(oplog::REFS)?);
-    store.adopt(&new_refs)?;
+    store.adopt_refs(&new_refs)?;
     repo.delete_refs(&old_names)
 }
 
@@ -96,7 +96,7 @@ fn submodule_repos(project: &Project, is_wanted: impl Fn(&std::path::Path) -> bo
 pub(crate) fn all_stores(project: &Project) -> Result<Vec<SnapshotStore>> {
     let mut repos = submodule_repos(project, |git_dir| git_dir.join(SNAPSHOT_STORE).exists());
     repos.push(project.repo.clone());
-    repos.iter().filter(|repo| repo.has_a_snapshot_store()).map(Repo::snapshot_store).collect()
+    repos.iter().filter(|repo| repo.has_snapshot_store()).map(Repo::snapshot_store).collect()
 }
 
 /// Frees the room of the snapshots and checkpoints that have been dropped, unless that was done within this time.

@@ -60,7 +60,7 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
         let tip = name.as_deref().map(|name| repo.resolve(name)).transpose()?;
         Ok(name.zip(tip.flatten()))
     };
-    let base_branch = base.map(|base| repo.branch_named(base)).transpose()?.flatten();
+    let base_branch = base.map(|base| repo.full_branch_name(base)).transpose()?.flatten();
     let mut pushed = None;
     if existing.is_none()
         && let Some(name) = name
@@ -135,7 +135,7 @@ fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<
 fn first_run_on(project: &Project, name: &SessionName) -> Option<jiff::Timestamp> {
     let moves = project.repo.reflog_of(&format!("refs/heads/{}", name.branch()));
     let runs = Store::open_existing(&project.state).ok()??.runs_among(&[name]).ok()?;
-    let delivered = |end: &Oid| moves.iter().any(|it| it.is_a_run() && it.to == *end);
+    let delivered = |end: &Oid| moves.iter().any(|it| it.is_sandbox_run() && it.to == *end);
     runs.iter().find(|run| run.end_commit.as_ref().is_some_and(delivered)).map(|run| run.started_at)
 }
 
@@ -321,11 +321,13 @@ impl Plan {
             // Nothing here can tell whether a sandbox wrote it in the other clone.
             _ if self.pushed_as.is_some() => Ok(true),
             _ if !self.is_new => {
-                Ok(project.repo.holds_a_run(&format!("refs/heads/{}", name.branch()))
+                Ok(project.repo.has_received_sandbox_work(&format!("refs/heads/{}", name.branch()))
                     || Store::open_existing(&project.state).and_then(has_runs).unwrap_or(true))
             }
-            Some((target, tip)) if *tip == self.start => Ok(project.repo.holds_a_run(target)),
-            _ => project.repo.is_from_a_run(&self.start),
+            Some((target, tip)) if *tip == self.start => {
+                Ok(project.repo.has_received_sandbox_work(target))
+            }
+            _ => project.repo.is_only_on_run_refs(&self.start),
         }
     }
 
@@ -336,7 +338,7 @@ impl Plan {
         let is_the_users = |holder: &Worktree| {
             holder.is_main || repo.checkout() == Some(&holder.path) && holder.path != usual
         };
-        if repo.is_busy(&branch, None) {
+        if repo.is_branch_busy(&branch, None) {
             return Err(Error::environment(format!(
                 "{branch} is in the middle of a rebase or a bisection"
             ))

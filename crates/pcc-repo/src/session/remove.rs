@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Commit, Oid, SessionName, StoredPath, lossy_path};
-use pcc_git::{Contents, short_name};
+use pcc_git::{CapturedCheckout, short_name};
 use pcc_store::{Lock, Store, WriteDetector, usage};
 use serde::Serialize;
 
@@ -66,7 +66,7 @@ pub struct Report {
 /// All that removing a session would take away.
 pub(crate) struct Inventory<'a> {
     session: &'a Session,
-    pub contents: Contents,
+    pub contents: CapturedCheckout,
     pub standing: AheadBehind,
     pub strays: Vec<Oid>,
     pub obstacles: Vec<Obstacle>,
@@ -224,7 +224,8 @@ impl<'a> Inventory<'a> {
                 == checkout.branch.as_deref()
                 && checkout.branch.is_some();
             if !(is_trunk
-                || is_borrowed && repo.is_held_elsewhere(tip, checkout.branch.as_deref())?)
+                || is_borrowed
+                    && repo.is_reachable_from_other_refs(tip, checkout.branch.as_deref())?)
             {
                 let target = standing.target.as_ref();
                 let known: Vec<_> =
@@ -233,18 +234,20 @@ impl<'a> Inventory<'a> {
                     // The commits of a reverted landing may be ancestors of the target.
                     count: repo.count_commits(tip, &known)?.max(standing.unmerged),
                     target: target.map(|name| short_name(name).to_owned()),
-                    commits: repo.commits(tip, &known, MAX_NAMED)?,
+                    commits: repo.commit_subjects(tip, &known, MAX_NAMED)?,
                 });
             }
         }
-        obstacles.extend(checkout.operation().map(|operation| Obstacle::InProgress { operation }));
+        obstacles.extend(
+            checkout.operation_in_progress().map(|operation| Obstacle::InProgress { operation }),
+        );
         obstacles.extend(checkout.lock_reason().map(|reason| Obstacle::Locked { reason }));
         let submodules = repo.unpushed_submodules(checkout);
         obstacles.extend(
             (!submodules.is_empty())
                 .then(|| Obstacle::SubmoduleCommits { submodules: listed(&submodules) }),
         );
-        let strays = repo.stray_commits(checkout)?;
+        let strays = repo.commits_on_no_branch(checkout)?;
         Ok(Self {
             session,
             contents,

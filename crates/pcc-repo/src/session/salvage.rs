@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::Result;
 use pcc_core::{config, files};
-use pcc_git::Contents;
+use pcc_git::CapturedCheckout;
 
 use super::regenerable::{Copies, is_in_a_cache};
 use crate::project::Project;
@@ -30,7 +30,7 @@ pub fn always_kept_size(project: &Project) -> Result<u64> {
     project.settings.value(None, config::KEEP_IGNORED)
 }
 
-pub fn sort(project: &Project, session: &Session, contents: &Contents) -> Result<Salvage> {
+pub fn sort(project: &Project, session: &Session, contents: &CapturedCheckout) -> Result<Salvage> {
     if !session.checkout.is_present {
         return Ok(Salvage::default());
     }

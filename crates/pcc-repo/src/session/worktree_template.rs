@@ -71,7 +71,7 @@ impl Template {
         let paths = self.paths_to_copy(project, source)?;
         let is_a_session = |dir: &Path| {
             dir.join(".git").is_file()
-                && WorktreePaths::around(dir)
+                && WorktreePaths::discover(dir)
                     .is_some_and(|place| place.common_dir == project.repo.common_dir())
         };
         paths.iter().map(|path| files::copy_into(source, worktree, path, is_a_session)).sum()
@@ -90,7 +90,7 @@ impl Template {
     ) -> Result<()> {
         for command in &self.commands {
             note(format!("Running {command}"));
-            let process = Process::shell_line(command).without_env(pcc_git::LOCAL_VARIABLES);
+            let process = Process::shell_line(command).without_env(pcc_git::REPOSITORY_VARIABLES);
             let status = process.current_dir(worktree).envs(env).aside()?;
             if !status.success() {
                 return Err(Error::environment(format!(

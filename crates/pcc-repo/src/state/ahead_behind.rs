@@ -2,7 +2,7 @@
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Branches, Graph, ReflogSummary};
+use pcc_git::{Branches, ReachabilityGraph, ReflogSummary};
 
 use super::merges::landed::{self, Goal, Landed, Record};
 use super::merges::{replay, reverts};
@@ -69,19 +69,22 @@ pub fn of_lines(
     branches: &Branches,
     records: &[Record],
     lines: &[TrackedBranch],
-) -> Result<(Vec<AheadBehind>, Graph)> {
+) -> Result<(Vec<AheadBehind>, ReachabilityGraph)> {
     let goals: Vec<_> = lines.iter().map(|line| line.goals(branches)).collect();
     let tips = lines.iter().filter_map(|line| line.tip.as_ref());
-    let graph = project.repo.graph(tips.chain(goals.iter().flatten().map(|(_, tip)| *tip)))?;
+    let graph =
+        project.repo.reachability_graph(tips.chain(goals.iter().flatten().map(|(_, tip)| *tip)))?;
     let mut standings = Vec::new();
     let mut doubts = Vec::new();
     for (at, (line, goals)) in lines.iter().zip(&goals).enumerate() {
         let mut standing = AheadBehind { target: line.target.clone(), ..AheadBehind::default() };
         if let Some((tip, (_, goal))) = line.tip.as_ref().zip(goals.first()) {
-            standing.ahead = graph.only_in(tip, &[goal]);
-            standing.behind = graph.only_in(goal, &[tip]);
-            standing.unmerged =
-                graph.only_in(tip, &goals.iter().map(|(_, tip)| *tip).collect::<Vec<_>>());
+            standing.ahead = graph.count_exclusive_commits(tip, &[goal]);
+            standing.behind = graph.count_exclusive_commits(goal, &[tip]);
+            standing.unmerged = graph.count_exclusive_commits(
+                tip,
+                &goals.iter().map(|(_, tip)| *tip).collect::<Vec<_>>(),
+            );
             if let Some((merged, work)) = work_of(line, standing.unmerged == 0)
                 && !line.is_the_trunk(branches)
             {
@@ -94,14 +97,15 @@ pub fn of_lines(
                     };
                     // What a reset left behind may have been collected since.
                     let is_there = if merged == tip {
-                        graph.only_in(tip, &[goal]) == 0
+                        graph.count_exclusive_commits(tip, &[goal]) == 0
                     } else {
                         project.repo.is_ancestor(merged, goal).unwrap_or(false)
                     };
                     if is_there {
                         standing.landing.get_or_insert(landing);
                     } else {
-                        let may_be_squashed = merged != tip || graph.only_in(goal, &[tip]) > 0;
+                        let may_be_squashed =
+                            merged != tip || graph.count_exclusive_commits(goal, &[tip]) > 0;
                         doubts.push(Doubt { at, landing, goal, may_be_squashed });
                     }
                 }
@@ -205,14 +209,14 @@ fn take_back_reverted(
     branches: &Branches,
     records: &[Record],
     (lines, targets): (&[TrackedBranch], &[String]),
-    graph: &Graph,
+    graph: &ReachabilityGraph,
     standings: &mut [AheadBehind],
 ) -> Result<()> {
     let mut positions = Vec::new();
     let mut queries = Vec::new();
     for (at, (line, standing)) in lines.iter().zip(&*standings).enumerate() {
         let Some(landing) = &standing.landing else { continue };
-        let Some((_, commit)) = branches.newest(graph, &landing.on) else { continue };
+        let Some((_, commit)) = branches.newest_copy(graph, &landing.on) else { continue };
         let own = line.own_commits(project);
         let merged = if own.contains(&landing.tip) { &landing.tip } else { &landing.work };
         positions.push(at);

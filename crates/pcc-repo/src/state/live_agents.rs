@@ -45,7 +45,7 @@ fn sightings(project: &Project) -> Vec<Heartbeat> {
             {
                 (known.agent.activity, known.at) = (activity, running.since);
             }
-        } else if let Some(place) = WorktreePaths::around(&running.cwd)
+        } else if let Some(place) = WorktreePaths::discover(&running.cwd)
             .filter(|place| place.common_dir == project.repo.common_dir())
         {
             let agent = Agent {

@@ -105,7 +105,7 @@ pub fn discard(project: &Project, dir: &RunDir) -> Result<()> {
 pub fn dissolve_session(project: &Project, report: &mut RunReport, tip: &Oid) -> Result<()> {
     let store = Store::open(&project.state)?;
     let reference = report.id.reference("kept/answer");
-    project.repo.keep(&reference, tip)?;
+    project.repo.set_import_ref(&reference, tip)?;
     report.kept.push(Kept::new("the agent's whole answer", reference));
     if let Some(worktree) = project.repo.worktree_of(&report.branch)? {
         plan::discard(project, &report.name, &worktree.path, tip, &project.state.lock()?)?;
@@ -131,7 +131,7 @@ pub fn record(project: &Project, run: &RunReport) -> Result<()> {
 
 pub fn pin(project: &Project, manifest: &Manifest) -> Result<()> {
     let names = PINS.iter().map(|leaf| manifest.report.id.reference(leaf));
-    project.repo.pin_refs(&names.zip(manifest.known()).collect::<Vec<_>>())
+    project.repo.set_refs(&names.zip(manifest.known()).collect::<Vec<_>>())
 }
 
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {

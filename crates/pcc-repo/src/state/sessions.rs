@@ -220,7 +220,7 @@ fn with_wanted_name(checkout: Checkout) -> Session {
 
 /// Whether any worktree had been moved.
 pub fn reconnect(project: &Project) -> Result<bool> {
-    let mended = project.repo.reconnect(project.worktree_root().ok().as_deref())?;
+    let mended = project.repo.repair_worktree_links(project.worktree_root().ok().as_deref())?;
     for folder in &mended {
         // Its pins name the main checkout's old place.
         if SessionMeta::load(&project.repo.git_dir_of(folder)?)

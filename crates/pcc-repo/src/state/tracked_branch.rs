@@ -104,7 +104,7 @@ impl TrackedBranch {
         let mut footings = origin.map(|origin| origin.fork_points.clone()).unwrap_or_default();
         let taken_over_at = match branch {
             Some(other) if session.is_ours() && session.own_branch().is_none() => {
-                project.repo.checked_out_at(&session.checkout.git_dir, other)
+                project.repo.first_checked_out_at(&session.checkout.git_dir, other)
             }
             _ => None,
         };

@@ -76,7 +76,7 @@ fn new_work_since(project: &Project, session: &Session, commit: &Oid) -> NewWork
     for step in moves.iter().rev().take_while(|step| step.to != *commit) {
         let verbs = ["commit:", "commit (amend):", "cherry-pick:", "revert:", "am:"];
         found.on_the_host |= verbs.iter().any(|verb| step.reason.starts_with(verb));
-        found.in_a_sandbox |= step.is_a_run();
+        found.in_a_sandbox |= step.is_sandbox_run();
     }
     found
 }

@@ -41,7 +41,7 @@ fn holder(project: &Project, branch: &str) -> Result<Option<(Session, Repo)>> {
     let is_on_it = |it: &Session| {
         it.checkout.branch.as_deref() == Some(branch)
             && it.checkout.is_present
-            && !it.checkout.is_unfilled()
+            && !it.checkout.is_unpopulated()
     };
     Ok(Sessions::load(project)?
         .all
@@ -57,7 +57,7 @@ pub fn check_checkout(
 ) -> Result<()> {
     let Some((session, repo)) = holder(project, branch)? else { return Ok(()) };
     let root = &session.checkout.path;
-    if let Some(operation) = session.checkout.operation() {
+    if let Some(operation) = session.checkout.operation_in_progress() {
         return Err(Error::environment(format!(
             "a {operation} of {branch} is under way in {}",
             root.display()
@@ -89,7 +89,8 @@ pub fn advance(project: &Project, wanted: &BranchMove, reason: &str, _: &Turn) -
             let root = &checkout.path;
             let in_context =
                 |it: Error| it.during(format_args!("{} cannot be updated", root.display()));
-            repo.prepare_update(root, from, to, &repo.changes(from, to)?).map_err(in_context)?;
+            repo.check_worktree_update(root, from, to, &repo.changes(from, to)?)
+                .map_err(in_context)?;
             BranchUpdate::of(&checkout.id, wanted.clone()).by(project, || {
                 repo.update_worktree(root, from, to)
                     .map_err(in_context)

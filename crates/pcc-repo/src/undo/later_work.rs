@@ -161,7 +161,7 @@ impl LaterWork<'_> {
             let changed_now = self.repo.paths_that_differ(head, layer.of(&self.now.snapshot))?;
             let mut changes = self.repo.changes(head, layer.of(&before))?;
             changes.retain(|it| it.old_mode == 0 || changed_now.contains(&it.path));
-            self.repo.patched(head, changes.iter())
+            self.repo.tree_with_changes(head, changes.iter())
         };
         let index = what_is_left(Layer::Index)?;
         let files = what_is_left(Layer::Files)?;
@@ -175,7 +175,8 @@ impl LaterWork<'_> {
         let left_by_it = |layer: Layer| {
             let later = self.repo.paths_that_differ(layer.of(after), layer.of(now))?;
             let changes = self.repo.changes(&head, layer.of(now))?;
-            self.repo.patched(&head, changes.iter().filter(|it| !later.contains(&it.path)))
+            self.repo
+                .tree_with_changes(&head, changes.iter().filter(|it| !later.contains(&it.path)))
         };
         Ok(Snapshot {
             index: left_by_it(Layer::Index)?,
@@ -221,7 +222,7 @@ impl LaterWork<'_> {
         if patch.is_empty() {
             return Ok(Ok(ours.clone()));
         }
-        let merged = self.repo.patched(ours, patch.iter())?;
+        let merged = self.repo.tree_with_changes(ours, patch.iter())?;
         // A file and a folder of one name push each other out of a tree.
         let patched: HashSet<&PathBuf> = patch.iter().map(|change| &change.path).collect();
         let mut changed = self.repo.paths_that_differ(ours, &merged)?.into_iter();
@@ -236,7 +237,8 @@ impl LaterWork<'_> {
         ours: &Change,
         theirs: &Change,
     ) -> Result<Option<Oid>> {
-        let is_an_edit = |it: &Change| it.is_of_files() && it.old_mode != 0 && it.new_mode != 0;
+        let is_an_edit =
+            |it: &Change| it.is_regular_file_change() && it.old_mode != 0 && it.new_mode != 0;
         if !is_an_edit(ours) || !is_an_edit(theirs) {
             return Ok(None);
         }
@@ -244,7 +246,7 @@ impl LaterWork<'_> {
         // On disk, line ends and filters make one text of blobs that differ.
         let read = |snapshot: &Snapshot, blob: &Oid| {
             if layer == Layer::Files && !self.repo.verbatim_files(snapshot)?.contains(path) {
-                self.repo.as_checked_out(self.checkout, path, blob)
+                self.repo.checked_out_content(self.checkout, path, blob)
             } else {
                 self.repo.read_blob(blob)
             }
@@ -267,7 +269,7 @@ impl LaterWork<'_> {
             files: files.each_ref().map(PathBuf::as_path),
             labels: labels.map(str::to_owned),
             path,
-            marker_size: MergeRules::USUAL.marker_size,
+            marker_size: MergeRules::DEFAULT.marker_size,
             allowed: Allowed::Safe,
         })?;
         let is_merged = report.outcome == Outcome::Clean

@@ -82,7 +82,7 @@ impl Undoing<'_> {
             (false, None) => Ok(wanted.snapshot.clone()),
         };
         let target = target.map_err(|obstacle| self.explain(session, obstacle))?;
-        if let Some(path) = repo.in_the_way(&checkout.path, &now.snapshot, &target)? {
+        if let Some(path) = repo.unsaved_file_in_the_way(&checkout.path, &now.snapshot, &target)? {
             let path = checkout.path.join(path);
             return Err(Error::environment(format!(
                 "{} is ignored now, and would be overwritten",
@@ -113,7 +113,7 @@ impl Undoing<'_> {
                 Some((unfinished, paths)) => {
                     let is_included = |path: &Path| is_among(path, Some(paths));
                     repo.clear_conflicts(checkout, &now.snapshot, is_included)?;
-                    let edits = repo.restore(checkout, &now.snapshot, &wanted.snapshot)?;
+                    let edits = repo.restore_snapshot(checkout, &now.snapshot, &wanted.snapshot)?;
                     repo.restore_stages(checkout, &unfinished.pause, is_included).map(|()| edits)
                 }
                 None => go_back(&repo, checkout, &now, now.tip(), &wanted),
@@ -170,7 +170,7 @@ impl Undoing<'_> {
         };
         now.undoes = Some(self.entry.number);
         let repo = session.repo(project);
-        repo.save_what_is_overwritten(&session.checkout, &mut now.snapshot, &wanted.snapshot)?;
+        repo.save_overwritten_files(&session.checkout, &mut now.snapshot, &wanted.snapshot)?;
         Ok(now)
     }
 
@@ -210,7 +210,7 @@ impl Undoing<'_> {
                 self.refusal(format!("{name} has later edits to {}", path.display()))
             }
             Obstacle::Operation => {
-                let operation = checkout.operation().unwrap_or("merge");
+                let operation = checkout.operation_in_progress().unwrap_or("merge");
                 self.refusal(format!("{name} has a later {operation} under way"))
             }
         }
@@ -257,7 +257,7 @@ impl Undoing<'_> {
 
     /// A snapshot that lacks git's own state can neither replace an unfinished operation nor bring one back.
     fn check_no_operation(&self, session: &Session) -> Result<()> {
-        if let Some(operation) = session.checkout.operation() {
+        if let Some(operation) = session.checkout.operation_in_progress() {
             return Err(Error::environment(format!(
                 "a {operation} is under way in {}",
                 session.name
@@ -302,7 +302,7 @@ pub fn go_back(
         repo.set_head(&checkout.path, if wanted.is_detached { None } else { branch }, head)?;
     }
     repo.clear_conflicts(checkout, &now.snapshot, |_| true)?;
-    let edits = repo.restore(checkout, &now.snapshot, &wanted.snapshot)?;
+    let edits = repo.restore_snapshot(checkout, &now.snapshot, &wanted.snapshot)?;
     if let Some(unfinished) = &wanted.unfinished {
         repo.restore_sequencer_state(checkout, &unfinished.pause)?;
     }

@@ -104,7 +104,7 @@ impl Undoing<'_> {
                 files::copy_into(source, &stage, path, |_| false)?;
             }
             fs::rename(&stage, &folder).on_path("restore", &folder)?;
-            Repo::link(&git_dir, &folder)?;
+            Repo::link_worktree(&git_dir, &folder)?;
             let _ = stage.parent().map(fs::remove_dir);
             close(project, entry, operation, self.turn)
         })?;
@@ -168,7 +168,7 @@ impl Undoing<'_> {
         if record.sandboxed {
             repo.pin_commands(folder)?;
         }
-        repo.fill_from(folder, &record.snapshot)?;
+        repo.populate_from_snapshot(folder, &record.snapshot)?;
         trash::restore_rest(
             project,
             entry,

@@ -146,7 +146,9 @@ fn move_target(project: &Project, wanted: &BranchMove) -> Result<ConcurrentEdits
     let BranchMove { branch, from, to } = wanted;
     let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, "git-pcc: undo");
     let has_its_files = |Session { checkout, .. }: &Session| {
-        checkout.branch.as_ref() == Some(branch) && checkout.is_present && !checkout.is_unfilled()
+        checkout.branch.as_ref() == Some(branch)
+            && checkout.is_present
+            && !checkout.is_unpopulated()
     };
     let mut edits = ConcurrentEdits::default();
     let Some(session) = Sessions::load(project)?.all.into_iter().find(has_its_files) else {
@@ -158,11 +160,12 @@ fn move_target(project: &Project, wanted: &BranchMove) -> Result<ConcurrentEdits
         return Err(Error::environment(format!("{branch} has just moved"))
             .hint("look at it, and try again"));
     }
-    repo.prepare_update(&checkout.path, from, to, &repo.changes(from, to)?).map_err(|error| {
-        error.during(format_args!("{} cannot be updated", checkout.path.display()))
-    })?;
+    repo.check_worktree_update(&checkout.path, from, to, &repo.changes(from, to)?).map_err(
+        |error| error.during(format_args!("{} cannot be updated", checkout.path.display())),
+    )?;
     BranchUpdate::of(&checkout.id, wanted.clone()).by(project, || {
-        edits = repo.restore(checkout, &Snapshot::of_commit(from), &Snapshot::of_commit(to))?;
+        edits =
+            repo.restore_snapshot(checkout, &Snapshot::of_commit(from), &Snapshot::of_commit(to))?;
         move_branch()
     })?;
     Ok(edits)
@@ -197,7 +200,7 @@ fn warning_if_pushed<'a>(
 
 /// The command line that reverts what a branch gained between two commits.
 fn revert_command(repo: &Repo, from: &Oid, to: &Oid) -> Result<String> {
-    let first_parents = |tip: &Oid| repo.first_parents(tip, from, &BTreeSet::new());
+    let first_parents = |tip: &Oid| repo.first_parent_commits(tip, from, &BTreeSet::new());
     let mut commands = Vec::new();
     let mut tip = to.clone();
     loop {

@@ -131,7 +131,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     };
     let sessions: Vec<_> = roster.all.iter().filter(|it| is_wanted(it)).cloned().collect();
     let count_dirty = |session: &Session| {
-        let has_files = session.checkout.is_present && !session.checkout.is_unfilled();
+        let has_files = session.checkout.is_present && !session.checkout.is_unpopulated();
         has_files.then(|| session.repo(project).dirty_paths(&session.checkout).map(|it| it.count))
     };
     let (standings, dirt) = both(
@@ -181,7 +181,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             reverted: standing.is_reverted,
             dirty_files,
             head: checkout.head.clone(),
-            operation: checkout.operation(),
+            operation: checkout.operation_in_progress(),
             created_at: session.created_at(),
             last_activity: moments.chain(origin::last_use(&checkout.git_dir)).max(),
             cost_usd: units::total_cost([

@@ -39,7 +39,7 @@ pub async fn check(
     feed.finish();
     if !judged.as_ref().is_ok_and(|(_, check)| check.passed) {
         // `git gc` may have taken part of the commit before it was pinned.
-        project.repo.confirm(commit)?;
+        project.repo.confirm_not_pruned(commit)?;
     }
     let (key, mut check) = judged?;
     if !check.passed {

@@ -95,7 +95,7 @@ impl Run {
         let listed =
             git.run(&["ls-files", "--cached", "--others", "--exclude-standard", "-z"]).await?;
         let mut listed: HashSet<PathBuf> =
-            pcc_git::records(&listed).map(pcc_git::path_from).collect();
+            pcc_git::records(&listed).map(pcc_git::path_from_bytes).collect();
         listed.extend(added_among_leftovers(&git).await?);
         let mut entries =
             self.provider.list_files(&self.dir.id, &self.layout.workspace, u32::MAX).await?;

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::files::{self, create_private};
 use pcc_core::{KeptFiles, config, is_safe_relative_path, lossy_path, units};
-use pcc_git::{path_from, records};
+use pcc_git::{path_from_bytes, records};
 use pcc_repo::session::regenerable::{CACHE_TAG, CACHE_TAG_SIGNATURE, Cache, kind_of_cache};
 use pcc_repo::session::salvage;
 use pcc_sandbox::{Entry, Program};
@@ -212,7 +212,7 @@ impl Export<'_> {
         let shell = ["sh", "-c", READ_LINKS, "sh"].map(Path::new).into_iter();
         let read = Program::of(shell.chain(links.iter().map(|link| &*link.source)));
         let finished = self.channel.output(read, b"").await?;
-        let targets: Vec<_> = records(&finished.stdout).map(path_from).collect();
+        let targets: Vec<_> = records(&finished.stdout).map(path_from_bytes).collect();
         if targets.len() != links.len() {
             return Err(Error::environment(format!(
                 "cannot read a link in the sandbox: {}",
@@ -231,8 +231,8 @@ impl Export<'_> {
 /// obeys what a sandbox wrote.
 fn harmless_path(path: &Path) -> Result<PathBuf> {
     let renamed = |part: Component| match part.as_os_str().as_bytes() {
-        name if name.eq_ignore_ascii_case(b".git") => path_from(&[b"_", name].concat()),
-        name => path_from(name),
+        name if name.eq_ignore_ascii_case(b".git") => path_from_bytes(&[b"_", name].concat()),
+        name => path_from_bytes(name),
     };
     let harmless: PathBuf = path.components().map(renamed).collect();
     if !is_safe_relative_path(&harmless) {

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
 use pcc_core::process::blocking;
 use pcc_core::{Kept, Oid, lossy_path};
-use pcc_git::Incoming;
+use pcc_git::IncomingPack;
 use pcc_repo::integration::commit_messages;
 use pcc_repo::oplog::checkpoints;
 use pcc_repo::state::manifest::{EXPORT_TIME, ImportedWork};
@@ -163,7 +163,7 @@ impl Run {
             tip = checkpoints::archived(&tree.host, &self.dir.id)?;
             if let Some(tip) = &tip {
                 let hold = || self.hold_tip(tree, tip);
-                kept.extend(tree.host.with_published(std::slice::from_ref(tip), hold)?);
+                kept.extend(tree.host.with_commits_from_store(std::slice::from_ref(tip), hold)?);
             }
         }
         Ok(tip.map(|tip| ImportedWork { kept, ..ImportedWork::of(tip) }))
@@ -181,7 +181,7 @@ impl Run {
                 folder: Some(lossy_path(&tree.path)),
             }))
         } else {
-            tree.host.pin_refs(&[(report.id.reference(END), tip.clone())]).map(|()| None)
+            tree.host.set_refs(&[(report.id.reference(END), tip.clone())]).map(|()| None)
         }
     }
 
@@ -190,27 +190,32 @@ impl Run {
         SandboxGit::new(channel, &self.layout.workspace, &tree.git_dir)
     }
 
-    fn incoming(&self, tree: &Tree, commits: Vec<Oid>) -> Result<Incoming> {
+    fn incoming(&self, tree: &Tree, commits: Vec<Oid>) -> Result<IncomingPack> {
         let max_bytes = max_import(&self.project)?;
-        Ok(Incoming { commits, tags: Vec::new(), known: tree.known.clone(), max_bytes })
+        Ok(IncomingPack { commits, tags: Vec::new(), known: tree.known.clone(), max_bytes })
     }
 
     /// Brings commits from a repository in the sandbox into a tree's counterpart on the host.
-    async fn import(&self, git: &SandboxGit<'_>, tree: &Tree, incoming: Incoming) -> Result<()> {
+    async fn import(
+        &self,
+        git: &SandboxGit<'_>,
+        tree: &Tree,
+        incoming: IncomingPack,
+    ) -> Result<()> {
         let pack = self.receive_pack(git, &incoming).await?;
         let repo = tree.host.clone();
         blocking(move || repo.import_pack(&pack, &incoming)).await
     }
 
     /// Returns the file, which has not been checked yet.
-    async fn receive_pack(&self, git: &SandboxGit<'_>, incoming: &Incoming) -> Result<PathBuf> {
+    async fn receive_pack(&self, git: &SandboxGit<'_>, incoming: &IncomingPack) -> Result<PathBuf> {
         let path = self.dir.path().join("incoming.pack");
         let file = tokio::fs::File::create(&path).await.on_path("create", &path)?;
         let file = BufWriter::with_capacity(1 << 18, file);
         let args = ["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
         let packing = git.channel.spawn(git.command(&args));
         match packing.pipe(incoming.revisions().as_bytes(), file, incoming.max_bytes).await? {
-            None => Err(pcc_git::too_large(incoming.max_bytes)),
+            None => Err(pcc_git::import_limit_error(incoming.max_bytes)),
             Some((0, _)) => Ok(path),
             Some((status, stderr)) => Err(tree::failure(&args, status, &stderr)),
         }

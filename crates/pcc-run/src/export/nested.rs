@@ -6,7 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::{Oid, lossy_path};
-use pcc_git::Incoming;
+use pcc_git::IncomingPack;
 use pcc_repo::state::manifest::ImportedWork;
 
 use super::Export;
@@ -73,7 +73,7 @@ impl Export<'_> {
         let tree = &self.run.trees[0];
         let max_bytes = crate::max_import(&self.run.project)?.min(MAX_IMPORTED_BYTES);
         let first = harvest.kept.len();
-        let incoming = Incoming { max_bytes, ..Incoming::default() };
+        let incoming = IncomingPack { max_bytes, ..IncomingPack::default() };
         self.import_and_keep(git, tree, side, incoming, &mut harvest.kept).await?;
         for kept in &mut harvest.kept[first..] {
             kept.what += &format!(" of the nested repository {}", folder.display());
@@ -101,7 +101,7 @@ impl Export<'_> {
             }
             revisions += &format!("{reference}\n");
         }
-        revisions += &pcc_git::range([], fetched);
+        revisions += &pcc_git::revision_range([], fetched);
         let source = self.run.layout.git_dir.join(format!("pcc-nested-{number}.bundle"));
         let args = ["bundle", "create", "--quiet"];
         let mut create = git.command(&args);

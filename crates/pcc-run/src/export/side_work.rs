@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pcc_core::error::Result;
 use pcc_core::terminal::excerpt;
 use pcc_core::{Kept, Oid, lossy_path};
-use pcc_git::Incoming;
+use pcc_git::IncomingPack;
 
 use super::Export;
 use super::survey::Survey;
@@ -125,7 +125,7 @@ impl Export<'_> {
         let new = git.commits_beyond(&ids(&side), &known).await?;
         side.retain(|work| work.is_tag() || new.contains(&work.id));
         let first = kept.len();
-        let incoming = Incoming { known, ..self.run.incoming(tree, Vec::new())? };
+        let incoming = IncomingPack { known, ..self.run.incoming(tree, Vec::new())? };
         self.import_and_keep(&git, tree, side, incoming, kept).await?;
         if tree.is_submodule() {
             for work in &mut kept[first..] {
@@ -142,7 +142,7 @@ impl Export<'_> {
         git: &SandboxGit<'_>,
         tree: &Tree,
         mut side: Vec<SideWork>,
-        incoming: Incoming,
+        incoming: IncomingPack,
         kept: &mut Vec<Kept>,
     ) -> Result<()> {
         if side.is_empty() {
@@ -164,12 +164,16 @@ impl Export<'_> {
             side.iter().cloned().partition(SideWork::is_tag);
         let mut held = incoming.known.clone();
         self.run
-            .import(git, tree, Incoming { commits: ids(&commits), tags: ids(&tags), ..incoming })
+            .import(
+                git,
+                tree,
+                IncomingPack { commits: ids(&commits), tags: ids(&tags), ..incoming },
+            )
             .await?;
         for work in side {
             if work.is_tag() || tree.host.count_commits(&work.id, &held)? > 0 {
                 let reference = self.run.dir.id.reference(&format!("kept/{}", kept.len() + 1));
-                tree.host.keep(&reference, &work.id)?;
+                tree.host.set_import_ref(&reference, &work.id)?;
                 kept.push(Kept::new(excerpt(&work.what, 200), reference));
                 held.push(work.id);
             }

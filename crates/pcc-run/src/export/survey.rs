@@ -157,7 +157,7 @@ impl Export<'_> {
         let listing = git.run(&["ls-files", "-v", "-z"]).await?;
         let overlooked = |record: &[u8]| match record {
             [tag, b' ', path @ ..] if *tag == b'S' || tag.is_ascii_lowercase() => {
-                Some(pcc_git::path_from(path))
+                Some(pcc_git::path_from_bytes(path))
             }
             _ => None,
         };
@@ -191,7 +191,7 @@ impl Export<'_> {
             .unwrap_or_default();
         let values = pcc_git::records(&paths)
             .filter_map(|record| record.splitn(2, |byte| *byte == b'\n').nth(1));
-        let declared: Vec<PathBuf> = values.map(pcc_git::path_from).collect();
+        let declared: Vec<PathBuf> = values.map(pcc_git::path_from_bytes).collect();
         Ok(filled.into_iter().partition(|path| !declared.contains(path)))
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::Result;
 use pcc_core::{is_safe_relative_path, lossy_path, units};
-use pcc_git::{is_folder, path_from, path_list};
+use pcc_git::{is_listed_as_folder, path_from_bytes, path_list};
 use pcc_sandbox::Channel;
 
 use crate::tree::SandboxGit;
@@ -75,7 +75,7 @@ pub async fn ignore_new_files(channel: &Channel, tree: &Tree, feed: &EventSink) 
     if !folders.is_empty() {
         channel.write_file(&dir.join(EARLIER_RULES), &rules[..]).await?;
         let entry = |path: &PathBuf| {
-            let mode = if is_folder(path) { "160000" } else { "100644" };
+            let mode = if is_listed_as_folder(path) { "160000" } else { "100644" };
             (mode, &tree.known[0], path.components().as_path().to_owned())
         };
         with_our_index(&git, dir).set_entries(unlisted.iter().map(entry)).await?;
@@ -98,13 +98,19 @@ pub async fn added_among_leftovers(git: &SandboxGit<'_>) -> Result<Vec<PathBuf>>
     let mut added = Vec::new();
     git.channel.read_file(&dir.join(FOLDERS), &mut folders, MAX_NOTE).await?;
     let args = ["--literal-pathspecs", "ls-files", "--others", "-z"];
-    for some in pcc_git::records(&folders).map(path_from).collect::<Vec<_>>().chunks(MAX_NAMED) {
+    for some in
+        pcc_git::records(&folders).map(path_from_bytes).collect::<Vec<_>>().chunks(MAX_NAMED)
+    {
         let mut list = with_our_index(git, &dir).command(&args);
         list.argv.extend(["--exclude-per-directory=.gitignore", "--exclude-from"].map(Into::into));
         list.argv.extend([dir.join(EARLIER_RULES).into(), "--".into()]);
         list.argv.extend(some.iter().map(Into::into));
-        for path in pcc_git::records(&git.finish(&args, list, b"").await?).map(path_from) {
-            added.extend(if is_folder(&path) { files_of(git, &path).await? } else { vec![path] });
+        for path in pcc_git::records(&git.finish(&args, list, b"").await?).map(path_from_bytes) {
+            added.extend(if is_listed_as_folder(&path) {
+                files_of(git, &path).await?
+            } else {
+                vec![path]
+            });
         }
     }
     Ok(added)
@@ -124,7 +130,7 @@ fn rules_for(path: &Path) -> Vec<u8> {
         _ => vec![*byte],
     };
     let pattern: Vec<_> = path.as_os_str().as_bytes().iter().flat_map(literal).collect();
-    match is_folder(path) {
+    match is_listed_as_folder(path) {
         true => [&b"\n/"[..], &pattern].concat(),
         false => [&b"\n/"[..], &pattern, b"\n!/", &pattern, b"/"].concat(),
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::StoredPath;
 use pcc_core::error::{Context, Result};
-use pcc_git::{path_from, records};
+use pcc_git::{path_from_bytes, records};
 use pcc_sandbox::{Channel, Entry, Program};
 use serde::{Deserialize, Serialize};
 
@@ -97,7 +97,7 @@ async fn modified_before_the_marker(
         let shell = ["sh", "-c", LIST_OLDER, "sh"].map(Path::new).into_iter().chain([&*marker]);
         let list = Program::of(shell.chain(some.iter().map(|entry| &*entry.path)));
         let list = Program { cwd: run.layout.workspace.clone(), ..list };
-        older.extend(records(&channel.output(list, b"").await?.stdout).map(path_from));
+        older.extend(records(&channel.output(list, b"").await?.stdout).map(path_from_bytes));
     }
     Ok(older)
 }

@@ -150,7 +150,7 @@ impl Steps<'_> {
             })?;
             let (whole, empty): (Vec<_>, Vec<_>) =
                 entries.into_iter().partition(|it| real.is_match(&it.path));
-            let texts = repo.blobs(whole.iter().map(|it| &it.id))?;
+            let texts = repo.read_blobs(whole.iter().map(|it| &it.id))?;
             let inputs: Inputs = whole
                 .into_iter()
                 .zip(texts)

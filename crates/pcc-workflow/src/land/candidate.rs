@@ -218,7 +218,7 @@ impl Queue<'_> {
             && let Some(pushed) = branches.counterpart(&format!("refs/heads/{own}"))
             && let Some(pushed_tip) = branches.tip(&pushed)
             && !repo.is_ancestor(pushed_tip, &work.tip).unwrap_or(true)
-            && !repo.was_once_at(own, pushed_tip)
+            && !repo.reflog_contains(own, pushed_tip)
         {
             warnings.push(format!(
                 "{name} landed without the further commits of {}",

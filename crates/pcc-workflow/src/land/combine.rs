@@ -140,7 +140,11 @@ impl Combination<'_> {
 
     /// A dry run signs nothing, since signing may ask for a passphrase.
     fn repo(&self) -> Repo {
-        if self.request.dry_run { self.project.repo.unsigning() } else { self.project.repo.clone() }
+        if self.request.dry_run {
+            self.project.repo.without_signing()
+        } else {
+            self.project.repo.clone()
+        }
     }
 
     fn own_name(&self) -> &str {
@@ -163,13 +167,13 @@ impl Combination<'_> {
         let usual = format!("Merge branch '{}' into {}", self.own_name(), self.branch);
         let message = self.request.message.as_ref().unwrap_or(&usual).trim();
         let message = self.hooks().commit_msg(&format!("{message}\n"))?;
-        self.repo().commit_as_the_user(tree, &[&self.work.onto, second_parent], &message)
+        self.repo().commit_as_user(tree, &[&self.work.onto, second_parent], &message)
     }
 
     /// The first commit's author is the squash's, and the message credits the others.
     fn squash(&self, tree: &Oid) -> Result<Oid> {
         let repo = self.repo();
-        let commits = repo.authored_among(self.commits)?;
+        let commits = repo.authored_commits(self.commits)?;
         let first = commits.iter().find(|it| !it.is_merge()).unwrap_or(&commits[0]);
         let text = match &self.request.message {
             Some(message) => message.trim().to_owned(),

@@ -178,7 +178,7 @@ impl<'a> Queue<'a> {
         let entry =
             Record { moved: Some(moves.clone()), ..record }.save(project, number, &[], &turn)?;
         drop(turn);
-        let moved = project.repo.with_published(std::slice::from_ref(&moves.to), || {
+        let moved = project.repo.with_commits_from_store(std::slice::from_ref(&moves.to), || {
             self.push_and_advance(moves, &session.name)
         });
         if matches!(moved, Ok(true)) {

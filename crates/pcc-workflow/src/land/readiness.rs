@@ -14,26 +14,28 @@ impl Queue<'_> {
         session.require_folder(self.project)?;
         let presence = LiveAgents::load(self.project);
         let name = &session.name;
-        let (cause, hint) =
-            match (presence.run(session).map(|run| run.state), session.checkout.operation()) {
-                (Some(runs::State::Running), _) => (
-                    "its run is under way".to_owned(),
-                    format!("wait for it, or end it with `git pcc stop {name}`"),
-                ),
-                (Some(_), _) => (
-                    "the work of its last run has not been collected".to_owned(),
-                    "run `git pcc cleanup` first".to_owned(),
-                ),
-                (_, Some(operation)) => (
-                    format!("a {operation} is under way in it"),
-                    "see `git pcc conflicts` there".to_owned(),
-                ),
-                _ if self.request.all && presence.is_mid_turn(session) => (
-                    "its agent is in mid-turn".to_owned(),
-                    format!("`git pcc land {name}` lands its commits so far"),
-                ),
-                _ => return Ok(()),
-            };
+        let (cause, hint) = match (
+            presence.run(session).map(|run| run.state),
+            session.checkout.operation_in_progress(),
+        ) {
+            (Some(runs::State::Running), _) => (
+                "its run is under way".to_owned(),
+                format!("wait for it, or end it with `git pcc stop {name}`"),
+            ),
+            (Some(_), _) => (
+                "the work of its last run has not been collected".to_owned(),
+                "run `git pcc cleanup` first".to_owned(),
+            ),
+            (_, Some(operation)) => (
+                format!("a {operation} is under way in it"),
+                "see `git pcc conflicts` there".to_owned(),
+            ),
+            _ if self.request.all && presence.is_mid_turn(session) => (
+                "its agent is in mid-turn".to_owned(),
+                format!("`git pcc land {name}` lands its commits so far"),
+            ),
+            _ => return Ok(()),
+        };
         Err(Error::environment(cause).hint(hint))
     }
 

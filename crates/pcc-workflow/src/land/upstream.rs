@@ -3,7 +3,7 @@
 
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
-use pcc_git::{Branches, Push, short_name};
+use pcc_git::{Branches, PushOutcome, short_name};
 use pcc_repo::oplog::BranchMove;
 use pcc_repo::transaction::target::advance;
 
@@ -31,7 +31,7 @@ impl Queue<'_> {
     fn remotes_of(&self, branches: &Branches, branch: &str) -> Result<[RemoteBranch; 2]> {
         let tracking = branches.counterpart(&format!("refs/heads/{branch}"));
         let (remote, name) =
-            tracking.as_ref().and_then(|it| branches.on_remote(it)).ok_or_else(|| {
+            tracking.as_ref().and_then(|it| branches.split_remote_branch(it)).ok_or_else(|| {
                 Error::environment(format!("{branch} has no upstream to push to")).hint(format!(
                     "give it one with `git push -u REMOTE {branch}`, or leave out --push"
                 ))
@@ -154,7 +154,7 @@ impl Queue<'_> {
     pub(super) fn push(&mut self, branch: &str, commit: &Oid) -> Result<bool> {
         let repo = &self.project.repo;
         let [_, to] = self.remotes_of(&repo.branches()?, branch)?;
-        if repo.push(&to.remote, &to.branch, commit, None)? == Push::Behind {
+        if repo.push(&to.remote, &to.branch, commit, None)? == PushOutcome::Rejected {
             self.fetched.remove(branch);
             return Ok(false);
         }

@@ -68,7 +68,7 @@ pub fn of(
         return Err(Error::environment(format!("it began on {id}, which is not its own work and is not on {base}"))
             .hint(format!("take that along with --base {base}, or leave it out with `git rebase --onto {} {id}` in its worktree", work.onto.short())));
     }
-    let mut others = repo.commits_to_replay(&work.tip, slice::from_ref(&work.onto))?;
+    let mut others = repo.commits_in_range(&work.tip, slice::from_ref(&work.onto))?;
     others.retain(|it| commits.iter().all(|own| own.id != it.id));
     let mut borrowed = None;
     if let Some(source) = work.borrowed_from().map(short_name) {
@@ -82,7 +82,7 @@ pub fn of(
         };
         let mut unasked = Vec::new();
         if !includes_unpushed && kept > published {
-            for commit in repo.authored_among(&others[published..kept])? {
+            for commit in repo.authored_commits(&others[published..kept])? {
                 unasked.push(format!("{} ({})", commit.id.short(), excerpt(commit.subject(), 50)));
             }
         }

@@ -14,7 +14,7 @@ const NOT_ON_A_BRANCH: [&str; 3] = ["--not", "--branches", "--remotes"];
 
 impl Repo {
     /// Gives the repository all that these commits or trees reach in the store.
-    pub fn publish(&self, tips: &[Oid]) -> Result<()> {
+    pub fn copy_from_store(&self, tips: &[Oid]) -> Result<()> {
         let store = self.snapshot_objects()?;
         let objects = store.list_objects(&lines(tips), &NOT_ON_A_BRANCH)?;
         self.copy_back(&store, &objects)
@@ -34,17 +34,17 @@ impl Repo {
 
     /// Copies commits from the store, and runs the steps that put them on a branch or into an index. No ref of the
     /// repository protects them meanwhile, so what `git gc --prune=now` has deleted is copied again afterwards.
-    pub fn with_published<T>(
+    pub fn with_commits_from_store<T>(
         &self,
         commits: &[Oid],
         steps: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        self.with_published_since(commits, &[], steps)
+        self.with_commits_from_store_since(commits, &[], steps)
     }
 
     /// Does the same without a git process, for a caller that knows some commits which are on the repository's
     /// branches. Only what `commits` add to those is copied.
-    pub fn with_published_since<T>(
+    pub fn with_commits_from_store_since<T>(
         &self,
         commits: &[Oid],
         on_branches: &[Oid],
@@ -69,7 +69,7 @@ impl Repo {
 
     /// Returns the commits that these reach in the store and that no branch does, each with its committer's address
     /// and its subject.
-    pub fn unpublished_commits(&self, tips: &[Oid]) -> Result<Vec<(Oid, String, String)>> {
+    pub fn stored_commits_on_no_branch(&self, tips: &[Oid]) -> Result<Vec<(Oid, String, String)>> {
         let listing = self
             .snapshot_objects()?
             .git(&["rev-list", "--no-commit-header", "--format=%H%x00%ce%x00%s", "--stdin"])

@@ -29,14 +29,14 @@ pub struct SnapshotStore {
 }
 
 impl Repo {
-    pub fn has_a_snapshot_store(&self) -> bool {
+    pub fn has_snapshot_store(&self) -> bool {
         self.common_dir.join(SNAPSHOT_STORE).join("HEAD").exists()
     }
 
     /// Opens the store, and creates it if there is none yet.
     pub fn snapshot_store(&self) -> Result<SnapshotStore> {
         let dir = self.common_dir.join(SNAPSHOT_STORE);
-        if !self.has_a_snapshot_store() {
+        if !self.has_snapshot_store() {
             self.create_snapshot_store(&dir).on_path("create", &dir)?;
         }
         let objects = self.with_snapshot_store_objects(self.remember_shallow_commits(&dir)?);
@@ -119,7 +119,7 @@ impl SnapshotStore {
     }
 
     /// Takes over refs whose objects the repository has.
-    pub fn adopt(&self, refs: &[(String, Oid)]) -> Result<()> {
+    pub fn adopt_refs(&self, refs: &[(String, Oid)]) -> Result<()> {
         let _lock = self.lock()?;
         self.set_refs(refs)
     }

@@ -40,9 +40,9 @@ pub fn note(place: &WorktreePaths, path: &Path, before: Option<&[u8]>, after: &[
 pub fn catch_up(state: &StateDir, path: Option<&Path>) -> Result<()> {
     state.drain_edits(path, |Edit { worktree, git_dir, path, at, before, after }| {
         let before = before.unwrap_or_else(|| {
-            String::from_utf8_lossy(&pcc_git::committed(&git_dir, &path)).into_owned()
+            String::from_utf8_lossy(&pcc_git::read_committed_file(&git_dir, &path)).into_owned()
         });
-        let symbols = outline::touched(&path, [&before, &after].map(String::as_bytes))
+        let symbols = outline::touched_symbols(&path, [&before, &after].map(String::as_bytes))
             .map(|all| outline::innermost(&all));
         let symbols = symbols
             .filter(|all| all.len() <= MAX_SYMBOLS && !before.is_empty())

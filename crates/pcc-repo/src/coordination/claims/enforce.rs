@@ -42,7 +42,7 @@ fn hits(
                 let is_touched = touched.contains(symbol);
                 let is_in_doubt = *was_broken && !is_touched || is_touched && old != *committed;
                 match is_in_doubt
-                    .then(|| outline::holds(path, &committed, symbol, [&old, &new]))
+                    .then(|| outline::has_symbol_verbatim(path, &committed, symbol, [&old, &new]))
                     .flatten()
                 {
                     Some([had_it, has_it]) if had_it != has_it => had_it,
@@ -80,8 +80,9 @@ pub fn of_edit(
     let state = StateDir::of(&place.common_dir);
     automatic::catch_up(&state, Some(path))?;
     let Some(store) = Store::open_existing(&state)? else { return Ok(Vec::new()) };
-    let found =
-        hits(&store, &place.id(), path, texts, || pcc_git::committed(&place.git_dir, path))?;
+    let found = hits(&store, &place.id(), path, texts, || {
+        pcc_git::read_committed_file(&place.git_dir, path)
+    })?;
     if found.is_empty() {
         return Ok(Vec::new());
     }
@@ -96,7 +97,7 @@ pub fn of_commit(place: &WorktreePaths) -> Result<Vec<Clash>> {
         return Ok(Vec::new());
     }
     // Git lists the changes while the database opens. Nothing waits for that if nothing is claimed.
-    let listing = std::thread::spawn(WorktreePaths::staged);
+    let listing = std::thread::spawn(WorktreePaths::staged_changes);
     let store = Store::open(&state)?;
     if !store.has_claims_of_others(&place.id())? {
         return Ok(Vec::new());
@@ -112,7 +113,7 @@ pub fn of_commit(place: &WorktreePaths) -> Result<Vec<Clash>> {
     let project = Project::open_without_recovery(&place.root)?;
     let roster = Sessions::load(&project)?;
     let session = roster.find(&project, None)?;
-    let incoming = project.repo.incoming(&session.checkout);
+    let incoming = project.repo.incoming_commit(&session.checkout);
     let mut clashes = of_changes(&project, &roster, session, &changes, incoming.as_ref())?;
     // Merging the holder's branch changes what it has claimed, and is what the claim was for.
     clashes.retain(|it| {
@@ -135,7 +136,8 @@ pub fn of_changes(
     let repo = &project.repo;
     let mut found = Found::new();
     for Change { path, old_id, new_id, .. } in changes {
-        let text = |id| repo.blobs([id]).ok().and_then(|mut all| all.pop()).unwrap_or_default();
+        let text =
+            |id| repo.read_blobs([id]).ok().and_then(|mut all| all.pop()).unwrap_or_default();
         let is_taken_over = |claim: &ClaimRecord| {
             let own = holders.holder(claim).and_then(|it| it.checkout.head.as_ref());
             let has_the_same = |commit: &Oid| {
@@ -143,7 +145,7 @@ pub fn of_changes(
                 let ours = text(new_id);
                 theirs == ours
                     || claim.target.symbol.as_ref().is_some_and(|symbol| {
-                        outline::touched(path, [&theirs, &ours])
+                        outline::touched_symbols(path, [&theirs, &ours])
                             .is_some_and(|all| !all.contains(symbol))
                     })
             };

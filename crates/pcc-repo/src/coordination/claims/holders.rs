@@ -107,7 +107,7 @@ impl<'a> Holders<'a> {
             );
             let [old, new] = [repo.file_at(&fork, path), now].map(Option::unwrap_or_default);
             names.extend(
-                outline::touched(path, [&old, &new])
+                outline::touched_symbols(path, [&old, &new])
                     .iter()
                     .flat_map(outline::innermost)
                     .map(|name| format!("`{name}`")),

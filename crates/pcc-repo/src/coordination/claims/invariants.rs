@@ -19,7 +19,7 @@ thread_local! {
             fs::write(file, "impl Store { fn open() {} }").unwrap();
         }
         std::os::unix::fs::symlink("src/db.rs", dir.path().join("link")).unwrap();
-        let place = WorktreePaths::around(dir.path()).unwrap();
+        let place = WorktreePaths::discover(dir.path()).unwrap();
         (dir, place)
     };
 }
@@ -28,7 +28,7 @@ pub fn target(input: &[u8]) {
     let parse = |text: &str| {
         CHECKOUT.with(|(_, WorktreePaths { root, common_dir, .. })| {
             let locate = |path: &Path| {
-                let found = WorktreePaths::locate(common_dir, &root.join(path));
+                let found = WorktreePaths::split_at_worktree_root(common_dir, &root.join(path));
                 found.map(|(_, inside)| inside).ok_or(Error::usage("it is outside"))
             };
             parse_in(root, root, locate, text, Unknown::Accepted)

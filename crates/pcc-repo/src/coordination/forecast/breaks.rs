@@ -8,7 +8,7 @@ use pcc_core::error::Result;
 use pcc_core::process::in_parallel;
 use pcc_core::{Oid, lossy_path};
 use pcc_git::{Change, Repo};
-use pcc_merge::delta::{Added, Delta, Fate, delta};
+use pcc_merge::delta::{AddedDefinition, BreakingChange, Delta, delta};
 use pcc_merge::outline::{self, last_name};
 use pcc_merge::syntax::Language;
 use pcc_store::StateDir;
@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
         let wanted = changes
             .values()
             .flat_map(|all| all.iter().take(MAX_FILES))
-            .filter(|it| it.is_of_files());
+            .filter(|it| it.is_regular_file_change());
         let wanted: BTreeMap<Version, String> =
             wanted.filter_map(|it| Some((version(it), family(&it.path)?))).collect();
         let wanted = Vec::from_iter(wanted);
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
             let ids =
                 batch.iter().flat_map(|((_, old, new), _)| [*old, *new]).filter(|id| !id.is_null());
             let blobs: HashMap<&Oid, Vec<u8>> =
-                ids.clone().zip(repo.blobs(ids).unwrap_or_default()).collect();
+                ids.clone().zip(repo.read_blobs(ids).unwrap_or_default()).collect();
             let text = |id: &Oid| {
                 if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) }
             };
@@ -140,10 +140,12 @@ impl<'a> Reader<'a> {
                 let (kind, now) = match fate {
                     // The caller has one of its own, or it was only moved.
                     _ if did_the_same || adds_it(&calling) => continue,
-                    Fate::Removed if adds_it(&changed) => continue,
-                    Fate::Removed => (Kind::Removed, None),
-                    Fate::Renamed(new) => (Kind::Renamed, Some(new.clone())),
-                    Fate::Resigned(signature) => (Kind::SignatureChanged, Some(signature.clone())),
+                    BreakingChange::Removed if adds_it(&changed) => continue,
+                    BreakingChange::Removed => (Kind::Removed, None),
+                    BreakingChange::Renamed(new) => (Kind::Renamed, Some(new.clone())),
+                    BreakingChange::SignatureChanged(signature) => {
+                        (Kind::SignatureChanged, Some(signature.clone()))
+                    }
                 };
                 let called = symbol.rsplit_once(SYMBOL_SEPARATOR).filter(|(_, name)| {
                     kind == Kind::SignatureChanged && CONSTRUCTORS.contains(name)
@@ -168,7 +170,7 @@ impl<'a> Reader<'a> {
 
     /// In one file, any name. In two, a function or a type at the top.
     fn same_names(&self, one: &MergeSide, other: &MergeSide) -> Vec<Break> {
-        let mut theirs: HashMap<&str, Vec<(&Path, &Read, &Added)>> = HashMap::new();
+        let mut theirs: HashMap<&str, Vec<(&Path, &Read, &AddedDefinition)>> = HashMap::new();
         for (path, file) in self.files_of(other) {
             file.delta
                 .added
@@ -179,15 +181,16 @@ impl<'a> Reader<'a> {
         for (path, file) in self.files_of(one) {
             let mut outermost = Vec::from_iter(&file.delta.added);
             outermost.dedup_by(|next, last| is_within(&next.symbol, &last.symbol));
-            for Added { symbol, overload, is_major } in outermost {
+            for AddedDefinition { symbol, overload, is_function_or_type: is_major } in outermost {
                 let is_global = *is_major
                     && last_name(symbol) == symbol
                     && !USUAL_NAMES.contains(&&**symbol)
                     && !symbol.to_lowercase().starts_with("test");
-                let clashes = |(other, it, added): &&(&Path, &Read, &Added)| match *other == path {
-                    true => !std::ptr::eq(*it, file) && added.overload == *overload,
-                    false => is_global && it.family == file.family,
-                };
+                let clashes =
+                    |(other, it, added): &&(&Path, &Read, &AddedDefinition)| match *other == path {
+                        true => !std::ptr::eq(*it, file) && added.overload == *overload,
+                        false => is_global && it.family == file.family,
+                    };
                 found.extend(theirs.get(&**symbol).into_iter().flatten().filter(clashes).map(
                     |(other_path, ..)| Break {
                         between: [one.name.clone(), other.name.clone()],

@@ -197,7 +197,7 @@ fn merge_all(
     let by_lines: HashSet<&Path> = paths
         .into_iter()
         .zip(rules)
-        .filter(|(_, it)| it.is_by_lines)
+        .filter(|(_, it)| it.is_line_merge_only)
         .map(|(path, _)| path)
         .collect();
     for ([one, other], merge) in pairs.iter().zip(&merges) {

@@ -11,12 +11,14 @@ use crate::state::merges::scan::MergeScan;
 fn is_stacked_on(survey: &MergeScan, upper: &Work, lower: &Work) -> bool {
     let has_commits = || {
         let target = lower.target.as_ref();
-        target.is_some_and(|(_, goal, _)| survey.graph.only_in(&lower.tip, &[goal]) > 0)
+        target.is_some_and(|(_, goal, _)| {
+            survey.graph.count_exclusive_commits(&lower.tip, &[goal]) > 0
+        })
     };
     let branch = lower.session.checkout.branch.as_ref();
     upper.target.as_ref().is_some_and(|(name, ..)| Some(name) == branch)
         || lower.tip != upper.tip
-            && survey.graph.only_in(&lower.tip, &[&upper.tip]) == 0
+            && survey.graph.count_exclusive_commits(&lower.tip, &[&upper.tip]) == 0
             && has_commits()
 }
 

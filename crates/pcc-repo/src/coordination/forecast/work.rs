@@ -64,20 +64,22 @@ pub fn gather<'a>(
         let checkpoint = so_far.checkpoint(session).cloned();
         // Half a rebase is nobody's work, and its markers would conflict with everything.
         let has_files = checkout.is_present
-            && !checkout.is_unfilled()
-            && checkout.operation().is_none()
+            && !checkout.is_unpopulated()
+            && checkout.operation_in_progress().is_none()
             && checkpoint.is_none();
         let progress = has_files.then(|| repo.wip_commit(checkout, scratch)).transpose()?.flatten();
         if standing.unmerged == 0 && progress.is_none() && checkpoint.is_none() {
             return Ok(None);
         }
         let with_fork = |(name, goal): &(String, &Oid)| {
-            let is_behind = survey.graph.only_in(goal, &[&tip]) > 0;
+            let is_behind = survey.graph.count_exclusive_commits(goal, &[&tip]) > 0;
             let fork = if is_behind { repo.merge_base(&tip, goal).ok()?? } else { (*goal).clone() };
             Some((short_name(name).to_owned(), (*goal).clone(), fork))
         };
-        let newest =
-            standing.target.as_ref().and_then(|name| survey.branches.newest(&survey.graph, name));
+        let newest = standing
+            .target
+            .as_ref()
+            .and_then(|name| survey.branches.newest_copy(&survey.graph, name));
         let other = newest.as_ref().and_then(|(name, goal)| {
             let name = survey
                 .branches
@@ -87,14 +89,14 @@ pub fn gather<'a>(
                 survey
                     .branches
                     .tip(&name)
-                    .filter(|other| survey.graph.only_in(other, &[goal]) > 0)?,
+                    .filter(|other| survey.graph.count_exclusive_commits(other, &[goal]) > 0)?,
                 name,
             ))
         });
         let mut target = None;
         let mut own_base = None;
         if let Some((name, goal)) = &newest {
-            if survey.graph.only_in(goal, &[&tip]) == 0 {
+            if survey.graph.count_exclusive_commits(goal, &[&tip]) == 0 {
                 target = with_fork(&(name.clone(), goal));
             } else if let Some(own) = OwnWork::find(survey.query(project, *at, &tip, goal))? {
                 own_base = (!own.is_plain()).then_some(own.base);
@@ -154,7 +156,7 @@ impl Work<'_> {
         let party = |name: &str, commit| {
             Ok(MergeSide {
                 name: name.to_owned(),
-                span: (base.clone(), scratch.commit_on_base(commit, base)?),
+                span: (base.clone(), scratch.commit_with_parent(commit, base)?),
             })
         };
         Ok([party(self.session.name.as_str(), &self.commit)?, party(name, other)?])
@@ -165,8 +167,10 @@ impl Work<'_> {
         let Some((base, (_, goal, _))) = self.own_base.as_ref().zip(self.target.as_ref()) else {
             return Ok(None);
         };
-        let Some(tree) = scratch.merge_on(base, goal, &self.commit)? else { return Ok(None) };
-        let span = (goal.clone(), scratch.commit_on_base(&tree, goal)?);
+        let Some(tree) = scratch.merge_with_base(base, goal, &self.commit)? else {
+            return Ok(None);
+        };
+        let span = (goal.clone(), scratch.commit_with_parent(&tree, goal)?);
         Ok(Some(MergeSide { name: self.session.name.to_string(), span }))
     }
 }
@@ -208,7 +212,7 @@ pub fn pairs(
             .filter(|(_, it)| is_wanted(it.session) || is_wanted(work.session))
         {
             // One that is stacked on the other shares commits with it, which are neither's change.
-            let own = |known: &[&Oid]| survey.graph.only_in(&work.tip, known);
+            let own = |known: &[&Oid]| survey.graph.count_exclusive_commits(&work.tip, known);
             let is_alongside = work.target.as_ref().zip(other.target.as_ref()).is_some_and(
                 |((_, goal, _), (_, other_goal, _))| {
                     goal == other_goal && own(&[goal, &other.tip]) == own(&[goal])
@@ -246,8 +250,10 @@ pub fn pairs_with(
         .iter()
         .find(|it| it.name.as_str() == name || it.checkout.branch.as_deref() == Some(name));
     let work = session.and_then(|session| works.iter().find(|it| it.session.name == session.name));
-    let tip = session
-        .map_or_else(|| project.repo.resolve_given(name), |it| Ok(it.checkout.head.clone()))?;
+    let tip = session.map_or_else(
+        || project.repo.resolve_preferring_branch(name),
+        |it| Ok(it.checkout.head.clone()),
+    )?;
     let tip = tip.ok_or_else(|| {
         Error::usage(format!("{name:?} is neither a session nor a commit"))
             .hint("see `git branch --all`")
@@ -277,7 +283,7 @@ pub fn pairs_with(
 pub fn changes(repo: &Repo, pairs: &[[MergeSide; 2]]) -> Result<Changes> {
     let spans: BTreeSet<&(Oid, Oid)> = pairs.iter().flatten().map(|it| &it.span).collect();
     let changes =
-        repo.changes_of_all(&spans.iter().map(|(from, to)| (from, to)).collect::<Vec<_>>())?;
+        repo.changes_for_pairs(&spans.iter().map(|(from, to)| (from, to)).collect::<Vec<_>>())?;
     Ok(spans.into_iter().cloned().zip(changes).collect())
 }
 

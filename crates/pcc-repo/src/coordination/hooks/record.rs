@@ -23,11 +23,11 @@ const MAX_CLASHES: usize = 10;
 /// Returns the checkout that the agent is in, unless the event meant nothing.
 pub fn agent_event(event: &Event) -> Option<WorktreePaths> {
     let conversation = event.conversation()?;
-    let here = WorktreePaths::around(event.cwd.as_deref().unwrap_or(Path::new(".")));
+    let here = WorktreePaths::discover(event.cwd.as_deref().unwrap_or(Path::new(".")));
     // An agent that steps into a submodule or a clone is still at work in its project.
     let place = match (
         here,
-        variable("CLAUDE_PROJECT_DIR").and_then(|dir| WorktreePaths::around(dir.as_ref())),
+        variable("CLAUDE_PROJECT_DIR").and_then(|dir| WorktreePaths::discover(dir.as_ref())),
     ) {
         (Some(here), Some(project)) if here.common_dir == project.common_dir => here,
         (here, project) => project.or(here)?,

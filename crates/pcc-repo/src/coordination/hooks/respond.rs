@@ -48,7 +48,7 @@ pub fn answer(place: &WorktreePaths, event: &Event, files: &[Subject]) -> Option
             continue;
         }
         if event.tool.is_named("Bash") {
-            let texts = || Some([pcc_git::committed(&place.git_dir, path), text.clone()]);
+            let texts = || Some([pcc_git::read_committed_file(&place.git_dir, path), text.clone()]);
             let clashes = enforce::of_edit(place, path, texts).unwrap_or_default();
             let verdict = if clashes.first().is_some_and(|it| it.blocks) {
                 " Your command changed it; take that change back."

@@ -63,7 +63,7 @@ impl Merge {
     /// False once its target has been moved back past it.
     pub fn is_still_there(&self, project: &Project, branches: &Branches) -> bool {
         branches
-            .any_tip(&self.target)
+            .local_or_remote_tip(&self.target)
             .is_none_or(|tip| project.repo.is_ancestor(&self.commit, tip).unwrap_or(false))
     }
 }
@@ -100,7 +100,7 @@ pub fn last_id(project: &Project) -> Result<i64> {
 pub fn poll(project: &Project, after: i64) -> Result<(Vec<Event>, Option<Error>)> {
     // A branch is noted before the fetch too, since that may prune it.
     reconcile(project, &Sessions::load(project)?)?;
-    let failure = project.repo.fetch().err();
+    let failure = project.repo.fetch_all_remotes().err();
     let mut all = events(project, None, usize::MAX)?;
     all.retain(|it| it.id > after);
     Ok((all, failure))
@@ -115,7 +115,7 @@ fn branch_named(project: &Project, roster: &Sessions, name: &str) -> Result<Stri
         store.map(|store| store.watched()).transpose()?.unwrap_or_default();
     let past = stored(project)?;
     let is_known = |it: &String| {
-        branches.any_tip(it).is_some()
+        branches.local_or_remote_tip(it).is_some()
             || watched.iter().any(|seen| seen.branch == *it)
             || past.iter().any(|event| event.merge.branch == *it)
     };
@@ -146,7 +146,7 @@ fn look_at(
 ) -> Result<(Check, Option<scan::Watched>)> {
     let branch = branch_named(project, roster, name)?;
     let full_name = |name: &str| {
-        project.repo.branch_named(name)?.ok_or_else(|| {
+        project.repo.full_branch_name(name)?.ok_or_else(|| {
             Error::usage(format!("the target {name:?} is not a branch"))
                 .hint("see `git branch --all`")
         })

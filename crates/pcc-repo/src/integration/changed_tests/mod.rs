@@ -39,7 +39,7 @@ pub fn find(repo: &Repo, base: &Oid, tip: &Oid, commands: &[String]) -> Result<V
 
 /// A file that is too large to read, or that is a link or a submodule, counts as changed.
 fn keeps_its_tests(repo: &Repo, change: &Change, commands: &[String]) -> bool {
-    let (true, Ok([old, new])) = (change.is_of_files(), versions(repo, change)) else {
+    let (true, Ok([old, new])) = (change.is_regular_file_change(), versions(repo, change)) else {
         return false;
     };
     if paths::is_test(&change.path, commands) {
@@ -55,7 +55,7 @@ fn keeps_its_tests(repo: &Repo, change: &Change, commands: &[String]) -> bool {
 /// A file's text before and after a change. It is empty where the file does not exist.
 fn versions(repo: &Repo, change: &Change) -> Result<[Vec<u8>; 2]> {
     let ids = [&change.old_id, &change.new_id];
-    let mut texts = repo.blobs(ids.into_iter().filter(|id| !id.is_null()))?.into_iter();
+    let mut texts = repo.read_blobs(ids.into_iter().filter(|id| !id.is_null()))?.into_iter();
     Ok(ids.map(|id| if id.is_null() { Vec::new() } else { texts.next().unwrap_or_default() }))
 }
 
@@ -96,14 +96,17 @@ pub fn with_earlier_tests(
             if !is_new || !paths::is_named_in(&change.path, commands) {
                 entries.push(earlier);
             }
-        } else if scripts::may_have_scripts(&change.path) && change.is_of_files() && !is_new {
+        } else if scripts::may_have_scripts(&change.path)
+            && change.is_regular_file_change()
+            && !is_new
+        {
             let [old, new] = versions(repo, &change)?;
             if let Some(restored) = scripts::with_earlier_scripts(&change.path, &old, &new) {
                 touches_existing_tests = true;
                 texts.push((earlier, restored));
             }
         } else if text::may_have_inline_tests(&change.path)
-            && change.is_of_files()
+            && change.is_regular_file_change()
             && change.new_mode != 0
         {
             let [old, new] = versions(repo, &change)?.map(|it| text::divide(&change.path, &it));
@@ -117,6 +120,6 @@ pub fn with_earlier_tests(
     if !touches_existing_tests {
         return Ok(None);
     }
-    let tree = repo.tree_with(&repo.tree_with_entries(tip, &entries)?, &texts)?;
-    repo.commit_tree(&tree, &[tip], "git-pcc: with the target's tests\n").map(Some)
+    let tree = repo.tree_with_contents(&repo.tree_with_entries(tip, &entries)?, &texts)?;
+    repo.commit_as_git_pcc(&tree, &[tip], "git-pcc: with the target's tests\n").map(Some)
 }

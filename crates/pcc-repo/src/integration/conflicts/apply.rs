@@ -144,7 +144,7 @@ impl Picker<'_> {
             }
             plan.text = now.text.clone();
             if !now.has_markers() {
-                match now.conflicted().and_then(|it| it.vet().err()) {
+                match now.conflicted().and_then(|it| it.verify_resolution().err()) {
                     Some(fault) => {
                         plan.warning = Some(format!(
                             "{} is not staged, because {}; correct it, then `git add` it",

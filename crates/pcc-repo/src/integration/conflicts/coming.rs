@@ -5,7 +5,7 @@ use std::path::Path;
 use pcc_core::error::Result;
 use pcc_core::lossy_path;
 use pcc_git::{MergeRules, Repo, TreeMerge};
-use pcc_merge::advice::Kind;
+use pcc_merge::advice::ConflictKind;
 
 use super::inspect::{Open, explain_text};
 use super::report::{File, Hunk, Report};
@@ -26,13 +26,15 @@ pub fn or_forecast(project: &Project, request: &Request) -> Result<Report> {
     let mut explain = |repo: &Repo, [ours, theirs]: [&str; 2], merge: &TreeMerge| {
         for entry in merge.unmerged.iter().filter(|it| is_asked_for(&it.path)) {
             let text = repo.file_at(&merge.tree, &entry.path);
-            let open =
-                Open { pristine: text.clone(), ..Open::new(repo, entry, MergeRules::USUAL, text) };
+            let open = Open {
+                pristine: text.clone(),
+                ..Open::new(repo, entry, MergeRules::DEFAULT, text)
+            };
             let kind =
                 resolution::other_kinds(merge, &entry.path).next().map(resolution::kind_name);
             let kind = kind
                 .and_then(|name| serde_json::from_value(name.into()).ok())
-                .unwrap_or(Kind::Content);
+                .unwrap_or(ConflictKind::Content);
             let whole = || File {
                 path: lossy_path(&entry.path),
                 kind,

@@ -124,7 +124,7 @@ pub fn note_undone(project: &Project, operation: u64) -> Result<()> {
 
 /// Notes what the merge driver resolved in the checkout around the current folder. Starts no git.
 pub fn note_by_driver(path: &Path, strategies: &[String]) -> Option<()> {
-    let place = WorktreePaths::around(Path::new("."))?;
+    let place = WorktreePaths::discover(Path::new("."))?;
     let folder = if place.id().is_empty() { "main".to_owned() } else { place.id() };
     let report = Seen {
         at: Timestamp::now(),
@@ -135,7 +135,7 @@ pub fn note_by_driver(path: &Path, strategies: &[String]) -> Option<()> {
         theirs: None,
         path: lossy_path(path),
         symbol: None,
-        kind: name_of(pcc_merge::advice::Kind::Content),
+        kind: name_of(pcc_merge::advice::ConflictKind::Content),
     };
     let record = ConflictRecord {
         fingerprint: String::new(),

@@ -8,7 +8,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::in_parallel;
 use pcc_core::{Oid, digest, files, lossy_path};
 use pcc_git::{Checkout, InProgressOp, MergeRules, Repo, Unmerged};
-use pcc_merge::advice::{self, Conflicted, Kind};
+use pcc_merge::advice::{self, ConflictKind, ConflictedFile};
 use pcc_merge::syntax::file_kinds;
 use pcc_merge::{Declined, Strategy, Tier};
 use pcc_store::answers::{self, Answers};
@@ -57,8 +57,10 @@ pub(super) struct Open {
 
 impl Open {
     pub fn new(repo: &Repo, entry: &Unmerged, rules: MergeRules, text: Option<Vec<u8>>) -> Self {
-        let blobs =
-            repo.blobs(entry.stages.iter().flatten().map(|it| &it.id)).ok().map(Vec::into_iter);
+        let blobs = repo
+            .read_blobs(entry.stages.iter().flatten().map(|it| &it.id))
+            .ok()
+            .map(Vec::into_iter);
         let stages = blobs.map(|mut blobs| {
             entry
                 .stages
@@ -68,16 +70,16 @@ impl Open {
         Self { entry: entry.clone(), rules, stages, text, pristine: None, stored: None }
     }
 
-    pub fn conflicted(&self) -> Option<Conflicted<'_>> {
+    pub fn conflicted(&self) -> Option<ConflictedFile<'_>> {
         self.with_text(self.text.as_deref()?)
     }
 
-    pub fn as_stored(&self) -> Option<Conflicted<'_>> {
+    pub fn as_stored(&self) -> Option<ConflictedFile<'_>> {
         self.with_text(self.stored.as_deref().or(self.text.as_deref())?)
     }
 
-    fn with_text<'a>(&'a self, text: &'a [u8]) -> Option<Conflicted<'a>> {
-        Some(Conflicted {
+    fn with_text<'a>(&'a self, text: &'a [u8]) -> Option<ConflictedFile<'a>> {
+        Some(ConflictedFile {
             path: &self.entry.path,
             stages: self
                 .stages
@@ -120,10 +122,10 @@ impl<'a> Scene<'a> {
             branch,
             subject: commit
                 .as_ref()
-                .and_then(|id| Some(repo.commits(id, &[], 1).ok()?.pop()?.subject)),
+                .and_then(|id| Some(repo.commit_subjects(id, &[], 1).ok()?.pop()?.subject)),
             commit: commit.clone(),
         };
-        let [ours, theirs] = repo.branches_of(checkout, &stop, target);
+        let [ours, theirs] = repo.conflict_branch_names(checkout, &stop, target);
         let sides = [side(ours, &stop.head), side(theirs, &stop.incoming)];
         let origins = repo.base_and_theirs(checkout, &stop);
         let renamed_in = |tip: Option<&Oid>| {
@@ -173,9 +175,9 @@ impl<'a> Scene<'a> {
         Ok(in_parallel(&files.into_iter().zip(rules).collect::<Vec<_>>(), |(entry, rules)| {
             let text = files::read_plain(&self.checkout.path, &entry.path);
             let mut open = Open::new(self.repo, entry, *rules, text);
-            open.pristine = self.repo.as_git_wrote(self.checkout, &entry.path);
+            open.pristine = self.repo.auto_merge_content(self.checkout, &entry.path);
             if open.text.is_some() && !open.has_markers() {
-                open.stored = self.repo.as_it_would_be_staged(self.checkout, &entry.path);
+                open.stored = self.repo.content_if_staged(self.checkout, &entry.path);
             }
             open
         }))
@@ -201,7 +203,7 @@ pub(super) fn explain_text(open: &Open, answers: &[advice::Answer]) -> Option<Fi
     }
     let file = open.conflicted()?;
     let mut advice = file.advise(open.pristine.as_deref(), answers);
-    if open.rules.is_by_lines {
+    if open.rules.is_line_merge_only {
         advice.declined = Some(Declined::TurnedOff);
         for hunk in &mut advice.hunks {
             hunk.suggestions.retain(|it| it.strategy.is_policy());
@@ -243,7 +245,7 @@ pub(super) fn explain_text(open: &Open, answers: &[advice::Answer]) -> Option<Fi
             }
         };
         let suggestions = hunk.suggestions.into_iter().map(suggestion).collect();
-        let [ours_did, theirs_did] = hunk.did;
+        let [ours_did, theirs_did] = hunk.summaries;
         Hunk {
             line: Some(at.1),
             symbol: hunk.symbol,
@@ -259,7 +261,11 @@ pub(super) fn explain_text(open: &Open, answers: &[advice::Answer]) -> Option<Fi
     };
     Some(File {
         path: lossy_path(&open.entry.path),
-        kind: if open.entry.stages[0].is_some() { Kind::Content } else { Kind::AddAdd },
+        kind: if open.entry.stages[0].is_some() {
+            ConflictKind::Content
+        } else {
+            ConflictKind::AddAdd
+        },
         note: advice
             .declined
             .and_then(|it| it.reason())

@@ -140,7 +140,7 @@ fn settle(
             return Ok(());
         };
         let saved_as = step.save(&[], report)?;
-        let go_on = || repo.go_on(&session.checkout, command, request.is_attended);
+        let go_on = || repo.continue_operation(&session.checkout, command, request.is_attended);
         report.failure = Autostash::around(project, session, saved_as, go_on)?;
         report.continued += 1;
         last_stop = Some(scene.stop);

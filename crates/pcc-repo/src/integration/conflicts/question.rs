@@ -7,7 +7,7 @@ use pcc_agent::transcript;
 use pcc_core::error::Result;
 use pcc_core::{Oid, lossy_path, name_of};
 use pcc_git::{Operation, TreeEntry};
-use pcc_merge::advice::Conflicted;
+use pcc_merge::advice::ConflictedFile;
 use pcc_store::answers;
 
 use super::inspect::{Open, Scene};
@@ -87,12 +87,12 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
     let index = repo.snapshot(&session.checkout, Some(0))?.snapshot.index;
     let parents = Vec::from_iter(&session.checkout.head);
     let store = repo.snapshot_objects()?;
-    let commit = store.commit_tree(
-        &store.tree_with(&index, &texts)?,
+    let commit = store.commit_as_git_pcc(
+        &store.tree_with_contents(&index, &texts)?,
         &parents,
         "git-pcc: conflicts for an agent to resolve\n",
     )?;
-    repo.publish(std::slice::from_ref(&commit))?;
+    repo.copy_from_store(std::slice::from_ref(&commit))?;
     let prompt = prompt(project, &roster, &scene, &asked);
     let files = asked.into_iter().map(|(open, _)| open).collect();
     let mut earlier = scene.answers.clone();
@@ -120,7 +120,7 @@ fn prompt(project: &Project, roster: &Sessions, scene: &Scene, asked: &[(Open, F
         };
         for message in commit
             .iter()
-            .flat_map(|tip| scene.repo.messages(tip, since.as_slice(), &paths, MAX_COMMITS))
+            .flat_map(|tip| scene.repo.commit_messages(tip, since.as_slice(), &paths, MAX_COMMITS))
             .flatten()
         {
             let _ = write!(text, "A commit's message:\n{}", quoted(&message));
@@ -175,7 +175,7 @@ impl Question {
             let text = asked
                 .iter()
                 .find(is_an_answer)
-                .and_then(|entry| project.repo.blobs([&entry.id]).ok()?.pop());
+                .and_then(|entry| project.repo.read_blobs([&entry.id]).ok()?.pop());
             let found = text
                 .ok_or("it left the file as it was, or removed it".to_owned())
                 .and_then(|text| checked(file, &text));
@@ -200,17 +200,17 @@ impl Question {
     }
 }
 
-fn checked(file: Conflicted, text: &[u8]) -> Result<Vec<pcc_merge::advice::Answer>, String> {
+fn checked(file: ConflictedFile, text: &[u8]) -> Result<Vec<pcc_merge::advice::Answer>, String> {
     if pcc_merge::is_binary(text) {
         return Err("what it wrote is not text".to_owned());
     }
     // A conflict that it left is no fault, so the checks see ours there.
-    let [settled, _] = Conflicted { text, ..file }.sides();
-    let settled = Conflicted { text: &settled, ..file };
+    let [settled, _] = ConflictedFile { text, ..file }.sides();
+    let settled = ConflictedFile { text: &settled, ..file };
     if settled.has_markers() {
         return Err("it left half a conflict's markers".to_owned());
     }
-    settled.vet().map_err(|fault| fault.reason())?;
+    settled.verify_resolution().map_err(|fault| fault.reason())?;
     Some(file.answers_in(text))
         .filter(|answers| !answers.is_empty())
         .ok_or("it settled no conflict".to_owned())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pcc_core::Oid;
 use pcc_git::{Operation, TreeEntry};
-use pcc_merge::advice::Kind;
+use pcc_merge::advice::ConflictKind;
 use pcc_merge::{Measured, Strategy, Tier};
 use serde::Serialize;
 
@@ -61,7 +61,7 @@ pub struct Hunk {
     /// Absent for a conflict over the whole file.
     pub line: Option<usize>,
     pub symbol: Option<String>,
-    pub kind: Kind,
+    pub kind: ConflictKind,
     pub ours_did: String,
     pub theirs_did: String,
     pub base: String,
@@ -76,7 +76,7 @@ pub struct Hunk {
 #[derive(Clone, Serialize)]
 pub struct File {
     pub path: String,
-    pub kind: Kind,
+    pub kind: ConflictKind,
     /// Why nothing is automatic, or what else to know.
     pub note: Option<String>,
     pub hunks: Vec<Hunk>,
@@ -120,7 +120,7 @@ pub struct Report {
 
 impl Hunk {
     pub(super) fn of_a_file(
-        kind: Kind,
+        kind: ConflictKind,
         [ours_did, theirs_did]: [String; 2],
         fingerprint: String,
     ) -> Self {

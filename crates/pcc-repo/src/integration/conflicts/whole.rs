@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::{digest, lossy_path};
 use pcc_git::{GITLINK, SYMLINK, TreeEntry};
 use pcc_merge::Strategy;
-use pcc_merge::advice::Kind;
+use pcc_merge::advice::ConflictKind;
 use pcc_merge::syntax::file_kinds::lock_command;
 
 use super::inspect::{Open, Scene};
@@ -24,7 +24,7 @@ fn merged_mode(stages: &[Option<TreeEntry>; 3]) -> Option<u32> {
 type Way = (Strategy, String, Effect);
 
 struct Finding {
-    kind: Kind,
+    kind: ConflictKind,
     did: [String; 2],
     ways: Vec<Way>,
     note: Option<String>,
@@ -94,7 +94,7 @@ impl Scene<'_> {
         };
         let ways: Vec<Way> = (0..2).filter(is_ready).map(way).collect();
         Finding {
-            kind: Kind::Rename,
+            kind: ConflictKind::Rename,
             did: [1, 2].map(|side| format!("renamed it to {}", lossy_path(&paths[side]))),
             note: (ways.len() < 2).then(|| "its content conflicts too; first edit out the markers under the name that you want".to_owned()),
             ways,
@@ -119,21 +119,25 @@ impl Scene<'_> {
             base,
         ) {
             (Some(name), ..) => (
-                Kind::FileDirectory,
+                ConflictKind::FileDirectory,
                 format!("has this as {name}"),
                 format!("has a folder or a link at {name}"),
             ),
-            _ if entry.is_none() => {
-                (Kind::Rename, "moved or deleted it".to_owned(), "moved or deleted it".to_owned())
-            }
-            (_, Some(old), Some(_)) => {
-                (Kind::RenameDelete, format!("renamed it from {old}"), "deleted it".to_owned())
-            }
+            _ if entry.is_none() => (
+                ConflictKind::Rename,
+                "moved or deleted it".to_owned(),
+                "moved or deleted it".to_owned(),
+            ),
+            (_, Some(old), Some(_)) => (
+                ConflictKind::RenameDelete,
+                format!("renamed it from {old}"),
+                "deleted it".to_owned(),
+            ),
             (_, None, Some(_)) => {
-                (Kind::ModifyDelete, "changed it".to_owned(), "deleted it".to_owned())
+                (ConflictKind::ModifyDelete, "changed it".to_owned(), "deleted it".to_owned())
             }
             (.., None) => (
-                Kind::Rename,
+                ConflictKind::Rename,
                 "added it".to_owned(),
                 "moved its folder, or has something else there".to_owned(),
             ),
@@ -174,9 +178,9 @@ impl Scene<'_> {
         let mut note = None;
         let mut is_settled = false;
         let kind = if has_mode(GITLINK) {
-            Kind::Submodule
+            ConflictKind::Submodule
         } else if has_mode(SYMLINK) {
-            Kind::Symlink
+            ConflictKind::Symlink
         } else if let Some((file, command)) =
             text.filter(|it| it.has_markers()).zip(lock_command(path))
         {
@@ -184,7 +188,7 @@ impl Scene<'_> {
             let action = format!(
                 "take ours where they conflict, for you to run `{command}` and stage the result"
             );
-            let is_whole = !pcc_merge::advice::Conflicted { text: &ours, ..file }.has_markers();
+            let is_whole = !pcc_merge::advice::ConflictedFile { text: &ours, ..file }.has_markers();
             ways.splice(
                 ..0,
                 is_whole.then_some((
@@ -193,24 +197,24 @@ impl Scene<'_> {
                     Effect::Regenerate(ours, command),
                 )),
             );
-            Kind::LockFile
+            ConflictKind::LockFile
         } else if open.has_markers() {
             note = Some(match open.stages {
                 _ if open.hides_its_markers() => "its markers are in another encoding, or behind a filter; edit them out, or take a side".to_owned(),
                 Some(_) => "its markers do not pair up; mend them, or get git's back with `git checkout --merge -- PATH`".to_owned(),
                 None => "it is too large to look into".to_owned(),
             });
-            Kind::BrokenMarkers
+            ConflictKind::BrokenMarkers
         } else {
-            let id = open.text.as_ref().and_then(|_| self.repo.id_on_disk(self.checkout, path));
+            let id = open.text.as_ref().and_then(|_| self.repo.hash_file(self.checkout, path));
             if id.is_some() && id.as_ref() != stages[1].as_ref().map(|it| &it.id) {
                 let fault = open.as_stored().and_then(|it| {
-                    it.leftover()
+                    it.unfinished_reason()
                         .map(str::to_owned)
-                        .or_else(|| Some(it.vet().err()?.reason().to_string()))
+                        .or_else(|| Some(it.verify_resolution().err()?.reason().to_string()))
                 });
                 let was_moved = self.renames.iter().flatten().any(|(_, new)| new == path);
-                is_settled = fault.is_none() && !open.rules.has_another_driver && !was_moved;
+                is_settled = fault.is_none() && !open.rules.has_custom_driver && !was_moved;
                 note = fault.map(|fault| format!("nothing is automatic, because {fault}"));
                 ways.insert(
                     0,
@@ -223,7 +227,11 @@ impl Scene<'_> {
             } else if text.is_some() {
                 note = Some("it has no markers, and none of their change".to_owned());
             }
-            if text.is_some() || open.text.is_none() { Kind::Unmarked } else { Kind::Binary }
+            if text.is_some() || open.text.is_none() {
+                ConflictKind::Unmarked
+            } else {
+                ConflictKind::Binary
+            }
         };
         Finding { kind, did, ways, note, is_settled }
     }

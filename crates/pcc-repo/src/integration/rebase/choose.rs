@@ -77,7 +77,7 @@ pub fn goal(
     let (name, commit) = line
         .target
         .as_ref()
-        .and_then(|target| branches.newest(&survey.graph, target))
+        .and_then(|target| branches.newest_copy(&survey.graph, target))
         .ok_or_else(|| Error::usage("it has no target").hint("name one with --onto"))?;
     // A branch that was pushed by other means may have a pull request too. A landing's own rebases
     // were not asked for by name, and so take it to have one.
@@ -85,7 +85,7 @@ pub fn goal(
     let is_pushed = own_name.is_some_and(|it| branches.counterpart(&it).is_some());
     let is_under_review =
         pull_requests::is_open_for(project, session)? || request.part_of.is_some() && is_pushed;
-    if !is_under_review || branches.on_remote(&name).is_some() {
+    if !is_under_review || branches.split_remote_branch(&name).is_some() {
         return Ok((name, commit.clone()));
     }
     // Commits that only the local target has would become part of the pull request.

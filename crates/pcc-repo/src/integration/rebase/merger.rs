@@ -60,7 +60,7 @@ impl<'a> Merger<'a> {
         is_committed: bool,
     ) -> Result<Option<Oid>> {
         // Git 2.39 cannot be told a merge's base, so "ours" gets it as a parent.
-        let ours = self.repo.commit_tree(tree, &[base], "git-pcc: rebase\n")?;
+        let ours = self.repo.commit_as_git_pcc(tree, &[base], "git-pcc: rebase\n")?;
         self.merge(&ours, commit, is_committed)
     }
 
@@ -81,7 +81,7 @@ impl<'a> Merger<'a> {
         let mut left = Vec::from_iter(resolution::pathless(&merge));
         for (file, rules) in merge.unmerged.iter().zip(rules) {
             match resolution::judge(&self.repo, &merge, file, Allowed::Safe)? {
-                Verdict::Resolved(..) if rules.has_another_driver || rules.is_by_lines => {
+                Verdict::Resolved(..) if rules.has_custom_driver || rules.is_line_merge_only => {
                     left.push((lossy_path(&file.path), None, "content".to_owned()))
                 }
                 Verdict::Resolved(entry, text) => texts.push((entry, text)),
@@ -99,7 +99,7 @@ impl<'a> Merger<'a> {
             return Ok(None);
         }
         self.resolutions.paths.extend(texts.iter().map(|(entry, _)| lossy_path(&entry.path)));
-        self.repo.tree_with(&merge.tree, &texts).map(Some)
+        self.repo.tree_with_contents(&merge.tree, &texts).map(Some)
     }
 
     /// Looks at the files that git merged into `tree` without a conflict. It notes their faults, and those that the
@@ -131,7 +131,7 @@ impl<'a> Merger<'a> {
         let paths: Vec<_> = their_changes.iter().map(|it| &*it.path).collect();
         let rules = self.repo.merge_rules(self.worktree_with_attributes().as_deref(), &paths)?;
         for (path, rules) in paths.into_iter().zip(rules) {
-            if rules.has_another_driver {
+            if rules.has_custom_driver {
                 self.resolutions.paths.insert(lossy_path(path));
             }
         }

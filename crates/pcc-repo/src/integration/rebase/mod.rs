@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, SessionName};
-use pcc_git::{Trees, short_name};
+use pcc_git::{CheckoutTrees, short_name};
 use pcc_merge::syntax::file_kinds;
 use pcc_store::{Lock, Store, origin, usage};
 use serde::Serialize;
@@ -135,7 +135,7 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
     let onto = request
         .onto
         .as_ref()
-        .map(|name| project.repo.resolve_given(name)?.ok_or_else(|| unknown(name)))
+        .map(|name| project.repo.resolve_preferring_branch(name)?.ok_or_else(|| unknown(name)))
         .transpose()?;
     let Chosen { positions, left_out } = choose::sessions(project, &roster, &survey, request)?;
     let mut report =
@@ -187,7 +187,7 @@ impl Step<'_> {
         let roster = Sessions::load(self.project)?;
         let session = roster.find(project, Some(item.name.as_str()))?;
         session.require_folder(project)?;
-        if let Some(operation) = session.checkout.operation() {
+        if let Some(operation) = session.checkout.operation_in_progress() {
             return Err(Error::environment(format!("a {operation} is under way in it"))
                 .hint("see `git pcc conflicts` there"));
         }
@@ -257,7 +257,9 @@ impl Step<'_> {
         } else if self.request.check {
             return Ok(Outcome::WouldRebase);
         }
-        if let Some(said) = repo.run_hook(&session.checkout, "pre-rebase", &[goal.as_str()])? {
+        if let Some(said) =
+            repo.run_checkout_hook(&session.checkout, "pre-rebase", &[goal.as_str()])?
+        {
             return Err(Error::environment(format!("its pre-rebase hook refused: {said}"))
                 .hint("give the hook what it asks for, and run `git pcc rebase` again"));
         }
@@ -330,7 +332,7 @@ impl Step<'_> {
         let mut also = Vec::from_iter(new_head.clone());
         let parents = Vec::from_iter(&new_head);
         for tree in BTreeSet::from_iter(trees) {
-            also.push(self.project.repo.commit_tree(tree, &parents, "git-pcc: rebase\n")?);
+            also.push(self.project.repo.commit_as_git_pcc(tree, &parents, "git-pcc: rebase\n")?);
         }
         oplog::Record { new_head, ..record }.save(self.project, number, &also, turn)?;
         Ok(also)
@@ -342,7 +344,7 @@ impl Step<'_> {
         (branch, tip): (&str, &Oid),
         onto: &Oid,
         plan: &Plan,
-        after: &Trees,
+        after: &CheckoutTrees,
     ) -> Result<()> {
         let project = self.project;
         let checkout = &session.checkout;
@@ -354,7 +356,7 @@ impl Step<'_> {
         let moved = BranchMove { branch: branch.to_owned(), from: tip.clone(), to: new.clone() };
         let logging =
             PendingLogEntry::of(&[oplog::reference(number, &session.name, false)], &moved);
-        let before = Trees { index: plan.now.index.clone(), files: plan.now.files.clone() };
+        let before = CheckoutTrees { index: plan.now.index.clone(), files: plan.now.files.clone() };
         let shift = BranchUpdate {
             worktree_id: checkout.id.clone(),
             branch: moved,
@@ -369,10 +371,10 @@ impl Step<'_> {
         logging.before(project, || {
             let trees = [&plan.now.index, &plan.now.files, &after.index, &after.files];
             let commits = self.save(session, number, Some(new.clone()), &trees, &turn)?;
-            repo.with_published(&commits, || {
-                repo.prepare_move(checkout, &plan.now, &after.files)?;
+            repo.with_commits_from_store(&commits, || {
+                repo.check_switch(checkout, &plan.now, &after.files)?;
                 shift.by(project, || {
-                    repo.move_tracked(checkout, &plan.now, after)?;
+                    repo.switch_trees(checkout, &plan.now, after)?;
                     repo.move_branch(branch, Some(tip), new, "git-pcc: rebase")
                 })
             })
@@ -400,7 +402,7 @@ impl Step<'_> {
         let start =
             || repo.start_rebase(&session.checkout, onto, plan.upstream.as_ref().unwrap_or(onto));
         let said = Autostash::around(self.project, session, number, start)?;
-        if let Some(said) = said.filter(|_| session.checkout.operation().is_none()) {
+        if let Some(said) = said.filter(|_| session.checkout.operation_in_progress().is_none()) {
             return Err(
                 Error::environment(said).hint("correct that, and run `git pcc rebase` again")
             );

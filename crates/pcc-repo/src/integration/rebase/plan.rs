@@ -5,7 +5,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
-use pcc_git::{Checkout, CommitInfo, Repo, Tracked, Trees};
+use pcc_git::{Checkout, CheckoutTrees, CommitInfo, Repo, TrackedTrees};
 
 use super::Conflict;
 use super::merger::Resolutions;
@@ -23,9 +23,9 @@ pub struct Plan {
     pub dropped: usize,
     /// The commit after which git's own rebase would begin, if there are conflicts and it can be used.
     pub upstream: Option<Oid>,
-    pub now: Tracked,
+    pub now: TrackedTrees,
     /// The new index and files, unless there are conflicts.
-    pub trees: Option<Trees>,
+    pub trees: Option<CheckoutTrees>,
     pub resolutions: Resolutions,
     pub conflicts: Vec<Conflict>,
     /// What is wrong with the files that git merges without a conflict.
@@ -40,14 +40,14 @@ pub fn plan(
 ) -> Result<Plan> {
     let OwnWork { tip, onto, .. } = work;
     let repo = session.repo(project);
-    let now = repo.tracked(&session.checkout)?;
+    let now = repo.tracked_trees(&session.checkout)?;
     let mut replayer = Replayer::new(project, session, work, own);
     let Replay { tree, picked: commits } = faithful_replay(&mut replayer, own)?;
     let mut carry = |onto: Option<Oid>, base: &Oid, work: &Oid| {
         if *work == repo.tree_of(base)? {
             return Ok((onto, base.clone()));
         }
-        let commit = repo.commit_tree(work, &[base], "git-pcc: uncommitted work\n")?;
+        let commit = repo.commit_as_git_pcc(work, &[base], "git-pcc: uncommitted work\n")?;
         Ok((
             onto.map(|tree| replayer.merger.apply(&tree, base, &commit, false))
                 .transpose()?
@@ -65,7 +65,7 @@ pub fn plan(
         passed: picks.iter().map(|it| it.tree.clone()).collect(),
         commits,
         now,
-        trees: index.zip(files).map(|(index, files)| Trees { index, files }),
+        trees: index.zip(files).map(|(index, files)| CheckoutTrees { index, files }),
         resolutions: replayer.merger.resolutions,
         conflicts: replayer.merger.conflicts,
         faults: replayer.merger.faults,
@@ -112,7 +112,7 @@ fn upstream_for_git(repo: &Repo, work: &OwnWork, own: &[CommitInfo]) -> Result<O
     }
     let start = own.first().map_or(Some(&work.tip), |it| it.parents.first());
     for upstream in [&work.onto].into_iter().chain(start) {
-        let mut gits = picks(&repo.commits_to_replay(&work.tip, slice::from_ref(upstream))?);
+        let mut gits = picks(&repo.commits_in_range(&work.tip, slice::from_ref(upstream))?);
         // Git drops these by itself, since picking them changes nothing.
         gits.retain(|id| !work.cherry_picked().contains(id));
         if gits == picks(own) {
@@ -143,7 +143,7 @@ impl Plan {
             }
         }
         let Some(fork) = repo.merge_base(tip, onto)?.filter(|_| stops) else { return Ok(()) };
-        if let Some(path) = repo.hidden_edit(checkout)? {
+        if let Some(path) = repo.edited_assume_unchanged_file(checkout)? {
             return Err(Error::environment(format!(
                 "{} has edits that `git status` hides, which cannot be kept through a conflict",
                 path.display()

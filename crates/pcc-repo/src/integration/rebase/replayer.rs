@@ -65,7 +65,7 @@ impl<'a> Replayer<'a> {
         let tree = if self.work.is_plain() {
             self.merger.merge(onto, tip, true)?
         } else {
-            let theirs = self.repo.commit_on_base(tip, base)?;
+            let theirs = self.repo.commit_with_parent(tip, base)?;
             self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, true)?
         };
         if let Some(tree) = &tree {
@@ -93,7 +93,7 @@ impl<'a> Replayer<'a> {
             let next = match whole {
                 Some(whole) if is_all_of_it => Some(whole.clone()),
                 _ if self.work.is_amended(&commit.id) => {
-                    let amendment = self.repo.commit_on_base(&commit.id, parent)?;
+                    let amendment = self.repo.commit_with_parent(&commit.id, parent)?;
                     self.merger.apply(&tree, parent, &amendment, true)?
                 }
                 _ => self.merger.apply(&tree, parent, &commit.id, true)?,

@@ -46,7 +46,7 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
             && origin.base == session.checkout.head
     });
     let is_clean = || {
-        session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_files() == 0)
+        session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_count() == 0)
     };
     let mut hidden_work = None;
     if may_go
@@ -81,7 +81,7 @@ pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Re
             .remove(0);
     Ok(ExitCleanup::Stays {
         hidden_work,
-        dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_files(),
+        dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_count(),
         unmerged: standing.unmerged,
         target: standing.target.as_deref().map(|name| pcc_git::short_name(name).to_owned()),
         session: Box::new(session.clone()),

@@ -27,7 +27,7 @@ fn sandbox_hazard(project: &Project, session: &Session) -> Result<Option<String>
     let branches = project.repo.branches()?;
     // Its target could be another sandbox's branch.
     let target = ahead_behind::target(project, &branches, session)
-        .filter(|name| !project.repo.holds_a_run(name));
+        .filter(|name| !project.repo.has_received_sandbox_work(name));
     let trusted = target.or(branches.default.clone()).and_then(|name| branches.tip(&name).cloned());
     let fork = trusted.map(|tip| project.repo.merge_base(head, &tip)).transpose()?.flatten();
     let changes =

@@ -7,7 +7,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, AuthoredCommit, Change, Repo};
+use pcc_git::{AuthoredCommit, Change, RangeFilter, Repo};
 
 /// For each original, its copy among the commits of `goal` that `known` lacks. Merge commits have none.
 pub fn find(
@@ -18,7 +18,11 @@ pub fn find(
 ) -> Result<Vec<Option<AuthoredCommit>>> {
     let mut by_identity: HashMap<_, Vec<AuthoredCommit>> = HashMap::new();
     // Newest first, so that the oldest is taken first from the end.
-    for commit in repo.authored(goal, slice::from_ref(known), Among::All)?.into_iter().rev() {
+    for commit in repo
+        .authored_commits_in_range(goal, slice::from_ref(known), RangeFilter::All)?
+        .into_iter()
+        .rev()
+    {
         if commit.parents.len() == 1 {
             by_identity.entry(identity(&commit)).or_default().push(commit);
         }
@@ -41,7 +45,7 @@ pub fn find(
 pub type Identity = [String; 3];
 
 pub fn identity(commit: &AuthoredCommit) -> Identity {
-    [&commit.author, &commit.written_at, &commit.message].map(String::clone)
+    [&commit.author, &commit.author_time, &commit.message].map(String::clone)
 }
 
 /// A copy changes no file that its original did not change.
@@ -54,6 +58,6 @@ fn position_of_copy(
     let paths =
         |changes: Vec<Change>| changes.into_iter().map(|it| it.path).collect::<BTreeSet<_>>();
     let changed: Vec<_> =
-        repo.changes_of_all(&Vec::from_iter(steps))?.into_iter().map(paths).collect();
+        repo.changes_for_pairs(&Vec::from_iter(steps))?.into_iter().map(paths).collect();
     Ok(changed[1..].iter().rposition(|paths| paths.is_subset(&changed[0])))
 }

@@ -5,7 +5,7 @@ use std::slice;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_core::process::in_parallel;
-use pcc_git::{Among, Repo};
+use pcc_git::{RangeFilter, Repo};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -103,7 +103,7 @@ pub fn of_tip(project: &Project, records: &[Record], tip: &Oid, goal: Goal) -> O
 /// How each goal took in a commit that is one of its ancestors.
 pub fn of_ancestors(project: &Project, wanted: &[(&Oid, Goal)]) -> Vec<Option<Landed>> {
     let describe = |(tip, goal): &&(&Oid, Goal)| {
-        let (how, commit) = match project.repo.merge_of(tip, goal.commit).ok()? {
+        let (how, commit) = match project.repo.merge_commit_of(tip, goal.commit).ok()? {
             Some(merge) => (How::MergeCommit, merge),
             None => (How::FastForward, (*tip).clone()),
         };
@@ -140,7 +140,7 @@ fn folded_into(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed
     let next = later.next().filter(|it| rewrite.reason.starts_with("reset:") && it.adds_work());
     let commit = &next.unwrap_or(rewrite).to;
     let has_it = repo.is_ancestor(commit, goal.commit)?
-        && repo.merge_on(before, commit, &landed.commit)? == Some(repo.tree_of(commit)?);
+        && repo.merge_with_base(before, commit, &landed.commit)? == Some(repo.tree_of(commit)?);
     if !has_it || rewrite.reason == "git-pcc: undo" {
         return Ok(None);
     }
@@ -169,7 +169,7 @@ fn before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Option<Oid>> {
 /// Whether the branch had the commit when it was rebased, as by `git pull --rebase`, or amended.
 fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
     let moves = repo.reflog_of(branch).into_iter().rev();
-    let rewrites = moves.filter(|it| it.ends_a_rebase() || it.is_an_amendment());
+    let rewrites = moves.filter(|it| it.ends_a_rebase() || it.is_amend());
     let mut earlier_tips = rewrites.take(MAX_REWRITES).filter_map(|it| it.from);
     earlier_tips.any(|tip| repo.is_ancestor(commit, &tip).unwrap_or(false))
 }
@@ -177,7 +177,7 @@ fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
 /// The landing in its rewritten form, if the goal has a copy of every one of its commits.
 fn copy_of(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
     let known: Vec<_> = landed.before.iter().chain([goal.commit]).cloned().collect();
-    let mut originals = repo.authored(&landed.commit, &known, Among::All)?;
+    let mut originals = repo.authored_commits_in_range(&landed.commit, &known, RangeFilter::All)?;
     // A rebase drops the merge commit that landed the work. A merge commit inside the work has no
     // copy either, and what was resolved in it may be gone, so such a landing is not recognised here.
     originals.pop_if(|it| landed.how == How::MergeCommit && it.id == landed.commit);

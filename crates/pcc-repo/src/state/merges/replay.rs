@@ -63,9 +63,9 @@ fn candidates(
     mut paths: BTreeSet<PathBuf>,
     follows_renames: bool,
 ) -> Result<Vec<CommitInfo>> {
-    let mut links = repo.first_parents(goal, tip, &paths)?;
+    let mut links = repo.first_parent_commits(goal, tip, &paths)?;
     links.retain(|link| !link.parents.is_empty());
-    let changes = repo.changes_of_all(
+    let changes = repo.changes_for_pairs(
         &links.iter().map(|link| (&link.parents[0], &link.id)).collect::<Vec<_>>(),
     )?;
     let deleting = links.iter().zip(&changes).filter(|(_, all)| {
@@ -92,7 +92,7 @@ fn candidates(
 }
 
 fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
-    let paths = repo.paths_changed(tip, goal)?;
+    let paths = repo.paths_changed_in_range(tip, goal)?;
     let links =
         if paths.is_empty() { Vec::new() } else { candidates(repo, tip, goal, paths, true)? };
     if links.is_empty() {
@@ -126,7 +126,7 @@ fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
         // A branch that was made again after a merge was reverted has the same changes, and means to land again.
         let is_older = || {
             Result::<_>::Ok(
-                repo.first_parents(tip, goal, &BTreeSet::new())?
+                repo.first_parent_commits(tip, goal, &BTreeSet::new())?
                     .first()
                     .is_none_or(|it| it.time <= last.time),
             )
@@ -156,7 +156,7 @@ fn resolves_to(repo: &Repo, merge: &TreeMerge, tree: &Oid) -> Result<bool> {
         };
         texts.push((entry, text));
     }
-    Ok(!texts.is_empty() && repo.tree_with(&merge.tree, &texts)? == *tree)
+    Ok(!texts.is_empty() && repo.tree_with_contents(&merge.tree, &texts)? == *tree)
 }
 
 /// Whether merging the branch would add nothing. That may be chance, so nothing is deleted for it.

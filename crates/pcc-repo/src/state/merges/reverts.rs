@@ -8,7 +8,7 @@ use std::slice;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_core::process::in_parallel;
-use pcc_git::{Among, AuthoredCommit, Change, Repo};
+use pcc_git::{AuthoredCommit, Change, RangeFilter, Repo};
 use serde::{Deserialize, Serialize};
 
 use super::landed::{self, Goal, Landed, Record};
@@ -123,7 +123,7 @@ fn suspects(repo: &Repo, wanted: &[&(&Landed, &Oid)]) -> Result<Vec<bool>> {
     let spans = wanted.iter().flat_map(|(it, goal)| {
         [(it.before.as_ref().unwrap_or(&it.commit), &it.commit), (&it.commit, *goal)]
     });
-    let changes = repo.changes_of_all(&Vec::from_iter(spans))?;
+    let changes = repo.changes_for_pairs(&Vec::from_iter(spans))?;
     let is_suspect = |[landed, since]: &[Vec<Change>; 2]| {
         !landed.is_empty() && paths(landed).is_subset(&paths(since))
     };
@@ -138,13 +138,13 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
         return Ok(None);
     }
     let scratch = repo.scratch()?;
-    let reverting = scratch.repo.commit_on_base(before, &landed.commit)?;
-    let repeating = scratch.repo.commit_on_base(&landed.commit, before)?;
+    let reverting = scratch.repo.commit_with_parent(before, &landed.commit)?;
+    let repeating = scratch.repo.commit_with_parent(&landed.commit, before)?;
     let pairs = candidates.iter().flat_map(|it| [(&it.id, &reverting), (&it.id, &repeating)]);
     let merges =
         scratch.repo.merge_trees(repo.home_checkout().as_deref(), &Vec::from_iter(pairs))?;
 
-    let landings_commits = repo.first_parents(&landed.commit, before, &BTreeSet::new())?;
+    let landings_commits = repo.first_parent_commits(&landed.commit, before, &BTreeSet::new())?;
     let mut not_yet_named: Vec<_> = landings_commits.iter().map(|it| &it.id).collect();
     let mut revert: Option<Revert> = None;
     for (commit, merges) in candidates.iter().zip(merges.as_chunks::<2>().0) {
@@ -176,11 +176,12 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
 
 /// The later commits that speak of a revert, or that change some of the landing's files. Oldest first.
 fn candidates(repo: &Repo, before: &Oid, after: &Oid, goal: &Oid) -> Result<Vec<AuthoredCommit>> {
-    let mut later = repo.authored(goal, slice::from_ref(after), Among::Descendants)?;
+    let mut later =
+        repo.authored_commits_in_range(goal, slice::from_ref(after), RangeFilter::AncestryPath)?;
     later.retain(|it| !it.is_merge());
     let steps = later.iter().take(MAX_TRIES).map(|it| (&it.parents[0], &it.id));
     let changes =
-        repo.changes_of_all(&[(before, after)].into_iter().chain(steps).collect::<Vec<_>>())?;
+        repo.changes_for_pairs(&[(before, after)].into_iter().chain(steps).collect::<Vec<_>>())?;
     let landings_paths = paths(&changes[0]);
     let mut of_later = changes[1..].iter();
     later.retain(|commit| {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use pcc_core::error::Result;
 use pcc_core::{Oid, name_of};
-use pcc_git::{Branches, Graph, ReflogSummary, short_name};
+use pcc_git::{Branches, ReachabilityGraph, ReflogSummary, short_name};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ pub struct MergeScan {
     /// How many of the lines are sessions'.
     pub sessions: usize,
     pub ahead_behind: Vec<AheadBehind>,
-    pub graph: Graph,
+    pub graph: ReachabilityGraph,
     watched: Vec<Watched>,
     /// The sessions whose target has changed, because the one that they were stacked on is merged.
     unstacked: Vec<Unstacked>,
@@ -55,7 +55,7 @@ fn line_of(
     target: Option<String>,
 ) -> TrackedBranch {
     let known = || project.repo.resolve(seen?.tip.as_str()).ok()?;
-    let tip = branches.any_tip(branch).cloned().or_else(known);
+    let tip = branches.local_or_remote_tip(branch).cloned().or_else(known);
     TrackedBranch::of_branch(
         project,
         branches,
@@ -181,7 +181,7 @@ impl MergeScan {
             }
         }
         let is_lost = |it: &&Watched| {
-            self.branches.any_tip(&it.branch).is_none()
+            self.branches.local_or_remote_tip(&it.branch).is_none()
                 && Timestamp::now().duration_since(it.at) > GIVE_UP
         };
         if landed.is_empty() && moved.is_empty() && !self.watched.iter().any(|it| is_lost(&it)) {
@@ -304,7 +304,10 @@ pub fn describe(
     let (how, commit) = match (&landing.replayed, branches.tip(&landing.on)) {
         (Some(landed), _) => (landed.how, landed.commit.clone()),
         (None, goal) => {
-            match goal.map(|goal| project.repo.merge_of(&landing.tip, goal)).transpose()?.flatten()
+            match goal
+                .map(|goal| project.repo.merge_commit_of(&landing.tip, goal))
+                .transpose()?
+                .flatten()
             {
                 Some(commit) => (How::MergeCommit, commit),
                 None => (How::FastForward, landing.tip.clone()),

@@ -6,7 +6,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, AuthoredCommit, ReflogEntry, Repo};
+use pcc_git::{AuthoredCommit, RangeFilter, ReflogEntry, Repo};
 
 use super::Query;
 use super::rewritten::{self, Amended};
@@ -86,7 +86,7 @@ impl Excluded {
         let repo = &project.repo;
         let mut sharing = Vec::new();
         if !records.is_empty() {
-            let commits = repo.commits_to_replay(tip, slice::from_ref(onto))?;
+            let commits = repo.commits_in_range(tip, slice::from_ref(onto))?;
             let commits: HashSet<_> = commits.into_iter().map(|it| it.id).collect();
             let tips: BTreeSet<_> = records.iter().map(|it| &it.landed.tip).collect();
             let tips = repo.tips_that_reach(&tips, &commits, onto)?;
@@ -161,7 +161,7 @@ impl Excluded {
         let Query { project, line, tip, onto, .. } = query;
         let repo = &project.repo;
         let known = self.with(onto);
-        let commits = repo.authored(tip, &known, Among::All)?;
+        let commits = repo.authored_commits_in_range(tip, &known, RangeFilter::All)?;
         let copies = copies::find(repo, &commits, onto, tip)?;
         let mut pairs: Vec<_> = commits.iter().zip(copies).collect();
         // The branch may have taken in its target by plain git, which leaves no footing.
@@ -170,7 +170,7 @@ impl Excluded {
             line.fork_points.contains(&it.id) || taken_in.as_ref() == Some(&it.id)
         };
         for footing in commits.iter().filter(is_a_footing).map(|it| &it.id) {
-            let below = repo.commits_to_replay(footing, &known)?;
+            let below = repo.commits_in_range(footing, &known)?;
             let is_below = |id: &Oid| below.iter().any(|it| it.id == *id);
             let mut of_footing = pairs.iter().filter(|(it, _)| is_below(&it.id));
             if of_footing.all(|(it, copy)| it.is_merge() || copy.is_some()) {
@@ -184,7 +184,7 @@ impl Excluded {
         for (commit, copy) in pairs {
             let Some(copy) = copy else { continue };
             // An equal patch at another place of the file is no copy.
-            let picked_again = repo.merge_on(&commit.parents[0], &copy.id, &commit.id)?;
+            let picked_again = repo.merge_with_base(&commit.parents[0], &copy.id, &commit.id)?;
             let landed = Landed {
                 tip: commit.id.clone(),
                 how: How::Rebase,
@@ -206,11 +206,12 @@ impl Excluded {
     fn add_copies_of_landed_footings(&mut self, query: Query, goal: Goal) -> Result<()> {
         let Query { project, line, tip, onto, .. } = query;
         let repo = &project.repo;
-        if !line.moves(project).iter().any(ReflogEntry::is_a_plain_rebase) {
+        if !line.moves(project).iter().any(ReflogEntry::is_git_rebase) {
             return Ok(());
         }
         for footing in &line.fork_points {
-            let originals = repo.authored_in([footing], &[tip.clone(), onto.clone()])?;
+            let originals =
+                repo.authored_commits_of_tips([footing], &[tip.clone(), onto.clone()])?;
             if originals.is_empty() {
                 continue;
             }
@@ -222,13 +223,14 @@ impl Excluded {
             else {
                 continue;
             };
-            let below = repo.commits_to_replay(&last.id, &self.with(onto))?;
+            let below = repo.commits_in_range(&last.id, &self.with(onto))?;
             let (Some(first), Some(fork)) = (below.first(), repo.merge_base(footing, tip)?) else {
                 continue;
             };
             // The session may have put work of its own between the copies, or into them.
             let are_only_copies = below.iter().all(|it| ids.contains(&&it.id))
-                && repo.merge_on(&fork, &first.parents[0], footing)?.as_ref() == Some(&last.tree);
+                && repo.merge_with_base(&fork, &first.parents[0], footing)?.as_ref()
+                    == Some(&last.tree);
             let mut of_footing = Self::default();
             let nothing_found = Unrecorded::default();
             of_footing.add_landed(Query { tip: footing, ..query }, goal, &nothing_found, &[])?;
@@ -248,8 +250,8 @@ impl Excluded {
         for commit in &self.cherry_picked {
             let parent = repo.resolve(&format!("{commit}^"))?.unwrap_or_else(|| base.clone());
             // One that needs the commits before it is left to the three-way merge.
-            if let Some(tree) = repo.merge_on(&parent, &base, commit)? {
-                base = repo.commit_on_base(&tree, &base)?;
+            if let Some(tree) = repo.merge_with_base(&parent, &base, commit)? {
+                base = repo.commit_with_parent(&tree, &base)?;
             }
         }
         Ok(base)
@@ -264,6 +266,6 @@ pub fn base_with(repo: &Repo, base: &Oid, other: &Oid) -> Result<Oid> {
         Ok(base.clone())
     } else {
         // Where the two conflict, the branch has resolved that, and its resolution is its own work.
-        repo.merge_preferring(base, other)
+        repo.merge_preferring_ours(base, other)
     }
 }

@@ -178,13 +178,13 @@ impl OwnWork {
     /// The commits that hold the own work, merge commits included, oldest first. One that was amended
     /// after it had landed is given its landed form as its parent.
     pub fn commits(&self, repo: &Repo) -> Result<Vec<CommitInfo>> {
-        let mut remaining = repo.commits_to_replay(&self.tip, &self.excluded.with(&self.onto))?;
+        let mut remaining = repo.commits_in_range(&self.tip, &self.excluded.with(&self.onto))?;
         remaining.retain(|it| !self.excluded.cherry_picked.contains(&it.id));
         if remaining.is_empty()
             && let Some(landed) = &self.rewritten_landing
         {
             // Each commit seems to have landed, since the rewrite has only taken something out.
-            remaining = repo.commits_to_replay(&self.tip, &[landed.clone(), self.onto.clone()])?;
+            remaining = repo.commits_in_range(&self.tip, &[landed.clone(), self.onto.clone()])?;
         }
         for Amended { now, landed } in &self.excluded.amended {
             for commit in remaining.iter_mut().filter(|it| it.id == *now && it.parents.len() == 1) {
@@ -194,7 +194,7 @@ impl OwnWork {
         let mut commits = Vec::new();
         for Revert { landed, .. } in &self.reverts {
             if remaining.iter().all(|it| it.id != landed.tip) {
-                let mut again = repo.commits_to_replay(&landed.commit, landed.before.as_slice())?;
+                let mut again = repo.commits_in_range(&landed.commit, landed.before.as_slice())?;
                 // The merge commit that landed the work is no part of it.
                 again.pop_if(|it| it.parents.len() > 1 && it.id != landed.tip);
                 commits.extend(again);
@@ -278,12 +278,12 @@ fn without(repo: &Repo, base: &Oid, Revert { landed, commit, .. }: &Revert) -> R
         return Ok(base.clone());
     }
     let Some(before) = &landed.before else { return Ok(base.clone()) };
-    let tree = repo.merge_on(&landed.commit, base, before)?.ok_or_else(|| {
+    let tree = repo.merge_with_base(&landed.commit, base, before)?.ok_or_else(|| {
         Error::environment(format!(
             "its earlier landing was reverted by {}, and cannot be told apart from later changes",
             commit.short()
         ))
         .hint("in its worktree, merge its target and then revert what reverted it")
     })?;
-    repo.commit_on_base(&tree, base)
+    repo.commit_with_parent(&tree, base)
 }

@@ -6,7 +6,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, AuthoredCommit, CommitInfo, ReflogEntry, Repo};
+use pcc_git::{AuthoredCommit, CommitInfo, RangeFilter, ReflogEntry, Repo};
 
 use super::Query;
 use crate::project::Project;
@@ -19,10 +19,10 @@ const MAX_POSITIONS: usize = 1000;
 /// The commits that were made on a branch with this reflog.
 fn made_on(repo: &Repo, moves: &[ReflogEntry]) -> Result<HashSet<Identity>> {
     let (runs, commits): (Vec<_>, Vec<_>) =
-        moves.iter().filter(|it| it.adds_work()).partition(|it| it.is_a_run());
-    let mut made = repo.authored_each(commits.iter().map(|it| &it.to))?;
+        moves.iter().filter(|it| it.adds_work()).partition(|it| it.is_sandbox_run());
+    let mut made = repo.authored_commits_by_id(commits.iter().map(|it| &it.to))?;
     for run in runs {
-        made.extend(repo.authored_in([&run.to], run.from.as_slice())?);
+        made.extend(repo.authored_commits_of_tips([&run.to], run.from.as_slice())?);
     }
     Ok(made.iter().map(identity).collect())
 }
@@ -34,12 +34,12 @@ fn shared_with<'a>(
     tips: impl IntoIterator<Item = &'a Oid>,
     onto: &Oid,
 ) -> Result<Vec<AuthoredCommit>> {
-    let theirs = repo.authored_in(tips, slice::from_ref(onto))?;
+    let theirs = repo.authored_commits_of_tips(tips, slice::from_ref(onto))?;
     if theirs.is_empty() {
         return Ok(theirs);
     }
     let theirs = HashSet::<_>::from_iter(theirs.iter().map(identity));
-    let mut shared = repo.authored_among(commits)?;
+    let mut shared = repo.authored_commits(commits)?;
     shared.retain(|it| !it.is_merge() && theirs.contains(&identity(it)));
     Ok(shared)
 }
@@ -68,7 +68,9 @@ pub fn abandoned(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
     for landed in records.iter().map(|it| &it.landed).filter(|it| own_tips.contains(&it.tip)) {
         if let Some(before) = &landed.before {
             own.extend(
-                repo.authored_in([&landed.commit], slice::from_ref(before))?.iter().map(identity),
+                repo.authored_commits_of_tips([&landed.commit], slice::from_ref(before))?
+                    .iter()
+                    .map(identity),
             );
         }
     }
@@ -121,11 +123,13 @@ pub fn drops_fetched_work(repo: &Repo, tracking: &str, tip: &Oid, base: &Oid) ->
     let moves = repo.reflog_of(tracking);
     let Some(present) = moves.last().map(|it| &it.to) else { return Ok(false) };
     let kept = HashSet::<_>::from_iter(
-        repo.authored(tip, slice::from_ref(base), Among::All)?.iter().map(identity),
+        repo.authored_commits_in_range(tip, slice::from_ref(base), RangeFilter::All)?
+            .iter()
+            .map(identity),
     );
     for fetch in moves.iter().filter(|it| it.reason != "update by push") {
         let known: Vec<_> = fetch.from.iter().chain([tip, base]).cloned().collect();
-        let fetched = repo.authored_in([&fetch.to], &known)?;
+        let fetched = repo.authored_commits_of_tips([&fetch.to], &known)?;
         if fetched.iter().any(|it| !it.is_merge() && !kept.contains(&identity(it)))
             && repo.is_ancestor(&fetch.to, present)?
         {

@@ -25,12 +25,12 @@ pub struct Amended {
 pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> {
     let Query { project, line, tip, .. } = query;
     let mut amendments = line.moves(project);
-    amendments.retain(ReflogEntry::is_an_amendment);
+    amendments.retain(ReflogEntry::is_amend);
     let mut found = Vec::new();
     if amendments.is_empty() {
         return Ok(found);
     }
-    for commit in project.repo.commits_to_replay(tip, known)? {
+    for commit in project.repo.commits_in_range(tip, known)? {
         let mut form = &commit.id;
         for amendment in amendments.iter().rev() {
             if amendment.to != *form {
@@ -65,8 +65,8 @@ pub fn beyond_recognition(query: Query, landings: &[Landed], base: &Oid) -> Resu
             break;
         }
         if are_forms_of_one_work(repo, former, tip)?
-            && repo.merge_on(base, onto, tip)?
-                != repo.merge_on(&base_with(repo, base, former)?, onto, tip)?
+            && repo.merge_with_base(base, onto, tip)?
+                != repo.merge_with_base(&base_with(repo, base, former)?, onto, tip)?
         {
             return Ok(Some(former.clone()));
         }
@@ -78,7 +78,7 @@ pub fn beyond_recognition(query: Query, landings: &[Landed], base: &Oid) -> Resu
 fn are_forms_of_one_work(repo: &Repo, former: &Oid, present: &Oid) -> Result<bool> {
     let Some(fork) = repo.merge_base(former, present)? else { return Ok(false) };
     let paths = repo.paths_that_differ(&fork, former)?;
-    let commits = |tip| repo.authored_in([tip], slice::from_ref(&fork));
+    let commits = |tip| repo.authored_commits_of_tips([tip], slice::from_ref(&fork));
     let former_commits = HashSet::<_>::from_iter(commits(former)?.iter().map(identity));
     Ok(repo.changes(&fork, present)?.iter().any(|it| paths.contains(&it.path))
         || repo.renames(former, present)?.iter().any(|(old, _)| paths.contains(old))
@@ -93,13 +93,14 @@ pub fn repeated(query: Query, landings: &[Landed], commits: &[CommitInfo]) -> Re
     let has = |commit: &Oid, holder: &Oid| repo.is_ancestor(commit, holder).unwrap_or(false);
     let moves = line.moves(project);
     for landing in landings.iter().filter(|it| has(&it.commit, tip) && !has(&it.tip, tip)) {
-        let mut rebases = moves.iter().filter(|it| it.is_a_plain_rebase());
+        let mut rebases = moves.iter().filter(|it| it.is_git_rebase());
         if !rebases.any(|it| it.from.as_ref().is_some_and(|from| has(&landing.tip, from))) {
             continue;
         }
-        let landed = repo.authored_in([&landing.tip], slice::from_ref(&landing.commit))?;
+        let landed =
+            repo.authored_commits_of_tips([&landing.tip], slice::from_ref(&landing.commit))?;
         let landed = HashSet::<_>::from_iter(landed.iter().map(identity));
-        let mut copies = repo.authored_among(commits)?;
+        let mut copies = repo.authored_commits(commits)?;
         copies.retain(|it| it.parents.len() == 1 && landed.contains(&identity(it)));
         if let Some((first, last)) = copies.first().zip(copies.last())
             && repo.tree_of(&first.parents[0])? != last.tree

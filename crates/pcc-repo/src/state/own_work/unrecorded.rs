@@ -6,7 +6,7 @@ use std::slice;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Among, ReflogEntry};
+use pcc_git::{RangeFilter, ReflogEntry};
 
 use super::Query;
 use super::rewritten::{certain_landing, is_reverted};
@@ -68,7 +68,7 @@ pub fn find(query: Query, goal: Goal, fork: &Oid, own_commits: &[Oid]) -> Result
 fn landing_taken_back(query: Query, goal: Goal, seeming: &Landed) -> Result<Option<Landed>> {
     let Query { project, records, onto, .. } = query;
     let repo = &project.repo;
-    let ancestors = repo.first_parents(&seeming.tip, onto, &BTreeSet::new())?;
+    let ancestors = repo.first_parent_commits(&seeming.tip, onto, &BTreeSet::new())?;
     for (distance, ancestor) in ancestors.iter().enumerate().skip(1) {
         let mut landing = landed::of_tip(project, records, &ancestor.id, goal);
         if landing.is_none() && distance <= MAX_TAKEN_BACK {
@@ -77,7 +77,7 @@ fn landing_taken_back(query: Query, goal: Goal, seeming: &Landed) -> Result<Opti
         // One that came before the seeming landing leaves room for that to be real.
         if let Some(landing) = landing
             && repo.is_ancestor(&seeming.commit, &landing.commit)?
-            && repo.merge_on(&landing.tip, &landing.commit, &seeming.tip)?
+            && repo.merge_with_base(&landing.tip, &landing.commit, &seeming.tip)?
                 != Some(repo.tree_of(&landing.commit)?)
         {
             return Ok(Some(landing));
@@ -91,7 +91,7 @@ fn of_former_tips(query: Query, goal: Goal, own: &[Oid]) -> Result<Vec<Landed>> 
     let Query { project, records, line, tip, onto, .. } = query;
     let moves = line.moves(project);
     let mut landings = Vec::new();
-    if !moves.iter().any(ReflogEntry::is_a_rewrite) {
+    if !moves.iter().any(ReflogEntry::is_rewrite) {
         return Ok(landings);
     }
     let mut seen = HashSet::new();
@@ -114,10 +114,10 @@ fn of_former_tips(query: Query, goal: Goal, own: &[Oid]) -> Result<Vec<Landed>> 
             .iter()
             .any(|it| it.landed.commit == found.commit && !own.contains(&it.landed.tip));
         let given_up =
-            moves.iter().skip_while(|it| it.to != *former).skip(1).find(|it| it.is_a_rewrite());
+            moves.iter().skip_while(|it| it.to != *former).skip(1).find(|it| it.is_rewrite());
         let landed_at = project
             .repo
-            .first_parents(&found.commit, former, &BTreeSet::new())?
+            .first_parent_commits(&found.commit, former, &BTreeSet::new())?
             .first()
             .map(|it| it.time);
         let came_later = given_up.is_some_and(|it| Some(it.time) < landed_at);
@@ -129,7 +129,7 @@ fn of_former_tips(query: Query, goal: Goal, own: &[Oid]) -> Result<Vec<Landed>> 
 }
 
 fn newest_landed_end(Query { project, tip, onto, .. }: Query) -> Result<Option<Landed>> {
-    let line = project.repo.first_parents(tip, onto, &BTreeSet::new())?;
+    let line = project.repo.first_parent_commits(tip, onto, &BTreeSet::new())?;
     let ends: Vec<_> = line.iter().skip(1).take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)).collect();
     Ok(replay::search_all(project, &ends).into_iter().find_map(Search::landed))
 }
@@ -145,18 +145,24 @@ pub fn may_be_a_coincidence(
         return Ok(false);
     }
     let time_of_oldest = |tip, known| {
-        Result::Ok(repo.first_parents(tip, known, &BTreeSet::new())?.last().map(|it| it.time))
+        Result::Ok(
+            repo.first_parent_commits(tip, known, &BTreeSet::new())?.last().map(|it| it.time),
+        )
     };
     let before = landed.before.as_ref().unwrap_or(&landed.commit);
     let was_the_tip = time_of_oldest(&landed.commit, before)? < time_of_oldest(tip, &landed.tip)?;
     if was_the_tip || repo.is_ancestor(&landed.commit, tip)? {
         return Ok(false);
     }
-    let originals = repo.authored(&landed.tip, slice::from_ref(&landed.commit), Among::All)?;
+    let originals = repo.authored_commits_in_range(
+        &landed.tip,
+        slice::from_ref(&landed.commit),
+        RangeFilter::All,
+    )?;
     if copies::find(repo, &originals, &landed.commit, before)?.iter().any(Option::is_some) {
         return Ok(false);
     }
     let gits =
         repo.merge_trees(repo.home_checkout().as_deref(), &[(&landed.commit, tip)])?.remove(0);
-    Ok(gits.is_clean && repo.merge_on(&landed.tip, &landed.commit, tip)? != Some(gits.tree))
+    Ok(gits.is_clean && repo.merge_with_base(&landed.tip, &landed.commit, tip)? != Some(gits.tree))
 }

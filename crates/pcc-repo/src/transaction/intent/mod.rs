@@ -100,7 +100,7 @@ fn left(project: &Project) -> Vec<MarkerInfo> {
 
 /// For any command. What fails here is tried again by the next, and is reported by `cleanup`.
 pub(crate) fn settle_if_due(project: &Project) {
-    if (!left(project).is_empty() || project.repo.has_had_a_git_killed())
+    if (!left(project).is_empty() || project.repo.has_killed_git_commands())
         && let Some(turn) = project.state.lock_within(PATIENCE)
     {
         settle(project, &turn);
@@ -110,7 +110,7 @@ pub(crate) fn settle_if_due(project: &Project) {
 /// Returns what could not be mended.
 pub fn settle(project: &Project, turn: &Lock) -> Vec<Error> {
     let (ended, busy): (Vec<_>, Vec<_>) =
-        left(project).into_iter().partition(|note| project.repo.outwait_gits_of(note));
+        left(project).into_iter().partition(|note| project.repo.wait_for_git_commands_of(note));
     project.repo.clear_stale_locks();
     let mend = |note: &MarkerInfo| {
         let json = bounded::file(&note.path, bounded::MAX_FILE).on_path("read", &note.path)?;
@@ -144,5 +144,6 @@ fn entry(project: &Project, reference: &str) -> Result<Option<Entry>> {
 
 fn session_with_a_folder(project: &Project, id: &str) -> Result<Option<Session>> {
     let mut all = Sessions::load(project)?.all.into_iter();
-    Ok(all.find(|it| it.checkout.id == id && it.checkout.is_present && !it.checkout.is_unfilled()))
+    Ok(all
+        .find(|it| it.checkout.id == id && it.checkout.is_present && !it.checkout.is_unpopulated()))
 }

@@ -41,7 +41,7 @@ impl Recreating {
         let git_dir = repo.git_dir_of(&self.folder).ok().filter(|_| !stage.exists());
         let entry = super::entry(project, &self.reference)?;
         if let Some((git_dir, entry)) = git_dir.zip(entry.as_ref()) {
-            Repo::link(&git_dir, &self.folder)?;
+            Repo::link_worktree(&git_dir, &self.folder)?;
             let all = oplog::entries(project, Some(&entry.record.session))?;
             if all.iter().all(|it| it.record.undoes != Some(entry.number)) {
                 undo::close(project, entry, self.operation, turn)?;

@@ -67,7 +67,7 @@ impl Autostash {
         let repo = session.repo(project);
         let checkout = &session.checkout;
         let Some(reached) = repo.recover_autostash(checkout)? else { return Ok(()) };
-        let text = if reached.has_gone_on {
+        let text = if reached.has_head_moved_since {
             format!(
                 "A rebase was cut off before it had put your uncommitted work back. `git pcc show {} PATH` gives each file.",
                 self.saved
@@ -117,13 +117,14 @@ fn go_back(
     let repo = session.repo(project);
     let number = oplog::next_number(project, turn)?;
     let mut now = oplog::whole(project, Kind::Recovery, session, Vec::new())?;
-    repo.save_what_is_overwritten(&session.checkout, &mut now.snapshot, &saved.record.snapshot)?;
+    repo.save_overwritten_files(&session.checkout, &mut now.snapshot, &saved.record.snapshot)?;
     now.other_branches = undo::stacked::harmless_moves_back(project, &saved.record, &now)?;
     let branch = saved.record.branch.as_ref();
     let tip = branch.map(|(name, _)| repo.branch_tip(name)).transpose()?.flatten();
     let now = now.save(project, number, tip.as_slice(), turn)?;
     let snapshots = [&saved.record.snapshot, &now.record.snapshot];
-    let snapshot = repo.with_later_edits(&session.checkout.path, snapshots, others, overwritten)?;
+    let snapshot =
+        repo.snapshot_with_later_edits(&session.checkout.path, snapshots, others, overwritten)?;
     let wanted = oplog::Record { snapshot, ..saved.record.clone() };
     oplog::with_commits_of(project, &[saved], || {
         undo::go_back(&repo, &session.checkout, &now.record, tip.as_ref(), &wanted)

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_git::{Trees, remove_stale_staging};
+use pcc_git::{CheckoutTrees, remove_stale_staging};
 use serde::{Deserialize, Serialize};
 
 use super::{Intent, session_with_a_folder};
@@ -16,15 +16,15 @@ use crate::project::Project;
 pub struct BranchUpdate {
     pub worktree_id: String,
     pub branch: BranchMove,
-    pub before: Trees,
-    pub after: Trees,
+    pub before: CheckoutTrees,
+    pub after: CheckoutTrees,
 }
 
 impl BranchUpdate {
     /// One that leaves uncommitted work as it is.
     pub fn of(worktree_id: &str, branch: BranchMove) -> Self {
-        let before = Trees::of(&branch.from);
-        let after = Trees::of(&branch.to);
+        let before = CheckoutTrees::of_commit(&branch.from);
+        let after = CheckoutTrees::of_commit(&branch.to);
         Self { worktree_id: worktree_id.to_owned(), branch, before, after }
     }
 
@@ -36,7 +36,8 @@ impl BranchUpdate {
     pub fn mend(&self, project: &Project) -> Result<()> {
         let BranchMove { branch, from, to } = &self.branch;
         let session = session_with_a_folder(project, &self.worktree_id)?.filter(|it| {
-            it.checkout.branch.as_ref() == Some(branch) && it.checkout.operation().is_none()
+            it.checkout.branch.as_ref() == Some(branch)
+                && it.checkout.operation_in_progress().is_none()
         });
         let Some((tip, session)) = session.and_then(|it| Some((it.checkout.head.clone()?, it)))
         else {
@@ -49,7 +50,7 @@ impl BranchUpdate {
         }
         let committed: HashSet<_> =
             repo.changes(from, &tip)?.into_iter().map(|it| it.path).collect();
-        repo.take_back_move(&session.checkout, [&self.before, &self.after], &committed)
+        repo.roll_back_switch(&session.checkout, [&self.before, &self.after], &committed)
     }
 }
 

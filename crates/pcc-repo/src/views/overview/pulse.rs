@@ -28,7 +28,7 @@ impl Pulse {
             let dir = run.map(|it| project.state.run_dir(&it.report.id));
             dir.as_ref().and_then(checkpoints::latest).hash(&mut work);
         }
-        project.repo.stamp(&mut work);
+        project.repo.hash_branch_and_index_times(&mut work);
         project.state.last_write().hash(&mut work);
         Self { states: states.finish(), work: work.finish() }
     }

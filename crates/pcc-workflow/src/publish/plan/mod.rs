@@ -7,7 +7,7 @@ use pcc_agent::transcript;
 use pcc_core::error::{Error, Result};
 use pcc_core::redact::Redactor;
 use pcc_core::{Oid, RunId, RunReport, config};
-use pcc_git::Push;
+use pcc_git::PushOutcome;
 use pcc_repo::github::address::Address;
 use pcc_repo::github::inert_text;
 use pcc_repo::integration::commit_messages::{self, Hooks};
@@ -109,9 +109,10 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
     // In a fork, the target follows another remote than the one that is pushed to.
     let upstream =
         branches.counterpart(&format!("refs/heads/{base}")).and_then(|it| branches.tip(&it));
-    let base_tip = upstream.or(pushed(&base)).or(branches.any_tip(&base)).ok_or_else(|| {
-        Error::usage(format!("there is no branch {base}")).hint("see `git branch --all`")
-    })?;
+    let base_tip =
+        upstream.or(pushed(&base)).or(branches.local_or_remote_tip(&base)).ok_or_else(|| {
+            Error::usage(format!("there is no branch {base}")).hint("see `git branch --all`")
+        })?;
     let is_on_a_remote = upstream.or(pushed(&base)).is_some()
         || branches.tip(&format!("refs/remotes/{base}")).is_some();
     if !is_on_a_remote && !request.includes_unpushed {
@@ -152,7 +153,7 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
     }
     submodules::require_pushed(&submodules::moved_by(project, session, &changes)?)?;
     Hooks { project, are_skipped: request.skips_hooks }.reword_unseen(session, &commits)?;
-    let commits = repo.authored_among(&commits)?;
+    let commits = repo.authored_commits(&commits)?;
     let first_run = runs::of_session(project, session)?.into_iter().next();
     let title = inert_text::subject(&commit_messages::title(&commits, None, &session.name));
     let prompt = if request.includes_prompt {
@@ -161,10 +162,13 @@ pub fn plan(project: &Project, session: &Session, request: &Request) -> Result<P
         None
     };
     let listed = commits.iter().filter(|it| !it.is_merge());
-    let description =
-        text::describe(prompt.as_deref(), &listed.map(|it| it.text()).collect::<Vec<_>>());
-    let is_rewritten =
-        |old: &&Oid| !repo.is_ancestor(old, &tip).unwrap_or(true) && repo.was_once_at(&branch, old);
+    let description = text::describe(
+        prompt.as_deref(),
+        &listed.map(|it| it.message_without_trailers()).collect::<Vec<_>>(),
+    );
+    let is_rewritten = |old: &&Oid| {
+        !repo.is_ancestor(old, &tip).unwrap_or(true) && repo.reflog_contains(&branch, old)
+    };
     let mut replaces = pushed(&branch).filter(is_rewritten).cloned();
     let tracking = format!("refs/remotes/{remote}/{branch}");
     if replaces.is_some() && provenance::drops_fetched_work(repo, &tracking, &tip, base_tip)? {
@@ -203,8 +207,8 @@ impl Plan {
         }
         let Self { remote, branch, .. } = self;
         match project.repo.push(remote, branch, &self.tip, self.replaces.as_ref())? {
-            Push::Done => Ok(()),
-            Push::Behind => Err(Error::environment(format!(
+            PushOutcome::Done => Ok(()),
+            PushOutcome::Rejected => Err(Error::environment(format!(
                 "cannot push {branch}: {remote} has commits on it that git-pcc did not push"
             ))
             .hint("fetch and merge them first")),
