@@ -2,6 +2,7 @@
 //! Everything here is synchronous. A request goes in and a report comes out; nothing prints or exits.
 
 pub mod coordination;
+pub mod failure_log;
 pub mod github;
 pub mod install;
 pub mod integration;
