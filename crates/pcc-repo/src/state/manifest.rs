@@ -1,9 +1,11 @@
-//! What a run's folder records, so that any process can reach the run or finish it, even without the database.
+//! Defines the records in a run's folder: the manifest, a detached run's job, and the imported work.
+//! [`RunFolder`](super::run_folder::RunFolder) reads and writes them.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Identity, Kept, KeptFiles, Oid, RunReport, StoredPath, sandbox_options};
+use pcc_core::{Identity, Kept, KeptFiles, Oid, RunReport, Setup, StoredPath, sandbox_options};
 use pcc_git::Repo;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,7 @@ pub const EXPORT_TIME: &str = "export-time.json";
 /// A [`ImportedWork`]: from here on the sandbox is no longer needed.
 pub const HARVEST: &str = "harvest.json";
 
+/// Everything that another process needs to reach a run or to finish it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     /// The report as it stood at the start.
@@ -40,7 +43,7 @@ pub struct Manifest {
     pub worktree: StoredPath,
     /// The target's full name, and its commit at the start.
     pub target: Option<(String, Oid)>,
-    /// The same for the target's remote-tracking branch.
+    /// The full name of the target's remote-tracking branch, and its commit at the start.
     #[serde(default)]
     pub upstream: Option<(String, Oid)>,
     /// Whether the user has accepted that content filters do not run inside.
@@ -53,16 +56,17 @@ pub struct Manifest {
     pub lifetime_seconds: u64,
     /// The gateway's port, then the host's ports that are forwarded.
     pub ports: Vec<u16>,
-    /// For a shell. Holds no credential.
+    /// The variables for `sandbox shell`. They hold no credential.
     pub env: Vec<(String, String)>,
+    /// The id of the agent's conversation, if the agent is Claude Code.
     pub conversation: Option<String>,
-    /// Whether the user is at its terminal.
+    /// Whether the user is at the run's terminal.
     #[serde(default)]
     pub is_attended: bool,
 }
 
 impl Manifest {
-    /// The commits that were handed to the sandbox.
+    /// The commits that were given to the sandbox, with the start commit first.
     pub fn known(&self) -> Vec<Oid> {
         let branches = self.target.iter().chain(&self.upstream).map(|(_, tip)| tip);
         [&self.report.start_commit].into_iter().chain(branches).cloned().collect()
@@ -86,16 +90,17 @@ impl Manifest {
 /// One of the host's repositories from which a sandbox is seeded.
 pub struct Source {
     pub repo: Repo,
-    /// Its place in the workspace, which is empty but for a submodule.
+    /// The repository's path in the workspace. It is empty unless this is a submodule.
     pub path: PathBuf,
     /// The commits that the sandbox gets, the checked-out one first.
     pub known: Vec<Oid>,
 }
 
+/// An initialised submodule that is checked out in the sandbox too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submodule {
     pub path: StoredPath,
-    /// Relative to the common directory where it lies in that, so that the repository can be moved.
+    /// The git directory. If it lies in the common directory it is relative to that, so the repository can be moved.
     pub git_dir: StoredPath,
     pub start: Oid,
 }
@@ -107,14 +112,27 @@ pub struct ImportedWork {
     pub kept: Vec<Kept>,
     #[serde(default)]
     pub kept_files: Option<KeptFiles>,
-    /// Why some of the work that is not for the branch is still only in the sandbox. Such a harvest is never stored.
+    /// Why some of the work that is not for the branch is still only in the sandbox. A value with this set is
+    /// never stored.
     #[serde(skip)]
     pub unsaved: Option<Error>,
 }
 
 impl ImportedWork {
-    /// One that has nothing but the commit for the branch.
+    /// Work that consists of nothing but the commit for the branch.
     pub fn of(tip: Oid) -> Self {
         Self { tip, kept: Vec::new(), kept_files: None, unsaved: None }
     }
+}
+
+/// What a process needs, beside the manifest, to follow a run that was started with `--walk-away`.
+#[derive(Serialize, Deserialize)]
+pub struct DetachedJob {
+    pub timeout: Duration,
+    pub checkpoint_interval: Duration,
+    /// The agent's name, if it is one whose events we can read.
+    pub agent: Option<String>,
+    /// What the resumed conversation had cost before this run, in dollars.
+    pub earlier_cost: f64,
+    pub setup: Option<Setup>,
 }

@@ -8,6 +8,7 @@ pub mod merges;
 pub mod own_check;
 pub mod own_work;
 pub mod pull_requests;
+pub mod run_folder;
 pub mod runs;
 pub mod sessions;
 pub mod tracked_branch;

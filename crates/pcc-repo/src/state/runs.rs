@@ -1,27 +1,30 @@
-//! Records runs, and finds them again.
+//! Records runs in the database and under refs, and finds them again by merging the database with the runs' folders.
 
 use std::collections::HashMap;
-use std::fs;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use pcc_core::error::{Error, Result};
-use pcc_core::{Kept, Oid, Outcome, RunId, RunReport, SessionName, spelling};
+use pcc_core::error::{Error, OrLog, Result};
+use pcc_core::{Kept, Oid, RunId, RunReport, SessionName, spelling};
 use pcc_store::{CreatedBy, Lock, RunDir, SessionRecord, StateDir, Store, usage};
 
-use super::manifest::{AWAY, COST, ENDING, MANIFEST, Manifest};
+use super::manifest::{MANIFEST, Manifest};
+use super::run_folder::{RunFolder, RunFolderContents, RunState};
 use super::sessions::Session;
 use crate::project::Project;
 use crate::session::plan::{self, Plan};
 use crate::transaction::intent::IntentGuard;
 
-/// Refs that hold what was handed to a sandbox, and what came back until it is on a branch.
+/// The last parts of the refs that keep `git gc` from pruning what a sandbox was given, and what came back from it.
 const PINS: [&str; 4] = ["start", "target", "upstream", END];
+/// The last part of the ref that holds a run's last commit until that is on a branch.
 pub const END: &str = "end";
 
 /// A run that this process owns until it drops the lock.
 pub struct Owned {
     pub dir: RunDir,
     pub manifest: Manifest,
-    /// Until its worktree has its files.
+    /// The intent to create the worktree, which stays open until the worktree has its files.
     pub making: Option<IntentGuard>,
     pub _lock: Lock,
 }
@@ -58,6 +61,7 @@ pub fn begin(
     }
 }
 
+/// Fails if the session has a run that is under way, or one whose work has not been recovered.
 pub fn refuse_if_busy(project: &Project, name: &SessionName) -> Result<()> {
     for run in unfinished(&project.state).iter().filter(|run| run.report.name == *name) {
         match run.state {
@@ -96,9 +100,10 @@ pub fn take_back(
     discard(project, dir)
 }
 
-/// Removes a run's folder, and lets go of what was handed to it.
+/// Removes a run's folder, and the refs that pinned its commits.
 pub fn discard(project: &Project, dir: &RunDir) -> Result<()> {
-    unpin(project, &dir.id).and_then(|()| dir.remove(MANIFEST))
+    unpin(project, &dir.id)?;
+    dir.remove(MANIFEST)
 }
 
 /// Removes the session that a finished run had to itself. Its work stays under the run's refs.
@@ -110,12 +115,13 @@ pub fn dissolve_session(project: &Project, report: &mut RunReport, tip: &Oid) ->
     if let Some(worktree) = project.repo.worktree_of(&report.branch)? {
         plan::discard(project, &report.name, &worktree.path, tip, &project.state.lock()?)?;
     }
-    (report.worktree, report.resumable) = (None, false);
+    report.worktree = None;
+    report.resumable = false;
     store.delete_session(&report.name)?;
     store.save_run(report)
 }
 
-/// Of a run that has ended.
+/// Stores the report of a run that has ended, and counts the run in the usage statistics.
 pub fn record(project: &Project, run: &RunReport) -> Result<()> {
     project.count(usage::Event::Run(usage::RunUsage {
         id: run.id.clone(),
@@ -129,6 +135,7 @@ pub fn record(project: &Project, run: &RunReport) -> Result<()> {
     Store::open(&project.state)?.save_run(run)
 }
 
+/// Creates the refs that keep the commits which a sandbox was given.
 pub fn pin(project: &Project, manifest: &Manifest) -> Result<()> {
     let names = PINS.iter().map(|leaf| manifest.report.id.reference(leaf));
     project.repo.set_refs(&names.zip(manifest.known()).collect::<Vec<_>>())
@@ -136,122 +143,152 @@ pub fn pin(project: &Project, manifest: &Manifest) -> Result<()> {
 
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {
     let names = PINS.map(|leaf| id.reference(leaf));
-    // Where they could not be made, git cannot lock them to delete them either.
-    let is_absent = |name: &String| project.repo.refs(name).is_ok_and(|it| it.is_empty());
-    let deleted = project.repo.delete_refs(&names);
-    deleted.or_else(|error| if names.iter().all(is_absent) { Ok(()) } else { Err(error) })
+    // Where the refs could not be created, git cannot lock them to delete them either.
+    let is_absent = |name: &String| project.repo.refs(name).is_ok_and(|refs| refs.is_empty());
+    match project.repo.delete_refs(&names) {
+        Err(_) if names.iter().all(is_absent) => Ok(()),
+        deleted => deleted,
+    }
 }
 
+/// Deletes both parts of a run's log.
 pub fn remove_log(project: &Project, id: &RunId) {
     let log = project.state.log(id);
-    let _ = [fs::remove_file(older_log(&log)), fs::remove_file(log)];
+    for part in [older_log(&log), log] {
+        match fs::remove_file(&part) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            removed => {
+                removed.or_log(format_args!("cannot delete {}", part.display()));
+            }
+        }
+    }
 }
 
 /// The part of a long log before the current one.
-pub fn older_log(log: &std::path::Path) -> std::path::PathBuf {
+pub fn older_log(log: &Path) -> PathBuf {
     log.with_extension("1.jsonl")
 }
 
+/// A run's state as `sandbox list` reports it. It is a summary of [`RunState`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
-    /// One that was walked away from counts as this until it is collected.
+    /// A detached run counts as running until it is collected.
     Running,
     /// Its supervisor is dead, and `cleanup` has not been run.
     Orphaned,
     Ended,
 }
 
+impl From<RunState> for State {
+    fn from(state: RunState) -> Self {
+        match state {
+            RunState::Starting
+            | RunState::Running
+            | RunState::Paused
+            | RunState::Detached
+            | RunState::AwaitingCollection => Self::Running,
+            RunState::Orphaned => Self::Orphaned,
+            RunState::ImportFailed | RunState::Absent => Self::Ended,
+        }
+    }
+}
+
+/// A run, as its folder or else the database describes it.
 pub struct Found {
     pub report: RunReport,
     pub state: State,
-    /// Present while the run still has its folder.
+    /// The manifest, for as long as the run has its folder.
     pub manifest: Option<Manifest>,
 }
 
 /// The best that a run's folder knows of it.
 pub fn report_so_far(dir: &RunDir, manifest: &Manifest) -> RunReport {
-    dir.load(ENDING).ok().flatten().unwrap_or_else(|| {
+    dir.load(super::manifest::ENDING).ok().flatten().unwrap_or_else(|| {
         let start = manifest.report.started_at;
         let elapsed = start.duration_until(dir.last_beat().unwrap_or(start));
         let duration_ms = elapsed.as_millis().try_into().unwrap_or(0);
         RunReport {
-            cost_usd: dir.load(COST).ok().flatten(),
+            cost_usd: dir.load(super::manifest::COST).ok().flatten(),
             duration_ms,
             ..manifest.report.clone()
         }
     })
 }
 
-/// The runs that still have a folder. Needs no database.
-pub fn unfinished(state: &StateDir) -> Vec<Found> {
-    let found = |dir: RunDir| {
-        // In this order, because a finishing run removes its manifest before it lets go of its lock.
-        let is_owned = dir.is_owned();
-        let manifest: Manifest = dir.load(MANIFEST).ok()??;
-        let report = report_so_far(&dir, &manifest);
-        let state = match (is_owned, report.outcome) {
-            (true, _) => State::Running,
-            (false, Outcome::ImportFailed) => State::Ended,
-            (false, Outcome::Running) if dir.has(AWAY) => State::Running,
-            (false, _) => State::Orphaned,
-        };
-        Some(Found { report, state, manifest: Some(manifest) })
-    };
-    state.run_dirs().into_iter().filter_map(found).collect()
+/// Lists the runs that still have a folder. It needs no database.
+pub fn unfinished(state_dir: &StateDir) -> Vec<Found> {
+    let mut runs = Vec::new();
+    for folder in RunFolder::all(state_dir) {
+        if let Some(RunFolderContents { manifest, report, state }) = folder.read() {
+            runs.push(Found { report, state: state.into(), manifest: Some(manifest) });
+        }
+    }
+    runs
 }
 
-fn recorded(report: RunReport) -> Found {
+fn finished_run(report: RunReport) -> Found {
     Found { report, state: State::Ended, manifest: None }
 }
 
-/// Oldest first. Without `every_run`, finished runs are left out but for each session's last.
+/// Lists runs, oldest first. Without `every_run`, only the last of each session's finished runs is included.
 pub fn list(project: &Project, every_run: bool) -> Result<Vec<Found>> {
-    with_stored(project, |store| store.runs(!every_run))
+    unfinished_and_stored(project, |store| store.runs(!every_run))
 }
 
-/// Every unfinished run, and the finished ones of these sessions alone, however many others there have been.
+/// Lists every unfinished run, and the finished ones of these sessions alone, however many others there have been.
 pub fn of_sessions(project: &Project, sessions: &[&SessionName]) -> Result<Vec<Found>> {
-    with_stored(project, |store| store.runs_among(sessions))
+    unfinished_and_stored(project, |store| store.runs_among(sessions))
 }
 
-fn with_stored(
+/// Merges the unfinished runs with those that `select` reads from the database.
+fn unfinished_and_stored(
     project: &Project,
     select: impl FnOnce(Store) -> Result<Vec<RunReport>>,
 ) -> Result<Vec<Found>> {
     let mut runs = unfinished(&project.state);
-    let stored = Store::open_existing(&project.state)?.map(select).transpose()?.unwrap_or_default();
-    // In the database's order, since the clock may have been put back between two runs.
-    let places: HashMap<RunId, usize> = stored.iter().map(|it| it.id.clone()).zip(1..).collect();
+    let stored = match Store::open_existing(&project.state)? {
+        Some(store) => select(store)?,
+        None => Vec::new(),
+    };
+
+    // Runs are sorted in the database's order, since the clock may have been put back between two of them.
+    let positions: HashMap<RunId, usize> =
+        stored.iter().map(|run| run.id.clone()).zip(1..).collect();
     let has_folder: Vec<RunId> = runs.iter().map(|run| run.report.id.clone()).collect();
-    runs.extend(stored.into_iter().filter(|report| !has_folder.contains(&report.id)).map(recorded));
+    runs.extend(
+        stored.into_iter().filter(|report| !has_folder.contains(&report.id)).map(finished_run),
+    );
     runs.sort_by_key(|run| {
-        let unlisted = if run.state == State::Running { usize::MAX } else { 0 };
-        (places.get(&run.report.id).copied().unwrap_or(unlisted), run.report.started_at)
+        let position_if_not_stored = if run.state == State::Running { usize::MAX } else { 0 };
+        (
+            positions.get(&run.report.id).copied().unwrap_or(position_if_not_stored),
+            run.report.started_at,
+        )
     });
     Ok(runs)
 }
 
-/// By session name (its last run), branch name or run id.
+/// Finds a run by its id, or the last run of a session by the name of the session or of its branch.
 pub fn find(project: &Project, wanted: &str) -> Result<Found> {
     let wanted = wanted.strip_prefix("pcc/").unwrap_or(wanted);
     let mut runs = list(project, false)?;
-    if let Some(at) = runs
-        .iter()
-        .rposition(|run| [run.report.name.as_str(), run.report.id.as_str()].contains(&wanted))
-    {
-        return Ok(runs.swap_remove(at));
+    let is_wanted =
+        |run: &Found| run.report.name.as_str() == wanted || run.report.id.as_str() == wanted;
+    if let Some(position) = runs.iter().rposition(is_wanted) {
+        return Ok(runs.swap_remove(position));
     }
-    let earlier =
-        Store::open_existing(&project.state)?.map(|store| store.run(wanted)).transpose()?.flatten();
-    earlier.map(recorded).ok_or_else(|| {
-        let hint = spelling::suggestion(wanted, runs.iter().map(|run| run.report.name.as_str()));
-        Error::usage(format!("no run is named {wanted:?}"))
-            .hint(hint.as_deref().unwrap_or("see `git pcc sandbox list`"))
-    })
+    if let Some(store) = Store::open_existing(&project.state)?
+        && let Some(earlier) = store.run(wanted)?
+    {
+        return Ok(finished_run(earlier));
+    }
+    let hint = spelling::suggestion(wanted, runs.iter().map(|run| run.report.name.as_str()));
+    Err(Error::usage(format!("no run is named {wanted:?}"))
+        .hint(hint.as_deref().unwrap_or("see `git pcc sandbox list`")))
 }
 
-/// A session's finished runs, oldest first, without those of an earlier session of its name.
+/// Lists a session's finished runs, oldest first, without those of an earlier session of its name.
 pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>> {
     match Store::open_existing(&project.state)? {
         Some(store) => of_session_in(&store, session),
@@ -260,14 +297,21 @@ pub fn of_session(project: &Project, session: &Session) -> Result<Vec<RunReport>
 }
 
 pub(crate) fn of_session_in(store: &Store, session: &Session) -> Result<Vec<RunReport>> {
-    let since = if session.is_ours() { session.began_at() } else { None };
+    // A session that was removed and restored may have had other names before.
+    let restored = session.meta.as_ref().filter(|meta| !meta.absences.is_empty());
     let mut names = vec![&session.name];
-    let restored = session.meta.as_ref().filter(|origin| !origin.absences.is_empty());
-    names.extend(restored.iter().flat_map(|origin| &origin.absences).map(|it| &it.name));
+    if let Some(meta) = restored {
+        names.extend(meta.absences.iter().map(|absence| &absence.name));
+    }
+
     let mut runs = store.runs_among(&names)?;
-    runs.retain(|run| since.is_none_or(|since| run.started_at >= since));
-    if let Some(origin) = restored {
-        runs.retain(|run| origin.name_at(run.started_at) == Some(&run.name));
+    if session.is_ours()
+        && let Some(began_at) = session.began_at()
+    {
+        runs.retain(|run| run.started_at >= began_at);
+    }
+    if let Some(meta) = restored {
+        runs.retain(|run| meta.name_at(run.started_at) == Some(&run.name));
     }
     Ok(runs)
 }

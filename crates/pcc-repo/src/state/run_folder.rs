@@ -1,0 +1,285 @@
+//! Reads and writes the marker files in the folder of an unfinished run, and decodes the run's state from them.
+//! Any process can use them to reach or finish the run, even without the database.
+
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pcc_core::error::Result;
+use pcc_core::{Outcome, RunId, RunReport, files};
+use pcc_store::{RunDir, StateDir};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::manifest::{AWAY, DetachedJob, ImportedWork, MANIFEST, Manifest, SEEN_TO_END};
+
+/// How a run stands, as far as this machine's files tell. No provider is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunState {
+    /// The folder has no readable manifest. It is gone, is being created or removed, or belongs to a check.
+    Absent,
+    /// A supervisor is still creating and provisioning the sandbox.
+    Starting,
+    /// A process is supervising, following or finishing the run.
+    Running,
+    /// The user has paused the sandbox.
+    Paused,
+    /// The run was started with `--walk-away`, and goes on in its sandbox with no process following it.
+    Detached,
+    /// The provider has said that a detached run has ended, and its work has not been imported yet.
+    AwaitingCollection,
+    /// The supervisor has died, and `cleanup` has not finished the run yet.
+    Orphaned,
+    /// The run has ended, and its files are kept because its work could not be imported.
+    ImportFailed,
+}
+
+/// How far a run has come, whoever owns its folder. It tells recovery where to take over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunStage {
+    /// The sandbox is not fully seeded. Its files are not work yet, and would read as deletions.
+    Provisioning,
+    /// The sandbox may hold work, and nobody has recorded how its program ended.
+    Started,
+    /// The program runs as a job that needs no supervisor, and nobody has recorded how it ended.
+    Detached,
+    /// The program's ending is on record, and its work is still only in the sandbox.
+    Ended,
+    /// The work is in the host's repository, so the sandbox is no longer needed.
+    Imported,
+}
+
+/// Everything that a run's folder says about the run at one moment.
+pub struct RunFolderContents {
+    pub manifest: Manifest,
+    pub report: RunReport,
+    pub state: RunState,
+}
+
+/// The folder of one unfinished run, `pcc/runs/ID/`. It need not exist.
+#[derive(Clone, Debug)]
+pub struct RunFolder {
+    dir: RunDir,
+    /// The file that a remote provider creates, beside its record of the sandbox, when the user pauses it.
+    pause_marker: PathBuf,
+}
+
+impl RunFolder {
+    pub fn of(state_dir: &StateDir, id: &RunId) -> Self {
+        let pause_marker = state_dir.remote_dir().join(format!("{id}.paused"));
+        Self { dir: state_dir.run_dir(id), pause_marker }
+    }
+
+    /// Lists the folders of the runs that have not been cleared away.
+    pub fn all(state_dir: &StateDir) -> Vec<Self> {
+        state_dir.run_dirs().iter().map(|dir| Self::of(state_dir, &dir.id)).collect()
+    }
+
+    pub fn id(&self) -> &RunId {
+        &self.dir.id
+    }
+
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// The untyped directory, which has the owner's lock and heartbeat.
+    pub fn dir(&self) -> &RunDir {
+        &self.dir
+    }
+
+    pub fn state(&self) -> RunState {
+        self.read().map_or(RunState::Absent, |contents| contents.state)
+    }
+
+    /// Reads the manifest, the report so far and the state together. Returns `None` without a readable manifest.
+    pub fn read(&self) -> Option<RunFolderContents> {
+        // The lock is tested first, because a finishing run removes its manifest before it releases its lock.
+        let is_owned = self.dir.is_owned();
+        let manifest = self.manifest().load().ok()??;
+        let report = self.report_so_far(&manifest);
+
+        let state = if is_owned {
+            if self.is_paused() {
+                RunState::Paused
+            } else if self.started().exists() {
+                RunState::Running
+            } else {
+                RunState::Starting
+            }
+        } else if report.outcome == Outcome::ImportFailed {
+            RunState::ImportFailed
+        } else if report.outcome != Outcome::Running || !self.is_detached() {
+            RunState::Orphaned
+        } else if self.seen_to_end().exists() {
+            RunState::AwaitingCollection
+        } else {
+            RunState::Detached
+        };
+        Some(RunFolderContents { manifest, report, state })
+    }
+
+    pub fn stage(&self) -> RunStage {
+        if !self.started().exists() {
+            RunStage::Provisioning
+        } else if self.imported_work().exists() {
+            RunStage::Imported
+        } else if self.ending().exists() {
+            RunStage::Ended
+        } else if self.is_detached() {
+            RunStage::Detached
+        } else {
+            RunStage::Started
+        }
+    }
+
+    /// Whether the run was started with `--walk-away`. This stays true after it has ended.
+    pub fn is_detached(&self) -> bool {
+        self.detached_job().exists()
+    }
+
+    /// Whether the user, rather than the provider, has paused the sandbox.
+    pub fn is_paused(&self) -> bool {
+        self.pause_marker.exists()
+    }
+
+    /// Whether some process has found out that the program has ended.
+    pub fn is_known_to_have_ended(&self) -> bool {
+        self.seen_to_end().exists() || self.ending().exists()
+    }
+
+    /// Returns the recorded ending, or else the first report with the duration and the cost so far.
+    pub fn report_so_far(&self, manifest: &Manifest) -> RunReport {
+        if let Ok(Some(ending)) = self.ending().load() {
+            return ending;
+        }
+        let started_at = manifest.report.started_at;
+        let elapsed = started_at.duration_until(self.dir.last_beat().unwrap_or(started_at));
+        RunReport {
+            cost_usd: self.model_cost().load().ok().flatten(),
+            duration_ms: elapsed.as_millis().try_into().unwrap_or(0),
+            ..manifest.report.clone()
+        }
+    }
+
+    /// Deletes the folder. The manifest goes first, so that a half-deleted folder is not taken for a run.
+    pub fn remove(&self) -> Result<()> {
+        self.dir.remove(MANIFEST)
+    }
+
+    pub fn manifest(&self) -> JsonFile<'_, Manifest> {
+        self.json_file(MANIFEST)
+    }
+
+    /// The marker that is created once the sandbox is fully seeded.
+    pub fn started(&self) -> Marker<'_> {
+        self.marker("started")
+    }
+
+    /// The marker with which another process asks the supervisor to stop the run.
+    pub fn stop_request(&self) -> Marker<'_> {
+        self.marker("stop")
+    }
+
+    /// What a process needs to follow a detached run.
+    pub fn detached_job(&self) -> JsonFile<'_, DetachedJob> {
+        self.json_file(AWAY)
+    }
+
+    /// The marker that is created once a detached run's program has started in its sandbox.
+    pub fn job_started(&self) -> Marker<'_> {
+        self.marker("job-started")
+    }
+
+    /// The marker that is created once the provider has said that a detached run has ended.
+    pub fn seen_to_end(&self) -> Marker<'_> {
+        self.marker(SEEN_TO_END)
+    }
+
+    /// The marker that is written each time a command fails to collect a detached run in passing.
+    pub fn collection_failed(&self) -> Marker<'_> {
+        self.marker("collection-failed")
+    }
+
+    /// The time that `sandbox extend` has added to the run's limit.
+    pub fn extension(&self) -> JsonFile<'_, Duration> {
+        self.json_file("extension.json")
+    }
+
+    /// What has been charged for the sandbox so far, in dollars.
+    pub fn sandbox_cost(&self) -> JsonFile<'_, f64> {
+        self.json_file("rent.json")
+    }
+
+    /// What the model has cost so far, in dollars.
+    pub fn model_cost(&self) -> JsonFile<'_, f64> {
+        self.json_file("cost.json")
+    }
+
+    /// The report as it stood when the program ended.
+    pub fn ending(&self) -> JsonFile<'_, RunReport> {
+        self.json_file("ending.json")
+    }
+
+    /// When the work was first exported.
+    pub fn export_time(&self) -> JsonFile<'_, Timestamp> {
+        self.json_file("export-time.json")
+    }
+
+    /// The work, once all of it is in the host's repository.
+    pub fn imported_work(&self) -> JsonFile<'_, ImportedWork> {
+        self.json_file("harvest.json")
+    }
+
+    fn marker(&self, name: &'static str) -> Marker<'_> {
+        Marker { dir: &self.dir, name }
+    }
+
+    fn json_file<T>(&self, name: &'static str) -> JsonFile<'_, T> {
+        JsonFile { dir: &self.dir, name, value_type: PhantomData }
+    }
+}
+
+/// An empty file in a run's folder, whose existence is the information.
+pub struct Marker<'a> {
+    dir: &'a RunDir,
+    name: &'static str,
+}
+
+impl Marker<'_> {
+    pub fn exists(&self) -> bool {
+        self.dir.has(self.name)
+    }
+
+    pub fn create(&self) -> Result<()> {
+        self.dir.mark(self.name)
+    }
+
+    /// When the marker was last created, if it exists.
+    pub fn modified_at(&self) -> Option<Timestamp> {
+        files::modified(&self.dir.path().join(self.name))
+    }
+}
+
+/// A file in a run's folder that holds one `T` as JSON.
+pub struct JsonFile<'a, T> {
+    dir: &'a RunDir,
+    name: &'static str,
+    value_type: PhantomData<T>,
+}
+
+impl<T: Serialize + DeserializeOwned> JsonFile<'_, T> {
+    pub fn exists(&self) -> bool {
+        self.dir.has(self.name)
+    }
+
+    /// Returns `None` if the file does not exist.
+    pub fn load(&self) -> Result<Option<T>> {
+        self.dir.load(self.name)
+    }
+
+    pub fn save(&self, value: &T) -> Result<()> {
+        self.dir.save(self.name, value)
+    }
+}
