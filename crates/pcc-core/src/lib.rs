@@ -16,6 +16,7 @@ pub mod process;
 mod provider;
 pub mod redact;
 mod report;
+pub mod retry;
 pub mod sandbox_options;
 pub mod sequence;
 pub mod spelling;

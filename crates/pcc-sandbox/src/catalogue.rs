@@ -1,135 +1,127 @@
-//! What each provider can do and what it costs, known without reaching it.
+//! What each provider can do and what it costs. All of this is known without contacting the provider.
 
 use pcc_agent::prices::Prices;
+use pcc_core::ProviderKind;
+use pcc_core::sandbox_options::Options;
 
-use crate::Options;
+pub use crate::legacy::catalogue::*;
 
-pub const DOCKER: &str = "docker";
-pub const NATIVE: &str = "native";
-pub const DOCKER_POOL: &str = "docker-pool";
-pub const DOCKER_REMOTE: &str = "docker-remote";
-pub const KUBERNETES: &str = "kubernetes";
-pub const E2B: &str = "e2b";
-pub const DAYTONA: &str = "daytona";
-pub const CLOUDFLARE: &str = "cloudflare";
-pub const AUTO: &str = "auto";
-pub(super) const DEFAULT_CPUS: f64 = 2.0;
-pub(super) const DEFAULT_SIZE: (f64, u64) = (DEFAULT_CPUS, 4 << 30);
+pub(crate) const DEFAULT_CPUS: f64 = 2.0;
+pub(crate) const DEFAULT_SIZE: SandboxSize = SandboxSize { cpus: DEFAULT_CPUS, memory: 4 << 30 };
 
-/// Each with its CPUs and gibibytes.
-const CLOUDFLARE_INSTANCES: [(&str, f64, u64); 4] = [
-    ("standard-1", 0.5, 4),
-    ("standard-2", 1.0, 6),
-    ("standard-3", 2.0, 8),
-    ("standard-4", 4.0, 12),
+/// Cloudflare's instance types, from the smallest to the largest.
+const CLOUDFLARE_INSTANCES: [(&str, SandboxSize); 4] = [
+    ("standard-1", SandboxSize { cpus: 0.5, memory: 4 << 30 }),
+    ("standard-2", SandboxSize { cpus: 1.0, memory: 6 << 30 }),
+    ("standard-3", SandboxSize { cpus: 2.0, memory: 8 << 30 }),
+    ("standard-4", SandboxSize { cpus: 4.0, memory: 12 << 30 }),
 ];
 
+/// Whose machine a provider's sandboxes run on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum Location {
+    /// The machine that git-pcc runs on.
     Local,
-    /// Other machines of the user's.
-    Own,
+    /// Another machine of the user's.
+    SelfHosted,
+    /// A machine of a company that bills for it.
     Vendor,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Facts {
-    pub name: &'static str,
-    pub reach: Reach,
-    /// `auto` may take it unasked.
-    pub is_default: bool,
-    /// It follows all the Docker options.
-    pub is_docker: bool,
-    pub takes_an_image: bool,
-    pub has_gpus: bool,
-    pub pauses: bool,
-    /// How it holds a key for a run that is walked away from.
-    pub keys: Keys,
-}
-
+/// How a provider holds the model API's key for a detached run, which has no host to add the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Keys {
+pub enum KeyHandling {
+    /// The provider has nowhere to hold a key.
     NotHeld,
-    /// It sets the header on the way out, whatever the agent sent.
+    /// The provider sets the header on each outgoing request, whatever the agent sent.
     Injected,
-    /// It gives the agent a placeholder, and replaces that on the way out.
+    /// The agent gets a placeholder, which the provider replaces in outgoing requests.
     Substituted,
-    /// It gives the agent the key itself.
+    /// The agent gets the key itself.
     Visible,
 }
 
-const PLAIN: Facts = Facts {
-    name: NATIVE,
-    reach: Reach::Local,
-    is_default: false,
-    is_docker: false,
-    takes_an_image: false,
-    has_gpus: false,
-    pauses: false,
-    keys: Keys::NotHeld,
-};
-const ENGINE: Facts = Facts { is_docker: true, takes_an_image: true, has_gpus: true, ..PLAIN };
-const RENTED: Facts = Facts { reach: Reach::Vendor, keys: Keys::Injected, ..PLAIN };
-
-/// Where all else is equal, `auto` prefers the earlier.
-pub const ALL: [Facts; 8] = [
-    Facts { name: DOCKER_POOL, has_gpus: false, ..ENGINE },
-    Facts { name: DOCKER, is_default: true, ..ENGINE },
-    Facts { name: NATIVE, is_default: true, ..PLAIN },
-    Facts { name: KUBERNETES, reach: Reach::Own, is_docker: false, keys: Keys::Visible, ..ENGINE },
-    Facts { name: DOCKER_REMOTE, reach: Reach::Own, ..ENGINE },
-    Facts { name: E2B, pauses: true, ..RENTED },
-    Facts { name: DAYTONA, pauses: true, keys: Keys::Substituted, ..RENTED },
-    Facts { name: CLOUDFLARE, ..RENTED },
-];
-
-pub fn facts(name: &str) -> Facts {
-    ALL.into_iter().find(|it| it.name == name).unwrap_or(PLAIN)
+/// What a provider can do.
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    pub location: Location,
+    /// `auto` may choose the provider although the user has not enabled it.
+    pub is_default: bool,
+    /// A sandbox's files lie in the run's folder on the host, and the host's git objects can be mounted in it.
+    /// Otherwise files are uploaded and downloaded, and destroying the sandbox deletes them.
+    pub shares_host_files: bool,
+    /// Each sandbox is entered in [`crate::SandboxRecords`] before it is created, so `cleanup` can find it
+    /// even when the run's folder is gone.
+    pub records_sandboxes: bool,
+    pub follows_docker_options: bool,
+    pub takes_image: bool,
+    pub has_gpus: bool,
+    pub can_pause: bool,
+    /// A run can go on while this machine is off.
+    pub can_run_detached: bool,
+    pub key_handling: KeyHandling,
 }
 
-pub fn parse_name(text: &str) -> Result<&'static str, String> {
-    let names = ALL.map(|it| it.name);
-    let text = if text.eq_ignore_ascii_case("k8s") { KUBERNETES } else { text.trim() };
-    names
-        .into_iter()
-        .find(|name| name.eq_ignore_ascii_case(text))
-        .ok_or_else(|| format!("expected one of {}", names.join(", ")))
-}
+/// Returns what this provider can do.
+pub const fn capabilities(kind: ProviderKind) -> Capabilities {
+    use ProviderKind::*;
 
-pub fn parse_choice(text: &str) -> Result<&'static str, String> {
-    if text.eq_ignore_ascii_case(AUTO) {
-        return Ok(AUTO);
-    }
-    parse_name(text).map_err(|problem| problem.replacen("expected", "expected auto or", 1))
-}
-
-/// Separated by commas.
-pub fn parse_list(text: &str) -> Result<Vec<&'static str>, String> {
-    text.split(',').filter(|it| !it.trim().is_empty()).map(parse_name).collect()
-}
-
-/// The smallest that is large enough.
-pub(super) fn cloudflare_instance(options: &Options) -> Option<(&'static str, f64, u64)> {
-    let fits = |(_, cpus, gibs): &(_, f64, u64)| {
-        *cpus >= options.cpus.unwrap_or(DEFAULT_CPUS) && gibs << 30 >= options.memory
+    let location = match kind {
+        Docker | DockerPool | Native => Location::Local,
+        DockerRemote | Kubernetes => Location::SelfHosted,
+        E2b | Daytona | Cloudflare => Location::Vendor,
     };
-    CLOUDFLARE_INSTANCES.into_iter().find(fits)
-}
-
-/// The CPUs and the bytes of memory that a sandbox there gets.
-pub(super) fn size(name: &str, options: &Options) -> (f64, u64) {
-    let cpus = options.cpus.unwrap_or(DEFAULT_CPUS);
-    match name {
-        CLOUDFLARE if let Some((_, cpus, gibs)) = cloudflare_instance(options) => {
-            (cpus, gibs << 30)
-        }
-        E2B | DAYTONA => (cpus.ceil(), options.memory.next_multiple_of(512 << 20)),
-        _ => (cpus, options.memory),
+    let key_handling = match kind {
+        Docker | DockerPool | DockerRemote | Native => KeyHandling::NotHeld,
+        E2b | Cloudflare => KeyHandling::Injected,
+        Daytona => KeyHandling::Substituted,
+        Kubernetes => KeyHandling::Visible,
+    };
+    let shares_host_files = matches!(kind, Docker | Native);
+    Capabilities {
+        location,
+        is_default: matches!(kind, Docker | Native),
+        shares_host_files,
+        records_sandboxes: !shares_host_files,
+        follows_docker_options: matches!(kind, Docker | DockerPool | DockerRemote),
+        takes_image: matches!(kind, Docker | DockerPool | DockerRemote | Kubernetes),
+        has_gpus: matches!(kind, Docker | DockerRemote | Kubernetes),
+        can_pause: matches!(kind, E2b | Daytona),
+        can_run_detached: !matches!(location, Location::Local),
+        key_handling,
     }
 }
 
-/// In dollars.
-pub fn hourly(name: &str, options: &Options) -> f64 {
-    let (cpus, memory) = size(name, options);
-    Prices::at_hand().hourly_for(name, cpus, memory)
+/// The resources of one sandbox.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct SandboxSize {
+    pub cpus: f64,
+    /// The memory in bytes.
+    pub memory: u64,
+}
+
+/// Returns the name and size of Cloudflare's smallest instance type that is large enough.
+pub(crate) fn cloudflare_instance(options: &Options) -> Option<(&'static str, SandboxSize)> {
+    let cpus = options.cpus.unwrap_or(DEFAULT_CPUS);
+    CLOUDFLARE_INSTANCES
+        .into_iter()
+        .find(|(_, size)| size.cpus >= cpus && size.memory >= options.memory)
+}
+
+/// Returns the size that a sandbox really gets, since vendors round a request up.
+pub(crate) fn sandbox_size(kind: ProviderKind, options: &Options) -> SandboxSize {
+    let cpus = options.cpus.unwrap_or(DEFAULT_CPUS);
+    match kind {
+        ProviderKind::Cloudflare if let Some((_, size)) = cloudflare_instance(options) => size,
+        ProviderKind::E2b | ProviderKind::Daytona => {
+            SandboxSize { cpus: cpus.ceil(), memory: options.memory.next_multiple_of(512 << 20) }
+        }
+        _ => SandboxSize { cpus, memory: options.memory },
+    }
+}
+
+/// Returns what one sandbox costs for an hour, in dollars.
+pub fn hourly_cost(kind: ProviderKind, options: &Options) -> f64 {
+    let size = sandbox_size(kind, options);
+    Prices::at_hand().hourly_for(kind.name(), size.cpus, size.memory)
 }

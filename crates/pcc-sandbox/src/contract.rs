@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use pcc_core::ProviderKind;
 use pcc_core::config::Settings;
 use pcc_core::{RunId, StoredPath};
 use places::{IMAGE, Place, VENDOR_KEY};
@@ -60,16 +61,16 @@ fn options() -> Options {
     options
 }
 
-fn check(name: &'static str, test: impl AsyncFn(&Subject)) {
-    if !catalogue::facts(name).is_default {
-        Place::start(name).inspect(|place| check_at(place, test));
-    } else if needs::provider(name) {
+fn check(name: ProviderKind, test: impl AsyncFn(&Subject)) {
+    if !catalogue::capabilities(name).is_default {
+        Place::start(name.name()).inspect(|place| check_at(place, test));
+    } else if needs::provider(name.name()) {
         check_with(name, &options(), None, test);
     }
 }
 
 fn check_at(place: &Place, test: impl AsyncFn(&Subject)) {
-    let name = place.name;
+    let name = place.name.parse().unwrap();
     let mut options = options();
     let url = Some(place.url());
     let folder = place.folder.path();
@@ -81,7 +82,7 @@ fn check_at(place: &Place, test: impl AsyncFn(&Subject)) {
     // The test cluster enforces no NetworkPolicy.
     (remote.kubernetes.image, remote.kubernetes.probe) =
         (Some(IMAGE.to_owned()), Some("none".to_owned()));
-    if name == catalogue::DOCKER_REMOTE {
+    if name == ProviderKind::DockerRemote {
         (options.docker.engine, options.docker.certificates) =
             (url, Some(StoredPath(folder.to_owned())));
         options.docker.image = Some(IMAGE.to_owned());
@@ -90,19 +91,27 @@ fn check_at(place: &Place, test: impl AsyncFn(&Subject)) {
 }
 
 /// At the vendor itself, with the settings and the key in the environment. It costs a few cents.
-fn check_live(name: &str, test: impl AsyncFn(&Subject)) {
+fn check_live(name: ProviderKind, test: impl AsyncFn(&Subject)) {
     let asked = pcc_core::process::variable("PCC_LIVE").unwrap_or_default();
-    assert!(asked.split(',').any(|it| it == name), "set PCC_LIVE={name} to spend money there");
+    assert!(
+        asked.split(',').any(|it| it == name.name()),
+        "set PCC_LIVE={name} to spend money there"
+    );
     check_with(name, &options(), None, test);
 }
 
-fn check_with(name: &str, options: &Options, place: Option<&Place>, test: impl AsyncFn(&Subject)) {
+fn check_with(
+    name: ProviderKind,
+    options: &Options,
+    place: Option<&Place>,
+    test: impl AsyncFn(&Subject),
+) {
     let scratch = tempfile::tempdir().unwrap();
     let runs_dir = scratch.path().canonicalize().unwrap();
     let site = RepoScope { records: runs_dir.join("remote"), runs_dir, ..RepoScope::default() };
     place.inspect(|it| it.claim(&site.records));
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let provider = registry::open_prepared(name, &site, options, &drop).await.unwrap();
+        let provider = registry::open_ready_provider(name, &site, options).await.unwrap();
         let id = RunId::random();
         let lifetime = Duration::from_secs(600);
         let spec = Spec {
@@ -145,7 +154,7 @@ macro_rules! contract {
         #[test]
         $(#[$mark])?
         fn $test() {
-            let name = catalogue::parse_name(&stringify!($provider).replace('_', "-"));
+            let name = stringify!($provider).replace('_', "-").parse();
             $check(name.unwrap(), super::$test);
         }
     };
@@ -154,7 +163,7 @@ macro_rules! contract {
 
         #[test]
         fn every_registered_provider_is_tested() {
-            assert_eq!(catalogue::ALL.map(|it| it.name.replace('-', "_")), [$(stringify!($provider)),*]);
+            assert_eq!(ProviderKind::ALL.map(|kind| kind.name().replace('-', "_")), [$(stringify!($provider)),*]);
         }
     };
 }
@@ -171,7 +180,7 @@ mod live {
 
 #[test]
 fn a_lease_is_renewed_again_and_again_while_the_run_has_its_channel() {
-    let Some(place) = Place::start(catalogue::E2B) else { return };
+    let Some(place) = Place::start(ProviderKind::E2b.name()) else { return };
     let renewals = || {
         let state = place.control("GET", "state", serde_json::json!({}));
         let is_one = |it: &&serde_json::Value| {
@@ -291,7 +300,7 @@ async fn deadline(Subject { provider, id, spec, .. }: &Subject) {
         if provider.as_remote().is_some() {
             provider.connect(&spec.id).await?.write_file(&file, &b"kept"[..]).await?;
         }
-        if provider.name() == catalogue::KUBERNETES {
+        if provider.kind() == ProviderKind::Kubernetes {
             // A pod stays up to hold the files, so only the end of its processes shows the deadline.
             let sleep = provider.exec(&spec.id, &["sleep", "600"].map(Into::into)).await?;
             assert!(!sleep.status.await.is_ok_and(|status| status == 0));
@@ -311,9 +320,9 @@ async fn deadline(Subject { provider, id, spec, .. }: &Subject) {
     let watched = watch.await;
     provider.destroy(&spec.id).await.unwrap();
     let (seen, kept) = watched.unwrap();
-    let rest = match provider.name() {
-        catalogue::KUBERNETES => Health::Healthy,
-        name if catalogue::facts(name).pauses => Health::Paused,
+    let rest = match provider.kind() {
+        ProviderKind::Kubernetes => Health::Healthy,
+        name if catalogue::capabilities(name).can_pause => Health::Paused,
         _ => Health::Stopped,
     };
     assert_eq!(seen, (rest, vec![spec.id]));

@@ -1,63 +1,78 @@
-//! Finds providers by name.
+//! Opens the implementation of each kind of provider.
 
+use pcc_core::ProviderKind;
 use pcc_core::error::{Error, Result};
+use pcc_core::sandbox_options::Options;
 
 use crate::docker::{Docker, Pool, RemoteDocker};
+pub use crate::legacy::registry::*;
 use crate::native::Native;
+use crate::provider::{Provider, RepoScope};
 use crate::remote::Remote;
 use crate::remote::cloudflare::Cloudflare;
 use crate::remote::daytona::Daytona;
 use crate::remote::e2b::E2b;
-use crate::{Options, Progress, Provider, RepoScope, catalogue};
 
-/// Reaches a provider, which is enough for sandboxes that already exist.
-pub async fn open(name: &str, site: &RepoScope, options: &Options) -> Result<Box<dyn Provider>> {
-    let known = catalogue::facts(name).name;
-    let own = site.clone();
+/// Parses a provider's name from a stored report or record, which a later git-pcc may have written.
+pub fn parse_stored_name(name: &str) -> Result<ProviderKind> {
+    name.parse().map_err(|_| unknown_provider(name))
+}
+
+fn unknown_provider(name: &str) -> Error {
+    Error::environment(format!("this git-pcc has no provider named {name:?}"))
+        .hint("upgrade git-pcc, with its default features")
+}
+
+/// Connects to a provider. This is enough for working with sandboxes that already exist.
+pub async fn open_provider(
+    kind: ProviderKind,
+    scope: &RepoScope,
+    options: &Options,
+) -> Result<Box<dyn Provider>> {
     let options = options.clone();
-    let site = site.clone();
-    Ok(match name {
-        catalogue::DOCKER => Box::new(Docker::open(site, options).await?),
-        catalogue::NATIVE => Box::new(Native::new(site, options)),
-        catalogue::DOCKER_POOL => {
-            Box::new(Remote::new(known, site, Pool::open(own, options).await?))
+    Ok(match kind {
+        ProviderKind::Docker => Box::new(Docker::open(scope.clone(), options).await?),
+        ProviderKind::Native => Box::new(Native::new(scope.clone(), options)),
+        ProviderKind::DockerPool => {
+            Box::new(Remote::new(kind, scope, Pool::open(scope.clone(), options).await?))
         }
-        catalogue::DOCKER_REMOTE => {
-            Box::new(Remote::new(known, site, RemoteDocker::open(own, options).await?))
+        ProviderKind::DockerRemote => {
+            Box::new(Remote::new(kind, scope, RemoteDocker::open(scope.clone(), options).await?))
         }
         #[cfg(feature = "kubernetes")]
-        catalogue::KUBERNETES => Box::new(Remote::new(
-            known,
-            site,
-            crate::remote::kubernetes::Kubernetes::open(own, options).await?,
-        )),
-        catalogue::E2B => Box::new(Remote::new(known, site, E2b::open(own, options)?)),
-        catalogue::DAYTONA => Box::new(Remote::new(known, site, Daytona::open(own, options)?)),
-        catalogue::CLOUDFLARE => {
-            Box::new(Remote::new(known, site, Cloudflare::open(own, options)?))
+        ProviderKind::Kubernetes => {
+            use crate::remote::kubernetes::Kubernetes;
+            Box::new(Remote::new(kind, scope, Kubernetes::open(scope.clone(), options).await?))
         }
-        _ => {
-            return Err(Error::environment(format!("this git-pcc has no provider named {name:?}"))
-                .hint("upgrade git-pcc, with its default features"));
+        #[cfg(not(feature = "kubernetes"))]
+        ProviderKind::Kubernetes => return Err(unknown_provider(kind.name())),
+        ProviderKind::E2b => Box::new(Remote::new(kind, scope, E2b::open(scope.clone(), options)?)),
+        ProviderKind::Daytona => {
+            Box::new(Remote::new(kind, scope, Daytona::open(scope.clone(), options)?))
+        }
+        ProviderKind::Cloudflare => {
+            Box::new(Remote::new(kind, scope, Cloudflare::open(scope.clone(), options)?))
         }
     })
 }
 
-pub async fn open_prepared(
-    name: &str,
-    site: &RepoScope,
+/// Connects to a provider and makes it ready to create sandboxes.
+pub async fn open_ready_provider(
+    kind: ProviderKind,
+    scope: &RepoScope,
     options: &Options,
-    progress: Progress<'_>,
 ) -> Result<Box<dyn Provider>> {
-    let mut provider = open(name, site, options).await?;
-    provider.prepare(progress).await?;
-    let facts = catalogue::facts(name);
-    if options.docker.is_customised() && !facts.takes_an_image {
-        progress(format!("Docker options do not apply to the {name} provider"));
-    } else if !facts.is_docker
-        && (options.docker.runtime.is_some() || options.docker.network.is_some())
-    {
-        progress(format!("of the Docker options, only the image applies to the {name} provider"));
+    let mut provider = open_provider(kind, scope, options).await?;
+    provider.make_ready().await?;
+
+    let capabilities = provider.capabilities();
+    let sets_more_than_image = options.docker.runtime.is_some() || options.docker.network.is_some();
+    if options.docker.is_customised() && !capabilities.takes_image {
+        scope.notes.note(format!("Docker options do not apply to the {kind} provider"));
+    } else if sets_more_than_image && !capabilities.follows_docker_options {
+        scope
+            .notes
+            .note(format!("of the Docker options, only the image applies to the {kind} provider"));
     }
     Ok(provider)
 }

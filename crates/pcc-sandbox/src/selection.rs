@@ -1,256 +1,315 @@
-//! Which providers a run may use, in what order, and why. Only those that the user has named or enabled are ever
-//! among them, and there is no unsandboxed one to fall back to.
+//! Decides which providers a run may use, in what order, and why.
+//!
+//! Only the default providers and those that the user has named or enabled are ever candidates. There is no
+//! unsandboxed provider to fall back to.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use pcc_core::config::{self, Settings, Source};
 use pcc_core::error::{Error, Result};
-use pcc_core::units;
-use pcc_core::{ProviderChoice, ProviderKind};
+use pcc_core::sandbox_options::Options;
+use pcc_core::{ProviderChoice, ProviderKind, units};
 
-use crate::catalogue::{self, AUTO, Facts, Keys, Reach};
-use crate::{Options, Progress, Provider, RepoScope, registry};
+use crate::catalogue::{KeyHandling, Location, capabilities, hourly_cost};
+pub use crate::legacy::selection::*;
+use crate::provider::{Provider, RepoScope};
+use crate::registry;
 
-/// From here on a run is worth sending elsewhere, to spare this machine.
-const LONG: Duration = Duration::from_secs(15 * 60);
+/// A run that is expected to take this long is worth sending elsewhere, to spare this machine.
+const LONG_RUN: Duration = Duration::from_secs(15 * 60);
 
-#[derive(Clone, Debug, Default)]
-pub struct Wishes {
-    /// A provider, or `auto`.
-    pub first: &'static str,
-    fallback: Vec<&'static str>,
-    never: Vec<&'static str>,
-    enabled: Vec<&'static str>,
+/// The providers that the user has asked for, allowed and ruled out.
+#[derive(Clone, Debug)]
+pub struct ProviderPreferences {
+    pub primary: ProviderChoice,
+    fallbacks: Vec<ProviderKind>,
+    forbidden: Vec<ProviderKind>,
+    enabled: Vec<ProviderKind>,
 }
 
-/// What is known of the run.
+/// What is known about a run before its provider is chosen.
 #[derive(Clone, Copy, Default)]
-pub struct Needs {
-    pub expected: Option<Duration>,
-    /// Whether it has a model API to reach.
-    pub has_a_model: bool,
+pub struct RunRequirements {
+    pub expected_duration: Option<Duration>,
+    pub uses_model_api: bool,
 }
 
+/// A provider that a run may use.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
-    pub name: &'static str,
-    /// Why `auto` would take it, if all before it can be had.
-    pub merit: Option<String>,
+    pub kind: ProviderKind,
+    /// Why `auto` would choose it, which may be no reason in particular. It is `None` if the user named it.
+    auto_reasons: Option<Vec<String>>,
 }
 
-impl Wishes {
-    pub fn read(flag: Option<&str>, settings: &Settings) -> Result<Self> {
-        let list = |key| {
-            settings
-                .all::<Vec<ProviderKind>>(key)
-                .map(|lists| lists.concat().into_iter().map(ProviderKind::name).collect::<Vec<_>>())
+impl Candidate {
+    fn named(kind: ProviderKind) -> Self {
+        Self { kind, auto_reasons: None }
+    }
+}
+
+impl ProviderPreferences {
+    /// Reads the preferences from the `--provider` flag and the settings.
+    pub fn read(flag: Option<ProviderChoice>, settings: &Settings) -> Result<Self> {
+        let read_list = |key| settings.all::<Vec<ProviderKind>>(key).map(|lists| lists.concat());
+
+        let provider_source = settings.lookup(config::PROVIDER).0;
+        let primary_source = settings.lookup(config::PRIMARY).0;
+        let uses_primary_key = primary_source.strength() > provider_source.strength();
+        let key = if uses_primary_key { config::PRIMARY } else { config::PROVIDER };
+        let primary = settings.value(flag, key)?;
+
+        // A provider that is named for this very command has no fallbacks.
+        let is_from_variable = !uses_primary_key && matches!(provider_source, Source::Variable(_));
+        let is_exact = primary != ProviderChoice::Auto && (flag.is_some() || is_from_variable);
+        Ok(Self {
+            primary,
+            fallbacks: if is_exact { Vec::new() } else { read_list(config::FALLBACK)? },
+            forbidden: read_list(config::NEVER)?,
+            enabled: read_list(config::ENABLE)?,
+        })
+    }
+
+    pub fn is_forbidden(&self, kind: ProviderKind) -> bool {
+        self.forbidden.contains(&kind)
+    }
+
+    /// Returns whether a run might use this provider without a flag.
+    pub fn is_enabled(&self, kind: ProviderKind) -> bool {
+        let is_named = self.primary == ProviderChoice::Named(kind)
+            || self.fallbacks.contains(&kind)
+            || self.enabled.contains(&kind);
+        !self.is_forbidden(kind) && (is_named || capabilities(kind).is_default)
+    }
+
+    /// Returns the providers that can do the run, the most preferred first. It is an error if there is none.
+    pub fn candidates(&self, options: &Options, run: RunRequirements) -> Result<Vec<Candidate>> {
+        let mut considered = match self.primary {
+            ProviderChoice::Auto => self.rank_for_auto(options, run),
+            ProviderChoice::Named(kind) => vec![Candidate::named(kind)],
         };
-        let flag = flag.map(str::parse::<ProviderChoice>).transpose().map_err(Error::usage)?;
-        let own = settings.lookup(config::PROVIDER).0;
-        let primary = settings.lookup(config::PRIMARY).0;
-        let key =
-            if primary.strength() > own.strength() { config::PRIMARY } else { config::PROVIDER };
-        let first = settings.value(flag, key)?.name();
-        // One that is named for this very command is the only one.
-        let is_exact = first != AUTO
-            && (flag.is_some() || *key == *config::PROVIDER && matches!(own, Source::Variable(_)));
-        let fallback = if is_exact { Vec::new() } else { list(config::FALLBACK)? };
-        Ok(Self { first, fallback, never: list(config::NEVER)?, enabled: list(config::ENABLE)? })
-    }
+        considered.extend(self.fallbacks.iter().copied().map(Candidate::named));
 
-    pub fn is_forbidden(&self, name: &str) -> bool {
-        self.never.contains(&name)
-    }
-
-    /// Whether a run might go there without a flag.
-    pub fn is_enabled(&self, name: &str) -> bool {
-        let is_named =
-            self.first == name || self.fallback.contains(&name) || self.enabled.contains(&name);
-        !self.is_forbidden(name) && (is_named || catalogue::facts(name).is_default)
-    }
-
-    /// Never empty.
-    pub fn candidates(&self, options: &Options, needs: Needs) -> Result<Vec<Candidate>> {
-        let mut found = Vec::<Candidate>::new();
-        let mut unfit = Vec::new();
-        let named = |name| Candidate { name, merit: None };
-        let first =
-            if self.first == AUTO { self.ranked(options, needs) } else { vec![named(self.first)] };
-        for candidate in first.into_iter().chain(self.fallback.iter().copied().map(named)) {
-            let name = candidate.name;
-            let lack = match self.is_forbidden(name) {
-                true => Some("pcc.providers.never rules it out"),
-                false => lack(&catalogue::facts(name), options, needs, name == self.first),
-            };
-            match lack {
-                Some(lack) => unfit.push(format!("{name}: {lack}")),
-                None if found.iter().all(|it| it.name != name) => found.push(candidate),
-                None => {}
+        let mut suitable = Vec::<Candidate>::new();
+        let mut rejections = Vec::new();
+        for candidate in considered {
+            let kind = candidate.kind;
+            if let Some(reason) = self.why_unsuitable(kind, options, run) {
+                rejections.push(format!("{kind}: {reason}"));
+            } else if suitable.iter().all(|earlier| earlier.kind != kind) {
+                suitable.push(candidate);
             }
         }
-        if found.is_empty() {
-            return Err(Error::usage(format!("no provider that you allow can do this run\n{}", unfit.join("\n")))
+
+        if suitable.is_empty() {
+            let rejections = rejections.join("\n");
+            return Err(Error::usage(format!("no provider that you allow can do this run\n{rejections}"))
                 .hint("name another with --provider, or add one to pcc.providers.enable; `git pcc doctor` lists them"));
         }
-        Ok(found)
+        Ok(suitable)
     }
 
-    /// The cheapest first. At one price, a long run prefers the user's other machines, and any other this one.
-    fn ranked(&self, options: &Options, needs: Needs) -> Vec<Candidate> {
-        let long = needs.expected.filter(|it| *it >= LONG);
-        let mut all: Vec<_> = catalogue::ALL
+    /// Sorts the enabled providers by price. At the same price, a long run prefers the user's other machines,
+    /// and any other run prefers this one.
+    fn rank_for_auto(&self, options: &Options, run: RunRequirements) -> Vec<Candidate> {
+        let is_long = run.expected_duration.is_some_and(|duration| duration >= LONG_RUN);
+        let rank = |kind: ProviderKind| {
+            let is_local = capabilities(kind).location == Location::Local;
+            let is_in_worse_place = is_local == is_long;
+            (hourly_cost(kind, options), is_in_worse_place)
+        };
+
+        let mut kinds = ProviderKind::ALL.to_vec();
+        kinds.retain(|kind| capabilities(*kind).is_default || self.enabled.contains(kind));
+        kinds
+            .sort_by(|one, other| rank(*one).partial_cmp(&rank(*other)).unwrap_or(Ordering::Equal));
+        kinds
             .into_iter()
-            .filter(|it| it.is_default || self.enabled.contains(&it.name))
-            .collect();
-        let rank = |it: &Facts| {
-            (catalogue::hourly(it.name, options), (it.reach == Reach::Local) == long.is_some())
-        };
-        all.sort_by(|one, other| {
-            rank(one).partial_cmp(&rank(other)).unwrap_or(std::cmp::Ordering::Equal)
-        });
-        let merit = |it: &Facts| {
-            let rate = catalogue::hourly(it.name, options);
-            let cost = match needs.expected {
-                _ if rate == 0.0 => None,
-                Some(time) => Some(format!(
-                    "about {} for {}",
-                    units::dollars(rate * time.as_secs_f64() / 3600.0),
-                    units::duration(time)
-                )),
-                None => Some(format!("{} an hour", units::dollars(rate))),
-            };
-            let reasons = [
-                (options.gpus > 0).then(|| "it offers GPUs".to_owned()),
-                options.remote.walks_away.then(|| "it can go on without this machine".to_owned()),
-                options.docker.is_customised().then(|| "a Docker option is set".to_owned()),
-                cost.map(|cost| format!("it is the cheapest that can be had, at {cost}")),
-                long.filter(|_| rate == 0.0 && it.reach != Reach::Local).map(|time| {
-                    format!(
-                        "it costs nothing, and spares this machine about {}",
-                        units::duration(time)
-                    )
-                }),
-            ];
-            reasons.into_iter().flatten().collect::<Vec<_>>().join(", and ")
-        };
-        all.iter().map(|it| Candidate { name: it.name, merit: Some(merit(it)) }).collect()
+            .map(|kind| Candidate { kind, auto_reasons: Some(auto_reasons(kind, options, run)) })
+            .collect()
+    }
+
+    /// Returns why a provider cannot do the run, or `None` if it can.
+    fn why_unsuitable(
+        &self,
+        kind: ProviderKind,
+        options: &Options,
+        run: RunRequirements,
+    ) -> Option<&'static str> {
+        let provider = capabilities(kind);
+        let docker = &options.docker;
+        let is_detached = options.remote.walks_away;
+        let is_primary = self.primary == ProviderChoice::Named(kind);
+        let sets_only_image = docker.network.is_none() && docker.runtime.is_none();
+        let follows_options =
+            provider.follows_docker_options || (provider.takes_image && sets_only_image);
+
+        if self.is_forbidden(kind) {
+            Some("pcc.providers.never rules it out")
+        } else if options.gpus > 0 && !provider.has_gpus {
+            Some("it offers no GPU")
+        } else if is_detached && !provider.can_run_detached {
+            Some("it runs on this machine, so a run there cannot be walked away from")
+        } else if is_detached && run.uses_model_api && provider.key_handling == KeyHandling::NotHeld
+        {
+            Some("it has nowhere to hold a key while this machine is away")
+        } else if !is_primary && docker.is_customised() && !follows_options {
+            // Choosing it would silently drop the image or the stronger runtime that was asked for.
+            Some("a Docker option is set, which it would not follow")
+        } else {
+            None
+        }
     }
 }
 
-/// Why a provider cannot do the run.
-fn lack(facts: &Facts, options: &Options, needs: Needs, is_named: bool) -> Option<&'static str> {
-    let docker = &options.docker;
-    let walks_away = options.remote.walks_away;
-    let follows_docker = facts.is_docker
-        || facts.takes_an_image && docker.network.is_none() && docker.runtime.is_none();
-    if options.gpus > 0 && !facts.has_gpus {
-        Some("it offers no GPU")
-    } else if walks_away && facts.reach == Reach::Local {
-        Some("it runs on this machine, so a run there cannot be walked away from")
-    } else if walks_away && needs.has_a_model && facts.keys == Keys::NotHeld {
-        Some("it has nowhere to hold a key while this machine is away")
-    } else if !is_named && docker.is_customised() && !follows_docker {
-        // That would quietly drop the image or the stronger runtime that was asked for.
-        Some("a Docker option is set, which it would not follow")
-    } else {
-        None
+/// Lists why `auto` would choose this provider, supposing that no better one is available.
+fn auto_reasons(kind: ProviderKind, options: &Options, run: RunRequirements) -> Vec<String> {
+    let mut reasons = Vec::new();
+    if options.gpus > 0 {
+        reasons.push("it offers GPUs".to_owned());
     }
+    if options.remote.walks_away {
+        reasons.push("it can go on without this machine".to_owned());
+    }
+    if options.docker.is_customised() {
+        reasons.push("a Docker option is set".to_owned());
+    }
+
+    let rate = hourly_cost(kind, options);
+    if rate != 0.0 {
+        let cost = match run.expected_duration {
+            Some(duration) => {
+                let total = units::dollars(rate * duration.as_secs_f64() / 3600.0);
+                format!("about {total} for {}", units::duration(duration))
+            }
+            None => format!("{} an hour", units::dollars(rate)),
+        };
+        reasons.push(format!("it is the cheapest that can be had, at {cost}"));
+    } else if let Some(duration) = run.expected_duration
+        && duration >= LONG_RUN
+        && capabilities(kind).location != Location::Local
+    {
+        let duration = units::duration(duration);
+        reasons.push(format!("it costs nothing, and spares this machine about {duration}"));
+    }
+    reasons
 }
 
+/// The provider that was chosen for a run.
 pub struct Selected {
     pub provider: Box<dyn Provider>,
-    /// Unless it is the one that the user named.
+    /// Why it was chosen. It is `None` for the provider that the user named first.
     pub reason: Option<String>,
-    /// Whether there is another to try if this one cannot start a sandbox.
+    /// Whether there is another provider to try if this one cannot start a sandbox.
     pub has_a_fallback: bool,
 }
 
-/// The first that is ready to create sandboxes. Those that are not join the ones that have `failed`.
-pub async fn select(
+/// Opens the first candidate that is ready to create sandboxes.
+///
+/// Providers that are in `failed` are skipped, and those that fail now are added to it.
+pub async fn select_provider(
     candidates: &[Candidate],
-    failed: &mut Vec<(&'static str, Error)>,
-    (site, options): (&RepoScope, &Options),
-    progress: Progress<'_>,
+    failed: &mut Vec<(ProviderKind, Error)>,
+    scope: &RepoScope,
+    options: &Options,
 ) -> Result<Selected> {
-    for (at, Candidate { name, merit }) in candidates.iter().enumerate() {
-        if failed.iter().any(|(other, _)| other == name) {
+    for (index, candidate) in candidates.iter().enumerate() {
+        if failed.iter().any(|(kind, _)| *kind == candidate.kind) {
             continue;
         }
-        match registry::open_prepared(name, site, options, progress).await {
+        match registry::open_ready_provider(candidate.kind, scope, options).await {
             Ok(provider) => {
-                let causes = failed.iter().map(|(name, error)| format!("{name}: {error}"));
-                let all = causes
-                    .chain(merit.clone().filter(|it| !it.is_empty()))
-                    .collect::<Vec<_>>()
-                    .join("; ");
-                let plain = if catalogue::facts(name).is_docker {
-                    "its engine is running"
-                } else {
-                    "it is ready, and costs nothing"
-                };
-                let reason = match merit {
-                    Some(_) => Some(format!("auto: {}", if all.is_empty() { plain } else { &all })),
-                    None => (*name != candidates[0].name).then(|| format!("fallback: {all}")),
-                };
-                return Ok(Selected {
-                    provider,
-                    reason,
-                    has_a_fallback: at + 1 < candidates.len(),
-                });
+                let reason = explain_choice(candidate, index == 0, failed);
+                let has_a_fallback = index + 1 < candidates.len();
+                return Ok(Selected { provider, reason, has_a_fallback });
             }
             Err(error) if candidates.len() == 1 => return Err(error),
-            Err(error) => failed.push((name, error)),
+            Err(error) => failed.push((candidate.kind, error)),
         }
     }
-    let causes: Vec<_> = failed.iter().map(|(name, error)| format!("{name}: {error}")).collect();
-    let fixes = failed
+
+    let causes = describe_failures(failed).join("\n");
+    let hints: Vec<_> = failed
         .iter()
-        .filter_map(|(name, error)| Some(format!("for {name}, {}", error.hint.as_ref()?)));
-    Err(Error::environment(format!("no sandbox is available\n{}", causes.join("\n")))
-        .hint(Vec::from_iter(fixes).join("\n")))
+        .filter_map(|(kind, error)| Some(format!("for {kind}, {}", error.hint.as_ref()?)))
+        .collect();
+    Err(Error::environment(format!("no sandbox is available\n{causes}")).hint(hints.join("\n")))
+}
+
+fn explain_choice(
+    chosen: &Candidate,
+    is_first: bool,
+    failed: &[(ProviderKind, Error)],
+) -> Option<String> {
+    let mut parts = describe_failures(failed);
+    let Some(reasons) = &chosen.auto_reasons else {
+        return if is_first { None } else { Some(format!("fallback: {}", parts.join("; "))) };
+    };
+
+    if !reasons.is_empty() {
+        parts.push(reasons.join(", and "));
+    }
+    Some(if !parts.is_empty() {
+        format!("auto: {}", parts.join("; "))
+    } else if capabilities(chosen.kind).follows_docker_options {
+        "auto: its engine is running".to_owned()
+    } else {
+        "auto: it is ready, and costs nothing".to_owned()
+    })
+}
+
+fn describe_failures(failed: &[(ProviderKind, Error)]) -> Vec<String> {
+    failed.iter().map(|(kind, error)| format!("{kind}: {error}")).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Returns the names of the candidates in order, or the message of the error.
     fn order(
         config: &[(&str, &str)],
         flag: Option<&str>,
-        change: impl Fn(&mut Options, &mut Needs),
+        change: impl Fn(&mut Options, &mut RunRequirements),
     ) -> String {
         let mut options = Options { memory: 4 << 30, ..Options::default() };
-        let mut needs = Needs::default();
-        change(&mut options, &mut needs);
-        match Wishes::read(flag, &Settings::new(config.iter().copied()))
-            .unwrap()
-            .candidates(&options, needs)
+        let mut requirements = RunRequirements::default();
+        change(&mut options, &mut requirements);
+        match ProviderPreferences::read(
+            flag.map(|name| name.parse().unwrap()),
+            &Settings::new(config.iter().copied()),
+        )
+        .unwrap()
+        .candidates(&options, requirements)
         {
-            Ok(all) => all.iter().map(|it| it.name).collect::<Vec<_>>().join(" "),
+            Ok(all) => {
+                all.iter().map(|candidate| candidate.kind.name()).collect::<Vec<_>>().join(" ")
+            }
             Err(error) => error.message,
         }
     }
 
     #[test]
-    fn auto_weighs_cost_duration_and_needs_among_the_enabled_alone() {
+    fn auto_weighs_cost_duration_and_requirements_among_the_enabled_alone() {
         let enabled = [("pcc.providers.enable", "cloudflare,e2b"), ("pcc.providers.enable", "k8s")];
         assert_eq!(order(&[], None, |_, _| ()), "docker native");
         assert_eq!(order(&enabled, None, |_, _| ()), "docker native kubernetes e2b cloudflare");
         assert_eq!(
-            order(&enabled, None, |_, it| it.expected = Some(LONG)),
+            order(&enabled, None, |_, run| run.expected_duration = Some(LONG_RUN)),
             "kubernetes docker native e2b cloudflare"
         );
-        assert_eq!(order(&enabled, None, |it, _| it.gpus = 1), "docker kubernetes");
+        assert_eq!(order(&enabled, None, |options, _| options.gpus = 1), "docker kubernetes");
         assert_eq!(
-            order(&enabled, None, |it, _| it.remote.walks_away = true),
+            order(&enabled, None, |options, _| options.remote.walks_away = true),
             "kubernetes e2b cloudflare"
         );
         assert_eq!(
-            order(&enabled, None, |it, _| it.docker.runtime = Some("runsc".into())),
+            order(&enabled, None, |options, _| options.docker.runtime = Some("runsc".into())),
             "docker"
         );
         assert!(
-            order(&[], None, |it, _| it.remote.walks_away = true)
+            order(&[], None, |options, _| options.remote.walks_away = true)
                 .starts_with("no provider that you allow")
         );
     }

@@ -13,7 +13,7 @@ use pcc_core::error::{Context, Result};
 use crate::agent_files::AgentFiles;
 use crate::{Layout, RepoScope, Spec};
 
-pub const GUEST_PATH: &str = "/pcc/kit/guest";
+pub(crate) use crate::provider::GUEST_PATH;
 /// Holds a link to the user's own agent.
 pub const AGENT_BIN: &str = "/pcc/kit/bin";
 const AGENT_DIR: &str = "/pcc/agent";

@@ -14,7 +14,7 @@ use pcc_core::error::{Context, Error, Result};
 use super::endpoint::{self, hex_digest};
 use super::engine::{Engine, failed};
 use super::image::{self, BUILT};
-use crate::{GUEST, Progress};
+use crate::{EventSender, GUEST};
 
 const DOCKERFILE: &str = include_str!("../../docker/Dockerfile");
 
@@ -55,14 +55,14 @@ pub struct Build {
 }
 
 /// Returns the image's name.
-pub async fn build_image(mut build: Build, progress: Progress<'_>) -> Result<String> {
+pub async fn build_sandbox_image(mut build: Build, events: &EventSender) -> Result<String> {
     let tag = build.tag.get_or_insert_with(|| BUILT.to_owned()).clone();
     let endpoints = endpoint::chosen(&build.remote.clone().unwrap_or_default())?;
     run_build(
         &Engine::find(endpoints, build.remote.is_some()).await?,
         &[("Dockerfile", DOCKERFILE)],
         build,
-        progress,
+        events,
     )
     .await?;
     Ok(tag)
@@ -73,7 +73,7 @@ async fn run_build(
     engine: &Engine,
     files: &[(&str, &str)],
     build: Build,
-    progress: Progress<'_>,
+    events: &EventSender,
 ) -> Result<()> {
     let (dockerfile, text) = files[0];
     let default =
@@ -81,7 +81,7 @@ async fn run_build(
     let base = build.base.unwrap_or_else(|| default.to_owned());
     build.tag.as_deref().map_or(Ok(()), image::check_name)?;
     // Pulled here rather than by the build, so that stored logins apply.
-    image::present_or_pulled(engine, &base, progress).await?;
+    image::present_or_pulled(engine, &base, events).await?;
     let options = BuildImageOptions {
         dockerfile: dockerfile.to_owned(),
         t: build.tag,
@@ -107,7 +107,7 @@ async fn run_build(
         let text = pcc_core::terminal::block(&step.stream.unwrap_or_default());
         text.lines()
             .filter(|line| !line.trim().is_empty())
-            .for_each(|line| progress(line.to_owned()));
+            .for_each(|line| events.note(line.to_owned()));
     }
     Ok(())
 }
@@ -143,7 +143,7 @@ fn cached_guest(processor: &str) -> Result<(String, std::path::PathBuf)> {
 pub async fn guest_for(
     processor: &str,
     options: &crate::Options,
-    progress: Progress<'_>,
+    events: &EventSender,
 ) -> Result<Cow<'static, [u8]>> {
     if let Ok(guest) = fs::read(cached_guest(processor)?.1) {
         return Ok(guest.into());
@@ -156,14 +156,14 @@ pub async fn guest_for(
             engine.architecture()
         )));
     }
-    guest(&engine, options.docker.rust_image.as_deref(), progress).await
+    guest(&engine, options.docker.rust_image.as_deref(), events).await
 }
 
 /// A guest that runs on this engine: the embedded one, or else one compiled there once and then cached.
 pub async fn guest(
     engine: &Engine,
     rust_image: Option<&str>,
-    progress: Progress<'_>,
+    events: &EventSender,
 ) -> Result<Cow<'static, [u8]>> {
     if cfg!(target_os = "linux")
         && engine.architecture() == std::env::consts::ARCH
@@ -175,11 +175,11 @@ pub async fn guest(
     if let Ok(guest) = fs::read(&cached) {
         return Ok(guest.into());
     }
-    progress("compiling git-pcc's guest for this engine; this happens once".to_owned());
+    events.note("compiling git-pcc's guest for this engine; this happens once".to_owned());
     let tag = format!("git-pcc-guest:{version}");
     let build =
         Build { base: rust_image.map(str::to_owned), tag: Some(tag.clone()), ..Build::default() };
-    run_build(engine, &GUEST_SOURCES, build, progress).await?;
+    run_build(engine, &GUEST_SOURCES, build, events).await?;
     let guest = copy_out(engine, &tag, "/pcc-guest").await?;
     let save = || {
         let cache = cached.parent().unwrap_or(&cached);

@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use pcc_core::error::{Context, Error, Result};
 
 use super::engine::{Engine, failed, found};
-use crate::Progress;
+use crate::EventSender;
 
 /// What `sandbox image` builds.
 pub const BUILT: &str = "git-pcc-sandbox:latest";
@@ -54,14 +54,10 @@ pub async fn is_built(engine: &Engine) -> Result<bool> {
     Ok(inspect(engine, BUILT).await?.is_some())
 }
 
-pub async fn resolve(
-    engine: &Engine,
-    named: Option<&str>,
-    progress: Progress<'_>,
-) -> Result<Image> {
+pub async fn resolve(engine: &Engine, named: Option<&str>, events: &EventSender) -> Result<Image> {
     match named {
         Some(name) if names_the_host(name) => host(engine).await,
-        Some(name) => present_or_pulled(engine, name, progress).await,
+        Some(name) => present_or_pulled(engine, name, events).await,
         None => match inspect(engine, BUILT).await? {
             Some(built) => Ok(built),
             None => host(engine).await,
@@ -81,39 +77,35 @@ pub fn check_name(name: &str) -> Result<()> {
     Err(Error::usage(format!("{name:?} is not an image name")).hint("give one such as node:22"))
 }
 
-pub async fn present_or_pulled(
-    engine: &Engine,
-    name: &str,
-    progress: Progress<'_>,
-) -> Result<Image> {
+pub async fn present_or_pulled(engine: &Engine, name: &str, events: &EventSender) -> Result<Image> {
     check_name(name)?;
     if let Some(image) = inspect(engine, name).await? {
         return Ok(image);
     }
-    progress(format!("pulling {name}"));
+    events.note(format!("pulling {name}"));
     let missing = |error: Error| {
         error
             .during(format_args!("the image {name} is not here, and could not be pulled"))
             .hint("check its name and `docker login`, or build one with `git pcc sandbox image`")
     };
-    pull(engine, name, progress).await.map_err(missing)?;
+    pull(engine, name, events).await.map_err(missing)?;
     // A pull can fail after the engine has answered 200, and not every engine then says so.
     inspect(engine, name)
         .await?
         .ok_or_else(|| missing(Error::environment("the pull ended without it")))
 }
 
-async fn pull(engine: &Engine, name: &str, progress: Progress<'_>) -> Result<()> {
+async fn pull(engine: &Engine, name: &str, events: &EventSender) -> Result<()> {
     // Without a tag the engine would pull every tag.
     let has_version = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
     let from_image = Some(if has_version { name.to_owned() } else { format!("{name}:latest") });
     let options = CreateImageOptions { from_image, ..Default::default() };
-    let mut steps = engine.api.create_image(Some(options), None, login(registry(name), progress));
+    let mut steps = engine.api.create_image(Some(options), None, login(registry(name), events));
     while let Some(step) = steps.try_next().await.map_err(failed("the engine says"))? {
         if let Some((layer, status)) =
             step.id.zip(step.status).filter(|(_, status)| status == "Pull complete")
         {
-            progress(format!("{layer}: {status}"));
+            events.note(format!("{layer}: {status}"));
         }
     }
     Ok(())
@@ -131,10 +123,11 @@ fn registry(image: &str) -> &str {
 }
 
 /// What `docker login` or `podman login` stored. A public image needs none.
-fn login(registry: &str, progress: Progress) -> Option<DockerCredentials> {
+fn login(registry: &str, events: &EventSender) -> Option<DockerCredentials> {
     let stored = docker_credential::get_credential(registry);
     if let Err(CredentialRetrievalError::HelperCommunicationError) = stored {
-        progress("the Docker credential helper does not run, so the pull is anonymous".to_owned());
+        events
+            .note("the Docker credential helper does not run, so the pull is anonymous".to_owned());
     }
     let base = DockerCredentials { serveraddress: Some(registry.to_owned()), ..Default::default() };
     Some(match stored.or_else(|_| docker_credential::get_podman_credential(registry)).ok()? {

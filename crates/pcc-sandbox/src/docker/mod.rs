@@ -20,22 +20,24 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use pcc_core::ProviderKind;
 use pcc_core::error::{Error, Result};
 use pcc_core::{RunId, StoredPath, units};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
 use crate::agent_files::AgentFiles;
-use crate::catalogue::{self, DEFAULT_CPUS};
+use crate::catalogue::DEFAULT_CPUS;
 use crate::storage::{self, Storage};
-use crate::{Channel, Exec, Health, Layout, Metrics, Progress, Provider, RepoScope, Spec};
+use crate::{Channel, Exec, Health, Layout, Metrics, Provider, RepoScope, Spec};
 use container::Aliases;
 use direct::Invitation;
 use engine::Engine;
 use image::Image;
 
+pub use crate::legacy::build_image;
 pub(super) use build::guest_for;
-pub use build::{Build, build_image};
+pub use build::{Build, build_sandbox_image};
 pub(super) use pool::Pool;
 pub(super) use remote::RemoteDocker;
 
@@ -107,8 +109,8 @@ impl Docker {
 
 #[async_trait]
 impl Provider for Docker {
-    fn name(&self) -> &'static str {
-        catalogue::DOCKER
+    fn kind(&self) -> ProviderKind {
+        ProviderKind::Docker
     }
 
     fn describe(&self) -> String {
@@ -120,24 +122,26 @@ impl Provider for Docker {
         &self.options
     }
 
-    async fn prepare(&mut self, progress: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         self.security_options()?;
         self.settle_runtime()?;
         if let Some(network) = self.options.docker.network.as_ref().filter(|name| *name != "none") {
-            progress(format!(
+            self.site.notes.note(format!(
                 "the container joins the Docker network {network}, which no allowlist covers"
             ));
         }
         if !self.engine.can_limit_memory() || !self.engine.can_limit_cpus() {
-            progress(format!(
+            self.site.notes.note(format!(
                 "{} cannot apply every limit; it needs cgroup v2 for that",
                 self.engine.title
             ));
         }
         let image =
-            image::resolve(&self.engine, self.options.docker.image.as_deref(), progress).await?;
+            image::resolve(&self.engine, self.options.docker.image.as_deref(), &self.site.notes)
+                .await?;
         let guest =
-            build::guest(&self.engine, self.options.docker.rust_image.as_deref(), progress).await?;
+            build::guest(&self.engine, self.options.docker.rust_image.as_deref(), &self.site.notes)
+                .await?;
         self.options.docker.image = Some(image.name.clone());
         self.ready = Some((image, guest));
         Ok(())

@@ -19,7 +19,7 @@ use crate::remote::install::{finish, patiently};
 use crate::remote::tickets::site_label;
 use crate::storage::{Mount, User};
 use crate::wire::{POOL_FOLDER, POOL_VARIABLE};
-use crate::{Exec, Health, Options, Progress, Provider, RepoScope, Spec};
+use crate::{Exec, Health, Options, Provider, RepoScope, Spec};
 
 const POOL_LABEL: &str = "git-pcc.pool";
 const AGENT_BIN: &str = "/opt/pcc-agent";
@@ -175,8 +175,8 @@ impl Backend for Pool {
         &self.0.options
     }
 
-    async fn check(&mut self, progress: Progress<'_>) -> Result<()> {
-        self.0.prepare(progress).await
+    async fn make_ready(&mut self) -> Result<()> {
+        self.0.make_ready().await
     }
 
     fn folder(&self, run: &RunId) -> PathBuf {

@@ -16,7 +16,7 @@ use crate::remote::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxStat
 use crate::remote::install::finish;
 use crate::remote::tickets::site_label;
 use crate::storage::User;
-use crate::{Exec, Health, Metrics, Options, Progress, Provider, RepoScope, Spec};
+use crate::{Exec, Health, Metrics, Options, Provider, RepoScope, Spec};
 
 /// A volume, which goes with the container.
 pub const FOLDER: &str = "/pcc";
@@ -51,7 +51,7 @@ impl Backend for RemoteDocker {
         &self.0.options
     }
 
-    async fn check(&mut self, progress: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         let unusable = || {
             Error::usage("there is no sandbox image on that engine, and it cannot use this machine's tools")
                 .hint("build one there with `git pcc sandbox image --remote`, or name one with --docker-image")
@@ -61,7 +61,7 @@ impl Backend for RemoteDocker {
             None if super::image::is_built(&self.0.engine).await? => {}
             _ => return Err(unusable()),
         }
-        self.0.prepare(progress).await
+        self.0.make_ready().await
     }
 
     fn folder(&self, _: &RunId) -> PathBuf {

@@ -20,6 +20,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use pcc_core::ProviderKind;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::{Process, blocking};
 use pcc_core::{RunId, units};
@@ -27,7 +28,7 @@ use tokio::net::UnixStream;
 
 use crate::address::Address;
 use crate::storage::Storage;
-use crate::{Channel, Exec, Health, Layout, Metrics, Options, Progress, Provider, RepoScope, Spec};
+use crate::{Channel, Exec, Health, Layout, Metrics, Options, Provider, RepoScope, Spec};
 
 #[cfg(target_os = "linux")]
 use bubblewrap as system;
@@ -76,8 +77,8 @@ impl Native {
 
 #[async_trait]
 impl Provider for Native {
-    fn name(&self) -> &'static str {
-        crate::catalogue::NATIVE
+    fn kind(&self) -> ProviderKind {
+        ProviderKind::Native
     }
 
     fn describe(&self) -> String {
@@ -88,10 +89,10 @@ impl Provider for Native {
         &self.options
     }
 
-    async fn prepare(&mut self, progress: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         blocking(system::probe).await?;
         if self.options.cpus.is_some() {
-            progress(
+            self.site.notes.note(
                 "the native provider does not limit CPUs; use --provider docker for that"
                     .to_owned(),
             );

@@ -14,7 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use crate::{Notes, Options};
+use crate::{EventSender, Options};
 
 const ATTEMPTS: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(250);
@@ -44,7 +44,7 @@ pub struct Api {
     pub base: Url,
     pub key: SecretString,
     pub client: reqwest::Client,
-    notes: Notes,
+    notes: EventSender,
     /// Also kept out of messages.
     secrets: Vec<SecretString>,
 }
@@ -66,7 +66,7 @@ impl Api {
         vendor: &'static Vendor,
         base: &str,
         options: &Options,
-        notes: &Notes,
+        notes: &EventSender,
     ) -> Result<Self> {
         let base = safe_url(base)?;
         let name = vendor.key_variable;
@@ -121,7 +121,7 @@ impl Api {
             if attempt == ATTEMPTS || wait > LONGEST_WAIT {
                 return Err(error);
             }
-            self.notes.say(format!("{error}; trying again in {}", units::duration(wait)));
+            self.notes.note(format!("{error}; trying again in {}", units::duration(wait)));
             tokio::time::sleep(wait).await;
         }
         unreachable!("the last attempt returns")

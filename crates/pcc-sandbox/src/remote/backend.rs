@@ -11,7 +11,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use super::upload::Upload;
-use crate::{Exec, Metrics, Options, Progress, Spec};
+use crate::{Exec, Metrics, Options, Spec};
 
 /// The labels on each sandbox. The site is the repository on this machine.
 pub const RUN_LABEL: &str = "git-pcc.run";
@@ -79,7 +79,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// Proves that sandboxes can be made, without making one.
-    async fn check(&mut self, progress: Progress<'_>) -> Result<()>;
+    async fn make_ready(&mut self) -> Result<()>;
 
     /// Holds all that git-pcc puts in the sandbox. The default is writable in any usual image.
     fn folder(&self, _run: &RunId) -> PathBuf {

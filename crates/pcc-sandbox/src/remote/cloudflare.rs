@@ -18,7 +18,7 @@ use super::api::{Api, Reply, Vendor};
 use super::backend::{Backend, Handle, SandboxState, all_pages};
 use super::pipes::{self, Input, Outputs, cut};
 use super::tickets::site_label;
-use crate::{Exec, Options, Progress, RepoScope, Spec, catalogue, wire};
+use crate::{Exec, Options, RepoScope, Spec, catalogue, wire};
 
 const PROTOCOL: u64 = 1;
 const LONGEST_LEASE: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -79,7 +79,7 @@ impl Backend for Cloudflare {
         &self.options
     }
 
-    async fn check(&mut self, _: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         self.instance()?;
         let reply =
             self.api.call(self.api.request(Method::GET, &["v1", "health"]), &[404, 503]).await?;

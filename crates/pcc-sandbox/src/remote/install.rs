@@ -60,7 +60,7 @@ impl Remote {
                     .hint("ask for less with --memory, --cpus or --gpus, or raise pcc.remote.startTimeout"));
             }
             if let Some(reason) = waiting.filter(|it| Some(it) != told.as_ref()) {
-                self.site.notes.say(format!("waiting: {}", told.insert(reason)));
+                self.site.notes.note(format!("waiting: {}", told.insert(reason)));
             }
             sleep((began.elapsed() / 8).clamp(Duration::from_millis(100), Duration::from_secs(2)))
                 .await;
@@ -110,7 +110,7 @@ impl Remote {
         if cfg!(target_os = "linux") && processor == std::env::consts::ARCH {
             return Ok(GUEST.into());
         }
-        docker::guest_for(processor, options, &|line| self.site.notes.say(line)).await.map_err(|error| {
+        docker::guest_for(processor, options, &self.site.notes).await.map_err(|error| {
             Error::usage(format!("there is no guest program for Linux on {processor}: {error}"))
                 .hint("start a Docker engine of that kind once, or build docker/guest.Dockerfile and set pcc.remote.guest")
         })
@@ -142,7 +142,7 @@ impl Remote {
         {
             return Ok(());
         }
-        self.site.notes.say(format!(
+        self.site.notes.note(format!(
             "the image has no {}, so it gets yours; an image with it starts sooner",
             agent.name
         ));

@@ -8,16 +8,9 @@ use pcc_core::terminal::excerpt;
 
 use super::Remote;
 use super::install::finish;
+use crate::JobEnd;
 use crate::wire::{self, Kind, Request};
 use crate::{Channel, Program, Running};
-
-#[derive(Debug, PartialEq)]
-pub enum JobEnd {
-    Exited(i32),
-    Unstarted(String),
-    Timeout,
-    Stopped,
-}
 
 impl Remote {
     pub async fn start_job(

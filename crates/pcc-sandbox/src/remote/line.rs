@@ -65,7 +65,7 @@ impl Remote {
 impl ToSandbox {
     fn tell(&self, text: String) {
         if self.cuts.load(Relaxed) <= MAX_TOLD && !self.remote.tickets.is_held(&self.sandbox.run) {
-            self.remote.site.notes.say(text);
+            self.remote.site.notes.note(text);
         }
     }
 }
@@ -87,7 +87,7 @@ impl Line for ToSandbox {
         }
         match remote.backend.standing(sandbox).await? {
             SandboxState::Paused => {
-                self.tell(format!("{} had paused the sandbox; waking it", remote.name));
+                self.tell(format!("{} had paused the sandbox; waking it", remote.kind));
                 remote.backend.wake(sandbox, LEASE).await.map(|()| false)
             }
             // It is up and yet does not answer, so what runs there may have damaged the guest.

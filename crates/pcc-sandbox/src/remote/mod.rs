@@ -6,7 +6,6 @@ pub(super) mod backend;
 pub(super) mod cloudflare;
 pub(super) mod daytona;
 pub(super) mod e2b;
-mod egress;
 pub(super) mod install;
 pub mod invariants;
 mod job;
@@ -26,29 +25,24 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use pcc_core::ProviderKind;
 use pcc_core::error::{Error, Kind, Result};
 use pcc_core::{RunId, digest, units};
 use secrecy::ExposeSecret;
 
-use crate::{
-    Channel, Exec, Health, Layout, Metrics, Progress, Provider, RepoScope, Spec, catalogue, wire,
-};
+use crate::{Channel, Exec, Health, Layout, Metrics, Provider, RepoScope, Spec, catalogue, wire};
 use backend::{Backend, Handle, SandboxState};
 use tickets::SandboxRecord;
 use upload::Upload;
 
+pub use crate::{Egress, HeldKey, JobEnd, LEASE};
 pub use api::safe_url;
-pub use egress::{Egress, HeldKey};
-pub use job::JobEnd;
 pub use pcc_core::sandbox_options::remote::Options;
 pub use tickets::SandboxRecords;
 
-/// A sandbox that can be paused is, this long after its supervisor was last heard from.
-pub const LEASE: Duration = Duration::from_secs(15 * 60);
-
 #[derive(Clone)]
 pub struct Remote {
-    name: &'static str,
+    kind: ProviderKind,
     site: RepoScope,
     backend: Arc<dyn Backend>,
     tickets: SandboxRecords,
@@ -58,14 +52,14 @@ pub struct Remote {
 
 impl Remote {
     pub(super) fn new(
-        name: &'static str,
-        site: RepoScope,
+        kind: ProviderKind,
+        site: &RepoScope,
         backend: impl Backend + 'static,
     ) -> Self {
         Self {
-            name,
-            tickets: SandboxRecords::of(&site),
-            site,
+            kind,
+            tickets: SandboxRecords::of(site),
+            site: site.clone(),
             backend: Arc::new(backend),
             trouble: Arc::default(),
         }
@@ -113,7 +107,7 @@ impl Remote {
     fn wrong_key(&self) -> Error {
         Error::usage(format!(
             "this key sees no such sandbox at {}, and the run was started with another",
-            self.name
+            self.kind
         ))
         .hint("set the key of that account")
     }
@@ -140,7 +134,7 @@ impl Remote {
     }
 
     fn vanished(&self) -> Error {
-        Error::usage(format!("the sandbox has vanished: {} no longer has it", self.name))
+        Error::usage(format!("the sandbox has vanished: {} no longer has it", self.kind))
     }
 
     fn remember_trouble(&self, cause: Error) {
@@ -157,7 +151,7 @@ impl Remote {
 
     /// Whether its deadline is short, and moved on for as long as it has a supervisor.
     pub fn has_a_lease(&self) -> bool {
-        catalogue::facts(self.name).pauses && !self.backend.options().remote.walks_away
+        self.capabilities().can_pause && !self.backend.options().remote.walks_away
     }
 
     /// The reason, if the sandbox's files are out of reach for good.
@@ -233,13 +227,13 @@ impl Remote {
 
 #[async_trait]
 impl Provider for Remote {
-    fn name(&self) -> &'static str {
-        self.name
+    fn kind(&self) -> ProviderKind {
+        self.kind
     }
 
     fn describe(&self) -> String {
         let options = self.backend.options();
-        let rate = Some(catalogue::hourly(self.name, options)).filter(|it| *it > 0.0);
+        let rate = Some(catalogue::hourly_cost(self.kind, options)).filter(|it| *it > 0.0);
         let rate = rate.map(|it| format!(", {} an hour", units::dollars(it))).unwrap_or_default();
         format!("{}, {} of memory{rate}", self.backend.describe(), units::size(options.memory))
     }
@@ -252,22 +246,86 @@ impl Provider for Remote {
         Some(self)
     }
 
-    async fn prepare(&mut self, progress: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         if !self.options().share.is_empty()
-            && catalogue::facts(self.name).reach != catalogue::Reach::Local
+            && self.capabilities().location != catalogue::Location::Local
         {
-            progress(format!("pcc.sandbox.share does not apply to {}", self.name));
+            self.site.notes.note(format!("pcc.sandbox.share does not apply to {}", self.kind));
         }
         let in_use = || Error::environment("the provider is already in use");
-        Arc::get_mut(&mut self.backend).ok_or_else(in_use)?.check(progress).await
+        Arc::get_mut(&mut self.backend).ok_or_else(in_use)?.make_ready().await
     }
 
+    fn describe_backend(&self) -> Option<String> {
+        Some(self.whereabouts())
+    }
+    fn lease(&self) -> Option<Duration> {
+        self.has_a_lease().then_some(LEASE)
+    }
+    fn file_retention(&self) -> Option<Duration> {
+        self.keep_limit()
+    }
+    async fn install_agent_if_missing(&self, run: &RunId, channel: &Channel) -> Result<()> {
+        self.bring_agent(run, channel).await
+    }
+    async fn pause(&self, run: &RunId) -> Result<()> {
+        Remote::pause(self, run).await
+    }
+    async fn unpause(&self, run: &RunId) -> Result<()> {
+        self.wake(run, LEASE).await
+    }
+    async fn extend(&self, run: &RunId, lifetime: Duration) -> Result<()> {
+        Remote::extend(self, run, lifetime).await
+    }
+    async fn revive(&self, run: &RunId, lifetime: Duration) -> Result<()> {
+        Remote::revive(self, run, lifetime).await.map(drop)
+    }
+    async fn remove_unused_resources(&self) -> Result<()> {
+        self.tidy().await
+    }
+    fn is_paused_by_user(&self, run: &RunId) -> bool {
+        Remote::is_paused_by_user(self, run)
+    }
+    async fn check_for_loss(&self, run: &RunId) -> Option<crate::SandboxLoss> {
+        match self.standing(run).await.ok()? {
+            SandboxState::Dead(cause) => Some(crate::SandboxLoss::Dead(cause)),
+            SandboxState::Gone => Some(crate::SandboxLoss::Vanished(self.kind)),
+            _ => None,
+        }
+    }
+    async fn running_time(&self, run: &RunId) -> Result<Option<Duration>> {
+        self.time_run(run).await
+    }
+    fn connection_error(&self) -> Option<Error> {
+        self.trouble()
+    }
+    async fn start_job(
+        &self,
+        run: &RunId,
+        program: crate::Program,
+        input: &[u8],
+        timeout: Duration,
+    ) -> Result<()> {
+        Remote::start_job(self, run, program, input, timeout).await
+    }
+    async fn is_job_running(&self, run: &RunId) -> Result<bool> {
+        self.job_runs(run).await
+    }
+    fn stream_job_output(&self, run: &RunId, channel: &Channel) -> Result<crate::Running> {
+        Ok(self.follow_job(run, channel))
+    }
+    async fn stop_job(&self, run: &RunId, channel: &Channel) -> Result<()> {
+        Remote::stop_job(self, run, channel).await
+    }
+    async fn job_end(&self, run: &RunId, channel: &Channel) -> Result<Option<(Duration, JobEnd)>> {
+        Remote::job_end(self, run, channel).await
+    }
     fn lacks_agent(&self) -> bool {
         false
     }
 
     fn has_network(&self) -> bool {
-        catalogue::facts(self.name).is_docker && self.options().docker.has_network()
+        self.capabilities().follows_docker_options && self.options().docker.has_network()
     }
 
     fn layout(&self, spec: &Spec) -> Layout {
@@ -284,7 +342,7 @@ impl Provider for Remote {
     }
 
     async fn create(&self, spec: &Spec) -> Result<()> {
-        let provider = self.name.to_owned();
+        let provider = self.kind.to_string();
         let options = self.options().clone();
         let ticket = SandboxRecord {
             run: spec.id.clone(),
@@ -317,7 +375,7 @@ impl Provider for Remote {
 
     async fn shelve(&self, run: &RunId) -> Result<()> {
         let sandbox = self.handle(run).await?;
-        if catalogue::facts(self.name).pauses {
+        if self.capabilities().can_pause {
             self.backend.pause(&sandbox).await
         } else {
             self.backend.stop(&sandbox).await

@@ -7,7 +7,7 @@ use pcc_core::error::{Context, Result};
 use tokio::io::AsyncRead;
 use tokio_util::io::{InspectReader, ReaderStream};
 
-use crate::Notes;
+use crate::EventSender;
 
 const PIECE: usize = 1 << 18;
 const BETWEEN_REPORTS: Duration = Duration::from_millis(100);
@@ -17,7 +17,7 @@ pub struct Upload<'a> {
     pub to: &'a Path,
     /// For the progress bar.
     pub what: &'a str,
-    pub notes: &'a Notes,
+    pub notes: &'a EventSender,
 }
 
 impl Upload<'_> {
@@ -33,7 +33,7 @@ impl Upload<'_> {
             sent += bytes.len() as u64;
             if !bytes.is_empty() && (sent == total || due <= Instant::now()) {
                 due = Instant::now() + BETWEEN_REPORTS;
-                notes.sending(&what, sent, total);
+                notes.upload_progress(&what, sent, total);
             }
         };
         Ok((tokio::io::BufReader::with_capacity(PIECE, InspectReader::new(file, count)), total))

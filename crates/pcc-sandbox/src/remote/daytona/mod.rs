@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use pcc_core::ProviderKind;
 use pcc_core::RunId;
 use pcc_core::error::{Error, Result};
 use pcc_core::terminal::excerpt;
@@ -19,7 +20,7 @@ use super::api::{Api, Reply, Vendor, safe_url};
 use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
 use super::tickets::site_label;
 use super::upload::Upload;
-use crate::{Exec, Metrics, Options, Progress, RepoScope, Spec, catalogue};
+use crate::{Exec, Metrics, Options, RepoScope, Spec, catalogue};
 use toolbox::Toolbox;
 
 const USUAL_URL: &str = "https://api.daytona.com";
@@ -129,12 +130,13 @@ impl Backend for Daytona {
         Some(&self.api.key)
     }
 
-    async fn check(&mut self, _: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         self.search(None).await.map(drop)
     }
 
     async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
-        let (cpus, memory) = catalogue::size(catalogue::DAYTONA, &self.options);
+        let catalogue::SandboxSize { cpus, memory } =
+            catalogue::sandbox_size(ProviderKind::Daytona, &self.options);
         let (names, ranges) = spec.egress.names_and_ranges();
         // A core is two CPUs. Use above the reservation would be billed, so the limits equal it.
         let mut body = json!({

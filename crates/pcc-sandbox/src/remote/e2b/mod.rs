@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use pcc_core::ProviderKind;
 use pcc_core::RunId;
 use pcc_core::error::Result;
 use reqwest::Method;
@@ -17,7 +18,7 @@ use super::api::{Api, Reply, Vendor, safe_url};
 use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
 use super::tickets::site_label;
 use super::upload::Upload;
-use crate::{Exec, Metrics, Options, Progress, RepoScope, Spec, catalogue};
+use crate::{Exec, Metrics, Options, RepoScope, Spec, catalogue};
 use envd::Envd;
 
 const DOMAIN: &str = "e2b.app";
@@ -115,13 +116,14 @@ impl Backend for E2b {
         Some(&self.api.key)
     }
 
-    async fn check(&mut self, _: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         let list = self.api.request(Method::GET, &["v2", "sandboxes"]).query(&[("limit", "1")]);
         self.api.call(list, &[]).await.map(drop)
     }
 
     async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
-        let (cpus, memory) = catalogue::size(catalogue::E2B, &self.options);
+        let catalogue::SandboxSize { cpus, memory } =
+            catalogue::sandbox_size(ProviderKind::E2b, &self.options);
         let mut body = json!({
             "templateID": self.options.remote.e2b.template,
             "timeout": lease.as_secs(),
@@ -130,7 +132,7 @@ impl Backend for E2b {
             "network": network(&spec.egress)?,
         });
         // Some templates accept no size but their own.
-        if (cpus, memory) != catalogue::DEFAULT_SIZE {
+        if (catalogue::SandboxSize { cpus, memory }) != catalogue::DEFAULT_SIZE {
             (body["cpuCount"], body["memoryMB"]) = ((cpus as u32).into(), (memory >> 20).into());
         }
         let api = self.api.hiding(spec.egress.keys.iter().map(|key| key.value.clone()));

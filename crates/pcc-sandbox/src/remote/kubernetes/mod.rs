@@ -27,7 +27,7 @@ use super::Egress;
 use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
 use super::pipes::cut;
 use super::tickets::site_label;
-use crate::{Exec, Options, Progress, RepoScope, Spec};
+use crate::{Exec, Options, RepoScope, Spec};
 use client::ask;
 use objects::{Objects, Opening};
 
@@ -120,7 +120,7 @@ impl Kubernetes {
                 Destination::Range(range) => {
                     openings.push(Opening { name: None, range: *range, port: *port })
                 }
-                Destination::Suffix(_) => self.site.notes.say(format!(
+                Destination::Suffix(_) => self.site.notes.note(format!(
                     "a NetworkPolicy has no wildcards, so {destination} stays closed"
                 )),
                 Destination::Name(name) => {
@@ -169,7 +169,7 @@ impl Backend for Kubernetes {
         &self.options
     }
 
-    async fn check(&mut self, progress: Progress<'_>) -> Result<()> {
+    async fn make_ready(&mut self) -> Result<()> {
         if self.options.remote.kubernetes.image.is_none() {
             return Err(Error::usage("no image is set for Kubernetes").hint(
                 "push the one from `git pcc sandbox image` to your registry, then run `git pcc config set kubernetes.image NAME`",
@@ -177,7 +177,7 @@ impl Backend for Kubernetes {
         }
         ask("list pods", 0, self.api::<Pod>().list_metadata(&ListParams::default().limit(1)))
             .await?;
-        self.settle_storage(progress).await
+        self.settle_storage().await
     }
 
     fn folder(&self, _: &RunId) -> PathBuf {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use pcc_core::ProviderKind;
 use pcc_core::RunId;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
@@ -74,7 +75,8 @@ impl Objects<'_> {
         let mut metadata = self.metadata();
         let cluster = &remote.kubernetes;
         let name = Handle::named_after(self.run).name;
-        let (cpus, memory) = catalogue::size(catalogue::KUBERNETES, self.options);
+        let catalogue::SandboxSize { cpus, memory } =
+            catalogue::sandbox_size(ProviderKind::Kubernetes, self.options);
         let millis = |cpus: f64| format!("{}m", (cpus * 1000.0).ceil());
         let mut limits =
             json!({ "cpu": millis(cpus), "memory": (memory + MEMORY_MARGIN).to_string() });

@@ -12,18 +12,17 @@ use serde_json::Value;
 use super::client::ask;
 use super::objects::{DISK_RESOURCE, Objects};
 use super::{Kubernetes, Object};
-use crate::Progress;
 
 /// The value of `kubernetes.storageClass` that turns claims off.
 const NO_CLAIM: &str = "none";
 
 impl Kubernetes {
-    pub(super) async fn settle_storage(&mut self, progress: Progress<'_>) -> Result<()> {
+    pub(super) async fn settle_storage(&mut self) -> Result<()> {
         if self.options.remote.walks_away {
             let obstacle = self.obstacle_to_a_claim().await?;
             self.options.remote.kubernetes.has_claim = obstacle.is_none();
             if let Some(obstacle) = obstacle {
-                progress(format!(
+                self.site.notes.note(format!(
                     "this run gets no persistent volume ({obstacle}), so its work waits in its pod, and is lost if that is evicted or deleted"
                 ));
             }

@@ -23,7 +23,7 @@ pub struct HeldKey {
 
 impl Egress {
     /// Names and wildcards, then address ranges.
-    pub(super) fn names_and_ranges(&self) -> (Vec<String>, Vec<String>) {
+    pub(crate) fn names_and_ranges(&self) -> (Vec<String>, Vec<String>) {
         let (ranges, names): (Vec<_>, Vec<_>) = self
             .destinations
             .iter()
@@ -34,7 +34,7 @@ impl Egress {
     }
 
     /// The one host that may get the keys, if there are any.
-    pub(super) fn keyed_host(&self) -> Result<Option<&str>> {
+    pub(crate) fn keyed_host(&self) -> Result<Option<&str>> {
         match self.destinations.first().filter(|_| !self.keys.is_empty()) {
             None => Ok(None),
             Some((Destination::Name(name), _)) => Ok(Some(name)),
@@ -45,7 +45,7 @@ impl Egress {
         }
     }
 
-    pub(super) fn headers(&self) -> Map<String, Value> {
+    pub(crate) fn headers(&self) -> Map<String, Value> {
         let header = |HeldKey { header: (name, scheme), value, .. }: &HeldKey| {
             (name.to_string(), format!("{scheme}{}", value.expose_secret()).into())
         };
