@@ -1,5 +1,7 @@
-//! What git's and Claude Code's hooks call. Whatever goes wrong here, the status is 0: Claude Code takes 2
-//! as an order to block, so not even the parser of the other commands is used.
+//! The entry point for git's and Claude Code's hooks.
+//!
+//! Whatever goes wrong here, the exit status is 0, and the failure goes to the repository's failure log. Claude Code
+//! takes status 2 as an order to block, so not even the argument parser of the other commands is used.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -7,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pcc_agent::event::Event;
+use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::files;
 use pcc_core::process::bounded;
 use pcc_git::WorktreePaths;
@@ -15,88 +18,148 @@ use pcc_repo::coordination::hooks::record;
 use pcc_repo::coordination::hooks::respond::{self, Subject};
 use pcc_repo::project::Project;
 use pcc_run::EventSink;
+use pcc_workflow::publish;
 
-/// An event holds a tool's whole input and output.
-const MAX_EVENT: u64 = 64 << 20;
-/// Work that takes longer goes on while the agent or git does. Claude Code gives SessionEnd 1.5 seconds.
-const WAIT: Duration = Duration::from_secs(1);
-/// The agent must not edit before the snapshot has read its files. Claude Code gives the hook 10 seconds.
-const WAIT_BEFORE_A_TURN: Duration = Duration::from_secs(8);
-const TURN_BEGINS: &str = "turn-begins";
-const TURN_ENDED: &str = "turn-ended";
+use crate::logging::{self, Repository};
 
+/// The size of the largest event that is read. An event holds a tool's whole input and output.
+const MAX_EVENT_BYTES: u64 = 64 << 20;
+/// How long a hook waits for background work, which then continues alone. Claude Code gives SessionEnd 1.5 seconds.
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a turn waits for its snapshot, since the agent must not edit before that has read its files. Claude Code
+/// gives the hook 10 seconds.
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(8);
+const TURN_BEGINS_HOOK: &str = "turn-begins";
+const TURN_ENDED_HOOK: &str = "turn-ended";
+
+/// Runs the hook that the first argument names.
 pub fn run(args: &[OsString]) {
-    let _ = std::panic::catch_unwind(|| match args.first().and_then(|name| name.to_str()) {
-        Some("claude") => drop(from_claude()),
-        Some(TURN_BEGINS) => drop(record::turn_begins(Path::new("."))),
-        Some(TURN_ENDED) => drop(record::turn_ended(Path::new("."))),
-        Some(background::HOOK) => {
-            drop(std::env::current_dir().map(|dir| background::refresh(&dir)))
+    let Some(name) = args.first().and_then(|name| name.to_str()) else { return };
+    logging::record_failures_as(format!("hook {name}"), Repository::Containing(".".into()));
+
+    match std::panic::catch_unwind(|| dispatch(name)) {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => tracing::warn!("{}", error.message),
+        Err(panic) => {
+            let formatted = panic.downcast_ref::<String>().map(String::as_str);
+            let text = formatted.or(panic.downcast_ref::<&str>().copied());
+            logging::record_failure(&format!("git-pcc panicked: {}", text.unwrap_or_default()));
         }
-        Some(background::LATER_HOOK) => {
-            drop(std::env::current_dir().map(|dir| background::refresh_later(&dir)))
-        }
-        Some(background::REFRESH_HOOK) => drop(refresh_pull_requests()),
-        Some(hook) => drop(from_git(hook)),
-        None => {}
-    });
+    }
 }
 
-fn refresh_pull_requests() -> Option<()> {
-    let project = Project::at(&std::env::current_dir().ok()?).ok()?;
-    pcc_run::block_on(pcc_workflow::publish::refresh(&project, &EventSink::new(|_| ())))
-        .ok()
-        .map(drop)
+fn dispatch(name: &str) -> Result<()> {
+    match name {
+        "claude" => handle_claude_event(),
+        TURN_BEGINS_HOOK => record::turn_begins(Path::new(".")),
+        TURN_ENDED_HOOK => record::turn_ended(Path::new(".")),
+        background::HOOK => background::refresh(&current_git_dir()?),
+        background::LATER_HOOK => background::refresh_later(&current_git_dir()?),
+        background::REFRESH_HOOK => refresh_pull_requests(&current_git_dir()?),
+        git_hook => {
+            handle_git_hook(git_hook);
+            Ok(())
+        }
+    }
 }
 
-fn from_git(hook: &str) -> Option<()> {
-    let place = WorktreePaths::discover(Path::new("."))?;
-    let verdict = record::git_event(&place, hook);
-    verdict.lines.iter().for_each(|line| _ = writeln!(io::stderr(), "git-pcc: {line}"));
+/// Returns the folder of a background refresh, which is started in the repository's common git folder.
+fn current_git_dir() -> Result<PathBuf> {
+    let dir = std::env::current_dir().context("cannot find the current folder")?;
+
+    // Someone who runs such a hook by hand may be anywhere.
+    if dir.join("HEAD").is_file() {
+        logging::set_repository(Repository::GitDir(dir.clone()));
+    }
+    Ok(dir)
+}
+
+fn refresh_pull_requests(git_dir: &Path) -> Result<()> {
+    let project = Project::at(git_dir)?;
+    let report = pcc_run::block_on(publish::refresh(&project, &EventSink::new(|_| ())))?;
+    for refused in &report.refused {
+        tracing::warn!("cannot refresh the pull request of {}: {}", refused.name, refused.reason);
+    }
+    Ok(())
+}
+
+fn handle_git_hook(hook: &str) {
+    let Some(worktree) = WorktreePaths::discover(Path::new(".")) else { return };
+    let verdict = record::git_event(&worktree, hook);
+    for line in &verdict.lines {
+        writeln!(io::stderr(), "git-pcc: {line}").or_trace("cannot write to git");
+    }
     if verdict.refuses {
-        let _ = writeln!(io::stdout(), "refuse");
+        writeln!(io::stdout(), "refuse").or_log("cannot refuse the commit");
     }
-    // A rebase fires post-commit for every commit, and post-rewrite at its end.
-    let is_news = ["post-merge", "post-rewrite"].contains(&hook)
-        || hook == "post-commit" && !place.is_rebasing();
-    let worker = is_news.then(|| background::wake(&place.common_dir, Urgency::Now))??;
-    background::wait_for(worker, if verdict.ends_a_merge { WAIT } else { Duration::ZERO });
-    Some(())
+
+    let has_moved_a_branch = match hook {
+        "post-merge" | "post-rewrite" => true,
+        // A rebase fires post-commit for every commit, and post-rewrite at its end.
+        "post-commit" => !worktree.is_rebasing(),
+        _ => false,
+    };
+    if has_moved_a_branch
+        && let Some(refresh) = background::wake(&worktree.common_dir, Urgency::Now)
+    {
+        let timeout = if verdict.ends_a_merge { BACKGROUND_TIMEOUT } else { Duration::ZERO };
+        background::wait_for(refresh, timeout);
+    }
 }
 
-fn from_claude() -> Option<()> {
-    let stdin = Some(io::stdin()).filter(|it| !it.is_terminal())?;
-    let event = Event::parse(&bounded::all(stdin, MAX_EVENT).ok()?)?;
-    let place = record::agent_event(&event)?;
-    let subject = |path: PathBuf| {
-        let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
-        let (root, path) = WorktreePaths::split_at_worktree_root(
-            &place.common_dir,
-            &path.canonicalize().unwrap_or(path),
-        )?;
-        // Only the text of a file that could be parsed is of any use.
-        let is_small = root
-            .join(&path)
-            .metadata()
-            .map_or(true, |file| file.len() <= pcc_merge::MAX_BYTES as u64);
-        Some(Subject {
-            text: if is_small {
-                files::read_plain(&root, &path).unwrap_or_default()
-            } else {
-                vec![0]
-            },
-            path,
-        })
-    };
+fn handle_claude_event() -> Result<()> {
+    let Some(event) = read_event()? else { return Ok(()) };
+    let Some(worktree) = record::agent_event(&event) else { return Ok(()) };
+    logging::set_repository(Repository::GitDir(worktree.common_dir.clone()));
+
+    let paths = event.files().into_iter().take(respond::MAX_FILES);
     let files: Vec<Subject> =
-        event.files().into_iter().take(respond::MAX_FILES).filter_map(subject).collect();
-    respond::answer(&place, &event, &files)
-        .into_iter()
-        .for_each(|answer| _ = writeln!(io::stdout(), "{answer}"));
-    if event.begins_a_turn() {
-        background::wait_for(background::start_hook(TURN_BEGINS, &place.root)?, WAIT_BEFORE_A_TURN);
-    } else if event.ends_a_turn() {
-        background::wait_for(background::start_hook(TURN_ENDED, &place.root)?, WAIT);
+        paths.filter_map(|path| read_file(&worktree, &event, &path)).collect();
+    if let Some(answer) = respond::answer(&worktree, &event, &files) {
+        writeln!(io::stdout(), "{answer}").or_log("cannot answer Claude Code");
     }
-    Some(())
+
+    if event.begins_a_turn() {
+        run_in_background(TURN_BEGINS_HOOK, &worktree.root, SNAPSHOT_TIMEOUT)
+    } else if event.ends_a_turn() {
+        run_in_background(TURN_ENDED_HOOK, &worktree.root, BACKGROUND_TIMEOUT)
+    } else {
+        Ok(())
+    }
+}
+
+/// Reads Claude Code's event from stdin. Returns `None` if there is no input.
+fn read_event() -> Result<Option<Event>> {
+    if io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    let bytes = bounded::all(io::stdin(), MAX_EVENT_BYTES).context("cannot read the event")?;
+    match Event::parse(&bytes) {
+        Some(event) => Ok(Some(event)),
+        None if bytes.is_empty() => Ok(None),
+        // The event is not quoted, since it can hold secrets.
+        None => Err(Error::usage("cannot parse the event from Claude Code")),
+    }
+}
+
+/// Reads a file that the event is about. Returns `None` if it is outside the repository's worktrees.
+fn read_file(worktree: &WorktreePaths, event: &Event, path: &Path) -> Option<Subject> {
+    let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
+    let real_path = path.canonicalize().unwrap_or(path);
+    let (root, path) = WorktreePaths::split_at_worktree_root(&worktree.common_dir, &real_path)?;
+
+    // Only text that can be parsed is of any use, so a larger file is passed on as a binary one.
+    let is_too_large =
+        root.join(&path).metadata().is_ok_and(|file| file.len() > pcc_merge::MAX_BYTES as u64);
+    let text =
+        if is_too_large { vec![0] } else { files::read_plain(&root, &path).unwrap_or_default() };
+    Some(Subject { text, path })
+}
+
+/// Starts another hook in a process of its own, and waits for it no longer than `timeout`.
+fn run_in_background(hook: &str, dir: &Path, timeout: Duration) -> Result<()> {
+    let process = background::start_hook(hook, dir)
+        .ok_or_else(|| Error::environment(format!("cannot start the {hook} hook")))?;
+    background::wait_for(process, timeout);
+    Ok(())
 }

@@ -6,7 +6,9 @@ mod cli;
 #[cfg(any(test, feature = "fuzzing"))]
 mod fuzzing;
 mod hook;
+mod logging;
 mod mcp;
+mod plain_events;
 mod tui;
 
 pub use cli::main;

@@ -1,155 +1,104 @@
 //! `git pcc sandbox` with many tasks, attempts, a check or pull requests.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_agent::prompt;
-use pcc_agent::tasks::{self, After, Listed};
-use pcc_core::error::{Error, Result};
-use pcc_core::{SessionName, units};
+use pcc_core::error::Result;
+use pcc_core::units;
 use pcc_repo::project::Project;
-use pcc_repo::state::sessions::Sessions;
-use pcc_run::{Request, Task};
-use pcc_workflow::batch::{Batch, Job, Report, Row, Rules, State};
+use pcc_run::RunOptions;
+use pcc_workflow::batch::{
+    BatchRequest, PullRequestRules, Report, Row, Rules, State, TaskArgument,
+};
+use pcc_workflow::detached::Spawner;
+use pcc_workflow::run_request::Work;
 
 use super::args::RunArgs;
-use super::board::{self, verdict};
-use super::output::{self, ACCENT, BOLD, Output, hanging, paint};
-use super::sandbox::{self, agent_task, nothing_to_do, read_prompt, with_feed};
-use super::table::{self, or_dash, plain};
-use super::{Exit, detach, pulls, summary};
-
-/// The jobs of a task file, in a batch that has `earlier` jobs before them.
-fn jobs_of_file(project: &Project, args: &RunArgs, text: &str, earlier: usize) -> Result<Vec<Job>> {
-    let file = tasks::parse(text)?;
-    output::warn_all(&file.warnings);
-    file.tasks.into_iter().map(|task| job_of(project, args, task, earlier)).collect()
-}
-
-fn job_of(project: &Project, args: &RunArgs, task: Listed, earlier: usize) -> Result<Job> {
-    let after = match task.after {
-        None => None,
-        Some(After::Named(name)) => Some(name),
-        Some(After::Open(place)) => Some((earlier + place + 1).to_string()),
-        // The work of a ticked task is in its session if it still has one, and otherwise on the target.
-        Some(After::Done(name)) => {
-            let roster = Sessions::load(project)?;
-            roster.all.iter().any(|it| it.name.as_str() == name).then_some(name)
-        }
-    };
-    let mut job = Job {
-        task: agent_task(&task.prompt, &args.common, false)?,
-        name: None,
-        after,
-        line: task.line,
-    };
-    let name = task.name.as_deref().map(SessionName::parse).transpose();
-    job.name = name.map_err(|error| job.locate(error))?;
-    Ok(job)
-}
-
-/// Also returns the text that a detached process cannot read again.
-fn jobs(project: &Project, args: &RunArgs) -> Result<(Vec<Job>, String)> {
-    let given = &args.batch.tasks;
-    let mut jobs = Vec::new();
-    for (text, after) in &given.given {
-        let mut task = tasks::from_argument(&prompt::from_bytes(text.as_bytes(), "a task")?)?;
-        task.after = after.clone().map(After::Named).or(task.after);
-        jobs.push(job_of(project, args, task, 0)?);
-    }
-    let text = match &args.batch.task_file {
-        Some(_) if args.common.detach && detach::is_detached() => {
-            Some(prompt::read(Path::new("-"))?)
-        }
-        Some(file) => Some(prompt::read_as("task", &project.find_file(file))?),
-        None => read_prompt(project, &args.common)?,
-    };
-    let only_job = |task| Job { task, name: None, after: None, line: None };
-    match &text {
-        Some(text) if args.batch.task_file.is_some() => {
-            jobs.extend(jobs_of_file(project, args, text, jobs.len())?);
-        }
-        Some(text) => jobs.push(only_job(agent_task(text, &args.common, false)?)),
-        None if !args.command.is_empty() => {
-            jobs.push(only_job(Task::Command(args.command.clone())))
-        }
-        None if jobs.is_empty() => return Err(nothing_to_do()),
-        None => {}
-    }
-    if jobs.is_empty() {
-        return Err(Error::usage("the task file has no open task")
-            .hint("write one a line, or a Markdown list"));
-    }
-    let stem = args.name.as_ref().map(|it| it.to_string_lossy());
-    let count = jobs.len();
-    for (job, number) in jobs.iter_mut().zip(1..) {
-        let name = stem
-            .as_ref()
-            .map(|stem| if count == 1 { stem.to_string() } else { format!("{stem}-{number}") });
-        job.name = job.name.take().or(name.as_deref().map(SessionName::parse).transpose()?);
-        job.after = job.after.take().or(given.all_after.clone());
-    }
-    Ok((jobs, text.unwrap_or_default()))
-}
+use super::live::{Live, Streams};
+use super::output::{ACCENT, BOLD, Output, hanging, paint};
+use super::sandbox::{read_prompt, with_feed};
+use super::table::{self, number, or_dash, plain};
+use super::{Exit, board, pulls, summary};
+use crate::mcp::serve_sandbox;
 
 pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
-    let (jobs, text) = jobs(&project, &args)?;
     let detaches = args.common.detach;
-    if detaches && !detach::is_detached() {
-        return detach::start(&text);
-    }
-    let common = Request {
-        base: args.base,
-        dry_run: args.dry_run,
-        ..sandbox::request(
-            Task::Nothing,
-            pcc_run::RunOptions { allow_model: args.allow_model, ..args.common.choices()? },
-        )
-    };
-    let rules = Rules {
-        attempts: args.batch.attempts,
-        check: args.batch.check,
-        retries: args.batch.retries.unwrap_or(0),
-        max_concurrent: args.batch.max_concurrent,
-        fail_fast: args.batch.fail_fast,
-        pull_requests: args.batch.pr.then(|| pcc_workflow::publish::Options {
-            includes_prompt: args.batch.include_prompt,
-            includes_unpushed: args.batch.include_unpushed,
-            ..Default::default()
-        }),
-    };
-    let batch = with_feed(async |feed| Batch::plan(project, jobs, common, rules, feed).await)?;
-    let outline = batch.outline();
-    if detaches || args.dry_run {
+    let request = read_request(&project, args)?;
+
+    if detaches {
+        let mut live = Live::new(Streams::Stderr);
+        let outline =
+            Spawner::for_command_line(&project.dir)?.start_batch(request, move |entry| {
+                live.show(entry);
+            })?;
         out.result(&outline, || {
-            table(&outline.tasks)
-                + if detaches {
-                    "They go on in the background; see `git pcc sandbox list`.\n"
-                } else {
-                    ""
-                }
+            table(&outline.tasks) + "They go on in the background; see `git pcc sandbox list`.\n"
         });
-        if args.dry_run {
-            return Ok(Exit::when(true));
-        }
-        detach::release();
+        return Ok(Exit::when(true));
     }
-    let watcher = board::watcher(outline.tasks.iter().map(|it| &it.name));
-    let report = with_feed(async |feed| batch.run(&watcher, feed).await)?;
+
+    let batch = with_feed(async |events| request.plan(project, serve_sandbox, events).await)?;
+    let outline = batch.outline();
+    if outline.dry_run {
+        out.result(&outline, || table(&outline.tasks));
+        return Ok(Exit::when(true));
+    }
+
+    let watcher = board::watcher(outline.tasks.iter().map(|row| &row.name));
+    let report = with_feed(async |events| batch.run(&watcher, events).await)?;
     out.result(&report, || describe(&report));
     Ok(Exit::when(report.is_good()))
+}
+
+/// Reads the flags and the files that they name. A file may be a pipe that only this process can read.
+fn read_request(project: &Project, args: RunArgs) -> Result<BatchRequest> {
+    let flags = args.batch;
+    let mut task_arguments = Vec::new();
+    for task in flags.tasks.given {
+        let text = prompt::from_bytes(task.text.as_bytes(), "a task")?;
+        task_arguments.push(TaskArgument { text, after: task.after });
+    }
+    let task_file = match &flags.task_file {
+        Some(file) => Some(prompt::read_as("task", &project.find_file(file))?),
+        None => None,
+    };
+    let prompt = read_prompt(project, &args.common, false)?;
+
+    let pull_request_rules = PullRequestRules {
+        includes_prompt: flags.include_prompt,
+        includes_unpushed: flags.include_unpushed,
+    };
+    Ok(BatchRequest {
+        task_arguments,
+        task_file,
+        single_task: prompt.unwrap_or(Work::Command(args.command)),
+        name: args.name.map(|name| name.to_string_lossy().into_owned()),
+        default_after: flags.tasks.all_after,
+        base: args.base,
+        dry_run: args.dry_run,
+        options: RunOptions { allow_model: args.allow_model, ..args.common.choices()? },
+        rules: Rules {
+            attempts: flags.attempts,
+            check: flags.check,
+            retries: flags.retries.unwrap_or(0),
+            max_concurrent: flags.max_concurrent,
+            fail_fast: flags.fail_fast,
+            pull_requests: if flags.pr { Some(pull_request_rules) } else { None },
+        },
+    })
 }
 
 fn table(rows: &[Row]) -> String {
     let cells = |row: &Row| {
         let after = row.after.as_ref().map(|name| format!("after {name}: ")).unwrap_or_default();
+        let time = if row.runs > 0 { Some(units::milliseconds(row.duration_ms)) } else { None };
         [
             (BOLD, row.name.to_string()),
-            verdict(row),
-            or_dash((row.runs > 0).then(|| units::milliseconds(row.duration_ms))),
+            board::state_cell(row),
+            or_dash(time),
             or_dash(row.cost_usd.map(units::dollars)),
-            or_dash((row.commit_count > 0).then(|| row.commit_count.to_string())),
+            number(row.commit_count),
             plain(after + &row.task),
         ]
     };
@@ -159,41 +108,60 @@ fn table(rows: &[Row]) -> String {
     )
 }
 
-pub fn describe(report: &Report) -> String {
+fn describe(report: &Report) -> String {
     let mut text = table(&report.tasks);
     for row in &report.tasks {
-        let mut details = row
-            .reason
-            .iter()
-            .map(|reason| format!("  {}\n", hanging(reason, 2)))
-            .collect::<String>();
-        details.extend(row.check.iter().map(summary::check_output));
-        details.extend(row.earlier_runs.iter().map(summary::kept_work));
-        row.last_run.iter().for_each(|run| summary::cautions(&mut details, run));
+        let details = details(row);
         if !details.is_empty() {
             text += &format!("{}:\n{details}", paint(BOLD, &row.name));
         }
     }
     text += &pulls::describe(&report.published);
-    let done = report.tasks.iter().filter(|it| it.state == State::Done).count();
-    let cost = summary::cost(report.cost_usd, report.sandbox_cost_usd)
-        .map(|cost| format!(", at a cost of {cost}"));
-    text += &format!("{done} of {} done{}\n", report.tasks.len(), cost.unwrap_or_default());
-    let chosen: Vec<_> = report.tasks.iter().filter(|it| it.is_chosen).collect();
-    // A session keeps its own check, so only work without one needs the flag.
-    let check = if chosen.iter().any(|it| it.check.is_some()) { "" } else { " --check COMMAND" };
-    let compare = chosen
-        .iter()
-        .find_map(|it| it.attempt_of.as_ref())
-        .map(|task| format!("git pcc compare {task}"));
-    let land = match &chosen[..] {
-        [] => None,
-        [only] => Some(format!("git pcc land {}{check}", only.name)),
-        _ => Some(format!("git pcc land --all{check}")),
-    };
-    let next =
-        compare.into_iter().chain(land.filter(|_| report.published.pull_requests.is_empty()));
-    text + &next
-        .map(|command| format!("{} {command}\n", paint(ACCENT, "Next:")))
-        .collect::<String>()
+
+    let done = report.tasks.iter().filter(|row| row.state == State::Done).count();
+    let cost = summary::cost_clause(report.cost_usd, report.sandbox_cost_usd);
+    text += &format!("{done} of {} done{cost}\n", report.tasks.len());
+
+    for command in next_commands(report) {
+        text += &format!("{} {command}\n", paint(ACCENT, "Next:"));
+    }
+    text
+}
+
+/// Renders what the user should know about one session beyond its row. It is empty if there is nothing.
+fn details(row: &Row) -> String {
+    let mut text = String::new();
+    if let Some(reason) = &row.reason {
+        text += &format!("  {}\n", hanging(reason, 2));
+    }
+    if let Some(check) = &row.check {
+        text += &summary::check_output(check);
+    }
+    for run in &row.earlier_runs {
+        text += &summary::kept_work(run);
+    }
+    if let Some(run) = &row.last_run {
+        text += &summary::cautions(run);
+    }
+    text
+}
+
+fn next_commands(report: &Report) -> Vec<String> {
+    let chosen: Vec<&Row> = report.tasks.iter().filter(|row| row.is_chosen).collect();
+    let mut commands = Vec::new();
+    if let Some(task) = chosen.iter().find_map(|row| row.attempt_of.as_ref()) {
+        commands.push(format!("git pcc compare {task}"));
+    }
+
+    if report.published.pull_requests.is_empty() {
+        // A session keeps its own check, so only work without one needs the flag.
+        let check =
+            if chosen.iter().any(|row| row.check.is_some()) { "" } else { " --check COMMAND" };
+        match &chosen[..] {
+            [] => {}
+            [only] => commands.push(format!("git pcc land {}{check}", only.name)),
+            _ => commands.push(format!("git pcc land --all{check}")),
+        }
+    }
+    commands
 }

@@ -32,7 +32,7 @@ struct Board {
     ended: usize,
 }
 
-pub fn verdict(row: &Row) -> (Style, String) {
+pub fn state_cell(row: &Row) -> (Style, String) {
     match (row.state, &row.last_run) {
         (State::Done, _) => (
             GOOD,
@@ -138,7 +138,7 @@ impl Board {
         }
         self.ended += 1;
         if self.total > 1 {
-            let (style, text) = verdict(row);
+            let (style, text) = state_cell(row);
             self.say(&format!(
                 "[{}/{}] {} {}\n",
                 self.ended,

@@ -11,15 +11,12 @@ use pcc_store::UserDir;
 
 use super::args::{Command, RunArgs, RunName, SandboxCommand};
 use super::live::{Live, Streams};
+use super::output;
 use super::summary::summary;
-use super::{detach, output};
 
 pub fn before(command: &Command, dir: &Path) {
     let Some(needed) = needed_by(command) else { return };
-    // The process that started a detached one has just done this.
-    if detach::is_detached() {
-        return;
-    }
+
     let mut current = None;
     // If the repository cannot be opened, the command itself says why.
     if collect::may_have_any(dir)
@@ -43,7 +40,7 @@ pub fn before(command: &Command, dir: &Path) {
 }
 
 fn collect_in(project: Project, needed: &Needed) {
-    match collect::collect_ended(project, needed, progress_feed) {
+    match collect::collect_ended(project, needed, progress_sink) {
         Ok(report) => {
             for run in &report.collected {
                 output::eprint(&summary(run));
@@ -57,7 +54,7 @@ fn collect_in(project: Project, needed: &Needed) {
 }
 
 /// Shows git-pcc's own messages. The program's output goes only to the run's log.
-fn progress_feed(run: &RunReport) -> EventSink {
+fn progress_sink(run: &RunReport) -> EventSink {
     output::note(format!("{} has ended at {}; collecting its work", run.name, run.provider));
     let mut live = Live::new(Streams::Stderr);
     EventSink::new(move |entry| {
@@ -67,7 +64,8 @@ fn progress_feed(run: &RunReport) -> EventSink {
     })
 }
 
-/// `None` for a command that collects nothing: a dry run, one that sees to a run itself, or one that has no use for runs.
+/// Returns the sessions whose work a command needs. It is `None` for a command that collects nothing: a dry run, one
+/// that handles a run itself, or one that has no use for runs.
 fn needed_by(command: &Command) -> Option<Needed> {
     match command {
         Command::Status(_)
@@ -77,7 +75,7 @@ fn needed_by(command: &Command) -> Option<Needed> {
         | Command::Budget
         | Command::Stats(_) => Some(Needed::None),
         Command::Diff(args) => Some(sessions(args.session.name.as_slice())),
-        Command::Start(args) => args.name.as_deref().map(one),
+        Command::Start(args) => args.name.as_deref().map(one_session),
         Command::Compare(args) => Some(sessions(&args.names)),
         Command::Pr(args) if !args.refresh => Some(sessions(&args.names)),
         Command::Land(args) if !args.dry_run => Some(sessions(&args.names)),
@@ -89,7 +87,7 @@ fn needed_by(command: &Command) -> Option<Needed> {
         Command::Sandbox(args) => match &args.command {
             None => needed_by_a_new_run(&args.run),
             Some(SandboxCommand::Run(args)) => needed_by_a_new_run(args),
-            Some(SandboxCommand::Resume(args)) => Some(one(&args.name)),
+            Some(SandboxCommand::Resume(args)) => Some(one_session(&args.name)),
             Some(SandboxCommand::List { .. }) => Some(Needed::None),
             Some(SandboxCommand::Logs(args)) => Some(one_run(&args.run)),
             Some(SandboxCommand::Download(args)) => Some(one_run(&args.run)),
@@ -111,10 +109,10 @@ fn sessions(names: &[String]) -> Needed {
     if names.is_empty() { Needed::All } else { Needed::Named(names.to_vec()) }
 }
 
-fn one(name: &str) -> Needed {
+fn one_session(name: &str) -> Needed {
     Needed::Named(vec![name.to_owned()])
 }
 
 fn one_run(run: &RunName) -> Needed {
-    one(run.get())
+    one_session(run.get())
 }

@@ -9,6 +9,7 @@ use pcc_repo::project::Project;
 use super::Exit;
 use super::args::DashboardArgs;
 use super::output::{self, Output};
+use crate::logging::{self, Repository};
 use crate::tui::{self, Alerts};
 
 pub fn dashboard(dir: &Path, args: &DashboardArgs, out: Output) -> Result<ExitCode> {
@@ -18,8 +19,13 @@ pub fn dashboard(dir: &Path, args: &DashboardArgs, out: Output) -> Result<ExitCo
         );
     }
     let project = Project::open(dir)?;
+    let git_dir = project.repo.common_dir().to_owned();
+    logging::record_failures_as("dashboard".to_owned(), Repository::GitDir(git_dir));
+
     let alerts = Alerts::new(&project.settings, args.bell, args.notify)?;
-    for command in tui::run(project, dir, alerts)? {
+    let unfinished = tui::run(project, dir, alerts)
+        .inspect_err(|error| logging::record_failure(&error.message))?;
+    for command in unfinished {
         output::note(format!("`{command}` goes on in the background"));
     }
     Ok(Exit::when(true))

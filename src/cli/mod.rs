@@ -1,4 +1,7 @@
-//! The command line: parses, calls and renders. Never runs git or SQL itself.
+//! The command line. It parses arguments, calls the library and renders the reports, and never runs git or SQL itself.
+//!
+//! `args` defines the commands and flags. Most other modules hold one command, and `output`, `table`, `live`, `pager`,
+//! `progress` and `screen` are what they print with.
 
 mod args;
 mod batch;
@@ -15,18 +18,18 @@ mod config;
 mod conflicts;
 mod dashboard;
 mod demo;
-mod detach;
+mod detached;
 mod diff;
 mod doctor;
 mod forecast;
 mod help;
 mod install;
-mod journal;
 mod land;
 mod live;
 mod merge_file;
 mod merges;
-mod news;
+mod messages;
+mod oplog;
 mod output;
 mod pager;
 mod progress;
@@ -47,13 +50,14 @@ mod usage;
 
 use std::process::ExitCode;
 
-use pcc_core::error::Result;
-use pcc_core::process::variable;
+use pcc_core::error::{OrLog, Result};
+use pcc_workflow::detached::PROGRAM_ARGUMENT;
 
+use crate::logging;
 use args::{Cli, Command, SandboxCommand};
 use output::Output;
 
-/// Every exit status but those of `start` and `sandbox shell`, which pass on their program's.
+/// The exit status of every command but `start` and `sandbox shell`, which pass on their program's.
 #[derive(Clone, Copy)]
 enum Exit {
     Done = 0,
@@ -64,6 +68,7 @@ enum Exit {
 }
 
 impl Exit {
+    /// Returns `Done` for a good outcome, and `Negative` for any other.
     fn when(is_good: bool) -> ExitCode {
         ExitCode::from(if is_good { Self::Done } else { Self::Negative } as u8)
     }
@@ -76,33 +81,50 @@ pub fn main() -> ExitCode {
         && hook == "hook"
         && rest.first().is_none_or(|name| name != "-h" && name != "--help")
     {
-        start_tracing(false);
+        logging::print_events_if_asked(false);
         crate::hook::run(rest);
         return Exit::when(true);
     }
-    let cli = usage::parse(args);
-    let json = cli
-        .as_ref()
-        .map_or_else(|_| usage::asks_for_json(), |it| it.as_ref().is_some_and(|cli| cli.json));
+    if let [_, first, rest @ ..] = &args[..]
+        && first == PROGRAM_ARGUMENT
+    {
+        return detached::main(rest);
+    }
+
+    let parsed = usage::parse(args);
+    let json = match &parsed {
+        Ok(Some(cli)) => cli.json,
+        Ok(None) => false,
+        Err(_) => usage::asks_for_json(),
+    };
     let out = Output { json };
-    let status = cli.and_then(|cli| cli.map_or(Ok(Exit::when(true)), |cli| dispatch(cli, out)));
+    let status = match parsed {
+        Ok(Some(cli)) => dispatch(cli, out),
+        Ok(None) => Ok(Exit::when(true)),
+        Err(error) => Err(error),
+    };
     progress::end();
-    status.and_then(|status| output::check_written().map(|()| status)).unwrap_or_else(|error| {
-        out.error(&error);
-        ExitCode::from(Exit::Error as u8)
-    })
+
+    match status.and_then(|status| output::check_written().map(|()| status)) {
+        Ok(status) => status,
+        Err(error) => {
+            out.error(&error);
+            ExitCode::from(Exit::Error as u8)
+        }
+    }
 }
 
 fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
-    let is_tracing = start_tracing(cli.verbose);
+    let is_tracing = logging::print_events_if_asked(cli.verbose);
     let dir = &cli.repo.unwrap_or_else(|| ".".into());
-    let is_bare = cli.command.is_none();
+    let has_no_command = cli.command.is_none();
     let command = cli.command.unwrap_or(Command::Status(args::StatusArgs::default()));
-    screen::serve(dir, matches!(command, Command::Diff(_)));
+    screen::set_command(dir, matches!(command, Command::Diff(_)));
     if !is_tracing {
         progress::begin(&command);
     }
     collect::before(&command, dir);
+
     let in_sandbox = |command| sandbox::dispatch(dir, command, out);
     match command {
         Command::Sandbox(args) => in_sandbox(args.command.unwrap_or(SandboxCommand::Run(args.run))),
@@ -112,8 +134,8 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::SandboxKill(args) => in_sandbox(SandboxCommand::Kill(args)),
         Command::Start(args) => start::start(dir, *args, out),
         Command::New(args) => sessions::new(dir, &args, out),
-        Command::Status(args) if is_bare => {
-            status::status(dir, &args, out).map_err(usage::with_a_way_to_the_commands)
+        Command::Status(args) if has_no_command => {
+            status::status(dir, &args, out).map_err(usage::with_hint_about_commands)
         }
         Command::Status(args) => status::status(dir, &args, out),
         Command::Dashboard(args) => dashboard::dashboard(dir, &args, out),
@@ -121,15 +143,15 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::Diff(args) => diff::diff(dir, &args, out),
         Command::Stop(args) => sessions::stop(dir, &args.name, out),
         Command::Remove(args) => removal::remove(dir, &args, out),
-        Command::Log(args) => journal::log(dir, &args, out),
-        Command::Show(args) => journal::show(dir, &args, out),
-        Command::Undo(args) => journal::undo(dir, &args, out),
+        Command::Log(args) => oplog::log(dir, &args, out),
+        Command::Show(args) => oplog::show(dir, &args, out),
+        Command::Undo(args) => oplog::undo(dir, &args, out),
         Command::Claim(args) => claims::claim(dir, args, out),
         Command::Release(args) => claims::release(dir, &args, out),
         Command::Claims(args) => claims::claims(dir, &args, out),
         Command::Forecast(args) => forecast::forecast(dir, &args, out),
-        Command::Send(args) => news::send(dir, &args, out),
-        Command::Inbox(args) => news::inbox(dir, &args, out),
+        Command::Send(args) => messages::send(dir, &args, out),
+        Command::Inbox(args) => messages::inbox(dir, &args, out),
         Command::Merges(args) | Command::MergeStatus(args) => merges::merges(dir, &args, out),
         Command::WatchMerges(polling) => merges::watch(dir, &polling, out),
         Command::Subscribe(args) => merges::subscribe(dir, &args, out),
@@ -152,26 +174,13 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::CompleteWords { words } => Ok(complete::words(words)),
         Command::Mcp => crate::mcp::serve(dir).map(|()| Exit::when(true)),
         Command::Hook { name, .. } => {
-            let _ = std::env::set_current_dir(dir).map(|()| crate::hook::run(&[name]));
+            if std::env::set_current_dir(dir).or_trace("cannot enter the folder").is_some() {
+                crate::hook::run(&[name]);
+            }
             Ok(Exit::when(true))
         }
         Command::Cleanup(args) => cleanup::cleanup(dir, &args, out),
         Command::Doctor => doctor::doctor(dir, out),
         Command::Demo(args) => demo::demo(args, out),
     }
-}
-
-/// Returns whether it is on.
-fn start_tracing(verbose: bool) -> bool {
-    use tracing_subscriber::filter::{LevelFilter, Targets};
-    use tracing_subscriber::prelude::*;
-    let level = variable("PCC_LOG").map(|level| level.parse().unwrap_or(LevelFilter::DEBUG));
-    let Some(level) = level.or(verbose.then_some(LevelFilter::DEBUG)) else { return false };
-    // Our own events alone: those of libraries can hold request bodies and logins.
-    let ours = Targets::new().with_target("git_pcc", level).with_target("pcc_", level);
-    let format = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_timer(tracing_subscriber::fmt::time::uptime());
-    tracing_subscriber::registry().with(format).with(ours).init();
-    level != LevelFilter::OFF
 }

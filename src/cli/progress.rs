@@ -39,7 +39,7 @@ fn activity(command: &Command) -> Option<(Form, &'static str)> {
         Command::Land(_) => (Form::Line, "Preparing to land"),
         Command::Pr(_) => (Form::Line, "Waiting for the remote"),
         // With --continue, git may open an editor.
-        Command::Conflicts(args) if !args.go_on => (Form::Line, "Reading the conflicts"),
+        Command::Conflicts(args) if !args.continues => (Form::Line, "Reading the conflicts"),
         _ => return None,
     })
 }

@@ -41,7 +41,7 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
 }
 
 /// Such as `#12 draft, failing`.
-pub fn standing(it: &PullRequestStatus) -> Cell {
+pub fn status_cell(it: &PullRequestStatus) -> Cell {
     let checks = it.checks.filter(|_| it.state.is_open());
     let style = match (it.state, checks) {
         (State::Merged, _) | (_, Some(Checks::Passing)) => GOOD,
@@ -62,7 +62,7 @@ pub fn standing(it: &PullRequestStatus) -> Cell {
 
 pub fn describe(report: &Report) -> String {
     let published = |Published { seen, created }: &Published| {
-        let (style, text) = standing(seen);
+        let (style, text) = status_cell(seen);
         format!(
             "{} {} {}  {}\n",
             paint(BOLD, &seen.name),

@@ -1,4 +1,4 @@
-//! `git pcc remove`, and how a removal reads.
+//! `git pcc remove`, and the text of a removal, which `cleanup` shows too.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -8,48 +8,60 @@ use pcc_core::terminal::line;
 use pcc_core::units::{self, count, first_of};
 use pcc_repo::oplog;
 use pcc_repo::project::Project;
-use pcc_repo::session::remove::{Obstacle, Removed};
+use pcc_repo::session::remove::{self, Obstacle, Removed, Report};
 
 use super::Exit;
 use super::args::RemoveArgs;
-use super::output::{self, ACCENT, BAD, BOLD, Output, paint, some_of};
+use super::output::{ACCENT, BAD, BOLD, Output, Rendered, paint, some_of};
 
 pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let expiry = units::duration(oplog::expiry(&project)?);
-    let report =
-        pcc_repo::session::remove::remove(&project, &args.names, args.force, args.dry_run)?;
-    out.result(&report, || report.removed.iter().map(|it| describe(it, args.dry_run)).collect());
-    if !report.removed.is_empty() && !args.dry_run {
-        let exception = deleted_caveat(&report.removed);
-        out.advise(format!("`git pcc undo` takes this back, for the next {expiry}{exception}"));
-    }
-    if project.repo.checkout().is_some_and(|here| !here.exists()) {
-        output::warn(&format!(
-            "this folder is gone; go to {}",
-            project.repo.main_checkout().display()
-        ));
-    }
-    for refused in &report.refused {
-        let name = &refused.name;
-        let reasons = refused.obstacles.iter().map(|it| format!("  {}\n", obstacle(it)));
-        output::eprint(&format!(
-            "{} {name} has\n{}{} see `git pcc diff {name}`; `git pcc remove --force {name}` removes it anyway, and can be undone\n",
-            paint(BAD, "not removed:"),
-            reasons.collect::<String>(),
-            paint(ACCENT, "hint:"),
-        ));
-    }
+    // An invalid expiry is refused before anything is removed.
+    oplog::expiry(&project)?;
+    let report = remove::remove(&project, &args.names, args.force, args.dry_run)?;
+    out.rendered(&report, render(&project, &report, args.dry_run));
     Ok(Exit::when(report.refused.is_empty()))
 }
 
-/// Ends a sentence about what `undo` brings back.
+pub fn render(project: &Project, report: &Report, dry_run: bool) -> Rendered {
+    let mut rendered =
+        Rendered::new(report.removed.iter().map(|removed| describe(removed, dry_run)).collect());
+    if !report.removed.is_empty()
+        && !dry_run
+        && let Ok(expiry) = oplog::expiry(project)
+    {
+        let expiry = units::duration(expiry);
+        let exception = deleted_caveat(&report.removed);
+        rendered
+            .advice
+            .push(format!("`git pcc undo` takes this back, for the next {expiry}{exception}"));
+    }
+    if project.repo.checkout().is_some_and(|here| !here.exists()) {
+        let main_checkout = project.repo.main_checkout();
+        rendered.warnings.push(format!("this folder is gone; go to {}", main_checkout.display()));
+    }
+
+    for refused in &report.refused {
+        let name = &refused.name;
+        rendered.refusals += &format!("{} {name} has\n", paint(BAD, "not removed:"));
+        for obstacle in &refused.obstacles {
+            rendered.refusals += &format!("  {}\n", describe_obstacle(obstacle));
+        }
+        rendered.refusals += &format!(
+            "{} see `git pcc diff {name}`; `git pcc remove --force {name}` deletes it anyway, and can be undone\n",
+            paint(ACCENT, "hint:"),
+        );
+    }
+    rendered
+}
+
+/// Returns the end of a sentence about what `undo` brings back.
 pub fn deleted_caveat(removed: &[Removed]) -> &'static str {
-    let has_deleted = removed.iter().any(|it| !it.ignored_deleted.is_empty());
+    let has_deleted = removed.iter().any(|session| !session.ignored_deleted.is_empty());
     if has_deleted { ", except for what was deleted" } else { "" }
 }
 
-fn obstacle(obstacle: &Obstacle) -> String {
+fn describe_obstacle(obstacle: &Obstacle) -> String {
     match obstacle {
         Obstacle::Dirty { count: total, paths } => {
             format!("{} (dirty): {}", count(*total, "uncommitted file"), first_of(paths, *total))
@@ -58,7 +70,7 @@ fn obstacle(obstacle: &Obstacle) -> String {
             let newest: Vec<String> = commits
                 .iter()
                 .rev()
-                .map(|it| format!("{} {}", it.id.short(), it.subject))
+                .map(|commit| format!("{} {}", commit.id.short(), commit.subject))
                 .collect();
             let place = target.as_deref().map_or("any other branch".to_owned(), line);
             format!(
@@ -79,24 +91,31 @@ fn obstacle(obstacle: &Obstacle) -> String {
 }
 
 pub fn describe(removed: &Removed, dry_run: bool) -> String {
-    let branch = removed.branch.as_deref().map(line).map(|branch| match removed.branch_deleted {
-        true => format!(" and its branch {branch}"),
-        false => format!("; its branch {branch} stays"),
-    });
     let verb = if dry_run { "Would remove" } else { "Removed" };
-    let mut text = format!("{verb} {}{}\n", paint(BOLD, &removed.name), branch.unwrap_or_default());
-    text.extend(
-        removed
-            .was_missing
-            .then(|| format!("  Its folder was missing: {}\n", line(&removed.worktree))),
-    );
-    text.extend(removed.branch_error.iter().map(|why| format!("  {}\n", line(why))));
-    text.extend(removed.forced.iter().map(|it| format!("  With {}\n", obstacle(it))));
-    for (heading, paths) in [
-        ("Not in git, and kept for undo", &removed.ignored_kept),
-        ("Deleted, since it can be made again", &removed.ignored_deleted),
-    ] {
-        text.extend((!paths.is_empty()).then(|| format!("  {heading}: {}\n", some_of(paths))));
+    let branch = match removed.branch.as_deref().map(line) {
+        Some(branch) if removed.branch_deleted => format!(" and its branch {branch}"),
+        Some(branch) => format!("; its branch {branch} stays"),
+        None => String::new(),
+    };
+    let mut text = format!("{verb} {}{branch}\n", paint(BOLD, &removed.name));
+
+    if removed.was_missing {
+        text += &format!("  Its folder was missing: {}\n", line(&removed.worktree));
+    }
+    if let Some(error) = &removed.branch_error {
+        text += &format!("  {}\n", line(error));
+    }
+    for obstacle in &removed.forced {
+        text += &format!("  With {}\n", describe_obstacle(obstacle));
+    }
+    if !removed.ignored_kept.is_empty() {
+        text += &format!("  Not in git, and kept for undo: {}\n", some_of(&removed.ignored_kept));
+    }
+    if !removed.ignored_deleted.is_empty() {
+        text += &format!(
+            "  Deleted, since it can be made again: {}\n",
+            some_of(&removed.ignored_deleted)
+        );
     }
     text
 }

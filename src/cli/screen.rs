@@ -19,7 +19,7 @@ pub enum Stream {
 /// The command's folder, and whether its result is a diff.
 static COMMAND: OnceLock<(PathBuf, bool)> = OnceLock::new();
 
-pub fn serve(dir: &Path, is_a_diff: bool) {
+pub fn set_command(dir: &Path, is_a_diff: bool) {
     let _ = COMMAND.set((dir.to_owned(), is_a_diff));
 }
 

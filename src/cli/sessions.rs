@@ -4,42 +4,43 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::{Outcome, SessionName, lossy_path, units};
+use pcc_core::{SessionName, lossy_path, units};
 use pcc_repo::project::Project;
 use pcc_repo::session::create;
-use pcc_repo::state::live_agents::LiveAgents;
-use pcc_repo::state::runs::State;
+use pcc_repo::session::stop::Stopped;
 use pcc_repo::state::sessions::Sessions;
-use pcc_run::manage;
+use pcc_workflow::stop;
 use serde_json::json;
 
 use super::Exit;
 use super::args::{Named, NewArgs};
-use super::output::{self, Output};
-use super::sandbox::with_feed;
+use super::output::{self, Output, Rendered};
+use super::sandbox::with_events;
 use super::summary::summary;
 
 pub fn new(dir: &Path, args: &NewArgs, out: Output) -> Result<ExitCode> {
     let name = SessionName::parse(&args.name)?;
     let project = Project::open(dir)?;
     output::warn_all(&project.settings.warnings());
-    let made = create::new(&project, name, args.base.as_deref(), &output::note)?;
-    if made.copied_files > 0 {
-        output::note(format!("Copied {}", units::count(made.copied_files, "file")));
+    let created = create::new(&project, name, args.base.as_deref(), &output::note)?;
+    if created.copied_files > 0 {
+        output::note(format!("Copied {}", units::count(created.copied_files, "file")));
     }
-    made.problems.iter().for_each(|problem| _ = output::eprint(&output::describe(problem)));
+    for problem in &created.problems {
+        output::eprint(&output::describe(problem));
+    }
     if out.json {
-        output::print_json(&made, true)
+        output::print_json(&created, true)
     } else {
-        output::print_path(&made.path)
+        output::print_path(&created.path)
     };
-    Ok(Exit::when(made.problems.is_empty()))
+    Ok(Exit::when(created.problems.is_empty()))
 }
 
 pub fn path(dir: &Path, args: &Named, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let roster = Sessions::load(&project)?;
-    let session = roster.find(&project, args.name.as_deref())?;
+    let sessions = Sessions::load(&project)?;
+    let session = sessions.find(&project, args.name.as_deref())?;
     session.require_folder(&project)?;
     let path = &session.checkout.path;
     if out.json {
@@ -52,26 +53,22 @@ pub fn path(dir: &Path, args: &Named, out: Output) -> Result<ExitCode> {
 
 pub fn stop(dir: &Path, name: &str, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let roster = Sessions::load(&project)?;
-    let session = roster.find(&project, Some(name))?;
-    let presence = LiveAgents::load(&project);
-    let run = presence.run(session).filter(|run| run.state != State::Ended);
-    let run = run.map(|run| {
-        with_feed(async |feed| manage::kill(project.clone(), run.report.id.as_str(), feed).await)
-    });
-    let mut stopped = pcc_repo::session::stop::stop(&project, session)?;
-    stopped.run = run.transpose()?;
-    output::warn_all(&stopped.warnings);
-    out.result(&stopped, || {
-        let name = &stopped.name;
+    let stopped = with_events(|events| stop::stop(&project, name, events))?;
+    out.rendered(&stopped, render_stopped(&stopped));
+    Ok(Exit::when(stop::has_saved_the_work(&stopped)))
+}
+
+pub fn render_stopped(stopped: &Stopped) -> Rendered {
+    let name = &stopped.name;
+    let mut text = stopped.run.as_ref().map(summary).unwrap_or_default();
+    if !stopped.agents.is_empty() {
         let agents = units::count(stopped.agents.len(), "agent");
-        let local = (!stopped.agents.is_empty()).then(|| {
-            format!(
-                "Stopped {agents} in {name}. Its work is kept; `git pcc start {name}` continues.\n"
-            )
-        });
-        let text: String = stopped.run.iter().map(summary).chain(local).collect();
-        if text.is_empty() { format!("Nothing is running in {name}\n") } else { text }
-    });
-    Ok(Exit::when(stopped.run.is_none_or(|run| run.outcome != Outcome::ImportFailed)))
+        text += &format!(
+            "Stopped {agents} in {name}. Its work is kept; `git pcc start {name}` continues.\n"
+        );
+    }
+    if text.is_empty() {
+        text = format!("Nothing is running in {name}\n");
+    }
+    Rendered { warnings: stopped.warnings.clone(), ..Rendered::new(text) }
 }

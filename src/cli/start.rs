@@ -1,6 +1,5 @@
-//! `git pcc start`. It stands in for `claude`, so stdout and the exit status are the agent's alone.
+//! `git pcc start`. It is used in place of `claude`, so stdout and the exit status are the agent's alone.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -9,68 +8,104 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::{Process, variable};
 use pcc_core::terminal::line;
 use pcc_core::units::count;
-use pcc_core::{RunReport, SessionName, config};
+use pcc_core::{SessionName, config};
 use pcc_repo::project::Project;
 use pcc_repo::session::start::{self, ExitCleanup};
-use pcc_run::{RunOptions, Task};
+use pcc_run::RunOptions;
+use pcc_workflow::interactive;
 
 use super::Exit;
 use super::args::StartArgs;
-use super::live::{Live, Streams};
 use super::output::{self, ACCENT, BOLD, Output, paint, quoted};
+use super::sandbox::with_events;
 use super::summary::summary;
 
-/// Counts how often git-pcc has started what it took for Claude Code, and has been started by that in turn.
-const DEPTH: &str = "PCC_START_DEPTH";
+/// The variable that counts how often git-pcc has started what it took for Claude Code, and has been started by that
+/// in turn.
+const DEPTH_VARIABLE: &str = "PCC_START_DEPTH";
 const MAX_DEPTH: u32 = 5;
 
 pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
-    let StartArgs { name, base, sandbox, trust, args, options } = args;
-    let choices = options.choices()?;
+    let StartArgs { name, base, sandbox, trust, args: agent_args, options } = args;
+    let options = options.choices()?;
     if sandbox {
-        return in_a_sandbox(Project::open(dir)?, name.as_deref(), base, args, choices, out);
+        let tools = crate::mcp::serve_sandbox;
+        let request = interactive::Request { name, base, agent_args, options, tools };
+        return start_in_sandbox(&Project::open(dir)?, request, out);
     }
-    if choices != RunOptions::default() || arguments::has_flag(&args, &["--sandbox"]) {
+    if options != RunOptions::default() || arguments::has_flag(&agent_args, &["--sandbox"]) {
         return Err(Error::usage("that asks for a sandbox, and this would run without one")
             .hint("use `git pcc start --sandbox [NAME] -- ARGS`"));
     }
-    let is_plain = name.is_none() && base.is_none();
-    let project =
-        if is_plain { Project::around(dir).ok().flatten() } else { Some(Project::open(dir)?) };
-    let agent = agent(project.as_ref())?;
-    let Some(project) = project.filter(|_| arguments::starts_a_session(&args)) else {
-        if !is_plain {
+
+    // Unless a session is asked for, Claude Code must start wherever `claude` alone would.
+    let wants_session = name.is_some() || base.is_some();
+    let project = if wants_session {
+        Some(Project::open(dir)?)
+    } else {
+        Project::around(dir).unwrap_or(None)
+    };
+    let agent = agent_process(project.as_ref())?;
+    let project = match project {
+        Some(project) if arguments::starts_a_session(&agent_args) => project,
+        _ if wants_session => {
             return Err(Error::usage(
                 "those arguments do not start Claude Code in the session's folder",
             )
             .hint("leave out the session's name"));
         }
-        return Err(agent.args(args).current_dir(dir).exec());
+        _ => return Err(agent.args(agent_args).current_dir(dir).exec()),
     };
-    if let Some(error) = project.state.create().err().filter(|_| is_plain) {
+    if let Err(error) = project.state.create()
+        && !wants_session
+    {
         output::warn(&format!("this agent gets no session: {}", error.sentence()));
-        return Err(agent.args(args).current_dir(dir).exec());
+        return Err(agent.args(agent_args).current_dir(dir).exec());
     }
-    output::warn_all(&project.settings.warnings());
+
     let request =
-        start::Request { name: name.as_deref(), base: base.as_deref(), trust, args: &args };
-    let start::LaunchSpec { name, cwd, args, env, mut seat } =
-        start::prepare_launch(&project, &request, &output::note)?;
-    let status = agent.args(args).envs(&env).current_dir(&cwd).attend(|pid| seat.give_to(pid));
-    drop(seat);
+        start::Request { name: name.as_deref(), base: base.as_deref(), trust, args: &agent_args };
+    start_on_host(&project, agent, &request)
+}
+
+fn start_on_host(project: &Project, agent: Process, request: &start::Request) -> Result<ExitCode> {
+    output::warn_all(&project.settings.warnings());
+    let start::LaunchSpec { name, cwd, args, env, seat: mut lease } =
+        start::prepare_launch(project, request, &output::note)?;
+    let status = agent.args(args).envs(&env).current_dir(&cwd).attend(|pid| lease.give_to(pid));
+    drop(lease);
+
     if status.as_ref().is_ok_and(|status| i32::from(*status) == 128 + libc::SIGKILL) {
         output::warn("Claude Code was killed");
     }
-    part(&project, &name, false);
+    show_cleanup(&name, start::leave(project, &name, false));
     status.map(ExitCode::from)
 }
 
-fn agent(project: Option<&Project>) -> Result<Process> {
-    let depth = variable(DEPTH).and_then(|depth| depth.parse().ok()).unwrap_or(0);
+fn start_in_sandbox(
+    project: &Project,
+    request: interactive::Request,
+    out: Output,
+) -> Result<ExitCode> {
+    let report = with_events(|events| interactive::run_in_sandbox(project, request, events))?;
+    match report.cleanup {
+        Some(cleanup) => show_cleanup(&report.run.name, cleanup),
+        None => {
+            output::eprint(&summary(&report.run));
+        }
+    }
+    out.result(&serde_json::json!({ "runs": [&report.run] }), String::new);
+    Ok(Exit::when(report.run.is_good()))
+}
+
+/// Finds Claude Code, and refuses a program that turns out to be git-pcc again.
+fn agent_process(project: Option<&Project>) -> Result<Process> {
     let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
     let program = claude::find(settings.get(None, config::AGENT_PATH)?)?.ok_or_else(|| {
         Error::environment("Claude Code is not installed").hint(claude::INSTALL_HINT)
     })?;
+
+    let depth = variable(DEPTH_VARIABLE).and_then(|depth| depth.parse().ok()).unwrap_or(0);
     if depth >= MAX_DEPTH {
         return Err(Error::environment(format!(
             "{} starts git-pcc again, without end",
@@ -78,96 +113,59 @@ fn agent(project: Option<&Project>) -> Result<Process> {
         ))
         .hint("name the real Claude Code with `git pcc config set --global agent.path FILE`"));
     }
-    Ok(Process::attended(program).env(DEPTH, (depth + 1).to_string()))
+    Ok(Process::attended(program).env(DEPTH_VARIABLE, (depth + 1).to_string()))
 }
 
-/// The agent's status stands whatever happens here.
-fn part(project: &Project, name: &SessionName, was_made_for_it: bool) {
-    match start::leave(project, name, was_made_for_it) {
+/// Says what became of the session. A failure is only a warning, since the exit status is the agent's.
+fn show_cleanup(name: &SessionName, cleanup: Result<ExitCleanup>) {
+    match cleanup {
         Err(error) => output::warn(&format!("{name} stays as it is: {}", error.sentence())),
         Ok(ExitCleanup::NothingToSay) => {}
         Ok(ExitCleanup::Removed { is_resumable }) => {
-            let resume =
-                is_resumable.then(|| format!("; `git pcc start {name}` resumes its conversation"));
-            output::note(format!(
-                "Nothing changed in {name}, so its worktree was removed{}",
-                resume.unwrap_or_default()
-            ));
+            let mut text = format!("Nothing changed in {name}, so its worktree was removed");
+            if is_resumable {
+                text += &format!("; `git pcc start {name}` resumes its conversation");
+            }
+            output::note(text);
         }
         Ok(ExitCleanup::Stays { hidden_work, dirty_files, unmerged, target, session }) => {
-            let work = [(unmerged, "unmerged commit"), (dirty_files, "uncommitted file")];
-            let work: Vec<String> = work
-                .iter()
-                .filter(|(number, _)| *number > 0)
-                .map(|(number, noun)| count(*number, noun))
-                .collect();
-            let with = if let Some(hidden_work) = hidden_work {
-                format!(", with {hidden_work}")
-            } else if work.is_empty() {
-                String::new()
-            } else {
-                format!(", with {}", work.join(" and "))
+            let mut work = Vec::new();
+            if unmerged > 0 {
+                work.push(count(unmerged, "unmerged commit"));
+            }
+            if dirty_files > 0 {
+                work.push(count(dirty_files, "uncommitted file"));
+            }
+            let with_work = match hidden_work {
+                Some(hidden_work) => format!(", with {hidden_work}"),
+                None if work.is_empty() => String::new(),
+                None => format!(", with {}", work.join(" and ")),
             };
-            let merge = session
-                .checkout
-                .branch
-                .as_deref()
-                .zip(target)
-                .filter(|_| unmerged > 0 && dirty_files == 0)
-                .map(|(branch, target)| {
-                    format!("`git merge {}` on {} takes it in", quoted(branch), line(&target))
-                });
-            let last = if work.is_empty() {
-                format!("`git pcc remove {name}` deletes it")
+
+            let mut next_steps = vec![format!("`git pcc start {name}` continues")];
+            if work.is_empty() {
+                next_steps.push(format!("`git pcc remove {name}` deletes it"));
             } else {
-                format!("`git pcc diff {name}` shows it")
-            };
-            let next: Vec<String> =
-                [Some(format!("`git pcc start {name}` continues")), Some(last), merge]
-                    .into_iter()
-                    .flatten()
-                    .collect();
-            let place = line(&session.checkout.path.to_string_lossy());
+                next_steps.push(format!("`git pcc diff {name}` shows it"));
+            }
+            if let (Some(branch), Some(target)) = (&session.checkout.branch, &target)
+                && unmerged > 0
+                && dirty_files == 0
+            {
+                next_steps.push(format!(
+                    "`git merge {}` on {} merges it",
+                    quoted(branch),
+                    line(target)
+                ));
+            }
+
             output::eprint(&format!(
-                "{} stays in {place}{with}\n{} {}\n",
+                "{} stays in {}{with_work}\n{} {}\n",
                 paint(BOLD, name),
+                line(&session.checkout.path.to_string_lossy()),
                 paint(ACCENT, "Next:"),
-                next.join("; ")
+                next_steps.join("; ")
             ));
         }
     }
-}
-
-fn in_a_sandbox(
-    project: Project,
-    name: Option<&str>,
-    base: Option<String>,
-    args: Vec<OsString>,
-    choices: RunOptions,
-    out: Output,
-) -> Result<ExitCode> {
-    let (name, is_new) = start::name_for_a_sandbox(&project, name)?;
-    let request = pcc_run::Request {
-        name,
-        base,
-        ..super::sandbox::request(Task::Interactive(args), choices)
-    };
-    // Once the agent has the screen, our own lines go to the log alone.
-    let feed = Live::new(Streams::Stderr).into_feed();
-    let report =
-        pcc_run::block_on(pcc_run::launch(project.clone(), request, &feed, |_: &RunReport| {
-            feed.finish()
-        }));
-    feed.finish();
-    let report = report?;
-    let is_untouched = report.is_good()
-        && report.end_commit.as_ref() == Some(&report.start_commit)
-        && report.kept.is_empty();
-    if is_untouched && is_new {
-        part(&project, &report.name, true);
-    } else {
-        output::eprint(&summary(&report));
-    }
-    out.result(&serde_json::json!({ "runs": [&report] }), String::new);
-    Ok(Exit::when(report.is_good()))
 }

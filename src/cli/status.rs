@@ -1,23 +1,25 @@
-//! `git pcc status`.
+//! `git pcc status`, which shows a table of the sessions.
 
 use std::path::Path;
 use std::process::ExitCode;
 
+use anstyle::Style;
 use pcc_core::error::Result;
 use pcc_core::terminal::line;
 use pcc_core::units;
 use pcc_repo::project::Project;
-use pcc_repo::state::work_state::WorkState;
-use pcc_repo::views::status::{self, Filter, Row, RunState, State};
+use pcc_repo::views::phase::Phase;
+use pcc_repo::views::status::{self, Filter, Row, RunState};
 
 use super::Exit;
 use super::args::StatusArgs;
-use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint, words};
+use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint};
 use super::table::{self, Cell, number, or_dash, plain};
 
 const HEADINGS: [&str; 10] =
     ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE", "PR"];
 
+/// The order in which columns are left out on a narrow screen.
 const EXPENDABLE: [&str; 7] = ["ACTIVE", "BRANCH", "AGE", "BEHIND", "COST", "AHEAD", "DIRTY"];
 
 const NEXT_STEPS: [(RunState, &str); 3] = [
@@ -31,26 +33,19 @@ const NEXT_STEPS: [(RunState, &str); 3] = [
 
 pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     let filter = if args.sandbox_only { Filter::Sandboxed } else { Filter::Everything };
-    let report = match args.all {
-        true => status::everywhere(Project::around(dir)?.as_ref(), filter)?,
-        false => status::status(&Project::open(dir)?, filter)?,
+    let report = if args.all {
+        status::of_all_repositories(Project::around(dir)?.as_ref(), filter)?
+    } else {
+        status::status(&Project::open(dir)?, filter)?
     };
+
     out.result(&report, || {
-        let repository = |rows: &[Row]| {
-            let title = args.all.then(|| format!("{}\n", paint(BOLD, line(&rows[0].repository))));
-            let has_any = rows.iter().any(|row| row.pull_request.is_some());
-            let headings = HEADINGS.map(|it| if it == "PR" && !has_any { "" } else { it });
-            title.unwrap_or_default()
-                + &table::render_without(headings, rows.iter().map(cells).collect(), &EXPENDABLE)
-        };
-        report
-            .sessions
-            .chunk_by(|one, next| one.repository == next.repository)
-            .map(repository)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let repositories = report.sessions.chunk_by(|row, next| row.repository == next.repository);
+        let tables: Vec<_> = repositories.map(|rows| repository_table(rows, args.all)).collect();
+        tables.join("\n")
     });
     output::warn_all(&report.warnings);
+
     if report.sessions.is_empty() {
         let next = if args.sandbox_only { "git pcc sandbox --prompt …" } else { "git pcc start" };
         out.advise(format!("No sessions. Begin one with `{next}`."));
@@ -63,50 +58,55 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
-fn state(row: &Row) -> Cell {
-    if let Some(state) = row.telling_run_state() {
-        return (if state == RunState::Orphaned { BAD } else { CAUTION }, words(state));
-    }
-    match row.state {
-        State::Working => (GOOD, words(row.state)),
-        State::NeedsYou => (CAUTION, words(row.state)),
-        State::Sandbox => (GOOD, "in sandbox".to_owned()),
-        State::Idle => (ACCENT, words(row.state)),
-        State::Ended | State::Ready => {
-            let with = |work| format!("{}, {}", words(row.state), words(work));
-            match row.work_state {
-                Some(work @ (WorkState::TaskFailed | WorkState::CheckFailed)) => (BAD, with(work)),
-                Some(work @ WorkState::Checking) => (GOOD, with(work)),
-                _ => (DIM, words(row.state)),
-            }
+/// Renders the sessions of one repository, of which there is at least one.
+fn repository_table(rows: &[Row], has_title: bool) -> String {
+    let has_pull_requests = rows.iter().any(|row| row.pull_request.is_some());
+    let headings =
+        HEADINGS.map(|heading| if heading == "PR" && !has_pull_requests { "" } else { heading });
+    let table = table::render_without(headings, rows.iter().map(cells).collect(), &EXPENDABLE);
+    if has_title { format!("{}\n{table}", paint(BOLD, line(&rows[0].repository))) } else { table }
+}
+
+fn phase_style(phase: Phase) -> Style {
+    match phase {
+        Phase::Orphaned | Phase::Crashed | Phase::Failed | Phase::CheckFailed | Phase::Missing => {
+            BAD
         }
-        State::Missing => (BAD, words(row.state)),
+        Phase::NeedsYou | Phase::Stuck | Phase::ToCollect | Phase::Away | Phase::Paused => CAUTION,
+        Phase::Passed | Phase::Done | Phase::Working | Phase::Running | Phase::Checking => GOOD,
+        Phase::Idle => ACCENT,
+        Phase::Stopped | Phase::Ended | Phase::Ready | Phase::Merged => DIM,
     }
 }
 
 fn cells(row: &Row) -> [Cell; 10] {
-    let detached = || format!("({})", row.head.as_ref().map_or("detached", |head| head.short()));
     let operation = row.operation.map(|operation| format!("{operation}: ")).unwrap_or_default();
+    let branch = match &row.branch {
+        Some(branch) => branch.clone(),
+        None => format!("({})", row.head.as_ref().map_or("detached", |head| head.short())),
+    };
+    let ahead = if row.merged {
+        (GOOD, "merged".to_owned())
+    } else if row.reverted {
+        (CAUTION, "reverted".to_owned())
+    } else {
+        number(row.ahead)
+    };
+    let dirty = if row.dirty {
+        (CAUTION, row.dirty_files.map_or("?".to_owned(), |count| count.to_string()))
+    } else {
+        number(0)
+    };
     [
         (BOLD, row.name.to_string()),
-        state(row),
-        plain(operation + &row.branch.clone().unwrap_or_else(detached)),
-        if row.merged {
-            (GOOD, "merged".to_owned())
-        } else if row.reverted {
-            (CAUTION, "reverted".to_owned())
-        } else {
-            number(row.ahead)
-        },
+        (phase_style(row.phase), row.phase.label()),
+        plain(operation + &branch),
+        ahead,
         number(row.behind),
-        if row.dirty {
-            (CAUTION, row.dirty_files.map_or("?".to_owned(), |count| count.to_string()))
-        } else {
-            number(0)
-        },
+        dirty,
         or_dash(row.created_at.map(units::age)),
         or_dash(row.cost_usd.map(units::dollars)),
-        or_dash(row.last_activity.map(|at| units::age(at) + " ago")),
-        row.pull_request.as_ref().map_or(plain(""), super::pulls::standing),
+        or_dash(row.last_activity.map(|time| units::age(time) + " ago")),
+        row.pull_request.as_ref().map_or(plain(""), super::pulls::status_cell),
     ]
 }

@@ -1,4 +1,4 @@
-//! A run's closing summary.
+//! The summary that is shown when a run ends, and the parts of it that other commands show too.
 
 use anstyle::Style;
 use pcc_core::terminal::{excerpt, line};
@@ -6,7 +6,7 @@ use pcc_core::{ChangedTest, Check, KeptFiles, Outcome, RunReport, units};
 
 use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted, words};
 
-/// Of each list; `--json` has more.
+/// How many items of each list are shown. `--json` has more.
 const MAX_SHOWN: usize = 12;
 
 pub fn style(outcome: Outcome) -> Style {
@@ -21,49 +21,56 @@ pub fn style(outcome: Outcome) -> Style {
     }
 }
 
+/// Appends a heading and the first of its items, unless there are none.
 fn section(text: &mut String, heading: String, items: impl ExactSizeIterator<Item = String>) {
-    let more = items.len().saturating_sub(MAX_SHOWN);
-    if items.len() > 0 {
-        *text += &format!("  {heading}\n");
-        text.extend(
-            items
-                .take(MAX_SHOWN)
-                .chain((more > 0).then(|| format!("and {more} more")))
-                .map(|item| format!("    {item}\n")),
-        );
+    let count = items.len();
+    if count == 0 {
+        return;
+    }
+    *text += &format!("  {heading}\n");
+    for item in items.take(MAX_SHOWN) {
+        *text += &format!("    {item}\n");
+    }
+    if count > MAX_SHOWN {
+        *text += &format!("    and {} more\n", count - MAX_SHOWN);
     }
 }
 
-/// The model's and the sandbox's apart, unless the sandbox was free.
-pub fn cost(model: Option<f64>, sandbox: Option<f64>) -> Option<String> {
-    match (model.map(units::dollars), sandbox.filter(|it| *it > 0.0).map(units::dollars)) {
+/// Returns a clause such as ", at a cost of $0.42", or nothing if no cost is known. A free sandbox is not mentioned.
+pub fn cost_clause(model_usd: Option<f64>, sandbox_usd: Option<f64>) -> String {
+    let model = model_usd.map(units::dollars);
+    let sandbox = sandbox_usd.filter(|cost| *cost > 0.0).map(units::dollars);
+    match (model, sandbox) {
         (Some(model), Some(sandbox)) => {
-            Some(format!("{model} for the model and {sandbox} for the sandbox"))
+            format!(", at a cost of {model} for the model and {sandbox} for the sandbox")
         }
-        (model, sandbox) => model.or(sandbox.map(|it| format!("{it} for the sandbox"))),
+        (Some(model), None) => format!(", at a cost of {model}"),
+        (None, Some(sandbox)) => format!(", at a cost of {sandbox} for the sandbox"),
+        (None, None) => String::new(),
     }
 }
 
-/// The last lines of a failed check's output.
+/// Renders the last lines of a failed check's output.
 pub fn check_output(check: &Check) -> String {
     let text = pcc_core::terminal::block(&check.output);
-    let lines: Vec<_> = text.lines().filter(|it| !it.trim().is_empty()).collect();
+    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     lines[lines.len().saturating_sub(MAX_SHOWN)..]
         .iter()
-        .map(|it| format!("    {}\n", paint(DIM, excerpt(it, 300))))
+        .map(|line| format!("    {}\n", paint(DIM, excerpt(line, 300))))
         .collect()
 }
 
-/// The existing tests that a piece of work deletes or changes, under a heading. It is empty if there are none.
+/// Lists the existing tests that a piece of work deletes or changes. The text is empty if there are none.
 pub fn changed_tests(tests: &[ChangedTest]) -> String {
     let mut text = String::new();
-    let files =
-        tests.iter().map(|it| format!("{}  {}", line(&it.path), paint(DIM, words(it.change))));
+    let files = tests
+        .iter()
+        .map(|test| format!("{}  {}", line(&test.path), paint(DIM, words(test.change))));
     section(&mut text, paint(CAUTION, "It deletes or changes existing tests:"), files);
     text
 }
 
-/// The refs and the files that hold what a run wrote and its branch lacks. It is empty if there are none.
+/// Lists the refs and the files that hold what a run wrote and its branch lacks. The text is empty if there are none.
 pub fn kept_work(run: &RunReport) -> String {
     let mut text = String::new();
     let refs =
@@ -76,7 +83,7 @@ pub fn kept_work(run: &RunReport) -> String {
             units::size(*bytes)
         );
         let names =
-            (0..*count).map(|index| paths.get(index).map(|it| line(it)).unwrap_or_default());
+            (0..*count).map(|index| paths.get(index).map(|path| line(path)).unwrap_or_default());
         section(&mut text, paint(CAUTION, heading), names);
         let command = format!("git pcc sandbox download {} --kept --output DIR", run.id);
         text += &format!("    {} {command}\n", paint(DIM, "copy with"));
@@ -84,8 +91,11 @@ pub fn kept_work(run: &RunReport) -> String {
     text
 }
 
-/// What the user should know before they use a run's work.
-pub fn cautions(text: &mut String, run: &RunReport) {
+/// Renders what the user should know before they use a run's work.
+pub fn cautions(run: &RunReport) -> String {
+    let mut cautions = String::new();
+    let text = &mut cautions;
+
     let leaks = run.leaks.iter().map(|leak| {
         format!("{}  {}", line(&leak.secret), paint(DIM, format!("in {}", line(&leak.place))))
     });
@@ -107,41 +117,24 @@ pub fn cautions(text: &mut String, run: &RunReport) {
         format!("{}:{}  {} {}", to.host, to.port, paint(DIM, "allow with"), to.allow_with)
     });
     section(text, paint(CAUTION, "Refused hosts:"), refused);
+    cautions
 }
 
-/// For work that is still in a sandbox which will not last.
-fn deadline(run: &RunReport) -> String {
-    let local = run.collect_by.map(|it| {
-        it.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %-d %b %H:%M").to_string()
-    });
-    local
-        .map(|it| format!("  Collect it by {}, when its sandbox is deleted.\n", paint(CAUTION, it)))
-        .unwrap_or_default()
+/// Renders the line that says when a remote sandbox will be deleted with its work, if it will.
+fn collection_deadline(run: &RunReport) -> String {
+    let Some(deadline) = run.collect_by else { return String::new() };
+    let local_time = deadline.to_zoned_datetime(jiff::tz::TimeZone::system());
+    let time = local_time.strftime("%a %-d %b %H:%M").to_string();
+    format!("  Collect it by {}, when its sandbox is deleted.\n", paint(CAUTION, time))
 }
 
+/// Renders how a run has ended, or that it is still running, and what to do next.
 pub fn summary(run: &RunReport) -> String {
+    if run.outcome == Outcome::Running {
+        return summary_while_running(run);
+    }
     let name = paint(BOLD, &run.name);
     let time = units::milliseconds(run.duration_ms);
-    if run.outcome == Outcome::Running && run.walk_away {
-        let next =
-            ["collect", "kill"].map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
-        return format!(
-            "{name} is {} at {}, and no longer needs this machine\n{}{}",
-            paint(GOOD, "running"),
-            run.provider,
-            deadline(run),
-            next.concat()
-        );
-    } else if run.outcome == Outcome::Running {
-        let next = ["logs --follow", "shell", "kill"]
-            .map(|verb| format!("  git pcc sandbox {verb} {}\n", run.name));
-        return format!(
-            "{name} is {} on {}\n{}",
-            paint(GOOD, "running"),
-            run.branch,
-            next.concat()
-        );
-    }
     if run.dry_run {
         return format!(
             "{name}: the dry run {} in {time}; its {} sandbox was created, seeded, exported and destroyed\n",
@@ -149,51 +142,76 @@ pub fn summary(run: &RunReport) -> String {
             run.provider
         );
     }
-    let cost = cost(run.cost_usd, run.sandbox_cost_usd)
-        .map(|cost| format!(", at a cost of {cost}"))
-        .unwrap_or_default();
-    let mut text =
-        format!("{name} {} after {time}{cost}\n", paint(style(run.outcome), run.outcome.words()));
-    text.extend(run.detail.iter().map(|detail| format!("  {}\n", hanging(detail, 2))));
-    text.extend(
-        run.hint.iter().map(|hint| format!("  {} {}\n", paint(ACCENT, "hint:"), hanging(hint, 8))),
-    );
-    text.extend((run.outcome == Outcome::ImportFailed).then(|| deadline(run)));
-    work(&mut text, run);
-    cautions(&mut text, run);
-    text.extend(
-        next_commands(run)
-            .iter()
-            .map(|command| format!("  {} {command}\n", paint(ACCENT, "Next:"))),
-    );
+
+    let outcome = paint(style(run.outcome), run.outcome.words());
+    let cost = cost_clause(run.cost_usd, run.sandbox_cost_usd);
+    let mut text = format!("{name} {outcome} after {time}{cost}\n");
+    if let Some(detail) = &run.detail {
+        text += &format!("  {}\n", hanging(detail, 2));
+    }
+    if let Some(hint) = &run.hint {
+        text += &format!("  {} {}\n", paint(ACCENT, "hint:"), hanging(hint, 8));
+    }
+    if run.outcome == Outcome::ImportFailed {
+        text += &collection_deadline(run);
+    }
+
+    text += &commits_and_worktree(run);
+    text += &cautions(run);
+    for command in next_commands(run) {
+        text += &format!("  {} {command}\n", paint(ACCENT, "Next:"));
+    }
     text
 }
 
-fn work(text: &mut String, run: &RunReport) {
-    let Some(end) = &run.end_commit else { return };
+fn summary_while_running(run: &RunReport) -> String {
+    let mut text = format!("{} is {}", paint(BOLD, &run.name), paint(GOOD, "running"));
+    if run.walk_away {
+        text += &format!(" at {}, and no longer needs this machine\n", run.provider);
+        text += &collection_deadline(run);
+    } else {
+        text += &format!(" on {}\n", run.branch);
+    }
+
+    let subcommands: &[&str] =
+        if run.walk_away { &["collect", "kill"] } else { &["logs --follow", "shell", "kill"] };
+    for subcommand in subcommands {
+        text += &format!("  git pcc sandbox {subcommand} {}\n", run.name);
+    }
+    text
+}
+
+fn commits_and_worktree(run: &RunReport) -> String {
+    let Some(end) = &run.end_commit else { return String::new() };
     let branch = run.branch_with_the_work();
-    let stat = run.diffstat;
+    let mut text = String::new();
+
     if *end == run.start_commit {
-        *text += &format!("  No changes on {branch}\n");
+        text += &format!("  No changes on {branch}\n");
     } else {
         let commits = units::count(run.commit_count, "commit");
+        let stat = run.diffstat;
         let files = units::count(stat.files, "file");
-        *text += &format!(
+        text += &format!(
             "  {commits} on {}: {files} changed, +{} -{}\n",
             paint(BOLD, branch),
             stat.insertions,
             stat.deletions
         );
+
         let shown = &run.commits[run.commits.len().saturating_sub(MAX_SHOWN)..];
-        text.extend(
-            (run.commit_count > shown.len())
-                .then(|| format!("    {} earlier, then\n", run.commit_count - shown.len())),
-        );
-        text.extend(shown.iter().map(|commit| {
-            format!("    {} {}\n", paint(DIM, commit.id.short()), line(&commit.subject))
-        }));
+        if run.commit_count > shown.len() {
+            text += &format!("    {} earlier, then\n", run.commit_count - shown.len());
+        }
+        for commit in shown {
+            text += &format!("    {} {}\n", paint(DIM, commit.id.short()), line(&commit.subject));
+        }
     }
-    text.extend(run.worktree.iter().map(|path| format!("  Worktree: {}\n", line(path))));
+
+    if let Some(path) = &run.worktree {
+        text += &format!("  Worktree: {}\n", line(path));
+    }
+    text
 }
 
 fn next_commands(run: &RunReport) -> Vec<String> {
@@ -204,18 +222,15 @@ fn next_commands(run: &RunReport) -> Vec<String> {
     let has_work = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
     if let Some(parked) = &run.parked_on {
         commands.push(format!("git diff {}...{parked}", run.start_commit.short()));
-        commands.extend(
-            run.worktree.iter().map(|path| {
-                format!("git -C {} merge --no-overwrite-ignore {parked}", quoted(path))
-            }),
-        );
+        if let Some(path) = &run.worktree {
+            commands.push(format!("git -C {} merge --no-overwrite-ignore {parked}", quoted(path)));
+        }
     } else if has_work {
         let base = run.target.as_deref().map_or(run.start_commit.short().to_owned(), quoted);
         commands.push(format!("git diff {base}...{}", run.branch));
-        commands.extend(
-            (run.outcome == Outcome::Success && run.leaks.is_empty())
-                .then(|| format!("git pcc land {} --check COMMAND", run.name)),
-        );
+        if run.outcome == Outcome::Success && run.leaks.is_empty() {
+            commands.push(format!("git pcc land {} --check COMMAND", run.name));
+        }
     }
     if run.task == pcc_run::INTERACTIVE {
         commands.push(format!("git pcc start --sandbox {}", run.name));

@@ -89,7 +89,7 @@ pub fn asks_for_json() -> bool {
 }
 
 /// For one who has typed `git pcc` alone, and may be new to it.
-pub fn with_a_way_to_the_commands(error: Error) -> Error {
+pub fn with_hint_about_commands(error: Error) -> Error {
     let hint = format!("{}\n`git pcc -h` lists the commands", error.next_step());
     error.hint(hint)
 }

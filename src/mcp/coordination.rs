@@ -9,14 +9,14 @@ use pcc_repo::notifications;
 use pcc_repo::views::status::{Filter, status};
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Caller;
 use super::tool::Reach::{Reads, Session};
 use super::tool::{Nothing, Tool};
 
-const MAX_HOURS: f64 = 365.0 * 24.0;
-const USUAL_EVENTS: usize = 50;
+const MAX_CLAIM_HOURS: f64 = 365.0 * 24.0;
+const DEFAULT_EVENT_LIMIT: usize = 50;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
@@ -130,23 +130,52 @@ struct Message {
     text: String,
 }
 
-fn take(caller: &Caller, args: Claim) -> Result<claims::Claimed> {
-    let lifetime = |hours: f64| {
-        let time = Duration::try_from_secs_f64(hours * 3600.0)
-            .ok()
-            .filter(|_| hours > 0.0 && hours <= MAX_HOURS);
-        time.ok_or_else(|| {
-            Error::usage(format!("ttlHours is {hours}")).hint("give more than 0, and up to a year")
-        })
-    };
+fn claim_files(caller: &Caller, args: Claim) -> Result<claims::Claimed> {
     let is_exclusive = args.exclusive || matches!(args.mode, Some(Mode::Exclusive));
     let request = claims::Request {
-        targets: caller.own_paths(&args.files)?,
+        targets: caller.host_paths(&args.files)?,
         mode: if is_exclusive { claim::Mode::Exclusive } else { claim::Mode::Advisory },
         reason: args.reason,
-        lifetime: args.hours.map(lifetime).transpose()?,
+        lifetime: args.hours.map(claim_lifetime).transpose()?,
     };
     claims::claim(&caller.project()?, &request)
+}
+
+fn claim_lifetime(hours: f64) -> Result<Duration> {
+    if hours > 0.0 && hours <= MAX_CLAIM_HOURS {
+        return Ok(Duration::from_secs_f64(hours * 3600.0));
+    }
+    Err(Error::usage(format!("ttlHours is {hours}")).hint("give more than 0, and up to a year"))
+}
+
+/// Claims one file with parallel-cc's arguments, and adds the fields of its result.
+fn claim_one_file(caller: &Caller, args: ClaimOne) -> Result<Value> {
+    let claim = Claim {
+        files: vec![args.file_path],
+        mode: Some(args.mode.unwrap_or(Mode::Exclusive)),
+        exclusive: false,
+        reason: args.reason,
+        hours: args.ttl_hours,
+    };
+    let report = claim_files(caller, claim)?;
+
+    let mut result = json!(report);
+    result["success"] = json!(report.granted);
+    result["claimId"] = json!(report.claims.first().map(|claim| claim.id.to_string()));
+    Ok(result)
+}
+
+/// Releases one claim by its id, as parallel-cc did.
+fn release_one_claim(caller: &Caller, args: ReleaseOne) -> Result<Value> {
+    let id = match args.claim_id {
+        Id::Number(id) => id,
+        Id::Text(text) => text.parse().map_err(|_| {
+            Error::usage(format!("{text:?} is no claim's id")).hint("see list_file_claims")
+        })?,
+    };
+    let report = claims::release(&caller.project()?, None, &[], &[id], false)?;
+    let success = !report.released.is_empty();
+    Ok(json!({ "success": success, "released": report.released, "refused": report.refused }))
 }
 
 pub fn tools() -> Vec<Tool> {
@@ -167,55 +196,19 @@ pub fn tools() -> Vec<Tool> {
             "claim_files",
             Session,
             "Hold files, folders, globs or single functions before a larger change, so that other agents keep off them. All are granted or none: if `granted` is false, `conflicts` says who holds what, so work elsewhere or message them.",
-            take,
-        ),
-        Tool::new(
-            "claim_file",
-            Session,
-            "Claim one file, as parallel-cc did. Prefer claim_files.",
-            |caller, it: ClaimOne| {
-                let mode = it.mode.or(Some(Mode::Exclusive));
-                let report = take(
-                    caller,
-                    Claim {
-                        files: vec![it.file_path],
-                        mode,
-                        exclusive: false,
-                        reason: it.reason,
-                        hours: it.ttl_hours,
-                    },
-                )?;
-                let mut result = json!(report);
-                (result["success"], result["claimId"]) = (
-                    json!(report.granted),
-                    json!(report.claims.first().map(|it| it.id.to_string())),
-                );
-                Ok(result)
-            },
+            claim_files,
         ),
         Tool::new(
             "release_files",
             Session,
             "Give up your claims on these, or all of your claims if none are named. Do this once you are done with them.",
-            |caller, it: Files| {
-                claims::release(&caller.project()?, None, &caller.own_paths(&it.files)?, &[], false)
-            },
-        ),
-        Tool::new(
-            "release_file",
-            Session,
-            "Release one of your claims by its id, as parallel-cc did. Prefer release_files.",
-            |caller, it: ReleaseOne| {
-                let id = match it.claim_id {
-                    Id::Number(id) => id,
-                    Id::Text(text) => text.parse().map_err(|_| {
-                        Error::usage(format!("{text:?} is no claim's id"))
-                            .hint("see list_file_claims")
-                    })?,
-                };
-                let report = claims::release(&caller.project()?, None, &[], &[id], false)?;
-                Ok(
-                    json!({ "success": !report.released.is_empty(), "released": report.released, "refused": report.refused }),
+            |caller, args: Files| {
+                claims::release(
+                    &caller.project()?,
+                    None,
+                    &caller.host_paths(&args.files)?,
+                    &[],
+                    false,
                 )
             },
         ),
@@ -223,44 +216,50 @@ pub fn tools() -> Vec<Tool> {
             "check_file_conflicts",
             Reads,
             "Ask whether other sessions have claimed these files or symbols, why, and what they have changed. `free` is false if you would be stopped from editing them.",
-            |caller, it: Files| claims::check(&caller.project()?, &caller.own_paths(&it.files)?),
+            |caller, args: Files| {
+                claims::check(&caller.project()?, &caller.host_paths(&args.files)?)
+            },
         ),
         Tool::new(
             "list_file_claims",
             Reads,
             "List the claims of all sessions, with their holder, mode, reason and expiry.",
-            |caller, it: ListClaims| {
+            |caller, args: ListClaims| {
                 let session =
-                    it.session.as_deref().map(|name| caller.own_path(name)).transpose()?;
-                claims::list(&caller.project()?, session.as_deref(), &caller.own_paths(&it.files)?)
-                    .map(|all| json!({ "claims": all }))
+                    args.session.as_deref().map(|name| caller.host_path(name)).transpose()?;
+                claims::list(
+                    &caller.project()?,
+                    session.as_deref(),
+                    &caller.host_paths(&args.files)?,
+                )
+                .map(|all| json!({ "claims": all }))
             },
         ),
         Tool::new(
             "notify_when_merged",
             Session,
             "Be told once, with a later tool result, when a branch is merged. There is no need to poll. If `merged` is true, it has been already.",
-            |caller, it: Branch| {
-                merges::subscribe(&caller.project()?, &it.branch, it.target.as_deref())
+            |caller, args: Branch| {
+                merges::subscribe(&caller.project()?, &args.branch, args.target.as_deref())
             },
         ),
         Tool::new(
             "check_merge_status",
             Reads,
             "Ask whether a branch has been merged into its target, by a merge commit, a fast-forward, a squash or a rebase.",
-            |caller, it: Branch| {
-                merges::check(&caller.project()?, &it.branch, it.target.as_deref())
+            |caller, args: Branch| {
+                merges::check(&caller.project()?, &args.branch, args.target.as_deref())
             },
         ),
         Tool::new(
             "get_merge_events",
             Reads,
             "List the merges that have happened in this repository, oldest first.",
-            |caller, it: Events| {
+            |caller, args: Events| {
                 merges::events(
                     &caller.project()?,
-                    it.branch.as_deref(),
-                    it.limit.unwrap_or(USUAL_EVENTS),
+                    args.branch.as_deref(),
+                    args.limit.unwrap_or(DEFAULT_EVENT_LIMIT),
                 )
                 .map(|all| json!({ "merges": all }))
             },
@@ -269,9 +268,12 @@ pub fn tools() -> Vec<Tool> {
             "send_message",
             Session,
             "Send a short message to another session's agent, or to all. It arrives with that agent's next tool call or prompt, and any reply reaches you in the same way.",
-            |caller, it: Message| {
-                notifications::send(&caller.project()?, &caller.own_path(&it.to)?, &it.text)
+            |caller, args: Message| {
+                notifications::send(&caller.project()?, &caller.host_path(&args.to)?, &args.text)
             },
         ),
+        // Prompts that were written for parallel-cc call these.
+        Tool::unlisted("claim_file", Session, claim_one_file),
+        Tool::unlisted("release_file", Session, release_one_claim),
     ]
 }

@@ -15,7 +15,7 @@ use super::Caller;
 use super::tool::Reach::{Host, Reads};
 use super::tool::Tool;
 
-const USUAL_HISTORY: usize = 50;
+const DEFAULT_HISTORY_LIMIT: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
@@ -49,7 +49,7 @@ struct Files {
     files: Vec<String>,
     #[serde(rename = "filePath")]
     #[schemars(skip)]
-    one: Option<String>,
+    single_file: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,7 +69,7 @@ struct Fix {
     dry_run: bool,
     /// Once nothing is unmerged, let git go on with the rebase or merge
     #[serde(default, rename = "continue")]
-    go_on: bool,
+    continues: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -85,19 +85,19 @@ impl Files {
     fn paths(&self, caller: &Caller, project: &Project) -> Result<Vec<PathBuf>> {
         self.files
             .iter()
-            .chain(&self.one)
-            .map(|text| project.path_in_worktree(Path::new(&caller.own_path(text)?)))
+            .chain(&self.single_file)
+            .map(|text| project.path_in_worktree(Path::new(&caller.host_path(text)?)))
             .collect()
     }
 }
 
-fn foresee(caller: &Caller, it: Between) -> Result<Value> {
+fn forecast_conflicts(caller: &Caller, args: Between) -> Result<Value> {
     let project = caller.project()?;
-    let name = it.current_branch.as_deref().map(|name| caller.own_path(name)).transpose()?;
+    let name = args.current_branch.as_deref().map(|name| caller.host_path(name)).transpose()?;
     let report = forecast::of_one(
         &project,
         name.as_deref(),
-        it.target_branch.as_deref(),
+        args.target_branch.as_deref(),
         &mut |_, _, _| (),
     )?;
     let mut result = json!(report);
@@ -105,9 +105,28 @@ fn foresee(caller: &Caller, it: Between) -> Result<Value> {
     Ok(result)
 }
 
-fn suggest(caller: &Caller, it: Files) -> Result<conflicts::Report> {
+fn suggest_resolutions(caller: &Caller, args: Files) -> Result<conflicts::Report> {
     let project = caller.project()?;
-    conflicts::or_forecast(&project, &Request::listing(it.paths(caller, &project)?))
+    conflicts::or_forecast(&project, &Request::listing(args.paths(caller, &project)?))
+}
+
+fn apply_suggestions(caller: &Caller, args: Fix) -> Result<conflicts::Report> {
+    if args.min_confidence.is_some_and(|confidence| !(0.0..=1.0).contains(&confidence)) {
+        return Err(Error::usage("minConfidence is out of range").hint("give a number from 0 to 1"));
+    }
+
+    let project = caller.project()?;
+    let paths = args.files.paths(caller, &project)?;
+    let ids: Vec<String> = args.suggestion_id.into_iter().collect();
+    let take = Take::beside(&ids, args.min_confidence, args.continues);
+    let request = Request {
+        ids,
+        take,
+        dry_run: args.dry_run,
+        go_on: args.continues,
+        ..Request::listing(paths)
+    };
+    conflicts::conflicts(&project, &request, None)
 }
 
 pub fn tools() -> Vec<Tool> {
@@ -116,22 +135,16 @@ pub fn tools() -> Vec<Tool> {
             "check_conflicts",
             Reads,
             "Forecast how your work, committed or not, will merge with your target and with every other session. `conflicts` need judgement; `resolvable` will merge by themselves; `breaks` merge cleanly but call a function that the other side changed. Call it before you finish.",
-            foresee,
-        ),
-        Tool::new(
-            "detect_advanced_conflicts",
-            Reads,
-            "parallel-cc's name for check_conflicts.",
-            foresee,
+            forecast_conflicts,
         ),
         Tool::new(
             "rebase_assist",
             Host,
             "Rebase your branch onto its target, keeping uncommitted work and resolving what can be by structure. If the outcome is `stopped`, call suggest_conflict_resolution, then apply_auto_fix with `continue`. Read files again afterwards.",
-            |caller, it: Rebase| {
+            |caller, args: Rebase| {
                 let request = rebase::Request {
-                    onto: it.target_branch,
-                    check: it.check_only,
+                    onto: args.target_branch,
+                    check: args.check_only,
                     is_from_its_agent: true,
                     ..Default::default()
                 };
@@ -142,53 +155,30 @@ pub fn tools() -> Vec<Tool> {
             "suggest_conflict_resolution",
             Host,
             "During a stopped rebase or merge, explain each conflict, and rank suggestions for it, each with an id and a measured confidence. With none stopped, give the forecast.",
-            suggest,
-        ),
-        Tool::new(
-            "get_auto_fix_suggestions",
-            Host,
-            "parallel-cc's name for suggest_conflict_resolution.",
-            suggest,
+            suggest_resolutions,
         ),
         Tool::new(
             "apply_auto_fix",
             Host,
             "Write one suggestion by its id, or all that are automatic, and stage each file that has no conflict left. Your own edits are kept, and `git pcc undo` takes it back. `files` in the result is what is left.",
-            |caller, it: Fix| {
-                if it.min_confidence.is_some_and(|least| !(0.0..=1.0).contains(&least)) {
-                    return Err(Error::usage("minConfidence is out of range")
-                        .hint("give a number from 0 to 1"));
-                }
-                let project = caller.project()?;
-                let ids = Vec::from_iter(it.suggestion_id);
-                let paths = it.files.paths(caller, &project)?;
-                let take = Take::beside(&ids, it.min_confidence, it.go_on);
-                conflicts::conflicts(
-                    &project,
-                    &Request {
-                        ids,
-                        take,
-                        dry_run: it.dry_run,
-                        go_on: it.go_on,
-                        ..Request::listing(paths)
-                    },
-                    None,
-                )
-            },
+            apply_suggestions,
         ),
         Tool::new(
             "conflict_history",
             Reads,
             "List past conflicts of this repository and how each ended, newest first.",
-            |caller, it: History| {
+            |caller, args: History| {
                 let project = caller.project()?;
                 history::history(
                     &project,
-                    &it.files.paths(caller, &project)?,
-                    it.limit.unwrap_or(USUAL_HISTORY),
+                    &args.files.paths(caller, &project)?,
+                    args.limit.unwrap_or(DEFAULT_HISTORY_LIMIT),
                 )
                 .map(|all| json!({ "history": all }))
             },
         ),
+        // Prompts that were written for parallel-cc call these.
+        Tool::unlisted("detect_advanced_conflicts", Reads, forecast_conflicts),
+        Tool::unlisted("get_auto_fix_suggestions", Host, suggest_resolutions),
     ]
 }

@@ -1,4 +1,5 @@
-//! The MCP server, on the same operations as the command line. Its results are the reports that `--json` prints.
+//! The MCP server. It offers the same operations as the command line, and its results are the reports that `--json`
+//! prints.
 
 mod caller;
 mod coordination;
@@ -9,7 +10,7 @@ mod tool;
 use std::path::Path;
 
 use futures_util::future::BoxFuture;
-use pcc_core::error::{Context, Result};
+use pcc_core::error::{Context, OrLog, Result};
 use pcc_core::process::blocking;
 use pcc_run::McpConnection;
 use rmcp::model::{
@@ -23,6 +24,7 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
+use crate::logging::{self, Repository};
 use caller::Caller;
 use tool::{Reach, Tool};
 
@@ -30,16 +32,17 @@ const INSTRUCTIONS: &str = "Other agents may be working on this repository, each
     worktree and branch. Your edits are claimed for you; before a larger change, call claim_files to hold what you need, and \
     check_conflicts before you finish. If PCC_PORT is set, run servers on it and on the nine ports after it.";
 
-/// Parsing takes many times as much memory.
-const MAX_REQUEST: usize = 1 << 20;
+/// The size of the largest request. Parsing one takes many times as much memory.
+const MAX_REQUEST_BYTES: usize = 1 << 20;
 
 struct Server {
     caller: Caller,
-    /// A sandbox's calls take turns, so that it cannot fill the host with git commands.
-    room: Semaphore,
+    /// Limits how many calls run at once. A sandbox gets one, so that it cannot fill the host with git commands.
+    concurrent_calls: Semaphore,
 }
 
 impl Server {
+    /// Returns the tools that this caller may call.
     fn tools(&self) -> impl Iterator<Item = Tool> {
         let all =
             coordination::tools().into_iter().chain(integration::tools()).chain([sandbox::tool()]);
@@ -59,7 +62,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools().map(|tool| tool.describe()).collect()))
+        let listed = self.tools().filter(|tool| tool.is_listed);
+        Ok(ListToolsResult::with_all_items(listed.map(|tool| tool.describe()).collect()))
     }
 
     async fn call_tool(
@@ -72,7 +76,7 @@ impl ServerHandler for Server {
         };
         let tool = self.tools().find(|tool| tool.name == call.name).ok_or_else(unknown)?;
         let caller = self.caller.clone();
-        let _turn = self.room.acquire().await;
+        let _permit = self.concurrent_calls.acquire().await;
         let result =
             match blocking(move || tool.call(&caller, call.arguments.unwrap_or_default())).await {
                 Ok(report) => CallToolResult::success(vec![ContentBlock::text(report.to_string())]),
@@ -87,14 +91,19 @@ impl ServerHandler for Server {
 fn transport<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static>(
     (input, output): (R, W),
 ) -> AsyncRwTransport<RoleServer, R, W> {
-    AsyncRwTransport::new(input, output).with_max_line_length(MAX_REQUEST)
+    AsyncRwTransport::new(input, output).with_max_line_length(MAX_REQUEST_BYTES)
 }
 
-/// Returns when the client goes.
+/// Serves a client on stdin and stdout, until it disconnects.
 pub fn serve(dir: &Path) -> Result<()> {
+    logging::record_failures_as("mcp".to_owned(), Repository::Containing(dir.to_owned()));
+    serve_stdio(dir).inspect_err(|error| logging::record_failure(&error.message))
+}
+
+fn serve_stdio(dir: &Path) -> Result<()> {
     let server = Server {
         caller: Caller { dir: dir.to_owned(), workspace: None },
-        room: Semaphore::new(Semaphore::MAX_PERMITS),
+        concurrent_calls: Semaphore::new(Semaphore::MAX_PERMITS),
     };
     pcc_run::block_on(async {
         let running = match server.serve(transport(rmcp::transport::stdio())).await {
@@ -109,16 +118,18 @@ pub fn serve(dir: &Path) -> Result<()> {
     })
 }
 
-pub fn serve_a_sandbox(
+/// Serves the agent in a sandbox, which is not offered the tools that work on the host's files.
+pub fn serve_sandbox(
     McpConnection { worktree, workspace, input, output }: McpConnection,
 ) -> BoxFuture<'static, ()> {
     let server = Server {
         caller: Caller { dir: worktree, workspace: Some(workspace) },
-        room: Semaphore::new(1),
+        concurrent_calls: Semaphore::new(1),
     };
     Box::pin(async move {
-        if let Ok(running) = server.serve(transport((input, output))).await {
-            let _ = running.waiting().await;
+        let started = server.serve(transport((input, output))).await;
+        if let Some(running) = started.or_trace("the sandbox did not begin an MCP session") {
+            running.waiting().await.or_log("the MCP server of a sandbox failed");
         }
     })
 }

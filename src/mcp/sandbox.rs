@@ -1,16 +1,22 @@
-//! The tools that start a run and collect one. A process of its own supervises a run, so that it outlives this server.
+//! The tools that start a run and collect one. A process of its own supervises a run, so that the run outlives this server.
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::{Process, this_program};
+use pcc_core::process::this_program;
+use pcc_core::{RunReport, SessionName, terminal};
 use pcc_repo::views::status::{self, Filter};
-use pcc_run::EventSink;
 use pcc_run::collect::{self, Needed};
+use pcc_run::{EventSink, RunOptions};
+use pcc_workflow::detached::{Spawner, WaitUntil};
+use pcc_workflow::run_request::{RunRequest, Work};
 use rmcp::schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::Caller;
 use super::tool::{Reach, Tool};
+use crate::plain_events;
+
+/// How many bytes of a run's output the caller gets, from its start.
+const MAX_OUTPUT_BYTES: usize = 16 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
@@ -20,7 +26,8 @@ enum Command {
     Words(Vec<String>),
 }
 
-/// Nothing here can widen a sandbox: the network, the image and the limits are the user's settings.
+// The doc comments of the fields are what the model reads.
+/// No argument can widen a sandbox: the network, the image and the limits are the user's settings.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars")]
 struct Execute {
@@ -41,39 +48,52 @@ struct Execute {
     allow_model: bool,
 }
 
-fn execute(caller: &Caller, it: Execute) -> Result<Value> {
-    let flags = [
-        it.name.map(|name| format!("--name={name}")),
-        it.base.map(|base| format!("--base={base}")),
-        it.detach.then(|| "--detach".to_owned()),
-        (it.allow_model && it.command.is_some()).then(|| "--allow-model".to_owned()),
-    ];
-    let run = Process::new(this_program()?)
-        .current_dir(&caller.dir)
-        .args(["sandbox", "--json"])
-        .args(flags.into_iter().flatten());
-    let output = match (it.prompt, it.command) {
-        (Some(prompt), None) => run.arg("--prompt-file=-").input(prompt),
-        (None, Some(Command::Line(line))) => run.args(["--", "sh", "-c", &line]),
-        (None, Some(Command::Words(words))) => run.arg("--").args(words),
+#[derive(Serialize)]
+struct ExecuteResult {
+    runs: [RunReport; 1],
+    output: String,
+}
+
+fn execute(caller: &Caller, args: Execute) -> Result<ExecuteResult> {
+    let allow_model = args.allow_model && args.command.is_some();
+    let work = match (args.prompt, args.command) {
+        (Some(prompt), None) => Work::prompt(prompt),
+        (None, Some(Command::Line(line))) => {
+            Work::Command(vec!["sh".into(), "-c".into(), line.into()])
+        }
+        (None, Some(Command::Words(words))) => {
+            Work::Command(words.into_iter().map(Into::into).collect())
+        }
         _ => {
             return Err(Error::usage("there is nothing to run, or two things")
                 .hint("give either prompt or command"));
         }
-    }
-    .output()?;
-    let mut report: Value = serde_json::from_slice(&output.stdout)
-        .map_err(|_| Error::environment(output.stderr.clone()))?;
-    if let Some(message) = report["error"]["message"].as_str() {
-        return Err(
-            Error::environment(message).hint(report["error"]["hint"].as_str().unwrap_or_default())
-        );
-    }
-    report["output"] = output.stderr.into();
-    Ok(report)
+    };
+    let request = RunRequest {
+        work,
+        name: args.name.as_deref().map(SessionName::parse).transpose()?,
+        base: args.base,
+        options: RunOptions { allow_model, ..RunOptions::default() },
+        ..RunRequest::default()
+    };
+
+    // This tells of a folder that is no repository, or that does not exist, more clearly than a failed spawn would.
+    caller.project()?;
+
+    let wait_until = if args.detach { WaitUntil::Started } else { WaitUntil::Ended };
+    let mut output = String::new();
+    let run =
+        Spawner::in_folder(&this_program()?, &caller.dir).run(request, wait_until, |entry| {
+            if output.len() < MAX_OUTPUT_BYTES {
+                plain_events::append(&mut output, &entry.event);
+            }
+        })?;
+    output.truncate(output.floor_char_boundary(MAX_OUTPUT_BYTES));
+    Ok(ExecuteResult { runs: [run], output: terminal::block(&output) })
 }
 
-/// The status of every session, once the walked-away runs that have ended are collected.
+/// Returns the status of every session, after the walked-away runs that have ended are
+/// collected.
 pub fn status_after_collecting(caller: &Caller) -> Result<status::Report> {
     let project = caller.project()?;
     let mut problems = Vec::new();

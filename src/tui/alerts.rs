@@ -1,78 +1,106 @@
-//! Calls the user back when a session comes to need them, or finishes.
+//! Rings the bell or shows a desktop notification when a session starts to need the user, or finishes.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use pcc_core::config::{self, Settings};
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::{NOTIFIER, Process, find_program};
 use pcc_core::{RunId, SessionName, units};
-use pcc_repo::views::overview::{Card, Phase};
+use pcc_repo::views::overview::SessionOverview;
+use pcc_repo::views::phase::Phase;
 
-use super::mailbox::{Mailbox, Update};
+use super::updates::{Update, UpdateReceiver};
 
 pub struct Alerts {
     has_bell: bool,
     notifier: Option<PathBuf>,
-    /// `None` until the first look, which the user is there to see.
-    before: Option<HashMap<SessionName, (Phase, Option<RunId>)>>,
+    /// The sessions as they were last seen. It is `None` before the first overview, which the user is there to see.
+    previous: Option<HashMap<SessionName, SessionState>>,
+}
+
+#[derive(PartialEq)]
+struct SessionState {
+    phase: Phase,
+    run: Option<RunId>,
+}
+
+impl SessionState {
+    fn of(session: &SessionOverview) -> Self {
+        Self { phase: session.row.phase, run: session.run.as_ref().map(|run| run.id.clone()) }
+    }
+
+    fn deserves_an_alert(&self, previous: Option<&Self>) -> bool {
+        let was_at_work = previous.is_some_and(|previous| previous.phase.is_at_work());
+        if self.phase == Phase::Idle {
+            was_at_work
+        } else if self.phase.has_succeeded() {
+            // A short run may begin and end between two overviews.
+            was_at_work || previous.is_none_or(|previous| previous.run != self.run)
+        } else {
+            self.phase.needs_the_user() && previous != Some(self)
+        }
+    }
 }
 
 impl Alerts {
-    /// The flags beat the settings.
+    /// Creates the alerts that the flags ask for, or else the settings.
     pub fn new(settings: &Settings, bell: bool, notify: bool) -> Result<Self> {
-        let is_on = |flag: bool, key| settings.value(flag.then_some(true), key);
-        let missing = || {
-            Error::environment(format!("desktop notifications need {}", NOTIFIER.0))
-                .hint("install it, or leave out --notify and unset pcc.dashboard.notify")
-        };
-        let notifier = is_on(notify, config::DASHBOARD_NOTIFY)?
-            .then(|| find_program(NOTIFIER.0).ok_or_else(missing));
-        let has_bell = is_on(bell, config::DASHBOARD_BELL)?;
-        Ok(Self { has_bell, notifier: notifier.transpose()?, before: None })
+        let mut notifier = None;
+        if notify || settings.value(None, config::DASHBOARD_NOTIFY)? {
+            notifier = Some(find_program(NOTIFIER.0).ok_or_else(|| {
+                Error::environment(format!("desktop notifications need {}", NOTIFIER.0))
+                    .hint("install it, or leave out --notify and unset pcc.dashboard.notify")
+            })?);
+        }
+        let has_bell = bell || settings.value(None, config::DASHBOARD_BELL)?;
+        Ok(Self { has_bell, notifier, previous: None })
     }
 
-    /// Only names and our own words, so that no agent's text reaches the desktop.
-    fn news(&mut self, cards: &[Card]) -> Vec<String> {
-        let standing = |it: &Card| (it.phase, it.run.as_ref().map(|run| run.id.clone()));
-        let now = cards.iter().map(|it| (it.row.name.clone(), standing(it))).collect();
-        let Some(before) = self.before.replace(now) else { return Vec::new() };
-        let is_news = |card: &&Card| {
-            let earlier = before.get(&card.row.name);
-            let was_at_work = earlier.is_some_and(|(phase, _)| phase.is_at_work());
-            let now = standing(card);
-            match card.phase {
-                Phase::Idle => was_at_work,
-                // A short run may begin and end between two looks.
-                Phase::Done => was_at_work || earlier.is_none_or(|(_, run)| *run != now.1),
-                phase => phase.needs_the_user() && earlier != Some(&now),
+    /// Returns a line for each session that deserves an alert. The lines hold only names and git-pcc's own words, so
+    /// that no agent's text reaches the desktop.
+    fn find_changes(&mut self, sessions: &[SessionOverview]) -> Vec<String> {
+        let current =
+            sessions.iter().map(|session| (session.row.name.clone(), SessionState::of(session)));
+        let Some(previous) = self.previous.replace(current.collect()) else { return Vec::new() };
+
+        let mut changes = Vec::new();
+        for session in sessions {
+            if SessionState::of(session).deserves_an_alert(previous.get(&session.row.name)) {
+                changes.push(format!("{}: {}", session.row.name, session.row.phase.label()));
             }
-        };
-        let sentence = |it: &Card| format!("{}: {}", it.row.name, it.phase.words());
-        cards.iter().filter(is_news).map(sentence).collect()
+        }
+        changes
     }
 
-    pub(super) fn notice(&mut self, cards: &[Card], mailbox: &Mailbox) {
-        let news = self.news(cards);
-        if news.is_empty() {
+    pub(super) fn announce_changes(
+        &mut self,
+        sessions: &[SessionOverview],
+        updates: &UpdateReceiver,
+    ) {
+        let changes = self.find_changes(sessions);
+        if changes.is_empty() {
             return;
         }
         if self.has_bell {
             // If the terminal is gone, the next frame says so.
-            let _ = io::stdout().write_all(b"\x07").and_then(|()| io::stdout().flush());
+            io::stdout()
+                .write_all(b"\x07")
+                .and_then(|()| io::stdout().flush())
+                .or_trace("cannot ring the bell");
         }
         if let Some(program) = &self.notifier {
-            let text = units::some_of(&news);
+            let text = units::some_of(&changes);
             let notifier = Process::new(program).args(NOTIFIER.1).arg(text);
-            let post = mailbox.post();
+            let sender = updates.sender();
             std::thread::spawn(move || {
                 let problem = match notifier.output() {
                     Ok(output) if output.success() => return,
                     Ok(output) => output.stderr,
                     Err(error) => error.sentence(),
                 };
-                post.send(Update::Notice(format!("{} failed: {problem}", NOTIFIER.0)));
+                sender.send(Update::Notice(format!("{} failed: {problem}", NOTIFIER.0)));
             });
         }
     }

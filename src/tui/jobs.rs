@@ -1,150 +1,169 @@
-//! Runs actions as `git pcc` commands. Each has a session of its own and prints to a file, so that it
-//! goes on to its end when the dashboard closes.
+//! Carries out the user's commands. Each is a request to a detached process, which finishes even if the dashboard
+//! closes. A thread for each one passes its progress and its result to the screen.
 
-use std::fs::File;
-use std::io::{Seek, Write};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::Duration;
 
-use pcc_core::error::{Context, Result};
-use pcc_core::process::{Process, this_program};
-use pcc_core::terminal;
-use pcc_git::REPOSITORY_VARIABLES;
-use pcc_repo::project::Project;
-use pcc_repo::undo;
+use pcc_core::error::{Error, Result};
+use pcc_core::process::this_program;
+use pcc_core::{Entry, Event, SessionName, terminal};
+use pcc_workflow::action::Action;
+use pcc_workflow::detached::{ReportText, Spawner, WaitUntil};
+use pcc_workflow::run_request::{RunRequest, Work};
 
-use super::action::{Action, Purpose};
-use super::mailbox::{Post, Update};
+use super::command::{Command, InputKind};
+use super::output_file::OutputFile;
+use super::state::{JobProgress, Preview};
+use super::updates::{Update, UpdateSender};
+use crate::plain_events::{self, end_line};
 
-const MAX_SHOWN: u64 = 16 << 10;
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// How many bytes of a job's progress are kept, from its end.
+const MAX_PROGRESS_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
-pub struct Jobs {
-    project: Project,
-    /// Found at the start, since an upgrade would make the running one nameless.
-    program: PathBuf,
-    /// The main checkout.
-    home: PathBuf,
+pub struct JobRunner {
+    /// The path of git-pcc itself. It is found at the start, since an upgrade would leave the running one nameless.
+    pub program: PathBuf,
+    pub main_checkout: PathBuf,
     /// The folder that the user began in, from whose `HEAD` a new task starts.
-    start: PathBuf,
-    post: Post,
+    start_dir: PathBuf,
+    sender: UpdateSender,
 }
 
-/// A nameless file that a command prints to.
-pub struct Printed(File);
-
-impl Printed {
-    pub fn new() -> Result<Self> {
-        tempfile::tempfile().in_tmpdir().map(Self)
-    }
-
-    pub fn sink(&self) -> Result<File> {
-        self.0.try_clone().context("cannot share a temporary file")
-    }
-
-    /// Its end, cleaned for a terminal.
-    pub fn text(&self) -> String {
-        let length = self.0.metadata().map_or(0, |it| it.len());
-        let mut bytes = vec![0; length.min(MAX_SHOWN) as usize];
-        let read = self.0.read_at(&mut bytes, length.saturating_sub(MAX_SHOWN)).unwrap_or(0);
-        terminal::block(&String::from_utf8_lossy(&bytes[..read])).trim_end().to_owned()
-    }
+/// How a job has ended.
+struct JobResult {
+    has_succeeded: bool,
+    text: ReportText,
 }
 
-impl Jobs {
-    pub fn new(project: Project, home: PathBuf, start: PathBuf, post: Post) -> Result<Self> {
-        Ok(Self { project, program: this_program()?, home, start, post })
+impl JobRunner {
+    pub fn new(main_checkout: PathBuf, start_dir: PathBuf, sender: UpdateSender) -> Result<Self> {
+        Ok(Self { program: this_program()?, main_checkout, start_dir, sender })
     }
 
-    pub fn command(&self, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Process {
-        let command = Process::new(&self.program).args(arguments);
-        command.without_env(REPOSITORY_VARIABLES).current_dir(&self.home)
-    }
-
-    pub fn start(&self, number: usize, action: Action) {
-        let jobs = self.clone();
+    /// Starts a command, and reports on it as the job at `index`.
+    pub fn start(&self, index: usize, command: Command) {
+        let runner = self.clone();
         thread::spawn(move || {
-            let tell = |output, has_succeeded| {
-                jobs.post.send(Update::Job { number, output, has_succeeded })
+            let mut output = String::new();
+            let result = runner.run(index, command, &mut output).unwrap_or_else(|error| {
+                let headline =
+                    format!("error: {}", error.message.lines().next().unwrap_or_default());
+                JobResult {
+                    has_succeeded: false,
+                    text: ReportText { headline, full: describe(&error) },
+                }
+            });
+
+            let progress = JobProgress {
+                output: terminal::block(&(output + &result.text.full)),
+                headline: Some(result.text.headline),
+                has_succeeded: Some(result.has_succeeded),
             };
-            match jobs.run(&action, &[], |output| tell(output, None)) {
-                Ok((status, output)) => tell(output, Some(status == Some(0))),
-                Err(error) => tell(format!("error: {}", error.sentence()), Some(false)),
-            }
+            runner.sender.send(Update::Job(index, progress));
         });
     }
 
-    pub fn preview(&self, number: usize, action: Action) {
-        let jobs = self.clone();
+    /// Starts the dry run of an action, for the dialog with this number.
+    pub fn preview(&self, dialog_number: usize, action: Action) {
+        let runner = self.clone();
         thread::spawn(move || {
-            let preview = jobs.dry_run(action);
-            let preview =
-                preview.unwrap_or_else(|error| Err(format!("error: {}", error.sentence())));
-            jobs.post.send(Update::Preview(number, preview));
+            let spawner = Spawner::in_folder(&runner.program, &runner.main_checkout);
+            let mut warnings = String::new();
+            let summary = spawner.preview(action, |entry| {
+                if let Event::Warning { text } = &entry.event {
+                    warnings += &format!("warning: {text}\n");
+                }
+            });
+
+            let preview = match summary {
+                Ok(summary) if summary.is_good => {
+                    Preview::Allowed { action: summary.action, text: warnings + &summary.text.full }
+                }
+                Ok(summary) => Preview::Refused(warnings + &summary.text.full),
+                Err(error) => Preview::Refused(describe(&error)),
+            };
+            runner.sender.send(Update::Preview(dialog_number, preview));
         });
     }
 
-    fn dry_run(&self, action: Action) -> Result<Result<(Action, String), String>> {
-        let action = match action {
-            Action::Kill(_) => {
-                let text = "Ends its agent or its run. The work so far is kept.";
-                return Ok(Ok((action, text.to_owned())));
-            }
-            Action::Undo(None) => {
-                let request = undo::Request { number: None, keeps_later_work: true, dry_run: true };
-                match undo::undo(&Project::at(self.project.repo.common_dir())?, &request)?.undone {
-                    None => return Ok(Err("There is nothing to undo.".to_owned())),
-                    number => Action::Undo(number),
-                }
-            }
-            action => action,
+    /// Runs a command to its end. Its events, and what the repository's hooks print, are appended to `output`.
+    fn run(&self, index: usize, command: Command, output: &mut String) -> Result<JobResult> {
+        let hook_output = OutputFile::new()?;
+        let spawner = Spawner::in_folder(&self.program, self.folder_for(&command))
+            .with_hook_output(hook_output.writer()?);
+        let on_event = |entry: &Entry| {
+            append_event(output, entry);
+            let output = terminal::block(output);
+            let headline = output.lines().last().map(str::to_owned);
+            self.sender
+                .send(Update::Job(index, JobProgress { output, headline, has_succeeded: None }));
         };
-        match (self.run(&action, &["--dry-run"], drop)?, action) {
-            ((Some(0), text), action) => Ok(Ok((action, text))),
-            // Work would go with it, which the forced one lists.
-            ((Some(1), _), Action::Remove { name, force: false }) => {
-                self.dry_run(Action::Remove { name, force: true })
+
+        let result = match command {
+            Command::Submit(InputKind::Task, text) => {
+                start_run(spawner, None, Work::prompt(text), on_event)
             }
-            ((_, text), _) => Ok(Err(text)),
-        }
+            Command::Submit(InputKind::TaskIn(name), text) => {
+                start_run(spawner, Some(name), Work::prompt(text), on_event)
+            }
+            Command::Submit(InputKind::Resume(name), text) => {
+                let work = Work::Prompt { text, phase: None, resumes: true };
+                start_run(spawner, Some(name), work, on_event)
+            }
+            Command::Submit(InputKind::Message(to), text) => {
+                perform(spawner, Action::Send { to, text }, on_event)
+            }
+            Command::Perform(action) => perform(spawner, action, on_event),
+        };
+
+        end_line(output);
+        output.push_str(&hook_output.tail());
+        end_line(output);
+        result
     }
 
-    /// Returns its exit status, unless a signal ended it, and what it printed.
-    fn run(
-        &self,
-        action: &Action,
-        flags: &[&str],
-        on_progress: impl Fn(String),
-    ) -> Result<(Option<i32>, String)> {
-        let mut command = self.command(&action.arguments()).args(flags).detached();
-        if matches!(action, Action::Write(Purpose::Task, _)) && self.start.is_dir() {
-            command = command.current_dir(&self.start);
-        }
-        if let Some(prompt) = action.prompt() {
-            let mut file = tempfile::tempfile().in_tmpdir()?;
-            let written = file.write_all(prompt.as_bytes()).and_then(|()| file.rewind());
-            written.context("cannot write the prompt to a temporary file")?;
-            command = command.stdin(file);
-        }
-        let printed = Printed::new()?;
-        let mut told = String::new();
-        let mut child = command.spawn(printed.sink()?, printed.sink()?)?;
-        loop {
-            let ended = child.try_wait().context("cannot wait for a command")?;
-            let text = printed.text();
-            match ended {
-                Some(status) if status.code().is_none() => {
-                    return Ok((None, format!("{text}\nerror: it was ended by {status}")));
-                }
-                Some(status) => return Ok((status.code(), text)),
-                None if text != told => on_progress(text.clone()),
-                None => {}
-            }
-            told = text;
-            thread::sleep(PROGRESS_INTERVAL);
-        }
+    fn folder_for(&self, command: &Command) -> &Path {
+        let is_new_task = matches!(command, Command::Submit(InputKind::Task, _));
+        if is_new_task && self.start_dir.is_dir() { &self.start_dir } else { &self.main_checkout }
     }
+}
+
+fn start_run(
+    spawner: Spawner,
+    name: Option<SessionName>,
+    work: Work,
+    on_event: impl FnMut(&Entry),
+) -> Result<JobResult> {
+    let request = RunRequest { work, name, ..RunRequest::default() };
+    let run = spawner.run(request, WaitUntil::Started, on_event)?;
+
+    let headline = match run.outcome {
+        pcc_core::Outcome::Running => format!("{} is running on {}", run.name, run.branch),
+        outcome => format!("{} {}", run.name, outcome.words()),
+    };
+    let mut full = headline.clone();
+    if let Some(detail) = &run.detail {
+        full += &format!("\n  {detail}");
+    }
+    if let Some(hint) = &run.hint {
+        full += &format!("\nhint: {hint}");
+    }
+    Ok(JobResult { has_succeeded: run.is_good(), text: ReportText { headline, full } })
+}
+
+fn perform(spawner: Spawner, action: Action, on_event: impl FnMut(&Entry)) -> Result<JobResult> {
+    let summary = spawner.perform(action, on_event)?;
+    Ok(JobResult { has_succeeded: summary.is_good, text: summary.text })
+}
+
+fn describe(error: &Error) -> String {
+    format!("error: {}\nhint: {}", error.message, error.next_step())
+}
+
+/// Appends an event to a job's output, and drops the start of output that has grown too long.
+fn append_event(output: &mut String, entry: &Entry) {
+    plain_events::append(output, &entry.event);
+    let excess = output.len().saturating_sub(MAX_PROGRESS_BYTES);
+    output.drain(..output.ceil_char_boundary(excess));
 }

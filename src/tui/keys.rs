@@ -1,26 +1,30 @@
-//! What each key does to the state, and what it asks of the world.
+//! Applies each key to the state, and returns what the main loop must do for it. It does no I/O.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use pcc_core::terminal;
-use pcc_repo::views::overview::{Card, Phase};
+use pcc_repo::views::overview::SessionOverview;
+use pcc_repo::views::phase::Phase;
+use pcc_workflow::action::Action;
 use tui_input::Input;
 use tui_input::backend::crossterm::EventHandler;
 
-use super::action::{Action, Purpose};
-use super::shell::Place;
-use super::state::{Dialog, Job, Pane, State};
+use super::command::{Command, InputKind};
+use super::shell::ShellTarget;
+use super::state::{Dialog, Job, JobProgress, Pane, State};
 
-const SIDEWAYS: u16 = 16;
+/// How many columns one key scrolls sideways.
+const SIDEWAYS_STEP: u16 = 16;
 
+/// What a key asks for beyond a change of the state.
 pub enum Effect {
     Quit,
     Suspend,
     Refresh,
-    /// With the number of its dialog.
+    /// Starts a dry run for the dialog with this number.
     Preview(usize, Action),
-    /// With its place among the jobs.
-    Start(usize, Action),
-    Shell(Place),
+    /// Starts a command as the job at this index.
+    Start(usize, Command),
+    Shell(ShellTarget),
 }
 
 pub fn handle(state: &mut State, event: &Event) -> Option<Effect> {
@@ -28,15 +32,18 @@ pub fn handle(state: &mut State, event: &Event) -> Option<Effect> {
         Event::Key(key) if key.kind != KeyEventKind::Release => key,
         // Anywhere else, pasted text must not act as keys.
         Event::Paste(text) => {
-            if let Some(Dialog::Write(_, input)) = &mut state.dialog {
-                insert(input, &terminal::block(text));
+            if let Some(Dialog::Input(_, input)) = &mut state.dialog {
+                insert_at_cursor(input, &terminal::block(text));
             }
             return None;
         }
         _ => return None,
     };
     state.notice = None;
-    state.last_job.take_if(|at| state.jobs[*at].has_succeeded == Some(true));
+    if state.last_job.is_some_and(|index| state.jobs[index].progress.has_succeeded == Some(true)) {
+        state.last_job = None;
+    }
+
     let has_control = key.modifiers.contains(KeyModifiers::CONTROL);
     let is_plain = key.modifiers.difference(KeyModifiers::SHIFT).is_empty();
     match (key.code, &state.dialog) {
@@ -46,57 +53,66 @@ pub fn handle(state: &mut State, event: &Event) -> Option<Effect> {
         _ => {}
     }
     match state.dialog.take() {
-        Some(Dialog::Write(purpose, input)) => write(state, purpose, input, key),
+        Some(Dialog::Input(kind, input)) => handle_input_key(state, kind, input, key),
         Some(Dialog::Confirm { number, action, preview })
             if is_plain && key.code == KeyCode::Char('y') =>
         {
             if preview.is_some() {
-                return start(state, action);
+                return start_job(state, Command::Perform(action));
             }
             state.dialog = Some(Dialog::Confirm { number, action, preview });
             None
         }
         Some(_) => None,
-        None if is_plain => browse(state, key.code),
+        None if is_plain => handle_main_key(state, key.code),
         None => None,
     }
 }
 
-fn insert(input: &mut Input, text: &str) {
+fn insert_at_cursor(input: &mut Input, text: &str) {
     let letters = input.value().chars();
-    let at = input.cursor();
-    let value = letters.clone().take(at).chain(text.chars()).chain(letters.skip(at)).collect();
-    *input = Input::new(value).with_cursor(at + text.chars().count());
+    let cursor = input.cursor();
+    let value =
+        letters.clone().take(cursor).chain(text.chars()).chain(letters.skip(cursor)).collect();
+    *input = Input::new(value).with_cursor(cursor + text.chars().count());
 }
 
-fn write(state: &mut State, purpose: Purpose, mut input: Input, key: &KeyEvent) -> Option<Effect> {
+fn handle_input_key(
+    state: &mut State,
+    kind: InputKind,
+    mut input: Input,
+    key: &KeyEvent,
+) -> Option<Effect> {
     match (key.code, key.modifiers) {
         (KeyCode::Esc, _) | (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
             if !input.value().is_empty() {
-                state.drafts.insert(purpose, input.into());
+                state.drafts.insert(kind, input.into());
             }
             return None;
         }
         (KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
-            insert(&mut input, "\n")
+            insert_at_cursor(&mut input, "\n")
         }
         (KeyCode::Enter, _) if !input.value().trim().is_empty() => {
-            return start(state, Action::Write(purpose, input.into()));
+            return start_job(state, Command::Submit(kind, input.into()));
         }
-        _ => drop(input.handle_event(&Event::Key(*key))),
+        _ => {
+            input.handle_event(&Event::Key(*key));
+        }
     }
-    state.dialog = Some(Dialog::Write(purpose, input));
+    state.dialog = Some(Dialog::Input(kind, input));
     None
 }
 
-fn start(state: &mut State, action: Action) -> Option<Effect> {
+fn start_job(state: &mut State, command: Command) -> Option<Effect> {
     let number = state.jobs.len();
-    state.jobs.push(Job { action: action.clone(), output: String::new(), has_succeeded: None });
+    state.jobs.push(Job { command: command.clone(), progress: JobProgress::default() });
     state.last_job = Some(number);
-    Some(Effect::Start(number, action))
+    Some(Effect::Start(number, command))
 }
 
-fn browse(state: &mut State, key: KeyCode) -> Option<Effect> {
+/// Handles a key while no dialog is open.
+fn handle_main_key(state: &mut State, key: KeyCode) -> Option<Effect> {
     let pane = state.pane as usize;
     let page = state.pane_height.saturating_sub(1).max(1) as isize;
     match key {
@@ -115,69 +131,74 @@ fn browse(state: &mut State, key: KeyCode) -> Option<Effect> {
         KeyCode::PageUp | KeyCode::Char('b') => scroll(state, -page),
         KeyCode::End | KeyCode::Char('G') => scroll(state, i32::MAX as isize),
         KeyCode::Home | KeyCode::Char('g') => scroll(state, -(i32::MAX as isize)),
-        KeyCode::Right => state.scroll.columns = state.scroll.columns.saturating_add(SIDEWAYS),
-        KeyCode::Left => state.scroll.columns = state.scroll.columns.saturating_sub(SIDEWAYS),
-        KeyCode::Char('n') => return open(state, Purpose::Task),
-        KeyCode::Char('u') => return ask(state, Action::Undo(None)),
-        KeyCode::Char(letter) => return act(state, letter),
+        KeyCode::Right => state.scroll.columns = state.scroll.columns.saturating_add(SIDEWAYS_STEP),
+        KeyCode::Left => state.scroll.columns = state.scroll.columns.saturating_sub(SIDEWAYS_STEP),
+        KeyCode::Char('n') => return open_input(state, InputKind::Task),
+        KeyCode::Char('u') => return ask_to_confirm(state, Action::Undo(None)),
+        KeyCode::Char(letter) => return handle_session_key(state, letter),
         _ => {}
     }
     None
 }
 
-/// Drawing keeps it within the pane's text.
+/// Scrolls the pane. Drawing keeps the position within the pane's text.
 fn scroll(state: &mut State, down: isize) {
     let is_the_log = state.pane == Pane::Log;
-    if is_the_log && state.held_log.is_none() {
-        state.held_log = state.card().map(|card| state.log(&card.row.name).to_vec());
+    if is_the_log && state.frozen_log.is_none() {
+        state.frozen_log =
+            state.selected_session().map(|session| state.log(&session.row.name).to_vec());
     }
     state.scroll.rows =
         state.scroll.rows.saturating_add_signed(if is_the_log { -down } else { down });
-    state.held_log.take_if(|_| state.scroll.rows == 0);
+    if state.scroll.rows == 0 {
+        state.frozen_log = None;
+    }
 }
 
-/// On the selected session.
-fn act(state: &mut State, letter: char) -> Option<Effect> {
-    let card = state.card()?;
-    let name = card.row.name.clone();
+/// Handles a key that acts on the selected session.
+fn handle_session_key(state: &mut State, letter: char) -> Option<Effect> {
+    let session = state.selected_session()?;
+    let name = session.row.name.clone();
     match letter {
-        'f' => open(state, follow_up(card)),
-        'm' => open(state, Purpose::Message(name)),
-        's' if card.phase == Phase::Missing => {
+        'f' => open_input(state, follow_up_kind(session)),
+        'm' => open_input(state, InputKind::Message(name)),
+        's' if session.row.phase == Phase::Missing => {
             state.notice = Some(format!("The folder of {name} is gone; d removes the session"));
             None
         }
         's' => {
-            let folder = (!card.phase.has_a_sandbox()).then(|| card.folder.clone());
-            Some(Effect::Shell(Place { name, folder }))
+            let folder =
+                if session.row.phase.has_a_sandbox() { None } else { Some(session.folder.clone()) };
+            Some(Effect::Shell(ShellTarget { name, folder }))
         }
-        'r' => ask(state, Action::Rebase(name)),
-        'l' => ask(state, Action::Land(name)),
-        'x' => ask(state, Action::Kill(name)),
-        'd' => ask(state, Action::Remove { name, force: false }),
+        'r' => ask_to_confirm(state, Action::Rebase(name)),
+        'l' => ask_to_confirm(state, Action::Land(name)),
+        'x' => ask_to_confirm(state, Action::Stop(name)),
+        'd' => ask_to_confirm(state, Action::Remove { name, force: false }),
         _ => None,
     }
 }
 
-fn follow_up(card: &Card) -> Purpose {
-    let name = card.row.name.clone();
+/// Chooses how a follow-up reaches a session: as a message, or as the prompt of another run.
+fn follow_up_kind(session: &SessionOverview) -> InputKind {
+    let name = session.row.name.clone();
     // No sandbox may take over the main checkout.
-    if card.is_busy() || card.row.is_main {
-        Purpose::Message(name)
-    } else if card.run.as_ref().is_some_and(|run| run.resumable) {
-        Purpose::Resume(name)
+    if session.is_busy() || session.row.is_main {
+        InputKind::Message(name)
+    } else if session.run.as_ref().is_some_and(|run| run.resumable) {
+        InputKind::Resume(name)
     } else {
-        Purpose::TaskIn(name)
+        InputKind::TaskIn(name)
     }
 }
 
-fn open(state: &mut State, purpose: Purpose) -> Option<Effect> {
-    let draft = state.drafts.remove(&purpose).unwrap_or_default();
-    state.dialog = Some(Dialog::Write(purpose, Input::new(draft)));
+fn open_input(state: &mut State, kind: InputKind) -> Option<Effect> {
+    let draft = state.drafts.remove(&kind).unwrap_or_default();
+    state.dialog = Some(Dialog::Input(kind, Input::new(draft)));
     None
 }
 
-fn ask(state: &mut State, action: Action) -> Option<Effect> {
+fn ask_to_confirm(state: &mut State, action: Action) -> Option<Effect> {
     state.previews_asked += 1;
     let number = state.previews_asked;
     state.dialog = Some(Dialog::Confirm { number, action: action.clone(), preview: None });

@@ -1,15 +1,18 @@
-//! The dashboard. Its own thread only draws and reads keys: others look at the repository, and each action is
-//! a `git pcc` command in a child process. Never runs git or SQL itself.
+//! The dashboard. Its main thread only draws and reads keys, and never runs git or SQL.
+//!
+//! `keys` changes the `state`, and `view` draws it. The threads in `watch` read the repository, and those in `jobs`
+//! carry out commands. Both report to the main thread through `updates`.
 
-mod action;
 mod alerts;
+mod command;
 mod jobs;
 mod keys;
-mod mailbox;
+mod log_lines;
+mod output_file;
 mod screen;
 mod shell;
 mod state;
-mod steps;
+mod updates;
 mod view;
 mod watch;
 
@@ -19,11 +22,11 @@ use std::time::Duration;
 use pcc_core::error::{Context, Result};
 use pcc_repo::project::Project;
 
-use jobs::Jobs;
+use jobs::JobRunner;
 use keys::Effect;
-use mailbox::{Mailbox, Update};
 use screen::Screen;
 use state::State;
+use updates::{Update, UpdateReceiver};
 use watch::Watchers;
 
 pub use alerts::Alerts;
@@ -31,28 +34,32 @@ pub use alerts::Alerts;
 /// How often ages are brought up to date.
 const TICK: Duration = Duration::from_secs(1);
 
-/// Returns the commands that were still running when the user left.
+/// Runs the dashboard until the user quits. Returns the commands that were still running then.
 pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<String>> {
     screen::require_a_terminal()?;
-    let dir = dir.canonicalize().on_path("find", dir)?;
-    let home = project.repo.home_checkout().unwrap_or_else(|| project.repo.main_checkout());
-    // The folder that it began in may be a session that it goes on to remove.
-    std::env::set_current_dir(&home).on_path("enter", &home)?;
-    let mailbox = Mailbox::new()?;
-    let mut state = State::new(&home.file_name().unwrap_or_default().to_string_lossy());
-    let jobs = Jobs::new(project.clone(), home, dir, mailbox.post())?;
-    let mut screen = Screen::enter(mailbox.post())?;
-    let mut watchers = Watchers::start(project.repo.common_dir(), &mailbox);
+    let start_dir = dir.canonicalize().on_path("find", dir)?;
+    let main_checkout =
+        project.repo.home_checkout().unwrap_or_else(|| project.repo.main_checkout());
+    // The folder that the dashboard began in may be a session that it goes on to remove.
+    std::env::set_current_dir(&main_checkout).on_path("enter", &main_checkout)?;
+
+    let updates = UpdateReceiver::new()?;
+    let mut state = State::new(&main_checkout.file_name().unwrap_or_default().to_string_lossy());
+    let jobs = JobRunner::new(main_checkout, start_dir, updates.sender())?;
+    let mut screen = Screen::enter(updates.sender())?;
+    let mut watchers = Watchers::start(project.repo.common_dir(), &updates);
+
     let mut has_changed = true;
-    let mut ages = Vec::new();
+    let mut drawn_ages = Vec::new();
     loop {
         watchers.follow(&state);
-        let now = view::ages(&state);
-        if has_changed || now != ages {
+        let ages = view::ages(&state);
+        if has_changed || ages != drawn_ages {
             screen.draw(|frame| view::draw(frame, &mut state))?;
         }
-        ages = now;
-        has_changed = mailbox.wait(TICK)?;
+        drawn_ages = ages;
+        has_changed = updates.wait(TICK)?;
+
         // Keys come first, since they were meant for what is on the screen.
         while let Some(event) = screen.next_event()? {
             has_changed = true;
@@ -60,24 +67,35 @@ pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<Strin
                 None => {}
                 Some(Effect::Quit) => return Ok(state.unfinished_commands()),
                 Some(Effect::Preview(number, action)) => jobs.preview(number, action),
-                Some(Effect::Start(number, action)) => jobs.start(number, action),
-                Some(Effect::Shell(place)) => {
-                    let problem = screen.lend(|| shell::open(&jobs, &place))?.err();
-                    state.notice = problem.map(|error| error.sentence());
-                    watchers.look_now();
+                Some(Effect::Start(index, command)) => jobs.start(index, command),
+                Some(Effect::Shell(target)) => {
+                    let open_shell = || shell::open(&jobs.program, &jobs.main_checkout, &target);
+                    if let Err(error) = screen.release_during(open_shell)? {
+                        state.notice = Some(error.sentence());
+                    }
+                    watchers.refresh_now();
                 }
-                Some(Effect::Suspend) => screen.lend(screen::suspend)?,
+                Some(Effect::Suspend) => screen.release_during(screen::suspend)?,
                 Some(Effect::Refresh) => {
-                    screen.lend(|| ())?;
-                    watchers.look_now();
+                    screen.reset()?;
+                    watchers.refresh_now();
                 }
             }
         }
-        for update in mailbox.updates() {
+
+        for update in updates.take_all() {
             match &update {
-                Update::Overview(Ok(overview)) => alerts.notice(&overview.cards, &mailbox),
-                Update::Job { has_succeeded: Some(_), .. } => watchers.look_now(),
-                Update::Continued => screen.lend(|| ())?,
+                Update::Overview(Ok(overview)) => {
+                    alerts.announce_changes(&overview.sessions, &updates)
+                }
+                // A failure that lasts is logged once.
+                Update::Overview(Err(error)) if state.failure != Some(error.sentence()) => {
+                    tracing::warn!("cannot read the sessions: {}", error.message);
+                }
+                Update::Job(_, progress) if progress.has_succeeded.is_some() => {
+                    watchers.refresh_now()
+                }
+                Update::Continued => screen.reset()?,
                 _ => {}
             }
             state.apply(update);

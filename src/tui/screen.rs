@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossterm::event::{self, EnableBracketedPaste, Event};
 use crossterm::terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::process::{is_ignored, variable};
 use pcc_core::terminal::RESET;
 use ratatui::backend::CrosstermBackend;
@@ -17,14 +17,15 @@ use rustix::process::{Signal, getpgrp, kill_current_process_group};
 use rustix::termios::{self, OptionalActions, Termios};
 use signal_hook::iterator::Signals;
 
-use super::mailbox::{Post, Update};
+use super::updates::{Update, UpdateSender};
 use super::{shell, view};
 
-/// As Rust's own.
+/// The exit status after a panic, which is the same as Rust's own.
 const PANIC_STATUS: i32 = 101;
 
-static USERS_MODES: OnceLock<Termios> = OnceLock::new();
-/// Changed, like the screen itself, only under stdout's lock.
+/// The terminal's modes from before the dashboard started.
+static ORIGINAL_MODES: OnceLock<Termios> = OnceLock::new();
+/// Whether the dashboard has the terminal. Like the screen itself, this is changed only under stdout's lock.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub fn require_a_terminal() -> Result<()> {
@@ -44,17 +45,17 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn enter(post: Post) -> Result<Self> {
+    pub fn enter(sender: UpdateSender) -> Result<Self> {
         let modes = termios::tcgetattr(io::stdin()).context("cannot read the terminal's modes")?;
-        USERS_MODES.get_or_init(|| modes);
-        end_on_a_panic();
-        watch_signals(post)?;
-        let screen = Self { terminal: blank()?, has_colour: variable("NO_COLOR").is_none() };
-        take().map(|()| screen)
+        ORIGINAL_MODES.get_or_init(|| modes);
+        exit_on_panic();
+        watch_signals(sender)?;
+        let screen = Self { terminal: new_terminal()?, has_colour: variable("NO_COLOR").is_none() };
+        take_terminal().map(|()| screen)
     }
 
     pub fn draw(&mut self, render: impl FnOnce(&mut Frame)) -> Result<()> {
-        let _turn = io::stdout().lock();
+        let _stdout_lock = io::stdout().lock();
         let has_colour = self.has_colour;
         let drawn = self.terminal.draw(|frame| {
             render(frame);
@@ -63,46 +64,52 @@ impl Screen {
         drawn.map(drop).context("cannot draw on the terminal")
     }
 
-    /// One that is waiting.
+    /// Returns a key or another event that is waiting, without blocking.
     pub fn next_event(&self) -> Result<Option<Event>> {
-        // Under `nohup`, nothing else says so.
+        // Under `nohup`, no signal says that the terminal has closed.
         if !io::stdin().is_terminal() {
             return Err(Error::environment("the terminal has closed"));
         }
-        // With no time at all, it would not even look.
-        let next = event::poll(Duration::from_millis(1))
-            .and_then(|is_there| is_there.then(event::read).transpose());
-        next.context("cannot read the terminal")
+        // With a timeout of zero, crossterm would not even look.
+        if !event::poll(Duration::from_millis(1)).context("cannot read the terminal")? {
+            return Ok(None);
+        }
+        event::read().map(Some).context("cannot read the terminal")
     }
 
-    /// Gives the terminal back for a while. The next frame is drawn in full.
-    pub fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> Result<T> {
-        give_back();
-        let result = borrower();
+    /// Sets the terminal up again, since another program may have used it. The next frame is drawn in full.
+    pub fn reset(&mut self) -> Result<()> {
+        self.release_during(|| ())
+    }
+
+    /// Gives the terminal back while `work` runs. The next frame is drawn in full.
+    pub fn release_during<T>(&mut self, work: impl FnOnce() -> T) -> Result<T> {
+        restore_terminal();
+        let result = work();
         // After `bg` or `kill %1`, touching the terminal would stop the process again.
         while termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp()) {
             std::thread::sleep(Duration::from_millis(100));
         }
-        self.terminal = blank()?;
-        take().map(|()| result)
+        self.terminal = new_terminal()?;
+        take_terminal().map(|()| result)
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        give_back();
+        restore_terminal();
     }
 }
 
-fn blank() -> Result<Terminal<CrosstermBackend<BufWriter<Stdout>>>> {
+fn new_terminal() -> Result<Terminal<CrosstermBackend<BufWriter<Stdout>>>> {
     Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout())))
         .context("cannot measure the terminal")
 }
 
-fn take() -> Result<()> {
+fn take_terminal() -> Result<()> {
     let mut out = io::stdout().lock();
     IS_TAKEN.store(true, Ordering::Relaxed);
-    set_the_users_modes();
+    restore_modes();
     crossterm::terminal::enable_raw_mode()
         .and_then(|()| {
             crossterm::execute!(
@@ -115,51 +122,54 @@ fn take() -> Result<()> {
         .context("cannot take over the terminal")
 }
 
-/// A shell that was killed has left its own.
-fn set_the_users_modes() {
-    if let Some(modes) = USERS_MODES.get() {
-        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, modes);
+/// Restores the terminal's modes. A shell that was killed has left its own.
+fn restore_modes() {
+    if let Some(modes) = ORIGINAL_MODES.get() {
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, modes)
+            .or_trace("cannot restore the terminal's modes");
     }
 }
 
-/// Nothing can be done about a failure, which means that the terminal is gone.
-fn give_back() {
+/// Restores the terminal. Nothing can be done about a failure, which means that the terminal is gone.
+fn restore_terminal() {
     let mut out = io::stdout().lock();
     if IS_TAKEN.swap(false, Ordering::Relaxed) {
-        let _ = crossterm::terminal::disable_raw_mode();
-        let _ = out.write_all(RESET.as_bytes());
-        let _ = crossterm::execute!(out, LeaveAlternateScreen);
+        crossterm::terminal::disable_raw_mode().or_trace("cannot leave raw mode");
+        out.write_all(RESET.as_bytes()).or_trace("cannot reset the terminal");
+        crossterm::execute!(out, LeaveAlternateScreen)
+            .or_trace("cannot leave the alternate screen");
     }
 }
 
-/// Keeps stdout's lock to the end, so that no other thread draws again.
-fn end(status: i32, last_words: impl FnOnce()) -> ! {
-    let _turn = io::stdout().lock();
-    give_back();
-    last_words();
+/// Restores the terminal and exits. It keeps stdout's lock to the end, so that no other thread draws again.
+fn exit(status: i32, before_exit: impl FnOnce()) -> ! {
+    let _stdout_lock = io::stdout().lock();
+    restore_terminal();
+    before_exit();
     std::process::exit(status)
 }
 
-/// In any thread, since a dashboard that had lost one would go on showing the past.
-fn end_on_a_panic() {
+/// Makes a panic in any thread end the process. A dashboard that had lost a thread would show stale data.
+fn exit_on_panic() {
     let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| end(PANIC_STATUS, || report(panic))));
+    std::panic::set_hook(Box::new(move |panic| exit(PANIC_STATUS, || report(panic))));
 }
 
-fn watch_signals(post: Post) -> Result<()> {
-    let fatal = [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|it| !is_ignored(*it));
+fn watch_signals(sender: UpdateSender) -> Result<()> {
+    let fatal =
+        [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|signal| !is_ignored(*signal));
     let mut signals =
         Signals::new(fatal.chain([SIGWINCH, SIGCONT])).context("cannot catch signals")?;
     std::thread::spawn(move || {
         for signal in signals.forever() {
             match signal {
-                SIGWINCH => post.send(Update::Resized),
-                SIGCONT => post.send(Update::Continued),
+                SIGWINCH => sender.send(Update::Resized),
+                SIGCONT => sender.send(Update::Continued),
                 // Those keys were meant for the shell.
                 SIGINT | SIGQUIT if shell::is_open() => {}
-                _ => end(128 + signal, || {
+                _ => exit(128 + signal, || {
                     if shell::hang_up() {
-                        set_the_users_modes();
+                        restore_modes();
                     }
                 }),
             }
@@ -168,9 +178,9 @@ fn watch_signals(post: Post) -> Result<()> {
     Ok(())
 }
 
-/// The whole job, since the user's shell waits for the `git` above us.
+/// Suspends the whole process group, since the user's shell waits for the `git` that started this process.
 pub fn suspend() {
-    let _ = kill_current_process_group(Signal::TSTP);
+    kill_current_process_group(Signal::TSTP).or_log("cannot suspend the dashboard");
 }
 
 #[cfg(test)]
@@ -183,15 +193,15 @@ mod tests {
     use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
     use super::*;
-    use crate::tui::mailbox::Mailbox;
+    use crate::tui::updates::UpdateReceiver;
 
     /// Runs itself again on a terminal, and panics there.
     #[test]
     fn a_panic_in_any_thread_gives_the_terminal_back_before_it_is_reported() {
         const INSIDE: &str = "PANIC_ON_THE_SCREEN";
         if variable(INSIDE).is_some() {
-            let _screen = Screen::enter(Mailbox::new().unwrap().post()).unwrap();
-            let _ = std::thread::spawn(|| panic!("a worker broke")).join();
+            let _screen = Screen::enter(UpdateReceiver::new().unwrap().sender()).unwrap();
+            std::thread::spawn(|| panic!("a worker broke")).join().unwrap_err();
             std::process::exit(0);
         }
         let mut controller = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
@@ -216,9 +226,10 @@ mod tests {
         assert_eq!(termios::tcgetattr(&terminal).unwrap().local_modes, before);
         rustix::io::ioctl_fionbio(&controller, true).unwrap();
         let mut shown = Vec::new();
-        let _ = controller.read_to_end(&mut shown);
+        // The terminal is still open, so the read ends with `WouldBlock`.
+        controller.read_to_end(&mut shown).unwrap_err();
         let shown = String::from_utf8_lossy(&shown);
-        let places = ["\x1b[?1049h", "\x1b[?1049l", "a worker broke"].map(|it| shown.find(it));
+        let places = ["\x1b[?1049h", "\x1b[?1049l", "a worker broke"].map(|text| shown.find(text));
         assert!(places[0].is_some() && places.is_sorted(), "{shown:?}");
     }
 }

@@ -1,17 +1,18 @@
-//! All that the dashboard shows. Does no I/O.
+//! All that the dashboard shows. It does no I/O.
 
 use std::collections::HashMap;
 
 use pcc_core::SessionName;
-use pcc_repo::views::overview::{Card, Overview};
+use pcc_repo::views::overview::{Overview, SessionOverview};
+use pcc_workflow::action::Action;
 use ratatui::text::Line;
 use tui_input::Input;
 
-use super::action::{Action, Purpose};
-use super::mailbox::Update;
-use super::steps::LogLine;
-use super::watch::Subject;
+use super::command::{Command, InputKind, action_label};
+use super::log_lines::LogLine;
+use super::updates::Update;
 
+/// The tabs of the lower half of the screen.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Pane {
     #[default]
@@ -28,32 +29,56 @@ impl Pane {
         [Self::Log, Self::Diff, Self::Conflicts, Self::Messages, Self::Details, Self::Results];
 }
 
+/// The content of a pane that takes git to produce, and so is loaded only while that pane is open.
+#[derive(Clone, PartialEq)]
+pub enum Page {
+    Diff(SessionName),
+    Forecast,
+}
+
 pub enum Dialog {
     Help,
-    Write(Purpose, Input),
-    /// Cannot be confirmed until it has the text of its dry run.
+    Input(InputKind, Input),
+    /// Asks whether to perform an action. It cannot be confirmed until it has the text of its dry run.
     Confirm {
         number: usize,
         action: Action,
         preview: Option<String>,
     },
-    /// A command that failed or would, and what it printed.
+    /// Says why a command would fail.
     Refusal {
         command: String,
         text: String,
     },
 }
 
+/// The result of an action's dry run.
+pub enum Preview {
+    /// The exact action to confirm, and what it would do.
+    Allowed { action: Action, text: String },
+    /// Why the action cannot be done.
+    Refused(String),
+}
+
+/// A command that the user has started.
 pub struct Job {
-    pub action: Action,
+    pub command: Command,
+    pub progress: JobProgress,
+}
+
+#[derive(Default)]
+pub struct JobProgress {
+    /// All that the job has reported so far.
     pub output: String,
-    /// `None` while it runs.
+    /// One line for the status bar: the latest event, and at the end the result.
+    pub headline: Option<String>,
+    /// This is `None` while the job runs.
     pub has_succeeded: Option<bool>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Scroll {
-    /// Rows from the top; in the log, from the end.
+    /// How many rows are scrolled from the top, or in the log from the end.
     pub rows: usize,
     pub columns: u16,
 }
@@ -61,30 +86,31 @@ pub struct Scroll {
 #[derive(Default)]
 pub struct State {
     pub repository: String,
-    /// `None` until the first look.
+    /// This is `None` until the sessions have first been read.
     pub overview: Option<Overview>,
-    /// Why the last look failed.
+    /// Why the sessions could not be read the last time.
     pub failure: Option<String>,
-    /// A place among the cards, which follows its session when they are sorted anew.
+    /// The index of the selected session, which follows that session when the list is sorted again.
     pub selected: usize,
     pub first_shown: usize,
     pub logs: HashMap<SessionName, Vec<LogLine>>,
     /// The log as it was when the user scrolled back, so that it stays still.
-    pub held_log: Option<Vec<LogLine>>,
-    pub page: Option<(Subject, Vec<Line<'static>>)>,
+    pub frozen_log: Option<Vec<LogLine>>,
+    pub page: Option<(Page, Vec<Line<'static>>)>,
     pub pane: Pane,
     pub is_zoomed: bool,
     pub scroll: Scroll,
-    /// As last drawn.
+    /// The pane's height when it was last drawn.
     pub pane_height: usize,
     pub dialog: Option<Dialog>,
+    /// How many confirmation dialogs have been opened, which gives each one its number.
     pub previews_asked: usize,
-    /// Text that was put aside, or whose command failed.
-    pub drafts: HashMap<Purpose, String>,
+    /// Typed text whose dialog was closed, or whose command failed.
+    pub drafts: HashMap<InputKind, String>,
     pub jobs: Vec<Job>,
-    /// The job whose news is on the status line.
+    /// The index of the job that is on the status line.
     pub last_job: Option<usize>,
-    /// Stays until the next key.
+    /// A message on the status line, which stays until the next key.
     pub notice: Option<String>,
 }
 
@@ -93,97 +119,120 @@ impl State {
         Self { repository: repository.to_owned(), ..Self::default() }
     }
 
-    pub fn cards(&self) -> &[Card] {
-        self.overview.as_ref().map_or(&[], |it| &it.cards)
+    pub fn sessions(&self) -> &[SessionOverview] {
+        self.overview.as_ref().map_or(&[], |overview| &overview.sessions)
     }
 
-    pub fn card(&self) -> Option<&Card> {
-        self.cards().get(self.selected)
+    pub fn selected_session(&self) -> Option<&SessionOverview> {
+        self.sessions().get(self.selected)
     }
 
     pub fn log(&self, name: &SessionName) -> &[LogLine] {
         self.logs.get(name).map_or(&[], Vec::as_slice)
     }
 
-    pub fn select(&mut self, at: usize) {
-        self.selected = at.min(self.cards().len().saturating_sub(1));
+    pub fn select(&mut self, index: usize) {
+        self.selected = index.min(self.sessions().len().saturating_sub(1));
         if matches!(self.pane, Pane::Log | Pane::Diff | Pane::Details) {
             self.show(self.pane);
         }
     }
 
     pub fn show(&mut self, pane: Pane) {
-        (self.pane, self.scroll, self.held_log) = (pane, Scroll::default(), None);
-        self.last_job.take_if(|at| pane == Pane::Results && self.jobs[*at].has_succeeded.is_some());
+        self.pane = pane;
+        self.scroll = Scroll::default();
+        self.frozen_log = None;
+
+        // The results pane shows all that the status line says of a finished job.
+        if pane == Pane::Results
+            && self.last_job.is_some_and(|index| self.jobs[index].progress.has_succeeded.is_some())
+        {
+            self.last_job = None;
+        }
     }
 
-    /// What the open pane needs git for.
-    pub fn subject(&self) -> Option<Subject> {
+    /// Returns the page that the open pane shows, if it shows one.
+    pub fn wanted_page(&self) -> Option<Page> {
         match self.pane {
-            Pane::Diff => self.card().map(|it| Subject::Diff(it.row.name.clone())),
-            Pane::Conflicts => Some(Subject::Forecast),
+            Pane::Diff => {
+                self.selected_session().map(|session| Page::Diff(session.row.name.clone()))
+            }
+            Pane::Conflicts => Some(Page::Forecast),
             _ => None,
         }
     }
 
     pub fn unfinished_commands(&self) -> Vec<String> {
-        let running = self.jobs.iter().filter(|job| job.has_succeeded.is_none());
-        running.map(|job| job.action.command_line()).collect()
+        let running = self.jobs.iter().filter(|job| job.progress.has_succeeded.is_none());
+        running.map(|job| job.command.label()).collect()
     }
 
     pub fn apply(&mut self, update: Update) {
         match update {
-            Update::Overview(Ok(overview)) => self.replace(overview),
+            Update::Overview(Ok(overview)) => self.set_overview(overview),
             Update::Overview(Err(error)) => self.failure = Some(error.sentence()),
-            Update::Log(name, lines) => drop(self.logs.insert(name, lines)),
-            Update::Page(subject, lines) => self.page = Some((subject, lines)),
-            Update::Preview(number, found) => self.take_preview(number, found),
-            Update::Job { number, output, has_succeeded } => {
-                self.take_progress(number, output, has_succeeded)
+            Update::Log(name, lines) => {
+                self.logs.insert(name, lines);
             }
+            Update::Page(page, lines) => self.page = Some((page, lines)),
+            Update::Preview(number, preview) => self.set_preview(number, preview),
+            Update::Job(index, progress) => self.set_progress(index, progress),
             Update::Notice(text) => self.notice = Some(text),
             Update::Resized | Update::Continued => {}
         }
     }
 
-    fn replace(&mut self, overview: Overview) {
-        let place = |name: &SessionName| overview.cards.iter().position(|it| it.row.name == *name);
-        let moved_to = self.card().and_then(|card| place(&card.row.name));
-        self.logs
-            .retain(|name, _| place(name).is_some_and(|at| overview.cards[at].trail.is_some()));
-        (self.overview, self.failure) = (Some(overview), None);
-        match moved_to {
-            Some(at) => self.selected = at,
+    fn set_overview(&mut self, overview: Overview) {
+        let sessions = &overview.sessions;
+        let index_of =
+            |name: &SessionName| sessions.iter().position(|session| session.row.name == *name);
+        let new_selection = self.selected_session().and_then(|session| index_of(&session.row.name));
+        self.logs.retain(|name, _| {
+            index_of(name).is_some_and(|index| sessions[index].transcript.is_some())
+        });
+
+        self.overview = Some(overview);
+        self.failure = None;
+        match new_selection {
+            Some(index) => self.selected = index,
             None => self.select(self.selected),
         }
     }
 
-    fn take_preview(&mut self, asked: usize, found: Result<(Action, String), String>) {
+    fn set_preview(&mut self, dialog_number: usize, preview: Preview) {
         let command = match &self.dialog {
-            Some(Dialog::Confirm { number, action, .. }) if *number == asked => {
-                action.command_line()
+            Some(Dialog::Confirm { number, action, .. }) if *number == dialog_number => {
+                action_label(action)
             }
-            // The user did not wait for it.
+            // The user has closed that dialog without waiting.
             _ => return,
         };
-        self.dialog = Some(match found {
-            Ok((action, text)) => Dialog::Confirm { number: asked, action, preview: Some(text) },
-            Err(text) => Dialog::Refusal { command, text },
+        self.dialog = Some(match preview {
+            Preview::Allowed { action, text } => {
+                Dialog::Confirm { number: dialog_number, action, preview: Some(text) }
+            }
+            Preview::Refused(text) => Dialog::Refusal { command, text },
         });
     }
 
-    fn take_progress(&mut self, number: usize, output: String, has_succeeded: Option<bool>) {
-        let Some(job) = self.jobs.get_mut(number) else { return };
-        (job.output, job.has_succeeded) = (output, has_succeeded);
-        // No success pushes a failure off the status line.
-        let has_failed = |at: usize| self.jobs[at].has_succeeded == Some(false);
-        if has_failed(number) || has_succeeded.is_some() && !self.last_job.is_some_and(has_failed) {
-            self.last_job = Some(number);
-        }
-        if let (Action::Write(purpose, text), true) =
-            (&self.jobs[number].action, has_failed(number))
+    fn set_progress(&mut self, index: usize, progress: JobProgress) {
+        let has_succeeded = progress.has_succeeded;
+        let Some(job) = self.jobs.get_mut(index) else { return };
+        job.progress = progress;
+
+        if has_succeeded == Some(false)
+            && let Command::Submit(kind, text) = &job.command
         {
-            self.drafts.entry(purpose.clone()).or_insert_with(|| text.clone());
+            self.drafts.entry(kind.clone()).or_insert_with(|| text.clone());
+        }
+
+        // A success never pushes a failure off the status line.
+        let shows_a_failure =
+            self.last_job.is_some_and(|last| self.jobs[last].progress.has_succeeded == Some(false));
+        match has_succeeded {
+            Some(false) => self.last_job = Some(index),
+            Some(true) if !shows_a_failure => self.last_job = Some(index),
+            _ => {}
         }
     }
 }

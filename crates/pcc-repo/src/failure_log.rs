@@ -7,7 +7,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use pcc_core::error::OrLog;
@@ -36,6 +36,9 @@ const SECRET_NAME_WORDS: [&str; 6] =
 static URL_LOGIN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"://[^/ \t\n]+@").expect("the pattern is valid"));
 
+/// The secrets that this process holds and that its environment does not name as such.
+static OTHER_SECRETS: Mutex<Vec<Redactor>> = Mutex::new(Vec::new());
+
 /// One error or warning of a process that had no terminal to report it on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
@@ -48,13 +51,18 @@ pub struct Failure {
 
 /// Adds a failure to the log. If that fails too, there is nowhere left to report it but `--verbose`.
 ///
-/// This redacts the secrets in the environment and the logins in URLs. The caller redacts any others that it holds.
+/// This redacts the secrets in the environment, those given to [`also_redact`], and the logins in URLs.
 pub fn append(state: &StateDir, source: &str, message: &str) {
     let failure =
         Failure { at: state.clock().now(), source: clean(source), message: clean(message) };
 
     // A warning here would be appended to this log in turn.
     write(state, &failure).or_trace("cannot write to the failure log");
+}
+
+/// Keeps these secrets out of all that this process appends from now on.
+pub fn also_redact(secrets: Redactor) {
+    OTHER_SECRETS.lock().unwrap_or_else(PoisonError::into_inner).push(secrets);
 }
 
 /// Returns the latest failures, oldest first. A failure that has happened repeatedly is listed once, at its last time.
@@ -98,7 +106,10 @@ fn write(state: &StateDir, failure: &Failure) -> io::Result<()> {
 fn clean(text: &str) -> String {
     // Escapes go first, since one could split a secret. Shortening goes last, since it could cut one in half.
     let plain = terminal::block(text);
-    let redacted = environment_redactor().text(&plain);
+    let mut redacted = environment_redactor().text(&plain);
+    for secrets in OTHER_SECRETS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        redacted = secrets.text(&redacted);
+    }
     let without_logins = URL_LOGIN.replace_all(&redacted, "://");
     let one_line = without_logins.split_whitespace().collect::<Vec<_>>().join(" ");
     terminal::excerpt(&one_line, MAX_MESSAGE_CHARACTERS)

@@ -40,6 +40,7 @@ pub struct BatchArgs {
 }
 
 impl BatchArgs {
+    /// Returns whether any flag asks for a batch rather than a single run.
     pub fn is_used(&self) -> bool {
         !self.tasks.given.is_empty()
             || self.tasks.all_after.is_some()
@@ -50,6 +51,7 @@ impl BatchArgs {
     }
 }
 
+// clap gives the two flags as separate lists, which `Tasks` pairs by their positions.
 #[derive(Args)]
 struct Unpaired {
     /// A task for an agent and a session of its own; may be repeated
@@ -62,23 +64,30 @@ struct Unpaired {
 
 /// Each `--task` with the `--after` that follows it.
 pub struct Tasks {
-    pub given: Vec<(OsString, Option<String>)>,
+    pub given: Vec<GivenTask>,
+    /// An `--after` that comes before any `--task`, and so applies to all.
     pub all_after: Option<String>,
+}
+
+pub struct GivenTask {
+    pub text: OsString,
+    pub after: Option<String>,
 }
 
 impl FromArgMatches for Tasks {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let Unpaired { task, after } = Unpaired::from_arg_matches(matches)?;
-        let places = |id| matches.indices_of(id).into_iter().flatten();
-        let mut tasks =
-            Self { given: task.into_iter().map(|text| (text, None)).collect(), all_after: None };
-        for (name, place) in after.into_iter().zip(places("after")) {
-            let owner = places("task").filter(|at| *at < place).count().checked_sub(1);
-            if owner
-                .map_or(&mut tasks.all_after, |at| &mut tasks.given[at].1)
-                .replace(name)
-                .is_some()
-            {
+        let positions_of = |id| matches.indices_of(id).into_iter().flatten();
+        let given = task.into_iter().map(|text| GivenTask { text, after: None }).collect();
+        let mut tasks = Self { given, all_after: None };
+
+        for (name, position) in after.into_iter().zip(positions_of("after")) {
+            let tasks_before = positions_of("task").filter(|task| *task < position).count();
+            let slot = match tasks_before {
+                0 => &mut tasks.all_after,
+                count => &mut tasks.given[count - 1].after,
+            };
+            if slot.replace(name).is_some() {
                 return Err(clap::Error::raw(
                     clap::error::ErrorKind::ArgumentConflict,
                     "a task can follow only one other",

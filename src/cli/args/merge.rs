@@ -8,7 +8,7 @@ use pcc_core::units;
 use pcc_run::RunOptions;
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("applying").args(["apply", "go_on", "dry_run"]).multiple(true)))]
+#[command(group(ArgGroup::new("applying").args(["apply", "continues", "dry_run"]).multiple(true)))]
 pub struct ConflictsArgs {
     /// Only these files or folders; with --apply, also the ids of suggestions to take
     #[arg(value_name = "PATH|ID")]
@@ -20,14 +20,14 @@ pub struct ConflictsArgs {
     #[arg(long, requires = "applying", conflicts_with = "min_confidence")]
     pub likely: bool,
     /// Apply what was right at least this often; choices of policy only at 0, which takes every first suggestion
-    #[arg(long, value_name = "X", value_parser = share, requires = "applying")]
+    #[arg(long, value_name = "X", value_parser = parse_confidence, requires = "applying")]
     pub min_confidence: Option<f64>,
     /// Choose a suggestion for each hunk that is left
     #[arg(short, long)]
     pub interactive: bool,
     /// Apply, and let git go on, through all the commits of a rebase
     #[arg(long = "continue")]
-    pub go_on: bool,
+    pub continues: bool,
     /// Show what --apply would write
     #[arg(long)]
     pub dry_run: bool,
@@ -84,7 +84,7 @@ pub struct MergeFileArgs {
     #[arg(long, conflicts_with = "min_confidence")]
     pub likely: bool,
     /// Use every strategy that was right at least this often, guesses too; 0 settles all conflicts
-    #[arg(long, value_name = "X", value_parser = share)]
+    #[arg(long, value_name = "X", value_parser = parse_confidence)]
     pub min_confidence: Option<f64>,
     /// The base's name in conflict markers
     #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
@@ -97,9 +97,9 @@ pub struct MergeFileArgs {
     pub theirs_label: Option<String>,
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+fn parse_confidence(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
-        .filter(|share| (0.0..=1.0).contains(share))
+        .filter(|number| (0.0..=1.0).contains(number))
         .ok_or("expected a number from 0 to 1")
 }

@@ -1,33 +1,25 @@
-//! `git pcc conflicts`.
+//! `git pcc conflicts`, which explains the conflicts of a stopped git operation and resolves them.
 
 mod chooser;
 mod history;
 mod show;
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use pcc_core::RunReport;
 use pcc_core::error::{Error, Result};
-use pcc_core::{RunReport, units};
-use pcc_repo::integration::conflicts::{self, Chooser, Report, Request, Take, question};
+use pcc_repo::integration::conflicts::{self, Chooser, Request, Take};
 use pcc_repo::project::Project;
-use serde::Serialize;
+use pcc_workflow::ai_resolve::{self, Report};
 
-use super::Exit;
 use super::args::ConflictsArgs;
 use super::output::{self, Output};
-use super::sandbox::with_feed;
+use super::sandbox::with_events;
+use super::{Exit, summary};
 
 pub use show::kind;
-
-#[derive(Serialize)]
-struct WithRun {
-    #[serde(flatten)]
-    report: Report,
-    /// The agent's, with `--ai`.
-    run: Option<RunReport>,
-}
 
 pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
@@ -36,92 +28,96 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
         return Err(Error::usage("--interactive needs a terminal")
             .hint("choose a suggestion with --apply ID"));
     }
-    let applies = args.apply || args.go_on || args.dry_run && !args.interactive;
-    let is_an_id = |word: &&std::path::PathBuf| {
-        word.to_str().is_some_and(conflicts::is_an_id) && !dir.join(word).exists() && !args.history
-    };
-    let (ids, paths): (Vec<_>, Vec<_>) = args.wanted.iter().partition(is_an_id);
-    let paths =
-        paths.into_iter().map(|path| project.path_in_worktree(path)).collect::<Result<Vec<_>>>()?;
+
+    let (ids, paths) = split_ids_from_paths(&project, &args)?;
     if args.history {
         return history::show(&project, &paths, out);
     }
-    if let Some(id) = ids.first().filter(|_| !applies) {
-        return Err(Error::usage(format!("there is no file named {}", id.display()))
+    let applies = args.apply || args.continues || (args.dry_run && !args.interactive);
+    if !applies && let Some(id) = ids.first() {
+        return Err(Error::usage(format!("there is no file named {id}"))
             .hint("to take the suggestion with that id, add --apply"));
     }
-    let ids: Vec<String> = ids.iter().map(|id| id.to_string_lossy().into_owned()).collect();
-    let take = match (applies, args.likely) {
-        (false, _) => Take::Nothing,
-        (true, true) => Take::Likely,
-        (true, false) => Take::beside(&ids, args.min_confidence, args.go_on),
+
+    let take = if !applies {
+        Take::Nothing
+    } else if args.likely {
+        Take::Likely
+    } else {
+        Take::beside(&ids, args.min_confidence, args.continues)
     };
     let request = Request {
         ids,
         take,
         dry_run: args.dry_run,
-        go_on: args.go_on,
+        go_on: args.continues,
         is_attended,
         ..Request::listing(paths)
     };
-    let mut ask = chooser::asker();
-    let chooser = args.interactive.then_some(&mut ask as Chooser);
-    let (report, run) = if args.ai {
-        let mut first = conflicts::conflicts(&project, &request, None)?;
-        let run = consult(&project, &request, args.agent, &mut first.warnings)?;
-        let rest = Request {
-            go_on: args.go_on && args.interactive,
-            is_attended,
-            ..Request::listing(request.paths.clone())
-        };
-        let failure = first.failure.clone();
-        let last = conflicts::conflicts(&project, &rest, chooser)?.after(first);
-        (Report { failure: last.failure.clone().or(failure), ..last }, run)
+    let mut ask_user = chooser::ask_at_terminal();
+    let chooser = if args.interactive { Some(&mut ask_user as Chooser) } else { None };
+
+    let result = if args.ai {
+        with_events(|events| {
+            ai_resolve::resolve(&project, &request, args.agent.choices(), chooser, events, |run| {
+                events.finish();
+                output::note(describe_agent_run(run));
+            })
+        })?
     } else if applies || args.interactive {
-        (conflicts::conflicts(&project, &request, chooser)?, None)
+        Report { conflicts: conflicts::conflicts(&project, &request, chooser)?, run: None }
     } else {
-        (conflicts::or_forecast(&project, &request)?, None)
+        Report { conflicts: conflicts::or_forecast(&project, &request)?, run: None }
     };
-    let is_done =
-        report.forecast.as_ref().map_or(report.files.is_empty(), |it| it.conflicts.is_empty())
-            && report.failure.is_none()
-            && (report.unmerged == 0 || !args.go_on && !applies);
-    let result = WithRun { report, run };
-    let detail = match () {
-        () if args.interactive => show::Detail::Names,
-        () if request.paths.is_empty() => show::Detail::Short,
-        () => show::Detail::Whole,
+
+    let report = &result.conflicts;
+    let detail = if args.interactive {
+        show::Detail::Names
+    } else if request.paths.is_empty() {
+        show::Detail::Short
+    } else {
+        show::Detail::Whole
     };
-    out.result(&result, || show::report(&result.report, detail));
-    output::warn_all(&result.report.warnings);
-    out.advise(show::next_steps(&result.report));
-    Ok(Exit::when(is_done))
+    out.result(&result, || show::report(report, detail));
+    output::warn_all(&report.warnings);
+    out.advise(show::next_steps(report));
+
+    let has_conflicts = match &report.forecast {
+        Some(forecast) => !forecast.conflicts.is_empty(),
+        None => !report.files.is_empty(),
+    };
+    let has_left_unmerged_files = applies && report.unmerged > 0;
+    Ok(Exit::when(!has_conflicts && !has_left_unmerged_files && report.failure.is_none()))
 }
 
-fn consult(
+/// Sorts the arguments into ids of suggestions and paths. A word that could be either is a path if that file exists.
+fn split_ids_from_paths(
     project: &Project,
-    request: &Request,
-    options: super::args::AgentOptions,
-    warnings: &mut Vec<String>,
-) -> Result<Option<RunReport>> {
-    let Some(question) = question::prepare(project, &request.paths)? else {
-        output::note(
-            "No conflict within a text needs judgement, so no agent was started".to_owned(),
-        );
-        return Ok(None);
+    args: &ConflictsArgs,
+) -> Result<(Vec<String>, Vec<PathBuf>)> {
+    let mut ids = Vec::new();
+    let mut paths = Vec::new();
+    for word in &args.wanted {
+        match word.to_str() {
+            Some(id)
+                if !args.history && conflicts::is_an_id(id) && !project.dir.join(word).exists() =>
+            {
+                ids.push(id.to_owned());
+            }
+            _ => paths.push(project.path_in_worktree(word)?),
+        }
+    }
+    Ok((ids, paths))
+}
+
+fn describe_agent_run(run: Option<&RunReport>) -> String {
+    let Some(run) = run else {
+        return "No conflict within a text needs judgement, so no agent was started".to_owned();
     };
-    let (run, problems) = with_feed(async |feed| {
-        pcc_workflow::ai_resolve::consult(project, question, options.choices(), feed).await
-    })?;
-    let cost = run
-        .cost_usd
-        .map(|cost| format!(", at a cost of {}", units::dollars(cost)))
-        .unwrap_or_default();
-    output::note(format!(
+    let cost = summary::cost_clause(run.cost_usd, None);
+    format!(
         "The agent {}{cost}; `git pcc sandbox logs {}` shows its work",
         run.outcome.words(),
         run.id
-    ));
-    warnings.extend(problems);
-    Ok(Some(run))
+    )
 }

@@ -1,15 +1,15 @@
 //! The single lines around the list and the pane.
 
 use pcc_core::units;
-use pcc_repo::views::overview::Phase;
+use pcc_repo::views::phase::Phase;
 use ratatui::text::{Line, Span};
 
-use super::text::{
-    ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, key_help, span, without_margin,
-};
+use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, key_help, span};
 use crate::tui::state::{Dialog, Job, Pane, State};
 
-/// The right part is left out unless both fit.
+const MIN_WIDTH_FOR_TAB_NAMES: u16 = 66;
+
+/// Puts `left` and `right` at the two ends of a line, with `filler` between. The right part is left out unless both fit.
 fn spread(
     left: Vec<Span<'static>>,
     filler: &str,
@@ -24,25 +24,29 @@ fn spread(
 }
 
 pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
-    let cards = state.cards();
-    let count = |is_one: fn(Phase) -> bool| cards.iter().filter(|it| is_one(it.phase)).count();
+    let sessions = state.sessions();
+    let count = |matches: fn(Phase) -> bool| {
+        sessions.iter().filter(|session| matches(session.row.phase)).count()
+    };
     let needing = count(Phase::needs_the_user);
     let counts = [
         (CAUTION.bold(), needing, if needing == 1 { "needs you" } else { "need you" }),
-        (GOOD, count(|it| it == Phase::Done), "done"),
+        (GOOD, count(Phase::has_succeeded), "done"),
         (ACCENT, count(Phase::is_at_work), "at work"),
     ];
     let repository = clip(span(BOLD, format!(" {}", state.repository)).into(), 24);
     let mut left = repository.spans;
-    left.extend(
-        counts
-            .into_iter()
-            .filter(|(_, count, _)| *count > 0)
-            .map(|(style, count, what)| span(style, format!("  {count} {what}"))),
-    );
-    let cost = units::total_cost(cards.iter().map(|it| it.row.cost_usd));
-    left.extend(cost.map(|cost| span(PLAIN, format!("  {}", units::dollars(cost)))));
-    let total = match cards.len() {
+    for (style, count, what) in counts {
+        if count > 0 {
+            left.push(span(style, format!("  {count} {what}")));
+        }
+    }
+    let cost = units::total_cost(sessions.iter().map(|session| session.row.cost_usd));
+    if let Some(cost) = cost {
+        left.push(span(PLAIN, format!("  {}", units::dollars(cost))));
+    }
+
+    let total = match sessions.len() {
         0 => String::new(),
         all if all > rows_shown => format!("{} of {all}", state.selected + 1),
         all => units::count(all, "session"),
@@ -54,53 +58,46 @@ pub fn tabs(state: &State, width: u16) -> Line<'static> {
     let names = ["Log", "Diff", "Conflicts", "Messages", "Details", "Results"];
     let mut left = vec![span(DIM, "─")];
     for ((pane, name), number) in Pane::ALL.into_iter().zip(names).zip(1..) {
-        left.push(match pane == state.pane {
-            true => span(ACCENT.bold().reversed(), format!(" {number} {name} ")),
-            false if width < 66 => span(DIM, format!(" {number} ")),
-            false => span(DIM, format!(" {number} {name} ")),
+        left.push(if pane == state.pane {
+            span(ACCENT.bold().reversed(), format!(" {number} {name} "))
+        } else if width < MIN_WIDTH_FOR_TAB_NAMES {
+            span(DIM, format!(" {number} "))
+        } else {
+            span(DIM, format!(" {number} {name} "))
         });
     }
-    let is_of_one = matches!(state.pane, Pane::Log | Pane::Diff | Pane::Details);
+    let shows_one_session = matches!(state.pane, Pane::Log | Pane::Diff | Pane::Details);
     let room = usize::from(width).saturating_sub(left.iter().map(Span::width).sum::<usize>() + 3);
-    let name = state
-        .card()
-        .filter(|_| is_of_one && room > 3)
-        .map(|card| format!(" {} ", clip(span(PLAIN, card.row.name.as_str()).into(), room)));
-    spread(left, "─", span(BOLD, name.unwrap_or_default()), width)
+    let name = match state.selected_session() {
+        Some(session) if shows_one_session && room > 3 => {
+            format!(" {} ", clip(span(PLAIN, session.row.name.as_str()).into(), room))
+        }
+        _ => String::new(),
+    };
+    spread(left, "─", span(BOLD, name), width)
 }
 
-pub fn verdict(job: &Job) -> Span<'static> {
-    match job.has_succeeded {
+/// Returns the mark that says whether a job runs, has succeeded or has failed.
+pub fn job_mark(job: &Job) -> Span<'static> {
+    match job.progress.has_succeeded {
         None => span(ACCENT, "… "),
         Some(true) => span(GOOD, "✓ "),
         Some(false) => span(BAD.bold(), "✗ "),
     }
 }
 
-/// The line of a command's output that says the most.
-fn gist(job: &Job) -> Option<&str> {
-    // Progress has its time in a margin, and the details of a result are indented too.
-    let mut results = job.output.lines().filter(|it| it.starts_with(|letter| letter != ' '));
-    let error = results.clone().find(|it| it.starts_with("error:"));
-    let last = job.output.lines().last().map(|it| without_margin(it).trim());
-    match job.has_succeeded {
-        None => last,
-        Some(_) => error.or_else(|| results.find(|it| !it.starts_with("warning:"))).or(last),
-    }
-}
-
 pub fn status(state: &State, width: u16) -> Line<'static> {
-    let warning = state.overview.as_ref().and_then(|it| it.warnings.first());
+    let warning = state.overview.as_ref().and_then(|overview| overview.warnings.first());
     let mut spans = Vec::new();
     let mut more = "";
     if let Some(notice) = &state.notice {
         spans.push(span(CAUTION, notice));
     } else if let Some(failure) = &state.failure {
         spans.push(span(BAD, format!("not current: {failure}")));
-    } else if let Some(job) = state.last_job.and_then(|at| state.jobs.get(at)) {
-        let has_failed = job.has_succeeded == Some(false);
-        let text = gist(job).map_or_else(|| job.action.command_line(), str::to_owned);
-        spans.extend([verdict(job), span(if has_failed { BAD } else { PLAIN }, text)]);
+    } else if let Some(job) = state.last_job.and_then(|index| state.jobs.get(index)) {
+        let has_failed = job.progress.has_succeeded == Some(false);
+        let text = job.progress.headline.clone().unwrap_or_else(|| job.command.label());
+        spans.extend([job_mark(job), span(if has_failed { BAD } else { PLAIN }, text)]);
         more = if has_failed { " 6 shows all " } else { "" };
     } else if let Some(warning) = warning {
         spans.push(span(CAUTION, format!("warning: {warning}")));
@@ -117,11 +114,11 @@ pub fn status(state: &State, width: u16) -> Line<'static> {
 
 pub fn help(state: &State, width: u16) -> Line<'static> {
     let keys: &[_] = match &state.dialog {
-        Some(Dialog::Write(..)) => {
-            &[("Enter", "send"), ("Ctrl-J", "new line"), ("Esc", "put aside")]
+        Some(Dialog::Input(..)) => {
+            &[("Enter", "send"), ("Ctrl-J", "new line"), ("Esc", "save draft")]
         }
-        Some(Dialog::Confirm { preview: Some(_), .. }) => &[("y", "do it"), ("n", "leave it")],
-        Some(Dialog::Confirm { .. }) => &[("n", "leave it")],
+        Some(Dialog::Confirm { preview: Some(_), .. }) => &[("y", "confirm"), ("n", "cancel")],
+        Some(Dialog::Confirm { .. }) => &[("n", "cancel")],
         Some(Dialog::Help | Dialog::Refusal { .. }) => &[("Esc", "close")],
         None if state.is_zoomed => &[
             ("↑↓←→", "scroll"),
@@ -136,7 +133,7 @@ pub fn help(state: &State, width: u16) -> Line<'static> {
             ("s", "shell"),
             ("r", "rebase"),
             ("l", "land"),
-            ("x", "kill"),
+            ("x", "stop"),
             ("d", "remove"),
             ("u", "undo"),
             ("m", "message"),

@@ -1,4 +1,4 @@
-//! The box that asks, refuses or helps.
+//! Draws the dialog box: the help, a text input, a confirmation or a refusal.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Position, Rect};
@@ -7,6 +7,7 @@ use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph};
 use tui_input::Input;
 
 use super::text::{self, ACCENT, BAD, CAUTION, DIM, PLAIN, clip, line, span};
+use crate::tui::command::action_label;
 use crate::tui::state::Dialog;
 
 const MAX_WIDTH: u16 = 100;
@@ -23,10 +24,10 @@ const HELP: [(&str, &str); 17] = [
     ("s", "open a shell in its sandbox, or else in its worktree"),
     ("r", "rebase it onto its target"),
     ("l", "land it on its target"),
-    ("x", "kill its agent or its run, keeping the work"),
-    ("d", "remove it"),
+    ("x", "stop its agent or its run, keeping the work"),
+    ("d", "remove it, which deletes its worktree and branch"),
     ("u", "undo the last removal, rebase or landing"),
-    ("Ctrl-L", "look again now, and redraw"),
+    ("Ctrl-L", "refresh now, and redraw"),
     ("Ctrl-Z", "suspend"),
     ("?", "show this"),
     ("q", "quit; agents and actions go on"),
@@ -44,17 +45,18 @@ pub fn draw(frame: &mut Frame, area: Rect, dialog: &Dialog) {
             };
             (ACCENT, "Keys".to_owned(), HELP.map(entry).into())
         }
-        Dialog::Write(purpose, input) => {
-            let (mut lines, (column, row)) = typed(input, width.into());
+        Dialog::Input(kind, input) => {
+            let (mut lines, (column, row)) = wrap_input(input, width.into());
             let first = (row + 1).saturating_sub(room);
             lines.resize(lines.len().max(INPUT_ROWS), Line::default());
             cursor = Some((column as u16, (row - first) as u16));
-            (ACCENT, purpose.title(), lines.into_iter().skip(first).take(room).collect())
+            (ACCENT, kind.title(), lines.into_iter().skip(first).take(room).collect())
         }
         Dialog::Confirm { action, preview, .. } => {
             let waiting = || vec![line(DIM, "Finding out what this would do…")];
-            let lines = preview.as_ref().map_or_else(waiting, |it| text::output(it, 0, width));
-            (CAUTION, format!("Run {}?", action.command_line()), lines)
+            let lines =
+                preview.as_ref().map_or_else(waiting, |preview| text::output(preview, 0, width));
+            (CAUTION, format!("Run {}?", action_label(action)), lines)
         }
         Dialog::Refusal { command, text } => {
             (BAD, format!("Not run: {command}"), text::output(text, 0, width))
@@ -81,20 +83,20 @@ pub fn draw(frame: &mut Frame, area: Rect, dialog: &Dialog) {
     }
 }
 
-/// The text in rows, and the cursor's column and row.
-fn typed(input: &Input, width: usize) -> (Vec<Line<'static>>, (usize, usize)) {
+/// Wraps the typed text. Returns its rows, and the cursor's column and row.
+fn wrap_input(input: &Input, width: usize) -> (Vec<Line<'static>>, (usize, usize)) {
     let mut rows = Vec::new();
     let mut row = String::new();
     let mut column = 0;
     let mut cursor = (0, 0);
     // The space at the end is the cursor's place after the last letter.
-    for (at, letter) in input.value().chars().chain([' ']).enumerate() {
+    for (index, letter) in input.value().chars().chain([' ']).enumerate() {
         let shown = if letter == '\n' { Span::default() } else { span(PLAIN, letter.to_string()) };
         if column + shown.width() > width {
             rows.push(Line::from(std::mem::take(&mut row)));
             column = 0;
         }
-        if at == input.cursor() {
+        if index == input.cursor() {
             cursor = (column, rows.len());
         }
         row += &shown.content;

@@ -1,4 +1,4 @@
-//! A session's diff, in colour.
+//! Draws a session's diff, in colour.
 
 use pcc_core::units;
 use pcc_git::FileChange;
@@ -21,18 +21,24 @@ pub fn lines(diff: &Diff) -> Vec<Line<'static>> {
     title.push_span(span(DIM, format!(" in {}{against}", units::count(diff.files.len(), "file"))));
     let mut lines = vec![title];
     let mut is_in_a_hunk = false;
-    let mut files = 0;
+    let mut is_first_file = true;
     let mut rest = diff.text.trim_ascii_end().split(|byte| *byte == b'\n');
     for bytes in rest.by_ref().take(MAX_LINES) {
         let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
         let mut text =
             String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_LINE_BYTES)]).into_owned();
-        text.extend((bytes.len() > MAX_LINE_BYTES).then_some('…'));
+        if bytes.len() > MAX_LINE_BYTES {
+            text.push('…');
+        }
+
         // Within a hunk, "+++" and "---" are the file's own text.
         let style = match bytes.first() {
             _ if text.starts_with("diff --git ") => {
-                lines.extend((files > 0).then(Line::default));
-                (is_in_a_hunk, files) = (false, files + 1);
+                if !is_first_file {
+                    lines.push(Line::default());
+                }
+                is_first_file = false;
+                is_in_a_hunk = false;
                 BOLD
             }
             Some(b'@') => {
@@ -42,7 +48,9 @@ pub fn lines(diff: &Diff) -> Vec<Line<'static>> {
             Some(b'+') if is_in_a_hunk => GOOD,
             Some(b'-') if is_in_a_hunk => BAD,
             _ if is_in_a_hunk => PLAIN,
-            _ if ["index ", "--- ", "+++ "].iter().any(|it| text.starts_with(it)) => continue,
+            _ if ["index ", "--- ", "+++ "].iter().any(|prefix| text.starts_with(prefix)) => {
+                continue;
+            }
             _ => DIM,
         };
         lines.push(line(style, text));

@@ -1,44 +1,44 @@
-//! The log of the selected session.
+//! Draws the log of the selected session.
 
 use pcc_core::{Outcome, units};
-use pcc_repo::views::overview::Card;
+use pcc_repo::views::overview::SessionOverview;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::sessions::{style, trouble};
+use super::sessions::{problem, style};
 use super::text::{ACCENT, BAD, CAUTION, DIM, PLAIN, clip, hanging, line, span};
-use crate::tui::steps::{LogLine, Voice};
+use crate::tui::log_lines::{LineKind, LogLine};
 
-/// The word before a line, and the style of the rest.
-pub fn voice(voice: &Voice) -> (Span<'static>, Style) {
-    match voice {
-        Voice::Ours => (Span::default(), DIM),
-        Voice::Warning => (span(CAUTION, "warning: "), PLAIN),
-        Voice::Tool(name) => (span(ACCENT, format!("{name} ")), PLAIN),
-        Voice::Failure => (span(BAD, "failed: "), PLAIN),
-        Voice::Agent | Voice::Program => (Span::default(), PLAIN),
+/// Returns the word before a line, and the style of the rest.
+pub fn label_and_style(kind: &LineKind) -> (Span<'static>, Style) {
+    match kind {
+        LineKind::Note => (Span::default(), DIM),
+        LineKind::Warning => (span(CAUTION, "warning: "), PLAIN),
+        LineKind::Tool(name) => (span(ACCENT, format!("{name} ")), PLAIN),
+        LineKind::Failure => (span(BAD, "failed: "), PLAIN),
+        LineKind::Agent | LineKind::Program => (Span::default(), PLAIN),
     }
 }
 
-/// Folds no more than it takes to give the last `most` rows.
+/// Returns the last `limit` rows of the log, and wraps no more lines than that takes.
 pub fn last_rows(
-    card: &Card,
+    session: &SessionOverview,
     log: &[LogLine],
     width: u16,
-    most: usize,
+    limit: usize,
     is_zoomed: bool,
 ) -> Vec<Line<'static>> {
-    let margin = if card.run.is_some() { 7 } else { 0 };
+    let margin = if session.run.is_some() { 7 } else { 0 };
     let folded = |step: &LogLine| {
-        let time = step
-            .elapsed_ms
-            .filter(|_| step.is_first)
-            .map(|ms| format!("{}:{:02} ", ms / 60_000, ms / 1000 % 60));
-        let (label, style) = voice(&step.voice);
-        let lead = vec![span(DIM, format!("{:>margin$}", time.unwrap_or_default())), label];
-        let rows = match step.voice {
+        let time = match step.elapsed_ms {
+            Some(ms) if step.is_first => format!("{}:{:02} ", ms / 60_000, ms / 1000 % 60),
+            _ => String::new(),
+        };
+        let (label, style) = label_and_style(&step.kind);
+        let lead = vec![span(DIM, format!("{time:>margin$}")), label];
+        let rows = match step.kind {
             // A long command would crowd out all the rest.
-            Voice::Tool(_) if !is_zoomed => {
+            LineKind::Tool(_) if !is_zoomed => {
                 vec![clip(
                     lead.into_iter().chain([span(style, &step.text)]).collect(),
                     width.into(),
@@ -48,13 +48,13 @@ pub fn last_rows(
         };
         rows.into_iter().rev()
     };
-    let ending = ending(card, margin, width).into_iter().rev();
-    let mut rows: Vec<_> = ending.chain(log.iter().rev().flat_map(folded)).take(most).collect();
+    let ending = ending(session, margin, width).into_iter().rev();
+    let mut rows: Vec<_> = ending.chain(log.iter().rev().flat_map(folded)).take(limit).collect();
     rows.reverse();
     if rows.is_empty() {
         rows.push(line(
             DIM,
-            match card.trail {
+            match session.transcript {
                 Some(_) => "Nothing has been said yet.",
                 None => "No agent has left a log here.",
             },
@@ -63,17 +63,23 @@ pub fn last_rows(
     rows
 }
 
-fn ending(card: &Card, margin: usize, width: u16) -> Vec<Line<'static>> {
-    let run = card.run.as_ref().filter(|run| run.outcome != Outcome::Running);
-    let outcome = run.map(|run| {
+/// Returns the rows after the log, which say how the run ended and what is wrong.
+fn ending(session: &SessionOverview, margin: usize, width: u16) -> Vec<Line<'static>> {
+    let mut rows = Vec::new();
+    let mut add = |style, text: String| {
+        rows.extend(hanging(vec![Span::raw(" ".repeat(margin))], style, &text, width));
+    };
+
+    let ended_run = session.run.as_ref().filter(|run| run.outcome != Outcome::Running);
+    if let Some(run) = ended_run {
         let time = units::milliseconds(run.duration_ms);
-        (style(card.phase), format!("The run {} after {time}.", run.outcome.words()))
-    });
-    let hint = run.and_then(|run| run.hint.as_ref()).map(|hint| (ACCENT, format!("hint: {hint}")));
-    outcome
-        .into_iter()
-        .chain(trouble(card).map(|text| (PLAIN, text)))
-        .chain(hint)
-        .flat_map(|(style, text)| hanging(vec![Span::raw(" ".repeat(margin))], style, &text, width))
-        .collect()
+        add(style(session.row.phase), format!("The run {} after {time}.", run.outcome.words()));
+    }
+    if let Some(problem) = problem(session) {
+        add(PLAIN, problem);
+    }
+    if let Some(hint) = ended_run.and_then(|run| run.hint.as_ref()) {
+        add(ACCENT, format!("hint: {hint}"));
+    }
+    rows
 }

@@ -1,4 +1,4 @@
-//! Draws the state. Does no I/O.
+//! Draws the state. It does no I/O.
 
 mod bars;
 mod details;
@@ -33,7 +33,7 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
             format!("The dashboard needs {MIN_WIDTH} columns and {MIN_HEIGHT} rows. q quits.");
         return frame.render_widget(Paragraph::new(text).wrap(Wrap { trim: true }), area);
     }
-    let rows = if state.is_zoomed { 0 } else { state.cards().len().max(1) + 1 };
+    let rows = if state.is_zoomed { 0 } else { state.sessions().len().max(1) + 1 };
     let list_height = rows.min(usize::from(area.height - 3) / 2) as u16;
     let [title, list, tabs, pane, status, help] = Layout::vertical([
         Constraint::Length(1),
@@ -56,23 +56,31 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
     }
 }
 
-/// All on the screen that changes with time alone.
+/// Returns all text on the screen that changes with time alone, so that the caller can tell when to draw again.
 pub fn ages(state: &State) -> Vec<String> {
-    let letters = state.overview.iter().flat_map(|it| &it.letters);
-    let sent = letters.filter(|_| state.pane == Pane::Messages).map(|it| it.item.at);
-    let active =
-        state.card().filter(|_| state.pane == Pane::Details).and_then(|it| it.row.last_activity);
-    let made = state.cards().iter().filter_map(|it| it.row.created_at);
-    made.chain(sent).chain(active).map(units::age).collect()
+    let mut times: Vec<_> =
+        state.sessions().iter().filter_map(|session| session.row.created_at).collect();
+    if state.pane == Pane::Messages
+        && let Some(overview) = &state.overview
+    {
+        times.extend(overview.messages.iter().map(|message| message.item.at));
+    }
+    if state.pane == Pane::Details
+        && let Some(session) = state.selected_session()
+    {
+        times.extend(session.row.last_activity);
+    }
+    times.into_iter().map(units::age).collect()
 }
 
+/// Renders an error in place of a page.
 pub fn failure(error: &Error) -> Vec<Line<'static>> {
     let message = format!("error: {}", error.message);
     let hint = text::line(text::ACCENT, format!("hint: {}", error.next_step()));
-    message.lines().map(|it| text::line(text::BAD, it)).chain([hint]).collect()
+    message.lines().map(|line| text::line(text::BAD, line)).chain([hint]).collect()
 }
 
-/// The last step before the terminal, so that text that missed its cleaning still cannot command it.
+/// Replaces control characters in a finished frame, so that even text that was not cleaned cannot command the terminal.
 pub fn make_safe(buffer: &mut Buffer, has_colour: bool) {
     for cell in &mut buffer.content {
         if cell.symbol().contains(terminal::is_unsafe) {

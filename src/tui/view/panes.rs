@@ -1,7 +1,7 @@
-//! The pane under the list, and its scrolling.
+//! Draws the pane under the list, and keeps its scrolling within its text.
 
 use pcc_core::{name_of, units};
-use pcc_repo::views::overview::Letter;
+use pcc_repo::views::overview::Message;
 use ratatui::Frame;
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
@@ -9,7 +9,7 @@ use ratatui::widgets::{Paragraph, Scrollbar, ScrollbarOrientation, ScrollbarStat
 
 use super::text::{self, BOLD, CAUTION, DIM, PLAIN, hanging, line, span};
 use super::{bars, details, log};
-use crate::tui::action::Action;
+use crate::tui::command::Command;
 use crate::tui::state::{Pane, Scroll, State};
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
@@ -18,23 +18,24 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let height = usize::from(inner.height);
     // Folding stops a little beyond what is shown, however long the text is.
     let needed = state.scroll.rows + height + 1;
-    let page = state.page.as_ref().filter(|(of, _)| Some(of) == state.subject().as_ref());
-    let made = match (state.pane, state.card()) {
-        (Pane::Log, Some(card)) => {
-            let shown = state.held_log.as_deref().unwrap_or(state.log(&card.row.name));
-            log::last_rows(card, shown, width, needed, state.is_zoomed)
+    let page = state.page.as_ref().filter(|(page, _)| Some(page) == state.wanted_page().as_ref());
+    let local_lines = match (state.pane, state.selected_session()) {
+        (Pane::Log, Some(session)) => {
+            let shown = state.frozen_log.as_deref().unwrap_or(state.log(&session.row.name));
+            log::last_rows(session, shown, width, needed, state.is_zoomed)
         }
-        (Pane::Details, Some(card)) => details::lines(card, width),
+        (Pane::Details, Some(session)) => details::lines(session, width),
         (Pane::Log | Pane::Diff | Pane::Details, None) => Vec::new(),
-        (Pane::Diff | Pane::Conflicts, _) => vec![line(DIM, "Looking…")],
+        (Pane::Diff | Pane::Conflicts, _) => vec![line(DIM, "Loading…")],
         (Pane::Messages, _) => {
-            or_say(messages(state, width).take(needed), "No messages. m writes one.")
+            or_placeholder(messages(state, width).take(needed), "No messages. m writes one.")
         }
         (Pane::Results, _) => {
-            or_say(results(state, width).take(needed), "Nothing has been done yet.")
+            or_placeholder(results(state, width).take(needed), "Nothing has been done yet.")
         }
     };
-    let lines = page.map_or(&made, |(_, lines)| lines);
+
+    let lines = page.map_or(&local_lines, |(_, lines)| lines);
     let last_start = lines.len().saturating_sub(height);
     let rows = state.scroll.rows.min(last_start);
     let start = if state.pane == Pane::Log { last_start - rows } else { rows };
@@ -42,6 +43,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let overhang = shown.iter().map(Line::width).max().unwrap_or(0).saturating_sub(width.into());
     let columns = state.scroll.columns.min(overhang.try_into().unwrap_or(u16::MAX));
     frame.render_widget(Paragraph::new(shown.to_vec()).scroll((0, columns)), inner);
+
     if page.is_some() && last_start > 0 {
         let bar =
             Scrollbar::new(ScrollbarOrientation::VerticalRight).begin_symbol(None).end_symbol(None);
@@ -52,6 +54,8 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
             &mut place,
         );
     }
+
+    // A mark at the right edge shows that a line goes on.
     for (line, y) in shown.iter().zip(area.y..) {
         if line.width() > usize::from(width) + usize::from(columns) {
             frame.buffer_mut().set_span(area.right() - 1, y, &span(CAUTION, "›"), 1);
@@ -61,20 +65,28 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
         let note = Line::from(span(CAUTION.reversed(), " paused; End follows ")).right_aligned();
         frame.render_widget(note, Rect { y: area.bottom() - 1, height: 1, ..area });
     }
-    (state.scroll, state.pane_height) = (Scroll { rows, columns }, height);
-    state.held_log.take_if(|_| rows == 0);
+
+    state.scroll = Scroll { rows, columns };
+    state.pane_height = height;
+    if rows == 0 {
+        state.frozen_log = None;
+    }
 }
 
-fn or_say(lines: impl Iterator<Item = Line<'static>>, otherwise: &str) -> Vec<Line<'static>> {
-    Some(Vec::from_iter(lines))
-        .filter(|it| !it.is_empty())
-        .unwrap_or_else(|| vec![line(DIM, otherwise)])
+fn or_placeholder(
+    lines: impl Iterator<Item = Line<'static>>,
+    placeholder: &str,
+) -> Vec<Line<'static>> {
+    let lines: Vec<_> = lines.collect();
+    if lines.is_empty() { vec![line(DIM, placeholder)] } else { lines }
 }
 
 fn messages(state: &State, width: u16) -> impl Iterator<Item = Line<'static>> {
-    let letter = move |Letter { to, item }: &Letter| {
-        let from =
-            item.from.as_ref().map_or_else(|| span(DIM, name_of(item.kind)), |it| span(BOLD, it));
+    let message_lines = move |Message { to, item }: &Message| {
+        let from = item
+            .from
+            .as_ref()
+            .map_or_else(|| span(DIM, name_of(item.kind)), |sender| span(BOLD, sender));
         let heading = Line::from(vec![
             span(DIM, format!("{:>3} ", units::age(item.at))),
             from,
@@ -84,21 +96,24 @@ fn messages(state: &State, width: u16) -> impl Iterator<Item = Line<'static>> {
         ]);
         [heading].into_iter().chain(hanging(vec![Span::raw("    ")], PLAIN, &item.text, width))
     };
-    state.overview.iter().flat_map(|it| &it.letters).flat_map(letter)
+    state.overview.iter().flat_map(|overview| &overview.messages).flat_map(message_lines)
 }
 
-/// Newest first, then what is amiss with the repository.
+/// Lists the jobs, newest first, and then the repository's errors and warnings.
 fn results(state: &State, width: u16) -> impl Iterator<Item = Line<'static>> {
     let jobs = state.jobs.iter().rev().flat_map(move |job| {
-        let heading = Line::from(vec![bars::verdict(job), span(BOLD, job.action.command_line())]);
-        let typed = match &job.action {
-            Action::Write(_, text) => hanging(vec![span(DIM, "  > ")], DIM, text, width),
-            _ => Vec::new(),
+        let heading = Line::from(vec![bars::job_mark(job), span(BOLD, job.command.label())]);
+        let typed = match &job.command {
+            Command::Submit(_, text) => hanging(vec![span(DIM, "  > ")], DIM, text, width),
+            Command::Perform(_) => Vec::new(),
         };
-        [heading].into_iter().chain(text::output(&job.output, 2, width)).chain(typed)
+        [heading].into_iter().chain(text::output(&job.progress.output, 2, width)).chain(typed)
     });
-    let warnings =
-        state.overview.iter().flat_map(|it| &it.warnings).map(|it| format!("warning: {it}"));
-    let failure = state.failure.iter().map(|it| format!("error: {it}"));
-    jobs.chain(failure.chain(warnings).flat_map(move |it| text::output(&it, 0, width)))
+    let warnings = state
+        .overview
+        .iter()
+        .flat_map(|overview| &overview.warnings)
+        .map(|warning| format!("warning: {warning}"));
+    let failure = state.failure.iter().map(|failure| format!("error: {failure}"));
+    jobs.chain(failure.chain(warnings).flat_map(move |text| text::output(&text, 0, width)))
 }

@@ -1,10 +1,11 @@
-//! The list of sessions.
+//! Draws the list of sessions.
 
 use pcc_core::claim::Mode;
 use pcc_core::{DiffStat, units};
 use pcc_repo::state::pull_requests::{Checks, PullRequestStatus};
 use pcc_repo::state::work_state::WorkState;
-use pcc_repo::views::overview::{Card, Phase};
+use pcc_repo::views::overview::SessionOverview;
+use pcc_repo::views::phase::Phase;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -12,33 +13,37 @@ use ratatui::text::{Line, Span};
 
 use super::log;
 use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, line, span};
+use crate::tui::log_lines;
 use crate::tui::state::State;
-use crate::tui::steps;
 
 const HEADINGS: [&str; 8] = ["NAME", "STATE", "NOW", "AGE", "COST", "DIFF", "CLAIMS", "PR"];
+// These are indexes into `HEADINGS`.
 const NAME: usize = 0;
 const NOW: usize = 2;
+/// The columns that are aligned to the right.
 const NUMBERS: std::ops::Range<usize> = 3..7;
-/// Left out in this order, until there is room for what the agent is doing.
+/// These columns are left out in this order, until there is room for what the agent is doing.
 const EXPENDABLE: [usize; 5] = [3, 6, 7, 4, 5];
-const MIN_NOW: usize = 16;
+const MIN_NOW_WIDTH: usize = 16;
 
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let Some(room) = usize::from(area.height).checked_sub(1).filter(|room| *room > 0) else {
         return;
     };
-    let last_start = state.cards().len().saturating_sub(room);
+    let last_start = state.sessions().len().saturating_sub(room);
     state.first_shown = state
         .first_shown
         .min(last_start)
         .clamp((state.selected + 1).saturating_sub(room), state.selected);
-    let rows: Vec<_> = state.cards().iter().map(|card| cells(state, card)).collect();
+    let rows: Vec<_> = state.sessions().iter().map(|session| cells(state, session)).collect();
     let width = usize::from(area.width);
     let gap = if area.width < 100 { 1 } else { 2 };
     let widths = widths(&rows, width, gap);
-    let joined = |marker: Span<'static>, cells: [Line<'static>; 8]| {
+    let join_cells = |marker: Span<'static>, cells: [Line<'static>; 8]| {
         let mut spans = vec![marker];
-        for (column, cell) in cells.into_iter().enumerate().filter(|(at, _)| widths[*at] > 0) {
+        for (column, cell) in
+            cells.into_iter().enumerate().filter(|(column, _)| widths[*column] > 0)
+        {
             let cell = clip(cell, widths[column]);
             let spare = widths[column].saturating_sub(cell.width());
             let before = if NUMBERS.contains(&column) { spare } else { 0 };
@@ -48,24 +53,24 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
         }
         Line::from(spans)
     };
-    let mut lines = vec![joined(Span::raw(" "), HEADINGS.map(|it| line(DIM, it)))];
-    for (at, mut cells) in rows.into_iter().enumerate().skip(state.first_shown).take(room) {
-        let is_selected = at == state.selected;
+    let mut lines = vec![join_cells(Span::raw(" "), HEADINGS.map(|heading| line(DIM, heading)))];
+    for (index, mut cells) in rows.into_iter().enumerate().skip(state.first_shown).take(room) {
+        let is_selected = index == state.selected;
         if is_selected {
             let padding = " ".repeat(widths[NAME].saturating_sub(cells[NAME].width()));
             cells[NAME] = line(BOLD.reversed(), cells[NAME].to_string() + &padding);
         }
-        lines.push(joined(span(ACCENT, if is_selected { "▸" } else { " " }), cells));
+        lines.push(join_cells(span(ACCENT, if is_selected { "▸" } else { " " }), cells));
     }
-    if state.cards().is_empty() {
+    if state.sessions().is_empty() {
         let text =
-            if state.overview.is_some() { " No sessions. n starts a task." } else { " Looking…" };
+            if state.overview.is_some() { " No sessions. n starts a task." } else { " Loading…" };
         lines = vec![Line::default(), line(DIM, text)];
     }
     frame.render_widget(ratatui::text::Text::from(lines), area);
 }
 
-/// Zero for a column that is left out, as an empty one is.
+/// Returns the width of each column. It is zero for one that is left out, as an empty one is.
 fn widths(rows: &[[Line; 8]], width: usize, gap: usize) -> [usize; 8] {
     let mut widths: [usize; 8] = std::array::from_fn(|column| {
         match rows.iter().map(|row| row[column].width()).max().unwrap_or(0) {
@@ -73,13 +78,16 @@ fn widths(rows: &[[Line; 8]], width: usize, gap: usize) -> [usize; 8] {
             widest => widest.max(HEADINGS[column].len()),
         }
     });
-    (widths[NAME], widths[NOW]) = (widths[NAME].min(width / 5 + 2), 0);
+    widths[NAME] = widths[NAME].min(width / 5 + 2);
+    widths[NOW] = 0;
+
     let spare = |widths: &[usize; 8]| {
-        let taken: usize = widths.iter().filter(|it| **it > 0).map(|it| it + gap).sum();
+        let taken: usize =
+            widths.iter().filter(|column| **column > 0).map(|column| column + gap).sum();
         width.saturating_sub(taken + 2)
     };
     for column in EXPENDABLE {
-        if spare(&widths) < MIN_NOW {
+        if spare(&widths) < MIN_NOW_WIDTH {
             widths[column] = 0;
         }
     }
@@ -87,17 +95,18 @@ fn widths(rows: &[[Line; 8]], width: usize, gap: usize) -> [usize; 8] {
     widths
 }
 
-fn cells(state: &State, card: &Card) -> [Line<'static>; 8] {
-    let row = &card.row;
-    let is_blocking = card.claims.iter().any(|it| it.mode == Mode::Exclusive && !it.stale);
+fn cells(state: &State, session: &SessionOverview) -> [Line<'static>; 8] {
+    let row = &session.row;
+    let is_blocking =
+        session.claims.iter().any(|claim| claim.mode == Mode::Exclusive && !claim.stale);
     [
         line(PLAIN, row.name.as_str()),
-        line(style(card.phase), card.phase.words()),
-        now(state, card),
+        line(style(session.row.phase), session.row.phase.label()),
+        activity_cell(state, session),
         line(DIM, row.created_at.map(units::age).unwrap_or_default()),
         line(PLAIN, row.cost_usd.map(units::dollars).unwrap_or_default()),
-        diffstat(card.work.stat),
-        match card.claims.len() {
+        diffstat(session.changes.stat),
+        match session.claims.len() {
             0 => Line::default(),
             count if is_blocking => line(CAUTION, format!("{count}x")),
             count => line(PLAIN, format!("{count} ")),
@@ -109,33 +118,38 @@ fn cells(state: &State, card: &Card) -> [Line<'static>; 8] {
 pub fn style(phase: Phase) -> Style {
     match phase {
         Phase::NeedsYou | Phase::Stuck => CAUTION.bold(),
-        Phase::CutOff | Phase::Failed | Phase::Missing => BAD.bold(),
-        Phase::ToCollect | Phase::Done => GOOD.bold(),
+        Phase::Orphaned | Phase::Crashed | Phase::Failed | Phase::CheckFailed | Phase::Missing => {
+            BAD.bold()
+        }
+        Phase::ToCollect | Phase::Passed | Phase::Done => GOOD.bold(),
         Phase::Idle | Phase::Paused => CAUTION,
-        Phase::Working | Phase::Sandbox | Phase::Checking | Phase::Away => ACCENT,
+        Phase::Working | Phase::Running | Phase::Checking | Phase::Away => ACCENT,
         Phase::Stopped | Phase::Ended | Phase::Ready | Phase::Merged => DIM,
     }
 }
 
-/// Why a session needs the user, where that is not in its log.
-pub fn trouble(card: &Card) -> Option<String> {
-    let of_its_run = || {
-        let run = card.run.as_ref()?;
-        let check = run.check.as_ref().filter(|it| !it.passed);
+/// Returns why a session needs the user, where that is not in its log.
+pub fn problem(session: &SessionOverview) -> Option<String> {
+    let problem_of_run = || {
+        let run = session.run.as_ref()?;
+        let check = run.check.as_ref().filter(|check| !check.passed);
         match (&run.parked_on, check) {
             (Some(branch), _) => Some(format!("its work is parked on {branch}")),
             _ if !run.is_good() => {
                 Some(run.detail.clone().unwrap_or(run.outcome.words().to_owned()))
             }
-            (_, check) => check.map(|it| format!("its check failed: {}", it.command)),
+            (_, check) => check.map(|check| format!("its check failed: {}", check.command)),
         }
     };
-    match card.phase {
-        Phase::CutOff => Some("its run was cut off; x collects its work".to_owned()),
+    match session.row.phase {
+        Phase::Orphaned => Some("its run lost its supervisor; x collects its work".to_owned()),
         Phase::Missing => Some("its folder is gone".to_owned()),
-        Phase::Stuck => card.row.operation.map(|it| format!("a {it} has stopped; s opens a shell")),
-        Phase::Failed => of_its_run().or_else(|| {
-            let cause = match card.row.work_state {
+        Phase::Stuck => session
+            .row
+            .operation
+            .map(|operation| format!("a {operation} has stopped; s opens a shell")),
+        Phase::Crashed | Phase::Failed | Phase::CheckFailed => problem_of_run().or_else(|| {
+            let cause = match session.row.work_state {
                 Some(WorkState::TaskFailed) => "its task failed in an earlier run",
                 Some(WorkState::CheckFailed) => "its check failed",
                 _ => "its pull request's checks fail",
@@ -146,18 +160,19 @@ pub fn trouble(card: &Card) -> Option<String> {
     }
 }
 
-fn now(state: &State, card: &Card) -> Line<'static> {
-    let latest = steps::latest(state.log(&card.row.name));
-    let task = card.run.as_ref().map(|run| run.task.as_str());
-    match (trouble(card), latest) {
+/// Returns the cell that says what a session is doing now.
+fn activity_cell(state: &State, session: &SessionOverview) -> Line<'static> {
+    let latest = log_lines::latest(state.log(&session.row.name));
+    let task = session.run.as_ref().map(|run| run.task.as_str());
+    match (problem(session), latest) {
         (Some(text), _) => line(PLAIN, text.lines().next().unwrap_or_default()),
-        (_, Some(step)) if card.is_busy() || card.phase == Phase::Done => {
-            let (label, style) = log::voice(&step.voice);
+        (_, Some(step)) if session.is_busy() || session.row.phase.has_succeeded() => {
+            let (label, style) = log::label_and_style(&step.kind);
             Line::from(vec![label, span(style, step.text.trim())])
         }
         _ => {
             let place =
-                || format!("on {}", card.row.branch.as_deref().unwrap_or("a detached HEAD"));
+                || format!("on {}", session.row.branch.as_deref().unwrap_or("a detached HEAD"));
             line(DIM, task.map_or_else(place, str::to_owned))
         }
     }

@@ -8,9 +8,11 @@ use pcc_git::FileChange;
 use pcc_repo::coordination::forecast::{Conflict, Report};
 use pcc_repo::notifications;
 use pcc_repo::views::diff::Diff;
-use pcc_repo::views::overview::trail::{Source, Step};
-use pcc_repo::views::overview::{Card, Letter, Overview, Phase, Work};
+use pcc_repo::views::overview::transcript::{Source, Step};
+use pcc_repo::views::overview::{Changes, Message, Overview, SessionOverview};
+use pcc_repo::views::phase::Phase;
 use pcc_repo::views::status;
+use pcc_workflow::action::Action;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
@@ -20,12 +22,10 @@ use ratatui::widgets::Widget;
 use serde_json::{from_value, json};
 
 use super::{diff, draw, make_safe, matrix};
-use crate::tui::action::Action;
 use crate::tui::keys::{self, Effect};
-use crate::tui::mailbox::Update;
-use crate::tui::state::State;
-use crate::tui::steps;
-use crate::tui::watch::Subject;
+use crate::tui::log_lines;
+use crate::tui::state::{JobProgress, Page, Preview, State};
+use crate::tui::updates::Update;
 
 fn name(text: &str) -> SessionName {
     SessionName::parse(text).unwrap()
@@ -35,12 +35,13 @@ fn hours_ago(hours: i64) -> Timestamp {
     Timestamp::now() - SignedDuration::from_hours(hours)
 }
 
-fn card(called: &str, phase: Phase) -> Card {
+fn session(called: &str, phase: Phase) -> SessionOverview {
     let row = status::Row {
         name: name(called),
         branch: Some(format!("pcc/{called}")),
         worktree: format!("/shop.pcc/{called}"),
         target: Some("main".to_owned()),
+        phase,
         state: if phase == Phase::NeedsYou {
             status::State::NeedsYou
         } else {
@@ -69,15 +70,14 @@ fn card(called: &str, phase: Phase) -> Card {
     };
     let stat = DiffStat { files: 2, insertions: 40, deletions: 3 };
     let folder = row.worktree.clone().into();
-    let trail = Some(Source::Run("log".into()));
-    Card {
+    let transcript = Some(Source::RunLog("log".into()));
+    SessionOverview {
         row,
         folder,
-        phase,
         run: None,
-        trail,
+        transcript,
         claims: Vec::new(),
-        work: Work { stat, version: 0 },
+        changes: Changes { stat, version: 0 },
     }
 }
 
@@ -94,7 +94,7 @@ fn run(outcome: &str, task: &str, detail: Option<&str>) -> Option<RunReport> {
 
 fn log(state: &mut State, of: &str, events: impl IntoIterator<Item = pcc_core::Event>) {
     let step = |(event, seconds): (_, u64)| Step { elapsed_ms: Some(seconds * 7000), event };
-    let lines = steps::lines(events.into_iter().zip(0..).map(step).collect());
+    let lines = log_lines::lines(events.into_iter().zip(0..).map(step).collect());
     state.apply(Update::Log(name(of), lines));
 }
 
@@ -112,23 +112,26 @@ fn busy_day(words: &str) -> State {
         claimed_at: hours_ago(1),
         expires_at: hours_ago(-1),
     };
-    let mut cards = vec![
-        card("login", Phase::NeedsYou),
-        Card { run: run("timeout", "Migrate", Some(words)), ..card("postgres", Phase::Failed) },
-        Card { run: run("success", "Document", None), ..card("docs", Phase::Done) },
-        Card {
+    let mut sessions = vec![
+        session("login", Phase::NeedsYou),
+        SessionOverview {
+            run: run("timeout", "Migrate", Some(words)),
+            ..session("postgres", Phase::Failed)
+        },
+        SessionOverview { run: run("success", "Document", None), ..session("docs", Phase::Done) },
+        SessionOverview {
             run: run("running", words, None),
             claims: vec![claim],
-            ..card("limits", Phase::Sandbox)
+            ..session("limits", Phase::Running)
         },
-        card("日本語のとても長い名前です", Phase::Ready),
+        session("日本語のとても長い名前です", Phase::Ready),
     ];
     let pull_request = json!({
         "name": "docs", "branch": "pcc/docs", "number": 12, "url": "https://example.com/pull/12",
         "state": "open", "checks": "passing", "seen_at": hours_ago(1),
     });
-    cards[2].row.pull_request = Some(from_value(pull_request).unwrap());
-    let letter = |kind, from: Option<&str>, read| Letter {
+    sessions[2].row.pull_request = Some(from_value(pull_request).unwrap());
+    let letter = |kind, from: Option<&str>, read| Message {
         to: name("limits"),
         item: notifications::Item {
             id: 1,
@@ -144,7 +147,7 @@ fn busy_day(words: &str) -> State {
         letter(notifications::Kind::Merge, None, true),
     ];
     let mut state = State::new("shop");
-    state.apply(Update::Overview(Ok(Overview { cards, letters, warnings: Vec::new() })));
+    state.apply(Update::Overview(Ok(Overview { sessions, letters, warnings: Vec::new() })));
     let tool = |name: &str, detail: &str| pcc_core::Event::Tool {
         name: name.into(),
         detail: detail.into(),
@@ -181,7 +184,7 @@ fn give_a_diff(state: &mut State, words: &str) {
         files,
         text: text.into(),
     };
-    state.apply(Update::Page(Subject::Diff(name("limits")), diff::lines(&diff)));
+    state.apply(Update::Page(Page::Diff(name("limits")), diff::lines(&diff)));
 }
 
 fn give_a_forecast(state: &mut State, path: &str) {
@@ -196,7 +199,7 @@ fn give_a_forecast(state: &mut State, path: &str) {
         compared: [pair("login", "limits"), pair("docs", "limits"), pair("docs", "main")].into(),
         ..Report::default()
     };
-    state.apply(Update::Page(Subject::Forecast, matrix::lines(&report)));
+    state.apply(Update::Page(Page::Forecast, matrix::lines(&report)));
 }
 
 fn press(state: &mut State, keys: &str) -> Vec<Effect> {
@@ -230,12 +233,14 @@ fn every_screen(words: &str, mut look: impl FnMut(&str, &mut State)) {
     keys::handle(state, &Event::Paste(format!("{words}\n{words} {words} {words}")));
     look("task", state);
     press(state, "\r6");
-    let output = format!("  0:00         warning: slow\nerror: {words}\nhint: try again");
-    state.apply(Update::Job { number: 0, output, has_succeeded: Some(false) });
+    let output = format!("warning: slow\nerror: {words}\nhint: try again");
+    let headline = output.lines().nth(1).map(str::to_owned);
+    state.apply(Update::Job(0, JobProgress { output, headline, has_succeeded: Some(false) }));
     look("results", state);
     press(state, "d");
     let action = Action::Remove { name: name("limits"), force: true };
-    state.apply(Update::Preview(1, Ok((action, format!("Would remove limits\n  With {words}")))));
+    let text = format!("Would remove limits\n  With {words}");
+    state.apply(Update::Preview(1, Preview::Allowed { action, text }));
     look("confirmation", state);
 }
 
@@ -315,7 +320,12 @@ fn a_log_that_is_scrolled_back_stays_still() {
 #[test]
 fn only_a_key_after_the_right_preview_confirms() {
     let state = &mut busy_day(WORDS);
-    let preview = |number, of| Update::Preview(number, Ok((Action::Land(name(of)), String::new())));
+    let preview = |number, of| {
+        Update::Preview(
+            number,
+            Preview::Allowed { action: Action::Land(name(of)), text: String::new() },
+        )
+    };
     assert!(matches!(press(state, "lnkly")[..], [Effect::Preview(1, _), Effect::Preview(2, _)]));
     state.apply(preview(1, "limits"));
     assert!(press(state, "y").is_empty());
@@ -328,7 +338,7 @@ fn only_a_key_after_the_right_preview_confirms() {
 #[test]
 fn the_selection_follows_its_session() {
     let state = &mut busy_day(WORDS);
-    let cards = vec![card("limits", Phase::Failed), card("docs", Phase::Done)];
-    state.apply(Update::Overview(Ok(Overview { cards, ..Overview::default() })));
-    assert_eq!(state.card().unwrap().row.name, name("limits"));
+    let sessions = vec![session("limits", Phase::Failed), session("docs", Phase::Done)];
+    state.apply(Update::Overview(Ok(Overview { sessions, ..Overview::default() })));
+    assert_eq!(state.selected_session().unwrap().row.name, name("limits"));
 }

@@ -1,4 +1,5 @@
-//! Styles, and untrusted text made to fit. The colours are the terminal's own, so that they suit its theme.
+//! The dashboard's styles, and helpers that clean untrusted text and make it fit.
+//! The colours are the terminal's own, so that they suit its theme.
 
 use pcc_core::terminal;
 use ratatui::style::Style;
@@ -15,7 +16,7 @@ pub const ACCENT: Style = Style::new().cyan();
 
 const TAB: &str = "    ";
 
-/// On one line, with whatever a terminal would obey spelled out.
+/// Makes a span on one line, in which whatever a terminal would obey is spelled out.
 pub fn span(style: Style, text: impl AsRef<str>) -> Span<'static> {
     Span::styled(terminal::line(&text.as_ref().replace('\t', TAB)), style)
 }
@@ -24,7 +25,7 @@ pub fn line(style: Style, text: impl AsRef<str>) -> Line<'static> {
     span(style, text).into()
 }
 
-/// Folded between words, with the first line after `lead` and the others under it.
+/// Wraps text between words, with the first line after `lead` and the others under it.
 pub fn hanging(
     lead: Vec<Span<'static>>,
     style: Style,
@@ -50,10 +51,9 @@ pub fn hanging(
     lines
 }
 
-/// What a command printed, with its errors and warnings in colour.
+/// Wraps a job's output, with its errors and warnings in colour.
 pub fn output(text: &str, indent: usize, width: u16) -> Vec<Line<'static>> {
     let folded = |text: &str| {
-        let text = without_margin(text);
         let style = match text.split(':').next() {
             Some("error") => BAD,
             Some("warning") => CAUTION,
@@ -65,18 +65,7 @@ pub fn output(text: &str, indent: usize, width: u16) -> Vec<Line<'static>> {
     text.lines().flat_map(folded).collect()
 }
 
-/// A command's progress comes after its time and cost, which would take a fifth of a narrow screen.
-pub fn without_margin(text: &str) -> &str {
-    const MARGIN: usize = 15;
-    let is_a_time = |time: &str| {
-        time.trim_start().split_once(':').is_some_and(|(minutes, seconds)| {
-            minutes.parse::<u32>().is_ok() && seconds.parse::<u8>().is_ok()
-        })
-    };
-    text.get(MARGIN..).filter(|_| text.get(..6).is_some_and(is_a_time)).unwrap_or(text)
-}
-
-/// Ends in an ellipsis if it is wider.
+/// Shortens a line that is wider than `width`, and ends it with an ellipsis.
 pub fn clip(line: Line<'static>, width: usize) -> Line<'static> {
     if line.width() <= width {
         return line;
@@ -84,10 +73,12 @@ pub fn clip(line: Line<'static>, width: usize) -> Line<'static> {
     let mut room = width.saturating_sub(1);
     let mut spans = Vec::new();
     for Span { content, style } in line.spans {
-        let fits = |letter: &char| {
-            room.checked_sub(letter.width().unwrap_or(0)).map(|left| room = left).is_some()
-        };
-        let kept: String = content.chars().take_while(fits).collect();
+        let mut kept = String::new();
+        for letter in content.chars() {
+            let Some(left) = room.checked_sub(letter.width().unwrap_or(0)) else { break };
+            room = left;
+            kept.push(letter);
+        }
         let is_cut = kept.len() < content.len();
         spans.push(Span::styled(if is_cut { kept + "…" } else { kept }, style));
         if is_cut {
@@ -97,7 +88,7 @@ pub fn clip(line: Line<'static>, width: usize) -> Line<'static> {
     Line::from(spans)
 }
 
-/// Each key, then what it does, for as many as fit before the last.
+/// Lists each key with what it does. The last one is always shown, after as many others as fit.
 pub fn key_help(keys: &[(&str, &str)], width: u16) -> Line<'static> {
     let entry = |(key, what): &(&str, &str)| {
         [span(ACCENT.bold(), format!(" {key}")), span(DIM, format!(" {what} "))]

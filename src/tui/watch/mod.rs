@@ -2,33 +2,33 @@
 //! neither the list of sessions nor a log.
 
 mod logs;
-mod pace;
 mod pages;
 mod sessions;
+mod throttle;
 
 use std::path::Path;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
-pub use pages::Subject;
+use pcc_core::error::OrLog;
 
-use super::mailbox::Mailbox;
 use super::state::State;
+use super::updates::UpdateReceiver;
 
 pub struct Watchers {
     sessions: Sender<()>,
-    logs: Orders<logs::Wanted>,
-    pages: Orders<Option<pages::Wanted>>,
+    logs: RequestChannel<logs::Wanted>,
+    pages: RequestChannel<Option<pages::Wanted>>,
 }
 
-/// Tells a thread what is wanted of it, when that changes.
-struct Orders<T> {
+/// A channel that tells a thread what is wanted of it, and sends only when that changes.
+struct RequestChannel<T> {
     sender: Sender<T>,
     last: Option<T>,
 }
 
-impl<T: Clone + PartialEq + Send + 'static> Orders<T> {
-    fn for_thread(work: impl FnOnce(mpsc::Receiver<T>) + Send + 'static) -> Self {
+impl<T: Clone + PartialEq + Send + 'static> RequestChannel<T> {
+    fn spawn(work: impl FnOnce(mpsc::Receiver<T>) + Send + 'static) -> Self {
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || work(receiver));
         Self { sender, last: None }
@@ -36,31 +36,34 @@ impl<T: Clone + PartialEq + Send + 'static> Orders<T> {
 
     fn want(&mut self, wanted: T) {
         if self.last.as_ref() != Some(&wanted) {
-            let _ = self.sender.send(wanted.clone());
+            self.sender.send(wanted.clone()).or_trace("a watcher has ended");
             self.last = Some(wanted);
         }
     }
 }
 
 impl Watchers {
-    /// They end when this is dropped.
-    pub fn start(git_dir: &Path, mailbox: &Mailbox) -> Self {
+    /// Starts the threads, which end when this is dropped.
+    pub fn start(git_dir: &Path, updates: &UpdateReceiver) -> Self {
         let (sessions, requests) = mpsc::channel();
         let dir = git_dir.to_owned();
-        let post = mailbox.post();
-        thread::spawn(move || sessions::watch(&dir, &requests, &post));
-        let post = mailbox.post();
-        let logs = Orders::for_thread(move |orders| logs::watch(&orders, &post));
+        let sender = updates.sender();
+        thread::spawn(move || sessions::watch(&dir, &requests, &sender));
+
+        let sender = updates.sender();
+        let logs = RequestChannel::spawn(move |requests| logs::watch(&requests, &sender));
+
         let dir = git_dir.to_owned();
-        let post = mailbox.post();
-        let pages = Orders::for_thread(move |orders| pages::watch(&dir, &orders, &post));
+        let sender = updates.sender();
+        let pages = RequestChannel::spawn(move |requests| pages::watch(&dir, &requests, &sender));
         Self { sessions, logs, pages }
     }
 
-    pub fn look_now(&self) {
-        let _ = self.sessions.send(());
+    pub fn refresh_now(&self) {
+        self.sessions.send(()).or_trace("the watcher of the sessions has ended");
     }
 
+    /// Tells the threads which logs and which page are on the screen.
     pub fn follow(&mut self, state: &State) {
         self.logs.want(logs::wanted(state));
         self.pages.want(pages::wanted(state));

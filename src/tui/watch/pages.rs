@@ -1,70 +1,66 @@
-//! Makes the diff or the forecast while its pane is open, and again when the work changes.
+//! Loads the diff or the forecast while its pane is open, and again when the work changes.
 
 use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
-use pcc_core::SessionName;
 use pcc_core::error::Result;
 use pcc_repo::project::Project;
 use pcc_repo::views::overview;
 use ratatui::text::Line;
 
-use super::pace::Pace;
-use crate::tui::mailbox::{Post, Update};
-use crate::tui::state::State;
+use super::throttle::Throttle;
+use crate::tui::state::{Page, State};
+use crate::tui::updates::{Update, UpdateSender};
 use crate::tui::view;
 
-#[derive(Clone, PartialEq)]
-pub enum Subject {
-    Diff(SessionName),
-    Forecast,
-}
-
-/// With the version of the work that it is about.
-pub type Wanted = (Subject, u64);
+/// A page, with the version of the work that it shows.
+pub type Wanted = (Page, u64);
 
 pub fn wanted(state: &State) -> Option<Wanted> {
-    let subject = state.subject()?;
-    let version = match subject {
-        Subject::Diff(_) => state.card()?.work.version,
-        Subject::Forecast => state.cards().iter().fold(0, |all, it| all ^ it.work.version),
+    let page = state.wanted_page()?;
+    let version = match page {
+        Page::Diff(_) => state.selected_session()?.changes.version,
+        Page::Forecast => {
+            state.sessions().iter().fold(0, |all, session| all ^ session.changes.version)
+        }
     };
-    Some((subject, version))
+    Some((page, version))
 }
 
-pub fn watch(git_dir: &Path, orders: &Receiver<Option<Wanted>>, post: &Post) {
-    let mut pace = Pace::default();
+pub fn watch(git_dir: &Path, requests: &Receiver<Option<Wanted>>, sender: &UpdateSender) {
+    let mut throttle = Throttle::default();
     let mut shown = None;
-    let mut made_at = Instant::now();
-    while let Ok(order) = orders.recv() {
-        let subject_of = |order: Option<Wanted>| order.map(|(subject, _)| subject);
-        let mut subject = subject_of(orders.try_iter().last().unwrap_or(order));
-        // The user waits for another subject, but not for a newer version of the same.
-        while subject == shown {
-            match orders.recv_timeout(pace.busy_pause().saturating_sub(made_at.elapsed())) {
-                Ok(order) => subject = subject_of(order),
+    let mut loaded_at = Instant::now();
+    while let Ok(request) = requests.recv() {
+        let page_of = |request: Option<Wanted>| request.map(|(page, _)| page);
+        let mut page = page_of(requests.try_iter().last().unwrap_or(request));
+        // The user waits for another page, but not for a newer version of the same.
+        while page == shown {
+            match requests.recv_timeout(throttle.busy_pause().saturating_sub(loaded_at.elapsed())) {
+                Ok(request) => page = page_of(request),
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => break,
             }
         }
-        if let Some(subject) = &subject {
-            let lines = pace.measure(|| page(git_dir, subject));
+        if let Some(page) = &page {
+            let lines = throttle.measure(|| load(git_dir, page));
             let lines = lines.unwrap_or_else(|error| view::failure(&error));
-            post.send(Update::Page(subject.clone(), lines));
+            sender.send(Update::Page(page.clone(), lines));
         }
-        (shown, made_at) = (subject, Instant::now());
+        shown = page;
+        loaded_at = Instant::now();
     }
 }
 
-fn page(git_dir: &Path, subject: &Subject) -> Result<Vec<Line<'static>>> {
+fn load(git_dir: &Path, page: &Page) -> Result<Vec<Line<'static>>> {
     let project = Project::at(git_dir)?;
-    match subject {
-        Subject::Diff(name) => {
-            overview::work_so_far(&project, name).map(|it| view::diff::lines(&it))
+    match page {
+        Page::Diff(name) => {
+            overview::live_diff(&project, name).map(|diff| view::diff::lines(&diff))
         }
-        Subject::Forecast => {
-            overview::conflicts_to_come(&project).map(|it| view::matrix::lines(&it))
+        Page::Forecast => {
+            overview::live_forecast(&project).map(|forecast| view::matrix::lines(&forecast))
         }
     }
 }

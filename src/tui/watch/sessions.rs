@@ -1,44 +1,59 @@
-//! Looks at the sessions: at once when asked or when an agent's state changes, soon when work does, and
-//! otherwise only now and then.
+//! Reloads the sessions: at once when asked or when an agent's state changes, soon when work changes, and otherwise
+//! only now and then.
 
 use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use pcc_repo::project::Project;
-use pcc_repo::views::overview::Observer;
+use pcc_repo::views::overview::OverviewLoader;
 
-use super::pace::Pace;
-use crate::tui::mailbox::{Post, Update};
+use super::throttle::Throttle;
+use crate::tui::updates::{Update, UpdateSender};
 
-const PULSE_INTERVAL: Duration = Duration::from_secs(1);
+const FINGERPRINT_INTERVAL: Duration = Duration::from_secs(1);
 
-pub fn watch(git_dir: &Path, requests: &Receiver<()>, post: &Post) {
-    let mut observer = Observer::default();
-    let mut pace = Pace::default();
+pub fn watch(git_dir: &Path, requests: &Receiver<()>, sender: &UpdateSender) {
+    let mut loader = OverviewLoader::default();
+    let mut throttle = Throttle::default();
     loop {
-        let before = pace.measure(|| {
-            // Opened anew, since the settings may have changed.
-            let project = Project::at(git_dir);
-            // Taken first, so that what changes during the look is looked at again.
-            let before = project.clone().ok().map(|project| (observer.pulse(&project), project));
-            post.send(Update::Overview(project.and_then(|project| observer.look(&project))));
-            before
+        let baseline = throttle.measure(|| {
+            // The project is opened again, since the settings may have changed.
+            let project = match Project::at(git_dir) {
+                Ok(project) => project,
+                Err(error) => {
+                    sender.send(Update::Overview(Err(error)));
+                    return None;
+                }
+            };
+            // The fingerprint is taken first, so that a change during the load causes another.
+            let fingerprint = loader.fingerprint(&project);
+            sender.send(Update::Overview(loader.load(&project)));
+            Some((project, fingerprint))
         });
-        let looked = Instant::now();
+        let loaded_at = Instant::now();
+
         loop {
-            match requests.recv_timeout(PULSE_INTERVAL) {
-                Ok(()) => break requests.try_iter().for_each(drop),
+            match requests.recv_timeout(FINGERPRINT_INTERVAL) {
+                Ok(()) => {
+                    // One load answers all requests that are waiting.
+                    while requests.try_recv().is_ok() {}
+                    break;
+                }
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            let pause = match before.as_ref().map(|(then, project)| (then, observer.pulse(project)))
-            {
-                Some((then, now)) if now.states != then.states => Duration::ZERO,
-                Some((then, now)) if now.work != then.work => pace.busy_pause(),
-                _ => pace.quiet_pause(),
-            };
-            if looked.elapsed() >= pause {
+
+            let mut pause = throttle.quiet_pause();
+            if let Some((project, before)) = &baseline {
+                let now = loader.fingerprint(project);
+                if now.states != before.states {
+                    pause = Duration::ZERO;
+                } else if now.work != before.work {
+                    pause = throttle.busy_pause();
+                }
+            }
+            if loaded_at.elapsed() >= pause {
                 break;
             }
         }

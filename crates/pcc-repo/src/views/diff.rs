@@ -1,4 +1,4 @@
-//! All that a session has changed and its target lacks: commits, edits and untracked files.
+//! The diff of all that a session has changed and its target lacks: commits, edits and untracked files.
 
 use std::path::PathBuf;
 
@@ -18,29 +18,30 @@ pub struct Diff {
     pub target: Option<String>,
     pub base: Option<Oid>,
     pub files: Vec<FileChange>,
-    /// Not cleaned for a terminal.
-    #[serde(rename = "patch", serialize_with = "as_text")]
+    /// Git's output, which is not cleaned for a terminal.
+    #[serde(rename = "patch", serialize_with = "serialize_as_text")]
     pub text: Vec<u8>,
 }
 
-fn as_text<S: serde::Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
+fn serialize_as_text<S: serde::Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
     out.serialize_str(&String::from_utf8_lossy(bytes))
 }
 
+/// The form of a diff's text.
 #[derive(Clone, Copy)]
 pub enum Form {
     Patch,
-    /// One that `git apply` takes, binary files too.
+    /// A patch that `git apply` takes, with binary files.
     FullPatch,
     Stat,
     Names,
 }
 
-/// Paths are relative to the root of the session's worktree.
+/// Returns the diff of the named or the current session. Paths are relative to the root of the session's worktree.
 pub fn diff(project: &Project, name: Option<&str>, form: Form, paths: &[PathBuf]) -> Result<Diff> {
-    let roster = Sessions::load(project)?;
+    let sessions = Sessions::load(project)?;
     let branches = project.repo.branches()?;
-    of_session(project, &branches, roster.find(project, name)?, form, paths)
+    of_session(project, &branches, sessions.find(project, name)?, form, paths)
 }
 
 pub(crate) fn of_session(
@@ -52,24 +53,27 @@ pub(crate) fn of_session(
 ) -> Result<Diff> {
     let repo = session.repo(project);
     let head = session.checkout.head.as_ref();
-    let line = TrackedBranch::of(project, branches, session);
-    let work =
-        head.map(|head| OwnWork::for_its_target(project, branches, &line, head)).transpose()?;
-    let base = work.flatten().map(|it| it.base).or(line.base).or(head.cloned());
+    let branch = TrackedBranch::of(project, branches, session);
+    let own_work = match head {
+        Some(head) => OwnWork::for_its_target(project, branches, &branch, head)?,
+        None => None,
+    };
+    let base = own_work.map(|work| work.base).or(branch.base).or(head.cloned());
+
     let options: &[&str] = match form {
         Form::Patch => &["--src-prefix=a/", "--dst-prefix=b/"],
         Form::FullPatch => &["--src-prefix=a/", "--dst-prefix=b/", "--binary", "--no-textconv"],
         Form::Stat => &["--stat"],
         Form::Names => &["--name-only"],
     };
-    let [numbers, text] =
+    let [numstat, text] =
         repo.diff(&session.checkout, base.as_ref(), paths, [&["--numstat", "-z"], options])?;
-    let target = line.target.as_deref().map(|name| short_name(name).to_owned());
+    let target = branch.target.as_deref().map(|name| short_name(name).to_owned());
     Ok(Diff {
         name: session.name.clone(),
         target,
         base,
-        files: FileChange::parse_list(&numbers),
+        files: FileChange::parse_list(&numstat),
         text,
     })
 }

@@ -1,4 +1,4 @@
-//! Reads the files of a snapshot, a checkpoint or any other commit. Writes nothing.
+//! Reads the files of a snapshot, a checkpoint or any other commit. It writes nothing.
 
 use std::path::{Path, PathBuf};
 
@@ -47,9 +47,13 @@ impl Source {
         Ok(Self { repo, commit })
     }
 
+    /// Lists the paths at which the commit differs from its parent.
     pub fn differences(&self) -> Result<Vec<Difference>> {
         let parent = self.repo.resolve(&format!("{}^", self.commit))?;
-        let parent = parent.map_or_else(|| self.repo.empty_tree(), Ok)?;
+        let parent = match parent {
+            Some(commit) => commit,
+            None => self.repo.empty_tree()?,
+        };
         let difference = |change: pcc_git::Change| Difference {
             path: lossy_path(&change.path),
             change: match (change.old_mode, change.new_mode) {
@@ -61,7 +65,7 @@ impl Source {
         Ok(self.repo.changes(&parent, &self.commit)?.into_iter().map(difference).collect())
     }
 
-    /// The bytes of a file, whose path starts at the root of the worktree.
+    /// Returns the bytes of a file, whose path starts at the root of the worktree.
     pub fn file(&self, path: &Path) -> Result<Vec<u8>> {
         let path: PathBuf = path.components().filter(|part| part.as_os_str() != ".").collect();
         let files = self.repo.tree_entries(&self.commit, |entry| entry.mode != GITLINK)?;
@@ -69,7 +73,8 @@ impl Source {
             return self.repo.read_blob(&file.id);
         }
         let wanted = lossy_path(&path);
-        let hint = spelling::suggestion(&wanted, files.iter().filter_map(|it| it.path.to_str()));
+        let hint =
+            spelling::suggestion(&wanted, files.iter().filter_map(|file| file.path.to_str()));
         Err(Error::usage(format!("that snapshot has no file {wanted}"))
             .hint(hint.as_deref().unwrap_or(
             "paths start at the root of the worktree; leave the path out to list the changed files",
@@ -77,6 +82,7 @@ impl Source {
     }
 }
 
+/// Returns the snapshot that an operation took. `session` chooses among several.
 fn snapshot_of(project: &Project, number: u64, session: Option<&SessionName>) -> Result<Oid> {
     let mut entries = oplog::entries(project, session)?;
     entries.retain(|entry| entry.number == number);

@@ -12,11 +12,13 @@ use serde::Serialize;
 
 use crate::project::Project;
 
-/// How many of the newest runs an estimate rests on, and how many make a repository's own enough.
-const SAMPLE: usize = 20;
-const ENOUGH: usize = 3;
+/// How many of the newest runs an estimate is based on.
+const ESTIMATE_SAMPLE_SIZE: usize = 20;
+/// With this many runs of its own, a repository's estimate ignores the other repositories.
+const MIN_OWN_RUNS: usize = 3;
+const MILLISECONDS_PER_HOUR: f64 = 3.6e6;
 
-/// Of a month, a provider or a repository.
+/// The totals of a month, a provider or a repository.
 #[derive(Default, Serialize)]
 pub struct Totals {
     pub name: String,
@@ -34,20 +36,20 @@ pub struct Totals {
 
 #[derive(Serialize)]
 pub struct Report {
-    /// Oldest first.
+    /// The months, oldest first.
     pub months: Vec<Totals>,
-    /// Both have the busiest first.
+    /// The providers, busiest first, like the repositories.
     pub providers: Vec<Totals>,
     pub repositories: Vec<Totals>,
 }
 
-/// Medians, for one run of an agent.
+/// The median cost and duration of one run of an agent.
 #[derive(Serialize)]
 pub struct Estimate {
     pub model_usd: f64,
     pub sandbox_usd: f64,
     pub duration_ms: u64,
-    /// How many runs it rests on.
+    /// How many runs it is based on.
     pub runs: usize,
 }
 
@@ -56,21 +58,33 @@ fn run_of(record: &Record) -> Option<&RunUsage> {
 }
 
 fn median<T: Copy + PartialOrd>(values: impl Iterator<Item = T>) -> Option<T> {
-    let mut all = Vec::from_iter(values);
+    let mut all: Vec<T> = values.collect();
     all.sort_by(|one, other| one.partial_cmp(other).unwrap_or(std::cmp::Ordering::Equal));
     all.get(all.len() / 2).copied()
 }
 
-/// Newest first, each with its month. A run that `cleanup` finished again counts once.
-fn records(user: &UserDir, months: &[String]) -> Vec<(String, Record)> {
-    let mut seen = HashSet::new();
-    let all =
-        months.iter().flat_map(|month| user.usage(month).into_iter().map(|it| (month.clone(), it)));
-    all.rev().filter(|(_, it)| run_of(it).is_none_or(|run| seen.insert(run.id.clone()))).collect()
+/// A usage record, with the month of the file that it is in.
+struct MonthlyRecord {
+    month: String,
+    record: Record,
+}
+
+/// Returns the records of these months, newest first. A run that `cleanup` finished again counts once.
+fn load_records(user: &UserDir, months: &[String]) -> Vec<MonthlyRecord> {
+    let mut seen_runs = HashSet::new();
+    let mut records = Vec::new();
+    for month in months.iter().rev() {
+        for record in user.usage(month).into_iter().rev() {
+            if run_of(&record).is_none_or(|run| seen_runs.insert(run.id.clone())) {
+                records.push(MonthlyRecord { month: month.clone(), record });
+            }
+        }
+    }
+    records
 }
 
 fn totals(name: String, records: &[&Record]) -> Totals {
-    let runs = || records.iter().filter_map(|it| run_of(it));
+    let runs = || records.iter().filter_map(|record| run_of(record));
     let mut totals = Totals {
         name,
         runs: runs().count(),
@@ -93,62 +107,78 @@ fn totals(name: String, records: &[&Record]) -> Totals {
     totals
 }
 
-/// Of the last few months, this one included, or of the one that is named.
-pub fn stats(last: u32, only: Option<&str>) -> Result<Report> {
+/// Totals the records in groups, sorted by the name that `group_of` gives them.
+fn totals_by(
+    records: &[MonthlyRecord],
+    group_of: fn(&MonthlyRecord) -> Option<&str>,
+) -> Vec<Totals> {
+    let mut groups = BTreeMap::<&str, Vec<&Record>>::new();
+    for entry in records {
+        if let Some(name) = group_of(entry) {
+            groups.entry(name).or_default().push(&entry.record);
+        }
+    }
+    groups.into_iter().map(|(name, records)| totals(name.to_owned(), &records)).collect()
+}
+
+fn busiest_first(mut groups: Vec<Totals>) -> Vec<Totals> {
+    groups.sort_by_key(|totals| std::cmp::Reverse((totals.runs, totals.worktrees_made)));
+    groups
+}
+
+/// Returns the statistics of `only_month`, or else of the last `month_count` months, this one included.
+pub fn stats(month_count: u32, only_month: Option<&str>) -> Result<Report> {
     let user = UserDir::find()?;
-    let first = jiff::ZonedDateTime::now()
-        .date()
-        .first_of_month()
-        .saturating_sub(jiff::Span::new().months(last - 1))
-        .strftime("%Y-%m")
-        .to_string();
+    let this_month = jiff::ZonedDateTime::now().date().first_of_month();
+    let first_month = this_month.saturating_sub(jiff::Span::new().months(month_count - 1));
+    let first_month = first_month.strftime("%Y-%m").to_string();
+
     let mut months = user.months();
-    months.retain(|month| only.map_or(*month >= first, |only| month == only));
-    let all = records(&user, &months);
-    let by = |key: fn(&(String, Record)) -> Option<&str>| {
-        let mut groups = BTreeMap::<&str, Vec<&Record>>::new();
-        all.iter()
-            .filter_map(|it| Some((key(it)?, &it.1)))
-            .for_each(|(name, record)| groups.entry(name).or_default().push(record));
-        groups
-            .into_iter()
-            .map(|(name, records)| totals(name.to_owned(), &records))
-            .collect::<Vec<_>>()
-    };
-    let busiest_first = |mut list: Vec<Totals>| {
-        list.sort_by_key(|it| std::cmp::Reverse((it.runs, it.worktrees_made)));
-        list
-    };
+    months.retain(|month| match only_month {
+        Some(only_month) => month == only_month,
+        None => *month >= first_month,
+    });
+    let records = load_records(&user, &months);
+
+    let providers = totals_by(&records, |entry| Some(&run_of(&entry.record)?.provider));
+    let repositories = totals_by(&records, |entry| {
+        let git_dir = &entry.record.repository;
+        Some(git_dir.strip_suffix("/.git").unwrap_or(git_dir))
+    });
     Ok(Report {
-        months: by(|(month, _)| Some(month)),
-        providers: busiest_first(by(|(_, it)| Some(&run_of(it)?.provider))),
-        repositories: busiest_first(by(|(_, it)| {
-            Some(it.repository.strip_suffix("/.git").unwrap_or(&it.repository))
-        })),
+        months: totals_by(&records, |entry| Some(&entry.month)),
+        providers: busiest_first(providers),
+        repositories: busiest_first(repositories),
     })
 }
 
-/// From the runs that succeeded lately. Without a provider, on that of the newest.
+/// Estimates the next run from those that succeeded lately. Without a provider, it assumes that of the newest run.
 pub fn estimate(project: Option<&Project>, provider: Option<&str>) -> Option<Estimate> {
     let user = UserDir::find().ok()?;
     let months = user.months();
-    let mut all = records(&user, &months[months.len().saturating_sub(2)..]);
-    all.retain(|(_, it)| {
-        run_of(it).is_some_and(|run| {
+    let mut records = load_records(&user, &months[months.len().saturating_sub(2)..]);
+    records.retain(|entry| {
+        run_of(&entry.record).is_some_and(|run| {
             run.agent.is_some() && run.outcome == Outcome::Success && run.model_usd.is_some()
         })
     });
-    let here = project.map(|it| lossy_path(it.repo.common_dir()));
-    let is_here = |(_, it): &(String, Record)| Some(&it.repository) == here.as_ref();
-    if all.iter().filter(|it| is_here(it)).count() >= ENOUGH {
-        all.retain(is_here);
+
+    let git_dir = project.map(|project| lossy_path(project.repo.common_dir()));
+    let is_own = |entry: &MonthlyRecord| Some(&entry.record.repository) == git_dir.as_ref();
+    if records.iter().filter(|entry| is_own(entry)).count() >= MIN_OWN_RUNS {
+        records.retain(is_own);
     }
-    let runs: Vec<_> = all.iter().filter_map(|(_, it)| run_of(it)).take(SAMPLE).collect();
+
+    let runs: Vec<_> = records
+        .iter()
+        .filter_map(|entry| run_of(&entry.record))
+        .take(ESTIMATE_SAMPLE_SIZE)
+        .collect();
     let duration_ms = median(runs.iter().map(|run| run.duration_ms))?;
-    let rate = Prices::at_hand().hourly(provider.unwrap_or(&runs[0].provider));
+    let hourly_usd = Prices::at_hand().hourly(provider.unwrap_or(&runs[0].provider));
     Some(Estimate {
         model_usd: median(runs.iter().filter_map(|run| run.model_usd))?,
-        sandbox_usd: round_cost(rate * duration_ms as f64 / 3.6e6),
+        sandbox_usd: round_cost(hourly_usd * duration_ms as f64 / MILLISECONDS_PER_HOUR),
         duration_ms,
         runs: runs.len(),
     })

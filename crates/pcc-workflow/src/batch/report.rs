@@ -1,11 +1,12 @@
-//! What came of each task of a batch.
+//! The report of a batch, which has a row for each of its sessions.
 
 use pcc_core::{Check, RunReport, SessionName, units};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::publish;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+/// How far one session of a batch has come.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Waiting,
@@ -16,7 +17,7 @@ pub enum State {
 }
 
 /// One session: a task, or one attempt at it.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Row {
     pub name: SessionName,
     pub task: String,
@@ -26,7 +27,7 @@ pub struct Row {
     pub reason: Option<String>,
     /// Whether it is the task's result: it is done, and no other attempt ranks higher.
     pub is_chosen: bool,
-    /// These five count every run, retries included.
+    /// The number of runs. This and the next four fields count every run, retries included.
     pub runs: usize,
     pub commit_count: usize,
     pub duration_ms: u64,
@@ -44,7 +45,7 @@ pub struct Row {
 pub struct Report {
     pub dry_run: bool,
     pub tasks: Vec<Row>,
-    /// Each session's last.
+    /// The last run of each session.
     pub runs: Vec<RunReport>,
     pub cost_usd: Option<f64>,
     pub sandbox_cost_usd: Option<f64>,
@@ -53,7 +54,32 @@ pub struct Report {
 }
 
 impl Row {
-    pub(super) fn add(&mut self, run: RunReport) {
+    pub(super) fn waiting(
+        name: SessionName,
+        task: String,
+        attempt_of: Option<SessionName>,
+        after: Option<SessionName>,
+    ) -> Self {
+        Self {
+            name,
+            task,
+            attempt_of,
+            after,
+            state: State::Waiting,
+            reason: None,
+            is_chosen: false,
+            runs: 0,
+            commit_count: 0,
+            duration_ms: 0,
+            cost_usd: None,
+            sandbox_cost_usd: None,
+            check: None,
+            last_run: None,
+            earlier_runs: Vec::new(),
+        }
+    }
+
+    pub(super) fn add_run(&mut self, run: RunReport) {
         self.name = run.name.clone();
         self.runs += 1;
         self.commit_count += run.commit_count;
@@ -64,29 +90,30 @@ impl Row {
         self.earlier_runs.extend(self.last_run.replace(run));
     }
 
-    pub(super) fn end(&mut self, state: State, reason: Option<String>) {
-        (self.state, self.reason) = (state, reason);
+    pub(super) fn set_state(&mut self, state: State, reason: Option<String>) {
+        self.state = state;
+        self.reason = reason;
     }
 }
 
 impl Report {
-    pub fn of(tasks: Vec<Row>, dry_run: bool) -> Self {
+    pub fn new(tasks: Vec<Row>, dry_run: bool) -> Self {
         Self {
             dry_run,
-            runs: tasks.iter().filter_map(|it| it.last_run.clone()).collect(),
-            cost_usd: units::total_cost(tasks.iter().map(|it| it.cost_usd)),
-            sandbox_cost_usd: units::total_cost(tasks.iter().map(|it| it.sandbox_cost_usd)),
+            runs: tasks.iter().filter_map(|row| row.last_run.clone()).collect(),
+            cost_usd: units::total_cost(tasks.iter().map(|row| row.cost_usd)),
+            sandbox_cost_usd: units::total_cost(tasks.iter().map(|row| row.sandbox_cost_usd)),
             published: publish::Report::default(),
             tasks,
         }
     }
 
-    /// Every task has a result.
+    /// Returns whether every task has a result, and has the pull request that was asked for.
     pub fn is_good(&self) -> bool {
         let has_a_result = |row: &Row| {
-            row.is_chosen
-                || row.attempt_of.is_some()
-                    && self.tasks.iter().any(|it| it.is_chosen && it.attempt_of == row.attempt_of)
+            let is_chosen_sibling =
+                |other: &Row| other.is_chosen && other.attempt_of == row.attempt_of;
+            row.is_chosen || (row.attempt_of.is_some() && self.tasks.iter().any(is_chosen_sibling))
         };
         self.dry_run || self.tasks.iter().all(has_a_result) && self.published.is_good()
     }

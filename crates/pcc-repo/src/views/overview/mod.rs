@@ -1,8 +1,7 @@
-//! All that is known of every session, for a view that stays open. Never marks news as delivered.
+//! All that is known of every session, for the dashboard. Reading it never marks a message as delivered.
 
-mod phase;
-mod pulse;
-pub mod trail;
+mod fingerprint;
+pub mod transcript;
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -14,6 +13,7 @@ use pcc_git::{Branches, FileChange};
 use pcc_store::{Lock, StateDir, Store};
 
 use super::diff::{self, Diff, Form};
+use super::phase::Phase;
 use super::status::{self, Filter, Row, State};
 use crate::coordination::{claims, forecast};
 use crate::notifications;
@@ -23,123 +23,133 @@ use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
 use crate::state::sessions::{Session, Sessions};
 
-pub use phase::Phase;
-pub use pulse::Pulse;
+pub use fingerprint::Fingerprint;
 
-const MAX_LETTERS: usize = 200;
-/// Shared by all who are looking.
-const WATCHING: &str = "watching.lock";
+const MAX_MESSAGES: usize = 200;
+/// The lock that every dashboard shares while it reads the repository.
+const VIEW_LOCK: &str = "watching.lock";
 
-pub struct Card {
+/// All that the dashboard shows of one session.
+pub struct SessionOverview {
     pub row: Row,
-    /// The row has it only as text, which not every path is.
+    /// The worktree's folder. The row has it only as text, which not every path is.
     pub folder: PathBuf,
-    pub phase: Phase,
     /// Its last run, unless a local agent has been there since.
     pub run: Option<RunReport>,
-    pub trail: Option<trail::Source>,
+    /// The file that records what its last agent said and did.
+    pub transcript: Option<transcript::Source>,
     pub claims: Vec<Claim>,
-    pub work: Work,
+    pub changes: Changes,
 }
 
-impl Card {
-    /// Whether an agent or a run is there to be written to.
+impl SessionOverview {
+    /// Returns whether an agent or a run is there to receive a message.
     pub fn is_busy(&self) -> bool {
-        self.phase.is_at_work() && self.phase != Phase::Checking
+        let phase = self.row.phase;
+        (phase.is_at_work() && phase != Phase::Checking)
             || matches!(self.row.state, State::NeedsYou | State::Idle | State::Sandbox)
     }
 }
 
-/// What a session has changed, or its sandbox had at the last checkpoint.
+/// What a session has changed, or what its sandbox had changed at the last checkpoint.
 #[derive(Clone, Copy, Default)]
-pub struct Work {
+pub struct Changes {
     pub stat: DiffStat,
-    /// Differs whenever its diff may.
+    /// A hash that differs whenever the diff may differ.
     pub version: u64,
 }
 
-/// A message or other news.
-pub struct Letter {
+/// A message or another notification, with the session that it is for.
+pub struct Message {
     pub to: SessionName,
     pub item: notifications::Item,
 }
 
 #[derive(Default)]
 pub struct Overview {
-    /// Those that need the user first.
-    pub cards: Vec<Card>,
-    /// Newest first.
-    pub letters: Vec<Letter>,
+    /// The sessions, with those that need the user first.
+    pub sessions: Vec<SessionOverview>,
+    /// The messages, newest first.
+    pub messages: Vec<Message>,
     pub warnings: Vec<String>,
 }
 
-/// Remembers enough of the last look to make the next one cheap.
+/// Loads overviews, and remembers enough of the last one to make the next one cheap.
 #[derive(Default)]
-pub struct Observer {
+pub struct OverviewLoader {
     sessions: Vec<Session>,
-    /// By all that each depends on.
-    measured: HashMap<u64, Work>,
+    /// The changes of each session, by the hash of all that they depend on.
+    cached_changes: HashMap<u64, Changes>,
 }
 
-impl Observer {
-    pub fn pulse(&self, project: &Project) -> Pulse {
-        Pulse::take(project, &self.sessions)
+impl OverviewLoader {
+    pub fn fingerprint(&self, project: &Project) -> Fingerprint {
+        Fingerprint::take(project, &self.sessions)
     }
 
-    pub fn look(&mut self, project: &Project) -> Result<Overview> {
-        let _watching = project.state.share_named(WATCHING);
+    pub fn load(&mut self, project: &Project) -> Result<Overview> {
+        let _view_lock = project.state.share_named(VIEW_LOCK);
         let status::Report { sessions: rows, mut warnings } =
             status::status(project, Filter::Everything)?;
-        let roster = Sessions::load(project)?;
+        let sessions = Sessions::load(project)?;
         let branches = project.repo.branches()?;
-        let presence = LiveAgents::load(project);
-        let names: Vec<_> = roster.all.iter().map(|it| &it.name).collect();
+        let live_agents = LiveAgents::load(project);
+        let names: Vec<_> = sessions.all.iter().map(|session| &session.name).collect();
         let runs = or_warn(runs::of_sessions(project, &names), "finished runs", &mut warnings);
         let claims = or_warn(claims::list(project, None, &[]), "claims", &mut warnings);
-        let letters = or_warn(letters(project, &roster), "messages", &mut warnings);
-        let earlier = std::mem::take(&mut self.measured);
-        let mut cards = Vec::new();
-        let so_far = WorkSoFar::load(project, &presence, &roster.all)?;
+        let messages = or_warn(latest_messages(project, &sessions), "messages", &mut warnings);
+        let checkpoints = WorkSoFar::load(project, &live_agents, &sessions.all)?;
+
+        let previous_changes = std::mem::take(&mut self.cached_changes);
+        let mut overviews = Vec::new();
         for row in rows {
-            // It has been removed since its row was made.
-            let Some(session) = roster.named(&row.name) else { continue };
-            let checkpoint = so_far.checkpoint(session);
-            let key = inputs(project, session, &row, checkpoint);
-            let work = key.and_then(|key| earlier.get(&key).copied()).map_or_else(
-                || measure(&so_far.project, &branches, &as_of(session, checkpoint), &row, key),
-                Ok,
-            );
-            self.measured.extend(key.zip(work.as_ref().ok().copied()));
-            let work = or_warn(work, &format!("the changes of {}", row.name), &mut warnings);
-            let (run, trail) = last_at_work(project, session, &presence, &runs);
-            cards.push(Card {
+            // The session may have been removed since its row was made.
+            let Some(session) = sessions.named(&row.name) else { continue };
+
+            let checkpoint = checkpoints.checkpoint(session);
+            let key = cache_key(project, session, &row, checkpoint);
+            let changes = match key.and_then(|key| previous_changes.get(&key)) {
+                Some(changes) => Ok(*changes),
+                None => {
+                    let session = at_checkpoint(session, checkpoint);
+                    measure_changes(&checkpoints.project, &branches, &session, &row, key)
+                }
+            };
+            if let (Some(key), Ok(changes)) = (key, &changes) {
+                self.cached_changes.insert(key, *changes);
+            }
+
+            let run = status::last_run(session, &live_agents, &runs).map(|run| &run.report);
+            overviews.push(SessionOverview {
                 folder: session.checkout.path.clone(),
-                phase: Phase::of(&row, run),
-                run: run.map(|it| it.report.clone()),
-                claims: claims.iter().filter(|it| it.session == row.name).cloned().collect(),
-                trail,
-                work,
+                run: run.cloned(),
+                transcript: find_transcript(project, session, &live_agents, run),
+                claims: claims.iter().filter(|claim| claim.session == row.name).cloned().collect(),
+                changes: or_warn(changes, &format!("the changes of {}", row.name), &mut warnings),
                 row,
             });
         }
-        cards.sort_by_key(|card| card.phase);
-        self.sessions = roster.all;
-        Ok(Overview { cards, letters, warnings })
+
+        overviews.sort_by_key(|session| session.row.phase);
+        self.sessions = sessions.all;
+        Ok(Overview { sessions: overviews, messages, warnings })
     }
 }
 
-fn or_warn<T: Default>(found: Result<T>, what: &str, warnings: &mut Vec<String>) -> T {
-    found.unwrap_or_else(|error| {
+/// Returns the value, or else an empty one with a warning that `what` is left out.
+fn or_warn<T: Default>(loaded: Result<T>, what: &str, warnings: &mut Vec<String>) -> T {
+    loaded.unwrap_or_else(|error| {
         warnings.push(format!("{what} are left out: {}", error.sentence()));
         T::default()
     })
 }
 
-/// While a run lasts, its work is in its checkpoint rather than in the session's folder.
-fn as_of(session: &Session, checkpoint: Option<&Oid>) -> Session {
+/// Returns the session as its checkpoint has it. While a run lasts, its work is there and not in the session's folder.
+fn at_checkpoint(session: &Session, checkpoint: Option<&Oid>) -> Session {
     let mut session = session.clone();
     if let Some(commit) = checkpoint {
-        (session.checkout.head, session.checkout.is_present) = (Some(commit.clone()), false);
+        session.checkout.head = Some(commit.clone());
+        session.checkout.is_present = false;
     }
     session
 }
@@ -150,83 +160,92 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// `None` where only git can tell whether its diff has changed.
-fn inputs(project: &Project, session: &Session, row: &Row, tip: Option<&Oid>) -> Option<u64> {
-    let edited =
+/// Hashes all that a session's diff depends on. Returns `None` where only git can tell whether it has changed.
+fn cache_key(
+    project: &Project,
+    session: &Session,
+    row: &Row,
+    checkpoint: Option<&Oid>,
+) -> Option<u64> {
+    let edits =
         if row.dirty { Some(project.repo.dirty_paths_stamp(&session.checkout)?) } else { None };
-    Some(hash((&row.name, &row.head, &row.target, row.ahead, row.behind, tip, edited)))
+    Some(hash((&row.name, &row.head, &row.target, row.ahead, row.behind, checkpoint, edits)))
 }
 
-fn measure(
+fn measure_changes(
     project: &Project,
     branches: &Branches,
     session: &Session,
     row: &Row,
-    inputs: Option<u64>,
-) -> Result<Work> {
-    let has_nothing = !row.dirty && row.ahead == 0 && row.head == session.checkout.head;
-    let files = match has_nothing {
-        true => Vec::new(),
-        false => diff::of_session(project, branches, session, Form::Names, &[])?.files,
+    cache_key: Option<u64>,
+) -> Result<Changes> {
+    let is_unchanged = !row.dirty && row.ahead == 0 && row.head == session.checkout.head;
+    let files = if is_unchanged {
+        Vec::new()
+    } else {
+        diff::of_session(project, branches, session, Form::Names, &[])?.files
     };
-    let numbers: Vec<_> = files.iter().map(|it| (&it.path, it.insertions, it.deletions)).collect();
-    Ok(Work { stat: FileChange::total(&files), version: hash((inputs, &row.head, numbers)) })
+    let line_counts: Vec<_> =
+        files.iter().map(|file| (&file.path, file.insertions, file.deletions)).collect();
+    Ok(Changes {
+        stat: FileChange::total(&files),
+        version: hash((cache_key, &row.head, line_counts)),
+    })
 }
 
-/// Its last run, or its last local agent if that came later.
-fn last_at_work<'a>(
+/// Returns the log of the run if there is one, and otherwise the transcript of the last local agent.
+fn find_transcript(
     project: &Project,
     session: &Session,
-    presence: &LiveAgents,
-    runs: &'a [runs::Found],
-) -> (Option<&'a runs::Found>, Option<trail::Source>) {
-    let made = session.created_at().filter(|_| session.is_ours());
-    let is_its = |it: &&runs::Found| {
-        it.report.name == session.name
-            && !session.checkout.is_main()
-            && made.is_none_or(|made| it.report.started_at >= made)
-    };
-    let agent =
-        presence.living(session).last().or_else(|| presence.heartbeats(session).next_back());
-    let is_latest = |run: &&runs::Found| {
-        run.state != runs::State::Ended || agent.is_none_or(|it| it.at < run.report.started_at)
-    };
-    match runs.iter().rfind(is_its).filter(is_latest) {
-        Some(run) => (Some(run), Some(trail::Source::Run(project.state.log(&run.report.id)))),
-        None => {
-            let file = agent.and_then(|it| Some(it.agent.transcript.as_ref()?.to_path_buf()));
-            let folder = session.checkout.path.clone();
-            (None, file.map(|file| trail::Source::Transcript { file, folder }))
-        }
+    live_agents: &LiveAgents,
+    run: Option<&RunReport>,
+) -> Option<transcript::Source> {
+    if let Some(run) = run {
+        return Some(transcript::Source::RunLog(project.state.log(&run.id)));
     }
+    let heartbeat = live_agents
+        .living(session)
+        .last()
+        .or_else(|| live_agents.heartbeats(session).next_back())?;
+    let file = heartbeat.agent.transcript.as_ref()?.to_path_buf();
+    Some(transcript::Source::LocalAgent { file, folder: session.checkout.path.clone() })
 }
 
-fn letters(project: &Project, roster: &Sessions) -> Result<Vec<Letter>> {
+fn latest_messages(project: &Project, sessions: &Sessions) -> Result<Vec<Message>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
-    let sessions = &roster.all;
-    let readers = sessions.iter().map(|it| (&*it.checkout.id, it.created_at().unwrap_or_default()));
-    let letter = |(at, item): (usize, _)| Letter { to: sessions[at].name.clone(), item };
-    Ok(store.latest_news(readers, MAX_LETTERS)?.into_iter().map(letter).collect())
+    let readers = sessions
+        .all
+        .iter()
+        .map(|session| (&*session.checkout.id, session.created_at().unwrap_or_default()));
+
+    let mut messages = Vec::new();
+    for (reader_index, item) in store.latest_news(readers, MAX_MESSAGES)? {
+        messages.push(Message { to: sessions.all[reader_index].name.clone(), item });
+    }
+    Ok(messages)
 }
 
-/// As `diff` gives it, but of a running sandbox's last checkpoint too.
-pub fn work_so_far(project: &Project, name: &SessionName) -> Result<Diff> {
-    let _watching = project.state.share_named(WATCHING);
-    let roster = Sessions::load(project)?;
+/// Returns a session's diff as `git pcc diff` does, but from the last checkpoint while a sandbox is running.
+pub fn live_diff(project: &Project, name: &SessionName) -> Result<Diff> {
+    let _view_lock = project.state.share_named(VIEW_LOCK);
+    let sessions = Sessions::load(project)?;
     let branches = project.repo.branches()?;
-    let session = roster.find(project, Some(name.as_str()))?;
-    let so_far =
+    let session = sessions.find(project, Some(name.as_str()))?;
+
+    let checkpoints =
         WorkSoFar::load(project, &LiveAgents::load(project), std::slice::from_ref(session))?;
-    let session = as_of(session, so_far.checkpoint(session));
-    diff::of_session(&so_far.project, &branches, &session, Form::Patch, &[])
+    let session = at_checkpoint(session, checkpoints.checkpoint(session));
+    diff::of_session(&checkpoints.project, &branches, &session, Form::Patch, &[])
 }
 
-pub fn conflicts_to_come(project: &Project) -> Result<forecast::Report> {
-    let _watching = project.state.share_named(WATCHING);
+/// Returns the conflict forecast for all sessions.
+pub fn live_forecast(project: &Project) -> Result<forecast::Report> {
+    let _view_lock = project.state.share_named(VIEW_LOCK);
     forecast::forecast(project, &[])
 }
 
-/// Keeps a view from looking, so that its git commands are not taken for someone at work in a worktree.
+/// Keeps dashboards from reading the repository, so that their git commands are not mistaken for someone at work in
+/// a worktree.
 pub(crate) fn hold_off(state: &StateDir) -> Result<Lock> {
-    state.lock_named(WATCHING)
+    state.lock_named(VIEW_LOCK)
 }

@@ -10,33 +10,39 @@ use pcc_repo::project::Project;
 
 use super::Exit;
 use super::args::{InboxArgs, SendArgs};
-use super::output::{self, BOLD, DIM, Output, hanging, paint, words};
+use super::output::{self, BOLD, DIM, Output, Rendered, hanging, paint, words};
 
 pub fn send(dir: &Path, args: &SendArgs, out: Output) -> Result<ExitCode> {
     let sent = notifications::send(&Project::open(dir)?, &args.name, &args.text.join(" "))?;
+    out.rendered(&sent, render_sent(&sent));
+    Ok(Exit::when(!sent.to.is_empty()))
+}
+
+pub fn render_sent(sent: &notifications::Sent) -> Rendered {
     let names: Vec<_> = sent.to.iter().map(ToString::to_string).collect();
-    out.result(&sent, || {
-        if names.is_empty() {
-            String::new()
-        } else {
-            format!("Sent to {}\n", output::some_of(&names))
-        }
-    });
     if names.is_empty() {
-        output::note("There is no other session, so nothing was sent".to_owned());
+        let refusals = paint(DIM, "There is no other session, so nothing was sent")
+            + "
+";
+        return Rendered { refusals, ..Rendered::default() };
     }
-    Ok(Exit::when(!names.is_empty()))
+    Rendered::new(format!(
+        "Sent to {}
+",
+        output::some_of(&names)
+    ))
 }
 
 pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {
     let inbox = notifications::inbox(&Project::open(dir)?, args.name.as_deref(), args.all)?;
-    let item = |it: &notifications::Item| {
-        let source = it.from.as_ref().map_or(words(it.kind), |name| format!("from {name}"));
+    let item = |message: &notifications::Item| {
+        let source =
+            message.from.as_ref().map_or(words(message.kind), |name| format!("from {name}"));
         format!(
             "{} {}\n  {}\n",
             paint(BOLD, source),
-            paint(DIM, units::age(it.at) + " ago"),
-            hanging(&it.text, 2)
+            paint(DIM, units::age(message.at) + " ago"),
+            hanging(&message.text, 2)
         )
     };
     out.result(&inbox, || inbox.messages.iter().map(item).collect());

@@ -1,0 +1,289 @@
+//! What every session is doing, and the state of its work. This is read from git and from live processes, so it
+//! needs no database, and misses nothing that a hook missed.
+
+mod row;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pcc_core::error::{OrLog, Result};
+use pcc_core::process::{both, in_parallel};
+use pcc_core::{Activity, RunReport, SessionName, lossy_path, units};
+use pcc_git::short_name;
+use pcc_store::{UserDir, origin};
+use serde::Serialize;
+
+use super::phase::Phase;
+use crate::coordination::background;
+use crate::project::Project;
+use crate::session::ports;
+use crate::state::ahead_behind::AheadBehind;
+use crate::state::live_agents::LiveAgents;
+use crate::state::manifest::{AWAY, SEEN_TO_END};
+use crate::state::merges::scan::MergeScan;
+use crate::state::sessions::{Session, Sessions};
+use crate::state::work_state::{self, WorkState};
+use crate::state::{pull_requests, runs};
+
+pub use row::{Row, RunState, State};
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub sessions: Vec<Row>,
+    pub warnings: Vec<String>,
+}
+
+/// Which sessions a report lists.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Filter {
+    #[default]
+    Everything,
+    Sandboxed,
+    Current,
+}
+
+/// Returns the status of one repository's sessions.
+pub fn status(project: &Project, filter: Filter) -> Result<Report> {
+    let sessions = Sessions::load(project)?;
+    let mut warnings = project.settings.warnings();
+    if let Err(error) = project.settings.check() {
+        warnings.push(error.sentence());
+    }
+    let facts = SessionFacts::load(project, &sessions, &mut warnings);
+
+    let is_listed = |session: &Session| facts.matches(session, filter);
+    let listed: Vec<&Session> = sessions.all.iter().filter(|session| is_listed(session)).collect();
+    let (scan, dirty_counts) = both(
+        || MergeScan::take(project, &sessions.all, None),
+        || in_parallel(&listed, |session| count_dirty_files(project, session)),
+    );
+    let scan = scan?;
+
+    record_findings(project, &sessions, &scan, &facts.pull_requests);
+
+    let compared = sessions.all.iter().zip(&scan.ahead_behind);
+    let compared = compared.filter(|(session, _)| is_listed(session));
+    let mut rows = Vec::new();
+    for ((session, ahead_behind), dirty_count) in compared.zip(dirty_counts) {
+        if let Err(error) = &dirty_count {
+            let name = &session.name;
+            warnings.push(format!("cannot read the files of {name}: {}", error.sentence()));
+        }
+        rows.push(facts.row(session, ahead_behind, dirty_count));
+    }
+    Ok(Report { sessions: rows, warnings })
+}
+
+/// The only step of any view that writes. It records the merges that the scan found, and starts a background
+/// refresh of pull requests whose state is old. The report depends on neither.
+fn record_findings(
+    project: &Project,
+    sessions: &Sessions,
+    scan: &MergeScan,
+    pull_requests: &[pull_requests::Record],
+) {
+    // A merge that cannot be recorded now is found again next time.
+    scan.record(project, sessions).or_log("cannot record merges");
+    background::refresh_pull_requests_soon(project, pull_requests);
+}
+
+/// Returns the status of the current repository, if there is one, and of every other one that has had a session.
+pub fn of_all_repositories(current: Option<&Project>, filter: Filter) -> Result<Report> {
+    let mut report = match current {
+        Some(project) => status(project, filter)?,
+        None => Report::default(),
+    };
+
+    let mut other_git_dirs = UserDir::find()?.repositories();
+    other_git_dirs.retain(|dir| current.is_none_or(|project| project.repo.common_dir() != dir));
+    other_git_dirs.sort();
+    for dir in other_git_dirs {
+        match Project::at(&dir).and_then(|project| status(&project, filter)) {
+            Ok(other) => {
+                let rows = other.sessions.into_iter().map(|row| Row { is_current: false, ..row });
+                report.sessions.extend(rows);
+            }
+            Err(error) => {
+                report.warnings.push(format!(
+                    "{} is left out: {}",
+                    dir.display(),
+                    error.sentence()
+                ));
+            }
+        }
+    }
+    Ok(report)
+}
+
+/// Returns `None` for a session that has no files to look at.
+fn count_dirty_files(project: &Project, session: &Session) -> Result<Option<usize>> {
+    if !session.checkout.is_present || session.checkout.is_unpopulated() {
+        return Ok(None);
+    }
+    Ok(Some(session.repo(project).dirty_paths(&session.checkout)?.count))
+}
+
+/// Returns whether a run is this session's, and not that of an earlier session with the same name.
+fn is_run_of(session: &Session, run: &RunReport) -> bool {
+    // A worktree that a sandbox took over is older than its record, so its time says nothing.
+    let created_at = if session.is_ours() { session.created_at() } else { None };
+    run.name == session.name && created_at.is_none_or(|created_at| run.started_at >= created_at)
+}
+
+/// Returns a session's last run, unless that has ended and a local agent has been there since.
+pub(super) fn last_run<'a>(
+    session: &Session,
+    live_agents: &LiveAgents,
+    runs: &'a [runs::Found],
+) -> Option<&'a runs::Found> {
+    if session.checkout.is_main() {
+        return None;
+    }
+    let run = runs.iter().rfind(|run| is_run_of(session, &run.report))?;
+
+    let last_agent =
+        live_agents.living(session).last().or_else(|| live_agents.heartbeats(session).next_back());
+    let has_later_agent = last_agent.is_some_and(|agent| agent.at >= run.report.started_at);
+    if run.state == runs::State::Ended && has_later_agent { None } else { Some(run) }
+}
+
+/// All that a row needs besides git's comparisons, loaded once for all sessions.
+struct SessionFacts<'a> {
+    project: &'a Project,
+    live_agents: LiveAgents,
+    /// The runs of the sandboxed sessions, oldest first.
+    runs: Vec<runs::Found>,
+    work_states: HashMap<SessionName, WorkState>,
+    /// Each session's first port, by its git folder.
+    ports: HashMap<PathBuf, u16>,
+    pull_requests: Vec<pull_requests::Record>,
+}
+
+impl<'a> SessionFacts<'a> {
+    fn load(project: &'a Project, sessions: &Sessions, warnings: &mut Vec<String>) -> Self {
+        let live_agents = LiveAgents::load(project);
+
+        let sandboxed = sessions.all.iter().filter(|session| session.is_sandboxed());
+        let names: Vec<_> = sandboxed.map(|session| &session.name).collect();
+        let from_database = runs::of_sessions(project, &names)
+            .and_then(|runs| Ok((runs, work_state::of_all(project, &sessions.all)?)));
+        let (runs, work_states) = from_database.unwrap_or_else(|error| {
+            warnings.push(format!("checks and sandbox costs are left out: {}", error.sentence()));
+            Default::default()
+        });
+
+        let pull_requests = pull_requests::stored(project)
+            .or_log("cannot read the pull requests")
+            .unwrap_or_default();
+        Self { project, live_agents, runs, work_states, ports: ports::by_holder(), pull_requests }
+    }
+
+    fn runs_of(&self, session: &Session) -> Vec<&RunReport> {
+        self.runs.iter().map(|run| &run.report).filter(|run| is_run_of(session, run)).collect()
+    }
+
+    fn matches(&self, session: &Session, filter: Filter) -> bool {
+        match filter {
+            Filter::Everything => true,
+            Filter::Sandboxed => {
+                session.meta.as_ref().is_some_and(|meta| meta.sandboxed)
+                    || !self.runs_of(session).is_empty()
+            }
+            Filter::Current => session.is_current(self.project),
+        }
+    }
+
+    fn row(
+        &self,
+        session: &Session,
+        ahead_behind: &AheadBehind,
+        dirty_count: Result<Option<usize>>,
+    ) -> Row {
+        let project = self.project;
+        let checkout = &session.checkout;
+        let runs = self.runs_of(session);
+        let unfinished_run = self.live_agents.run(session);
+        let awaits_landing = unfinished_run.is_none() && !ahead_behind.is_merged();
+        let run_cost = units::total_cost(runs.iter().map(|run| run.cost_usd));
+        let pull_request = self.pull_requests.iter().find(|record| record.is_of(session));
+
+        let mut row = Row {
+            name: session.name.clone(),
+            branch: checkout.branch.clone(),
+            worktree: lossy_path(&checkout.path),
+            target: ahead_behind.target.as_deref().map(|name| short_name(name).to_owned()),
+            // This is derived from the other fields below.
+            phase: Phase::Ready,
+            state: self.state(session, !runs.is_empty()),
+            run_state: unfinished_run.and_then(|run| run_state(project, run)),
+            work_state: if awaits_landing {
+                self.work_states.get(&session.name).copied()
+            } else {
+                None
+            },
+            // Files that cannot be read may hold work, so they count as dirty.
+            dirty: !matches!(dirty_count, Ok(None | Some(0))),
+            ahead: ahead_behind.ahead,
+            behind: ahead_behind.behind,
+            merged: ahead_behind.is_merged(),
+            reverted: ahead_behind.is_reverted,
+            dirty_files: dirty_count.unwrap_or(None),
+            head: checkout.head.clone(),
+            operation: checkout.operation_in_progress(),
+            created_at: session.created_at(),
+            last_activity: self.last_activity(session, runs.last().copied()),
+            cost_usd: units::total_cost([self.live_agents.cost(project, session), run_cost]),
+            port: self.ports.get(&checkout.git_dir).copied(),
+            repository: lossy_path(&project.repo.main_checkout()),
+            is_main: checkout.is_main(),
+            is_current: session.is_current(project),
+            made_by_pcc: session.is_ours(),
+            sandboxed: session.is_sandboxed(),
+            pull_request: pull_request.map(|record| record.seen.clone()),
+        };
+        row.phase = row.derive_phase(last_run(session, &self.live_agents, &self.runs));
+        row
+    }
+
+    fn state(&self, session: &Session, has_runs: bool) -> State {
+        if self.live_agents.run(session).is_some_and(|run| run.state == runs::State::Running) {
+            return State::Sandbox;
+        }
+        if !session.checkout.is_present {
+            return State::Missing;
+        }
+        match self.live_agents.activity(session) {
+            Some(Activity::Working) => State::Working,
+            Some(Activity::NeedsYou) => State::NeedsYou,
+            Some(Activity::Idle) => State::Idle,
+            None if !has_runs => State::Ready,
+            None | Some(Activity::Ended) => State::Ended,
+        }
+    }
+
+    fn last_activity(&self, session: &Session, last_run: Option<&RunReport>) -> Option<Timestamp> {
+        let run_ended_at = last_run.map(|run| {
+            let duration = Duration::from_millis(run.duration_ms);
+            run.started_at.checked_add(duration).unwrap_or(run.started_at)
+        });
+        let heartbeats = self.live_agents.heartbeats(session).map(|heartbeat| heartbeat.at);
+        heartbeats.chain(run_ended_at).chain(origin::last_use(&session.checkout.git_dir)).max()
+    }
+}
+
+/// Reads a run's state from this machine's files alone. The caller has already asked the providers and collected.
+fn run_state(project: &Project, run: &runs::Found) -> Option<RunState> {
+    let dir = project.state.run_dir(&run.report.id);
+    Some(match run.state {
+        runs::State::Ended => return None,
+        runs::State::Orphaned => RunState::Orphaned,
+        _ if project.state.remote_dir().join(format!("{}.paused", dir.id)).exists() => {
+            RunState::Paused
+        }
+        _ if !dir.has(AWAY) || dir.is_owned() => RunState::Running,
+        _ if dir.has(SEEN_TO_END) => RunState::ToCollect,
+        _ => RunState::Away,
+    })
+}
