@@ -1,14 +1,14 @@
-//! The fuzz targets by name, for `scripts/fuzz` and for a seeded test. No part of the interface.
+//! The fuzz targets by name, for `scripts/fuzz` and for a seeded test. They are no part of the interface.
 
 use pcc_core::config::{Committed, KEYS, Settings};
 use pcc_core::invariants::{fields, saved_otherwise};
 use pcc_repo::github::address::Address;
 use pcc_run::templates::Template;
 
-/// Panics at a fault.
+/// A function that checks an invariant for one input, and panics if it does not hold.
 type Target = fn(&[u8]);
 
-/// Each has its seeds in `fuzz/seeds/NAME.txt`.
+/// The targets by name. Each has its seeds in `fuzz/seeds/NAME.txt`.
 const TARGETS: [(&str, Target); 23] = [
     ("claim-target", pcc_repo::coordination::claims::invariants::target),
     ("config", config),
@@ -45,12 +45,16 @@ fn config(input: &[u8]) {
         settings.committed = Ok(Committed::parse(bytes).ok()?);
         let from_the_file = KEYS.iter().map(|key| (key, settings.lookup(*key)));
         let from_the_file =
-            from_the_file.filter(|it| it.1.0 == pcc_core::config::Source::Committed);
+            from_the_file.filter(|(_, (source, _))| *source == pcc_core::config::Source::Committed);
         let values = from_the_file.map(|(key, (_, values))| {
-            assert!(!values.iter().any(|it| key.needs_approval(it)), "{} is let in", key.name);
+            assert!(
+                !values.iter().any(|value| key.needs_approval(value)),
+                "{} is let in",
+                key.name
+            );
             (key.name, values)
         });
-        Some(Vec::from_iter(values))
+        Some(values.collect::<Vec<_>>())
     };
     let Some(values) = read(input) else { return };
     let [in_utf16, ..] = saved_otherwise(&pcc_core::decode::text(input).unwrap());
@@ -89,7 +93,7 @@ mod tests {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds")
     }
 
-    /// As `printf %b` reads them in `scripts/fuzz`.
+    /// Decodes the escapes in a seed, as `printf %b` does in `scripts/fuzz`.
     fn unescaped(mut line: &[u8]) -> Vec<u8> {
         let next = || {
             let (byte, rest) = match line {
@@ -108,7 +112,7 @@ mod tests {
         std::iter::from_fn(next).collect()
     }
 
-    /// A seed in which a few stretches are replaced, each by a byte or by a part of some seed.
+    /// Generates seeds in which a few stretches are replaced, each by a byte or by a part of some seed.
     fn mutations(seeds: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
         let part =
             (select(seeds.clone()), any::<Index>(), 0..12usize).prop_map(|(seed, at, len)| {
@@ -125,7 +129,7 @@ mod tests {
         })
     }
 
-    /// The first input at which the target panics.
+    /// Returns the first input at which the target panics.
     fn find(name: &str) -> Option<String> {
         let text = std::fs::read_to_string(folder().join(format!("{name}.txt"))).unwrap();
         let seeds: Vec<_> = text.lines().map(|line| unescaped(line.as_bytes())).collect();

@@ -18,13 +18,16 @@ use super::summary;
 
 const TICK: Duration = Duration::from_millis(200);
 
+/// How one session's events are shown.
 enum Line {
+    /// A single line that is redrawn in place.
     Live(ProgressBar),
+    /// A new line for each event.
     Scrolling(Live),
 }
 
 struct Board {
-    /// Absent without a terminal.
+    /// The live lines on the terminal. It is `None` without a terminal.
     screen: Option<MultiProgress>,
     lines: HashMap<SessionName, Line>,
     name_width: usize,
@@ -32,12 +35,11 @@ struct Board {
     ended: usize,
 }
 
+/// Returns the state of a session of a batch, as a table shows it.
 pub fn state_cell(row: &Row) -> (Style, String) {
     match (row.state, &row.last_run) {
-        (State::Done, _) => (
-            GOOD,
-            if row.is_chosen && row.attempt_of.is_some() { "best" } else { "done" }.to_owned(),
-        ),
+        (State::Done, _) if row.is_chosen && row.attempt_of.is_some() => (GOOD, "best".to_owned()),
+        (State::Done, _) => (GOOD, "done".to_owned()),
         (State::Failed, Some(run)) if run.parked_on.is_some() => (CAUTION, "parked".to_owned()),
         (State::Failed, Some(run)) if !run.is_good() => {
             (summary::style(run.outcome), words(run.outcome))
@@ -47,11 +49,12 @@ pub fn state_cell(row: &Row) -> (Style, String) {
     }
 }
 
-/// A single session has the whole screen.
+/// Returns a watcher that shows the events of these sessions. A single session gets the whole screen.
 pub fn watcher<'a>(names: impl IntoIterator<Item = &'a SessionName>) -> Watcher {
     super::progress::end();
-    let names = Vec::from_iter(names);
-    let screen = Some(MultiProgress::new()).filter(|it| !it.is_hidden() && names.len() != 1);
+    let names: Vec<_> = names.into_iter().collect();
+    let screen = MultiProgress::new();
+    let screen = if screen.is_hidden() || names.len() == 1 { None } else { Some(screen) };
     let name_width = names.iter().map(|name| name.as_str().width()).max().unwrap_or(0);
     let board = Mutex::new(Board {
         screen,
@@ -74,7 +77,7 @@ impl Board {
         format!("{name}{}", " ".repeat(self.name_width.saturating_sub(name.as_str().width())))
     }
 
-    fn begin(&self, name: &SessionName) -> Line {
+    fn new_line(&self, name: &SessionName) -> Line {
         let Some(screen) = &self.screen else {
             return Line::Scrolling(if self.total == 1 {
                 Live::new(Streams::Stderr)
@@ -94,7 +97,7 @@ impl Board {
         Line::Live(bar)
     }
 
-    fn say(&self, text: &str) {
+    fn print_above_lines(&self, text: &str) {
         match &self.screen {
             Some(screen) => screen.suspend(|| eprint(text)),
             None => eprint(text),
@@ -102,11 +105,13 @@ impl Board {
     }
 
     fn show(&mut self, name: &SessionName, entry: &Entry) {
-        let mut own = self.lines.remove(name).unwrap_or_else(|| self.begin(name));
-        match &mut own {
-            Line::Scrolling(live) => _ = live.show(entry),
+        let mut session_line = self.lines.remove(name).unwrap_or_else(|| self.new_line(name));
+        match &mut session_line {
+            Line::Scrolling(live) => {
+                live.show(entry);
+            }
             Line::Live(bar) => {
-                let doing = match &entry.event {
+                let activity = match &entry.event {
                     Event::Tool { name, detail } => format!("{name} {detail}"),
                     Event::Stdout { text } | Event::Stderr { text } => {
                         text.trim_end().lines().last().unwrap_or_default().to_owned()
@@ -120,15 +125,13 @@ impl Board {
                     | Event::ToolFailed { text } => text.clone(),
                 };
                 let cost = entry.cost_usd.map(units::dollars).unwrap_or_default();
-                bar.set_message(format!("{cost:>7}  {}", line(&excerpt(&block(&doing), 200))));
-                if let Event::Warning { text } = &entry.event {
-                    self.screen.iter().for_each(|screen| {
-                        screen.suspend(|| output::warn(&format!("{name}: {text}")))
-                    });
+                bar.set_message(format!("{cost:>7}  {}", line(&excerpt(&block(&activity), 200))));
+                if let (Event::Warning { text }, Some(screen)) = (&entry.event, &self.screen) {
+                    screen.suspend(|| output::warn(&format!("{name}: {text}")));
                 }
             }
         }
-        self.lines.insert(name.clone(), own);
+        self.lines.insert(name.clone(), session_line);
     }
 
     fn end(&mut self, name: &SessionName, row: &Row) {
@@ -139,7 +142,7 @@ impl Board {
         self.ended += 1;
         if self.total > 1 {
             let (style, text) = state_cell(row);
-            self.say(&format!(
+            self.print_above_lines(&format!(
                 "[{}/{}] {} {}\n",
                 self.ended,
                 self.total,

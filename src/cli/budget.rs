@@ -1,4 +1,4 @@
-//! `git pcc budget`.
+//! `git pcc budget`, which shows the limits on spending and what is left of them.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -6,38 +6,45 @@ use std::process::ExitCode;
 use pcc_core::error::Result;
 use pcc_core::units::{self, dollars};
 use pcc_repo::project::Project;
+use pcc_repo::views::stats::Estimate;
 use pcc_run::budget::{self, Row};
 
 use super::Exit;
 use super::output::{BAD, BOLD, Output, words};
-use super::table::{self, or_dash};
+use super::table::{self, Cell, or_dash};
 
 pub fn budget(dir: &Path, out: Output) -> Result<ExitCode> {
     let report = budget::report(Project::around(dir)?.as_ref())?;
-    let cells = |it: &Row| {
-        let [limit, model, sandbox, left] =
-            [it.limit_usd, it.model_usd, it.sandbox_usd, it.left_usd]
-                .map(|amount| or_dash(amount.map(dollars)));
-        [
-            (BOLD, words(it.scope)),
-            limit,
-            model,
-            sandbox,
-            if it.left_usd == Some(0.0) { (BAD, left.1) } else { left },
-        ]
-    };
     out.result(&report, || {
-        let estimate = report.estimate.as_ref().map(|it| {
-            let model = dollars(it.model_usd);
-let sandbox = dollars(it.sandbox_usd);
-let runs = units::count(it.runs, "run");
-            format!("A run takes about {}, {model} for the model and {sandbox} for the sandbox, by the median of {runs}.\n", units::milliseconds(it.duration_ms))
-        });
-        table::render(["EACH", "LIMIT", "MODEL", "SANDBOX", "LEFT"], report.budgets.iter().map(cells).collect()) + &estimate.unwrap_or_default()
+        let rows = report.budgets.iter().map(cells).collect();
+        let table = table::render(["EACH", "LIMIT", "MODEL", "SANDBOX", "LEFT"], rows);
+        table + &report.estimate.as_ref().map(describe_estimate).unwrap_or_default()
     });
     out.advise(format!(
         "Set a limit with `git pcc config set --global budget.day 20`, and prices in {}.",
         report.prices_file
     ));
     Ok(Exit::when(true))
+}
+
+fn cells(row: &Row) -> [Cell; 5] {
+    let amount = |usd: Option<f64>| or_dash(usd.map(dollars));
+    let left = if row.left_usd == Some(0.0) { (BAD, dollars(0.0)) } else { amount(row.left_usd) };
+    [
+        (BOLD, words(row.scope)),
+        amount(row.limit_usd),
+        amount(row.model_usd),
+        amount(row.sandbox_usd),
+        left,
+    ]
+}
+
+fn describe_estimate(estimate: &Estimate) -> String {
+    let time = units::milliseconds(estimate.duration_ms);
+    let model = dollars(estimate.model_usd);
+    let sandbox = dollars(estimate.sandbox_usd);
+    let runs = units::count(estimate.runs, "run");
+    format!(
+        "A run takes about {time}, {model} for the model and {sandbox} for the sandbox, by the median of {runs}.\n"
+    )
 }

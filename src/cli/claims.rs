@@ -1,4 +1,4 @@
-//! `git pcc claim`, `release` and `claims`.
+//! `git pcc claim`, `release` and `claims`, which take, release and list claims on files and symbols.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -14,24 +14,21 @@ use serde_json::json;
 use super::Exit;
 use super::args::{ClaimArgs, ClaimsArgs, ReleaseArgs};
 use super::output::{self, BAD, BOLD, CAUTION, DIM, Output, paint, words};
-use super::table::{self, plain};
+use super::table::{self, or_dash, plain};
 
 const MAX_SHOWN: usize = 20;
 
-fn listed(verb: &str, claims: &[Claim], more: impl Fn(&Claim) -> String) -> String {
-    match claims.len() {
-        0..=MAX_SHOWN => claims
-            .iter()
-            .map(|it| {
-                format!(
-                    "{verb} {} {}\n",
-                    paint(BOLD, line(&it.target.to_string())),
-                    paint(DIM, more(it))
-                )
-            })
-            .collect(),
-        all => format!("{verb} {}\n", units::count(all, "target")),
+/// Renders a line for each claim with its `detail`, or only their number if there are many.
+fn describe_all(verb: &str, claims: &[Claim], detail: impl Fn(&Claim) -> String) -> String {
+    if claims.len() > MAX_SHOWN {
+        return format!("{verb} {}\n", units::count(claims.len(), "target"));
     }
+    let mut text = String::new();
+    for claim in claims {
+        let target = paint(BOLD, line(&claim.target.to_string()));
+        text += &format!("{verb} {target} {}\n", paint(DIM, detail(claim)));
+    }
+    text
 }
 
 pub fn claim(dir: &Path, args: ClaimArgs, out: Output) -> Result<ExitCode> {
@@ -41,13 +38,13 @@ pub fn claim(dir: &Path, args: ClaimArgs, out: Output) -> Result<ExitCode> {
         &Request { targets: args.targets, mode, reason: args.reason, lifetime: args.ttl },
     )?;
     out.result(&report, || {
-        listed("Claimed", &report.claims, |it| {
-            format!("({}, for {})", words(it.mode), units::until(it.expires_at))
+        describe_all("Claimed", &report.claims, |claim| {
+            format!("({}, for {})", words(claim.mode), units::until(claim.expires_at))
         })
     });
     for clash in report.conflicts.iter().take(MAX_SHOWN) {
         if clash.blocks {
-            _ = output::eprint(&format!("{} {}\n", paint(BAD, "refused:"), sentence(clash)))
+            output::eprint(&format!("{} {}\n", paint(BAD, "refused:"), sentence(clash)));
         } else {
             output::warn(&sentence(clash))
         }
@@ -66,7 +63,9 @@ pub fn release(dir: &Path, args: &ReleaseArgs, out: Output) -> Result<ExitCode> 
         &[],
         args.force,
     )?;
-    out.result(&report, || listed("Released", &report.released, |it| format!("({})", it.session)));
+    out.result(&report, || {
+        describe_all("Released", &report.released, |claim| format!("({})", claim.session))
+    });
     match (report.released.is_empty(), report.refused.first()) {
         (true, Some(claim)) => output::note(format!(
             "{} is claimed by {}; --force releases another session's claim",
@@ -81,21 +80,22 @@ pub fn release(dir: &Path, args: &ReleaseArgs, out: Output) -> Result<ExitCode> 
 
 pub fn claims(dir: &Path, args: &ClaimsArgs, out: Output) -> Result<ExitCode> {
     let all = claims::list(&Project::open(dir)?, args.session.as_deref(), &args.targets)?;
-    let row = |it: &Claim| {
-        let mode = match it.mode {
-            _ if it.stale => (DIM, "lapsed".to_owned()),
-            Mode::Exclusive => (CAUTION, words(it.mode)),
-            Mode::Advisory => plain(words(it.mode)),
+    let row = |claim: &Claim| {
+        let mode = match claim.mode {
+            _ if claim.stale => (DIM, "lapsed".to_owned()),
+            Mode::Exclusive => (CAUTION, words(claim.mode)),
+            Mode::Advisory => plain(words(claim.mode)),
         };
-        let reason = it
-            .reason
-            .clone()
-            .map_or((DIM, if it.automatic { "edited" } else { "-" }.to_owned()), plain);
+        let reason = match &claim.reason {
+            Some(reason) => plain(reason),
+            None if claim.automatic => (DIM, "edited".to_owned()),
+            None => or_dash(None),
+        };
         [
-            (BOLD, it.target.to_string()),
-            plain(it.session.to_string()),
+            (BOLD, claim.target.to_string()),
+            plain(claim.session.to_string()),
             mode,
-            plain(units::until(it.expires_at)),
+            plain(units::until(claim.expires_at)),
             reason,
         ]
     };

@@ -1,4 +1,4 @@
-//! `git pcc cleanup`.
+//! `git pcc cleanup`, which removes finished sessions and recovers interrupted runs.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,38 +17,9 @@ use super::{Exit, removal};
 pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     let request = cleanup::Request { dry_run: args.dry_run, force: args.force, waits: false };
-    let report = with_feed(async |feed| cleanup::cleanup(project, request, feed).await)?;
-    out.result(&report, || {
-        let run = |run: &pcc_core::RunReport| {
-            if report.dry_run { format!("Would recover {}\n", run.name) } else { summary(run) }
-        };
-        let mut text: String = report.runs.iter().map(run).collect();
-        text.extend(report.away.iter().map(|run| {
-            format!("{0} is still at work; `git pcc sandbox collect {0}` waits for it\n", run.name)
-        }));
-        let verb = if report.dry_run { "Would remove" } else { "Removed" };
-        text.extend(report.removed.iter().map(|id| format!("{verb} what was left of run {id}\n")));
-        if !report.expired.is_empty() {
-            text += &format!(
-                "{verb} the checkpoints and logs of {}\n",
-                count(report.expired.len(), "old run")
-            );
-        }
-        text.extend(
-            report.sessions.sessions_removed.iter().map(|it| removal::describe(it, report.dry_run)),
-        );
-        if report.sessions.snapshots_expired > 0 {
-            text += &format!(
-                "{verb} {}\n",
-                count(report.sessions.snapshots_expired, "expired snapshot")
-            );
-        }
-        if text.is_empty() && report.problems.is_empty() {
-            "Nothing to clean up\n".to_owned()
-        } else {
-            text
-        }
-    });
+    let report = with_feed(async |events| cleanup::cleanup(project, request, events).await)?;
+    out.result(&report, || describe(&report));
+
     for kept in &report.sessions.sessions_kept {
         out.advise(format!("Keeping {}: {}", kept.name, kept.reason));
     }
@@ -60,4 +31,43 @@ pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> 
         output::eprint(&output::describe(problem));
     }
     Ok(Exit::when(report.is_good()))
+}
+
+fn describe(report: &cleanup::Report) -> String {
+    let mut text = String::new();
+    for run in &report.runs {
+        if report.dry_run {
+            text += &format!("Would recover {}\n", run.name);
+        } else {
+            text += &summary(run);
+        }
+    }
+    for run in &report.away {
+        text += &format!(
+            "{0} is still at work; `git pcc sandbox collect {0}` waits for it\n",
+            run.name
+        );
+    }
+
+    let verb = if report.dry_run { "Would remove" } else { "Removed" };
+    for id in &report.removed {
+        text += &format!("{verb} what was left of run {id}\n");
+    }
+    if !report.expired.is_empty() {
+        let runs = count(report.expired.len(), "old run");
+        text += &format!("{verb} the checkpoints and logs of {runs}\n");
+    }
+    for session in &report.sessions.sessions_removed {
+        text += &removal::describe(session, report.dry_run);
+    }
+    if report.sessions.snapshots_expired > 0 {
+        text +=
+            &format!("{verb} {}\n", count(report.sessions.snapshots_expired, "expired snapshot"));
+    }
+
+    if text.is_empty() && report.problems.is_empty() {
+        "Nothing to clean up\n".to_owned()
+    } else {
+        text
+    }
 }

@@ -1,4 +1,4 @@
-//! `git pcc compare`.
+//! `git pcc compare`, which ranks the attempts at a task.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,60 +11,61 @@ use pcc_workflow::compare::Attempt;
 use super::args::CompareArgs;
 use super::output::{BAD, BOLD, GOOD, Output, paint, words};
 use super::sandbox::with_feed;
-use super::table::{self, or_dash, plain};
+use super::table::{self, Cell, or_dash, plain};
 use super::{Exit, summary};
 
 pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let choices = args.options.choices()?;
-    let attempts = with_feed(async |feed| {
-        pcc_workflow::compare::checks::compare(&project, &args.names, &args.check, choices, feed)
+    let options = args.options.choices()?;
+    let attempts = with_feed(async |events| {
+        pcc_workflow::compare::checks::compare(&project, &args.names, &args.check, options, events)
             .await
     })?;
-    let cells = |it: &Attempt| {
-        [
-            plain(it.rank.to_string()),
-            (BOLD, it.name.to_string()),
-            match &it.check {
-                Some(check) if !check.passed => (BAD, "failed".to_owned()),
-                _ if it.weakens_tests => (BAD, "weakens tests".to_owned()),
-                Some(_) => (GOOD, "passed".to_owned()),
-                None => or_dash(None),
-            },
-            plain(it.conflicts.to_string()),
-            plain(format!(
-                "{} +{} -{}",
-                units::count(it.diffstat.files, "file"),
-                it.diffstat.insertions,
-                it.diffstat.deletions
-            )),
-            or_dash(it.cost_usd.map(units::dollars)),
-            it.outcome.map_or(or_dash(None), |outcome| (summary::style(outcome), words(outcome))),
-        ]
-    };
+
     out.result(&serde_json::json!({ "attempts": attempts }), || {
         table::render(
             ["RANK", "NAME", "CHECK", "CONFLICTS", "DIFF", "COST", "RUN"],
             attempts.iter().map(cells).collect(),
-        ) + &attempts.iter().map(test_remarks).collect::<String>()
+        ) + &attempts.iter().map(describe_test_changes).collect::<String>()
     });
-    let has_work_that_passes = |it: &&Attempt| {
-        it.diffstat.files > 0
-            && !it.has_failed_its_check()
-            && !it.is_outranked_for_its_tests(&attempts)
+    let has_work_that_passes = |attempt: &&Attempt| {
+        attempt.diffstat.files > 0
+            && !attempt.has_failed_its_check()
+            && !attempt.is_outranked_for_its_tests(&attempts)
     };
     let best = attempts.iter().find(has_work_that_passes);
-    out.advise(best.map_or("None has work that passes.".to_owned(), |it| {
-        format!(
-            "Read the best with `git pcc diff {0}`, and land it with `git pcc land {0}`.",
-            it.name
-        )
-    }));
+    match best {
+        Some(Attempt { name, .. }) => out.advise(format!(
+            "Read the best with `git pcc diff {name}`, and land it with `git pcc land {name}`."
+        )),
+        None => out.advise("None has work that passes."),
+    }
     Ok(Exit::when(best.is_some()))
 }
 
-/// What an attempt did to existing tests, and how it fared with the target's version of them.
-fn test_remarks(attempt: &Attempt) -> String {
+fn cells(attempt: &Attempt) -> [Cell; 7] {
+    let check = match &attempt.check {
+        Some(check) if !check.passed => (BAD, "failed".to_owned()),
+        _ if attempt.weakens_tests => (BAD, "weakens tests".to_owned()),
+        Some(_) => (GOOD, "passed".to_owned()),
+        None => or_dash(None),
+    };
+    let stat = attempt.diffstat;
+    let diff =
+        format!("{} +{} -{}", units::count(stat.files, "file"), stat.insertions, stat.deletions);
+    [
+        plain(attempt.rank.to_string()),
+        (BOLD, attempt.name.to_string()),
+        check,
+        plain(attempt.conflicts.to_string()),
+        plain(diff),
+        or_dash(attempt.cost_usd.map(units::dollars)),
+        attempt.outcome.map_or(or_dash(None), |outcome| (summary::style(outcome), words(outcome))),
+    ]
+}
+
+/// Renders what an attempt did to existing tests, and whether it passes the target's version of them.
+fn describe_test_changes(attempt: &Attempt) -> String {
     let mut text = summary::changed_tests(&attempt.changed_tests);
     match &attempt.target_tests_check {
         Some(check) if !check.passed => {

@@ -1,4 +1,4 @@
-//! Answers the shells' completion scripts.
+//! Answers the shells' completion scripts with commands, flags, sessions and settings.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,9 +16,10 @@ use super::{Exit, output};
 
 pub fn session_names() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        let roster = Project::open_without_recovery(Path::new("."))
+        let sessions = Project::open_without_recovery(Path::new("."))
             .and_then(|project| Sessions::load(&project));
-        let sessions = roster.map(|roster| roster.all).unwrap_or_default();
+        // Outside a repository, there is nothing to offer.
+        let sessions = sessions.map(|sessions| sessions.all).unwrap_or_default();
         sessions.iter().map(|session| CompletionCandidate::new(session.name.as_str())).collect()
     })
 }
@@ -33,8 +34,10 @@ pub fn words(words: Vec<OsString>) -> ExitCode {
     let last = words.len();
     let args = [vec!["git-pcc".into()], words].concat();
     let found = complete(&mut Cli::command(), args, last, None).unwrap_or_default();
-    let offered =
-        found.iter().filter(|it| !it.is_hide_set()).map(|it| it.get_value().to_string_lossy());
+    let offered = found
+        .iter()
+        .filter(|candidate| !candidate.is_hide_set())
+        .map(|candidate| candidate.get_value().to_string_lossy());
     let offered = offered.filter(|word| wants_a_flag || !word.starts_with('-'));
     output::print(&offered.map(|word| line(&word) + "\n").collect::<String>());
     Exit::when(true)

@@ -1,4 +1,4 @@
-//! `git pcc dashboard`.
+//! `git pcc dashboard`, which opens the screen that `crate::tui` draws.
 
 use std::path::Path;
 use std::process::ExitCode;

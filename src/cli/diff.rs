@@ -14,18 +14,20 @@ use super::{Exit, pager, screen};
 
 pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let chosen =
-        [(args.stat, Form::Stat), (args.name_only, Form::Names), (args.binary, Form::FullPatch)];
-    let form = chosen.into_iter().find_map(|(is_chosen, form)| is_chosen.then_some(form));
-    let diff = pcc_repo::views::diff::diff(
-        &project,
-        args.session.name.as_deref(),
-        form.unwrap_or(Form::Patch),
-        &args.paths,
-    )?;
+    let form = if args.stat {
+        Form::Stat
+    } else if args.name_only {
+        Form::Names
+    } else if args.binary {
+        Form::FullPatch
+    } else {
+        Form::Patch
+    };
+    let diff =
+        pcc_repo::views::diff::diff(&project, args.session.name.as_deref(), form, &args.paths)?;
     if out.json {
         output::print_json(&diff, true);
-    } else if !screen::is_watched() {
+    } else if !screen::ends_on_a_terminal() {
         output::print_bytes(&diff.text);
     } else if diff.text.is_empty() {
         output::note(format!("{} has no changes", diff.name));
@@ -35,6 +37,7 @@ pub fn diff(dir: &Path, args: &DiffArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
+/// Cleans one line of a hunk for the terminal, and colours it.
 pub fn diff_line(text: &str) -> String {
     let style = match text.as_bytes().first() {
         Some(b'+') => AnsiColor::Green.on_default(),
@@ -46,11 +49,16 @@ pub fn diff_line(text: &str) -> String {
 }
 
 fn coloured(patch: &str) -> String {
+    let mut text = String::new();
     let mut is_in_a_header = false;
-    let line = |text: &str| {
-        is_in_a_header =
-            text.starts_with("diff --git ") || is_in_a_header && !text.starts_with("@@");
-        (if is_in_a_header { paint(BOLD, spelled_out(text)) } else { diff_line(text) }) + "\n"
-    };
-    patch.lines().map(line).collect()
+    for line in patch.lines() {
+        if line.starts_with("diff --git ") {
+            is_in_a_header = true;
+        } else if line.starts_with("@@") {
+            is_in_a_header = false;
+        }
+        text += &if is_in_a_header { paint(BOLD, spelled_out(line)) } else { diff_line(line) };
+        text.push('\n');
+    }
+    text
 }

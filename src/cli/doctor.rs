@@ -1,4 +1,4 @@
-//! `git pcc doctor`.
+//! `git pcc doctor`, which lists its checks of this machine and how to fix each failure.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,7 +11,7 @@ use super::output::{ACCENT, BAD, CAUTION, DIM, GOOD, Output, hanging, paint};
 use super::sandbox::with_feed;
 
 pub fn doctor(dir: &Path, out: Output) -> Result<ExitCode> {
-    let checks = with_feed(async |feed| doctor::doctor(dir, feed).await)?;
+    let checks = with_feed(async |events| doctor::doctor(dir, events).await)?;
     out.result(&serde_json::json!({ "checks": checks }), || checks.iter().map(render).collect());
     Ok(Exit::when(checks.iter().all(|check| check.status != Status::Failed)))
 }

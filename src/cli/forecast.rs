@@ -1,4 +1,4 @@
-//! `git pcc forecast`.
+//! `git pcc forecast`, which shows the conflicts to come as a matrix and as lists.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use super::args::ForecastArgs;
 use super::conflicts::kind;
 use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint};
 
-/// A wider matrix fits no screen, and the lists say the same.
+/// The most columns of a matrix. A wider one fits no screen, and the lists say the same.
 const MAX_COLUMNS: usize = 30;
 
 pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode> {
@@ -24,7 +24,7 @@ pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode
         if report.order.is_empty() {
             findings(&report)
         } else {
-            matrix(&report, &args.names) + &findings(&report) + &order(&report)
+            matrix(&report, &args.names) + &findings(&report) + &landing_order(&report)
         }
     });
     output::warn_all(&report.warnings);
@@ -34,20 +34,21 @@ pub fn forecast(dir: &Path, args: &ForecastArgs, out: Output) -> Result<ExitCode
     Ok(Exit::when(report.conflicts.is_empty()))
 }
 
+/// Renders the matrix of all pairs. It is empty if it is too wide, or if `only` names some sessions.
 fn matrix(report: &Report, only: &[String]) -> String {
     let names = report.side_names();
     if names.len() > MAX_COLUMNS || !only.is_empty() {
         return String::new();
     }
     let cell = |one: &String, other: &String| {
-        let meeting = report.pair_status(one, other);
-        let style = match meeting {
+        let status = report.pair_status(one, other);
+        let style = match status {
             PairStatus::Conflicts(_) => BAD,
             PairStatus::MayBreak => CAUTION,
             PairStatus::Resolves => GOOD,
             PairStatus::Clean | PairStatus::NotCompared => DIM,
         };
-        paint(style, format!("{:>3}", meeting.mark()))
+        paint(style, format!("{:>3}", status.mark()))
     };
     let width = names.iter().map(|name| line(name).width()).max().unwrap_or(0);
     let heading: String = (1..=names.len()).map(|number| format!("{number:>3}")).collect();
@@ -68,35 +69,30 @@ fn matrix(report: &Report, only: &[String]) -> String {
     )
 }
 
+/// Lists the conflicts, the merges that may break, and the conflicts that resolve by themselves.
 pub fn findings(report: &Report) -> String {
-    let conflict =
-        |it: &Conflict| format!("{} and {}: {}", it.between[0], it.between[1], it.place());
-    let with_kind =
-        |it: &Conflict| line(&conflict(it)) + &paint(DIM, format!("  {}", kind(&it.kind)));
-    let sections = [
-        (
-            BAD,
-            count(report.conflicts.len(), "conflict"),
-            report.conflicts.iter().map(with_kind).collect::<Vec<_>>(),
-        ),
-        (
-            CAUTION,
-            "Merges cleanly, but may break".to_owned(),
-            report.breaks.iter().map(|it| line(&it.sentence(None))).collect(),
-        ),
-        (
-            GOOD,
-            "Resolves by itself".to_owned(),
-            report.resolvable.iter().map(|it| line(&conflict(it))).collect(),
-        ),
-    ];
-    let shown = sections.into_iter().filter(|(.., items)| !items.is_empty());
-    shown
-        .map(|(style, title, items)| format!("{}\n  {}\n", paint(style, title), items.join("\n  ")))
-        .collect()
+    let mut text = String::new();
+    let mut add_section = |style, title: &str, items: Vec<String>| {
+        if !items.is_empty() {
+            text += &format!("{}\n  {}\n", paint(style, title), items.join("\n  "));
+        }
+    };
+    let location = |conflict: &Conflict| {
+        line(&format!("{} and {}: {}", conflict.between[0], conflict.between[1], conflict.place()))
+    };
+    let with_kind = |conflict: &Conflict| {
+        location(conflict) + &paint(DIM, format!("  {}", kind(&conflict.kind)))
+    };
+
+    let conflicts = report.conflicts.iter().map(with_kind).collect();
+    add_section(BAD, &count(report.conflicts.len(), "conflict"), conflicts);
+    let breaks = report.breaks.iter().map(|breakage| line(&breakage.sentence(None))).collect();
+    add_section(CAUTION, "Merges cleanly, but may break", breaks);
+    add_section(GOOD, "Resolves by itself", report.resolvable.iter().map(location).collect());
+    text
 }
 
-fn order(report: &Report) -> String {
+fn landing_order(report: &Report) -> String {
     let none = if report.conflicts.is_empty() { "No conflicts. " } else { "" };
     format!(
         "{none}Landing order: {}\n",

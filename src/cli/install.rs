@@ -1,4 +1,4 @@
-//! `git pcc install` and `git pcc uninstall`.
+//! `git pcc install` and `git pcc uninstall`, which set up and remove the hooks and the other integrations.
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -14,7 +14,7 @@ use super::args::{InstallArgs, PartsArgs};
 use super::help::manual;
 use super::output::{self, BOLD, DIM, GOOD, Output, paint};
 
-fn name(part: Part) -> &'static str {
+fn part_name(part: Part) -> &'static str {
     match part {
         Part::GitHooks => "git hooks",
         Part::MergeDriver => "merge driver",
@@ -25,48 +25,61 @@ fn name(part: Part) -> &'static str {
     }
 }
 
-/// Empty if no flag names any.
-fn chosen(args: &PartsArgs) -> Vec<Part> {
-    let flags = [
-        (args.hooks, Part::GitHooks),
-        (args.hooks, Part::MergeDriver),
-        (args.hooks, Part::ClaudeHooks),
-        (args.mcp, Part::Mcp),
-        (args.alias || args.shell.is_some(), Part::Alias),
-        (args.man, Part::ManPage),
-    ];
-    flags
-        .into_iter()
-        .filter_map(|(is_given, part)| (is_given || args.all).then_some(part))
-        .collect()
-}
-
-fn or_usual(parts: Vec<Part>, with_alias: bool, with_man_page: bool) -> Vec<Part> {
-    let usual = [Part::GitHooks, Part::MergeDriver, Part::ClaudeHooks, Part::Mcp]
-        .into_iter()
-        .chain(with_alias.then_some(Part::Alias))
-        .chain(with_man_page.then_some(Part::ManPage));
-    if parts.is_empty() { usual.collect() } else { parts }
-}
-
-/// The alias and the man page need no repository.
-fn scope(dir: &Path, args: &PartsArgs) -> Result<Option<Project>> {
-    let parts = chosen(args);
-    let is_the_users = |part: &Part| [Part::Alias, Part::ManPage].contains(part);
-    match (args.global, !parts.is_empty() && parts.iter().all(is_the_users)) {
-        (true, _) => Ok(None),
-        (false, true) => Project::around(dir),
-        (false, false) => Project::open(dir)
-            .map(Some)
-            .map_err(|error| error.hint("run this inside a git repository, or add --global")),
+/// Returns the parts that the flags name, which may be none.
+fn named_parts(args: &PartsArgs) -> Vec<Part> {
+    let mut parts = Vec::new();
+    if args.all || args.hooks {
+        parts.extend([Part::GitHooks, Part::MergeDriver, Part::ClaudeHooks]);
     }
+    if args.all || args.mcp {
+        parts.push(Part::Mcp);
+    }
+    if args.all || args.alias || args.shell.is_some() {
+        parts.push(Part::Alias);
+    }
+    if args.all || args.man {
+        parts.push(Part::ManPage);
+    }
+    parts
+}
+
+/// Returns the parts that the flags name, or else the default ones.
+fn parts_or_default(args: &PartsArgs, with_alias: bool, with_man_page: bool) -> Vec<Part> {
+    let named = named_parts(args);
+    if !named.is_empty() {
+        return named;
+    }
+
+    let mut parts = vec![Part::GitHooks, Part::MergeDriver, Part::ClaudeHooks, Part::Mcp];
+    if with_alias {
+        parts.push(Part::Alias);
+    }
+    if with_man_page {
+        parts.push(Part::ManPage);
+    }
+    parts
+}
+
+/// Opens the repository to install into. Returns `None` for `--global`, and for parts that need no repository.
+fn open_project(dir: &Path, args: &PartsArgs) -> Result<Option<Project>> {
+    if args.global {
+        return Ok(None);
+    }
+    let parts = named_parts(args);
+    let needs_no_repository = |part: &Part| [Part::Alias, Part::ManPage].contains(part);
+    if !parts.is_empty() && parts.iter().all(needs_no_repository) {
+        return Project::around(dir);
+    }
+    Project::open(dir)
+        .map(Some)
+        .map_err(|error| error.hint("run this inside a git repository, or add --global"))
 }
 
 pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> {
-    let project = scope(dir, &args.parts)?;
+    let project = open_project(dir, &args.parts)?;
     let flags = &args.parts;
-    let mut parts = or_usual(
-        chosen(flags),
+    let mut parts = parts_or_default(
+        flags,
         (args.status || args.interactive) && Shell::of_the_user().is_ok(),
         true,
     );
@@ -98,7 +111,7 @@ pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> 
     let is_new = |wanted| {
         !dry_run
             && !out.json
-            && report.parts.iter().any(|it| it.part == wanted && !it.changed.is_empty())
+            && report.parts.iter().any(|part| part.part == wanted && !part.changed.is_empty())
     };
     if is_new(Part::Alias) {
         output::note("Open a new shell to use `claude` and `pcd NAME`".to_owned());
@@ -113,11 +126,11 @@ pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> 
 }
 
 pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode> {
-    let project = scope(dir, flags)?;
+    let project = open_project(dir, flags)?;
     let leaves_man_page =
-        chosen(flags).is_empty() && install::is_manual_wanted_elsewhere(project.as_ref());
+        named_parts(flags).is_empty() && install::is_manual_wanted_elsewhere(project.as_ref());
     let parts =
-        or_usual(chosen(flags), install::alias_came_from(project.as_ref()), !leaves_man_page);
+        parts_or_default(flags, install::alias_came_from(project.as_ref()), !leaves_man_page);
     let request = Request {
         project: project.as_ref(),
         parts,
@@ -145,36 +158,34 @@ pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode>
     Ok(Exit::when(true))
 }
 
+/// Prints a line for each part, with the word that `state_of` gives it.
 fn show(
     report: &Report,
     out: Output,
-    state: impl Fn(&PartReport) -> &'static str,
+    state_of: impl Fn(&PartReport) -> &'static str,
     lists_files: bool,
 ) {
     let describe = |part: &PartReport| {
-        let state = paint(
-            if part.installed { GOOD } else { DIM },
-            format_args!(
-                "{:17}",
-                if part.installed_globally && state(part) == "not installed" {
-                    "only by --global"
-                } else {
-                    state(part)
-                }
-            ),
-        );
-        let files =
-            part.changed.iter().filter(|_| lists_files).map(|file| format!("    {}\n", line(file)));
-        format!(
-            "{}  {state}  {}\n",
-            paint(BOLD, format_args!("{:17}", name(part.part))),
-            line(&part.location)
-        ) + &files.collect::<String>()
+        let state = match state_of(part) {
+            "not installed" if part.installed_globally => "only by --global",
+            state => state,
+        };
+        let state = paint(if part.installed { GOOD } else { DIM }, format!("{state:17}"));
+        let name = paint(BOLD, format!("{:17}", part_name(part.part)));
+
+        let mut text = format!("{name}  {state}  {}\n", line(&part.location));
+        if lists_files {
+            for file in &part.changed {
+                text += &format!("    {}\n", line(file));
+            }
+        }
+        text
     };
     out.result(report, || report.parts.iter().map(describe).collect());
     output::warn_all(&report.warnings);
 }
 
+/// Asks about each part, and returns those that the user wants.
 fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
     if !std::io::stdin().is_terminal() {
         return Err(Error::usage("--interactive needs a terminal")
@@ -192,14 +203,17 @@ fn ask_about(parts: Vec<Part>) -> Result<Vec<Part>> {
         };
         loop {
             let Some(answer) =
-                output::ask(&format!("Install the {}, {purpose}? [Y/n] ", name(part)))
+                output::ask(&format!("Install the {}, {purpose}? [Y/n] ", part_name(part)))
             else {
                 return Err(Error::usage("there was no answer").hint(
                     "nothing was changed; to choose without questions, see `git pcc install -h`",
                 ));
             };
             match &*answer {
-                "" | "y" | "yes" => break wanted.push(part),
+                "" | "y" | "yes" => {
+                    wanted.push(part);
+                    break;
+                }
                 "n" | "no" => break,
                 _ => {}
             }

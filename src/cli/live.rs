@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
+use pcc_core::error::OrLog;
 use pcc_core::terminal::{self, line};
 use pcc_core::{Entry, Event, units};
 use pcc_run::{EventSink, Shown};
@@ -13,9 +14,10 @@ use super::output::{ACCENT, BAD, CAUTION, DIM, eprint, hanging, paint, print, pr
 
 /// The width of the time and the cost before each event.
 const MARGIN: usize = 15;
-/// Of an upload.
-const WORTH_TELLING: u64 = 1 << 20;
+/// A smaller upload is not mentioned once it has finished.
+const MIN_REPORTED_UPLOAD_BYTES: u64 = 1 << 20;
 
+/// Which of stdout and stderr the events go to.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Streams {
     /// A command's stdout is the result; the rest goes to stderr.
@@ -26,9 +28,10 @@ pub enum Streams {
     Stdout,
 }
 
+/// Prints the events of one run.
 pub struct Live {
     streams: Streams,
-    /// Put before each line, where several runs share the screen.
+    /// The text before each line, where several runs share the screen.
     label: String,
     is_mid_line: bool,
     upload: Option<ProgressBar>,
@@ -43,14 +46,18 @@ impl Live {
         Self { streams: Streams::Stderr, label, is_mid_line: false, upload: None }
     }
 
-    /// A command's stdout is cleaned only if it goes to a terminal.
+    /// Returns a sink that prints its events. A command's stdout is cleaned only if it goes to a terminal.
     pub fn into_feed(mut self) -> EventSink {
         if self.streams != Streams::Split || io::stdout().is_terminal() {
-            return EventSink::new(move |entry| _ = self.show(entry));
+            return EventSink::new(move |entry| {
+                self.show(entry);
+            });
         }
         let mut is_open = true;
         EventSink::with_exact_stdout(move |shown| match shown {
-            Shown::Entry(entry) => _ = self.show(&entry),
+            Shown::Entry(entry) => {
+                self.show(&entry);
+            }
             // Nothing is written after a failure, so that the output has no hole in it.
             Shown::Stdout(bytes) if is_open => {
                 is_open = print_bytes(&bytes);
@@ -65,7 +72,7 @@ impl Live {
         })
     }
 
-    /// False once nobody is reading.
+    /// Prints one event. Returns false once nobody is reading.
     pub fn show(&mut self, entry: &Entry) -> bool {
         if let Event::Sending { what, sent, total } = &entry.event {
             self.show_upload(what, *sent, *total);
@@ -73,7 +80,9 @@ impl Live {
             bar.finish_and_clear();
         }
         let text = match &entry.event {
-            Event::Sending { what, sent, total } if sent == total && *total >= WORTH_TELLING => {
+            Event::Sending { what, sent, total }
+                if sent == total && *total >= MIN_REPORTED_UPLOAD_BYTES =>
+            {
                 paint(DIM, format!("sent {what}, {}", units::size(*total)))
             }
             Event::Sending { .. } => return true,
@@ -97,7 +106,7 @@ impl Live {
         self.write(&format!("{margin} {text}\n"))
     }
 
-    /// Only a terminal has the bar.
+    /// Updates an upload's progress bar, which only a terminal shows.
     fn show_upload(&mut self, what: &str, sent: u64, total: u64) {
         let bar = self.upload.take().unwrap_or_else(|| {
             let template =
@@ -139,13 +148,14 @@ impl Live {
         if self.streams == Streams::Stdout { print(text) } else { eprint(text) }
     }
 
+    /// Prints a program's own output, cleaned for the terminal.
     fn pass_through(&mut self, text: &str, to_stdout: bool) -> bool {
         let text = terminal::block(text);
         if !self.label.is_empty() {
             return text.lines().all(|text| eprint(&format!("{} {text}\n", self.label)));
         }
         self.is_mid_line = text.chars().last().map_or(self.is_mid_line, |last| last != '\n');
-        // Not through the styling layer, which would scan gigabytes for nothing.
+        // This bypasses the styling layer, which would scan gigabytes for nothing.
         let sink: &mut dyn Write = if to_stdout { &mut io::stdout() } else { &mut io::stderr() };
         sink.write_all(text.as_bytes()).and_then(|()| sink.flush()).is_ok()
     }
@@ -159,9 +169,7 @@ impl Live {
 
 /// Ends the command as `command | head` would, but keeps its work.
 fn interrupt_the_run() {
-    if let Err(error) = kill_process(getpid(), Signal::TERM) {
-        tracing::debug!(%error, "cannot interrupt the run");
-    }
+    kill_process(getpid(), Signal::TERM).or_log("cannot interrupt the run");
 }
 
 impl Drop for Live {

@@ -1,4 +1,4 @@
-//! `git pcc merge-file`.
+//! `git pcc merge-file`, which git calls as the merge driver.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -14,12 +14,10 @@ use super::output::{self, Output, words};
 
 pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitCode> {
     std::env::set_current_dir(dir).on_path("enter", dir)?;
-    let label = |given: &Option<String>, usual: &str| {
+    let label = |given: &Option<String>, default: &str| match given.as_deref() {
         // Git before 2.44 passes these placeholders on as they are.
-        given
-            .clone()
-            .filter(|label| !["%S", "%X", "%Y"].contains(&&**label))
-            .unwrap_or(usual.to_owned())
+        None | Some("%S" | "%X" | "%Y") => default.to_owned(),
+        Some(label) => label.to_owned(),
     };
     let report = pcc_repo::integration::merge_driver::merge_file(&Request {
         files: [&args.base, &args.ours, &args.theirs],
@@ -31,16 +29,17 @@ pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitC
         path: args.path.as_ref().unwrap_or(&args.ours),
         marker_size: args.marker_size.into(),
         allowed: match args.min_confidence {
-            Some(least) => Allowed::AtLeast(least),
+            Some(confidence) => Allowed::AtLeast(confidence),
             None if args.likely => Allowed::Likely,
             None => Allowed::Safe,
         },
     })?;
     out.result(&report, String::new);
+
     let strategies: Vec<String> = report.strategies.iter().map(words).collect();
     let by =
         if strategies.is_empty() { String::new() } else { format!(" ({})", strategies.join(", ")) };
-    let remark = match report.outcome {
+    let note = match report.outcome {
         Outcome::Resolved => Some(format!("resolved its conflicts{by}")),
         Outcome::Narrowed => Some(format!("resolved part of its conflicts{by}")),
         Outcome::Binary if report.is_utf16 => Some(
@@ -53,9 +52,9 @@ pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitC
             .and_then(Declined::reason)
             .map(|why| format!("git's conflicts are kept, because {why}")),
     };
-    remark.into_iter().for_each(|remark| {
-        // With no style, so that the driver need not start git to ask about colour.
-        output::eprint(&format!("git-pcc: {}: {}\n", line(&report.path), line(&remark)));
-    });
+    if let Some(note) = note {
+        // The line has no style, so that the driver need not start git to ask about colour.
+        output::eprint(&format!("git-pcc: {}: {}\n", line(&report.path), line(&note)));
+    }
     Ok(Exit::when(matches!(report.outcome, Outcome::Clean | Outcome::Resolved)))
 }

@@ -1,4 +1,4 @@
-//! `git pcc merges` and `git pcc subscribe`.
+//! `git pcc merges` and `git pcc subscribe`, which report and wait for merged branches.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -16,9 +16,9 @@ use super::args::{MergesArgs, Polling, SubscribeArgs};
 use super::output::{self, BOLD, Output, paint, words};
 use super::table::{self, plain};
 
-const USUAL_INTERVAL: Duration = Duration::from_secs(60);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 
-fn merged(merge: &Merge) -> String {
+fn describe_merge(merge: &Merge) -> String {
     format!(
         "{} was merged into {} ({}, {})\n",
         paint(BOLD, line(&merge.branch)),
@@ -28,11 +28,11 @@ fn merged(merge: &Merge) -> String {
     )
 }
 
-fn verdict(check: &Check) -> String {
+fn describe_check(check: &Check) -> String {
     let branch = paint(BOLD, line(&check.branch));
     let target = line(check.target.as_deref().unwrap_or("a target"));
     match (&check.merge, check.unmerged_commits) {
-        (Some(merge), _) => merged(merge),
+        (Some(merge), _) => describe_merge(merge),
         _ if check.reverted => {
             format!("{branch} is not merged: {target} has reverted its landing\n")
         }
@@ -56,77 +56,97 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     if let Some(branch) = &args.check {
         let check = merges::check(&project, branch, args.target.as_deref())?;
-        out.result(&check, || verdict(&check));
+        out.result(&check, || describe_check(&check));
         return Ok(Exit::when(check.merged));
     }
-    let is_empty = if args.subscriptions {
-        let all = merges::subscriptions(&project)?;
-        let row = |it: &Subscription| {
-            [(BOLD, it.branch.clone()), plain(it.session.to_string()), plain(units::age(it.since))]
-        };
-        out.result(&json!({ "subscriptions": all }), || {
-            table::unless_empty(["BRANCH", "SESSION", "AGE"], all.iter().map(row).collect())
-        });
-        all.is_empty()
+    if args.subscriptions {
+        list_subscriptions(&project, out)?;
     } else {
-        let all = merges::events(&project, None, usize::MAX)?;
-        let row = |Event { merge, .. }: &Event| {
-            [
-                (BOLD, merge.branch.clone()),
-                plain(&merge.target),
-                plain(words(merge.how)),
-                plain(merge.commit.short()),
-                plain(units::age(merge.detected_at) + " ago"),
-            ]
-        };
-        out.paged(&json!({ "merges": all }), || {
-            table::unless_empty(
-                ["BRANCH", "INTO", "HOW", "COMMIT", "NOTICED"],
-                all.iter().map(row).collect(),
-            )
-        });
-        all.is_empty()
-    };
-    if is_empty {
-        out.advise(if args.subscriptions {
-            "No subscriptions"
-        } else {
-            "No session or subscribed branch has been merged"
-        });
+        list_merges(&project, out)?;
     }
     Ok(Exit::when(true))
 }
 
-/// Without `--once`, JSON is an event a line.
+fn list_subscriptions(project: &Project, out: Output) -> Result<()> {
+    let subscriptions = merges::subscriptions(project)?;
+    let row = |Subscription { branch, session, since, .. }: &Subscription| {
+        [(BOLD, branch.clone()), plain(session.to_string()), plain(units::age(*since))]
+    };
+    out.result(&json!({ "subscriptions": subscriptions }), || {
+        table::unless_empty(["BRANCH", "SESSION", "AGE"], subscriptions.iter().map(row).collect())
+    });
+    if subscriptions.is_empty() {
+        out.advise("No subscriptions");
+    }
+    Ok(())
+}
+
+fn list_merges(project: &Project, out: Output) -> Result<()> {
+    let events = merges::events(project, None, usize::MAX)?;
+    let row = |Event { merge, .. }: &Event| {
+        [
+            (BOLD, merge.branch.clone()),
+            plain(&merge.target),
+            plain(words(merge.how)),
+            plain(merge.commit.short()),
+            plain(units::age(merge.detected_at) + " ago"),
+        ]
+    };
+    out.paged(&json!({ "merges": events }), || {
+        table::unless_empty(
+            ["BRANCH", "INTO", "HOW", "COMMIT", "NOTICED"],
+            events.iter().map(row).collect(),
+        )
+    });
+    if events.is_empty() {
+        out.advise("No session or subscribed branch has been merged");
+    }
+    Ok(())
+}
+
+/// Fetches repeatedly and prints each new merge. Without `--once`, the JSON has one event on each line.
 pub fn watch(dir: &Path, polling: &Polling, out: Output) -> Result<ExitCode> {
-    let mut last = merges::last_id(&Project::open(dir)?)?;
-    let mut complaint = None;
+    let mut last_id = merges::last_id(&Project::open(dir)?)?;
+    let mut last_failure = None;
     loop {
         let project = Project::open(dir)?;
-        let asked = super::sandbox::with_feed(async |feed| {
-            pcc_workflow::publish::refresh(&project, feed).await
+        let refreshed = super::sandbox::with_feed(async |events| {
+            pcc_workflow::publish::refresh(&project, events).await
         })?;
-        let (events, failure) = merges::poll(&project, last)?;
+        let (events, failure) = merges::poll(&project, last_id)?;
         let failure = failure
             .map(|error| error.sentence())
-            .or(asked.refused.first().map(|it| it.reason.clone()));
+            .or(refreshed.refused.first().map(|refused| refused.reason.clone()));
         let failure =
             failure.map(|error| format!("only what was fetched before is looked at: {error}"));
-        failure.iter().filter(|_| failure != complaint).for_each(|text| output::warn(text));
+        if let Some(text) = &failure
+            && failure != last_failure
+        {
+            output::warn(text);
+        }
+
         if polling.once {
             out.result(&json!({ "merges": events }), || {
-                events.iter().map(|it| merged(&it.merge)).collect()
+                events.iter().map(|event| describe_merge(&event.merge)).collect()
             });
             return Ok(Exit::when(failure.is_none()));
         }
-        let show = |it: &Event| {
-            if out.json { output::print_json(it, false) } else { output::print(&merged(&it.merge)) }
+        let show = |event: &Event| {
+            if out.json {
+                output::print_json(event, false)
+            } else {
+                output::print(&describe_merge(&event.merge))
+            }
         };
         if !events.iter().all(show) {
             return Ok(Exit::when(true));
         }
-        (last, complaint) = (events.last().map_or(last, |it| it.id), failure);
-        std::thread::sleep(polling.interval.unwrap_or(USUAL_INTERVAL));
+
+        if let Some(event) = events.last() {
+            last_id = event.id;
+        }
+        last_failure = failure;
+        std::thread::sleep(polling.interval.unwrap_or(DEFAULT_INTERVAL));
     }
 }
 
@@ -140,16 +160,13 @@ pub fn subscribe(dir: &Path, args: &SubscribeArgs, out: Output) -> Result<ExitCo
         return Ok(Exit::when(was_there));
     }
     let check = merges::subscribe(&project, &args.branch, args.target.as_deref())?;
-    out.result(&check, || {
-        check.merge.as_ref().map_or_else(
-            || {
-                format!(
-                    "This session will be told when {} is merged\n",
-                    paint(BOLD, line(&check.branch))
-                )
-            },
-            merged,
-        )
+    out.result(&check, || match &check.merge {
+        Some(merge) => describe_merge(merge),
+        None => format!(
+            "This session will be told when {} is merged
+",
+            paint(BOLD, line(&check.branch))
+        ),
     });
     Ok(Exit::when(true))
 }

@@ -1,4 +1,4 @@
-//! `git pcc send` and `git pcc inbox`.
+//! `git pcc send` and `git pcc inbox`, which pass messages between sessions.
 
 use std::path::Path;
 use std::process::ExitCode;

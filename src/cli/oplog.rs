@@ -1,4 +1,4 @@
-//! `git pcc log`, `git pcc show` and `git pcc undo`.
+//! `git pcc log`, `show` and `undo`, which list the operation log, read its snapshots and restore them.
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};

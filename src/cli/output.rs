@@ -108,7 +108,7 @@ pub fn ask(question: &str) -> Option<String> {
 
 /// Prints a path byte for byte, as a script needs it, unless a terminal would read its bytes as commands.
 pub fn print_path(path: &Path) -> bool {
-    if screen::is_watched() {
+    if screen::ends_on_a_terminal() {
         return print(&format!("{}\n", terminal::line(&path.to_string_lossy())));
     }
     print_bytes(&[path.as_os_str().as_bytes(), b"\n"].concat())

@@ -1,24 +1,26 @@
 //! Shows on a terminal that a slow command is at work, until it has something of its own to say.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use pcc_core::error::OrLog;
 use rustix::process::getpgrp;
 use rustix::termios::tcgetpgrp;
 
 use super::args::Command;
 
-/// Quicker work shows nothing.
+/// How long a command works before its progress is shown.
 const DELAY: Duration = Duration::from_millis(700);
 const TICK: Duration = Duration::from_millis(100);
 
-static WAITING: Mutex<Option<ProgressBar>> = Mutex::new(None);
+static INDICATOR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 enum Form {
     Spinner,
-    /// For work in which a hook may print or a key may ask for its passphrase, which a spinner would draw over.
+    /// One plain line. This is for work in which a hook may print or a key may ask for its passphrase, which a
+    /// spinner would draw over.
     Line,
 }
 
@@ -44,38 +46,42 @@ fn activity(command: &Command) -> Option<(Form, &'static str)> {
     })
 }
 
-fn waiting() -> MutexGuard<'static, Option<ProgressBar>> {
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+fn indicator() -> MutexGuard<'static, Option<ProgressBar>> {
+    INDICATOR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn begin(command: &Command) {
-    let Some((form, doing)) = activity(command).filter(|_| io::stderr().is_terminal()) else {
+    let Some((form, message)) = activity(command) else { return };
+    if !io::stderr().is_terminal() {
         return;
-    };
+    }
     // As with git, a job in the background keeps off the screen.
     if tcgetpgrp(io::stderr()).is_ok_and(|group| group != getpgrp()) {
         return;
     }
+
     let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
     let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
-    *waiting() = Some(bar.with_style(style.expect("the template is valid")).with_message(doing));
+    *indicator() =
+        Some(bar.with_style(style.expect("the template is valid")).with_message(message));
     std::thread::spawn(move || {
         std::thread::sleep(DELAY);
-        match (waiting().as_ref(), form) {
+        match (indicator().as_ref(), form) {
             (None, _) => {}
             (Some(bar), Form::Spinner) => {
                 bar.set_draw_target(ProgressDrawTarget::stderr());
                 bar.enable_steady_tick(TICK);
             }
             (Some(_), Form::Line) => {
-                _ = io::Write::write_all(&mut io::stderr(), format!("{doing}…\n").as_bytes())
+                writeln!(io::stderr(), "{message}…").or_trace("cannot write to the terminal");
             }
         }
     });
 }
 
+/// Clears the progress. Whatever prints calls this first.
 pub fn end() {
-    if let Some(bar) = waiting().take() {
+    if let Some(bar) = indicator().take() {
         bar.disable_steady_tick();
         bar.finish_and_clear();
     }

@@ -1,4 +1,4 @@
-//! `git pcc pr`.
+//! `git pcc pr`, which publishes sessions as pull requests.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -26,11 +26,11 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
         trust: args.trust,
         skips_hooks: args.no_verify,
     };
-    let report = with_feed(async |feed| {
+    let report = with_feed(async |events| {
         if args.refresh {
-            publish::refresh(&project, feed).await
+            publish::refresh(&project, events).await
         } else {
-            publish::publish(&project, &args.names, &options, feed).await
+            publish::publish(&project, &args.names, &options, events).await
         }
     })?;
     out.result(&report, || describe(&report));
@@ -40,40 +40,37 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(report.is_good()))
 }
 
-/// Such as `#12 draft, failing`.
-pub fn status_cell(it: &PullRequestStatus) -> Cell {
-    let checks = it.checks.filter(|_| it.state.is_open());
-    let style = match (it.state, checks) {
+/// Returns a pull request's number and state, such as `#12 draft, failing`.
+pub fn status_cell(pull_request: &PullRequestStatus) -> Cell {
+    let checks = if pull_request.state.is_open() { pull_request.checks } else { None };
+    let style = match (pull_request.state, checks) {
         (State::Merged, _) | (_, Some(Checks::Passing)) => GOOD,
         (_, Some(Checks::Failing)) => BAD,
         (State::Closed, _) => DIM,
         _ => ACCENT,
     };
-    (
-        style,
-        format!(
-            "#{} {}{}",
-            it.number,
-            words(it.state),
-            checks.map(|it| format!(", {}", words(it))).unwrap_or_default()
-        ),
-    )
+
+    let mut text = format!("#{} {}", pull_request.number, words(pull_request.state));
+    if let Some(checks) = checks {
+        text += &format!(", {}", words(checks));
+    }
+    (style, text)
 }
 
 pub fn describe(report: &Report) -> String {
-    let published = |Published { seen, created }: &Published| {
-        let (style, text) = status_cell(seen);
-        format!(
-            "{} {} {}  {}\n",
+    let mut text = String::new();
+    for Published { seen, created } in &report.pull_requests {
+        let verb = if *created { "opened" } else { "has" };
+        let (style, status) = status_cell(seen);
+        text += &format!(
+            "{} {verb} {}  {}\n",
             paint(BOLD, &seen.name),
-            if *created { "opened" } else { "has" },
-            paint(style, text),
+            paint(style, status),
             line(&seen.url)
-        )
-    };
-    let refused = report
-        .refused
-        .iter()
-        .map(|it| format!("{}: {}\n", paint(BAD, line(&it.name)), hanging(&it.reason, 2)));
-    report.pull_requests.iter().map(published).chain(refused).collect()
+        );
+    }
+    for refused in &report.refused {
+        text += &format!("{}: {}\n", paint(BAD, line(&refused.name)), hanging(&refused.reason, 2));
+    }
+    text
 }

@@ -1,4 +1,4 @@
-//! `git pcc rebase`.
+//! `git pcc rebase`, and the text of its conflicts, which `land` shows too.
 
 use std::path::Path;
 use std::process::ExitCode;

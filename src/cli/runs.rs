@@ -79,24 +79,28 @@ pub fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode>
         if out.json { output::print_json(entry, false) } else { live.show(entry) }
     });
     drop(live);
+
     // A run that fails to start takes its record with it.
-    match runs::find(project, id.as_str()) {
-        Ok(run) if run.state == State::Ended && !out.json => output::print(&summary(&run.report)),
-        Ok(run) if run.state == State::Orphaned => {
-            output::eprint("This run was cut off. `git pcc cleanup` collects its work.\n")
+    let Ok(run) = runs::find(project, id.as_str()) else { return Ok(Exit::when(true)) };
+    match run.state {
+        State::Ended if !out.json => {
+            output::print(&summary(&run.report));
         }
-        Ok(run)
-            if run.report.walk_away
-                && run.state == State::Running
-                && !project.state.run_dir(&id).is_owned() =>
-        {
+        State::Orphaned => {
+            output::eprint(
+                "This run was cut off. `git pcc cleanup` collects its work.
+",
+            );
+        }
+        State::Running if run.report.walk_away && !project.state.run_dir(&id).is_owned() => {
+            let name = &run.report.name;
             output::eprint(&format!(
-                "The rest is in its sandbox. `git pcc sandbox collect {}` follows it.\n",
-                run.report.name
-            ))
+                "The rest is in its sandbox. `git pcc sandbox collect {name}` follows it.
+"
+            ));
         }
-        _ => true,
-    };
+        State::Ended | State::Running => {}
+    }
     Ok(Exit::when(true))
 }
 
@@ -110,32 +114,31 @@ pub fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<Ex
     };
     let report = block_on(pcc_run::download::download(project, &request))?;
     out.result(&report, || {
-        let skipped = (report.skipped > 0)
-            .then(|| format!(", leaving out {}", units::count(report.skipped, "link")));
-        format!(
-            "Copied {} to {}{}\n",
-            units::count(report.files, "file"),
-            line(&report.output),
-            skipped.unwrap_or_default()
-        )
+        let files = units::count(report.files, "file");
+        let mut text = format!("Copied {files} to {}", line(&report.output));
+        if report.skipped > 0 {
+            text += &format!(", leaving out {}", units::count(report.skipped, "link"));
+        }
+        text + "
+"
     });
     Ok(Exit::when(true))
 }
 
 pub fn kill(project: Project, name: &str, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |feed| manage::kill(project, name, feed).await)?;
+    let report = with_feed(async |events| manage::kill(project, name, events).await)?;
     show(&report, out);
     Ok(Exit::when(report.outcome != Outcome::ImportFailed))
 }
 
 pub fn collect(project: Project, name: &str, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |feed| control::collect(project, name, feed).await)?;
+    let report = with_feed(async |events| control::collect(project, name, events).await)?;
     show(&report, out);
     Ok(Exit::when(report.is_good() && report.outcome != Outcome::Running))
 }
 
 pub fn change(project: Project, name: &str, change: Change, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |feed| control::change(project, name, change, feed).await)?;
+    let report = with_feed(async |events| control::change(project, name, change, events).await)?;
     out.result(&json!({ "runs": [report] }), || match change {
         Change::Pause => {
             format!("{0} is paused; `git pcc sandbox unpause {0}` lets it go on\n", report.name)

@@ -176,7 +176,8 @@ fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
         no_cache: args.no_cache,
         remote,
     };
-    let image = with_feed(async |feed| docker::build_image(build, &|text| feed.note(text)).await)?;
+    let image =
+        with_feed(async |events| docker::build_image(build, &|text| events.note(text)).await)?;
     out.result(&json!({ "image": image }), || format!("Built {image}\n"));
     Ok(Exit::when(true))
 }

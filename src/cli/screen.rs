@@ -1,4 +1,4 @@
-//! What git's settings say of colour and paging. They are read only once there is styled text to show.
+//! Decides about colour and paging, as git's settings say. Those are read only once there is styled text to show.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -16,32 +16,39 @@ pub enum Stream {
     Stderr,
 }
 
-/// The command's folder, and whether its result is a diff.
-static COMMAND: OnceLock<(PathBuf, bool)> = OnceLock::new();
+/// What the choice of colours depends on in the running command.
+struct Command {
+    dir: PathBuf,
+    is_a_diff: bool,
+}
+
+static COMMAND: OnceLock<Command> = OnceLock::new();
 
 pub fn set_command(dir: &Path, is_a_diff: bool) {
-    let _ = COMMAND.set((dir.to_owned(), is_a_diff));
+    COMMAND.get_or_init(|| Command { dir: dir.to_owned(), is_a_diff });
 }
 
 pub fn settings() -> &'static DisplaySettings {
     static SETTINGS: OnceLock<DisplaySettings> = OnceLock::new();
-    SETTINGS.get_or_init(|| DisplaySettings::load(COMMAND.get().map_or(Path::new("."), |it| &it.0)))
+    SETTINGS.get_or_init(|| {
+        DisplaySettings::load(COMMAND.get().map_or(Path::new("."), |command| &command.dir))
+    })
 }
 
 /// Whether git itself has put a pager on stdout, for `git -p pcc` or `pager.pcc`.
 pub fn is_in_gits_pager() -> bool {
     variable("GIT_PAGER_IN_USE").is_some_and(|value| boolean(&value) == Ok(true))
-        && fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo())
+        && fstat(io::stdout()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_fifo())
 }
 
 /// Whether stdout ends on a terminal, which must not be given an agent's control characters.
-pub fn is_watched() -> bool {
+pub fn ends_on_a_terminal() -> bool {
     io::stdout().is_terminal() || is_in_gits_pager()
 }
 
-/// The room for a result. `None` unless it ends on a terminal.
+/// Returns how many columns a result may use, or `None` unless it ends on a terminal.
 pub fn columns() -> Option<usize> {
-    let from_git = || variable("COLUMNS").filter(|_| is_in_gits_pager())?.parse().ok();
+    let from_git = || if is_in_gits_pager() { variable("COLUMNS")?.parse().ok() } else { None };
     super::output::width(io::stdout()).or_else(from_git).filter(|columns| *columns > 0)
 }
 
@@ -59,9 +66,14 @@ fn wants_colour(stream: Stream, is_paged: bool) -> bool {
     } else if variable("CLICOLOR_FORCE").is_some() {
         return true;
     }
-    let is_a_diff = COMMAND.get().is_some_and(|it| it.1);
-    let keys = ["color.pcc"].into_iter().chain(is_a_diff.then_some("color.diff"));
-    let chosen = keys.chain(["color.ui"]).find_map(|key| settings().get(key));
+
+    let is_a_diff = COMMAND.get().is_some_and(|command| command.is_a_diff);
+    let keys: &[&str] = if is_a_diff {
+        &["color.pcc", "color.diff", "color.ui"]
+    } else {
+        &["color.pcc", "color.ui"]
+    };
+    let chosen = keys.iter().find_map(|key| settings().get(key));
     let is_off = |value: &str| boolean(value) == Ok(false);
     match chosen.map(str::to_lowercase).as_deref() {
         Some("always") => true,

@@ -1,4 +1,4 @@
-//! `git pcc new`, `git pcc path` and `git pcc stop`.
+//! `git pcc new`, `path` and `stop`, which create a session, find its folder and stop its agent.
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! `git pcc stats`.
+//! `git pcc stats`, which shows usage as tables or as CSV.
 
 use std::process::ExitCode;
 
@@ -13,9 +13,9 @@ use super::output::{self, ACCENT, BOLD, Output};
 use super::table::{self, plain};
 
 const BAR_WIDTH: usize = 12;
-/// Of the providers and of the repositories; CSV and JSON have all.
+/// How many providers and repositories the tables show. CSV and JSON have all.
 const MAX_SHOWN: usize = 10;
-const COLUMNS: [&str; 12] = [
+const CSV_COLUMNS: [&str; 12] = [
     "group",
     "name",
     "runs",
@@ -48,83 +48,78 @@ pub fn stats(args: &StatsArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
+/// Draws a bar that has its full width at `most`.
 fn bar(part: usize, most: usize) -> String {
     let eighths = (part * BAR_WIDTH * 8).div_ceil(most.max(1));
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
 fn tables(report: &Report) -> String {
-    let runs = |heading, all: &[Totals]| {
-        let most = all.iter().map(|it| it.runs).max().unwrap_or(0);
-        let cells = |it: &Totals| {
-            let [runs, succeeded, time, median, model, sandbox] = [
-                it.runs.to_string(),
-                it.succeeded.to_string(),
-                milliseconds(it.duration_ms),
-                milliseconds(it.median_duration_ms),
-                dollars(it.model_usd),
-                dollars(it.sandbox_usd),
-            ]
-            .map(plain);
-            [
-                (BOLD, it.name.clone()),
-                runs,
-                (ACCENT, bar(it.runs, most)),
-                succeeded,
-                model,
-                sandbox,
-                time,
-                median,
-            ]
-        };
-        table::unless_empty(
-            [heading, "RUNS", "", "SUCCEEDED", "MODEL", "SANDBOX", "TIME", "MEDIAN"],
-            all.iter().map(cells).collect(),
-        )
-    };
-    let most = report.months.iter().map(|it| it.worktrees_made).max().unwrap_or(0);
-    let work = |it: &Totals| {
-        let [made, cleaned, resolved, landed] =
-            [it.worktrees_made, it.worktrees_cleaned, it.conflicts_resolved, it.landed]
-                .map(|count| plain(count.to_string()));
-        [
-            (BOLD, it.name.clone()),
-            made,
-            (ACCENT, bar(it.worktrees_made, most)),
-            cleaned,
-            resolved,
-            landed,
-        ]
-    };
-    let all = [
-        runs("MONTH", &report.months),
-        table::unless_empty(
-            ["MONTH", "WORKTREES MADE", "", "CLEANED", "CONFLICTS RESOLVED", "LANDED"],
-            report.months.iter().map(work).collect(),
-        ),
-        runs("PROVIDER", &report.providers[..report.providers.len().min(MAX_SHOWN)]),
-        runs("REPOSITORY", &report.repositories[..report.repositories.len().min(MAX_SHOWN)]),
-        String::from_iter((report.repositories.len() > MAX_SHOWN).then(|| {
-            format!(
-                "These are the busiest of {}; --csv and --json have all.\n",
-                report.repositories.len()
-            )
-        })),
+    let providers = &report.providers[..report.providers.len().min(MAX_SHOWN)];
+    let repositories = &report.repositories[..report.repositories.len().min(MAX_SHOWN)];
+    let mut sections = vec![
+        runs_table("MONTH", &report.months),
+        worktrees_table(&report.months),
+        runs_table("PROVIDER", providers),
+        runs_table("REPOSITORY", repositories),
     ];
-    all.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
+    if report.repositories.len() > MAX_SHOWN {
+        let count = report.repositories.len();
+        sections.push(format!("These are the busiest of {count}; --csv and --json have all.\n"));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
 }
 
-/// A spreadsheet would run a cell that begins with one of these signs.
-fn as_text(name: &str) -> String {
+fn runs_table(heading: &str, groups: &[Totals]) -> String {
+    let most_runs = groups.iter().map(|totals| totals.runs).max().unwrap_or(0);
+    let cells = |totals: &Totals| {
+        [
+            (BOLD, totals.name.clone()),
+            plain(totals.runs.to_string()),
+            (ACCENT, bar(totals.runs, most_runs)),
+            plain(totals.succeeded.to_string()),
+            plain(dollars(totals.model_usd)),
+            plain(dollars(totals.sandbox_usd)),
+            plain(milliseconds(totals.duration_ms)),
+            plain(milliseconds(totals.median_duration_ms)),
+        ]
+    };
+    table::unless_empty(
+        [heading, "RUNS", "", "SUCCEEDED", "MODEL", "SANDBOX", "TIME", "MEDIAN"],
+        groups.iter().map(cells).collect(),
+    )
+}
+
+fn worktrees_table(months: &[Totals]) -> String {
+    let most_made = months.iter().map(|totals| totals.worktrees_made).max().unwrap_or(0);
+    let cells = |totals: &Totals| {
+        [
+            (BOLD, totals.name.clone()),
+            plain(totals.worktrees_made.to_string()),
+            (ACCENT, bar(totals.worktrees_made, most_made)),
+            plain(totals.worktrees_cleaned.to_string()),
+            plain(totals.conflicts_resolved.to_string()),
+            plain(totals.landed.to_string()),
+        ]
+    };
+    table::unless_empty(
+        ["MONTH", "WORKTREES MADE", "", "CLEANED", "CONFLICTS RESOLVED", "LANDED"],
+        months.iter().map(cells).collect(),
+    )
+}
+
+/// Keeps a name from being a formula. A spreadsheet would run a cell that begins with one of these signs.
+fn escape_formula(name: &str) -> String {
     let name = line(name);
     if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name }
 }
 
 fn csv(report: &Report) -> Result<Vec<u8>> {
-    // Quoted, so that a spreadsheet that splits at semicolons still finds no cell inside a name.
+    // Names are quoted, so that a spreadsheet that splits at semicolons still finds no cell inside a name.
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
-    writer.write_record(COLUMNS).context("cannot write CSV")?;
+    writer.write_record(CSV_COLUMNS).context("cannot write CSV")?;
     for (group, all) in [
         ("month", &report.months),
         ("provider", &report.providers),
@@ -132,9 +127,11 @@ fn csv(report: &Report) -> Result<Vec<u8>> {
     ] {
         for totals in all {
             let fields = serde_json::to_value(totals).context("cannot write CSV")?;
-            let numbers = COLUMNS[2..].iter().map(|name| fields[name].to_string());
+            let numbers = CSV_COLUMNS[2..].iter().map(|name| fields[name].to_string());
             writer
-                .write_record([group.to_owned(), as_text(&totals.name)].into_iter().chain(numbers))
+                .write_record(
+                    [group.to_owned(), escape_formula(&totals.name)].into_iter().chain(numbers),
+                )
                 .context("cannot write CSV")?;
         }
     }

@@ -1,4 +1,4 @@
-//! `git pcc templates`.
+//! `git pcc templates`, which manages sandbox templates.
 
 use std::io::Write;
 use std::path::Path;
@@ -22,12 +22,12 @@ pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<E
         TemplatesCommand::Suggest => return suggest(&Project::open(dir)?, out),
         TemplatesCommand::Show { name } | TemplatesCommand::Export { name, output: None } => {
             let template = templates::find(&name)?;
-            out.result(&template, || shown(&template));
+            out.result(&template, || to_clean_toml(&template));
         }
         TemplatesCommand::Export { name, output: Some(file) } => {
             let text = templates::find(&name)?.to_toml();
-            let written =
-                std::fs::File::create_new(&file).and_then(|mut it| it.write_all(text.as_bytes()));
+            let written = std::fs::File::create_new(&file)
+                .and_then(|mut created| created.write_all(text.as_bytes()));
             written
                 .on_path("create", &file)
                 .map_err(|error| error.hint("give --output a file that is not there yet"))?;
@@ -35,7 +35,7 @@ pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<E
                 format!("Wrote {}\n", line(&lossy_path(&file)))
             });
         }
-        TemplatesCommand::Create(args) => save(&created(&args)?, args.force, out)?,
+        TemplatesCommand::Create(args) => save(&template_from_flags(&args)?, args.force, out)?,
         TemplatesCommand::Import { file, name, force } => {
             let template = templates::read(&file)?;
             if name.is_none() && template.name == "-" {
@@ -46,11 +46,11 @@ pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<E
             save(&Template { name: name.unwrap_or(template.name), ..template }, force, out)?;
         }
         TemplatesCommand::Delete { name } => {
-            let aside = lossy_path(&templates::delete(&name)?);
-            out.result(&json!({ "name": name, "kept_at": aside }), || {
+            let backup = lossy_path(&templates::delete(&name)?);
+            out.result(&json!({ "name": name, "kept_at": backup }), || {
                 format!(
                     "Deleted {name}; `git pcc templates import {}` brings it back\n",
-                    output::quoted(&aside)
+                    output::quoted(&backup)
                 )
             });
         }
@@ -58,16 +58,16 @@ pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<E
     Ok(Exit::when(true))
 }
 
-/// TOML spells out most control characters itself, and this the rest.
-fn shown(template: &Template) -> String {
+/// Returns a template as TOML that is safe for a terminal. TOML itself escapes most control characters, but not all.
+fn to_clean_toml(template: &Template) -> String {
     template.to_toml().lines().map(|text| output::spelled_out(text) + "\n").collect()
 }
 
 fn list(project: Option<&Project>, out: Output) {
     let (all, problems) = templates::list();
-    let best = project.and_then(|it| templates::suggest(it).into_iter().next());
+    let best = project.and_then(|project| templates::suggest(project).into_iter().next());
     let cells = |Listed { template, built_in }: &Listed| {
-        let source = match best.as_ref().filter(|it| it.name == template.name) {
+        let source = match best.as_ref().filter(|best| best.name == template.name) {
             Some(_) => (GOOD, "suggested".to_owned()),
             None => (DIM, if *built_in { "built in" } else { "yours" }.to_owned()),
         };
@@ -81,18 +81,20 @@ fn list(project: Option<&Project>, out: Output) {
     out.result(&json!({ "templates": all, "suggested": best }), || {
         table::render(["NAME", "", "IMAGE", "DESCRIPTION"], all.iter().map(cells).collect())
     });
-    problems.iter().for_each(|problem| output::warn(&problem.sentence()));
+    for problem in &problems {
+        output::warn(&problem.sentence());
+    }
 }
 
 fn suggest(project: &Project, out: Output) -> Result<ExitCode> {
     let all = templates::suggest(project);
     out.result(&json!({ "suggestions": all }), || {
         all.iter()
-            .map(|it| {
+            .map(|suggestion| {
                 format!(
                     "{}  {}\n",
-                    line(&it.name),
-                    paint(DIM, format!("for {}", line(&it.because)))
+                    line(&suggestion.name),
+                    paint(DIM, format!("for {}", line(&suggestion.because)))
                 )
             })
             .collect()
@@ -103,7 +105,7 @@ fn suggest(project: &Project, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(!all.is_empty()))
 }
 
-fn created(args: &CreateArgs) -> Result<Template> {
+fn template_from_flags(args: &CreateArgs) -> Result<Template> {
     let mut template = args.from.as_deref().map(templates::find).transpose()?.unwrap_or_default();
     template.setup.extend(args.setup.clone());
     template.finish.extend(args.finish.clone());
@@ -114,18 +116,18 @@ fn created(args: &CreateArgs) -> Result<Template> {
         name: args.name.clone(),
         description: args.description.clone().unwrap_or(template.description),
         image: args.image.clone().or(template.image),
-        // It is for a project of the user's, not for every one of that language.
+        // The template is for one of the user's projects, and must not be suggested for every one of that language.
         detect: Vec::new(),
         mentions: None,
         ..template
     })
 }
 
-/// Shows all of it, since an imported one may allow hosts that the user should see.
+/// Saves a template and shows all of it, since an imported one may allow hosts that the user should see.
 fn save(template: &Template, replace: bool, out: Output) -> Result<()> {
     let file = lossy_path(&templates::save(template, replace)?);
     out.result(&json!({ "template": template, "file": file }), || {
-        format!("{}\nSaved in {}\n", shown(template), line(&file))
+        format!("{}\nSaved in {}\n", to_clean_toml(template), line(&file))
     });
     Ok(())
 }

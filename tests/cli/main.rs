@@ -23,6 +23,7 @@ mod errors;
 mod faults;
 mod flows;
 mod forecast;
+mod front_ends;
 mod help;
 mod histories;
 mod hooks;

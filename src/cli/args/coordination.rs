@@ -12,10 +12,10 @@ pub struct ClaimArgs {
     /// Files, folders, quoted globs, or symbols such as src/db.rs::Store::open
     #[arg(required = true, value_name = "TARGET")]
     pub targets: Vec<String>,
-    /// Stop others' edits and commits, rather than warn them
+    /// Block other sessions' edits and commits, rather than warn them
     #[arg(short = 'x', long)]
     pub exclusive: bool,
-    /// What others are told
+    /// The reason that other sessions are shown
     #[arg(short = 'm', long, value_name = "TEXT", allow_hyphen_values = true)]
     pub reason: Option<String>,
     /// How long it lasts, such as 30m or 2d [default: 24h]
@@ -28,7 +28,7 @@ pub struct ReleaseArgs {
     /// The claims on or within these [default: all of the session's]
     #[arg(value_name = "TARGET")]
     pub targets: Vec<String>,
-    /// Other sessions' claims too
+    /// Release other sessions' claims too; this deletes them
     #[arg(short, long)]
     pub force: bool,
     /// Only this session's
@@ -65,7 +65,7 @@ pub struct MergesArgs {
     /// List who is waiting for which branch
     #[arg(long)]
     pub subscriptions: bool,
-    /// Fetch again and again, and show each new merge
+    /// Fetch repeatedly, and show each new merge
     #[arg(long)]
     pub watch: bool,
     #[command(flatten)]
@@ -82,12 +82,13 @@ pub struct Polling {
     pub interval: Option<Duration>,
 }
 
+/// Parses a duration, in which a bare number is seconds.
 fn interval(text: &str) -> Result<Duration, String> {
-    units::parse_duration(&if text.parse::<f64>().is_ok() {
-        format!("{text}s")
+    if text.parse::<f64>().is_ok() {
+        units::parse_duration(&format!("{text}s"))
     } else {
-        text.to_owned()
-    })
+        units::parse_duration(text)
+    }
 }
 
 #[derive(Args)]
@@ -98,7 +99,7 @@ pub struct SubscribeArgs {
     /// The branch that it is meant for [default: its session's target, or the main branch]
     #[arg(long, value_name = "BRANCH")]
     pub target: Option<String>,
-    /// End the subscription
+    /// Cancel the subscription
     #[arg(long, conflicts_with = "target")]
     pub cancel: bool,
 }
@@ -134,7 +135,7 @@ pub struct InboxArgs {
     /// A session's name [default: the current one]
     #[arg(add = session_names())]
     pub name: Option<String>,
-    /// What has been delivered before, too
+    /// Also show messages that were delivered before
     #[arg(long)]
     pub all: bool,
 }

@@ -32,38 +32,34 @@ pub struct GrantArgs {
 }
 
 impl GrantArgs {
+    /// Checks the flags, and returns where each secret comes from.
     pub(super) fn grants(&self) -> Result<Grants> {
-        let token = |flag, name, given: &String| {
-            if given.is_empty() {
-                Ok(String::new())
-            } else {
-                Source::of_token(flag, name, given).map(|it| it.to_string())
-            }
-        };
+        let mut secrets = Vec::new();
+        for source in &self.secret {
+            secrets.push(Source::parse(source)?.to_string());
+        }
+        let ssh_key = self.ssh_key.as_ref().map(std::path::absolute).transpose();
         Ok(Grants {
-            secrets: self
-                .secret
-                .iter()
-                .map(|it| Source::parse(it).map(|it| it.to_string()))
-                .collect::<Result<_>>()?,
-            ssh_key: self
-                .ssh_key
-                .as_ref()
-                .map(std::path::absolute)
-                .transpose()
+            secrets,
+            ssh_key: ssh_key
                 .or_hint("--ssh-key", "give the path of a private key")?
                 .map(StoredPath),
-            npm_token: self
-                .npm_token
-                .as_ref()
-                .map(|it| token("--npm-token", "NPM_TOKEN", it))
-                .transpose()?,
+            npm_token: token_source("--npm-token", "NPM_TOKEN", self.npm_token.as_deref())?,
             npm_registry: self.npm_registry.clone(),
-            github_token: self
-                .github_token
-                .as_ref()
-                .map(|it| token("--github-token", "GITHUB_TOKEN", it))
-                .transpose()?,
+            github_token: token_source(
+                "--github-token",
+                "GITHUB_TOKEN",
+                self.github_token.as_deref(),
+            )?,
         })
+    }
+}
+
+/// Checks the value of a token's flag. An empty value stands for the default source.
+fn token_source(flag: &str, variable: &str, value: Option<&str>) -> Result<Option<String>> {
+    match value {
+        None => Ok(None),
+        Some("") => Ok(Some(String::new())),
+        Some(value) => Ok(Some(Source::of_token(flag, variable, value)?.to_string())),
     }
 }

@@ -15,7 +15,7 @@ pub struct LandArgs {
     /// A shell line that the target must pass with each session's work, in a sandbox, as well as the session's own check; may be repeated [default: land.check]
     #[arg(long, value_name = "COMMAND")]
     pub check: Vec<String>,
-    /// Run no check, and land what would be stopped for the lack of one
+    /// Skip all checks, and also land sessions that require one
     #[arg(long, conflicts_with = "check")]
     pub no_check: bool,
     /// Make one commit of each session, rather than rebase its commits
@@ -39,10 +39,10 @@ pub struct LandArgs {
     /// Accept a sandbox's changes to hooks, agent settings and other files that tools obey
     #[arg(long)]
     pub trust: bool,
-    /// Pass over your pre-rebase, pre-merge-commit and commit-msg hooks
+    /// Skip your pre-rebase, pre-merge-commit and commit-msg hooks
     #[arg(long)]
     pub no_verify: bool,
-    /// Show the order, the conflicts and what would be set aside; run no check, and change nothing
+    /// Show the order, the conflicts and what would not land; run no check, and change nothing
     #[arg(short = 'n', long)]
     pub dry_run: bool,
     #[command(flatten)]
@@ -54,7 +54,7 @@ pub struct CompareArgs {
     /// A task that has attempts, or several sessions
     #[arg(required = true, add = session_names())]
     pub names: Vec<String>,
-    /// A shell line to judge each by, in a sandbox, as well as its own check; may be repeated [default: land.check]
+    /// A shell line to check each with, in a sandbox, as well as its own check; may be repeated [default: land.check]
     #[arg(long, value_name = "COMMAND")]
     pub check: Vec<String>,
     #[command(flatten)]
@@ -84,10 +84,10 @@ pub struct PrArgs {
     /// Accept a sandbox's changes to files that CI runs
     #[arg(long)]
     pub trust: bool,
-    /// Pass over your commit-msg hook, which judges commits that were made in a sandbox
+    /// Skip your commit-msg hook, which checks commits that were made in a sandbox
     #[arg(long, conflicts_with = "refresh")]
     pub no_verify: bool,
-    /// Push nothing, and ask GitHub how the open ones stand
+    /// Push nothing, and fetch the state of the open pull requests
     #[arg(long, conflicts_with_all = ["names", "title", "base", "ready", "trust"])]
     pub refresh: bool,
 }

@@ -25,7 +25,7 @@ pub struct ConflictsArgs {
     /// Choose a suggestion for each hunk that is left
     #[arg(short, long)]
     pub interactive: bool,
-    /// Apply, and let git go on, through all the commits of a rebase
+    /// Apply, and let git continue through all the commits of a rebase
     #[arg(long = "continue")]
     pub continues: bool,
     /// Show what --apply would write
@@ -83,7 +83,7 @@ pub struct MergeFileArgs {
     /// Also make likely resolutions, which keep both sides whole; run your tests afterwards
     #[arg(long, conflicts_with = "min_confidence")]
     pub likely: bool,
-    /// Use every strategy that was right at least this often, guesses too; 0 settles all conflicts
+    /// Use every strategy that was right at least this often, guesses too; 0 resolves all conflicts
     #[arg(long, value_name = "X", value_parser = parse_confidence)]
     pub min_confidence: Option<f64>,
     /// The base's name in conflict markers

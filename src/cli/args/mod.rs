@@ -60,7 +60,7 @@ pub enum Command {
     Start(Box<StartArgs>),
     /// Make a session, and print its worktree's path
     New(NewArgs),
-    /// Show every session: what its agent is doing, and how its work stands
+    /// Show every session: its state, its branch and its changes
     #[command(visible_alias = "list")]
     Status(StatusArgs),
     /// Watch every session on one screen, and act on them with single keys
@@ -69,39 +69,39 @@ pub enum Command {
     Path(Named),
     /// Show what a session has changed, with its uncommitted and untracked files
     Diff(DiffArgs),
-    /// End a session's agent or run, keeping all its work
+    /// Stop a session's agent or run, keeping all its work
     Stop(StopArgs),
-    /// Delete a session's worktree and branch, unless work would go with them
+    /// Delete a session's worktree and branch, unless they hold uncommitted or unmerged work
     Remove(RemoveArgs),
     /// Run Claude Code or a command in a sandbox, and get its commits on a branch
     Sandbox(Box<SandboxArgs>),
-    /// Remove merged and empty sessions, and recover the work of runs that were cut off
+    /// Delete merged and empty sessions, and recover the work of interrupted runs
     Cleanup(CleanupArgs),
     /// List operations and snapshots, newest first
     Log(LogArgs),
     /// Print one file of a snapshot or a checkpoint, or list its changed files
     Show(ShowArgs),
-    /// Take back the last operation, or put a session back to a snapshot
+    /// Undo the last operation, or restore a session from a snapshot
     Undo(UndoArgs),
-    /// Hold files, folders, globs or symbols for this session: all of them, or none
+    /// Claim files, folders, globs or symbols for this session: all of them, or none
     Claim(ClaimArgs),
-    /// Give up claims
+    /// Release claims
     Release(ReleaseArgs),
     /// List the claims of all sessions
     Claims(ClaimsArgs),
-    /// Show the conflicts to come, between all sessions and with their targets
+    /// Predict merge conflicts between all sessions and with their targets
     Forecast(ForecastArgs),
     /// Leave a message for a session's agent, which gets it on its next hook
     Send(SendArgs),
-    /// Read a session's messages and news, which its agent then does not get
+    /// Read a session's messages and notifications, and mark them as delivered
     Inbox(InboxArgs),
     /// List the branches that have been merged, check one, or watch the remotes
     Merges(MergesArgs),
-    /// Have this session told when a branch is merged
+    /// Notify this session when a branch is merged
     Subscribe(SubscribeArgs),
-    /// Move sessions onto their targets, with their uncommitted work
+    /// Rebase sessions onto their target branch, keeping uncommitted work
     Rebase(RebaseArgs),
-    /// Put sessions' work on their target one by one, each only if the two pass a check together
+    /// Merge sessions into their target branch through a checked queue
     Land(Box<LandArgs>),
     /// Rank the attempts at a task by their check, conflicts, size and cost
     Compare(Box<CompareArgs>),
@@ -120,7 +120,7 @@ pub enum Command {
     Templates(TemplatesCommand),
     /// Set up hooks, the merge driver, the MCP server and the man page; with --alias, your shell
     Install(InstallArgs),
-    /// Take out what install put in from this repository, an alias included
+    /// Remove what install added for this repository, including the alias
     Uninstall(PartsArgs),
     /// Show and change settings
     #[command(subcommand, disable_help_subcommand = true)]
@@ -133,7 +133,7 @@ pub enum Command {
     /// Serve the MCP tools on stdin and stdout
     #[command(alias = "mcp-serve")]
     Mcp,
-    /// What the installed hooks call
+    /// Handle an event from an installed hook
     Hook {
         /// claude, which reads its event on stdin, or a git hook's name
         name: OsString,
@@ -148,7 +148,7 @@ pub enum Command {
     },
     /// Check git, the providers, the image, the agent and the credentials
     Doctor,
-    /// Watch scripted stand-in agents work in real sandboxes, and their work land; needs no key
+    /// Run scripted agents in real sandboxes, and merge their work; needs no API key
     Demo(DemoArgs),
     #[command(hide = true, alias = "sandbox-run-multi")]
     SandboxRun(Box<RunArgs>),

@@ -39,19 +39,19 @@ pub enum SandboxCommand {
         #[arg(long)]
         all: bool,
     },
-    /// Show what a run has said and done
+    /// Show a run's log
     Logs(LogsArgs),
     /// Copy a run's files to a folder, also while it runs
     Download(DownloadArgs),
     /// Stop a run, keeping its work
     Kill(RunName),
-    /// Wait for a run that was walked away from, and bring in its work
+    /// Wait for a run that was walked away from, and import its work
     Collect(RunName),
-    /// Freeze a run at E2B or Daytona, which stops its clock and its rent
+    /// Pause a run at E2B or Daytona, which stops its timeout and its compute charges
     Pause(RunName),
-    /// Let a paused run go on
+    /// Resume a paused run
     Unpause(RunName),
-    /// Give a run at a vendor, or in a pool, more time
+    /// Extend the timeout of a run at a vendor or in a pool
     Extend {
         #[command(flatten)]
         run: RunName,
@@ -95,7 +95,7 @@ pub struct RunArgs {
     /// The commit that a new session starts from [default: HEAD]
     #[arg(long, value_name = "REV", allow_hyphen_values = true)]
     pub base: Option<String>,
-    /// Create, set up, export and destroy a sandbox, but run nothing in it; with many runs, only list them
+    /// Create, set up, export and delete a sandbox, but run nothing in it; with many runs, only list them
     #[arg(long, conflicts_with_all = ["detach", "walk_away"])]
     pub dry_run: bool,
     /// Let the command after -- call Anthropic's API with your key, which stays on the host
@@ -112,7 +112,7 @@ pub struct RunArgs {
 
 #[derive(Args)]
 #[command(
-    after_help = "Options that are left out are as in the conversation's last run, but for --max-turns."
+    after_help = "Options that are left out keep their values from the last run, except for --max-turns."
 )]
 pub struct ResumeArgs {
     /// The session's name
@@ -127,7 +127,7 @@ pub struct CommonArgs {
     /// Return once the run has started, and leave it running
     #[arg(short, long)]
     pub detach: bool,
-    /// Detach, and let the run go on without this machine: a remote provider holds the API key
+    /// Detach, and let the run continue without this machine: a remote provider holds the API key
     #[arg(long)]
     pub walk_away: bool,
 
@@ -160,7 +160,7 @@ pub struct CommonArgs {
     options: SandboxOptions,
 }
 
-// Those that an interactive agent takes too.
+// These are the options that an interactive agent and a check take too.
 #[derive(Args)]
 pub struct SandboxOptions {
     /// auto, docker, native, docker-pool, docker-remote, kubernetes, e2b, daytona or cloudflare [default: auto]
@@ -187,10 +187,10 @@ pub struct SandboxOptions {
     /// Stop after this long, such as 90s, 45m or 2h [default: 60m; for start, 24h]
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration, help_heading = "Sandbox")]
     timeout: Option<Duration>,
-    /// The name on its commits [default: yours]
+    /// The author name of its commits [default: yours]
     #[arg(long, value_name = "NAME", allow_hyphen_values = true, help_heading = "Sandbox")]
     git_user: Option<String>,
-    /// The address on its commits [default: yours]
+    /// The author email of its commits [default: yours]
     #[arg(long, value_name = "EMAIL", help_heading = "Sandbox")]
     git_email: Option<String>,
     /// Accept a repository that uses LFS or another content filter, with its files as git stores them
@@ -207,10 +207,10 @@ pub struct SandboxOptions {
     #[arg(long, value_name = "NAME", help_heading = "Network")]
     docker_network: Option<String>,
 
-    /// The most that all runs of this command may spend, in US dollars
+    /// The spending limit for all runs of this command, in US dollars
     #[arg(long, value_name = "USD", value_parser = units::parse_dollars, help_heading = "Money")]
     budget: Option<f64>,
-    /// The most that each run may spend
+    /// The spending limit for each run
     #[arg(long, value_name = "USD", value_parser = units::parse_dollars, help_heading = "Money")]
     run_budget: Option<f64>,
 
@@ -259,13 +259,13 @@ impl SandboxOptions {
             cpus: self.cpus,
             gpus: self.gpus,
             network: self.network,
-            allow_host: Some(self.allow_host).filter(|hosts| !hosts.is_empty()),
+            allow_host: if self.allow_host.is_empty() { None } else { Some(self.allow_host) },
             docker_image: self.docker_image,
             docker_network: self.docker_network,
             runtime: self.runtime,
             git_user: self.git_user,
             git_email: self.git_email,
-            skip_filters: self.skip_filters.then_some(true),
+            skip_filters: if self.skip_filters { Some(true) } else { None },
         })
     }
 }
@@ -301,7 +301,7 @@ pub struct ImageArgs {
     /// The Debian or Ubuntu image to start from [default: debian:trixie-slim]
     #[arg(long, value_name = "IMAGE")]
     pub base: Option<String>,
-    /// A name for --docker-image [default: git-pcc-sandbox:latest, which runs use unasked]
+    /// A name for --docker-image [default: git-pcc-sandbox:latest, which runs use by default]
     #[arg(long, value_name = "NAME")]
     pub tag: Option<String>,
     /// Set an argument of the Dockerfile: PACKAGES or CLAUDE_SDK_VERSION

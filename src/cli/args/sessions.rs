@@ -9,7 +9,7 @@ use super::{SandboxOptions, session_names};
 
 #[derive(Args)]
 pub struct StartArgs {
-    /// A session to make, or to continue with its last conversation
+    /// A session to create, or to continue with its last conversation
     #[arg(add = session_names())]
     pub name: Option<String>,
     /// The commit that a new session starts from [default: HEAD]
@@ -91,14 +91,14 @@ pub struct StopArgs {
 
 #[derive(Args)]
 #[command(
-    after_help = "Ignored files are set aside, and `git pcc undo` brings them back. Only caches, such as node_modules, \
+    after_help = "Ignored files are saved, and `git pcc undo` restores them. Only caches, such as node_modules, \
     and unchanged copies from the main checkout are deleted, if they are over 10 MiB (snapshot.keepIgnored)."
 )]
 pub struct RemoveArgs {
     /// Sessions' names, branches or folders
     #[arg(required = true, value_name = "NAME", add = session_names())]
     pub names: Vec<String>,
-    /// Even with uncommitted or unmerged work, which `git pcc undo` brings back
+    /// Remove it anyway; this deletes its uncommitted and unmerged work, which `git pcc undo` restores
     #[arg(short, long)]
     pub force: bool,
     /// Show what would be done
@@ -131,7 +131,7 @@ pub struct ShowArgs {
 pub struct UndoArgs {
     /// A number from `git pcc log` [default: the last one that you asked for]
     pub id: Option<u64>,
-    /// Keep later edits, and refuse to take later commits off a branch [default: without an ID]
+    /// Keep later edits and commits, which undo otherwise saves and then deletes [default: without an ID]
     #[arg(long)]
     pub keep: bool,
     /// Show what would be done

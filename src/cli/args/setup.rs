@@ -80,9 +80,9 @@ pub enum ConfigCommand {
         #[arg(long)]
         global: bool,
     },
-    /// Let the commands and other guarded values now in .pcc.toml apply
+    /// Approve the commands and other guarded values that are now in .pcc.toml
     Approve {
-        /// Take the approval back
+        /// Revoke the approval
         #[arg(long)]
         revoke: bool,
     },
@@ -93,7 +93,7 @@ pub struct CleanupArgs {
     /// Show what would be done
     #[arg(long)]
     pub dry_run: bool,
-    /// Also delete the files of runs whose work cannot be imported
+    /// Also remove runs whose work cannot be imported; this deletes their files for good
     #[arg(long)]
     pub force: bool,
 }

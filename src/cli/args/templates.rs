@@ -9,31 +9,31 @@ use super::sandbox::hosts;
 
 #[derive(Subcommand)]
 pub enum TemplatesCommand {
-    /// List them, marking the one that fits this project
+    /// List the templates, marking the one that fits this project
     List,
-    /// Print one
+    /// Print a template
     Show { name: String },
-    /// Name those that fit this project's files
+    /// List the templates that fit this project's files
     Suggest,
-    /// Make one of your own
+    /// Create a template
     Create(Box<CreateArgs>),
-    /// Remove one of your own
+    /// Delete one of your templates
     Delete { name: String },
-    /// Write one to stdout or to a new file
+    /// Write a template to stdout or to a new file
     Export {
         name: String,
         /// The file to make
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Add one from a file, or from stdin with -
+    /// Add a template from a file, or from stdin with -
     Import {
         #[arg(allow_hyphen_values = true)]
         file: PathBuf,
         /// [default: the name in the file, or the file's own]
         #[arg(long)]
         name: Option<String>,
-        /// Replace one of that name
+        /// Overwrite a template of that name; this deletes the old one
         #[arg(long)]
         force: bool,
     },
@@ -66,7 +66,7 @@ pub struct CreateArgs {
     /// A host or preset, as for a run
     #[arg(long, value_name = "HOST", value_parser = hosts)]
     pub allow_host: Vec<String>,
-    /// Replace one of that name
+    /// Overwrite a template of that name; this deletes the old one
     #[arg(long)]
     pub force: bool,
 }

@@ -1,4 +1,4 @@
-//! `git pcc conflicts --history`.
+//! `git pcc conflicts --history`, which lists past conflicts and how each ended.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,45 +12,41 @@ use serde_json::json;
 use super::show;
 use crate::cli::Exit;
 use crate::cli::output::{BOLD, DIM, Output};
-use crate::cli::table::{self, plain};
+use crate::cli::table::{self, Cell, plain};
 
 pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCode> {
     let all = history(project, paths, usize::MAX)?;
-    let row = |Past { seen, ending, strategy, .. }: &Past| {
-        let sides = seen
-            .theirs
-            .as_ref()
-            .zip(seen.ours.as_ref())
-            .map(|(theirs, ours)| format!(" {theirs} to {ours}"));
-        let how = [Some(ending), strategy.as_ref()]
-            .into_iter()
-            .flatten()
-            .map(|word| word.replace('_', " "));
-        [
-            plain(units::age(seen.at)),
-            plain(seen.session.to_string()),
-            (
-                BOLD,
-                seen.path.clone()
-                    + &seen.symbol.as_ref().map(|name| format!("::{name}")).unwrap_or_default(),
-            ),
-            plain(Vec::from_iter(how).join(": ")),
-            plain(show::kind(&seen.kind)),
-            (
-                DIM,
-                seen.operation().map_or("-", show::operation).to_owned()
-                    + &sides.unwrap_or_default(),
-            ),
-        ]
-    };
     out.paged(&json!({ "history": all }), || {
         table::unless_empty(
             ["AGE", "SESSION", "WHERE", "ENDING", "KIND", "DURING"],
-            all.iter().map(row).collect(),
+            all.iter().map(cells).collect(),
         )
     });
     if all.is_empty() {
         out.advise("Neither this command nor the merge driver has seen a conflict");
     }
     Ok(Exit::when(true))
+}
+
+fn cells(Past { seen, ending, strategy, .. }: &Past) -> [Cell; 6] {
+    let location = match &seen.symbol {
+        Some(symbol) => format!("{}::{symbol}", seen.path),
+        None => seen.path.clone(),
+    };
+    let resolution = match strategy {
+        Some(strategy) => format!("{ending}: {strategy}"),
+        None => ending.clone(),
+    };
+    let mut operation = seen.operation().map_or("-", show::operation).to_owned();
+    if let (Some(theirs), Some(ours)) = (&seen.theirs, &seen.ours) {
+        operation += &format!(" {theirs} to {ours}");
+    }
+    [
+        plain(units::age(seen.at)),
+        plain(seen.session.to_string()),
+        (BOLD, location),
+        plain(resolution.replace('_', " ")),
+        plain(show::kind(&seen.kind)),
+        (DIM, operation),
+    ]
 }

@@ -1,4 +1,4 @@
-//! Conflicts and suggestions as text. Agents wrote much of it, so every line is cleaned.
+//! Renders conflicts and suggestions. Agents wrote much of the text, so every line is cleaned for the terminal.
 
 use pcc_core::terminal::line;
 use pcc_core::units::count;
@@ -10,13 +10,17 @@ use pcc_repo::integration::conflicts::{Applied, File, Hunk, Report, Side, Sugges
 use crate::cli::diff::diff_line;
 use crate::cli::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, words};
 
-/// Of one diff, unless its file was asked for.
+/// How many lines of one diff are shown, unless its file was asked for.
 const MAX_LINES: usize = 12;
 
+/// How much of each conflict is shown.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
+    /// Only its location.
     Names,
+    /// Its suggestions, with the start of each diff.
     Short,
+    /// Its suggestions, with their whole diffs.
     Whole,
 }
 
@@ -29,21 +33,23 @@ pub fn operation(operation: Operation) -> &'static str {
     })
 }
 
+/// Returns a kind of conflict as git writes it, such as `modify/delete`.
 pub fn kind(name: &str) -> String {
     let is_a_pair = ["modify_delete", "rename_delete", "add_add", "file_directory"].contains(&name);
     name.replace('_', if is_a_pair { "/" } else { " " })
 }
 
-fn kind_of(it: ConflictKind) -> String {
-    kind(&pcc_core::name_of(it))
+fn kind_of(conflict_kind: ConflictKind) -> String {
+    kind(&pcc_core::name_of(conflict_kind))
 }
 
-fn name(side: Option<&Side>, otherwise: &str) -> String {
+fn side_label(side: Option<&Side>, role: &str) -> String {
     let name =
         side.and_then(|side| side.branch.as_deref().or(side.commit.as_ref().map(|id| id.short())));
-    name.map_or(otherwise.to_owned(), |name| format!("{otherwise} ({})", line(name)))
+    name.map_or(role.to_owned(), |name| format!("{role} ({})", line(name)))
 }
 
+/// Says which operation has stopped, and what its two sides are.
 pub fn heading(report: &Report) -> String {
     let Some(stopped) = report.operation else { return String::new() };
     let roles = match stopped {
@@ -56,15 +62,15 @@ pub fn heading(report: &Report) -> String {
     };
     let side = |label: &str, side: &Option<Side>, role: &str| {
         let Side { branch, commit, subject } = side.clone().unwrap_or_default();
-        let parts = [
-            branch.map(|it| paint(BOLD, line(&it))),
-            commit.map(|id| id.short().to_owned()),
-            subject.map(|it| format!("\"{}\"", line(&it))),
-        ];
-        let named = parts.into_iter().flatten().reduce(|all, one| format!("{all} {one}"));
+        let mut parts = Vec::new();
+        parts.extend(branch.map(|branch| paint(BOLD, line(&branch))));
+        parts.extend(commit.map(|id| id.short().to_owned()));
+        parts.extend(subject.map(|subject| format!("\"{}\"", line(&subject))));
+        let description =
+            if parts.is_empty() { "the change being applied".to_owned() } else { parts.join(" ") };
         format!(
-            "  {label} {}{}\n",
-            named.unwrap_or("the change being applied".to_owned()),
+            "  {label} {description}{}
+",
             paint(DIM, role)
         )
     };
@@ -77,52 +83,67 @@ pub fn heading(report: &Report) -> String {
     )
 }
 
-fn place(path: &str, at: Option<usize>, symbol: Option<&str>) -> String {
-    let at = at.map(|number| format!(":{number}")).unwrap_or_default();
-    paint(BOLD, line(path) + &at)
+fn location(path: &str, line_number: Option<usize>, symbol: Option<&str>) -> String {
+    let line_number = line_number.map(|number| format!(":{number}")).unwrap_or_default();
+    paint(BOLD, line(path) + &line_number)
         + &symbol.map(|name| format!(" in {}", line(name))).unwrap_or_default()
 }
 
-fn verdict(it: &Suggestion) -> String {
-    let confidence = match it.measured {
+/// Renders a suggestion's strategy, and how often that was right.
+fn describe_suggestion(suggestion: &Suggestion) -> String {
+    let strategy = if suggestion.strategy == Strategy::Ai {
+        "Claude Code".to_owned()
+    } else {
+        words(suggestion.strategy)
+    };
+    let confidence = match suggestion.measured {
         Some(measured) => {
-            format!("{:.0}% ({} of {})", it.confidence * 100.0, measured.right, measured.of)
+            format!("{:.0}% ({} of {})", suggestion.confidence * 100.0, measured.right, measured.of)
         }
         None => "not measured".to_owned(),
     };
-    let remarks = [
-        it.partial.then(|| "leaves a smaller conflict".to_owned()),
-        it.action.as_deref().map(line),
-    ];
-    let strategy =
-        if it.strategy == Strategy::Ai { "Claude Code".to_owned() } else { words(it.strategy) };
-    remarks
-        .into_iter()
-        .flatten()
-        .fold(format!("{strategy}, {}", paint(DIM, confidence)), |all, one| format!("{all}: {one}"))
+
+    let mut text = format!("{strategy}, {}", paint(DIM, confidence));
+    if suggestion.partial {
+        text += ": leaves a smaller conflict";
+    }
+    if let Some(action) = &suggestion.action {
+        text += &format!(": {}", line(action));
+    }
+    text
 }
 
-fn diff(it: &Suggestion, detail: Detail) -> String {
-    let lines: Vec<&str> = it.diff.lines().collect();
-    let (skipped, most) = match detail {
+fn diff(suggestion: &Suggestion, detail: Detail) -> String {
+    let lines: Vec<&str> = suggestion.diff.lines().collect();
+    let (skipped, limit) = match detail {
         Detail::Short if lines.len() > MAX_LINES => {
             let first_change = lines.iter().position(|line| !line.starts_with(' ')).unwrap_or(0);
             (first_change.saturating_sub(2).min(lines.len() - MAX_LINES), MAX_LINES)
         }
         _ => (0, lines.len()),
     };
-    let shown = lines.iter().skip(skipped).take(most).map(|text| diff_line(text));
-    let more = (lines.len() > most).then(|| {
-        paint(
-            DIM,
-            format!("({} not shown; name the file to see all)", count(lines.len() - most, "line")),
-        )
-    });
-    let nothing = (lines.is_empty() && it.action.is_none()).then(|| paint(DIM, "(no lines)"));
-    shown.chain(more).chain(nothing).map(|text| format!("      {text}\n")).collect()
+
+    let mut shown: Vec<_> =
+        lines.iter().skip(skipped).take(limit).map(|text| diff_line(text)).collect();
+    if lines.len() > limit {
+        let hidden = count(lines.len() - limit, "line");
+        shown.push(paint(DIM, format!("({hidden} not shown; name the file to see all)")));
+    }
+    if lines.is_empty() && suggestion.action.is_none() {
+        shown.push(paint(DIM, "(no lines)"));
+    }
+    shown
+        .iter()
+        .map(|text| {
+            format!(
+                "      {text}
+"
+            )
+        })
+        .collect()
 }
 
-/// `label` gives what the user types to take a suggestion.
+/// Renders one conflict with its suggestions. `label` returns what the user types to take a suggestion.
 pub fn hunk(
     report: &Report,
     file: &File,
@@ -132,81 +153,97 @@ pub fn hunk(
 ) -> String {
     let mut text = format!(
         "\n{}  {}\n",
-        place(&file.path, hunk.line, hunk.symbol.as_deref()),
+        location(&file.path, hunk.line, hunk.symbol.as_deref()),
         paint(CAUTION, kind_of(hunk.kind))
     );
-    text += &format!("  {} {}\n", name(report.ours.as_ref(), "ours"), line(&hunk.ours_did));
-    text += &format!("  {} {}\n", name(report.theirs.as_ref(), "theirs"), line(&hunk.theirs_did));
-    text.extend(
-        file.note
-            .iter()
-            .filter(|_| std::ptr::eq(hunk, &file.hunks[0]))
-            .map(|note| format!("  {} {}\n", paint(ACCENT, "note:"), line(note))),
-    );
-    for (rank, it) in hunk.suggestions.iter().enumerate() {
-        let automatic = match it.tier {
-            _ if it.automatic => paint(GOOD, "  automatic"),
+    text += &format!("  {} {}\n", side_label(report.ours.as_ref(), "ours"), line(&hunk.ours_did));
+    text +=
+        &format!("  {} {}\n", side_label(report.theirs.as_ref(), "theirs"), line(&hunk.theirs_did));
+    let is_first_hunk = std::ptr::eq(hunk, &file.hunks[0]);
+    if is_first_hunk && let Some(note) = &file.note {
+        text += &format!(
+            "  {} {}
+",
+            paint(ACCENT, "note:"),
+            line(note)
+        );
+    }
+
+    for (rank, suggestion) in hunk.suggestions.iter().enumerate() {
+        let automatic = match suggestion.tier {
+            _ if suggestion.automatic => paint(GOOD, "  automatic"),
             Some(Tier::Likely) => paint(CAUTION, "  likely"),
             _ => String::new(),
         };
         text += &format!(
             "  {} {}{automatic}\n{}",
-            paint(ACCENT, label(rank, it)),
-            verdict(it),
-            diff(it, detail)
+            paint(ACCENT, label(rank, suggestion)),
+            describe_suggestion(suggestion),
+            diff(suggestion, detail)
         );
     }
     text
 }
 
+/// Renders what was resolved and staged, and then the conflicts that are left.
 pub fn report(report: &Report, detail: Detail) -> String {
-    let applied = |it: &Applied| {
+    let mut text = String::new();
+    for Applied { path, line, symbol, suggestion, .. } in &report.applied {
         let verb = if report.dry_run { "Would resolve" } else { "Resolved" };
-        let shown = if report.dry_run { diff(&it.suggestion, detail) } else { String::new() };
-        format!(
-            "{verb} {}: {}\n{shown}",
-            place(&it.path, it.line, it.symbol.as_deref()),
-            verdict(&it.suggestion)
-        )
-    };
-    let mut text: String = report.applied.iter().map(applied).collect();
-    text.extend(report.staged.iter().map(|path| {
-        format!("{} {}\n", if report.dry_run { "Would stage" } else { "Staged" }, line(path))
-    }));
-    text.extend(
-        report.failure.iter().map(|said| {
-            format!("{}\n  {}\n", paint(BAD, "Git could not go on:"), hanging(said, 2))
-        }),
-    );
+        let location = location(path, *line, symbol.as_deref());
+        text += &format!("{verb} {location}: {}\n", describe_suggestion(suggestion));
+        if report.dry_run {
+            text += &diff(suggestion, detail);
+        }
+    }
+    for path in &report.staged {
+        let verb = if report.dry_run { "Would stage" } else { "Staged" };
+        text += &format!("{verb} {}\n", line(path));
+    }
+    if let Some(failure) = &report.failure {
+        text += &format!("{}\n  {}\n", paint(BAD, "Git could not go on:"), hanging(failure, 2));
+    }
+
     if report.operation.is_none() || report.files.is_empty() {
         return text
             + &report.forecast.as_ref().map(crate::cli::forecast::findings).unwrap_or_default();
     }
-    text += &(if text.is_empty() { "" } else { "\n" }.to_owned() + &heading(report));
-    let is_left = |hunk: &&Hunk| {
-        !report.dry_run
-            || hunk
-                .suggestions
-                .iter()
-                .all(|it| report.applied.iter().all(|done| done.suggestion.id != it.id))
+    if !text.is_empty() {
+        text.push('\n');
+    }
+    text += &heading(report);
+
+    let is_applied = |suggestion: &Suggestion| {
+        report.applied.iter().any(|applied| applied.suggestion.id == suggestion.id)
     };
     for file in &report.files {
-        text.extend(file.hunks.iter().filter(is_left).map(|it| match detail {
-            Detail::Names => {
-                format!("  left: {}\n", place(&file.path, it.line, it.symbol.as_deref()))
+        for conflict in &file.hunks {
+            // A dry run still lists the conflicts that it would resolve.
+            if report.dry_run && conflict.suggestions.iter().any(is_applied) {
+                continue;
             }
-            _ => hunk(report, file, it, detail, |_, it| it.id.clone()),
-        }));
+            if detail == Detail::Names {
+                text += &format!(
+                    "  left: {}\n",
+                    location(&file.path, conflict.line, conflict.symbol.as_deref())
+                );
+            } else {
+                text +=
+                    &hunk(report, file, conflict, detail, |_, suggestion| suggestion.id.clone());
+            }
+        }
     }
     text
 }
 
 pub fn next_steps(report: &Report) -> String {
     let hunks = || report.files.iter().flat_map(|file| &file.hunks);
-    let automatic = hunks().filter(|hunk| hunk.suggestions.iter().any(|it| it.automatic)).count();
+    let automatic = hunks()
+        .filter(|hunk| hunk.suggestions.iter().any(|suggestion| suggestion.automatic))
+        .count();
     let state = match (report.operation, report.unmerged) {
         _ if report.dry_run => "Nothing was written.".to_owned(),
-        (None, _) if report.forecast.as_ref().is_some_and(|it| !it.conflicts.is_empty()) => {
+        (None, _) if report.forecast.as_ref().is_some_and(|forecast| !forecast.conflicts.is_empty()) => {
             "Nothing has stopped here; those are to come. `git pcc rebase` takes on the ones with the target.".to_owned()
         }
         (None, _) if report.continued > 0 => "Git has finished.".to_owned(),
@@ -229,19 +266,22 @@ pub fn next_steps(report: &Report) -> String {
             format!("No conflict is left there, but {} elsewhere.", count(others, "unmerged file"))
         }
         _ => {
-            let first = (automatic > 0).then(|| {
-                let ending = if automatic == 1 { "" } else { "s" };
-format!("`git pcc conflicts --apply` takes the automatic suggestion{ending}. ")
-            });
+            let apply = match automatic {
+                0 => "",
+                1 => "`git pcc conflicts --apply` takes the automatic suggestion. ",
+                _ => "`git pcc conflicts --apply` takes the automatic suggestions. ",
+            };
             format!(
-                "\nDiffs are from ours. {}Take any with `--apply ID`, choose with `-i`, or ask Claude Code with `--ai`.",
-                first.unwrap_or_default()
+                "
+Diffs are from ours. {apply}Take any with `--apply ID`, choose with `-i`, or ask Claude Code with `--ai`."
             )
         }
     };
-    state
-        + &report
-            .undo
-            .map(|id| format!("\n`git pcc undo {id}` takes this back."))
-            .unwrap_or_default()
+    match report.undo {
+        Some(id) => format!(
+            "{state}
+`git pcc undo {id}` takes this back."
+        ),
+        None => state,
+    }
 }

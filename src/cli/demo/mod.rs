@@ -20,7 +20,7 @@ fn announce(text: &str) {
     eprint(&format!("\n{}\n", paint(BOLD, text)));
 }
 
-fn choices(provider: &Option<String>) -> RunOptions {
+fn run_options(provider: &Option<String>) -> RunOptions {
     RunOptions {
         provider: provider.clone(),
         network: Some(Mode::Allowlist),
@@ -32,18 +32,18 @@ fn choices(provider: &Option<String>) -> RunOptions {
 }
 
 pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
-    // In the home folder, which engines in a virtual machine can see.
-    let place = directories::BaseDirs::new()
+    // The repositories go in the home folder, which engines in a virtual machine can see.
+    let parent = directories::BaseDirs::new()
         .map(|dirs| dirs.cache_dir().to_owned())
         .filter(|dir| fs::create_dir_all(dir).is_ok());
-    let place = place.unwrap_or_else(std::env::temp_dir);
+    let parent = parent.unwrap_or_else(std::env::temp_dir);
     let folder = tempfile::Builder::new()
         .prefix("git-pcc-demo-")
         .disable_cleanup(args.keep)
-        .tempdir_in(&place)
-        .on_path("write to", &place)?;
+        .tempdir_in(&parent)
+        .on_path("write to", &parent)?;
     let secret = folder.path().join("secret.txt");
-    let tell = |text: String| !out.json && output::print(&text);
+    let print = |text: String| !out.json && output::print(&text);
     fs::write(&secret, "not for agents\n").on_path("write", &secret)?;
 
     let shop = scratch::repository(
@@ -51,14 +51,14 @@ pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
         &[("README.md", "# Shop\n"), ("shop.sh", "price() { echo 100; }\n")],
     )?;
     let (runs, was_isolated) = isolation::show(&shop, &args.provider, &secret)?;
-    tell(runs.iter().map(|run| format!("\n{}", summary(run))).collect());
+    print(runs.iter().map(|run| format!("\n{}", summary(run))).collect());
 
     let fees = scratch::repository(&folder.path().join("fees"), &queue::FILES)?;
-    let batch = queue::work(&fees, &args.provider)?;
+    let batch = queue::run_tasks(&fees, &args.provider)?;
     let (landing, has_landed) = queue::land(&fees, &args.provider)?;
-    tell(land::describe(&landing));
+    print(land::describe(&landing));
     if !(was_isolated && batch.is_good() && has_landed) {
-        let failed = batch.tasks.iter().find_map(|it| Some((&it.name, it.reason.as_ref()?)));
+        let failed = batch.tasks.iter().find_map(|row| Some((&row.name, row.reason.as_ref()?)));
         let why = failed.map(|(name, reason)| format!(": {name}: {reason}")).unwrap_or_default();
         return Err(Error::environment(format!("the demo did not go as scripted{why}"))
             .hint("run `git pcc doctor`"));

@@ -7,9 +7,9 @@ use pcc_run::{Request, Task};
 use pcc_workflow::batch::{self, Batch, Job, Rules};
 use pcc_workflow::land::{self, Outcome};
 
-use super::{announce, choices};
+use super::{announce, run_options};
 use crate::cli::sandbox::with_feed;
-use crate::cli::{board, land as shown};
+use crate::cli::{board, land as land_command};
 
 pub const FILES: [(&str, &str); 3] = [
     ("base.sh", "price() { echo 100; }\n"),
@@ -22,12 +22,13 @@ const RENAME: &str = "rename-price";
 const CHECK: &str = "sh check.sh";
 
 fn request(provider: &Option<String>) -> Request {
-    Request { offer_model: false, ..Request::new(Task::Nothing, choices(provider)) }
+    Request { offer_model: false, ..Request::new(Task::Nothing, run_options(provider)) }
 }
 
-pub fn work(project: &Project, provider: &Option<String>) -> Result<batch::Report> {
+/// Runs the nine tasks as a batch.
+pub fn run_tasks(project: &Project, provider: &Option<String>) -> Result<batch::Report> {
     announce(
-        "Nine more stand-ins start from one commit. Eight each add a constant and a function to shop.sh,\nin the same places; the ninth renames the function that those call. Each passes the check alone.",
+        "Nine more scripts start from one commit. Eight each add a constant and a function to shop.sh,\nin the same places; the ninth renames the function that those call. Each passes the check alone.",
     );
     let job = |name: &str, script: &str, word: &str| {
         Ok(Job {
@@ -40,14 +41,14 @@ pub fn work(project: &Project, provider: &Option<String>) -> Result<batch::Repor
     let fees = FEES.iter().map(|fee| job(&format!("add-{fee}"), include_str!("fee.sh"), fee));
     let jobs = fees.chain([job(RENAME, include_str!("rename.sh"), "")]).collect::<Result<_>>()?;
     let rules = Rules { check: vec![CHECK.to_owned()], ..Rules::default() };
-    let batch = with_feed(async |feed| {
-        Batch::plan(project.clone(), jobs, request(provider), rules, feed).await
+    let batch = with_feed(async |events| {
+        Batch::plan(project.clone(), jobs, request(provider), rules, events).await
     })?;
-    let watcher = board::watcher(batch.outline().tasks.iter().map(|it| &it.name));
-    with_feed(async |feed| batch.run(&watcher, feed).await)
+    let watcher = board::watcher(batch.outline().tasks.iter().map(|row| &row.name));
+    with_feed(async |events| batch.run(&watcher, events).await)
 }
 
-/// The report, and whether it went as scripted.
+/// Lands all sessions. Returns the report, and whether it went as expected.
 pub fn land(project: &Project, provider: &Option<String>) -> Result<(land::Report, bool)> {
     announce(&format!(
         "Git alone would stop on a conflict in seven of the eight. This is `git pcc land --all --check '{CHECK}'`:"
@@ -56,22 +57,22 @@ pub fn land(project: &Project, provider: &Option<String>) -> Result<(land::Repor
         check: vec![CHECK.to_owned()],
         fix: false,
         common: request(provider),
-        watcher: shown::labelling(),
+        watcher: land_command::labelling(),
     };
-    let report = with_feed(async |feed| {
+    let report = with_feed(async |events| {
         pcc_workflow::land::driver::land(
             project,
             &land::Request { all: true, ..Default::default() },
             &options,
-            feed,
+            events,
         )
         .await
     })?;
-    let expected = |it: &land::Item| {
-        it.outcome
-            == if it.name.as_str() == RENAME { Outcome::CheckFailed } else { Outcome::Landed }
+    let expected = |session: &land::Item| {
+        session.outcome
+            == if session.name.as_str() == RENAME { Outcome::CheckFailed } else { Outcome::Landed }
     };
-    let went_to_plan =
+    let is_as_expected =
         report.sessions.len() == FEES.len() + 1 && report.sessions.iter().all(expected);
-    Ok((report, went_to_plan))
+    Ok((report, is_as_expected))
 }

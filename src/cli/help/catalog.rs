@@ -1,8 +1,9 @@
 //! The group of each command, and its examples. Help, the man page and `docs/commands.md` all come from here.
 
+/// A heading in the list of commands.
 pub struct Group {
     pub title: &'static str,
-    /// Each example is of the command that it names. Commands are listed in the order of their first.
+    /// Each example is of the command that it names. Commands are listed in the order of their first example.
     pub examples: &'static [&'static str],
 }
 
@@ -33,7 +34,7 @@ pub const GROUPS: &[Group] = &[
         ],
     },
     Group {
-        title: "See how it stands",
+        title: "See the state of the work",
         examples: &[
             "git pcc status",
             "git pcc status --all --json",
@@ -73,7 +74,7 @@ pub const GROUPS: &[Group] = &[
         ],
     },
     Group {
-        title: "Finish, and take back",
+        title: "Finish and undo",
         examples: &[
             "git pcc stop login",
             "git pcc remove --force login",

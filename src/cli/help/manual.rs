@@ -3,7 +3,7 @@
 use clap::{Arg, Command, CommandFactory};
 use roff::{Inline, Roff, bold, italic, roman};
 
-use super::{Cli, GROUPS, about, examples, family, members};
+use super::{Cli, GROUPS, about, examples, members, with_descendants};
 
 const DESCRIPTION: &str = "\
 A session is one named piece of work: a worktree, its branch and a target branch. An agent works in it on this \
@@ -51,16 +51,22 @@ pub fn page() -> String {
     page.control("SH", ["SYNOPSIS"]).text([bold("git pcc"), roman(" [OPTIONS] [COMMAND]")]);
     page.control("SH", ["DESCRIPTION"]).text([roman(DESCRIPTION)]);
     page.control("SH", ["OPTIONS"]);
-    root.get_arguments().for_each(|arg| argument(&mut page, arg));
+    for arg in root.get_arguments() {
+        argument(&mut page, arg);
+    }
     for group in GROUPS {
         page.control("SH", [&*group.title.to_uppercase()]);
-        for (path, command) in members(&root, group).into_iter().flat_map(|it| family(it, &[])) {
+        for (path, command) in
+            members(&root, group).into_iter().flat_map(|command| with_descendants(command, &[]))
+        {
             describe(&mut page, command, &path, &examples(&root, &path));
         }
     }
     for (title, entries) in APPENDICES {
         page.control("SH", [title]);
-        entries.iter().for_each(|(term, meaning)| define(&mut page, vec![bold(*term)], meaning));
+        for (term, meaning) in entries {
+            define(&mut page, vec![bold(*term)], meaning);
+        }
     }
     page.control("SH", ["SEE ALSO"]).text([roman("git(1), git-worktree(1), githooks(5)")]);
     page.render()
@@ -75,10 +81,12 @@ fn describe(page: &mut Roff, command: &Command, path: &[&str], examples: &[&str]
     // `sandbox run` has the options of `sandbox`, just above it.
     if command.get_name() != "run" {
         let is_its_own = |arg: &&Arg| !arg.is_global_set() && arg.get_id() != "help";
-        command.get_arguments().filter(is_its_own).for_each(|arg| argument(page, arg));
+        for arg in command.get_arguments().filter(is_its_own) {
+            argument(page, arg);
+        }
     }
-    if let Some(remark) = command.get_after_help() {
-        page.control("PP", []).text([roman(remark.to_string())]);
+    if let Some(note) = command.get_after_help() {
+        page.control("PP", []).text([roman(note.to_string())]);
     }
     page.control("PP", []);
     for example in examples {
@@ -90,15 +98,16 @@ fn argument(page: &mut Roff, arg: &Arg) {
     if arg.is_hide_set() {
         return;
     }
-    let short = arg.get_short().filter(|_| arg.get_long().is_some());
+    let short = if arg.get_long().is_some() { arg.get_short() } else { None };
     let short = short.map(|letter| bold(format!("-{letter}, ")));
     let form = if arg.is_positional() { italic(arg.to_string()) } else { bold(arg.to_string()) };
     let mut meaning = arg.get_help().map(ToString::to_string).unwrap_or_default();
     if arg.get_action().takes_values() {
-        let defaults = arg.get_default_values().iter().map(|it| it.display().to_string());
-        let choices = arg.get_possible_values().into_iter().map(|it| it.get_name().to_owned());
+        let defaults = arg.get_default_values().iter().map(|value| value.display().to_string());
+        let choices =
+            arg.get_possible_values().into_iter().map(|value| value.get_name().to_owned());
         for (label, values) in
-            [("default", defaults.collect()), ("one of", Vec::from_iter(choices))]
+            [("default", defaults.collect()), ("one of", choices.collect::<Vec<_>>())]
         {
             if !values.is_empty() {
                 meaning += &format!(" [{label}: {}]", values.join(", "));

@@ -1,6 +1,6 @@
 //! Writes `docs/commands.md`, and fails when that is stale.
 
-use super::{GROUPS, WIDTH, command_in, family, members};
+use super::{GROUPS, WIDTH, command_for_width, members, with_descendants};
 
 fn section(path: &[&str], command: &clap::Command) -> String {
     let help = command.clone().term_width(WIDTH).render_help().to_string();
@@ -10,13 +10,15 @@ fn section(path: &[&str], command: &clap::Command) -> String {
 
 #[test]
 fn the_command_reference_is_current() {
-    let mut root = command_in(WIDTH);
+    let mut root = command_for_width(WIDTH);
     root.build();
     let mut page = "# Commands\n\nThis page is generated from the help text by `PCC_UPDATE_DOCS=1 cargo test --lib`.\n".to_owned();
     page += &section(&[], &root);
     let commands = GROUPS.iter().flat_map(|group| members(&root, group));
     // `sandbox run` is `sandbox` again.
-    let all = commands.flat_map(|it| family(it, &[])).filter(|(_, it)| it.get_name() != "run");
+    let all = commands
+        .flat_map(|command| with_descendants(command, &[]))
+        .filter(|(_, command)| command.get_name() != "run");
     page.extend(all.map(|(path, command)| section(&path, command)));
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
     if std::env::var_os("PCC_UPDATE_DOCS").is_some() {

@@ -131,7 +131,7 @@ fn busy_day(words: &str) -> State {
         "state": "open", "checks": "passing", "seen_at": hours_ago(1),
     });
     sessions[2].row.pull_request = Some(from_value(pull_request).unwrap());
-    let letter = |kind, from: Option<&str>, read| Message {
+    let message = |kind, from: Option<&str>, read| Message {
         to: name("limits"),
         item: notifications::Item {
             id: 1,
@@ -142,12 +142,12 @@ fn busy_day(words: &str) -> State {
             read,
         },
     };
-    let letters = vec![
-        letter(notifications::Kind::Message, Some("docs"), false),
-        letter(notifications::Kind::Merge, None, true),
+    let messages = vec![
+        message(notifications::Kind::Message, Some("docs"), false),
+        message(notifications::Kind::Merge, None, true),
     ];
     let mut state = State::new("shop");
-    state.apply(Update::Overview(Ok(Overview { sessions, letters, warnings: Vec::new() })));
+    state.apply(Update::Overview(Ok(Overview { sessions, messages, warnings: Vec::new() })));
     let tool = |name: &str, detail: &str| pcc_core::Event::Tool {
         name: name.into(),
         detail: detail.into(),
@@ -204,7 +204,7 @@ fn give_a_forecast(state: &mut State, path: &str) {
 
 fn press(state: &mut State, keys: &str) -> Vec<Effect> {
     let key = |letter| if letter == '\r' { KeyCode::Enter } else { KeyCode::Char(letter) };
-    keys.chars().filter_map(|it| keys::handle(state, &Event::Key(key(it).into()))).collect()
+    keys.chars().filter_map(|letter| keys::handle(state, &Event::Key(key(letter).into()))).collect()
 }
 
 fn drawn(state: &mut State, width: u16, height: u16) -> TestBackend {
@@ -262,7 +262,7 @@ fn no_size_and_no_text_puts_a_control_character_on_the_screen() {
     every_screen(hostile, |title, state| {
         for (width, height) in [(0, 0), (1, 1), (39, 24), (40, 10), (41, 11), (67, 13), (250, 70)] {
             let shown = drawn(state, width, height);
-            let text: String = shown.buffer().content.iter().map(|it| it.symbol()).collect();
+            let text: String = shown.buffer().content.iter().map(|cell| cell.symbol()).collect();
             assert!(!text.contains(terminal::is_unsafe), "{title}: {text:?}");
             assert!(width < 250 || text.contains("seen"), "{title}");
         }
@@ -283,7 +283,7 @@ fn a_diff_is_coloured_by_each_lines_part_in_it() {
     give_a_diff(state, WORDS);
     let mut buffer = Buffer::with_lines([" "; 6]);
     Text::from(state.page.take().unwrap().1).render(buffer.area, &mut buffer);
-    let starts: Vec<_> = buffer.content[1..].iter().map(|it| (it.symbol(), it.fg)).collect();
+    let starts: Vec<_> = buffer.content[1..].iter().map(|cell| (cell.symbol(), cell.fg)).collect();
     let plain = Color::Reset;
     let hunk = Color::Cyan;
     assert_eq!(
@@ -295,8 +295,9 @@ fn a_diff_is_coloured_by_each_lines_part_in_it() {
 #[test]
 fn a_log_that_is_scrolled_back_stays_still() {
     let state = &mut busy_day(WORDS);
-    let count_to =
-        |last: u32| (1..=last).map(|it| pcc_core::Event::Said { text: format!("step {it}.") });
+    let count_to = |last: u32| {
+        (1..=last).map(|number| pcc_core::Event::Said { text: format!("step {number}.") })
+    };
     let pane = |state: &mut State| {
         drawn(state, 80, 24)
             .to_string()
@@ -331,8 +332,8 @@ fn only_a_key_after_the_right_preview_confirms() {
     assert!(press(state, "y").is_empty());
     state.apply(preview(2, "docs"));
     assert!(keys::handle(state, &Event::Paste("y".into())).is_none());
-    let [Effect::Start(_, action)] = &press(state, "y")[..] else { panic!("nothing began") };
-    assert_eq!(action.arguments(), ["land", "docs"]);
+    let [Effect::Start(_, command)] = &press(state, "y")[..] else { panic!("nothing began") };
+    assert_eq!(command.label(), "git pcc land docs");
 }
 
 #[test]

@@ -142,7 +142,7 @@ fn a_running_sandbox_has_a_diff_and_a_shell_and_is_killed_with_its_work_kept() {
     screen.press("exit\r", "▸job running");
     screen.wait_for("+42inside");
 
-    screen.press("x", "y do it");
+    screen.press("x", "y confirm");
     screen.press("n", "n new");
     world.assert_row("job", json!({ "state": "sandbox" }));
     screen.confirm("x", "git pcc stop job?", "▸job stopped");
@@ -170,7 +170,7 @@ fn a_slow_action_blocks_nothing_and_outlives_the_dashboard() {
     world.commit("later.txt", "later\n");
     let mut screen = Dashboard::open(&world, &[]);
     screen.select("feature");
-    screen.press("r", "y do it");
+    screen.press("r", "y confirm");
     let turn = std::fs::File::create(world.repo.join(".git/pcc/lock")).unwrap();
     turn.lock().unwrap();
     screen.press("y", "… git pcc rebase feature");

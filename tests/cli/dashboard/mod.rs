@@ -6,10 +6,10 @@ mod watching;
 
 use crate::support::{Terminal, World, eventually};
 
-struct Dashboard(Terminal);
+pub struct Dashboard(Terminal);
 
 impl Dashboard {
-    fn open(world: &World, flags: &[&str]) -> Self {
+    pub fn open(world: &World, flags: &[&str]) -> Self {
         let mut command = world.command("git-pcc");
         let mut it = Self(Terminal::run(command.arg("dashboard").args(flags), 24, 80));
         it.wait_for("NAME");
@@ -29,7 +29,7 @@ impl Dashboard {
 
     /// For one line that has all the parts between the stars.
     #[track_caller]
-    fn wait_for(&mut self, pattern: &str) {
+    pub fn wait_for(&mut self, pattern: &str) {
         let matches = |line: &String| pattern.split('*').all(|part| line.contains(part));
         self.wait_until(&format!("the screen shows {pattern:?}"), |all| all.iter().any(matches));
     }
@@ -51,7 +51,7 @@ impl Dashboard {
     #[track_caller]
     fn confirm(&mut self, key: &str, preview: &str, result: &str) {
         self.press(key, preview);
-        self.wait_for("y do it");
+        self.wait_for("y confirm");
         self.press("y", result);
     }
 
@@ -63,7 +63,7 @@ impl Dashboard {
     }
 
     #[track_caller]
-    fn quit(&mut self) {
+    pub fn quit(&mut self) {
         self.0.press("q");
         self.assert_gone(0);
     }

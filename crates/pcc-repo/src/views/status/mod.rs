@@ -21,8 +21,8 @@ use crate::project::Project;
 use crate::session::ports;
 use crate::state::ahead_behind::AheadBehind;
 use crate::state::live_agents::LiveAgents;
-use crate::state::manifest::{AWAY, SEEN_TO_END};
 use crate::state::merges::scan::MergeScan;
+use crate::state::run_folder::{self, RunFolder};
 use crate::state::sessions::{Session, Sessions};
 use crate::state::work_state::{self, WorkState};
 use crate::state::{pull_requests, runs};
@@ -275,15 +275,13 @@ impl<'a> SessionFacts<'a> {
 
 /// Reads a run's state from this machine's files alone. The caller has already asked the providers and collected.
 fn run_state(project: &Project, run: &runs::Found) -> Option<RunState> {
-    let dir = project.state.run_dir(&run.report.id);
-    Some(match run.state {
-        runs::State::Ended => return None,
-        runs::State::Orphaned => RunState::Orphaned,
-        _ if project.state.remote_dir().join(format!("{}.paused", dir.id)).exists() => {
-            RunState::Paused
-        }
-        _ if !dir.has(AWAY) || dir.is_owned() => RunState::Running,
-        _ if dir.has(SEEN_TO_END) => RunState::ToCollect,
-        _ => RunState::Away,
-    })
+    use run_folder::RunState as Stored;
+    match RunFolder::of(&project.state, &run.report.id).state() {
+        Stored::Absent | Stored::ImportFailed => None,
+        Stored::Starting | Stored::Running => Some(RunState::Running),
+        Stored::Paused => Some(RunState::Paused),
+        Stored::Detached => Some(RunState::Away),
+        Stored::AwaitingCollection => Some(RunState::ToCollect),
+        Stored::Orphaned => Some(RunState::Orphaned),
+    }
 }
