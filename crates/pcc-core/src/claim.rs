@@ -1,4 +1,5 @@
-//! What a claim is on, and whether two claims are on the same thing.
+//! Defines what a claim is on, and decides whether two claims overlap. A claim is a session's notice to the others that
+//! it is working on a file, a folder, a glob or a symbol.
 
 use std::fmt::{self, Display};
 use std::path::Path;
@@ -8,22 +9,27 @@ use serde::{Deserialize, Serialize};
 use crate::SessionName;
 use crate::glob::{self, Glob};
 
+/// What separates a path from a symbol, and a symbol from one inside it, as in `src/a.rs::Type::method`.
 pub const SYMBOL_SEPARATOR: &str = "::";
 
-/// Whether one symbol is the other, or lies inside it.
+/// Whether `symbol` is `outer` itself, or lies inside it.
 pub fn is_within(symbol: &str, outer: &str) -> bool {
     symbol
         .strip_prefix(outer)
         .is_some_and(|rest| rest.is_empty() || rest.starts_with(SYMBOL_SEPARATOR))
 }
 
+/// How strongly a claim holds its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
+    /// Other sessions are only warned.
     Advisory,
+    /// Other sessions' changes are blocked, unless `pcc.claims.enforce` is `warn`.
     Exclusive,
 }
 
+/// What the path of a [`Target`] names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Form {
@@ -32,9 +38,10 @@ pub enum Form {
     Glob,
 }
 
+/// The files, or the symbol in them, that a claim is on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
-    /// From the root of any worktree, which is itself `.`.
+    /// The path or glob, relative to the root of any worktree. The root itself is `.`.
     pub path: String,
     pub symbol: Option<String>,
     pub form: Form,
@@ -45,7 +52,7 @@ impl Target {
         Self { path: crate::lossy_path(path), symbol, form: Form::File }
     }
 
-    /// The file or folder that holds all of it; empty for the root.
+    /// Returns the deepest file or folder that holds the whole target. It is empty for the root.
     pub fn anchor(&self) -> String {
         match self.form {
             Form::Glob => Glob::anchor(&self.path),
@@ -54,7 +61,8 @@ impl Target {
         }
     }
 
-    fn glob(&self) -> Option<Glob> {
+    /// Returns a glob that matches the target's files.
+    fn to_glob(&self) -> Option<Glob> {
         let pattern = match self.form {
             Form::File => glob::escape(&self.path),
             Form::Folder if self.path == "." => "**".to_owned(),
@@ -66,27 +74,36 @@ impl Target {
         Glob::parse(&pattern).ok()
     }
 
-    /// Whether the other is this, or a part of it.
+    /// Whether `other` is this target, or a part of it.
     pub fn covers(&self, other: &Self) -> bool {
         let is_no_wider = match (&self.symbol, &other.symbol) {
-            (Some(outer), symbol) => symbol.as_ref().is_some_and(|symbol| is_within(symbol, outer)),
+            (Some(outer), Some(symbol)) => is_within(symbol, outer),
+            (Some(_), None) => false,
             (None, _) if self.form == Form::Glob => other.form == Form::File,
             (None, _) => Path::new(&other.anchor()).starts_with(self.anchor()),
         };
-        self == other || is_no_wider && self.overlaps(other)
+        self == other || (is_no_wider && self.overlaps(other))
     }
 
+    /// Whether a change could touch both targets.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let share_a_file = if self.form == Form::Glob || other.form == Form::Glob {
-            self.glob().zip(other.glob()).is_some_and(|(one, other)| one.meets(&other))
-        } else {
-            let one = self.anchor();
-            let other = other.anchor();
-            Path::new(&one).starts_with(&other) || Path::new(&other).starts_with(&one)
-        };
-        let symbols = self.symbol.as_ref().zip(other.symbol.as_ref());
-        share_a_file
-            && symbols.is_none_or(|(one, other)| is_within(one, other) || is_within(other, one))
+        if !self.shares_a_file_with(other) {
+            return false;
+        }
+        match (&self.symbol, &other.symbol) {
+            (Some(one), Some(other)) => is_within(one, other) || is_within(other, one),
+            _ => true,
+        }
+    }
+
+    fn shares_a_file_with(&self, other: &Self) -> bool {
+        if self.form == Form::Glob || other.form == Form::Glob {
+            let (Some(one), Some(other)) = (self.to_glob(), other.to_glob()) else { return false };
+            return one.intersects(&other);
+        }
+        let one = self.anchor();
+        let other = other.anchor();
+        Path::new(&one).starts_with(&other) || Path::new(&other).starts_with(&one)
     }
 }
 
@@ -94,14 +111,13 @@ impl Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match &self.symbol {
             Some(symbol) => write!(out, "{}{SYMBOL_SEPARATOR}{symbol}", self.path),
-            None => {
-                write!(out, "{}{}", self.path, if self.form == Form::Folder { "/" } else { "" })
-            }
+            None if self.form == Form::Folder => write!(out, "{}/", self.path),
+            None => write!(out, "{}", self.path),
         }
     }
 }
 
-/// Stored with a run that broke it, so fields are only ever added.
+/// A claim as `--json` shows it. It is also stored with a run that violated it, so fields are only ever added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub id: i64,
@@ -110,20 +126,22 @@ pub struct Claim {
     pub target: Target,
     pub mode: Mode,
     pub reason: Option<String>,
-    /// Whether an edit took it.
+    /// Whether an edit took the claim, rather than a command.
     pub automatic: bool,
-    /// Whether it was taken with an agent at work, and none is now. It then blocks nobody.
+    /// Whether the claim was taken while an agent was at work, and none is now. A stale claim blocks nobody.
     pub stale: bool,
     pub claimed_at: jiff::Timestamp,
     pub expires_at: jiff::Timestamp,
 }
 
-/// Another session's claim on what was asked for, or changed.
+/// Another session's claim that overlaps what was asked for, or changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Clash {
+    /// The target that was asked for, or changed.
     pub wanted: String,
     #[serde(flatten)]
     pub claim: Claim,
+    /// Whether the claim forbids that, rather than only warning.
     pub blocks: bool,
     /// What the holder has changed there.
     pub changed: Option<String>,

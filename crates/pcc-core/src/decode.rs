@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8};
 use serde::de::DeserializeOwned;
 
-/// In memory, a value can take a hundred times the room that it takes as text.
+/// The most values that untrusted JSON may have. In memory, a value can take a hundred times the room that it takes as
+/// text.
 const MAX_JSON_VALUES: usize = 200_000;
 
-/// What to say of bytes that [`text`] refuses, after their name.
+/// The end of the message about a file that [`text`] refuses. The file's name goes before it.
 pub const NOT_TEXT: &str = "is not text in UTF-8, or in UTF-16 with a byte order mark";
 
-/// Decodes UTF-8, or UTF-16 with a byte order mark, and makes every line end `\n`. `None` for anything else.
+/// Decodes UTF-8, or UTF-16 with a byte order mark, and makes every line end in `\n`. Returns `None` for anything else.
 pub fn text(bytes: &[u8]) -> Option<String> {
     let (text, _, is_malformed) = UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
@@ -20,8 +21,8 @@ pub fn text(bytes: &[u8]) -> Option<String> {
     Some(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// For another program's file, in which git-pcc only looks something up. As in those programs, a
-/// malformed byte becomes U+FFFD, and the rest of the file still counts.
+/// Decodes another program's file, in which git-pcc only looks something up. As in those programs, a malformed byte
+/// becomes U+FFFD, and the rest of the file still counts.
 pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode(bytes).0
 }
@@ -31,16 +32,17 @@ pub fn is_utf16(bytes: &[u8]) -> bool {
     Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
-/// JSON from a program that is not trusted. The library refuses what is nested more than 128 deep.
+/// Parses JSON from a program that is not trusted, with a limit on the number of values. The library itself refuses
+/// what is nested more than 128 deep.
 pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    if bytes.len() > MAX_JSON_VALUES && json_values(bytes).nth(MAX_JSON_VALUES).is_some() {
+    if bytes.len() > MAX_JSON_VALUES && value_separators(bytes).nth(MAX_JSON_VALUES).is_some() {
         return Err(format!("it has more than {MAX_JSON_VALUES} values"));
     }
     serde_json::from_slice(bytes).map_err(|error| error.to_string())
 }
 
-/// The signs outside strings that a value follows.
-fn json_values(bytes: &[u8]) -> impl Iterator<Item = &u8> {
+/// Yields each `,`, `[` and `{` outside strings. There is about one for each value.
+fn value_separators(bytes: &[u8]) -> impl Iterator<Item = &u8> {
     let mut is_in_a_string = false;
     let mut is_escaped = false;
     bytes.iter().filter(move |byte| {
@@ -55,12 +57,13 @@ fn json_values(bytes: &[u8]) -> impl Iterator<Item = &u8> {
     })
 }
 
-/// A TOML file. The error names the line.
+/// Parses a TOML file. The error names the line.
 pub fn toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let text = text(bytes).ok_or_else(|| format!("it {NOT_TEXT}"))?;
     toml::from_str(&text).map_err(|error| {
-        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-        format!("line {}: {}", memchr::memchr_iter(b'\n', before).count() + 1, error.message())
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = memchr::memchr_iter(b'\n', &text.as_bytes()[..offset]).count() + 1;
+        format!("line {line}: {}", error.message())
     })
 }
 
@@ -69,9 +72,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_signs_outside_strings_count_as_values() {
+    fn only_separators_outside_strings_count_as_values() {
         let list = |item: &str, len| format!("[{}]", vec![item; len].join(","));
-        let len = |text: String| json::<Vec<serde_json::Value>>(text.as_bytes()).map(|it| it.len());
+        let len = |text: String| {
+            json::<Vec<serde_json::Value>>(text.as_bytes()).map(|values| values.len())
+        };
         assert_eq!(len(list(r#""\",[{\\""#, MAX_JSON_VALUES)), Ok(MAX_JSON_VALUES));
         assert_eq!(
             len(list(r#""\\""#, MAX_JSON_VALUES + 1)).unwrap_err(),

@@ -1,4 +1,5 @@
-//! Errors that name their cause and the next step. An expected negative result is a report, never one of these.
+//! Defines errors that name their cause and the next step. An expected negative result, such as a conflict, is a report
+//! and never one of these.
 
 use std::fmt::{self, Display};
 use std::io;
@@ -16,9 +17,12 @@ pub const MAY_BE_PRUNED: &str =
     "if `git gc` was at work, try again when it has ended; if not, find the damage with `git fsck`";
 pub const ENGINE_IS_AWAY: &str = "start the engine if it has stopped, and try again";
 
-/// For faults of the machine. No other step helps until that one is taken.
-const CURES: [&str; 5] = [DISK_IS_FULL, NOT_ALLOWED, GIT_IS_LOCKED, MAY_BE_PRUNED, ENGINE_IS_AWAY];
+/// The hints for faults of the machine. No other step helps until such a fault is fixed, so a later hint never replaces
+/// one of these.
+const SYSTEM_FAULT_HINTS: [&str; 5] =
+    [DISK_IS_FULL, NOT_ALLOWED, GIT_IS_LOCKED, MAY_BE_PRUNED, ENGINE_IS_AWAY];
 
+/// Whose fault an error is, which decides the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -28,11 +32,12 @@ pub enum Kind {
     Environment,
 }
 
+/// A failure, with its cause and what the user can do about it.
 #[derive(Clone, Debug)]
 pub struct Error {
     pub kind: Kind,
     pub message: String,
-    /// A step for this very cause. The user is shown [`Self::next_step`].
+    /// The next step for this particular cause. The user is shown [`Self::next_step`], which has a fallback.
     pub hint: Option<String>,
 }
 
@@ -49,21 +54,30 @@ impl Error {
         Self::environment("there is no home folder").hint("set HOME")
     }
 
-    /// Replaces an earlier hint, but follows the cure for a fault of the machine.
+    /// Sets the hint. It replaces an earlier one, except that the hint for a fault of the machine stays in front.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         let earlier = self.hint.as_deref().unwrap_or_default();
-        let hint = hint.into();
-        let cure = CURES.iter().find(|cure| earlier.starts_with(**cure) && !hint.contains(**cure));
-        Self { hint: Some(cure.map(|cure| format!("{cure}; {hint}")).unwrap_or(hint)), ..self }
+        let mut hint = hint.into();
+        let system_hint = SYSTEM_FAULT_HINTS.into_iter().find(|known| earlier.starts_with(known));
+        if let Some(system_hint) = system_hint
+            && !hint.contains(system_hint)
+        {
+            hint = format!("{system_hint}; {hint}");
+        }
+        Self { hint: Some(hint), ..self }
     }
 
-    /// Takes the hint from the system's error behind a library's, if that has a usual cure.
+    /// Adds the usual hint for the I/O error behind a library's error, if there is one.
     pub fn because_of(self, cause: &(dyn std::error::Error + 'static)) -> Self {
         let mut chain = std::iter::successors(Some(cause), |error| error.source());
-        chain.find_map(|error| cure(error.downcast_ref()?)).into_iter().fold(self, Self::hint)
+        match chain.find_map(|error| hint_for_io_error(error.downcast_ref()?)) {
+            Some(hint) => self.hint(hint),
+            None => self,
+        }
     }
 
-    /// Never empty: an error that nobody foresaw still says how to find out more.
+    /// Returns the hint, or a general one. It is never empty: an error that nobody foresaw still says how to find out
+    /// more.
     pub fn next_step(&self) -> &str {
         self.hint.as_deref().filter(|hint| !hint.is_empty()).unwrap_or(match self.kind {
             Kind::Usage => "add -h to the command to see its options",
@@ -73,7 +87,7 @@ impl Error {
         })
     }
 
-    /// The cause and the next step on one line, for a report.
+    /// Returns the cause and the next step on one line, for a report.
     pub fn sentence(&self) -> String {
         format!("{}; {}", self.message, self.next_step())
     }
@@ -84,7 +98,7 @@ impl Error {
     }
 }
 
-fn cure(error: &io::Error) -> Option<&'static str> {
+fn hint_for_io_error(error: &io::Error) -> Option<&'static str> {
     use io::ErrorKind::*;
     Some(match error.kind() {
         StorageFull | QuotaExceeded => DISK_IS_FULL,
@@ -130,9 +144,10 @@ pub fn causes(error: &dyn std::error::Error) -> String {
 
 /// Turns a library's error into ours.
 pub trait Context<T> {
+    /// Puts what was being attempted in front of the cause.
     fn context(self, attempt: impl Display) -> Result<T>;
 
-    /// For a cause that the user can correct.
+    /// Does the same as [`Self::context`], and adds a hint for a cause that the user can correct.
     fn or_hint(self, attempt: impl Display, hint: &str) -> Result<T>
     where
         Self: Sized,
@@ -140,7 +155,7 @@ pub trait Context<T> {
         self.context(attempt).map_err(|error| error.hint(hint))
     }
 
-    /// For a temporary file or folder.
+    /// Describes a failure to use a temporary file or folder.
     fn in_tmpdir(self) -> Result<T>
     where
         Self: Sized,
@@ -151,7 +166,7 @@ pub trait Context<T> {
         )
     }
 
-    /// For example `.on_path("read", path)`.
+    /// Describes a failure as "cannot VERB PATH", as in `.on_path("read", path)`.
     fn on_path(self, verb: &str, path: &Path) -> Result<T>
     where
         Self: Sized,
@@ -166,7 +181,7 @@ impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     }
 }
 
-/// For a step whose failure must not stop the work that it belongs to.
+/// Logs the failure of a step that must not stop the work that it belongs to.
 pub trait OrLog<T> {
     /// Logs a failure as a warning. Background processes keep their warnings for `git pcc doctor`.
     fn or_log(self, attempt: impl Display) -> Option<T>;
@@ -200,7 +215,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_cure_outlives_a_later_hint() {
+    fn only_a_system_fault_hint_outlives_a_later_hint() {
         let after = |first| Error::environment("x").hint(first).hint("second").hint("third").hint;
         assert_eq!(after("first").unwrap(), "third");
         assert_eq!(after(DISK_IS_FULL).unwrap(), format!("{DISK_IS_FULL}; third"));

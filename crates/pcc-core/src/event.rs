@@ -1,11 +1,12 @@
-//! What happens during a run, as it is shown live and kept in the run's log.
+//! Defines the events of a run, as they are shown live and kept in the run's log.
 
 use serde::{Deserialize, Serialize};
 
+/// One thing that happened during a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
-    /// From git-pcc itself.
+    /// Information from git-pcc itself.
     Note {
         text: String,
     },
@@ -16,6 +17,7 @@ pub enum Event {
     Said {
         text: String,
     },
+    /// The agent called a tool. `detail` is its main argument, such as a command or a path.
     Tool {
         name: String,
         detail: String,
@@ -37,8 +39,10 @@ pub enum Event {
     },
 }
 
+/// One line of a run's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
+    /// The time since the run started.
     pub elapsed_ms: u64,
     /// The run's cost so far, where it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,162 +1,231 @@
-//! Whether two globs can match one path. Crates match a glob with a path, but not with another glob.
+//! Decides whether two globs can match the same path. Libraries match a glob with a path, but not with another glob.
 
-/// Braces multiply, so a short pattern can stand for very many.
+use std::ops::RangeInclusive;
+
+/// The most patterns that a glob's braces may expand to. Braces multiply, so a short glob can stand for very many.
 const MAX_ALTERNATIVES: usize = 64;
-const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+const SPECIAL_CHARACTERS: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
-#[derive(Clone, PartialEq)]
-enum Letter {
+/// The characters that may stand at one place in a name.
+enum CharSet {
+    /// `?`.
     Any,
-    /// Whether it is negated, and its ranges.
-    Class(bool, Vec<(char, char)>),
+    /// A literal character, or a class such as `[a-z]`.
+    OneOf(Vec<RangeInclusive<char>>),
+    /// A class such as `[!a-z]`.
+    NoneOf(Vec<RangeInclusive<char>>),
 }
 
-/// `None` stands for any number of whatever else is in the list: `*` among letters, and `**` among names.
-type Run<T> = Vec<Option<T>>;
+/// One element of a pattern, whose items are characters or the names in a path.
+enum Token<T> {
+    /// Any number of items: `*` among characters, and `**` among names.
+    Wildcard,
+    /// Exactly one item.
+    One(T),
+}
 
-pub struct Glob(Vec<Run<Run<Letter>>>);
+/// The pattern for one name, between two slashes.
+type NamePattern = Vec<Token<CharSet>>;
+/// The pattern for a whole path.
+type PathPattern = Vec<Token<NamePattern>>;
 
-/// The one name that this matches, if it is no pattern.
-fn literal(name: &str) -> Option<String> {
+/// A parsed glob, with its braces expanded.
+pub struct Glob {
+    alternatives: Vec<PathPattern>,
+}
+
+/// Returns the glob that matches exactly this text.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if SPECIAL_CHARACTERS.contains(&character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// Returns the one name that a pattern matches, or `None` if it has a wildcard, a class or braces.
+fn unescape(name: &str) -> Option<String> {
     let mut rest = name.chars();
-    let mut plain = String::new();
-    while let Some(letter) = rest.next() {
-        plain.push(match letter {
+    let mut literal = String::new();
+    while let Some(character) = rest.next() {
+        literal.push(match character {
             '*' | '?' | '[' | '{' => return None,
             '\\' => rest.next()?,
-            _ => letter,
+            _ => character,
         });
     }
-    Some(plain)
-}
-
-pub fn escape(text: &str) -> String {
-    text.chars()
-        .flat_map(|letter| SPECIAL.contains(&letter).then_some('\\').into_iter().chain([letter]))
-        .collect()
+    Some(literal)
 }
 
 impl Glob {
     pub fn parse(pattern: &str) -> Result<Self, &'static str> {
-        let name = |name: &str| if name == "**" { Ok(None) } else { letters(name).map(Some) };
-        expand(pattern)?
-            .iter()
-            .map(|it| it.split('/').map(name).collect())
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut alternatives = Vec::new();
+        for alternative in expand_braces(pattern)? {
+            alternatives.push(parse_path(&alternative)?);
+        }
+        Ok(Self { alternatives })
     }
 
-    /// How many characters all its alternatives have.
+    /// Returns about how many characters all its alternatives have, which bounds the cost of comparing it.
     pub fn size(&self) -> usize {
-        let of_a_letter = |letter: &Option<Letter>| match letter {
-            Some(Letter::Class(_, ranges)) => ranges.len().max(1),
+        let character_size = |token: &Token<CharSet>| match token {
+            Token::One(CharSet::OneOf(ranges) | CharSet::NoneOf(ranges)) => ranges.len().max(1),
             _ => 1,
         };
-        let names = self.0.iter().flatten();
-        names.map(|name| 1 + name.iter().flatten().map(of_a_letter).sum::<usize>()).sum()
+        let name_size = |token: &Token<NamePattern>| match token {
+            Token::Wildcard => 1,
+            Token::One(name) => 1 + name.iter().map(character_size).sum::<usize>(),
+        };
+        self.alternatives.iter().flatten().map(name_size).sum()
     }
 
-    /// The leading folders that hold all that it matches.
+    /// Returns the leading folders of a glob, which hold everything that it matches.
     pub fn anchor(pattern: &str) -> String {
-        pattern.split('/').map_while(literal).collect::<Vec<_>>().join("/")
+        pattern.split('/').map_while(unescape).collect::<Vec<_>>().join("/")
     }
 
-    pub fn meets(&self, other: &Self) -> bool {
-        let names_meet = |one: &Run<Letter>, other: &Run<Letter>| meet(one, other, Letter::meets);
-        self.0.iter().any(|one| other.0.iter().any(|other| meet(one, other, names_meet)))
+    /// Whether some path matches both globs.
+    pub fn intersects(&self, other: &Self) -> bool {
+        let names_intersect = |one: &NamePattern, other: &NamePattern| {
+            patterns_intersect(one, other, CharSet::intersects)
+        };
+        self.alternatives.iter().any(|one| {
+            other.alternatives.iter().any(|other| patterns_intersect(one, other, names_intersect))
+        })
     }
 }
 
-impl Letter {
-    fn meets(&self, other: &Self) -> bool {
+impl CharSet {
+    fn exactly(character: char) -> Self {
+        Self::OneOf(vec![character..=character])
+    }
+
+    /// Parses what stands between `[` and `]`.
+    fn parse_class(class: &str) -> Result<Self, &'static str> {
+        let listed: Vec<char> = class.trim_start_matches(['!', '^']).chars().collect();
+        // An empty class would match nothing, not even itself, so two sessions could both claim it.
+        if listed.is_empty() {
+            return Err("a [ ] is empty");
+        }
+
+        let mut ranges = Vec::new();
+        for window in listed.windows(3) {
+            if let [first, '-', last] = *window {
+                ranges.push(first..=last);
+            }
+        }
+        ranges.extend(listed.iter().map(|character| *character..=*character));
+        Ok(if class.starts_with(['!', '^']) { Self::NoneOf(ranges) } else { Self::OneOf(ranges) })
+    }
+
+    /// Whether some character may be in both sets. Where that is in doubt, the answer is yes.
+    fn intersects(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Class(false, one), Self::Class(false, other)) => {
-                one.iter().any(|a| other.iter().any(|b| a.0 <= b.1 && b.0 <= a.1))
-            }
-            (Self::Class(false, has), Self::Class(true, lacks))
-            | (Self::Class(true, lacks), Self::Class(false, has)) => {
-                has.iter().any(|a| lacks.iter().all(|b| a.0 < b.0 || b.1 < a.1))
-            }
+            (Self::OneOf(ours), Self::OneOf(theirs)) => ours.iter().any(|one| {
+                theirs.iter().any(|other| one.start() <= other.end() && other.start() <= one.end())
+            }),
+            (Self::OneOf(included), Self::NoneOf(excluded))
+            | (Self::NoneOf(excluded), Self::OneOf(included)) => included.iter().any(|range| {
+                excluded.iter().all(|gap| range.start() < gap.start() || gap.end() < range.end())
+            }),
             _ => true,
         }
     }
 }
 
-fn meet<T>(one: &Run<T>, other: &Run<T>, items_meet: impl Fn(&T, &T) -> bool) -> bool {
-    let mut rest_meets = vec![vec![false; other.len() + 2]; one.len() + 2];
+/// Whether some sequence of items matches both patterns.
+fn patterns_intersect<T>(
+    one: &[Token<T>],
+    other: &[Token<T>],
+    items_intersect: impl Fn(&T, &T) -> bool,
+) -> bool {
+    // `table[row][column]` is the answer for `one[row..]` and `other[column..]`.
+    let mut table = vec![vec![false; other.len() + 2]; one.len() + 2];
     for row in (0..=one.len()).rev() {
         for column in (0..=other.len()).rev() {
-            rest_meets[row][column] = match (one.get(row), other.get(column)) {
+            table[row][column] = match (one.get(row), other.get(column)) {
                 (None, None) => true,
-                (Some(None), _) | (_, Some(None)) => {
-                    rest_meets[row + 1][column] || rest_meets[row][column + 1]
+                (Some(Token::Wildcard), _) | (_, Some(Token::Wildcard)) => {
+                    table[row + 1][column] || table[row][column + 1]
                 }
-                (Some(Some(one)), Some(Some(other))) => {
-                    rest_meets[row + 1][column + 1] && items_meet(one, other)
+                (Some(Token::One(one)), Some(Token::One(other))) => {
+                    table[row + 1][column + 1] && items_intersect(one, other)
                 }
                 _ => false,
             };
         }
     }
-    rest_meets[0][0]
+    table[0][0]
 }
 
-fn letters(name: &str) -> Result<Run<Letter>, &'static str> {
+fn parse_path(pattern: &str) -> Result<PathPattern, &'static str> {
+    let parse_token = |name| match name {
+        "**" => Ok(Token::Wildcard),
+        _ => parse_name(name).map(Token::One),
+    };
+    pattern.split('/').map(parse_token).collect()
+}
+
+fn parse_name(name: &str) -> Result<NamePattern, &'static str> {
     let mut rest = name.chars();
-    let mut run = Vec::new();
-    let exactly = |letter| Some(Letter::Class(false, vec![(letter, letter)]));
-    while let Some(letter) = rest.next() {
-        run.push(match letter {
-            '*' => None,
-            '?' => Some(Letter::Any),
-            '\\' => exactly(rest.next().ok_or("it ends in a backslash")?),
+    let mut tokens = Vec::new();
+    while let Some(character) = rest.next() {
+        tokens.push(match character {
+            '*' => Token::Wildcard,
+            '?' => Token::One(CharSet::Any),
+            '\\' => Token::One(CharSet::exactly(rest.next().ok_or("it ends in a backslash")?)),
             '[' => {
                 let (class, after) = rest.as_str().split_once(']').ok_or("a [ has no ]")?;
-                let listed: Vec<char> = class.trim_start_matches(['!', '^']).chars().collect();
-                // It would match nothing, not even itself, so two sessions could both hold it.
-                listed.first().ok_or("a [ ] is empty")?;
-                let spans = listed.windows(3).filter(|it| it[1] == '-').map(|it| (it[0], it[2]));
-                let ranges = spans.chain(listed.iter().map(|it| (*it, *it))).collect();
                 rest = after.chars();
-                Some(Letter::Class(class.starts_with(['!', '^']), ranges))
+                Token::One(CharSet::parse_class(class)?)
             }
-            _ => exactly(letter),
+            _ => Token::One(CharSet::exactly(character)),
         });
     }
-    Ok(run)
+    Ok(tokens)
 }
 
-fn expand(pattern: &str) -> Result<Vec<String>, &'static str> {
+/// Expands `a{b,c}` to `ab` and `ac`. The last opening brace is expanded first, so braces may be nested.
+fn expand_braces(pattern: &str) -> Result<Vec<String>, &'static str> {
     let mut pending = vec![pattern.to_owned()];
-    let mut done = Vec::new();
+    let mut expanded = Vec::new();
     while let Some(pattern) = pending.pop() {
-        let is_escaped = |at: usize| (at - pattern[..at].trim_end_matches('\\').len()) % 2 == 1;
-        match pattern.rmatch_indices('{').map(|(at, _)| at).find(|at| !is_escaped(*at)) {
-            Some(at) => {
-                let (choices, after) = pattern[at + 1..].split_once('}').ok_or("a { has no }")?;
-                pending.extend(
-                    choices.split(',').map(|choice| [&pattern[..at], choice, after].concat()),
-                );
+        let mut braces = pattern.rmatch_indices('{').map(|(offset, _)| offset);
+        match braces.find(|offset| !ends_in_an_escape(&pattern[..*offset])) {
+            Some(offset) => {
+                let before = &pattern[..offset];
+                let (choices, after) =
+                    pattern[offset + 1..].split_once('}').ok_or("a { has no }")?;
+                pending.extend(choices.split(',').map(|choice| [before, choice, after].concat()));
             }
-            None => done.push(pattern),
+            None => expanded.push(pattern),
         }
-        if pending.len() + done.len() > MAX_ALTERNATIVES {
+        if pending.len() + expanded.len() > MAX_ALTERNATIVES {
             return Err("its braces stand for more than 64 patterns");
         }
     }
-    Ok(done)
+    Ok(expanded)
+}
+
+/// Whether a text ends in a backslash that is not itself escaped.
+fn ends_in_an_escape(text: &str) -> bool {
+    let backslashes = text.len() - text.trim_end_matches('\\').len();
+    backslashes % 2 == 1
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn meets(one: &str, other: &str) -> bool {
-        Glob::parse(one).unwrap().meets(&Glob::parse(other).unwrap())
+    fn intersects(one: &str, other: &str) -> bool {
+        Glob::parse(one).unwrap().intersects(&Glob::parse(other).unwrap())
     }
 
     #[test]
-    fn globs_meet_only_where_a_path_could_match_both() {
+    fn globs_intersect_only_where_a_path_could_match_both() {
         for (one, other, wanted) in [
             ("src/*.rs", "src/db*", true),
             ("**/*.rs", "**/*.py", false),
@@ -166,23 +235,29 @@ mod tests {
             ("[a-c].rs", "[!a-c].rs", false),
             ("app/\\[id\\]/*", "app/i/x", false),
         ] {
-            assert_eq!((meets(one, other), meets(other, one)), (wanted, wanted), "{one} {other}");
+            assert_eq!(
+                (intersects(one, other), intersects(other, one)),
+                (wanted, wanted),
+                "{one} {other}"
+            );
         }
         assert_eq!(Glob::anchor("app/\\[id\\]/a*/b"), "app/[id]");
-        assert!(["a[", "a{b", &"{a,b}".repeat(7)].iter().all(|it| Glob::parse(it).is_err()));
+        assert!(
+            ["a[", "a{b", &"{a,b}".repeat(7)].iter().all(|pattern| Glob::parse(pattern).is_err())
+        );
     }
 
     #[test]
     fn an_escaped_backslash_escapes_nothing() {
         assert_eq!(Glob::anchor(r"a\\b/\*/c\\*/d"), r"a\b/*");
-        assert!(meets(r"a\\{b,c}", r"a\\c") && !meets(r"a\{b,c}", "ac"));
+        assert!(intersects(r"a\\{b,c}", r"a\\c") && !intersects(r"a\{b,c}", "ac"));
     }
 
     proptest::proptest! {
         #[test]
-        fn a_path_meets_a_glob_as_globset_says(glob in "(([ab?]|\\*a|\\[ab\\]|\\{a,bb\\}){1,3}/|\\*\\*/){0,2}[ab*]", path in "([ab]{1,3}/){0,3}[ab]{1,2}") {
+        fn a_path_matches_a_glob_as_globset_says(glob in "(([ab?]|\\*a|\\[ab\\]|\\{a,bb\\}){1,3}/|\\*\\*/){0,2}[ab*]", path in "([ab]{1,3}/){0,3}[ab]{1,2}") {
             let matcher = globset::GlobBuilder::new(&glob).literal_separator(true).build().unwrap().compile_matcher();
-            assert_eq!(meets(&glob, &path), matcher.is_match(&path));
+            assert_eq!(intersects(&glob, &path), matcher.is_match(&path));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What must hold of the shared readers, whatever the input, and how the fuzz targets divide theirs.
+//! Asserts what must hold of this crate's parsers and filters, whatever the input. The fuzz targets call these
+//! functions, and use the first three to divide and vary their input.
 
 use std::path::Path;
 
@@ -10,13 +11,13 @@ use crate::redact::Redactor;
 use crate::terminal::{self, Scrubber, is_unsafe};
 use crate::{SessionName, decode, is_safe_relative_path, units};
 
-/// With a zero byte between each and the next.
+/// Splits a fuzz input at zero bytes into `N` texts. Missing ones are empty.
 pub fn fields<const N: usize>(input: &[u8]) -> [String; N] {
     let mut parts = input.splitn(N, |byte| *byte == 0);
-    [(); N].map(|()| String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned())
+    std::array::from_fn(|_| String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned())
 }
 
-/// As a pipe might deliver it, in pieces of 1 to 8 bytes.
+/// Splits a fuzz input into chunks of 1 to 8 bytes, as a pipe might deliver it.
 pub fn pieces(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let len = 1 + (usize::from(*input.first()?) + input.len()) % 8;
@@ -24,13 +25,14 @@ pub fn pieces(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// As Windows programs would save a text.
+/// Returns a text in each of the encodings in which Windows programs would save it.
 pub fn saved_otherwise(text: &str) -> [Vec<u8>; 3] {
     let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
     [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), text.into()]
 }
 
+/// Checks that a text decodes the same however it was saved.
 pub fn text(input: &[u8]) {
     let Some(text) = decode::text(input) else { return };
     assert!(!text.contains(['\r', '\0']));
@@ -39,45 +41,55 @@ pub fn text(input: &[u8]) {
     }
 }
 
+/// Checks that output is made safe for a terminal and split into the same lines, however it arrives.
 pub fn program_output(input: &[u8]) {
     let scrub = |new: fn() -> Scrubber| {
         let whole = new().push(input);
         let mut scrubber = new();
-        assert_eq!(pieces(input).map(|it| scrubber.push(it)).collect::<String>(), whole);
+        assert_eq!(pieces(input).map(|chunk| scrubber.push(chunk)).collect::<String>(), whole);
         whole
     };
-    assert!(scrub(Scrubber::default).chars().all(|it| "\n\t".contains(it) || !is_unsafe(it)));
+    assert!(
+        scrub(Scrubber::default)
+            .chars()
+            .all(|character| "\n\t".contains(character) || !is_unsafe(character))
+    );
     let for_a_shell = scrub(Scrubber::interactive);
     for sequence in for_a_shell.split('\x1b').skip(1) {
-        let is_whole = sequence.starts_with(|it: char| it.is_ascii() && !it.is_control());
+        let is_whole =
+            sequence.starts_with(|character: char| character.is_ascii() && !character.is_control());
         assert!(is_whole && !sequence.starts_with([']', 'P', 'X', '^', '_', 'k']));
     }
     assert!(!terminal::line(&String::from_utf8_lossy(input)).contains(is_unsafe));
 
     let mut lines = Lines::new(16);
-    let mut wanted: Vec<_> = input.split(|byte| *byte == b'\n').collect();
-    wanted.pop();
-    wanted.retain(|line| (1..=16).contains(&line.len()));
-    assert_eq!(pieces(input).flat_map(|it| lines.push(it)).collect::<Vec<_>>(), wanted);
+    let mut expected: Vec<_> = input.split(|byte| *byte == b'\n').collect();
+    expected.pop();
+    expected.retain(|line| (1..=16).contains(&line.len()));
+    assert_eq!(pieces(input).flat_map(|chunk| lines.push(chunk)).collect::<Vec<_>>(), expected);
 }
 
+/// Checks that no secret survives redaction, whether the text is whole or streamed.
 pub fn secrets(input: &[u8]) {
     // The first overlaps itself, and each of the others overlaps the first.
     let all = ["abababab", "abab-key-1", "sk-ababababa"];
     let [text] = fields(input);
-    let sift = |secrets: &[&str]| {
-        let redactor = Redactor::new(secrets.iter().map(|it| ("", *it)));
-        let mut sieve = redactor.stream();
-        let mut clean: Vec<_> = pieces(text.as_bytes()).flat_map(|it| sieve.push(it)).collect();
-        clean.extend(sieve.finish());
+    let redact_both_ways = |secrets: &[&str]| {
+        let redactor = Redactor::new(secrets.iter().map(|secret| ("", *secret)));
+        let mut stream = redactor.stream();
+        let mut clean: Vec<_> =
+            pieces(text.as_bytes()).flat_map(|chunk| stream.push(chunk)).collect();
+        clean.extend(stream.finish());
         [String::from_utf8(clean).expect("a character was broken"), redactor.text(&text)]
     };
-    let [in_pieces, whole] = sift(&all[..1]);
+    let [in_pieces, whole] = redact_both_ways(&all[..1]);
     assert_eq!(in_pieces, whole);
-    assert!(sift(&all).iter().all(|clean| all.iter().all(|it| !clean.contains(it))));
+    assert!(
+        redact_both_ways(&all).iter().all(|clean| all.iter().all(|secret| !clean.contains(secret)))
+    );
 }
 
-/// What is shown of a value can be typed again.
+/// Checks that what is shown of a size, a duration, an amount, a name or a host can be typed again.
 pub fn values(input: &[u8]) {
     let [text] = fields(input);
     let is_near = |one: f64, other: f64| (0.9..1.1).contains(&(one / other));
@@ -93,21 +105,21 @@ pub fn values(input: &[u8]) {
     }
     for name in [SessionName::from_text(&text), SessionName::from_folder(&text)] {
         assert_eq!(SessionName::parse(name.as_str()).unwrap(), name);
-        assert!(!name.as_str().contains(|it: char| is_unsafe(it) || " /'\"$`\\".contains(it)));
+        assert!(!name.as_str().contains(|character: char| is_unsafe(character) || " /'\"$`\\".contains(character)));
     }
     if let Some(host) = Host::parse(&text) {
         assert_eq!(Host::parse(&host.to_string()), Some(host));
     }
-    for (to, _) in Rule::parse_list(&text).iter().flatten().filter_map(Rule::destination) {
-        assert!(Rule::parse_list(&to.to_string()).is_ok());
+    for (destination, _) in Rule::parse_list(&text).iter().flatten().filter_map(Rule::destination) {
+        assert!(Rule::parse_list(&destination.to_string()).is_ok());
     }
 }
 
-/// The input is two globs and a path.
+/// Checks that overlapping and covering agree with each other. The input is two globs and a path.
 pub fn globs(input: &[u8]) {
     let [one, other, path] = fields(input);
     let is_tidy = |text: &str| text.split('/').all(|name| !["", ".", ".."].contains(&name));
-    let is_claimable = |text: &String| Glob::parse(text).is_ok_and(|it| it.size() < 500);
+    let is_claimable = |text: &String| Glob::parse(text).is_ok_and(|parsed| parsed.size() < 500);
     if !is_tidy(&path) || !is_safe_relative_path(Path::new(&path)) {
         return;
     }
@@ -120,6 +132,6 @@ pub fn globs(input: &[u8]) {
     let [one, other] = [one, other].map(pattern);
     assert_eq!(one.overlaps(&other), other.overlaps(&one));
     assert!(one.overlaps(&other) || !one.covers(&file) || !other.covers(&file));
-    // Claims are looked up by it.
+    // Claims are looked up by their anchor, so it must hold every file that they cover.
     assert!(!one.covers(&file) || Path::new(&path).starts_with(one.anchor()));
 }

@@ -1,15 +1,29 @@
-//! Checked values and pure rules that every other module shares. Never does I/O.
+//! The values, errors, settings and operating-system helpers that the other crates share. This crate knows nothing of
+//! git's commands, the database or any sandbox provider's API.
+//!
+//! - Values: `ids` has the checked names and ids, and `provider`, `activity` and `identity` have smaller types.
+//!   `report` and `event` describe a run, and [`sandbox_options`] a sandbox. `clock` is the source of the time.
+//! - Rules: [`claim`] and [`glob`] decide whether claims overlap, and [`network`] which hosts a sandbox may reach.
+//! - Errors and settings: [`error`] and [`config`].
+//! - Text: [`decode`] and [`lines`] read it, [`redact`] and [`terminal`] make it safe to show, and [`units`] parses and
+//!   formats amounts. [`spelling`], [`sequence`], `digest` and `json_text` have a function or two each.
+//! - The operating system: [`process`] starts programs and threads, and [`files`] copies, replaces and deletes files.
+//! - [`invariants`] has the properties that the fuzz targets check.
 
+mod activity;
 pub mod claim;
 mod clock;
 pub mod config;
 pub mod decode;
+mod digest;
 pub mod error;
 mod event;
 pub mod files;
 pub mod glob;
+mod identity;
 mod ids;
 pub mod invariants;
+mod json_text;
 pub mod lines;
 pub mod network;
 pub mod process;
@@ -23,50 +37,16 @@ pub mod spelling;
 pub mod terminal;
 pub mod units;
 
+pub use activity::Activity;
 pub use claim::{Claim, Clash};
 pub use clock::Clock;
+pub use digest::digest;
 pub use event::{Entry, Event};
+pub use identity::Identity;
 pub use ids::{Oid, RunId, SessionName, StoredPath, is_safe_relative_path};
+pub use json_text::{lossy_path, name_of};
 pub use provider::{ProviderChoice, ProviderKind};
 pub use report::{
     ChangedTest, Check, Commit, DiffStat, Flagged, Kept, KeptFiles, Leak, Outcome, Refused,
-    RunReport, Setup, TestChange, lossy_path,
+    RunReport, Setup, TestChange,
 };
-
-/// Who commits in a sandbox.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Identity {
-    pub name: String,
-    pub email: String,
-}
-
-/// What a local agent is doing. Of several in one worktree, the greatest is shown.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Activity {
-    Ended,
-    Idle,
-    Working,
-    NeedsYou,
-}
-
-/// An enum's name in JSON.
-pub fn name_of(value: impl serde::Serialize) -> String {
-    serde_json::to_value(value)
-        .ok()
-        .and_then(|name| Some(name.as_str()?.to_owned()))
-        .unwrap_or_default()
-}
-
-/// In hex. It is the same in every release, and no two lists of parts share one.
-pub fn digest(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
-    use sha2::Digest;
-    let mut hasher = sha2::Sha256::new();
-    for part in parts {
-        hasher.update((part.as_ref().len() as u64).to_le_bytes());
-        hasher.update(part);
-    }
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
-}

@@ -1,23 +1,26 @@
 //! Splits a stream into lines in bounded memory.
 
+/// Collects the chunks of a stream, and returns each line once it is complete.
 pub struct Lines {
+    /// The start of the line that has not ended yet.
     partial: Vec<u8>,
     max_len: usize,
-    overlong: bool,
+    /// Whether the current line has exceeded the limit, and is being dropped.
+    is_overlong: bool,
 }
 
 impl Lines {
     /// A line longer than `max_len` is dropped whole.
     pub fn new(max_len: usize) -> Self {
-        Self { partial: Vec::new(), max_len, overlong: false }
+        Self { partial: Vec::new(), max_len, is_overlong: false }
     }
 
-    /// The lines that these bytes complete, without their ends.
+    /// Returns the lines that these bytes complete, without their line ends. Empty lines are dropped.
     pub fn push(&mut self, mut bytes: &[u8]) -> Vec<Vec<u8>> {
         let mut lines = Vec::new();
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             self.extend(&bytes[..end]);
-            if !std::mem::take(&mut self.overlong) && !self.partial.is_empty() {
+            if !std::mem::take(&mut self.is_overlong) && !self.partial.is_empty() {
                 lines.push(std::mem::take(&mut self.partial));
             }
             bytes = &bytes[end + 1..];
@@ -27,8 +30,8 @@ impl Lines {
     }
 
     fn extend(&mut self, bytes: &[u8]) {
-        self.overlong |= self.partial.len() + bytes.len() > self.max_len;
-        if self.overlong {
+        self.is_overlong |= self.partial.len() + bytes.len() > self.max_len;
+        if self.is_overlong {
             self.partial = Vec::new();
         } else {
             self.partial.extend(bytes);

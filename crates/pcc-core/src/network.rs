@@ -1,4 +1,4 @@
-//! Which hosts a sandbox may reach. Pure rules: the gateway does the looking up and connecting.
+//! Decides which hosts a sandbox may reach. These are pure rules: the gateway does the looking up and connecting.
 
 use std::fmt::{self, Display};
 use std::net::{IpAddr, Ipv4Addr};
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Refused;
 
+/// The names that stand for all hosts of a package registry or a service.
 const PRESETS: [(&str, &[&str]); 5] = [
     ("npm", &["registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com"]),
     ("pypi", &["pypi.org", "files.pythonhosted.org"]),
@@ -18,7 +19,8 @@ const PRESETS: [(&str, &[&str]); 5] = [
     ("github", &["github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"]),
 ];
 
-/// IPv4 ranges that are not the public internet. IPv6 goes by the one range that is.
+/// The address ranges that are not the public internet. Of IPv6, only `2000::/3` is public at all, so only ranges
+/// inside that are listed.
 static RESERVED: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
      192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
@@ -28,6 +30,7 @@ static RESERVED: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
         .collect()
 });
 
+/// Whether an address is on the public internet, rather than this machine, a private network or a cloud's own service.
 pub fn is_public(address: IpAddr) -> bool {
     let address = address.to_canonical();
     if let IpAddr::V6(address) = address {
@@ -35,19 +38,22 @@ pub fn is_public(address: IpAddr) -> bool {
         if address.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] {
             return is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into());
         }
-        if address.segments()[0] & 0xe000 != 0x2000 {
+        let is_global_unicast = address.segments()[0] & 0xe000 == 0x2000;
+        if !is_global_unicast {
             return false;
         }
     }
     !RESERVED.iter().any(|range| range.contains(&address))
 }
 
+/// How much of the network a sandbox may reach.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     None,
     #[default]
     Allowlist,
+    /// Every public address is allowed. Others still need a rule.
     Open,
 }
 
@@ -72,7 +78,8 @@ pub enum Host {
 }
 
 impl Host {
-    /// Reads `0x7f.1` and `2130706433` as the addresses that a resolver would take them for.
+    /// Parses a host name or an address. It reads `0x7f.1` and `2130706433` as the addresses that a resolver would take
+    /// them for.
     pub fn parse(text: &str) -> Option<Self> {
         if let Ok(address) = text.parse::<IpAddr>() {
             return Some(Self::Address(address.to_canonical()));
@@ -89,8 +96,8 @@ impl Host {
                             .bytes()
                             .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
                 };
-                (name.len() <= 253 && name.split('.').all(is_label))
-                    .then(|| Self::Name(name.to_owned()))
+                let is_valid = name.len() <= 253 && name.split('.').all(is_label);
+                if is_valid { Some(Self::Name(name.to_owned())) } else { None }
             }
         }
     }
@@ -115,29 +122,33 @@ impl Display for Host {
     }
 }
 
+/// The hosts that a rule matches.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Pattern {
     /// `localhost`, `127.0.0.1` and `::1` all mean the user's own machine.
     Loopback,
     Name(String),
-    /// Any name that ends with this, which starts with a dot.
+    /// Any name that ends with this suffix, which starts with a dot.
     Suffix(String),
     Range(IpNet),
 }
 
+/// One entry of an allowlist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
     pattern: Pattern,
+    /// The only port that is allowed, or `None` for every port.
     port: Option<u16>,
-    /// The user gave this host as the model API, so its address is trusted whatever it is.
-    any_address: bool,
+    /// Whether the host may resolve to an address that is not public. That is so for the host that the user gave as the
+    /// model API.
+    trusts_any_address: bool,
 }
 
 /// What a rule allows, for a provider that enforces it itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
     Name(String),
-    /// It starts with a dot.
+    /// Any name that ends with this suffix, which starts with a dot.
     Suffix(String),
     Range(IpNet),
 }
@@ -153,7 +164,7 @@ impl Display for Destination {
 }
 
 impl Rule {
-    /// With its port. `None` for the user's own machine.
+    /// Returns what the rule allows and its port, or `None` if the rule is for the user's own machine.
     pub fn destination(&self) -> Option<(Destination, Option<u16>)> {
         let destination = match self.pattern.clone() {
             Pattern::Loopback => return None,
@@ -168,8 +179,11 @@ impl Rule {
     pub fn parse_list(list: &str) -> Result<Vec<Self>, String> {
         let mut rules = Vec::new();
         for item in list.split(',').map(str::trim) {
-            let preset = PRESETS.iter().find(|(name, _)| name.eq_ignore_ascii_case(item));
-            for text in preset.map_or(&[item][..], |(_, hosts)| hosts) {
+            let hosts = match PRESETS.iter().find(|(name, _)| name.eq_ignore_ascii_case(item)) {
+                Some((_, hosts)) => *hosts,
+                None => &[item],
+            };
+            for text in hosts {
                 rules.push(Self::parse(text).ok_or_else(|| {
                     format!(
                         "{item:?} is not a host; expected example.com, example.com:8443, *.example.com, \
@@ -183,23 +197,30 @@ impl Rule {
 
     fn parse(text: &str) -> Option<Self> {
         if let Ok(range) = text.parse() {
-            return Some(Self { pattern: Pattern::Range(range), port: None, any_address: false });
+            return Some(Self {
+                pattern: Pattern::Range(range),
+                port: None,
+                trusts_any_address: false,
+            });
         }
+        // A colon begins a port, unless it is part of an IPv6 address without brackets.
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
                 (host, Some(port.parse().ok().filter(|port| *port != 0)?))
             }
             _ => (text, None),
         };
-        let pattern = match host.strip_prefix("*.").map(Host::parse) {
-            Some(Some(Host::Name(name))) => Pattern::Suffix(format!(".{name}")),
-            Some(_) => return None,
-            None => Self::exactly(Host::parse(host)?),
+        let pattern = match host.strip_prefix("*.") {
+            Some(domain) => match Host::parse(domain)? {
+                Host::Name(name) => Pattern::Suffix(format!(".{name}")),
+                Host::Address(_) => return None,
+            },
+            None => Self::pattern_for(Host::parse(host)?),
         };
-        Some(Self { pattern, port, any_address: false })
+        Some(Self { pattern, port, trusts_any_address: false })
     }
 
-    fn exactly(host: Host) -> Pattern {
+    fn pattern_for(host: Host) -> Pattern {
         match host {
             host if host.is_loopback() => Pattern::Loopback,
             Host::Name(name) => Pattern::Name(name),
@@ -207,22 +228,26 @@ impl Rule {
         }
     }
 
+    /// Creates the rule for the model API that the user has named, whatever address that resolves to.
     pub fn for_model_api(host: Host, port: u16) -> Self {
-        Self { pattern: Self::exactly(host), port: Some(port), any_address: true }
+        Self { pattern: Self::pattern_for(host), port: Some(port), trusts_any_address: true }
     }
 
     fn matches(&self, host: &Host, port: u16) -> bool {
-        self.port.is_none_or(|allowed| allowed == port)
-            && match (&self.pattern, host) {
-                (Pattern::Loopback, host) => host.is_loopback(),
-                (Pattern::Name(allowed), Host::Name(name)) => allowed == name,
-                (Pattern::Suffix(suffix), Host::Name(name)) => name.ends_with(suffix),
-                (Pattern::Range(range), Host::Address(address)) => range.contains(address),
-                _ => false,
-            }
+        if self.port.is_some_and(|allowed| allowed != port) {
+            return false;
+        }
+        match (&self.pattern, host) {
+            (Pattern::Loopback, host) => host.is_loopback(),
+            (Pattern::Name(allowed), Host::Name(name)) => allowed == name,
+            (Pattern::Suffix(suffix), Host::Name(name)) => name.ends_with(suffix),
+            (Pattern::Range(range), Host::Address(address)) => range.contains(address),
+            _ => false,
+        }
     }
 }
 
+/// The network mode and the allowlist of one sandbox.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub mode: Mode,
@@ -230,7 +255,8 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Comes before any lookup, since a DNS query can itself carry data out.
+    /// Checks a host that a sandbox asks for. This comes before any lookup, since a DNS query can itself carry data
+    /// out.
     pub fn check_host(&self, host: &Host, port: u16) -> Result<(), Refused> {
         if self.mode == Mode::Open || self.rules.iter().any(|rule| rule.matches(host, port)) {
             return Ok(());
@@ -241,21 +267,22 @@ impl Policy {
     /// Checks an address that an allowed host resolved to.
     pub fn check_address(&self, host: &Host, address: IpAddr, port: u16) -> Result<(), Refused> {
         let resolved = Host::Address(address.to_canonical());
-        let is_named = |rule: &Rule| {
-            rule.matches(&resolved, port) || rule.any_address && rule.matches(host, port)
+        let is_allowed_by = |rule: &Rule| {
+            rule.matches(&resolved, port) || (rule.trusts_any_address && rule.matches(host, port))
         };
-        if is_public(address) || self.rules.iter().any(is_named) {
+        if is_public(address) || self.rules.iter().any(is_allowed_by) {
             return Ok(());
         }
         Err(self.refusal(host, port, &resolved, format!("{resolved} is not a public address")))
     }
 
+    /// Describes a refused connection, with the flags that would allow `to_allow`.
     fn refusal(&self, host: &Host, port: u16, to_allow: &Host, reason: String) -> Refused {
         let mode = if self.mode == Mode::None { "--network allowlist " } else { "" };
         let rule = match (to_allow, port) {
             // Without its port, a host named `github` would read as that whole service.
             (Host::Name(name), 80 | 443)
-                if !to_allow.is_loopback() && PRESETS.iter().all(|(it, _)| it != name) =>
+                if !to_allow.is_loopback() && PRESETS.iter().all(|(preset, _)| preset != name) =>
             {
                 name.clone()
             }
@@ -270,7 +297,7 @@ impl Policy {
         }
     }
 
-    /// The ports of the user's machine that appear on the sandbox's own loopback.
+    /// Returns the ports of the user's machine that appear on the sandbox's own loopback.
     pub fn loopback_ports(&self) -> Vec<u16> {
         let loopback = self.rules.iter().filter(|rule| rule.pattern == Pattern::Loopback);
         let ports: std::collections::BTreeSet<u16> =

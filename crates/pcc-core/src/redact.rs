@@ -1,4 +1,4 @@
-//! Finds secrets in text and blanks them, also in a stream that splits one between two pieces.
+//! Finds secrets in text and replaces them with `[redacted]`, also in a stream that splits a secret between two chunks.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,103 +9,145 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 const REDACTED: &str = "[redacted]";
-/// Anything shorter turns up in ordinary text.
+/// The length of the shortest secret that is redacted. Anything shorter turns up in ordinary text.
 pub const MIN_SECRET: usize = 8;
-/// The same, for one line of a secret that has several.
-const MIN_LINE: usize = 16;
+/// The length of the shortest line that is redacted, in a secret that has several lines.
+const MIN_LINE_BYTES: usize = 16;
 
-/// Each secret's name, and a form in which it may appear; the longest first.
+/// One form in which a secret may appear in text.
+struct Pattern {
+    secret_name: String,
+    text: String,
+}
+
+/// Redacts a fixed set of secrets. It is cheap to clone.
 #[derive(Clone, Default)]
-pub struct Redactor(Arc<Vec<(String, String)>>);
+pub struct Redactor {
+    /// The longest pattern is first, so that one which contains another is redacted whole.
+    patterns: Arc<Vec<Pattern>>,
+}
 
-/// No form holds a line end, so text can be cleaned a line at a time.
-fn forms(value: &str) -> BTreeSet<String> {
-    let value = value.trim();
-    let least = if value.contains('\n') { MIN_LINE } else { MIN_SECRET };
-    // The first and last lines of a PEM file are the same in every one.
-    let lines =
-        value.lines().map(str::trim).filter(|it| it.len() >= least && !it.starts_with("-----"));
-    let in_json = |line: &str| {
+/// Returns the forms in which a secret may appear: each of its lines, as it is and as JSON escapes it. No form holds a
+/// line end, so text can be redacted a line at a time.
+fn forms_of(secret: &str) -> BTreeSet<String> {
+    let secret = secret.trim();
+    let min_bytes = if secret.contains('\n') { MIN_LINE_BYTES } else { MIN_SECRET };
+
+    let mut forms = BTreeSet::new();
+    for line in secret.lines().map(str::trim) {
+        // The first and last lines of a PEM file are the same in every one.
+        if line.len() < min_bytes || line.starts_with("-----") {
+            continue;
+        }
         let quoted = Value::from(line).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
-    };
-    lines.flat_map(|line| [line.to_owned(), in_json(line)]).collect()
+        forms.insert(quoted[1..quoted.len() - 1].to_owned());
+        forms.insert(line.to_owned());
+    }
+    forms
 }
 
 impl Redactor {
-    /// From names and values.
+    /// Creates a redactor from the name and the value of each secret.
     pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let named = |(name, value): (&'a str, _)| {
-            forms(value).into_iter().map(move |form| (name.to_owned(), form))
-        };
-        let mut all: Vec<_> = secrets.into_iter().flat_map(named).collect();
-        all.sort_by_key(|(_, form)| std::cmp::Reverse(form.len()));
-        Self(Arc::new(all))
+        let mut patterns = Vec::new();
+        for (name, value) in secrets {
+            for text in forms_of(value) {
+                patterns.push(Pattern { secret_name: name.to_owned(), text });
+            }
+        }
+        patterns.sort_by_key(|pattern| std::cmp::Reverse(pattern.text.len()));
+        Self { patterns: Arc::new(patterns) }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.patterns.is_empty()
     }
 
     pub fn text(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, (_, form)| text.replace(form, REDACTED))
+        let mut redacted = text.to_owned();
+        for pattern in self.patterns.iter() {
+            redacted = redacted.replace(&pattern.text, REDACTED);
+        }
+        redacted
     }
 
-    /// With each of its texts cleaned. `None` if it no longer fits its type then.
+    /// Returns a copy of a record with every string in it redacted, or `None` if that no longer fits the record's type.
     pub fn record<T: Serialize + DeserializeOwned>(&self, record: &T) -> Option<T> {
         let mut value = serde_json::to_value(record).ok()?;
-        self.clean(&mut value);
+        self.redact_json(&mut value);
         serde_json::from_value(value).ok()
     }
 
-    fn clean(&self, value: &mut Value) {
+    fn redact_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|it| self.clean(it)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.clean(it)),
+            Value::Array(items) => {
+                for item in items {
+                    self.redact_json(item);
+                }
+            }
+            Value::Object(fields) => {
+                for field in fields.values_mut() {
+                    self.redact_json(field);
+                }
+            }
             _ => {}
         }
     }
 
+    /// Starts redacting one stream.
     pub fn stream(&self) -> StreamRedactor {
         StreamRedactor { redactor: self.clone(), held: Vec::new(), found: BTreeSet::new() }
     }
 }
 
-/// Holds back only what may turn out to be the start of a secret.
+/// Replaces each occurrence of `secret`, or returns `None` if there is none.
+fn redact_bytes(bytes: &[u8], secret: &str) -> Option<Vec<u8>> {
+    let mut redacted = Vec::new();
+    let mut copied_up_to = 0;
+    for start in memmem::find_iter(bytes, secret) {
+        redacted.extend(&bytes[copied_up_to..start]);
+        redacted.extend(REDACTED.as_bytes());
+        copied_up_to = start + secret.len();
+    }
+    if copied_up_to == 0 {
+        return None;
+    }
+    redacted.extend(&bytes[copied_up_to..]);
+    Some(redacted)
+}
+
+/// Redacts a stream that arrives in chunks. It holds back only what may turn out to be the start of a secret.
 pub struct StreamRedactor {
     redactor: Redactor,
     held: Vec<u8>,
-    /// The names of the secrets that it has met.
+    /// The names of the secrets that have been redacted so far.
     pub found: BTreeSet<String>,
 }
 
 impl StreamRedactor {
-    pub fn push(&mut self, piece: &[u8]) -> Vec<u8> {
+    /// Takes the next chunk, and returns the bytes that are now safe to pass on.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         let mut bytes = std::mem::take(&mut self.held);
-        bytes.extend(piece);
-        for (name, form) in self.redactor.0.iter() {
-            let places = Vec::from_iter(memmem::find_iter(&bytes, form));
-            if !places.is_empty() {
-                let starts = [0].into_iter().chain(places.iter().map(|at| at + form.len()));
-                let ends = places.iter().copied().chain([bytes.len()]);
-                bytes = starts
-                    .zip(ends)
-                    .map(|(start, end)| &bytes[start..end])
-                    .collect::<Vec<_>>()
-                    .join(REDACTED.as_bytes());
-                self.found.insert(name.clone());
+        bytes.extend(chunk);
+        for pattern in self.redactor.patterns.iter() {
+            if let Some(redacted) = redact_bytes(&bytes, &pattern.text) {
+                bytes = redacted;
+                self.found.insert(pattern.secret_name.clone());
             }
         }
-        let begun = |(_, form): &(String, String)| {
-            (1..form.len()).rev().find(|len| bytes.ends_with(&form.as_bytes()[..*len]))
+
+        let partial_match_len = |pattern: &Pattern| {
+            let secret = pattern.text.as_bytes();
+            (1..secret.len()).rev().find(|len| bytes.ends_with(&secret[..*len]))
         };
-        let doubtful = self.redactor.0.iter().filter_map(begun).max().unwrap_or(0);
-        self.held = bytes.split_off(bytes.len() - doubtful);
+        let held_len =
+            self.redactor.patterns.iter().filter_map(partial_match_len).max().unwrap_or(0);
+        self.held = bytes.split_off(bytes.len() - held_len);
         bytes
     }
 
-    /// What was held back, once the stream has ended.
+    /// Returns what was held back, once the stream has ended.
     pub fn finish(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.held)
     }
@@ -120,13 +162,13 @@ mod tests {
         let redactor = Redactor::new([("A", "hunter\"2hunter")]);
         let text = r#"hunt hunter"2hunter "hunter\"2hunter" hunter"#;
         for cut in 0..text.len() {
-            let mut sieve = redactor.stream();
+            let mut stream = redactor.stream();
             let (first, second) = text.as_bytes().split_at(cut);
             assert_eq!(
-                [sieve.push(first), sieve.push(second), sieve.finish()].concat(),
+                [stream.push(first), stream.push(second), stream.finish()].concat(),
                 br#"hunt [redacted] "[redacted]" hunter"#
             );
-            assert_eq!(Vec::from_iter(sieve.found), ["A"]);
+            assert_eq!(stream.found, BTreeSet::from(["A".to_owned()]));
         }
     }
 

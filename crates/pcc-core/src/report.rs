@@ -1,24 +1,31 @@
-//! What a run came to. This is the `--json` form and the stored form, so fields are only ever added.
-
-use std::path::Path;
+//! Defines the report of a sandboxed run. It is both the `--json` output and the form in which the database stores a
+//! run, so fields are only ever added, and a field that was added later has a default.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Clash, Oid, RunId, SessionName};
 
+/// How a run ended, or that it has not ended yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Running,
     Success,
+    /// The command exited with an error, or the agent could not do its task.
     Failed,
+    /// The agent used up the turns that it was allowed.
     MaxTurns,
+    /// The model API refused the credential.
     AuthFailed,
+    /// The model API returned another error.
     ApiError,
+    /// The program ended abnormally, such as an agent that exits without a result.
     Crashed,
     OutOfMemory,
     DiskFull,
+    /// The run reached its time limit.
     Timeout,
+    /// The run was stopped because a budget was used up.
     OverBudget,
     Interrupted,
     Killed,
@@ -29,6 +36,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Returns the words that follow a run's name in a sentence, such as "timed out".
     pub fn words(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -50,92 +58,115 @@ impl Outcome {
     }
 }
 
+/// Everything that is known of one run: what it was asked to do, how it ended, and where its work is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunReport {
     pub id: RunId,
+    /// The session that the run belongs to.
     pub name: SessionName,
+    /// The session's branch.
     pub branch: String,
-    /// Absent after a dry run, which leaves no new session.
+    /// The path of the session's worktree. It is absent after a dry run, which leaves no new session.
     pub worktree: Option<String>,
+    /// The branch that the work is meant for.
     pub target: Option<String>,
+    /// The name of the sandbox provider.
     pub provider: String,
     /// The start of the prompt or the command.
     pub task: String,
     pub dry_run: bool,
     pub outcome: Outcome,
+    /// The exit code of the agent or the command, if it is known.
     pub exit_code: Option<i32>,
+    /// What the model's responses cost, in US dollars, if that is known.
     pub cost_usd: Option<f64>,
     pub started_at: jiff::Timestamp,
     pub duration_ms: u64,
-    /// Why it did not succeed, and what to do about that.
+    /// Why the run did not succeed.
     pub detail: Option<String>,
+    /// What the user can do about that.
     pub hint: Option<String>,
     /// Whether `sandbox resume` has a conversation to continue.
     pub resumable: bool,
+    /// The commit that the sandbox started from.
     pub start_commit: Oid,
+    /// The commit that the work ends at, once it has been imported.
     pub end_commit: Option<Oid>,
     /// The branch that has the work, when the session's own could not safely be moved.
     pub parked_on: Option<String>,
+    /// How many commits the run made. `commits` may list fewer.
     pub commit_count: usize,
     /// The newest commits, oldest first.
     pub commits: Vec<Commit>,
     pub diffstat: DiffStat,
+    /// The changed files that the user should read before using the work on the host.
     pub flagged: Vec<Flagged>,
     /// The target's tests that the session's work deletes or changes.
     #[serde(default)]
     pub changed_tests: Vec<ChangedTest>,
+    /// The work that is not on the session's branch, and has a ref of its own.
     pub kept: Vec<Kept>,
+    /// The files that the run wrote and did not commit.
     #[serde(default)]
     pub kept_files: Option<KeptFiles>,
+    /// The connections that the network policy refused.
     pub refused_hosts: Vec<Refused>,
-    /// Other sessions' claims on what it changed.
+    /// Other sessions' claims on what the run changed.
     #[serde(default)]
     pub violations: Vec<Clash>,
-    /// Absent for a command.
+    /// The name of the agent. It is absent for a run of a plain command.
     pub agent: Option<String>,
-    /// The same for all runs of one command.
+    /// The id that all runs of one git-pcc command share.
     pub batch: Option<RunId>,
-    /// What the provider charges. `cost_usd` is the model's.
+    /// What the provider charges for the sandbox, in US dollars.
     pub sandbox_cost_usd: Option<f64>,
-    /// Whether it failed because the model API told it to wait.
+    /// Whether the run failed because the model API told it to wait.
     #[serde(default)]
     pub rate_limited: bool,
+    /// The name of the sandbox's template.
     pub template: Option<String>,
+    /// How the template's set-up went.
     pub setup: Option<Setup>,
     /// Where each secret that entered the sandbox was read from.
     #[serde(default)]
     pub secrets: Vec<String>,
+    /// The secrets that were found in the run's work.
     #[serde(default)]
     pub leaks: Vec<Leak>,
-    /// The last check of its work.
+    /// The last check of the run's work.
     pub check: Option<Check>,
-    /// Why it has this provider, unless the user named it.
+    /// Why this provider was chosen. It is absent if the user named the provider.
     #[serde(default)]
     pub provider_reason: Option<String>,
-    /// Whether it needs no supervisor.
+    /// Whether the run goes on without a supervising process on the host.
     #[serde(default)]
     pub walk_away: bool,
-    /// When its sandbox is deleted, with any work that has not been collected.
+    /// When the run's sandbox will be deleted, with any work that has not been collected.
     #[serde(default)]
     pub collect_by: Option<jiff::Timestamp>,
 }
 
 impl RunReport {
+    /// Returns the session's branch, or the one that the work was put on in its place.
     pub fn branch_with_the_work(&self) -> &str {
         self.parked_on.as_ref().unwrap_or(&self.branch)
     }
 
+    /// Whether nothing has gone wrong: the run is still going or has succeeded, and its work was not put on another
+    /// branch.
     pub fn is_good(&self) -> bool {
         matches!(self.outcome, Outcome::Success | Outcome::Running) && self.parked_on.is_none()
     }
 }
 
+/// A commit as a report lists it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     pub id: Oid,
     pub subject: String,
 }
 
+/// The totals of a diff, as `git diff --shortstat` gives them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DiffStat {
     pub files: usize,
@@ -150,13 +181,14 @@ pub struct Flagged {
     pub reason: String,
 }
 
-/// A file with existing tests that a piece of work has done more to than add to them.
+/// A file of existing tests that a piece of work has deleted, or has changed other than by adding to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChangedTest {
     pub path: String,
     pub change: TestChange,
 }
 
+/// What a piece of work has done to a file of existing tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TestChange {
@@ -167,9 +199,11 @@ pub enum TestChange {
 /// Work that is not on the session's branch, and the ref that holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kept {
+    /// What the work is, in words for the user.
     pub what: String,
+    /// The full name of the ref.
     pub reference: String,
-    /// The submodule or nested repository that it is from, by its path in the workspace.
+    /// The submodule or nested repository that the work is from, by its path in the workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
 }
@@ -185,52 +219,51 @@ impl Kept {
 pub struct KeptFiles {
     pub count: usize,
     pub bytes: u64,
-    /// The first hundred, beginning with those that lie least deep.
+    /// The first hundred paths, beginning with those that lie least deep.
     pub paths: Vec<String>,
 }
 
+/// A connection that the network policy refused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refused {
     pub host: String,
     pub port: u16,
     pub reason: String,
-    /// The flag that would allow it.
+    /// The flags that would allow the connection.
     pub allow_with: String,
 }
 
+/// How a template's set-up went.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     pub duration_ms: u64,
+    /// Whether the result of an earlier set-up was reused.
     pub cached: bool,
 }
 
-/// A secret in a run's work.
+/// A secret that was found in a run's work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Leak {
+    /// The secret's name. Its value is never stored.
     pub secret: String,
-    /// A file, or a commit.
+    /// The file or the commit in which it was found.
     pub place: String,
-    /// Absent where the work could not be searched.
+    /// The git object that holds the secret. It is absent where the work could not be searched.
     pub object: Option<Oid>,
 }
 
-/// What a command made of a commit, in a sandbox.
+/// The result of running one check command on a commit, in a sandbox.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub command: String,
     pub commit: Oid,
     pub passed: bool,
-    /// Why it did not pass.
+    /// Why the check did not pass.
     pub detail: Option<String>,
     pub duration_ms: u64,
-    /// The end of what it printed, if it did not pass.
+    /// The end of what the command printed, if it did not pass.
     pub output: String,
     /// Whether the command was not run again, because it had passed the same tree in the same environment.
     #[serde(default)]
     pub reused: bool,
-}
-
-/// JSON has no way to hold a path that is not UTF-8, so such bytes become U+FFFD.
-pub fn lossy_path(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
 }

@@ -1,8 +1,11 @@
-//! What two sequences have in common.
+//! Finds what two sequences have in common.
 
-/// How many items they share at their start, and how many more at their end.
+/// Returns how many items two sequences share at their start, and how many more they share at their end.
 pub fn shared_ends<T: PartialEq>(one: &[T], other: &[T]) -> (usize, usize) {
     let is_same = |(one, other): &(&T, &T)| one == other;
-    let start = one.iter().zip(other).take_while(is_same).count();
-    (start, one[start..].iter().rev().zip(other[start..].iter().rev()).take_while(is_same).count())
+    let prefix_len = one.iter().zip(other).take_while(is_same).count();
+
+    let from_the_end = one[prefix_len..].iter().rev().zip(other[prefix_len..].iter().rev());
+    let suffix_len = from_the_end.take_while(is_same).count();
+    (prefix_len, suffix_len)
 }

@@ -1,10 +1,10 @@
-//! Durations and sizes, as people type and read them.
+//! Parses and formats durations, sizes, amounts and lists, as people type and read them.
 
 use std::time::Duration;
 
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// A bare number is minutes.
+/// Parses a duration such as `90s` or `1h 30m`. A bare number is minutes.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();
     let parsed = match text.parse::<f64>() {
@@ -16,30 +16,32 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     })
 }
 
-/// Needs a unit, since 30 would be meant as days and read as minutes.
+/// Parses a duration that must have a unit, since 30 would be meant as days and read as minutes.
 pub fn parse_expiry(text: &str) -> Result<Duration, &'static str> {
-    let time = parse_duration(text).ok().filter(|_| text.trim().parse::<f64>().is_err());
-    time.ok_or("expected a time with its unit, up to a year, such as 12h or 30d")
+    let is_bare_number = text.trim().parse::<f64>().is_ok();
+    match parse_duration(text) {
+        Ok(duration) if !is_bare_number => Ok(duration),
+        _ => Err("expected a time with its unit, up to a year, such as 12h or 30d"),
+    }
 }
 
-/// Units are powers of 1024, as in Docker.
+/// Parses a size such as `512m` into bytes. Units are powers of 1024, as in Docker.
 pub fn parse_size(text: &str) -> Result<u64, String> {
+    let invalid = || "expected a size such as 512m or 4g".to_owned();
     let text = text.trim().to_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let number: f64 = number.trim().parse().map_err(|_| invalid())?;
     let power = match unit {
-        "" | "b" => Some(0),
-        "k" | "kb" | "kib" => Some(1),
-        "m" | "mb" | "mib" => Some(2),
-        "g" | "gb" | "gib" => Some(3),
-        "t" | "tb" | "tib" => Some(4),
-        _ => None,
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 1,
+        "m" | "mb" | "mib" => 2,
+        "g" | "gb" | "gib" => 3,
+        "t" | "tb" | "tib" => 4,
+        _ => return Err(invalid()),
     };
-    let bytes =
-        number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * 1024f64.powi(power));
-    bytes
-        .filter(|bytes| (1.0..1e18).contains(bytes))
-        .map(|bytes| bytes as u64)
-        .ok_or_else(|| "expected a size such as 512m or 4g".to_owned())
+
+    let bytes = number * 1024f64.powi(power);
+    if (1.0..1e18).contains(&bytes) { Ok(bytes as u64) } else { Err(invalid()) }
 }
 
 pub fn parse_cpus(text: &str) -> Result<f64, &'static str> {
@@ -67,28 +69,25 @@ pub fn parse_dollars(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected US dollars, such as 10 or 0.50")
 }
 
-/// As parts of one.
+/// Parses percentages such as `50,80` into fractions of one.
 pub fn parse_percentages(text: &str) -> Result<Vec<f64>, &'static str> {
-    let part = |word: &str| {
-        word.trim()
-            .trim_end_matches('%')
-            .parse::<f64>()
-            .ok()
-            .filter(|it| (1.0..=100.0).contains(it))
-    };
-    let parts = text
-        .split(',')
-        .filter(|word| !word.trim().is_empty())
-        .map(|word| Some(part(word)? / 100.0));
-    parts.collect::<Option<_>>().ok_or("expected percentages, such as 50,80")
+    let mut fractions = Vec::new();
+    for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
+        match word.trim_end_matches('%').parse::<f64>() {
+            Ok(percent) if (1.0..=100.0).contains(&percent) => fractions.push(percent / 100.0),
+            _ => return Err("expected percentages, such as 50,80"),
+        }
+    }
+    Ok(fractions)
 }
 
-/// How long ago, in one unit.
+/// Formats how long ago a time was by the system's clock, in one unit, such as `3h`.
 pub fn age(then: jiff::Timestamp) -> String {
     in_one_unit(jiff::Timestamp::now().duration_since(then).as_secs())
 }
 
-/// How long from now, in one unit. A whole hour that began a moment ago is still an hour.
+/// Formats how far ahead a time is by the system's clock, in one unit. It rounds up a little, so that a whole hour that
+/// began a moment ago is still an hour.
 pub fn until(then: jiff::Timestamp) -> String {
     let seconds = then.duration_since(jiff::Timestamp::now()).as_secs() + 1;
     in_one_unit(seconds + seconds / 100)
@@ -103,16 +102,15 @@ fn in_one_unit(seconds: i64) -> String {
     }
 }
 
+/// Formats a number of bytes, such as `1.5 KiB`.
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4);
     let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
-    format!(
-        "{} {}",
-        number.trim_end_matches(".0"),
-        ["B", "KiB", "MiB", "GiB", "TiB"][power as usize]
-    )
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
+    format!("{} {unit}", number.trim_end_matches(".0"))
 }
 
+/// Formats a duration, with less precision the longer it is.
 pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         0..10 => format!("{:.1}s", duration.as_secs_f64()).replace(".0s", "s"),
@@ -126,36 +124,37 @@ pub fn milliseconds(count: u64) -> String {
     duration(Duration::from_millis(count))
 }
 
-/// `None` unless any of them is known.
+/// Adds up the amounts that are known, or returns `None` if none is.
 pub fn total_cost(amounts: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
-    amounts.into_iter().flatten().reduce(|all, one| all + one).map(round_cost)
+    amounts.into_iter().flatten().reduce(|sum, amount| sum + amount).map(round_cost)
 }
 
-/// To a millionth of a dollar, so that sums do not show their rounding errors.
+/// Rounds an amount to a millionth of a dollar, so that sums do not show their rounding errors.
 pub fn round_cost(amount: f64) -> f64 {
-    // An empty sum is minus zero.
+    // Adding zero turns minus zero, which is the sum of nothing, into zero.
     (amount * 1e6).round() / 1e6 + 0.0
 }
 
+/// Formats an amount with two decimals, or with four if it is less than a cent.
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
-/// For example "1 file" or "3 files".
+/// Formats a number with a noun in the singular or the plural, such as "1 file" or "3 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first few, and how many more there are.
+/// Lists the first few items, and says how many more there are.
 pub fn some_of(items: &[String]) -> String {
     first_of(items, items.len())
 }
 
-/// The same, where `items` are themselves only some of `total`.
+/// Lists items as [`format_short_list`] does, where `items` are themselves only some of `total`.
 pub fn first_of(items: &[String], total: usize) -> String {
     let shown: Vec<String> = items.iter().take(5).map(|item| crate::terminal::line(item)).collect();
-    let more = (total > shown.len()).then(|| format!(" and {} more", total - shown.len()));
-    shown.join(", ") + &more.unwrap_or_default()
+    let list = shown.join(", ");
+    if total > shown.len() { format!("{list} and {} more", total - shown.len()) } else { list }
 }
 
 #[cfg(test)]

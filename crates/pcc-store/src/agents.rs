@@ -1,35 +1,37 @@
-//! What each local agent is doing. These are files rather than rows, so that a hook never waits for
-//! the database. A file's time of change is its agent's heartbeat.
+//! Records what each local agent is doing. These are files rather than rows, so that a hook never waits for the
+//! database. A file's modification time is its agent's heartbeat.
 
-use std::fs;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
-use pcc_core::files;
-use pcc_core::files::create_private;
+use pcc_core::files::{create_private, modified, remove_file_or_log};
 use pcc_core::process::ProcessId;
 use pcc_core::{Activity, StoredPath};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::dirs::stems;
-use crate::{StateDir, json};
+use crate::{StateDir, files, json};
 
+/// The stored state of one agent that runs on the host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
-    /// Git's id for the worktree; empty for the main checkout.
+    /// Git's id for the worktree. It is empty for the main checkout.
     pub worktree: String,
     pub activity: Activity,
-    /// Claude Code itself, which `stop` may signal.
+    /// The process of Claude Code itself, which `stop` may signal.
     pub process: Option<ProcessId>,
-    /// The `start` around it, or where the agent is not known, another process that shows the worktree to be in use.
+    /// The `git pcc start` that runs the agent. Where the agent is not known, this is another process whose being alive
+    /// shows that the worktree is in use.
+    #[serde(rename = "witness")]
     pub witness: Option<ProcessId>,
     pub conversation: Option<String>,
     pub transcript: Option<StoredPath>,
 }
 
+/// An agent's record, and the time of its last sign of life.
 pub struct Heartbeat {
+    /// The name under which the record was saved.
     pub key: String,
     pub agent: Agent,
     pub at: Timestamp,
@@ -40,39 +42,44 @@ impl StateDir {
         self.join("agents").join(format!("{key}.json"))
     }
 
-    /// `key` must be safe as a file name.
+    /// Writes an agent's record, which also counts as a heartbeat. `key` must be safe as a file name.
     pub fn save_agent(&self, key: &str, agent: &Agent) -> Result<()> {
         create_private(&self.join("agents"))?;
-        json::save(&self.agent_file(key), agent)
+        json::save_dated(&self.agent_file(key), agent, self.clock().now())
     }
 
     pub fn agent(&self, key: &str) -> Option<Agent> {
-        json::load(&self.agent_file(key)).ok()?
+        json::load_if_valid(&self.agent_file(key))
     }
 
-    /// Much quicker than saving it again: replacing a file makes ext4 write it out.
+    /// Records that an agent is alive. This is much quicker than saving its record again, because replacing a file
+    /// makes ext4 write it out.
     pub fn beat(&self, key: &str) -> Result<()> {
-        json::touch(&self.agent_file(key)).on_path("write", &self.agent_file(key))
+        let path = self.agent_file(key);
+        files::touch(&path, self.clock().now()).on_path("write", &path)
     }
 
     pub fn forget_agent(&self, key: &str) {
-        let _ = fs::remove_file(self.agent_file(key));
+        remove_file_or_log(&self.agent_file(key));
     }
 
+    /// Lists every agent that has a readable record.
     pub fn agents(&self) -> Vec<Heartbeat> {
-        let sighting = |key: String| {
+        let read_heartbeat = |key: String| {
             let path = self.agent_file(&key);
-            Some(Heartbeat { agent: json::load(&path).ok()??, at: files::modified(&path)?, key })
+            Some(Heartbeat { agent: json::load_if_valid(&path)?, at: modified(&path)?, key })
         };
-        stems(&self.join("agents"), ".json").into_iter().filter_map(sighting).collect()
+        let keys = files::names_without_suffix(&self.join("agents"), ".json");
+        keys.into_iter().filter_map(read_heartbeat).collect()
     }
 
     fn cost_file(&self, conversation: &str) -> PathBuf {
         self.join("agents").join(format!("{conversation}.cost"))
     }
 
+    /// Reads what a conversation has cost, as far as its transcript has been priced.
     pub fn cost<T: DeserializeOwned>(&self, conversation: &str) -> Option<T> {
-        json::load(&self.cost_file(conversation)).ok()?
+        json::load_if_valid(&self.cost_file(conversation))
     }
 
     pub fn save_cost(&self, conversation: &str, tally: &impl Serialize) -> Result<()> {
@@ -80,6 +87,30 @@ impl StateDir {
     }
 
     pub fn forget_cost(&self, conversation: &str) {
-        let _ = fs::remove_file(self.cost_file(conversation));
+        remove_file_or_log(&self.cost_file(conversation));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use pcc_core::Clock;
+
+    use super::*;
+
+    #[test]
+    fn a_heartbeat_has_the_time_of_the_state_folders_clock() {
+        let dir = tempfile::tempdir().unwrap();
+        let clock = Clock::stopped_at("2020-01-01T00:00:00Z".parse().unwrap());
+        let state = StateDir::of(dir.path()).with_clock(clock.clone());
+        let agent: Agent = serde_json::from_str(r#"{"worktree":"a","activity":"idle"}"#).unwrap();
+
+        state.save_agent("key", &agent).unwrap();
+        assert_eq!(state.agents()[0].at, clock.now());
+
+        clock.advance(Duration::from_secs(90));
+        state.beat("key").unwrap();
+        assert_eq!(state.agents()[0].at, clock.now());
     }
 }

@@ -1,4 +1,4 @@
-//! The check that each session was given, and the verdicts of checks on trees.
+//! Stores the check that each session was given, and the verdicts of checks on trees.
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
@@ -7,7 +7,8 @@ use pcc_core::{Check, Oid, SessionName};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, Store};
+use crate::Store;
+use crate::sql_values::Json;
 
 /// How many of the newest verdicts are kept.
 const MAX_VERDICTS: i64 = 1000;
@@ -16,7 +17,8 @@ const MAX_VERDICTS: i64 = 1000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnCheck {
-    /// A record that is older than its session belongs to an earlier session of the same name.
+    /// When the record was made. A record that is older than its session belongs to an earlier session of the same
+    /// name.
     pub recorded_at: Timestamp,
     /// The check that its task was started with.
     pub from_task: Option<CheckList>,
@@ -38,6 +40,7 @@ pub struct CheckList {
     pub sandbox: serde_json::Value,
 }
 
+/// The result of checking an attempt with the target branch's version of the tests.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TargetTestsVerdict {
     /// The attempt's commit. The check itself ran on a copy of it that has the target's tests.
@@ -46,18 +49,21 @@ pub struct TargetTestsVerdict {
     pub check: Check,
 }
 
-/// What a verdict belongs to.
+/// Everything that a verdict depends on. A verdict is reused only for the same key.
 pub struct VerdictKey {
     pub tree: Oid,
     pub command: String,
+    /// A digest of how the sandbox was set up.
     pub environment: String,
 }
 
 impl OwnCheck {
+    /// Returns the task's check list and then that of `compare`, as far as they exist.
     pub fn lists(&self) -> impl Iterator<Item = &CheckList> {
         self.from_task.iter().chain(&self.from_compare)
     }
 
+    /// Returns the commands of all lists, in the order in which they run.
     pub fn commands(&self) -> Vec<String> {
         self.lists().flat_map(|list| list.commands.clone()).collect()
     }
@@ -66,7 +72,7 @@ impl OwnCheck {
 impl Store {
     pub fn own_check(&self, session: &SessionName) -> Result<Option<OwnCheck>> {
         let sql = "SELECT record FROM own_checks WHERE session = ?1";
-        Ok(self.records(sql, [session.as_str()])?.pop())
+        Ok(self.query_json(sql, [session.as_str()])?.pop())
     }
 
     pub fn save_own_check(&self, session: &SessionName, check: &OwnCheck) -> Result<()> {
@@ -74,7 +80,7 @@ impl Store {
         self.execute(sql, params![session.as_str(), Json(check)])
     }
 
-    /// The last verdict for this key, if it was reached within `max_age`.
+    /// Returns the last verdict for this key, if it was reached within `max_age`.
     pub fn verdict(
         &self,
         key: &VerdictKey,
@@ -82,7 +88,7 @@ impl Store {
     ) -> Result<Option<Check>> {
         let sql = "SELECT report FROM verdicts \
                    WHERE tree = ?1 AND command = ?2 AND environment = ?3 AND at_ms BETWEEN ?4 AND ?5";
-        let now = Timestamp::now();
+        let now = self.now();
         let values = params![
             key.tree.as_str(),
             key.command,
@@ -90,17 +96,55 @@ impl Store {
             (now - max_age).as_millisecond(),
             now.as_millisecond(),
         ];
-        Ok(self.records(sql, values)?.pop())
+        Ok(self.query_json(sql, values)?.pop())
     }
 
+    /// Stores a verdict, and deletes those that are no longer among the newest.
     pub fn save_verdict(&self, key: &VerdictKey, check: &Check) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO verdicts (tree, command, environment, at_ms, report) \
                    VALUES (?1, ?2, ?3, ?4, ?5)";
-        let now = Timestamp::now().as_millisecond();
-        let row = self.insert(
+        let now = self.now_ms();
+        let row_id = self.insert(
             sql,
             params![key.tree.as_str(), key.command, key.environment, now, Json(check)],
         )?;
-        self.execute("DELETE FROM verdicts WHERE rowid <= ?1", [row - MAX_VERDICTS])
+        self.execute("DELETE FROM verdicts WHERE rowid <= ?1", [row_id - MAX_VERDICTS])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use jiff::SignedDuration;
+    use pcc_core::Clock;
+
+    use super::*;
+    use crate::StateDir;
+
+    #[test]
+    fn a_verdict_is_reused_until_it_is_too_old() {
+        let dir = tempfile::tempdir().unwrap();
+        let clock = Clock::stopped_at("2020-01-01T00:00:00Z".parse().unwrap());
+        let store = Store::open(&StateDir::of(dir.path()).with_clock(clock.clone())).unwrap();
+        let id = Oid::parse(&"a".repeat(40)).unwrap();
+        let key = VerdictKey { tree: id.clone(), command: "make".into(), environment: "e".into() };
+        let check = Check {
+            command: "make".into(),
+            commit: id,
+            passed: true,
+            detail: None,
+            duration_ms: 1,
+            output: String::new(),
+            reused: false,
+        };
+        let max_age = SignedDuration::from_secs(3600);
+        store.save_verdict(&key, &check).unwrap();
+
+        clock.advance(Duration::from_secs(3600));
+        assert_eq!(store.verdict(&key, max_age).unwrap(), Some(check));
+
+        clock.advance(Duration::from_millis(1));
+        assert_eq!(store.verdict(&key, max_age).unwrap(), None);
     }
 }

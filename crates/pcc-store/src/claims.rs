@@ -1,4 +1,4 @@
-//! Claims. One that has expired is never returned.
+//! Stores the claims that sessions hold on files and symbols. A claim that has expired is never returned.
 
 use std::path::Path;
 
@@ -8,30 +8,32 @@ use pcc_core::error::Result;
 use pcc_core::name_of;
 use rusqlite::{Params, params};
 
-use crate::{Store, moment, named};
+use crate::Store;
+use crate::sql_values::{enum_column, timestamp_column};
 
+/// A claim as the database holds it.
 #[derive(Clone)]
 pub struct ClaimRecord {
-    /// 0 until it is saved.
+    /// The row's id, which is 0 until the claim is saved.
     pub id: i64,
+    /// Git's id for the holder's worktree. It is empty for the main checkout.
     pub worktree: String,
     pub target: Target,
     pub mode: Mode,
+    /// The branch that the claim was taken on. Merging that branch ends the claim.
     pub branch: Option<String>,
     pub reason: Option<String>,
+    /// Whether an edit took the claim, rather than a command.
     pub is_automatic: bool,
-    /// Whether it lapses when its session has no agent.
+    /// Whether the claim lapses when its session has no agent.
     pub is_agents: bool,
     pub at: Timestamp,
     pub expires_at: Timestamp,
 }
 
-fn now() -> i64 {
-    Timestamp::now().as_millisecond()
-}
-
 impl Store {
-    /// Replaces the worktree's claim on the same thing, unless this is automatic and that is not. Returns the id.
+    /// Stores a claim and returns its id. It replaces the worktree's claim on the same target, except that an automatic
+    /// claim never replaces an explicit one that is still in force.
     pub fn save_claim(&self, claim: &ClaimRecord) -> Result<i64> {
         let sql = "INSERT INTO claims (worktree, path, symbol, form, anchor, mode, reason, is_automatic, is_agents, at_ms, expires_ms, branch) \
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) \
@@ -53,12 +55,12 @@ impl Store {
             claim.expires_at.as_millisecond(),
             claim.branch,
         ];
-        self.call(|db| {
-            db.prepare_cached(sql)?.execute(values)?;
-            let mut find = db.prepare_cached(
+        self.with_connection(|connection| {
+            connection.prepare_cached(sql)?.execute(values)?;
+            let mut find_id = connection.prepare_cached(
                 "SELECT id FROM claims WHERE worktree = ?1 AND path = ?2 AND symbol = ?3",
             )?;
-            find.query_row([&claim.worktree, &target.path, symbol], |row| row.get(0))
+            find_id.query_row([&claim.worktree, &target.path, symbol], |row| row.get(0))
         })
     }
 
@@ -66,67 +68,121 @@ impl Store {
         self.execute("DELETE FROM claims WHERE id = ?1", [id])
     }
 
+    /// Deletes the claims that a worktree holds, and those that were taken on a branch.
     pub fn delete_claims_of(&self, worktree: Option<&str>, branch: Option<&str>) -> Result<()> {
         self.execute("DELETE FROM claims WHERE worktree = ?1 OR branch = ?2", [worktree, branch])
     }
 
     pub fn delete_expired_claims(&self) -> Result<()> {
-        self.execute("DELETE FROM claims WHERE expires_ms <= ?1", [now()])
+        self.execute("DELETE FROM claims WHERE expires_ms <= ?1", [self.now_ms()])
     }
 
     pub fn count_claims_of(&self, worktree: &str) -> Result<usize> {
         let sql = "SELECT count(*) FROM claims WHERE worktree = ?1 AND expires_ms > ?2";
-        self.call(|db| db.query_row(sql, params![worktree, now()], |row| row.get::<_, u32>(0)))
-            .map(|count| count as usize)
+        let values = params![worktree, self.now_ms()];
+        let count: u32 =
+            self.with_connection(|connection| connection.query_row(sql, values, |row| row.get(0)))?;
+        Ok(count as usize)
     }
 
+    /// Whether any worktree but this one holds a claim.
     pub fn has_claims_of_others(&self, worktree: &str) -> Result<bool> {
-        Ok(!self.select_claims("worktree != ?2 LIMIT 1", params![now(), worktree])?.is_empty())
+        Ok(!self
+            .select_claims("worktree != ?2 LIMIT 1", params![self.now_ms(), worktree])?
+            .is_empty())
     }
 
     pub fn claims(&self) -> Result<Vec<ClaimRecord>> {
-        self.select_claims("true ORDER BY path, symbol, id", [now()])
+        self.select_claims("true ORDER BY path, symbol, id", [self.now_ms()])
     }
 
-    /// Reads only those whose place is above or below the target's, so that other claims cost nothing.
+    /// Returns the claims that overlap a target. It reads only those whose anchor is above or below the target's, so
+    /// that other claims cost nothing.
     pub fn claims_on(&self, target: &Target) -> Result<Vec<ClaimRecord>> {
         let anchor = target.anchor();
-        let mut found = match anchor.is_empty() {
-            true => self.select_claims("anchor != ''", [now()])?,
-            // "0" is the character after "/".
-            false => self.select_claims(
+        let mut claims = if anchor.is_empty() {
+            self.select_claims("anchor != ''", [self.now_ms()])?
+        } else {
+            // "0" is the character after "/", so this range holds exactly the paths below the anchor.
+            self.select_claims(
                 "anchor > ?2 || '/' AND anchor < ?2 || '0'",
-                params![now(), anchor],
-            )?,
+                params![self.now_ms(), anchor],
+            )?
         };
-        for above in Path::new(&anchor).ancestors() {
-            found.extend(self.select_claims("anchor = ?2", params![now(), above.to_str()])?);
+        for ancestor in Path::new(&anchor).ancestors() {
+            claims.extend(
+                self.select_claims("anchor = ?2", params![self.now_ms(), ancestor.to_str()])?,
+            );
         }
-        found.retain(|claim| claim.target.overlaps(target));
-        Ok(found)
+
+        claims.retain(|claim| claim.target.overlaps(target));
+        Ok(claims)
     }
 
+    /// Reads the unexpired claims that match an SQL condition. The first of `values` must be the current time.
     fn select_claims(&self, filter: &str, values: impl Params) -> Result<Vec<ClaimRecord>> {
         let columns = "id, worktree, path, symbol, form, mode, reason, is_automatic, is_agents, at_ms, expires_ms, branch";
-        let claim = |row: &rusqlite::Row| {
+        let read_claim = |row: &rusqlite::Row| {
+            let symbol: String = row.get(3)?;
             Ok(ClaimRecord {
                 id: row.get(0)?,
                 worktree: row.get(1)?,
                 target: Target {
                     path: row.get(2)?,
-                    symbol: Some(row.get::<_, String>(3)?).filter(|it| !it.is_empty()),
-                    form: named(row.get(4)?)?,
+                    symbol: if symbol.is_empty() { None } else { Some(symbol) },
+                    form: enum_column(row, 4)?,
                 },
-                mode: named(row.get(5)?)?,
+                mode: enum_column(row, 5)?,
                 branch: row.get(11)?,
                 reason: row.get(6)?,
                 is_automatic: row.get(7)?,
                 is_agents: row.get(8)?,
-                at: moment(row.get(9)?)?,
-                expires_at: moment(row.get(10)?)?,
+                at: timestamp_column(row, 9)?,
+                expires_at: timestamp_column(row, 10)?,
             })
         };
         let sql = format!("SELECT {columns} FROM claims WHERE expires_ms > ?1 AND {filter}");
-        self.rows(&sql, values, claim)
+        self.query_rows(&sql, values, read_claim)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use pcc_core::Clock;
+
+    use super::*;
+    use crate::StateDir;
+
+    #[test]
+    fn a_claim_is_gone_from_the_moment_that_it_expires() {
+        let dir = tempfile::tempdir().unwrap();
+        let clock = Clock::stopped_at("2020-01-01T00:00:00Z".parse().unwrap());
+        let store = Store::open(&StateDir::of(dir.path()).with_clock(clock.clone())).unwrap();
+        let target = Target::file(Path::new("src/main.rs"), None);
+        let claim = ClaimRecord {
+            id: 0,
+            worktree: "holder".to_owned(),
+            target: target.clone(),
+            mode: Mode::Exclusive,
+            branch: None,
+            reason: None,
+            is_automatic: false,
+            is_agents: false,
+            at: clock.now(),
+            expires_at: clock.now() + Duration::from_secs(60),
+        };
+        store.save_claim(&claim).unwrap();
+
+        clock.advance(Duration::from_secs(59));
+        store.delete_expired_claims().unwrap();
+        assert_eq!(store.claims_on(&target).unwrap().len(), 1);
+        assert!(store.has_claims_of_others("other").unwrap());
+
+        clock.advance(Duration::from_secs(1));
+        assert!(store.claims_on(&target).unwrap().is_empty());
+        assert!(!store.has_claims_of_others("other").unwrap());
+        assert_eq!(store.count_claims_of("holder").unwrap(), 0);
     }
 }

@@ -1,4 +1,5 @@
-//! Edits that have no claim yet. A hook has time to write a file, but not to parse one or to open the database.
+//! Queues the edits that have no claim yet. A hook has time to write a file, but not to parse one or to open the
+//! database.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -6,7 +7,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
-use pcc_core::files::create_private;
+use pcc_core::files::{create_private, remove_file_or_log};
 use pcc_core::{StoredPath, digest};
 use serde::{Deserialize, Serialize};
 
@@ -14,18 +15,20 @@ use crate::{StateDir, json};
 
 const FOLDER: &str = "edits";
 
+/// An agent's edit of one file.
 #[derive(Serialize, Deserialize)]
 pub struct Edit {
     pub worktree: String,
     pub git_dir: StoredPath,
     pub path: StoredPath,
     pub at: Timestamp,
-    /// `None` if the hook could not tell.
+    /// The file's text before the edit, or `None` if the hook could not tell.
     pub before: Option<String>,
     pub after: String,
 }
 
-fn prefix(path: &Path) -> String {
+/// Returns how the names of the records for an edited path begin, so that they are found without reading any.
+fn file_name_prefix(path: &Path) -> String {
     digest([path.as_os_str().as_bytes()])[..16].to_owned()
 }
 
@@ -33,26 +36,28 @@ impl StateDir {
     pub fn note_edit(&self, edit: &Edit) -> Result<()> {
         let dir = self.join(FOLDER);
         create_private(&dir)?;
-        let name = format!("{}-{}", prefix(&edit.path), uuid::Uuid::new_v4().simple());
+        let name = format!("{}-{}", file_name_prefix(&edit.path), uuid::Uuid::new_v4().simple());
         json::save(&dir.join(name), edit)
     }
 
-    /// Hands over those of one path, or all, and forgets each that has been dealt with.
+    /// Passes the queued edits of one path, or of all paths, to `handle`, and deletes each once it has been handled.
     pub fn drain_edits(
         &self,
         path: Option<&Path>,
-        mut deal: impl FnMut(Edit) -> Result<()>,
+        mut handle: impl FnMut(Edit) -> Result<()>,
     ) -> Result<()> {
-        let wanted = path.map(prefix).unwrap_or_default();
+        let prefix = path.map(file_name_prefix).unwrap_or_default();
         for entry in fs::read_dir(self.join(FOLDER)).into_iter().flatten().flatten() {
-            if entry
-                .file_name()
-                .to_str()
-                .is_some_and(|name| name.starts_with(&wanted) && !name.starts_with('.'))
-            {
-                json::load(&entry.path()).ok().flatten().map_or(Ok(()), &mut deal)?;
-                let _ = fs::remove_file(entry.path());
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let is_being_written = name.starts_with('.');
+            if is_being_written || !name.starts_with(&prefix) {
+                continue;
             }
+
+            if let Some(edit) = json::load_if_valid(&entry.path()) {
+                handle(edit)?;
+            }
+            remove_file_or_log(&entry.path());
         }
         Ok(())
     }

@@ -1,33 +1,45 @@
-//! Small records that have a file each. They are replaced whole, so a kill never leaves half of one.
+//! Small JSON records that have a file each. A file is replaced whole, so a kill never leaves half of one.
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::SystemTime;
 
+use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
 use pcc_core::process::bounded;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(super) fn save(path: &Path, value: &impl Serialize) -> Result<()> {
+use crate::files::system_time;
+
+/// Writes a record, with the system's time as the file's modification time.
+pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
+    save_dated(path, value, Timestamp::now())
+}
+
+/// Writes a record and sets the file's modification time. The time that the kernel would give the file can lag behind
+/// the clock that it is compared with.
+pub fn save_dated(path: &Path, value: &impl Serialize, modified: Timestamp) -> Result<()> {
     let dir = path.parent().unwrap_or(path);
-    let write = || {
+    let write = || -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(dir)?;
         file.write_all(&serde_json::to_vec(value)?)?;
-        // The kernel's own stamp can lag behind the clock that it is compared with.
-        file.as_file().set_modified(SystemTime::now())?;
-        io::Result::Ok(file.persist(path)?)
+        file.as_file().set_modified(system_time(modified))?;
+        file.persist(path)?;
+        Ok(())
     };
-    write().map(drop).on_path("write to", dir)
+    write().on_path("write to", dir)
 }
 
-pub(super) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    match bounded::file(path, bounded::MAX_FILE) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => serde_json::from_slice(&read.on_path("read", path)?).on_path("read", path),
-    }
+/// Reads a record, or returns `None` if its file is missing.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match bounded::file(path, bounded::MAX_FILE) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        result => result.on_path("read", path)?,
+    };
+    serde_json::from_slice(&bytes).on_path("read", path)
 }
 
-pub(super) fn touch(path: &Path) -> io::Result<()> {
-    crate::dirs::open_or_create(path)?.set_modified(SystemTime::now())
+/// Reads a record, or returns `None` if its file is missing, unreadable or damaged.
+pub fn load_if_valid<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    load(path).ok()?
 }

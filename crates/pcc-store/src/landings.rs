@@ -1,4 +1,4 @@
-//! Landings, and pull requests as they were last seen.
+//! Stores landings, and each branch's pull request as it was last seen.
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
@@ -6,20 +6,22 @@ use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, Store, from_json};
+use crate::Store;
+use crate::sql_values::{Json, json_column};
 
-/// Stored, so fields are only ever added.
+/// The record that a branch's commit was merged into its target. It is stored, so fields are only ever added.
 #[derive(Serialize, Deserialize)]
 pub struct LandingRecord<How> {
+    /// The way in which the branch was merged.
     pub how: How,
-    /// The target's commit with which it was merged. Unless that is on the target, the record says nothing.
+    /// The target's commit that merged the branch. Unless that commit is on the target, the record proves nothing.
     pub commit: Oid,
-    /// The branch that a pull request was merged into. That holds before the commit has been fetched.
+    /// The branch that a pull request was merged into. This counts even before the commit has been fetched.
     pub remote_target: Option<String>,
-    /// The target's commit just before it, if that is known.
+    /// The target's tip just before the merge, if that is known.
     #[serde(default)]
     pub before: Option<Oid>,
-    /// The branch was rewritten after this tip, and its later form is what landed.
+    /// Whether the branch was rewritten after this tip, and its later form is what landed.
     #[serde(default)]
     pub was_rewritten: bool,
 }
@@ -34,10 +36,10 @@ impl Store {
         self.execute(sql, params![tip.as_str(), Json(record)])
     }
 
-    /// Each with the branch's commit that was merged, newest first.
+    /// Returns all landings, newest first, each with the id of the branch's commit that was merged.
     pub fn landings<How: DeserializeOwned>(&self) -> Result<Vec<(String, LandingRecord<How>)>> {
         let sql = "SELECT tip, record FROM landings ORDER BY rowid DESC";
-        self.rows(sql, [], |row| Ok((row.get(0)?, from_json(row, 1)?)))
+        self.query_rows(sql, [], |row| Ok((row.get(0)?, json_column(row, 1)?)))
     }
 
     pub fn save_pull_request(&self, branch: &str, record: &impl Serialize) -> Result<()> {
@@ -47,8 +49,8 @@ impl Store {
         )
     }
 
-    /// Oldest first.
+    /// Returns all pull requests, oldest first.
     pub fn pull_requests<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        self.records("SELECT record FROM pull_requests ORDER BY rowid", [])
+        self.query_json("SELECT record FROM pull_requests ORDER BY rowid", [])
     }
 }

@@ -1,22 +1,27 @@
-//! What runs have spent, in all of a user's repositories, and what responses under way may still cost.
+//! Records what runs have spent in all of a user's repositories, and what the responses in progress may still cost.
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use pcc_core::RunId;
 use pcc_core::error::Result;
 use pcc_core::process::ProcessId;
+use pcc_core::{Clock, RunId};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, Store, UserDir, from_json};
+use crate::database::Schema;
+use crate::sql_values::{Json, json_column};
+use crate::{Store, UserDir};
 
-pub(super) const FILE: &str = "ledger.db";
-/// Released entries never change.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/ledger-1.sql")];
+const FILE: &str = "ledger.db";
+const SCHEMA: Schema = Schema {
+    migrations: &[include_str!("migrations/ledger-1.sql")],
+    corruption_hint: "move that file away; budgets then count from nothing",
+};
 
+/// The user's database of spending. It reads no clock: its callers date each entry.
 pub struct Ledger(Store);
 
-/// Whose spending it is, and when.
+/// The run, the batch and the day to which an amount is charged.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Payer {
     pub run: RunId,
@@ -24,7 +29,7 @@ pub struct Payer {
     pub day: Date,
 }
 
-/// Stored, so fields are only ever added.
+/// Money that is reserved for a model response in progress. It is stored, so fields are only ever added.
 #[derive(Serialize, Deserialize)]
 pub struct Hold {
     pub payer: Payer,
@@ -33,10 +38,12 @@ pub struct Hold {
     /// What it is expected to cost. A hold without this is expected to cost the most.
     #[serde(default)]
     pub expected_usd: Option<f64>,
+    /// The process that waits for the response.
     pub owner: Option<ProcessId>,
     pub at: Timestamp,
 }
 
+/// Amounts in US dollars, for models and for sandboxes.
 #[derive(Clone, Copy, Default)]
 pub struct Spent {
     pub model: f64,
@@ -49,6 +56,7 @@ impl Spent {
     }
 }
 
+/// What a budget applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
@@ -59,6 +67,7 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// Whether two payers count against the same budget of this scope.
     pub fn joins(self, one: &Payer, other: &Payer) -> bool {
         match self {
             Self::Run => one.run == other.run,
@@ -71,20 +80,22 @@ impl Scope {
 
 impl Ledger {
     pub fn open() -> Result<Self> {
-        let user = UserDir::find()?;
-        Store::open_file(user.created("")?.join(FILE), MIGRATIONS, || user.lock().map(Some))
-            .map(Self)
+        let user_dir = UserDir::find()?;
+        let path = user_dir.create_root()?.join(FILE);
+        Store::open_file(path, &SCHEMA, Clock::System, || user_dir.lock().map(Some)).map(Self)
     }
 
-    /// One that only this process sees.
+    /// Creates an empty ledger that only this process sees.
     pub fn in_memory() -> Result<Self> {
-        Store::open_file(":memory:".into(), MIGRATIONS, || Ok(None)).map(Self)
+        Store::open_file(":memory:".into(), &SCHEMA, Clock::System, || Ok(None)).map(Self)
     }
 
+    /// Runs `work` in one transaction, which takes the write lock before anything is read.
     pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.0.atomically(work)
     }
 
+    /// Adds up what has been charged to the payer's run, batch, day or month.
     pub fn spent(&self, scope: Scope, payer: &Payer) -> Result<Spent> {
         let (column, first, last) = match scope {
             Scope::Run => ("run", payer.run.to_string(), payer.run.to_string()),
@@ -99,8 +110,8 @@ impl Ledger {
         let sql = format!(
             "SELECT total(model), total(sandbox) FROM spending WHERE {column} BETWEEN ?1 AND ?2"
         );
-        self.0.call(|db| {
-            db.query_row(&sql, [first, last], |row| {
+        self.0.with_connection(|connection| {
+            connection.query_row(&sql, [first, last], |row| {
                 Ok(Spent { model: row.get(0)?, sandbox: row.get(1)? })
             })
         })
@@ -118,12 +129,16 @@ impl Ledger {
         self.0.execute(sql, values)
     }
 
+    /// Stores a hold and returns its id.
     pub fn hold(&self, hold: &Hold) -> Result<i64> {
         self.0.insert("INSERT INTO holds (record) VALUES (?1)", [Json(hold)])
     }
 
+    /// Returns every hold with its id.
     pub fn holds(&self) -> Result<Vec<(i64, Hold)>> {
-        self.0.rows("SELECT id, record FROM holds", [], |row| Ok((row.get(0)?, from_json(row, 1)?)))
+        self.0.query_rows("SELECT id, record FROM holds", [], |row| {
+            Ok((row.get(0)?, json_column(row, 1)?))
+        })
     }
 
     pub fn release(&self, id: i64) -> Result<()> {

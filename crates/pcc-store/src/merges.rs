@@ -1,4 +1,4 @@
-//! Merges that have been noticed, the branches that are watched for one, and who wants to be told.
+//! Stores the merges that have been detected, the branches that are watched for one, and who is to be notified.
 
 use jiff::Timestamp;
 use pcc_core::Oid;
@@ -7,8 +7,10 @@ use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Json, Store, from_json, moment};
+use crate::Store;
+use crate::sql_values::{Json, json_column, timestamp_column};
 
+/// A worktree's request to be notified when a branch is merged.
 pub struct SubscriptionRecord {
     pub worktree: String,
     pub branch: String,
@@ -16,7 +18,8 @@ pub struct SubscriptionRecord {
 }
 
 impl Store {
-    /// Its id, unless that work on that branch has its event already.
+    /// Records that a branch was merged, and returns the record's id, or `None` if it was recorded before. `work` is
+    /// the last commit that was made on the branch.
     pub fn add_merge(
         &self,
         branch: &str,
@@ -35,53 +38,57 @@ impl Store {
     }
 
     pub fn has_merge(&self, branch: &str, work: &Oid) -> Result<bool> {
-        self.call(|db| {
-            db.prepare_cached("SELECT 1 FROM merges WHERE branch = ?1 AND work = ?2")?
+        self.with_connection(|connection| {
+            connection
+                .prepare_cached("SELECT 1 FROM merges WHERE branch = ?1 AND work = ?2")?
                 .exists([branch, work.as_str()])
         })
     }
 
-    /// With their ids, oldest first.
+    /// Returns all merges with their ids, oldest first.
     pub fn merges<T: DeserializeOwned>(&self) -> Result<Vec<(i64, T)>> {
         let sql = "SELECT id, report FROM merges ORDER BY id";
-        self.rows(sql, [], |row| Ok((row.get(0)?, from_json(row, 1)?)))
+        self.query_rows(sql, [], |row| Ok((row.get(0)?, json_column(row, 1)?)))
     }
 
+    /// Returns the record of each watched branch as it was last seen.
     pub fn watched<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        self.records("SELECT record FROM watched", [])
+        self.query_json("SELECT record FROM watched", [])
     }
 
     pub fn watch(&self, branch: &str, record: &impl Serialize) -> Result<()> {
         self.execute("REPLACE INTO watched VALUES (?1, ?2)", params![branch, Json(record)])
     }
 
-    /// Ends the subscriptions to it too.
+    /// Stops watching a branch, and deletes the subscriptions to it.
     pub fn stop_watching(&self, branch: &str) -> Result<()> {
-        let from =
-            |table: &str| self.execute(&format!("DELETE FROM {table} WHERE branch = ?1"), [branch]);
-        from("watched").and_then(|()| from("subscriptions"))
+        self.execute("DELETE FROM watched WHERE branch = ?1", [branch])?;
+        self.execute("DELETE FROM subscriptions WHERE branch = ?1", [branch])
     }
 
     pub fn subscribe(&self, worktree: &str, branch: &str) -> Result<()> {
-        let values = params![worktree, branch, Timestamp::now().as_millisecond()];
+        let values = params![worktree, branch, self.now_ms()];
         self.execute("REPLACE INTO subscriptions VALUES (?1, ?2, ?3)", values)
     }
 
+    /// Deletes a subscription, and returns whether there was one.
     pub fn unsubscribe(&self, worktree: &str, branch: &str) -> Result<bool> {
-        self.changes_any(
-            "DELETE FROM subscriptions WHERE worktree = ?1 AND branch = ?2",
-            [worktree, branch],
-        )
+        let sql = "DELETE FROM subscriptions WHERE worktree = ?1 AND branch = ?2";
+        Ok(self.execute_and_count(sql, [worktree, branch])? > 0)
     }
 
     pub fn subscriptions(&self) -> Result<Vec<SubscriptionRecord>> {
-        let record = |row: &rusqlite::Row| {
+        let read_record = |row: &rusqlite::Row| {
             Ok(SubscriptionRecord {
                 worktree: row.get(0)?,
                 branch: row.get(1)?,
-                at: moment(row.get(2)?)?,
+                at: timestamp_column(row, 2)?,
             })
         };
-        self.rows("SELECT worktree, branch, at_ms FROM subscriptions ORDER BY at_ms", [], record)
+        self.query_rows(
+            "SELECT worktree, branch, at_ms FROM subscriptions ORDER BY at_ms",
+            [],
+            read_record,
+        )
     }
 }

@@ -1,10 +1,11 @@
-//! The record of each run.
+//! Stores the report of each run.
 
 use pcc_core::error::Result;
 use pcc_core::{RunId, RunReport, SessionName};
 use rusqlite::{Params, params};
 
-use crate::{Json, Store};
+use crate::Store;
+use crate::sql_values::Json;
 
 impl Store {
     pub fn save_run(&self, run: &RunReport) -> Result<()> {
@@ -22,18 +23,19 @@ impl Store {
         Ok(self.select_runs("WHERE id = ?1", [id])?.pop())
     }
 
-    /// Oldest first.
+    /// Returns all runs, or only the latest of each session, oldest first.
     pub fn runs(&self, only_latest: bool) -> Result<Vec<RunReport>> {
         let latest = "WHERE rowid IN (SELECT max(rowid) FROM runs GROUP BY session) ORDER BY rowid";
         self.select_runs(if only_latest { latest } else { "ORDER BY rowid" }, [])
     }
 
-    /// Oldest first.
+    /// Returns the runs of these sessions, oldest first.
     pub fn runs_among(&self, sessions: &[&SessionName]) -> Result<Vec<RunReport>> {
         let filter = "WHERE session IN (SELECT value FROM json_each(?1)) ORDER BY rowid";
         self.select_runs(filter, [Json(sessions)])
     }
 
+    /// Returns the runs in whose work a secret was found.
     pub fn runs_with_leaks(&self) -> Result<Vec<RunReport>> {
         self.select_runs("WHERE json_array_length(report, '$.leaks') > 0", [])
     }
@@ -43,6 +45,6 @@ impl Store {
     }
 
     fn select_runs(&self, filter: &str, values: impl Params) -> Result<Vec<RunReport>> {
-        self.records(&format!("SELECT report FROM runs {filter}"), values)
+        self.query_json(&format!("SELECT report FROM runs {filter}"), values)
     }
 }

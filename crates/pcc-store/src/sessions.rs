@@ -1,4 +1,4 @@
-//! What git cannot tell about a session: where it began, and where its work should go.
+//! Stores what git cannot tell about a session: where it began, and where its work should go.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -8,30 +8,36 @@ use pcc_core::error::Result;
 use pcc_core::{Oid, SessionName};
 use rusqlite::{OptionalExtension, params};
 
-use crate::{Store, parsed};
+use crate::Store;
+use crate::sql_values::conversion_error;
 
+/// A session as the database holds it.
 #[derive(Clone, Debug)]
 pub struct SessionRecord {
     pub name: SessionName,
     pub branch: String,
     pub worktree: PathBuf,
+    /// The full name of the branch that the work is meant for.
     pub target: Option<String>,
+    /// The commit that the session began at.
     pub base: Oid,
 }
 
 impl Store {
     pub fn session(&self, name: &SessionName) -> Result<Option<SessionRecord>> {
         let sql = "SELECT branch, worktree, target, base FROM sessions WHERE name = ?1";
-        let session = |row: &rusqlite::Row| {
+        let read_session = |row: &rusqlite::Row| {
             Ok(SessionRecord {
                 name: name.clone(),
                 branch: row.get(0)?,
                 worktree: OsString::from_vec(row.get(1)?).into(),
                 target: row.get(2)?,
-                base: parsed(Oid::try_from(row.get::<_, String>(3)?))?,
+                base: Oid::try_from(row.get::<_, String>(3)?).map_err(conversion_error)?,
             })
         };
-        self.call(|db| db.query_row(sql, [name.as_str()], session).optional())
+        self.with_connection(|connection| {
+            connection.query_row(sql, [name.as_str()], read_session).optional()
+        })
     }
 
     pub fn save_session(&self, session: &SessionRecord) -> Result<()> {
@@ -44,7 +50,7 @@ impl Store {
             session.worktree.as_os_str().as_bytes(),
             session.target,
             session.base.as_str(),
-            jiff::Timestamp::now().as_millisecond(),
+            self.now_ms(),
         ];
         self.execute(sql, values)
     }

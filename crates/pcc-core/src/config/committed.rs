@@ -9,29 +9,34 @@ use crate::error::{Error, Result};
 use crate::process::bounded;
 use crate::terminal::excerpt;
 
+/// The name of the settings file at the root of a repository.
 pub const FILE: &str = ".pcc.toml";
-/// Each value of a list repeats its key, and each unknown key is compared with every known one.
+/// The most values that a file may have. Without a limit, a small file could be costly: each value of a list repeats
+/// its key, and each unknown key is compared with every known one.
 const MAX_VALUES: usize = 1000;
-const MAX_KEY: usize = 200;
+const MAX_KEY_BYTES: usize = 200;
 
+/// The contents of a `.pcc.toml`.
 #[derive(Clone, Default)]
 pub struct Committed {
-    /// One for each value of a list.
+    /// The dotted keys and their values as text. A list has one entry for each of its values.
     pub(super) entries: Vec<(String, String)>,
+    /// Whether the user has approved the entries that need it.
     pub is_approved: bool,
 }
 
 impl Committed {
+    /// Reads the file of a checkout. A missing file holds no settings.
     pub fn read(checkout: &Path) -> Result<Self> {
         let path = checkout.join(FILE);
         let read = || match path.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
             // A link could make an error message quote one of the user's private files.
-            Ok(found) if !found.is_file() => Err(Error::usage("it is not a plain file")),
-            _ => Self::parse(
-                &bounded::file(&path, bounded::MAX_CONFIG)
-                    .map_err(|error| Error::usage(error.to_string()))?,
-            ),
+            Ok(metadata) if !metadata.is_file() => Err(Error::usage("it is not a plain file")),
+            _ => match bounded::file(&path, bounded::MAX_CONFIG) {
+                Ok(bytes) => Self::parse(&bytes),
+                Err(error) => Err(Error::usage(error.to_string())),
+            },
         };
         read().map_err(|error| {
             error.during(format_args!("cannot use {}", path.display())).hint("correct that file")
@@ -41,23 +46,32 @@ impl Committed {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let table: toml::Table = decode::toml(bytes).map_err(Error::usage)?;
         let mut file = Self::default();
-        table.into_iter().try_for_each(|(name, value)| file.flatten(name, value))?;
+        for (name, value) in table {
+            file.add_entries(name, value)?;
+        }
         Ok(file)
     }
 
-    fn flatten(&mut self, name: String, value: toml::Value) -> Result<()> {
-        if name.len() > MAX_KEY {
+    /// Adds an entry for each plain value in a TOML value, which may be a table or a list.
+    fn add_entries(&mut self, name: String, value: toml::Value) -> Result<()> {
+        if name.len() > MAX_KEY_BYTES {
             let shown = excerpt(&name, 40);
-            return Err(Error::usage(format!("the key {shown:?} is longer than {MAX_KEY} bytes")));
+            return Err(Error::usage(format!(
+                "the key {shown:?} is longer than {MAX_KEY_BYTES} bytes"
+            )));
         }
         let text = match value {
             toml::Value::Table(table) => {
-                return table
-                    .into_iter()
-                    .try_for_each(|(key, it)| self.flatten(format!("{name}.{key}"), it));
+                for (key, inner) in table {
+                    self.add_entries(format!("{name}.{key}"), inner)?;
+                }
+                return Ok(());
             }
             toml::Value::Array(list) => {
-                return list.into_iter().try_for_each(|item| self.flatten(name.clone(), item));
+                for item in list {
+                    self.add_entries(name.clone(), item)?;
+                }
+                return Ok(());
             }
             toml::Value::String(text) => text,
             toml::Value::Integer(number) => number.to_string(),
@@ -72,16 +86,20 @@ impl Committed {
         Ok(())
     }
 
-    /// The entries that apply only once the user has approved exactly these.
+    /// Returns the entries that apply only once the user has approved exactly these.
     pub fn guarded(&self) -> Vec<(&'static str, &str)> {
-        let known =
-            self.entries.iter().filter_map(|(name, value)| Some((KeyInfo::named(name)?, value)));
-        known
-            .filter(|(key, value)| key.needs_approval(value))
-            .map(|(key, value)| (key.name, value.as_str()))
-            .collect()
+        let mut entries = Vec::new();
+        for (name, value) in &self.entries {
+            if let Some(key) = KeyInfo::named(name)
+                && key.needs_approval(value)
+            {
+                entries.push((key.name, value.as_str()));
+            }
+        }
+        entries
     }
 
+    /// Returns the values of a setting, without those that still need approval.
     pub(super) fn values(&self, key: KeyInfo) -> Vec<String> {
         let named = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
         let values = named.map(|(_, value)| value.clone());

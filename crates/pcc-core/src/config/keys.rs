@@ -1,4 +1,5 @@
-//! Every setting: its name, its kind of value, its default, and how far a committed file may change it.
+//! Declares every setting: its name, its kind of value, its default, and which of its values a repository's `.pcc.toml`
+//! may set without the user's approval. `docs/settings.md` describes each one for users.
 
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -9,41 +10,72 @@ use crate::network::{Mode, Rule};
 use crate::units::{self, parse_duration, parse_size};
 use crate::{ProviderChoice, ProviderKind};
 
+/// The kind of value that a setting takes. It decides the value's Rust type and its parser, and whether the setting is
+/// a list, which can be given several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// Any text.
     Text,
+    /// A path, in which a leading `~/` is the home folder.
     Path,
+    /// A boolean, in any of git's spellings.
     Boolean,
+    /// A duration, in which a bare number is minutes.
     Time,
+    /// A duration that must have a unit.
     Expiry,
+    /// A number of bytes, such as `4g`.
     Size,
+    /// A number of CPUs, which may be a fraction.
     Cpus,
+    /// A limit on the number of processes.
     Pids,
+    /// A whole number from 1 to 1000.
     Count,
+    /// An amount in US dollars.
     Dollars,
+    /// Percentages that are separated by commas.
     Percentages,
+    /// A sandbox provider, or `auto`.
     Provider,
+    /// A list of sandbox providers.
     Providers,
+    /// A list of `NAME=VALUE` pairs.
     Pairs,
+    /// The URL of a service.
     Address,
+    /// A sandbox's network mode.
     Network,
+    /// `block` or `warn`. The parsed value is true for `block`.
     Enforcement,
+    /// A list of hosts, wildcards, address ranges and presets.
     Hosts,
+    /// A list of paths.
     Paths,
+    /// A list of file patterns.
     Patterns,
+    /// A list of shell command lines.
     Commands,
+    /// A list of names.
     Names,
 }
 
-/// What `.pcc.toml` may say without the user's approval.
+/// When a value in `.pcc.toml` needs the user's approval before it applies.
+///
+/// Anyone who can commit to the repository may have written that file. So a value that could run a command on the host,
+/// widen a sandbox or lose work is ignored until the user runs `git pcc config approve`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Free {
-    Always,
-    Never,
-    /// A limit, up to its default.
-    Lower,
-    Only(&'static [&'static str]),
-    Off,
+enum Approval {
+    /// No value needs approval.
+    NotNeeded,
+    /// Every value needs approval.
+    Needed,
+    /// The setting is a limit. A value up to its default needs no approval.
+    NeededToRaise,
+    /// Every value needs approval, except these.
+    NeededExcept(&'static [&'static str]),
+    /// The setting is a boolean. Turning it off needs no approval.
+    NeededToEnable,
 }
 
 /// What is known of a setting, whatever the type of its value.
@@ -52,8 +84,9 @@ pub struct KeyInfo {
     /// The name in git config, after `pcc.`.
     pub name: &'static str,
     pub kind: Kind,
+    /// The value that applies when nothing sets one, as a user would type it.
     pub default: Option<&'static str>,
-    free: Free,
+    approval: Approval,
     /// Says what is wrong with a value, if anything.
     pub validate: fn(&str) -> Result<(), String>,
 }
@@ -169,7 +202,7 @@ macro_rules! parser {
         str::parse::<Mode>
     };
     (Enforcement) => {
-        values::blocks
+        values::enforcement
     };
     (Hosts) => {
         Rule::parse_list
@@ -188,115 +221,120 @@ macro_rules! parser {
     };
 }
 
-/// Declares a constant for each setting, and [`KEYS`], which lists them all.
+/// Declares a constant for each setting, and [`KEYS`], which lists them all. A row has the constant, the name in git
+/// config, the [`Kind`], the default and the [`Approval`]. The constant is the name in capitals.
 macro_rules! keys {
-    ($($constant:ident = $name:literal, $kind:ident, $default:expr, $free:expr;)*) => {
-        $(pub const $constant: Key<value_type!($kind)> = {
-            use Free::*;
+    ($($constant:ident = $name:literal, $kind:ident, $default:expr, $approval:expr;)*) => {
+        $(#[doc = concat!("The setting `pcc.", $name, "`.")]
+        pub const $constant: Key<value_type!($kind)> = {
+            use Approval::*;
             fn parse(text: &str) -> Result<value_type!($kind), String> {
                 parser!($kind)(text).map_err(|problem| problem.to_string())
             }
             let validate = |text: &str| parse(text).map(drop);
-            let info = KeyInfo { name: $name, kind: Kind::$kind, default: $default, free: $free, validate };
+            let info = KeyInfo { name: $name, kind: Kind::$kind, default: $default, approval: $approval, validate };
             Key { info, parse }
         };)*
+        /// Every setting.
         pub const KEYS: &[KeyInfo] = &[$($constant.info),*];
     };
 }
 
 keys! {
-    WORKTREE_ROOT = "worktree.root", Path, None, Never;
-    COPY_FILES = "worktree.copyFiles", Patterns, None, Always;
-    POST_CREATE = "worktree.postCreate", Commands, None, Never;
-    SNAPSHOT_EXPIRY = "snapshot.expiry", Expiry, Some("30d"), Never;
-    SNAPSHOT_MAX_FILE = "snapshot.maxFileSize", Size, Some("50m"), Never;
-    KEEP_IGNORED = "snapshot.keepIgnored", Size, Some("10m"), Never;
-    CLAIMS_ENFORCE = "claims.enforce", Enforcement, Some("block"), Only(&["block"]);
-    CLAIMS_EXPIRY = "claims.expiry", Expiry, Some("24h"), Always;
-    PROVIDER = "sandbox.provider", Provider, Some("auto"), Only(&["auto", "docker"]);
-    PRIMARY = "providers.primary", Provider, None, Never;
-    FALLBACK = "providers.fallback", Providers, None, Never;
-    NEVER = "providers.never", Providers, None, Never;
-    ENABLE = "providers.enable", Providers, None, Never;
-    TIMEOUT = "sandbox.timeout", Time, Some("60m"), Lower;
-    MEMORY = "sandbox.memory", Size, Some("4g"), Lower;
-    CPUS = "sandbox.cpus", Cpus, Some("2"), Lower;
-    PIDS = "sandbox.pids", Pids, Some("2048"), Lower;
-    GPUS = "sandbox.gpus", Count, None, Never;
-    NETWORK = "sandbox.network", Network, Some("allowlist"), Only(&["none", "allowlist"]);
-    ALLOW_HOST = "sandbox.allowHost", Hosts, None, Never;
-    SHARE = "sandbox.share", Paths, None, Never;
-    SHARE_OBJECTS = "sandbox.shareObjects", Boolean, Some("false"), Off;
-    SKIP_FILTERS = "sandbox.skipFilters", Boolean, Some("false"), Off;
-    CHECKPOINT_INTERVAL = "sandbox.checkpointInterval", Time, Some("15s"), Lower;
-    MAX_IMPORT = "sandbox.maxImport", Size, Some("1g"), Lower;
-    MIN_FREE_DISK = "sandbox.minFreeDisk", Size, Some("256m"), Never;
-    MAX_CONCURRENT = "sandbox.maxConcurrent", Count, Some("4"), Lower;
-    TEMPLATE = "sandbox.template", Text, None, Never;
-    DOCKER_IMAGE = "docker.image", Text, None, Never;
-    DOCKER_NETWORK = "docker.network", Text, None, Never;
-    DOCKER_RUNTIME = "docker.runtime", Text, None, Never;
-    DOCKER_RUST_IMAGE = "docker.rustImage", Text, None, Never;
-    DOCKER_HOST = "docker.host", Text, None, Never;
-    DOCKER_POOL_SIZE = "docker.poolSize", Count, Some("4"), Lower;
-    DOCKER_POOL_IDLE = "docker.poolIdle", Time, Some("10m"), Lower;
-    REMOTE_HISTORY = "remote.history", Count, Some("50"), Lower;
-    REMOTE_PATIENCE = "remote.patience", Time, Some("10m"), Never;
-    REMOTE_START_TIMEOUT = "remote.startTimeout", Time, Some("10m"), Lower;
-    REMOTE_KEEP = "remote.keep", Expiry, None, Never;
-    REMOTE_GUEST = "remote.guest", Path, None, Never;
-    KUBERNETES_CONTEXT = "kubernetes.context", Text, None, Never;
-    KUBERNETES_NAMESPACE = "kubernetes.namespace", Text, None, Never;
-    KUBERNETES_IMAGE = "kubernetes.image", Text, None, Never;
-    KUBERNETES_PULL_SECRET = "kubernetes.pullSecret", Text, None, Never;
-    KUBERNETES_NODE_SELECTOR = "kubernetes.nodeSelector", Pairs, None, Never;
-    KUBERNETES_RUNTIME_CLASS = "kubernetes.runtimeClass", Text, None, Never;
-    KUBERNETES_GPU_RESOURCE = "kubernetes.gpuResource", Text, Some("nvidia.com/gpu"), Never;
-    KUBERNETES_DISK = "kubernetes.disk", Size, Some("20g"), Never;
-    KUBERNETES_STORAGE_CLASS = "kubernetes.storageClass", Text, None, Never;
-    KUBERNETES_PROBE = "kubernetes.probe", Text, None, Never;
-    E2B_API = "e2b.api", Address, None, Never;
-    E2B_TEMPLATE = "e2b.template", Text, Some("claude"), Never;
-    DAYTONA_API = "daytona.api", Address, None, Never;
-    DAYTONA_IMAGE = "daytona.image", Text, None, Never;
-    CLOUDFLARE_URL = "cloudflare.url", Address, None, Never;
-    AGENT_MODEL = "agent.model", Text, None, Always;
-    AGENT_PATH = "agent.path", Path, None, Never;
-    AGENT_NAME = "agent.name", Text, Some("claude"), Only(&["claude"]);
-    AGENT_CARRY = "agent.carry", Names, None, Never;
-    BUDGET_RUN = "budget.run", Dollars, None, Always;
-    BUDGET_BATCH = "budget.batch", Dollars, None, Always;
-    BUDGET_DAY = "budget.day", Dollars, None, Always;
-    BUDGET_MONTH = "budget.month", Dollars, None, Always;
-    BUDGET_WARN_AT = "budget.warnAt", Percentages, Some("50,80"), Only(&["50,80"]);
-    MERGE_STRUCTURAL = "merge.structural", Boolean, Some("true"), Always;
-    LAND_CHECK = "land.check", Commands, None, Always;
-    DASHBOARD_BELL = "dashboard.bell", Boolean, Some("false"), Off;
-    DASHBOARD_NOTIFY = "dashboard.notify", Boolean, Some("false"), Off;
-    GITHUB_REMOTE = "github.remote", Text, None, Never;
-    GITHUB_REPOSITORY = "github.repository", Text, None, Never;
-    GITHUB_API = "github.api", Text, None, Never;
+    WORKTREE_ROOT = "worktree.root", Path, None, Needed;
+    COPY_FILES = "worktree.copyFiles", Patterns, None, NotNeeded;
+    POST_CREATE = "worktree.postCreate", Commands, None, Needed;
+    SNAPSHOT_EXPIRY = "snapshot.expiry", Expiry, Some("30d"), Needed;
+    SNAPSHOT_MAX_FILE = "snapshot.maxFileSize", Size, Some("50m"), Needed;
+    KEEP_IGNORED = "snapshot.keepIgnored", Size, Some("10m"), Needed;
+    CLAIMS_ENFORCE = "claims.enforce", Enforcement, Some("block"), NeededExcept(&["block"]);
+    CLAIMS_EXPIRY = "claims.expiry", Expiry, Some("24h"), NotNeeded;
+    PROVIDER = "sandbox.provider", Provider, Some("auto"), NeededExcept(&["auto", "docker"]);
+    PRIMARY = "providers.primary", Provider, None, Needed;
+    FALLBACK = "providers.fallback", Providers, None, Needed;
+    NEVER = "providers.never", Providers, None, Needed;
+    ENABLE = "providers.enable", Providers, None, Needed;
+    TIMEOUT = "sandbox.timeout", Time, Some("60m"), NeededToRaise;
+    MEMORY = "sandbox.memory", Size, Some("4g"), NeededToRaise;
+    CPUS = "sandbox.cpus", Cpus, Some("2"), NeededToRaise;
+    PIDS = "sandbox.pids", Pids, Some("2048"), NeededToRaise;
+    GPUS = "sandbox.gpus", Count, None, Needed;
+    NETWORK = "sandbox.network", Network, Some("allowlist"), NeededExcept(&["none", "allowlist"]);
+    ALLOW_HOST = "sandbox.allowHost", Hosts, None, Needed;
+    SHARE = "sandbox.share", Paths, None, Needed;
+    SHARE_OBJECTS = "sandbox.shareObjects", Boolean, Some("false"), NeededToEnable;
+    SKIP_FILTERS = "sandbox.skipFilters", Boolean, Some("false"), NeededToEnable;
+    CHECKPOINT_INTERVAL = "sandbox.checkpointInterval", Time, Some("15s"), NeededToRaise;
+    MAX_IMPORT = "sandbox.maxImport", Size, Some("1g"), NeededToRaise;
+    MIN_FREE_DISK = "sandbox.minFreeDisk", Size, Some("256m"), Needed;
+    MAX_CONCURRENT = "sandbox.maxConcurrent", Count, Some("4"), NeededToRaise;
+    TEMPLATE = "sandbox.template", Text, None, Needed;
+    DOCKER_IMAGE = "docker.image", Text, None, Needed;
+    DOCKER_NETWORK = "docker.network", Text, None, Needed;
+    DOCKER_RUNTIME = "docker.runtime", Text, None, Needed;
+    DOCKER_RUST_IMAGE = "docker.rustImage", Text, None, Needed;
+    DOCKER_HOST = "docker.host", Text, None, Needed;
+    DOCKER_POOL_SIZE = "docker.poolSize", Count, Some("4"), NeededToRaise;
+    DOCKER_POOL_IDLE = "docker.poolIdle", Time, Some("10m"), NeededToRaise;
+    REMOTE_HISTORY = "remote.history", Count, Some("50"), NeededToRaise;
+    REMOTE_PATIENCE = "remote.patience", Time, Some("10m"), Needed;
+    REMOTE_START_TIMEOUT = "remote.startTimeout", Time, Some("10m"), NeededToRaise;
+    REMOTE_KEEP = "remote.keep", Expiry, None, Needed;
+    REMOTE_GUEST = "remote.guest", Path, None, Needed;
+    KUBERNETES_CONTEXT = "kubernetes.context", Text, None, Needed;
+    KUBERNETES_NAMESPACE = "kubernetes.namespace", Text, None, Needed;
+    KUBERNETES_IMAGE = "kubernetes.image", Text, None, Needed;
+    KUBERNETES_PULL_SECRET = "kubernetes.pullSecret", Text, None, Needed;
+    KUBERNETES_NODE_SELECTOR = "kubernetes.nodeSelector", Pairs, None, Needed;
+    KUBERNETES_RUNTIME_CLASS = "kubernetes.runtimeClass", Text, None, Needed;
+    KUBERNETES_GPU_RESOURCE = "kubernetes.gpuResource", Text, Some("nvidia.com/gpu"), Needed;
+    KUBERNETES_DISK = "kubernetes.disk", Size, Some("20g"), Needed;
+    KUBERNETES_STORAGE_CLASS = "kubernetes.storageClass", Text, None, Needed;
+    KUBERNETES_PROBE = "kubernetes.probe", Text, None, Needed;
+    E2B_API = "e2b.api", Address, None, Needed;
+    E2B_TEMPLATE = "e2b.template", Text, Some("claude"), Needed;
+    DAYTONA_API = "daytona.api", Address, None, Needed;
+    DAYTONA_IMAGE = "daytona.image", Text, None, Needed;
+    CLOUDFLARE_URL = "cloudflare.url", Address, None, Needed;
+    AGENT_MODEL = "agent.model", Text, None, NotNeeded;
+    AGENT_PATH = "agent.path", Path, None, Needed;
+    AGENT_NAME = "agent.name", Text, Some("claude"), NeededExcept(&["claude"]);
+    AGENT_CARRY = "agent.carry", Names, None, Needed;
+    BUDGET_RUN = "budget.run", Dollars, None, NotNeeded;
+    BUDGET_BATCH = "budget.batch", Dollars, None, NotNeeded;
+    BUDGET_DAY = "budget.day", Dollars, None, NotNeeded;
+    BUDGET_MONTH = "budget.month", Dollars, None, NotNeeded;
+    BUDGET_WARN_AT = "budget.warnAt", Percentages, Some("50,80"), NeededExcept(&["50,80"]);
+    MERGE_STRUCTURAL = "merge.structural", Boolean, Some("true"), NotNeeded;
+    LAND_CHECK = "land.check", Commands, None, NotNeeded;
+    DASHBOARD_BELL = "dashboard.bell", Boolean, Some("false"), NeededToEnable;
+    DASHBOARD_NOTIFY = "dashboard.notify", Boolean, Some("false"), NeededToEnable;
+    GITHUB_REMOTE = "github.remote", Text, None, Needed;
+    GITHUB_REPOSITORY = "github.repository", Text, None, Needed;
+    GITHUB_API = "github.api", Text, None, Needed;
 }
 
 impl KeyInfo {
-    /// In any letter case.
+    /// Finds a setting by its name, in any letter case.
     pub fn named(name: &str) -> Option<Self> {
         KEYS.iter().copied().find(|key| key.name.eq_ignore_ascii_case(name))
     }
 
+    /// Finds the setting that an unknown name was most likely meant to be.
     pub fn nearest(name: &str) -> Self {
         let distance =
             |known: &str| strsim::levenshtein(&name.to_lowercase(), &known.to_lowercase());
-        // Leaving out the section is a likelier slip than its length suggests.
-        let without_section = |key: &Self| {
-            key.name.split_once('.').map_or(usize::MAX, |(_, leaf)| distance(leaf) + 1)
+        // Leaving out the section is a likelier mistake than its length suggests.
+        let distance_without_section = |key: &Self| match key.name.split_once('.') {
+            Some((_section, rest)) => distance(rest) + 1,
+            None => usize::MAX,
         };
-        *KEYS
-            .iter()
-            .min_by_key(|key| distance(key.name).min(without_section(key)))
-            .unwrap_or(&KEYS[0])
+        let nearest =
+            KEYS.iter().min_by_key(|key| distance(key.name).min(distance_without_section(key)));
+        *nearest.unwrap_or(&KEYS[0])
     }
 
+    /// Whether every value of the setting counts, rather than only the last.
     pub fn is_list(self) -> bool {
         matches!(
             self.kind,
@@ -310,42 +348,57 @@ impl KeyInfo {
         )
     }
 
-    /// `sandbox.allowHost` is `PCC_SANDBOX_ALLOW_HOST`.
+    /// Returns the environment variables that set this setting, the strongest first. Each setting has one that follows
+    /// its name, as `PCC_SANDBOX_ALLOW_HOST` does for `sandbox.allowHost`. A few also read one that other tools use.
     pub fn variables(self) -> Vec<String> {
-        let mut name = String::from("PCC_");
+        let mut own_variable = String::from("PCC_");
         for letter in self.name.chars() {
             if letter.is_uppercase() || letter == '.' {
-                name.push('_');
+                own_variable.push('_');
             }
-            name.extend(letter.to_uppercase().filter(|letter| *letter != '.'));
+            if letter != '.' {
+                own_variable.extend(letter.to_uppercase());
+            }
         }
-        let usual = [
+
+        let conventional_variables = [
             (PROVIDER.info, "SANDBOX_PROVIDER"),
             (E2B_API.info, "E2B_API_URL"),
             (DAYTONA_API.info, "DAYTONA_V2_API_URL"),
             (GITHUB_API.info, "GITHUB_API_URL"),
             (GITHUB_REPOSITORY.info, "GH_REPO"),
         ];
-        let usual =
-            usual.into_iter().filter(|(key, _)| *key == self).map(|(_, name)| name.to_owned());
-        std::iter::once(name).chain(usual).collect()
+        let mut variables = vec![own_variable];
+        for (key, variable) in conventional_variables {
+            if key == self {
+                variables.push(variable.to_owned());
+            }
+        }
+        variables
     }
 
-    /// Whether this value could run a host command, widen a sandbox or lose work.
+    /// Whether `.pcc.toml` needs the user's approval to set this value, because it could run a host command, widen a
+    /// sandbox or lose work.
     pub fn needs_approval(self, value: &str) -> bool {
-        let amount = |text: &str| match self.kind {
+        match self.approval {
+            Approval::NotNeeded => false,
+            Approval::Needed => true,
+            Approval::NeededToRaise => !self.is_at_most_the_default(value),
+            Approval::NeededExcept(harmless_values) => !harmless_values.contains(&value),
+            Approval::NeededToEnable => boolean(value) != Ok(false),
+        }
+    }
+
+    /// Whether a value is a valid amount, and no greater than the setting's default.
+    fn is_at_most_the_default(self, value: &str) -> bool {
+        let parse_amount = |text: &str| match self.kind {
             Kind::Time => parse_duration(text).ok().map(|time| time.as_secs_f64()),
             Kind::Size => parse_size(text).ok().map(|size| size as f64),
             _ => text.parse().ok(),
         };
-        !match self.free {
-            Free::Always => true,
-            Free::Never => false,
-            Free::Lower => amount(value)
-                .zip(self.default.and_then(amount))
-                .is_some_and(|(it, most)| it <= most),
-            Free::Only(values) => values.contains(&value),
-            Free::Off => boolean(value) == Ok(false),
+        match (parse_amount(value), self.default.and_then(parse_amount)) {
+            (Some(amount), Some(default)) => amount <= default,
+            _ => false,
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Settings: a flag beats the environment, then come git config and `.pcc.toml`. Never runs git, and
-//! never prints.
+//! Looks up settings. A flag overrides the environment, which overrides git config, which overrides `.pcc.toml`. This
+//! module never runs git, and never prints.
 
 mod committed;
 mod keys;
@@ -15,15 +15,19 @@ pub use values::{boolean, pair, path};
 use crate::error::{Error, Result};
 use crate::process::variable;
 
+/// Where the value of a setting came from.
 #[derive(Clone, PartialEq)]
 pub enum Source {
+    /// The environment variable of this name.
     Variable(String),
     GitConfig,
+    /// The repository's `.pcc.toml`.
     Committed,
     Default,
 }
 
 impl Source {
+    /// Returns a number that is higher for a source that overrides another.
     pub fn strength(&self) -> u8 {
         match self {
             Self::Variable(_) => 3,
@@ -34,10 +38,12 @@ impl Source {
     }
 }
 
+/// The settings of one repository, from git config and `.pcc.toml`. The environment is read at each lookup.
 #[derive(Clone)]
 pub struct Settings {
-    /// Git config entries under `pcc.`, weakest first.
+    /// The git config entries under `pcc.`, without that prefix. A later entry overrides an earlier one.
     entries: Vec<(String, String)>,
+    /// The contents of `.pcc.toml`, or the reason why it cannot be used.
     pub committed: Result<Committed>,
 }
 
@@ -48,114 +54,139 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Takes the `pcc.` entries from all of git config.
     pub fn new<'a>(git_config: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let ours = |(key, value): (&str, &str)| {
+        let without_prefix = |(key, value): (&str, &str)| {
             Some((key.strip_prefix("pcc.")?.to_owned(), value.to_owned()))
         };
-        let entries = git_config.into_iter().filter_map(ours).collect();
+        let entries = git_config.into_iter().filter_map(without_prefix).collect();
         Self { entries, committed: Ok(Committed::default()) }
     }
 
-    /// For commands that would do the wrong thing without what a broken `.pcc.toml` was meant to say.
+    /// Fails if `.pcc.toml` is broken. This is for commands that would do the wrong thing without what the file was
+    /// meant to say.
     pub fn check(&self) -> Result<&Committed> {
         self.committed.as_ref().map_err(Clone::clone)
     }
 
-    /// The values from the strongest source that has any. Only a list has more than one.
+    /// Returns a setting's values as text, from the strongest source that has any. Only a list has more than one.
     pub fn lookup(&self, key: impl Into<KeyInfo>) -> (Source, Vec<String>) {
         let key: KeyInfo = key.into();
-        let from_variable =
-            |name: String| variable(&name).map(|value| (Source::Variable(name), vec![value]));
-        let matching = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
-        let (source, mut values) = key
-            .variables()
-            .into_iter()
-            .filter_map(from_variable)
-            .chain([
-                (Source::GitConfig, matching.map(|(_, value)| value.clone()).collect()),
-                (
-                    Source::Committed,
-                    self.committed.iter().flat_map(|file| file.values(key)).collect(),
-                ),
-            ])
-            .find(|(_, values)| !values.is_empty())
-            .unwrap_or((Source::Default, key.default.map(str::to_owned).into_iter().collect()));
+        let (source, mut values) = self.strongest_source(key);
         if !key.is_list() {
             values.drain(..values.len().saturating_sub(1));
         }
         (source, values)
     }
 
-    /// Every value of a list, parsed.
+    fn strongest_source(&self, key: KeyInfo) -> (Source, Vec<String>) {
+        for name in key.variables() {
+            if let Some(value) = variable(&name) {
+                return (Source::Variable(name), vec![value]);
+            }
+        }
+
+        let matching = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
+        let from_git_config: Vec<String> = matching.map(|(_, value)| value.clone()).collect();
+        if !from_git_config.is_empty() {
+            return (Source::GitConfig, from_git_config);
+        }
+
+        if let Ok(file) = &self.committed {
+            let from_file = file.values(key);
+            if !from_file.is_empty() {
+                return (Source::Committed, from_file);
+            }
+        }
+
+        (Source::Default, key.default.map(str::to_owned).into_iter().collect())
+    }
+
+    /// Returns every value of a list, parsed.
     pub fn all<T>(&self, key: Key<T>) -> Result<Vec<T>> {
         let (source, values) = self.lookup(key);
         values
             .iter()
             .map(|value| {
-                (key.parse)(value).map_err(|problem| invalid(*key, &source, value, problem))
+                (key.parse)(value)
+                    .map_err(|problem| invalid_value_error(*key, &source, value, problem))
             })
             .collect()
     }
 
-    /// The flag's value, or one that the user or the repository has set.
+    /// Returns the flag's value, or one that the user or the repository has set. It never returns the default.
     pub fn get<T>(&self, flag: Option<T>, key: Key<T>) -> Result<Option<T>> {
-        if flag.is_some() || self.lookup(key).0 == Source::Default {
+        let (source, _) = self.lookup(key);
+        if flag.is_some() || source == Source::Default {
             return Ok(flag);
         }
         Ok(self.all(key)?.pop())
     }
 
-    /// The same, or else the key's default.
+    /// Returns the flag's value, or one that has been set, or else the default.
     pub fn value<T>(&self, flag: Option<T>, key: Key<T>) -> Result<T> {
-        let unset = || Error::usage(format!("pcc.{} is not set", key.name));
-        flag.map_or_else(|| self.all(key)?.pop().ok_or_else(unset), Ok)
+        if let Some(value) = flag {
+            return Ok(value);
+        }
+        self.all(key)?.pop().ok_or_else(|| Error::usage(format!("pcc.{} is not set", key.name)))
     }
 
+    /// Returns the value of a text setting as [`Self::value`] does, or `None` if it is unset or empty.
     pub fn text(&self, flag: Option<String>, key: Key<String>) -> Option<String> {
-        flag.or_else(|| self.lookup(key).1.pop()).filter(|value| !value.is_empty())
+        let (_, mut values) = self.lookup(key);
+        flag.or(values.pop()).filter(|value| !value.is_empty())
     }
 
-    /// `agent.NAME.FIELD`, which only git config can set.
+    /// Returns the value of `pcc.agent.NAME.FIELD`, which only git config can set.
     pub fn of_agent(&self, name: &str, field: &str) -> Option<&str> {
-        let entry = self.entries.iter().rfind(|(key, _)| agent_field(key) == Some((name, field)));
+        let entry =
+            self.entries.iter().rfind(|(key, _)| split_agent_key(key) == Some((name, field)));
         entry.map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
     }
 
+    /// Describes each key that is not a setting, and the settings that are ignored until they are approved.
     pub fn warnings(&self) -> Vec<String> {
-        let unknown = |entries: &[(String, String)], place: &str, prefix: &str| {
-            let names = entries.iter().map(|(name, _)| name).filter(|name| {
-                KeyInfo::named(name).is_none() && (prefix.is_empty() || agent_field(name).is_none())
-            });
-            let warning = |name: &String| {
-                let nearest = KeyInfo::nearest(name).name;
-                format!("{place} {prefix}{name} is not a setting; the nearest is {prefix}{nearest}")
-            };
-            names.map(warning).collect::<Vec<_>>()
-        };
-        let mut warnings = unknown(&self.entries, "git config", "pcc.");
+        let mut warnings = Vec::new();
+        for (name, _) in &self.entries {
+            if KeyInfo::named(name).is_none() && split_agent_key(name).is_none() {
+                warnings.push(unknown_key_warning("git config", "pcc.", name));
+            }
+        }
+
         if let Ok(file) = &self.committed {
-            warnings.extend(unknown(&file.entries, "in .pcc.toml,", ""));
-            let mut waiting: Vec<&str> = file.guarded().iter().map(|(name, _)| *name).collect();
-            waiting.dedup();
-            if !file.is_approved && !waiting.is_empty() {
+            for (name, _) in &file.entries {
+                if KeyInfo::named(name).is_none() {
+                    warnings.push(unknown_key_warning("in .pcc.toml,", "", name));
+                }
+            }
+            let mut ignored: Vec<&str> = file.guarded().iter().map(|(name, _)| *name).collect();
+            ignored.dedup();
+            if !file.is_approved && !ignored.is_empty() {
                 warnings.push(format!(
                     "{FILE} sets {}, which is ignored until you read it and run `git pcc config approve`",
-                    waiting.join(" and ")
+                    ignored.join(" and ")
                 ));
             }
         }
+
         warnings.dedup();
         warnings
     }
 }
 
-fn agent_field(key: &str) -> Option<(&str, &str)> {
+fn unknown_key_warning(place: &str, prefix: &str, name: &str) -> String {
+    let nearest = KeyInfo::nearest(name).name;
+    format!("{place} {prefix}{name} is not a setting; the nearest is {prefix}{nearest}")
+}
+
+/// Splits `agent.NAME.FIELD` into the agent's name and the field, if an agent has such a field.
+fn split_agent_key(key: &str) -> Option<(&str, &str)> {
     key.strip_prefix("agent.")?
         .rsplit_once('.')
         .filter(|(_, field)| ["command", "api", "path"].contains(field))
 }
 
-fn invalid(key: KeyInfo, source: &Source, value: &str, problem: impl Display) -> Error {
+fn invalid_value_error(key: KeyInfo, source: &Source, value: &str, problem: impl Display) -> Error {
     let source = match source {
         Source::Variable(name) => name.clone(),
         Source::Committed => format!("{} in {FILE}", key.name),

@@ -7,7 +7,7 @@ pub fn text(text: &str) -> Result<String, Infallible> {
     Ok(text.to_owned())
 }
 
-/// As git reads a boolean.
+/// Parses a boolean as git does.
 pub fn boolean(text: &str) -> Result<bool, &'static str> {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
@@ -16,8 +16,8 @@ pub fn boolean(text: &str) -> Result<bool, &'static str> {
     }
 }
 
-/// Whether an exclusive claim blocks others' changes.
-pub fn blocks(text: &str) -> Result<bool, &'static str> {
+/// Parses `block` or `warn`, and returns whether an exclusive claim blocks others' changes.
+pub fn enforcement(text: &str) -> Result<bool, &'static str> {
     match text.to_lowercase().as_str() {
         "block" => Ok(true),
         "warn" => Ok(false),
@@ -25,13 +25,14 @@ pub fn blocks(text: &str) -> Result<bool, &'static str> {
     }
 }
 
+/// Parses `NAME=VALUE`.
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("expected NAME=VALUE")
 }
 
-/// A path, where a leading `~/` is the home folder.
+/// Parses a path, in which a leading `~/` is the home folder.
 pub fn path(text: &str) -> Result<std::path::PathBuf, &'static str> {
     match text.strip_prefix("~/") {
         Some(rest) => {

@@ -1,4 +1,4 @@
-//! Reads files and stdin up to a limit. An error's text can follow the name of what was read.
+//! Reads files and stdin up to a limit. The text of an error is worded to follow the name of what was read.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -7,79 +7,89 @@ use std::path::Path;
 
 use crate::units;
 
-/// Of a file of options that a person writes, such as `.pcc.toml`.
+/// The size limit for a file of options that a person writes, such as `.pcc.toml`.
 pub const MAX_CONFIG: u64 = 1 << 20;
-/// Of any other file that is read whole. Claude Code's own file of state can grow large.
+/// The size limit for any other file that is read whole. Claude Code's own state file can grow large.
 pub const MAX_FILE: u64 = 256 << 20;
+/// The length of the longest line that is read in one piece.
 pub const MAX_LINE: usize = 32 << 20;
 
-fn too_large(most: u64) -> io::Error {
-    io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {}", units::size(most)))
+fn too_large(max_bytes: u64) -> io::Error {
+    io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {}", units::size(max_bytes)))
 }
 
-fn append(source: impl Read, most: u64, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    source.take(most + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > most { Err(too_large(most)) } else { Ok(bytes) }
+fn read_into(source: impl Read, max_bytes: u64, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    source.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes { Err(too_large(max_bytes)) } else { Ok(bytes) }
 }
 
-pub fn all(source: impl Read, most: u64) -> io::Result<Vec<u8>> {
-    append(source, most, Vec::new())
+/// Reads a source to its end, and fails if it has more than `max_bytes`.
+pub fn all(source: impl Read, max_bytes: u64) -> io::Result<Vec<u8>> {
+    read_into(source, max_bytes, Vec::new())
 }
 
-/// What the user has named, which may be a pipe, or `-` for stdin.
-pub fn named(path: &Path, most: u64) -> io::Result<Vec<u8>> {
-    if path == Path::new("-") { all(io::stdin(), most) } else { all(File::open(path)?, most) }
+/// Reads a path that the user has named, which may be a pipe, or `-` for stdin.
+pub fn named(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    if path == Path::new("-") {
+        all(io::stdin(), max_bytes)
+    } else {
+        all(File::open(path)?, max_bytes)
+    }
 }
 
-/// Nothing but a plain file, or a link to one.
+/// Opens a regular file, or a link to one, and refuses anything else.
 pub fn open(path: &Path) -> io::Result<File> {
     // Without the flag, opening a pipe would wait for a writer.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     match file.metadata()? {
-        found if found.is_file() => Ok(file),
-        found if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        metadata if metadata.is_file() => Ok(file),
+        metadata if metadata.is_dir() => Err(ErrorKind::IsADirectory.into()),
         _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a plain file")),
     }
 }
 
-/// One that is too large is refused unread.
-pub fn file(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+/// Reads a regular file. One that is too large is refused without being read.
+pub fn file(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     let file = open(path)?;
+    let len = file.metadata()?.len();
+    if len > max_bytes {
+        return Err(too_large(max_bytes));
+    }
+
     let mut bytes = Vec::new();
-    let len = Some(file.metadata()?.len()).filter(|len| *len <= most);
-    bytes.try_reserve_exact(len.ok_or_else(|| too_large(most))? as usize)?;
-    append(file, most, bytes)
+    bytes.try_reserve_exact(len as usize)?;
+    read_into(file, max_bytes, bytes)
 }
 
 /// Compares two plain files piece by piece, or two links by where they lead. A link is never followed.
 pub fn have_same_content(one: &Path, other: &Path) -> io::Result<bool> {
-    const PIECE: u64 = 1 << 20;
+    const CHUNK_BYTES: u64 = 1 << 20;
     if one.is_symlink() || other.is_symlink() {
         return Ok(one.read_link().ok() == other.read_link().ok());
     }
-    let next_piece = |file: &File| {
-        let mut piece = Vec::new();
-        file.take(PIECE).read_to_end(&mut piece).map(|_| piece)
+    let next_chunk = |file: &File| {
+        let mut chunk = Vec::new();
+        file.take(CHUNK_BYTES).read_to_end(&mut chunk).map(|_| chunk)
     };
     let one = open(one)?;
     let other = open(other)?;
     loop {
-        let piece = next_piece(&one)?;
-        if piece != next_piece(&other)? {
+        let chunk = next_chunk(&one)?;
+        if chunk != next_chunk(&other)? {
             return Ok(false);
-        } else if piece.is_empty() {
+        } else if chunk.is_empty() {
             return Ok(true);
         }
     }
 }
 
-/// Each with its end, if it has one. A line over [`MAX_LINE`] comes in pieces.
+/// Yields each line with its line end, if it has one. A line longer than [`MAX_LINE_BYTES`] comes in pieces.
 pub fn lines(source: impl Read) -> impl Iterator<Item = Vec<u8>> {
     let mut source = BufReader::with_capacity(1 << 16, source);
     std::iter::from_fn(move || {
         let mut line = Vec::new();
         let len = source.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line).ok()?;
-        (len > 0).then_some(line)
+        if len == 0 { None } else { Some(line) }
     })
 }
 

@@ -4,13 +4,16 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::platform::{self, facts};
+use super::platform::{self, process_info};
+use crate::error::OrLog;
 
+/// A process, named so that it is never confused with a later one that has the same id. It can be stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: u32,
+    /// The start time, in the system's own unit.
     started: u64,
-    /// Ids and start times mean something only within one boot and one namespace.
+    /// The id of the boot. Process ids and start times mean something only within one boot and one namespace.
     boot: String,
     namespace: String,
 }
@@ -21,35 +24,41 @@ fn boot_and_namespace() -> &'static (String, String) {
 }
 
 impl ProcessId {
+    /// Identifies the living process that has this id now.
     pub fn of(pid: u32) -> Option<Self> {
         let (boot, namespace) = boot_and_namespace().clone();
-        Some(Self { pid, started: facts(pid)?.started, boot, namespace })
+        Some(Self { pid, started: process_info(pid)?.started, boot, namespace })
     }
 
     pub fn current() -> Option<Self> {
         Self::of(std::process::id())
     }
 
-    /// The nearest ancestor that does more than pass a command on.
+    /// Returns the nearest ancestor that does more than pass a command on, as a shell or git does.
     pub fn caller() -> Option<Self> {
-        let relays = ["sh", "bash", "dash", "zsh", "git"];
-        let parent = |pid: &u32| facts(*pid).map(|facts| facts.parent).filter(|pid| *pid > 1);
-        let mut ancestors = std::iter::successors(parent(&std::process::id()), parent).peekable();
-        let nearest = *ancestors.peek()?;
-        let is_relay = |pid: &u32| facts(*pid).is_some_and(|it| relays.contains(&&*it.program));
-        Self::of(ancestors.find(|pid| !is_relay(pid)).unwrap_or(nearest))
+        let wrappers = ["sh", "bash", "dash", "zsh", "git"];
+        let is_wrapper = |pid: u32| {
+            process_info(pid).is_some_and(|info| wrappers.contains(&info.program.as_str()))
+        };
+        let parent_of =
+            |pid: &u32| process_info(*pid).map(|info| info.parent).filter(|pid| *pid > 1);
+
+        let parent = parent_of(&std::process::id())?;
+        let mut ancestors = std::iter::successors(Some(parent), parent_of);
+        Self::of(ancestors.find(|pid| !is_wrapper(*pid)).unwrap_or(parent))
     }
 
-    /// Whether this is its start time as Linux counts it.
+    /// Whether `ticks` is the process's start time, as Linux counts it.
     pub fn started_at(&self, ticks: &str) -> bool {
         ticks.parse() == Ok(self.started)
     }
 
+    /// Whether the process's program has this name.
     pub fn runs(&self, program: &str) -> bool {
-        facts(self.pid).is_some_and(|facts| facts.program == program)
+        process_info(self.pid).is_some_and(|info| info.program == program)
     }
 
-    /// Empty if they cannot be read.
+    /// Returns the process's command line, which is empty if it cannot be read.
     pub fn arguments(&self) -> Vec<String> {
         let Ok(mut system) = System::new() else { return Vec::new() };
         let pid = sysinfo::Pid::from_u32(self.pid);
@@ -59,30 +68,41 @@ impl ProcessId {
         words.map(|word| word.to_string_lossy().into_owned()).collect()
     }
 
-    /// `None` for a process in another container, which cannot be seen from here.
+    /// Whether the process still lives. It is `None` for a process in another container, which cannot be seen from
+    /// here.
     pub fn is_alive(&self) -> Option<bool> {
         let (boot, namespace) = boot_and_namespace();
         if self.boot == *boot && self.namespace != *namespace {
             return None;
         }
-        Some(self.boot == *boot && facts(self.pid).is_some_and(|now| now.started == self.started))
+        Some(
+            self.boot == *boot
+                && process_info(self.pid).is_some_and(|now| now.started == self.started),
+        )
     }
 
-    /// Does nothing if the id now belongs to another process.
+    /// Sends a signal to the process. It does nothing if the id now belongs to another process.
     pub fn signal(&self, signal: Signal) {
         let pid = i32::try_from(self.pid).ok().filter(|pid| *pid > 1).and_then(Pid::from_raw);
-        if let Some(pid) = pid.filter(|_| self.is_alive() == Some(true)) {
-            let _ = kill_process(pid, signal);
+        if let Some(pid) = pid
+            && self.is_alive() == Some(true)
+        {
+            // The process may have ended meanwhile.
+            kill_process(pid, signal).or_trace("cannot signal a process");
         }
     }
 }
 
-/// The id and the current folder of every process that can be seen.
+/// Returns the id and the current folder of every process that can be seen.
 pub fn running() -> Vec<(u32, std::path::PathBuf)> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-    system.processes().iter().filter_map(|(id, it)| Some((id.as_u32(), it.cwd()?.into()))).collect()
+    system
+        .processes()
+        .iter()
+        .filter_map(|(id, process)| Some((id.as_u32(), process.cwd()?.into())))
+        .collect()
 }
 
 #[cfg(test)]

@@ -25,7 +25,8 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let (finish, finished) = oneshot::channel::<()>();
     let drive = move || {
         MAY_BLOCK.set(false);
-        runtime.block_on(finished).ok();
+        // Nothing is ever sent: the wait ends when the sender is dropped.
+        let _sender_was_dropped = runtime.block_on(finished);
         // A read of the terminal or a name lookup may never return.
         runtime.shutdown_background();
     };
@@ -41,7 +42,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 pub async fn on_its_own_thread<T: Send + 'static>(
     work: impl AsyncFnOnce() -> T + Send + 'static,
 ) -> Result<T> {
-    /// The same as a main thread has, since the futures of a run are large.
+    /// The stack is as large as a main thread's, since the futures of a run are large.
     const STACK_SIZE: usize = 8 << 20;
     let handle = Handle::current();
     let (sender, result) = oneshot::channel();

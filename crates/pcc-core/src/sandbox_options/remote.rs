@@ -1,4 +1,4 @@
-//! The user's choices for remote providers. They are stored with a run, and hold no credential.
+//! Defines the user's choices for remote providers. They are stored with a run, and no credential is stored with them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,10 +16,14 @@ use crate::process::variable;
 pub struct Options {
     /// How many commits a sandbox gets.
     pub history: u32,
-    /// How long a lost connection is tried again.
+    /// How long a lost connection is retried.
+    #[serde(rename = "patience")]
     pub patience: Duration,
+    /// How long a sandbox may take to start.
     pub start_timeout: Duration,
+    /// A build of the guest program, for sandboxes of another system or processor.
     pub guest: Option<StoredPath>,
+    /// Whether the run goes on without a supervising process on the host.
     pub walks_away: bool,
     /// How long after its deadline a sandbox keeps work that has not been collected. `None` sets no limit.
     pub keep_limit: Option<Duration>,
@@ -27,15 +31,16 @@ pub struct Options {
     pub e2b: E2b,
     pub daytona: Daytona,
     pub cloudflare_url: Option<String>,
-    /// Instead of the vendor's variable.
+    /// The vendor's API key, to be used instead of its environment variable. It is never stored.
     #[serde(skip)]
     pub key: Option<SecretString>,
 }
 
+/// The choices for a sandbox that is a pod.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Kubernetes {
-    /// As in `KUBECONFIG`.
+    /// The kubeconfig files, in the form of `KUBECONFIG`.
     pub files: Option<String>,
     pub context: Option<String>,
     pub namespace: Option<String>,
@@ -46,7 +51,7 @@ pub struct Kubernetes {
     pub gpu_resource: String,
     pub disk: u64,
     pub storage_class: Option<String>,
-    /// Whether the run's folder is on a PersistentVolumeClaim. It is settled before the run starts.
+    /// Whether the run's folder is on a PersistentVolumeClaim. That is decided before the run starts.
     pub has_claim: bool,
     /// Whether the pod must ask for its disk, because the cluster would otherwise choose a limit for it.
     pub requests_disk: bool,
@@ -70,6 +75,7 @@ pub struct Daytona {
 }
 
 impl Options {
+    /// Reads the options from the settings and from the vendors' environment variables.
     pub fn read(settings: &Settings) -> Result<Self> {
         let text = |key| settings.text(None, key);
         let time = |key| settings.value(None, key);
@@ -86,7 +92,10 @@ impl Options {
                 namespace: text(config::KUBERNETES_NAMESPACE),
                 image: text(config::KUBERNETES_IMAGE),
                 pull_secret: text(config::KUBERNETES_PULL_SECRET),
-                node_selector: BTreeMap::from_iter(settings.all(config::KUBERNETES_NODE_SELECTOR)?),
+                node_selector: settings
+                    .all(config::KUBERNETES_NODE_SELECTOR)?
+                    .into_iter()
+                    .collect(),
                 runtime_class: text(config::KUBERNETES_RUNTIME_CLASS),
                 gpu_resource: text(config::KUBERNETES_GPU_RESOURCE).unwrap_or_default(),
                 disk: settings.value(None, config::KUBERNETES_DISK)?,

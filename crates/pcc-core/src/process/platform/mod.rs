@@ -1,4 +1,4 @@
-//! What differs between systems, outside the sandbox providers.
+//! Holds what differs between operating systems, outside the sandbox providers.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -6,9 +6,9 @@ mod linux;
 mod portable;
 
 #[cfg(target_os = "linux")]
-pub use linux::{boot_and_namespace, facts, files_open_for_writing};
+pub use linux::{boot_and_namespace, files_open_for_writing, process_info};
 #[cfg(not(target_os = "linux"))]
-pub use portable::{boot_and_namespace, facts, files_open_for_writing};
+pub use portable::{boot_and_namespace, files_open_for_writing, process_info};
 
 /// The program that shows a desktop notification, and the arguments that come before the text.
 pub const NOTIFIER: (&str, &[&str]) = if cfg!(target_os = "macos") {
@@ -18,10 +18,11 @@ pub const NOTIFIER: (&str, &[&str]) = if cfg!(target_os = "macos") {
     ("notify-send", &["--app-name=git-pcc", "--", "git-pcc"])
 };
 
-/// Of a process that has not ended. One that its parent has yet to wait for has none.
-pub struct Facts {
+/// What the system says of a process that has not ended. A zombie, which its parent has yet to wait for, has ended.
+pub struct ProcessInfo {
     pub program: String,
     pub parent: u32,
+    /// The start time, in the system's own unit.
     pub started: u64,
 }
 
@@ -32,7 +33,7 @@ mod tests {
     #[test]
     fn the_portable_way_finds_the_same_process() {
         let [ours, portable] =
-            [facts, portable::facts].map(|find| find(std::process::id()).unwrap());
+            [process_info, portable::process_info].map(|find| find(std::process::id()).unwrap());
         assert_eq!((ours.program, ours.parent), (portable.program, portable.parent));
     }
 }

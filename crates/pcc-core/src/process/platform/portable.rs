@@ -1,33 +1,33 @@
-//! Processes on any system, macOS among them. Slower than reading one file of `/proc`.
+//! Asks about processes on any system, macOS among them. This is slower than reading one file of `/proc`.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::Facts;
+use super::ProcessInfo;
 
-pub fn facts(pid: u32) -> Option<Facts> {
+pub fn process_info(pid: u32) -> Option<ProcessInfo> {
     let mut system = System::new().ok()?;
     let pid = sysinfo::Pid::from_u32(pid);
     let wanted = ProcessesToUpdate::Some(&[pid]);
     system.refresh_processes_specifics(wanted, true, ProcessRefreshKind::nothing());
     let process =
         system.process(pid).filter(|found| found.status() != sysinfo::ProcessStatus::Zombie)?;
-    Some(Facts {
+    Some(ProcessInfo {
         program: process.name().to_string_lossy().into_owned(),
         parent: process.parent()?.as_u32(),
         started: process.start_time(),
     })
 }
 
-/// Finds none, since `sysinfo` does not list a process's files.
+/// Finds no files, since `sysinfo` does not list a process's files.
 #[cfg_attr(test, allow(dead_code))]
 pub fn files_open_for_writing(_folder: &Path) -> HashSet<PathBuf> {
     HashSet::new()
 }
 
-/// Both are empty, since here a start time is a date.
+/// Returns two empty ids. None is needed, since here a start time is a date.
 #[cfg_attr(test, allow(dead_code))]
 pub fn boot_and_namespace() -> (String, String) {
     Default::default()

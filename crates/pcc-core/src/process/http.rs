@@ -1,4 +1,4 @@
-//! The host's own HTTP client, with the user's proxy and certificates.
+//! Creates the host's own HTTP client, with the user's proxy and certificates.
 
 use std::time::Duration;
 
@@ -7,11 +7,12 @@ use url::Url;
 use super::{bounded, variable};
 use crate::error::{Context, Result};
 
+/// Whether a URL names this machine.
 pub fn is_loopback(url: &Url) -> bool {
     matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }
 
-/// For requests to this address.
+/// Prepares a client for requests to this address.
 pub fn http_client(url: &Url) -> Result<reqwest::ClientBuilder> {
     let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
     if is_loopback(url) {
@@ -20,13 +21,13 @@ pub fn http_client(url: &Url) -> Result<reqwest::ClientBuilder> {
     if url.scheme() == "http" {
         return Ok(client.tls_certs_only([]));
     }
-    // Claude Code trusts these, so a user behind an inspecting proxy has it set.
+
+    // Claude Code trusts the certificates in this variable, so a user behind an inspecting proxy has it set.
     let Some(path) = variable("NODE_EXTRA_CA_CERTS") else { return Ok(client) };
     let hint = "set it to a file of PEM certificates, or unset it";
     let bundle = bounded::file(path.as_ref(), bounded::MAX_FILE)
         .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?;
-    Ok(client.tls_certs_merge(
-        reqwest::Certificate::from_pem_bundle(&bundle)
-            .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?,
-    ))
+    let certificates = reqwest::Certificate::from_pem_bundle(&bundle)
+        .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?;
+    Ok(client.tls_certs_merge(certificates))
 }

@@ -1,18 +1,21 @@
-//! What each session is to be told. A file in its git directory says that there is something, so that a hook
-//! need not open the database to learn that there is not.
+//! Stores the notifications for each session. A flag file in the session's git directory says that some are unread, so
+//! that a hook need not open the database to learn that none are.
 
 use std::path::Path;
 
 use jiff::Timestamp;
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
+use pcc_core::files::remove_file_or_log;
 use pcc_core::name_of;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, Store, json, moment, named};
+use crate::sql_values::{Json, enum_column, timestamp_column};
+use crate::{Store, files};
 
-const FLAG: &str = "pcc-news";
+const UNREAD_FLAG_FILE: &str = "pcc-news";
 
+/// What a notification is about.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -20,12 +23,14 @@ pub enum Kind {
     Merge,
     Forecast,
     Rebase,
+    /// A claim has been released.
     Release,
-    /// From a later release.
+    /// A kind that a later version of git-pcc stored.
     #[serde(other)]
     Other,
 }
 
+/// One notification, as `--json` shows it.
 #[derive(Clone, Serialize)]
 pub struct Item {
     pub id: i64,
@@ -38,31 +43,35 @@ pub struct Item {
     pub read: bool,
 }
 
+/// Whether a worktree may have unread notifications. If this is false, it has none.
 pub fn may_be_waiting(git_dir: &Path) -> bool {
-    git_dir.join(FLAG).exists()
+    git_dir.join(UNREAD_FLAG_FILE).exists()
 }
 
-pub fn set_waiting(git_dir: &Path, is_waiting: bool) {
-    let _ = if is_waiting {
-        json::touch(&git_dir.join(FLAG))
+/// Creates or deletes the flag file that [`may_have_unread`] looks for.
+pub fn set_waiting(git_dir: &Path, has_unread: bool) {
+    let flag = git_dir.join(UNREAD_FLAG_FILE);
+    if has_unread {
+        files::open_or_create(&flag).or_log("cannot flag a session's unread notifications");
     } else {
-        std::fs::remove_file(git_dir.join(FLAG))
-    };
+        remove_file_or_log(&flag);
+    }
 }
 
-fn item(row: &rusqlite::Row) -> rusqlite::Result<Item> {
+fn read_notification(row: &rusqlite::Row) -> rusqlite::Result<Item> {
     Ok(Item {
         id: row.get(0)?,
-        kind: named(row.get(1)?)?,
+        kind: enum_column(row, 1)?,
         from: row.get(2)?,
         text: row.get(3)?,
-        at: moment(row.get(4)?)?,
+        at: timestamp_column(row, 4)?,
         read: row.get(5)?,
     })
 }
 
 impl Store {
-    /// False if the worktree has had news with that key. One without a text only takes up its key.
+    /// Adds a notification, and returns false if the worktree has had one with that key. A notification with an empty
+    /// text is never shown, and only uses up its key.
     pub fn add_news(
         &self,
         worktree: &str,
@@ -72,32 +81,41 @@ impl Store {
         text: &str,
     ) -> Result<bool> {
         let sql = "INSERT OR IGNORE INTO news (worktree, key, kind, sender, text, at_ms) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-        let values =
-            params![worktree, key, name_of(kind), from, text, Timestamp::now().as_millisecond()];
-        self.changes_any(sql, values)
+        let values = params![worktree, key, name_of(kind), from, text, self.now_ms()];
+        Ok(self.execute_and_count(sql, values)? > 0)
     }
 
-    /// Oldest first.
-    pub fn news(&self, worktree: &str, since: Timestamp, with_told: bool) -> Result<Vec<Item>> {
+    /// Returns a worktree's notifications since a time, oldest first.
+    pub fn news(
+        &self,
+        worktree: &str,
+        since: Timestamp,
+        include_delivered: bool,
+    ) -> Result<Vec<Item>> {
         let sql = "SELECT id, kind, sender, text, at_ms, is_told FROM news WHERE worktree = ?1 AND text != '' AND at_ms >= ?2 AND (?3 OR NOT is_told) ORDER BY id";
-        self.rows(sql, params![worktree, since.as_millisecond(), with_told], item)
+        self.query_rows(
+            sql,
+            params![worktree, since.as_millisecond(), include_delivered],
+            read_notification,
+        )
     }
 
-    /// Of several worktrees, each since its own moment. Newest first, with the worktree's place among those.
+    /// Returns the notifications of several worktrees, newest first. Each reader is a worktree and the time from which
+    /// its notifications count. Each result comes with the index of its reader.
     pub fn latest_news<'a>(
         &self,
         readers: impl Iterator<Item = (&'a str, Timestamp)>,
-        most: usize,
+        limit: usize,
     ) -> Result<Vec<(usize, Item)>> {
-        // CROSS and the plus make it walk back from the newest row, and stop at the limit.
-        // IN passes over the rows of other worktrees without a scan of the readers for each.
+        // CROSS and the plus make SQLite walk back from the newest row, and stop at the limit.
+        // IN skips the rows of other worktrees without a scan of the readers for each.
         let sql = "WITH readers (place, name, since) AS MATERIALIZED (SELECT key, value ->> 0, value ->> 1 FROM json_each(?1)) \
                    SELECT id, kind, sender, text, at_ms, is_told, place FROM news CROSS JOIN readers \
                    WHERE +worktree IN (SELECT name FROM readers) AND name = worktree AND text != '' AND at_ms >= since \
                    ORDER BY id DESC LIMIT ?2";
         let readers: Vec<_> = readers.map(|(id, since)| (id, since.as_millisecond())).collect();
-        self.rows(sql, params![Json(readers), most as i64], |row| {
-            Ok((row.get::<_, i64>(6)? as usize, item(row)?))
+        self.query_rows(sql, params![Json(readers), limit as i64], |row| {
+            Ok((row.get::<_, i64>(6)? as usize, read_notification(row)?))
         })
     }
 
@@ -105,13 +123,13 @@ impl Store {
         self.execute("UPDATE news SET is_told = 1 WHERE id = ?1", [id])
     }
 
-    /// Forgets a worktree's news of one kind, but for those keys, so that what comes true again is told again.
-    /// Returns the keys that it has.
+    /// Deletes a worktree's notifications of one kind, except those with these keys, so that something that becomes
+    /// true again is reported again. Returns the keys that remain.
     pub fn keep_news(&self, worktree: &str, kind: Kind, keys: &[&str]) -> Result<Vec<String>> {
         let sql = "DELETE FROM news WHERE worktree = ?1 AND kind = ?2 AND key NOT IN (SELECT value FROM json_each(?3))";
         self.execute(sql, params![worktree, name_of(kind), Json(keys)])?;
         let sql = "SELECT key FROM news WHERE worktree = ?1 AND kind = ?2";
-        self.rows(sql, [worktree, &name_of(kind)], |row| row.get(0))
+        self.query_rows(sql, [worktree, &name_of(kind)], |row| row.get(0))
     }
 
     pub fn expire_news(&self, before: Timestamp) -> Result<()> {
@@ -125,7 +143,7 @@ mod tests {
     use crate::StateDir;
 
     #[test]
-    fn the_latest_news_leaves_out_other_worktrees_and_earlier_ones_of_one_name() {
+    fn the_latest_notifications_leave_out_other_worktrees_and_earlier_ones_of_one_name() {
         let dir = tempfile::tempdir().unwrap();
         let store = Store::open(&StateDir::of(dir.path())).unwrap();
         let all = [("", "a"), ("12", "b"), ("gone", "c"), ("again", "d"), ("", "e"), ("12", "")];
@@ -134,10 +152,10 @@ mod tests {
         }
         let ever = Timestamp::UNIX_EPOCH;
         let later = Timestamp::now() + jiff::SignedDuration::from_hours(1);
-        let latest = |most| {
+        let latest = |limit| {
             let readers = [("again", later), ("", ever), ("12", ever)].into_iter();
-            let found = store.latest_news(readers, most).unwrap();
-            found.iter().map(|(at, item)| format!("{at}{} ", item.text)).collect::<String>()
+            let found = store.latest_news(readers, limit).unwrap();
+            found.iter().map(|(reader, item)| format!("{reader}{} ", item.text)).collect::<String>()
         };
         assert_eq!([latest(2), latest(9)], ["1e 2b ", "1e 2b 1a "]);
     }
