@@ -1,5 +1,6 @@
-//! The model APIs: the variables that name each, and the only requests that get the user's key.
+//! Describes the model APIs: the variables that name each, and the only requests to which the user's key is added.
 
+/// A vendor's model API.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
     Anthropic,
@@ -7,10 +8,12 @@ pub enum Api {
     Google,
 }
 
+/// The kind of a request that may have the user's key.
 #[derive(Debug, PartialEq)]
 pub enum Route {
-    /// It makes a model answer.
+    /// The request makes a model answer, and so costs money.
     Billed,
+    /// The request only lists models or counts tokens.
     Free,
 }
 
@@ -27,9 +30,12 @@ impl std::str::FromStr for Api {
     }
 }
 
-fn is_name(name: &str) -> bool {
+/// Whether a part of a path is a plain name, which cannot lead to another endpoint as `..` or an escape could.
+fn is_model_name(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && name
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character))
 }
 
 impl Api {
@@ -57,7 +63,7 @@ impl Api {
         }
     }
 
-    /// The header that carries a key, and what comes before the key in it.
+    /// Returns the header that carries a key, and what comes before the key in it.
     pub fn key_header(self) -> (&'static str, &'static str) {
         match self {
             Self::Anthropic => ("x-api-key", ""),
@@ -66,11 +72,12 @@ impl Api {
         }
     }
 
-    /// `None` for anything but a model request. The path follows the base address.
+    /// Classifies a request, whose path follows the base address. Returns `None` for anything but a model request.
     pub fn route(self, method: &str, path: &str) -> Option<Route> {
-        let of_a_model = |prefix: &str| {
-            path.strip_prefix(prefix)
-                .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('/').is_some_and(is_name))
+        let is_model_path = |prefix: &str| {
+            path.strip_prefix(prefix).is_some_and(|rest| {
+                rest.is_empty() || rest.strip_prefix('/').is_some_and(is_model_name)
+            })
         };
         match (self, method, path) {
             (Self::Anthropic, "POST", "/v1/messages")
@@ -78,20 +85,21 @@ impl Api {
                 Some(Route::Billed)
             }
             (Self::Anthropic, "POST", "/v1/messages/count_tokens") => Some(Route::Free),
-            (Self::Anthropic, "GET", _) => of_a_model("/v1/models").then_some(Route::Free),
-            (Self::OpenAi, "GET", _) => of_a_model("/models").then_some(Route::Free),
-            (Self::Google, "POST", _) => match model_and_verb(path)?.1 {
-                "generateContent" | "streamGenerateContent" => Some(Route::Billed),
-                verb => (verb == "countTokens").then_some(Route::Free),
+            (Self::Anthropic, "GET", _) if is_model_path("/v1/models") => Some(Route::Free),
+            (Self::OpenAi, "GET", _) if is_model_path("/models") => Some(Route::Free),
+            (Self::Google, "POST", _) => match google_model_and_method(path)? {
+                (_, "generateContent" | "streamGenerateContent") => Some(Route::Billed),
+                (_, "countTokens") => Some(Route::Free),
+                _ => None,
             },
             _ => None,
         }
     }
 }
 
-/// Google's API names both in the path.
-pub(super) fn model_and_verb(path: &str) -> Option<(&str, &str)> {
-    path.strip_prefix("/v1beta/models/")?.split_once(':').filter(|(model, _)| is_name(model))
+/// Splits a path of Google's API, such as `/v1beta/models/MODEL:generateContent`, into the model and the method.
+pub(super) fn google_model_and_method(path: &str) -> Option<(&str, &str)> {
+    path.strip_prefix("/v1beta/models/")?.split_once(':').filter(|(model, _)| is_model_name(model))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Picks the parts of the user's own Claude Code folder that may go into a sandbox. Never a login.
+//! Picks the parts of the user's own Claude Code folder that may be copied into a sandbox. A login is never among them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,61 +11,56 @@ use walkdir::WalkDir;
 
 use crate::claude;
 
+/// The files and folders that the user may ask for.
 const PARTS: [&str; 6] = ["CLAUDE.md", "skills", "agents", "commands", "rules", "output-styles"];
-const SETTINGS: &str = "settings.json";
+const SETTINGS_FILE: &str = "settings.json";
 const MAX_BYTES: u64 = 50 << 20;
-/// A setting with one of these in its name holds a credential, or fetches one.
-const OF_LOGINS: [&str; 8] =
+/// A setting with one of these words in its name holds a credential, or fetches one.
+const CREDENTIAL_WORDS: [&str; 8] =
     ["env", "key", "auth", "credential", "login", "header", "secret", "mcpservers"];
 
+/// A file that is to be written in the sandbox.
 pub struct Carried {
-    /// Under the home folder.
+    /// The path under the sandbox's home folder.
     pub path: PathBuf,
     pub bytes: Vec<u8>,
     pub is_executable: bool,
 }
 
+/// Whether a file or folder has a name under which credentials are usually kept.
 fn is_private(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     [".git", ".credentials.json", claude::STATE_FILE, ".netrc", ".npmrc", ".ssh"].contains(&&*name)
         || name.starts_with(".env")
 }
 
-/// Each list is comma-separated. A part that the user does not have is passed over.
+/// Reads the parts that the user has asked for. Each list is comma-separated, and names entries of the folder or
+/// `settings.KEY`. A part that the user does not have is skipped.
 pub fn gather(lists: &[String]) -> Result<Vec<Carried>> {
+    let config_dir = || claude::config_dir().ok_or_else(Error::no_home);
     let mut files = Vec::new();
-    let mut keys = Vec::new();
-    let mut size = 0;
-    let root = || claude::config_dir().ok_or_else(Error::no_home);
-    for item in
-        lists.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty())
-    {
+    let mut setting_keys = Vec::new();
+    let mut total_bytes = 0;
+
+    let items = lists.iter().flat_map(|list| list.split(',')).map(str::trim);
+    for item in items.filter(|item| !item.is_empty()) {
         if let Some(key) = item.strip_prefix("settings.") {
-            keys.push(key);
+            setting_keys.push(key);
             continue;
         }
-        let part = PARTS.iter().find(|part| part.eq_ignore_ascii_case(item)).ok_or_else(|| {
-            Error::usage(format!("{item:?} cannot be carried into a sandbox"))
-                .hint(format!("give {}, or settings.KEY", PARTS.join(", ")))
-        })?;
-        let root = root()?;
-        // These are often links into a repository of dotfiles.
-        let is_wanted = |path: &Path| {
-            !is_private(path) && path.canonicalize().is_ok_and(|real| !is_private(&real))
+        let Some(part) = PARTS.iter().find(|part| part.eq_ignore_ascii_case(item)) else {
+            return Err(Error::usage(format!("{item:?} cannot be carried into a sandbox"))
+                .hint(format!("give {}, or settings.KEY", PARTS.join(", "))));
         };
-        let entries = WalkDir::new(root.join(part))
-            .follow_links(true)
-            .into_iter()
-            .filter_entry(|it| is_wanted(it.path()));
-        for path in entries.flatten().map(|it| it.path().to_owned()).filter(|path| path.is_file()) {
-            size += fs::metadata(&path).on_path("read", &path)?.len();
-            if size > MAX_BYTES {
-                return Err(Error::usage(format!(
-                    "what is to be carried is over {} at {}",
-                    units::size(MAX_BYTES),
-                    path.display()
-                ))
-                .hint("carry less"));
+
+        let root = config_dir()?;
+        for path in shareable_files(&root.join(part)) {
+            total_bytes += fs::metadata(&path).on_path("read", &path)?.len();
+            if total_bytes > MAX_BYTES {
+                let limit = units::size(MAX_BYTES);
+                let message =
+                    format!("what is to be carried is over {limit} at {}", path.display());
+                return Err(Error::usage(message).hint("carry less"));
             }
             files.push(Carried {
                 bytes: bounded::file(&path, MAX_BYTES).on_path("read", &path)?,
@@ -74,21 +69,38 @@ pub fn gather(lists: &[String]) -> Result<Vec<Carried>> {
             });
         }
     }
-    if !keys.is_empty() {
-        let bytes = settings(&root()?.join(SETTINGS), &keys)?.to_string().into();
+
+    if !setting_keys.is_empty() {
+        let settings = select_settings(&config_dir()?.join(SETTINGS_FILE), &setting_keys)?;
         files.push(Carried {
-            path: Path::new(".claude").join(SETTINGS),
-            bytes,
+            path: Path::new(".claude").join(SETTINGS_FILE),
+            bytes: settings.to_string().into(),
             is_executable: false,
         });
     }
     Ok(files)
 }
 
-fn settings(file: &Path, keys: &[&str]) -> Result<Value> {
-    if let Some(key) = keys.iter().find(|key| {
-        OF_LOGINS.iter().any(|word| key.to_lowercase().replace("author", "").contains(word))
-    }) {
+/// Yields the files at or under a path that are not private. These are often links into a repository of dotfiles, so
+/// links are followed, and the name that a link leads to must not be private either.
+fn shareable_files(part: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_shareable = |entry: &walkdir::DirEntry| {
+        !is_private(entry.path())
+            && entry.path().canonicalize().is_ok_and(|resolved| !is_private(&resolved))
+    };
+    let entries = WalkDir::new(part).follow_links(true).into_iter().filter_entry(is_shareable);
+    entries.flatten().map(|entry| entry.path().to_owned()).filter(|path| path.is_file())
+}
+
+fn may_hold_a_credential(setting: &str) -> bool {
+    // A name such as `includeCoAuthoredBy` has "auth" in it only by chance.
+    let name = setting.to_lowercase().replace("author", "");
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// Returns the object that holds only these keys of a settings file.
+fn select_settings(file: &Path, keys: &[&str]) -> Result<Value> {
+    if let Some(key) = keys.iter().find(|key| may_hold_a_credential(key)) {
         return Err(Error::usage(format!(
             "the setting {key} may hold a login, so it is never carried"
         ))

@@ -1,4 +1,4 @@
-//! What Claude Code tells a hook, and what that says of the agent. Unknown events and fields are passed over.
+//! Reads what Claude Code tells a hook, and what that says about the agent. Unknown events and fields are ignored.
 
 use std::path::PathBuf;
 
@@ -8,15 +8,17 @@ use serde_json::json;
 
 use crate::tool::{Stage, Tool};
 
+/// The JSON that Claude Code gives a hook on stdin.
 #[derive(Deserialize)]
 pub struct Event {
     hook_event_name: String,
     session_id: String,
     pub cwd: Option<PathBuf>,
     pub transcript_path: Option<PathBuf>,
+    /// Why a session started, such as `startup` or `compact`.
     source: Option<String>,
     notification_type: Option<String>,
-    /// Set when a subagent acts.
+    /// The id of the subagent that acts, if one does.
     agent_id: Option<String>,
     #[serde(flatten)]
     pub tool: Tool,
@@ -29,10 +31,12 @@ pub fn is_conversation_id(id: &str) -> bool {
 }
 
 impl Event {
+    /// Parses a hook's input, which may begin with a byte order mark.
     pub fn parse(input: &[u8]) -> Option<Self> {
         decode::json(input.strip_prefix(b"\xef\xbb\xbf").unwrap_or(input)).ok()
     }
 
+    /// Returns whether the event comes before or after a tool call, or `None` if it is about no tool.
     pub fn stage(&self) -> Option<Stage> {
         match &*self.hook_event_name {
             "PreToolUse" => Some(Stage::Before),
@@ -41,9 +45,9 @@ impl Event {
         }
     }
 
-    /// Those that its tool is about to write, or has written.
+    /// Returns the files that the event's tool is about to write, or has written.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.stage().map(|_| self.tool.files()).unwrap_or_default()
+        if self.stage().is_some() { self.tool.files() } else { Vec::new() }
     }
 
     /// Whether a hook's context gets to the model, and to the main agent rather than a passing subagent.
@@ -53,20 +57,24 @@ impl Event {
                 || matches!(&*self.hook_event_name, "SessionStart" | "UserPromptSubmit"))
     }
 
+    /// Returns the hook output that adds a text to what the model sees.
     pub fn context(&self, text: &str) -> String {
         json!({ "hookSpecificOutput": { "hookEventName": self.hook_event_name, "additionalContext": text } }).to_string()
     }
 
+    /// Returns the hook output that denies the tool call.
     pub fn denial(&self, reason: &str) -> String {
         let output = json!({ "hookEventName": self.hook_event_name, "permissionDecision": "deny", "permissionDecisionReason": reason });
         json!({ "hookSpecificOutput": output }).to_string()
     }
 
+    /// Returns the conversation's id, if it is safe to use.
     pub fn conversation(&self) -> Option<&str> {
-        is_conversation_id(&self.session_id).then_some(&self.session_id)
+        if is_conversation_id(&self.session_id) { Some(&self.session_id) } else { None }
     }
 
-    /// `None` for an event that says nothing of it.
+    /// Returns what the agent is doing after this event, given what it was doing before, or `None` if the event does
+    /// not say.
     pub fn activity(&self, before: Option<Activity>) -> Option<Activity> {
         match &*self.hook_event_name {
             "SessionStart" if self.source.as_deref() == Some("compact") => {

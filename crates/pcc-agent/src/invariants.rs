@@ -1,4 +1,5 @@
-//! What must hold of all that is read from agents, models and task files, whatever the input.
+//! Asserts what must hold of everything that is read from agents, models and task files, whatever the input. The fuzz
+//! targets call these functions.
 
 use pcc_core::invariants::{fields, pieces, saved_otherwise};
 use pcc_core::{Entry, Outcome, is_safe_relative_path};
@@ -7,28 +8,34 @@ use serde_json::Value;
 use crate::event::Event;
 use crate::meter::{Meter, Order};
 use crate::prices::{Price, Prices};
-use crate::stream::{MAX_SAID, Reader, judge};
+use crate::stream::{MAX_MESSAGE_CHARS, Reader, judge};
 use crate::tool::MAX_GROWTH;
 use crate::{Agent, plan, prompt, tasks};
 
+/// Checks that any output gives events of bounded size that can be logged, and is never judged a success without a
+/// result.
 pub fn events(input: &[u8]) {
     for agent in [Agent::default(), Agent::Codex, Agent::Gemini] {
         let mut reader = Reader::new(agent, "/workspace".as_ref());
         for event in String::from_utf8_lossy(input).lines().flat_map(|line| reader.read(line)) {
-            let most = if matches!(event, pcc_core::Event::Said { .. }) { MAX_SAID } else { 501 };
+            let max_chars =
+                if matches!(event, pcc_core::Event::Said { .. }) { MAX_MESSAGE_CHARS } else { 501 };
             let entry = Entry { elapsed_ms: 0, cost_usd: None, event };
             let logged = serde_json::to_value(&entry).unwrap();
             let mut texts = logged.as_object().unwrap().values().filter_map(Value::as_str);
-            assert!(texts.all(|text| text.trim_end().chars().count() <= most));
+            assert!(texts.all(|text| text.trim_end().chars().count() <= max_chars));
             assert_eq!(serde_json::from_value::<Entry>(logged).unwrap(), entry);
         }
         let (outcome, detail) = judge(1, &reader);
-        assert!(outcome != Outcome::Success && detail.is_none_or(|it| it.chars().count() <= 301));
+        assert!(
+            outcome != Outcome::Success
+                && detail.is_none_or(|detail| detail.chars().count() <= 301)
+        );
         assert!(judge(0, &reader).0 != Outcome::Success || reader.conclusion.is_some());
     }
 }
 
-/// The input is an event, and the file that it is about.
+/// Checks that any hook event is safe to act on. The input is an event, and the file that it is about.
 pub fn hook(input: &[u8]) {
     let [json, file] = fields(input);
     let Some(event) = Event::parse(json.as_bytes()) else { return };
@@ -45,24 +52,28 @@ pub fn hook(input: &[u8]) {
     }
 }
 
-/// The input serves as a model's response, and as the request for it.
+/// Checks that a cost is sane, and the same however a response arrives. The input serves as a model's response, and as
+/// the request for it.
 pub fn meter(input: &[u8]) {
-    let order = Order::read("", input);
+    let request = Order::read("", input);
     let price = Price { input: 3.0, output: 15.0, cache_read: Some(0.3), ..Price::default() };
     for read in [Meter::read_events, Meter::read_whole] {
         let cost = |pieces: &mut dyn Iterator<Item = &[u8]>| {
             let mut meter = Meter::new();
-            pieces.for_each(|piece| read(&mut meter, piece));
+            for piece in pieces {
+                read(&mut meter, piece);
+            }
             meter.finish();
-            meter.cost(&order, price, &Prices::default())
+            meter.cost(&request, price, &Prices::default())
         };
         let whole = cost(&mut [input].into_iter());
         assert_eq!(cost(&mut pieces(input)), whole);
-        assert!([whole, order.most(price)].iter().all(|it| (0.0..1e9).contains(it)));
+        assert!([whole, request.most(price)].iter().all(|dollars| (0.0..1e9).contains(dollars)));
     }
 }
 
-/// The input serves as a list of tasks, and as a plan.
+/// Checks that tasks and phases hold only what was written, however the file was saved. The input serves as a list of
+/// tasks, and as a plan.
 pub fn task_file(input: &[u8]) {
     let Ok(text) = prompt::from_bytes(input, "it") else { return };
     let parse = |text: &str| tasks::parse(text).map_err(|error| error.message);
@@ -74,9 +85,9 @@ pub fn task_file(input: &[u8]) {
     let mut written = text.chars();
     for task in parsed.iter().flat_map(|file| &file.tasks) {
         assert!(!task.prompt.is_empty());
-        assert!(task.prompt.chars().all(|letter| written.any(|it| it == letter)));
+        assert!(task.prompt.chars().all(|letter| written.any(|source| source == letter)));
     }
     if let Ok((title, prompt)) = plan::focus(&text, "2") {
-        assert!(prompt.contains(&title) && prompt.lines().skip(1).all(|it| text.contains(it)));
+        assert!(prompt.contains(&title) && prompt.lines().skip(1).all(|line| text.contains(line)));
     }
 }

@@ -9,17 +9,18 @@ use crate::api;
 use crate::prices::{Price, Prices};
 use crate::usage::Usage;
 
-const MAX_EVENT: usize = 16 << 20;
-/// For an estimate, and for a bound.
+const MAX_EVENT_BYTES: usize = 16 << 20;
+/// How many bytes a token usually has. Estimates use this.
 const USUAL_TOKEN_BYTES: f64 = 4.0;
-const LEAST_TOKEN_BYTES: f64 = 2.0;
+/// How few bytes a token is assumed to have at least. Upper bounds use this.
+const MIN_TOKEN_BYTES: f64 = 2.0;
 const MAX_INPUT_TOKENS: f64 = 1e6;
-/// For a request that sets no limit.
+/// The output limit that is assumed for a request that sets none.
 const MAX_OUTPUT_TOKENS: f64 = 128_000.0;
 /// The length that an answer is expected to have, when there is no earlier one to go by.
 const USUAL_OUTPUT_TOKENS: f64 = 1_000.0;
 
-/// What a request says of its price.
+/// The parts of a model request that affect its price.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Order {
@@ -28,18 +29,20 @@ pub struct Order {
     max_tokens: Option<f64>,
     speed: Option<String>,
     inference_geo: Option<String>,
+    /// The size of the request's body.
     #[serde(skip)]
     bytes: f64,
 }
 
 impl Order {
+    /// Reads a request from its path and its body. Whatever cannot be parsed is left unset.
     pub fn read(path: &str, body: &[u8]) -> Self {
-        let order: Self = serde_json::from_slice(body).unwrap_or_default();
-        let in_path = api::model_and_verb(path).map(|(model, _)| model.to_owned());
-        Self { model: in_path.or(order.model), bytes: body.len() as f64, ..order }
+        let request: Self = serde_json::from_slice(body).unwrap_or_default();
+        let in_path = api::google_model_and_method(path).map(|(model, _)| model.to_owned());
+        Self { model: in_path.or(request.model), bytes: body.len() as f64, ..request }
     }
 
-    /// The counts to assume where the response gives none.
+    /// Returns the counts to assume where the response gives none.
     fn estimated_usage(&self) -> Usage {
         Usage {
             input: self.bytes / USUAL_TOKEN_BYTES,
@@ -53,15 +56,16 @@ impl Order {
         self.max_tokens.unwrap_or(MAX_OUTPUT_TOKENS).clamp(0.0, MAX_INPUT_TOKENS)
     }
 
-    /// Its cost with no help from the cache, and an answer of the usual length.
+    /// Returns the request's cost with no help from the cache, and an answer of the usual length.
     pub fn expected_cost(&self, price: Price) -> f64 {
         let output = self.output_limit().min(USUAL_OUTPUT_TOKENS);
         Usage { output, ..self.estimated_usage() }.cost(price)
     }
 
-    /// Its cost with all of its input written to the cache for an hour, and all of its output used.
+    /// Returns the request's cost with all of its input written to the cache for an hour, and all of its output limit
+    /// used.
     pub fn most(&self, price: Price) -> f64 {
-        let written = (self.bytes / LEAST_TOKEN_BYTES).min(MAX_INPUT_TOKENS);
+        let written = (self.bytes / MIN_TOKEN_BYTES).min(MAX_INPUT_TOKENS);
         let usage = Usage {
             input: 0.0,
             output: self.output_limit(),
@@ -73,69 +77,81 @@ impl Order {
     }
 }
 
-/// Reads one response of any of the APIs, streamed or whole.
+/// Collects the token counts of one response of any of the APIs, streamed or whole.
 pub struct Meter {
     lines: Lines,
+    /// The model that answered, once the response has named it.
     pub model: Option<String>,
     usage: Option<Usage>,
     /// The steps that are billed on top of `usage`, each with its model if it names one.
     other_steps: Vec<(Option<String>, Usage)>,
-    /// The answer's bytes since the last counts, which a response that is cut short never follows up.
-    uncounted: f64,
+    /// The bytes of the answer since the last counts. A response that is cut short never sends counts for them.
+    uncounted_bytes: f64,
+}
+
+impl Default for Meter {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Meter {
     pub fn new() -> Self {
         Self {
-            lines: Lines::new(MAX_EVENT),
+            lines: Lines::new(MAX_EVENT_BYTES),
             model: None,
             usage: None,
             other_steps: Vec::new(),
-            uncounted: 0.0,
+            uncounted_bytes: 0.0,
         }
     }
 
+    /// Reads the next chunk of a streamed response, which has one JSON event on each line.
     pub fn read_events(&mut self, bytes: &[u8]) {
         for line in self.lines.push(bytes) {
-            if let Ok(event) = decode::json::<Value>(line.strip_prefix(b"data:").unwrap_or(&line)) {
-                self.uncounted +=
-                    text_bytes(event.get("delta").or(event.get("choices")).unwrap_or(&Value::Null));
-                event
-                    .as_array()
-                    .map_or(std::slice::from_ref(&event), Vec::as_slice)
-                    .iter()
-                    .for_each(|it| {
-                        self.take(it.get("message").or(it.get("response")).unwrap_or(it))
-                    });
+            let json = line.strip_prefix(b"data:").unwrap_or(&line);
+            let Ok(event) = decode::json::<Value>(json) else { continue };
+            if let Some(new_content) = event.get("delta").or(event.get("choices")) {
+                self.uncounted_bytes += text_bytes(new_content);
+            }
+
+            // A response may also be a list of events.
+            let events = event.as_array().map_or(std::slice::from_ref(&event), Vec::as_slice);
+            for event in events {
+                self.take(event.get("message").or(event.get("response")).unwrap_or(event));
             }
         }
     }
 
-    /// A part of one JSON value, which may be laid out on many lines.
+    /// Reads the next chunk of a response that is one JSON value, which may be laid out on many lines.
     pub fn read_whole(&mut self, bytes: &[u8]) {
-        self.uncounted += bytes.len() as f64;
-        bytes.split(|byte| *byte == b'\n').for_each(|part| self.read_events(part));
+        self.uncounted_bytes += bytes.len() as f64;
+        // Without its line ends, the value becomes one line, which `finish` ends.
+        for part in bytes.split(|byte| *byte == b'\n') {
+            self.read_events(part);
+        }
     }
 
-    /// A message, or an event that updates its counts. Each gives totals, not increments.
+    /// Reads a message, or an event that updates its counts. Each gives totals, not increments.
     pub fn take(&mut self, message: &Value) {
         let model = message["model"].as_str().or(message["modelVersion"].as_str());
         self.model = self.model.take().or(model.map(str::to_owned));
         let Some(usage) =
-            message.get("usage").or(message.get("usageMetadata")).filter(|it| it.is_object())
+            message.get("usage").or(message.get("usageMetadata")).filter(|usage| usage.is_object())
         else {
             return;
         };
         self.usage.get_or_insert_default().update(usage);
         if let Some(iterations) = usage["iterations"].as_array() {
-            self.take_iterations(iterations);
+            self.read_iterations(iterations);
         }
-        self.uncounted = 0.0;
+        self.uncounted_bytes = 0.0;
     }
 
-    /// Anthropic's top-level counts cover only the steps that gave the answer. A compaction, an advisor's
-    /// answer, and an attempt that a model gave up halfway before another took over, are billed as well.
-    fn take_iterations(&mut self, iterations: &[Value]) {
+    /// Records the steps that are billed apart from the answer. Anthropic's top-level counts cover only the steps that
+    /// gave the answer. A compaction, an advisor's answer, and an attempt that a model gave up halfway before another
+    /// took over, are billed as well.
+    fn read_iterations(&mut self, iterations: &[Value]) {
         let model_of = |step: &Value| step["model"].as_str().map(str::to_owned);
         let fallback = iterations.iter().rfind(|step| step["type"] == "fallback_message");
         if let Some(model) = fallback.and_then(model_of) {
@@ -156,15 +172,16 @@ impl Meter {
         }
     }
 
+    /// Reads the last line, once the response has ended.
     pub fn finish(&mut self) {
         self.read_events(b"\n");
     }
 
-    /// Whatever the response did not count is estimated from sizes, so that nothing is free.
-    /// `price` is that of the model that answered, and `prices` has those of any other that took part.
-    pub fn cost(&self, order: &Order, price: Price, prices: &Prices) -> f64 {
-        let mut usage = self.usage.unwrap_or_else(|| order.estimated_usage());
-        usage.output += self.uncounted / USUAL_TOKEN_BYTES;
+    /// Returns the response's cost in dollars. Whatever the response did not count is estimated from sizes, so that
+    /// nothing is free. `price` is that of the model that answered, and `prices` has those of any other that took part.
+    pub fn cost(&self, request: &Order, price: Price, prices: &Prices) -> f64 {
+        let mut usage = self.usage.unwrap_or_else(|| request.estimated_usage());
+        usage.output += self.uncounted_bytes / USUAL_TOKEN_BYTES;
         let cost_of_step = |(model, step): &(Option<String>, Usage)| {
             let own_price = model.as_deref().and_then(|model| prices.of(model));
             Usage { is_us_only: usage.is_us_only, ..*step }.cost(own_price.unwrap_or(price))
@@ -173,13 +190,16 @@ impl Meter {
     }
 }
 
+/// Adds up the lengths of the strings in a JSON value, except for `type` tags.
 fn text_bytes(value: &Value) -> f64 {
     match value {
         Value::String(text) => text.len() as f64,
         Value::Array(items) => items.iter().map(text_bytes).sum(),
-        Value::Object(fields) => {
-            fields.iter().filter(|(name, _)| *name != "type").map(|(_, it)| text_bytes(it)).sum()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(name, _)| *name != "type")
+            .map(|(_, field)| text_bytes(field))
+            .sum(),
         _ => 0.0,
     }
 }
@@ -193,8 +213,10 @@ mod tests {
 
     fn cost(events: &[&str]) -> f64 {
         let mut meter = Meter::new();
-        let stream: String = events.iter().map(|it| format!("data: {it}\n\n")).collect();
-        stream.as_bytes().chunks(7).for_each(|chunk| meter.read_events(chunk));
+        let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+        for chunk in stream.as_bytes().chunks(7) {
+            meter.read_events(chunk);
+        }
         meter.cost(&Order::read("", &[b' '; 400]), PRICE, &Prices::default())
     }
 

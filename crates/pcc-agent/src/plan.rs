@@ -4,15 +4,17 @@
 use pcc_core::error::{Error, Result};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 
-use crate::markdown::{self, Checkbox, LineIndex, Strike, unclear};
+use crate::markdown::{self, Checkbox, LineIndex, Strikethrough, ambiguous_line_error};
 
-/// Tried in order when a phase is asked for without a prompt.
+/// The plan files that are tried in order when a phase is asked for without a prompt.
 pub const USUAL_FILES: [&str; 2] = ["PLAN.md", ".apm/Implementation_Plan.md"];
-const MAX_NAMED: usize = 50;
-const DONE_IS_DONE: &str = " What is ticked or struck out needs no work.";
+const MAX_PHASES_IN_HINT: usize = 50;
+/// The sentence that is added to the prompt when part of the phase is marked as done.
+const SKIP_DONE_WORK: &str = " What is ticked or struck out needs no work.";
 
+/// How a heading is written.
 #[derive(Clone, Copy, PartialEq)]
-enum Style {
+enum HeadingStyle {
     Hashes,
     Underlined,
     /// A line that is only bold text.
@@ -20,59 +22,63 @@ enum Style {
 }
 
 struct Heading<'a> {
-    /// Its place in the plan, from zero.
+    /// The heading's line in the plan, from zero.
     line: usize,
     level: usize,
-    style: Style,
+    style: HeadingStyle,
     text: &'a str,
-    /// "Phase 2: Auth" and "🔐 **phase 02**" have the label "2".
+    /// The phase that the heading begins, if any. "Phase 2: Auth" and "🔐 **phase 02**" have the label "2".
     label: Option<String>,
 }
 
 impl<'a> Heading<'a> {
-    fn new(line: usize, level: usize, style: Style, typed: &'a str) -> Self {
+    fn new(line: usize, level: usize, style: HeadingStyle, typed: &'a str) -> Self {
         let text = typed.trim().trim_start_matches('#').trim();
         Self { line, level, style, text, label: phase_label(text) }
     }
 
     /// Whether this is phase 2.1 or 2a, and the other is phase 2.
     fn is_part_of(&self, phase: &Heading) -> bool {
-        let rest = self.label.as_ref().zip(phase.label.as_ref());
-        let rest = rest.and_then(|(own, other)| own.strip_prefix(other.as_str()));
-        rest.is_some_and(|rest| !rest.starts_with(|it: char| it.is_ascii_digit()))
+        let (Some(label), Some(phase_label)) = (&self.label, &phase.label) else { return false };
+        label.strip_prefix(phase_label.as_str()).is_some_and(|rest| !starts_with_a_digit(rest))
     }
 }
 
+fn starts_with_a_digit(text: &str) -> bool {
+    text.starts_with(|letter: char| letter.is_ascii_digit())
+}
+
+/// Returns the label of the phase that a heading names, if it names one.
 fn phase_label(heading: &str) -> Option<String> {
-    let text = markdown::checkbox(heading).map_or(heading, |(_, rest)| rest);
+    let text = markdown::split_checkbox(heading).map_or(heading, |(_, rest)| rest);
     let text = text.trim_start_matches(|letter: char| !letter.is_alphabetic()).to_lowercase();
     let rest = text.strip_prefix("phase")?.trim_start_matches([' ', '\u{a0}', '\t', '#', '-', '_']);
     let label = rest.split(|letter: char| !letter.is_alphanumeric() && letter != '.').next()?;
-    label.starts_with(|letter: char| letter.is_ascii_digit()).then(|| normal(label))
+    if starts_with_a_digit(label) { Some(normalize_label(label)) } else { None }
 }
 
-fn normal(label: &str) -> String {
+/// Gives a label the one form in which labels are compared: in lower case, without a final dot or surplus leading
+/// zeros.
+fn normalize_label(label: &str) -> String {
     let label = label.trim_end_matches('.').trim_start_matches('0').to_lowercase();
-    if label.starts_with(|letter: char| letter.is_ascii_digit()) {
-        label
-    } else {
-        format!("0{label}")
-    }
+    if starts_with_a_digit(&label) { label } else { format!("0{label}") }
 }
 
+/// A plan's lines, and those of them that count as headings.
 struct Plan<'a> {
     lines: Vec<&'a str>,
     headings: Vec<Heading<'a>>,
     /// The line of a code block or a comment that is never closed, and so hides all later headings.
-    unclosed: Option<usize>,
+    unclosed_block: Option<usize>,
 }
 
 impl<'a> Plan<'a> {
     fn read(text: &'a str) -> Self {
-        let mut plan = Self { lines: text.lines().collect(), headings: Vec::new(), unclosed: None };
+        let mut plan =
+            Self { lines: text.lines().collect(), headings: Vec::new(), unclosed_block: None };
         let index = LineIndex::new(text);
         // Whether a line is in code or in a comment, or is a heading already.
-        let mut is_settled = vec![false; plan.lines.len()];
+        let mut is_classified = vec![false; plan.lines.len()];
         let mut depth = 0;
         for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter() {
             if matches!(event, Event::End(_)) {
@@ -84,8 +90,9 @@ impl<'a> Plan<'a> {
             let source = &text[range];
             let is_closed = match tag {
                 Tag::Heading { level, .. } if depth == 1 => {
+                    // An underlined heading's text is on the line before its last.
                     let line = (*lines.end()).saturating_sub(1).max(*lines.start());
-                    is_settled[line] = plan.add_heading(lines, level as usize);
+                    is_classified[line] = plan.add_heading(lines, level as usize);
                     continue;
                 }
                 Tag::CodeBlock(CodeBlockKind::Fenced(_)) => markdown::is_closed_fence(source),
@@ -94,44 +101,48 @@ impl<'a> Plan<'a> {
                 _ => continue,
             };
             if !is_closed && depth == 1 {
-                plan.unclosed = Some(*lines.start());
+                plan.unclosed_block = Some(*lines.start());
             }
-            is_settled[lines].fill(true);
+            is_classified[lines].fill(true);
         }
-        for line in (0..plan.lines.len()).filter(|line| !is_settled[*line]) {
-            plan.headings.extend(informal_phase(line, plan.lines[line]));
+
+        for line in (0..plan.lines.len()).filter(|line| !is_classified[*line]) {
+            plan.headings.extend(informal_phase_heading(line, plan.lines[line]));
         }
         plan.headings.sort_by_key(|heading| heading.line);
         plan.rank_bold_headings();
         plan
     }
 
-    /// Returns whether the lines count as a heading. Markdown makes one of any text above a rule, so
-    /// several lines, or a sentence, do not.
+    /// Adds what Markdown takes for a heading, and returns whether it counts as one. Markdown makes a heading of any
+    /// text above a rule, so several lines, or a sentence, do not count.
     fn add_heading(&mut self, lines: std::ops::RangeInclusive<usize>, level: usize) -> bool {
         let (first, last) = lines.into_inner();
         let heading = if first == last {
-            Heading::new(first, level, Style::Hashes, self.lines[first])
+            Heading::new(first, level, HeadingStyle::Hashes, self.lines[first])
         } else {
-            Heading::new(last - 1, level, Style::Underlined, self.lines[last - 1])
+            Heading::new(last - 1, level, HeadingStyle::Underlined, self.lines[last - 1])
         };
-        let is_text = heading.style == Style::Underlined
-            && (heading.line > first && heading.label.is_none() || heading.text.ends_with('.'));
+        let is_text = heading.style == HeadingStyle::Underlined
+            && ((heading.line > first && heading.label.is_none()) || heading.text.ends_with('.'));
         if !is_text {
             self.headings.push(heading);
         }
         !is_text
     }
 
-    /// Bold lines stand for headings only in a plan that has no real heading for a phase. They then lie
-    /// one level below the heading above them.
+    /// Drops the bold lines, or gives them a level. They stand for headings only in a plan that has no real heading for
+    /// a phase, and then lie one level below the heading above them.
     fn rank_bold_headings(&mut self) {
-        if self.phases().any(|heading| heading.style != Style::Bold) {
-            self.headings.retain(|heading| heading.style != Style::Bold);
+        if self.phases().any(|heading| heading.style != HeadingStyle::Bold) {
+            self.headings.retain(|heading| heading.style != HeadingStyle::Bold);
         }
-        let above = self.headings.iter().take_while(|heading| heading.style != Style::Bold).last();
+        let above =
+            self.headings.iter().take_while(|heading| heading.style != HeadingStyle::Bold).last();
         let level = above.map_or(1, |heading| heading.level + 1);
-        for heading in self.headings.iter_mut().filter(|heading| heading.style == Style::Bold) {
+        for heading in
+            self.headings.iter_mut().filter(|heading| heading.style == HeadingStyle::Bold)
+        {
             heading.level = level;
         }
     }
@@ -140,18 +151,20 @@ impl<'a> Plan<'a> {
         self.headings.iter().filter(|heading| heading.label.is_some())
     }
 
-    /// A deeper "Phase 2", inside phase 1 or in an overview, is only a remark if phase 2 has a heading elsewhere.
-    fn has_a_higher_twin(&self, heading: &Heading) -> bool {
+    /// Whether a heading of a higher level names the same phase. A deeper "Phase 2", inside phase 1 or in an overview,
+    /// is then only a mention of it.
+    fn has_higher_duplicate(&self, heading: &Heading) -> bool {
         self.phases().any(|other| other.label == heading.label && other.level < heading.level)
     }
 
-    fn unclear(&self, line: usize, problem: &str, hint: &str) -> Error {
-        unclear(line, self.lines[line], problem, hint).during("the plan is unclear")
+    fn ambiguity_error(&self, line: usize, problem: &str, hint: &str) -> Error {
+        ambiguous_line_error(line, self.lines[line], problem, hint).during("the plan is unclear")
     }
 
+    /// Fails if a code block or a comment that is never closed begins before the line `end`.
     fn require_closed_before(&self, end: usize) -> Result<()> {
-        match self.unclosed {
-            Some(line) if line < end => Err(self.unclear(
+        match self.unclosed_block {
+            Some(line) if line < end => Err(self.ambiguity_error(
                 line,
                 "begins a code block or a comment that is never closed",
                 "close it, so that the headings below it count",
@@ -160,59 +173,71 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Finds the heading of the wanted phase. It fails if there is none, if there are two, or if the phase is marked as
+    /// done.
     fn find(&self, wanted: &str) -> Result<&Heading<'a>> {
-        let label = Some(normal(wanted));
+        let label = Some(normalize_label(wanted));
         let matching = || self.phases().filter(|heading| heading.label == label);
         let Some(start) = matching().min_by_key(|heading| heading.level) else {
             self.require_closed_before(self.lines.len())?;
-            let labels = self.phases().take(MAX_NAMED).filter_map(|it| it.label.as_deref());
-            let hint = match &Vec::from_iter(labels)[..] {
-                [] => "start each phase with a heading such as \"## Phase 1: Set-up\"".to_owned(),
-                labels => format!("its phases are {}", labels.join(", ")),
+            let phases = self.phases().take(MAX_PHASES_IN_HINT);
+            let labels: Vec<&str> = phases.filter_map(|phase| phase.label.as_deref()).collect();
+            let hint = if labels.is_empty() {
+                "start each phase with a heading such as \"## Phase 1: Set-up\"".to_owned()
+            } else {
+                format!("its phases are {}", labels.join(", "))
             };
             return Err(Error::usage(format!("the plan has no phase {wanted}")).hint(hint));
         };
-        if let Some(twin) = matching().find(|it| it.level == start.level && it.line != start.line) {
+        if let Some(duplicate) =
+            matching().find(|other| other.level == start.level && other.line != start.line)
+        {
             return Err(Error::usage(format!(
                 "the plan has phase {wanted} twice, on lines {} and {}",
                 start.line + 1,
-                twin.line + 1
+                duplicate.line + 1
             ))
             .hint("renumber one of them"));
         }
         // A tick that is an emoji may be only an ornament.
-        if markdown::strike(start.text) != Strike::None
-            || start.text.starts_with('[') && is_ticked(start.text)
+        if markdown::strikethrough(start.text) != Strikethrough::None
+            || (start.text.starts_with('[') && is_ticked(start.text))
         {
             let hint = "choose another phase, or take that mark off";
-            return Err(self.unclear(start.line, "is ticked or struck out", hint));
+            return Err(self.ambiguity_error(start.line, "is ticked or struck out", hint));
         }
         Ok(start)
     }
 
-    /// The line after the phase's last.
+    /// Returns the line after the phase's last, or fails if that is in doubt.
     fn end_of(&self, phase: &Heading) -> Result<usize> {
         let later = || self.headings.iter().filter(|heading| heading.line > phase.line);
-        let ends_it = |heading: &&Heading| match heading.label {
+        let ends_phase = |heading: &&Heading| match heading.label {
             Some(_) if heading.level <= phase.level => true,
-            Some(_) => !heading.is_part_of(phase) && !self.has_a_higher_twin(heading),
-            None if phase.style == Style::Bold => heading.level < phase.level,
+            Some(_) => !heading.is_part_of(phase) && !self.has_higher_duplicate(heading),
+            None if phase.style == HeadingStyle::Bold => heading.level < phase.level,
             // Among headings with hashes, dashes below a line are a rule.
-            None if heading.style == Style::Underlined && phase.style == Style::Hashes => false,
+            None if heading.style == HeadingStyle::Underlined
+                && phase.style == HeadingStyle::Hashes =>
+            {
+                false
+            }
             None => heading.level <= phase.level,
         };
-        let Some(end) = later().find(ends_it) else { return Ok(self.lines.len()) };
-        let next_phase = later().find(|it| it.line >= end.line && it.label.is_some());
-        let has_a_peer = self.phases().any(|it| it.level == phase.level && it.line != phase.line);
+        let Some(end) = later().find(ends_phase) else { return Ok(self.lines.len()) };
+
+        let next_phase = later().find(|other| other.line >= end.line && other.label.is_some());
+        let has_a_peer =
+            self.phases().any(|other| other.level == phase.level && other.line != phase.line);
         if end.level > phase.level && has_a_peer {
-            return Err(self.unclear(
+            return Err(self.ambiguity_error(
                 end.line,
                 "could begin another phase, or be part of this one",
                 "give it the level of the other phases, or begin it with another word",
             ));
         }
         if end.label.is_none() && self.may_be_part_of(phase, end, next_phase) {
-            return Err(self.unclear(
+            return Err(self.ambiguity_error(
                 end.line,
                 "could end the phase, or be part of it",
                 "make it a deeper heading than the phase's or put it in a code block, or else move its section above the first phase",
@@ -224,10 +249,11 @@ impl<'a> Plan<'a> {
     /// Whether the section under `heading`, which by Markdown's rules follows the phase, may be meant as
     /// part of it.
     fn may_be_part_of(&self, phase: &Heading, heading: &Heading, next: Option<&Heading>) -> bool {
-        let has_words = |lines: &[&str]| lines.iter().any(|it| it.contains(char::is_alphanumeric));
-        let is_blank = |line: usize| self.lines.get(line).is_none_or(|it| it.trim().is_empty());
+        let has_words =
+            |lines: &[&str]| lines.iter().any(|text| text.contains(char::is_alphanumeric));
+        let is_blank = |line: usize| self.lines.get(line).is_none_or(|text| text.trim().is_empty());
         let is_like_a_shell_comment = heading.level < phase.level
-            && heading.style == Style::Hashes
+            && heading.style == HeadingStyle::Hashes
             && !is_blank(heading.line + 1);
         if !has_words(&self.lines[phase.line + 1..heading.line]) {
             return true;
@@ -243,42 +269,48 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The heading of a phase that Markdown does not take for one, such as "##Phase 2" or "**Phase 2**".
-fn informal_phase(line: usize, typed: &str) -> Option<Heading<'_>> {
+/// Recognises the heading of a phase that Markdown does not take for one, such as "##Phase 2" or "**Phase 2**".
+fn informal_phase_heading(line: usize, typed: &str) -> Option<Heading<'_>> {
     let text = typed.trim();
     let hashes = text.len() - text.trim_start_matches('#').len();
-    let is_an_issue = text[hashes..].starts_with(|it: char| it.is_ascii_digit());
+    let is_an_issue = starts_with_a_digit(&text[hashes..]);
     let heading = if hashes > 0 && !is_an_issue {
-        Heading::new(line, hashes, Style::Hashes, text)
+        Heading::new(line, hashes, HeadingStyle::Hashes, text)
     } else if text.starts_with("**") && text.trim_end_matches(':').ends_with("**") {
-        Heading::new(line, 0, Style::Bold, text)
+        Heading::new(line, 0, HeadingStyle::Bold, text)
     } else {
         return None;
     };
-    heading.label.is_some().then_some(heading)
+    if heading.label.is_some() { Some(heading) } else { None }
 }
 
 fn is_ticked(text: &str) -> bool {
-    markdown::checkbox(text).is_some_and(|(state, _)| state == Checkbox::Ticked)
+    markdown::split_checkbox(text).is_some_and(|(state, _)| state == Checkbox::Ticked)
 }
 
+/// Whether a line is a ticked item, or has struck-out words.
 fn has_done_work(line: &str) -> bool {
-    let is_a_bullet = |it: char| it.is_whitespace() || it.is_ascii_digit() || "-*+•.)".contains(it);
+    let is_a_bullet = |letter: char| {
+        letter.is_whitespace() || letter.is_ascii_digit() || "-*+•.)".contains(letter)
+    };
     is_ticked(line.trim_start_matches(is_a_bullet)) || line.matches("~~").count() == 2
 }
 
-/// The phase's title, and a prompt made of the plan's introduction and that phase alone.
+/// Returns the phase's title, and a prompt made of the plan's introduction and that phase alone.
 pub fn focus(text: &str, wanted: &str) -> Result<(String, String)> {
     let plan = Plan::read(text);
     let start = plan.find(wanted)?;
     let end = plan.end_of(start)?;
     plan.require_closed_before(end)?;
-    let first_phase = plan.phases().find(|it| !plan.has_a_higher_twin(it)).unwrap_or(start);
+
+    let first_phase =
+        plan.phases().find(|heading| !plan.has_higher_duplicate(heading)).unwrap_or(start);
     let introduction = plan.lines[..first_phase.line].join("\n");
     let phase = &plan.lines[start.line..end];
+
     let mut prompt = format!("Carry out phase {wanted} of this plan, and no other.");
     if phase.iter().any(|line| has_done_work(line)) {
-        prompt += DONE_IS_DONE;
+        prompt += SKIP_DONE_WORK;
     }
     for part in [introduction.trim(), phase.join("\n").trim()] {
         if !part.is_empty() {
@@ -332,9 +364,9 @@ mod tests {
             for middle in middles {
                 let phase = format!("{first}\nBegin.\n{middle}\nEnd.");
                 let plan = format!("{phase}\n\n{second}\nOther.");
-                let prompt = focus(&plan, "1").unwrap_or_else(|it| panic!("{plan}: {it}")).1;
+                let prompt = focus(&plan, "1").unwrap_or_else(|error| panic!("{plan}: {error}")).1;
                 assert!(prompt.ends_with(&phase), "{plan}\n\ngave\n\n{prompt}");
-                assert_eq!(prompt.contains(DONE_IS_DONE), middle.contains("[x]"));
+                assert_eq!(prompt.contains(SKIP_DONE_WORK), middle.contains("[x]"));
                 assert!(
                     focus(&plan, "2").unwrap().1.ends_with(&format!("other.\n\n{second}\nOther."))
                 );

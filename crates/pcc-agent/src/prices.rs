@@ -1,4 +1,5 @@
-//! What models and sandboxes cost: our table, with the user's `prices.toml` over it.
+//! Says what models and sandboxes cost. The prices come from a built-in table, which the user's `prices.toml`
+//! overrides.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,7 +11,8 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::bounded;
 use serde::{Deserialize, Serialize};
 
-const UNKNOWN: &str = "unknown";
+/// The table's entry for any model that has no price of its own.
+const UNKNOWN_MODEL: &str = "unknown";
 
 /// What a model costs, in dollars for a million tokens.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -18,7 +20,7 @@ const UNKNOWN: &str = "unknown";
 pub struct Price {
     pub input: f64,
     pub output: f64,
-    /// Without this, the same as `input`.
+    /// The price of input that is read from the cache. Without it, such input costs the same as `input`.
     pub cache_read: Option<f64>,
     /// The factor by which fast mode multiplies all of these.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,7 +38,7 @@ pub struct LongPrompt {
     pub factor: f64,
 }
 
-/// In dollars for an hour of one CPU, and of one gibibyte.
+/// What a sandbox costs by its size, in dollars for an hour of one CPU, and for an hour of one gibibyte.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rate {
@@ -44,97 +46,123 @@ pub struct Rate {
     pub memory: f64,
 }
 
+/// A table of prices.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prices {
     pub models: BTreeMap<String, Price>,
-    /// In dollars for an hour.
+    /// The flat price of a provider's sandbox, in dollars for an hour.
     pub providers: BTreeMap<String, f64>,
-    /// For a provider that has no price above.
+    /// The prices by size, for a provider that has no flat price.
     pub rates: BTreeMap<String, Rate>,
     /// Whether the user has priced any model.
     #[serde(skip)]
     pub is_customised: bool,
 }
 
-static OURS: LazyLock<Prices> =
+static BUILT_IN: LazyLock<Prices> =
     LazyLock::new(|| toml::from_str(include_str!("prices.toml")).expect("prices.toml is valid"));
+/// The built-in prices with the user's overrides, which are read once.
 static CURRENT: LazyLock<Result<Prices>> = LazyLock::new(|| {
     let Some(path) = Prices::file().ok().filter(|path| path.exists()) else {
-        return Ok(OURS.clone());
+        return Ok(BUILT_IN.clone());
     };
     let read = bounded::file(&path, bounded::MAX_CONFIG).map_err(|error| error.to_string());
-    read.and_then(|bytes| OURS.under(&bytes)).map_err(|problem| {
+    read.and_then(|bytes| BUILT_IN.with_overrides(&bytes)).map_err(|problem| {
         Error::usage(format!("cannot use {}: {problem}", path.display())).hint("correct that file")
     })
 });
 
 impl Prices {
+    /// Returns the path of the user's own table, which need not exist.
     pub fn file() -> Result<PathBuf> {
         Ok(user_dirs::config_dir()?.join("prices.toml"))
     }
 
+    /// Returns the prices that apply, or fails if the user's file is broken.
     pub fn current() -> Result<&'static Self> {
         CURRENT.as_ref().map_err(Clone::clone)
     }
 
-    /// For a figure that is only shown, which a broken file should not stop.
+    /// Returns the prices that apply, or the built-in ones if the user's file is broken. This is for a figure that is
+    /// only shown, which a broken file should not stop.
     pub fn at_hand() -> &'static Self {
-        CURRENT.as_ref().unwrap_or(&OURS)
+        CURRENT.as_ref().unwrap_or(&BUILT_IN)
     }
 
-    fn under(&self, file: &[u8]) -> Result<Self, String> {
-        let (theirs, mut all): (Self, _) = (decode::toml(file)?, self.clone());
-        let of_models = theirs.models.iter().flat_map(|(name, it)| {
-            let long_prompt = it.long_prompt.map(|tier| tier.factor);
-            let amounts = [Some(it.input), Some(it.output), it.cache_read, it.fast, long_prompt];
-            amounts.into_iter().flatten().map(move |amount| (name, amount))
-        });
-        let amounts = of_models.chain(theirs.providers.iter().map(|(name, rate)| (name, *rate)));
-        let amounts = amounts
-            .chain(theirs.rates.iter().flat_map(|(name, it)| [(name, it.cpu), (name, it.memory)]));
-        if let Some((name, amount)) =
-            Vec::from_iter(amounts).into_iter().find(|(_, amount)| !(0.0..=1e9).contains(amount))
-        {
-            return Err(format!("{name} cannot cost {amount}"));
+    /// Returns these prices with the entries of a user's file in place of their own.
+    fn with_overrides(&self, file: &[u8]) -> Result<Self, String> {
+        let overrides: Self = decode::toml(file)?;
+        overrides.validate()?;
+
+        let mut prices = self.clone();
+        prices.is_customised = !overrides.models.is_empty();
+        prices.models.extend(overrides.models);
+        prices.providers.extend(overrides.providers);
+        prices.rates.extend(overrides.rates);
+        Ok(prices)
+    }
+
+    /// Fails if any amount is negative, absurdly large or not a number.
+    fn validate(&self) -> Result<(), String> {
+        let check = |name: &str, amount: f64| {
+            if (0.0..=1e9).contains(&amount) {
+                Ok(())
+            } else {
+                Err(format!("{name} cannot cost {amount}"))
+            }
+        };
+        for (model, price) in &self.models {
+            let long_prompt = price.long_prompt.map(|tier| tier.factor);
+            let amounts =
+                [Some(price.input), Some(price.output), price.cache_read, price.fast, long_prompt];
+            for amount in amounts.into_iter().flatten() {
+                check(model, amount)?;
+            }
         }
-        all.is_customised = !theirs.models.is_empty();
-        all.models.extend(theirs.models);
-        all.providers.extend(theirs.providers);
-        all.rates.extend(theirs.rates);
-        Ok(all)
+        for (provider, hourly) in &self.providers {
+            check(provider, *hourly)?;
+        }
+        for (provider, rate) in &self.rates {
+            check(provider, rate.cpu)?;
+            check(provider, rate.memory)?;
+        }
+        Ok(())
     }
 
-    /// A name with a date, or with a gateway's prefix, has the price of the plain name.
+    /// Returns a model's price. A name with a date, or with a gateway's prefix, has the price of the plain name.
     pub fn of(&self, model: &str) -> Option<Price> {
         let found = self.models.get(model).or_else(|| self.models.get(without_date(model)));
         found.or_else(|| self.models.get(&anthropic_name(model)?)).copied()
     }
 
-    /// What a model without a price is charged at.
+    /// Returns the price at which a model without one is charged.
     pub fn unknown(&self) -> Price {
-        self.models[UNKNOWN]
+        self.models[UNKNOWN_MODEL]
     }
 
-    /// For a sandbox of the default size.
+    /// Returns what an hour of a sandbox of the default size costs.
     pub fn hourly(&self, provider: &str) -> f64 {
         self.hourly_for(provider, 2.0, 4 << 30)
     }
 
+    /// Returns what an hour of a sandbox with these CPUs and bytes of memory costs. A provider without a price is free.
     pub fn hourly_for(&self, provider: &str, cpus: f64, memory: u64) -> f64 {
-        let by_size =
-            |rate: &Rate| rate.cpu * cpus + rate.memory * memory as f64 / f64::from(1 << 30);
-        self.providers
-            .get(provider)
-            .copied()
-            .or(self.rates.get(provider).map(by_size))
-            .unwrap_or(0.0)
+        if let Some(flat_price) = self.providers.get(provider) {
+            return *flat_price;
+        }
+        match self.rates.get(provider) {
+            Some(rate) => rate.cpu * cpus + rate.memory * memory as f64 / f64::from(1 << 30),
+            None => 0.0,
+        }
     }
 }
 
+/// Removes a final `-20251001` or `-2025-10-01` from a model's name.
 fn without_date(model: &str) -> &str {
     let is_rest_of_a_date = |rest: &str| {
-        [6, 8].contains(&rest.len()) && rest.chars().all(|it| it.is_ascii_digit() || it == '-')
+        [6, 8].contains(&rest.len())
+            && rest.chars().all(|letter| letter.is_ascii_digit() || letter == '-')
     };
     match model.rsplit_once("-20") {
         Some((name, rest)) if is_rest_of_a_date(rest) => name,
@@ -142,7 +170,7 @@ fn without_date(model: &str) -> &str {
     }
 }
 
-/// Anthropic's own name for a model that a gateway calls, for example, `anthropic/claude-sonnet-4.5` or
+/// Returns Anthropic's own name for a model that a gateway calls, for example, `anthropic/claude-sonnet-4.5` or
 /// `us.anthropic.claude-sonnet-4-5-20250929-v1:0`.
 fn anthropic_name(model: &str) -> Option<String> {
     let name = model[model.find("claude-")?..].split(['@', ':', '[']).next()?;
@@ -162,20 +190,29 @@ mod tests {
             "anthropic/claude-haiku-4.5",
             "us.anthropic.claude-haiku-4-5-20251001-v1:0",
         ] {
-            assert_eq!(OURS.of(name).map(|it| it.input), Some(1.0), "{name}");
+            assert_eq!(BUILT_IN.of(name).map(|price| price.input), Some(1.0), "{name}");
         }
-        assert!(OURS.of("claude-opus-4-9").is_none());
+        assert!(BUILT_IN.of("claude-opus-4-9").is_none());
     }
 
     #[test]
     fn the_users_prices_win_and_nonsense_is_refused() {
-        let prices = OURS.under(b"\xef\xbb\xbf[models]\r\nmine = { input = 1, output = 2 }\r\n[providers]\r\ndocker = 0.5").unwrap();
+        let prices = BUILT_IN.with_overrides(b"\xef\xbb\xbf[models]\r\nmine = { input = 1, output = 2 }\r\n[providers]\r\ndocker = 0.5").unwrap();
         assert_eq!(
             (prices.of("mine-2026-01-31").unwrap().output, prices.hourly("docker")),
             (2.0, 0.5)
         );
-        assert!(OURS.models.values().all(|it| it.output <= prices.unknown().output));
-        assert_eq!(OURS.under(b"[providers]\ndocker = -1").err().unwrap(), "docker cannot cost -1");
-        assert!(OURS.under(b"[models]\nx = { input = 1 }").err().unwrap().starts_with("line 2"));
+        assert!(BUILT_IN.models.values().all(|price| price.output <= prices.unknown().output));
+        assert_eq!(
+            BUILT_IN.with_overrides(b"[providers]\ndocker = -1").err().unwrap(),
+            "docker cannot cost -1"
+        );
+        assert!(
+            BUILT_IN
+                .with_overrides(b"[models]\nx = { input = 1 }")
+                .err()
+                .unwrap()
+                .starts_with("line 2")
+        );
     }
 }

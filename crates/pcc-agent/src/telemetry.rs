@@ -1,4 +1,4 @@
-//! Claude Code's own report of each model response, which is how the host counts what a subscription spends.
+//! Reads Claude Code's own report of each model response, which is how the host counts what a subscription spends.
 //!
 //! Its `stream-json` output would not do: that lacks subagents' output tokens and side requests such as
 //! a compaction, and does not exist at a terminal. Its OpenTelemetry log has an event for every request.
@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::prices::Prices;
 use crate::usage::Usage;
 
-/// The variables that make Claude Code post its log to `url`, without delay.
+/// Returns the variables that make Claude Code post its log to `url`, without delay.
 pub fn variables(url: &str) -> [(&'static str, &str); 6] {
     [
         ("CLAUDE_CODE_ENABLE_TELEMETRY", "1"),
@@ -21,7 +21,7 @@ pub fn variables(url: &str) -> [(&'static str, &str); 6] {
     ]
 }
 
-/// What each response in one OTLP/JSON export cost, in dollars.
+/// Returns what each response in one OTLP/JSON export cost, in dollars.
 pub fn costs(export: &[u8], prices: &Prices) -> Vec<f64> {
     let export: Value = decode::json(export).unwrap_or_default();
     items(&export["resourceLogs"])
@@ -39,13 +39,13 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 fn cost(record: &Value, prices: &Prices) -> f64 {
     // An attribute's value is an object whose one field is named after its type.
     let attribute = |key: &str| {
-        let found = items(&record["attributes"]).find(|it| it["key"] == key)?;
+        let found = items(&record["attributes"]).find(|attribute| attribute["key"] == key)?;
         found["value"].as_object()?.values().next()
     };
     let text = |key: &str| attribute(key)?.as_str();
     let number = |key: &str| {
         let number = attribute(key).and_then(Value::as_f64).or_else(|| text(key)?.parse().ok());
-        number.filter(|it| (0.0..1e9).contains(it)).unwrap_or(0.0)
+        number.filter(|number| (0.0..1e9).contains(number)).unwrap_or(0.0)
     };
     match text("model").and_then(|model| prices.of(model)) {
         // Claude Code does not know the user's own prices.

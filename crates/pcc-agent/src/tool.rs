@@ -1,20 +1,25 @@
-//! What a tool call does to files, as far as its hook event says. Other tools' inputs may have any shape.
+//! Works out what a tool call does to files, as far as its hook event says. The inputs of unknown tools may have any
+//! shape.
 
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Past either, what the tool does to the file is not worked out, and so counts as a change to all of it.
+/// The most edits of one call that are applied. With more, the result is not worked out, and the call counts as a
+/// change to the whole file.
 const MAX_EDITS: usize = 100;
+/// The most bytes by which a call may grow a file before it is treated in the same way.
 pub(super) const MAX_GROWTH: usize = 8 << 20;
 
+/// Whether a hook runs before or after a tool call.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Before,
     After,
 }
 
+/// The fields of a hook event that describe a tool call.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Tool {
@@ -28,7 +33,7 @@ impl Tool {
         self.tool_name == name
     }
 
-    /// Those that it writes. A shell command's are known only afterwards, and not always.
+    /// Returns the files that the call writes. A shell command's are known only afterwards, and not always.
     pub fn files(&self) -> Vec<PathBuf> {
         let named = match self.tool_name.as_str() {
             Some("Edit" | "MultiEdit" | "Write") => {
@@ -43,49 +48,80 @@ impl Tool {
         named.iter().filter_map(Value::as_str).map(PathBuf::from).collect()
     }
 
+    /// Returns the call's edits: a list for `MultiEdit`, or else the input itself.
     fn edits(&self) -> Option<&[Value]> {
         let listed = self.tool_input["edits"].as_array();
         let edits = listed.map_or(std::slice::from_ref(&self.tool_input), Vec::as_slice);
-        (edits.len() <= MAX_EDITS).then_some(edits)
+        if edits.len() <= MAX_EDITS { Some(edits) } else { None }
     }
 
-    /// A file before the tool and after it, both as text.
-    pub fn texts(&self, now: &[u8]) -> Option<[Vec<u8>; 2]> {
-        let before: Vec<u8> = String::from_utf8_lossy(now).into_owned().into();
-        let after = match self.tool_input["content"].as_str() {
-            Some(content) => content.into(),
-            None => self.edits()?.iter().try_fold(before.clone(), |text, edit| {
-                replaced(&text, edit, ["old_string", "new_string"], before.len() + MAX_GROWTH)
-            })?,
-        };
+    /// Predicts what a call that has not run yet will do to a file. Returns the file before and after it, both as valid
+    /// UTF-8.
+    pub fn texts(&self, current: &[u8]) -> Option<[Vec<u8>; 2]> {
+        let before: Vec<u8> = String::from_utf8_lossy(current).into_owned().into();
+        if let Some(content) = self.tool_input["content"].as_str() {
+            return Some([before, content.into()]);
+        }
+
+        let mut after = before.clone();
+        for edit in self.edits()? {
+            after = apply_edit(&after, edit, Direction::Forward, before.len() + MAX_GROWTH)?;
+        }
         Some([before, after])
     }
 
+    /// Returns what a file held before a call that has run, from the event or by undoing the call's edits.
     pub fn text_before(&self, after: &[u8]) -> Option<Vec<u8>> {
-        match self.tool_response["originalFile"].as_str() {
-            Some(original) => Some(original.into()),
-            None => self.edits()?.iter().try_rfold(after.to_vec(), |text, edit| {
-                replaced(&text, edit, ["new_string", "old_string"], after.len() + MAX_GROWTH)
-            }),
+        if let Some(original) = self.tool_response["originalFile"].as_str() {
+            return Some(original.into());
         }
+
+        let mut before = after.to_vec();
+        for edit in self.edits()?.iter().rev() {
+            before = apply_edit(&before, edit, Direction::Reverse, after.len() + MAX_GROWTH)?;
+        }
+        Some(before)
     }
 }
 
-/// Claude Code edits a file as if its lines ended in `\n`, and takes straight quotes for curly ones.
-fn replaced(text: &[u8], edit: &Value, names: [&str; 2], most: usize) -> Option<Vec<u8>> {
-    let [from, to] = names.map(|name| edit[name].as_str().map(|it| it.replace("\r\n", "\n")));
-    let from = from.filter(|it| !it.is_empty() || text.is_empty())?;
-    let to = to?;
-    let text = String::from_utf8_lossy(text).replace("\r\n", "\n");
-    let count = if edit["replace_all"] == true { usize::MAX } else { 1 };
-    let straight = |text: &str| text.replace(['“', '”'], "\"").replace(['‘', '’'], "'");
-    let as_written = || {
-        let plain = straight(&text);
-        let start = plain[..plain.find(&straight(&from))?].chars().count();
-        Some(text.chars().skip(start).take(from.chars().count()).collect::<String>())
+/// Whether an edit is applied, or undone.
+enum Direction {
+    Forward,
+    Reverse,
+}
+
+/// Applies one edit as Claude Code would: as if the file's lines ended in `\n`, and with straight quotes matching curly
+/// ones. Returns `None` if the edit does not fit the text, or if the result would exceed `max_len` bytes.
+fn apply_edit(text: &[u8], edit: &Value, direction: Direction, max_len: usize) -> Option<Vec<u8>> {
+    let old = edit["old_string"].as_str()?.replace("\r\n", "\n");
+    let new = edit["new_string"].as_str()?.replace("\r\n", "\n");
+    let (from, to) = match direction {
+        Direction::Forward => (old, new),
+        Direction::Reverse => (new, old),
     };
-    let from = if text.contains(&from) { from.clone() } else { as_written()? };
-    let places = text.matches(&from).take(count).count();
-    let len = (text.len() - places * from.len()).checked_add(places.checked_mul(to.len())?)?;
-    (len <= most).then(|| text.replacen(&from, &to, count).into())
+    if from.is_empty() && !text.is_empty() {
+        return None;
+    }
+
+    let text = String::from_utf8_lossy(text).replace("\r\n", "\n");
+    let from = if text.contains(&from) { from } else { find_ignoring_quote_style(&text, &from)? };
+    let max_count = if edit["replace_all"] == true { usize::MAX } else { 1 };
+
+    let count = text.matches(&from).take(max_count).count();
+    let new_len = (text.len() - count * from.len()).checked_add(count.checked_mul(to.len())?)?;
+    if new_len > max_len {
+        return None;
+    }
+    Some(text.replacen(&from, &to, max_count).into())
+}
+
+/// Returns the first part of `text` that differs from `wanted` only in having curly quotes or straight ones.
+fn find_ignoring_quote_style(text: &str, wanted: &str) -> Option<String> {
+    let straighten = |text: &str| text.replace(['“', '”'], "\"").replace(['‘', '’'], "'");
+    let straight_text = straighten(text);
+    let byte_offset = straight_text.find(&straighten(wanted))?;
+
+    // Straightening changes the number of bytes, but not the number of characters.
+    let char_offset = straight_text[..byte_offset].chars().count();
+    Some(text.chars().skip(char_offset).take(wanted.chars().count()).collect())
 }

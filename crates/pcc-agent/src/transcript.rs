@@ -1,4 +1,4 @@
-//! Reads the file in which Claude Code keeps a conversation. Only ever reads it.
+//! Reads the files in which Claude Code keeps its conversations. It never writes them.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -29,72 +29,77 @@ fn is_message(line: &[u8]) -> bool {
     find(line, br#""type":"user""#).or_else(|| find(line, br#""type":"assistant""#)).is_some()
 }
 
-/// Claude Code cannot resume a conversation in which nothing was said.
+/// Whether anything was said in a conversation. Claude Code cannot resume one in which nothing was.
 pub fn has_messages(path: &Path) -> bool {
     lines(path).any(|line| is_message(&line))
 }
 
+/// Lists the transcripts in a folder.
 pub fn all_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
     files.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"))
 }
 
-/// The first things that the user said.
-pub fn prompts(path: &Path, most: usize) -> Vec<String> {
-    let prompt = |line: Vec<u8>| {
+/// Returns the first things that the user said.
+pub fn prompts(path: &Path, limit: usize) -> Vec<String> {
+    let read_prompt = |line: Vec<u8>| {
         find(&line, br#""type":"user""#)?;
         let entry: Value = decode::json(&line).ok()?;
         let content = &entry["message"]["content"];
         let text = content.as_str().or(content[0]["text"].as_str())?;
         // Claude Code's own notes and slash commands are in tags.
-        (entry["type"] == "user" && entry["isMeta"] != true && !text.starts_with('<'))
-            .then(|| text.to_owned())
+        let is_from_the_user =
+            entry["type"] == "user" && entry["isMeta"] != true && !text.starts_with('<');
+        if is_from_the_user { Some(text.to_owned()) } else { None }
     };
-    lines(path).filter_map(prompt).take(most).collect()
+    lines(path).filter_map(read_prompt).take(limit).collect()
 }
 
-/// The name of the folder in which Claude Code keeps the conversations of a working folder.
+/// Returns the name of the folder in which Claude Code keeps the conversations of a working folder.
 pub fn folder_name(cwd: &Path) -> String {
     cwd.to_string_lossy().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-")
 }
 
+/// Returns the path of the folder that [`folder_name`] names.
 pub fn folder(cwd: &Path) -> Option<PathBuf> {
     Some(claude::config_dir()?.join("projects").join(folder_name(cwd)))
 }
 
-/// The newest conversation that took place in a folder since a moment.
+/// Returns the id of the newest conversation that took place in a working folder since a time.
 pub fn newest_in(cwd: &Path, since: Option<jiff::Timestamp>) -> Option<String> {
-    // Names such as a.b and a-b share one folder.
-    let its_own = format!(r#""cwd":{}"#, Value::from(cwd.to_str()?));
-    let is_its_own = |path: &PathBuf| {
-        lines(path)
-            .find(|line| is_message(line))
-            .is_some_and(|line| find(&line, its_own.as_bytes()).is_some())
+    // Working folders such as a.b and a-b share one folder of transcripts, so the first message must name this one.
+    let cwd_field = format!(r#""cwd":{}"#, Value::from(cwd.to_str()?));
+    let took_place_here = |path: &Path| {
+        let first_message = lines(path).find(|line| is_message(line));
+        first_message.is_some_and(|line| find(&line, cwd_field.as_bytes()).is_some())
     };
-    let files = fs::read_dir(folder(cwd)?).ok()?.flatten();
-    let mut files: Vec<_> =
-        files.filter_map(|file| Some((changed_at(&file.metadata().ok()?)?, file.path()))).collect();
-    files.sort();
-    let (_, path) = files
-        .iter()
-        .rfind(|(at, path)| since.is_none_or(|since| *at >= since) && is_its_own(path))?;
-    path.file_name()?
-        .to_str()?
-        .strip_suffix(".jsonl")
-        .filter(|id| is_conversation_id(id))
-        .map(str::to_owned)
+
+    let entries = fs::read_dir(folder(cwd)?).ok()?.flatten();
+    let mut oldest_first: Vec<_> = entries
+        .filter_map(|entry| Some((changed_at(&entry.metadata().ok()?)?, entry.path())))
+        .collect();
+    oldest_first.sort();
+    let (_, path) = oldest_first.iter().rfind(|(changed_at, path)| {
+        since.is_none_or(|since| *changed_at >= since) && took_place_here(path)
+    })?;
+
+    let id = path.file_name()?.to_str()?.strip_suffix(".jsonl")?;
+    if is_conversation_id(id) { Some(id.to_owned()) } else { None }
 }
 
-/// A conversation's cost, as far as its transcript has been read. Claude Code writes its own total only
-/// when it exits, so later responses are priced by their tokens.
+/// A conversation's cost, as far as its transcript has been read. Claude Code writes its own total only when it exits,
+/// so later responses are priced by their tokens. This is stored between hook calls.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
+    /// How many bytes of the transcript have been read.
     read_up_to: u64,
     dollars: f64,
-    /// A response has a line for each of its parts. This is the last one's id and price.
-    last: (String, f64),
+    /// The id and the cost of the last response. A response has a line for each of its parts, and a later line replaces
+    /// an earlier one.
+    #[serde(rename = "last")]
+    last_response: (String, f64),
     has_unknown_price: bool,
-    /// Each subagent has a transcript of its own. These are their tallies, by file name.
+    /// The cost of each subagent, by the file name of its own transcript.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     subagents: BTreeMap<String, Tally>,
     /// The time of the first response after Claude Code's last total. That total includes what
@@ -104,12 +109,16 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Returns the cost with that of the subagents, or `None` if nothing has been read or a model has no price.
     pub fn dollars(&self) -> Option<f64> {
-        let all = || self.subagents.values().chain([self]);
-        let is_known = self.read_up_to > 0 && all().all(|it| !it.has_unknown_price);
-        is_known.then(|| all().map(|it| it.dollars).sum())
+        let parts = || self.subagents.values().chain([self]);
+        if self.read_up_to == 0 || parts().any(|part| part.has_unknown_price) {
+            return None;
+        }
+        Some(parts().map(|part| part.dollars).sum())
     }
 
+    /// Adds what has been written to the transcript, and to its subagents' transcripts, since the last call.
     pub fn catch_up(&mut self, transcript: &Path) {
         self.read_new_lines(transcript, None);
         let Some(since) = self.counting_since else { return };
@@ -123,7 +132,8 @@ impl Tally {
         }
     }
 
-    /// Responses before `counted_until` are passed over, since a total already includes them.
+    /// Reads the complete lines that are new in one file. Responses before `counted_until` are skipped, since a total
+    /// already includes them.
     fn read_new_lines(&mut self, transcript: &Path, counted_until: Option<jiff::Timestamp>) {
         let Ok(mut file) = bounded::open(transcript) else { return };
         if file.metadata().is_ok_and(|found| found.len() < self.read_up_to) {
@@ -136,11 +146,11 @@ impl Tally {
         let is_whole = |line: &Vec<u8>| line.ends_with(b"\n") || line.len() == bounded::MAX_LINE;
         for line in bounded::lines(file).take_while(is_whole) {
             self.read_up_to += line.len() as u64;
-            self.count(&line, counted_until);
+            self.count_line(&line, counted_until);
         }
     }
 
-    fn count(&mut self, line: &[u8], counted_until: Option<jiff::Timestamp>) {
+    fn count_line(&mut self, line: &[u8], counted_until: Option<jiff::Timestamp>) {
         if find(line, br#""usage""#).or_else(|| find(line, br#""cost-state""#)).is_none() {
             return;
         }
@@ -167,11 +177,13 @@ impl Tally {
         self.has_unknown_price |= price.is_none();
         let cost = price.map_or(0.0, |price| meter.cost(&Order::default(), price, prices));
         let id = message["id"].to_string();
-        if id == self.last.0 {
-            self.dollars -= self.last.1;
+
+        let (last_id, last_cost) = &self.last_response;
+        if id == *last_id {
+            self.dollars -= last_cost;
         }
         self.dollars += cost;
-        self.last = (id, cost);
+        self.last_response = (id, cost);
     }
 }
 

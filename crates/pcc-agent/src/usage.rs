@@ -1,16 +1,18 @@
-//! The token counts of one model response, and what they cost.
+//! Holds the token counts of one model response, and works out what they cost.
 
 use serde_json::Value;
 
 use crate::prices::Price;
 
-/// What writing to the cache costs, as multiples of the price of input.
+/// What writing to the cache for five minutes costs, as a multiple of the price of input.
 const FIVE_MINUTE_CACHE_FACTOR: f64 = 1.25;
+/// What writing to the cache for an hour costs, as a multiple of the price of input.
 const ONE_HOUR_CACHE_FACTOR: f64 = 2.0;
 /// What tokens cost with `inference_geo: "us"`, as a multiple of their usual price.
 const US_ONLY_FACTOR: f64 = 1.1;
-const DOLLARS_A_SEARCH: f64 = 0.01;
+const DOLLARS_PER_SEARCH: f64 = 0.01;
 
+/// The token counts of one response, and the options that change their price.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     /// The input tokens that were neither read from the cache nor written to it.
@@ -30,7 +32,10 @@ impl Usage {
     /// absent or zero keeps its earlier value.
     pub fn update(&mut self, usage: &Value) {
         let count = |pointers: &[&str]| {
-            pointers.iter().find_map(|it| usage.pointer(it)?.as_f64()).filter(|it| *it > 0.0)
+            pointers
+                .iter()
+                .find_map(|pointer| usage.pointer(pointer)?.as_f64())
+                .filter(|count| *count > 0.0)
         };
         // Anthropic counts cached tokens apart from the input, and the others as part of it.
         let cached_input = count(&[
@@ -60,7 +65,7 @@ impl Usage {
         }
     }
 
-    /// The cost in dollars.
+    /// Returns the cost in dollars.
     pub fn cost(&self, price: Price) -> f64 {
         let for_an_hour = self.cache_written_for_an_hour.min(self.cache_written);
         let input = self.input
@@ -70,6 +75,7 @@ impl Usage {
             + self.output * price.output
             + self.cache_read * price.cache_read.unwrap_or(price.input))
             / 1e6;
+
         let prompt = self.input + self.cache_read + self.cache_written;
         if let Some(tier) = price.long_prompt
             && prompt > f64::from(tier.above)
@@ -82,6 +88,6 @@ impl Usage {
         if self.is_us_only {
             for_tokens *= US_ONLY_FACTOR;
         }
-        (for_tokens + self.searches * DOLLARS_A_SEARCH).max(0.0)
+        (for_tokens + self.searches * DOLLARS_PER_SEARCH).max(0.0)
     }
 }

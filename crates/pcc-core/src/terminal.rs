@@ -58,8 +58,7 @@ enum State {
 /// Removes escape sequences from a stream that arrives in chunks, which may split a character or a sequence.
 #[derive(Default)]
 pub struct Scrubber {
-    /// Creates a sanitizer for a shell. It keeps colours and cursor movement, and still removes commands to the
-    /// terminal.
+    /// Whether colours and cursor movement are kept.
     interactive: bool,
     state: State,
     /// The bytes of the escape sequence that has not ended yet.
@@ -71,7 +70,7 @@ pub struct Scrubber {
 }
 
 impl Scrubber {
-    /// For a shell: keeps colours and cursor movement, and still removes commands to the terminal.
+    /// Creates a sanitizer for a shell. It keeps colours and cursor movement, and still removes commands to the terminal.
     pub fn interactive() -> Self {
         Self { interactive: true, ..Self::default() }
     }

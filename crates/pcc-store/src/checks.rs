@@ -28,7 +28,7 @@ pub struct OwnCheck {
     pub supervisor: Option<ProcessId>,
     /// The last result on a commit of the session's own: the command that failed, or else the last one.
     pub verdict: Option<Check>,
-    /// For an attempt that touched tests, the last result with the target's version of them.
+    /// The last result with the target's version of the tests, for an attempt that touched them.
     pub with_target_tests: Option<TargetTestsVerdict>,
 }
 

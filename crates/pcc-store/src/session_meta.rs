@@ -60,7 +60,7 @@ pub struct SessionMeta {
     /// When the first run on its branch began, if that was in an earlier worktree.
     #[serde(default)]
     pub first_run_at: Option<Timestamp>,
-    /// Each time that the session was removed and brought back, oldest first.
+    /// The periods in which the session was removed, oldest first.
     #[serde(default)]
     pub absences: Vec<Absence>,
     /// The session's own check at the time of its removal. It is copied here because another session may take its name,

@@ -1,10 +1,10 @@
-//! What the words of a heading in a task file say about the lines below it.
+//! Decides what the words of a heading in a task file say about the lines below it.
 
 use super::entry::DONE_WORDS;
-use crate::markdown::{self, Checkbox, Strike};
+use crate::markdown::{self, Checkbox, Strikethrough};
 
-/// With one of these, a heading that has a word such as "done" is about open work.
-const NOT_YET: [&str; 12] = [
+/// The words that show a heading to be about open work, although it has a word such as "done".
+const NOT_YET_WORDS: [&str; 12] = [
     "almost",
     "be",
     "before",
@@ -41,37 +41,38 @@ const VERBS: [&str; 16] = [
 ];
 
 /// Whether a heading says that what is below it has been done.
-pub enum Done {
+pub enum DoneHeading {
     Surely,
-    /// Such as "Completed orders", which may also name a feature. An open checkbox below it decides.
+    /// A heading such as "Completed orders", which may also name a feature. An open checkbox below it decides.
     Perhaps,
     No,
 }
 
-fn words(title: &str) -> Vec<String> {
-    let words =
-        title.split(|it: char| !it.is_alphabetic() && it != '\'').filter(|it| !it.is_empty());
-    words.map(str::to_lowercase).collect()
+fn lowercase_words(title: &str) -> Vec<String> {
+    let words = title.split(|letter: char| !letter.is_alphabetic() && letter != '\'');
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
-pub fn done(title: &str) -> Done {
-    let words = words(title);
+pub fn says_done(title: &str) -> DoneHeading {
+    let words = lowercase_words(title);
     let whole = words.join(" ");
     let has_any = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
-    let is_ticked = markdown::checkbox(title).is_some_and(|(state, _)| state == Checkbox::Ticked)
+    let is_ticked = markdown::split_checkbox(title)
+        .is_some_and(|(state, _)| state == Checkbox::Ticked)
         || title.split_whitespace().last().is_some_and(markdown::is_a_tick);
-    if DONE_WORDS.contains(&whole.as_str()) || markdown::strike(title) != Strike::None {
-        Done::Surely
-    } else if has_any(&DONE_WORDS) && !has_any(&NOT_YET)
-        || is_ticked && !LIST_TITLES.contains(&whole.as_str())
+    if DONE_WORDS.contains(&whole.as_str()) || markdown::strikethrough(title) != Strikethrough::None
     {
-        Done::Perhaps
+        DoneHeading::Surely
+    } else if (has_any(&DONE_WORDS) && !has_any(&NOT_YET_WORDS))
+        || (is_ticked && !LIST_TITLES.contains(&whole.as_str()))
+    {
+        DoneHeading::Perhaps
     } else {
-        Done::No
+        DoneHeading::No
     }
 }
 
 /// Whether a heading reads as an instruction, such as "Fix the login".
-pub fn is_an_order(title: &str) -> bool {
-    matches!(&words(title)[..], [verb, _, _, ..] if VERBS.contains(&verb.as_str()))
+pub fn is_an_instruction(title: &str) -> bool {
+    matches!(&lowercase_words(title)[..], [verb, _, _, ..] if VERBS.contains(&verb.as_str()))
 }

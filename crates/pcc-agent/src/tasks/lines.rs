@@ -7,7 +7,7 @@
 use pcc_core::error::{Error, Result};
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
 
-use crate::markdown::{self, LineIndex, unclear};
+use crate::markdown::{self, LineIndex, ambiguous_line_error};
 
 const TAB_WIDTH: usize = 4;
 /// Bullets that word processors and chat programs make. The last is Word's, from its Symbol font.
@@ -17,6 +17,7 @@ const BULLETS: [char; 14] =
 const WORDY_KEYS: [&str; 8] =
     ["title", "description", "summary", "name", "author", "tags", "date", "project"];
 
+/// What a line of a task file is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Blank,
@@ -24,7 +25,7 @@ pub enum Kind {
     Comment,
     Text,
     Item,
-    /// Its level, from 1 to 6.
+    /// A heading, with its level from 1 to 6.
     Heading(usize),
     /// One line of text above a line of `-`, which may be meant as a heading or as a rule.
     AboveDashes,
@@ -37,11 +38,13 @@ pub enum Kind {
     Code,
 }
 
+/// One line of a task file.
 pub struct Line<'a> {
-    /// Its place in the file, from zero.
+    /// The line's place in the file, from zero.
     pub index: usize,
+    /// The line exactly as it was typed.
     pub typed: &'a str,
-    /// In columns.
+    /// The width of the indentation, in columns.
     pub indent: usize,
     pub kind: Kind,
     /// The number in front of an item of a numbered list.
@@ -51,14 +54,18 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
-    pub fn unclear(&self, problem: &str, hint: &str) -> Error {
-        unclear(self.index, self.typed, problem, hint)
+    /// Returns the error that says that this line could be meant in more than one way.
+    pub fn ambiguity_error(&self, problem: &str, hint: &str) -> Error {
+        ambiguous_line_error(self.index, self.typed, problem, hint)
     }
 }
 
+/// Splits a task file into lines, and classifies each.
 pub fn read(file: &str) -> Result<Vec<Line<'_>>> {
-    let mut lines: Vec<_> = file.lines().enumerate().map(|(at, it)| read_line(at, it)).collect();
+    let mut lines: Vec<_> =
+        file.lines().enumerate().map(|(index, typed)| read_line(index, typed)).collect();
     mark_front_matter(file, &mut lines)?;
+
     let standard: String = lines.iter().map(|line| standard_form(line) + "\n").collect();
     let index = LineIndex::new(&standard);
     let mut depth = 0;
@@ -78,35 +85,41 @@ pub fn read(file: &str) -> Result<Vec<Line<'_>>> {
     Ok(lines)
 }
 
+/// Classifies a line as far as that is possible without its neighbours.
 fn read_line(index: usize, typed: &str) -> Line<'_> {
     // Files that were joined or pasted have byte order marks and zero-width spaces at the starts of lines.
     let is_invisible = |letter| matches!(letter, '\u{feff}' | '\u{200b}');
     let text = typed.trim_matches(|letter: char| letter.is_whitespace() || is_invisible(letter));
-    let margin = typed.chars().take_while(|it| it.is_whitespace() || is_invisible(*it));
-    let indent = margin.fold(0, |column, letter| match letter {
-        '\t' => (column / TAB_WIDTH + 1) * TAB_WIDTH,
-        '\u{3000}' => column + 2,
-        _ if is_invisible(letter) => column,
-        _ => column + 1,
-    });
+    let mut indent = 0;
+    for letter in typed.chars() {
+        match letter {
+            '\t' => indent = (indent / TAB_WIDTH + 1) * TAB_WIDTH,
+            // An ideographic space is two columns wide.
+            '\u{3000}' => indent += 2,
+            _ if is_invisible(letter) => {}
+            _ if letter.is_whitespace() => indent += 1,
+            _ => break,
+        }
+    }
+
     let kind = if text.is_empty() { Kind::Blank } else { Kind::Text };
     let line = Line { index, typed, indent, kind, numeral: None, text };
-    match item(text) {
+    match split_item(text) {
         Some((numeral, text)) => Line { kind: Kind::Item, numeral, text, ..line },
-        None if markdown::checkbox(text).is_some() => Line { kind: Kind::Item, ..line },
+        None if markdown::split_checkbox(text).is_some() => Line { kind: Kind::Item, ..line },
         None => line,
     }
 }
 
-/// The numeral and the text of a list item.
-fn item(line: &str) -> Option<(Option<usize>, &str)> {
-    if line.chars().all(|it| "-*–—− \t".contains(it)) {
+/// Returns the numeral and the text of a list item, or `None` if the line is no item.
+fn split_item(line: &str) -> Option<(Option<usize>, &str)> {
+    if line.chars().all(|letter| "-*–—− \t".contains(letter)) {
         return None;
     }
     if let Some(rest) = line.strip_prefix(BULLETS) {
         return Some((None, rest.trim_start()));
     }
-    let (digits, after_digits) = line.split_at(line.find(|it: char| !it.is_ascii_digit())?);
+    let (digits, after_digits) = line.split_at(line.find(|letter: char| !letter.is_ascii_digit())?);
     let rest = if digits.is_empty() {
         line.strip_prefix('\\').unwrap_or(line).strip_prefix(['-', '*', '+', '–', '—', '−'])?
     } else {
@@ -116,11 +129,12 @@ fn item(line: &str) -> Option<(Option<usize>, &str)> {
     let is_an_item = rest.is_empty()
         || rest.starts_with(char::is_whitespace)
         || rest.starts_with("~~")
-        || markdown::checkbox(rest).is_some()
-        || !digits.is_empty() && rest.starts_with(char::is_uppercase);
-    is_an_item.then(|| (digits.parse().ok(), rest.trim_start()))
+        || markdown::split_checkbox(rest).is_some()
+        || (!digits.is_empty() && rest.starts_with(char::is_uppercase));
+    if is_an_item { Some((digits.parse().ok(), rest.trim_start())) } else { None }
 }
 
+/// Returns a line as the Markdown parser is to see it: without indentation, and with a standard bullet.
 fn standard_form(line: &Line) -> String {
     match line.kind {
         Kind::Comment => String::new(),
@@ -133,7 +147,8 @@ fn standard_form(line: &Line) -> String {
     }
 }
 
-/// Front matter counts only at the top, and only with keys: otherwise it is a task between two rules.
+/// Marks front matter as a comment. It counts only at the top, and only with keys: otherwise it is a task between two
+/// rules.
 fn mark_front_matter(file: &str, lines: &mut [Line]) -> Result<()> {
     let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
         | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS;
@@ -146,7 +161,7 @@ fn mark_front_matter(file: &str, lines: &mut [Line]) -> Result<()> {
         return Ok(());
     }
     if value.trim().contains(' ') && !WORDY_KEYS.contains(&key.trim().to_lowercase().as_str()) {
-        return Err(first.unclear(
+        return Err(first.ambiguity_error(
             "could be a task or front matter",
             "remove the rule above it if it is a task, or else begin the front matter with a title",
         ));
@@ -157,14 +172,14 @@ fn mark_front_matter(file: &str, lines: &mut [Line]) -> Result<()> {
     Ok(())
 }
 
-/// `lines` are those of one outermost block, and `source` is the block as the parser saw it.
+/// Sets the kind of the lines of one outermost block. `source` is the block as the parser saw it.
 fn mark_block(tag: &Tag, source: &str, lines: &mut [Line]) -> Result<()> {
     match tag {
         Tag::Heading { level, .. } => mark_heading(*level, lines),
         Tag::CodeBlock(_) => {
             if !markdown::is_closed_fence(source) {
                 let problem = "begins a code block that is never closed";
-                return Err(lines[0].unclear(problem, "add the closing fence"));
+                return Err(lines[0].ambiguity_error(problem, "add the closing fence"));
             }
             for line in lines.iter_mut() {
                 line.kind = Kind::Code;
@@ -192,8 +207,9 @@ fn mark_heading(level: HeadingLevel, lines: &mut [Line]) {
     match lines {
         [only] => only.kind = Kind::Heading(level as usize),
         [title, underline] => {
-            let is_fitted = title.text.chars().count().abs_diff(underline.text.len()) <= 1;
-            title.kind = if level == HeadingLevel::H1 || is_fitted {
+            let underline_fits_title =
+                title.text.chars().count().abs_diff(underline.text.len()) <= 1;
+            title.kind = if level == HeadingLevel::H1 || underline_fits_title {
                 Kind::Heading(level as usize)
             } else {
                 Kind::AboveDashes
@@ -208,13 +224,15 @@ fn mark_heading(level: HeadingLevel, lines: &mut [Line]) {
 
 fn mark_comment(source: &str, lines: &mut [Line]) -> Result<()> {
     let Some((_, after)) = source.split_once("-->") else {
-        return Err(lines[0].unclear("begins a comment that is never closed", "end it with -->"));
+        return Err(
+            lines[0].ambiguity_error("begins a comment that is never closed", "end it with -->")
+        );
     };
     let after = after.trim();
     let is_another_comment = after.starts_with("<!--") && after.ends_with("-->");
     if !after.is_empty() && !is_another_comment {
         return Err(lines[lines.len() - 1]
-            .unclear("has text after a comment", "put the comment on a line of its own"));
+            .ambiguity_error("has text after a comment", "put the comment on a line of its own"));
     }
     for line in lines {
         line.kind = Kind::Comment;

@@ -1,5 +1,8 @@
 //! Reads a list of tasks: one a line, or a Markdown list. It never guesses: a line that may or may not
 //! be meant to run is an error that names it.
+//!
+//! `lines` classifies each line, `entry` reads an outermost line with its details, and `outline` decides which entries
+//! are tasks. `headings` and `marks` read the words of a heading and the marks at the end of a task.
 
 mod entry;
 mod headings;
@@ -15,16 +18,18 @@ use pcc_core::terminal::excerpt;
 
 use crate::prompt;
 use marks::Marks;
-use outline::Found;
+use outline::OutlineTask;
 
 const MAX_LINES: usize = 50_000;
 
+/// A task as the user wrote it.
 #[derive(Debug, PartialEq)]
 pub struct Listed {
     pub prompt: String,
+    /// The name that the task gives its session.
     pub name: Option<String>,
     pub after: Option<After>,
-    /// Its line in the task file, from 1.
+    /// The task's line in the task file, from 1.
     pub line: Option<usize>,
 }
 
@@ -39,20 +44,21 @@ pub enum After {
     Done(String),
 }
 
+/// The contents of a task file.
 #[derive(Debug, PartialEq)]
 pub struct TaskFile {
-    /// Those that are not done.
+    /// The tasks that are not done.
     pub tasks: Vec<Listed>,
     pub warnings: Vec<String>,
 }
 
-/// A task that was given as an argument. Only its first line may have marks.
+/// Reads a task that was given as an argument. Only its first line may have marks.
 pub fn from_argument(text: &str) -> Result<Listed> {
     let text = text.trim();
     let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
     let mut marks = Marks::default();
     let first = marks.take_from(first);
-    if marks::has_a_stray(first) {
+    if marks::has_unreadable_mark(first) {
         let message = format!("the task {:?} has a mark that cannot be read", excerpt(first, 80));
         return Err(Error::usage(message).hint(marks::HINT));
     }
@@ -63,92 +69,103 @@ pub fn from_argument(text: &str) -> Result<Listed> {
     Ok(Listed { prompt, name: marks.name, after: marks.after.map(After::Named), line: None })
 }
 
+/// Reads a task file, or fails with the first line that is ambiguous.
 pub fn parse(text: &str) -> Result<TaskFile> {
     if text.lines().nth(MAX_LINES).is_some() {
         return Err(Error::usage(format!("the task file has more than {MAX_LINES} lines"))
             .hint("commit the long texts, and name their files in short tasks"));
     }
-    let read = || {
-        let lines = lines::read(text)?;
-        let outline = outline::read(&lines)?;
-        let references = References::new(&outline.tasks);
-        let mut tasks = Vec::new();
-        for task in outline.tasks.iter().filter(|it| !it.content.is_done) {
-            tasks.push(Listed {
-                prompt: task.content.prompt.clone(),
-                name: task.content.marks.name.clone(),
-                after: references.after(task)?,
-                line: Some(task.line.index + 1),
-            });
-        }
-        let warnings = outline.introductions.first().map(|first| {
-            let numbers = outline.introductions.iter().map(|it| (it.index + 1).to_string());
-            format!(
-                "text that introduces a list is sent to no agent: {:?} (line {})",
-                excerpt(first.text, 60),
-                pcc_core::units::some_of(&Vec::from_iter(numbers))
-            )
+    read_open_tasks(text).map_err(|error| error.during("the task file is unclear"))
+}
+
+fn read_open_tasks(text: &str) -> Result<TaskFile> {
+    let lines = lines::read(text)?;
+    let outline = outline::read(&lines)?;
+
+    let references = References::new(&outline.tasks);
+    let mut tasks = Vec::new();
+    for task in outline.tasks.iter().filter(|task| !task.content.is_done) {
+        tasks.push(Listed {
+            prompt: task.content.prompt.clone(),
+            name: task.content.marks.name.clone(),
+            after: references.dependency_of(task)?,
+            line: Some(task.line.index + 1),
         });
-        Ok(TaskFile { tasks, warnings: Vec::from_iter(warnings) })
-    };
-    read().map_err(|error: Error| error.during("the task file is unclear"))
+    }
+
+    let mut warnings = Vec::new();
+    if let Some(first) = outline.introductions.first() {
+        let numbers: Vec<String> =
+            outline.introductions.iter().map(|line| (line.index + 1).to_string()).collect();
+        warnings.push(format!(
+            "text that introduces a list is sent to no agent: {:?} (line {})",
+            excerpt(first.text, 60),
+            pcc_core::units::some_of(&numbers)
+        ));
+    }
+    Ok(TaskFile { tasks, warnings })
 }
 
 /// Finds the task that an `(after: …)` means, among those that are open and those that are done.
 struct References<'a> {
-    all: &'a [Found<'a>],
-    /// The place in `all` of each open task.
+    all: &'a [OutlineTask<'a>],
+    /// The index in `all` of each open task.
     open: Vec<usize>,
     /// The name that each task's session would have.
     names: Vec<String>,
-    /// False also for a list whose items all have the same numeral, as Markdown allows.
+    /// Whether the items are numbered. A list whose items all have the same numeral, as Markdown allows, is not.
     has_numerals: bool,
 }
 
 impl<'a> References<'a> {
-    fn new(all: &'a [Found<'a>]) -> Self {
-        let name = |task: &Found| {
+    fn new(all: &'a [OutlineTask<'a>]) -> Self {
+        let name = |task: &OutlineTask| {
             let derived =
                 || SessionName::from_text(prompt::title(&task.content.prompt)).to_string();
             task.content.marks.name.clone().unwrap_or_else(derived)
         };
         Self {
             all,
-            open: (0..all.len()).filter(|at| !all[*at].content.is_done).collect(),
+            open: (0..all.len()).filter(|index| !all[*index].content.is_done).collect(),
             names: all.iter().map(name).collect(),
-            has_numerals: all.iter().any(|it| it.line.numeral != all[0].line.numeral),
+            has_numerals: all.iter().any(|task| task.line.numeral != all[0].line.numeral),
         }
     }
 
-    fn after(&self, task: &Found) -> Result<Option<After>> {
+    /// Resolves a task's `(after: …)`, if it has one.
+    fn dependency_of(&self, task: &OutlineTask) -> Result<Option<After>> {
         let Some(wanted) = &task.content.marks.after else { return Ok(None) };
-        let is_named = |at: &usize| self.names[*at].eq_ignore_ascii_case(wanted);
+        let is_named = |index: &usize| self.names[*index].eq_ignore_ascii_case(wanted);
         if self.open.iter().any(is_named) {
             return Ok(Some(After::Named(wanted.clone())));
         }
-        let place = match ((0..self.all.len()).find(is_named), wanted.parse()) {
-            (None, Ok(number)) => self.numbered(task, number)?,
-            (done, _) => done,
-        };
+
+        let mut place = (0..self.all.len()).find(is_named);
+        if place.is_none()
+            && let Ok(number) = wanted.parse()
+        {
+            place = self.find_by_number(task, number)?;
+        }
         Ok(Some(match place {
             None => After::Named(wanted.clone()),
-            Some(at) => match self.open.binary_search(&at) {
+            Some(index) => match self.open.binary_search(&index) {
                 Ok(among_open) => After::Open(among_open),
-                Err(_) => After::Done(self.names[at].clone()),
+                Err(_) => After::Done(self.names[index].clone()),
             },
         }))
     }
 
-    /// `None` if the file has no task of that number, which may then be a session's name.
-    fn numbered(&self, task: &Found, number: usize) -> Result<Option<usize>> {
+    /// Returns the index of the task that a number means, or `None` if the file has no task of that number, which may
+    /// then be a session's name.
+    fn find_by_number(&self, task: &OutlineTask, number: usize) -> Result<Option<usize>> {
         let unclear = |problem: &str| {
             let hint = "give the other task a (name: NAME), and write (after: NAME) here";
-            Err(task.line.unclear(&format!("is to follow task {number}, {problem}"), hint))
+            Err(task.line.ambiguity_error(&format!("is to follow task {number}, {problem}"), hint))
         };
-        let place = number.checked_sub(1).filter(|at| *at < self.all.len());
+        let place = number.checked_sub(1).filter(|index| *index < self.all.len());
         if self.has_numerals {
-            let has_it = |at: &usize| self.all[*at].line.numeral == Some(number);
-            return match (0..self.all.len()).filter(has_it).collect::<Vec<_>>()[..] {
+            let has_number = |index: &usize| self.all[*index].line.numeral == Some(number);
+            return match (0..self.all.len()).filter(has_number).collect::<Vec<_>>()[..] {
                 [only] => Ok(Some(only)),
                 [] if place.is_none() => Ok(None),
                 [] => unclear("but no item has that number"),
@@ -156,7 +173,7 @@ impl<'a> References<'a> {
             };
         }
         match place {
-            Some(at) if self.open.get(at) != Some(&at) => {
+            Some(index) if self.open.get(index) != Some(&index) => {
                 unclear("but which that is depends on whether the ticked tasks are counted")
             }
             _ => Ok(place),

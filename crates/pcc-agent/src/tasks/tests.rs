@@ -1,11 +1,11 @@
-//! Task files as people type them.
+//! Tests task files as people type them.
 
 use super::*;
 
 #[track_caller]
 fn assert_tasks(text: &str, wanted: &[&str]) {
     let file = parse(text).unwrap_or_else(|error| panic!("{text:?}: {error}"));
-    let prompts: Vec<_> = file.tasks.iter().map(|it| it.prompt.as_str()).collect();
+    let prompts: Vec<_> = file.tasks.iter().map(|task| task.prompt.as_str()).collect();
     assert_eq!(prompts, wanted, "{text:?}");
 }
 
@@ -21,7 +21,7 @@ fn assert_unclear(text: &str, line: usize, cause: &str) {
 }
 
 fn afters(text: &str) -> Vec<Option<After>> {
-    parse(text).unwrap().tasks.into_iter().map(|it| it.after).collect()
+    parse(text).unwrap().tasks.into_iter().map(|task| task.after).collect()
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_plain_line_is_a_task_whatever_it_begins_with() {
         "Parse `[x]` and `<!--`",
     ];
     assert_tasks(&lines.join("\n"), &lines);
-    assert_tasks(&lines.map(|it| format!("- {it}\n")).concat(), &lines);
+    assert_tasks(&lines.map(|line| format!("- {line}\n")).concat(), &lines);
 }
 
 #[test]

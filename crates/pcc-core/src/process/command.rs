@@ -16,11 +16,9 @@ const MAX_STDERR: u64 = 16 * 1024;
 /// A program that is about to be run.
 pub struct Process {
     command: Command,
-    /// Sets the bytes that [`Self::output`] gives the program on stdin.
     input: Option<Vec<u8>>,
     /// Where stdout goes, if it is not to be collected.
     stdout: Option<Stdio>,
-    /// Makes [`Self::output`] kill the program if it prints more than this on stdout.
     max_output: u64,
     /// Whether the program gets a process group of its own, which Ctrl-C does not reach.
     has_own_group: bool,
@@ -120,6 +118,7 @@ impl Process {
         self
     }
 
+    /// Sets the bytes that [`Self::output`] gives the program on stdin.
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.command.stdin(Stdio::piped());
         self.input = Some(bytes.into());
@@ -144,6 +143,7 @@ impl Process {
         self
     }
 
+    /// Makes [`Self::output`] kill the program if it prints more than this on stdout.
     pub fn max_output(mut self, bytes: u64) -> Self {
         self.max_output = bytes;
         self

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
 use crate::error::OrLog;
-use crate::files::remove_file_or_log;
 
 /// The age at which a temporary file that is not locked counts as abandoned. A writer locks its temporary file a moment
 /// after creating it.
@@ -51,7 +50,7 @@ impl LockedMarker {
     }
 
     pub fn remove(self) {
-        remove_file_or_log(&self.path);
+        fs::remove_file(&self.path).or_log("cannot delete a marker");
     }
 
     /// Lists the markers in a folder, with each writer's newest first.
@@ -80,7 +79,7 @@ impl MarkerInfo {
             return Some(Self { path, is_held, written });
         }
         if !is_held && written.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
-            remove_file_or_log(&path);
+            fs::remove_file(&path).or_trace("cannot delete an abandoned temporary file");
         }
         None
     }
@@ -90,7 +89,8 @@ impl MarkerInfo {
     }
 
     pub fn remove(&self) {
-        remove_file_or_log(&self.path);
+        // Another process may have deleted it since it was listed.
+        fs::remove_file(&self.path).or_trace("cannot delete a marker");
     }
 }
 

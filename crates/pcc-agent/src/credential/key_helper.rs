@@ -1,4 +1,4 @@
-//! Runs the `apiKeyHelper` of the user's own Claude Code settings, on the host. Never a repository's.
+//! Runs the `apiKeyHelper` of the user's own Claude Code settings, on the host. A repository's helper is never run.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -9,13 +9,13 @@ use pcc_core::terminal::excerpt;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
-use crate::credential::checked_key;
-use crate::user_settings::ClaudeSettings;
+use super::key::parse_key;
+use crate::claude::ClaudeSettings;
 
 pub const SETTING: &str = "apiKeyHelper";
 const LIFETIME_VARIABLE: &str = "CLAUDE_CODE_API_KEY_HELPER_TTL_MS";
 /// How long a key is used before the helper is asked again. Claude Code has the same default.
-const USUAL_LIFETIME: Duration = Duration::from_secs(300);
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: u64 = 64 << 10;
 
@@ -23,25 +23,26 @@ const MAX_OUTPUT: u64 = 64 << 10;
 /// user to unlock a vault.
 static LAST_KEY: Mutex<Option<(SecretString, Instant)>> = Mutex::const_new(None);
 
+/// A shell command that prints an API key.
 #[derive(Clone)]
 pub struct KeyHelper {
-    line: String,
+    shell_line: String,
     settings_file: PathBuf,
     lifetime: Duration,
 }
 
 impl KeyHelper {
-    pub fn of(settings: &ClaudeSettings) -> Option<Self> {
+    pub fn from_settings(settings: &ClaudeSettings) -> Option<Self> {
         let lifetime = settings.variable(LIFETIME_VARIABLE).or_else(|| variable(LIFETIME_VARIABLE));
         let milliseconds = lifetime.and_then(|text| text.parse().ok());
         Some(Self {
-            line: settings.text(SETTING)?.to_owned(),
+            shell_line: settings.text(SETTING)?.to_owned(),
             settings_file: settings.path.clone(),
-            lifetime: milliseconds.map_or(USUAL_LIFETIME, Duration::from_millis),
+            lifetime: milliseconds.map_or(DEFAULT_LIFETIME, Duration::from_millis),
         })
     }
 
-    /// The current key. The helper runs again if the last one is old, or is the `refused` one.
+    /// Returns the current key. The helper runs again if the last key is old, or is the `refused` one.
     pub async fn key(&self, refused: Option<&SecretString>) -> Result<SecretString> {
         let mut last = LAST_KEY.lock().await;
         if let Some((key, made_at)) = &*last
@@ -60,9 +61,10 @@ impl KeyHelper {
     }
 
     async fn run(&self) -> Result<SecretString> {
-        let line = self.line.clone();
-        let output =
-            blocking(move || Process::shell_line(&line).input("").max_output(MAX_OUTPUT).output());
+        let shell_line = self.shell_line.clone();
+        let output = blocking(move || {
+            Process::shell_line(&shell_line).input("").max_output(MAX_OUTPUT).output()
+        });
         let Ok(output) = tokio::time::timeout(TIMEOUT, output).await else {
             return Err(Error::environment("it did not end within two minutes"));
         };
@@ -70,7 +72,7 @@ impl KeyHelper {
         if !output.success() {
             return Err(Error::environment(format!("it failed: {}", excerpt(&output.stderr, 200))));
         }
-        checked_key("its output", &String::from_utf8_lossy(&output.stdout))?
+        parse_key("its output", &String::from_utf8_lossy(&output.stdout))?
             .ok_or_else(|| Error::environment("it printed no key"))
     }
 }

@@ -1,4 +1,5 @@
-//! The agents that a run can start. Claude Code alone has hooks, tools and a conversation that is kept.
+//! Defines the agents that a run can start. Only Claude Code has hooks, git-pcc's tools, and a conversation that is
+//! kept between runs.
 
 use std::path::PathBuf;
 
@@ -9,13 +10,14 @@ use pcc_core::process::find_program;
 use crate::api::Api;
 use crate::{claude, codex, gemini};
 
+/// A coding agent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Agent {
     #[default]
     Claude,
     Codex,
     Gemini,
-    /// A shell line that reads its prompt on stdin.
+    /// An agent that the user has defined in git config, as a shell line that reads its prompt on stdin.
     Configured {
         name: String,
         command: String,
@@ -24,6 +26,8 @@ pub enum Agent {
 }
 
 impl Agent {
+    /// Returns the agent that the flag or the settings name. A configured agent overrides a built-in one of the same
+    /// name.
     pub fn choose(flag: Option<String>, settings: &Settings) -> Result<Self> {
         let name =
             settings.text(flag, config::AGENT_NAME).unwrap_or_else(|| claude::PROGRAM.to_owned());
@@ -41,13 +45,15 @@ impl Agent {
         })
     }
 
+    /// Finds a built-in agent by its name, in any letter case.
     pub fn built_in(name: Option<&str>) -> Option<Self> {
+        let name = name?;
         [Self::Claude, Self::Codex, Self::Gemini]
             .into_iter()
-            .find(|it| name.is_some_and(|name| it.name().eq_ignore_ascii_case(name)))
+            .find(|agent| agent.name().eq_ignore_ascii_case(name))
     }
 
-    /// For all but a configured one, also its program's.
+    /// Returns the name that flags and settings use. For a built-in agent, it is also the name of its program.
     pub fn name(&self) -> &str {
         match self {
             Self::Claude => claude::PROGRAM,
@@ -57,6 +63,7 @@ impl Agent {
         }
     }
 
+    /// Returns the name that messages use.
     pub fn title(&self) -> &str {
         match self {
             Self::Claude => "Claude Code",
@@ -66,7 +73,7 @@ impl Agent {
         }
     }
 
-    /// The one that it cannot work without.
+    /// Returns the model API that the agent cannot work without.
     pub fn api(&self) -> Option<Api> {
         match self {
             Self::Claude => Some(Api::Anthropic),
@@ -80,27 +87,35 @@ impl Agent {
         matches!(self, Self::Configured { .. })
     }
 
-    /// The user's own copy: the name that it goes by, and its file with links resolved.
+    /// Finds the user's own copy of the agent. Returns the name that it is run by, and its file with links resolved.
     pub fn locate(&self, settings: &Settings) -> Result<Option<(String, PathBuf)>> {
-        let name = self.name().to_owned();
+        let mut name = self.name().to_owned();
         if *self == Self::Claude {
-            return Ok(
-                claude::locate(settings.get(None, config::AGENT_PATH)?)?.map(|path| (name, path))
-            );
+            let program = claude::locate(settings.get(None, config::AGENT_PATH)?)?;
+            return Ok(program.map(|path| (name, path)));
         }
-        let Some(path) = settings.of_agent(&name, "path").and_then(|path| config::path(path).ok())
-        else {
-            let found = find_program(&name).filter(|_| !self.is_configured());
-            return Ok(found.and_then(|path| Some((name, path.canonicalize().ok()?))));
+
+        let configured_path =
+            settings.of_agent(&name, "path").and_then(|path| config::path(path).ok());
+        let Some(path) = configured_path else {
+            if self.is_configured() {
+                return Ok(None);
+            }
+            let program = find_program(&name).and_then(|path| path.canonicalize().ok());
+            return Ok(program.map(|path| (name, path)));
         };
-        let real = path.canonicalize().on_path("find the agent at", &path);
-        let real =
-            real.map_err(|error| error.hint(format!("correct the setting pcc.agent.{name}.path")))?;
-        let own_name = path
-            .file_name()
-            .filter(|_| self.is_configured())
-            .map(|it| it.to_string_lossy().into_owned());
-        Ok(Some((own_name.unwrap_or(name), real)))
+
+        let resolved = path
+            .canonicalize()
+            .on_path("find the agent at", &path)
+            .map_err(|error| error.hint(format!("correct the setting pcc.agent.{name}.path")))?;
+        // A configured agent's shell line calls its program by the file's own name.
+        if self.is_configured()
+            && let Some(file_name) = path.file_name()
+        {
+            name = file_name.to_string_lossy().into_owned();
+        }
+        Ok(Some((name, resolved)))
     }
 
     pub fn install_hint(&self) -> String {
@@ -113,7 +128,8 @@ impl Agent {
         }
     }
 
-    /// Its arguments, unless it is Claude Code, which has [`claude::Invocation`]. The prompt goes on stdin.
+    /// Returns the agent's command line, or `None` for Claude Code, which has [`claude::Invocation`]. The prompt goes
+    /// on stdin.
     pub fn argv(&self, base_url: &str, model: Option<&str>) -> Option<Vec<String>> {
         match self {
             Self::Claude => None,
@@ -125,11 +141,15 @@ impl Agent {
         }
     }
 
-    /// A file that it needs under its home folder, and that file's text.
+    /// Returns the path and the text of a file that the agent needs under its home folder.
     pub fn home_file(&self) -> Option<(&'static str, &'static str)> {
-        (*self == Self::Gemini).then_some(gemini::SETTINGS)
+        match self {
+            Self::Gemini => Some((gemini::SETTINGS_FILE, gemini::SETTINGS)),
+            _ => None,
+        }
     }
 
+    /// Returns the variables that the agent gets in a sandbox.
     pub fn environment(&self) -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
         match self {
             Self::Claude => claude::environment(),

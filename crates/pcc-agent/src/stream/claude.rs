@@ -1,0 +1,71 @@
+//! Converts the lines of Claude Code's `stream-json` output to events.
+
+use pcc_core::Event;
+use pcc_core::terminal::excerpt;
+use serde_json::Value;
+
+use super::denials::error_text;
+use super::output::{AgentResult, message_event};
+
+/// The fields of a tool's input that say best what a call does, the most telling first.
+const DETAIL_FIELDS: [&str; 8] =
+    ["command", "file_path", "notebook_path", "pattern", "url", "query", "description", "skill"];
+
+/// Reads one line. `workspace` is removed from the start of paths, and a `result` line is stored in `result`.
+pub fn read(line: Value, workspace: &str, result: &mut Option<AgentResult>) -> Vec<Event> {
+    let text = |key: &str| excerpt(line[key].as_str().unwrap_or("?"), 80);
+    match (line["type"].as_str(), line["subtype"].as_str()) {
+        (Some(role @ ("assistant" | "user")), _) => {
+            let blocks = line["message"]["content"].as_array().into_iter().flatten();
+            blocks.filter_map(|block| read_block(block, role, workspace)).collect()
+        }
+        (Some("system"), Some("init")) => {
+            let version = text("claude_code_version");
+            let model = text("model");
+            let mut events =
+                vec![Event::Note { text: format!("Claude Code {version} on {model}") }];
+            if line["permissionMode"].as_str().is_some_and(|mode| mode != "bypassPermissions") {
+                let text = "Claude Code's settings forbid skipping permissions, so its usual tools are allowed by name";
+                events.push(Event::Warning { text: text.to_owned() });
+            }
+            events
+        }
+        (Some("system"), Some("api_retry")) => {
+            let error = text("error");
+            let attempt = line["attempt"].as_u64().unwrap_or(0);
+            let max_retries = line["max_retries"].as_u64().unwrap_or(0);
+            vec![Event::Warning {
+                text: format!("model API: {error}; retry {attempt} of {max_retries}"),
+            }]
+        }
+        (Some("result"), _) => {
+            *result = serde_json::from_value(line).ok();
+            Vec::new()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Converts one block of a message: text, a tool call, or the result of one.
+fn read_block(block: &Value, role: &str, workspace: &str) -> Option<Event> {
+    match block["type"].as_str()? {
+        "text" if role == "assistant" => message_event(block["text"].as_str()?),
+        "tool_use" => {
+            let detail =
+                DETAIL_FIELDS.iter().find_map(|field| block["input"][field].as_str()).unwrap_or("");
+            let detail = excerpt(detail.strip_prefix(workspace).unwrap_or(detail), 200);
+            Some(Event::Tool { name: excerpt(block["name"].as_str()?, 60), detail })
+        }
+        "tool_result" if block["is_error"] == true => {
+            let text = error_text(block);
+            // This is what Claude Code tells its model after an interrupt.
+            if text.starts_with("The user doesn't want to proceed") {
+                return None;
+            }
+            let first_lines: Vec<&str> =
+                text.lines().filter(|line| !line.trim().is_empty()).take(2).collect();
+            Some(Event::ToolFailed { text: excerpt(&first_lines.join(": "), 200) })
+        }
+        _ => None,
+    }
+}

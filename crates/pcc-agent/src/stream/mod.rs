@@ -1,0 +1,202 @@
+//! Reads an agent's JSON output, and judges how the agent ended. Whatever it does not know is ignored. There is a
+//! module for each agent's format.
+
+mod claude;
+mod codex;
+mod denials;
+mod gemini;
+mod output;
+
+use pcc_core::terminal::excerpt;
+use pcc_core::{Event, Outcome, decode};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::Agent;
+use denials::Denials;
+pub use output::AgentResult;
+pub(crate) use output::MAX_MESSAGE_CHARS;
+
+/// Reads the output of one agent, line by line.
+#[derive(Default)]
+pub struct Reader {
+    agent: Agent,
+    /// The start of a message that Gemini CLI is still sending.
+    pending_message: String,
+    /// The workspace's path, with a slash at its end. It is removed from paths, to keep them short.
+    workspace: String,
+    /// The agent's last result. A background task can make one process give several.
+    pub conclusion: Option<AgentResult>,
+    denials: Denials,
+    /// Whether the last turn has its result, and no other has begun.
+    is_between_turns: bool,
+    /// Whether there are background tasks, and all of them are shell commands.
+    has_only_background_commands: bool,
+    /// Publishes whether Claude Code stays only for commands in the background.
+    is_waiting_for_background: watch::Sender<bool>,
+}
+
+impl Reader {
+    pub fn new(agent: Agent, workspace: &std::path::Path) -> Self {
+        Self { agent, workspace: format!("{}/", workspace.display()), ..Self::default() }
+    }
+
+    /// Converts one line to events. A line that is not JSON is shown as the agent's stderr.
+    pub fn read(&mut self, line: &str) -> Vec<Event> {
+        let Ok(event) = decode::json::<Value>(line.as_bytes()) else {
+            return vec![Event::Stderr { text: excerpt(line, 500) + "\n" }];
+        };
+        match self.agent {
+            Agent::Codex => codex::read(&event, &mut self.conclusion).into_iter().collect(),
+            Agent::Gemini => gemini::read(&event, &mut self.pending_message, &mut self.conclusion),
+            _ => {
+                self.track_claude_state(&event);
+                claude::read(event, &self.workspace, &mut self.conclusion)
+            }
+        }
+    }
+
+    /// Returns a channel whose value is true while Claude Code has given its answer, and stays only for commands in the
+    /// background.
+    pub fn lingering(&self) -> watch::Receiver<bool> {
+        self.is_waiting_for_background.subscribe()
+    }
+
+    /// Says why Claude Code's settings kept it from working, if they did.
+    pub fn obstacle(&self) -> Option<String> {
+        self.denials.blocking_denial()
+    }
+
+    /// Says why Claude Code could not edit any file with its own tools, if its settings denied that.
+    pub fn denied_edit(&self) -> Option<String> {
+        self.denials.denied_edit()
+    }
+
+    /// Follows Claude Code's turns, background tasks and denied tool calls.
+    fn track_claude_state(&mut self, event: &Value) {
+        match (event["type"].as_str(), event["subtype"].as_str()) {
+            (Some("assistant" | "user"), _) => {
+                self.is_between_turns = false;
+                for block in event["message"]["content"].as_array().into_iter().flatten() {
+                    self.denials.record_block(block);
+                }
+            }
+            (Some("system"), Some("init")) => {
+                self.is_between_turns = false;
+                self.denials.record_available_tools(&event["tools"]);
+            }
+            (Some("system"), Some("background_tasks_changed")) => {
+                self.has_only_background_commands =
+                    event["tasks"].as_array().is_some_and(|tasks| {
+                        !tasks.is_empty()
+                            && tasks.iter().all(|task| task["task_type"] == "local_bash")
+                    });
+            }
+            (Some("result"), _) => {
+                self.is_between_turns = true;
+                self.denials.record_denials(&event["permission_denials"]);
+            }
+            _ => {}
+        }
+        self.is_waiting_for_background
+            .send_replace(self.is_between_turns && self.has_only_background_commands);
+    }
+}
+
+/// Decides how an agent ended, and returns the outcome with its explanation. The exit status alone misleads: it is 0
+/// after an interrupt, and after a prompt that a hook blocked.
+pub fn judge(exit_code: i32, reader: &Reader) -> (Outcome, Option<String>) {
+    let title = reader.agent.title();
+    let Some(result) = &reader.conclusion else {
+        return (
+            Outcome::Crashed,
+            Some(format!("{title} ended with status {exit_code} and no result")),
+        );
+    };
+    let message = result.result.as_ref().or(result.errors.first()).filter(|text| !text.is_empty());
+    // The cause is often on a later line, as for a prompt that a hook has blocked.
+    let message =
+        message.map(|text| excerpt(&text.split_whitespace().collect::<Vec<_>>().join(" "), 300));
+    match (result.terminal_reason.as_deref(), result.is_error, exit_code) {
+        (Some("completed"), false, 0) => match reader.obstacle() {
+            Some(obstacle) => (Outcome::Failed, Some(excerpt(&obstacle, 300))),
+            None => (Outcome::Success, None),
+        },
+        (Some("completed"), false, _) => (
+            Outcome::Crashed,
+            Some(format!("{title} ended with status {exit_code} after its last result")),
+        ),
+        (Some("max_turns"), ..) => (Outcome::MaxTurns, message),
+        (Some("budget_exhausted"), ..) => (Outcome::OverBudget, message),
+        (Some("api_error"), ..) if matches!(result.api_error_status, Some(401 | 403)) => {
+            (Outcome::AuthFailed, message)
+        }
+        (Some("api_error"), ..) => (Outcome::ApiError, message),
+        (Some("aborted_tools" | "aborted_streaming"), ..) => (Outcome::Interrupted, None),
+        (None, false, _) => (
+            Outcome::Failed,
+            message.or(Some(
+                "Claude Code took no turn; a hook may have blocked the prompt".to_owned(),
+            )),
+        ),
+        (reason, ..) => (Outcome::Failed, message.or(reason.map(|reason| excerpt(reason, 80)))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome(exit_code: i32, results: &[&str]) -> Outcome {
+        let mut reader = Reader::default();
+        for fields in results {
+            reader.read(&format!(r#"{{"subtype":"success",{fields},"type":"result"}}"#));
+        }
+        judge(exit_code, &reader).0
+    }
+
+    #[test]
+    fn only_a_completed_last_result_with_status_zero_is_success() {
+        let completed = r#""is_error":false,"terminal_reason":"completed","api_error_status":null"#;
+        let refused = r#""is_error":true,"terminal_reason":"api_error","api_error_status":401"#;
+        assert_eq!(outcome(0, &[completed]), Outcome::Success);
+        assert_eq!(outcome(137, &[completed]), Outcome::Crashed);
+        assert_eq!(outcome(0, &[]), Outcome::Crashed);
+        assert_eq!(outcome(1, &[completed, refused]), Outcome::AuthFailed);
+        assert_eq!(
+            outcome(0, &[r#""is_error":true,"terminal_reason":"aborted_tools""#]),
+            Outcome::Interrupted
+        );
+        assert_eq!(outcome(0, &[r#""is_error":false,"num_turns":0"#]), Outcome::Failed);
+    }
+
+    #[test]
+    fn gemini_is_read_as_its_manual_describes() {
+        let mut reader = Reader::new(Agent::Gemini, "/workspace".as_ref());
+        let lines = [
+            r#"{"type":"message","role":"user","content":"Go"}"#,
+            r#"{"type":"message","role":"assistant","content":"Let me ","delta":true}"#,
+            r#"{"type":"message","role":"assistant","content":"look.","delta":true}"#,
+            r#"{"type":"tool_use","tool_name":"run_shell_command","parameters":{"command":"ls"}}"#,
+            r#"{"type":"result","status":"success"}"#,
+        ];
+        let tool = Event::Tool { name: "run_shell_command".to_owned(), detail: "ls".to_owned() };
+        assert_eq!(
+            lines.iter().flat_map(|line| reader.read(line)).collect::<Vec<_>>(),
+            [output::message_event("Let me look.").unwrap(), tool]
+        );
+        assert_eq!(judge(0, &reader).0, Outcome::Success);
+        reader.read(r#"{"type":"result","status":"error","error":{"message":"no quota"}}"#);
+        assert_eq!(judge(0, &reader), (Outcome::Failed, Some("no quota".to_owned())));
+    }
+
+    #[test]
+    fn unknown_events_and_odd_shapes_are_ignored() {
+        let lines = [
+            r#"{"type":"new"}"#,
+            "[1]",
+            r#"{"type":"assistant","message":{"content":[{"type":"text"},3]}}"#,
+        ];
+        assert!(lines.iter().all(|line| Reader::default().read(line).is_empty()));
+    }
+}
