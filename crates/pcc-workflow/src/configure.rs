@@ -8,18 +8,20 @@ use pcc_repo::project::Project;
 use pcc_store::UserDir;
 use serde::Serialize;
 
+/// A setting's value and where it comes from, as `config list` shows it.
 #[derive(Serialize)]
 pub struct Setting {
     pub key: &'static str,
-    /// Of a list, the last.
+    /// The value, or the last value of a list.
     pub value: Option<String>,
     pub values: Vec<String>,
-    /// `environment`, `git_config`, `committed` or `default`.
+    /// The kind of source: `environment`, `git_config`, `committed` or `default`.
     pub source: &'static str,
-    /// The variable or the file.
+    /// The variable or the file that the value comes from.
     pub origin: Option<String>,
 }
 
+/// Returns the setting of this name, with or without the prefix `pcc.`.
 pub fn key(name: &str) -> Result<KeyInfo> {
     let name = name.strip_prefix("pcc.").unwrap_or(name);
     KeyInfo::named(name).ok_or_else(|| {
@@ -30,7 +32,8 @@ pub fn key(name: &str) -> Result<KeyInfo> {
     })
 }
 
-/// Outside a repository, the user's own settings. Also returns warnings.
+/// Returns all settings, or `only` one, and warnings about the configuration. Outside a repository, these are the
+/// user's own settings.
 pub fn list(
     project: Option<&Project>,
     only: Option<KeyInfo>,
@@ -38,53 +41,58 @@ pub fn list(
     let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
     settings.check()?;
     let files = Config::origins(project.map(|project| &project.repo))?;
-    let setting = |key: &KeyInfo| {
+    let committed_file = project
+        .and_then(|project| project.repo.home_checkout())
+        .map(|home| home.join(config::FILE));
+
+    let mut listed = Vec::new();
+    for key in KEYS.iter().filter(|key| only.is_none_or(|only| only == **key)) {
         let (source, values) = settings.lookup(*key);
         let (source, origin) = match source {
             Source::Variable(name) => ("environment", Some(name)),
             Source::GitConfig => {
                 ("git_config", files.get(&format!("pcc.{}", key.name).to_lowercase()).cloned())
             }
-            Source::Committed => (
-                "committed",
-                project
-                    .and_then(|it| Some(lossy_path(&it.repo.home_checkout()?.join(config::FILE)))),
-            ),
+            Source::Committed => ("committed", committed_file.as_deref().map(lossy_path)),
             Source::Default => ("default", None),
         };
-        Setting { key: key.name, value: values.last().cloned(), values, source, origin }
-    };
-    Ok((
-        KEYS.iter().filter(|key| only.is_none_or(|only| only == **key)).map(setting).collect(),
-        settings.warnings(),
-    ))
+        listed.push(Setting {
+            key: key.name,
+            value: values.last().cloned(),
+            values,
+            source,
+            origin,
+        });
+    }
+    Ok((listed, settings.warnings()))
 }
 
-fn check(key: KeyInfo, value: &str) -> Result<(), String> {
+fn validate(key: KeyInfo, value: &str) -> Result<(), String> {
     if key.kind == Kind::Address {
         pcc_sandbox::remote::safe_url(value).map_err(|error| error.message)?;
     }
     (key.validate)(value)
 }
 
-/// In the repository's git config, or without one in the user's. No values unset it.
+/// Writes a setting to the repository's git config, or outside a repository to the user's. With no values, it
+/// unsets the setting.
 pub fn set(project: Option<&Project>, key: KeyInfo, values: &[String]) -> Result<()> {
     if values.len() > 1 && !key.is_list() {
         return Err(Error::usage(format!("{} takes one value", key.name))
             .hint("put quotes around a value that holds spaces"));
     }
     for value in values {
-        check(key, value).map_err(|problem| {
+        validate(key, value).map_err(|problem| {
             Error::usage(format!("{} cannot be {value:?}: {problem}", key.name))
                 .hint("nothing was changed; run `git pcc config set` again with such a value")
         })?;
     }
-    // Git fails at once when another holds its config file.
-    let _turn = project.map(|project| project.state.lock()).transpose()?;
+    // Git fails at once if another process has locked its config file, so our own commands take turns.
+    let _lock = project.map(|project| project.state.lock()).transpose()?;
     Config::write(project.map(|project| &project.repo), &format!("pcc.{}", key.name), values)
 }
 
-/// Returns the entries that now apply, or that no longer do.
+/// Approves the entries of `.pcc.toml` that need approval, or revokes that. Returns those entries.
 pub fn approve(project: &Project, revoke: bool) -> Result<Vec<(&'static str, &str)>> {
     let entries = project.settings.check()?.guarded();
     UserDir::find()?.approve(project.repo.common_dir(), if revoke { &[] } else { &entries })?;

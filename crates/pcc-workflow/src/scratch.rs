@@ -1,4 +1,4 @@
-//! A new repository to try things in.
+//! Creates a throwaway repository, such as those of `git pcc demo`.
 
 use std::fs;
 use std::path::Path;
@@ -9,29 +9,26 @@ use pcc_git::{Config, Repo};
 use pcc_repo::project::Project;
 use pcc_store::{StateDir, usage};
 
-/// Its first commit holds these files. The user's settings do not apply to it.
+/// Creates a repository whose first commit holds these files, given as names and texts. The user's settings do not
+/// apply to it, and `stats` does not count it.
 pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
     fs::create_dir_all(dir).on_path("create", dir)?;
-    files
-        .iter()
-        .try_for_each(|(name, text)| fs::write(dir.join(name), text))
-        .on_path("write to", dir)?;
+    for (name, text) in files {
+        fs::write(dir.join(name), text).on_path("write to", dir)?;
+    }
+
     let repo = Repo::create(dir)?;
-    let own = [
+    for (key, value) in [
         ("user.name", "git-pcc"),
         ("user.email", "git-pcc@localhost"),
         ("commit.gpgSign", "false"),
         ("core.hooksPath", "/dev/null"),
-    ];
-    own.iter()
-        .try_for_each(|(key, value)| Config::write(Some(&repo), key, &[(*value).to_owned()]))?;
+    ] {
+        Config::write(Some(&repo), key, &[value.to_owned()])?;
+    }
     let repo = repo.with_reloaded_config()?;
-    StateDir::of(repo.common_dir()).stamp(usage::UNCOUNTED, jiff::Timestamp::now());
-    Ok(Project {
-        dir: dir.to_owned(),
-        state: StateDir::of(repo.common_dir()),
-        settings: Settings::default(),
-        repo,
-        agent: None,
-    })
+
+    let state = StateDir::of(repo.common_dir());
+    state.stamp(usage::UNCOUNTED, state.clock().now());
+    Ok(Project { dir: dir.to_owned(), state, settings: Settings::default(), repo, agent: None })
 }

@@ -8,13 +8,14 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 
+/// Matches a keyword that closes an issue, and the reference to the issue after it.
 static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     let keyword = r"(?:\b|_)(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[*_]*:?[*_]*";
     let issue = r"[*_\[<]*(?:(?:[\w.-]+/[\w.-]+)?#|gh-|https?://\S+/(?:issues|pull)/)\d";
     Regex::new(&format!(r"(?i)({keyword})\s*({issue})")).expect("the pattern is valid")
 });
 
-/// A user or a team, but not the middle of an email address.
+/// Matches a mention of a user or a team, but not the middle of an email address.
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(^|[^A-Za-z0-9`])@([A-Za-z0-9][\w-]*(?:/[\w-]+)?)").expect("the pattern is valid")
 });
@@ -24,22 +25,22 @@ fn without_closing_keywords(text: &str) -> String {
 }
 
 /// Applies `change` to each stretch of Markdown that is not code.
-fn outside_code(text: &str, change: impl Fn(&str) -> String) -> String {
+fn map_outside_code(text: &str, change: impl Fn(&str) -> String) -> String {
     let mut changed = String::new();
-    let mut done = 0;
+    let mut copied_up_to = 0;
     for (event, range) in Parser::new(text).into_offset_iter() {
         if matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))) {
-            changed += &change(&text[done..range.start]);
+            changed += &change(&text[copied_up_to..range.start]);
             changed += &text[range.clone()];
-            done = range.end;
+            copied_up_to = range.end;
         }
     }
-    changed + &change(&text[done..])
+    changed + &change(&text[copied_up_to..])
 }
 
-/// For one line that people also read in plain git: a commit's subject, or a pull request's title.
+/// Makes one line safe that people also read in plain git: a commit's subject, or a pull request's title.
 pub fn subject(line: &str) -> String {
-    outside_code(&without_closing_keywords(line), |text| {
+    map_outside_code(&without_closing_keywords(line), |text| {
         if !MENTION.is_match(text) {
             return text.to_owned();
         }
@@ -48,22 +49,23 @@ pub fn subject(line: &str) -> String {
     })
 }
 
-/// For a part of a pull request's body. HTML in it is shown as text, so that it can hide nothing.
+/// Makes a part of a pull request's body safe. HTML in it is shown as text, so that it can hide nothing.
 pub fn markdown(text: &str) -> String {
-    let text = outside_code(&without_closing_keywords(text), |text| text.replace('<', "&lt;"));
+    let text = map_outside_code(&without_closing_keywords(text), |text| text.replace('<', "&lt;"));
     // A zero-width space after the @ does not show, and is no part of any name.
-    outside_code(&text, |text| text.replace('@', "@&#8203;"))
+    map_outside_code(&text, |text| text.replace('@', "@&#8203;"))
 }
 
-/// A code block, with a fence that nothing in the text can close.
+/// Wraps the text in a code block, with a fence that nothing in the text can close.
 pub fn code_block(text: &str) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    let longest_backtick_run =
+        text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     // A text full of backticks would otherwise be three times its size.
-    let (text, longest) = match longest {
-        0..100 => (text.to_owned(), longest),
+    let (text, longest_backtick_run) = match longest_backtick_run {
+        0..100 => (text.to_owned(), longest_backtick_run),
         _ => (text.replace('`', "'"), 0),
     };
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = "`".repeat(longest_backtick_run.max(2) + 1);
     format!("{fence}text\n{}\n{fence}\n", without_closing_keywords(text.trim_end()))
 }
 

@@ -1,4 +1,5 @@
-//! What the host needs to know of GitHub without calling it: addresses, tokens, and text that notifies nobody.
+//! What git-pcc knows about GitHub without calling it: where a repository's API is, the user's token, and how to
+//! write text that notifies nobody.
 
 pub mod address;
 pub mod inert_text;

@@ -1,4 +1,5 @@
-//! Claude Code's hooks and our MCP server. The plugin in `hooks/claude` is the one source of both.
+//! Plans the entries for git-pcc's hooks and MCP server in Claude Code's settings. Both are copied from the plugin
+//! in `hooks/claude`, which is their only source.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,22 +10,23 @@ use pcc_agent::claude;
 use pcc_core::error::{Context, Error, Result};
 use serde_json::Value;
 
-use super::edit::{Edit, Guard, content};
-use super::{Direction, Planned, block, json};
+use super::edit::{Edit, LockStyle, read_bounded};
+use super::{Direction, PartPlan, block, json};
 use crate::project::Project;
 
 const MANIFEST: &str = include_str!("../../hooks/claude/.claude-plugin/plugin.json");
 const HOOKS: &str = include_str!("../../hooks/claude/hooks/hooks.json");
 const SERVERS: &str = include_str!("../../hooks/claude/.mcp.json");
-const COMMAND: &str = "git-pcc hook claude";
-const SERVER: &str = "pcc";
-/// Claude Code applies the main checkout's in every linked worktree.
+const HOOK_COMMAND: &str = "git-pcc hook claude";
+const SERVER_NAME: &str = "pcc";
+/// A project's private settings. Claude Code applies the main checkout's copy in every linked worktree.
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
-fn embedded(text: &str) -> Value {
+fn parse_embedded(text: &str) -> Value {
     serde_json::from_str(text).expect("the plugin's files are JSON")
 }
 
+/// Returns the project's settings file, or the user's own if there is no project.
 fn settings_file(project: Option<&Project>) -> Result<PathBuf> {
     match project {
         Some(project) => Ok(project.repo.main_checkout().join(LOCAL_SETTINGS)),
@@ -32,15 +34,19 @@ fn settings_file(project: Option<&Project>) -> Result<PathBuf> {
     }
 }
 
+/// Whether our hooks are in the project's settings or in the user's.
 pub fn has_agent_hooks(project: &Project) -> bool {
-    let mut files = [Some(project), None].into_iter().filter_map(|scope| settings_file(scope).ok());
-    files.any(|file| content(&file).is_ok_and(|text| find(&text, COMMAND.as_bytes()).is_some()))
+    let has_our_command = |file: PathBuf| {
+        read_bounded(&file).is_ok_and(|text| find(&text, HOOK_COMMAND.as_bytes()).is_some())
+    };
+    settings_file(Some(project)).is_ok_and(has_our_command)
+        || settings_file(None).is_ok_and(has_our_command)
 }
 
-/// A plugin with the hooks alone, for `--plugin-dir`.
+/// Writes a plugin that has only the hooks, and returns its folder for Claude Code's `--plugin-dir`.
 pub fn write_plugin(project: &Project) -> Result<PathBuf> {
     let dir = project.state.join("plugin");
-    let _turn = project.state.lock()?;
+    let _lock = project.state.lock()?;
     for (name, text) in [(".claude-plugin/plugin.json", MANIFEST), ("hooks/hooks.json", HOOKS)] {
         let path = dir.join(name);
         if !fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
@@ -52,109 +58,133 @@ pub fn write_plugin(project: &Project) -> Result<PathBuf> {
     Ok(dir)
 }
 
-/// Our entries in one group of an event's list.
-fn ours_in(group: &CstNode) -> Vec<CstNode> {
-    let is_ours = |hook: &CstNode| {
-        hook.to_serde_value()
-            .is_some_and(|hook| hook["command"].as_str().is_some_and(|it| it.starts_with(COMMAND)))
-    };
+/// Returns the hooks in one of the groups that the settings list for an event.
+fn hooks_in(group: &CstNode) -> Vec<CstNode> {
     let hooks = group.as_object().and_then(|group| group.array_value("hooks"));
-    hooks.iter().flat_map(|hooks| hooks.elements()).filter(is_ours).collect()
+    hooks.map(|hooks| hooks.elements()).unwrap_or_default()
 }
 
+fn is_our_hook(hook: &CstNode) -> bool {
+    let Some(hook) = hook.to_serde_value() else { return false };
+    hook["command"].as_str().is_some_and(|command| command.starts_with(HOOK_COMMAND))
+}
+
+fn has_our_hook(group: &CstNode) -> bool {
+    hooks_in(group).iter().any(is_our_hook)
+}
+
+/// Adds our hook to each event that lacks it. Returns whether anything changed.
 pub(super) fn add_hooks(root: &CstObject) -> Result<bool> {
-    let events = json::reach(root, &["hooks"])?;
+    let events = json::find_or_create(root, &["hooks"])?;
     let mut changed = false;
-    for (event, groups) in embedded(HOOKS)["hooks"].as_object().into_iter().flatten() {
-        let list =
-            events.array_value_or_create(event).ok_or_else(|| json::misshapen(event, "a list"))?;
-        if list.elements().iter().all(|group| ours_in(group).is_empty()) {
-            list.append(json::input(&groups[0]));
+    for (event, our_groups) in parse_embedded(HOOKS)["hooks"].as_object().into_iter().flatten() {
+        let groups =
+            events.array_value_or_create(event).ok_or_else(|| json::wrong_type(event, "a list"))?;
+        if !groups.elements().iter().any(has_our_hook) {
+            groups.append(json::to_input_value(&our_groups[0]));
             changed = true;
         }
     }
     Ok(changed)
 }
 
+/// Removes our hooks, and the groups and events that this leaves empty. Returns whether anything changed.
 pub(super) fn remove_hooks(root: &CstObject) -> Result<bool> {
     let mut changed = false;
     for event in json::find(root, &["hooks"]).iter().flat_map(CstObject::properties) {
-        let Some(list) = event
-            .array_value()
-            .filter(|list| list.elements().iter().any(|it| !ours_in(it).is_empty()))
-        else {
+        let Some(groups) = event.array_value() else { continue };
+        if !groups.elements().iter().any(has_our_hook) {
             continue;
-        };
-        for group in list.elements() {
-            let ours = ours_in(&group);
-            let count = group
-                .as_object()
-                .and_then(|group| group.array_value("hooks"))
-                .map(|hooks| hooks.elements().len());
-            if !ours.is_empty() && count == Some(ours.len()) {
-                group.remove()
-            } else {
-                ours.into_iter().for_each(CstNode::remove)
-            }
         }
-        if list.elements().is_empty() {
+        for group in groups.elements().into_iter().filter(has_our_hook) {
+            remove_hooks_from_group(group);
+        }
+        if groups.elements().is_empty() {
             event.remove();
         }
         changed = true;
     }
-    json::prune(root, &["hooks"]);
+    json::remove_empty_objects(root, &["hooks"]);
     Ok(changed)
 }
 
-pub(super) fn plan_hooks(project: Option<&Project>, direction: Direction) -> Result<Planned> {
+fn remove_hooks_from_group(group: CstNode) {
+    let (ours, others): (Vec<_>, Vec<_>) = hooks_in(&group).into_iter().partition(is_our_hook);
+    if others.is_empty() {
+        group.remove();
+    } else {
+        for hook in ours {
+            hook.remove();
+        }
+    }
+}
+
+/// Plans the hooks for one project, or for all of the user's projects if none is given.
+pub(super) fn plan_hooks(project: Option<&Project>, direction: Direction) -> Result<PartPlan> {
     let location = settings_file(project)?;
     let change = if direction == Direction::Install { add_hooks } else { remove_hooks };
     let settings = Edit::plan(&location, "hooks", move |bytes| json::edit(bytes, change))?;
-    let mut edits = vec![Edit { blank: b"{}", ..settings }];
+    let mut edits = vec![Edit { blank_contents: b"{}", ..settings }];
     if let Some(project) = project {
-        let exclude = block::rewrite(format!("/{LOCAL_SETTINGS}\n"), direction);
+        let exclude = block::append_or_remove(format!("/{LOCAL_SETTINGS}\n"), direction);
         edits.push(Edit::plan(&project.repo.common_dir().join("info/exclude"), "hooks", exclude)?);
     }
-    let turns_them_off = |file: &PathBuf| {
-        claude::settings(file).is_ok_and(|it| it.get("disableAllHooks") == Some(&true.into()))
-    };
-    let mut files = [location.clone(), location.with_file_name("settings.json")]
-        .into_iter()
-        .chain(settings_file(None));
-    let warning = files.find(turns_them_off).map(|file| {
+
+    let mut settings_files = vec![location.clone(), location.with_file_name("settings.json")];
+    settings_files.extend(settings_file(None));
+    let warning = settings_files.iter().find(|file| disables_all_hooks(file)).map(|file| {
         format!("{} sets disableAllHooks, so no turn will get a snapshot", file.display())
     });
-    Ok(Planned { location, edits, warning })
+    Ok(PartPlan { location, edits, warning })
 }
 
-/// Claude Code keeps a project's private servers in the user's own file, by the main checkout's path.
-pub(super) fn plan_server(checkout: Option<&Path>, direction: Direction) -> Result<Planned> {
+fn disables_all_hooks(file: &Path) -> bool {
+    claude::settings(file)
+        .is_ok_and(|settings| settings.get("disableAllHooks") == Some(&true.into()))
+}
+
+/// Plans the MCP server for one main checkout, or for all of the user's projects if none is given.
+/// Claude Code keeps a project's private servers in the user's own file, under the main checkout's path.
+pub(super) fn plan_server(checkout: Option<&Path>, direction: Direction) -> Result<PartPlan> {
     let location = claude::state_file().ok_or_else(Error::no_home)?;
-    let project = checkout.map(|path| path.to_string_lossy().into_owned());
-    let label = project.clone().unwrap_or_default();
+    let project_path = checkout.map(|path| path.to_string_lossy().into_owned());
+    let label = project_path.clone().unwrap_or_default();
     let change = move |root: &CstObject| {
-        let mut keys: Vec<&str> = project.iter().flat_map(|path| ["projects", path]).collect();
-        keys.push("mcpServers");
-        let entry = json::find(root, &keys).and_then(|servers| servers.get(SERVER));
-        let is_ours = entry
-            .as_ref()
-            .and_then(|it| it.value()?.to_serde_value())
-            .is_some_and(|it| it["command"] == "git-pcc");
-        match (direction, entry) {
-            (Direction::Install, None) => drop(
-                json::reach(root, &keys)?
-                    .append(SERVER, json::input(&embedded(SERVERS)["mcpServers"][SERVER])),
-            ),
-            (Direction::Uninstall, Some(entry)) if is_ours => {
-                entry.remove();
-                json::prune(root, &keys);
-            }
-            // One of that name that the user wrote is theirs to keep.
-            _ => return Ok(false),
+        let keys = match &project_path {
+            Some(path) => vec!["projects", path, "mcpServers"],
+            None => vec!["mcpServers"],
+        };
+        match direction {
+            Direction::Install => add_server(root, &keys),
+            Direction::Uninstall => Ok(remove_server(root, &keys)),
         }
-        Ok(true)
     };
     let edit = Edit::plan(&location, &label, move |bytes| json::edit(bytes, &change))?;
-    let edits = vec![Edit { blank: b"{}", mode: 0o600, guard: Guard::LockFolder, ..edit }];
-    Ok(Planned { location, edits, warning: None })
+    let edit = Edit { blank_contents: b"{}", mode: 0o600, lock_style: LockStyle::Folder, ..edit };
+    Ok(PartPlan { location, edits: vec![edit], warning: None })
+}
+
+/// Adds our server to the object at `keys`, unless one has its name. Returns whether anything changed.
+fn add_server(root: &CstObject, keys: &[&str]) -> Result<bool> {
+    if json::find(root, keys).is_some_and(|servers| servers.get(SERVER_NAME).is_some()) {
+        return Ok(false);
+    }
+    let server = json::to_input_value(&parse_embedded(SERVERS)["mcpServers"][SERVER_NAME]);
+    json::find_or_create(root, keys)?.append(SERVER_NAME, server);
+    Ok(true)
+}
+
+/// Removes our server from the object at `keys`. A server of the same name that the user wrote stays.
+/// Returns whether anything changed.
+fn remove_server(root: &CstObject, keys: &[&str]) -> bool {
+    let Some(entry) = json::find(root, keys).and_then(|servers| servers.get(SERVER_NAME)) else {
+        return false;
+    };
+    let server = entry.value().and_then(|value| value.to_serde_value());
+    let is_ours = server.is_some_and(|server| server["command"] == "git-pcc");
+    if is_ours {
+        entry.remove();
+        json::remove_empty_objects(root, keys);
+    }
+    is_ours
 }

@@ -1,4 +1,5 @@
-//! Our marked lines in a script or another text file, whose other bytes stay as they are.
+//! Adds and removes git-pcc's block of lines in a script or another text file. Two marker comments enclose the
+//! block, and every other byte of the file stays as it is.
 
 use std::ops::Range;
 
@@ -6,49 +7,60 @@ use memchr::memmem::find;
 use pcc_core::decode;
 use pcc_core::error::{Error, Result};
 
-const OPEN: &str = "# >>> git-pcc >>>";
-const CLOSE: &str = "# <<< git-pcc <<<";
+use super::Direction;
 
-pub fn is_in(text: &[u8]) -> bool {
-    find(text, OPEN.as_bytes()).is_some()
+const BEGIN_MARKER: &str = "# >>> git-pcc >>>";
+const END_MARKER: &str = "# <<< git-pcc <<<";
+
+/// Whether the text has a git-pcc block.
+pub fn is_present(text: &[u8]) -> bool {
+    find(text, BEGIN_MARKER.as_bytes()).is_some()
 }
 
+/// Returns the byte range of the block, including the line ending of its last line.
 fn locate(text: &[u8]) -> Result<Option<Range<usize>>> {
     if decode::is_utf16(text) || text.contains(&0) {
         return Err(
             Error::usage("it is UTF-16 or binary").hint("nothing was changed; save it as UTF-8")
         );
     }
-    let Some(start) = find(text, OPEN.as_bytes()) else { return Ok(None) };
-    let close = find(&text[start..], CLOSE.as_bytes()).ok_or_else(|| {
-        Error::usage(format!("its git-pcc lines lack their end, `{CLOSE}`"))
-            .hint("nothing was changed; restore that line, or delete them")
-    })?;
-    let end = memchr::memchr(b'\n', &text[start + close..])
-        .map_or(text.len(), |at| start + close + at + 1);
+    let Some(start) = find(text, BEGIN_MARKER.as_bytes()) else { return Ok(None) };
+    let Some(distance) = find(&text[start..], END_MARKER.as_bytes()) else {
+        return Err(Error::usage(format!("its git-pcc lines lack their end, `{END_MARKER}`"))
+            .hint("nothing was changed; restore that line, or delete them"));
+    };
+    let end_marker = start + distance;
+    let end = match memchr::memchr(b'\n', &text[end_marker..]) {
+        Some(newline) => end_marker + newline + 1,
+        None => text.len(),
+    };
     Ok(Some(start..end))
 }
 
-fn marked(body: &str) -> String {
-    format!("{OPEN} `git pcc install` rewrites these lines\n{body}{CLOSE}\n")
+fn with_markers(body: &str) -> String {
+    format!("{BEGIN_MARKER} `git pcc install` rewrites these lines\n{body}{END_MARKER}\n")
 }
 
-/// Replaces the block, or else puts it at an offset where a line starts.
-pub fn put(text: &[u8], body: &str, offset: usize) -> Result<Vec<u8>> {
+/// Returns the text with `body` as its block. If the text has no block yet, the new one goes at `offset`, which
+/// must be the start of a line or the end of the text.
+pub fn insert_or_replace(text: &[u8], body: &str, offset: usize) -> Result<Vec<u8>> {
     let Range { start, end } = locate(text)?.unwrap_or(offset..offset);
     let line_end: &[u8] = if start > 0 && text[start - 1] != b'\n' { b"\n" } else { b"" };
-    Ok([&text[..start], line_end, marked(body).as_bytes(), &text[end..]].concat())
+    Ok([&text[..start], line_end, with_markers(body).as_bytes(), &text[end..]].concat())
 }
 
-pub fn take_out(text: &[u8]) -> Result<Vec<u8>> {
-    Ok(locate(text)?
-        .map_or(text.to_vec(), |block| [&text[..block.start], &text[block.end..]].concat()))
+/// Returns the text without its block.
+pub fn remove(text: &[u8]) -> Result<Vec<u8>> {
+    Ok(match locate(text)? {
+        Some(block) => [&text[..block.start], &text[block.end..]].concat(),
+        None => text.to_vec(),
+    })
 }
 
-/// For a block at the end of a file.
-pub fn rewrite(body: String, direction: super::Direction) -> impl Fn(&[u8]) -> Result<Vec<u8>> {
+/// Returns a rewrite that appends the block to a file when installing, and removes it when uninstalling.
+pub fn append_or_remove(body: String, direction: Direction) -> impl Fn(&[u8]) -> Result<Vec<u8>> {
     move |text| match direction {
-        super::Direction::Install => put(text, &body, text.len()),
-        super::Direction::Uninstall => take_out(text),
+        Direction::Install => insert_or_replace(text, &body, text.len()),
+        Direction::Uninstall => remove(text),
     }
 }

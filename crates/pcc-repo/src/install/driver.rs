@@ -1,5 +1,7 @@
-//! The merge driver. Where git-pcc is missing, or fails without leaving markers, its command falls back to
-//! git's own merge: a driver that merely fails would leave "ours" unmarked.
+//! Plans the merge driver's section in the git config and its patterns in `info/attributes`.
+//!
+//! If git-pcc is missing, or fails without leaving conflict markers, the driver's command falls back to git's own
+//! merge. A driver that merely failed would leave our side's version in the file, with no markers.
 
 use pcc_core::error::Result;
 use pcc_git::private::quote_config_value;
@@ -7,47 +9,57 @@ use pcc_git::{Repo, lines};
 use pcc_merge::syntax::file_kinds;
 
 use super::edit::Edit;
-use super::{Direction, Planned, block, git_hooks};
+use super::{Direction, PartPlan, block, git_hooks};
 
 const COMMAND: &str = include_str!("../../hooks/git/merge-driver.txt");
 
-pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<Planned> {
-    let location = repo.common_dir().join("info/attributes");
+pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<PartPlan> {
     let command = COMMAND.trim_end().replace('\n', " ");
     let section =
         format!("[merge \"pcc\"]\n\tname = git-pcc\n\tdriver = {}\n", quote_config_value(&command));
-    let mut edits = vec![git_hooks::config_section(repo, section, direction)?];
+    let config_edit = git_hooks::plan_config_section(repo, section, direction)?;
 
-    // This file beats every `.gitattributes`, so a kind of file that has rules of its own there is left to them.
-    let spoken_for = match repo.home_checkout().filter(|_| direction == Direction::Install) {
-        Some(checkout) => repo.files_with_merge_attribute(&checkout)?,
-        None => Vec::new(),
+    // `info/attributes` overrides every `.gitattributes`, so we skip each kind of file that has a rule in those.
+    let files_with_rules = match repo.home_checkout() {
+        Some(checkout) if direction == Direction::Install => {
+            repo.files_with_merge_attribute(&checkout)?
+        }
+        _ => Vec::new(),
     };
     let has_rules =
-        |pattern: &&str| spoken_for.iter().any(|path| file_kinds::matches(pattern, path));
-    let (left_out, patterns): (Vec<&str>, Vec<&str>) =
+        |pattern: &&str| files_with_rules.iter().any(|path| file_kinds::matches(pattern, path));
+    let (skipped, patterns): (Vec<&str>, Vec<&str>) =
         file_kinds::patterns().into_iter().partition(has_rules);
-    // Git would look for a pattern that has a folder only at the top.
-    let body = lines(patterns.iter().map(|pattern| {
-        format!("{}{pattern} merge=pcc", if pattern.contains('/') { "**/" } else { "" })
-    }));
-    // At the top, so that the user's own lines in this file win.
-    let rewrite = move |text: &[u8]| {
-        if direction == Direction::Install {
-            block::put(text, &body, 0)
-        } else {
-            block::take_out(text)
-        }
+
+    let location = repo.common_dir().join("info/attributes");
+    let body = lines(patterns.into_iter().map(attribute_line));
+    let attributes_edit = Edit::plan(&location, "driver", move |text| match direction {
+        // The block goes at the top, so that the user's own lines in this file override it.
+        Direction::Install => block::insert_or_replace(text, &body, 0),
+        Direction::Uninstall => block::remove(text),
+    })?;
+
+    // The driver is defined for as long as any attribute names it.
+    let edits = match direction {
+        Direction::Install => vec![config_edit, attributes_edit],
+        Direction::Uninstall => vec![attributes_edit, config_edit],
     };
-    edits.push(Edit::plan(&location, "driver", rewrite)?);
-    if direction == Direction::Uninstall {
-        edits.reverse();
+    Ok(PartPlan { location, edits, warning: skipped_patterns_warning(&skipped) })
+}
+
+fn attribute_line(pattern: &str) -> String {
+    // Git matches a pattern that contains a slash only at the top of the worktree.
+    let any_depth = if pattern.contains('/') { "**/" } else { "" };
+    format!("{any_depth}{pattern} merge=pcc")
+}
+
+fn skipped_patterns_warning(skipped: &[&str]) -> Option<String> {
+    if skipped.is_empty() {
+        return None;
     }
-    let warning = (!left_out.is_empty()).then(|| {
-        format!(
-            "the merge driver leaves out {} files, since some have a merge rule of their own",
-            left_out.iter().map(|it| it.trim_start_matches('*')).collect::<Vec<_>>().join(" and ")
-        )
-    });
-    Ok(Planned { location, edits, warning })
+    let kinds: Vec<_> = skipped.iter().map(|pattern| pattern.trim_start_matches('*')).collect();
+    Some(format!(
+        "the merge driver leaves out {} files, since some have a merge rule of their own",
+        kinds.join(" and ")
+    ))
 }

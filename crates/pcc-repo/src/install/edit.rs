@@ -1,5 +1,7 @@
-//! One planned change to one of the user's files. A receipt of each lets `uninstall` give back the exact
-//! earlier bytes, as long as the file has not changed since; otherwise only our own entries come out.
+//! Plans and applies one change to one of the user's files.
+//!
+//! Installing saves a receipt of the change. With it, `uninstall` restores the exact earlier bytes, as long as the
+//! file has not changed since. Otherwise it removes only git-pcc's own entries.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::files::replace;
 use pcc_core::process::bounded;
 use pcc_core::sequence::shared_ends;
@@ -16,49 +18,55 @@ use serde::{Deserialize, Serialize};
 
 use super::Direction;
 
-/// From a file's bytes, which are empty if it is not there, to its new bytes.
+/// A function from a file's bytes to its new bytes. A file that does not exist has no bytes.
 pub type Rewrite = Box<dyn Fn(&[u8]) -> Result<Vec<u8>>>;
 
-/// How the file's owner keeps writers apart.
+/// How the program that owns a file keeps two writers from changing it at once.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Guard {
+pub enum LockStyle {
     None,
-    /// Git makes a file named with `.lock`.
-    LockFile,
-    /// Claude Code makes a folder of that name.
-    LockFolder,
+    /// Git creates a file with the same name and the suffix `.lock`.
+    File,
+    /// Claude Code creates a folder with that name.
+    Folder,
 }
 
+/// A planned change to one file.
 pub struct Edit {
     pub path: PathBuf,
-    /// Tells this change from others to the same file.
+    /// The name that distinguishes this change's receipt from those of other changes to the same file.
     pub label: String,
     pub rewrite: Rewrite,
-    pub differs: bool,
-    /// For a new file.
+    /// Whether the rewrite would have changed the file when the edit was planned.
+    pub changes_file: bool,
+    /// The permissions that the file gets if it is new.
     pub mode: u32,
-    pub guard: Guard,
-    /// What is left of a file that held nothing but our part.
-    pub blank: &'static [u8],
-    /// No part of the file can be the user's.
-    pub owns_the_file: bool,
+    pub lock_style: LockStyle,
+    /// What remains after uninstalling from a file that held nothing but our part.
+    pub blank_contents: &'static [u8],
+    /// Whether the whole file is git-pcc's, so that no part of it can be the user's.
+    pub owns_file: bool,
 }
 
-/// What the bytes between an unchanged start and an unchanged end used to be.
+/// The record from which an edit is reversed.
 #[derive(Serialize, Deserialize)]
 struct Receipt {
+    /// How many bytes at the start of the file the edit left unchanged.
     start: usize,
+    /// How many bytes at the end of the file the edit left unchanged.
     end: usize,
+    /// The bytes that were between those two parts before the edit.
     middle: Vec<u8>,
 }
 
-pub fn content(path: &Path) -> io::Result<Vec<u8>> {
+/// Reads a file, and fails if it is too large or is not a regular file.
+pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     bounded::file(path, bounded::MAX_FILE)
 }
 
-fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+fn read_if_exists(path: &Path) -> Result<Option<Vec<u8>>> {
     use io::ErrorKind::{FileTooLarge, InvalidInput, NotFound};
-    match content(path) {
+    match read_bounded(path) {
         Err(error) if error.kind() == NotFound => Ok(None),
         Err(error) if matches!(error.kind(), FileTooLarge | InvalidInput) => {
             Err(Error::usage(format!("cannot use {}: {error}", path.display()))
@@ -68,142 +76,165 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// Where a link leads, even if nothing is there yet.
-fn through_links(path: &Path) -> PathBuf {
+/// Returns the path that a chain of symbolic links leads to, even if nothing exists there yet.
+fn follow_symlinks(path: &Path) -> PathBuf {
+    // The limit ends a chain that forms a loop.
+    const MAX_CHAIN: usize = 40;
     let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
-    std::iter::successors(Some(path.to_owned()), follow).take(40).last().unwrap_or_default()
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_CHAIN).last().unwrap_or_default()
 }
 
 impl Edit {
+    /// Tries the rewrite on the file's present contents, and writes nothing.
     pub fn plan(
         path: &Path,
         label: &str,
         rewrite: impl Fn(&[u8]) -> Result<Vec<u8>> + 'static,
     ) -> Result<Self> {
-        let before = read(path)?.unwrap_or_default();
+        let before = read_if_exists(path)?.unwrap_or_default();
         let after = rewrite(&before)
             .map_err(|error| error.during(format_args!("cannot use {}", path.display())))?;
-        let path = path.to_owned();
-        let label = label.to_owned();
-        let rewrite = Box::new(rewrite);
         Ok(Self {
-            path,
-            label,
-            rewrite,
-            differs: after != before,
+            path: path.to_owned(),
+            label: label.to_owned(),
+            rewrite: Box::new(rewrite),
+            changes_file: after != before,
             mode: 0o644,
-            guard: Guard::None,
-            blank: b"",
-            owns_the_file: false,
+            lock_style: LockStyle::None,
+            blank_contents: b"",
+            owns_file: false,
         })
     }
 
-    /// Reads the file afresh under its lock, since its owner may have written it after the plan.
+    /// Makes the change. The file is read again under its lock, since its owner may have written it after the plan.
     pub fn apply(&self, user: &UserDir, direction: Direction) -> Result<()> {
-        let _lock = Held::take(&self.path, self.guard)?;
-        let real = through_links(&self.path);
-        let before = read(&self.path)?;
-        let name = self.path.as_os_str().as_bytes();
-        let bytes = before.as_deref().unwrap_or_default();
-        let mut after = (self.rewrite)(bytes)?;
-        if direction == Direction::Install {
-            user.save_receipt(&[name, self.label.as_bytes(), &after], &Receipt::of(bytes, &after))?;
-            let new = std::iter::once(&*real)
-                .chain(real.ancestors().skip(1))
-                .take_while(|path| !path.exists());
-            new.into_iter().try_for_each(|path| user.save_receipt(&made(path), &true))?;
-            return replace(&real, &after, self.mode);
+        let _lock = OwnerLock::acquire(&self.path, self.lock_style)?;
+        let real_path = follow_symlinks(&self.path);
+        let before = read_if_exists(&self.path)?.unwrap_or_default();
+        match direction {
+            Direction::Install => self.install(user, &real_path, &before),
+            Direction::Uninstall => self.uninstall(user, &real_path, &before),
         }
-        let receipt = [name, self.label.as_bytes(), bytes];
-        // After an upgrade, the earlier bytes hold the part as an older release wrote it.
-        if let Some(earlier) =
-            user.receipt::<Receipt>(&receipt).and_then(|receipt| receipt.undo(bytes))
-        {
-            after = (self.rewrite)(&earlier)?;
+    }
+
+    fn install(&self, user: &UserDir, real_path: &Path, before: &[u8]) -> Result<()> {
+        let after = (self.rewrite)(before)?;
+        user.save_receipt(&self.receipt_key(&after), &Receipt::between(before, &after))?;
+        for new_path in real_path.ancestors().take_while(|path| !path.exists()) {
+            user.save_receipt(&creation_key(new_path), &true)?;
         }
-        let squeezed = |bytes: &[u8]| {
-            bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>()
-        };
-        let is_blank = after.is_empty() || squeezed(&after) == squeezed(self.blank);
-        let is_wholly_ours = self.mode & 0o100 != 0
-            && !real.is_symlink()
-            && is_blank
-            && user.receipt::<Receipt>(&receipt).is_none();
+        replace(real_path, &after, self.mode)
+    }
+
+    fn uninstall(&self, user: &UserDir, real_path: &Path, before: &[u8]) -> Result<()> {
+        let mut after = (self.rewrite)(before)?;
+        let receipt_key = self.receipt_key(before);
+        let receipt = user.receipt::<Receipt>(&receipt_key);
+        if let Some(restored) = receipt.as_ref().and_then(|receipt| receipt.undo(before)) {
+            // After an upgrade, the restored bytes still hold our part as an older release wrote it.
+            after = (self.rewrite)(&restored)?;
+        }
+
+        let is_blank = after.is_empty()
+            || without_whitespace(&after) == without_whitespace(self.blank_contents);
+        let is_executable = self.mode & 0o100 != 0;
+        let is_script_without_receipt =
+            is_executable && !real_path.is_symlink() && receipt.is_none();
         if is_blank
-            && (self.owns_the_file || is_wholly_ours || user.receipt(&made(&real)) == Some(true))
+            && (self.owns_file || is_script_without_receipt || was_created_by_us(user, real_path))
         {
-            fs::remove_file(&real).on_path("remove", &real)?;
-            user.drop_receipt(&made(&real));
-            remove_made_folders(user, &real);
+            fs::remove_file(real_path).on_path("remove", real_path)?;
+            user.drop_receipt(&creation_key(real_path));
+            remove_created_folders(user, real_path);
         } else {
-            replace(&real, &after, self.mode)?;
+            replace(real_path, &after, self.mode)?;
         }
-        user.drop_receipt(&receipt);
+        user.drop_receipt(&receipt_key);
         Ok(())
+    }
+
+    /// Returns the key of this edit's receipt. It includes the installed bytes, so the receipt is not found once
+    /// the file has changed.
+    fn receipt_key<'a>(&'a self, installed: &'a [u8]) -> [&'a [u8]; 3] {
+        [self.path.as_os_str().as_bytes(), self.label.as_bytes(), installed]
     }
 }
 
-/// The receipt for a file or folder that was not there before.
-fn made(path: &Path) -> [&[u8]; 2] {
+fn without_whitespace(bytes: &[u8]) -> Vec<u8> {
+    bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect()
+}
+
+/// Returns the key of the receipt which says that `install` created a file or a folder.
+fn creation_key(path: &Path) -> [&[u8]; 2] {
     [b"made", path.as_os_str().as_bytes()]
 }
 
-fn remove_made_folders(user: &UserDir, file: &Path) {
-    let removed =
-        |dir: &&Path| user.receipt(&made(dir)) == Some(true) && fs::remove_dir(dir).is_ok();
-    file.ancestors().skip(1).take_while(removed).for_each(|dir| user.drop_receipt(&made(dir)));
+fn was_created_by_us(user: &UserDir, path: &Path) -> bool {
+    user.receipt(&creation_key(path)) == Some(true)
+}
+
+/// Removes the folders above a deleted file, innermost first, while they are empty and `install` created them.
+fn remove_created_folders(user: &UserDir, file: &Path) {
+    for dir in file.ancestors().skip(1) {
+        if !was_created_by_us(user, dir) || fs::remove_dir(dir).is_err() {
+            break;
+        }
+        user.drop_receipt(&creation_key(dir));
+    }
 }
 
 impl Receipt {
-    fn of(before: &[u8], after: &[u8]) -> Self {
+    fn between(before: &[u8], after: &[u8]) -> Self {
         let (start, end) = shared_ends(before, after);
         Self { start, end, middle: before[start..before.len() - end].to_vec() }
     }
 
+    /// Returns the bytes from before the edit, or `None` if the receipt does not fit `after`.
     fn undo(&self, after: &[u8]) -> Option<Vec<u8>> {
-        Some(
-            [
-                after.get(..self.start)?,
-                &self.middle,
-                after.get(after.len().checked_sub(self.end)?..)?,
-            ]
-            .concat(),
-        )
+        let prefix = after.get(..self.start)?;
+        let suffix = after.get(after.len().checked_sub(self.end)?..)?;
+        Some([prefix, &self.middle, suffix].concat())
     }
 }
 
-struct Held(PathBuf);
+/// The lock that a file's owner respects. Dropping it removes the lock file or folder.
+struct OwnerLock(PathBuf);
 
-impl Held {
-    fn take(path: &Path, guard: Guard) -> Result<Option<Self>> {
+impl OwnerLock {
+    const TIMEOUT: Duration = Duration::from_secs(5);
+    const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+    /// Waits for the lock. Returns `None` if the file has no lock, or if the lock cannot be created at all.
+    fn acquire(path: &Path, style: LockStyle) -> Result<Option<Self>> {
         let lock = path.with_added_extension("lock");
         let began = Instant::now();
         loop {
-            let made = match guard {
-                Guard::None => return Ok(None),
-                Guard::LockFile => File::create_new(&lock).map(drop),
-                Guard::LockFolder => fs::create_dir(&lock),
+            let created = match style {
+                LockStyle::None => return Ok(None),
+                LockStyle::File => File::create_new(&lock).map(drop),
+                LockStyle::Folder => fs::create_dir(&lock),
             };
-            match made.map_err(|error| error.kind()) {
-                Err(io::ErrorKind::AlreadyExists) if began.elapsed() < Duration::from_secs(5) => {
-                    std::thread::sleep(Duration::from_millis(20));
+            match created.map_err(|error| error.kind()) {
+                Ok(()) => return Ok(Some(Self(lock))),
+                Err(io::ErrorKind::AlreadyExists) if began.elapsed() < Self::TIMEOUT => {
+                    std::thread::sleep(Self::POLL_INTERVAL);
                 }
                 Err(io::ErrorKind::AlreadyExists) => {
-                    return Err(Error::environment(format!(
-                        "another program is writing {}",
-                        path.display()
-                    ))
-                    .hint(format!("try again; if none is, remove {}", lock.display())));
+                    let message = format!("another program is writing {}", path.display());
+                    return Err(Error::environment(message)
+                        .hint(format!("try again; if none is, remove {}", lock.display())));
                 }
-                // Writing the file itself will say what else is wrong.
-                made => return Ok(made.ok().map(|()| Self(lock))),
+                // Writing the file itself will report what else is wrong.
+                Err(_) => return Ok(None),
             }
         }
     }
 }
 
-impl Drop for Held {
+impl Drop for OwnerLock {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0).or_else(|_| fs::remove_dir(&self.0));
+        fs::remove_file(&self.0)
+            .or_else(|_| fs::remove_dir(&self.0))
+            .or_log(format_args!("cannot remove the lock {}", self.0.display()));
     }
 }

@@ -1,4 +1,5 @@
-//! What must hold of an edit to one of the user's files, whatever that holds.
+//! Properties that must hold for an edit to one of the user's files, whatever the file contains. The fuzzer calls
+//! them with arbitrary input.
 
 use pcc_core::decode;
 use serde_json::{Map, Value};
@@ -6,36 +7,48 @@ use serde_json::{Map, Value};
 use super::agent::{add_hooks, remove_hooks};
 use super::{block, json};
 
-/// As Claude Code would read it.
-fn parsed(bytes: &[u8]) -> Map<String, Value> {
+/// Parses a settings file as Claude Code would.
+fn parse_settings(bytes: &[u8]) -> Map<String, Value> {
     match decode::text(bytes).unwrap().trim_start_matches('\u{feff}').trim() {
         "" => Map::new(),
         text => serde_json::from_str(text).unwrap(),
     }
 }
 
+fn has_our_stop_hook(settings: &[u8]) -> bool {
+    let hooks = parse_settings(settings).remove("hooks").unwrap_or_default();
+    let is_ours = |hook: &Value| {
+        hook["command"].as_str().is_some_and(|command| command.starts_with("git-pcc hook claude"))
+    };
+    let groups = hooks["Stop"].as_array().into_iter().flatten();
+    groups.filter_map(|group| group["hooks"].as_array()).flatten().any(is_ours)
+}
+
+fn settings_without_hooks(settings: &[u8]) -> Map<String, Value> {
+    let mut parsed = parse_settings(settings);
+    parsed.remove("hooks");
+    parsed
+}
+
+/// Installing hooks twice is the same as once, uninstalling removes them, and neither changes other settings.
 pub fn settings(input: &[u8]) {
     let Ok(installed) = json::edit(input, add_hooks) else { return };
     assert_eq!(json::edit(&installed, add_hooks).unwrap(), installed);
-    let removed = json::edit(&installed, remove_hooks).unwrap();
-    let [(_, before), (ours, with), (left, after)] = [input, &installed, &removed].map(|bytes| {
-        let mut all = parsed(bytes);
-        let hooks = all.remove("hooks").unwrap_or_default();
-        let is_ours = |hook: &Value| {
-            hook["command"].as_str().is_some_and(|it| it.starts_with("git-pcc hook claude"))
-        };
-        let groups = hooks["Stop"].as_array().into_iter().flatten();
-        (groups.filter_map(|group| group["hooks"].as_array()).flatten().any(is_ours), all)
-    });
-    assert!(ours && !left && before == with && before == after);
+    let uninstalled = json::edit(&installed, remove_hooks).unwrap();
+
+    assert!(has_our_stop_hook(&installed));
+    assert!(!has_our_stop_hook(&uninstalled));
+    assert_eq!(settings_without_hooks(input), settings_without_hooks(&installed));
+    assert_eq!(settings_without_hooks(input), settings_without_hooks(&uninstalled));
 }
 
+/// Adding the block twice is the same as once, and removing it restores the text, apart from a final newline.
 pub fn script(input: &[u8]) {
-    let put = |text: &[u8]| block::put(text, "ours\n", text.len());
-    let Ok(installed) = put(input) else { return };
-    assert_eq!(put(&installed).unwrap(), installed);
-    if !block::is_in(input) {
-        let removed = block::take_out(&installed).unwrap();
+    let install = |text: &[u8]| block::insert_or_replace(text, "ours\n", text.len());
+    let Ok(installed) = install(input) else { return };
+    assert_eq!(install(&installed).unwrap(), installed);
+    if !block::is_present(input) {
+        let removed = block::remove(&installed).unwrap();
         assert!(removed == input || removed.strip_suffix(b"\n") == Some(input));
     }
 }

@@ -1,4 +1,5 @@
-//! The man page that `git pcc --help` opens. It is the user's, and stays while any repository that asked for it does.
+//! Plans the man page that `git pcc --help` opens. All of the user's repositories share one page, which stays
+//! installed while any repository that requested it exists.
 
 use std::path::{Path, PathBuf};
 
@@ -9,89 +10,115 @@ use pcc_store::UserDir;
 use rustix::fs::{Access, access};
 
 use super::edit::Edit;
-use super::{Direction, Planned};
+use super::{Direction, PartPlan};
 use crate::project::Project;
 
 const PAGE: &str = "man1/git-pcc.1";
-const RECEIPT: [&[u8]; 1] = [b"man page"];
+const RECEIPT_KEY: [&[u8]; 1] = [b"man page"];
 
+/// The record of the installed page.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Receipt {
-    /// Where it was put, which PATH may no longer tell.
+    /// The page's path. It cannot be worked out again, since `PATH` may have changed.
     page: String,
-    /// The git directories for which it was installed; an empty one stands for `--global`.
-    askers: Vec<String>,
+    /// The git directories of the repositories that requested the page. An empty string stands for `--global`.
+    #[serde(rename = "askers")]
+    requesters: Vec<String>,
 }
 
-fn receipt() -> Receipt {
-    UserDir::find().ok().and_then(|user| user.receipt(&RECEIPT)).unwrap_or_default()
+fn load_receipt() -> Receipt {
+    UserDir::find().ok().and_then(|user| user.receipt(&RECEIPT_KEY)).unwrap_or_default()
 }
 
-fn asker(project: Option<&Project>) -> String {
+fn requester(project: Option<&Project>) -> String {
     project.map(|project| lossy_path(project.repo.common_dir())).unwrap_or_default()
 }
 
-fn other_askers(project: Option<&Project>) -> Vec<String> {
-    let is_there = |it: &String| it.is_empty() || Path::new(it).exists();
-    receipt().askers.into_iter().filter(|it| *it != asker(project) && is_there(it)).collect()
+/// Returns the requesters, other than this one, that still exist.
+fn other_requesters(project: Option<&Project>) -> Vec<String> {
+    let this = requester(project);
+    let mut requesters = load_receipt().requesters;
+    requesters.retain(|other| *other != this && (other.is_empty() || Path::new(other).exists()));
+    requesters
 }
 
+/// Whether another repository, or `--global`, has requested the man page.
 pub fn is_manual_wanted_elsewhere(project: Option<&Project>) -> bool {
-    !other_askers(project).is_empty()
+    !other_requesters(project).is_empty()
 }
 
+/// Records that the page was installed for this requester, or that it was uninstalled for all.
 pub(super) fn record(project: Option<&Project>, page: &Path, direction: Direction) -> Result<()> {
     let user = UserDir::find()?;
     if direction == Direction::Uninstall {
-        user.drop_receipt(&RECEIPT);
+        user.drop_receipt(&RECEIPT_KEY);
         return Ok(());
     }
-    let askers = [other_askers(project), vec![asker(project)]].concat();
-    user.save_receipt(&RECEIPT, &Receipt { page: lossy_path(page), askers })
+    let mut requesters = other_requesters(project);
+    requesters.push(requester(project));
+    user.save_receipt(&RECEIPT_KEY, &Receipt { page: lossy_path(page), requesters })
 }
 
-/// Leaves the page to the others that asked for it.
-pub(super) fn withdraw(project: Option<&Project>) -> Result<()> {
-    UserDir::find()?.save_receipt(&RECEIPT, &Receipt { askers: other_askers(project), ..receipt() })
+/// Removes this requester from the receipt, and leaves the page installed for the others.
+pub(super) fn remove_requester(project: Option<&Project>) -> Result<()> {
+    let receipt = Receipt { requesters: other_requesters(project), ..load_receipt() };
+    UserDir::find()?.save_receipt(&RECEIPT_KEY, &receipt)
 }
 
+/// Whether the nearest existing ancestor of a path is a folder that we may write to.
 fn can_create(path: &Path) -> bool {
-    let nearest = path.ancestors().find(|it| it.symlink_metadata().is_ok());
-    nearest.is_some_and(|it| it.is_dir() && access(it, Access::WRITE_OK).is_ok())
+    let nearest = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok());
+    nearest.is_some_and(|ancestor| ancestor.is_dir() && access(ancestor, Access::WRITE_OK).is_ok())
 }
 
-/// The folders that `man` looks in and that could take the page, best first.
+/// Returns the folders that `man` searches and that could take the page, best first.
 fn searched_folders(home: &Path) -> Vec<PathBuf> {
-    let listed = variable("MANPATH").map(|it| Vec::from_iter(std::env::split_paths(&it)));
-    // Only an empty entry lets `man` go on to look beside each folder of PATH.
-    let follows_path = listed.as_ref().is_none_or(|all| all.iter().any(|it| it == Path::new("")));
-    let own = find_program("git-pcc").and_then(|it| Some(it.parent()?.to_owned()));
-    let local = Some(home.join(".local/bin")).filter(|it| search_path().contains(it));
-    // Those under /usr belong to the system's packages.
-    let is_usable = |bin: &PathBuf| {
-        bin.ends_with("bin") && !["/bin", "/usr/bin"].iter().any(|it| bin == Path::new(it))
-    };
-    let beside = own.into_iter().chain(local).filter(|bin| follows_path && is_usable(bin));
-    let in_home = listed.into_iter().flatten().filter(|it| it.starts_with(home));
-    beside.map(|bin| bin.with_file_name("share/man")).chain(in_home).collect()
+    let manpath: Option<Vec<PathBuf>> =
+        variable("MANPATH").map(|value| std::env::split_paths(&value).collect());
+    let mut folders = Vec::new();
+
+    // `man` looks beside each folder of PATH, unless MANPATH is set and has no empty entry.
+    if manpath.as_ref().is_none_or(|entries| entries.contains(&PathBuf::new())) {
+        let mut bin_folders = Vec::new();
+        if let Some(program) = find_program("git-pcc") {
+            bin_folders.extend(program.parent().map(Path::to_owned));
+        }
+        let local_bin = home.join(".local/bin");
+        if search_path().contains(&local_bin) {
+            bin_folders.push(local_bin);
+        }
+        for bin in bin_folders {
+            let belongs_to_system = bin == Path::new("/bin") || bin == Path::new("/usr/bin");
+            if bin.ends_with("bin") && !belongs_to_system {
+                folders.push(bin.with_file_name("share/man"));
+            }
+        }
+    }
+    folders.extend(manpath.into_iter().flatten().filter(|folder| folder.starts_with(home)));
+    folders
 }
 
-pub(super) fn plan(text: &str, direction: Direction) -> Result<Planned> {
+pub(super) fn plan(text: &str, direction: Direction) -> Result<PartPlan> {
     let home = std::env::home_dir().ok_or_else(Error::no_home)?;
-    let searched: Vec<_> = searched_folders(&home).into_iter().map(|it| it.join(PAGE)).collect();
+    let searched: Vec<_> = searched_folders(&home).iter().map(|folder| folder.join(PAGE)).collect();
     let fallback = home.join(".local/share/man");
-    let earlier = PathBuf::from(receipt().page);
-    let usable = searched.iter().find(|page| page.parent().is_some_and(can_create));
-    let location = match usable {
-        _ if earlier.is_file() => earlier,
-        Some(page) => page.clone(),
-        None => fallback.join(PAGE),
+    let installed = PathBuf::from(load_receipt().page);
+    let location = if installed.is_file() {
+        installed
+    } else {
+        let writable = searched.iter().find(|page| page.parent().is_some_and(can_create));
+        writable.cloned().unwrap_or_else(|| fallback.join(PAGE))
     };
-    let warning = (!searched.contains(&location)).then(|| {
+
+    let mut warning = None;
+    if !searched.contains(&location) {
         let folder = location.ancestors().nth(2).unwrap_or(&fallback).display();
-        format!("man may not look in {folder}; for `git pcc --help`, add that to MANPATH")
-    });
+        warning = Some(format!(
+            "man may not look in {folder}; for `git pcc --help`, add that to MANPATH"
+        ));
+    }
+
     let text = if direction == Direction::Install { text.as_bytes().to_vec() } else { Vec::new() };
     let edit = Edit::plan(&location, "man page", move |_| Ok(text.clone()))?;
-    Ok(Planned { location, warning, edits: vec![Edit { owns_the_file: true, ..edit }] })
+    Ok(PartPlan { location, warning, edits: vec![Edit { owns_file: true, ..edit }] })
 }

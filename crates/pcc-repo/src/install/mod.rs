@@ -1,5 +1,7 @@
-//! Sets up hooks, the merge driver, the MCP server, the shell alias and the man page, and takes them out again. Every
-//! edit is planned before any is made, so a file that cannot be understood stops the whole command with nothing changed.
+//! Installs and uninstalls the hooks, the merge driver, the MCP server, the shell alias and the man page.
+//!
+//! Every edit is planned before any is made, so a file that cannot be understood stops the whole command with
+//! nothing changed.
 
 mod agent;
 mod block;
@@ -26,6 +28,7 @@ pub use agent::{has_agent_hooks, write_plugin};
 pub use manual::is_manual_wanted_elsewhere;
 pub use shell::Shell;
 
+/// Something that can be installed separately.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
@@ -43,26 +46,28 @@ pub enum Direction {
     Uninstall,
 }
 
+/// The options of `install` or `uninstall`.
 pub struct Request<'a> {
-    /// `None` for all of the user's repositories.
+    /// The repository to change, or `None` for all of the user's repositories (`--global`).
     pub project: Option<&'a Project>,
     pub parts: Vec<Part>,
-    /// `None` for the user's login shell, or when uninstalling for all.
+    /// The shell to change. `None` means the login shell when installing, and every shell when uninstalling.
     pub shell: Option<Shell>,
-    /// The text to install.
+    /// The text of the man page.
     pub man_page: &'a str,
     pub direction: Direction,
     pub dry_run: bool,
 }
 
+/// What happened to one part.
 #[derive(Serialize)]
 pub struct PartReport {
     pub part: Part,
-    /// As things stand when the command ends.
+    /// Whether the part is installed when the command ends.
     pub installed: bool,
-    /// Whether `--global` has put it in for all repositories, where this command is for one.
+    /// Whether `--global` has installed the part too. This is false if the command itself is global.
     pub installed_globally: bool,
-    /// Where it lives.
+    /// The file or folder that holds the part.
     pub location: String,
     /// The files that were written or deleted, or in a dry run would be.
     pub changed: Vec<String>,
@@ -75,110 +80,101 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-struct Planned {
+/// The edits that install or uninstall one part.
+struct PartPlan {
     location: std::path::PathBuf,
     edits: Vec<Edit>,
-    /// Worth saying when it is installed.
+    /// A warning that is shown only when installing.
     warning: Option<String>,
 }
 
-fn plan(request: &Request, part: Part, direction: Direction) -> Result<Option<Planned>> {
+/// Plans the edits that would change something. Returns `None` if the part does not apply: git's parts need a
+/// repository, and Claude Code's cannot go in a bare one.
+fn plan_part(request: &Request, part: Part, direction: Direction) -> Result<Option<PartPlan>> {
     let checkout = request.project.map(|project| project.repo.main_checkout());
     let is_bare = request
         .project
         .is_some_and(|project| checkout.as_deref() == Some(project.repo.common_dir()));
-    let planned = match part {
-        Part::GitHooks => request.project.map(|project| git_hooks::plan(&project.repo, direction)),
-        Part::MergeDriver => request.project.map(|project| driver::plan(&project.repo, direction)),
-        Part::ClaudeHooks | Part::Mcp if is_bare => None,
-        Part::ClaudeHooks => Some(agent::plan_hooks(request.project, direction)),
-        Part::Mcp => Some(agent::plan_server(checkout.as_deref(), direction)),
-        Part::Alias => Some(shell::plan(request.shell, direction)),
-        Part::ManPage => Some(manual::plan(request.man_page, direction)),
+    let mut plan = match (part, request.project) {
+        (Part::GitHooks, Some(project)) => git_hooks::plan(&project.repo, direction)?,
+        (Part::MergeDriver, Some(project)) => driver::plan(&project.repo, direction)?,
+        (Part::GitHooks | Part::MergeDriver, None) => return Ok(None),
+        (Part::ClaudeHooks | Part::Mcp, _) if is_bare => return Ok(None),
+        (Part::ClaudeHooks, _) => agent::plan_hooks(request.project, direction)?,
+        (Part::Mcp, _) => agent::plan_server(checkout.as_deref(), direction)?,
+        (Part::Alias, _) => shell::plan(request.shell, direction)?,
+        (Part::ManPage, _) => manual::plan(request.man_page, direction)?,
     };
-    let changing = |mut planned: Planned| {
-        planned.edits.retain(|edit| edit.differs);
-        planned
-    };
-    Ok(planned.transpose()?.map(changing))
+    plan.edits.retain(|edit| edit.changes_file);
+    Ok(Some(plan))
 }
 
-/// The receipt for an alias, which is the user's, but was asked for in this repository or outside any.
-fn alias_receipt(project: Option<&Project>) -> [&[u8]; 2] {
+/// Returns the key of the receipt which says where the alias was installed from: this repository, or outside any.
+/// The alias itself applies to all of the user's repositories.
+fn alias_receipt_key(project: Option<&Project>) -> [&[u8]; 2] {
     [b"alias", project.map_or(&[], |project| project.repo.common_dir().as_os_str().as_bytes())]
 }
 
+/// Whether the alias was installed from this repository, or from outside any if none is given.
 pub fn alias_came_from(project: Option<&Project>) -> bool {
-    UserDir::find().is_ok_and(|user| user.receipt(&alias_receipt(project)) == Some(true))
+    UserDir::find().is_ok_and(|user| user.receipt(&alias_receipt_key(project)) == Some(true))
 }
 
-/// After an uninstall that has left the man page for other repositories.
+/// Records that this repository no longer needs the man page, which stays installed for other repositories.
 pub fn leave_manual(project: Option<&Project>) -> Result<()> {
     let user = UserDir::find()?;
-    let _turn = user.lock()?;
-    manual::withdraw(project)
+    let _lock = user.lock()?;
+    manual::remove_requester(project)
 }
 
+/// Installs or uninstalls the requested parts.
 pub fn install(request: &Request) -> Result<Report> {
     let user = UserDir::find()?;
     let is_install = request.direction == Direction::Install;
-    let _turn = (!request.dry_run).then(|| user.lock()).transpose()?;
-    let or_hint = |hint: &'static str| {
-        move |error: Error| if error.hint.is_some() { error } else { error.hint(hint) }
-    };
-    let untouched = or_hint("nothing was changed; correct that, and try again");
-    let unfinished = or_hint("correct that, and run this again to finish");
+    let _lock = if request.dry_run { None } else { Some(user.lock()?) };
+
     let mut plans = Vec::new();
     let mut warnings = Vec::new();
-    for part in &request.parts {
-        match plan(request, *part, request.direction).map_err(untouched)? {
-            Some(planned) => plans.push((*part, planned)),
-            None if *part == Part::ClaudeHooks && is_install => warnings.push(
+    for &part in &request.parts {
+        let plan = plan_part(request, part, request.direction).map_err(|error| {
+            with_default_hint(error, "nothing was changed; correct that, and try again")
+        })?;
+        match plan {
+            Some(plan) => plans.push((part, plan)),
+            None if part == Part::ClaudeHooks && is_install => warnings.push(
                 "a bare repository has no checkout for Claude Code's settings; use `git pcc install --global`".to_owned(),
             ),
             None => {}
         }
     }
+
     let mut parts = Vec::new();
-    for (part, Planned { location, edits, warning }) in plans {
-        warnings.extend(warning.filter(|_| is_install));
+    for (part, plan) in plans {
         if !request.dry_run {
-            edits
-                .iter()
-                .try_for_each(|edit| edit.apply(&user, request.direction))
-                .map_err(unfinished)?;
+            apply_part(request, &user, part, &plan)?;
         }
-        match (part, is_install) {
-            (Part::Alias, true) if !request.dry_run && !edits.is_empty() => {
-                user.save_receipt(&alias_receipt(request.project), &true)?
-            }
-            (Part::Alias, false) if !request.dry_run => {
-                user.drop_receipt(&alias_receipt(request.project))
-            }
-            (Part::ManPage, _) if !request.dry_run => {
-                manual::record(request.project, &location, request.direction)?
-            }
-            _ => {}
-        }
-        let is_done = !request.dry_run || edits.is_empty();
-        let changed = edits.iter().map(|edit| lossy_path(&edit.path)).collect();
-        let everywhere = Request { project: None, parts: Vec::new(), ..*request };
-        let is_global = |found: Option<Planned>| found.is_some_and(|it| !it.edits.is_empty());
-        let installed_globally = request.project.is_some()
-            && ![Part::Alias, Part::ManPage].contains(&part)
-            && plan(&everywhere, part, Direction::Uninstall).is_ok_and(is_global);
+        let is_as_requested = !request.dry_run || plan.edits.is_empty();
         parts.push(PartReport {
-            installed_globally,
             part,
-            installed: is_done == is_install,
-            location: lossy_path(&location),
-            changed,
+            installed: if is_install { is_as_requested } else { !is_as_requested },
+            installed_globally: is_also_installed_globally(request, part),
+            location: lossy_path(&plan.location),
+            changed: plan.edits.iter().map(|edit| lossy_path(&edit.path)).collect(),
         });
+        if is_install {
+            warnings.extend(plan.warning);
+        }
     }
-    if let Some(project) = request.project.filter(|_| is_install && !request.dry_run) {
+
+    if is_install
+        && !request.dry_run
+        && let Some(project) = request.project
+    {
         UserDir::remember_repository(project.repo.common_dir());
-        if request.parts.contains(&Part::GitHooks) {
-            warnings.extend(git_hooks::shadowed(&project.repo.with_reloaded_config()?));
+        if request.parts.contains(&Part::GitHooks)
+            && git_hooks::are_overridden(&project.repo.with_reloaded_config()?)
+        {
+            warnings.push(git_hooks::OVERRIDDEN_WARNING.to_owned());
         }
     }
     if is_install && find_program("git-pcc").is_none() {
@@ -186,4 +182,37 @@ pub fn install(request: &Request) -> Result<Report> {
             .push("git-pcc is not on PATH, so its hooks will do nothing until it is".to_owned());
     }
     Ok(Report { dry_run: request.dry_run, parts, warnings })
+}
+
+/// Makes a part's edits. For the parts that all repositories share, it also records who asked for them.
+fn apply_part(request: &Request, user: &UserDir, part: Part, plan: &PartPlan) -> Result<()> {
+    for edit in &plan.edits {
+        edit.apply(user, request.direction).map_err(|error| {
+            with_default_hint(error, "correct that, and run this again to finish")
+        })?;
+    }
+    match (part, request.direction) {
+        (Part::Alias, Direction::Install) if !plan.edits.is_empty() => {
+            user.save_receipt(&alias_receipt_key(request.project), &true)?;
+        }
+        (Part::Alias, Direction::Uninstall) => {
+            user.drop_receipt(&alias_receipt_key(request.project))
+        }
+        (Part::ManPage, direction) => manual::record(request.project, &plan.location, direction)?,
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Whether the request is for one repository, and `uninstall --global` would find something of the part to remove.
+fn is_also_installed_globally(request: &Request, part: Part) -> bool {
+    if request.project.is_none() || matches!(part, Part::Alias | Part::ManPage) {
+        return false;
+    }
+    let global = Request { project: None, parts: Vec::new(), ..*request };
+    matches!(plan_part(&global, part, Direction::Uninstall), Ok(Some(plan)) if !plan.edits.is_empty())
+}
+
+fn with_default_hint(error: Error, hint: &str) -> Error {
+    if error.hint.is_some() { error } else { error.hint(hint) }
 }

@@ -1,13 +1,14 @@
-//! The lines in a shell's start-up file: the `claude` alias, `pcd`, and completions.
+//! Plans the block in a shell's startup file, which defines the `claude` alias, `pcd` and completions.
 
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::process::variable;
 
-use super::edit::{Edit, content};
-use super::{Direction, Planned, block};
+use super::edit::{Edit, read_bounded};
+use super::{Direction, PartPlan, block};
 
+/// A shell that git-pcc can set up.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Shell {
     Bash,
@@ -26,6 +27,7 @@ impl Shell {
         }
     }
 
+    /// Returns the user's login shell, as `SHELL` names it.
     pub fn of_the_user() -> Result<Self> {
         let login = PathBuf::from(variable("SHELL").unwrap_or_default());
         Self::ALL.into_iter().find(|shell| login.ends_with(shell.name())).ok_or_else(|| {
@@ -34,6 +36,7 @@ impl Shell {
         })
     }
 
+    /// Returns the completion script for this shell.
     pub fn completions(self) -> &'static str {
         match self {
             Self::Bash => include_str!("../../hooks/shell/completions.bash"),
@@ -49,7 +52,7 @@ impl Shell {
         }
     }
 
-    fn start_up_file(self, home: &Path) -> PathBuf {
+    fn startup_file(self, home: &Path) -> PathBuf {
         let folder = |name, usual: PathBuf| variable(name).map_or(usual, PathBuf::from);
         match self {
             Self::Bash => home.join(".bashrc"),
@@ -59,28 +62,43 @@ impl Shell {
     }
 }
 
-pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<Planned> {
+/// Plans the change to the chosen shell's file. If no shell is chosen, installing changes the login shell's file,
+/// and uninstalling changes every file that has the block.
+pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<PartPlan> {
     let home = std::env::home_dir().ok_or_else(Error::no_home)?;
-    let has_it =
-        |shell: &Shell| content(&shell.start_up_file(&home)).is_ok_and(|text| block::is_in(&text));
+    let has_block = |shell: &Shell| {
+        read_bounded(&shell.startup_file(&home)).is_ok_and(|text| block::is_present(&text))
+    };
     let shells = match (chosen, direction) {
         (Some(shell), _) => vec![shell],
         (None, Direction::Install) => vec![Shell::of_the_user()?],
-        (None, Direction::Uninstall) => Shell::ALL.into_iter().filter(has_it).collect(),
+        (None, Direction::Uninstall) => Shell::ALL.into_iter().filter(has_block).collect(),
     };
-    let edit = |shell: &Shell| {
-        Edit::plan(&shell.start_up_file(&home), "alias", block::rewrite(shell.alias(), direction))
-    };
-    let location = shells.first().map_or(home.clone(), |shell| shell.start_up_file(&home));
-    let theirs =
-        content(&location).ok().and_then(|text| block::take_out(&text).ok()).unwrap_or_default();
-    let defines_it = |line: &str| {
-        ["alias claude=", "alias claude ", "function claude", "claude()"]
-            .iter()
-            .any(|start| line.trim_start().starts_with(start))
-    };
-    let warning = String::from_utf8_lossy(&theirs).lines().any(defines_it).then(|| {
-        format!("{} defines `claude` already, and ours overrides it; to keep your flags, define yours after ours as `git pcc start -- FLAGS`", location.display())
-    });
-    Ok(Planned { warning, location, edits: shells.iter().map(edit).collect::<Result<_>>()? })
+
+    let mut edits = Vec::new();
+    for shell in &shells {
+        let rewrite = block::append_or_remove(shell.alias(), direction);
+        edits.push(Edit::plan(&shell.startup_file(&home), "alias", rewrite)?);
+    }
+
+    let location = shells.first().map_or(home.clone(), |shell| shell.startup_file(&home));
+    let mut warning = None;
+    if user_defines_claude(&location) {
+        warning = Some(format!(
+            "{} defines `claude` already, and ours overrides it; to keep your flags, define yours after ours as `git pcc start -- FLAGS`",
+            location.display()
+        ));
+    }
+    Ok(PartPlan { location, edits, warning })
+}
+
+/// Whether a startup file defines an alias or a function named `claude` outside our block.
+fn user_defines_claude(startup_file: &Path) -> bool {
+    const DEFINITIONS: [&str; 4] =
+        ["alias claude=", "alias claude ", "function claude", "claude()"];
+    let Ok(text) = read_bounded(startup_file) else { return false };
+    let Ok(users_text) = block::remove(&text) else { return false };
+    String::from_utf8_lossy(&users_text)
+        .lines()
+        .any(|line| DEFINITIONS.iter().any(|start| line.trim_start().starts_with(start)))
 }

@@ -1,4 +1,4 @@
-//! The messages of the commits that git-pcc makes for a session, and the user's hooks that judge them.
+//! Writes the messages of the commits that git-pcc makes for a session, and runs the user's hooks on them.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -14,42 +14,46 @@ use crate::state::sessions::Session;
 
 /// The trailer that names the run whose uncommitted files a commit holds.
 const RUN_TRAILER: &str = "Pcc-Run";
+/// How many characters a subject that git-pcc writes may have.
 const MAX_SUBJECT: usize = 72;
 /// How many commits' messages a squash lists.
 const MAX_LISTED: usize = 200;
 
-/// The task of an unattended agent. An attended one has a note in brackets in its place.
+/// Returns the task of an unattended agent. An interactive run has a note in parentheses in its place.
 fn task_of(run: &RunReport) -> Option<&str> {
-    Some(run.task.as_str()).filter(|task| run.agent.is_some() && !task.starts_with('('))
+    let has_task = run.agent.is_some() && !run.task.starts_with('(');
+    if has_task { Some(&run.task) } else { None }
 }
 
-/// The message of the commit that holds the files which a run left uncommitted. The task was not
-/// written for GitHub, so it closes no issue and mentions nobody there.
+/// Returns the message of the commit that holds the files which a run left uncommitted. The task was not written
+/// for GitHub, so it is rewritten to close no issue and mention nobody there.
 pub fn of_leftovers(run: &RunReport) -> String {
     let subject = match (task_of(run), &run.agent) {
         (Some(task), _) => task.to_owned(),
         (None, Some(_)) => format!("Work on {}", run.name),
         (None, None) => format!("Run {}", run.task),
     };
-    with_run(&inert_text::subject(&excerpt(&subject, MAX_SUBJECT)), run)
+    with_run_trailer(&inert_text::subject(&excerpt(&subject, MAX_SUBJECT)), run)
 }
 
+/// Returns the message of a run's checkpoint.
 pub fn of_checkpoint(run: &RunReport) -> String {
-    with_run(&format!("Checkpoint {}", run.name), run)
+    with_run_trailer(&format!("Checkpoint {}", run.name), run)
 }
 
-fn with_run(subject: &str, run: &RunReport) -> String {
+fn with_run_trailer(subject: &str, run: &RunReport) -> String {
     format!("{subject}\n\n{RUN_TRAILER}: {}", run.id)
 }
 
-/// The commits whose messages someone wrote about their changes.
-pub fn written(commits: &[AuthoredCommit]) -> Vec<&AuthoredCommit> {
-    let is_leftovers =
-        |it: &AuthoredCommit| it.trailers.iter().any(|line| line.starts_with(RUN_TRAILER));
-    commits.iter().filter(|it| !it.is_merge() && !is_leftovers(it)).collect()
+/// Returns the commits whose messages someone wrote about their changes, which leaves out merge commits and those
+/// that git-pcc made for a run.
+pub fn hand_written(commits: &[AuthoredCommit]) -> Vec<&AuthoredCommit> {
+    let has_run_trailer =
+        |commit: &AuthoredCommit| commit.trailers.iter().any(|line| line.starts_with(RUN_TRAILER));
+    commits.iter().filter(|commit| !commit.is_merge() && !has_run_trailer(commit)).collect()
 }
 
-/// One line for all of a session's commits, which are oldest first.
+/// Returns one line that describes all of a session's commits, which are given oldest first.
 pub fn title(
     commits: &[AuthoredCommit],
     first_run: Option<&RunReport>,
@@ -58,33 +62,33 @@ pub fn title(
     if let Some(task) = first_run.and_then(task_of) {
         return inert_text::subject(&excerpt(task, MAX_SUBJECT));
     }
-    let first = written(commits).first().copied().or(commits.first());
+    let first = hand_written(commits).first().copied().or(commits.first());
     excerpt(first.map_or(name.as_str(), AuthoredCommit::subject), MAX_SUBJECT)
 }
 
-/// A squash's message, without its trailers.
+/// Returns a squash's message, without its trailers.
 pub fn of_squash(
     commits: &[AuthoredCommit],
     first_run: Option<&RunReport>,
     name: &SessionName,
 ) -> String {
-    match &written(commits)[..] {
+    match &hand_written(commits)[..] {
         [only] => only.message_without_trailers().to_owned(),
         all => {
-            let items = all
-                .iter()
-                .take(MAX_LISTED)
-                .map(|it| format!("\n\n* {}", it.message_without_trailers()));
-            title(commits, first_run, name) + &String::from_iter(items)
+            let mut message = title(commits, first_run, name);
+            for commit in all.iter().take(MAX_LISTED) {
+                message.push_str(&format!("\n\n* {}", commit.message_without_trailers()));
+            }
+            message
         }
     }
 }
 
-/// The trailers of all the commits, and one for each of their authors but the squash's own.
+/// Returns the trailers of all the commits, and a `Co-authored-by` for each author other than the squash's own.
 pub fn credits(commits: &[AuthoredCommit], author: &str) -> Vec<String> {
-    let trailers = commits.iter().flat_map(|it| it.trailers.clone());
-    let others = commits.iter().filter(|it| it.author != author);
-    trailers.chain(others.map(|it| format!("Co-authored-by: {}", it.author))).collect()
+    let trailers = commits.iter().flat_map(|commit| commit.trailers.clone());
+    let others = commits.iter().filter(|commit| commit.author != author);
+    trailers.chain(others.map(|commit| format!("Co-authored-by: {}", commit.author))).collect()
 }
 
 /// The user's git hooks, which run from their main checkout.
@@ -98,7 +102,7 @@ impl Hooks<'_> {
         if self.are_skipped { Ok(()) } else { self.project.repo.run_home_hook(name, args) }
     }
 
-    /// The message as the `commit-msg` hook leaves it.
+    /// Runs the `commit-msg` hook, and returns the message as the hook leaves it.
     pub fn commit_msg(&self, message: &str) -> Result<String> {
         let file = tempfile::NamedTempFile::new().in_tmpdir()?;
         fs::write(&file, message).on_path("write", file.path())?;
@@ -107,8 +111,8 @@ impl Hooks<'_> {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Shows `commit-msg` each commit that was made in a sandbox, where no hook runs. Returns those
-    /// whose message it changed, with the new one.
+    /// Runs the `commit-msg` hook on each commit that was made in a sandbox, where no hook runs. Returns the
+    /// commits whose message it changed, each with its new message.
     pub fn reword_unseen(
         &self,
         session: &Session,
@@ -119,19 +123,25 @@ impl Hooks<'_> {
         }
         let repo = &self.project.repo;
         // The reflog has the subject of each commit that git made on the host, and a rebase keeps that.
-        let branch = session.checkout.branch.iter().map(|name| format!("refs/heads/{name}"));
-        let moves: Vec<_> = branch.flat_map(|name| repo.reflog_of(&name)).collect();
-        let made_here = moves.iter().filter(|it| it.reason.starts_with("commit"));
-        let subjects: Vec<_> =
-            made_here.filter_map(|it| Some(it.reason.split_once(": ")?.1)).collect();
+        let reflog = match &session.checkout.branch {
+            Some(branch) => repo.reflog_of(&format!("refs/heads/{branch}")),
+            None => Vec::new(),
+        };
+        let subjects_made_on_host: Vec<_> = reflog
+            .iter()
+            .filter(|entry| entry.reason.starts_with("commit"))
+            .filter_map(|entry| entry.reason.split_once(": "))
+            .map(|(_, subject)| subject)
+            .collect();
+
         let mut reworded = Vec::new();
         for commit in repo.authored_commits(commits)? {
-            if commit.is_merge() || subjects.contains(&commit.subject()) {
+            if commit.is_merge() || subjects_made_on_host.contains(&commit.subject()) {
                 continue;
             }
             let message = self.commit_msg(&format!("{}\n", commit.message)).map_err(|error| {
                 error.during(format_args!("{} ({})", commit.id.short(), excerpt(commit.subject(), MAX_SUBJECT)))
-                    .hint("reword it in its worktree, use `git pcc land -m MESSAGE`, or pass over hooks with --no-verify")
+                    .hint("reword it in its worktree, use `git pcc land -m MESSAGE`, or skip hooks with --no-verify")
             })?;
             if message.trim() != commit.message {
                 reworded.push((commit.id, message));

@@ -15,11 +15,12 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::project::Project;
 use crate::state::sessions::Session;
 
-/// What Linux allows one variable.
+/// How large a secret's file may be. Linux allows little more for one environment variable.
 const MAX_BYTES: u64 = 100_000;
+/// How many leaks one scan reports.
 const MAX_LEAKS: usize = 100;
 
-/// `NAME` for a variable, or `NAME=@FILE`.
+/// Where a secret comes from. It is written `NAME` for an environment variable, or `NAME=@FILE` for a file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     pub name: String,
@@ -27,18 +28,21 @@ pub struct Source {
 }
 
 pub fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|it: char| !it.is_ascii_digit())
-        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+    name.starts_with(|character: char| !character.is_ascii_digit())
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
 }
 
 impl std::fmt::Display for Source {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(&self.name)?;
-        self.file.iter().try_for_each(|file| write!(out, "=@{}", file.display()))
+        if let Some(file) = &self.file {
+            write!(out, "=@{}", file.display())?;
+        }
+        Ok(())
     }
 }
 
-/// Spaces on the secret's own lines may be part of it.
+/// Removes the blank lines around a secret. Spaces on the secret's own lines stay, since they may be part of it.
 fn without_outer_blank_lines(text: &str) -> String {
     let is_blank = |line: &&str| line.trim().is_empty();
     let mut lines: Vec<_> = text.lines().skip_while(is_blank).collect();
@@ -47,9 +51,12 @@ fn without_outer_blank_lines(text: &str) -> String {
 }
 
 impl Source {
+    /// Parses the value of `--secret`.
     pub fn parse(text: &str) -> Result<Self> {
-        let (name, file) =
-            text.split_once("=@").map_or((text, None), |(name, file)| (name, Some(file)));
+        let (name, file) = match text.split_once("=@") {
+            Some((name, file)) => (name, Some(file)),
+            None => (text, None),
+        };
         if !is_variable_name(name) {
             return Err(Error::usage("--secret takes a variable's name, and never its value, which other programs could read here")
                 .hint("export it and give --secret NAME, or give --secret NAME=@FILE"));
@@ -61,7 +68,8 @@ impl Source {
         Ok(Self { name: name.to_owned(), file: file.map(absolute).transpose()? })
     }
 
-    /// A flag's value: a variable's name, or a file with or without `@`.
+    /// Parses the value of a flag for a token: a variable's name, or a file with or without `@`. A token from a
+    /// file gets the name `usual_name`.
     pub fn of_token(flag: &str, usual_name: &str, text: &str) -> Result<Self> {
         match text.strip_prefix('@') {
             Some(file) => Self::parse(&format!("{usual_name}=@{file}")),
@@ -78,37 +86,14 @@ impl Source {
         }
     }
 
+    /// Reads the secret's value. It fails if the value is too short to be redacted.
     pub fn read(&self) -> Result<SecretString> {
         let name = &self.name;
         let value = match &self.file {
-            None => variable(name).ok_or_else(|| {
-                // A token that was given in place of a name has small letters.
-                let shown = if *name == name.to_uppercase() {
-                    name
-                } else {
-                    "the variable that a secret names"
-                };
-                Error::environment(format!("{shown} is not set"))
-                    .hint("export it, or name a file that holds it")
-            })?,
-            Some(file) => {
-                let text =
-                    match File::open(file).and_then(|it| bounded::all(it, MAX_BYTES)) {
-                        Err(error) if error.kind() == ErrorKind::FileTooLarge => None,
-                        read => decode::text(&read.on_path("read", file).map_err(|error| {
-                            error.hint(format!("name a file that holds {name}"))
-                        })?),
-                    };
-                let unfit = || {
-                    Error::usage(format!("{} is not text of up to 100 kB in UTF-8", file.display()))
-                        .hint(
-                            "a secret becomes a variable, so save it as UTF-8, or encode it first",
-                        )
-                };
-                without_outer_blank_lines(&text.ok_or_else(unfit)?)
-            }
+            Some(file) => self.read_file(file)?,
+            None => self.read_variable()?,
         };
-        if Redactor::new([(&**name, &*value)]).is_empty() {
+        if Redactor::new([(name.as_str(), value.as_str())]).is_empty() {
             return Err(Error::usage(format!(
                 "{name} has under {MIN_SECRET} characters, so it cannot be told from other text"
             ))
@@ -116,46 +101,76 @@ impl Source {
         }
         Ok(value.into())
     }
+
+    fn read_variable(&self) -> Result<String> {
+        let name = &self.name;
+        variable(name).ok_or_else(|| {
+            // A name with lower-case letters may be a token that was given by mistake, so it is not shown.
+            let shown = if *name == name.to_uppercase() {
+                name
+            } else {
+                "the variable that a secret names"
+            };
+            Error::environment(format!("{shown} is not set"))
+                .hint("export it, or name a file that holds it")
+        })
+    }
+
+    fn read_file(&self, path: &Path) -> Result<String> {
+        let text = match File::open(path).and_then(|file| bounded::all(file, MAX_BYTES)) {
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => None,
+            read => {
+                let hint = format!("name a file that holds {}", self.name);
+                decode::text(&read.on_path("read", path).map_err(|error| error.hint(hint))?)
+            }
+        };
+        let text = text.ok_or_else(|| {
+            Error::usage(format!("{} is not text of up to 100 kB in UTF-8", path.display()))
+                .hint("a secret becomes a variable, so save it as UTF-8, or encode it first")
+        })?;
+        Ok(without_outer_blank_lines(&text))
+    }
 }
 
+/// Returns a redactor for pairs of a secret's name and its value.
 pub fn redactor_of<'a>(secrets: impl IntoIterator<Item = &'a (String, SecretString)>) -> Redactor {
     Redactor::new(secrets.into_iter().map(|(name, value)| (name.as_str(), value.expose_secret())))
 }
 
-/// Those of a run's secrets that this process can read, and the names of the rest.
+/// Reads a run's secrets from their stored sources. Returns those that this process can read, and the names of the rest.
 pub fn read_again(sources: &[String]) -> (Vec<(String, SecretString)>, Vec<String>) {
-    let mut read = Vec::new();
-    let mut missing = Vec::new();
-    for source in sources.iter().filter_map(|it| Source::parse(it).ok()) {
-        // A pipe or a terminal would wait for ever.
-        let is_plain = source.file.as_ref().is_none_or(|file| file.is_file());
-        match is_plain.then(|| source.read()) {
-            Some(Ok(value)) => read.push((source.name, value)),
-            _ => missing.push(source.name),
+    let mut readable = Vec::new();
+    let mut unreadable = Vec::new();
+    for source in sources.iter().filter_map(|text| Source::parse(text).ok()) {
+        // Reading a pipe or a terminal could wait for ever.
+        let may_block = source.file.as_ref().is_some_and(|file| !file.is_file());
+        if !may_block && let Ok(value) = source.read() {
+            readable.push((source.name, value));
+        } else {
+            unreadable.push(source.name);
         }
     }
-    (read, missing)
+    (readable, unreadable)
 }
 
-/// In every commit of `tip` that `known` lacks: in its files, their names and its message.
+/// Searches every commit of `tip` that `known` lacks for the secrets: in its files, their names and its message.
 pub fn scan(project: &Project, tip: &Oid, known: &[Oid], secrets: &Redactor) -> Result<Vec<Leak>> {
     if secrets.is_empty() {
         return Ok(Vec::new());
     }
     let objects = project.repo.new_objects(tip, known)?;
-    let leak = |(at, secret): (usize, String)| {
-        let (id, path) = &objects[at];
+    let ids: Vec<_> = objects.iter().map(|(id, _)| id).collect();
+    let mut leaks = Vec::new();
+    for (index, secret) in project.repo.find_secrets(&ids, secrets)?.into_iter().take(MAX_LEAKS) {
+        let (id, path) = &objects[index];
         let place =
             if path.is_empty() { format!("the object {}", id.short()) } else { secrets.text(path) };
-        Leak { secret, place, object: Some(id.clone()) }
-    };
-    let found = project
-        .repo
-        .find_secrets(&objects.iter().map(|(id, _)| id).collect::<Vec<_>>(), secrets)?;
-    Ok(found.into_iter().take(MAX_LEAKS).map(leak).collect())
+        leaks.push(Leak { secret, place, object: Some(id.clone()) });
+    }
+    Ok(leaks)
 }
 
-/// Says of each kept ref of the repository whether it holds a secret, since a mirror push would publish it.
+/// Adds a note to the description of each kept ref that holds a secret, since `git push --mirror` would publish it.
 pub fn mark_kept_refs(
     project: &Project,
     kept: &mut [Kept],
@@ -175,39 +190,40 @@ pub fn mark_kept_refs(
     Ok(())
 }
 
-/// Fails if the commits hold a secret that any run has leaked, or may hold one that this session's did.
+/// Fails if the commits of `tip` that `known` lacks hold a secret that any run has leaked. It also fails if one of
+/// this session's runs leaked a secret that can no longer be read, and so cannot be searched for.
 pub fn check_publishable(
     project: &Project,
     session: &Session,
     tip: &Oid,
     known: &[Oid],
 ) -> Result<()> {
-    let runs = Store::open_existing(&project.state)?
-        .map(|store| store.runs_with_leaks())
-        .transpose()?
-        .unwrap_or_default();
-    for run in &runs {
+    let Some(store) = Store::open_existing(&project.state)? else { return Ok(()) };
+    for run in store.runs_with_leaks()? {
         let objects = project.repo.new_objects(tip, known)?;
-        let (readable, missing) = read_again(&run.secrets);
-        let is_here = |leak: &&Leak| objects.iter().any(|(id, _)| leak.object.as_ref() == Some(id));
-        // A rebase gives a file that it merges a new id.
-        let again = scan(project, tip, known, &redactor_of(&readable))?;
-        if let Some(leak) = run.leaks.iter().find(is_here).or(again.first()) {
+        let (readable, unreadable) = read_again(&run.secrets);
+        let is_in_commits =
+            |leak: &&Leak| objects.iter().any(|(id, _)| leak.object.as_ref() == Some(id));
+        // A rebase gives a file that it merges a new id, so the recorded ids are not enough.
+        let found_now = scan(project, tip, known, &redactor_of(&readable))?;
+        if let Some(leak) = run.leaks.iter().find(is_in_commits).or(found_now.first()) {
             return Err(refusal(leak));
         }
-        let is_its = run.name == session.name
-            && session.created_at().is_none_or(|made| made <= run.started_at);
-        if let Some(leak) = run.leaks.iter().find(|leak| is_its && missing.contains(&leak.secret)) {
-            return Err(Error::environment(format!(
-                "its commits may hold the secret {}",
-                leak.secret
-            ))
-            .hint("set that variable, or put its file back, so that they can be searched"));
+
+        let is_run_of_session = run.name == session.name
+            && session.created_at().is_none_or(|created_at| created_at <= run.started_at);
+        if is_run_of_session
+            && let Some(leak) = run.leaks.iter().find(|leak| unreadable.contains(&leak.secret))
+        {
+            let message = format!("its commits may hold the secret {}", leak.secret);
+            return Err(Error::environment(message)
+                .hint("set that variable, or put its file back, so that they can be searched"));
         }
     }
     Ok(())
 }
 
+/// Returns the error that refuses to land or push commits with a leak.
 pub fn refusal(leak: &Leak) -> Error {
     Error::environment(format!("its commits hold the secret {}, in {}", leak.secret, leak.place))
         .hint("take it out of every commit, for example with `git rebase -i`")

@@ -1,4 +1,5 @@
-//! Points out changed files that tools on the host may run or obey without asking.
+//! Flags the changed files that tools on the host may run or obey without asking, such as git hooks and editor
+//! settings.
 
 use std::collections::HashSet;
 use std::path::{Component, Path};
@@ -7,10 +8,11 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{Flagged, SessionName, lossy_path, units};
 use pcc_git::{Change, GITLINK, Repo, SYMLINK};
 
+/// How many files one report flags.
 const MAX_FLAGGED: usize = 1000;
 pub const RUNS_IN_CI: &str = "runs in CI once pushed";
 
-/// Each reason, and the file or folder names, in lower case, that give it wherever they stand in a path.
+/// Each reason for flagging, with the file and folder names that give it at any depth. The names are in lower case.
 const NAMES: [(&str, &[&str]); 8] = [
     (
         "git hooks",
@@ -65,39 +67,47 @@ const NAMES: [(&str, &[&str]); 8] = [
     (RUNS_IN_CI, &[".circleci", ".gitlab-ci.yml", "jenkinsfile"]),
 ];
 
+/// Returns the sensitive files among the changes, each with its reason.
 pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
-    let links: Vec<&Change> = changes.iter().filter(|change| change.new_mode == SYMLINK).collect();
-    let targets = repo.read_blobs(links.iter().map(|link| &link.new_id))?;
-    let escaping: HashSet<&Path> = links
-        .iter()
-        .zip(&targets)
-        .filter(|(link, target)| may_escape(&link.path, &pcc_git::path_from_bytes(target)))
-        .map(|(link, _)| &*link.path)
-        .collect();
-    let hooks = repo.user_hooks_path().map(|dir| Path::new(dir.trim_start_matches("./")));
-    let reason = |change: &Change| match &*change.path {
-        path if escaping.contains(path) => Some("a link that may lead out of the worktree"),
-        _ if change.new_mode == GITLINK => Some("a submodule's commit"),
-        path if hooks
-            .is_some_and(|hooks| !hooks.as_os_str().is_empty() && path.starts_with(hooks)) =>
-        {
-            Some("git hooks")
-        }
-        path if path.ends_with("HEAD") && change.new_mode != 0 => {
-            Some("may make its folder a git repository")
-        }
-        path => reason_by_name(path),
+    let escaping_links = escaping_links(repo, changes)?;
+    let hooks_dir = repo.user_hooks_path().map(|dir| Path::new(dir.trim_start_matches("./")));
+    let hooks_dir = hooks_dir.filter(|dir| !dir.as_os_str().is_empty());
+
+    let flag_one = |change: &Change| {
+        let path = change.path.as_path();
+        let reason = if escaping_links.contains(path) {
+            "a link that may lead out of the worktree"
+        } else if change.new_mode == GITLINK {
+            "a submodule's commit"
+        } else if hooks_dir.is_some_and(|dir| path.starts_with(dir)) {
+            "git hooks"
+        } else if path.ends_with("HEAD") && change.new_mode != 0 {
+            "may make its folder a git repository"
+        } else {
+            reason_by_name(path)?
+        };
+        Some(Flagged { reason: reason.to_owned(), path: lossy_path(path) })
     };
-    let flagged = |change| {
-        Some(Flagged { reason: reason(change)?.to_owned(), path: lossy_path(&change.path) })
-    };
-    Ok(changes.iter().filter_map(flagged).take(MAX_FLAGGED).collect())
+    Ok(changes.iter().filter_map(flag_one).take(MAX_FLAGGED).collect())
 }
 
-/// For work that is about to leave its session, where the user has not said that they have read these files.
+/// Returns the changed symbolic links that may lead out of the worktree.
+fn escaping_links<'a>(repo: &Repo, changes: &'a [Change]) -> Result<HashSet<&'a Path>> {
+    let links: Vec<&Change> = changes.iter().filter(|change| change.new_mode == SYMLINK).collect();
+    let targets = repo.read_blobs(links.iter().map(|link| &link.new_id))?;
+    let mut escaping = HashSet::new();
+    for (link, target) in links.into_iter().zip(&targets) {
+        if may_escape(&link.path, &pcc_git::path_from_bytes(target)) {
+            escaping.insert(link.path.as_path());
+        }
+    }
+    Ok(escaping)
+}
+
+/// Fails if any file is flagged. This is for work that is about to be landed or pushed without `--trust`.
 pub fn refuse_unread(session: &SessionName, flagged: &[Flagged]) -> Result<()> {
     let Some(first) = flagged.first() else { return Ok(()) };
-    let paths: Vec<_> = flagged.iter().map(|it| it.path.clone()).collect();
+    let paths: Vec<_> = flagged.iter().map(|file| file.path.clone()).collect();
     Err(Error::environment(format!(
         "a sandbox changed {} ({})",
         units::some_of(&paths),
@@ -106,7 +116,7 @@ pub fn refuse_unread(session: &SessionName, flagged: &[Flagged]) -> Result<()> {
     .hint(format!("read that with `git pcc diff {session}`, then give --trust")))
 }
 
-/// Ignores letter case, as the file systems of macOS do.
+/// Returns the reason that a path's name gives. It ignores letter case, as the file systems of macOS do.
 fn reason_by_name(path: &Path) -> Option<&'static str> {
     let path = lossy_path(path).to_lowercase();
     if [".github/workflows/", ".github/actions/"].iter().any(|dir| path.starts_with(dir)) {
@@ -127,18 +137,20 @@ pub(crate) fn is_for_agents(path: &Path) -> bool {
         .any(|part| [".claude", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
+/// Whether a link may lead out of the worktree, or into a git directory.
 fn may_escape(link: &Path, target: &Path) -> bool {
-    let leading_ups = target
+    let leading_parent_dirs = target
         .components()
         .filter(|part| *part != Component::CurDir)
         .take_while(|part| *part == Component::ParentDir)
         .count();
     // After a name, which may be a link itself, ".." could lead anywhere.
-    let has_later_up =
-        target.components().filter(|part| *part == Component::ParentDir).count() > leading_ups;
+    let has_later_parent_dir =
+        target.components().filter(|part| *part == Component::ParentDir).count()
+            > leading_parent_dirs;
     target.is_absolute()
-        || has_later_up
-        || leading_ups >= link.components().count()
+        || has_later_parent_dir
+        || leading_parent_dirs >= link.components().count()
         || target.iter().any(|part| part.eq_ignore_ascii_case(".git"))
 }
 

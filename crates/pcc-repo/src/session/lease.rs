@@ -1,12 +1,13 @@
 //! Marks a checkout as in use for as long as this process, or the agent that it starts, is alive.
 
 use pcc_core::Activity;
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::process::ProcessId;
 use pcc_store::{Agent, Lock, StateDir};
 
 use crate::project::Project;
 
+/// The record of an agent that keeps other commands from taking a worktree. Dropping the lease releases it.
 pub struct WorktreeLease {
     state: StateDir,
     key: String,
@@ -14,7 +15,7 @@ pub struct WorktreeLease {
 }
 
 impl WorktreeLease {
-    /// The lock is held from the finding that the checkout is free until here.
+    /// Takes the lease for this process. The lock must have been held since the worktree was found to be free.
     pub fn take(project: &Project, worktree_id: &str, _: &Lock) -> Result<Self> {
         let agent = Agent {
             worktree: worktree_id.to_owned(),
@@ -29,10 +30,11 @@ impl WorktreeLease {
         Ok(Self { state: project.state.clone(), key, agent })
     }
 
+    /// Records the process of the agent that was started, so that the lease lasts for as long as that lives.
     pub fn give_to(&mut self, pid: u32) {
         self.agent.process = ProcessId::of(pid);
-        // If this fails, the first record still holds the seat.
-        let _ = self.state.save_agent(&self.key, &self.agent);
+        // If this fails, the first record still holds the worktree.
+        self.state.save_agent(&self.key, &self.agent).or_log("cannot record the agent's process");
     }
 }
 

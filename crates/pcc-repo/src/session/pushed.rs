@@ -8,6 +8,7 @@ use crate::state::ahead_behind;
 use crate::state::merges::landed;
 use crate::state::tracked_branch::TrackedBranch;
 
+/// A session that exists only as a remote's branch.
 pub struct PushedSession {
     /// The full name of its remote-tracking branch.
     pub branch: String,
@@ -16,8 +17,8 @@ pub struct PushedSession {
     pub base: Option<Oid>,
 }
 
-/// For a name that has no local branch. `base` is the branch that the user wants to start from, if they
-/// named one, and `target` the branch that the work is meant for. Both are full names.
+/// Finds the pushed session of a name that has no local branch. `base` is the branch that the user wants to start
+/// from, if they named one, and `target` is the branch that the work is meant for. Both are full names.
 pub fn find(
     project: &Project,
     name: &SessionName,
@@ -30,21 +31,24 @@ pub fn find(
     }
     let branches = project.repo.branches()?;
     let branch = match base {
-        Some(base) => {
-            Some(base.to_owned()).filter(|it| branches.name_on_remote(it) == name.branch())
-        }
+        Some(base) if branches.name_on_remote(base) == name.branch() => Some(base.to_owned()),
+        Some(_) => None,
         None => branches.counterpart(&format!("refs/heads/{}", name.branch())),
     };
-    let Some((tip, branch)) = branch.and_then(|it| Some((branches.tip(&it)?.clone(), it))) else {
-        return Ok(None);
-    };
-    let line =
+    let Some(branch) = branch else { return Ok(None) };
+    let Some(tip) = branches.tip(&branch).cloned() else { return Ok(None) };
+
+    let tracked =
         TrackedBranch::of_branch(project, &branches, &name.branch(), Some(tip.clone()), target);
-    let goal = line.target.as_ref().and_then(|it| branches.tip(it));
-    let fork = goal.map(|goal| project.repo.merge_base(&tip, goal)).transpose()?.flatten();
-    let (standings, _) =
-        ahead_behind::of_lines(project, &branches, &landed::records(project), &[line])?;
-    // A merged branch that nobody has deleted is no reason not to use its name again.
-    let is_wanted = base.is_some() || standings[0].unmerged > 0;
-    Ok(is_wanted.then_some(PushedSession { branch, tip, base: fork }))
+    let fork = match tracked.target.as_ref().and_then(|target| branches.tip(target)) {
+        Some(target_tip) => project.repo.merge_base(&tip, target_tip)?,
+        None => None,
+    };
+    let (counts, _) =
+        ahead_behind::of_lines(project, &branches, &landed::records(project), &[tracked])?;
+    // A merged branch that nobody has deleted does not keep its name from being used for a new session.
+    if base.is_none() && counts[0].unmerged == 0 {
+        return Ok(None);
+    }
+    Ok(Some(PushedSession { branch, tip, base: fork }))
 }

@@ -19,7 +19,8 @@ pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 /// The file by which a folder says that it is a Python environment.
 const PYTHON_ENVIRONMENT: &str = "pyvenv.cfg";
 
-/// A folder of such a name is a tool's output if one of these manifests lies beside it.
+/// Pairs of folder names and manifest names. Such a folder is a build's output if one of the manifests lies beside
+/// it.
 const BUILD_FOLDERS: [(&[&str], &[&str]); 7] = [
     (&["target"], &["Cargo.toml", "pom.xml", "build.sbt"]),
     (&["build", "dist"], &["package.json", "pyproject.toml", "setup.py"]),
@@ -35,7 +36,7 @@ const BUILD_FOLDERS: [(&[&str], &[&str]); 7] = [
 pub enum Cache {
     /// Installed packages, which people sometimes patch.
     Packages,
-    /// What only its own tool ever reads or writes.
+    /// Files that only their own tool ever reads or writes.
     Internal,
     /// The result of a build, which people may want.
     BuildOutput,
@@ -48,15 +49,18 @@ pub fn kind_of_cache(
     is_file: impl Fn(&Path) -> bool,
 ) -> Option<Cache> {
     let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let has_a_manifest = |(names, manifests): &(&[&str], &[&str])| {
-        names.contains(&name) && manifests.iter().any(|it| is_file(&folder.with_file_name(it)))
+    let has_manifest = |(names, manifests): &(&[&str], &[&str])| {
+        names.contains(&name)
+            && manifests.iter().any(|manifest| is_file(&folder.with_file_name(manifest)))
     };
     if name == "node_modules" || is_file(&folder.join(PYTHON_ENVIRONMENT)) {
         Some(Cache::Packages)
     } else if name == "__pycache__" || is_tagged {
         Some(Cache::Internal)
+    } else if BUILD_FOLDERS.iter().any(has_manifest) {
+        Some(Cache::BuildOutput)
     } else {
-        BUILD_FOLDERS.iter().any(has_a_manifest).then_some(Cache::BuildOutput)
+        None
     }
 }
 
@@ -65,18 +69,19 @@ pub fn is_in_a_cache(root: &Path, path: &Path, ignored: &[PathBuf]) -> bool {
     // Git lists what is in a folder, and not the folder, when that has a `.gitignore` for all its files.
     let ignores_itself =
         |dir: &&Path| !dir.as_os_str().is_empty() && ignored.contains(&dir.join(".gitignore"));
-    let is_marked = |dir: &Path| has_a_cache_marker(&root.join(dir));
+    let is_marked = |dir: &Path| has_cache_marker(&root.join(dir));
     let folder = root.join(path.components());
     if path.ancestors().skip(1).filter(ignores_itself).any(is_marked) {
         return true;
-    } else if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+    }
+    if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         return false;
     }
     kind_of_cache(&folder, is_marked(path), Path::is_file).is_some()
 }
 
 /// Whether a folder says itself that it is a cache or a Python environment.
-fn has_a_cache_marker(folder: &Path) -> bool {
+fn has_cache_marker(folder: &Path) -> bool {
     let is_signed = |mut tag: File| {
         let mut start = [0; CACHE_TAG_SIGNATURE.len()];
         tag.read_exact(&mut start).is_ok() && start == CACHE_TAG_SIGNATURE
@@ -89,17 +94,19 @@ fn has_a_cache_marker(folder: &Path) -> bool {
 pub struct Copies<'a> {
     worktree: &'a Path,
     source: PathBuf,
-    /// The files and folders that are copied, relative to both.
+    /// The files and folders that are copied, relative to the source and to the worktree alike.
     paths: HashSet<PathBuf>,
 }
 
 impl<'a> Copies<'a> {
-    /// `None` if there is no source, or the patterns cannot be read.
+    /// Returns `None` if there is no main checkout to copy from, or the patterns cannot be read.
     pub fn find(project: &Project, worktree: &'a Path) -> Option<Self> {
         let source = project.repo.home_checkout()?.canonicalize().ok()?;
         let paths = Template::read(project).ok()?.paths_to_copy(project, &source).ok()?;
-        let is_another_folder = !source.starts_with(worktree.canonicalize().ok()?);
-        is_another_folder.then(|| Self { worktree, source, paths: paths.into_iter().collect() })
+        if source.starts_with(worktree.canonicalize().ok()?) {
+            return None;
+        }
+        Some(Self { worktree, source, paths: paths.into_iter().collect() })
     }
 
     /// Whether every file at or under a path is a copy that has the same bytes as its original.
@@ -108,14 +115,16 @@ impl<'a> Copies<'a> {
             .follow_root_links(false)
             .into_iter();
         entries.all(|entry| {
-            entry.is_ok_and(|it| it.file_type().is_dir() || self.has_its_original(it.path()))
+            entry.is_ok_and(|entry| {
+                entry.file_type().is_dir() || self.matches_original(entry.path())
+            })
         })
     }
 
-    fn has_its_original(&self, copy: &Path) -> bool {
+    fn matches_original(&self, copy: &Path) -> bool {
         let Ok(path) = copy.strip_prefix(self.worktree) else { return false };
         let original = self.source.join(path);
-        // A link on the way could lead back into the worktree that is about to go.
+        // A link on the way could lead back into the worktree that is about to be deleted.
         let is_reached_directly =
             original.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir));
         let size = |file: &Path| fs::symlink_metadata(file).ok().map(|found| found.len());

@@ -1,5 +1,5 @@
-//! Sorts what a snapshot does not hold into what a removal sets aside and what it deletes. Only what is large and can
-//! be made again is deleted.
+//! Decides what happens to the files that a snapshot does not hold when a session is removed: they are kept in the
+//! trash, or deleted. Only what is large and can be made again is deleted.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use super::regenerable::{Copies, is_in_a_cache};
 use crate::project::Project;
 use crate::state::sessions::Session;
 
-/// Paths are relative to the worktree.
+/// The files of a worktree that its snapshot does not hold, by what happens to them. Paths are relative to the
+/// worktree.
 #[derive(Default)]
 pub struct Salvage {
     /// Ignored files, large untracked files, and every repository inside the worktree.
@@ -25,23 +26,26 @@ pub struct Salvage {
     pub copies: Vec<PathBuf>,
 }
 
-/// An ignored file or folder of up to this many bytes is kept, even if it could be made again.
+/// Returns the size in bytes up to which an ignored file or folder is kept, even if it could be made again.
 pub fn always_kept_size(project: &Project) -> Result<u64> {
     project.settings.value(None, config::KEEP_IGNORED)
 }
 
+/// Decides which of a session's files are kept, and which are deleted.
 pub fn sort(project: &Project, session: &Session, contents: &CapturedCheckout) -> Result<Salvage> {
     if !session.checkout.is_present {
         return Ok(Salvage::default());
     }
     let root = &session.checkout.path;
     let limit = always_kept_size(project)?;
-    // Git passes over a folder that it cannot read, and over a repository in a tracked or ignored one.
+    // We search for repositories ourselves, since git skips a folder that it cannot read, and any repository in a
+    // tracked or ignored folder.
     let dot_gits = files::find_named(root, ".git").map_err(|error| {
         error
             .during(format_args!("cannot save {}, so it stays", session.name))
             .hint("make that folder readable, or delete it")
     })?;
+
     let is_large = |path: &PathBuf| {
         !root.join(path).join(".git").exists() && files::is_larger_than(&root.join(path), limit)
     };
@@ -50,22 +54,29 @@ pub fn sort(project: &Project, session: &Session, contents: &CapturedCheckout) -
         large.into_iter().partition(|path| is_in_a_cache(root, path, &contents.ignored));
     if !copies.is_empty() {
         let originals = Copies::find(project, root);
-        let is_unchanged =
-            |path: &PathBuf| originals.as_ref().is_some_and(|it| it.is_unchanged(path));
+        let is_unchanged = |path: &PathBuf| {
+            originals.as_ref().is_some_and(|originals| originals.is_unchanged(path))
+        };
         kept.extend(copies.extract_if(.., |path| !is_unchanged(path)));
     }
     kept.extend(contents.repositories.iter().cloned());
     kept.extend(contents.snapshot.skipped.iter().map(|path| path.to_path_buf()));
-    let doomed: HashSet<&Path> = caches.iter().chain(&copies).map(PathBuf::as_path).collect();
+
+    // A repository inside a folder that would be deleted is kept with its files. Any other needs only its `.git`.
+    let to_delete: HashSet<&Path> = caches.iter().chain(&copies).map(PathBuf::as_path).collect();
     for dot_git in dot_gits.iter().filter(|path| *path != Path::new(".git")) {
-        let is_doomed = dot_git.ancestors().any(|dir| doomed.contains(dir));
-        kept.push(dot_git.parent().filter(|_| is_doomed).unwrap_or(dot_git).to_owned());
+        let would_be_deleted = dot_git.ancestors().any(|dir| to_delete.contains(dir));
+        match dot_git.parent() {
+            Some(repository) if would_be_deleted => kept.push(repository.to_owned()),
+            _ => kept.push(dot_git.clone()),
+        }
     }
     kept.sort();
     kept.dedup_by(|inner, outer| inner.starts_with(outer));
     let is_deleted = |path: &PathBuf| !kept.iter().any(|outer| path.starts_with(outer));
     caches.retain(is_deleted);
     copies.retain(is_deleted);
+
     let mut filtered = session.repo(project).filtered_files(root)?;
     filtered.retain(|path| {
         path.ancestors().all(|part| !root.join(part).is_symlink()) && root.join(path).is_file()

@@ -14,81 +14,103 @@ use crate::project::Project;
 use crate::state::live_agents::{LiveAgents, is_alive};
 use crate::state::sessions::Session;
 
-/// Claude Code needs well under a second.
-const GRACE: Duration = Duration::from_secs(10);
+/// How long an agent gets to exit after each signal. Claude Code needs well under a second.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The report of `stop`.
 #[derive(Serialize)]
 pub struct Stopped {
     pub name: SessionName,
     /// The process ids of the agents that were ended.
     pub agents: Vec<u32>,
-    /// The snapshot's place in the log.
+    /// The number of the snapshot in the operation log.
     pub operation: Option<u64>,
     /// A sandbox run that was ended.
     pub run: Option<RunReport>,
     pub warnings: Vec<String>,
 }
 
+/// Takes a snapshot of the session, and ends its local agents.
 pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
-    let presence = LiveAgents::load(project);
-    let living: Vec<&Heartbeat> = presence.living(session).collect();
-    let visible = living
+    let live_agents = LiveAgents::load(project);
+    let heartbeats: Vec<&Heartbeat> = live_agents.living(session).collect();
+    let mut agents: Vec<&ProcessId> = heartbeats
         .iter()
-        .filter_map(|it| it.agent.process.as_ref())
-        .filter(|it| it.is_alive() == Some(true));
-    let mut agents: Vec<&ProcessId> = visible.collect();
+        .filter_map(|heartbeat| heartbeat.agent.process.as_ref())
+        .filter(|process| is_running(process))
+        .collect();
     agents.sort_by_key(|process| process.pid);
     agents.dedup();
     let mut stopped = Stopped {
         name: session.name.clone(),
-        agents: agents.iter().map(|it| it.pid).collect(),
+        agents: agents.iter().map(|process| process.pid).collect(),
         operation: None,
         run: None,
         warnings: Vec::new(),
     };
-    if living.is_empty() {
+    if heartbeats.is_empty() {
         return Ok(stopped);
     }
-    // Stopping deletes nothing, so a runaway agent is stopped even if this fails.
+
+    // Stopping deletes nothing, so a runaway agent is stopped even if the snapshot fails.
     match oplog::take_snapshot(project, Kind::Stop, session) {
         Ok(entry) => stopped.operation = entry.map(|entry| entry.number),
         Err(error) => stopped.warnings.push(format!("no snapshot was taken: {}", error.sentence())),
     }
-    for signal in [Signal::TERM, Signal::KILL] {
-        agents.iter().for_each(|agent| agent.signal(signal));
-        // After Ctrl-Z, neither it nor the `start` around it would do anything.
-        let starts = living
-            .iter()
-            .filter(|it| it.agent.process.is_some())
-            .filter_map(|it| it.agent.witness.as_ref());
-        agents.iter().copied().chain(starts).for_each(|process| process.signal(Signal::CONT));
-        wait_until(GRACE, || agents.iter().all(|agent| agent.is_alive() != Some(true)));
+    terminate(&agents, &heartbeats);
+
+    for heartbeat in &heartbeats {
+        if is_alive(heartbeat) && !has_running_process(heartbeat) {
+            project.state.forget_agent(&heartbeat.key);
+            stopped.warnings.push(
+                "an agent in another container cannot be stopped from here; it now counts as ended"
+                    .to_owned(),
+            );
+        }
     }
-    let is_seen = |it: &Heartbeat| {
-        it.agent.process.iter().chain(&it.agent.witness).any(|it| it.is_alive() == Some(true))
-    };
-    if !agents.is_empty() {
-        // The `start` around each has its own tidying to do.
-        wait_until(GRACE, || !living.iter().any(|it| is_seen(it)));
-    }
-    for unseen in living.iter().filter(|it| is_alive(it) && !is_seen(it)) {
-        project.state.forget_agent(&unseen.key);
-        stopped.warnings.push(
-            "an agent in another container cannot be stopped from here; it now counts as ended"
-                .to_owned(),
-        );
-    }
-    match living
-        .iter()
-        .find(|it| is_seen(it))
-        .and_then(|it| it.agent.witness.as_ref())
-        .filter(|_| agents.is_empty())
+    if agents.is_empty()
+        && let Some(heartbeat) = heartbeats.iter().find(|heartbeat| has_running_process(heartbeat))
+        && let Some(holder) = &heartbeat.agent.witness
     {
-        Some(holder) => Err(Error::environment(format!(
+        return Err(Error::environment(format!(
             "{} is in use by process {}, which is not known to be an agent",
             session.name, holder.pid
         ))
-        .hint("wait for it, or end it yourself")),
-        None => Ok(stopped),
+        .hint("wait for it, or end it yourself"));
     }
+    Ok(stopped)
+}
+
+/// Asks the agents to exit, kills those that do not, and waits for the `git pcc start` that launched each.
+fn terminate(agents: &[&ProcessId], heartbeats: &[&Heartbeat]) {
+    let launchers: Vec<&ProcessId> = heartbeats
+        .iter()
+        .filter(|heartbeat| heartbeat.agent.process.is_some())
+        .filter_map(|heartbeat| heartbeat.agent.witness.as_ref())
+        .collect();
+    for signal in [Signal::TERM, Signal::KILL] {
+        for agent in agents {
+            agent.signal(signal);
+        }
+        // After Ctrl-Z, neither an agent nor its launcher acts until it is continued.
+        for process in agents.iter().chain(&launchers) {
+            process.signal(Signal::CONT);
+        }
+        wait_until(EXIT_TIMEOUT, || !agents.iter().any(|agent| is_running(agent)));
+    }
+    if !agents.is_empty() {
+        // Each launcher cleans up its session before it exits.
+        wait_until(EXIT_TIMEOUT, || {
+            !heartbeats.iter().any(|heartbeat| has_running_process(heartbeat))
+        });
+    }
+}
+
+/// Whether a process can be seen from here, and is alive. One in another container cannot be seen.
+fn is_running(process: &ProcessId) -> bool {
+    process.is_alive() == Some(true)
+}
+
+fn has_running_process(heartbeat: &Heartbeat) -> bool {
+    heartbeat.agent.process.iter().chain(&heartbeat.agent.witness).any(is_running)
 }

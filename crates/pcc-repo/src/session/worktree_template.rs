@@ -1,4 +1,5 @@
-//! Furnishes a new worktree: copies files that git does not track, and runs the user's commands.
+//! Sets up a new worktree: copies files that git does not track, and runs the user's `worktree.postCreate`
+//! commands.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -12,76 +13,83 @@ use crate::project::Project;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
+/// The user's settings for new worktrees.
 pub struct Template {
-    copied: String,
-    /// As Claude Code reads that file, these apply only to ignored files.
-    included: String,
+    /// The patterns of `worktree.copyFiles`, one on each line. They apply to all untracked files.
+    copy_patterns: String,
+    /// The patterns of `.worktreeinclude`. As in Claude Code, they apply only to ignored files.
+    include_patterns: String,
     commands: Vec<String>,
 }
 
+/// Returns the text of `.worktreeinclude`, which is empty if there is no such file.
+fn read_include_file(path: &Path) -> Result<String> {
+    if !path.is_file() {
+        return Ok(String::new());
+    }
+    let bytes = bounded::file(path, bounded::MAX_CONFIG)
+        .or_hint(format_args!("cannot read {}", path.display()), "correct that file")?;
+    decode::text(&bytes).ok_or_else(|| {
+        Error::usage(format!("{} {}", path.display(), decode::NOT_TEXT))
+            .hint("save it as UTF-8, with one pattern a line, as in .gitignore")
+    })
+}
+
 impl Template {
-    /// From the main checkout, never from a session that an agent has written.
+    /// Reads the settings from the main checkout, and never from a session, which an agent may have written.
     pub fn read(project: &Project) -> Result<Self> {
         project.settings.check()?;
-        let path = project
-            .repo
-            .home_checkout()
-            .unwrap_or_else(|| project.repo.main_checkout())
-            .join(INCLUDE_FILE);
-        let read = path.is_file().then(|| bounded::file(&path, bounded::MAX_CONFIG)).transpose();
-        let bytes = read
-            .or_hint(format_args!("cannot read {}", path.display()), "correct that file")?
-            .unwrap_or_default();
-        let included = decode::text(&bytes).ok_or_else(|| {
-            Error::usage(format!("{} {}", path.display(), decode::NOT_TEXT))
-                .hint("save it as UTF-8, with one pattern a line, as in .gitignore")
-        })?;
-        let values = |key| {
-            project.settings.lookup(key).1.into_iter().filter(|value| !value.trim().is_empty())
+        let checkout = project.repo.home_checkout().unwrap_or_else(|| project.repo.main_checkout());
+        let include_patterns = read_include_file(&checkout.join(INCLUDE_FILE))?;
+
+        let values_of = |key| {
+            let (_, values) = project.settings.lookup(key);
+            values.into_iter().filter(|value| !value.trim().is_empty())
         };
-        let patterns = values(config::COPY_FILES).map(|pattern| {
-            pattern
-                .strip_prefix('.')
-                .filter(|rest| rest.starts_with('/'))
-                .map_or(pattern.clone(), str::to_owned)
-        });
+        // In git's patterns, `./name` is written `/name`.
+        let copy_patterns =
+            values_of(config::COPY_FILES).map(|pattern| match pattern.strip_prefix("./") {
+                Some(rest) => format!("/{rest}"),
+                None => pattern,
+            });
         Ok(Self {
-            copied: pcc_git::lines(patterns),
-            included,
-            commands: values(config::POST_CREATE).collect(),
+            copy_patterns: pcc_git::lines(copy_patterns),
+            include_patterns,
+            commands: values_of(config::POST_CREATE).collect(),
         })
     }
 
-    /// The files and folders of the source that a new worktree gets a copy of.
+    /// Returns the files and folders of the source that a new worktree gets a copy of.
     pub fn paths_to_copy(&self, project: &Project, source: &Path) -> Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
-        if !self.copied.is_empty() {
-            paths.extend(project.repo.untracked_matching(source, &self.copied)?);
+        if !self.copy_patterns.is_empty() {
+            paths.extend(project.repo.untracked_matching(source, &self.copy_patterns)?);
         }
-        if !self.included.trim().is_empty() {
-            paths.extend(project.repo.ignored_matching(source, &self.included)?);
+        if !self.include_patterns.trim().is_empty() {
+            paths.extend(project.repo.ignored_matching(source, &self.include_patterns)?);
         }
         paths.sort();
         paths.dedup_by(|inner, outer| inner.starts_with(outer));
         Ok(paths)
     }
 
-    /// Returns how many files were copied.
+    /// Copies the files into a new worktree, skipping other worktrees inside the source. Returns how many it
+    /// copied.
     pub fn copy_files(&self, project: &Project, source: &Path, worktree: &Path) -> Result<usize> {
         let paths = self.paths_to_copy(project, source)?;
-        let is_a_session = |dir: &Path| {
+        let is_worktree = |dir: &Path| {
             dir.join(".git").is_file()
                 && WorktreePaths::discover(dir)
-                    .is_some_and(|place| place.common_dir == project.repo.common_dir())
+                    .is_some_and(|found| found.common_dir == project.repo.common_dir())
         };
-        paths.iter().map(|path| files::copy_into(source, worktree, path, is_a_session)).sum()
+        paths.iter().map(|path| files::copy_into(source, worktree, path, is_worktree)).sum()
     }
 
     pub fn has_commands(&self) -> bool {
         !self.commands.is_empty()
     }
 
-    /// Stops at the first that fails.
+    /// Runs the commands in the worktree, and stops at the first that fails.
     pub fn run_commands(
         &self,
         worktree: &Path,

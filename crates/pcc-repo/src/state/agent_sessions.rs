@@ -1,5 +1,5 @@
-//! Tells the sessions that `--all` means from worktrees that the user keeps for other purposes, such as
-//! a release branch or someone's pull request.
+//! Distinguishes the sessions that `--all` means from worktrees that the user keeps for other purposes, such as a
+//! release branch or someone's pull request.
 
 use pcc_git::ReflogSummary;
 
@@ -11,27 +11,36 @@ use crate::project::Project;
 /// Whether git-pcc made the session for the work that it holds, or an agent was seen in it.
 pub fn is_in(
     project: &Project,
-    presence: &LiveAgents,
+    agents: &LiveAgents,
     session: &Session,
-    line: &TrackedBranch,
+    tracked: &TrackedBranch,
 ) -> bool {
-    let is_claude_codes =
-        session.checkout.path.parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
     if !session.is_ours() {
-        return presence.activity(session).is_some() || session.is_sandboxed() || is_claude_codes;
+        let is_made_by_claude_code =
+            session.checkout.path.parent().is_some_and(|dir| dir.ends_with(".claude/worktrees"));
+        return agents.activity(session).is_some()
+            || session.is_sandboxed()
+            || is_made_by_claude_code;
     }
-    let own_name = format!("refs/heads/{}", session.name.branch());
-    let present_name = line.branch.as_ref().map(|it| format!("refs/heads/{it}"));
-    // The user may have checked out an older commit in it, or a branch to which nothing was committed there.
-    let was_worked_on_here =
-        || match (&line.reflog, project.repo.reflog_summary(&session.checkout.git_dir, None)) {
-            (
-                ReflogSummary::Committed { last, .. },
-                ReflogSummary::Committed { last: last_here, .. },
-            ) => *last == last_here && (line.branch.is_some() || line.tip.as_ref() == Some(last)),
-            _ => false,
-        };
     session.own_branch().is_some()
-        || was_worked_on_here()
-        || present_name.is_some() && project.repo.renamed_to(&own_name) == present_name
+        || was_committed_here(project, session, tracked)
+        || is_on_own_branch_renamed(project, session, tracked)
+}
+
+/// Whether the last commit of what is checked out was made in this worktree. It was not if the user has checked out
+/// an older commit, or a branch to which nothing was committed here.
+fn was_committed_here(project: &Project, session: &Session, tracked: &TrackedBranch) -> bool {
+    let ReflogSummary::Committed { last, .. } = &tracked.reflog else { return false };
+    let ReflogSummary::Committed { last: last_in_worktree, .. } =
+        project.repo.reflog_summary(&session.checkout.git_dir, None)
+    else {
+        return false;
+    };
+    *last == last_in_worktree && (tracked.branch.is_some() || tracked.tip.as_ref() == Some(last))
+}
+
+fn is_on_own_branch_renamed(project: &Project, session: &Session, tracked: &TrackedBranch) -> bool {
+    let Some(branch) = &tracked.branch else { return false };
+    let original_ref = format!("refs/heads/{}", session.name.branch());
+    project.repo.renamed_to(&original_ref) == Some(format!("refs/heads/{branch}"))
 }

@@ -1,6 +1,6 @@
-//! Reads and changes the record of a session's own check. It never runs one.
+//! Reads and changes the record of a session's own check, which is the check that its task or `compare --check`
+//! gave it. It also finds the commands that apply to every session. It never runs a check.
 
-use jiff::Timestamp;
 use pcc_core::Oid;
 use pcc_core::config::{self, Committed, Settings, Source};
 use pcc_core::error::Result;
@@ -10,7 +10,7 @@ use pcc_store::{OwnCheck, SessionMeta, Store};
 use super::sessions::Session;
 use crate::project::Project;
 
-/// The session's record, which is empty if it has no check of its own.
+/// Returns the session's record, which is empty if it has no check of its own.
 pub fn load(project: &Project, session: &Session) -> Result<OwnCheck> {
     match Store::open_existing(&project.state)? {
         Some(store) => load_from(&store, session),
@@ -18,11 +18,14 @@ pub fn load(project: &Project, session: &Session) -> Result<OwnCheck> {
     }
 }
 
+/// Like [`load`], with a database that is already open. Records are stored by name, so one from before the session
+/// began or was restored belongs to an earlier session.
 pub(crate) fn load_from(store: &Store, session: &Session) -> Result<OwnCheck> {
-    let last_absence = session.meta.as_ref().and_then(|origin| origin.absences.last());
-    let since = last_absence.map(|it| it.restored_at).or_else(|| session.began_at());
-    let is_its_own = |record: &OwnCheck| since.is_none_or(|since| since <= record.recorded_at);
-    Ok(store.own_check(&session.name)?.filter(is_its_own).unwrap_or_default())
+    let last_absence = session.meta.as_ref().and_then(|meta| meta.absences.last());
+    let since = last_absence.map(|absence| absence.restored_at).or_else(|| session.began_at());
+    let is_of_this_session =
+        |record: &OwnCheck| since.is_none_or(|since| since <= record.recorded_at);
+    Ok(store.own_check(&session.name)?.filter(is_of_this_session).unwrap_or_default())
 }
 
 /// Changes the session's record in one transaction, so that no other process's change is lost.
@@ -34,7 +37,7 @@ pub fn update(
     let store = Store::open(&project.state)?;
     store.atomically(|| {
         let mut record = load_from(&store, session)?;
-        record.recorded_at = Timestamp::now();
+        record.recorded_at = project.now();
         change(&mut record);
         store.save_own_check(&session.name, &record)
     })
@@ -44,8 +47,8 @@ pub fn update(
 pub fn keep_with_session(project: &Project, session: &Session) -> Result<()> {
     match load(project, session) {
         Ok(check) if check.lists().next().is_some() => {
-            SessionMeta::update(&session.checkout.git_dir, |origin| {
-                origin.check_at_removal = Some(check)
+            SessionMeta::update(&session.checkout.git_dir, |meta| {
+                meta.check_at_removal = Some(check)
             })
         }
         Ok(_) => Ok(()),
@@ -57,7 +60,7 @@ pub fn keep_with_session(project: &Project, session: &Session) -> Result<()> {
     }
 }
 
-/// The commands that apply to every session: those given with `--check`, or else those of `land.check`.
+/// Returns the commands that apply to every session: those given with `--check`, or else those of `land.check`.
 pub fn shared_commands(project: &Project, given: &[String]) -> Vec<String> {
     if !given.is_empty() {
         return given.to_vec();
@@ -67,26 +70,31 @@ pub fn shared_commands(project: &Project, given: &[String]) -> Vec<String> {
 
 fn commands_in(settings: &Settings) -> Vec<String> {
     // As in git's own lists, an empty value clears the values before it.
-    let values = settings.lookup(config::LAND_CHECK).1;
+    let (_, values) = settings.lookup(config::LAND_CHECK);
     values.rsplit(String::is_empty).next().unwrap_or_default().to_vec()
 }
 
-/// The same for a landing on a target, by the `.pcc.toml` that this has now. A fast-forward may just have
-/// changed that file, and the main checkout may be on another branch.
+/// Like [`shared_commands`], for a landing on `branch` at `commit`. It reads the `.pcc.toml` that the target has
+/// now, since a fast-forward may just have changed that file, and the main checkout may be on another branch.
 pub fn shared_commands_on(
     project: &Project,
     given: &[String],
     branch: &str,
     commit: &Oid,
 ) -> Result<Vec<String>> {
-    let usual = shared_commands(project, given);
-    let source = project.settings.lookup(config::LAND_CHECK).0;
+    let usual_commands = shared_commands(project, given);
+    let (source, _) = project.settings.lookup(config::LAND_CHECK);
     if !given.is_empty() || matches!(source, Source::Variable(_) | Source::GitConfig) {
-        return Ok(usual);
+        return Ok(usual_commands);
     }
-    let has_the_target =
-        |it: &Checkout| it.branch.as_deref() == Some(branch) && it.head.as_ref() == Some(commit);
-    let home = project.repo.checkouts()?.into_iter().find(|it| it.is_main() && has_the_target(it));
+    let is_at_target = |checkout: &Checkout| {
+        checkout.branch.as_deref() == Some(branch) && checkout.head.as_ref() == Some(commit)
+    };
+    let home = project
+        .repo
+        .checkouts()?
+        .into_iter()
+        .find(|checkout| checkout.is_main() && is_at_target(checkout));
     let file = match home {
         Some(checkout) => Committed::read(&checkout.path)?,
         None => {
@@ -100,11 +108,11 @@ pub fn shared_commands_on(
     };
     let mut settings = project.settings.clone();
     settings.committed = Ok(file);
-    let of_target = commands_in(&settings);
-    Ok(if of_target.is_empty() { usual } else { of_target })
+    let targets_commands = commands_in(&settings);
+    Ok(if targets_commands.is_empty() { usual_commands } else { targets_commands })
 }
 
-/// The commands that a plain `git pcc land` would run for this session.
+/// Returns the commands that a plain `git pcc land` would run for this session.
 pub fn usual_commands(project: &Project, own: &OwnCheck) -> Vec<String> {
     [own.commands(), shared_commands(project, &[])].concat()
 }

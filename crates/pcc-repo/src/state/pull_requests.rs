@@ -1,4 +1,4 @@
-//! The pull requests of sessions, as they were last seen. It only reads, and never calls GitHub.
+//! Reads the stored records of sessions' pull requests, as they were last seen. It never calls GitHub.
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
@@ -10,6 +10,7 @@ use super::sessions::Session;
 use crate::github::address::Address;
 use crate::project::Project;
 
+/// The state of a pull request on GitHub.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -34,7 +35,7 @@ pub enum Checks {
     Failing,
 }
 
-/// As `--json` shows it.
+/// A pull request as `--json` shows it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PullRequestStatus {
     pub name: SessionName,
@@ -46,35 +47,36 @@ pub struct PullRequestStatus {
     pub seen_at: Timestamp,
 }
 
-/// Stored, so fields are only ever added.
+/// The stored record of a pull request. Older records must still load, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     #[serde(flatten)]
     pub seen: PullRequestStatus,
     pub address: Address,
-    /// Those that share either of these link to each other.
+    /// The id of the pull requests that were published together. Those of one group link to each other.
     pub group: RunId,
+    /// The batch that the session came from. The pull requests of one batch link to each other too.
     pub batch: Option<RunId>,
     pub pushed_at: Timestamp,
 }
 
 impl Record {
-    /// An earlier session may have had the same branch.
+    /// Whether this is the session's pull request, and not that of an earlier session with the same branch.
     pub fn is_of(&self, session: &Session) -> bool {
         session.checkout.branch.as_ref() == Some(&self.seen.branch)
-            && session.created_at().is_none_or(|made| made <= self.pushed_at)
+            && session.created_at().is_none_or(|created_at| created_at <= self.pushed_at)
     }
 }
 
-/// Oldest first.
+/// Returns all records, oldest first.
 pub fn stored(project: &Project) -> Result<Vec<Record>> {
-    Ok(Store::open_existing(&project.state)?
-        .map(|store| store.pull_requests())
-        .transpose()?
-        .unwrap_or_default())
+    match Store::open_existing(&project.state)? {
+        Some(store) => store.pull_requests(),
+        None => Ok(Vec::new()),
+    }
 }
 
 /// Whether the session's pull request was open when it was last seen.
 pub fn is_open_for(project: &Project, session: &Session) -> Result<bool> {
-    Ok(stored(project)?.iter().any(|it| it.is_of(session) && it.seen.state.is_open()))
+    Ok(stored(project)?.iter().any(|record| record.is_of(session) && record.seen.state.is_open()))
 }

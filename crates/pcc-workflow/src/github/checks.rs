@@ -1,4 +1,4 @@
-//! How the checks of a commit stand.
+//! Reads the state of a commit's checks and statuses on GitHub.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::GitHub;
 
 impl GitHub<'_> {
-    /// `None` if the commit has none.
+    /// Returns the worst state among the commit's current checks and statuses, or `None` if it has none.
     pub async fn checks(&self, commit: &Oid) -> Result<Option<Checks>> {
         let runs = self.list(&format!("commits/{commit}/check-runs"), &[], "/check_runs").await;
         let statuses = self.list(&format!("commits/{commit}/status"), &[], "/statuses").await;
@@ -20,7 +20,7 @@ impl GitHub<'_> {
             (runs, statuses) => (runs.unwrap_or_default(), statuses.unwrap_or_default()),
         };
         let mut workflows = Vec::new();
-        if runs.iter().any(|run| verdict(run) != Checks::Passing) {
+        if runs.iter().any(|run| state_of(run) != Checks::Passing) {
             match self
                 .list("actions/runs", &[("head_sha", commit.as_str())], "/workflow_runs")
                 .await
@@ -29,11 +29,11 @@ impl GitHub<'_> {
                 Err(error) => tracing::debug!(%error, "checks are told apart by their names alone"),
             }
         }
-        Ok(current(&runs, &workflows).into_iter().chain(&statuses).map(verdict).max())
+        Ok(current_runs(&runs, &workflows).into_iter().chain(&statuses).map(state_of).max())
     }
 }
 
-fn verdict(check: &Value) -> Checks {
+fn state_of(check: &Value) -> Checks {
     match check["conclusion"].as_str().or(check["state"].as_str()) {
         Some("success" | "neutral" | "skipped") => Checks::Passing,
         None | Some("pending") => Checks::Pending,
@@ -41,12 +41,11 @@ fn verdict(check: &Value) -> Checks {
     }
 }
 
-/// The check runs that no later one has superseded. GitHub keeps all of them on the commit.
+/// Returns the check runs that no later one has superseded. GitHub keeps all of them on the commit.
 ///
-/// Jobs of different workflows may share a name, so a job of GitHub Actions is superseded only by a later
-/// run of its own workflow, for the same event. Any other check is superseded by a later one of its app
-/// and name.
-fn current<'a>(runs: &'a [Value], workflows: &[Value]) -> Vec<&'a Value> {
+/// Jobs of different workflows may share a name, so a job of GitHub Actions is superseded only by a later run of
+/// its own workflow, for the same event. Any other check is superseded by a later one of its app and name.
+fn current_runs<'a>(runs: &'a [Value], workflows: &[Value]) -> Vec<&'a Value> {
     let is_superseded = |workflow: &Value| {
         workflows.iter().any(|other| {
             other["workflow_id"] == workflow["workflow_id"]
@@ -54,23 +53,26 @@ fn current<'a>(runs: &'a [Value], workflows: &[Value]) -> Vec<&'a Value> {
                 && other["id"].as_u64() > workflow["id"].as_u64()
         })
     };
-    let age = |run: &'a Value| (run["id"].as_u64(), run["started_at"].as_str());
-    let mut current = Vec::new();
-    let mut latest = HashMap::new();
+    let recency = |run: &'a Value| (run["id"].as_u64(), run["started_at"].as_str());
+
+    let mut unnamed = Vec::new();
+    let mut latest_by_name = HashMap::new();
     for run in runs {
         let suite = &run["check_suite"]["id"];
-        match (workflows.iter().find(|it| it["check_suite_id"] == *suite), run["name"].as_str()) {
-            (Some(workflow), _) if is_superseded(workflow) => {}
-            (workflow, Some(name)) => {
-                let key = (run["app"]["id"].as_u64(), workflow.and(suite.as_u64()), name);
-                let known = latest.entry(key).or_insert(run);
-                if age(run) > age(known) {
-                    *known = run;
-                }
-            }
-            (_, None) => current.push(run),
+        let workflow = workflows.iter().find(|workflow| workflow["check_suite_id"] == *suite);
+        if workflow.is_some_and(is_superseded) {
+            continue;
+        }
+        let Some(name) = run["name"].as_str() else {
+            unnamed.push(run);
+            continue;
+        };
+        let workflow_suite = if workflow.is_some() { suite.as_u64() } else { None };
+        let key = (run["app"]["id"].as_u64(), workflow_suite, name);
+        let latest = latest_by_name.entry(key).or_insert(run);
+        if recency(run) > recency(latest) {
+            *latest = run;
         }
     }
-    current.extend(latest.into_values());
-    current
+    unnamed.into_iter().chain(latest_by_name.into_values()).collect()
 }

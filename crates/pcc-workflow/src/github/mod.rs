@@ -1,4 +1,4 @@
-//! Pull requests on GitHub and GitHub Enterprise. Knows nothing of sessions, and never runs git.
+//! The client for pull requests on GitHub and GitHub Enterprise. It knows nothing of sessions, and never runs git.
 
 mod checks;
 mod client;

@@ -7,11 +7,13 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::GitHub;
+use super::client::Reply;
 
+/// A pull request, as GitHub reports it.
 #[derive(Clone)]
 pub struct Pull {
     pub number: u64,
-    /// Its id in the GraphQL API.
+    /// The pull request's id in the GraphQL API.
     node_id: String,
     pub url: String,
     pub state: State,
@@ -19,10 +21,11 @@ pub struct Pull {
     pub body: String,
     pub base: String,
     pub head: Option<Oid>,
-    /// The base's commit with which it was merged.
+    /// The commit of the base branch that merged the pull request.
     pub merge_commit: Option<Oid>,
 }
 
+/// The fields of a pull request that is to be opened.
 pub struct Proposal<'a> {
     pub branch: &'a str,
     pub base: &'a str,
@@ -32,90 +35,98 @@ pub struct Proposal<'a> {
 }
 
 impl Pull {
-    fn read(it: &Value) -> Result<Self> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let state = match it["state"].as_str() {
-            _ if it["merged_at"].is_string() || it["merged"] == true => State::Merged,
-            Some("closed") => State::Closed,
-            _ if it["draft"] == true => State::Draft,
-            _ => State::Open,
+    fn from_json(json: &Value) -> Result<Self> {
+        let number = json["number"].as_u64().ok_or_else(|| {
+            Error::environment("the answer is not a pull request").hint("check pcc.github.api")
+        })?;
+        let state = if json["merged_at"].is_string() || json["merged"] == true {
+            State::Merged
+        } else if json["state"] == "closed" {
+            State::Closed
+        } else if json["draft"] == true {
+            State::Draft
+        } else {
+            State::Open
         };
-        let unexpected =
-            || Error::environment("the answer is not a pull request").hint("check pcc.github.api");
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let commit = |value: &Value| Oid::parse(&text(value)).ok();
         Ok(Self {
-            number: it["number"].as_u64().ok_or_else(unexpected)?,
-            node_id: text(&it["node_id"]),
-            url: text(&it["html_url"]),
-            title: text(&it["title"]),
-            body: text(&it["body"]),
-            base: text(&it["base"]["ref"]),
-            head: Oid::parse(&text(&it["head"]["sha"])).ok(),
-            // Before the merge, this is a trial merge.
-            merge_commit: Oid::parse(&text(&it["merge_commit_sha"]))
-                .ok()
-                .filter(|_| state == State::Merged),
+            number,
+            node_id: text(&json["node_id"]),
+            url: text(&json["html_url"]),
             state,
+            title: text(&json["title"]),
+            body: text(&json["body"]),
+            base: text(&json["base"]["ref"]),
+            head: commit(&json["head"]["sha"]),
+            // Until the pull request is merged, this field names a trial merge.
+            merge_commit: if state == State::Merged {
+                commit(&json["merge_commit_sha"])
+            } else {
+                None
+            },
         })
     }
 }
 
 impl GitHub<'_> {
-    fn head(&self, branch: &str) -> String {
+    /// Returns `OWNER:BRANCH`, which names a branch in any fork.
+    fn qualified_head(&self, branch: &str) -> String {
         format!("{}:{branch}", self.address.pusher)
     }
 
     pub async fn pull(&self, number: u64) -> Result<Pull> {
-        Pull::read(&self.call(Method::GET, &format!("pulls/{number}"), None).await?)
+        Pull::from_json(&self.call(Method::GET, &format!("pulls/{number}"), None).await?)
     }
 
+    /// Returns the branch's open pull request, if it has one.
     pub async fn open_pull_of(&self, branch: &str) -> Result<Option<Pull>> {
-        let all =
-            self.list("pulls", &[("head", &self.head(branch)), ("state", "open")], "").await?;
-        all.iter().find(|it| it["head"]["ref"] == branch).map(Pull::read).transpose()
+        let pulls = self
+            .list("pulls", &[("head", &self.qualified_head(branch)), ("state", "open")], "")
+            .await?;
+        pulls.iter().find(|pull| pull["head"]["ref"] == branch).map(Pull::from_json).transpose()
     }
 
-    /// The flag is false if the branch turns out to have one already.
+    /// Opens a pull request, and returns it with `true`. If the branch turns out to have one already, it returns
+    /// that one with `false`. Where the repository cannot have drafts, it opens an ordinary pull request.
     pub async fn create(&self, proposal: &Proposal<'_>) -> Result<(Pull, bool)> {
         let Proposal { branch, base, title, body, is_draft } = *proposal;
-        let is_a_fork = !self.address.repository.starts_with(&format!("{}/", self.address.pusher));
-        let head = if is_a_fork { self.head(branch) } else { branch.to_owned() };
+        let is_fork = !self.address.repository.starts_with(&format!("{}/", self.address.pusher));
+        let head = if is_fork { self.qualified_head(branch) } else { branch.to_owned() };
         let url = self.url("pulls", &[])?;
         let mut fields =
             json!({ "head": head, "base": base, "title": title, "body": body, "draft": is_draft });
         let mut reply = self.send(Method::POST, &url, Some(&fields)).await?;
-        let says = |reply: &super::client::Reply, text| {
-            reply.status == StatusCode::UNPROCESSABLE_ENTITY && reply.complaint().contains(text)
+        let is_rejected_with = |reply: &Reply, text| {
+            reply.status == StatusCode::UNPROCESSABLE_ENTITY && reply.error_message().contains(text)
         };
-        if says(&reply, "Draft pull requests are not supported") {
+        if is_rejected_with(&reply, "Draft pull requests are not supported") {
             fields["draft"] = false.into();
             reply = self.send(Method::POST, &url, Some(&fields)).await?;
         }
-        if says(&reply, "already exists")
+        if is_rejected_with(&reply, "already exists")
             && let Some(pull) = self.open_pull_of(branch).await?
         {
             return Ok((pull, false));
         }
-        Ok((Pull::read(&self.expect_success(reply)?.body)?, true))
+        Ok((Pull::from_json(&self.expect_success(reply)?.body)?, true))
     }
 
-    /// Sends only what differs.
+    /// Changes a pull request's title, body and base. Only the fields that differ are sent.
     pub async fn edit(&self, pull: Pull, title: &str, body: &str, base: &str) -> Result<Pull> {
         let fields =
             [("title", &pull.title, title), ("body", &pull.body, body), ("base", &pull.base, base)];
-        let changed = serde_json::Map::from_iter(
-            fields
-                .iter()
-                .filter(|(_, old, new)| old != new)
-                .map(|(name, _, new)| ((*name).to_owned(), (*new).into())),
-        );
+        let mut changed = serde_json::Map::new();
+        for (name, old, new) in fields {
+            if old != new {
+                changed.insert(name.to_owned(), new.into());
+            }
+        }
         if changed.is_empty() {
             return Ok(pull);
         }
-        Pull::read(
-            &self
-                .call(Method::PATCH, &format!("pulls/{}", pull.number), Some(&changed.into()))
-                .await?,
-        )
+        let path = format!("pulls/{}", pull.number);
+        Pull::from_json(&self.call(Method::PATCH, &path, Some(&changed.into())).await?)
     }
 
     /// Marks a draft as ready for review, which the REST API cannot do.
@@ -124,7 +135,7 @@ impl GitHub<'_> {
         let reply = self.graphql(mutation, json!({ "id": pull.node_id })).await?;
         // GraphQL reports a failure in the body of a successful answer.
         if reply.body["data"]["markPullRequestReadyForReview"]["pullRequest"]["isDraft"] != false {
-            let message = format!("#{} is still a draft: {}", pull.number, reply.complaint());
+            let message = format!("#{} is still a draft: {}", pull.number, reply.error_message());
             return Err(
                 Error::environment(message).hint(format!("mark it as ready at {}", pull.url))
             );

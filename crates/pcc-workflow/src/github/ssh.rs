@@ -6,28 +6,31 @@ use pcc_core::process::{Process, variable};
 use pcc_repo::github::address::is_hosted;
 use url::Url;
 
-/// The remote's address with the real name of its host, if it is an SSH address with an alias.
+/// Returns the remote's address with the real name of its host, if it is an SSH address with an alias.
 /// `ssh_command` is git's `core.sshCommand`.
 pub fn without_alias(remote: &str, ssh_command: Option<&str>) -> Option<String> {
     let (alias, path) = host_and_path(remote)?;
-    if is_hosted(&alias.to_lowercase()) || !is_a_host_name(&alias) {
+    if is_hosted(&alias.to_lowercase()) || !is_host_name(&alias) {
         return None;
     }
     // The user's own command may name another file of settings, as with `ssh -F`.
-    let own = variable("GIT_SSH_COMMAND").or(ssh_command.map(str::to_owned));
-    let own =
-        own.map(|line| Process::new("/bin/sh").args(["-c", &format!("{line} \"$@\""), "ssh"]));
-    let host = own.into_iter().chain([Process::new("ssh")]).find_map(|ssh| ask(ssh, &alias))?;
-    // A real name may be sent to an address or an entrance that serves only SSH, and not the API.
-    let is_only_a_route = host.parse::<IpAddr>().is_ok()
+    let users_command = variable("GIT_SSH_COMMAND").or(ssh_command.map(str::to_owned));
+    let from_users_command = users_command.and_then(|line| {
+        let ssh = Process::new("/bin/sh").args(["-c", &format!("{line} \"$@\""), "ssh"]);
+        configured_hostname(ssh, &alias)
+    });
+    let host = from_users_command.or_else(|| configured_hostname(Process::new("ssh"), &alias))?;
+    // The configuration may route a real host name to an address or a gateway that serves SSH, and not the API.
+    let is_ssh_only_route = host.parse::<IpAddr>().is_ok()
         || host == "localhost"
         || host.strip_prefix("ssh.") == Some(&alias);
-    if alias.contains('.') && is_only_a_route {
+    if alias.contains('.') && is_ssh_only_route {
         return None;
     }
     Some(format!("{host}:{path}"))
 }
 
+/// Splits an SSH remote into host and path. Returns `None` for any other kind of remote.
 fn host_and_path(remote: &str) -> Option<(String, String)> {
     if remote.contains("://") {
         let url = Url::parse(remote).ok().filter(|url| url.scheme().contains("ssh"))?;
@@ -37,13 +40,13 @@ fn host_and_path(remote: &str) -> Option<(String, String)> {
     Some((host.rsplit('@').next()?.to_owned(), path.to_owned()))
 }
 
-fn is_a_host_name(text: &str) -> bool {
+fn is_host_name(text: &str) -> bool {
     text.starts_with(char::is_alphanumeric)
-        && text.chars().all(|it| it.is_alphanumeric() || "-._".contains(it))
+        && text.chars().all(|character| character.is_alphanumeric() || "-._".contains(character))
 }
 
-/// `ssh -G` prints the settings that it would use for a host.
-fn ask(ssh: Process, alias: &str) -> Option<String> {
+/// Returns the host that ssh would connect to for an alias. `ssh -G` prints its settings without connecting.
+fn configured_hostname(ssh: Process, alias: &str) -> Option<String> {
     let output = match ssh.args(["-G", alias]).output() {
         Ok(output) => output,
         Err(error) => {
@@ -53,5 +56,5 @@ fn ask(ssh: Process, alias: &str) -> Option<String> {
     };
     let settings = String::from_utf8_lossy(&output.stdout);
     let host = settings.lines().find_map(|line| line.strip_prefix("hostname "))?.trim();
-    is_a_host_name(host).then(|| host.to_owned())
+    if is_host_name(host) { Some(host.to_owned()) } else { None }
 }

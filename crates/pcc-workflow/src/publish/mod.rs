@@ -1,12 +1,13 @@
-//! Pushes sessions from the host and opens or updates their pull requests, and asks how those stand.
-//! Git, the store and `gh` are used only off the runtime's thread, since a batch may be running on it.
+//! Pushes sessions from the host, opens or updates their pull requests, and refreshes what is known of those.
+//!
+//! Git, the database and `gh` block, so they are used only on other threads. A batch may be running on the
+//! runtime's.
 
-pub mod contents;
-pub mod plan;
-pub mod text;
+mod contents;
+mod plan;
+mod text;
 
-use jiff::Timestamp;
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
 use pcc_core::{RunId, units};
@@ -25,21 +26,24 @@ use crate::compare;
 use crate::github::{GitHub, Proposal, Pull};
 use plan::Plan;
 
+/// The options of `pr`.
 #[derive(Clone, Default)]
 pub struct Options {
     pub title: Option<String>,
+    /// The branch to be merged into, in place of the session's target.
     pub base: Option<String>,
-    /// Not a draft.
+    /// Whether the pull request is to be ready for review, and not a draft.
     pub ready: bool,
     /// Whether the body has the session's first prompt.
     pub includes_prompt: bool,
     /// Whether the user's own unpushed commits of the base may be pushed too.
     pub includes_unpushed: bool,
-    /// Accepts files from a sandbox that CI runs.
+    /// Whether the user accepts files from a sandbox that CI runs.
     pub trust: bool,
     pub skips_hooks: bool,
 }
 
+/// A pull request that was opened, updated or refreshed.
 #[derive(Serialize)]
 pub struct Published {
     #[serde(flatten)]
@@ -47,6 +51,7 @@ pub struct Published {
     pub created: bool,
 }
 
+/// A session that could not be published or refreshed, and why.
 #[derive(Serialize)]
 pub struct Refusal {
     pub name: String,
@@ -60,6 +65,7 @@ pub struct Report {
 }
 
 impl Report {
+    /// Returns the report in which every named session is refused for one reason.
     pub(crate) fn refusing(names: &[String], error: &Error) -> Self {
         Self {
             refused: names
@@ -76,7 +82,7 @@ impl Report {
 }
 
 /// Runs work on the repository or the store in another thread.
-async fn on_host<T: Send + 'static>(
+async fn blocking_on<T: Send + 'static>(
     project: &Project,
     work: impl FnOnce(&Project) -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -85,7 +91,7 @@ async fn on_host<T: Send + 'static>(
 }
 
 async fn address(project: &Project) -> Result<Address> {
-    on_host(project, |project| Ok(plan::address(project)?.1)).await
+    blocking_on(project, |project| plan::address(project).map(|(_, address)| address)).await
 }
 
 async fn connect<'a>(address: Address, note: &'a dyn Fn(String)) -> Result<GitHub<'a>> {
@@ -95,48 +101,56 @@ async fn connect<'a>(address: Address, note: &'a dyn Fn(String)) -> Result<GitHu
     GitHub::new(address, token, note)
 }
 
+/// Fails unless the remote is on GitHub and there is a token for it. It does not call GitHub.
 pub(crate) async fn check_access(project: &Project) -> Result<()> {
     let address = address(project).await?;
     blocking(move || token::token(&address.host, address.is_named).map(drop)).await
 }
 
-/// The named sessions, or else the current one. One that is stacked on another comes after it.
+/// Returns the named sessions, or else the current one. They are oldest first, so a session that is stacked on
+/// another comes after it.
 fn sessions_named(project: &Project, names: &[String]) -> Result<Vec<Session>> {
-    let roster = Sessions::load(project)?;
-    let mut sessions = Vec::new();
+    let sessions = Sessions::load(project)?;
+    let mut chosen = Vec::new();
     for name in names {
-        sessions.push(roster.find(project, Some(name))?.clone());
+        chosen.push(sessions.find(project, Some(name))?.clone());
     }
     if names.is_empty() {
-        sessions.push(roster.find(project, None)?.clone());
+        chosen.push(sessions.find(project, None)?.clone());
     }
-    sessions.sort_by_cached_key(|it| (it.created_at(), it.name.clone()));
-    sessions.dedup_by_key(|it| it.name.clone());
-    Ok(sessions)
+    chosen.sort_by_cached_key(|session| (session.created_at(), session.name.clone()));
+    chosen.dedup_by_key(|session| session.name.clone());
+    Ok(chosen)
 }
 
-/// Without names, the current session. Those that are named together, or came from one batch, link to each other.
+/// Publishes the named sessions, or the current one. The pull requests of sessions that are named together, or that
+/// came from one batch, link to each other.
 pub async fn publish(
     project: &Project,
     names: &[String],
     options: &Options,
-    feed: &EventSink,
+    events: &EventSink,
 ) -> Result<Report> {
     let names = names.to_vec();
-    let sessions = on_host(project, move |project| sessions_named(project, &names)).await?;
-    let note = |text| feed.note(text);
+    let sessions = blocking_on(project, move |project| sessions_named(project, &names)).await?;
+    let note = |text| events.note(text);
     let github = connect(address(project).await?, &note).await?;
-    let together = (sessions.len() > 1).then(RunId::random);
+    let shared_group = if sessions.len() > 1 { Some(RunId::random()) } else { None };
     let mut report = Report::default();
     let mut groups = Vec::new();
     for session in sessions {
         let name = session.name.to_string();
-        match publish_one(project, &github, &session, options, together.as_ref(), feed).await {
+        match publish_one(project, &github, &session, options, shared_group.as_ref(), events).await
+        {
             Ok((record, created)) => {
-                let doubts = on_host(project, move |project| doubts(project, &session)).await;
-                let unknown = |error| vec![format!("the state of {name} is unknown: {error}")];
-                for doubt in doubts.unwrap_or_else(unknown) {
-                    feed.warn(doubt);
+                let warnings =
+                    blocking_on(project, move |project| quality_warnings(project, &session))
+                        .await
+                        .unwrap_or_else(|error| {
+                            vec![format!("the state of {name} is unknown: {error}")]
+                        });
+                for warning in warnings {
+                    events.warn(warning);
                 }
                 report.pull_requests.push(Published { seen: record.seen, created });
                 groups.push(record.group);
@@ -147,76 +161,72 @@ pub async fn publish(
     groups.sort();
     groups.dedup();
     for group in &groups {
-        link(project, &github, group).await.unwrap_or_else(|error| {
-            feed.warn(format!("the pull requests do not link to each other: {error}"))
-        });
+        if let Err(error) = link_related(project, &github, group).await {
+            events.warn(format!("the pull requests do not link to each other: {error}"));
+        }
     }
     Ok(report)
 }
 
-/// A pull request is for review, so doubtful work is pushed when the user names it. They are told what is known.
-fn doubts(project: &Project, session: &Session) -> Result<Vec<String>> {
+/// Returns warnings about a failed task, a failed check and changed tests. A pull request is for review, so such
+/// work is still pushed when the user names it.
+fn quality_warnings(project: &Project, session: &Session) -> Result<Vec<String>> {
     let name = &session.name;
-    let mut doubts = Vec::new();
+    let mut warnings = Vec::new();
     match work_state::of_all(project, [session])?.get(name) {
-        Some(WorkState::TaskFailed) => doubts.push(format!("the task of {name} failed")),
-        Some(WorkState::CheckFailed) => doubts.push(format!("{name} failed its check")),
+        Some(WorkState::TaskFailed) => warnings.push(format!("the task of {name} failed")),
+        Some(WorkState::CheckFailed) => warnings.push(format!("{name} failed its check")),
         _ => {}
     }
     for attempt in compare::measure(project, &[session])? {
-        let paths: Vec<_> = attempt.changed_tests.into_iter().map(|it| it.path).collect();
+        let paths: Vec<_> = attempt.changed_tests.into_iter().map(|test| test.path).collect();
         if !paths.is_empty() {
-            doubts.push(format!("{name} changes existing tests: {}", units::some_of(&paths)));
+            warnings.push(format!("{name} changes existing tests: {}", units::some_of(&paths)));
         }
     }
-    Ok(doubts)
+    Ok(warnings)
 }
 
 async fn plan(project: &Project, session: &Session, options: &Options) -> Result<Plan> {
     let session = session.clone();
     let options = options.clone();
-    on_host(project, move |project| {
-        let request = plan::Request {
-            base: options.base.as_deref(),
-            includes_prompt: options.includes_prompt,
-            includes_unpushed: options.includes_unpushed,
-            trust: options.trust,
-            skips_hooks: options.skips_hooks,
-        };
-        plan::plan(project, &session, &request)
-    })
-    .await
+    blocking_on(project, move |project| plan::plan(project, &session, &options)).await
 }
 
 async fn save(project: &Project, mut record: Record, pull: &Pull) -> Result<Record> {
     let pull = pull.clone();
-    on_host(project, move |project| plan::save(&mut record, project, &pull).map(|()| record)).await
+    blocking_on(project, move |project| plan::save(&mut record, project, &pull).map(|()| record))
+        .await
 }
 
-/// Returns the pull request's record, and whether it was opened just now.
+/// Pushes one session, and opens or updates its pull request. Returns the pull request's record, and whether it was
+/// opened just now.
 async fn publish_one(
     project: &Project,
     github: &GitHub<'_>,
     session: &Session,
     options: &Options,
-    together: Option<&RunId>,
-    feed: &EventSink,
+    shared_group: Option<&RunId>,
+    events: &EventSink,
 ) -> Result<(Record, bool)> {
     let plan = plan(project, session, options).await?;
-    // Before the push, so that a bad token leaves the remote as it is.
+    // GitHub is asked before the push, so that a bad token leaves the remote as it is.
     let existing = github.open_pull_of(&plan.branch).await?;
-    let token = Redactor::new([("GITHUB_TOKEN", github.token().expose_secret())]);
-    let title = token.text(options.title.as_ref().unwrap_or(&plan.title));
-    let description = token.text(&plan.description);
-    let plan = on_host(project, move |project| plan.push(project, &token).map(|()| plan)).await?;
+    let token_redactor = Redactor::new([("GITHUB_TOKEN", github.token().expose_secret())]);
+    let title = token_redactor.text(options.title.as_ref().unwrap_or(&plan.title));
+    let description = token_redactor.text(&plan.description);
+    let plan =
+        blocking_on(project, move |project| plan.push(project, &token_redactor).map(|()| plan))
+            .await?;
     for warning in &plan.warnings {
-        feed.warn(warning);
+        events.warn(warning);
     }
+
     let proposal = Proposal {
         branch: &plan.branch,
         base: &plan.base,
         title: &title,
-        body: &text::with_ours("", &description),
+        body: &text::with_our_part("", &description),
         is_draft: !options.ready,
     };
     let (mut pull, created) = match existing {
@@ -224,23 +234,25 @@ async fn publish_one(
         None => github.create(&proposal).await?,
     };
     if !created {
-        // The user may have chosen another base there, but that of a stack follows its sessions.
-        let follows_the_plan = options.base.is_some() || pull.base.starts_with("pcc/");
-        let base = if follows_the_plan { plan.base.clone() } else { pull.base.clone() };
+        // A base that the user chose on GitHub stays. The base of a stacked session follows its parent.
+        let updates_base = options.base.is_some() || pull.base.starts_with("pcc/");
+        let base = if updates_base { plan.base.clone() } else { pull.base.clone() };
         let title = if options.title.is_some() { title } else { pull.title.clone() };
-        let body = text::with_ours(&pull.body, &description);
+        let body = text::with_our_part(&pull.body, &description);
         pull = github.edit(pull, &title, &body, &base).await?;
     }
-    // The push has happened, so it is recorded even if this fails.
-    let readiness = if options.ready && pull.state == State::Draft {
+
+    // The push has happened, so it is recorded even if marking the pull request as ready fails.
+    let marked_ready = if options.ready && pull.state == State::Draft {
         github.mark_ready(&mut pull).await
     } else {
         Ok(())
     };
-    let its_session = session.clone();
-    let earlier = on_host(project, move |project| {
-        let its_own = pull_requests::stored(project)?.into_iter().find(|it| it.is_of(&its_session));
-        Ok(its_own.map(|it| it.group))
+    let session_copy = session.clone();
+    let earlier_group = blocking_on(project, move |project| {
+        let record =
+            pull_requests::stored(project)?.into_iter().find(|record| record.is_of(&session_copy));
+        Ok(record.map(|record| record.group))
     })
     .await?;
     let record = Record {
@@ -251,64 +263,73 @@ async fn publish_one(
             url: pull.url.clone(),
             state: pull.state,
             checks: None,
-            seen_at: Timestamp::now(),
+            seen_at: project.now(),
         },
-        group: together.cloned().or(earlier).unwrap_or_else(RunId::random),
+        group: shared_group.cloned().or(earlier_group).unwrap_or_else(RunId::random),
         batch: plan.batch,
         address: plan.address,
-        pushed_at: Timestamp::now(),
+        pushed_at: project.now(),
     };
     let record = save(project, record, &pull).await?;
-    readiness.map(|()| (record, created))
+    marked_ready?;
+    Ok((record, created))
 }
 
-async fn link(project: &Project, github: &GitHub<'_>, group: &RunId) -> Result<()> {
-    let mut all = on_host(project, pull_requests::stored).await?;
-    let batches: Vec<_> =
-        all.iter().filter(|it| it.group == *group).filter_map(|it| it.batch.clone()).collect();
-    all.retain(|it| {
-        it.group == *group || it.batch.as_ref().is_some_and(|batch| batches.contains(batch))
+/// Makes each open pull request of a group, and of its members' batches, link to all the others.
+async fn link_related(project: &Project, github: &GitHub<'_>, group: &RunId) -> Result<()> {
+    let mut related = blocking_on(project, pull_requests::stored).await?;
+    let members = related.iter().filter(|record| record.group == *group);
+    let batches: Vec<_> = members.filter_map(|record| record.batch.clone()).collect();
+    related.retain(|record| {
+        record.group == *group || record.batch.as_ref().is_some_and(|batch| batches.contains(batch))
     });
-    for record in all.iter().filter(|it| it.seen.state.is_open() && all.len() > 1) {
-        let siblings: Vec<_> = all
-            .iter()
-            .map(|it| it.seen.number)
-            .filter(|number| *number != record.seen.number)
-            .collect();
+    if related.len() < 2 {
+        return Ok(());
+    }
+
+    for record in related.iter().filter(|record| record.seen.state.is_open()) {
+        let numbers = related.iter().map(|other| other.seen.number);
+        let others: Vec<_> = numbers.filter(|number| *number != record.seen.number).collect();
         let pull = github.pull(record.seen.number).await?;
         let title = pull.title.clone();
-        let body = text::with_links(&pull.body, &siblings);
+        let body = text::with_links(&pull.body, &others);
         let base = pull.base.clone();
         github.edit(pull, &title, &body, &base).await?;
     }
     Ok(())
 }
 
-/// Asks about each that was last seen open, and returns those too. One that is merged counts as a merge.
-pub async fn refresh(project: &Project, feed: &EventSink) -> Result<Report> {
-    let note = |text| feed.note(text);
+/// Asks GitHub about each pull request that was last seen open, and reports those. One that has been merged counts
+/// as its session's merge.
+pub async fn refresh(project: &Project, events: &EventSink) -> Result<Report> {
+    let note = |text| events.note(text);
     let mut report = Report::default();
-    let stored = on_host(project, pull_requests::stored).await?;
-    for mut record in stored.into_iter().filter(|it| it.seen.state.is_open()) {
+    let stored = blocking_on(project, pull_requests::stored).await?;
+    for mut record in stored.into_iter().filter(|record| record.seen.state.is_open()) {
         let name = record.seen.name.to_string();
-        let look = async {
+        let refresh_one = async {
             let github = connect(record.address.clone(), &note).await?;
             let pull = github.pull(record.seen.number).await?;
-            if let Some(head) = pull.head.as_ref().filter(|_| pull.state.is_open()) {
-                record.seen.checks = github.checks(head).await.unwrap_or_default();
+            if pull.state.is_open()
+                && let Some(head) = &pull.head
+            {
+                record.seen.checks =
+                    github.checks(head).await.or_trace("cannot read the checks").flatten();
             }
             save(project, record, &pull).await
         };
-        match look.await {
+        match refresh_one.await {
             Ok(record) => {
                 report.pull_requests.push(Published { seen: record.seen, created: false })
             }
             Err(error) => report.refused.push(Refusal { name, reason: error.sentence() }),
         }
     }
-    if report.pull_requests.iter().any(|it| !it.seen.state.is_open()) {
-        on_host(project, |project| merges::reconcile(project, &Sessions::load(project)?).map(drop))
-            .await?;
+    if report.pull_requests.iter().any(|published| !published.seen.state.is_open()) {
+        blocking_on(project, |project| {
+            merges::reconcile(project, &Sessions::load(project)?).map(drop)
+        })
+        .await?;
     }
     Ok(report)
 }

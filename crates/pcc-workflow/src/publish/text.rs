@@ -1,4 +1,5 @@
-//! The body of a pull request. Only the part between two marks is ours, so what the user adds is kept.
+//! Writes the body of a pull request. Only the part between two marker comments is git-pcc's, so what the user adds
+//! around it is kept.
 
 use pcc_core::units;
 use pcc_repo::github::inert_text;
@@ -13,14 +14,14 @@ const MAX_LIST: usize = 30_000;
 /// How many characters of one commit's message are shown.
 const MAX_MESSAGE: usize = 4_000;
 
-fn shortened(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
 }
 
-/// Our part of the body, from the messages of the commits, oldest first.
+/// Returns our part of the body, from the prompt and the messages of the commits, oldest first.
 pub fn describe(prompt: Option<&str>, messages: &[&str]) -> String {
     let mut list = String::new();
     for (listed, message) in messages.iter().enumerate() {
@@ -41,34 +42,35 @@ pub fn describe(prompt: Option<&str>, messages: &[&str]) -> String {
     if !list.is_empty() {
         text += &format!("### Commits\n\n{list}");
     }
-    // Even in a code block, these would be taken for our own marks.
+    // Even in a code block, these would be taken for our own markers.
     text.replace("<!-- git-pcc", "<!- - git-pcc").replace(RELATED, "Related pull requests")
 }
 
-fn parts(body: &str) -> Option<[&str; 3]> {
+/// Splits a body into the text before our part, our part, and the text after it.
+fn split_at_markers(body: &str) -> Option<[&str; 3]> {
     let (before, rest) = body.split_once(BEGIN)?;
     rest.split_once(END).map(|(ours, after)| [before, ours, after])
 }
 
-pub fn with_ours(body: &str, ours: &str) -> String {
-    let apart =
-        if body.trim().is_empty() { String::new() } else { format!("{}\n\n", body.trim_end()) };
-    let [before, _, after] = parts(body).unwrap_or([&apart, "", ""]);
-    format!("{before}{BEGIN}\n{}\n{END}{after}", ours.trim())
+/// Returns the body with our part replaced, or appended if the body has none.
+pub fn with_our_part(body: &str, ours: &str) -> String {
+    let marked = format!("{BEGIN}\n{}\n{END}", ours.trim());
+    match split_at_markers(body) {
+        Some([before, _, after]) => format!("{before}{marked}{after}"),
+        None if body.trim().is_empty() => marked,
+        None => format!("{}\n\n{marked}", body.trim_end()),
+    }
 }
 
-pub fn with_links(body: &str, siblings: &[u64]) -> String {
-    let Some([_, ours, _]) = parts(body).filter(|_| !siblings.is_empty()) else {
+/// Returns the body with links to the related pull requests at the end of our part, in place of any earlier links.
+pub fn with_links(body: &str, related: &[u64]) -> String {
+    let Some([_, ours, _]) = split_at_markers(body) else { return body.to_owned() };
+    if related.is_empty() {
         return body.to_owned();
-    };
-    let links: String = siblings.iter().map(|number| format!("- #{number}\n")).collect();
-    with_ours(
-        body,
-        &format!(
-            "{}\n\n{RELATED}\n\n{links}",
-            ours.split(RELATED).next().unwrap_or_default().trim()
-        ),
-    )
+    }
+    let description = ours.split(RELATED).next().unwrap_or_default().trim();
+    let links: String = related.iter().map(|number| format!("- #{number}\n")).collect();
+    with_our_part(body, &format!("{description}\n\n{RELATED}\n\n{links}"))
 }
 
 #[cfg(test)]
@@ -84,10 +86,12 @@ mod tests {
 
     #[test]
     fn only_our_part_changes_however_often() {
-        let first =
-            with_links(&with_ours("Mine", &describe(Some(END), &["One"])), &[2]) + "\nAlso mine";
-        let second =
-            with_links(&with_links(&with_ours(&first, &describe(None, &["Two"])), &[2]), &[2, 3]);
+        let first = with_links(&with_our_part("Mine", &describe(Some(END), &["One"])), &[2])
+            + "\nAlso mine";
+        let second = with_links(
+            &with_links(&with_our_part(&first, &describe(None, &["Two"])), &[2]),
+            &[2, 3],
+        );
         assert_eq!(
             second,
             format!(

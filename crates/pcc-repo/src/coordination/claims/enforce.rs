@@ -1,5 +1,5 @@
-//! Holds changes against other sessions' claims: an agent's edit, a commit, and a sandbox's import. Starts no git,
-//! and parses nothing, unless a claim is on the very file.
+//! Checks changes against other sessions' claims: an agent's edit, a commit, and the commits imported from a
+//! sandbox. It starts no git process and parses nothing unless a changed file is claimed.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -9,156 +9,182 @@ use pcc_core::claim::Target;
 use pcc_core::error::Result;
 use pcc_core::process::both;
 use pcc_core::{Clash, Oid};
-use pcc_git::{Change, WorktreePaths};
+use pcc_git::{Change, Repo, WorktreePaths};
 use pcc_merge::outline::{self, Comparison};
 use pcc_store::{ClaimRecord, StateDir, Store};
 
 use super::holders::Holders;
-use super::{automatic, of_others};
+use super::{Overlap, automatic, claims_of_others};
 use crate::coordination::merges;
 use crate::project::Project;
 use crate::state::sessions::{Session, Sessions};
 
-type Found = Vec<(Target, ClaimRecord)>;
-
-/// Others' claims on what differs between two texts of a file. `committed` is asked for only where it matters.
-fn hits(
+/// Returns other sessions' claims that a change to a file violates.
+///
+/// `read_texts` returns the file before and after the change, and `read_committed` returns its committed version.
+/// Each is called only if the answer depends on it.
+fn violated_claims(
     store: &Store,
-    worktree: &str,
+    worktree_id: &str,
     path: &Path,
-    texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
-    committed: impl FnOnce() -> Vec<u8>,
-) -> Result<Found> {
-    let mut found = of_others(store, worktree, &[Target::file(path, None)])?;
-    // An edit that cannot be followed, or a file that cannot be parsed, may change anything.
-    let Some([old, new]) = (!found.is_empty()).then(texts).flatten() else { return Ok(found) };
-    let committed = LazyCell::new(committed);
-    let compared = LazyCell::new(|| outline::compare(path, [&old, &new]));
-    found.retain(|(_, claim)| {
-        match claim.target.symbol.as_ref().and_then(|symbol| Some((symbol, compared.as_ref()?))) {
-            // Putting back what is committed is how a trespass is mended.
-            None => new.is_empty() || new != *committed,
-            Some((symbol, Comparison { touched, was_broken })) => {
-                let is_touched = touched.contains(symbol);
-                let is_in_doubt = *was_broken && !is_touched || is_touched && old != *committed;
-                match is_in_doubt
-                    .then(|| outline::has_symbol_verbatim(path, &committed, symbol, [&old, &new]))
-                    .flatten()
-                {
-                    Some([had_it, has_it]) if had_it != has_it => had_it,
-                    _ => is_touched,
-                }
+    read_texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
+    read_committed: impl FnOnce() -> Vec<u8>,
+) -> Result<Vec<Overlap>> {
+    let mut overlaps = claims_of_others(store, worktree_id, &[Target::file(path, None)])?;
+    if overlaps.is_empty() {
+        return Ok(overlaps);
+    }
+    // An edit whose result is unknown may change anything in the file.
+    let Some([old, new]) = read_texts() else { return Ok(overlaps) };
+
+    let committed = LazyCell::new(read_committed);
+    let comparison = LazyCell::new(|| outline::compare(path, [&old, &new]));
+    overlaps.retain(|Overlap { record, .. }| {
+        if let Some(symbol) = &record.target.symbol
+            && let Some(Comparison { touched, was_broken }) = &*comparison
+        {
+            let is_touched = touched.contains(symbol);
+            // The edit may be restoring the committed symbol, or an earlier syntax error may hide that it changes it.
+            let is_in_doubt = if is_touched { old != *committed } else { *was_broken };
+            if is_in_doubt
+                && let Some([was_as_committed, is_as_committed]) =
+                    outline::has_symbol_verbatim(path, &committed, symbol, [&old, &new])
+                && was_as_committed != is_as_committed
+            {
+                return was_as_committed;
             }
+            return is_touched;
         }
+        // The claim is on the whole file, or the file cannot be parsed. Restoring the committed version is allowed,
+        // since that is how a violation is undone.
+        new.is_empty() || new != *committed
     });
-    Ok(found)
+    Ok(overlaps)
 }
 
-/// A merge that nothing has noticed yet ends claims too.
-fn explained(
+/// Turns overlaps into clashes. Meanwhile it looks for merges that nothing has noticed yet, since those end claims.
+fn to_clashes(
     project: &Project,
-    roster: &Sessions,
+    sessions: &Sessions,
     store: &Store,
-    found: &Found,
+    overlaps: &[Overlap],
 ) -> Result<Vec<Clash>> {
-    let (mut clashes, merged) = both(
-        || Holders::load(project, roster).enforced(found),
-        || merges::reconcile(project, roster),
+    let (mut clashes, new_merges) = both(
+        || Holders::load(project, sessions).enforced_clashes(overlaps),
+        || merges::reconcile(project, sessions),
     );
-    if !merged.is_ok_and(|events| events.is_empty()) {
-        let left: BTreeSet<i64> = store.claims()?.iter().map(|it| it.id).collect();
-        clashes.retain(|it| left.contains(&it.claim.id));
+    let nothing_was_merged = new_merges.is_ok_and(|merges| merges.is_empty());
+    if !nothing_was_merged {
+        let remaining: BTreeSet<i64> = store.claims()?.iter().map(|record| record.id).collect();
+        clashes.retain(|clash| remaining.contains(&clash.claim.id));
     }
     Ok(clashes)
 }
 
-pub fn of_edit(
-    place: &WorktreePaths,
+/// Returns the clashes of an agent's edit. `read_texts` returns the file before and after the edit, if known.
+pub fn check_edit(
+    worktree: &WorktreePaths,
     path: &Path,
-    texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
+    read_texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
 ) -> Result<Vec<Clash>> {
-    let state = StateDir::of(&place.common_dir);
+    let state = StateDir::of(&worktree.common_dir);
     automatic::catch_up(&state, Some(path))?;
     let Some(store) = Store::open_existing(&state)? else { return Ok(Vec::new()) };
-    let found = hits(&store, &place.id(), path, texts, || {
-        pcc_git::read_committed_file(&place.git_dir, path)
-    })?;
-    if found.is_empty() {
+
+    let read_committed = || pcc_git::read_committed_file(&worktree.git_dir, path);
+    let overlaps = violated_claims(&store, &worktree.id(), path, read_texts, read_committed)?;
+    if overlaps.is_empty() {
         return Ok(Vec::new());
     }
-    let project = Project::at(&place.git_dir)?;
-    explained(&project, &Sessions::load(&project)?, &store, &found)
+    let project = Project::at(&worktree.git_dir)?;
+    to_clashes(&project, &Sessions::load(&project)?, &store, &overlaps)
 }
 
-/// For what is staged in the checkout around the current folder, in the index that git has named.
-pub fn of_commit(place: &WorktreePaths) -> Result<Vec<Clash>> {
-    let state = StateDir::of(&place.common_dir);
+/// Returns the clashes of what is staged in the current checkout, in the index that git has named to its hook.
+pub fn check_staged_changes(worktree: &WorktreePaths) -> Result<Vec<Clash>> {
+    let state = StateDir::of(&worktree.common_dir);
     if !Store::exists(&state) {
         return Ok(Vec::new());
     }
-    // Git lists the changes while the database opens. Nothing waits for that if nothing is claimed.
+    // Git lists the changes while the database opens. If nothing is claimed, we do not wait for the list.
     let listing = std::thread::spawn(WorktreePaths::staged_changes);
     let store = Store::open(&state)?;
-    if !store.has_claims_of_others(&place.id())? {
+    if !store.has_claims_of_others(&worktree.id())? {
         return Ok(Vec::new());
     }
     let mut changes = listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    changes.retain(|it| {
-        of_others(&store, &place.id(), &[Target::file(&it.path, None)])
-            .is_ok_and(|found| !found.is_empty())
+    changes.retain(|change| {
+        claims_of_others(&store, &worktree.id(), &[Target::file(&change.path, None)])
+            .is_ok_and(|overlaps| !overlaps.is_empty())
     });
     if changes.is_empty() {
         return Ok(Vec::new());
     }
-    let project = Project::open_without_recovery(&place.root)?;
-    let roster = Sessions::load(&project)?;
-    let session = roster.find(&project, None)?;
+
+    let project = Project::open_without_recovery(&worktree.root)?;
+    let sessions = Sessions::load(&project)?;
+    let session = sessions.find(&project, None)?;
     let incoming = project.repo.incoming_commit(&session.checkout);
-    let mut clashes = of_changes(&project, &roster, session, &changes, incoming.as_ref())?;
-    // Merging the holder's branch changes what it has claimed, and is what the claim was for.
-    clashes.retain(|it| {
-        incoming.is_none()
-            || roster.named(&it.claim.session).is_none_or(|holder| holder.checkout.head != incoming)
-    });
+    let mut clashes = of_changes(&project, &sessions, session, &changes, incoming.as_ref())?;
+    if incoming.is_some() {
+        // Merging the holder's branch changes what the holder has claimed, and is what the claim was for.
+        clashes.retain(|clash| {
+            sessions
+                .named(&clash.claim.session)
+                .is_none_or(|holder| holder.checkout.head != incoming)
+        });
+    }
     Ok(clashes)
 }
 
-/// A change that only takes over what the holder or `incoming` has, as a merge does, is none of this session's.
+/// Returns the clashes of a session's changes. `incoming` is the commit that is being merged or picked, if any.
+///
+/// A change that only takes over the version of the claim's holder or of `incoming`, as a merge does, is not this
+/// session's change.
 pub fn of_changes(
     project: &Project,
-    roster: &Sessions,
+    sessions: &Sessions,
     session: &Session,
     changes: &[Change],
     incoming: Option<&Oid>,
 ) -> Result<Vec<Clash>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
-    let holders = Holders::load(project, roster);
+    let holders = Holders::load(project, sessions);
     let repo = &project.repo;
-    let mut found = Found::new();
-    for Change { path, old_id, new_id, .. } in changes {
-        let text =
-            |id| repo.read_blobs([id]).ok().and_then(|mut all| all.pop()).unwrap_or_default();
-        let is_taken_over = |claim: &ClaimRecord| {
-            let own = holders.holder(claim).and_then(|it| it.checkout.head.as_ref());
-            let has_the_same = |commit: &Oid| {
-                let theirs = repo.file_at(commit, path).unwrap_or_default();
-                let ours = text(new_id);
-                theirs == ours
-                    || claim.target.symbol.as_ref().is_some_and(|symbol| {
-                        outline::touched_symbols(path, [&theirs, &ours])
-                            .is_some_and(|all| !all.contains(symbol))
-                    })
-            };
-            own.into_iter().chain(incoming).any(has_the_same)
-        };
-        let of_file = hits(
-            &store,
-            &session.checkout.id,
-            path,
-            || Some([text(old_id), text(new_id)]),
-            || text(old_id),
-        )?;
-        found.extend(of_file.into_iter().filter(|(_, claim)| !is_taken_over(claim)));
+
+    let mut overlaps = Vec::new();
+    for change in changes {
+        let read_old = || blob_or_empty(repo, &change.old_id);
+        let read_texts = || Some([read_old(), blob_or_empty(repo, &change.new_id)]);
+        let worktree_id = &session.checkout.id;
+        for overlap in violated_claims(&store, worktree_id, &change.path, read_texts, read_old)? {
+            let holder = holders.holder(&overlap.record);
+            let holders_head = holder.and_then(|holder| holder.checkout.head.as_ref());
+            let mut sources = holders_head.into_iter().chain(incoming);
+            if !sources.any(|source| takes_version_of(repo, change, &overlap.record, source)) {
+                overlaps.push(overlap);
+            }
+        }
     }
-    if found.is_empty() { Ok(Vec::new()) } else { explained(project, roster, &store, &found) }
+    if overlaps.is_empty() {
+        return Ok(Vec::new());
+    }
+    to_clashes(project, sessions, &store, &overlaps)
+}
+
+/// Whether the claimed file or symbol is, after the change, as `source` has it.
+fn takes_version_of(repo: &Repo, change: &Change, claim: &ClaimRecord, source: &Oid) -> bool {
+    let theirs = repo.file_at(source, &change.path).unwrap_or_default();
+    let ours = blob_or_empty(repo, &change.new_id);
+    if theirs == ours {
+        return true;
+    }
+    let Some(symbol) = &claim.target.symbol else { return false };
+    outline::touched_symbols(&change.path, [&theirs, &ours])
+        .is_some_and(|differing| !differing.contains(symbol))
+}
+
+/// Reads a blob. The missing side of an addition or a deletion is empty.
+fn blob_or_empty(repo: &Repo, id: &Oid) -> Vec<u8> {
+    repo.read_blobs([id]).ok().and_then(|mut blobs| blobs.pop()).unwrap_or_default()
 }

@@ -1,15 +1,18 @@
-//! Who holds each claim, whether it still counts, and what its holder has done under it.
+//! Describes stored claims for reports: which session holds each, whether it still blocks others, and what its
+//! holder has changed under it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use pcc_core::claim::{Form, Mode, Target};
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::process::bounded;
-use pcc_core::{Claim, Clash, config, files, lossy_path, units};
-use pcc_git::short_name;
+use pcc_core::{Claim, Clash, Oid, config, files, lossy_path, units};
+use pcc_git::{Repo, short_name};
 use pcc_merge::outline;
 use pcc_store::ClaimRecord;
 
+use super::Overlap;
 use crate::notifications;
 use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
@@ -18,26 +21,32 @@ use crate::state::own_work::OwnWork;
 use crate::state::sessions::{Session, Sessions};
 use crate::state::tracked_branch::TrackedBranch;
 
+/// How many characters of a claim's reason are shown.
 const MAX_REASON: usize = 200;
-/// Finding out what a holder has changed takes several git commands.
+/// For how many clashes we find out what the holder has changed, which takes several git commands each.
 const MAX_EXPLAINED: usize = 10;
 
+/// The sessions and agents against which stored claims are read.
 pub struct Holders<'a> {
     project: &'a Project,
-    roster: &'a Sessions,
-    presence: LiveAgents,
+    sessions: &'a Sessions,
+    agents: LiveAgents,
 }
 
 impl<'a> Holders<'a> {
-    pub fn load(project: &'a Project, roster: &'a Sessions) -> Self {
-        Self { project, roster, presence: LiveAgents::load(project) }
+    pub fn load(project: &'a Project, sessions: &'a Sessions) -> Self {
+        Self { project, sessions, agents: LiveAgents::load(project) }
     }
 
-    /// `None` if its worktree has been removed, whatever has that id now.
+    /// Returns the session that holds a claim, or `None` if its worktree was removed, even if another now has its
+    /// id.
     pub fn holder(&self, record: &ClaimRecord) -> Option<&'a Session> {
-        self.roster.with_id(&record.worktree, record.at).filter(|it| it.checkout.is_present)
+        self.sessions
+            .with_id(&record.worktree, record.at)
+            .filter(|session| session.checkout.is_present)
     }
 
+    /// Returns the claim as reports show it, or `None` if its holder is gone.
     pub fn claim(&self, record: &ClaimRecord) -> Option<Claim> {
         let holder = self.holder(record)?;
         Some(Claim {
@@ -47,115 +56,137 @@ impl<'a> Holders<'a> {
             mode: record.mode,
             reason: record.reason.clone(),
             automatic: record.is_automatic,
-            stale: record.is_agents && !self.presence.is_busy(holder),
+            stale: record.is_agents && !self.agents.is_busy(holder),
             claimed_at: record.at,
             expires_at: record.expires_at,
         })
     }
 
-    /// Those that block come first. Each pair is what someone wants or changed, and a claim on it.
-    pub fn clashes(&self, found: &[(Target, ClaimRecord)]) -> Vec<Clash> {
-        let clash = |(wanted, record): &(Target, ClaimRecord)| {
-            let claim = self.claim(record)?;
-            Some(Clash {
-                wanted: wanted.to_string(),
-                blocks: claim.mode == Mode::Exclusive && !claim.stale,
-                claim,
-                changed: None,
-            })
-        };
-        let mut all: Vec<(Clash, &Target)> =
-            found.iter().filter_map(|it| Some((clash(it)?, &it.0))).collect();
-        all.sort_by_key(|(it, _)| !it.blocks);
-        for (clash, wanted) in all.iter_mut().take(MAX_EXPLAINED) {
-            let place = if wanted.form == Form::File { wanted } else { &clash.claim.target };
-            clash.changed = self
-                .roster
-                .named(&clash.claim.session)
-                .and_then(|holder| self.changed(holder, place).ok()?);
+    /// Whether a claim is exclusive, and is not stale.
+    pub(super) fn is_blocking(&self, record: &ClaimRecord) -> bool {
+        self.claim(record).is_some_and(|claim| blocks_others(&claim))
+    }
+
+    /// Describes each overlap whose holder still exists. Those that block come first.
+    pub(super) fn clashes(&self, overlaps: &[Overlap]) -> Vec<Clash> {
+        let mut clashes: Vec<(Clash, &Target)> = Vec::new();
+        for Overlap { wanted, record } in overlaps {
+            let Some(claim) = self.claim(record) else { continue };
+            let blocks = blocks_others(&claim);
+            clashes
+                .push((Clash { wanted: wanted.to_string(), blocks, claim, changed: None }, wanted));
         }
-        all.into_iter().map(|(clash, _)| clash).collect()
+        clashes.sort_by_key(|(clash, _)| !clash.blocks);
+
+        for (clash, wanted) in clashes.iter_mut().take(MAX_EXPLAINED) {
+            let Some(holder) = self.sessions.named(&clash.claim.session) else { continue };
+            let target = if wanted.form == Form::File { wanted } else { &clash.claim.target };
+            clash.changed = self
+                .describe_changes(holder, target)
+                .or_trace("cannot tell what a claim's holder has changed")
+                .flatten();
+        }
+        clashes.into_iter().map(|(clash, _)| clash).collect()
     }
 
-    /// The same, for changes that are being made: the user may have chosen that nothing blocks those.
-    pub fn enforced(&self, found: &[(Target, ClaimRecord)]) -> Vec<Clash> {
-        let only_warns =
-            self.project.settings.value(None, config::CLAIMS_ENFORCE).is_ok_and(|blocks| !blocks);
-        self.clashes(found)
-            .into_iter()
-            .map(|clash| Clash { blocks: clash.blocks && !only_warns, ..clash })
-            .collect()
+    /// Like [`Self::clashes`], for changes that are being made. The user may have configured that claims only warn
+    /// about those.
+    pub(super) fn enforced_clashes(&self, overlaps: &[Overlap]) -> Vec<Clash> {
+        let mut clashes = self.clashes(overlaps);
+        if matches!(self.project.settings.value(None, config::CLAIMS_ENFORCE), Ok(false)) {
+            for clash in &mut clashes {
+                clash.blocks = false;
+            }
+        }
+        clashes
     }
 
-    fn changed(&self, holder: &Session, place: &Target) -> Result<Option<String>> {
-        let so_far = WorkSoFar::load(self.project, &self.presence, std::slice::from_ref(holder))?;
+    /// Says what the holder has changed within a target. Returns `None` if the holder has no commit.
+    fn describe_changes(&self, holder: &Session, target: &Target) -> Result<Option<String>> {
+        let so_far = WorkSoFar::load(self.project, &self.agents, std::slice::from_ref(holder))?;
         let repo = &so_far.project.repo;
         let branches = repo.branches()?;
         let checkpoint = so_far.checkpoint(holder);
         let Some(head) = checkpoint.or(holder.checkout.head.as_ref()) else {
             return Ok(None);
         };
-        let line = TrackedBranch::of(self.project, &branches, holder);
-        let work = OwnWork::for_its_target(&so_far.project, &branches, &line, head)?;
-        let fork = work.map_or(head.clone(), |it| it.base);
-        let mut names = Vec::new();
-        if place.form == Form::File {
-            let path = Path::new(&place.path);
-            let now = checkpoint.map_or_else(
-                || files::read_up_to(&holder.checkout.path, path, bounded::MAX_FILE),
-                |it| repo.file_at(it, path),
-            );
-            let [old, new] = [repo.file_at(&fork, path), now].map(Option::unwrap_or_default);
-            names.extend(
-                outline::touched_symbols(path, [&old, &new])
-                    .iter()
-                    .flat_map(outline::innermost)
-                    .map(|name| format!("`{name}`")),
-            );
-            names.extend((names.is_empty() && old != new).then(|| "the file".to_owned()));
+        let tracked = TrackedBranch::of(self.project, &branches, holder);
+        let work = OwnWork::for_its_target(&so_far.project, &branches, &tracked, head)?;
+        let base = work.map_or(head.clone(), |work| work.base);
+
+        let names = if target.form == Form::File {
+            let path = Path::new(&target.path);
+            let old = repo.file_at(&base, path).unwrap_or_default();
+            let new = match checkpoint {
+                Some(checkpoint) => repo.file_at(checkpoint, path),
+                None => files::read_up_to(&holder.checkout.path, path, bounded::MAX_FILE),
+            };
+            changed_symbols(path, &old, &new.unwrap_or_default())
         } else {
-            let status = holder.repo(self.project).status_of_each_file(&holder.checkout.path)?;
-            let paths = repo
-                .changes(&fork, head)?
-                .into_iter()
-                .map(|it| it.path)
-                .chain(status.staged)
-                .chain(status.unstaged)
-                .chain(status.untracked);
-            let paths = std::collections::BTreeSet::from_iter(
-                paths.filter(|path| Target::file(path, None).overlaps(place)),
-            );
-            names.extend(paths.iter().map(|path| lossy_path(path)));
+            self.changed_paths(repo, holder, target, &base, head)?
+        };
+        if names.is_empty() {
+            return Ok(Some("nothing there yet".to_owned()));
         }
-        let since = line
-            .target
-            .as_deref()
-            .map(|name| format!(" since {}", short_name(name)))
-            .unwrap_or_default();
-        Ok(Some(if names.is_empty() {
-            "nothing there yet".to_owned()
-        } else {
-            units::some_of(&names) + &since
-        }))
+        let mut description = units::some_of(&names);
+        if let Some(target_branch) = &tracked.target {
+            description.push_str(&format!(" since {}", short_name(target_branch)));
+        }
+        Ok(Some(description))
+    }
+
+    /// Returns the files within a folder or a glob that the holder has changed, committed or not.
+    fn changed_paths(
+        &self,
+        repo: &Repo,
+        holder: &Session,
+        target: &Target,
+        base: &Oid,
+        head: &Oid,
+    ) -> Result<Vec<String>> {
+        let status = holder.repo(self.project).status_of_each_file(&holder.checkout.path)?;
+        let committed = repo.changes(base, head)?.into_iter().map(|change| change.path);
+        let mut paths: BTreeSet<_> =
+            committed.chain(status.staged).chain(status.unstaged).chain(status.untracked).collect();
+        paths.retain(|path| Target::file(path, None).overlaps(target));
+        Ok(paths.iter().map(|path| lossy_path(path)).collect())
     }
 }
 
-/// Who holds it, why, and what they changed, on one line.
+fn blocks_others(claim: &Claim) -> bool {
+    claim.mode == Mode::Exclusive && !claim.stale
+}
+
+/// Names the symbols that differ between two versions of a file, or the file itself if only other text differs.
+fn changed_symbols(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
+    let touched = outline::touched_symbols(path, [old, new]).unwrap_or_default();
+    let mut names: Vec<String> =
+        outline::innermost(&touched).into_iter().map(|name| format!("`{name}`")).collect();
+    if names.is_empty() && old != new {
+        names.push("the file".to_owned());
+    }
+    names
+}
+
+/// Says on one line who holds the claim of a clash, why, and what they have changed.
 pub fn sentence(Clash { claim, changed, .. }: &Clash) -> String {
-    let how = match claim.mode {
+    let verb = match claim.mode {
         _ if claim.automatic => "is being edited by",
         Mode::Exclusive => "is claimed exclusively by",
         Mode::Advisory => "has an advisory claim by",
     };
-    let parts = [
-        Some(format!("{} {how} the session {}", claim.target, claim.session)),
-        claim.stale.then(|| ", whose agent has ended".to_owned()),
-        (!claim.stale && !claim.automatic)
-            .then(|| format!(" for {} more", units::until(claim.expires_at))),
-        claim.reason.as_ref().map(|reason| {
-            format!(". Its reason, in its own words: {}", notifications::quoted(reason, MAX_REASON))
-        }),
-        changed.as_ref().map(|what| format!(". It has changed {what}")),
-    ];
-    pcc_core::terminal::line(&parts.into_iter().flatten().collect::<String>()) + "."
+    let mut text = format!("{} {verb} the session {}", claim.target, claim.session);
+    if claim.stale {
+        text.push_str(", whose agent has ended");
+    } else if !claim.automatic {
+        text.push_str(&format!(" for {} more", units::until(claim.expires_at)));
+    }
+    if let Some(reason) = &claim.reason {
+        let reason = notifications::quoted(reason, MAX_REASON);
+        text.push_str(&format!(". Its reason, in its own words: {reason}"));
+    }
+    if let Some(changes) = changed {
+        text.push_str(&format!(". It has changed {changes}"));
+    }
+    pcc_core::terminal::line(&text) + "."
 }

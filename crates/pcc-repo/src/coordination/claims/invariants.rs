@@ -1,4 +1,4 @@
-//! What must hold of a claim's target, whatever is typed.
+//! Properties that must hold for a claim's target, whatever is typed. The fuzzer calls them with arbitrary input.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use pcc_core::invariants::fields;
 use pcc_core::is_safe_relative_path;
 use pcc_git::WorktreePaths;
 
-use super::target::{Unknown, parse_in};
+use super::target::{UnknownSymbols, parse_in};
 
 thread_local! {
     static CHECKOUT: (tempfile::TempDir, WorktreePaths) = {
@@ -19,11 +19,12 @@ thread_local! {
             fs::write(file, "impl Store { fn open() {} }").unwrap();
         }
         std::os::unix::fs::symlink("src/db.rs", dir.path().join("link")).unwrap();
-        let place = WorktreePaths::discover(dir.path()).unwrap();
-        (dir, place)
+        let worktree = WorktreePaths::discover(dir.path()).unwrap();
+        (dir, worktree)
     };
 }
 
+/// A parsed target lies inside the worktree, overlaps itself, and can be parsed again from how it is shown.
 pub fn target(input: &[u8]) {
     let parse = |text: &str| {
         CHECKOUT.with(|(_, WorktreePaths { root, common_dir, .. })| {
@@ -31,15 +32,15 @@ pub fn target(input: &[u8]) {
                 let found = WorktreePaths::split_at_worktree_root(common_dir, &root.join(path));
                 found.map(|(_, inside)| inside).ok_or(Error::usage("it is outside"))
             };
-            parse_in(root, root, locate, text, Unknown::Accepted)
+            parse_in(root, root, locate, text, UnknownSymbols::Accept)
         })
     };
     let [text] = fields(input);
     let Ok(target) = parse(text.trim_start_matches('/')) else { return };
     assert!(target.path == "." || is_safe_relative_path(target.path.as_ref()), "{target}");
-    // Or two sessions could both hold it exclusively.
+    // Otherwise two sessions could both hold it exclusively.
     assert!(target.overlaps(&target), "{target}");
-    // So that it can be released by what `claims` shows.
+    // A claim must be releasable by the text that `claims` shows for it.
     if text.len() < 400 && !target.path.contains(':') {
         assert!(parse(&target.to_string()).unwrap().overlaps(&target), "{target}");
     }

@@ -1,4 +1,5 @@
-//! What the hooks of git and of Claude Code record, and what they answer.
+//! The work of git's and Claude Code's hooks. `record` stores what has happened, and `respond` makes the answer to
+//! an agent.
 
 pub mod record;
 pub mod respond;

@@ -1,11 +1,12 @@
-//! What hooks record. The usual call writes one small file: no database, no git, no lock.
+//! Records the events that hooks report. The usual call writes one small file, and uses no database, git process or
+//! lock.
 
 use std::path::Path;
 
 use pcc_agent::claude;
 use pcc_agent::event::Event;
 use pcc_core::StoredPath;
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::process::{ProcessId, variable};
 use pcc_git::WorktreePaths;
 use pcc_store::{Agent, StateDir, UserDir, origin};
@@ -18,106 +19,129 @@ use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
 use crate::state::sessions::Sessions;
 
+/// How many clashes the pre-commit hook prints.
 const MAX_CLASHES: usize = 10;
 
-/// Returns the checkout that the agent is in, unless the event meant nothing.
+/// Records an agent's activity, and returns the worktree that it is in. Returns `None` if the event says nothing
+/// about its activity, or cannot be recorded.
 pub fn agent_event(event: &Event) -> Option<WorktreePaths> {
     let conversation = event.conversation()?;
-    let here = WorktreePaths::discover(event.cwd.as_deref().unwrap_or(Path::new(".")));
-    // An agent that steps into a submodule or a clone is still at work in its project.
-    let place = match (
-        here,
-        variable("CLAUDE_PROJECT_DIR").and_then(|dir| WorktreePaths::discover(dir.as_ref())),
-    ) {
-        (Some(here), Some(project)) if here.common_dir == project.common_dir => here,
-        (here, project) => project.or(here)?,
-    };
-    let state = StateDir::of(&place.common_dir);
-    let before = state.agent(conversation);
-    let activity = event.activity(before.as_ref().map(|agent| agent.activity))?;
-    let (process, witness) =
-        match variable("CLAUDE_PID").and_then(|pid| ProcessId::of(pid.parse().ok()?)) {
-            Some(process) => (Some(process), None),
-            None => match ProcessId::caller() {
-                Some(caller) if caller.runs(claude::PROGRAM) => (Some(caller), None),
-                caller => (None, caller),
-            },
-        };
-    let agent = Agent {
-        worktree: place.id(),
+    let worktree = worktree_of_agent(event)?;
+    let state = StateDir::of(&worktree.common_dir);
+    let previous = state.agent(conversation);
+    let activity = event.activity(previous.as_ref().map(|agent| agent.activity))?;
+
+    let mut agent = Agent {
+        worktree: worktree.id(),
         activity,
-        process,
-        witness,
+        process: variable("CLAUDE_PID").and_then(|pid| ProcessId::of(pid.parse().ok()?)),
+        witness: None,
         conversation: Some(conversation.to_owned()),
-        transcript: event
-            .transcript_path
-            .clone()
-            .map(StoredPath)
-            .or(before.as_ref().and_then(|it| it.transcript.clone())),
+        transcript: match &event.transcript_path {
+            Some(path) => Some(StoredPath(path.clone())),
+            None => previous.as_ref().and_then(|agent| agent.transcript.clone()),
+        },
     };
-    if before.is_none() {
-        UserDir::remember_repository(&place.common_dir);
+    if agent.process.is_none() {
+        match ProcessId::caller() {
+            Some(caller) if caller.runs(claude::PROGRAM) => agent.process = Some(caller),
+            // Another program is not known to be the agent, so it only shows that the agent is alive.
+            caller => agent.witness = caller,
+        }
     }
-    if before.as_ref() == Some(&agent) {
+
+    if previous.is_none() {
+        UserDir::remember_repository(&worktree.common_dir);
+    }
+    let saved = if previous.as_ref() == Some(&agent) {
         state.beat(conversation)
     } else {
         state.save_agent(conversation, &agent)
-    }
-    .ok()?;
-    Some(place)
+    };
+    saved.or_log("cannot record the agent's activity")?;
+    Some(worktree)
 }
 
-/// Saves what the user has done since the last turn, which the agent may be about to overwrite.
+/// Returns the worktree of the event's folder. An agent that steps into a submodule or another clone is still
+/// working in the project that it was started in.
+fn worktree_of_agent(event: &Event) -> Option<WorktreePaths> {
+    let current = WorktreePaths::discover(event.cwd.as_deref().unwrap_or(Path::new(".")));
+    let started_in =
+        variable("CLAUDE_PROJECT_DIR").and_then(|dir| WorktreePaths::discover(dir.as_ref()));
+    match (current, started_in) {
+        (Some(current), Some(started_in)) if current.common_dir == started_in.common_dir => {
+            Some(current)
+        }
+        (current, started_in) => started_in.or(current),
+    }
+}
+
+/// Takes a snapshot of what the user has done since the agent's last turn, which the agent may be about to
+/// overwrite.
 pub fn turn_begins(dir: &Path) -> Result<()> {
     let project = Project::open_without_recovery(dir)?;
-    let roster = Sessions::load(&project)?;
-    oplog::take_snapshot(&project, Kind::BeforeTurn, roster.find(&project, None)?).map(drop)
+    let sessions = Sessions::load(&project)?;
+    oplog::take_snapshot(&project, Kind::BeforeTurn, sessions.find(&project, None)?).map(drop)
 }
 
-/// The slow part of the end of a turn, which a process of its own does.
+/// Does the slow work at the end of an agent's turn: the snapshot, the cost and the automatic claims. It runs in a
+/// process of its own.
 pub fn turn_ended(dir: &Path) -> Result<()> {
     let project = Project::open_without_recovery(dir)?;
-    let roster = Sessions::load(&project)?;
-    let session = roster.find(&project, None)?;
+    let sessions = Sessions::load(&project)?;
+    let session = sessions.find(&project, None)?;
     if oplog::take_snapshot(&project, Kind::Turn, session)?.is_some() {
         background::wake_and_forget(project.repo.common_dir(), Urgency::Now);
     }
-    // Claude Code deletes old transcripts, and the tally outlives them.
+    // Reading the cost also stores it, which matters because Claude Code deletes old transcripts.
     LiveAgents::load(&project).cost(&project, session);
     claims::automatic::catch_up(&project.state, None)
 }
 
-/// What a git hook tells the user.
+/// The result of a git hook.
 #[derive(Default)]
 pub struct Verdict {
+    /// The lines to print for the user.
     pub lines: Vec<String>,
+    /// Whether the hook must fail, so that git makes no commit.
     pub refuses: bool,
+    /// Whether git has just completed a merge.
     pub ends_a_merge: bool,
 }
 
-pub fn git_event(place: &WorktreePaths, hook: &str) -> Verdict {
-    origin::note_use(&place.git_dir);
+/// Records that a git hook has run in a worktree. Before a commit, it also checks other sessions' claims.
+pub fn git_event(worktree: &WorktreePaths, hook: &str) -> Verdict {
+    origin::note_use(&worktree.git_dir);
     if hook != "pre-commit" {
-        let ends_a_merge = hook == "post-merge" || origin::was_merging(&place.git_dir);
+        let ends_a_merge = hook == "post-merge" || origin::was_merging(&worktree.git_dir);
         return Verdict { ends_a_merge, ..Verdict::default() };
-    } else if place.is_merging() {
-        origin::note_merging(&place.git_dir);
     }
-    let clashes = enforce::of_commit(place).unwrap_or_default();
-    let refuses = clashes.iter().any(|it| it.blocks);
-    let advice = "the commit is refused. Unstage that change, ask the holder with `git pcc send`, or use `git pcc release --force`";
-    let said = clashes
-        .iter()
-        .take(MAX_CLASHES)
-        .map(claims::sentence)
-        .chain(refuses.then(|| advice.to_owned()));
-    Verdict { lines: said.chain(sandbox_at_work(place)).collect(), refuses, ends_a_merge: false }
+    if worktree.is_merging() {
+        origin::note_merging(&worktree.git_dir);
+    }
+
+    let clashes = enforce::check_staged_changes(worktree)
+        .or_log("cannot check the commit against claims")
+        .unwrap_or_default();
+    let refuses = clashes.iter().any(|clash| clash.blocks);
+    let mut lines: Vec<_> = clashes.iter().take(MAX_CLASHES).map(claims::sentence).collect();
+    if refuses {
+        lines.push("the commit is refused. Unstage that change, ask the holder with `git pcc send`, or use `git pcc release --force`".to_owned());
+    }
+    lines.extend(running_sandbox_warning(worktree));
+    Verdict { lines, refuses, ends_a_merge: false }
 }
 
-fn sandbox_at_work(place: &WorktreePaths) -> Option<String> {
-    let name = origin::SessionMeta::load(&place.git_dir).filter(|origin| origin.sandboxed)?.name;
-    let is_its = |run: &runs::Found| run.state == runs::State::Running && run.report.name == name;
-    runs::unfinished(&StateDir::of(&place.common_dir)).iter().any(is_its).then(|| {
-        format!("a sandbox is at work on {name}; after this commit, its work goes on a side branch")
-    })
+/// Returns a warning if a sandbox is running for the session in which the user is about to commit.
+fn running_sandbox_warning(worktree: &WorktreePaths) -> Option<String> {
+    let name = origin::SessionMeta::load(&worktree.git_dir).filter(|meta| meta.sandboxed)?.name;
+    let is_running = runs::unfinished(&StateDir::of(&worktree.common_dir))
+        .iter()
+        .any(|run| run.state == runs::State::Running && run.report.name == name);
+    if !is_running {
+        return None;
+    }
+    Some(format!(
+        "a sandbox is at work on {name}; after this commit, its work goes on a side branch"
+    ))
 }

@@ -1,75 +1,101 @@
-//! What a hook answers an agent, in a sandbox or not: a refusal, a warning, or news.
+//! Makes a hook's answer to an agent, whether it is local or in a sandbox: the denial of an edit, warnings about
+//! claims, or notifications.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pcc_agent::event::Event;
 use pcc_agent::tool::Stage;
 use pcc_core::Clash;
+use pcc_core::error::OrLog;
 use pcc_git::WorktreePaths;
 
 use crate::coordination::background::{self, Urgency};
 use crate::coordination::claims::{automatic, enforce, sentence};
 use crate::notifications;
 
+/// How many clashes one answer describes.
 const MAX_CLASHES: usize = 3;
-/// Of those that one shell command changed.
+/// How many of the files that one shell command changed are examined.
 pub const MAX_FILES: usize = 20;
 
 /// A file that the event is about.
 pub struct Subject {
-    /// From the root of the worktree.
+    /// The path from the root of the worktree.
     pub path: PathBuf,
-    /// As it is now; empty if it is not there.
+    /// The file's present contents, which are empty if it does not exist.
     pub text: Vec<u8>,
 }
 
-fn sentences(clashes: &[Clash]) -> Vec<String> {
-    clashes.iter().take(MAX_CLASHES).map(sentence).collect()
-}
-
-/// What the hook prints, if anything. A failure here never stops the agent.
-pub fn answer(place: &WorktreePaths, event: &Event, files: &[Subject]) -> Option<String> {
+/// Returns what the hook prints, if anything. A failure here never stops the agent.
+pub fn answer(worktree: &WorktreePaths, event: &Event, files: &[Subject]) -> Option<String> {
+    let is_before_tool = event.stage() == Some(Stage::Before);
     let mut lines = Vec::new();
-    for Subject { path, text } in files {
-        if event.stage() == Some(Stage::Before) {
-            let clashes =
-                enforce::of_edit(place, path, || event.tool.texts(text)).unwrap_or_default();
-            if clashes.first().is_some_and(|it| it.blocks) {
-                let advice = "Do not change it by other means. Work on something else, or ask that session with the send_message tool (outside a sandbox, `git pcc send`).";
-                return Some(
-                    event.denial(&format!("git-pcc: {} {advice}", sentences(&clashes).join(" "))),
-                );
+    for file in files {
+        if is_before_tool {
+            let clashes = clashes_of_edit(worktree, &file.path, || event.tool.texts(&file.text));
+            if is_blocked(&clashes) {
+                return Some(event.denial(&denial_reason(&clashes)));
             }
-            lines.extend(
-                sentences(&clashes)
-                    .into_iter()
-                    .map(|it| it + " Your edit goes ahead, but may conflict with theirs."),
-            );
-            continue;
+            lines.extend(warnings(&clashes, "Your edit goes ahead, but may conflict with theirs."));
+        } else {
+            if event.tool.is_named("Bash") {
+                lines.extend(warnings_after_shell_command(worktree, file));
+            }
+            let before = event.tool.text_before(&file.text);
+            automatic::record_edit(worktree, &file.path, before.as_deref(), &file.text)
+                .or_log("cannot record an edit for its automatic claim");
         }
-        if event.tool.is_named("Bash") {
-            let texts = || Some([pcc_git::read_committed_file(&place.git_dir, path), text.clone()]);
-            let clashes = enforce::of_edit(place, path, texts).unwrap_or_default();
-            let verdict = if clashes.first().is_some_and(|it| it.blocks) {
-                " Your command changed it; take that change back."
-            } else {
-                " Your command changed it too."
-            };
-            lines.extend(sentences(&clashes).into_iter().map(|it| it + verdict));
-        }
-        let _ = automatic::note(place, path, event.tool.text_before(text).as_deref(), text);
     }
     lines.truncate(MAX_CLASHES);
+
     if event.reaches_the_agent() {
-        lines.extend(notifications::for_agent(place));
+        lines.extend(notifications::deliver_to_agent(worktree));
     }
-    if event.stage() != Some(Stage::Before) && !event.ends_a_turn() {
-        background::wake_and_forget(
-            &place.common_dir,
-            if files.is_empty() { Urgency::InCase } else { Urgency::Soon },
-        );
+    if !is_before_tool && !event.ends_a_turn() {
+        let urgency = if files.is_empty() { Urgency::InCase } else { Urgency::Soon };
+        background::wake_and_forget(&worktree.common_dir, urgency);
     }
-    (!lines.is_empty()).then(|| {
-        event.context(&lines.iter().map(|line| format!("git-pcc: {line}\n")).collect::<String>())
-    })
+
+    if lines.is_empty() {
+        return None;
+    }
+    let text: String = lines.iter().map(|line| format!("git-pcc: {line}\n")).collect();
+    Some(event.context(&text))
+}
+
+fn clashes_of_edit(
+    worktree: &WorktreePaths,
+    path: &Path,
+    read_texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
+) -> Vec<Clash> {
+    enforce::check_edit(worktree, path, read_texts)
+        .or_log("cannot check an edit against claims")
+        .unwrap_or_default()
+}
+
+fn is_blocked(clashes: &[Clash]) -> bool {
+    clashes.iter().any(|clash| clash.blocks)
+}
+
+fn denial_reason(clashes: &[Clash]) -> String {
+    let descriptions: Vec<_> = clashes.iter().take(MAX_CLASHES).map(sentence).collect();
+    let advice = "Do not change it by other means. Work on something else, or ask that session with the send_message tool (outside a sandbox, `git pcc send`).";
+    format!("git-pcc: {} {advice}", descriptions.join(" "))
+}
+
+/// Describes each clash, followed by the advice.
+fn warnings(clashes: &[Clash], advice: &str) -> Vec<String> {
+    clashes.iter().take(MAX_CLASHES).map(|clash| format!("{} {advice}", sentence(clash))).collect()
+}
+
+/// A shell command's changes cannot be known beforehand, so they are compared with the committed file afterwards.
+fn warnings_after_shell_command(worktree: &WorktreePaths, file: &Subject) -> Vec<String> {
+    let read_texts =
+        || Some([pcc_git::read_committed_file(&worktree.git_dir, &file.path), file.text.clone()]);
+    let clashes = clashes_of_edit(worktree, &file.path, read_texts);
+    if is_blocked(&clashes) {
+        warnings(&clashes, "Your command changed it; take that change back.")
+    } else {
+        warnings(&clashes, "Your command changed it too.")
+    }
 }

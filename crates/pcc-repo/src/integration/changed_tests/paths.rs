@@ -1,10 +1,10 @@
-//! Tells test files from other files by their paths, following the conventions of common languages and test runners.
+//! Recognises test files by their paths, following the conventions of common languages and test runners.
 
 use std::path::Path;
 
 const TEST_FOLDERS: [&str; 8] =
     ["test", "tests", "__tests__", "__snapshots__", "__mocks__", "testdata", "e2e", "cypress"];
-/// Projects also keep their written specifications in folders of these names.
+/// Folders in which only code counts as a test, since projects also keep written specifications there.
 const SPEC_FOLDERS: [&str; 2] = ["spec", "specs"];
 const TEST_FOLDER_ENDINGS: [&str; 6] = ["Test", "Tests", "_test", "_tests", "-tests", ".tests"];
 
@@ -38,7 +38,7 @@ const TEST_NAME_ENDINGS: [&str; 9] = [
     "Spec.swift",
     "IT.java",
 ];
-/// How the names of files begin that tell a test runner which tests to run, and how.
+/// The name prefixes of the files that tell a test runner which tests to run, and how.
 const RUNNER_SETTINGS: [&str; 10] = [
     "conftest.py",
     "pytest.ini",
@@ -62,12 +62,12 @@ fn stem_and_extension(name: &str) -> (&str, &str) {
     name.rsplit_once('.').unwrap_or((name, ""))
 }
 
-/// Whether a file is a test, or data or settings for tests. `commands` are those of the check.
+/// Whether a file is a test, or data or settings for tests. `commands` are the check's command lines.
 pub fn is_test(path: &Path, commands: &[String]) -> bool {
     let name = file_name(path).to_lowercase();
-    let is_a_checking_script =
+    let is_checking_script =
         CHECKING_WORDS.iter().any(|word| name.starts_with(word)) && is_named_in(path, commands);
-    has_test_name(path) || is_in_test_folder(path) || is_a_checking_script
+    has_test_name(path) || is_in_test_folder(path) || is_checking_script
 }
 
 /// Whether a script or a rule of this name runs tests, as `test`, `test:unit` and `pretest` do.
@@ -93,6 +93,7 @@ pub fn is_named_in(path: &Path, commands: &[String]) -> bool {
     words.any(|word| Path::new(word.trim_start_matches("./")) == path)
 }
 
+/// Whether the file's name alone marks it as a test, whatever folder it is in.
 pub fn has_test_name(path: &Path) -> bool {
     let name = file_name(path);
     let (stem, extension) = stem_and_extension(&name);
@@ -102,10 +103,10 @@ pub fn has_test_name(path: &Path) -> bool {
     if PROSE_EXTENSIONS.contains(&extension) || DATA_EXTENSIONS.contains(&extension) {
         return false;
     }
-    let starts_as_a_test = ["test", "tests", "Test", "Tests"].iter().any(|word| {
+    let has_test_prefix = ["test", "tests", "Test", "Tests"].iter().any(|word| {
         stem.strip_prefix(word).is_some_and(|rest| !rest.starts_with(char::is_lowercase))
     });
-    starts_as_a_test
+    has_test_prefix
         || TEST_STEM_ENDINGS.iter().any(|ending| stem.ends_with(ending))
         || TEST_NAME_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
@@ -120,7 +121,8 @@ fn is_in_test_folder(path: &Path) -> bool {
             || TEST_FOLDER_ENDINGS.iter().any(|ending| folder.ends_with(ending))
     };
     let mut folders = path.parent().into_iter().flatten();
-    !stem.eq_ignore_ascii_case("readme") && folders.any(|it| holds_tests(&it.to_string_lossy()))
+    !stem.eq_ignore_ascii_case("readme")
+        && folders.any(|folder| holds_tests(&folder.to_string_lossy()))
 }
 
 #[cfg(test)]

@@ -13,9 +13,9 @@ const PACKAGE_FILE: &str = "package.json";
 
 struct Script {
     name: String,
-    /// What it depends on and what it runs, one to a line.
+    /// The script's prerequisites and commands, one on each line.
     steps: String,
-    /// Where it is in its file.
+    /// The bytes of its file that the script occupies.
     range: Range<usize>,
 }
 
@@ -23,15 +23,18 @@ pub fn may_have_scripts(path: &Path) -> bool {
     path.ends_with(PACKAGE_FILE) || RULE_FILES.iter().any(|name| path.ends_with(name))
 }
 
-/// The new version of a file with the old form of each testing script that was changed or deleted.
+/// Returns the new version of a file with the old form of each test script that was changed or deleted. Returns
 /// `None` if those scripts were left alone, or only gained steps.
 pub fn with_earlier_scripts(path: &Path, old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
     let old_text = String::from_utf8_lossy(old);
     let new_text = String::from_utf8_lossy(new);
-    let mut new_scripts = read(path, &new_text);
+    let mut new_scripts = parse_scripts(path, &new_text);
     let mut replacements = Vec::new();
-    for earlier in read(path, &old_text).iter().filter(|it| paths::is_checking_name(&it.name)) {
-        let Some(position) = new_scripts.iter().position(|it| it.name == earlier.name) else {
+    for earlier in
+        parse_scripts(path, &old_text).iter().filter(|script| paths::is_checking_name(&script.name))
+    {
+        let Some(position) = new_scripts.iter().position(|script| script.name == earlier.name)
+        else {
             // A deleted script has no place in the new version, so the whole file goes back.
             return Some(old.to_vec());
         };
@@ -51,11 +54,11 @@ pub fn with_earlier_scripts(path: &Path, old: &[u8], new: &[u8]) -> Option<Vec<u
     Some(restored.into_bytes())
 }
 
-fn read(path: &Path, text: &str) -> Vec<Script> {
+fn parse_scripts(path: &Path, text: &str) -> Vec<Script> {
     if path.ends_with(PACKAGE_FILE) {
         package_scripts(text).unwrap_or_default()
     } else {
-        rules(text)
+        parse_rules(text)
     }
 }
 
@@ -64,19 +67,20 @@ fn package_scripts(text: &str) -> Option<Vec<Script>> {
     let offset = text.len() - json.len();
     let root =
         jsonc_parser::parse_to_ast(json, &Default::default(), &Default::default()).ok()?.value?;
-    let scripts = root.as_object()?.get_object("scripts")?.properties.iter().filter_map(|it| {
-        let command = it.value.as_string_lit()?;
-        Some(Script {
-            name: it.name.as_str().to_owned(),
-            steps: command.value.replace("&&", "\n"),
-            range: offset + command.start()..offset + command.end(),
-        })
-    });
+    let scripts =
+        root.as_object()?.get_object("scripts")?.properties.iter().filter_map(|property| {
+            let command = property.value.as_string_lit()?;
+            Some(Script {
+                name: property.name.as_str().to_owned(),
+                steps: command.value.replace("&&", "\n"),
+                range: offset + command.start()..offset + command.end(),
+            })
+        });
     Some(scripts.collect())
 }
 
-/// A rule is a line such as `test: build`, and the indented lines after it.
-fn rules(text: &str) -> Vec<Script> {
+/// Parses a `Makefile` or a `justfile`. A rule is a line such as `test: build`, and the indented lines after it.
+fn parse_rules(text: &str) -> Vec<Script> {
     let mut rules = Vec::<Script>::new();
     let mut is_in_a_rule = false;
     let mut end = 0;

@@ -1,4 +1,5 @@
-//! Reads the text of tests: whether an edit only adds to them, and which parts of a source file are tests.
+//! Examines the text of tests, to tell whether an edit only adds to them, and which parts of a source file are
+//! tests.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -13,7 +14,7 @@ const IMPORT_STARTS: [&str; 5] = ["import ", "from ", "use ", "using ", "#includ
 /// Lines that keep the code after them from running, or from failing.
 const DISABLING_LINES: [&str; 8] =
     ["return", "exit", "exit 0", "true", "set +e", "/*", "if false:", "sys.exit(0)"];
-/// How lines begin that tell a test runner to pass over a test.
+/// The prefixes, in lower case, of lines that tell a test runner to skip a test.
 const DISABLING_STARTS: [&str; 15] = [
     "@pytest.mark.skip",
     "@pytest.mark.xfail",
@@ -47,7 +48,8 @@ pub fn is_only_added_to(old: &[u8], new: &[u8]) -> bool {
     })
 }
 
-/// The lines without blank ones and comments, and without the comma that a list's last item gains when it grows.
+/// Returns the lines without blank ones and comments, and without the comma that a list's last item gains when the
+/// list grows.
 fn significant_lines(text: &str) -> Vec<&str> {
     let is_significant =
         |line: &&str| !line.is_empty() && !line.starts_with("# ") && !line.starts_with("// ");
@@ -67,7 +69,8 @@ fn is_widened_import(line: &str, added: &[&str]) -> bool {
     words(line).all(|word| kept.contains(word))
 }
 
-/// Only the last of the added lines stands before existing code. An earlier one belongs to a new test.
+/// Whether added lines switch off existing tests. Only the last of them stands directly before existing code, so an
+/// earlier one belongs to a new test.
 fn disables_tests(added: &[&str]) -> bool {
     let Some(last) = added.last() else { return false };
     let last = last.trim_end_matches(';').to_lowercase();
@@ -82,24 +85,25 @@ pub fn may_have_inline_tests(path: &Path) -> bool {
 }
 
 /// A source file, divided into its tests and everything else.
-pub struct Divided {
+pub struct CodeAndTests {
     pub code: Vec<u8>,
     pub tests: Vec<u8>,
 }
 
-pub fn divide(path: &Path, text: &[u8]) -> Divided {
-    let mut divided = Divided { code: Vec::new(), tests: Vec::new() };
-    let mut done = 0;
+pub fn split_code_and_tests(path: &Path, text: &[u8]) -> CodeAndTests {
+    let mut parts = CodeAndTests { code: Vec::new(), tests: Vec::new() };
+    let mut copied_up_to = 0;
     for range in inline_tests(path, text) {
-        divided.code.extend(&text[done..range.start]);
-        divided.tests.extend(&text[range.clone()]);
-        divided.tests.push(b'\n');
-        done = range.end;
+        parts.code.extend(&text[copied_up_to..range.start]);
+        parts.tests.extend(&text[range.clone()]);
+        parts.tests.push(b'\n');
+        copied_up_to = range.end;
     }
-    divided.code.extend(&text[done..]);
-    divided
+    parts.code.extend(&text[copied_up_to..]);
+    parts
 }
 
+/// Returns the byte ranges of the top-level definitions that have a test attribute.
 fn inline_tests(path: &Path, text: &[u8]) -> Vec<Range<usize>> {
     let has_marker = |text: &[u8]| {
         let markers = ["#[cfg(test)]", "#[test]", "::test]"];
@@ -109,8 +113,10 @@ fn inline_tests(path: &Path, text: &[u8]) -> Vec<Range<usize>> {
         return Vec::new();
     }
     let definitions = outline::outermost_definitions(path, text).unwrap_or_default();
-    let tests = definitions.into_iter().filter(|it| has_marker(&text[it.attributes.clone()]));
-    tests.map(|it| it.whole).collect()
+    let tests = definitions
+        .into_iter()
+        .filter(|definition| has_marker(&text[definition.attributes.clone()]));
+    tests.map(|definition| definition.whole).collect()
 }
 
 #[cfg(test)]
@@ -152,9 +158,11 @@ mod tests {
     #[test]
     fn a_rust_file_is_divided_into_code_and_tests() {
         let tests = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn t() {}\n}";
-        let divided =
-            divide("a.rs".as_ref(), format!("fn f() {{}}\n{tests}\nfn g() {{}}").as_bytes());
-        assert_eq!(divided.code, b"fn f() {}\n\nfn g() {}");
-        assert_eq!(divided.tests.trim_ascii(), tests.as_bytes());
+        let parts = split_code_and_tests(
+            "a.rs".as_ref(),
+            format!("fn f() {{}}\n{tests}\nfn g() {{}}").as_bytes(),
+        );
+        assert_eq!(parts.code, b"fn f() {}\n\nfn g() {}");
+        assert_eq!(parts.tests.trim_ascii(), tests.as_bytes());
     }
 }

@@ -1,4 +1,4 @@
-//! Tidies a session when its agent has gone, and finds the conversation of one that was tidied away.
+//! Cleans up a session when its agent exits, and finds the conversation of a session that was removed that way.
 
 use std::path::PathBuf;
 
@@ -15,97 +15,110 @@ use crate::state::ahead_behind;
 use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::{Session, Sessions};
 
+/// What happened to a session when its agent exited.
 pub enum ExitCleanup {
-    /// It was untouched, and its worktree has gone.
+    /// The session was untouched, and its worktree has been deleted.
     Removed { is_resumable: bool },
+    /// The session has work, or is in use, and stays.
     Stays {
-        /// What keeps it although git shows no work, such as new ignored files.
+        /// The work that keeps the session although git shows none, such as new ignored files.
         hidden_work: Option<String>,
         dirty_files: usize,
         unmerged: usize,
         target: Option<String>,
         session: Box<Session>,
     },
-    /// The main checkout, or a session that is gone or that another agent has.
+    /// It is the main checkout, or a session that is gone or that another agent is using.
     NothingToSay,
 }
 
-/// `was_made_for_it` lets an untouched worktree go that `start` is not on record as having made.
-pub fn leave(project: &Project, name: &SessionName, was_made_for_it: bool) -> Result<ExitCleanup> {
-    let turn = project.turn()?;
-    sweep::expire(project, false, &turn)?;
-    let roster = Sessions::load(project)?;
-    let presence = LiveAgents::load(project);
-    let Some(session) =
-        roster.named(name).filter(|it| it.checkout.is_present && !presence.is_busy(it))
+/// Deletes the session if `start` made it and it is untouched, and otherwise takes a snapshot of it. With
+/// `was_made_for_agent`, an untouched session is deleted even if its metadata does not name `start` as its maker.
+pub fn leave(
+    project: &Project,
+    name: &SessionName,
+    was_made_for_agent: bool,
+) -> Result<ExitCleanup> {
+    let lock = project.turn()?;
+    sweep::expire(project, false, &lock)?;
+    let sessions = Sessions::load(project)?;
+    let agents = LiveAgents::load(project);
+    let Some(session) = sessions
+        .named(name)
+        .filter(|session| session.checkout.is_present && !agents.is_busy(session))
     else {
         return Ok(ExitCleanup::NothingToSay);
     };
-    let may_go = session.meta.as_ref().is_some_and(|origin| {
-        (was_made_for_it || origin.created_by == CreatedBy::Start)
-            && origin.base == session.checkout.head
+
+    let is_untouched = session.meta.as_ref().is_some_and(|meta| {
+        (was_made_for_agent || meta.created_by == CreatedBy::Start)
+            && meta.base == session.checkout.head
     });
     let is_clean = || {
-        session.repo(project).status(&session.checkout.path, true).map(|it| it.dirty_count() == 0)
+        session
+            .repo(project)
+            .status(&session.checkout.path, true)
+            .map(|status| status.dirty_count() == 0)
     };
     let mut hidden_work = None;
-    if may_go
+    if is_untouched
         && session.own_branch().is_some()
         && !session.is_current(project)
-        && check_removable(project, &roster, &presence, session).is_ok()
+        && check_removable(project, &sessions, &agents, session).is_ok()
         && is_clean()?
     {
         let inventory = Inventory::take(project, session)?;
         hidden_work = sweep::hidden_work(session, &inventory);
         if inventory.obstacles.is_empty() && hidden_work.is_none() {
-            let number = Some(oplog::next_number(project, &turn)?);
-            let earlier = || parted(project, name)?.record.conversation;
-            let conversation = presence.last_conversation(session).or_else(earlier);
+            let number = Some(oplog::next_number(project, &lock)?);
+            let earlier = || removal_on_exit(project, name)?.record.conversation;
+            let conversation = agents.last_conversation(session).or_else(earlier);
             let is_resumable = conversation.is_some();
-            let (_, entry) = inventory.remove(project, Kind::Exit, number, conversation, &turn)?;
-            drop(turn);
-            return entry
-                .iter()
-                .try_for_each(|entry| trash::delete_folder(project, entry))
-                .map(|()| ExitCleanup::Removed { is_resumable });
+            let (_, entry) = inventory.remove(project, Kind::Exit, number, conversation, &lock)?;
+            drop(lock);
+            if let Some(entry) = &entry {
+                trash::delete_folder(project, entry)?;
+            }
+            return Ok(ExitCleanup::Removed { is_resumable });
         }
     }
-    drop(turn);
-    // An agent that was killed fired no hook.
+    drop(lock);
+
+    // An agent that was killed has run no hook for the end of its turn.
     oplog::take_snapshot(project, Kind::Turn, session)?;
     if session.checkout.is_main() {
         return Ok(ExitCleanup::NothingToSay);
     }
-    let standing =
+    let counts =
         ahead_behind::of(project, &project.repo.branches()?, std::slice::from_ref(session))?
             .remove(0);
     Ok(ExitCleanup::Stays {
         hidden_work,
         dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_count(),
-        unmerged: standing.unmerged,
-        target: standing.target.as_deref().map(|name| pcc_git::short_name(name).to_owned()),
+        unmerged: counts.unmerged,
+        target: counts.target.as_deref().map(|name| pcc_git::short_name(name).to_owned()),
         session: Box::new(session.clone()),
     })
 }
 
-/// The log's entry for a session whose untouched worktree went when its agent left.
-fn parted(project: &Project, name: &SessionName) -> Option<Entry> {
+/// Returns the log's entry for the session's last removal, if that was the cleanup after its agent exited.
+fn removal_on_exit(project: &Project, name: &SessionName) -> Option<Entry> {
     let mut entries = oplog::entries(project, Some(name)).ok()?.into_iter();
     entries
         .rfind(|entry| entry.record.removal.is_some())
         .filter(|entry| entry.record.kind == Kind::Exit)
 }
 
-pub(super) fn parted_conversation(
+/// Returns the id of the conversation that a session had when it was deleted on exit, if it can be resumed.
+pub(super) fn conversation_of_removed_session(
     project: &Project,
-    wanted: Option<&str>,
     name: &SessionName,
 ) -> Option<String> {
-    let (id, transcript) = parted(project, wanted.map(|_| name)?)?.record.conversation?;
-    transcript::has_messages(&transcript).then_some(id)
+    let (id, transcript) = removal_on_exit(project, name)?.record.conversation?;
+    if transcript::has_messages(&transcript) { Some(id) } else { None }
 }
 
-/// Where the conversation of such a session's sandbox is kept.
+/// Returns the folder that keeps the sandbox conversation of a session that was deleted on exit.
 pub fn parted_sandbox_conversation(project: &Project, name: &SessionName) -> Option<PathBuf> {
-    parted(project, name).map(|entry| trash::conversation_dir(project, &entry))
+    removal_on_exit(project, name).map(|entry| trash::conversation_dir(project, &entry))
 }

@@ -1,4 +1,4 @@
-//! Finds or makes the place for an interactive agent.
+//! Finds or makes the session for an interactive agent, and works out how to launch Claude Code in it.
 
 mod exit_cleanup;
 mod trust;
@@ -10,7 +10,7 @@ use pcc_agent::{arguments, transcript};
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_core::process::{find_program, this_program};
-use pcc_store::CreatedBy;
+use pcc_store::{CreatedBy, Lock, UserDir};
 
 use super::create::{self, environment};
 use super::lease::WorktreeLease;
@@ -20,19 +20,22 @@ use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::{Session, Sessions};
 use crate::{install, oplog};
-use exit_cleanup::parted_conversation;
+use exit_cleanup::conversation_of_removed_session;
 use trust::check_trusted;
 
 pub use exit_cleanup::{ExitCleanup, leave, parted_sandbox_conversation};
 
+/// The options of `start`.
 pub struct Request<'a> {
     pub name: Option<&'a str>,
     pub base: Option<&'a str>,
-    /// Accepts what a sandbox wrote.
+    /// Whether the user accepts that Claude Code may run what a sandbox wrote.
     pub trust: bool,
+    /// The arguments for Claude Code.
     pub args: &'a [OsString],
 }
 
+/// Where and how to launch the agent, and the lease that keeps its worktree for it.
 pub struct LaunchSpec {
     pub name: SessionName,
     pub cwd: PathBuf,
@@ -41,142 +44,188 @@ pub struct LaunchSpec {
     pub seat: WorktreeLease,
 }
 
+/// A session whose worktree is ready for an agent.
+struct ReadySession {
+    launch: LaunchSpec,
+    /// The id of the conversation to resume.
+    conversation: Option<String>,
+}
+
+/// Takes the named session or the current checkout, or else makes a new session. `note` reports progress to the user.
 pub fn prepare_launch(
     project: &Project,
     request: &Request,
     note: &dyn Fn(String),
 ) -> Result<LaunchSpec> {
-    let turn = project.turn()?;
-    let roster = Sessions::load(project)?;
-    let presence = LiveAgents::load(project);
-    // Claude Code's parting words offer `claude --resume ID`, which belongs where that conversation was.
-    let resumed = arguments::resumed_conversation(request.args)
-        .filter(|_| request.name.is_none() && request.base.is_none());
-    let owner = resumed.and_then(|id| owner_of(project, &roster, &presence, id));
-    let request =
-        &Request { name: request.name.or(owner.as_ref().map(SessionName::as_str)), ..*request };
-    let found = match request.name {
-        Some(name) => {
-            roster.lookup(project, name).or_else(|| roster.lookup(project, &format!("pcc/{name}")))
-        }
-        None => {
-            roster.current(project).filter(|it| request.base.is_none() && !presence.is_busy(it))
-        }
+    let lock = project.turn()?;
+    let sessions = Sessions::load(project)?;
+    let agents = LiveAgents::load(project);
+
+    // On exit, Claude Code suggests `claude --resume ID`, which must run in the session that had that conversation.
+    let mut resumed_session = None;
+    if request.name.is_none()
+        && request.base.is_none()
+        && let Some(id) = arguments::resumed_conversation(request.args)
+    {
+        resumed_session = session_of_conversation(project, &sessions, &agents, id);
+    }
+    let name = request.name.or(resumed_session.as_ref().map(SessionName::as_str));
+    let request = &Request { name, ..*request };
+
+    let existing = match request.name {
+        Some(name) => sessions
+            .lookup(project, name)
+            .or_else(|| sessions.lookup(project, &format!("pcc/{name}"))),
+        None if request.base.is_some() => None,
+        None => sessions.current(project).filter(|session| !agents.is_busy(session)),
     };
-    let (mut arrival, conversation) = if let Some(session) = found {
-        check_usable(project, request, &presence, session)?;
-        let seat = WorktreeLease::take(project, &session.checkout.id, &turn)?;
-        drop(turn);
-        let name = session.name.clone();
-        let root = &session.checkout.path;
-        if session.is_ours() {
-            session.repo(project).populate(root)?;
-        }
-        let port = ports::allot(&session.checkout.git_dir)
-            .map_err(|error| note(format!("There is no PCC_PORT: {}", error.sentence())))
-            .ok();
-        let recorded = presence.last_conversation(session).map(|(id, _)| id);
-        let last = || recorded.or_else(|| transcript::newest_in(root, session.created_at()));
-        let conversation = request
-            .name
-            .and_then(|_| last())
-            .or_else(|| parted_conversation(project, request.name, &name));
-        let cwd = if request.name.is_some() { root.clone() } else { project.dir.clone() };
-        (
-            LaunchSpec {
-                env: environment(project, &name, root, port),
-                name,
-                cwd,
-                args: Vec::new(),
-                seat,
-            },
-            conversation,
-        )
-    } else {
-        let naming = match request.name {
-            Some(name) => Naming::Exact(SessionName::parse(name)?),
-            None if arguments::has_flag(request.args, &["-c", "--continue"]) => {
-                return Err(Error::environment(
-                    "this agent would get a new worktree, which has no conversation to continue",
-                )
-                .hint("name a session from `git pcc status`, or leave out --continue"));
-            }
-            None => Naming::Suggested(SessionName::from_folder("agent")),
-        };
-        let plan = plan::plan(project, naming, request.base)?;
-        let reserved = create::reserve(project, plan, CreatedBy::Start, &turn)?;
-        drop(turn);
-        let made = reserved.init_worktree(project, note)?;
-        if let Some(Err(hazard)) =
-            Sessions::load(project)?.named(&made.name).map(|it| check_trusted(project, request, it))
-        {
-            drop(reserved);
-            return leave(project, &made.name, false).and(Err(hazard));
-        }
-        let is_crowded_out =
-            request.name.is_none() && request.base.is_none() && project.repo.checkout().is_some();
-        let why = if is_crowded_out {
-            "This checkout has an agent already, and its uncommitted files stay here.\n"
-        } else {
-            ""
-        };
-        note(format!("{why}Starting {} on {}, in {}", made.name, made.branch, made.worktree));
-        made.problems.iter().for_each(|problem| note(format!("warning: {problem}")));
-        let conversation = parted_conversation(project, request.name, &made.name);
-        let env = environment(project, &made.name, &made.path, made.port);
-        (
-            LaunchSpec {
-                name: made.name,
-                cwd: made.path,
-                args: Vec::new(),
-                env,
-                seat: reserved.seat,
-            },
-            conversation,
-        )
+    let ReadySession { mut launch, conversation } = match existing {
+        Some(session) => take_existing_session(project, request, &agents, session, lock, note)?,
+        None => make_session(project, request, lock, note)?,
     };
-    pcc_store::UserDir::remember_repository(project.repo.common_dir());
+
+    UserDir::remember_repository(project.repo.common_dir());
     if !install::has_agent_hooks(project) {
         let mut flag = OsString::from("--plugin-dir=");
         flag.push(install::write_plugin(project)?);
-        arrival.args.push(flag);
+        launch.args.push(flag);
     }
-    let resumed = conversation.filter(|_| !arguments::chooses_a_conversation(request.args));
-    arrival.args.extend(resumed.map(|id| format!("--resume={id}").into()));
-    arrival.args.extend_from_slice(request.args);
-    arrival.env.extend(path_with_us().map(|path| ("PATH", path)));
-    Ok(arrival)
+    if let Some(id) = conversation
+        && !arguments::chooses_a_conversation(request.args)
+    {
+        launch.args.push(format!("--resume={id}").into());
+    }
+    launch.args.extend_from_slice(request.args);
+    if let Some(path) = path_with_git_pcc() {
+        launch.env.push(("PATH", path));
+    }
+    Ok(launch)
 }
 
-/// The session, other than the current one, in which a conversation took place.
-fn owner_of(
+/// Leases an existing session, and then releases the repository's lock.
+fn take_existing_session(
     project: &Project,
-    roster: &Sessions,
-    presence: &LiveAgents,
+    request: &Request,
+    agents: &LiveAgents,
+    session: &Session,
+    lock: Lock,
+    note: &dyn Fn(String),
+) -> Result<ReadySession> {
+    check_usable(project, request, agents, session)?;
+    let lease = WorktreeLease::take(project, &session.checkout.id, &lock)?;
+    drop(lock);
+
+    let name = session.name.clone();
+    let root = &session.checkout.path;
+    if session.is_ours() {
+        session.repo(project).populate(root)?;
+    }
+    let port = match ports::allot(&session.checkout.git_dir) {
+        Ok(port) => Some(port),
+        Err(error) => {
+            note(format!("There is no PCC_PORT: {}", error.sentence()));
+            None
+        }
+    };
+
+    // An agent that is started without a name begins a new conversation, in the folder that the user is in.
+    let mut cwd = project.dir.clone();
+    let mut conversation = None;
+    if request.name.is_some() {
+        cwd = root.clone();
+        conversation = agents
+            .last_conversation(session)
+            .map(|(id, _)| id)
+            .or_else(|| transcript::newest_in(root, session.created_at()))
+            .or_else(|| conversation_of_removed_session(project, &name));
+    }
+    let env = environment(project, &name, root, port);
+    let launch = LaunchSpec { name, cwd, args: Vec::new(), env, seat: lease };
+    Ok(ReadySession { launch, conversation })
+}
+
+/// Makes and leases a session. The repository's lock is released before its files are checked out.
+fn make_session(
+    project: &Project,
+    request: &Request,
+    lock: Lock,
+    note: &dyn Fn(String),
+) -> Result<ReadySession> {
+    let naming = match request.name {
+        Some(name) => Naming::Exact(SessionName::parse(name)?),
+        None if arguments::has_flag(request.args, &["-c", "--continue"]) => {
+            return Err(Error::environment(
+                "this agent would get a new worktree, which has no conversation to continue",
+            )
+            .hint("name a session from `git pcc status`, or leave out --continue"));
+        }
+        None => Naming::Suggested(SessionName::from_folder("agent")),
+    };
+    let plan = plan::plan(project, naming, request.base)?;
+    let reserved = create::reserve(project, plan, CreatedBy::Start, &lock)?;
+    drop(lock);
+
+    let made = reserved.init_worktree(project, note)?;
+    if let Some(session) = Sessions::load(project)?.named(&made.name)
+        && let Err(untrusted) = check_trusted(project, request, session)
+    {
+        drop(reserved);
+        leave(project, &made.name, false)?;
+        return Err(untrusted);
+    }
+
+    let is_checkout_taken =
+        request.name.is_none() && request.base.is_none() && project.repo.checkout().is_some();
+    let why = if is_checkout_taken {
+        "This checkout has an agent already, and its uncommitted files stay here.\n"
+    } else {
+        ""
+    };
+    note(format!("{why}Starting {} on {}, in {}", made.name, made.branch, made.worktree));
+    for problem in &made.problems {
+        note(format!("warning: {problem}"));
+    }
+
+    let conversation = match request.name {
+        Some(_) => conversation_of_removed_session(project, &made.name),
+        None => None,
+    };
+    let env = environment(project, &made.name, &made.path, made.port);
+    let launch =
+        LaunchSpec { name: made.name, cwd: made.path, args: Vec::new(), env, seat: reserved.seat };
+    Ok(ReadySession { launch, conversation })
+}
+
+/// Returns the session in which a conversation took place, unless that is the current one. It may have been removed.
+fn session_of_conversation(
+    project: &Project,
+    sessions: &Sessions,
+    agents: &LiveAgents,
     id: &str,
 ) -> Option<SessionName> {
-    let had_it = |session: &&Session| {
-        presence.heartbeats(session).any(|it| it.agent.conversation.as_deref() == Some(id))
+    let had_conversation = |session: &&Session| {
+        agents
+            .heartbeats(session)
+            .any(|heartbeat| heartbeat.agent.conversation.as_deref() == Some(id))
     };
-    if let Some(session) = roster.all.iter().find(had_it) {
-        return (!session.is_current(project)).then(|| session.name.clone());
+    if let Some(session) = sessions.all.iter().find(had_conversation) {
+        return if session.is_current(project) { None } else { Some(session.name.clone()) };
     }
     let mut records = oplog::entries(project, None).ok()?.into_iter().map(|entry| entry.record);
-    Some(
-        records
-            .rfind(|record| record.conversation.as_ref().is_some_and(|(it, _)| it == id))?
-            .session,
-    )
+    let removal = records
+        .rfind(|record| record.conversation.as_ref().is_some_and(|(kept_id, _)| kept_id == id))?;
+    Some(removal.session)
 }
 
-/// The name, if one was given, and whether the session will be a new one.
+/// Checks that `start --sandbox` can use the wanted session. Returns its name, if one was given, and whether the
+/// session will be a new one.
 pub fn name_for_a_sandbox(
     project: &Project,
     wanted: Option<&str>,
 ) -> Result<(Option<SessionName>, bool)> {
     let Some(wanted) = wanted else { return Ok((None, true)) };
-    let roster = Sessions::load(project)?;
-    let Some(session) = roster.lookup(project, wanted) else {
+    let sessions = Sessions::load(project)?;
+    let Some(session) = sessions.lookup(project, wanted) else {
         let name = SessionName::parse(wanted)?;
         let is_new = project.repo.branch_tip(&name.branch())?.is_none();
         return Ok((Some(name), is_new));
@@ -188,29 +237,33 @@ pub fn name_for_a_sandbox(
         ))
         .hint("choose a new name, and start it from that session's branch with --base"));
     }
-    check_free(&LiveAgents::load(project), session).map(|()| (Some(session.name.clone()), false))
+    check_free(&LiveAgents::load(project), session)?;
+    Ok((Some(session.name.clone()), false))
 }
 
-fn check_free(presence: &LiveAgents, session: &Session) -> Result<()> {
+fn check_free(agents: &LiveAgents, session: &Session) -> Result<()> {
     let name = &session.name;
-    match presence.is_busy(session) {
-        true => Err(Error::environment(format!("{name} already has an agent or a run at work"))
-            .hint(format!("choose another name, or end that one with `git pcc stop {name}`"))),
-        false => Ok(()),
+    if agents.is_busy(session) {
+        return Err(Error::environment(format!("{name} already has an agent or a run at work"))
+            .hint(format!("choose another name, or end that one with `git pcc stop {name}`")));
     }
+    Ok(())
 }
 
-/// Hooks call git-pcc by name.
-fn path_with_us() -> Option<OsString> {
-    let ours = this_program().ok()?.parent()?.to_owned();
-    let dirs = std::env::split_paths(&std::env::var_os("PATH")?).chain([ours]).collect::<Vec<_>>();
-    find_program("git-pcc").is_none().then(|| std::env::join_paths(dirs).ok())?
+/// Returns `PATH` with this program's folder added, if git-pcc is not on it. The hooks call git-pcc by name.
+fn path_with_git_pcc() -> Option<OsString> {
+    if find_program("git-pcc").is_some() {
+        return None;
+    }
+    let our_folder = this_program().ok()?.parent()?.to_owned();
+    let path = std::env::var_os("PATH")?;
+    std::env::join_paths(std::env::split_paths(&path).chain([our_folder])).ok()
 }
 
 fn check_usable(
     project: &Project,
     request: &Request,
-    presence: &LiveAgents,
+    agents: &LiveAgents,
     session: &Session,
 ) -> Result<()> {
     let name = &session.name;
@@ -218,5 +271,6 @@ fn check_usable(
     if request.base.is_some() {
         return Err(plan::base_cannot_apply(name));
     }
-    check_free(presence, session).and_then(|()| check_trusted(project, request, session))
+    check_free(agents, session)?;
+    check_trusted(project, request, session)
 }

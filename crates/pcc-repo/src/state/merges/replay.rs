@@ -1,13 +1,13 @@
-//! Finds a squash or a rebase merge by making it again: some commits of the target must be exactly what
-//! merging the branch into their parent gives. That cannot take a branch for merged that is not.
+//! Finds a squash or a rebase merge by making it again: some commits of the target must give exactly the tree that
+//! merging the branch into their parent gives. This test never takes an unmerged branch for a merged one.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use pcc_core::Oid;
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
-use pcc_git::{CommitInfo, Repo, TreeMerge};
+use pcc_git::{Change, CommitInfo, Repo, TreeMerge};
 use pcc_merge::Allowed;
 use serde::{Deserialize, Serialize};
 
@@ -15,16 +15,21 @@ use super::landed::Landed;
 use crate::merging::resolution::{self, Verdict};
 use crate::project::Project;
 
-/// The oldest are tried, since a merge is mostly soon after its branch.
+/// How many ranges of the target's commits are tried. The oldest are, since a branch is usually merged soon.
 const MAX_TRIES: usize = 2000;
+/// How many conflicting merges are tried with the structural merge.
 const MAX_STRUCTURAL_TRIES: usize = 20;
 
+/// How many of the target's commits that delete one of the branch's files are examined for renames.
+const MAX_RENAME_SEARCHES: usize = 20;
+
+/// The way in which a branch was merged.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum How {
     MergeCommit,
     FastForward,
-    /// Also a rebase of a single commit, which looks the same.
+    /// A squash, or a rebase of a single commit, which looks the same.
     Squash,
     Rebase,
 }
@@ -44,18 +49,26 @@ impl Search {
     }
 }
 
-/// For each pair of a branch's tip and a target's tip, neither of which has the other.
+/// Searches for the landing of each pair of a branch's tip and a target's tip, neither of which has the other.
 pub fn search_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<Search> {
-    // One that fails, as in a shallow clone, counts as not merged.
-    let work = |pairs: &[&(&Oid, &Oid)]| {
-        in_parallel(pairs, |(tip, goal)| search(&project.repo, tip, goal).ok())
+    // A search that fails, as in a shallow clone, counts as not merged.
+    let search_uncached = |pairs: &[&(&Oid, &Oid)]| {
+        in_parallel(pairs, |(tip, goal)| {
+            search(&project.repo, tip, goal).or_trace("cannot search for a squash")
+        })
     };
-    let found =
-        project.state.cached("squashes", pairs, |(tip, goal)| format!("{tip} {goal}"), work);
-    found.into_iter().map(|it| it.unwrap_or(Search::NotFound)).collect()
+    let key = |(tip, goal): &(&Oid, &Oid)| format!("{tip} {goal}");
+    let results = project.state.cached("squashes", pairs, key, search_uncached);
+    results.into_iter().map(|result| result.unwrap_or(Search::NotFound)).collect()
 }
 
-/// The target's commits that changed nothing but what the branch did, under whichever names those files now have.
+/// Like [`search_all`], for one pair.
+pub(crate) fn search_one(project: &Project, tip: &Oid, goal: &Oid) -> Search {
+    search_all(project, &[(tip, goal)]).remove(0)
+}
+
+/// Returns the target's commits that changed only the branch's `paths`, under whichever names those files now have.
+/// They are newest first.
 fn candidates(
     repo: &Repo,
     tip: &Oid,
@@ -63,82 +76,103 @@ fn candidates(
     mut paths: BTreeSet<PathBuf>,
     follows_renames: bool,
 ) -> Result<Vec<CommitInfo>> {
-    let mut links = repo.first_parent_commits(goal, tip, &paths)?;
-    links.retain(|link| !link.parents.is_empty());
-    let changes = repo.changes_for_pairs(
-        &links.iter().map(|link| (&link.parents[0], &link.id)).collect::<Vec<_>>(),
-    )?;
-    let deleting = links.iter().zip(&changes).filter(|(_, all)| {
-        follows_renames && all.iter().any(|it| it.new_mode == 0 && paths.contains(&it.path))
-    });
-    let renames = deleting
-        .take(MAX_STRUCTURAL_TRIES)
-        .map(|(link, _)| repo.renames(&link.parents[0], &link.id))
-        .collect::<Result<Vec<_>>>()?;
-    let new_names: Vec<_> = renames
-        .into_iter()
-        .flatten()
-        .filter(|(old, new)| paths.contains(old) && !paths.contains(new))
-        .collect();
-    if !new_names.is_empty() {
-        paths.extend(new_names.into_iter().map(|(_, new)| new));
-        return candidates(repo, tip, goal, paths, false);
+    let mut commits = repo.first_parent_commits(goal, tip, &paths)?;
+    commits.retain(|commit| !commit.parents.is_empty());
+    let diffs: Vec<_> = commits.iter().map(|commit| (&commit.parents[0], &commit.id)).collect();
+    let changes = repo.changes_for_pairs(&diffs)?;
+
+    if follows_renames {
+        let is_deletion = |change: &Change| change.new_mode == 0 && paths.contains(&change.path);
+        let deleting =
+            commits.iter().zip(&changes).filter(|(_, changes)| changes.iter().any(is_deletion));
+        let mut new_names = Vec::new();
+        for (commit, _) in deleting.take(MAX_RENAME_SEARCHES) {
+            for (old, new) in repo.renames(&commit.parents[0], &commit.id)? {
+                if paths.contains(&old) && !paths.contains(&new) {
+                    new_names.push(new);
+                }
+            }
+        }
+        if !new_names.is_empty() {
+            paths.extend(new_names);
+            return candidates(repo, tip, goal, paths, false);
+        }
     }
-    let fitting = links
+
+    let within_paths = commits
         .into_iter()
         .zip(changes)
-        .filter(|(_, all)| all.iter().all(|it| paths.contains(&it.path)));
-    Ok(fitting.map(|(link, _)| link).collect())
+        .filter(|(_, changes)| changes.iter().all(|change| paths.contains(&change.path)));
+    Ok(within_paths.map(|(commit, _)| commit).collect())
+}
+
+/// Consecutive commits of the target, which together may be the branch's landing.
+struct CommitRange<'a> {
+    /// The parent of the first commit.
+    before: &'a Oid,
+    last: &'a CommitInfo,
+    length: usize,
+}
+
+/// Returns the ranges of up to `max_length` consecutive candidates, those that end earliest first.
+fn consecutive_ranges(candidates: &[CommitInfo], max_length: usize) -> Vec<CommitRange<'_>> {
+    let by_id: HashMap<_, _> = candidates.iter().map(|commit| (&commit.id, commit)).collect();
+    let parent_of = |commit: &&CommitInfo| by_id.get(&commit.parents[0]).copied();
+    let mut ranges = Vec::new();
+    for last in candidates.iter().rev() {
+        for (index, first) in
+            std::iter::successors(Some(last), parent_of).take(max_length).enumerate()
+        {
+            if ranges.len() == MAX_TRIES {
+                return ranges;
+            }
+            ranges.push(CommitRange { before: &first.parents[0], last, length: index + 1 });
+        }
+    }
+    ranges
 }
 
 fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
     let paths = repo.paths_changed_in_range(tip, goal)?;
-    let links =
-        if paths.is_empty() { Vec::new() } else { candidates(repo, tip, goal, paths, true)? };
-    if links.is_empty() {
+    if paths.is_empty() {
         return Ok(Search::NoCandidates);
     }
-    let own = repo.count_commits(tip, std::slice::from_ref(goal))?;
-    let by_id = HashMap::<_, _>::from_iter(links.iter().map(|it| (&it.id, it)));
-    // Each is a last commit, the commit before a run that ends in it, and that run's length.
-    let runs = links.iter().rev().flat_map(|last| {
-        let run = std::iter::successors(Some(last), |link| by_id.get(&link.parents[0]).copied());
-        run.take(own).zip(1..).map(move |(first, length)| (last, &first.parents[0], length))
-    });
-    let runs: Vec<(&CommitInfo, &Oid, usize)> = runs.take(MAX_TRIES).collect();
-    let starts =
-        Vec::from_iter(runs.iter().map(|(_, start, _)| (*start, tip)).collect::<BTreeSet<_>>());
+    let candidates = candidates(repo, tip, goal, paths, true)?;
+    if candidates.is_empty() {
+        return Ok(Search::NoCandidates);
+    }
+    let branch_length = repo.count_commits(tip, std::slice::from_ref(goal))?;
+    let ranges = consecutive_ranges(&candidates, branch_length);
+
+    // The branch is merged once into each commit at which a range starts.
+    let starts: BTreeSet<&Oid> = ranges.iter().map(|range| range.before).collect();
+    let pairs: Vec<_> = starts.iter().map(|start| (*start, tip)).collect();
     let scratch = repo.scratch()?;
-    let merges = scratch.repo.merge_trees(repo.home_checkout().as_deref(), &starts)?;
-    let merges: HashMap<&Oid, TreeMerge> =
-        starts.iter().map(|(start, _)| *start).zip(merges).collect();
-    let mut structural_tries = 0..MAX_STRUCTURAL_TRIES;
-    for (last, start, length) in runs {
-        let merge = &merges[start];
-        let is_it = match merge.is_clean {
-            true => merge.tree == last.tree,
-            false => {
-                length == 1
-                    && structural_tries.next().is_some()
-                    && resolves_to(&scratch.repo, merge, &last.tree)?
-            }
+    let merges = scratch.repo.merge_trees(repo.home_checkout().as_deref(), &pairs)?;
+    let merges: HashMap<&Oid, TreeMerge> = starts.into_iter().zip(merges).collect();
+
+    let mut structural_tries = 0;
+    for CommitRange { before, last, length } in ranges {
+        let merge = &merges[before];
+        let gives_same_tree = if merge.is_clean {
+            merge.tree == last.tree
+        } else if length == 1 && structural_tries < MAX_STRUCTURAL_TRIES {
+            structural_tries += 1;
+            resolves_to(&scratch.repo, merge, &last.tree)?
+        } else {
+            false
         };
-        // A branch that was made again after a merge was reverted has the same changes, and means to land again.
-        let is_older = || {
-            Result::<_>::Ok(
-                repo.first_parent_commits(tip, goal, &BTreeSet::new())?
-                    .first()
-                    .is_none_or(|it| it.time <= last.time),
-            )
-        };
-        if is_it
-            && repo.tree_of(start)? != last.tree
-            && (is_older()? || adds_nothing(repo, tip, goal)?)
-        {
+        if !gives_same_tree || repo.tree_of(before)? == last.tree {
+            continue;
+        }
+        // A branch that was made again after its merge was reverted has the same changes, and is meant to land again.
+        let branch_commits = repo.first_parent_commits(tip, goal, &BTreeSet::new())?;
+        let is_branch_older = branch_commits.first().is_none_or(|newest| newest.time <= last.time);
+        if is_branch_older || adds_nothing(repo, tip, goal)? {
             return Ok(Search::Found(Landed {
                 tip: tip.clone(),
                 how: if length == 1 { How::Squash } else { How::Rebase },
-                before: Some(start.clone()),
+                before: Some(before.clone()),
                 commit: last.id.clone(),
             }));
         }
@@ -146,7 +180,7 @@ fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
     Ok(Search::NotFound)
 }
 
-/// Whether the structural merge makes this tree of it, with likely resolutions too.
+/// Whether the structural merge resolves a merge's conflicts to exactly this tree, using likely resolutions too.
 fn resolves_to(repo: &Repo, merge: &TreeMerge, tree: &Oid) -> Result<bool> {
     let mut texts = Vec::new();
     for file in &merge.unmerged {
@@ -159,14 +193,13 @@ fn resolves_to(repo: &Repo, merge: &TreeMerge, tree: &Oid) -> Result<bool> {
     Ok(!texts.is_empty() && repo.tree_with_contents(&merge.tree, &texts)? == *tree)
 }
 
-/// Whether merging the branch would add nothing. That may be chance, so nothing is deleted for it.
+/// Whether the branch has changes, and merging it would add none of them. That may be chance, so it is never a
+/// reason to delete anything.
 pub fn adds_nothing(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<bool> {
     let Some(fork) = repo.merge_base(tip, goal)? else { return Ok(false) };
-    let merge = repo
-        .scratch()?
-        .repo
-        .merge_trees(repo.home_checkout().as_deref(), &[(goal, tip)])?
-        .remove(0);
+    let scratch = repo.scratch()?;
+    let merge =
+        scratch.repo.merge_trees(repo.home_checkout().as_deref(), &[(goal, tip)])?.remove(0);
     Ok(merge.is_clean
         && merge.tree == repo.tree_of(goal)?
         && repo.tree_of(&fork)? != repo.tree_of(tip)?)

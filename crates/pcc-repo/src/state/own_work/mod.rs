@@ -1,10 +1,13 @@
-//! The one answer to "which changes are this session's own, and have yet to reach this commit?".
-//! `land`, `rebase`, `diff`, `forecast` and `pr` all ask here. It writes objects, and nothing else.
+//! Answers the question "which changes are this session's own, and have yet to reach this commit?". `land`,
+//! `rebase`, `diff`, `forecast` and `pr` all ask here. It writes git objects, and changes nothing else.
 //!
-//! The answer is a base: the session's own work is the difference between the base and its tip, and
-//! what lands is the three-way merge on that base. Usually the base is where the branch left its
-//! target. It lies further on if the branch holds commits that have landed in another form or that are
-//! another branch's, and further back if a landing of its own was reverted.
+//! The answer is a base: the session's own work is the difference between the base and its tip, and what lands is
+//! the three-way merge on that base. Usually the base is where the branch left its target. It lies further on if
+//! the branch holds commits that have landed in another form or that are another branch's, and further back if one
+//! of its own landings was reverted.
+//!
+//! `unrecorded` finds landings by their content, `excluded` finds the commits to leave out, `rewritten` handles
+//! commits that were changed after they landed, and [`provenance`] tells whose commits the rest are.
 
 mod excluded;
 pub mod provenance;
@@ -25,31 +28,33 @@ use crate::project::Project;
 use excluded::Excluded;
 use rewritten::Amended;
 
-/// What is asked.
+/// The question for [`OwnWork::find`]: a session's commit, and the destination that its work is to go onto.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     pub project: &'a Project,
     pub branches: &'a Branches,
+    /// All recorded landings.
     pub records: &'a [Record],
-    pub line: &'a TrackedBranch,
+    pub tracked: &'a TrackedBranch,
     pub tip: &'a Oid,
-    /// The commit that the work is to go on top of.
+    /// The destination: the commit that the work is to go on top of.
     pub onto: &'a Oid,
-    /// The full name of the local branch of that commit, if that is not the session's target.
+    /// The full name of the destination's local branch, if that is not the session's target.
     pub onto_branch: Option<&'a str>,
-    /// The user has named the destination, so a session that this one is stacked on goes along.
+    /// Whether the user has named the destination. If so, the commits of a session that this one is stacked on go
+    /// along.
     pub is_explicit: bool,
     /// The tips of sessions that a dry run takes to have landed.
     pub assumed: &'a [Oid],
 }
 
 impl<'a> Query<'a> {
-    /// For a commit of the session's own target.
+    /// Returns a query whose destination is a commit of the session's own target.
     pub fn new(
         project: &'a Project,
         branches: &'a Branches,
         records: &'a [Record],
-        line: &'a TrackedBranch,
+        tracked: &'a TrackedBranch,
         tip: &'a Oid,
         onto: &'a Oid,
     ) -> Self {
@@ -57,7 +62,7 @@ impl<'a> Query<'a> {
             project,
             branches,
             records,
-            line,
+            tracked,
             tip,
             onto,
             onto_branch: None,
@@ -67,60 +72,58 @@ impl<'a> Query<'a> {
     }
 }
 
+/// The changes of a session that have yet to reach a destination.
 pub struct OwnWork {
     pub tip: Oid,
     pub onto: Oid,
-    /// The newest commit that the two share.
+    /// The newest commit that `tip` and `onto` share.
     pub fork: Oid,
     /// A commit with the files from which the own work starts. It may be on no branch.
     pub base: Oid,
-    /// Landings of its own that were reverted, so that their changes are to land again.
+    /// The branch's own landings that were reverted, so that their changes are to land again.
     pub reverts: Vec<Revert>,
     excluded: Excluded,
     /// A landed commit that the branch has since rewritten. `base` assumes that every difference from it is meant.
     rewritten_landing: Option<Oid>,
-    found: unrecorded::Unrecorded,
+    unrecorded: unrecorded::Unrecorded,
 }
 
 impl OwnWork {
-    /// `None` if the two commits share no history.
+    /// Finds the own work. Returns `None` if the tip and the destination share no history.
     pub fn find(query: Query) -> Result<Option<Self>> {
-        let Query { project, line, tip, onto, .. } = query;
+        let Query { project, tracked, tip, onto, .. } = query;
         let repo = &project.repo;
         let Some(fork) = repo.merge_base(tip, onto)? else { return Ok(None) };
-        let local_target = line.local_target(query.branches).unwrap_or_default();
+        let local_target = tracked.local_target(query.branches).unwrap_or_default();
         let goal = Goal { commit: onto, branch: query.onto_branch.unwrap_or(&local_target) };
-        let own_commits = line.own_commits(project);
-        let found = unrecorded::find(query, goal, &fork, &own_commits)?;
+
+        let own_commits = tracked.own_commits(project);
+        let unrecorded = unrecorded::find(query, goal, &fork, &own_commits)?;
         let of_this_branch = reverts::Query {
             goal,
-            ancestor: own_commits.contains(&fork).then(|| fork.clone()),
-            found: found.landed.clone().filter(|it| own_commits.contains(&it.tip)),
+            ancestor: if own_commits.contains(&fork) { Some(fork.clone()) } else { None },
+            found: unrecorded.landed.clone().filter(|landing| own_commits.contains(&landing.tip)),
             own: own_commits.clone(),
         };
         let mut reverts = reverts::of_branches(project, query.records, &[of_this_branch]).remove(0);
-        let excluded = Excluded::find(query, goal, &fork, &own_commits, &found, &reverts)?;
+        let excluded = Excluded::find(query, goal, &fork, &own_commits, &unrecorded, &reverts)?;
 
         let mut base = excluded.base(repo, &fork)?;
-        // A branch that has taken in the revert has given up that work, unless it has the commits apart.
-        let is_still_held = |it: &Revert| !repo.is_ancestor(&it.commit, &fork).unwrap_or(true);
-        let holds = |it: &Revert| {
-            let has = |commit| repo.is_ancestor(commit, tip).unwrap_or(false);
-            has(&it.landed.tip) && !repo.is_ancestor(&it.landed.tip, onto).unwrap_or(true)
-                || is_still_held(it) && (has(&it.landed.commit) || has(&it.landed.tip))
-        };
-        reverts.retain(holds);
-        reverts.sort_by_cached_key(|it| {
-            repo.count_commits(onto, slice::from_ref(&it.landed.commit)).ok()
+        reverts.retain(|revert| has_reverted_work(query, &fork, revert));
+        // The landings are taken out of the base newest first, and are then listed oldest first.
+        reverts.sort_by_cached_key(|revert| {
+            repo.count_commits(onto, slice::from_ref(&revert.landed.commit)).ok()
         });
         for revert in &reverts {
-            base = without(repo, &base, revert)?;
+            base = base_without_landing(repo, &base, revert)?;
         }
         reverts.reverse();
         reverts.dedup_by(|one, other| one.landed == other.landed);
-        let rewritten_landing = rewritten::beyond_recognition(query, &found.of_former_tips, &base)?;
+
+        let rewritten_landing =
+            rewritten::landed_tip_before_rewrite(query, &unrecorded.of_former_tips, &base)?;
         if let Some(landed) = &rewritten_landing {
-            base = excluded::base_with(repo, &base, landed)?;
+            base = excluded::combine_bases(repo, &base, landed)?;
         }
         Ok(Some(Self {
             tip: tip.clone(),
@@ -130,24 +133,26 @@ impl OwnWork {
             reverts,
             excluded,
             rewritten_landing,
-            found,
+            unrecorded,
         }))
     }
 
-    /// What has reached neither the line's target nor that one's counterpart. `None` if it has no
-    /// target, or shares no history with it.
+    /// Finds the work that has reached neither the branch's target nor the target's counterpart. Returns `None` if
+    /// the branch has no target, or shares no history with it.
     pub fn for_its_target(
         project: &Project,
         branches: &Branches,
-        line: &TrackedBranch,
+        tracked: &TrackedBranch,
         tip: &Oid,
     ) -> Result<Option<Self>> {
-        let onto = match line.goals(branches)[..] {
-            [(_, target), (_, other)] if project.repo.is_ancestor(target, other)? => other,
+        let onto = match tracked.goals(branches)[..] {
+            [(_, target), (_, counterpart)] if project.repo.is_ancestor(target, counterpart)? => {
+                counterpart
+            }
             [(_, target), ..] => target,
             [] => return Ok(None),
         };
-        Self::find(Query::new(project, branches, &landed::records(project), line, tip, onto))
+        Self::find(Query::new(project, branches, &landed::records(project), tracked, tip, onto))
     }
 
     /// Whether git's own merge of the two commits would have the right base.
@@ -157,52 +162,57 @@ impl OwnWork {
 
     /// Whether the branch takes back landed work. Git's own merge would not show that.
     pub fn takes_back_landed_work(&self) -> bool {
-        self.rewritten_landing.is_some() || self.found.is_partly_taken_back
+        self.rewritten_landing.is_some() || self.unrecorded.is_partly_taken_back
     }
 
-    /// The target or its counterpart, if the branch builds on commits of it that the destination lacks.
+    /// Returns the target or its counterpart, if the branch builds on commits of it that the destination lacks.
     pub fn borrowed_from(&self) -> Option<&str> {
         self.excluded.borrowed_from.as_deref()
     }
 
     /// Whether a commit of the branch was amended after it had landed.
     pub fn is_amended(&self, commit: &Oid) -> bool {
-        self.excluded.amended.iter().any(|it| it.now == *commit)
+        self.excluded.amended.iter().any(|amended| amended.current == *commit)
     }
 
-    /// The branch's commits that someone has cherry-picked onto the destination.
+    /// Returns the branch's commits that someone has cherry-picked onto the destination.
     pub fn cherry_picked(&self) -> &[Oid] {
         &self.excluded.cherry_picked
     }
 
-    /// The commits that hold the own work, merge commits included, oldest first. One that was amended
+    /// Returns the commits that hold the own work, merge commits included, oldest first. A commit that was amended
     /// after it had landed is given its landed form as its parent.
     pub fn commits(&self, repo: &Repo) -> Result<Vec<CommitInfo>> {
-        let mut remaining = repo.commits_in_range(&self.tip, &self.excluded.with(&self.onto))?;
-        remaining.retain(|it| !self.excluded.cherry_picked.contains(&it.id));
+        let mut remaining =
+            repo.commits_in_range(&self.tip, &self.excluded.tips_and(&self.onto))?;
+        remaining.retain(|commit| !self.excluded.cherry_picked.contains(&commit.id));
         if remaining.is_empty()
             && let Some(landed) = &self.rewritten_landing
         {
             // Each commit seems to have landed, since the rewrite has only taken something out.
             remaining = repo.commits_in_range(&self.tip, &[landed.clone(), self.onto.clone()])?;
         }
-        for Amended { now, landed } in &self.excluded.amended {
-            for commit in remaining.iter_mut().filter(|it| it.id == *now && it.parents.len() == 1) {
-                commit.parents = vec![landed.clone()];
+        for Amended { current, landed } in &self.excluded.amended {
+            for commit in &mut remaining {
+                if commit.id == *current && commit.parents.len() == 1 {
+                    commit.parents = vec![landed.clone()];
+                }
             }
         }
+
         let mut commits = Vec::new();
         for Revert { landed, .. } in &self.reverts {
-            if remaining.iter().all(|it| it.id != landed.tip) {
-                let mut again = repo.commits_in_range(&landed.commit, landed.before.as_slice())?;
+            if remaining.iter().all(|commit| commit.id != landed.tip) {
+                let mut to_land_again =
+                    repo.commits_in_range(&landed.commit, landed.before.as_slice())?;
                 // The merge commit that landed the work is no part of it.
-                again.pop_if(|it| it.parents.len() > 1 && it.id != landed.tip);
-                commits.extend(again);
+                to_land_again.pop_if(|commit| commit.parents.len() > 1 && commit.id != landed.tip);
+                commits.extend(to_land_again);
             }
         }
         commits.extend(remaining);
         let mut seen = HashSet::new();
-        commits.retain(|it| seen.insert(it.id.clone()));
+        commits.retain(|commit| seen.insert(commit.id.clone()));
         Ok(commits)
     }
 
@@ -215,7 +225,7 @@ impl OwnWork {
         target: &str,
     ) -> Result<()> {
         if let Some(branch) = &self.excluded.borrowed_from {
-            let first_step = if query.line.is_stacked {
+            let first_step = if query.tracked.is_stacked {
                 "rebase the whole stack with `git pcc rebase --all`"
             } else {
                 "bring the two together first, as with `git pull --rebase`"
@@ -232,7 +242,8 @@ impl OwnWork {
             ))
             .hint(format!("update {target} with `git pull` first")));
         }
-        if let Some(Revert { commit, landed, .. }) = self.reverts.iter().find(|it| !it.is_declared)
+        if let Some(Revert { commit, landed, .. }) =
+            self.reverts.iter().find(|revert| !revert.is_declared)
         {
             return Err(Error::environment(format!(
                 "{} on {target} has removed all that it landed earlier, and may or may not be a revert",
@@ -253,10 +264,9 @@ impl OwnWork {
             return Err(Error::environment("it has rewritten commits that have landed")
                 .hint(format!("land how its files differ from what landed, removals included, with `git pcc land {name} --onto {target}`; or run `git merge {target}` in its worktree, and see that the result is right")));
         }
-        if let Some(id) = rewritten::repeated(query, &self.found.of_former_tips, commits)?
-            .as_ref()
-            .map(Oid::short)
-        {
+        let reapplied =
+            rewritten::newest_reapplied_commit(query, &self.unrecorded.of_former_tips, commits)?;
+        if let Some(id) = reapplied.as_ref().map(Oid::short) {
             return Err(Error::environment(format!("a rebase has made {id} from a commit that had landed already"))
                 .hint(format!("leave it out with `git rebase --onto {target} {id}` in its worktree, or land it again with --onto {target}")));
         }
@@ -264,17 +274,36 @@ impl OwnWork {
             return Err(Error::environment(format!(
                 "it began on {id}, which is not its own work and is not on {target}"
             ))
-            .hint(format!("take that along with --onto {target}, or leave it out with `git rebase --onto {target} {id}` in its worktree")));
+            .hint(format!("include it with --onto {target}, or leave it out with `git rebase --onto {target} {id}` in its worktree")));
         }
         Ok(())
     }
 }
 
-/// The base without the changes of a reverted landing, if it has them.
-fn without(repo: &Repo, base: &Oid, Revert { landed, commit, .. }: &Revert) -> Result<Oid> {
-    let has_them =
+/// Whether the branch still has the work of a reverted landing. A branch that has taken in the revert has dropped
+/// that work, unless it has commits with the work that the destination lacks.
+fn has_reverted_work(Query { project, tip, onto, .. }: Query, fork: &Oid, revert: &Revert) -> bool {
+    let repo = &project.repo;
+    // If git cannot tell, both of these are false.
+    let has = |holder: &Oid, commit: &Oid| repo.is_ancestor(commit, holder).unwrap_or(false);
+    let lacks = |holder: &Oid, commit: &Oid| !repo.is_ancestor(commit, holder).unwrap_or(true);
+
+    let landing = &revert.landed;
+    if has(tip, &landing.tip) && lacks(onto, &landing.tip) {
+        return true;
+    }
+    lacks(fork, &revert.commit) && (has(tip, &landing.commit) || has(tip, &landing.tip))
+}
+
+/// Returns the base without the changes of a reverted landing, if it has them.
+fn base_without_landing(
+    repo: &Repo,
+    base: &Oid,
+    Revert { landed, commit, .. }: &Revert,
+) -> Result<Oid> {
+    let has_its_changes =
         repo.is_ancestor(&landed.tip, base)? || repo.is_ancestor(&landed.commit, base)?;
-    if !has_them {
+    if !has_its_changes {
         return Ok(base.clone());
     }
     let Some(before) = &landed.before else { return Ok(base.clone()) };

@@ -1,5 +1,5 @@
-//! Tells where the commits on a session's branch came from. A rebase by plain git gives other people's
-//! commits new ids, so commits are known here by their author, date and message.
+//! Tells where the commits on a session's branch came from. A plain `git rebase` gives other people's commits new
+//! ids, so commits are compared here by their identity: author, date and message.
 
 use std::collections::HashSet;
 use std::slice;
@@ -10,25 +10,25 @@ use pcc_git::{AuthoredCommit, CommitInfo, RangeFilter, ReflogEntry, Repo};
 
 use super::Query;
 use crate::project::Project;
-use crate::state::merges::copies::{self, Identity, identity};
+use crate::state::merges::copies::{self, Identity, identities, identity};
 use crate::state::sessions::{Session, Sessions};
 
 /// How many of a target's latest positions are searched for commits that it no longer has.
 const MAX_POSITIONS: usize = 1000;
 
-/// The commits that were made on a branch with this reflog.
-fn made_on(repo: &Repo, moves: &[ReflogEntry]) -> Result<HashSet<Identity>> {
+/// Returns the identities of the commits that were made on a branch with this reflog.
+fn identities_made_on(repo: &Repo, reflog: &[ReflogEntry]) -> Result<HashSet<Identity>> {
     let (runs, commits): (Vec<_>, Vec<_>) =
-        moves.iter().filter(|it| it.adds_work()).partition(|it| it.is_sandbox_run());
-    let mut made = repo.authored_commits_by_id(commits.iter().map(|it| &it.to))?;
+        reflog.iter().filter(|entry| entry.adds_work()).partition(|entry| entry.is_sandbox_run());
+    let mut made = repo.authored_commits_by_id(commits.iter().map(|entry| &entry.to))?;
     for run in runs {
         made.extend(repo.authored_commits_of_tips([&run.to], run.from.as_slice())?);
     }
-    Ok(made.iter().map(identity).collect())
+    Ok(identities(&made))
 }
 
-/// Those of `commits` that are also among the commits of `tips` that `onto` lacks.
-fn shared_with<'a>(
+/// Returns those of `commits` that have the identity of a commit which one of `tips` has and `onto` lacks.
+fn shared_commits<'a>(
     repo: &Repo,
     commits: &[CommitInfo],
     tips: impl IntoIterator<Item = &'a Oid>,
@@ -38,80 +38,100 @@ fn shared_with<'a>(
     if theirs.is_empty() {
         return Ok(theirs);
     }
-    let theirs = HashSet::<_>::from_iter(theirs.iter().map(identity));
+    let theirs = identities(&theirs);
     let mut shared = repo.authored_commits(commits)?;
-    shared.retain(|it| !it.is_merge() && theirs.contains(&identity(it)));
+    shared.retain(|commit| !commit.is_merge() && theirs.contains(&identity(commit)));
     Ok(shared)
 }
 
-/// The newest of `commits` that the session only began on, or took in from its target, and that the
-/// destination does not have: one that was undone or dropped, or that is another branch's.
+/// Returns the newest of `commits` that is not the session's own work and that the destination lacks.
+///
+/// The session only began on such a commit, or took it in from its target. It has since been undone or dropped
+/// there, or it belongs to another branch.
 pub fn abandoned(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
-    let Query { project, branches, records, line, tip, onto, .. } = query;
+    let Query { project, branches, tracked, tip, onto, .. } = query;
     let repo = &project.repo;
-    let mut sources = line.fork_points.clone();
-    if !line.is_the_trunk(branches) {
-        for (name, _) in line.goals(branches) {
-            sources.extend(
-                repo.reflog_of(&name).into_iter().rev().take(MAX_POSITIONS).map(|it| it.to),
-            );
+    let mut sources = tracked.fork_points.clone();
+    if !tracked.is_the_trunk(branches) {
+        for (target, _) in tracked.goals(branches) {
+            let newest_first = repo.reflog_of(&target).into_iter().rev();
+            sources.extend(newest_first.take(MAX_POSITIONS).map(|entry| entry.to));
         }
     }
-    let mut suspects = shared_with(repo, commits, &sources, onto)?;
-    if suspects.is_empty() {
+    let mut foreign = shared_commits(repo, commits, &sources, onto)?;
+    if foreign.is_empty() {
         return Ok(None);
     }
-    let moves = line.moves(project);
-    let last_of_others = moves.iter().position(|it| Some(&it.to) == line.taken_over_at.as_ref());
-    let mut own = made_on(repo, &moves[last_of_others.map_or(0, |at| at + 1)..])?;
-    let own_tips = line.own_commits(project);
-    for landed in records.iter().map(|it| &it.landed).filter(|it| own_tips.contains(&it.tip)) {
-        if let Some(before) = &landed.before {
-            own.extend(
-                repo.authored_commits_of_tips([&landed.commit], slice::from_ref(before))?
-                    .iter()
-                    .map(identity),
-            );
-        }
-    }
-    suspects.retain(|it| {
-        !own.contains(&identity(it)) && !repo.is_ancestor(&it.id, onto).unwrap_or(false)
+
+    let own = own_identities(query)?;
+    foreign.retain(|commit| {
+        !own.contains(&identity(commit)) && !repo.is_ancestor(&commit.id, onto).unwrap_or(false)
     });
-    // One that the target has only rewritten is there already.
-    let copies = copies::find(repo, &suspects, onto, tip)?;
-    Ok(suspects.into_iter().zip(copies).rfind(|(_, copy)| copy.is_none()).map(|(it, _)| it.id))
+    // A commit that the target has only rewritten is there already.
+    let copies = copies::find(repo, &foreign, onto, tip)?;
+    let newest_without_copy = foreign.into_iter().zip(copies).rfind(|(_, copy)| copy.is_none());
+    Ok(newest_without_copy.map(|(commit, _)| commit.id))
 }
 
-/// The other sessions whose sandboxes made some of `commits`, as when this one has merged their branches.
+/// Returns the identities of the commits that the session made, and of those that its landings made.
+fn own_identities(Query { project, records, tracked, .. }: Query) -> Result<HashSet<Identity>> {
+    let repo = &project.repo;
+    let reflog = tracked.moves(project);
+    // What was on the branch before the session switched to it is someone else's.
+    let taken_over =
+        reflog.iter().position(|entry| Some(&entry.to) == tracked.taken_over_at.as_ref());
+    let first_own_entry = taken_over.map_or(0, |index| index + 1);
+    let mut own = identities_made_on(repo, &reflog[first_own_entry..])?;
+
+    let own_tips = tracked.own_commits(project);
+    for landing in records.iter().map(|record| &record.landed) {
+        if own_tips.contains(&landing.tip)
+            && let Some(before) = &landing.before
+        {
+            let landed =
+                repo.authored_commits_of_tips([&landing.commit], slice::from_ref(before))?;
+            own.extend(identities(&landed));
+        }
+    }
+    Ok(own)
+}
+
+/// Returns the other sessions whose sandboxes made some of `commits`, as when this session has merged their
+/// branches.
 pub fn other_authors<'a>(
     project: &Project,
-    roster: &'a Sessions,
+    sessions: &'a Sessions,
     session: &Session,
     commits: &[CommitInfo],
     onto: &Oid,
 ) -> Result<Vec<&'a Session>> {
     let repo = &project.repo;
-    let others: Vec<_> =
-        roster.all.iter().filter(|it| it.name != session.name && it.is_sandboxed()).collect();
-    let shared =
-        shared_with(repo, commits, others.iter().filter_map(|it| it.checkout.head.as_ref()), onto)?;
+    let others: Vec<_> = sessions
+        .all
+        .iter()
+        .filter(|other| other.name != session.name && other.is_sandboxed())
+        .collect();
+    let their_tips = others.iter().filter_map(|other| other.checkout.head.as_ref());
+    let shared = shared_commits(repo, commits, their_tips, onto)?;
     let mut authors = Vec::new();
     if shared.is_empty() {
         return Ok(authors);
     }
-    let made_by = |it: &Session| {
-        let branch = it.checkout.branch.as_ref().map(|name| format!("refs/heads/{name}"));
-        made_on(repo, &branch.map(|name| repo.reflog_of(&name)).unwrap_or_default())
+
+    let made_by = |session: &Session| match &session.checkout.branch {
+        Some(branch) => identities_made_on(repo, &repo.reflog_of(&format!("refs/heads/{branch}"))),
+        None => identities_made_on(repo, &[]),
     };
     // Two attempts at one task may make the very same commit.
     let mut own = made_by(session)?;
     if !session.is_sandboxed() {
-        // A cherry-pick is made here, and is still a sandbox's work.
+        // A cherry-pick counts as made on this branch, but is still the other sandbox's work.
         own.clear();
     }
     for other in others {
         let made = made_by(other)?;
-        if shared.iter().map(identity).any(|it| made.contains(&it) && !own.contains(&it)) {
+        let is_only_theirs = |commit: Identity| made.contains(&commit) && !own.contains(&commit);
+        if shared.iter().map(identity).any(is_only_theirs) {
             authors.push(other);
         }
     }
@@ -120,18 +140,15 @@ pub fn other_authors<'a>(
 
 /// Whether pushing `tip` in place of a remote's branch would drop a commit that was fetched from there.
 pub fn drops_fetched_work(repo: &Repo, tracking: &str, tip: &Oid, base: &Oid) -> Result<bool> {
-    let moves = repo.reflog_of(tracking);
-    let Some(present) = moves.last().map(|it| &it.to) else { return Ok(false) };
-    let kept = HashSet::<_>::from_iter(
-        repo.authored_commits_in_range(tip, slice::from_ref(base), RangeFilter::All)?
-            .iter()
-            .map(identity),
-    );
-    for fetch in moves.iter().filter(|it| it.reason != "update by push") {
+    let reflog = repo.reflog_of(tracking);
+    let Some(remote_tip) = reflog.last().map(|entry| &entry.to) else { return Ok(false) };
+    let to_push = repo.authored_commits_in_range(tip, slice::from_ref(base), RangeFilter::All)?;
+    let kept = identities(&to_push);
+    for fetch in reflog.iter().filter(|entry| entry.reason != "update by push") {
         let known: Vec<_> = fetch.from.iter().chain([tip, base]).cloned().collect();
         let fetched = repo.authored_commits_of_tips([&fetch.to], &known)?;
-        if fetched.iter().any(|it| !it.is_merge() && !kept.contains(&identity(it)))
-            && repo.is_ancestor(&fetch.to, present)?
+        if fetched.iter().any(|commit| !commit.is_merge() && !kept.contains(&identity(commit)))
+            && repo.is_ancestor(&fetch.to, remote_tip)?
         {
             return Ok(true);
         }

@@ -1,6 +1,5 @@
 //! Finds commits that a session has rewritten after they had landed. Only what the rewrite changed is left to land.
 
-use std::collections::HashSet;
 use std::slice;
 
 use pcc_core::Oid;
@@ -8,29 +7,32 @@ use pcc_core::error::Result;
 use pcc_git::{CommitInfo, ReflogEntry, Repo};
 
 use super::Query;
-use super::excluded::base_with;
+use super::excluded::combine_bases;
 use crate::project::Project;
-use crate::state::merges::copies::identity;
+use crate::state::merges::copies::{identities, identity};
 use crate::state::merges::landed::{self, Goal, Landed};
 use crate::state::merges::reverts;
 
+/// A commit that was amended after it had landed.
 pub struct Amended {
-    /// The commit as the branch has it.
-    pub now: Oid,
-    /// The form of it that has landed.
+    /// The commit as the branch has it now.
+    pub current: Oid,
+    /// The earlier form of it that has landed.
     pub landed: Oid,
 }
 
-/// The amended ones among the commits of the branch that none of `known` has, oldest first.
-pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> {
-    let Query { project, line, tip, .. } = query;
-    let mut amendments = line.moves(project);
+/// Returns the branch's commits that were amended after they had landed, oldest first. Commits that `known` reaches
+/// are skipped.
+pub fn amended_commits(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> {
+    let Query { project, tracked, tip, .. } = query;
+    let mut amendments = tracked.moves(project);
     amendments.retain(ReflogEntry::is_amend);
     let mut found = Vec::new();
     if amendments.is_empty() {
         return Ok(found);
     }
     for commit in project.repo.commits_in_range(tip, known)? {
+        // Follow the commit back through its amendments, until one of its earlier forms has landed.
         let mut form = &commit.id;
         for amendment in amendments.iter().rev() {
             if amendment.to != *form {
@@ -38,7 +40,7 @@ pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> 
             }
             let Some(earlier) = &amendment.from else { continue };
             if certain_landing(query, goal, earlier).is_some() {
-                found.push(Amended { now: commit.id.clone(), landed: earlier.clone() });
+                found.push(Amended { current: commit.id.clone(), landed: earlier.clone() });
                 break;
             }
             form = earlier;
@@ -47,62 +49,82 @@ pub fn amended(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> 
     Ok(found)
 }
 
-/// After a reset or an interactive rebase, nothing says which commit stands for a landed one, nor whether
-/// the session has dropped that work on purpose. Nor is it certain that a commit has landed if only its
-/// content says so. If that matters, this returns the former tip of the branch that has landed.
-pub fn beyond_recognition(query: Query, landings: &[Landed], base: &Oid) -> Result<Option<Oid>> {
+/// Returns a landed former tip of the branch, if the branch has been rewritten since and that affects what lands.
+///
+/// After a reset or an interactive rebase, nothing says which commit stands for a landed one, nor whether the session
+/// dropped that work on purpose. It is also uncertain that a commit has landed if only its content says so.
+pub fn landed_tip_before_rewrite(
+    query: Query,
+    landings: &[Landed],
+    base: &Oid,
+) -> Result<Option<Oid>> {
     let Query { project, records, tip, onto, .. } = query;
     let repo = &project.repo;
-    let is_held =
-        |commit: &Oid| [tip, base].iter().any(|it| repo.is_ancestor(commit, it).unwrap_or(false));
+    let is_in_history = |commit: &Oid| {
+        [tip, base].iter().any(|descendant| repo.is_ancestor(commit, descendant).unwrap_or(false))
+    };
     for landing in landings {
-        let former = &landing.tip;
-        let mut recorded = records.iter().filter(|it| it.landed.tip == *former);
-        if is_held(former)
-            || is_held(&landing.commit)
-            || recorded.any(|it| is_held(&it.landed.commit))
+        let former_tip = &landing.tip;
+        let mut its_records = records.iter().filter(|record| record.landed.tip == *former_tip);
+        if is_in_history(former_tip)
+            || is_in_history(&landing.commit)
+            || its_records.any(|record| is_in_history(&record.landed.commit))
         {
             break;
         }
-        if are_forms_of_one_work(repo, former, tip)?
-            && repo.merge_with_base(base, onto, tip)?
-                != repo.merge_with_base(&base_with(repo, base, former)?, onto, tip)?
-        {
-            return Ok(Some(former.clone()));
+        if !are_related_work(repo, former_tip, tip)? {
+            continue;
+        }
+        let if_not_landed = repo.merge_with_base(base, onto, tip)?;
+        let if_landed = repo.merge_with_base(&combine_bases(repo, base, former_tip)?, onto, tip)?;
+        if if_not_landed != if_landed {
+            return Ok(Some(former_tip.clone()));
         }
     }
     Ok(None)
 }
 
-/// Whether two tips have a file or a commit in common since they parted, as against being unrelated work.
-fn are_forms_of_one_work(repo: &Repo, former: &Oid, present: &Oid) -> Result<bool> {
+/// Whether two tips have changed a file in common, or have a commit's identity in common, since they diverged.
+fn are_related_work(repo: &Repo, former: &Oid, present: &Oid) -> Result<bool> {
     let Some(fork) = repo.merge_base(former, present)? else { return Ok(false) };
     let paths = repo.paths_that_differ(&fork, former)?;
     let commits = |tip| repo.authored_commits_of_tips([tip], slice::from_ref(&fork));
-    let former_commits = HashSet::<_>::from_iter(commits(former)?.iter().map(identity));
-    Ok(repo.changes(&fork, present)?.iter().any(|it| paths.contains(&it.path))
+    let former_commits = identities(&commits(former)?);
+    Ok(repo.changes(&fork, present)?.iter().any(|change| paths.contains(&change.path))
         || repo.renames(former, present)?.iter().any(|(old, _)| paths.contains(old))
-        || commits(present)?.iter().any(|it| former_commits.contains(&identity(it))))
+        || commits(present)?.iter().any(|commit| former_commits.contains(&identity(commit))))
 }
 
-/// Git's own rebase does not know a squash, and applies its commits again wherever the target has changed them
-/// since. This returns the newest of such copies, if they change anything.
-pub fn repeated(query: Query, landings: &[Landed], commits: &[CommitInfo]) -> Result<Option<Oid>> {
-    let Query { project, line, tip, .. } = query;
+/// Returns the newest commit that `git rebase` made from a commit that had landed, if such copies change anything.
+///
+/// Git does not recognise a squash, and applies its commits again wherever the target has changed them since.
+pub fn newest_reapplied_commit(
+    query: Query,
+    landings: &[Landed],
+    commits: &[CommitInfo],
+) -> Result<Option<Oid>> {
+    let Query { project, tracked, tip, .. } = query;
     let repo = &project.repo;
-    let has = |commit: &Oid, holder: &Oid| repo.is_ancestor(commit, holder).unwrap_or(false);
-    let moves = line.moves(project);
-    for landing in landings.iter().filter(|it| has(&it.commit, tip) && !has(&it.tip, tip)) {
-        let mut rebases = moves.iter().filter(|it| it.is_git_rebase());
-        if !rebases.any(|it| it.from.as_ref().is_some_and(|from| has(&landing.tip, from))) {
+    let is_ancestor = |commit: &Oid, of: &Oid| repo.is_ancestor(commit, of).unwrap_or(false);
+    let reflog = tracked.moves(project);
+    for landing in landings {
+        if !is_ancestor(&landing.commit, tip) || is_ancestor(&landing.tip, tip) {
             continue;
         }
+        let was_rebased_by_git = reflog.iter().any(|entry| {
+            entry.is_git_rebase()
+                && entry.from.as_ref().is_some_and(|from| is_ancestor(&landing.tip, from))
+        });
+        if !was_rebased_by_git {
+            continue;
+        }
+
         let landed =
             repo.authored_commits_of_tips([&landing.tip], slice::from_ref(&landing.commit))?;
-        let landed = HashSet::<_>::from_iter(landed.iter().map(identity));
+        let landed = identities(&landed);
         let mut copies = repo.authored_commits(commits)?;
-        copies.retain(|it| it.parents.len() == 1 && landed.contains(&identity(it)));
-        if let Some((first, last)) = copies.first().zip(copies.last())
+        copies.retain(|commit| commit.parents.len() == 1 && landed.contains(&identity(commit)));
+        if let (Some(first), Some(last)) = (copies.first(), copies.last())
             && repo.tree_of(&first.parents[0])? != last.tree
         {
             return Ok(Some(last.id.clone()));
@@ -111,21 +133,19 @@ pub fn repeated(query: Query, landings: &[Landed], commits: &[CommitInfo]) -> Re
     Ok(None)
 }
 
-/// How the goal has taken in a commit, by its records or its ancestry, unless it has reverted that.
-pub fn certain_landing(
-    Query { project, records, .. }: Query,
-    goal: Goal,
-    commit: &Oid,
-) -> Option<Landed> {
-    let landing = landed::of_tip(project, records, commit, goal).or_else(|| {
-        // `git gc` may have taken the earlier form.
-        let is_there = project.repo.is_ancestor(commit, goal.commit).unwrap_or(false);
-        is_there.then(|| landed::of_ancestors(project, &[(commit, goal)]).remove(0))?
-    });
-    landing.filter(|it| !is_reverted(project, it, goal))
+/// Returns the landing of a commit that a record or the goal's ancestry proves, unless the goal has reverted it.
+pub fn certain_landing(query: Query, goal: Goal, commit: &Oid) -> Option<Landed> {
+    let Query { project, records, .. } = query;
+    let mut landing = landed::of_tip(project, records, commit, goal);
+    // The test of ancestry fails if `git gc` has pruned the commit.
+    if landing.is_none() && project.repo.is_ancestor(commit, goal.commit).unwrap_or(false) {
+        landing = landed::of_ancestors(project, &[(commit, goal)]).remove(0);
+    }
+    landing.filter(|landing| !is_reverted(project, landing, goal))
 }
 
+/// Whether the goal has reverted a landing with a commit that says so.
 pub fn is_reverted(project: &Project, landing: &Landed, goal: Goal) -> bool {
     let revert = reverts::find_all(project, &[(landing, goal.commit)]).remove(0);
-    revert.is_some_and(|it| it.is_declared)
+    revert.is_some_and(|revert| revert.is_declared)
 }

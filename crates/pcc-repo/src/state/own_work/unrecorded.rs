@@ -1,5 +1,5 @@
-//! Finds landings of a session's branch by their content, where no record names them. It writes objects,
-//! and nothing else.
+//! Finds landings of a session's branch by their content, where no record names them. It writes git objects, and
+//! changes nothing else.
 
 use std::collections::{BTreeSet, HashSet};
 use std::slice;
@@ -26,33 +26,31 @@ const MAX_FORMER_TIPS: usize = 20;
 pub struct Unrecorded {
     /// Whether any of the destination's commits changed only files that the branch changed too.
     pub may_have_copies: bool,
-    /// The landing of the longest beginning of the branch.
+    /// The landing that includes the most of the branch's commits.
     pub landed: Option<Landed>,
-    /// The branch has gone on to take back a part of that landing, and has added nothing.
+    /// Whether the branch has gone on to revert a part of that landing, and has added nothing.
     pub is_partly_taken_back: bool,
     /// The landings of tips that the branch had before it was rewritten, newest first.
     pub of_former_tips: Vec<Landed>,
 }
 
+/// Searches the destination for landings of the branch. `own_commits` are those that were made on the branch.
 pub fn find(query: Query, goal: Goal, fork: &Oid, own_commits: &[Oid]) -> Result<Unrecorded> {
-    let Query { project, line, tip, onto, .. } = query;
+    let Query { project, tracked, tip, onto, .. } = query;
     let mut found = Unrecorded {
-        of_former_tips: of_former_tips(query, goal, own_commits)?,
+        of_former_tips: landings_of_former_tips(query, goal, own_commits)?,
         ..Unrecorded::default()
     };
     if fork == tip {
         return Ok(found);
     }
-    let search = if fork == onto {
-        Search::NoCandidates
-    } else {
-        replay::search_all(project, &[(tip, onto)]).remove(0)
-    };
+    let search =
+        if fork == onto { Search::NoCandidates } else { replay::search_one(project, tip, onto) };
     found.may_have_copies = !matches!(search, Search::NoCandidates);
     found.landed = search.landed();
     // A branch that has merged its target may have the squash of its earlier commits in its own history.
-    if found.landed.is_none() && (found.may_have_copies || line.has_merged(project)) {
-        found.landed = newest_landed_end(query)?;
+    if found.landed.is_none() && (found.may_have_copies || tracked.has_merged(project)) {
+        found.landed = newest_landed_ancestor(query)?;
     }
     if let Some(landed) = &found.landed
         && let Some(earlier) = landing_taken_back(query, goal, landed)?
@@ -63,21 +61,21 @@ pub fn find(query: Query, goal: Goal, fork: &Oid, own_commits: &[Oid]) -> Result
     Ok(found)
 }
 
-/// A commit that only takes back landed work seems to have landed, since a merge of it adds nothing. If `seeming`
-/// is of such a commit, this returns the real landing.
-fn landing_taken_back(query: Query, goal: Goal, seeming: &Landed) -> Result<Option<Landed>> {
+/// Returns the real landing, if `apparent` is of a commit that only reverts landed work. Such a commit appears to
+/// have landed, since merging it adds nothing.
+fn landing_taken_back(query: Query, goal: Goal, apparent: &Landed) -> Result<Option<Landed>> {
     let Query { project, records, onto, .. } = query;
     let repo = &project.repo;
-    let ancestors = repo.first_parent_commits(&seeming.tip, onto, &BTreeSet::new())?;
+    let ancestors = repo.first_parent_commits(&apparent.tip, onto, &BTreeSet::new())?;
     for (distance, ancestor) in ancestors.iter().enumerate().skip(1) {
         let mut landing = landed::of_tip(project, records, &ancestor.id, goal);
         if landing.is_none() && distance <= MAX_TAKEN_BACK {
-            landing = replay::search_all(project, &[(&ancestor.id, onto)]).remove(0).landed();
+            landing = replay::search_one(project, &ancestor.id, onto).landed();
         }
-        // One that came before the seeming landing leaves room for that to be real.
+        // If the ancestor landed before the apparent landing, the apparent one may well be real.
         if let Some(landing) = landing
-            && repo.is_ancestor(&seeming.commit, &landing.commit)?
-            && repo.merge_with_base(&landing.tip, &landing.commit, &seeming.tip)?
+            && repo.is_ancestor(&apparent.commit, &landing.commit)?
+            && repo.merge_with_base(&landing.tip, &landing.commit, &apparent.tip)?
                 != Some(repo.tree_of(&landing.commit)?)
         {
             return Ok(Some(landing));
@@ -86,74 +84,79 @@ fn landing_taken_back(query: Query, goal: Goal, seeming: &Landed) -> Result<Opti
     Ok(None)
 }
 
-/// The landings of the tips that a rewritten branch once had, back to the newest that is on record.
-fn of_former_tips(query: Query, goal: Goal, own: &[Oid]) -> Result<Vec<Landed>> {
-    let Query { project, records, line, tip, onto, .. } = query;
-    let moves = line.moves(project);
+/// Returns the landings of the tips that a rewritten branch once had, back to the newest that is certain.
+fn landings_of_former_tips(query: Query, goal: Goal, own_commits: &[Oid]) -> Result<Vec<Landed>> {
+    let Query { project, records, tracked, tip, onto, .. } = query;
+    let reflog = tracked.moves(project);
     let mut landings = Vec::new();
-    if !moves.iter().any(ReflogEntry::is_rewrite) {
+    if !reflog.iter().any(ReflogEntry::is_rewrite) {
         return Ok(landings);
     }
     let mut seen = HashSet::new();
     let mut searches_left = MAX_FORMER_TIPS;
-    for former in own.iter().rev().filter(|it| seen.insert(*it)) {
+    for former in own_commits.iter().rev().filter(|commit| seen.insert(*commit)) {
         if let Some(landing) = certain_landing(query, goal, former) {
             landings.push(landing);
             break;
         }
-        // `git gc` may have taken the commit.
+        // The test of ancestry fails if `git gc` has pruned the commit.
         if searches_left == 0 || project.repo.is_ancestor(former, tip).unwrap_or(true) {
             continue;
         }
         searches_left -= 1;
-        let Some(found) = replay::search_all(project, &[(former, onto)]).remove(0).landed() else {
+        let Some(found) = replay::search_one(project, former, onto).landed() else {
             continue;
         };
-        // The same change is someone else's if it came from another branch, or after this one had given it up.
-        let is_anothers = records
-            .iter()
-            .any(|it| it.landed.commit == found.commit && !own.contains(&it.landed.tip));
-        let given_up =
-            moves.iter().skip_while(|it| it.to != *former).skip(1).find(|it| it.is_rewrite());
-        let landed_at = project
-            .repo
-            .first_parent_commits(&found.commit, former, &BTreeSet::new())?
-            .first()
-            .map(|it| it.time);
-        let came_later = given_up.is_some_and(|it| Some(it.time) < landed_at);
-        if !is_anothers && !came_later && !is_reverted(project, &found, goal) {
+
+        // The same change is someone else's if it came from another branch, or after this one had rewritten it.
+        let is_from_other_branch = records.iter().any(|record| {
+            record.landed.commit == found.commit && !own_commits.contains(&record.landed.tip)
+        });
+        let mut later_entries = reflog.iter().skip_while(|entry| entry.to != *former).skip(1);
+        let rewrite = later_entries.find(|entry| entry.is_rewrite());
+        let targets_commits =
+            project.repo.first_parent_commits(&found.commit, former, &BTreeSet::new())?;
+        let landed_at = targets_commits.first().map(|commit| commit.time);
+        let came_after_rewrite = rewrite.is_some_and(|rewrite| Some(rewrite.time) < landed_at);
+        if !is_from_other_branch && !came_after_rewrite && !is_reverted(project, &found, goal) {
             landings.push(found);
         }
     }
     Ok(landings)
 }
 
-fn newest_landed_end(Query { project, tip, onto, .. }: Query) -> Result<Option<Landed>> {
-    let line = project.repo.first_parent_commits(tip, onto, &BTreeSet::new())?;
-    let ends: Vec<_> = line.iter().skip(1).take(MAX_SQUASH_ENDS).map(|it| (&it.id, onto)).collect();
+/// Returns the landing of the newest commit below the tip at which a squash or a rebase merge ended.
+fn newest_landed_ancestor(Query { project, tip, onto, .. }: Query) -> Result<Option<Landed>> {
+    let commits = project.repo.first_parent_commits(tip, onto, &BTreeSet::new())?;
+    let ends: Vec<_> =
+        commits.iter().skip(1).take(MAX_SQUASH_ENDS).map(|commit| (&commit.id, onto)).collect();
     Ok(replay::search_all(project, &ends).into_iter().find_map(Search::landed))
 }
 
-/// Whether the branch has since taken back a change of this landing, which git's own merge would keep,
-/// and nothing but equal content says that the landing is the branch's.
-pub fn may_be_a_coincidence(
-    Query { project, line, tip, .. }: Query,
+/// Whether only equal content says that a landing is the branch's, and the branch has since reverted one of its
+/// changes, which git's own merge would keep.
+pub fn may_be_coincidence(
+    Query { project, tracked, tip, .. }: Query,
     landed: &Landed,
 ) -> Result<bool> {
     let repo = &project.repo;
-    if landed.tip == *tip || !line.own_commits(project).contains(&landed.tip) {
+    if landed.tip == *tip || !tracked.own_commits(project).contains(&landed.tip) {
         return Ok(false);
     }
-    let time_of_oldest = |tip, known| {
-        Result::Ok(
-            repo.first_parent_commits(tip, known, &BTreeSet::new())?.last().map(|it| it.time),
-        )
+
+    let time_of_oldest = |tip: &Oid, known: &Oid| -> Result<_> {
+        let newest_first = repo.first_parent_commits(tip, known, &BTreeSet::new())?;
+        Ok(newest_first.last().map(|commit| commit.time))
     };
     let before = landed.before.as_ref().unwrap_or(&landed.commit);
-    let was_the_tip = time_of_oldest(&landed.commit, before)? < time_of_oldest(tip, &landed.tip)?;
-    if was_the_tip || repo.is_ancestor(&landed.commit, tip)? {
+    let landed_at = time_of_oldest(&landed.commit, before)?;
+    let branch_continued_at = time_of_oldest(tip, &landed.tip)?;
+    // The landing is real if the commit was still the branch's tip when it landed, or if the branch has taken it in.
+    if landed_at < branch_continued_at || repo.is_ancestor(&landed.commit, tip)? {
         return Ok(false);
     }
+
+    // It is real too if it has a copy of one of the branch's commits.
     let originals = repo.authored_commits_in_range(
         &landed.tip,
         slice::from_ref(&landed.commit),
@@ -162,7 +165,9 @@ pub fn may_be_a_coincidence(
     if copies::find(repo, &originals, &landed.commit, before)?.iter().any(Option::is_some) {
         return Ok(false);
     }
-    let gits =
+
+    let git_merge =
         repo.merge_trees(repo.home_checkout().as_deref(), &[(&landed.commit, tip)])?.remove(0);
-    Ok(gits.is_clean && repo.merge_with_base(&landed.tip, &landed.commit, tip)? != Some(gits.tree))
+    Ok(git_merge.is_clean
+        && repo.merge_with_base(&landed.tip, &landed.commit, tip)? != Some(git_merge.tree))
 }
