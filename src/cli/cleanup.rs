@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use pcc_core::error::Result;
 use pcc_core::units::count;
 use pcc_repo::project::Project;
-use pcc_run::cleanup;
+use pcc_workflow::cleanup;
 
 use super::args::CleanupArgs;
 use super::output::{self, Output};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_run::doctor::{self, Check, Status};
+use pcc_workflow::doctor::{self, Check, Status};
 
 use super::Exit;
 use super::output::{ACCENT, BAD, CAUTION, DIM, GOOD, Output, hanging, paint};

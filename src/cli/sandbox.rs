@@ -162,7 +162,7 @@ fn run_here(project: Project, request: RunRequest, out: Output) -> Result<ExitCo
 
 fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
     let remote = if args.remote {
-        let host = pcc_run::doctor::settings(&Project::open(dir))
+        let host = pcc_workflow::doctor::settings(&Project::open(dir))
             .text(None, pcc_core::config::DOCKER_HOST);
         Some(docker::Options { host, ..Default::default() })
     } else {

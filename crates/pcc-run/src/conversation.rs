@@ -14,34 +14,37 @@ use pcc_core::redact::Redactor;
 use pcc_repo::project::Project;
 use pcc_sandbox::{Channel, Entry};
 
-use crate::{Run, RunOptions};
+use crate::request::RunOptions;
+use crate::run::Run;
 
-const MAX_BYTES: u64 = 512 << 20;
-const CHOICES: &str = "choices.json";
+const MAX_TRANSCRIPT_BYTES: u64 = 512 << 20;
+const OPTIONS_FILE: &str = "choices.json";
 
-pub struct Saved {
+/// A conversation that a later run can resume, with the options that its last run had.
+pub struct SavedConversation {
     pub id: String,
     pub transcript: PathBuf,
-    pub choices: RunOptions,
+    pub options: RunOptions,
 }
 
 pub fn exists(project: &Project, name: &SessionName) -> bool {
     transcript::all_in(&project.state.conversation_dir(name)).next().is_some()
 }
 
-pub fn load(project: &Project, name: &SessionName) -> Result<Saved> {
+pub fn load(project: &Project, name: &SessionName) -> Result<SavedConversation> {
     load_from(&project.state.conversation_dir(name)).ok_or_else(|| {
         Error::usage(format!("the session {name} has no conversation to resume"))
             .hint(format!("start one with `git pcc sandbox --name {name} --prompt …`"))
     })
 }
 
-pub fn load_from(dir: &Path) -> Option<Saved> {
+/// Loads the newest conversation in a folder.
+pub fn load_from(dir: &Path) -> Option<SavedConversation> {
     let transcript = transcript::all_in(dir).max_by_key(|path| modified(path))?;
-    let choices =
-        fs::read(dir.join(CHOICES)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let options =
+        fs::read(dir.join(OPTIONS_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let id = transcript.file_stem()?.to_string_lossy().into_owned();
-    Some(Saved { id, transcript, choices: choices.unwrap_or_default() })
+    Some(SavedConversation { id, transcript, options: options.unwrap_or_default() })
 }
 
 impl Run {
@@ -49,16 +52,18 @@ impl Run {
         self.project.state.conversation_dir(&self.manifest.report.name)
     }
 
-    pub fn remember(&self, choices: &RunOptions) -> Result<()> {
+    /// Stores the run's options beside its conversation, so that resuming it does not drop them.
+    pub fn save_options(&self, options: &RunOptions) -> Result<()> {
         let dir = self.conversation_dir();
         let write = || {
             fs::create_dir_all(&dir)
-                .and_then(|()| fs::write(dir.join(CHOICES), serde_json::to_vec(choices)?))
+                .and_then(|()| fs::write(dir.join(OPTIONS_FILE), serde_json::to_vec(options)?))
         };
         write().on_path("write to", &dir)
     }
 
-    pub async fn restore_conversation(&self, saved: &Saved) -> Result<()> {
+    /// Uploads a transcript to where Claude Code looks for it in the sandbox.
+    pub async fn restore_conversation(&self, saved: &SavedConversation) -> Result<()> {
         let workspace = transcript::folder_name(&self.layout.workspace);
         let to = self
             .layout
@@ -66,50 +71,33 @@ impl Run {
             .join(claude::TRANSCRIPTS)
             .join(workspace)
             .join(claude::transcript_name(&saved.id));
-        self.provider.upload(&self.dir.id, &saved.transcript, &to, "the conversation").await
+        self.provider.upload(self.id(), &saved.transcript, &to, "the conversation").await
     }
 
-    /// Not where it may hold a secret that this process cannot blank.
+    /// Copies the transcript to the host, unless it may hold a secret that this process cannot redact.
     pub async fn save_conversation(&self, channel: &Channel) -> Result<()> {
-        let Some(name) = self
-            .manifest
-            .conversation
-            .as_deref()
-            .map(claude::transcript_name)
-            .filter(|_| self.unknown_secrets.is_empty())
+        let Some(conversation_id) = &self.manifest.conversation else { return Ok(()) };
+        if !self.unknown_secrets.is_empty() {
+            return Ok(());
+        }
+        let transcripts = self.layout.home.join(claude::TRANSCRIPTS);
+        let Some(entry) = self.newest_transcript(channel, &transcripts, conversation_id).await?
         else {
             return Ok(());
         };
-        let inside = self.layout.home.join(claude::TRANSCRIPTS);
         let dir = self.conversation_dir();
-        let is_wanted = |entry: &Entry| {
-            let id = entry.path.file_name().and_then(|file| file.to_str()?.strip_suffix(".jsonl"));
-            // At the terminal, /clear begins another conversation.
-            entry.path.ends_with(&name)
-                || self.manifest.is_attended && id.is_some_and(is_conversation_id)
-        };
-        let found = channel
-            .walk(&inside, 2)
-            .await?
-            .into_iter()
-            .filter(|entry| entry.is_file() && is_wanted(entry));
-        let Some(entry) = found.max_by_key(|entry| entry.changed_ns) else { return Ok(()) };
         let stored = dir.join(entry.path.file_name().unwrap_or_default());
         if fs::metadata(&stored).is_ok_and(|file| file.len() == entry.size) {
             return Ok(());
         }
-        let incoming = self.dir.path().join("incoming.jsonl");
+
+        let incoming = self.folder.path().join("incoming.jsonl");
         let file = tokio::fs::File::create(&incoming).await.on_path("create", &incoming)?;
-        if !channel
-            .read_file(
-                &inside.join(entry.path),
-                tokio::io::BufWriter::with_capacity(1 << 18, file),
-                MAX_BYTES,
-            )
-            .await?
-        {
+        let file = tokio::io::BufWriter::with_capacity(1 << 18, file);
+        if !channel.read_file(&transcripts.join(entry.path), file, MAX_TRANSCRIPT_BYTES).await? {
             return Ok(());
         }
+
         let is_attended = self.manifest.is_attended;
         let secrets = self.redactor.clone();
         blocking(move || {
@@ -119,19 +107,38 @@ impl Run {
             if !secrets.is_empty() {
                 redact(&incoming, &secrets).on_path("rewrite", &incoming)?;
             }
-            fs::create_dir_all(&dir)
-                .and_then(|()| fs::rename(&incoming, &stored))
-                .on_path("write", &stored)?;
-            transcript::all_in(&dir)
-                .filter(|older| *older != stored)
-                .try_for_each(fs::remove_file)
-                .on_path("tidy", &dir)
+            fs::create_dir_all(&dir).on_path("write", &stored)?;
+            fs::rename(&incoming, &stored).on_path("write", &stored)?;
+            for older in transcript::all_in(&dir).filter(|path| *path != stored) {
+                fs::remove_file(older).on_path("delete a file in", &dir)?;
+            }
+            Ok(())
         })
         .await
     }
+
+    async fn newest_transcript(
+        &self,
+        channel: &Channel,
+        transcripts: &Path,
+        conversation_id: &str,
+    ) -> Result<Option<Entry>> {
+        let own_name = claude::transcript_name(conversation_id);
+        let is_wanted = |entry: &Entry| {
+            let id = entry.path.file_name().and_then(|file| file.to_str()?.strip_suffix(".jsonl"));
+            // At the terminal, /clear begins another conversation.
+            entry.path.ends_with(&own_name)
+                || self.manifest.is_attended && id.is_some_and(is_conversation_id)
+        };
+        let entries = channel.walk(transcripts, 2).await?;
+        Ok(entries
+            .into_iter()
+            .filter(|entry| entry.is_file() && is_wanted(entry))
+            .max_by_key(|entry| entry.changed_ns))
+    }
 }
 
-/// The agent may have printed any secret that is inside the sandbox.
+/// Redacts a transcript in place, since the agent may have printed any secret that is inside the sandbox.
 fn redact(path: &Path, secrets: &Redactor) -> io::Result<()> {
     let clean = path.with_extension("clean");
     let mut out = BufWriter::new(File::create(&clean)?);

@@ -1,176 +1,43 @@
-//! Supervises runs: seeds a sandbox, starts the program, brokers its network, and brings its work back.
-//! Never names a provider, and never prints.
+//! Runs one agent, command or check in a sandbox, and brings its work back. It never prints, and never treats a
+//! provider specially by its name.
+//!
+//! A run passes through these modules in order, and `lifecycle` drives it through them:
+//!
+//! 1. [`request`] says what the user asked for.
+//! 2. [`prepare`] resolves the options, chooses a provider, and refuses what cannot work. Nothing is written yet.
+//! 3. `provision` creates the sandbox, seeds a repository in it, and runs the template's set-up.
+//! 4. `supervise` runs the program and enforces its limits, while `gateway` serves its network.
+//! 5. `export` brings commits and files to the host, as checkpoints and at the end.
+//! 6. `finish` delivers the work to the session's branch, and destroys the sandbox.
+//!
+//! [`check`] uses the same lifecycle to judge a commit, and [`manage`] reaches or recovers a run from another process.
+//! The steps share `run` (the handle on a run and its sandbox), `events`, [`budget`], [`templates`], `conversation`
+//! and `console`.
 
-mod agent_rpc;
-mod away;
 pub mod budget;
-mod budget_tracker;
 pub mod check;
-mod checkpoints;
-pub mod cleanup;
-pub mod collect;
-pub mod control;
+mod console;
 mod conversation;
-mod cost_meter;
-pub mod deliver;
-pub mod doctor;
-pub mod download;
-mod egress;
-mod event_sink;
+mod events;
 mod export;
-mod fingerprint;
 mod finish;
 mod gateway;
-pub mod history_cache;
-mod home;
-pub mod kept_files;
-mod launch;
-mod ledger_thread;
-pub mod log;
+mod lifecycle;
 pub mod manage;
-mod options;
-mod orphans;
-mod output;
-pub mod preflight;
 pub mod prepare;
-mod private;
-mod program;
-mod provider_fallback;
+mod provision;
 pub mod request;
-mod run_group;
-mod seed;
-mod setup;
-pub mod shell;
-mod signals;
-mod snapshot;
+mod run;
+mod runtime;
 mod supervise;
 pub mod templates;
-mod terminal;
-mod tree;
-mod verdict;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
-
-use pcc_core::error::Result;
-use pcc_core::redact::Redactor;
-use pcc_core::{config, process};
-use pcc_repo::integration::secrets;
-use pcc_repo::project::Project;
-use pcc_repo::state::manifest::{Manifest, Source};
-use pcc_sandbox::{Layout, Provider, RepoScope, Spec};
-use pcc_store::RunDir;
-
-use tree::{Lending, Tree};
-
-pub use options::RunOptions;
-
-pub use agent_rpc::{McpConnection, ToolServer};
-pub use event_sink::{EventSink, Shown};
-pub use gateway::invariants;
-pub use launch::launch;
-pub use private::Grants;
-pub use request::{INTERACTIVE, Request, Task};
-
-/// Runs a command's async work.
-pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    process::raise_open_file_limit();
-    process::block_on(work)
-}
-
-fn site(project: &Project, worktree_root: Option<PathBuf>, feed: Option<&EventSink>) -> RepoScope {
-    let repo = &project.repo;
-    let known = [
-        Some(repo.common_dir().to_owned()),
-        Some(repo.main_checkout()),
-        repo.checkout().map(Into::into),
-        worktree_root,
-    ];
-    RepoScope {
-        runs_dir: project.state.runs_dir(),
-        private: known.into_iter().flatten().collect(),
-        records: project.state.remote_dir(),
-        notes: feed.map(EventSink::notes).unwrap_or_default(),
-    }
-}
-
-fn max_import(project: &Project) -> Result<u64> {
-    project.settings.value(None, config::MAX_IMPORT)
-}
-
-/// One run and its sandbox, as its supervisor or any other process sees it.
-struct Run {
-    project: Arc<Project>,
-    dir: RunDir,
-    manifest: Manifest,
-    provider: Box<dyn Provider>,
-    spec: Spec,
-    layout: Layout,
-    /// The repository first, then its submodules, outer ones first.
-    trees: Vec<Tree>,
-    /// For the secrets that it was given, as far as this process knows them.
-    redactor: Redactor,
-    unknown_secrets: Vec<String>,
-}
-
-impl Run {
-    fn free_disk(&self) -> u64 {
-        rustix::fs::statvfs(self.dir.path())
-            .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-    }
-
-    fn new(project: Arc<Project>, manifest: Manifest, provider: Box<dyn Provider>) -> Result<Self> {
-        let dir = project.state.run_dir(&manifest.report.id);
-        let sources = manifest.repositories(&project.repo)?;
-        let lending = |(number, source): (usize, &Source)| {
-            if provider.as_remote().is_some() {
-                Lending::Nothing
-            } else if manifest.share_objects {
-                Lending::AllObjects(source.repo.object_dirs())
-            } else {
-                Lending::History(dir.path().join(format!("history/{number}")))
-            }
-        };
-        let lendings: Vec<_> = sources.iter().enumerate().map(lending).collect();
-        let spec = Spec {
-            id: manifest.report.id.clone(),
-            title: manifest.report.name.to_string(),
-            borrowed: lendings.iter().flat_map(Lending::folders).cloned().collect(),
-            lifetime: Duration::from_secs(manifest.lifetime_seconds),
-            ports: manifest.ports.clone(),
-            egress: Default::default(),
-        };
-        let layout = provider.layout(&spec);
-        let mut borrowed = layout.borrowed.iter().cloned();
-        let mut trees = Vec::new();
-        for (number, (source, lending)) in sources.into_iter().zip(lendings).enumerate() {
-            let git_dir = match number {
-                0 => layout.git_dir.clone(),
-                _ => layout.git_dir.join(format!("modules/{number}")),
-            };
-            trees.push(Tree {
-                number,
-                work: layout.workspace.join(&source.path),
-                git_dir,
-                borrowed: borrowed.by_ref().take(lending.folders().len()).collect(),
-                lending,
-                host: source.repo,
-                path: source.path,
-                known: source.known,
-            });
-        }
-        let (secrets, unknown_secrets) = secrets::read_again(&manifest.report.secrets);
-        Ok(Self {
-            redactor: secrets::redactor_of(&secrets),
-            unknown_secrets,
-            dir,
-            project,
-            manifest,
-            provider,
-            spec,
-            layout,
-            trees,
-        })
-    }
-}
+pub use events::{EventSink, Shown, log};
+pub use export::kept_files;
+pub use gateway::{Grants, invariants};
+pub use lifecycle::launch;
+pub use manage::{collect, control, download, shell};
+pub use provision::probe;
+pub use request::{INTERACTIVE, McpConnection, Request, RunOptions, Task, ToolServer};
+pub use run::repo_scope;
+pub use runtime::block_on;

@@ -4,9 +4,11 @@
 pub mod action;
 pub mod ai_resolve;
 pub mod batch;
+pub mod cleanup;
 pub mod compare;
 pub mod configure;
 pub mod detached;
+pub mod doctor;
 pub mod github;
 pub mod interactive;
 pub mod land;

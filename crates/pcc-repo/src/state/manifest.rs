@@ -9,31 +9,10 @@ use pcc_core::{Identity, Kept, KeptFiles, Oid, RunReport, Setup, StoredPath, san
 use pcc_git::Repo;
 use serde::{Deserialize, Serialize};
 
+/// The name of the manifest's file in a run's folder.
 pub const MANIFEST: &str = "manifest.json";
-/// Made once the sandbox is fully seeded. Before that its files are not work, and would read as deletions.
-pub const STARTED: &str = "started";
-/// Made by another process to ask the supervisor to stop.
-pub const STOP: &str = "stop";
-/// Made for a run that goes on in its sandbox with or without a supervisor.
-pub const AWAY: &str = "away.json";
-/// Made once the program of such a run has started in its sandbox.
-pub const JOB_STARTED: &str = "job-started";
-/// Made once its provider has said that such a run has ended.
-pub const SEEN_TO_END: &str = "seen-to-end";
-/// Made each time that a command fails to collect such a run in passing.
-pub const COLLECTION_FAILED: &str = "collection-failed";
-/// The time that another process has added to the run's limit.
-pub const EXTENSION: &str = "extension.json";
-/// What has been paid for the sandbox, in dollars.
-pub const RENT: &str = "rent.json";
-/// The cost so far.
-pub const COST: &str = "cost.json";
-/// The report as it stood when the program ended.
-pub const ENDING: &str = "ending.json";
-/// When the work was first exported.
-pub const EXPORT_TIME: &str = "export-time.json";
-/// A [`ImportedWork`]: from here on the sandbox is no longer needed.
-pub const HARVEST: &str = "harvest.json";
+pub(crate) const AWAY: &str = "away.json";
+pub(crate) const SEEN_TO_END: &str = "seen-to-end";
 
 /// Everything that another process needs to reach a run or to finish it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,7 +99,7 @@ pub struct ImportedWork {
 
 impl ImportedWork {
     /// Work that consists of nothing but the commit for the branch.
-    pub fn of(tip: Oid) -> Self {
+    pub fn at_tip(tip: Oid) -> Self {
         Self { tip, kept: Vec::new(), kept_files: None, unsaved: None }
     }
 }

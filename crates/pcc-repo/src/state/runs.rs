@@ -202,20 +202,6 @@ pub struct Found {
     pub manifest: Option<Manifest>,
 }
 
-/// The best that a run's folder knows of it.
-pub fn report_so_far(dir: &RunDir, manifest: &Manifest) -> RunReport {
-    dir.load(super::manifest::ENDING).ok().flatten().unwrap_or_else(|| {
-        let start = manifest.report.started_at;
-        let elapsed = start.duration_until(dir.last_beat().unwrap_or(start));
-        let duration_ms = elapsed.as_millis().try_into().unwrap_or(0);
-        RunReport {
-            cost_usd: dir.load(super::manifest::COST).ok().flatten(),
-            duration_ms,
-            ..manifest.report.clone()
-        }
-    })
-}
-
 /// Lists the runs that still have a folder. It needs no database.
 pub fn unfinished(state_dir: &StateDir) -> Vec<Found> {
     let mut runs = Vec::new();

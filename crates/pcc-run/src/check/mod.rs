@@ -4,7 +4,7 @@
 pub mod environment;
 mod execute;
 
-pub use environment::{own_choices, record_own_check};
+pub use environment::own_choices;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Check, Oid, Outcome, RunReport, config};
@@ -14,9 +14,10 @@ use pcc_repo::state::sessions::Session;
 use pcc_repo::state::{own_check, runs};
 use pcc_store::{OwnCheck, Store};
 
-use crate::{EventSink, Request, RunOptions, Task};
+use crate::events::EventSink;
+use crate::request::{Request, RunOptions, Task};
 
-/// One command of a check, with the choices that shape its sandbox.
+/// One command of a check, with the options that shape its sandbox.
 #[derive(Clone)]
 pub struct CheckStep {
     line: String,
@@ -26,27 +27,33 @@ pub struct CheckStep {
 }
 
 impl CheckStep {
-    fn new(project: &Project, line: &str, choices: RunOptions, like: &Request) -> Result<Self> {
+    fn new(
+        project: &Project,
+        line: &str,
+        options: RunOptions,
+        base_request: &Request,
+    ) -> Result<Self> {
         if line.trim().is_empty() {
             return Err(Error::usage("the check is empty, and would pass anything")
                 .hint("give --check a shell line"));
         }
-        let choices = RunOptions { run_budget: None, ..choices };
+        let options = RunOptions { run_budget: None, ..options };
         let request = Request {
-            group: like.group.clone(),
-            ..Request::new(Task::Check(line.to_owned()), choices)
+            group: base_request.group.clone(),
+            ..Request::new(Task::Check(line.to_owned()), options)
         };
         let mut shown = line.to_owned();
-        if !like.options.grants.secrets.is_empty() {
-            let private = like.group.private(&like.options.grants, &project.settings)?;
-            shown = secrets::redactor_of(&private.secrets).text(line);
+        if !base_request.options.grants.secrets.is_empty() {
+            let granted =
+                base_request.group.private(&base_request.options.grants, &project.settings)?;
+            shown = secrets::redactor_of(&granted.secrets).text(line);
         }
         Ok(Self { line: line.to_owned(), shown, request })
     }
 
-    /// Fails if the commit could not be judged.
-    pub async fn run(&self, project: &Project, commit: &Oid, feed: &EventSink) -> Result<Check> {
-        execute::check(project, &self.request, &self.line, commit, feed).await
+    /// Runs the command on a commit. A failed check is a result; an error means that the commit could not be judged.
+    pub async fn run(&self, project: &Project, commit: &Oid, events: &EventSink) -> Result<Check> {
+        execute::run_check(project, &self.request, &self.line, commit, events).await
     }
 
     /// Whether the other one runs the same line in the same kind of sandbox.
@@ -62,18 +69,23 @@ pub struct Checker {
 }
 
 impl Checker {
-    /// These lines, in sandboxes with the choices of `like`.
-    pub fn new(project: &Project, lines: &[String], like: &Request) -> Result<Self> {
+    /// Makes a check of these lines, whose sandboxes have the options of `base_request`.
+    pub fn new(project: &Project, lines: &[String], base_request: &Request) -> Result<Self> {
         let mut checker = Self::default();
-        checker.add(project, lines, &like.options, like)?;
+        checker.add(project, lines, &base_request.options, base_request)?;
         Ok(checker)
     }
 
-    /// A session's own check. It has the sandbox that it was recorded with, under the choices of `like`.
-    pub fn of_own(project: &Project, own: &OwnCheck, like: &Request) -> Result<Self> {
+    /// Makes a session's own check. It has the options that it was recorded with, overridden by those of `base_request`.
+    pub fn of_own(project: &Project, own: &OwnCheck, base_request: &Request) -> Result<Self> {
         let mut checker = Self::default();
         for list in own.lists() {
-            checker.add(project, &list.commands, &own_choices(list, &like.options)?, like)?;
+            checker.add(
+                project,
+                &list.commands,
+                &own_choices(list, &base_request.options)?,
+                base_request,
+            )?;
         }
         Ok(checker)
     }
@@ -85,23 +97,23 @@ impl Checker {
         project: &Project,
         lines: &[String],
         runs: &[RunReport],
-        like: &Request,
+        base_request: &Request,
     ) -> Result<Self> {
-        let choices = with_template_of(project, runs, &like.options);
-        self.add(project, lines, &choices, like)?;
+        let options = with_template_of(project, runs, &base_request.options);
+        self.add(project, lines, &options, base_request)?;
         Ok(self)
     }
 
-    /// A line that is already there runs only once.
+    /// Adds a step for each line. A line that is already there runs only once.
     fn add(
         &mut self,
         project: &Project,
         lines: &[String],
-        choices: &RunOptions,
-        like: &Request,
+        options: &RunOptions,
+        base_request: &Request,
     ) -> Result<()> {
         for line in lines {
-            let step = CheckStep::new(project, line, choices.clone(), like)?;
+            let step = CheckStep::new(project, line, options.clone(), base_request)?;
             match self.commands.iter_mut().find(|known| known.shown == step.shown) {
                 // A line that was recorded has lost any secret that this one has.
                 Some(known) => {
@@ -127,30 +139,30 @@ impl Checker {
         self.commands.iter().map(|command| command.shown.clone()).collect()
     }
 
-    /// The result of each command up to the first that fails, so the last one decides. Fails if the commit could not
-    /// be judged.
+    /// Returns the result of each command up to the first that fails, so the last one decides. An error means that the
+    /// commit could not be judged.
     pub async fn run(
         &self,
         project: &Project,
         commit: &Oid,
-        feed: &EventSink,
+        events: &EventSink,
     ) -> Result<Vec<Check>> {
         let mut results: Vec<Check> = Vec::new();
         for command in &self.commands {
             if results.last().is_some_and(|last| !last.passed) {
                 break;
             }
-            results.push(command.run(project, commit, feed).await?);
+            results.push(command.run(project, commit, events).await?);
         }
         Ok(results)
     }
 }
 
-/// These choices, with the template that the runs last had unless a flag or a setting names one.
-pub fn with_template_of(project: &Project, runs: &[RunReport], choices: &RunOptions) -> RunOptions {
-    let chosen = project.settings.text(choices.template.clone(), config::TEMPLATE);
+/// Returns these options, with the template that the runs last had unless a flag or a setting names one.
+pub fn with_template_of(project: &Project, runs: &[RunReport], options: &RunOptions) -> RunOptions {
+    let chosen = project.settings.text(options.template.clone(), config::TEMPLATE);
     let template = chosen.or_else(|| runs.iter().rev().find_map(|run| run.template.clone()));
-    RunOptions { template, ..choices.clone() }
+    RunOptions { template, ..options.clone() }
 }
 
 /// Records what a session's own check made of one of its commits, with the session and with its last run.

@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,10 +17,10 @@ use pcc_repo::session::salvage;
 use pcc_sandbox::{Entry, Program};
 
 use super::Export;
-use super::survey::Survey;
-use crate::kept_files;
-use crate::setup::SetUpFiles;
-use crate::tree::Tree;
+use super::find_work::FoundWork;
+use super::kept_files;
+use crate::provision::setup::SetUpFiles;
+use crate::run::SandboxRepo;
 
 /// How many paths a run's report names.
 const MAX_NAMED: usize = 100;
@@ -29,6 +30,7 @@ const CONCURRENT_COPIES: usize = 16;
 const MAX_LINKS_AT_ONCE: usize = 200;
 const READ_LINKS: &str = r#"for link do readlink -n "$link" || exit; printf '\0'; done"#;
 
+/// A file that is copied to the host because no commit has it.
 pub struct FileToKeep {
     /// Where it is in the sandbox.
     pub source: PathBuf,
@@ -39,8 +41,8 @@ pub struct FileToKeep {
     pub is_executable: bool,
 }
 
-/// What the files of a workspace are. Paths are relative to it.
-pub struct Sorting {
+/// The files of a workspace, by what happens to them. Paths are relative to the workspace.
+pub struct ClassifiedFiles {
     /// The files that a commit has as they are.
     pub committed: HashSet<PathBuf>,
     /// The folders outside caches that have a `.git` in which something has happened since set-up.
@@ -49,12 +51,16 @@ pub struct Sorting {
 }
 
 impl Export<'_> {
-    pub(super) async fn sort_files(&self, surveys: &[(&Tree, Survey)]) -> Result<Sorting> {
-        let committed = self.committed_files(surveys).await?;
+    /// Finds the files to keep, and the nested repositories that may hold work.
+    pub(super) async fn classify_files(
+        &self,
+        all_found: &[(&SandboxRepo, FoundWork)],
+    ) -> Result<ClassifiedFiles> {
+        let committed = self.committed_files(all_found).await?;
         let set_up = SetUpFiles::compare(self.run, self.channel, self.workspace.entries()).await?;
         let is_changed = |entry: &Entry| !entry.is_dir() && !set_up.is_unchanged(&entry.path);
         let git_dirs: HashSet<&Path> = self.git_dirs().map(|entry| &*entry.path).collect();
-        let mut left: Vec<_> = self
+        let mut candidates: Vec<_> = self
             .workspace
             .entries()
             .iter()
@@ -66,26 +72,27 @@ impl Export<'_> {
             })
             .collect();
 
+        // Files in caches are left out, except for edits to installed packages and for small build outputs.
         let caches = self.caches().await?;
         let caches_around = |path: &Path| {
             path.ancestors().filter_map(|dir| caches.get_key_value(dir)).collect::<Vec<_>>()
         };
         let mut output_bytes = HashMap::<&Path, u64>::new();
-        for entry in &left {
+        for entry in &candidates {
             for (folder, _) in caches_around(&entry.path) {
                 let bytes = output_bytes.entry(folder).or_default();
                 *bytes = bytes.saturating_add(entry.size);
             }
         }
-        let small = salvage::always_kept_size(&self.run.project)?;
+        let max_build_output = salvage::always_kept_size(&self.run.project)?;
         let uncommitted: HashSet<&PathBuf> =
-            surveys.iter().flat_map(|(_, it)| &it.uncommitted).collect();
-        left.retain(|entry| {
+            all_found.iter().flat_map(|(_, found)| &found.uncommitted).collect();
+        candidates.retain(|entry| {
             uncommitted.contains(&entry.path)
                 || caches_around(&entry.path).into_iter().all(|(folder, cache)| match cache {
                     Cache::Internal => false,
                     Cache::Packages => set_up.has(&entry.path),
-                    Cache::BuildOutput => output_bytes[folder] <= small,
+                    Cache::BuildOutput => output_bytes[folder] <= max_build_output,
                 })
         });
 
@@ -94,7 +101,8 @@ impl Export<'_> {
                 && (dot_git.is_file()
                     || self.workspace.inside(&dot_git.path).iter().any(is_changed))
         };
-        let repositories = self.git_dirs().filter(is_used).filter_map(|it| it.path.parent());
+        let repositories =
+            self.git_dirs().filter(is_used).filter_map(|dot_git| dot_git.path.parent());
         let to_keep = |entry: &Entry| FileToKeep {
             source: self.run.layout.workspace.join(&entry.path),
             path: entry.path.clone(),
@@ -102,29 +110,32 @@ impl Export<'_> {
             is_link: entry.is_link(),
             is_executable: entry.mode & 0o100 != 0,
         };
-        Ok(Sorting {
+        Ok(ClassifiedFiles {
             committed,
             repositories: repositories.map(Path::to_owned).collect(),
-            to_keep: left.into_iter().map(to_keep).collect(),
+            to_keep: candidates.into_iter().map(to_keep).collect(),
         })
     }
 
-    async fn committed_files(&self, surveys: &[(&Tree, Survey)]) -> Result<HashSet<PathBuf>> {
+    async fn committed_files(
+        &self,
+        all_found: &[(&SandboxRepo, FoundWork)],
+    ) -> Result<HashSet<PathBuf>> {
         let mut committed = HashSet::new();
-        for (tree, survey) in surveys {
-            let git = self.run.packer(self.channel, tree);
-            for (folder, commit) in &survey.checkouts {
+        for (sandbox_repo, found_work) in all_found {
+            let git = self.run.git_for_packing(self.channel, sandbox_repo);
+            for (folder, commit) in &found_work.checkouts {
                 let list = ["ls-tree", "-r", "--full-tree", "--name-only", "-z", commit.as_str()];
                 committed.extend(git.paths(&list).await?.iter().map(|path| folder.join(path)));
             }
         }
-        for path in surveys.iter().flat_map(|(_, survey)| &survey.uncommitted) {
+        for path in all_found.iter().flat_map(|(_, found_work)| &found_work.uncommitted) {
             committed.remove(path);
         }
         Ok(committed)
     }
 
-    /// Each `.git` that is a repository's folder, or a file that may point to one.
+    /// Lists each `.git` that is a repository's folder, or a file that may point to one.
     fn git_dirs(&self) -> impl Iterator<Item = &Entry> {
         let is_a_repository = |path: &Path| {
             ["HEAD", "objects", "refs"]
@@ -135,6 +146,7 @@ impl Export<'_> {
         named.filter(move |entry| entry.is_file() || is_a_repository(&entry.path))
     }
 
+    /// Finds the folders that are known caches, such as `node_modules`.
     async fn caches(&self) -> Result<HashMap<&Path, Cache>> {
         let mut caches = HashMap::new();
         let folders = self.workspace.entries().iter().filter(|entry| entry.is_dir());
@@ -165,37 +177,37 @@ impl Export<'_> {
         }
         let bytes = all.iter().map(|file| file.size).fold(0, u64::saturating_add);
         let reserve = self.run.project.settings.value(None, config::MIN_FREE_DISK)?;
-        if bytes > self.run.free_disk().saturating_sub(reserve) {
+        if bytes > self.run.free_disk_bytes().saturating_sub(reserve) {
             let message = format!(
                 "its ignored files take {}, which the repository's disk has no room for",
                 units::size(bytes)
             );
             return Err(Error::environment(message).hint("free some space"));
         }
-        let root = kept_files::folder(&self.run.project, &self.run.dir.id);
+        let root = kept_files::folder(&self.run.project, self.run.id());
         files::remove_tree(&root)?;
         create_private(&root)?;
         all.sort_by_cached_key(|file| (file.path.components().count(), file.path.clone()));
         for file in &mut all {
-            file.path = harmless_path(&file.path)?;
+            file.path = sanitize_path(&file.path)?;
         }
         let (links, plain): (Vec<&FileToKeep>, Vec<&FileToKeep>) =
-            all.iter().partition(|it| it.is_link);
+            all.iter().partition(|file| file.is_link);
         let copies = stream::iter(plain).map(|file| self.copy(file, &root));
         copies.buffer_unordered(CONCURRENT_COPIES).try_collect::<()>().await?;
         // Links come last, so that nothing is written through one.
-        for some in links.chunks(MAX_LINKS_AT_ONCE) {
-            self.copy_links(some, &root).await?;
+        for chunk in links.chunks(MAX_LINKS_AT_ONCE) {
+            self.copy_links(chunk, &root).await?;
         }
         let paths = all.iter().take(MAX_NAMED).map(|file| lossy_path(&file.path)).collect();
         Ok(Some(KeptFiles { count: all.len(), bytes, paths }))
     }
 
     async fn copy(&self, file: &FileToKeep, root: &Path) -> Result<()> {
-        let target = free_place(root, &file.path)?;
+        let target = unused_path(root, &file.path)?;
         let mode = if file.is_executable { 0o700 } else { 0o600 };
         let mut options = fs::OpenOptions::new();
-        std::os::unix::fs::OpenOptionsExt::mode(options.write(true).create_new(true), mode);
+        options.write(true).create_new(true).mode(mode);
         let mut output =
             tokio::fs::File::from_std(options.open(&target).on_path("create", &target)?);
         if !self.channel.read_file(&file.source, &mut output, file.size).await? {
@@ -220,7 +232,7 @@ impl Export<'_> {
             )));
         }
         for (link, target) in links.iter().zip(targets) {
-            let place = free_place(root, &link.path)?;
+            let place = unused_path(root, &link.path)?;
             std::os::unix::fs::symlink(target, &place).on_path("create", &place)?;
         }
         Ok(())
@@ -229,7 +241,7 @@ impl Export<'_> {
 
 /// Refuses a path that could leave its folder, and renames each `.git` in it to `_.git`, so that the host's git never
 /// obeys what a sandbox wrote.
-fn harmless_path(path: &Path) -> Result<PathBuf> {
+fn sanitize_path(path: &Path) -> Result<PathBuf> {
     let renamed = |part: Component| match part.as_os_str().as_bytes() {
         name if name.eq_ignore_ascii_case(b".git") => path_from_bytes(&[b"_", name].concat()),
         name => path_from_bytes(name),
@@ -243,7 +255,7 @@ fn harmless_path(path: &Path) -> Result<PathBuf> {
 
 /// Creates the folders of a path under `root`, none of which may be a link, and returns a place for the file. Where
 /// the host's file system takes two names for one, as on a Mac, the second gets another ending.
-fn free_place(root: &Path, path: &Path) -> Result<PathBuf> {
+fn unused_path(root: &Path, path: &Path) -> Result<PathBuf> {
     if path.ancestors().skip(1).any(|folder| root.join(folder).is_symlink()) {
         return Err(Error::environment(format!("{} lies behind a link", path.display())));
     }
@@ -261,15 +273,15 @@ mod tests {
 
     #[test]
     fn a_kept_file_stays_in_its_folder_and_is_no_part_of_a_repository() {
-        assert_eq!(harmless_path(Path::new("a/.GIT/config")).unwrap(), Path::new("a/_.GIT/config"));
+        assert_eq!(sanitize_path(Path::new("a/.GIT/config")).unwrap(), Path::new("a/_.GIT/config"));
         for path in ["../outside", "/outside", "a/../../outside", ""] {
-            assert!(harmless_path(Path::new(path)).is_err(), "{path}");
+            assert!(sanitize_path(Path::new(path)).is_err(), "{path}");
         }
         let root = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink("elsewhere", root.path().join("link")).unwrap();
-        assert!(free_place(root.path(), Path::new("link/deeper/file")).is_err());
+        assert!(unused_path(root.path(), Path::new("link/deeper/file")).is_err());
         assert_eq!(
-            free_place(root.path(), Path::new("link")).unwrap(),
+            unused_path(root.path(), Path::new("link")).unwrap(),
             root.path().join("link.other")
         );
     }

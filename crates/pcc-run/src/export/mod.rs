@@ -1,90 +1,106 @@
 //! Brings a sandbox's work to the host: a checkpoint while it runs, and everything once it has stopped.
 //! The sandbox supplies a pack and object ids; the host picks every ref.
 
+mod checkpoints;
 mod files;
+mod find_work;
+pub mod kept_files;
 mod nested;
 mod side_work;
-mod survey;
+mod snapshot;
 mod workspace;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
-use pcc_core::error::{Context, Result};
+use pcc_core::error::{Context, OrLog, Result};
 use pcc_core::process::blocking;
-use pcc_core::{Kept, Oid, lossy_path};
-use pcc_git::IncomingPack;
+use pcc_core::{Kept, Oid, RunReport, lossy_path};
+use pcc_git::{IncomingPack, Repo};
 use pcc_repo::integration::commit_messages;
-use pcc_repo::oplog::checkpoints;
-use pcc_repo::state::manifest::{EXPORT_TIME, ImportedWork};
+use pcc_repo::oplog;
+use pcc_repo::state::manifest::ImportedWork;
 use pcc_repo::state::runs::END;
 use pcc_sandbox::Channel;
 use tokio::io::BufWriter;
 
-use crate::deliver::side_branch;
-use crate::snapshot::{Snapshot, Snapshotter, Special};
-use crate::tree::{self, SandboxGit, Tree};
-use crate::{Run, max_import};
-use survey::Survey;
+use crate::run::{Run, SandboxGit, SandboxRepo, git_failure, max_import_bytes};
+use find_work::FoundWork;
+use snapshot::{Snapshot, Snapshotter, SpecialPaths};
 use workspace::Workspace;
 
-/// Each tree's last checkpoint, by its path.
-pub type Checkpoints = HashMap<PathBuf, Oid>;
+pub use checkpoints::{CheckpointRequest, CheckpointSchedule};
+
+pub const EXPORT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+/// The last checkpoint of each repository, by its path in the workspace.
+type Checkpoints = HashMap<PathBuf, Oid>;
 
 /// The export of a sandbox in which nothing runs any more.
 struct Export<'a> {
     run: &'a Run,
     channel: &'a Channel,
-    camera: Snapshotter<'a>,
+    snapshotter: Snapshotter<'a>,
     workspace: Workspace,
 }
 
 impl Run {
-    fn camera(&self, message: String, time: Timestamp) -> Snapshotter<'_> {
+    fn snapshotter(&self, message: String, time: Timestamp) -> Snapshotter<'_> {
         let index = self.layout.git_dir.join("pcc-index");
         Snapshotter { identity: &self.manifest.identity, message, index, time }
     }
 
-    /// The snapshots so far of the submodules directly inside a tree.
-    fn inner_snapshots(&self, tree: &Tree, dirty: &[(PathBuf, Oid)]) -> Vec<(PathBuf, Oid)> {
+    /// Picks from `dirty` the snapshots of the submodules directly inside a repository, with paths relative to it.
+    fn inner_snapshots(
+        &self,
+        sandbox_repo: &SandboxRepo,
+        dirty: &[(PathBuf, Oid)],
+    ) -> Vec<(PathBuf, Oid)> {
         let parent = |path: &Path| {
-            self.trees.iter().rfind(|outer| path != outer.path && path.starts_with(&outer.path))
+            self.repos.iter().rfind(|outer| path != outer.path && path.starts_with(&outer.path))
         };
-        let direct = dirty
-            .iter()
-            .filter(|(path, _)| parent(path).is_some_and(|parent| parent.path == tree.path));
+        let direct = dirty.iter().filter(|(path, _)| {
+            parent(path).is_some_and(|parent| parent.path == sandbox_repo.path)
+        });
         direct
             .filter_map(|(path, id)| {
-                Some((path.strip_prefix(&tree.path).ok()?.to_owned(), id.clone()))
+                Some((path.strip_prefix(&sandbox_repo.path).ok()?.to_owned(), id.clone()))
             })
             .collect()
     }
 
-    async fn is_checked_out(channel: &Channel, tree: &Tree) -> Result<bool> {
-        Ok(!tree.is_submodule() || !channel.walk(&tree.work.join(".git"), 0).await?.is_empty())
+    async fn is_checked_out(channel: &Channel, sandbox_repo: &SandboxRepo) -> Result<bool> {
+        Ok(!sandbox_repo.is_submodule()
+            || !channel.walk(&sandbox_repo.work.join(".git"), 0).await?.is_empty())
     }
 
-    pub async fn checkpoint(&self, channel: &Channel, last: &mut Checkpoints) -> Result<()> {
+    /// Imports a snapshot of each repository that has changed since its `last` checkpoint.
+    async fn checkpoint(&self, channel: &Channel, last: &mut Checkpoints) -> Result<()> {
         let report = &self.manifest.report;
-        let camera = self.camera(commit_messages::of_checkpoint(report), report.started_at);
+        let snapshotter =
+            self.snapshotter(commit_messages::of_checkpoint(report), report.started_at);
         let mut dirty = Vec::new();
-        for tree in self.trees.iter().rev() {
-            if !Self::is_checked_out(channel, tree).await? {
+        for sandbox_repo in self.repos.iter().rev() {
+            if !Self::is_checked_out(channel, sandbox_repo).await? {
                 continue;
             }
-            let special =
-                Special { submodules: self.inner_snapshots(tree, &dirty), ..Special::default() };
-            let Snapshot { head, commit, .. } =
-                camera.take(&tree.git(channel), &special, &tree.known[0]).await?;
+            let special = SpecialPaths {
+                submodules: self.inner_snapshots(sandbox_repo, &dirty),
+                ..SpecialPaths::default()
+            };
+            let Snapshot { head, commit, .. } = snapshotter
+                .take(&sandbox_repo.git(channel), &special, sandbox_repo.start_commit())
+                .await?;
             if commit != head {
-                dirty.push((tree.path.clone(), commit.clone()));
+                dirty.push((sandbox_repo.path.clone(), commit.clone()));
             }
-            if commit != *last.get(&tree.path).unwrap_or(&tree.known[0]) {
+            if commit != *last.get(&sandbox_repo.path).unwrap_or(sandbox_repo.start_commit()) {
                 // If this fails, the next one is sent whole: the agent's `git gc` may have pruned the last.
-                let previous = last.remove(&tree.path);
-                self.import_checkpoint(channel, tree, &commit, previous).await?;
-                last.insert(tree.path.clone(), commit);
+                let previous = last.remove(&sandbox_repo.path);
+                self.import_checkpoint(channel, sandbox_repo, &commit, previous).await?;
+                last.insert(sandbox_repo.path.clone(), commit);
             }
         }
         Ok(())
@@ -93,123 +109,140 @@ impl Run {
     async fn import_checkpoint(
         &self,
         channel: &Channel,
-        tree: &Tree,
+        sandbox_repo: &SandboxRepo,
         commit: &Oid,
         previous: Option<Oid>,
     ) -> Result<()> {
-        let mut incoming = self.incoming(tree, vec![commit.clone()])?;
+        let mut incoming = self.incoming_pack(sandbox_repo, vec![commit.clone()])?;
         incoming.known.extend(previous);
-        let pack = self.receive_pack(&self.packer(channel, tree), &incoming).await?;
-        let dir = self.dir.clone();
-        let repo = tree.host.clone();
-        let given = tree.known.clone();
-        let number = tree.number;
-        blocking(move || checkpoints::add(&dir, number, &repo, &given, &pack, &incoming)).await
+        let pack =
+            self.receive_pack(&self.git_for_packing(channel, sandbox_repo), &incoming).await?;
+        let dir = self.folder.dir().clone();
+        let repo = sandbox_repo.host.clone();
+        let given = sandbox_repo.given_commits.clone();
+        let number = sandbox_repo.number;
+        blocking(move || oplog::checkpoints::add(&dir, number, &repo, &given, &pack, &incoming))
+            .await
     }
 
-    /// Nothing else may be running in the sandbox. Fails only if the commits for the branch cannot be brought in.
-    pub async fn harvest(&self, channel: &Channel) -> Result<ImportedWork> {
+    /// Imports all the work of a sandbox in which nothing runs any more.
+    /// It fails only if the commits for the branch cannot be brought in.
+    pub async fn export_work(&self, channel: &Channel) -> Result<ImportedWork> {
         let message = commit_messages::of_leftovers(&self.manifest.report);
         let export = Export {
             run: self,
             channel,
-            camera: self.camera(message, self.export_time()),
+            snapshotter: self.snapshotter(message, self.export_time()),
             workspace: Workspace::list(channel, &self.layout.workspace).await?,
         };
-        let mut harvest = ImportedWork::of(self.manifest.report.start_commit.clone());
+        let mut imported = ImportedWork::at_tip(self.manifest.report.start_commit.clone());
         let mut dirty = Vec::new();
-        let mut surveys = Vec::new();
-        for tree in self.trees.iter().rev() {
-            let mut survey = export.survey(tree, &mut dirty).await?;
-            if let Err(error) = export.import_tip(tree, &survey.tip).await {
+        let mut all_found = Vec::new();
+        for sandbox_repo in self.repos.iter().rev() {
+            let mut found_work = export.find_work(sandbox_repo, &mut dirty).await?;
+            if let Err(error) = export.import_tip(sandbox_repo, &found_work.tip).await {
                 // An uncommitted file, such as a core dump, must not hold back what the agent has committed.
-                let committed = survey.committed_tip.take().filter(|tip| *tip != tree.known[0]);
+                let committed = found_work
+                    .committed_tip
+                    .take()
+                    .filter(|tip| *tip != *sandbox_repo.start_commit());
                 match committed {
-                    Some(tip) if !tree.is_submodule() => survey.tip = tip,
+                    Some(tip) if !sandbox_repo.is_submodule() => found_work.tip = tip,
                     _ => return Err(error),
                 }
-                export.import_tip(tree, &survey.tip).await?;
-                harvest.unsaved = Some(error);
+                export.import_tip(sandbox_repo, &found_work.tip).await?;
+                imported.unsaved = Some(error);
             }
-            harvest.kept.extend(self.hold_tip(tree, &survey.tip)?);
-            harvest.tip = survey.tip.clone();
-            surveys.push((tree, survey));
+            imported.kept.extend(self.create_tip_ref(sandbox_repo, &found_work.tip)?);
+            imported.tip = found_work.tip.clone();
+            all_found.push((sandbox_repo, found_work));
         }
         if !self.manifest.report.dry_run {
-            let failure = export.keep_the_rest(&surveys, &mut harvest).await.err();
-            harvest.unsaved = harvest.unsaved.or(failure);
+            let failure = export.keep_remaining_work(&all_found, &mut imported).await.err();
+            imported.unsaved = imported.unsaved.or(failure);
         }
-        Ok(harvest)
+        Ok(imported)
     }
 
     /// When the work was first exported, so that a second attempt makes the same commits.
     fn export_time(&self) -> Timestamp {
-        if let Ok(Some(time)) = self.dir.load(EXPORT_TIME) {
+        if let Ok(Some(time)) = self.folder.export_time().load() {
             return time;
         }
-        let now = Timestamp::now();
-        if let Err(error) = self.dir.save(EXPORT_TIME, &now) {
-            tracing::debug!(%error, "the time of the export is not recorded");
-        }
+        let now = self.project.now();
+        self.folder.export_time().save(&now).or_trace("cannot record the time of the export");
         now
     }
 
-    /// For a sandbox that is gone with its files. `None` if it never had a checkpoint.
+    /// Returns the last checkpoint as the work of a sandbox that is gone with its files, or `None` if it never had one.
     pub fn last_checkpoint(&self) -> Result<Option<ImportedWork>> {
-        checkpoints::archive(&self.project, &self.dir)?;
+        oplog::checkpoints::archive(&self.project, self.folder.dir())?;
         let mut tip = None;
         let mut kept = Vec::new();
-        for tree in self.trees.iter().rev() {
-            tip = checkpoints::archived(&tree.host, &self.dir.id)?;
+        for sandbox_repo in self.repos.iter().rev() {
+            tip = oplog::checkpoints::archived(&sandbox_repo.host, self.id())?;
             if let Some(tip) = &tip {
-                let hold = || self.hold_tip(tree, tip);
-                kept.extend(tree.host.with_commits_from_store(std::slice::from_ref(tip), hold)?);
+                let create_ref = || self.create_tip_ref(sandbox_repo, tip);
+                kept.extend(
+                    sandbox_repo
+                        .host
+                        .with_commits_from_store(std::slice::from_ref(tip), create_ref)?,
+                );
             }
         }
-        Ok(tip.map(|tip| ImportedWork { kept, ..ImportedWork::of(tip) }))
+        Ok(tip.map(|tip| ImportedWork { kept, ..ImportedWork::at_tip(tip) }))
     }
 
-    /// Gives a ref to the commit that a tree has ended at. For a submodule, that is a branch which the user must know of.
-    fn hold_tip(&self, tree: &Tree, tip: &Oid) -> Result<Option<Kept>> {
+    /// Gives a ref to the commit that a repository has ended at. For a submodule, that is a branch which the user must know of.
+    fn create_tip_ref(&self, sandbox_repo: &SandboxRepo, tip: &Oid) -> Result<Option<Kept>> {
         let report = &self.manifest.report;
-        if *tip == tree.known[0] {
+        if *tip == *sandbox_repo.start_commit() {
             Ok(None)
-        } else if tree.is_submodule() {
+        } else if sandbox_repo.is_submodule() {
             Ok(Some(Kept {
-                what: format!("commits in the submodule {}", tree.path.display()),
-                reference: side_branch(&tree.host, report, tip)?,
-                folder: Some(lossy_path(&tree.path)),
+                what: format!("commits in the submodule {}", sandbox_repo.path.display()),
+                reference: side_branch(&sandbox_repo.host, report, tip)?,
+                folder: Some(lossy_path(&sandbox_repo.path)),
             }))
         } else {
-            tree.host.set_refs(&[(report.id.reference(END), tip.clone())]).map(|()| None)
+            sandbox_repo.host.set_refs(&[(report.id.reference(END), tip.clone())]).map(|()| None)
         }
     }
 
-    /// Git for packing a tree's objects, which works even if the agent has removed that submodule's folder.
-    fn packer<'a>(&self, channel: &'a Channel, tree: &Tree) -> SandboxGit<'a> {
-        SandboxGit::new(channel, &self.layout.workspace, &tree.git_dir)
+    /// Returns git for packing a repository's objects, which works even if the agent has removed a submodule's folder.
+    fn git_for_packing<'a>(
+        &self,
+        channel: &'a Channel,
+        sandbox_repo: &SandboxRepo,
+    ) -> SandboxGit<'a> {
+        SandboxGit::new(channel, &self.layout.workspace, &sandbox_repo.git_dir)
     }
 
-    fn incoming(&self, tree: &Tree, commits: Vec<Oid>) -> Result<IncomingPack> {
-        let max_bytes = max_import(&self.project)?;
-        Ok(IncomingPack { commits, tags: Vec::new(), known: tree.known.clone(), max_bytes })
+    fn incoming_pack(&self, sandbox_repo: &SandboxRepo, commits: Vec<Oid>) -> Result<IncomingPack> {
+        let max_bytes = max_import_bytes(&self.project)?;
+        Ok(IncomingPack {
+            commits,
+            tags: Vec::new(),
+            known: sandbox_repo.given_commits.clone(),
+            max_bytes,
+        })
     }
 
-    /// Brings commits from a repository in the sandbox into a tree's counterpart on the host.
+    /// Brings commits from a repository in the sandbox into its counterpart on the host.
     async fn import(
         &self,
         git: &SandboxGit<'_>,
-        tree: &Tree,
+        sandbox_repo: &SandboxRepo,
         incoming: IncomingPack,
     ) -> Result<()> {
         let pack = self.receive_pack(git, &incoming).await?;
-        let repo = tree.host.clone();
+        let repo = sandbox_repo.host.clone();
         blocking(move || repo.import_pack(&pack, &incoming)).await
     }
 
-    /// Returns the file, which has not been checked yet.
+    /// Has the sandbox pack the commits into a file on the host, and returns that. The pack has not been checked yet.
     async fn receive_pack(&self, git: &SandboxGit<'_>, incoming: &IncomingPack) -> Result<PathBuf> {
-        let path = self.dir.path().join("incoming.pack");
+        let path = self.folder.path().join("incoming.pack");
         let file = tokio::fs::File::create(&path).await.on_path("create", &path)?;
         let file = BufWriter::with_capacity(1 << 18, file);
         let args = ["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
@@ -217,34 +250,49 @@ impl Run {
         match packing.pipe(incoming.revisions().as_bytes(), file, incoming.max_bytes).await? {
             None => Err(pcc_git::import_limit_error(incoming.max_bytes)),
             Some((0, _)) => Ok(path),
-            Some((status, stderr)) => Err(tree::failure(&args, status, &stderr)),
+            Some((status, stderr)) => Err(git_failure(&args, status, &stderr)),
         }
     }
 }
 
 impl Export<'_> {
-    async fn import_tip(&self, tree: &Tree, tip: &Oid) -> Result<()> {
+    async fn import_tip(&self, sandbox_repo: &SandboxRepo, tip: &Oid) -> Result<()> {
         let Self { run, channel, .. } = *self;
         // A dry run has nothing to send, and shows that sending works.
-        if *tip == tree.known[0] && !run.manifest.report.dry_run {
+        if *tip == *sandbox_repo.start_commit() && !run.manifest.report.dry_run {
             return Ok(());
         }
-        run.import(&run.packer(channel, tree), tree, run.incoming(tree, vec![tip.clone()])?).await
+        run.import(
+            &run.git_for_packing(channel, sandbox_repo),
+            sandbox_repo,
+            run.incoming_pack(sandbox_repo, vec![tip.clone()])?,
+        )
+        .await
     }
 
     /// Keeps all that is not for the branch: other commits under refs, and other files in a folder.
-    async fn keep_the_rest(
+    async fn keep_remaining_work(
         &self,
-        surveys: &[(&Tree, Survey)],
-        harvest: &mut ImportedWork,
+        all_found: &[(&SandboxRepo, FoundWork)],
+        imported: &mut ImportedWork,
     ) -> Result<()> {
-        for (tree, survey) in surveys {
-            self.keep_side_work(tree, survey, &mut harvest.kept).await?;
+        for (sandbox_repo, found_work) in all_found {
+            self.keep_side_work(sandbox_repo, found_work, &mut imported.kept).await?;
         }
-        let mut sorting = self.sort_files(surveys).await?;
-        let bundles = self.keep_nested_repositories(surveys, &sorting, harvest).await?;
-        sorting.to_keep.extend(bundles);
-        harvest.kept_files = self.keep_files(sorting.to_keep).await?;
-        self.workspace.check_whole(&self.run.layout.workspace)
+        let mut classified = self.classify_files(all_found).await?;
+        let bundles = self.keep_nested_repositories(all_found, &classified, imported).await?;
+        classified.to_keep.extend(bundles);
+        imported.kept_files = self.keep_files(classified.to_keep).await?;
+        self.workspace.ensure_fully_listed(&self.run.layout.workspace)
     }
+}
+
+/// Creates a branch for this run's work beside the session's, in the repository or in a submodule.
+pub fn side_branch(repo: &Repo, report: &RunReport, tip: &Oid) -> Result<String> {
+    let branch = format!("{}-{}", report.branch, &report.id.as_str()[..6]);
+    let current = repo.branch_tip(&branch)?;
+    if current.as_ref() != Some(tip) {
+        repo.move_branch(&branch, current.as_ref(), tip, "git-pcc: sandbox run")?;
+    }
+    Ok(branch)
 }

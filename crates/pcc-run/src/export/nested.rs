@@ -10,11 +10,12 @@ use pcc_git::IncomingPack;
 use pcc_repo::state::manifest::ImportedWork;
 
 use super::Export;
-use super::files::{FileToKeep, Sorting};
+use super::files::{ClassifiedFiles, FileToKeep};
+use super::find_work::FoundWork;
 use super::side_work::{self, SideWork, ids};
-use super::survey::Survey;
-use crate::tree::{SandboxGit, Tree};
+use crate::run::{SandboxGit, SandboxRepo, max_import_bytes};
 
+/// The most that is imported of one nested repository.
 /// A larger history, such as that of another project's clone, would swell the user's repository for good.
 const MAX_IMPORTED_BYTES: u64 = 32 << 20;
 
@@ -26,16 +27,16 @@ impl Export<'_> {
     /// cannot be imported, it returns a git bundle that is to be kept as a file.
     pub(super) async fn keep_nested_repositories(
         &self,
-        surveys: &[(&Tree, Survey)],
-        sorting: &Sorting,
-        harvest: &mut ImportedWork,
+        all_found: &[(&SandboxRepo, FoundWork)],
+        classified: &ClassifiedFiles,
+        imported: &mut ImportedWork,
     ) -> Result<Vec<FileToKeep>> {
         let mut bundles = Vec::new();
-        for folder in &sorting.repositories {
-            let is_ours = |(_, survey): &(&Tree, Survey)| {
-                survey.checkouts.iter().any(|(checkout, _)| checkout == folder)
+        for folder in &classified.repositories {
+            let is_already_exported = |(_, found_work): &(&SandboxRepo, FoundWork)| {
+                found_work.checkouts.iter().any(|(checkout, _)| checkout == folder)
             };
-            if surveys.iter().any(is_ours) {
+            if all_found.iter().any(is_already_exported) {
                 continue;
             }
             let work = self.run.layout.workspace.join(folder);
@@ -44,14 +45,18 @@ impl Export<'_> {
             if !git.succeeds(&["rev-parse", "--git-dir"]).await? {
                 continue;
             }
-            let (side, fetched) = own_work(&git, self.run.manifest.report.started_at).await?;
+            let (side, fetched) =
+                work_in_nested_repository(&git, self.run.manifest.report.started_at).await?;
             if side.is_empty() {
                 continue;
             }
-            let is_committed =
-                self.workspace.inside(folder).iter().any(|it| sorting.committed.contains(&it.path));
+            let is_committed = self
+                .workspace
+                .inside(folder)
+                .iter()
+                .any(|entry| classified.committed.contains(&entry.path));
             if is_committed {
-                match self.import_nested(&git, folder, side.clone(), harvest).await {
+                match self.import_nested(&git, folder, side.clone(), imported).await {
                     Ok(()) => continue,
                     Err(error) => {
                         tracing::debug!(%error, "keeping a nested repository as a bundle")
@@ -68,14 +73,14 @@ impl Export<'_> {
         git: &SandboxGit<'_>,
         folder: &Path,
         side: Vec<SideWork>,
-        harvest: &mut ImportedWork,
+        imported: &mut ImportedWork,
     ) -> Result<()> {
-        let tree = &self.run.trees[0];
-        let max_bytes = crate::max_import(&self.run.project)?.min(MAX_IMPORTED_BYTES);
-        let first = harvest.kept.len();
+        let sandbox_repo = &self.run.repos[0];
+        let max_bytes = max_import_bytes(&self.run.project)?.min(MAX_IMPORTED_BYTES);
+        let first = imported.kept.len();
         let incoming = IncomingPack { max_bytes, ..IncomingPack::default() };
-        self.import_and_keep(git, tree, side, incoming, &mut harvest.kept).await?;
-        for kept in &mut harvest.kept[first..] {
+        self.import_and_keep(git, sandbox_repo, side, incoming, &mut imported.kept).await?;
+        for kept in &mut imported.kept[first..] {
             kept.what += &format!(" of the nested repository {}", folder.display());
             kept.folder = Some(lossy_path(folder));
         }
@@ -106,15 +111,18 @@ impl Export<'_> {
         let args = ["bundle", "create", "--quiet"];
         let mut create = git.command(&args);
         create.argv.extend([source.clone().into(), "--stdin".into()]);
-        git.finish(&args, create, revisions.as_bytes()).await?;
+        git.run_command(&args, create, revisions.as_bytes()).await?;
         let size = self.channel.walk(&source, 0).await?.first().map_or(0, |file| file.size);
         let path = folder.with_added_extension("bundle");
         Ok(FileToKeep { source, path, size, is_link: false, is_executable: false })
     }
 }
 
-/// The work in a nested repository, and the tips of what it has fetched from elsewhere.
-async fn own_work(git: &SandboxGit<'_>, run_began: Timestamp) -> Result<(Vec<SideWork>, Vec<Oid>)> {
+/// Returns the work in a nested repository, and the tips of what it has fetched from elsewhere.
+async fn work_in_nested_repository(
+    git: &SandboxGit<'_>,
+    run_began: Timestamp,
+) -> Result<(Vec<SideWork>, Vec<Oid>)> {
     let remotes = git.run(&["for-each-ref", pcc_git::REF_FORMAT, "refs/remotes"]).await?;
     let mut fetched: Vec<_> =
         pcc_git::parse_refs(&remotes)?.into_iter().map(|(_, tip)| tip).collect();
@@ -128,8 +136,9 @@ async fn own_work(git: &SandboxGit<'_>, run_began: Timestamp) -> Result<(Vec<Sid
         let format = "--format=%(creatordate:unix) %(refname)";
         let tags = git.run(&["for-each-ref", format, "refs/tags"]).await?;
         let tags = String::from_utf8_lossy(&tags);
-        let is_old =
-            |time: &str| time.parse().is_ok_and(|it: i64| it < run_began.as_second() - CLOCK_SKEW);
+        let is_old = |time: &str| {
+            time.parse().is_ok_and(|seconds: i64| seconds < run_began.as_second() - CLOCK_SKEW)
+        };
         let dated = tags.lines().filter_map(|line| line.split_once(' '));
         let old: HashSet<&str> =
             dated.filter(|(time, _)| is_old(time)).map(|(_, name)| name).collect();

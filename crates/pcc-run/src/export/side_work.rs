@@ -8,12 +8,13 @@ use pcc_core::{Kept, Oid, lossy_path};
 use pcc_git::IncomingPack;
 
 use super::Export;
-use super::survey::Survey;
-use crate::tree::{SandboxGit, Tree};
+use super::find_work::FoundWork;
+use crate::run::{SandboxGit, SandboxRepo};
 
 /// How many refs the side work of one repository gets. The last one is a merge of all that is left.
 const MAX_REFS: usize = 200;
 
+/// A commit or tag that the agent made, and that the session's branch does not get.
 #[derive(Clone)]
 pub struct SideWork {
     /// What it is, for the summary.
@@ -34,12 +35,12 @@ impl SideWork {
     }
 }
 
-/// Every branch, tag, stash and other ref of a repository, and the commits that were left on a detached HEAD.
+/// Lists every branch, tag, stash and other ref of a repository, and the commits that were left on a detached HEAD.
 pub async fn list(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
     let format = "--format=%(objectname) %(refname) %(objecttype)%(*objecttype)";
     let list_refs = ["for-each-ref", format];
     let (listing, detached, local_remotes) =
-        tokio::try_join!(git.run(&list_refs), left_detached(git), local_remotes(git))?;
+        tokio::try_join!(git.run(&list_refs), commits_left_detached(git), local_remotes(git))?;
     let is_of_a_local_remote =
         |branch: &str| local_remotes.iter().any(|remote| branch.starts_with(&format!("{remote}/")));
     let mut found = Vec::new();
@@ -78,9 +79,9 @@ async fn stashes(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
     String::from_utf8_lossy(&entries).lines().enumerate().map(stash).collect()
 }
 
-/// The commits from which HEAD moved elsewhere, and of which no branch has a record. They were made on a detached
-/// HEAD or on a branch that has been deleted, and only HEAD's reflog still knows them.
-pub async fn left_detached(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
+/// Finds the commits from which HEAD moved elsewhere, and of which no branch has a record. They were made on a
+/// detached HEAD or on a branch that has been deleted, and only HEAD's reflog still knows them.
+pub async fn commits_left_detached(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
     // This fails, and prints nothing, where HEAD has no commit.
     let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"];
     let log = git.channel.output(git.command(&log), b"").await?.stdout;
@@ -107,40 +108,41 @@ pub async fn left_detached(git: &SandboxGit<'_>) -> Result<Vec<SideWork>> {
 }
 
 impl Export<'_> {
+    /// Keeps the side work of one repository that neither the host nor the session's branch has.
     pub(super) async fn keep_side_work(
         &self,
-        tree: &Tree,
-        survey: &Survey,
+        sandbox_repo: &SandboxRepo,
+        found_work: &FoundWork,
         kept: &mut Vec<Kept>,
     ) -> Result<()> {
-        let mut known = tree.known.clone();
-        known.push(survey.tip.clone());
-        let mut side = survey.side.clone();
+        let mut known = sandbox_repo.given_commits.clone();
+        known.push(found_work.tip.clone());
+        let mut side = found_work.side.clone();
         // A new tag is work even on a commit that the branch has.
         side.retain(|work| work.is_tag() || !known.contains(&work.id));
         if side.is_empty() {
             return Ok(());
         }
-        let git = self.run.packer(self.channel, tree);
+        let git = self.run.git_for_packing(self.channel, sandbox_repo);
         let new = git.commits_beyond(&ids(&side), &known).await?;
         side.retain(|work| work.is_tag() || new.contains(&work.id));
         let first = kept.len();
-        let incoming = IncomingPack { known, ..self.run.incoming(tree, Vec::new())? };
-        self.import_and_keep(&git, tree, side, incoming, kept).await?;
-        if tree.is_submodule() {
+        let incoming = IncomingPack { known, ..self.run.incoming_pack(sandbox_repo, Vec::new())? };
+        self.import_and_keep(&git, sandbox_repo, side, incoming, kept).await?;
+        if sandbox_repo.is_submodule() {
             for work in &mut kept[first..] {
-                work.what += &format!(" in the submodule {}", tree.path.display());
-                work.folder = Some(lossy_path(&tree.path));
+                work.what += &format!(" in the submodule {}", sandbox_repo.path.display());
+                work.folder = Some(lossy_path(&sandbox_repo.path));
             }
         }
         Ok(())
     }
 
-    /// Imports side work into a tree's counterpart, and gives a ref to each piece that an earlier one does not hold.
+    /// Imports side work into the host, and gives a ref to each piece that an earlier one does not hold.
     pub(super) async fn import_and_keep(
         &self,
         git: &SandboxGit<'_>,
-        tree: &Tree,
+        sandbox_repo: &SandboxRepo,
         mut side: Vec<SideWork>,
         incoming: IncomingPack,
         kept: &mut Vec<Kept>,
@@ -152,8 +154,10 @@ impl Export<'_> {
             let rest = side.split_off(MAX_REFS - 1);
             let parents: Vec<_> =
                 rest.iter().map(|work| format!("{}^{{commit}}", work.id)).collect();
-            let merge =
-                self.camera.commit(git, &format!("{}^{{tree}}", rest[0].id), &parents).await?;
+            let merge = self
+                .snapshotter
+                .commit(git, &format!("{}^{{sandbox_repo}}", rest[0].id), &parents)
+                .await?;
             let what = format!(
                 "{} more branches, tags and stashes, as the parents of one commit",
                 rest.len()
@@ -162,20 +166,20 @@ impl Export<'_> {
         }
         let (tags, commits): (Vec<SideWork>, Vec<SideWork>) =
             side.iter().cloned().partition(SideWork::is_tag);
-        let mut held = incoming.known.clone();
+        let mut reachable = incoming.known.clone();
         self.run
             .import(
                 git,
-                tree,
+                sandbox_repo,
                 IncomingPack { commits: ids(&commits), tags: ids(&tags), ..incoming },
             )
             .await?;
         for work in side {
-            if work.is_tag() || tree.host.count_commits(&work.id, &held)? > 0 {
-                let reference = self.run.dir.id.reference(&format!("kept/{}", kept.len() + 1));
-                tree.host.set_import_ref(&reference, &work.id)?;
+            if work.is_tag() || sandbox_repo.host.count_commits(&work.id, &reachable)? > 0 {
+                let reference = self.run.id().reference(&format!("kept/{}", kept.len() + 1));
+                sandbox_repo.host.set_import_ref(&reference, &work.id)?;
                 kept.push(Kept::new(excerpt(&work.what, 200), reference));
-                held.push(work.id);
+                reachable.push(work.id);
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
-//! The list of all that lies in a sandbox's workspace when its program has ended.
+//! Lists everything in a sandbox's workspace when its program has ended.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::lossy_path;
@@ -13,38 +13,41 @@ const MAX_NAMED: usize = 500;
 const MAX_PATH: usize = 4096;
 
 pub struct Workspace {
-    /// Sorted by their paths, which are relative to the workspace.
+    /// The entries, sorted by their paths, which are relative to the workspace.
     entries: Vec<Entry>,
 }
 
-/// Whether its owner may not read it. Git would pass over such a folder, and refuse such a file.
-fn is_closed(entry: &Entry) -> bool {
+/// Whether the owner may not read the entry. Git would skip such a folder, and refuse such a file.
+fn is_unreadable(entry: &Entry) -> bool {
     let needed = if entry.is_dir() { 0o500 } else { 0o400 };
     (entry.is_dir() || entry.is_file()) && entry.mode & needed != needed
 }
 
 impl Workspace {
-    /// Makes every file and folder readable first.
+    /// Lists the workspace, after making every file and folder in it readable.
     pub async fn list(channel: &Channel, root: &Path) -> Result<Self> {
         let entries = channel.walk(root, u32::MAX).await?;
-        let closed = entries.iter().filter(|entry| is_closed(entry));
-        let closed: Vec<_> = closed.map(|entry| root.join(&entry.path)).collect();
-        if closed.is_empty() {
+        let unreadable = entries.iter().filter(|entry| is_unreadable(entry));
+        let unreadable: Vec<_> = unreadable.map(|entry| root.join(&entry.path)).collect();
+        if unreadable.is_empty() {
             return Ok(Self { entries });
         }
-        for some in closed.chunks(MAX_NAMED) {
+        for chunk in unreadable.chunks(MAX_NAMED) {
             let chmod = ["chmod", "-R", "u+rX"].map(Path::new).into_iter();
-            // What stays closed is reported when it is to be copied.
-            channel.output(Program::of(chmod.chain(some.iter().map(|it| &**it))), b"").await?;
+            // What stays unreadable is reported when it is to be copied.
+            channel
+                .output(Program::of(chmod.chain(chunk.iter().map(PathBuf::as_path))), b"")
+                .await?;
         }
         Ok(Self { entries: channel.walk(root, u32::MAX).await? })
     }
 
     /// Fails if there is a folder whose files could not be listed.
-    pub fn check_whole(&self, root: &Path) -> Result<()> {
+    pub fn ensure_fully_listed(&self, root: &Path) -> Result<()> {
         let is_too_deep = |entry: &Entry| root.join(&entry.path).as_os_str().len() >= MAX_PATH;
         let mut folders = self.entries.iter().filter(|entry| entry.is_dir());
-        let Some(folder) = folders.find(|it| is_closed(it) || is_too_deep(it)) else {
+        let Some(folder) = folders.find(|folder| is_unreadable(folder) || is_too_deep(folder))
+        else {
             return Ok(());
         };
         let name = excerpt(&lossy_path(&folder.path), 100);
@@ -66,9 +69,10 @@ impl Workspace {
         self.get(path).is_some_and(Entry::is_file)
     }
 
-    /// What lies below a folder, at any depth.
+    /// Returns what lies below a folder, at any depth.
     pub fn inside(&self, folder: &Path) -> &[Entry] {
-        let rest = &self.entries[self.entries.partition_point(|it| it.path.as_path() <= folder)..];
-        &rest[..rest.partition_point(|it| it.path.starts_with(folder))]
+        let rest =
+            &self.entries[self.entries.partition_point(|entry| entry.path.as_path() <= folder)..];
+        &rest[..rest.partition_point(|entry| entry.path.starts_with(folder))]
     }
 }

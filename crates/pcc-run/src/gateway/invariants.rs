@@ -1,16 +1,17 @@
-//! What must hold of where a sandbox's requests are let through to. Connects to nothing.
+//! Asserts, for fuzzing, what must hold of where a sandbox's requests are let through to. It connects to nothing.
 
 use std::sync::LazyLock;
 
 use hyper::{Method, Uri};
 use pcc_agent::api::Api;
+use pcc_core::error::OrLog;
 use pcc_core::network::{Host, Mode, Policy, Rule};
 use pcc_sandbox::invariants::however_split;
 use url::Url;
 
 use super::{RegistryProxy, proxy, ssh};
 
-/// The input is a method, a space and a target.
+/// Parses an input that is a method, a space and a target.
 fn request_line(input: &[u8]) -> Option<(Method, Uri)> {
     let (method, target) = str::from_utf8(input).ok()?.split_once(' ')?;
     method.parse().ok().zip(target.parse().ok())
@@ -46,15 +47,19 @@ pub fn proxy(input: &[u8]) {
 }
 
 pub fn depot(input: &[u8]) {
-    static DEPOTS: LazyLock<[RegistryProxy; 2]> = LazyLock::new(|| {
+    static PROXIES: LazyLock<[RegistryProxy; 2]> = LazyLock::new(|| {
         let token = || Some("made-up-token".into());
         let npm = RegistryProxy::npm(Some("http://depot.test/team/npm"), token());
         [npm, RegistryProxy::github(Some("http://depot.test/api/v3"), token())].map(Result::unwrap)
     });
-    let [npm, git] = DEPOTS.each_ref().map(|depot| {
-        let line = String::from_utf8_lossy(input).replace("KEY", &depot.stand_in);
+    let [npm, git] = PROXIES.each_ref().map(|registry_proxy| {
+        let line = String::from_utf8_lossy(input).replace("KEY", &registry_proxy.placeholder_key);
         let (method, uri) = request_line(line.as_bytes())?;
-        let url = depot.destination(&method, &uri, Some(&depot.stand_in.parse().unwrap()))?;
+        let url = registry_proxy.destination(
+            &method,
+            &uri,
+            Some(&registry_proxy.placeholder_key.parse().unwrap()),
+        )?;
         assert!(url.as_str().starts_with("http://depot.test/"));
         // As the most lenient server would read it.
         let path = url.path().to_lowercase().replace("%2e", ".").replace("%2f", "/");
@@ -62,7 +67,8 @@ pub fn depot(input: &[u8]) {
         Some((method, path, url))
     });
     if let Some((method, path, _)) = npm {
-        let is_a_package = path.strip_prefix("/team/npm/").is_some_and(|it| !it.starts_with('-'));
+        let is_a_package =
+            path.strip_prefix("/team/npm/").is_some_and(|rest| !rest.starts_with('-'));
         assert!(method.is_safe() && is_a_package);
     }
     if let Some((_, path, url)) = git {
@@ -78,7 +84,9 @@ pub fn ssh_agent(input: &[u8]) {
         let mut passed = Vec::new();
         let mut answered = Vec::new();
         let client = tokio::io::join(source, &mut answered);
-        let _ = ssh::relay(client, tokio::io::join(&answers[..], &mut passed)).await;
+        ssh::relay(client, tokio::io::join(&answers[..], &mut passed))
+            .await
+            .or_trace("the input has ended");
         (passed, answered)
     });
     let mut rest = &passed[..];
@@ -86,7 +94,10 @@ pub fn ssh_agent(input: &[u8]) {
     while let Some((len, after)) = rest.split_first_chunk() {
         let (message, after) = after.split_at(u32::from_be_bytes(*len) as usize);
         assert!(matches!(message, [11 | 13, ..]), "it neither lists keys nor signs");
-        (rest, count) = (after, count + 1);
+        rest = after;
+        count += 1;
     }
-    assert!(rest.is_empty() && answered.chunks(5).filter(|it| *it == ANSWER).count() == count);
+    assert!(
+        rest.is_empty() && answered.chunks(5).filter(|answer| *answer == ANSWER).count() == count
+    );
 }

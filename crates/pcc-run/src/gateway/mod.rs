@@ -1,6 +1,8 @@
-//! The sandbox's only way out. One loopback port inside is both the model API and an HTTP proxy; the
-//! guest carries its connections here, where the policy is applied and the key is added.
+//! Serves the sandbox's only way out. One loopback port inside is both the model API and an HTTP proxy. The guest
+//! carries its connections here, where the policy is applied and the key is added.
 
+mod backoff;
+mod grants;
 pub mod invariants;
 mod proxy;
 mod registry_proxy;
@@ -21,7 +23,7 @@ use hyper::header::{self, HeaderMap};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use pcc_agent::credential::{Credential, ModelAccess, SUBSCRIPTION_VARIABLE};
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::network::{Policy, Rule};
 use pcc_core::{Outcome, Refused};
 use pcc_sandbox::{Channel, Stream};
@@ -29,109 +31,139 @@ use secrecy::ExposeSecret;
 use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::task::JoinSet;
 
-use crate::EventSink;
-use crate::budget_tracker::BudgetTracker;
-use crate::private::Private;
+use crate::budget::BudgetTracker;
+use crate::events::EventSink;
 use relay::Relay;
 
-pub use registry_proxy::RegistryProxy;
-pub use ssh::SshAgent;
+pub use backoff::RateLimitBackoff;
+pub use grants::{GrantedAccess, Grants};
+use registry_proxy::RegistryProxy;
+use ssh::SshAgent;
 
+/// How many refused hosts a report lists.
 const MAX_REFUSED: usize = 50;
-const MAX_HEAD: usize = 64 << 10;
-const MAX_ERROR: usize = 256 << 10;
-/// What connections to the SSH agent's socket are reported as. No listener has it.
+const MAX_HEADER_BYTES: usize = 64 << 10;
+const MAX_ERROR_BYTES: usize = 256 << 10;
+/// The port that connections to the SSH agent's socket are reported with. No listener has it.
 pub const SSH_PORT: u16 = 0;
 
 type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 
+/// Everything that a [`Gateway`] is made from.
+pub struct GatewayConfig {
+    pub policy: Policy,
+    pub access: Option<ModelAccess>,
+    /// Whether the agent's hooks and MCP client get a port to call.
+    pub serves_agent_rpc: bool,
+    pub granted: Arc<GrantedAccess>,
+    pub budget: Arc<BudgetTracker>,
+    pub backoff: Arc<RateLimitBackoff>,
+    pub events: EventSink,
+}
+
+/// The host's end of every connection that one sandbox makes.
 pub struct Gateway {
+    /// The port of the model API and the HTTP proxy.
     pub port: u16,
-    /// One for each of the depots.
-    depot_ports: Vec<u16>,
-    pub private: Arc<Private>,
-    pub purse: Arc<BudgetTracker>,
-    /// Where an agent's hooks and MCP client call.
-    pub desk_port: Option<u16>,
-    visitors: (mpsc::UnboundedSender<Stream>, tokio::sync::Mutex<mpsc::UnboundedReceiver<Stream>>),
+    /// The port of each registry proxy, in their order.
+    registry_ports: Vec<u16>,
+    pub granted: Arc<GrantedAccess>,
+    pub budget: Arc<BudgetTracker>,
+    backoff: Arc<RateLimitBackoff>,
+    /// The port that an agent's hooks and MCP client call.
+    pub agent_rpc_port: Option<u16>,
+    agent_rpc_sender: mpsc::UnboundedSender<Stream>,
+    agent_rpc_receiver: tokio::sync::Mutex<mpsc::UnboundedReceiver<Stream>>,
     /// The hosts that the user allowed, and a subscription's model API.
     policy: Policy,
     /// The user's hosts alone. These apply until the agent starts, and so to a template's set-up.
     setup_policy: Policy,
-    has_started: AtomicBool,
-    /// Where Claude Code reports a subscription's spending. It is random, as a stand-in is.
+    is_setup_over: AtomicBool,
+    /// The path at which Claude Code reports a subscription's spending. It is random, as a placeholder key is.
     telemetry_path: String,
     access: Option<ModelAccess>,
     relay: Option<Relay>,
     refused: Mutex<Vec<Refused>>,
-    /// Set when the model API will plainly not work, so that the agent need not retry for minutes.
-    pub hopeless: SetOnce<(Outcome, Error)>,
-    feed: EventSink,
+    /// This is set when the model API will plainly not work, so that the agent need not retry for minutes.
+    pub fatal_error: SetOnce<(Outcome, Error)>,
+    events: EventSink,
 }
 
 impl Gateway {
-    pub fn new(
-        mut policy: Policy,
-        access: Option<ModelAccess>,
-        has_a_desk: bool,
-        (private, purse): (Arc<Private>, Arc<BudgetTracker>),
-        feed: EventSink,
-    ) -> Result<Arc<Self>> {
+    pub fn new(config: GatewayConfig) -> Result<Arc<Self>> {
+        let GatewayConfig {
+            mut policy,
+            access,
+            serves_agent_rpc,
+            granted,
+            budget,
+            backoff,
+            events,
+        } = config;
         let setup_policy = policy.clone();
         if let Some((host, port)) = access.as_ref().and_then(subscription::api_address) {
             policy.rules.push(Rule::for_model_api(host, port));
         }
-        // Free on the host too, for a sandbox that shares the host's loopback.
-        let bind = || {
-            std::net::TcpListener::bind("127.0.0.1:0")
-                .and_then(|it| Ok((it.local_addr()?.port(), it)))
-                .context("cannot find a free port")
+
+        // The ports must be free on the host too, for a sandbox that shares the host's loopback. The listeners stay open
+        // until all are chosen, so that no port is chosen twice.
+        let mut listeners = Vec::new();
+        let mut free_port = || -> Result<u16> {
+            let listener =
+                std::net::TcpListener::bind("127.0.0.1:0").context("cannot find a free port")?;
+            let port = listener.local_addr().context("cannot find a free port")?.port();
+            listeners.push(listener);
+            Ok(port)
         };
-        let (port, _first) = bind()?;
-        let (desk_port, _second) = bind()?;
-        let for_depots = private.depots.iter().map(|_| bind()).collect::<Result<Vec<_>>>()?;
-        let (sender, receiver) = mpsc::unbounded_channel();
+        let port = free_port()?;
+        let agent_rpc_port = if serves_agent_rpc { Some(free_port()?) } else { None };
+        let registry_ports =
+            granted.registry_proxies.iter().map(|_| free_port()).collect::<Result<_>>()?;
+
+        let (agent_rpc_sender, agent_rpc_receiver) = mpsc::unbounded_channel();
         let relay = access.clone().filter(|access| !access.is_subscription()).map(Relay::new);
         Ok(Arc::new(Self {
             port,
-            depot_ports: for_depots.iter().map(|(port, _)| *port).collect(),
-            private,
-            purse,
-            desk_port: has_a_desk.then_some(desk_port),
-            visitors: (sender, receiver.into()),
+            registry_ports,
+            granted,
+            budget,
+            backoff,
+            agent_rpc_port,
+            agent_rpc_sender,
+            agent_rpc_receiver: agent_rpc_receiver.into(),
             policy,
             setup_policy,
-            has_started: AtomicBool::new(false),
+            is_setup_over: AtomicBool::new(false),
             telemetry_path: format!("/{}/logs", uuid::Uuid::new_v4().simple()),
             access,
             relay,
             refused: Mutex::default(),
-            hopeless: SetOnce::new(),
-            feed,
+            fatal_error: SetOnce::new(),
+            events,
         }))
     }
 
     /// Opens the way to a subscription's model API, now that set-up is over.
-    pub fn note_start(&self) {
-        self.has_started.store(true, Relaxed);
+    pub fn end_setup(&self) {
+        self.is_setup_over.store(true, Relaxed);
     }
 
     fn current_policy(&self) -> &Policy {
-        if self.has_started.load(Relaxed) { &self.policy } else { &self.setup_policy }
+        if self.is_setup_over.load(Relaxed) { &self.policy } else { &self.setup_policy }
     }
 
-    /// Its own first.
+    /// Lists the loopback ports that the sandbox needs, with the gateway's own first.
     pub fn ports(&self) -> Vec<u16> {
         [self.port]
             .into_iter()
             .chain(self.policy.loopback_ports())
-            .chain(self.desk_port)
-            .chain(self.depot_ports.clone())
+            .chain(self.agent_rpc_port)
+            .chain(self.registry_ports.clone())
             .collect()
     }
 
-    pub fn depots(&self) -> impl Iterator<Item = (u16, &RegistryProxy)> {
-        self.depot_ports.iter().copied().zip(&self.private.depots)
+    pub fn registry_proxies(&self) -> impl Iterator<Item = (u16, &RegistryProxy)> {
+        self.registry_ports.iter().copied().zip(&self.granted.registry_proxies)
     }
 
     /// Whether the model API's last answer was to wait.
@@ -153,38 +185,42 @@ impl Gateway {
         }
     }
 
+    /// Returns the variables that send a program's connections through the proxy, if the sandbox needs one.
     pub fn proxy_environment(&self, has_network: bool) -> Vec<(String, String)> {
         if has_network && self.policy.rules.is_empty() {
             return Vec::new();
         }
         let proxy = format!("http://127.0.0.1:{}", self.port);
-        let direct = match self.policy.allows_every_loopback_port() {
-            true => [self.port]
-                .iter()
-                .chain(&self.depot_ports)
-                .map(|port| format!("127.0.0.1:{port}"))
-                .collect::<Vec<_>>()
-                .join(","),
-            false => "localhost,127.0.0.1,::1".to_owned(),
+        let no_proxy = if self.policy.allows_every_loopback_port() {
+            let own_ports = std::iter::once(&self.port).chain(&self.registry_ports);
+            own_ports.map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
+        } else {
+            "localhost,127.0.0.1,::1".to_owned()
         };
-        let both_cases = [("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", &direct)]
-            .into_iter()
-            .flat_map(|(name, value)| {
-                [(name.to_owned(), value.clone()), (name.to_lowercase(), value.clone())]
-            });
-        both_cases.chain([("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned())]).collect()
+
+        let mut env = Vec::new();
+        for (name, value) in
+            [("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", &no_proxy)]
+        {
+            env.push((name.to_owned(), value.clone()));
+            env.push((name.to_lowercase(), value.clone()));
+        }
+        env.push(("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned()));
+        env
     }
 
-    /// What the sandbox has in place of an API key.
-    pub fn stand_in(&self) -> Option<&str> {
-        self.relay.as_ref().map(Relay::stand_in)
+    /// The value that the sandbox has in place of an API key.
+    pub fn placeholder_key(&self) -> Option<&str> {
+        self.relay.as_ref().map(Relay::placeholder_key)
     }
 
-    /// A stand-in for an API key, or a subscription token as it is.
+    /// Returns the variables for the model API: its address, and a placeholder key or a subscription's real token.
     pub fn model_environment(&self) -> Vec<(String, String)> {
         let Some(ModelAccess { api, credential, .. }) = &self.access else { return Vec::new() };
         let (name, value) = match credential {
-            Credential::Key { .. } => (api.key_variable(), self.stand_in().unwrap_or_default()),
+            Credential::Key { .. } => {
+                (api.key_variable(), self.placeholder_key().unwrap_or_default())
+            }
             Credential::Subscription(token) => (SUBSCRIPTION_VARIABLE, token.expose_secret()),
         };
         vec![(api.url_variable().to_owned(), self.base_url()), (name.to_owned(), value.to_owned())]
@@ -194,60 +230,78 @@ impl Gateway {
         self.refused.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// Has the guest listen on each port. A sandbox that shares the host's loopback needs no forwarded ports.
     pub async fn listen(&self, channel: &Channel, sees_host: bool) -> Result<()> {
-        for port in [self.port].into_iter().chain(self.desk_port).chain(self.depot_ports.clone()) {
+        for port in
+            [self.port].into_iter().chain(self.agent_rpc_port).chain(self.registry_ports.clone())
+        {
             channel.listen(port).await?;
         }
-        for port in self.policy.loopback_ports().into_iter().filter(|_| !sees_host) {
+        if sees_host {
+            return Ok(());
+        }
+        for port in self.policy.loopback_ports() {
             if let Err(error) = channel.listen(port).await {
-                self.feed
+                self.events
                     .warn(format!("{error}; reach it through the proxy in HTTP_PROXY instead"));
             }
         }
         Ok(())
     }
 
-    pub async fn next_visitor(&self) -> Option<Stream> {
-        self.visitors.1.lock().await.recv().await
+    /// Waits for the next connection of the agent's hooks or MCP client.
+    pub async fn accept_agent_rpc(&self) -> Option<Stream> {
+        self.agent_rpc_receiver.lock().await.recv().await
     }
 
-    /// Every connection is cut when this future is dropped.
+    /// Serves the sandbox's connections. All of them are closed when this future is dropped.
     pub async fn serve(self: &Arc<Self>, channel: &Channel) -> Infallible {
         let mut connections = JoinSet::new();
         let (_serving, stopped) = watch::channel(());
         while let Some((port, stream)) = channel.accept().await {
             while connections.try_join_next().is_some() {}
-            connections.spawn(self.clone().connection(port, stream, stopped.clone()));
+            connections.spawn(self.clone().serve_connection(port, stream, stopped.clone()));
         }
         std::future::pending().await
     }
 
-    async fn connection(self: Arc<Self>, port: u16, stream: Stream, stopped: watch::Receiver<()>) {
-        if Some(port) == self.desk_port {
-            return drop(self.visitors.0.send(stream));
-        } else if let Some(agent) = self.private.ssh.as_ref().filter(|_| port == SSH_PORT) {
-            return drop(agent.serve(stream).await);
-        } else if port != self.port && !self.depot_ports.contains(&port) {
-            return self.forward(port, stream).await;
+    /// Serves one connection, according to the port that it was made to.
+    async fn serve_connection(
+        self: Arc<Self>,
+        port: u16,
+        stream: Stream,
+        stopped: watch::Receiver<()>,
+    ) {
+        if Some(port) == self.agent_rpc_port {
+            self.agent_rpc_sender.send(stream).or_trace("nothing serves the agent's calls");
+        } else if port == SSH_PORT
+            && let Some(agent) = &self.granted.ssh
+        {
+            agent.serve(stream).await.or_trace("a connection to the SSH agent has ended");
+        } else if port == self.port || self.registry_ports.contains(&port) {
+            self.serve_http(port, stream, stopped).await;
+        } else {
+            self.forward(port, stream).await;
         }
+    }
+
+    async fn serve_http(self: Arc<Self>, port: u16, stream: Stream, stopped: watch::Receiver<()>) {
         let service = hyper::service::service_fn(|request| {
             let gateway = self.clone();
             let stopped = stopped.clone();
             async move {
-                let depot = gateway.depots().find(|(own, _)| *own == port).map(|(_, depot)| depot);
-                Ok::<_, Infallible>(match depot {
-                    Some(depot) => depot.answer(request).await,
+                let registry_proxy =
+                    gateway.registry_proxies().find(|(own_port, _)| *own_port == port);
+                Ok::<_, Infallible>(match registry_proxy {
+                    Some((_, proxy)) => proxy.answer(request).await,
                     None => gateway.clone().answer(request, stopped).await,
                 })
             }
         });
         let mut server = hyper::server::conn::http1::Builder::new();
-        let _ = server
-            .max_buf_size(MAX_HEAD)
-            .max_header_size(MAX_HEAD)
-            .serve_connection(TokioIo::new(stream), service)
-            .with_upgrades()
-            .await;
+        server.max_buf_size(MAX_HEADER_BYTES).max_header_size(MAX_HEADER_BYTES);
+        let connection = server.serve_connection(TokioIo::new(stream), service).with_upgrades();
+        connection.await.or_trace("an HTTP connection of the sandbox's has failed");
     }
 
     async fn answer(
@@ -262,7 +316,7 @@ impl Gateway {
             .is_none_or(|to| to.as_str() == format!("127.0.0.1:{}", self.port));
         match &self.relay {
             _ if request.method() == Method::CONNECT => self.tunnel(request, stopped).await,
-            _ if !is_for_us => self.pass_on(request).await,
+            _ if !is_for_us => self.proxy_http(request).await,
             None if request.uri().path() == self.telemetry_path => self.count_spending(request).await,
             Some(relay) => relay.answer(&self, request).await,
             None => reply(
@@ -274,18 +328,19 @@ impl Gateway {
     }
 
     /// Records why the model API will not work. The first reason is the one that is reported.
-    fn give_up(&self, outcome: Outcome, cause: Error) {
-        if self.hopeless.set((outcome, cause)).is_err() {
-            tracing::debug!(?outcome, "the model API has been given up on already");
+    fn set_fatal_error(&self, outcome: Outcome, cause: Error) {
+        if self.fatal_error.set((outcome, cause)).is_err() {
+            tracing::debug!(?outcome, "the model API already has a fatal error");
         }
     }
 
+    /// Records a refused host for the report, and returns the response that explains the refusal.
     fn refuse(&self, refusal: Refused) -> Response<Body> {
         let text = format!("{}:{} was refused: {}", refusal.host, refusal.port, refusal.reason);
         let body = format!("git-pcc: {text}. The user can allow it with {}\n", refusal.allow_with);
         let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
         if refused.len() < MAX_REFUSED && !refused.contains(&refusal) {
-            self.feed.warn(text);
+            self.events.warn(text);
             refused.push(refusal);
         }
         reply(StatusCode::FORBIDDEN, "text/plain", body)
@@ -301,25 +356,30 @@ fn reply(status: StatusCode, content_type: &'static str, text: String) -> Respon
     response
 }
 
-/// Random, so that on a shared loopback or network no one else can use a credential through our port.
-fn stand_in() -> String {
+/// Makes a placeholder key. It is random, so that on a shared loopback or network no one else can use a credential
+/// through our port.
+fn new_placeholder_key() -> String {
     format!("pcc-stand-in-{}", uuid::Uuid::new_v4().simple())
 }
 
-/// An error and its text, for servers that quote the credential that they refuse.
-async fn without_secrets(
+/// Redacts an error response, since some servers quote the credential that they refuse. Also returns its text.
+async fn redact_error_response(
     mut parts: hyper::http::response::Parts,
     body: reqwest::Body,
-    clean: impl Fn(&str) -> String,
+    redact: impl Fn(&str) -> String,
 ) -> (Response<Body>, String) {
-    let bytes =
-        Limited::new(body, MAX_ERROR).collect().await.map(|all| all.to_bytes()).unwrap_or_default();
-    let text = clean(&String::from_utf8_lossy(&bytes));
+    let bytes = Limited::new(body, MAX_ERROR_BYTES)
+        .collect()
+        .await
+        .map(|all| all.to_bytes())
+        .unwrap_or_default();
+    let text = redact(&String::from_utf8_lossy(&bytes));
     parts.headers.remove(header::CONTENT_LENGTH);
-    (Response::from_parts(parts, Full::from(text.clone()).map_err(Into::into).boxed_unsync()), text)
+    let body = Full::from(text.clone()).map_err(Into::into).boxed_unsync();
+    (Response::from_parts(parts, body), text)
 }
 
-/// These describe one connection, and must not pass on to the next.
+/// Removes the headers that describe one connection, and must not pass on to the next.
 fn strip_hop_headers(headers: &mut HeaderMap) {
     for name in [
         "connection",

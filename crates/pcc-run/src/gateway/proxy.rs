@@ -26,7 +26,7 @@ use super::{Body, Gateway, reply, strip_hop_headers};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Boxed, because a response is large.
+/// The response to a request that is not passed on. It is boxed, because a response is large.
 type Refusal = Box<Response<Body>>;
 
 fn failure(status: StatusCode, text: impl std::fmt::Display) -> Refusal {
@@ -34,8 +34,10 @@ fn failure(status: StatusCode, text: impl std::fmt::Display) -> Refusal {
 }
 
 pub(super) fn destination(uri: &Uri, default_port: Option<u16>) -> Result<(Host, u16), Refusal> {
-    let found =
-        uri.host().and_then(Host::parse).zip(uri.port_u16().or(default_port).filter(|it| *it != 0));
+    let found = uri
+        .host()
+        .and_then(Host::parse)
+        .zip(uri.port_u16().or(default_port).filter(|port| *port != 0));
     found.ok_or_else(|| failure(StatusCode::BAD_REQUEST, "that is not a host and port"))
 }
 
@@ -51,8 +53,8 @@ async fn resolve(host: &Host, port: u16) -> std::io::Result<Vec<IpAddr>> {
     })
 }
 
-/// For a host that itself reaches the internet only through a proxy.
-async fn through(proxy: Intercept, to: Uri) -> Result<TcpStream, String> {
+/// Connects through the user's own proxy, for a host that reaches the internet only that way.
+async fn connect_through_proxy(proxy: Intercept, to: Uri) -> Result<TcpStream, String> {
     let mut tunnel = Tunnel::new(proxy.uri().clone(), HttpConnector::new());
     if let Some(login) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(login.clone());
@@ -63,7 +65,8 @@ async fn through(proxy: Intercept, to: Uri) -> Result<TcpStream, String> {
 }
 
 impl Gateway {
-    async fn dial(&self, host: &Host, port: u16, scheme: &str) -> Result<TcpStream, Refusal> {
+    /// Connects to a host if the policy allows both its name and its address.
+    async fn connect(&self, host: &Host, port: u16, scheme: &str) -> Result<TcpStream, Refusal> {
         let refuse = |refusal| Box::new(self.refuse(refusal));
         let unreachable = |cause: String| {
             failure(StatusCode::BAD_GATEWAY, format!("cannot reach {host}:{port}: {cause}"))
@@ -75,19 +78,22 @@ impl Gateway {
         for address in resolved.iter().flatten() {
             match self.current_policy().check_address(host, *address, port) {
                 Ok(()) => allowed.push(SocketAddr::new(*address, port)),
-                Err(found) => drop(refusal.get_or_insert(found)),
+                Err(found) => refusal = refusal.or(Some(found)),
             }
         }
         let uri = format!("{scheme}://{host}:{port}").parse::<Uri>().ok();
         let proxy =
             uri.and_then(|uri| Matcher::from_env().intercept(&uri).map(|proxy| (proxy, uri)));
-        let proxy = proxy.filter(|_| allowed.iter().all(|address| is_public(address.ip())));
+        let are_all_public = allowed.iter().all(|address| is_public(address.ip()));
+        let proxy = if are_all_public { proxy } else { None };
         // The user's proxy picks the address itself, so then every address must be allowed.
-        if let Some(refusal) = refusal.filter(|_| allowed.is_empty() || proxy.is_some()) {
+        if let Some(refusal) = refusal
+            && (allowed.is_empty() || proxy.is_some())
+        {
             return Err(refuse(refusal));
         }
         if let Some((proxy, uri)) = proxy {
-            return through(proxy, uri).await.map_err(unreachable);
+            return connect_through_proxy(proxy, uri).await.map_err(unreachable);
         }
         let mut cause = resolved.err().map(|error| error.to_string()).unwrap_or_default();
         for address in allowed {
@@ -105,16 +111,16 @@ impl Gateway {
         Err(unreachable(cause))
     }
 
-    /// A port of the host's that the user named appears on the sandbox's loopback, for any protocol.
+    /// Forwards a connection on the sandbox's loopback to the same port of the host, for any protocol.
     pub(super) async fn forward(&self, port: u16, stream: Stream) {
         let host = Host::Name("localhost".to_owned());
-        if let Ok(socket) = self.dial(&host, port, "http").await {
-            self.carry(stream, socket, &host, port).await;
+        if let Ok(socket) = self.connect(&host, port, "http").await {
+            self.copy_both_ways(stream, socket, &host, port).await;
         }
     }
 
     /// Copies both ways between a client in the sandbox and the server at `host` and `port`.
-    async fn carry(
+    async fn copy_both_ways(
         &self,
         mut client: impl AsyncRead + AsyncWrite + Unpin,
         mut server: TcpStream,
@@ -131,6 +137,7 @@ impl Gateway {
         }
     }
 
+    /// Answers a `CONNECT` request.
     pub(super) async fn tunnel(
         self: Arc<Self>,
         request: Request<Incoming>,
@@ -140,27 +147,30 @@ impl Gateway {
             Ok(destination) => destination,
             Err(refusal) => return *refusal,
         };
-        let socket = match self.dial(&host, port, "https").await {
+        let socket = match self.connect(&host, port, "https").await {
             Ok(socket) => socket,
             Err(refusal) => return *refusal,
         };
-        let carry = async move {
+        let copy = async move {
             if let Ok(client) = hyper::upgrade::on(request).await {
-                self.carry(TokioIo::new(client), socket, &host, port).await;
+                self.copy_both_ways(TokioIo::new(client), socket, &host, port).await;
             }
         };
         tokio::spawn(async move {
-            tokio::select! { _ = carry => {}, _ = stopped.changed() => {} }
+            tokio::select! { _ = copy => {}, _ = stopped.changed() => {} }
         });
         Response::default()
     }
 
-    /// A plain `http://` request.
-    pub(super) async fn pass_on(&self, request: Request<Incoming>) -> Response<Body> {
-        self.try_pass_on(request).await.unwrap_or_else(|refusal| *refusal)
+    /// Passes on a plain `http://` request.
+    pub(super) async fn proxy_http(&self, request: Request<Incoming>) -> Response<Body> {
+        self.try_proxy_http(request).await.unwrap_or_else(|refusal| *refusal)
     }
 
-    async fn try_pass_on(&self, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
+    async fn try_proxy_http(
+        &self,
+        mut request: Request<Incoming>,
+    ) -> Result<Response<Body>, Refusal> {
         if request.uri().scheme_str() != Some("http") {
             return Err(failure(StatusCode::BAD_REQUEST, "use CONNECT for anything but http://"));
         }
@@ -170,7 +180,7 @@ impl Gateway {
                 .await
                 .map_err(|error| failure(StatusCode::PAYMENT_REQUIRED, error))?;
         }
-        let socket = self.dial(&host, port, "http").await?;
+        let socket = self.connect(&host, port, "http").await?;
         let broken = |error: hyper::Error| {
             failure(StatusCode::BAD_GATEWAY, format!("{host}:{port}: {}", causes(&error)))
         };

@@ -12,10 +12,10 @@ use pcc_repo::github::{address, token};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::{Body, reply, stand_in, strip_hop_headers, without_secrets};
+use super::{Body, new_placeholder_key, redact_error_response, reply, strip_hop_headers};
 
 const NPM: &str = "https://registry.npmjs.org/";
-/// A list of the commits that git has and wants.
+/// The largest request, which is a list of the commits that git has and wants.
 const MAX_REQUEST: usize = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,28 +24,30 @@ enum Kind {
     GitHub,
 }
 
+/// A read-only proxy for an npm registry or for GitHub.
 pub struct RegistryProxy {
     kind: Kind,
-    /// Its path ends in a slash.
+    /// The registry's address, whose path ends in a slash.
     upstream: Url,
     authorization: Option<HeaderValue>,
-    pub(super) stand_in: String,
+    pub(super) placeholder_key: String,
     redactor: Redactor,
     client: reqwest::Client,
 }
 
-fn address(text: &str, what: &str) -> Result<Url> {
-    let url = Url::parse(&format!("{}/", text.trim_end_matches('/'))).ok();
-    url.filter(|it| {
-        ["http", "https"].contains(&it.scheme())
-            && it.username().is_empty()
-            && it.password().is_none()
-            && it.query().is_none()
-    })
-    .ok_or_else(|| {
-        Error::usage(format!("{what} is not a plain http or https address"))
-            .hint("give one with no login in it")
-    })
+/// Parses the value of a flag or setting, which `what` names, as an address whose path ends in a slash.
+fn parse_upstream(text: &str, what: &str) -> Result<Url> {
+    let is_plain = |url: &Url| {
+        ["http", "https"].contains(&url.scheme())
+            && url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none()
+    };
+    match Url::parse(&format!("{}/", text.trim_end_matches('/'))) {
+        Ok(url) if is_plain(&url) => Ok(url),
+        _ => Err(Error::usage(format!("{what} is not a plain http or https address"))
+            .hint("give one with no login in it")),
+    }
 }
 
 impl RegistryProxy {
@@ -66,20 +68,20 @@ impl RegistryProxy {
         Ok(Self {
             authorization: credential.map(header).transpose()?,
             redactor: Redactor::new([("", token), ("", credential.unwrap_or_default().1)]),
-            // It follows redirects, and drops the token at any other host.
+            // The client follows redirects, and drops the token at any other host.
             client: http_client(&upstream)?.build().context("cannot set up TLS")?,
-            stand_in: stand_in(),
+            placeholder_key: new_placeholder_key(),
             kind,
             upstream,
         })
     }
 
     pub fn npm(registry: Option<&str>, token: Option<SecretString>) -> Result<Self> {
-        let token = token.as_ref().map(|it| it.expose_secret().trim());
+        let token = token.as_ref().map(|token| token.expose_secret().trim());
         Self::new(
             Kind::Npm,
-            address(registry.unwrap_or(NPM), "--npm-registry")?,
-            token.map(|it| ("Bearer", it)),
+            parse_upstream(registry.unwrap_or(NPM), "--npm-registry")?,
+            token.map(|token| ("Bearer", token)),
             token.unwrap_or_default(),
         )
     }
@@ -87,8 +89,9 @@ impl RegistryProxy {
     /// `api` is the user's setting, for an Enterprise host.
     pub fn github(api: Option<&str>, token: Option<SecretString>) -> Result<Self> {
         let host = address::host_of(api).unwrap_or_default();
-        let scheme = api.and_then(|it| it.split_once("://")).map_or("https", |(scheme, _)| scheme);
-        let upstream = address(&format!("{scheme}://{host}"), "pcc.github.api")?;
+        let scheme =
+            api.and_then(|api| api.split_once("://")).map_or("https", |(scheme, _)| scheme);
+        let upstream = parse_upstream(&format!("{scheme}://{host}"), "pcc.github.api")?;
         let token = token.map_or_else(|| token::token(&host, true), Ok)?;
         let login =
             BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret().trim()));
@@ -97,69 +100,81 @@ impl RegistryProxy {
 
     /// The `.npmrc` that sends npm to this port. Lock files keep the registry's own addresses.
     pub fn npmrc(&self, port: u16) -> Option<String> {
-        let Self { stand_in, upstream, .. } = self;
-        let host = upstream.host_str().filter(|_| self.kind == Kind::Npm)?;
+        let Self { placeholder_key, upstream, .. } = self;
+        if self.kind != Kind::Npm {
+            return None;
+        }
+        let host = upstream.host_str()?;
         Some(format!(
-            "registry=http://127.0.0.1:{port}/\n//127.0.0.1:{port}/:_authToken={stand_in}\nreplace-registry-host={host}\naudit=false\n"
+            "registry=http://127.0.0.1:{port}/\n//127.0.0.1:{port}/:_authToken={placeholder_key}\nreplace-registry-host={host}\naudit=false\n"
         ))
     }
 
-    /// The variables that send git to this port.
+    /// Returns the variables that send git to this port. An npm registry needs none.
     pub fn environment(&self, port: u16) -> Vec<(String, String)> {
+        if self.kind != Kind::GitHub {
+            return Vec::new();
+        }
         let host = self.upstream.host_str().unwrap_or_default();
-        let key = format!("url.http://127.0.0.1:{port}/{}/.insteadOf", self.stand_in);
-        let forms =
+        let key = format!("url.http://127.0.0.1:{port}/{}/.insteadOf", self.placeholder_key);
+        let prefixes =
             [self.upstream.to_string(), format!("git@{host}:"), format!("ssh://git@{host}/")];
-        let fixed = [("GIT_CONFIG_COUNT", "3"), ("CARGO_NET_GIT_FETCH_WITH_CLI", "true")]
-            .map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let entries = forms.into_iter().zip(0..).flat_map(|(form, at)| {
-            [
-                (format!("GIT_CONFIG_KEY_{at}"), key.clone()),
-                (format!("GIT_CONFIG_VALUE_{at}"), form),
-            ]
-        });
-        entries.chain(fixed).filter(|_| self.kind == Kind::GitHub).collect()
+
+        let mut env = Vec::new();
+        for (index, prefix) in prefixes.iter().enumerate() {
+            env.push((format!("GIT_CONFIG_KEY_{index}"), key.clone()));
+            env.push((format!("GIT_CONFIG_VALUE_{index}"), prefix.clone()));
+        }
+        env.push(("GIT_CONFIG_COUNT".to_owned(), prefixes.len().to_string()));
+        env.push(("CARGO_NET_GIT_FETCH_WITH_CLI".to_owned(), "true".to_owned()));
+        env
     }
 
-    /// `None` unless it only reads, and comes from this sandbox.
+    /// Returns the upstream address for a request, or `None` unless it only reads and comes from this sandbox.
     pub(super) fn destination(
         &self,
         method: &Method,
         uri: &hyper::Uri,
         authorization: Option<&HeaderValue>,
     ) -> Option<Url> {
-        let path = uri.path();
-        let root = self.upstream.path();
         let path = match self.kind {
-            Kind::Npm => {
-                authorization.filter(|it| {
-                    it.as_bytes().ends_with(self.stand_in.as_bytes())
-                        && [Method::GET, Method::HEAD].contains(method)
-                })?;
-                // Under `-/` are the user's tokens and profile.
-                path.strip_prefix(root)
-                    .or(path.strip_prefix('/'))
-                    .filter(|it| it.starts_with(|it: char| it.is_alphanumeric() || it == '@'))?
-            }
-            Kind::GitHub => {
-                let path =
-                    path.strip_prefix('/')?.strip_prefix(&self.stand_in)?.strip_prefix('/')?;
-                let request = (method.as_str(), path.splitn(3, '/').nth(2)?, uri.query());
-                matches!(
-                    request,
-                    ("GET", "info/refs", Some("service=git-upload-pack"))
-                        | ("POST", "git-upload-pack", None)
-                )
-                .then_some(path)?
-            }
+            Kind::Npm => self.npm_package_path(method, uri, authorization?)?,
+            Kind::GitHub => self.git_fetch_path(method, uri)?,
         };
         let mut url = self.upstream.clone();
-        let wanted = format!("{root}{path}");
+        let wanted = format!("{}{path}", self.upstream.path());
         url.set_path(&wanted);
         url.set_query(uri.query());
         // A path that had `..` in any form comes out changed.
-        (url.path() == wanted && !wanted.to_lowercase().replace("%2e", ".").contains(".."))
-            .then_some(url)
+        let may_escape =
+            url.path() != wanted || wanted.to_lowercase().replace("%2e", ".").contains("..");
+        if may_escape { None } else { Some(url) }
+    }
+
+    fn npm_package_path<'a>(
+        &self,
+        method: &Method,
+        uri: &'a hyper::Uri,
+        authorization: &HeaderValue,
+    ) -> Option<&'a str> {
+        let has_key = authorization.as_bytes().ends_with(self.placeholder_key.as_bytes());
+        let is_read = [Method::GET, Method::HEAD].contains(method);
+        let path =
+            uri.path().strip_prefix(self.upstream.path()).or(uri.path().strip_prefix('/'))?;
+        // Under `-/` are the user's tokens and profile.
+        let is_package = path.starts_with(|first: char| first.is_alphanumeric() || first == '@');
+        if has_key && is_read && is_package { Some(path) } else { None }
+    }
+
+    fn git_fetch_path<'a>(&self, method: &Method, uri: &'a hyper::Uri) -> Option<&'a str> {
+        let path =
+            uri.path().strip_prefix('/')?.strip_prefix(&self.placeholder_key)?.strip_prefix('/')?;
+        let after_owner_and_name = path.splitn(3, '/').nth(2)?;
+        match (method.as_str(), after_owner_and_name, uri.query()) {
+            ("GET", "info/refs", Some("service=git-upload-pack"))
+            | ("POST", "git-upload-pack", None) => Some(path),
+            _ => None,
+        }
     }
 
     pub(super) async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
@@ -175,16 +190,13 @@ impl RegistryProxy {
         };
         let mut request = self.client.request(parts.method.clone(), url);
         for name in ["accept", "content-type", "content-encoding", "git-protocol", "user-agent"] {
-            request = parts
-                .headers
-                .remove(name)
-                .into_iter()
-                .fold(request, |request, value| request.header(name, value));
+            if let Some(value) = parts.headers.remove(name) {
+                request = request.header(name, value);
+            }
         }
-        request = self
-            .authorization
-            .iter()
-            .fold(request, |request, value| request.header(header::AUTHORIZATION, value));
+        if let Some(value) = &self.authorization {
+            request = request.header(header::AUTHORIZATION, value);
+        }
         if parts.method == Method::POST {
             request = request.body(body.to_bytes());
         }
@@ -202,7 +214,9 @@ impl RegistryProxy {
         if parts.status.is_success() {
             return Response::from_parts(parts, body.map_err(Into::into).boxed_unsync());
         }
-        without_secrets(parts, body, |text| self.redactor.text(text)).await.0
+        let (response, _) =
+            redact_error_response(parts, body, |text| self.redactor.text(text)).await;
+        response
     }
 }
 
@@ -215,10 +229,10 @@ mod tests {
         let token = || Some("made-up-token".into());
         let npm = RegistryProxy::npm(Some("http://127.0.0.1:9/team/npm"), token()).unwrap();
         let git = RegistryProxy::github(Some("http://127.0.0.1:9/api/v3"), token()).unwrap();
-        let to = |depot: &RegistryProxy, method: &str, path: &str| {
-            let uri = path.replace("KEY", &depot.stand_in).parse().unwrap();
-            let offered = depot.stand_in.parse().unwrap();
-            depot
+        let to = |registry_proxy: &RegistryProxy, method: &str, path: &str| {
+            let uri = path.replace("KEY", &registry_proxy.placeholder_key).parse().unwrap();
+            let offered = registry_proxy.placeholder_key.parse().unwrap();
+            registry_proxy
                 .destination(&method.parse().unwrap(), &uri, Some(&offered))
                 .map(|url| url.path().to_owned())
         };
@@ -231,7 +245,7 @@ mod tests {
             to(&git, "POST", "/KEY/me/kit.git/git-upload-pack").unwrap(),
             "/me/kit.git/git-upload-pack"
         );
-        for (depot, method, path) in [
+        for (registry_proxy, method, path) in [
             (&npm, "PUT", "/kit"),
             (&npm, "GET", "/-/npm/v1/tokens"),
             (&npm, "GET", "/kit/../../other"),
@@ -241,7 +255,7 @@ mod tests {
             (&git, "POST", "/other/me/kit.git/git-upload-pack"),
             (&git, "GET", "/KEY/api/v3/user"),
         ] {
-            assert_eq!(to(depot, method, path), None, "{path}");
+            assert_eq!(to(registry_proxy, method, path), None, "{path}");
         }
         assert_eq!(npm.destination(&Method::GET, &"/kit".parse().unwrap(), None), None);
     }

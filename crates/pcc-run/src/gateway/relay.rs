@@ -1,4 +1,4 @@
-//! Passes model requests to the API with the real key, which the sandbox never sees, and bills each.
+//! Passes model requests to the API with the real key, which the sandbox never sees, and charges for each.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,39 +11,43 @@ use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
+use jiff::Timestamp;
 use pcc_agent::api::Route;
 use pcc_agent::credential::{Credential, ModelAccess};
 use pcc_agent::meter::Order;
 use pcc_core::Outcome;
 use pcc_core::error::{Context, Error, Result, causes};
 use pcc_core::process::http_client;
+use pcc_core::retry::parse_retry_after;
 use pcc_core::terminal::excerpt;
 use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
 
-use super::{Body, Gateway, reply, stand_in, strip_hop_headers, without_secrets};
-use crate::budget_tracker::Reservation;
+use super::{Body, Gateway, new_placeholder_key, redact_error_response, reply, strip_hop_headers};
+use crate::budget::Reservation;
 
-/// Of one request, and of all that are being sent.
+/// The most bytes of one request, and also of all requests that are being sent at once.
 const MAX_REQUEST: usize = 64 << 20;
 /// How long the rest of a refused request is read and thrown away.
 const LINGER_TIME: Duration = Duration::from_secs(10);
 /// Before the first answer, this many failures to connect mean a wrong address rather than a bad moment.
-const PATIENCE: u32 = 3;
+const MAX_CONNECT_FAILURES: u32 = 3;
 const KEY_HEADERS: [&str; 3] = ["x-api-key", "x-goog-api-key", "authorization"];
 
+/// The sandbox's way to the model API when the user has an API key.
 pub struct Relay {
     access: ModelAccess,
-    stand_in: String,
+    placeholder_key: String,
     client: OnceLock<Result<reqwest::Client>>,
-    /// In bytes. A request is read whole, since its price depends on it.
-    room: Semaphore,
+    /// The bytes that requests may still take up. A request is read whole, since its price depends on it.
+    memory: Semaphore,
     failures: AtomicU32,
     has_answered: AtomicBool,
     is_rate_limited: AtomicBool,
 }
 
-/// Closing a connection that still has unread data resets it, and the client may then never see the refusal.
+/// Reads and drops the rest of a body. Closing a connection that still has unread data resets it, and the client may
+/// then never see the refusal.
 async fn discard(mut body: Incoming) {
     while let Some(Ok(_)) = body.frame().await {}
 }
@@ -57,17 +61,17 @@ impl Relay {
     pub fn new(access: ModelAccess) -> Self {
         Self {
             access,
-            stand_in: stand_in(),
+            placeholder_key: new_placeholder_key(),
             client: OnceLock::new(),
-            room: Semaphore::new(MAX_REQUEST),
+            memory: Semaphore::new(MAX_REQUEST),
             failures: AtomicU32::new(0),
             has_answered: AtomicBool::new(false),
             is_rate_limited: AtomicBool::new(false),
         }
     }
 
-    pub fn stand_in(&self) -> &str {
-        &self.stand_in
+    pub fn placeholder_key(&self) -> &str {
+        &self.placeholder_key
     }
 
     pub fn is_rate_limited(&self) -> bool {
@@ -82,42 +86,42 @@ impl Relay {
             .context("cannot set up TLS")
     }
 
-    fn credentials(access: &ModelAccess) -> Result<HeaderMap> {
-        let mut pairs: Vec<_> = access
-            .headers
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.expose_secret().to_owned()))
-            .collect();
-        if let Credential::Key { api_key, bearer } = &access.credential {
-            let (name, scheme) = access.api.key_header();
-            pairs.extend(
-                api_key.iter().map(|key| (name, format!("{scheme}{}", key.expose_secret()))),
-            );
-            pairs.extend(
-                bearer
-                    .iter()
-                    .map(|token| ("authorization", format!("Bearer {}", token.expose_secret()))),
-            );
+    /// Returns the headers that carry the real key, and the user's custom headers.
+    fn credential_headers(access: &ModelAccess) -> Result<HeaderMap> {
+        let mut pairs = Vec::new();
+        for (name, value) in &access.headers {
+            pairs.push((name.as_str(), value.expose_secret().to_owned()));
         }
-        let header = |(name, value): (&str, String)| {
+        if let Credential::Key { api_key, bearer } = &access.credential {
+            if let Some(key) = api_key {
+                let (name, scheme) = access.api.key_header();
+                pairs.push((name, format!("{scheme}{}", key.expose_secret())));
+            }
+            if let Some(token) = bearer {
+                pairs.push(("authorization", format!("Bearer {}", token.expose_secret())));
+            }
+        }
+
+        let mut headers = HeaderMap::new();
+        for (name, value) in pairs {
             let mut value =
                 HeaderValue::try_from(value).context(format_args!("the header {name}"))?;
             value.set_sensitive(true);
-            Ok((HeaderName::try_from(name).context("ANTHROPIC_CUSTOM_HEADERS")?, value))
-        };
-        pairs.into_iter().map(header).collect()
+            headers.append(HeaderName::try_from(name).context("ANTHROPIC_CUSTOM_HEADERS")?, value);
+        }
+        Ok(headers)
     }
 
     pub async fn answer(&self, gateway: &Gateway, request: Request<Incoming>) -> Response<Body> {
         let (parts, mut body) = request.into_parts();
         let api = self.access.api;
-        let offers = |name: &&str| {
+        let has_placeholder_key = |name: &&str| {
             parts
                 .headers
                 .get(*name)
-                .is_some_and(|value| value.as_bytes().ends_with(self.stand_in.as_bytes()))
+                .is_some_and(|value| value.as_bytes().ends_with(self.placeholder_key.as_bytes()))
         };
-        if !KEY_HEADERS.iter().any(offers) {
+        if !KEY_HEADERS.iter().any(has_placeholder_key) {
             return api_error(
                 StatusCode::UNAUTHORIZED,
                 &format!("use the key in the sandbox's {}", api.key_variable()),
@@ -126,10 +130,10 @@ impl Relay {
         let Some(route) = api.route(parts.method.as_str(), parts.uri.path()) else {
             return api_error(StatusCode::FORBIDDEN, "only model requests are passed on");
         };
-        let most =
+        let max_size =
             body.size_hint().upper().map_or(MAX_REQUEST, |size| MAX_REQUEST.min(size as usize));
-        let room = self.room.acquire_many(most as u32).await;
-        let received = Limited::new(&mut body, most).collect().await;
+        let permit = self.memory.acquire_many(max_size as u32).await;
+        let received = Limited::new(&mut body, max_size).collect().await;
         let Ok(body) = received.map(|all| all.to_bytes()) else {
             tokio::spawn(tokio::time::timeout(LINGER_TIME, discard(body)));
             return api_error(
@@ -137,22 +141,23 @@ impl Relay {
                 "the request is over 64 MiB, or was cut short",
             );
         };
-        let _room = room.ok().and_then(|mut room| room.split(body.len()));
+        let _memory_in_use = permit.ok().and_then(|mut permit| permit.split(body.len()));
+
         let mut access = match self.access.renewed(false).await {
             Ok(access) => access,
             Err(error) => {
                 let response = api_error(StatusCode::UNAUTHORIZED, &error.message);
-                gateway.give_up(Outcome::AuthFailed, error);
+                gateway.set_fatal_error(Outcome::AuthFailed, error);
                 return response;
             }
         };
-        let mut bill = None;
+        let mut reservation = None;
         if route == Route::Billed {
-            match gateway.purse.admit(Order::read(parts.uri.path(), &body)).await {
-                Ok(granted) => bill = Some(granted),
+            match gateway.budget.admit(Order::read(parts.uri.path(), &body)).await {
+                Ok(granted) => reservation = Some(granted),
                 Err((outcome, error)) => {
                     let response = api_error(StatusCode::PAYMENT_REQUIRED, &error.sentence());
-                    gateway.give_up(outcome, error);
+                    gateway.set_fatal_error(outcome, error);
                     return response;
                 }
             }
@@ -160,26 +165,27 @@ impl Relay {
         let mut response = self.send(&access, parts.clone(), body.clone()).await;
         // A helper's key may expire before it is due to be renewed.
         if access.has_a_helper()
-            && response.as_ref().is_ok_and(|it| it.status() == StatusCode::UNAUTHORIZED)
+            && response.as_ref().is_ok_and(|response| response.status() == StatusCode::UNAUTHORIZED)
         {
             match access.renewed(true).await {
                 Ok(renewed) => {
                     access = renewed;
                     response = self.send(&access, parts, body).await;
                 }
-                Err(error) => gateway.give_up(Outcome::AuthFailed, error),
+                Err(error) => gateway.set_fatal_error(Outcome::AuthFailed, error),
             }
         }
-        if let Some(bill) = &mut bill {
-            bill.is_waived = !response.as_ref().is_ok_and(|it| it.status().is_success());
+        if let Some(reservation) = &mut reservation {
+            reservation.is_waived =
+                !response.as_ref().is_ok_and(|response| response.status().is_success());
         }
         match response {
-            Ok(response) => self.pass_back(gateway, &access, response, bill).await,
-            Err(error) => self.unreachable(gateway, &error),
+            Ok(response) => self.pass_back(gateway, &access, response, reservation).await,
+            Err(error) => self.unreachable_response(gateway, &error),
         }
     }
 
-    fn unreachable(&self, gateway: &Gateway, cause: &Error) -> Response<Body> {
+    fn unreachable_response(&self, gateway: &Gateway, cause: &Error) -> Response<Body> {
         let error = Error::environment(self.access.redact(&cause.message))
             .during(format_args!("cannot reach the model API at {}", self.access.origin()))
             .hint(format!(
@@ -187,8 +193,10 @@ impl Relay {
                 self.access.api.url_variable()
             ));
         let response = api_error(StatusCode::BAD_GATEWAY, &error.message);
-        if !self.has_answered.load(Relaxed) && self.failures.fetch_add(1, Relaxed) + 1 >= PATIENCE {
-            gateway.give_up(Outcome::ApiError, error);
+        if !self.has_answered.load(Relaxed)
+            && self.failures.fetch_add(1, Relaxed) + 1 >= MAX_CONNECT_FAILURES
+        {
+            gateway.set_fatal_error(Outcome::ApiError, error);
         }
         response
     }
@@ -217,7 +225,7 @@ impl Relay {
         let mut request = client
             .request(parts.method.clone(), url)
             .headers(parts.headers)
-            .headers(Self::credentials(access)?);
+            .headers(Self::credential_headers(access)?);
         if parts.method == Method::POST {
             request = request.body(body);
         }
@@ -228,24 +236,26 @@ impl Relay {
             .map_err(|error| Error::environment(causes(&error.without_url())))
     }
 
+    /// Turns the API's response into one for the sandbox. The reservation is charged when its body has been read.
     async fn pass_back(
         &self,
         gateway: &Gateway,
         access: &ModelAccess,
         response: Response<reqwest::Body>,
-        mut bill: Option<Reservation>,
+        mut reservation: Option<Reservation>,
     ) -> Response<Body> {
         let (mut parts, body) = response.into_parts();
         let status = parts.status;
-        let text_of = |name| parts.headers.get(name).and_then(|it: &HeaderValue| it.to_str().ok());
-        let is_stream = text_of(header::CONTENT_TYPE).is_some_and(|it| it.contains("event-stream"));
+        let text_of =
+            |name| parts.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        let is_stream =
+            text_of(header::CONTENT_TYPE).is_some_and(|value| value.contains("event-stream"));
         let is_rate_limited = matches!(status.as_u16(), 429 | 529);
         if is_rate_limited {
-            gateway.purse.crew.note_retry_after(
-                text_of(header::RETRY_AFTER)
-                    .and_then(|it| it.parse().ok())
-                    .map(Duration::from_secs),
-            );
+            // A date in the header is the vendor's time, so it is compared with the system's clock.
+            let wait = text_of(header::RETRY_AFTER)
+                .and_then(|value| parse_retry_after(value, Timestamp::now()));
+            gateway.backoff.record_retry_after(wait);
         }
         self.has_answered.store(true, Relaxed);
         self.is_rate_limited.store(is_rate_limited, Relaxed);
@@ -253,24 +263,24 @@ impl Relay {
         parts.headers.remove(header::SET_COOKIE);
         if status.is_success() {
             let metered = body.map_frame(move |frame| {
-                match bill.as_mut().zip(frame.data_ref()) {
-                    Some((bill, bytes)) if is_stream => bill.meter.read_events(bytes),
-                    Some((bill, bytes)) => bill.meter.read_whole(bytes),
+                match reservation.as_mut().zip(frame.data_ref()) {
+                    Some((reservation, bytes)) if is_stream => reservation.meter.read_events(bytes),
+                    Some((reservation, bytes)) => reservation.meter.read_whole(bytes),
                     None => {}
                 }
                 frame
             });
             return Response::from_parts(parts, metered.map_err(Into::into).boxed_unsync());
         }
-        let (response, text) = without_secrets(parts, body, |text| access.redact(text)).await;
+        let (response, text) = redact_error_response(parts, body, |text| access.redact(text)).await;
         if status == StatusCode::UNAUTHORIZED {
             let json = serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default();
-            let said = excerpt(json["error"]["message"].as_str().unwrap_or(&text), 200);
+            let reason = excerpt(json["error"]["message"].as_str().unwrap_or(&text), 200);
             let error = Error::environment(format!(
-                "{} refused the credential: {said}",
+                "{} refused the credential: {reason}",
                 self.access.origin()
             ));
-            gateway.give_up(Outcome::AuthFailed, error);
+            gateway.set_fatal_error(Outcome::AuthFailed, error);
         }
         response
     }

@@ -4,27 +4,28 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::process::Process;
 use pcc_sandbox::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-/// Runs under the agent, and ends it when its stdin closes, so that it cannot outlive even a killed git-pcc.
-const WATCHMAN: &str = r#"echo; read -r _; kill "$SSH_AGENT_PID""#;
+/// A script that runs under the agent and ends it when stdin closes, so that it cannot outlive even a killed git-pcc.
+const KILL_AGENT_ON_EOF: &str = r#"echo; read -r _; kill "$SSH_AGENT_PID""#;
 const MAX_MESSAGE: u32 = 256 << 10;
 /// The numbers of the agent protocol's messages.
 const FAILURE: u8 = 5;
 const LIST_KEYS: u8 = 11;
 const SIGN: u8 = 13;
 
+/// An `ssh-agent` process that holds one key, and ends when this is dropped.
 pub struct SshAgent {
-    watchman: Child,
+    process: Child,
     dir: tempfile::TempDir,
 }
 
 impl SshAgent {
-    pub fn holding(key: &Path) -> Result<Self> {
+    pub fn start_with_key(key: &Path) -> Result<Self> {
         key.metadata()
             .on_path("read the SSH key", key)
             .map_err(|error| error.hint("give --ssh-key a private key's file"))?;
@@ -32,16 +33,20 @@ impl SshAgent {
             .prefix("pcc-ssh-")
             .tempdir()
             .context("cannot make a temporary folder")?;
-        let start = Process::new("ssh-agent")
-            .arg("-a")
-            .arg(dir.path().join("socket"))
-            .args(["/bin/sh", "-c", WATCHMAN]);
+        let start = Process::new("ssh-agent").arg("-a").arg(dir.path().join("socket")).args([
+            "/bin/sh",
+            "-c",
+            KILL_AGENT_ON_EOF,
+        ]);
         let mut agent = Self {
-            watchman: start.stdin(Stdio::piped()).spawn(Stdio::piped(), Stdio::null())?,
+            process: start.stdin(Stdio::piped()).spawn(Stdio::piped(), Stdio::null())?,
             dir,
         };
-        let ready = agent.watchman.stdout.take().map(|mut output| output.read_exact(&mut [0]));
-        ready.transpose().context("ssh-agent did not start")?;
+        // The script prints a line once the agent listens.
+        if let Some(mut output) = agent.process.stdout.take() {
+            output.read_exact(&mut [0]).context("ssh-agent did not start")?;
+        }
+
         let added = Process::new("ssh-add")
             .env("SSH_AUTH_SOCK", agent.socket())
             .arg("-q")
@@ -49,13 +54,13 @@ impl SshAgent {
             .in_foreground()
             .output()?;
         if !added.success() {
-            let said = added
+            let reason = added
                 .stderr
                 .lines()
                 .last()
                 .unwrap_or("it has a passphrase, and there is no terminal to ask on");
             return Err(Error::environment(format!(
-                "cannot load the SSH key {}: {said}",
+                "cannot load the SSH key {}: {reason}",
                 key.display()
             ))
             .hint("see that `ssh-add` takes it"));
@@ -72,16 +77,16 @@ impl SshAgent {
     }
 }
 
-/// Any request but to list keys or to sign, such as one to load a library, would act on the host.
+/// Passes on only the requests to list keys or to sign. Any other, such as one to load a library, would act on the host.
 pub(super) async fn relay(
     mut client: impl AsyncRead + AsyncWrite + Unpin,
     mut agent: impl AsyncRead + AsyncWrite + Unpin,
 ) -> io::Result<()> {
     loop {
-        let request = message(&mut client).await?;
+        let request = read_message(&mut client).await?;
         let reply = if matches!(request.get(4), Some(&(LIST_KEYS | SIGN))) {
             agent.write_all(&request).await?;
-            message(&mut agent).await?
+            read_message(&mut agent).await?
         } else {
             vec![0, 0, 0, 1, FAILURE]
         };
@@ -89,18 +94,21 @@ pub(super) async fn relay(
     }
 }
 
-/// With its length in front.
-async fn message(source: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
-    let len = Some(source.read_u32().await?)
-        .filter(|len| *len <= MAX_MESSAGE)
-        .ok_or(io::ErrorKind::InvalidData)?;
-    let mut bytes = [&len.to_be_bytes()[..], &vec![0; len as usize]].concat();
-    source.read_exact(&mut bytes[4..]).await.map(|_| bytes)
+/// Reads one message of the agent protocol, and returns it with its length in front.
+async fn read_message(source: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let len = source.read_u32().await?;
+    if len > MAX_MESSAGE {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut bytes = len.to_be_bytes().to_vec();
+    bytes.resize(4 + len as usize, 0);
+    source.read_exact(&mut bytes[4..]).await?;
+    Ok(bytes)
 }
 
 impl Drop for SshAgent {
     fn drop(&mut self) {
         // Waiting closes its stdin first.
-        let _ = self.watchman.wait();
+        self.process.wait().or_log("cannot wait for ssh-agent to end");
     }
 }

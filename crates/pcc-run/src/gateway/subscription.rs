@@ -20,6 +20,7 @@ use tokio_util::io::InspectReader;
 
 use super::{Body, Gateway, reply};
 
+/// The most bytes of one telemetry report.
 const MAX_EXPORT: usize = 16 << 20;
 /// How long a request is held back, since the report of the response before it can come a little later.
 const REPORT_DELAY: Duration = Duration::from_millis(100);
@@ -36,17 +37,20 @@ pub fn api_address(access: &ModelAccess) -> Option<(Host, u16)> {
 impl Gateway {
     /// Where Claude Code is to report its spending, if it has a subscription.
     pub fn telemetry_url(&self) -> Option<String> {
-        let is_needed = self.access().is_some_and(ModelAccess::is_subscription);
-        is_needed.then(|| format!("http://127.0.0.1:{}{}", self.port, self.telemetry_path))
+        if !self.access()?.is_subscription() {
+            return None;
+        }
+        Some(format!("http://127.0.0.1:{}{}", self.port, self.telemetry_path))
     }
 
+    /// Charges for the responses that one telemetry report lists.
     pub(super) async fn count_spending(&self, request: Request<Incoming>) -> Response<Body> {
         let Ok(export) = Limited::new(request.into_body(), MAX_EXPORT).collect().await else {
             return reply(StatusCode::PAYLOAD_TOO_LARGE, "application/json", "{}".to_owned());
         };
-        let costs = telemetry::costs(&export.to_bytes(), self.purse.prices);
+        let costs = telemetry::costs(&export.to_bytes(), self.budget.prices);
         if !costs.is_empty() {
-            self.purse.pay_for_response(costs.iter().sum());
+            self.budget.charge_for_response(costs.iter().sum());
         }
         reply(StatusCode::OK, "application/json", "{}".to_owned())
     }
@@ -55,20 +59,20 @@ impl Gateway {
     pub(super) fn is_budgeted(&self, host: &Host, port: u16) -> bool {
         let Some((api_host, api_port)) = self.access().and_then(api_address) else { return false };
         let is_same_host = *host == api_host || host.is_loopback() && api_host.is_loopback();
-        is_same_host && port == api_port && self.purse.is_limited()
+        is_same_host && port == api_port && self.budget.is_limited()
     }
 
     /// Fails, and stops the run, if no more may be spent.
     pub(super) async fn check_budget(&self) -> Result<()> {
         tokio::time::sleep(REPORT_DELAY).await;
-        let refusal = match self.purse.left().await {
-            Ok(left) => left.and_then(|left| left.refusal()),
+        let refusal = match self.budget.remaining().await {
+            Ok(remaining) => remaining.and_then(|remaining| remaining.refusal()),
             Err(error) => Some(error.during("spending cannot be counted")),
         };
         let Some(refusal) = refusal else { return Ok(()) };
-        if self.hopeless.set((Outcome::OverBudget, refusal.clone())).is_ok() {
+        if self.fatal_error.set((Outcome::OverBudget, refusal.clone())).is_ok() {
             // At a terminal the run goes on, and Claude Code shows only a lost connection.
-            self.feed.warn(refusal.sentence());
+            self.events.warn(refusal.sentence());
         }
         Err(refusal)
     }

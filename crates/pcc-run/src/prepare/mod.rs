@@ -1,19 +1,23 @@
-//! Everything that can refuse a run, checked before anything is made.
+//! Checks everything that can refuse a run, and decides how it will run, before anything is created.
 
+mod egress;
 mod manifest;
+mod own_check;
+pub mod preflight;
+pub(crate) mod program;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use pcc_agent::carry::{self, Carried};
-use pcc_agent::credential::{Credential, SUBSCRIPTION_VARIABLE};
+use pcc_agent::credential::{Credential, ModelAccess, SUBSCRIPTION_VARIABLE};
 use pcc_agent::{Agent, claude};
 use pcc_core::config::{self, Source};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
-use pcc_core::units::{count, dollars};
-use pcc_core::{Identity, Oid, RunId, SessionName};
+use pcc_core::units::{self, count, dollars};
+use pcc_core::{Identity, Oid, ProviderChoice, ProviderKind, RunId, SessionName};
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::session::plan::{self, Naming, Plan};
@@ -21,37 +25,44 @@ use pcc_repo::session::start;
 use pcc_repo::state::manifest::Submodule;
 use pcc_repo::state::runs;
 use pcc_repo::views::stats;
-use pcc_sandbox::remote::Egress;
-use pcc_sandbox::selection::{self, Needs, Selected};
-use pcc_sandbox::{Provider, catalogue};
+use pcc_sandbox::catalogue::Location;
+use pcc_sandbox::selection::{self, RunRequirements, Selected};
+use pcc_sandbox::{Egress, Provider};
 
-use crate::budget::Left;
-use crate::budget_tracker::BudgetTracker;
-use crate::conversation::{self, Saved};
-use crate::gateway::Gateway;
-use crate::options::Settled;
-use crate::{EventSink, Request, Task, egress, max_import, preflight, site, templates};
+use crate::budget::{Account, BudgetTracker, RemainingBudget, Spender};
+use crate::conversation::{self, SavedConversation};
+use crate::events::EventSink;
+use crate::gateway::{Gateway, GatewayConfig, GrantedAccess};
+use crate::request::{Request, ResolvedOptions, Task};
+use crate::run::{max_import_bytes, repo_scope};
+use crate::templates;
 
-/// A person's working day is longer than an unattended task.
+pub use own_check::check_list;
+pub(crate) use own_check::record_own_check;
+
+/// The default timeout of an attended run, since a person's working day is longer than an unattended task.
 const ATTENDED_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
+/// A request that nothing has refused, with every decision about it made.
 pub struct Prepared {
     pub request: Request,
-    pub(crate) settled: Settled,
     pub plan: Arc<Plan>,
-    pub resumed: Option<Saved>,
-    pub gateway: Arc<Gateway>,
-    /// Why it has this provider, unless the user named it.
-    pub reason: Option<String>,
-    pub has_a_fallback: bool,
-    pub egress: Egress,
-    /// What was left of the nearest budget when the run was prepared.
-    pub budget_left: Option<Left>,
-    /// To be shown only if the run starts.
+    /// The warnings to show if the run starts.
     pub warnings: Vec<String>,
-    pub carried: Vec<Carried>,
-    /// For all that enters the sandbox.
+    /// Redacts every secret that enters the sandbox.
     pub redactor: Redactor,
+    pub(crate) resolved: ResolvedOptions,
+    pub(crate) resumed: Option<SavedConversation>,
+    pub(crate) gateway: Arc<Gateway>,
+    /// Why the run has this provider, unless the user named it.
+    pub(crate) provider_reason: Option<String>,
+    /// Whether another provider can be tried if this one creates no sandbox.
+    pub(crate) has_a_fallback: bool,
+    /// The user's own agent files that are copied into the sandbox.
+    pub(crate) carried: Vec<Carried>,
+    egress: Egress,
+    /// What was left of the tightest budget when the run was prepared.
+    remaining_budget: Option<RemainingBudget>,
     id: RunId,
     identity: Identity,
     submodules: Vec<Submodule>,
@@ -59,273 +70,338 @@ pub struct Prepared {
 }
 
 /// The providers that a run has tried in vain, each with its error.
-pub type Failed = Vec<(&'static str, Error)>;
+pub type FailedProviders = Vec<(ProviderKind, Error)>;
 
+/// Prepares a request for the best provider that works and is not among the `failed` ones.
 pub async fn prepare(
     project: &Arc<Project>,
     mut request: Request,
-    failed: &mut Failed,
-    feed: &EventSink,
+    failed: &mut FailedProviders,
+    events: &EventSink,
 ) -> Result<(Prepared, Box<dyn Provider>)> {
-    // First, so that no secret in a prompt gets into the session's name.
+    // The secrets are read first, so that none that is in a prompt gets into the session's name.
     let given = request.group.private(&request.options.grants, &project.settings)?;
-    let plan = Arc::new(place(project, &request, &secrets::redactor_of(&given.secrets))?);
-    let resumed = resumed(project, &request, &plan)?;
-    if let Some(saved) = &resumed {
-        request.options = std::mem::take(&mut request.options).over(saved.choices.clone());
+    let plan = Arc::new(plan_session(project, &request, &secrets::redactor_of(&given.secrets))?);
+    let resumed = conversation_to_resume(project, &request, &plan)?;
+    if let Some(conversation) = &resumed {
+        request.options = std::mem::take(&mut request.options).over(conversation.options.clone());
     }
-    let mut settled = settle(project, &mut request, resumed.is_some())?;
-    let is_unset = request.options.timeout.is_none()
-        && project.settings.lookup(config::TIMEOUT).0 == Source::Default;
-    if is_unset && matches!(request.task, Task::Interactive(_)) {
-        settled.timeout = ATTENDED_TIMEOUT;
-    }
-    settled.options.remote.walks_away = request.walks_away;
+    let resolved = resolve_options(project, &mut request, resumed.is_some())?;
     // A bad value must be refused now, not when the work comes back.
-    max_import(project)?;
+    max_import_bytes(project)?;
+
     let id = RunId::random();
-    let private = request.group.private(&request.options.grants, &project.settings)?;
-    let purse = BudgetTracker::new(&project.settings, id.clone(), &request, feed)?;
-    let access = request.model_access(project, &settled, feed).await?;
-    let budget_left = purse.left().await?;
-    let refusal = budget_left.as_ref().and_then(Left::refusal);
-    if let Some(refusal) = refusal.clone()
+    // A resumed conversation may have added grants of its own.
+    let granted = request.group.private(&request.options.grants, &project.settings)?;
+    let budget = budget_tracker(project, &id, &request, events)?;
+    let access = request.model_access(project, &resolved, events).await?;
+    let remaining_budget = budget.remaining().await?;
+    let budget_refusal = remaining_budget.as_ref().and_then(RemainingBudget::refusal);
+    if let Some(refusal) = &budget_refusal
         && (request.task.is_agent() || access.is_some())
     {
-        return Err(refusal);
+        return Err(refusal.clone());
     }
-    let egress = match request.walks_away {
-        true => egress::for_walking_away(&settled, access.as_ref(), &private)?,
-        false => Egress::default(),
+
+    let egress = if request.walks_away {
+        egress::for_detached_run(&resolved, access.as_ref(), &granted)?
+    } else {
+        Egress::default()
     };
-    let subscription = access.iter().filter_map(|access| match &access.credential {
-        Credential::Subscription(token) => Some((SUBSCRIPTION_VARIABLE.to_owned(), token.clone())),
-        Credential::Key { .. } => None,
-    });
-    let held = egress.keys.iter().map(|key| (key.variable.to_owned(), key.value.clone()));
-    let redactor = secrets::redactor_of(
-        private.secrets.iter().chain(&subscription.chain(held).collect::<Vec<_>>()),
-    );
-    feed.hide(redactor.clone());
-    let needs = Needs {
-        expected: expected_time(project, &request, &settled),
-        has_a_model: access.is_some(),
+    let redactor = redactor_for(&granted, access.as_ref(), &egress);
+    events.redact_with(redactor.clone());
+    let requirements = RunRequirements {
+        expected_duration: expected_duration(project, &request, &resolved),
+        uses_model_api: access.is_some(),
     };
-    let is_claude = request.task.is_agent() && settled.agent == Agent::Claude;
-    let lists = request
-        .options
-        .carry
-        .clone()
-        .unwrap_or_else(|| project.settings.lookup(config::AGENT_CARRY).1);
-    let carried = carry::gather(if is_claude { &lists } else { &[] })?;
-    let gateway = Gateway::new(
-        settled.policy.clone(),
+    let is_claude = request.task.is_agent() && resolved.agent == Agent::Claude;
+    let carried = if is_claude { files_to_carry(project, &request)? } else { Vec::new() };
+    let gateway = Gateway::new(GatewayConfig {
+        policy: resolved.policy.clone(),
         access,
-        request.tools.is_some() && is_claude && !request.walks_away,
-        (private, purse),
-        feed.clone(),
+        serves_agent_rpc: request.tools.is_some() && is_claude && !request.walks_away,
+        granted,
+        budget,
+        backoff: request.group.backoff.clone(),
+        events: events.clone(),
+    })?;
+    let author = preflight::author(
+        &project.repo,
+        request.options.git_user.clone(),
+        request.options.git_email.clone(),
     )?;
-    let name = request.options.git_user.clone();
-    let email = request.options.git_email.clone();
-    let (identity, is_stand_in) = preflight::identity(&project.repo, name, email)?;
-    let (submodules, unseen, Selected { provider, reason, has_a_fallback }) = tokio::try_join!(
-        inspect(project, &plan, &settled),
-        unseen_changes(project, &plan),
-        choose(project, &plan, (&request, &settled, needs), failed, feed)
+
+    let (submodules, uncommitted_warning, Selected { provider, reason, has_a_fallback }) = tokio::try_join!(
+        inspect_commits(project, &plan, &resolved),
+        uncommitted_changes_warning(project, &plan),
+        select_provider(project, &plan, &request, &resolved, requirements, failed, events)
     )?;
-    if let Some(refusal) =
-        refusal.filter(|_| catalogue::facts(provider.name()).reach == catalogue::Reach::Vendor)
+    // A vendor's sandbox costs money even without a model.
+    if let Some(refusal) = budget_refusal
+        && provider.capabilities().location == Location::Vendor
     {
         return Err(refusal);
     }
+
     let upstream = preflight::upstream(project, &plan)?;
-    let stand_in = "git has no user.name or user.email, so commits get a stand-in; see --git-user and --git-email";
-    let warnings = unseen
-        .into_iter()
-        .chain(preflight::parked_work(project, &plan))
-        .chain(is_stand_in.then(|| stand_in.to_owned()))
-        .collect();
-    Ok((
-        Prepared {
-            request,
-            settled,
-            plan,
-            resumed,
-            gateway,
-            reason,
-            has_a_fallback,
-            egress,
-            budget_left,
-            warnings,
-            carried,
-            redactor,
-            id,
-            identity,
-            submodules,
-            upstream,
-        },
-        provider,
-    ))
+    let mut warnings = Vec::new();
+    warnings.extend(uncommitted_warning);
+    warnings.extend(preflight::unmerged_work_warning(project, &plan));
+    if author.is_placeholder {
+        warnings.push(
+            "git has no user.name or user.email, so commits will have a placeholder author; see --git-user and --git-email"
+                .to_owned(),
+        );
+    }
+
+    let prepared = Prepared {
+        request,
+        plan,
+        warnings,
+        redactor,
+        resolved,
+        resumed,
+        gateway,
+        provider_reason: reason,
+        has_a_fallback,
+        carried,
+        egress,
+        remaining_budget,
+        id,
+        identity: author.identity,
+        submodules,
+        upstream,
+    };
+    Ok((prepared, provider))
 }
 
-fn place(project: &Project, request: &Request, secrets: &Redactor) -> Result<Plan> {
-    let suggested = || {
-        request.placing.as_ref().map_or_else(
-            || SessionName::from_text(&request.task.title(secrets)),
-            |it| it.name.clone(),
-        )
+/// Decides which session the run belongs to, and which commit it starts from.
+fn plan_session(project: &Project, request: &Request, redactor: &Redactor) -> Result<Plan> {
+    let naming = match (&request.name, &request.placing) {
+        (Some(name), _) => Naming::Exact(name.clone()),
+        (None, Some(placement)) => Naming::Suggested(placement.name.clone()),
+        (None, None) => Naming::Suggested(SessionName::from_text(&request.task.title(redactor))),
     };
-    let naming = request.name.clone().map_or_else(|| Naming::Suggested(suggested()), Naming::Exact);
     let mut plan = plan::plan(project, naming, request.base.as_deref())?;
-    if let Some(placing) = &request.placing {
-        let tip =
-            placing.target.as_deref().map(|name| project.repo.resolve(name)).transpose()?.flatten();
-        (plan.target, plan.attempt_of) =
-            (placing.target.clone().zip(tip), placing.attempt_of.clone());
+    if let Some(placement) = &request.placing {
+        plan.attempt_of = placement.attempt_of.clone();
+        plan.target = match &placement.target {
+            Some(target) => project.repo.resolve(target)?.map(|tip| (target.clone(), tip)),
+            None => None,
+        };
     }
     Ok(plan)
 }
 
-fn settle(project: &Project, request: &mut Request, resumes: bool) -> Result<Settled> {
+fn conversation_to_resume(
+    project: &Project,
+    request: &Request,
+    plan: &Plan,
+) -> Result<Option<SavedConversation>> {
+    let Some(name) = plan.exact_name() else { return Ok(None) };
+    match request.task {
+        Task::Interactive(_) => {
+            let dir = if plan.is_new {
+                start::parted_sandbox_conversation(project, name)
+            } else {
+                Some(project.state.conversation_dir(name))
+            };
+            Ok(dir.and_then(|dir| conversation::load_from(&dir)))
+        }
+        Task::Agent { resume: true, .. } if plan.is_new => {
+            Err(Error::usage(format!("there is no session named {name}"))
+                .hint("see `git pcc sandbox list`"))
+        }
+        Task::Agent { resume: true, .. } => {
+            runs::refuse_if_busy(project, name)?;
+            conversation::load(project, name).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Resolves the request's options against the settings and the template.
+fn resolve_options(
+    project: &Project,
+    request: &mut Request,
+    resumes: bool,
+) -> Result<ResolvedOptions> {
+    let settings = &project.settings;
     // Only Claude Code has a terminal and a conversation here, and a command needs no agent.
     if resumes || !matches!(request.task, Task::Agent { .. }) {
-        let claude = Agent::Claude.name().to_owned();
-        if let Some(other) =
-            request.options.agent.replace(claude.clone()).filter(|name| resumes && *name != claude)
+        let claude = Agent::Claude.name();
+        if resumes
+            && let Some(other) = &request.options.agent
+            && other != claude
         {
             return Err(Error::usage(format!("{other} cannot resume Claude Code's conversation"))
                 .hint("use `git pcc sandbox --name NAME` for a new one"));
         }
+        request.options.agent = Some(claude.to_owned());
     }
-    let mut settled = request.options.settle(&project.settings)?;
-    let wanted = project.settings.text(request.options.template.clone(), config::TEMPLATE);
-    if let Some(template) =
-        wanted.map(|name| templates::choose(project, &name)).transpose()?.flatten()
+
+    let mut resolved = request.options.resolve(settings)?;
+    if let Some(name) = settings.text(request.options.template.clone(), config::TEMPLATE)
+        && let Some(template) = templates::choose(project, &name)?
     {
-        request.options.apply(template, &project.settings, &mut settled)?;
+        request.options.apply_template(template, settings, &mut resolved)?;
     }
-    Ok(settled)
+    let has_default_timeout =
+        request.options.timeout.is_none() && settings.lookup(config::TIMEOUT).0 == Source::Default;
+    if has_default_timeout && matches!(request.task, Task::Interactive(_)) {
+        resolved.timeout = ATTENDED_TIMEOUT;
+    }
+    resolved.sandbox.remote.walks_away = request.walks_away;
+    Ok(resolved)
 }
 
-fn resumed(project: &Project, request: &Request, plan: &Plan) -> Result<Option<Saved>> {
-    if let (Task::Interactive(_), Some(name)) = (&request.task, plan.exact_name()) {
-        let dir = if plan.is_new {
-            start::parted_sandbox_conversation(project, name)
-        } else {
-            Some(project.state.conversation_dir(name))
-        };
-        return Ok(dir.and_then(|dir| conversation::load_from(&dir)));
-    }
-    let Some(name) =
-        plan.exact_name().filter(|_| matches!(request.task, Task::Agent { resume: true, .. }))
-    else {
-        return Ok(None);
-    };
-    if plan.is_new {
-        return Err(Error::usage(format!("there is no session named {name}"))
-            .hint("see `git pcc sandbox list`"));
-    }
-    runs::refuse_if_busy(project, name)?;
-    conversation::load(project, name).map(Some)
+fn budget_tracker(
+    project: &Project,
+    id: &RunId,
+    request: &Request,
+    events: &EventSink,
+) -> Result<Arc<BudgetTracker>> {
+    let run = Spender { id: id.clone(), limit_from_flag: request.options.run_budget };
+    let batch = Spender { id: request.group.id.clone(), limit_from_flag: request.options.budget };
+    BudgetTracker::new(Account::new(&project.settings, run, batch)?, request.group.ledger(), events)
 }
 
-async fn inspect(
+/// Covers the user's secrets, a subscription's token, and the keys that a detached run's provider holds.
+fn redactor_for(
+    granted: &GrantedAccess,
+    access: Option<&ModelAccess>,
+    egress: &Egress,
+) -> Redactor {
+    let mut all = granted.secrets.clone();
+    if let Some(ModelAccess { credential: Credential::Subscription(token), .. }) = access {
+        all.push((SUBSCRIPTION_VARIABLE.to_owned(), token.clone()));
+    }
+    all.extend(egress.keys.iter().map(|key| (key.variable.to_owned(), key.value.clone())));
+    secrets::redactor_of(&all)
+}
+
+fn files_to_carry(project: &Project, request: &Request) -> Result<Vec<Carried>> {
+    match &request.options.carry {
+        Some(lists) => carry::gather(lists),
+        None => carry::gather(&project.settings.lookup(config::AGENT_CARRY).1),
+    }
+}
+
+/// Refuses commits that a sandbox would get wrong, and returns the submodules to check out.
+async fn inspect_commits(
     project: &Arc<Project>,
     plan: &Arc<Plan>,
-    settled: &Settled,
+    resolved: &ResolvedOptions,
 ) -> Result<Vec<Submodule>> {
     let project = project.clone();
     let plan = plan.clone();
-    let skip_filters = settled.skip_filters;
+    let skip_filters = resolved.skip_filters;
     blocking(move || {
-        let commits: Vec<_> =
-            [plan.start.clone()].into_iter().chain(plan.target.clone().map(|(_, id)| id)).collect();
-        // The main checkout first: its submodules' repositories outlive every other worktree.
-        let checkouts: Vec<_> =
-            [&*plan.main_checkout].into_iter().chain(project.repo.checkout()).collect();
+        let mut commits = vec![plan.start.clone()];
+        commits.extend(plan.target.clone().map(|(_, tip)| tip));
+        // The main checkout comes first, since its submodules' repositories outlive every other worktree.
+        let mut checkouts = vec![&*plan.main_checkout];
+        checkouts.extend(project.repo.checkout());
         preflight::inspect(&project, &commits, &checkouts, skip_filters)
     })
     .await
 }
 
-/// A limit above the default says more than earlier runs do. Someone at a terminal is best served from nearby.
-fn expected_time(project: &Project, request: &Request, settled: &Settled) -> Option<Duration> {
-    let usual = config::TIMEOUT.default.and_then(|it| pcc_core::units::parse_duration(it).ok());
+async fn uncommitted_changes_warning(
+    project: &Arc<Project>,
+    plan: &Arc<Plan>,
+) -> Result<Option<String>> {
+    let project = project.clone();
+    let plan = plan.clone();
+    blocking(move || Ok(preflight::uncommitted_changes_warning(&project, &plan))).await
+}
+
+/// Estimates how long the run will take, which decides whether a remote provider is preferred.
+fn expected_duration(
+    project: &Project,
+    request: &Request,
+    resolved: &ResolvedOptions,
+) -> Option<Duration> {
+    let default_timeout = config::TIMEOUT.default.and_then(|text| units::parse_duration(text).ok());
     match request.task {
+        // Someone at a terminal is best served from nearby, however long they stay.
         Task::Interactive(_) => None,
-        _ if Some(settled.timeout) > usual => Some(settled.timeout),
-        Task::Agent { .. } if settled.wishes.first == catalogue::AUTO => {
-            stats::estimate(Some(project), None)
-                .map(|it| Duration::from_millis(it.duration_ms).min(settled.timeout))
+        // A timeout above the default says more than earlier runs do.
+        _ if Some(resolved.timeout) > default_timeout => Some(resolved.timeout),
+        Task::Agent { .. } if resolved.providers.primary == ProviderChoice::Auto => {
+            let estimate = stats::estimate(Some(project), None)?;
+            Some(Duration::from_millis(estimate.duration_ms).min(resolved.timeout))
         }
         _ => None,
     }
 }
 
-async fn choose(
+async fn select_provider(
     project: &Project,
     plan: &Plan,
-    (request, settled, needs): (&Request, &Settled, Needs),
-    failed: &mut Failed,
-    feed: &EventSink,
+    request: &Request,
+    resolved: &ResolvedOptions,
+    requirements: RunRequirements,
+    failed: &mut FailedProviders,
+    events: &EventSink,
 ) -> Result<Selected> {
-    let site = site(project, Some(plan.root.clone()), Some(feed));
-    let options = &settled.options;
-    let candidates = settled.wishes.candidates(options, needs)?;
+    let scope = repo_scope(project, Some(plan.root.clone()), Some(events));
+    let candidates = resolved.providers.candidates(&resolved.sandbox, requirements)?;
     let selected =
-        selection::select(&candidates, failed, (&site, options), &|line| feed.note(line)).await?;
-    let agent = &settled.agent;
-    if request.task.is_agent()
-        && !agent.is_configured()
-        && selected.provider.lacks_agent()
-        && !request.dry_run
-    {
+        selection::select_provider(&candidates, failed, &scope, &resolved.sandbox).await?;
+
+    let agent = &resolved.agent;
+    let needs_the_agent = request.task.is_agent() && !agent.is_configured() && !request.dry_run;
+    if needs_the_agent && selected.provider.lacks_agent() {
         return Err(Error::environment(format!("{} is not installed", agent.title()))
             .hint(agent.install_hint()));
     }
     Ok(selected)
 }
 
-async fn unseen_changes(project: &Arc<Project>, plan: &Arc<Plan>) -> Result<Option<String>> {
-    let project = project.clone();
-    let plan = plan.clone();
-    blocking(move || Ok(preflight::unseen_changes(&project, &plan))).await
-}
-
 impl Prepared {
-    pub fn is_claude(&self) -> bool {
-        self.request.task.is_agent() && self.settled.agent == Agent::Claude
+    fn is_claude(&self) -> bool {
+        self.request.task.is_agent() && self.resolved.agent == Agent::Claude
     }
 
-    /// Of the conversation that it resumes.
-    pub fn earlier_cost(&self) -> f64 {
-        self.resumed.as_ref().map_or(0.0, |saved| claude::cost_so_far(&saved.transcript))
+    /// What the resumed conversation has cost before this run, in dollars.
+    pub(crate) fn earlier_cost(&self) -> f64 {
+        self.resumed
+            .as_ref()
+            .map_or(0.0, |conversation| claude::cost_so_far(&conversation.transcript))
     }
 
-    /// What is worth knowing before so many runs of an agent start.
+    /// Returns what is worth knowing before so many runs of an agent start: their cost, the budget, and a template.
     pub fn outlook(&self, project: &Project, provider: &str, runs: usize) -> Vec<String> {
+        let mut notes = Vec::new();
         if !matches!(self.request.task, Task::Agent { .. }) {
-            return Vec::new();
+            return notes;
         }
-        let estimate = stats::estimate(Some(project), Some(provider)).map(|it| {
-            let [model, sandbox] = [it.model_usd, it.sandbox_usd].map(|each| dollars(each * runs as f64));
-            format!("estimate: {model} for the model and {sandbox} for the sandbox, by the median of {}", count(it.runs, "earlier run"))
-        });
-        let left = self.budget_left.as_ref().map(|left| match self.gateway.access() {
-            Some(_) => left.words(),
-            None => format!(
-                "no budget can hold {}, whose model requests do not pass the host",
-                self.settled.agent.title()
-            ),
-        });
-        let is_undecided = project
-            .settings
-            .text(self.request.options.template.clone(), config::TEMPLATE)
-            .is_none();
-        let suggestion =
-            is_undecided.then(|| templates::suggest(project).into_iter().next()).flatten();
-        let suggestion = suggestion
-            .map(|it| format!("--template {} would install what {} asks for", it.name, it.because));
-        estimate.into_iter().chain(left).chain(suggestion).collect()
+        if let Some(estimate) = stats::estimate(Some(project), Some(provider)) {
+            notes.push(format!(
+                "estimate: {} for the model and {} for the sandbox, by the median of {}",
+                dollars(estimate.model_usd * runs as f64),
+                dollars(estimate.sandbox_usd * runs as f64),
+                count(estimate.runs, "earlier run")
+            ));
+        }
+        if let Some(remaining) = &self.remaining_budget {
+            notes.push(match self.gateway.access() {
+                Some(_) => remaining.describe(),
+                None => format!(
+                    "no budget can hold {}, whose model requests do not pass the host",
+                    self.resolved.agent.title()
+                ),
+            });
+        }
+        if project.settings.text(self.request.options.template.clone(), config::TEMPLATE).is_none()
+            && let Some(suggestion) = templates::suggest(project).first()
+        {
+            notes.push(format!(
+                "--template {} would install what {} asks for",
+                suggestion.name, suggestion.because
+            ));
+        }
+        notes
     }
 }

@@ -1,4 +1,4 @@
-//! Sandbox templates: ours, and the user's own, which never come from a repository.
+//! Finds, saves and deletes sandbox templates. They are built in or the user's own, and never come from a repository.
 
 mod template;
 
@@ -12,16 +12,17 @@ use pcc_core::{SessionName, files, spelling};
 use pcc_repo::project::Project;
 use serde::Serialize;
 
-pub use template::{Template, globs};
+pub use template::Template;
+pub(crate) use template::{SandboxVariables, globs};
 
-/// Stands for the one that is suggested.
+/// The name that stands for the suggested template.
 const AUTO: &str = "auto";
 
 macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("builtin/", $name, ".toml")))),*] };
 }
 
-/// Of two that fit a project, the earlier is suggested.
+/// The name and text of each built-in template. Of two that fit a project, the earlier is suggested.
 const BUILT_IN: [(&str, &str); 6] =
     built_in!["rust", "go", "python-3.12-fastapi", "python", "node-20-typescript", "node"];
 
@@ -35,7 +36,7 @@ pub struct Listed {
 #[derive(Serialize)]
 pub struct Suggestion {
     pub name: String,
-    /// The file by which it fits.
+    /// The file of the project that makes the template fit.
     pub because: String,
 }
 
@@ -47,7 +48,7 @@ fn is_built_in(name: &str) -> bool {
     BUILT_IN.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name))
 }
 
-/// In lower case, since on macOS two names that differ only so would be one file.
+/// Returns a template's file. Its name is in lower case, since on macOS names that differ only in case are one file.
 fn file_of(name: &str) -> Result<PathBuf> {
     if name.eq_ignore_ascii_case(AUTO) {
         return Err(Error::usage(format!("{AUTO} stands for the template that fits a project"))
@@ -59,7 +60,7 @@ fn file_of(name: &str) -> Result<PathBuf> {
     Ok(folder()?.join(format!("{}.toml", name.to_lowercase())))
 }
 
-/// `-` is stdin. Without a name of its own, it has the file's.
+/// Reads a template from a file, or from stdin for `-`. Without a name of its own, it gets the file's.
 pub fn read(path: &Path) -> Result<Template> {
     from_file(path, bounded::named(path, bounded::MAX_CONFIG))
 }
@@ -93,11 +94,11 @@ fn built_in() -> impl Iterator<Item = Template> {
     BUILT_IN.into_iter().map(parse)
 }
 
-/// The user's first. Also returns what is wrong with those that cannot be used.
+/// Lists the templates, the user's first. Also returns what is wrong with those that cannot be used.
 pub fn list() -> (Vec<Listed>, Vec<Error>) {
     let entries = folder().into_iter().filter_map(|dir| fs::read_dir(dir).ok()).flatten().flatten();
     let mut names: Vec<_> = entries
-        .filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
+        .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
         .collect();
     names.sort();
     let mut all = Vec::new();
@@ -115,43 +116,50 @@ pub fn list() -> (Vec<Listed>, Vec<Error>) {
     (all, problems)
 }
 
-fn unknown(name: &str) -> Error {
-    let hint = spelling::suggestion(name, list().0.into_iter().map(|it| it.template.name));
+fn usable_templates() -> impl Iterator<Item = Template> {
+    let (usable, _problems) = list();
+    usable.into_iter().map(|listed| listed.template)
+}
+
+fn unknown_template_error(name: &str) -> Error {
+    let hint = spelling::suggestion(name, usable_templates().map(|template| template.name));
     Error::usage(format!("there is no template named {name:?}"))
         .hint(hint.as_deref().unwrap_or("see `git pcc templates list`"))
 }
 
 pub fn find(name: &str) -> Result<Template> {
-    if let Some(listed) =
-        list().0.into_iter().find(|it| it.template.name.eq_ignore_ascii_case(name))
+    if let Some(template) =
+        usable_templates().find(|template| template.name.eq_ignore_ascii_case(name))
     {
-        return Ok(listed.template);
+        return Ok(template);
     }
-    // One that is there and was not listed has something wrong with it.
-    Some(file_of(name)?)
-        .filter(|file| file.exists())
-        .map_or_else(|| Err(unknown(name)), |file| read_saved(&file))
+    // A file that exists and was not listed has something wrong with it, which reading it reports.
+    let file = file_of(name)?;
+    if file.exists() { read_saved(&file) } else { Err(unknown_template_error(name)) }
 }
 
-/// For a run. `none` turns off one that is set.
+/// Finds the template for a run. `auto` is the suggested one, and `none` turns off one that a setting names.
 pub fn choose(project: &Project, name: &str) -> Result<Option<Template>> {
     match name.to_lowercase().as_str() {
         "none" => Ok(None),
-        AUTO => suggest(project).first().map(|it| find(&it.name)).transpose(),
+        AUTO => suggest(project).first().map(|suggestion| find(&suggestion.name)).transpose(),
         _ => find(name).map(Some),
     }
 }
 
-/// The best first.
+/// Lists the templates that fit the current checkout, the best first.
 pub fn suggest(project: &Project) -> Vec<Suggestion> {
     let Some(root) = project.repo.checkout() else { return Vec::new() };
-    let fit = |Listed { template, .. }| {
-        Some(Suggestion { because: template.evidence(root)?.to_owned(), name: template.name })
-    };
-    list().0.into_iter().filter_map(fit).collect()
+    let mut suggestions = Vec::new();
+    for template in usable_templates() {
+        if let Some(file) = template.matching_file(root) {
+            suggestions.push(Suggestion { because: file.to_owned(), name: template.name });
+        }
+    }
+    suggestions
 }
 
-/// Returns its file.
+/// Saves a template as the user's own, and returns its file.
 pub fn save(template: &Template, replace: bool) -> Result<PathBuf> {
     let name = &template.name;
     let file = file_of(&template.name)?;
@@ -170,14 +178,14 @@ pub fn save(template: &Template, replace: bool) -> Result<PathBuf> {
     files::replace(&file, template.to_toml().as_bytes(), 0o644).map(|()| file)
 }
 
-/// Returns where its file has gone.
+/// Deletes a template of the user's by renaming its file, and returns the new path.
 pub fn delete(name: &str) -> Result<PathBuf> {
     let file = file_of(name)?;
     if is_built_in(name) {
         return Err(Error::usage(format!("{name} is built in"))
             .hint("only your own templates can be deleted"));
     } else if !file.exists() {
-        return Err(unknown(name));
+        return Err(unknown_template_error(name));
     }
     let aside = file.with_extension("deleted");
     fs::rename(&file, &aside).on_path("remove", &file).map(|()| aside)

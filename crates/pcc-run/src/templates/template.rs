@@ -1,4 +1,4 @@
-//! What a sandbox template says. This is its stored and exported form, so fields are only ever added.
+//! Defines a sandbox template. This is its stored and exported form, so fields are only ever added.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,6 +10,7 @@ use pcc_core::process::bounded;
 use pcc_repo::integration::secrets::is_variable_name;
 use serde::{Deserialize, Serialize};
 
+/// A recipe for the sandboxes of one kind of project.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Template {
@@ -25,7 +26,7 @@ pub struct Template {
     /// Shell lines that run each time, with every file there.
     pub finish: Vec<String>,
     pub allow_hosts: Vec<String>,
-    /// It is suggested for a project that has one of these files, with this word in it.
+    /// The template is suggested for a project that has one of these files, with the word `mentions` in it.
     pub detect: Vec<String>,
     pub mentions: Option<String>,
     pub env: BTreeMap<String, String>,
@@ -45,7 +46,7 @@ pub fn globs(patterns: &[String]) -> Result<GlobSet, String> {
 }
 
 impl Template {
-    /// TOML, or the same fields as JSON.
+    /// Parses TOML, or the same fields as JSON.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let mut template: Self =
             match decode::text(bytes).filter(|text| text.trim_start().starts_with('{')) {
@@ -53,11 +54,12 @@ impl Template {
                 None => decode::toml(bytes)?,
             };
         for text in [&mut template.image, &mut template.mentions] {
-            text.take_if(|it| it.is_empty());
+            text.take_if(|text| text.is_empty());
         }
         template.check().map(|()| template)
     }
 
+    /// Fails with the reason if the template is invalid or would do nothing.
     pub fn check(&self) -> Result<(), String> {
         globs(&self.inputs).and(globs(&self.stubs)).and(self.rules())?;
         if self.image.is_none()
@@ -68,10 +70,10 @@ impl Template {
         {
             return Err("it has no image, commands, variables or hosts".to_owned());
         }
-        self.env
-            .keys()
-            .find(|name| !is_variable_name(name))
-            .map_or(Ok(()), |name| Err(format!("{name:?} cannot name a variable")))
+        match self.env.keys().find(|name| !is_variable_name(name)) {
+            Some(name) => Err(format!("{name:?} cannot name a variable")),
+            None => Ok(()),
+        }
     }
 
     pub fn rules(&self) -> Result<Vec<Rule>, String> {
@@ -83,18 +85,19 @@ impl Template {
             .concat())
     }
 
+    /// Returns the template as TOML, without its empty fields.
     pub fn to_toml(&self) -> String {
         let mut table = toml::Table::try_from(self).unwrap_or_default();
         table.retain(|_, value| {
-            value.as_array().is_none_or(|it| !it.is_empty())
-                && value.as_table().is_none_or(|it| !it.is_empty())
+            value.as_array().is_none_or(|array| !array.is_empty())
+                && value.as_table().is_none_or(|table| !table.is_empty())
                 && value.as_str() != Some("")
         });
         toml::to_string_pretty(&table).unwrap_or_default()
     }
 
-    /// The file of a checkout by which it fits.
-    pub fn evidence(&self, root: &Path) -> Option<&str> {
+    /// Returns the file of a checkout that makes the template fit it, if there is one.
+    pub fn matching_file(&self, root: &Path) -> Option<&str> {
         let fits = |file: &&String| {
             let text = pcc_core::files::read_up_to(root, Path::new(file), bounded::MAX_FILE)
                 .map(|bytes| decode::lossy(&bytes).into_owned());
@@ -107,22 +110,45 @@ impl Template {
         self.detect.iter().find(fits).map(String::as_str)
     }
 
-    /// With `$HOME`, `$PWD` and `$PATH` filled in.
-    pub fn environment(&self, values: [&str; 3]) -> Vec<(String, String)> {
-        let fill = |text: &String| {
-            let mut parts = text.split('$');
-            let first = parts.next().unwrap_or_default().to_owned();
-            parts.fold(first, |done, part| {
-                let known = ["HOME", "PWD", "PATH"].iter().zip(values).find_map(|(name, value)| {
-                    let bare = part.strip_prefix(name).filter(|rest| {
-                        !rest.starts_with(|it: char| it.is_alphanumeric() || it == '_')
-                    });
-                    Some(value.to_owned() + bare.or(part.strip_prefix(&format!("{{{name}}}")))?)
-                });
-                done + &known.unwrap_or_else(|| format!("${part}"))
-            })
-        };
-        self.env.iter().map(|(name, value)| (name.clone(), fill(value))).collect()
+    /// Returns the template's variables, with `$HOME`, `$PWD` and `$PATH` expanded.
+    pub(crate) fn environment(&self, variables: &SandboxVariables) -> Vec<(String, String)> {
+        self.env.iter().map(|(name, value)| (name.clone(), variables.expand(value))).collect()
+    }
+}
+
+/// The values in a sandbox of the three variables that a template may refer to.
+pub struct SandboxVariables<'a> {
+    pub home: &'a str,
+    pub pwd: &'a str,
+    pub path: &'a str,
+}
+
+impl SandboxVariables<'_> {
+    /// Replaces `$NAME` and `${NAME}` for these variables, and leaves every other `$` as it is.
+    fn expand(&self, text: &str) -> String {
+        let mut parts = text.split('$');
+        let mut expanded = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let (value, rest) = self.split_off_variable(part).unwrap_or(("$", part));
+            expanded.push_str(value);
+            expanded.push_str(rest);
+        }
+        expanded
+    }
+
+    /// If the text after a `$` begins with one of the variables, returns its value and the rest of the text.
+    fn split_off_variable<'t>(&self, text: &'t str) -> Option<(&str, &'t str)> {
+        for (name, value) in [("HOME", self.home), ("PWD", self.pwd), ("PATH", self.path)] {
+            if let Some(rest) = text.strip_prefix(&format!("{{{name}}}")) {
+                return Some((value, rest));
+            }
+            if let Some(rest) = text.strip_prefix(name)
+                && !rest.starts_with(|next: char| next.is_alphanumeric() || next == '_')
+            {
+                return Some((value, rest));
+            }
+        }
+        None
     }
 }
 
@@ -135,7 +161,7 @@ mod tests {
         let template =
             Template::parse(b"env.A = '$HOME/bin:${PWD}x:$PATH $HOMER $OTHER $'").unwrap();
         assert_eq!(
-            template.environment(["/h", "/w", "/$PWD"]),
+            template.environment(&SandboxVariables { home: "/h", pwd: "/w", path: "/$PWD" }),
             [("A".to_owned(), "/h/bin:/wx:/$PWD $HOMER $OTHER $".to_owned())]
         );
     }

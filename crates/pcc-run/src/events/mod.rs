@@ -1,0 +1,7 @@
+//! Carries what happens in a run, including its program's output, to the run's log and to whoever watches.
+
+pub mod log;
+pub(crate) mod output;
+mod sink;
+
+pub use sink::{EventSink, Shown};

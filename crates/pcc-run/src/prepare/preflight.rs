@@ -1,0 +1,189 @@
+//! Inspects a commit before anything starts. It refuses what a sandbox would get wrong, and finds the submodules, the
+//! upstream branch and the author that the sandbox needs.
+
+use std::path::{Path, PathBuf};
+
+use pcc_core::error::{Error, Result};
+use pcc_core::process::variable;
+use pcc_core::{Identity, Oid, StoredPath, units};
+use pcc_git::{GITLINK, Repo, TreeEntry};
+use pcc_repo::project::Project;
+use pcc_repo::session::plan::Plan;
+use pcc_repo::state::manifest::Submodule;
+use pcc_repo::state::runs;
+
+/// Refuses what a sandbox would get wrong, and returns the submodules to check out too, outer ones first.
+/// `commits[0]` is the one to be checked out.
+pub fn inspect(
+    project: &Project,
+    commits: &[Oid],
+    checkouts: &[&Path],
+    skip_filters: bool,
+) -> Result<Vec<Submodule>> {
+    let mut walk = Walk { common_dir: project.repo.common_dir(), skip_filters, found: Vec::new() };
+    walk.visit(&project.repo, commits, checkouts, Path::new(""))?;
+    Ok(walk.found)
+}
+
+/// A walk through a repository and its submodules.
+struct Walk<'a> {
+    common_dir: &'a Path,
+    skip_filters: bool,
+    found: Vec<Submodule>,
+}
+
+impl Walk<'_> {
+    fn visit(
+        &mut self,
+        repo: &Repo,
+        commits: &[Oid],
+        checkouts: &[&Path],
+        prefix: &Path,
+    ) -> Result<()> {
+        repo.fetch_missing_files(commits)?;
+        let (links, files): (Vec<_>, Vec<_>) = repo
+            .tree_entries(&commits[0], |_| true)?
+            .into_iter()
+            .partition(|entry| entry.mode == GITLINK);
+        if !self.skip_filters {
+            refuse_filters(repo, &commits[0], &files, prefix)?;
+        }
+        for link in links {
+            // A submodule that the user has not initialised is an empty folder, inside as outside.
+            let Some((inner, checkout)) = find_initialised(repo, checkouts, &link.path)? else {
+                continue;
+            };
+            let path = prefix.join(&link.path);
+            if inner.resolve(link.id.as_str())?.is_none() {
+                return Err(Error::environment(format!(
+                    "the submodule {} lacks commit {}",
+                    path.display(),
+                    link.id.short()
+                ))
+                .hint("fetch it, for example with `git submodule update --recursive`"));
+            }
+            let git_dir =
+                inner.common_dir().strip_prefix(self.common_dir).unwrap_or(inner.common_dir());
+            let git_dir = StoredPath(git_dir.to_owned());
+            let start = link.id.clone();
+            self.found.push(Submodule { path: StoredPath(path.clone()), git_dir, start });
+            self.visit(&inner, &[link.id], &[&checkout], &path)?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns a submodule's repository and its folder, from the first of the checkouts that has initialised it.
+fn find_initialised(
+    repo: &Repo,
+    checkouts: &[&Path],
+    path: &Path,
+) -> Result<Option<(Repo, PathBuf)>> {
+    for checkout in checkouts {
+        if let Some(submodule) = repo.submodule(checkout, path)? {
+            return Ok(Some((submodule, checkout.join(path))));
+        }
+    }
+    Ok(None)
+}
+
+/// Fails if the commit uses a content filter. Without it a sandbox would see pointers or ciphertext, and commit what it
+/// writes unfiltered.
+fn refuse_filters(repo: &Repo, commit: &Oid, files: &[TreeEntry], submodule: &Path) -> Result<()> {
+    let attributes = files.iter().filter(|file| file.path.ends_with(".gitattributes"));
+    let own = repo.filters_in_use(&attributes.map(|file| &file.id).collect::<Vec<_>>())?;
+    let (filter, reason) = if let Some(filter) = own.into_iter().next() {
+        (filter, String::new())
+    } else if let Some((path, filter)) =
+        repo.globally_filtered(commit, &files.iter().map(|file| &*file.path).collect::<Vec<_>>())?
+    {
+        (filter, format!("; your global attributes apply it to {}", path.display()))
+    } else {
+        return Ok(());
+    };
+    let place = if submodule.as_os_str().is_empty() {
+        "this repository".to_owned()
+    } else {
+        format!("the submodule {}", submodule.display())
+    };
+    let what = if filter == "lfs" {
+        "Git LFS".to_owned()
+    } else {
+        format!("the content filter {filter:?}")
+    };
+    Err(Error::environment(format!("{place} uses {what}, which does not run in a sandbox{reason}")).hint(
+        "pass --skip-filters if the task leaves those files alone: they appear as git stores them \
+         (LFS pointers, for example), and whatever is written to them is committed unfiltered",
+    ))
+}
+
+/// The full name and the commit of the remote-tracking branch of a session's target, if it has one.
+pub(super) fn upstream(project: &Project, plan: &Plan) -> Result<Option<(String, Oid)>> {
+    let Some((target, _)) = &plan.target else { return Ok(None) };
+    if !target.starts_with("refs/heads/") || !project.repo.has_remotes() {
+        return Ok(None);
+    }
+    let branches = project.repo.branches()?;
+    let name = branches.counterpart(target).filter(|name| name.starts_with("refs/remotes/"));
+    Ok(name.and_then(|name| Some((name.clone(), branches.tip(&name)?.clone()))))
+}
+
+/// Returns a warning if the user has changes on top of the start commit that the sandbox will not see.
+pub(super) fn uncommitted_changes_warning(project: &Project, plan: &Plan) -> Option<String> {
+    let source = match plan.continued() {
+        Some(name) => project.repo.worktree_of(&name.branch()).ok()??.path,
+        None => project.repo.checkout()?.to_owned(),
+    };
+    // In the user's own checkout, untracked files are mostly plans and notes.
+    let status = project.repo.status(&source, !plan.is_new).ok()?;
+    if status.dirty_count() == 0 || status.head.as_ref() != Some(&plan.start) {
+        return None;
+    }
+    let files = units::count(status.dirty_count(), "file");
+    let place = source.display();
+    Some(format!(
+        "the sandbox starts from the last commit, without the changes to {files} in {place}"
+    ))
+}
+
+/// Returns a warning if the session's last run left work on a side branch that is still not merged.
+pub(super) fn unmerged_work_warning(project: &Project, plan: &Plan) -> Option<String> {
+    let last = runs::find(project, plan.continued()?.as_str()).ok()?;
+    let branch = last.report.parked_on?;
+    let tip = project.repo.branch_tip(&branch).ok()??;
+    if project.repo.is_ancestor(&tip, &plan.start).ok()? {
+        return None;
+    }
+    Some(format!("the sandbox starts without the last run's work, which is on {branch}"))
+}
+
+/// The author of the commits in a sandbox.
+pub(super) struct Author {
+    pub identity: Identity,
+    /// Whether the name or the email had to be made up.
+    pub is_placeholder: bool,
+}
+
+/// Takes the author from the flags, or else from the user's own git identity.
+pub(super) fn author(repo: &Repo, name: Option<String>, email: Option<String>) -> Result<Author> {
+    let configured = |field: &str| {
+        let from_config = || {
+            ["author", "user"]
+                .iter()
+                .find_map(|section| repo.config().get(&format!("{section}.{field}")))
+        };
+        variable(&format!("GIT_AUTHOR_{}", field.to_uppercase()))
+            .or_else(|| from_config().map(str::to_owned))
+    };
+    let name = name.or_else(|| configured("name"));
+    let email = email.or_else(|| configured("email")).or_else(|| variable("EMAIL"));
+    let is_placeholder = name.is_none() || email.is_none();
+    let name = name.unwrap_or_else(|| "git-pcc".to_owned());
+    // Git would refuse every commit, and the work could not leave the sandbox.
+    if !name.contains(|letter: char| letter > ' ' && !".,:;<>\"\\'".contains(letter)) {
+        return Err(Error::usage(format!("git does not accept {name:?} as an author's name"))
+            .hint("give one with --git-user"));
+    }
+    let email = email.unwrap_or_else(|| "git-pcc@localhost".to_owned());
+    Ok(Author { identity: Identity { name, email }, is_placeholder })
+}

@@ -1,0 +1,170 @@
+//! Defines what the user asks of a run: its task, its options, and the group of runs that it belongs to.
+
+mod options;
+mod run_group;
+mod tool_server;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pcc_agent::api::Api;
+use pcc_agent::credential::{self, ModelAccess};
+use pcc_core::SessionName;
+use pcc_core::error::{Error, Result};
+use pcc_core::network::Mode;
+use pcc_core::redact::Redactor;
+use pcc_core::terminal::excerpt;
+use pcc_repo::project::Project;
+
+use crate::events::EventSink;
+
+pub use options::{ResolvedOptions, RunOptions};
+pub use run_group::RunGroup;
+pub use tool_server::{McpConnection, ToolServer};
+
+/// The task of a run that the user attends.
+pub const INTERACTIVE: &str = "(interactive)";
+
+/// The program that a run starts.
+#[derive(Clone)]
+pub enum Task {
+    /// An unattended agent. `title` is what the session is named after.
+    Agent {
+        prompt: String,
+        title: String,
+        resume: bool,
+    },
+    /// Claude Code at the user's terminal, with their arguments.
+    Interactive(Vec<OsString>),
+    Command(Vec<OsString>),
+    /// A shell line that judges a commit. It has no session, and nothing that it does is kept.
+    Check(String),
+    /// No program, for a dry run that was given neither a prompt nor a command.
+    Nothing,
+}
+
+impl Task {
+    pub(crate) fn is_agent(&self) -> bool {
+        matches!(self, Self::Agent { .. } | Self::Interactive(_))
+    }
+
+    /// What an unattended agent gets on stdin.
+    pub(crate) fn prompt(&self) -> Option<&str> {
+        if let Self::Agent { prompt, .. } = self { Some(prompt) } else { None }
+    }
+
+    pub(crate) fn is_check(&self) -> bool {
+        matches!(self, Self::Check(_))
+    }
+
+    /// Returns the redacted text that the run's record shows, and that its session is named after.
+    pub fn title(&self, secrets: &Redactor) -> String {
+        let title = match self {
+            Self::Agent { title, .. } | Self::Check(title) => title.clone(),
+            Self::Command(argv) => argv.join(" ".as_ref()).to_string_lossy().into_owned(),
+            Self::Interactive(_) => INTERACTIVE.to_owned(),
+            Self::Nothing => "dry run".to_owned(),
+        };
+        excerpt(&secrets.text(&title), 200)
+    }
+}
+
+/// Where a new session of a batch belongs.
+#[derive(Clone)]
+pub struct Placing {
+    /// The session's name, which gets a number if it has been taken meanwhile.
+    pub name: SessionName,
+    /// The target's full name, since the user may switch branches while the batch goes on.
+    pub target: Option<String>,
+    pub attempt_of: Option<SessionName>,
+    /// The shell lines that its work must pass.
+    pub check: Vec<String>,
+}
+
+/// Everything that the caller decides about one run.
+#[derive(Clone)]
+pub struct Request {
+    pub task: Task,
+    pub name: Option<SessionName>,
+    pub placing: Option<Placing>,
+    pub base: Option<String>,
+    pub dry_run: bool,
+    /// Whether the run is to be detached with `--walk-away`, so that it goes on without this machine.
+    pub walks_away: bool,
+    /// Whether an agent from the git config that names no API is offered Anthropic's.
+    pub offer_model: bool,
+    /// The server for the agent's MCP client. Without one, the run takes no part in claims and notifications.
+    pub tools: Option<ToolServer>,
+    pub options: RunOptions,
+    pub group: Arc<RunGroup>,
+}
+
+impl Request {
+    /// Makes a request for a new session, in a group of its own.
+    pub fn new(task: Task, options: RunOptions) -> Self {
+        Self {
+            task,
+            name: None,
+            placing: None,
+            base: None,
+            dry_run: false,
+            walks_away: false,
+            offer_model: true,
+            tools: None,
+            options,
+            group: RunGroup::new(),
+        }
+    }
+
+    /// Finds the credential for the model API, if the task is to have one. An agent always reaches its model. A command
+    /// does only if the user asks, and only through the relay.
+    pub(crate) async fn model_access(
+        &self,
+        project: &Project,
+        resolved: &ResolvedOptions,
+        events: &EventSink,
+    ) -> Result<Option<ModelAccess>> {
+        let checkouts = checkouts(project);
+        let has_a_network = resolved.policy.mode != Mode::None;
+        match (&self.task, resolved.agent.api()) {
+            (Task::Agent { .. } | Task::Interactive(_), Some(api)) => {
+                match ModelAccess::find(api, &checkouts).await? {
+                    None if !self.dry_run => Err(credential::missing(api)),
+                    access => Ok(access),
+                }
+            }
+            // An agent that names no API may need none, so it runs even where Anthropic's cannot be used.
+            (Task::Agent { .. }, None) if self.offer_model && has_a_network && !self.walks_away => {
+                match ModelAccess::find(Api::Anthropic, &checkouts).await {
+                    Ok(access) => Ok(access.filter(|access| !access.is_subscription())),
+                    Err(error) => {
+                        events.warn(format!("the agent gets no model API: {}", error.message));
+                        Ok(None)
+                    }
+                }
+            }
+            (Task::Command(_), _) if self.options.allow_model => {
+                if !has_a_network {
+                    return Err(Error::usage(
+                        "the network is set to none, yet --allow-model is given",
+                    )
+                    .hint("pass --network allowlist, or leave --allow-model out"));
+                }
+                match ModelAccess::find(Api::Anthropic, &checkouts).await? {
+                    Some(access) if !access.is_subscription() => Ok(Some(access)),
+                    _ => Err(Error::environment("--allow-model needs an API key").hint(
+                        "set ANTHROPIC_API_KEY; a subscription token goes to Claude Code alone",
+                    )),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// Lists the folders whose Claude Code settings apply when the user works in this repository.
+pub fn checkouts(project: &Project) -> Vec<PathBuf> {
+    let current = project.repo.checkout().map(PathBuf::from);
+    current.into_iter().chain([project.repo.main_checkout()]).collect()
+}

@@ -1,0 +1,222 @@
+//! Defines the flags that shape a run, and resolves them against the settings before anything starts.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pcc_agent::Agent;
+use pcc_core::config::{self, Settings, Source};
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::network::{Mode, Policy, Rule};
+use pcc_core::sandbox_options::{self, docker, remote};
+use pcc_core::{StoredPath, units};
+use pcc_sandbox::selection::ProviderPreferences;
+use serde::{Deserialize, Serialize};
+
+use crate::gateway::Grants;
+use crate::templates::Template;
+
+const MIN_MEMORY: u64 = 32 << 20;
+
+/// The options that flags have given. They are stored with a conversation, so that resuming it does not drop them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunOptions {
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub max_turns: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    pub gpus: Option<u32>,
+    pub network: Option<Mode>,
+    pub allow_host: Option<Vec<String>>,
+    pub docker_image: Option<String>,
+    pub docker_network: Option<String>,
+    pub runtime: Option<String>,
+    pub git_user: Option<String>,
+    pub git_email: Option<String>,
+    pub skip_filters: Option<bool>,
+    pub agent: Option<String>,
+    pub template: Option<String>,
+    pub carry: Option<Vec<String>>,
+    pub grants: Grants,
+    pub run_budget: Option<f64>,
+    /// The budget of all runs of one command together.
+    #[serde(skip)]
+    pub budget: Option<f64>,
+    /// Whether a command may call the model API. An agent always may, and a check never.
+    #[serde(skip)]
+    pub allow_model: bool,
+}
+
+/// The value of every option, from a flag, a setting or a default, once it has been validated.
+pub struct ResolvedOptions {
+    pub providers: ProviderPreferences,
+    pub sandbox: sandbox_options::Options,
+    pub model: Option<String>,
+    pub timeout: Duration,
+    pub checkpoint_interval: Duration,
+    pub min_free_disk: u64,
+    pub policy: Policy,
+    pub share_objects: bool,
+    pub skip_filters: bool,
+    pub agent: Agent,
+    pub template: Option<Template>,
+}
+
+impl RunOptions {
+    /// Lays these options over earlier ones. Allowed hosts add up, and a limit on turns does not carry over.
+    pub(crate) fn over(self, earlier: Self) -> Self {
+        let earlier_hosts =
+            if self.network == Some(Mode::None) { None } else { earlier.allow_host };
+        let allow_host = match (earlier_hosts, self.allow_host) {
+            (Some(earlier), Some(new)) => Some([earlier, new].concat()),
+            (earlier, new) => earlier.or(new),
+        };
+        Self {
+            provider: self.provider.or(earlier.provider),
+            model: self.model.or(earlier.model),
+            max_turns: self.max_turns,
+            timeout: self.timeout.or(earlier.timeout),
+            memory: self.memory.or(earlier.memory),
+            cpus: self.cpus.or(earlier.cpus),
+            gpus: self.gpus.or(earlier.gpus),
+            network: self.network.or(earlier.network),
+            allow_host,
+            docker_image: self.docker_image.or(earlier.docker_image),
+            docker_network: self.docker_network.or(earlier.docker_network),
+            runtime: self.runtime.or(earlier.runtime),
+            git_user: self.git_user.or(earlier.git_user),
+            git_email: self.git_email.or(earlier.git_email),
+            skip_filters: self.skip_filters.or(earlier.skip_filters),
+            agent: self.agent,
+            template: self.template.or(earlier.template),
+            carry: self.carry.or(earlier.carry),
+            grants: self.grants.over(earlier.grants),
+            run_budget: self.run_budget.or(earlier.run_budget),
+            budget: self.budget,
+            allow_model: self.allow_model,
+        }
+    }
+
+    /// Fills in each option that no flag has given from the settings, and validates them all.
+    pub fn resolve(&self, settings: &Settings) -> Result<ResolvedOptions> {
+        settings.check()?;
+        let agent = Agent::choose(self.agent.clone(), settings)?;
+        let provider =
+            self.provider.as_deref().map(str::parse).transpose().map_err(Error::usage)?;
+        // The setting names one of Claude's models.
+        let default_model =
+            if agent == Agent::Claude { settings.text(None, config::AGENT_MODEL) } else { None };
+        Ok(ResolvedOptions {
+            providers: ProviderPreferences::read(provider, settings)?,
+            sandbox: self.sandbox_options(settings, &agent)?,
+            model: self.model.clone().or(default_model),
+            timeout: settings.value(self.timeout, config::TIMEOUT)?,
+            checkpoint_interval: settings.value(None, config::CHECKPOINT_INTERVAL)?,
+            min_free_disk: settings.value(None, config::MIN_FREE_DISK)?,
+            policy: self.network_policy(settings)?,
+            share_objects: settings.value(None, config::SHARE_OBJECTS)?,
+            skip_filters: settings.value(self.skip_filters, config::SKIP_FILTERS)?,
+            agent,
+            template: None,
+        })
+    }
+
+    /// Adds a template's hosts, and its image unless this very command names another.
+    pub(crate) fn apply_template(
+        &self,
+        template: Template,
+        settings: &Settings,
+        resolved: &mut ResolvedOptions,
+    ) -> Result<()> {
+        let command_names_an_image = self.docker_image.is_some()
+            || settings.text(None, config::DOCKER_IMAGE).is_some()
+                && matches!(settings.lookup(config::DOCKER_IMAGE).0, Source::Variable(_));
+        if !command_names_an_image && template.image.is_some() {
+            resolved.sandbox.docker.image.clone_from(&template.image);
+            resolved.sandbox.remote.kubernetes.image.clone_from(&template.image);
+        }
+        if resolved.policy.mode != Mode::None {
+            resolved.policy.rules.extend(template.rules().map_err(Error::usage)?);
+        }
+        resolved.template = Some(template);
+        Ok(())
+    }
+
+    fn sandbox_options(
+        &self,
+        settings: &Settings,
+        agent: &Agent,
+    ) -> Result<sandbox_options::Options> {
+        let memory = settings.value(self.memory, config::MEMORY)?;
+        if memory < MIN_MEMORY {
+            return Err(Error::usage(format!(
+                "{} of memory is too little for a sandbox",
+                units::size(memory)
+            ))
+            .hint("give at least 32m, with its unit; an agent needs 512m or more"));
+        }
+        let shared_folder = |path: PathBuf| {
+            let found = path
+                .canonicalize()
+                .and_then(|_| std::path::absolute(&path))
+                .on_path("share", &path);
+            found
+                .map(StoredPath)
+                .map_err(|error| error.hint("correct the setting pcc.sandbox.share"))
+        };
+        let (agent_name, program) = agent.locate(settings)?.unzip();
+        let image = settings.text(self.docker_image.clone(), config::DOCKER_IMAGE);
+        let mut remote = remote::Options::read(settings)?;
+        remote.kubernetes.image =
+            self.docker_image.clone().or(remote.kubernetes.image).or(image.clone());
+        Ok(sandbox_options::Options {
+            memory,
+            gpus: settings.get(self.gpus, config::GPUS)?.unwrap_or(0),
+            remote,
+            cpus: settings.get(self.cpus, config::CPUS)?,
+            pids: settings.value(None, config::PIDS)?,
+            agent: program.map(StoredPath),
+            agent_name,
+            share: settings
+                .all(config::SHARE)?
+                .into_iter()
+                .map(shared_folder)
+                .collect::<Result<_>>()?,
+            docker: docker::Options {
+                image,
+                network: settings.text(self.docker_network.clone(), config::DOCKER_NETWORK),
+                runtime: settings.text(self.runtime.clone(), config::DOCKER_RUNTIME),
+                rust_image: settings.text(None, config::DOCKER_RUST_IMAGE),
+                engine: None,
+                certificates: None,
+                host: settings.text(None, config::DOCKER_HOST),
+                pool_size: settings.value(None, config::DOCKER_POOL_SIZE)?,
+                pool_idle: settings.value(None, config::DOCKER_POOL_IDLE)?,
+            },
+        })
+    }
+
+    fn network_policy(&self, settings: &Settings) -> Result<Policy> {
+        let mode = settings.value(self.network, config::NETWORK)?;
+        if mode == Mode::None {
+            let network = settings.text(self.docker_network.clone(), config::DOCKER_NETWORK);
+            if self.allow_host.is_some()
+                || self.grants.needs_network()
+                || network.is_some_and(|name| name != "none")
+            {
+                return Err(Error::usage(
+                    "the network is set to none, yet a host, a registry or a Docker network is allowed",
+                )
+                .hint("pass --network allowlist, or leave those out"));
+            }
+            return Ok(Policy { mode, rules: Vec::new() });
+        }
+        let mut rules = settings.all(config::ALLOW_HOST)?.concat();
+        for list in self.allow_host.iter().flatten() {
+            rules.extend(Rule::parse_list(list).map_err(Error::usage)?);
+        }
+        Ok(Policy { mode, rules })
+    }
+}
