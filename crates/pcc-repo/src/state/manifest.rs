@@ -11,8 +11,6 @@ use serde::{Deserialize, Serialize};
 
 /// The name of the manifest's file in a run's folder.
 pub const MANIFEST: &str = "manifest.json";
-pub(crate) const AWAY: &str = "away.json";
-pub(crate) const SEEN_TO_END: &str = "seen-to-end";
 
 /// Everything that another process needs to reach a run or to finish it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

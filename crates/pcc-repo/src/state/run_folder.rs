@@ -12,7 +12,7 @@ use pcc_store::{RunDir, StateDir};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::manifest::{AWAY, DetachedJob, ImportedWork, MANIFEST, Manifest, SEEN_TO_END};
+use super::manifest::{DetachedJob, ImportedWork, MANIFEST, Manifest};
 
 /// How a run stands, as far as this machine's files tell. No provider is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -184,7 +184,7 @@ impl RunFolder {
 
     /// What a process needs to follow a detached run.
     pub fn detached_job(&self) -> JsonFile<'_, DetachedJob> {
-        self.json_file(AWAY)
+        self.json_file("away.json")
     }
 
     /// The marker that is created once a detached run's program has started in its sandbox.
@@ -194,7 +194,7 @@ impl RunFolder {
 
     /// The marker that is created once the provider has said that a detached run has ended.
     pub fn seen_to_end(&self) -> Marker<'_> {
-        self.marker(SEEN_TO_END)
+        self.marker("seen-to-end")
     }
 
     /// The marker that is written each time a command fails to collect a detached run in passing.
@@ -281,5 +281,114 @@ impl<T: Serialize + DeserializeOwned> JsonFile<'_, T> {
 
     pub fn save(&self, value: &T) -> Result<()> {
         self.dir.save(self.name, value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pcc_core::{DiffStat, Oid};
+    use pcc_store::Lock;
+    use serde_json::json;
+    use tempfile::TempDir;
+
+    use super::*;
+
+    /// Creates the folder of a run that has only just begun, and returns it with its owner's lock.
+    fn begin_run(common_dir: &TempDir) -> (RunFolder, Lock) {
+        let id = RunId::random();
+        let folder = RunFolder::of(&StateDir::of(common_dir.path()), &id);
+        let owner = folder.dir().create().unwrap();
+        assert_eq!(folder.state(), RunState::Absent);
+
+        let manifest = json!({
+            "report": {
+                "id": id, "name": "fix", "branch": "pcc/fix", "provider": "e2b", "task": "Fix it", "dry_run": false,
+                "outcome": Outcome::Running, "started_at": "2030-01-01T00:00:00Z", "duration_ms": 0, "resumable": false,
+                "start_commit": "1".repeat(40), "commit_count": 0, "commits": [], "diffstat": DiffStat::default(),
+                "flagged": [], "kept": [], "refused_hosts": [],
+            },
+            "worktree": "/work/fix", "submodules": [], "identity": { "name": "Ann", "email": "ann@example.com" },
+            "options": {}, "share_objects": false, "lifetime_seconds": 60, "ports": [], "env": [],
+        });
+        folder.manifest().save(&serde_json::from_value(manifest).unwrap()).unwrap();
+        (folder, owner)
+    }
+
+    fn detach(folder: &RunFolder) {
+        folder.started().create().unwrap();
+        let minute = Duration::from_secs(60);
+        let job = DetachedJob {
+            timeout: minute,
+            checkpoint_interval: minute,
+            agent: None,
+            earlier_cost: 0.0,
+            setup: None,
+        };
+        folder.detached_job().save(&job).unwrap();
+    }
+
+    fn end(folder: &RunFolder, outcome: Outcome) {
+        let report = folder.read().unwrap().report;
+        folder.ending().save(&RunReport { outcome, ..report }).unwrap();
+    }
+
+    #[test]
+    fn a_supervised_run_is_orphaned_once_its_owner_is_gone() {
+        let common_dir = TempDir::new().unwrap();
+        let (folder, owner) = begin_run(&common_dir);
+        assert_eq!(folder.state(), RunState::Starting);
+        folder.started().create().unwrap();
+        assert_eq!(folder.state(), RunState::Running);
+        drop(owner);
+        assert_eq!(folder.state(), RunState::Orphaned);
+    }
+
+    #[test]
+    fn a_run_is_paused_while_its_provider_has_marked_it() {
+        let common_dir = TempDir::new().unwrap();
+        let (folder, _owner) = begin_run(&common_dir);
+        folder.started().create().unwrap();
+        let records = StateDir::of(common_dir.path()).remote_dir();
+        std::fs::create_dir_all(&records).unwrap();
+        std::fs::write(records.join(format!("{}.paused", folder.id())), "").unwrap();
+        assert_eq!(folder.state(), RunState::Paused);
+    }
+
+    #[test]
+    fn a_detached_run_needs_no_owner_until_its_ending_is_recorded() {
+        let common_dir = TempDir::new().unwrap();
+        let (folder, owner) = begin_run(&common_dir);
+        detach(&folder);
+        drop(owner);
+        assert_eq!(folder.state(), RunState::Detached);
+        folder.seen_to_end().create().unwrap();
+        assert_eq!(folder.state(), RunState::AwaitingCollection);
+        end(&folder, Outcome::Success);
+        assert_eq!(folder.state(), RunState::Orphaned);
+    }
+
+    #[test]
+    fn a_run_whose_import_failed_is_not_an_orphan() {
+        let common_dir = TempDir::new().unwrap();
+        let (folder, owner) = begin_run(&common_dir);
+        end(&folder, Outcome::ImportFailed);
+        drop(owner);
+        assert_eq!(folder.state(), RunState::ImportFailed);
+    }
+
+    #[test]
+    fn the_stage_is_the_last_step_on_record() {
+        let common_dir = TempDir::new().unwrap();
+        let (folder, _owner) = begin_run(&common_dir);
+        assert_eq!(folder.stage(), RunStage::Provisioning);
+        folder.started().create().unwrap();
+        assert_eq!(folder.stage(), RunStage::Started);
+        detach(&folder);
+        assert_eq!(folder.stage(), RunStage::Detached);
+        end(&folder, Outcome::Success);
+        assert_eq!(folder.stage(), RunStage::Ended);
+        let tip = Oid::parse(&"2".repeat(40)).unwrap();
+        folder.imported_work().save(&ImportedWork::at_tip(tip)).unwrap();
+        assert_eq!(folder.stage(), RunStage::Imported);
     }
 }

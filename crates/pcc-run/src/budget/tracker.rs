@@ -39,7 +39,8 @@ pub struct BudgetTracker {
     last_response: Mutex<Option<LastResponse>>,
 }
 
-/// The budget that is held for one model request. It is charged when dropped, so that a response that is cut short counts too.
+/// The budget that is held for one model request. It is charged when dropped, so that a response that is cut short
+/// counts too.
 pub struct Reservation {
     pub meter: Meter,
     /// Whether the request costs nothing, because the API has refused it or never received it.

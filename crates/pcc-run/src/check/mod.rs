@@ -76,7 +76,8 @@ impl Checker {
         Ok(checker)
     }
 
-    /// Makes a session's own check. It has the options that it was recorded with, overridden by those of `base_request`.
+    /// Makes a session's own check. It has the options that it was recorded with, overridden by those of
+    /// `base_request`.
     pub fn of_own(project: &Project, own: &OwnCheck, base_request: &Request) -> Result<Self> {
         let mut checker = Self::default();
         for list in own.lists() {

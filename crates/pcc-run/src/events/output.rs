@@ -11,7 +11,8 @@ use tokio::io::AsyncReadExt;
 
 use crate::events::EventSink;
 
-/// The longest line of an agent's that is read. A longer one is a large file in a tool's result, which is not shown anyway.
+/// The longest line of an agent's that is read. A longer one is a large file in a tool's result, which is not shown
+/// anyway.
 const MAX_EVENT: usize = 2 << 20;
 const BUFFER: usize = 64 << 10;
 

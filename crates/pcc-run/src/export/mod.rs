@@ -11,7 +11,7 @@ mod snapshot;
 mod workspace;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -58,19 +58,23 @@ impl Run {
         sandbox_repo: &SandboxRepo,
         dirty: &[(PathBuf, Oid)],
     ) -> Vec<(PathBuf, Oid)> {
-        let parent = |path: &Path| {
-            self.repos.iter().rfind(|outer| path != outer.path && path.starts_with(&outer.path))
-        };
-        let direct = dirty.iter().filter(|(path, _)| {
-            parent(path).is_some_and(|parent| parent.path == sandbox_repo.path)
-        });
-        direct
-            .filter_map(|(path, id)| {
-                Some((path.strip_prefix(&sandbox_repo.path).ok()?.to_owned(), id.clone()))
-            })
-            .collect()
+        let mut inner = Vec::new();
+        for (path, snapshot) in dirty {
+            // Outer repositories come first, so the last one around a path is its direct parent.
+            let parent = self
+                .repos
+                .iter()
+                .rfind(|outer| *path != outer.path && path.starts_with(&outer.path));
+            if parent.is_some_and(|parent| parent.path == sandbox_repo.path)
+                && let Ok(relative) = path.strip_prefix(&sandbox_repo.path)
+            {
+                inner.push((relative.to_owned(), snapshot.clone()));
+            }
+        }
+        inner
     }
 
+    /// Whether a repository still has its checkout. The agent may have removed a submodule's.
     async fn is_checked_out(channel: &Channel, sandbox_repo: &SandboxRepo) -> Result<bool> {
         Ok(!sandbox_repo.is_submodule()
             || !channel.walk(&sandbox_repo.work.join(".git"), 0).await?.is_empty())
@@ -135,6 +139,8 @@ impl Run {
             snapshotter: self.snapshotter(message, self.export_time()),
             workspace: Workspace::list(channel, &self.layout.workspace).await?,
         };
+
+        // Submodules come before the repositories around them, whose snapshots must name theirs.
         let mut imported = ImportedWork::at_tip(self.manifest.report.start_commit.clone());
         let mut dirty = Vec::new();
         let mut all_found = Vec::new();
@@ -145,7 +151,7 @@ impl Run {
                 let committed = found_work
                     .committed_tip
                     .take()
-                    .filter(|tip| *tip != *sandbox_repo.start_commit());
+                    .filter(|tip| tip != sandbox_repo.start_commit());
                 match committed {
                     Some(tip) if !sandbox_repo.is_submodule() => found_work.tip = tip,
                     _ => return Err(error),
@@ -157,6 +163,7 @@ impl Run {
             imported.tip = found_work.tip.clone();
             all_found.push((sandbox_repo, found_work));
         }
+
         if !self.manifest.report.dry_run {
             let failure = export.keep_remaining_work(&all_found, &mut imported).await.err();
             imported.unsaved = imported.unsaved.or(failure);
@@ -193,10 +200,11 @@ impl Run {
         Ok(tip.map(|tip| ImportedWork { kept, ..ImportedWork::at_tip(tip) }))
     }
 
-    /// Gives a ref to the commit that a repository has ended at. For a submodule, that is a branch which the user must know of.
+    /// Gives a ref to the commit that a repository has ended at. For a submodule, that is a branch which the user must
+    /// know of.
     fn create_tip_ref(&self, sandbox_repo: &SandboxRepo, tip: &Oid) -> Result<Option<Kept>> {
         let report = &self.manifest.report;
-        if *tip == *sandbox_repo.start_commit() {
+        if tip == sandbox_repo.start_commit() {
             Ok(None)
         } else if sandbox_repo.is_submodule() {
             Ok(Some(Kept {
@@ -259,7 +267,7 @@ impl Export<'_> {
     async fn import_tip(&self, sandbox_repo: &SandboxRepo, tip: &Oid) -> Result<()> {
         let Self { run, channel, .. } = *self;
         // A dry run has nothing to send, and shows that sending works.
-        if *tip == *sandbox_repo.start_commit() && !run.manifest.report.dry_run {
+        if tip == sandbox_repo.start_commit() && !run.manifest.report.dry_run {
             return Ok(());
         }
         run.import(

@@ -41,6 +41,7 @@ pub fn deliver(
     if tip == start {
         return Ok(());
     }
+
     report.commit_count = repo.count_commits(tip, &manifest.known())?;
     report.commits = repo.commit_subjects(tip, &manifest.known(), MAX_LISTED)?;
     if !repo.is_ancestor(start, tip)? {
@@ -48,14 +49,16 @@ pub fn deliver(
         repo.set_import_ref(&reference, start)?;
         report.kept.push(Kept::new("the branch as it was before the run rewrote it", reference));
     }
+
     let moved = changes_within_limit(repo, start, tip, max_bytes).and_then(|changes| {
         report.flagged = sensitive_paths::flag(repo, &changes)?;
-        // The work is kept whatever it broke, and whether or not that can be found out.
+        // The work is kept whatever it broke, and whether or not that can be found out. These errors may quote
+        // file names that hold a secret, so they stay out of the log of failures.
         report.violations = violated_claims(project, manifest, &changes)
-            .or_log("cannot check a run's work against claims")
+            .or_trace("cannot check a run's work against claims")
             .unwrap_or_default();
         report.changed_tests = tests_changed(project, manifest, tip)
-            .or_log("cannot find the tests that a run changed")
+            .or_trace("cannot find the tests that a run changed")
             .unwrap_or_default();
         report.diffstat = repo.diffstat(start, tip)?;
         if !manifest.skips_filters {
@@ -121,7 +124,8 @@ fn refuse_unfiltered(repo: &Repo, tip: &Oid, changes: &[Change]) -> Result<()> {
     .hint("take its files with `git restore --source` and commit them yourself, which runs the filter"))
 }
 
-/// Lists the changes, unless their files exceed `max_bytes` in all. A small pack can name one large file a million times.
+/// Lists the changes, unless their files exceed `max_bytes` in all. A small pack can name one large file a million
+/// times.
 fn changes_within_limit(
     repo: &Repo,
     start: &Oid,
@@ -154,6 +158,7 @@ fn advance_branch(
         repo.check_worktree(&manifest.worktree)?;
         repo.pin_commands(&manifest.worktree)?;
     }
+
     match repo.branch_tip(branch)? {
         Some(current) if current == *start => {}
         // An earlier attempt has delivered the work, and the user may have committed on top of it.
@@ -169,6 +174,7 @@ fn advance_branch(
     if repo.is_branch_busy(branch, checked_out_in.as_deref()) {
         return Err(Error::environment("a merge, rebase or bisection of it is under way"));
     }
+
     let move_branch = || repo.move_branch(branch, Some(start), tip, "git-pcc: sandbox run");
     let Some(worktree) = &checked_out_in else { return move_branch() };
     if *worktree != *manifest.worktree {

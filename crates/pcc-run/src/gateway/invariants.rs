@@ -26,7 +26,7 @@ pub fn proxy(input: &[u8]) {
             assert_eq!(url.path(), uri.path(), "the key would go to another path");
         }
     }
-    let usual_port = (method != Method::CONNECT).then_some(80);
+    let usual_port = if method == Method::CONNECT { None } else { Some(80) };
     let Ok((host, port)) = proxy::destination(&uri, usual_port) else { return };
     let name = host.to_string();
     assert_eq!(Host::parse(&name).as_ref(), Some(&host));

@@ -105,8 +105,8 @@ impl Gateway {
             policy.rules.push(Rule::for_model_api(host, port));
         }
 
-        // The ports must be free on the host too, for a sandbox that shares the host's loopback. The listeners stay open
-        // until all are chosen, so that no port is chosen twice.
+        // The ports must be free on the host too, for a sandbox that shares the host's loopback. The listeners stay
+        // open until all are chosen, so that no port is chosen twice.
         let mut listeners = Vec::new();
         let mut free_port = || -> Result<u16> {
             let listener =

@@ -77,7 +77,8 @@ impl SshAgent {
     }
 }
 
-/// Passes on only the requests to list keys or to sign. Any other, such as one to load a library, would act on the host.
+/// Passes on only the requests to list keys or to sign. Any other, such as one to load a library, would act on the
+/// host.
 pub(super) async fn relay(
     mut client: impl AsyncRead + AsyncWrite + Unpin,
     mut agent: impl AsyncRead + AsyncWrite + Unpin,

@@ -1,4 +1,5 @@
-//! Copies a run's files to a folder: from its sandbox while it runs, and afterwards from its commits and its kept files.
+//! Copies a run's files to a folder: from its sandbox while it runs, and afterwards from its commits and its kept
+//! files.
 
 mod ended;
 
