@@ -1,213 +1,284 @@
-//! Changes that merge cleanly, and then do not fit. Calls are matched by name, so each is a warning.
+//! Finds breaks: changes that merge cleanly and yet do not fit together, such as a new call of a function that the
+//! other side renamed. Calls are matched by name alone, so each break is only a warning.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use pcc_core::claim::{SYMBOL_SEPARATOR, is_within};
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
 use pcc_core::{Oid, lossy_path};
-use pcc_git::{Change, Repo};
+use pcc_git::Repo;
 use pcc_merge::delta::{AddedDefinition, BreakingChange, Delta, delta};
 use pcc_merge::outline::{self, last_name};
 use pcc_merge::syntax::Language;
 use pcc_store::StateDir;
 use serde::Serialize;
 
-use super::work::{Changes, MergeSide};
+use super::pairs::{Changes, CommitRange, FileEdit, MergeSide};
 use crate::project::Project;
 
-/// Of one party's changed files.
+/// How many of one side's changed files are examined.
 const MAX_FILES: usize = 1000;
-/// Read in one go.
-const BATCH: usize = 50;
-/// Every program or test file may have its own.
-const USUAL_NAMES: [&str; 10] =
+/// How many changed files are read at once.
+const FILES_PER_BATCH: usize = 50;
+/// The names that every program or test file may define for itself.
+const COMMON_NAMES: [&str; 10] =
     ["main", "init", "run", "setup", "setUp", "teardown", "handler", "default", "Props", "Error"];
-
-/// A call of a type calls these.
+/// The methods that are called by calling their type.
 const CONSTRUCTORS: [&str; 2] = ["__init__", "constructor"];
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum BreakKind {
     Renamed,
     Removed,
     SignatureChanged,
+    /// Both sides added a definition of the same name.
     SameName,
 }
 
-#[derive(Clone, PartialEq, Serialize)]
+/// A definition that one side changed or added, in a way that does not fit what the other side added.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Break {
-    /// The one that changed or added the definition, and the one that calls it or added it too.
+    /// The side that changed or added the definition, and the side that calls it or added it too.
     pub between: [String; 2],
-    pub kind: Kind,
+    pub kind: BreakKind,
+    /// The file in which the first side has or had the definition.
     pub path: String,
     pub symbol: String,
-    /// Its new name, or its new signature.
+    /// The definition's new name, or its new signature.
     pub now: Option<String>,
-    /// The second one's file.
+    /// The file in which the second side has its call or its definition.
     pub other_path: String,
 }
 
-struct Read {
+/// A changed source file, and what its change means for other files.
+struct SourceChange<'a> {
+    path: &'a Path,
     delta: Delta,
+    /// The family of languages whose files can call this one.
     family: String,
 }
 
-type Version<'a> = (&'a Path, &'a Oid, &'a Oid);
-
-pub struct Reader<'a> {
-    changes: &'a Changes,
-    files: HashMap<Version<'a>, Read>,
+/// Parses each changed source file once, and then finds the breaks between any two sides.
+pub struct BreakFinder<'a> {
+    sources: Vec<SourceChange<'a>>,
+    /// The source files that each side has changed, as indexes into `sources`.
+    sources_by_range: BTreeMap<&'a CommitRange, Vec<usize>>,
 }
 
-fn version(change: &Change) -> Version<'_> {
-    (&change.path, &change.old_id, &change.new_id)
+/// One side of a merge, with the source files that it has changed.
+struct Side<'a> {
+    name: &'a str,
+    files: Vec<&'a SourceChange<'a>>,
 }
 
-impl<'a> Reader<'a> {
-    /// A file that cannot be read or parsed is passed over.
+impl<'a> BreakFinder<'a> {
+    /// Parses the changed files. A file that cannot be read or parsed is skipped.
     pub fn new(state: &StateDir, repo: &Repo, changes: &'a Changes) -> Self {
-        let mut families = HashMap::new();
-        let mut family = |path: &'a Path| {
-            families
-                .entry(path.file_name())
-                .or_insert_with(|| {
-                    Language::of(path).filter(|it| !it.is_data).map(|it| it.family())
-                })
-                .clone()
-        };
-        let wanted = changes
-            .values()
-            .flat_map(|all| all.iter().take(MAX_FILES))
-            .filter(|it| it.is_regular_file_change());
-        let wanted: BTreeMap<Version, String> =
-            wanted.filter_map(|it| Some((version(it), family(&it.path)?))).collect();
-        let wanted = Vec::from_iter(wanted);
-        let read = |batch: &&[&(Version, String)]| {
-            let ids =
-                batch.iter().flat_map(|((_, old, new), _)| [*old, *new]).filter(|id| !id.is_null());
-            let blobs: HashMap<&Oid, Vec<u8>> =
-                ids.clone().zip(repo.read_blobs(ids).unwrap_or_default()).collect();
-            let text = |id: &Oid| {
-                if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) }
-            };
-            batch
-                .iter()
-                .map(|((path, old, new), _)| delta(path, [text(old)?, text(new)?]))
-                .collect::<Vec<_>>()
-        };
-        let work = |all: &[&(Version, String)]| {
-            in_parallel(&Vec::from_iter(all.chunks(all.len().div_ceil(2).min(BATCH))), read)
-                .concat()
-        };
-        let deltas = state.cached("outlines", &wanted, |(version, _)| format!("{version:?}"), work);
-        let files = wanted.into_iter().zip(deltas).filter_map(|((version, family), delta)| {
-            Some((version, Read { delta: delta?, family }))
+        let (edits, families): (Vec<FileEdit>, Vec<String>) =
+            source_edits(changes).into_iter().unzip();
+        let key = |edit: &FileEdit| format!("{edit:?}");
+        let deltas = state.cached("outlines", &edits, key, |missing| compute_deltas(repo, missing));
+
+        let mut sources = Vec::new();
+        let mut index_by_edit = BTreeMap::new();
+        for ((edit, family), delta) in edits.into_iter().zip(families).zip(deltas) {
+            if let Some(delta) = delta {
+                index_by_edit.insert(edit, sources.len());
+                sources.push(SourceChange { path: edit.path, delta, family });
+            }
+        }
+
+        let mut sources_by_range = BTreeMap::new();
+        for (range, changes) in changes {
+            let indexes =
+                changes.iter().filter_map(|change| index_by_edit.get(&FileEdit::of(change)));
+            sources_by_range.insert(range, indexes.copied().collect());
+        }
+        Self { sources, sources_by_range }
+    }
+
+    pub fn breaks_between(&self, sides: &[MergeSide; 2]) -> Vec<Break> {
+        let [one, other] = sides.each_ref().map(|side| {
+            let indexes = self.sources_by_range[&side.range].iter();
+            Side { name: &side.name, files: indexes.map(|index| &self.sources[*index]).collect() }
         });
-        Self { changes, files: files.collect() }
-    }
-
-    fn files_of(&self, party: &MergeSide) -> Vec<(&'a Path, &Read)> {
-        self.changes[&party.span]
-            .iter()
-            .filter_map(|it| Some((&*it.path, self.files.get(&version(it))?)))
-            .collect()
-    }
-
-    pub fn breaks(&self, [one, other]: &[MergeSide; 2]) -> Vec<Break> {
-        [
-            self.calls_that_break(one, other),
-            self.calls_that_break(other, one),
-            self.same_names(one, other),
-        ]
-        .concat()
-    }
-
-    fn calls_that_break(&self, changer: &MergeSide, caller: &MergeSide) -> Vec<Break> {
-        let changed = self.files_of(changer);
-        let calling = self.files_of(caller);
-        let mut found = Vec::new();
-        for (path, file) in &changed {
-            for (symbol, fate) in &file.delta.lost {
-                let adds_it = |all: &[(&Path, &Read)]| {
-                    all.iter().any(|(_, it)| it.delta.added.iter().any(|new| new.symbol == *symbol))
-                };
-                let did_the_same = calling.iter().any(|(other, it)| {
-                    other == path && it.delta.lost.contains(&(symbol.clone(), fate.clone()))
-                });
-                let (kind, now) = match fate {
-                    // The caller has one of its own, or it was only moved.
-                    _ if did_the_same || adds_it(&calling) => continue,
-                    BreakingChange::Removed if adds_it(&changed) => continue,
-                    BreakingChange::Removed => (Kind::Removed, None),
-                    BreakingChange::Renamed(new) => (Kind::Renamed, Some(new.clone())),
-                    BreakingChange::SignatureChanged(signature) => {
-                        (Kind::SignatureChanged, Some(signature.clone()))
-                    }
-                };
-                let called = symbol.rsplit_once(SYMBOL_SEPARATOR).filter(|(_, name)| {
-                    kind == Kind::SignatureChanged && CONSTRUCTORS.contains(name)
-                });
-                let called = called.map_or(&**symbol, |(owner, _)| owner);
-                let callers = calling.iter().filter(|(other, it)| {
-                    it.family == file.family
-                        && seems_to_call(&it.delta, other == path, path, called)
-                });
-                found.extend(callers.map(|(other, _)| Break {
-                    between: [changer.name.clone(), caller.name.clone()],
-                    kind,
-                    path: lossy_path(path),
-                    symbol: symbol.clone(),
-                    now: now.clone(),
-                    other_path: lossy_path(other),
-                }));
-            }
-        }
-        found
-    }
-
-    /// In one file, any name. In two, a function or a type at the top.
-    fn same_names(&self, one: &MergeSide, other: &MergeSide) -> Vec<Break> {
-        let mut theirs: HashMap<&str, Vec<(&Path, &Read, &AddedDefinition)>> = HashMap::new();
-        for (path, file) in self.files_of(other) {
-            file.delta
-                .added
-                .iter()
-                .for_each(|it| theirs.entry(&it.symbol).or_default().push((path, file, it)));
-        }
-        let mut found = Vec::new();
-        for (path, file) in self.files_of(one) {
-            let mut outermost = Vec::from_iter(&file.delta.added);
-            outermost.dedup_by(|next, last| is_within(&next.symbol, &last.symbol));
-            for AddedDefinition { symbol, overload, is_function_or_type: is_major } in outermost {
-                let is_global = *is_major
-                    && last_name(symbol) == symbol
-                    && !USUAL_NAMES.contains(&&**symbol)
-                    && !symbol.to_lowercase().starts_with("test");
-                let clashes =
-                    |(other, it, added): &&(&Path, &Read, &AddedDefinition)| match *other == path {
-                        true => !std::ptr::eq(*it, file) && added.overload == *overload,
-                        false => is_global && it.family == file.family,
-                    };
-                found.extend(theirs.get(&**symbol).into_iter().flatten().filter(clashes).map(
-                    |(other_path, ..)| Break {
-                        between: [one.name.clone(), other.name.clone()],
-                        kind: Kind::SameName,
-                        path: lossy_path(path),
-                        symbol: symbol.clone(),
-                        now: None,
-                        other_path: lossy_path(other_path),
-                    },
-                ));
-            }
-        }
-        found
+        [broken_calls(&one, &other), broken_calls(&other, &one), duplicate_names(&one, &other)]
+            .concat()
     }
 }
 
-/// The breaks in `merged`, which combines what two commits have changed since `base`. Each comes with its name.
+impl Side<'_> {
+    fn adds(&self, symbol: &str) -> bool {
+        self.files.iter().flat_map(|file| &file.delta.added).any(|added| added.symbol == symbol)
+    }
+}
+
+/// Returns the edits of files in a programming language, each with the family of that language.
+fn source_edits(changes: &Changes) -> BTreeMap<FileEdit<'_>, String> {
+    let mut family_by_file_name = HashMap::new();
+    let mut edits = BTreeMap::new();
+    for change in changes.values().flat_map(|changes| changes.iter().take(MAX_FILES)) {
+        if !change.is_regular_file_change() {
+            continue;
+        }
+        let family = family_by_file_name.entry(change.path.file_name()).or_insert_with(|| {
+            let language = Language::of(&change.path)?;
+            if language.is_data { None } else { Some(language.family()) }
+        });
+        if let Some(family) = family {
+            edits.insert(FileEdit::of(change), family.clone());
+        }
+    }
+    edits
+}
+
+/// Returns the delta of each edit, in order. `edits` must not be empty.
+fn compute_deltas(repo: &Repo, edits: &[&FileEdit]) -> Vec<Option<Delta>> {
+    let compute_batch = |batch: &&[&FileEdit]| {
+        let ids =
+            batch.iter().flat_map(|edit| [edit.old_id, edit.new_id]).filter(|id| !id.is_null());
+        let texts = repo.read_blobs(ids.clone()).or_trace("cannot read the changed files");
+        let blobs: HashMap<&Oid, Vec<u8>> = ids.zip(texts.unwrap_or_default()).collect();
+
+        let text =
+            |id: &Oid| if id.is_null() { Some(&[][..]) } else { blobs.get(id).map(Vec::as_slice) };
+        let deltas =
+            batch.iter().map(|edit| delta(edit.path, [text(edit.old_id)?, text(edit.new_id)?]));
+        deltas.collect::<Vec<_>>()
+    };
+    // There are at least two batches, so that even a few files are parsed on two cores.
+    let batches: Vec<_> = edits.chunks(edits.len().div_ceil(2).min(FILES_PER_BATCH)).collect();
+    in_parallel(&batches, compute_batch).concat()
+}
+
+/// Finds the new calls in `caller` of definitions that `changer` has renamed, removed or given another signature.
+fn broken_calls(changer: &Side, caller: &Side) -> Vec<Break> {
+    let mut breaks = Vec::new();
+    for file in &changer.files {
+        for lost in &file.delta.lost {
+            let (symbol, change) = lost;
+            let caller_made_same_change = caller
+                .files
+                .iter()
+                .any(|other| other.path == file.path && other.delta.lost.contains(lost));
+            if caller_made_same_change || caller.adds(symbol) {
+                continue;
+            }
+            let (kind, now) = match change {
+                // The definition was only moved to another file.
+                BreakingChange::Removed if changer.adds(symbol) => continue,
+                BreakingChange::Removed => (BreakKind::Removed, None),
+                BreakingChange::Renamed(name) => (BreakKind::Renamed, Some(name)),
+                BreakingChange::SignatureChanged(signature) => {
+                    (BreakKind::SignatureChanged, Some(signature))
+                }
+            };
+
+            let called_symbol = match symbol.rsplit_once(SYMBOL_SEPARATOR) {
+                Some((owner, name))
+                    if kind == BreakKind::SignatureChanged && CONSTRUCTORS.contains(&name) =>
+                {
+                    owner
+                }
+                _ => symbol,
+            };
+            for calling_file in &caller.files {
+                if calling_file.family == file.family
+                    && seems_to_call(calling_file, file.path, called_symbol)
+                {
+                    breaks.push(Break {
+                        between: [changer.name.to_owned(), caller.name.to_owned()],
+                        kind,
+                        path: lossy_path(file.path),
+                        symbol: symbol.clone(),
+                        now: now.cloned(),
+                        other_path: lossy_path(calling_file.path),
+                    });
+                }
+            }
+        }
+    }
+    breaks
+}
+
+/// Whether a file newly calls the symbol that is defined in `defining_path`, rather than something else of its name.
+fn seems_to_call(file: &SourceChange, defining_path: &Path, symbol: &str) -> bool {
+    let name = last_name(symbol);
+    let Some(qualifiers) = file.delta.calls.get(name) else { return false };
+    let is_defining_file = file.path == defining_path;
+    if !is_defining_file && file.delta.defines.contains(name) {
+        return false;
+    }
+
+    let is_distinctive_name =
+        name.len() >= 8 || name.contains('_') || name.chars().skip(1).any(char::is_uppercase);
+    if is_distinctive_name {
+        return true;
+    }
+    if let Some((owner, _)) = symbol.rsplit_once(SYMBOL_SEPARATOR) {
+        return is_defining_file || file.delta.mentions.contains(last_name(owner));
+    }
+    // A function with a short name must be called without a qualifier, or through its module.
+    let module_path = defining_path.with_extension("");
+    qualifiers.iter().any(|qualifier| {
+        ["", "crate", "super"].contains(&qualifier.as_str())
+            || module_path.iter().any(|part| part == qualifier.as_str())
+    })
+}
+
+/// Finds the names that both sides have added. Within one file any name counts, and across files only a global one.
+fn duplicate_names(one: &Side, other: &Side) -> Vec<Break> {
+    let mut added_by_other: HashMap<&str, Vec<(&SourceChange, &AddedDefinition)>> = HashMap::new();
+    for &file in &other.files {
+        for added in &file.delta.added {
+            added_by_other.entry(&added.symbol).or_default().push((file, added));
+        }
+    }
+
+    let mut breaks = Vec::new();
+    for &file in &one.files {
+        let mut outermost: Vec<&AddedDefinition> = file.delta.added.iter().collect();
+        outermost.dedup_by(|next, previous| is_within(&next.symbol, &previous.symbol));
+        for added in outermost {
+            for &(other_file, other_added) in
+                added_by_other.get(&*added.symbol).into_iter().flatten()
+            {
+                let is_duplicate = if other_file.path == file.path {
+                    let is_identical_edit = std::ptr::eq(other_file, file);
+                    !is_identical_edit && other_added.overload == added.overload
+                } else {
+                    other_file.family == file.family && has_global_name(added)
+                };
+                if is_duplicate {
+                    breaks.push(Break {
+                        between: [one.name.to_owned(), other.name.to_owned()],
+                        kind: BreakKind::SameName,
+                        path: lossy_path(file.path),
+                        symbol: added.symbol.clone(),
+                        now: None,
+                        other_path: lossy_path(other_file.path),
+                    });
+                }
+            }
+        }
+    }
+    breaks
+}
+
+/// Whether a definition is a top-level function or type with a name that a project would have only once.
+fn has_global_name(definition: &AddedDefinition) -> bool {
+    let symbol = definition.symbol.as_str();
+    definition.is_function_or_type
+        && last_name(symbol) == symbol
+        && !COMMON_NAMES.contains(&symbol)
+        && !symbol.to_lowercase().starts_with("test")
+}
+
+/// Returns the breaks in `merged`, which combines what two sides have changed since `base`. Each side is given as its
+/// name and its commit.
 pub fn breaks_in_merge(
     project: &Project,
     base: &Oid,
@@ -218,75 +289,58 @@ pub fn breaks_in_merge(
         return Ok(Vec::new());
     }
     let repo = &project.repo;
-    let parties = sides.map(|(name, commit)| MergeSide {
-        name: name.to_owned(),
-        span: (base.clone(), commit.clone()),
-    });
+    let sides = sides.map(|(name, commit)| MergeSide::new(name, base, commit));
     let mut changes = Changes::new();
-    for MergeSide { span, .. } in &parties {
-        changes.insert(span.clone(), repo.changes(&span.0, &span.1)?);
+    for MergeSide { range, .. } in &sides {
+        changes.insert(range.clone(), repo.changes(&range.base, &range.tip)?);
     }
+    let mut breaks = BreakFinder::new(&project.state, repo, &changes).breaks_between(&sides);
+
     // Where both sides added one definition to a file, the merge may have kept only one copy.
     let is_doubled = |found: &Break| {
         let path = Path::new(&found.path);
-        let count = |commit: &Oid| {
+        let count_in = |commit: &Oid| {
             let symbols = repo.file_at(commit, path).and_then(|text| outline::symbols(path, &text));
             symbols.iter().flatten().filter(|symbol| **symbol == found.symbol).count()
         };
-        count(merged) > count(sides[0].1).max(count(sides[1].1))
+        let count_in_merge = count_in(merged);
+        sides.iter().all(|side| count_in_merge > count_in(&side.range.tip))
     };
-    let mut breaks = Reader::new(&project.state, repo, &changes).breaks(&parties);
-    breaks.retain(|it| it.kind != Kind::SameName || it.path != it.other_path || is_doubled(it));
+    breaks.retain(|found| !found.is_same_name_in_one_file() || is_doubled(found));
     breaks.dedup();
     Ok(breaks)
 }
 
-/// Whether a file newly calls the symbol that the file `home` defines, rather than something else of its name.
-fn seems_to_call(file: &Delta, is_at_home: bool, home: &Path, symbol: &str) -> bool {
-    let name = last_name(symbol);
-    let Some(called_on) =
-        file.calls.get(name).filter(|_| is_at_home || !file.defines.contains(name))
-    else {
-        return false;
-    };
-    let is_telling =
-        name.len() >= 8 || name.contains('_') || name.chars().skip(1).any(char::is_uppercase);
-    match symbol.rsplit_once(SYMBOL_SEPARATOR) {
-        _ if is_telling => true,
-        Some((owner, _)) => is_at_home || file.mentions.contains(last_name(owner)),
-        None => called_on.iter().any(|word| {
-            ["", "crate", "super"].contains(&&**word)
-                || home.with_extension("").iter().any(|part| part == &**word)
-        }),
-    }
-}
-
 impl Break {
-    /// `reader` is the one of the two to whom it is said, if it is said to either.
+    pub(super) fn is_same_name_in_one_file(&self) -> bool {
+        self.kind == BreakKind::SameName && self.path == self.other_path
+    }
+
+    /// Describes the break in one sentence. If `reader` is the name of one of its sides, that side is called "you".
     pub fn sentence(&self, reader: Option<&str>) -> String {
-        let [changer, caller] =
-            self.between.each_ref().map(|name| if Some(&**name) == reader { "you" } else { name });
+        let [changer, caller] = self
+            .between
+            .each_ref()
+            .map(|name| if Some(name.as_str()) == reader { "you" } else { name });
         let Self { path, symbol, other_path, .. } = self;
         let now = pcc_core::terminal::excerpt(self.now.as_deref().unwrap_or_default(), 200);
-        let what = match self.kind {
-            Kind::SameName if path == other_path => {
+
+        let change = match self.kind {
+            BreakKind::SameName if path == other_path => {
                 return format!("{changer} and {caller} both added `{symbol}` to {path}");
             }
-            Kind::SameName => {
+            BreakKind::SameName => {
                 return format!(
                     "{changer} added `{symbol}` to {path}, and {caller} to {other_path}"
                 );
             }
-            Kind::Renamed => format!("is now `{now}`"),
-            Kind::Removed => "is gone".to_owned(),
-            Kind::SignatureChanged => format!(
-                "is now `{name}{now}`",
-                name = if now.starts_with('(') { last_name(symbol) } else { "" }
-            ),
+            BreakKind::Removed => "is gone".to_owned(),
+            BreakKind::SignatureChanged if now.starts_with('(') => {
+                format!("is now `{}{now}`", last_name(symbol))
+            }
+            BreakKind::SignatureChanged | BreakKind::Renamed => format!("is now `{now}`"),
         };
-        format!(
-            "{changer} changed {path}: `{symbol}` {what}; {caller} {} it in {other_path}",
-            if caller == "you" { "call" } else { "calls" }
-        )
+        let verb = if caller == "you" { "call" } else { "calls" };
+        format!("{changer} changed {path}: `{symbol}` {change}; {caller} {verb} it in {other_path}")
     }
 }

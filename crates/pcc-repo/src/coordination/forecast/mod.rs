@@ -1,275 +1,203 @@
-//! Merges every pair of sessions, and each with its target, in a scratch repository. It touches no worktree,
-//! index or branch, and tells each session what is new.
+//! Forecasts conflicts by merging every pair of sessions, and each session with its target, in a scratch repository.
+//! It touches no worktree, index or branch.
+//!
+//! 1. `work` turns each session's committed and uncommitted work into one commit.
+//! 2. `pairs` chooses the commits that are to be merged with each other.
+//! 3. `trial_merge` merges them, with git unless `insertions` can tell the result without it.
+//! 4. `findings` says which of git's conflicts the structural merge resolves, and which clean merges are faulty.
+//! 5. `breaks` finds changes that merge cleanly and yet do not fit together.
+//! 6. `order` suggests an order in which to land, and `notify` tells each session what is new.
 
 mod breaks;
-mod matrix;
+mod findings;
+mod insertions;
 mod notify;
 mod order;
+mod pairs;
+mod report;
+mod trial_merge;
 mod work;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeSet, HashSet};
 
+use pcc_core::SessionName;
 use pcc_core::error::Result;
-use pcc_core::process::{both, in_parallel};
-use pcc_core::{SessionName, lossy_path};
-use pcc_git::{Repo, TreeMerge, Unmerged};
-use pcc_merge::Allowed;
-use serde::Serialize;
+use pcc_core::process::both;
+use pcc_git::{Repo, TreeMerge};
 
-use crate::merging::resolution::{self, Left, Side, Verdict};
 use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::merges::scan::MergeScan;
 use crate::state::sessions::{Session, Sessions};
-use work::{Changes, MergeSide};
+use breaks::BreakFinder;
+use pairs::Pair;
+use work::Work;
 
 pub use breaks::{Break, breaks_in_merge};
-pub use matrix::PairStatus;
+pub use report::{Conflict, PairStatus, Report};
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub struct Conflict {
-    /// Two sessions, or a session and its target.
-    pub between: [String; 2],
-    pub path: String,
-    pub symbol: Option<String>,
-    pub kind: String,
-}
-
-#[derive(Default, Serialize)]
-pub struct Report {
-    /// Those that need someone's judgement.
-    pub conflicts: Vec<Conflict>,
-    /// Git's conflicts that the structural merge resolves.
-    pub resolvable: Vec<Conflict>,
-    pub breaks: Vec<Break>,
-    /// The sessions that have work, in the order in which to land them.
-    pub order: Vec<SessionName>,
-    /// The branches that those are meant for.
-    pub targets: Vec<String>,
-    pub warnings: Vec<String>,
-    #[serde(skip)]
-    pub compared: HashSet<[String; 2]>,
-}
-
-/// Is shown each merge, with the names of its two sides, while the repository that has its objects lasts.
+/// A callback that is shown each merge and the names of its two sides. It also gets the repository that has the
+/// merge's objects, which is deleted after the forecast.
 pub type Look<'a> = &'a mut dyn FnMut(&Repo, [&str; 2], &TreeMerge);
 
-/// With names, only the pairs that one of those sessions is in.
+/// Forecasts the conflicts of all sessions. With names, it merges only the pairs that one of those sessions is in.
 pub fn forecast(project: &Project, names: &[String]) -> Result<Report> {
-    against(project, names, None, &mut |_, _, _| ())
+    let sessions = Sessions::load(project)?;
+    let mut selected = Vec::new();
+    for name in names {
+        selected.push(&sessions.find(project, Some(name))?.name);
+    }
+    forecast_and_notify(project, &sessions, &Scope { selected, against: None }, None)
 }
 
-/// Without a name, of the current session. With a target, only against that session or commit.
+/// Forecasts the conflicts of the named session, or else of the current one. With a `target`, it merges only with
+/// that session or commit.
 pub fn of_one(
     project: &Project,
     name: Option<&str>,
     target: Option<&str>,
-    look: Look,
+    observer: Look,
 ) -> Result<Report> {
-    against(
-        project,
-        &[Sessions::load(project)?.find(project, name)?.name.to_string()],
-        target,
-        look,
-    )
+    let sessions = Sessions::load(project)?;
+    let scope = Scope { selected: vec![&sessions.find(project, name)?.name], against: target };
+    forecast_and_notify(project, &sessions, &scope, Some(observer))
 }
 
-fn against(project: &Project, names: &[String], only: Option<&str>, look: Look) -> Result<Report> {
-    let roster = Sessions::load(project)?;
-    let wanted = names
-        .iter()
-        .map(|name| Ok(&roster.find(project, Some(name))?.name))
-        .collect::<Result<Vec<_>>>()?;
-    let is_wanted = |session: &Session| wanted.is_empty() || wanted.contains(&&session.name);
-    let survey = MergeScan::take(project, &roster.all, None)?;
-    let so_far = WorkSoFar::load(project, &LiveAgents::load(project), &roster.all)?;
-    let scratch = so_far.project.repo.scratch()?;
-    let mut report = Report::default();
-    let unrecorded = survey.record(project, &roster).err();
-    let works =
-        work::gather(project, &roster.all, &survey, &so_far, &scratch, &mut report.warnings)?;
-    let mut pairs = match only {
-        Some(target) => {
-            work::pairs_with(project, &scratch.repo, &roster, &works, is_wanted, target)?
-        }
-        None => work::pairs(&project.repo, &scratch.repo, &survey, &works, is_wanted)?,
-    };
-    // Only one attempt at a task will land.
-    let tasks: HashMap<&str, _> =
-        roster.all.iter().filter_map(|it| Some((it.name.as_str(), it.attempt_of()?))).collect();
-    let task_of = |it: &MergeSide| tasks.get(&*it.name);
-    pairs.retain(|[one, other]| {
-        only.is_some() || task_of(one).is_none_or(|task| Some(task) != task_of(other))
-    });
-    let changes = work::changes(&scratch.repo, &pairs)?;
-    let doubtful: Vec<&[MergeSide; 2]> =
-        pairs.iter().filter(|pair| work::may_conflict(pair, &changes)).collect();
-    let (merged, reader) = both(
-        || merge_all(project, &scratch.repo, &doubtful, &mut report),
-        || breaks::Reader::new(&project.state, &scratch.repo, &changes),
-    );
-    let merged = merged?;
-    for (pair, merge) in doubtful.iter().zip(&merged) {
-        look(&scratch.repo, pair.each_ref().map(|it| &*it.name), merge);
+/// Which merges a forecast is about.
+struct Scope<'a> {
+    /// The sessions that were asked about. If it is empty, all were.
+    selected: Vec<&'a SessionName>,
+    /// The only session or commit to merge with, if one was named.
+    against: Option<&'a str>,
+}
+
+impl Scope<'_> {
+    fn includes(&self, session: &Session) -> bool {
+        self.selected.is_empty() || self.selected.contains(&&session.name)
     }
-    for found in pairs.iter().flat_map(|pair| reader.breaks(pair)) {
-        let is_known = |it: &Conflict| {
-            it.path == found.path && found.between.iter().all(|name| it.between.contains(name))
-        };
-        let is_said = found.kind == breaks::Kind::SameName
-            && found.path == found.other_path
-            && report.conflicts.iter().chain(&report.resolvable).any(is_known);
-        if !is_said && !report.breaks.contains(&found) {
-            report.breaks.push(found);
-        }
+}
+
+/// A forecast that no session has been told of yet.
+struct Forecast<'a> {
+    report: Report,
+    to_notify: Vec<&'a Session>,
+}
+
+/// Computes a forecast between its two writes, which record the merges that have been found and notify the sessions.
+fn forecast_and_notify(
+    project: &Project,
+    sessions: &Sessions,
+    scope: &Scope,
+    observer: Option<Look>,
+) -> Result<Report> {
+    let scan = MergeScan::take(project, &sessions.all, None)?;
+    let recorded = scan.record(project, sessions);
+
+    let Forecast { mut report, to_notify } = compute(project, sessions, &scan, scope, observer)?;
+
+    let notified = recorded.and_then(|_| notify::notify_sessions(project, &to_notify, &report));
+    if let Err(error) = notified {
+        report.warnings.push(format!("the sessions were not told: {}", error.sentence()));
     }
-    report.conflicts.extend(faults(project, &scratch.repo, &doubtful, &merged, &changes)?);
-    report.order = order::to_land_in(&survey, &works, &report);
-    let with_targets = works
-        .iter()
-        .flat_map(|it| it.targets().map(|(name, ..)| [it.session.name.to_string(), name.clone()]));
-    report.targets =
-        Vec::from_iter(with_targets.clone().map(|[_, name]| name).collect::<BTreeSet<_>>());
-    report.compared = pairs
-        .iter()
-        .map(|pair| pair.each_ref().map(|it| it.name.clone()))
-        .chain(with_targets)
-        .collect();
-    // A conflict with what the trunk has committed is for the other side to mend.
-    let is_concerned = |it: &&Session| {
-        is_wanted(it)
-            && only.is_none()
-            && (!it.checkout.is_main()
-                || works.iter().any(|work| {
-                    work.session.name == it.name && (!work.is_the_trunk || work.commit != work.tip)
-                }))
-    };
-    let untold = unrecorded
-        .or_else(|| notify::tell(project, roster.all.iter().filter(is_concerned), &report).err());
-    report
-        .warnings
-        .extend(untold.map(|error| format!("the sessions were not told: {}", error.sentence())));
     Ok(report)
 }
 
-fn merge_all(
+/// Computes a forecast. It writes only to caches and to the scratch repository.
+fn compute<'a>(
     project: &Project,
-    repo: &Repo,
-    pairs: &[&[MergeSide; 2]],
-    report: &mut Report,
-) -> Result<Vec<TreeMerge>> {
-    let commits: Vec<_> = pairs.iter().map(|[one, other]| (&one.span.1, &other.span.1)).collect();
-    let home = project.repo.home_checkout();
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let batches = Vec::from_iter(commits.chunks(commits.len().div_ceil(cores).max(10)));
-    let merges = in_parallel(&batches, |batch| repo.merge_trees(home.as_deref(), batch))
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?;
-    let merges: Vec<TreeMerge> = merges.into_iter().flatten().collect();
-    // The same three versions meet in many pairs, and again in each forecast.
-    let files: Vec<_> = merges
-        .iter()
-        .flat_map(|merge| merge.unmerged.iter().map(move |file| (merge, file)))
-        .collect();
-    let key = |(merge, file): &(&TreeMerge, &Unmerged)| {
-        format!("{file:?} {:?}", Vec::from_iter(resolution::other_kinds(merge, &file.path)))
+    sessions: &'a Sessions,
+    scan: &MergeScan,
+    scope: &Scope,
+    observer: Option<Look>,
+) -> Result<Forecast<'a>> {
+    let so_far = WorkSoFar::load(project, &LiveAgents::load(project), &sessions.all)?;
+    let scratch = so_far.project.repo.scratch()?;
+    let mut report = Report::default();
+    let works =
+        work::gather(project, &sessions.all, scan, &so_far, &scratch, &mut report.warnings)?;
+
+    let repo = &scratch.repo;
+    let pairs = match scope.against {
+        Some(name) => pairs::with_named_side(project, repo, sessions, &works, scope, name)?,
+        None => pairs::with_targets_and_each_other(project, repo, scan, sessions, &works, scope)?,
     };
-    let left = |(merge, file): &&(&TreeMerge, &Unmerged)| match resolution::judge(
-        repo,
-        merge,
-        file,
-        Allowed::Safe,
-    )
-    .ok()?
+    let changes = pairs::changes_of_sides(repo, &pairs)?;
+
+    let merge_pairs = || {
+        let merges = match observer {
+            Some(observer) => {
+                trial_merge::merge_observed(project, repo, &pairs, &changes, observer)?
+            }
+            None => trial_merge::merge_or_predict(project, repo, &pairs, &changes)?,
+        };
+        findings::add_conflicts(project, repo, &merges, &mut report)?;
+        findings::find_faults(project, repo, &merges, &changes)
+    };
+    let (faults, break_finder) =
+        both(merge_pairs, || BreakFinder::new(&project.state, repo, &changes));
+    let faults = faults?;
+    report.breaks = find_new_breaks(&break_finder, &pairs, &report);
+    report.conflicts.extend(faults);
+
+    report.order = order::landing_order(scan, &works, &report);
+    add_what_was_compared(&mut report, &works, &pairs);
+    Ok(Forecast { report, to_notify: sessions_to_notify(sessions, &works, scope) })
+}
+
+/// Returns each break once. A name that both sides added to one file is left out if that file has a conflict anyway.
+fn find_new_breaks(finder: &BreakFinder, pairs: &[Pair], report: &Report) -> Vec<Break> {
+    let mut conflicted_files = HashSet::new();
+    for Conflict { between: [one, other], path, .. } in
+        report.conflicts.iter().chain(&report.resolvable)
     {
-        Verdict::Resolved(..) => Some(Vec::new()),
-        Verdict::Left(all) => Some(all),
-    };
-    let mut verdicts = project
-        .state
-        .cached("resolutions", &files, key, |files| in_parallel(files, left))
-        .into_iter();
+        conflicted_files.insert([one, other, path]);
+        conflicted_files.insert([other, one, path]);
+    }
+
     let mut seen = HashSet::new();
-    let paths = Vec::from_iter(files.iter().map(|(_, file)| &*file.path).collect::<BTreeSet<_>>());
-    let rules = resolution::merge_rules(project, &project.repo, home.as_deref(), &paths)?;
-    let by_lines: HashSet<&Path> = paths
-        .into_iter()
-        .zip(rules)
-        .filter(|(_, it)| it.is_line_merge_only)
-        .map(|(path, _)| path)
-        .collect();
-    for ([one, other], merge) in pairs.iter().zip(&merges) {
-        let conflict = |(path, symbol, kind): Left| Conflict {
-            between: [one, other].map(|it| it.name.clone()),
-            path,
-            symbol,
-            kind,
-        };
-        let mut add = |list: &mut Vec<Conflict>, left| {
-            list.extend(Some(conflict(left)).filter(|it| seen.insert(it.clone())))
-        };
-        resolution::pathless(merge).for_each(|left| add(&mut report.conflicts, left));
-        for file in &merge.unmerged {
-            let whole = || (lossy_path(&file.path), None, "content".to_owned());
-            // One that could not be judged stays the conflict that git found.
-            match verdicts.next().flatten().unwrap_or_else(|| vec![whole()]) {
-                all if all.is_empty() && by_lines.contains(&*file.path) => {
-                    add(&mut report.conflicts, whole());
-                }
-                all if all.is_empty() => add(&mut report.resolvable, whole()),
-                all => all.into_iter().for_each(|left| add(&mut report.conflicts, left)),
-            }
+    let mut breaks = Vec::new();
+    for found in pairs.iter().flat_map(|pair| finder.breaks_between(&pair.sides)) {
+        let [one, other] = &found.between;
+        let is_reported_as_conflict = found.is_same_name_in_one_file()
+            && conflicted_files.contains(&[one, other, &found.path]);
+        if !is_reported_as_conflict && seen.insert(found.clone()) {
+            breaks.push(found);
         }
     }
-    Ok(merges)
+    breaks
 }
 
-/// What is wrong with the files that git merges without a conflict.
-fn faults(
-    project: &Project,
-    repo: &Repo,
-    pairs: &[&[MergeSide; 2]],
-    merges: &[TreeMerge],
-    changes: &Changes,
-) -> Result<Vec<Conflict>> {
-    let mut files = Vec::new();
-    for (pair, merge) in pairs.iter().zip(merges) {
-        let sides = pair.each_ref().map(|MergeSide { span, .. }| Side {
-            base: &span.0,
-            tip: &span.1,
-            changes: &changes[span],
-        });
-        for file in resolution::changed_by_both(repo, sides)? {
-            if merge.unmerged.iter().all(|it| it.path != file.path) {
-                files.push((pair, &merge.tree, file));
-            }
+/// Fills in the report's targets and compared pairs. A session counts as compared with a target that it has needed no
+/// merge with, because it already has all of its commits.
+fn add_what_was_compared(report: &mut Report, works: &[Work], pairs: &[Pair]) {
+    report.compared = pairs.iter().map(Pair::names).collect();
+
+    let mut targets = BTreeSet::new();
+    for work in works {
+        for target in work.targets() {
+            report.compared.insert([work.session.name.to_string(), target.name.clone()]);
+            targets.insert(target.name.clone());
         }
     }
-    let found = project.state.cached(
-        "faults",
-        &files,
-        |(_, _, file)| format!("{file:?}"),
-        |files| in_parallel(files, |(_, tree, file)| Some(resolution::fault_in(repo, tree, file))),
-    );
-    let conflicts = files.iter().zip(found).filter_map(|((pair, ..), fault)| {
-        let (path, symbol, kind) = fault.flatten()?;
-        Some(Conflict { between: pair.each_ref().map(|it| it.name.clone()), path, symbol, kind })
-    });
-    Ok(conflicts.collect())
+    report.targets = targets.into_iter().collect();
 }
 
-impl Report {
-    /// The two sides of each conflict and each break.
-    pub fn clashes(&self) -> impl Iterator<Item = &[String; 2]> {
-        self.conflicts.iter().map(|it| &it.between).chain(self.breaks.iter().map(|it| &it.between))
+/// Returns the sessions that are to hear of their conflicts. A conflict with what the trunk has committed is for the
+/// other side to resolve, so the main checkout only hears if it is on another branch or has uncommitted work.
+fn sessions_to_notify<'a>(
+    sessions: &'a Sessions,
+    works: &[Work],
+    scope: &Scope,
+) -> Vec<&'a Session> {
+    // A forecast against one side would retract what a session has been told about the others.
+    if scope.against.is_some() {
+        return Vec::new();
     }
-}
-
-impl Conflict {
-    pub fn place(&self) -> String {
-        self.path.clone()
-            + &self.symbol.as_ref().map(|name| format!("::{name}")).unwrap_or_default()
-    }
+    let has_own_work = |session: &Session| {
+        let work = works.iter().find(|work| work.session.name == session.name);
+        work.is_some_and(|work| !work.is_the_trunk || work.commit != work.tip)
+    };
+    let selected = sessions.all.iter().filter(|session| scope.includes(session));
+    selected.filter(|session| !session.checkout.is_main() || has_own_work(session)).collect()
 }

@@ -1,53 +1,95 @@
-//! Turns a forecast into news. Each finding is told once for as long as it holds.
+//! Turns a forecast into notifications. A session is told of each finding once, for as long as the finding holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use pcc_core::error::Result;
 use pcc_core::{digest, units};
 use pcc_store::Store;
 
 use super::Report;
-use crate::notifications;
+use crate::notifications::{self, Kind};
 use crate::project::Project;
 use crate::state::sessions::Session;
 
-/// Of the breaks that concern one session.
-const MAX_TOLD: usize = 10;
+/// The most breaks that one session is told of.
+const MAX_BREAKS: usize = 10;
 
-pub fn tell<'a>(
-    project: &Project,
-    sessions: impl Iterator<Item = &'a Session>,
-    report: &Report,
-) -> Result<()> {
-    let is_quiet = report.conflicts.is_empty() && report.breaks.is_empty();
-    let Some(store) = (if is_quiet {
+/// Something that a session is to be told.
+struct Finding {
+    /// The key by which the finding is recognized in later forecasts.
+    key: String,
+    /// The location of a conflict, or the description of a break.
+    text: String,
+}
+
+/// Posts the findings that are new to these sessions, and removes their notifications that no longer hold.
+pub fn notify_sessions(project: &Project, sessions: &[&Session], report: &Report) -> Result<()> {
+    // With nothing to tell, no database is created.
+    let store = if report.conflicts.is_empty() && report.breaks.is_empty() {
         Store::open_existing(&project.state)?
     } else {
         Some(Store::open(&project.state)?)
-    }) else {
-        return Ok(());
     };
+    let Some(store) = store else { return Ok(()) };
+
     store.atomically(|| {
         for session in sessions {
-            let name = session.name.as_str();
-            let mut by_rival: BTreeMap<&str, Vec<(String, String)>> = BTreeMap::new();
-            for conflict in report.conflicts.iter().filter(|it| it.between.iter().any(|it| it == name)) {
-                let rival = &conflict.between[usize::from(conflict.between[0] == name)];
-                by_rival.entry(rival).or_default().push((digest(["conflict", rival, &conflict.place()]), conflict.place()));
-            }
-            let breaks = report.breaks.iter().filter(|it| it.between.iter().any(|it| it == name)).take(MAX_TOLD).map(|it| it.sentence(Some(name)) + ".");
-            let breaks: Vec<(String, String)> = breaks.map(|text| (digest([&text]), text)).collect();
-            let known = store.keep_news(&session.checkout.id, notifications::Kind::Forecast, &by_rival.values().flatten().chain(&breaks).map(|(key, _)| &**key).collect::<Vec<_>>())?;
-            for (rival, places) in by_rival {
-                let (keys, new): (Vec<String>, Vec<String>) = places.into_iter().filter(|(key, _)| !known.contains(key)).unzip();
-                let text = format!("Your work will conflict with {rival} in {}. The check_conflicts tool, or `git pcc forecast` outside a sandbox, says more.", units::some_of(&new));
-                // One item tells of all; the other keys only keep theirs from being told again.
-                for (at, key) in keys.iter().enumerate() {
-                    notifications::post(&store, session, key, notifications::Kind::Forecast, None, if at == 0 { &text } else { "" })?;
-                }
-            }
-            breaks.iter().try_for_each(|(key, text)| notifications::post(&store, session, key, notifications::Kind::Forecast, None, text))?;
+            notify_session(&store, session, report)?;
         }
         Ok(())
     })
+}
+
+fn notify_session(store: &Store, session: &Session, report: &Report) -> Result<()> {
+    let conflicts = conflicts_by_other_side(report, session.name.as_str());
+    let breaks = breaks_of(report, session.name.as_str());
+    let keys: Vec<&str> =
+        conflicts.values().flatten().chain(&breaks).map(|finding| finding.key.as_str()).collect();
+    let already_told: HashSet<String> =
+        store.keep_news(&session.checkout.id, Kind::Forecast, &keys)?.into_iter().collect();
+    let post = |key: &str, text: &str| {
+        notifications::post(store, session, key, Kind::Forecast, None, text)
+    };
+
+    for (other_side, mut findings) in conflicts {
+        findings.retain(|finding| !already_told.contains(&finding.key));
+        let Some((first, rest)) = findings.split_first() else { continue };
+        let locations: Vec<String> = findings.iter().map(|finding| finding.text.clone()).collect();
+        let text = format!(
+            "Your work will conflict with {other_side} in {}. \
+             The check_conflicts tool, or `git pcc forecast` outside a sandbox, says more.",
+            units::some_of(&locations)
+        );
+        // One notification names all the conflicts. The empty ones only keep theirs from being told again.
+        post(&first.key, &text)?;
+        for finding in rest {
+            post(&finding.key, "")?;
+        }
+    }
+    for finding in breaks {
+        post(&finding.key, &finding.text)?;
+    }
+    Ok(())
+}
+
+/// Returns the conflicts of the named session, grouped by the name of their other side.
+fn conflicts_by_other_side<'a>(report: &'a Report, name: &str) -> BTreeMap<&'a str, Vec<Finding>> {
+    let mut groups: BTreeMap<&str, Vec<Finding>> = BTreeMap::new();
+    for conflict in &report.conflicts {
+        let other_side = match &conflict.between {
+            [one, other] if one == name => other,
+            [one, other] if other == name => one,
+            _ => continue,
+        };
+        let location = conflict.place();
+        let key = digest(["conflict", other_side, &location]);
+        groups.entry(other_side).or_default().push(Finding { key, text: location });
+    }
+    groups
+}
+
+fn breaks_of(report: &Report, name: &str) -> Vec<Finding> {
+    let breaks = report.breaks.iter().filter(|found| found.between.iter().any(|side| side == name));
+    let texts = breaks.take(MAX_BREAKS).map(|found| found.sentence(Some(name)) + ".");
+    texts.map(|text| Finding { key: digest([&text]), text }).collect()
 }

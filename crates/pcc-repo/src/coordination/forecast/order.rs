@@ -1,4 +1,4 @@
-//! The order in which to land sessions.
+//! Suggests the order in which to land sessions.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -8,52 +8,69 @@ use super::Report;
 use super::work::Work;
 use crate::state::merges::scan::MergeScan;
 
-fn is_stacked_on(survey: &MergeScan, upper: &Work, lower: &Work) -> bool {
-    let has_commits = || {
-        let target = lower.target.as_ref();
-        target.is_some_and(|(_, goal, _)| {
-            survey.graph.count_exclusive_commits(&lower.tip, &[goal]) > 0
-        })
-    };
-    let branch = lower.session.checkout.branch.as_ref();
-    upper.target.as_ref().is_some_and(|(name, ..)| Some(name) == branch)
-        || lower.tip != upper.tip
-            && survey.graph.count_exclusive_commits(&lower.tip, &[&upper.tip]) == 0
-            && has_commits()
+/// What makes a session land later. The fields are compared in their order, and the lowest rank lands next.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_stacked_on_unlanded: bool,
+    clashes_with_landed: bool,
+    clashing_sides: usize,
 }
 
-/// First those that land cleanly and stand in the way of the fewest, but none before one that it is stacked on.
-pub fn to_land_in(survey: &MergeScan, works: &[Work], report: &Report) -> Vec<SessionName> {
-    let mut rivals: HashMap<&str, HashSet<&str>> = HashMap::new();
+/// Puts first the sessions that land cleanly and clash with the fewest others, but none before one that it is
+/// stacked on.
+pub fn landing_order(scan: &MergeScan, works: &[Work], report: &Report) -> Vec<SessionName> {
+    let mut clashes_by_name: HashMap<&str, HashSet<&str>> = HashMap::new();
     for [one, other] in report.clashes() {
-        rivals.entry(one).or_default().insert(other);
-        rivals.entry(other).or_default().insert(one);
+        clashes_by_name.entry(one).or_default().insert(other);
+        clashes_by_name.entry(other).or_default().insert(one);
     }
-    let all: Vec<_> = works.iter().filter(|it| !it.is_the_trunk).collect();
-    let below: Vec<_> = all
-        .iter()
-        .map(|upper| {
-            (0..all.len()).filter(|at| is_stacked_on(survey, upper, all[*at])).collect::<Vec<_>>()
-        })
-        .collect();
-    let mut landed: HashSet<&str> = works
-        .iter()
-        .filter_map(|it| Some(&*it.target.as_ref()?.0))
-        .filter(|name| all.iter().all(|it| it.session.checkout.branch.as_deref() != Some(name)))
-        .collect();
-    let mut waiting = BTreeSet::from_iter(0..all.len());
+
+    // From here on, a session is known by its index in this list.
+    let to_land: Vec<&Work> = works.iter().filter(|work| !work.is_the_trunk).collect();
+    let mut stacked_on: Vec<Vec<usize>> = Vec::new();
+    for upper in &to_land {
+        let indexes = 0..to_land.len();
+        stacked_on
+            .push(indexes.filter(|lower| is_stacked_on(scan, upper, to_land[*lower])).collect());
+    }
+
+    // A target counts as landed from the start, unless it is the branch of one of these sessions.
+    let is_branch_to_land = |name: &str| {
+        to_land.iter().any(|work| work.session.checkout.branch.as_deref() == Some(name))
+    };
+    let target_names = works.iter().filter_map(Work::target_name);
+    let mut landed: HashSet<&str> = target_names.filter(|name| !is_branch_to_land(name)).collect();
+
+    let mut waiting: BTreeSet<usize> = (0..to_land.len()).collect();
     let mut order = Vec::new();
-    while let Some(next) = waiting.iter().copied().min_by_key(|at| {
-        let rivals = rivals.get(all[*at].session.name.as_str());
-        (
-            below[*at].iter().any(|lower| waiting.contains(lower)),
-            rivals.is_some_and(|it| !it.is_disjoint(&landed)),
-            rivals.map_or(0, HashSet::len),
-        )
-    }) {
+    loop {
+        let rank = |index: &usize| {
+            let clashing = clashes_by_name.get(to_land[*index].session.name.as_str());
+            Rank {
+                is_stacked_on_unlanded: stacked_on[*index]
+                    .iter()
+                    .any(|lower| waiting.contains(lower)),
+                clashes_with_landed: clashing.is_some_and(|names| !names.is_disjoint(&landed)),
+                clashing_sides: clashing.map_or(0, HashSet::len),
+            }
+        };
+        let Some(next) = waiting.iter().copied().min_by_key(rank) else { return order };
+
+        let name = &to_land[next].session.name;
         waiting.remove(&next);
-        landed.insert(all[next].session.name.as_str());
-        order.push(all[next].session.name.clone());
+        landed.insert(name.as_str());
+        order.push(name.clone());
     }
-    order
+}
+
+/// Whether `upper` targets the branch of `lower`, or continues from commits of `lower` that have not landed.
+fn is_stacked_on(scan: &MergeScan, upper: &Work, lower: &Work) -> bool {
+    let lower_branch = lower.session.checkout.branch.as_deref();
+    if lower_branch.is_some() && upper.target_name() == lower_branch {
+        return true;
+    }
+    let Some(lower_target) = &lower.target else { return false };
+    lower.tip != upper.tip
+        && scan.graph.count_exclusive_commits(&lower.tip, &[&upper.tip]) == 0
+        && scan.graph.count_exclusive_commits(&lower.tip, &[&lower_target.tip]) > 0
 }

@@ -1,17 +1,24 @@
-//! Explains the conflicts of a stopped merge, rebase, cherry-pick or stash pop, and settles those that it is
-//! told to. All is saved for `undo` before anything is written.
+//! Explains the conflicts of a stopped merge, rebase, cherry-pick or stash pop, and resolves those that it is
+//! told to. Everything is saved for `undo` before anything is written.
+//!
+//! - `inspect` reads the stopped operation and its unmerged files.
+//! - `hunks` and `whole_file` explain one file's conflicts and suggest resolutions, in the types of `report`.
+//! - `apply` picks suggestions and carries them out.
+//! - [`question`] asks an agent for suggestions, [`history`] records how conflicts ended, and `upcoming` explains
+//!   those of a forecast.
 
 mod apply;
-mod coming;
 pub mod history;
+mod hunks;
 mod inspect;
 pub mod question;
 mod report;
-mod whole;
+mod upcoming;
+mod whole_file;
 
 use std::path::PathBuf;
 
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::in_parallel;
 use pcc_core::{StoredPath, lossy_path};
 use pcc_store::Store;
@@ -22,29 +29,30 @@ use crate::state::ahead_behind;
 use crate::state::sessions::{Session, Sessions};
 use crate::transaction::intent::Autostash;
 use apply::{Picker, Plan};
-use inspect::Scene;
+use inspect::{Open, Scene};
 
 pub use apply::{Choice, Chooser, Take};
-pub use coming::or_forecast;
-pub use inspect::is_an_id;
-pub use report::{Applied, File, Hunk, Report, Side, Suggestion};
+pub use report::{Applied, File, Hunk, Report, Side, Suggestion, is_an_id};
+pub use upcoming::or_forecast;
 
 #[derive(Clone)]
 pub struct Request {
-    /// From the root of the worktree. Without any, all.
+    /// The files or folders to look at, relative to the root of the worktree. If it is empty, all are meant.
     pub paths: Vec<PathBuf>,
+    /// The ids of the suggestions to apply.
     pub ids: Vec<String>,
     pub take: Take,
     pub dry_run: bool,
-    /// Whether git is to go on once nothing is unmerged.
+    /// Whether git is to continue once nothing is unmerged.
     pub go_on: bool,
     /// Whether the user is at a terminal.
     pub is_attended: bool,
-    /// An operation that has saved the session already, and of which this is a part.
+    /// The number of an operation that has saved the session already, and of which this request is a part.
     pub saved_as: Option<u64>,
 }
 
 impl Request {
+    /// Returns a request that only lists the conflicts at these paths.
     pub fn listing(paths: Vec<PathBuf>) -> Self {
         Self {
             paths,
@@ -58,150 +66,178 @@ impl Request {
     }
 }
 
-fn target(project: &Project, session: &Session) -> Option<String> {
-    ahead_behind::target(project, &project.repo.branches().ok()?, session)
-}
-
-/// For the session of the current folder.
+/// Lists the conflicts of the current folder's session, and resolves those that the request or the chooser picks.
 pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>) -> Result<Report> {
     let mut report =
         Report { dry_run: request.dry_run, undo: request.saved_as, ..Report::default() };
-    let settled = settle(project, request, chooser, &mut report);
-    if let Some(number) = report.undo {
-        let noted = Sessions::load(project)
-            .and_then(|roster| oplog::note_result(project, number, roster.find(project, None)?));
-        if let Err(error) = noted {
-            let cause = error.sentence();
-            report
-                .warnings
-                .push(format!("only `git pcc undo {number}` can take this back: {cause}"));
-        }
+    let resolved = resolve_and_continue(project, request, chooser, &mut report);
+
+    // Even after a failure, the log must have what was changed until then.
+    if let Some(number) = report.undo
+        && let Err(error) = log_result(project, number)
+    {
+        let cause = error.sentence();
+        report.warnings.push(format!("only `git pcc undo {number}` can take this back: {cause}"));
     }
-    settled.map(|()| report)
+    resolved?;
+    Ok(report)
 }
 
-fn settle(
+fn log_result(project: &Project, operation: u64) -> Result<()> {
+    let sessions = Sessions::load(project)?;
+    oplog::note_result(project, operation, sessions.find(project, None)?)
+}
+
+/// Reads the conflicts, applies suggestions and has git continue, for as long as the request allows. The checkout is
+/// read again after every change, so that the report ends with its final state.
+fn resolve_and_continue(
     project: &Project,
     request: &Request,
     chooser: Option<Chooser>,
     report: &mut Report,
 ) -> Result<()> {
     let mut picker = Picker { take: request.take, ids: request.ids.clone(), chooser };
-    let mut may_change = true;
-    let mut last_stop = None;
+    // Suggestions are picked once each time that git stops.
+    let mut has_picked = false;
+    let mut continued_from = None;
     loop {
-        let roster = Sessions::load(project)?;
-        let session = roster.find(project, None)?;
+        let sessions = Sessions::load(project)?;
+        let session = sessions.find(project, None)?;
         let repo = session.repo(project);
-        let target = target(project, session);
-        let scene = Scene::load(project, &repo, &session.checkout, target.as_deref())?;
-        let opened = scene
-            .as_ref()
-            .map(|scene| scene.open(&request.paths, report.began_with.is_none()))
-            .transpose()?
-            .unwrap_or_default();
-        report.files = scene
-            .iter()
-            .flat_map(|scene| in_parallel(&opened, |open| scene.explain(open)))
-            .collect();
-        report.operation = scene.as_ref().map(|scene| scene.stop.operation);
-        [report.ours, report.theirs] =
-            [0, 1].map(|side| scene.as_ref().map(|scene| scene.sides[side].clone()));
-        report.began_with =
-            report.began_with.take().or(report.operation.zip(report.theirs.clone()));
-        report.unmerged = scene.as_ref().map_or(0, |scene| scene.unmerged.len());
-        let step = Step { project, session, dry_run: request.dry_run };
-        step.remember(scene.as_ref(), report);
-        let Some(scene) = scene else { return unknown_ids(&picker) };
+        let target = target_branch(project, session);
+        let stopped = Scene::load(project, &repo, &session.checkout, target.as_deref())?;
+        let files = read_into_report(stopped.as_ref(), request, report)?;
 
-        // Git may have stopped for a conflict, which is no failure, or for `edit` or `break`, which is the user's turn.
-        let has_gone_on = last_stop.take().map(|last| last != scene.stop);
-        if has_gone_on == Some(true) && report.unmerged > 0 {
-            (report.failure, may_change) = (None, true);
-        } else if has_gone_on.is_some() {
-            return Ok(());
+        let writer = Writer { project, session, dry_run: request.dry_run };
+        writer.record_open_conflicts(stopped.as_ref(), report);
+        let Some(stopped) = stopped else { return refuse_unknown_ids(&picker) };
+
+        if let Some(previous) = continued_from.take() {
+            // A new conflict is no failure. Any other stop, such as for `edit` or `break`, is the user's turn.
+            let has_new_conflicts = previous != stopped.stop && report.unmerged > 0;
+            if !has_new_conflicts {
+                return Ok(());
+            }
+            report.failure = None;
+            has_picked = false;
         }
-        if std::mem::take(&mut may_change) {
-            let plan = |(open, file): (_, &File)| picker.plan(&scene, report, open, file.clone());
-            let plans: Vec<Plan> = opened
-                .iter()
-                .zip(&report.files)
-                .map(plan)
-                .filter(|it| !it.picks.is_empty())
-                .collect();
-            unknown_ids(&picker)?;
-            step.carry_out(&scene, &plans, report)?;
-            if !plans.is_empty() && !request.dry_run {
+
+        if !has_picked {
+            has_picked = true;
+            let mut plans = Vec::new();
+            for (file, explained) in files.iter().zip(&report.files) {
+                plans.push(picker.plan(&stopped, report, file, explained.clone()));
+            }
+            plans.retain(|plan| !plan.picks.is_empty());
+            refuse_unknown_ids(&picker)?;
+
+            if !request.dry_run && !plans.is_empty() {
+                writer.apply_plans(&stopped, &plans, report)?;
+                add_plans_to_report(&plans, report);
                 continue;
             }
+            add_plans_to_report(&plans, report);
         }
-        let is_ready = request.go_on && !request.dry_run && report.unmerged == 0;
-        let Some(command) = scene.stop.operation.command().filter(|_| is_ready) else {
+
+        if !request.go_on || request.dry_run || report.unmerged > 0 {
             return Ok(());
-        };
-        let saved_as = step.save(&[], report)?;
-        let go_on = || repo.continue_operation(&session.checkout, command, request.is_attended);
-        report.failure = Autostash::around(project, session, saved_as, go_on)?;
+        }
+        let Some(command) = stopped.stop.operation.command() else { return Ok(()) };
+        let saved_as = writer.save_for_undo(&[], report)?;
+        let continue_in_git =
+            || repo.continue_operation(&session.checkout, command, request.is_attended);
+        report.failure = Autostash::around(project, session, saved_as, continue_in_git)?;
         report.continued += 1;
-        last_stop = Some(scene.stop);
+        continued_from = Some(stopped.stop);
     }
 }
 
-fn unknown_ids(picker: &Picker) -> Result<()> {
-    picker.ids.first().map_or(Ok(()), |id| {
-        Err(Error::usage(format!(
-            "no file is named {id:?}, and no suggestion that can be applied has that id"
-        ))
-        .hint(
-            "an id changes with its hunk, and a hunk takes one suggestion; see `git pcc conflicts`",
-        ))
-    })
+/// Returns the session's target, which is the likeliest branch for a stopped rebase to be onto.
+fn target_branch(project: &Project, session: &Session) -> Option<String> {
+    let branches = project.repo.branches().or_trace("cannot list the branches")?;
+    ahead_behind::target(project, &branches, session)
 }
 
-struct Step<'a> {
+/// Reads the requested files, and puts their explanations and the stopped operation into the report.
+fn read_into_report(
+    stopped: Option<&Scene>,
+    request: &Request,
+    report: &mut Report,
+) -> Result<Vec<Open>> {
+    let Some(stopped) = stopped else {
+        report.files.clear();
+        report.operation = None;
+        report.ours = None;
+        report.theirs = None;
+        report.unmerged = 0;
+        return Ok(Vec::new());
+    };
+    // A path that existed at first may be gone after a resolution, or at a later commit of a rebase.
+    let is_first_reading = report.began_with.is_none();
+    if is_first_reading {
+        stopped.refuse_unknown_paths(&request.paths)?;
+    }
+    let files = stopped.read_files_under(&request.paths)?;
+
+    let [ours, theirs] = stopped.sides.clone();
+    if is_first_reading {
+        report.began_with = Some((stopped.stop.operation, theirs.clone()));
+    }
+    report.files = in_parallel(&files, |file| stopped.explain(file));
+    report.operation = Some(stopped.stop.operation);
+    report.ours = Some(ours);
+    report.theirs = Some(theirs);
+    report.unmerged = stopped.unmerged.len();
+    Ok(files)
+}
+
+fn add_plans_to_report(plans: &[Plan], report: &mut Report) {
+    for plan in plans {
+        for (hunk, suggestion) in &plan.picks {
+            report.applied.push(Applied {
+                path: plan.found.path.clone(),
+                line: hunk.line,
+                symbol: hunk.symbol.clone(),
+                suggestion: suggestion.clone(),
+            });
+        }
+        report.staged.extend(plan.staged().map(lossy_path));
+        report.warnings.extend(plan.warning.clone());
+    }
+}
+
+/// Fails if the picker was given an id that no suggestion has had.
+fn refuse_unknown_ids(picker: &Picker) -> Result<()> {
+    let Some(id) = picker.ids.first() else { return Ok(()) };
+    let cause =
+        format!("no file is named {id:?}, and no suggestion that can be applied has that id");
+    let hint =
+        "an id changes with its hunk, and a hunk takes one suggestion; see `git pcc conflicts`";
+    Err(Error::usage(cause).hint(hint))
+}
+
+/// Makes the command's writes: to the history of conflicts, to the operation log, and to the checkout.
+struct Writer<'a> {
     project: &'a Project,
     session: &'a Session,
     dry_run: bool,
 }
 
-impl Step<'_> {
-    /// The history is no reason to fail.
-    fn with_history(
-        &self,
-        is_worth_making: bool,
-        report: &mut Report,
-        work: impl FnOnce(&Store, &Report) -> Result<()>,
-    ) {
-        let state = &self.project.state;
-        let open = || {
-            if is_worth_making { Store::open(state).map(Some) } else { Store::open_existing(state) }
-        };
-        let done = if self.dry_run {
-            Ok(())
-        } else {
-            open().and_then(|store| store.map_or(Ok(()), |store| work(&store, report)))
-        };
-        let warning =
-            done.err().map(|error| format!("the history is not kept: {}", error.sentence()));
-        report.warnings.extend(warning.filter(|it| !report.warnings.contains(it)));
+impl Writer<'_> {
+    /// Adds the report's conflicts to the history, and closes the recorded ones that are over. This is the only write
+    /// of a command that merely lists conflicts.
+    fn record_open_conflicts(&self, stopped: Option<&Scene>, report: &mut Report) {
+        if self.dry_run {
+            return;
+        }
+        let recorded =
+            history::record_open_conflicts(self.project, self.session, stopped, &report.files);
+        warn_if_not_recorded(recorded, report);
     }
 
-    fn remember(&self, scene: Option<&Scene>, report: &mut Report) {
-        self.with_history(!report.files.is_empty(), report, |store, report| {
-            history::reconcile(self.project, store, self.session, scene, &report.files)?;
-            let hunks = report
-                .files
-                .iter()
-                .flat_map(|file| file.hunks.iter().map(move |hunk| (file, hunk)));
-            let records = hunks.filter_map(|(file, hunk)| {
-                Some(history::record(self.session, scene?, file, hunk, None))
-            });
-            store.save_conflicts(&self.session.checkout.id, &Vec::from_iter(records))
-        });
-    }
-
-    /// Once for the whole command, since nobody can edit between its steps.
-    fn save(&self, plans: &[Plan], report: &mut Report) -> Result<u64> {
+    /// Saves the session in the operation log, and returns the entry's number. That is done once for the whole
+    /// command, since nobody can edit between its steps.
+    fn save_for_undo(&self, plans: &[Plan], report: &mut Report) -> Result<u64> {
         if let Some(number) = report.undo {
             return Ok(number);
         }
@@ -209,52 +245,51 @@ impl Step<'_> {
             plans.iter().flat_map(Plan::paths).map(|path| StoredPath(path.to_owned())).collect();
         let turn = self.project.turn()?;
         let number = oplog::next_number(self.project, &turn)?;
-        oplog::whole(self.project, Kind::Resolve, self.session, paths)?.save(
-            self.project,
-            number,
-            &[],
-            &turn,
-        )?;
-        Ok(*report.undo.insert(number))
+        let entry = oplog::whole(self.project, Kind::Resolve, self.session, paths)?;
+        entry.save(self.project, number, &[], &turn)?;
+        report.undo = Some(number);
+        Ok(number)
     }
 
-    fn carry_out(&self, scene: &Scene, plans: &[Plan], report: &mut Report) -> Result<()> {
-        if !self.dry_run && !plans.is_empty() {
-            let number = self.save(plans, report)?;
-            plans.iter().try_for_each(|plan| plan.check_unchanged(scene))?;
-            let hint =
-                format!("correct that and run this again, or go back with `git pcc undo {number}`");
-            plans
-                .iter()
-                .try_for_each(|plan| plan.carry_out(scene))
-                .map_err(|error| error.hint(hint))?;
-            let count = plans.iter().map(|plan| plan.picks.len()).sum();
-            self.project.count(pcc_store::usage::Event::ConflictsResolved { count });
-            self.with_history(true, report, |store, _| {
-                let picks =
-                    plans.iter().flat_map(|plan| plan.picks.iter().map(move |pick| (plan, pick)));
-                let records = picks.map(|(plan, (hunk, it))| {
-                    history::record(
-                        self.session,
-                        scene,
-                        &plan.found,
-                        hunk,
-                        Some((it.strategy, number)),
-                    )
-                });
-                store.save_conflicts(&self.session.checkout.id, &Vec::from_iter(records))
-            });
+    /// Writes and stages the files as planned. Nothing is written if one of them has changed since it was read.
+    fn apply_plans(&self, stopped: &Scene, plans: &[Plan], report: &mut Report) -> Result<()> {
+        let number = self.save_for_undo(plans, report)?;
+        for plan in plans {
+            plan.check_unchanged(stopped)?;
         }
         for plan in plans {
-            report.applied.extend(plan.picks.iter().cloned().map(|(hunk, suggestion)| Applied {
-                path: plan.found.path.clone(),
-                line: hunk.line,
-                symbol: hunk.symbol,
-                suggestion,
-            }));
-            report.staged.extend(plan.staged().map(lossy_path));
-            report.warnings.extend(plan.warning.clone());
+            plan.carry_out(stopped).map_err(|error| {
+                error.hint(format!(
+                    "correct that and run this again, or go back with `git pcc undo {number}`"
+                ))
+            })?;
         }
+
+        let count = plans.iter().map(|plan| plan.picks.len()).sum();
+        self.project.count(pcc_store::usage::Event::ConflictsResolved { count });
+        warn_if_not_recorded(self.record_applied(stopped, plans, number), report);
         Ok(())
+    }
+
+    fn record_applied(&self, stopped: &Scene, plans: &[Plan], operation: u64) -> Result<()> {
+        let mut records = Vec::new();
+        for plan in plans {
+            for (hunk, suggestion) in &plan.picks {
+                let open =
+                    history::open_record(self.project, self.session, stopped, &plan.found, hunk);
+                records.push(history::applied_record(open, suggestion.strategy, operation));
+            }
+        }
+        Store::open(&self.project.state)?.save_conflicts(&self.session.checkout.id, &records)
+    }
+}
+
+/// Turns a failure to write the history into a warning, since it is no reason to fail the command.
+fn warn_if_not_recorded(recorded: Result<()>, report: &mut Report) {
+    if let Err(error) = recorded {
+        let warning = format!("the history is not kept: {}", error.sentence());
+        if !report.warnings.contains(&warning) {
+            report.warnings.push(warning);
+        }
     }
 }

@@ -1,14 +1,20 @@
-//! What `conflicts` reports.
+//! The report of `git pcc conflicts`: the stopped operation, its files, their hunks, and the suggestions for each.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
-use pcc_core::Oid;
+use pcc_core::{Oid, digest};
 use pcc_git::{Operation, TreeEntry};
 use pcc_merge::advice::ConflictKind;
 use pcc_merge::{Measured, Strategy, Tier};
 use serde::Serialize;
 
+use crate::coordination::forecast;
+
+/// How many hex digits the id of a suggestion has.
+const ID_LENGTH: usize = 7;
+
+/// Our side or theirs of a stopped operation.
 #[derive(Clone, Default, Serialize)]
 pub struct Side {
     pub branch: Option<String>,
@@ -19,46 +25,55 @@ pub struct Side {
 /// What taking a suggestion does.
 #[derive(Clone)]
 pub(super) enum Effect {
+    /// Replaces these bytes of the file with this text.
     Splice(Range<usize>, Vec<u8>),
     /// Writes the whole file, and leaves it unstaged until this command has been run.
     Regenerate(Vec<u8>, &'static str),
+    /// Stages or deletes whole files.
     Files(Vec<(PathBuf, Fate)>),
 }
 
+/// How an unmerged path is resolved in the index.
 #[derive(Clone)]
 pub(super) enum Fate {
+    /// Stages the file as the worktree has it.
     AsItIs,
+    /// Checks out and stages this version.
     Version(TreeEntry),
+    /// Deletes the file, and stages that.
     Deleted,
 }
 
+/// One way to resolve a hunk.
 #[derive(Clone, Serialize)]
 pub struct Suggestion {
-    /// It holds for as long as its hunk is unchanged.
+    /// The id stays valid for as long as the hunk is unchanged.
     pub id: String,
     pub strategy: Strategy,
-    /// Absent for one that may drop a change, or put it where it does not belong.
+    /// How far the strategy is trusted. It is absent if the suggestion may drop a change, or misplace one.
     pub tier: Option<Tier>,
+    /// How often the strategy matches what people did, from 0 to 1.
     pub confidence: f64,
-    /// Absent where the corpus has no such case, and the confidence is therefore 0.
+    /// The measurement behind the confidence. It is absent, and the confidence is 0, if the corpus has no such case.
     pub measured: Option<Measured>,
     /// Whether `--apply` takes it unasked.
     pub automatic: bool,
     /// Whether it leaves a smaller conflict.
     pub partial: bool,
-    /// What it does, for one that settles a whole file.
+    /// What the suggestion does, if it resolves a whole file.
     pub action: Option<String>,
     /// What would stand in the hunk's place.
     pub text: String,
-    /// From ours to that.
+    /// The diff from our side of the hunk to `text`.
     pub diff: String,
     #[serde(skip)]
     pub(super) effect: Effect,
 }
 
+/// One conflict in a file, or the conflict over a whole file.
 #[derive(Clone, Serialize)]
 pub struct Hunk {
-    /// Absent for a conflict over the whole file.
+    /// The number of the hunk's first line. It is absent for a conflict over the whole file.
     pub line: Option<usize>,
     pub symbol: Option<String>,
     pub kind: ConflictKind,
@@ -67,12 +82,14 @@ pub struct Hunk {
     pub base: String,
     pub ours: String,
     pub theirs: String,
-    /// The best first.
+    /// The suggestions, with the best first.
     pub suggestions: Vec<Suggestion>,
+    /// A digest by which the history recognizes this conflict.
     #[serde(skip)]
     pub(super) fingerprint: String,
 }
 
+/// An unmerged file and its conflicts.
 #[derive(Clone, Serialize)]
 pub struct File {
     pub path: String,
@@ -82,6 +99,7 @@ pub struct File {
     pub hunks: Vec<Hunk>,
 }
 
+/// A suggestion that was applied, or would be without `--dry-run`.
 #[derive(Clone, Serialize)]
 pub struct Applied {
     pub path: String,
@@ -94,46 +112,70 @@ pub struct Applied {
 #[derive(Default, Serialize)]
 pub struct Report {
     pub dry_run: bool,
-    /// What is stopped now, if anything.
+    /// The operation that is stopped now, if any is.
     pub operation: Option<Operation>,
     pub ours: Option<Side>,
     pub theirs: Option<Side>,
-    /// What was stopped at first, and its incoming side.
+    /// The operation that was stopped when the command began, and its incoming side.
     #[serde(skip)]
     pub began_with: Option<(Operation, Side)>,
-    /// The conflicts that there are now, or else those that are to come.
+    /// The conflicts that there are now, or else those in the forecast.
     pub files: Vec<File>,
-    /// Where nothing has stopped, what this session has coming.
-    pub forecast: Option<crate::coordination::forecast::Report>,
+    /// This session's forecast, if nothing has stopped.
+    pub forecast: Option<forecast::Report>,
     pub applied: Vec<Applied>,
     pub staged: Vec<String>,
     /// How many files are unmerged, those that were not asked about included.
     pub unmerged: usize,
-    /// How many times git was told to go on.
+    /// How many times git was told to continue.
     pub continued: usize,
-    /// What git said, if it could not go on.
+    /// What git said, if it could not continue.
     pub failure: Option<String>,
-    /// For `git pcc undo`.
+    /// The number with which `git pcc undo` takes this command back.
     pub undo: Option<u64>,
     pub warnings: Vec<String>,
 }
 
+/// Whether a word has the form of a suggestion's id.
+pub fn is_an_id(word: &str) -> bool {
+    word.len() == ID_LENGTH && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+impl Suggestion {
+    /// Returns a suggestion that has no measured confidence, and that only the user may choose.
+    pub(super) fn new(fingerprint: &str, strategy: Strategy, text: String, effect: Effect) -> Self {
+        Self {
+            id: digest([fingerprint, &format!("{strategy:?}"), &text])[..ID_LENGTH].to_owned(),
+            strategy,
+            confidence: 0.0,
+            measured: None,
+            tier: None,
+            automatic: false,
+            partial: false,
+            action: None,
+            text,
+            diff: String::new(),
+            effect,
+        }
+    }
+}
+
 impl Hunk {
-    pub(super) fn of_a_file(
+    /// Returns a conflict over a whole file, with no suggestions yet.
+    pub(super) fn of_whole_file(
         kind: ConflictKind,
         [ours_did, theirs_did]: [String; 2],
         fingerprint: String,
     ) -> Self {
-        let [base, ours, theirs] = Default::default();
         Self {
             line: None,
             symbol: None,
             kind,
             ours_did,
             theirs_did,
-            base,
-            ours,
-            theirs,
+            base: String::new(),
+            ours: String::new(),
+            theirs: String::new(),
             suggestions: Vec::new(),
             fingerprint,
         }
@@ -141,7 +183,7 @@ impl Hunk {
 }
 
 impl Report {
-    /// This report, with what an earlier call did.
+    /// Returns this report, extended with what an earlier call of the same command did.
     pub fn after(mut self, earlier: Self) -> Self {
         self.applied.splice(..0, earlier.applied);
         self.staged.splice(..0, earlier.staged);
