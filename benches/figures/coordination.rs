@@ -1,4 +1,4 @@
-//! Claims, the forecast, git's hooks and the MCP server.
+//! Measures claims, the forecast, git's hooks and the MCP server.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -23,8 +23,9 @@ pub fn claims(bench: &Bench, table: &mut Table) {
     for line in ["git add long.rs", "git commit -qm Long", "git pcc new other"] {
         bench.run(line);
     }
-    let others = (0..10_000).map(|it| format!(" src/module{}/claimed{it}.rs", it % 100));
-    let others = String::from_iter(others);
+    let others: String = (0..10_000)
+        .map(|number| format!(" src/module{}/claimed{number}.rs", number % 100))
+        .collect();
     bench.run(&format!("git -C ../repo.pcc/other pcc claim -x long.rs::item_1{others}"));
     bench.settle();
     let edits =
@@ -62,12 +63,8 @@ pub fn forecast(bench: &Bench, table: &mut Table) {
         serde_json::from_slice::<Value>(&report).unwrap()["conflicts"].as_array().unwrap().len()
     };
     let [git, first, later] = in_turns(11, |which, round| {
-        let state = bench.repo.join(".git");
         if which == 1 {
-            let _ = fs::remove_dir_all(state.join("pcc/cache"));
-            for number in 0..count {
-                let _ = fs::remove_file(state.join(format!("worktrees/s{number}/pcc-dirty")));
-            }
+            bench.delete_caches();
         } else if which == 2 {
             with_ours();
             bench.write(&format!("../repo.pcc/s{round}/new{round}.rs"), source(50_000 + round));

@@ -1,4 +1,5 @@
-//! The processor time of an open dashboard, children included, beside `status` every two seconds. Needs tmux.
+//! Measures the processor time of an open dashboard, children included, beside `status` every two seconds.
+//! It needs tmux.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ const TMUX: &str = "tmux -S ../tmux -f /dev/null";
 fn processor_seconds(pid: &str) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
-    let ticks: f64 = fields.map(|it| it.parse::<f64>().unwrap()).sum();
+    let ticks: f64 = fields.map(|field| field.parse::<f64>().unwrap()).sum();
     ticks / rustix::param::clock_ticks_per_second() as f64
 }
 
@@ -59,8 +60,13 @@ pub fn idle(bench: &Bench, table: &mut Table) {
 
 pub fn quiet_runs(table: &mut Table) {
     let bench = Bench::of_files(2000, source);
-    let each = |line: fn(usize) -> String| (0..20).for_each(|it| bench.run(&line(it)));
-    each(|it| format!("git pcc sandbox --provider native --detach --name s{it} -- sleep 600"));
+    for number in 0..20 {
+        bench.run(&format!(
+            "git pcc sandbox --provider native --detach --name s{number} -- sleep 600"
+        ));
+    }
     table.add("a dashboard of 20 quiet runs", PEER, measure(&bench, "1", "20 at work"));
-    each(|it| format!("git pcc sandbox kill s{it}"));
+    for number in 0..20 {
+        bench.run(&format!("git pcc sandbox kill s{number}"));
+    }
 }

@@ -1,8 +1,11 @@
 //! Measures every figure of `docs/benchmarks.md` beside its peer, and prints that page's tables.
 //! Arguments pick parts and sizes by name, as in `cargo bench -- status forecast usual`.
+//! `PCC_BENCH_BINARY` names another `git-pcc` to measure than the one that cargo has built.
 
+mod changelog;
 mod coordination;
 mod dashboard;
+mod landing;
 mod measure;
 mod merge;
 #[path = "../../tests/cli/support/needs.rs"]
@@ -16,10 +19,10 @@ mod sandbox;
 mod sessions;
 mod table;
 
-use repository::{Bench, Size};
+use repository::{Bench, FILES, Size};
 use table::Table;
 
-const USUAL: Size = Size { files: 2_000, sessions: 20, commits: 10_000, events: 10_000 };
+const USUAL: Size = Size { files: FILES, sessions: 20, commits: 10_000, events: 10_000 };
 const SIZES: [(&str, Size); 4] = [
     ("usual", USUAL),
     ("files", Size { files: 20_000, ..USUAL }),
@@ -30,7 +33,7 @@ const SIZES: [(&str, Size); 4] = [
 type SizedPart = fn(&Bench, &mut Table);
 type SinglePart = fn(&mut Table);
 
-/// They share each size's repository, so those that leave something in it come last.
+/// These parts share each size's repository, so those that leave something in it come last.
 const AT_EACH_SIZE: [(&str, SizedPart); 10] = [
     ("status", sessions::status),
     ("forecast", coordination::forecast),
@@ -44,7 +47,11 @@ const AT_EACH_SIZE: [(&str, SizedPart); 10] = [
     ("claims", coordination::claims),
 ];
 
-const ONCE: [(&str, SinglePart); 11] = [
+const ONCE: [(&str, SinglePart); 15] = [
+    ("land", landing::land_all),
+    ("land-more", landing::land_more),
+    ("rebase", landing::rebase),
+    ("cold-forecast", changelog::cold_forecast),
     ("merge", merge::long_files),
     ("corpus", merge::corpus),
     ("quiet-runs", dashboard::quiet_runs),
@@ -59,28 +66,38 @@ const ONCE: [(&str, SinglePart); 11] = [
 ];
 
 fn main() {
-    let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
-    let sizes = SIZES.map(|size| size.0);
-    let parts = [&AT_EACH_SIZE.map(|it| it.0)[..], &ONCE.map(|it| it.0)].concat();
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let sizes = SIZES.map(|(name, _)| name);
+    let parts = [&AT_EACH_SIZE.map(|(name, _)| name)[..], &ONCE.map(|(name, _)| name)].concat();
     for word in words.iter().map(String::as_str) {
         let is_known = sizes.contains(&word) || parts.contains(&word);
         assert!(is_known, "{word} is none of the sizes {sizes:?} or the parts {parts:?}");
     }
+    // Naming no size asks for all sizes, and naming no part for all parts.
     let is_named = |name: &str| words.iter().any(|word| word == name);
-    let is_wanted = |name, all: &[&str]| is_named(name) || !all.iter().any(|it| is_named(it));
+    let is_wanted = |name, all: &[&str]| is_named(name) || !all.iter().any(|other| is_named(other));
 
     let mut sized = Table::default();
-    let mut single = Table::default();
-    let wanted: Vec<_> = AT_EACH_SIZE.iter().filter(|it| is_wanted(it.0, &parts)).collect();
-    for (name, size) in SIZES.iter().filter(|it| !wanted.is_empty() && is_wanted(it.0, &sizes)) {
-        let bench = Bench::in_use(*size);
+    let sized_parts: Vec<_> =
+        AT_EACH_SIZE.iter().filter(|(name, _)| is_wanted(name, &parts)).collect();
+    for (name, size) in SIZES {
+        if sized_parts.is_empty() || !is_wanted(name, &sizes) {
+            continue;
+        }
+        let bench = Bench::in_use(size);
         sized.begin_column(name);
-        for (_, part) in &wanted {
+        for (_, part) in &sized_parts {
             bench.settle();
             part(&bench, &mut sized);
         }
     }
+
+    let mut single = Table::default();
     single.begin_column("measured");
-    ONCE.iter().filter(|it| is_wanted(it.0, &parts)).for_each(|(_, part)| part(&mut single));
+    for (name, part) in ONCE {
+        if is_wanted(name, &parts) {
+            part(&mut single);
+        }
+    }
     println!("{sized}\n{single}");
 }

@@ -7,7 +7,7 @@ use std::{fs, io};
 /// No round begins after this long.
 const BUDGET: Duration = Duration::from_secs(45);
 
-/// Returns what it printed too.
+/// Runs a command that must succeed, and returns its time and its output.
 pub fn timed(command: &mut Command) -> (f64, String) {
     let began = Instant::now();
     let output = command.output();
@@ -17,7 +17,8 @@ pub fn timed(command: &mut Command) -> (f64, String) {
     (seconds, String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// The median of each, taken in turns so that a busy moment costs them alike.
+/// Returns the median time of each of `N` things, which take turns so that a busy moment costs them alike. `time` is
+/// given the index of the thing and that of the round.
 pub fn in_turns<const N: usize>(
     rounds: usize,
     mut time: impl FnMut(usize, usize) -> f64,
@@ -38,7 +39,7 @@ pub fn in_turns<const N: usize>(
 pub struct Watched {
     pub printed_bytes: u64,
     pub seconds: f64,
-    /// Of the process itself, without its children.
+    /// The peak memory of the process itself, without its children.
     pub peak_mb: f64,
 }
 

@@ -1,4 +1,4 @@
-//! The structural merge. `corpus` needs mergiraf on PATH, and in `PCC_MERGE_CORPUS` what `extract.py` has written.
+//! Measures the structural merge. `corpus` needs mergiraf on PATH, and in `PCC_MERGE_CORPUS` what `extract.py` has written.
 
 use serde_json::Value;
 
@@ -7,7 +7,8 @@ use crate::places::project_file;
 use crate::repository::{Bench, source};
 use crate::table::{Table, ratio};
 
-/// Five lines for each function. In every tenth, each side changes one of two neighbouring lines.
+/// Returns one version of a file that has five lines for each function.
+/// In every tenth, each side changes one of two neighbouring lines.
 fn version(lines: usize, side: usize) -> String {
     let function = |number: usize| {
         let [one, other] = [1, 2].map(|changer| {
@@ -62,6 +63,6 @@ pub fn corpus(table: &mut Table) {
         );
         table.add(&format!("the corpus, {name}"), "its authors", figure);
     }
-    let [ours, _, peer] = scores.map(|it| it["cpu ms"]["total"].as_f64().unwrap() / 1000.0);
+    let [ours, _, peer] = scores.map(|score| score["cpu ms"]["total"].as_f64().unwrap() / 1000.0);
     table.add_ratio("the corpus, processor time", "mergiraf", ours, peer);
 }

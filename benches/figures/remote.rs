@@ -1,4 +1,4 @@
-//! Each provider beside local Docker. Needs what `scripts/test` installs, and `scripts/cluster start`.
+//! Measures each provider beside local Docker. It needs what `scripts/test` installs, and `scripts/cluster start`.
 
 use std::process::Command;
 
@@ -11,11 +11,11 @@ const REMOTE: [&str; 6] =
     ["docker-pool", "docker-remote", "kubernetes", "e2b", "daytona", "cloudflare"];
 
 fn run(bench: &Bench, place: Option<&Place>, script: &str) -> Command {
-    let provider = place.map_or("docker --docker-image host", |it| it.name);
+    let provider = place.map_or("docker --docker-image host", |place| place.name);
     let mut command = bench.command(&format!("git-pcc sandbox --provider {provider} -- sh -ec"));
     command
         .arg(script)
-        .envs(place.iter().flat_map(|it| it.variables()))
+        .envs(place.iter().flat_map(|place| place.variables()))
         .env("PCC_DOCKER_POOL_IDLE", "60s");
     command
 }

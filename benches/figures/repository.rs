@@ -1,19 +1,23 @@
-//! A generated repository, and commands in it that have a cleared environment.
+//! Generates a repository, and runs commands in it with a cleared environment.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{ErrorKind, Read};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use crate::measure::timed;
 
+/// How many files a repository of the usual size has.
+pub const FILES: usize = 2_000;
+
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     pub files: usize,
     pub sessions: usize,
     pub commits: usize,
-    /// Each is a line for `stats` and a piece of news, and every tenth a run too.
+    /// Each event is a line for `stats` and a notification, and every tenth is a run too.
     pub events: usize,
 }
 
@@ -28,21 +32,43 @@ impl Bench {
         Self::new(Size { files, ..Size::default() }, content)
     }
 
-    /// With a history, stored events, and sessions.
+    /// Creates a repository that has a history, stored events, and sessions.
     pub fn in_use(size: Size) -> Self {
         let bench = Self::new(size, source);
-        (0..size.sessions).for_each(|number| bench.add_session(number));
+        for number in 0..size.sessions {
+            bench.add_session(number);
+        }
         bench.add_events();
-        // As in worktrees that have been in use, so that no git has to read every file again.
-        std::thread::sleep(Duration::from_secs(1));
-        (0..size.sessions).for_each(|it| bench.run(&format!("git -C ../repo.pcc/s{it} status")));
+        bench.refresh_indexes(size.sessions);
         bench
+    }
+
+    /// Makes the first sessions' indexes like those of worktrees in use, so that no git has to read every file again.
+    pub fn refresh_indexes(&self, sessions: usize) {
+        std::thread::sleep(Duration::from_secs(1));
+        for number in 0..sessions {
+            self.run(&format!("git -C ../repo.pcc/s{number} status"));
+        }
+    }
+
+    /// Deletes what git-pcc has cached about merges, and about the uncommitted files of each worktree.
+    pub fn delete_caches(&self) {
+        let git_dir = self.repo.join(".git");
+        let mut results = vec![fs::remove_dir_all(git_dir.join("pcc/cache"))];
+        for worktree in git_dir.join("worktrees").read_dir().unwrap() {
+            results.push(fs::remove_file(worktree.unwrap().path().join("pcc-dirty")));
+        }
+        for error in results.into_iter().filter_map(Result::err) {
+            assert_eq!(error.kind(), ErrorKind::NotFound, "{error}");
+        }
     }
 
     fn new(size: Size, content: fn(usize) -> Vec<u8>) -> Self {
         let home = tempfile::tempdir().unwrap();
         let bench = Self { repo: home.path().join("repo"), home, size };
-        (0..size.files).for_each(|number| bench.write(&source_path(number), content(number)));
+        for number in 0..size.files {
+            bench.write(&source_path(number), content(number));
+        }
         bench.write("../.gitconfig", "[user]\nname = Bench\nemail = bench@localhost\n");
         bench.run("git init -q -b main");
         let commit = |number: usize| {
@@ -56,16 +82,17 @@ impl Bench {
         let history = bench.input((0..size.commits).map(commit).collect::<String>());
         timed(bench.command("git fast-import --quiet").stdin(history));
         // With many files, the commit would start a gc of its own, and ours would be refused.
-        ["git add .", "git -c gc.auto=0 commit -qm Start", "git gc -q"]
-            .iter()
-            .for_each(|it| bench.run(it));
+        for line in ["git add .", "git -c gc.auto=0 commit -qm Start", "git gc -q"] {
+            bench.run(line);
+        }
         // Until a second has passed and the index is written again, git rereads every file.
         std::thread::sleep(Duration::from_secs(1));
         bench.run("git status");
         bench
     }
 
-    /// It commits to three files of its own and to one that it shares with another, and has an uncommitted edit.
+    /// Adds a session that commits to three files of its own and to one that it shares with another session, and
+    /// that has an uncommitted edit.
     fn add_session(&self, number: usize) {
         self.run(&format!("git pcc new s{number}"));
         let edit = |file: usize, line: usize| {
@@ -76,14 +103,16 @@ impl Bench {
         };
         let shared = self.size.files - 100;
         let own = self.size.files * 9 / 10 / self.size.sessions;
-        (1..4).for_each(|more| edit(number * own + more, 7));
+        for offset in 1..4 {
+            edit(number * own + offset, 7);
+        }
         // Every other pair changes one line, and so conflicts.
         edit(shared + number / 2, [50, 50, 20, 80][number % 4]);
         self.run(&format!("git -C ../repo.pcc/s{number} commit -qam Work"));
         edit(number * own + 4, 7);
     }
 
-    /// Copies of what one real run and one real message have stored.
+    /// Stores copies of what one real run and one real message have stored.
     fn add_events(&self) {
         self.run("git pcc sandbox --provider native --name old -- touch new");
         self.run("git pcc remove --force old");
@@ -116,7 +145,7 @@ impl Bench {
         let month = months.next().unwrap().unwrap().path();
         let real = fs::read_to_string(&month).unwrap();
         let copies = real.split_inclusive('\n').rev().take(3).cycle().take(events);
-        fs::write(month, String::from_iter(copies)).unwrap();
+        fs::write(month, copies.collect::<String>()).unwrap();
     }
 
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -132,20 +161,22 @@ impl Bench {
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split(' ');
         let mut command = Command::new(words.next().unwrap());
-        let built = Path::new(env!("CARGO_BIN_EXE_git-pcc")).parent().unwrap();
-        let path = format!("{}:{}", built.display(), std::env::var("PATH").unwrap());
+        let path = format!("{}:{}", binary_dir().display(), std::env::var("PATH").unwrap());
         command.args(words).current_dir(&self.repo).env_clear().env("PATH", path);
         command.env("HOME", self.home.path()).env("GIT_CONFIG_NOSYSTEM", "1");
         command.envs(std::env::var("DOCKER_HOST").map(|host| ("DOCKER_HOST", host)));
         command
     }
 
-    /// Claude Code's hook for this event, with this process standing for the agent.
+    /// Runs Claude Code's hook for an event, with this process as the agent. Returns its time and its output.
     pub fn hook(&self, is_as_installed: bool, mut event: serde_json::Value) -> (f64, String) {
         let direct = "git-pcc hook claude";
         let mut command = self.command(if is_as_installed { "sh -c" } else { direct });
-        command.args(is_as_installed.then(|| format!("{direct} 2>/dev/null || true")));
-        (event["session_id"], event["cwd"]) = ("bench".into(), self.repo.to_str().into());
+        if is_as_installed {
+            command.arg(format!("{direct} 2>/dev/null || true"));
+        }
+        event["session_id"] = "bench".into();
+        event["cwd"] = self.repo.to_str().into();
         let pid = std::process::id().to_string();
         timed(command.env("CLAUDE_PID", pid).stdin(self.input(event.to_string())))
     }
@@ -162,7 +193,8 @@ impl Bench {
         self.time(line);
     }
 
-    /// So that no command pays for the last one's work in the background, or for writing out its files.
+    /// Waits until the last command's background work is over and its files are on the disk, so that the next
+    /// command pays for neither.
     pub fn settle(&self) {
         let is_busy = |process: fs::DirEntry| {
             let link = |name| fs::read_link(process.path().join(name)).unwrap_or_default();
@@ -175,20 +207,41 @@ impl Bench {
     }
 }
 
+/// Returns the folder of the `git-pcc` that is measured, where git finds it by that name.
+fn binary_dir() -> PathBuf {
+    let Some(named) = std::env::var_os("PCC_BENCH_BINARY") else {
+        return Path::new(env!("CARGO_BIN_EXE_git-pcc")).parent().unwrap().to_owned();
+    };
+    let binary = std::path::absolute(named).unwrap();
+    assert!(
+        binary.is_file() && binary.ends_with("git-pcc"),
+        "PCC_BENCH_BINARY must be a file named git-pcc"
+    );
+    binary.parent().unwrap().to_owned()
+}
+
+/// Returns a number of sessions, scaled down by `PCC_BENCH_DIVISOR` for a quick trial.
+pub fn scaled_sessions(count: usize) -> usize {
+    let Ok(divisor) = std::env::var("PCC_BENCH_DIVISOR") else { return count };
+    let divisor: NonZeroUsize =
+        divisor.parse().expect("PCC_BENCH_DIVISOR must be a positive whole number");
+    (count / divisor).max(2)
+}
+
 pub fn source_path(number: usize) -> String {
     format!("src/module{}/file{number}.rs", number / 20)
 }
 
-/// About 4 KB.
+/// Returns about 4 KB of Rust code.
 pub fn source(number: usize) -> Vec<u8> {
     let function =
         |line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line);
     (0..100).map(function).collect::<String>().into()
 }
 
-/// 250 KB that do not compress.
+/// Returns 250 KB that do not compress.
 pub fn noise(_: usize) -> Vec<u8> {
     let mut bytes = vec![0; 250_000];
-    File::open("/dev/urandom").and_then(|mut it| it.read_exact(&mut bytes)).unwrap();
+    File::open("/dev/urandom").and_then(|mut random| random.read_exact(&mut bytes)).unwrap();
     bytes
 }

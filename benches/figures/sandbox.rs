@@ -1,4 +1,4 @@
-//! Sandboxed runs on this machine. Needs Linux, Docker and bubblewrap.
+//! Measures sandboxed runs on this machine. It needs Linux, Docker and bubblewrap.
 
 use crate::measure::{Watched, in_turns, timed, watch};
 use crate::repository::{Bench, Size, noise, source};
@@ -94,8 +94,9 @@ pub fn batch(table: &mut Table) {
         let bench = Bench::of_files(2000, source);
         bench.run("git config pcc.agent.script.command sh");
         // Each talks and stays for a while, so that sixteen do run together.
-        let task = |it| format!("seq 100000; sleep 5; echo {it} > number (name: t{it})\n");
-        bench.write("../tasks", (1..=50).map(task).collect::<String>());
+        let task_line =
+            |task| format!("seq 100000; sleep 5; echo {task} > number (name: t{task})\n");
+        bench.write("../tasks", (1..=50).map(task_line).collect::<String>());
         let options = "--agent script --task-file ../tasks --max-concurrent 16";
         let run = watch(&mut bench.command(&format!("{} {options}", sandbox(provider))));
         for number in 1..=50 {

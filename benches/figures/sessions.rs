@@ -1,4 +1,4 @@
-//! Local sessions. `status` needs worktrunk's `wt` on PATH.
+//! Measures the commands for local sessions. `status` needs worktrunk's `wt` on PATH.
 
 use serde_json::json;
 
@@ -50,7 +50,7 @@ pub fn plain_worktree(part: &str, round: usize) -> String {
     format!("git worktree add -q -b {part}{round} ../plain/{part}{round}")
 }
 
-/// Leaves the sessions that the repository began with.
+/// Removes every worktree but the sessions that the repository began with.
 pub fn remove_added(bench: &Bench) {
     let listing = bench.output("git worktree list --porcelain");
     for folder in listing.lines().filter_map(|line| line.strip_prefix("worktree ")).skip(1) {

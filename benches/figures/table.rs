@@ -25,7 +25,7 @@ impl Table {
         self.rows[at].1.push(figure);
     }
 
-    /// Both in seconds.
+    /// Adds our time and its ratio to the peer's. Both times are in seconds.
     pub fn add_ratio(&mut self, what: &str, against: &str, ours: f64, peer: f64) {
         self.add(what, against, ratio(ours, peer));
     }
