@@ -1,27 +1,33 @@
-//! Joins its own stdin and stdout to a channel's keeper, and starts that keeper if the channel is new.
+//! Connects the guest's stdin and stdout to a channel's daemon, and starts that daemon if the channel is new.
 
 use std::fs;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 
+use crate::best_effort::BestEffort;
 use crate::wire::{self, Kind};
-use crate::{link, place};
+use crate::{channel, folder};
 
-/// `keeper` has the options for a new one, and is empty once the host has heard from it.
-pub fn attach(token: &str, keeper: &[String]) -> io::Result<()> {
-    let path = place::join("channels").join(token);
+/// Attaches to a channel. `daemon_args` is empty once the host has heard from the daemon, and then a missing daemon
+/// means that the channel has closed.
+pub fn attach(channel_id: &str, daemon_args: &[String]) -> io::Result<()> {
+    let path = folder::path("channels").join(channel_id);
     let socket = match UnixStream::connect(&path) {
         Ok(socket) => socket,
-        Err(_) if keeper.is_empty() => {
-            return link::stdout()?.write_all(&wire::frame(Kind::Close, 0, &[]));
+        Err(_) if daemon_args.is_empty() => {
+            return channel::stdout()?.write_all(&wire::frame(Kind::Close, 0, &[]));
         }
         Err(_) => {
-            let _ = fs::remove_file(&path);
+            fs::remove_file(&path).ignore_failure("usually there is no stale socket");
             let listener = OwnedFd::from(UnixListener::bind(&path)?);
-            place::daemon("keep").arg(&path).args(keeper).stdin(listener).spawn()?;
+            folder::background_command("keep")
+                .arg(&path)
+                .args(daemon_args)
+                .stdin(listener)
+                .spawn()?;
             UnixStream::connect(&path)?
         }
     };
-    link::join(socket, UnixStream::shutdown)
+    channel::relay_stdio(socket, UnixStream::shutdown)
 }

@@ -1,67 +1,85 @@
-//! What one end of a tether has sent and the other has not confirmed, so that it can be sent again over a new
-//! connection. Host and guest both compile this file.
+//! The bytes that one end of a resumable stream has sent and the other has not confirmed, which are kept so that
+//! they can be sent again over a new connection. Host and guest both compile this file.
 //!
-//! A tether's frames are those of `wire`. Each end opens with `Hello` and how many bytes it has received, then sends
-//! `Data`, `Credit` with that count again (also as a heartbeat), and at last `Close`.
+//! A resumable stream uses the frames of `wire`. Each end opens with `Hello` and the count of bytes that it has
+//! received. It then sends `Data`, and `Credit` with that count again (also as a heartbeat), and at last `Close`.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::wire::{self, Kind};
 
-pub const LIMIT: usize = 2 << 20;
-pub const HEARTBEAT: Duration = Duration::from_secs(10);
+/// How many unconfirmed bytes an end holds before it stops taking more.
+const CAPACITY: usize = 2 << 20;
+/// An end confirms what it has received as soon as this many bytes are unconfirmed.
+pub const CONFIRMATION_THRESHOLD: u64 = CAPACITY as u64 / 4;
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Backlog {
-    bytes: VecDeque<u8>,
+    unconfirmed: VecDeque<u8>,
+    /// How many bytes the other end has confirmed since the stream began.
     confirmed: u64,
-    /// How many of `bytes` the current connection has had.
+    /// How many of the unconfirmed bytes have been sent over the current connection.
     sent: usize,
 }
 
 impl Backlog {
     pub fn push(&mut self, bytes: &[u8]) {
-        self.bytes.extend(bytes);
+        self.unconfirmed.extend(bytes);
     }
 
     pub fn has_room(&self) -> bool {
-        self.bytes.len() < LIMIT
+        self.unconfirmed.len() < CAPACITY
     }
 
-    /// `None` for a count that the other end cannot have reached.
+    /// Drops the bytes that the other end has `received`. Returns `None` for a count that it cannot have reached.
     pub fn confirm(&mut self, received: u64) -> Option<()> {
-        let fresh = usize::try_from(received.checked_sub(self.confirmed)?).ok()?;
-        (fresh <= self.bytes.len()).then(|| drop(self.bytes.drain(..fresh)))?;
-        (self.confirmed, self.sent) = (received, self.sent.saturating_sub(fresh));
+        let newly_confirmed = usize::try_from(received.checked_sub(self.confirmed)?).ok()?;
+        if newly_confirmed > self.unconfirmed.len() {
+            return None;
+        }
+        self.unconfirmed.drain(..newly_confirmed);
+        self.confirmed = received;
+        self.sent = self.sent.saturating_sub(newly_confirmed);
         Some(())
     }
 
-    /// For a new connection.
+    /// Like [`Self::confirm`], for a new connection, over which all the remaining bytes must be sent again.
     pub fn rewind(&mut self, received: u64) -> Option<()> {
-        self.confirm(received).map(|()| self.sent = 0)
+        self.confirm(received)?;
+        self.sent = 0;
+        Some(())
     }
 
     pub fn has_unsent(&self) -> bool {
-        self.sent < self.bytes.len()
+        self.sent < self.unconfirmed.len()
     }
 
+    /// Returns the next `Data` frame, and counts its bytes as sent.
     pub fn next_frame(&mut self) -> Option<Vec<u8>> {
+        if !self.has_unsent() {
+            return None;
+        }
         let start = self.sent;
-        let end = self.bytes.len().min(self.sent + wire::MAX_PAYLOAD);
+        let end = self.unconfirmed.len().min(start + wire::MAX_PAYLOAD);
         self.sent = end;
-        let (front, back) = self.bytes.as_slices();
-        let first = start.min(front.len());
-        let last = end.min(front.len());
-        let parts = [&front[first..last], &back[start - first..end - last]];
-        (start < end).then(|| wire::frame(Kind::Data, 0, &parts.concat()))
+
+        // The queue is a ring, so the range may lie partly in each of its two slices.
+        let (front, back) = self.unconfirmed.as_slices();
+        let front_start = start.min(front.len());
+        let front_end = end.min(front.len());
+        let parts = [&front[front_start..front_end], &back[start - front_start..end - front_end]];
+        Some(wire::frame(Kind::Data, 0, &parts.concat()))
     }
 }
 
+/// Returns a `Hello` or `Credit` frame that says how many bytes this end has received.
 pub fn count_frame(kind: Kind, received: u64) -> Vec<u8> {
     wire::frame(kind, 0, &received.to_be_bytes())
 }
 
-pub fn count(payload: &[u8]) -> Option<u64> {
+/// Parses the payload of a [`count_frame`].
+pub fn parse_count(payload: &[u8]) -> Option<u64> {
     payload.try_into().ok().map(u64::from_be_bytes)
 }

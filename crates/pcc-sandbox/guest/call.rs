@@ -1,28 +1,30 @@
-//! Joins its own stdin and stdout to the host: to the desk, for an agent's hooks and MCP client, or to the
-//! proxy, for `ssh`.
+//! Connects the guest's stdin and stdout to a service on the host: to git-pcc itself, for an agent's hooks and MCP
+//! client, or to the proxy, for `ssh`. It also probes whether the sandbox's network is closed.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream, ToSocketAddrs};
 use std::thread;
 use std::time::Duration;
 
-use crate::link::join;
+use crate::channel::relay_stdio;
 
-fn open(port: &str, greeting: &str) -> io::Result<TcpStream> {
+fn connect_and_send(port: &str, greeting: &str) -> io::Result<TcpStream> {
     let mut socket =
         TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse().map_err(io::Error::other)?))?;
     socket.set_nodelay(true)?;
     socket.write_all(greeting.as_bytes()).map(|()| socket)
 }
 
-pub fn call(port: &str, service: &str) -> io::Result<()> {
-    join(open(port, &format!("{service}\n"))?, TcpStream::shutdown)
+pub fn call_service(port: &str, service: &str) -> io::Result<()> {
+    relay_stdio(connect_and_send(port, &format!("{service}\n"))?, TcpStream::shutdown)
 }
 
-pub fn connect(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
+pub fn connect_through_proxy(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
     let to = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-    let mut socket = open(proxy_port, &format!("CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n\r\n"))?;
-    // A byte at a time, since what follows the head is the server's.
+    let mut socket =
+        connect_and_send(proxy_port, &format!("CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n\r\n"))?;
+
+    // The response's head is read a byte at a time, since what follows it comes from the server.
     let mut head = Vec::new();
     let mut byte = [0];
     while !head.ends_with(b"\r\n\r\n") {
@@ -34,10 +36,11 @@ pub fn connect(proxy_port: &str, host: &str, port: &str) -> io::Result<()> {
         let len = socket.read(&mut reason)?;
         return Err(io::Error::other(String::from_utf8_lossy(&reason[..len]).trim()));
     }
-    join(socket, TcpStream::shutdown)
+    relay_stdio(socket, TcpStream::shutdown)
 }
 
-/// Prints whether an address can be reached; without one, the API of the Kubernetes cluster around.
+/// Prints whether an address can be reached. Without an address, it tries the API of the Kubernetes cluster that it
+/// runs in.
 pub fn probe(address: Option<&String>) -> io::Result<()> {
     let variable = |name| std::env::var(name).map_err(io::Error::other);
     let mut addresses = match address {
@@ -49,9 +52,10 @@ pub fn probe(address: Option<&String>) -> io::Result<()> {
         }
     };
     let address = addresses.next().ok_or(io::ErrorKind::NotFound)?;
+
     // Some network plugins apply a policy a moment after the pod has started.
-    let is_open = (0..3).all(|tries| {
-        thread::sleep(Duration::from_secs(tries));
+    let is_open = (0..3).all(|attempt| {
+        thread::sleep(Duration::from_secs(attempt));
         TcpStream::connect_timeout(&address, Duration::from_secs(1)).is_ok()
     });
     writeln!(io::stdout(), "{}", if is_open { "open" } else { "closed" })

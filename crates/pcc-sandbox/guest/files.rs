@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::link::{Stream, pour};
+use crate::channel::{Stream, copy_unbuffered};
 use crate::wire::{self, Entry};
 
 pub fn read(path: &Path, to: &Stream) -> io::Result<()> {
@@ -13,17 +13,18 @@ pub fn read(path: &Path, to: &Stream) -> io::Result<()> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    pour(File::open(path)?, to)
+    copy_unbuffered(File::open(path)?, to)
 }
 
 pub fn write(path: &Path, from: &Stream) -> io::Result<()> {
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent)?;
     }
-    pour(from, File::create(path)?)
+    copy_unbuffered(from, File::create(path)?)
 }
 
-/// Follows no links, and passes over what vanishes or cannot be read on the way.
+/// Sends an entry for `root` and for what lies up to `depth` levels below it. It follows no links, and skips what
+/// vanishes or cannot be read on the way.
 pub fn walk(root: &Path, depth: u32, to: &Stream) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(wire::MAX_PAYLOAD, to);
     let mut pending = vec![(PathBuf::new(), fs::symlink_metadata(root)?, depth)];

@@ -42,7 +42,7 @@ pub fn flush_file_system(file: &File) -> io::Result<()> {
     check(syncfs(file.as_raw_fd()))
 }
 
-/// Only jobs need it, and they run only on Linux.
+/// This is unsupported here. Only jobs need it, and they run only on Linux.
 #[cfg(not(target_os = "linux"))]
 pub fn flush_file_system(_file: &File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
@@ -52,19 +52,22 @@ pub fn signal(pid: i32, signal: i32) {
     kill(pid, signal);
 }
 
-/// Until `find` finds no more. Bounded, since a process stuck in the kernel cannot be killed.
+/// Kills the processes that `find` returns, until it returns none. The rounds are limited, since a process that is
+/// stuck in the kernel cannot be killed.
 pub fn kill_all(mut find: impl FnMut() -> Vec<i32>) {
     for _ in 0..1000 {
         let found = find();
         if found.is_empty() {
             return;
         }
-        found.into_iter().for_each(|pid| signal(pid, SIGKILL));
+        for pid in found {
+            signal(pid, SIGKILL);
+        }
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
 }
 
-/// For a process with no thread that reaps.
+/// Kills this process's descendants and reaps them. This is for a process that has no thread that reaps.
 pub fn kill_and_reap_descendants() {
     kill_all(|| {
         while reap_one().is_some() {}
@@ -72,7 +75,7 @@ pub fn kill_and_reap_descendants() {
     });
 }
 
-pub fn user() -> u32 {
+pub fn user_id() -> u32 {
     getuid()
 }
 
@@ -81,14 +84,14 @@ pub fn start_a_session(command: &mut Command) {
     unsafe { command.pre_exec(|| check(setsid())) };
 }
 
-/// A core file in the workspace would be committed as work.
+/// Turns core dumps off, since a core file in the workspace would be committed as work.
 pub fn forbid_core_dumps() {
     const CORE: c_int = 4;
     // SAFETY: `struct rlimit` is no larger than two 64-bit numbers.
     unsafe { setrlimit(CORE, &[0, 0]) };
 }
 
-/// Changing from root also drops every capability.
+/// Changes to this user and group. Changing from root also drops every capability.
 pub fn become_user(id: u32) -> io::Result<()> {
     // SAFETY: an empty list is not read.
     check(unsafe { setgroups(0, std::ptr::null()) })?;
@@ -96,7 +99,7 @@ pub fn become_user(id: u32) -> io::Result<()> {
     check(setuid(id))
 }
 
-/// Waits until a child can be reaped, without reaping it. False if there is no child.
+/// Waits until a child can be reaped, without reaping it. Returns false if there is no child.
 pub fn wait_for_an_exit() -> bool {
     const EXITED: c_int = 4;
     let mut info = [0u64; 32];
@@ -105,7 +108,7 @@ pub fn wait_for_an_exit() -> bool {
     result == 0 || io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
 }
 
-/// An ended child and its status as a shell would give it.
+/// Reaps a child that has ended, if there is one. Returns its id, and its status as a shell would give it.
 pub fn reap_one() -> Option<(i32, u32)> {
     const NO_HANG: c_int = 1;
     let mut raw = 0;
@@ -113,7 +116,7 @@ pub fn reap_one() -> Option<(i32, u32)> {
     let pid = unsafe { waitpid(-1, &mut raw, NO_HANG) };
     let status = ExitStatus::from_raw(raw);
     let status = status.code().or(status.signal().map(|signal| 128 + signal))?;
-    (pid > 0).then_some((pid, status as u32))
+    if pid > 0 { Some((pid, status as u32)) } else { None }
 }
 
 /// Gives the command a new terminal of its own, and returns the controlling side.
@@ -126,7 +129,10 @@ pub fn attach_terminal(command: &mut Command, size: TerminalSize) -> io::Result<
     check(unlockpt(fd))?;
     let mut name = [0u8; 128];
     // SAFETY: the length given is the buffer's.
-    check(-unsafe { ptsname_r(fd, name.as_mut_ptr().cast(), name.len()) }.abs())?;
+    let result = unsafe { ptsname_r(fd, name.as_mut_ptr().cast(), name.len()) };
+    if result != 0 {
+        return Err(io::Error::last_os_error());
+    }
     let name = CStr::from_bytes_until_nul(&name).map_err(io::Error::other)?;
     let terminal = options.open(OsStr::from_bytes(name.to_bytes()))?;
     resize(&terminal, size);
@@ -151,8 +157,9 @@ pub fn descendants() -> Vec<i32> {
     with_descendants(vec![std::process::id() as i32]).split_off(1)
 }
 
+/// Adds the descendants of these processes to the list.
 pub fn with_descendants(mut found: Vec<i32>) -> Vec<i32> {
-    let children_of = platform::family();
+    let children_of = platform::children_lookup();
     let roots = found.clone();
     let mut next = 0;
     while let Some(&pid) = found.get(next) {
@@ -162,13 +169,14 @@ pub fn with_descendants(mut found: Vec<i32>) -> Vec<i32> {
     found
 }
 
-pub use platform::{adopt_orphans, offer_to_oom_killer};
+pub use platform::{adopt_orphans, prefer_for_oom_kill};
 
 #[cfg(target_os = "linux")]
 mod platform {
     use std::ffi::{c_int, c_ulong};
     use std::fs;
 
+    use crate::best_effort::BestEffort;
     use crate::usage;
 
     pub const O_NOCTTY: c_int = 0o400;
@@ -187,15 +195,19 @@ mod platform {
         unsafe { prctl(SET_CHILD_SUBREAPER, 1 as c_ulong) };
     }
 
-    /// When memory runs out the program should die, not the guest that saves its work.
-    pub fn offer_to_oom_killer(pid: u32) {
-        let _ = fs::write(format!("/proc/{pid}/oom_score_adj"), "500");
+    /// Makes the kernel kill this program first when memory runs out, and not the guest that saves its work.
+    pub fn prefer_for_oom_kill(pid: u32) {
+        fs::write(format!("/proc/{pid}/oom_score_adj"), "500")
+            .ignore_failure("this is only a preference");
     }
 
-    pub fn family() -> impl Fn(i32) -> Vec<i32> {
-        let with_parent = |pid| Some((pid, usage::stat(pid).get(1)?.parse::<i32>().ok()?));
-        let all: Vec<_> = usage::pids().filter_map(with_parent).collect();
-        move |parent| all.iter().filter(|pair| pair.1 == parent).map(|pair| pair.0).collect()
+    /// Returns a function that lists a process's children.
+    pub fn children_lookup() -> impl Fn(i32) -> Vec<i32> {
+        let with_parent = |pid| Some((pid, usage::stat_fields(pid).get(1)?.parse::<i32>().ok()?));
+        let parents: Vec<_> = usage::pids().filter_map(with_parent).collect();
+        move |wanted| {
+            parents.iter().filter(|(_, parent)| *parent == wanted).map(|(pid, _)| *pid).collect()
+        }
     }
 }
 
@@ -216,9 +228,9 @@ mod platform {
     pub fn adopt_orphans() {}
 
     /// macOS has no such killer.
-    pub fn offer_to_oom_killer(_pid: u32) {}
+    pub fn prefer_for_oom_kill(_pid: u32) {}
 
-    pub fn family() -> impl Fn(i32) -> Vec<i32> {
+    pub fn children_lookup() -> impl Fn(i32) -> Vec<i32> {
         |parent| {
             let mut pids = vec![0i32; 4096];
             let bytes = size_of_val(pids.as_slice()) as c_int;

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
-use crate::link::{Stream, pour};
+use crate::channel::{Stream, copy_unbuffered};
 use crate::os;
 use crate::wire::{Program, TerminalSize};
 
@@ -18,6 +18,7 @@ struct Running {
     terminal: Option<File>,
 }
 
+/// The programs that one channel has started and that have not ended.
 #[derive(Default)]
 pub struct Programs {
     by_pid: Mutex<HashMap<i32, Running>>,
@@ -25,6 +26,7 @@ pub struct Programs {
 }
 
 impl Programs {
+    /// Creates the table, and starts the thread that reaps the programs and reports their status.
     pub fn start() -> Arc<Self> {
         os::adopt_orphans();
         os::forbid_core_dumps();
@@ -50,11 +52,12 @@ impl Programs {
         }
     }
 
-    pub fn run(&self, program: &Program, stream: Arc<Stream>, errors: Arc<Stream>) {
-        if let Err(error) = self.spawn(program, &stream, &errors) {
+    /// Starts a program. If it cannot start, the host gets the status that a shell would give.
+    pub fn run(&self, program: &Program, stream: Arc<Stream>, stderr: Arc<Stream>) {
+        if let Err(error) = self.spawn(program, &stream, &stderr) {
             self.signal(stream.id, os::SIGKILL);
             stream.send_all(io::empty());
-            errors.send_all(io::empty());
+            stderr.send_all(io::empty());
             let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
             stream.report(status, &error.to_string());
         }
@@ -64,7 +67,7 @@ impl Programs {
         &self,
         program: &Program,
         stream: &Arc<Stream>,
-        errors: &Arc<Stream>,
+        stderr: &Arc<Stream>,
     ) -> io::Result<()> {
         let (name, args) = program.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(name);
@@ -81,26 +84,26 @@ impl Programs {
             }
         };
         let clone_terminal = || terminal.as_ref().map(File::try_clone).transpose();
-        let keyboard = clone_terminal()?;
-        let screen = clone_terminal()?;
+        let terminal_input = clone_terminal()?;
+        let terminal_output = clone_terminal()?;
 
         let mut by_pid = self.by_pid.lock().unwrap();
         let mut child = command.spawn()?;
         by_pid.insert(child.id() as i32, Running { stream: stream.clone(), terminal });
         drop(by_pid);
         self.started.notify_one();
-        os::offer_to_oom_killer(child.id());
+        os::prefer_for_oom_kill(child.id());
 
-        if let Some(input) = keyboard.or(child.stdin.take().map(into_file)) {
+        if let Some(input) = terminal_input.or(child.stdin.take().map(into_file)) {
             let stream = stream.clone();
-            thread::Builder::new().spawn(move || pour(&*stream, input))?;
+            thread::Builder::new().spawn(move || copy_unbuffered(&*stream, input))?;
         }
-        let output = screen.or(child.stdout.take().map(into_file));
-        for (source, stream) in [(output, stream), (child.stderr.take().map(into_file), errors)] {
+        let output = terminal_output.or(child.stdout.take().map(into_file));
+        for (source, stream) in [(output, stream), (child.stderr.take().map(into_file), stderr)] {
             let stream = stream.clone();
             match source {
                 Some(source) => {
-                    drop(thread::Builder::new().spawn(move || stream.send_all(source))?)
+                    thread::Builder::new().spawn(move || stream.send_all(source))?;
                 }
                 None => stream.send_all(io::empty()),
             }
@@ -108,11 +111,11 @@ impl Programs {
         Ok(())
     }
 
-    fn with_running(&self, stream: u32, act: impl FnOnce(i32, &Running)) {
+    fn with_running(&self, stream: u32, action: impl FnOnce(i32, &Running)) {
         let by_pid = self.by_pid.lock().unwrap();
         if let Some((pid, running)) = by_pid.iter().find(|(_, running)| running.stream.id == stream)
         {
-            act(*pid, running);
+            action(*pid, running);
         }
     }
 
@@ -129,8 +132,9 @@ impl Programs {
         });
     }
 
-    /// Goes by ancestry, because an agent's shell commands leave its process group and session.
-    pub fn sweep(&self) {
+    /// Kills every descendant of the guest. It goes by ancestry, because an agent's shell commands leave its
+    /// process group and session.
+    pub fn kill_all(&self) {
         os::kill_all(os::descendants);
     }
 }

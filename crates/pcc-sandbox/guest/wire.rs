@@ -18,19 +18,25 @@ pub const WINDOW: usize = 256 * 1024;
 pub const MAX_CONNECTIONS: usize = 96;
 /// The status of a file request whose path does not exist.
 pub const NOT_FOUND: u32 = 2;
+/// The terminal size of a program that gets no terminal.
+const NO_TERMINAL: u32 = u32::MAX;
 
+/// The variables that have the same value in every sandbox.
 pub const FIXED_ENVIRONMENT: [(&str, &str); 3] =
     [("USER", "agent"), ("LOGNAME", "agent"), ("GIT_CONFIG_NOSYSTEM", "1")];
-/// Under a remote sandbox's folder: made when a process is killed for its memory.
+/// The file, below a remote sandbox's folder, that is created when a process is killed for using too much memory.
 pub const OUT_OF_MEMORY: &str = "kit/oom";
-/// Made by the host, to stop a job.
+/// The file that the host creates to stop a job.
 pub const JOB_STOP: &str = "job/stop";
-/// A job's milliseconds, then `exited STATUS`, `unstarted REASON`, `timeout` or `stopped`.
+/// The file that records a job's end. It holds the job's milliseconds, and then `exited STATUS`, `unstarted
+/// REASON`, `timeout` or `stopped`.
 pub const JOB_ENDING: &str = "job/ending";
-/// Set in a container that several runs share, and the folder that holds theirs.
+/// The variable that is set in a container that several runs share.
 pub const POOL_VARIABLE: &str = "PCC_POOL";
+/// The folder that holds each run's folder in such a container.
 pub const POOL_FOLDER: &str = "/workspace";
 
+/// The kind of a frame. Its position in this list is its number on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// The guest's first frame: [`GREETING`].
@@ -48,7 +54,9 @@ pub enum Kind {
     Done,
     /// The sender has dropped the stream.
     Close,
+    /// The host sends a signal to a program.
     Signal,
+    /// The host changes the size of a program's terminal.
     Resize,
 }
 
@@ -73,14 +81,17 @@ pub struct Header {
 }
 
 impl Header {
-    /// `None` for an unknown kind or a payload over the limit.
+    /// Decodes a header. Returns `None` for an unknown kind or a payload over the limit.
     pub fn decode(bytes: [u8; HEADER_LEN]) -> Option<Self> {
         let kind = *KINDS.get(usize::from(bytes[0]))?;
         let mut fields = Fields(&bytes[1..]);
         let stream = fields.number()?;
         let len = fields.number()? as usize;
         let limit = if kind == Kind::Open { MAX_REQUEST } else { MAX_PAYLOAD };
-        (len <= limit).then_some(Self { kind, stream, len })
+        if len > limit {
+            return None;
+        }
+        Some(Self { kind, stream, len })
     }
 }
 
@@ -139,9 +150,9 @@ impl TerminalSize {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
     pub argv: Vec<OsString>,
-    /// Added to the sandbox's own environment.
+    /// The variables that are added to the sandbox's own environment.
     pub env: Vec<(OsString, OsString)>,
-    /// Empty for the guest's own folder.
+    /// The working folder. If it is empty, the program starts in the guest's own.
     pub cwd: PathBuf,
     pub terminal: Option<TerminalSize>,
 }
@@ -153,6 +164,7 @@ impl Program {
     }
 }
 
+/// What the host asks for when it opens a stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     Exec(Program),
@@ -171,6 +183,7 @@ pub enum Request {
 impl Request {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
+        // Every request starts with a tag, a number and a path, whether or not it needs the last two.
         let mut start = |tag: u32, number: u32, path: &PathBuf| {
             put_number(&mut out, tag);
             put_number(&mut out, number);
@@ -178,7 +191,7 @@ impl Request {
         };
         match self {
             Self::Exec(program) => {
-                start(0, program.terminal.map_or(u32::MAX, TerminalSize::pack), &program.cwd);
+                start(0, program.terminal.map_or(NO_TERMINAL, TerminalSize::pack), &program.cwd);
                 put_number(&mut out, program.argv.len() as u32);
                 let env = program.env.iter().flat_map(|(name, value)| [name, value]);
                 for text in program.argv.iter().chain(env) {
@@ -204,7 +217,8 @@ impl Request {
             0 => {
                 let argv = (0..fields.number()?).map(|_| fields.text()).collect::<Option<_>>()?;
                 let env = std::iter::from_fn(|| fields.text().zip(fields.text())).collect();
-                let terminal = (number != u32::MAX).then(|| TerminalSize::unpack(number));
+                let terminal =
+                    if number == NO_TERMINAL { None } else { Some(TerminalSize::unpack(number)) };
                 Self::Exec(Program { argv, env, cwd: path, terminal })
             }
             1 => Self::Read(path),
@@ -222,10 +236,10 @@ impl Request {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     pub path: PathBuf,
-    /// `st_mode`: type and permissions.
+    /// The file's type and permissions, as in `st_mode`.
     pub mode: u32,
     pub size: u64,
-    /// `st_ctime`, which no program can set.
+    /// The file's `st_ctime` in nanoseconds, which no program can set.
     pub changed_ns: u64,
 }
 
@@ -251,9 +265,9 @@ impl Entry {
 
     pub fn decode(fields: &mut Fields) -> Option<Self> {
         let mode = fields.number()?;
-        let mut wide = || Some(u64::from(fields.number()?) << 32 | u64::from(fields.number()?));
-        let size = wide()?;
-        let changed_ns = wide()?;
+        let mut read_u64 = || Some(u64::from(fields.number()?) << 32 | u64::from(fields.number()?));
+        let size = read_u64()?;
+        let changed_ns = read_u64()?;
         Some(Self { mode, size, changed_ns, path: fields.text()?.into() })
     }
 }

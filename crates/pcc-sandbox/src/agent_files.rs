@@ -1,76 +1,90 @@
-//! The user's own agent, and the files beside it that it needs.
+//! Finds the files of the user's own agent that a sandbox needs in order to run it.
 
 use std::path::{Path, PathBuf};
 
 use pcc_agent::claude;
-
-use crate::Options;
+use pcc_core::sandbox_options::Options;
 
 /// Programs that an agent looks for in its own folder.
 const HELPERS: [&str; 1] = ["codex-code-mode-host"];
 
+/// The user's own installation of an agent.
 #[derive(Clone, Copy)]
 pub struct AgentFiles<'a> {
+    /// The command by which the agent is called.
     pub name: &'a str,
     pub program: &'a Path,
 }
 
+/// A file or folder of the agent that a sandbox gets.
+#[derive(Debug, PartialEq)]
+pub struct AgentFile {
+    /// Its path on the host.
+    pub source: PathBuf,
+    /// Its path below the folder that holds the agent in the sandbox.
+    pub relative_path: PathBuf,
+}
+
 impl<'a> AgentFiles<'a> {
     /// Returns the agent that the options name, if they name one.
-    pub(super) fn of(options: &'a Options) -> Option<Self> {
+    pub fn from_options(options: &'a Options) -> Option<Self> {
         Some(Self {
             name: options.agent_name.as_deref().unwrap_or(claude::PROGRAM),
             program: options.agent.as_deref()?,
         })
     }
-}
 
-impl AgentFiles<'_> {
-    /// The npm package, if the program is a script in one.
-    fn package(&self) -> Option<&Path> {
-        let is_modules = |dir: &Path| dir.ends_with("node_modules");
-        let is_scope = |dir: &Path| {
-            dir.file_name().is_some_and(|name| name.to_string_lossy().starts_with('@'))
-        };
-        let is_package = |dir: &&Path| {
-            dir.parent().is_some_and(|above| {
-                is_modules(above) || is_scope(above) && above.parent().is_some_and(is_modules)
-            })
-        };
-        self.program.extension().filter(|ending| *ending == "js")?;
-        self.program.ancestors().skip(1).find(is_package)
+    /// Returns the folder of the npm package, if the program is a script in one.
+    fn npm_package(&self) -> Option<&Path> {
+        if self.program.extension()? != "js" {
+            return None;
+        }
+        self.program.ancestors().skip(1).find(|folder| is_npm_package(folder))
     }
 
-    /// The program's place among the files that are shown.
-    pub fn relative(&self) -> &Path {
-        let root = self.package().or(self.program.parent());
+    /// Returns the program's path below the folder that holds the agent in the sandbox.
+    pub fn relative_program(&self) -> &Path {
+        let root = self.npm_package().or(self.program.parent());
         root.and_then(|root| self.program.strip_prefix(root).ok()).unwrap_or(self.program)
     }
 
-    /// What [`Self::shown`] has, for one folder on PATH, where the program has the name that it is called by.
-    pub fn on_path(&self) -> Vec<(PathBuf, PathBuf)> {
-        let renamed = |(file, place): (PathBuf, PathBuf)| {
-            let place = if file == self.program { self.name.into() } else { place };
-            (file, place)
-        };
-        self.shown().into_iter().map(renamed).collect()
+    /// Lists the agent's whole npm package, or else its program and its helpers.
+    pub fn files(&self) -> Vec<AgentFile> {
+        if let Some(package) = self.npm_package() {
+            return vec![AgentFile { source: package.to_owned(), relative_path: PathBuf::new() }];
+        }
+        let mut files = vec![AgentFile {
+            source: self.program.to_owned(),
+            relative_path: self.relative_program().to_owned(),
+        }];
+        for helper in HELPERS.iter().filter(|helper| helper.starts_with(self.name)) {
+            files.push(AgentFile {
+                source: self.program.with_file_name(helper),
+                relative_path: helper.into(),
+            });
+        }
+        files.retain(|file| file.source.exists());
+        files
     }
 
-    /// Each file or folder to show, and its place among them.
-    pub fn shown(&self) -> Vec<(PathBuf, PathBuf)> {
-        if let Some(package) = self.package() {
-            return vec![(package.to_owned(), PathBuf::new())];
+    /// Like [`Self::files`], for a folder on PATH, where the program must have the name that it is called by.
+    pub fn files_for_bin_folder(&self) -> Vec<AgentFile> {
+        let mut files = self.files();
+        for file in &mut files {
+            if file.source == self.program {
+                file.relative_path = self.name.into();
+            }
         }
-        let helpers = HELPERS
-            .iter()
-            .filter(|helper| helper.starts_with(self.name))
-            .map(|helper| (self.program.with_file_name(helper), helper.into()));
-        [(self.program.to_owned(), self.relative().to_owned())]
-            .into_iter()
-            .chain(helpers)
-            .filter(|(file, _)| file.exists())
-            .collect()
+        files
     }
+}
+
+/// Returns whether a folder is `node_modules/NAME` or `node_modules/@SCOPE/NAME`.
+fn is_npm_package(folder: &Path) -> bool {
+    let is_modules = |folder: &Path| folder.ends_with("node_modules");
+    let Some(parent) = folder.parent() else { return false };
+    let is_scope = parent.file_name().is_some_and(|name| name.to_string_lossy().starts_with('@'));
+    is_modules(parent) || (is_scope && parent.parent().is_some_and(is_modules))
 }
 
 #[cfg(test)]
@@ -84,12 +98,12 @@ mod tests {
             program: "/lib/node_modules/@google/cli/dist/index.js".as_ref(),
         };
         assert_eq!(
-            (script.relative(), &*script.shown()[0].0),
+            (script.relative_program(), &*script.files()[0].source),
             ("dist/index.js".as_ref(), "/lib/node_modules/@google/cli".as_ref())
         );
         assert_eq!(
-            AgentFiles { name: "sh", program: "/bin/sh".as_ref() }.shown(),
-            [("/bin/sh".into(), "sh".into())]
+            AgentFiles { name: "sh", program: "/bin/sh".as_ref() }.files(),
+            [AgentFile { source: "/bin/sh".into(), relative_path: "sh".into() }]
         );
     }
 }

@@ -1,4 +1,4 @@
-//! The tests that every provider must pass.
+//! The contract tests, which every provider must pass.
 
 #[path = "../../../tests/cli/support/needs.rs"]
 mod needs;
@@ -16,14 +16,23 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use pcc_core::ProviderKind;
 use pcc_core::config::Settings;
+use pcc_core::error::OrLog;
+use pcc_core::sandbox_options;
+use pcc_core::sandbox_options::Options;
 use pcc_core::{RunId, StoredPath};
 use places::{IMAGE, Place, VENDOR_KEY};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{Entry, Health, Options, Provider, RepoScope, Spec, catalogue, registry, remote};
+use crate::provider::{Health, Provider, RepoScope, Spec};
+use crate::remote::Remote;
+use crate::remote::e2b::E2b;
+use crate::wire::Entry;
+use crate::{catalogue, registry};
 
-struct Subject {
+/// A running sandbox of the provider under test.
+struct Fixture {
     provider: Box<dyn Provider>,
+    scope: RepoScope,
     spec: Spec,
     id: RunId,
     workspace: PathBuf,
@@ -31,18 +40,23 @@ struct Subject {
     scratch: PathBuf,
 }
 
-impl Subject {
+impl Fixture {
     async fn exec(&self, argv: &[&OsStr], input: &[u8]) -> (i32, Vec<u8>, String) {
         let argv: Vec<OsString> = argv.iter().map(Into::into).collect();
         let mut exec = self.provider.exec(&self.id, &argv).await.unwrap();
         let mut stdout = Vec::new();
         let mut stderr = String::new();
-        let feed = async { exec.stdin.write_all(input).await.and(exec.stdin.shutdown().await) };
-        let _ = tokio::join!(
-            feed,
+        let send_input =
+            async { exec.stdin.write_all(input).await.and(exec.stdin.shutdown().await) };
+        let (sent, read_stdout, read_stderr) = tokio::join!(
+            send_input,
             exec.stdout.read_to_end(&mut stdout),
             exec.stderr.read_to_string(&mut stderr)
         );
+        // A command that ends at once may close its streams early. The tests check what it printed.
+        sent.or_trace("cannot send the input");
+        read_stdout.or_trace("cannot read stdout");
+        read_stderr.or_trace("cannot read stderr");
         (exec.status.await.unwrap(), stdout, stderr)
     }
 
@@ -54,64 +68,72 @@ impl Subject {
 }
 
 fn options() -> Options {
-    let remote = remote::Options::read(&Settings::default()).unwrap();
+    let remote = sandbox_options::remote::Options::read(&Settings::default()).unwrap();
     let mut options = Options { memory: 128 << 20, pids: 256, remote, ..Options::default() };
-    (options.docker.image, options.docker.pool_size) = (Some("host".to_owned()), 2);
+    options.docker.image = Some("host".to_owned());
+    options.docker.pool_size = 2;
     options.docker.pool_idle = Duration::from_secs(3);
     options
 }
 
-fn check(name: ProviderKind, test: impl AsyncFn(&Subject)) {
-    if !catalogue::capabilities(name).is_default {
-        Place::start(name.name()).inspect(|place| check_at(place, test));
-    } else if needs::provider(name.name()) {
-        check_with(name, &options(), None, test);
+/// Runs a test on a provider: on this machine, or on a local test server that takes the provider's place.
+fn check(kind: ProviderKind, test: impl AsyncFn(&Fixture)) {
+    if !catalogue::capabilities(kind).is_default {
+        if let Some(place) = Place::start(kind.name()) {
+            check_at(&place, test);
+        }
+    } else if needs::provider(kind.name()) {
+        check_with(kind, &options(), None, test);
     }
 }
 
-fn check_at(place: &Place, test: impl AsyncFn(&Subject)) {
-    let name = place.name.parse().unwrap();
+fn check_at(place: &Place, test: impl AsyncFn(&Fixture)) {
+    let kind = place.name.parse().unwrap();
     let mut options = options();
     let url = Some(place.url());
     let folder = place.folder.path();
     let remote = &mut options.remote;
     remote.key = Some(VENDOR_KEY.into());
-    (remote.e2b.api, remote.e2b.sandbox_url) = (url.clone(), url.clone());
-    (remote.daytona.api, remote.cloudflare_url) = (url.clone(), url.clone());
+    remote.e2b.api = url.clone();
+    remote.e2b.sandbox_url = url.clone();
+    remote.daytona.api = url.clone();
+    remote.cloudflare_url = url.clone();
     remote.kubernetes.files = folder.join("kubeconfig").to_str().map(str::to_owned);
+    remote.kubernetes.image = Some(IMAGE.to_owned());
     // The test cluster enforces no NetworkPolicy.
-    (remote.kubernetes.image, remote.kubernetes.probe) =
-        (Some(IMAGE.to_owned()), Some("none".to_owned()));
-    if name == ProviderKind::DockerRemote {
-        (options.docker.engine, options.docker.certificates) =
-            (url, Some(StoredPath(folder.to_owned())));
+    remote.kubernetes.probe = Some("none".to_owned());
+    if kind == ProviderKind::DockerRemote {
+        options.docker.engine = url;
+        options.docker.certificates = Some(StoredPath(folder.to_owned()));
         options.docker.image = Some(IMAGE.to_owned());
     }
-    check_with(name, &options, Some(place), test);
+    check_with(kind, &options, Some(place), test);
 }
 
-/// At the vendor itself, with the settings and the key in the environment. It costs a few cents.
-fn check_live(name: ProviderKind, test: impl AsyncFn(&Subject)) {
+/// Runs a test at the vendor itself, with the settings and the key in the environment. It costs a few cents.
+fn check_live(kind: ProviderKind, test: impl AsyncFn(&Fixture)) {
     let asked = pcc_core::process::variable("PCC_LIVE").unwrap_or_default();
     assert!(
-        asked.split(',').any(|it| it == name.name()),
-        "set PCC_LIVE={name} to spend money there"
+        asked.split(',').any(|asked| asked == kind.name()),
+        "set PCC_LIVE={kind} to spend money there"
     );
-    check_with(name, &options(), None, test);
+    check_with(kind, &options(), None, test);
 }
 
 fn check_with(
-    name: ProviderKind,
+    kind: ProviderKind,
     options: &Options,
     place: Option<&Place>,
-    test: impl AsyncFn(&Subject),
+    test: impl AsyncFn(&Fixture),
 ) {
     let scratch = tempfile::tempdir().unwrap();
     let runs_dir = scratch.path().canonicalize().unwrap();
-    let site = RepoScope { records: runs_dir.join("remote"), runs_dir, ..RepoScope::default() };
-    place.inspect(|it| it.claim(&site.records));
+    let scope = RepoScope { records: runs_dir.join("remote"), runs_dir, ..RepoScope::default() };
+    if let Some(place) = place {
+        place.claim(&scope.records);
+    }
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let provider = registry::open_ready_provider(name, &site, options).await.unwrap();
+        let provider = registry::open_ready_provider(kind, &scope, options).await.unwrap();
         let id = RunId::random();
         let lifetime = Duration::from_secs(600);
         let spec = Spec {
@@ -123,18 +145,19 @@ fn check_with(
             egress: Default::default(),
         };
         provider.create(&spec).await.unwrap();
-        let subject = Subject {
+        let fixture = Fixture {
             workspace: provider.layout(&spec).workspace,
             provider,
             spec,
             id,
-            scratch: site.runs_dir,
+            scratch: scope.runs_dir.clone(),
+            scope,
         };
         let result =
-            AssertUnwindSafe(tokio::time::timeout(Duration::from_secs(180), test(&subject)))
+            AssertUnwindSafe(tokio::time::timeout(Duration::from_secs(180), test(&fixture)))
                 .catch_unwind()
                 .await;
-        subject.provider.destroy(&subject.id).await.unwrap();
+        fixture.provider.destroy(&fixture.id).await.unwrap();
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
     });
 }
@@ -154,8 +177,8 @@ macro_rules! contract {
         #[test]
         $(#[$mark])?
         fn $test() {
-            let name = stringify!($provider).replace('_', "-").parse();
-            $check(name.unwrap(), super::$test);
+            let kind = stringify!($provider).replace('_', "-").parse();
+            $check(kind.unwrap(), super::$test);
         }
     };
     ($($provider:ident),*) => {
@@ -183,16 +206,17 @@ fn a_lease_is_renewed_again_and_again_while_the_run_has_its_channel() {
     let Some(place) = Place::start(ProviderKind::E2b.name()) else { return };
     let renewals = || {
         let state = place.control("GET", "state", serde_json::json!({}));
-        let is_one = |it: &&serde_json::Value| {
-            it["path"].as_str().unwrap().ends_with("/timeout") && it["status"] == 204
+        let is_renewal = |request: &&serde_json::Value| {
+            request["path"].as_str().unwrap().ends_with("/timeout") && request["status"] == 204
         };
-        state["requests"].as_array().unwrap().iter().filter(is_one).count()
+        state["requests"].as_array().unwrap().iter().filter(is_renewal).count()
     };
-    check_at(&place, async |Subject { provider, id, .. }: &Subject| {
-        let remote = provider.as_remote().unwrap();
+    check_at(&place, async |Fixture { provider, id, scope, .. }: &Fixture| {
+        let backend = E2b::open(scope.clone(), provider.options().clone()).unwrap();
+        let remote = Remote::new(ProviderKind::E2b, scope, backend);
         let pause = Duration::from_millis(50);
         assert_eq!(renewals(), 0);
-        let _channel = remote.tether_renewing(id, true, pause).await.unwrap();
+        let _channel = remote.connect_renewing_every(id, pause).await.unwrap();
         while renewals() < 3 {
             tokio::time::sleep(pause).await;
         }
@@ -203,24 +227,24 @@ fn noise(len: u32) -> Vec<u8> {
     (0..len).map(|number| (number.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
 }
 
-async fn streams(subject: &Subject) {
+async fn streams(fixture: &Fixture) {
     assert_eq!(
-        subject.sh("echo out; echo err >&2; exit 3").await,
+        fixture.sh("echo out; echo err >&2; exit 3").await,
         (3, b"out\n".to_vec(), "err\n".to_owned())
     );
-    assert_eq!(subject.sh("kill -9 $$").await.0, 137);
-    assert!([126, 127].contains(&subject.exec(&["no-such-program".as_ref()], b"").await.0));
+    assert_eq!(fixture.sh("kill -9 $$").await.0, 137);
+    assert!([126, 127].contains(&fixture.exec(&["no-such-program".as_ref()], b"").await.0));
     let input = noise(5_000_000);
-    assert!(subject.exec(&["cat".as_ref()], &input).await.1 == input);
+    assert!(fixture.exec(&["cat".as_ref()], &input).await.1 == input);
     let odd = OsStr::from_bytes(b"a 'b'\n$(c) \xff");
-    assert_eq!(subject.exec(&["printf".as_ref(), "%s".as_ref(), odd], b"").await.1, odd.as_bytes());
+    assert_eq!(fixture.exec(&["printf".as_ref(), "%s".as_ref(), odd], b"").await.1, odd.as_bytes());
 
-    let mut live = subject.provider.exec(&subject.id, &["cat".into()]).await.unwrap();
+    let mut live = fixture.provider.exec(&fixture.id, &["cat".into()]).await.unwrap();
     live.stdin.write_all(b"?").await.and(live.stdin.flush().await).unwrap();
     assert_eq!(live.stdout.read_u8().await.unwrap(), b'?', "output comes before input ends");
 }
 
-async fn files(Subject { provider, id, workspace, scratch, .. }: &Subject) {
+async fn files(Fixture { provider, id, workspace, scratch, .. }: &Fixture) {
     let source = scratch.join("source");
     let content = noise(3_000_000);
     fs::write(&source, &content).unwrap();
@@ -259,8 +283,8 @@ async fn files(Subject { provider, id, workspace, scratch, .. }: &Subject) {
     );
 }
 
-async fn lifecycle(subject: &Subject) {
-    let Subject { provider, id, .. } = subject;
+async fn lifecycle(fixture: &Fixture) {
+    let Fixture { provider, id, .. } = fixture;
     assert_eq!(
         (provider.health(id).await.unwrap(), provider.list().await.unwrap()),
         (Health::Healthy, vec![id.clone()])
@@ -271,11 +295,11 @@ async fn lifecycle(subject: &Subject) {
     let busy = spin().await;
     while provider.metrics(id).await.unwrap().cpu_percent < 1.0 {}
     assert!(provider.metrics(id).await.unwrap().memory_bytes > 0);
-    subject.sh("echo kept > file").await;
+    fixture.sh("echo kept > file").await;
 
-    provider.restart(&subject.spec).await.unwrap();
+    provider.restart(&fixture.spec).await.unwrap();
     assert!(!busy.status.await.is_ok_and(|status| status == 0));
-    assert_eq!(subject.sh("cat file").await.1, b"kept\n");
+    assert_eq!(fixture.sh("cat file").await.1, b"kept\n");
 
     let busy = spin().await;
     for _ in 0..2 {
@@ -289,15 +313,16 @@ async fn lifecycle(subject: &Subject) {
     assert!(provider.connect(id).await.is_err());
 }
 
-async fn deadline(Subject { provider, id, spec, .. }: &Subject) {
+async fn deadline(Fixture { provider, id, spec, .. }: &Fixture) {
     provider.destroy(id).await.unwrap();
-    // A remote one is set up within its lifetime.
-    let lifetime = Duration::from_secs(if provider.as_remote().is_some() { 12 } else { 1 });
+    let holds_own_files = !provider.capabilities().shares_host_files;
+    // A remote sandbox is set up within its lifetime, so it needs a longer one.
+    let lifetime = Duration::from_secs(if holds_own_files { 12 } else { 1 });
     let spec = Spec { id: RunId::random(), lifetime, ..spec.clone() };
     let file = provider.layout(&spec).workspace.join("file");
-    let watch = async {
+    let observe = async {
         provider.create(&spec).await?;
-        if provider.as_remote().is_some() {
+        if holds_own_files {
             provider.connect(&spec.id).await?.write_file(&file, &b"kept"[..]).await?;
         }
         if provider.kind() == ProviderKind::Kubernetes {
@@ -311,29 +336,29 @@ async fn deadline(Subject { provider, id, spec, .. }: &Subject) {
         }
         let seen = (provider.health(&spec.id).await?, provider.list().await?);
         let mut kept = Vec::new();
-        if provider.as_remote().is_some() {
+        if holds_own_files {
             provider.restart(&spec).await?;
             provider.connect(&spec.id).await?.read_file(&file, &mut kept, 100).await?;
         }
         pcc_core::error::Result::<_>::Ok((seen, kept))
     };
-    let watched = watch.await;
+    let observed = observe.await;
     provider.destroy(&spec.id).await.unwrap();
-    let (seen, kept) = watched.unwrap();
-    let rest = match provider.kind() {
+    let (seen, kept) = observed.unwrap();
+    let expected_health = match provider.kind() {
         ProviderKind::Kubernetes => Health::Healthy,
-        name if catalogue::capabilities(name).can_pause => Health::Paused,
+        kind if catalogue::capabilities(kind).can_pause => Health::Paused,
         _ => Health::Stopped,
     };
-    assert_eq!(seen, (rest, vec![spec.id]));
-    if provider.as_remote().is_some() {
+    assert_eq!(seen, (expected_health, vec![spec.id]));
+    if holds_own_files {
         assert_eq!(kept, b"kept", "the files outlast the deadline");
     }
 }
 
-async fn memory(subject: &Subject) {
-    assert!(!subject.provider.ran_out_of_memory(&subject.id).await);
-    assert_eq!(subject.sh("exec perl -e '$all .= \"x\" x 1e7 for 1..50; sleep 100'").await.0, 137);
-    assert!(subject.provider.ran_out_of_memory(&subject.id).await);
-    assert_eq!(subject.provider.health(&subject.id).await.unwrap(), Health::Healthy);
+async fn memory(fixture: &Fixture) {
+    assert!(!fixture.provider.ran_out_of_memory(&fixture.id).await);
+    assert_eq!(fixture.sh("exec perl -e '$all .= \"x\" x 1e7 for 1..50; sleep 100'").await.0, 137);
+    assert!(fixture.provider.ran_out_of_memory(&fixture.id).await);
+    assert_eq!(fixture.provider.health(&fixture.id).await.unwrap(), Health::Healthy);
 }

@@ -1,41 +1,56 @@
-//! What a sandbox may reach by itself, and the keys that its provider holds, when no host is there to relay.
+//! What the sandbox of a detached run may reach by itself, and the keys that its provider holds for it. A
+//! supervised run needs neither, because the host relays its requests.
 
 use pcc_core::error::{Error, Result};
 use pcc_core::network::Destination;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
+/// The outgoing connections that a sandbox may make by itself.
 #[derive(Clone, Debug, Default)]
 pub struct Egress {
-    /// The model API is the first, if there is one.
+    /// The allowed destinations, each with its port if only one is allowed. If there is a model API, it comes
+    /// first.
     pub destinations: Vec<(Destination, Option<u16>)>,
     pub keys: Vec<HeldKey>,
 }
 
+/// A key for the model API that the provider holds on the sandbox's behalf.
 #[derive(Clone, Debug)]
 pub struct HeldKey {
-    /// Where the agent looks for it.
+    /// The environment variable in which the agent looks for the key.
     pub variable: &'static str,
-    /// The header that carries it, and what comes before it there.
+    /// The name of the header that carries the key, and the text that comes before the key in it.
     pub header: (&'static str, &'static str),
     pub value: SecretString,
 }
 
 impl Egress {
-    /// Names and wildcards, then address ranges.
-    pub(crate) fn names_and_ranges(&self) -> (Vec<String>, Vec<String>) {
-        let (ranges, names): (Vec<_>, Vec<_>) = self
-            .destinations
-            .iter()
-            .map(|(to, _)| to)
-            .partition(|to| matches!(to, Destination::Range(_)));
-        let texts = |list: Vec<&Destination>| list.iter().map(ToString::to_string).collect();
-        (texts(names), texts(ranges))
+    /// Returns the allowed host names, including wildcards.
+    pub(crate) fn host_names(&self) -> Vec<String> {
+        self.destinations_as_text(|destination| !matches!(destination, Destination::Range(_)))
     }
 
-    /// The one host that may get the keys, if there are any.
-    pub(crate) fn keyed_host(&self) -> Result<Option<&str>> {
-        match self.destinations.first().filter(|_| !self.keys.is_empty()) {
+    pub(crate) fn address_ranges(&self) -> Vec<String> {
+        self.destinations_as_text(|destination| matches!(destination, Destination::Range(_)))
+    }
+
+    fn destinations_as_text(&self, is_wanted: fn(&Destination) -> bool) -> Vec<String> {
+        let destinations = self.destinations.iter().map(|(destination, _port)| destination);
+        destinations.filter(|destination| is_wanted(destination)).map(ToString::to_string).collect()
+    }
+
+    /// Returns the values of the keys, so that they can be redacted from messages.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = SecretString> {
+        self.keys.iter().map(|key| key.value.clone())
+    }
+
+    /// Returns the one host that may be sent the keys, if there are any keys.
+    pub(crate) fn host_for_keys(&self) -> Result<Option<&str>> {
+        if self.keys.is_empty() {
+            return Ok(None);
+        }
+        match self.destinations.first() {
             None => Ok(None),
             Some((Destination::Name(name), _)) => Ok(Some(name)),
             Some((other, _)) => Err(Error::usage(format!(
@@ -45,7 +60,8 @@ impl Egress {
         }
     }
 
-    pub(crate) fn headers(&self) -> Map<String, Value> {
+    /// Returns the headers that carry the keys, as a JSON object.
+    pub(crate) fn key_headers(&self) -> Map<String, Value> {
         let header = |HeldKey { header: (name, scheme), value, .. }: &HeldKey| {
             (name.to_string(), format!("{scheme}{}", value.expose_secret()).into())
         };

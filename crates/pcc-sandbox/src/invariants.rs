@@ -1,7 +1,9 @@
-//! What must hold of the channel's frames, whatever a guest sends.
+//! Properties that must hold of the channel's frames, whatever a guest sends. The fuzzer calls these functions,
+//! which panic if a property is broken.
 
 use std::io;
 
+use pcc_core::error::OrLog;
 use pcc_core::invariants::pieces;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
@@ -12,21 +14,23 @@ use crate::wire::{self, Entry, Fields, Header, Request};
 
 pub type Source = Box<dyn AsyncRead + Send + Unpin>;
 
-/// What `read` makes of the input, which must not depend on the pieces in which that arrives.
+/// Returns what `read` makes of the input, and checks that this does not depend on the pieces in which the input
+/// arrives.
 pub fn however_split<T: PartialEq + std::fmt::Debug>(
     input: &[u8],
     read: impl AsyncFn(Source) -> T,
 ) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let owned = pieces(input).map(|it| io::Result::Ok(bytes::Bytes::copy_from_slice(it)));
-    let in_pieces = StreamReader::new(futures_util::stream::iter(Vec::from_iter(owned)));
-    let whole = runtime.block_on(read(Box::new(io::Cursor::new(input.to_vec()))));
-    assert_eq!(runtime.block_on(read(Box::new(in_pieces))), whole);
-    whole
+    let owned: Vec<_> =
+        pieces(input).map(|piece| io::Result::Ok(bytes::Bytes::copy_from_slice(piece))).collect();
+    let in_pieces = StreamReader::new(futures_util::stream::iter(owned));
+    let unsplit = runtime.block_on(read(Box::new(io::Cursor::new(input.to_vec()))));
+    assert_eq!(runtime.block_on(read(Box::new(in_pieces))), unsplit);
+    unsplit
 }
 
-/// Up to the first that is malformed or cut short.
-pub fn whole_frames(mut input: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
+/// Splits the input into frames, up to the first that is malformed or cut short.
+pub fn complete_frames(mut input: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
     std::iter::from_fn(move || {
         let (start, rest) = input.split_first_chunk()?;
         let header = Header::decode(*start)?;
@@ -37,6 +41,7 @@ pub fn whole_frames(mut input: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
     })
 }
 
+/// Checks that a stream gets exactly its own data within the limits, and that decoding agrees with encoding.
 pub fn frames(input: &[u8]) {
     let (reason, output, ..) = however_split(input, async |source| {
         let mux = Mux::new(tokio::io::sink());
@@ -45,13 +50,18 @@ pub fn frames(input: &[u8]) {
         let mut output = Vec::new();
         let reason = mux.receive(source, sender).await;
         mux.shut(reason);
-        let _ = stream.read_to_end(&mut output).await;
-        let done = stream.done().await.ok().map(|it| (it.status, it.problem));
+        stream.read_to_end(&mut output).await.or_trace("the stream has no proper end");
+        let done = stream.done().await.ok().map(|done| (done.status, done.problem));
         assert!(output.len() <= wire::WINDOW && connections.len() <= 2 * wire::MAX_CONNECTIONS);
         (reason, output, done, connections.len())
     });
-    let own = whole_frames(input).filter(|(it, _)| it.kind == wire::Kind::Data && it.stream == 1);
-    let sent: Vec<_> = own.flat_map(|(_, payload)| payload).copied().collect();
+
+    let mut sent = Vec::<u8>::new();
+    for (header, payload) in complete_frames(input) {
+        if header.kind == wire::Kind::Data && header.stream == 1 {
+            sent.extend(payload);
+        }
+    }
     assert!(sent == output || reason != crate::stream::ENDED && sent.starts_with(&output));
 
     if let Some(request) = Request::decode(input) {
@@ -59,6 +69,8 @@ pub fn frames(input: &[u8]) {
     }
     let mut rest = Fields(input);
     let mut again = Vec::new();
-    std::iter::from_fn(|| Entry::decode(&mut rest)).for_each(|entry| entry.encode(&mut again));
+    while let Some(entry) = Entry::decode(&mut rest) {
+        entry.encode(&mut again);
+    }
     assert!(input.starts_with(&again));
 }

@@ -15,18 +15,6 @@ impl EventSender {
     }
 }
 
-pub async fn build_image(build: crate::docker::Build, progress: Progress<'_>) -> Result<String> {
-    let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
-    let events = EventSender::new(move |event| drop(sender.send(event)));
-    let build = async move { crate::docker::build_sandbox_image(build, &events).await };
-    let forward = async {
-        while let Some(Event::Note { text }) = receiver.recv().await {
-            progress(text);
-        }
-    };
-    tokio::join!(build, forward).0
-}
-
 pub mod catalogue {
     use super::*;
     pub use crate::catalogue::{KeyHandling as Keys, Location as Reach};
@@ -162,5 +150,101 @@ pub mod selection {
         let selected = select_provider(&candidates, &mut typed, scope, options).await;
         failed.extend(typed.into_iter().map(|(kind, error)| (kind.name(), error)));
         selected
+    }
+}
+
+pub mod docker {
+    use super::*;
+    pub use pcc_core::sandbox_options::docker::Options;
+
+    pub async fn build_image(
+        build: crate::docker::Build,
+        progress: Progress<'_>,
+    ) -> Result<String> {
+        let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+        let events = EventSender::new(move |event| drop(sender.send(event)));
+        let build = async move { crate::docker::build_sandbox_image(build, &events).await };
+        let forward = async {
+            while let Some(Event::Note { text }) = receiver.recv().await {
+                progress(text);
+            }
+        };
+        tokio::join!(build, forward).0
+    }
+}
+
+pub mod remote {
+    use crate::{Channel, Program, Provider, Running, SandboxLoss};
+    pub use crate::{Egress, HeldKey, JobEnd, LEASE, SandboxRecords};
+    use pcc_core::RunId;
+    use pcc_core::error::{Error, Result};
+    pub use pcc_core::sandbox_options::remote::Options;
+    use std::time::Duration;
+
+    impl crate::remote::Remote {
+        pub fn whereabouts(&self) -> String {
+            self.describe_backend().unwrap_or_default()
+        }
+        pub fn trouble(&self) -> Option<Error> {
+            self.connection_error()
+        }
+        pub fn has_a_lease(&self) -> bool {
+            self.lease().is_some()
+        }
+        pub async fn loss(&self, run: &RunId) -> Option<Error> {
+            self.check_for_loss(run).await.map(SandboxLoss::into_error)
+        }
+        pub fn keep_limit(&self) -> Option<Duration> {
+            self.file_retention()
+        }
+        pub async fn time_run(&self, run: &RunId) -> Result<Option<Duration>> {
+            self.running_time(run).await
+        }
+        pub fn is_paused_by_user(&self, run: &RunId) -> bool {
+            Provider::is_paused_by_user(self, run)
+        }
+        pub async fn pause(&self, run: &RunId) -> Result<()> {
+            Provider::pause(self, run).await
+        }
+        pub async fn wake(&self, run: &RunId, _: Duration) -> Result<()> {
+            self.unpause(run).await
+        }
+        pub async fn revive(&self, run: &RunId, lease: Duration) -> Result<()> {
+            Provider::revive(self, run, lease).await
+        }
+        pub async fn extend(&self, run: &RunId, lifetime: Duration) -> Result<()> {
+            Provider::extend(self, run, lifetime).await
+        }
+        pub async fn tidy(&self) -> Result<()> {
+            self.remove_unused_resources().await
+        }
+        pub async fn bring_agent(&self, run: &RunId, channel: &Channel) -> Result<()> {
+            self.install_agent_if_missing(run, channel).await
+        }
+        pub async fn start_job(
+            &self,
+            run: &RunId,
+            program: Program,
+            input: &[u8],
+            limit: Duration,
+        ) -> Result<()> {
+            Provider::start_job(self, run, program, input, limit).await
+        }
+        pub async fn job_runs(&self, run: &RunId) -> Result<bool> {
+            self.is_job_running(run).await
+        }
+        pub fn follow_job(&self, run: &RunId, channel: &Channel) -> Running {
+            self.stream_job_output(run, channel).expect("a remote provider runs jobs")
+        }
+        pub async fn stop_job(&self, run: &RunId, channel: &Channel) -> Result<()> {
+            Provider::stop_job(self, run, channel).await
+        }
+        pub async fn job_end(
+            &self,
+            run: &RunId,
+            channel: &Channel,
+        ) -> Result<Option<(Duration, JobEnd)>> {
+            Provider::job_end(self, run, channel).await
+        }
     }
 }

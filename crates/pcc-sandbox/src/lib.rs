@@ -1,8 +1,17 @@
-//! Sandboxes: the [`Provider`] trait, its implementations, and the channel to the guest inside one.
-//! Knows nothing of sessions or the store, and never runs anything unconfined.
+//! Sandboxes: the [`Provider`] trait, its implementations, and the channel to the guest program inside a sandbox.
+//! This crate knows nothing of sessions or the store, and never runs anything unconfined.
+//!
+//! - Choosing a provider: [`catalogue`] says what each can do and what it costs, [`selection`] picks one for a
+//!   run, and [`registry`] opens it.
+//! - Providers that share the host's files: [`docker`] and `native`. They lay a sandbox out with `storage`,
+//!   `host_view` and `agent_files`.
+//! - Providers that hold the files themselves: each implements the small trait in `backend`, and [`remote`] makes
+//!   a provider of that. `records` remembers their sandboxes.
+//! - Talking to a sandbox: `guest/` is the program inside, and `channel`, `stream` and `files` are the host's end.
+//!   Both sides compile `wire` and `backlog`.
 
-mod address;
 mod agent_files;
+mod backend;
 #[path = "../guest/backlog.rs"]
 mod backlog;
 pub mod catalogue;
@@ -20,11 +29,14 @@ pub mod invariants;
 mod legacy;
 mod native;
 mod provider;
+mod records;
 pub mod registry;
 pub mod remote;
 pub mod selection;
+mod socket_address;
 mod storage;
 mod stream;
+mod upload;
 #[allow(dead_code, reason = "the guest uses the other half")]
 #[path = "../guest/wire.rs"]
 mod wire;
@@ -35,13 +47,13 @@ pub use egress::{Egress, HeldKey};
 pub use events::EventSender;
 pub use exec::Exec;
 pub use files::matcher;
-use guest_binary::GUEST;
 pub use legacy::{Notes, Progress};
 pub use pcc_core::sandbox_options::Options;
 pub use provider::{
     Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, Spec,
 };
-pub use remote::{SandboxRecords, safe_url};
+pub use records::SandboxRecords;
+pub use remote::safe_url;
 pub use storage::workspace_on_host;
 pub use stream::Stream;
 pub use wire::{Entry, Program, TerminalSize};

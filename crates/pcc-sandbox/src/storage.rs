@@ -1,4 +1,4 @@
-//! A local sandbox's files on the host, and where they appear inside it.
+//! Creates a local sandbox's files on the host, and says where they appear inside the sandbox.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -11,14 +11,15 @@ use pcc_core::RunId;
 use pcc_core::error::{Context, Result};
 
 use crate::agent_files::AgentFiles;
-use crate::{Layout, RepoScope, Spec};
+use crate::provider::{Layout, RepoScope, Spec};
 
-pub(crate) use crate::provider::GUEST_PATH;
-/// Holds a link to the user's own agent.
+use crate::provider::GUEST_PATH;
+
+/// The folder in a sandbox that holds a link to the user's own agent.
 pub const AGENT_BIN: &str = "/pcc/kit/bin";
 const AGENT_DIR: &str = "/pcc/agent";
 
-/// Who runs in a sandbox.
+/// The ids of the user that runs in a sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct User {
     pub uid: u32,
@@ -34,7 +35,7 @@ impl User {
         rustix::process::geteuid().is_root()
     }
 
-    /// The user's own ids, so that the user can delete what the sandbox wrote; never root's.
+    /// Returns the user's own ids, so that the user can delete what the sandbox wrote. They are never root's.
     pub fn for_sandbox() -> Self {
         if Self::host_is_root() {
             return Self::UNPRIVILEGED;
@@ -43,6 +44,7 @@ impl User {
     }
 }
 
+/// What a mount shows at its target.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     ReadOnly(PathBuf),
@@ -75,7 +77,7 @@ impl Mount {
     }
 }
 
-/// The layout of every sandbox that has its own mount table.
+/// Returns the layout of every sandbox that has its own mount table.
 pub fn mounted_layout(spec: &Spec) -> Layout {
     Layout {
         workspace: "/workspace".into(),
@@ -90,16 +92,17 @@ pub fn mounted_layout(spec: &Spec) -> Layout {
     }
 }
 
-/// For a message that tells the user where unsaved files lie.
+/// Returns where a local sandbox's workspace is on the host.
 pub fn workspace_on_host(run_dir: &Path) -> PathBuf {
     run_dir.join("work")
 }
 
+/// The folder on the host that holds one local sandbox's files.
 pub struct Storage(PathBuf);
 
 impl Storage {
-    pub fn new(site: &RepoScope, id: &RunId) -> Self {
-        Self(site.runs_dir.join(id.as_str()))
+    pub fn new(scope: &RepoScope, id: &RunId) -> Self {
+        Self(scope.runs_dir.join(id.as_str()))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -131,14 +134,18 @@ impl Storage {
                 chown(&dir, Some(user.uid), Some(user.gid))?;
             }
         }
-        // Under a mount this stays empty, and an empty `.git` stops the host's git from running here.
+
+        // Where a mount covers `.git` inside the sandbox, the host's copy stays empty. An empty `.git` stops the
+        // host's git from running in the workspace.
         let dot_git = workspace_on_host(&self.0).join(".git");
         if fs::symlink_metadata(&dot_git).is_ok() {
             fs::rename(&dot_git, self.path(&format!("old-{}", RunId::random())))?;
         }
-        write(&dot_git, &if layout.sees_host { git_pointer(layout) } else { Vec::new() }, 0o644)
+        let contents = if layout.sees_host { gitfile_contents(layout) } else { Vec::new() };
+        write_with_mode(&dot_git, &contents, 0o644)
     }
 
+    /// Writes the `kit` folder, which holds the guest and the other files that git-pcc provides read-only.
     fn write_kit(
         &self,
         layout: &Layout,
@@ -147,31 +154,43 @@ impl Storage {
         agent: Option<AgentFiles>,
     ) -> io::Result<()> {
         let kit = self.path("kit");
-        let _ = fs::remove_dir_all(&kit);
+        if kit.exists() {
+            fs::remove_dir_all(&kit)?;
+        }
         for dir in [&kit, &kit.join("bin")] {
             fs::create_dir(dir)?;
             fs::set_permissions(dir, Permissions::from_mode(0o755))?;
         }
+
         let User { uid, gid } = user;
         let passwd = format!(
             "agent:x:{uid}:{gid}::{}:/bin/sh\nroot:x:0:0::/root:/bin/sh\n",
             layout.home.display()
         );
-        write(&kit.join("guest"), guest, 0o755)?;
-        write(&kit.join("gitfile"), &git_pointer(layout), 0o644)?;
-        write(&kit.join("passwd"), passwd.as_bytes(), 0o644)?;
-        write(&kit.join("group"), format!("agent:x:{gid}:\nroot:x:0:\n").as_bytes(), 0o644)?;
-        write(&kit.join("hosts"), b"127.0.0.1 localhost sandbox\n::1 localhost\n", 0o644)?;
-        write(&kit.join("empty"), b"", 0o644)?;
+        write_with_mode(&kit.join("guest"), guest, 0o755)?;
+        write_with_mode(&kit.join("gitfile"), &gitfile_contents(layout), 0o644)?;
+        write_with_mode(&kit.join("passwd"), passwd.as_bytes(), 0o644)?;
+        write_with_mode(
+            &kit.join("group"),
+            format!("agent:x:{gid}:\nroot:x:0:\n").as_bytes(),
+            0o644,
+        )?;
+        write_with_mode(
+            &kit.join("hosts"),
+            b"127.0.0.1 localhost sandbox\n::1 localhost\n",
+            0o644,
+        )?;
+        write_with_mode(&kit.join("empty"), b"", 0o644)?;
+
         let Some(agent) = agent else { return Ok(()) };
-        let inside = Path::new(AGENT_DIR).join(agent.relative());
+        let inside = Path::new(AGENT_DIR).join(agent.relative_program());
         symlink(
             if layout.sees_host { agent.program } else { &inside },
             kit.join("bin").join(agent.name),
         )
     }
 
-    /// The mounts behind [`mounted_layout`].
+    /// Returns the mounts that give a sandbox the [`mounted_layout`].
     pub fn mounts(&self, spec: &Spec, agent: Option<AgentFiles>) -> Vec<Mount> {
         let layout = mounted_layout(spec);
         let kit = self.path("kit");
@@ -185,25 +204,24 @@ impl Storage {
             Mount::read_only(&kit, "/pcc/kit"),
         ];
         for (host, inside) in spec.borrowed.iter().zip(layout.borrowed) {
-            // Its list names host paths. Those folders are borrowed under names of their own.
+            // The list of alternates is hidden, as it has host paths. Those folders are mounted separately.
             if host.join("info/alternates").exists() {
                 mounts.push(Mount::read_only(kit.join("empty"), inside.join("info/alternates")));
             }
             mounts.push(Mount::read_only(host, inside));
         }
-        for (source, place) in
-            agent.iter().flat_map(AgentFiles::shown).filter(|(source, _)| source.exists())
-        {
-            mounts.push(Mount::read_only(
-                source,
-                Path::new(AGENT_DIR).join(place).components().as_path(),
-            ));
+        for file in agent.iter().flat_map(AgentFiles::files) {
+            if file.source.exists() {
+                let target = Path::new(AGENT_DIR).join(file.relative_path);
+                // Joining an empty path leaves a trailing slash, which this removes.
+                mounts.push(Mount::read_only(file.source, target.components().as_path()));
+            }
         }
         mounts
     }
 }
 
-/// What every sandbox starts with. Nothing of the host's own environment is here.
+/// Returns the variables that every sandbox starts with. None comes from the host's own environment.
 pub fn base_environment(layout: &Layout) -> Vec<(OsString, OsString)> {
     let language =
         if cfg!(target_os = "macos") && layout.sees_host { "en_US.UTF-8" } else { "C.UTF-8" };
@@ -213,12 +231,13 @@ pub fn base_environment(layout: &Layout) -> Vec<(OsString, OsString)> {
     env
 }
 
-fn git_pointer(layout: &Layout) -> Vec<u8> {
+fn gitfile_contents(layout: &Layout) -> Vec<u8> {
     [b"gitdir: ", layout.git_dir.as_os_str().as_bytes(), b"\n"].concat()
 }
 
-/// Sets the mode outright, since the sandbox's user must read these whatever the host's umask is.
-fn write(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+/// Writes a file with exactly this mode, since the sandbox's user must be able to read it whatever the host's umask
+/// is.
+fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     fs::write(path, bytes)?;
     fs::set_permissions(path, Permissions::from_mode(mode))
 }

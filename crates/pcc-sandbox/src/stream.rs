@@ -1,4 +1,5 @@
-//! Numbered byte streams over one pair of pipes. Whatever the guest sends, memory stays bounded.
+//! Multiplexes numbered byte streams over one pair of pipes. Whatever the guest sends, the host's memory use stays
+//! bounded.
 
 use std::collections::HashMap;
 use std::io;
@@ -8,39 +9,55 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use bytes::{Buf, BytesMut};
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
 use tokio::sync::mpsc;
 
 use crate::wire::{self, Fields, Header, Kind};
 
+/// The reason that is given when the guest's output simply ends.
 pub const ENDED: &str = "it stopped, or the connection to it was cut";
-/// Twice what the guest allows itself, since the host may be slower to let go of one.
+/// The most connections from the sandbox that are open at once. It is twice what the guest allows itself, since the
+/// host may be slower to drop one.
 const MAX_CONNECTIONS: usize = 2 * wire::MAX_CONNECTIONS;
-/// More than every stream's window together: only a guest that grants credit without reading gets here.
+/// The most bytes that may wait to be written. It is more than all the streams' windows together, so only a guest
+/// that grants credit without reading reaches it.
 const MAX_UNSENT: usize = 64 << 20;
+/// The memory that a queued frame is counted as taking, beyond its own bytes.
 const FRAME_OVERHEAD: usize = 64;
 
+/// A task that may be waiting on a stream.
+#[derive(Clone, Copy)]
+enum Waiter {
+    Reader,
+    Writer,
+    Done,
+}
+
+/// The state of one stream.
 #[derive(Default)]
 struct State {
     inbox: BytesMut,
-    /// Read, and not yet reported to the guest.
+    /// The bytes that have been read and not yet reported to the guest.
     consumed: usize,
+    /// How many more bytes may be sent before the guest grants more.
     credit: usize,
     eof: bool,
     closed: bool,
     done: Option<Done>,
-    /// Of the reader, the writer, and whoever waits for the end.
+    /// The waker of each kind of [`Waiter`].
     wakers: [Option<Waker>; 3],
 }
 
 impl State {
     fn wake(&mut self) {
-        self.wakers.iter_mut().filter_map(Option::take).for_each(Waker::wake);
+        for waker in self.wakers.iter_mut().filter_map(Option::take) {
+            waker.wake();
+        }
     }
 
-    fn pending<T>(&mut self, role: usize, context: &Context) -> Poll<T> {
-        self.wakers[role] = Some(context.waker().clone());
+    fn pending<T>(&mut self, waiter: Waiter, context: &Context) -> Poll<T> {
+        self.wakers[waiter as usize] = Some(context.waker().clone());
         Poll::Pending
     }
 }
@@ -55,13 +72,14 @@ pub struct Done {
 #[derive(Default)]
 struct Table {
     streams: HashMap<u32, State>,
-    opened: u32,
-    broken: Option<String>,
+    opened_pairs: u32,
+    shut_reason: Option<String>,
 }
 
+/// The host's side of all the streams of one channel.
 pub struct Mux {
     table: Mutex<Table>,
-    /// An empty frame ends the writer.
+    /// The frames for the task that writes to the guest. An empty frame ends that task.
     outbox: mpsc::UnboundedSender<Vec<u8>>,
     unsent: Arc<AtomicUsize>,
 }
@@ -78,7 +96,7 @@ impl Mux {
                 }
                 unsent.fetch_sub(frame.len() + FRAME_OVERHEAD, Ordering::Relaxed);
             }
-            let _ = output.shutdown().await;
+            output.shutdown().await.or_trace("cannot close the connection to the guest");
         });
         mux
     }
@@ -90,35 +108,35 @@ impl Mux {
     pub fn send(&self, kind: Kind, stream: u32, payload: &[u8]) {
         let frame = wire::frame(kind, stream, payload);
         self.unsent.fetch_add(frame.len() + FRAME_OVERHEAD, Ordering::Relaxed);
-        let _ = self.outbox.send(frame);
+        self.outbox.send(frame).or_trace("the connection to the guest has ended");
     }
 
-    /// Two streams with neighbouring odd ids, as a program needs for its two outputs.
+    /// Opens two streams with neighbouring odd ids, as a program needs for its two outputs.
     pub fn open_pair(self: &Arc<Self>) -> (Stream, Stream) {
         let mut table = self.table();
-        let id = table.opened.wrapping_mul(4) + 1;
-        table.opened += 1;
+        let id = table.opened_pairs.wrapping_mul(4) + 1;
+        table.opened_pairs += 1;
         (self.register(&mut table, id), self.register(&mut table, id + 2))
     }
 
     fn register(self: &Arc<Self>, table: &mut Table, id: u32) -> Stream {
-        let closed = table.broken.is_some();
+        let closed = table.shut_reason.is_some();
         table.streams.insert(id, State { credit: wire::WINDOW, closed, ..State::default() });
-        Stream(Arc::new(Handle { id, mux: self.clone() }))
+        Stream(Arc::new(StreamHandle { id, mux: self.clone() }))
     }
 
     /// Fails every stream, now and later. The first reason given is kept.
     pub fn shut(&self, reason: &str) {
         let mut table = self.table();
-        table.broken.get_or_insert_with(|| reason.to_owned());
+        table.shut_reason.get_or_insert_with(|| reason.to_owned());
         for state in table.streams.values_mut() {
             state.closed = true;
             state.wake();
         }
-        let _ = self.outbox.send(Vec::new());
+        self.outbox.send(Vec::new()).or_trace("the connection to the guest has already ended");
     }
 
-    /// Reads frames until the guest stops or breaks the protocol.
+    /// Reads frames until the guest stops or breaks the protocol, and returns which of those happened.
     pub async fn receive(
         self: &Arc<Self>,
         input: impl AsyncRead + Unpin,
@@ -136,8 +154,10 @@ impl Mux {
             if input.read_exact(payload).await.is_err() {
                 break;
             }
-            match self.apply(header, payload) {
-                Ok(Some(connection)) => drop(connections.send(connection)),
+            match self.handle_frame(header, payload) {
+                Ok(Some(connection)) => {
+                    connections.send(connection).or_trace("nobody accepts the guest's connections");
+                }
                 Ok(None) => {}
                 Err(violation) => return violation,
             }
@@ -145,7 +165,9 @@ impl Mux {
         ENDED
     }
 
-    fn apply(
+    /// Applies one frame. Returns the new connection if the frame opens one. An error says how the guest broke the
+    /// protocol.
+    fn handle_frame(
         self: &Arc<Self>,
         header: Header,
         payload: &[u8],
@@ -192,16 +214,17 @@ impl Mux {
     }
 }
 
-/// Closed when its last clone is dropped, which kills a program that still runs on it.
+/// One byte stream of a channel. It is closed when its last clone is dropped, which kills a program that still runs
+/// on it.
 #[derive(Clone)]
-pub struct Stream(Arc<Handle>);
+pub struct Stream(Arc<StreamHandle>);
 
-struct Handle {
+struct StreamHandle {
     id: u32,
     mux: Arc<Mux>,
 }
 
-impl Drop for Handle {
+impl Drop for StreamHandle {
     fn drop(&mut self) {
         self.mux.table().streams.remove(&self.id);
         self.mux.send(Kind::Close, self.id, &[]);
@@ -213,28 +236,31 @@ impl Stream {
         self.0.mux.send(kind, self.0.id, payload);
     }
 
-    fn with_state<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
-        act(self.0.mux.table().streams.entry(self.0.id).or_default())
+    fn with_state<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        action(self.0.mux.table().streams.entry(self.0.id).or_default())
     }
 
+    /// Waits for the guest to report how this stream's request ended.
     pub(super) async fn done(&self) -> Result<Done> {
         let done = std::future::poll_fn(|context| {
             self.with_state(|state| match (&state.done, state.closed) {
-                (None, false) => state.pending(2, context),
+                (None, false) => state.pending(Waiter::Done, context),
                 (done, _) => Poll::Ready(done.clone()),
             })
         });
-        done.await.ok_or_else(|| Error::environment(self.loss()))
+        done.await.ok_or_else(|| Error::environment(self.describe_loss()))
     }
 
-    fn loss(&self) -> String {
-        let reason = self.0.mux.table().broken.clone();
+    fn describe_loss(&self) -> String {
+        let reason = self.0.mux.table().shut_reason.clone();
         format!("lost the sandbox: {}", reason.as_deref().unwrap_or("it closed a stream"))
     }
 
-    fn lost<T>(&self, result: Poll<Option<T>>) -> Poll<io::Result<T>> {
+    /// Turns `None`, which stands for a closed stream, into an error.
+    fn or_connection_reset<T>(&self, result: Poll<Option<T>>) -> Poll<io::Result<T>> {
         result.map(|value| {
-            value.ok_or_else(|| io::Error::new(io::ErrorKind::ConnectionReset, self.loss()))
+            value
+                .ok_or_else(|| io::Error::new(io::ErrorKind::ConnectionReset, self.describe_loss()))
         })
     }
 }
@@ -245,11 +271,12 @@ impl AsyncRead for Stream {
         context: &mut Context,
         out: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        self.lost(self.with_state(|state| {
+        self.or_connection_reset(self.with_state(|state| {
             if state.inbox.is_empty() {
                 return match (state.eof, state.closed) {
-                    (false, false) => state.pending(0, context),
-                    (eof, _) => Poll::Ready(eof.then_some(())),
+                    (false, false) => state.pending(Waiter::Reader, context),
+                    (true, _) => Poll::Ready(Some(())),
+                    (false, true) => Poll::Ready(None),
                 };
             }
             let len = state.inbox.len().min(out.remaining());
@@ -257,10 +284,8 @@ impl AsyncRead for Stream {
             state.inbox.advance(len);
             state.consumed += len;
             if state.consumed >= wire::WINDOW / 4 {
-                self.send(
-                    Kind::Credit,
-                    &(std::mem::take(&mut state.consumed) as u32).to_be_bytes(),
-                );
+                self.send(Kind::Credit, &(state.consumed as u32).to_be_bytes());
+                state.consumed = 0;
             }
             Poll::Ready(Some(()))
         }))
@@ -273,12 +298,12 @@ impl AsyncWrite for Stream {
         context: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.lost(self.with_state(|state| {
+        self.or_connection_reset(self.with_state(|state| {
             if state.closed {
                 return Poll::Ready(None);
             }
             if state.credit == 0 {
-                return state.pending(1, context);
+                return state.pending(Waiter::Writer, context);
             }
             let len = bytes.len().min(state.credit).min(wire::MAX_PAYLOAD);
             state.credit -= len;

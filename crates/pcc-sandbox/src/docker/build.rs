@@ -10,11 +10,13 @@ use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::{BuildImageOptions, DownloadFromContainerOptions};
 use futures_util::TryStreamExt;
 use pcc_core::error::{Context, Error, Result};
+use pcc_core::sandbox_options::Options;
 
 use super::endpoint::{self, hex_digest};
-use super::engine::{Engine, failed};
-use super::image::{self, BUILT};
-use crate::{EventSender, GUEST};
+use super::engine::{Engine, explain_failure};
+use super::image::{self, DEFAULT_IMAGE};
+use crate::events::EventSender;
+use crate::guest_binary::GUEST;
 
 const DOCKERFILE: &str = include_str!("../../docker/Dockerfile");
 
@@ -22,26 +24,28 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../", $path)))),*] };
 }
 
-const GUEST_SOURCES: [(&str, &str); 17] = embedded![
+const GUEST_SOURCES: [(&str, &str); 18] = embedded![
     "docker/guest.Dockerfile",
     "guest/attach.rs",
     "guest/backlog.rs",
+    "guest/best_effort.rs",
     "guest/call.rs",
+    "guest/channel.rs",
+    "guest/daemon.rs",
     "guest/files.rs",
+    "guest/folder.rs",
     "guest/hold.rs",
     "guest/job.rs",
-    "guest/keeper.rs",
-    "guest/link.rs",
     "guest/listen.rs",
     "guest/main.rs",
     "guest/os.rs",
-    "guest/place.rs",
     "guest/pool.rs",
     "guest/programs.rs",
     "guest/usage.rs",
     "guest/wire.rs",
 ];
 
+/// The options of an image build.
 #[derive(Default)]
 pub struct Build {
     pub base: Option<String>,
@@ -50,25 +54,20 @@ pub struct Build {
     pub arguments: Vec<(String, String)>,
     pub network: Option<String>,
     pub no_cache: bool,
-    /// Set to build on the engine that `docker-remote` uses.
-    pub remote: Option<super::Options>,
+    /// If this is set, the image is built on the engine that `docker-remote` uses.
+    pub remote: Option<pcc_core::sandbox_options::docker::Options>,
 }
 
-/// Returns the image's name.
+/// Builds the sandbox image, and returns its name.
 pub async fn build_sandbox_image(mut build: Build, events: &EventSender) -> Result<String> {
-    let tag = build.tag.get_or_insert_with(|| BUILT.to_owned()).clone();
-    let endpoints = endpoint::chosen(&build.remote.clone().unwrap_or_default())?;
-    run_build(
-        &Engine::find(endpoints, build.remote.is_some()).await?,
-        &[("Dockerfile", DOCKERFILE)],
-        build,
-        events,
-    )
-    .await?;
+    let tag = build.tag.get_or_insert_with(|| DEFAULT_IMAGE.to_owned()).clone();
+    let endpoints = endpoint::for_options(&build.remote.clone().unwrap_or_default())?;
+    let engine = Engine::find(endpoints, build.remote.is_some()).await?;
+    run_build(&engine, &[("Dockerfile", DOCKERFILE)], build, events).await?;
     Ok(tag)
 }
 
-/// The first file is the Dockerfile.
+/// Builds an image from `files`, which are pairs of a path and its contents. The first is the Dockerfile.
 async fn run_build(
     engine: &Engine,
     files: &[(&str, &str)],
@@ -79,19 +78,18 @@ async fn run_build(
     let default =
         text.lines().find_map(|line| line.strip_prefix("ARG BASE_IMAGE=")).unwrap_or_default();
     let base = build.base.unwrap_or_else(|| default.to_owned());
-    build.tag.as_deref().map_or(Ok(()), image::check_name)?;
-    // Pulled here rather than by the build, so that stored logins apply.
-    image::present_or_pulled(engine, &base, events).await?;
+    if let Some(tag) = &build.tag {
+        image::check_name(tag)?;
+    }
+    // The base is pulled here rather than by the build, so that stored logins apply.
+    image::pull_if_missing(engine, &base, events).await?;
+
+    let mut arguments = build.arguments.into_iter().collect::<HashMap<_, _>>();
+    arguments.insert("BASE_IMAGE".to_owned(), base);
     let options = BuildImageOptions {
         dockerfile: dockerfile.to_owned(),
         t: build.tag,
-        buildargs: Some(
-            build
-                .arguments
-                .into_iter()
-                .chain([("BASE_IMAGE".to_owned(), base)])
-                .collect::<HashMap<_, _>>(),
-        ),
+        buildargs: Some(arguments),
         networkmode: build.network,
         nocache: build.no_cache,
         rm: true,
@@ -101,13 +99,14 @@ async fn run_build(
     let context = archive(files).context("cannot pack the build's files")?;
     let mut steps = engine.api.build_image(options, None, Some(body_full(context.into())));
     let failure = |error| {
-        failed("the image did not build")(error).hint("the lines above show the step that failed")
+        explain_failure("the image did not build")(error)
+            .hint("the lines above show the step that failed")
     };
     while let Some(step) = steps.try_next().await.map_err(failure)? {
         let text = pcc_core::terminal::block(&step.stream.unwrap_or_default());
-        text.lines()
-            .filter(|line| !line.trim().is_empty())
-            .for_each(|line| events.note(line.to_owned()));
+        for line in text.lines().filter(|line| !line.trim().is_empty()) {
+            events.note(line);
+        }
     }
     Ok(())
 }
@@ -130,7 +129,7 @@ fn archive(files: &[(&str, &str)]) -> io::Result<Vec<u8>> {
     archive.into_inner()
 }
 
-/// The guest's version, and where it is kept once it has been compiled for this processor.
+/// Returns the guest's version, and the path at which it is kept once it has been compiled for this processor.
 fn cached_guest(processor: &str) -> Result<(String, std::path::PathBuf)> {
     let version =
         hex_digest(GUEST_SOURCES.map(|(_, text)| text).concat().as_bytes())[..16].to_owned();
@@ -139,16 +138,17 @@ fn cached_guest(processor: &str) -> Result<(String, std::path::PathBuf)> {
     Ok((version, path))
 }
 
-/// For a remote sandbox that cannot run the embedded one: from the cache, or by a local engine of its kind.
-pub async fn guest_for(
+/// Returns a guest for a remote sandbox that cannot run the embedded one. It comes from the cache, or is compiled
+/// by a local engine with the same processor.
+pub async fn guest_for_processor(
     processor: &str,
-    options: &crate::Options,
+    options: &Options,
     events: &EventSender,
 ) -> Result<Cow<'static, [u8]>> {
     if let Ok(guest) = fs::read(cached_guest(processor)?.1) {
         return Ok(guest.into());
     }
-    let engine = Engine::find(endpoint::chosen(&Default::default())?, false).await?;
+    let engine = Engine::find(endpoint::for_options(&Default::default())?, false).await?;
     if engine.architecture() != processor {
         return Err(Error::environment(format!(
             "{} here runs on {}",
@@ -156,11 +156,12 @@ pub async fn guest_for(
             engine.architecture()
         )));
     }
-    guest(&engine, options.docker.rust_image.as_deref(), events).await
+    guest_for_engine(&engine, options.docker.rust_image.as_deref(), events).await
 }
 
-/// A guest that runs on this engine: the embedded one, or else one compiled there once and then cached.
-pub async fn guest(
+/// Returns a guest that runs on this engine: the embedded one, or else one that is compiled there once and then
+/// cached.
+pub async fn guest_for_engine(
     engine: &Engine,
     rust_image: Option<&str>,
     events: &EventSender,
@@ -175,12 +176,14 @@ pub async fn guest(
     if let Ok(guest) = fs::read(&cached) {
         return Ok(guest.into());
     }
-    events.note("compiling git-pcc's guest for this engine; this happens once".to_owned());
+
+    events.note("compiling git-pcc's guest for this engine; this happens once");
     let tag = format!("git-pcc-guest:{version}");
     let build =
         Build { base: rust_image.map(str::to_owned), tag: Some(tag.clone()), ..Build::default() };
     run_build(engine, &GUEST_SOURCES, build, events).await?;
-    let guest = copy_out(engine, &tag, "/pcc-guest").await?;
+    let guest = read_file_from_image(engine, &tag, "/pcc-guest").await?;
+
     let save = || {
         let cache = cached.parent().unwrap_or(&cached);
         fs::create_dir_all(cache)?;
@@ -192,7 +195,7 @@ pub async fn guest(
     Ok(guest.into())
 }
 
-async fn copy_out(engine: &Engine, image: &str, path: &str) -> Result<Vec<u8>> {
+async fn read_file_from_image(engine: &Engine, image: &str, path: &str) -> Result<Vec<u8>> {
     let body = ContainerCreateBody {
         image: Some(image.to_owned()),
         cmd: Some(vec![path.to_owned()]),
@@ -202,7 +205,7 @@ async fn copy_out(engine: &Engine, image: &str, path: &str) -> Result<Vec<u8>> {
         .api
         .create_container(None, body)
         .await
-        .map_err(failed("cannot read the built guest"))?
+        .map_err(explain_failure("cannot read the built guest"))?
         .id;
     let download = engine.api.download_from_container(
         &container,
@@ -213,17 +216,15 @@ async fn copy_out(engine: &Engine, image: &str, path: &str) -> Result<Vec<u8>> {
         .api
         .remove_container(&container, None)
         .await
-        .map_err(failed("cannot remove a container"))?;
-    let archive = pieces.map_err(failed("cannot read the built guest"))?.concat();
+        .map_err(explain_failure("cannot remove a container"))?;
+
+    let archive = pieces.map_err(explain_failure("cannot read the built guest"))?.concat();
     let unpack = || {
         let mut archive = tar::Archive::new(&archive[..]);
         let mut bytes = Vec::new();
-        archive
-            .entries()?
-            .next()
-            .ok_or(io::ErrorKind::NotFound)??
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
+        let mut file = archive.entries()?.next().ok_or(io::ErrorKind::NotFound)??;
+        file.read_to_end(&mut bytes)?;
+        io::Result::Ok(bytes)
     };
     unpack().context("cannot read the built guest")
 }

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::process::{bounded, variable};
+use pcc_core::sandbox_options::docker::Options;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-/// Under the home folder: Docker Desktop, Colima, OrbStack and Rancher Desktop.
+/// The sockets of Docker Desktop, Colima, OrbStack and Rancher Desktop, below the home folder.
 const HOME_SOCKETS: [&str; 6] = [
     ".docker/run/docker.sock",
     ".docker/desktop/docker.sock",
@@ -17,17 +18,19 @@ const HOME_SOCKETS: [&str; 6] = [
     ".rd/docker.sock",
 ];
 
+/// An address at which an engine may be listening.
 #[derive(Debug, PartialEq)]
 pub struct Endpoint {
     pub address: String,
-    /// What chose it, for messages.
+    /// Where the address came from, for messages.
     pub source: String,
-    /// The folder with `ca.pem`, if it is to be reached over TLS.
+    /// The folder that holds `ca.pem`, if the engine is reached over TLS.
     pub certificates: Option<PathBuf>,
 }
 
-/// Where a run began, or else the host in the settings, or else what the Docker CLI would use.
-pub fn chosen(options: &super::Options) -> Result<Vec<Endpoint>> {
+/// Returns the addresses to try: the engine on which the run started, or else the host in the settings, or else
+/// what the Docker CLI would use.
+pub fn for_options(options: &Options) -> Result<Vec<Endpoint>> {
     if let Some(address) = options.engine.clone() {
         let certificates = options.certificates.as_deref().map(Path::to_owned);
         return Ok(vec![Endpoint {
@@ -37,22 +40,25 @@ pub fn chosen(options: &super::Options) -> Result<Vec<Endpoint>> {
         }]);
     }
     let Some(host) = &options.host else { return candidates(variable) };
-    let stands_for = if host.contains("://") { "DOCKER_HOST" } else { "DOCKER_CONTEXT" };
-    let found = candidates(|name| match name {
-        "DOCKER_HOST" | "DOCKER_CONTEXT" => (name == stands_for).then(|| host.clone()),
+
+    // The setting holds an address or a context's name, and takes the place of both of Docker's variables.
+    let replaced_variable = if host.contains("://") { "DOCKER_HOST" } else { "DOCKER_CONTEXT" };
+    let mut endpoints = candidates(|name| match name {
+        _ if name == replaced_variable => Some(host.clone()),
+        "DOCKER_HOST" | "DOCKER_CONTEXT" => None,
         _ => variable(name),
-    });
-    Ok(found?
-        .into_iter()
-        .map(|it| Endpoint { source: "pcc.docker.host".to_owned(), ..it })
-        .collect())
+    })?;
+    for endpoint in &mut endpoints {
+        endpoint.source = "pcc.docker.host".to_owned();
+    }
+    Ok(endpoints)
 }
 
 pub fn hex_digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// The addresses to try, in order. One that the user chose is the only one.
+/// Returns the addresses that the Docker CLI would try, in order. If the user chose one, it is the only one.
 pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpoint>> {
     let home = PathBuf::from(variable("HOME").unwrap_or_default());
     let config_dir = variable("DOCKER_CONFIG").map_or(home.join(".docker"), PathBuf::from);
@@ -60,18 +66,19 @@ pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpo
         let folder = variable("DOCKER_CERT_PATH").map_or(config_dir, PathBuf::from);
         let wants_tls = variable("DOCKER_TLS_VERIFY").or(variable("DOCKER_TLS")).is_some()
             || address.starts_with("https:");
-        let certificates = std::path::absolute(folder).ok().filter(|_| wants_tls);
+        let certificates = if wants_tls { std::path::absolute(folder).ok() } else { None };
         return Ok(vec![Endpoint { address, source: "DOCKER_HOST".to_owned(), certificates }]);
     }
-    let current = || json_text(&config_dir.join("config.json"), "/currentContext");
+
+    let current = || read_json_string(&config_dir.join("config.json"), "/currentContext");
     if let Some(context) =
         variable("DOCKER_CONTEXT").or_else(current).filter(|name| name != "default")
     {
         let folder =
             |kind| config_dir.join("contexts").join(kind).join(hex_digest(context.as_bytes()));
         let meta = folder("meta").join("meta.json");
-        let certificates = Some(folder("tls").join("docker")).filter(|it| it.exists());
-        let address = json_text(&meta, "/Endpoints/docker/Host").ok_or_else(|| {
+        let certificates = Some(folder("tls").join("docker")).filter(|path| path.exists());
+        let address = read_json_string(&meta, "/Endpoints/docker/Host").ok_or_else(|| {
             Error::environment(format!("the Docker context {context:?} does not exist"))
                 .hint("choose another with `docker context use NAME`")
         })?;
@@ -81,18 +88,16 @@ pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpo
             certificates,
         }]);
     }
+
     let runtime_dir = variable("XDG_RUNTIME_DIR")
         .unwrap_or_else(|| format!("/run/user/{}", rustix::process::getuid().as_raw()));
-    let sockets =
-        [PathBuf::from("/var/run/docker.sock"), Path::new(&runtime_dir).join("docker.sock")]
-            .into_iter()
-            .chain(
-                HOME_SOCKETS.iter().filter(|_| home.is_absolute()).map(|socket| home.join(socket)),
-            )
-            .chain([
-                Path::new(&runtime_dir).join("podman/podman.sock"),
-                "/run/podman/podman.sock".into(),
-            ]);
+    let runtime_dir = Path::new(&runtime_dir);
+    let mut sockets = vec!["/var/run/docker.sock".into(), runtime_dir.join("docker.sock")];
+    if home.is_absolute() {
+        sockets.extend(HOME_SOCKETS.map(|socket| home.join(socket)));
+    }
+    sockets.extend([runtime_dir.join("podman/podman.sock"), "/run/podman/podman.sock".into()]);
+
     let endpoint = |socket: PathBuf| Endpoint {
         address: format!("unix://{}", socket.display()),
         source: "a usual socket".to_owned(),
@@ -103,10 +108,10 @@ pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpo
         source: "CONTAINER_HOST".to_owned(),
         certificates: None,
     });
-    Ok(sockets.filter(|socket| socket.exists()).map(endpoint).chain(podman).collect())
+    Ok(sockets.into_iter().filter(|socket| socket.exists()).map(endpoint).chain(podman).collect())
 }
 
-fn json_text(file: &Path, pointer: &str) -> Option<String> {
+fn read_json_string(file: &Path, pointer: &str) -> Option<String> {
     let bytes = bounded::file(file, bounded::MAX_FILE).ok()?;
     let json: Value = serde_json::from_str(&pcc_core::decode::lossy(&bytes)).ok()?;
     json.pointer(pointer)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned)

@@ -13,30 +13,33 @@ use super::endpoint::Endpoint;
 use super::transport;
 use crate::storage::User;
 
-/// Docker 20.10.
+/// The oldest API version that is supported, which is that of Docker 20.10.
 const OLDEST_API: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
-const REQUEST_SECONDS: u64 = 300;
-const HELLO_TIMEOUT: Duration = Duration::from_secs(20);
+const REQUEST_TIMEOUT_SECONDS: u64 = 300;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Engine {
     pub api: bollard::Docker,
     pub address: String,
     pub certificates: Option<std::path::PathBuf>,
-    /// Such as "Docker 28.2.2".
+    /// The engine's name and version, such as "Docker 28.2.2".
     pub title: String,
+    /// The minor number of the API version that is spoken.
     pub api_minor: usize,
     pub is_podman: bool,
     info: SystemInfo,
 }
 
 impl Engine {
-    /// The first that answers. Unless it `may_be_far`, one on another machine is refused.
-    pub async fn find(candidates: Vec<Endpoint>, may_be_far: bool) -> Result<Self> {
+    /// Connects to the first candidate that answers. Unless `may_be_remote` is set, an engine on another machine is
+    /// refused.
+    pub async fn find(candidates: Vec<Endpoint>, may_be_remote: bool) -> Result<Self> {
         let mut first_failure = None;
         for endpoint in candidates {
-            match Self::connect(&endpoint, may_be_far).await {
+            match Self::connect(&endpoint, may_be_remote).await {
                 Ok(engine) => return Ok(engine),
-                Err(error) => drop(first_failure.get_or_insert(error)),
+                Err(error) if first_failure.is_none() => first_failure = Some(error),
+                Err(_) => {}
             }
         }
         Err(first_failure.unwrap_or_else(|| {
@@ -45,7 +48,7 @@ impl Engine {
         }))
     }
 
-    async fn connect(endpoint: &Endpoint, may_be_far: bool) -> Result<Self> {
+    async fn connect(endpoint: &Endpoint, may_be_remote: bool) -> Result<Self> {
         let Endpoint { address, source, certificates } = endpoint;
         let unreachable = |cause: String| {
             let hint = if address.starts_with("ssh:") {
@@ -62,14 +65,15 @@ impl Engine {
             ))
             .hint(hint)
         };
-        let api = client(endpoint, may_be_far)?.map_err(|error| unreachable(cause(&error)))?;
-        let hello = tokio::time::timeout(HELLO_TIMEOUT, async {
+        let api = client(endpoint, may_be_remote)?
+            .map_err(|error| unreachable(describe_error(&error)))?;
+        let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, async {
             tokio::try_join!(api.version(), api.info())
         })
         .await;
-        let (version, info) = hello
+        let (version, info) = handshake
             .map_err(|_| unreachable("it timed out".to_owned()))?
-            .map_err(|error| unreachable(cause(&error)))?;
+            .map_err(|error| unreachable(describe_error(&error)))?;
 
         let is_podman =
             version.components.iter().flatten().any(|part| part.name.contains("Podman"));
@@ -78,17 +82,20 @@ impl Engine {
             if is_podman { "Podman" } else { "Docker" },
             version.version.unwrap_or_default()
         );
-        let api_minor =
-            negotiate(version.api_version.as_deref(), version.min_api_version.as_deref())
-                .ok_or_else(|| {
-                    Error::environment(format!("{title} at {address} is too old"))
-                        .hint("upgrade to Docker 20.10 or later")
-                })?;
+        let api_minor = negotiate_api_version(
+            version.api_version.as_deref(),
+            version.min_api_version.as_deref(),
+        )
+        .ok_or_else(|| {
+            Error::environment(format!("{title} at {address} is too old"))
+                .hint("upgrade to Docker 20.10 or later")
+        })?;
         if info.os_type.as_deref() != Some("linux") {
             return Err(Error::environment(format!("{title} does not run Linux containers"))
                 .hint("switch it to Linux containers"));
         }
-        // bollard works a version out, and then leaves it off its requests.
+
+        // bollard negotiates a version but leaves it out of its requests, so it is added to each path here.
         let api = api.with_request_modifier(move |mut request| {
             let mut parts = request.uri().clone().into_parts();
             parts.path_and_query =
@@ -109,24 +116,24 @@ impl Engine {
         })
     }
 
-    /// The value of one of the engine's security options, such as `seccomp`.
-    pub fn security(&self, name: &str) -> Option<&str> {
+    /// Returns the value of one of the engine's security options, such as `seccomp`.
+    pub fn security_option(&self, name: &str) -> Option<&str> {
         let prefix = format!("name={name}");
         self.info.security_options.iter().flatten().find_map(|option| option.strip_prefix(&prefix))
     }
 
-    /// Whether containers run on this very machine, and not in a virtual one.
-    pub fn shares_this_system(&self) -> bool {
+    /// Returns whether containers run on this very machine, and not in a virtual one.
+    pub fn runs_on_this_system(&self) -> bool {
         let system = rustix::system::uname();
-        let is = |theirs: &Option<String>, ours: &std::ffi::CStr| {
+        let is_same = |theirs: &Option<String>, ours: &std::ffi::CStr| {
             theirs.as_deref() == ours.to_str().ok()
         };
         cfg!(target_os = "linux")
-            && is(&self.info.name, system.nodename())
-            && is(&self.info.kernel_version, system.release())
+            && is_same(&self.info.name, system.nodename())
+            && is_same(&self.info.kernel_version, system.release())
     }
 
-    /// In Rust's spelling.
+    /// Returns the engine's processor, as Rust spells it.
     pub fn architecture(&self) -> &str {
         match self.info.architecture.as_deref().unwrap_or("") {
             "amd64" => "x86_64",
@@ -139,21 +146,21 @@ impl Engine {
         self.info.ncpu.unwrap_or(1) as f64
     }
 
-    /// Podman 4 leaves it out of its security options, but then keeps its files in a folder of the user's.
+    /// Returns whether the engine runs as an ordinary user. Podman 4 leaves that out of its security options, but
+    /// then keeps its files in a folder of the user's.
     pub fn is_rootless(&self) -> bool {
         let owner = || Some(std::fs::metadata(self.info.docker_root_dir.as_ref()?).ok()?.uid());
-        self.security("rootless").is_some()
+        self.security_option("rootless").is_some()
             || self.is_podman && owner() == Some(User::for_sandbox().uid)
     }
 
-    /// Podman's own flags for this are not to be trusted.
+    /// Returns whether the engine can apply a limit, given its `flag` for that limit. Podman's flags are
+    /// unreliable, so its cgroup version decides.
     fn can_limit(&self, flag: Option<bool>) -> bool {
-        match self.is_podman {
-            true => {
-                !self.is_rootless()
-                    || self.info.cgroup_version != Some(SystemInfoCgroupVersionEnum::_1)
-            }
-            false => flag != Some(false),
+        if self.is_podman {
+            !self.is_rootless() || self.info.cgroup_version != Some(SystemInfoCgroupVersionEnum::_1)
+        } else {
+            flag != Some(false)
         }
     }
 
@@ -172,57 +179,69 @@ impl Engine {
         names
     }
 
-    /// The container's user and user namespace, such that the files it writes belong to the host's user.
-    pub fn user(&self) -> (User, Option<&'static str>) {
+    /// Returns the user that a container must run as for the files that it writes to belong to the host's user.
+    pub fn container_user(&self) -> User {
+        if self.is_rootless() && !self.is_podman {
+            // In rootless Docker, id 0 is the user's own unprivileged account, and no other id maps to it.
+            User::ROOT
+        } else {
+            User::for_sandbox()
+        }
+    }
+
+    /// Returns the user namespace that goes with [`Self::container_user`].
+    pub fn user_namespace_mode(&self) -> Option<&'static str> {
         match (self.is_rootless(), self.is_podman) {
-            (true, true) => (User::for_sandbox(), Some("keep-id")),
-            // Here id 0 is the user's own unprivileged account, and no other id maps to it.
-            (true, false) => (User::ROOT, None),
-            (false, _) => (User::for_sandbox(), self.security("userns").map(|_| "host")),
+            (true, true) => Some("keep-id"),
+            (false, _) if self.security_option("userns").is_some() => Some("host"),
+            _ => None,
         }
     }
 }
 
-fn client(endpoint: &Endpoint, may_be_far: bool) -> Result<Result<bollard::Docker, ApiError>> {
+/// Creates the client for an endpoint. The outer error refuses the address, and the inner one is a failure to reach
+/// it.
+fn client(endpoint: &Endpoint, may_be_remote: bool) -> Result<Result<bollard::Docker, ApiError>> {
     let address = &endpoint.address;
     if address.starts_with("unix://") {
         return Ok(bollard::Docker::connect_with_unix(
             address,
-            REQUEST_SECONDS,
+            REQUEST_TIMEOUT_SECONDS,
             API_DEFAULT_VERSION,
         ));
     }
     let url = url::Url::parse(address)
         .ok()
-        .filter(|it| ["ssh", "tcp", "http", "https"].contains(&it.scheme()));
+        .filter(|url| ["ssh", "tcp", "http", "https"].contains(&url.scheme()));
     let url = url.ok_or_else(|| {
         Error::usage(format!("{address:?} is not an engine's address"))
             .hint("give a unix://, ssh:// or tcp:// one")
     })?;
     match (url.scheme(), &endpoint.certificates) {
         ("tcp" | "http", None) if is_loopback(&url) => {
-            Ok(bollard::Docker::connect_with_http(address, REQUEST_SECONDS, API_DEFAULT_VERSION))
+            Ok(bollard::Docker::connect_with_http(address, REQUEST_TIMEOUT_SECONDS, API_DEFAULT_VERSION))
         }
-        _ if !may_be_far => Err(Error::environment(format!(
+        _ if !may_be_remote => Err(Error::environment(format!(
             "the engine at {address} is remote or uses TLS, and this provider needs a local one"
         ))
         .hint("send the code there with --provider docker-remote, or stay here with --provider native")),
-        ("ssh", _) => transport::over_ssh(&url, REQUEST_SECONDS),
-        (_, Some(certificates)) => transport::over_tls(&url, certificates, REQUEST_SECONDS),
+        ("ssh", _) => transport::over_ssh(&url, REQUEST_TIMEOUT_SECONDS),
+        (_, Some(certificates)) => transport::over_tls(&url, certificates, REQUEST_TIMEOUT_SECONDS),
         (_, None) => Err(Error::usage(format!("the connection to {address} would not be encrypted"))
             .hint("set DOCKER_TLS_VERIFY and DOCKER_CERT_PATH, or use an ssh:// address")),
     }
 }
 
-/// The minor version to speak: ours, or the nearest that the engine has. `None` if it is too old.
-fn negotiate(newest: Option<&str>, oldest: Option<&str>) -> Option<usize> {
+/// Returns the minor API version to speak, which is bollard's or the nearest that the engine has. Returns `None` if
+/// the engine is too old.
+fn negotiate_api_version(newest: Option<&str>, oldest: Option<&str>) -> Option<usize> {
     let minor = |version: Option<&str>| version?.strip_prefix("1.")?.parse::<usize>().ok();
     let newest = minor(newest).filter(|newest| *newest >= OLDEST_API.minor_version)?;
     Some(newest.min(API_DEFAULT_VERSION.minor_version).max(minor(oldest).unwrap_or(0)))
 }
 
-/// The engine's own words, without bollard's wrapping.
-pub fn cause(error: &ApiError) -> String {
+/// Returns the engine's own message, without bollard's wrapping.
+pub fn describe_error(error: &ApiError) -> String {
     match error {
         ApiError::DockerResponseServerError { message, .. } => message.trim().to_owned(),
         ApiError::DockerStreamError { error } => error.trim().to_owned(),
@@ -236,7 +255,8 @@ pub fn cause(error: &ApiError) -> String {
     }
 }
 
-pub fn failed(attempt: impl std::fmt::Display) -> impl FnOnce(ApiError) -> Error {
+/// Returns a function for `map_err` that puts `attempt` in front of the engine's message.
+pub fn explain_failure(attempt: impl std::fmt::Display) -> impl FnOnce(ApiError) -> Error {
     move |error| {
         let is_cut_off = matches!(
             error,
@@ -245,13 +265,13 @@ pub fn failed(attempt: impl std::fmt::Display) -> impl FnOnce(ApiError) -> Error
                 | ApiError::IOError { .. }
                 | ApiError::SocketNotFoundError(_)
         );
-        let error = Error::environment(cause(&error)).during(attempt);
+        let error = Error::environment(describe_error(&error)).during(attempt);
         if is_cut_off { error.hint(ENGINE_IS_AWAY) } else { error }
     }
 }
 
-/// `None` where the engine says that the thing does not exist.
-pub fn found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+/// Turns the engine's answer that something does not exist into `None`.
+pub fn none_if_missing<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
         Err(ApiError::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
         other => other.map(Some),
@@ -264,9 +284,12 @@ mod tests {
 
     #[test]
     fn the_version_spoken_is_one_that_the_engine_has() {
-        assert_eq!(negotiate(Some("1.40"), Some("1.12")), None);
-        assert_eq!(negotiate(Some("1.41"), Some("1.12")), Some(41));
-        assert_eq!(negotiate(Some("1.99"), Some("1.44")), Some(API_DEFAULT_VERSION.minor_version));
-        assert_eq!(negotiate(Some("1.99"), Some("1.90")), Some(90));
+        assert_eq!(negotiate_api_version(Some("1.40"), Some("1.12")), None);
+        assert_eq!(negotiate_api_version(Some("1.41"), Some("1.12")), Some(41));
+        assert_eq!(
+            negotiate_api_version(Some("1.99"), Some("1.44")),
+            Some(API_DEFAULT_VERSION.minor_version)
+        );
+        assert_eq!(negotiate_api_version(Some("1.99"), Some("1.90")), Some(90));
     }
 }

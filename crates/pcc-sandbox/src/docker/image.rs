@@ -9,26 +9,26 @@ use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures_util::TryStreamExt;
 use pcc_core::error::{Context, Error, Result};
 
-use super::engine::{Engine, failed, found};
-use crate::EventSender;
+use super::engine::{Engine, explain_failure, none_if_missing};
+use crate::events::EventSender;
 
-/// What `sandbox image` builds.
-pub const BUILT: &str = "git-pcc-sandbox:latest";
-/// The tag changes whenever its contents do.
-const HOST: &str = "git-pcc-host:1";
+/// The image that `git pcc sandbox image` builds.
+pub const DEFAULT_IMAGE: &str = "git-pcc-sandbox:latest";
+/// The image that has no tools of its own and mounts the host's. Its tag must change whenever its contents do.
+const HOST_IMAGE: &str = "git-pcc-host:1";
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Image {
     pub name: String,
     pub id: String,
-    /// Its PATH variable.
+    /// The value of the image's PATH variable.
     pub path: String,
 }
 
 impl Image {
     pub fn is_host(&self) -> bool {
-        self.name == HOST
+        self.name == HOST_IMAGE
     }
 
     pub fn title(&self) -> String {
@@ -37,8 +37,8 @@ impl Image {
 }
 
 async fn inspect(engine: &Engine, name: &str) -> Result<Option<Image>> {
-    let image = found(engine.api.inspect_image(name).await)
-        .map_err(failed(format!("cannot use the image {name}")))?;
+    let image = none_if_missing(engine.api.inspect_image(name).await)
+        .map_err(explain_failure(format!("cannot use the image {name}")))?;
     Ok(image.map(|image| {
         let env = image.config.and_then(|config| config.env).unwrap_or_default();
         let path = env.iter().find_map(|pair| pair.strip_prefix("PATH=")).unwrap_or(DEFAULT_PATH);
@@ -46,26 +46,27 @@ async fn inspect(engine: &Engine, name: &str) -> Result<Option<Image>> {
     }))
 }
 
-pub fn names_the_host(name: &str) -> bool {
-    matches!(name, "host" | HOST)
+pub fn is_host_image_name(name: &str) -> bool {
+    matches!(name, "host" | HOST_IMAGE)
 }
 
 pub async fn is_built(engine: &Engine) -> Result<bool> {
-    Ok(inspect(engine, BUILT).await?.is_some())
+    Ok(inspect(engine, DEFAULT_IMAGE).await?.is_some())
 }
 
+/// Returns the image that the user named, or else the default image if it has been built, or else the host image.
 pub async fn resolve(engine: &Engine, named: Option<&str>, events: &EventSender) -> Result<Image> {
     match named {
-        Some(name) if names_the_host(name) => host(engine).await,
-        Some(name) => present_or_pulled(engine, name, events).await,
-        None => match inspect(engine, BUILT).await? {
+        Some(name) if is_host_image_name(name) => host_image(engine).await,
+        Some(name) => pull_if_missing(engine, name, events).await,
+        None => match inspect(engine, DEFAULT_IMAGE).await? {
             Some(built) => Ok(built),
-            None => host(engine).await,
+            None => host_image(engine).await,
         },
     }
 }
 
-/// The name becomes part of a URL and of a Dockerfile.
+/// Refuses an image name with unusual characters, since the name becomes part of a URL and of a Dockerfile.
 pub fn check_name(name: &str) -> Result<()> {
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-/:@".contains(letter);
     if name.starts_with(|letter: char| letter.is_ascii_alphanumeric())
@@ -77,22 +78,22 @@ pub fn check_name(name: &str) -> Result<()> {
     Err(Error::usage(format!("{name:?} is not an image name")).hint("give one such as node:22"))
 }
 
-pub async fn present_or_pulled(engine: &Engine, name: &str, events: &EventSender) -> Result<Image> {
+pub async fn pull_if_missing(engine: &Engine, name: &str, events: &EventSender) -> Result<Image> {
     check_name(name)?;
     if let Some(image) = inspect(engine, name).await? {
         return Ok(image);
     }
     events.note(format!("pulling {name}"));
-    let missing = |error: Error| {
+    let explain_missing = |error: Error| {
         error
             .during(format_args!("the image {name} is not here, and could not be pulled"))
             .hint("check its name and `docker login`, or build one with `git pcc sandbox image`")
     };
-    pull(engine, name, events).await.map_err(missing)?;
+    pull(engine, name, events).await.map_err(explain_missing)?;
     // A pull can fail after the engine has answered 200, and not every engine then says so.
     inspect(engine, name)
         .await?
-        .ok_or_else(|| missing(Error::environment("the pull ended without it")))
+        .ok_or_else(|| explain_missing(Error::environment("the pull ended without it")))
 }
 
 async fn pull(engine: &Engine, name: &str, events: &EventSender) -> Result<()> {
@@ -100,10 +101,12 @@ async fn pull(engine: &Engine, name: &str, events: &EventSender) -> Result<()> {
     let has_version = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
     let from_image = Some(if has_version { name.to_owned() } else { format!("{name}:latest") });
     let options = CreateImageOptions { from_image, ..Default::default() };
-    let mut steps = engine.api.create_image(Some(options), None, login(registry(name), events));
-    while let Some(step) = steps.try_next().await.map_err(failed("the engine says"))? {
-        if let Some((layer, status)) =
-            step.id.zip(step.status).filter(|(_, status)| status == "Pull complete")
+    let mut steps =
+        engine.api.create_image(Some(options), None, stored_credentials(registry_of(name), events));
+    while let Some(step) = steps.try_next().await.map_err(explain_failure("the engine says"))? {
+        if let Some(layer) = step.id
+            && let Some(status) = step.status
+            && status == "Pull complete"
         {
             events.note(format!("{layer}: {status}"));
         }
@@ -111,7 +114,7 @@ async fn pull(engine: &Engine, name: &str, events: &EventSender) -> Result<()> {
     Ok(())
 }
 
-fn registry(image: &str) -> &str {
+fn registry_of(image: &str) -> &str {
     match image.split_once('/') {
         Some((first, _))
             if first != "docker.io" && (first.contains(['.', ':']) || first == "localhost") =>
@@ -122,8 +125,8 @@ fn registry(image: &str) -> &str {
     }
 }
 
-/// What `docker login` or `podman login` stored. A public image needs none.
-fn login(registry: &str, events: &EventSender) -> Option<DockerCredentials> {
+/// Returns what `docker login` or `podman login` stored for a registry. A public image needs no credentials.
+fn stored_credentials(registry: &str, events: &EventSender) -> Option<DockerCredentials> {
     let stored = docker_credential::get_credential(registry);
     if let Err(CredentialRetrievalError::HelperCommunicationError) = stored {
         events
@@ -140,26 +143,30 @@ fn login(registry: &str, events: &EventSender) -> Option<DockerCredentials> {
     })
 }
 
-/// An image of a few links into `/usr`, which is then mounted from the host.
-async fn host(engine: &Engine) -> Result<Image> {
-    if !engine.shares_this_system() || !Path::new("/bin").is_symlink() {
+/// Returns the host image, and creates it if need be. It holds only a few links into `/usr`, which is mounted from
+/// the host.
+async fn host_image(engine: &Engine) -> Result<Image> {
+    if !engine.runs_on_this_system() || !Path::new("/bin").is_symlink() {
         return Err(Error::environment(format!(
             "there is no sandbox image, and {} cannot use this machine's tools",
             engine.title
         ))
         .hint("build one with `git pcc sandbox image`, or name one with --docker-image"));
     }
-    if inspect(engine, HOST).await?.is_none() {
+    if inspect(engine, HOST_IMAGE).await?.is_none() {
         let options = CreateImageOptions {
             from_src: Some("-".to_owned()),
-            repo: Some(HOST.to_owned()),
+            repo: Some(HOST_IMAGE.to_owned()),
             ..Default::default()
         };
         let archive = host_archive().context("cannot make the host image")?;
         let steps = engine.api.create_image(Some(options), Some(body_full(archive.into())), None);
-        steps.try_collect::<Vec<_>>().await.map_err(failed("cannot make the host image"))?;
+        steps
+            .try_collect::<Vec<_>>()
+            .await
+            .map_err(explain_failure("cannot make the host image"))?;
     }
-    Ok(Image { name: HOST.to_owned(), id: String::new(), path: String::new() })
+    Ok(Image { name: HOST_IMAGE.to_owned(), id: String::new(), path: String::new() })
 }
 
 fn host_archive() -> std::io::Result<Vec<u8>> {
@@ -191,10 +198,10 @@ mod tests {
     #[test]
     fn the_registry_is_the_first_part_only_if_that_is_a_host() {
         for image in ["node:22", "me/tool", "docker.io/library/node"] {
-            assert_eq!(registry(image), DOCKER_HUB);
+            assert_eq!(registry_of(image), DOCKER_HUB);
         }
         assert_eq!(
-            [registry("example.com/a/b"), registry("localhost:5000/a")],
+            [registry_of("example.com/a/b"), registry_of("localhost:5000/a")],
             ["example.com", "localhost:5000"]
         );
     }

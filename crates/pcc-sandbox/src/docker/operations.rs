@@ -1,4 +1,4 @@
-//! What is done to a container, by its name, in each of the three Docker providers.
+//! The operations attached a container, by its name, that all three Docker providers share.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -13,24 +13,33 @@ use bollard::query_parameters::{
 };
 use futures_util::StreamExt;
 use pcc_core::RunId;
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::error::{Context, Error, OrLog, Result};
+use pcc_core::retry::{Failure, Retry, RetryPolicy};
 use tokio::io::AsyncWriteExt;
 use tokio::time::sleep;
 
 use super::Docker;
 use super::build::archive_header;
-use super::engine::{failed, found};
+use super::engine::{explain_failure, none_if_missing};
 use super::remote::FOLDER;
-use crate::remote::backend::RUN_LABEL;
+use crate::backend::RUN_LABEL;
+use crate::exec::Exec;
+use crate::provider::Health;
 use crate::storage::User;
-use crate::{Exec, Health};
 
-fn refused(error: ApiError) -> Error {
-    let error = failed("cannot start the container")(error);
-    let says = |texts: &[&str]| texts.iter().any(|text| error.message.contains(text));
-    let hint = if says(&["source path does not exist", "Mounts denied"]) {
+/// How a removal waits for another request that is already removing the same container.
+const REMOVAL_RETRIES: RetryPolicy = RetryPolicy {
+    max_attempts: 300,
+    first_delay: Duration::from_millis(100),
+    max_delay: Duration::from_millis(100),
+};
+
+fn explain_start_failure(error: ApiError) -> Error {
+    let error = explain_failure("cannot start the container")(error);
+    let mentions = |texts: &[&str]| texts.iter().any(|text| error.message.contains(text));
+    let hint = if mentions(&["source path does not exist", "Mounts denied"]) {
         "share the repository's folder with the engine, or use --provider native"
-    } else if says(&["device driver"]) {
+    } else if mentions(&["device driver"]) {
         "install the GPU's container toolkit on the engine, or leave out --gpus"
     } else {
         "check the Docker options, or run `git pcc doctor`"
@@ -39,32 +48,40 @@ fn refused(error: ApiError) -> Error {
 }
 
 impl Docker {
-    pub(super) async fn make(&self, name: &str, body: ContainerCreateBody) -> Result<()> {
+    pub(super) async fn create_container(
+        &self,
+        name: &str,
+        body: ContainerCreateBody,
+    ) -> Result<()> {
         let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
-        self.engine.api.create_container(Some(options), body).await.map_err(refused)?;
+        self.engine
+            .api
+            .create_container(Some(options), body)
+            .await
+            .map_err(explain_start_failure)?;
         self.check_runtime(name).await
     }
 
-    pub(super) async fn start(&self, name: &str) -> Result<()> {
+    pub(super) async fn start_container(&self, name: &str) -> Result<()> {
         tracing::debug!(name, "start the container");
-        self.engine.api.start_container(name, None).await.map_err(refused)
+        self.engine.api.start_container(name, None).await.map_err(explain_start_failure)
     }
 
-    pub(super) async fn wake(&self, name: &str) -> Result<()> {
-        match self.health_of(name).await? {
+    pub(super) async fn wake_container(&self, name: &str) -> Result<()> {
+        match self.container_health(name).await? {
             Health::Paused => self
                 .engine
                 .api
                 .unpause_container(name)
                 .await
-                .map_err(failed("cannot unpause the container")),
-            Health::Stopped => self.start(name).await,
+                .map_err(explain_failure("cannot unpause the container")),
+            Health::Stopped => self.start_container(name).await,
             Health::Healthy | Health::Gone => Ok(()),
         }
     }
 
-    /// Puts the first process's program in the container's volume, beside a folder for `user`.
-    pub(super) async fn put_holder(&self, name: &str, user: User) -> Result<()> {
+    /// Puts the guest in a container's volume as its main program, beside a folder that `user` owns.
+    pub(super) async fn upload_main_program(&self, name: &str, user: User) -> Result<()> {
         let guest = self.guest()?;
         let mut archive = tar::Builder::new(Vec::new());
         let mut folder = archive_header(0);
@@ -75,38 +92,48 @@ impl Docker {
             .append_data(&mut archive_header(guest.len()), "holder", guest)
             .and_then(|()| archive.append_data(&mut folder, "run", std::io::empty()))
             .and_then(|()| archive.into_inner());
-        let place = UploadToContainerOptions { path: FOLDER.to_owned(), ..Default::default() };
+        let destination =
+            UploadToContainerOptions { path: FOLDER.to_owned(), ..Default::default() };
         let packed = packed.context("cannot pack the guest")?;
-        let sent =
-            self.engine.api.upload_to_container(name, Some(place), body_full(packed.into())).await;
-        sent.map_err(failed("cannot put the guest in the container"))
+        let sent = self
+            .engine
+            .api
+            .upload_to_container(name, Some(destination), body_full(packed.into()))
+            .await;
+        sent.map_err(explain_failure("cannot put the guest in the container"))
     }
 
-    /// Without a user, as the container's own.
-    pub(super) async fn enter(
+    /// Starts a command in a container. Without a `user`, it runs as the container's own user.
+    pub(super) async fn exec_in_container(
         &self,
         name: &str,
         user: Option<User>,
         argv: Vec<String>,
     ) -> Result<Exec> {
         tracing::debug!(?argv, "enter the container");
-        let on = Some(true);
+        let attached = Some(true);
         let api = self.engine.api.clone();
         let config = ExecConfig {
             cmd: Some(argv),
-            user: user.map(|it| format!("{}:{}", it.uid, it.gid)),
-            attach_stdin: on,
-            attach_stdout: on,
-            attach_stderr: on,
+            user: user.map(|user| format!("{}:{}", user.uid, user.gid)),
+            attach_stdin: attached,
+            attach_stdout: attached,
+            attach_stderr: attached,
             ..Default::default()
         };
-        let exec =
-            api.create_exec(name, config).await.map_err(failed("cannot enter the container"))?.id;
-        let started =
-            api.start_exec(&exec, None).await.map_err(failed("cannot enter the container"))?;
+        let exec = api
+            .create_exec(name, config)
+            .await
+            .map_err(explain_failure("cannot enter the container"))?
+            .id;
+        let started = api
+            .start_exec(&exec, None)
+            .await
+            .map_err(explain_failure("cannot enter the container"))?;
         let StartExecResults::Attached { mut output, input } = started else {
             return Err(Error::environment("the engine did not attach to the command"));
         };
+
         let (stdout, mut to_stdout) = tokio::io::duplex(1 << 17);
         let (stderr, mut to_stderr) = tokio::io::duplex(1 << 14);
         let copying = tokio::spawn(async move {
@@ -116,16 +143,19 @@ impl Docker {
                 } else {
                     &mut to_stdout
                 };
-                let _ = sink.write_all(&piece.into_bytes()).await;
+                sink.write_all(&piece.into_bytes())
+                    .await
+                    .or_trace("nobody reads the command's output");
             }
         });
+
         let status = Box::pin(async move {
-            let _ = copying.await;
+            copying.await.or_log("cannot copy the command's output");
             loop {
                 let state = api
                     .inspect_exec(&exec)
                     .await
-                    .map_err(failed("cannot get the command's status"))?;
+                    .map_err(explain_failure("cannot get the command's status"))?;
                 match (state.running, state.exit_code) {
                     (Some(false), Some(code)) => return Ok(code as i32),
                     _ => sleep(Duration::from_millis(20)).await,
@@ -135,15 +165,15 @@ impl Docker {
         Ok(Exec { stdin: input, stdout: Box::pin(stdout), stderr: Box::pin(stderr), status })
     }
 
-    async fn state_of(&self, name: &str) -> Result<Option<ContainerState>> {
-        let container = found(self.engine.api.inspect_container(name, None).await);
+    async fn container_state(&self, name: &str) -> Result<Option<ContainerState>> {
+        let container = none_if_missing(self.engine.api.inspect_container(name, None).await);
         Ok(container
-            .map_err(failed("cannot inspect the container"))?
+            .map_err(explain_failure("cannot inspect the container"))?
             .and_then(|container| container.state))
     }
 
-    pub(super) async fn health_of(&self, name: &str) -> Result<Health> {
-        Ok(match self.state_of(name).await? {
+    pub(super) async fn container_health(&self, name: &str) -> Result<Health> {
+        Ok(match self.container_state(name).await? {
             None => Health::Gone,
             Some(state) if state.paused == Some(true) => Health::Paused,
             Some(state) if state.running == Some(true) => Health::Healthy,
@@ -151,14 +181,16 @@ impl Docker {
         })
     }
 
-    /// Older engines say so only when the first process dies.
-    pub(super) async fn has_had_an_oom_kill(&self, name: &str) -> bool {
-        self.state_of(name)
-            .await
-            .is_ok_and(|state| state.is_some_and(|it| it.oom_killed == Some(true)))
+    /// Returns whether the engine knows of a kill for memory. Older engines know only if the first process dies.
+    pub(super) async fn engine_reports_oom_kill(&self, name: &str) -> bool {
+        matches!(self.container_state(name).await, Ok(Some(state)) if state.oom_killed == Some(true))
     }
 
-    pub(super) async fn labelled(&self, label: &str, value: &str) -> Result<Vec<ContainerSummary>> {
+    pub(super) async fn containers_with_label(
+        &self,
+        label: &str,
+        value: &str,
+    ) -> Result<Vec<ContainerSummary>> {
         let filters = HashMap::from([("label".to_owned(), vec![format!("{label}={value}")])]);
         let options =
             ListContainersOptions { all: true, filters: Some(filters), ..Default::default() };
@@ -166,30 +198,29 @@ impl Docker {
             .api
             .list_containers(Some(options))
             .await
-            .map_err(failed("cannot list containers"))
+            .map_err(explain_failure("cannot list containers"))
     }
 
-    pub(super) async fn runs_labelled(&self, label: &str, value: &str) -> Result<Vec<RunId>> {
-        let containers = self.labelled(label, value).await?;
+    pub(super) async fn runs_with_label(&self, label: &str, value: &str) -> Result<Vec<RunId>> {
+        let containers = self.containers_with_label(label, value).await?;
         Ok(containers
             .iter()
-            .filter_map(|it| RunId::parse(it.labels.as_ref()?.get(RUN_LABEL)?).ok())
+            .filter_map(|container| RunId::parse(container.labels.as_ref()?.get(RUN_LABEL)?).ok())
             .collect())
     }
 
-    pub(super) async fn remove(&self, name: &str) -> Result<()> {
-        let mut attempts = 0..300;
-        loop {
+    /// Removes a container and its volumes. It is not an error if the container is gone.
+    pub(super) async fn remove_container(&self, name: &str) -> Result<()> {
+        let attempt = || async {
             let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-            match found(self.engine.api.remove_container(name, Some(options)).await) {
-                // Another request is removing it. Wait for that.
-                Err(ApiError::DockerResponseServerError { status_code: 409, .. })
-                    if attempts.next().is_some() =>
-                {
-                    sleep(Duration::from_millis(100)).await;
-                }
-                result => return result.map(drop).map_err(failed("cannot remove the container")),
-            }
-        }
+            let removed = self.engine.api.remove_container(name, Some(options)).await;
+            let Err(error) = none_if_missing(removed) else { return Ok(()) };
+            let retry = match error {
+                ApiError::DockerResponseServerError { status_code: 409, .. } => Retry::Now,
+                _ => Retry::Never,
+            };
+            Err(Failure { error: explain_failure("cannot remove the container")(error), retry })
+        };
+        REMOVAL_RETRIES.run(attempt, |_, _| ()).await.map_err(Failure::into_error)
     }
 }

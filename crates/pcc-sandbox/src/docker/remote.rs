@@ -1,4 +1,5 @@
-//! The `docker-remote` provider: a hardened container on any engine, which needs to see none of this machine.
+//! The `docker-remote` provider, which runs each sandbox in a hardened container on any engine. That engine need
+//! not see any of this machine's files.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,32 +8,38 @@ use async_trait::async_trait;
 use bollard::models::{ContainerCreateBody, HostConfig};
 use pcc_core::RunId;
 use pcc_core::error::{Error, Result};
+use pcc_core::sandbox_options::Options;
 
-use super::container::{Aliases, volume};
+use super::container::{PathAliases, volume};
 use super::engine::Engine;
-use super::usage::{OOM_COUNTERS, counts_an_oom_kill};
+use super::usage::{OOM_COUNTERS, counters_show_oom_kill};
 use super::{Docker, endpoint};
-use crate::remote::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState};
-use crate::remote::install::finish;
-use crate::remote::tickets::site_label;
+use crate::backend::BackendResult;
+use crate::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState};
+use crate::exec::Exec;
+use crate::provider::{Health, Metrics, Provider, RepoScope, Spec};
+use crate::records::site_id;
 use crate::storage::User;
-use crate::{Exec, Health, Metrics, Options, Provider, RepoScope, Spec};
+use pcc_core::retry::Failure;
 
-/// A volume, which goes with the container.
+/// Where the container's volume is mounted. The volume is removed with the container.
 pub const FOLDER: &str = "/pcc";
-/// The container's first process. It is root's, unlike the guest that a run has in its own folder.
-pub const HOLDER: &str = "/pcc/holder";
+/// The copy of the guest that is the container's first process. Root owns it, unlike the guest in a run's own
+/// folder.
+pub const MAIN_PROGRAM: &str = "/pcc/holder";
 
-pub struct RemoteDocker(Docker);
+pub struct RemoteDocker {
+    docker: Docker,
+}
 
 impl RemoteDocker {
-    pub async fn open(site: RepoScope, options: Options) -> Result<Self> {
-        let engine = Engine::find(endpoint::chosen(&options.docker)?, true).await?;
-        Ok(Self(Docker::on(engine, site, options)))
+    pub async fn open(scope: RepoScope, options: Options) -> Result<Self> {
+        let engine = Engine::find(endpoint::for_options(&options.docker)?, true).await?;
+        Ok(Self { docker: Docker::with_engine(engine, scope, options) })
     }
 }
 
-pub fn standing(health: Health) -> SandboxState {
+pub fn state_from_health(health: Health) -> SandboxState {
     match health {
         Health::Healthy => SandboxState::Running,
         Health::Paused => SandboxState::Paused,
@@ -44,80 +51,84 @@ pub fn standing(health: Health) -> SandboxState {
 #[async_trait]
 impl Backend for RemoteDocker {
     fn describe(&self) -> String {
-        self.0.whereabouts()
+        self.docker.describe_engine()
     }
 
     fn options(&self) -> &Options {
-        &self.0.options
+        &self.docker.options
     }
 
-    async fn make_ready(&mut self) -> Result<()> {
-        let unusable = || {
+    async fn make_ready(&mut self) -> BackendResult<()> {
+        let no_image = || {
             Error::usage("there is no sandbox image on that engine, and it cannot use this machine's tools")
                 .hint("build one there with `git pcc sandbox image --remote`, or name one with --docker-image")
         };
-        match self.0.options.docker.image.as_deref() {
-            Some(name) if !super::image::names_the_host(name) => {}
-            None if super::image::is_built(&self.0.engine).await? => {}
-            _ => return Err(unusable()),
+        match self.docker.options.docker.image.as_deref() {
+            Some(name) if !super::image::is_host_image_name(name) => {}
+            None if super::image::is_built(&self.docker.engine).await? => {}
+            _ => return Err(Failure::permanent(no_image())),
         }
-        self.0.make_ready().await
+        Ok(self.docker.make_ready().await?)
     }
 
     fn folder(&self, _: &RunId) -> PathBuf {
         [FOLDER, "run"].iter().collect()
     }
 
-    async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
-        let docker = &self.0;
+    async fn create(&self, spec: &Spec, lease: Duration) -> BackendResult<Handle> {
+        let docker = &self.docker;
         let sandbox = Handle::named_after(&spec.id);
         let user = User::UNPRIVILEGED;
-        let labels = [(RUN_LABEL, spec.id.to_string()), (SITE_LABEL, site_label(&docker.site)?)];
-        let confinement = docker.confinement(&[], &mut Aliases::default())?;
+        let labels = [(RUN_LABEL, spec.id.to_string()), (SITE_LABEL, site_id(&docker.scope)?)];
+        let confinement = docker.hardened_host_config(&[], &mut PathAliases::default())?;
         let body = ContainerCreateBody {
-            entrypoint: Some(vec![HOLDER.to_owned()]),
+            entrypoint: Some(vec![MAIN_PROGRAM.to_owned()]),
             cmd: Some(vec!["hold".to_owned(), lease.as_secs().to_string()]),
             host_config: Some(HostConfig {
                 mounts: Some(vec![volume(FOLDER)]),
                 userns_mode: None,
                 ..confinement
             }),
-            ..docker.bare_container(user, labels)?
+            ..docker.base_container_config(user, labels)?
         };
-        docker.make(&sandbox.name, body).await?;
-        docker.put_holder(&sandbox.name, user).await?;
-        docker.start(&sandbox.name).await.map(|()| sandbox)
+
+        docker.create_container(&sandbox.name, body).await?;
+        docker.upload_main_program(&sandbox.name, user).await?;
+        docker.start_container(&sandbox.name).await?;
+        Ok(sandbox)
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
-        self.0.health_of(&sandbox.name).await.map(standing)
+    async fn state(&self, sandbox: &Handle) -> BackendResult<SandboxState> {
+        Ok(state_from_health(self.docker.container_health(&sandbox.name).await?))
     }
 
-    async fn exec(&self, sandbox: &Handle, argv: &[String]) -> Result<Exec> {
-        self.0.enter(&sandbox.name, None, argv.to_vec()).await
+    async fn exec(&self, sandbox: &Handle, argv: &[String]) -> BackendResult<Exec> {
+        Ok(self.docker.exec_in_container(&sandbox.name, None, argv.to_vec()).await?)
     }
 
-    async fn list(&self) -> Result<Vec<Handle>> {
-        let runs = self.0.runs_labelled(SITE_LABEL, &site_label(&self.0.site)?).await?;
+    async fn list(&self) -> BackendResult<Vec<Handle>> {
+        let runs = self.docker.runs_with_label(SITE_LABEL, &site_id(&self.docker.scope)?).await?;
         Ok(runs.iter().map(Handle::named_after).collect())
     }
 
-    async fn destroy(&self, sandbox: &Handle) -> Result<()> {
-        self.0.remove(&sandbox.name).await
+    async fn destroy(&self, sandbox: &Handle) -> BackendResult<()> {
+        Ok(self.docker.remove_container(&sandbox.name).await?)
     }
 
-    async fn metrics(&self, sandbox: &Handle) -> Result<Option<Metrics>> {
-        self.0.metrics(&sandbox.run).await.map(Some)
+    async fn metrics(&self, sandbox: &Handle) -> BackendResult<Option<Metrics>> {
+        Ok(Some(self.docker.metrics(&sandbox.run).await?))
     }
 
     async fn ran_out_of_memory(&self, sandbox: &Handle) -> bool {
+        if self.docker.engine_reports_oom_kill(&sandbox.name).await {
+            return true;
+        }
         let argv: Vec<_> = ["cat"].iter().chain(&OOM_COUNTERS).map(ToString::to_string).collect();
-        let counted = async { finish(self.exec(sandbox, &argv).await?, b"").await };
-        self.0.has_had_an_oom_kill(&sandbox.name).await
-            || counted.await.is_ok_and(|(_, said)| counts_an_oom_kill(&said))
+        let Ok(exec) = self.exec(sandbox, &argv).await else { return false };
+        exec.finish(b"").await.is_ok_and(|output| counters_show_oom_kill(&output.text))
     }
 
-    async fn wake(&self, sandbox: &Handle, _: Duration) -> Result<()> {
-        self.0.wake(&sandbox.name).await
+    async fn wake(&self, sandbox: &Handle, _: Duration) -> BackendResult<()> {
+        Ok(self.docker.wake_container(&sandbox.name).await?)
     }
 }

@@ -1,13 +1,14 @@
-//! Holds an engine to the runtime that the user chose, such as gVisor. It never lets a weaker one stand in.
+//! Makes sure that containers use the runtime that the user chose, such as gVisor, and never a weaker one.
 
 use pcc_core::error::{Error, Result};
 
 use super::Docker;
-use super::engine::failed;
+use super::engine::explain_failure;
 
 impl Docker {
-    /// "kata" also finds a runtime that is registered as "kata-runtime".
-    pub(super) fn settle_runtime(&mut self) -> Result<()> {
+    /// Replaces the runtime's name in the options by the one that the engine has. For example, "kata" also finds a
+    /// runtime that is registered as "kata-runtime".
+    pub(super) fn resolve_runtime(&mut self) -> Result<()> {
         let Some(wanted) = &self.options.docker.runtime else { return Ok(()) };
         let known = self.engine.runtimes();
         let exact = known.iter().copied().find(|name| name == wanted);
@@ -26,16 +27,17 @@ impl Docker {
         Ok(())
     }
 
-    /// Podman lists runtimes, accepts one, and then uses its default.
+    /// Checks that a new container really has the chosen runtime. Podman lists runtimes, accepts one, and then uses
+    /// its default.
     pub(super) async fn check_runtime(&self, container: &str) -> Result<()> {
         let Some(wanted) = &self.options.docker.runtime else { return Ok(()) };
-        let made = self
+        let details = self
             .engine
             .api
             .inspect_container(container, None)
             .await
-            .map_err(failed("cannot inspect the container"))?;
-        if made.host_config.and_then(|config| config.runtime).as_ref() == Some(wanted) {
+            .map_err(explain_failure("cannot inspect the container"))?;
+        if details.host_config.and_then(|config| config.runtime).as_ref() == Some(wanted) {
             return Ok(());
         }
         Err(Error::environment(format!(

@@ -11,7 +11,7 @@ use bollard::{API_DEFAULT_VERSION, BollardRequest};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
-use pcc_core::error::{Context, Error, Result, causes};
+use pcc_core::error::{Context, Error, OrLog, Result, causes};
 use pcc_core::process::Process;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, Semaphore, oneshot};
@@ -22,74 +22,90 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 use url::Url;
 
 const TLS_PORT: u16 = 2376;
-/// sshd refuses logins when more than ten are under way.
-static LOGINS: Semaphore = Semaphore::const_new(6);
+/// Limits how many logins are under way at once, since sshd refuses more than ten.
+static CONCURRENT_LOGINS: Semaphore = Semaphore::const_new(6);
 
 trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
+/// How a new connection to the engine is made.
 enum Route {
+    /// The arguments for `ssh`.
     Ssh(Vec<String>),
-    Tls(TlsConnector, String, u16),
+    Tls {
+        connector: TlsConnector,
+        host: String,
+        port: u16,
+    },
 }
 
-type Sender = SendRequest<<BollardRequest as Parts>::Body>;
+type Sender = SendRequest<<BollardRequest as HasBody>::Body>;
 
 /// Names the type of bollard's request bodies, which it does not export.
-trait Parts {
+trait HasBody {
     type Body;
 }
-impl<B> Parts for hyper::Request<B> {
+impl<B> HasBody for hyper::Request<B> {
     type Body = B;
 }
 
 struct Transport {
     route: Route,
-    /// Kept for the next request, since a login is slow.
+    /// The open connections, which are kept for later requests because a login is slow.
     connections: Mutex<Vec<Sender>>,
 }
 
-pub fn over_ssh(url: &Url, seconds: u64) -> Result<Result<bollard::Docker, ApiError>> {
-    Ok(client(Route::Ssh(ssh_arguments(url)?), seconds))
+pub fn over_ssh(url: &Url, timeout_seconds: u64) -> Result<Result<bollard::Docker, ApiError>> {
+    Ok(client(Route::Ssh(ssh_arguments(url)?), timeout_seconds))
 }
 
 fn ssh_arguments(url: &Url) -> Result<Vec<String>> {
-    let host =
-        url.host_str().map(|it| it.trim_matches(['[', ']'])).filter(|_| url.password().is_none());
-    let host = host.ok_or_else(|| {
-        Error::usage("the engine's ssh address needs a host, and can hold no password")
-            .hint("give ssh://USER@HOST")
-    })?;
-    // Nobody may be there to answer a prompt.
+    let host = url.host_str().unwrap_or_default();
+    if host.is_empty() || url.password().is_some() {
+        return Err(Error::usage(
+            "the engine's ssh address needs a host, and can hold no password",
+        )
+        .hint("give ssh://USER@HOST"));
+    }
+
+    // Batch mode is on because nobody may be there to answer a prompt.
     let mut args = Vec::from(
         ["-T", "-oBatchMode=yes", "-oConnectTimeout=15", "-oServerAliveInterval=15"]
             .map(str::to_owned),
     );
-    args.extend(Some(url.username()).filter(|it| !it.is_empty()).map(|user| format!("-l{user}")));
-    args.extend(url.port().map(|port| format!("-p{port}")));
-    args.extend(["--", host, "docker"].map(str::to_owned));
-    // The far end gives these to a shell.
-    let socket =
-        Some(url.path()).filter(|path| path.len() > 1).map(|path| format!("--host=unix://{path}"));
-    args.extend(socket.and_then(|it| Some(shlex::try_quote(&it).ok()?.into_owned())));
-    Ok([args, vec!["system".to_owned(), "dial-stdio".to_owned()]].concat())
+    if !url.username().is_empty() {
+        args.push(format!("-l{}", url.username()));
+    }
+    if let Some(port) = url.port() {
+        args.push(format!("-p{port}"));
+    }
+
+    args.extend(["--", host.trim_matches(['[', ']']), "docker"].map(str::to_owned));
+    // The other machine gives the command to a shell, so the socket's path is quoted.
+    if url.path().len() > 1
+        && let Ok(socket) = shlex::try_quote(&format!("--host=unix://{}", url.path()))
+    {
+        args.push(socket.into_owned());
+    }
+    args.extend(["system", "dial-stdio"].map(str::to_owned));
+    Ok(args)
 }
 
-/// Trusts `ca.pem` alone, and shows `cert.pem` if there is one.
+/// Creates a client that trusts only `ca.pem`, and presents `cert.pem` if there is a `key.pem`.
 pub fn over_tls(
     url: &Url,
     certificates: &Path,
-    seconds: u64,
+    timeout_seconds: u64,
 ) -> Result<Result<bollard::Docker, ApiError>> {
     let configure = || {
-        let chain = |name| {
+        let read_certificates = |name| {
             let path = certificates.join(name);
             CertificateDer::pem_file_iter(&path)
                 .and_then(Iterator::collect::<Result<Vec<_>, _>>)
                 .on_path("read", &path)
         };
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(chain("ca.pem")?);
+        roots.add_parsable_certificates(read_certificates("ca.pem")?);
         let builder =
             ClientConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions().context("cannot set up TLS")?;
@@ -100,19 +116,20 @@ pub fn over_tls(
         }
         builder
             .with_client_auth_cert(
-                chain("cert.pem")?,
+                read_certificates("cert.pem")?,
                 PrivateKeyDer::from_pem_file(&key).on_path("read", &key)?,
             )
             .on_path("use", &key)
     };
-    let config = configure().map_err(|it: Error| {
-        it.hint("point DOCKER_CERT_PATH at the engine's ca.pem, cert.pem and key.pem")
+    let config = configure().map_err(|error: Error| {
+        error.hint("point DOCKER_CERT_PATH at the engine's ca.pem, cert.pem and key.pem")
     })?;
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-    Ok(client(Route::Tls(Arc::new(config).into(), host, url.port().unwrap_or(TLS_PORT)), seconds))
+    let port = url.port().unwrap_or(TLS_PORT);
+    Ok(client(Route::Tls { connector: Arc::new(config).into(), host, port }, timeout_seconds))
 }
 
-fn client(route: Route, seconds: u64) -> Result<bollard::Docker, ApiError> {
+fn client(route: Route, timeout_seconds: u64) -> Result<bollard::Docker, ApiError> {
     let transport = Arc::new(Transport { route, connections: Mutex::default() });
     let send = move |request| {
         let transport = transport.clone();
@@ -120,13 +137,13 @@ fn client(route: Route, seconds: u64) -> Result<bollard::Docker, ApiError> {
             transport
                 .send(request)
                 .await
-                .map_err(|it| ApiError::DockerStreamError { error: it.message })
+                .map_err(|error| ApiError::DockerStreamError { error: error.message })
         }
     };
     bollard::Docker::connect_with_custom_transport(
         send,
         Some("http://docker"),
-        seconds,
+        timeout_seconds,
         API_DEFAULT_VERSION,
     )
 }
@@ -138,22 +155,28 @@ impl Transport {
         request
             .headers_mut()
             .insert(hyper::header::HOST, hyper::header::HeaderValue::from_static("docker"));
+
         let idle = {
-            let mut all = self.connections.lock().await;
-            all.retain(|it| !it.is_closed());
-            all.iter().position(Sender::is_ready).map(|at| all.swap_remove(at))
+            let mut connections = self.connections.lock().await;
+            connections.retain(|sender| !sender.is_closed());
+            connections
+                .iter()
+                .position(Sender::is_ready)
+                .map(|index| connections.swap_remove(index))
         };
-        let (mut sender, complaint, _login) = match idle {
+        let (mut sender, ssh_stderr, _login) = match idle {
             Some(sender) => (sender, None, None),
             None => {
-                let login = LOGINS.acquire().await.ok();
-                let (socket, complaint) = self.route.open().await?;
+                let login =
+                    CONCURRENT_LOGINS.acquire().await.or_log("cannot limit the number of logins");
+                let (socket, ssh_stderr) = self.route.open().await?;
                 let (sender, connection) =
                     handshake(TokioIo::new(socket)).await.context("cannot talk to the engine")?;
                 tokio::spawn(connection.with_upgrades());
-                (sender, complaint, login)
+                (sender, ssh_stderr, login)
             }
         };
+
         match sender.send_request(request).await {
             Ok(response) => {
                 self.connections.lock().await.push(sender);
@@ -161,22 +184,23 @@ impl Transport {
             }
             Err(error) => {
                 drop(sender);
-                let said = if let Some(complaint) = complaint {
-                    complaint.await.unwrap_or_default()
+                let stderr = if let Some(ssh_stderr) = ssh_stderr {
+                    ssh_stderr.await.unwrap_or_default()
                 } else {
                     String::new()
                 };
-                Err(Error::environment(if said.is_empty() { causes(&error) } else { said }))
+                Err(Error::environment(if stderr.is_empty() { causes(&error) } else { stderr }))
             }
         }
     }
 }
 
 impl Route {
-    /// With what `ssh` has to say once it ends.
+    /// Opens a connection. For `ssh` it also returns a receiver of that program's stderr, which arrives once it has
+    /// ended.
     async fn open(&self) -> Result<(Box<dyn Socket>, Option<oneshot::Receiver<String>>)> {
         match self {
-            Self::Tls(connector, host, port) => {
+            Self::Tls { connector, host, port } => {
                 let connect = async {
                     let socket = tokio::net::TcpStream::connect((host.as_str(), *port)).await?;
                     socket.set_nodelay(true)?;
@@ -203,16 +227,17 @@ impl Route {
                 let (ours, stdin, stdout) = pair().context("cannot make a socket")?;
                 let child =
                     Process::new("ssh").args(args).stdin(stdin).spawn(stdout, Stdio::piped())?;
-                let (tell, complaint) = oneshot::channel();
-                // It ends when our socket closes.
+                let (sender, ssh_stderr) = oneshot::channel();
+                // `ssh` ends when this end of the socket closes.
                 std::thread::spawn(move || {
-                    let said = child.wait_with_output().map(|it| it.stderr).unwrap_or_default();
-                    tell.send(pcc_core::terminal::excerpt(
-                        String::from_utf8_lossy(&said).trim(),
+                    let stderr =
+                        child.wait_with_output().map(|output| output.stderr).unwrap_or_default();
+                    sender.send(pcc_core::terminal::excerpt(
+                        String::from_utf8_lossy(&stderr).trim(),
                         400,
                     ))
                 });
-                Ok((Box::new(ours), Some(complaint)))
+                Ok((Box::new(ours), Some(ssh_stderr)))
             }
         }
     }

@@ -1,6 +1,6 @@
-//! The parts of the host that a sandbox without an image of its own may read: the programs and libraries
-//! of the system and of the user's toolchains. It goes by list, so their settings, and the rest of the home
-//! folder and of `/etc`, stay unseen.
+//! Chooses the parts of the host that a sandbox without an image of its own may read: the programs and libraries of
+//! the system and of the user's toolchains. Only listed parts are shown, so the tools' settings, and the rest of
+//! the home folder and of `/etc`, stay hidden.
 
 mod names;
 mod selection;
@@ -9,35 +9,38 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use pcc_core::process::{search_path, variable};
+use pcc_core::sandbox_options::Options;
 
+use crate::provider::RepoScope;
 use crate::storage::{Mount, Source};
-use crate::{Options, RepoScope};
 use selection::{Selection, expand};
 
-const SYSTEM: [&str; 3] = ["/usr", "/usr/local", "/home/linuxbrew/.linuxbrew"];
+const SYSTEM_ROOTS: [&str; 3] = ["/usr", "/usr/local", "/home/linuxbrew/.linuxbrew"];
 const NIX_STORE: &str = "/nix/store";
 
 const STANDARD_PATH: [&str; 6] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"];
 
+/// The mounts and variables that give a sandbox the host's tools.
 pub struct HostView {
-    /// Each at the path that it has on the host.
+    /// The mounts, each at the path that it has on the host.
     pub mounts: Vec<Mount>,
     pub env: Vec<(OsString, OsString)>,
 }
 
 impl HostView {
-    /// `agent_bin` goes first on PATH.
-    pub fn new(site: &RepoScope, options: &Options, agent_bin: &Path) -> Self {
+    /// Looks through the host's tools. `agent_bin` goes first on the sandbox's PATH.
+    pub fn new(scope: &RepoScope, options: &Options, agent_bin: &Path) -> Self {
         let home = std::env::home_dir().unwrap_or_else(|| "/nonexistent".into());
-        let named = search_path();
-        let path: Vec<PathBuf> = named
-            .iter()
-            .flat_map(|dir| [Some(dir.clone()), dir.canonicalize().ok()])
-            .flatten()
-            .collect();
-        let private = site.private.iter().chain([&home]).filter_map(|dir| dir.canonicalize().ok());
-        let private = Vec::from_iter(private);
+        // Each folder on PATH counts both by the name that it has there and by its real path.
+        let mut path = Vec::new();
+        for dir in search_path() {
+            let real = dir.canonicalize();
+            path.push(dir);
+            path.extend(real);
+        }
+        let private: Vec<_> =
+            scope.private.iter().chain([&home]).filter_map(|dir| dir.canonicalize().ok()).collect();
 
         let mut selection = Selection::new(private.clone());
         select_system(&mut selection, &path, &private);
@@ -45,21 +48,22 @@ impl HostView {
         let Selection { mut shown, hidden, mut emptied, .. } = selection;
 
         // What the user shares by name is shown with its settings.
-        let shared: Vec<_> = options.share.iter().filter_map(|it| it.canonicalize().ok()).collect();
-        let mut hidden: Vec<_> = hidden.iter().filter_map(|it| it.canonicalize().ok()).collect();
-        hidden.retain(|it| !shared.iter().any(|dir| it.starts_with(dir)));
+        let shared: Vec<_> =
+            options.share.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let mut hidden: Vec<_> =
+            hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        hidden.retain(|path| !shared.iter().any(|dir| path.starts_with(dir)));
         shown.extend(options.share.iter().map(|dir| dir.to_path_buf()));
 
-        let mut mounts = arrange(shown, [private, hidden].concat());
+        let mut mounts = arrange_mounts(shown, [private, hidden].concat());
         emptied.retain(|file| !is_visible(&mounts, file));
         mounts
             .extend(emptied.into_iter().map(|target| Mount { source: Source::EmptyFile, target }));
+
+        path.retain(|dir| is_visible(&mounts, dir));
+        path.extend(STANDARD_PATH.map(PathBuf::from));
         let mut visible = vec![agent_bin.to_owned()];
-        for dir in path
-            .into_iter()
-            .filter(|dir| is_visible(&mounts, dir))
-            .chain(STANDARD_PATH.map(PathBuf::from))
-        {
+        for dir in path {
             if !visible.contains(&dir) {
                 visible.push(dir);
             }
@@ -73,20 +77,22 @@ impl HostView {
 }
 
 fn select_system(selection: &mut Selection, path: &[PathBuf], private: &[PathBuf]) {
-    for root in SYSTEM {
+    for root in SYSTEM_ROOTS {
         selection.add_system(Path::new(root));
     }
     selection.shown.push(NIX_STORE.into());
     selection.shown.extend(expand(Path::new("/etc"), names::ETC));
     selection.hidden.extend(expand(Path::new("/etc"), names::JAVA_LOGINS));
-    // The home folder or the repository may lie in /opt, and is no tool for having a folder on PATH.
+
+    // The home folder or the repository may lie in /opt. Having a folder on PATH does not make it an installation.
     let is_private = |dir: &Path| {
-        dir.canonicalize().is_ok_and(|real| private.iter().any(|it| real.starts_with(it)))
+        dir.canonicalize()
+            .is_ok_and(|real| private.iter().any(|private_dir| real.starts_with(private_dir)))
     };
     for dir in path.iter().filter(|dir| dir.is_dir() && !is_private(dir)) {
         let is_in_opt = dir.starts_with("/opt") && dir != Path::new("/opt");
         if is_in_opt {
-            selection.add_installation(&PathBuf::from_iter(dir.iter().take(3)));
+            selection.add_installation(&dir.iter().take(3).collect::<PathBuf>());
         }
         // A tool on PATH may lie deeper than the search from the top goes.
         let is_real = dir.canonicalize().is_ok_and(|real| real == *dir);
@@ -96,12 +102,12 @@ fn select_system(selection: &mut Selection, path: &[PathBuf], private: &[PathBuf
             && let Some(installation) = dir.parent()
             && installation != Path::new("/opt")
         {
-            selection.search(installation, 1);
+            selection.hide_settings_in(installation, 1);
         }
     }
 }
 
-/// Returns the variables by which the version managers find their folders.
+/// Selects the toolchains in the home folder, and returns the variables by which their version managers find them.
 fn select_toolchains(
     selection: &mut Selection,
     home: &Path,
@@ -114,11 +120,12 @@ fn select_toolchains(
         }
     }
     let mut managers: Vec<_> =
-        names::MANAGERS.iter().map(|it| (home.join(it.folder), it)).collect();
+        names::MANAGERS.iter().map(|manager| (home.join(manager.folder), manager)).collect();
     managers.retain(|(root, _)| is_on_path(root));
-    managers.extend(names::BEHIND_LINKS.iter().map(|it| (home.join(it.folder), it)));
+    managers.extend(names::BEHIND_LINKS.iter().map(|manager| (home.join(manager.folder), manager)));
     let rustup = variable("RUSTUP_HOME").map_or(home.join(names::RUSTUP.folder), PathBuf::from);
     managers.push((rustup, &names::RUSTUP));
+
     let mut env = Vec::new();
     for (root, manager) in managers.iter().filter(|(root, _)| root.is_absolute() && root.is_dir()) {
         selection.add_manager(root, manager);
@@ -136,7 +143,7 @@ fn is_visible(mounts: &[Mount], path: &Path) -> bool {
 
 /// Orders mounts outermost first, covering each hidden file or folder that a shown folder would reveal.
 /// `hidden` has real paths.
-fn arrange(shown: Vec<PathBuf>, hidden: Vec<PathBuf>) -> Vec<Mount> {
+fn arrange_mounts(shown: Vec<PathBuf>, hidden: Vec<PathBuf>) -> Vec<Mount> {
     let cover_of = |path: PathBuf| match path.metadata() {
         Ok(found) if found.is_dir() => Some((path, Source::Cover)),
         Ok(found) if found.is_file() && found.len() > 0 => Some((path, Source::EmptyFile)),
@@ -155,6 +162,8 @@ fn arrange(shown: Vec<PathBuf>, hidden: Vec<PathBuf>) -> Vec<Mount> {
         }
         wanted.push(Mount::read_only(source, target));
     }
+
+    // A mount is needed only if it changes whether its target is visible.
     wanted.sort_by(|one, other| one.target.cmp(&other.target));
     let mut mounts = Vec::new();
     for mount in wanted {
@@ -176,13 +185,13 @@ mod tests {
     fn readable<'a>(files: &[&'a str], select: fn(&mut Selection, &Path)) -> Vec<&'a str> {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
-        for file in files.iter().map(|it| root.join(it)) {
+        for file in files.iter().map(|file| root.join(file)) {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, "text").unwrap();
         }
         let mut selection = Selection::default();
         select(&mut selection, &root);
-        let mounts = arrange(selection.shown, selection.hidden);
+        let mounts = arrange_mounts(selection.shown, selection.hidden);
         files.iter().copied().filter(|file| is_visible(&mounts, &root.join(file))).collect()
     }
 
@@ -247,7 +256,7 @@ mod tests {
         let tools = home.join(".cargo/bin");
         fs::create_dir_all(&tools).unwrap();
         let shared = vec![tools.clone(), usr.join("home"), usr.clone(), usr.join("absent")];
-        let mounts = arrange(shared, vec![home.clone(), "/elsewhere".into()]);
+        let mounts = arrange_mounts(shared, vec![home.clone(), "/elsewhere".into()]);
         let cover = Mount { source: Source::Cover, target: home.clone() };
         assert_eq!(mounts, [Mount::read_only(&usr, &usr), cover, Mount::read_only(&tools, &tools)]);
         assert!(

@@ -2,27 +2,29 @@
 
 /// Where a version manager or a package manager keeps its toolchains. Only the listed parts are shown.
 pub struct Manager {
-    /// Its folder, below the home folder.
+    /// The manager's folder, below the home folder.
     pub folder: &'static str,
-    /// The variable by which it finds that folder when HOME is elsewhere.
+    /// The variable by which the manager finds its folder when HOME is elsewhere.
     pub variable: Option<&'static str>,
-    /// Its own programs, and the folders in which it installs.
+    /// The manager's own programs, and the folders in which it installs.
     pub parts: &'static [&'static str],
     /// Installations that have the layout of [`PREFIX_PARTS`].
     pub prefixes: &'static [&'static str],
 }
 
+/// Describes a folder that is itself one installation.
 const fn prefix(folder: &'static str) -> Manager {
     Manager { folder, variable: None, parts: &[], prefixes: &[""] }
 }
 
+/// Describes a folder in which each subfolder is an installation.
 const fn prefixes_in(folder: &'static str) -> Manager {
     Manager { folder, variable: None, parts: &[""], prefixes: &["*"] }
 }
 
 const LANGUAGE_INSTALLS: &[&str] = &["installs/node*/*", "installs/python/*", "installs/ruby/*"];
 
-/// One of these is shown only if something on PATH lies in it.
+/// The known managers. One is shown only if something on PATH lies in its folder.
 pub const MANAGERS: &[Manager] = &[
     Manager {
         folder: ".asdf",
@@ -78,8 +80,8 @@ pub const MANAGERS: &[Manager] = &[
     prefix("miniforge3"),
 ];
 
-/// Its `settings.toml` names the default toolchain, and has no place for a login. It starts no
-/// toolchain unless its working folders exist.
+/// The folder of rustup. Its `settings.toml` names the default toolchain, and has no place for a login. rustup
+/// starts no toolchain unless its working folders exist.
 pub const RUSTUP: Manager = Manager {
     folder: ".rustup",
     variable: Some("RUSTUP_HOME"),
@@ -277,9 +279,9 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
     name.strip_prefix(start).is_some_and(|name| {
         name.char_indices()
-            .map(|(at, _)| at)
+            .map(|(index, _)| index)
             .chain([name.len()])
-            .any(|at| matches(rest, &name[at..]))
+            .any(|index| matches(rest, &name[index..]))
     })
 }
 

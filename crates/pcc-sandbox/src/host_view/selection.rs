@@ -14,11 +14,12 @@ use super::names::{self, Manager, is_among};
 
 /// How far below a folder an installation is looked for, as in `installs/TOOL/VERSION/FOLDER`.
 const MAX_DEPTH: usize = 4;
-/// A script, and the binary formats of Linux, macOS and Windows.
+/// The first bytes of a script, and of the binary formats of Linux, macOS and Windows.
 const PROGRAM_STARTS: [&[u8]; 5] =
     [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ"];
 const LIBRARIES: [&str; 5] = ["*.dll", "*.dylib", "*.jar", "*.so", "*.so.*"];
 
+/// The host paths that have been chosen so far to be shown or hidden.
 #[derive(Default)]
 pub struct Selection {
     pub shown: Vec<PathBuf>,
@@ -34,38 +35,48 @@ pub struct Selection {
 struct Entry {
     name: String,
     path: PathBuf,
-    /// False for a link to a folder.
-    is_a_folder: bool,
+    /// Whether it is a real folder. This is false for a link to one.
+    is_folder: bool,
 }
 
 fn entries(dir: &Path) -> Vec<Entry> {
     let listed = fs::read_dir(dir).into_iter().flatten().flatten();
-    let entry = |it: fs::DirEntry| Entry {
-        name: it.file_name().to_string_lossy().into_owned(),
-        path: it.path(),
-        is_a_folder: it.file_type().is_ok_and(|kind| kind.is_dir()),
+    let entry = |entry: fs::DirEntry| Entry {
+        name: entry.file_name().to_string_lossy().into_owned(),
+        path: entry.path(),
+        is_folder: entry.file_type().is_ok_and(|kind| kind.is_dir()),
     };
     listed.map(entry).collect()
 }
 
-/// The paths below `dir` that exist and fit one of the patterns.
+/// Returns the paths below `dir` that exist and match one of the patterns.
 pub fn expand(dir: &Path, patterns: &[&str]) -> Vec<PathBuf> {
-    let step = |found: Vec<PathBuf>, name: &str| {
-        if !name.contains('*') {
-            return found.iter().map(|it| it.join(name)).filter(|it| it.exists()).collect();
+    let mut matches = Vec::new();
+    for pattern in patterns {
+        let mut paths = vec![dir.to_owned()];
+        for component in pattern.split_terminator('/') {
+            paths = paths.iter().flat_map(|path| matching_children(path, component)).collect();
         }
-        let all = found.iter().flat_map(|it| entries(it));
-        all.filter(|it| names::matches(name, &it.name)).map(|it| it.path).collect()
-    };
-    let paths_of = |pattern: &&str| pattern.split_terminator('/').fold(vec![dir.to_owned()], step);
-    patterns.iter().flat_map(paths_of).collect()
+        matches.extend(paths);
+    }
+    matches
 }
 
-fn is_a_prefix(dir: &Path) -> bool {
+fn matching_children(dir: &Path, pattern: &str) -> Vec<PathBuf> {
+    if !pattern.contains('*') {
+        let child = dir.join(pattern);
+        return if child.exists() { vec![child] } else { Vec::new() };
+    }
+    let matching = entries(dir).into_iter().filter(|entry| names::matches(pattern, &entry.name));
+    matching.map(|entry| entry.path).collect()
+}
+
+/// Returns whether a folder is a conda environment or a Python virtual environment.
+fn is_python_environment(dir: &Path) -> bool {
     dir.join("conda-meta").is_dir() || dir.join("pyvenv.cfg").is_file()
 }
 
-fn has_programs(dir: &Path) -> bool {
+fn has_bin_folder(dir: &Path) -> bool {
     dir.join("bin").is_dir()
 }
 
@@ -73,7 +84,7 @@ fn is_a_program_or_library(entry: &Entry) -> bool {
     let begins_as_a_program = || {
         let mut start = Vec::new();
         let read = File::open(&entry.path).and_then(|file| file.take(4).read_to_end(&mut start));
-        read.is_ok() && PROGRAM_STARTS.iter().any(|it| start.starts_with(it))
+        read.is_ok() && PROGRAM_STARTS.iter().any(|magic| start.starts_with(magic))
     };
     is_among(&LIBRARIES, &entry.name)
         || entry.path.is_file() && is_executable(&entry.path) && begins_as_a_program()
@@ -84,6 +95,7 @@ impl Selection {
         Self { private, ..Self::default() }
     }
 
+    /// Shows the toolchains of a version manager whose folder is `root`.
     pub fn add_manager(&mut self, root: &Path, manager: &Manager) {
         for prefix in expand(root, manager.prefixes) {
             // A link to another version stays a link.
@@ -92,22 +104,22 @@ impl Selection {
             }
         }
         for part in expand(root, manager.parts) {
-            self.search(&part, MAX_DEPTH);
+            self.hide_settings_in(&part, MAX_DEPTH);
             self.shown.push(part);
         }
     }
 
-    /// A folder such as `/opt/TOOL`, whose layout is not known beforehand.
+    /// Shows a folder such as `/opt/TOOL`, whose layout is not known beforehand.
     pub fn add_installation(&mut self, root: &Path) {
-        if is_a_prefix(root) {
+        if is_python_environment(root) {
             self.add_prefix(root);
         } else {
-            self.search(root, MAX_DEPTH);
+            self.hide_settings_in(root, MAX_DEPTH);
             self.shown.push(root.to_owned());
         }
     }
 
-    /// A folder such as `/usr`, which also has tools in folders of their own.
+    /// Shows a folder such as `/usr`, which also has tools in folders of their own.
     pub fn add_system(&mut self, root: &Path) {
         self.shown.push(root.to_owned());
         if self.searched.insert(root.to_owned()) {
@@ -117,28 +129,29 @@ impl Selection {
                     // People keep their own checkouts there.
                     self.hidden.extend(expand(&entry.path, &["*/.git"]));
                 } else if !self.hide_if_settings(&entry, true) && entry.name != "local" {
-                    self.search_below(&entry, MAX_DEPTH);
+                    self.hide_settings_below(&entry, MAX_DEPTH);
                 }
             }
         }
     }
 
-    /// A folder such as `~/.local/bin`, in which people also keep notes and files of variables.
+    /// Shows only the programs in a folder such as `~/.local/bin`, in which people also keep notes and files of
+    /// variables.
     pub fn add_programs(&mut self, dir: &Path, search_path: &[PathBuf]) {
         self.shown.push(dir.to_owned());
         let all = entries(dir);
         // A link shows nothing by itself: it leads to what is shown elsewhere, or nowhere.
         let (links, others): (Vec<_>, Vec<_>) =
-            all.into_iter().partition(|it| it.path.is_symlink());
+            all.into_iter().partition(|entry| entry.path.is_symlink());
         let mut in_use = search_path.to_vec();
         in_use.extend(links.iter().filter_map(|link| link.path.canonicalize().ok()));
         for entry in others {
             let is_in_use = || {
                 let real = entry.path.canonicalize();
-                real.is_ok_and(|real| in_use.iter().any(|it| it.starts_with(&real)))
+                real.is_ok_and(|real| in_use.iter().any(|used| used.starts_with(&real)))
             };
-            if entry.is_a_folder && is_in_use() {
-                self.search(&entry.path, MAX_DEPTH);
+            if entry.is_folder && is_in_use() {
+                self.hide_settings_in(&entry.path, MAX_DEPTH);
             } else if !is_a_program_or_library(&entry) {
                 self.hidden.push(entry.path);
             }
@@ -157,35 +170,39 @@ impl Selection {
         self.hide_among_libraries(dir);
         for entry in entries(dir) {
             // A mount follows a link, which must not lead out to the user's own files.
-            if !entry.path.canonicalize().is_ok_and(|it| it.starts_with(&real) && it != real) {
+            if !entry
+                .path
+                .canonicalize()
+                .is_ok_and(|target| target.starts_with(&real) && target != real)
+            {
                 continue;
             }
             if is_among(names::PREFIX_PARTS, &entry.name) {
-                self.search_if_installation(&entry);
+                self.hide_settings_in_libexec(&entry);
                 self.shown.push(entry.path);
-            } else if self.hide_if_settings(&entry, true) || !entry.is_a_folder {
+            } else if self.hide_if_settings(&entry, true) || !entry.is_folder {
                 continue;
             } else if entry.name == "envs" {
-                for environment in entries(&entry.path).iter().filter(|it| it.is_a_folder) {
+                for environment in entries(&entry.path).iter().filter(|child| child.is_folder) {
                     self.add_prefix(&environment.path);
                 }
-            } else if entry.name == "opt" || has_programs(&entry.path) {
+            } else if entry.name == "opt" || has_bin_folder(&entry.path) {
                 // Conda puts Maven and Go in folders of their own.
                 self.add_installation(&entry.path);
             }
         }
     }
 
-    /// Some tools have their whole installation in `libexec`, as under Homebrew.
-    fn search_if_installation(&mut self, entry: &Entry) {
-        if entry.name == "libexec" && entry.is_a_folder && has_programs(&entry.path) {
-            self.search(&entry.path, 1);
+    /// Hides the settings in `libexec` if a tool has its whole installation there, as under Homebrew.
+    fn hide_settings_in_libexec(&mut self, entry: &Entry) {
+        if entry.name == "libexec" && entry.is_folder && has_bin_folder(&entry.path) {
+            self.hide_settings_in(&entry.path, 1);
         }
     }
 
     /// Hides the settings in a folder that is shown, and in the installations below it.
-    pub fn search(&mut self, dir: &Path, depth: usize) {
-        if is_a_prefix(dir) {
+    pub fn hide_settings_in(&mut self, dir: &Path, depth: usize) {
+        if is_python_environment(dir) {
             return self.add_prefix(dir);
         }
         let is_private = dir.canonicalize().is_ok_and(|real| self.private.contains(&real));
@@ -194,7 +211,7 @@ impl Selection {
         {
             return;
         }
-        let is_an_installation = has_programs(dir);
+        let is_an_installation = has_bin_folder(dir);
         if is_an_installation {
             self.hide_among_libraries(dir);
         }
@@ -204,36 +221,39 @@ impl Selection {
                 continue;
             }
             if !is_an_installation || entry.name.starts_with('.') {
-                self.search_below(&entry, depth - 1);
+                self.hide_settings_below(&entry, depth - 1);
             } else if entry.name == "libexec" {
-                self.search_if_installation(&entry);
+                self.hide_settings_in_libexec(&entry);
             } else if is_among(names::COLLECTIONS, &entry.name) {
-                self.search_below(&entry, MAX_DEPTH - 1);
+                self.hide_settings_below(&entry, MAX_DEPTH - 1);
             }
         }
     }
 
-    fn search_below(&mut self, entry: &Entry, depth: usize) {
-        if entry.is_a_folder && !is_among(names::BULK, &entry.name) {
-            self.search(&entry.path, depth);
+    fn hide_settings_below(&mut self, entry: &Entry, depth: usize) {
+        if entry.is_folder && !is_among(names::BULK, &entry.name) {
+            self.hide_settings_in(&entry.path, depth);
         }
     }
 
     fn hide_among_libraries(&mut self, dir: &Path) {
         self.hidden.extend(expand(dir, names::AMONG_LIBRARIES));
-        for nested in
-            expand(dir, names::NESTED).iter().filter(|it| has_programs(it) && !it.is_symlink())
+        for nested in expand(dir, names::NESTED)
+            .iter()
+            .filter(|path| has_bin_folder(path) && !path.is_symlink())
         {
-            self.search(nested, 0);
+            self.hide_settings_in(nested, 0);
         }
     }
 
-    /// Returns whether the entry holds settings. `is_at_the_top` is true directly inside an installation.
+    /// Hides an entry if it holds settings, and returns whether it does. `is_at_the_top` is true directly inside an
+    /// installation.
     fn hide_if_settings(&mut self, entry: &Entry, is_at_the_top: bool) -> bool {
         let name = entry.name.as_str();
         let is_listed = |at_the_top| {
             is_among(names::SETTINGS, name) || is_at_the_top && is_among(at_the_top, name)
         };
+        // These are the parts of a folder of settings that stay visible, because its tool needs them.
         let needed: &[&str] = match name {
             _ if is_among(names::NOT_SETTINGS, name) => return false,
             _ if !entry.path.is_dir() => {
@@ -242,8 +262,8 @@ impl Selection {
                 }
                 &[]
             }
-            // Such as `.venv`.
-            _ if name.starts_with('.') && has_programs(&entry.path) => return false,
+            // A hidden folder with programs, such as `.venv`, is an installation.
+            _ if name.starts_with('.') && has_bin_folder(&entry.path) => return false,
             "etc" => names::ETC,
             "conf" if is_at_the_top => names::CONF,
             "ssl" if is_at_the_top => names::SSL,
@@ -251,7 +271,7 @@ impl Selection {
             _ => return false,
         };
         self.hidden.push(entry.path.clone());
-        if entry.is_a_folder {
+        if entry.is_folder {
             self.shown.extend(expand(&entry.path, needed));
         }
         true

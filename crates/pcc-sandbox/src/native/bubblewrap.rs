@@ -6,12 +6,16 @@ use std::path::Path;
 
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::{Process, find_program};
+use pcc_core::sandbox_options::Options;
 
-use super::{Launch, seccomp};
+use super::provider::Launch;
+use super::seccomp;
 use crate::agent_files::AgentFiles;
+use crate::guest_binary::GUEST;
 use crate::host_view::HostView;
-use crate::storage::{self, AGENT_BIN, GUEST_PATH, Mount, Source, Storage, User};
-use crate::{GUEST, Layout, Options, RepoScope, Spec};
+use crate::provider::GUEST_PATH;
+use crate::provider::{Layout, RepoScope, Spec};
+use crate::storage::{self, AGENT_BIN, Mount, Source, Storage, User};
 
 pub const TITLE: &str = "bubblewrap";
 
@@ -19,7 +23,8 @@ pub fn layout(_: &Storage, spec: &Spec) -> Layout {
     storage::mounted_layout(spec)
 }
 
-fn confined() -> Result<Process> {
+/// Returns the `bwrap` command with the namespaces and capabilities of every sandbox.
+fn bwrap_command() -> Result<Process> {
     let program = find_program("bwrap").ok_or_else(|| {
         Error::environment("bubblewrap is not installed")
             .hint("install it, for example with `apt install bubblewrap`")
@@ -35,17 +40,18 @@ fn confined() -> Result<Process> {
         .args(["--die-with-parent", "--new-session", "--hostname", "sandbox", "--cap-drop", "ALL"]);
     // In a user namespace root would still own root's files, device nodes among them. So for root the
     // guest really changes user, before anything else runs, and loses these two capabilities with that.
-    Ok(match User::host_is_root() {
-        true => process.args(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]),
-        false => process.arg("--unshare-user"),
+    Ok(if User::host_is_root() {
+        process.args(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"])
+    } else {
+        process.arg("--unshare-user")
     })
 }
 
-/// Only a real launch shows whether the kernel and its security modules allow this.
+/// Checks that bubblewrap works. Only a real launch shows whether the kernel and its security modules allow it.
 pub fn probe() -> Result<()> {
-    // Not all of `/`: bwrap fails if a mount below it goes meanwhile, as a container's does.
+    // This does not bind all of `/`, as bwrap fails if a mount below it, such as a container's, goes meanwhile.
     let system = ["/usr", "/bin", "/lib", "/lib64", "/nix"].map(|dir| ["--ro-bind-try", dir, dir]);
-    let launch = confined()?.args(system.as_flattened());
+    let launch = bwrap_command()?.args(system.as_flattened());
     let launch = launch.args(["--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"]);
     let output = launch.only_env([]).output()?;
     if output.success() {
@@ -54,45 +60,47 @@ pub fn probe() -> Result<()> {
     let setting =
         |name: &str| fs::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default();
     Err(Error::environment(format!("bubblewrap cannot make a sandbox: {}", output.stderr))
-        .hint(remedy(setting)))
+        .hint(hint_for_failure(setting)))
 }
 
-fn remedy(setting: impl Fn(&str) -> String) -> &'static str {
-    let is = |name, value| setting(name).trim() == value;
-    if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+/// Returns what to do about a failed launch, given a function that reads the kernel's settings.
+fn hint_for_failure(setting: impl Fn(&str) -> String) -> &'static str {
+    let has_value = |name, value| setting(name).trim() == value;
+    if has_value("kernel/apparmor_restrict_unprivileged_userns", "1") {
         "AppArmor restricts user namespaces, as on Ubuntu 24.04. Allow bwrap with: echo 'abi <abi/4.0>, profile bwrap \
          /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r \
          /etc/apparmor.d/bwrap"
-    } else if is("kernel/unprivileged_userns_clone", "0") {
+    } else if has_value("kernel/unprivileged_userns_clone", "0") {
         "allow user namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`"
-    } else if is("user/max_user_namespaces", "0") {
+    } else if has_value("user/max_user_namespaces", "0") {
         "allow user namespaces with `sudo sysctl user.max_user_namespaces=10000`"
     } else {
         "namespaces are usually refused inside a container; run git-pcc on the host, or use --provider docker"
     }
 }
 
+/// Prepares a sandbox's files, and returns the command that starts it.
 pub fn launch(
-    site: &RepoScope,
+    scope: &RepoScope,
     options: &Options,
     storage: &Storage,
     spec: &Spec,
 ) -> Result<Launch> {
     let layout = layout(storage, spec);
     let user = User::for_sandbox();
-    let agent = AgentFiles::of(options);
+    let agent = AgentFiles::from_options(options);
     storage.prepare(&layout, user, GUEST, agent)?;
-    let view = HostView::new(site, options, Path::new(AGENT_BIN));
+    let view = HostView::new(scope, options, Path::new(AGENT_BIN));
     let mut mounts = storage.mounts(spec, agent);
     mounts.extend(view.mounts);
-    // On disk, since nothing here would limit a tmpfs.
+    // These two are on disk, since nothing here would limit the size of a tmpfs.
     mounts.extend([
         Mount::writable(storage.path("tmp"), "/tmp"),
         Mount::writable(storage.path("shm"), "/dev/shm"),
     ]);
     mounts.push(Mount::read_only(storage.path("kit/hosts"), "/etc/hosts"));
 
-    let mut process = confined()?.args(["--proc", "/proc", "--dev", "/dev"]);
+    let mut process = bwrap_command()?.args(["--proc", "/proc", "--dev", "/dev"]);
     for dir in ["/bin", "/sbin", "/lib", "/lib32", "/lib64"].map(Path::new) {
         match fs::read_link(dir) {
             Ok(target) => process = process.arg("--symlink").arg(target).arg(dir),
@@ -100,20 +108,19 @@ pub fn launch(
             Err(_) => {}
         }
     }
+
+    let mut guest_args =
+        vec!["hold".to_owned(), spec.lifetime.as_secs().to_string(), "accept".to_owned()];
+    if User::host_is_root() {
+        guest_args.push(user.uid.to_string());
+    }
     let process = with_mounts(process, mounts, &storage.path("kit/empty"))
         .args(["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"])
         // The filter arrives as stdout, which bwrap then closes: the sandbox has no other use for it.
-        .args([
-            "--seccomp",
-            "1",
-            GUEST_PATH,
-            "hold",
-            &spec.lifetime.as_secs().to_string(),
-            "accept",
-        ])
-        .args(User::host_is_root().then(|| user.uid.to_string()))
+        .args(["--seccomp", "1", GUEST_PATH])
+        .args(guest_args)
         .only_env(storage::base_environment(&layout).into_iter().chain(view.env));
-    Ok(Launch(process, filter_file()?.into()))
+    Ok(Launch { process, stdout: seccomp_filter_file()?.into() })
 }
 
 fn with_mounts(mut process: Process, mut mounts: Vec<Mount>, empty_file: &Path) -> Process {
@@ -125,9 +132,8 @@ fn with_mounts(mut process: Process, mut mounts: Vec<Mount>, empty_file: &Path) 
             dir.parent().is_some() && outer.is_none_or(|outer| !outer.target.starts_with(dir))
         };
         if outer.is_none_or(|outer| !matches!(outer.source, Source::ReadOnly(_))) {
-            for dir in
-                target.ancestors().skip(1).filter(is_missing).collect::<Vec<_>>().into_iter().rev()
-            {
+            let missing: Vec<_> = target.ancestors().skip(1).filter(is_missing).collect();
+            for dir in missing.into_iter().rev() {
                 process = process.arg("--dir").arg(dir);
             }
         }
@@ -139,11 +145,15 @@ fn with_mounts(mut process: Process, mut mounts: Vec<Mount>, empty_file: &Path) 
         }
         .arg(target);
     }
-    let covers = mounts.iter().filter(|mount| mount.source == Source::Cover);
-    covers.fold(process, |process, cover| process.arg("--remount-ro").arg(&cover.target))
+
+    // A cover becomes read-only last, once the mount points inside it have been made.
+    for cover in mounts.iter().filter(|mount| mount.source == Source::Cover) {
+        process = process.arg("--remount-ro").arg(&cover.target);
+    }
+    process
 }
 
-fn filter_file() -> Result<File> {
+fn seccomp_filter_file() -> Result<File> {
     let program = seccomp::program()?;
     let write = || {
         let mut file =
@@ -159,7 +169,7 @@ mod tests {
     #[test]
     fn the_remedy_follows_the_kernel_setting() {
         let only = |key: &'static str, value: &'static str| {
-            super::remedy(move |name| if name == key { value } else { "" }.into())
+            super::hint_for_failure(move |name| if name == key { value } else { "" }.into())
         };
         assert!(
             only("kernel/apparmor_restrict_unprivileged_userns", "1\n")

@@ -10,12 +10,14 @@ use std::process::Stdio;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::process::Process;
+use pcc_core::sandbox_options::Options;
 
-use super::Launch;
+use super::provider::{Launch, SOCKET_FILE};
 use crate::agent_files::AgentFiles;
+use crate::guest_binary::GUEST;
 use crate::host_view::HostView;
+use crate::provider::{Layout, RepoScope, Spec};
 use crate::storage::{self, Source, Storage, User};
-use crate::{GUEST, Layout, Options, RepoScope, Spec};
 
 pub const TITLE: &str = "Seatbelt";
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -32,7 +34,8 @@ pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
     }
 }
 
-/// Later rules beat earlier ones. Paths go in as parameters, so no name can be read as a rule.
+/// A Seatbelt profile, in which later rules override earlier ones. Paths go in as parameters, so no file name can
+/// be read as a rule.
 struct Profile {
     text: String,
     parameters: Vec<OsString>,
@@ -48,28 +51,29 @@ impl Profile {
         }
     }
 
-    fn rule(&mut self, action: &str, filter: &str, path: &Path) {
+    fn add_rule(&mut self, action: &str, filter: &str, path: &Path) {
         let name = format!("P{}", self.parameters.len());
         self.text += &format!("({action} ({filter} (param \"{name}\")))\n");
         self.parameters
             .push([format!("-D{name}=").as_ref(), path.as_os_str()].into_iter().collect());
     }
 
-    fn read(&mut self, path: &Path) {
+    fn allow_reading(&mut self, path: &Path) {
         let action = "allow file-read* file-read-data file-read-metadata file-map-executable";
-        self.rule(action, "subpath", path);
+        self.add_rule(action, "subpath", path);
         // Programs resolve a path by looking at each folder on the way.
         for folder in path.ancestors().skip(1) {
             if self.hidden.iter().any(|hidden| folder.starts_with(hidden)) {
-                self.rule("allow file-read-metadata", "literal", folder);
+                self.add_rule("allow file-read-metadata", "literal", folder);
             }
         }
     }
 
-    /// Its metadata is denied too, since Maven and others fail on settings that exist and cannot be read.
+    /// Denies reading a path. Its metadata is denied too, since Maven and others fail on settings that exist and
+    /// cannot be read.
     fn hide(&mut self, path: &Path) {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        self.rule("deny file-read-data file-read-metadata", "subpath", &real);
+        self.add_rule("deny file-read-data file-read-metadata", "subpath", &real);
         self.hidden.push(real);
     }
 
@@ -84,12 +88,13 @@ pub fn probe() -> Result<()> {
             .hint("run git-pcc as your own user"));
     }
     let mut profile = Profile::new();
-    profile.read(Path::new("/usr"));
+    profile.allow_reading(Path::new("/usr"));
     let output = profile.command().arg("/usr/bin/true").only_env([]).output()?;
-    output.success().then_some(()).ok_or_else(|| {
-        Error::environment(format!("Seatbelt cannot make a sandbox: {}", output.stderr))
-            .hint("it does not work inside another sandbox; use --provider docker")
-    })
+    if output.success() {
+        return Ok(());
+    }
+    Err(Error::environment(format!("Seatbelt cannot make a sandbox: {}", output.stderr))
+        .hint("it does not work inside another sandbox; use --provider docker"))
 }
 
 fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -> Profile {
@@ -97,41 +102,48 @@ fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -
     let layout = layout(storage, spec);
     for mount in &view.mounts {
         match &mount.source {
-            Source::ReadOnly(path) | Source::Writable(path) => profile.read(path),
+            Source::ReadOnly(path) | Source::Writable(path) => profile.allow_reading(path),
             Source::Cover | Source::EmptyFile => profile.hide(&mount.target),
         }
     }
-    let agent = AgentFiles::of(options).map(|it| it.shown()).unwrap_or_default();
-    let readable =
-        spec.borrowed.iter().map(|dir| &**dir).chain(agent.iter().map(|(file, _)| &**file));
-    readable.chain([&*storage.path("kit")]).for_each(|path| profile.read(path));
+    for objects in &spec.borrowed {
+        profile.allow_reading(objects);
+    }
+    if let Some(agent) = AgentFiles::from_options(options) {
+        for file in agent.files() {
+            profile.allow_reading(&file.source);
+        }
+    }
+    profile.allow_reading(&storage.path("kit"));
+
     for dir in [&layout.workspace, &layout.git_dir, &layout.home, &storage.path("tmp")] {
-        profile.read(dir);
-        profile.rule(
+        profile.allow_reading(dir);
+        profile.add_rule(
             "allow file-write* network-bind network-inbound network-outbound",
             "subpath",
             dir,
         );
-        // Or the folder itself could be swapped for a link.
-        profile.rule("deny file-write-unlink", "literal", dir);
+        // Without this rule, the folder itself could be swapped for a link.
+        profile.add_rule("deny file-write-unlink", "literal", dir);
     }
-    profile.rule("deny file-write*", "literal", &layout.workspace.join(".git"));
-    profile.rule("allow network-inbound", "literal", &storage.path(super::SOCKET));
+    profile.add_rule("deny file-write*", "literal", &layout.workspace.join(".git"));
+    profile.add_rule("allow network-inbound", "literal", &storage.path(SOCKET_FILE));
     for port in &spec.ports {
         profile.text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
     }
     profile
 }
 
+/// Prepares a sandbox's files, and returns the command that starts it.
 pub fn launch(
-    site: &RepoScope,
+    scope: &RepoScope,
     options: &Options,
     storage: &Storage,
     spec: &Spec,
 ) -> Result<Launch> {
     let layout = layout(storage, spec);
-    storage.prepare(&layout, User::for_sandbox(), GUEST, AgentFiles::of(options))?;
-    let view = HostView::new(site, options, &storage.path("kit/bin"));
+    storage.prepare(&layout, User::for_sandbox(), GUEST, AgentFiles::from_options(options))?;
+    let view = HostView::new(scope, options, &storage.path("kit/bin"));
     let temporary =
         ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name.into(), storage.path("tmp").into()));
     let process = profile(&view, options, storage, spec)
@@ -140,7 +152,7 @@ pub fn launch(
         .args(["hold", &spec.lifetime.as_secs().to_string(), "accept"])
         .current_dir(&layout.home)
         .only_env(storage::base_environment(&layout).into_iter().chain(view.env).chain(temporary));
-    Ok(Launch(process, Stdio::null()))
+    Ok(Launch { process, stdout: Stdio::null() })
 }
 
 #[cfg(test)]
@@ -150,7 +162,7 @@ mod tests {
 
     #[test]
     fn paths_stay_out_of_the_rules_and_only_listed_ports_are_open() {
-        let site = RepoScope { runs_dir: "/odd\")(allow default)".into(), ..RepoScope::default() };
+        let scope = RepoScope { runs_dir: "/odd\")(allow default)".into(), ..RepoScope::default() };
         let lifetime = std::time::Duration::ZERO;
         let spec = Spec {
             egress: Default::default(),
@@ -161,7 +173,7 @@ mod tests {
             ports: vec![4100],
         };
         let view = HostView { mounts: Vec::new(), env: Vec::new() };
-        let profile = profile(&view, &Options::default(), &Storage::new(&site, &spec.id), &spec);
+        let profile = profile(&view, &Options::default(), &Storage::new(&scope, &spec.id), &spec);
         assert!(!profile.text.contains("allow default"));
         assert!(
             profile

@@ -8,7 +8,7 @@ use seccompiler::{
     SeccompRule,
 };
 
-const DENIED: [libc::c_long; 20] = [
+const DENIED_CALLS: [libc::c_long; 20] = [
     // The kernel's key rings hold the user's credentials, and no namespace hides them.
     libc::SYS_add_key,
     libc::SYS_keyctl,
@@ -33,10 +33,10 @@ const DENIED: [libc::c_long; 20] = [
     libc::SYS_clone3,
 ];
 
-/// The same calls are reachable with this bit set, through the x32 ABI.
-const X32: i64 = 0x4000_0000;
+/// With this bit set, the same calls can be reached through the x32 ABI.
+const X32_SYSCALL_BIT: i64 = 0x4000_0000;
 
-/// A BPF program in the form that bwrap reads.
+/// Returns the filter as a BPF program, in the form that bwrap reads.
 pub fn program() -> Result<Vec<u8>> {
     let bytes = |op: seccompiler::sock_filter| {
         [&op.code.to_ne_bytes()[..], &[op.jt, op.jf], &op.k.to_ne_bytes()].concat()
@@ -55,13 +55,14 @@ fn compile() -> Result<BpfProgram, seccompiler::BackendError> {
     };
     let new_user_namespace =
         first_argument(SeccompCmpOp::MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)?;
-    let mut rules: BTreeMap<i64, _> = DENIED.into_iter().map(|call| (call, Vec::new())).collect();
+    let mut rules: BTreeMap<i64, _> =
+        DENIED_CALLS.into_iter().map(|call| (call, Vec::new())).collect();
     rules.insert(libc::SYS_clone, vec![new_user_namespace.clone()]);
     rules.insert(libc::SYS_unshare, vec![new_user_namespace]);
     // A vsock leads out of a virtual machine, such as WSL2, whatever the network namespace.
     rules.insert(libc::SYS_socket, vec![first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK)?]);
     if cfg!(target_arch = "x86_64") {
-        rules.extend(rules.clone().into_keys().map(|call| (call | X32, Vec::new())));
+        rules.extend(rules.clone().into_keys().map(|call| (call | X32_SYSCALL_BIT, Vec::new())));
     }
     let absent = SeccompAction::Errno(libc::ENOSYS as u32);
     SeccompFilter::new(rules, SeccompAction::Allow, absent, std::env::consts::ARCH.try_into()?)?

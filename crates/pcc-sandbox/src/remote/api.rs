@@ -1,4 +1,4 @@
-//! Calls a vendor's HTTP API: its key, its rules for trying again, and its errors in our words.
+//! A client for a vendor's HTTP API. It adds the key, retries as the vendor allows, and explains refusals.
 
 use std::time::Duration;
 
@@ -6,59 +6,89 @@ use http_body_util::{BodyExt, Limited};
 use pcc_core::error::{Context, Error, Result, causes};
 use pcc_core::process::{http_client, is_loopback, variable};
 use pcc_core::redact::Redactor;
+use pcc_core::retry::{Failure, Retry, RetryPolicy, parse_retry_after};
+use pcc_core::sandbox_options::Options;
 use pcc_core::terminal::excerpt;
 use pcc_core::units;
 use reqwest::header::{HeaderMap, HeaderValue, RETRY_AFTER};
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Method, Request, RequestBuilder, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use crate::{EventSender, Options};
+use crate::backend::BackendResult;
+use crate::events::EventSender;
 
-const ATTEMPTS: u32 = 5;
-const FIRST_WAIT: Duration = Duration::from_millis(250);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_REPLY: usize = 8 << 20;
+const RETRIES: RetryPolicy = RetryPolicy {
+    max_attempts: 5,
+    first_delay: Duration::from_millis(250),
+    max_delay: Duration::from_secs(60),
+};
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_REPLY_LEN: usize = 8 << 20;
 
+/// What differs between the vendors' APIs.
 pub struct Vendor {
+    /// The vendor's name in messages.
     pub title: &'static str,
+    /// The environment variable that holds the API key.
     pub key_variable: &'static str,
-    /// The header that carries the key, and what comes before the key in it.
+    /// The name of the header that carries the key, and the text that comes before the key in it.
     pub key_header: (&'static str, &'static str),
-    /// Whether the vendor says that a request that got this answer may be sent again.
+    /// Returns whether the vendor allows a request that got this reply to be sent again.
     pub may_retry: fn(&Method, &Reply) -> bool,
 }
 
+/// A response that has been read to its end.
 pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// A string, if it was not JSON.
+    /// The body. One that is not JSON is kept as a JSON string.
     pub json: Value,
 }
 
+impl Reply {
+    /// Returns the delay that the vendor asks for before the next request.
+    fn retry_after(&self) -> Option<Duration> {
+        let value = self.headers.get(RETRY_AFTER)?.to_str().ok()?;
+        parse_retry_after(value, jiff::Timestamp::now())
+    }
+}
+
+/// One vendor's API, with the user's key.
 #[derive(Clone)]
 pub struct Api {
     vendor: &'static Vendor,
     pub base: Url,
     pub key: SecretString,
     pub client: reqwest::Client,
-    notes: EventSender,
-    /// Also kept out of messages.
+    events: EventSender,
+    /// The secrets that are redacted from messages, including the key.
     secrets: Vec<SecretString>,
 }
 
-/// A key and the user's code go to it, so it is encrypted unless it stays on this machine.
+/// Parses a provider's address. A key and the user's code go there, so it must use TLS unless it is on loopback.
 pub fn safe_url(text: &str) -> Result<Url> {
-    let is_safe = |url: &Url| match url.scheme() {
-        "http" => is_loopback(url),
-        scheme => scheme == "https",
+    match Url::parse(text) {
+        Ok(url) if url.scheme() == "https" => Ok(url),
+        Ok(url) if url.scheme() == "http" && is_loopback(&url) => Ok(url),
+        _ => Err(Error::usage(format!("{:?} is not an https address", excerpt(text, 200)))
+            .hint("correct the provider's address; see `git pcc config list`")),
+    }
+}
+
+fn read_key(vendor: &Vendor, options: &Options) -> Result<SecretString> {
+    let name = vendor.key_variable;
+    let from_variable = || Some(variable(name)?.trim().into());
+    let Some(key) = options.remote.key.clone().or_else(from_variable) else {
+        return Err(Error::usage(format!("there is no key for {}", vendor.title))
+            .hint(format!("set {name}")));
     };
-    Url::parse(text).ok().filter(is_safe).ok_or_else(|| {
-        Error::usage(format!("{:?} is not an https address", excerpt(text, 200)))
-            .hint("correct the provider's address; see `git pcc config list`")
-    })
+    if !key.expose_secret().bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Error::usage(format!("{name} holds a character that no key has"))
+            .hint("set it to the key alone"));
+    }
+    Ok(key)
 }
 
 impl Api {
@@ -66,95 +96,108 @@ impl Api {
         vendor: &'static Vendor,
         base: &str,
         options: &Options,
-        notes: &EventSender,
+        events: &EventSender,
     ) -> Result<Self> {
         let base = safe_url(base)?;
-        let name = vendor.key_variable;
-        let key = options.remote.key.clone().or_else(|| Some(variable(name)?.trim().into()));
-        let key = key.ok_or_else(|| {
-            Error::usage(format!("there is no key for {}", vendor.title))
-                .hint(format!("set {name}"))
-        })?;
-        if !key.expose_secret().bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Error::usage(format!("{name} holds a character that no key has"))
-                .hint("set it to the key alone"));
-        }
+        let key = read_key(vendor, options)?;
         // A redirect would carry the key to another address.
         let client = http_client(&base)?.redirect(reqwest::redirect::Policy::none()).http1_only();
         let client = client.build().context("cannot set up TLS")?;
-        Ok(Self { vendor, base, secrets: vec![key.clone()], key, client, notes: notes.clone() })
+        Ok(Self { vendor, base, secrets: vec![key.clone()], key, client, events: events.clone() })
     }
 
-    /// For a request that holds more secrets, which a refusal might quote.
-    pub fn hiding(&self, secrets: impl IntoIterator<Item = SecretString>) -> Self {
-        Self { secrets: self.secrets.iter().cloned().chain(secrets).collect(), ..self.clone() }
+    /// Returns a client that also redacts these secrets, for a request whose refusal might quote them.
+    pub fn redacting(&self, secrets: impl IntoIterator<Item = SecretString>) -> Self {
+        let mut api = self.clone();
+        api.secrets.extend(secrets);
+        api
     }
 
-    /// With the key.
+    /// Starts a request that carries the key.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let (name, scheme) = self.vendor.key_header;
-        let request = self.client.request(method, below(&self.base, path));
-        secret_header(request, name, &format!("{scheme}{}", self.key.expose_secret()))
+        let request = self.client.request(method, join_segments(&self.base, path));
+        with_secret_header(request, name, &format!("{scheme}{}", self.key.expose_secret()))
     }
 
-    /// For a request that is harmless to repeat. Any status but success and the `expected` ones is an error.
-    pub async fn call(&self, request: RequestBuilder, expected: &[u16]) -> Result<Reply> {
-        let request = request.timeout(TIMEOUT).build().context("cannot make a request")?;
-        for attempt in 1.. {
-            let again =
-                request.try_clone().ok_or_else(|| Error::environment("cannot repeat a stream"))?;
-            let reply = match self.client.execute(again).await {
-                Ok(response) => self.read(response).await,
-                Err(error) => Err(self.unreachable(error)),
-            };
-            let backoff = FIRST_WAIT * 2u32.pow(attempt - 1);
-            let (error, wait) = match reply {
-                Ok(it) if it.status.is_success() || expected.contains(&it.status.as_u16()) => {
-                    return Ok(it);
+    /// Sends a request that is harmless to repeat, and repeats it when the vendor allows that.
+    ///
+    /// Any status other than a success or one of the `expected_statuses` is a failure.
+    pub async fn call(
+        &self,
+        request: RequestBuilder,
+        expected_statuses: &[u16],
+    ) -> BackendResult<Reply> {
+        let request = request.timeout(REQUEST_TIMEOUT).build().context("cannot make a request")?;
+        let mut failures = 0;
+        loop {
+            // Whether this very request may be repeated is for the vendor to say. The failure itself says
+            // whether the whole operation is worth another try, which the caller decides on.
+            let (failure, retry) = match self.send_copy(&request).await {
+                Ok(reply)
+                    if reply.status.is_success()
+                        || expected_statuses.contains(&reply.status.as_u16()) =>
+                {
+                    return Ok(reply);
                 }
-                Ok(it) if !(self.vendor.may_retry)(request.method(), &it) => {
-                    return Err(self.refusal(&it));
-                }
-                Ok(it) => (self.refusal(&it), retry_after(&it.headers).unwrap_or(backoff)),
-                Err(error) => (error, backoff),
+                Ok(reply) => (self.failure_for(&reply), self.retry_for(request.method(), &reply)),
+                Err(failure) => (failure.clone(), failure.retry),
             };
-            if attempt == ATTEMPTS || wait > LONGEST_WAIT {
-                return Err(error);
-            }
-            self.notes.note(format!("{error}; trying again in {}", units::duration(wait)));
-            tokio::time::sleep(wait).await;
+
+            failures += 1;
+            let Some(delay) = RETRIES.next_delay(failures, retry) else { return Err(failure) };
+            self.events.note(format!("{failure}; trying again in {}", units::duration(delay)));
+            tokio::time::sleep(delay).await;
         }
-        unreachable!("the last attempt returns")
     }
 
-    /// Not an error if it is gone.
-    pub async fn delete(&self, path: &[&str]) -> Result<()> {
-        self.call(self.request(Method::DELETE, path), &[404]).await.map(drop)
+    async fn send_copy(&self, request: &Request) -> BackendResult<Reply> {
+        let Some(copy) = request.try_clone() else {
+            return Err(Failure::permanent(Error::environment("cannot repeat a stream")));
+        };
+        let response = self.client.execute(copy).await.map_err(|error| self.unreachable(error))?;
+        Ok(self.read_reply(response).await?)
     }
 
-    /// Sends it once, and leaves the body of a success unread.
-    pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
+    fn retry_for(&self, method: &Method, reply: &Reply) -> Retry {
+        if !(self.vendor.may_retry)(method, reply) {
+            return Retry::Never;
+        }
+        reply.retry_after().map_or(Retry::Now, Retry::After)
+    }
+
+    /// Deletes a resource. It is not an error if the resource is gone.
+    pub async fn delete(&self, path: &[&str]) -> BackendResult<()> {
+        self.call(self.request(Method::DELETE, path), &[404]).await?;
+        Ok(())
+    }
+
+    /// Sends a request once, with no timeout, and leaves the body of a successful response unread.
+    pub async fn send_streaming(&self, request: RequestBuilder) -> BackendResult<Response> {
         let response = request.send().await.map_err(|error| self.unreachable(error))?;
         if response.status().is_success() || response.status() == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
-        let reply = self.read(response).await?;
-        // Whoever calls may try something else, but not sooner than the vendor asks.
-        tokio::time::sleep(retry_after(&reply.headers).unwrap_or_default().min(LONGEST_WAIT)).await;
-        Err(self.refusal(&reply))
+        let reply = self.read_reply(response).await?;
+        // The caller may go on with a different request, which must not come sooner than the vendor asks.
+        if let Some(delay) = reply.retry_after() {
+            tokio::time::sleep(delay.min(RETRIES.max_delay)).await;
+        }
+        Err(self.failure_for(&reply))
     }
 
-    /// For a request that must not take effect twice.
-    pub async fn once(&self, request: RequestBuilder) -> Result<Value> {
-        Ok(self.read(self.open(request.timeout(TIMEOUT)).await?).await?.json)
+    /// Sends a request that must not take effect twice, and returns the JSON of its reply.
+    pub async fn call_once(&self, request: RequestBuilder) -> BackendResult<Value> {
+        let response = self.send_streaming(request.timeout(REQUEST_TIMEOUT)).await?;
+        Ok(self.read_reply(response).await?.json)
     }
 
-    async fn read(&self, response: Response) -> Result<Reply> {
+    async fn read_reply(&self, response: Response) -> Result<Reply> {
         let (parts, body) = hyper::Response::<reqwest::Body>::from(response).into_parts();
-        let bytes = Limited::new(body, MAX_REPLY).collect().await.map_err(|error| {
+        let body = Limited::new(body, MAX_REPLY_LEN).collect().await.map_err(|error| {
             Error::environment(format!("cannot read the answer of {}: {error}", self.vendor.title))
         })?;
-        let bytes = bytes.to_bytes();
+        let bytes = body.to_bytes();
         let json = serde_json::from_slice(&bytes)
             .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
         Ok(Reply { status: parts.status, headers: parts.headers, json })
@@ -167,34 +210,52 @@ impl Api {
             .hint("check the network, and try again")
     }
 
-    pub fn refusal(&self, Reply { status, headers, json }: &Reply) -> Error {
-        let said = [&json["message"], &json["error"], json].into_iter().find_map(Value::as_str);
-        let secrets = Redactor::new(self.secrets.iter().map(|it| ("", it.expose_secret())));
-        let said = excerpt(&secrets.text(said.unwrap_or_default()), 300);
+    /// Explains an unsuccessful reply, and says whether the failure may pass.
+    pub fn failure_for(&self, reply: &Reply) -> Failure {
         let Vendor { title, key_variable, .. } = self.vendor;
-        let message = |what: &str| {
-            format!("{title} {what} ({}): {said}", status.as_u16())
+        let status = reply.status.as_u16();
+        let detail = self.redacted_message(&reply.json);
+        let message = |what_happened: &str| {
+            format!("{title} {what_happened} ({status}): {detail}")
                 .trim_end_matches([':', ' '])
                 .to_owned()
         };
-        match status.as_u16() {
-            401 => Error::usage(message("refused the key"))
-                .hint(format!("check that {key_variable} is current")),
-            429 => Error::environment(message("is limiting requests or sandboxes")).hint(format!(
-                "try again {}, or lower --max-concurrent",
-                retry_after(headers)
-                    .map_or("later".to_owned(), |it| format!("in {}", units::duration(it)))
-            )),
-            408 | 409 | 500.. => Error::environment(message("failed"))
-                .hint("try again later, or use another --provider"),
-            _ => Error::usage(message("refused the request")).hint(
-                "check its settings, and that --timeout, --memory and --cpus are within your plan",
+
+        match status {
+            401 => Failure::permanent(
+                Error::usage(message("refused the key"))
+                    .hint(format!("check that {key_variable} is current")),
             ),
+            429 => {
+                let when = match reply.retry_after() {
+                    Some(delay) => format!("in {}", units::duration(delay)),
+                    None => "later".to_owned(),
+                };
+                let error = Error::environment(message("is limiting requests or sandboxes"));
+                Failure::temporary(
+                    error.hint(format!("try again {when}, or lower --max-concurrent")),
+                )
+            }
+            408 | 409 | 500.. => Failure::temporary(
+                Error::environment(message("failed"))
+                    .hint("try again later, or use another --provider"),
+            ),
+            _ => Failure::permanent(Error::usage(message("refused the request")).hint(
+                "check its settings, and that --timeout, --memory and --cpus are within your plan",
+            )),
         }
     }
 
-    /// A text that the reply must have.
-    pub fn field(&self, json: &Value, name: &str) -> Result<String> {
+    /// Returns the vendor's own error message from a reply, shortened and without secrets.
+    fn redacted_message(&self, json: &Value) -> String {
+        let message = [&json["message"], &json["error"], json].into_iter().find_map(Value::as_str);
+        let redactor =
+            Redactor::new(self.secrets.iter().map(|secret| ("", secret.expose_secret())));
+        excerpt(&redactor.text(message.unwrap_or_default()), 300)
+    }
+
+    /// Returns a text field that a reply must have.
+    pub fn required_field(&self, json: &Value, name: &str) -> Result<String> {
         json[name].as_str().map(str::to_owned).ok_or_else(|| {
             Error::environment(format!("the answer of {} has no {name}", self.vendor.title))
                 .hint("check the provider's address, or upgrade git-pcc")
@@ -202,8 +263,8 @@ impl Api {
     }
 }
 
-/// Each part stays one segment, whatever it holds.
-pub fn below(base: &Url, path: &[&str]) -> Url {
+/// Appends path segments to a URL. Each stays one segment, whatever characters it holds.
+pub fn join_segments(base: &Url, path: &[&str]) -> Url {
     let mut url = base.clone();
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.pop_if_empty().extend(path);
@@ -211,7 +272,12 @@ pub fn below(base: &Url, path: &[&str]) -> Url {
     url
 }
 
-pub fn secret_header(request: RequestBuilder, name: &'static str, text: &str) -> RequestBuilder {
+/// Adds a header whose value is kept out of debug output.
+pub fn with_secret_header(
+    request: RequestBuilder,
+    name: &'static str,
+    text: &str,
+) -> RequestBuilder {
     match HeaderValue::from_str(text) {
         Ok(mut value) => {
             value.set_sensitive(true);
@@ -221,12 +287,9 @@ pub fn secret_header(request: RequestBuilder, name: &'static str, text: &str) ->
     }
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    text.parse().ok().map(Duration::from_secs).or_else(|| {
-        let moment = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
-        Some(jiff::Timestamp::now().duration_until(moment).try_into().unwrap_or_default())
-    })
+/// Iterates over a JSON array. Any other value counts as an empty one.
+pub fn array_items(json: &Value) -> impl Iterator<Item = &Value> {
+    json.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]
@@ -243,17 +306,7 @@ mod tests {
         {
             assert!(safe_url(address).is_err(), "{address}");
         }
-        let url = below(&safe_url("https://example.com/v/").unwrap(), &["a/../b", "c?d"]);
+        let url = join_segments(&safe_url("https://example.com/v/").unwrap(), &["a/../b", "c?d"]);
         assert_eq!(url.path(), "/v/a%2F..%2Fb/c%3Fd");
-    }
-
-    #[test]
-    fn a_wait_is_read_as_seconds_or_as_a_date() {
-        let wait = |text| {
-            retry_after(&HeaderMap::from_iter([(RETRY_AFTER, HeaderValue::from_static(text))]))
-        };
-        assert_eq!(wait("7"), Some(Duration::from_secs(7)));
-        assert_eq!(wait("Wed, 21 Oct 2015 07:28:00 GMT"), Some(Duration::ZERO));
-        assert_eq!(wait("soon"), None);
     }
 }

@@ -1,27 +1,29 @@
-//! Makes a bare sandbox ready: waits for it, and puts in the folders, the guest and, if need be, the user's agent.
+//! Makes a bare sandbox usable by putting in its folders, the guest and, if the image lacks it, the user's agent.
 
 use std::borrow::Cow;
+use std::env::consts::ARCH;
 use std::path::Path;
-use std::time::Duration;
 
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::RunId;
+use pcc_core::error::{Context, Error, OrLog, Result};
+use pcc_core::retry::Failure;
 use pcc_core::terminal::excerpt;
-use pcc_core::{RunId, units};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::time::timeout;
 
-use super::backend::{Handle, SandboxState};
-use super::{Remote, pipes};
+use super::Remote;
 use crate::agent_files::AgentFiles;
-use crate::channel::read_start;
-use crate::{Channel, Exec, GUEST, Program, Provider, docker, wire};
+use crate::backend::{BackendResult, Handle};
+use crate::channel::Channel;
+use crate::docker;
+use crate::exec::{COMMAND_TIMEOUT, ShortOutput, retry_command, stream_cut};
+use crate::guest_binary::GUEST;
+use crate::provider::Provider;
+use crate::wire::{self, Program};
 
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
-const ATTEMPTS: u32 = 3;
-
-/// Says what processor it has, and is then sent the guest's length and the guest. Repeating it does no harm,
-/// and only a whole guest replaces the one that is there.
-const INSTALL: &str = r#"set -e
+/// The script that creates the sandbox's folders and prints its processor, and then reads the guest's length and
+/// the guest. Repeating it does no harm, and only a complete guest replaces the one that is there.
+const INSTALL_SCRIPT: &str = r#"set -e
 mkdir -p "$0"; [ ! -O "$0" ] || chmod u+rwx "$0"; cd "$0"; mkdir -p kit/bin workspace git home tmp channels
 [ -e workspace/.git ] || echo "gitdir: $0/git" > workspace/.git
 uname -m; read -r size; [ "$size" -gt 0 ]
@@ -29,161 +31,127 @@ head -c "$size" > "kit/new$$"; [ $(wc -c < "kit/new$$") = "$size" ]
 chmod 755 "kit/new$$"; mv -f "kit/new$$" kit/guest; kit/guest greet || true"#;
 
 impl Remote {
-    /// With a `lease`, one that is asleep is woken.
-    pub(super) async fn wait_until_running(
+    pub(super) async fn install_guest(&self, sandbox: &Handle) -> BackendResult<()> {
+        let folder = self.backend.folder(&sandbox.run).to_string_lossy().into_owned();
+        let argv = ["sh", "-c", INSTALL_SCRIPT, &folder].map(str::to_owned);
+        let ShortOutput { status, text } =
+            retry_command(|| self.run_install_script(sandbox, &argv)).await?;
+
+        if status != 0 {
+            let message = format!(
+                "cannot set up {folder} in the sandbox (status {status}): {}",
+                excerpt(&text, 400)
+            );
+            let hint = "use an image that has sh, coreutils and git, such as the one from `git pcc sandbox image`";
+            return Err(Error::environment(message).hint(hint).into());
+        }
+        if !text.contains(&*String::from_utf8_lossy(wire::GREETING)) {
+            let message =
+                format!("git-pcc's guest does not run in the sandbox: {}", excerpt(&text, 400));
+            let hint = format!(
+                "check the setting pcc.remote.guest, and that programs in {folder} may run"
+            );
+            return Err(Failure::permanent(Error::usage(message).hint(hint)));
+        }
+        Ok(())
+    }
+
+    async fn run_install_script(
         &self,
         sandbox: &Handle,
-        lease: Option<Duration>,
-    ) -> Result<()> {
-        let began = Instant::now();
-        let limit = self.backend.options().remote.start_timeout;
-        let mut told = None;
-        loop {
-            let waiting = match self.look_at(sandbox).await? {
-                SandboxState::Running => return Ok(()),
-                SandboxState::Starting(reason) => reason,
-                SandboxState::Paused | SandboxState::Stopped if let Some(lease) = lease => {
-                    self.backend.wake(sandbox, lease).await.map(|()| None)?
-                }
-                SandboxState::Paused | SandboxState::Stopped => {
-                    return Err(Error::environment(
-                        "the sandbox stopped as soon as it had started",
-                    )
-                    .hint("run `git pcc doctor`"));
-                }
-                SandboxState::Dead(cause) => return Err(cause),
-                SandboxState::Gone => return Err(self.vanished()),
-            };
-            if began.elapsed() >= limit {
-                let reason = waiting.map(|it| format!(": {it}")).unwrap_or_default();
-                return Err(Error::environment(format!("the sandbox did not start within {}{reason}", units::duration(limit)))
-                    .hint("ask for less with --memory, --cpus or --gpus, or raise pcc.remote.startTimeout"));
-            }
-            if let Some(reason) = waiting.filter(|it| Some(it) != told.as_ref()) {
-                self.site.notes.note(format!("waiting: {}", told.insert(reason)));
-            }
-            sleep((began.elapsed() / 8).clamp(Duration::from_millis(100), Duration::from_secs(2)))
-                .await;
-        }
-    }
+        argv: &[String],
+    ) -> BackendResult<ShortOutput> {
+        let mut exec = self.backend.exec(sandbox, argv).await?;
+        let mut stdout = BufReader::new(exec.stdout);
+        let mut first_line = String::new();
+        let read =
+            timeout(COMMAND_TIMEOUT, (&mut stdout).take(100).read_line(&mut first_line)).await;
+        read.map_err(|_| stream_cut())?.or_trace("cannot read the sandbox's processor");
+        exec.stdout = Box::pin(stdout);
 
-    pub(super) async fn install(&self, sandbox: &Handle) -> Result<()> {
-        let folder = self.backend.folder(&sandbox.run).to_string_lossy().into_owned();
-        let argv = ["sh", "-c", INSTALL, &folder].map(str::to_owned);
-        let attempt = || async {
-            let mut exec = self.backend.exec(sandbox, &argv).await?;
-            let mut line = String::new();
-            let mut stdout = BufReader::new(exec.stdout);
-            let said = timeout(COMMAND_TIMEOUT, (&mut stdout).take(100).read_line(&mut line)).await;
-            let _ = said.map_err(|_| pipes::cut())?;
-            exec.stdout = Box::pin(stdout);
-            let is_a_name = line.trim().chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-            let guest = match line.trim() {
-                processor if is_a_name && !processor.is_empty() => {
-                    self.guest_for(processor).await?
-                }
-                _ => Cow::default(),
-            };
-            let input = [format!("{}\n", guest.len()).as_bytes(), &guest].concat();
-            finish(exec, &input).await.map(|(status, said)| (status, format!("{line}{said}")))
+        // If the script failed before it named a processor, it gets no guest, and its output says why.
+        let processor = first_line.trim();
+        let is_processor_name = !processor.is_empty()
+            && processor.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        let guest = if is_processor_name {
+            self.guest_for(processor).await.map_err(Failure::permanent)?
+        } else {
+            Cow::default()
         };
-        match patiently(attempt).await? {
-            (0, said) if said.contains(&*String::from_utf8_lossy(wire::GREETING)) => Ok(()),
-            (0, said) => Err(Error::usage(format!("git-pcc's guest does not run in the sandbox: {}", excerpt(&said, 400)))
-                .hint(format!("check the setting pcc.remote.guest, and that programs in {folder} may run"))),
-            (status, said) => Err(Error::environment(format!(
-                "cannot set up {folder} in the sandbox (status {status}): {}",
-                excerpt(&said, 400)
-            ))
-            .hint("use an image that has sh, coreutils and git, such as the one from `git pcc sandbox image`")),
-        }
+
+        let input = [format!("{}\n", guest.len()).as_bytes(), &guest].concat();
+        let mut output = exec.finish(&input).await?;
+        output.text.insert_str(0, &first_line);
+        Ok(output)
     }
 
+    /// Returns a guest program that runs on Linux on this processor.
     async fn guest_for(&self, processor: &str) -> Result<Cow<'static, [u8]>> {
         let options = self.backend.options();
         if let Some(path) = &options.remote.guest {
-            let read = std::fs::read(&**path).on_path("read", path);
-            return read.map(Into::into).map_err(|it| {
-                Error::usage(it.message).hint("correct the setting pcc.remote.guest")
-            });
+            return match std::fs::read(&**path).on_path("read", path) {
+                Ok(guest) => Ok(guest.into()),
+                Err(error) => {
+                    Err(Error::usage(error.message).hint("correct the setting pcc.remote.guest"))
+                }
+            };
         }
-        if cfg!(target_os = "linux") && processor == std::env::consts::ARCH {
+        if cfg!(target_os = "linux") && processor == ARCH {
             return Ok(GUEST.into());
         }
-        docker::guest_for(processor, options, &self.site.notes).await.map_err(|error| {
+        docker::guest_for_processor(processor, options, &self.scope.notes).await.map_err(|error| {
             Error::usage(format!("there is no guest program for Linux on {processor}: {error}"))
                 .hint("start a Docker engine of that kind once, or build docker/guest.Dockerfile and set pcc.remote.guest")
         })
     }
 
-    /// Runs the guest outside any channel, for a verb that is harmless to repeat.
-    pub(super) async fn ask_guest(&self, sandbox: &Handle, args: &[&str]) -> Result<(i32, String)> {
-        let argv = self.guest(&sandbox.run, args);
-        patiently(|| async { finish(self.backend.exec(sandbox, &argv).await?, b"").await }).await
+    /// Runs the guest outside any channel. The command must be harmless to repeat.
+    pub(super) async fn run_guest_command(
+        &self,
+        sandbox: &Handle,
+        args: &[&str],
+    ) -> BackendResult<ShortOutput> {
+        let argv = self.guest_argv(&sandbox.run, args);
+        retry_command(|| async {
+            let exec = self.backend.exec(sandbox, &argv).await?;
+            Ok(exec.finish(b"").await?)
+        })
+        .await
     }
 
-    /// An image without the agent gets the user's own, if that can run there.
-    pub async fn bring_agent(&self, run: &RunId, channel: &Channel) -> Result<()> {
-        let Some(agent) =
-            AgentFiles::of(self.backend.options()).filter(|_| cfg!(target_os = "linux"))
-        else {
-            return Ok(());
-        };
-        let files = agent.on_path();
-        let bin = self.backend.folder(run).join("kit/bin");
-        let shell = |line: &str, arg: &Path| {
-            Program::of(["sh".as_ref(), "-c".as_ref(), line.as_ref(), arg])
-        };
-        let found = channel
-            .output(shell(r#"command -v "$0" || uname -m"#, agent.name.as_ref()), b"")
-            .await?;
-        if found.stdout.trim_ascii() != std::env::consts::ARCH.as_bytes()
-            || files.iter().any(|(it, _)| it.is_dir())
-        {
+    /// Uploads the user's own agent, if the image has none and the user's can run there.
+    pub(super) async fn install_agent(&self, run: &RunId, channel: &Channel) -> Result<()> {
+        let Some(agent) = AgentFiles::from_options(self.backend.options()) else { return Ok(()) };
+        if !cfg!(target_os = "linux") {
             return Ok(());
         }
-        self.site.notes.note(format!(
+
+        // This prints the agent's path if the image has the agent, and otherwise the processor.
+        let probe = shell(r#"command -v "$0" || uname -m"#, agent.name.as_ref());
+        let is_missing_on_same_processor =
+            channel.output(probe, b"").await?.stdout.trim_ascii() == ARCH.as_bytes();
+        let files = agent.files_for_bin_folder();
+        let is_package = files.iter().any(|file| file.source.is_dir());
+        if !is_missing_on_same_processor || is_package {
+            return Ok(());
+        }
+
+        self.scope.notes.note(format!(
             "the image has no {}, so it gets yours; an image with it starts sooner",
             agent.name
         ));
-        for (file, name) in &files {
-            self.upload(run, file, &bin.join(name), agent.name).await?;
+        let bin = self.backend.folder(run).join("kit/bin");
+        for file in &files {
+            self.upload(run, &file.source, &bin.join(&file.relative_path), agent.name).await?;
         }
-        channel.output(shell(r#"chmod +x "$0"/*"#, &bin), b"").await.map(drop)
+        channel.output(shell(r#"chmod +x "$0"/*"#, &bin), b"").await?;
+        Ok(())
     }
 }
 
-/// Tries again after a failure that may pass.
-pub async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
-    for number in 1..ATTEMPTS {
-        match attempt().await {
-            Err(error) if error.kind != pcc_core::error::Kind::Usage => {
-                tracing::debug!(%error, "trying again")
-            }
-            result => return result,
-        }
-        sleep(Duration::from_millis(300) * number).await;
-    }
-    attempt().await
-}
-
-/// The status, and the start of both outputs.
-pub async fn finish(
-    Exec { mut stdin, stdout, stderr, status }: Exec,
-    input: &[u8],
-) -> Result<(i32, String)> {
-    let feed = async {
-        let _ = stdin.write_all(input).await.and(stdin.flush().await);
-        std::future::pending().await
-    };
-    let collect = async {
-        let (stdout, stderr, status) = tokio::join!(read_start(stdout), read_start(stderr), status);
-        Ok((status?, format!("{stdout}\n{stderr}").trim().to_owned()))
-    };
-    let ended = timeout(COMMAND_TIMEOUT, async {
-        tokio::select! { ended = collect => ended, never = feed => never }
-    });
-    ended.await.unwrap_or_else(|_| Err(pipes::cut()))
+/// Returns a program that runs a shell script with `argument` as its `$0`.
+fn shell(script: &str, argument: &Path) -> Program {
+    Program::of(["sh".as_ref(), "-c".as_ref(), script.as_ref(), argument])
 }
 
 #[cfg(test)]
@@ -195,10 +163,10 @@ mod tests {
     fn only_a_whole_guest_replaces_the_one_that_is_there() {
         let folder = tempfile::tempdir().unwrap();
         let install = |input: &str| {
-            let order = folder.path().join("order");
-            std::fs::write(&order, input).unwrap();
-            let script = Process::new("sh").args(["-c", INSTALL]).arg(folder.path());
-            let ended = script.stdin(std::fs::File::open(order).unwrap()).output().unwrap();
+            let input_file = folder.path().join("input");
+            std::fs::write(&input_file, input).unwrap();
+            let script = Process::new("sh").args(["-c", INSTALL_SCRIPT]).arg(folder.path());
+            let ended = script.stdin(std::fs::File::open(input_file).unwrap()).output().unwrap();
             (ended.success(), std::fs::read_to_string(folder.path().join("kit/guest")).unwrap())
         };
         assert_eq!(install("4\ntrue"), (true, "true".to_owned()));

@@ -1,66 +1,89 @@
-//! What must hold of the tether and of the vendors' streams, whatever comes over them.
+//! Properties that must hold of the resumable stream and of the vendors' event streams, whatever bytes arrive.
+//! The fuzzer calls these functions, which panic if a property is broken.
 
 use pcc_core::error::Result;
 use tokio::io::{AsyncReadExt, duplex};
 
-use super::pipes::{self, Outputs};
-use super::streams::{show_daytona, show_e2b};
-use super::tether::Tether;
-use crate::Exec;
-use crate::invariants::{Source, however_split, whole_frames};
+use super::event_streams::{relay_daytona_output, relay_e2b_output};
+use super::message_exec::{self, Outputs};
+use super::resumable_stream::ResumableStream;
+use crate::exec::Exec;
+use crate::invariants::{Source, complete_frames, however_split};
 use crate::wire::Kind;
 
+/// Checks that the channel gets exactly the data that came before the first frame that ends the connection.
 pub fn tether(input: &[u8]) {
-    let (is_closed, passed) = however_split(input, async |mut source| {
-        // So small that the channel takes a frame in several steps.
+    let (is_closed, delivered) = however_split(input, async |mut source| {
+        // The buffer is so small that the channel takes a frame in several steps.
         let (mut channel, mut reader) = duplex(5);
-        let mut passed = Vec::new();
-        let receive = async move { Tether::new().receive(&mut source, &mut channel).await.is_ok() };
-        (tokio::join!(receive, reader.read_to_end(&mut passed)).0, passed)
+        let mut delivered = Vec::new();
+        let receive =
+            async move { ResumableStream::new().receive(&mut source, &mut channel).await.is_ok() };
+        let (is_closed, _) = tokio::join!(receive, reader.read_to_end(&mut delivered));
+        (is_closed, delivered)
     });
+
     let mut sent = Vec::<u8>::new();
-    // Nothing has been sent, so nothing can be confirmed.
-    let last = whole_frames(input).find(|(header, payload)| match header.kind {
-        Kind::Data => {
-            sent.extend(*payload);
-            false
+    let mut should_be_closed = false;
+    for (header, payload) in complete_frames(input) {
+        match header.kind {
+            Kind::Data => sent.extend(payload),
+            // The host has sent nothing, so zero is the only count that can be confirmed.
+            Kind::Credit if payload == [0; 8] => {}
+            kind => {
+                should_be_closed = kind == Kind::Close;
+                break;
+            }
         }
-        kind => kind != Kind::Credit || *payload != [0; 8],
-    });
-    assert_eq!((is_closed, passed), (last.is_some_and(|it| it.0.kind == Kind::Close), sent));
+    }
+    assert_eq!(is_closed, should_be_closed);
+    assert_eq!(delivered, sent);
 }
 
 pub fn e2b(input: &[u8]) {
-    command(input, |mut source, outputs| async move { show_e2b(&mut source, outputs).await });
+    check_event_stream(input, |mut source, outputs| async move {
+        relay_e2b_output(&mut source, outputs).await
+    });
 }
 
 pub fn daytona(input: &[u8]) {
-    command(input, show_daytona);
+    check_event_stream(input, relay_daytona_output);
 }
 
-fn command<F>(input: &[u8], show: impl Fn(Source, Outputs) -> F)
+#[derive(Debug, PartialEq)]
+struct CommandResult {
+    status: Result<i32, String>,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+fn check_event_stream<F>(input: &[u8], relay: impl Fn(Source, Outputs) -> F)
 where
     F: Future<Output = Result<i32>> + Send + 'static,
 {
     let run = |input| {
         however_split(input, async |source| {
-            let Exec { mut stdout, mut stderr, status, .. } = pipes::exec(|_, to| show(source, to));
-            let mut output = Vec::new();
-            let mut errors = Vec::new();
-            let (status, ..) = tokio::join!(
-                status,
-                stdout.read_to_end(&mut output),
-                stderr.read_to_end(&mut errors)
-            );
-            let status = status.map_err(|error| error.message);
-            // That is how a panic in the reader's task arrives.
-            assert!(!status.as_ref().is_err_and(|it| it.starts_with("an internal task failed")));
-            (status, [output, errors])
+            collect(message_exec::spawn(|_, outputs| relay(source, outputs))).await
         })
     };
-    let (status, whole) = run(input);
-    let (early, start) = run(&input[..input.len() / 2]);
-    assert!(whole[0].len() + whole[1].len() <= input.len());
-    // A stream that is cut may lose output, but then must not pass for complete.
-    assert!(early.is_err() || (&early, &start) == (&status, &whole));
+    let complete = run(input);
+    assert!(complete.stdout.len() + complete.stderr.len() <= input.len());
+
+    // A stream that is cut may lose output, but then it must not be taken for complete.
+    let cut_short = run(&input[..input.len() / 2]);
+    assert!(cut_short.status.is_err() || cut_short == complete);
+}
+
+async fn collect(mut exec: Exec) -> CommandResult {
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let (status, ..) = tokio::join!(
+        exec.status,
+        exec.stdout.read_to_end(&mut stdout),
+        exec.stderr.read_to_end(&mut stderr)
+    );
+    let status = status.map_err(|error| error.message);
+    // A panic in the relay's task arrives as this error.
+    assert!(!status.as_ref().is_err_and(|message| message.starts_with("an internal task failed")));
+    CommandResult { status, stdout, stderr }
 }

@@ -1,5 +1,7 @@
-//! A program that runs in a sandbox with no host attached. What the guest says of it is not trusted.
+//! Starts and inspects a job, which is a program that runs in a sandbox with no host attached. What the guest
+//! says about a job is not trusted.
 
+use std::path::Path;
 use std::time::Duration;
 
 use pcc_core::RunId;
@@ -7,74 +9,64 @@ use pcc_core::error::{Error, Result};
 use pcc_core::terminal::excerpt;
 
 use super::Remote;
-use super::install::finish;
-use crate::JobEnd;
-use crate::wire::{self, Kind, Request};
-use crate::{Channel, Program, Running};
+use crate::backend::{BackendResult, SandboxState};
+use crate::channel::Channel;
+use crate::provider::JobEnd;
+use crate::wire::{self, Kind, Program, Request};
 
-impl Remote {
-    pub async fn start_job(
-        &self,
-        run: &RunId,
-        program: Program,
-        input: &[u8],
-        limit: Duration,
-    ) -> Result<()> {
-        let sandbox = self.handle(run).await?;
-        let memory = self.backend.options().memory.to_string();
-        let argv = self.guest(run, &["job", "start", &limit.as_secs().to_string(), &memory]);
-        let mut order = wire::frame(Kind::Open, 0, &Request::Exec(program).encode());
-        order.extend(
-            input.chunks(wire::MAX_PAYLOAD).flat_map(|piece| wire::frame(Kind::Data, 0, piece)),
-        );
-        order.extend(wire::frame(Kind::Eof, 0, &[]));
-        match finish(self.backend.exec(&sandbox, &argv).await?, &order).await? {
-            (0, _) => Ok(()),
-            (_, said) => Err(Error::environment(format!(
-                "the run did not start in the sandbox: {}",
-                excerpt(&said, 300)
-            ))
-            .hint("try again")),
+/// The most bytes that are read of the file in which the guest records a job's end.
+const MAX_ENDING_LEN: u64 = 4096;
+
+pub(super) async fn start(
+    remote: &Remote,
+    run: &RunId,
+    program: Program,
+    input: &[u8],
+    timeout: Duration,
+) -> BackendResult<()> {
+    let sandbox = remote.handle(run).await?;
+    let seconds = timeout.as_secs().to_string();
+    let memory = remote.backend.options().memory.to_string();
+    let argv = remote.guest_argv(run, &["job", "start", &seconds, &memory]);
+
+    let mut frames = wire::frame(Kind::Open, 0, &Request::Exec(program).encode());
+    for piece in input.chunks(wire::MAX_PAYLOAD) {
+        frames.extend(wire::frame(Kind::Data, 0, piece));
+    }
+    frames.extend(wire::frame(Kind::Eof, 0, &[]));
+
+    let output = remote.backend.exec(&sandbox, &argv).await?.finish(&frames).await?;
+    if output.status != 0 {
+        let message =
+            format!("the run did not start in the sandbox: {}", excerpt(&output.text, 300));
+        return Err(Error::environment(message).hint("try again").into());
+    }
+    Ok(())
+}
+
+pub(super) async fn is_running(remote: &Remote, run: &RunId) -> BackendResult<bool> {
+    let Some(sandbox) = remote.find(run).await? else { return Ok(false) };
+    match remote.state(&sandbox).await? {
+        SandboxState::Running => {
+            Ok(remote.run_guest_command(&sandbox, &["job", "runs"]).await?.status == 0)
         }
+        _ => Ok(remote.records.is_paused_by_user(run)),
     }
+}
 
-    /// Wakes nothing, so it is false for a sandbox that has reached its deadline.
-    pub async fn job_runs(&self, run: &RunId) -> Result<bool> {
-        let Some(sandbox) = self.find(run).await? else { return Ok(false) };
-        Ok(match self.look_at(&sandbox).await? {
-            super::SandboxState::Running => {
-                self.ask_guest(&sandbox, &["job", "runs"]).await?.0 == 0
-            }
-            _ => self.tickets.is_held(run),
-        })
-    }
-
-    /// Has the job's outputs from their start, and ends when the job has.
-    pub fn follow_job(&self, run: &RunId, channel: &Channel) -> Running {
-        channel.spawn(Program::of(self.guest(run, &["job", "follow"])))
-    }
-
-    pub async fn stop_job(&self, run: &RunId, channel: &Channel) -> Result<()> {
-        channel.write_file(&self.backend.folder(run).join(wire::JOB_STOP), &b""[..]).await
-    }
-
-    /// `None` if it was killed before it could say.
-    pub async fn job_end(
-        &self,
-        run: &RunId,
-        channel: &Channel,
-    ) -> Result<Option<(Duration, JobEnd)>> {
-        let mut text = Vec::new();
-        channel
-            .read_file(&self.backend.folder(run).join(wire::JOB_ENDING), &mut text, 4096)
-            .await?;
-        Ok(parse_end(&String::from_utf8_lossy(&text)))
-    }
+/// Reads how long the job in a sandbox's `folder` took and how it ended.
+pub(super) async fn read_end(
+    folder: &Path,
+    channel: &Channel,
+) -> Result<Option<(Duration, JobEnd)>> {
+    let mut text = Vec::new();
+    channel.read_file(&folder.join(wire::JOB_ENDING), &mut text, MAX_ENDING_LEN).await?;
+    Ok(parse_end(&String::from_utf8_lossy(&text)))
 }
 
 fn parse_end(text: &str) -> Option<(Duration, JobEnd)> {
     let mut words = text.splitn(3, ' ');
-    let took = Duration::from_millis(words.next()?.parse::<u32>().ok()?.into());
+    let milliseconds: u32 = words.next()?.parse().ok()?;
     let end = match (words.next()?, words.next()) {
         ("exited", Some(status)) => JobEnd::Exited(status.parse().ok()?),
         ("unstarted", Some(reason)) => JobEnd::Unstarted(excerpt(reason, 300)),
@@ -82,5 +74,5 @@ fn parse_end(text: &str) -> Option<(Duration, JobEnd)> {
         ("stopped", None) => JobEnd::Stopped,
         _ => return None,
     };
-    Some((took, end))
+    Some((Duration::from_millis(milliseconds.into()), end))
 }

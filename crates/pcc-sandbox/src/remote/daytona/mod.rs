@@ -1,4 +1,5 @@
-//! The `daytona` provider: a sandbox on Daytona's v2 platform. This is its control plane; `toolbox` is the daemon inside.
+//! The `daytona` provider, which runs each sandbox on Daytona's v2 platform. This file calls Daytona's control
+//! plane, and `toolbox` calls the daemon inside a sandbox.
 
 mod toolbox;
 
@@ -10,23 +11,29 @@ use async_trait::async_trait;
 use pcc_core::ProviderKind;
 use pcc_core::RunId;
 use pcc_core::error::{Error, Result};
+use pcc_core::retry::Failure;
+use pcc_core::sandbox_options::Options;
 use pcc_core::terminal::excerpt;
 use reqwest::Method;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::Egress;
-use super::api::{Api, Reply, Vendor, safe_url};
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
-use super::tickets::site_label;
-use super::upload::Upload;
-use crate::{Exec, Metrics, Options, RepoScope, Spec, catalogue};
+use super::api::{Api, Reply, Vendor, array_items, safe_url};
+use crate::backend::BackendResult;
+use crate::backend::{Backend, Handle, Page, RUN_LABEL, SITE_LABEL, SandboxState, fetch_all_pages};
+use crate::catalogue;
+use crate::egress::Egress;
+use crate::exec::Exec;
+use crate::provider::{Metrics, RepoScope, Spec};
+use crate::records::site_id;
+use crate::upload::Upload;
 use toolbox::Toolbox;
 
-const USUAL_URL: &str = "https://api.daytona.com";
-/// Turns off the idle expiry, by which a project's defaults could delete work that has not been collected.
+const DEFAULT_URL: &str = "https://api.daytona.com";
+/// The value that turns off the idle expiry. With that on, a Daytona project's defaults could delete work that has
+/// not been collected.
 const NO_IDLE_EXPIRY: i32 = -1;
-/// An API key and a bearer token.
+/// The most keys that a run can have: an API key and a bearer token.
 const MAX_KEYS: usize = 2;
 const VENDOR: Vendor = Vendor {
     title: "Daytona",
@@ -46,7 +53,7 @@ fn may_retry(method: &Method, reply: &Reply) -> bool {
 
 pub struct Daytona {
     api: Api,
-    site: RepoScope,
+    scope: RepoScope,
     options: Options,
     toolboxes: Mutex<HashMap<String, Arc<Toolbox>>>,
 }
@@ -56,42 +63,43 @@ fn secret_name(run: &RunId, number: usize) -> String {
 }
 
 impl Daytona {
-    pub fn open(site: RepoScope, options: Options) -> Result<Self> {
-        let url = options.remote.daytona.api.as_deref().unwrap_or(USUAL_URL);
-        let api = Api::new(&VENDOR, url, &options, &site.notes)?;
-        Ok(Self { api, site, options, toolboxes: Mutex::default() })
+    pub fn open(scope: RepoScope, options: Options) -> Result<Self> {
+        let url = options.remote.daytona.api.as_deref().unwrap_or(DEFAULT_URL);
+        let api = Api::new(&VENDOR, url, &options, &scope.notes)?;
+        Ok(Self { api, scope, options, toolboxes: Mutex::default() })
     }
 
-    async fn inspect(&self, sandbox: &Handle) -> Result<Reply> {
+    async fn inspect(&self, sandbox: &Handle) -> BackendResult<Reply> {
         self.api.call(self.api.request(Method::GET, &["sandboxes", &sandbox.name]), &[404]).await
     }
 
-    async fn act(&self, sandbox: &Handle, action: &str) -> Result<()> {
-        self.api
-            .call(self.api.request(Method::POST, &["sandboxes", &sandbox.name, action]), &[])
-            .await
-            .map(drop)
+    async fn post_action(&self, sandbox: &Handle, action: &str) -> BackendResult<()> {
+        let request = self.api.request(Method::POST, &["sandboxes", &sandbox.name, action]);
+        self.api.call(request, &[]).await.map(drop)
     }
 
-    async fn toolbox(&self, sandbox: &Handle) -> Result<Arc<Toolbox>> {
-        let known = || self.toolboxes.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(toolbox) = known().get(&sandbox.name) {
+    async fn toolbox(&self, sandbox: &Handle) -> BackendResult<Arc<Toolbox>> {
+        let cache = || self.toolboxes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(toolbox) = cache().get(&sandbox.name) {
             return Ok(toolbox.clone());
         }
-        let proxy =
-            safe_url(&self.api.field(&self.inspect(sandbox).await?.json, "toolbox_proxy_url")?)?;
+
+        let description = self.inspect(sandbox).await?.json;
+        let proxy = self.api.required_field(&description, "toolbox_proxy_url")?;
+        let proxy = safe_url(&proxy).map_err(Failure::permanent)?;
         let toolbox = Arc::new(Toolbox::new(self.api.clone(), &proxy, &sandbox.name));
-        known().insert(sandbox.name.clone(), toolbox.clone());
+        cache().insert(sandbox.name.clone(), toolbox.clone());
         Ok(toolbox)
     }
 
-    /// The sandbox gets a placeholder for each, which Daytona replaces on the way to that one host.
-    async fn store_secrets(&self, run: &RunId, egress: &Egress) -> Result<Vec<Value>> {
-        let host = egress.keyed_host()?;
+    /// Stores the run's keys at Daytona, and returns the entries that attach them to a sandbox. The sandbox gets a
+    /// placeholder for each, which Daytona replaces only in requests to the model API.
+    async fn store_secrets(&self, run: &RunId, egress: &Egress) -> BackendResult<Vec<Value>> {
+        let host = egress.host_for_keys().map_err(Failure::permanent)?;
         let mut attached = Vec::new();
         for (number, key) in egress.keys.iter().enumerate() {
             let name = secret_name(run, number);
-            let api = self.api.hiding([key.value.clone()]);
+            let api = self.api.redacting([key.value.clone()]);
             let secret = json!({ "value": key.value.expose_secret(), "allowed_domains": [host] });
             api.call(api.request(Method::PUT, &["secrets", &name]).json(&secret), &[]).await?;
             attached.push(json!({ "name": name, "env": key.variable }));
@@ -99,19 +107,22 @@ impl Daytona {
         Ok(attached)
     }
 
-    async fn search(&self, cursor: Option<&String>) -> Result<Value> {
-        let labels = json!({ SITE_LABEL: site_label(&self.site)? }).to_string();
+    /// Fetches one page of this site's sandboxes.
+    async fn search(&self, cursor: Option<&String>) -> BackendResult<Value> {
+        let labels = json!({ SITE_LABEL: site_id(&self.scope)? }).to_string();
         let request = self.api.request(Method::GET, &["sandboxes", "search"]);
-        Ok(self
-            .api
-            .call(request.query(&[("labels", Some(&labels)), ("cursor", cursor)]), &[])
-            .await?
-            .json)
+        let request = request.query(&[("labels", Some(&labels)), ("cursor", cursor)]);
+        Ok(self.api.call(request, &[]).await?.json)
     }
 }
 
-fn is_gone(described: &Value) -> bool {
-    matches!(described["status"].as_str(), Some("deleting" | "deleted"))
+fn is_gone(description: &Value) -> bool {
+    matches!(description["status"].as_str(), Some("deleting" | "deleted"))
+}
+
+fn parse_handle(description: &Value) -> Option<Handle> {
+    let run = RunId::parse(description["labels"][RUN_LABEL].as_str()?).ok()?;
+    Some(Handle { run, name: description["id"].as_str()?.to_owned() })
 }
 
 #[async_trait]
@@ -126,22 +137,23 @@ impl Backend for Daytona {
         &self.options
     }
 
-    fn key(&self) -> Option<&secrecy::SecretString> {
+    fn api_key(&self) -> Option<&secrecy::SecretString> {
         Some(&self.api.key)
     }
 
-    async fn make_ready(&mut self) -> Result<()> {
+    async fn make_ready(&mut self) -> BackendResult<()> {
         self.search(None).await.map(drop)
     }
 
-    async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
+    async fn create(&self, spec: &Spec, lease: Duration) -> BackendResult<Handle> {
         let catalogue::SandboxSize { cpus, memory } =
             catalogue::sandbox_size(ProviderKind::Daytona, &self.options);
-        let (names, ranges) = spec.egress.names_and_ranges();
+        let names = spec.egress.host_names();
+        let ranges = spec.egress.address_ranges();
         // A core is two CPUs. Use above the reservation would be billed, so the limits equal it.
         let mut body = json!({
             "name": Handle::named_after(&spec.id).name,
-            "labels": { RUN_LABEL: spec.id, SITE_LABEL: site_label(&self.site)? },
+            "labels": { RUN_LABEL: spec.id, SITE_LABEL: site_id(&self.scope)? },
             "cpu": cpus / 2.0, "cores_max": cpus / 2.0,
             "memory_mib": memory >> 20, "memory_max_mib": memory >> 20,
             "persistent": true,
@@ -162,11 +174,11 @@ impl Backend for Daytona {
             .api
             .request(Method::POST, &["sandboxes"])
             .header("idempotency-key", spec.id.as_str());
-        let made = self.api.call(request.json(&body), &[]).await?.json;
-        Ok(Handle { run: spec.id.clone(), name: self.api.field(&made, "id")? })
+        let created = self.api.call(request.json(&body), &[]).await?.json;
+        Ok(Handle { run: spec.id.clone(), name: self.api.required_field(&created, "id")? })
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
+    async fn state(&self, sandbox: &Handle) -> BackendResult<SandboxState> {
         let Reply { status, json, .. } = self.inspect(sandbox).await?;
         Ok(match json["status"].as_str() {
             _ if status == 404 || is_gone(&json) => SandboxState::Gone,
@@ -174,71 +186,71 @@ impl Backend for Daytona {
             Some("paused") => SandboxState::Paused,
             Some("stopped") => SandboxState::Stopped,
             Some(end @ ("failed" | "lost")) => {
-                let said = excerpt(json["error"].as_str().unwrap_or("it gives no reason"), 300);
+                let detail = excerpt(json["error"].as_str().unwrap_or("it gives no reason"), 300);
                 SandboxState::Dead(Error::environment(format!(
-                    "Daytona reports the sandbox as {end}: {said}"
+                    "Daytona reports the sandbox as {end}: {detail}"
                 )))
             }
-            status => SandboxState::Starting(
-                (status == Some("queued")).then(|| "Daytona has queued the sandbox".to_owned()),
-            ),
+            Some("queued") => {
+                SandboxState::Starting(Some("Daytona has queued the sandbox".to_owned()))
+            }
+            _ => SandboxState::Starting(None),
         })
     }
 
-    async fn exec(&self, sandbox: &Handle, argv: &[String]) -> Result<Exec> {
+    async fn exec(&self, sandbox: &Handle, argv: &[String]) -> BackendResult<Exec> {
         self.toolbox(sandbox).await?.exec(argv).await
     }
 
-    async fn list(&self) -> Result<Vec<Handle>> {
-        all_pages(|cursor| async move {
+    async fn list(&self) -> BackendResult<Vec<Handle>> {
+        fetch_all_pages(|cursor| async move {
             let page = self.search(cursor.as_ref()).await?;
-            let sandboxes =
-                page["sandboxes"].as_array().into_iter().flatten().filter(|it| !is_gone(it));
-            let found = sandboxes.filter_map(|it| {
-                let run = RunId::parse(it["labels"][RUN_LABEL].as_str()?).ok()?;
-                Some(Handle { run, name: it["id"].as_str()?.to_owned() })
-            });
-            Ok((found.collect(), page["next_cursor"].as_str().map(str::to_owned)))
+            let existing =
+                array_items(&page["sandboxes"]).filter(|description| !is_gone(description));
+            Ok(Page {
+                sandboxes: existing.filter_map(parse_handle).collect(),
+                next_cursor: page["next_cursor"].as_str().map(str::to_owned),
+            })
         })
         .await
     }
 
-    async fn destroy(&self, sandbox: &Handle) -> Result<()> {
+    async fn destroy(&self, sandbox: &Handle) -> BackendResult<()> {
         self.api.delete(&["sandboxes", &sandbox.name]).await
     }
 
-    async fn forget_keys(&self, run: &RunId) -> Result<()> {
+    async fn delete_keys(&self, run: &RunId) -> BackendResult<()> {
         for number in 0..MAX_KEYS {
             self.api.delete(&["secrets", &secret_name(run, number)]).await?;
         }
         Ok(())
     }
 
-    async fn put(&self, sandbox: &Handle, file: &Upload<'_>) -> Option<Result<()>> {
-        Some(async { self.toolbox(sandbox).await?.put(file).await }.await)
+    async fn upload(&self, sandbox: &Handle, file: &Upload<'_>) -> Option<BackendResult<()>> {
+        Some(async { self.toolbox(sandbox).await?.upload(file).await }.await)
     }
 
-    async fn metrics(&self, sandbox: &Handle) -> Result<Option<Metrics>> {
+    async fn metrics(&self, sandbox: &Handle) -> BackendResult<Option<Metrics>> {
         self.toolbox(sandbox).await?.metrics().await
     }
 
-    async fn renew(&self, sandbox: &Handle, lease: Duration) -> Result<()> {
+    async fn renew(&self, sandbox: &Handle, lease: Duration) -> BackendResult<()> {
         let request =
             self.api.request(Method::PATCH, &["sandboxes", &sandbox.name, "lifecycle-policy"]);
         let policy = json!({ "timeout_seconds": lease.as_secs(), "on_timeout": "pause" });
         self.api.call(request.json(&policy), &[]).await.map(drop)
     }
 
-    async fn pause(&self, sandbox: &Handle) -> Result<()> {
-        match self.standing(sandbox).await? {
+    async fn pause(&self, sandbox: &Handle) -> BackendResult<()> {
+        match self.state(sandbox).await? {
             SandboxState::Paused => Ok(()),
-            _ => self.act(sandbox, "pause").await,
+            _ => self.post_action(sandbox, "pause").await,
         }
     }
 
-    async fn wake(&self, sandbox: &Handle, lease: Duration) -> Result<()> {
-        let is_stopped = matches!(self.standing(sandbox).await?, SandboxState::Stopped);
-        self.act(sandbox, if is_stopped { "start" } else { "resume" }).await?;
+    async fn wake(&self, sandbox: &Handle, lease: Duration) -> BackendResult<()> {
+        let is_stopped = matches!(self.state(sandbox).await?, SandboxState::Stopped);
+        self.post_action(sandbox, if is_stopped { "start" } else { "resume" }).await?;
         self.renew(sandbox, lease).await
     }
 }

@@ -1,19 +1,23 @@
-//! Reaches a cluster by the user's kubeconfig, and puts its errors in our words.
+//! Connects to a cluster with the user's kubeconfig, sends requests to error, and explains its errors.
 
+use crate::backend::BackendResult;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hyper::StatusCode;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use pcc_core::error::{Error, Result, causes};
+use pcc_core::retry::Failure;
 use pcc_core::terminal::excerpt;
 
 use pcc_core::sandbox_options::remote::Kubernetes;
 
-/// The client waits out a 429 or a 503 by itself, which must not go on for ever.
-const TIMEOUT: Duration = Duration::from_secs(90);
+/// How long a request may take. The client waits out a 429 or a 503 by itself, which must not go on for ever.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Settles the files, the context and the namespace, so that a later `kubectl config use-context` strands no run.
+/// Connects to the cluster. The files, context and namespace that it used are written back to `options`, so that a
+/// run can still be reached after a `kubectl config use-context`.
 pub async fn connect(options: &mut Kubernetes) -> Result<Client> {
     let unusable = |error: &dyn std::error::Error| {
         Error::usage(format!("cannot use the kubeconfig: {}", excerpt(&causes(error), 300)))
@@ -23,49 +27,63 @@ pub async fn connect(options: &mut Kubernetes) -> Result<Client> {
         Some(list) => {
             std::env::split_paths(list).filter_map(|path| std::path::absolute(path).ok()).collect()
         }
-        None => std::env::home_dir()
-            .map(|home| home.join(".kube/config"))
-            .into_iter()
-            .collect::<Vec<_>>(),
+        None => std::env::home_dir().iter().map(|home| home.join(".kube/config")).collect(),
     };
     if !files.iter().any(|path| path.exists()) {
         return Err(Error::usage("there is no kubeconfig")
             .hint("set KUBECONFIG, or put one in ~/.kube/config"));
     }
+
     let mut merged = Kubeconfig::default();
     for path in files.iter().filter(|path| path.exists()) {
         merged = Kubeconfig::read_from(path)
             .and_then(|next| merged.merge(next))
-            .map_err(|it| unusable(&it))?;
+            .map_err(|error| unusable(&error))?;
     }
+
     options.files = std::env::join_paths(files).ok().and_then(|list| list.into_string().ok());
     options.context = options.context.take().or(merged.current_context.clone());
     let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
     let mut config =
-        Config::from_custom_kubeconfig(merged, &choice).await.map_err(|it| unusable(&it))?;
+        Config::from_custom_kubeconfig(merged, &choice).await.map_err(|error| unusable(&error))?;
     config.default_namespace = options.namespace.get_or_insert(config.default_namespace).clone();
     config.connect_timeout = Some(Duration::from_secs(10));
-    Client::try_from(config).map_err(|it| unusable(&it))
+    Client::try_from(config).map_err(|error| unusable(&error))
 }
 
-/// `None` where the cluster answers with the status `unless`.
-pub async fn ask<T>(
+/// Sends a request. `attempt` says what it is for, as in "list pods".
+pub async fn call<T>(
     attempt: &str,
-    unless: u16,
     request: impl Future<Output = kube::Result<T>>,
-) -> Result<Option<T>> {
-    let error = match tokio::time::timeout(TIMEOUT, request).await {
-        Ok(Ok(value)) => return Ok(Some(value)),
-        Ok(Err(kube::Error::Api(status))) if status.code == unless => return Ok(None),
+) -> BackendResult<T> {
+    let failure = match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
+        Ok(Ok(value)) => return Ok(value),
         Ok(Err(error)) => explain(&error),
-        Err(_) => Error::environment("the cluster does not answer, or keeps asking to wait")
-            .hint("try again later"),
+        Err(_) => Failure::temporary(
+            Error::environment("the cluster does not answer, or keeps asking to wait")
+                .hint("try again later"),
+        ),
     };
-    Err(error.during(format_args!("cannot {attempt}")))
+    Err(failure.map_error(|error| error.during(format_args!("cannot {attempt}"))))
 }
 
-fn explain(error: &kube::Error) -> Error {
-    let (code, said) = match error {
+/// Like [`call`], but returns `None` if the cluster answers with `allowed_status`.
+pub async fn call_allowing<T>(
+    allowed_status: StatusCode,
+    attempt: &str,
+    request: impl Future<Output = kube::Result<T>>,
+) -> BackendResult<Option<T>> {
+    let request = async {
+        match request.await {
+            Err(kube::Error::Api(status)) if status.code == allowed_status.as_u16() => Ok(None),
+            other => other.map(Some),
+        }
+    };
+    call(attempt, request).await
+}
+
+fn explain(error: &kube::Error) -> Failure {
+    let (code, detail) = match error {
         kube::Error::Api(status) => (status.code, excerpt(&status.message, 400)),
         kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(
             status,
@@ -73,16 +91,23 @@ fn explain(error: &kube::Error) -> Error {
         kube::Error::Auth(cause) => (401, excerpt(&causes(cause), 400)),
         other => (0, excerpt(&causes(other), 400)),
     };
+
+    let refusal = |message, hint| Failure::permanent(Error::usage(message).hint(hint));
     match code {
-        401 => Error::usage(format!("the cluster refused the credential (401): {said}"))
-            .hint("log in to it again"),
-        403 if said.contains("exceeded quota") => {
-            Error::usage(said).hint("lower --max-concurrent, --memory or --cpus")
+        401 => refusal(
+            format!("the cluster refused the credential (401): {detail}"),
+            "log in to it again",
+        ),
+        403 if detail.contains("exceeded quota") => {
+            refusal(detail, "lower --max-concurrent, --memory or --cpus")
         }
-        400 | 403 | 404 | 422 => Error::usage(said).hint(
+        400 | 403 | 404 | 422 => refusal(
+            detail,
             "check the pcc.kubernetes settings, and that you have the Role in docs/remote.md",
         ),
-        _ => Error::environment(said)
-            .hint("check that the cluster is up; `kubectl get pods` should work"),
+        _ => Failure::temporary(
+            Error::environment(detail)
+                .hint("check that the cluster is up; `kubectl get pods` should work"),
+        ),
     }
 }

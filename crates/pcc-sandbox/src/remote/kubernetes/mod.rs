@@ -1,14 +1,15 @@
-//! The `kubernetes` provider: a pod for each run.
+//! The `kubernetes` provider, which runs each sandbox in a pod of the user's cluster.
 
 mod client;
 mod objects;
-mod standing;
+mod pod_state;
 mod storage;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use hyper::StatusCode;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
@@ -18,23 +19,30 @@ use kube::{Api, Client, Resource};
 use pcc_core::RunId;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::network::{Destination, is_public};
+use pcc_core::retry::Failure;
+use pcc_core::sandbox_options::Options;
 use pcc_core::terminal::excerpt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Egress;
-use super::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState, all_pages};
-use super::pipes::cut;
-use super::tickets::site_label;
-use crate::{Exec, Options, RepoScope, Spec};
-use client::ask;
-use objects::{Objects, Opening};
+use crate::backend::BackendResult;
+use crate::backend::{
+    Backend, Handle, IsolationProbe, Page, RUN_LABEL, SITE_LABEL, SandboxState, fetch_all_pages,
+};
+use crate::egress::Egress;
+use crate::exec::Exec;
+use crate::exec::stream_cut;
+use crate::provider::{RepoScope, Spec};
+use crate::records::site_id;
+use client::{call, call_allowing};
+use objects::{EgressRule, Objects};
 
-const PIPE: Option<usize> = Some(256 << 10);
-const PAGE: u32 = 100;
+const PIPE_BUFFER_SIZE: Option<usize> = Some(256 << 10);
+const PAGE_SIZE: u32 = 100;
 const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// A kind of Kubernetes object that a run may have.
 trait Object:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + Clone
@@ -50,110 +58,128 @@ impl Object for NetworkPolicy {}
 
 pub struct Kubernetes {
     client: Client,
-    site: RepoScope,
+    scope: RepoScope,
     options: Options,
 }
 
 impl Kubernetes {
-    pub async fn open(site: RepoScope, mut options: Options) -> Result<Self> {
-        Ok(Self { client: client::connect(&mut options.remote.kubernetes).await?, site, options })
+    pub async fn open(scope: RepoScope, mut options: Options) -> Result<Self> {
+        Ok(Self { client: client::connect(&mut options.remote.kubernetes).await?, scope, options })
     }
 
     fn api<K: Object>(&self) -> Api<K> {
         Api::default_namespaced(self.client.clone())
     }
 
-    async fn make<K: Object>(&self, object: Value) -> Result<()> {
-        let object: K = serde_json::from_value(object).context("cannot describe the pod")?;
-        // It exists if an earlier try got through.
-        ask(
-            &format!("create the {}", K::kind(&())),
-            409,
+    async fn create_object<K: Object>(&self, description: Value) -> BackendResult<()> {
+        let object: K = serde_json::from_value(description).context("cannot describe the pod")?;
+        let attempt = format!("create the {}", K::kind(&()));
+        // The object already exists if an earlier attempt got through.
+        call_allowing(
+            StatusCode::CONFLICT,
+            &attempt,
             self.api().create(&PostParams::default(), &object),
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
-    async fn delete<K: Object>(&self, name: &str) -> Result<()> {
-        ask(
-            &format!("delete the {}", K::kind(&())),
-            404,
+    async fn delete_object<K: Object>(&self, name: &str) -> BackendResult<()> {
+        let attempt = format!("delete the {}", K::kind(&()));
+        call_allowing(
+            StatusCode::NOT_FOUND,
+            &attempt,
             self.api::<K>().delete(name, &DeleteParams::default()),
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
-    async fn pod(&self, sandbox: &Handle) -> Result<Option<Pod>> {
-        ask("read the pod", 404, self.api::<Pod>().get(&sandbox.name)).await
+    async fn pod(&self, sandbox: &Handle) -> BackendResult<Option<Pod>> {
+        call_allowing(StatusCode::NOT_FOUND, "read the pod", self.api::<Pod>().get(&sandbox.name))
+            .await
     }
 
+    /// Returns whether the run's files are on a persistent volume claim, and so outlast its pod.
     fn has_claim(&self) -> bool {
         self.options.remote.kubernetes.has_claim
     }
 
-    /// The runs of this site that have an object of this kind. An answer with the status `unless` counts as none.
-    async fn runs_with<K: Object>(&self, unless: u16) -> Result<Vec<Handle>> {
+    /// Lists this site's runs that have an object of this kind. An answer with `empty_status` counts as none.
+    async fn list_objects<K: Object>(
+        &self,
+        empty_status: Option<StatusCode>,
+    ) -> BackendResult<Vec<Handle>> {
         let attempt = &format!("list {}", K::plural(&()));
-        all_pages(|continue_token| async move {
-            let labels = format!("{SITE_LABEL}={}", site_label(&self.site)?);
-            let query =
-                ListParams { continue_token, ..ListParams::default().labels(&labels).limit(PAGE) };
-            let Some(page) = ask(attempt, unless, self.api::<K>().list_metadata(&query)).await?
-            else {
-                return Ok((Vec::new(), None));
+        fetch_all_pages(|continue_token| async move {
+            let labels = format!("{SITE_LABEL}={}", site_id(&self.scope)?);
+            let query = ListParams {
+                continue_token,
+                ..ListParams::default().labels(&labels).limit(PAGE_SIZE)
             };
-            let runs = page
-                .items
-                .iter()
-                .filter_map(|it| RunId::parse(it.metadata.labels.as_ref()?.get(RUN_LABEL)?).ok());
-            Ok((runs.map(|run| Handle::named_after(&run)).collect(), page.metadata.continue_))
+            let api = self.api::<K>();
+            let list = match empty_status {
+                Some(status) => call_allowing(status, attempt, api.list_metadata(&query)).await?,
+                None => Some(call(attempt, api.list_metadata(&query)).await?),
+            };
+            let Some(list) = list else { return Ok(Page::default()) };
+
+            let runs = list.items.iter().filter_map(|object| {
+                RunId::parse(object.metadata.labels.as_ref()?.get(RUN_LABEL)?).ok()
+            });
+            let sandboxes = runs.map(|run| Handle::named_after(&run)).collect();
+            Ok(Page { sandboxes, next_cursor: list.metadata.continue_ })
         })
         .await
     }
 
-    async fn openings(&self, egress: &Egress) -> Result<Vec<Opening>> {
-        let mut openings = Vec::new();
-        for (at, (destination, port)) in egress.destinations.iter().enumerate() {
+    /// Turns the allowed destinations into address ranges, which are all that a NetworkPolicy understands.
+    async fn resolve_egress(&self, egress: &Egress) -> BackendResult<Vec<EgressRule>> {
+        let mut egress_rules = Vec::new();
+        for (index, (destination, port)) in egress.destinations.iter().enumerate() {
             match destination {
                 Destination::Range(range) => {
-                    openings.push(Opening { name: None, range: *range, port: *port })
+                    egress_rules.push(EgressRule { name: None, range: *range, port: *port });
                 }
-                Destination::Suffix(_) => self.site.notes.note(format!(
+                Destination::Suffix(_) => self.scope.notes.note(format!(
                     "a NetworkPolicy has no wildcards, so {destination} stays closed"
                 )),
                 Destination::Name(name) => {
-                    let found =
-                        tokio::net::lookup_host((name.as_str(), 0)).await.map_err(|error| {
-                            Error::usage(format!("cannot look up {name}: {error}"))
-                                .hint("check the name, or allow its address")
+                    let addresses =
+                        tokio::net::lookup_host((name.as_str(), 0)).await.map_err(|cause| {
+                            let error = Error::usage(format!("cannot look up {name}: {cause}"));
+                            Failure::permanent(error.hint("check the name, or allow its address"))
                         })?;
                     // As on the host, only the model API may have a private address.
-                    let allowed = found
-                        .map(|it| it.ip())
-                        .filter(|it| is_public(*it) || at == 0 && !egress.keys.is_empty());
-                    openings.extend(allowed.map(|ip| Opening {
-                        name: Some(name.clone()),
-                        range: ip.into(),
-                        port: *port,
-                    }));
+                    let is_model_api = index == 0 && !egress.keys.is_empty();
+                    for ip in addresses.map(|address| address.ip()) {
+                        if is_public(ip) || is_model_api {
+                            egress_rules.push(EgressRule {
+                                name: Some(name.clone()),
+                                range: ip.into(),
+                                port: *port,
+                            });
+                        }
+                    }
                 }
             }
         }
-        Ok(openings)
+        Ok(egress_rules)
     }
 }
 
+/// Reads a command's exit status from the status object with which the cluster ends an `exec`.
 fn exit_status(status: Option<Status>) -> Result<i32> {
-    let status = status.ok_or_else(cut)?;
-    let causes = status.details.and_then(|it| it.causes).unwrap_or_default();
-    let code = causes
-        .into_iter()
-        .find(|it| it.reason.as_deref() == Some("ExitCode"))
-        .and_then(|it| it.message?.parse().ok());
-    code.or((status.status.as_deref() == Some("Success")).then_some(0))
-        .ok_or_else(|| Error::environment(excerpt(&status.message.unwrap_or_default(), 400)))
+    let status = status.ok_or_else(stream_cut)?;
+    let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
+    let exit_cause = causes.into_iter().find(|cause| cause.reason.as_deref() == Some("ExitCode"));
+    if let Some(code) = exit_cause.and_then(|cause| cause.message?.parse().ok()) {
+        return Ok(code);
+    }
+    if status.status.as_deref() == Some("Success") {
+        return Ok(0);
+    }
+    Err(Error::environment(excerpt(&status.message.unwrap_or_default(), 400)))
 }
 
 #[async_trait]
@@ -161,7 +187,7 @@ impl Backend for Kubernetes {
     fn describe(&self) -> String {
         let cluster = &self.options.remote.kubernetes;
         let [context, namespace, image] = [&cluster.context, &cluster.namespace, &cluster.image]
-            .map(|it| it.as_deref().unwrap_or("none"));
+            .map(|setting| setting.as_deref().unwrap_or("none"));
         format!("context {context}, namespace {namespace}, image {image}")
     }
 
@@ -169,106 +195,118 @@ impl Backend for Kubernetes {
         &self.options
     }
 
-    async fn make_ready(&mut self) -> Result<()> {
+    async fn make_ready(&mut self) -> BackendResult<()> {
         if self.options.remote.kubernetes.image.is_none() {
-            return Err(Error::usage("no image is set for Kubernetes").hint(
+            let error = Error::usage("no image is set for Kubernetes").hint(
                 "push the one from `git pcc sandbox image` to your registry, then run `git pcc config set kubernetes.image NAME`",
-            ));
+            );
+            return Err(Failure::permanent(error));
         }
-        ask("list pods", 0, self.api::<Pod>().list_metadata(&ListParams::default().limit(1)))
-            .await?;
-        self.settle_storage().await
+        call("list pods", self.api::<Pod>().list_metadata(&ListParams::default().limit(1))).await?;
+        self.choose_storage().await
     }
 
     fn folder(&self, _: &RunId) -> PathBuf {
         objects::FOLDER.into()
     }
 
-    async fn create(&self, spec: &Spec, lease: Duration) -> Result<Handle> {
-        let site = site_label(&self.site)?;
-        let openings = self.openings(&spec.egress).await?;
+    async fn create(&self, spec: &Spec, lease: Duration) -> BackendResult<Handle> {
+        let site = site_id(&self.scope)?;
+        let egress_rules = self.resolve_egress(&spec.egress).await?;
         let objects = Objects {
             run: &spec.id,
             site: &site,
             options: &self.options,
-            openings: &openings,
+            egress_rules: &egress_rules,
             keys: &spec.egress.keys,
         };
-        // First, so that the pod is never open.
-        self.make::<NetworkPolicy>(objects.policy()).await?;
+        // The policy comes first, so that the pod's network is never open.
+        self.create_object::<NetworkPolicy>(objects.policy()).await?;
         if !objects.keys.is_empty() {
-            self.make::<Secret>(objects.secret()).await?;
+            self.create_object::<Secret>(objects.secret()).await?;
         }
         if self.has_claim() {
-            self.make::<PersistentVolumeClaim>(objects.claim()).await?;
+            self.create_object::<PersistentVolumeClaim>(objects.claim()).await?;
         }
-        self.make::<Pod>(objects.pod(lease)).await.map(|()| Handle::named_after(&spec.id))
+        self.create_object::<Pod>(objects.pod(lease)).await.map(|()| Handle::named_after(&spec.id))
     }
 
-    fn leak_probe(&self) -> Option<(Vec<String>, Error)> {
+    fn isolation_probe(&self) -> Option<IsolationProbe> {
         let address = self.options.remote.kubernetes.probe.clone();
-        let leak = Error::usage(format!(
+        if address.as_deref() == Some("none") {
+            return None;
+        }
+        let error_if_reachable = Error::usage(format!(
             "the pod can reach {}, so this cluster does not enforce its NetworkPolicy",
             address.as_deref().unwrap_or("the cluster's API")
         ))
         .hint("use a network plugin that does, or accept an open network with `git pcc config set kubernetes.probe none`");
-        (address.as_deref() != Some("none"))
-            .then(|| (["probe".to_owned()].into_iter().chain(address).collect(), leak))
+        Some(IsolationProbe { address, error_if_reachable })
     }
 
-    async fn standing(&self, sandbox: &Handle) -> Result<SandboxState> {
-        let of_pod = match self.pod(sandbox).await? {
-            Some(pod) => standing::of(&pod)?,
+    async fn state(&self, sandbox: &Handle) -> BackendResult<SandboxState> {
+        let pod_state = match self.pod(sandbox).await? {
+            Some(pod) => pod_state::read(&pod)?,
             None => SandboxState::Gone,
         };
-        match of_pod {
+        match pod_state {
             SandboxState::Dead(_) | SandboxState::Gone if self.has_claim() => {
                 let claims = self.api::<PersistentVolumeClaim>();
-                let claim = ask("read the volume claim", 404, claims.get(&sandbox.name)).await?;
-                let has_files = claim.is_some_and(|it| it.metadata.deletion_timestamp.is_none());
-                Ok(if has_files { SandboxState::Stopped } else { of_pod })
+                let claim = call_allowing(
+                    StatusCode::NOT_FOUND,
+                    "read the volume claim",
+                    claims.get(&sandbox.name),
+                )
+                .await?;
+                let has_files =
+                    claim.is_some_and(|claim| claim.metadata.deletion_timestamp.is_none());
+                Ok(if has_files { SandboxState::Stopped } else { pod_state })
             }
             SandboxState::Starting(Some(reason)) if self.has_claim() => {
                 Ok(SandboxState::Starting(Some(format!(
                     "{reason} (pcc.kubernetes.storageClass chooses the class of its volume, or none)"
                 ))))
             }
-            _ => Ok(of_pod),
+            _ => Ok(pod_state),
         }
     }
 
     /// Replaces a pod that has ended with a new one over the same claim, which gets no key and no GPU.
-    async fn wake(&self, sandbox: &Handle, lease: Duration) -> Result<()> {
+    async fn wake(&self, sandbox: &Handle, lease: Duration) -> BackendResult<()> {
         self.destroy(sandbox).await?;
-        let site = site_label(&self.site)?;
+        let site = site_id(&self.scope)?;
         let options = Options { gpus: 0, ..self.options.clone() };
-        let objects =
-            Objects { run: &sandbox.run, site: &site, options: &options, openings: &[], keys: &[] };
+        let objects = Objects {
+            run: &sandbox.run,
+            site: &site,
+            options: &options,
+            egress_rules: &[],
+            keys: &[],
+        };
         // The first pod's policy may have been deleted, or may open hosts that are no longer needed.
-        self.forget(&sandbox.run).await?;
-        self.make::<NetworkPolicy>(objects.policy()).await?;
-        self.make::<Pod>(objects.pod(lease)).await
+        self.delete_network_policy(&sandbox.run).await?;
+        self.create_object::<NetworkPolicy>(objects.policy()).await?;
+        self.create_object::<Pod>(objects.pod(lease)).await
     }
 
-    fn keep_limit(&self) -> Option<Duration> {
+    fn file_retention(&self) -> Option<Duration> {
         if self.has_claim() { None } else { self.options.remote.keep_limit }
     }
 
-    async fn exec(&self, sandbox: &Handle, argv: &[String]) -> Result<Exec> {
+    async fn exec(&self, sandbox: &Handle, argv: &[String]) -> BackendResult<Exec> {
         let streams = AttachParams {
             container: Some(objects::CONTAINER.to_owned()),
             stdin: true,
-            max_stdin_buf_size: PIPE,
-            max_stdout_buf_size: PIPE,
+            max_stdin_buf_size: PIPE_BUFFER_SIZE,
+            max_stdout_buf_size: PIPE_BUFFER_SIZE,
             ..AttachParams::default()
         };
-        let started =
-            ask("enter the pod", 0, self.api::<Pod>().exec(&sandbox.name, argv, &streams)).await?;
-        let mut process = started.ok_or_else(cut)?;
-        let ends = (process.stdin(), process.stdout(), process.stderr(), process.take_status());
-        let (Some(stdin), Some(stdout), Some(stderr), Some(status)) = ends else {
-            return Err(cut());
-        };
+        let mut process =
+            call("enter the pod", self.api::<Pod>().exec(&sandbox.name, argv, &streams)).await?;
+        let stdin = process.stdin().ok_or_else(stream_cut)?;
+        let stdout = process.stdout().ok_or_else(stream_cut)?;
+        let stderr = process.stderr().ok_or_else(stream_cut)?;
+        let status = process.take_status().ok_or_else(stream_cut)?;
         let status = Box::pin(async move {
             let _connection = process;
             exit_status(status.await)
@@ -281,10 +319,12 @@ impl Backend for Kubernetes {
         })
     }
 
-    async fn list(&self) -> Result<Vec<Handle>> {
-        let mut found = self.runs_with::<Pod>(0).await?;
-        // A claim outlasts its pod. A user who never walks away may have no right to list any.
-        for claimed in self.runs_with::<PersistentVolumeClaim>(403).await? {
+    async fn list(&self) -> BackendResult<Vec<Handle>> {
+        let mut found = self.list_objects::<Pod>(None).await?;
+        // A claim outlasts its pod. A user who never starts a detached run may have no right to list claims.
+        let claims =
+            self.list_objects::<PersistentVolumeClaim>(Some(StatusCode::FORBIDDEN)).await?;
+        for claimed in claims {
             if found.iter().all(|sandbox| sandbox.run != claimed.run) {
                 found.push(claimed);
             }
@@ -292,9 +332,9 @@ impl Backend for Kubernetes {
         Ok(found)
     }
 
-    /// Waits until it is gone, since its policy must outlast it.
-    async fn destroy(&self, sandbox: &Handle) -> Result<()> {
-        self.delete::<Pod>(&sandbox.name).await?;
+    /// Deletes the pod and waits until it is gone, since its network policy must outlast it.
+    async fn destroy(&self, sandbox: &Handle) -> BackendResult<()> {
+        self.delete_object::<Pod>(&sandbox.name).await?;
         let began = tokio::time::Instant::now();
         while self.pod(sandbox).await?.is_some() {
             if began.elapsed() > DELETION_TIMEOUT {
@@ -302,28 +342,27 @@ impl Backend for Kubernetes {
                     "the pod {} is still terminating",
                     sandbox.name
                 ))
-                .hint("check its node"));
+                .hint("check its node")
+                .into());
             }
             tokio::time::sleep(Duration::from_millis(200).max(began.elapsed() / 8)).await;
         }
         Ok(())
     }
 
-    async fn forget(&self, run: &RunId) -> Result<()> {
-        self.delete::<NetworkPolicy>(&Handle::named_after(run).name).await
+    async fn delete_network_policy(&self, run: &RunId) -> BackendResult<()> {
+        self.delete_object::<NetworkPolicy>(&Handle::named_after(run).name).await
     }
 
-    async fn forget_keys(&self, run: &RunId) -> Result<()> {
-        self.delete::<Secret>(&Handle::named_after(run).name).await
+    async fn delete_keys(&self, run: &RunId) -> BackendResult<()> {
+        self.delete_object::<Secret>(&Handle::named_after(run).name).await
     }
 
-    async fn forget_volume(&self, run: &RunId) -> Result<()> {
-        self.delete::<PersistentVolumeClaim>(&Handle::named_after(run).name).await
+    async fn delete_volume(&self, run: &RunId) -> BackendResult<()> {
+        self.delete_object::<PersistentVolumeClaim>(&Handle::named_after(run).name).await
     }
 
     async fn ran_out_of_memory(&self, sandbox: &Handle) -> bool {
-        self.pod(sandbox)
-            .await
-            .is_ok_and(|pod| pod.as_ref().is_some_and(standing::ran_out_of_memory))
+        matches!(self.pod(sandbox).await, Ok(Some(pod)) if pod_state::ran_out_of_memory(&pod))
     }
 }

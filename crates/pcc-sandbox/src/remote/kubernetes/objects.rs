@@ -1,42 +1,45 @@
-//! The objects that one run has in a cluster: a hardened pod, the policy that cuts it off, its keys, and its volume.
+//! Describes the objects that one run has in a cluster: a hardened pod, the network policy that isolates it, a
+//! secret for its keys, and a claim for its volume.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use pcc_core::ProviderKind;
 use pcc_core::RunId;
+use pcc_core::sandbox_options::Options;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
-use crate::remote::HeldKey;
-use crate::remote::backend::{Handle, RUN_LABEL, SITE_LABEL};
-use crate::{Options, catalogue};
+use crate::backend::{Handle, RUN_LABEL, SITE_LABEL};
+use crate::catalogue;
+use crate::egress::HeldKey;
 
 pub const FOLDER: &str = "/pcc";
 pub const CONTAINER: &str = "sandbox";
 pub const DISK_RESOURCE: &str = "ephemeral-storage";
 const USER: u32 = 65532;
-/// So that the guest, which kills one process, acts before the kernel, which may kill them all.
+/// The memory that a pod gets above the run's limit. With it the guest, which kills one process, acts before the
+/// kernel, which may kill them all.
 const MEMORY_MARGIN: u64 = 128 << 20;
-/// An agent mostly waits for its model.
+/// The share of its CPU limit that a pod requests. It is small because an agent mostly waits for its model.
 const CPU_REQUEST_SHARE: f64 = 1.0 / 8.0;
 /// The first process of a pod whose files end with it. When it exits at the deadline, every other process ends, and
 /// the container starts again over the same files. It then does nothing, until the pod is deleted.
 const OUTLAST_THE_DEADLINE: &str = r#"[ ! -e /tmp/.pcc-started ] || exec sleep 2147483647; : > /tmp/.pcc-started; exec sleep "$0""#;
 
-/// What a pod may reach. A name is pinned to its addresses, so the pod needs no DNS.
-pub struct Opening {
+/// An address range that a pod may reach. A host name is pinned to its addresses, so the pod needs no DNS.
+pub struct EgressRule {
     pub name: Option<String>,
     pub range: IpNet,
     pub port: Option<u16>,
 }
 
+/// What the descriptions of one run's objects are made from.
 pub struct Objects<'a> {
     pub run: &'a RunId,
     pub site: &'a str,
     pub options: &'a Options,
-    pub openings: &'a [Opening],
+    pub egress_rules: &'a [EgressRule],
     pub keys: &'a [HeldKey],
 }
 
@@ -47,18 +50,21 @@ impl Objects<'_> {
     }
 
     pub fn policy(&self) -> Value {
-        let rule = |Opening { range, port, .. }: &Opening| json!({ "to": [{ "ipBlock": { "cidr": range.trunc().to_string() } }], "ports": port.map(|it| [json!({ "port": it })]) });
+        let policy_rule = |rule: &EgressRule| {
+            let ports = rule.port.map(|port| [json!({ "port": port })]);
+            json!({ "to": [{ "ipBlock": { "cidr": rule.range.trunc().to_string() } }], "ports": ports })
+        };
         json!({ "metadata": self.metadata(), "spec": {
             "podSelector": { "matchLabels": { RUN_LABEL: self.run } },
             "policyTypes": ["Ingress", "Egress"],
-            "egress": self.openings.iter().map(rule).collect::<Vec<_>>(),
+            "egress": self.egress_rules.iter().map(policy_rule).collect::<Vec<_>>(),
         } })
     }
 
     pub fn secret(&self) -> Value {
         let data =
             self.keys.iter().map(|key| (key.variable.to_owned(), key.value.expose_secret().into()));
-        json!({ "metadata": self.metadata(), "immutable": true, "stringData": Map::from_iter(data) })
+        json!({ "metadata": self.metadata(), "immutable": true, "stringData": data.collect::<Map<_, _>>() })
     }
 
     pub fn claim(&self) -> Value {
@@ -75,13 +81,14 @@ impl Objects<'_> {
         let mut metadata = self.metadata();
         let cluster = &remote.kubernetes;
         let name = Handle::named_after(self.run).name;
+
         let catalogue::SandboxSize { cpus, memory } =
             catalogue::sandbox_size(ProviderKind::Kubernetes, self.options);
-        let millis = |cpus: f64| format!("{}m", (cpus * 1000.0).ceil());
+        let millicores = |cpus: f64| format!("{}m", (cpus * 1000.0).ceil());
         let mut limits =
-            json!({ "cpu": millis(cpus), "memory": (memory + MEMORY_MARGIN).to_string() });
+            json!({ "cpu": millicores(cpus), "memory": (memory + MEMORY_MARGIN).to_string() });
         let mut requests =
-            json!({ "cpu": millis(cpus * CPU_REQUEST_SHARE), "memory": memory.to_string() });
+            json!({ "cpu": millicores(cpus * CPU_REQUEST_SHARE), "memory": memory.to_string() });
         if cluster.requests_disk {
             limits[DISK_RESOURCE] = cluster.disk.to_string().into();
             requests[DISK_RESOURCE] = cluster.disk.to_string().into();
@@ -91,11 +98,16 @@ impl Objects<'_> {
             limits[&cluster.gpu_resource] = self.options.gpus.to_string().into();
             tolerations.push(json!({ "key": cluster.gpu_resource, "operator": "Exists", "effect": "NoSchedule" }));
         }
-        let alias = |it: &Opening| {
-            Some(
-                json!({ "ip": IpAddr::to_string(&it.range.addr()), "hostnames": [it.name.as_ref()?] }),
-            )
+
+        let host_alias = |rule: &EgressRule| {
+            let name = rule.name.as_ref()?;
+            Some(json!({ "ip": rule.range.addr().to_string(), "hostnames": [name] }))
         };
+        let mut env_from = Value::Null;
+        if !self.keys.is_empty() {
+            env_from = json!([{ "secretRef": { "name": name } }]);
+        }
+
         let scratch =
             |name| json!({ "name": name, "emptyDir": { "sizeLimit": cluster.disk.to_string() } });
         let seconds = lifetime.as_secs().to_string();
@@ -120,7 +132,8 @@ impl Objects<'_> {
         }
         let active_deadline =
             time_after_deadline.map(|more| (remote.start_timeout + lifetime + more).as_secs());
-        // Moving it would end the run.
+
+        // Moving the pod to another node would end the run.
         metadata["annotations"] = json!({ "cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true" });
         json!({ "metadata": metadata, "spec": {
             "activeDeadlineSeconds": active_deadline,
@@ -129,7 +142,7 @@ impl Objects<'_> {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "hostname": "sandbox",
-            "hostAliases": self.openings.iter().filter_map(alias).collect::<Vec<_>>(),
+            "hostAliases": self.egress_rules.iter().filter_map(host_alias).collect::<Vec<_>>(),
             "nodeSelector": cluster.node_selector,
             "runtimeClassName": cluster.runtime_class,
             "imagePullSecrets": cluster.pull_secret.as_ref().map(|name| [json!({ "name": name })]),
@@ -144,10 +157,10 @@ impl Objects<'_> {
             "containers": [{
                 "name": CONTAINER,
                 "image": cluster.image,
-                // As the first process, it takes no signal from inside.
+                // This is the first process, so nothing inside the pod can signal it.
                 "command": command,
                 "workingDir": "/",
-                "envFrom": (!self.keys.is_empty()).then(|| [json!({ "secretRef": { "name": name } })]),
+                "envFrom": env_from,
                 "resources": { "limits": limits, "requests": requests },
                 "securityContext": {
                     "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": { "drop": ["ALL"] },

@@ -9,14 +9,16 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::thread;
 
+use crate::best_effort::BestEffort;
 use crate::wire::{self, Header, Kind};
 
-pub struct Link {
+/// The output to the host, and the streams that are open on it.
+pub struct Channel {
     output: Mutex<File>,
     streams: Mutex<HashMap<u32, Weak<Stream>>>,
 }
 
-impl Link {
+impl Channel {
     pub fn on_stdout() -> io::Result<Arc<Self>> {
         let output = Mutex::new(stdout()?);
         Ok(Arc::new(Self { output, streams: Mutex::default() }))
@@ -26,13 +28,15 @@ impl Link {
         self.output.lock().unwrap().write_all(&wire::frame(kind, stream, payload))
     }
 
+    /// Creates the stream with this id. It is closed when it is dropped.
     pub fn register(self: &Arc<Self>, id: u32) -> Arc<Stream> {
         let state = Mutex::new(State { credit: wire::WINDOW, ..State::default() });
-        let stream = Arc::new(Stream { id, link: self.clone(), state, changed: Condvar::new() });
+        let stream = Arc::new(Stream { id, channel: self.clone(), state, changed: Condvar::new() });
         self.streams.lock().unwrap().insert(id, Arc::downgrade(&stream));
         stream
     }
 
+    /// Changes the state of a stream, if that is still open, and wakes the threads that wait on it.
     pub fn update(&self, id: u32, change: impl FnOnce(&mut State)) {
         let stream = self.streams.lock().unwrap().get(&id).and_then(Weak::upgrade);
         if let Some(stream) = stream {
@@ -46,17 +50,19 @@ impl Link {
     }
 }
 
+/// The state of one stream.
 #[derive(Default)]
 pub struct State {
     pub inbox: VecDeque<u8>,
     pub eof: bool,
+    /// How many more bytes may be sent before the host grants more.
     pub credit: usize,
     closed: bool,
 }
 
 pub struct Stream {
     pub id: u32,
-    link: Arc<Link>,
+    channel: Arc<Channel>,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -64,18 +70,19 @@ pub struct Stream {
 impl Stream {
     /// Sends all of `source`. Failing to read it counts as its end, as a terminal's hang-up does.
     pub fn send_all(&self, source: impl Read) {
-        let _ = pour(source, self);
-        let _ = self.link.send(Kind::Eof, self.id, &[]);
+        copy_unbuffered(source, self).ignore_failure("an unreadable source has ended");
+        self.channel.send(Kind::Eof, self.id, &[]).ignore_failure("the host has gone");
     }
 
+    /// Tells the host how this stream's request ended. A `message` means that it could not be carried out.
     pub fn report(&self, status: u32, message: &str) {
         let payload = [&status.to_be_bytes(), message.as_bytes()].concat();
-        let _ = self.link.send(Kind::Done, self.id, &payload);
+        self.channel.send(Kind::Done, self.id, &payload).ignore_failure("the host has gone");
     }
 
     /// Ends a request that has no more data to send.
     pub fn finish(&self, result: io::Result<u32>) {
-        let _ = self.link.send(Kind::Eof, self.id, &[]);
+        self.channel.send(Kind::Eof, self.id, &[]).ignore_failure("the host has gone");
         match result {
             Ok(status) => self.report(status, ""),
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
@@ -98,8 +105,9 @@ pub fn read_frame(input: &mut impl Read) -> io::Result<(Header, Vec<u8>)> {
     input.read_exact(&mut payload).map(|()| (header, payload))
 }
 
-/// Like `io::copy`, in pieces as large as a frame. Holds nothing back, since the other end may be waiting for it.
-pub fn pour(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
+/// Copies like `io::copy`, in pieces as large as a frame. It holds nothing back, since the other end may be waiting
+/// for it.
+pub fn copy_unbuffered(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
     let mut buffer = vec![0; wire::MAX_PAYLOAD];
     loop {
         match source.read(&mut buffer) {
@@ -111,25 +119,26 @@ pub fn pour(mut source: impl Read, mut sink: impl Write) -> io::Result<()> {
     }
 }
 
-pub type Shut<S> = fn(&S, Shutdown) -> io::Result<()>;
+/// The `shutdown` method of a kind of socket.
+pub type ShutdownFn<S> = fn(&S, Shutdown) -> io::Result<()>;
 
-/// A `File`, because `Stdout` would buffer by line.
+/// Returns stdout as a `File`, because `Stdout` would buffer by line.
 pub fn stdout() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
-/// Joins stdin and stdout to a socket, until that has no more to say.
-pub fn join<S: Send + Sync + 'static>(socket: S, shut: Shut<S>) -> io::Result<()>
+/// Copies stdin to a socket and the socket to stdout, until the socket's other end stops sending.
+pub fn relay_stdio<S: Send + Sync + 'static>(socket: S, shutdown: ShutdownFn<S>) -> io::Result<()>
 where
     for<'a> &'a S: Read + Write,
 {
     let socket = Arc::new(socket);
     let sender = socket.clone();
     thread::Builder::new().spawn(move || {
-        let _ = pour(io::stdin(), &*sender);
-        shut(&sender, Shutdown::Write)
+        copy_unbuffered(io::stdin(), &*sender).ignore_failure("one of the two ends has closed");
+        shutdown(&sender, Shutdown::Write)
     })?;
-    pour(&*socket, stdout()?)
+    copy_unbuffered(&*socket, stdout()?)
 }
 
 impl Read for &Stream {
@@ -140,7 +149,7 @@ impl Read for &Stream {
         let eof = state.eof;
         drop(state);
         if len > 0 {
-            self.link.send(Kind::Credit, self.id, &(len as u32).to_be_bytes())?;
+            self.channel.send(Kind::Credit, self.id, &(len as u32).to_be_bytes())?;
         } else if !eof {
             return Err(io::ErrorKind::ConnectionReset.into());
         }
@@ -158,7 +167,7 @@ impl Write for &Stream {
         let len = bytes.len().min(state.credit).min(wire::MAX_PAYLOAD);
         state.credit -= len;
         drop(state);
-        self.link.send(Kind::Data, self.id, &bytes[..len])?;
+        self.channel.send(Kind::Data, self.id, &bytes[..len])?;
         Ok(len)
     }
 
@@ -169,7 +178,7 @@ impl Write for &Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.link.streams.lock().unwrap().remove(&self.id);
-        let _ = self.link.send(Kind::Close, self.id, &[]);
+        self.channel.streams.lock().unwrap().remove(&self.id);
+        self.channel.send(Kind::Close, self.id, &[]).ignore_failure("the host has gone");
     }
 }

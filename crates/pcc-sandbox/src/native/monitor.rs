@@ -7,27 +7,27 @@ use std::process::Child;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use pcc_core::error::{Context, Error, Result};
+use pcc_core::error::{Context, Error, OrLog, Result};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::Metrics;
+use crate::provider::Metrics;
 
-const INTERVAL: Duration = Duration::from_millis(250);
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Limits {
     pub memory: u64,
     pub pids: u32,
-    /// Made when a process is killed for memory.
-    pub mark: PathBuf,
+    /// The file that is created when a process is killed for using too much memory.
+    pub out_of_memory_marker: PathBuf,
 }
 
 /// A process and its descendants.
-struct Tree {
+struct ProcessTree {
     system: System,
     root: Pid,
 }
 
-impl Tree {
+impl ProcessTree {
     fn new(root: u32) -> Result<Self> {
         Ok(Self {
             system: System::new().context("cannot list processes")?,
@@ -35,13 +35,15 @@ impl Tree {
         })
     }
 
+    /// Lists the tree's processes as they are now, with these details.
     fn members(&mut self, detail: ProcessRefreshKind) -> Vec<&Process> {
-        let bare = ProcessRefreshKind::nothing().without_tasks();
-        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, bare);
+        let no_details = ProcessRefreshKind::nothing().without_tasks();
+        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, no_details);
         let mut children: HashMap<Option<Pid>, Vec<Pid>> = HashMap::new();
         for (pid, process) in self.system.processes() {
             children.entry(process.parent()).or_default().push(*pid);
         }
+
         let mut pids = vec![self.root];
         let mut next = 0;
         while let Some(pid) = pids.get(next).copied() {
@@ -57,7 +59,8 @@ impl Tree {
     }
 }
 
-/// Counts a page that several processes share once, and a mapped file not at all.
+/// Returns the bytes of memory that a process uses. A page that several processes share counts once, and a mapped
+/// file does not count.
 fn private_memory(process: &Process) -> u64 {
     let rollup =
         fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid())).unwrap_or_default();
@@ -71,15 +74,17 @@ fn private_memory(process: &Process) -> u64 {
         .map_or(process.memory(), |sum| sum * 1024)
 }
 
-/// Over the memory limit the largest process is killed, as the kernel would do; over the process limit, all are.
-pub fn until_exit(mut child: Child, limits: &Limits) {
-    let Ok(mut tree) = Tree::new(child.id()) else {
-        // It must not run without its limits.
-        let _ = child.kill().and(child.wait());
+/// Enforces the limits until the sandbox exits. Over the memory limit the largest process is killed, as the kernel
+/// would do. Over the process limit, all are killed.
+pub fn enforce_limits(mut child: Child, limits: &Limits) {
+    let Ok(mut tree) = ProcessTree::new(child.id()) else {
+        // The sandbox must not run without its limits.
+        child.kill().or_log("cannot kill the sandbox");
+        child.wait().or_log("cannot wait for the sandbox");
         return;
     };
     loop {
-        sleep(INTERVAL);
+        sleep(CHECK_INTERVAL);
         if !matches!(child.try_wait(), Ok(None)) {
             return;
         }
@@ -87,46 +92,49 @@ pub fn until_exit(mut child: Child, limits: &Limits) {
         let total =
             |size: fn(&Process) -> u64| members.iter().map(|process| size(process)).sum::<u64>();
         if members.len() > limits.pids as usize {
-            let _ = kill_tree(child.id());
+            kill_tree(child.id()).or_log("cannot kill a sandbox that has too many processes");
         } else if total(Process::memory) > limits.memory && total(private_memory) > limits.memory {
-            let _ = fs::write(&limits.mark, "");
-            members.iter().max_by_key(|process| process.memory()).map(|process| process.kill());
+            fs::write(&limits.out_of_memory_marker, "")
+                .or_log("cannot record that the sandbox ran out of memory");
+            if let Some(largest) = members.iter().max_by_key(|process| process.memory()) {
+                kill(largest);
+            }
         }
     }
 }
 
-pub fn measure(root: u32, over: Duration) -> Result<Metrics> {
-    let mut tree = Tree::new(root)?;
+pub fn measure(root: u32, interval: Duration) -> Result<Metrics> {
+    let mut tree = ProcessTree::new(root)?;
     let detail = ProcessRefreshKind::nothing().with_memory().with_cpu();
     let time_by_pid = |process: &Process| (process.pid(), process.accumulated_cpu_time());
-    let (before, start): (HashMap<Pid, u64>, _) =
-        (tree.members(detail).into_iter().map(time_by_pid).collect(), Instant::now());
-    sleep(over);
+    let before: HashMap<Pid, u64> = tree.members(detail).into_iter().map(time_by_pid).collect();
+    let start = Instant::now();
+    sleep(interval);
+
     let members = tree.members(detail);
     let used = |process: &&Process| {
         process.accumulated_cpu_time().saturating_sub(*before.get(&process.pid()).unwrap_or(&0))
     };
+    let used_seconds = members.iter().map(used).sum::<u64>() as f64 / 1000.0;
     Ok(Metrics {
-        cpu_percent: members.iter().map(used).sum::<u64>() as f64
-            / start.elapsed().as_secs_f64()
-            / 10.0,
+        cpu_percent: 100.0 * used_seconds / start.elapsed().as_secs_f64(),
         memory_bytes: members.into_iter().map(private_memory).sum(),
     })
 }
 
-/// Returns once all are dead, so that the sandbox's files can be removed.
+/// Kills a process and its descendants. It returns once all are dead, so that the sandbox's files can be removed.
 pub fn kill_tree(root: u32) -> Result<()> {
-    let mut tree = Tree::new(root)?;
-    let bare = ProcessRefreshKind::nothing().without_tasks();
-    let pids: Vec<Pid> = tree
-        .members(bare)
-        .into_iter()
-        .inspect(|process| _ = process.kill())
-        .map(Process::pid)
-        .collect();
+    let mut tree = ProcessTree::new(root)?;
+    let no_details = ProcessRefreshKind::nothing().without_tasks();
+    let mut pids = Vec::new();
+    for process in tree.members(no_details) {
+        kill(process);
+        pids.push(process.pid());
+    }
+
     let deadline = Instant::now() + Duration::from_secs(30);
     while Instant::now() < deadline {
-        tree.system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, bare);
+        tree.system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, no_details);
         let is_dead = |pid: &Pid| {
             tree.system
                 .process(*pid)
@@ -138,4 +146,9 @@ pub fn kill_tree(root: u32) -> Result<()> {
         sleep(Duration::from_millis(1));
     }
     Err(Error::environment(format!("the sandbox's processes, under process {root}, do not end")))
+}
+
+fn kill(process: &Process) {
+    // A process that has just ended cannot be killed, which is as good.
+    _ = process.kill();
 }
