@@ -101,7 +101,7 @@ pub struct Tally {
     has_unknown_price: bool,
     /// The cost of each subagent, by the file name of its own transcript.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    subagents: BTreeMap<String, Tally>,
+    subagents: BTreeMap<String, Self>,
     /// The time of the first response after Claude Code's last total. That total includes what
     /// subagents spent before this time.
     #[serde(default)]
