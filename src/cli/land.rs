@@ -51,27 +51,24 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     })?;
     out.result(&report, || describe(&report));
     output::warn_all(&report.warnings);
-    let is_mendable =
-        |it: &Item| matches!(it.outcome, Outcome::Conflict | Outcome::CheckFailed) && !it.sent_back;
-    let notes = [
-        report.sessions.is_empty().then(|| "No session has anything to land.".to_owned()),
-        report
-            .sessions
-            .iter()
-            .any(is_mendable)
-            .then(|| "With --fix, what conflicts or fails goes back to its agent.".to_owned()),
-        report.operation.map(|id| format!("`git pcc undo {id}` takes this back.")),
-    ];
-    notes.into_iter().flatten().for_each(|note| out.advise(note));
+    if report.sessions.is_empty() {
+        out.advise("No session has anything to land.");
+    }
+    if report.sessions.iter().any(|item| item.is_fixable() && !item.sent_back) {
+        out.advise("With --fix, what conflicts or fails goes back to its agent.");
+    }
+    if let Some(operation) = report.operation {
+        out.advise(format!("`git pcc undo {operation}` takes this back."));
+    }
     Ok(Exit::when(report.is_good()))
 }
 
+/// Returns a watcher that shows the events of several runs, each line after its session's name.
 pub fn labelling() -> Watcher {
     let screen = Mutex::new(());
     Arc::new(move |name, update| {
-        if let (Update::Event(entry), _turn) =
-            (update, screen.lock().unwrap_or_else(PoisonError::into_inner))
-        {
+        if let Update::Event(entry) = update {
+            let _screen = screen.lock().unwrap_or_else(PoisonError::into_inner);
             Live::labelled(paint(ACCENT, format!("{name} |"))).show(entry);
         }
     })
@@ -83,17 +80,20 @@ pub fn describe(report: &Report) -> String {
         let verb = if report.dry_run { "Would fast-forward" } else { "Fast-forwarded" };
         text += &format!("{verb} {} to {}\n", line(branch), line(upstream));
     }
-    text.extend(report.sessions.iter().map(|it| item(it, report.method)));
+    for item in &report.sessions {
+        text += &describe_item(item, report.method);
+    }
     for Synced { branch, upstream, .. } in &report.pushed {
         text += &format!("Pushed {} to {}\n", line(branch), line(upstream));
     }
-    let archived: Vec<_> = report.archived.iter().map(ToString::to_string).collect();
-    let rebased: Vec<_> = report.rebased.iter().map(|it| it.name.to_string()).collect();
-    for (verb, names) in [
-        (if report.dry_run { "Would archive" } else { "Archived" }, archived),
-        ("Rebased", rebased),
-    ] {
-        text.extend((!names.is_empty()).then(|| format!("{verb} {}\n", some_of(&names))));
+    if !report.archived.is_empty() {
+        let verb = if report.dry_run { "Would archive" } else { "Archived" };
+        let names: Vec<_> = report.archived.iter().map(ToString::to_string).collect();
+        text += &format!("{verb} {}\n", some_of(&names));
+    }
+    if !report.rebased.is_empty() {
+        let names: Vec<_> = report.rebased.iter().map(|session| session.name.to_string()).collect();
+        text += &format!("Rebased {}\n", some_of(&names));
     }
     for session in &report.rebased {
         if let Some(files) = resolved(&session.resolved) {
@@ -109,50 +109,52 @@ pub fn describe(report: &Report) -> String {
 /// Names every file, however many there are, since nobody has read what is in them now.
 pub(super) fn resolved(paths: &[String]) -> Option<String> {
     let names = paths.iter().map(|path| line(path)).collect::<Vec<_>>().join(", ");
-    (!paths.is_empty()).then(|| format!("resolved by structure: {names}"))
+    if paths.is_empty() { None } else { Some(format!("resolved by structure: {names}")) }
 }
 
-fn item(it: &Item, method: Method) -> String {
-    let target = line(it.target.as_deref().unwrap_or("its target"));
-    let reason = hanging(it.reason.as_deref().unwrap_or_default(), 2);
-    let remarks = [
-        Some(count(it.commits, "commit")),
-        it.method.filter(|used| *used != method).map(|used| {
-            let verb = if used == Method::Squash { "squashed" } else { "merged" };
-            format!("{verb}, as its commits cannot be replayed to the same files")
-        }),
-        it.check.as_ref().map(|_| "checked".to_owned()),
-        it.fix.as_ref().map(|_| "after its agent mended it".to_owned()),
-        resolved(&it.resolved),
-    ];
-    let remarks =
-        paint(DIM, format!("({})", remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")));
-    let verdict = match it.outcome {
-        Outcome::Landed => format!(
-            "{} on {target} as {} {remarks}",
-            paint(GOOD, "landed"),
-            it.commit.as_ref().map_or("", |id| id.short())
-        ),
-        Outcome::WouldLand => format!("{} on {target} {remarks}", paint(GOOD, "would land")),
+fn describe_item(item: &Item, requested: Method) -> String {
+    let target = line(item.target.as_deref().unwrap_or("its target"));
+    let reason = hanging(item.reason.as_deref().unwrap_or_default(), 2);
+    let details = paint(DIM, format!("({})", landing_details(item, requested).join("; ")));
+    let verdict = match item.outcome {
+        Outcome::Landed => {
+            let commit = item.commit.as_ref().map_or("", |id| id.short());
+            format!("{} on {target} as {commit} {details}", paint(GOOD, "landed"))
+        }
+        Outcome::WouldLand => format!("{} on {target} {details}", paint(GOOD, "would land")),
         Outcome::NothingToLand => format!("has nothing that {target} lacks"),
         Outcome::Superseded => format!("is not needed: {reason}"),
-        Outcome::Conflict | Outcome::CheckFailed => {
-            format!("{}: {reason}", paint(BAD, "is set aside"))
-        }
-        Outcome::Skipped => format!("{}: {reason}", paint(CAUTION, "is set aside")),
+        Outcome::Conflict => format!("{}: {reason}", paint(BAD, "did not land (conflict)")),
+        Outcome::CheckFailed => format!("{}: {reason}", paint(BAD, "did not land (check failed)")),
+        Outcome::Skipped => format!("{}: {reason}", paint(CAUTION, "did not land (skipped)")),
     };
-    let mut text = format!("{} {verdict}\n", paint(BOLD, &it.name));
-    if it.is_set_aside() {
-        text.extend(
-            it.conflicts
-                .iter()
-                .map(rebase::conflict)
-                .chain(it.check.iter().map(summary::check_output)),
-        );
-        text.extend(
-            (it.sent_back && it.fix.is_none())
-                .then_some("  Its agent gets a message that says so.\n"),
-        );
+
+    let mut text = format!("{} {verdict}\n", paint(BOLD, &item.name));
+    if item.has_failed() {
+        text.extend(item.conflicts.iter().map(rebase::conflict));
+        text.extend(item.check.iter().map(summary::check_output));
+        if item.sent_back && item.fix.is_none() {
+            text += "  Its agent gets a message that says so.\n";
+        }
     }
-    text + &summary::changed_tests(&it.changed_tests)
+    text + &summary::changed_tests(&item.changed_tests)
+}
+
+/// Returns the notes that follow a landing in parentheses.
+fn landing_details(item: &Item, requested: Method) -> Vec<String> {
+    let mut details = vec![count(item.commits, "commit")];
+    if let Some(used) = item.method
+        && used != requested
+    {
+        let verb = if used == Method::Squash { "squashed" } else { "merged" };
+        details.push(format!("{verb}, as its commits cannot be replayed to the same files"));
+    }
+    if item.check.is_some() {
+        details.push("checked".to_owned());
+    }
+    if item.fix.is_some() {
+        details.push("after its agent fixed it".to_owned());
+    }
+    details.extend(resolved(&item.resolved));
+    details
 }

@@ -1,5 +1,21 @@
-//! What git-pcc does to a repository on the host: sessions, the operation log, coordination and rebasing.
-//! Everything here is synchronous. A request goes in and a report comes out; nothing prints or exits.
+//! Everything that git-pcc does to a repository on the host. It is synchronous, and never prints or exits: a request
+//! goes in, and a report comes out.
+//!
+//! Each module uses only those above it in this list.
+//!
+//! | Module | Subject |
+//! |---|---|
+//! | [`project`], [`github`], [`merging`] | a repository with its settings; its address on GitHub; judging a merge in memory |
+//! | [`state`] | what queries read: [`state::RepoState`], with sessions, agents, runs and merges |
+//! | [`notifications`] | messages for a session's agent |
+//! | [`oplog`] | the format of the operation log, and reading it |
+//! | [`transaction`] | the only way to move a branch or change a session, and recovery after a kill |
+//! | [`coordination`] | claims, the forecast, recording merges, and what hooks do |
+//! | [`integration`] | rebasing, resolving conflicts, and what is examined before work lands |
+//! | [`install`] | installing hooks, the merge driver and the plugin |
+//! | [`session`] | creating, starting, stopping and removing sessions |
+//! | [`undo`] | undoing an operation |
+//! | [`views`] | `status`, `diff`, `stats` and the dashboard's data |
 
 pub mod coordination;
 pub mod failure_log;
@@ -8,6 +24,7 @@ pub mod install;
 pub mod integration;
 pub mod merging;
 pub mod notifications;
+mod open;
 pub mod oplog;
 pub mod project;
 pub mod session;

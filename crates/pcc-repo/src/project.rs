@@ -1,4 +1,4 @@
-//! The host's side of each feature: a request goes in, a report comes out. Never prints or exits.
+//! A repository together with git-pcc's settings and state folder for it. Every operation is given one.
 
 use std::path::{Path, PathBuf};
 
@@ -7,9 +7,6 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::variable;
 use pcc_git::{Config, Repo, WorktreePaths};
 use pcc_store::{Lock, StateDir, UserDir, usage};
-
-use crate::oplog::snapshots;
-use crate::transaction::intent;
 
 /// Claude Code, Codex and Gemini CLI set these for the commands that their agents run.
 const AGENT_VARIABLES: [&str; 3] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_CLI"];
@@ -28,20 +25,9 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn open(dir: &Path) -> Result<Self> {
-        Self::open_without_recovery(dir)
-            .inspect(snapshots::migrate_if_due)
-            .inspect(intent::settle_if_due)
-    }
-
     /// For a hook, which may be running inside the very git that mending would wait for.
     pub fn open_without_recovery(dir: &Path) -> Result<Self> {
         Ok(Self::of(Repo::discover(dir)?, dir))
-    }
-
-    /// `None` in a folder where git finds no repository that it will use.
-    pub fn around(dir: &Path) -> Result<Option<Self>> {
-        if dir.is_dir() { Ok(Self::open(dir).ok()) } else { Self::open(dir).map(Some) }
     }
 
     /// Those that apply outside any repository.
@@ -78,11 +64,6 @@ impl Project {
         let worktree_id =
             WorktreePaths::discover(&self.dir).map(|place| place.id()).unwrap_or_default();
         Self { agent: Some(worktree_id), ..self }
-    }
-
-    /// The repository's lock, with nothing left half done that can be put right.
-    pub fn turn(&self) -> Result<Lock> {
-        self.state.lock().inspect(|turn| drop(intent::settle(self, turn)))
     }
 
     /// For reading commits that only a snapshot may still have, such as those of a removed session.

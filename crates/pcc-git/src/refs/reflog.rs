@@ -136,9 +136,14 @@ impl Repo {
         branch.starts_with("refs/heads/pcc/") && self.reflog_of(branch).iter().any(names_a_sandbox)
     }
 
+    /// Whether refs and reflogs are in a reftable, and not in files of their own.
+    pub fn uses_reftable(&self) -> bool {
+        self.config.get("extensions.refstorage") == Some("reftable")
+    }
+
     /// Returns a ref's reflog, oldest first, or `None` if it has none. Only a reftable repository needs a git process.
     fn read_reflog(&self, git_dir: &Path, reference: &str) -> Option<Vec<ReflogEntry>> {
-        if self.config.get("extensions.refstorage") != Some("reftable") {
+        if !self.uses_reftable() {
             return Some(parse_reflog(read_text(&git_dir.join("logs").join(reference))?.lines()));
         }
         let args = ["log", "--walk-reflogs", "--no-show-signature", "--format=- %H %x09%gs"];

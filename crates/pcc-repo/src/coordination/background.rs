@@ -93,6 +93,14 @@ pub(crate) fn hold_off(state: &StateDir) -> Result<Lock> {
     state.lock_named("looking.lock")
 }
 
+/// The lock that dashboards share while they look at the worktrees.
+pub(crate) const DASHBOARD_LOCK: &str = "watching.lock";
+
+/// Does the same for dashboards.
+pub(crate) fn pause_dashboards(state: &StateDir) -> Result<Lock> {
+    state.lock_named(DASHBOARD_LOCK)
+}
+
 /// One runs at a time and one more may wait, which then sees all that the others were woken for.
 pub fn refresh(common_dir: &Path) -> Result<()> {
     let state = StateDir::of(common_dir);

@@ -2,8 +2,8 @@
 //! commit message describes it, so the log and the work that it names cannot come apart.
 
 pub mod checkpoints;
+pub(crate) mod other_branches;
 pub mod snapshots;
-pub mod trash;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -23,10 +23,6 @@ pub(crate) const REFS: &str = "refs/pcc/ops";
 /// How the subjects begin of the commits that have a session's untracked and unfiltered files.
 const SNAPSHOT_SUBJECT: &str = "git-pcc: snapshot of";
 const RESULT_SUBJECT: &str = "git-pcc: result";
-/// How often the end of a turn frees the room of dropped snapshots.
-const COMPACTION_INTERVAL: Duration = Duration::from_secs(24 * 3600);
-/// How many snapshots a session keeps from before turns, and how many from after them.
-const MAX_TURNS: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,7 +57,7 @@ impl Kind {
         matches!(self, Remove | Cleanup | Restore | Resolve | Rebase | Land)
     }
 
-    fn is_of_a_turn(self) -> bool {
+    pub(crate) fn is_of_a_turn(self) -> bool {
         matches!(self, Self::BeforeTurn | Self::Turn)
     }
 }
@@ -180,7 +176,7 @@ impl Record {
         };
         Ok(Self {
             kind,
-            at: Timestamp::now(),
+            at: project.now(),
             session: session.name.clone(),
             worktree: StoredPath(checkout.path.clone()),
             worktree_id: checkout.id.clone(),
@@ -220,15 +216,8 @@ impl Record {
         self.snapshot.skipped.iter().chain(self.removal.iter().flat_map(|it| &it.deleted))
     }
 
-    /// `also` are further commits to keep from `git gc`.
-    pub fn save(self, project: &Project, number: u64, also: &[Oid], _: &Lock) -> Result<Entry> {
-        let record = Self { agent: project.agent.clone(), ..self };
-        let entry = Entry { number, commit: record.commit(project, also)?, record };
-        snapshots::open(project)?.save(&entry.reference(), &entry.commit, None).map(|()| entry)
-    }
-
     /// Writes the record as a commit whose parents keep every object that it names.
-    fn commit(&self, project: &Project, also: &[Oid]) -> Result<Oid> {
+    pub(crate) fn write_commit(&self, project: &Project, also: &[Oid]) -> Result<Oid> {
         let json = serde_json::to_string(self).context("cannot describe a snapshot")?;
         let message = format!("{SNAPSHOT_SUBJECT} {}\n\n{json}\n", self.session);
         let mut parents = also.to_vec();
@@ -250,7 +239,7 @@ impl Record {
     }
 }
 
-fn number_in(reference: &str) -> Option<u64> {
+pub(crate) fn number_in(reference: &str) -> Option<u64> {
     reference.strip_prefix(REFS)?.split(['/', '.']).nth(1)?.parse().ok()
 }
 
@@ -266,12 +255,6 @@ pub(crate) fn renumber_clashes(new: &mut [(String, Oid)], existing: &[(String, O
             *name = name.replacen(&number.to_string(), &(number + offset).to_string(), 1);
         }
     }
-}
-
-pub fn next_number(project: &Project, _: &Lock) -> Result<u64> {
-    let refs = snapshots::open(project)?.refs(REFS)?;
-    let used = refs.iter().filter_map(|(name, _)| number_in(name));
-    Ok(used.max().unwrap_or(0).saturating_add(1))
 }
 
 /// Oldest first.
@@ -308,7 +291,8 @@ pub fn with_commits_of<T>(
         .with_commits_from_store(&commits.into_iter().map(|(id, ..)| id).collect::<Vec<_>>(), steps)
 }
 
-fn max_file_size(project: &Project) -> Result<u64> {
+/// Returns the size above which an untracked file is left out of a snapshot.
+pub fn max_file_size(project: &Project) -> Result<u64> {
     project.settings.value(None, config::SNAPSHOT_MAX_FILE)
 }
 
@@ -339,102 +323,18 @@ pub fn whole(
     })
 }
 
-/// Adds to the entry of an operation that has just ended how it has left the session.
-pub fn note_result(project: &Project, number: u64, session: &Session) -> Result<()> {
-    let repo = session.repo(project).snapshot_objects()?;
-    let checkout = &session.checkout;
-    let mut snapshot = contents_of(project, session)?.snapshot;
-    let _turn = project.state.lock()?;
-    let reference = reference(number, &session.name, false);
-    let Some(entry) = matching(project, &reference)?.pop() else { return Ok(()) };
-    // What happened meanwhile to a file that git tracked neither before nor after is someone else's doing.
-    let before = &entry.record.snapshot;
-    let tracked = |tree| repo.tree_entries(tree, |_| true);
-    let tracked = [tracked(&before.index)?, tracked(&snapshot.index)?].concat();
-    let tracked: HashSet<PathBuf> = tracked.into_iter().map(|file| file.path).collect();
-    let mut changes = repo.changes(&snapshot.files, &before.files)?;
-    changes.retain(|change| !tracked.contains(&change.path));
-    if !changes.is_empty() {
-        snapshot.files = repo.tree_with_changes(&snapshot.files, changes.iter())?;
-    }
-    let tip = Record::of(project, entry.record.kind, session, snapshot.clone(), 0)?.tip().cloned();
-    let after = SessionState { snapshot, tip, stop: repo.in_progress_op(checkout, &[]) };
-    let record = Record { after: Some(after), ..entry.record };
-    let mut kept = vec![entry.commit.clone()];
-    if let Some(work) = repo.autostash(checkout) {
-        kept.extend(repo.resolve(work.as_str())?);
-    }
-    let commit = record.commit(project, &kept)?;
-    snapshots::open(project)?.save(&reference, &commit, Some(&entry.commit))
-}
-
-/// Saves a session that goes on existing. Around a turn, it does so only if the log lacks that state.
-pub fn take_snapshot(project: &Project, kind: Kind, session: &Session) -> Result<Option<Entry>> {
-    let repo = session.repo(project);
-    let contents = repo.snapshot(&session.checkout, Some(max_file_size(project)?))?;
-    let turn = project.state.lock()?;
-    let earlier = entries(project, Some(&session.name))?;
-    let same =
-        earlier.last().map(|last| &last.record).filter(|it| it.snapshot == contents.snapshot);
-    let is_needless = match kind {
-        // Undoing any other kind of entry does more than bring these files back.
-        Kind::BeforeTurn => same.is_some_and(|last| {
-            last.kind.is_of_a_turn() && session.created_at().is_none_or(|made| made <= last.at)
-        }),
-        Kind::Turn => {
-            let is_as_made = earlier.is_empty()
-                && contents.dirty.is_empty()
-                && session.meta.as_ref().is_some_and(|it| it.base == contents.snapshot.head);
-            same.is_some() || is_as_made
-        }
-        _ => false,
-    };
-    if is_needless {
-        return Ok(None);
-    }
-    let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
-    let entry = record.save(project, next_number(project, &turn)?, &[], &turn)?;
-    let mut old = expired(project, &earlier)?;
-    if kind.is_of_a_turn() {
-        old.extend(earlier.iter().filter(|it| it.record.kind == kind).rev().skip(MAX_TURNS - 1));
-    }
-    forget(project, old, &turn)?;
-    drop(turn);
-    if kind == Kind::Turn {
-        snapshots::open(project)?.compact_every(COMPACTION_INTERVAL)?;
-    }
-    Ok(Some(entry))
-}
-
 pub fn expiry(project: &Project) -> Result<Duration> {
     project.settings.value(None, config::SNAPSHOT_EXPIRY)
 }
 
 /// What is older than this has expired.
 pub fn cutoff(project: &Project) -> Result<Timestamp> {
-    Ok(Timestamp::now().checked_sub(expiry(project)?).unwrap_or(Timestamp::MIN))
+    Ok(project.now().checked_sub(expiry(project)?).unwrap_or(Timestamp::MIN))
 }
 
 pub fn expired<'a>(project: &Project, entries: &'a [Entry]) -> Result<Vec<&'a Entry>> {
     let cutoff = cutoff(project)?;
     Ok(entries.iter().filter(|entry| entry.record.at < cutoff).collect())
-}
-
-pub fn forget<'a>(
-    project: &Project,
-    entries: impl IntoIterator<Item = &'a Entry>,
-    _: &Lock,
-) -> Result<()> {
-    let mut references = BTreeSet::new();
-    for entry in entries {
-        trash::empty(project, entry)?;
-        references.insert(entry.reference());
-    }
-    if references.is_empty() {
-        Ok(())
-    } else {
-        snapshots::open(project)?.delete_refs(&Vec::from_iter(references))
-    }
 }
 
 /// One line of `git pcc log`.

@@ -17,6 +17,7 @@ use super::ports;
 use super::worktree_template::Template;
 use crate::project::Project;
 use crate::state::sessions::Sessions;
+use crate::transaction::Transaction;
 use crate::transaction::intent::IntentGuard;
 
 #[derive(Serialize)]
@@ -49,7 +50,7 @@ pub fn new(
     base: Option<&str>,
     note: &dyn Fn(String),
 ) -> Result<Created> {
-    let turn = project.turn()?;
+    let transaction = Transaction::begin(project)?;
     let plan = plan::plan(project, Naming::Exact(name.clone()), base)?;
     let may_exist = !plan.is_new || Sessions::may_have(project, &name);
     let mut sessions =
@@ -65,8 +66,8 @@ pub fn new(
         ))
         .hint(format!("work in it with `git pcc start {name}`, or choose another name")));
     }
-    let reserved = reserve(project, plan, CreatedBy::New, &turn)?;
-    drop(turn);
+    let reserved = reserve(project, plan, CreatedBy::New, &transaction)?;
+    drop(transaction);
     reserved.init_worktree(project, note)
 }
 
@@ -75,16 +76,16 @@ pub(crate) fn reserve(
     project: &Project,
     plan: Plan,
     maker: CreatedBy,
-    turn: &Lock,
+    transaction: &Transaction,
 ) -> Result<Reserved> {
     let template = Template::read(project)?;
     let (record, making) =
-        plan.apply(project, plan.name_as_planned(project, turn)?, maker, turn)?;
+        plan.apply(project, plan.name_as_planned(project, transaction)?, maker, transaction)?;
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
     let seat = WorktreeLease::take(
         project,
         &git_dir.file_name().unwrap_or_default().to_string_lossy(),
-        turn,
+        transaction,
     )?;
     Ok(Reserved { record, plan, template, git_dir, making: making.into(), seat })
 }
@@ -135,9 +136,8 @@ impl Reserved {
         let was_furnished =
             copied_files > 0 || hook_passed.is_some() || self.template.has_commands();
         if was_furnished {
-            SessionMeta::update(git_dir, |origin| {
-                origin.initialized_at = Some(jiff::Timestamp::now())
-            })?;
+            Transaction::begin_without_recovery(project)?
+                .update_session(git_dir, |origin| origin.initialized_at = Some(project.now()))?;
         }
         Ok(Created {
             name: name.clone(),
@@ -153,9 +153,11 @@ impl Reserved {
 
     fn take_back(&self, project: &Project) {
         let SessionRecord { name, worktree, .. } = &self.record;
-        let _ = project.state.lock().and_then(|turn| match self.plan.is_new {
-            true => plan::discard(project, name, worktree, &self.plan.start, &turn),
-            false => project.repo.remove_worktree(worktree),
+        let _ = Transaction::begin_without_recovery(project).and_then(|transaction| {
+            match self.plan.is_new {
+                true => plan::discard(project, name, worktree, &self.plan.start, &transaction),
+                false => transaction.delete_unused_worktree(worktree),
+            }
         });
     }
 }

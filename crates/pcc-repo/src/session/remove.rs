@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use pcc_core::error::OrLog;
 use pcc_core::error::{Error, Result};
 use pcc_core::{Commit, Oid, SessionName, StoredPath, lossy_path};
 use pcc_git::{CapturedCheckout, short_name};
@@ -9,13 +10,18 @@ use pcc_store::{Lock, Store, WriteDetector, usage};
 use serde::Serialize;
 
 use super::salvage::{self, Salvage};
-use crate::oplog::{self, Entry, Kind, Record, Removal, trash};
+use crate::coordination::merges;
+use crate::oplog::{self, Entry, Kind, Record, Removal};
 use crate::project::Project;
+use crate::state::RepoState;
 use crate::state::ahead_behind::{self, AheadBehind};
 use crate::state::live_agents::LiveAgents;
+use crate::state::own_check;
 use crate::state::runs::State;
 use crate::state::sessions::{Session, Sessions};
+use crate::transaction::Transaction;
 use crate::transaction::intent::{Intent, Removing};
+use crate::transaction::trash;
 
 const MAX_NAMED: usize = 100;
 
@@ -85,13 +91,13 @@ pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -
 }
 
 fn forget_expired_removals(project: &Project, report: &Report) -> Result<()> {
-    let turn = project.turn()?;
+    let transaction = Transaction::begin(project)?;
     let mut entries = oplog::entries(project, None)?;
     entries.retain(|entry| {
         entry.record.removal.is_some()
             && report.removed.iter().all(|it| it.operation != Some(entry.number))
     });
-    oplog::forget(project, oplog::expired(project, &entries)?, &turn)
+    transaction.delete_log_entries(oplog::expired(project, &entries)?)
 }
 
 /// As a part of another operation, if one is given.
@@ -102,7 +108,7 @@ pub fn remove_in(
     force: bool,
     dry_run: bool,
 ) -> Result<Report> {
-    let turn = project.turn()?;
+    let transaction = Transaction::begin(project)?;
     let roster = Sessions::load(project)?;
     let presence = LiveAgents::load(project);
     let mut sessions: Vec<&Session> = Vec::new();
@@ -114,16 +120,19 @@ pub fn remove_in(
         );
     }
     // A merge must be noticed while its branch is there. A damaged database is no reason to keep a session.
-    let _ = (!dry_run).then(|| crate::coordination::merges::reconcile(project, &roster));
+    if !dry_run {
+        RepoState::of_sessions(project, roster.clone())
+            .and_then(|state| merges::record_in(&transaction, &state))
+            .or_log("cannot record merges before a removal");
+    }
     let mut report = Report { dry_run, ..Report::default() };
     let mut entries = Vec::new();
-    let number = (!dry_run)
-        .then(|| operation.map_or_else(|| oplog::next_number(project, &turn), Ok))
-        .transpose()?;
+    let number = (!dry_run).then(|| transaction.join_or_start_operation(operation)).transpose()?;
     for session in sessions {
         let inventory = Inventory::take(project, session)?;
         if force || inventory.obstacles.is_empty() {
-            let (removed, entry) = inventory.remove(project, Kind::Remove, number, None, &turn)?;
+            let (removed, entry) =
+                inventory.remove(project, Kind::Remove, number, None, &transaction)?;
             report.removed.push(removed);
             entries.extend(entry);
         } else {
@@ -132,7 +141,7 @@ pub fn remove_in(
                 .push(Refused { name: session.name.clone(), obstacles: inventory.obstacles });
         }
     }
-    drop(turn);
+    drop(transaction);
     entries.iter().try_for_each(|entry| trash::delete_folder(project, entry)).map(|()| report)
 }
 
@@ -266,7 +275,7 @@ impl<'a> Inventory<'a> {
         kind: Kind,
         number: Option<u64>,
         conversation: Option<(String, StoredPath)>,
-        turn: &Lock,
+        transaction: &Transaction,
     ) -> Result<(Removed, Option<Entry>)> {
         let Self { session, mut contents, .. } = self;
         let Salvage { kept, filtered, caches, copies } =
@@ -301,14 +310,14 @@ impl<'a> Inventory<'a> {
             ignored_deleted: listed(&removal.deleted),
         };
         let Some(number) = number else { return Ok((removed, None)) };
-        crate::state::own_check::keep_with_session(project, session)?;
+        keep_own_check(transaction, session)?;
         let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
         let record = Record { removal: Some(removal), conversation, ..record };
         let reference = oplog::reference(number, &session.name, false);
         let removing = Removing { reference, deletes_branch: removed.branch_deleted };
-        Intent::Removing(removing).during(project, turn, || {
-            let entry = record.save(project, number, &self.strays, turn)?;
-            trash::begin(project, &entry, turn, |folder| {
+        transaction.with_intent(Intent::Removing(removing), || {
+            let entry = transaction.log(number, record, &self.strays)?;
+            trash::begin(transaction, &entry, |folder| {
                 self.watch.first_change(folder, &unwatched).map_or(Ok(()), |path| {
                     Err(Error::environment(format!(
                         "{} has just changed, so {} stays",
@@ -319,7 +328,9 @@ impl<'a> Inventory<'a> {
                 })
             })?;
             project.count(usage::Event::WorktreeCleaned);
-            if let Err(error) = let_go(project, &entry, removed.branch_deleted) {
+            if let Err(error) =
+                transaction.release_claims_and_branch(&entry, removed.branch_deleted)
+            {
                 (removed.branch_deleted, removed.branch_error) = (false, Some(error.sentence()));
             }
             Ok((removed, Some(entry)))
@@ -327,15 +338,14 @@ impl<'a> Inventory<'a> {
     }
 }
 
-/// Ends a removed session's claims. An error means that its branch stays.
-pub(crate) fn let_go(project: &Project, entry: &Entry, deletes_branch: bool) -> Result<()> {
-    // Or `undo` would bring back claims that another session may have taken since.
-    let _ = Store::open_existing(&project.state).map(|store| {
-        store.map(|store| store.delete_claims_of(Some(&entry.record.worktree_id), None))
-    });
-    match entry.record.branch.as_ref().filter(|_| deletes_branch) {
-        // A branch that has moved since holds work that the snapshot lacks.
-        Some((branch, Some(tip))) => project.repo.delete_branch(branch, tip),
+/// Copies a session's own check into its metadata, so that `undo` brings the check back under any name.
+fn keep_own_check(transaction: &Transaction, session: &Session) -> Result<()> {
+    // A damaged database is no reason to keep a session.
+    let check = own_check::load(transaction.project(), session)
+        .or_log(format_args!("cannot read the check of {}", session.name));
+    match check {
+        Some(check) if check.lists().next().is_some() => transaction
+            .update_session(&session.checkout.git_dir, |meta| meta.check_at_removal = Some(check)),
         _ => Ok(()),
     }
 }

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use pcc_core::error::OrLog;
 use pcc_core::error::{Error, Result};
 use pcc_core::process::running;
 use pcc_core::{SessionName, files};
@@ -12,12 +13,15 @@ use serde::Serialize;
 
 use super::remove::{Inventory, Obstacle, Removed, check_removable};
 use crate::coordination::background;
-use crate::oplog::{self, Kind, snapshots, trash};
+use crate::coordination::merges;
+use crate::oplog::{self, Kind, snapshots};
 use crate::project::Project;
+use crate::state::RepoState;
 use crate::state::live_agents::{self, LiveAgents};
 use crate::state::merges::scan::MergeScan;
 use crate::state::sessions::{Session, Sessions};
-use crate::views::overview;
+use crate::transaction::Transaction;
+use crate::transaction::trash;
 
 /// An empty session from `new` or `sandbox` may be about to be used.
 const UNUSED_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -36,30 +40,32 @@ pub struct Report {
 }
 
 pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Result<Report> {
-    let _unwatched = overview::hold_off(&project.state)?;
+    let _unwatched = background::pause_dashboards(&project.state)?;
     let _quiet = background::hold_off(&project.state)?;
-    let turn = project.turn()?;
+    let transaction = Transaction::begin(project)?;
     if !dry_run {
         // A hook of the earlier release may have taken a snapshot since the first command of this one.
         snapshots::migrate(project)?;
     }
     let mut report =
-        Report { snapshots_expired: expire(project, dry_run, &turn)?, ..Report::default() };
-    let roster = Sessions::load(project)?;
-    let presence = LiveAgents::load(project);
+        Report { snapshots_expired: expire(project, dry_run, &transaction)?, ..Report::default() };
+    let state = RepoState::load(project)?;
+    let roster = state.sessions();
+    let presence = state.agents();
     // A shell, a server, or an agent that nothing else has shown.
     let occupied = running();
-    let survey = MergeScan::take(project, &roster.all, None)?;
     // While the merged sessions are still there to be named. A damaged database is reported elsewhere.
-    let _ = (!dry_run).then(|| survey.record(project, &roster));
-    let standings = survey.ahead_behind;
-    let number = (!dry_run).then(|| oplog::next_number(project, &turn)).transpose()?;
+    if !dry_run {
+        merges::record_in(&transaction, &state).or_trace("cannot record merges before a cleanup");
+    }
+    let standings = &state.scan().ahead_behind;
+    let number = (!dry_run).then(|| transaction.next_operation()).transpose()?;
     let mut entries = Vec::new();
     for (session, standing) in
         roster.all.iter().zip(standings).filter(|(it, _)| !it.checkout.is_main())
     {
         let has_moved = session.meta.as_ref().is_some_and(|it| it.base != session.checkout.head);
-        let verdict = match check_removable(project, &roster, &presence, session) {
+        let verdict = match check_removable(project, roster, presence, session) {
             _ if !session.is_ours() => Ok(Err("git-pcc did not make it".to_owned())),
             Err(_) if presence.is_busy(session) => Ok(Err("it is in use".to_owned())),
             Err(error) => Ok(Err(error.sentence())),
@@ -74,15 +80,15 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
                 Ok(Err("it has unmerged commits".to_owned()))
             }
             Ok(()) => Inventory::take(project, session)
-                .map(|inventory| judge(&presence, session, inventory)),
+                .map(|inventory| judge(project, presence, session, inventory)),
         };
         let outcome = verdict.and_then(|verdict| match verdict {
-            Ok(inventory) => inventory.remove(project, Kind::Cleanup, number, None, &turn).map(
-                |(removed, entry)| {
+            Ok(inventory) => inventory
+                .remove(project, Kind::Cleanup, number, None, &transaction)
+                .map(|(removed, entry)| {
                     report.sessions_removed.push(removed);
                     entries.extend(entry);
-                },
-            ),
+                }),
             Err(reason) => {
                 report.sessions_kept.push(Spared { name: session.name.clone(), reason });
                 Ok(())
@@ -90,7 +96,7 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
         });
         problems.extend(outcome.err());
     }
-    drop(turn);
+    drop(transaction);
     if !dry_run {
         problems.extend(snapshots::compact_every(project, Duration::ZERO).err());
     }
@@ -100,6 +106,7 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
 
 /// The inventory if the session may go, or else the reason why not.
 fn judge<'a>(
+    project: &Project,
     presence: &LiveAgents,
     session: &Session,
     mut inventory: Inventory<'a>,
@@ -114,7 +121,7 @@ fn judge<'a>(
     let last_use = uses.chain(origin::last_use(&session.checkout.git_dir)).max();
     let is_fresh =
         session.meta.as_ref().is_some_and(|origin| origin.created_by != CreatedBy::Start)
-            && last_use.is_some_and(|at| Timestamp::now().duration_since(at) < UNUSED_FOR);
+            && last_use.is_some_and(|at| project.now().duration_since(at) < UNUSED_FOR);
     Err(match inventory.obstacles.first() {
         Some(Obstacle::Dirty { .. }) => "it has uncommitted changes".to_owned(),
         Some(Obstacle::Unmerged { .. }) => "it has unmerged commits".to_owned(),
@@ -150,15 +157,15 @@ pub(crate) fn hidden_work(session: &Session, inventory: &Inventory) -> Option<St
     Some(format!("new ignored files, such as {}", path.display()))
 }
 
-pub(crate) fn expire(project: &Project, dry_run: bool, turn: &Lock) -> Result<usize> {
+pub(crate) fn expire(project: &Project, dry_run: bool, transaction: &Transaction) -> Result<usize> {
     let entries = oplog::entries(project, None)?;
     let old = oplog::expired(project, &entries)?;
     if !dry_run {
         entries
             .iter()
             .filter(|entry| entry.record.removal.is_some())
-            .try_for_each(|entry| trash::finish(project, entry, turn))?;
-        oplog::forget(project, old.iter().copied(), turn)?;
+            .try_for_each(|entry| trash::finish(transaction, entry))?;
+        transaction.delete_log_entries(old.iter().copied())?;
         let cutoff = oplog::cutoff(project)?;
         let _ = Store::open_existing(&project.state)
             .map(|store| store.map(|store| store.expire_news(cutoff)));

@@ -2,6 +2,7 @@
 
 pub mod agent_sessions;
 pub mod ahead_behind;
+pub mod blocked;
 pub mod live_agents;
 pub mod manifest;
 pub mod merges;
@@ -9,7 +10,12 @@ pub mod own_check;
 pub mod own_work;
 pub mod pull_requests;
 pub mod run_folder;
+mod repo_state;
 pub mod runs;
+mod session_cache;
 pub mod sessions;
 pub mod tracked_branch;
 pub mod work_state;
+
+pub use repo_state::{RepoState, SessionView};
+pub use session_cache::SessionCache;

@@ -63,14 +63,18 @@ impl Session {
         project.repo.checkout() == Some(&self.checkout.path)
     }
 
-    pub fn require_a_free_index(&self) -> Result<()> {
-        Some(self.checkout.git_dir.join("index.lock")).filter(|lock| lock.exists()).map_or(
-            Ok(()),
-            |lock| {
-                Err(Error::environment(format!("another git is at work in {}", self.name))
-                    .hint(format!("try again; if none is, remove {}", lock.display())))
-            },
-        )
+    /// Whether its folder is there, and its files have been checked out.
+    pub fn has_files(&self) -> bool {
+        self.checkout.is_present && !self.checkout.is_unpopulated()
+    }
+
+    pub fn require_unlocked_index(&self) -> Result<()> {
+        let lock = self.checkout.git_dir.join("index.lock");
+        if lock.exists() {
+            return Err(Error::environment(format!("another git is at work in {}", self.name))
+                .hint(format!("try again; if none is, remove {}", lock.display())));
+        }
+        Ok(())
     }
 
     pub fn require_folder(&self, project: &Project) -> Result<()> {
@@ -90,6 +94,7 @@ impl Session {
 }
 
 /// The main checkout first, then by name.
+#[derive(Clone)]
 pub struct Sessions {
     pub all: Vec<Session>,
 }
@@ -146,6 +151,11 @@ impl Sessions {
 
     pub fn named(&self, name: &SessionName) -> Option<&Session> {
         self.all.iter().find(|session| session.name == *name)
+    }
+
+    /// Returns the session that has a local branch checked out.
+    pub fn on_branch(&self, branch: &str) -> Option<&Session> {
+        self.all.iter().find(|session| session.checkout.branch.as_deref() == Some(branch))
     }
 
     pub fn attempts_of(&self, task: &str) -> Vec<&Session> {

@@ -1,105 +1,234 @@
-//! Moves a target and its checkout together, one landing at a time.
+//! Moves a target branch together with the checkout that has it, one landing at a time.
+//!
+//! A target moves under the [`LandLock`] alone. The transaction ends once the move has been logged, because a push or
+//! the user's hooks may take long, and may run git-pcc themselves.
+
+use std::slice;
 
 use pcc_core::error::{Error, Result};
-use pcc_git::Repo;
+use pcc_git::{ConcurrentEdits, Snapshot};
 use pcc_store::Lock;
 
-use super::intent::BranchUpdate;
-use crate::oplog::BranchMove;
+use super::Transaction;
+use super::intent::{BranchUpdate, Intent, IntentGuard, PendingLogEntry};
+use crate::oplog::{self, BranchMove, Record};
 use crate::project::Project;
+use crate::state::SessionCache;
 use crate::state::sessions::{Session, Sessions};
 
 const LOCK: &str = "land.lock";
-/// In which the first release noted a move that was under way.
-const EARLIER_NOTE: &str = "landing.json";
 
-/// Held by the one process that may move targets.
-pub struct Turn(#[expect(dead_code, reason = "held until dropped")] Lock);
+/// The lock that is held by the one process that may move targets.
+pub struct LandLock(#[expect(dead_code, reason = "held until dropped")] Lock);
 
-pub fn try_turn(project: &Project) -> Option<Turn> {
-    project.state.try_lock_named(LOCK).map(Turn)
-}
-
-pub fn wait_for_turn(project: &Project, note: &dyn Fn(String)) -> Result<Turn> {
-    project.state.create()?;
-    let wait = || {
-        (note("waiting for another landing".to_owned()), project.state.lock_named(LOCK)).1.map(Turn)
-    };
-    let turn = try_turn(project).map_or_else(wait, Ok)?;
-    // The landing that this one waited for may have been killed.
-    let _settled = project.turn()?;
-    if let Some(cut_off) = project.state.load::<BranchMove>(EARLIER_NOTE).ok().flatten() {
-        if let Some((session, _)) = holder(project, &cut_off.branch)? {
-            BranchUpdate::of(&session.checkout.id, cut_off).mend(project)?;
-        }
-        let _ = std::fs::remove_file(project.state.join(EARLIER_NOTE));
+impl LandLock {
+    /// Returns `None` if a landing is in progress.
+    pub fn try_acquire(project: &Project) -> Option<Self> {
+        project.state.try_lock_named(LOCK).map(Self)
     }
-    Ok(turn)
+
+    /// Waits for any other landing to end, and calls `on_wait` first if there is one.
+    pub fn acquire(project: &Project, on_wait: impl FnOnce()) -> Result<Self> {
+        project.state.create()?;
+        if let Some(lock) = Self::try_acquire(project) {
+            return Ok(lock);
+        }
+        on_wait();
+        project.state.lock_named(LOCK).map(Self)
+    }
 }
 
-fn holder(project: &Project, branch: &str) -> Result<Option<(Session, Repo)>> {
-    let is_on_it = |it: &Session| {
-        it.checkout.branch.as_deref() == Some(branch)
-            && it.checkout.is_present
-            && !it.checkout.is_unpopulated()
-    };
-    Ok(Sessions::load(project)?
-        .all
-        .into_iter()
-        .find(is_on_it)
-        .map(|it| (it.clone(), it.repo(project))))
+/// A move of a target that is about to be made.
+pub struct TargetMove<'a> {
+    pub branch_move: &'a BranchMove,
+    /// The message for the branch's reflog.
+    pub reason: &'a str,
+    pub sessions: &'a SessionCache,
+    pub lock: &'a LandLock,
 }
 
-/// Fails if the checkout that has the branch could not follow it.
+/// Whether a target was moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advance {
+    Moved,
+    /// Something else has moved the branch, here or on its remote, and nothing was changed.
+    Overtaken,
+}
+
+impl Transaction<'_> {
+    /// Logs a landing as a part of `operation`, and moves the target. The log entry stays only if the target moves.
+    ///
+    /// `push` is called just before the local branch moves, so that a refused push leaves nothing to roll back.
+    pub fn land(
+        self,
+        operation: u64,
+        record: Record,
+        target_move: &TargetMove,
+        push: Option<&mut dyn FnMut() -> Result<Advance>>,
+    ) -> Result<Advance> {
+        let project = self.project;
+        let branch_move = target_move.branch_move;
+        let reference = oplog::reference(operation, &record.session, true);
+        let pending = PendingLogEntry::new(vec![reference], branch_move);
+        let intent = self.write_intent(Intent::PendingLogEntry(pending))?;
+        let record = Record { moved: Some(branch_move.clone()), ..record };
+        let entry = self.log(operation, record, &[])?;
+        drop(self);
+
+        let advance = project.repo.with_commits_from_store_since(
+            slice::from_ref(&branch_move.to),
+            slice::from_ref(&branch_move.from),
+            || match push {
+                Some(push) => push_and_advance(project, target_move, push),
+                None => advance(project, target_move),
+            },
+        );
+        if !matches!(advance, Ok(Advance::Moved)) {
+            Transaction::begin(project)?.delete_log_entries([&entry])?;
+        }
+        intent.done();
+        advance
+    }
+
+    /// Brings a target up to its upstream. This is not logged, since it puts no session's work anywhere.
+    pub fn fast_forward_target(self, target_move: &TargetMove) -> Result<Advance> {
+        let project = self.project;
+        drop(self);
+        advance(project, target_move)
+    }
+
+    /// Moves a target back for `undo`, or forward again. Returns the files that someone saved meanwhile.
+    pub fn restore_target(
+        &self,
+        branch_move: &BranchMove,
+        _: &LandLock,
+    ) -> Result<ConcurrentEdits> {
+        let project = self.project;
+        let BranchMove { branch, from, to } = branch_move;
+        let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, "git-pcc: undo");
+        let sessions = Sessions::load(project)?;
+        let Some(holder) = holder_of(&sessions, branch) else {
+            move_branch()?;
+            return Ok(ConcurrentEdits::default());
+        };
+
+        let repo = holder.repo(project);
+        let checkout = &holder.checkout;
+        if checkout.head.as_ref() != Some(from) {
+            return Err(Error::environment(format!("{branch} has just moved"))
+                .hint("look at it, and try again"));
+        }
+        repo.check_worktree_update(&checkout.path, from, to, &repo.changes(from, to)?)
+            .map_err(|error| cannot_update(holder, error))?;
+
+        let update = BranchUpdate::new(&checkout.id, branch_move.clone());
+        self.with_intent(Intent::BranchUpdate(update), || {
+            let edits = repo.restore_snapshot(
+                checkout,
+                &Snapshot::of_commit(from),
+                &Snapshot::of_commit(to),
+            )?;
+            move_branch()?;
+            Ok(edits)
+        })
+    }
+}
+
+/// Fails if the checkout that has the branch could not follow its move.
 pub fn check_checkout(
     project: &Project,
-    BranchMove { branch, from, to }: &BranchMove,
+    sessions: &Sessions,
+    branch_move: &BranchMove,
 ) -> Result<()> {
-    let Some((session, repo)) = holder(project, branch)? else { return Ok(()) };
-    let root = &session.checkout.path;
-    if let Some(operation) = session.checkout.operation_in_progress() {
-        return Err(Error::environment(format!(
-            "a {operation} of {branch} is under way in {}",
-            root.display()
-        ))
-        .hint("finish or abort that first"));
+    let BranchMove { branch, from, to } = branch_move;
+    let Some(holder) = holder_of(sessions, branch) else { return Ok(()) };
+    let root = &holder.checkout.path;
+    if let Some(operation) = holder.checkout.operation_in_progress() {
+        let cause = format!("a {operation} of {branch} is in progress in {}", root.display());
+        return Err(Error::environment(cause).hint("finish or abort that first"));
     }
-    session.require_a_free_index()?;
-    repo.uncommitted_in_the_way(root, &repo.changes(from, to)?)?.map_or(Ok(()), |path| {
-        Err(Error::environment(format!(
-            "your uncommitted {} would be overwritten",
-            root.join(path).display()
-        ))
-        .hint("commit it, or move it away"))
-    })
+    holder.require_unlocked_index()?;
+
+    let repo = holder.repo(project);
+    if let Some(path) = repo.uncommitted_in_the_way(root, &repo.changes(from, to)?)? {
+        let cause = format!("your uncommitted {} would be overwritten", root.join(path).display());
+        return Err(Error::environment(cause).hint("commit it, or move it away"));
+    }
+    Ok(())
 }
 
-/// False if something else has moved the branch, and nothing was changed.
-pub fn advance(project: &Project, wanted: &BranchMove, reason: &str, _: &Turn) -> Result<bool> {
-    let BranchMove { branch, from, to } = wanted;
-    let is_still_there = || Result::Ok(project.repo.branch_tip(branch)?.as_ref() == Some(from));
-    if !is_still_there()? {
-        return Ok(false);
+/// Returns the session whose files show a branch.
+fn holder_of<'a>(sessions: &'a Sessions, branch: &str) -> Option<&'a Session> {
+    sessions
+        .all
+        .iter()
+        .find(|session| session.checkout.branch.as_deref() == Some(branch) && session.has_files())
+}
+
+fn cannot_update(holder: &Session, error: Error) -> Error {
+    error.during(format_args!("{} cannot be updated", holder.checkout.path.display()))
+}
+
+fn is_overtaken(project: &Project, branch_move: &BranchMove) -> Result<bool> {
+    Ok(project.repo.branch_tip(&branch_move.branch)?.as_ref() != Some(&branch_move.from))
+}
+
+fn push_and_advance(
+    project: &Project,
+    target_move: &TargetMove,
+    push: &mut dyn FnMut() -> Result<Advance>,
+) -> Result<Advance> {
+    let branch_move = target_move.branch_move;
+    check_checkout(project, &*target_move.sessions.get(project)?, branch_move)?;
+    if is_overtaken(project, branch_move)? || push()? == Advance::Overtaken {
+        return Ok(Advance::Overtaken);
     }
-    check_checkout(project, wanted)?;
-    let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, reason);
-    let moved = match holder(project, branch)? {
+
+    let cause = format!("it was pushed, but the local {} could not follow", branch_move.branch);
+    match advance(project, target_move) {
+        Ok(Advance::Moved) => Ok(Advance::Moved),
+        Ok(Advance::Overtaken) => {
+            Err(Error::environment(format!("{cause}, as that has just moved"))
+                .hint("run `git pull --rebase` there"))
+        }
+        Err(error) => Err(error.during(cause)),
+    }
+}
+
+fn advance(project: &Project, target_move: &TargetMove) -> Result<Advance> {
+    let branch_move = target_move.branch_move;
+    if is_overtaken(project, branch_move)? {
+        return Ok(Advance::Overtaken);
+    }
+    let sessions = target_move.sessions.get(project)?;
+    check_checkout(project, &sessions, branch_move)?;
+
+    let BranchMove { branch, from, to } = branch_move;
+    let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, target_move.reason);
+    let result = match holder_of(&sessions, branch) {
         None => move_branch(),
-        Some((Session { checkout, .. }, repo)) => {
-            let root = &checkout.path;
-            let in_context =
-                |it: Error| it.during(format_args!("{} cannot be updated", root.display()));
-            repo.check_worktree_update(root, from, to, &repo.changes(from, to)?)
-                .map_err(in_context)?;
-            BranchUpdate::of(&checkout.id, wanted.clone()).by(project, || {
-                repo.update_worktree(root, from, to)
-                    .map_err(in_context)
-                    .and_then(|()| move_branch())
-            })
+        Some(holder) => {
+            let repo = holder.repo(project);
+            let root = &holder.checkout.path;
+            let changes = repo.changes(from, to)?;
+            if !repo.is_clean_at(root, &changes) {
+                repo.check_worktree_update(root, from, to, &changes)
+                    .map_err(|error| cannot_update(holder, error))?;
+            }
+
+            let update = BranchUpdate::new(&holder.checkout.id, branch_move.clone());
+            let intent = IntentGuard::write(project, Intent::BranchUpdate(update.clone()))?;
+            let result = repo
+                .update_worktree(root, from, to)
+                .map_err(|error| cannot_update(holder, error))
+                .and_then(|()| move_branch());
+            intent.finish(result, |_| update.recover(project))
         }
     };
-    match moved {
-        Err(_) if !is_still_there()? => Ok(false),
-        moved => moved.map(|()| true),
+
+    match result {
+        Ok(()) => Ok(Advance::Moved),
+        Err(_) if is_overtaken(project, branch_move)? => Ok(Advance::Overtaken),
+        Err(error) => Err(error),
     }
 }

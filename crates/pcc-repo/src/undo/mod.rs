@@ -4,7 +4,6 @@
 mod later_work;
 mod put_back;
 mod recreate;
-pub(crate) mod stacked;
 mod unland;
 
 use std::path::Path;
@@ -15,12 +14,11 @@ use pcc_git::ConcurrentEdits;
 use pcc_store::Lock;
 use serde::Serialize;
 
-use crate::oplog::{self, Entry, Kind, Record, trash};
+use crate::oplog::{self, Entry, Kind, Record};
 use crate::project::Project;
 use crate::state::sessions::{Session, Sessions};
-
-pub(crate) use put_back::go_back;
-pub(crate) use recreate::close;
+use crate::transaction::Transaction;
+use crate::transaction::trash;
 
 pub struct Request {
     /// Without one, the last operation that the same user or agent asked for, and that has not been undone.
@@ -105,11 +103,11 @@ impl History<'_> {
 }
 
 pub fn undo(project: &Project, request: &Request) -> Result<Report> {
-    let turn = project.turn()?;
+    let transaction = Transaction::begin(project)?;
     let mut entries = oplog::entries(project, None)?;
     unland::follow_renames(project, &mut entries)?;
     for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
-        trash::finish(project, entry, &turn)?;
+        trash::finish(&transaction, entry)?;
     }
     let history = History { project, entries, sessions: Sessions::load(project)?.all };
     let mut report = Report { dry_run: request.dry_run, ..Report::default() };
@@ -123,7 +121,7 @@ pub fn undo(project: &Project, request: &Request) -> Result<Report> {
         );
     }
     oplog::with_commits_of(project, &entries, || {
-        take_back(&history, request, &entries, &turn, &mut report)
+        take_back(&history, request, &entries, &transaction, &mut report)
     })?;
     if report.sessions.is_empty() && report.branches.is_empty() {
         return Err(Error::usage(format!("operation {number} has been undone already"))
@@ -137,7 +135,7 @@ fn take_back(
     history: &History,
     request: &Request,
     entries: &[&Entry],
-    turn: &Lock,
+    transaction: &Transaction,
     report: &mut Report,
 ) -> Result<()> {
     let project = history.project;
@@ -147,10 +145,10 @@ fn take_back(
     let is_repeatable = |entry: &Entry| entry.record.removal.is_none() && !request.keeps_later_work;
     entries.retain(|entry| is_repeatable(entry) || history.is_in_effect(entry));
     let is_a_landing = !landings.is_empty();
-    let operation = (!request.dry_run).then(|| oplog::next_number(project, turn)).transpose()?;
+    let operation = (!request.dry_run).then(|| transaction.next_operation()).transpose()?;
     // With a landing, the user asks for that to be taken back, and not for what others have done since.
     let keeps_later_work = request.keeps_later_work || is_a_landing;
-    let undoing = |entry| Undoing { project, entry, operation, keeps_later_work, turn };
+    let undoing = |entry| Undoing { project, entry, operation, keeps_later_work, transaction };
 
     if entries.len() > 1 && !is_a_landing && !request.dry_run {
         // If one session refuses, none may have moved.
@@ -169,7 +167,8 @@ fn take_back(
             ));
         }
     }
-    report.branches = unland::take_back(project, landings, operation, turn, &mut report.warnings)?;
+    report.branches =
+        unland::take_back(project, landings, operation, transaction, &mut report.warnings)?;
     for entry in entries {
         undoing(entry).restore_session(is_a_landing, report)?;
     }
@@ -210,7 +209,7 @@ struct Undoing<'a> {
     /// `None` in a dry run.
     operation: Option<u64>,
     keeps_later_work: bool,
-    turn: &'a Lock,
+    transaction: &'a Transaction<'a>,
 }
 
 impl Undoing<'_> {

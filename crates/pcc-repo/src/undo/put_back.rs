@@ -8,8 +8,9 @@ use pcc_core::{Oid, StoredPath, lossy_path, units};
 use pcc_git::{Checkout, ConcurrentEdits, Repo, Snapshot};
 
 use super::later_work::{LaterWork, Obstacle};
-use super::{Restored, Undoing, stacked};
+use super::{Restored, Undoing};
 use crate::integration::conflicts::history;
+use crate::oplog::other_branches;
 use crate::oplog::{self, BranchMove, Kind, Record, SessionState, Unfinished};
 use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::Session;
@@ -65,12 +66,12 @@ impl Undoing<'_> {
             return Err(self.refusal(format!("{} has {commits}", session.name)));
         }
         if paths.is_none() {
-            now.other_branches = stacked::moves_back(self.project, wanted)?;
+            now.other_branches = other_branches::moves_back(self.project, wanted)?;
         }
         for moved in &now.other_branches {
-            stacked::check_not_checked_out(self.project, moved)?;
+            other_branches::check_not_checked_out(self.project, moved)?;
             if self.keeps_later_work
-                && stacked::has_later_commits(self.project, moved, wanted, &now)?
+                && other_branches::has_later_commits(self.project, moved, wanted, &now)?
             {
                 return Err(self.refusal(format!("{} has later commits", moved.branch)));
             }
@@ -96,7 +97,7 @@ impl Undoing<'_> {
 
     /// Returns what was restored, and the other branches that were moved.
     pub(super) fn put_back(&self, session: &Session) -> Result<(Restored, Vec<BranchMove>)> {
-        let Self { project, entry, turn, .. } = *self;
+        let Self { project, entry, transaction, .. } = *self;
         let checkout = &session.checkout;
         let repo = session.repo(project);
         let plan = self.plan(session)?;
@@ -107,8 +108,8 @@ impl Undoing<'_> {
         let wanted = Record { snapshot: target, ..entry.record.clone() };
         let saved = oplog::reference(operation, &session.name, false);
         let intent = Intent::Restoring(Restoring { saved, wanted: entry.reference() });
-        let edits = intent.during(project, turn, || {
-            now.clone().save(project, operation, &[], turn)?;
+        let edits = transaction.with_intent(intent, || {
+            transaction.log(operation, now.clone(), &[])?;
             match wanted.unfinished.as_ref().zip(paths.as_deref()) {
                 Some((unfinished, paths)) => {
                     let is_included = |path: &Path| is_among(path, Some(paths));
@@ -116,7 +117,7 @@ impl Undoing<'_> {
                     let edits = repo.restore_snapshot(checkout, &now.snapshot, &wanted.snapshot)?;
                     repo.restore_stages(checkout, &unfinished.pause, is_included).map(|()| edits)
                 }
-                None => go_back(&repo, checkout, &now, now.tip(), &wanted),
+                None => transaction.restore_session(session, &now, now.tip(), &wanted),
             }
         })?;
         restored.warnings.extend(super::warnings_about(&edits, &entry.reference()));
@@ -236,7 +237,7 @@ impl Undoing<'_> {
             return Err(Error::environment(format!("{name} has an agent or a run at work"))
                 .hint(format!("wait for it, or end it with `git pcc stop {name}`")));
         }
-        session.require_a_free_index()
+        session.require_unlocked_index()
     }
 
     fn check_branch(&self, session: &Session) -> Result<()> {
@@ -278,33 +279,4 @@ impl Undoing<'_> {
 /// Without a list, every path counts.
 fn is_among(path: &Path, paths: Option<&[StoredPath]>) -> bool {
     paths.is_none_or(|paths| paths.iter().any(|it| **it == *path))
-}
-
-/// Gives a checkout the branch, HEAD and files of `wanted`, and whatever git had under way then. `now` is the
-/// checkout as it has just been saved, with the moves of other branches, and `tip` is where that branch is.
-pub fn go_back(
-    repo: &Repo,
-    checkout: &Checkout,
-    now: &Record,
-    tip: Option<&Oid>,
-    wanted: &Record,
-) -> Result<ConcurrentEdits> {
-    let branch = wanted.branch.as_ref().map(|(name, _)| name.as_str());
-    if let Some((branch, earlier)) = branch.zip(wanted.tip()) {
-        repo.move_branch(branch, tip, earlier, "git-pcc: undo")?;
-    }
-    for BranchMove { branch, from, to } in &now.other_branches {
-        repo.move_branch(branch, Some(from), to, "git-pcc: undo")?;
-    }
-    if (wanted.is_detached || checkout.is_detached)
-        && let Some(head) = &wanted.snapshot.head
-    {
-        repo.set_head(&checkout.path, if wanted.is_detached { None } else { branch }, head)?;
-    }
-    repo.clear_conflicts(checkout, &now.snapshot, |_| true)?;
-    let edits = repo.restore_snapshot(checkout, &now.snapshot, &wanted.snapshot)?;
-    if let Some(unfinished) = &wanted.unfinished {
-        repo.restore_sequencer_state(checkout, &unfinished.pause)?;
-    }
-    Ok(edits)
 }

@@ -9,10 +9,12 @@ use pcc_git::Repo;
 use pcc_store::{Absence, CreatedBy, Lock, OwnCheck, SessionMeta, Store};
 
 use super::{Restored, Undoing};
-use crate::oplog::{Entry, Kind, Record, trash};
+use crate::oplog::{Entry, Kind, Record};
 use crate::project::Project;
 use crate::state::sessions::Sessions;
+use crate::transaction::Transaction;
 use crate::transaction::intent::{Intent, Recreating};
+use crate::transaction::trash;
 
 impl Undoing<'_> {
     /// Its old name, folder and branch, as far as those are still free.
@@ -73,7 +75,7 @@ impl Undoing<'_> {
         if let Some(branch) =
             branch.as_ref().filter(|branch| !matches!(repo.branch_tip(branch), Ok(Some(_))))
         {
-            repo.move_branch(
+            self.transaction.move_branch(
                 branch,
                 None,
                 tip,
@@ -87,7 +89,7 @@ impl Undoing<'_> {
         if is_as_it_was && record.removal.as_ref().is_some_and(|removal| !removal.had_folder) {
             restored.warnings.push(format!("the folder of {name} is still missing; if you moved it, run `git pcc status` inside it"));
             return trash::restore_record(project, entry)
-                .and_then(|()| close(project, entry, operation, self.turn))
+                .and_then(|()| self.transaction.log_undone_removal(entry, operation))
                 .map(|()| restored);
         }
         let parent = folder.parent().unwrap_or(&folder);
@@ -98,7 +100,7 @@ impl Undoing<'_> {
             .join(folder.file_name().unwrap_or_default());
         let recreating = Recreating::of(&repo, entry, operation, &folder);
         let stage = recreating.stage();
-        Intent::Recreating(recreating).during(project, self.turn, || {
+        self.transaction.with_intent(Intent::Recreating(recreating), || {
             let git_dir = self.fill(&stage, &name, branch.as_deref(), &head)?;
             for (source, path) in &copies {
                 files::copy_into(source, &stage, path, |_| false)?;
@@ -106,7 +108,7 @@ impl Undoing<'_> {
             fs::rename(&stage, &folder).on_path("restore", &folder)?;
             Repo::link_worktree(&git_dir, &folder)?;
             let _ = stage.parent().map(fs::remove_dir);
-            close(project, entry, operation, self.turn)
+            self.transaction.log_undone_removal(entry, operation)
         })?;
         Ok(restored)
     }
@@ -131,7 +133,7 @@ impl Undoing<'_> {
         let Self { project, entry, .. } = *self;
         let record = &entry.record;
         let repo = project.repo.for_worktree(entry.record.sandboxed);
-        let git_dir = repo.add_worktree(folder, head.as_str())?;
+        let git_dir = self.transaction.add_worktree(&repo, folder, head.as_str())?;
         trash::restore_git_dir(project, entry, &git_dir)?;
         let is_mid_rebase = record.is_detached && record.removal.is_some();
         repo.set_head(folder, branch.filter(|_| !is_mid_rebase), head)?;
@@ -150,13 +152,13 @@ impl Undoing<'_> {
             initialized_at: None,
             sandboxed: record.sandboxed,
         };
-        let restored_at = jiff::Timestamp::now();
+        let restored_at = project.now();
         if let Some(check) = SessionMeta::load(&git_dir).and_then(|origin| origin.check_at_removal)
         {
             let check = OwnCheck { recorded_at: restored_at, ..check };
             Store::open(&project.state)?.save_own_check(name, &check)?;
         }
-        SessionMeta::replace(&git_dir, |known| {
+        self.transaction.replace_session(&git_dir, |known| {
             let mut origin = known.unwrap_or_else(unknown);
             origin.absences.push(Absence {
                 name: record.session.clone(),
@@ -179,18 +181,4 @@ impl Undoing<'_> {
         repo.refresh_index(folder)?;
         Ok(git_dir)
     }
-}
-
-/// Logs that a removal has been taken back.
-pub fn close(project: &Project, entry: &Entry, operation: u64, turn: &Lock) -> Result<()> {
-    let kind = Kind::Undo;
-    let at = jiff::Timestamp::now();
-    let undoes = Some(entry.number);
-    Record { kind, at, undoes, removal: None, ..entry.record.clone() }.save(
-        project,
-        operation,
-        &[],
-        turn,
-    )?;
-    trash::empty(project, entry)
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::transaction::target;
+use crate::transaction::Transaction;
+use crate::transaction::target::{self, LandLock};
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 use pcc_git::{ConcurrentEdits, Repo, Snapshot, short_name};
@@ -13,7 +14,7 @@ use crate::project::Project;
 use crate::state::merges::landed::{self, Goal, Landed};
 use crate::state::merges::replay::How;
 use crate::state::sessions::{Session, Sessions};
-use crate::transaction::intent::{BranchUpdate, PendingLogEntry};
+use crate::transaction::intent::{Intent, PendingLogEntry};
 
 /// Gives each landing's target the name that it has now, if `git branch -m` has renamed it since.
 pub(super) fn follow_renames(project: &Project, entries: &mut [Entry]) -> Result<()> {
@@ -61,13 +62,13 @@ pub(super) fn take_back(
     project: &Project,
     mut entries: Vec<&Entry>,
     operation: Option<u64>,
-    turn: &Lock,
+    transaction: &Transaction,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<BranchMove>> {
     if entries.is_empty() {
         return Ok(Vec::new());
     }
-    let _queue = target::try_turn(project).ok_or_else(|| {
+    let lock = LandLock::try_acquire(project).ok_or_else(|| {
         Error::environment("a landing is under way").hint("try again when it has ended")
     })?;
     entries.sort_by_key(|it| std::cmp::Reverse(it.record.at));
@@ -110,7 +111,10 @@ pub(super) fn take_back(
             })
             .to = from.clone();
     }
-    moves.values().try_for_each(|it| target::check_checkout(project, it))?;
+    let sessions = Sessions::load(project)?;
+    for branch_move in moves.values() {
+        target::check_checkout(project, &sessions, branch_move)?;
+    }
     for whole in moves.values() {
         let landings = steps.iter().map(|(_, it)| *it).filter(|it| it.branch == whole.branch);
         warnings.extend(warning_if_pushed(&project.repo, whole, landings)?);
@@ -119,56 +123,26 @@ pub(super) fn take_back(
         let own: Vec<_> = steps.iter().filter(|(_, it)| it.branch == whole.branch).collect();
         let references =
             own.iter().map(|(it, _)| oplog::reference(operation, &it.record.session, true));
-        PendingLogEntry::of(&Vec::from_iter(references), whole).before(project, || {
+        let pending = PendingLogEntry::new(references.collect(), whole);
+        transaction.with_intent(Intent::PendingLogEntry(pending), || {
             for (entry, BranchMove { branch, from, to }) in &own {
                 let kind = if entry.record.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
                 let moved =
                     Some(BranchMove { branch: branch.clone(), from: to.clone(), to: from.clone() });
-                let at = jiff::Timestamp::now();
+                let at = project.now();
                 let undoes = Some(entry.number);
-                Record { kind, at, undoes, moved, ..entry.record.clone() }.save(
-                    project,
+                transaction.log(
                     operation,
+                    Record { kind, at, undoes, moved, ..entry.record.clone() },
                     &[],
-                    turn,
                 )?;
             }
-            let edits = move_target(project, whole)?;
+            let edits = transaction.restore_target(whole, &lock)?;
             warnings.extend(super::warnings_about(&edits, whole.to.as_str()));
             Ok(())
         })?;
     }
     Ok(moves.into_values().collect())
-}
-
-/// Moves a branch, and the files of the checkout that has it.
-fn move_target(project: &Project, wanted: &BranchMove) -> Result<ConcurrentEdits> {
-    let BranchMove { branch, from, to } = wanted;
-    let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, "git-pcc: undo");
-    let has_its_files = |Session { checkout, .. }: &Session| {
-        checkout.branch.as_ref() == Some(branch)
-            && checkout.is_present
-            && !checkout.is_unpopulated()
-    };
-    let mut edits = ConcurrentEdits::default();
-    let Some(session) = Sessions::load(project)?.all.into_iter().find(has_its_files) else {
-        return move_branch().map(|()| edits);
-    };
-    let repo = session.repo(project);
-    let checkout = &session.checkout;
-    if checkout.head.as_ref() != Some(from) {
-        return Err(Error::environment(format!("{branch} has just moved"))
-            .hint("look at it, and try again"));
-    }
-    repo.check_worktree_update(&checkout.path, from, to, &repo.changes(from, to)?).map_err(
-        |error| error.during(format_args!("{} cannot be updated", checkout.path.display())),
-    )?;
-    BranchUpdate::of(&checkout.id, wanted.clone()).by(project, || {
-        edits =
-            repo.restore_snapshot(checkout, &Snapshot::of_commit(from), &Snapshot::of_commit(to))?;
-        move_branch()
-    })?;
-    Ok(edits)
 }
 
 /// `landings` are those that `undone` takes off their target, newest first.

@@ -8,184 +8,212 @@ use pcc_git::{Branches, CommitInfo, short_name};
 use pcc_repo::integration::submodules::{self, SubmoduleMove};
 use pcc_repo::integration::{secrets, sensitive_paths};
 use pcc_repo::oplog::BranchMove;
+use pcc_repo::state::blocked::{Blocked, Refusal};
 use pcc_repo::state::merges::replay::How;
 use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{OwnWork, Query, provenance};
 use pcc_repo::state::runs;
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::tracked_branch::TrackedBranch;
+use pcc_repo::transaction::target::check_checkout;
 
 use super::combine::{Combination, Combined};
-use super::{Item, Outcome, Queue};
+use super::queue::Queue;
+use super::{Item, Outcome};
 
+/// A commit that has a session's work on top of its target, and that the target can be moved to.
 pub struct Candidate {
     pub session: Session,
-    pub(super) tip: Oid,
-    /// The commit with the files from which its own work starts.
-    pub(super) base: Oid,
-    pub(super) how: How,
-    pub moves: BranchMove,
-    /// Oldest first.
+    /// The session's commit that lands.
+    pub tip: Oid,
+    /// The commit with the files from which the session's own work starts.
+    pub base: Oid,
+    pub how: How,
+    /// The move of the target to the candidate commit.
+    pub target_move: BranchMove,
+    /// The session's runs, oldest first.
     pub runs: Vec<RunReport>,
-    pub(super) submodules: Vec<SubmoduleMove>,
+    pub submodules: Vec<SubmoduleMove>,
     /// What the user is told if it lands.
-    pub(super) warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Queue<'_> {
-    /// `None` after noting in the item why there is none.
-    pub(super) fn make(&mut self, item: &mut Item) -> Result<Option<Candidate>> {
+    /// Returns `None` after noting in the item that there is a conflict, or nothing to land.
+    pub(super) fn make_candidate(&mut self, item: &mut Item) -> Result<Option<Candidate>, Refusal> {
         let project = self.project;
-        let roster = Sessions::load(project)?;
-        let session = roster.find(project, Some(item.name.as_str()))?;
+        let (sessions, mut scan) = self.scan_session(item)?;
+        let session = sessions.find(project, Some(item.name.as_str()))?;
         if let Some(winner) = self.winner_over(session) {
-            Self::supersede(item, winner);
+            item.supersede(winner);
             return Ok(None);
         }
-        self.check_at_rest(session)?;
-        let mut survey = MergeScan::take(project, slice::from_ref(session), None)?;
-        let branch = self.target(&roster, &survey.branches, &survey.tracked[0])?;
-        item.target = Some(branch.clone());
-        if self.fetch(&survey.branches, &branch)? {
-            survey = MergeScan::take(project, slice::from_ref(session), None)?;
+        self.require_at_rest(session)?;
+
+        let target = self.choose_target(&sessions, &scan.branches, &scan.tracked[0])?;
+        item.target = Some(target.clone());
+        if self.upstreams.fetch(project, self.request, &scan.branches, &target)? {
+            scan = MergeScan::of_session(project, project.repo.branches()?, session)?;
         }
-        let tip = survey.tracked[0].tip.as_ref().ok_or_else(|| {
+        let tip = scan.tracked[0].tip.as_ref().ok_or_else(|| {
             Error::environment("it has no commit").hint("commit its work with `git commit`")
         })?;
-        if self.request.onto.is_none() && survey.ahead_behind[0].is_merged() {
+        if self.request.onto.is_none() && scan.ahead_behind[0].is_merged() {
             // It may have been merged on the remote alone.
-            self.follow_upstream(&survey.branches, &branch)?;
+            self.follow_upstream(&scan.branches, &target)?;
             item.end(Outcome::NothingToLand, None);
             return Ok(None);
         }
         let runs = runs::of_session(project, session)?;
-        self.check_finished(session, &runs)?;
+        self.require_finished(&sessions, session, &runs)?;
 
-        let onto = self.follow_upstream(&survey.branches, &branch)?;
-        let (work, commits) = self.own_work(session, &survey, tip, &onto, &branch)?;
-        let others = provenance::other_authors(project, &roster, session, &commits, &onto)?;
-        self.check_borrowed_work(session, &others)?;
+        let onto = self.follow_upstream(&scan.branches, &target)?;
+        let (work, commits) = self.own_work(session, &scan, tip, &onto, &target)?;
+        let other_authors =
+            provenance::other_authors(project, &sessions, session, &commits, &onto)?;
+        self.require_finished_authors(&sessions, session, &other_authors)?;
         let combination = Combination {
             project,
             request: self.request,
             session,
             work: &work,
             commits: &commits,
-            branch: &branch,
+            branch: &target,
             first_run: runs.first(),
         };
-        let Some(Combined { how, commit }) = combination.make(item)? else {
-            return Ok(None);
-        };
+        let Some(Combined { how, commit }) = combination.make(item)? else { return Ok(None) };
         item.commits = project.repo.count_commits(&commit, slice::from_ref(&onto))?;
-        secrets::check_publishable(project, session, &commit, slice::from_ref(&onto))?;
-        let changes = project.repo.changes(&onto, &commit)?;
-        if (session.is_sandboxed() || !others.is_empty()) && !self.request.trust {
-            sensitive_paths::refuse_unread(
-                &session.name,
-                &sensitive_paths::flag(&project.repo, &changes)?,
-            )?;
-        }
-        let submodules = submodules::moved_by(project, session, &changes)?;
-        if self.request.push {
-            submodules::require_pushed(&submodules)?;
-        }
-        submodules::require_a_place(&submodules)?;
-        let warnings = self.warnings(session, &survey.branches, &work, &branch);
-        let moves = BranchMove { branch, from: onto, to: commit };
-        super::check_checkout(project, &moves)?;
-        let session = session.clone();
-        let tip = tip.clone();
+
+        let warnings = self.warnings(session, &scan.branches, &work, &target);
+        let target_move = BranchMove { branch: target, from: onto, to: commit };
+        let is_from_a_sandbox = session.is_sandboxed() || !other_authors.is_empty();
+        let submodules = self.examine_changes(session, &target_move, is_from_a_sandbox)?;
+        check_checkout(project, &sessions, &target_move)
+            .map_err(|error| Blocked::TargetDirty.with(error))?;
         Ok(Some(Candidate {
-            session,
-            tip,
+            session: session.clone(),
+            tip: tip.clone(),
             base: work.base,
             how,
-            moves,
+            target_move,
             runs,
             submodules,
             warnings,
         }))
     }
 
-    /// A local branch, without `refs/heads/`.
-    fn target(
-        &self,
-        roster: &Sessions,
-        branches: &Branches,
-        line: &TrackedBranch,
-    ) -> Result<String> {
-        let branch = match (&self.request.onto, &line.target) {
-            (Some(onto), _) => onto.clone(),
-            (None, None) => {
-                return Err(Error::environment("it has no target").hint("name one with --onto"));
-            }
-            (None, Some(target)) => {
-                let local = line.local_target(branches).ok_or_else(|| {
-                    Error::environment(format!(
-                        "there is no local branch for {}",
-                        short_name(target)
-                    ))
-                    .hint("make one with `git branch`, or name another with --onto")
-                })?;
-                short_name(&local).to_owned()
-            }
-        };
-        if line.branch.as_ref() == Some(&branch) {
-            return Err(Error::environment(format!("it is on {branch} itself"))
-                .hint("name another session"));
+    /// Reads the branches as they are now, and scans the item's session.
+    fn scan_session(&mut self, item: &Item) -> Result<(Sessions, MergeScan)> {
+        let project = self.project;
+        let (sessions, scan) = self.sessions.scan(project, &item.name)?;
+        if scan.tracked[0].is_stacked || !scan.tracked[0].former_parents.is_empty() {
+            // Its parent may have just landed, which changes its target and what counts as its own work.
+            self.record_landings();
+            return self.sessions.scan(project, &item.name);
         }
-        if !line.is_stacked || self.request.onto.is_some() {
-            return Ok(branch);
-        }
-        let is_on_it = |it: &&Session| it.checkout.branch.as_ref() == Some(&branch);
-        let Some(parent) = roster.all.iter().find(is_on_it) else { return Ok(branch) };
-        // In a dry run, nothing has taken it off its parent.
-        let landed = self.landed.iter().find(|it| it.session.name == parent.name);
-        landed.map(|it| it.moves.branch.clone()).ok_or_else(|| {
-            Error::environment(format!("it builds on {}, which has not landed", parent.name))
-                .hint("land that first if it has work; or --onto BRANCH lands this one, together with all that it began on")
-        })
+        Ok((sessions, scan))
     }
 
-    /// The session's own work and its commits. Fails if landing them would bring along or repeat other work.
+    /// Refuses changes that must not reach the target, and returns the submodules that move with them.
+    fn examine_changes(
+        &self,
+        session: &Session,
+        target_move: &BranchMove,
+        is_from_a_sandbox: bool,
+    ) -> Result<Vec<SubmoduleMove>, Refusal> {
+        let project = self.project;
+        let BranchMove { from, to, .. } = target_move;
+        secrets::check_publishable(project, session, to, slice::from_ref(from))?;
+        let changes = project.repo.changes(from, to)?;
+        if is_from_a_sandbox && !self.request.trust {
+            let flagged = sensitive_paths::flag(&project.repo, &changes)?;
+            sensitive_paths::refuse_unread(&session.name, &flagged)
+                .map_err(|error| Blocked::NeedsTrust.with(error))?;
+        }
+
+        let submodules = submodules::moved_by(project, session, &changes)?;
+        if self.request.push {
+            submodules::require_pushed(&submodules)?;
+        }
+        submodules::require_a_place(&submodules)?;
+        Ok(submodules)
+    }
+
+    /// Returns the local branch that a session lands on.
+    fn choose_target(
+        &self,
+        sessions: &Sessions,
+        branches: &Branches,
+        tracked: &TrackedBranch,
+    ) -> Result<String, Refusal> {
+        let target = match &self.request.onto {
+            Some(onto) => onto.clone(),
+            None => local_target(branches, tracked)?,
+        };
+        if tracked.branch.as_ref() == Some(&target) {
+            return Err(
+                Blocked::Other.because(format!("it is on {target} itself"), "name another session")
+            );
+        }
+        if !tracked.is_stacked || self.request.onto.is_some() {
+            return Ok(target);
+        }
+        let Some(parent) = sessions.on_branch(&target) else { return Ok(target) };
+
+        // In a dry run, the session is still stacked on a parent that counts as landed.
+        match self.landed.iter().find(|landed| landed.session.name == parent.name) {
+            Some(landed) => Ok(landed.target_move.branch.clone()),
+            None => Err(Blocked::ParentNotLanded.because(
+                format!("it builds on {}, which has not landed", parent.name),
+                "land that first if it has work; or --onto BRANCH lands this one, together with all that it began on",
+            )),
+        }
+    }
+
+    /// Returns the session's own work and its commits. Fails if landing them would bring along or repeat other work.
     fn own_work(
         &self,
         session: &Session,
-        survey: &MergeScan,
+        scan: &MergeScan,
         tip: &Oid,
         onto: &Oid,
-        branch: &str,
+        target: &str,
     ) -> Result<(OwnWork, Vec<CommitInfo>)> {
         let repo = &self.project.repo;
-        let full_name = format!("refs/heads/{branch}");
-        let earlier =
-            self.landed.iter().filter(|it| self.request.dry_run && it.moves.branch == branch);
-        let assumed: Vec<_> = earlier.map(|it| it.tip.clone()).collect();
+        let target_ref = format!("refs/heads/{target}");
+        let mut assumed = Vec::new();
+        if self.request.dry_run {
+            let on_this_target =
+                self.landed.iter().filter(|landed| landed.target_move.branch == target);
+            assumed.extend(on_this_target.map(|landed| landed.tip.clone()));
+        }
         let query = Query {
-            onto_branch: Some(&full_name),
+            onto_branch: Some(&target_ref),
             is_explicit: self.request.onto.is_some(),
             assumed: &assumed,
-            ..survey.query(self.project, 0, tip, onto)
+            ..scan.query(self.project, 0, tip, onto)
         };
         let work = OwnWork::find(query)?.ok_or_else(|| {
-            Error::environment(format!("it shares no history with {branch}"))
+            Error::environment(format!("it shares no history with {target}"))
                 .hint("merge it with git itself")
         })?;
         let commits = work.commits(repo)?;
         if !query.is_explicit {
-            work.require_certainty(query, &commits, &session.name, branch)?;
+            work.require_certainty(query, &commits, &session.name, target)?;
         }
-        // The target and its upstream have diverged, and a later `git pull` would double what both get.
-        if let Some(upstream) = survey.branches.counterpart(&full_name)
-            && let Some(upstream_tip) = survey.branches.tip(&upstream)
+
+        // If the target and its upstream have diverged, a later `git pull` would repeat the commits that both get.
+        if let Some(upstream) = scan.branches.counterpart(&target_ref)
+            && let Some(upstream_tip) = scan.branches.tip(&upstream)
             && !repo.is_ancestor(upstream_tip, onto)?
-            && let Some(to_upstream) = OwnWork::find(Query { onto: upstream_tip, ..query })?
+            && let Some(work_for_upstream) = OwnWork::find(Query { onto: upstream_tip, ..query })?
         {
-            let upstream_lacks = to_upstream.commits(repo)?;
-            if commits.iter().any(|it| upstream_lacks.iter().all(|other| other.id != it.id)) {
+            let upstream_lacks = work_for_upstream.commits(repo)?;
+            let is_upstream =
+                |commit: &CommitInfo| upstream_lacks.iter().all(|other| other.id != commit.id);
+            if commits.iter().any(is_upstream) {
                 return Err(Error::environment(format!(
-                    "some of its commits are on {} already, which {branch} lacks",
+                    "some of its commits are on {} already, which {target} lacks",
                     short_name(&upstream)
                 ))
                 .hint("bring the two together first, as with `git pull --rebase`"));
@@ -199,26 +227,24 @@ impl Queue<'_> {
         session: &Session,
         branches: &Branches,
         work: &OwnWork,
-        branch: &str,
+        target: &str,
     ) -> Vec<String> {
         let repo = &self.project.repo;
         let name = &session.name;
-        let mut warnings: Vec<_> = work
-            .reverts
-            .iter()
-            .map(|revert| {
-                format!(
-                    "{name} brings back the work that {} had reverted on {branch}",
-                    revert.commit.short()
-                )
-            })
-            .collect();
+        let mut warnings = Vec::new();
+        for revert in &work.reverts {
+            let revert = revert.commit.short();
+            warnings.push(format!(
+                "{name} brings back the work that {revert} had reverted on {target}"
+            ));
+        }
         warnings.dedup();
-        if let Some(own) = &session.checkout.branch
-            && let Some(pushed) = branches.counterpart(&format!("refs/heads/{own}"))
+
+        if let Some(branch) = &session.checkout.branch
+            && let Some(pushed) = branches.counterpart(&format!("refs/heads/{branch}"))
             && let Some(pushed_tip) = branches.tip(&pushed)
             && !repo.is_ancestor(pushed_tip, &work.tip).unwrap_or(true)
-            && !repo.reflog_contains(own, pushed_tip)
+            && !repo.reflog_contains(branch, pushed_tip)
         {
             warnings.push(format!(
                 "{name} landed without the further commits of {}",
@@ -227,4 +253,16 @@ impl Queue<'_> {
         }
         warnings
     }
+}
+
+/// Returns a branch's target or, if that is a remote's branch, the local copy of it.
+fn local_target(branches: &Branches, tracked: &TrackedBranch) -> Result<String> {
+    let Some(target) = &tracked.target else {
+        return Err(Error::environment("it has no target").hint("name one with --onto"));
+    };
+    let local = tracked.local_target(branches).ok_or_else(|| {
+        Error::environment(format!("there is no local branch for {}", short_name(target)))
+            .hint("make one with `git branch`, or name another with --onto")
+    })?;
+    Ok(short_name(&local).to_owned())
 }

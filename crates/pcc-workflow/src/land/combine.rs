@@ -16,6 +16,7 @@ use pcc_repo::state::sessions::Session;
 
 use super::{Item, Method, Outcome, Request};
 
+/// The inputs for combining one session with its target.
 pub struct Combination<'a> {
     pub project: &'a Project,
     pub request: &'a Request,
@@ -35,7 +36,7 @@ pub struct Combined {
 }
 
 impl Combination<'_> {
-    /// `None` after noting in the item that there is a conflict, or nothing to land.
+    /// Returns `None` after noting in the item that there is a conflict, or nothing to land.
     pub fn make(&self, item: &mut Item) -> Result<Option<Combined>> {
         let wanted = self.request.method;
         if self.commits.is_empty() {
@@ -54,8 +55,9 @@ impl Combination<'_> {
         let Some(tree) = sound_tree else {
             item.conflicts = replayer.merger.conflicts;
             item.conflicts.extend(replayer.merger.faults);
-            let paths: BTreeSet<_> = item.conflicts.iter().map(|it| it.path.clone()).collect();
-            let paths = units::some_of(&Vec::from_iter(paths));
+            let paths: BTreeSet<_> =
+                item.conflicts.iter().map(|conflict| conflict.path.clone()).collect();
+            let paths = units::some_of(&paths.into_iter().collect::<Vec<_>>());
             item.end(
                 Outcome::Conflict,
                 Some(format!("it conflicts with {} in {paths}", self.branch)),
@@ -107,15 +109,17 @@ impl Combination<'_> {
         Ok(Some(Combined { how, commit }))
     }
 
-    /// `None` where git's own rebase would move just the session's work.
+    /// Returns the command by which an agent can merge the target in, unless git's own rebase would move just the
+    /// session's work.
     fn merge_command(&self) -> Option<String> {
-        if self.work.is_plain() && self.commits.iter().all(|it| it.parents.len() == 1) {
+        if self.work.is_plain() && self.commits.iter().all(|commit| commit.parents.len() == 1) {
             return None;
         }
         // A merge would take out reverted work that the target has among its ancestors.
         let is_an_ancestor =
             |commit| self.project.repo.is_ancestor(commit, &self.work.fork).unwrap_or(false);
-        let reverts = self.work.reverts.iter().filter(|it| is_an_ancestor(&it.landed.commit));
+        let reverts =
+            self.work.reverts.iter().filter(|revert| is_an_ancestor(&revert.landed.commit));
         let restoring = reverts.filter_map(|Revert { landed, .. }| {
             let before = landed.before.as_ref()?.short();
             Some(format!(
@@ -123,7 +127,7 @@ impl Combination<'_> {
                 landed.commit.short()
             ))
         });
-        Some(format!("git merge {}{}", self.branch, String::from_iter(restoring)))
+        Some(format!("git merge {}{}", self.branch, restoring.collect::<String>()))
     }
 
     /// Whether the session has all of its target, and nothing besides but its own work.
@@ -151,7 +155,7 @@ impl Combination<'_> {
         self.session.checkout.branch.as_deref().unwrap_or(self.work.tip.as_str())
     }
 
-    /// The last of the copies.
+    /// Copies the picked commits onto the target, and returns the last copy.
     fn copy(&self, picked: &[Picked]) -> Result<Oid> {
         let copies = replayer::copy_all(&self.repo(), picked, &self.work.onto)?;
         Ok(copies.last().map_or(&self.work.onto, |(_, copy)| copy).clone())
@@ -174,7 +178,7 @@ impl Combination<'_> {
     fn squash(&self, tree: &Oid) -> Result<Oid> {
         let repo = self.repo();
         let commits = repo.authored_commits(self.commits)?;
-        let first = commits.iter().find(|it| !it.is_merge()).unwrap_or(&commits[0]);
+        let first = commits.iter().find(|commit| !commit.is_merge()).unwrap_or(&commits[0]);
         let text = match &self.request.message {
             Some(message) => message.trim().to_owned(),
             None => commit_messages::of_squash(&commits, self.first_run, &self.session.name),

@@ -1,92 +1,108 @@
 //! Decides whether a session may land now. It only reads.
 
 use pcc_core::RunReport;
-use pcc_core::error::{Error, Result};
+use pcc_repo::state::blocked::{Blocked, Refusal};
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::work_state::{self, WorkState};
 use pcc_repo::state::{own_check, runs};
 
-use super::Queue;
+use super::queue::Queue;
 
 impl Queue<'_> {
-    pub(super) fn check_at_rest(&self, session: &Session) -> Result<()> {
+    /// Refuses a session whose branch may be about to change.
+    pub(super) fn require_at_rest(&self, session: &Session) -> Result<(), Refusal> {
         session.require_folder(self.project)?;
-        let presence = LiveAgents::load(self.project);
+        let agents = LiveAgents::load(self.project);
         let name = &session.name;
-        let (cause, hint) = match (
-            presence.run(session).map(|run| run.state),
-            session.checkout.operation_in_progress(),
-        ) {
-            (Some(runs::State::Running), _) => (
-                "its run is under way".to_owned(),
-                format!("wait for it, or end it with `git pcc stop {name}`"),
-            ),
-            (Some(_), _) => (
-                "the work of its last run has not been collected".to_owned(),
-                "run `git pcc cleanup` first".to_owned(),
-            ),
-            (_, Some(operation)) => (
-                format!("a {operation} is under way in it"),
-                "see `git pcc conflicts` there".to_owned(),
-            ),
-            _ if self.request.all && presence.is_mid_turn(session) => (
-                "its agent is in mid-turn".to_owned(),
+        if let Some(run) = agents.run(session) {
+            return Err(if run.state == runs::State::Running {
+                Blocked::Busy.because(
+                    "its run is in progress",
+                    format!("wait for it, or end it with `git pcc stop {name}`"),
+                )
+            } else {
+                Blocked::RunNotCollected.because(
+                    "the work of its last run has not been collected",
+                    "run `git pcc cleanup` first",
+                )
+            });
+        }
+        if let Some(operation) = session.checkout.operation_in_progress() {
+            return Err(Blocked::OperationInProgress.because(
+                format!("a {operation} is in progress in it"),
+                "see `git pcc conflicts` there",
+            ));
+        }
+        if self.request.all && agents.is_mid_turn(session) {
+            return Err(Blocked::Busy.because(
+                "its agent is in mid-turn",
                 format!("`git pcc land {name}` lands its commits so far"),
-            ),
-            _ => return Ok(()),
-        };
-        Err(Error::environment(cause).hint(hint))
+            ));
+        }
+        Ok(())
     }
 
-    /// What a run left when it was cut short may pass a check and still be half a task, so it lands only by name.
-    pub(super) fn check_finished(&self, session: &Session, runs: &[RunReport]) -> Result<()> {
-        if self.is_named(session)? {
+    /// What an interrupted run has left may pass a check and still be half a task, so it lands only by name.
+    pub(super) fn require_finished(
+        &self,
+        sessions: &Sessions,
+        session: &Session,
+        runs: &[RunReport],
+    ) -> Result<(), Refusal> {
+        if self.is_named(sessions, session) {
             return Ok(());
         }
-        let name = &session.name;
         if let Some(run) = work_state::failed_run(self.project, session, runs) {
-            let which = if runs.last() == Some(run) { "its last run" } else { "its task" };
-            return Err(Error::environment(format!("{which} {}", run.outcome.words()))
-                .hint(format!("`git pcc land {name}` lands it as it is")));
+            let subject = if runs.last() == Some(run) { "its last run" } else { "its task" };
+            return Err(Blocked::UnfinishedWork.because(
+                format!("{subject} {}", run.outcome.words()),
+                format!("`git pcc land {}` lands it as it is", session.name),
+            ));
         }
         if work_state::is_being_checked(&own_check::load(self.project, session)?) {
-            return Err(Error::environment("its check is still running")
-                .hint("land it when `git pcc status` no longer shows it as checking"));
+            return Err(Blocked::Busy.because(
+                "its check is still running",
+                "land it when `git pcc status` no longer shows it as checking",
+            ));
         }
         Ok(())
     }
 
     /// Work that may not land as its own session's does not land inside another either, unless the user names that.
-    pub(super) fn check_borrowed_work(
+    /// `authors` are the other sessions that made some of this one's commits.
+    pub(super) fn require_finished_authors(
         &self,
+        sessions: &Sessions,
         session: &Session,
         authors: &[&Session],
-    ) -> Result<()> {
-        if authors.is_empty() || self.is_named(session)? {
+    ) -> Result<(), Refusal> {
+        if authors.is_empty() || self.is_named(sessions, session) {
             return Ok(());
         }
         let states = work_state::of_all(self.project, authors.iter().copied())?;
         for author in authors {
-            let why = match states.get(&author.name) {
-                Some(WorkState::TaskFailed) => "whose task failed",
-                Some(WorkState::CheckFailed) => "which failed its check",
-                Some(WorkState::Checking) => "whose check is still running",
+            let (blocked, problem) = match states.get(&author.name) {
+                Some(WorkState::TaskFailed) => (Blocked::UnfinishedWork, "whose task failed"),
+                Some(WorkState::CheckFailed) => (Blocked::UnfinishedWork, "which failed its check"),
+                Some(WorkState::Checking) => (Blocked::Busy, "whose check is still running"),
                 _ => continue,
             };
-            return Err(Error::environment(format!("it holds commits of {}, {why}", author.name))
-                .hint(format!("`git pcc land {}` lands them with it", session.name)));
+            return Err(blocked.because(
+                format!("it holds commits of {}, {problem}", author.name),
+                format!("`git pcc land {}` lands them with it", session.name),
+            ));
         }
         Ok(())
     }
 
     /// Whether the user chose this very session, rather than all sessions or the best attempt at a task.
-    pub(super) fn is_named(&self, session: &Session) -> Result<bool> {
-        if self.request.all || self.request.names.is_empty() {
-            return Ok(!self.request.all);
+    pub(super) fn is_named(&self, sessions: &Sessions, session: &Session) -> bool {
+        if self.request.all {
+            return false;
         }
-        let roster = Sessions::load(self.project)?;
-        let mut named = self.request.names.iter().filter_map(|it| roster.lookup(self.project, it));
-        Ok(named.any(|it| it.name == session.name))
+        let names = &self.request.names;
+        let mut named = names.iter().filter_map(|name| sessions.lookup(self.project, name));
+        names.is_empty() || named.any(|other| other.name == session.name)
     }
 }

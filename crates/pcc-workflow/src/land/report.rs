@@ -3,10 +3,10 @@
 use pcc_core::{ChangedTest, Check, Oid, RunReport, SessionName};
 use pcc_repo::coordination::forecast::Break;
 use pcc_repo::integration::rebase::{Conflict, Rebased};
+use pcc_repo::state::blocked::{Blocked, Refusal};
 use serde::Serialize;
 
-const NO_TURN: &str = "the landing was interrupted before its turn";
-
+/// How a session's commits are combined with its target.
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
@@ -18,15 +18,16 @@ pub enum Method {
 
 #[derive(Default)]
 pub struct Request {
-    /// Without any, and without `all`, the current session.
+    /// The sessions to land. Without any, and without `all`, the current session lands.
     pub names: Vec<String>,
     pub all: bool,
     pub method: Method,
-    /// A local branch, in place of each session's target.
+    /// A local branch to land on, in place of each session's target.
     pub onto: Option<String>,
     pub dry_run: bool,
     /// Accepts files from a sandbox that tools on the host obey.
     pub trust: bool,
+    /// Runs none of the user's git hooks that could refuse a commit.
     pub skips_hooks: bool,
     /// Runs no check, and lands what would be stopped for the lack of one.
     pub skips_checks: bool,
@@ -47,21 +48,25 @@ pub enum Outcome {
     Superseded,
     Conflict,
     CheckFailed,
+    /// It was not tried, or not to the end. [`Item::blocked`] says why.
     Skipped,
 }
 
+/// What came of one session.
 #[derive(Serialize)]
 pub struct Item {
     pub name: SessionName,
     pub target: Option<String>,
     pub outcome: Outcome,
-    /// Why it was set aside.
+    /// Why it did not land, in words.
     pub reason: Option<String>,
+    /// Why it was skipped, for a program.
+    pub blocked: Option<Blocked>,
     /// How its commits were combined with the target. A rebase that would change the result gives way to a merge.
     pub method: Option<Method>,
-    /// How many the target gains.
+    /// How many commits the target gains.
     pub commits: usize,
-    /// The target's commit after it.
+    /// The target's commit after this landing.
     pub commit: Option<Oid>,
     /// Files whose conflicts were resolved by their structure.
     pub resolved: Vec<String>,
@@ -88,7 +93,7 @@ pub struct Item {
 pub struct Report {
     pub dry_run: bool,
     pub method: Method,
-    /// In the order in which they were tried.
+    /// The sessions, in the order in which they were tried.
     pub sessions: Vec<Item>,
     /// Worktrees that `--all` passed over, because git-pcc did not make them and no agent was seen in them.
     pub left_out: Vec<SessionName>,
@@ -101,7 +106,7 @@ pub struct Report {
     /// Other attempts, which `undo` brings back.
     pub archived: Vec<SessionName>,
     pub rebased: Vec<Rebased>,
-    /// For `git pcc undo`.
+    /// The number that `git pcc undo` takes.
     pub operation: Option<u64>,
     pub warnings: Vec<String>,
 }
@@ -120,7 +125,8 @@ impl Item {
             name,
             target: None,
             outcome: Outcome::Skipped,
-            reason: Some(NO_TURN.to_owned()),
+            reason: Some("the landing was interrupted before its turn".to_owned()),
+            blocked: Some(Blocked::Interrupted),
             method: None,
             commits: 0,
             commit: None,
@@ -137,21 +143,53 @@ impl Item {
         }
     }
 
-    pub(super) fn has_had_its_turn(&self) -> bool {
-        self.reason.as_deref() != Some(NO_TURN)
+    /// Whether it was to land and did not.
+    pub fn has_failed(&self) -> bool {
+        self.is_fixable() || self.outcome == Outcome::Skipped
     }
 
-    pub fn is_set_aside(&self) -> bool {
-        matches!(self.outcome, Outcome::Conflict | Outcome::CheckFailed | Outcome::Skipped)
+    /// Whether its agent could make it land, by resolving a conflict or by making the check pass.
+    pub fn is_fixable(&self) -> bool {
+        matches!(self.outcome, Outcome::Conflict | Outcome::CheckFailed)
     }
 
-    pub fn end(&mut self, outcome: Outcome, reason: Option<String>) {
-        (self.outcome, self.reason) = (outcome, reason);
+    pub(super) fn end(&mut self, outcome: Outcome, reason: Option<String>) {
+        self.outcome = outcome;
+        self.reason = reason;
+        self.blocked = None;
+    }
+
+    pub(super) fn skip(&mut self, blocked: Blocked, reason: String) {
+        self.end(Outcome::Skipped, Some(reason));
+        self.blocked = Some(blocked);
+    }
+
+    pub(super) fn refuse(&mut self, refusal: &Refusal) {
+        self.skip(refusal.blocked, refusal.error.sentence());
+    }
+
+    /// Notes that another attempt at its task has landed, and keeps the reason why this one did not.
+    pub(super) fn supersede(&mut self, winner: &SessionName) {
+        let mut text = format!("{winner} takes its place");
+        let was_tried = self.blocked != Some(Blocked::Interrupted);
+        if self.has_failed()
+            && was_tried
+            && let Some(reason) = &self.reason
+        {
+            text += &format!(", after this one did not land: {reason}");
+        }
+        self.end(Outcome::Superseded, Some(text));
     }
 }
 
 impl Report {
     pub fn is_good(&self) -> bool {
-        self.push_error.is_none() && !self.sessions.iter().any(Item::is_set_aside)
+        self.push_error.is_none() && !self.sessions.iter().any(Item::has_failed)
+    }
+
+    pub(super) fn warn_once(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 }

@@ -1,189 +1,233 @@
-//! Keeps a target in step with its remote: takes what was fetched before anything lands on it, and
-//! with `--push` fetches and pushes. It only ever fast-forwards, here and on the remote.
+//! Keeps a target in step with its remote: takes what was fetched before anything lands on it, and with `--push`
+//! fetches and pushes. It only ever fast-forwards, here and on the remote.
+
+use std::collections::HashSet;
 
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
-use pcc_git::{Branches, PushOutcome, short_name};
+use pcc_git::{Branches, PushOutcome, Repo, short_name};
 use pcc_repo::oplog::BranchMove;
-use pcc_repo::transaction::target::advance;
+use pcc_repo::project::Project;
+use pcc_repo::transaction::Transaction;
+use pcc_repo::transaction::target::{Advance, TargetMove, check_checkout};
 
-use super::{Outcome, Queue, Synced, check_checkout};
+use super::queue::Queue;
+use super::{Outcome, Report, Request, Synced};
 
-/// How often a push that has no landing of its own is tried again, while the remote keeps moving.
+/// How often a push that has no landing of its own is tried, while the remote keeps moving.
 const MAX_PUSHES: usize = 5;
 
 /// A branch of a remote.
 struct RemoteBranch {
     remote: String,
-    /// Its name there.
+    /// The branch's name on the remote.
     branch: String,
 }
 
 impl RemoteBranch {
-    /// The full name of its remote-tracking branch.
-    fn tracking(&self) -> String {
+    /// Returns the full name of its remote-tracking branch.
+    fn tracking_ref(&self) -> String {
         format!("refs/remotes/{}/{}", self.remote, self.branch)
+    }
+
+    fn fetch(&self, repo: &Repo) -> Result<()> {
+        repo.fetch_branch(&self.remote, &self.branch, &self.tracking_ref())
     }
 }
 
-impl Queue<'_> {
-    /// The target's upstream, and where `git push` sends it. In a fork the two differ.
-    fn remotes_of(&self, branches: &Branches, branch: &str) -> Result<[RemoteBranch; 2]> {
-        let tracking = branches.counterpart(&format!("refs/heads/{branch}"));
-        let (remote, name) =
-            tracking.as_ref().and_then(|it| branches.split_remote_branch(it)).ok_or_else(|| {
-                Error::environment(format!("{branch} has no upstream to push to")).hint(format!(
-                    "give it one with `git push -u REMOTE {branch}`, or leave out --push"
-                ))
-            })?;
-        let config = self.project.repo.config();
+/// The remote branches of a target. They differ only in a fork.
+struct Remotes {
+    upstream: RemoteBranch,
+    /// Where `git push` sends the target.
+    destination: RemoteBranch,
+}
+
+impl Remotes {
+    fn of(repo: &Repo, branches: &Branches, branch: &str) -> Result<Self> {
+        let tracking_ref = branches.counterpart(&format!("refs/heads/{branch}"));
+        let Some((remote, name)) =
+            tracking_ref.as_ref().and_then(|name| branches.split_remote_branch(name))
+        else {
+            return Err(Error::environment(format!("{branch} has no upstream to push to")).hint(
+                format!("give it one with `git push -u REMOTE {branch}`, or leave out --push"),
+            ));
+        };
+        let upstream = RemoteBranch { remote: remote.to_owned(), branch: name.to_owned() };
+
+        let config = repo.config();
         let push_remote =
             config.get(&format!("branch.{branch}.pushremote")).or(config.get("remote.pushdefault"));
-        let upstream = RemoteBranch { remote: remote.to_owned(), branch: name.to_owned() };
         let destination = match push_remote {
             Some(other) if other != remote => {
                 RemoteBranch { remote: other.to_owned(), branch: branch.to_owned() }
             }
             _ => RemoteBranch { remote: remote.to_owned(), branch: name.to_owned() },
         };
-        Ok([upstream, destination])
+        Ok(Self { upstream, destination })
     }
+}
 
-    /// With `--push`, fetches the target unless that has been done since its last refused push. True if it did.
-    pub(super) fn fetch(&mut self, branches: &Branches, branch: &str) -> Result<bool> {
-        if !self.request.push || self.fetched.contains(branch) {
+/// What one landing has done with its targets' remotes.
+#[derive(Default)]
+pub struct Upstreams {
+    /// The targets whose upstream has been fetched, and has not been seen to move since.
+    fetched: HashSet<String>,
+    /// The moves that brought targets up to their upstreams, oldest first.
+    pub fast_forwards: Vec<BranchMove>,
+}
+
+impl Upstreams {
+    /// With `--push`, fetches a target unless that has been done since its last refused push. Returns whether it did.
+    pub fn fetch(
+        &mut self,
+        project: &Project,
+        request: &Request,
+        branches: &Branches,
+        branch: &str,
+    ) -> Result<bool> {
+        if !request.push || self.fetched.contains(branch) {
             return Ok(false);
         }
-        let [upstream, destination] = self.remotes_of(branches, branch)?;
-        if self.request.dry_run {
+        let Remotes { upstream, destination } = Remotes::of(&project.repo, branches, branch)?;
+        if request.dry_run {
             return Ok(false);
         }
-        let fetch = |it: &RemoteBranch| {
-            self.project.repo.fetch_branch(&it.remote, &it.branch, &it.tracking())
-        };
-        fetch(&upstream)?;
-        if destination.remote != upstream.remote && branches.tip(&destination.tracking()).is_some()
+        upstream.fetch(&project.repo)?;
+        if destination.remote != upstream.remote
+            && branches.tip(&destination.tracking_ref()).is_some()
         {
-            fetch(&destination)?;
+            destination.fetch(&project.repo)?;
         }
         self.fetched.insert(branch.to_owned());
         Ok(true)
     }
 
+    /// Pushes a commit as the target's. If the remote has moved, it will be fetched again.
+    pub fn push(
+        &mut self,
+        project: &Project,
+        branch: &str,
+        commit: &Oid,
+        report: &mut Report,
+    ) -> Result<Advance> {
+        let repo = &project.repo;
+        let destination = Remotes::of(repo, &repo.branches()?, branch)?.destination;
+        if repo.push(&destination.remote, &destination.branch, commit, None)?
+            == PushOutcome::Rejected
+        {
+            self.fetched.remove(branch);
+            return Ok(Advance::Overtaken);
+        }
+        note_synced(&mut report.pushed, branch, short_name(&destination.tracking_ref()), commit);
+        Ok(Advance::Moved)
+    }
+}
+
+impl Queue<'_> {
     /// Fast-forwards a target that is behind its upstream, and returns its commit.
     pub(super) fn follow_upstream(&mut self, branches: &Branches, branch: &str) -> Result<Oid> {
-        let simulated =
-            self.landed.iter().rfind(|it| self.request.dry_run && it.moves.branch == branch);
-        if let Some(earlier) = simulated {
-            return Ok(earlier.moves.to.clone());
+        if self.request.dry_run
+            && let Some(simulated) =
+                self.landed.iter().rfind(|landed| landed.target_move.branch == branch)
+        {
+            return Ok(simulated.target_move.to.clone());
         }
+        let repo = &self.project.repo;
         let mut tip = branches.local_tip(branch).cloned().ok_or_else(|| {
             Error::environment(format!("there is no local branch {branch}"))
                 .hint("make it, or name another with --onto")
         })?;
-        let upstreams = if self.request.push {
-            self.remotes_of(branches, branch)?
-                .iter()
-                .map(RemoteBranch::tracking)
-                .collect::<Vec<_>>()
+        let tracking_refs = if self.request.push {
+            let remotes = Remotes::of(repo, branches, branch)?;
+            vec![remotes.upstream.tracking_ref(), remotes.destination.tracking_ref()]
         } else {
-            Vec::from_iter(branches.counterpart(&format!("refs/heads/{branch}")))
+            branches.counterpart(&format!("refs/heads/{branch}")).into_iter().collect()
         };
-        for name in upstreams {
-            let Some(upstream_tip) = branches.tip(&name) else { continue };
-            let upstream = short_name(&name);
-            if self.project.repo.is_ancestor(upstream_tip, &tip)? {
+
+        for tracking_ref in tracking_refs {
+            let Some(upstream_tip) = branches.tip(&tracking_ref) else { continue };
+            let upstream = short_name(&tracking_ref);
+            if repo.is_ancestor(upstream_tip, &tip)? {
                 if self.request.push
-                    && let Some(published) = self.project.repo.fork_point(&name, &tip)
+                    && let Some(published) = repo.fork_point(&tracking_ref, &tip)
                     && published != *upstream_tip
                 {
-                    return Err(Error::environment(format!(
+                    let cause = format!(
                         "{branch} still has {}, which was taken off {upstream}",
                         published.short()
-                    ))
-                    .hint("drop it with `git pull --rebase`, or put it back with `git push`"));
+                    );
+                    return Err(Error::environment(cause)
+                        .hint("drop it with `git pull --rebase`, or put it back with `git push`"));
                 }
-                continue;
-            }
-            if self.project.repo.is_ancestor(&tip, upstream_tip)? {
-                self.fast_forward(
-                    BranchMove { branch: branch.to_owned(), from: tip, to: upstream_tip.clone() },
-                    upstream,
-                )?;
+            } else if repo.is_ancestor(&tip, upstream_tip)? {
+                let branch_move =
+                    BranchMove { branch: branch.to_owned(), from: tip, to: upstream_tip.clone() };
+                self.fast_forward(branch_move, upstream)?;
                 tip = upstream_tip.clone();
-                continue;
-            }
-            let repo = &self.project.repo;
-            let diverged = if repo.is_shallow() && repo.merge_base(&tip, upstream_tip)?.is_none() {
-                Error::environment(format!(
-                    "this shallow clone lacks the commits between {branch} and {upstream}"
-                ))
-                .hint("get them with `git fetch --unshallow`")
             } else {
-                Error::environment(format!("{branch} and {upstream} have diverged")).hint(format!(
-                    "bring them together before you push, as with `git pull --rebase` on {branch}"
-                ))
-            };
-            if self.request.push {
-                return Err(diverged);
-            }
-            if !self.report.warnings.contains(&diverged.sentence()) {
-                self.report.warnings.push(diverged.sentence());
+                let lacks_history =
+                    repo.is_shallow() && repo.merge_base(&tip, upstream_tip)?.is_none();
+                let error = diverged(branch, upstream, lacks_history);
+                if self.request.push {
+                    return Err(error);
+                }
+                self.report.warn_once(error.sentence());
             }
         }
         Ok(tip)
     }
 
-    fn fast_forward(&mut self, wanted: BranchMove, upstream: &str) -> Result<()> {
-        let branch = &wanted.branch;
-        let reason = format!("git-pcc: fast-forward to {upstream}");
-        let moved = match &self.turn {
-            Some(turn) => advance(self.project, &wanted, &reason, turn),
-            None => check_checkout(self.project, &wanted).map(|()| true),
-        };
+    fn fast_forward(&mut self, branch_move: BranchMove, upstream: &str) -> Result<()> {
+        let branch = &branch_move.branch;
         let cause = format!("{branch} is behind {upstream}, and cannot be fast-forwarded");
-        if !moved.map_err(|error| error.during(&cause))? {
+        let advance =
+            self.try_fast_forward(&branch_move, upstream).map_err(|error| error.during(&cause))?;
+        if advance == Advance::Overtaken {
             return Err(Error::environment(format!("{cause}: it has just moved")).hint("try again"));
         }
-        note(&mut self.report.fast_forwarded, branch, upstream, &wanted.to);
-        self.fast_forwards.push(wanted);
+        note_synced(&mut self.report.fast_forwarded, branch, upstream, &branch_move.to);
+        self.upstreams.fast_forwards.push(branch_move);
         Ok(())
     }
 
-    /// Pushes a commit as the target's. False if the remote has moved, so that it must be fetched again.
-    pub(super) fn push(&mut self, branch: &str, commit: &Oid) -> Result<bool> {
-        let repo = &self.project.repo;
-        let [_, to] = self.remotes_of(&repo.branches()?, branch)?;
-        if repo.push(&to.remote, &to.branch, commit, None)? == PushOutcome::Rejected {
-            self.fetched.remove(branch);
-            return Ok(false);
-        }
-        note(&mut self.report.pushed, branch, short_name(&to.tracking()), commit);
-        Ok(true)
+    /// A dry run only checks that the target's checkout could follow.
+    fn try_fast_forward(&self, branch_move: &BranchMove, upstream: &str) -> Result<Advance> {
+        let Some(lock) = &self.lock else {
+            check_checkout(self.project, &*self.sessions.get(self.project)?, branch_move)?;
+            return Ok(Advance::Moved);
+        };
+        let reason = format!("git-pcc: fast-forward to {upstream}");
+        let target_move =
+            TargetMove { branch_move, reason: &reason, sessions: &self.sessions, lock };
+        Transaction::begin(self.project)?.fast_forward_target(&target_move)
     }
 
     /// Pushes the targets that got no landing because their sessions had landed before.
     pub(super) fn push_earlier_landings(&mut self) -> Result<()> {
-        let done = self.report.sessions.iter().filter(|it| it.outcome == Outcome::NothingToLand);
-        let mut targets: Vec<_> = done.filter_map(|it| it.target.clone()).collect();
+        let landed_before =
+            self.report.sessions.iter().filter(|item| item.outcome == Outcome::NothingToLand);
+        let mut targets: Vec<_> = landed_before.filter_map(|item| item.target.clone()).collect();
         if self.report.sessions.is_empty() {
-            let default = self.request.onto.clone().or_else(|| {
-                let default = self.project.repo.branches().ok()?.default?;
-                default.strip_prefix("refs/heads/").map(str::to_owned)
-            });
-            targets.extend(default);
+            targets.extend(self.request.onto.clone().or_else(|| self.default_branch()));
         }
-        targets.iter().try_for_each(|branch| self.push_as_it_is(branch))
+        targets.iter().try_for_each(|branch| self.push_target(branch))
     }
 
-    fn push_as_it_is(&mut self, branch: &str) -> Result<()> {
-        let repo = &self.project.repo;
+    fn default_branch(&self) -> Option<String> {
+        let default = self.project.repo.branches().ok()?.default?;
+        default.strip_prefix("refs/heads/").map(str::to_owned)
+    }
+
+    fn push_target(&mut self, branch: &str) -> Result<()> {
+        let project = self.project;
         for _ in 0..MAX_PUSHES {
-            self.fetch(&repo.branches()?, branch)?;
-            let branches = repo.branches()?;
+            self.upstreams.fetch(project, self.request, &project.repo.branches()?, branch)?;
+            let branches = project.repo.branches()?;
             let tip = self.follow_upstream(&branches, branch)?;
-            let [_, destination] = self.remotes_of(&branches, branch)?;
-            if branches.tip(&destination.tracking()) == Some(&tip) || self.push(branch, &tip)? {
+            let destination = Remotes::of(&project.repo, &branches, branch)?.destination;
+            if branches.tip(&destination.tracking_ref()) == Some(&tip)
+                || self.upstreams.push(project, branch, &tip, &mut self.report)? == Advance::Moved
+            {
                 return Ok(());
             }
         }
@@ -192,9 +236,23 @@ impl Queue<'_> {
     }
 }
 
-/// Keeps only the last commit for each pair of branches.
-fn note(list: &mut Vec<Synced>, branch: &str, upstream: &str, commit: &Oid) {
-    list.retain(|it| it.branch != branch || it.upstream != upstream);
+/// Returns the error for a target and an upstream of which neither has the other.
+fn diverged(branch: &str, upstream: &str, lacks_history: bool) -> Error {
+    if lacks_history {
+        Error::environment(format!(
+            "this shallow clone lacks the commits between {branch} and {upstream}"
+        ))
+        .hint("get them with `git fetch --unshallow`")
+    } else {
+        Error::environment(format!("{branch} and {upstream} have diverged")).hint(format!(
+            "bring them together before you push, as with `git pull --rebase` on {branch}"
+        ))
+    }
+}
+
+/// Adds a pair of branches to a list of the report, which keeps only the last commit for each pair.
+fn note_synced(list: &mut Vec<Synced>, branch: &str, upstream: &str, commit: &Oid) {
+    list.retain(|synced| synced.branch != branch || synced.upstream != upstream);
     list.push(Synced {
         branch: branch.to_owned(),
         upstream: upstream.to_owned(),

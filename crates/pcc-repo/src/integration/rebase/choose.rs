@@ -6,6 +6,7 @@ use pcc_git::short_name;
 
 use super::Request;
 use crate::project::Project;
+use crate::state::RepoState;
 use crate::state::live_agents::LiveAgents;
 use crate::state::merges::scan::MergeScan;
 use crate::state::sessions::{Session, Sessions};
@@ -18,21 +19,17 @@ pub struct Chosen {
     pub left_out: Vec<SessionName>,
 }
 
-pub fn sessions(
-    project: &Project,
-    roster: &Sessions,
-    survey: &MergeScan,
-    request: &Request,
-) -> Result<Chosen> {
+pub fn sessions(project: &Project, state: &RepoState, request: &Request) -> Result<Chosen> {
+    let roster = state.sessions();
+    let survey = state.scan();
     let mut chosen = Chosen { positions: Vec::new(), left_out: Vec::new() };
     if request.all {
-        let presence = LiveAgents::load(project);
         for (at, session) in roster.all.iter().enumerate() {
             let line = &survey.tracked[at];
             if session.checkout.is_main() || line.is_the_trunk(&survey.branches) {
                 continue;
             }
-            if agent_sessions::is_in(project, &presence, session, line) {
+            if agent_sessions::is_in(project, state.agents(), session, line) {
                 chosen.positions.push(at);
             } else {
                 chosen.left_out.push(session.name.clone());

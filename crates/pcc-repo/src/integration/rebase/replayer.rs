@@ -79,9 +79,15 @@ impl<'a> Replayer<'a> {
 
     /// Picks each commit but the merge commits. `whole` is what [`Self::merge_whole`] gave.
     pub fn replay(&mut self, whole: Option<&Oid>) -> Result<Replay> {
+        self.merger.conflicts.clear();
+        if let Some(whole) = whole
+            && let Some(picked) = self.pick_without_merging(whole)?
+        {
+            return Ok(Replay { tree: Some(whole.clone()), picked });
+        }
+
         let mut tree = self.repo.tree_of(&self.work.onto)?;
         let mut picked = Vec::new();
-        self.merger.conflicts.clear();
         for commit in self.commits {
             let parent = match &commit.parents[..] {
                 [parent] => parent,
@@ -112,6 +118,29 @@ impl<'a> Replayer<'a> {
             tree = next;
         }
         Ok(Replay { tree: Some(tree), picked })
+    }
+
+    /// Picks the commits by copying the files that each one changes, which needs no git process.
+    ///
+    /// Returns `None`, so that git merges each commit, unless every file is found just as the commit's parent has it
+    /// and the last tree is `whole`, which is git's own merge of all the work.
+    fn pick_without_merging(&self, whole: &Oid) -> Result<Option<Vec<Picked>>> {
+        let mut tree = self.repo.tree_of(&self.work.onto)?;
+        let mut picked = Vec::new();
+        for commit in self.commits {
+            let [parent] = &commit.parents[..] else { return Ok(None) };
+            if self.work.is_amended(&commit.id) {
+                return Ok(None);
+            }
+            let changes = self.repo.changes(parent, &commit.id)?;
+            let next = self.repo.tree_with_changes(&tree, changes.iter())?;
+            if self.repo.changes(&tree, &next)? != changes {
+                return Ok(None);
+            }
+            picked.push(Picked { original: commit.id.clone(), tree: next.clone(), message: None });
+            tree = next;
+        }
+        Ok(if tree == *whole { Some(picked) } else { None })
     }
 
     /// A merge commit that is not just what git makes of its parents, as when a conflict was resolved in it.

@@ -10,6 +10,7 @@ use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::copies;
+use super::recorded::Merge;
 use super::replay::How;
 use crate::project::Project;
 
@@ -72,9 +73,7 @@ fn read_records(project: &Project) -> Result<Vec<Record>> {
     let made = std::collections::HashSet::<_>::from_iter(
         records.iter().map(|it| (it.landed.tip.clone(), it.landed.commit.clone())),
     );
-    for (_, crate::coordination::merges::Merge { tip, how, commit, .. }) in
-        store.merges()?.into_iter().rev()
-    {
+    for (_, Merge { tip, how, commit, .. }) in store.merges()?.into_iter().rev() {
         if !made.contains(&(tip.clone(), commit.clone())) {
             let landed = Landed { tip, how, before: None, commit };
             records.push(Record { landed, remote_target: None, was_rewritten: false });

@@ -2,6 +2,7 @@
 
 pub mod copies;
 pub mod landed;
+pub mod recorded;
 pub mod replay;
 pub mod reverts;
 pub mod scan;

@@ -8,10 +8,9 @@ use pcc_git::Repo;
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
-use super::making::Adding;
-use crate::oplog::{self, Entry, trash};
-use crate::project::Project;
-use crate::undo;
+use super::create_worktree::Adding;
+use crate::oplog::{self, Entry};
+use crate::transaction::{Transaction, trash};
 
 #[derive(Serialize, Deserialize)]
 pub struct Recreating {
@@ -34,17 +33,18 @@ impl Recreating {
         self.stage.folder.to_path_buf()
     }
 
-    pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
+    pub(super) fn recover(&self, transaction: &Transaction) -> Result<()> {
+        let project = transaction.project;
         let repo = &project.repo;
         let stage = &*self.stage.folder;
         let around = stage.parent().unwrap_or(stage);
         let git_dir = repo.git_dir_of(&self.folder).ok().filter(|_| !stage.exists());
-        let entry = super::entry(project, &self.reference)?;
+        let entry = super::log_entry(project, &self.reference)?;
         if let Some((git_dir, entry)) = git_dir.zip(entry.as_ref()) {
             Repo::link_worktree(&git_dir, &self.folder)?;
             let all = oplog::entries(project, Some(&entry.record.session))?;
             if all.iter().all(|it| it.record.undoes != Some(entry.number)) {
-                undo::close(project, entry, self.operation, turn)?;
+                transaction.log_undone_removal(entry, self.operation)?;
             }
         } else {
             if let Some(entry) = &entry {

@@ -9,11 +9,12 @@ use pcc_git::remove_stale_staging;
 use pcc_store::{Lock, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{Intent, entry, session_with_a_folder};
+use super::{Intent, IntentGuard, log_entry, session_with_files};
+use crate::notifications;
 use crate::oplog::{self, Entry, Kind};
 use crate::project::Project;
 use crate::state::sessions::Session;
-use crate::{notifications, undo};
+use crate::transaction::Transaction;
 
 /// Both name entries of the log.
 #[derive(Serialize, Deserialize)]
@@ -23,9 +24,10 @@ pub struct Restoring {
 }
 
 impl Restoring {
-    pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
+    pub(super) fn recover(&self, transaction: &Transaction) -> Result<()> {
+        let project = transaction.project;
         let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
-        let Some(Entry { record: wanted, .. }) = entry(project, &self.wanted)? else {
+        let Some(Entry { record: wanted, .. }) = log_entry(project, &self.wanted)? else {
             return Ok(());
         };
         let Session { checkout, .. } = &session;
@@ -40,7 +42,7 @@ impl Restoring {
         }
         let target = saved.record.after.as_ref().map_or(&wanted.snapshot, |after| &after.snapshot);
         let others = [&target.files, &target.index];
-        go_back(project, &session, &saved, &others, &HashSet::new(), turn).map(drop)
+        roll_back(transaction, &session, &saved, &others, &HashSet::new()).map(drop)
     }
 }
 
@@ -59,10 +61,11 @@ impl Autostash {
         step: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let saved = oplog::reference(saved_as, &session.name, false);
-        Intent::Carrying(Self { saved }).note(project)?.end(step(), |_| Ok(()))
+        IntentGuard::write(project, Intent::Autostash(Self { saved }))?.finish(step(), |_| Ok(()))
     }
 
-    pub(super) fn mend(&self, project: &Project, turn: &Lock) -> Result<()> {
+    pub(super) fn recover(&self, transaction: &Transaction) -> Result<()> {
+        let project = transaction.project;
         let Some((saved, session)) = saved_session(project, &self.saved)? else { return Ok(()) };
         let repo = session.repo(project);
         let checkout = &session.checkout;
@@ -80,7 +83,7 @@ impl Autostash {
                 merged.extend(store.changes(head, other)?.into_iter().map(|it| it.path));
             }
             let others = Vec::from_iter(&reached.commits);
-            let found = go_back(project, &session, &saved, &others, &merged, turn)?;
+            let found = roll_back(transaction, &session, &saved, &others, &merged)?;
             format!(
                 "A rebase was cut off, and has been taken back. What was there is saved as {found}."
             )
@@ -101,33 +104,33 @@ impl Autostash {
 }
 
 fn saved_session(project: &Project, reference: &str) -> Result<Option<(Entry, Session)>> {
-    let Some(saved) = entry(project, reference)? else { return Ok(None) };
-    Ok(session_with_a_folder(project, &saved.record.worktree_id)?.map(|session| (saved, session)))
+    let Some(saved) = log_entry(project, reference)? else { return Ok(None) };
+    Ok(session_with_files(project, &saved.record.worktree_id)?.map(|session| (saved, session)))
 }
 
 /// Returns the ref under which it has saved what was there.
-fn go_back(
-    project: &Project,
+fn roll_back(
+    transaction: &Transaction,
     session: &Session,
     saved: &Entry,
     others: &[&Oid],
     overwritten: &HashSet<PathBuf>,
-    turn: &Lock,
 ) -> Result<String> {
+    let project = transaction.project;
     let repo = session.repo(project);
-    let number = oplog::next_number(project, turn)?;
+    let number = transaction.next_operation()?;
     let mut now = oplog::whole(project, Kind::Recovery, session, Vec::new())?;
     repo.save_overwritten_files(&session.checkout, &mut now.snapshot, &saved.record.snapshot)?;
-    now.other_branches = undo::stacked::harmless_moves_back(project, &saved.record, &now)?;
+    now.other_branches = oplog::other_branches::harmless_moves_back(project, &saved.record, &now)?;
     let branch = saved.record.branch.as_ref();
     let tip = branch.map(|(name, _)| repo.branch_tip(name)).transpose()?.flatten();
-    let now = now.save(project, number, tip.as_slice(), turn)?;
+    let now = transaction.log(number, now, tip.as_slice())?;
     let snapshots = [&saved.record.snapshot, &now.record.snapshot];
     let snapshot =
         repo.snapshot_with_later_edits(&session.checkout.path, snapshots, others, overwritten)?;
     let wanted = oplog::Record { snapshot, ..saved.record.clone() };
     oplog::with_commits_of(project, &[saved], || {
-        undo::go_back(&repo, &session.checkout, &now.record, tip.as_ref(), &wanted)
+        transaction.restore_session(session, &now.record, tip.as_ref(), &wanted)
     })?;
-    oplog::forget(project, [saved], turn).map(|()| now.reference())
+    transaction.delete_log_entries([saved]).map(|()| now.reference())
 }

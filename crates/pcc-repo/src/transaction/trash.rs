@@ -11,9 +11,9 @@ use pcc_core::files::{self, create_private};
 use pcc_git::Checkout;
 use pcc_store::Lock;
 
-use super::Entry;
+use super::Transaction;
+use crate::oplog::Entry;
 use crate::project::Project;
-use crate::session::salvage;
 
 const GIT_DIR: &str = "git";
 const FILES: &str = "files";
@@ -55,11 +55,11 @@ fn rename_into(from: &Path, to: &Path, path: &Path) -> std::io::Result<()> {
 /// `check` has a last look at the folder, once nobody can find it. What is slow is left to [`delete_folder`], which needs
 /// no lock.
 pub fn begin(
-    project: &Project,
+    transaction: &Transaction,
     entry: &Entry,
-    turn: &Lock,
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
+    let project = transaction.project;
     create_private(&shelf(project, entry))?;
     let worktree = &entry.record.worktree;
     let doomed = doomed_folder(entry);
@@ -67,7 +67,7 @@ pub fn begin(
         fs::rename(&**worktree, &doomed).on_path("remove", worktree)?;
         check(&doomed)?;
     }
-    shelve_git_dir(project, entry, turn).and_then(|()| shelve_files(project, entry))
+    shelve_git_dir(transaction, entry).and_then(|()| shelve_files(project, entry))
 }
 
 /// For a removal that has not shelved the git directory. False if something else has taken the folder's place.
@@ -87,7 +87,8 @@ pub fn put_back(project: &Project, entry: &Entry) -> Result<bool> {
     Ok(true)
 }
 
-fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
+fn shelve_git_dir(transaction: &Transaction, entry: &Entry) -> Result<()> {
+    let project = transaction.project;
     let record = &entry.record;
     let shelf = shelf(project, entry);
     let git_dir = project.repo.common_dir().join("worktrees").join(&record.worktree_id);
@@ -99,7 +100,7 @@ fn shelve_git_dir(project: &Project, entry: &Entry, _: &Lock) -> Result<()> {
 fn shelve_files(project: &Project, entry: &Entry) -> Result<()> {
     let shelved = shelf(project, entry).join(FILES);
     let doomed = doomed_folder(entry);
-    let max_copied = salvage::always_kept_size(project)?;
+    let max_copied = project.settings.value(None, pcc_core::config::KEEP_IGNORED)?;
     let mut is_all_shelved = true;
     for path in kept_paths(entry) {
         let source = doomed.join(path);
@@ -154,18 +155,20 @@ pub fn delete_folder(project: &Project, entry: &Entry) -> Result<()> {
     let root = project.worktree_root().ok().and_then(|root| root.canonicalize().ok());
     if let Some(root) = root.filter(|root| entry.record.worktree.parent() == Some(root)) {
         // Under the lock, or a new session could find its folder gone. Fails while others are in it.
-        let _ = project.state.lock().map(|_turn| fs::remove_dir(root));
+        let _ =
+            Transaction::begin_without_recovery(project).map(|_transaction| fs::remove_dir(root));
     }
     Ok(())
 }
 
 /// Finishes a removal that was cut off after the worktree had left its place.
-pub fn finish(project: &Project, entry: &Entry, turn: &Lock) -> Result<()> {
+pub fn finish(transaction: &Transaction, entry: &Entry) -> Result<()> {
+    let project = transaction.project;
     if doomed_folder(entry).exists() {
         // Its id may since have been pruned, and given to another worktree.
         let is_left_over = |it: &Checkout| it.id == entry.record.worktree_id && !it.is_present;
         if !holds(project, entry) && project.repo.checkouts()?.iter().any(is_left_over) {
-            shelve_git_dir(project, entry, turn)?;
+            shelve_git_dir(transaction, entry)?;
         }
         shelve_files(project, entry)?;
     }

@@ -7,7 +7,7 @@ use crate::oplog::{BranchMove, Record};
 use crate::project::Project;
 
 /// The moves that put those branches where they were at the time of a record. One that has been deleted stays so.
-pub(super) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<BranchMove>> {
+pub(crate) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<BranchMove>> {
     let mut earlier: Vec<_> =
         wanted.other_branches.iter().map(|it| (it.branch.clone(), it.from.clone())).collect();
     if let Some(unfinished) = wanted.unfinished.as_ref().filter(|it| it.stop.is_some()) {
@@ -27,7 +27,7 @@ pub(super) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<Branc
 }
 
 /// Whether a branch has commits that neither the rebase nor an undo of it has put there.
-pub(super) fn has_later_commits(
+pub(crate) fn has_later_commits(
     project: &Project,
     moved: &BranchMove,
     wanted: &Record,
@@ -40,7 +40,7 @@ pub(super) fn has_later_commits(
 }
 
 /// Moving such a branch would make the files of its worktree look like uncommitted changes.
-pub(super) fn check_not_checked_out(
+pub(crate) fn check_not_checked_out(
     project: &Project,
     BranchMove { branch, .. }: &BranchMove,
 ) -> Result<()> {

@@ -9,7 +9,7 @@ use pcc_git::{Repo, set_aside};
 use pcc_store::SessionMeta;
 use serde::{Deserialize, Serialize};
 
-use crate::project::Project;
+use crate::transaction::Transaction;
 
 /// A worktree that git is about to be asked for.
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,8 @@ pub struct CreateWorktree {
 }
 
 impl CreateWorktree {
-    pub(super) fn mend(&self, project: &Project) -> Result<()> {
+    pub(super) fn recover(&self, transaction: &Transaction) -> Result<()> {
+        let project = transaction.project;
         let folder = &self.adding.folder;
         let git_dirs = self.adding.git_dirs(&project.repo);
         if let Some(origin) = git_dirs.iter().find_map(|dir| SessionMeta::load(dir)) {
@@ -72,7 +73,7 @@ impl CreateWorktree {
                 if project.repo.branch_tip(branch)?.as_ref() == Some(start)
                     && project.repo.worktree_of(branch)?.is_none() =>
             {
-                project.repo.delete_branch(branch, start)
+                transaction.delete_branch(branch, start)
             }
             _ => Ok(()),
         }

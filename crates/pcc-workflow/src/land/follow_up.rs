@@ -1,0 +1,172 @@
+//! What follows the last landing: other attempts at landed tasks are archived, and idle sessions are rebased, once.
+//! A failure here is only a warning, since the work has landed.
+
+use pcc_core::SessionName;
+use pcc_core::config::{self, Source};
+use pcc_core::error::Result;
+use pcc_git::short_name;
+use pcc_repo::coordination::{background, forecast};
+use pcc_repo::integration::rebase;
+use pcc_repo::session::remove;
+use pcc_repo::state::sessions::{Session, Sessions};
+use pcc_repo::state::{RepoState, SessionView, own_check, work_state};
+
+use super::Outcome;
+use super::queue::Queue;
+
+impl Queue<'_> {
+    /// Removes the attempts whose task another attempt has landed. `undo` brings them back.
+    pub(super) fn archive_other_attempts(&mut self) -> Result<()> {
+        for session in &self.sessions.get(self.project)?.all {
+            let Some(winner) = self.winner_over(session).cloned() else { continue };
+            if let Some(item) =
+                self.report.sessions.iter_mut().find(|item| item.name == session.name)
+                && item.outcome != Outcome::Superseded
+            {
+                item.supersede(&winner);
+            }
+            match self.archive(session) {
+                Ok(()) => self.report.archived.push(session.name.clone()),
+                Err(reason) => self
+                    .report
+                    .warnings
+                    .push(format!("{} was not archived: {reason}", session.name)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the reason if the session stays.
+    fn archive(&self, session: &Session) -> Result<(), String> {
+        if session.is_current(self.project) {
+            return Err("you are in it".to_owned());
+        }
+        if self.was_rebased(session) {
+            return Err("it was sent back to its agent".to_owned());
+        }
+        let names = [session.name.to_string()];
+        match remove::remove_in(
+            self.project,
+            self.report.operation,
+            &names,
+            true,
+            self.request.dry_run,
+        ) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.sentence()),
+        }
+    }
+
+    /// Rebases the idle sessions whose target has moved, and runs the user's post-merge hook.
+    pub(super) fn catch_up(&mut self) -> Result<()> {
+        if self.request.dry_run {
+            return Ok(());
+        }
+        let project = self.project;
+        let state = RepoState::load(project)?;
+        let mut names = Vec::new();
+        for view in state.views().filter(|view| self.is_left_behind(&state, view)) {
+            // A failed check belongs to the session's commit, and a rebase would replace that.
+            let own_check = own_check::load(project, view.session)?;
+            if work_state::failed_check(project, view.session, &own_check).is_none() {
+                names.push(view.session.name.clone());
+            }
+        }
+        self.rebase_idle(names)?;
+
+        if state.agents().has_anyone() {
+            background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
+        }
+        self.run_post_merge_hook(state.sessions())
+    }
+
+    /// Whether a session is idle, has work to land, and is meant for a target that this command has moved.
+    fn is_left_behind(&self, state: &RepoState, view: &SessionView) -> bool {
+        let session = view.session;
+        let Some(target) = &view.ahead_behind.target else { return false };
+        session.is_ours()
+            && !view.ahead_behind.is_merged()
+            && !state.agents().is_mid_turn(session)
+            && self.winner_over(session).is_none()
+            && !self.was_rebased(session)
+            && self.landed.iter().all(|landed| landed.session.name != session.name)
+            && self.landed.iter().any(|landed| landed.target_move.branch == short_name(target))
+    }
+
+    fn was_rebased(&self, session: &Session) -> bool {
+        self.report.rebased.iter().any(|rebased| rebased.name == session.name)
+    }
+
+    /// Runs the hook once, if the branch of the home checkout has moved.
+    fn run_post_merge_hook(&self, sessions: &Sessions) -> Result<()> {
+        let Some(home) = self.project.repo.home_checkout() else { return Ok(()) };
+        let home_session = sessions.all.iter().find(|session| session.checkout.path == home);
+        let home_branch = home_session.and_then(|session| session.checkout.branch.as_ref());
+
+        let landings = self.landed.iter().map(|landed| &landed.target_move);
+        let mut moves = self.upstreams.fast_forwards.iter().chain(landings);
+        match moves.find(|moved| Some(&moved.branch) == home_branch) {
+            Some(first) => self.project.repo.run_post_merge_hook(&first.from),
+            None => Ok(()),
+        }
+    }
+
+    /// Rebases these sessions, except where that would hide a reason to stop them from a later landing.
+    pub(super) fn rebase_idle(&mut self, mut names: Vec<SessionName>) -> Result<()> {
+        let breaking = self.sessions_with_unchecked_breaks(&names)?;
+        names.retain(|name| !breaking.contains(name));
+        if names.is_empty() {
+            return Ok(());
+        }
+        let request = rebase::Request {
+            names: names.iter().map(SessionName::to_string).collect(),
+            part_of: self.report.operation,
+            never_stops: true,
+            ..Default::default()
+        };
+        let report = rebase::rebase(self.project, &request)?;
+        self.report.operation = report.operation;
+        let rebased = report
+            .sessions
+            .into_iter()
+            .filter(|session| session.outcome == rebase::Outcome::Rebased);
+        self.report.rebased.extend(rebased);
+        Ok(())
+    }
+
+    /// Returns the sessions that the forecast says would break their target, and that have no check which would show
+    /// it. Once such a session is rebased, nothing can tell the break from its own work.
+    fn sessions_with_unchecked_breaks(&self, names: &[SessionName]) -> Result<Vec<SessionName>> {
+        let project = self.project;
+        // A variable, like `--check`, may be gone at the next landing.
+        let (source, _) = project.settings.lookup(config::LAND_CHECK);
+        let has_lasting_check = !matches!(source, Source::Variable(_))
+            && !own_check::shared_commands(project, &[]).is_empty();
+        if has_lasting_check {
+            return Ok(Vec::new());
+        }
+
+        let sessions = self.sessions.get(project)?;
+        let mut unchecked = Vec::new();
+        for session in names.iter().filter_map(|name| sessions.named(name)) {
+            if own_check::load(project, session)?.commands().is_empty() {
+                unchecked.push(session.name.clone());
+            }
+        }
+        if unchecked.is_empty() {
+            return Ok(unchecked);
+        }
+
+        let wanted: Vec<_> = unchecked.iter().map(SessionName::to_string).collect();
+        let forecast = forecast::forecast(project, &wanted)?;
+        unchecked.retain(|name| {
+            forecast.breaks.iter().any(|found| match &found.between {
+                [own, other] | [other, own] if own == name.as_str() => {
+                    forecast.targets.contains(other)
+                }
+                _ => false,
+            })
+        });
+        Ok(unchecked)
+    }
+}
