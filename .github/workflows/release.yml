@@ -56,11 +56,11 @@ jobs:
           persist-credentials: false
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - name: Make the crate, with this repository's address for cargo-binstall
+      - name: Make the crates, with this repository's address for cargo-binstall
         run: |
           grep -q '^repository = ' Cargo.toml ||
             sed -i "/^\[package\]$/a repository = \"$GITHUB_SERVER_URL/$GITHUB_REPOSITORY\"" Cargo.toml
-          cargo package --locked --no-verify --allow-dirty
+          cargo package --locked --no-verify --allow-dirty --workspace
       - uses: actions/download-artifact@v6
         with:
           path: dist

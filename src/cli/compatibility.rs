@@ -3,6 +3,7 @@
 #[path = "../../tests/cli/compatibility/record.rs"]
 mod record;
 
+use std::path::Path;
 use std::collections::BTreeSet;
 
 use clap::{Arg, Command, CommandFactory};
@@ -75,11 +76,18 @@ fn every_setting_is_as_recorded() {
     record::check("settings", &all);
 }
 
+/// Returns the text of all Rust files of the program and its libraries.
 fn source() -> String {
-    let all = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter();
-    let paths = all.map(|entry| entry.unwrap().path().to_owned());
-    let wanted = paths.filter(|path| path.extension().is_some_and(|it| it == "rs"));
-    wanted.map(|path| std::fs::read_to_string(path).unwrap()).collect()
+    let mut source = String::new();
+    for folder in ["src", "crates"] {
+        for entry in walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)) {
+            let path = entry.unwrap().into_path();
+            if path.extension().is_some_and(|extension| extension == "rs") {
+                source += &std::fs::read_to_string(path).unwrap();
+            }
+        }
+    }
+    source
 }
 
 /// No table has them, so they are those that both the manual and the source name.

@@ -359,7 +359,7 @@ fn without_a_check_each_session_has_the_one_that_its_run_had() {
     world
         .pcc(&["land", "t-try2", "t-try1", "--no-check"])
         .exits(0)
-        .says("t-try1 takes its place, after this one was set aside: your uncommitted");
+        .says("t-try1 takes its place, after this one did not land: your uncommitted");
 }
 
 #[test]

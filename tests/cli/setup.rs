@@ -19,7 +19,7 @@ fn the_demo_needs_no_key_and_leaves_nothing() {
         .says("sleepy timed out")
         .says("--allow-host example.invalid")
         .says("add-tip landed on main")
-        .says("rename-price is set aside");
+        .says("rename-price did not land");
     assert!(!world.has_on_disk("discounted"));
     world.assert_untouched();
 }

@@ -1,4 +1,4 @@
-//! Task files and plans as people type them. The forms themselves are tried in `src/agent`.
+//! Task files and plans as people type them. The forms themselves are tried in `crates/pcc-agent`.
 
 use crate::support::{World, rows};
 

@@ -10,7 +10,7 @@ scenario("only what was confirmed lands, and it can be undone", async (it) => {
   assert.equal(plan.question, "Land one on main?");
   assert.match(
     plan.detail,
-    /^one: 1 commit for main\n\ntwo is set aside: .*src\/price.py.*\n\nThe uncommitted files of one do not/,
+    /^one: 1 commit for main\n\ntwo did not land: .*src\/price.py.*\n\nThe uncommitted files of one do not/,
   );
   assert.equal(it.git(it.main, "rev-parse", "main"), before);
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub const HOW_TO_RECORD: &str =
@@ -18,14 +17,8 @@ pub fn folder() -> PathBuf {
 
 #[track_caller]
 pub fn check(name: &str, current: &BTreeSet<String>) {
-    match compare(&folder().join(format!("{name}.txt")), current, is_recording()) {
-        Err(problem) => panic!("{problem}"),
-        Ok(0) => {}
-        // Past the test harness, which hides the output of a test that passes.
-        Ok(count) => {
-            let notice = format!("NOT RECORDED: {count} new in {name}.txt; {HOW_TO_RECORD}\n");
-            std::io::stderr().write_all(notice.as_bytes()).unwrap();
-        }
+    if let Err(problem) = compare(&folder().join(format!("{name}.txt")), current, is_recording()) {
+        panic!("{problem}");
     }
 }
 
@@ -35,40 +28,48 @@ fn is_among(fact: &str, all: &BTreeSet<String>) -> bool {
     all.contains(fact) || all.range(start.clone()..).next().is_some_and(|it| it.starts_with(&start))
 }
 
-/// Returns how many facts are new, and still unrecorded.
-fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<usize, String> {
+/// Fails if a recorded fact is gone, or if a new one is not recorded, since that could be removed again unnoticed.
+fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<(), String> {
     let name = file.display();
     let text = match fs::read_to_string(file) {
         Err(_) if records => String::new(),
         read => read.map_err(|error| format!("cannot read {name}: {error}; {HOW_TO_RECORD}"))?,
     };
     let recorded: BTreeSet<_> = text.lines().map(str::to_owned).collect();
-    let lost = recorded.iter().filter(|it| !is_among(it, current));
-    let lost: String = lost.map(|it| format!("  {it}\n")).collect();
+    let lost = missing_from(current, &recorded);
     if !lost.is_empty() {
         return Err(format!(
             "This is a break: users rely on these, from {name}, and they were removed or changed:\n{lost}Keep them, beside anything new."
         ));
     }
-    let added = current.iter().filter(|it| !is_among(it, &recorded)).count();
-    if records && added > 0 {
-        let all: String = recorded.union(current).map(|it| format!("{it}\n")).collect();
-        fs::write(file, all).unwrap();
-        return Ok(0);
+
+    let added = missing_from(&recorded, current);
+    if added.is_empty() {
+        return Ok(());
     }
-    Ok(added)
+    if !records {
+        return Err(format!("These are new, and not in {name}:\n{added}To record them, {HOW_TO_RECORD}."));
+    }
+    let all: String = recorded.union(current).map(|fact| format!("{fact}\n")).collect();
+    fs::write(file, all).unwrap();
+    Ok(())
+}
+
+/// Lists the `facts` that `all` lacks, a line each.
+fn missing_from(all: &BTreeSet<String>, facts: &BTreeSet<String>) -> String {
+    facts.iter().filter(|fact| !is_among(fact, all)).map(|fact| format!("  {fact}\n")).collect()
 }
 
 #[test]
-fn a_loss_is_a_break_even_while_recording_and_an_addition_is_none() {
+fn a_loss_is_a_break_even_while_recording_and_an_addition_must_be_recorded() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("facts.txt");
     let with = |facts: &[&str], records| {
         compare(&file, &facts.iter().map(|it| it.to_string()).collect(), records)
     };
     assert!(with(&[".a", ".b text"], false).unwrap_err().starts_with("cannot read"));
-    assert_eq!(with(&[".a", ".b text"], true), Ok(0));
-    assert_eq!(with(&[".a", ".b text", ".c"], false), Ok(1));
+    assert_eq!(with(&[".a", ".b text"], true), Ok(()));
+    assert!(with(&[".a", ".b text", ".c"], false).unwrap_err().starts_with("These are new"));
     for changed in [[".a", ".b number"], [".ab", ".b text"], [".a", ".b"]] {
         assert!(with(&changed, true).unwrap_err().starts_with("This is a break"));
     }

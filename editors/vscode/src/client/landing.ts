@@ -69,5 +69,5 @@ export function outcomeOf(it: Candidate): string {
     return `${it.name} landed on ${it.target} (${amount}, ${it.checked ? "checked" : "no check"})`;
   if (it.outcome === "nothing_to_land") return `${it.name} has nothing that ${it.target || "its target"} lacks`;
   const files = it.conflicts.length ? ` (${[...new Set(it.conflicts)].join(", ")})` : "";
-  return `${it.name} is set aside: ${it.reason || words(it.outcome)}${files}`;
+  return `${it.name} did not land: ${it.reason || words(it.outcome)}${files}`;
 }

@@ -154,14 +154,14 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.command("Notifications: Clear All Notifications");
     await window.page.locator(SIDEBAR).hover();
     await window.page.locator(SIDEBAR).getByRole("button", { name: "Land All Sessions…" }).click();
-    await window.sees(DIALOG, /Land 2 sessions on main\?.*checkout is set aside/);
+    await window.sees(DIALOG, /Land 2 sessions on main\?.*checkout did not land/);
     assert.equal(await window.page.locator(`${DIALOG} .dialog-message-container a`).count(), 0);
     await window.shoot("land-all");
     await window.press("Squash");
-    await window.sees(TOAST, /rename is set aside.*docs landed/);
+    await window.sees(TOAST, /rename did not land.*docs landed/);
     await window.shoot("set-aside");
     await window.press("Show Output");
-    await window.sees(PANEL, /rename is set aside/);
+    await window.sees(PANEL, /rename did not land/);
     await window.shoot("land-output");
     assert.equal(it.git(it.main, "diff", "--name-only", "main~", "main"), "README.md");
   },
@@ -172,7 +172,7 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.sees(DIALOG, /Land odd on main\?/);
     it.write(it.main, { [LINK]: "mine\n" });
     await window.press("Land");
-    await window.sees(TOAST, /odd is set aside.*\[click\]/);
+    await window.sees(TOAST, /odd did not land.*\[click\]/);
     assert.equal(await window.page.locator(`${TOAST} .notification-list-item-message a`).count(), 0);
     await window.command("Notifications: Clear All Notifications");
   },
