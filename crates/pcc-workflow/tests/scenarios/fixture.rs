@@ -1,9 +1,11 @@
 //! A repository with a stopped clock, in a process whose environment has been cleared.
 
+use std::sync::Arc;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
+use pcc_run::{EventSink, RunOptions, Task};
 use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::{Clock, SessionName};
@@ -107,7 +109,14 @@ impl Fixture {
             all: names.is_empty(),
             ..Default::default()
         };
-        LAND
+        let options = land::driver::Options {
+            check: Vec::new(),
+            fix: false,
+            common: pcc_run::Request::new(Task::Nothing, RunOptions::default()),
+            watcher: Arc::new(|_, _| {}),
+        };
+        let events = EventSink::new(|_| {});
+        pcc_run::block_on(land::driver::land(&self.project(), &request, &options, &events)).unwrap()
     }
 
     pub fn remove(&self, name: &str, force: bool) -> remove::Report {
