@@ -3,8 +3,8 @@
 #[path = "../../tests/cli/compatibility/record.rs"]
 mod record;
 
-use std::path::Path;
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use clap::{Arg, Command, CommandFactory};
 use pcc_core::config::KEYS;

@@ -13,8 +13,23 @@ const LAYERS: [(&str, &[&str]); 9] = [
     ("pcc-agent", &["pcc-core"]),
     ("pcc-sandbox", &["pcc-core", "pcc-agent"]),
     ("pcc-repo", &["pcc-core", "pcc-merge", "pcc-git", "pcc-store", "pcc-agent"]),
-    ("pcc-run", &["pcc-core", "pcc-merge", "pcc-git", "pcc-store", "pcc-agent", "pcc-sandbox", "pcc-repo"]),
-    ("pcc-workflow", &["pcc-core", "pcc-merge", "pcc-git", "pcc-store", "pcc-agent", "pcc-sandbox", "pcc-repo", "pcc-run"]),
+    (
+        "pcc-run",
+        &["pcc-core", "pcc-merge", "pcc-git", "pcc-store", "pcc-agent", "pcc-sandbox", "pcc-repo"],
+    ),
+    (
+        "pcc-workflow",
+        &[
+            "pcc-core",
+            "pcc-merge",
+            "pcc-git",
+            "pcc-store",
+            "pcc-agent",
+            "pcc-sandbox",
+            "pcc-repo",
+            "pcc-run",
+        ],
+    ),
 ];
 
 /// A file of a crate's `src`, without its tests.
@@ -47,7 +62,8 @@ fn sources(crate_folder: &Path) -> Vec<Source> {
     for entry in walkdir::WalkDir::new(&src) {
         let path = entry.unwrap().into_path();
         let name = path.strip_prefix(&src).unwrap().to_str().unwrap().to_owned();
-        let is_test = name.split(['/', '.']).any(|part| part == "tests" || part.starts_with("test_"));
+        let is_test =
+            name.split(['/', '.']).any(|part| part == "tests" || part.starts_with("test_"));
         if is_test || !name.ends_with(".rs") {
             continue;
         }
@@ -66,7 +82,8 @@ fn sources(crate_folder: &Path) -> Vec<Source> {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+        .filter(|word| !word.is_empty())
 }
 
 /// Returns the first name of each path that follows a `crate::`, which may be a list in braces.
@@ -79,7 +96,9 @@ fn first_names(rest: &str) -> Vec<&str> {
                 '{' => depth += 1,
                 '}' if depth == 1 => break,
                 '}' => depth -= 1,
-                ',' if depth == 1 && !rest[index + 1..].trim_start().starts_with('}') => starts.push(index),
+                ',' if depth == 1 && !rest[index + 1..].trim_start().starts_with('}') => {
+                    starts.push(index)
+                }
                 _ => {}
             }
         }
@@ -89,10 +108,12 @@ fn first_names(rest: &str) -> Vec<&str> {
 
 /// Returns which top-level modules each one uses. A name that `lib.rs` re-exports counts as its module's.
 fn imports(sources: &[Source]) -> BTreeMap<&str, BTreeSet<&str>> {
-    let mut homes: BTreeMap<&str, &str> = sources.iter().map(|file| (&*file.module, &*file.module)).collect();
+    let mut homes: BTreeMap<&str, &str> =
+        sources.iter().map(|file| (&*file.module, &*file.module)).collect();
     let lib = sources.iter().find(|file| file.name == "lib.rs").unwrap();
     for statement in lib.code.split("use ").skip(1) {
-        let mut names = words(statement.split(';').next().unwrap()).skip_while(|name| *name == "crate");
+        let mut names =
+            words(statement.split(';').next().unwrap()).skip_while(|name| *name == "crate");
         if let Some(&module) = names.next().and_then(|first| homes.get(first)) {
             for name in names {
                 homes.entry(name).or_insert(module);
@@ -106,7 +127,8 @@ fn imports(sources: &[Source]) -> BTreeMap<&str, BTreeSet<&str>> {
         let prefixes: &[&str] = if is_module_root { &["crate::", "super::"] } else { &["crate::"] };
         for prefix in prefixes {
             let names = file.code.split(prefix).skip(1).flat_map(first_names);
-            let used = names.filter_map(|name| homes.get(name)).filter(|used| **used != file.module);
+            let used =
+                names.filter_map(|name| homes.get(name)).filter(|used| **used != file.module);
             imports.entry(&file.module).or_default().extend(used);
         }
     }
@@ -114,7 +136,9 @@ fn imports(sources: &[Source]) -> BTreeMap<&str, BTreeSet<&str>> {
 }
 
 /// Returns the modules that are in a cycle or depend on one, by removing those that use none of the rest.
-fn modules_in_cycles<'a>(mut imports: BTreeMap<&'a str, BTreeSet<&'a str>>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+fn modules_in_cycles<'a>(
+    mut imports: BTreeMap<&'a str, BTreeSet<&'a str>>,
+) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
     loop {
         let remaining: BTreeSet<&str> = imports.keys().copied().collect();
         imports.retain(|_, used| !used.is_disjoint(&remaining));
@@ -156,8 +180,10 @@ fn a_cycle_through_a_re_export_is_found() {
 #[test]
 fn each_crate_depends_only_on_the_layers_below_it() {
     for (name, folder) in crates().into_iter().skip(1) {
-        let (_, allowed) = LAYERS.iter().find(|(layer, _)| *layer == name).expect("a row in LAYERS");
-        let manifest: toml::Table = fs::read_to_string(folder.join("Cargo.toml")).unwrap().parse().unwrap();
+        let (_, allowed) =
+            LAYERS.iter().find(|(layer, _)| *layer == name).expect("a row in LAYERS");
+        let manifest: toml::Table =
+            fs::read_to_string(folder.join("Cargo.toml")).unwrap().parse().unwrap();
         for dependency in manifest["dependencies"].as_table().unwrap().keys() {
             let is_ours = dependency.starts_with("pcc-");
             assert!(!is_ours || allowed.contains(&dependency.as_str()), "{name} uses {dependency}");

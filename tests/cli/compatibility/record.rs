@@ -48,7 +48,9 @@ fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<(),
         return Ok(());
     }
     if !records {
-        return Err(format!("These are new, and not in {name}:\n{added}To record them, {HOW_TO_RECORD}."));
+        return Err(format!(
+            "These are new, and not in {name}:\n{added}To record them, {HOW_TO_RECORD}."
+        ));
     }
     let all: String = recorded.union(current).map(|fact| format!("{fact}\n")).collect();
     fs::write(file, all).unwrap();

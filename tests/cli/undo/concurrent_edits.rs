@@ -15,6 +15,16 @@ fn append_all_the_time(world: &World, file: &Path) {
     world.after_each_git("", &line);
 }
 
+/// Returns the lines that were appended, sorted, since two git commands may run at once and append in either order.
+fn appended_lines(world: &World, file: &Path) -> Vec<String> {
+    let text = world.read(file);
+    let mut lines: Vec<_> =
+        text.lines().filter(|line| line.starts_with("line-")).map(str::to_owned).collect();
+    assert!(!lines.is_empty());
+    lines.sort();
+    lines
+}
+
 #[test]
 fn a_file_that_need_not_change_is_not_touched() {
     for undo in [&["undo"][..], &["undo", "1"]] {
@@ -40,8 +50,11 @@ fn every_line_that_is_appended_to_another_file_stays_in_it() {
     let (world, folder) = rebased_world();
     append_all_the_time(&world, &folder.join("notes"));
     world.pcc_directly(&["undo"]).exits(0);
-    let written = world.read(world.home.join("written"));
-    assert_eq!(world.read(folder.join("notes")), format!("start\n{written}"));
+    assert!(world.read(folder.join("notes")).starts_with("start\nline-"));
+    assert_eq!(
+        appended_lines(&world, &folder.join("notes")),
+        appended_lines(&world, &world.home.join("written"))
+    );
     assert_eq!(world.read(folder.join("shared")), SHARED_BEFORE);
 }
 
@@ -50,8 +63,10 @@ fn a_file_that_must_change_and_is_written_without_pause_is_left_alone() {
     let (world, folder) = rebased_world();
     append_all_the_time(&world, &folder.join("shared"));
     world.pcc_directly(&["undo"]).exits(0).says("shared was saved during the undo");
-    let written = world.read(world.home.join("written"));
-    assert!(world.read(folder.join("shared")).ends_with(&written));
+    assert_eq!(
+        appended_lines(&world, &folder.join("shared")),
+        appended_lines(&world, &world.home.join("written"))
+    );
     assert_eq!(subjects(&world, "pcc/job"), BEFORE_THE_REBASE);
 }
 

@@ -1,11 +1,10 @@
 //! A repository with a stopped clock, in a process whose environment has been cleared.
 
-use std::sync::Arc;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::{env, fs, thread};
 
-use pcc_run::{EventSink, RunOptions, Task};
 use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::{Clock, SessionName};
@@ -13,6 +12,7 @@ use pcc_repo::project::Project;
 use pcc_repo::session::{create, remove};
 use pcc_repo::state::sessions::Sessions;
 use pcc_repo::undo;
+use pcc_run::{EventSink, RunOptions, Task};
 use pcc_workflow::land;
 
 /// Names the scratch folder in the process that runs a scenario.
@@ -124,6 +124,9 @@ impl Fixture {
     }
 
     pub fn undo(&self) -> Result<undo::Report> {
-        undo::undo(&self.project(), &undo::Request { number: None, keeps_later_work: true, dry_run: false })
+        undo::undo(
+            &self.project(),
+            &undo::Request { number: None, keeps_later_work: true, dry_run: false },
+        )
     }
 }

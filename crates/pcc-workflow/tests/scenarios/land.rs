@@ -90,7 +90,10 @@ fn a_whole_stack_lands_in_one_command() {
         assert!(repo.land(&[]).is_good());
 
         let subjects = git(&repo.root, &["log", "--format=%s", "main"]);
-        assert_eq!(subjects, "Change upper.txt\nChange lower.txt\nChange main.txt\nChange README.md");
+        assert_eq!(
+            subjects,
+            "Change upper.txt\nChange lower.txt\nChange main.txt\nChange README.md"
+        );
     });
 }
 
