@@ -6,13 +6,13 @@ use pcc_core::config::{self, Committed, Settings};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::variable;
 use pcc_git::{Config, Repo, WorktreePaths};
-use pcc_store::{Lock, StateDir, UserDir, usage};
+use pcc_store::{StateDir, UserDir, usage};
 
 /// Claude Code, Codex and Gemini CLI set these for the commands that their agents run.
 const AGENT_VARIABLES: [&str; 3] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_CLI"];
 
 /// A repository, with git-pcc's state and settings for it.
-/// Opening one writes nothing, unless a command was cut off or stored data has to be migrated.
+/// Opening one writes nothing, unless a command was interrupted or stored data has to be migrated.
 #[derive(Clone)]
 pub struct Project {
     /// The folder that the command was given.
@@ -25,48 +25,48 @@ pub struct Project {
 }
 
 impl Project {
-    /// For a hook, which may be running inside the very git that mending would wait for.
+    /// Opens the project without recovering from interrupted commands. This is for a hook, which may be running inside
+    /// the very git that recovery would wait for.
     pub fn open_without_recovery(dir: &Path) -> Result<Self> {
-        Ok(Self::of(Repo::discover(dir)?, dir))
+        Ok(Self::new(Repo::discover(dir)?, dir))
     }
 
-    /// Those that apply outside any repository.
+    /// Returns the settings that apply outside any repository.
     pub fn user_settings() -> Settings {
         Settings::new(Config::outside_a_repository().unwrap_or_default().entries())
     }
 
-    /// Whatever the environment says of the current repository.
+    /// Opens the project of a git directory, without recovery. It ignores `GIT_DIR` and git's other variables that name
+    /// the current repository.
     pub fn at(git_dir: &Path) -> Result<Self> {
-        Ok(Self::of(Repo::open(git_dir)?, git_dir))
+        Ok(Self::new(Repo::open(git_dir)?, git_dir))
     }
 
-    fn of(repo: Repo, dir: &Path) -> Self {
+    fn new(repo: Repo, dir: &Path) -> Self {
         let mut settings = Settings::new(repo.config().entries());
-        // Never a session's copy, which an agent may have written.
-        settings.committed = repo
-            .home_checkout()
-            .map_or(Ok(Committed::default()), |home| Committed::read(&home))
-            .map(|mut file| {
-                let is_approved =
-                    |user: UserDir| user.is_approved(repo.common_dir(), &file.guarded());
-                file.is_approved =
-                    !file.guarded().is_empty() && UserDir::find().is_ok_and(is_approved);
-                file
-            });
+        // The file is never read from a session's copy, which an agent may have written.
+        settings.committed = match repo.home_checkout() {
+            Some(home) => Committed::read(&home),
+            None => Ok(Committed::default()),
+        };
+        if let Ok(file) = &mut settings.committed {
+            file.is_approved = is_approved_by_user(&repo, file);
+        }
+
         let state = StateDir::of(repo.common_dir());
         let project = Self { dir: dir.to_owned(), state, repo, settings, agent: None };
         let is_in_an_agents_shell = AGENT_VARIABLES.iter().any(|name| variable(name).is_some());
         if is_in_an_agents_shell { project.for_an_agent() } else { project }
     }
 
-    /// Logs what follows as an agent's doing, which the user's `undo` passes over.
+    /// Returns a project whose operations are logged as an agent's, so that the user's `undo` skips them.
     pub fn for_an_agent(self) -> Self {
         let worktree_id =
-            WorktreePaths::discover(&self.dir).map(|place| place.id()).unwrap_or_default();
+            WorktreePaths::discover(&self.dir).map(|paths| paths.id()).unwrap_or_default();
         Self { agent: Some(worktree_id), ..self }
     }
 
-    /// For reading commits that only a snapshot may still have, such as those of a removed session.
+    /// Returns a project that can also read commits which only a snapshot still has, such as those of a removed session.
     pub fn with_snapshots(&self) -> Result<Self> {
         let mut project = self.clone();
         if self.repo.has_snapshot_store() {
@@ -75,17 +75,17 @@ impl Project {
         Ok(project)
     }
 
-    /// The current time, by the project's clock.
+    /// Returns the current time, by the project's clock.
     pub fn now(&self) -> jiff::Timestamp {
         self.state.clock().now()
     }
 
-    /// For `stats`.
+    /// Counts an event for `git pcc stats`.
     pub fn count(&self, event: usage::Event) {
         usage::note(self.repo.common_dir(), event);
     }
 
-    /// The folder that holds the worktrees of new sessions. By default it lies beside the main checkout,
+    /// Returns the folder that holds the worktrees of new sessions. By default it lies beside the main checkout,
     /// so that no tool that searches the repository finds the copies.
     pub fn worktree_root(&self) -> Result<PathBuf> {
         let main = self.repo.main_checkout();
@@ -97,21 +97,31 @@ impl Project {
         Ok(if is_bare_name { main.with_extension("pcc") } else { main.with_added_extension("pcc") })
     }
 
-    /// A path that the user named, from the root of the worktree. It need not exist, and may lead through links,
-    /// or into another worktree.
+    /// Makes a path that the user named relative to the root of its worktree. It need not exist, and may lead through
+    /// links, or into another worktree.
     pub fn path_in_worktree(&self, path: &Path) -> Result<PathBuf> {
         let found =
             WorktreePaths::split_at_worktree_root(self.repo.common_dir(), &self.dir.join(path));
-        found.map(|(_, inside)| inside).ok_or_else(|| {
-            Error::usage(format!("{} is outside this repository's worktrees", path.display()))
-                .hint("give a path inside one")
-        })
+        let Some((_root, relative_path)) = found else {
+            return Err(Error::usage(format!(
+                "{} is outside this repository's worktrees",
+                path.display()
+            ))
+            .hint("give a path inside one"));
+        };
+        Ok(relative_path)
     }
 
-    /// A file that the user named: in the `-C` folder as git would take it, or else in the current one.
+    /// Finds a file that the user named: in the `-C` folder, as git would, or else in the current one. `-` stays as it is.
     pub fn find_file(&self, path: &Path) -> PathBuf {
-        Some(self.dir.join(path))
-            .filter(|inside| path != Path::new("-") && inside.exists())
-            .unwrap_or_else(|| path.to_owned())
+        let in_given_dir = self.dir.join(path);
+        if path != Path::new("-") && in_given_dir.exists() { in_given_dir } else { path.to_owned() }
     }
+}
+
+/// Whether the committed settings have entries that need approval, and the user has approved exactly those.
+fn is_approved_by_user(repo: &Repo, file: &Committed) -> bool {
+    let entries = file.guarded();
+    !entries.is_empty()
+        && UserDir::find().is_ok_and(|user| user.is_approved(repo.common_dir(), &entries))
 }

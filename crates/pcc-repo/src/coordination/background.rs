@@ -1,11 +1,12 @@
-//! Looks for merges and coming conflicts in a process of its own, so that no hook waits for that.
+//! Refreshes the automatic claims, the known merges and the forecast in a detached process, so that no hook waits for
+//! that. The process is `git-pcc hook NAME`. The states of pull requests are refreshed in the same way.
 
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::process::{Process, this_program, wait_until};
 use pcc_git::REPOSITORY_VARIABLES;
 use pcc_store::{Lock, StateDir};
@@ -15,19 +16,43 @@ use super::forecast;
 use crate::project::Project;
 use crate::state::pull_requests;
 
-/// The hook that does the work.
+/// The hook that runs [`refresh`].
 pub const HOOK: &str = "look-around";
+/// The hook that runs [`refresh_later`].
 pub const LATER_HOOK: &str = "look-later";
-const LATER_LOCK: &str = "later.lock";
-/// Between looks while files change, and while nothing is known to.
-const PAUSE: Duration = Duration::from_secs(3);
-const IDLE_PAUSE: Duration = Duration::from_secs(30);
-const MAX_WAIT: Duration = Duration::from_secs(3600);
-/// Its time is when the last look began, or when the next may, if that took long.
-const STAMP: &str = "looked";
-/// Made by a subscription, which is worth looking for even where there is only one checkout.
+/// The hook that asks GitHub about open pull requests.
+pub const REFRESH_HOOK: &str = "refresh-pull-requests";
+
+/// The lock of the one refresh that is running.
+const RUNNING_LOCK: &str = "looking.lock";
+/// The lock of the one refresh that waits for the running one to end.
+const QUEUED_LOCK: &str = "waiting.lock";
+/// The lock of the one refresh that sleeps until its interval has passed.
+const DELAYED_LOCK: &str = "later.lock";
+/// The lock that dashboards share while they read the worktrees.
+pub(crate) const DASHBOARD_LOCK: &str = "watching.lock";
+
+/// The file whose time is when the last refresh began, or when the next one may, if that took long.
+const LAST_REFRESH_FILE: &str = "looked";
+/// The file whose time is when pull requests were last refreshed.
+const LAST_PULL_REQUEST_REFRESH_FILE: &str = "pull-requests-seen";
+/// The file that a subscription makes. With one, a refresh is worthwhile even where there is only one checkout.
 pub(crate) const SUBSCRIBED: &str = "subscribed";
 
+/// The least time between refreshes while files change.
+const ACTIVE_INTERVAL: Duration = Duration::from_secs(3);
+/// The least time between refreshes while nothing is known to change.
+const IDLE_INTERVAL: Duration = Duration::from_secs(30);
+/// A longer wait than this means that the clock has been put back, which must not stop refreshes for long.
+const MAX_WAIT: Duration = Duration::from_secs(3600);
+/// In a large repository, refreshes take no more than one part in this many of the time.
+const BACKOFF_FACTOR: i32 = 5;
+/// How much a refresh lowers its priority.
+const NICENESS: i32 = 10;
+/// How long the known state of a pull request is used before GitHub is asked again.
+const PULL_REQUEST_MAX_AGE: Duration = Duration::from_secs(60);
+
+/// How soon a refresh is needed.
 #[derive(Clone, Copy)]
 pub enum Urgency {
     Now,
@@ -37,98 +62,114 @@ pub enum Urgency {
     InCase,
 }
 
-/// In a process group of its own, so that it outlives the hook and its terminal's keys.
+/// Starts one of git-pcc's hooks in a process group of its own, so that it outlives its caller and the terminal's
+/// signals.
 pub fn start_hook(name: &str, dir: &Path) -> Option<Child> {
-    let worker =
-        Process::new(this_program().ok()?).args(["hook", name]).without_env(REPOSITORY_VARIABLES);
-    worker.current_dir(dir).spawn(Stdio::null(), Stdio::null()).ok()
+    let program = this_program().or_trace("cannot find git-pcc's own program")?;
+    let worker = Process::new(program).args(["hook", name]).without_env(REPOSITORY_VARIABLES);
+    let child = worker.current_dir(dir).spawn(Stdio::null(), Stdio::null());
+    child.or_trace(format_args!("cannot start the hook {name}"))
 }
 
-/// Past the limit, the work goes on while the caller does.
+/// Waits for a worker for at most `limit`. After that, it goes on in the background.
 pub fn wait_for(mut worker: Child, limit: Duration) {
     wait_until(limit, || !matches!(worker.try_wait(), Ok(None)));
 }
 
-/// How long it is until the next look may begin. A clock that has been put back must not stop them for long.
-fn time_to_wait(state: &StateDir, pause: Duration) -> Duration {
-    let left = state.stamped(STAMP).map(|last| (last + pause).duration_since(Timestamp::now()));
-    left.and_then(|left| Duration::try_from(left).ok())
-        .filter(|left| *left < MAX_WAIT)
-        .unwrap_or_default()
+/// Waits for a worker on another thread, so that it does not become a zombie.
+fn reap_in_background(mut worker: Child) {
+    std::thread::spawn(move || worker.wait());
 }
 
-pub fn wake(common_dir: &Path, urgency: Urgency) -> Option<Child> {
-    let state = StateDir::of(common_dir);
-    let hook = match urgency {
-        Urgency::InCase if !time_to_wait(&state, IDLE_PAUSE).is_zero() => return None,
-        _ if !common_dir.join("worktrees").exists() && state.stamped(SUBSCRIBED).is_none() => {
-            return None;
-        }
-        Urgency::Soon if !time_to_wait(&state, PAUSE).is_zero() => {
-            state.try_lock_named(LATER_LOCK).map(|_| LATER_HOOK)?
-        }
-        _ => (state.stamp(STAMP, Timestamp::now()), HOOK).1,
-    };
-    start_hook(hook, common_dir)
-}
-
-/// For edits that came too soon after the last look.
-pub fn refresh_later(common_dir: &Path) -> Result<()> {
-    let state = StateDir::of(common_dir);
-    let Some(waiting) = state.try_lock_named(LATER_LOCK) else { return Ok(()) };
-    std::thread::sleep(time_to_wait(&state, PAUSE));
-    drop(waiting);
-    refresh(common_dir)
-}
-
-/// For a process that lives on, and so must collect its children.
-pub fn wake_and_forget(common_dir: &Path, urgency: Urgency) {
-    if let Some(mut worker) = wake(common_dir, urgency) {
-        std::thread::spawn(move || worker.wait());
+/// Returns how long it is until `interval` has passed since the last refresh.
+fn time_until_next_refresh(state: &StateDir, interval: Duration) -> Duration {
+    let Some(last_refresh) = state.stamped(LAST_REFRESH_FILE) else { return Duration::ZERO };
+    let remaining = (last_refresh + interval).duration_since(Timestamp::now());
+    match Duration::try_from(remaining) {
+        Ok(remaining) if remaining < MAX_WAIT => remaining,
+        _ => Duration::ZERO,
     }
 }
 
-/// Keeps a look from starting, so that its git commands are not taken for someone at work in a worktree.
-pub(crate) fn hold_off(state: &StateDir) -> Result<Lock> {
-    state.lock_named("looking.lock")
+/// Starts a refresh and returns its process, unless none is needed yet or a delayed one is already waiting.
+pub fn wake(common_dir: &Path, urgency: Urgency) -> Option<Child> {
+    let state = StateDir::of(common_dir);
+    let is_too_soon = |interval| !time_until_next_refresh(&state, interval).is_zero();
+    if matches!(urgency, Urgency::InCase) && is_too_soon(IDLE_INTERVAL) {
+        return None;
+    }
+    let has_linked_worktrees = common_dir.join("worktrees").exists();
+    if !has_linked_worktrees && state.stamped(SUBSCRIBED).is_none() {
+        return None;
+    }
+
+    if matches!(urgency, Urgency::Soon) && is_too_soon(ACTIVE_INTERVAL) {
+        // The lock is only tested here, and released at once. The new process takes it.
+        let is_one_waiting = state.try_lock_named(DELAYED_LOCK).is_none();
+        return if is_one_waiting { None } else { start_hook(LATER_HOOK, common_dir) };
+    }
+    state.stamp(LAST_REFRESH_FILE, Timestamp::now());
+    start_hook(HOOK, common_dir)
 }
 
-/// The lock that dashboards share while they look at the worktrees.
-pub(crate) const DASHBOARD_LOCK: &str = "watching.lock";
+/// Starts a refresh from a process that lives on, and so must collect its children.
+pub fn wake_and_forget(common_dir: &Path, urgency: Urgency) {
+    if let Some(worker) = wake(common_dir, urgency) {
+        reap_in_background(worker);
+    }
+}
 
-/// Does the same for dashboards.
+/// Refreshes once the interval has passed. This is for edits that came too soon after the last refresh.
+pub fn refresh_later(common_dir: &Path) -> Result<()> {
+    let state = StateDir::of(common_dir);
+    let Some(delayed) = state.try_lock_named(DELAYED_LOCK) else { return Ok(()) };
+    std::thread::sleep(time_until_next_refresh(&state, ACTIVE_INTERVAL));
+    drop(delayed);
+    refresh(common_dir)
+}
+
+/// Turns recorded edits into claims, and updates the merges and the forecast.
+///
+/// One refresh runs at a time and one more may wait, which then sees all that any others were started for.
+pub fn refresh(common_dir: &Path) -> Result<()> {
+    let state = StateDir::of(common_dir);
+    let Some(queued) = state.try_lock_named(QUEUED_LOCK) else { return Ok(()) };
+    let _running = state.lock_named(RUNNING_LOCK)?;
+    // This refresh is now the running one, so another may queue behind it.
+    drop(queued);
+
+    let began = Timestamp::now();
+    rustix::process::nice(NICENESS).or_trace("cannot lower the priority of a refresh");
+    automatic::catch_up(&state, None)?;
+    let result = forecast::forecast(&Project::at(common_dir)?, &[]).map(drop);
+
+    let elapsed = Timestamp::now().duration_since(began);
+    state.stamp(LAST_REFRESH_FILE, began + elapsed * BACKOFF_FACTOR);
+    result
+}
+
+/// Keeps a refresh from running, so that its git commands are not taken for someone at work in a worktree.
+pub(crate) fn pause_refresh(state: &StateDir) -> Result<Lock> {
+    state.lock_named(RUNNING_LOCK)
+}
+
+/// Keeps dashboards from reading the worktrees, for the same reason as [`pause_refresh`].
 pub(crate) fn pause_dashboards(state: &StateDir) -> Result<Lock> {
     state.lock_named(DASHBOARD_LOCK)
 }
 
-/// One runs at a time and one more may wait, which then sees all that the others were woken for.
-pub fn refresh(common_dir: &Path) -> Result<()> {
-    let state = StateDir::of(common_dir);
-    let Some(waiting) = state.try_lock_named("waiting.lock") else { return Ok(()) };
-    let _turn = hold_off(&state)?;
-    let () = drop(waiting);
-    let began = Timestamp::now();
-    let _ = rustix::process::nice(10);
-    automatic::catch_up(&state, None)?;
-    let looked = forecast::forecast(&Project::at(common_dir)?, &[]).map(drop);
-    // In a large repository, this takes no more than a fifth of the time.
-    state.stamp(STAMP, began + Timestamp::now().duration_since(began) * 5);
-    looked
-}
-
-pub const REFRESH_HOOK: &str = "refresh-pull-requests";
-const REFRESHED: &str = "pull-requests-seen";
-const STALE_AFTER: Duration = Duration::from_secs(60);
-
-/// Has a process of its own ask about those that are open, if none has lately.
+/// Starts a process that asks GitHub about the open pull requests, unless that has been done lately.
 pub fn refresh_pull_requests_soon(project: &Project, records: &[pull_requests::Record]) {
-    let is_stale = |at: Timestamp| Timestamp::now().duration_since(at).unsigned_abs() > STALE_AFTER;
-    if records.iter().any(|it| it.seen.state.is_open() && is_stale(it.seen.seen_at))
-        && project.state.stamped(REFRESHED).is_none_or(is_stale)
+    let now = project.now();
+    let is_stale = |at: Timestamp| now.duration_since(at).unsigned_abs() > PULL_REQUEST_MAX_AGE;
+    let has_stale_record =
+        records.iter().any(|record| record.seen.state.is_open() && is_stale(record.seen.seen_at));
+    if has_stale_record
+        && project.state.stamped(LAST_PULL_REQUEST_REFRESH_FILE).is_none_or(is_stale)
     {
-        project.state.stamp(REFRESHED, Timestamp::now());
-        if let Some(mut worker) = start_hook(REFRESH_HOOK, project.repo.common_dir()) {
-            std::thread::spawn(move || worker.wait());
+        project.state.stamp(LAST_PULL_REQUEST_REFRESH_FILE, now);
+        if let Some(worker) = start_hook(REFRESH_HOOK, project.repo.common_dir()) {
+            reap_in_background(worker);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps sessions out of each other's way: claims, the forecast of conflicts, and word of merges.
+//! Keeps sessions out of each other's way, with claims, a forecast of conflicts, and notifications of merges.
 
 pub mod background;
 pub mod claims;

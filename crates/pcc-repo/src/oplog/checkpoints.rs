@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::{Kept, Oid, RunId, RunReport, SessionName};
 use pcc_git::{IncomingPack, Repo};
 use pcc_store::RunDir;
@@ -20,17 +20,19 @@ use crate::state::sessions::Session;
 
 /// How many checkpoints a run keeps.
 const MAX_KEPT: usize = 3;
-/// Each checkpoint adds a pack, and git opens them all.
+/// How many packs may arrive before they are compacted. Each checkpoint adds one, and git opens them all.
 const MAX_PACKS: usize = 16;
 /// The last part of the name of the ref that has an ended run's last checkpoint.
-const LATEST: &str = "checkpoint";
-/// In a run's folder: a [`Series`] for the repository, under 0, and for each submodule, under its number.
-const LIST: &str = "checkpoints.json";
+const LATEST_REF_NAME: &str = "checkpoint";
+/// The file, in a run's folder, that has a [`Series`] for the repository and for each submodule, under their numbers.
+const SERIES_FILE: &str = "checkpoints.json";
+/// The number of the repository itself. Its submodules have the following ones.
+const TOP_REPOSITORY: usize = 0;
 
 /// The checkpoints of one repository in a sandbox.
 #[derive(Default, Serialize, Deserialize)]
 struct Series {
-    /// The newest comes first.
+    /// The checkpoints, newest first.
     commits: Vec<Oid>,
     /// How many packs have arrived since the older checkpoints were last deleted.
     new_packs: usize,
@@ -38,79 +40,81 @@ struct Series {
     compacted_bytes: u64,
 }
 
-fn load(dir: &RunDir) -> Result<BTreeMap<usize, Series>> {
-    Ok(dir.load(LIST)?.unwrap_or_default())
+fn load_series(dir: &RunDir) -> Result<BTreeMap<usize, Series>> {
+    Ok(dir.load(SERIES_FILE)?.unwrap_or_default())
 }
 
+/// Returns the folder with the objects of the checkpoints of the repository that has this number.
 fn objects_dir(dir: &RunDir, number: usize) -> PathBuf {
     dir.path().join(format!("checkpoints/{number}"))
 }
 
 fn size_of_packs(objects: &Path) -> u64 {
-    let files = std::fs::read_dir(objects.join("pack")).into_iter().flatten().flatten();
-    files.filter_map(|file| Some(file.metadata().ok()?.len())).sum()
+    let Ok(files) = std::fs::read_dir(objects.join("pack")) else { return 0 };
+    files.flatten().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
 }
 
-/// The newest checkpoint of an unfinished run.
+/// Returns the newest checkpoint of an unfinished run.
 pub fn latest(dir: &RunDir) -> Option<Oid> {
-    load(dir).ok()?.remove(&0)?.commits.into_iter().next()
+    let series = load_series(dir).ok()?.remove(&TOP_REPOSITORY)?;
+    series.commits.into_iter().next()
 }
 
 /// Finds a checkpoint of an unfinished run by the name that its ref is going to have. Returns it with a view of the
 /// repository that can read it.
 pub fn find_unfinished(project: &Project, reference: &str) -> Result<Option<(Repo, Oid)>> {
     for dir in project.state.run_dirs() {
-        let latest = dir.id.reference(LATEST);
+        let latest = dir.id.reference(LATEST_REF_NAME);
         if reference.starts_with(&latest)
-            && let Some(series) = load(&dir)?.remove(&0)
+            && let Some(series) = load_series(&dir)?.remove(&TOP_REPOSITORY)
         {
             let mut named = with_ref_names(&latest, series.commits).into_iter();
             let Some((_, commit)) = named.find(|(name, _)| name == reference) else { break };
-            return Ok(Some((
-                project.repo.with_extra_object_dirs(&[objects_dir(&dir, 0)])?,
-                commit,
-            )));
+            let view = project.repo.with_extra_object_dirs(&[objects_dir(&dir, TOP_REPOSITORY)])?;
+            return Ok(Some((view, commit)));
         }
     }
     Ok(None)
 }
 
-/// Imports a checkpoint of the repository with this number. `given` are the commits that the sandbox began with.
+/// Imports a checkpoint of the repository with this number. `initial_commits` are those that the sandbox began with.
 pub fn add(
     dir: &RunDir,
     number: usize,
     repo: &Repo,
-    given: &[Oid],
+    initial_commits: &[Oid],
     pack: &Path,
     incoming: &IncomingPack,
 ) -> Result<()> {
     let objects = objects_dir(dir, number);
     let view = repo.with_new_objects_in(&objects)?;
     view.import_pack(pack, incoming)?;
-    let mut all = load(dir)?;
+
+    let mut all = load_series(dir)?;
     let series = all.entry(number).or_default();
     series.commits.splice(..0, incoming.commits.iter().cloned());
     series.commits.truncate(MAX_KEPT);
     series.new_packs += 1;
     // Waiting until the size has doubled keeps a large file that never changes from being copied each time.
-    let is_due =
+    let needs_compaction =
         series.new_packs > MAX_PACKS || size_of_packs(&objects) > 2 * series.compacted_bytes;
     let kept = series.commits.clone();
-    dir.save(LIST, &all)?;
-    if !is_due {
+    dir.save(SERIES_FILE, &all)?;
+    if !needs_compaction {
         return Ok(());
     }
-    view.prune_all_except(&kept, given)?;
+
+    view.prune_all_except(&kept, initial_commits)?;
     all.insert(
         number,
         Series { commits: kept, new_packs: 0, compacted_bytes: size_of_packs(&objects) },
     );
-    dir.save(LIST, &all)
+    dir.save(SERIES_FILE, &all)
 }
 
 /// Whether a ref is that of a run's last checkpoint.
 pub(crate) fn is_latest_ref(name: &str) -> bool {
-    matches!(name.split('/').collect::<Vec<_>>()[..], ["refs", "pcc", "runs", _, LATEST])
+    matches!(name.split('/').collect::<Vec<_>>()[..], ["refs", "pcc", "runs", _, LATEST_REF_NAME])
 }
 
 /// Names checkpoints, the newest of which comes first: it gets the ref `latest`, the one before `latest.1`, and so on.
@@ -121,7 +125,7 @@ pub(crate) fn with_ref_names(latest: &str, commits: Vec<Oid>) -> Vec<(String, Oi
 
 /// Copies a run's checkpoints from its folder into the snapshot store.
 pub fn archive(project: &Project, dir: &RunDir) -> Result<()> {
-    let all = load(dir)?;
+    let all = load_series(dir)?;
     if all.is_empty() {
         return Ok(());
     }
@@ -130,48 +134,50 @@ pub fn archive(project: &Project, dir: &RunDir) -> Result<()> {
     for (number, series) in all {
         let Some(source) = repos.get(number) else { continue };
         let view = source.repo.with_new_objects_in(&objects_dir(dir, number))?;
-        let refs = with_ref_names(&dir.id.reference(LATEST), series.commits);
+        let refs = with_ref_names(&dir.id.reference(LATEST_REF_NAME), series.commits);
         source.repo.snapshot_store()?.copy_from(&view, &refs, &source.known)?;
     }
     Ok(())
 }
 
-/// The last checkpoint that the store of a repository or submodule has of a run.
+/// Returns the last checkpoint that the store of a repository or submodule has of a run.
 pub fn archived(repo: &Repo, run: &RunId) -> Result<Option<Oid>> {
     if !repo.has_snapshot_store() {
         return Ok(None);
     }
-    repo.snapshot_store()?.resolve(&run.reference(LATEST))
+    repo.snapshot_store()?.resolve(&run.reference(LATEST_REF_NAME))
 }
 
-/// Archives the checkpoints of a run whose work could not be brought in, and names the last one, if there is one.
+/// Archives the checkpoints of a run whose work could not be imported, and names the last one, if there is one.
 pub fn keep_the_last(project: &Project, run: &RunId) -> Vec<Kept> {
-    let last =
-        archive(project, &project.state.run_dir(run)).and_then(|()| archived(&project.repo, run));
-    let last = last.unwrap_or_else(|error| {
-        tracing::debug!(%error, "the last checkpoint is only in the run's folder");
-        None
-    });
-    let what = "the last checkpoint, which `git pcc show` reads";
-    last.map(|_| Kept::new(what, run.reference(LATEST))).into_iter().collect::<Vec<_>>()
+    let last = archive(project, &project.state.run_dir(run))
+        .and_then(|()| archived(&project.repo, run))
+        .or_trace("the last checkpoint is only in the run's folder");
+    if last.flatten().is_none() {
+        return Vec::new();
+    }
+    vec![Kept::new(
+        "the last checkpoint, which `git pcc show` reads",
+        run.reference(LATEST_REF_NAME),
+    )]
 }
 
-/// Drops the checkpoints of these runs, but for one that a run's summary has listed as kept.
+/// Deletes the checkpoints of these runs, except for one that a run's summary has listed as kept.
 pub fn forget(project: &Project, runs: &[RunReport]) -> Result<()> {
-    let is_dropped = |name: &String| {
+    let is_deleted = |name: &String| {
         runs.iter().any(|run| {
-            name.starts_with(&run.id.reference(LATEST))
+            name.starts_with(&run.id.reference(LATEST_REF_NAME))
                 && run.kept.iter().all(|kept| kept.reference != *name)
         })
     };
     for store in snapshots::all_stores(project)? {
         let names = store.refs("refs/pcc/runs")?.into_iter().map(|(name, _)| name);
-        store.delete_refs(&names.filter(is_dropped).collect::<Vec<_>>())?;
+        store.delete_refs(&names.filter(is_deleted).collect::<Vec<_>>())?;
     }
     Ok(())
 }
 
-/// The work so far of the sessions that have an unfinished run.
+/// The newest checkpoint of each session that has an unfinished run.
 pub struct WorkSoFar {
     /// The project, with a repository that can read those commits.
     pub project: Project,
@@ -179,24 +185,25 @@ pub struct WorkSoFar {
 }
 
 impl WorkSoFar {
-    pub fn load(project: &Project, presence: &LiveAgents, sessions: &[Session]) -> Result<Self> {
+    pub fn load(project: &Project, agents: &LiveAgents, sessions: &[Session]) -> Result<Self> {
         let mut commits = HashMap::new();
-        let mut dirs = Vec::new();
+        let mut object_dirs = Vec::new();
         for session in sessions {
-            let Some(run) = presence.run(session) else { continue };
+            let Some(run) = agents.run(session) else { continue };
             let dir = project.state.run_dir(&run.report.id);
             if let Some(commit) = latest(&dir) {
                 commits.insert(session.name.clone(), commit);
-                dirs.push(objects_dir(&dir, 0));
+                object_dirs.push(objects_dir(&dir, TOP_REPOSITORY));
             }
         }
         let mut project = project.clone();
-        if !dirs.is_empty() {
-            project.repo = project.repo.with_extra_object_dirs(&dirs)?;
+        if !object_dirs.is_empty() {
+            project.repo = project.repo.with_extra_object_dirs(&object_dirs)?;
         }
         Ok(Self { project, commits })
     }
 
+    /// Returns the newest checkpoint of a session's unfinished run.
     pub fn checkpoint(&self, session: &Session) -> Option<&Oid> {
         self.commits.get(&session.name)
     }

@@ -1,49 +1,62 @@
-//! Finds the branches besides a session's own that go back with it: those that `git rebase --update-refs` has moved.
+//! Finds the branches besides a session's own that an undo has to move back: those that `git rebase --update-refs` has
+//! moved.
+
+use std::collections::BTreeMap;
 
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 
-use crate::oplog::{BranchMove, Record};
+use super::format::{BranchMove, Record};
 use crate::project::Project;
 
-/// The moves that put those branches where they were at the time of a record. One that has been deleted stays so.
+/// Returns the moves that put those branches where they were at the time of a record. A branch that has been deleted
+/// stays deleted.
 pub(crate) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<BranchMove>> {
-    let mut earlier: Vec<_> =
-        wanted.other_branches.iter().map(|it| (it.branch.clone(), it.from.clone())).collect();
-    if let Some(unfinished) = wanted.unfinished.as_ref().filter(|it| it.stop.is_some()) {
-        earlier.extend(project.repo.snapshot_objects()?.branches_to_update(&unfinished.pause));
+    let mut earlier_tips = BTreeMap::new();
+    for BranchMove { branch, from, .. } in &wanted.other_branches {
+        earlier_tips.entry(branch.clone()).or_insert_with(|| from.clone());
     }
-    // The sort is stable, so what the record itself says of a branch is what stays.
-    earlier.sort_by(|one, other| one.0.cmp(&other.0));
-    earlier.dedup_by(|one, other| one.0 == other.0);
+    if let Some(unfinished) = &wanted.unfinished
+        && unfinished.stop.is_some()
+    {
+        let store = project.repo.snapshot_objects()?;
+        for (branch, tip) in store.branches_to_update(&unfinished.pause) {
+            // What the record itself says of a branch takes precedence.
+            earlier_tips.entry(branch).or_insert(tip);
+        }
+    }
+
     let mut moves = Vec::new();
-    for (branch, to) in earlier {
-        let is_own = wanted.branch.as_ref().is_some_and(|(own, _)| *own == branch);
-        if let Some(from) = project.repo.branch_tip(&branch)?.filter(|tip| *tip != to && !is_own) {
-            moves.push(BranchMove { branch, from, to });
+    for (branch, earlier_tip) in earlier_tips {
+        if let Some(tip) = project.repo.branch_tip(&branch)?
+            && tip != earlier_tip
+            && wanted.branch_name() != Some(&branch)
+        {
+            moves.push(BranchMove { branch, from: tip, to: earlier_tip });
         }
     }
     Ok(moves)
 }
 
-/// Whether a branch has commits that neither the rebase nor an undo of it has put there.
+/// Whether the branch of a move has commits that neither the rebase nor an undo of it has put there.
 pub(crate) fn has_later_commits(
     project: &Project,
-    moved: &BranchMove,
+    move_back: &BranchMove,
     wanted: &Record,
     now: &Record,
 ) -> Result<bool> {
-    let mut known: Vec<Oid> = now.snapshot.head.iter().chain([&moved.to]).cloned().collect();
-    known.extend(wanted.other_branches.iter().map(|it| it.to.clone()));
-    known.extend(wanted.after.as_ref().and_then(|after| after.snapshot.head.clone()));
-    Ok(project.repo.count_commits(&moved.from, &known)? > 0)
+    let mut known: Vec<Oid> = Vec::new();
+    known.extend(now.snapshot.head.clone());
+    known.push(move_back.to.clone());
+    known.extend(wanted.other_branches.iter().map(|earlier_move| earlier_move.to.clone()));
+    if let Some(after) = &wanted.after {
+        known.extend(after.snapshot.head.clone());
+    }
+    Ok(project.repo.count_commits(&move_back.from, &known)? > 0)
 }
 
-/// Moving such a branch would make the files of its worktree look like uncommitted changes.
-pub(crate) fn check_not_checked_out(
-    project: &Project,
-    BranchMove { branch, .. }: &BranchMove,
-) -> Result<()> {
+/// Refuses a branch that is checked out. Moving it would make the files of its worktree look like uncommitted changes.
+pub(crate) fn require_not_checked_out(project: &Project, branch: &str) -> Result<()> {
     let Some(worktree) = project.repo.worktree_of(branch)? else { return Ok(()) };
     let folder = worktree.path.display();
     Err(Error::environment(format!(
@@ -52,18 +65,19 @@ pub(crate) fn check_not_checked_out(
     .hint("run `git switch --detach` there, and try again"))
 }
 
-/// For recovery after a kill: the moves back that take nobody's work off a branch or from under a worktree.
+/// Returns those of the moves back that drop nobody's commits and move no branch that is checked out. Recovery after a
+/// kill makes only these.
 pub fn harmless_moves_back(
     project: &Project,
     wanted: &Record,
     now: &Record,
 ) -> Result<Vec<BranchMove>> {
     let mut harmless = Vec::new();
-    for moved in moves_back(project, wanted)? {
-        if project.repo.worktree_of(&moved.branch)?.is_none()
-            && !has_later_commits(project, &moved, wanted, now)?
+    for move_back in moves_back(project, wanted)? {
+        if project.repo.worktree_of(&move_back.branch)?.is_none()
+            && !has_later_commits(project, &move_back, wanted, now)?
         {
-            harmless.push(moved);
+            harmless.push(move_back);
         }
     }
     Ok(harmless)

@@ -1,14 +1,16 @@
-//! Makes a session for work on the host: its branch, its worktree, its ports and its template.
+//! Creates a session for work on the host: its branch, its worktree, its ports and what its template adds.
+//!
+//! The name is reserved in a transaction. The files are checked out after that has ended, since it is slow.
 
 use std::cell::Cell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::both;
 use pcc_core::{SessionName, lossy_path};
-use pcc_git::short_name;
-use pcc_store::{CreatedBy, Lock, SessionMeta, SessionRecord};
+use pcc_git::{Repo, short_name};
+use pcc_store::{CreatedBy, SessionMeta, SessionRecord};
 use serde::Serialize;
 
 use super::lease::WorktreeLease;
@@ -20,6 +22,7 @@ use crate::state::sessions::Sessions;
 use crate::transaction::Transaction;
 use crate::transaction::intent::IntentGuard;
 
+/// A session that has just been created.
 #[derive(Serialize)]
 pub struct Created {
     pub name: SessionName,
@@ -40,10 +43,13 @@ pub(crate) struct Reserved {
     plan: Plan,
     template: Template,
     git_dir: PathBuf,
-    making: Cell<Option<IntentGuard>>,
+    /// The intent to create the worktree, which is complete once the files are checked out.
+    intent: Cell<Option<IntentGuard>>,
+    /// Marks the worktree as in use, so that no other command takes or removes it meanwhile.
     pub seat: WorktreeLease,
 }
 
+/// Creates a session with exactly this name, at the revision `base` if one is given. `note` is told of the progress.
 pub fn new(
     project: &Project,
     name: SessionName,
@@ -52,49 +58,52 @@ pub fn new(
 ) -> Result<Created> {
     let transaction = Transaction::begin(project)?;
     let plan = plan::plan(project, Naming::Exact(name.clone()), base)?;
-    let may_exist = !plan.is_new || Sessions::may_have(project, &name);
-    let mut sessions =
-        may_exist.then(|| Sessions::load(project)).transpose()?.into_iter().flat_map(|it| it.all);
-    if let Some(session) =
-        sessions.find(|it| it.name == name || it.checkout.branch == Some(name.branch()))
-    {
-        session.require_folder(project)?;
-        let name = session.name;
-        return Err(Error::usage(format!(
-            "the session {name} exists, in {}",
-            session.checkout.path.display()
-        ))
-        .hint(format!("work in it with `git pcc start {name}`, or choose another name")));
+    if !plan.is_new || Sessions::may_have(project, &name) {
+        require_no_such_session(project, &name)?;
     }
     let reserved = reserve(project, plan, CreatedBy::New, &transaction)?;
     drop(transaction);
     reserved.init_worktree(project, note)
 }
 
-/// The quick part, which cannot be done beside another. The plan was made under the same lock.
+/// Fails if a session has this name, or is on the branch that goes with it.
+fn require_no_such_session(project: &Project, name: &SessionName) -> Result<()> {
+    let sessions = Sessions::load(project)?;
+    let existing = sessions
+        .all
+        .iter()
+        .find(|session| session.name == *name || session.checkout.branch == Some(name.branch()));
+    let Some(session) = existing else { return Ok(()) };
+    session.require_folder(project)?;
+    let name = &session.name;
+    let folder = session.checkout.path.display();
+    Err(Error::usage(format!("the session {name} exists, in {folder}"))
+        .hint(format!("work in it with `git pcc start {name}`, or choose another name")))
+}
+
+/// Creates the branch and an empty worktree. This is the quick part, which only one command can do at a time. The plan
+/// must have been made in the same transaction.
 pub(crate) fn reserve(
     project: &Project,
     plan: Plan,
-    maker: CreatedBy,
+    created_by: CreatedBy,
     transaction: &Transaction,
 ) -> Result<Reserved> {
     let template = Template::read(project)?;
-    let (record, making) =
-        plan.apply(project, plan.name_as_planned(project, transaction)?, maker, transaction)?;
+    let name = plan.name_as_planned(project, transaction)?;
+    let (record, intent) = plan.apply(project, name, created_by, transaction)?;
+
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
-    let seat = WorktreeLease::take(
-        project,
-        &git_dir.file_name().unwrap_or_default().to_string_lossy(),
-        transaction,
-    )?;
-    Ok(Reserved { record, plan, template, git_dir, making: making.into(), seat })
+    let worktree_id = git_dir.file_name().unwrap_or_default().to_string_lossy();
+    let lease = WorktreeLease::take(project, &worktree_id, transaction)?;
+    Ok(Reserved { record, plan, template, git_dir, intent: intent.into(), seat: lease })
 }
 
 impl Reserved {
+    /// Checks out the files, gives the session its ports, and applies the template.
     pub fn init_worktree(&self, project: &Project, note: &dyn Fn(String)) -> Result<Created> {
         let SessionRecord { name, branch, worktree, target, .. } = &self.record;
-        let origin = SessionMeta::load(&self.git_dir);
-        let is_sandboxed = origin.as_ref().is_none_or(|origin| origin.sandboxed);
+        let is_sandboxed = SessionMeta::load(&self.git_dir).is_none_or(|meta| meta.sandboxed);
         let repo = project.repo.for_worktree(is_sandboxed);
         if let Some(pushed) = &self.plan.pushed_as {
             note(format!(
@@ -104,19 +113,18 @@ impl Reserved {
         } else if !self.plan.is_new {
             note(format!("Continuing the branch {branch}"));
         }
-        let git_dir = &self.git_dir;
-        let (filled, port) = both(|| repo.populate(worktree), || ports::allot(git_dir));
-        let making = self.making.take();
-        filled.inspect_err(|_| self.take_back(project))?;
-        making.into_iter().for_each(IntentGuard::done);
 
         let mut problems = Vec::new();
-        let port = port.map_err(|error| problems.push(error.during("it has no PCC_PORT"))).ok();
-        let source = project.repo.home_checkout();
-        let copied = source
-            .as_ref()
-            .map_or(Ok(0), |source| self.template.copy_files(project, source, worktree));
-        let copied_files = copied.map_err(|error| problems.push(error)).unwrap_or(0);
+        let port = self.check_out_and_allocate_port(project, &repo, &mut problems)?;
+
+        let mut copied_files = 0;
+        if let Some(source) = project.repo.home_checkout() {
+            match self.template.copy_files(project, &source, worktree) {
+                Ok(count) => copied_files = count,
+                Err(error) => problems.push(error),
+            }
+        }
+
         let hook_passed = repo.run_post_checkout_hook(worktree, &self.plan.start)?;
         if hook_passed == Some(false) {
             problems.push(
@@ -124,20 +132,25 @@ impl Reserved {
                     .hint("the session is there; see the hook's output"),
             );
         }
+
         if !is_sandboxed {
             let env = environment(project, name, worktree, port);
-            problems.extend(self.template.run_commands(worktree, &env, note).err());
+            if let Err(error) = self.template.run_commands(worktree, &env, note) {
+                problems.push(error);
+            }
         } else if self.template.has_commands() {
             note(
                 "worktree.postCreate was not run, because a sandbox may have written to this branch"
                     .to_owned(),
             );
         }
-        let was_furnished =
+
+        // The ignored files that were written up to now are not the session's work, and will not keep it from `cleanup`.
+        let may_have_written_files =
             copied_files > 0 || hook_passed.is_some() || self.template.has_commands();
-        if was_furnished {
+        if may_have_written_files {
             Transaction::begin_without_recovery(project)?
-                .update_session(git_dir, |origin| origin.initialized_at = Some(project.now()))?;
+                .update_session(&self.git_dir, |meta| meta.initialized_at = Some(project.now()))?;
         }
         Ok(Created {
             name: name.clone(),
@@ -151,18 +164,50 @@ impl Reserved {
         })
     }
 
-    fn take_back(&self, project: &Project) {
-        let SessionRecord { name, worktree, .. } = &self.record;
-        let _ = Transaction::begin_without_recovery(project).and_then(|transaction| {
-            match self.plan.is_new {
-                true => plan::discard(project, name, worktree, &self.plan.start, &transaction),
-                false => transaction.delete_unused_worktree(worktree),
+    /// Does both at once, and returns the port. If the checkout fails, the session is deleted again. Having no port is
+    /// only one of the `problems`.
+    fn check_out_and_allocate_port(
+        &self,
+        project: &Project,
+        repo: &Repo,
+        problems: &mut Vec<Error>,
+    ) -> Result<Option<u16>> {
+        let worktree = &self.record.worktree;
+        let git_dir = &self.git_dir;
+        let (checked_out, port) = both(|| repo.populate(worktree), || ports::allot(git_dir));
+
+        let intent = self.intent.take();
+        if let Err(error) = checked_out {
+            self.roll_back(project)
+                .or_log("cannot delete a worktree that could not be checked out");
+            return Err(error);
+        }
+        if let Some(intent) = intent {
+            intent.done();
+        }
+
+        match port {
+            Ok(port) => Ok(Some(port)),
+            Err(error) => {
+                problems.push(error.during("it has no PCC_PORT"));
+                Ok(None)
             }
-        });
+        }
+    }
+
+    /// Deletes the worktree, and its branch too if that is new.
+    fn roll_back(&self, project: &Project) -> Result<()> {
+        let SessionRecord { name, worktree, .. } = &self.record;
+        let transaction = Transaction::begin_without_recovery(project)?;
+        if self.plan.is_new {
+            plan::discard(project, name, worktree, &self.plan.start, &transaction)
+        } else {
+            transaction.delete_unused_worktree(worktree)
+        }
     }
 }
 
-/// What an agent, or a template's command, is told of its session.
+/// Returns the environment variables that tell an agent, or a template's command, about its session.
 pub(crate) fn environment(
     project: &Project,
     name: &SessionName,
@@ -170,7 +215,11 @@ pub(crate) fn environment(
     port: Option<u16>,
 ) -> Vec<(&'static str, OsString)> {
     let mut env = vec![("PCC_SESSION", name.as_str().into()), ("PCC_WORKTREE", worktree.into())];
-    env.extend(project.repo.home_checkout().map(|source| ("PCC_SOURCE", source.into())));
-    env.extend(port.map(|port| ("PCC_PORT", port.to_string().into())));
+    if let Some(source) = project.repo.home_checkout() {
+        env.push(("PCC_SOURCE", source.into()));
+    }
+    if let Some(port) = port {
+        env.push(("PCC_PORT", port.to_string().into()));
+    }
     env
 }

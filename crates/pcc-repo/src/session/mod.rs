@@ -1,4 +1,4 @@
-//! The life of a session: creating it, starting and stopping its agent, and removing it.
+//! Covers the life of a session: creating it, starting and stopping its agent, and removing it.
 
 pub mod create;
 pub mod lease;

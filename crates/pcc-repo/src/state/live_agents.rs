@@ -1,4 +1,4 @@
-//! Who is at work in each session: local agents, and runs in sandboxes. An agent is alive for as long as
+//! Finds who is working in each session: local agents, and runs in sandboxes. An agent is alive for as long as
 //! its process is, however long it has been quiet.
 
 use std::collections::HashMap;
@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use pcc_agent::registry;
 use pcc_agent::transcript::{self, Tally};
+use pcc_core::error::OrLog;
 use pcc_core::process::ProcessId;
 use pcc_core::{Activity, StoredPath};
 use pcc_git::WorktreePaths;
@@ -18,88 +19,100 @@ use crate::project::Project;
 /// How long an agent counts as alive after its last hook, where its process cannot be seen.
 const HEARTBEAT_TTL: SignedDuration = SignedDuration::from_hours(24);
 
+/// The local agents and the unfinished runs of a repository, at one moment.
 pub struct LiveAgents {
-    /// By worktree id, oldest first.
+    /// The agents' heartbeats by worktree id, oldest first. Agents that have ended are among them.
     agents: HashMap<String, Vec<Heartbeat>>,
     runs: Vec<Found>,
 }
 
-pub fn is_alive(sighting: &Heartbeat) -> bool {
-    let is_recent = || Timestamp::now().duration_since(sighting.at) < HEARTBEAT_TTL;
-    let process = sighting.agent.process.as_ref().or(sighting.agent.witness.as_ref());
-    sighting.agent.activity != Activity::Ended
+/// Whether an agent is still running. Where its process cannot be seen, a recent heartbeat counts as that.
+pub fn is_alive(heartbeat: &Heartbeat) -> bool {
+    let is_recent = || Timestamp::now().duration_since(heartbeat.at) < HEARTBEAT_TTL;
+    let process = heartbeat.agent.process.as_ref().or(heartbeat.agent.witness.as_ref());
+    heartbeat.agent.activity != Activity::Ended
         && process.and_then(ProcessId::is_alive).unwrap_or_else(is_recent)
 }
 
-/// What hooks have recorded, with what Claude Code itself says where that is newer or is all there is.
-fn sightings(project: &Project) -> Vec<Heartbeat> {
-    let mut all = project.state.agents();
+/// Returns what hooks have recorded, oldest first, with what Claude Code's own registry says where that is newer or is
+/// all there is.
+fn load_heartbeats(project: &Project) -> Vec<Heartbeat> {
+    let mut heartbeats = project.state.agents();
     for running in registry::running() {
-        let is_it = |it: &&mut Heartbeat| {
-            it.key == running.conversation && it.agent.process.as_ref() == Some(&running.process)
-        };
-        if let Some(known) = all.iter_mut().find(is_it) {
-            if let Some(activity) = running
-                .activity
-                .filter(|_| running.since > known.at && known.agent.activity != Activity::Ended)
+        let recorded = heartbeats.iter_mut().find(|heartbeat| {
+            heartbeat.key == running.conversation
+                && heartbeat.agent.process.as_ref() == Some(&running.process)
+        });
+        if let Some(recorded) = recorded {
+            if let Some(activity) = running.activity
+                && running.since > recorded.at
+                && recorded.agent.activity != Activity::Ended
             {
-                (known.agent.activity, known.at) = (activity, running.since);
+                recorded.agent.activity = activity;
+                recorded.at = running.since;
             }
-        } else if let Some(place) = WorktreePaths::discover(&running.cwd)
-            .filter(|place| place.common_dir == project.repo.common_dir())
+        } else if let Some(paths) = WorktreePaths::discover(&running.cwd)
+            && paths.common_dir == project.repo.common_dir()
         {
             let agent = Agent {
-                worktree: place.id(),
+                worktree: paths.id(),
                 activity: running.activity.unwrap_or(Activity::Idle),
                 process: Some(running.process),
                 witness: None,
                 conversation: Some(running.conversation.clone()),
                 transcript: Some(StoredPath(running.transcript)),
             };
-            all.retain(|earlier| earlier.key != running.conversation || is_alive(earlier));
-            all.push(Heartbeat { key: running.conversation, agent, at: running.since });
+            // This process has resumed the conversation of any earlier one that has ended.
+            heartbeats.retain(|earlier| earlier.key != running.conversation || is_alive(earlier));
+            heartbeats.push(Heartbeat { key: running.conversation, agent, at: running.since });
         }
     }
-    all.sort_by_key(|sighting| sighting.at);
-    all
+    heartbeats.sort_by_key(|heartbeat| heartbeat.at);
+    heartbeats
 }
 
 impl LiveAgents {
     pub fn load(project: &Project) -> Self {
         let mut agents: HashMap<String, Vec<Heartbeat>> = HashMap::new();
-        for sighting in sightings(project) {
-            agents.entry(sighting.agent.worktree.clone()).or_default().push(sighting);
+        for heartbeat in load_heartbeats(project) {
+            agents.entry(heartbeat.agent.worktree.clone()).or_default().push(heartbeat);
         }
         Self { agents, runs: runs::unfinished(&project.state) }
     }
 
-    /// Oldest first, leaving out those of an earlier worktree that had the same id.
+    /// Returns the heartbeats of a session's agents, oldest first. It leaves out the ended agents of an earlier worktree
+    /// that had the same id.
     pub fn heartbeats(&self, session: &Session) -> impl DoubleEndedIterator<Item = &Heartbeat> {
-        let all = self.agents.get(&session.checkout.id);
-        let since = session.created_at();
-        all.into_iter()
-            .flatten()
-            .filter(move |it| since.is_none_or(|since| it.at >= since) || is_alive(it))
+        let with_same_id = self.agents.get(&session.checkout.id).into_iter().flatten();
+        let created_at = session.created_at();
+        with_same_id.filter(move |heartbeat| {
+            created_at.is_none_or(|created_at| heartbeat.at >= created_at) || is_alive(heartbeat)
+        })
     }
 
+    /// Returns the heartbeats of the session's agents that are still running, oldest first.
     pub fn living(&self, session: &Session) -> impl Iterator<Item = &Heartbeat> {
-        self.heartbeats(session).filter(|sighting| is_alive(sighting))
+        self.heartbeats(session).filter(|heartbeat| is_alive(heartbeat))
     }
 
-    /// `None` if no agent has been seen there.
+    /// Returns what the session's most active agent is doing, or `None` if no agent has been seen there.
     pub fn activity(&self, session: &Session) -> Option<Activity> {
-        let activity =
-            |it: &Heartbeat| if is_alive(it) { it.agent.activity } else { Activity::Ended };
-        self.heartbeats(session).map(activity).max()
+        let activity_of = |heartbeat: &Heartbeat| {
+            if is_alive(heartbeat) { heartbeat.agent.activity } else { Activity::Ended }
+        };
+        self.heartbeats(session).map(activity_of).max()
     }
 
-    /// A run that is under way, or whose work has not been collected.
+    /// Returns the session's run that is in progress, or else one whose work has not been collected.
     pub fn run(&self, session: &Session) -> Option<&Found> {
-        let is_its = |run: &&Found| run.report.name == session.name && !session.checkout.is_main();
-        self.runs.iter().filter(is_its).min_by_key(|run| run.state != State::Running)
+        if session.checkout.is_main() {
+            return None;
+        }
+        let of_session = self.runs.iter().filter(|run| run.report.name == session.name);
+        of_session.min_by_key(|run| run.state != State::Running)
     }
 
-    /// Whether moving its files would pull them from under an agent or a run.
+    /// Whether an agent or a run is using its files, so that they must not be changed.
     pub fn is_mid_turn(&self, session: &Session) -> bool {
         self.run(session).is_some() || self.activity(session) > Some(Activity::Idle)
     }
@@ -110,32 +123,38 @@ impl LiveAgents {
             || self.runs.iter().any(|run| run.state == State::Running)
     }
 
+    /// Whether the session has a live agent, even an idle one, or a run in progress.
     pub fn is_busy(&self, session: &Session) -> bool {
         self.living(session).next().is_some()
             || self.run(session).is_some_and(|run| run.state == State::Running)
     }
 
-    /// The id and the transcript of the newest conversation there that Claude Code can resume.
+    /// Returns the id and the transcript of the session's newest conversation that Claude Code can resume.
     pub fn last_conversation(&self, session: &Session) -> Option<(String, StoredPath)> {
-        let is_saved =
-            |it: &&Heartbeat| it.agent.transcript.as_deref().is_some_and(transcript::has_messages);
-        let agent = &self.heartbeats(session).rfind(is_saved)?.agent;
+        let mut agents = self.heartbeats(session).map(|heartbeat| &heartbeat.agent);
+        let agent = agents
+            .rfind(|agent| agent.transcript.as_deref().is_some_and(transcript::has_messages))?;
         agent.conversation.clone().zip(agent.transcript.clone())
     }
 
-    /// Of its local agents, in dollars. Reads only what their transcripts have gained since the last call.
+    /// Returns what the session's local agents have cost, in dollars, or `None` if that is known of none of them.
     pub fn cost(&self, project: &Project, session: &Session) -> Option<f64> {
-        let cost = |sighting: &Heartbeat| {
-            let (id, transcript) =
-                sighting.agent.conversation.as_ref().zip(sighting.agent.transcript.as_ref())?;
-            let before: Tally = project.state.cost(id).unwrap_or_default();
-            let mut tally = before.clone();
-            tally.catch_up(transcript);
-            if tally != before {
-                let _ = project.state.save_cost(id, &tally);
-            }
-            tally.dollars()
-        };
-        self.heartbeats(session).filter_map(cost).reduce(|all, one| all + one)
+        let costs =
+            self.heartbeats(session).filter_map(|heartbeat| agent_cost(project, &heartbeat.agent));
+        costs.reduce(|total, cost| total + cost)
     }
+}
+
+/// Returns what an agent's conversation has cost. It reads only what the transcript has gained since the last call.
+fn agent_cost(project: &Project, agent: &Agent) -> Option<f64> {
+    let conversation = agent.conversation.as_ref()?;
+    let transcript = agent.transcript.as_ref()?;
+    let saved: Tally = project.state.cost(conversation).unwrap_or_default();
+    let mut tally = saved.clone();
+    tally.catch_up(transcript);
+    if tally != saved {
+        // Without this, the next call only has more to read.
+        project.state.save_cost(conversation, &tally).or_trace("cannot save a conversation's cost");
+    }
+    tally.dollars()
 }

@@ -1,64 +1,68 @@
-//! The sessions of a repository: every checkout that git knows of, each with a name of its own.
+//! Lists the sessions of a repository. Every checkout that git knows of is one, and has a name of its own.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jiff::Timestamp;
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{SessionName, spelling};
 use pcc_git::{Checkout, Repo};
 use pcc_store::{CreatedBy, SessionMeta, origin};
 
 use crate::project::Project;
 
+/// A checkout, with the name by which commands know it.
 #[derive(Clone)]
 pub struct Session {
     pub name: SessionName,
     pub checkout: Checkout,
+    /// What git-pcc has stored about it. The main checkout has none, and another worktree may have none.
     pub meta: Option<SessionMeta>,
 }
 
 impl Session {
     /// Whether git-pcc is known to have made it.
     pub fn is_ours(&self) -> bool {
-        self.meta.as_ref().is_some_and(|origin| origin.created_by != CreatedBy::Other)
+        self.meta.as_ref().is_some_and(|meta| meta.created_by != CreatedBy::Other)
     }
 
-    /// Its branch, if that is the one that git-pcc named for it.
+    /// Returns its branch, if that is the one that git-pcc named for it.
     pub fn own_branch(&self) -> Option<&str> {
         self.checkout.branch.as_deref().filter(|branch| *branch == self.name.branch())
     }
 
-    /// Whether a sandbox may have written its files.
+    /// Whether a sandbox may have written its files. Without metadata, any linked worktree on a `pcc/` branch counts.
     pub fn is_sandboxed(&self) -> bool {
+        if let Some(meta) = &self.meta {
+            return meta.sandboxed;
+        }
         let is_on_our_branch =
             self.checkout.branch.as_ref().is_some_and(|name| name.starts_with("pcc/"));
-        self.meta
-            .as_ref()
-            .map_or(is_on_our_branch && !self.checkout.is_main(), |origin| origin.sandboxed)
+        is_on_our_branch && !self.checkout.is_main()
     }
 
-    /// The task that it is one of several attempts at.
+    /// Returns the task that it is one of several attempts at.
     pub fn attempt_of(&self) -> Option<&SessionName> {
         self.meta.as_ref()?.attempt_of.as_ref()
     }
 
-    /// The way to run git in it.
+    /// Returns the repository with which to run git in it, which distrusts its files if a sandbox may have written them.
     pub fn repo(&self, project: &Project) -> Repo {
         project.repo.for_worktree(self.is_sandboxed())
     }
 
-    /// Unknown for the main checkout.
+    /// Returns when its worktree was created. That is unknown for the main checkout.
     pub fn created_at(&self) -> Option<Timestamp> {
-        let recorded = self.meta.as_ref().map(|origin| origin.created_at);
+        let recorded = self.meta.as_ref().map(|meta| meta.created_at);
         recorded.or_else(|| origin::added_at(&self.checkout.git_dir))
     }
 
-    /// When its work began, which may have been in an earlier worktree for its branch.
+    /// Returns when its work began, which may have been in an earlier worktree for its branch.
     pub fn began_at(&self) -> Option<Timestamp> {
-        self.meta.as_ref().and_then(|origin| origin.first_run_at).or_else(|| self.created_at())
+        self.meta.as_ref().and_then(|meta| meta.first_run_at).or_else(|| self.created_at())
     }
 
+    /// Whether the command was given in this session.
     pub fn is_current(&self, project: &Project) -> bool {
         project.repo.checkout() == Some(&self.checkout.path)
     }
@@ -68,6 +72,7 @@ impl Session {
         self.checkout.is_present && !self.checkout.is_unpopulated()
     }
 
+    /// Fails if another git command has locked its index.
     pub fn require_unlocked_index(&self) -> Result<()> {
         let lock = self.checkout.git_dir.join("index.lock");
         if lock.exists() {
@@ -77,76 +82,68 @@ impl Session {
         Ok(())
     }
 
+    /// Fails, with the reason, if its folder is missing or is no longer a worktree.
     pub fn require_folder(&self, project: &Project) -> Result<()> {
         if self.checkout.is_present {
             return Ok(());
         }
+        let Err(error) = project.repo.check_worktree(&self.checkout.path) else { return Ok(()) };
         let name = &self.name;
-        let forget =
-            if self.is_ours() { "cleanup".to_owned() } else { format!("remove {}", self.name) };
-        project.repo.check_worktree(&self.checkout.path).map_err(|error| match self.checkout.path.exists() {
-            true => error.during(name),
-            false => error.during(name).hint(format!(
-                "if you moved it, run `git pcc status` inside it; if you deleted it, run `git pcc {forget}`, which keeps unmerged commits"
-            )),
-        })
+        let error = error.during(name);
+        if self.checkout.path.exists() {
+            return Err(error);
+        }
+        let command = if self.is_ours() { "cleanup".to_owned() } else { format!("remove {name}") };
+        Err(error.hint(format!(
+            "if you moved it, run `git pcc status` inside it; if you deleted it, run `git pcc {command}`, which keeps unmerged commits"
+        )))
     }
 }
 
-/// The main checkout first, then by name.
+/// All sessions of a repository: the main checkout first, and then the others by name.
 #[derive(Clone)]
 pub struct Sessions {
     pub all: Vec<Session>,
 }
 
 impl Sessions {
-    /// Mends the links of worktrees that have been moved.
+    /// Lists the sessions, after repairing the links of worktrees that have been moved.
     pub fn load(project: &Project) -> Result<Self> {
         let mut checkouts = project.repo.checkouts()?;
-        // Where that fails, as in a read-only folder, they are shown as missing.
-        if checkouts.iter().any(|checkout| !checkout.is_present)
-            && reconnect(project).unwrap_or(false)
-        {
-            checkouts = project.repo.checkouts()?;
+        if checkouts.iter().any(|checkout| !checkout.is_present) {
+            // Where the repair fails, as in a read-only folder, the worktrees are shown as missing.
+            let was_any_moved = reconnect(project).or_trace("cannot repair moved worktrees");
+            if was_any_moved == Some(true) {
+                checkouts = project.repo.checkouts()?;
+            }
         }
-        let mut sessions: Vec<Session> = checkouts.into_iter().map(with_wanted_name).collect();
-        // Of two that want one name, ours keeps it, then the main checkout.
-        sessions.sort_by_cached_key(|it| {
-            (it.meta.is_none(), it.own_branch().is_none(), it.checkout.id.clone())
-        });
-        let wanted: HashSet<SessionName> = sessions.iter().map(|it| it.name.clone()).collect();
-        let mut given = HashSet::new();
-        for session in &mut sessions {
-            let is_free = |name: &SessionName| {
-                !given.contains(name) && (*name == session.name || !wanted.contains(name))
-            };
-            let name = session
-                .name
-                .and_alternatives()
-                .find(is_free)
-                .unwrap_or_else(|| session.name.clone());
-            given.insert(name.clone());
-            session.name = name;
-        }
-        sessions.sort_by_cached_key(|it| (!it.checkout.is_main(), it.name.clone()));
+
+        let mut sessions: Vec<Session> = checkouts.into_iter().map(with_preferred_name).collect();
+        make_names_unique(&mut sessions);
+        sessions.sort_by_cached_key(|session| (!session.checkout.is_main(), session.name.clone()));
         Ok(Self { all: sessions })
     }
 
-    /// False if no session off a `pcc/` branch can have this name. Starts no git.
+    /// Whether a session that is not on a `pcc/` branch might have this name. It starts no git, so it is much quicker
+    /// than [`Self::load`].
     pub fn may_have(project: &Project, name: &SessionName) -> bool {
-        let wanted = |git_dir: PathBuf| match SessionMeta::load(&git_dir) {
-            Some(origin) => origin.name,
-            None => {
-                SessionName::from_folder(&git_dir.file_name().unwrap_or_default().to_string_lossy())
-            }
+        // A session whose preferred name is taken gets a suffix such as `-2`.
+        let may_come_from = |preferred: &SessionName| {
+            let suffix = name.as_str().strip_prefix(preferred.as_str());
+            suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('-'))
         };
-        let mut names =
-            project.repo.linked_git_dirs().map(wanted).chain([SessionName::from_folder("main")]);
-        names.any(|it| {
-            name.as_str()
-                .strip_prefix(it.as_str())
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
-        })
+        for git_dir in project.repo.linked_git_dirs() {
+            let preferred = match SessionMeta::load(&git_dir) {
+                Some(meta) => meta.name,
+                None => SessionName::from_folder(
+                    &git_dir.file_name().unwrap_or_default().to_string_lossy(),
+                ),
+            };
+            if may_come_from(&preferred) {
+                return true;
+            }
+        }
+        may_come_from(&SessionName::from_folder("main"))
     }
 
     pub fn named(&self, name: &SessionName) -> Option<&Session> {
@@ -158,86 +155,119 @@ impl Sessions {
         self.all.iter().find(|session| session.checkout.branch.as_deref() == Some(branch))
     }
 
+    /// Returns the sessions that are attempts at a task.
     pub fn attempts_of(&self, task: &str) -> Vec<&Session> {
-        self.all.iter().filter(|it| it.attempt_of().is_some_and(|it| it.as_str() == task)).collect()
-    }
-
-    /// The session of a name, or else the attempts at the task of that name.
-    pub fn find_or_attempts(&self, project: &Project, wanted: &str) -> Result<Vec<&Session>> {
-        match self.attempts_of(wanted) {
-            attempts if !attempts.is_empty() && self.lookup(project, wanted).is_none() => {
-                Ok(attempts)
-            }
-            _ => self.find(project, Some(wanted)).map(|it| vec![it]),
-        }
-    }
-
-    /// The session that had a worktree's id at some moment, if it still exists.
-    pub fn with_id(&self, id: &str, at: Timestamp) -> Option<&Session> {
         self.all
             .iter()
-            .find(|it| it.checkout.id == id && it.created_at().is_none_or(|made| made <= at))
+            .filter(|session| session.attempt_of().map(SessionName::as_str) == Some(task))
+            .collect()
     }
 
+    /// Returns the session of a name, or else the attempts at the task of that name.
+    pub fn find_or_attempts(&self, project: &Project, wanted: &str) -> Result<Vec<&Session>> {
+        let attempts = self.attempts_of(wanted);
+        if !attempts.is_empty() && self.lookup(project, wanted).is_none() {
+            return Ok(attempts);
+        }
+        Ok(vec![self.find(project, Some(wanted))?])
+    }
+
+    /// Returns the session that had a worktree's id at some moment, if it still exists.
+    pub fn with_id(&self, id: &str, at: Timestamp) -> Option<&Session> {
+        self.all.iter().find(|session| {
+            session.checkout.id == id && session.created_at().is_none_or(|created| created <= at)
+        })
+    }
+
+    /// Returns the session in which the command was given.
     pub fn current(&self, project: &Project) -> Option<&Session> {
         self.all.iter().find(|session| session.is_current(project))
     }
 
-    /// By name, else by branch, else by the folder's name or path.
+    /// Looks a session up by its name, or else by its branch, or else by its folder's path or name.
     pub fn lookup(&self, project: &Project, wanted: &str) -> Option<&Session> {
-        let first = |is_it: &dyn Fn(&Session) -> bool| self.all.iter().find(|it| is_it(it));
-        let as_path = || {
-            project.find_file(Path::new(wanted)).canonicalize().ok().filter(|_| !wanted.is_empty())
-        };
-        first(&|it| it.name.as_str() == wanted)
-            .or_else(|| first(&|it| it.checkout.branch.as_deref() == Some(wanted)))
-            .or_else(|| first(&|it| it.checkout.path == Path::new(wanted)))
-            .or_else(|| {
-                first(&|it| {
-                    !it.checkout.is_main() && it.checkout.path.file_name() == Some(wanted.as_ref())
-                })
+        let by_name = || self.all.iter().find(|session| session.name.as_str() == wanted);
+        let by_path = |path: &Path| self.all.iter().find(|session| session.checkout.path == path);
+        let by_folder_name = || {
+            self.all.iter().find(|Session { checkout, .. }| {
+                !checkout.is_main() && checkout.path.file_name() == Some(wanted.as_ref())
             })
-            .or_else(|| as_path().and_then(|path| first(&|it| it.checkout.path == path)))
+        };
+        let by_resolved_path = || {
+            // An empty path would resolve to the current folder.
+            if wanted.is_empty() {
+                return None;
+            }
+            by_path(&project.find_file(Path::new(wanted)).canonicalize().ok()?)
+        };
+        by_name()
+            .or_else(|| self.on_branch(wanted))
+            .or_else(|| by_path(Path::new(wanted)))
+            .or_else(by_folder_name)
+            .or_else(by_resolved_path)
     }
 
-    /// Without a name, the session of the current folder.
+    /// Returns the session that [`Self::lookup`] finds, or without a name, the session of the current folder.
     pub fn find(&self, project: &Project, wanted: Option<&str>) -> Result<&Session> {
         let Some(wanted) = wanted else {
-            let outside = || {
+            return self.current(project).ok_or_else(|| {
                 Error::usage("this folder is in no worktree")
                     .hint("name a session from `git pcc status`")
-            };
-            return self.current(project).ok_or_else(outside);
+            });
         };
         self.lookup(project, wanted).ok_or_else(|| {
-            let hint = spelling::suggestion(wanted, self.all.iter().map(|it| it.name.as_str()));
+            let names = self.all.iter().map(|session| session.name.as_str());
+            let hint = spelling::suggestion(wanted, names);
             Error::usage(format!("there is no session named {wanted:?}"))
                 .hint(hint.as_deref().unwrap_or("see `git pcc status`"))
         })
     }
 }
 
-fn with_wanted_name(checkout: Checkout) -> Session {
-    let origin = SessionMeta::load(&checkout.git_dir).filter(|_| !checkout.is_main());
-    let from_branch = || SessionName::parse(checkout.branch.as_ref()?.strip_prefix("pcc/")?).ok();
-    let name = match &origin {
-        _ if checkout.is_main() => SessionName::from_folder("main"),
-        Some(origin) => origin.name.clone(),
-        None => from_branch().unwrap_or_else(|| SessionName::from_folder(&checkout.id)),
+/// Makes a session of a checkout, with the name that it has unless another session prefers the same one.
+fn with_preferred_name(checkout: Checkout) -> Session {
+    if checkout.is_main() {
+        return Session { name: SessionName::from_folder("main"), checkout, meta: None };
+    }
+    let meta = SessionMeta::load(&checkout.git_dir);
+    let name_from_branch =
+        || SessionName::parse(checkout.branch.as_ref()?.strip_prefix("pcc/")?).ok();
+    let name = match &meta {
+        Some(meta) => meta.name.clone(),
+        None => name_from_branch().unwrap_or_else(|| SessionName::from_folder(&checkout.id)),
     };
-    Session { name, checkout, meta: origin }
+    Session { name, checkout, meta }
 }
 
-/// Whether any worktree had been moved.
+/// Of the sessions that prefer one name, gives all but one an alternative that no session prefers.
+fn make_names_unique(sessions: &mut [Session]) {
+    // A session that git-pcc knows keeps its name first, then one on its own branch, and then the main checkout.
+    sessions.sort_by_cached_key(|session| {
+        (session.meta.is_none(), session.own_branch().is_none(), session.checkout.id.clone())
+    });
+    let preferred: HashSet<_> = sessions.iter().map(|session| session.name.clone()).collect();
+    let mut taken = HashSet::new();
+    for session in sessions {
+        let is_free = |name: &SessionName| {
+            !taken.contains(name) && (*name == session.name || !preferred.contains(name))
+        };
+        let free_name = session.name.and_alternatives().find(is_free);
+        if let Some(name) = free_name {
+            session.name = name;
+        }
+        taken.insert(session.name.clone());
+    }
+}
+
+/// Repairs the links between the repository and its worktrees after a move. Returns whether any needed that.
 pub fn reconnect(project: &Project) -> Result<bool> {
-    let mended = project.repo.repair_worktree_links(project.worktree_root().ok().as_deref())?;
-    for folder in &mended {
-        // Its pins name the main checkout's old place.
-        if SessionMeta::load(&project.repo.git_dir_of(folder)?)
-            .is_some_and(|origin| origin.sandboxed)
-        {
+    let repaired = project.repo.repair_worktree_links(project.worktree_root().ok().as_deref())?;
+    for folder in &repaired {
+        let meta = SessionMeta::load(&project.repo.git_dir_of(folder)?);
+        if meta.is_some_and(|meta| meta.sandboxed) {
+            // Its pinned commands still name the main checkout's old place.
             project.repo.pin_commands(folder)?;
         }
     }
-    Ok(!mended.is_empty())
+    Ok(!repaired.is_empty())
 }

@@ -11,6 +11,10 @@ use super::sessions::Session;
 use super::{own_check, runs};
 use crate::project::Project;
 
+/// How the reflog's reasons begin for the git commands that make new work.
+const COMMIT_REASONS: [&str; 5] = ["commit:", "commit (amend):", "cherry-pick:", "revert:", "am:"];
+
+/// How a session's task and its own check have turned out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkState {
@@ -18,19 +22,19 @@ pub enum WorkState {
     Checking,
     CheckFailed,
     CheckPassed,
-    /// It has a check of its own, which has not judged its newest commit.
+    /// The session has a check of its own, which has not run on its newest commit.
     Unchecked,
 }
 
 /// Who has committed on a branch. Rebasing it, or merging another branch in, is no new work.
 #[derive(Default)]
 struct NewWork {
-    /// The user, or an agent of theirs that works in the worktree.
+    /// Whether the user has, or an agent of theirs that works in the worktree.
     on_the_host: bool,
     in_a_sandbox: bool,
 }
 
-/// The run that left the session's task unfinished, unless an agent or the user has taken the work further since.
+/// Returns the run that left the session's task unfinished, unless an agent or the user has taken the work further since.
 /// `runs` are the session's, oldest first.
 pub fn failed_run<'a>(
     project: &Project,
@@ -44,44 +48,47 @@ pub fn failed_run<'a>(
             run.agent.is_some() || run.outcome != Outcome::Success && has_changed_files;
         bears_on_the_task && run.parked_on.is_none()
     };
-    let run = runs.iter().rfind(is_decisive).filter(|run| run.outcome != Outcome::Success)?;
+    let run = runs.iter().rfind(is_decisive)?;
+    if run.outcome == Outcome::Success {
+        return None;
+    }
+
     let left_at = run.end_commit.as_ref().unwrap_or(&run.start_commit);
     let is_taken_further = new_work_since(project, session, left_at).on_the_host;
-    (!is_taken_further).then_some(run)
+    if is_taken_further { None } else { Some(run) }
 }
 
-/// The failure of the session's own check, unless someone has committed since. It may be of a commit that has been
-/// rebased.
+/// Returns the failure of the session's own check, unless someone has committed since. The commit that failed may have
+/// been rebased.
 pub fn failed_check<'a>(
     project: &Project,
     session: &Session,
-    own: &'a OwnCheck,
+    own_check: &'a OwnCheck,
 ) -> Option<&'a Check> {
-    let check = own.verdict.as_ref().filter(|check| !check.passed)?;
-    let since = new_work_since(project, session, &check.commit);
-    (!since.on_the_host && !since.in_a_sandbox).then_some(check)
+    let check = own_check.verdict.as_ref().filter(|check| !check.passed)?;
+    let new_work = new_work_since(project, session, &check.commit);
+    if new_work.on_the_host || new_work.in_a_sandbox { None } else { Some(check) }
 }
 
 /// Whether the batch that started the session is still alive, and has not finished with it.
-pub fn is_being_checked(own: &OwnCheck) -> bool {
-    own.supervisor.as_ref().is_some_and(|process| process.is_alive() == Some(true))
+pub fn is_being_checked(own_check: &OwnCheck) -> bool {
+    own_check.supervisor.as_ref().is_some_and(|process| process.is_alive() == Some(true))
 }
 
-/// Who has committed on the session's branch since it was last at `commit`. If the reflog does not go back that far,
-/// all of it counts.
+/// Returns who has committed on the session's branch since it was last at `commit`. If the reflog does not go back that
+/// far, all of it counts.
 fn new_work_since(project: &Project, session: &Session, commit: &Oid) -> NewWork {
     let mut found = NewWork::default();
     let Some(branch) = &session.checkout.branch else { return found };
-    let moves = project.repo.reflog_of(&format!("refs/heads/{branch}"));
-    for step in moves.iter().rev().take_while(|step| step.to != *commit) {
-        let verbs = ["commit:", "commit (amend):", "cherry-pick:", "revert:", "am:"];
-        found.on_the_host |= verbs.iter().any(|verb| step.reason.starts_with(verb));
-        found.in_a_sandbox |= step.is_sandbox_run();
+    let reflog = project.repo.reflog_of(&format!("refs/heads/{branch}"));
+    for entry in reflog.iter().rev().take_while(|entry| entry.to != *commit) {
+        found.on_the_host |= COMMIT_REASONS.iter().any(|prefix| entry.reason.starts_with(prefix));
+        found.in_a_sandbox |= entry.is_sandbox_run();
     }
     found
 }
 
-/// The state of each session whose task has failed or that has a check of its own.
+/// Returns the state of each session whose task has failed or that has a check of its own.
 pub fn of_all<'a>(
     project: &Project,
     sessions: impl IntoIterator<Item = &'a Session>,
@@ -89,18 +96,22 @@ pub fn of_all<'a>(
     let mut states = HashMap::new();
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(states) };
     for session in sessions {
-        let own = own_check::load_from(&store, session)?;
+        let own_check = own_check::load_from(&store, session)?;
         let runs = runs::of_session_in(&store, session)?;
         let head = session.checkout.head.as_ref();
+        let has_head_passed = own_check
+            .verdict
+            .as_ref()
+            .is_some_and(|check| check.passed && Some(&check.commit) == head);
         let state = if failed_run(project, session, &runs).is_some() {
             WorkState::TaskFailed
-        } else if is_being_checked(&own) {
+        } else if is_being_checked(&own_check) {
             WorkState::Checking
-        } else if failed_check(project, session, &own).is_some() {
+        } else if failed_check(project, session, &own_check).is_some() {
             WorkState::CheckFailed
-        } else if own.verdict.as_ref().is_some_and(|it| it.passed && Some(&it.commit) == head) {
+        } else if has_head_passed {
             WorkState::CheckPassed
-        } else if own.lists().next().is_some() {
+        } else if own_check.lists().next().is_some() {
             WorkState::Unchecked
         } else {
             continue;

@@ -1,145 +1,220 @@
-//! Carries out a removal that the log already holds, and keeps what git's objects cannot: the worktree's
-//! own git directory, ignored files, large untracked files and inner repositories. Any step may be done twice,
-//! so one that was killed halfway can be finished.
+//! The trash keeps, for `undo`, the parts of a removed session that git's objects cannot hold: the worktree's own git
+//! directory, ignored files, large untracked files, inner repositories, and the agent's conversation.
+//!
+//! A removal that the log already holds goes through these steps. Each may be done twice, so a removal that was killed
+//! halfway can be finished.
+//!
+//! 1. The worktree is renamed to `.pcc-removed-ID`, beside its old place.
+//! 2. Its git directory, and then the files to keep, move to `pcc/removed/NUMBER-SESSION/`.
+//! 3. The rest is renamed to `.pcc-removed-ID.spent`, and deleted. If some file could not be moved, the folder is
+//!    renamed to `.pcc-kept-ID` instead, and all but the files to keep are deleted from it.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pcc_core::error::{Context, Result};
+use pcc_core::config;
+use pcc_core::error::{Context, OrLog, Result};
 use pcc_core::files::{self, create_private};
 use pcc_git::Checkout;
-use pcc_store::Lock;
 
 use super::Transaction;
 use crate::oplog::Entry;
 use crate::project::Project;
 
+// These three are the folders in a removal's trash directory.
 const GIT_DIR: &str = "git";
 const FILES: &str = "files";
 const CONVERSATION: &str = "conversation";
 
-fn shelf(project: &Project, entry: &Entry) -> PathBuf {
+/// The files of a removed worktree's git directory that are not copied into a new one.
+const GIT_FILES_NOT_COPIED: [&str; 4] = ["gitdir", "commondir", "index", "HEAD"];
+
+/// Returns the folder that holds the trash of one removal.
+fn trash_dir(project: &Project, entry: &Entry) -> PathBuf {
     project.state.join("removed").join(format!("{}-{}", entry.number, entry.record.session))
 }
 
-/// Beside the worktree, so that it can leave its place in one step.
-fn doomed_folder(entry: &Entry) -> PathBuf {
-    entry.record.worktree.with_file_name(format!(".pcc-removed-{}", &entry.commit.as_str()[..12]))
+/// Returns the folder in the trash that has the conversation of the session's agent.
+pub fn conversation_dir(project: &Project, entry: &Entry) -> PathBuf {
+    trash_dir(project, entry).join(CONVERSATION)
 }
 
-/// Holds the kept files that could not be renamed into the git directory, as when that is on another file system.
-fn folder_beside(entry: &Entry) -> PathBuf {
-    entry.record.worktree.with_file_name(format!(".pcc-kept-{}", &entry.commit.as_str()[..12]))
+/// Returns the name that the worktree has while it is being removed. That is beside its old place, so that one rename
+/// takes it away.
+fn renamed_worktree(entry: &Entry) -> PathBuf {
+    sibling_of_worktree(entry, ".pcc-removed-")
 }
 
-/// The paths that a removal sets aside, relative to the worktree.
+/// Returns the name that the worktree has once nothing in it is to be kept.
+fn worktree_to_delete(entry: &Entry) -> PathBuf {
+    renamed_worktree(entry).with_extension("spent")
+}
+
+/// Returns the folder for kept files that could not be moved to the trash directory, as when that is on another file
+/// system.
+fn fallback_trash_dir(entry: &Entry) -> PathBuf {
+    sibling_of_worktree(entry, ".pcc-kept-")
+}
+
+fn sibling_of_worktree(entry: &Entry, prefix: &str) -> PathBuf {
+    entry.record.worktree.with_file_name(format!("{prefix}{}", &entry.commit.as_str()[..12]))
+}
+
+/// Returns the paths that a removal keeps in the trash, relative to the worktree.
 fn kept_paths(entry: &Entry) -> impl Iterator<Item = &Path> {
     let removal = entry.record.removal.iter();
-    removal.flat_map(|it| it.kept.iter().chain(&it.filtered)).map(|it| it.components().as_path())
+    let paths = removal.flat_map(|removal| removal.kept.iter().chain(&removal.filtered));
+    paths.map(|path| without_trailing_slash(path))
 }
 
-/// The folder under which a path has been set aside, unless it is gone.
+/// Git lists a folder with a slash at its end, with which the system would follow a symbolic link.
+fn without_trailing_slash(path: &Path) -> &Path {
+    path.components().as_path()
+}
+
+/// Whether anything is at a path, even a broken symbolic link.
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn is_nonempty_dir(path: &Path) -> bool {
+    fs::read_dir(path).is_ok_and(|mut children| children.next().is_some())
+}
+
+/// Whether the trash has the removed worktree's git directory.
+pub fn holds(project: &Project, entry: &Entry) -> bool {
+    trash_dir(project, entry).join(GIT_DIR).exists()
+}
+
+/// Returns the folder of the trash that has one of the worktree's paths, unless the file is gone.
 pub fn keeper_of(project: &Project, entry: &Entry, path: &Path) -> Option<PathBuf> {
-    let has_it = |folder: &PathBuf| folder.join(path.components()).symlink_metadata().is_ok();
-    [folder_beside(entry), shelf(project, entry).join(FILES)].into_iter().find(has_it)
+    let folders = [fallback_trash_dir(entry), trash_dir(project, entry).join(FILES)];
+    folders.into_iter().find(|folder| exists(&folder.join(without_trailing_slash(path))))
 }
 
-/// Renames what lies at a path under one folder to the same path under another.
-fn rename_into(from: &Path, to: &Path, path: &Path) -> std::io::Result<()> {
-    let target = to.join(path);
-    fs::create_dir_all(target.parent().unwrap_or(to))?;
-    fs::rename(from.join(path), target)
-}
-
-/// `check` has a last look at the folder, once nobody can find it. What is slow is left to [`delete_folder`], which needs
-/// no lock.
-pub fn begin(
+/// Moves a session to the trash. `check` examines the worktree once it has been renamed, so that nobody can find it to
+/// write there, and may stop the removal. The slow part is left to [`delete_folder`], which needs no lock.
+pub fn move_to_trash(
     transaction: &Transaction,
     entry: &Entry,
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
     let project = transaction.project;
-    create_private(&shelf(project, entry))?;
-    let worktree = &entry.record.worktree;
-    let doomed = doomed_folder(entry);
+    create_private(&trash_dir(project, entry))?;
     if entry.record.removal.as_ref().is_some_and(|removal| removal.had_folder) {
-        fs::rename(&**worktree, &doomed).on_path("remove", worktree)?;
-        check(&doomed)?;
+        let worktree = &entry.record.worktree;
+        let renamed = renamed_worktree(entry);
+        fs::rename(&**worktree, &renamed).on_path("remove", worktree)?;
+        check(&renamed)?;
     }
-    shelve_git_dir(transaction, entry).and_then(|()| shelve_files(project, entry))
+    move_git_dir_to_trash(project, entry)?;
+    move_files_to_trash(project, entry)
 }
 
-/// For a removal that has not shelved the git directory. False if something else has taken the folder's place.
+/// Rolls back a removal that has not yet moved the git directory. Returns false, and does nothing, if something else
+/// has taken the worktree's place.
 pub fn put_back(project: &Project, entry: &Entry) -> Result<bool> {
-    let record = &entry.record;
-    let doomed = doomed_folder(entry);
-    let is_taken = fs::read_dir(&*record.worktree).is_ok_and(|mut it| it.next().is_some());
-    if doomed.exists() && is_taken {
-        return Ok(false);
-    } else if doomed.exists() {
-        fs::rename(&doomed, &*record.worktree).on_path("restore", &record.worktree)?;
+    let worktree = &entry.record.worktree;
+    let renamed = renamed_worktree(entry);
+    if renamed.exists() {
+        if is_nonempty_dir(worktree) {
+            return Ok(false);
+        }
+        fs::rename(&renamed, &**worktree).on_path("restore", worktree)?;
     }
-    let _ = fs::rename(
-        conversation_dir(project, entry),
-        project.state.conversation_dir(&record.session),
-    );
+    restore_conversation(project, entry);
     Ok(true)
 }
 
-fn shelve_git_dir(transaction: &Transaction, entry: &Entry) -> Result<()> {
+/// Finishes a removal that was interrupted after the worktree had been renamed.
+pub fn finish(transaction: &Transaction, entry: &Entry) -> Result<()> {
     let project = transaction.project;
-    let record = &entry.record;
-    let shelf = shelf(project, entry);
-    let git_dir = project.repo.common_dir().join("worktrees").join(&record.worktree_id);
-    let _ = fs::rename(project.state.conversation_dir(&record.session), shelf.join(CONVERSATION));
-    create_private(&shelf)
-        .and_then(|()| fs::rename(&git_dir, shelf.join(GIT_DIR)).on_path("remove", &git_dir))
+    if renamed_worktree(entry).exists() {
+        // The worktree's id may since have been pruned, and given to another worktree.
+        let is_left_over =
+            |checkout: &Checkout| checkout.id == entry.record.worktree_id && !checkout.is_present;
+        if !holds(project, entry) && project.repo.checkouts()?.iter().any(is_left_over) {
+            move_git_dir_to_trash(project, entry)?;
+        }
+        move_files_to_trash(project, entry)?;
+    }
+
+    // A folder that cannot be deleted was reported at the time, and must not hold up an undo.
+    files::remove_tree(&worktree_to_delete(entry))
+        .or_trace("cannot delete a removed session's folder");
+    prune_fallback_trash(entry).or_trace("cannot delete a removed session's other files");
+    Ok(())
 }
 
-fn shelve_files(project: &Project, entry: &Entry) -> Result<()> {
-    let shelved = shelf(project, entry).join(FILES);
-    let doomed = doomed_folder(entry);
-    let max_copied = project.settings.value(None, pcc_core::config::KEEP_IGNORED)?;
-    let mut is_all_shelved = true;
+fn move_git_dir_to_trash(project: &Project, entry: &Entry) -> Result<()> {
+    let record = &entry.record;
+    let trash = trash_dir(project, entry);
+    let git_dir = project.repo.common_dir().join("worktrees").join(&record.worktree_id);
+    move_conversation(&project.state.conversation_dir(&record.session), &trash.join(CONVERSATION));
+    create_private(&trash)?;
+    fs::rename(&git_dir, trash.join(GIT_DIR)).on_path("remove", &git_dir)
+}
+
+/// Moves the files to keep out of the renamed worktree, and then renames that again for deletion.
+fn move_files_to_trash(project: &Project, entry: &Entry) -> Result<()> {
+    let trash = trash_dir(project, entry).join(FILES);
+    let worktree = renamed_worktree(entry);
+    let max_copied_bytes = project.settings.value(None, config::KEEP_IGNORED)?;
+    let mut are_all_moved = true;
     for path in kept_paths(entry) {
-        let source = doomed.join(path);
-        if source.symlink_metadata().is_err() || rename_into(&doomed, &shelved, path).is_ok() {
+        let source = worktree.join(path);
+        if !exists(&source) || rename_into(&worktree, &trash, path).is_ok() {
             continue;
         }
-        let is_copied = !files::is_larger_than(&source, max_copied)
-            && files::move_into(&doomed, &shelved, path).is_ok();
+        let is_copied = !files::is_larger_than(&source, max_copied_bytes)
+            && files::move_into(&worktree, &trash, path).is_ok();
         if !is_copied {
             // Half a copy must never be taken for the whole.
-            remove_file_or_tree(&shelved.join(path))?;
-            is_all_shelved = false;
+            remove_file_or_tree(&trash.join(path))?;
+            are_all_moved = false;
         }
     }
-    if !doomed.exists() {
+
+    if !worktree.exists() {
         return Ok(());
     }
-    let next = if is_all_shelved { doomed.with_extension("spent") } else { folder_beside(entry) };
-    fs::rename(&doomed, next).on_path("remove", &doomed)
+    let new_name =
+        if are_all_moved { worktree_to_delete(entry) } else { fallback_trash_dir(entry) };
+    fs::rename(&worktree, new_name).on_path("remove", &worktree)
 }
 
-fn remove_file_or_tree(path: &Path) -> Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => files::remove_tree(path),
-        Ok(_) => fs::remove_file(path).on_path("remove", path),
-        Err(_) => Ok(()),
+/// Deletes the files of a removed worktree that the trash does not keep, and the folder of all worktrees if that is
+/// then empty. The caller must not be in a transaction.
+pub fn delete_folder(project: &Project, entry: &Entry) -> Result<()> {
+    files::remove_tree(&worktree_to_delete(entry))?;
+    prune_fallback_trash(entry)?;
+
+    if let Ok(root) = project.worktree_root()
+        && let Ok(root) = root.canonicalize()
+        && entry.record.worktree.parent() == Some(&root)
+    {
+        // Without the lock, a new session could find its folder gone.
+        let transaction = Transaction::begin_without_recovery(project);
+        if let Some(_transaction) = transaction.or_trace("cannot lock the repository") {
+            // This fails, as it should, while other worktrees are in it.
+            fs::remove_dir(root).or_trace("the folder of the worktrees stays");
+        }
     }
+    Ok(())
 }
 
-/// Frees the room of what the snapshot holds, and of caches, in a worktree that is kept beside its old place.
-fn delete_all_but_kept(entry: &Entry) -> Result<()> {
-    let root = folder_beside(entry);
+/// Deletes all but the files to keep from the fallback folder. The rest is either in the snapshot, or a cache.
+fn prune_fallback_trash(entry: &Entry) -> Result<()> {
+    let root = fallback_trash_dir(entry);
     let kept: HashSet<&Path> = kept_paths(entry).collect();
     let parents: HashSet<&Path> = kept.iter().flat_map(|path| path.ancestors().skip(1)).collect();
     for parent in &parents {
-        if parent.ancestors().any(|part| kept.contains(part)) {
+        if parent.ancestors().any(|ancestor| kept.contains(ancestor)) {
             continue;
         }
-        for child in fs::read_dir(root.join(parent)).into_iter().flatten().flatten() {
+        let Ok(children) = fs::read_dir(root.join(parent)) else { continue };
+        for child in children.flatten() {
             let path = parent.join(child.file_name());
             if !kept.contains(&*path) && !parents.contains(&*path) {
                 remove_file_or_tree(&child.path())?;
@@ -149,131 +224,123 @@ fn delete_all_but_kept(entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-pub fn delete_folder(project: &Project, entry: &Entry) -> Result<()> {
-    files::remove_tree(&doomed_folder(entry).with_extension("spent"))?;
-    delete_all_but_kept(entry)?;
-    let root = project.worktree_root().ok().and_then(|root| root.canonicalize().ok());
-    if let Some(root) = root.filter(|root| entry.record.worktree.parent() == Some(root)) {
-        // Under the lock, or a new session could find its folder gone. Fails while others are in it.
-        let _ =
-            Transaction::begin_without_recovery(project).map(|_transaction| fs::remove_dir(root));
-    }
-    Ok(())
-}
-
-/// Finishes a removal that was cut off after the worktree had left its place.
-pub fn finish(transaction: &Transaction, entry: &Entry) -> Result<()> {
-    let project = transaction.project;
-    if doomed_folder(entry).exists() {
-        // Its id may since have been pruned, and given to another worktree.
-        let is_left_over = |it: &Checkout| it.id == entry.record.worktree_id && !it.is_present;
-        if !holds(project, entry) && project.repo.checkouts()?.iter().any(is_left_over) {
-            shelve_git_dir(transaction, entry)?;
-        }
-        shelve_files(project, entry)?;
-    }
-    // One that cannot be deleted was reported at the time, and must not hold up an undo.
-    if let Err(error) = files::remove_tree(&doomed_folder(entry).with_extension("spent")) {
-        tracing::debug!(%error, "cannot delete a removed session's folder");
-    }
-    if let Err(error) = delete_all_but_kept(entry) {
-        tracing::debug!(%error, "cannot delete a removed session's other files");
-    }
-    Ok(())
-}
-
-/// Whether the worktree's git directory is set aside here.
-pub fn holds(project: &Project, entry: &Entry) -> bool {
-    shelf(project, entry).join(GIT_DIR).exists()
-}
-
-/// Gives a new worktree's git directory the state of the removed one: its reflog, an unfinished rebase,
-/// its sparse patterns, its submodules.
+/// Gives a new worktree's git directory the state of the removed one: its reflog, an unfinished rebase, its sparse
+/// patterns and its submodules.
 pub fn restore_git_dir(project: &Project, entry: &Entry, git_dir: &Path) -> Result<()> {
-    let saved = shelf(project, entry).join(GIT_DIR);
-    for name in fs::read_dir(&saved).into_iter().flatten().flatten().map(|file| file.file_name()) {
-        let is_left_out = ["gitdir", "commondir", "index", "HEAD"].iter().any(|own| name == *own);
-        if !is_left_out {
-            let _ = fs::remove_file(git_dir.join(&name))
-                .or_else(|_| fs::remove_dir_all(git_dir.join(&name)));
-            let is_stale = |file: &Path| file.extension().is_some_and(|ending| ending == "lock");
-            files::copy_into(&saved, git_dir, name.as_ref(), is_stale)?;
+    let saved = trash_dir(project, entry).join(GIT_DIR);
+    let Ok(children) = fs::read_dir(&saved) else { return Ok(()) };
+    let is_stale_lock = |file: &Path| file.extension().is_some_and(|ending| ending == "lock");
+    for child in children.flatten() {
+        let name = child.file_name();
+        if GIT_FILES_NOT_COPIED.iter().any(|excluded| name == *excluded) {
+            continue;
         }
+        let destination = git_dir.join(&name);
+        fs::remove_file(&destination)
+            .or_else(|_| fs::remove_dir_all(&destination))
+            .or_trace("nothing was replaced in a new git directory");
+        files::copy_into(&saved, git_dir, name.as_ref(), is_stale_lock)?;
     }
     Ok(())
 }
 
-/// For once the snapshot's files are back. The old index knows of conflicts, which no tree can hold.
-pub fn restore_rest(
+/// Gives a worktree that already has the snapshot's files the rest from the trash: the kept files, the index and the
+/// conversation. The old index is needed because it knows of conflicts, which no tree can hold.
+pub fn restore_files_and_index(
     project: &Project,
     entry: &Entry,
     worktree: &Path,
     git_dir: &Path,
     conversation: &Path,
 ) -> Result<()> {
-    let shelf = shelf(project, entry);
     let removal = entry.record.removal.as_ref();
+    let is_absent_or_folder = |path: &Path| match worktree.join(path).symlink_metadata() {
+        Ok(metadata) => metadata.is_dir(),
+        Err(_) => true,
+    };
     for path in removal.iter().flat_map(|removal| &removal.kept) {
-        let Some(keeper) = keeper_of(project, entry, path) else { continue };
-        let path = path.components().as_path();
-        let is_free =
-            |part: &Path| worktree.join(part).symlink_metadata().map_or(true, |it| it.is_dir());
-        if !(path.ancestors().all(is_free) && rename_into(&keeper, worktree, path).is_ok()) {
-            files::copy_into(&keeper, worktree, path, |_| false)?;
+        let Some(trash) = keeper_of(project, entry, path) else { continue };
+        let path = without_trailing_slash(path);
+        let is_renamed = path.ancestors().all(is_absent_or_folder)
+            && rename_into(&trash, worktree, path).is_ok();
+        if !is_renamed {
+            files::copy_into(&trash, worktree, path, |_| false)?;
         }
     }
     for path in removal.iter().flat_map(|removal| &removal.filtered) {
-        if let Some(keeper) = keeper_of(project, entry, path) {
+        if let Some(trash) = keeper_of(project, entry, path) {
             remove_file_or_tree(&worktree.join(&**path))?;
-            files::copy_into(&keeper, worktree, path, |_| false)?;
+            files::copy_into(&trash, worktree, path, |_| false)?;
         }
     }
-    let index = shelf.join(GIT_DIR).join("index");
+
+    let index = trash_dir(project, entry).join(GIT_DIR).join("index");
     if index.exists() {
-        let staged = git_dir.join("index.restored");
-        fs::copy(&index, &staged)
-            .and_then(|_| fs::rename(&staged, git_dir.join("index")))
-            .on_path("restore", &index)?;
+        let temporary = git_dir.join("index.restored");
+        fs::copy(&index, &temporary).on_path("restore", &index)?;
+        fs::rename(&temporary, git_dir.join("index")).on_path("restore", &index)?;
     }
-    let _ = fs::rename(shelf.join(CONVERSATION), conversation);
+    move_conversation(&conversation_dir(project, entry), conversation);
     Ok(())
 }
 
-/// Takes the files that [`restore_rest`] has renamed back out of a worktree that is not going to be finished.
-pub fn set_aside_again(project: &Project, entry: &Entry, worktree: &Path) -> Result<()> {
-    let beside = folder_beside(entry);
-    let keeper = if beside.exists() { beside } else { shelf(project, entry).join(FILES) };
+/// Moves the files that [`restore_files_and_index`] has renamed into a worktree back to the trash, because that worktree
+/// is not going to be finished.
+pub fn return_files_to_trash(project: &Project, entry: &Entry, worktree: &Path) -> Result<()> {
+    let fallback = fallback_trash_dir(entry);
+    let trash = if fallback.exists() { fallback } else { trash_dir(project, entry).join(FILES) };
     for path in entry.record.removal.iter().flat_map(|removal| &removal.kept) {
-        let path = path.components().as_path();
+        let path = without_trailing_slash(path);
         let source = worktree.join(path);
-        if source.symlink_metadata().is_ok() && keeper_of(project, entry, path).is_none() {
-            rename_into(worktree, &keeper, path).on_path("move", &source)?;
+        if exists(&source) && keeper_of(project, entry, path).is_none() {
+            rename_into(worktree, &trash, path).on_path("move", &source)?;
         }
     }
     Ok(())
 }
 
-/// For a worktree whose folder was missing: puts git's record of it back, in case it had only been moved.
-pub fn restore_record(project: &Project, entry: &Entry) -> Result<()> {
+/// Moves back the git directory of a worktree whose folder was missing, in case that folder had only been moved.
+pub fn restore_missing_worktree(project: &Project, entry: &Entry) -> Result<()> {
     let worktrees = project.repo.common_dir().join("worktrees");
     let git_dir = worktrees.join(&entry.record.worktree_id);
-    fs::create_dir_all(&worktrees)
-        .and_then(|()| fs::rename(shelf(project, entry).join(GIT_DIR), &git_dir))
-        .on_path("restore", &git_dir)?;
-    let _ = fs::rename(
-        conversation_dir(project, entry),
-        project.state.conversation_dir(&entry.record.session),
-    );
+    fs::create_dir_all(&worktrees).on_path("restore", &git_dir)?;
+    fs::rename(trash_dir(project, entry).join(GIT_DIR), &git_dir).on_path("restore", &git_dir)?;
+    restore_conversation(project, entry);
     Ok(())
 }
 
-pub fn conversation_dir(project: &Project, entry: &Entry) -> PathBuf {
-    shelf(project, entry).join(CONVERSATION)
-}
-
+/// Deletes all that the trash keeps for an entry.
 pub fn empty(project: &Project, entry: &Entry) -> Result<()> {
     if entry.record.removal.is_some() {
-        files::remove_tree(&folder_beside(entry))?;
+        files::remove_tree(&fallback_trash_dir(entry))?;
     }
-    files::remove_tree(&shelf(project, entry))
+    files::remove_tree(&trash_dir(project, entry))
+}
+
+/// Moves the conversation from the trash back to where the session's old name finds it.
+fn restore_conversation(project: &Project, entry: &Entry) {
+    let destination = project.state.conversation_dir(&entry.record.session);
+    move_conversation(&conversation_dir(project, entry), &destination);
+}
+
+/// Moves the folder of a conversation, if the session has one. A failure stops neither a removal nor an undo.
+fn move_conversation(from: &Path, to: &Path) {
+    if exists(from) {
+        fs::rename(from, to).or_log("cannot move a session's conversation");
+    }
+}
+
+/// Renames what lies at a path under one folder to the same path under another.
+fn rename_into(from: &Path, to: &Path, path: &Path) -> std::io::Result<()> {
+    let target = to.join(path);
+    fs::create_dir_all(target.parent().unwrap_or(to))?;
+    fs::rename(from.join(path), target)
+}
+
+fn remove_file_or_tree(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => files::remove_tree(path),
+        Ok(_) => fs::remove_file(path).on_path("remove", path),
+        Err(_) => Ok(()),
+    }
 }

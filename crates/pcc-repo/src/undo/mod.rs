@@ -1,33 +1,34 @@
-//! Takes back an operation: makes a removed session again, or puts one back to an earlier snapshot.
-//! Whatever that would replace is saved first, so an undo can itself be undone.
+//! Undoes an operation: recreates a removed session, restores a session to an earlier snapshot, or moves a target back
+//! to where it was before a landing. Whatever that would replace is saved first, so an undo can itself be undone.
 
+mod landing;
 mod later_work;
-mod put_back;
 mod recreate;
-mod unland;
+mod restore;
 
 use std::path::Path;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, lossy_path};
 use pcc_git::ConcurrentEdits;
-use pcc_store::Lock;
 use serde::Serialize;
 
-use crate::oplog::{self, Entry, Kind, Record};
+use crate::oplog::{self, Entry, Kind};
 use crate::project::Project;
 use crate::state::sessions::{Session, Sessions};
-use crate::transaction::Transaction;
-use crate::transaction::trash;
+use crate::transaction::{Transaction, trash};
 
+/// What `undo` is asked to do.
 pub struct Request {
-    /// Without one, the last operation that the same user or agent asked for, and that has not been undone.
+    /// The operation to undo. The default is the last one that the same user or agent asked for, and that has not been
+    /// undone.
     pub number: Option<u64>,
     /// Whether later edits stay and later commits are a reason to refuse. Otherwise both are saved, and then dropped.
     pub keeps_later_work: bool,
     pub dry_run: bool,
 }
 
+/// A session that an undo has recreated or restored.
 #[derive(Serialize)]
 pub struct Restored {
     pub name: SessionName,
@@ -35,26 +36,27 @@ pub struct Restored {
     pub renamed_from: Option<SessionName>,
     pub branch: Option<String>,
     pub worktree: String,
-    /// False where an existing session was put back to the snapshot.
+    /// Whether the session had been removed. Otherwise an existing session was restored to the snapshot.
     pub recreated: bool,
     pub dirty_files: usize,
-    /// Files that were not saved, or are no longer.
+    /// Files that were never saved, or whose saved copies are gone.
     pub left_out: Vec<String>,
     /// Copies that the removal deleted, and that are made again from the main checkout as it is now.
     pub copied_again: Vec<String>,
     /// Files that were edited after the operation, and that keep those edits.
     pub later_edits: Vec<String>,
-    /// Later commits that are no longer on the branch.
+    /// How many later commits are no longer on the branch.
     pub commits_taken_off: usize,
     pub warnings: Vec<String>,
 }
 
+/// What an undo has done, or would do in a dry run.
 #[derive(Default, Serialize)]
 pub struct Report {
     pub dry_run: bool,
-    /// The operation that was taken back. Absent if there was none.
+    /// The operation that was undone, if there was one.
     pub undone: Option<u64>,
-    /// This undo's own place in the log.
+    /// This undo's own number in the log.
     pub operation: Option<u64>,
     /// Newer operations that were left alone because someone else asked for them, newest first.
     pub passed_over: Vec<u64>,
@@ -72,56 +74,69 @@ struct History<'a> {
 }
 
 impl History<'_> {
-    /// Whether an operation has happened, and has not been taken back.
+    /// Whether an entry's operation has happened, and has not been undone.
     fn is_in_effect(&self, entry: &Entry) -> bool {
-        let Record { removal, worktree_id, at, moved, .. } = &entry.record;
-        let is_it = |it: &Session| {
-            it.checkout.id == *worktree_id && it.created_at().is_some_and(|made| made <= *at)
-        };
-        // A removal can be killed after it is logged and before it has done anything.
-        let never_happened = removal.is_some()
-            && !trash::holds(self.project, entry)
-            && self.sessions.iter().any(is_it);
-        !never_happened
-            && !oplog::is_undone(entry, &self.entries)
-            && moved.as_ref().is_none_or(|it| unland::is_in_effect(self.project, it))
+        if self.is_removal_that_never_happened(entry) || oplog::is_undone(entry, &self.entries) {
+            return false;
+        }
+        match &entry.record.moved {
+            Some(target_move) => landing::is_in_effect(self.project, target_move),
+            None => true,
+        }
     }
 
-    /// Finds the caller's last operation, and notes the newer ones of others in the report.
-    fn last_of_the_caller(&self, report: &mut Report) -> Option<u64> {
+    /// A removal can be killed after it is logged and before it has done anything.
+    fn is_removal_that_never_happened(&self, entry: &Entry) -> bool {
+        let record = &entry.record;
+        let is_the_same_session = |session: &Session| {
+            session.checkout.id == record.worktree_id
+                && session.created_at().is_some_and(|created| created <= record.at)
+        };
+        record.removal.is_some()
+            && !trash::holds(self.project, entry)
+            && self.sessions.iter().any(is_the_same_session)
+    }
+
+    /// Returns the caller's last operation, and adds the newer ones of others to `passed_over`.
+    fn last_operation_of_caller(&self, passed_over: &mut Vec<u64>) -> Option<u64> {
         for entry in self.entries.iter().rev() {
             if !entry.record.kind.is_asked_for() || !self.is_in_effect(entry) {
                 continue;
-            } else if entry.record.agent == self.project.agent {
+            }
+            if entry.record.agent == self.project.agent {
                 return Some(entry.number);
-            } else if !report.passed_over.contains(&entry.number) {
-                report.passed_over.push(entry.number);
+            }
+            if !passed_over.contains(&entry.number) {
+                passed_over.push(entry.number);
             }
         }
         None
     }
 }
 
+/// Undoes the operation that the request names, or else the caller's last one.
 pub fn undo(project: &Project, request: &Request) -> Result<Report> {
     let transaction = Transaction::begin(project)?;
     let mut entries = oplog::entries(project, None)?;
-    unland::follow_renames(project, &mut entries)?;
+    landing::follow_target_renames(project, &mut entries)?;
     for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
         trash::finish(&transaction, entry)?;
     }
     let history = History { project, entries, sessions: Sessions::load(project)?.all };
+
     let mut report = Report { dry_run: request.dry_run, ..Report::default() };
-    let Some(number) = request.number.or_else(|| history.last_of_the_caller(&mut report)) else {
-        return Ok(report);
-    };
+    let number =
+        request.number.or_else(|| history.last_operation_of_caller(&mut report.passed_over));
+    let Some(number) = number else { return Ok(report) };
     let entries: Vec<_> = history.entries.iter().filter(|entry| entry.number == number).collect();
     if entries.is_empty() {
         return Err(
             Error::usage(format!("the log has no operation {number}")).hint("see `git pcc log`")
         );
     }
+
     oplog::with_commits_of(project, &entries, || {
-        take_back(&history, request, &entries, &transaction, &mut report)
+        undo_entries(&transaction, &history, request, &entries, &mut report)
     })?;
     if report.sessions.is_empty() && report.branches.is_empty() {
         return Err(Error::usage(format!("operation {number} has been undone already"))
@@ -130,137 +145,172 @@ pub fn undo(project: &Project, request: &Request) -> Result<Report> {
     Ok(Report { undone: Some(number), ..report })
 }
 
-/// Takes back the entries of one operation.
-fn take_back(
+/// Undoes the entries of one operation: first its landings, and then its changes to sessions.
+fn undo_entries(
+    transaction: &Transaction,
     history: &History,
     request: &Request,
     entries: &[&Entry],
-    transaction: &Transaction,
     report: &mut Report,
 ) -> Result<()> {
     let project = history.project;
-    let (landings, mut entries): (Vec<&Entry>, Vec<&Entry>) =
+    let (landings, mut session_entries): (Vec<&Entry>, Vec<&Entry>) =
         entries.iter().partition(|entry| entry.record.moved.is_some());
-    // By its number, a snapshot can be gone back to more than once.
+    // A snapshot that is named by its number can be restored more than once.
     let is_repeatable = |entry: &Entry| entry.record.removal.is_none() && !request.keeps_later_work;
-    entries.retain(|entry| is_repeatable(entry) || history.is_in_effect(entry));
-    let is_a_landing = !landings.is_empty();
-    let operation = (!request.dry_run).then(|| transaction.next_operation()).transpose()?;
-    // With a landing, the user asks for that to be taken back, and not for what others have done since.
-    let keeps_later_work = request.keeps_later_work || is_a_landing;
-    let undoing = |entry| Undoing { project, entry, operation, keeps_later_work, transaction };
+    session_entries.retain(|entry| is_repeatable(entry) || history.is_in_effect(entry));
 
-    if entries.len() > 1 && !is_a_landing && !request.dry_run {
-        // If one session refuses, none may have moved.
-        for entry in &entries {
-            if let Some(session) = session_of(entry, &history.sessions) {
-                undoing(entry).plan(session)?;
+    let is_part_of_landing = !landings.is_empty();
+    let operation = if request.dry_run { None } else { Some(transaction.next_operation()?) };
+    // Whoever undoes a landing does not ask to undo what others have done since.
+    let keeps_later_work = request.keeps_later_work || is_part_of_landing;
+    let undo_of = |entry| EntryUndo {
+        project,
+        transaction,
+        entry,
+        operation,
+        keeps_later_work,
+        is_part_of_landing,
+    };
+
+    if session_entries.len() > 1 && !is_part_of_landing && !request.dry_run {
+        // Every session is planned first, so that none has changed if one of them refuses.
+        for entry in &session_entries {
+            if let Some(session) = session_of_entry(entry, &history.sessions) {
+                undo_of(entry).plan_restore(session)?;
             }
         }
     }
     for Entry { record, .. } in &landings {
-        if record.kind == Kind::Land && history.sessions.iter().all(|it| it.name != record.session)
-        {
+        let is_removed = history.sessions.iter().all(|session| session.name != record.session);
+        if record.kind == Kind::Land && is_removed {
             report.warnings.push(format!(
                 "{} has been removed, so its work is on no branch; undo that too, by its number in `git pcc log`",
                 record.session
             ));
         }
     }
+
     report.branches =
-        unland::take_back(project, landings, operation, transaction, &mut report.warnings)?;
-    for entry in entries {
-        undoing(entry).restore_session(is_a_landing, report)?;
+        landing::undo_landings(transaction, landings, operation, &mut report.warnings)?;
+    for entry in session_entries {
+        undo_of(entry).restore_or_recreate(report)?;
     }
     report.operation = operation;
     Ok(())
 }
 
-/// The session that an entry is of, unless that has been removed. A later one may have its name.
-fn session_of<'a>(Entry { record, .. }: &Entry, sessions: &'a [Session]) -> Option<&'a Session> {
+/// Returns the session that an entry describes, unless that has been removed. A later session may have its name.
+fn session_of_entry<'a>(entry: &Entry, sessions: &'a [Session]) -> Option<&'a Session> {
+    let record = &entry.record;
+    if record.removal.is_some() {
+        return None;
+    }
     sessions.iter().find(|session| {
         session.name == record.session
-            && record.removal.is_none()
-            && session.created_at().is_none_or(|made| made <= record.at)
+            && session.created_at().is_none_or(|created| created <= record.at)
     })
 }
 
-/// `source` is the snapshot or commit that has the versions which were to be restored.
-fn warnings_about(edits: &ConcurrentEdits, source: &str) -> Vec<String> {
-    let left_alone = edits.left_alone.iter().map(|path| {
-        format!(
+/// Describes the files that someone saved during the undo. `source` is the snapshot or commit that has the versions
+/// which were to be restored.
+fn concurrent_edit_warnings(edits: &ConcurrentEdits, source: &str) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for path in &edits.left_alone {
+        warnings.push(format!(
             "{} was saved during the undo or is open for writing, so it stays as it is; `git pcc show {source} PATH` gives the other version",
             path.display()
-        )
-    });
-    let set_aside = edits.set_aside.iter().map(|path| {
-        format!(
+        ));
+    }
+    for path in &edits.set_aside {
+        warnings.push(format!(
             "a file was saved just as it was being replaced; that version is in {}",
             path.display()
-        )
-    });
-    left_alone.chain(set_aside).collect()
+        ));
+    }
+    warnings
 }
 
-/// The taking back of one entry of the log.
-struct Undoing<'a> {
+/// The undo of one session's entry in the log. `restore` and `recreate` have the rest of its methods.
+struct EntryUndo<'a> {
     project: &'a Project,
+    transaction: &'a Transaction<'a>,
     entry: &'a Entry,
-    /// `None` in a dry run.
+    /// The undo's own number in the log, or `None` in a dry run.
     operation: Option<u64>,
     keeps_later_work: bool,
-    transaction: &'a Transaction<'a>,
+    /// Whether the entry's operation also landed something.
+    is_part_of_landing: bool,
 }
 
-impl Undoing<'_> {
-    fn restore_session(&self, is_part_of_a_landing: bool, report: &mut Report) -> Result<()> {
-        let roster = Sessions::load(self.project)?;
-        match session_of(self.entry, &roster.all) {
-            Some(session) if is_part_of_a_landing && self.has_gone_on(session)? => {
+/// How a session is brought back.
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// The session exists, and gets the snapshot's files and commits.
+    Restore,
+    /// The session has been removed, and gets a new worktree.
+    Recreate,
+}
+
+impl EntryUndo<'_> {
+    /// Restores the entry's session if it exists, and otherwise recreates it.
+    fn restore_or_recreate(&self, report: &mut Report) -> Result<()> {
+        let sessions = Sessions::load(self.project)?;
+        match session_of_entry(self.entry, &sessions.all) {
+            Some(session) if self.is_part_of_landing && self.has_changed_since(session)? => {
                 let name = &session.name;
                 report.warnings.push(format!("{name} has changed since, and stays as it is"));
             }
             Some(session) => {
-                let (restored, other_branches) = self.put_back(session)?;
+                let (restored, other_branches) = self.restore(session)?;
                 report.sessions.push(restored);
                 report.branches.extend(other_branches);
             }
-            None if is_part_of_a_landing && self.entry.record.removal.is_none() => {}
-            None => report.sessions.push(self.recreate(&roster)?),
+            // The landing only rebased this session, and another operation has removed it.
+            None if self.is_part_of_landing && self.entry.record.removal.is_none() => {}
+            None => report.sessions.push(self.recreate(&sessions)?),
         }
         Ok(())
     }
 
-    fn restored(
+    /// Returns the parts of a session's report that restoring and recreating have in common.
+    fn session_report(
         &self,
         name: SessionName,
         branch: Option<String>,
         worktree: &Path,
-        recreated: bool,
+        method: Method,
     ) -> Restored {
         let record = &self.entry.record;
-        let set_aside = record.removal.iter().flat_map(|removal| &removal.kept);
-        let gone = set_aside.filter(|it| trash::keeper_of(self.project, self.entry, it).is_none());
-        let unfinished = record
-            .operation
-            .as_ref()
-            .filter(|_| record.removal.is_none() && (recreated || record.unfinished.is_none()));
+        let mut left_out: Vec<_> = record.left_out().map(|path| lossy_path(path)).collect();
+        for path in record.removal.iter().flat_map(|removal| &removal.kept) {
+            if trash::keeper_of(self.project, self.entry, path).is_none() {
+                left_out.push(lossy_path(path));
+            }
+        }
+
+        let mut warnings = Vec::new();
+        if let Some(operation) = &record.operation
+            && record.removal.is_none()
+            && (method == Method::Recreate || record.unfinished.is_none())
+        {
+            warnings.push(format!(
+                "that snapshot was taken during a {operation}; its files are back, but the {operation} is not"
+            ));
+        }
+
         Restored {
-            commits_taken_off: 0,
-            warnings: unfinished.map(|it| {
-                format!(
-                    "that snapshot was taken during a {it}; its files are back, but the {it} is not"
-                )
-            }).into_iter().collect::<Vec<_>>(),
-            renamed_from: (name != record.session).then(|| record.session.clone()),
+            renamed_from: if name == record.session { None } else { Some(record.session.clone()) },
             name,
             branch,
             worktree: lossy_path(worktree),
-            recreated,
+            recreated: method == Method::Recreate,
             dirty_files: record.dirty_files,
-            left_out: record.left_out().chain(gone).map(|path| lossy_path(path)).collect(),
+            left_out,
             copied_again: Vec::new(),
             later_edits: Vec::new(),
+            commits_taken_off: 0,
+            warnings,
         }
     }
 }

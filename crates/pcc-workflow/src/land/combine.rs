@@ -24,11 +24,13 @@ pub struct Combination<'a> {
     pub work: &'a OwnWork,
     /// The commits of the own work, oldest first.
     pub commits: &'a [CommitInfo],
-    /// The target, without `refs/heads/`.
+    /// The target's name, without `refs/heads/`.
     pub branch: &'a str,
+    /// The session's first run, which a squash's message may describe.
     pub first_run: Option<&'a RunReport>,
 }
 
+/// The result of combining a session's work with its target.
 pub struct Combined {
     pub how: How,
     /// The target's next commit.
@@ -36,55 +38,34 @@ pub struct Combined {
 }
 
 impl Combination<'_> {
-    /// Returns `None` after noting in the item that there is a conflict, or nothing to land.
+    /// Writes the commit that the target would move to. Returns `None` after noting in the item that there is a
+    /// conflict, or nothing to land.
     pub fn make(&self, item: &mut Item) -> Result<Option<Combined>> {
-        let wanted = self.request.method;
+        let requested = self.request.method;
         if self.commits.is_empty() {
             item.end(Outcome::NothingToLand, None);
             return Ok(None);
         }
         item.merge_command = self.merge_command();
         let mut replayer = Replayer::new(self.project, self.session, self.work, self.commits);
-        let whole = if self.is_ahead() {
-            Some(self.project.repo.tree_of(&self.work.tip)?)
-        } else {
-            replayer.merge_whole()?
-        };
-        item.resolved = replayer.merger.resolutions.paths();
-        let sound_tree = if replayer.merger.faults.is_empty() { whole } else { None };
-        let Some(tree) = sound_tree else {
-            item.conflicts = replayer.merger.conflicts;
-            item.conflicts.extend(replayer.merger.faults);
-            let paths: BTreeSet<_> =
-                item.conflicts.iter().map(|conflict| conflict.path.clone()).collect();
-            let paths = units::some_of(&paths.into_iter().collect::<Vec<_>>());
-            item.end(
-                Outcome::Conflict,
-                Some(format!("it conflicts with {} in {paths}", self.branch)),
-            );
-            return Ok(None);
-        };
+        let Some(tree) = self.merged_tree(&mut replayer, item)? else { return Ok(None) };
 
         // A sandbox has no key, so its commits are made again to be signed.
         let needs_signing = self.project.repo.signs_commits() && self.session.is_sandboxed();
         let mut reworded = Vec::new();
-        if wanted != Method::Squash {
+        if requested != Method::Squash {
             reworded = self.hooks().reword_unseen(self.session, self.commits)?;
         }
-        let may_stay_as_it_is = self.work.is_plain() && reworded.is_empty();
-        if wanted == Method::Rebase && self.is_ahead() && may_stay_as_it_is && !needs_signing {
+        let can_keep_commits = self.work.is_plain() && reworded.is_empty();
+        if requested == Method::Rebase && self.is_ahead() && can_keep_commits && !needs_signing {
             item.method = Some(Method::Rebase);
             return Ok(Some(Combined { how: How::FastForward, commit: self.work.tip.clone() }));
         }
+
         let mut picked = None;
-        if wanted == Method::Rebase || wanted == Method::Merge && !may_stay_as_it_is {
-            let mut replay = replayer.replay(Some(&tree))?;
-            if replay.tree.as_ref() == Some(&tree) {
-                for commit in &mut replay.picked {
-                    let new = reworded.iter().find(|(id, _)| *id == commit.original);
-                    commit.message = new.map(|(_, message)| message.clone());
-                }
-                picked = Some(replay.picked);
+        if requested == Method::Rebase || (requested == Method::Merge && !can_keep_commits) {
+            picked = replay_to_tree(&mut replayer, &tree, &reworded)?;
+            if picked.is_some() {
                 item.resolved = replayer.merger.resolutions.paths();
             }
         }
@@ -94,19 +75,42 @@ impl Combination<'_> {
             return Ok(None);
         }
 
-        let (method, how, commit) = match (wanted, picked) {
-            (Method::Rebase, Some(picked)) => (Method::Rebase, How::Rebase, self.rebase(&picked)?),
+        let (method, combined) = match (requested, picked) {
+            (Method::Rebase, Some(picked)) => (Method::Rebase, self.rebase(&picked)?),
             (Method::Merge, Some(picked)) => {
-                (Method::Merge, How::MergeCommit, self.merge(&tree, &self.copy(&picked)?)?)
+                let copied_tip = self.copy_onto_target(&picked)?;
+                (Method::Merge, self.merge(&tree, &copied_tip)?)
             }
-            (Method::Rebase | Method::Merge, None) if may_stay_as_it_is => {
-                (Method::Merge, How::MergeCommit, self.merge(&tree, &self.work.tip)?)
+            (Method::Rebase | Method::Merge, None) if can_keep_commits => {
+                (Method::Merge, self.merge(&tree, &self.work.tip)?)
             }
             // A merge commit would make ancestors of the commits that must be left out or reworded.
-            _ => (Method::Squash, How::Squash, self.squash(&tree)?),
+            _ => (Method::Squash, self.squash(&tree)?),
         };
         item.method = Some(method);
-        Ok(Some(Combined { how, commit }))
+        Ok(Some(combined))
+    }
+
+    /// Returns the tree of the three-way merge, or `None` after noting its conflicts and faults in the item.
+    fn merged_tree(&self, replayer: &mut Replayer, item: &mut Item) -> Result<Option<Oid>> {
+        let tree = if self.is_ahead() {
+            Some(self.project.repo.tree_of(&self.work.tip)?)
+        } else {
+            replayer.merge_at_once()?
+        };
+        let merger = &mut replayer.merger;
+        item.resolved = merger.resolutions.paths();
+        if tree.is_some() && merger.faults.is_empty() {
+            return Ok(tree);
+        }
+
+        item.conflicts = std::mem::take(&mut merger.conflicts);
+        item.conflicts.append(&mut merger.faults);
+        let paths: BTreeSet<_> =
+            item.conflicts.iter().map(|conflict| conflict.path.clone()).collect();
+        let paths = units::some_of(&paths.into_iter().collect::<Vec<_>>());
+        item.end(Outcome::Conflict, Some(format!("it conflicts with {} in {paths}", self.branch)));
+        Ok(None)
     }
 
     /// Returns the command by which an agent can merge the target in, unless git's own rebase would move just the
@@ -115,19 +119,20 @@ impl Combination<'_> {
         if self.work.is_plain() && self.commits.iter().all(|commit| commit.parents.len() == 1) {
             return None;
         }
-        // A merge would take out reverted work that the target has among its ancestors.
-        let is_an_ancestor =
-            |commit| self.project.repo.is_ancestor(commit, &self.work.fork).unwrap_or(false);
-        let reverts =
-            self.work.reverts.iter().filter(|revert| is_an_ancestor(&revert.landed.commit));
-        let restoring = reverts.filter_map(|Revert { landed, .. }| {
-            let before = landed.before.as_ref()?.short();
-            Some(format!(
-                " && git diff --binary {before} {} | git apply --3way",
-                landed.commit.short()
-            ))
-        });
-        Some(format!("git merge {}{}", self.branch, restoring.collect::<String>()))
+        let mut command = format!("git merge {}", self.branch);
+        // A merge would take out reverted work that the target has among its ancestors, so that is applied again.
+        for Revert { landed, .. } in &self.work.reverts {
+            let is_an_ancestor =
+                self.project.repo.is_ancestor(&landed.commit, &self.work.fork).unwrap_or(false);
+            if is_an_ancestor && let Some(before) = &landed.before {
+                command.push_str(&format!(
+                    " && git diff --binary {} {} | git apply --3way",
+                    before.short(),
+                    landed.commit.short()
+                ));
+            }
+        }
+        Some(command)
     }
 
     /// Whether the session has all of its target, and nothing besides but its own work.
@@ -142,7 +147,7 @@ impl Combination<'_> {
         }
     }
 
-    /// A dry run signs nothing, since signing may ask for a passphrase.
+    /// Returns the repository that writes the commits. A dry run signs nothing, since signing may ask for a passphrase.
     fn repo(&self) -> Repo {
         if self.request.dry_run {
             self.project.repo.without_signing()
@@ -151,31 +156,34 @@ impl Combination<'_> {
         }
     }
 
-    fn own_name(&self) -> &str {
+    /// Returns the name of the session's branch, or its commit's id if it has no branch.
+    fn source_name(&self) -> &str {
         self.session.checkout.branch.as_deref().unwrap_or(self.work.tip.as_str())
     }
 
     /// Copies the picked commits onto the target, and returns the last copy.
-    fn copy(&self, picked: &[Picked]) -> Result<Oid> {
+    fn copy_onto_target(&self, picked: &[Picked]) -> Result<Oid> {
         let copies = replayer::copy_all(&self.repo(), picked, &self.work.onto)?;
         Ok(copies.last().map_or(&self.work.onto, |(_, copy)| copy).clone())
     }
 
-    fn rebase(&self, picked: &[Picked]) -> Result<Oid> {
-        self.hooks().run("pre-rebase", &[self.branch.as_ref(), self.own_name().as_ref()])?;
-        self.copy(picked)
+    fn rebase(&self, picked: &[Picked]) -> Result<Combined> {
+        self.hooks().run("pre-rebase", &[self.branch.as_ref(), self.source_name().as_ref()])?;
+        Ok(Combined { how: How::Rebase, commit: self.copy_onto_target(picked)? })
     }
 
-    fn merge(&self, tree: &Oid, second_parent: &Oid) -> Result<Oid> {
+    fn merge(&self, tree: &Oid, second_parent: &Oid) -> Result<Combined> {
         self.hooks().run("pre-merge-commit", &[])?;
-        let usual = format!("Merge branch '{}' into {}", self.own_name(), self.branch);
-        let message = self.request.message.as_ref().unwrap_or(&usual).trim();
+        let default_message = format!("Merge branch '{}' into {}", self.source_name(), self.branch);
+        let message = self.request.message.as_ref().unwrap_or(&default_message).trim();
         let message = self.hooks().commit_msg(&format!("{message}\n"))?;
-        self.repo().commit_as_user(tree, &[&self.work.onto, second_parent], &message)
+        let commit =
+            self.repo().commit_as_user(tree, &[&self.work.onto, second_parent], &message)?;
+        Ok(Combined { how: How::MergeCommit, commit })
     }
 
-    /// The first commit's author is the squash's, and the message credits the others.
-    fn squash(&self, tree: &Oid) -> Result<Oid> {
+    /// Squashes the work into one commit. Its author is the first commit's, and its message credits the others.
+    fn squash(&self, tree: &Oid) -> Result<Combined> {
         let repo = self.repo();
         let commits = repo.authored_commits(self.commits)?;
         let first = commits.iter().find(|commit| !commit.is_merge()).unwrap_or(&commits[0]);
@@ -185,11 +193,27 @@ impl Combination<'_> {
         };
         let message =
             repo.with_trailers(&text, &commit_messages::credits(&commits, &first.author))?;
-        repo.copy_commit(
-            &first.id,
-            tree,
-            &self.work.onto,
-            Some(&self.hooks().commit_msg(&message)?),
-        )
+        let message = self.hooks().commit_msg(&message)?;
+        let commit = repo.copy_commit(&first.id, tree, &self.work.onto, Some(&message))?;
+        Ok(Combined { how: How::Squash, commit })
     }
+}
+
+/// Picks the commits one by one, and gives those in `reworded` their new messages. Returns `None` unless that ends with
+/// `merged_tree`.
+fn replay_to_tree(
+    replayer: &mut Replayer,
+    merged_tree: &Oid,
+    reworded: &[(Oid, String)],
+) -> Result<Option<Vec<Picked>>> {
+    let mut replay = replayer.replay(Some(merged_tree))?;
+    if replay.tree.as_ref() != Some(merged_tree) {
+        return Ok(None);
+    }
+    for commit in &mut replay.picked {
+        if let Some((_, message)) = reworded.iter().find(|(id, _)| *id == commit.original) {
+            commit.message = Some(message.clone());
+        }
+    }
+    Ok(Some(replay.picked))
 }

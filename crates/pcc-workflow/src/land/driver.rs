@@ -8,7 +8,7 @@ use pcc_repo::state::blocked::Blocked;
 use pcc_repo::state::own_check;
 use pcc_repo::state::sessions::Sessions;
 use pcc_run::check::{CheckStep, Checker, own_choices};
-use pcc_run::{EventSink, Request, RunOptions, Task};
+use pcc_run::{EventSink, Request, Task};
 
 use super::candidate::Candidate;
 use super::fix::FixRequest;
@@ -18,12 +18,14 @@ use crate::batch::{Watcher, Worker, follow_up};
 use crate::compare::checks::check_with_target_tests;
 use crate::{compare, land};
 
-/// How often a session's candidate is made, while its target keeps moving during the check.
+/// How many times a session's candidate is made, while its target keeps moving during the check.
 const MAX_TRIES: usize = 5;
 
+/// How a landing checks its candidates, and fixes those that fail.
 pub struct Options {
     /// The shell lines of `--check`, which take the place of `land.check`.
     pub check: Vec<String>,
+    /// Whether a session that fails or conflicts is given to its agent, and then tried again.
     pub fix: bool,
     /// The options for the sandboxes of checks and of agents that fix.
     pub common: Request,
@@ -37,6 +39,7 @@ struct Verdict {
     passed: bool,
 }
 
+/// One landing in progress: its queue, and what its checks have found.
 struct Driver<'a> {
     project: &'a Project,
     options: &'a Options,
@@ -65,6 +68,7 @@ pub async fn land(
         options.common.group.private(&options.common.options.grants, &project.settings)?;
         check_attempts_tests(project, request, &shared_commands, &options.common, events).await?;
     }
+
     let queue =
         Queue::open(project, request, || events.note("waiting for another landing".to_owned()))?;
     options.common.group.share()?;
@@ -78,25 +82,32 @@ pub async fn land(
         first_error: None,
         events,
     };
-    driver.pass(|_| true).await;
+
+    driver.land_each(|_| true).await;
     driver.queue.record_landings();
     let mut failure = None;
-    if options.fix && !request.dry_run && options.common.group.stopped().await.is_none() {
-        failure = driver.fix().await.err();
+    if options.fix && !request.dry_run && !is_interrupted(&options.common).await {
+        failure = driver.fix_and_retry().await.err();
     }
+
     // If no check could run at all, the cause lies in the environment rather than in any session.
     let has_changed_nothing = driver.queue.report.operation.is_none();
     if has_changed_nothing && driver.verdicts.is_empty() {
         failure = failure.or(driver.first_error);
     }
     let mut report = driver.queue.close();
-    match failure {
-        Some(error) if has_changed_nothing && options.common.group.stopped().await.is_none() => {
+    if let Some(error) = failure {
+        if has_changed_nothing && !is_interrupted(&options.common).await {
             return Err(error);
         }
-        failure => report.warnings.extend(failure.map(|error| error.sentence())),
+        report.warnings.push(error.sentence());
     }
     Ok(report)
+}
+
+/// Whether the landing's checks and runs have been told to stop.
+async fn is_interrupted(common: &Request) -> bool {
+    common.group.stopped().await.is_some()
 }
 
 /// Runs the target's tests on each attempt that the landing chooses among, since that decides their order.
@@ -119,6 +130,7 @@ async fn check_attempts_tests(
     if attempts.len() < 2 {
         return Ok(());
     }
+
     common.group.share()?;
     for mut attempt in compare::measure(project, &attempts)? {
         let checked = async {
@@ -127,7 +139,7 @@ async fn check_attempts_tests(
             check_with_target_tests(project, &mut attempt, &checker, events).await
         };
         if let Err(error) = checked.await {
-            if common.group.stopped().await.is_some() {
+            if is_interrupted(common).await {
                 break;
             }
             events.warn(format!("{} could not be checked: {}", attempt.name, error.sentence()));
@@ -137,10 +149,10 @@ async fn check_attempts_tests(
 }
 
 impl Driver<'_> {
-    /// Tries to land each session that is due, until the landing is interrupted.
-    async fn pass(&mut self, is_due: impl Fn(&land::Item) -> bool) {
+    /// Tries to land each session for which `is_due` holds, until the landing is interrupted.
+    async fn land_each(&mut self, is_due: impl Fn(&land::Item) -> bool) {
         for index in 0..self.queue.report.sessions.len() {
-            if self.options.common.group.stopped().await.is_some() {
+            if is_interrupted(&self.options.common).await {
                 break;
             }
             if is_due(&self.queue.report.sessions[index])
@@ -157,7 +169,11 @@ impl Driver<'_> {
     async fn check_and_land(&mut self, index: usize) -> Result<()> {
         for _ in 0..MAX_TRIES {
             let Some(candidate) = self.queue.candidate(index) else { return Ok(()) };
-            if !self.passes(index, &candidate).await? || self.queue.land(index, candidate) {
+            if !self.may_land(index, &candidate).await? {
+                return Ok(());
+            }
+            let is_finished = self.queue.land(index, candidate);
+            if is_finished {
                 return Ok(());
             }
         }
@@ -172,11 +188,8 @@ impl Driver<'_> {
             return Ok(Checker::default());
         }
         let common = &self.options.common;
-        let own = Checker::of_own(
-            self.project,
-            &own_check::load(self.project, &candidate.session)?,
-            common,
-        )?;
+        let own_check = own_check::load(self.project, &candidate.session)?;
+        let own = Checker::of_own(self.project, &own_check, common)?;
         let target_move = &candidate.target_move;
         let shared = own_check::shared_commands_on(
             self.project,
@@ -188,8 +201,7 @@ impl Driver<'_> {
     }
 
     /// Whether the candidate may land. If not, its item says why.
-    async fn passes(&mut self, index: usize, candidate: &Candidate) -> Result<bool> {
-        let Candidate { session, target_move, .. } = candidate;
+    async fn may_land(&mut self, index: usize, candidate: &Candidate) -> Result<bool> {
         let checker = self.checker_for(candidate)?;
         if !self.queue.admits(index, candidate, &checker.lines())? {
             return Ok(false);
@@ -209,6 +221,17 @@ impl Driver<'_> {
             self.queue.report.sessions[index].skip(Blocked::CheckUnavailable, reason);
             return Ok(false);
         }
+        self.run_check(index, candidate, &checker).await
+    }
+
+    /// Runs the check on the candidate's commit, and returns whether it passed. The session's item gets the results.
+    async fn run_check(
+        &mut self,
+        index: usize,
+        candidate: &Candidate,
+        checker: &Checker,
+    ) -> Result<bool> {
+        let Candidate { session, target_move, .. } = candidate;
         self.queue.record_landings();
         self.events.note(format!("checking {} with {}", target_move.branch, session.name));
         let results = checker.run(self.project, &target_move.to, self.events).await?;
@@ -219,28 +242,24 @@ impl Driver<'_> {
                 passed: result.passed,
             });
         }
+
         let item = &mut self.queue.report.sessions[index];
         item.check = results.last().cloned();
         item.checks.clone_from(&results);
-        let Some((command, failure)) =
-            checker.commands.iter().zip(&results).find(|(_, result)| !result.passed)
-        else {
-            return Ok(true);
-        };
+        let first_failure =
+            checker.commands.iter().zip(&results).find(|(_, result)| !result.passed);
+        let Some((command, failure)) = first_failure else { return Ok(true) };
+
+        let target = &target_move.branch;
         let mut reason = format!(
-            "together with {}, it fails the check `{}`: {}",
-            target_move.branch,
+            "together with {target}, it fails the check `{}`: {}",
             failure.command,
             failure.detail.as_deref().unwrap_or_default()
         );
         match self.target_passes(candidate, command).await {
             Ok(true) => {}
-            Ok(false) => {
-                reason += &format!("; {} fails it without this session too", target_move.branch)
-            }
-            Err(error) => self
-                .events
-                .warn(format!("{} could not be checked alone: {error}", target_move.branch)),
+            Ok(false) => reason.push_str(&format!("; {target} fails it without this session too")),
+            Err(error) => self.events.warn(format!("{target} could not be checked alone: {error}")),
         }
         self.queue.report.sessions[index].end(Outcome::CheckFailed, Some(reason));
         Ok(false)
@@ -266,7 +285,7 @@ impl Driver<'_> {
     }
 
     /// Gives each failed session's agent one run. Then that session, and any that was skipped, is tried again.
-    async fn fix(&mut self) -> Result<()> {
+    async fn fix_and_retry(&mut self) -> Result<()> {
         let requests = self.queue.send_back()?;
         let max_concurrent = self.project.settings.value(None, config::MAX_CONCURRENT)?;
         let results: Vec<_> = futures_util::stream::iter(&requests)
@@ -292,7 +311,7 @@ impl Driver<'_> {
 
         let is_any_fixed =
             report.sessions.iter().filter_map(|item| item.fix.as_ref()).any(RunReport::is_good);
-        self.pass(|item| match &item.fix {
+        self.land_each(|item| match &item.fix {
             Some(run) => run.is_good(),
             None => is_any_fixed && item.outcome == Outcome::Skipped,
         })
@@ -301,48 +320,40 @@ impl Driver<'_> {
     }
 
     /// Runs an agent on a session in a sandbox, continuing its earlier conversation if it has one.
-    async fn run_agent(
-        &self,
-        FixRequest { index, prompt, runs, own_check }: &FixRequest,
-    ) -> Result<RunReport> {
-        let name = self.queue.report.sessions[*index].name.clone();
+    async fn run_agent(&self, fix: &FixRequest) -> Result<RunReport> {
+        let name = self.queue.report.sessions[fix.index].name.clone();
         let common = &self.options.common;
-        let earlier = runs.iter().rfind(|run| run.agent.is_some());
+        let last_agent_run = fix.runs.iter().rfind(|run| run.agent.is_some());
+
         // The agent gets the hosts and secrets of its task again, without which it could not run the check.
-        let run_options = match &own_check.from_task {
+        let mut run_options = match &fix.own_check.from_task {
             Some(list) => own_choices(list, &common.options)?,
             None => common.options.clone(),
         };
-        let last_template = runs.iter().rev().find_map(|run| run.template.clone());
-        let run_options = RunOptions {
-            agent: earlier.and_then(|run| run.agent.clone()),
-            template: run_options.template.clone().or(last_template),
-            ..run_options
-        };
-        let task = |prompt| Task::Agent {
-            prompt,
-            title: "Fix what keeps it from landing".to_owned(),
-            resume: false,
-        };
-        let request = Request {
-            task: task(prompt.clone()),
+        run_options.agent = last_agent_run.and_then(|run| run.agent.clone());
+        if run_options.template.is_none() {
+            run_options.template = fix.runs.iter().rev().find_map(|run| run.template.clone());
+        }
+
+        let request_with_prompt = |prompt| Request {
+            task: Task::Agent {
+                prompt,
+                title: "Fix what keeps it from landing".to_owned(),
+                resume: false,
+            },
             name: Some(name.clone()),
             options: run_options,
             ..common.clone()
         };
-        let request = match earlier {
-            Some(run) => follow_up(
-                &Request {
-                    task: task(format!("The work on this branch was for this task: {}", run.task)),
-                    ..request
-                },
-                run,
-                prompt,
-            ),
-            None => request,
+        let request = match last_agent_run {
+            Some(run) => {
+                let original_task =
+                    format!("The work on this branch was for this task: {}", run.task);
+                follow_up(&request_with_prompt(original_task), run, &fix.prompt)
+            }
+            None => request_with_prompt(fix.prompt.clone()),
         };
-        Worker { project: self.project, watcher: &self.options.watcher, label: name }
-            .persist(&request, drop)
-            .await
+        let worker = Worker { project: self.project, watcher: &self.options.watcher, label: name };
+        worker.persist(&request, drop).await
     }
 }

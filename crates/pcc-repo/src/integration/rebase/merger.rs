@@ -21,10 +21,19 @@ pub struct Resolutions {
 }
 
 impl Resolutions {
-    /// The files that had such a conflict, in order.
+    /// Returns the files that had such a conflict, in order.
     pub fn paths(&self) -> Vec<String> {
         self.paths.iter().cloned().collect()
     }
+}
+
+/// Where the changes that are being merged come from.
+#[derive(Clone, Copy)]
+pub(super) enum ChangeSource {
+    /// They are one of the session's commits, which a conflict then names.
+    Commit,
+    /// They are uncommitted, and their commit was made only for the merge.
+    UncommittedWork,
 }
 
 /// Makes a series of merges for one session, and remembers what came of their conflicts.
@@ -51,60 +60,65 @@ impl<'a> Merger<'a> {
         }
     }
 
-    /// The tree with what `commit` changed since `base`, or `None` after noting the conflicts.
-    pub fn apply(
+    /// Returns `tree` with what `commit` changed since `base`, or `None` after recording the conflicts.
+    pub(super) fn apply(
         &mut self,
         tree: &Oid,
         base: &Oid,
         commit: &Oid,
-        is_committed: bool,
+        source: ChangeSource,
     ) -> Result<Option<Oid>> {
         // Git 2.39 cannot be told a merge's base, so "ours" gets it as a parent.
         let ours = self.repo.commit_as_git_pcc(tree, &[base], "git-pcc: rebase\n")?;
-        self.merge(&ours, commit, is_committed)
+        self.merge(&ours, commit, source)
     }
 
-    /// The tree of the merge of two commits, or `None` after noting the conflicts.
-    pub fn merge(&mut self, ours: &Oid, commit: &Oid, is_committed: bool) -> Result<Option<Oid>> {
+    /// Returns the tree of the merge of two commits, or `None` after recording the conflicts.
+    pub(super) fn merge(
+        &mut self,
+        ours: &Oid,
+        theirs: &Oid,
+        source: ChangeSource,
+    ) -> Result<Option<Oid>> {
         let attributes = self.worktree_with_attributes();
-        let merge = self.repo.merge_trees(attributes.as_deref(), &[(ours, commit)])?.remove(0);
+        let merge = self.repo.merge_trees(attributes.as_deref(), &[(ours, theirs)])?.remove(0);
         if merge.is_clean {
             return Ok(Some(merge.tree));
         }
-        let rules = resolution::merge_rules(
-            self.project,
-            &self.repo,
-            attributes.as_deref(),
-            &merge.unmerged.iter().map(|it| &*it.path).collect::<Vec<_>>(),
-        )?;
-        let mut texts = Vec::new();
-        let mut left = Vec::from_iter(resolution::pathless(&merge));
+
+        let paths: Vec<_> = merge.unmerged.iter().map(|file| &*file.path).collect();
+        let rules =
+            resolution::merge_rules(self.project, &self.repo, attributes.as_deref(), &paths)?;
+        let mut resolved = Vec::new();
+        let mut unresolved: Vec<_> = resolution::pathless(&merge).collect();
         for (file, rules) in merge.unmerged.iter().zip(rules) {
             match resolution::judge(&self.repo, &merge, file, Allowed::Safe)? {
+                // The user has chosen another way to merge this file, so its structure is not used.
                 Verdict::Resolved(..) if rules.has_custom_driver || rules.is_line_merge_only => {
-                    left.push((lossy_path(&file.path), None, "content".to_owned()))
+                    unresolved.push((lossy_path(&file.path), None, "content".to_owned()));
                 }
-                Verdict::Resolved(entry, text) => texts.push((entry, text)),
-                Verdict::Left(all) => left.extend(all),
+                Verdict::Resolved(entry, text) => resolved.push((entry, text)),
+                Verdict::Left(conflicts) => unresolved.extend(conflicts),
             }
         }
-        let commit = is_committed.then(|| commit.clone());
-        self.conflicts.extend(left.into_iter().map(|(path, symbol, kind)| Conflict {
-            path,
-            symbol,
-            kind,
-            commit: commit.clone(),
-        }));
+
+        let commit = match source {
+            ChangeSource::Commit => Some(theirs),
+            ChangeSource::UncommittedWork => None,
+        };
+        for (path, symbol, kind) in unresolved {
+            self.conflicts.push(Conflict { path, symbol, kind, commit: commit.cloned() });
+        }
         if !self.conflicts.is_empty() {
             return Ok(None);
         }
-        self.resolutions.paths.extend(texts.iter().map(|(entry, _)| lossy_path(&entry.path)));
-        self.repo.tree_with_contents(&merge.tree, &texts).map(Some)
+        self.resolutions.paths.extend(resolved.iter().map(|(entry, _)| lossy_path(&entry.path)));
+        self.repo.tree_with_contents(&merge.tree, &resolved).map(Some)
     }
 
-    /// Looks at the files that git merged into `tree` without a conflict. It notes their faults, and those that the
-    /// user's own drivers have merged, such as `merge=union`.
-    pub fn examine_clean_files(
+    /// Examines the files that git merged into `tree` without a conflict. It records their faults, and counts as
+    /// resolved those that the user's own drivers have merged, such as `merge=union`.
+    pub(super) fn examine_clean_files(
         &mut self,
         [base, ours, theirs]: [&Oid; 3],
         tree: &Oid,
@@ -122,13 +136,17 @@ impl<'a> Merger<'a> {
                 self.faults.push(Conflict { path, symbol, kind, commit: Some(theirs.clone()) });
             }
         }
+
         let our_versions: HashMap<&PathBuf, &Oid> =
             our_changes.iter().map(|change| (&change.path, &change.new_id)).collect();
-        their_changes.retain(|it| our_versions.get(&it.path).is_some_and(|id| **id != it.new_id));
+        // A driver runs only for a file that the two sides have changed in different ways.
+        their_changes.retain(|change| {
+            our_versions.get(&change.path).is_some_and(|ours| **ours != change.new_id)
+        });
         if their_changes.is_empty() {
             return Ok(());
         }
-        let paths: Vec<_> = their_changes.iter().map(|it| &*it.path).collect();
+        let paths: Vec<_> = their_changes.iter().map(|change| &*change.path).collect();
         let rules = self.repo.merge_rules(self.worktree_with_attributes().as_deref(), &paths)?;
         for (path, rules) in paths.into_iter().zip(rules) {
             if rules.has_custom_driver {
@@ -138,7 +156,8 @@ impl<'a> Merger<'a> {
         Ok(())
     }
 
-    /// A sandbox's attributes could choose any of the user's drivers, so its own are not used.
+    /// Returns the worktree whose `.gitattributes` choose the merge drivers. A sandbox's attributes could choose any of
+    /// the user's drivers, so a sandboxed session's own are not used.
     fn worktree_with_attributes(&self) -> Option<PathBuf> {
         if self.session.is_sandboxed() {
             self.project.repo.home_checkout()

@@ -8,12 +8,12 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_git::{CommitInfo, Repo};
 
-use super::merger::Merger;
+use super::merger::{ChangeSource, Merger};
 use crate::project::Project;
 use crate::state::own_work::OwnWork;
 use crate::state::sessions::Session;
 
-/// A commit that is to be made again.
+/// A commit that is to be copied with a new tree.
 pub struct Picked {
     pub original: Oid,
     pub tree: Oid,
@@ -29,17 +29,18 @@ pub struct Replay {
     pub picked: Vec<Picked>,
 }
 
-/// Each commit and its copy, oldest first.
+/// Copies the picked commits on top of `onto`. Returns each original with its copy, oldest first.
 pub fn copy_all(repo: &Repo, commits: &[Picked], onto: &Oid) -> Result<Vec<(Oid, Oid)>> {
     let mut copies = Vec::<(Oid, Oid)>::new();
     for Picked { original, tree, message } in commits {
-        let parent = copies.last().map_or(onto, |(_, new)| new);
+        let parent = copies.last().map_or(onto, |(_, previous_copy)| previous_copy);
         let copy = repo.copy_commit(original, tree, parent, message.as_deref())?;
         copies.push((original.clone(), copy));
     }
     Ok(copies)
 }
 
+/// Computes in memory what one session's own work gives on top of its new base.
 pub struct Replayer<'a> {
     repo: Repo,
     work: &'a OwnWork,
@@ -58,15 +59,15 @@ impl<'a> Replayer<'a> {
         Self { repo: session.repo(project), work, commits, merger: Merger::new(project, session) }
     }
 
-    /// The tree with all of the work, or `None` after noting the conflicts.
-    pub fn merge_whole(&mut self) -> Result<Option<Oid>> {
+    /// Merges all of the work in one three-way merge. Returns the tree, or `None` after recording the conflicts.
+    pub fn merge_at_once(&mut self) -> Result<Option<Oid>> {
         let OwnWork { tip, onto, base, .. } = self.work;
         self.merger.conflicts.clear();
         let tree = if self.work.is_plain() {
-            self.merger.merge(onto, tip, true)?
+            self.merger.merge(onto, tip, ChangeSource::Commit)?
         } else {
             let theirs = self.repo.commit_with_parent(tip, base)?;
-            self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, true)?
+            self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, ChangeSource::Commit)?
         };
         if let Some(tree) = &tree {
             self.merger.examine_clean_files([base, onto, tip], tree)?;
@@ -77,13 +78,13 @@ impl<'a> Replayer<'a> {
         Ok(tree)
     }
 
-    /// Picks each commit but the merge commits. `whole` is what [`Self::merge_whole`] gave.
-    pub fn replay(&mut self, whole: Option<&Oid>) -> Result<Replay> {
+    /// Picks each commit except the merge commits. `merged_tree` is what [`Self::merge_at_once`] gave.
+    pub fn replay(&mut self, merged_tree: Option<&Oid>) -> Result<Replay> {
         self.merger.conflicts.clear();
-        if let Some(whole) = whole
-            && let Some(picked) = self.pick_without_merging(whole)?
+        if let Some(merged_tree) = merged_tree
+            && let Some(picked) = self.pick_without_merging(merged_tree)?
         {
-            return Ok(Replay { tree: Some(whole.clone()), picked });
+            return Ok(Replay { tree: Some(merged_tree.clone()), picked });
         }
 
         let mut tree = self.repo.tree_of(&self.work.onto)?;
@@ -95,20 +96,20 @@ impl<'a> Replayer<'a> {
                 [] => return Ok(Replay { tree: None, picked }),
                 _ => continue,
             };
-            let is_all_of_it = *parent == self.work.base && commit.id == self.work.tip;
-            let next = match whole {
-                Some(whole) if is_all_of_it => Some(whole.clone()),
-                _ if self.work.is_amended(&commit.id) => {
-                    let amendment = self.repo.commit_with_parent(&commit.id, parent)?;
-                    self.merger.apply(&tree, parent, &amendment, true)?
-                }
-                _ => self.merger.apply(&tree, parent, &commit.id, true)?,
+            let is_only_commit = *parent == self.work.base && commit.id == self.work.tip;
+            let is_amended = self.work.is_amended(&commit.id);
+            let next = if is_only_commit && merged_tree.is_some() {
+                merged_tree.cloned()
+            } else if is_amended {
+                let amendment = self.repo.commit_with_parent(&commit.id, parent)?;
+                self.merger.apply(&tree, parent, &amendment, ChangeSource::Commit)?
+            } else {
+                self.merger.apply(&tree, parent, &commit.id, ChangeSource::Commit)?
             };
             let Some(next) = next else { return Ok(Replay { tree: None, picked }) };
+
             // A commit that was empty to begin with is kept, as git's rebase keeps it.
-            if next != tree
-                || !self.work.is_amended(&commit.id) && self.repo.tree_of(parent)? == commit.tree
-            {
+            if next != tree || (!is_amended && self.repo.tree_of(parent)? == commit.tree) {
                 picked.push(Picked {
                     original: commit.id.clone(),
                     tree: next.clone(),
@@ -123,8 +124,8 @@ impl<'a> Replayer<'a> {
     /// Picks the commits by copying the files that each one changes, which needs no git process.
     ///
     /// Returns `None`, so that git merges each commit, unless every file is found just as the commit's parent has it
-    /// and the last tree is `whole`, which is git's own merge of all the work.
-    fn pick_without_merging(&self, whole: &Oid) -> Result<Option<Vec<Picked>>> {
+    /// and the last tree is `merged_tree`, which is git's own merge of all the work.
+    fn pick_without_merging(&self, merged_tree: &Oid) -> Result<Option<Vec<Picked>>> {
         let mut tree = self.repo.tree_of(&self.work.onto)?;
         let mut picked = Vec::new();
         for commit in self.commits {
@@ -140,20 +141,26 @@ impl<'a> Replayer<'a> {
             picked.push(Picked { original: commit.id.clone(), tree: next.clone(), message: None });
             tree = next;
         }
-        Ok(if tree == *whole { Some(picked) } else { None })
+        Ok(if tree == *merged_tree { Some(picked) } else { None })
     }
 
-    /// A merge commit that is not just what git makes of its parents, as when a conflict was resolved in it.
-    pub fn merge_with_changes(&self) -> Result<Option<&Oid>> {
-        let merges: Vec<_> = self.commits.iter().filter(|it| it.parents.len() > 1).collect();
+    /// Finds a merge commit that is not just what git makes of its parents, as when a conflict was resolved in it.
+    pub(super) fn find_merge_with_own_changes(&self) -> Result<Option<&Oid>> {
+        let merges: Vec<_> =
+            self.commits.iter().filter(|commit| commit.parents.len() > 1).collect();
         if merges.is_empty() {
             return Ok(None);
         }
-        let pairs: Vec<_> = merges.iter().map(|it| (&it.parents[0], &it.parents[1])).collect();
-        let remade =
-            self.repo.scratch()?.repo.merge_trees(self.repo.home_checkout().as_deref(), &pairs)?;
-        let mut both = merges.into_iter().zip(remade);
-        let changed = both.find(|(it, remade)| it.parents.len() > 2 || remade.tree != it.tree);
-        Ok(changed.map(|(it, _)| &it.id))
+        let parents: Vec<_> =
+            merges.iter().map(|merge| (&merge.parents[0], &merge.parents[1])).collect();
+        let scratch = self.repo.scratch()?;
+        let repeated = scratch.repo.merge_trees(self.repo.home_checkout().as_deref(), &parents)?;
+        for (merge, repeated) in merges.into_iter().zip(repeated) {
+            // A merge of more than two parents is not repeated, and so is taken to have changes.
+            if merge.parents.len() > 2 || repeated.tree != merge.tree {
+                return Ok(Some(&merge.id));
+            }
+        }
+        Ok(None)
     }
 }

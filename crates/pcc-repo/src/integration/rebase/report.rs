@@ -1,4 +1,4 @@
-//! What a rebase is asked to do, and what came of each session.
+//! Defines what a rebase is asked to do, and what it reports of each session.
 
 use pcc_core::{Oid, SessionName};
 use pcc_merge::syntax::file_kinds;
@@ -7,52 +7,57 @@ use serde::Serialize;
 use crate::merging::resolution;
 use crate::state::blocked::Blocked;
 
+/// What a rebase is asked to do.
 #[derive(Default)]
 pub struct Request {
-    /// Without any, and without `all`, the current session.
+    /// The sessions to rebase. Without any, and without `all`, the current session is meant.
     pub names: Vec<String>,
     pub all: bool,
+    /// The revision to rebase onto, in place of each session's target.
     pub onto: Option<String>,
+    /// Whether to only report what would happen.
     pub check: bool,
     /// Whether the current session's own agent is asking, and so knows that its files will move.
     pub is_from_its_agent: bool,
-    /// The operation that it joins, so that one `undo` takes back both.
+    /// The operation that it joins, so that one `undo` reverses both.
     pub part_of: Option<u64>,
-    /// Leaves the current session as it is on a conflict, like any other.
+    /// Whether a conflict leaves the current session as it is, like any other, instead of stopping git's rebase there.
     pub never_stops: bool,
 }
 
+/// How the rebase of one session ended.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Rebased,
     WouldRebase,
     UpToDate,
-    /// It has nothing left to move, and `--all` passes over it.
+    /// The session has nothing left to move, so `--all` skips it.
     Merged,
-    /// It was left as it is.
+    /// The session conflicts with its new base, and was left as it is.
     Conflict,
-    /// Git's rebase is under way in it.
+    /// Git's rebase has stopped at a conflict, and is in progress in the session.
     Stopped,
     Skipped,
 }
 
+/// A conflict in one file, or a fault in what git merges cleanly.
 #[derive(Serialize)]
 pub struct Conflict {
     pub path: String,
     pub symbol: Option<String>,
     pub kind: String,
-    /// Absent for uncommitted work.
+    /// The commit that conflicts, or `None` for uncommitted work.
     pub commit: Option<Oid>,
 }
 
 impl Conflict {
-    /// Whether git itself sees no conflict there.
+    /// Whether git itself sees no conflict there, but merges the file wrongly.
     pub fn is_a_fault(&self) -> bool {
         [resolution::DOUBLED, resolution::SLID_ENTRY].contains(&&*self.kind)
     }
 
-    /// What is wrong, if it is a fault in what git merges cleanly, or a lock file.
+    /// Says what is wrong, if this is a fault in what git merges cleanly, or a conflict in a lock file.
     pub fn explanation(&self) -> Option<String> {
         let Self { path, symbol, kind, .. } = self;
         let name = symbol.as_deref().unwrap_or_default();
@@ -69,17 +74,18 @@ impl Conflict {
     }
 }
 
+/// The report for one session, whether or not it was rebased.
 #[derive(Serialize)]
 pub struct Rebased {
     pub name: SessionName,
     pub onto: Option<String>,
     pub outcome: Outcome,
     pub commits: usize,
-    /// Commits that the new base has already, in some form.
+    /// How many commits the new base has already, in some form.
     pub dropped: usize,
     /// Files whose conflicts were resolved by their structure, unless the merge driver did that first.
     pub resolved: Vec<String>,
-    /// Those of the first commit that has any.
+    /// The conflicts of the first commit that has any.
     pub conflicts: Vec<Conflict>,
     /// Why it was skipped, in words.
     pub reason: Option<String>,
@@ -87,20 +93,22 @@ pub struct Rebased {
     pub blocked: Option<Blocked>,
 }
 
+/// What a rebase has done, or would do with `--check`.
 #[derive(Default, Serialize)]
 pub struct Report {
     pub check: bool,
     pub sessions: Vec<Rebased>,
-    /// Worktrees that `--all` passed over, because they hold no agent's work.
+    /// Worktrees that `--all` skipped, because they hold no agent's work.
     pub left_out: Vec<SessionName>,
-    /// For `git pcc undo`.
+    /// The number to give to `git pcc undo`, if anything has changed.
     pub operation: Option<u64>,
 }
 
 impl Report {
+    /// Whether no session had a conflict or was skipped.
     pub fn is_good(&self) -> bool {
-        self.sessions.iter().all(|it| {
-            !matches!(it.outcome, Outcome::Conflict | Outcome::Stopped | Outcome::Skipped)
+        self.sessions.iter().all(|session| {
+            !matches!(session.outcome, Outcome::Conflict | Outcome::Stopped | Outcome::Skipped)
         })
     }
 }

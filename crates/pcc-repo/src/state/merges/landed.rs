@@ -1,9 +1,10 @@
-//! Landings that are on record, and where a target has each of them now. It only reads.
+//! Loads the landings that are on record, and finds where a target has each of them now. It only reads.
 
+use std::collections::HashSet;
 use std::slice;
 
 use pcc_core::Oid;
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
 use pcc_git::{RangeFilter, Repo};
 use pcc_store::Store;
@@ -34,11 +35,18 @@ pub struct Record {
     pub landed: Landed,
     /// The remote's branch that a pull request was merged into, which may not have been fetched yet.
     pub remote_target: Option<String>,
-    /// The branch was rewritten after this tip, and its later form is what landed.
+    /// Whether the branch was rewritten after this tip, so that its later form is what landed.
     pub was_rewritten: bool,
 }
 
-/// A commit of a target.
+impl Record {
+    /// Whether exactly this commit is what landed.
+    pub(crate) fn is_landing_of(&self, tip: &Oid) -> bool {
+        self.landed.tip == *tip && !self.was_rewritten
+    }
+}
+
+/// A commit of a target, in whose history landings are looked for.
 #[derive(Clone, Copy, Debug)]
 pub struct Goal<'a> {
     pub commit: &'a Oid,
@@ -46,35 +54,29 @@ pub struct Goal<'a> {
     pub branch: &'a str,
 }
 
-/// All records, however old, with the newest of each kind first. There are none if the database is
-/// damaged, since `status` and `diff` must work without it.
+/// Returns all records, however old, with the newest of each kind first. There are none if the database is damaged,
+/// since `status` and `diff` must work without it.
 pub fn records(project: &Project) -> Vec<Record> {
-    read_records(project).unwrap_or_else(|error| {
-        tracing::warn!("cannot read the past landings: {error}");
-        Vec::new()
-    })
+    read_records(project).or_log("cannot read the past landings").unwrap_or_default()
 }
 
 fn read_records(project: &Project) -> Result<Vec<Record>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
     let mut records = Vec::new();
-    for (tip, it) in store.landings()? {
+    let mut tips_and_commits = HashSet::new();
+    for (tip, stored) in store.landings()? {
+        let tip = Oid::parse(&tip)?;
+        tips_and_commits.insert((tip.clone(), stored.commit.clone()));
         records.push(Record {
-            landed: Landed {
-                tip: Oid::parse(&tip)?,
-                how: it.how,
-                before: it.before,
-                commit: it.commit,
-            },
-            remote_target: it.remote_target,
-            was_rewritten: it.was_rewritten,
+            landed: Landed { tip, how: stored.how, before: stored.before, commit: stored.commit },
+            remote_target: stored.remote_target,
+            was_rewritten: stored.was_rewritten,
         });
     }
-    let made = std::collections::HashSet::<_>::from_iter(
-        records.iter().map(|it| (it.landed.tip.clone(), it.landed.commit.clone())),
-    );
+
+    // A merge that was only noticed says less, so it is used only where no landing describes it.
     for (_, Merge { tip, how, commit, .. }) in store.merges()?.into_iter().rev() {
-        if !made.contains(&(tip.clone(), commit.clone())) {
+        if !tips_and_commits.contains(&(tip.clone(), commit.clone())) {
             let landed = Landed { tip, how, before: None, commit };
             records.push(Record { landed, remote_target: None, was_rewritten: false });
         }
@@ -82,107 +84,131 @@ fn read_records(project: &Project) -> Result<Vec<Record>> {
     Ok(records)
 }
 
-/// Each landing as its goal has it now, or `None` where the goal does not have it.
-pub fn locate_all(project: &Project, wanted: &[(&Landed, Goal)]) -> Vec<Option<Landed>> {
-    // One that fails, as when `git gc` has taken an undone landing, counts as not there.
-    let work = |wanted: &[&(&Landed, Goal)]| {
-        in_parallel(wanted, |(landed, goal)| locate(&project.repo, landed, *goal).ok())
+/// Returns each landing as its target has it now, or `None` where the target does not have it.
+pub fn locate_all(project: &Project, queries: &[(&Landed, Goal)]) -> Vec<Option<Landed>> {
+    // A search that fails, as when `git gc` has deleted an undone landing, counts as finding nothing.
+    let locate_uncached = |queries: &[&(&Landed, Goal)]| {
+        in_parallel(queries, |(landed, target)| locate(&project.repo, landed, *target).ok())
     };
-    let found = project.state.cached("landings", wanted, |it| format!("{it:?}"), work);
+    let found =
+        project.state.cached("landings", queries, |query| format!("{query:?}"), locate_uncached);
     found.into_iter().map(Option::flatten).collect()
 }
 
-/// The newest recorded landing of exactly this commit that the goal has.
-pub fn of_tip(project: &Project, records: &[Record], tip: &Oid, goal: Goal) -> Option<Landed> {
-    let recorded = records.iter().filter(|it| it.landed.tip == *tip && !it.was_rewritten);
-    let wanted: Vec<_> = recorded.map(|it| (&it.landed, goal)).collect();
-    locate_all(project, &wanted).into_iter().flatten().next()
+/// Returns the newest recorded landing of exactly this commit that the target has.
+pub fn of_tip(project: &Project, records: &[Record], tip: &Oid, target: Goal) -> Option<Landed> {
+    let recorded = records.iter().filter(|record| record.is_landing_of(tip));
+    let queries: Vec<_> = recorded.map(|record| (&record.landed, target)).collect();
+    locate_all(project, &queries).into_iter().flatten().next()
 }
 
-/// How each goal took in a commit that is one of its ancestors.
-pub fn of_ancestors(project: &Project, wanted: &[(&Oid, Goal)]) -> Vec<Option<Landed>> {
-    let describe = |(tip, goal): &&(&Oid, Goal)| {
-        let (how, commit) = match project.repo.merge_commit_of(tip, goal.commit).ok()? {
-            Some(merge) => (How::MergeCommit, merge),
-            None => (How::FastForward, (*tip).clone()),
-        };
-        let landed = Landed { tip: (*tip).clone(), how, before: None, commit };
-        Some(Landed { before: before(&project.repo, &landed, goal.branch).ok()?, ..landed })
+/// Returns how each target took in a commit that is one of its ancestors.
+pub fn of_ancestors(project: &Project, queries: &[(&Oid, Goal)]) -> Vec<Option<Landed>> {
+    let describe_uncached = |queries: &[&(&Oid, Goal)]| {
+        in_parallel(queries, |(tip, target)| describe_ancestor(&project.repo, tip, *target).ok())
     };
-    let work = |wanted: &[&(&Oid, Goal)]| in_parallel(wanted, describe);
-    project.state.cached("merged-ancestors", wanted, |it| format!("{it:?}"), work)
+    project.state.cached(
+        "merged-ancestors",
+        queries,
+        |query| format!("{query:?}"),
+        describe_uncached,
+    )
 }
 
-fn locate(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
-    let landed = Landed { before: before(repo, landed, goal.branch)?, ..landed.clone() };
-    if repo.is_ancestor(&landed.commit, goal.commit)? {
+fn describe_ancestor(repo: &Repo, tip: &Oid, target: Goal) -> Result<Landed> {
+    let (how, commit) = match repo.merge_commit_of(tip, target.commit)? {
+        Some(merge) => (How::MergeCommit, merge),
+        None => (How::FastForward, tip.clone()),
+    };
+    let mut landed = Landed { tip: tip.clone(), how, before: None, commit };
+    landed.before = target_commit_before(repo, &landed, target.branch)?;
+    Ok(landed)
+}
+
+/// Looks for a landing in a target's history: as it was made, as a copy, or squashed together with other commits.
+fn locate(repo: &Repo, landed: &Landed, target: Goal) -> Result<Option<Landed>> {
+    let before = target_commit_before(repo, landed, target.branch)?;
+    let landed = Landed { before, ..landed.clone() };
+    if repo.is_ancestor(&landed.commit, target.commit)? {
         return Ok(Some(landed));
     }
-    if was_rewritten_on(repo, goal.branch, &landed.commit)
-        && let Some(copy) = copy_of(repo, &landed, goal)?
+    if was_rewritten_on(repo, target.branch, &landed.commit)
+        && let Some(copy) = find_copy(repo, &landed, target)?
     {
         return Ok(Some(copy));
     }
-    folded_into(repo, &landed, goal)
+    find_later_squash(repo, &landed, target)
 }
 
-/// The commit that the target was left at when its history was tidied, if that has all of the landing's changes.
-fn folded_into(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
+/// Looks at the commit that the target was left at when its history was rewritten. If that has all of the landing's
+/// changes, it is returned as a squash.
+fn find_later_squash(repo: &Repo, landed: &Landed, target: Goal) -> Result<Option<Landed>> {
     let Some(before) = &landed.before else { return Ok(None) };
-    let moves = repo.reflog_of(goal.branch);
-    let mut later = moves.iter().skip_while(|it| it.to != landed.commit).take(MAX_REWRITES);
-    let Some(rewrite) = later.find(|it| !repo.is_ancestor(&landed.commit, &it.to).unwrap_or(true))
-    else {
+    let reflog = repo.reflog_of(target.branch);
+    let mut since_landing =
+        reflog.iter().skip_while(|entry| entry.to != landed.commit).take(MAX_REWRITES);
+    let has_landing = |tip: &Oid| repo.is_ancestor(&landed.commit, tip).unwrap_or(true);
+    let Some(rewrite) = since_landing.find(|entry| !has_landing(&entry.to)) else {
         return Ok(None);
     };
-    // After `git reset --soft`, the next commit has the changes.
-    let next = later.next().filter(|it| rewrite.reason.starts_with("reset:") && it.adds_work());
-    let commit = &next.unwrap_or(rewrite).to;
-    let has_it = repo.is_ancestor(commit, goal.commit)?
+    let commit = match since_landing.next() {
+        // After `git reset --soft`, the next commit has the changes.
+        Some(next) if rewrite.reason.starts_with("reset:") && next.adds_work() => &next.to,
+        _ => &rewrite.to,
+    };
+
+    // The commit has the landing's changes if merging them in again changes nothing.
+    let has_changes = repo.is_ancestor(commit, target.commit)?
         && repo.merge_with_base(before, commit, &landed.commit)? == Some(repo.tree_of(commit)?);
-    if !has_it || rewrite.reason == "git-pcc: undo" {
+    if !has_changes || rewrite.reason == "git-pcc: undo" {
         return Ok(None);
     }
     let before = repo.merge_base(&landed.commit, commit)?;
     Ok(Some(Landed { tip: landed.tip.clone(), how: How::Squash, before, commit: commit.clone() }))
 }
 
-/// The target's commit before a landing.
-fn before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Option<Oid>> {
+/// Returns the commit that the target `branch` was at before a landing, if that can be told.
+fn target_commit_before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Option<Oid>> {
     let Landed { tip, how, before, commit } = landed;
+    if before.is_some() {
+        return Ok(before.clone());
+    }
     match how {
-        _ if before.is_some() => Ok(before.clone()),
         How::Squash | How::MergeCommit => repo.resolve(&format!("{commit}^")),
         How::Rebase => {
             let length = repo.count_commits(tip, slice::from_ref(commit))?;
             repo.resolve(&format!("{commit}~{length}"))
         }
-        // Nothing in the history marks where a fast-forward began.
+        // Nothing in the history marks where a fast-forward began, so only the reflog can tell.
         How::FastForward => {
-            let step = repo.reflog_of(branch).into_iter().find(|it| it.to == *commit);
-            Ok(step.filter(|it| !it.adds_work() && !it.ends_a_rebase()).and_then(|it| it.from))
+            match repo.reflog_of(branch).into_iter().find(|entry| entry.to == *commit) {
+                Some(entry) if !entry.adds_work() && !entry.ends_a_rebase() => Ok(entry.from),
+                _ => Ok(None),
+            }
         }
     }
 }
 
 /// Whether the branch had the commit when it was rebased, as by `git pull --rebase`, or amended.
 fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
-    let moves = repo.reflog_of(branch).into_iter().rev();
-    let rewrites = moves.filter(|it| it.ends_a_rebase() || it.is_amend());
-    let mut earlier_tips = rewrites.take(MAX_REWRITES).filter_map(|it| it.from);
+    let newest_first = repo.reflog_of(branch).into_iter().rev();
+    let rewrites = newest_first.filter(|entry| entry.ends_a_rebase() || entry.is_amend());
+    let mut earlier_tips = rewrites.take(MAX_REWRITES).filter_map(|entry| entry.from);
     earlier_tips.any(|tip| repo.is_ancestor(commit, &tip).unwrap_or(false))
 }
 
-/// The landing in its rewritten form, if the goal has a copy of every one of its commits.
-fn copy_of(repo: &Repo, landed: &Landed, goal: Goal) -> Result<Option<Landed>> {
-    let known: Vec<_> = landed.before.iter().chain([goal.commit]).cloned().collect();
+/// Returns the landing in its rewritten form, if the target has a copy of every one of its commits.
+fn find_copy(repo: &Repo, landed: &Landed, target: Goal) -> Result<Option<Landed>> {
+    let known: Vec<_> = landed.before.iter().chain([target.commit]).cloned().collect();
     let mut originals = repo.authored_commits_in_range(&landed.commit, &known, RangeFilter::All)?;
     // A rebase drops the merge commit that landed the work. A merge commit inside the work has no
     // copy either, and what was resolved in it may be gone, so such a landing is not recognised here.
-    originals.pop_if(|it| landed.how == How::MergeCommit && it.id == landed.commit);
-    let copies = copies::find(repo, &originals, goal.commit, &landed.commit)?;
+    originals.pop_if(|last| landed.how == How::MergeCommit && last.id == landed.commit);
+
+    let copies = copies::find(repo, &originals, target.commit, &landed.commit)?;
     let Some(copies) = copies.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
-    Ok(copies.first().zip(copies.last()).map(|(first, last)| Landed {
+    let (Some(first), Some(last)) = (copies.first(), copies.last()) else { return Ok(None) };
+    Ok(Some(Landed {
         tip: landed.tip.clone(),
         how: if landed.how == How::Squash { How::Squash } else { How::Rebase },
         before: first.parents.first().cloned(),

@@ -1,57 +1,76 @@
-//! A removed session is made again out of sight, and is back once its folder is in place. Before that it is taken back.
+//! The intent to recreate a removed session. Its worktree is built in a hidden staging folder. The deciding step is
+//! renaming that into place: after it, recovery completes the undo, and before it, recovery rolls the undo back.
 
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::Result;
 use pcc_core::{StoredPath, files};
 use pcc_git::Repo;
-use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
 use super::create_worktree::Adding;
+use super::log_entry;
 use crate::oplog::{self, Entry};
 use crate::transaction::{Transaction, trash};
 
+/// A removed session is about to be recreated.
 #[derive(Serialize, Deserialize)]
 pub struct Recreating {
-    /// Of the entry that is being undone.
+    /// The ref of the log entry that is being undone.
     reference: String,
+    /// The undo's own number in the log.
     operation: u64,
-    stage: Adding,
+    /// The worktree in its staging folder.
+    #[serde(rename = "stage")]
+    staging: Adding,
+    /// The worktree's final place.
     folder: StoredPath,
 }
 
 impl Recreating {
-    pub fn of(repo: &Repo, entry: &Entry, operation: u64, folder: &Path) -> Self {
-        // With the folder's own name, after which git names its record.
-        let around = folder.with_file_name(format!(".pcc-restoring-{}", entry.commit.short()));
-        let stage = Adding::at(repo, &around.join(folder.file_name().unwrap_or_default()));
-        Self { reference: entry.reference(), operation, stage, folder: StoredPath(folder.into()) }
+    pub fn new(repo: &Repo, entry: &Entry, operation: u64, folder: &Path) -> Self {
+        // The staging folder has the final folder's name, because git names the worktree's git directory after it.
+        let staging_parent =
+            folder.with_file_name(format!(".pcc-restoring-{}", entry.commit.short()));
+        let staging_folder = staging_parent.join(folder.file_name().unwrap_or_default());
+        Self {
+            reference: entry.reference(),
+            operation,
+            staging: Adding::at(repo, &staging_folder),
+            folder: StoredPath(folder.into()),
+        }
     }
 
-    pub fn stage(&self) -> PathBuf {
-        self.stage.folder.to_path_buf()
+    /// Returns the folder in which the worktree is built.
+    pub fn staging_folder(&self) -> PathBuf {
+        self.staging.folder.to_path_buf()
     }
 
     pub(super) fn recover(&self, transaction: &Transaction) -> Result<()> {
         let project = transaction.project;
-        let repo = &project.repo;
-        let stage = &*self.stage.folder;
-        let around = stage.parent().unwrap_or(stage);
-        let git_dir = repo.git_dir_of(&self.folder).ok().filter(|_| !stage.exists());
-        let entry = super::log_entry(project, &self.reference)?;
-        if let Some((git_dir, entry)) = git_dir.zip(entry.as_ref()) {
-            Repo::link_worktree(&git_dir, &self.folder)?;
-            let all = oplog::entries(project, Some(&entry.record.session))?;
-            if all.iter().all(|it| it.record.undoes != Some(entry.number)) {
+        let staging_folder = &*self.staging.folder;
+        let final_git_dir = project.repo.git_dir_of(&self.folder);
+        let is_still_staged = staging_folder.exists();
+        let entry = log_entry(project, &self.reference)?;
+
+        if !is_still_staged
+            && let Ok(git_dir) = &final_git_dir
+            && let Some(entry) = &entry
+        {
+            Repo::link_worktree(git_dir, &self.folder)?;
+            let entries = oplog::entries(project, Some(&entry.record.session))?;
+            let is_logged = entries.iter().any(|other| other.record.undoes == Some(entry.number));
+            if !is_logged {
                 transaction.log_undone_removal(entry, self.operation)?;
             }
         } else {
             if let Some(entry) = &entry {
-                trash::set_aside_again(project, entry, stage)?;
+                trash::return_files_to_trash(project, entry, staging_folder)?;
             }
-            self.stage.git_dirs(repo).iter().try_for_each(|dir| files::remove_tree(dir))?;
+            for git_dir in self.staging.git_dirs(&project.repo) {
+                files::remove_tree(&git_dir)?;
+            }
         }
-        files::remove_tree(around)
+        files::remove_tree(staging_folder.parent().unwrap_or(staging_folder))
     }
 }
