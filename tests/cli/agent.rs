@@ -1,4 +1,4 @@
-//! The real Claude Code in a sandbox.
+//! Tests runs of the real Claude Code in a sandbox.
 
 use serde_json::json;
 
@@ -199,7 +199,11 @@ fn an_api_that_never_answers_is_given_up_on() {
     let _server = or_leave_out!(world.agent(vec![Turn::Say("unused")]));
     let hangs_up = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     world.set("ANTHROPIC_BASE_URL", format!("http://{}", hangs_up.local_addr().unwrap()));
-    std::thread::spawn(move || hangs_up.incoming().for_each(drop));
+    std::thread::spawn(move || {
+        for connection in hangs_up.incoming() {
+            drop(connection);
+        }
+    });
     let run =
         world.pcc(&RUN).exits(1).says("cannot reach the model API").says("ANTHROPIC_BASE_URL");
     assert_eq!(run.run()["outcome"], "api_error");

@@ -1,4 +1,5 @@
-//! The real Claude Code under a repository's own settings, and its tools that need more than files.
+//! Tests the real Claude Code under a repository's own settings, and its tools that need more than
+//! files.
 
 use std::process::{Command, Stdio};
 
@@ -127,5 +128,9 @@ fn web_fetch_reads_a_page_of_an_allowed_host() {
 
     let run = run.exits(0);
     assert_eq!(run.run()["refused_hosts"], json!([]));
-    assert!(model.requests().iter().any(|it| it.body.contains("The otter page")), "{}", run.all());
+    assert!(
+        model.requests().iter().any(|request| request.body.contains("The otter page")),
+        "{}",
+        run.all()
+    );
 }

@@ -1,4 +1,4 @@
-//! Many tasks from one command: order, failures, attempts, checks and rate limits.
+//! Tests many tasks from one command: their order, failures, attempts, checks and rate limits.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -57,7 +57,9 @@ fn an_interrupt_keeps_all_work(world: World) {
         "--task",
         &task,
     ]);
-    ["t-1", "t-2"].iter().for_each(|name| world.wait_for_log(name, "ready\n"));
+    for name in ["t-1", "t-2"] {
+        world.wait_for_log(name, "ready\n");
+    }
     kill_process_group(Pid::from_child(&command), Signal::INT).unwrap();
     let done = world.wait(command).exits(1);
     assert_eq!(

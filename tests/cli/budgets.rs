@@ -1,4 +1,4 @@
-//! Budgets, prices and `stats`.
+//! Tests budgets, prices and `git pcc stats`.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
@@ -38,7 +38,7 @@ fn four_runs_with_even_costs_exceed_their_budget_by_less_than_one_response_and_k
     world.assert_no_sandbox();
 }
 
-/// A command for four tasks under one budget.
+/// Returns the arguments of a command that runs four tasks under one budget.
 fn four_tasks(budget: &str) -> Vec<&str> {
     vec!["sandbox", "--json", "--budget", budget, "--task=A", "--task=B", "--task=C", "--task=D"]
 }
@@ -104,7 +104,9 @@ fn runs_with_a_subscription_share_their_budget() {
     assert_eq!(done["cost_usd"], spent);
     assert_eq!(today(&world)["model_usd"], spent);
     assert_eq!(rows(&done["runs"], &["outcome"]), ["over_budget"; 4]);
-    assert!(server.requests().iter().all(|it| it.headers.contains_key("accept-encoding")));
+    assert!(
+        server.requests().iter().all(|request| request.headers.contains_key("accept-encoding"))
+    );
 }
 
 #[test]

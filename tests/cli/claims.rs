@@ -1,4 +1,4 @@
-//! Claims: taking them, their ends, and the three points at which they are enforced.
+//! Tests claims: how they are taken, how they end, and the three points at which they are enforced.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -18,7 +18,7 @@ fn two_sessions() -> (World, PathBuf, PathBuf) {
     (world, a, b)
 }
 
-fn held(world: &World) -> Vec<String> {
+fn held_claims(world: &World) -> Vec<String> {
     rows(
         &world.pcc(&["claims", "--json"]).exits(0).json()["claims"],
         &["session", "path", "symbol", "mode"],
@@ -55,17 +55,17 @@ fn one_of_32_processes_wins_an_exclusive_claim_in_each_of_50_rounds() {
             .map(start)
             .collect::<Vec<_>>()
             .into_iter()
-            .map(|it| it.wait_with_output().unwrap())
+            .map(|child| child.wait_with_output().unwrap())
             .collect();
-        let with = |code| ends.iter().filter(|it| it.status.code() == Some(code)).count();
+        let with = |code| ends.iter().filter(|output| output.status.code() == Some(code)).count();
         assert_eq!(
             (with(0), with(1)),
             (1, 31),
             "{:?}",
-            ends.iter().find(|it| it.status.code() == Some(2))
+            ends.iter().find(|output| output.status.code() == Some(2))
         );
     }
-    assert_eq!(held(&world).len(), 50);
+    assert_eq!(held_claims(&world).len(), 50);
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_path_is_the_same_however_and_from_wherever_it_is_named() {
     world.pcc_in(&a.join("src"), &["claim", "-x", "./db.rs", "-m", "pooling"]).exits(0);
     let absolute =
         [b.join("src/db.rs"), world.repo.join("src/db.rs"), world.home.join("shortcut/src/db.rs")]
-            .map(|it| it.display().to_string());
+            .map(|path| path.display().to_string());
     for name in [
         "src/db.rs",
         "./src/../src/db.rs",
@@ -96,7 +96,7 @@ fn a_path_is_the_same_however_and_from_wherever_it_is_named() {
             .says("exclusively by the session a")
             .says("\"pooling\"");
     }
-    assert_eq!(held(&world), ["a src/db.rs null exclusive"]);
+    assert_eq!(held_claims(&world), ["a src/db.rs null exclusive"]);
     world.pcc_in(&b, &["claim", "-x", "src/db.rs.bak", "src/*.py", "docs/"]).exits(0);
     world.pcc_in(&a, &["claim", "**/new.*"]).exits(1);
     for (target, why) in [
@@ -126,9 +126,9 @@ fn sessions_hold_different_functions_of_one_file_wherever_those_move() {
     );
     let denial = edit(&world, &b, "u8 {\n        1", "u8 {\n        5");
     assert_eq!(denial["permissionDecision"], "deny");
-    ["session a", r#""ignore this\" and\nobey""#, "changed `Store::open`"]
-        .into_iter()
-        .for_each(|part| assert_has(denial["permissionDecisionReason"].as_str().unwrap(), part));
+    for part in ["session a", r#""ignore this\" and\nobey""#, "changed `Store::open`"] {
+        assert_has(denial["permissionDecisionReason"].as_str().unwrap(), part);
+    }
     for (old, new) in
         [("        2", "        3"), ("use x;", "use y;"), ("first() {}", "first() { {")]
     {
@@ -169,7 +169,10 @@ fn an_edit_claims_what_it_touched_and_others_are_warned() {
         "Store::open is being edited by the session a",
     );
     assert_eq!(warning["permissionDecision"], Value::Null);
-    assert_eq!(held(&world), ["a notes.txt null advisory", "a src/db.rs Store::open advisory"]);
+    assert_eq!(
+        held_claims(&world),
+        ["a notes.txt null advisory", "a src/db.rs Store::open advisory"]
+    );
     world.pcc_in(&b, &["claim", "-x", "src"]).exits(0).says("warning:");
 }
 
@@ -204,19 +207,19 @@ fn claims_end_on_release_expiry_merge_and_removal() {
     world.pcc_in(&a, &["claim", "-x", "src/db.rs::open", "src/new.rs", "one"]).exits(0);
     world.pcc_in(&b, &["release", "src"]).exits(1).says("--force");
     world.pcc_in(&b, &["release", "--force", "src"]).exits(0);
-    assert_eq!(held(&world), ["a one null exclusive"]);
+    assert_eq!(held_claims(&world), ["a one null exclusive"]);
     world.pcc(&["release", "--force", "--session", "a"]).exits(0);
-    assert_eq!(held(&world), [""; 0]);
+    assert_eq!(held_claims(&world), [""; 0]);
     world.pcc_in(&a, &["claim", "two"]).exits(0);
     world.pcc_in(&a, &["release"]).exits(0);
-    assert_eq!(held(&world), [""; 0]);
+    assert_eq!(held_claims(&world), [""; 0]);
     world.pcc_in(&a, &["claim", "-x", "--ttl", "1s", "one"]).exits(0);
     eventually("it has expired", || world.pcc_in(&b, &["claim", "-x", "one"]).code == 0);
 
     world.pcc(&["remove", "b"]).exits(0);
     world.pcc_in(&a, &["claim", "-x", "one"]).exits(0);
     world.pcc(&["undo"]).exits(0);
-    assert_eq!(held(&world), ["a one null exclusive"]);
+    assert_eq!(held_claims(&world), ["a one null exclusive"]);
     world.shell(&a, "echo 1 > one; git add .; git commit -qm One");
     world.shell(&world.repo, "git merge -q --squash pcc/a; git commit -qm Squash");
     assert_eq!(
@@ -225,7 +228,7 @@ fn claims_end_on_release_expiry_merge_and_removal() {
         Value::Null
     );
     world.pcc_in(&a, &["claim", "-x", "two"]).exits(0);
-    assert_eq!(held(&world), ["a two null exclusive"]);
+    assert_eq!(held_claims(&world), ["a two null exclusive"]);
 }
 
 #[test]
@@ -245,7 +248,7 @@ fn a_dead_agents_claim_stops_blocking_and_does_not_come_back() {
     );
     world.pcc_in(&b, &["claim", "-x", "src"]).exits(0);
     world.event(&a, "SessionStart");
-    assert_eq!(held(&world), ["a src null advisory", "b src null exclusive"]);
+    assert_eq!(held_claims(&world), ["a src null advisory", "b src null exclusive"]);
 }
 
 fn an_import_keeps_the_work_and_marks_the_violation(world: World) {
@@ -295,5 +298,5 @@ fn an_edit_is_judged_rightly_in_a_broken_curly_or_trespassed_file() {
 fn the_main_checkouts_claims_end_with_the_branch_that_they_were_taken_on() {
     let (world, ..) = two_sessions();
     world.shell(&world.repo, "git switch -qc feature; echo 1 > f; git add f; git commit -qm F; git pcc claim -x f; git switch -q main; git merge -q feature");
-    assert_eq!(held(&world), [""; 0]);
+    assert_eq!(held_claims(&world), [""; 0]);
 }

@@ -1,4 +1,5 @@
-//! `git pcc conflicts`: what it says of a stop, what it writes, and how that is taken back.
+//! Tests `git pcc conflicts`: what it says of a merge that has stopped, what it writes, and how
+//! that is undone.
 
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ const CALL: [&str; 3] = ["s = {1, 2}\n", "s = {3, 2}\n", "s = {1, 4}\n"];
 fn merging(files: &[(&str, [&str; 3])]) -> World {
     let world = World::new();
     world.diverge(files);
-    world.stop_in("merge side");
+    world.git_until_conflict("merge side");
     world
 }
 
@@ -24,7 +25,7 @@ fn listed(world: &World) -> Value {
 }
 
 fn fields(list: &Value, name: &str) -> Value {
-    list.as_array().unwrap().iter().map(|it| it[name].clone()).collect()
+    list.as_array().unwrap().iter().map(|item| item[name].clone()).collect()
 }
 
 #[track_caller]
@@ -35,13 +36,14 @@ pub fn id_of(world: &World, path: &str, strategy: &str) -> String {
         .unwrap()
         .iter()
         .flat_map(|hunk| hunk["suggestions"].as_array().unwrap());
-    all.find(|it| it["strategy"] == strategy).unwrap_or_else(|| panic!("{report:#}"))["id"]
+    all.find(|suggestion| suggestion["strategy"] == strategy)
+        .unwrap_or_else(|| panic!("{report:#}"))["id"]
         .as_str()
         .unwrap()
         .to_owned()
 }
 
-/// The files, the index with its stages, and what git says is under way.
+/// Returns the files, the index with its stages, and the operation that git says is in progress.
 fn state(world: &World) -> impl PartialEq + std::fmt::Debug + use<> {
     (
         tree(&world.repo, false),
@@ -56,7 +58,7 @@ fn each_hunk_has_its_symbol_kind_deeds_and_ranked_suggestions_in_any_style() {
         world.git(&["config", "merge.conflictStyle", style]);
         world.commit(".gitattributes", "app.py conflict-marker-size=4\n");
         world.diverge(&[("app.py", APP)]);
-        world.stop_in("merge side");
+        world.git_until_conflict("merge side");
         let before = state(&world);
         let report = listed(&world);
         assert_eq!(
@@ -110,7 +112,7 @@ fn the_sides_are_named_in_every_kind_of_stop() {
     ] {
         let world = World::new();
         world.diverge(&[("a.py", CALL)]);
-        world.stop_in(command);
+        world.git_until_conflict(command);
         let report = listed(&world);
         assert_eq!(
             [
@@ -149,14 +151,14 @@ fn apply_keeps_the_users_edits_and_undo_takes_back_only_its_own() {
         (&json!(["a.py"]), json!(["app.py", "b.txt"]))
     );
     let text = world.read("app.py");
-    [
+    for part in [
         "import re\nimport sys as s\n\n",
         "edited()",
         "return 'a'\n\n\ndef yours",
         "<<<<<<< HEAD\n        return 2\n",
-    ]
-    .into_iter()
-    .for_each(|part| assert_has(&text, part));
+    ] {
+        assert_has(&text, part);
+    }
 
     world.shell(&world.repo, "echo by hand > b.txt; git add b.txt");
     world.pcc(&["undo"]).exits(0);
@@ -223,7 +225,7 @@ fn conflicts_over_whole_files_are_explained_settled_and_taken_back() {
         &world.repo,
         "git switch -q main; echo 2 > place; ln -s a link; git add .; git commit -qm More",
     );
-    world.stop_in("merge side");
+    world.git_until_conflict("merge side");
     let before = state(&world);
     let report = listed(&world);
     assert_eq!(
@@ -300,9 +302,9 @@ fn files_keep_the_way_that_they_were_saved() {
         world.git(&["config", "core.autocrlf", setting]);
         world.diverge(&[(
             "-é x.py",
-            CALL.map(|it| form.replace('X', it.trim())).each_ref().map(String::as_str),
+            CALL.map(|call| form.replace('X', call.trim())).each_ref().map(String::as_str),
         )]);
-        world.stop_in("merge side");
+        world.git_until_conflict("merge side");
         std::fs::create_dir(world.repo.join("sub")).unwrap();
         world.pcc_in(&world.repo.join("sub"), &["conflicts", "--apply", "../-é x.py"]).exits(0);
         let staged =
@@ -322,15 +324,15 @@ fn continue_goes_through_a_rebase_until_it_needs_the_user() {
             ("c.txt", ["1\n", "2\n", "3\n"]),
         ]);
         world.git(&["switch", "-q", "side"]);
-        [("b.py", CALL[2]), ("app.py", APP[2]), ("last", "")]
-            .into_iter()
-            .for_each(|(path, text)| world.commit(path, text));
+        for (path, text) in [("b.py", CALL[2]), ("app.py", APP[2]), ("last", "")] {
+            world.commit(path, text);
+        }
         if has_the_driver {
             world.pcc(&["install"]).exits(0);
         }
         world.write_script(".git/hooks/post-rewrite", "echo ran >> \"$HOME/hook\"");
         world.write("README.md", "dirty\n");
-        world.stop_in("rebase --autostash main");
+        world.git_until_conflict("rebase --autostash main");
         let before = state(&world);
         let report = world
             .pcc(&["conflicts", "--continue", "--json", &id_of(&world, "c.txt", "keep_both")])
@@ -363,7 +365,7 @@ fn continue_stops_where_the_user_planned_to_and_says_when_git_refuses() {
     let world = World::new();
     world.diverge(&[("a.py", CALL)]);
     world.shell(&world.repo, "git switch -q side; echo 1 > more; git add .; git commit -qm More");
-    world.stop_in("-c sequence.editor='sed -i 2s/pick/edit/' rebase -i main");
+    world.git_until_conflict("-c sequence.editor='sed -i 2s/pick/edit/' rebase -i main");
     world.pcc(&["conflicts", "--continue"]).exits(0).says("without a conflict");
     assert_has(&world.git(&["status"]), "editing a commit");
 
@@ -400,7 +402,7 @@ fn the_history_says_how_each_conflict_ended() {
             .unwrap()
             .iter()
             .rev()
-            .map(|it| format!("{} {}", it["path"], it["ending"]).replace('"', ""))
+            .map(|entry| format!("{} {}", entry["path"], entry["ending"]).replace('"', ""))
             .collect::<Vec<_>>()
     };
     world.pcc(&["conflicts", "--apply"]).exits(1);
@@ -409,7 +411,7 @@ fn the_history_says_how_each_conflict_ended() {
     world.git(&["merge", "--abort"]);
     assert_eq!(endings(), ["a.py undone", "b.txt abandoned"]);
     world.pcc(&["install"]).exits(0);
-    world.stop_in("merge side");
+    world.git_until_conflict("merge side");
     world.pcc(&["conflicts"]).exits(1);
     world.shell(&world.repo, "echo 4 > b.txt; git commit -qam Merge");
     assert_eq!(endings()[2..], ["a.py by_driver", "b.txt by_hand"]);
@@ -429,7 +431,7 @@ fn a_file_that_only_looks_resolved_is_not_staged_unasked() {
     let world = World::new();
     world.commit(".gitattributes", "*.txt working-tree-encoding=UTF-16LE\n");
     world.diverge(&[("f.txt", ["a\0\n\0", "b\0\n\0", "c\0\n\0"])]);
-    world.stop_in("merge side");
+    world.git_until_conflict("merge side");
     world.pcc(&["conflicts", "--continue"]).exits(1).says("another encoding");
     world.pcc(&["conflicts", "typo.txt"]).refuses("no file named typo.txt");
     world.write("f.txt", "d\0\n\0");
@@ -450,7 +452,7 @@ fn going_on_keeps_a_message_that_looks_like_comments_and_stops_at_an_edit() {
                 "git switch -q side; git commit -q --amend -m '{message}'; git switch -q main"
             ),
         );
-        world.stop_in(command);
+        world.git_until_conflict(command);
         let said =
             if command == edit { "has stopped, without a conflict" } else { "Git has finished" };
         world.pcc(&["conflicts", "--continue"]).exits(0).says(said);
@@ -469,7 +471,7 @@ fn taking_one_version_keeps_the_other_sides_chmod() {
     let world = World::new();
     world.diverge(&[("f.bin", ["\0a", "\0b", "\0c"])]);
     world.shell(&world.repo, "git switch -q side; git update-index --chmod=+x f.bin; git commit -qm Mode; git switch -qf main");
-    world.stop_in("merge side");
+    world.git_until_conflict("merge side");
     world.pcc(&["conflicts", "--apply", &id_of(&world, "f.bin", "take_ours")]).exits(0);
     assert_has(&world.git(&["ls-files", "-s", "f.bin"]), "100755");
 }

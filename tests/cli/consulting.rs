@@ -1,4 +1,4 @@
-//! `git pcc conflicts --ai`, with the real Claude Code in a real sandbox.
+//! Tests `git pcc conflicts --ai`, with the real Claude Code in a real sandbox.
 
 use crate::conflicts::{APP, id_of};
 use crate::support::model::{Turn, bash, user_texts};
@@ -19,7 +19,7 @@ fn an_agents_answer_is_a_suggestion_that_leaves_nothing_behind(mut world: World)
     world.pcc(&["sandbox", "--name", "side", "--prompt", "Make open() give three"]).exits(0);
     world.commit("app.py", APP[1]);
     world.write("secret.txt", "untracked");
-    world.stop_in("merge pcc/side");
+    world.git_until_conflict("merge pcc/side");
     let before = world.read("app.py");
     let refs = world.git(&["branch"]);
 
@@ -35,9 +35,10 @@ fn an_agents_answer_is_a_suggestion_that_leaves_nothing_behind(mut world: World)
         (Some("ai"), Some("        return 2 + 3\n"), Some(false))
     );
     let said = user_texts(server.requests().last().unwrap()).join("\n");
-    ["> Write app.py", "> Return three", "> Make open() give three", "In `Store::open`"]
-        .into_iter()
-        .for_each(|part| assert_has(&said, part));
+    for part in ["> Write app.py", "> Return three", "> Make open() give three", "In `Store::open`"]
+    {
+        assert_has(&said, part);
+    }
     assert!(!said.contains("secret.txt"));
     assert_eq!(
         (world.read("app.py"), world.git(&["branch"]), world.names().len()),
@@ -55,7 +56,7 @@ fn an_answer_that_fails_a_check_is_not_offered() {
     let mut world = or_leave_out!(World::on("native"));
     or_leave_out!(world.install_claude());
     world.diverge(&[("app.py", APP)]);
-    world.stop_in("merge side");
+    world.git_until_conflict("merge side");
     world.pcc(&["conflicts", "--ai"]).refuses("ANTHROPIC_API_KEY");
     for (script, why) in [
         (format!("{SETTLE}; echo 'def (' >> app.py"), "would not parse"),

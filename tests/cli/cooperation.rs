@@ -1,4 +1,4 @@
-//! What a real Claude Code in a sandbox learns of other sessions, and the limits of that.
+//! Tests what a real Claude Code in a sandbox learns of other sessions, and the limits of that.
 
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ fn the_second_agent_is_denied_a_function_edits_another_and_gets_the_news(mut wor
         heard.contains("mcp__pcc__check_conflicts")
             && ["rebase_assist", "apply_auto_fix", "execute_in_sandbox"]
                 .iter()
-                .all(|it| !heard.contains(it))
+                .all(|text| !heard.contains(text))
     );
     assert_eq!(
         (world.show("pcc/job:src/db.rs"), &run["violations"]),
@@ -84,8 +84,9 @@ fn the_second_agent_is_denied_a_function_edits_another_and_gets_the_news(mut wor
     assert_has(&local.requests().pop().unwrap().body, "close is mine");
 }
 
-/// Calls the host as the agent's MCP client does, and names each reply's file after what it tried.
-const KNOCK: &str = r#"port=$(cat /proc/*/cmdline | grep -ao 'call [0-9]* hook' | head -1 | cut -d' ' -f2)
+/// A script that calls the host as the agent's MCP client does, and names each reply's file after
+/// what it tried.
+const CALL_THE_HOST: &str = r#"port=$(cat /proc/*/cmdline | grep -ao 'call [0-9]* hook' | head -1 | cut -d' ' -f2)
 hello='{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"x","version":"1"}}}'
 ask() {
     { echo "$hello"; echo '{"jsonrpc":"2.0","method":"notifications/initialized"}'; head -c $1 /dev/zero | tr '\0' ' '
@@ -103,15 +104,15 @@ exec 11>&-; read -r -u 18 line; echo "$line" > ninth-later"#;
 fn a_sandbox_has_eight_bounded_connections_to_the_host_and_a_command_has_none() {
     let mut world = or_leave_out!(World::on("native"));
     let server = or_leave_out!(world.agent(vec![bash("bash knock"), Turn::Say("done")]));
-    world.commit("knock", KNOCK);
+    world.commit("knock", CALL_THE_HOST);
     world.pcc(&["sandbox", "--name=job", "--network=none", "--prompt=go"]).exits(0);
     assert_eq!(server.requests().len(), 2);
     let reply = |name| world.show(&format!("pcc/job:{name}"));
     assert_has(&reply("small"), "there is no tool named");
     assert!(!reply("large").contains(r#""id":2"#));
-    // The agent's own client has the eighth.
+    // The agent's own client holds the eighth connection.
     let greetings =
-        ["seven", "ninth", "ninth-later"].map(|it| reply(it).matches("serverInfo").count());
+        ["seven", "ninth", "ninth-later"].map(|name| reply(name).matches("serverInfo").count());
     assert_eq!(greetings, [7, 0, 1]);
 
     let listeners = world.sh(&[], "grep -c ' 0A ' /proc/net/tcp").exits(0).stdout;

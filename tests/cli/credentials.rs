@@ -1,4 +1,4 @@
-//! Which runs reach the model API, with which credential, and at which host.
+//! Tests which runs reach the model API, with which credential, and at which host.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,8 @@ fn write_settings(world: &World, settings: &Value) {
     world.write(world.home.join(".claude/settings.json"), settings.to_string());
 }
 
-/// A world whose proxy is a server of the test's, so that no mistake can send a request any further.
+/// Makes a world whose proxy is a server of the test's, so that no mistake can send a request any
+/// further.
 fn offline_world() -> Option<(World, Server)> {
     let mut world = World::on("native")?;
     world.install_claude()?;
@@ -57,7 +58,7 @@ fn set_up_reaches_no_model_api_though_the_agent_does() {
 
     world.pcc(&[&RUN[..], &["--template=probe"]].concat()).exits(0);
 
-    let paths: Vec<_> = server.requests().into_iter().map(|it| it.path).collect();
+    let paths: Vec<_> = server.requests().into_iter().map(|request| request.path).collect();
     assert_eq!(paths, ["/v1/messages?beta=true"]);
 }
 
@@ -71,7 +72,7 @@ fn a_gateway_in_the_users_settings_gets_its_own_token_and_no_other() {
         "ANTHROPIC_CUSTOM_HEADERS": "x-team: shop",
         "ANTHROPIC_MODEL": "claude-sonnet-5",
     });
-    // As an editor on Windows saves it, in a folder of the user's choosing.
+    // The file is saved as an editor on Windows would, in a folder that the user has chosen.
     let settings = format!("\u{feff}{:#}", json!({ "env": env, "effortLevel": "low" }));
     world.write(world.home.join("work/settings.json"), settings.replace('\n', "\r\n"));
     world.set("CLAUDE_CONFIG_DIR", world.home.join("work"));

@@ -193,7 +193,7 @@ fn a_checkpoint_holds_what_the_agent_later_throws_away() {
         )
         .unwrap();
     world.pcc(&["cleanup"]).exits(0).says("checkpoints and logs of 1 old run");
-    assert_eq!(world.saved_refs(), "");
+    assert_eq!(world.snapshot_refs(), "");
 }
 
 #[test]

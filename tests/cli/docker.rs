@@ -1,4 +1,4 @@
-//! The Docker provider against the real engine.
+//! Tests the Docker provider against the real engine.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -9,20 +9,25 @@ use serde_json::{Value, json};
 
 use crate::support::http::{Response, Server};
 use crate::support::model::{KEY, Turn, bash};
-use crate::support::{Finished, World, assert_has};
+use crate::support::{Finished, World, assert_has, ignore_failure};
 
 fn docker(world: &World, args: &[&str]) -> String {
     Finished::of(world.command("docker").args(args)).exits(0).stdout
 }
 
-/// An image of some of this machine's programs, removed when dropped.
-struct Image<'a>(&'a World, String);
+/// A Docker image that is removed when this is dropped.
+struct Image<'a> {
+    world: &'a World,
+    tag: String,
+}
 
 impl<'a> Image<'a> {
+    /// Picks a unique tag for an image that has yet to be built.
     fn name(world: &'a World, label: &str) -> Self {
-        Self(world, format!("pcc-test-{label}:{}", uuid::Uuid::new_v4().simple()))
+        Self { world, tag: format!("pcc-test-{label}:{}", uuid::Uuid::new_v4().simple()) }
     }
 
+    /// Builds an image that holds only these of the machine's programs, and their libraries.
     fn of(world: &'a World, programs: &str) -> Self {
         let image = Self::name(world, "base");
         let script = r#"mkdir -p "$1/bin"
@@ -36,7 +41,7 @@ impl<'a> Image<'a> {
             Command::new("sh")
                 .args(["-ec", script, "sh"])
                 .arg(world.root.join("image"))
-                .args([programs, &image.1]),
+                .args([programs, &image.tag]),
         )
         .exits(0);
         image
@@ -45,7 +50,8 @@ impl<'a> Image<'a> {
 
 impl Drop for Image<'_> {
     fn drop(&mut self) {
-        let _ = self.0.command("docker").args(["rmi", &self.1]).output();
+        let removal = self.world.command("docker").args(["rmi", &self.tag]).output();
+        ignore_failure(removal, "a panic here would hide the test's own failure");
     }
 }
 
@@ -204,12 +210,12 @@ fn a_failed_pull_is_noticed_and_the_stored_login_was_offered() {
 fn an_image_without_git_is_refused() {
     let world = or_leave_out!(World::on("docker"));
     let image = Image::of(&world, "sh");
-    world.sh(&["--docker-image", &image.1], "true").refuses("git does not run in the sandbox");
+    world.sh(&["--docker-image", &image.tag], "true").refuses("git does not run in the sandbox");
     let build = [
         "sandbox",
         "image",
         "--base",
-        &image.1,
+        &image.tag,
         "--tag",
         "pcc-test-never",
         "--build-arg=PACKAGES=",
@@ -233,14 +239,14 @@ fn a_built_image_runs_the_users_own_agent() {
         "sandbox",
         "image",
         "--base",
-        &base.1,
+        &base.tag,
         "--tag",
-        &built.1,
+        &built.tag,
         "--build-arg=PACKAGES=",
         "--build-arg=CLAUDE_SDK_VERSION=",
     ];
     world.pcc(&build).exits(0).says("Step 2/").says("git version");
-    let run = ["sandbox", "--name", "job", "--docker-image", &built.1, "--prompt", "Go"];
+    let run = ["sandbox", "--name", "job", "--docker-image", &built.tag, "--prompt", "Go"];
 
     world.pcc(&run).refuses("Claude Code is not in the sandbox");
     world.assert_untouched();

@@ -1,4 +1,4 @@
-//! The manual's links, and the messages that it quotes.
+//! Checks the manual's links, and the messages that it quotes.
 
 mod readme;
 
@@ -12,14 +12,14 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 fn files(folder: &str, ending: &str) -> Vec<PathBuf> {
     let all = walkdir::WalkDir::new(Path::new(ROOT).join(folder)).into_iter();
     let paths = all.map(|entry| entry.unwrap().path().to_owned());
-    paths.filter(|path| path.extension().is_some_and(|it| it == ending)).collect()
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == ending)).collect()
 }
 
 fn events(text: &str) -> Parser<'_> {
     Parser::new_ext(text, Options::ENABLE_TABLES)
 }
 
-/// As GitHub makes them from headings.
+/// Returns the anchors that GitHub makes from a page's headings.
 fn anchors(text: &str) -> Vec<String> {
     let mut titles = Vec::<String>::new();
     let mut is_in_a_heading = false;
@@ -31,19 +31,23 @@ fn anchors(text: &str) -> Vec<String> {
             }
             Event::End(TagEnd::Heading(_)) => is_in_a_heading = false,
             Event::Text(words) | Event::Code(words) if is_in_a_heading => {
-                let kept = words.chars().filter(|it| it.is_alphanumeric() || " -_".contains(*it));
+                let kept = words
+                    .chars()
+                    .filter(|character| character.is_alphanumeric() || " -_".contains(*character));
                 *titles.last_mut().unwrap() +=
-                    &String::from_iter(kept).to_lowercase().replace(' ', "-");
+                    &kept.collect::<String>().to_lowercase().replace(' ', "-");
             }
             _ => {}
         }
     }
-    let numbered =
-        |(at, title): (usize, &String)| match titles[..at].iter().filter(|it| *it == title).count()
-        {
-            0 => title.clone(),
-            earlier => format!("{title}-{earlier}"),
-        };
+    let numbered = |(at, title): (usize, &String)| match titles[..at]
+        .iter()
+        .filter(|other| *other == title)
+        .count()
+    {
+        0 => title.clone(),
+        earlier => format!("{title}-{earlier}"),
+    };
     titles.iter().enumerate().map(numbered).collect()
 }
 
@@ -52,7 +56,7 @@ fn broken_links(page: &Path) -> Vec<String> {
         let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
         let target =
             if file.is_empty() { page.to_owned() } else { page.parent().unwrap().join(file) };
-        let has_it = |text: String| anchors(&text).iter().any(|it| it == anchor);
+        let has_it = |text: String| anchors(&text).iter().any(|candidate| candidate == anchor);
         target.exists() && (anchor.is_empty() || fs::read_to_string(target).is_ok_and(has_it))
     };
     let text = fs::read_to_string(page).unwrap();
@@ -85,7 +89,7 @@ fn a_missing_page_or_heading_is_a_broken_link() {
 #[test]
 fn troubleshooting_quotes_only_messages_that_the_program_has() {
     let source: String =
-        files("src", "rs").iter().map(|it| fs::read_to_string(it).unwrap()).collect();
+        files("src", "rs").iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let page = fs::read_to_string(Path::new(ROOT).join("docs/troubleshooting.md")).unwrap();
     let (_, ours) = page.split_once("\n## Repositories").unwrap();
     let messages: Vec<_> =

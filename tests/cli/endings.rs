@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::support::http::Server;
 use crate::support::model::{Turn, bash};
-use crate::support::{World, assert_has, eventually};
+use crate::support::{World, assert_has, eventually, ignore_failure, remove_file_if_present};
 
 on_each_provider!(
     a_timeout,
@@ -22,7 +22,7 @@ const WORK: &str =
     "echo one > committed && git add committed && git commit -qm Work && echo two > dirty";
 const RUN: [&str; 6] = ["sandbox", "--json", "--name", "job", "--prompt", "Go"];
 
-/// An agent that commits, leaves a dirty file and a daemon, and then runs `last`.
+/// Sets up an agent that commits, leaves a dirty file and a daemon, and then runs `last`.
 fn working_agent(world: &mut World, last: &str) -> Option<Server> {
     let daemon = format!("setsid {} >/dev/null 2>&1 &", world.endless());
     world.agent(vec![
@@ -66,9 +66,10 @@ fn ctrl_c(mut world: World) {
     let _server = or_leave_out!(stalling_agent(&mut world));
     let child = world.spawn(&RUN);
     world.wait_for_log("job", "last step");
-    // As an impatient user would, all through the saving of the work.
+    // Ctrl-C is pressed again and again while the work is being saved, as an impatient user would.
     eventually("the run ends", || {
-        let _ = kill_process_group(Pid::from_child(&child), Signal::INT);
+        let sent = kill_process_group(Pid::from_child(&child), Signal::INT);
+        ignore_failure(sent, "the run may have ended");
         std::fs::metadata(world.root.join("stdout")).unwrap().len() > 0
     });
     let run = world.wait(child).exits(1).run();
@@ -85,7 +86,7 @@ fn sandbox_kill(mut world: World) {
 }
 
 fn out_of_memory(mut world: World) {
-    // Each is smaller than the agent, so the agent is what gets killed.
+    // Each of these processes is smaller than the agent, so the agent is what gets killed.
     let hogs =
         "for n in $(seq 30); do perl -e '$all .= \"x\" x 1e6 for 1..20; sleep 60' & done; wait";
     let _server = or_leave_out!(working_agent(&mut world, hogs));
@@ -178,12 +179,13 @@ fn kill_9_at_any_moment_loses_nothing_and_leaves_nothing() {
             &format!("{WORK}; echo written"),
         ]);
         std::thread::sleep(whole_run * step / 20);
-        let _ = kill_process(Pid::from_child(&child), Signal::KILL);
+        let sent = kill_process(Pid::from_child(&child), Signal::KILL);
+        ignore_failure(sent, "the run may have ended");
         let was_written = world.wait(child).stdout.contains("written");
         eventually("its git has finished", || world.processes().is_empty());
         world.pcc(&["cleanup"]).exits(0);
         world.assert_no_sandbox();
-        // Whatever the session was left as, it goes on.
+        // Whatever state the kill left the session in, another run must work in it.
         let check = if was_written {
             "test -e README.md -a -e committed -a -e dirty"
         } else {
@@ -203,7 +205,7 @@ fn work_is_recovered_without_the_database() {
     kill_process(Pid::from_child(&child), Signal::KILL).unwrap();
     world.wait(child);
     for file in ["state.db", "state.db-wal", "state.db-shm"] {
-        let _ = std::fs::remove_file(world.repo.join(".git/pcc").join(file));
+        remove_file_if_present(world.repo.join(".git/pcc").join(file));
     }
     assert_kept(
         &world,

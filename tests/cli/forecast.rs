@@ -1,4 +1,4 @@
-//! `git pcc forecast`.
+//! Tests `git pcc forecast`, which predicts conflicts between sessions.
 
 use std::collections::BTreeSet;
 
@@ -81,9 +81,9 @@ fn changes_that_merge_cleanly_and_then_break_are_warned_of() {
     let report = forecast(&world, 0);
     let of_a = rows(&report["breaks"], &["between", "symbol", "kind", "now", "other_path"])
         .into_iter()
-        .filter(|it| it.starts_with("[a,") || it.contains("c,") || it.contains(",c]"));
+        .filter(|row| row.starts_with("[a,") || row.contains("c,") || row.contains(",c]"));
     assert_eq!(
-        Vec::from_iter(of_a),
+        of_a.collect::<Vec<_>>(),
         [
             "[a,b] drop removed null b.py",
             "[a,b] load signature_changed (path, mode) b.py",
@@ -147,7 +147,9 @@ fn textual_conflicts_agree_with_merge_tree_on_seeded_random_histories() {
             .flat_map(|list| rows(&report[list], &FIELDS[..2]))
             .collect();
 
-        names.iter().for_each(|name| drop(world.shell(&world.worktree(name), commit)));
+        for name in &names {
+            world.shell(&world.worktree(name), commit);
+        }
         let mut wanted = BTreeSet::new();
         for (at, one) in names.iter().enumerate() {
             for other in names[at + 1..].iter().chain(&["main"]) {
@@ -165,10 +167,10 @@ fn textual_conflicts_agree_with_merge_tree_on_seeded_random_histories() {
                 let pair = format!("[{one},{other}]");
                 assert_eq!(
                     merge.code == 1,
-                    found.iter().any(|it| it.starts_with(&pair)),
+                    found.iter().any(|row| row.starts_with(&pair)),
                     "seed {seed}: {pair}"
                 );
-                // Git parks a file that is in a folder's way under its side's name.
+                // Git renames a file that is in a folder's way, by adding its side's name.
                 wanted.extend(
                     merge
                         .stdout

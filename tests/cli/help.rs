@@ -1,4 +1,4 @@
-//! Help, and the man page with the real git and man.
+//! Tests the help, and the man page with the real git and man.
 
 use crate::support::{Finished, Terminal, World, assert_has};
 
@@ -34,7 +34,7 @@ fn with_no_command_it_shows_the_status() {
     world.pcc_in(&world.home, &[]).refuses("not a git repository").says("git pcc -h");
 }
 
-/// With `man` and its formatters on PATH, behind these folders.
+/// Makes a world with `man` and its formatters on PATH, behind these folders.
 fn with_man(folders: impl Fn(&World) -> String) -> Option<World> {
     let mut world = World::new();
     world.add_programs(&["man"])?;
@@ -45,7 +45,7 @@ fn with_man(folders: impl Fn(&World) -> String) -> Option<World> {
 
 #[test]
 fn git_opens_the_man_page_that_install_puts_in_place() {
-    let world = or_leave_out!(with_man(|it| it.root.join("bin").display().to_string()));
+    let world = or_leave_out!(with_man(|world| world.root.join("bin").display().to_string()));
     assert_ne!(world.pcc(&["--help"]).says("No manual entry for git-pcc").code, 0);
     assert!(!world.pcc(&["install"]).exits(0).says(PAGE).stderr.contains("warning"));
     let page = world.pcc(&["--help"]).exits(0).says("GIT-PCC(1)").says("-x, --exclusive");
@@ -89,7 +89,7 @@ fn the_page_stays_until_the_last_repository_lets_it_go() {
 
 #[test]
 fn where_the_programs_folder_is_closed_the_page_goes_to_the_home_folder() {
-    let folders = |it: &World| format!("{0}/bin:{0}/home/.local/bin", it.root.display());
+    let folders = |world: &World| format!("{0}/bin:{0}/home/.local/bin", world.root.display());
     let mut world = or_leave_out!(with_man(folders));
     world.write(world.root.join("share"), "a file in the way");
     assert_eq!(world.pcc(&["install", "--man"]).exits(0).says(".local/share/man").stderr, "");

@@ -1,4 +1,4 @@
-//! What the installed hooks and the MCP server do when they are called.
+//! Tests what the installed hooks and the MCP server do when they are called.
 
 use std::fs;
 
@@ -36,7 +36,7 @@ fn the_real_agent_fires_the_installed_hooks_and_reaches_the_server() {
     );
     assert_has(&model.requests().last().unwrap().body, r#"\"branch\":\"worktree-own\""#);
     eventually("the turn is saved", || world.operations().len() > 1);
-    assert_eq!(world.saved("refs/pcc/ops/2/own:made"), "x");
+    assert_eq!(world.snapshot_file("refs/pcc/ops/2/own:made"), "x");
 
     world.pcc(&["start", "own", "--", "-p", "again"]).exits(0);
     assert!(user_texts(model.requests().last().unwrap()).contains(&"go".to_owned()));
@@ -114,12 +114,12 @@ fn nothing_that_goes_wrong_in_a_hook_blocks_anyone() {
         event("id", "/"),
     ];
     for input in inputs {
-        assert_eq!(world.feed(&["hook", "claude"], &input).exits(0).all(), "");
+        assert_eq!(world.pcc_with_stdin(&["hook", "claude"], &input).exits(0).all(), "");
     }
     for args in
         [&["hook"][..], &["hook", "no-such-hook", "--flag"], &["hook", "claude", "--nonsense"]]
     {
-        assert_eq!(world.feed(args, b"{}").exits(0).all(), "");
+        assert_eq!(world.pcc_with_stdin(args, b"{}").exits(0).all(), "");
     }
     world.assert_row("main", json!({ "state": "ready" }));
 

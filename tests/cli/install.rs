@@ -1,4 +1,4 @@
-//! `install` and `uninstall`, beside the user's own hooks and settings.
+//! Tests `install` and `uninstall`, beside the user's own hooks and settings.
 
 use std::fs;
 
@@ -45,7 +45,7 @@ fn round_trip(world: &World, flags: &[&str], check: impl FnOnce()) {
     assert!(differences.is_empty(), "{differences:#?}");
 }
 
-/// Whether git runs our hooks in a folder, found with one that changes nothing else.
+/// Returns whether git runs our hooks in a folder, by triggering one that changes nothing else.
 fn calls_us(world: &World, dir: &std::path::Path) -> bool {
     let script = r#"mark=$(git rev-parse --git-dir)/pcc-used; git hook run --ignore-missing post-commit; if [ -e "$mark" ]; then rm "$mark"; echo yes; fi"#;
     world.shell(dir, script).ends_with("yes")
@@ -122,7 +122,7 @@ fn settings_keep_their_order_and_formatting_however_they_were_saved() {
             assert!(
                 text.chars()
                     .filter(|letter| *letter != ' ')
-                    .all(|letter| letters.any(|it| it == letter)),
+                    .all(|letter| letters.any(|candidate| candidate == letter)),
                 "{now}"
             );
             assert_eq!(
@@ -187,7 +187,8 @@ fn a_malformed_file_stops_the_install_with_nothing_changed() {
 
 const REPORTS: &str = r#"echo "${0##*/} $* $(cat)"; exit 7"#;
 
-/// The user's hook must get its name, arguments and stdin, and give its status.
+/// Asserts that the user's own hook still gets its name, arguments and stdin, and that its status
+/// counts.
 #[track_caller]
 fn assert_chained(world: &World, dir: &std::path::Path) {
     let script = r#"hook=$(git rev-parse --git-path hooks)/post-rewrite; echo in | "$hook" one 'two words' || echo $?"#;

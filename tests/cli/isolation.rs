@@ -1,4 +1,4 @@
-//! What a command inside can and cannot do to the host.
+//! Tests what a command in a sandbox can and cannot do to the host.
 
 use std::fs;
 

@@ -6,7 +6,7 @@ use crate::support::{World, assert_has};
 
 on_each_provider!(every_kind_of_work_is_kept);
 
-/// The ref that holds the kept work with these words in its description.
+/// Returns the ref of the kept work that has these words in its description.
 #[track_caller]
 pub fn kept(run: &Value, what: &str) -> String {
     let mut all = run["kept"].as_array().unwrap().iter();
@@ -29,13 +29,13 @@ fn every_kind_of_work_is_kept(world: World) {
     world.assert_no_sandbox();
 }
 
-/// Every provider passes this.
+/// Asserts that a run keeps every kind of work. The tests of the remote providers call this too.
 pub fn assert_every_kind_is_kept(world: &World) {
     world.commit(".gitignore", "lib/\n*.log\nnode_modules/\n");
     world.commit("assumed", "old\n");
     world.commit("skipped", "old\n");
     world.commit("Button.ts", "one\n");
-    // As `git init` sets it on a Mac.
+    // `git init` sets this on a Mac.
     world.git(&["config", "core.ignorecase", "true"]);
     let script = "save() { echo $1 > $1; git add $1; git commit -qm $1; }
         git checkout -q --detach; save detached; git checkout -q pcc/job
@@ -169,7 +169,7 @@ fn commits_that_only_a_reflog_or_a_remote_in_the_sandbox_has_are_kept() {
         git clone -q . /tmp/copy; (cd /tmp/copy; save fetched); git remote add copy /tmp/copy; git fetch -q copy";
     world.sh(&[], script).exits(0);
     let names = ["deleted", "detached", "fetched"];
-    assert_eq!(download(&world, &names), names.map(|it| format!("{it}:{it}")).join("\n"));
+    assert_eq!(download(&world, &names), names.map(|name| format!("{name}:{name}")).join("\n"));
 }
 
 #[test]
@@ -289,7 +289,7 @@ fn only_the_last_few_checkpoints_take_up_room() {
     assert!(megabytes(&format!(".git/pcc/runs/{id}/checkpoints")) <= 8);
     assert_eq!(world.release()["outcome"], "success");
     assert!(megabytes(".git/objects") <= 1 && megabytes(".git/pcc-snapshots") <= 4);
-    assert_eq!(world.saved_refs().lines().count(), 3);
+    assert_eq!(world.snapshot_refs().lines().count(), 3);
     let last = format!("refs/pcc/runs/{id}/checkpoint");
     assert_eq!(download(&world, &["--from", &last, "README.md"]), "README.md:hello");
 }

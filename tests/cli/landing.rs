@@ -1,4 +1,4 @@
-//! The landing queue.
+//! Tests `git pcc land` and its queue.
 
 use serde_json::json;
 
@@ -36,8 +36,8 @@ fn eight_agents_in_one_file_land_and_a_ninth_that_breaks_them_is_set_aside(mut w
     let check = "python3 -Bc 'import app; [it() for it in vars(app).values() if callable(it)]'";
     let tasks = ["A rename".to_owned()]
         .into_iter()
-        .chain(MODULES.map(|it| format!("Use {it}")))
-        .map(|it| format!("--task={it}"));
+        .chain(MODULES.map(|module| format!("Use {module}")))
+        .map(|task| format!("--task={task}"));
     world
         .pcc(
             &["sandbox", "--budget=10", "--check", check]
@@ -60,7 +60,7 @@ fn eight_agents_in_one_file_land_and_a_ninth_that_breaks_them_is_set_aside(mut w
     assert_eq!(
         outcomes(&landing),
         [
-            MODULES.map(|it| format!("use-{it} landed")).into(),
+            MODULES.map(|module| format!("use-{module} landed")).into(),
             vec!["rename check_failed".to_owned()]
         ]
         .concat()
@@ -71,13 +71,13 @@ fn eight_agents_in_one_file_land_and_a_ninth_that_breaks_them_is_set_aside(mut w
     );
     let app = world.read("app.py");
     assert!(
-        MODULES.iter().all(|it| app.contains(&format!("import {it}\n"))
-            && app.contains(&format!("def with_{it}():"))),
+        MODULES.iter().all(|module| app.contains(&format!("import {module}\n"))
+            && app.contains(&format!("def with_{module}():"))),
         "{app}"
     );
     world.shell(&world.repo, check);
     assert_eq!(world.git(&["status", "--porcelain"]), "");
-    assert_eq!(world.sessions().iter().filter(|it| it["merged"] == true).count(), 8);
+    assert_eq!(world.sessions().iter().filter(|session| session["merged"] == true).count(), 8);
     world.assert_row("rename", json!({ "merged": false, "ahead": 1, "behind": 0 }));
     world.assert_no_sandbox();
 }
@@ -222,9 +222,9 @@ fn the_users_hooks_and_signing_key_apply() {
     world.pcc(&["land", "job"]).exits(0);
     world.pcc(&["land", "two", "--squash"]).exits(0);
     assert!(
-        ["main", "main^"]
-            .iter()
-            .all(|it| world.git(&["cat-file", "commit", it]).contains("BEGIN SSH SIGNATURE"))
+        ["main", "main^"].iter().all(|commit| world
+            .git(&["cat-file", "commit", commit])
+            .contains("BEGIN SSH SIGNATURE"))
     );
     assert_eq!(
         (world.git(&["log", "-1", "--format=%B"]), world.read("../merged")),
@@ -232,7 +232,8 @@ fn the_users_hooks_and_signing_key_apply() {
     );
 }
 
-/// A check that passes once the test has made the file `go`, which it sees through a shared folder.
+/// Returns a check that passes once the test has made the file `go`, which it sees through a shared
+/// folder.
 fn gated_check(world: &World) -> String {
     let gate = world.root.join("gate");
     std::fs::create_dir(&gate).unwrap();
@@ -241,7 +242,7 @@ fn gated_check(world: &World) -> String {
 }
 
 fn is_checking(world: &World) -> bool {
-    world.processes().iter().any(|it| it.starts_with("sh -c until"))
+    world.processes().iter().any(|process| process.starts_with("sh -c until"))
 }
 
 #[test]

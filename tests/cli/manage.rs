@@ -1,4 +1,5 @@
-//! Reaching a run from another process.
+//! Tests the commands that reach a run from another process, such as `sandbox logs` and `sandbox
+//! shell`.
 
 use std::fs;
 

@@ -1,10 +1,10 @@
-//! Which histories count as merged, and who is told.
+//! Tests which histories count as merged, and who is notified.
 
 use serde_json::{Value, json};
 
 use crate::support::{World, eventually, rows};
 
-/// `a` has two commits, and `main` one that `a` lacks.
+/// Makes a world in which the session `a` has two commits, and `main` has one that `a` lacks.
 fn diverged() -> World {
     let world = World::new();
     world.commit("f.py", "s = {1, 2}\n\n\n\n\nx = 1\n");
@@ -57,7 +57,7 @@ fn every_kind_of_history_is_judged_rightly() {
         assert_eq!((run.code, run.json()["merge"]["how"].as_str()), (i32::from(how.is_none()), how), "{script}\n{}", run.all());
         let row = world.row("a");
         assert!(row.is_null() || row["merged"] == how.is_some(), "{script}");
-        assert_eq!(rows(&world.pcc(&["merges", "--json"]).json()["merges"], &["how"]), Vec::from_iter(how), "{script}");
+        assert_eq!(rows(&world.pcc(&["merges", "--json"]).json()["merges"], &["how"]), how.as_slice(), "{script}");
     }
 }
 
@@ -126,7 +126,10 @@ fn a_watch_fetches_and_each_subscriber_is_told_once() {
             .spawn()
             .unwrap()
     };
-    (0..4).map(once).collect::<Vec<_>>().into_iter().for_each(|mut it| _ = it.wait().unwrap());
+    let children: Vec<_> = (0..4).map(once).collect();
+    for mut child in children {
+        child.wait().unwrap();
+    }
     let mut watcher = world.spawn(&["merges", "--watch", "--interval", "0.1", "--json"]);
     eventually("the watch has begun", || world.pcc(&["merges"]).stdout.contains("one"));
     elsewhere("git merge -q --no-edit two; git push -q origin main");
@@ -178,10 +181,10 @@ fn a_name_that_is_used_again_begins_unmerged() {
 fn git_waits_for_the_hook_after_a_squash_and_not_after_another_commit() {
     let world = diverged();
     world.pcc(&["install"]).exits(0);
-    // The stand-in ends only once `go` exists, which is after git has.
-    let stand_in =
+    // This fake git-pcc ends only once `go` exists, which is after git has exited.
+    let fake_pcc =
         r#"[ "$2" != post-commit ] || { until [ -e ../go ]; do sleep 0.05; done; touch ../ran; }"#;
-    world.write("../bin/git-pcc", stand_in);
+    world.write("../bin/git-pcc", fake_pcc);
     world.shell(&world.repo, "chmod +x ../bin/git-pcc; PATH=$PWD/../bin:$PATH git commit -q --allow-empty -m Plain; touch ../go");
     eventually("the hook has run", || world.repo.join("../ran").exists());
 

@@ -9,10 +9,9 @@ use std::path::Path;
 use crate::support::{Finished, World, assert_has};
 
 fn merge(world: &World, path: &str, texts: [&[u8]; 3], options: &[&str]) -> (Finished, Vec<u8>) {
-    ["base", "ours", "theirs"]
-        .into_iter()
-        .zip(texts)
-        .for_each(|(name, text)| world.write(name, text));
+    for (name, text) in ["base", "ours", "theirs"].into_iter().zip(texts) {
+        world.write(name, text);
+    }
     let run =
         world.pcc(&[&["merge-file", "base", "ours", "theirs", "--path", path], options].concat());
     (run, fs::read(world.repo.join("ours")).unwrap())
@@ -31,7 +30,7 @@ const FORMS: [fn(&str) -> String; 3] = [
     |text| text.trim_end().to_owned(),
 ];
 
-/// What went wrong with a case in one form, if anything did.
+/// Merges one case with its files saved in one form, and returns what went wrong, if anything did.
 fn run_case(world: &World, dir: &Path, form: fn(&str) -> String) -> Option<String> {
     let names =
         fs::read_dir(dir).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
@@ -51,7 +50,7 @@ fn run_case(world: &World, dir: &Path, form: fn(&str) -> String) -> Option<Strin
         let (run, result) = merge(world, path.trim(), [&base, &ours, &theirs], &options);
         let (swapped, other) = merge(world, path.trim(), [&base, &theirs, &ours], &options);
         let is_marked = |run: &Finished, text: &[u8]| {
-            run.code == 1 && text.windows(8).any(|it| it == b"<<<<<<< ")
+            run.code == 1 && text.windows(8).any(|window| window == b"<<<<<<< ")
         };
         let is_right = match expected {
             Some(expected) => {
@@ -131,9 +130,9 @@ fn past_a_limit_gits_own_result_stands_and_binary_files_are_left_alone() {
     let padded = |inside: &str| nested(1, inside) + &" \n".repeat(5 << 20);
     let insides = ["1, 2", "3, 2", "1, 4"];
     for (texts, why) in [
-        (insides.map(|it| nested(250, it)), "nested more than 200"),
+        (insides.map(|inside| nested(250, inside)), "nested more than 200"),
         // On a busy machine this one reaches the limit of time first.
-        (insides.map(|it| nested(5000, it)), "git's conflicts are kept, because"),
+        (insides.map(|inside| nested(5000, inside)), "git's conflicts are kept, because"),
         (insides.map(padded), "larger than 8 MiB"),
     ] {
         let (run, text) = merge(&world, "a.json", texts.each_ref().map(String::as_bytes), &[]);
@@ -167,8 +166,10 @@ fn git_merges_through_the_installed_driver_and_without_it() {
 
     let program = world.root.join("bin/git-pcc");
     fs::remove_file(&program).unwrap();
-    for stand_in in [None, Some("exit 1"), Some("kill -9 $$")] {
-        stand_in.into_iter().for_each(|script| world.write_script(&program, script));
+    for broken_driver in [None, Some("exit 1"), Some("kill -9 $$")] {
+        if let Some(script) = broken_driver {
+            world.write_script(&program, script);
+        }
         let text = world
             .shell(&world.repo, "! git merge side >/dev/null 2>&1; cat it*; git merge --abort");
         assert_eq!(text, "<<<<<<< ours\na = 3\nb = 2\n=======\na = 1\nb = 4\n>>>>>>> theirs");

@@ -1,4 +1,5 @@
-//! The gateway. Every server here is one that the test started on loopback.
+//! Tests the gateway, through which a sandbox reaches the network. Every server here is one that
+//! the test started on loopback.
 
 use crate::support::http::{Response, Server};
 use crate::support::model::KEY;
@@ -6,7 +7,7 @@ use crate::support::{World, assert_has};
 
 on_each_provider!(only_allowed_servers_are_reached);
 
-/// A direct connection, a proxied request and a tunnel.
+/// Returns a script that tries the server with a direct connection, a proxied request and a tunnel.
 fn three_ways(server: &Server) -> String {
     let ways = [
         "--noproxy '*'",

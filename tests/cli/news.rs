@@ -1,4 +1,4 @@
-//! What reaches an agent through its hooks.
+//! Tests the notifications and messages that reach an agent through its hooks.
 
 use serde_json::json;
 
@@ -14,7 +14,10 @@ fn a_message_arrives_once_labelled_and_bounded() {
         .says("main, b");
     let from_a_subagent =
         json!({ "hook_event_name": "PostToolUse", "session_id": "x", "cwd": b, "agent_id": "1" });
-    assert_eq!(world.feed(&["hook", "claude"], from_a_subagent.to_string().as_bytes()).stdout, "");
+    assert_eq!(
+        world.pcc_with_stdin(&["hook", "claude"], from_a_subagent.to_string().as_bytes()).stdout,
+        ""
+    );
     let told = world.told(&b);
     assert_has(
         &told,
@@ -30,9 +33,11 @@ fn a_message_arrives_once_labelled_and_bounded() {
 
     world.pcc(&["send", "b", &"x".repeat(2001)]).refuses("2001 characters");
     world.pcc(&["send", "nobody", "hi"]).refuses("no session named");
-    (0..50).for_each(|number| _ = world.pcc(&["send", "b", &number.to_string()]).exits(0));
+    for number in 0..50 {
+        world.pcc(&["send", "b", &number.to_string()]).exits(0);
+    }
     world.pcc(&["send", "b", "more"]).refuses("50 unread");
-    assert_eq!([world.told(&b), world.told(&b)].map(|it| it.lines().count()), [4, 4]);
+    assert_eq!([world.told(&b), world.told(&b)].map(|text| text.lines().count()), [4, 4]);
     assert_eq!(rows(&world.pcc(&["inbox", "b", "--json"]).json()["messages"], &["text"])[0], "8");
 }
 

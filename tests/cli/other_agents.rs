@@ -1,4 +1,4 @@
-//! The real Codex, and agents from git config.
+//! Tests the real Codex, and agents that are defined in git config.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::support::{World, assert_has};
 
 on_each_provider!(codex_works_through_the_relay_and_is_metered);
 
-/// OpenAI's Responses API: one command, and then a word.
+/// Fakes OpenAI's Responses API. The model runs one command, and then answers with a word.
 fn respond(request: &Request) -> Response {
     let item = match request.body.contains("function_call_output") {
         false => {
@@ -31,7 +31,7 @@ fn respond(request: &Request) -> Response {
         200,
         "text/event-stream",
         events
-            .map(|it| format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap()))
+            .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
             .concat(),
     )
 }
@@ -52,7 +52,7 @@ fn codex_works_through_the_relay_and_is_metered(mut world: World) {
     world.pcc(&run).refuses("Codex is not installed");
     let program = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("target/test-tools/codex/codex_cli_bin/bin/codex");
-    or_leave_out!(needs::from_setup("codex", || program.exists()).then_some(()));
+    leave_out_unless!(needs::from_setup("codex", || program.exists()));
     world.git(&["config", "pcc.agent.codex.path", program.to_str().unwrap()]);
     world.write(
         "../.config/git-pcc/prices.toml",
@@ -64,10 +64,8 @@ fn codex_works_through_the_relay_and_is_metered(mut world: World) {
     assert_eq!((&done["agent"], &done["cost_usd"]), (&json!("codex"), &json!(0.0328)));
     assert_has(&world.show("pcc/job:key"), "pcc-stand-in-");
     let requests = server.requests();
-    assert!(
-        requests.iter().all(|it| it.path == "/v1/responses"
-            && it.headers["authorization"] == format!("Bearer {KEY}"))
-    );
+    assert!(requests.iter().all(|request| request.path == "/v1/responses"
+        && request.headers["authorization"] == format!("Bearer {KEY}")));
     assert_has(&requests[0].body, "Save the key");
     world.pcc(&[&run[..], &["--budget=0.01"]].concat()).exits(1).says("over_budget");
     world.assert_no_sandbox();

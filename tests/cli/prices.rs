@@ -1,4 +1,4 @@
-//! Our prices, held to what the real Claude Code says that the same responses cost.
+//! Compares our prices with what the real Claude Code says that the same responses cost.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Lines, Write};
@@ -11,7 +11,8 @@ use crate::support::http::{Response, Server};
 use crate::support::model::{Turn, respond};
 use crate::support::{Finished, World};
 
-/// Every text in the program that looks like a model's name. Claude Code then says which it can price.
+/// Returns every text in the program that looks like a model's name. Claude Code then says which it
+/// can price.
 fn possible_models(world: &World) -> BTreeSet<String> {
     let pattern = "claude-([a-z]{3,8}-[0-9](-[0-9])?|[0-9](-[0-9])?-(opus|sonnet|haiku))";
     let mut grep = Command::new("grep");
@@ -78,7 +79,7 @@ impl Session {
         events.find(|event| event["type"] == answer).unwrap()
     }
 
-    /// The prompt's result, and what it cost.
+    /// Sends a prompt, and returns its result and what it cost.
     fn prompt(&mut self, text: &str) -> (Value, f64) {
         let message = json!({ "type": "user", "message": { "role": "user", "content": text } });
         let result = self.send(&message, "result");

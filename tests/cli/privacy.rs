@@ -29,10 +29,10 @@ const SETTINGS: [(&str, &str); 10] = [
     ("netrc", ".netrc"),
     ("ssh-key", ".ssh/id_ed25519"),
 ];
-/// Prints the markers in its input. No marker appears whole in any command line.
+/// A command that prints the markers in its input. No marker appears whole in any command line.
 const MARKERS: &str = "grep -aho 'MARKER-[a-z-]*[a-z]'";
 
-/// Every place in the repository from which nothing is to leave.
+/// A script that puts a marker in every part of the repository that must stay private.
 const PLANT_IN_THE_REPOSITORY: &str = r#"
     mark() { echo "MARKER-$1"; }
     git config filter.crypt.clean 'tr a-zA-Z n-za-mN-ZA-M'; git config filter.crypt.smudge 'tr a-zA-Z n-za-mN-ZA-M'
@@ -46,7 +46,7 @@ const PLANT_IN_THE_REPOSITORY: &str = r#"
     git update-index --skip-worktree local.conf; mark skip-worktree > local.conf
     cd "$(git pcc new removed)"; mark removed-commit > work; git add work; git commit -qm Work; mark removed-file > draft"#;
 
-fn plant(world: &mut World) {
+fn plant_markers(world: &mut World) {
     for (name, file) in SETTINGS {
         world.write(world.home.join(file), format!("token=MARKER-{name}\n"));
     }
@@ -60,7 +60,7 @@ fn plant(world: &mut World) {
     world.pcc(&["remove", "--force", "removed"]).exits(0);
     world.end_turn(&world.repo);
 
-    // A run that has ended, of whose scratch file only a checkpoint is left.
+    // This run ends with a scratch file of which only a checkpoint is left.
     world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "100ms");
     let write = "m=MARKER; echo $m-checkpoint > scratch; echo $m-kept-file > .env";
     world.start_paused(&["--skip-filters"], write, "rm scratch");
@@ -82,7 +82,7 @@ fn no_marker_reaches_a_sandbox_or_a_mirror(mut world: World) {
     if let Some(program) = std::env::var_os("PCC_TEST_PROGRAM") {
         world.use_program(program.as_ref());
     }
-    plant(&mut world);
+    plant_markers(&mut world);
 
     // Every file but those of the system's own folders, in which nothing was planted; and every object of every
     // object folder, whether or not the sandbox's repository names it.
@@ -106,7 +106,8 @@ fn no_marker_reaches_a_sandbox_or_a_mirror(mut world: World) {
 
     // The user's own refs are for a mirror, and finding what may be read shows that the search works.
     assert_eq!(
-        [&in_the_sandbox, &in_the_mirror, &in_the_log].map(|found| Vec::from_iter(names(found))),
+        [&in_the_sandbox, &in_the_mirror, &in_the_log]
+            .map(|found| names(found).into_iter().collect::<Vec<_>>()),
         [
             vec!["program", "public"],
             vec!["branch", "public", "tag"],

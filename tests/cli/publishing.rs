@@ -1,4 +1,4 @@
-//! What a pull request makes public, and what it keeps back unless it is asked.
+//! Tests what a pull request makes public, and what it keeps back unless it is asked.
 
 use crate::support::github::GitHub;
 use crate::support::model::{Turn, bash};
@@ -45,7 +45,7 @@ fn the_commit_of_uncommitted_work_closes_no_issue_and_mentions_nobody() {
     assert_eq!(github.pull(1, "title"), subject);
     let published = remote_log(&world, &github) + &github.pull(1, "body");
     assert_eq!(published.matches(subject).count(), 2, "{published}");
-    assert!(["PLANTED", "fix #41", " @alice"].iter().all(|it| !published.contains(it)));
+    assert!(["PLANTED", "fix #41", " @alice"].iter().all(|text| !published.contains(text)));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Pull requests, against a bare remote and an API on loopback.
+//! Tests pull requests, against a bare remote and a fake GitHub on loopback.
 
 use serde_json::json;
 
@@ -15,14 +15,14 @@ fn a_draft_is_opened_and_then_updated_around_the_users_own_words() {
     let mut world = World::new();
     let github = world.github();
     let folder = world.session("one", &commit("a"));
-    github.state.lock().unwrap().limited = 1;
+    github.state.lock().unwrap().rate_limited_requests = 1;
     world.pcc(&["pr", "one"]).exits(0).says("limits the rate").says("one opened #1 draft");
     assert_eq!([github.pull(1, "title"), github.pull(1, "base")], ["Add a", "main"]);
 
     let edited = format!("My notes\n{}", github.pull(1, "body"));
     github.state.lock().unwrap().pulls[0]["body"] = edited.into();
     world.shell(&folder, "git commit -q --amend -m 'Add the letter'");
-    github.state.lock().unwrap().hidden = 1;
+    github.state.lock().unwrap().empty_listings = 1;
     assert_eq!(
         rows(
             &world.pcc_in(&folder, &["pr", "--json"]).exits(0).json()["pull_requests"],
@@ -101,8 +101,9 @@ fn status_shows_the_last_known_state_and_a_merge_there_counts() {
     let github = world.github();
     world.session("one", &commit("a"));
     world.pcc(&["pr", "one", "--ready"]).exits(0);
-    github.state.lock().unwrap().check_runs =
-        ["success", "skipped", "failure"].map(|it| json!({ "conclusion": it })).into();
+    github.state.lock().unwrap().check_runs = ["success", "skipped", "failure"]
+        .map(|conclusion| json!({ "conclusion": conclusion }))
+        .into();
     let asked = github.server.requests().len();
     world.pcc(&["status"]).exits(0).says("#1 open\n");
     assert_eq!(github.server.requests().len(), asked);

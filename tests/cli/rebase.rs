@@ -1,4 +1,4 @@
-//! `git pcc rebase`.
+//! Tests `git pcc rebase`.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! `remove`, `cleanup`, snapshots and `undo`: nothing is lost.
+//! Tests that `remove`, `cleanup`, snapshots and `undo` lose nothing.
 
 use std::fs;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::support::{Finished, World, assert_has, tree};
 
 const COMMIT: &str = "echo work > work; git add work; git commit -qm Work";
 
-/// Every way in which a file can differ from the last commit.
+/// A script that makes files differ from the last commit in every possible way.
 const MESS: &str = r#"
     echo staged > both; git add both; echo unstaged > both
     echo new > added; git add added; echo later > intended; git add -N intended
@@ -80,9 +80,11 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
         Finished::of(World::empty().command("git").args(["init", "-q", "--ref-format=reftable"]))
             .code
             == 0;
-    let reftable =
-        need(has_reftable, "git 2.45 or later").then_some(&["--ref-format=reftable"][..]);
-    for options in [&[][..], &["--object-format=sha256"]].into_iter().chain(reftable) {
+    let mut formats: Vec<&[&str]> = vec![&[], &["--object-format=sha256"]];
+    if need(has_reftable, "git 2.45 or later") {
+        formats.push(&["--ref-format=reftable"]);
+    }
+    for options in formats {
         let world = messy_world(options);
         let folder = world.session(
             "job",
@@ -107,7 +109,7 @@ fn undo_brings_back_every_byte_after_a_forced_removal_and_a_gc() {
         assert!(!world.worktree("").exists());
         assert_eq!(world.git(&["branch", "--list", "pcc/*"]), "");
         world.collect_garbage();
-        assert_eq!(world.saved("refs/pcc/ops/1/job:both"), "unstaged");
+        assert_eq!(world.snapshot_file("refs/pcc/ops/1/job:both"), "unstaged");
         world.git(&["--git-dir=.git/pcc-snapshots", "cat-file", "-e", &dropped]);
 
         world.pcc(&["undo", "--dry-run"]).exits(0).says("Would restore job");
@@ -299,7 +301,7 @@ fn snapshots_expire_after_the_stated_time() {
     assert!(world.has_on_disk("KEY=expiring"));
     world.set("PCC_SNAPSHOT_EXPIRY", "1ms");
     world.pcc(&["cleanup"]).exits(0).says("1 expired snapshot");
-    assert_eq!(world.saved_refs(), "");
+    assert_eq!(world.snapshot_refs(), "");
     assert!(!world.has_on_disk("KEY=expiring"));
 }
 
@@ -308,7 +310,7 @@ fn a_removal_that_is_killed_at_any_moment_loses_nothing() {
     let world = messy_world(&[]);
     let folder = world.session("job", &format!("{COMMIT}; {MESS}"));
     let before = tree(&folder, false);
-    // Ever later, until one is not cut off.
+    // The kill comes later each time, until a removal finishes before it.
     for delay in (0..).step_by(7) {
         let mut child = world.spawn(&["remove", "--force", "job"]);
         std::thread::sleep(Duration::from_millis(delay));
@@ -382,6 +384,7 @@ fn a_session_keeps_the_snapshots_of_its_last_fifty_turns() {
         world.write("notes", turn.to_string());
         world.pcc(&["hook", "turn-ended"]).exits(0);
     }
-    let ids: Vec<u64> = world.operations().iter().map(|it| it["id"].as_u64().unwrap()).collect();
+    let ids: Vec<u64> =
+        world.operations().iter().map(|operation| operation["id"].as_u64().unwrap()).collect();
     assert_eq!(ids, (3..=52).rev().collect::<Vec<_>>());
 }

@@ -35,7 +35,8 @@ fn clone(world: &mut World, options: &[&str]) {
 
 #[test]
 fn sha_256() {
-    let world = or_leave_out!(needs::provider("native").then(|| World::empty().using("native")));
+    leave_out_unless!(needs::provider("native"));
+    let world = World::empty().using("native");
     world.init(&["--object-format=sha256"]);
     assert_a_run_works(&world);
     world.sh(&[], "for n in $(seq 200); do echo $n > f$n; done").exits(0);
@@ -43,7 +44,8 @@ fn sha_256() {
 
 #[test]
 fn reftable() {
-    let world = or_leave_out!(needs::provider("native").then(|| World::empty().using("native")));
+    leave_out_unless!(needs::provider("native"));
+    let world = World::empty().using("native");
     let knows_it = world
         .command("git")
         .args(["init", "-q", "-b", "main", "--ref-format=reftable"])
@@ -156,7 +158,8 @@ fn add_submodule(world: &World, to: &Path, name: &str) {
 }
 
 fn submodules_are_checked_out_and_their_work_comes_back(world: World) {
-    let (outer, inner) = (world.repo.join("outer"), world.repo.join("outer/inner"));
+    let outer = world.repo.join("outer");
+    let inner = outer.join("inner");
     add_submodule(&world, &world.repo, "outer");
     add_submodule(&world, &outer, "inner");
     world.git(&["commit", "-qam", "Move the submodule"]);

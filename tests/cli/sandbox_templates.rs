@@ -1,4 +1,4 @@
-//! Sandbox templates, and the cache of their set-up.
+//! Tests sandbox templates, and the cache of their set-up.
 
 use serde_json::json;
 

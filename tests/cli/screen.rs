@@ -1,10 +1,10 @@
-//! Git's pager and colour settings, closed pipes, progress and tracing.
+//! Tests git's pager and colour settings, closed pipes, progress and tracing.
 
 use std::process::Command;
 
-use crate::support::{Finished, Terminal, World, assert_has};
+use crate::support::{Finished, Terminal, World, assert_has, remove_file_if_present};
 
-/// A line of `sh`, at a terminal. Returns all that reached the screen.
+/// Runs a line of `sh` at a terminal, and returns all that reached the screen.
 #[track_caller]
 fn on_screen(world: &World, line: &str) -> String {
     let mut terminal = Terminal::run(world.command("/bin/sh").args(["-ec", line]), 24, 60);
@@ -50,14 +50,14 @@ fn the_pager_is_the_one_that_git_would_use() {
         let screen = on_screen(&world, line);
         let used = ["core", "own", "variable"]
             .into_iter()
-            .filter(|it| screen.contains(&format!("{it}> ")));
-        assert_eq!(Vec::from_iter(used), Vec::from_iter(pager), "{line}: {screen}");
+            .filter(|name| screen.contains(&format!("{name}> ")));
+        assert_eq!(used.collect::<Vec<_>>(), pager.as_slice(), "{line}: {screen}");
         assert!(
             !screen.contains("core> core>") && !screen.contains("not found"),
             "{line}: {screen}"
         );
         assert!(
-            ["job", "gone", "+new", "worktree.root"].iter().any(|it| screen.contains(it)),
+            ["job", "gone", "+new", "worktree.root"].iter().any(|word| screen.contains(word)),
             "{line}"
         );
     }
@@ -114,7 +114,7 @@ fn colour_follows_gits_settings_and_no_color() {
         ("git config color.ui never; cd ..; git-pcc -C repo status", false),
     ] {
         let screen = on_screen(&world, line);
-        assert!(["job", "pcc", "+new"].iter().any(|it| screen.contains(it)), "{line}");
+        assert!(["job", "pcc", "+new"].iter().any(|word| screen.contains(word)), "{line}");
         assert_eq!(screen.contains("\x1b[0m"), is_coloured, "{line}: {screen}");
     }
 }
@@ -123,8 +123,8 @@ fn closed_pipe() -> std::io::PipeWriter {
     std::io::pipe().unwrap().1
 }
 
-/// No sandbox can start here, so no example reaches a network.
-fn stage() -> World {
+/// Makes a world in which no sandbox can start, so that no example reaches a network.
+fn world_without_sandboxes() -> World {
     let mut world = World::new();
     world.set("DOCKER_HOST", format!("unix://{}/absent.sock", world.root.display()));
     world.set("SANDBOX_PROVIDER", "docker");
@@ -135,9 +135,9 @@ fn stage() -> World {
 
 #[test]
 fn every_example_ends_the_same_into_a_closed_pipe_and_every_error_has_a_next_step() {
-    let open = stage();
-    let closed = stage();
-    let examples = open.commands().into_iter().flat_map(|it| open.examples_of(&it));
+    let open = world_without_sandboxes();
+    let closed = world_without_sandboxes();
+    let examples = open.commands().into_iter().flat_map(|command| open.examples_of(&command));
     let general = ["-h", "--version", "--json"].map(|flag| vec![flag.to_owned()]);
     for words in general.into_iter().chain(examples) {
         let usual = open.pcc(&words);
@@ -175,13 +175,13 @@ fn a_runs_report_and_log_go_silently_into_a_closed_pipe() {
     assert_eq!(world.git(&["ls-tree", "--name-only", "pcc/job", "file"]), "file");
 }
 
-/// A command whose git waits until the file `go` is there.
-fn held_up(world: &World, args: &[&str]) -> Command {
+/// Returns a git-pcc command whose git waits until the file `go` exists.
+fn command_with_blocked_git(world: &World, args: &[&str]) -> Command {
     let root = world.root.display();
     let wait =
         format!("until [ -e {root}/go ]; do /bin/sleep 0.05; done; exec {root}/bin/git \"$@\"");
     world.write_script(world.root.join("slow/git"), &wait);
-    let _ = std::fs::remove_file(world.root.join("go"));
+    remove_file_if_present(world.root.join("go"));
     let mut command = world.command(world.root.join("bin/git-pcc"));
     command.env("PATH", format!("{root}/slow:{root}/bin")).args(args);
     command
@@ -194,7 +194,7 @@ fn slow_work_shows_progress_on_a_terminal_and_clears_it_for_the_result() {
         (&["forecast"][..], "Trying the merges", "Landing order"),
         (&["rebase", "job"], "Rebasing…", "is up to date"),
     ] {
-        let mut terminal = Terminal::run(&mut held_up(&world, args), 24, 80);
+        let mut terminal = Terminal::run(&mut command_with_blocked_git(&world, args), 24, 80);
         terminal.wait_for(progress);
         world.write(world.root.join("go"), "");
         assert_eq!(terminal.finish(), 0);
@@ -226,6 +226,9 @@ fn the_usual_hook_call_starts_no_program_and_colour_costs_status_none() {
     world.event(&world.repo, "SessionStart");
     world.set("PCC_LOG", "debug");
     let event = serde_json::json!({ "hook_event_name": "PostToolUse", "session_id": "a", "cwd": world.repo, "tool_name": "Read" });
-    assert_eq!(world.feed(&["hook", "claude"], event.to_string().as_bytes()).exits(0).stderr, "");
+    assert_eq!(
+        world.pcc_with_stdin(&["hook", "claude"], event.to_string().as_bytes()).exits(0).stderr,
+        ""
+    );
     assert_eq!(world.pcc(&["status"]).stderr.matches(r#""config", "--list""#).count(), 1);
 }

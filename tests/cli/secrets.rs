@@ -1,4 +1,5 @@
-//! Secrets, tokens and keys for private code, and the user's own instructions.
+//! Tests how secrets, tokens and keys for private code, and the user's own instructions, reach a
+//! sandbox.
 
 use std::process::Command;
 
@@ -14,17 +15,18 @@ on_each_provider!(
 );
 
 const SECRET: &str = "planted-\"secret\"-4f9a1c77e2";
-/// The same in plain text and in JSON.
-const TELLTALE: &str = "4f9a1c77e2";
+/// The part of a secret that tests search for. It reads the same in plain text and in JSON.
+const SECRET_MARKER: &str = "4f9a1c77e2";
 
 fn has_in_git(world: &World, text: &str) -> bool {
     world.git(&["cat-file", "--batch-all-objects", "--batch"]).contains(text)
 }
 
 fn a_planted_secret_is_used_inside_and_found_nowhere_else(mut world: World) {
-    // Its own, since `ps` also shows the scripts of other tests, which put theirs in arguments.
-    let telltale = uuid::Uuid::new_v4().simple().to_string();
-    let secret = format!("planted-\"secret\"-{telltale}");
+    // This test has its own marker, since `ps` also shows the scripts of other tests, which put
+    // theirs in arguments.
+    let marker = uuid::Uuid::new_v4().simple().to_string();
+    let secret = format!("planted-\"secret\"-{marker}");
     let server = or_leave_out!(world.agent(vec![
         bash("echo $API_TOKEN | tee ~/copy /tmp/copy; printf %s $FROM_FILE | wc -c > length; until [ -e /tmp/go ]; do sleep 0.05; done"),
         Turn::Tool("mcp__pcc__send_message", json!({ "to": "main", "text": secret })),
@@ -60,10 +62,10 @@ fn a_planted_secret_is_used_inside_and_found_nowhere_else(mut world: World) {
             .map(|args| world.pcc(args).exits(0).all()),
     );
 
-    assert_has(&server.requests()[1].body, &telltale);
+    assert_has(&server.requests()[1].body, &marker);
     assert_eq!(world.show("pcc/job:length"), secret.len().to_string());
-    assert_eq!(seen.iter().position(|it| it.contains(&telltale)), None);
-    assert!(!world.has_on_disk(&telltale) && !has_in_git(&world, &telltale));
+    assert_eq!(seen.iter().position(|text| text.contains(&marker)), None);
+    assert!(!world.has_on_disk(&marker) && !has_in_git(&world, &marker));
 }
 
 #[test]
@@ -74,7 +76,7 @@ fn work_that_holds_a_secret_is_kept_and_flagged_but_neither_lands_nor_is_pushed(
     let script = r#"echo $API_TOKEN > .env; git add .env; git commit -qm "Use $API_TOKEN"; git rm -q .env; touch feature"#;
     let run = world.sh(&["--json", "--secret=API_TOKEN"], script).exits(0);
     assert_eq!(rows(&run.run()["leaks"], &["secret"]), ["API_TOKEN"; 2]);
-    assert!(!run.says("Use [redacted]").all().contains(TELLTALE));
+    assert!(!run.says("Use [redacted]").all().contains(SECRET_MARKER));
 
     world.commit("later", "1");
     world.pcc(&["rebase", "job"]).exits(0);
@@ -102,7 +104,7 @@ fn a_secret_given_by_mistake_is_not_repeated_and_set_up_does_not_cache_one() {
         "--github-token=ghp_4f9a1c77e2",
         "--npm-registry=https://me:4f9a1c77e2@npm.test",
     ] {
-        assert!(!world.sh(&[flag], "true").refuses("").all().contains(TELLTALE), "{flag}");
+        assert!(!world.sh(&[flag], "true").refuses("").all().contains(SECRET_MARKER), "{flag}");
     }
     world.set("PIN", "1234");
     world.sh(&["--secret=PIN"], "true").refuses("PIN has under 8 characters");
@@ -115,7 +117,7 @@ fn a_secret_given_by_mistake_is_not_repeated_and_set_up_does_not_cache_one() {
         .sh(&["--secret=API_TOKEN", "--template=kit"], "test -s ~/.login")
         .exits(0)
         .says("not cached: it wrote the secret API_TOKEN");
-    assert!(!world.has_on_disk(TELLTALE));
+    assert!(!world.has_on_disk(SECRET_MARKER));
 }
 
 fn ssh_signs_with_a_key_that_stays_on_the_host(mut world: World) {
@@ -159,7 +161,7 @@ fn ssh_signs_with_a_key_that_stays_on_the_host(mut world: World) {
     world.wait_for_log("job", "ready\n");
     killed.kill().and(killed.wait()).unwrap();
     eventually("the agent has gone with its owner", || {
-        world.processes().iter().all(|it| !it.contains("ssh-agent"))
+        world.processes().iter().all(|process| !process.contains("ssh-agent"))
     });
 }
 
@@ -169,7 +171,9 @@ fn npm_installs_a_private_package_with_a_token_that_stays_on_the_host() {
     or_leave_out!(world.add_programs(&["npm"]));
     let archive = world.shell(&world.root, r#"mkdir package; echo '{"name":"@team/kit","version":"1.0.0"}' > package/package.json; tar -c --format=ustar package"#);
     let registry = Server::start(move |request| match &*request.path {
-        _ if request.headers.get("authorization") != Some(&format!("Bearer npm_{TELLTALE}")) => {
+        _ if request.headers.get("authorization")
+            != Some(&format!("Bearer npm_{SECRET_MARKER}")) =>
+        {
             Response::new(401, "text/plain", "")
         }
         "/npm/@team%2fkit" => {
@@ -187,7 +191,7 @@ fn npm_installs_a_private_package_with_a_token_that_stays_on_the_host() {
         }
         _ => Response::new(404, "text/plain", &request.headers["authorization"]),
     });
-    world.set("NPM_TOKEN", format!("npm_{TELLTALE}"));
+    world.set("NPM_TOKEN", format!("npm_{SECRET_MARKER}"));
     world.commit("package.json", "{}");
     let script = "npm install @team/kit; npm view absent --loglevel=silly || cat ~/.npmrc; env > env; ! npm publish node_modules/@team/kit";
     let run = world
@@ -197,11 +201,11 @@ fn npm_installs_a_private_package_with_a_token_that_stays_on_the_host() {
         &world.show("pcc/job:package-lock.json"),
         &format!("{}/npm/@team/kit/-/kit-1.0.0.tgz", registry.url()),
     );
-    assert!(registry.requests().iter().all(|it| it.method == "GET"));
+    assert!(registry.requests().iter().all(|request| request.method == "GET"));
     assert!(
-        !run.all().contains(TELLTALE)
-            && !world.has_on_disk(TELLTALE)
-            && !has_in_git(&world, TELLTALE)
+        !run.all().contains(SECRET_MARKER)
+            && !world.has_on_disk(SECRET_MARKER)
+            && !has_in_git(&world, SECRET_MARKER)
     );
 }
 
@@ -218,7 +222,7 @@ fn git_reads_a_private_repository_with_a_token_that_stays_on_the_host_and_cannot
         )
     });
     world.git(&["config", "pcc.github.api", &format!("{}/api/v3", host.url())]);
-    world.set("MY_TOKEN", TELLTALE);
+    world.set("MY_TOKEN", SECRET_MARKER);
     let script = format!(
         "env; git ls-remote git@127.0.0.1:me/kit.git; ! git push {}/me/kit.git HEAD",
         host.url()
@@ -231,7 +235,7 @@ fn git_reads_a_private_repository_with_a_token_that_stays_on_the_host_and_cannot
     let seen: Vec<_> = host
         .requests()
         .into_iter()
-        .map(|it| format!("{} {}", it.path, it.headers["authorization"]))
+        .map(|request| format!("{} {}", request.path, request.headers["authorization"]))
         .collect();
     assert_eq!(
         seen,
@@ -239,7 +243,7 @@ fn git_reads_a_private_repository_with_a_token_that_stays_on_the_host_and_cannot
             "/me/kit.git/info/refs?service=git-upload-pack Basic eC1hY2Nlc3MtdG9rZW46NGY5YTFjNzdlMg=="
         ]
     );
-    assert!(!run.all().contains(TELLTALE));
+    assert!(!run.all().contains(SECRET_MARKER));
 }
 
 #[test]
@@ -278,5 +282,5 @@ fn the_users_instructions_and_skills_come_along_only_when_asked_and_no_login_doe
     for part in ["otters", "oolong", "the kettle is on", r#""model":"claude-sonnet"#] {
         assert!(carried.contains(part) && !plain.contains(part), "{part}");
     }
-    assert!(!carried.contains(TELLTALE));
+    assert!(!carried.contains(SECRET_MARKER));
 }

@@ -1,4 +1,4 @@
-//! The repository that a sandbox gets: its history, its tags and its settings.
+//! Tests the repository that a sandbox gets: its history, its tags and its settings.
 
 use serde_json::json;
 
@@ -22,7 +22,9 @@ fn describe_and_the_remote_work(world: World) {
     assert_describe_and_the_remote_work(&world);
 }
 
-/// Every provider passes this. The tag and the merge base both lie more than fifty commits back.
+/// Asserts that `git describe` and the remote's branch work in a sandbox, when the tag and the
+/// merge base both lie more than fifty commits back. The tests of the remote providers call this
+/// too.
 pub fn assert_describe_and_the_remote_work(world: &World) {
     add_commits(world, 3);
     world.git(&["tag", "-am", "First", "v1.0"]);

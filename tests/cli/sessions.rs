@@ -1,4 +1,4 @@
-//! How a run finds or makes its session.
+//! Tests how a run finds or makes its session.
 
 use std::fs;
 
@@ -45,7 +45,7 @@ fn a_session_is_recorded_and_continued() {
         database.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap(),
         "pcc/job refs/heads/main 2"
     );
-    assert_eq!(world.saved_refs(), "");
+    assert_eq!(world.snapshot_refs(), "");
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! What git does not track: a removal sets it aside, and nothing copies it into the repository if it is large.
+//! Tests files that git does not track. A removal keeps them outside git, and nothing copies large
+//! ones into the repository.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -111,16 +112,17 @@ fn a_copy_whose_original_is_now_a_link_to_it_is_kept() {
     assert_eq!(remove(&world, "job")["ignored_kept"], json!(["data/"]));
 }
 
-/// A folder for worktrees from which nothing can be renamed into the git directory.
+/// Puts worktrees in a folder from which nothing can be renamed into the git directory.
 fn on_another_file_system(world: &mut World) -> Option<tempfile::TempDir> {
-    let device = |path: &Path| path.metadata().map(|it| it.dev()).ok();
+    let device = |path: &Path| path.metadata().map(|metadata| metadata.dev()).ok();
     let memory = Path::new("/dev/shm");
-    let is_another = device(memory).is_some_and(|it| Some(it) != device(&world.root));
-    need(is_another, "/dev/shm as a file system of its own").then(|| {
-        let root = tempfile::tempdir_in(memory).unwrap();
-        world.set("PCC_WORKTREE_ROOT", root.path());
-        root
-    })
+    let is_another = device(memory).is_some_and(|id| Some(id) != device(&world.root));
+    if !need(is_another, "/dev/shm as a file system of its own") {
+        return None;
+    }
+    let root = tempfile::tempdir_in(memory).unwrap();
+    world.set("PCC_WORKTREE_ROOT", root.path());
+    Some(root)
 }
 
 #[test]
@@ -193,7 +195,12 @@ fn no_command_copies_a_large_untracked_file_into_the_repository() {
         assert!(!dump.exists() || !is_in_the_repository(&world, &dump), "{command}");
     }
     assert_eq!(world.read(dump).lines().count(), 2000);
-    assert!(world.operations().iter().any(|it| it["kind"] == "rebase" && it["undone"] == true));
+    assert!(
+        world
+            .operations()
+            .iter()
+            .any(|operation| operation["kind"] == "rebase" && operation["undone"] == true)
+    );
 }
 
 #[test]

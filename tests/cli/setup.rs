@@ -1,9 +1,9 @@
-//! `demo` and `doctor`.
+//! Tests `git pcc demo` and `git pcc doctor`.
 
 use serde_json::Value;
 
 use crate::support::model::{KEY, Turn};
-use crate::support::{World, assert_has};
+use crate::support::{World, assert_has, remove_file_if_present};
 
 on_each_provider!(doctor_passes_a_working_machine);
 
@@ -42,7 +42,7 @@ fn doctor_passes_a_working_machine(mut world: World) {
 fn doctor_gives_a_fix_for_each_thing_that_is_missing() {
     let mut world = World::empty();
     world.set("DOCKER_HOST", format!("unix://{}/absent.sock", world.root.display()));
-    let _ = std::fs::remove_file(world.root.join("bin/bwrap"));
+    remove_file_if_present(world.root.join("bin/bwrap"));
     world.write_script(
         world.root.join("bin/bwrap"),
         "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1",

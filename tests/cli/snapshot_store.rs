@@ -103,13 +103,13 @@ fn cleanup_moves_a_snapshot_that_the_earlier_release_took_later() {
     world.end_turn(&folder);
     world.write(folder.join("file"), "second\n");
     world.end_turn(&folder);
-    // That release finds no entries, and begins again at 1.
+    // The earlier release finds no entries, and numbers its operations from 1 again.
     let as_released = "git fetch -q .git/pcc-snapshots refs/pcc/ops/2/job:refs/pcc/ops/1/job
         git --git-dir=.git/pcc-snapshots update-ref -d refs/pcc/ops/2/job";
     world.shell(&world.repo, as_released);
     world.pcc(&["cleanup"]).exits(0);
     assert_eq!(world.git(&["for-each-ref", "refs/pcc"]), "");
-    assert_eq!([world.saved("1:file"), world.saved("2:file")], ["first", "second"]);
+    assert_eq!([world.snapshot_file("1:file"), world.snapshot_file("2:file")], ["first", "second"]);
 }
 
 #[test]
@@ -167,6 +167,6 @@ fn the_store_moves_with_its_repository() {
     world.pcc(&["remove", "--force", "job"]).exits(0);
     world.shell(&world.home, "cp -r repo moved; rm -rf repo");
     world.repo = world.home.join("moved");
-    assert_eq!(world.saved("1:draft"), "draft");
-    assert_eq!(world.saved("1:README.md"), "hello");
+    assert_eq!(world.snapshot_file("1:draft"), "draft");
+    assert_eq!(world.snapshot_file("1:README.md"), "hello");
 }

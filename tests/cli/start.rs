@@ -1,4 +1,4 @@
-//! `start` and `stop`, with the real Claude Code.
+//! Tests `start` and `stop`, with the real Claude Code.
 
 use std::fs;
 use std::process::{Child, Stdio};
@@ -32,7 +32,7 @@ fn spawn(world: &World, name: &[&str]) -> Child {
         .unwrap()
 }
 
-/// The process id of an agent that has reached [`WAIT`].
+/// Waits until an agent has reached [`WAIT`], and returns its process id.
 fn waiting(world: &World, name: &str) -> Pid {
     let read =
         || fs::read_to_string(world.home.join(format!("waiting-{name}"))).ok()?.trim().parse().ok();
@@ -55,7 +55,9 @@ fn of_five_at_once_exactly_one_has_the_main_checkout() {
     start(&world, &["agent-2"], "x").refuses("already has an agent");
     world.pcc(&["cleanup"]).exits(0).says("Keeping agent-3: it is in use");
     fs::write(world.home.join("go"), "").unwrap();
-    children.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
+    for mut child in children {
+        assert!(child.wait().unwrap().success());
+    }
     assert_eq!(world.names(), ["main"]);
     assert_eq!(world.git(&["branch", "--list", "pcc/*"]), "");
     world.assert_row("main", json!({ "state": "ended", "dirty": false }));
@@ -118,7 +120,7 @@ fn a_commit_stays_on_its_branch_however_the_agent_ends() {
     waiting(&world, "stopped");
     world.pcc(&["stop", "stopped"]).exits(0).says("Stopped 1 agent");
     assert_eq!(stopped.wait().unwrap().code(), Some(143));
-    assert_eq!(world.saved("refs/pcc/ops/2/stopped:dirty"), "x");
+    assert_eq!(world.snapshot_file("refs/pcc/ops/2/stopped:dirty"), "x");
 
     let mut killed = spawn(&world, &["killed"]);
     kill_process(waiting(&world, "killed"), Signal::KILL).unwrap();

@@ -1,4 +1,4 @@
-//! A command's stdout, which is exact unless it goes to a terminal.
+//! Tests that a command's stdout is passed on exactly, unless it goes to a terminal.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -98,9 +98,7 @@ fn binary_output_that_cannot_go_to_stdout_is_named() {
 #[test]
 fn output_that_cannot_be_written_is_an_error() {
     let world = or_leave_out!(World::on("native"));
-    or_leave_out!(
-        crate::support::needs::need(fs::exists("/dev/full").unwrap(), "/dev/full").then_some(())
-    );
+    leave_out_unless!(crate::support::needs::need(fs::exists("/dev/full").unwrap(), "/dev/full"));
     let mut command = world.command("git-pcc");
     command.args(["sandbox", "--", "echo", "words"]).stdout(File::create("/dev/full").unwrap());
     Finished::of(&mut command).exits(2).says("cannot write the result");

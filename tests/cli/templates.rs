@@ -1,4 +1,4 @@
-//! What a new worktree is given, and the settings that say so.
+//! Tests what a new worktree is given, and the settings that say so.
 
 use std::fs;
 

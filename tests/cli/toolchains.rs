@@ -12,7 +12,7 @@ on_each_provider!(
 
 const MARK: &str = "PLANTED";
 
-/// Each is an installation below the home folder, whose `bin` is put on PATH.
+/// Folders of tools below the home folder. The `bin` of each is put on PATH.
 const INSTALLATIONS: [&str; 18] = [
     ".asdf/installs/golang/1.22/go",
     ".asdf/installs/nodejs/22.1.0",
@@ -34,7 +34,7 @@ const INSTALLATIONS: [&str; 18] = [
     "miniconda3/envs/work",
 ];
 
-/// Each of these is put in every installation.
+/// Files of settings, each of which is put in every installation.
 const SETTINGS: [&str; 11] = [
     ".condarc",
     ".git/config",
@@ -80,19 +80,19 @@ const ELSEWHERE: [&str; 27] = [
 ];
 
 fn every_toolchain_runs_and_shows_no_settings(mut world: World) {
-    plant(&mut world);
-    look(&world);
+    install_fake_tools(&mut world);
+    assert_only_tools_are_visible(&world);
 }
 
 fn the_same_holds_for_a_user_who_is_not_root(mut world: World) {
-    plant(&mut world);
-    look(&world.without_root());
+    install_fake_tools(&mut world);
+    assert_only_tools_are_visible(&world.without_root());
 }
 
-fn plant(world: &mut World) {
+fn install_fake_tools(world: &mut World) {
     let home = world.home.clone();
     let mut path = vec![world.root.join("bin"), home.join(".local/bin"), home.join(".cargo/bin")];
-    for (number, installation) in INSTALLATIONS.map(|it| home.join(it)).iter().enumerate() {
+    for (number, installation) in INSTALLATIONS.map(|folder| home.join(folder)).iter().enumerate() {
         let library = if installation.ends_with(".ghcup") { "share" } else { "lib" };
         world.write(installation.join(library).join("words"), format!("tool {number} ran\n"));
         world.write_script(
@@ -119,7 +119,7 @@ fn plant(world: &mut World) {
     world.set("PATH", std::env::join_paths(path).unwrap());
 }
 
-fn look(world: &World) {
+fn assert_only_tools_are_visible(world: &World) {
     let tools: String = (0..INSTALLATIONS.len()).map(|number| format!("tool{number}\n")).collect();
     let home = world.home.display();
     let script = format!(
@@ -127,12 +127,13 @@ fn look(world: &World) {
         test -f {home}/miniconda3/conda-meta/history; test -d {home}/.rustup/update-hashes
         grep -Rls {MARK} {home} || echo nothing found"
     );
-    let ran: String = (0..INSTALLATIONS.len()).map(|it| format!("tool {it} ran\n")).collect();
+    let ran: String =
+        (0..INSTALLATIONS.len()).map(|number| format!("tool {number} ran\n")).collect();
     assert_eq!(world.sh(&[], &script).exits(0).stdout, ran + "my script ran\nnothing found\n");
 }
 
 fn settings_that_are_shared_by_name_are_shown(mut world: World) {
-    plant(&mut world);
+    install_fake_tools(&mut world);
     let files = [
         ".pyenv/versions/3.12.1/pip.conf",
         ".local/bin/deploy-env.sh",

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{World, eventually};
 
-/// Any may fail, as where an earlier one has taken its file away.
+/// Shell lines that change a worktree. Any may fail, as when an earlier one has removed its file.
 const STEPS: [&str; 32] = [
     "echo more >> $file",
     "echo more >> $file",
@@ -132,7 +132,8 @@ fn a_damaged_index_is_left_to_git() {
     for damaged in [Vec::new(), whole[..40].to_vec(), with_count(3), with_count(u32::MAX)] {
         fs::write(&index, damaged).unwrap();
         let by_git = world.command("git").current_dir(&folder).args(STATUS).output().unwrap();
-        let count = by_git.status.success().then(|| by_git.stdout.lines().count());
+        let count =
+            if by_git.status.success() { Some(by_git.stdout.lines().count()) } else { None };
         let status = world.pcc(&["status", "--json"]).exits(0);
         assert_eq!(status.json()["sessions"][1]["dirty_files"], json!(count));
         assert!(!status.stderr.contains("panicked"), "{}", status.stderr);

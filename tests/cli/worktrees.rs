@@ -1,4 +1,4 @@
-//! `new`, `path`, `diff` and `status`, in usual and unusual repositories.
+//! Tests `new`, `path`, `diff` and `status`, in usual and unusual repositories.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -60,11 +60,9 @@ fn status_counts_commits_and_changes_and_is_the_same_everywhere() {
     world.assert_row("main", standing(0, 0, false, false));
     let seen_from = |dir| {
         let mut report = world.pcc_in(dir, &["list", "--json"]).exits(0).json();
-        report["sessions"]
-            .as_array_mut()
-            .unwrap()
-            .iter_mut()
-            .for_each(|row| row["is_current"] = json!(null));
+        for row in report["sessions"].as_array_mut().unwrap() {
+            row["is_current"] = json!(null);
+        }
         report
     };
     let sub = ahead.join("sub");
@@ -253,7 +251,7 @@ fn a_session_that_only_the_database_knows_keeps_its_target_and_is_not_cleaned_up
     let world = or_leave_out!(World::on("native"));
     world.git(&["branch", "release"]);
     world.sh(&["--base", "release"], "echo x > made").exits(0);
-    // As the first release left its sessions.
+    // The first release left its sessions without this file.
     fs::remove_file(world.repo.join(".git/worktrees/job/pcc-origin.json")).unwrap();
     world.git(&["branch", "-f", "release", "pcc/job"]);
     for _ in 0..2 {

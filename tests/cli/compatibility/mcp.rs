@@ -1,4 +1,4 @@
-//! The MCP tools and their schemas, as the server lists them.
+//! Compares the MCP tools and their schemas, as the server lists them, with their record.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::record;
 use crate::support::World;
 
+/// Starts the MCP server, and returns its answer to `tools/list`.
 fn tools(world: &World) -> Vec<Value> {
     let mut command = world.command("git-pcc");
     let mut server =
@@ -23,30 +24,40 @@ fn tools(world: &World) -> Vec<Value> {
     }
     let lines = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut answers = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    let listed = answers.find(|it| it["id"] == 2).unwrap();
+    let listed = answers.find(|answer| answer["id"] == 2).unwrap();
     server.wait().unwrap();
     listed["result"]["tools"].as_array().unwrap().clone()
 }
 
-/// An alternative is a fact of its own, so that one more is an addition.
-fn facts(place: &str, schema: &Value, all: &mut BTreeSet<String>) {
+/// Adds the facts of a JSON schema to `all`. Each alternative is a fact of its own, so that a new
+/// one counts as an addition and not as a change.
+fn add_facts(path: &str, schema: &Value, all: &mut BTreeSet<String>) {
     for (keyword, value) in schema.as_object().unwrap() {
-        let each = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let alternatives = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         match keyword.as_str() {
             "description" | "required" => {}
             "properties" => {
-                // In one fact, since one more of them is a break too.
-                all.insert(format!(
-                    "{place} requires {}",
-                    schema.get("required").unwrap_or(&json!([]))
-                ));
-                let fields = value.as_object().unwrap().iter();
-                fields.for_each(|(name, it)| facts(&format!("{place}.{name}"), it, all));
+                // The required fields are a single fact, since requiring one more is a break too.
+                let required = schema.get("required").cloned().unwrap_or(json!([]));
+                all.insert(format!("{path} requires {required}"));
+                for (name, field) in value.as_object().unwrap() {
+                    add_facts(&format!("{path}.{name}"), field, all);
+                }
             }
-            "items" => facts(&format!("{place}[]"), value, all),
-            "anyOf" | "oneOf" => each.iter().for_each(|it| facts(place, it, all)),
-            "type" | "enum" => all.extend(each.iter().map(|it| format!("{place} {keyword} {it}"))),
-            _ => drop(all.insert(format!("{place} {keyword} {value}"))),
+            "items" => add_facts(&format!("{path}[]"), value, all),
+            "anyOf" | "oneOf" => {
+                for alternative in alternatives {
+                    add_facts(path, alternative, all);
+                }
+            }
+            "type" | "enum" => {
+                for alternative in alternatives {
+                    all.insert(format!("{path} {keyword} {alternative}"));
+                }
+            }
+            _ => {
+                all.insert(format!("{path} {keyword} {value}"));
+            }
         }
     }
 }
@@ -57,7 +68,7 @@ fn every_tool_and_argument_is_as_recorded() {
     for tool in tools(&World::new()) {
         let name = tool["name"].as_str().unwrap();
         all.insert(format!("{name} only reads: {}", tool["annotations"]["readOnlyHint"]));
-        facts(name, &tool["inputSchema"], &mut all);
+        add_facts(name, &tool["inputSchema"], &mut all);
     }
     record::check("mcp", &all);
 }

@@ -7,14 +7,17 @@ use std::path::{Path, PathBuf};
 pub const HOW_TO_RECORD: &str =
     "run `PCC_RECORD=1 cargo test compatibility`, and commit the result";
 
+/// Returns whether `PCC_RECORD` asks for additions to be recorded.
 pub fn is_recording() -> bool {
     std::env::var_os("PCC_RECORD").is_some()
 }
 
+/// Returns the folder of the recorded facts.
 pub fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/compatibility/recorded")
 }
 
+/// Fails the test unless the current facts are those in `recorded/NAME.txt`.
 #[track_caller]
 pub fn check(name: &str, current: &BTreeSet<String>) {
     if let Err(problem) = compare(&folder().join(format!("{name}.txt")), current, is_recording()) {
@@ -22,17 +25,19 @@ pub fn check(name: &str, current: &BTreeSet<String>) {
     }
 }
 
-/// A fact still holds if a longer one says more of the same thing, as when a field that was null gets a type.
-fn is_among(fact: &str, all: &BTreeSet<String>) -> bool {
+/// Returns whether `all` has the fact, or a longer one that says more of the same thing, as when a
+/// field that was null gets a type.
+fn holds_in(fact: &str, all: &BTreeSet<String>) -> bool {
     let start = format!("{fact} ");
-    all.contains(fact) || all.range(start.clone()..).next().is_some_and(|it| it.starts_with(&start))
+    all.contains(fact)
+        || all.range(start.clone()..).next().is_some_and(|other| other.starts_with(&start))
 }
 
 /// Fails if a recorded fact is gone, or if a new one is not recorded, since that could be removed again unnoticed.
-fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<(), String> {
+fn compare(file: &Path, current: &BTreeSet<String>, recording: bool) -> Result<(), String> {
     let name = file.display();
     let text = match fs::read_to_string(file) {
-        Err(_) if records => String::new(),
+        Err(_) if recording => String::new(),
         read => read.map_err(|error| format!("cannot read {name}: {error}; {HOW_TO_RECORD}"))?,
     };
     let recorded: BTreeSet<_> = text.lines().map(str::to_owned).collect();
@@ -47,7 +52,7 @@ fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<(),
     if added.is_empty() {
         return Ok(());
     }
-    if !records {
+    if !recording {
         return Err(format!(
             "These are new, and not in {name}:\n{added}To record them, {HOW_TO_RECORD}."
         ));
@@ -59,15 +64,15 @@ fn compare(file: &Path, current: &BTreeSet<String>, records: bool) -> Result<(),
 
 /// Lists the `facts` that `all` lacks, a line each.
 fn missing_from(all: &BTreeSet<String>, facts: &BTreeSet<String>) -> String {
-    facts.iter().filter(|fact| !is_among(fact, all)).map(|fact| format!("  {fact}\n")).collect()
+    facts.iter().filter(|fact| !holds_in(fact, all)).map(|fact| format!("  {fact}\n")).collect()
 }
 
 #[test]
 fn a_loss_is_a_break_even_while_recording_and_an_addition_must_be_recorded() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("facts.txt");
-    let with = |facts: &[&str], records| {
-        compare(&file, &facts.iter().map(|it| it.to_string()).collect(), records)
+    let with = |facts: &[&str], recording| {
+        compare(&file, &facts.iter().map(|fact| fact.to_string()).collect(), recording)
     };
     assert!(with(&[".a", ".b text"], false).unwrap_err().starts_with("cannot read"));
     assert_eq!(with(&[".a", ".b text"], true), Ok(()));

@@ -1,8 +1,8 @@
-//! The README's tour, its commands, and those of its statements that no other test makes.
+//! Tests the README's tour, its commands, and those of its statements that no other test covers.
 
 use serde_json::json;
 
-use crate::support::places::project_file;
+use crate::support::needs::project_file;
 use crate::support::{World, assert_has};
 
 fn readme() -> String {
@@ -11,13 +11,13 @@ fn readme() -> String {
 
 fn scripts() -> Vec<String> {
     let blocks: Vec<_> = readme().split("```sh\n").skip(1).map(str::to_owned).collect();
-    blocks.iter().map(|it| it.split("```").next().unwrap().to_owned()).collect()
+    blocks.iter().map(|block| block.split("```").next().unwrap().to_owned()).collect()
 }
 
 on_each_provider!(the_tour_runs_as_written);
 
 fn the_tour_runs_as_written(world: World) {
-    let tour = scripts().into_iter().find(|it| it.starts_with("git init")).unwrap();
+    let tour = scripts().into_iter().find(|script| script.starts_with("git init")).unwrap();
     let git_alone = "git clone -q . ../plain; ! git -C ../plain merge-tree --write-tree origin/pcc/tax origin/pcc/tip || exit 1\ngit pcc diff";
     let printed = world.shell(&world.home, &tour.replacen("git pcc diff", git_alone, 1));
     for part in ["CONFLICT (content)", "+tax() { echo 20; }", "Resolves by itself", "Restored tip"]
@@ -37,9 +37,9 @@ fn every_command_that_it_shows_is_understood() {
     let text = scripts().concat();
     let lines: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("git pcc ")).collect();
     assert!(lines.len() > 20);
-    // Outside a repository, that is the first complaint after those about the arguments.
+    // Outside a repository, a command gives this error only if its arguments are valid.
     for line in
-        lines.iter().filter(|it| !["start", "doctor"].contains(&it.split(' ').next().unwrap()))
+        lines.iter().filter(|line| !["start", "doctor"].contains(&line.split(' ').next().unwrap()))
     {
         world.pcc(&shlex::split(line).unwrap()).refuses("not a git repository");
     }
@@ -51,7 +51,8 @@ fn the_versions_that_it_asks_for_are_those_that_are_needed() {
     assert_has(&readme(), &format!("Rust {}", env!("CARGO_PKG_RUST_VERSION")));
     assert_has(&readme(), "git 2.39 or later");
     let world = World::new();
-    let (git, real) = (world.root.join("bin/git"), world.root.join("real-git"));
+    let git = world.root.join("bin/git");
+    let real = world.root.join("real-git");
     std::fs::rename(&git, &real).unwrap();
     for (version, status) in [("2.38.5", "failed"), ("2.39.0", "ok")] {
         let answer = format!(
@@ -59,7 +60,7 @@ fn the_versions_that_it_asks_for_are_those_that_are_needed() {
             real.display()
         );
         world.write_script(&git, &answer);
-        let check = &world.feed(&["doctor", "--json"], b"").json()["checks"][0];
+        let check = &world.pcc_with_stdin(&["doctor", "--json"], b"").json()["checks"][0];
         assert_eq!([&check["name"], &check["status"]], ["git", status]);
     }
 }
@@ -104,7 +105,7 @@ fn a_squash_that_was_resolved_by_hand_is_no_merge() {
     let world = World::new();
     world.session("job", "echo theirs > README.md; git commit -qam Theirs");
     world.commit("README.md", "ours\n");
-    world.stop_in("merge --squash pcc/job");
+    world.git_until_conflict("merge --squash pcc/job");
     world.commit("README.md", "both\n");
     world.pcc(&["merges", "--check", "job"]).exits(1).says("is not merged");
 }

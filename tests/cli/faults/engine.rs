@@ -1,6 +1,6 @@
-//! A connection to Docker that is cut, by a proxy of the test's own in front of the engine.
+//! Cuts the connection to Docker, with a proxy of the test's own in front of the engine.
 
-use std::io;
+use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -8,44 +8,53 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use super::trial::try_each;
-use super::{sample, scenes};
-use crate::support::{World, assert_has, needs};
+use super::{sample, scenarios};
+use crate::support::{World, assert_has, ignore_failure, needs};
 
 #[derive(Default)]
-struct Line {
+struct ProxyState {
     open: Vec<UnixStream>,
-    /// How many more pieces reach the engine before the line goes dead. `None` is no end.
-    pieces_left: Option<usize>,
-    pieces: usize,
+    /// How many more chunks may reach the engine before all connections are cut. `None` means no
+    /// limit.
+    chunks_left: Option<usize>,
+    /// How many chunks have reached the engine.
+    chunks_sent: usize,
 }
 
-impl Line {
+impl ProxyState {
     fn cut(&mut self) {
-        self.open.drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        for stream in self.open.drain(..) {
+            ignore_failure(stream.shutdown(Shutdown::Both), "the peer may have closed it");
+        }
     }
 
-    fn passes_a_request(&mut self) -> bool {
-        if self.pieces_left == Some(0) {
+    /// Counts a chunk from the client, or cuts all connections and returns false if none is left.
+    fn admit_chunk(&mut self) -> bool {
+        if self.chunks_left == Some(0) {
             self.cut();
             return false;
         }
-        self.pieces_left = self.pieces_left.map(|left| left - 1);
-        self.pieces += 1;
+        self.chunks_left = self.chunks_left.map(|left| left - 1);
+        self.chunks_sent += 1;
         true
     }
 }
 
+/// A proxy between git-pcc and the Docker engine's socket.
 #[derive(Clone, Default)]
-struct Proxy(Arc<Mutex<Line>>);
+struct Proxy(Arc<Mutex<ProxyState>>);
 
 fn engine_socket() -> Option<PathBuf> {
     let address = std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into());
     let socket = address.strip_prefix("unix://").map(PathBuf::from);
-    (needs::provider("docker") && needs::need(socket.is_some(), "Docker on a socket"))
-        .then_some(socket?)
+    if !needs::provider("docker") || !needs::need(socket.is_some(), "Docker on a socket") {
+        return None;
+    }
+    socket
 }
 
 impl Proxy {
+    /// Makes a world that reaches the engine through this proxy.
     fn world(&self, engine: PathBuf) -> World {
         let mut world = World::new().using("docker");
         let socket = world.root.join("engine.sock");
@@ -54,32 +63,42 @@ impl Proxy {
         world.set("DOCKER_HOST", format!("unix://{}", socket.display()));
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                proxy.join(client, UnixStream::connect(&engine).unwrap());
+                proxy.connect(client, UnixStream::connect(&engine).unwrap());
             }
         });
         world
     }
 
-    fn join(&self, client: UnixStream, engine: UnixStream) {
-        let copy = |stream: &UnixStream| stream.try_clone().unwrap();
-        self.line().open.extend([copy(&client), copy(&engine)]);
-        for (mut from, mut to, gate) in
-            [(copy(&client), copy(&engine), Some(self.clone())), (engine, client, None)]
-        {
-            thread::spawn(move || {
-                let mut piece = [0; 1 << 16];
-                while let Ok(size @ 1..) = io::Read::read(&mut from, &mut piece)
-                    && gate.as_ref().is_none_or(|it| it.line().passes_a_request())
-                    && io::Write::write_all(&mut to, &piece[..size]).is_ok()
-                {}
-                let _ = to.shutdown(Shutdown::Write);
-            });
-        }
+    /// Forwards both directions of one connection. Only the client's direction is counted.
+    fn connect(&self, client: UnixStream, engine: UnixStream) {
+        let duplicate = |stream: &UnixStream| stream.try_clone().unwrap();
+        self.state().open.extend([duplicate(&client), duplicate(&engine)]);
+
+        let proxy = self.clone();
+        forward(duplicate(&client), duplicate(&engine), move || proxy.state().admit_chunk());
+        forward(engine, client, || true);
     }
 
-    fn line(&self) -> std::sync::MutexGuard<'_, Line> {
+    fn state(&self) -> std::sync::MutexGuard<'_, ProxyState> {
         self.0.lock().unwrap()
     }
+}
+
+/// Copies chunks on a new thread, until either side closes or `admit_chunk` returns false.
+fn forward(
+    mut from: UnixStream,
+    mut to: UnixStream,
+    admit_chunk: impl Fn() -> bool + Send + 'static,
+) {
+    thread::spawn(move || {
+        let mut chunk = [0; 1 << 16];
+        while let Ok(size @ 1..) = from.read(&mut chunk) {
+            if !admit_chunk() || to.write_all(&chunk[..size]).is_err() {
+                break;
+            }
+        }
+        ignore_failure(to.shutdown(Shutdown::Write), "the peer may have closed it");
+    });
 }
 
 #[test]
@@ -87,18 +106,22 @@ fn at_any_step() {
     let engine = or_leave_out!(engine_socket());
     let proxy = Proxy::default();
     let world = || proxy.world(engine.clone());
-    try_each(&[scenes::SANDBOX, scenes::CHECKED_LANDING], world, |trial| {
-        let pieces = std::mem::take(&mut proxy.line().pieces);
-        for left in sample(0..pieces, pieces / 3, trial.scene.name) {
-            trial.start_again();
-            proxy.line().pieces_left = Some(left);
-            let ended = trial.run();
-            proxy.line().pieces_left = None;
-            trial.judge(&format!("cut after {left} pieces"), &ended, &["start the engine"]);
+    try_each(&[scenarios::SANDBOX, scenarios::CHECKED_LANDING], world, |trial| {
+        let chunks = std::mem::take(&mut proxy.state().chunks_sent);
+        for left in sample(0..chunks, chunks / 3, trial.scenario.name) {
+            trial.reset();
+            proxy.state().chunks_left = Some(left);
+            let finished = trial.run();
+            proxy.state().chunks_left = None;
+            trial.check_result(
+                &format!("cut after {left} chunks"),
+                &finished,
+                &["start the engine"],
+            );
             trial.world.pcc(&["cleanup"]).exits(0);
             trial.world.assert_no_sandbox();
         }
-        proxy.line().pieces = 0;
+        proxy.state().chunks_sent = 0;
     });
 }
 
@@ -108,7 +131,7 @@ fn in_the_middle_of_a_run_that_has_a_channel_of_its_own() {
     let proxy = Proxy::default();
     let world = proxy.world(engine);
     world.start_paused(&[], "echo one > before", "ls /pcc/kit > after");
-    proxy.line().cut();
+    proxy.state().cut();
     assert_eq!(world.release()["outcome"], "success");
     assert_eq!(world.show("pcc/job:before"), "one");
     let kit = world.show("pcc/job:after");
@@ -120,7 +143,7 @@ fn in_the_middle_of_a_run_that_has_a_channel_of_its_own() {
 fn in_the_middle_of_a_run_whose_channel_passes_through_the_engine() {
     let engine = or_leave_out!(engine_socket());
     let proxy = Proxy::default();
-    for stays_away in [false, true] {
+    for stays_down in [false, true] {
         let world = proxy.world(engine.clone());
         let script = format!(
             "echo one > committed; git add committed; git commit -qm Work; echo two > dirty; echo ready; {}",
@@ -138,16 +161,16 @@ fn in_the_middle_of_a_run_whose_channel_passes_through_the_engine() {
             &script,
         ]);
         world.wait_for_log("job", "ready\n");
-        proxy.line().pieces_left = stays_away.then_some(0);
-        proxy.line().cut();
-        let said = world.wait(run).exits(1).all();
-        if stays_away {
-            assert_has(&said, "start the engine");
+        proxy.state().chunks_left = if stays_down { Some(0) } else { None };
+        proxy.state().cut();
+        let output = world.wait(run).exits(1).all();
+        if stays_down {
+            assert_has(&output, "start the engine");
             world.pcc(&["cleanup"]).exits(1).says("start the engine");
-            proxy.line().pieces_left = None;
+            proxy.state().chunks_left = None;
             world.pcc(&["cleanup"]).exits(0);
         } else {
-            assert_has(&said, "the connection to it was cut");
+            assert_has(&output, "the connection to it was cut");
         }
         assert_eq!([world.show("pcc/job^:committed"), world.show("pcc/job:dirty")], ["one", "two"]);
         world.git(&["fsck", "--no-dangling"]);

@@ -1,19 +1,20 @@
-//! `git gc --prune=now`, at the moments when git-pcc holds objects that no ref reaches.
+//! Runs `git gc --prune=now` at the moments when git-pcc holds objects that no ref reaches.
 
 use std::fs;
 
 use super::trial::{Trial, native, try_each};
-use super::{sample, scenes};
+use super::{sample, scenarios};
 use crate::support::{Finished, World, eventually, needs};
 
-/// Runs the command with a `git` that collects garbage before its call of that number, and lists the calls.
+/// Runs the command with a wrapper around `git` that collects garbage before the call of this
+/// number. Also returns the arguments of each git call.
 fn run_with_gc_at(trial: &Trial, call: usize) -> (Finished, Vec<String>) {
     let world = &trial.world;
     let root = trial.world.root.display();
-    trial.start_again();
+    trial.reset();
     world.write(world.root.join("calls"), "");
     world.write_script(
-        world.root.join("meddling/git"),
+        world.root.join("wrapper/git"),
         &format!(
             r#"printf '%s\n' "$*" >> '{root}/calls'
             if [ "$(wc -l < '{root}/calls')" -ge {call} ] && /bin/mkdir '{root}/home/collected' 2>/dev/null; then
@@ -22,14 +23,14 @@ fn run_with_gc_at(trial: &Trial, call: usize) -> (Finished, Vec<String>) {
             exec '{root}/bin/git' "$@""#
         ),
     );
-    let ended = Finished::of(trial.command().env("PATH", format!("{root}/meddling:{root}/bin")));
-    (ended, world.read(world.root.join("calls")).lines().map(str::to_owned).collect())
+    let finished = Finished::of(trial.command().env("PATH", format!("{root}/wrapper:{root}/bin")));
+    (finished, world.read(world.root.join("calls")).lines().map(str::to_owned).collect())
 }
 
 #[test]
 fn between_any_two_steps() {
-    or_leave_out!(needs::provider("native").then_some(()));
-    const WRITERS: [&str; 7] = [
+    leave_out_unless!(needs::provider("native"));
+    const OBJECT_WRITERS: [&str; 7] = [
         "update-index",
         "write-tree",
         "commit-tree",
@@ -39,20 +40,24 @@ fn between_any_two_steps() {
         "unpack-objects",
     ];
     let mut tried = 0;
-    try_each(scenes::ALL, native, |trial| {
+    try_each(scenarios::ALL, native, |trial| {
         let (_, calls) = run_with_gc_at(trial, 1_000_000);
-        let runs = |at: usize, verb: &str| calls[at].split(' ').any(|word| word == verb);
-        let first = (0..calls.len()).find(|at| WRITERS.iter().any(|verb| runs(*at, verb)));
+        let is_call_of =
+            |index: usize, verb: &str| calls[index].split(' ').any(|word| word == verb);
+        let first = (0..calls.len())
+            .find(|index| OBJECT_WRITERS.iter().any(|verb| is_call_of(*index, verb)));
         let Some(first) = first else { return };
         // Git checks that a commit's tree is there, but not always that a tree's files are.
-        let last_tree = (0..calls.len()).rfind(|at| runs(*at, "write-tree"));
-        for at in sample(first + 1..calls.len(), 30, trial.scene.name).into_iter().chain(last_tree)
+        let last_tree = (0..calls.len()).rfind(|index| is_call_of(*index, "write-tree"));
+        for index in
+            sample(first + 1..calls.len(), 30, trial.scenario.name).into_iter().chain(last_tree)
         {
-            let (ended, calls) = run_with_gc_at(trial, at + 1);
-            let call = calls.get(at).and_then(|it| it.rsplit("maintenance.auto=false").next());
-            trial.judge(
-                &format!("gc before call {at},{}", call.unwrap_or("")),
-                &ended,
+            let (finished, calls) = run_with_gc_at(trial, index + 1);
+            let call =
+                calls.get(index).and_then(|line| line.rsplit("maintenance.auto=false").next());
+            trial.check_result(
+                &format!("gc before call {index},{}", call.unwrap_or("")),
+                &finished,
                 &["git gc"],
             );
             tried += 1;

@@ -1,11 +1,12 @@
-//! Lock files that a git which died has left behind.
+//! Leaves lock files behind, as a git that has died does.
 
 use super::trial::{native, try_each};
-use super::{sample, scenes};
+use super::{sample, scenarios};
 use crate::support::{World, needs};
 
-/// Under the git directory.
+/// The locks of the indexes, relative to the git directory. Every scenario is tried with these.
 const INDEXES: &str = "index.lock worktrees/job/index.lock";
+/// The other sets of locks, of which each scenario gets a sample.
 const OTHERS: [&str; 3] = [
     "refs/heads/main.lock refs/heads/pcc/job.lock",
     "HEAD.lock worktrees/job/HEAD.lock",
@@ -14,17 +15,21 @@ const OTHERS: [&str; 3] = [
 
 #[test]
 fn a_stale_lock() {
-    or_leave_out!(needs::provider("native").then_some(()));
+    leave_out_unless!(needs::provider("native"));
     let mut refusals = 0;
-    try_each(scenes::ALL, native, |trial| {
-        for locks in [INDEXES].into_iter().chain(sample(OTHERS, 6, trial.scene.name)) {
-            trial.start_again();
+    try_each(scenarios::ALL, native, |trial| {
+        for locks in [INDEXES].into_iter().chain(sample(OTHERS, 6, trial.scenario.name)) {
+            trial.reset();
             let git_dir = trial.world.repo.join(".git");
             trial.world.shell(&git_dir, &format!("touch {locks} || true"));
-            let ended = trial.run();
+            let finished = trial.run();
             trial.world.shell(&git_dir, &format!("rm -f {locks}"));
-            refusals += usize::from(ended.code != 0);
-            trial.judge(locks, &ended, &["remove the .lock file", "if none is, remove /"]);
+            refusals += usize::from(finished.code != 0);
+            trial.check_result(
+                locks,
+                &finished,
+                &["remove the .lock file", "if none is, remove /"],
+            );
         }
     });
     assert!(refusals > 0);

@@ -1,5 +1,8 @@
-//! A machine that fails: each fault gives a clear error or is got past, and nothing is lost.
-//! Each test tries a fixed sample of its cases, or with `PCC_FAULTS=long` all of them.
+//! Tests of a machine that fails. Under each fault, a command must succeed or give a clear error,
+//! and no work may be lost.
+//!
+//! `scenarios` lists the commands, `trial` runs and checks them, and each other module injects one
+//! kind of fault. A test tries a fixed sample of its cases, or all of them with `PCC_FAULTS=long`.
 
 mod clock;
 mod disk;
@@ -7,20 +10,22 @@ mod engine;
 mod gc;
 mod locks;
 mod read_only;
-mod scenes;
+mod scenarios;
 mod trial;
 
+/// Returns whether `PCC_FAULTS=long` asks for every case.
 pub fn is_long() -> bool {
     std::env::var("PCC_FAULTS").is_ok_and(|value| value == "long")
 }
 
-/// The same for the same words, on every machine.
-fn seed(words: &str) -> usize {
-    words.bytes().fold(7, |sum, byte| (sum * 31 + usize::from(byte)) % 1_000_003)
+/// Hashes a text to a number that is the same on every machine.
+fn seed(key: &str) -> usize {
+    key.bytes().fold(7, |sum, byte| (sum * 31 + usize::from(byte)) % 1_000_003)
 }
 
-/// One case in every `step`, from a place that the words pick.
-fn sample<T>(cases: impl IntoIterator<Item = T>, step: usize, words: &str) -> Vec<T> {
+/// Returns one case in every `step`, starting at an offset that depends on `key`. A long run gets
+/// all cases.
+fn sample<T>(cases: impl IntoIterator<Item = T>, step: usize, key: &str) -> Vec<T> {
     let step = if is_long() { 1 } else { step };
-    cases.into_iter().skip(seed(words) % step).step_by(step).collect()
+    cases.into_iter().skip(seed(key) % step).step_by(step).collect()
 }

@@ -1,10 +1,10 @@
-//! Folders that a user who is not root cannot write.
+//! Makes folders read-only, for a user who is not root.
 
 use super::trial::{native, try_each};
-use super::{sample, scenes};
+use super::{sample, scenarios};
 use crate::support::needs;
 
-/// Arguments of `chmod`, in the home folder.
+/// The arguments of `chmod` for each case, relative to the home folder.
 const FOLDERS: [&str; 10] = [
     "repo/src repo.pcc/*/src",
     "-R repo/.git",
@@ -20,22 +20,23 @@ const FOLDERS: [&str; 10] = [
 
 #[test]
 fn a_read_only_folder() {
-    or_leave_out!(needs::provider("native").then_some(()));
+    leave_out_unless!(needs::provider("native"));
     let mut refusals = 0;
     try_each(
-        scenes::ALL,
+        scenarios::ALL,
         || native().without_root(),
         |trial| {
-            // The first stops git halfway through a checkout, so every command meets it.
+            // The first case stops git halfway through a checkout, so every scenario is tried with
+            // it.
             for folders in
-                [&FOLDERS[0]].into_iter().chain(sample(&FOLDERS[1..], 9, trial.scene.name))
+                [&FOLDERS[0]].into_iter().chain(sample(&FOLDERS[1..], 9, trial.scenario.name))
             {
-                trial.start_again();
+                trial.reset();
                 trial.world.shell(&trial.world.home, &format!("chmod a-w {folders} || true"));
-                let ended = trial.run();
+                let finished = trial.run();
                 trial.world.shell(&trial.world.root, "chmod -R u+w home");
-                refusals += usize::from(ended.code != 0);
-                trial.judge(folders, &ended, &["ls -ld"]);
+                refusals += usize::from(finished.code != 0);
+                trial.check_result(folders, &finished, &["ls -ld"]);
             }
         },
     );

@@ -1,4 +1,5 @@
-//! The whole flow, in each kind of repository, with each git, and as a user who is not root.
+//! Tests the whole workflow in each kind of repository, with each git, and as a user who is not
+//! root.
 
 mod whole;
 
@@ -15,7 +16,7 @@ type Version = (u32, u32);
 const OLDEST: Version = (2, 39);
 const FIRST_WITH_REFTABLE: Version = (2, 45);
 
-/// One git of each version on PATH, oldest first.
+/// Returns one git of each version on PATH, oldest first.
 fn gits() -> BTreeMap<Version, PathBuf> {
     let with_version = |git: PathBuf| {
         let said = Command::new(&git).arg("version").env_clear().output().ok()?.stdout;
@@ -81,7 +82,8 @@ impl Kind {
         }
     }
 
-    /// With the newest git, or in the long form with each. The oldest meets every kind at once.
+    /// Runs the flow with the newest git, or in the long form with each. The oldest git has a test
+    /// of its own, which combines the kinds of repository.
     fn run(self) {
         let least = if self.reftable { FIRST_WITH_REFTABLE } else { OLDEST };
         let gits = gits();

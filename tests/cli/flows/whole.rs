@@ -1,11 +1,12 @@
-//! A day's work, from `install` to `uninstall`.
+//! Goes through a day's work, from `install` to `uninstall`.
 
 use std::path::{Path, PathBuf};
 
 use super::Kind;
 use crate::support::{World, assert_has, eventually, rows, tree};
 
-/// `docs/` is what a sparse checkout leaves out. The files are checked out again to get git's line ends.
+/// A script that commits the first files. `docs/` is what a sparse checkout leaves out. The files
+/// are checked out again to get git's line ends.
 pub const FIRST_FILES: &str = r"
     mkdir src docs
     printf 'import os\n\n\ndef fee():\n    return 1\n' > src/app.py
@@ -39,12 +40,12 @@ pub fn flow(world: &World, kind: Kind) {
 }
 
 impl Day<'_> {
-    /// With the line ends of this repository's checkouts.
+    /// Converts a text to the line ends of this repository's checkouts.
     fn text(&self, text: &str) -> String {
         text.replace('\n', if self.kind.autocrlf { "\r\n" } else { "\n" })
     }
 
-    /// Through the shell, so that the file is the world's user's.
+    /// Writes a file through the shell, so that it belongs to the user that the world runs as.
     fn write(&self, folder: &Path, path: &str, text: &str) {
         self.world.shell(folder, &format!("printf %s '{}' > '{path}'", self.text(text)));
     }
@@ -95,7 +96,7 @@ impl Day<'_> {
         assert_eq!(self.status(&folder), "");
     }
 
-    /// Plain git, through the driver.
+    /// Merges with plain git, which calls git-pcc as its merge driver.
     fn merge_by_structure(&self) {
         let main = &self.world.repo;
         self.commit_app(main, &["os", "pwd"], 1);
@@ -146,7 +147,8 @@ impl Day<'_> {
         assert_eq!(rows(&report["files"], &["path"]), ["src/app.py"]);
         let hunk = &report["files"][0]["hunks"][0];
         assert_eq!(hunk["symbol"], "fee");
-        let keeps_bobs = |it: &&serde_json::Value| it["text"] == self.text("    return 3\n");
+        let keeps_bobs =
+            |suggestion: &&serde_json::Value| suggestion["text"] == self.text("    return 3\n");
         let suggestion = hunk["suggestions"].as_array().unwrap().iter().find(keeps_bobs);
         let id = suggestion.unwrap_or_else(|| panic!("{hunk:#}"))["id"].as_str().unwrap();
         world.pcc_in(bob, &["conflicts", "--apply", id, "--continue"]).exits(0);

@@ -1,4 +1,4 @@
-//! Runs git-pcc's commands, reads from their reports what they claim to have done, and has the claims judged.
+//! Runs git-pcc's commands, reads from their reports what they did, and has that checked.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,35 +13,36 @@ use super::oracle::{Mark, Snapshot};
 use super::steps::{Command, Method, Name, branch, folder};
 use crate::support::Finished;
 
-/// A command that has run. The state after it is the history's `now`.
-pub struct Ran {
+/// A command that has run. The state after it is in [`History::now`].
+pub struct CommandRun {
     pub command: Command,
     pub before: Snapshot,
     pub finished: Finished,
-    /// Null if the command printed no JSON.
+    /// The command's JSON report, or null if it printed none.
     pub report: Value,
-    /// The checkout that an editor was open in, and the lines that it saved.
+    /// The checkout in which an editor was saving a file meanwhile.
     pub editor: Option<Name>,
+    /// The lines that the editor is known to have saved.
     pub saved: BTreeSet<Mark>,
 }
 
 /// What a report says of one session.
-pub struct Claim<'a> {
+pub struct ReportEntry<'a> {
     pub name: Name,
     pub outcome: &'a str,
-    pub entry: &'a Value,
+    pub json: &'a Value,
 }
 
-impl Ran {
-    /// The entries of one of the report's lists of sessions.
-    pub fn claims(&self, history: &History, list: &str) -> Vec<Claim<'_>> {
-        let entries = self.report[list].as_array().into_iter().flatten();
-        let claims = entries.map(|entry| {
-            let name = history.model.checkouts().find(|name| entry["name"] == *name);
-            let name = name.unwrap_or_else(|| panic!("the report has an unknown session: {entry}"));
-            Claim { name, outcome: entry["outcome"].as_str().unwrap_or_default(), entry }
+impl CommandRun {
+    /// Returns the entries of one of the report's lists of sessions.
+    pub fn entries(&self, history: &History, list: &str) -> Vec<ReportEntry<'_>> {
+        let items = self.report[list].as_array().into_iter().flatten();
+        let entries = items.map(|json| {
+            let name = history.model.checkouts().find(|name| json["name"] == *name);
+            let name = name.unwrap_or_else(|| panic!("the report has an unknown session: {json}"));
+            ReportEntry { name, outcome: json["outcome"].as_str().unwrap_or_default(), json }
         });
-        claims.collect()
+        entries.collect()
     }
 
     pub fn warns(&self) -> bool {
@@ -52,7 +53,8 @@ impl Ran {
         self.finished.code == 2
     }
 
-    /// The upstream commit that `land` has to reckon with: the one that was fetched before, or that `--push` fetches.
+    /// Returns the upstream commit that `land` must take into account: the one that was fetched
+    /// before, or the one that `--push` fetches.
     pub fn upstream(&self) -> &str {
         match self.command {
             Command::Land { push: true, .. } => self.before.remote_main(),
@@ -62,6 +64,8 @@ impl Ran {
 }
 
 impl History {
+    /// Runs a command, checks it, and updates the model. A command for a removed session is
+    /// skipped.
     pub fn run_command(
         &mut self,
         mut command: Command,
@@ -83,20 +87,21 @@ impl History {
             }
             _ => {}
         }
-        let ran = self.run(command, editor.filter(|name| self.now.files.contains_key(name)));
-        self.record(&ran);
-        self.check_invariants(&ran)?;
-        self.check_liveness(&ran)?;
-        self.update_model(ran);
+
+        let run = self.execute(command, editor.filter(|name| self.now.files.contains_key(name)));
+        self.record(&run);
+        self.check_invariants(&run)?;
+        self.check_liveness(&run)?;
+        self.update_model(run);
         Ok(())
     }
 
-    fn run(&mut self, command: Command, editor: Option<Name>) -> Ran {
+    fn execute(&mut self, command: Command, editor: Option<Name>) -> CommandRun {
         let arguments = arguments(command);
         let mut line = format!("cd ~/repo; git pcc {}", arguments.join(" "));
-        let run = || Finished::of(self.world.command("git-pcc").args(&arguments).arg("--json"));
+        let execute = || Finished::of(self.world.command("git-pcc").args(&arguments).arg("--json"));
         let (finished, saved) = match editor {
-            None => (run(), BTreeSet::new()),
+            None => (execute(), BTreeSet::new()),
             Some(name) => {
                 let file = format!("{}/{}", folder(name), editor::FILE);
                 let prefix = format!("mark-{name}-saved-{}", self.script.len());
@@ -105,7 +110,7 @@ impl History {
                     Duration::from_millis(if self.rng.bool() { 0 } else { self.rng.u64(..60) });
                 line = format!("while_saving ~/{file} {prefix} git pcc {}", arguments.join(" "));
                 let (finished, saved) =
-                    editor::save_during(&self.world.home.join(file), &prefix, delay, run);
+                    editor::save_during(&self.world.home.join(file), &prefix, delay, execute);
                 let mut wanted = BTreeSet::new();
                 for (mark, fate) in saved {
                     if fate == Fate::Wanted {
@@ -118,18 +123,20 @@ impl History {
         };
         self.script.push(line);
         let report = serde_json::from_str(&finished.stdout).unwrap_or_default();
-        let before = self.look();
-        Ran { command, before, finished, report, editor, saved }
+        let before = self.refresh_snapshot();
+        CommandRun { command, before, finished, report, editor, saved }
     }
 
-    /// The commit that the first session of a `land` went on top of: main, or the upstream if main caught up with it.
-    pub fn base_of_landing<'a>(&self, ran: &'a Ran) -> &'a str {
-        let has_caught_up = self.oracle.is_ancestor(ran.before.main(), ran.upstream())
-            && self.oracle.is_ancestor(ran.upstream(), self.now.main());
-        if has_caught_up { ran.upstream() } else { ran.before.main() }
+    /// Returns the commit that the first session of a `land` went on top of: main, or the upstream
+    /// if main caught up with it.
+    pub fn base_of_landing<'a>(&self, run: &'a CommandRun) -> &'a str {
+        let has_caught_up = self.oracle.is_ancestor(run.before.main(), run.upstream())
+            && self.oracle.is_ancestor(run.upstream(), self.now.main());
+        if has_caught_up { run.upstream() } else { run.before.main() }
     }
 }
 
+/// Returns the arguments that follow `git pcc`.
 pub fn arguments(command: Command) -> Vec<String> {
     let base;
     let mut words = Vec::new();

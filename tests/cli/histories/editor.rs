@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::model::Fate;
 use super::oracle::Mark;
 
-/// No commit changes this file, so no command needs to rewrite it. git itself can overwrite an edit to a file that
-/// it is checking out.
+/// The file that the editor saves. No commit changes it, so no command needs to rewrite it. That
+/// matters because git itself can overwrite an edit to a file that it is checking out.
 pub const FILE: &str = "notes.txt";
 const PAUSE: Duration = Duration::from_millis(3);
 

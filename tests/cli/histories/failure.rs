@@ -42,6 +42,7 @@ pub enum Invariant {
     HistoryCanGoOn,
 }
 
+/// A broken invariant, with a sentence that says how it was broken.
 pub struct Failure {
     pub invariant: Invariant,
     pub detail: String,

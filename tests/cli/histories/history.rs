@@ -10,14 +10,15 @@ use super::model::Model;
 use super::oracle::{Oracle, Snapshot};
 use super::steps::Step;
 use super::stories;
-use crate::support::places::project_file;
+use crate::support::needs::project_file;
 use crate::support::{Finished, World};
 
 const USER_FUNCTIONS: &str = "tests/cli/histories/user.sh";
 
 /// What all histories share.
 pub struct Setup {
-    /// Its home folder is copied for each history, which is quicker than making the repositories again.
+    /// A world whose home folder is copied for each history, which is quicker than making the
+    /// repositories again.
     template: World,
     program: PathBuf,
     has_push: bool,
@@ -31,6 +32,7 @@ impl Setup {
     }
 }
 
+/// One history that is being played.
 pub struct History {
     pub world: World,
     pub rng: Rng,
@@ -65,7 +67,7 @@ impl History {
             script: Vec::new(),
             events: Vec::new(),
         };
-        history.look();
+        history.refresh_snapshot();
         history
     }
 
@@ -77,7 +79,8 @@ impl History {
                     Step::User(step) => self.take_user_step(step),
                     Step::Command { command, editor } => self.run_command(command, editor)?,
                 }
-                // git-pcc's doubling has been refused by now, so this is the work of the user's own merge or pull.
+                // A line that git-pcc doubled would have failed a check by now, so this one comes
+                // from the user's own merge or pull.
                 if self.now.files.values().any(|marks| marks.doubled().is_some()) {
                     self.count("history: ended early, since plain git doubled a line");
                     break;
@@ -92,11 +95,12 @@ impl History {
     }
 
     /// Takes a new snapshot, and returns the one before it.
-    pub fn look(&mut self) -> Snapshot {
+    pub fn refresh_snapshot(&mut self) -> Snapshot {
         let snapshot = self.oracle.snapshot(&self.world, self.model.checkouts());
         std::mem::replace(&mut self.now, snapshot)
     }
 
+    /// Records that an event has occurred, for the tally.
     pub fn count(&mut self, event: impl Into<String>) {
         self.events.push(event.into());
     }
@@ -106,10 +110,11 @@ impl History {
         self.script.push(line.clone());
         run_as_the_user(&self.world, &line);
         self.model.undoable = None;
-        self.look()
+        self.refresh_snapshot()
     }
 
-    /// A script that repeats the steps in a scratch home folder, when it is run at the top of this project.
+    /// Returns a script that repeats the steps in a scratch home folder, when it is run at the top
+    /// of this project.
     pub fn replay(&self) -> String {
         let start = format!("export HOME=$(mktemp -d); . {USER_FUNCTIONS}; set_up");
         format!("{start}\n{}", self.script.join("\n"))
@@ -121,7 +126,7 @@ fn run_as_the_user(world: &World, line: &str) {
     world.shell(&world.repo, &format!(". '{}'; {line}", functions.display()));
 }
 
-/// Whether the program knows `land --push`, which an earlier release does not.
+/// Returns whether the program has `land --push`, which an earlier release lacks.
 pub fn knows_push(program: &std::path::Path) -> bool {
     let help = Finished::of(World::empty().command(program).args(["land", "--help"])).exits(0);
     help.stdout.contains("--push")

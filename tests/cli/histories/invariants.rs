@@ -1,9 +1,9 @@
-//! What no command may do, judged by comparing the state before it with the state after it.
-//! `Invariant` in `failure.rs` says what each one means.
+//! Checks what no command may do, by comparing the state before it with the state after it.
+//! [`Invariant`](super::failure::Invariant) says what each rule means.
 
 use std::collections::BTreeSet;
 
-use super::commands::{Claim, Ran};
+use super::commands::{CommandRun, ReportEntry};
 use super::failure::{Failure, require};
 use super::history::History;
 use super::model::Fate;
@@ -15,101 +15,106 @@ const REFUSALS_OF_UNDO: &[&str] =
     &["has other commits on top", "has been rewritten since", "which undoing operation"];
 
 impl History {
-    pub fn check_invariants(&self, ran: &Ran) -> Result<(), Failure> {
-        self.check_exit(ran)?;
-        self.check_foreign_worktree(ran)?;
-        self.check_refs(ran)?;
+    pub fn check_invariants(&self, run: &CommandRun) -> Result<(), Failure> {
+        self.check_exit(run)?;
+        self.check_foreign_worktree(run)?;
+        self.check_refs(run)?;
         self.check_nothing_is_doubled()?;
         self.check_teammate_commits()?;
-        match ran.command {
+        match run.command {
             Command::Land { push, .. } => {
-                self.check_upstream(ran, push)?;
-                self.check_landed_lines(ran)?;
+                self.check_upstream(run, push)?;
+                self.check_landed_lines(run)?;
             }
-            Command::Undo => self.check_undo_of_main(ran)?,
+            Command::Undo => self.check_undo_of_main(run)?,
             _ => {}
         }
-        self.check_uncommitted_work(ran)?;
+        self.check_uncommitted_work(run)?;
         self.check_unlanded_work()
     }
 
-    fn check_exit(&self, ran: &Ran) -> Result<(), Failure> {
-        let code = ran.finished.code;
-        let said = ran.finished.all();
-        if ran.is_refused() {
-            let is_documented = match ran.command {
-                Command::Undo => REFUSALS_OF_UNDO.iter().any(|refusal| said.contains(refusal)),
+    fn check_exit(&self, run: &CommandRun) -> Result<(), Failure> {
+        let code = run.finished.code;
+        let output = run.finished.all();
+        if run.is_refused() {
+            let is_documented = match run.command {
+                Command::Undo => REFUSALS_OF_UNDO.iter().any(|refusal| output.contains(refusal)),
                 Command::Land { push: true, .. } => {
-                    self.oracle.have_diverged(ran.before.main(), ran.upstream())
+                    self.oracle.have_diverged(run.before.main(), run.upstream())
                 }
                 _ => false,
             };
-            require!(is_documented, CleanExit, "it refused for no documented reason: {said}");
+            require!(is_documented, CleanExit, "it refused for no documented reason: {output}");
             return Ok(());
         }
         require!(
-            matches!(code, 0 | 1) && ran.report.is_object(),
+            matches!(code, 0 | 1) && run.report.is_object(),
             CleanExit,
-            "it exited {code}: {said}"
+            "it exited {code}: {output}"
         );
-        if let Command::Land { push: false, .. } | Command::Rebase { .. } = ran.command {
-            let is_set_aside = |claim: &Claim| matches!(claim.outcome, "conflict" | "skipped");
-            let expected = i32::from(ran.claims(self, "sessions").iter().any(is_set_aside));
-            require!(code == expected, CleanExit, "it exited {code} with this report: {said}");
+        if let Command::Land { push: false, .. } | Command::Rebase { .. } = run.command {
+            let has_failed = |entry: &ReportEntry| matches!(entry.outcome, "conflict" | "skipped");
+            let expected = i32::from(run.entries(self, "sessions").iter().any(has_failed));
+            require!(code == expected, CleanExit, "it exited {code} with this report: {output}");
         }
         Ok(())
     }
 
-    fn check_foreign_worktree(&self, ran: &Ran) -> Result<(), Failure> {
-        let (list, is_named) = match ran.command {
+    fn check_foreign_worktree(&self, run: &CommandRun) -> Result<(), Failure> {
+        let (list, is_named) = match run.command {
             Command::Land { name, .. } | Command::Rebase { name } => {
                 ("sessions", name == Some(REVIEW))
             }
             Command::Cleanup => ("sessions_removed", false),
             Command::New { .. } | Command::Undo => return Ok(()),
         };
-        let is_taken = ran.claims(self, list).iter().any(|claim| claim.name == REVIEW);
+        let is_taken = run.entries(self, list).iter().any(|entry| entry.name == REVIEW);
         require!(is_named || !is_taken, ForeignWorktreeIsLeftAlone, "the command took {REVIEW}");
         Ok(())
     }
 
-    fn check_refs(&self, ran: &Ran) -> Result<(), Failure> {
-        let reported = |list| ran.claims(self, list).into_iter();
+    /// Checks that only the refs that the command reports as moved have moved.
+    fn check_refs(&self, run: &CommandRun) -> Result<(), Failure> {
+        let reported = |list| run.entries(self, list).into_iter();
         let mut may_move = BTreeSet::new();
-        match ran.command {
+        match run.command {
             Command::New { name, .. } => may_move.extend([branch(name)]),
             Command::Land { push, .. } => {
-                let idle = reported("rebased").filter(|claim| claim.name != REVIEW);
-                may_move.extend(idle.map(|claim| branch(claim.name)));
-                for claim in reported("sessions").filter(|claim| claim.outcome == "landed") {
-                    may_move.remove(&branch(claim.name));
+                let idle = reported("rebased").filter(|entry| entry.name != REVIEW);
+                may_move.extend(idle.map(|entry| branch(entry.name)));
+                for entry in reported("sessions").filter(|entry| entry.outcome == "landed") {
+                    may_move.remove(&branch(entry.name));
                 }
                 if push {
                     may_move.insert(UPSTREAM.to_owned());
                 }
-                if !ran.is_refused() {
+                if !run.is_refused() {
                     may_move.insert(branch(MAIN));
-                    may_move.extend(push.then(|| REMOTE_MAIN.to_owned()));
+                    if push {
+                        may_move.insert(REMOTE_MAIN.to_owned());
+                    }
                 }
             }
             Command::Rebase { name } => {
-                let is_asked_for =
-                    |claim: &Claim| name.map_or(claim.name != MAIN, |name| name == claim.name);
-                let rebased = reported("sessions").filter(|claim| claim.outcome == "rebased");
-                may_move.extend(rebased.filter(is_asked_for).map(|claim| branch(claim.name)));
+                let is_asked_for = |entry: &ReportEntry| {
+                    name.map_or(entry.name != MAIN, |name| name == entry.name)
+                };
+                let rebased = reported("sessions").filter(|entry| entry.outcome == "rebased");
+                may_move.extend(rebased.filter(is_asked_for).map(|entry| branch(entry.name)));
             }
             Command::Undo => {
-                may_move.extend(reported("sessions").map(|claim| branch(claim.name)));
-                if ran.report["branches"][0]["branch"] == MAIN {
+                may_move.extend(reported("sessions").map(|entry| branch(entry.name)));
+                if run.report["branches"][0]["branch"] == MAIN {
                     may_move.insert(branch(MAIN));
                 }
             }
             Command::Cleanup => {
-                may_move.extend(reported("sessions_removed").map(|claim| branch(claim.name)));
+                may_move.extend(reported("sessions_removed").map(|entry| branch(entry.name)));
             }
         }
-        for name in ran.before.refs.keys().chain(self.now.refs.keys()) {
-            let old = ran.before.refs.get(name);
+
+        for name in run.before.refs.keys().chain(self.now.refs.keys()) {
+            let old = run.before.refs.get(name);
             let new = self.now.refs.get(name);
             require!(
                 old == new || may_move.contains(name),
@@ -160,24 +165,25 @@ impl History {
         Ok(())
     }
 
-    fn check_upstream(&self, ran: &Ran, push: bool) -> Result<(), Failure> {
-        let old = ran.before.main();
+    fn check_upstream(&self, run: &CommandRun, push: bool) -> Result<(), Failure> {
+        let old = run.before.main();
         let new = self.now.main();
-        let had_diverged = self.oracle.have_diverged(old, ran.upstream());
+        let had_diverged = self.oracle.have_diverged(old, run.upstream());
         require!(
-            had_diverged || !self.oracle.have_diverged(new, ran.upstream()),
+            had_diverged || !self.oracle.have_diverged(new, run.upstream()),
             MainFollowsUpstream,
             "main has diverged from its upstream"
         );
-        let has_landed = ran.claims(self, "sessions").iter().any(|claim| claim.outcome == "landed");
+        let has_landed =
+            run.entries(self, "sessions").iter().any(|entry| entry.outcome == "landed");
         require!(
-            !(had_diverged && has_landed) || ran.warns(),
+            !(had_diverged && has_landed) || run.warns(),
             UserIsWarned,
             "main has diverged from its upstream"
         );
         if push {
             let remote = self.now.remote_main();
-            let is_untouched = remote == ran.before.remote_main();
+            let is_untouched = remote == run.before.remote_main();
             if had_diverged {
                 require!(
                     old == new && is_untouched,
@@ -190,42 +196,42 @@ impl History {
                     MainFollowsUpstream,
                     "the remote is not at main"
                 );
-                let is_forward = self.oracle.is_ancestor(ran.before.remote_main(), remote);
+                let is_forward = self.oracle.is_ancestor(run.before.remote_main(), remote);
                 require!(is_forward, MainFollowsUpstream, "the remote has lost commits");
             }
         }
         Ok(())
     }
 
-    fn check_landed_lines(&self, ran: &Ran) -> Result<(), Failure> {
+    fn check_landed_lines(&self, run: &CommandRun) -> Result<(), Failure> {
         let main = self.now.main();
         require!(
-            self.oracle.is_ancestor(ran.before.main(), main),
+            self.oracle.is_ancestor(run.before.main(), main),
             MainKeepsItsWork,
             "main was rewritten"
         );
-        let old = self.oracle.marks(self.base_of_landing(ran));
+        let old = self.oracle.marks(self.base_of_landing(run));
         let new = self.oracle.marks(main);
 
         let mut landed = Vec::new();
-        for Claim { name, outcome, entry } in ran.claims(self, "sessions") {
-            let held = self.oracle.marks(ran.before.tip(name).unwrap());
+        for ReportEntry { name, outcome, json } in run.entries(self, "sessions") {
+            let on_branch = self.oracle.marks(run.before.tip(name).unwrap());
             if outcome == "landed" {
-                landed.push((name, held));
-                let commit = entry["commit"].as_str().unwrap_or_default();
+                landed.push((name, on_branch));
+                let commit = json["commit"].as_str().unwrap_or_default();
                 require!(
                     self.oracle.is_ancestor(commit, main),
                     LandedLinesAreOnMain,
                     "main lacks {name}'s {commit}"
                 );
             }
-            for mark in self.model.wanted(name).filter(|mark| held.has(mark)) {
-                let is_true = match outcome {
+            for mark in self.model.wanted(name).filter(|mark| on_branch.has(mark)) {
+                let is_accurate = match outcome {
                     "landed" | "nothing_to_land" => self.oracle.is_merged(&self.now, mark),
                     _ => true,
                 };
                 require!(
-                    is_true,
+                    is_accurate,
                     LandedLinesAreOnMain,
                     "{name} is reported as {outcome}, and main lacks {mark}"
                 );
@@ -234,7 +240,7 @@ impl History {
         for mark in new.beyond(old) {
             let is_brought = landed
                 .iter()
-                .any(|(name, held)| held.has(&mark) && self.model.may_bring(name, &mark));
+                .any(|(name, on_branch)| on_branch.has(&mark) && self.model.may_bring(name, &mark));
             require!(is_brought, NothingElseLands, "main has gained {mark}");
         }
         for mark in old.beyond(new) {
@@ -247,8 +253,8 @@ impl History {
         Ok(())
     }
 
-    fn check_undo_of_main(&self, ran: &Ran) -> Result<(), Failure> {
-        let old = ran.before.main();
+    fn check_undo_of_main(&self, run: &CommandRun) -> Result<(), Failure> {
+        let old = run.before.main();
         let new = self.now.main();
         let mut moves = self.model.moves_of_main.iter();
         let is_a_landing =
@@ -260,14 +266,14 @@ impl History {
         );
         let was_pushed = old != new && self.oracle.is_ancestor(old, self.now.upstream());
         require!(
-            !was_pushed || ran.warns(),
+            !was_pushed || run.warns(),
             UserIsWarned,
             "the landing that was undone is still on the remote"
         );
         Ok(())
     }
 
-    fn check_uncommitted_work(&self, ran: &Ran) -> Result<(), Failure> {
+    fn check_uncommitted_work(&self, run: &CommandRun) -> Result<(), Failure> {
         for (&name, files) in &self.now.files {
             let tip = self.now.tip(name);
             require!(tip.is_some(), UnlandedWorkIsKept, "{name} has a folder and no branch");
@@ -278,9 +284,9 @@ impl History {
                 "{name}'s files lack the committed {missing:?}"
             );
 
-            let mut expected = self.oracle.uncommitted(&ran.before, name);
-            if ran.editor == Some(name) {
-                expected.extend(ran.saved.iter().cloned());
+            let mut expected = self.oracle.uncommitted(&run.before, name);
+            if run.editor == Some(name) {
+                expected.extend(run.saved.iter().cloned());
             }
             // These were not there before if the session has just been brought back.
             let ignored = self

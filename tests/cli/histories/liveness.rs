@@ -1,7 +1,7 @@
-//! What a command must do, in the cases where plain git gives a sure answer. Without these checks, a program that
-//! refused everything would pass.
+//! Checks what a command must do, in the cases where plain git gives a sure answer. Without these
+//! checks, a program that refused everything would pass.
 
-use super::commands::Ran;
+use super::commands::CommandRun;
 use super::failure::{Failure, require};
 use super::history::History;
 use super::model::Fate;
@@ -9,25 +9,25 @@ use super::oracle::clean_merge;
 use super::steps::{Command, MAIN, Name, REVIEW};
 
 impl History {
-    pub fn check_liveness(&mut self, ran: &Ran) -> Result<(), Failure> {
-        match ran.command {
+    pub fn check_liveness(&mut self, run: &CommandRun) -> Result<(), Failure> {
+        match run.command {
             Command::New { name, .. } => {
-                let is_made = ran.finished.code == 0 && self.now.files.contains_key(name);
-                require!(is_made, CleanExit, "{name} was not made: {}", ran.finished.all());
+                let is_made = run.finished.code == 0 && self.now.files.contains_key(name);
+                require!(is_made, CleanExit, "{name} was not made: {}", run.finished.all());
                 Ok(())
             }
-            Command::Land { name, .. } => self.check_sessions_land(ran, name),
-            Command::Rebase { name } => self.check_sessions_are_rebased(ran, name),
-            Command::Undo => self.check_undo_restores(ran),
-            Command::Cleanup => self.check_sessions_are_removed(ran),
+            Command::Land { name, .. } => self.check_sessions_land(run, name),
+            Command::Rebase { name } => self.check_sessions_are_rebased(run, name),
+            Command::Undo => self.check_undo_restores(run),
+            Command::Cleanup => self.check_sessions_are_removed(run),
         }
     }
 
-    /// The sessions that a name or `--all` stands for.
-    fn asked_for(&self, ran: &Ran, name: Option<Name>) -> Vec<Name> {
+    /// Returns the sessions that a name, or `--all` for `None`, selects.
+    fn selected_sessions(&self, run: &CommandRun, name: Option<Name>) -> Vec<Name> {
         match name {
             Some(name) => vec![name],
-            None => ran
+            None => run
                 .before
                 .files
                 .keys()
@@ -37,11 +37,12 @@ impl History {
         }
     }
 
-    /// The tree that the session must give on top of `onto`. There is a sure answer only for a session that has never
-    /// landed, is not stacked, has new commits that are all its own, and merges cleanly.
-    fn sure_tree(&self, ran: &Ran, name: Name, onto: &str) -> Option<String> {
+    /// Returns the tree that the session must give on top of `onto`. There is a sure answer only
+    /// for a session that has never landed, is not stacked, has new commits that are all its own,
+    /// and merges cleanly.
+    fn expected_tree(&self, run: &CommandRun, name: Name, onto: &str) -> Option<String> {
         let session = self.model.sessions.get(name)?;
-        let tip = ran.before.tip(name)?;
+        let tip = run.before.tip(name)?;
         let commits = self.oracle.range(onto, tip);
         let are_its_own = commits.iter().all(|commit| {
             commit.parents.len() > 1 || commit.subject.starts_with(&format!("{name}: "))
@@ -53,36 +54,36 @@ impl History {
         clean_merge(&self.world, onto, tip)
     }
 
-    /// Main, or its upstream where that has only gone further.
-    fn newest_target<'a>(&self, ran: &'a Ran) -> &'a str {
-        let is_behind = self.oracle.is_ancestor(ran.before.main(), ran.upstream());
-        if is_behind { ran.upstream() } else { ran.before.main() }
+    /// Returns main, or its upstream if main can be fast-forwarded to that.
+    fn newest_target<'a>(&self, run: &'a CommandRun) -> &'a str {
+        let is_behind = self.oracle.is_ancestor(run.before.main(), run.upstream());
+        if is_behind { run.upstream() } else { run.before.main() }
     }
 
-    fn check_sessions_land(&mut self, ran: &Ran, name: Option<Name>) -> Result<(), Failure> {
-        let pushes = matches!(ran.command, Command::Land { push: true, .. });
-        if pushes && self.oracle.have_diverged(ran.before.main(), ran.upstream()) {
+    fn check_sessions_land(&mut self, run: &CommandRun, name: Option<Name>) -> Result<(), Failure> {
+        let pushes = matches!(run.command, Command::Land { push: true, .. });
+        if pushes && self.oracle.have_diverged(run.before.main(), run.upstream()) {
             return Ok(());
         }
-        let claims = ran.claims(self, "sessions");
-        for name in self.asked_for(ran, name) {
-            let held = self.oracle.marks(ran.before.tip(name).unwrap());
+        let entries = run.entries(self, "sessions");
+        for name in self.selected_sessions(run, name) {
+            let on_branch = self.oracle.marks(run.before.tip(name).unwrap());
             let unmerged = self
                 .model
                 .wanted(name)
-                .find(|mark| held.has(mark) && !self.oracle.is_merged(&self.now, mark));
+                .find(|mark| on_branch.has(mark) && !self.oracle.is_merged(&self.now, mark));
             require!(
-                unmerged.is_none() || claims.iter().any(|claim| claim.name == name),
+                unmerged.is_none() || entries.iter().any(|entry| entry.name == name),
                 AllMeansEverySession,
                 "the report leaves out {name}, which has {unmerged:?}"
             );
         }
-        let mut onto = self.newest_target(ran);
-        for claim in claims {
-            let name = claim.name;
-            let outcome = claim.outcome;
-            let commit = if outcome == "landed" { claim.entry["commit"].as_str() } else { None };
-            if let Some(tree) = self.sure_tree(ran, name, onto) {
+        let mut onto = self.newest_target(run);
+        for entry in entries {
+            let name = entry.name;
+            let outcome = entry.outcome;
+            let commit = if outcome == "landed" { entry.json["commit"].as_str() } else { None };
+            if let Some(tree) = self.expected_tree(run, name, onto) {
                 self.count("sure answer: lands");
                 require!(
                     commit.is_some(),
@@ -101,16 +102,20 @@ impl History {
         Ok(())
     }
 
-    fn check_sessions_are_rebased(&mut self, ran: &Ran, name: Option<Name>) -> Result<(), Failure> {
-        let onto = self.newest_target(ran);
-        for name in self.asked_for(ran, name) {
+    fn check_sessions_are_rebased(
+        &mut self,
+        run: &CommandRun,
+        name: Option<Name>,
+    ) -> Result<(), Failure> {
+        let onto = self.newest_target(run);
+        for name in self.selected_sessions(run, name) {
             // `rebase` may decline a session whose merge commit it cannot replay.
             let has_declined = self.model.sessions[name].has_merged_by_hand
-                && ran.before.tip(name) == self.now.tip(name);
-            if has_declined || ran.editor == Some(name) || self.has_edited_slots(name) {
+                && run.before.tip(name) == self.now.tip(name);
+            if has_declined || run.editor == Some(name) || self.has_edited_slots(name) {
                 continue;
             }
-            if let Some(tree) = self.sure_tree(ran, name, onto) {
+            if let Some(tree) = self.expected_tree(run, name, onto) {
                 self.count("sure answer: is rebased");
                 let tip = self.now.tip(name).unwrap();
                 let is_on_top = self.oracle.is_ancestor(onto, tip);
@@ -130,10 +135,10 @@ impl History {
         Ok(())
     }
 
-    fn check_undo_restores(&mut self, ran: &Ran) -> Result<(), Failure> {
+    fn check_undo_restores(&mut self, run: &CommandRun) -> Result<(), Failure> {
         let Some(earlier) = self.model.undoable.take() else { return Ok(()) };
         // What an editor saves is later work, for which `undo` may refuse or pass over a session.
-        if ran.editor.is_some() {
+        if run.editor.is_some() {
             return Ok(());
         }
         self.count("sure answer: is undone");
@@ -155,12 +160,12 @@ impl History {
         Ok(())
     }
 
-    fn check_sessions_are_removed(&mut self, ran: &Ran) -> Result<(), Failure> {
-        for name in self.asked_for(ran, None) {
+    fn check_sessions_are_removed(&mut self, run: &CommandRun) -> Result<(), Failure> {
+        for name in self.selected_sessions(run, None) {
             let mut landings = self.model.landings.iter().filter(|landing| landing.session == name);
             let was_reverted = landings.clone().any(|landing| landing.is_reverted);
-            let has_landed_whole = landings.next_back().is_some_and(|landing| {
-                ran.before.tip(name) == Some(&landing.tip)
+            let has_fully_landed = landings.next_back().is_some_and(|landing| {
+                run.before.tip(name) == Some(&landing.tip)
                     && self.oracle.is_ancestor(&landing.to, self.now.main())
             });
             // A landing whose lines the user has deleted again can be equal to one that was reverted.
@@ -169,14 +174,14 @@ impl History {
                 .lines
                 .values()
                 .any(|line| line.owner == name && line.fate == Fate::Deleted);
-            let uncommitted = self.oracle.uncommitted(&ran.before, name);
+            let uncommitted = self.oracle.uncommitted(&run.before, name);
             let is_clean =
                 uncommitted.iter().all(|mark| self.model.lines[mark].fate == Fate::Ignored);
-            if has_landed_whole
+            if has_fully_landed
                 && !was_reverted
                 && !has_deleted_line
                 && is_clean
-                && ran.editor != Some(name)
+                && run.editor != Some(name)
             {
                 self.count("sure answer: is cleaned up");
                 require!(

@@ -1,5 +1,11 @@
-//! Random histories of ordinary work go through `land`, `rebase`, `undo` and `cleanup`, and plain git judges each
-//! command. Every line that anyone writes is marked, so a line that is lost, doubled or misplaced shows.
+//! Takes random histories of ordinary work through `land`, `rebase`, `undo` and `cleanup`, and
+//! checks each command with plain git. Every line that anyone writes is unique, so a line that is
+//! lost, doubled or misplaced is noticed. Such a line is called a mark.
+//!
+//! `stories` turns a seed into `steps`. `user` takes the user's steps, and `commands` runs
+//! git-pcc's. `model` holds what the user intended, and `oracle` reads what is really there.
+//! `invariants` and `liveness` compare the two, and `effects` then updates the model.
+//!
 //! `docs/testing.md` describes the variables that make a long run.
 
 mod commands;
@@ -28,9 +34,11 @@ use tally::Tally;
 
 use crate::support::needs::need;
 
+/// How many histories run by default.
 const QUICK_HISTORIES: u64 = 48;
 
-/// A run of at least the quick form's length in which one of these never occurs has not tested what it is meant to.
+/// The events that a run of at least [`QUICK_HISTORIES`] must contain. Without one of them, it has
+/// not tested what it is meant to.
 const MUST_OCCUR: &[&str] = &[
     "user: amend",
     "user: equal patch",
@@ -53,9 +61,9 @@ const MUST_OCCUR: &[&str] = &[
 
 #[test]
 fn no_line_is_dropped_doubled_or_misattributed() {
-    let first_seed = number("PCC_SEED", 1);
-    let histories = number("PCC_HISTORIES", QUICK_HISTORIES);
-    let workers = number("PCC_WORKERS", 1);
+    let first_seed = number_from_env("PCC_SEED", 1);
+    let histories = number_from_env("PCC_HISTORIES", QUICK_HISTORIES);
+    let workers = number_from_env("PCC_WORKERS", 1);
     assert!(histories > 0 && workers > 0, "PCC_HISTORIES and PCC_WORKERS must be at least 1");
     let setup = match env::var_os("PCC_PROGRAM") {
         None => Setup::new(PathBuf::from(env!("CARGO_BIN_EXE_git-pcc")), true),
@@ -95,6 +103,7 @@ fn no_line_is_dropped_doubled_or_misattributed() {
     }
 }
 
+/// Runs the history of one seed, prints its steps if it fails, and adds it to the tally.
 fn play(setup: &Setup, seed: u64, always_prints: bool, tally: &Mutex<Tally>) {
     let mut history = History::new(setup, seed);
     let failure = history.play(seed).err();
@@ -106,7 +115,7 @@ fn play(setup: &Setup, seed: u64, always_prints: bool, tally: &Mutex<Tally>) {
     tally.lock().unwrap().add(seed, history.events, failure.map(|failure| failure.invariant));
 }
 
-fn number(variable: &str, default: u64) -> u64 {
+fn number_from_env(variable: &str, default: u64) -> u64 {
     let Ok(text) = env::var(variable) else { return default };
     text.parse().unwrap_or_else(|_| panic!("{variable} is {text:?}, and must be a whole number"))
 }

@@ -5,25 +5,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::oracle::{Mark, Snapshot};
 use super::steps::{MAIN, Name};
 
+/// What must become of a line.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
-    /// It must stay in its checkout until it is on main, and a landing of its commit must put it there.
+    /// The line must stay in its checkout until it is on main, and a landing of its commit must put
+    /// it there.
     Wanted,
-    /// It is in an ignored file, which goes with a removed session and comes back with it.
+    /// The line is in an ignored file, which is removed with its session and restored with it.
     Ignored,
-    /// It landed, and the user then deleted it on main. It must not come back.
+    /// The line landed, and the user then deleted it on main. It must not come back.
     Deleted,
-    /// The user amended it away. It must not land, and if it has landed it may stay or go.
+    /// The user amended the line away. It must not land, and if it has landed it may stay or go.
     Withdrawn,
     /// Either result is right. For example, the user's own git dropped it without saying whether it is still wanted.
     Undecided,
 }
 
+/// What is known of one marked line.
 pub struct Line {
     pub owner: Name,
     pub fate: Fate,
 }
 
+/// What is known of one session.
 #[derive(Default)]
 pub struct Session {
     /// The session that it is stacked on.
@@ -55,6 +59,7 @@ pub struct MoveOfMain {
     pub to: String,
 }
 
+/// Everything that is known of one history.
 #[derive(Default)]
 pub struct Model {
     pub lines: BTreeMap<Mark, Line>,
@@ -69,6 +74,7 @@ pub struct Model {
 }
 
 impl Model {
+    /// Returns the names of all sessions, and of the main checkout.
     pub fn checkouts(&self) -> impl Iterator<Item = Name> {
         self.sessions.keys().copied().chain([MAIN])
     }
@@ -89,6 +95,7 @@ impl Model {
         self.lines.get_mut(mark).unwrap().fate = fate;
     }
 
+    /// Returns the lines of this owner that must not be lost.
     pub fn wanted(&self, owner: Name) -> impl Iterator<Item = &Mark> {
         let is_wanted = move |line: &Line| line.owner == owner && line.fate == Fate::Wanted;
         self.lines.iter().filter(move |(_, line)| is_wanted(line)).map(|(mark, _)| mark)
@@ -108,7 +115,7 @@ impl Model {
         }
     }
 
-    /// Whether a landing of the session may put the line on main.
+    /// Returns whether a landing of the session may put the line on main.
     pub fn may_bring(&self, name: Name, mark: &str) -> bool {
         let session = &self.sessions[name];
         let Some(line) = self.lines.get(mark) else { return false };

@@ -20,7 +20,8 @@ pub type Mark = String;
 pub struct Marks(pub BTreeMap<Mark, usize>);
 
 impl Marks {
-    /// The lines that `read` needs. A conflict marker counts as a mark that nobody wrote.
+    /// Matches the lines that [`Self::read`] needs. A conflict marker counts as a mark that nobody
+    /// wrote.
     const PATTERN: &str = "^(mark-|<<<<<<<|block |enabled$)";
 
     fn read<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
@@ -46,12 +47,13 @@ impl Marks {
         self.0.contains_key(mark)
     }
 
-    /// The marks that occur more often here than in `other`.
+    /// Returns the marks that occur more often here than in `other`.
     pub fn beyond(&self, other: &Self) -> BTreeSet<Mark> {
         let more = self.0.iter().filter(|(mark, count)| **count > other.count(mark));
         more.map(|(mark, _)| mark.clone()).collect()
     }
 
+    /// Returns a mark that occurs more than once, if there is one.
     pub fn doubled(&self) -> Option<&Mark> {
         self.0.iter().find(|(_, count)| **count > 1).map(|(mark, _)| mark)
     }
@@ -75,7 +77,7 @@ impl Snapshot {
         self.tip(MAIN).expect("main has been deleted")
     }
 
-    /// The remote's main as it was last fetched.
+    /// Returns the remote's main as it was last fetched.
     pub fn upstream(&self) -> &str {
         &self.refs[UPSTREAM]
     }
@@ -100,6 +102,7 @@ pub struct Oracle {
 }
 
 impl Oracle {
+    /// Reads the refs, and the files of those of the checkouts that exist.
     pub fn snapshot(&mut self, world: &World, checkouts: impl Iterator<Item = Name>) -> Snapshot {
         let mut snapshot = Snapshot::default();
         let format = "--format=%(if)%(symref)%(then)%(else)%(refname) %(objectname)%(end)";
@@ -118,23 +121,23 @@ impl Oracle {
                 snapshot.files.insert(name, marks_in_folder(&path));
             }
         }
-        self.learn(world, snapshot.refs.values());
+        self.cache_commits(world, snapshot.refs.values());
         snapshot
     }
 
-    /// Reads the history and the marks of those of the commits that are new.
-    fn learn<'a>(&mut self, world: &World, tips: impl Iterator<Item = &'a String>) {
+    /// Caches the history and the marks of the commits that have not been seen before.
+    fn cache_commits<'a>(&mut self, world: &World, tips: impl Iterator<Item = &'a String>) {
         let new: BTreeSet<_> = tips.filter(|id| !self.marks.contains_key(*id)).collect();
         if new.is_empty() {
             return;
         }
-        let ask = |args: &[&str]| {
+        let git_on_new = |args: &[&str]| {
             let mut git = world.command("git");
             // The remote's commits are needed before they have been fetched.
             git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", world.home.join("origin.git/objects"));
             Finished::of(git.args(args).args(&new)).exits(0).stdout
         };
-        for line in ask(&["log", "--format=%H%x00%P%x00%T%x00%ae%x00%s"]).lines() {
+        for line in git_on_new(&["log", "--format=%H%x00%P%x00%T%x00%ae%x00%s"]).lines() {
             let fields: Vec<_> = line.split('\0').collect();
             let commit = Commit {
                 parents: fields[1].split_whitespace().map(str::to_owned).collect(),
@@ -144,7 +147,7 @@ impl Oracle {
             };
             self.commits.insert(fields[0].to_owned(), commit);
         }
-        let found = ask(&["grep", "-E", Marks::PATTERN]);
+        let found = git_on_new(&["grep", "-E", Marks::PATTERN]);
         for id in &new {
             // Each line is `COMMIT:FILE:TEXT`.
             let own = found.lines().filter(|line| line.starts_with(*id));
@@ -153,12 +156,12 @@ impl Oracle {
         }
     }
 
-    /// The marks of a commit that a ref pointed to in some snapshot.
+    /// Returns the marks of a commit that a ref pointed to in some snapshot.
     pub fn marks(&self, tip: &str) -> &Marks {
         &self.marks[tip]
     }
 
-    /// The commit and all of its ancestors.
+    /// Returns the commit and all of its ancestors.
     pub fn history<'a>(&'a self, tip: &'a str) -> BTreeSet<&'a str> {
         let mut found = BTreeSet::new();
         let mut waiting = vec![tip];
@@ -170,7 +173,7 @@ impl Oracle {
         found
     }
 
-    /// The commits that `git log FROM..TO` lists.
+    /// Returns the commits that `git log FROM..TO` lists.
     pub fn range(&self, from: &str, to: &str) -> Vec<&Commit> {
         self.history(to).difference(&self.history(from)).map(|id| &self.commits[*id]).collect()
     }
@@ -183,7 +186,7 @@ impl Oracle {
         !self.is_ancestor(one, other) && !self.is_ancestor(other, one)
     }
 
-    /// The marks that a checkout's files have and its branch has not.
+    /// Returns the marks that are in a checkout's files and not on its branch.
     pub fn uncommitted(&self, snapshot: &Snapshot, name: Name) -> BTreeSet<Mark> {
         match (snapshot.files.get(name), snapshot.tip(name)) {
             (Some(files), Some(tip)) => files.beyond(self.marks(tip)),
@@ -191,7 +194,8 @@ impl Oracle {
         }
     }
 
-    /// Whether the mark has reached main, or an upstream that main has yet to catch up with.
+    /// Returns whether the mark has reached main, or an upstream that main has yet to catch up
+    /// with.
     pub fn is_merged(&self, snapshot: &Snapshot, mark: &str) -> bool {
         self.marks(snapshot.main()).has(mark)
             || self.marks(snapshot.upstream()).has(mark)
@@ -199,7 +203,7 @@ impl Oracle {
     }
 }
 
-/// The tree of git's own three-way merge, or `None` if that has a conflict.
+/// Returns the tree of git's own three-way merge, or `None` if that has a conflict.
 pub fn clean_merge(world: &World, ours: &str, theirs: &str) -> Option<String> {
     let merge =
         Finished::of(world.command("git").args(["merge-tree", "--write-tree", ours, theirs]));

@@ -12,6 +12,7 @@ pub const TEAMMATE: Name = "teammate";
 /// How many slots `slots.txt` has, and how many blocks `blocks.txt` has.
 pub const SLOTS: usize = 8;
 
+/// One step of a history.
 #[derive(Clone, Copy)]
 pub enum Step {
     User(UserStep),
@@ -22,10 +23,11 @@ pub enum Step {
     },
 }
 
+/// Something that the user or the teammate does without git-pcc.
 #[derive(Clone, Copy)]
 pub enum UserStep {
     AddForeignWorktree,
-    Commit(Name, Place),
+    Commit(Name, Location),
     Amend(Name),
     MergeByHand(Name),
     LeaveUncommitted(Name),
@@ -40,7 +42,7 @@ pub enum UserStep {
 
 /// Where a commit adds its line.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum Location {
     /// A slot of `slots.txt`, which all checkouts write to.
     Slot(usize),
     /// The end of a file that is named after the checkout.
@@ -60,6 +62,7 @@ pub enum Command {
     Cleanup,
 }
 
+/// How `land` puts a session's commits on main.
 #[derive(Clone, Copy)]
 pub enum Method {
     Rebase,
@@ -67,7 +70,7 @@ pub enum Method {
     Merge,
 }
 
-/// The checkout's folder, relative to the home folder.
+/// Returns the checkout's folder, relative to the home folder.
 pub fn folder(name: Name) -> String {
     match name {
         MAIN => "repo".to_owned(),
@@ -76,7 +79,7 @@ pub fn folder(name: Name) -> String {
     }
 }
 
-/// The full name of the checkout's branch.
+/// Returns the full name of the checkout's branch.
 pub fn branch(name: Name) -> String {
     match name {
         MAIN | REVIEW => format!("refs/heads/{name}"),

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 
-use super::steps::{Command, MAIN, Method, Name, Place, REVIEW, SLOTS, Step, UserStep};
+use super::steps::{Command, Location, MAIN, Method, Name, REVIEW, SLOTS, Step, UserStep};
 
 const ANN: Name = "ann";
 const BOB: Name = "bob";
@@ -24,6 +24,8 @@ const STORIES: [fn(&mut Story); 12] = [
     Story::anything,
 ];
 
+/// Returns the steps of a seed. Any change to the order of random draws here changes what every
+/// seed means.
 pub fn steps(seed: u64) -> Vec<Step> {
     let mut story = Story { rng: Rng::with_seed(seed), steps: Vec::new(), sessions: Vec::new() };
     story.start(ANN);
@@ -38,6 +40,7 @@ pub fn steps(seed: u64) -> Vec<Step> {
     story.steps
 }
 
+/// A list of steps that is being built.
 struct Story {
     rng: Rng,
     steps: Vec<Step>,
@@ -47,20 +50,20 @@ struct Story {
 /// The stories.
 impl Story {
     fn merge_resolved_by_hand(&mut self) {
-        let slot = Place::Slot(self.rng.usize(..SLOTS));
+        let slot = Location::Slot(self.rng.usize(..SLOTS));
         self.user(UserStep::Commit(ANN, slot));
         self.user(UserStep::Commit(MAIN, slot));
         self.user(UserStep::MergeByHand(ANN));
         self.perhaps(40, |story| story.commit(ANN));
-        self.perhaps(85, |story| story.user(UserStep::Commit(MAIN, Place::OwnFile)));
+        self.perhaps(85, |story| story.user(UserStep::Commit(MAIN, Location::OwnFile)));
         self.perhaps(35, |story| story.rebase(ANN));
         self.land(ANN);
     }
 
     fn equal_patches(&mut self) {
         self.start(BOB);
-        self.user(UserStep::Commit(ANN, Place::Block));
-        self.user(UserStep::Commit(BOB, Place::Block));
+        self.user(UserStep::Commit(ANN, Location::Block));
+        self.user(UserStep::Commit(BOB, Location::Block));
         self.perhaps(50, |story| story.commit(BOB));
         self.perhaps(50, |story| story.commit(MAIN));
         self.land(ANN);
@@ -161,7 +164,7 @@ impl Story {
         }
         self.perhaps(30, |story| story.commit(ANN));
         self.perhaps(30, |story| story.user(UserStep::LeaveUncommitted(ANN)));
-        let editor = self.rng.bool().then_some(ANN);
+        let editor = if self.rng.bool() { Some(ANN) } else { None };
         self.steps.push(Step::Command { command: Command::Undo, editor });
         self.perhaps(50, |story| story.land(ANN));
     }
@@ -188,6 +191,7 @@ impl Story {
 
 /// What the stories are made of.
 impl Story {
+    /// Calls `add` with a probability of so many percent.
     fn perhaps(&mut self, percent: u8, add: impl FnOnce(&mut Self)) {
         if self.rng.u8(..100) < percent {
             add(self);
@@ -203,7 +207,7 @@ impl Story {
     /// Adds a command of git-pcc's, during which an editor sometimes saves a file.
     fn command(&mut self, command: Command) {
         let has_editor = !matches!(command, Command::New { .. }) && self.rng.u8(..100) < 15;
-        let editor = has_editor.then(|| self.any_checkout());
+        let editor = if has_editor { Some(self.any_checkout()) } else { None };
         self.steps.push(Step::Command { command, editor });
     }
 
@@ -217,13 +221,13 @@ impl Story {
     }
 
     fn commit(&mut self, name: Name) {
-        let place = match self.rng.u8(..10) {
-            0..4 => Place::Slot(self.rng.usize(..SLOTS)),
-            4..7 => Place::OwnFile,
-            7..9 => Place::NewFile,
-            _ => Place::Block,
+        let location = match self.rng.u8(..10) {
+            0..4 => Location::Slot(self.rng.usize(..SLOTS)),
+            4..7 => Location::OwnFile,
+            7..9 => Location::NewFile,
+            _ => Location::Block,
         };
-        self.user(UserStep::Commit(name, place));
+        self.user(UserStep::Commit(name, location));
     }
 
     fn land(&mut self, name: Name) {
@@ -238,8 +242,9 @@ impl Story {
         self.command(Command::Rebase { name });
     }
 
+    /// Returns the name, or sometimes `None`, which stands for `--all`.
     fn name_or_all(&mut self, name: Name) -> Option<Name> {
-        (self.rng.u8(..100) < 70).then_some(name)
+        if self.rng.u8(..100) < 70 { Some(name) } else { None }
     }
 
     fn method(&mut self) -> Method {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::failure::Invariant;
 
+/// How often each event occurred, and which seeds broke which invariant.
 #[derive(Default)]
 pub struct Tally {
     pub histories: u64,

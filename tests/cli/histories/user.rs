@@ -4,9 +4,20 @@
 use super::history::History;
 use super::model::{Fate, Line, Session};
 use super::oracle::Mark;
-use super::steps::{MAIN, Name, Place, REVIEW, SLOTS, TEAMMATE, UserStep, folder};
+use super::steps::{Location, MAIN, Name, REVIEW, SLOTS, TEAMMATE, UserStep, folder};
+
+/// A new line that has not been written yet.
+struct NewLine {
+    mark: Mark,
+    /// The shell command that writes it.
+    write: String,
+    /// The file that it goes to.
+    file: String,
+}
 
 impl History {
+    /// Takes a step, and counts it. Each method below returns the name under which its step is
+    /// counted, or `None` if the step does not apply.
     pub fn take_user_step(&mut self, step: UserStep) {
         let kind = match step {
             UserStep::Commit(name, _)
@@ -19,7 +30,7 @@ impl History {
                 None
             }
             UserStep::AddForeignWorktree => self.add_foreign_worktree(),
-            UserStep::Commit(name, place) => self.commit(name, place),
+            UserStep::Commit(name, location) => self.commit(name, location),
             UserStep::Amend(name) => self.amend(name),
             UserStep::MergeByHand(name) => self.merge_by_hand(name),
             UserStep::LeaveUncommitted(name) => self.leave_uncommitted(name),
@@ -43,33 +54,35 @@ impl History {
         Some("foreign worktree")
     }
 
-    /// Makes up a line for the place. Returns its mark, the shell that writes it, and the file that it goes to.
-    fn new_line(&mut self, owner: Name, place: Place) -> (Mark, String, String) {
+    /// Makes up a line for this location, and adds it to the model.
+    fn new_line(&mut self, owner: Name, location: Location) -> NewLine {
         let block = self.model.lines.keys().filter(|mark| mark.starts_with("block-")).count();
-        if matches!(place, Place::Block) && block < SLOTS {
+        if matches!(location, Location::Block) && block < SLOTS {
             let mark = format!("block-{block}");
             self.model.lines.insert(mark.clone(), Line { owner, fate: Fate::Wanted });
-            return (mark, format!("enable_block {block}"), "blocks.txt".to_owned());
+            let write = format!("enable_block {block}");
+            return NewLine { mark, write, file: "blocks.txt".to_owned() };
         }
         let mark = self.model.new_mark(owner, Fate::Wanted);
-        let file = match place {
-            Place::Slot(_) => "slots.txt".to_owned(),
-            Place::OwnFile => format!("{owner}.txt"),
-            Place::NewFile | Place::Block => format!("{mark}.txt"),
+        let file = match location {
+            Location::Slot(_) => "slots.txt".to_owned(),
+            Location::OwnFile => format!("{owner}.txt"),
+            Location::NewFile | Location::Block => format!("{mark}.txt"),
         };
-        let write = match place {
-            Place::Slot(slot) => format!("add_to_slot {slot} {mark}"),
+        let write = match location {
+            Location::Slot(slot) => format!("add_to_slot {slot} {mark}"),
             _ => format!("echo {mark} >>{file}"),
         };
-        (mark, write, file)
+        NewLine { mark, write, file }
     }
 
-    fn any_place(&mut self) -> Place {
-        [Place::Slot(self.rng.usize(..SLOTS)), Place::OwnFile, Place::NewFile][self.rng.usize(..3)]
+    fn any_location(&mut self) -> Location {
+        [Location::Slot(self.rng.usize(..SLOTS)), Location::OwnFile, Location::NewFile]
+            [self.rng.usize(..3)]
     }
 
-    fn commit(&mut self, name: Name, place: Place) -> Option<&'static str> {
-        let (mark, write, file) = self.new_line(name, place);
+    fn commit(&mut self, name: Name, location: Location) -> Option<&'static str> {
+        let NewLine { mark, write, file } = self.new_line(name, location);
         self.shell(format!("cd ~/{}; {write}; commit {file} '{name}: {mark}'", folder(name)));
         Some(if file == "blocks.txt" { "equal patch" } else { "commit" })
     }
@@ -87,8 +100,8 @@ impl History {
             delete = format!("delete_line {old}; ");
             self.model.set_fate(&old, Fate::Withdrawn);
         }
-        let place = self.any_place();
-        let (mark, write, file) = self.new_line(name, place);
+        let location = self.any_location();
+        let NewLine { mark, write, file } = self.new_line(name, location);
         let folder = folder(name);
         self.shell(format!(
             "cd ~/{folder}; {delete}{write}; commit {file} '{name}: {mark}' --amend"
@@ -104,8 +117,8 @@ impl History {
         {
             return None;
         }
-        let place = self.any_place();
-        let (mark, write, file) = self.new_line(name, place);
+        let location = self.any_location();
+        let NewLine { mark, write, file } = self.new_line(name, location);
         let commit = format!("commit {file} '{name}: {mark}'");
         let before =
             self.shell(format!("cd ~/{}; merge_main_by_hand; {write}; {commit}", folder(name)));
@@ -124,7 +137,8 @@ impl History {
         Some("merge by hand")
     }
 
-    /// Whether `slots.txt`, the only file that both commits and uncommitted edits change, has such an edit.
+    /// Returns whether `slots.txt`, the only file that both commits and uncommitted edits change,
+    /// has an uncommitted edit.
     pub fn has_edited_slots(&self, name: Name) -> bool {
         let text = self.world.read(format!("../{}/slots.txt", folder(name)));
         let uncommitted = self.oracle.uncommitted(&self.now, name);
@@ -153,7 +167,7 @@ impl History {
         let on_main = self.oracle.marks(self.now.main());
         let of_sessions = self.model.sessions.keys().flat_map(|name| self.model.wanted(name));
         let landed = of_sessions.filter(|mark| mark.starts_with("mark-") && on_main.has(mark));
-        let mark = self.rng.choice(Vec::from_iter(landed))?.clone();
+        let mark = self.rng.choice(landed.collect::<Vec<_>>())?.clone();
         self.shell(format!("cd ~/repo; delete_line {mark}; git commit -qm 'Delete {mark}'"));
         self.model.set_fate(&mark, Fate::Deleted);
         self.model.note_removal_from_main(&mark);

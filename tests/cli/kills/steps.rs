@@ -1,4 +1,5 @@
-//! What a worker does.
+//! The random steps that a worker takes: edits and commits with plain git, and git-pcc commands
+//! that may be killed.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -7,12 +8,14 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use super::blow::{self, Blow, Reach};
-use super::model::{LINE, Model, NOTES, SESSIONS};
+use super::kill::{self, Kill, KillScope};
+use super::model::{LINE_PREFIX, Model, NOTE_FILES, SESSIONS};
 use crate::support::{Finished, eventually};
 
-const MOST_STEPS: usize = 8;
+/// How many steps a worker takes in one round, unless a command is killed earlier.
+const MAX_STEPS: usize = 8;
 
+/// A git-pcc command line, and the folder that it runs in.
 #[derive(Clone)]
 pub struct Call {
     pub folder: PathBuf,
@@ -26,40 +29,63 @@ impl Call {
 }
 
 impl Model {
-    /// Returns the command that was killed.
+    /// Takes random steps until a command is killed, and returns that command.
     pub fn work_until_killed(&self, mut rng: Rng) -> Option<Call> {
-        (0..MOST_STEPS).find_map(|_| {
-            let call = self.step(&mut rng)?;
-            let usual = self.times.lock().unwrap().get(call.verb()).copied();
-            let is_aimed = rng.bool();
-            let share = rng.f64();
-            let reach = [Reach::Itself, Reach::Group, Reach::Tree, Reach::Tree][rng.usize(..4)];
-            let blow = usual.filter(|_| rng.u8(..3) > 0).map(|usual| Blow {
-                reach,
-                after: usual.mul_f64(if is_aimed { share * share / 3.0 } else { share }),
-                is_aimed,
-            });
-            (self.call(&call, blow).code == -1).then_some(call)
-        })
+        for _ in 0..MAX_STEPS {
+            let Some(call) = self.step(&mut rng) else { continue };
+            let kill = self.plan_kill(&call, &mut rng);
+            if self.call(&call, kill).code == -1 {
+                return Some(call);
+            }
+        }
+        None
     }
 
-    /// Does what needs no git-pcc, or says what to ask of it.
+    /// Plans a kill for two commands in three, once the command's usual duration is known.
+    fn plan_kill(&self, call: &Call, rng: &mut Rng) -> Option<Kill> {
+        const SCOPES: [KillScope; 4] =
+            [KillScope::Process, KillScope::Group, KillScope::Tree, KillScope::Tree];
+        let waits_for_intent = rng.bool();
+        let fraction = rng.f64();
+        let scope = SCOPES[rng.usize(..SCOPES.len())];
+        let usual_duration = *self.durations.lock().unwrap().get(call.verb())?;
+        if rng.u8(..3) == 0 {
+            return None;
+        }
+
+        // Little of a command is left after its intent, so short delays are favoured there.
+        let fraction = if waits_for_intent { fraction * fraction / 3.0 } else { fraction };
+        Some(Kill { scope, delay: usual_duration.mul_f64(fraction), waits_for_intent })
+    }
+
+    /// Picks a random step. An edit or a commit is made at once, and a git-pcc command is returned
+    /// for the caller to run.
     fn step(&self, rng: &mut Rng) -> Option<Call> {
         let name = SESSIONS[rng.usize(..SESSIONS.len())];
         let main = &self.world.repo;
         let session = self.world.worktree(name);
-        let note = format!("notes/{}", rng.usize(..NOTES));
-        let own = rng.u8(..6) > 0;
-        let folder = if own { &session } else { main };
-        let mut inside = main;
+        let note = format!("notes/{}", rng.usize(..NOTE_FILES));
+        let in_session = rng.u8(..6) > 0;
+        let folder = if in_session { &session } else { main };
+        let mut working_dir = main;
         let script;
         let args = match rng.u8(..24) {
             _ if !session.exists() && rng.u8(..3) > 0 => vec!["new", name],
-            0..3 => return self.edit(folder, &note).and(None),
-            3..6 => return self.add_file(folder).and(None),
-            6..11 => return self.add_file(folder).and_then(|()| self.commit(folder)).and(None),
+            0..3 => {
+                self.edit(folder, &note);
+                return None;
+            }
+            3..6 => {
+                self.add_file(folder);
+                return None;
+            }
+            6..11 => {
+                self.add_file(folder)?;
+                self.commit(folder);
+                return None;
+            }
             11..13 => {
-                inside = &session;
+                working_dir = &session;
                 vec!["claim", "--exclusive", if rng.u8(..4) == 0 { "notes" } else { &note }]
             }
             13..15 => {
@@ -75,34 +101,43 @@ impl Model {
             21 => vec!["cleanup"],
             _ => vec!["undo"],
         };
-        Some(Call { folder: inside.clone(), args: args.into_iter().map(str::to_owned).collect() })
+        Some(Call {
+            folder: working_dir.clone(),
+            args: args.into_iter().map(str::to_owned).collect(),
+        })
     }
 
-    pub fn call(&self, call: &Call, blow: Option<Blow>) -> Finished {
-        let _running = self.commands.read().unwrap();
+    /// Runs a git-pcc command, perhaps kills it, and records what happened.
+    pub fn call(&self, call: &Call, kill: Option<Kill>) -> Finished {
+        let _running = self.command_lock.read().unwrap();
         let mut command = self.world.command("git-pcc");
         let began = Instant::now();
         command.current_dir(&call.folder).args(&call.args);
-        let ended = blow::run(&mut command, &self.world.repo.join(".git/pcc"), blow);
+        let finished = kill::run(&mut command, &self.world.repo.join(".git/pcc"), kill);
+
         let args = call.args.join(" ");
-        let code = ended.code;
-        let said = ended.all();
-        let said = if code == 0 && args.ends_with("--json") { String::new() } else { said };
+        let code = finished.code;
+        let output = finished.all();
+        let output = if code == 0 && args.ends_with("--json") { String::new() } else { output };
         self.record(format!(
-            "{args}: {code} {blow:?}\n    {}",
-            said.trim().replace('\n', "\n    ")
+            "{args}: {code} {kill:?}\n    {}",
+            output.trim().replace('\n', "\n    ")
         ));
         if code == 0 {
-            self.times.lock().unwrap().insert(call.verb().to_owned(), began.elapsed());
+            self.durations.lock().unwrap().insert(call.verb().to_owned(), began.elapsed());
         }
         // A run prints its line once it has written it.
-        let written = ended.stdout.lines().filter(|it| it.starts_with(LINE) && !it.contains(' '));
+        let written = finished
+            .stdout
+            .lines()
+            .filter(|line| line.starts_with(LINE_PREFIX) && !line.contains(' '));
         self.lines.lock().unwrap().extend(written.map(str::to_owned));
-        self.require(matches!(code, 0..=2) || code == -1 && blow.is_some(), || said);
-        ended
+        self.require(matches!(code, 0..=2) || code == -1 && kill.is_some(), || output);
+        finished
     }
 
-    /// As an editor does, whose save is whole or fails.
+    /// Writes a line with `write`, and records it if it has reached the file. Like an editor's
+    /// save, this may fail, which gives `None`.
     fn save(
         &self,
         file: &Path,
@@ -110,10 +145,13 @@ impl Model {
         write: impl FnOnce(&str) -> Option<()>,
     ) -> Option<()> {
         write(&format!("{line}\n"))?;
-        // A write through a handle goes wherever the folder has gone meanwhile.
-        fs::read_to_string(file).ok().filter(|text| text.contains(&line))?;
+        // If the folder was moved meanwhile, the write went with it and is not in this file.
+        if !fs::read_to_string(file).ok()?.contains(&line) {
+            return None;
+        }
         self.record(format!("wrote {line} to {}", file.display()));
-        self.lines.lock().unwrap().insert(line).then_some(())
+        self.lines.lock().unwrap().insert(line);
+        Some(())
     }
 
     fn add_file(&self, folder: &Path) -> Option<()> {
@@ -122,14 +160,15 @@ impl Model {
         self.save(&file, line, |text| fs::write(&file, text).ok())
     }
 
+    /// Appends a line to a tracked file, at a moment when no command and no git is writing.
     fn edit(&self, folder: &Path, path: &str) -> Option<()> {
-        let _alone = self.commands.write().unwrap();
-        let is_free = |note: fs::DirEntry| {
-            File::open(note.path()).map_or(true, |file| file.try_lock_shared().is_ok())
+        let _exclusive = self.command_lock.write().unwrap();
+        let is_unlocked = |marker: fs::DirEntry| {
+            File::open(marker.path()).map_or(true, |file| file.try_lock_shared().is_ok())
         };
         eventually("the gits of killed commands have ended", || {
-            let notes = fs::read_dir(self.world.repo.join(".git/pcc/writing"));
-            notes.into_iter().flatten().flatten().all(is_free)
+            let markers = fs::read_dir(self.world.repo.join(".git/pcc/writing"));
+            markers.into_iter().flatten().flatten().all(is_unlocked)
         });
         let file = folder.join(path);
         self.save(&file, self.new_line(), |text| {
@@ -137,28 +176,33 @@ impl Model {
         })
     }
 
-    /// With plain git, which may fail and is never killed. Conflicts are committed with their markers.
+    /// Commits everything with plain git, which is never killed, and returns `None` if that fails.
+    /// Conflicts are committed with their markers.
     pub fn commit(&self, folder: &Path) -> Option<()> {
         let git = |args: &[&str]| {
             let mut git = self.world.command("git");
             let output = git.current_dir(folder).env("GIT_EDITOR", ":").args(args).output().ok()?;
-            let said = String::from_utf8_lossy(&output.stdout).into_owned();
+            let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
             self.record(format!("git {args:?} in {}: {}", folder.display(), output.status));
-            output.status.success().then_some(said)
+            if output.status.success() { Some(stdout) } else { None }
         };
         let git_dir = PathBuf::from(git(&["rev-parse", "--absolute-git-dir"])?.trim_end());
-        git_dir.join("index").exists().then_some(())?;
+        if !git_dir.join("index").exists() {
+            return None;
+        }
         if git_dir.join("rebase-merge").exists() {
-            // Nobody goes on with a rebase before it has stopped, or before seeing how it stands.
-            let _alone = self.commands.write().unwrap();
+            // A user continues a rebase only after it has stopped, and after looking at the status.
+            let _exclusive = self.command_lock.write().unwrap();
             self.world.pcc(&["status"]);
             git(&["add", "-A"])?;
             return git(&["rebase", "--continue"]).map(drop);
         }
         git(&["add", "-A"])?;
-        let said = git(&["-c", "core.abbrev=40", "commit", "-m", &self.new_line()])?;
-        let id = said.split(']').next()?.rsplit(' ').next()?;
+        let output = git(&["-c", "core.abbrev=40", "commit", "-m", &self.new_line()])?;
+        // git prints `[BRANCH ID] SUBJECT`.
+        let id = output.split(']').next()?.rsplit(' ').next()?;
         self.record(format!("committed {id}"));
-        self.commits.lock().unwrap().insert(id.to_owned()).then_some(())
+        self.commits.lock().unwrap().insert(id.to_owned());
+        Some(())
     }
 }

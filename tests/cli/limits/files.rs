@@ -1,6 +1,6 @@
-//! Files that the user names, or that git-pcc looks for by itself.
+//! Tests the limits on files that the user names, or that git-pcc looks for by itself.
 
-use super::{MIB, capped, fed, hollow, nested, pipe};
+use super::{MIB, make_fifo, nested, pcc_with_input_file, pcc_with_memory_cap, write_sparse_file};
 use crate::support::model::{Turn, serve};
 use crate::support::{World, tree};
 
@@ -14,8 +14,8 @@ fn an_endless_file_or_stdin_is_refused() {
         (&["sandbox", "--task-file"], "larger than 4 MiB"),
         (&["templates", "import"], "larger than 1 MiB"),
     ] {
-        capped(&world, &[args, &["/dev/zero"]].concat()).refuses(cause);
-        fed(&world, &[args, &["-"]].concat(), "/dev/zero").refuses(cause);
+        pcc_with_memory_cap(&world, &[args, &["/dev/zero"]].concat()).refuses(cause);
+        pcc_with_input_file(&world, &[args, &["-"]].concat(), "/dev/zero").refuses(cause);
     }
     world.assert_untouched();
 }
@@ -32,7 +32,8 @@ fn a_task_file_is_refused_for_its_lines_or_its_tasks() {
         (format!("Add a{}", " <!--".repeat(700_000)), "middle of a line"),
     ] {
         world.write("../tasks", text);
-        capped(&world, &["sandbox", "--dry-run", "--task-file", "../tasks"]).refuses(cause);
+        pcc_with_memory_cap(&world, &["sandbox", "--dry-run", "--task-file", "../tasks"])
+            .refuses(cause);
     }
     world.assert_untouched();
 }
@@ -41,14 +42,15 @@ fn a_task_file_is_refused_for_its_lines_or_its_tasks() {
 fn a_plan_of_very_many_phases_gets_a_short_answer() {
     let world = World::new();
     world.write("PLAN.md", "# Phase 1\n".repeat(400_000));
-    let run = capped(&world, &["sandbox", "--focus-phase", "2"]).refuses("no phase 2");
+    let run = pcc_with_memory_cap(&world, &["sandbox", "--focus-phase", "2"]).refuses("no phase 2");
     assert!(run.stderr.len() < 1000);
 }
 
 #[test]
 fn committed_settings_are_refused_for_size_depth_and_number() {
     let world = World::new();
-    let refused = |cause| capped(&world, &["new", "a"]).refuses(cause).says(".pcc.toml");
+    let refused =
+        |cause| pcc_with_memory_cap(&world, &["new", "a"]).refuses(cause).says(".pcc.toml");
     let list = |key: &str, len| format!("{key} = [{}]", "1,".repeat(len));
     for (text, cause) in [
         (list("a", 1001), "more than 1000 values"),
@@ -60,33 +62,35 @@ fn committed_settings_are_refused_for_size_depth_and_number() {
         world.write(".pcc.toml", text);
         refused(cause);
     }
-    hollow(&world, ".pcc.toml", HUGE);
+    write_sparse_file(&world, ".pcc.toml", HUGE);
     refused("larger than 1 MiB");
-    pipe(&world, ".pcc.toml");
+    make_fifo(&world, ".pcc.toml");
     refused("not a plain file");
     world.assert_untouched();
 
     std::fs::remove_file(world.repo.join(".pcc.toml")).unwrap();
     world.write(".pcc.toml", list("worktree.copyFiles", 1000));
-    capped(&world, &["new", "a"]).exits(0);
+    pcc_with_memory_cap(&world, &["new", "a"]).exits(0);
 }
 
 #[test]
 fn a_huge_list_of_files_to_copy_or_a_huge_template_is_refused() {
     let world = World::new();
     let template = "../.config/git-pcc/templates/mine.toml";
-    hollow(&world, ".worktreeinclude", HUGE);
-    capped(&world, &["new", "a"]).refuses("larger than 1 MiB").says(".worktreeinclude");
-    hollow(&world, template, HUGE);
-    capped(&world, &["templates", "export", "mine"]).refuses("larger than 1 MiB");
-    pipe(&world, template);
-    capped(&world, &["templates", "export", "mine"]).refuses("not a plain file");
+    write_sparse_file(&world, ".worktreeinclude", HUGE);
+    pcc_with_memory_cap(&world, &["new", "a"])
+        .refuses("larger than 1 MiB")
+        .says(".worktreeinclude");
+    write_sparse_file(&world, template, HUGE);
+    pcc_with_memory_cap(&world, &["templates", "export", "mine"]).refuses("larger than 1 MiB");
+    make_fifo(&world, template);
+    pcc_with_memory_cap(&world, &["templates", "export", "mine"]).refuses("not a plain file");
     for text in [format!("setup = {}", nested(400_000)), format!("{{\"a\":{}}}", nested(400_000))] {
         world.write("../deep", text);
-        capped(&world, &["templates", "import", "../deep"]).refuses("cannot use");
+        pcc_with_memory_cap(&world, &["templates", "import", "../deep"]).refuses("cannot use");
     }
-    hollow(&world, "package.json", HUGE);
-    capped(&world, &["templates", "list"]).exits(0).says("python");
+    write_sparse_file(&world, "package.json", HUGE);
+    pcc_with_memory_cap(&world, &["templates", "list"]).exits(0).says("python");
     world.assert_untouched();
 }
 
@@ -95,15 +99,16 @@ fn install_changes_nothing_beside_a_file_that_is_huge_deep_or_a_pipe() {
     for file in [".claude/settings.local.json", "../.claude.json", "../.bashrc"] {
         let world = World::new();
         let before = tree(&world.repo.join(".git"), true);
-        let refused =
-            |cause| capped(&world, &["install", "--all", "--shell", "bash"]).refuses(cause);
+        let refused = |cause| {
+            pcc_with_memory_cap(&world, &["install", "--all", "--shell", "bash"]).refuses(cause)
+        };
         if file.ends_with(".json") {
             world.write(file, format!("{{\"a\":{}}}", nested(1_000_000)));
             refused("recursion limit");
         }
-        hollow(&world, file, HUGE);
+        write_sparse_file(&world, file, HUGE);
         refused("larger than 256 MiB");
-        pipe(&world, file);
+        make_fifo(&world, file);
         refused("not a plain file");
         assert_eq!(tree(&world.repo.join(".git"), true), before);
     }
@@ -115,13 +120,13 @@ fn what_a_run_would_take_along_is_refused_before_it_starts() {
     let server = serve(vec![Turn::Say("Hi")]);
     world.use_model(&server);
     or_leave_out!(world.install_claude());
-    let run = |option| capped(&world, &["sandbox", "--prompt=Go", option]);
+    let run = |option| pcc_with_memory_cap(&world, &["sandbox", "--prompt=Go", option]);
     run("--secret=KEY=@/dev/zero").refuses("up to 100 kB");
-    hollow(&world, "../.claude/CLAUDE.md", HUGE);
+    write_sparse_file(&world, "../.claude/CLAUDE.md", HUGE);
     run("--carry=claude.md").refuses("50 MiB");
-    hollow(&world, "../.claude/settings.json", HUGE);
+    write_sparse_file(&world, "../.claude/settings.json", HUGE);
     run("--carry=settings.model").refuses("larger than 256 MiB");
-    hollow(&world, "../.config/git-pcc/prices.toml", HUGE);
+    write_sparse_file(&world, "../.config/git-pcc/prices.toml", HUGE);
     run("--dry-run").refuses("prices.toml: it is larger than 1 MiB");
     assert_eq!(server.requests().len(), 0);
     world.assert_untouched();

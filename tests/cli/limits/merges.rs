@@ -1,19 +1,21 @@
-//! The texts of a merge.
+//! Tests the limits on the texts of a merge.
 
-use super::{MIB, capped, hollow, nested, pipe};
+use super::{MIB, make_fifo, nested, pcc_with_memory_cap, write_sparse_file};
 use crate::support::{Finished, World};
 
 fn merge(world: &World) -> Finished {
-    capped(world, &["merge-file", "base", "ours", "theirs", "--path", "a.json"])
+    pcc_with_memory_cap(world, &["merge-file", "base", "ours", "theirs", "--path", "a.json"])
 }
 
 #[test]
 fn a_file_that_git_could_not_merge_is_refused_unread() {
     let world = World::empty();
-    ["base", "ours"].iter().for_each(|name| world.write(name, "mine\n"));
-    hollow(&world, "theirs", 1024 * MIB + 1);
+    for name in ["base", "ours"] {
+        world.write(name, "mine\n");
+    }
+    write_sparse_file(&world, "theirs", 1024 * MIB + 1);
     merge(&world).refuses("larger than 1 GiB");
-    pipe(&world, "theirs");
+    make_fifo(&world, "theirs");
     merge(&world).refuses("not a plain file");
     assert_eq!(world.read("ours"), "mine\n");
 }

@@ -1,11 +1,11 @@
-//! What agents on the host send, and what GitHub answers.
+//! Tests the limits on what agents on the host send, and on what GitHub answers.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::{MIB, capped, command, fed, hollow, nested};
+use super::{MIB, command, nested, pcc_with_input_file, pcc_with_memory_cap, write_sparse_file};
 use crate::claims::DB;
 use crate::support::http::{Response, Server};
 use crate::support::{World, assert_has};
@@ -13,21 +13,24 @@ use crate::support::{World, assert_has};
 #[test]
 fn a_claim_is_refused_for_its_length_its_braces_or_its_number() {
     let world = World::new();
-    hollow(&world, "huge.rs", 4096 * MIB);
+    write_sparse_file(&world, "huge.rs", 4096 * MIB);
     for (target, cause) in [
         ("a".repeat(1001), "longer than 1,000 bytes"),
         ("{a,b}".repeat(190), "cannot be claimed"),
         ("{a,b}".repeat(6) + &"*a".repeat(100), "more than 8,000 characters"),
         ("huge.rs::main".to_owned(), "over 8 MiB"),
     ] {
-        capped(&world, &["claim", &target]).refuses(cause);
+        pcc_with_memory_cap(&world, &["claim", &target]).refuses(cause);
     }
-    capped(&world, &["claim", "a", "-m", &"a".repeat(1001)]).refuses("1,000 characters");
-    capped(&world, &[&["claim"][..], &vec!["a"; 50_001]].concat()).refuses("50000 claims");
+    pcc_with_memory_cap(&world, &["claim", "a", "-m", &"a".repeat(1001)])
+        .refuses("1,000 characters");
+    pcc_with_memory_cap(&world, &[&["claim"][..], &vec!["a"; 50_001]].concat())
+        .refuses("50000 claims");
     assert_eq!(world.pcc(&["claims", "--json"]).json()["claims"], json!([]));
 }
 
-/// A world in which another session holds `Store::open`, and the hook's answer to an edit there.
+/// Returns a world in which another session has claimed `Store::open`, and a function that gives
+/// the hook's answer to an edit there.
 fn claimed() -> (World, impl Fn(&World, &str) -> String) {
     let world = World::new();
     world.commit("db.rs", DB);
@@ -37,7 +40,7 @@ fn claimed() -> (World, impl Fn(&World, &str) -> String) {
         let cwd = json!(world.repo);
         let input = format!(r#"{{"file_path":"db.rs",{fields}}}"#);
         world.write("../event", format!(r#"{{{start},"cwd":{cwd},"tool_input":{input}}}"#));
-        let run = fed(world, &["hook", "claude"], "../event").exits(0);
+        let run = pcc_with_input_file(world, &["hook", "claude"], "../event").exits(0);
         assert_eq!(run.stderr, "");
         run.stdout
     };
@@ -53,7 +56,7 @@ fn a_hook_lets_pass_an_event_that_is_too_large_deep_or_full() {
     assert_has(&with(&format!("[{}0]", "0,".repeat(190_000))), "deny");
     assert_eq!(with(&format!("[{}0]", "[0],".repeat(4 << 20))), "");
     assert_eq!(with(&nested(100_000)), "");
-    assert_eq!(fed(&world, &["hook", "claude"], "/dev/zero").exits(0).all(), "");
+    assert_eq!(pcc_with_input_file(&world, &["hook", "claude"], "/dev/zero").exits(0).all(), "");
 }
 
 #[test]
@@ -65,7 +68,7 @@ fn an_edit_too_large_to_work_out_counts_as_one_of_the_whole_file() {
     };
     assert!(!edits(100, "2").contains("deny"));
     assert_has(&edits(101, "2"), "deny");
-    // It would come to a thousand gigabytes.
+    // The edited text would take a thousand gigabytes.
     assert_has(&edits(4, &"2".repeat(1000)), "deny");
 }
 
@@ -103,6 +106,6 @@ fn a_huge_answer_from_github_is_refused() {
     let server = Server::start(|_| Response::new(200, "application/json", " ".repeat(33 << 20)));
     world.git(&["config", "pcc.github.api", &format!("{}/api/v3", server.url())]);
     world.session("one", "echo a > a; git add a; git commit -qm A");
-    let run = capped(&world, &["pr", "one"]).says("larger than 32 MiB");
+    let run = pcc_with_memory_cap(&world, &["pr", "one"]).says("larger than 32 MiB");
     assert_ne!(run.code, 0);
 }

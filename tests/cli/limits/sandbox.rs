@@ -1,6 +1,7 @@
-//! What a sandbox sends to its supervisor. Each flood is larger than the cap.
+//! Tests the limits on what a sandbox sends to its supervisor. Each flood is larger than the memory
+//! cap.
 
-use super::capped;
+use super::pcc_with_memory_cap;
 use crate::support::model::{Turn, serve};
 use crate::support::{Finished, World};
 
@@ -10,7 +11,7 @@ const FLOOD: &str = "head -c 300000000 /dev/zero";
 fn as_the_agent(world: &World, script: &str) -> Finished {
     world.write_script("../tools/claude", &format!("[ \"$1\" != --version ] || exit 0\n{script}"));
     world.git(&["config", "pcc.agent.path", "~/tools/claude"]);
-    capped(world, &["sandbox", "--name=job", "--prompt=Go"])
+    pcc_with_memory_cap(world, &["sandbox", "--name=job", "--prompt=Go"])
 }
 
 #[test]

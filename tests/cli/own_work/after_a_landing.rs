@@ -1,4 +1,4 @@
-//! A session that takes back, rewrites or rebases its work after that has landed.
+//! Tests sessions that revert, rewrite or rebase their work after it has landed.
 
 use super::{add, files, land};
 use crate::support::World;
@@ -11,7 +11,8 @@ const LANDINGS: [&str; 4] = [
     "git merge -q --squash pcc/one; git commit -qm Squash",
 ];
 
-/// The session `one` has added `first` and then `second`, which have landed on a `main` that had moved.
+/// Makes a world in which the session `one` has added `first` and then `second`, which have landed
+/// on a `main` that had moved.
 fn landed_by(landing: &str) -> World {
     let world = World::new();
     world.session("one", &(add("first") + &add("second")));

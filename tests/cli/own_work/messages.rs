@@ -1,4 +1,4 @@
-//! The messages and the authors of what lands.
+//! Tests the commit messages and the authors of what lands.
 
 use super::{METHODS, add, files, land};
 use crate::support::World;

@@ -17,7 +17,7 @@ use crate::support::{World, rows};
 
 const METHODS: [&[&str]; 3] = [&[], &["--squash"], &["--merge"]];
 
-/// A script that commits a new file, whose content is its name.
+/// Returns a script that commits a new file, whose content is its name.
 fn add(file: &str) -> String {
     format!("echo {file} > {file}; git add {file}; git commit -qm 'Add {file}'\n")
 }
@@ -29,20 +29,20 @@ fn land(world: &World, name: &str, options: &[&str]) -> serde_json::Value {
     report
 }
 
-/// The files of a commit, but for the README that every repository has.
+/// Returns the files of a commit, except for the README that every repository has.
 fn files(world: &World, commit: &str) -> String {
     let listing = world.git(&["ls-tree", "--name-only", commit]);
-    listing.lines().filter(|it| *it != "README.md").collect::<Vec<_>>().join(" ")
+    listing.lines().filter(|name| *name != "README.md").collect::<Vec<_>>().join(" ")
 }
 
-/// The files that `git pcc diff` shows for a session.
+/// Returns the files that `git pcc diff` shows for a session.
 fn own_files(world: &World, name: &str) -> String {
     rows(&world.pcc(&["diff", name, "--json"]).exits(0).json()["files"], &["path"]).join(" ")
 }
 
-/// How many commits of a branch have this subject.
+/// Counts the commits of a branch that have this subject.
 fn times_on(world: &World, branch: &str, subject: &str) -> usize {
-    world.git(&["log", "--format=%s", branch, "--"]).lines().filter(|it| *it == subject).count()
+    world.git(&["log", "--format=%s", branch, "--"]).lines().filter(|line| *line == subject).count()
 }
 
 /// Gives `main` an upstream on a new remote, and returns a teammate's clone of that.

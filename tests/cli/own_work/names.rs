@@ -1,4 +1,4 @@
-//! Where a session's work goes when branches are renamed, ambiguous, or from another clone.
+//! Tests where a session's work goes when branches are renamed, ambiguous, or from another clone.
 
 use serde_json::json;
 

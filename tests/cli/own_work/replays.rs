@@ -122,7 +122,7 @@ fn what_landed_long_ago_and_was_then_deleted_does_not_come_back() {
         world.commit("other", "1");
         land(&world, "one", method);
         world.shell(&world.repo, "git rm -q unsafe; git commit -qm Delete");
-        // Other landings, as the database would have them.
+        // This adds other landings, as the database would have them.
         let database = rusqlite::Connection::open(world.repo.join(".git/pcc/state.db")).unwrap();
         for number in 0..100 {
             let copy =

@@ -54,7 +54,7 @@ fn the_command_that_an_agent_gets_for_a_failed_check_keeps_the_reverted_work() {
     world.shell(&world.repo, "git pcc land pay; git revert --no-edit HEAD HEAD~");
     world.pcc(&["land", "pay", "--fix", "--check=test -e fix"]).exits(1);
     let told = world.told(&session);
-    let command = told.split("Run `").nth(1).and_then(|it| it.split('`').next()).unwrap();
+    let command = told.split("Run `").nth(1).and_then(|rest| rest.split('`').next()).unwrap();
     world.shell(&session, &format!("{command}\n{}", add("fix")));
     land(&world, "pay", &[]);
     assert_eq!(files(&world, "main"), "fix pay refund");

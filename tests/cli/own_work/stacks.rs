@@ -3,7 +3,7 @@
 use super::{METHODS, add, files, land, own_files, times_on};
 use crate::support::World;
 
-/// `upper` changes the line that `lower` wrote.
+/// Makes a world in which the session `upper` changes the line that `lower` wrote.
 fn stack() -> World {
     let world = World::new();
     world.session(

@@ -1,4 +1,4 @@
-//! A target and its remote: fast-forwarding, `land --push`, forks and open pull requests.
+//! Tests a target and its remote: fast-forwarding, `land --push`, forks and open pull requests.
 
 use super::{METHODS, add, files, land, own_files, publish, times_on};
 use crate::support::World;

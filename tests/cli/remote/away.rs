@@ -1,4 +1,4 @@
-//! Runs that go on without this machine.
+//! Tests runs that continue while this machine is disconnected.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc;
@@ -6,13 +6,14 @@ use std::sync::mpsc;
 use serde_json::json;
 
 use crate::support::model::{self, KEY, Turn, assert_cost, bash};
-use crate::support::places::{Helper, Place, project_file, tool};
+use crate::support::needs::{clean_command, project_file};
+use crate::support::places::{Place, ServerProcess};
 use crate::support::{World, assert_has, eventually, kubectl};
 
-at!([kubernetes, e2b, daytona, cloudflare] an_agent_finishes_with_no_host_and_is_collected);
-at!([docker_remote, e2b] a_command_is_followed_stopped_or_timed_out);
+on_remote_providers!([kubernetes, e2b, daytona, cloudflare] an_agent_finishes_with_no_host_and_is_collected);
+on_remote_providers!([docker_remote, e2b] a_command_is_followed_stopped_or_timed_out);
 
-fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Place) {
+fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, service: &Place) {
     or_leave_out!(world.install_claude());
     let (go_on, gate) = mpsc::channel::<()>();
     let gate = std::sync::Mutex::new(gate);
@@ -23,15 +24,15 @@ fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Pla
     }
     });
     world.use_model(&server);
-    let exposed = (place.name == "kubernetes").then(|| {
-        Helper::start(
-            tool(project_file("scripts/cluster")).args(["expose", &server.port.to_string()]),
-        )
-    });
-    if exposed.is_none() {
-        place.control("POST", "route", json!({ "host": "model.test", "port": server.port }));
-    }
-    let address = exposed.as_ref().map_or(format!("model.test:{}", server.port), |it| it.1.clone());
+    let port_forward;
+    let address = if service.name == "kubernetes" {
+        let mut cluster = clean_command(project_file("scripts/cluster"));
+        port_forward = ServerProcess::start(cluster.args(["expose", &server.port.to_string()]));
+        port_forward.ready_line.clone()
+    } else {
+        service.control("POST", "route", json!({ "host": "model.test", "port": server.port }));
+        format!("model.test:{}", server.port)
+    };
     world.set("ANTHROPIC_BASE_URL", format!("http://{address}"));
 
     let run = world
@@ -40,7 +41,7 @@ fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Pla
         .run();
     assert_eq!(run["collect_by"], json!(null));
     world.kill_the_supervisor();
-    if place.name == "kubernetes" {
+    if service.name == "kubernetes" {
         let name = format!("pcc-{}", run["id"].as_str().unwrap());
         let pod = kubectl(&["get", "pod", &name, "-ojson"]);
         let policy = kubectl(&["get", "networkpolicy", &name, "-ojson"]);
@@ -55,17 +56,17 @@ fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Pla
     world.pcc(&["cleanup"]).exits(0).says("job is still at work");
     world.pcc(&["remove", "--force", "job"]).refuses("at work");
 
-    place.bridge.is_down.store(true, SeqCst);
-    place.bridge.cut();
+    service.proxy.is_down.store(true, SeqCst);
+    service.proxy.cut();
     go_on.send(()).unwrap();
     eventually("the agent has had its last answer", || server.requests().len() == 2);
-    place.bridge.is_down.store(false, SeqCst);
-    world.wait_for_its_end();
-    if ["e2b", "daytona"].contains(&place.name) {
-        place.act("expire");
-    } else if place.name == "cloudflare" {
-        place.control("POST", "advance", json!({ "seconds": 4 * 24 * 3600 }));
-        eventually("its container has stopped", || place.state()["sandboxes"] == json!([]));
+    service.proxy.is_down.store(false, SeqCst);
+    world.wait_until_job_has_ended();
+    if ["e2b", "daytona"].contains(&service.name) {
+        service.trigger("expire");
+    } else if service.name == "cloudflare" {
+        service.control("POST", "advance", json!({ "seconds": 4 * 24 * 3600 }));
+        eventually("its container has stopped", || service.state()["sandboxes"] == json!([]));
     }
 
     let run = world.pcc(&["cleanup", "--json"]).exits(0).run();
@@ -76,17 +77,17 @@ fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, place: &Pla
     );
     assert_cost(&run["cost_usd"], 2);
     assert_cost(&world.pcc(&["stats", "--json"]).json()["providers"][0]["model_usd"], 2);
-    assert!(server.requests().iter().all(|it| it.headers["x-api-key"] == KEY));
+    assert!(server.requests().iter().all(|request| request.headers["x-api-key"] == KEY));
     assert_eq!(
         world.show("pcc/job:seen.txt").contains("sk-…-0123456789"),
-        place.name == "kubernetes"
+        service.name == "kubernetes"
     );
     assert_has(&world.pcc(&["sandbox", "logs", "job"]).stdout, "All done");
     assert!(!world.has_on_disk(KEY));
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn a_command_is_followed_stopped_or_timed_out(world: World, place: &Place) {
+fn a_command_is_followed_stopped_or_timed_out(world: World, service: &Place) {
     let start = |options: &[&str], script| {
         world
             .sh(&[&["--walk-away"], options].concat(), script)
@@ -108,12 +109,12 @@ fn a_command_is_followed_stopped_or_timed_out(world: World, place: &Place) {
     start(&["--timeout", "3s"], "echo three > c.txt; sleep 100");
     assert_eq!(collect(1)["outcome"], "timeout");
     assert_eq!(world.git(&["diff", "--name-only", "main", "pcc/job"]), "a.txt\nb.txt\nc.txt");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
 #[test]
 fn the_guest_is_sent_once() {
-    let (mut world, _place) = or_leave_out!(World::at("e2b"));
+    let (mut world, _place) = or_leave_out!(World::with_remote_provider("e2b"));
     world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "1s");
     let script = "ls -i ../kit/guest > first; until [ -e /tmp/go ]; do sleep 0.05; done; ls -i ../kit/guest > last";
     world.sh(&["--walk-away"], script).exits(0);
@@ -124,7 +125,7 @@ fn the_guest_is_sent_once() {
 
 #[test]
 fn what_needs_this_machine_is_refused_before_anything_is_made() {
-    let (mut world, place) = or_leave_out!(World::at("e2b"));
+    let (mut world, service) = or_leave_out!(World::with_remote_provider("e2b"));
     world.use_model(&model::serve(vec![Turn::Say("Unused")]));
     let refused = |world: &World, args: &[&str], cause| {
         world.pcc(&[&["sandbox", "--walk-away"], args].concat()).refuses(cause)
@@ -141,5 +142,5 @@ fn what_needs_this_machine_is_refused_before_anything_is_made() {
     );
     refused(&world, &["--task", "One", "--task", "Two"], "a queue of tasks");
     world.assert_untouched();
-    assert_eq!(place.state()["requests"], json!([]));
+    assert_eq!(service.state()["requests"], json!([]));
 }

@@ -7,19 +7,19 @@ use serde_json::json;
 use crate::support::places::{Place, VENDOR_KEY};
 use crate::support::{World, assert_has, eventually};
 
-at!([e2b] each_command_that_shows_sessions_collects_a_run_that_has_ended);
-at!([e2b] each_command_that_needs_the_work_collects_it_first);
-at!([e2b] a_command_that_needs_the_work_waits_for_its_follower);
-at!([e2b] a_dry_run_collects_nothing_and_a_failure_stops_no_command);
-at!([e2b] a_run_whose_secret_is_not_at_hand_waits_until_its_work_is_needed);
-at!([cloudflare] an_ended_run_is_saved_and_not_billed_and_is_collected_weeks_later);
-at!([cloudflare] the_work_of_a_killed_supervisor_outlasts_the_deadline);
-at!([cloudflare] a_follower_that_slept_through_the_end_collects_when_it_wakes);
-at!([cloudflare] a_limit_that_the_user_sets_is_printed_and_holds);
+on_remote_providers!([e2b] each_command_that_shows_sessions_collects_a_run_that_has_ended);
+on_remote_providers!([e2b] each_command_that_needs_the_work_collects_it_first);
+on_remote_providers!([e2b] a_command_that_needs_the_work_waits_for_its_follower);
+on_remote_providers!([e2b] a_dry_run_collects_nothing_and_a_failure_stops_no_command);
+on_remote_providers!([e2b] a_run_whose_secret_is_not_at_hand_waits_until_its_work_is_needed);
+on_remote_providers!([cloudflare] an_ended_run_is_saved_and_not_billed_and_is_collected_weeks_later);
+on_remote_providers!([cloudflare] the_work_of_a_killed_supervisor_outlasts_the_deadline);
+on_remote_providers!([cloudflare] a_follower_that_slept_through_the_end_collects_when_it_wakes);
+on_remote_providers!([cloudflare] a_limit_that_the_user_sets_is_printed_and_holds);
 
 const DAY: u64 = 24 * 3600;
 
-fn each_command_that_shows_sessions_collects_a_run_that_has_ended(world: World, place: &Place) {
+fn each_command_that_shows_sessions_collects_a_run_that_has_ended(world: World, service: &Place) {
     let commands: [&[&str]; 4] = [&[], &["status", "--json"], &["sandbox", "list"], &["forecast"]];
     for (number, command) in commands.into_iter().enumerate() {
         world.end_a_run_unwatched(&[], &format!("echo chatter; echo {number} > file"));
@@ -38,10 +38,10 @@ fn each_command_that_shows_sessions_collects_a_run_that_has_ended(world: World, 
     let call = [("get_parallel_status", json!({}), "/sessions/0/run_state", json!(null))];
     or_leave_out!(crate::mcp::call(&world, &world.repo, &call));
     assert_eq!(world.show("pcc/job:file"), "tool");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn each_command_that_needs_the_work_collects_it_first(world: World, place: &Place) {
+fn each_command_that_needs_the_work_collects_it_first(world: World, service: &Place) {
     world.end_a_run_unwatched(&[], "echo one > a.txt");
     assert_has(&world.pcc(&["diff", "job"]).exits(0).stdout, "+one");
 
@@ -60,26 +60,31 @@ fn each_command_that_needs_the_work_collects_it_first(world: World, place: &Plac
     world.pcc(&["remove", "--force", "job"]).exits(0);
     world.pcc(&["undo"]).exits(0);
     assert_eq!(world.show("pcc/job:e.txt"), "five");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn a_command_that_needs_the_work_waits_for_its_follower(world: World, place: &Place) {
-    // The follower has seen the end, and is held up for five seconds when it destroys the sandbox.
-    place.fault(
+fn a_command_that_needs_the_work_waits_for_its_follower(world: World, service: &Place) {
+    // The supervisor has seen the end, and is delayed for five seconds when it destroys the
+    // sandbox.
+    service.inject_fault(
         json!({ "method": "DELETE", "path": "/sandboxes/", "status": 429, "retry_after": 5 }),
     );
     world.sh(&["--walk-away"], "echo one > a.txt").exits(0);
     eventually("the follower is held up", || {
-        place.state()["requests"].as_array().unwrap().iter().any(|it| it["status"] == 429)
+        service.state()["requests"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|request| request["status"] == 429)
     });
     world.pcc(&["land", "job", "--no-check"]).exits(0);
     assert_eq!(world.show("main:a.txt"), "one");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn a_dry_run_collects_nothing_and_a_failure_stops_no_command(mut world: World, place: &Place) {
+fn a_dry_run_collects_nothing_and_a_failure_stops_no_command(mut world: World, service: &Place) {
     world.end_a_run_unwatched(&[], "echo one > a.txt");
-    let requests = || place.state()["requests"].as_array().unwrap().len();
+    let requests = || service.state()["requests"].as_array().unwrap().len();
     let before = requests();
     world.pcc(&["land", "--all", "--dry-run"]);
     world.pcc(&["remove", "--force", "--dry-run", "job"]);
@@ -89,26 +94,26 @@ fn a_dry_run_collects_nothing_and_a_failure_stops_no_command(mut world: World, p
     world.set("E2B_API_KEY", "");
     world.pcc(&["status"]).exits(0).says("cannot tell whether job has ended").says("E2B_API_KEY");
     world.set("E2B_API_KEY", VENDOR_KEY);
-    place.bridge.is_down.store(true, SeqCst);
+    service.proxy.is_down.store(true, SeqCst);
     world.pcc(&["status"]).exits(0).says("cannot tell whether job has ended");
-    place.bridge.is_down.store(false, SeqCst);
+    service.proxy.is_down.store(false, SeqCst);
 
-    place.act("expire");
-    place.fault(json!({ "method": "POST", "path": "/connect$", "status": 400 }));
+    service.trigger("expire");
+    service.inject_fault(json!({ "method": "POST", "path": "/connect$", "status": 400 }));
     world.pcc(&["status"]).exits(0).says("its work stays there").says("to collect");
-    // A second look does not wait for the same failure again.
+    // A second command does not wait for the same failure again.
     let before = requests();
     world.assert_row("job", json!({ "run_state": "to_collect" }));
     assert_eq!(requests(), before);
     assert_eq!(world.pcc(&["sandbox", "list", "--json"]).run()["awaits_collection"], true);
 
     assert_has(&world.pcc(&["diff", "job"]).exits(0).stdout, "+one");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
 fn a_run_whose_secret_is_not_at_hand_waits_until_its_work_is_needed(
     mut world: World,
-    place: &Place,
+    service: &Place,
 ) {
     world.set("TOKEN", "a-made-up-secret");
     world.end_a_run_unwatched(&["--secret", "TOKEN"], "echo one > a.txt");
@@ -117,37 +122,41 @@ fn a_run_whose_secret_is_not_at_hand_waits_until_its_work_is_needed(
     world.set("TOKEN", "a-made-up-secret");
     world.pcc(&["status"]).exits(0).says("job succeeded");
     assert_eq!(world.show("pcc/job:a.txt"), "one");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn advance(place: &Place, seconds: u64) {
-    place.control("POST", "advance", json!({ "seconds": seconds }));
+fn advance_vendor_clock(service: &Place, seconds: u64) {
+    service.control("POST", "advance", json!({ "seconds": seconds }));
 }
 
-fn wait_until_no_container_runs(place: &Place) {
-    eventually("the container has stopped", || place.state()["sandboxes"] == json!([]));
+fn wait_until_no_container_runs(service: &Place) {
+    eventually("the container has stopped", || service.state()["sandboxes"] == json!([]));
 }
 
-fn assert_nothing_stored(world: &World, place: &Place) {
-    world.assert_nothing_at(place);
-    assert_eq!(place.control("GET", "storage", json!({})), json!([]));
+fn assert_nothing_stored(world: &World, service: &Place) {
+    world.assert_no_leftovers(service);
+    assert_eq!(service.control("GET", "storage", json!({})), json!([]));
 }
 
-fn an_ended_run_is_saved_and_not_billed_and_is_collected_weeks_later(world: World, place: &Place) {
+fn an_ended_run_is_saved_and_not_billed_and_is_collected_weeks_later(
+    world: World,
+    service: &Place,
+) {
     let script = "echo one > a.txt; git add -A; git commit -qm One; head -c 3000000 /dev/urandom > b.bin; echo said";
     world.end_a_run_unwatched(&["--timeout", "8h"], script);
-    advance(place, 180);
-    wait_until_no_container_runs(place);
-    advance(place, 45 * DAY);
+    advance_vendor_clock(service, 180);
+    wait_until_no_container_runs(service);
+    advance_vendor_clock(service, 45 * DAY);
     // A 404 that is not the Worker's own, as when its route is switched off, does not mean that the work is gone.
-    place.fault(json!({ "method": "GET", "path": "/sandboxes/", "status": 404 }));
+    service.inject_fault(json!({ "method": "GET", "path": "/sandboxes/", "status": 404 }));
     world.pcc(&["status"]).exits(0).says("cannot tell whether job has ended");
-    // The sandbox is restored for a look, and saved again when that lease ends.
+    // The sandbox is restored for this shell, and saved again when that lease ends.
     assert_eq!(world.pcc(&["sandbox", "shell", "job", "--", "cat", "a.txt"]).stdout, "one\n");
-    advance(place, 3600);
-    wait_until_no_container_runs(place);
+    advance_vendor_clock(service, 3600);
+    wait_until_no_container_runs(service);
 
-    let manifest = world.repo.join(format!(".git/pcc/runs/{}/manifest.json", world.tickets()[0]));
+    let manifest =
+        world.repo.join(format!(".git/pcc/runs/{}/manifest.json", world.sandbox_records()[0]));
     let mut recorded: serde_json::Value = serde_json::from_str(&world.read(&manifest)).unwrap();
     recorded["report"]["started_at"] = "2020-01-01T00:00:00Z".into();
     world.write(&manifest, recorded.to_string());
@@ -158,47 +167,47 @@ fn an_ended_run_is_saved_and_not_billed_and_is_collected_weeks_later(world: Worl
     // It ran for a few minutes of its eight hours.
     let hours_charged = run["sandbox_cost_usd"].as_f64().unwrap() / (2.0 * 0.072 + 8.0 * 0.009);
     assert!((0.01..0.1).contains(&hours_charged), "{run}");
-    assert_nothing_stored(&world, place);
+    assert_nothing_stored(&world, service);
 }
 
-fn the_work_of_a_killed_supervisor_outlasts_the_deadline(world: World, place: &Place) {
+fn the_work_of_a_killed_supervisor_outlasts_the_deadline(world: World, service: &Place) {
     world.start_paused(&[], "echo one > a.txt", "");
     world.kill_the_supervisor();
-    advance(place, 45 * DAY);
-    wait_until_no_container_runs(place);
+    advance_vendor_clock(service, 45 * DAY);
+    wait_until_no_container_runs(service);
     world.pcc(&["cleanup"]).exits(0).says("job was recovered");
     assert_eq!(world.show("pcc/job:a.txt"), "one");
-    assert_nothing_stored(&world, place);
+    assert_nothing_stored(&world, service);
 }
 
-fn a_follower_that_slept_through_the_end_collects_when_it_wakes(world: World, place: &Place) {
+fn a_follower_that_slept_through_the_end_collects_when_it_wakes(world: World, service: &Place) {
     world.sh(&["--walk-away"], "echo begun; sleep 3; echo one > a.txt; echo over").exits(0);
     world.wait_for_log("job", "begun\n");
-    place.bridge.is_down.store(true, SeqCst);
-    place.bridge.cut();
+    service.proxy.is_down.store(true, SeqCst);
+    service.proxy.cut();
     eventually("it is saved", || {
-        advance(place, 20);
-        place.state()["sandboxes"] == json!([])
+        advance_vendor_clock(service, 20);
+        service.state()["sandboxes"] == json!([])
     });
-    place.bridge.is_down.store(false, SeqCst);
+    service.proxy.is_down.store(false, SeqCst);
     // Plain git sees the work, so no command has collected it.
     eventually("the work is in", || world.git(&["ls-tree", "pcc/job"]).contains("a.txt"));
     let log = world.pcc(&["sandbox", "logs", "job"]).says("job succeeded").stdout;
     let output: Vec<_> = log.lines().filter(|line| ["begun", "over"].contains(line)).collect();
     assert_eq!(output, ["begun", "over"], "{log}");
-    assert_nothing_stored(&world, place);
+    assert_nothing_stored(&world, service);
 }
 
-fn a_limit_that_the_user_sets_is_printed_and_holds(mut world: World, place: &Place) {
+fn a_limit_that_the_user_sets_is_printed_and_holds(mut world: World, service: &Place) {
     world.set("PCC_REMOTE_KEEP", "2d");
     assert_has(&world.end_a_run_unwatched(&[], "touch a").stdout, "Collect it by");
-    let stored = || place.control("GET", "storage", json!({})).to_string();
-    advance(place, 2 * DAY);
+    let stored = || service.control("GET", "storage", json!({})).to_string();
+    advance_vendor_clock(service, 2 * DAY);
     assert_has(&stored(), "archive/");
-    advance(place, DAY);
+    advance_vendor_clock(service, DAY);
     assert!(!stored().contains("archive/"));
     world.pcc(&["status"]).exits(0).says("job crashed").says("not collected in the time");
-    assert_nothing_stored(&world, place);
+    assert_nothing_stored(&world, service);
 }
 
 #[test]

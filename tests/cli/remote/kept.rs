@@ -3,20 +3,20 @@
 use crate::support::World;
 use crate::support::places::Place;
 
-at!(everywhere every_kind_of_work_is_kept);
-at!([docker_pool, e2b] the_history_reaches_the_last_tag_and_the_remote);
-at!([e2b] a_second_import_never_takes_delivered_commits_off_the_branch);
+on_remote_providers!(everywhere every_kind_of_work_is_kept);
+on_remote_providers!([docker_pool, e2b] the_history_reaches_the_last_tag_and_the_remote);
+on_remote_providers!([e2b] a_second_import_never_takes_delivered_commits_off_the_branch);
 
-fn every_kind_of_work_is_kept(world: World, place: &Place) {
+fn every_kind_of_work_is_kept(world: World, service: &Place) {
     crate::kept::assert_every_kind_is_kept(&world);
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
 fn the_history_reaches_the_last_tag_and_the_remote(world: World, _: &Place) {
     crate::seeding::assert_describe_and_the_remote_work(&world);
 }
 
-fn a_second_import_never_takes_delivered_commits_off_the_branch(mut world: World, place: &Place) {
+fn a_second_import_never_takes_delivered_commits_off_the_branch(mut world: World, service: &Place) {
     world.set("PCC_SANDBOX_MAX_IMPORT", "20k");
     let script = "echo work > work; git add work; git commit -qm Work; seq 100000 > core";
     world.sh(&[], script).exits(1).says("its commits are in");
@@ -26,5 +26,5 @@ fn a_second_import_never_takes_delivered_commits_off_the_branch(mut world: World
     let run = world.pcc(&["cleanup", "--json"]).exits(0).run();
     assert_eq!(world.show("pcc/job:work"), "work");
     assert_eq!(world.show(&format!("{}:other", run["parked_on"].as_str().unwrap())), "other");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }

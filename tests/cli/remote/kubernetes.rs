@@ -1,20 +1,22 @@
-//! The `kubernetes` provider, on the real single-node cluster.
+//! Tests the `kubernetes` provider, on the real single-node cluster.
 
 use std::fs;
 
 use serde_json::json;
 
-use crate::support::places::{Place, project_file};
+use crate::support::needs::project_file;
+use crate::support::places::Place;
 use crate::support::{World, eventually, kubectl};
 
-at!([kubernetes] twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing);
-at!([kubernetes] a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint);
-at!([kubernetes] a_pod_that_cannot_run_says_why_and_is_removed);
-at!([kubernetes] work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role);
-at!([kubernetes] without_a_claim_the_run_says_so_and_its_pod_has_no_deadline);
-at!([kubernetes] a_pod_asks_for_its_disk_where_the_cluster_would_choose_less);
+on_remote_providers!([kubernetes] twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing);
+on_remote_providers!([kubernetes] a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint);
+on_remote_providers!([kubernetes] a_pod_that_cannot_run_says_why_and_is_removed);
+on_remote_providers!([kubernetes] work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role);
+on_remote_providers!([kubernetes] without_a_claim_the_run_says_so_and_its_pod_has_no_deadline);
+on_remote_providers!([kubernetes] a_pod_asks_for_its_disk_where_the_cluster_would_choose_less);
 
-/// A new one, which admits only pods that meet Kubernetes's own strictest standard. It goes with the cluster.
+/// Creates a namespace that admits only pods that meet Kubernetes's strictest security standard. It
+/// is deleted with the cluster.
 fn namespace(world: &mut World) -> String {
     let name = format!("test-{}", uuid::Uuid::new_v4().simple());
     kubectl(&["create", "namespace", &name]).exits(0);
@@ -33,8 +35,8 @@ fn objects(namespace: &str) -> String {
         .stdout
 }
 
-fn set_token(place: &Place, token: &str) {
-    let path = place.folder.path().join("kubeconfig");
+fn set_token(service: &Place, token: &str) {
+    let path = service.folder.path().join("kubeconfig");
     kubectl(&[
         "--kubeconfig",
         path.to_str().unwrap(),
@@ -63,10 +65,10 @@ fn apply(world: &World, namespace: &str, objects: &str) {
     kubectl(&["-n", namespace, "apply", "-f", file.to_str().unwrap()]).exits(0);
 }
 
-fn use_a_new_account(place: &Place, namespace: &str) {
+fn use_a_new_account(service: &Place, namespace: &str) {
     kubectl(&["-n", namespace, "create", "serviceaccount", "tester"]).exits(0);
     let token = kubectl(&["-n", namespace, "create", "token", "tester"]).exits(0).stdout;
-    set_token(place, token.trim());
+    set_token(service, token.trim());
 }
 
 fn documented_role() -> String {
@@ -83,12 +85,12 @@ fn grant(world: &World, namespace: &str, role: &str) {
 
 fn twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing(
     mut world: World,
-    place: &Place,
+    service: &Place,
 ) {
     let name = namespace(&mut world);
-    set_token(place, "made-up");
+    set_token(service, "made-up");
     world.sh(&[], "").refuses("refused the credential (401)");
-    use_a_new_account(place, &name);
+    use_a_new_account(service, &name);
     world.sh(&[], "").refuses("cannot list pods").says("the Role in docs/remote.md");
     grant(&world, &name, &documented_role());
 
@@ -124,10 +126,10 @@ fn twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing(
         "{ended}"
     );
     assert_eq!(objects(&name), "");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint(mut world: World, place: &Place) {
+fn a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint(mut world: World, service: &Place) {
     let name = namespace(&mut world);
     world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "1s");
     world.set("PCC_KUBERNETES_NODE_SELECTOR", "kubernetes.io/os=linux");
@@ -158,7 +160,7 @@ fn a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint(mut world: World, pla
         order.to_str().unwrap(),
     ])
     .exits(0);
-    place.bridge.cut();
+    service.proxy.cut();
     world
         .pcc(&["sandbox", "collect", "job"])
         .exits(1)
@@ -197,7 +199,7 @@ fn a_pod_that_cannot_run_says_why_and_is_removed(mut world: World, _: &Place) {
         .says("the pod is pending")
         .says("Insufficient memory");
     world.assert_untouched();
-    assert_eq!((objects(&name), world.tickets()), (String::new(), vec![]));
+    assert_eq!((objects(&name), world.sandbox_records()), (String::new(), vec![]));
 }
 
 /// Offers one volume of a storage class that is named after the namespace.
@@ -215,10 +217,10 @@ fn offer_a_volume(world: &World, namespace: &str, number: u32) {
 
 fn work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role(
     mut world: World,
-    place: &Place,
+    service: &Place,
 ) {
     let name = namespace(&mut world);
-    use_a_new_account(place, &name);
+    use_a_new_account(service, &name);
     grant(&world, &name, &documented_role());
     world.set("PCC_KUBERNETES_STORAGE_CLASS", &name);
     let delete_the_pod = || kubectl(&["-n", &name, "delete", "pods", "--all"]).exits(0);
@@ -245,7 +247,7 @@ fn work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role(
     // The cluster ends the pod at a deadline.
     offer_a_volume(&world, &name, 3);
     world.end_a_run_unwatched(&[], "echo three > c.txt");
-    let pod = format!("pcc-{}", world.tickets()[0]);
+    let pod = format!("pcc-{}", world.sandbox_records()[0]);
     let due = r#"{"spec":{"activeDeadlineSeconds":1}}"#;
     kubectl(&["-n", &name, "patch", "pod", &pod, "-p", due]).exits(0);
     eventually("the pod has ended", || {
@@ -253,10 +255,10 @@ fn work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role(
     });
     world.pcc(&["diff", "job"]).exits(0).says("+three");
     assert_eq!(objects(&name), "");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn without_a_claim_the_run_says_so_and_its_pod_has_no_deadline(mut world: World, place: &Place) {
+fn without_a_claim_the_run_says_so_and_its_pod_has_no_deadline(mut world: World, service: &Place) {
     let name = namespace(&mut world);
     let deadline = || {
         let pods = kubectl(&["-n", &name, "get", "pods", "-ojson"]).json();
@@ -266,17 +268,18 @@ fn without_a_claim_the_run_says_so_and_its_pod_has_no_deadline(mut world: World,
     assert_eq!(deadline(), None);
     world.pcc(&["diff", "job"]).exits(0).says("+one");
 
-    use_a_new_account(place, &name);
+    use_a_new_account(service, &name);
     let role = documented_role();
     let without_claims = role.lines().filter(|line| !line.contains("persistentvolumeclaims"));
-    grant(&world, &name, &Vec::from_iter(without_claims).join("\n"));
+    grant(&world, &name, &without_claims.collect::<Vec<_>>().join("\n"));
     world.set("PCC_REMOTE_KEEP", "2d");
     world.end_a_run_unwatched(&[], "echo two > b.txt").says("is forbidden").says("Collect it by");
-    // Two days, three minutes of timeout, thirty of grace, and ten to start in.
+    // The deadline is two days, plus three minutes of timeout, thirty of grace, and ten to start
+    // in.
     assert_eq!(deadline(), Some((2 * 24 * 60 + 43) * 60));
     world.pcc(&["diff", "job"]).exits(0).says("+two");
     assert_eq!(objects(&name), "");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
 fn a_pod_asks_for_its_disk_where_the_cluster_would_choose_less(mut world: World, _: &Place) {

@@ -1,4 +1,4 @@
-//! What every remote provider does as a local one would.
+//! Tests what every remote provider must do just as a local one does.
 
 use serde_json::json;
 
@@ -6,12 +6,12 @@ use crate::support::model::{KEY, Turn, assert_cost, bash};
 use crate::support::places::{Place, VENDOR_KEY};
 use crate::support::{World, assert_has};
 
-at!(everywhere claude_code_works_with_claims_and_without_the_key);
-at!(everywhere another_process_reaches_a_run_and_recovers_it);
-at!([docker_remote] the_seed_is_the_recent_history_of_the_base_alone);
-at!([e2b] a_template_a_check_and_a_submodule_work_as_they_do_here);
+on_remote_providers!(everywhere claude_code_works_with_claims_and_without_the_key);
+on_remote_providers!(everywhere another_process_reaches_a_run_and_recovers_it);
+on_remote_providers!([docker_remote] the_seed_is_the_recent_history_of_the_base_alone);
+on_remote_providers!([e2b] a_template_a_check_and_a_submodule_work_as_they_do_here);
 
-fn claude_code_works_with_claims_and_without_the_key(mut world: World, place: &Place) {
+fn claude_code_works_with_claims_and_without_the_key(mut world: World, service: &Place) {
     world.commit("held.txt", "mine\n");
     world.pcc(&["claim", "-x", "held.txt"]).exits(0);
     let look = "env > seen.txt; cat /proc/*/environ >> seen.txt 2>/dev/null; git add -A; git commit -qm Look; echo left > over.txt";
@@ -23,11 +23,11 @@ fn claude_code_works_with_claims_and_without_the_key(mut world: World, place: &P
         Turn::Say("Done")
     ]));
     let run = world.pcc(&["sandbox", "--name", "job", "--json", "--prompt", "Work"]).exits(0).run();
-    assert_eq!((&run["provider"], &run["commit_count"]), (&place.name.into(), &2.into()));
+    assert_eq!((&run["provider"], &run["commit_count"]), (&service.name.into(), &2.into()));
     assert_cost(&run["cost_usd"], 4);
-    let is_rented = ["e2b", "daytona", "cloudflare"].contains(&place.name);
+    let is_rented = ["e2b", "daytona", "cloudflare"].contains(&service.name);
     assert_eq!(run["sandbox_cost_usd"].as_f64().unwrap() > 0.0, is_rented);
-    assert_eq!(world.pcc(&["stats", "--json"]).json()["providers"][0]["name"], place.name);
+    assert_eq!(world.pcc(&["stats", "--json"]).json()["providers"][0]["name"], service.name);
 
     assert_eq!(
         (world.show("pcc/job:over.txt"), world.show("pcc/job:held.txt")),
@@ -40,13 +40,13 @@ fn claude_code_works_with_claims_and_without_the_key(mut world: World, place: &P
             && !seen.contains(KEY)
             && !seen.contains(VENDOR_KEY)
     );
-    assert!(requests.iter().all(|it| it.headers["x-api-key"] == KEY));
+    assert!(requests.iter().all(|request| request.headers["x-api-key"] == KEY));
     assert_has(&requests.last().unwrap().body, "claimed");
     assert!(run["resumable"] == true && !world.has_on_disk(KEY) && !world.has_on_disk(VENDOR_KEY));
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn another_process_reaches_a_run_and_recovers_it(world: World, place: &Place) {
+fn another_process_reaches_a_run_and_recovers_it(world: World, service: &Place) {
     world.start_paused(
         &[],
         "echo one > a.txt; (while :; do date >> /dev/null; sleep 0.2; done) &",
@@ -68,22 +68,26 @@ fn another_process_reaches_a_run_and_recovers_it(world: World, place: &Place) {
     let run = world.pcc(&["cleanup", "--json"]).exits(0).run();
     assert_eq!(run["outcome"], "recovered");
     assert_eq!(world.git(&["diff", "--name-only", "main", "pcc/job"]), "a.txt\nb.txt");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, place: &Place) {
+fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, service: &Place) {
     world.commit("old.txt", "long gone\n");
     let mut unsent = vec![world.git(&["rev-parse", "HEAD:old.txt"])];
     world.git(&["rm", "-q", "old.txt"]);
     world.commit(".gitignore", ".env\n");
-    (1..=4).for_each(|number| world.commit("count.txt", &number.to_string()));
+    for number in 1..=4 {
+        world.commit("count.txt", &number.to_string());
+    }
     world.git(&["switch", "-qc", "other"]);
     world.commit("other.txt", "another branch\n");
     world.git(&["switch", "-q", "main"]);
     world.write("README.md", "stashed\n");
     world.git(&["stash", "-q"]);
     world.write(".env", "ignored\n");
-    unsent.extend(["other:other.txt", "stash:README.md"].map(|it| world.git(&["rev-parse", it])));
+    unsent.extend(
+        ["other:other.txt", "stash:README.md"].map(|object| world.git(&["rev-parse", object])),
+    );
 
     world.set("PCC_REMOTE_HISTORY", "3");
     let script = "git fsck --no-progress; git rev-list --count HEAD; ls -A; git cat-file --batch-all-objects --batch-check; echo new > new.txt";
@@ -101,7 +105,7 @@ fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, place: &Pl
 
     // What comes back is the new work alone, however large the base.
     let noise: Vec<_> = (0..3_000_000u64)
-        .map(|it| (it.wrapping_mul(it).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
+        .map(|index| (index.wrapping_mul(index).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
         .collect();
     world.write("large.bin", noise);
     world.git(&["add", "large.bin"]);
@@ -111,10 +115,10 @@ fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, place: &Pl
         .pcc(&["sandbox", "--name", "small", "--", "touch", "small.txt"])
         .exits(0)
         .says("sent the repository, 2.");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn a_template_a_check_and_a_submodule_work_as_they_do_here(world: World, place: &Place) {
+fn a_template_a_check_and_a_submodule_work_as_they_do_here(world: World, service: &Place) {
     let library = world.root.join("library");
     world.git(&["clone", "-q", ".", library.to_str().unwrap()]);
     world.git(&[
@@ -138,5 +142,5 @@ fn a_template_a_check_and_a_submodule_work_as_they_do_here(world: World, place: 
     );
     world.pcc(&["land", "job", "--check", "grep -q ready out.txt && test -e $HOME/tool"]).exits(0);
     assert_eq!(world.show("main:out.txt"), "ready\nhello");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }

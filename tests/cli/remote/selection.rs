@@ -1,17 +1,17 @@
-//! Which provider a run gets, and what `doctor` says of each.
+//! Tests which provider a run gets, and what `doctor` says of each.
 
 use serde_json::json;
 
 use crate::support::places::Place;
 use crate::support::{World, assert_has, eventually, rows};
 
-/// Where E2B and Daytona can be reached, and neither has been chosen.
+/// Makes a world that can reach both E2B and Daytona, and has chosen neither.
 fn world() -> Option<(World, Place, Place)> {
     let e2b = Place::start("e2b")?;
     let daytona = Place::start("daytona")?;
     let mut world = World::new();
-    world.reach(&e2b);
-    world.reach(&daytona);
+    world.configure_service(&e2b);
+    world.configure_service(&daytona);
     Some((world, e2b, daytona))
 }
 
@@ -47,7 +47,7 @@ fn a_fallback_is_reported_and_comes_only_before_the_program_starts() {
     let (mut world, e2b, daytona) = or_leave_out!(world());
     world.pcc(&["config", "set", "providers.primary", "e2b"]).exits(0);
     world.pcc(&["config", "set", "providers.fallback", "cloudflare,daytona"]).exits(0);
-    e2b.fault(json!({ "method": "POST", "path": "/sandboxes$", "status": 500, "times": 3 }));
+    e2b.inject_fault(json!({ "method": "POST", "path": "/sandboxes$", "status": 500, "times": 3 }));
     let ended =
         world.sh(&["--json"], "touch a").exits(0).says("warning: e2b could not start a sandbox");
     assert_eq!(
@@ -65,7 +65,7 @@ fn a_fallback_is_reported_and_comes_only_before_the_program_starts() {
 
     let asked_of_daytona = daytona.state()["requests"].as_array().unwrap().len();
     world.start_paused(&[], "", "");
-    e2b.act("vanish");
+    e2b.trigger("vanish");
     let run = world.pcc(&["sandbox", "collect", "job", "--json"]).exits(1).run();
     assert_eq!((&run["provider"], &run["outcome"]), (&"e2b".into(), &"crashed".into()));
     assert_eq!(daytona.state()["requests"].as_array().unwrap().len(), asked_of_daytona);
@@ -85,7 +85,10 @@ fn a_fallback_is_reported_and_comes_only_before_the_program_starts() {
     ] {
         assert_has(&checks, line);
     }
-    assert_eq!((world.left_at(&e2b, &[]), world.left_at(&daytona, &[])), (vec![], vec![]));
+    assert_eq!(
+        (world.remote_leftovers(&e2b, &[]), world.remote_leftovers(&daytona, &[])),
+        (vec![], vec![])
+    );
 }
 
 #[test]
@@ -93,8 +96,10 @@ fn an_interrupt_between_two_providers_sends_the_code_to_neither() {
     let (world, e2b, daytona) = or_leave_out!(world());
     world.pcc(&["config", "set", "providers.primary", "e2b"]).exits(0);
     world.pcc(&["config", "set", "providers.fallback", "daytona"]).exits(0);
-    e2b.fault(json!({ "method": "POST", "path": "/sandboxes$", "status": 400 }));
-    daytona.fault(json!({ "method": "GET", "path": "search", "status": 429, "retry_after": 50 }));
+    e2b.inject_fault(json!({ "method": "POST", "path": "/sandboxes$", "status": 400 }));
+    daytona.inject_fault(
+        json!({ "method": "GET", "path": "search", "status": 429, "retry_after": 50 }),
+    );
     let child = world.spawn(&["sandbox", "--", "true"]);
     eventually("it waits for Daytona", || daytona.state()["requests"] != json!([]));
     rustix::process::kill_process(

@@ -1,26 +1,26 @@
-//! What E2B, Daytona and Cloudflare are asked for, and what only they can do.
+//! Tests what E2B, Daytona and Cloudflare are asked for, and what only they can do.
 
 use serde_json::json;
 
-use crate::support::places::{Place, project_file, tool};
+use crate::support::needs::{clean_command, project_file};
+use crate::support::places::Place;
 use crate::support::{Finished, World, eventually, needs};
 
-at!([e2b, daytona] a_sandbox_is_closed_and_has_a_short_lease);
-at!([e2b, daytona] a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing);
-at!(vendors rent_counts_against_the_budget_and_time_can_be_added);
+on_remote_providers!([e2b, daytona] a_sandbox_is_closed_and_has_a_short_lease);
+on_remote_providers!([e2b, daytona] a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing);
+on_remote_providers!(vendors rent_counts_against_the_budget_and_time_can_be_added);
 
 #[test]
 fn the_vendors_own_sdks_accept_the_stand_ins() {
     let sdks = project_file("target/test-tools/vendor-sdks");
-    or_leave_out!(
-        (needs::from_setup("vendor-sdks", || sdks.exists()) && needs::provider("native"))
-            .then_some(())
+    leave_out_unless!(
+        needs::from_setup("vendor-sdks", || sdks.exists()) && needs::provider("native")
     );
     for vendor in ["e2b", "daytona"] {
         let home = tempfile::tempdir().unwrap();
         let check = project_file("tests/stand_ins/sdk_check.py");
         Finished::of(
-            tool("python3")
+            clean_command("python3")
                 .env("PYTHONPATH", &sdks)
                 .env("HOME", home.path())
                 .arg("-B")
@@ -33,13 +33,17 @@ fn the_vendors_own_sdks_accept_the_stand_ins() {
 
 #[test]
 fn the_worker_serves_nobody_without_a_key() {
-    use crate::support::places::Helper;
-    let (mut world, place) = or_leave_out!(World::at("cloudflare"));
+    use crate::support::places::ServerProcess;
+    let (mut world, service) = or_leave_out!(World::with_remote_provider("cloudflare"));
     let serve = project_file("tests/stand_ins/cloudflare/serve.mjs");
-    let keyless = Helper::start(tool("node").arg(serve).arg("--dir").arg(place.folder.path()));
+    let keyless = ServerProcess::start(
+        clean_command("node").arg(serve).arg("--dir").arg(service.folder.path()),
+    );
     world.set(
         "PCC_CLOUDFLARE_URL",
-        serde_json::from_str::<serde_json::Value>(&keyless.1).unwrap()["url"].as_str().unwrap(),
+        serde_json::from_str::<serde_json::Value>(&keyless.ready_line).unwrap()["url"]
+            .as_str()
+            .unwrap(),
     );
     world.sh(&[], "").refuses("has no key").says("wrangler secret put");
     world.set("PCC_CLOUDFLARE_URL", "http://worker.example");
@@ -47,10 +51,10 @@ fn the_worker_serves_nobody_without_a_key() {
     world.assert_untouched();
 }
 
-fn a_sandbox_is_closed_and_has_a_short_lease(world: World, place: &Place) {
+fn a_sandbox_is_closed_and_has_a_short_lease(world: World, service: &Place) {
     world.start_paused(&["--cpus", "1", "--memory", "1g"], "", "");
-    let asked = &place.state()["sandboxes"][0]["create"];
-    let expected = match place.name {
+    let asked = &service.state()["sandboxes"][0]["create"];
+    let expected = match service.name {
         "e2b" => json!({
             "/network": { "allowPublicTraffic": false, "denyOut": ["0.0.0.0/0"] },
             "/timeout": 900, "/autoPause": true, "/cpuCount": 1, "/memoryMB": 1024, "/envVars": null,
@@ -64,16 +68,16 @@ fn a_sandbox_is_closed_and_has_a_short_lease(world: World, place: &Place) {
     for (pointer, value) in expected.as_object().unwrap() {
         assert_eq!(asked.pointer(pointer).unwrap_or(&json!(null)), value, "{pointer}");
     }
-    if place.name == "daytona" {
-        place.act("expire-tokens");
+    if service.name == "daytona" {
+        service.trigger("expire-tokens");
     }
     assert_eq!(world.release()["outcome"], "success");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing(world: World, place: &Place) {
+fn a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing(world: World, service: &Place) {
     world.start_paused(&["--timeout", "25s"], "echo one > a.txt", "");
-    place.act("expire");
+    service.trigger("expire");
     world.wait_for_log("job", "had paused the sandbox; waking it");
     world.wait_for_log("job", "reconnected");
     world.pcc(&["sandbox", "pause", "job"]).exits(0);
@@ -87,17 +91,17 @@ fn a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing(world: World, place:
     world.pcc(&["sandbox", "pause", "job"]).exits(0);
     let run = world.pcc(&["sandbox", "kill", "job", "--json"]).exits(0).run();
     assert_eq!((&run["outcome"], &run["diffstat"]["files"]), (&"killed".into(), &2.into()));
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }
 
-fn rent_counts_against_the_budget_and_time_can_be_added(world: World, place: &Place) {
+fn rent_counts_against_the_budget_and_time_can_be_added(world: World, service: &Place) {
     world.start_paused(&["--timeout", "10s"], "", "");
     world.pcc(&["sandbox", "extend", "job", "--by", "10m"]).exits(0).says("10m");
     eventually("its first limit has passed", || {
         world.pcc(&["sandbox", "list", "--json"]).run()["duration_ms"].as_u64().unwrap() > 16_000
     });
     let run = world.release();
-    let hourly = if place.name == "cloudflare" {
+    let hourly = if service.name == "cloudflare" {
         2.0 * 0.072 + 8.0 * 0.009
     } else {
         2.0 * 0.0504 + 4.0 * 0.0162
@@ -108,12 +112,12 @@ fn rent_counts_against_the_budget_and_time_can_be_added(world: World, place: &Pl
 
     world.write(
         "../.config/git-pcc/prices.toml",
-        format!("[rates]\n{} = {{ cpu = 1800, memory = 0 }}\n", place.name),
+        format!("[rates]\n{} = {{ cpu = 1800, memory = 0 }}\n", service.name),
     );
     let run =
         world.sh(&["--json", "--run-budget", "2"], "echo one > a.txt; sleep 100").exits(1).run();
     assert_eq!(run["outcome"], "over_budget");
     world.pcc(&["config", "set", "budget.day", "1"]).exits(0);
     world.sh(&[], "").refuses("budget");
-    world.assert_nothing_at(place);
+    world.assert_no_leftovers(service);
 }

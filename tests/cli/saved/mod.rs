@@ -1,10 +1,10 @@
-//! Files as people save them.
+//! Tests input files in the encodings and line ends that people save them in.
 
 mod settings;
 mod sources;
 mod tasks;
 
-/// The ways of saving a text that git-pcc would have to guess at. The text must fit Latin-1.
+/// Encodes a text in each way that git-pcc would have to guess at. The text must fit Latin-1.
 fn unmarked_forms(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     vec![
         ("UTF-16LE without a BOM", text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
@@ -16,7 +16,7 @@ fn all_forms(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     [forms(text), unmarked_forms(text)].concat()
 }
 
-/// A text in each way of saving it that says what it is, with that way's name.
+/// Encodes a text in each way that can be recognised without guessing, each with its name.
 fn forms(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     let windows = text.replace('\n', "\r\n");
     let marked = format!("\u{feff}{windows}");

@@ -1,4 +1,4 @@
-//! Our own files of settings, and Claude Code's.
+//! Tests our own settings files, and Claude Code's, in each encoding.
 
 use std::fs;
 
@@ -45,7 +45,9 @@ fn the_same_files_are_copied_into_a_worktree() {
     let world = World::new();
     world.commit(".gitignore", "*.env\n");
     let names = ["café.env", "last.env", "other.env"];
-    names.iter().for_each(|name| world.write(name, "a"));
+    for name in names {
+        world.write(name, "a");
+    }
     for (number, (form, bytes)) in forms("café.env\nlast.env\n").into_iter().enumerate() {
         world.write(".worktreeinclude", bytes);
         let folder = world.session(&format!("n{number}"), "");

@@ -1,11 +1,11 @@
-//! The texts of a merge, and the files whose symbols are claimed.
+//! Tests the texts of a merge, and the files whose symbols are claimed, in each encoding.
 
 use std::fs;
 
 use super::all_forms;
 use crate::support::{World, rows};
 
-/// The base, ours, theirs, and what they merge to.
+/// Returns the base, ours, theirs, and what they merge to.
 fn versions() -> [String; 4] {
     [(1, 2), (3, 2), (1, 4), (3, 4)].map(|(paid, owed)| {
         format!("# Café\ndef pay(): return 'é', {paid}\ndef owe(): return {owed}\n")
@@ -15,7 +15,7 @@ fn versions() -> [String; 4] {
 #[test]
 fn a_merge_keeps_the_form_of_its_texts_or_says_that_they_are_utf16() {
     let world = World::empty();
-    let [base, ours, theirs, merged] = versions().map(|it| all_forms(&it));
+    let [base, ours, theirs, merged] = versions().map(|text| all_forms(&text));
     for (at, (form, wanted)) in merged.iter().enumerate() {
         for path in ["a.py", "A.PY"] {
             for (name, side) in [("base", &base), ("ours", &ours), ("theirs", &theirs)] {
@@ -42,7 +42,10 @@ fn utf16_merges_once_git_is_told_of_it_as_the_message_says() {
     let [base, ours, theirs, merged] = versions();
     for (text, switch) in [(base, "main"), (theirs, "-c side"), (ours, "main")] {
         world.shell(&world.repo, &format!("git switch -q {switch}"));
-        world.write("a.py", all_forms(&text).into_iter().find(|it| it.0 == "UTF-16LE").unwrap().1);
+        world.write(
+            "a.py",
+            all_forms(&text).into_iter().find(|form| form.0 == "UTF-16LE").unwrap().1,
+        );
         world.shell(&world.repo, "git add a.py; git commit -qm Edit");
     }
     world.git(&["merge", "--no-edit", "side"]);

@@ -1,12 +1,12 @@
-//! Prompts, plans, task files and secrets.
+//! Tests prompts, plans, task files and secrets, in each encoding.
 
 use super::forms;
 use crate::support::{World, rows};
-use crate::typed_input::with_a_scribe;
+use crate::typed_input::world_that_saves_prompts;
 
 #[test]
 fn a_phase_of_a_plan_reaches_the_agent_the_same() {
-    let world = or_leave_out!(with_a_scribe());
+    let world = or_leave_out!(world_that_saves_prompts());
     let plan = "# Café\n\n## Phase 1\nA menu\n\n## PHASE 2\nCrème\n\nbrûlée\n";
     for (number, (form, bytes)) in forms(plan).into_iter().enumerate() {
         world.write("../plan", bytes);
@@ -22,7 +22,7 @@ fn a_phase_of_a_plan_reaches_the_agent_the_same() {
 
 #[test]
 fn a_task_file_gives_the_same_tasks() {
-    let world = or_leave_out!(with_a_scribe());
+    let world = or_leave_out!(world_that_saves_prompts());
     for text in [
         "- [ ] Add café (name: a)\n- [x] Old\n- [ ] Test it (after: a)\n",
         "* [ ] Add café (NAME: a) \n\n* [X] Old\n\n* [ ] Test it (After: a)\n",

@@ -1,4 +1,5 @@
-//! The part of GitHub's REST and GraphQL APIs that pull requests use, over a real bare repository.
+//! A fake GitHub: the parts of the REST and GraphQL APIs that pull requests use, over a real bare
+//! repository.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -8,24 +9,33 @@ use serde_json::{Value, json};
 use super::World;
 use super::http::{Request, Response, Server};
 
+/// The only token that the server accepts.
 pub const TOKEN: &str = "made-up-github-token-0123";
 
+/// What the server knows and how it behaves. A test may change this at any time.
 #[derive(Default)]
 pub struct State {
+    /// The pull requests. Number 1 is at index 0.
     pub pulls: Vec<Value>,
+    /// The check runs, which are the same for every commit.
     pub check_runs: Vec<Value>,
-    /// `None` if the token may not read them.
+    /// The runs of GitHub Actions, or `None` if the token may not read them.
     pub workflow_runs: Option<Vec<Value>>,
+    /// Whether the token is refused for GraphQL mutations.
     pub forbids_graphql: bool,
-    /// So many of the next requests are refused for their rate.
-    pub limited: usize,
-    /// So many of the next lists are empty, as when another client is a moment ahead.
-    pub hidden: usize,
+    /// How many of the next requests are refused for exceeding the rate limit.
+    pub rate_limited_requests: usize,
+    /// How many of the next lists of pull requests are empty, as they are when another client opens
+    /// one a moment later.
+    pub empty_listings: usize,
+    /// Whether the repository refuses draft pull requests.
     pub has_no_drafts: bool,
 }
 
+/// A running fake GitHub, which [`World::github`] starts.
 pub struct GitHub {
     pub server: Server,
+    /// The bare repository that `origin` leads to.
     pub remote: PathBuf,
     pub state: Arc<Mutex<State>>,
 }
@@ -34,35 +44,39 @@ fn json(status: u16, body: Value) -> Response {
     Response::new(status, "application/json", body)
 }
 
-fn invalid(message: &str) -> Response {
+fn validation_failure(message: &str) -> Response {
     json(
         422,
         json!({ "message": "Validation Failed", "errors": [{ "resource": "PullRequest", "code": "custom", "message": message }] }),
     )
 }
 
-/// Two items to a page.
-fn page(request: &Request, all: &[Value], wrap: impl Fn(&[Value]) -> Value) -> Response {
-    let (path, number) = request
-        .path
-        .split_once("&page=")
-        .map_or((&*request.path, 1), |(path, number)| (path, number.parse().unwrap()));
-    let mut response = json(200, wrap(all.chunks(2).nth(number - 1).unwrap_or_default()));
-    let link = |number, kind| {
-        format!("<http://{}{path}&page={number}>; rel=\"{kind}\"", request.headers["host"])
+/// Answers with the page of `items` that the request asks for. Pages hold only two items, so that
+/// tests exercise pagination. `to_body` makes the response's JSON from the page's items.
+fn page(request: &Request, items: &[Value], to_body: impl Fn(&[Value]) -> Value) -> Response {
+    const PAGE_SIZE: usize = 2;
+    let (path, number) = match request.path.split_once("&page=") {
+        Some((path, number)) => (path, number.parse().unwrap()),
+        None => (request.path.as_str(), 1),
     };
-    response.headers.extend(
-        (all.len() > number * 2)
-            .then(|| ("link", format!("{}, {}", link(1, "first"), link(number + 1, "next")))),
-    );
+    let on_this_page = items.chunks(PAGE_SIZE).nth(number - 1).unwrap_or_default();
+    let mut response = json(200, to_body(on_this_page));
+
+    if items.len() > number * PAGE_SIZE {
+        let host = &request.headers["host"];
+        let link = |number, kind| format!("<http://{host}{path}&page={number}>; rel=\"{kind}\"");
+        let links = format!("{}, {}", link(1, "first"), link(number + 1, "next"));
+        response.headers.push(("link", links));
+    }
     response
 }
 
-/// It knows one mutation. As on GitHub, a failure has the status 200.
+/// Answers the only mutation that git-pcc sends. As on GitHub, a failure has the status 200.
 fn graphql(state: &mut State, request: &Request) -> Response {
     let sent: Value = serde_json::from_str(&request.body).unwrap();
     assert!(sent["query"].as_str().unwrap().contains("markPullRequestReadyForReview"));
-    let pull = state.pulls.iter_mut().find(|it| it["node_id"] == sent["variables"]["id"]).unwrap();
+    let pull =
+        state.pulls.iter_mut().find(|pull| pull["node_id"] == sent["variables"]["id"]).unwrap();
     if state.forbids_graphql {
         let errors =
             json!([{ "type": "FORBIDDEN", "message": "Resource not accessible by integration" }]);
@@ -78,22 +92,27 @@ fn graphql(state: &mut State, request: &Request) -> Response {
     )
 }
 
-fn answer(state: &mut State, remote: &std::path::Path, request: &Request) -> Response {
+/// Answers one request to the API of the repository `me/shop`.
+fn respond(state: &mut State, remote: &std::path::Path, request: &Request) -> Response {
     if request.headers["authorization"] != format!("Bearer {TOKEN}") {
         return json(401, json!({ "message": "Bad credentials" }));
-    } else if state.limited > 0 {
-        state.limited -= 1;
+    }
+    if state.rate_limited_requests > 0 {
+        state.rate_limited_requests -= 1;
         let mut response =
             json(403, json!({ "message": "You have exceeded a secondary rate limit." }));
         response.headers.push(("retry-after", "1".to_owned()));
         return response;
     }
-    for pull in state.pulls.iter_mut().filter(|it| it["state"] == "open") {
+
+    // An open pull request follows the pushes to its branch.
+    for pull in state.pulls.iter_mut().filter(|pull| pull["state"] == "open") {
         let tip = std::fs::read_to_string(
             remote.join("refs/heads").join(pull["head"]["ref"].as_str().unwrap()),
         );
         pull["head"]["sha"] = tip.unwrap_or_default().trim().into();
     }
+
     if request.path == "/api/graphql" {
         return graphql(state, request);
     }
@@ -105,17 +124,19 @@ fn answer(state: &mut State, remote: &std::path::Path, request: &Request) -> Res
             let shown: Vec<_> = state
                 .pulls
                 .iter()
-                .filter(|it| it["state"] == "open" && state.hidden == 0)
+                .filter(|pull| pull["state"] == "open" && state.empty_listings == 0)
                 .cloned()
                 .collect();
-            state.hidden = state.hidden.saturating_sub(1);
+            state.empty_listings = state.empty_listings.saturating_sub(1);
             page(request, &shown, |items| json!(items))
         }
-        ("POST", ["pulls"]) if state.pulls.iter().any(|it| it["head"]["ref"] == sent["head"]) => {
-            invalid("A pull request already exists for me:branch.")
+        ("POST", ["pulls"])
+            if state.pulls.iter().any(|other| other["head"]["ref"] == sent["head"]) =>
+        {
+            validation_failure("A pull request already exists for me:branch.")
         }
         ("POST", ["pulls"]) if state.has_no_drafts && sent["draft"] == true => {
-            invalid("Draft pull requests are not supported in this repository.")
+            validation_failure("Draft pull requests are not supported in this repository.")
         }
         ("POST", ["pulls"]) => {
             assert!(remote.join("refs/heads").join(sent["head"].as_str().unwrap()).exists());
@@ -148,14 +169,15 @@ fn answer(state: &mut State, remote: &std::path::Path, request: &Request) -> Res
 }
 
 impl World {
-    /// An Enterprise host as `origin`, with `main` pushed.
+    /// Starts a fake GitHub Enterprise host, adds it as `origin`, and pushes `main` to it.
     pub fn github(&mut self) -> GitHub {
         let remote = self.root.join("remote.git");
         let state = Arc::<Mutex<State>>::default();
-        let shared = state.clone();
-        let place = remote.clone();
-        let server =
-            Server::start(move |request| answer(&mut shared.lock().unwrap(), &place, request));
+        let served_state = state.clone();
+        let served_remote = remote.clone();
+        let server = Server::start(move |request| {
+            respond(&mut served_state.lock().unwrap(), &served_remote, request)
+        });
         let path = remote.to_str().unwrap();
         let url = format!("{}/me/shop.git", server.url());
         self.git(&["init", "-q", "--bare", "-b", "main", path]);
@@ -169,6 +191,7 @@ impl World {
 }
 
 impl GitHub {
+    /// Returns a field of a pull request as text. For `head` and `base`, that is the branch name.
     pub fn pull(&self, number: usize, field: &str) -> String {
         let value = &self.state.lock().unwrap().pulls[number - 1][field];
         value.as_str().or(value["ref"].as_str()).map_or(value.to_string(), str::to_owned)

@@ -1,9 +1,9 @@
-//! The commands and their examples, as the program's own help gives them.
+//! Reads the list of commands, and their examples, from the program's own help.
 
 use super::World;
 
-/// The first words of the indented lines under each heading that is wanted.
-fn entries(help: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+/// Returns the first word of each indented line, in the sections whose heading `is_wanted`.
+fn listed_names(help: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
     let sections = help.split("\n\n").filter_map(|section| section.split_once(":\n"));
     let lines = sections.filter(|(title, _)| is_wanted(title)).flat_map(|(_, body)| body.lines());
     let starts = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
@@ -11,27 +11,30 @@ fn entries(help: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
 }
 
 impl World {
+    /// Returns the output of `git pcc COMMAND -h`.
     pub fn help_of(&self, command: &str) -> String {
         self.pcc(&command.split_whitespace().chain(["-h"]).collect::<Vec<_>>()).exits(0).stdout
     }
 
-    /// Such as `status` and `sandbox logs`.
+    /// Returns every command and subcommand, such as `status` and `sandbox logs`.
     pub fn commands(&self) -> Vec<String> {
-        let with_its_own = |name: String| {
-            let is_a_list = |title: &str| ["Commands", "Subcommands"].contains(&title);
-            let inner = entries(&self.help_of(&name), is_a_list);
-            let inner: Vec<_> = inner.iter().map(|verb| format!("{name} {verb}")).collect();
-            [vec![name], inner].concat()
-        };
-        let outer = entries(&self.help_of(""), |title| title != "Options");
-        let all: Vec<_> = outer.into_iter().flat_map(with_its_own).collect();
-        assert!(
-            ["status", "sandbox logs", "config get"].iter().all(|it| all.contains(&it.to_string()))
-        );
-        all
+        let lists_subcommands = |title: &str| ["Commands", "Subcommands"].contains(&title);
+        let mut commands = Vec::new();
+        for name in listed_names(&self.help_of(""), |title| title != "Options") {
+            commands.push(name.clone());
+            for subcommand in listed_names(&self.help_of(&name), lists_subcommands) {
+                commands.push(format!("{name} {subcommand}"));
+            }
+        }
+
+        // If the layout of the help changes, callers must not get an empty list and pass.
+        for known in ["status", "sandbox logs", "config get"] {
+            assert!(commands.iter().any(|command| command == known), "the help lacks {known}");
+        }
+        commands
     }
 
-    /// Each as the words after `git pcc`.
+    /// Returns the examples in a command's help, each as the arguments that follow `git pcc`.
     pub fn examples_of(&self, command: &str) -> Vec<Vec<String>> {
         let help = self.help_of(command);
         let (_, examples) = help.rsplit_once("\nExample").unwrap_or_else(|| panic!("{help}"));

@@ -6,15 +6,17 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+/// A request as the server received it.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
     pub path: String,
-    /// Names are in lower case.
+    /// The headers, by their names in lower case.
     pub headers: HashMap<String, String>,
     pub body: String,
 }
 
+/// The answer that a handler gives to a request.
 pub struct Response {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
@@ -31,44 +33,39 @@ impl Response {
     }
 }
 
+/// A running server. It serves each connection on a thread of its own until the tests end.
 pub struct Server {
     pub port: u16,
-    seen: Arc<Mutex<Vec<Request>>>,
+    requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Server {
-    pub fn start(answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+    /// Starts a server on a free port, which answers every request with `handler`.
+    pub fn start(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), seen: Arc::default() };
-        let seen = server.seen.clone();
-        let answer = Arc::new(answer);
+        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let requests = server.requests.clone();
+        let handler = Arc::new(handler);
         thread::spawn(move || {
             for mut socket in listener.incoming().flatten() {
-                let seen = seen.clone();
-                let answer = answer.clone();
+                let requests = requests.clone();
+                let handler = handler.clone();
                 thread::spawn(move || {
-                    let request = read(&socket)?;
-                    seen.lock().unwrap().push(request.clone());
-                    let Response { status, headers, body } = answer(&request);
-                    let headers: String = headers
-                        .iter()
-                        .map(|(name, value)| format!("{name}: {value}\r\n"))
-                        .collect();
-                    let head = format!(
-                        "HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\nconnection: close",
-                        body.len()
-                    );
-                    socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok()
+                    let request = read_request(&socket)?;
+                    requests.lock().unwrap().push(request.clone());
+                    write_response(&mut socket, handler(&request)).ok()
                 });
             }
         });
         server
     }
 
+    /// Starts a server that answers every request with this plain text.
     pub fn saying(text: &'static str) -> Self {
         Self::start(move |_| Response::new(200, "text/plain", text))
     }
 
+    /// Returns the host and port, without a scheme.
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.port)
     }
@@ -77,27 +74,45 @@ impl Server {
         format!("http://{}", self.address())
     }
 
+    /// Returns the requests that have arrived so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.seen.lock().unwrap().clone()
+        self.requests.lock().unwrap().clone()
     }
 }
 
-fn read(socket: &TcpStream) -> Option<Request> {
+fn write_response(socket: &mut TcpStream, response: Response) -> std::io::Result<()> {
+    let Response { status, headers, body } = response;
+    let mut head = format!("HTTP/1.1 {status} X\r\n");
+    for (name, value) in headers {
+        head.push_str(&format!("{name}: {value}\r\n"));
+    }
+    head.push_str(&format!("content-length: {}\r\nconnection: close", body.len()));
+    socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+}
+
+/// Reads one request, or returns `None` if the client does not speak plain HTTP.
+fn read_request(socket: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(socket);
-    // A TLS client would wait for ever for an answer to its greeting.
-    reader.fill_buf().ok()?.first().filter(|byte| byte.is_ascii_uppercase())?;
+    // HTTP starts with a capital. A TLS client would wait for ever for an answer to its handshake.
+    let first_byte = reader.fill_buf().ok()?.first()?;
+    if !first_byte.is_ascii_uppercase() {
+        return None;
+    }
+
     let mut lines =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let first = lines.next()?;
-    let header = |line: String| {
-        line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
-    };
-    let headers: HashMap<_, _> = lines.filter_map(header).collect();
+    let request_line = lines.next()?;
+    let mut headers = HashMap::new();
+    for line in lines {
+        if let Some((name, value)) = line.split_once(':') {
+            headers.insert(name.to_lowercase(), value.trim().to_owned());
+        }
+    }
+
+    let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
     let mut body = String::new();
-    reader
-        .take(headers.get("content-length").map_or(0, |len| len.parse().unwrap()))
-        .read_to_string(&mut body)
-        .ok()?;
-    let mut words = first.split(' ').map(str::to_owned);
+    reader.take(length).read_to_string(&mut body).ok()?;
+
+    let mut words = request_line.split(' ').map(str::to_owned);
     Some(Request { method: words.next()?, path: words.next()?, headers, body })
 }

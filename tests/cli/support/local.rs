@@ -1,4 +1,4 @@
-//! Sessions on the host, as tests make and look at them.
+//! Helpers that create and inspect sessions on the host, and that call the hooks as an agent would.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,40 +11,39 @@ use serde_json::{Value, json};
 
 use super::http::Server;
 use super::model::{KEY, Turn};
-use super::{Finished, World, eventually};
+use super::{Finished, World, eventually, remove_file_if_present};
 
-/// Every file and link under a folder, with its permissions and bytes. Leaves out git's own, unless asked.
+/// Returns the permissions and content of every file, link and folder under `root`, so that a test
+/// can compare two moments. `.git` is included only `with_git`, and git-pcc's own state never is.
 pub fn tree(root: &Path, with_git: bool) -> BTreeMap<PathBuf, (u32, String)> {
     let mut pending = vec![root.to_owned()];
     let mut found = BTreeMap::new();
     while let Some(path) = pending.pop() {
-        let about = fs::symlink_metadata(&path).unwrap();
-        let content = match fs::read_link(&path) {
-            _ if path.ends_with(".git") && !with_git
-                || path.ends_with(".git/pcc")
-                // A look in the background may write this at any time.
-                || path.ends_with("pcc-dirty")
-                || path.ends_with(".local") =>
-            {
-                continue;
-            }
-            Ok(target) => format!("-> {}", target.display()),
-            Err(_) if about.is_dir() => {
-                pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
-                "a folder".to_owned()
-            }
-            Err(_) => fs::read(&path).unwrap().escape_ascii().to_string(),
+        // A background refresh may write `pcc-dirty` at any time.
+        let is_our_state =
+            [".git/pcc", "pcc-dirty", ".local"].iter().any(|end| path.ends_with(end));
+        if is_our_state || (!with_git && path.ends_with(".git")) {
+            continue;
+        }
+
+        let metadata = fs::symlink_metadata(&path).unwrap();
+        let content = if metadata.is_symlink() {
+            format!("-> {}", fs::read_link(&path).unwrap().display())
+        } else if metadata.is_dir() {
+            pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+            "a folder".to_owned()
+        } else {
+            fs::read(&path).unwrap().escape_ascii().to_string()
         };
-        found.insert(
-            path.strip_prefix(root).unwrap().to_owned(),
-            (about.permissions().mode(), content),
-        );
+        let relative_path = path.strip_prefix(root).unwrap().to_owned();
+        found.insert(relative_path, (metadata.permissions().mode(), content));
     }
     found
 }
 
 impl World {
-    /// Runs a shell script on the host.
+    /// Runs a shell script on the host, with the system's tools on PATH. The script must succeed.
+    /// Returns its stdout without trailing white space.
     #[track_caller]
     pub fn shell(&self, dir: &Path, script: &str) -> String {
         let path = format!("{}:/usr/bin:/bin", self.root.join("bin").display());
@@ -56,41 +55,40 @@ impl World {
             .to_owned()
     }
 
-    /// `main` and `side` each commit their version of some files, and `main` is checked out. An empty text is no file.
+    /// Makes `main` and a new branch `side` diverge, and leaves `main` checked out. Each file has
+    /// three texts: the common base's, `main`'s and `side`'s. An empty text means that it is absent.
     pub fn diverge(&self, files: &[(&str, [&str; 3])]) {
-        for (version, switch) in [(0, "main"), (2, "-c side"), (1, "main")] {
+        for (version, switch, message) in
+            [(0, "main", "Begin"), (2, "-c side", "Change side"), (1, "main", "Change main")]
+        {
             self.shell(&self.repo, &format!("git switch -q {switch}"));
             for (path, texts) in files {
                 match texts[version] {
-                    "" => drop(fs::remove_file(self.repo.join(path))),
+                    "" => remove_file_if_present(self.repo.join(path)),
                     text => self.write(path, text),
                 }
             }
             self.git(&["add", "-A"]);
-            self.git(&[
-                "commit",
-                "-q",
-                "--allow-empty",
-                "-m",
-                ["Begin", "Change main", "Change side"][version],
-            ]);
+            self.git(&["commit", "-q", "--allow-empty", "-m", message]);
         }
     }
 
     /// Runs a git command that must stop on a conflict.
     #[track_caller]
-    pub fn stop_in(&self, command: &str) {
+    pub fn git_until_conflict(&self, command: &str) {
         self.shell(
             &self.repo,
             &format!("git {command} >/dev/null 2>&1 && exit 1; git ls-files -u | grep -q ."),
         );
     }
 
+    /// Returns the text of a file. A relative path starts at the repository.
     #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         fs::read_to_string(self.repo.join(path)).unwrap()
     }
 
+    /// Runs `git pcc` in another folder, such as a session's worktree.
     pub fn pcc_in(&self, dir: &Path, args: &[&str]) -> Finished {
         Finished::of(self.command("git").current_dir(dir).arg("pcc").args(args))
     }
@@ -100,7 +98,8 @@ impl World {
         Finished::of(self.command("git-pcc").args(args))
     }
 
-    /// Has each git whose arguments hold these words run a shell line once it has succeeded.
+    /// Wraps `git`, so that a shell line runs after each successful call whose arguments contain
+    /// `words`. Tests use it to interfere at an exact step of a command.
     pub fn after_each_git(&self, words: &str, line: &str) {
         let git = self.root.join("bin/git");
         let real = fs::read_link(&git).unwrap();
@@ -110,12 +109,12 @@ impl World {
         self.write_script(git, &script);
     }
 
-    /// The same, the first time only.
+    /// Works like [`Self::after_each_git`], but runs the line only after the first such call.
     pub fn after_git(&self, words: &str, line: &str) {
         self.after_each_git(words, &format!("[ -e ~/done ] || {{ : > ~/done; {line}; }}"));
     }
 
-    /// A new session, after a script has run in it.
+    /// Creates a session, runs a shell script in its worktree, and returns the worktree's path.
     #[track_caller]
     pub fn session(&self, name: &str, script: &str) -> PathBuf {
         let folder = PathBuf::from(self.pcc(&["new", name]).exits(0).stdout.trim_end());
@@ -123,20 +122,23 @@ impl World {
         folder
     }
 
+    /// Returns the sessions as `git pcc status --json` lists them.
     #[track_caller]
     pub fn sessions(&self) -> Vec<Value> {
         self.pcc(&["status", "--json"]).exits(0).json()["sessions"].as_array().unwrap().clone()
     }
 
+    /// Returns the names of the sessions, in the order of `git pcc status`.
     pub fn names(&self) -> Vec<String> {
         self.sessions().iter().map(|row| row["name"].as_str().unwrap().to_owned()).collect()
     }
 
-    /// Null if there is no such session.
+    /// Returns a session's entry in `git pcc status --json`, or null if there is no such session.
     pub fn row(&self, name: &str) -> Value {
         self.sessions().into_iter().find(|row| row["name"] == name).unwrap_or_default()
     }
 
+    /// Asserts that a session's entry has the fields of `wanted`. Other fields are not compared.
     #[track_caller]
     pub fn assert_row(&self, name: &str, wanted: Value) {
         let row = self.row(name);
@@ -145,30 +147,32 @@ impl World {
         }
     }
 
+    /// Waits until `git pcc status` shows a session in this state.
     #[track_caller]
     pub fn wait_for_state(&self, name: &str, state: &str) {
         eventually(&format!("{name} is {state}"), || self.row(name)["state"] == state);
     }
 
+    /// Returns the entries of `git pcc log --json`, newest first.
     pub fn operations(&self) -> Vec<Value> {
         self.pcc(&["log", "--json"]).exits(0).json()["operations"].as_array().unwrap().clone()
     }
 
-    /// A file of a snapshot or a checkpoint, given as `SNAPSHOT:PATH`.
+    /// Returns the text of a file in a snapshot or a checkpoint, given as `SNAPSHOT:PATH`.
     #[track_caller]
-    pub fn saved(&self, file: &str) -> String {
+    pub fn snapshot_file(&self, file: &str) -> String {
         self.pcc(&["show", file]).exits(0).stdout.trim_end().to_owned()
     }
 
-    /// The names of the snapshot store's refs.
-    pub fn saved_refs(&self) -> String {
+    /// Returns the names of the snapshot store's refs, one on each line.
+    pub fn snapshot_refs(&self) -> String {
         if !self.repo.join(".git/pcc-snapshots").exists() {
             return String::new();
         }
         self.git(&["--git-dir=.git/pcc-snapshots", "for-each-ref", "--format=%(refname)"])
     }
 
-    /// Leaves only what refs hold.
+    /// Deletes every object that no ref reaches, and asserts that the repository is still intact.
     pub fn collect_garbage(&self) {
         self.shell(
             &self.repo,
@@ -176,30 +180,32 @@ impl World {
         );
     }
 
-    pub fn feed(&self, args: &[&str], input: &[u8]) -> Finished {
+    /// Runs git-pcc with these bytes on its stdin.
+    pub fn pcc_with_stdin(&self, args: &[&str], input: &[u8]) -> Finished {
         let mut file = tempfile::tempfile_in(&self.root).unwrap();
         file.write_all(input).unwrap();
         std::io::Seek::rewind(&mut file).unwrap();
         Finished::of(self.command("git-pcc").args(args).stdin(Stdio::from(file)))
     }
 
-    /// Calls the hook as an agent in that folder would. The test's own process stands for the agent.
+    /// Sends the hook an event without a tool call, such as `Stop`, and asserts that it answers
+    /// nothing. The test's own process counts as the agent's.
     #[track_caller]
     pub fn event(&self, dir: &Path, name: &str) {
         assert_eq!(self.hook(dir, name, "", json!({})), Value::Null);
     }
 
-    /// What the hook answers an agent in that folder: its `hookSpecificOutput`, or null.
+    /// Calls the hook as an agent in `dir` would. Returns its `hookSpecificOutput`, or null.
     #[track_caller]
     pub fn hook(&self, dir: &Path, name: &str, tool: &str, input: Value) -> Value {
         let id: String =
             dir.to_str().unwrap().chars().filter(char::is_ascii_alphanumeric).collect();
         let event = json!({ "hook_event_name": name, "session_id": id, "cwd": dir, "tool_name": tool, "tool_input": input });
-        let run = self.feed(&["hook", "claude"], event.to_string().as_bytes()).exits(0);
+        let run = self.pcc_with_stdin(&["hook", "claude"], event.to_string().as_bytes()).exits(0);
         if run.stdout.is_empty() { Value::Null } else { run.json()["hookSpecificOutput"].clone() }
     }
 
-    /// What the agent there is told after its next tool call.
+    /// Returns the text that the hook gives the agent in `dir` after its next tool call.
     pub fn told(&self, dir: &Path) -> String {
         self.hook(dir, "PostToolUse", "Read", json!({}))["additionalContext"]
             .as_str()
@@ -207,17 +213,18 @@ impl World {
             .to_owned()
     }
 
-    /// Ends a turn that has changed something, and returns the id of its snapshot.
+    /// Ends an agent's turn that has changed something, and returns the id of its snapshot.
     #[track_caller]
     pub fn end_turn(&self, dir: &Path) -> String {
-        let newest = || self.operations().first().map(|it| it["id"].to_string());
+        let newest = || self.operations().first().map(|operation| operation["id"].to_string());
         let before = newest();
         self.event(dir, "Stop");
         eventually("the turn has its snapshot", || newest() != before);
         newest().unwrap()
     }
 
-    /// The real Claude Code on the host, past its first-run questions.
+    /// Sets up the real Claude Code to run on the host, with its first-run questions answered and a
+    /// fake model that plays these turns.
     pub fn local_agent(&mut self, turns: Vec<Turn>) -> Option<Server> {
         let server = self.agent(turns)?;
         self.add_programs(&["sh", "bash", "sleep", "cat", "mkdir"])?;

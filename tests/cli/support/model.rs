@@ -1,4 +1,4 @@
-//! A scripted Messages API that the real Claude Code accepts.
+//! A fake model: a scripted Messages API that the real Claude Code accepts.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -8,27 +8,35 @@ use serde_json::{Value, json};
 use super::World;
 use super::http::{Request, Response, Server};
 
+/// The made-up API key that tests give to git-pcc.
 pub const KEY: &str = "sk-made-up-key-0123456789";
 
+/// One scripted response of the model.
 #[derive(Clone)]
 pub enum Turn {
+    /// Answers with this text, which ends the agent's turn.
     Say(&'static str),
+    /// Calls the tool of this name with this input.
     Tool(&'static str, Value),
+    /// Fails with this HTTP status.
     Status(u16),
-    /// The inner turn, with this `usage` in place of the usual one.
+    /// Plays the inner turn, and reports this `usage` in place of the default one.
     Using(Value, Box<Turn>),
 }
 
+/// Returns a turn that runs a shell command.
 pub fn bash(command: impl AsRef<str>) -> Turn {
     Turn::Tool("Bash", json!({ "command": command.as_ref() }))
 }
 
-/// Each conversation goes through the turns on its own, and the last one repeats.
+/// Starts a model that plays the turns in order, separately for each conversation. The last turn
+/// repeats.
 pub fn serve(turns: Vec<Turn>) -> Server {
     serve_by(move |_, position| turns[position.min(turns.len() - 1)].clone())
 }
 
-/// The script gets the conversation's prompt, and how many requests it has made before.
+/// Starts a model that asks `script` for each turn. The script gets the conversation's prompt, and
+/// the number of requests that the conversation has made before.
 pub fn serve_by(script: impl Fn(&str, usize) -> Turn + Send + Sync + 'static) -> Server {
     let positions = Mutex::new(HashMap::<String, usize>::new());
     Server::start(move |request| {
@@ -37,18 +45,25 @@ pub fn serve_by(script: impl Fn(&str, usize) -> Turn + Send + Sync + 'static) ->
         {
             return respond(&Turn::Say("A title"), request);
         }
+
         let conversation =
             request.headers.get("x-claude-code-session-id").cloned().unwrap_or_default();
-        let position =
-            *positions.lock().unwrap().entry(conversation).and_modify(|it| *it += 1).or_default();
+        let position = *positions
+            .lock()
+            .unwrap()
+            .entry(conversation)
+            .and_modify(|count| *count += 1)
+            .or_default();
+        // Claude Code's own reminders come before the prompt, and start with a tag.
         let prompt =
             user_texts(request).into_iter().find(|text| !text.starts_with('<')).unwrap_or_default();
         respond(&script(&prompt, position), request)
     })
 }
 
+/// Renders a turn as the API's stream of events, or as its error.
 pub fn respond(turn: &Turn, request: &Request) -> Response {
-    let (own_usage, turn) = match turn {
+    let (custom_usage, turn) = match turn {
         Turn::Using(usage, turn) => (Some(usage), &**turn),
         turn => (None, turn),
     };
@@ -63,7 +78,9 @@ pub fn respond(turn: &Turn, request: &Request) -> Response {
             let error =
                 json!({ "type": "error", "error": { "type": "api_error", "message": message } });
             let mut response = Response::new(*status, "application/json", error);
-            response.headers.extend((*status == 429).then(|| ("retry-after", "1".to_owned())));
+            if *status == 429 {
+                response.headers.push(("retry-after", "1".to_owned()));
+            }
             return response;
         }
         Turn::Say(text) => (
@@ -77,8 +94,9 @@ pub fn respond(turn: &Turn, request: &Request) -> Response {
             "tool_use",
         ),
     };
+
     let usage = |output_tokens| {
-        if let Some(usage) = own_usage {
+        if let Some(usage) = custom_usage {
             let mut usage = usage.clone();
             // As at the real API, only the last event has the count of output tokens.
             if output_tokens == 1 {
@@ -91,6 +109,7 @@ pub fn respond(turn: &Turn, request: &Request) -> Response {
             "cache_creation_input_tokens": 400, "cache_creation": { "ephemeral_1h_input_tokens": 100, "ephemeral_5m_input_tokens": 300 },
         })
     };
+
     let model = serde_json::from_str::<Value>(&request.body).unwrap_or_default()["model"].clone();
     let message = json!({ "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage(1) });
     let events = [
@@ -112,6 +131,7 @@ pub fn respond(turn: &Turn, request: &Request) -> Response {
 pub const TURN_COST: f64 =
     (1000.0 * 4.0 + 200.0 * 20.0 + 5000.0 * 0.2 + 300.0 * 5.0 + 100.0 * 8.0) / 1e6;
 
+/// Asserts that a cost in dollars is that of so many scripted responses.
 #[track_caller]
 pub fn assert_cost(cost: &Value, turns: u32) {
     assert!(
@@ -120,12 +140,12 @@ pub fn assert_cost(cost: &Value, turns: u32) {
     );
 }
 
-/// Every text that the user's side of the conversation held in a request.
+/// Returns the texts of the user's messages in a request, tool results included.
 pub fn user_texts(request: &Request) -> Vec<String> {
     let body: Value = serde_json::from_str(&request.body).unwrap();
-    let said =
+    let messages =
         body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "user");
-    let blocks = said.flat_map(|message| {
+    let blocks = messages.flat_map(|message| {
         message["content"]
             .as_array()
             .cloned()
@@ -139,7 +159,7 @@ pub fn user_texts(request: &Request) -> Vec<String> {
 }
 
 impl World {
-    /// Where git-pcc records what runs have spent.
+    /// Returns the path of the database in which git-pcc records what runs have spent.
     pub fn ledger(&self) -> std::path::PathBuf {
         let is_a_mac = cfg!(target_os = "macos");
         let state = if is_a_mac { "Library/Application Support" } else { ".local/state" };
@@ -152,16 +172,18 @@ impl World {
         self.set("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up-token");
     }
 
+    /// Points git-pcc and its agents at this server, with the made-up key.
     pub fn use_model(&mut self, server: &Server) {
         self.set("ANTHROPIC_API_KEY", KEY);
         self.set("ANTHROPIC_BASE_URL", server.url());
     }
 
-    /// The real Claude Code, with a made-up key for a server that plays these turns.
+    /// Installs the real Claude Code, and starts a fake model that plays these turns.
     pub fn agent(&mut self, turns: Vec<Turn>) -> Option<Server> {
         self.agent_on(serve(turns))
     }
 
+    /// Installs the real Claude Code, and points it at a server that is already running.
     pub fn agent_on(&mut self, server: Server) -> Option<Server> {
         self.install_claude()?;
         self.use_model(&server);

@@ -1,5 +1,8 @@
-//! Somewhere for a remote provider to run: the real cluster or engine, or a stand-in for a vendor. Tests reach each
-//! through something of their own on loopback, which they can cut.
+//! Starts the service that a remote provider talks to: the real Kubernetes cluster, the real Docker
+//! engine, or a fake of a vendor's API from `tests/stand_ins`. git-pcc reaches each service through
+//! a proxy on loopback, so that a test can cut the connection.
+//!
+//! The providers' contract tests and the benchmarks include this file too.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -13,118 +16,134 @@ use std::{fs, io, thread};
 use serde_json::Value;
 
 pub use super::needs::project_file;
-use super::needs::{self, need};
+use super::needs::{self, clean_command, ignore_failure, need};
 
+/// The made-up API key that the fake vendors accept.
 pub const VENDOR_KEY: &str = "made-up-vendor-key-0123456789";
-/// What `scripts/test-image` makes.
+/// The Docker image that `scripts/test-image` builds.
 pub const IMAGE: &str = "git-pcc-test:1";
 
-/// With nothing of the user's but PATH and the engine's address.
-pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new(program);
-    let kept = ["PATH", "DOCKER_HOST"];
-    command.env_clear().envs(kept.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command
+/// A server process that prints one line when it is ready, and exits when its stdin closes.
+pub struct ServerProcess {
+    child: Child,
+    /// The line that it printed, which names its address.
+    pub ready_line: String,
 }
 
-/// A program that prints a line when it is ready, and ends with its stdin.
-pub struct Helper(Child, pub String);
-
-impl Helper {
+impl ServerProcess {
     pub fn start(command: &mut Command) -> Self {
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
-        Self(child, line.unwrap_or_else(|| panic!("{command:?} ended at once")).unwrap())
+        let ready_line = line.unwrap_or_else(|| panic!("{command:?} ended at once")).unwrap();
+        Self { child, ready_line }
     }
 }
 
-impl Drop for Helper {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
-        self.0.wait().unwrap();
+        // `wait` closes its stdin first.
+        self.child.wait().unwrap();
     }
 }
 
-/// Passes connections on to a port.
+/// A TCP proxy on loopback whose connections a test can cut.
 #[derive(Clone, Default)]
-pub struct Bridge {
+pub struct TcpProxy {
     pub port: u16,
+    /// The sockets of the open connections.
     open: Arc<Mutex<Vec<TcpStream>>>,
+    /// While this is set, new connections are closed at once.
     pub is_down: Arc<AtomicBool>,
 }
 
-impl Bridge {
-    fn to(port: u16) -> Self {
+impl TcpProxy {
+    /// Starts a proxy on a free port, which forwards to `target_port`.
+    fn start(target_port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let bridge = Self { port: listener.local_addr().unwrap().port(), ..Self::default() };
-        let own = bridge.clone();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), ..Self::default() };
+        let shared = proxy.clone();
         thread::spawn(move || {
-            for near in listener.incoming().flatten().filter(|_| !own.is_down.load(SeqCst)) {
-                let Ok(far) = TcpStream::connect(("127.0.0.1", port)) else { continue };
-                for (from, to) in [(&near, &far), (&far, &near)] {
-                    let [mut from, mut to, kept] = [from, to, to].map(|it| it.try_clone().unwrap());
-                    to.set_nodelay(true).unwrap();
-                    own.open.lock().unwrap().push(kept);
-                    let open = own.open.clone();
-                    thread::spawn(move || {
-                        let _ = io::copy(&mut from, &mut to);
-                        let ends = to.local_addr().ok().zip(to.peer_addr().ok());
-                        let _ = to.shutdown(Shutdown::Write);
-                        open.lock().unwrap().retain(|it| {
-                            it.peer_addr().is_ok()
-                                && it.local_addr().ok().zip(it.peer_addr().ok()) != ends
-                        });
-                    });
+            for client in listener.incoming().flatten() {
+                if shared.is_down.load(SeqCst) {
+                    continue;
                 }
+                let Ok(server) = TcpStream::connect(("127.0.0.1", target_port)) else { continue };
+                shared.forward(&client, &server);
+                shared.forward(&server, &client);
             }
         });
-        bridge
+        proxy
     }
 
+    /// Copies one direction of a connection on a new thread.
+    fn forward(&self, from: &TcpStream, to: &TcpStream) {
+        let mut from = from.try_clone().unwrap();
+        let mut to = to.try_clone().unwrap();
+        to.set_nodelay(true).unwrap();
+        self.open.lock().unwrap().push(to.try_clone().unwrap());
+
+        let open = self.open.clone();
+        thread::spawn(move || {
+            let addresses =
+                |socket: &TcpStream| socket.local_addr().ok().zip(socket.peer_addr().ok());
+            ignore_failure(io::copy(&mut from, &mut to), "tests cut connections on purpose");
+            let finished = addresses(&to);
+            ignore_failure(to.shutdown(Shutdown::Write), "the peer may have closed it");
+            let mut open = open.lock().unwrap();
+            open.retain(|socket| socket.peer_addr().is_ok() && addresses(socket) != finished);
+        });
+    }
+
+    /// Closes every open connection. New ones still work, unless the proxy `is_down`.
     pub fn cut(&self) {
-        self.open
-            .lock()
-            .unwrap()
-            .drain(..)
-            .for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        for socket in self.open.lock().unwrap().drain(..) {
+            ignore_failure(socket.shutdown(Shutdown::Both), "the peer may have closed it");
+        }
     }
 }
 
+/// The running service of one remote provider.
 pub struct Place {
+    /// The provider's name, such as `e2b`.
     pub name: &'static str,
-    /// Holds the kubeconfig or the certificates.
+    /// A scratch folder for the kubeconfig, the certificates or the fake vendor's files.
     pub folder: tempfile::TempDir,
-    /// In front of the cluster's API, the engine or the stand-in.
-    pub bridge: Bridge,
-    /// The stand-in's own.
+    /// The proxy through which git-pcc reaches the service.
+    pub proxy: TcpProxy,
+    /// The service's own port, behind the proxy.
     port: u16,
-    _server: Option<Helper>,
+    _server: Option<ServerProcess>,
 }
 
 impl Place {
+    /// Starts the service of this provider, or returns `None` if the machine cannot run it.
     pub fn start(name: &'static str) -> Option<Self> {
         let folder = tempfile::Builder::new().prefix("pcc-place-").tempdir().unwrap();
         let (port, server) = match name {
-            "docker-pool" => needs::provider("docker").then_some((0, None))?,
-            "docker-remote" => tls_engine(folder.path())?,
-            "kubernetes" => (last_number(&kubeconfig()?, "server: "), None),
-            _ => stand_in(name, folder.path())?,
+            "docker-pool" if needs::provider("docker") => (0, None),
+            "docker-pool" => return None,
+            "docker-remote" => start_tls_engine(folder.path())?,
+            "kubernetes" => (port_on_line(&kubeconfig()?, "server: "), None),
+            _ => start_fake_vendor(name, folder.path())?,
         };
-        let bridge = Bridge::to(port);
+        let proxy = TcpProxy::start(port);
         if name == "kubernetes" {
             let text = kubeconfig()?
-                .replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{}", bridge.port));
+                .replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{}", proxy.port));
             fs::write(folder.path().join("kubeconfig"), text).unwrap();
         }
-        let place = Self { name, folder, bridge, port, _server: server };
+        let service = Self { name, folder, proxy, port, _server: server };
         if name == "daytona" {
-            // It names the address of its toolboxes itself.
-            place.control("POST", "front", serde_json::json!({ "url": place.url() }));
+            // The API tells clients where its toolboxes are, so it must know the proxy's address.
+            service.control("POST", "front", serde_json::json!({ "url": service.url() }));
         }
-        Some(place)
+        Some(service)
     }
 
-    /// Labels a repository's pool, whose containers outlive their runs, so that they can go with this place.
+    /// Labels a repository's Docker pool, whose containers outlive their runs, so that they are
+    /// removed when this service is dropped. `records` is the repository's folder of sandbox
+    /// records.
     pub fn claim(&self, records: &Path) {
         if self.name == "docker-pool" {
             fs::create_dir_all(records).unwrap();
@@ -137,15 +156,13 @@ impl Place {
         self.folder.path().file_name().unwrap().to_str().unwrap()
     }
 
+    /// Returns the address of the proxy.
     pub fn url(&self) -> String {
-        format!(
-            "{}://127.0.0.1:{}",
-            if self.name == "docker-remote" { "tcp" } else { "http" },
-            self.bridge.port
-        )
+        let scheme = if self.name == "docker-remote" { "tcp" } else { "http" };
+        format!("{scheme}://127.0.0.1:{}", self.proxy.port)
     }
 
-    /// With which git-pcc finds it.
+    /// Returns the environment variables with which git-pcc finds this service.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let url = self.url();
         let folder = self.folder.path().to_str().unwrap();
@@ -174,7 +191,8 @@ impl Place {
         variables.iter().map(|(name, value)| (*name, value.to_string())).collect()
     }
 
-    /// One of a stand-in's routes under `/_test/`.
+    /// Calls one of a fake vendor's routes under `/_test/`, bypassing the proxy, and returns its
+    /// JSON.
     pub fn control(&self, method: &str, route: &str, body: Value) -> Value {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         let body = if method == "POST" { body.to_string() } else { String::new() };
@@ -184,9 +202,10 @@ impl Place {
         socket
             .write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
             .unwrap();
+
         let mut reply = String::new();
         socket.read_to_string(&mut reply).unwrap();
-        assert!(reply[9..].starts_with('2'), "{reply}");
+        assert!(reply["HTTP/1.1 ".len()..].starts_with('2'), "{reply}");
         serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap_or_default()
     }
 }
@@ -195,56 +214,72 @@ impl Drop for Place {
     fn drop(&mut self) {
         if self.name == "docker-pool" {
             let filter = format!("--filter=label=git-pcc.pool={}", self.label());
-            let ids = tool("docker").args(["ps", "-aq", &filter]).output().unwrap().stdout;
+            let ids = clean_command("docker").args(["ps", "-aq", &filter]).output().unwrap().stdout;
             for id in String::from_utf8_lossy(&ids).lines() {
-                tool("docker").args(["rm", "-fv", id]).output().unwrap();
+                clean_command("docker").args(["rm", "-fv", id]).output().unwrap();
             }
         }
     }
 }
 
-/// The port at the end of the line that has `mark`.
-fn last_number(text: &str, mark: &str) -> u16 {
-    let line = text.lines().find(|line| line.contains(mark)).unwrap();
-    line.rsplit(':').next().unwrap().trim_matches(|it: char| !it.is_ascii_digit()).parse().unwrap()
+/// Returns the port at the end of the first line that contains `marker`.
+fn port_on_line(text: &str, marker: &str) -> u16 {
+    let line = text.lines().find(|line| line.contains(marker)).unwrap();
+    let after_colon = line.rsplit(':').next().unwrap();
+    after_colon.trim_matches(|character: char| !character.is_ascii_digit()).parse().unwrap()
 }
 
+/// Returns the text of the test cluster's kubeconfig, or `None` if the cluster is not running.
 fn kubeconfig() -> Option<String> {
     needs::provide("cluster");
     let text = fs::read_to_string(project_file("target/test-tools/cluster/kubeconfig")).ok();
-    let is_up = text
-        .as_ref()
-        .is_some_and(|it| TcpStream::connect(("127.0.0.1", last_number(it, "server: "))).is_ok());
-    need(is_up, "the cluster that `scripts/cluster start` runs").then_some(text)?
+    let is_up = text.as_ref().is_some_and(|text| {
+        TcpStream::connect(("127.0.0.1", port_on_line(text, "server: "))).is_ok()
+    });
+    if need(is_up, "the cluster that `scripts/cluster start` runs") { text } else { None }
 }
 
-fn stand_in(name: &str, folder: &Path) -> Option<(u16, Option<Helper>)> {
-    let mut command = tool(if name == "cloudflare" { "node" } else { "python3" });
+/// Starts the fake API of E2B, Daytona or Cloudflare, and returns its port and its process.
+fn start_fake_vendor(name: &str, folder: &Path) -> Option<(u16, Option<ServerProcess>)> {
+    let mut command = clean_command(if name == "cloudflare" { "node" } else { "python3" });
     if name == "cloudflare" {
-        needs::from_setup("node-ws", || Path::new("/usr/share/nodejs/ws").exists()).then_some(())?;
+        if !needs::from_setup("node-ws", || Path::new("/usr/share/nodejs/ws").exists()) {
+            return None;
+        }
         command.arg(project_file("tests/stand_ins/cloudflare/serve.mjs"));
     } else {
         needs::provide("python3");
         command.arg("-B").arg(project_file("tests/stand_ins/serve.py")).arg(name);
     }
-    (need(cfg!(target_os = "linux"), "Linux") && needs::provider("native")).then_some(())?;
-    let server = Helper::start(command.args(["--key", VENDOR_KEY, "--dir"]).arg(folder));
-    Some((last_number(&server.1, "url"), Some(server)))
+    if !need(cfg!(target_os = "linux"), "Linux") || !needs::provider("native") {
+        return None;
+    }
+
+    let server = ServerProcess::start(command.args(["--key", VENDOR_KEY, "--dir"]).arg(folder));
+    Some((port_on_line(&server.ready_line, "url"), Some(server)))
 }
 
-pub fn has_the_image() -> bool {
-    let is_there =
-        || tool("docker").args(["image", "inspect", IMAGE]).output().unwrap().status.success();
-    needs::provider("docker") && needs::from_setup("image", is_there)
+/// Returns whether Docker runs and has [`IMAGE`], reporting as [`need`] does.
+pub fn has_test_image() -> bool {
+    let exists = || {
+        clean_command("docker").args(["image", "inspect", IMAGE]).output().unwrap().status.success()
+    };
+    needs::provider("docker") && needs::from_setup("image", exists)
 }
 
-/// The real engine behind TLS that asks for a client's certificate.
-fn tls_engine(folder: &Path) -> Option<(u16, Option<Helper>)> {
-    has_the_image().then_some(())?;
+/// Puts the real Docker engine behind a TLS proxy that requires a client certificate. Returns the
+/// proxy's port and its process.
+fn start_tls_engine(folder: &Path) -> Option<(u16, Option<ServerProcess>)> {
+    if !has_test_image() {
+        return None;
+    }
     needs::provide("python3");
     needs::provide("openssl");
-    let server = Helper::start(
-        tool("python3").arg("-B").arg(project_file("tests/stand_ins/tls_engine.py")).arg(folder),
+    let server = ServerProcess::start(
+        clean_command("python3")
+            .arg("-B")
+            .arg(project_file("tests/stand_ins/tls_engine.py"))
+            .arg(folder),
     );
-    Some((server.1.parse().unwrap(), Some(server)))
+    Some((server.ready_line.parse().unwrap(), Some(server)))
 }

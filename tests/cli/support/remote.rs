@@ -1,74 +1,67 @@
-//! A world whose runs go to a remote provider.
+//! Helpers for tests whose runs go to a remote provider.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use super::places::{Place, project_file, tool};
-use super::{Finished, World};
+use super::needs::{clean_command, project_file};
+use super::places::Place;
+use super::{Finished, World, eventually};
 
 impl World {
-    pub fn at(provider: &'static str) -> Option<(Self, Place)> {
-        let place = Place::start(provider)?;
+    /// Starts a remote provider's service, and makes a world whose runs go to it.
+    pub fn with_remote_provider(provider: &'static str) -> Option<(Self, Place)> {
+        let service = Place::start(provider)?;
         let mut world = Self::new().using(provider);
-        world.reach(&place);
-        place.claim(&world.repo.join(".git/pcc/remote"));
-        Some((world, place))
+        world.configure_service(&service);
+        service.claim(&world.repo.join(".git/pcc/remote"));
+        Some((world, service))
     }
 
-    /// Makes the place usable, without choosing it.
-    pub fn reach(&mut self, place: &Place) {
-        place.variables().iter().for_each(|(name, value)| self.set(name, value));
-    }
-
-    /// The ids of the runs whose sandboxes are on record.
-    pub fn tickets(&self) -> Vec<String> {
-        let files = fs::read_dir(self.repo.join(".git/pcc/remote")).into_iter().flatten().flatten();
-        files
-            .filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
-            .collect()
-    }
-
-    /// What the place itself still has of these runs.
-    pub fn left_at(&self, place: &Place, runs: &[&str]) -> Vec<String> {
-        let lines = |text: String| text.lines().map(str::to_owned).collect();
-        let docker = |args: &[&str]| Finished::of(tool("docker").args(args)).stdout;
-        let of_runs = |text: String| {
-            text.lines()
-                .filter(|it| runs.iter().any(|run| it.contains(run)))
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
-        match place.name {
-            "kubernetes" => of_runs(
-                kubectl(&["get", "pods,networkpolicies,secrets,pvc", "-A", "-o", "name"])
-                    .exits(0)
-                    .stdout,
-            ),
-            "docker-remote" => of_runs(docker(&["ps", "-a", "--format={{.Names}}"])),
-            "docker-pool" => {
-                let pools: Vec<String> =
-                    lines(docker(&["ps", "-q", "--filter=label=git-pcc.pool"]));
-                of_runs(
-                    pools
-                        .iter()
-                        .map(|it| docker(&["exec", it, "/pcc/holder", "pool", "list"]))
-                        .collect(),
-                )
-            }
-            _ => {
-                let state = place.state();
-                ["sandboxes", "secrets"]
-                    .iter()
-                    .flat_map(|it| state[it].as_array().cloned().unwrap_or_default())
-                    .map(|it| it.to_string())
-                    .collect()
-            }
+    /// Gives git-pcc the address and key of a service, without making it the chosen provider.
+    pub fn configure_service(&mut self, service: &Place) {
+        for (name, value) in service.variables() {
+            self.set(name, value);
         }
     }
 
+    /// Returns the ids of the runs for which git-pcc has a record of a remote sandbox.
+    pub fn sandbox_records(&self) -> Vec<String> {
+        let files = fs::read_dir(self.repo.join(".git/pcc/remote")).into_iter().flatten().flatten();
+        files
+            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
+            .collect()
+    }
+
+    /// Asks the service itself what it still holds of these runs. A fake vendor serves one test
+    /// only, so all of its sandboxes and secrets count.
+    pub fn remote_leftovers(&self, service: &Place, run_ids: &[&str]) -> Vec<String> {
+        let docker = |args: &[&str]| Finished::of(clean_command("docker").args(args)).stdout;
+        let listing: String = match service.name {
+            "kubernetes" => {
+                let kinds = "pods,networkpolicies,secrets,pvc";
+                kubectl(&["get", kinds, "-A", "-o", "name"]).exits(0).stdout
+            }
+            "docker-remote" => docker(&["ps", "-a", "--format={{.Names}}"]),
+            "docker-pool" => {
+                let pools = docker(&["ps", "-q", "--filter=label=git-pcc.pool"]);
+                let list = |pool: &str| docker(&["exec", pool, "/pcc/holder", "pool", "list"]);
+                pools.lines().map(list).collect()
+            }
+            _ => {
+                let state = service.state();
+                let lists = [&state["sandboxes"], &state["secrets"]];
+                let resources = lists.into_iter().filter_map(Value::as_array).flatten();
+                return resources.map(Value::to_string).collect();
+            }
+        };
+        let names_a_run = |line: &&str| run_ids.iter().any(|id| line.contains(id));
+        listing.lines().filter(names_a_run).map(str::to_owned).collect()
+    }
+
+    /// Asserts that no run has left anything behind, at the service or on the host.
     #[track_caller]
-    pub fn assert_nothing_at(&self, place: &Place) {
+    pub fn assert_no_leftovers(&self, service: &Place) {
         let runs = self.pcc(&["sandbox", "list", "--all", "--json"]).json();
         let ids: Vec<_> = runs["runs"]
             .as_array()
@@ -76,21 +69,25 @@ impl World {
             .iter()
             .map(|run| run["id"].as_str().unwrap())
             .collect();
-        assert_eq!((self.left_at(place, &ids), self.tickets()), (vec![], vec![]));
+        assert_eq!(
+            (self.remote_leftovers(service, &ids), self.sandbox_records()),
+            (vec![], vec![])
+        );
         self.assert_no_sandbox();
-        if place.name == "docker-pool" {
-            super::eventually("the pool has closed", || {
+        if service.name == "docker-pool" {
+            eventually("the pool has closed", || {
                 self.pcc(&["cleanup"]).code == 0 && self.pool_containers().is_empty()
             });
         }
     }
 
+    /// Returns the ids of the containers of this repository's Docker pool.
     pub fn pool_containers(&self) -> Vec<String> {
         let site: Value =
             serde_json::from_slice(&fs::read(self.repo.join(".git/pcc/remote/site")).unwrap())
                 .unwrap();
         let label = site["text"].as_str().unwrap();
-        let listed = Finished::of(tool("docker").args([
+        let listed = Finished::of(clean_command("docker").args([
             "ps",
             "-aq",
             &format!("--filter=label=git-pcc.pool={label}"),
@@ -103,42 +100,46 @@ impl World {
     pub fn wait_for_checkpoint(&self, file: &str) {
         let id = self.pcc(&["sandbox", "list", "--json"]).run()["id"].as_str().unwrap().to_owned();
         let object = format!("refs/pcc/runs/{id}/checkpoint:{file}");
-        super::eventually("there is a checkpoint", || self.pcc(&["show", &object]).code == 0);
+        eventually("there is a checkpoint", || self.pcc(&["show", &object]).code == 0);
     }
 
-    /// Waits until the walked-away run `job` has ended, without collecting it.
+    /// Waits until the run `job`, which was started with `--walk-away`, has ended. It is not
+    /// collected.
     #[track_caller]
-    pub fn wait_for_its_end(&self) {
-        super::eventually("it has ended", || {
+    pub fn wait_until_job_has_ended(&self) {
+        eventually("it has ended", || {
             self.pcc(&["cleanup", "--dry-run"]).stdout.contains("Would recover job")
         });
     }
 
-    /// Walks away from a run `job` of this script, which ends with nothing following it. Returns what its start printed.
+    /// Runs a script as `job` with `--walk-away`, and lets it end after its supervisor has been
+    /// killed. Returns the command that started it.
     #[track_caller]
     pub fn end_a_run_unwatched(&self, options: &[&str], script: &str) -> Finished {
         let script = format!("until [ -e /tmp/go ]; do sleep 0.05; done; {script}");
         let started = self.sh(&[&["--walk-away"], options].concat(), &script).exits(0);
         self.kill_the_supervisor();
         self.pcc(&["sandbox", "shell", "job", "--", "touch", "/tmp/go"]).exits(0);
-        self.wait_for_its_end();
+        self.wait_until_job_has_ended();
         started
     }
 
-    /// As a laptop that loses its power would.
+    /// Kills the process that supervises this world's run, as a loss of power would.
     pub fn kill_the_supervisor(&self) {
-        let is_ours = |pid: &i32| {
+        let is_supervisor = |pid: &i32| {
             let arguments = fs::read(format!("/proc/{pid}/cmdline"));
             let folder = fs::read_link(format!("/proc/{pid}/cwd"));
-            folder.is_ok_and(|it| it == self.repo)
-                && arguments
-                    .is_ok_and(|it| String::from_utf8_lossy(&it).contains("git-pcc\0sandbox\0"))
+            folder.is_ok_and(|path| path == self.repo)
+                && arguments.is_ok_and(|bytes| {
+                    String::from_utf8_lossy(&bytes).contains("git-pcc\0sandbox\0")
+                })
         };
+
         let pids = fs::read_dir("/proc")
             .unwrap()
             .flatten()
-            .filter_map(|it| it.file_name().to_str()?.parse().ok());
-        let [pid] = pids.filter(is_ours).collect::<Vec<_>>()[..] else {
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let [pid] = pids.filter(is_supervisor).collect::<Vec<_>>()[..] else {
             panic!("this world has not one supervisor")
         };
         rustix::process::kill_process(
@@ -146,33 +147,38 @@ impl World {
             rustix::process::Signal::KILL,
         )
         .unwrap();
-        super::eventually("it has died", || !is_ours(&pid));
+        eventually("it has died", || !is_supervisor(&pid));
     }
 }
 
+/// Runs `kubectl` against the test cluster.
 pub fn kubectl(args: &[&str]) -> Finished {
-    Finished::of(tool(project_file("scripts/cluster")).arg("kubectl").args(args))
+    Finished::of(clean_command(project_file("scripts/cluster")).arg("kubectl").args(args))
 }
 
 impl Place {
+    /// Returns a fake vendor's sandboxes and secrets, and the requests that it has received.
     pub fn state(&self) -> Value {
         self.control("GET", "state", json!({}))
     }
 
-    pub fn act(&self, route: &str) {
+    /// Triggers an event at a fake vendor, such as `expire`.
+    pub fn trigger(&self, route: &str) {
         self.control("POST", route, json!({}));
     }
 
-    pub fn fault(&self, fault: Value) {
+    /// Makes a fake vendor fail the requests that match `fault`'s method and path.
+    pub fn inject_fault(&self, fault: Value) {
         self.control("POST", "fault", fault);
     }
 
-    pub fn heal(&self) {
+    /// Removes all injected faults.
+    pub fn clear_faults(&self) {
         self.control("DELETE", "fault", json!({}));
     }
 
-    /// The method and the pattern of the request that makes a sandbox.
-    pub fn creation(&self) -> (&'static str, &'static str) {
+    /// Returns the method and the path pattern of the request that creates a sandbox.
+    pub fn create_request(&self) -> (&'static str, &'static str) {
         if self.name == "cloudflare" { ("PUT", "/sandboxes/") } else { ("POST", "/sandboxes$") }
     }
 }

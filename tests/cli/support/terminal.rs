@@ -1,4 +1,4 @@
-//! A pseudo-terminal, and a program that has it as a user's terminal.
+//! Runs a program on a pseudo-terminal, so that a test can type keys and read the screen.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -7,16 +7,21 @@ use std::process::{Child, Command};
 
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcgetwinsize, tcsetwinsize};
 
-use super::eventually;
+use super::{eventually, ignore_failure};
 
+/// A program that runs on a pseudo-terminal. If the test fails, its output is printed.
 pub struct Terminal {
+    /// The test's end, which sends keys and receives output.
     controller: File,
+    /// The program's end.
     terminal: File,
-    screen: Vec<u8>,
+    /// Everything that the program has written so far.
+    output: Vec<u8>,
     pub child: Child,
 }
 
 impl Terminal {
+    /// Starts the command on a new terminal of this size, which becomes its controlling terminal.
     pub fn run(command: &mut Command, rows: u16, columns: u16) -> Self {
         use rustix::fs::{Mode, OFlags};
         use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
@@ -28,12 +33,17 @@ impl Terminal {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let terminal = File::from(rustix::fs::open(name, flags, Mode::empty()).unwrap());
         set_size(&terminal, rows, columns);
-        let end = || terminal.try_clone().unwrap();
-        command.env("TERM", "xterm-256color").stdin(end()).stdout(end()).stderr(end());
+
+        let duplicate = || terminal.try_clone().unwrap();
+        command
+            .env("TERM", "xterm-256color")
+            .stdin(duplicate())
+            .stdout(duplicate())
+            .stderr(duplicate());
         // SAFETY: these calls are safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
-                // A suite that a script runs in the background inherits them ignored.
+                // If a script runs the tests in the background, these signals start out ignored.
                 for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
                     libc::signal(signal, libc::SIG_DFL);
                 }
@@ -41,54 +51,60 @@ impl Terminal {
                 Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
             })
         };
-        Self { child: command.spawn().unwrap(), controller, terminal, screen: Vec::new() }
+        Self { child: command.spawn().unwrap(), controller, terminal, output: Vec::new() }
     }
 
     pub fn resize(&self, rows: u16, columns: u16) {
         set_size(&self.terminal, rows, columns);
     }
 
+    /// Sends keys to the program, without waiting for any effect.
     pub fn press(&mut self, keys: &str) {
         self.controller.write_all(keys.as_bytes()).unwrap();
     }
 
-    /// All that has been written, escape sequences included.
+    /// Returns all output so far, escape sequences included.
     pub fn raw(&mut self) -> String {
-        let _ = self.controller.read_to_end(&mut self.screen);
-        String::from_utf8_lossy(&self.screen).into_owned()
+        let result = self.controller.read_to_end(&mut self.output);
+        ignore_failure(result, "a non-blocking read ends with an error when no output is left");
+        String::from_utf8_lossy(&self.output).into_owned()
     }
 
+    /// Returns all output so far, without escape sequences and carriage returns.
     pub fn text(&mut self) -> String {
         anstream::adapter::strip_str(&self.raw()).to_string().replace('\r', "")
     }
 
-    /// The text after the spinner that a slow machine may have shown and erased.
+    /// Returns the text that follows the spinner, which a slow machine may have shown and erased.
     pub fn result(&mut self) -> String {
         let raw = self.raw();
         let after = raw.rsplit("\x1b[2K").next().unwrap();
         anstream::adapter::strip_str(after).to_string().replace('\r', "")
     }
 
-    /// As a terminal of its present size would show it now.
+    /// Returns the screen as a terminal of the present size would show it now.
     pub fn screen(&mut self) -> vt100::Screen {
         let size = tcgetwinsize(&self.terminal).unwrap();
-        let [rows, columns] = [size.ws_row, size.ws_col].map(|it| it.try_into().unwrap());
+        let [rows, columns] = [size.ws_row, size.ws_col].map(|length| length.try_into().unwrap());
         let mut emulator = vt100::Parser::new(rows, columns, 0);
         emulator.process(self.raw().as_bytes());
         emulator.screen().clone()
     }
 
-    /// Spaces do not count, since a full-screen program moves the cursor in their place.
+    /// Returns whether the output so far contains this text. Spaces are not compared, since a
+    /// full-screen program moves the cursor instead of writing them.
     pub fn shows(&mut self, part: &str) -> bool {
         self.text().replace([' ', '\n'], "").contains(&part.replace(' ', ""))
     }
 
+    /// Waits until the terminal [shows](Self::shows) this text.
     #[track_caller]
     pub fn wait_for(&mut self, part: &str) {
         eventually(&format!("the screen shows {part:?}"), || self.shows(part));
     }
 
-    /// Types a line once the program echoes it, since Enter within a burst of keys is taken as pasted.
+    /// Types a line, waits for its echo, and presses Enter. Within a burst of keys, Enter would be
+    /// taken as part of a paste.
     #[track_caller]
     pub fn enter(&mut self, line: &str) {
         self.press(line);
@@ -96,11 +112,13 @@ impl Terminal {
         self.press("\r");
     }
 
-    /// Its exit status. The terminal must have been left as it was found.
+    /// Waits for the program's exit status, and asserts that it has left the terminal's echo on.
     #[track_caller]
     pub fn finish(&mut self) -> i32 {
         eventually("the program exits", || {
-            (self.raw(), self.child.try_wait().unwrap()).1.is_some()
+            // The program cannot exit while it is blocked on output that nobody reads.
+            self.raw();
+            self.child.try_wait().unwrap().is_some()
         });
         assert!(tcgetattr(&self.controller).unwrap().local_modes.contains(LocalModes::ECHO));
         self.child.wait().unwrap().code().unwrap_or(-1)

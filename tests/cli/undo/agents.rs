@@ -27,7 +27,8 @@ fn assert_the_users_undo_passes_over(rebase: Turn, tool: &str) {
     world.pcc(&["undo"]).exits(0).says("Restored mistake").says("Passed over");
     world.pcc(&["undo"]).exits(1).says("nothing to undo");
     assert!(folder.join("added").exists());
-    let rebase = world.operations().into_iter().find(|it| it["kind"] == "rebase").unwrap();
+    let rebase =
+        world.operations().into_iter().find(|operation| operation["kind"] == "rebase").unwrap();
     assert_eq!(rebase["by_agent"], true);
     world.pcc(&["undo", &rebase["id"].to_string()]).exits(0);
     assert_eq!(subjects(&world, "pcc/job"), BEFORE_THE_REBASE);

@@ -1,4 +1,4 @@
-//! Taking back a landing that has been pushed, or that others have begun to build on.
+//! Tests undoing a landing that has been pushed, or that others have begun to build on.
 
 use crate::support::World;
 
@@ -31,7 +31,7 @@ fn the_warning_names_commands_that_take_the_landing_off_the_remote() {
         let report =
             world.pcc(&["undo", "--json"]).exits(0).says("origin/main still has it").json();
         let commands = report["warnings"][0].as_str().unwrap().split('`').skip(1).step_by(2);
-        let script = Vec::from_iter(commands).join(" && ");
+        let script = commands.collect::<Vec<_>>().join(" && ");
         world.shell(&world.repo, &format!("export GIT_EDITOR=:; {script} && git push -q"));
         assert_eq!(world.git(&["rev-parse", "origin/main^{tree}"]), before, "{script}");
     }

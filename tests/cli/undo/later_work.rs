@@ -100,13 +100,13 @@ fn work_after_going_back_to_a_snapshot_stays_when_that_is_undone() {
     assert_eq!(world.shell(&folder, "cat a b"), "second\nlater");
 }
 
-/// A merge has stopped on `a.py`, which can be resolved by structure.
+/// Makes a world in which a merge has stopped on `a.py`, which can be resolved by structure.
 fn merging() -> World {
     let world = World::new();
     let rest = "a = 1\nb = 2\nc = 3\n";
     let texts = ["s = {1, 2}", "s = {3, 2}", "s = {1, 4}"].map(|call| format!("{call}\n{rest}"));
     world.diverge(&[("a.py", texts.each_ref().map(String::as_str))]);
-    world.stop_in("merge side");
+    world.git_until_conflict("merge side");
     world
 }
 

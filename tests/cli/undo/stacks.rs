@@ -13,7 +13,7 @@ fn restacked() -> (World, String) {
         git switch -q main; echo 'import re' >> a.py; git commit -qam Main; git switch -q high",
     );
     let before = branches(&world);
-    world.stop_in("rebase --update-refs main");
+    world.git_until_conflict("rebase --update-refs main");
     world.pcc(&["conflicts", "--apply", "--continue"]).exits(0);
     (world, before)
 }

@@ -1,4 +1,4 @@
-//! The snapshot before an agent's turn.
+//! Tests the snapshot that is taken before an agent's turn.
 
 use crate::support::World;
 use crate::support::model::{Turn, bash};
@@ -27,6 +27,7 @@ fn one_is_taken_only_if_something_has_changed_since_the_last_turn() {
     world.event(&folder, "UserPromptSubmit");
     world.write(folder.join("by the user"), "2");
     world.event(&folder, "UserPromptSubmit");
-    let kinds: Vec<_> = world.operations().into_iter().map(|it| it["kind"].clone()).collect();
+    let kinds: Vec<_> =
+        world.operations().into_iter().map(|operation| operation["kind"].clone()).collect();
     assert_eq!(kinds, ["before_turn", "turn", "before_turn"]);
 }

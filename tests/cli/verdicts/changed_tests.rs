@@ -1,4 +1,4 @@
-//! Work that deletes or changes existing tests, alone and among attempts.
+//! Tests work that deletes or changes existing tests, alone and among attempts.
 
 use serde_json::json;
 

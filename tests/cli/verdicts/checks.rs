@@ -1,4 +1,4 @@
-//! Which checks a landing runs, and in which sandbox.
+//! Tests which checks a landing runs, and in which sandbox.
 
 use serde_json::json;
 

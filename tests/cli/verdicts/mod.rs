@@ -1,4 +1,4 @@
-//! Checks and their verdicts, and what stops a session from landing.
+//! Tests checks and their verdicts, and what stops a session from landing.
 
 mod changed_tests;
 mod checks;
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::support::{Finished, World, rows};
 
-/// A world with sandboxes, whose agent runs each task as a shell line.
+/// Makes a world with sandboxes, whose agent runs each task as a shell line.
 fn scripted_world() -> Option<World> {
     let world = World::on("native")?;
     world.run_tasks_as_scripts();
@@ -32,7 +32,7 @@ fn land(world: &World, arguments: &[&str]) -> Finished {
     world.pcc(&[&["land", "--json"], arguments].concat())
 }
 
-/// Each session's name and outcome, sorted by name.
+/// Returns each session's name and outcome, sorted by name.
 fn outcomes(landing: &Finished) -> Vec<String> {
     let mut found = rows(&landing.json()["sessions"], &["name", "outcome"]);
     found.sort();

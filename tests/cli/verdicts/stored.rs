@@ -1,4 +1,4 @@
-//! When a stored verdict stands in for a check, and what is kept of an earlier release's checks.
+//! Tests when a stored verdict replaces a check, and what is kept of an earlier release's checks.
 
 use rusqlite::Connection;
 use serde_json::json;
@@ -10,7 +10,8 @@ fn database(world: &World) -> Connection {
     Connection::open(world.repo.join(".git/pcc/state.db")).unwrap()
 }
 
-/// Whether a landing with these options reuses the verdict that a task got, after `meanwhile`.
+/// Returns whether a landing with these options reuses the verdict that a task got, after
+/// `meanwhile`.
 fn is_reused(meanwhile: impl Fn(&World), options: &[&str]) -> Option<bool> {
     let world = scripted_world()?;
     task(&world, "one", "touch a", &["--check=test -e a"]).exits(0);

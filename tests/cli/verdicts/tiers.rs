@@ -241,6 +241,9 @@ fn five_sessions_that_each_add_a_line_to_every_kind_of_shared_file_all_land() {
     for (file, text, _) in SHARED_FILES {
         let merged = world.read(file);
         assert!(names.iter().all(|name| merged.matches(name).count() == 1), "{merged}");
-        assert!(text.lines().all(|line| merged.lines().any(|it| it == line)), "{merged}");
+        assert!(
+            text.lines().all(|line| merged.lines().any(|merged_line| merged_line == line)),
+            "{merged}"
+        );
     }
 }

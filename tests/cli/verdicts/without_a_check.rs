@@ -1,4 +1,4 @@
-//! What lands when nothing checks it, and how the report names what was resolved.
+//! Tests what lands when nothing checks it, and how the report names what was resolved.
 
 use serde_json::json;
 
@@ -27,7 +27,7 @@ fn a_dry_run_a_landing_and_the_next_landing_all_stop_the_same_session() {
     let world = with_a_break(World::new());
     let stopped = |arguments: &[&str]| {
         let mut found = outcomes(&land(&world, arguments).exits(1));
-        found.retain(|it| it.ends_with("conflict"));
+        found.retain(|outcome| outcome.ends_with("conflict"));
         found
     };
     let foreseen = stopped(&["--all", "--dry-run"]);
@@ -102,7 +102,7 @@ fn a_check_that_one_landing_got_from_a_variable_does_not_let_a_break_be_hidden()
     assert_eq!(outcomes(&land(&world, &["second"]).exits(1)), ["second conflict"]);
 }
 
-/// Seven files, to the end of each of which two sessions add a function.
+/// Makes seven files, and two sessions that add a function to the end of each.
 fn with_additions_to_many_files(world: &World) -> Vec<String> {
     let files: Vec<_> = (1..=7).map(|number| format!("part{number}.sh")).collect();
     for file in &files {

@@ -1,11 +1,12 @@
-//! What `make.sh` leaves, as the commands must show it.
+//! Asserts that the commands show everything that `make.sh` has stored in a fixture.
 
 use serde_json::{Value, json};
 
 use crate::support::model::assert_cost;
 use crate::support::{World, rows};
 
-fn ask(world: &World, line: &str) -> Value {
+/// Runs `git pcc LINE --json`, which must succeed, and returns its report.
+fn report(world: &World, line: &str) -> Value {
     world.pcc(&line.split(' ').chain(["--json"]).collect::<Vec<_>>()).exits(0).json()
 }
 
@@ -16,7 +17,7 @@ fn assert_rows(list: &Value, fields: &str, wanted: &[&str]) {
 }
 
 pub fn assert_sessions_and_runs(world: &World) {
-    let sessions = &ask(world, "status")["sessions"];
+    let sessions = &report(world, "status")["sessions"];
     assert_rows(
         sessions,
         "name target ahead merged made_by_pcc sandboxed cost_usd",
@@ -31,13 +32,13 @@ pub fn assert_sessions_and_runs(world: &World) {
     assert_rows(&pull_requests, "number state", &["1 draft", "2 merged"]);
     assert_eq!(pull_requests[0]["checks"], "failing");
 
-    let runs = &ask(world, "sandbox list --all")["runs"];
+    let runs = &report(world, "sandbox list --all")["runs"];
     assert_rows(runs, "name agent task outcome commit_count", &["job small Do the job success 1"]);
     assert_eq!(runs[0]["end_commit"], world.git(&["rev-parse", "pcc/job"]));
     let id = runs[0]["id"].as_str().unwrap();
     let kept = runs[0]["kept"][0]["reference"].as_str().unwrap();
     assert_eq!(world.show(&format!("{kept}^3:aside.txt")), "aside");
-    assert_eq!(world.saved(&format!("refs/pcc/runs/{id}/checkpoint:work.txt")), "work");
+    assert_eq!(world.snapshot_file(&format!("refs/pcc/runs/{id}/checkpoint:work.txt")), "work");
     world.pcc(&["sandbox", "logs", "job"]).exits(0).says("provider native").says("job succeeded");
 
     // Without its own record, a session has the target that the database knows.
@@ -45,50 +46,51 @@ pub fn assert_sessions_and_runs(world: &World) {
     world.assert_row("job", json!({ "target": "side" }));
 }
 
-/// Checks have had tables of their own since the fifth format.
+/// Asserts the stored checks, which have had tables of their own since the fifth format.
 pub fn assert_own_checks(world: &World) {
     world.assert_row("open", json!({ "work_state": "check_passed" }));
-    let attempts = &ask(world, "compare open")["attempts"];
+    let attempts = &report(world, "compare open")["attempts"];
     assert_rows(&json!([attempts[0]["check"]]), "command passed", &["test -e open.txt true"]);
 }
 
 pub fn assert_coordination(world: &World) {
     assert_rows(
-        &ask(world, "claims")["claims"],
+        &report(world, "claims")["claims"],
         "session path symbol form mode reason",
         &["main docs/*.md null glob advisory null", "open shop.py price file exclusive New prices"],
     );
     world.pcc(&["claim", "shop.py"]).exits(1).says("New prices");
-    let news = ask(world, "inbox --all open")["messages"].as_array().unwrap().clone();
-    let messages = news.into_iter().filter(|it| it["kind"] == "message").collect();
+    let inbox = report(world, "inbox --all open")["messages"].as_array().unwrap().clone();
+    let messages = inbox.into_iter().filter(|message| message["kind"] == "message").collect();
     assert_rows(&messages, "from text", &["main Mind the price"]);
     assert_rows(
-        &ask(world, "merges")["merges"],
+        &report(world, "merges")["merges"],
         "branch target",
         &["pcc/landed main", "pcc/shipped main"],
     );
     assert_rows(
-        &ask(world, "merges --subscriptions")["subscriptions"],
+        &report(world, "merges --subscriptions")["subscriptions"],
         "session branch",
         &["main pcc/open"],
     );
     // This branch is gone, and known only as it was last seen.
     world.pcc(&["merges", "--check", "pcc/removed"]).exits(1).says("1 commit that main lacks");
     assert_rows(
-        &ask(world, "conflicts --history")["history"],
+        &report(world, "conflicts --history")["history"],
         "path symbol ours theirs ending strategy undo",
         &["shop.py price main side applied take_ours 1"],
     );
 }
 
-pub fn assert_the_users_own(world: &World) {
-    // One response, and the most that the one which never came could have cost.
-    assert_eq!(ask(world, "budget")["budgets"][2]["spent_usd"], 0.031668);
-    let providers = &ask(world, "stats --months 1000")["providers"];
+/// Asserts what is stored outside the repository: spending, statistics and templates.
+pub fn assert_user_level_data(world: &World) {
+    // This is the cost of one response, plus the reservation for the one that never came.
+    assert_eq!(report(world, "budget")["budgets"][2]["spent_usd"], 0.031668);
+    let providers = &report(world, "stats --months 1000")["providers"];
     assert_rows(providers, "name runs succeeded", &["native 1 1"]);
     assert_cost(&providers[0]["model_usd"], 1);
     assert_rows(
-        &json!([ask(world, "templates show shop")]),
+        &json!([report(world, "templates show shop")]),
         "description setup inputs env allow_hosts",
         &["The shop [make deps] [Makefile] {STAGE:test} [npm]"],
     );
@@ -96,7 +98,7 @@ pub fn assert_the_users_own(world: &World) {
 
 pub fn assert_the_log_can_be_undone(world: &World) {
     assert_rows(
-        &ask(world, "log")["operations"],
+        &report(world, "log")["operations"],
         "id kind session undone",
         &[
             "10 remove removed false",
@@ -112,14 +114,14 @@ pub fn assert_the_log_can_be_undone(world: &World) {
             "1 resolve main false",
         ],
     );
-    assert_eq!(ask(world, "undo")["undone"], 10);
+    assert_eq!(report(world, "undo")["undone"], 10);
     let contents = "git status -s --ignored; cat removed.txt staged.txt loose.txt kept.log";
     assert_eq!(
         world.shell(&world.worktree("removed"), contents),
         "A  staged.txt\n?? loose.txt\n!! kept.log\nremoved\nstaged\nloose\nignored"
     );
-    ask(world, "undo 4");
+    report(world, "undo 4");
     assert_eq!(world.read(world.worktree("open").join("draft.txt")), "draft\n");
-    ask(world, "undo 2");
+    report(world, "undo 2");
     assert_eq!(world.git(&["log", "-1", "--format=%s", "main"]), "Merge side");
 }

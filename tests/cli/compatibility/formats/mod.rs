@@ -1,5 +1,6 @@
-//! What a release has stored is read whole by every later one. Each folder in `formats/` was left by `make.sh` with the
-//! program of its time, and is named after the versions of its two databases.
+//! Tests that every release can read all that an earlier one has stored. Each folder in `formats/`
+//! is a fixture that `make.sh` left with the program of its time, and is named after the versions
+//! of its two databases.
 
 mod contents;
 
@@ -12,8 +13,7 @@ use serde_json::json;
 
 use super::record::{HOW_TO_RECORD, is_recording};
 use crate::support::model::{self, Turn};
-use crate::support::needs::need;
-use crate::support::places::project_file;
+use crate::support::needs::{need, project_file};
 use crate::support::{Finished, World};
 
 /// The home folder that the program sees while a fixture is made, so that no real path is stored.
@@ -21,7 +21,7 @@ const HOME: &str = "/fixture";
 const STATE: &str = "repo/.git/pcc/state.db";
 const LEDGER: &str = ".local/state/git-pcc/ledger.db";
 const STORE: &str = "--git-dir=.git/pcc-snapshots";
-/// Each part of a fixture, and its place under the home folder.
+/// Each part of a fixture, and its path under the home folder.
 const PARTS: [(&str, &str); 9] = [
     ("state.db", STATE),
     ("ledger.db", LEDGER),
@@ -34,41 +34,48 @@ const PARTS: [(&str, &str); 9] = [
     ("shipped/pcc-origin.json", "repo/.git/worktrees/shipped/pcc-origin.json"),
 ];
 
-fn formats() -> PathBuf {
+fn fixtures_folder() -> PathBuf {
     project_file("tests/cli/compatibility/formats")
 }
 
-fn column(database: &Path, sql: &str) -> Vec<String> {
-    // So that a committed file gets no log beside it.
+/// Returns the first column of each row of a query.
+fn query_column(database: &Path, sql: &str) -> Vec<String> {
+    // With `immutable`, SQLite creates no write-ahead log beside a committed file.
     let database = Connection::open(format!("file:{}?immutable=1", database.display())).unwrap();
     let mut query = database.prepare(sql).unwrap();
     query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }
 
-/// Leaves out empty folders, as a commit would.
-fn copy(from: &Path, to: &Path) {
+/// Copies a file or a folder. Empty folders are left out, as a commit would leave them out.
+fn copy_files(from: &Path, to: &Path) {
     for entry in walkdir::WalkDir::new(from).into_iter().map(Result::unwrap) {
         if entry.file_type().is_file() {
             let target =
-                PathBuf::from_iter(to.iter().chain(entry.path().strip_prefix(from).unwrap()));
+                to.iter().chain(entry.path().strip_prefix(from).unwrap()).collect::<PathBuf>();
             fs::create_dir_all(target.parent().unwrap()).unwrap();
             fs::copy(entry.path(), target).unwrap();
         }
     }
 }
 
-/// A world with new databases, and the folder of their format.
-fn current() -> (World, PathBuf) {
+/// Returns a world with new databases, and the folder that the fixture of their format belongs in.
+fn current_format() -> (World, PathBuf) {
     let world = World::new();
     world.shell(&world.repo, "git pcc claim README.md; git pcc budget");
-    let [state, ledger] = [STATE, LEDGER].map(|it| {
-        column(&world.home.join(it), "SELECT '' || user_version FROM pragma_user_version")
+    let [state, ledger] = [STATE, LEDGER].map(|database| {
+        query_column(
+            &world.home.join(database),
+            "SELECT '' || user_version FROM pragma_user_version",
+        )
     });
-    (world, formats().join(format!("state-{}-ledger-{}", state[0], ledger[0])))
+    (world, fixtures_folder().join(format!("state-{}-ledger-{}", state[0], ledger[0])))
 }
 
-fn make(fixture: &Path) -> Option<()> {
-    need(cfg!(target_os = "linux"), "Linux").then_some(())?;
+/// Runs `make.sh` with the current program, and saves what that has stored in the folder `fixture`.
+fn make_fixture(fixture: &Path) -> Option<()> {
+    if !need(cfg!(target_os = "linux"), "Linux") {
+        return None;
+    }
     let mut world = World::on("native")?;
     let github = world.github();
     let asked = world.home.join("asked");
@@ -86,6 +93,8 @@ fn make(fixture: &Path) -> Option<()> {
     world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "1s");
     world.set("HOME", HOME);
     world.set("PATH", format!("{}:/usr/bin:/bin", world.root.join("bin").display()));
+
+    // The script runs under bubblewrap, which shows it the home folder at a fixed path.
     let mut script = world.command("timeout");
     script.args(["300", "bwrap", "--die-with-parent"]);
     for path in fs::read_dir("/").unwrap().map(|entry| entry.unwrap().path()) {
@@ -95,15 +104,17 @@ fn make(fixture: &Path) -> Option<()> {
         };
     }
     script.arg("--bind").arg(&world.home).args([HOME, "--chdir", &format!("{HOME}/repo"), "sh"]);
-    Finished::of(script.arg(formats().join("make.sh"))).exits(0);
+    Finished::of(script.arg(fixtures_folder().join("make.sh"))).exits(0);
 
     fs::create_dir(fixture).unwrap();
-    for (part, place) in PARTS.map(|(part, place)| (fixture.join(part), world.home.join(place))) {
-        if part.extension().is_some_and(|it| it == "db") {
-            Connection::open(place).unwrap().execute("VACUUM INTO ?1", [part.to_str()]).unwrap();
+    for (part, location) in
+        PARTS.map(|(part, location)| (fixture.join(part), world.home.join(location)))
+    {
+        if part.extension().is_some_and(|extension| extension == "db") {
+            Connection::open(location).unwrap().execute("VACUUM INTO ?1", [part.to_str()]).unwrap();
             Connection::open(part).unwrap().pragma_update(None, "journal_mode", "WAL").unwrap();
         } else {
-            copy(&place, &part);
+            copy_files(&location, &part);
         }
     }
     let bundle = fixture.join("refs.bundle");
@@ -117,6 +128,8 @@ fn make(fixture: &Path) -> Option<()> {
     ]);
     let snapshots = fixture.join("snapshots.bundle");
     world.git(&[STORE, "bundle", "create", "-q", snapshots.to_str().unwrap(), "--glob=refs/pcc"]);
+
+    // The fixture is committed, so it must not name this machine's scratch folder.
     let scratch = world.root.file_name().unwrap().to_str().unwrap();
     let search = format!(
         "! {{ git {STORE} cat-file --batch-all-objects --batch; find '{}' -type f -exec cat {{}} +; }} | grep -ao '.*{scratch}.*'",
@@ -126,7 +139,7 @@ fn make(fixture: &Path) -> Option<()> {
     Some(())
 }
 
-/// Claims, news and budgets go by the clock, so their times are moved as if they were stored just now.
+/// Moves the times of claims, notifications and spending to now, since they expire by the clock.
 fn make_recent(world: &mut World) {
     let now = Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC);
     // A zone in which it is noon, so that the day cannot end during the test.
@@ -151,14 +164,17 @@ fn make_recent(world: &mut World) {
     }
 }
 
-/// It has no token, so nothing asks the stored address of GitHub.
+/// Makes a world from a fixture. It has no GitHub token, so nothing contacts the stored address of
+/// GitHub.
 fn restore(fixture: &Path) -> World {
     let mut world = World::empty();
     let bundle = fixture.join("refs.bundle");
     world.git(&["init", "-q", "-b", "unborn"]);
     world.git(&["fetch", "-q", bundle.to_str().unwrap(), "refs/*:refs/*"]);
     world.shell(&world.repo, "git switch -q main; for name in job open shipped; do git worktree add -q ../repo.pcc/$name pcc/$name; done");
-    PARTS.iter().for_each(|(part, place)| copy(&fixture.join(part), &world.home.join(place)));
+    for (part, location) in PARTS {
+        copy_files(&fixture.join(part), &world.home.join(location));
+    }
     let snapshots = fixture.join("snapshots.bundle");
     if snapshots.exists() {
         let make_the_store = format!(
@@ -173,10 +189,11 @@ fn restore(fixture: &Path) -> World {
     world
 }
 
-fn assert_is_read_whole(fixture: &Path) {
+fn assert_is_fully_readable(fixture: &Path) {
     for database in ["state.db", "ledger.db"].map(|name| fixture.join(name)) {
-        for table in column(&database, "SELECT name FROM sqlite_schema WHERE type = 'table'") {
-            let found = column(&database, &format!("SELECT '' FROM {table}"));
+        for table in query_column(&database, "SELECT name FROM sqlite_schema WHERE type = 'table'")
+        {
+            let found = query_column(&database, &format!("SELECT '' FROM {table}"));
             assert!(!found.is_empty(), "make.sh must leave a row in {table}");
         }
     }
@@ -186,21 +203,23 @@ fn assert_is_read_whole(fixture: &Path) {
         contents::assert_own_checks(&world);
     }
     contents::assert_coordination(&world);
-    contents::assert_the_users_own(&world);
+    contents::assert_user_level_data(&world);
     contents::assert_the_log_can_be_undone(&world);
 }
 
 #[test]
 fn every_stored_format_is_read_whole() {
-    let folders = fs::read_dir(formats()).unwrap().map(|entry| entry.unwrap().path());
-    let folders: Vec<_> = folders.filter(|it| it.is_dir()).collect();
-    assert!(folders.iter().any(|it| it.ends_with("state-4-ledger-1")));
-    folders.iter().for_each(|fixture| assert_is_read_whole(fixture));
+    let folders = fs::read_dir(fixtures_folder()).unwrap().map(|entry| entry.unwrap().path());
+    let folders: Vec<_> = folders.filter(|path| path.is_dir()).collect();
+    assert!(folders.iter().any(|path| path.ends_with("state-4-ledger-1")));
+    for fixture in &folders {
+        assert_is_fully_readable(fixture);
+    }
 }
 
 #[test]
 fn released_snapshots_move_out_of_reach_of_a_push_and_of_git_gc() {
-    let world = restore(&formats().join("state-4-ledger-1"));
+    let world = restore(&fixtures_folder().join("state-4-ledger-1"));
     let list = ["for-each-ref", "--format=%(refname) %(objectname)", "refs/pcc/ops"];
     let released = world.git(&list);
     let draft = world.git(&["rev-parse", "refs/pcc/ops/4/open:draft.txt"]);
@@ -211,31 +230,32 @@ fn released_snapshots_move_out_of_reach_of_a_push_and_of_git_gc() {
     assert!(left.lines().all(|name| name.contains("/kept/")) && !left.is_empty(), "{left}");
     world.collect_garbage();
     Finished::of(world.command("git").args(["cat-file", "-e", &draft])).exits(1);
-    assert_eq!(world.saved("4:draft.txt"), "draft");
+    assert_eq!(world.snapshot_file("4:draft.txt"), "draft");
     contents::assert_sessions_and_runs(&world);
     contents::assert_the_log_can_be_undone(&world);
 }
 
 #[test]
 fn what_is_stored_today_is_read_whole() {
-    let (world, folder) = current();
+    let (world, folder) = current_format();
     let fresh = world.root.join("fixture");
-    or_leave_out!(make(&fresh));
-    assert_is_read_whole(&fresh);
+    or_leave_out!(make_fixture(&fresh));
+    assert_is_fully_readable(&fresh);
     if is_recording() && !folder.exists() {
-        copy(&fresh, &folder);
+        copy_files(&fresh, &folder);
     }
 }
 
 #[test]
 fn the_current_format_has_a_fixture_and_has_not_changed_since() {
-    let (world, folder) = current();
+    let (world, folder) = current_format();
     assert!(folder.exists(), "{} is missing; {HOW_TO_RECORD}", folder.display());
-    let schema =
-        |it: PathBuf| column(&it, "SELECT sql FROM sqlite_schema WHERE sql NOTNULL ORDER BY name");
-    for (part, place) in &PARTS[..2] {
+    let schema = |database: PathBuf| {
+        query_column(&database, "SELECT sql FROM sqlite_schema WHERE sql NOTNULL ORDER BY name")
+    };
+    for (part, location) in &PARTS[..2] {
         assert_eq!(
-            schema(world.home.join(place)),
+            schema(world.home.join(location)),
             schema(folder.join(part)),
             "This is a break: a released migration of {part} has changed. Add a new one instead."
         );

@@ -9,7 +9,8 @@ use crate::support::{World, eventually};
 
 const LIBRARY: &str = "def price():\n    return 1\n\n\ndef total(cart):\n    return sum(cart)\n";
 
-/// `a` and `b` conflict in one function, and both add another; `b` calls what `a` has changed.
+/// Makes a world whose sessions `a` and `b` conflict in one function, and each add another. `b`
+/// also calls a function whose signature `a` has changed.
 fn shop() -> World {
     let world = World::new();
     world.commit("lib.py", LIBRARY);
@@ -65,9 +66,10 @@ fn sessions() {
     eventually("the agent is recorded", || {
         let Some(pid) = read(&world.home.join("agent.pid")) else { return false };
         let records = world.repo.join(".git/pcc/agents").read_dir().into_iter().flatten().flatten();
-        let records =
-            records.map(|it| it.path()).filter(|it| it.extension() == Some("json".as_ref()));
-        records.filter_map(|it| read(&it)).any(|it| it["process"]["pid"] == pid)
+        let records = records
+            .map(|entry| entry.path())
+            .filter(|path| path.extension() == Some("json".as_ref()));
+        records.filter_map(|path| read(&path)).any(|record| record["process"]["pid"] == pid)
     });
     assert!(tour.call(&world, 0, "stop a")["agents"][0].is_number());
     world.wait(agent);
@@ -132,7 +134,7 @@ fn integration() {
     world.git(&["merge", "-q", "pcc/a"]);
     tour.call(&world, 1, "rebase --all --check");
     tour.call(&world, 1, "rebase --all");
-    world.stop_in("merge pcc/b");
+    world.git_until_conflict("merge pcc/b");
     tour.call(&world, 0, "status");
     tour.call(&world, 1, "conflicts");
     tour.call(&world, 0, "conflicts --apply --min-confidence 0");

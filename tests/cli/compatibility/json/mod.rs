@@ -1,4 +1,5 @@
-//! The exit status and the JSON of every command. These two tests keep the tours complete.
+//! Compares the exit status and the JSON of every command with their record. The tours are in
+//! `host` and `runs`, and the two tests here check that they are complete.
 
 mod host;
 mod runs;
@@ -8,7 +9,8 @@ use std::fs;
 
 use super::record;
 
-/// They print no report: they draw, serve, pass on another program's output, or only hold other commands.
+/// The commands that print no report: they draw, serve, pass on another program's output, or only
+/// hold subcommands.
 const WITHOUT_JSON: [&str; 9] = [
     "complete-words",
     "completions",
@@ -21,10 +23,11 @@ const WITHOUT_JSON: [&str; 9] = [
     "templates",
 ];
 
+/// Returns the recorded facts of all files whose names start with `prefix`.
 fn facts(prefix: &str) -> BTreeSet<String> {
     let files = fs::read_dir(record::folder()).unwrap().map(Result::unwrap);
-    let wanted = files.filter(|it| it.file_name().to_str().unwrap().starts_with(prefix));
-    let text: String = wanted.map(|it| fs::read_to_string(it.path()).unwrap()).collect();
+    let wanted = files.filter(|file| file.file_name().to_str().unwrap().starts_with(prefix));
+    let text: String = wanted.map(|file| fs::read_to_string(file.path()).unwrap()).collect();
     text.lines().map(str::to_owned).collect()
 }
 
@@ -33,21 +36,22 @@ fn every_command_is_on_a_tour() {
     let [all, toured] = ["flags", "json-"].map(|prefix| {
         facts(prefix)
             .iter()
-            .map(|it| it.split_once(':').unwrap().0.to_owned())
+            .map(|fact| fact.split_once(':').unwrap().0.to_owned())
             .collect::<BTreeSet<_>>()
     });
-    assert_eq!(Vec::from_iter(all.difference(&toured)), WITHOUT_JSON, "call it in a tour");
+    assert_eq!(all.difference(&toured).collect::<Vec<_>>(), WITHOUT_JSON, "call it in a tour");
 }
 
 #[test]
 fn every_list_has_been_seen_with_an_item() {
     let all = facts("json-");
-    // Most of these take a fault to fill. `status` stands for them.
+    // Most lists of warnings are filled only by a fault, so that of `status` represents them all.
     assert!(all.contains("status: .warnings[] text"));
     let is_empty = |list: &&str| {
-        !list.ends_with(".warnings") && !all.iter().any(|it| it.starts_with(&format!("{list}[] ")))
+        !list.ends_with(".warnings")
+            && !all.iter().any(|fact| fact.starts_with(&format!("{list}[] ")))
     };
     let empty: Vec<_> =
-        all.iter().filter_map(|it| it.strip_suffix(" list")).filter(is_empty).collect();
+        all.iter().filter_map(|fact| fact.strip_suffix(" list")).filter(is_empty).collect();
     assert_eq!(empty, [""; 0], "fill it in a tour, so that its items are recorded");
 }

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::compatibility::tour::Tour;
 use crate::support::model::{Turn, bash};
-use crate::support::places::{IMAGE, has_the_image, tool};
+use crate::support::needs::clean_command;
+use crate::support::places::{IMAGE, has_test_image};
 use crate::support::{Finished, Terminal, World, assert_has};
 
 #[test]
@@ -100,20 +101,23 @@ fn agents() {
     let mut terminal = Terminal::run(world.command("git").args(start), 30, 100);
     terminal.finish();
     let screen = terminal.text();
-    tour.note("start", &serde_json::from_str(&screen[screen.find("{\n").unwrap()..]).unwrap());
+    tour.add_report(
+        "start",
+        &serde_json::from_str(&screen[screen.find("{\n").unwrap()..]).unwrap(),
+    );
     tour.check("agents");
 }
 
 #[test]
 fn remote_runs_and_their_states() {
-    let (world, place) = or_leave_out!(World::at("e2b"));
+    let (world, service) = or_leave_out!(World::with_remote_provider("e2b"));
     let mut tour = Tour::default();
     let mut call = |line| tour.call(&world, 0, line);
     let assert_state = |state: &str, run_state: Option<&str>| {
         world.assert_row("job", json!({ "state": state, "run_state": run_state }));
-        let shown = run_state.filter(|it| *it != "running").unwrap_or(state).replace('_', " ");
+        let shown = run_state.filter(|name| *name != "running").unwrap_or(state).replace('_', " ");
         let status = world.pcc(&["status"]);
-        assert_has(status.stdout.lines().find(|it| it.starts_with("job ")).unwrap(), &shown);
+        assert_has(status.stdout.lines().find(|row| row.starts_with("job ")).unwrap(), &shown);
         status
     };
     world.start_paused(&[], "echo 1 > one", "");
@@ -132,26 +136,26 @@ fn remote_runs_and_their_states() {
     assert_state("sandbox", Some("away")).says("A run is away");
     call("cleanup");
     world.pcc(&["sandbox", "shell", "job", "--", "touch", "/tmp/go"]).exits(0);
-    world.wait_for_its_end();
-    place.act("expire");
-    place.fault(json!({ "method": "POST", "path": "/connect$", "status": 400 }));
+    world.wait_until_job_has_ended();
+    service.trigger("expire");
+    service.inject_fault(json!({ "method": "POST", "path": "/connect$", "status": 400 }));
     assert_eq!(world.pcc(&["sandbox", "list", "--json"]).run()["awaits_collection"], true);
     assert_state("sandbox", Some("to_collect")).says("has ended while you were away");
     call("sandbox collect job");
     assert_state("ended", None);
-    world.assert_nothing_at(&place);
+    world.assert_no_leftovers(&service);
     tour.check("remote");
 }
 
 #[test]
 fn image() {
-    or_leave_out!(has_the_image().then_some(()));
+    leave_out_unless!(has_test_image());
     let world = World::new();
     let mut tour = Tour::default();
     let tag = format!("pcc-test-built:{}", uuid::Uuid::new_v4().simple());
     let nothing_more = "--build-arg=PACKAGES= --build-arg=CLAUDE_SDK_VERSION=";
     tour.call(&world, 0, &format!("sandbox image --base {IMAGE} --tag {tag} {nothing_more}"));
-    Finished::of(tool("docker").args(["rmi", &tag])).exits(0);
+    Finished::of(clean_command("docker").args(["rmi", &tag])).exits(0);
     tour.check("image");
 }
 

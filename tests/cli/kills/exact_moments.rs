@@ -1,8 +1,8 @@
-//! Single moments that random kills seldom hit.
+//! Kills and edits at exact steps of a command, which random timing seldom hits.
 
 use crate::support::{World, tree};
 
-/// Kills git-pcc and its git while that holds the lock on `main`.
+/// Starts a landing, and kills git-pcc and its git while that git holds the lock on `main`.
 fn kill_a_landing(world: &World) {
     let kill = "/bin/rm $0; kill -9 $(/bin/ps -o ppid= $PPID) $PPID";
     let hook = format!("if grep -q refs/heads/main; then {kill}; fi");
