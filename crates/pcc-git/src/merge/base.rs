@@ -1,11 +1,9 @@
 //! Merges on a chosen base, and makes commits that serve as a base where no commit of the history has the right files.
 
-use std::fs;
-
 use pcc_core::Oid;
-use pcc_core::error::{Context, Result};
+use pcc_core::error::Result;
 
-use super::TreeMerge;
+use super::{LineMerger, TreeMerge};
 use crate::objects::TreeEntry;
 use crate::repo::Repo;
 
@@ -24,14 +22,20 @@ impl Repo {
         Ok(if merge.is_clean { Some(merge.tree) } else { None })
     }
 
-    /// Creates a merge commit of two commits, in which `ours` wins wherever they conflict.
-    pub fn merge_preferring_ours(&self, ours: &Oid, theirs: &Oid) -> Result<Oid> {
+    /// Creates a merge commit of two commits, in which `ours` wins wherever they conflict. `merge_lines` is given
+    /// the files whose lines conflict, and must take our side of each conflict.
+    pub fn merge_preferring_ours(
+        &self,
+        ours: &Oid,
+        theirs: &Oid,
+        merge_lines: LineMerger,
+    ) -> Result<Oid> {
         let merge = self.merge_with_home_attributes(ours, theirs)?;
         let mut resolutions = Vec::new();
         for file in &merge.unmerged {
             resolutions.push(match &file.stages {
                 [base, Some(ours), Some(theirs)] if ours.is_file() && theirs.is_file() => {
-                    self.merge_lines_preferring_ours(base.as_ref(), ours, theirs)?
+                    self.merge_file_or_keep_ours(base.as_ref(), ours, theirs, merge_lines)?
                 }
                 [_, Some(ours), _] => ours.clone(),
                 [Some(other), ..] | [.., Some(other)] => other.removal(),
@@ -46,26 +50,20 @@ impl Repo {
         Ok(self.merge_trees(self.home_checkout().as_deref(), &[(ours, theirs)])?.remove(0))
     }
 
-    fn merge_lines_preferring_ours(
+    /// Merges a file by lines. Our version is kept if that is impossible, as it is for a binary file.
+    fn merge_file_or_keep_ours(
         &self,
         base: Option<&TreeEntry>,
         ours: &TreeEntry,
         theirs: &TreeEntry,
+        merge_lines: LineMerger,
     ) -> Result<TreeEntry> {
-        let dir = tempfile::tempdir().in_tmpdir()?;
-        let mut merge_file = self.git(&["merge-file", "--stdout", "--ours"]);
-        for (name, entry) in [("ours", Some(ours)), ("base", base), ("theirs", Some(theirs))] {
-            let file = dir.path().join(name);
-            let content = self.read_blobs(entry.map(|entry| &entry.id))?.concat();
-            fs::write(&file, content).on_path("write", &file)?;
-            merge_file = merge_file.arg(file);
+        let read = |entry: Option<&TreeEntry>| -> Result<Vec<u8>> {
+            Ok(self.read_blobs(entry.map(|entry| &entry.id))?.concat())
+        };
+        match merge_lines([&read(base)?, &read(Some(ours))?, &read(Some(theirs))?]) {
+            Some(text) => Ok(TreeEntry { id: self.write_blob(text)?, ..ours.clone() }),
+            None => Ok(ours.clone()),
         }
-
-        let output = merge_file.output()?;
-        // Git refuses to merge binary files by lines.
-        if !output.success() {
-            return Ok(ours.clone());
-        }
-        Ok(TreeEntry { id: self.write_blob(output.stdout)?, ..ours.clone() })
     }
 }

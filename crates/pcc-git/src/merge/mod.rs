@@ -1,10 +1,10 @@
-//! Merges trees and files without touching a checkout.
+//! Merges trees without touching a checkout.
 
 mod base;
-mod file;
+mod lines;
 mod rules;
 mod tree;
 
-pub use file::{LineMerge, conflict_style, merge_file};
+pub use lines::{LineMerger, conflict_style};
 pub use rules::MergeRules;
 pub use tree::{MERGE_PREVIEW_VARIABLE, TreeMerge};

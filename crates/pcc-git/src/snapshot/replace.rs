@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pcc_core::Oid;
-use pcc_core::error::{Context, Result};
-use pcc_core::process::bounded::have_same_content;
+use pcc_core::error::{Context, OrLog, Result};
+use pcc_core::process::bounded::{self, have_same_content};
 use pcc_core::process::files_open_for_writing;
 
 use super::Snapshot;
 use super::restore::set_permissions;
 use super::staging::{FileVersion, Staging};
-use crate::merge::{LineMerge, merge_file};
+use crate::merge::LineMerger;
 use crate::objects::{Change, GITLINK, TreeEntry};
 use crate::repo::{Checkout, Repo, TemporaryIndex};
 use crate::worktree::IndexFlags;
@@ -28,6 +28,8 @@ const MERGING: &str = "merging";
 /// A file that has just been edited is only merged once it has stayed the same for this long.
 const QUIET_TIME: Duration = Duration::from_millis(200);
 const MERGE_ATTEMPTS: usize = 3;
+/// An edited file is only merged if each of its versions has at most this many bytes.
+const MAX_MERGED_BYTES: u64 = 32 << 20;
 
 /// The edits that were saved during a restore and could not be merged with it. Paths are relative to the worktree.
 #[derive(Default)]
@@ -52,6 +54,7 @@ struct Replacement<'a> {
     saved: HashMap<PathBuf, FileVersion>,
     /// The changes that were not made, because the file on the disk is not the one that was saved.
     blocked: Vec<&'a Change>,
+    merge_lines: LineMerger,
 }
 
 /// A file that has not been hashed yet, or whose hash was not the one that it was saved with.
@@ -63,12 +66,13 @@ struct UnconfirmedFile<'a> {
 
 impl Repo {
     /// Gives a checkout the index and files of `wanted`. It had those of `now` a moment ago, which the caller
-    /// has saved.
+    /// has saved. `merge_lines` merges a file that has been edited since, and must return `None` for a conflict.
     pub fn restore_snapshot(
         &self,
         checkout: &Checkout,
         now: &Snapshot,
         wanted: &Snapshot,
+        merge_lines: LineMerger,
     ) -> Result<ConcurrentEdits> {
         let store = self.snapshot_objects()?;
         let staged = store.changes(&now.index, &wanted.index)?;
@@ -87,6 +91,7 @@ impl Repo {
             staging: Staging::create(&checkout.path)?,
             saved: HashMap::new(),
             blocked: Vec::new(),
+            merge_lines,
         };
         let result = replacement.run(&changes, &staged, &flags);
         let left_alone = replacement.blocked.iter().map(|change| change.path.clone()).collect();
@@ -334,7 +339,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Merges an edited file with its wanted version into a file in the staging folder. Returns `None` if there is a
-    /// conflict or the file is not text.
+    /// conflict, or if the file is not text or is too large.
     fn merge(&self, path: &Path) -> Result<Option<PathBuf>> {
         let edited = self.checkout.path.join(path);
         let earlier = self.staging.file(EARLIER, path);
@@ -342,11 +347,14 @@ impl<'a> Replacement<'a> {
         let Some(found) = fs::symlink_metadata(&edited).ok().filter(|found| found.is_file()) else {
             return Ok(None);
         };
-        let labels = ["earlier", "edited", "wanted"].map(str::to_owned);
-        let Ok(LineMerge::Clean(text)) = merge_file([&earlier, &edited, &wanted], &labels, 7)
+        let read = |file: &Path| {
+            bounded::file(file, MAX_MERGED_BYTES).or_trace("cannot read a file to merge it")
+        };
+        let [Some(base), Some(ours), Some(theirs)] = [read(&earlier), read(&edited), read(&wanted)]
         else {
             return Ok(None);
         };
+        let Some(text) = (self.merge_lines)([&base, &ours, &theirs]) else { return Ok(None) };
         let merged = self.staging.spare_file();
         fs::write(&merged, text).on_path("write", &merged)?;
         fs::set_permissions(&merged, found.permissions()).on_path("write", &merged)?;

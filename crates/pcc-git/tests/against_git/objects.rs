@@ -232,7 +232,13 @@ fn a_merge_that_prefers_our_side_has_the_tree_of_gits_own() {
         git switch -q main; { echo ours; seq 2 9; } > a; git commit -qam Ours",
     );
     let repo = fixture.open();
-    let merge = repo.merge_preferring_ours(&fixture.id("main"), &fixture.id("other")).unwrap();
+    let merge = repo
+        .merge_preferring_ours(
+            &fixture.id("main"),
+            &fixture.id("other"),
+            pcc_merge::line_merge_preferring_ours,
+        )
+        .unwrap();
 
     fixture.shell("git merge -q -X ours other");
     assert_eq!(repo.tree_of(&merge).unwrap(), fixture.id("main^{tree}"));

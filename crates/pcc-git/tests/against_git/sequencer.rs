@@ -71,7 +71,7 @@ fn an_aborted_rebase_is_brought_back_as_it_was() {
     let now = repo.snapshot(&checkout, None).unwrap().snapshot;
     let bring_back = || {
         repo.set_head(&checkout.path, None, saved.head.as_ref().unwrap())?;
-        repo.restore_snapshot(&checkout, &now, &saved)?;
+        repo.restore_snapshot(&checkout, &now, &saved, |_| panic!("no file was edited meanwhile"))?;
         repo.restore_sequencer_state(&checkout, &state)
     };
     repo.with_commits_from_store(slice::from_ref(&state.commit), bring_back).unwrap();
