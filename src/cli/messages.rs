@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use pcc_core::error::Result;
 use pcc_core::units;
+use pcc_repo::coordination::inbox;
 use pcc_repo::notifications;
 use pcc_repo::project::Project;
 
@@ -34,7 +35,7 @@ pub fn render_sent(sent: &notifications::Sent) -> Rendered {
 }
 
 pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {
-    let inbox = notifications::inbox(&Project::open(dir)?, args.name.as_deref(), args.all)?;
+    let inbox = inbox::inbox(&Project::open(dir)?, args.name.as_deref(), args.all)?;
     let item = |message: &notifications::Item| {
         let source =
             message.from.as_ref().map_or(words(message.kind), |name| format!("from {name}"));

@@ -98,7 +98,7 @@ pub fn conflict(conflict: &Conflict) -> String {
     format!(
         "  {}  {}\n{}",
         line(&(conflict.path.clone() + &symbol)),
-        paint(DIM, format!("{}, in {source}", kind(&conflict.kind))),
+        paint(DIM, format!("{}, in {source}", kind(&conflict.kind.to_string()))),
         explanation.unwrap_or_default()
     )
 }

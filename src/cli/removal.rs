@@ -18,7 +18,14 @@ pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     // An invalid expiry is refused before anything is removed.
     oplog::expiry(&project)?;
-    let report = remove::remove(&project, &args.names, args.force, args.dry_run)?;
+    let report = remove::remove_sessions(
+        &project,
+        &pcc_repo::session::remove::Request {
+            names: &args.names,
+            force: args.force,
+            dry_run: args.dry_run,
+        },
+    )?;
     out.rendered(&report, render(&project, &report, args.dry_run));
     Ok(Exit::when(report.refused.is_empty()))
 }

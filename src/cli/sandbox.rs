@@ -164,7 +164,7 @@ fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
     let remote = if args.remote {
         let host = pcc_workflow::doctor::settings(&Project::open(dir))
             .text(None, pcc_core::config::DOCKER_HOST);
-        Some(docker::Options { host, ..Default::default() })
+        Some(pcc_core::sandbox_options::docker::Options { host, ..Default::default() })
     } else {
         None
     };
@@ -176,8 +176,9 @@ fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
         no_cache: args.no_cache,
         remote,
     };
-    let image =
-        with_feed(async |events| docker::build_image(build, &|text| events.note(text)).await)?;
+    let image = with_feed(async |events| {
+        docker::build_sandbox_image(build, &events.provider_sender()).await
+    })?;
     out.result(&json!({ "image": image }), || format!("Built {image}\n"));
     Ok(Exit::when(true))
 }

@@ -88,8 +88,8 @@ fn a_missing_page_or_heading_is_a_broken_link() {
 
 #[test]
 fn troubleshooting_quotes_only_messages_that_the_program_has() {
-    let source: String =
-        files("src", "rs").iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    let sources = [files("src", "rs"), files("crates", "rs")].concat();
+    let source: String = sources.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let page = fs::read_to_string(Path::new(ROOT).join("docs/troubleshooting.md")).unwrap();
     let (_, ours) = page.split_once("\n## Repositories").unwrap();
     let messages: Vec<_> =

@@ -134,7 +134,7 @@ fn a_malformed_object_is_refused_and_nothing_enters() {
         !world.command("git").arg("status").current_dir(&kept).output().unwrap().status.success(),
         "host git must stop there"
     );
-    world.pcc(&["cleanup", "--force"]).exits(0).says("given up");
+    world.pcc(&["cleanup", "--force"]).exits(0).says("and was deleted");
     world.assert_no_sandbox();
 }
 

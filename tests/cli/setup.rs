@@ -10,10 +10,8 @@ on_each_provider!(doctor_passes_a_working_machine);
 #[test]
 fn the_demo_needs_no_key_and_leaves_nothing() {
     let world = or_leave_out!(World::on("native"));
-    let demo = world
-        .pcc(&["demo", "--provider", "native"])
-        .exits(0)
-        .says("scripted stand-ins, not real agents");
+    let demo =
+        world.pcc(&["demo", "--provider", "native"]).exits(0).says("scripts, not real agents");
     demo.says("2 commits on pcc/builder")
         .says("reading a file of yours: blocked")
         .says("sleepy timed out")

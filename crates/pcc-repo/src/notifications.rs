@@ -11,7 +11,6 @@ use pcc_git::WorktreePaths;
 use pcc_store::{SessionMeta, StateDir, Store, news, origin};
 use serde::Serialize;
 
-use crate::coordination::merges;
 use crate::project::Project;
 use crate::state::sessions::{Session, Sessions};
 
@@ -29,13 +28,6 @@ const MAX_PER_HOOK: usize = 4;
 pub struct Sent {
     pub from: SessionName,
     pub to: Vec<SessionName>,
-}
-
-/// The report of `inbox`.
-#[derive(Serialize)]
-pub struct Inbox {
-    pub session: SessionName,
-    pub messages: Vec<Item>,
 }
 
 /// Stores a notification for a session, unless it already has one with this key.
@@ -95,7 +87,7 @@ fn count_unread_from(store: &Store, recipient: &Session, sender: &SessionName) -
 }
 
 /// Returns up to `limit` of a worktree's notifications, and marks them as read.
-fn deliver(
+pub(crate) fn deliver(
     store: &Store,
     worktree_id: &str,
     git_dir: &Path,
@@ -116,19 +108,6 @@ fn deliver(
         }
         Ok(items)
     })
-}
-
-/// Delivers the notifications of the named session, or of the current one.
-pub fn inbox(project: &Project, name: Option<&str>, includes_read: bool) -> Result<Inbox> {
-    let sessions = Sessions::load(project)?;
-    let session = sessions.find(project, name)?;
-    merges::reconcile(project, &sessions)?;
-    let checkout = &session.checkout;
-    let messages = match Store::open_existing(&project.state)? {
-        Some(store) => deliver(&store, &checkout.id, &checkout.git_dir, includes_read, usize::MAX)?,
-        None => Vec::new(),
-    };
-    Ok(Inbox { session: session.name.clone(), messages })
 }
 
 /// Delivers the notifications that a hook passes to the worktree's agent, one line for each. If there are none,

@@ -82,7 +82,7 @@ impl Project {
 
     /// Counts an event for `git pcc stats`.
     pub fn count(&self, event: usage::Event) {
-        usage::note(self.repo.common_dir(), event);
+        self.state.record_usage(event);
     }
 
     /// Returns the folder that holds the worktrees of new sessions. By default it lies beside the main checkout,

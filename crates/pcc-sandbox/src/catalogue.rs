@@ -4,8 +4,6 @@ use pcc_agent::prices::Prices;
 use pcc_core::ProviderKind;
 use pcc_core::sandbox_options::Options;
 
-pub use crate::legacy::catalogue::*;
-
 pub(crate) const DEFAULT_CPUS: f64 = 2.0;
 pub(crate) const DEFAULT_SIZE: SandboxSize = SandboxSize { cpus: DEFAULT_CPUS, memory: 4 << 30 };
 

@@ -26,7 +26,6 @@ mod files;
 mod guest_binary;
 mod host_view;
 pub mod invariants;
-mod legacy;
 mod native;
 mod provider;
 mod records;
@@ -47,8 +46,6 @@ pub use egress::{Egress, HeldKey};
 pub use events::EventSender;
 pub use exec::Exec;
 pub use files::matcher;
-pub use legacy::{Notes, Progress};
-pub use pcc_core::sandbox_options::Options;
 pub use provider::{
     Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, Spec,
 };

@@ -122,18 +122,6 @@ pub enum JobEnd {
 /// answer, upkeep does nothing, and a request is an error.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    fn name(&self) -> &'static str {
-        self.kind().name()
-    }
-
-    async fn prepare(&mut self, _: crate::Progress<'_>) -> Result<()> {
-        self.make_ready().await
-    }
-
-    fn as_remote(&self) -> Option<&crate::remote::Remote> {
-        None
-    }
-
     // What the provider is.
 
     fn kind(&self) -> ProviderKind;

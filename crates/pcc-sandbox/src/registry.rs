@@ -5,7 +5,6 @@ use pcc_core::error::{Error, Result};
 use pcc_core::sandbox_options::Options;
 
 use crate::docker::{Docker, Pool, RemoteDocker};
-pub use crate::legacy::registry::*;
 use crate::native::Native;
 use crate::provider::{Provider, RepoScope};
 use crate::remote::Remote;

@@ -12,7 +12,6 @@ use pcc_core::sandbox_options::Options;
 use pcc_core::{ProviderChoice, ProviderKind, units};
 
 use crate::catalogue::{KeyHandling, Location, capabilities, hourly_cost};
-pub use crate::legacy::selection::*;
 use crate::provider::{Provider, RepoScope};
 use crate::registry;
 

@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Lock, OwnCheck, files, json};
 
-const FILE: &str = "pcc-origin.json";
 /// The lock that is held from a read of the record until its write. No other lock is taken meanwhile.
 const LOCK_FILE: &str = "pcc-origin.guard";
 /// The file that marks a commit as concluding a merge. The post-commit hook's script looks for it too.
@@ -79,6 +78,9 @@ pub struct Absence {
 }
 
 impl SessionMeta {
+    /// The name of its file, in the worktree's git directory.
+    pub const FILE: &str = "pcc-origin.json";
+
     /// Returns the name that the session had at a time, or `None` if it was removed then.
     pub fn name_at(&self, time: Timestamp) -> Option<&SessionName> {
         match self.absences.iter().find(|absence| time < absence.restored_at) {
@@ -90,7 +92,7 @@ impl SessionMeta {
 
     /// Reads a worktree's record. A damaged record counts as none, which is the cautious reading.
     pub fn load(git_dir: &Path) -> Option<Self> {
-        let mut meta: Self = json::load_if_valid(&git_dir.join(FILE))?;
+        let mut meta: Self = json::load_if_valid(&git_dir.join(Self::FILE))?;
         if let Some(earlier) = earliest_time_before(git_dir, meta.created_at) {
             meta.created_at = earlier;
             // File times no longer tell the template's files from someone's work, so all of them count as work.
@@ -104,19 +106,19 @@ impl SessionMeta {
     pub fn replace(git_dir: &Path, change: impl FnOnce(Option<Self>) -> Self) -> Result<Self> {
         let _lock = Lock::acquire(&git_dir.join(LOCK_FILE))?;
         let meta = change(Self::load(git_dir));
-        json::save(&git_dir.join(FILE), &meta)?;
+        json::save(&git_dir.join(Self::FILE), &meta)?;
         Ok(meta)
     }
 
     /// Changes the record, if the worktree has one.
     pub fn update(git_dir: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
-        if !git_dir.join(FILE).exists() {
+        if !git_dir.join(Self::FILE).exists() {
             return Ok(());
         }
         let _lock = Lock::acquire(&git_dir.join(LOCK_FILE))?;
         let Some(mut meta) = Self::load(git_dir) else { return Ok(()) };
         change(&mut meta);
-        json::save(&git_dir.join(FILE), &meta)
+        json::save(&git_dir.join(Self::FILE), &meta)
     }
 }
 

@@ -117,7 +117,9 @@ impl ActionRunner<'_> {
                 Ok(ActionReport::Stop(Box::new(stop::stop(project, name.as_str(), self.events)?)))
             }
             Action::Remove { name, force } => {
-                let report = remove::remove(project, &[name.to_string()], *force, dry_run)?;
+                let request =
+                    remove::Request { names: &[name.to_string()], force: *force, dry_run };
+                let report = remove::remove_sessions(project, &request)?;
                 Ok(ActionReport::Remove { report, dry_run })
             }
             Action::Undo(number) => {

@@ -6,6 +6,7 @@ use pcc_core::{Outcome, RunReport};
 use pcc_repo::integration::conflicts::question::{self, Question};
 use pcc_repo::integration::conflicts::{self, Chooser};
 use pcc_repo::project::Project;
+use pcc_repo::session::for_run;
 use pcc_repo::state::runs;
 use pcc_run::{EventSink, RunOptions, Task, block_on, launch};
 use serde::Serialize;
@@ -90,7 +91,7 @@ async fn consult_agent(
     blocking(move || {
         problems.extend(question.accept(&project, &tip)?);
         if run.parked_on.is_none() {
-            runs::dissolve_session(&project, &mut run, &tip)?;
+            for_run::discard_session(&project, &mut run, &tip)?;
         }
         Ok(Consultation { run, problems })
     })

@@ -5,6 +5,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::lossy_path;
 use pcc_git::Config;
 use pcc_repo::project::Project;
+use pcc_repo::transaction::Transaction;
 use pcc_store::UserDir;
 use serde::Serialize;
 
@@ -69,7 +70,7 @@ pub fn list(
 
 fn validate(key: KeyInfo, value: &str) -> Result<(), String> {
     if key.kind == Kind::Address {
-        pcc_sandbox::remote::safe_url(value).map_err(|error| error.message)?;
+        pcc_sandbox::safe_url(value).map_err(|error| error.message)?;
     }
     (key.validate)(value)
 }
@@ -88,7 +89,7 @@ pub fn set(project: Option<&Project>, key: KeyInfo, values: &[String]) -> Result
         })?;
     }
     // Git fails at once if another process has locked its config file, so our own commands take turns.
-    let _lock = project.map(|project| project.state.lock()).transpose()?;
+    let _lock = project.map(|project| Transaction::begin_without_recovery(project)).transpose()?;
     Config::write(project.map(|project| &project.repo), &format!("pcc.{}", key.name), values)
 }
 

@@ -10,7 +10,6 @@ use pcc_core::error::Error;
 use pcc_core::network::{Mode, Rule};
 use pcc_core::units;
 use pcc_run::RunOptions;
-use pcc_sandbox::catalogue;
 
 use super::{BatchArgs, GrantArgs, session_names};
 
@@ -219,7 +218,7 @@ pub struct SandboxOptions {
 }
 
 pub(super) fn provider(text: &str) -> Result<String, String> {
-    catalogue::parse_choice(text).map(str::to_owned)
+    text.parse().map(|choice: pcc_core::ProviderChoice| choice.name().to_owned())
 }
 
 pub(super) fn hosts(text: &str) -> Result<String, String> {

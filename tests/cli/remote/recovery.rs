@@ -70,7 +70,7 @@ fn a_missing_key_another_account_or_a_passing_error_gives_nothing_up(
     world.pcc(&["sandbox", "shell", "job", "--", "touch", "/tmp/go"]).exits(0);
     world.wait_until_job_has_ended();
     world.set("E2B_API_KEY", "");
-    world.pcc(&["cleanup", "--force"]).exits(1).says("set E2B_API_KEY; or to give it up");
+    world.pcc(&["cleanup", "--force"]).exits(1).says("set E2B_API_KEY; or to delete its work");
 
     world.set("E2B_API_KEY", "the-key-of-another-account");
     service.inject_fault(
@@ -100,7 +100,7 @@ fn a_forgotten_sandbox_is_destroyed_with_its_secret(mut world: World, service: &
     world.kill_the_supervisor();
     world.set("DAYTONA_API_KEY", "");
     world.pcc(&["sandbox", "kill", "job"]).refuses("there is no key");
-    world.pcc(&["cleanup", "--force"]).says("was given up").says("and any secret");
+    world.pcc(&["cleanup", "--force"]).says("and was deleted").says("and any secret");
     assert_eq!((world.remote_leftovers(service, &[]).len(), world.sandbox_records().len()), (2, 0));
     world.set("DAYTONA_API_KEY", VENDOR_KEY);
     world.pcc(&["cleanup"]).exits(0);

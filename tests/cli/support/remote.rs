@@ -131,7 +131,7 @@ impl World {
             let folder = fs::read_link(format!("/proc/{pid}/cwd"));
             folder.is_ok_and(|path| path == self.repo)
                 && arguments.is_ok_and(|bytes| {
-                    String::from_utf8_lossy(&bytes).contains("git-pcc\0sandbox\0")
+                    String::from_utf8_lossy(&bytes).contains("git-pcc\0detached-process\0")
                 })
         };
 

@@ -24,7 +24,7 @@ fn assert_the_users_undo_passes_over(rebase: Turn, tool: &str) {
     world.pcc(&["start", "job", "--", "-p", "Catch up", "--allowedTools", tool]).exits(0);
     assert!(folder.join("added").exists());
 
-    world.pcc(&["undo"]).exits(0).says("Restored mistake").says("Passed over");
+    world.pcc(&["undo"]).exits(0).says("Restored mistake").says("Skipped what others asked for");
     world.pcc(&["undo"]).exits(1).says("nothing to undo");
     assert!(folder.join("added").exists());
     let rebase =

@@ -85,7 +85,7 @@ fn a_merge_that_was_started_later_is_a_reason_to_refuse() {
     let (world, folder) = rebased_world();
     world.commit("newer", "newer\n");
     world.shell(&folder, "git merge -q --no-commit main");
-    world.pcc(&["undo"]).refuses("job has a later merge under way");
+    world.pcc(&["undo"]).refuses("job has a later merge in progress");
 }
 
 #[test]

@@ -4,4 +4,5 @@ pub mod background;
 pub mod claims;
 pub mod forecast;
 pub mod hooks;
+pub mod inbox;
 pub mod merges;

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::edit::{Edit, LockStyle, read_bounded};
 use super::{Direction, PartPlan, block, json};
 use crate::project::Project;
+use crate::transaction::Transaction;
 
 const MANIFEST: &str = include_str!("../../hooks/claude/.claude-plugin/plugin.json");
 const HOOKS: &str = include_str!("../../hooks/claude/hooks/hooks.json");
@@ -46,7 +47,7 @@ pub fn has_agent_hooks(project: &Project) -> bool {
 /// Writes a plugin that has only the hooks, and returns its folder for Claude Code's `--plugin-dir`.
 pub fn write_plugin(project: &Project) -> Result<PathBuf> {
     let dir = project.state.join("plugin");
-    let _lock = project.state.lock()?;
+    let _transaction = Transaction::begin_without_recovery(project)?;
     for (name, text) in [(".claude-plugin/plugin.json", MANIFEST), ("hooks/hooks.json", HOOKS)] {
         let path = dir.join(name);
         if !fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {

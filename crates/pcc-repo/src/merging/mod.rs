@@ -8,7 +8,6 @@
 
 pub mod faults;
 pub mod file_conflict;
-pub mod resolution;
 pub mod rules;
 pub mod text;
 pub mod unmerged;

@@ -27,7 +27,6 @@ pub use capture::{max_file_size, whole};
 pub use format::{BranchMove, Entry, Kind, Record, Removal, SessionState, Unfinished, stored};
 pub(crate) use read::matching;
 pub use read::{cutoff, entries, expired, expiry, is_undone, with_commits_of};
-pub use refs::reference;
 pub(crate) use refs::{REFS, number_in};
 pub use refs::{landing_reference, session_reference};
 pub use report::{Logged, log};

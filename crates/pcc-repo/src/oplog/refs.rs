@@ -18,14 +18,6 @@ pub fn landing_reference(operation: u64, session: &SessionName) -> String {
     format!("{REFS}/{operation}.land/{session}")
 }
 
-/// Returns [`landing_reference`] or [`session_reference`].
-pub fn reference(operation: u64, session: &SessionName, is_landing: bool) -> String {
-    if is_landing {
-        return landing_reference(operation, session);
-    }
-    session_reference(operation, session)
-}
-
 /// Returns the operation's number in the name of one of the log's refs.
 pub(crate) fn number_in(reference: &str) -> Option<u64> {
     reference.strip_prefix(REFS)?.split(['/', '.']).nth(1)?.parse().ok()

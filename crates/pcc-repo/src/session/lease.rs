@@ -6,6 +6,7 @@ use pcc_core::process::ProcessId;
 use pcc_store::{Agent, Lock, StateDir};
 
 use crate::project::Project;
+use crate::transaction::Transaction;
 
 /// The record of an agent that keeps other commands from taking a worktree. Dropping the lease releases it.
 pub struct WorktreeLease {
@@ -16,7 +17,7 @@ pub struct WorktreeLease {
 
 impl WorktreeLease {
     /// Takes the lease for this process. The lock must have been held since the worktree was found to be free.
-    pub fn take(project: &Project, worktree_id: &str, _: &Lock) -> Result<Self> {
+    pub fn take(project: &Project, worktree_id: &str, _: &Transaction) -> Result<Self> {
         let agent = Agent {
             worktree: worktree_id.to_owned(),
             activity: Activity::Idle,

@@ -1,6 +1,7 @@
 //! Covers the life of a session: creating it, starting and stopping its agent, and removing it.
 
 pub mod create;
+pub mod for_run;
 pub mod lease;
 pub mod plan;
 pub mod ports;

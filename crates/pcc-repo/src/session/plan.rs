@@ -12,6 +12,7 @@ use pcc_store::{CreatedBy, Lock, SessionMeta, SessionRecord, Store, UserDir, usa
 use super::pushed::{self, PushedSession};
 use crate::project::Project;
 use crate::state::sessions::{self, Sessions};
+use crate::transaction::Transaction;
 use crate::transaction::intent::{Adding, CreateWorktree, Intent, IntentGuard};
 
 const SESSION_BRANCHES: &str = "refs/heads/pcc";
@@ -225,12 +226,12 @@ impl Plan {
 
     /// Chooses the final name, and checks that no other command has changed the session since the plan was made.
     /// The lock must be held from here until [`Self::apply`] is done.
-    pub fn name(&self, project: &Project, _: &Lock) -> Result<SessionName> {
+    pub fn name(&self, project: &Project, _: &Transaction) -> Result<SessionName> {
         self.name_among(project, &project.repo.refs(SESSION_BRANCHES)?)
     }
 
     /// Like [`Self::name`], for a plan that was itself made under the lock.
-    pub fn name_as_planned(&self, project: &Project, _: &Lock) -> Result<SessionName> {
+    pub fn name_as_planned(&self, project: &Project, _: &Transaction) -> Result<SessionName> {
         self.name_among(project, &self.branches)
     }
 
@@ -279,14 +280,14 @@ impl Plan {
         project: &Project,
         name: SessionName,
         created_by: CreatedBy,
-        lock: &Lock,
+        transaction: &Transaction,
     ) -> Result<(SessionRecord, Option<IntentGuard>)> {
         let is_sandboxed =
             created_by == CreatedBy::Sandbox || self.starts_from_sandbox_work(project, &name)?;
         let existing = if self.is_new { None } else { self.existing_worktree(project, &name)? };
         if let Some(worktree) = existing {
             let record =
-                self.write_meta(project, name, worktree, CreatedBy::Other, is_sandboxed)?;
+                self.write_meta(transaction, name, worktree, CreatedBy::Other, is_sandboxed)?;
             return Ok((record, None));
         }
         let suggest_other_folder = |error: Error| {
@@ -300,11 +301,11 @@ impl Plan {
             .join(name.as_str());
         let repo = &project.repo;
         let branch = name.branch();
-        let intent = Intent::Making(CreateWorktree {
+        let intent = Intent::CreateWorktree(CreateWorktree {
             adding: Adding::at(repo, &folder),
             branch: if self.is_new { Some((branch.clone(), self.start.clone())) } else { None },
         });
-        let intent_guard = intent.note(project)?;
+        let intent_guard = transaction.write_intent(intent)?;
         let make = || {
             if self.is_new {
                 // A session that starts from this one learns from the reflog whether a sandbox wrote its commits.
@@ -313,16 +314,16 @@ impl Plan {
                     (None, true) => "git-pcc: new session, sandboxed",
                     (None, false) => "git-pcc: new session",
                 };
-                repo.create_branch(&branch, &self.start, reason)?;
+                transaction.create_branch(&branch, &self.start, reason)?;
                 remove_old_conversation(project, &name);
             }
-            repo.add_worktree(&folder, &branch).map_err(suggest_other_folder)?;
+            transaction.add_worktree(repo, &folder, &branch).map_err(suggest_other_folder)?;
             project.count(usage::Event::WorktreeMade);
-            self.write_meta(project, name, folder, created_by, is_sandboxed)
+            self.write_meta(transaction, name, folder, created_by, is_sandboxed)
         };
         match make() {
             Ok(record) => Ok((record, Some(intent_guard))),
-            Err(error) => intent_guard.end(Err(error), |intent| intent.mend(project, lock)),
+            Err(error) => intent_guard.finish(Err(error), |intent| intent.recover(transaction)),
         }
     }
 
@@ -330,12 +331,13 @@ impl Plan {
     /// stays so.
     fn write_meta(
         &self,
-        project: &Project,
+        transaction: &Transaction,
         name: SessionName,
         worktree: PathBuf,
         created_by_if_unknown: CreatedBy,
         is_sandboxed: bool,
     ) -> Result<SessionRecord> {
+        let project = transaction.project();
         let repo = &project.repo;
         let branch = name.branch();
         let target = self.target.clone().map(|(name, _)| name);
@@ -363,7 +365,7 @@ impl Plan {
             absences: Vec::new(),
             check_at_removal: None,
         };
-        let meta = SessionMeta::replace(&git_dir, |known| {
+        let meta = transaction.replace_session(&git_dir, |known| {
             let meta = known.unwrap_or_else(new_meta);
             SessionMeta { sandboxed: meta.sandboxed || is_sandboxed, ..meta }
         })?;
@@ -462,11 +464,11 @@ pub fn discard(
     name: &SessionName,
     worktree: &Path,
     start: &Oid,
-    _: &Lock,
+    transaction: &Transaction,
 ) -> Result<()> {
-    project.repo.remove_worktree(worktree)?;
+    transaction.delete_unused_worktree(worktree)?;
     project.count(usage::Event::WorktreeCleaned);
-    project.repo.delete_branch(&name.branch(), start)?;
+    transaction.delete_branch(&name.branch(), start)?;
     if let Some(root) = worktree.parent() {
         remove_root_if_empty(root);
     }

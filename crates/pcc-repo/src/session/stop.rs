@@ -13,6 +13,7 @@ use crate::oplog::{self, Kind};
 use crate::project::Project;
 use crate::state::live_agents::{LiveAgents, is_alive};
 use crate::state::sessions::Session;
+use crate::transaction::snapshot;
 
 /// How long an agent gets to exit after each signal. Claude Code needs well under a second.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,7 +54,7 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
     }
 
     // Stopping deletes nothing, so a runaway agent is stopped even if the snapshot fails.
-    match oplog::take_snapshot(project, Kind::Stop, session) {
+    match snapshot::take_snapshot(project, Kind::Stop, session) {
         Ok(entry) => stopped.operation = entry.map(|entry| entry.number),
         Err(error) => stopped.warnings.push(format!("no snapshot was taken: {}", error.sentence())),
     }

@@ -43,23 +43,6 @@ pub fn update(
     })
 }
 
-/// Copies the record into a session that is being removed, so that `undo` brings it back under any name.
-pub fn keep_with_session(project: &Project, session: &Session) -> Result<()> {
-    match load(project, session) {
-        Ok(check) if check.lists().next().is_some() => {
-            SessionMeta::update(&session.checkout.git_dir, |meta| {
-                meta.check_at_removal = Some(check)
-            })
-        }
-        Ok(_) => Ok(()),
-        Err(error) => {
-            // A damaged database is no reason to keep a session.
-            tracing::warn!("cannot read the check of {}: {error}", session.name);
-            Ok(())
-        }
-    }
-}
-
 /// Returns the commands that apply to every session: those given with `--check`, or else those of `land.check`.
 pub fn shared_commands(project: &Project, given: &[String]) -> Vec<String> {
     if !given.is_empty() {

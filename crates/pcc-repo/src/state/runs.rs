@@ -12,54 +12,13 @@ use super::manifest::{MANIFEST, Manifest};
 use super::run_folder::{RunFolder, RunFolderContents, RunState};
 use super::sessions::Session;
 use crate::project::Project;
-use crate::session::plan::{self, Plan};
+use crate::transaction::Transaction;
 use crate::transaction::intent::IntentGuard;
 
 /// The last parts of the refs that keep `git gc` from pruning what a sandbox was given, and what came back from it.
 const PINS: [&str; 4] = ["start", "target", "upstream", END];
 /// The last part of the ref that holds a run's last commit until that is on a branch.
 pub const END: &str = "end";
-
-/// A run that this process owns until it drops the lock.
-pub struct Owned {
-    pub dir: RunDir,
-    pub manifest: Manifest,
-    /// The intent to create the worktree, which stays open until the worktree has its files.
-    pub making: Option<IntentGuard>,
-    pub _lock: Lock,
-}
-
-/// Makes the session and the run's folder in one turn, so that a session never has two runs.
-pub fn begin(
-    project: &Project,
-    plan: &Plan,
-    describe: impl FnOnce(&SessionRecord) -> Manifest,
-) -> Result<Owned> {
-    let store = Store::open(&project.state)?;
-    let turn = project.turn()?;
-    // Checked first, because a busy session is the likeliest reason for a name not to settle.
-    if let Some(name) = plan.exact_name() {
-        refuse_if_busy(project, name)?;
-    }
-    let (session, making) =
-        plan.apply(project, plan.name(project, &turn)?, CreatedBy::Sandbox, &turn)?;
-    let manifest = describe(&session);
-    let dir = project.state.run_dir(&manifest.report.id);
-    let record = || {
-        store.save_session(&session)?;
-        let lock = dir.create()?;
-        dir.save(MANIFEST, &manifest)?;
-        pin(project, &manifest)?;
-        store.save_run(&manifest.report).map(|()| lock)
-    };
-    match record() {
-        Ok(lock) => Ok(Owned { dir, manifest, making, _lock: lock }),
-        Err(error) => {
-            let _ = take_back(project, &dir, &manifest, plan.is_new, &turn);
-            Err(error)
-        }
-    }
-}
 
 /// Fails if the session has a run that is under way, or one whose work has not been recovered.
 pub fn refuse_if_busy(project: &Project, name: &SessionName) -> Result<()> {
@@ -81,44 +40,10 @@ pub fn refuse_if_busy(project: &Project, name: &SessionName) -> Result<()> {
     Ok(())
 }
 
-/// Removes every trace of a run that did no work, and of its session if that was made for it.
-pub fn take_back(
-    project: &Project,
-    dir: &RunDir,
-    manifest: &Manifest,
-    with_session: bool,
-    turn: &Lock,
-) -> Result<()> {
-    let report = &manifest.report;
-    let store = Store::open(&project.state)?;
-    if with_session {
-        plan::discard(project, &report.name, &manifest.worktree, &report.start_commit, turn)?;
-        store.delete_session(&report.name)?;
-    }
-    store.delete_run(&dir.id)?;
-    remove_log(project, &dir.id);
-    discard(project, dir)
-}
-
 /// Removes a run's folder, and the refs that pinned its commits.
 pub fn discard(project: &Project, dir: &RunDir) -> Result<()> {
     unpin(project, &dir.id)?;
     dir.remove(MANIFEST)
-}
-
-/// Removes the session that a finished run had to itself. Its work stays under the run's refs.
-pub fn dissolve_session(project: &Project, report: &mut RunReport, tip: &Oid) -> Result<()> {
-    let store = Store::open(&project.state)?;
-    let reference = report.id.reference("kept/answer");
-    project.repo.set_import_ref(&reference, tip)?;
-    report.kept.push(Kept::new("the agent's whole answer", reference));
-    if let Some(worktree) = project.repo.worktree_of(&report.branch)? {
-        plan::discard(project, &report.name, &worktree.path, tip, &project.state.lock()?)?;
-    }
-    report.worktree = None;
-    report.resumable = false;
-    store.delete_session(&report.name)?;
-    store.save_run(report)
 }
 
 /// Stores the report of a run that has ended, and counts the run in the usage statistics.

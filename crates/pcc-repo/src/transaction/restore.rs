@@ -5,6 +5,7 @@ use pcc_core::error::Result;
 use pcc_git::ConcurrentEdits;
 
 use super::{Transaction, trash};
+use crate::merging::text::clean_line_merge;
 use crate::oplog::{BranchMove, Entry, Kind, Record};
 use crate::state::sessions::Session;
 
@@ -37,7 +38,8 @@ impl Transaction<'_> {
         }
 
         repo.clear_conflicts(checkout, &now.snapshot, |_| true)?;
-        let edits = repo.restore_snapshot(checkout, &now.snapshot, &wanted.snapshot)?;
+        let edits =
+            repo.restore_snapshot(checkout, &now.snapshot, &wanted.snapshot, clean_line_merge)?;
         if let Some(unfinished) = &wanted.unfinished {
             repo.restore_sequencer_state(checkout, &unfinished.pause)?;
         }

@@ -77,7 +77,7 @@ pub fn record_result(project: &Project, operation: u64, session: &Session) -> Re
     let mut snapshot = oplog::contents_of(project, session)?.snapshot;
 
     let _transaction = Transaction::begin_without_recovery(project)?;
-    let reference = oplog::reference(operation, &session.name, false);
+    let reference = oplog::session_reference(operation, &session.name);
     let Some(entry) = oplog::matching(project, &reference)?.pop() else { return Ok(()) };
 
     // What happened meanwhile to a file that git tracked neither before nor after is someone else's doing.

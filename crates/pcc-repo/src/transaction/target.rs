@@ -11,6 +11,7 @@ use pcc_store::Lock;
 
 use super::Transaction;
 use super::intent::{BranchUpdate, Intent, IntentGuard, PendingLogEntry};
+use crate::merging::text::clean_line_merge;
 use crate::oplog::{self, BranchMove, Record};
 use crate::project::Project;
 use crate::state::SessionCache;
@@ -68,7 +69,7 @@ impl Transaction<'_> {
     ) -> Result<Advance> {
         let project = self.project;
         let branch_move = target_move.branch_move;
-        let reference = oplog::reference(operation, &record.session, true);
+        let reference = oplog::landing_reference(operation, &record.session);
         let pending = PendingLogEntry::new(vec![reference], branch_move);
         let intent = self.write_intent(Intent::PendingLogEntry(pending))?;
         let record = Record { moved: Some(branch_move.clone()), ..record };
@@ -127,6 +128,7 @@ impl Transaction<'_> {
                 checkout,
                 &Snapshot::of_commit(from),
                 &Snapshot::of_commit(to),
+                clean_line_merge,
             )?;
             move_branch()?;
             Ok(edits)

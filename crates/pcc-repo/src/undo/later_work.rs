@@ -10,7 +10,7 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_git::{Change, Checkout, MergeRules, Repo, Snapshot};
 use pcc_merge::Allowed;
 
-use crate::integration::merge_driver::{self, Outcome};
+use crate::merging::text::{self, Outcome, TextMerge};
 use crate::oplog::{Kind, Record, SessionState};
 
 /// Why no snapshot could be computed.
@@ -280,28 +280,14 @@ impl LaterWork<'_> {
             return Ok(Some(theirs.new_id.clone()));
         }
 
-        let dir = tempfile::tempdir().in_tmpdir()?;
-        let labels = ["base", "ours", "theirs"];
-        let files = labels.map(|name| dir.path().join(name));
-        for (file, text) in files.iter().zip([base_text, our_text, their_text]) {
-            fs::write(file, text).in_tmpdir()?;
-        }
-        let report = merge_driver::merge_file(&merge_driver::Request {
-            files: files.each_ref().map(PathBuf::as_path),
-            labels: labels.map(str::to_owned),
-            path,
-            marker_size: MergeRules::DEFAULT.marker_size,
-            allowed: Allowed::Safe,
-        })?;
-        let is_merged = report.outcome == Outcome::Clean
-            || (report.outcome == Outcome::Resolved && sides.uses_structure);
+        let texts = [&base_text, &our_text, &their_text].map(Vec::as_slice);
+        let merged =
+            TextMerge::new(path, texts, text::conflict_style(self.repo), Allowed::Safe).run();
+        let is_merged = merged.outcome == Outcome::Clean
+            || (merged.outcome == Outcome::Resolved && sides.uses_structure);
         if !is_merged {
             return Ok(None);
         }
-
-        // A merge driver writes its result over our version.
-        let [_, our_file, _] = &files;
-        let merged_text = fs::read(our_file).in_tmpdir()?;
-        Ok(Some(self.repo.write_blob(merged_text)?))
+        Ok(Some(self.repo.write_blob(merged.text)?))
     }
 }

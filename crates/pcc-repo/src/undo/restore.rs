@@ -10,6 +10,7 @@ use pcc_git::{ConcurrentEdits, Repo, Snapshot};
 use super::later_work::{LaterWork, LaterWorkError};
 use super::{EntryUndo, Method, Restored, concurrent_edit_warnings};
 use crate::integration::conflicts::history;
+use crate::merging::text::clean_line_merge;
 use crate::oplog::{self, BranchMove, Kind, Record, SessionState, other_branches};
 use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::Session;
@@ -170,7 +171,7 @@ impl EntryUndo<'_> {
         let checkout = &session.checkout;
         let is_included = |path: &Path| contains_path(paths, path);
         repo.clear_conflicts(checkout, &now.snapshot, is_included)?;
-        let edits = repo.restore_snapshot(checkout, &now.snapshot, target)?;
+        let edits = repo.restore_snapshot(checkout, &now.snapshot, target, clean_line_merge)?;
         repo.restore_stages(checkout, &unfinished.pause, is_included)?;
         Ok(edits)
     }

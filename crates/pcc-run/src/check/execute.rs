@@ -8,6 +8,7 @@ use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{Check, Event, Oid, Outcome, RunReport};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
+use pcc_repo::transaction::Transaction;
 use pcc_sandbox::Provider;
 use pcc_store::{Lock, Store, VerdictKey};
 
@@ -157,9 +158,9 @@ impl Workload for CheckRun<'_> {
         let manifest = prepared.check_manifest(&*provider, self.project.now());
         let run = prepared.new_run(self.project.clone(), manifest, provider)?;
         // The manifest is not saved in the folder, so `cleanup` knows that the folder holds no work.
-        let repository_lock = self.project.state.lock()?;
+        let transaction = Transaction::begin_without_recovery(&self.project)?;
         let owner = run.folder.dir().create()?;
-        drop(repository_lock);
+        drop(transaction);
 
         // A landing's commit is on no branch yet, and `git gc` could prune it.
         if let Err(error) = runs::pin(self.project, &run.manifest) {

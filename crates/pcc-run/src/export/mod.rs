@@ -296,6 +296,10 @@ impl Export<'_> {
 }
 
 /// Creates a branch for this run's work beside the session's, in the repository or in a submodule.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the branch belongs to no session, and only this run can have its name"
+)]
 pub fn side_branch(repo: &Repo, report: &RunReport, tip: &Oid) -> Result<String> {
     let branch = format!("{}-{}", report.branch, &report.id.as_str()[..6]);
     let current = repo.branch_tip(&branch)?;

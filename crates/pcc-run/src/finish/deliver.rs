@@ -11,7 +11,9 @@ use pcc_repo::oplog::BranchMove;
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::{ImportedWork, Manifest};
 use pcc_repo::state::{own_check, sessions};
+use pcc_repo::transaction::Transaction;
 use pcc_repo::transaction::intent::BranchUpdate;
+use pcc_repo::transaction::intent::Intent;
 use pcc_store::Store;
 
 /// How many commits, and how many violated claims, a report lists.
@@ -151,7 +153,7 @@ fn advance_branch(
     // A filter or a hook folder may have been configured while the run went on.
     let repo = &project.repo.with_reloaded_config()?;
     let branch = &manifest.report.branch;
-    let _turn = project.turn()?;
+    let transaction = Transaction::begin(project)?;
     sessions::reconnect(project)?;
     let checked_out_in = repo.worktree_of(branch)?.map(|worktree| worktree.path);
     if checked_out_in.as_deref() == Some(&manifest.worktree) {
@@ -175,7 +177,7 @@ fn advance_branch(
         return Err(Error::environment("a merge, rebase or bisection of it is under way"));
     }
 
-    let move_branch = || repo.move_branch(branch, Some(start), tip, "git-pcc: sandbox run");
+    let move_branch = || transaction.move_branch(branch, Some(start), tip, "git-pcc: sandbox run");
     let Some(worktree) = &checked_out_in else { return move_branch() };
     if *worktree != *manifest.worktree {
         return Err(Error::environment(format!("it is now checked out in {}", worktree.display())));
@@ -185,7 +187,8 @@ fn advance_branch(
     repo.check_worktree_update(worktree, start, tip, changes)
         .map_err(|error| in_context(error).hint(hint))?;
     let moved = BranchMove { branch: branch.clone(), from: start.clone(), to: tip.clone() };
-    BranchUpdate::of(&worktree_id(project, manifest)?, moved).by(project, || {
+    let update = BranchUpdate::new(&worktree_id(project, manifest)?, moved);
+    transaction.with_intent(Intent::BranchUpdate(update), || {
         repo.update_worktree(worktree, start, tip).map_err(in_context).and_then(|()| move_branch())
     })
 }

@@ -7,9 +7,11 @@ use pcc_core::process::blocking;
 use pcc_core::{Outcome, RunReport, units};
 use pcc_repo::coordination::background;
 use pcc_repo::project::Project;
+use pcc_repo::session::for_run;
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::manifest::Manifest;
 use pcc_repo::state::runs;
+use pcc_repo::transaction::Transaction;
 use pcc_repo::transaction::intent::IntentGuard;
 use pcc_sandbox::Provider;
 use pcc_store::Lock;
@@ -78,7 +80,7 @@ impl<F: FnOnce(&RunReport)> Workload for SessionRun<'_, F> {
         provider: Box<dyn Provider>,
     ) -> Result<(Run, Lock)> {
         let project = self.project;
-        let owned = runs::begin(project, &prepared.plan, |session| {
+        let owned = for_run::begin(project, &prepared.plan, |session| {
             prepared.session_manifest(session, &*provider, project.now())
         })?;
         let run = record_own_check(project, &owned.manifest.report.name, prepared)
@@ -168,7 +170,7 @@ impl<F: FnOnce(&RunReport)> SessionRun<'_, F> {
         // Other agents may need to hear that the new commits conflict with theirs.
         if prepared.request.tools.is_some()
             && report.commit_count > 0
-            && LiveAgents::load(self.project).has_anyone()
+            && LiveAgents::load(&self.project).has_anyone()
         {
             background::wake_and_forget(self.project.repo.common_dir(), background::Urgency::Now);
         }
@@ -225,5 +227,11 @@ async fn dry_run(
 /// Removes every trace of a run that did no work, and its session if that was created for it.
 fn roll_back(project: &Project, manifest: &Manifest, prepared: &Prepared) -> Result<()> {
     let dir = project.state.run_dir(&manifest.report.id);
-    runs::take_back(project, &dir, manifest, prepared.plan.is_new, &project.state.lock()?)
+    for_run::roll_back(
+        project,
+        &dir,
+        manifest,
+        prepared.plan.is_new,
+        &Transaction::begin_without_recovery(project)?,
+    )
 }

@@ -7,9 +7,11 @@ use pcc_core::process::blocking;
 use pcc_core::{Outcome, RunReport};
 use pcc_repo::oplog::checkpoints;
 use pcc_repo::project::Project;
+use pcc_repo::session::for_run;
 use pcc_repo::state::manifest::Manifest;
 use pcc_repo::state::run_folder::{RunFolder, RunStage};
 use pcc_repo::state::runs;
+use pcc_repo::transaction::Transaction;
 use pcc_sandbox::{RepoScope, SandboxRecords, registry};
 use pcc_store::{Lock, Store};
 
@@ -37,7 +39,7 @@ pub enum Recovery {
 /// Becomes the owner of a folder that has none. Returns `None` if another process owns it.
 pub fn take_ownership(project: &Project, folder: &RunFolder) -> Result<Option<Lock>> {
     // The repository lock keeps a folder that is being created from being taken for an abandoned one.
-    let _repository_lock = project.state.lock()?;
+    let _transaction = Transaction::begin_without_recovery(project)?;
     Ok(if folder.dir().is_owned() { None } else { folder.dir().adopt() })
 }
 
@@ -106,7 +108,13 @@ async fn resume_at_stage(
         provider.destroy(folder.id()).await?;
         // The session stays, since the user may have begun to use it.
         populate_worktree(project, &manifest).await?;
-        runs::take_back(project, folder.dir(), &manifest, false, &project.state.lock()?)?;
+        for_run::roll_back(
+            project,
+            folder.dir(),
+            &manifest,
+            false,
+            &Transaction::begin_without_recovery(project)?,
+        )?;
         return Ok(Recovery::NoWork);
     }
 

@@ -23,5 +23,3 @@ pub use build::{Build, build_sandbox_image};
 pub(crate) use pool::Pool;
 pub(crate) use provider::Docker;
 pub(crate) use remote::RemoteDocker;
-
-pub use crate::legacy::docker::*;

@@ -22,6 +22,4 @@ mod provider;
 mod resumable_stream;
 
 pub use api::safe_url;
-pub use provider::Remote;
-
-pub use crate::legacy::remote::*;
+pub(crate) use provider::Remote;

@@ -87,10 +87,6 @@ fn parse_usage(text: &str) -> Option<Metrics> {
 
 #[async_trait]
 impl Provider for Remote {
-    fn as_remote(&self) -> Option<&Remote> {
-        Some(self)
-    }
-
     fn kind(&self) -> ProviderKind {
         self.kind
     }

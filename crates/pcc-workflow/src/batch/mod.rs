@@ -139,10 +139,10 @@ impl Batch {
             units::count(count, "run"),
             prepared.plan.start.short(),
             count.min(max_concurrent as usize),
-            provider.name(),
+            provider.kind().name(),
             provider.describe()
         ));
-        for note in prepared.outlook(&project, provider.name(), count) {
+        for note in prepared.outlook(&project, provider.kind().name(), count) {
             events.note(note);
         }
 

@@ -13,6 +13,7 @@ use pcc_repo::project::Project;
 use pcc_repo::session::sweep;
 use pcc_repo::state::run_folder::RunFolder;
 use pcc_repo::state::runs;
+use pcc_repo::transaction::Transaction;
 use pcc_repo::transaction::intent;
 use pcc_run::manage::recovery::{self, Recovery};
 use pcc_run::{EventSink, kept_files};
@@ -71,12 +72,12 @@ fn recover_interrupted_commands(
     force: bool,
     events: &EventSink,
 ) -> Result<Vec<Error>> {
-    let lock = project.state.lock()?;
-    let problems = intent::settle(project, &lock);
+    let transaction = Transaction::begin_without_recovery(project)?;
+    let problems = transaction.recover();
     if !force {
         return Ok(problems);
     }
-    intent::give_up(project, &lock);
+    transaction.abandon_recovery();
     for problem in problems {
         events.warn(problem.message);
     }

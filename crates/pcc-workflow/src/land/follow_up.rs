@@ -45,13 +45,8 @@ impl Queue<'_> {
             return Err("it was sent back to its agent".to_owned());
         }
         let names = [session.name.to_string()];
-        match remove::remove_in(
-            self.project,
-            self.report.operation,
-            &names,
-            true,
-            self.request.dry_run,
-        ) {
+        let request = remove::Request { names: &names, force: true, dry_run: self.request.dry_run };
+        match remove::remove_in_operation(self.project, self.report.operation, &request) {
             Ok(_) => Ok(()),
             Err(error) => Err(error.sentence()),
         }

@@ -50,7 +50,7 @@ pub fn choose(project: &Project, state: &RepoState, request: &Request) -> Result
         let cause = format!("-m gives one message, and {} sessions are chosen", tasks.len());
         return Err(Error::usage(cause).hint("land them one at a time, or leave out -m"));
     }
-    Ok(Chosen { order: put_in_order(project, chosen)?, left_out })
+    Ok(Chosen { order: put_in_order(project, state, chosen)?, left_out })
 }
 
 fn has_work_to_land(state: &RepoState, view: &SessionView) -> bool {
@@ -61,11 +61,15 @@ fn has_work_to_land(state: &RepoState, view: &SessionView) -> bool {
     has_commits || state.agents().run(view.session).is_some()
 }
 
-fn put_in_order(project: &Project, mut chosen: Vec<&Session>) -> Result<Vec<SessionName>> {
+fn put_in_order(
+    project: &Project,
+    state: &RepoState,
+    mut chosen: Vec<&Session>,
+) -> Result<Vec<SessionName>> {
     if chosen.len() < 2 {
         return Ok(chosen.iter().map(|session| session.name.clone()).collect());
     }
-    let forecast = forecast::forecast(project, &[])?;
+    let forecast = forecast::of_state(project, state, &[])?;
     chosen
         .sort_by_cached_key(|session| forecast.order.iter().position(|name| *name == session.name));
 

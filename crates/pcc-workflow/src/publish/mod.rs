@@ -326,10 +326,7 @@ pub async fn refresh(project: &Project, events: &EventSink) -> Result<Report> {
         }
     }
     if report.pull_requests.iter().any(|published| !published.seen.state.is_open()) {
-        blocking_on(project, |project| {
-            merges::reconcile(project, &Sessions::load(project)?).map(drop)
-        })
-        .await?;
+        blocking_on(project, |project| merges::reconcile(project).map(drop)).await?;
     }
     Ok(report)
 }

@@ -74,7 +74,7 @@ pub fn address(project: &Project) -> Result<(String, Address)> {
 pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<Plan> {
     let repo = &project.repo;
     let (remote, address) = address(project)?;
-    let scan = MergeScan::take(project, slice::from_ref(session), None)?;
+    let scan = MergeScan::of_session(project, project.repo.branches()?, session)?;
     let branches = &scan.branches;
     let tracked = &scan.tracked[0];
     if LiveAgents::load(project).run(session).is_some() {

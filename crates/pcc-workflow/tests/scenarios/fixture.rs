@@ -69,8 +69,8 @@ impl Fixture {
         git(scratch, &["init", "--initial-branch=main", "project"]);
         let root = scratch.join("project");
         commit(&root, "README.md", "first\n");
-        // It starts after the test's files will have been written, whose times come from the system's clock.
-        let start = Timestamp::now() + jiff::SignedDuration::from_hours(1);
+        // A session that is dated in the future would count as a sign that the system's clock was set back.
+        let start = Timestamp::now() - jiff::SignedDuration::from_hours(48);
         Self { root, clock: Clock::stopped_at(start) }
     }
 
@@ -120,7 +120,8 @@ impl Fixture {
     }
 
     pub fn remove(&self, name: &str, force: bool) -> remove::Report {
-        remove::remove(&self.project(), &[name.to_owned()], force, false).unwrap()
+        let request = remove::Request { names: &[name.to_owned()], force, dry_run: false };
+        remove::remove_sessions(&self.project(), &request).unwrap()
     }
 
     pub fn undo(&self) -> Result<undo::Report> {

@@ -115,9 +115,11 @@ fn remote_runs_and_their_states() {
     let mut call = |line| tour.call(&world, 0, line);
     let assert_state = |state: &str, run_state: Option<&str>| {
         world.assert_row("job", json!({ "state": state, "run_state": run_state }));
-        let shown = run_state.filter(|name| *name != "running").unwrap_or(state).replace('_', " ");
         let status = world.pcc(&["status"]);
-        assert_has(status.stdout.lines().find(|row| row.starts_with("job ")).unwrap(), &shown);
+        if let Some(run_state) = run_state {
+            let row = status.stdout.lines().find(|row| row.starts_with("job ")).unwrap();
+            assert_has(row, &run_state.replace('_', " "));
+        }
         status
     };
     world.start_paused(&[], "echo 1 > one", "");

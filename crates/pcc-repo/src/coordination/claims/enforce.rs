@@ -71,7 +71,7 @@ fn to_clashes(
 ) -> Result<Vec<Clash>> {
     let (mut clashes, new_merges) = both(
         || Holders::load(project, sessions).enforced_clashes(overlaps),
-        || merges::reconcile(project, sessions),
+        || merges::reconcile(project),
     );
     let nothing_was_merged = new_merges.is_ok_and(|merges| merges.is_empty());
     if !nothing_was_merged {

@@ -105,9 +105,9 @@ fn claims_of_others(store: &Store, worktree_id: &str, targets: &[Target]) -> Res
 }
 
 /// Brings the stored claims up to date with the edits that begin claims and the merges that end them.
-fn refresh_claims(project: &Project, sessions: &Sessions) -> Result<()> {
+fn refresh_claims(project: &Project) -> Result<()> {
     automatic::catch_up(&project.state, None)?;
-    merges::reconcile(project, sessions)?;
+    merges::reconcile(project)?;
     Ok(())
 }
 
@@ -131,7 +131,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     let lifetime = project.settings.value(request.lifetime, config::CLAIMS_EXPIRY)?;
     let store = Store::open(&project.state)?;
     let worktree_id = &session.checkout.id;
-    refresh_claims(project, &sessions)?;
+    refresh_claims(project)?;
 
     let mut reloaded_sessions = None;
     let mut saved = Vec::new();
@@ -202,7 +202,7 @@ pub fn release(
     let current = sessions.find(project, None)?;
     let chosen = sessions.find(project, name)?;
     let targets = parse_targets(project, current, targets, UnknownSymbols::Accept)?;
-    refresh_claims(project, &sessions)?;
+    refresh_claims(project)?;
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Released::default()) };
 
     let is_selected = |record: &ClaimRecord| {
@@ -259,7 +259,7 @@ pub fn list(project: &Project, name: Option<&str>, targets: &[String]) -> Result
     } else {
         parse_targets(project, sessions.find(project, None)?, targets, UnknownSymbols::Accept)?
     };
-    refresh_claims(project, &sessions)?;
+    refresh_claims(project)?;
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
 
     let records = store.claims()?;
@@ -276,7 +276,7 @@ pub fn check(project: &Project, targets: &[String]) -> Result<Checked> {
     let sessions = Sessions::load(project)?;
     let session = sessions.find(project, None)?;
     let targets = parse_targets(project, session, targets, UnknownSymbols::Accept)?;
-    refresh_claims(project, &sessions)?;
+    refresh_claims(project)?;
 
     let overlaps = match Store::open_existing(&project.state)? {
         Some(store) => claims_of_others(&store, &session.checkout.id, &targets)?,

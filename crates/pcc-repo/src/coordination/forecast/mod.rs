@@ -25,8 +25,10 @@ use pcc_core::error::Result;
 use pcc_core::process::both;
 use pcc_git::{Repo, TreeMerge};
 
+use crate::coordination::merges;
 use crate::oplog::checkpoints::WorkSoFar;
 use crate::project::Project;
+use crate::state::RepoState;
 use crate::state::live_agents::LiveAgents;
 use crate::state::merges::scan::MergeScan;
 use crate::state::sessions::{Session, Sessions};
@@ -41,14 +43,18 @@ pub use report::{Conflict, PairStatus, Report};
 /// merge's objects, which is deleted after the forecast.
 pub type Look<'a> = &'a mut dyn FnMut(&Repo, [&str; 2], &TreeMerge);
 
-/// Forecasts the conflicts of all sessions. With names, it merges only the pairs that one of those sessions is in.
+/// Forecasts the conflicts of the named sessions, or of all if none is named, and tells the sessions of them.
 pub fn forecast(project: &Project, names: &[String]) -> Result<Report> {
-    let sessions = Sessions::load(project)?;
+    of_state(project, &RepoState::load(project)?, names)
+}
+
+/// Does the same for a caller that has loaded the repository's state.
+pub fn of_state(project: &Project, state: &RepoState, names: &[String]) -> Result<Report> {
     let mut selected = Vec::new();
     for name in names {
-        selected.push(&sessions.find(project, Some(name))?.name);
+        selected.push(&state.sessions().find(project, Some(name))?.name);
     }
-    forecast_and_notify(project, &sessions, &Scope { selected, against: None }, None)
+    forecast_and_notify(project, state, &Scope { selected, against: None }, None)
 }
 
 /// Forecasts the conflicts of the named session, or else of the current one. With a `target`, it merges only with
@@ -59,9 +65,10 @@ pub fn of_one(
     target: Option<&str>,
     observer: Look,
 ) -> Result<Report> {
-    let sessions = Sessions::load(project)?;
-    let scope = Scope { selected: vec![&sessions.find(project, name)?.name], against: target };
-    forecast_and_notify(project, &sessions, &scope, Some(observer))
+    let state = RepoState::load(project)?;
+    let scope =
+        Scope { selected: vec![&state.sessions().find(project, name)?.name], against: target };
+    forecast_and_notify(project, &state, &scope, Some(observer))
 }
 
 /// Which merges a forecast is about.
@@ -87,14 +94,13 @@ struct Forecast<'a> {
 /// Computes a forecast between its two writes, which record the merges that have been found and notify the sessions.
 fn forecast_and_notify(
     project: &Project,
-    sessions: &Sessions,
+    state: &RepoState,
     scope: &Scope,
     observer: Option<Look>,
 ) -> Result<Report> {
-    let scan = MergeScan::take(project, &sessions.all, None)?;
-    let recorded = scan.record(project, sessions);
+    let recorded = merges::record(project, state);
 
-    let Forecast { mut report, to_notify } = compute(project, sessions, &scan, scope, observer)?;
+    let Forecast { mut report, to_notify } = compute(project, state, scope, observer)?;
 
     let notified = recorded.and_then(|_| notify::notify_sessions(project, &to_notify, &report));
     if let Err(error) = notified {
@@ -106,12 +112,13 @@ fn forecast_and_notify(
 /// Computes a forecast. It writes only to caches and to the scratch repository.
 fn compute<'a>(
     project: &Project,
-    sessions: &'a Sessions,
-    scan: &MergeScan,
+    state: &'a RepoState,
     scope: &Scope,
     observer: Option<Look>,
 ) -> Result<Forecast<'a>> {
-    let so_far = WorkSoFar::load(project, &LiveAgents::load(project), &sessions.all)?;
+    let sessions = state.sessions();
+    let scan = state.scan();
+    let so_far = WorkSoFar::load(project, state.agents(), &sessions.all)?;
     let scratch = so_far.project.repo.scratch()?;
     let mut report = Report::default();
     let works =

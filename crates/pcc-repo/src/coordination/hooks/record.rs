@@ -18,6 +18,7 @@ use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
 use crate::state::sessions::Sessions;
+use crate::transaction::snapshot;
 
 /// How many clashes the pre-commit hook prints.
 const MAX_CLASHES: usize = 10;
@@ -81,7 +82,7 @@ fn worktree_of_agent(event: &Event) -> Option<WorktreePaths> {
 pub fn turn_begins(dir: &Path) -> Result<()> {
     let project = Project::open_without_recovery(dir)?;
     let sessions = Sessions::load(&project)?;
-    oplog::take_snapshot(&project, Kind::BeforeTurn, sessions.find(&project, None)?).map(drop)
+    snapshot::take_snapshot(&project, Kind::BeforeTurn, sessions.find(&project, None)?).map(drop)
 }
 
 /// Does the slow work at the end of an agent's turn: the snapshot, the cost and the automatic claims. It runs in a
@@ -90,7 +91,7 @@ pub fn turn_ended(dir: &Path) -> Result<()> {
     let project = Project::open_without_recovery(dir)?;
     let sessions = Sessions::load(&project)?;
     let session = sessions.find(&project, None)?;
-    if oplog::take_snapshot(&project, Kind::Turn, session)?.is_some() {
+    if snapshot::take_snapshot(&project, Kind::Turn, session)?.is_some() {
         background::wake_and_forget(project.repo.common_dir(), Urgency::Now);
     }
     // Reading the cost also stores it, which matters because Claude Code deletes old transcripts.

@@ -27,7 +27,9 @@ use crate::oplog::{self, Kind};
 use crate::project::Project;
 use crate::state::ahead_behind;
 use crate::state::sessions::{Session, Sessions};
+use crate::transaction::Transaction;
 use crate::transaction::intent::Autostash;
+use crate::transaction::snapshot;
 use apply::{Picker, Plan};
 use inspect::{Open, Scene};
 
@@ -85,7 +87,7 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
 
 fn log_result(project: &Project, operation: u64) -> Result<()> {
     let sessions = Sessions::load(project)?;
-    oplog::note_result(project, operation, sessions.find(project, None)?)
+    snapshot::record_result(project, operation, sessions.find(project, None)?)
 }
 
 /// Reads the conflicts, applies suggestions and has git continue, for as long as the request allows. The checkout is
@@ -243,10 +245,10 @@ impl Writer<'_> {
         }
         let paths =
             plans.iter().flat_map(Plan::paths).map(|path| StoredPath(path.to_owned())).collect();
-        let turn = self.project.turn()?;
-        let number = oplog::next_number(self.project, &turn)?;
+        let transaction = Transaction::begin(self.project)?;
+        let number = transaction.next_operation()?;
         let entry = oplog::whole(self.project, Kind::Resolve, self.session, paths)?;
-        entry.save(self.project, number, &[], &turn)?;
+        transaction.log(number, entry, &[])?;
         report.undo = Some(number);
         Ok(number)
     }

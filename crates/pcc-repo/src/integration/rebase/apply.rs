@@ -44,7 +44,7 @@ impl Step<'_> {
         let branch_move =
             BranchMove { branch: branch.to_owned(), from: tip.clone(), to: new_tip.clone() };
         let pending = PendingLogEntry::new(
-            vec![oplog::reference(operation, &session.name, false)],
+            vec![oplog::session_reference(operation, &session.name)],
             &branch_move,
         );
         let update = BranchUpdate {

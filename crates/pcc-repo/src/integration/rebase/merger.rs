@@ -8,9 +8,14 @@ use pcc_core::error::Result;
 use pcc_core::{Oid, lossy_path};
 use pcc_git::Repo;
 use pcc_merge::Allowed;
+use pcc_merge::advice::ConflictKind;
 
 use super::Conflict;
-use crate::merging::resolution::{self, Side, Verdict};
+use crate::merging::faults::{SideChanges, changed_by_both};
+use crate::merging::file_conflict::FileConflict;
+use crate::merging::rules::merge_rules;
+use crate::merging::unmerged::{self, Resolution};
+use crate::merging::versions::VersionReader;
 use crate::project::Project;
 use crate::state::sessions::Session;
 
@@ -87,18 +92,19 @@ impl<'a> Merger<'a> {
         }
 
         let paths: Vec<_> = merge.unmerged.iter().map(|file| &*file.path).collect();
-        let rules =
-            resolution::merge_rules(self.project, &self.repo, attributes.as_deref(), &paths)?;
+        let rules = merge_rules(self.project, &self.repo, attributes.as_deref(), &paths)?;
         let mut resolved = Vec::new();
-        let mut unresolved: Vec<_> = resolution::pathless(&merge).collect();
+        let mut unresolved = unmerged::conflicts_without_unmerged_file(&merge);
         for (file, rules) in merge.unmerged.iter().zip(rules) {
-            match resolution::judge(&self.repo, &merge, file, Allowed::Safe)? {
+            match unmerged::resolve_file(&self.repo, &merge, file, Allowed::Safe) {
                 // The user has chosen another way to merge this file, so its structure is not used.
-                Verdict::Resolved(..) if rules.has_custom_driver || rules.is_line_merge_only => {
-                    unresolved.push((lossy_path(&file.path), None, "content".to_owned()));
+                Resolution::Resolved { .. }
+                    if rules.has_custom_driver || rules.is_line_merge_only =>
+                {
+                    unresolved.push(FileConflict::of_whole_file(&file.path, ConflictKind::Content));
                 }
-                Verdict::Resolved(entry, text) => resolved.push((entry, text)),
-                Verdict::Left(conflicts) => unresolved.extend(conflicts),
+                Resolution::Resolved { entry, text } => resolved.push((entry, text)),
+                Resolution::Conflicts(conflicts) => unresolved.extend(conflicts),
             }
         }
 
@@ -106,7 +112,7 @@ impl<'a> Merger<'a> {
             ChangeSource::Commit => Some(theirs),
             ChangeSource::UncommittedWork => None,
         };
-        for (path, symbol, kind) in unresolved {
+        for FileConflict { path, symbol, kind } in unresolved {
             self.conflicts.push(Conflict { path, symbol, kind, commit: commit.cloned() });
         }
         if !self.conflicts.is_empty() {
@@ -126,12 +132,13 @@ impl<'a> Merger<'a> {
         let our_changes = self.repo.changes(base, ours)?;
         let mut their_changes = self.repo.changes(base, theirs)?;
         let sides = [
-            Side { base, tip: ours, changes: &our_changes },
-            Side { base, tip: theirs, changes: &their_changes },
+            SideChanges { base, tip: ours, changes: &our_changes },
+            SideChanges { base, tip: theirs, changes: &their_changes },
         ];
-        for file in resolution::changed_by_both(&self.repo, sides)? {
+        for file in changed_by_both(&self.repo, sides)? {
             if !self.resolutions.paths.contains(&lossy_path(&file.path))
-                && let Some((path, symbol, kind)) = resolution::fault_in(&self.repo, tree, &file)
+                && let Some(FileConflict { path, symbol, kind }) =
+                    file.fault_in_tree(&VersionReader::new(&self.repo), tree)
             {
                 self.faults.push(Conflict { path, symbol, kind, commit: Some(theirs.clone()) });
             }

@@ -163,7 +163,8 @@ impl Plan {
         &self,
         repo: &Repo,
         checkout: &Checkout,
-        (tip, onto): (&Oid, &Oid),
+        tip: &Oid,
+        onto: &Oid,
         uses_git_rebase: bool,
     ) -> Result<()> {
         let mut written_trees = Vec::new();

@@ -2,9 +2,9 @@
 
 use pcc_core::{Oid, SessionName};
 use pcc_merge::syntax::file_kinds;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use crate::merging::resolution;
+use crate::merging::file_conflict::FileConflictKind;
 use crate::state::blocked::Blocked;
 
 /// What a rebase is asked to do.
@@ -46,24 +46,29 @@ pub enum Outcome {
 pub struct Conflict {
     pub path: String,
     pub symbol: Option<String>,
-    pub kind: String,
+    #[serde(serialize_with = "serialize_as_name")]
+    pub kind: FileConflictKind,
     /// The commit that conflicts, or `None` for uncommitted work.
     pub commit: Option<Oid>,
+}
+
+fn serialize_as_name<S: Serializer>(kind: &FileConflictKind, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(kind)
 }
 
 impl Conflict {
     /// Whether git itself sees no conflict there, but merges the file wrongly.
     pub fn is_a_fault(&self) -> bool {
-        [resolution::DOUBLED, resolution::SLID_ENTRY].contains(&&*self.kind)
+        matches!(self.kind, FileConflictKind::Doubled | FileConflictKind::SlidEntry)
     }
 
     /// Says what is wrong, if this is a fault in what git merges cleanly, or a conflict in a lock file.
     pub fn explanation(&self) -> Option<String> {
         let Self { path, symbol, kind, .. } = self;
         let name = symbol.as_deref().unwrap_or_default();
-        if kind == resolution::DOUBLED {
+        if *kind == FileConflictKind::Doubled {
             Some(format!("git's merge of {path} has `{name}` twice"))
-        } else if kind == resolution::SLID_ENTRY {
+        } else if *kind == FileConflictKind::SlidEntry {
             Some(format!(
                 "git's merge of {path} has a new entry under release {name}, which lacks that change"
             ))

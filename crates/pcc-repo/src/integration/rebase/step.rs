@@ -133,7 +133,7 @@ impl Step<'_> {
                 format!("run `git merge {target}` instead, and resolve the conflicts there"),
             ));
         }
-        plan.check_nothing_is_lost(&repo, &session.checkout, (tip, onto), stops_at_conflict)?;
+        plan.check_nothing_is_lost(&repo, &session.checkout, tip, onto, stops_at_conflict)?;
         if has_conflicts && (self.request.check || !stops_at_conflict) {
             return Ok(Outcome::Conflict);
         }

@@ -19,22 +19,6 @@ use crate::transaction::{Transaction, trash};
 pub(crate) use inventory::{Inventory, check_removable};
 pub use report::{Obstacle, Refused, Removed, Report, Request};
 
-/// Calls [`remove_sessions`].
-pub fn remove(project: &Project, names: &[String], force: bool, dry_run: bool) -> Result<Report> {
-    remove_sessions(project, &Request { names, force, dry_run })
-}
-
-/// Calls [`remove_in_operation`].
-pub fn remove_in(
-    project: &Project,
-    operation: Option<u64>,
-    names: &[String],
-    force: bool,
-    dry_run: bool,
-) -> Result<Report> {
-    remove_in_operation(project, operation, &Request { names, force, dry_run })
-}
-
 /// Removes sessions as an operation of its own, and deletes the trash of earlier removals that has expired.
 pub fn remove_sessions(project: &Project, request: &Request) -> Result<Report> {
     let report = remove_in_operation(project, None, request)?;

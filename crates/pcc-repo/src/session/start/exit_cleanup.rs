@@ -7,13 +7,16 @@ use pcc_core::SessionName;
 use pcc_core::error::Result;
 use pcc_store::CreatedBy;
 
-use crate::oplog::{self, Entry, Kind, trash};
+use crate::oplog::{self, Entry, Kind};
 use crate::project::Project;
 use crate::session::remove::{Inventory, check_removable};
 use crate::session::sweep;
 use crate::state::ahead_behind;
 use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::{Session, Sessions};
+use crate::transaction::Transaction;
+use crate::transaction::snapshot;
+use crate::transaction::trash;
 
 /// What happened to a session when its agent exited.
 pub enum ExitCleanup {
@@ -39,8 +42,8 @@ pub fn leave(
     name: &SessionName,
     was_made_for_agent: bool,
 ) -> Result<ExitCleanup> {
-    let lock = project.turn()?;
-    sweep::expire(project, false, &lock)?;
+    let transaction = Transaction::begin(project)?;
+    sweep::expire(project, false, &transaction)?;
     let sessions = Sessions::load(project)?;
     let agents = LiveAgents::load(project);
     let Some(session) = sessions
@@ -70,22 +73,23 @@ pub fn leave(
         let inventory = Inventory::take(project, session)?;
         hidden_work = sweep::hidden_work(session, &inventory);
         if inventory.obstacles.is_empty() && hidden_work.is_none() {
-            let number = Some(oplog::next_number(project, &lock)?);
+            let number = Some(transaction.next_operation()?);
             let earlier = || removal_on_exit(project, name)?.record.conversation;
             let conversation = agents.last_conversation(session).or_else(earlier);
             let is_resumable = conversation.is_some();
-            let (_, entry) = inventory.remove(project, Kind::Exit, number, conversation, &lock)?;
-            drop(lock);
+            let (_, entry) =
+                inventory.remove(project, Kind::Exit, number, conversation, &transaction)?;
+            drop(transaction);
             if let Some(entry) = &entry {
                 trash::delete_folder(project, entry)?;
             }
             return Ok(ExitCleanup::Removed { is_resumable });
         }
     }
-    drop(lock);
+    drop(transaction);
 
     // An agent that was killed has run no hook for the end of its turn.
-    oplog::take_snapshot(project, Kind::Turn, session)?;
+    snapshot::take_snapshot(project, Kind::Turn, session)?;
     if session.checkout.is_main() {
         return Ok(ExitCleanup::NothingToSay);
     }

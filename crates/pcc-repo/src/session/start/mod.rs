@@ -19,6 +19,7 @@ use super::ports;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::{Session, Sessions};
+use crate::transaction::Transaction;
 use crate::{install, oplog};
 use exit_cleanup::conversation_of_removed_session;
 use trust::check_trusted;
@@ -57,7 +58,7 @@ pub fn prepare_launch(
     request: &Request,
     note: &dyn Fn(String),
 ) -> Result<LaunchSpec> {
-    let lock = project.turn()?;
+    let transaction = Transaction::begin(project)?;
     let sessions = Sessions::load(project)?;
     let agents = LiveAgents::load(project);
 
@@ -80,8 +81,10 @@ pub fn prepare_launch(
         None => sessions.current(project).filter(|session| !agents.is_busy(session)),
     };
     let ReadySession { mut launch, conversation } = match existing {
-        Some(session) => take_existing_session(project, request, &agents, session, lock, note)?,
-        None => make_session(project, request, lock, note)?,
+        Some(session) => {
+            take_existing_session(project, request, &agents, session, transaction, note)?
+        }
+        None => make_session(project, request, transaction, note)?,
     };
 
     UserDir::remember_repository(project.repo.common_dir());
@@ -108,12 +111,12 @@ fn take_existing_session(
     request: &Request,
     agents: &LiveAgents,
     session: &Session,
-    lock: Lock,
+    transaction: Transaction,
     note: &dyn Fn(String),
 ) -> Result<ReadySession> {
     check_usable(project, request, agents, session)?;
-    let lease = WorktreeLease::take(project, &session.checkout.id, &lock)?;
-    drop(lock);
+    let lease = WorktreeLease::take(project, &session.checkout.id, &transaction)?;
+    drop(transaction);
 
     let name = session.name.clone();
     let root = &session.checkout.path;
@@ -148,7 +151,7 @@ fn take_existing_session(
 fn make_session(
     project: &Project,
     request: &Request,
-    lock: Lock,
+    transaction: Transaction,
     note: &dyn Fn(String),
 ) -> Result<ReadySession> {
     let naming = match request.name {
@@ -162,8 +165,8 @@ fn make_session(
         None => Naming::Suggested(SessionName::from_folder("agent")),
     };
     let plan = plan::plan(project, naming, request.base)?;
-    let reserved = create::reserve(project, plan, CreatedBy::Start, &lock)?;
-    drop(lock);
+    let reserved = create::reserve(project, plan, CreatedBy::Start, &transaction)?;
+    drop(transaction);
 
     let made = reserved.init_worktree(project, note)?;
     if let Some(session) = Sessions::load(project)?.named(&made.name)

@@ -12,7 +12,7 @@ use pcc_merge::Allowed;
 use serde::{Deserialize, Serialize};
 
 use super::landed::Landed;
-use crate::merging::resolution::{self, Verdict};
+use crate::merging::unmerged::{self, Resolution};
 use crate::project::Project;
 
 /// How many ranges of the target's commits are tried. The oldest are, since a branch is usually merged soon.
@@ -184,7 +184,8 @@ fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
 fn resolves_to(repo: &Repo, merge: &TreeMerge, tree: &Oid) -> Result<bool> {
     let mut texts = Vec::new();
     for file in &merge.unmerged {
-        let Verdict::Resolved(entry, text) = resolution::judge(repo, merge, file, Allowed::Likely)?
+        let Resolution::Resolved { entry, text } =
+            unmerged::resolve_file(repo, merge, file, Allowed::Likely)
         else {
             return Ok(false);
         };

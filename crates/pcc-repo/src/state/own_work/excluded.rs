@@ -290,6 +290,6 @@ pub fn combine_bases(repo: &Repo, base: &Oid, other: &Oid) -> Result<Oid> {
         Ok(base.clone())
     } else {
         // Where the two conflict, the branch has resolved that, and its resolution is its own work.
-        repo.merge_preferring_ours(base, other)
+        repo.merge_preferring_ours(base, other, pcc_merge::line_merge_preferring_ours)
     }
 }

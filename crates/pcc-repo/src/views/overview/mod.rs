@@ -15,6 +15,7 @@ use pcc_store::{Lock, StateDir, Store};
 use super::diff::{self, Diff, Form};
 use super::phase::Phase;
 use super::status::{self, Filter, Row, State};
+use crate::coordination::background::DASHBOARD_LOCK;
 use crate::coordination::{claims, forecast};
 use crate::notifications;
 use crate::oplog::checkpoints::WorkSoFar;
@@ -26,8 +27,6 @@ use crate::state::sessions::{Session, Sessions};
 pub use fingerprint::Fingerprint;
 
 const MAX_MESSAGES: usize = 200;
-/// The lock that every dashboard shares while it reads the repository.
-const VIEW_LOCK: &str = "watching.lock";
 
 /// All that the dashboard shows of one session.
 pub struct SessionOverview {
@@ -88,7 +87,7 @@ impl OverviewLoader {
     }
 
     pub fn load(&mut self, project: &Project) -> Result<Overview> {
-        let _view_lock = project.state.share_named(VIEW_LOCK);
+        let _view_lock = project.state.share_named(DASHBOARD_LOCK);
         let status::Report { sessions: rows, mut warnings } =
             status::status(project, Filter::Everything)?;
         let sessions = Sessions::load(project)?;
@@ -227,7 +226,7 @@ fn latest_messages(project: &Project, sessions: &Sessions) -> Result<Vec<Message
 
 /// Returns a session's diff as `git pcc diff` does, but from the last checkpoint while a sandbox is running.
 pub fn live_diff(project: &Project, name: &SessionName) -> Result<Diff> {
-    let _view_lock = project.state.share_named(VIEW_LOCK);
+    let _view_lock = project.state.share_named(DASHBOARD_LOCK);
     let sessions = Sessions::load(project)?;
     let branches = project.repo.branches()?;
     let session = sessions.find(project, Some(name.as_str()))?;
@@ -240,12 +239,6 @@ pub fn live_diff(project: &Project, name: &SessionName) -> Result<Diff> {
 
 /// Returns the conflict forecast for all sessions.
 pub fn live_forecast(project: &Project) -> Result<forecast::Report> {
-    let _view_lock = project.state.share_named(VIEW_LOCK);
+    let _view_lock = project.state.share_named(DASHBOARD_LOCK);
     forecast::forecast(project, &[])
-}
-
-/// Keeps dashboards from reading the repository, so that their git commands are not mistaken for someone at work in
-/// a worktree.
-pub(crate) fn hold_off(state: &StateDir) -> Result<Lock> {
-    state.lock_named(VIEW_LOCK)
 }

@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use super::phase::Phase;
 use crate::coordination::background;
+use crate::coordination::merges;
 use crate::project::Project;
 use crate::session::ports;
 use crate::state::ahead_behind::AheadBehind;
@@ -25,6 +26,7 @@ use crate::state::merges::scan::MergeScan;
 use crate::state::run_folder::{self, RunFolder};
 use crate::state::sessions::{Session, Sessions};
 use crate::state::work_state::{self, WorkState};
+use crate::state::{RepoState, SessionView};
 use crate::state::{pull_requests, runs};
 
 pub use row::{Row, RunState, State};
@@ -55,37 +57,31 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
 
     let is_listed = |session: &Session| facts.matches(session, filter);
     let listed: Vec<&Session> = sessions.all.iter().filter(|session| is_listed(session)).collect();
-    let (scan, dirty_counts) = both(
-        || MergeScan::take(project, &sessions.all, None),
+    let (state, dirty_counts) = both(
+        || RepoState::of_sessions(project, sessions.clone()),
         || in_parallel(&listed, |session| count_dirty_files(project, session)),
     );
-    let scan = scan?;
+    let state = state?;
 
-    record_findings(project, &sessions, &scan, &facts.pull_requests);
+    record_findings(project, &state, &facts.pull_requests);
 
-    let compared = sessions.all.iter().zip(&scan.ahead_behind);
-    let compared = compared.filter(|(session, _)| is_listed(session));
+    let views = state.views().filter(|view| is_listed(view.session));
     let mut rows = Vec::new();
-    for ((session, ahead_behind), dirty_count) in compared.zip(dirty_counts) {
+    for (SessionView { session, ahead_behind, .. }, dirty_count) in views.zip(dirty_counts) {
         if let Err(error) = &dirty_count {
             let name = &session.name;
             warnings.push(format!("cannot read the files of {name}: {}", error.sentence()));
         }
-        rows.push(facts.row(session, ahead_behind, dirty_count));
+        rows.push(facts.row(state.agents(), session, ahead_behind, dirty_count));
     }
     Ok(Report { sessions: rows, warnings })
 }
 
 /// The only step of any view that writes. It records the merges that the scan found, and starts a background
 /// refresh of pull requests whose state is old. The report depends on neither.
-fn record_findings(
-    project: &Project,
-    sessions: &Sessions,
-    scan: &MergeScan,
-    pull_requests: &[pull_requests::Record],
-) {
+fn record_findings(project: &Project, state: &RepoState, pull_requests: &[pull_requests::Record]) {
     // A merge that cannot be recorded now is found again next time.
-    scan.record(project, sessions).or_log("cannot record merges");
+    merges::record(project, state).or_log("cannot record merges");
     background::refresh_pull_requests_soon(project, pull_requests);
 }
 
@@ -152,7 +148,6 @@ pub(super) fn last_run<'a>(
 /// All that a row needs besides git's comparisons, loaded once for all sessions.
 struct SessionFacts<'a> {
     project: &'a Project,
-    live_agents: LiveAgents,
     /// The runs of the sandboxed sessions, oldest first.
     runs: Vec<runs::Found>,
     work_states: HashMap<SessionName, WorkState>,
@@ -163,8 +158,6 @@ struct SessionFacts<'a> {
 
 impl<'a> SessionFacts<'a> {
     fn load(project: &'a Project, sessions: &Sessions, warnings: &mut Vec<String>) -> Self {
-        let live_agents = LiveAgents::load(project);
-
         let sandboxed = sessions.all.iter().filter(|session| session.is_sandboxed());
         let names: Vec<_> = sandboxed.map(|session| &session.name).collect();
         let from_database = runs::of_sessions(project, &names)
@@ -177,7 +170,7 @@ impl<'a> SessionFacts<'a> {
         let pull_requests = pull_requests::stored(project)
             .or_log("cannot read the pull requests")
             .unwrap_or_default();
-        Self { project, live_agents, runs, work_states, ports: ports::by_holder(), pull_requests }
+        Self { project, runs, work_states, ports: ports::by_holder(), pull_requests }
     }
 
     fn runs_of(&self, session: &Session) -> Vec<&RunReport> {
@@ -197,6 +190,7 @@ impl<'a> SessionFacts<'a> {
 
     fn row(
         &self,
+        agents: &LiveAgents,
         session: &Session,
         ahead_behind: &AheadBehind,
         dirty_count: Result<Option<usize>>,
@@ -204,7 +198,7 @@ impl<'a> SessionFacts<'a> {
         let project = self.project;
         let checkout = &session.checkout;
         let runs = self.runs_of(session);
-        let unfinished_run = self.live_agents.run(session);
+        let unfinished_run = agents.run(session);
         let awaits_landing = unfinished_run.is_none() && !ahead_behind.is_merged();
         let run_cost = units::total_cost(runs.iter().map(|run| run.cost_usd));
         let pull_request = self.pull_requests.iter().find(|record| record.is_of(session));
@@ -216,7 +210,7 @@ impl<'a> SessionFacts<'a> {
             target: ahead_behind.target.as_deref().map(|name| short_name(name).to_owned()),
             // This is derived from the other fields below.
             phase: Phase::Ready,
-            state: self.state(session, !runs.is_empty()),
+            state: Self::state(agents, session, !runs.is_empty()),
             run_state: unfinished_run.and_then(|run| run_state(project, run)),
             work_state: if awaits_landing {
                 self.work_states.get(&session.name).copied()
@@ -233,8 +227,8 @@ impl<'a> SessionFacts<'a> {
             head: checkout.head.clone(),
             operation: checkout.operation_in_progress(),
             created_at: session.created_at(),
-            last_activity: self.last_activity(session, runs.last().copied()),
-            cost_usd: units::total_cost([self.live_agents.cost(project, session), run_cost]),
+            last_activity: Self::last_activity(agents, session, runs.last().copied()),
+            cost_usd: units::total_cost([agents.cost(project, session), run_cost]),
             port: self.ports.get(&checkout.git_dir).copied(),
             repository: lossy_path(&project.repo.main_checkout()),
             is_main: checkout.is_main(),
@@ -243,18 +237,18 @@ impl<'a> SessionFacts<'a> {
             sandboxed: session.is_sandboxed(),
             pull_request: pull_request.map(|record| record.seen.clone()),
         };
-        row.phase = row.derive_phase(last_run(session, &self.live_agents, &self.runs));
+        row.phase = row.derive_phase(last_run(session, agents, &self.runs));
         row
     }
 
-    fn state(&self, session: &Session, has_runs: bool) -> State {
-        if self.live_agents.run(session).is_some_and(|run| run.state == runs::State::Running) {
+    fn state(agents: &LiveAgents, session: &Session, has_runs: bool) -> State {
+        if agents.run(session).is_some_and(|run| run.state == runs::State::Running) {
             return State::Sandbox;
         }
         if !session.checkout.is_present {
             return State::Missing;
         }
-        match self.live_agents.activity(session) {
+        match agents.activity(session) {
             Some(Activity::Working) => State::Working,
             Some(Activity::NeedsYou) => State::NeedsYou,
             Some(Activity::Idle) => State::Idle,
@@ -263,12 +257,16 @@ impl<'a> SessionFacts<'a> {
         }
     }
 
-    fn last_activity(&self, session: &Session, last_run: Option<&RunReport>) -> Option<Timestamp> {
+    fn last_activity(
+        agents: &LiveAgents,
+        session: &Session,
+        last_run: Option<&RunReport>,
+    ) -> Option<Timestamp> {
         let run_ended_at = last_run.map(|run| {
             let duration = Duration::from_millis(run.duration_ms);
             run.started_at.checked_add(duration).unwrap_or(run.started_at)
         });
-        let heartbeats = self.live_agents.heartbeats(session).map(|heartbeat| heartbeat.at);
+        let heartbeats = agents.heartbeats(session).map(|heartbeat| heartbeat.at);
         heartbeats.chain(run_ended_at).chain(origin::last_use(&session.checkout.git_dir)).max()
     }
 }
