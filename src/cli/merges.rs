@@ -163,8 +163,7 @@ pub fn subscribe(dir: &Path, args: &SubscribeArgs, out: Output) -> Result<ExitCo
     out.result(&check, || match &check.merge {
         Some(merge) => describe_merge(merge),
         None => format!(
-            "This session will be told when {} is merged
-",
+            "This session will be told when {} is merged\n",
             paint(BOLD, line(&check.branch))
         ),
     });

@@ -22,16 +22,10 @@ pub fn send(dir: &Path, args: &SendArgs, out: Output) -> Result<ExitCode> {
 pub fn render_sent(sent: &notifications::Sent) -> Rendered {
     let names: Vec<_> = sent.to.iter().map(ToString::to_string).collect();
     if names.is_empty() {
-        let refusals = paint(DIM, "There is no other session, so nothing was sent")
-            + "
-";
+        let refusals = paint(DIM, "There is no other session, so nothing was sent") + "\n";
         return Rendered { refusals, ..Rendered::default() };
     }
-    Rendered::new(format!(
-        "Sent to {}
-",
-        output::some_of(&names)
-    ))
+    Rendered::new(format!("Sent to {}\n", output::some_of(&names)))
 }
 
 pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {

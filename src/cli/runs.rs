@@ -87,16 +87,12 @@ pub fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode>
             output::print(&summary(&run.report));
         }
         State::Orphaned => {
-            output::eprint(
-                "This run was cut off. `git pcc cleanup` collects its work.
-",
-            );
+            output::eprint("This run was cut off. `git pcc cleanup` collects its work.\n");
         }
         State::Running if run.report.walk_away && !project.state.run_dir(&id).is_owned() => {
             let name = &run.report.name;
             output::eprint(&format!(
-                "The rest is in its sandbox. `git pcc sandbox collect {name}` follows it.
-"
+                "The rest is in its sandbox. `git pcc sandbox collect {name}` follows it.\n"
             ));
         }
         State::Ended | State::Running => {}
@@ -119,8 +115,7 @@ pub fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<Ex
         if report.skipped > 0 {
             text += &format!(", leaving out {}", units::count(report.skipped, "link"));
         }
-        text + "
-"
+        text + "\n"
     });
     Ok(Exit::when(true))
 }

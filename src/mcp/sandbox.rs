@@ -1,4 +1,4 @@
-//! The tools that start a run and collect one. A process of its own supervises a run, so that the run outlives this server.
+//! The tools that start a run and collect one. A detached process supervises each run, so that it outlives this server.
 
 use pcc_core::error::{Error, Result};
 use pcc_core::process::this_program;

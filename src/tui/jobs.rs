@@ -6,7 +6,7 @@ use std::thread;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::process::this_program;
-use pcc_core::{Entry, Event, SessionName, terminal};
+use pcc_core::{Entry, Outcome, SessionName, terminal};
 use pcc_workflow::action::Action;
 use pcc_workflow::detached::{ReportText, Spawner, WaitUntil};
 use pcc_workflow::run_request::{RunRequest, Work};
@@ -68,23 +68,26 @@ impl JobRunner {
     pub fn preview(&self, dialog_number: usize, action: Action) {
         let runner = self.clone();
         thread::spawn(move || {
-            let spawner = Spawner::in_folder(&runner.program, &runner.main_checkout);
-            let mut warnings = String::new();
-            let summary = spawner.preview(action, |entry| {
-                if let Event::Warning { text } = &entry.event {
-                    warnings += &format!("warning: {text}\n");
-                }
-            });
-
-            let preview = match summary {
-                Ok(summary) if summary.is_good => {
-                    Preview::Allowed { action: summary.action, text: warnings + &summary.text.full }
-                }
-                Ok(summary) => Preview::Refused(warnings + &summary.text.full),
-                Err(error) => Preview::Refused(describe(&error)),
-            };
+            let preview =
+                runner.dry_run(action).unwrap_or_else(|error| Preview::Refused(describe(&error)));
             runner.sender.send(Update::Preview(dialog_number, preview));
         });
+    }
+
+    fn dry_run(&self, action: Action) -> Result<Preview> {
+        let hook_output = OutputFile::new()?;
+        let mut text = String::new();
+        let summary = Spawner::in_folder(&self.program, &self.main_checkout)
+            .with_hook_output(hook_output.writer()?)
+            .preview(action, |entry| append_event(&mut text, entry))?;
+
+        append_hook_output(&mut text, &hook_output);
+        let text = terminal::block(&(text + &summary.text.full));
+        if summary.is_good {
+            Ok(Preview::Allowed { action: summary.action, text })
+        } else {
+            Ok(Preview::Refused(text))
+        }
     }
 
     /// Runs a command to its end. Its events, and what the repository's hooks print, are appended to `output`.
@@ -117,9 +120,7 @@ impl JobRunner {
             Command::Perform(action) => perform(spawner, action, on_event),
         };
 
-        end_line(output);
-        output.push_str(&hook_output.tail());
-        end_line(output);
+        append_hook_output(output, &hook_output);
         result
     }
 
@@ -139,7 +140,7 @@ fn start_run(
     let run = spawner.run(request, WaitUntil::Started, on_event)?;
 
     let headline = match run.outcome {
-        pcc_core::Outcome::Running => format!("{} is running on {}", run.name, run.branch),
+        Outcome::Running => format!("{} is running on {}", run.name, run.branch),
         outcome => format!("{} {}", run.name, outcome.words()),
     };
     let mut full = headline.clone();
@@ -166,4 +167,10 @@ fn append_event(output: &mut String, entry: &Entry) {
     plain_events::append(output, &entry.event);
     let excess = output.len().saturating_sub(MAX_PROGRESS_BYTES);
     output.drain(..output.ceil_char_boundary(excess));
+}
+
+fn append_hook_output(output: &mut String, hook_output: &OutputFile) {
+    end_line(output);
+    output.push_str(&hook_output.tail());
+    end_line(output);
 }

@@ -68,11 +68,7 @@ pub fn heading(report: &Report) -> String {
         parts.extend(subject.map(|subject| format!("\"{}\"", line(&subject))));
         let description =
             if parts.is_empty() { "the change being applied".to_owned() } else { parts.join(" ") };
-        format!(
-            "  {label} {description}{}
-",
-            paint(DIM, role)
-        )
+        format!("  {label} {description}{}\n", paint(DIM, role))
     };
     format!(
         "The {} has stopped, with {} unmerged\n{}{}",
@@ -132,15 +128,7 @@ fn diff(suggestion: &Suggestion, detail: Detail) -> String {
     if lines.is_empty() && suggestion.action.is_none() {
         shown.push(paint(DIM, "(no lines)"));
     }
-    shown
-        .iter()
-        .map(|text| {
-            format!(
-                "      {text}
-"
-            )
-        })
-        .collect()
+    shown.iter().map(|text| format!("      {text}\n")).collect()
 }
 
 /// Renders one conflict with its suggestions. `label` returns what the user types to take a suggestion.
@@ -161,12 +149,7 @@ pub fn hunk(
         &format!("  {} {}\n", side_label(report.theirs.as_ref(), "theirs"), line(&hunk.theirs_did));
     let is_first_hunk = std::ptr::eq(hunk, &file.hunks[0]);
     if is_first_hunk && let Some(note) = &file.note {
-        text += &format!(
-            "  {} {}
-",
-            paint(ACCENT, "note:"),
-            line(note)
-        );
+        text += &format!("  {} {}\n", paint(ACCENT, "note:"), line(note));
     }
 
     for (rank, suggestion) in hunk.suggestions.iter().enumerate() {
@@ -272,16 +255,12 @@ pub fn next_steps(report: &Report) -> String {
                 _ => "`git pcc conflicts --apply` takes the automatic suggestions. ",
             };
             format!(
-                "
-Diffs are from ours. {apply}Take any with `--apply ID`, choose with `-i`, or ask Claude Code with `--ai`."
+                "\nDiffs are from ours. {apply}Take any with `--apply ID`, choose with `-i`, or ask Claude Code with `--ai`."
             )
         }
     };
     match report.undo {
-        Some(id) => format!(
-            "{state}
-`git pcc undo {id}` takes this back."
-        ),
+        Some(id) => format!("{state}\n`git pcc undo {id}` takes this back."),
         None => state,
     }
 }
