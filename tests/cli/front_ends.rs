@@ -105,13 +105,18 @@ fn an_error_of_the_mcp_server_is_logged_without_secrets_or_escapes() {
     let mut world = World::new();
     world.set("SHOP_TOKEN", "made-up-token-123456");
 
-    let folder = "gone-\x1b[31mmade-up-token-123456";
-    let result = call_tool(&world, "get_my_session", json!({ "repo_path": folder }));
+    // The error about the database quotes its path, and with that the token and an escape sequence.
+    let renamed = world.root.join("shop-\x1b[31mmade-up-token-123456");
+    std::fs::rename(&world.repo, &renamed).unwrap();
+    world.repo = renamed;
+    std::fs::create_dir_all(world.repo.join(".git/pcc/state.db")).unwrap();
+
+    let result = call_tool(&world, "claim_files", json!({ "files": ["README.md"] }));
     assert_has(result["error"]["message"].as_str().unwrap(), "made-up-token-123456");
 
     let logged = failures(&world).join("\n");
-    assert_has(&logged, "mcp: get_my_session: ");
-    assert_has(&logged, "gone-");
+    assert_has(&logged, "mcp: claim_files: cannot use the database");
+    assert_has(&logged, "shop-[redacted]");
     assert!(!logged.contains("made-up-token") && !logged.contains('\x1b'), "{logged}");
 }
 
@@ -183,4 +188,30 @@ fn mcp_gets_a_runs_output_and_can_leave_a_run_that_outlives_the_server() {
     assert_eq!(call_tool(&world, "execute_in_sandbox", arguments)["runs"][0]["outcome"], "running");
     assert_eq!(world.release()["outcome"], "success");
     assert_eq!(world.show("pcc/job:file"), "late");
+}
+
+#[test]
+fn detach_reports_early_errors_and_then_leaves_a_batch_to_finish() {
+    let world = or_leave_out!(World::on("native"));
+    world.run_tasks_as_scripts();
+    world
+        .pcc(&["sandbox", "--detach", "--base", "no-such-commit", "--", "true"])
+        .refuses("no-such-commit");
+
+    let args = [
+        "sandbox",
+        "--detach",
+        "--name",
+        "job",
+        "--task",
+        "echo 1 > one",
+        "--check",
+        "test -e one",
+    ];
+    world.pcc(&args).exits(0).says("They go on in the background");
+    eventually("the check has passed", || {
+        let status = world.pcc(&["status", "--json"]).json();
+        status["sessions"].as_array().unwrap().iter().any(|row| row["phase"] == "passed")
+    });
+    assert_eq!(world.show("pcc/job:one"), "1");
 }
