@@ -30,26 +30,26 @@ pub struct LiveSandbox {
 }
 
 /// Where the work of a run is after its import or its delivery has failed.
-enum UndeliveredWork<'a> {
-    InHostFolder(&'a Path),
-    InRemoteSandbox,
+enum WorkLocation<'a> {
+    HostFolder(&'a Path),
+    RemoteSandbox,
     /// The export succeeded, so the remote sandbox was destroyed.
-    InRepository,
+    Repository,
 }
 
-impl UndeliveredWork<'_> {
+impl WorkLocation<'_> {
     fn describe(&self, provider: &str, session: &str) -> String {
         match self {
-            Self::InHostFolder(folder) => {
+            Self::HostFolder(folder) => {
                 format!(
                     "its files are kept in {}; run nothing there, git included",
                     folder.display()
                 )
             }
-            Self::InRemoteSandbox => format!(
+            Self::RemoteSandbox => format!(
                 "its files are kept in its sandbox at {provider}; `git pcc sandbox download {session} '*' -o DIR` copies them"
             ),
-            Self::InRepository => {
+            Self::Repository => {
                 "its work is safe in this repository, but may not be on its branch yet".to_owned()
             }
         }
@@ -259,7 +259,7 @@ impl Run {
         let host_folder = workspace_on_host(self.folder.path());
         let shares_host_files = self.provider.capabilities().shares_host_files;
         let work = locate_undelivered_work(shares_host_files, self.folder.stage(), &host_folder);
-        if let UndeliveredWork::InRemoteSandbox = work
+        if let WorkLocation::RemoteSandbox = work
             && let Some(retention) = self.provider.file_retention()
         {
             let deadline =
@@ -317,13 +317,13 @@ fn locate_undelivered_work(
     shares_host_files: bool,
     stage: RunStage,
     host_folder: &Path,
-) -> UndeliveredWork<'_> {
+) -> WorkLocation<'_> {
     if shares_host_files {
-        UndeliveredWork::InHostFolder(host_folder)
+        WorkLocation::HostFolder(host_folder)
     } else if stage == RunStage::Imported {
-        UndeliveredWork::InRepository
+        WorkLocation::Repository
     } else {
-        UndeliveredWork::InRemoteSandbox
+        WorkLocation::RemoteSandbox
     }
 }
 
