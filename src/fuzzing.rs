@@ -1,7 +1,7 @@
 //! The fuzz targets by name, for `scripts/fuzz` and for a seeded test. They are no part of the interface.
 
-use pcc_core::config::{Committed, KEYS, Settings};
-use pcc_core::invariants::{fields, saved_otherwise};
+use pcc_core::config::{CommittedSettings, KEYS, Settings};
+use pcc_core::invariants::{split_fields, windows_encodings};
 use pcc_repo::github::address::Address;
 use pcc_run::templates::Template;
 
@@ -13,26 +13,26 @@ const TARGETS: [(&str, Target); 23] = [
     ("claim-target", pcc_repo::coordination::claims::invariants::target),
     ("config", config),
     ("daytona", pcc_sandbox::remote::invariants::daytona),
-    ("depot", pcc_run::invariants::depot),
+    ("depot", pcc_run::invariants::registry_proxy),
     ("e2b", pcc_sandbox::remote::invariants::e2b),
-    ("events", pcc_agent::invariants::events),
+    ("events", pcc_agent::invariants::check_agent_output),
     ("frames", pcc_sandbox::invariants::frames),
-    ("globs", pcc_core::invariants::globs),
-    ("hook", pcc_agent::invariants::hook),
+    ("globs", pcc_core::invariants::check_globs),
+    ("hook", pcc_agent::invariants::check_hook_input),
     ("merge", pcc_merge::invariants::check_any_merge),
-    ("meter", pcc_agent::invariants::meter),
-    ("output", pcc_core::invariants::program_output),
+    ("meter", pcc_agent::invariants::check_metering),
+    ("output", pcc_core::invariants::check_program_output),
     ("proxy", pcc_run::invariants::proxy),
     ("remote", remote),
     ("script", pcc_repo::install::invariants::script),
-    ("secrets", pcc_core::invariants::secrets),
+    ("secrets", pcc_core::invariants::check_redaction),
     ("settings", pcc_repo::install::invariants::settings),
     ("ssh-agent", pcc_run::invariants::ssh_agent),
-    ("tasks", pcc_agent::invariants::task_file),
+    ("tasks", pcc_agent::invariants::check_task_file),
     ("template", template),
-    ("tether", pcc_sandbox::remote::invariants::tether),
-    ("text", pcc_core::invariants::text),
-    ("values", pcc_core::invariants::values),
+    ("tether", pcc_sandbox::remote::invariants::resumable_stream),
+    ("text", pcc_core::invariants::check_text_decoding),
+    ("values", pcc_core::invariants::check_value_round_trips),
 ];
 
 pub fn fuzz_target(name: &str) -> Option<Target> {
@@ -42,10 +42,10 @@ pub fn fuzz_target(name: &str) -> Option<Target> {
 fn config(input: &[u8]) {
     let read = |bytes: &[u8]| {
         let mut settings = Settings::default();
-        settings.committed = Ok(Committed::parse(bytes).ok()?);
+        settings.committed = Ok(CommittedSettings::parse(bytes).ok()?);
         let from_the_file = KEYS.iter().map(|key| (key, settings.lookup(*key)));
-        let from_the_file =
-            from_the_file.filter(|(_, (source, _))| *source == pcc_core::config::Source::Committed);
+        let from_the_file = from_the_file
+            .filter(|(_, (source, _))| *source == pcc_core::config::SettingSource::Committed);
         let values = from_the_file.map(|(key, (_, values))| {
             assert!(
                 !values.iter().any(|value| key.needs_approval(value)),
@@ -57,7 +57,7 @@ fn config(input: &[u8]) {
         Some(values.collect::<Vec<_>>())
     };
     let Some(values) = read(input) else { return };
-    let [in_utf16, ..] = saved_otherwise(&pcc_core::decode::text(input).unwrap());
+    let [in_utf16, ..] = windows_encodings(&pcc_core::decode::text(input).unwrap());
     assert_eq!(read(&in_utf16), Some(values));
 }
 
@@ -69,7 +69,7 @@ fn template(input: &[u8]) {
 
 /// The token is chosen by the host's name, so it must go to that very host.
 fn remote(input: &[u8]) {
-    let [remote] = fields(input);
+    let [remote] = split_fields(input);
     let Ok(Address { api, host, repository, .. }) = Address::new(&remote, None, None) else {
         return;
     };

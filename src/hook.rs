@@ -8,14 +8,14 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pcc_agent::event::Event;
+use pcc_agent::event::HookEvent;
 use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::files;
 use pcc_core::process::bounded;
 use pcc_git::WorktreePaths;
 use pcc_repo::coordination::background::{self, Urgency};
 use pcc_repo::coordination::hooks::record;
-use pcc_repo::coordination::hooks::respond::{self, Subject};
+use pcc_repo::coordination::hooks::respond::{self, EventFile};
 use pcc_repo::project::Project;
 use pcc_run::EventSink;
 use pcc_workflow::publish;
@@ -51,11 +51,11 @@ pub fn run(args: &[OsString]) {
 fn dispatch(name: &str) -> Result<()> {
     match name {
         "claude" => handle_claude_event(),
-        TURN_BEGINS_HOOK => record::turn_begins(Path::new(".")),
-        TURN_ENDED_HOOK => record::turn_ended(Path::new(".")),
-        background::HOOK => background::refresh(&current_git_dir()?),
-        background::LATER_HOOK => background::refresh_later(&current_git_dir()?),
-        background::REFRESH_HOOK => refresh_pull_requests(&current_git_dir()?),
+        TURN_BEGINS_HOOK => record::snapshot_before_turn(Path::new(".")),
+        TURN_ENDED_HOOK => record::record_end_of_turn(Path::new(".")),
+        background::REFRESH_NOW_HOOK => background::refresh(&current_git_dir()?),
+        background::REFRESH_LATER_HOOK => background::refresh_later(&current_git_dir()?),
+        background::REFRESH_PULL_REQUESTS_HOOK => refresh_pull_requests(&current_git_dir()?),
         git_hook => {
             handle_git_hook(git_hook);
             Ok(())
@@ -75,7 +75,7 @@ fn current_git_dir() -> Result<PathBuf> {
 }
 
 fn refresh_pull_requests(git_dir: &Path) -> Result<()> {
-    let project = Project::at(git_dir)?;
+    let project = Project::open_git_dir(git_dir)?;
     let report = pcc_run::block_on(publish::refresh(&project, &EventSink::new(|_| ())))?;
     for refused in &report.refused {
         tracing::warn!("cannot refresh the pull request of {}: {}", refused.name, refused.reason);
@@ -85,7 +85,7 @@ fn refresh_pull_requests(git_dir: &Path) -> Result<()> {
 
 fn handle_git_hook(hook: &str) {
     let Some(worktree) = WorktreePaths::discover(Path::new(".")) else { return };
-    let verdict = record::git_event(&worktree, hook);
+    let verdict = record::handle_git_hook(&worktree, hook);
     for line in &verdict.lines {
         writeln!(io::stderr(), "git-pcc: {line}").or_trace("cannot write to git");
     }
@@ -100,7 +100,7 @@ fn handle_git_hook(hook: &str) {
         _ => false,
     };
     if has_moved_a_branch
-        && let Some(refresh) = background::wake(&worktree.common_dir, Urgency::Now)
+        && let Some(refresh) = background::start_refresh(&worktree.common_dir, Urgency::Now)
     {
         let timeout = if verdict.ends_a_merge { BACKGROUND_TIMEOUT } else { Duration::ZERO };
         background::wait_for(refresh, timeout);
@@ -109,11 +109,11 @@ fn handle_git_hook(hook: &str) {
 
 fn handle_claude_event() -> Result<()> {
     let Some(event) = read_event()? else { return Ok(()) };
-    let Some(worktree) = record::agent_event(&event) else { return Ok(()) };
+    let Some(worktree) = record::record_agent_event(&event) else { return Ok(()) };
     logging::set_repository(Repository::GitDir(worktree.common_dir.clone()));
 
-    let paths = event.files().into_iter().take(respond::MAX_FILES);
-    let files: Vec<Subject> =
+    let paths = event.written_files().into_iter().take(respond::MAX_FILES);
+    let files: Vec<EventFile> =
         paths.filter_map(|path| read_file(&worktree, &event, &path)).collect();
     if let Some(answer) = respond::answer(&worktree, &event, &files) {
         writeln!(io::stdout(), "{answer}").or_log("cannot answer Claude Code");
@@ -129,12 +129,12 @@ fn handle_claude_event() -> Result<()> {
 }
 
 /// Reads Claude Code's event from stdin. Returns `None` if there is no input.
-fn read_event() -> Result<Option<Event>> {
+fn read_event() -> Result<Option<HookEvent>> {
     if io::stdin().is_terminal() {
         return Ok(None);
     }
-    let bytes = bounded::all(io::stdin(), MAX_EVENT_BYTES).context("cannot read the event")?;
-    match Event::parse(&bytes) {
+    let bytes = bounded::read_all(io::stdin(), MAX_EVENT_BYTES).context("cannot read the event")?;
+    match HookEvent::parse(&bytes) {
         Some(event) => Ok(Some(event)),
         None if bytes.is_empty() => Ok(None),
         // The event is not quoted, since it can hold secrets.
@@ -143,7 +143,7 @@ fn read_event() -> Result<Option<Event>> {
 }
 
 /// Reads a file that the event is about. Returns `None` if it is outside the repository's worktrees.
-fn read_file(worktree: &WorktreePaths, event: &Event, path: &Path) -> Option<Subject> {
+fn read_file(worktree: &WorktreePaths, event: &HookEvent, path: &Path) -> Option<EventFile> {
     let path = event.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
     let real_path = path.canonicalize().unwrap_or(path);
     let (root, path) = WorktreePaths::split_at_worktree_root(&worktree.common_dir, &real_path)?;
@@ -151,9 +151,12 @@ fn read_file(worktree: &WorktreePaths, event: &Event, path: &Path) -> Option<Sub
     // Only text that can be parsed is of any use, so a larger file is passed on as a binary one.
     let is_too_large =
         root.join(&path).metadata().is_ok_and(|file| file.len() > pcc_merge::MAX_BYTES as u64);
-    let text =
-        if is_too_large { vec![0] } else { files::read_plain(&root, &path).unwrap_or_default() };
-    Some(Subject { text, path })
+    let text = if is_too_large {
+        vec![0]
+    } else {
+        files::read_regular_file(&root, &path).unwrap_or_default()
+    };
+    Some(EventFile { text, path })
 }
 
 /// Starts another hook in a process of its own, and waits for it no longer than `timeout`.

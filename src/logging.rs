@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use pcc_core::error::OrLog;
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 use pcc_git::WorktreePaths;
 use pcc_repo::failure_log;
 use pcc_store::StateDir;
@@ -35,7 +35,7 @@ pub enum Repository {
 
 /// Starts printing events on stderr, if `--verbose` or `PCC_LOG` asks for that. Returns whether any will be printed.
 pub fn print_events_if_asked(verbose: bool) -> bool {
-    let level = match variable("PCC_LOG") {
+    let level = match env_var("PCC_LOG") {
         Some(name) => name.parse().unwrap_or(LevelFilter::DEBUG),
         None if verbose => LevelFilter::DEBUG,
         None => return false,

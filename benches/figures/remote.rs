@@ -3,14 +3,14 @@
 use std::process::Command;
 
 use crate::measure::{in_turns, timed, watch};
-use crate::places::Place;
+use crate::places::ProviderService;
 use crate::repository::{Bench, noise, source};
 use crate::table::{Table, ratio};
 
 const REMOTE: [&str; 6] =
     ["docker-pool", "docker-remote", "kubernetes", "e2b", "daytona", "cloudflare"];
 
-fn run(bench: &Bench, place: Option<&Place>, script: &str) -> Command {
+fn run(bench: &Bench, place: Option<&ProviderService>, script: &str) -> Command {
     let provider = place.map_or("docker --docker-image host", |place| place.name);
     let mut command = bench.command(&format!("git-pcc sandbox --provider {provider} -- sh -ec"));
     command
@@ -20,8 +20,8 @@ fn run(bench: &Bench, place: Option<&Place>, script: &str) -> Command {
     command
 }
 
-fn places() -> [Place; 6] {
-    REMOTE.map(|name| Place::start(name).expect("see the line above"))
+fn places() -> [ProviderService; 6] {
+    REMOTE.map(|name| ProviderService::start(name).expect("see the line above"))
 }
 
 pub fn whole_run(table: &mut Table) {

@@ -17,7 +17,7 @@ use pcc_workflow::run_request::Work;
 use super::args::RunArgs;
 use super::live::{Live, Streams};
 use super::output::{ACCENT, BOLD, Output, hanging, paint};
-use super::sandbox::{read_prompt, with_feed};
+use super::sandbox::{read_prompt, with_events_async};
 use super::table::{self, number, or_dash, plain};
 use super::{Exit, board, pulls, summary};
 use crate::mcp::serve_sandbox;
@@ -38,7 +38,8 @@ pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         return Ok(Exit::when(true));
     }
 
-    let batch = with_feed(async |events| request.plan(project, serve_sandbox, events).await)?;
+    let batch =
+        with_events_async(async |events| request.plan(project, serve_sandbox, events).await)?;
     let outline = batch.outline();
     if outline.dry_run {
         out.result(&outline, || table(&outline.tasks));
@@ -46,7 +47,7 @@ pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
     }
 
     let watcher = board::watcher(outline.tasks.iter().map(|row| &row.name));
-    let report = with_feed(async |events| batch.run(&watcher, events).await)?;
+    let report = with_events_async(async |events| batch.run(&watcher, events).await)?;
     out.result(&report, || describe(&report));
     Ok(Exit::when(report.is_good()))
 }
@@ -77,7 +78,7 @@ fn read_request(project: &Project, args: RunArgs) -> Result<BatchRequest> {
         default_after: flags.tasks.all_after,
         base: args.base,
         dry_run: args.dry_run,
-        options: RunOptions { allow_model: args.allow_model, ..args.common.choices()? },
+        options: RunOptions { allow_model: args.allow_model, ..args.common.into_run_options()? },
         rules: Rules {
             attempts: flags.attempts,
             check: flags.check,
@@ -92,12 +93,13 @@ fn read_request(project: &Project, args: RunArgs) -> Result<BatchRequest> {
 fn table(rows: &[Row]) -> String {
     let cells = |row: &Row| {
         let after = row.after.as_ref().map(|name| format!("after {name}: ")).unwrap_or_default();
-        let time = if row.runs > 0 { Some(units::milliseconds(row.duration_ms)) } else { None };
+        let time =
+            if row.runs > 0 { Some(units::format_milliseconds(row.duration_ms)) } else { None };
         [
             (BOLD, row.name.to_string()),
             board::state_cell(row),
             or_dash(time),
-            or_dash(row.cost_usd.map(units::dollars)),
+            or_dash(row.cost_usd.map(units::format_dollars)),
             number(row.commit_count),
             plain(after + &row.task),
         ]

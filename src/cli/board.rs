@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anstyle::Style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use pcc_core::terminal::{block, excerpt, line};
-use pcc_core::{Entry, Event, SessionName, units};
+use pcc_core::terminal::{escape_line, excerpt, sanitize_text};
+use pcc_core::{Event, LogEntry, SessionName, units};
 use pcc_workflow::batch::{Row, State, Update, Watcher};
 use unicode_width::UnicodeWidthStr;
 
@@ -41,7 +41,7 @@ pub fn state_cell(row: &Row) -> (Style, String) {
         (State::Done, _) if row.is_chosen && row.attempt_of.is_some() => (GOOD, "best".to_owned()),
         (State::Done, _) => (GOOD, "done".to_owned()),
         (State::Failed, Some(run)) if run.parked_on.is_some() => (CAUTION, "parked".to_owned()),
-        (State::Failed, Some(run)) if !run.is_good() => {
+        (State::Failed, Some(run)) if !run.is_ok_so_far() => {
             (summary::style(run.outcome), words(run.outcome))
         }
         (State::Failed | State::CheckFailed, _) => (BAD, words(row.state)),
@@ -104,7 +104,7 @@ impl Board {
         };
     }
 
-    fn show(&mut self, name: &SessionName, entry: &Entry) {
+    fn show(&mut self, name: &SessionName, entry: &LogEntry) {
         let mut session_line = self.lines.remove(name).unwrap_or_else(|| self.new_line(name));
         match &mut session_line {
             Line::Scrolling(live) => {
@@ -117,15 +117,22 @@ impl Board {
                         text.trim_end().lines().last().unwrap_or_default().to_owned()
                     }
                     Event::Sending { what, sent, total } => {
-                        format!("sending {what}: {} of {}", units::size(*sent), units::size(*total))
+                        format!(
+                            "sending {what}: {} of {}",
+                            units::format_size(*sent),
+                            units::format_size(*total)
+                        )
                     }
                     Event::Note { text }
                     | Event::Warning { text }
                     | Event::Said { text }
                     | Event::ToolFailed { text } => text.clone(),
                 };
-                let cost = entry.cost_usd.map(units::dollars).unwrap_or_default();
-                bar.set_message(format!("{cost:>7}  {}", line(&excerpt(&block(&activity), 200))));
+                let cost = entry.cost_usd.map(units::format_dollars).unwrap_or_default();
+                bar.set_message(format!(
+                    "{cost:>7}  {}",
+                    escape_line(&excerpt(&sanitize_text(&activity), 200))
+                ));
                 if let (Event::Warning { text }, Some(screen)) = (&entry.event, &self.screen) {
                     screen.suspend(|| output::warn(&format!("{name}: {text}")));
                 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::units::{self, dollars};
+use pcc_core::units::{self, format_dollars};
 use pcc_repo::project::Project;
 use pcc_repo::views::stats::Estimate;
 use pcc_run::budget::{self, Row};
@@ -28,8 +28,9 @@ pub fn budget(dir: &Path, out: Output) -> Result<ExitCode> {
 }
 
 fn cells(row: &Row) -> [Cell; 5] {
-    let amount = |usd: Option<f64>| or_dash(usd.map(dollars));
-    let left = if row.left_usd == Some(0.0) { (BAD, dollars(0.0)) } else { amount(row.left_usd) };
+    let amount = |usd: Option<f64>| or_dash(usd.map(format_dollars));
+    let left =
+        if row.left_usd == Some(0.0) { (BAD, format_dollars(0.0)) } else { amount(row.left_usd) };
     [
         (BOLD, words(row.scope)),
         amount(row.limit_usd),
@@ -40,10 +41,10 @@ fn cells(row: &Row) -> [Cell; 5] {
 }
 
 fn describe_estimate(estimate: &Estimate) -> String {
-    let time = units::milliseconds(estimate.duration_ms);
-    let model = dollars(estimate.model_usd);
-    let sandbox = dollars(estimate.sandbox_usd);
-    let runs = units::count(estimate.runs, "run");
+    let time = units::format_milliseconds(estimate.duration_ms);
+    let model = format_dollars(estimate.model_usd);
+    let sandbox = format_dollars(estimate.sandbox_usd);
+    let runs = units::count_noun(estimate.runs, "run");
     format!(
         "A run takes about {time}, {model} for the model and {sandbox} for the sandbox, by the median of {runs}.\n"
     )

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use pcc_core::claim::Mode;
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_core::{Claim, units};
-use pcc_repo::coordination::claims::{self, Request, sentence};
+use pcc_repo::coordination::claims::{self, Request, describe_clash};
 use pcc_repo::project::Project;
 use serde_json::json;
 
@@ -21,11 +21,11 @@ const MAX_SHOWN: usize = 20;
 /// Renders a line for each claim with its `detail`, or only their number if there are many.
 fn describe_all(verb: &str, claims: &[Claim], detail: impl Fn(&Claim) -> String) -> String {
     if claims.len() > MAX_SHOWN {
-        return format!("{verb} {}\n", units::count(claims.len(), "target"));
+        return format!("{verb} {}\n", units::count_noun(claims.len(), "target"));
     }
     let mut text = String::new();
     for claim in claims {
-        let target = paint(BOLD, line(&claim.target.to_string()));
+        let target = paint(BOLD, escape_line(&claim.target.to_string()));
         text += &format!("{verb} {target} {}\n", paint(DIM, detail(claim)));
     }
     text
@@ -39,14 +39,14 @@ pub fn claim(dir: &Path, args: ClaimArgs, out: Output) -> Result<ExitCode> {
     )?;
     out.result(&report, || {
         describe_all("Claimed", &report.claims, |claim| {
-            format!("({}, for {})", words(claim.mode), units::until(claim.expires_at))
+            format!("({}, for {})", words(claim.mode), units::format_time_until(claim.expires_at))
         })
     });
     for clash in report.conflicts.iter().take(MAX_SHOWN) {
         if clash.blocks {
-            output::eprint(&format!("{} {}\n", paint(BAD, "refused:"), sentence(clash)));
+            output::eprint(&format!("{} {}\n", paint(BAD, "refused:"), describe_clash(clash)));
         } else {
-            output::warn(&sentence(clash))
+            output::warn(&describe_clash(clash))
         }
     }
     if !report.granted {
@@ -69,7 +69,7 @@ pub fn release(dir: &Path, args: &ReleaseArgs, out: Output) -> Result<ExitCode> 
     match (report.released.is_empty(), report.refused.first()) {
         (true, Some(claim)) => output::note(format!(
             "{} is claimed by {}; --force releases another session's claim",
-            line(&claim.target.to_string()),
+            escape_line(&claim.target.to_string()),
             claim.session
         )),
         (true, None) => output::note("There was no such claim".to_owned()),
@@ -95,7 +95,7 @@ pub fn claims(dir: &Path, args: &ClaimsArgs, out: Output) -> Result<ExitCode> {
             (BOLD, claim.target.to_string()),
             plain(claim.session.to_string()),
             mode,
-            plain(units::until(claim.expires_at)),
+            plain(units::format_time_until(claim.expires_at)),
             reason,
         ]
     };

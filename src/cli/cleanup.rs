@@ -4,20 +4,21 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::units::count;
+use pcc_core::units::count_noun;
 use pcc_repo::project::Project;
 use pcc_workflow::cleanup;
 
 use super::args::CleanupArgs;
 use super::output::{self, Output};
-use super::sandbox::with_feed;
+use super::sandbox::with_events_async;
 use super::summary::summary;
 use super::{Exit, removal};
 
 pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     let request = cleanup::Request { dry_run: args.dry_run, force: args.force, waits: false };
-    let report = with_feed(async |events| cleanup::cleanup(project, request, events).await)?;
+    let report =
+        with_events_async(async |events| cleanup::cleanup(project, request, events).await)?;
     out.result(&report, || describe(&report));
 
     for kept in &report.sessions.sessions_kept {
@@ -30,7 +31,7 @@ pub fn cleanup(dir: &Path, args: &CleanupArgs, out: Output) -> Result<ExitCode> 
     for problem in &report.problems {
         output::eprint(&output::describe(problem));
     }
-    Ok(Exit::when(report.is_good()))
+    Ok(Exit::when(report.is_success()))
 }
 
 fn describe(report: &cleanup::Report) -> String {
@@ -54,15 +55,17 @@ fn describe(report: &cleanup::Report) -> String {
         text += &format!("{verb} what was left of run {id}\n");
     }
     if !report.expired.is_empty() {
-        let runs = count(report.expired.len(), "old run");
+        let runs = count_noun(report.expired.len(), "old run");
         text += &format!("{verb} the checkpoints and logs of {runs}\n");
     }
     for session in &report.sessions.sessions_removed {
         text += &removal::describe(session, report.dry_run);
     }
     if report.sessions.snapshots_expired > 0 {
-        text +=
-            &format!("{verb} {}\n", count(report.sessions.snapshots_expired, "expired snapshot"));
+        text += &format!(
+            "{verb} {}\n",
+            count_noun(report.sessions.snapshots_expired, "expired snapshot")
+        );
     }
 
     if text.is_empty() && report.problems.is_empty() {

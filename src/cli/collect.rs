@@ -31,7 +31,7 @@ pub fn before(command: &Command, dir: &Path) {
         for other in user.repositories() {
             if Some(&other) != current.as_ref()
                 && collect::has_any(&other)
-                && let Ok(project) = Project::at(&other)
+                && let Ok(project) = Project::open_git_dir(&other)
             {
                 collect_in(project, &needed);
             }
@@ -46,10 +46,10 @@ fn collect_in(project: Project, needed: &Needed) {
                 output::eprint(&summary(run));
             }
             for problem in &report.problems {
-                output::warn(&problem.sentence());
+                output::warn(&problem.with_next_step());
             }
         }
-        Err(error) => output::warn(&error.sentence()),
+        Err(error) => output::warn(&error.with_next_step()),
     }
 }
 

@@ -10,14 +10,14 @@ use pcc_workflow::compare::Attempt;
 
 use super::args::CompareArgs;
 use super::output::{BAD, BOLD, GOOD, Output, paint, words};
-use super::sandbox::with_feed;
+use super::sandbox::with_events_async;
 use super::table::{self, Cell, or_dash, plain};
 use super::{Exit, summary};
 
 pub fn compare(dir: &Path, args: CompareArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
-    let options = args.options.choices()?;
-    let attempts = with_feed(async |events| {
+    let options = args.options.into_run_options()?;
+    let attempts = with_events_async(async |events| {
         pcc_workflow::compare::checks::compare(&project, &args.names, &args.check, options, events)
             .await
     })?;
@@ -51,15 +51,19 @@ fn cells(attempt: &Attempt) -> [Cell; 7] {
         None => or_dash(None),
     };
     let stat = attempt.diffstat;
-    let diff =
-        format!("{} +{} -{}", units::count(stat.files, "file"), stat.insertions, stat.deletions);
+    let diff = format!(
+        "{} +{} -{}",
+        units::count_noun(stat.files, "file"),
+        stat.insertions,
+        stat.deletions
+    );
     [
         plain(attempt.rank.to_string()),
         (BOLD, attempt.name.to_string()),
         check,
         plain(attempt.conflicts.to_string()),
         plain(diff),
-        or_dash(attempt.cost_usd.map(units::dollars)),
+        or_dash(attempt.cost_usd.map(units::format_dollars)),
         attempt.outcome.map_or(or_dash(None), |outcome| (summary::style(outcome), words(outcome))),
     ]
 }

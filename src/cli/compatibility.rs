@@ -89,7 +89,7 @@ fn every_setting_is_as_recorded() {
     for key in KEYS {
         let mut facts = vec![format!("is of the kind {:?}", key.kind)];
         facts.extend(key.default.map(|value| format!("defaults to {value:?}")));
-        facts.extend(key.variables().iter().map(|name| format!("is read from {name}")));
+        facts.extend(key.environment_variables().iter().map(|name| format!("is read from {name}")));
         all.extend(facts.iter().map(|fact| format!("{}: {fact}", key.name)));
     }
     record::check("settings", &all);

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate, complete};
 use pcc_core::config::KEYS;
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_repo::project::Project;
 use pcc_repo::state::sessions::Sessions;
 
@@ -39,6 +39,6 @@ pub fn words(words: Vec<OsString>) -> ExitCode {
         .filter(|candidate| !candidate.is_hide_set())
         .map(|candidate| candidate.get_value().to_string_lossy());
     let offered = offered.filter(|word| wants_a_flag || !word.starts_with('-'));
-    output::print(&offered.map(|word| line(&word) + "\n").collect::<String>());
+    output::print(&offered.map(|word| escape_line(&word) + "\n").collect::<String>());
     Exit::when(true)
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use pcc_core::config::{Committed, FILE};
+use pcc_core::config::{COMMITTED_FILE, CommittedSettings};
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_repo::project::Project;
 use pcc_workflow::configure::{self, Setting};
 use serde_json::json;
@@ -47,7 +47,7 @@ fn get(dir: &Path, key: &str, out: Output) -> Result<ExitCode> {
     let (setting, warnings) = read(dir, key)?;
     output::warn_all(warnings.iter().filter(|warning| warning.contains(setting.key)));
 
-    out.result(&setting, || setting.values.iter().map(|value| line(value) + "\n").collect());
+    out.result(&setting, || setting.values.iter().map(|value| escape_line(value) + "\n").collect());
     if setting.value.is_some() {
         out.advise(format!("source: {}", source(&setting)));
     } else {
@@ -64,14 +64,14 @@ fn approve(dir: &Path, revoke: bool, out: Output) -> Result<ExitCode> {
 
     out.result(&json!({ "approved": !revoke, "entries": listed }), || {
         let mut text = if entries.is_empty() {
-            format!("Nothing in {FILE} needs approval\n")
+            format!("Nothing in {COMMITTED_FILE} needs approval\n")
         } else if revoke {
-            format!("These values in {FILE} no longer apply:\n")
+            format!("These values in {COMMITTED_FILE} no longer apply:\n")
         } else {
-            format!("These values in {FILE} apply until any of them changes:\n")
+            format!("These values in {COMMITTED_FILE} apply until any of them changes:\n")
         };
         for (key, value) in &entries {
-            text += &format!("  {key} = {}\n", line(value));
+            text += &format!("  {key} = {}\n", escape_line(value));
         }
         text
     });
@@ -84,7 +84,7 @@ fn read(dir: &Path, key: &str) -> Result<(Setting, Vec<String>)> {
 }
 
 fn read_in(project: Option<&Project>, key: &str) -> Result<(Setting, Vec<String>)> {
-    let (mut settings, warnings) = configure::list(project, Some(configure::key(key)?))?;
+    let (mut settings, warnings) = configure::list(project, Some(configure::find_key(key)?))?;
     Ok((settings.remove(0), warnings))
 }
 
@@ -93,7 +93,7 @@ fn source(setting: &Setting) -> String {
     match (&setting.origin, setting.source) {
         (Some(name), "environment") => format!("environment {name}"),
         (Some(file), "git_config") => format!("git config {file}"),
-        (_, "committed") => FILE.to_owned(),
+        (_, "committed") => COMMITTED_FILE.to_owned(),
         (_, source) => source.replace('_', " "),
     }
 }
@@ -101,12 +101,12 @@ fn source(setting: &Setting) -> String {
 /// Sets a value, or unsets it if `values` is empty.
 fn set(dir: &Path, key: &str, values: &[String], global: bool, out: Output) -> Result<ExitCode> {
     let project = if global { None } else { Some(Project::open(dir)?) };
-    configure::set(project.as_ref(), configure::key(key)?, values)?;
+    configure::set(project.as_ref(), configure::find_key(key)?, values)?;
     let (setting, _) = read(dir, key).or_else(|error| {
         // The value has been written, and a broken `.pcc.toml` is no reason to deny that.
         let mut project = Project::open(dir).map_err(|_| error.clone())?;
-        output::warn(&error.sentence());
-        project.settings.committed = Ok(Committed::default());
+        output::warn(&error.with_next_step());
+        project.settings.committed = Ok(CommittedSettings::default());
         read_in(Some(&project), key)
     })?;
     out.result(&setting, String::new);

@@ -27,7 +27,7 @@ pub fn main(args: &[OsString]) -> ExitCode {
     match detached::serve(front_end) {
         Ok(()) => Exit::when(true),
         Err(error) => {
-            logging::record_failure(&error.sentence());
+            logging::record_failure(&error.with_next_step());
             ExitCode::from(Exit::Error as u8)
         }
     }
@@ -54,8 +54,8 @@ fn describe(project: &Project, report: &ActionReport) -> ReportText {
         ActionReport::Undo { report, dry_run } => oplog::render_undo(report, *dry_run),
     };
 
-    let full = terminal::block(&rendered.to_text()).trim_end().to_owned();
-    let result = terminal::block(&rendered.result);
+    let full = terminal::sanitize_text(&rendered.to_text()).trim_end().to_owned();
+    let result = terminal::sanitize_text(&rendered.result);
     let headline = result.lines().chain(full.lines()).next().unwrap_or_default().to_owned();
     ReportText { headline, full }
 }

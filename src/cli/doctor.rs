@@ -8,10 +8,10 @@ use pcc_workflow::doctor::{self, Check, Status};
 
 use super::Exit;
 use super::output::{ACCENT, BAD, CAUTION, DIM, GOOD, Output, hanging, paint};
-use super::sandbox::with_feed;
+use super::sandbox::with_events_async;
 
 pub fn doctor(dir: &Path, out: Output) -> Result<ExitCode> {
-    let checks = with_feed(async |events| doctor::doctor(dir, events).await)?;
+    let checks = with_events_async(async |events| doctor::doctor(dir, events).await)?;
     out.result(&serde_json::json!({ "checks": checks }), || checks.iter().map(render).collect());
     Ok(Exit::when(checks.iter().all(|check| check.status != Status::Failed)))
 }

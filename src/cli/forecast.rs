@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
-use pcc_core::units::count;
+use pcc_core::terminal::escape_line;
+use pcc_core::units::count_noun;
 use pcc_repo::coordination::forecast::{Conflict, PairStatus, Report};
 use pcc_repo::project::Project;
 use unicode_width::UnicodeWidthStr;
@@ -48,12 +48,12 @@ fn matrix(report: &Report, only: &[String]) -> String {
             PairStatus::Resolves => GOOD,
             PairStatus::Clean | PairStatus::NotCompared => DIM,
         };
-        paint(style, format!("{:>3}", status.mark()))
+        paint(style, format!("{:>3}", status.cell_text()))
     };
-    let width = names.iter().map(|name| line(name).width()).max().unwrap_or(0);
+    let width = names.iter().map(|name| escape_line(name).width()).max().unwrap_or(0);
     let heading: String = (1..=names.len()).map(|number| format!("{number:>3}")).collect();
     let row = |(name, number): (&String, usize)| {
-        let label = paint(BOLD, line(name)) + &" ".repeat(width - line(name).width());
+        let label = paint(BOLD, escape_line(name)) + &" ".repeat(width - escape_line(name).width());
         format!(
             "{} {label}{}\n",
             paint(DIM, format!("{number:>2}")),
@@ -78,15 +78,21 @@ pub fn findings(report: &Report) -> String {
         }
     };
     let location = |conflict: &Conflict| {
-        line(&format!("{} and {}: {}", conflict.between[0], conflict.between[1], conflict.place()))
+        escape_line(&format!(
+            "{} and {}: {}",
+            conflict.between[0],
+            conflict.between[1],
+            conflict.location()
+        ))
     };
     let with_kind = |conflict: &Conflict| {
         location(conflict) + &paint(DIM, format!("  {}", kind(&conflict.kind)))
     };
 
     let conflicts = report.conflicts.iter().map(with_kind).collect();
-    add_section(BAD, &count(report.conflicts.len(), "conflict"), conflicts);
-    let breaks = report.breaks.iter().map(|breakage| line(&breakage.sentence(None))).collect();
+    add_section(BAD, &count_noun(report.conflicts.len(), "conflict"), conflicts);
+    let breaks =
+        report.breaks.iter().map(|breakage| escape_line(&breakage.describe(None))).collect();
     add_section(CAUTION, "Merges cleanly, but may break", breaks);
     add_section(GOOD, "Resolves by itself", report.resolvable.iter().map(location).collect());
     text

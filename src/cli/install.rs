@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_repo::install::{self, Direction, Part, PartReport, Report, Request, Shell};
 use pcc_repo::project::Project;
 
@@ -80,7 +80,7 @@ pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> 
     let flags = &args.parts;
     let mut parts = parts_or_default(
         flags,
-        (args.status || args.interactive) && Shell::of_the_user().is_ok(),
+        (args.status || args.interactive) && Shell::login_shell().is_ok(),
         true,
     );
     parts.retain(|part| ![Part::GitHooks, Part::MergeDriver].contains(part) || project.is_some());
@@ -128,9 +128,12 @@ pub fn install(dir: &Path, args: &InstallArgs, out: Output) -> Result<ExitCode> 
 pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode> {
     let project = open_project(dir, flags)?;
     let leaves_man_page =
-        named_parts(flags).is_empty() && install::is_manual_wanted_elsewhere(project.as_ref());
-    let parts =
-        parts_or_default(flags, install::alias_came_from(project.as_ref()), !leaves_man_page);
+        named_parts(flags).is_empty() && install::is_man_page_needed_elsewhere(project.as_ref());
+    let parts = parts_or_default(
+        flags,
+        install::was_alias_installed_from(project.as_ref()),
+        !leaves_man_page,
+    );
     let request = Request {
         project: project.as_ref(),
         parts,
@@ -150,7 +153,7 @@ pub fn uninstall(dir: &Path, flags: &PartsArgs, out: Output) -> Result<ExitCode>
         flags.dry_run,
     );
     if leaves_man_page && !flags.dry_run {
-        install::leave_manual(project.as_ref())?;
+        install::release_man_page(project.as_ref())?;
         out.advise(
             "The man page stays for your other repositories; `git pcc uninstall --man` removes it",
         );
@@ -173,10 +176,10 @@ fn show(
         let state = paint(if part.installed { GOOD } else { DIM }, format!("{state:17}"));
         let name = paint(BOLD, format!("{:17}", part_name(part.part)));
 
-        let mut text = format!("{name}  {state}  {}\n", line(&part.location));
+        let mut text = format!("{name}  {state}  {}\n", escape_line(&part.location));
         if lists_files {
             for file in &part.changed {
-                text += &format!("    {}\n", line(file));
+                text += &format!("    {}\n", escape_line(file));
             }
         }
         text

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
-use pcc_core::units::count;
+use pcc_core::terminal::escape_line;
+use pcc_core::units::count_noun;
 use pcc_repo::project::Project;
 use pcc_run::Task;
 use pcc_workflow::batch::{Update, Watcher};
@@ -15,8 +15,10 @@ use pcc_workflow::land::{Item, Method, Outcome, Report, Request, Synced};
 
 use super::args::LandArgs;
 use super::live::Live;
-use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint, some_of};
-use super::sandbox::{self, with_feed};
+use super::output::{
+    self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, format_short_list, hanging, paint,
+};
+use super::sandbox::{self, with_events_async};
 use super::{Exit, rebase, summary};
 
 pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
@@ -42,11 +44,11 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     let options = Options {
         check: args.check,
         fix: args.fix,
-        common: sandbox::request(Task::Nothing, args.options.choices()?),
+        common: sandbox::request(Task::Nothing, args.options.into_run_options()?),
         watcher: labelling(),
     };
     let project = Project::open(dir)?;
-    let report = with_feed(async |feed| {
+    let report = with_events_async(async |feed| {
         pcc_workflow::land::driver::land(&project, &request, &options, feed).await
     })?;
     out.result(&report, || describe(&report));
@@ -78,22 +80,22 @@ pub fn describe(report: &Report) -> String {
     let mut text = String::new();
     for Synced { branch, upstream, .. } in &report.fast_forwarded {
         let verb = if report.dry_run { "Would fast-forward" } else { "Fast-forwarded" };
-        text += &format!("{verb} {} to {}\n", line(branch), line(upstream));
+        text += &format!("{verb} {} to {}\n", escape_line(branch), escape_line(upstream));
     }
     for item in &report.sessions {
         text += &describe_item(item, report.method);
     }
     for Synced { branch, upstream, .. } in &report.pushed {
-        text += &format!("Pushed {} to {}\n", line(branch), line(upstream));
+        text += &format!("Pushed {} to {}\n", escape_line(branch), escape_line(upstream));
     }
     if !report.archived.is_empty() {
         let verb = if report.dry_run { "Would archive" } else { "Archived" };
         let names: Vec<_> = report.archived.iter().map(ToString::to_string).collect();
-        text += &format!("{verb} {}\n", some_of(&names));
+        text += &format!("{verb} {}\n", format_short_list(&names));
     }
     if !report.rebased.is_empty() {
         let names: Vec<_> = report.rebased.iter().map(|session| session.name.to_string()).collect();
-        text += &format!("Rebased {}\n", some_of(&names));
+        text += &format!("Rebased {}\n", format_short_list(&names));
     }
     for session in &report.rebased {
         if let Some(files) = resolved(&session.resolved) {
@@ -108,12 +110,12 @@ pub fn describe(report: &Report) -> String {
 
 /// Names every file, however many there are, since nobody has read what is in them now.
 pub(super) fn resolved(paths: &[String]) -> Option<String> {
-    let names = paths.iter().map(|path| line(path)).collect::<Vec<_>>().join(", ");
+    let names = paths.iter().map(|path| escape_line(path)).collect::<Vec<_>>().join(", ");
     if paths.is_empty() { None } else { Some(format!("resolved by structure: {names}")) }
 }
 
 fn describe_item(item: &Item, requested: Method) -> String {
-    let target = line(item.target.as_deref().unwrap_or("its target"));
+    let target = escape_line(item.target.as_deref().unwrap_or("its target"));
     let reason = hanging(item.reason.as_deref().unwrap_or_default(), 2);
     let details = paint(DIM, format!("({})", landing_details(item, requested).join("; ")));
     let verdict = match item.outcome {
@@ -142,7 +144,7 @@ fn describe_item(item: &Item, requested: Method) -> String {
 
 /// Returns the notes that follow a landing in parentheses.
 fn landing_details(item: &Item, requested: Method) -> Vec<String> {
-    let mut details = vec![count(item.commits, "commit")];
+    let mut details = vec![count_noun(item.commits, "commit")];
     if let Some(used) = item.method
         && used != requested
     {

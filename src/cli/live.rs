@@ -5,9 +5,9 @@ use std::io::{self, IsTerminal, Write};
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 use pcc_core::error::OrLog;
-use pcc_core::terminal::{self, line};
-use pcc_core::{Entry, Event, units};
-use pcc_run::{EventSink, Shown};
+use pcc_core::terminal::{self, escape_line};
+use pcc_core::{Event, LogEntry, units};
+use pcc_run::{EventSink, WatcherItem};
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::output::{ACCENT, BAD, CAUTION, DIM, eprint, hanging, paint, print, print_bytes, width};
@@ -47,7 +47,7 @@ impl Live {
     }
 
     /// Returns a sink that prints its events. A command's stdout is cleaned only if it goes to a terminal.
-    pub fn into_feed(mut self) -> EventSink {
+    pub fn into_event_sink(mut self) -> EventSink {
         if self.streams != Streams::Split || io::stdout().is_terminal() {
             return EventSink::new(move |entry| {
                 self.show(entry);
@@ -55,11 +55,11 @@ impl Live {
         }
         let mut is_open = true;
         EventSink::with_exact_stdout(move |shown| match shown {
-            Shown::Entry(entry) => {
+            WatcherItem::Entry(entry) => {
                 self.show(&entry);
             }
             // Nothing is written after a failure, so that the output has no hole in it.
-            Shown::Stdout(bytes) if is_open => {
+            WatcherItem::Stdout(bytes) if is_open => {
                 is_open = print_bytes(&bytes);
                 if !is_open {
                     interrupt_the_run();
@@ -68,12 +68,12 @@ impl Live {
                     self.is_mid_line = *last != b'\n';
                 }
             }
-            Shown::Stdout(_) => {}
+            WatcherItem::Stdout(_) => {}
         })
     }
 
     /// Prints one event. Returns false once nobody is reading.
-    pub fn show(&mut self, entry: &Entry) -> bool {
+    pub fn show(&mut self, entry: &LogEntry) -> bool {
         if let Event::Sending { what, sent, total } = &entry.event {
             self.show_upload(what, *sent, *total);
         } else if let Some(bar) = self.upload.take() {
@@ -83,7 +83,7 @@ impl Live {
             Event::Sending { what, sent, total }
                 if sent == total && *total >= MIN_REPORTED_UPLOAD_BYTES =>
             {
-                paint(DIM, format!("sent {what}, {}", units::size(*total)))
+                paint(DIM, format!("sent {what}, {}", units::format_size(*total)))
             }
             Event::Sending { .. } => return true,
             Event::Stdout { text } => {
@@ -95,11 +95,13 @@ impl Live {
             Event::Note { text } => paint(DIM, self.wrap("", text)),
             Event::Warning { text } => self.labelled_text(CAUTION, "warning:", text),
             Event::Said { text } => self.wrap("", text),
-            Event::Tool { name, detail } => self.labelled_text(ACCENT, &line(name), &line(detail)),
-            Event::ToolFailed { text } => self.labelled_text(BAD, "failed:", &line(text)),
+            Event::Tool { name, detail } => {
+                self.labelled_text(ACCENT, &escape_line(name), &escape_line(detail))
+            }
+            Event::ToolFailed { text } => self.labelled_text(BAD, "failed:", &escape_line(text)),
         };
         let seconds = entry.elapsed_ms / 1000;
-        let cost = entry.cost_usd.map(units::dollars).unwrap_or_default();
+        let cost = entry.cost_usd.map(units::format_dollars).unwrap_or_default();
         let margin = paint(DIM, format!("{:>3}:{:02} {cost:>7}", seconds / 60, seconds % 60));
         let margin = if self.label.is_empty() { margin } else { self.label.clone() };
         self.end_line();
@@ -137,7 +139,7 @@ impl Live {
         };
         hanging(
             &textwrap::fill(
-                &terminal::block(text),
+                &terminal::sanitize_text(text),
                 textwrap::Options::new(room).initial_indent(first_indent),
             ),
             MARGIN,
@@ -150,7 +152,7 @@ impl Live {
 
     /// Prints a program's own output, cleaned for the terminal.
     fn pass_through(&mut self, text: &str, to_stdout: bool) -> bool {
-        let text = terminal::block(text);
+        let text = terminal::sanitize_text(text);
         if !self.label.is_empty() {
             return text.lines().all(|text| eprint(&format!("{} {text}\n", self.label)));
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::{Context, Result};
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_merge::{Allowed, Declined};
 use pcc_repo::integration::merge_driver::{Outcome, Request};
 
@@ -54,7 +54,11 @@ pub fn merge_file(dir: &Path, args: &MergeFileArgs, out: Output) -> Result<ExitC
     };
     if let Some(note) = note {
         // The line has no style, so that the driver need not start git to ask about colour.
-        output::eprint(&format!("git-pcc: {}: {}\n", line(&report.path), line(&note)));
+        output::eprint(&format!(
+            "git-pcc: {}: {}\n",
+            escape_line(&report.path),
+            escape_line(&note)
+        ));
     }
     Ok(Exit::when(matches!(report.outcome, Outcome::Clean | Outcome::Resolved)))
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_core::units;
 use pcc_repo::coordination::merges::{self, Check, Event, Merge, Subscription};
 use pcc_repo::project::Project;
@@ -21,16 +21,16 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 fn describe_merge(merge: &Merge) -> String {
     format!(
         "{} was merged into {} ({}, {})\n",
-        paint(BOLD, line(&merge.branch)),
-        line(&merge.target),
+        paint(BOLD, escape_line(&merge.branch)),
+        escape_line(&merge.target),
         words(merge.how),
         merge.commit.short()
     )
 }
 
 fn describe_check(check: &Check) -> String {
-    let branch = paint(BOLD, line(&check.branch));
-    let target = line(check.target.as_deref().unwrap_or("a target"));
+    let branch = paint(BOLD, escape_line(&check.branch));
+    let target = escape_line(check.target.as_deref().unwrap_or("a target"));
     match (&check.merge, check.unmerged_commits) {
         (Some(merge), _) => describe_merge(merge),
         _ if check.reverted => {
@@ -42,7 +42,7 @@ fn describe_check(check: &Check) -> String {
         (None, 0) => format!("{branch} is not merged: it is not known to have made any commit\n"),
         (None, count) => format!(
             "{branch} is not merged: it has {} that {target} lacks\n",
-            units::count(count, "commit")
+            units::count_noun(count, "commit")
         ),
     }
 }
@@ -70,7 +70,7 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
 fn list_subscriptions(project: &Project, out: Output) -> Result<()> {
     let subscriptions = merges::subscriptions(project)?;
     let row = |Subscription { branch, session, since, .. }: &Subscription| {
-        [(BOLD, branch.clone()), plain(session.to_string()), plain(units::age(*since))]
+        [(BOLD, branch.clone()), plain(session.to_string()), plain(units::format_age(*since))]
     };
     out.result(&json!({ "subscriptions": subscriptions }), || {
         table::unless_empty(["BRANCH", "SESSION", "AGE"], subscriptions.iter().map(row).collect())
@@ -89,7 +89,7 @@ fn list_merges(project: &Project, out: Output) -> Result<()> {
             plain(&merge.target),
             plain(words(merge.how)),
             plain(merge.commit.short()),
-            plain(units::age(merge.detected_at) + " ago"),
+            plain(units::format_age(merge.detected_at) + " ago"),
         ]
     };
     out.paged(&json!({ "merges": events }), || {
@@ -110,12 +110,12 @@ pub fn watch(dir: &Path, polling: &Polling, out: Output) -> Result<ExitCode> {
     let mut last_failure = None;
     loop {
         let project = Project::open(dir)?;
-        let refreshed = super::sandbox::with_feed(async |events| {
+        let refreshed = super::sandbox::with_events_async(async |events| {
             pcc_workflow::publish::refresh(&project, events).await
         })?;
         let (events, failure) = merges::poll(&project, last_id)?;
         let failure = failure
-            .map(|error| error.sentence())
+            .map(|error| error.with_next_step())
             .or(refreshed.refused.first().map(|refused| refused.reason.clone()));
         let failure =
             failure.map(|error| format!("only what was fetched before is looked at: {error}"));
@@ -164,7 +164,7 @@ pub fn subscribe(dir: &Path, args: &SubscribeArgs, out: Output) -> Result<ExitCo
         Some(merge) => describe_merge(merge),
         None => format!(
             "This session will be told when {} is merged\n",
-            paint(BOLD, line(&check.branch))
+            paint(BOLD, escape_line(&check.branch))
         ),
     });
     Ok(Exit::when(true))

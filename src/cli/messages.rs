@@ -25,18 +25,18 @@ pub fn render_sent(sent: &notifications::Sent) -> Rendered {
         let refusals = paint(DIM, "There is no other session, so nothing was sent") + "\n";
         return Rendered { refusals, ..Rendered::default() };
     }
-    Rendered::new(format!("Sent to {}\n", output::some_of(&names)))
+    Rendered::new(format!("Sent to {}\n", output::format_short_list(&names)))
 }
 
 pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {
     let inbox = inbox::inbox(&Project::open(dir)?, args.name.as_deref(), args.all)?;
-    let item = |message: &notifications::Item| {
+    let item = |message: &notifications::Notification| {
         let source =
             message.from.as_ref().map_or(words(message.kind), |name| format!("from {name}"));
         format!(
             "{} {}\n  {}\n",
             paint(BOLD, source),
-            paint(DIM, units::age(message.at) + " ago"),
+            paint(DIM, units::format_age(message.at) + " ago"),
             hanging(&message.text, 2)
         )
     };

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_core::{SessionName, lossy_path, units};
-use pcc_repo::oplog::{self, Logged};
+use pcc_repo::oplog::{self, LogLine};
 use pcc_repo::project::Project;
 use pcc_repo::state::sessions::Sessions;
 use pcc_repo::undo::{self, Request, Restored};
@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::Exit;
 use super::args::{LogArgs, ShowArgs, UndoArgs};
-use super::output::{self, BOLD, DIM, Output, Rendered, paint, some_of, words};
+use super::output::{self, BOLD, DIM, Output, Rendered, format_short_list, paint, words};
 use super::table::{self, Cell, number, plain};
 
 /// Returns the name of the session that the user means, which may have been removed.
@@ -42,7 +42,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     let advice = match name {
         _ if !operations.is_empty() => format!(
             "`git pcc undo ID` brings one back, and `git pcc show ID PATH` prints one of its files. Each is kept for {}.",
-            units::duration(oplog::expiry(&project)?)
+            units::format_duration(oplog::retention_period(&project)?)
         ),
         Some(name) => format!("The log has nothing of a session named {name}"),
         None => "The log is empty".to_owned(),
@@ -51,7 +51,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
-fn log_row(operation: &Logged) -> [Cell; 7] {
+fn log_row(operation: &LogLine) -> [Cell; 7] {
     let mut notes = Vec::new();
     if let Some(moved) = &operation.moved {
         notes.push(format!("{} from {} to {}", moved.branch, moved.from.short(), moved.to.short()));
@@ -66,11 +66,11 @@ fn log_row(operation: &Logged) -> [Cell; 7] {
         notes.push("undone".to_owned());
     }
     if !operation.left_out.is_empty() {
-        notes.push(format!("without {}", some_of(&operation.left_out)));
+        notes.push(format!("without {}", format_short_list(&operation.left_out)));
     }
     [
         (BOLD, operation.id.to_string()),
-        plain(units::age(operation.at)),
+        plain(units::format_age(operation.at)),
         plain(words(operation.kind)),
         (BOLD, operation.session.to_string()),
         plain(operation.head.as_ref().map_or("-", |head| head.short())),
@@ -90,7 +90,10 @@ pub fn show(dir: &Path, args: &ShowArgs, out: Output) -> Result<ExitCode> {
     let Some(path) = path else {
         let files = source.differences()?;
         out.paged(&json!({ "commit": source.commit, "files": files }), || {
-            files.iter().map(|file| format!("{:8}  {}\n", file.change, line(&file.path))).collect()
+            files
+                .iter()
+                .map(|file| format!("{:8}  {}\n", file.change, escape_line(&file.path)))
+                .collect()
         });
         if files.is_empty() {
             out.advise("It has no uncommitted changes");
@@ -123,7 +126,7 @@ pub fn render_undo(report: &undo::Report, dry_run: bool) -> Rendered {
     let mut rendered = Rendered::default();
     for moved in &report.branches {
         let verb = if dry_run { "Would move" } else { "Moved" };
-        let branch = paint(BOLD, line(&moved.branch));
+        let branch = paint(BOLD, escape_line(&moved.branch));
         rendered.result +=
             &format!("{verb} {branch} from {} to {}\n", moved.from.short(), moved.to.short());
     }
@@ -137,7 +140,7 @@ pub fn render_undo(report: &undo::Report, dry_run: bool) -> Rendered {
         let ids: Vec<_> = report.passed_over.iter().map(u64::to_string).collect();
         rendered.advice.push(format!(
             "Skipped what others asked for: {}. `git pcc undo ID` takes one of those back.",
-            some_of(&ids)
+            format_short_list(&ids)
         ));
     }
     let has_overwritten =
@@ -158,15 +161,15 @@ fn describe_restored(session: &Restored, dry_run: bool) -> String {
     if let Some(old_name) = &session.renamed_from {
         text += &format!("{old_name}, whose name, folder or branch is taken, as ");
     }
-    let branch = session.branch.as_deref().map_or("a detached HEAD".to_owned(), line);
+    let branch = session.branch.as_deref().map_or("a detached HEAD".to_owned(), escape_line);
     text += &format!("{} on {branch}", paint(BOLD, &session.name));
     if session.dirty_files > 0 {
-        text += &format!(", with {}", units::count(session.dirty_files, "uncommitted file"));
+        text += &format!(", with {}", units::count_noun(session.dirty_files, "uncommitted file"));
     }
-    text += &format!("\n  {}\n", line(&session.worktree));
+    text += &format!("\n  {}\n", escape_line(&session.worktree));
 
     if session.commits_taken_off > 0 {
-        let commits = units::count(session.commits_taken_off, "later commit");
+        let commits = units::count_noun(session.commits_taken_off, "later commit");
         text += &format!("  This takes {commits} off the branch\n");
     }
     for (heading, paths) in [
@@ -175,7 +178,7 @@ fn describe_restored(session: &Restored, dry_run: bool) -> String {
         ("Not saved, and so not back", &session.left_out),
     ] {
         if !paths.is_empty() {
-            text += &format!("  {heading}: {}\n", some_of(paths));
+            text += &format!("  {heading}: {}\n", format_short_list(paths));
         }
     }
     text

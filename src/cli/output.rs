@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::screen::{self, Stream};
 use super::{pager, progress};
 
-pub use pcc_core::units::some_of;
+pub use pcc_core::units::format_short_list;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -38,13 +38,13 @@ pub fn width(stream: impl std::os::fd::AsFd) -> Option<usize> {
 
 /// Cleans untrusted text for a terminal, and indents every line but the first.
 pub fn hanging(text: &str, indent: usize) -> String {
-    terminal::block(text).trim_end().replace('\n', &format!("\n{:indent$}", ""))
+    terminal::sanitize_text(text).trim_end().replace('\n', &format!("\n{:indent$}", ""))
 }
 
 /// Makes a file's line safe for a terminal. Tabs stay, and other control characters are spelled out rather than
 /// dropped, since a reviewer must see all that is there.
 pub fn spelled_out(text: &str) -> String {
-    text.split('\t').map(terminal::line).collect::<Vec<_>>().join("\t")
+    text.split('\t').map(terminal::escape_line).collect::<Vec<_>>().join("\t")
 }
 
 /// Prints to stdout, and returns false once nobody is reading. The text may hold git-pcc's own styles, and nothing
@@ -109,7 +109,7 @@ pub fn ask(question: &str) -> Option<String> {
 /// Prints a path byte for byte, as a script needs it, unless a terminal would read its bytes as commands.
 pub fn print_path(path: &Path) -> bool {
     if screen::ends_on_a_terminal() {
-        return print(&format!("{}\n", terminal::line(&path.to_string_lossy())));
+        return print(&format!("{}\n", terminal::escape_line(&path.to_string_lossy())));
     }
     print_bytes(&[path.as_os_str().as_bytes(), b"\n"].concat())
 }
@@ -122,12 +122,12 @@ pub fn print_bytes(bytes: &[u8]) -> bool {
 
 /// Quotes a word for a shell command that the user may paste.
 pub fn quoted(text: &str) -> String {
-    terminal::line(&shlex::try_quote(text).unwrap_or_default())
+    terminal::escape_line(&shlex::try_quote(text).unwrap_or_default())
 }
 
 /// Returns an enum's name in JSON with spaces for underscores, or a dash if it has none.
 pub fn words(value: impl Serialize) -> String {
-    let name = pcc_core::name_of(value);
+    let name = pcc_core::variant_name(value);
     if name.is_empty() { "-".to_owned() } else { name.replace('_', " ") }
 }
 

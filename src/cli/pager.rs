@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::process::Stdio;
 
 use pcc_core::error::OrLog;
-use pcc_core::process::{Process, find_program, variable};
+use pcc_core::process::{Process, env_var, find_program};
 
 use super::{output, progress, screen};
 
@@ -35,7 +35,7 @@ fn may_exist(pager: &str) -> bool {
 fn run_pager(pager: &str, text: &str) -> bool {
     let plain = anstream::adapter::strip_str(text).to_string();
     let text = if screen::has_colour_in_a_pager() { text } else { &plain };
-    let variable_or = |name, gits_default: &str| variable(name).unwrap_or(gits_default.to_owned());
+    let variable_or = |name, gits_default: &str| env_var(name).unwrap_or(gits_default.to_owned());
     let pager = Process::shell_line(pager)
         .env("LESS", variable_or("LESS", "FRX"))
         .env("LV", variable_or("LV", "-c"));
@@ -45,7 +45,7 @@ fn run_pager(pager: &str, text: &str) -> bool {
     };
     std::thread::scope(|scope| {
         scope.spawn(move || writer.write_all(text.as_bytes()).or_trace("the pager has exited"));
-        let status = pager.stdin(Stdio::from(reader)).attend(drop);
+        let status = pager.stdin(Stdio::from(reader)).run_on_terminal(drop);
         status.or_log("cannot run the pager").is_some_and(|status| status != NOT_FOUND)
     })
 }

@@ -4,15 +4,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_repo::project::Project;
-use pcc_repo::state::pull_requests::{Checks, PullRequestStatus, State};
+use pcc_repo::state::pull_requests::{ChecksState, PullRequestState, PullRequestStatus};
 use pcc_workflow::publish::{self, Options, Published, Report};
 
 use super::Exit;
 use super::args::PrArgs;
 use super::output::{ACCENT, BAD, BOLD, DIM, GOOD, Output, hanging, paint, words};
-use super::sandbox::with_feed;
+use super::sandbox::with_events_async;
 use super::table::Cell;
 
 pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
@@ -26,7 +26,7 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
         trust: args.trust,
         skips_hooks: args.no_verify,
     };
-    let report = with_feed(async |events| {
+    let report = with_events_async(async |events| {
         if args.refresh {
             publish::refresh(&project, events).await
         } else {
@@ -34,19 +34,19 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
         }
     })?;
     out.result(&report, || describe(&report));
-    if report.pull_requests.is_empty() && report.is_good() {
+    if report.pull_requests.is_empty() && report.is_success() {
         out.advise("No pull request is known to be open.");
     }
-    Ok(Exit::when(report.is_good()))
+    Ok(Exit::when(report.is_success()))
 }
 
 /// Returns a pull request's number and state, such as `#12 draft, failing`.
 pub fn status_cell(pull_request: &PullRequestStatus) -> Cell {
     let checks = if pull_request.state.is_open() { pull_request.checks } else { None };
     let style = match (pull_request.state, checks) {
-        (State::Merged, _) | (_, Some(Checks::Passing)) => GOOD,
-        (_, Some(Checks::Failing)) => BAD,
-        (State::Closed, _) => DIM,
+        (PullRequestState::Merged, _) | (_, Some(ChecksState::Passing)) => GOOD,
+        (_, Some(ChecksState::Failing)) => BAD,
+        (PullRequestState::Closed, _) => DIM,
         _ => ACCENT,
     };
 
@@ -66,11 +66,15 @@ pub fn describe(report: &Report) -> String {
             "{} {verb} {}  {}\n",
             paint(BOLD, &seen.name),
             paint(style, status),
-            line(&seen.url)
+            escape_line(&seen.url)
         );
     }
     for refused in &report.refused {
-        text += &format!("{}: {}\n", paint(BAD, line(&refused.name)), hanging(&refused.reason, 2));
+        text += &format!(
+            "{}: {}\n",
+            paint(BAD, escape_line(&refused.name)),
+            hanging(&refused.reason, 2)
+        );
     }
     text
 }

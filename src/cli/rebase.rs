@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use pcc_core::SessionName;
 use pcc_core::error::Result;
-use pcc_core::process::variable;
-use pcc_core::terminal::line;
-use pcc_core::units::count;
-use pcc_repo::integration::rebase::{Conflict, Outcome, Rebased, Report, Request};
+use pcc_core::process::env_var;
+use pcc_core::terminal::escape_line;
+use pcc_core::units::count_noun;
+use pcc_repo::integration::rebase::{Conflict, Outcome, Report, Request, SessionReport};
 use pcc_repo::project::Project;
 
 use super::Exit;
@@ -18,7 +18,7 @@ use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, Output, Rendered, hanging, pa
 
 pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
     // Claude Code sets this for the commands that its agent runs.
-    let is_from_its_agent = variable("CLAUDE_CODE_SESSION_ID").is_some();
+    let is_from_its_agent = env_var("CLAUDE_CODE_SESSION_ID").is_some();
     let request = Request {
         names: args.names,
         all: args.all,
@@ -29,7 +29,7 @@ pub fn rebase(dir: &Path, args: RebaseArgs, out: Output) -> Result<ExitCode> {
     };
     let report = pcc_repo::integration::rebase::rebase(&Project::open(dir)?, &request)?;
     out.rendered(&report, render(&report));
-    Ok(Exit::when(report.is_good()))
+    Ok(Exit::when(report.is_success()))
 }
 
 pub fn render(report: &Report) -> Rendered {
@@ -44,15 +44,19 @@ pub fn render(report: &Report) -> Rendered {
     rendered
 }
 
-fn describe(session: &Rebased, is_dry_run: bool) -> String {
-    let onto = line(session.onto.as_deref().unwrap_or("its target"));
+fn describe(session: &SessionReport, is_dry_run: bool) -> String {
+    let onto = escape_line(session.onto.as_deref().unwrap_or("its target"));
     let dropped = if session.dropped > 0 {
         format!(", leaving out {} that need not go there", session.dropped)
     } else {
         String::new()
     };
     let moved = |verb: &str| {
-        format!("{} onto {onto}: {}{dropped}", paint(GOOD, verb), count(session.commits, "commit"))
+        format!(
+            "{} onto {onto}: {}{dropped}",
+            paint(GOOD, verb),
+            count_noun(session.commits, "commit")
+        )
     };
     let verdict = match session.outcome {
         Outcome::Rebased => moved("was rebased"),
@@ -60,7 +64,7 @@ fn describe(session: &Rebased, is_dry_run: bool) -> String {
         Outcome::UpToDate => format!("is up to date with {onto}"),
         Outcome::Merged => "has been merged; `git pcc cleanup` removes it".to_owned(),
         Outcome::Conflict if is_dry_run => format!("{} with {onto}", paint(BAD, "would conflict")),
-        Outcome::Conflict if session.conflicts.iter().any(Conflict::is_a_fault) => format!(
+        Outcome::Conflict if session.conflicts.iter().any(Conflict::is_bad_clean_merge) => format!(
             "{} with {onto}, and is as it was; run `git rebase {onto}` inside it, and correct the result",
             paint(BAD, "conflicts")
         ),
@@ -93,11 +97,11 @@ fn describe(session: &Rebased, is_dry_run: bool) -> String {
 /// Renders one conflict as indented lines.
 pub fn conflict(conflict: &Conflict) -> String {
     let symbol = conflict.symbol.as_ref().map(|name| format!("::{name}")).unwrap_or_default();
-    let explanation = conflict.explanation().map(|text| format!("    {}\n", line(&text)));
+    let explanation = conflict.explanation().map(|text| format!("    {}\n", escape_line(&text)));
     let source = conflict.commit.as_ref().map_or("uncommitted work", |id| id.short());
     format!(
         "  {}  {}\n{}",
-        line(&(conflict.path.clone() + &symbol)),
+        escape_line(&(conflict.path.clone() + &symbol)),
         paint(DIM, format!("{}, in {source}", kind(&conflict.kind.to_string()))),
         explanation.unwrap_or_default()
     )

@@ -4,20 +4,20 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
-use pcc_core::units::{self, count, first_of};
+use pcc_core::terminal::escape_line;
+use pcc_core::units::{self, count_noun, format_partial_list};
 use pcc_repo::oplog;
 use pcc_repo::project::Project;
 use pcc_repo::session::remove::{self, Obstacle, Removed, Report};
 
 use super::Exit;
 use super::args::RemoveArgs;
-use super::output::{ACCENT, BAD, BOLD, Output, Rendered, paint, some_of};
+use super::output::{ACCENT, BAD, BOLD, Output, Rendered, format_short_list, paint};
 
 pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     // An invalid expiry is refused before anything is removed.
-    oplog::expiry(&project)?;
+    oplog::retention_period(&project)?;
     let report = remove::remove_sessions(
         &project,
         &pcc_repo::session::remove::Request {
@@ -35,9 +35,9 @@ pub fn render(project: &Project, report: &Report, dry_run: bool) -> Rendered {
         Rendered::new(report.removed.iter().map(|removed| describe(removed, dry_run)).collect());
     if !report.removed.is_empty()
         && !dry_run
-        && let Ok(expiry) = oplog::expiry(project)
+        && let Ok(expiry) = oplog::retention_period(project)
     {
-        let expiry = units::duration(expiry);
+        let expiry = units::format_duration(expiry);
         let exception = deleted_caveat(&report.removed);
         rendered
             .advice
@@ -71,7 +71,11 @@ pub fn deleted_caveat(removed: &[Removed]) -> &'static str {
 fn describe_obstacle(obstacle: &Obstacle) -> String {
     match obstacle {
         Obstacle::Dirty { count: total, paths } => {
-            format!("{} (dirty): {}", count(*total, "uncommitted file"), first_of(paths, *total))
+            format!(
+                "{} (dirty): {}",
+                count_noun(*total, "uncommitted file"),
+                format_partial_list(paths, *total)
+            )
         }
         Obstacle::Unmerged { count: total, target, commits } => {
             let newest: Vec<String> = commits
@@ -79,27 +83,27 @@ fn describe_obstacle(obstacle: &Obstacle) -> String {
                 .rev()
                 .map(|commit| format!("{} {}", commit.id.short(), commit.subject))
                 .collect();
-            let place = target.as_deref().map_or("any other branch".to_owned(), line);
+            let place = target.as_deref().map_or("any other branch".to_owned(), escape_line);
             format!(
                 "{}, not on {place}: {}",
-                count(*total, "unmerged commit"),
-                first_of(&newest, *total)
+                count_noun(*total, "unmerged commit"),
+                format_partial_list(&newest, *total)
             )
         }
         Obstacle::InProgress { operation } => format!("an unfinished {operation}"),
         Obstacle::Locked { reason } if reason.is_empty() => {
             "a lock from `git worktree lock`".to_owned()
         }
-        Obstacle::Locked { reason } => format!("a lock: {}", line(reason)),
+        Obstacle::Locked { reason } => format!("a lock: {}", escape_line(reason)),
         Obstacle::SubmoduleCommits { submodules } => {
-            format!("submodule commits that no remote has: {}", some_of(submodules))
+            format!("submodule commits that no remote has: {}", format_short_list(submodules))
         }
     }
 }
 
 pub fn describe(removed: &Removed, dry_run: bool) -> String {
     let verb = if dry_run { "Would remove" } else { "Removed" };
-    let branch = match removed.branch.as_deref().map(line) {
+    let branch = match removed.branch.as_deref().map(escape_line) {
         Some(branch) if removed.branch_deleted => format!(" and its branch {branch}"),
         Some(branch) => format!("; its branch {branch} stays"),
         None => String::new(),
@@ -107,21 +111,24 @@ pub fn describe(removed: &Removed, dry_run: bool) -> String {
     let mut text = format!("{verb} {}{branch}\n", paint(BOLD, &removed.name));
 
     if removed.was_missing {
-        text += &format!("  Its folder was missing: {}\n", line(&removed.worktree));
+        text += &format!("  Its folder was missing: {}\n", escape_line(&removed.worktree));
     }
     if let Some(error) = &removed.branch_error {
-        text += &format!("  {}\n", line(error));
+        text += &format!("  {}\n", escape_line(error));
     }
     for obstacle in &removed.forced {
         text += &format!("  With {}\n", describe_obstacle(obstacle));
     }
     if !removed.ignored_kept.is_empty() {
-        text += &format!("  Not in git, and kept for undo: {}\n", some_of(&removed.ignored_kept));
+        text += &format!(
+            "  Not in git, and kept for undo: {}\n",
+            format_short_list(&removed.ignored_kept)
+        );
     }
     if !removed.ignored_deleted.is_empty() {
         text += &format!(
             "  Deleted, since it can be made again: {}\n",
-            some_of(&removed.ignored_deleted)
+            format_short_list(&removed.ignored_deleted)
         );
     }
     text

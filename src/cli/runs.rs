@@ -3,20 +3,20 @@
 use std::process::ExitCode;
 
 use pcc_core::error::Result;
-use pcc_core::terminal::{excerpt, line};
+use pcc_core::terminal::{escape_line, excerpt};
 use pcc_core::{Outcome, RunReport, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs::{self, State};
 use pcc_run::block_on;
 use pcc_run::control::{self, Change};
-use pcc_run::manage::{self, Listed};
+use pcc_run::manage::{self, ListedRun};
 use serde_json::json;
 
 use super::Exit;
 use super::args::{DownloadArgs, LogsArgs};
 use super::live::{Live, Streams};
 use super::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, Output, words};
-use super::sandbox::with_feed;
+use super::sandbox::with_events_async;
 use super::summary::{style, summary};
 use super::table::{self, or_dash, plain};
 
@@ -43,8 +43,8 @@ pub fn list(project: &Project, all: bool, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
-fn listing(runs: &[Listed]) -> String {
-    let row = |run: &Listed| {
+fn listing(runs: &[ListedRun]) -> String {
+    let row = |run: &ListedRun| {
         let report = &run.report;
         let state = match run.state {
             State::Running if run.awaits_collection => (CAUTION, "to collect".to_owned()),
@@ -59,9 +59,9 @@ fn listing(runs: &[Listed]) -> String {
             state,
             plain(words(run.health)),
             or_dash(run.cpu_percent.map(|percent| format!("{percent:.0}%"))),
-            or_dash(run.memory_bytes.map(units::size)),
-            plain(units::milliseconds(report.duration_ms)),
-            or_dash(report.cost_usd.map(units::dollars)),
+            or_dash(run.memory_bytes.map(units::format_size)),
+            plain(units::format_milliseconds(report.duration_ms)),
+            or_dash(report.cost_usd.map(units::format_dollars)),
             (DIM, report.id.to_string()),
             plain(excerpt(&report.task, 40)),
         ]
@@ -110,10 +110,10 @@ pub fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<Ex
     };
     let report = block_on(pcc_run::download::download(project, &request))?;
     out.result(&report, || {
-        let files = units::count(report.files, "file");
-        let mut text = format!("Copied {files} to {}", line(&report.output));
+        let files = units::count_noun(report.files, "file");
+        let mut text = format!("Copied {files} to {}", escape_line(&report.output));
         if report.skipped > 0 {
-            text += &format!(", leaving out {}", units::count(report.skipped, "link"));
+            text += &format!(", leaving out {}", units::count_noun(report.skipped, "link"));
         }
         text + "\n"
     });
@@ -121,25 +121,28 @@ pub fn download(project: Project, args: &DownloadArgs, out: Output) -> Result<Ex
 }
 
 pub fn kill(project: Project, name: &str, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |events| manage::kill(project, name, events).await)?;
+    let report = with_events_async(async |events| manage::kill(project, name, events).await)?;
     show(&report, out);
     Ok(Exit::when(report.outcome != Outcome::ImportFailed))
 }
 
 pub fn collect(project: Project, name: &str, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |events| control::collect(project, name, events).await)?;
+    let report = with_events_async(async |events| control::collect(project, name, events).await)?;
     show(&report, out);
-    Ok(Exit::when(report.is_good() && report.outcome != Outcome::Running))
+    Ok(Exit::when(report.is_ok_so_far() && report.outcome != Outcome::Running))
 }
 
 pub fn change(project: Project, name: &str, change: Change, out: Output) -> Result<ExitCode> {
-    let report = with_feed(async |events| control::change(project, name, change, events).await)?;
+    let report =
+        with_events_async(async |events| control::change(project, name, change, events).await)?;
     out.result(&json!({ "runs": [report] }), || match change {
         Change::Pause => {
             format!("{0} is paused; `git pcc sandbox unpause {0}` lets it go on\n", report.name)
         }
         Change::Unpause => format!("{} goes on\n", report.name),
-        Change::Extend(more) => format!("{} has {} more\n", report.name, units::duration(more)),
+        Change::Extend(more) => {
+            format!("{} has {} more\n", report.name, units::format_duration(more))
+        }
     });
     Ok(Exit::when(true))
 }

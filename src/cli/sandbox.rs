@@ -56,13 +56,13 @@ pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<Exit
 }
 
 /// Runs asynchronous work, and shows its events on stderr.
-pub fn with_feed<T>(work: impl AsyncFnOnce(&EventSink) -> Result<T>) -> Result<T> {
+pub fn with_events_async<T>(work: impl AsyncFnOnce(&EventSink) -> Result<T>) -> Result<T> {
     with_events(|events| block_on(work(events)))
 }
 
 /// Runs blocking work, and shows its events on stderr.
 pub fn with_events<T>(work: impl FnOnce(&EventSink) -> T) -> T {
-    let events = Live::new(Streams::Stderr).into_feed();
+    let events = Live::new(Streams::Stderr).into_event_sink();
     let result = work(&events);
     events.finish();
     result
@@ -82,9 +82,9 @@ pub fn read_prompt(project: &Project, args: &CommonArgs, resumes: bool) -> Resul
 /// Finds the plan that `--focus-phase` means when no prompt is given.
 fn find_plan(project: &Project) -> Result<PathBuf> {
     let root = project.repo.checkout().map_or_else(|| project.repo.main_checkout(), Path::to_owned);
-    let found = plan::USUAL_FILES.iter().map(|name| root.join(name)).find(|path| path.exists());
+    let found = plan::DEFAULT_FILES.iter().map(|name| root.join(name)).find(|path| path.exists());
     found.ok_or_else(|| {
-        Error::usage(format!("there is no {}", plan::USUAL_FILES.join(" or ")))
+        Error::usage(format!("there is no {}", plan::DEFAULT_FILES.join(" or ")))
             .hint("name the plan with --prompt-file")
     })
 }
@@ -108,7 +108,7 @@ fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         base: args.base,
         dry_run: args.dry_run,
         walks_away: args.common.walk_away,
-        options: RunOptions { allow_model: args.allow_model, ..args.common.choices()? },
+        options: RunOptions { allow_model: args.allow_model, ..args.common.into_run_options()? },
     };
     if detaches { run_detached(&project, request, out) } else { run_here(project, request, out) }
 }
@@ -123,7 +123,7 @@ fn resume(project: Project, args: ResumeArgs, out: Output) -> Result<ExitCode> {
         work,
         name: Some(name),
         walks_away: args.common.walk_away,
-        options: args.common.choices()?,
+        options: args.common.into_run_options()?,
         ..RunRequest::default()
     };
     if detaches { run_detached(&project, request, out) } else { run_here(project, request, out) }
@@ -137,7 +137,7 @@ fn run_detached(project: &Project, request: RunRequest, out: Output) -> Result<E
         live.show(entry);
     })?;
     show(&report, out);
-    Ok(Exit::when(report.is_good()))
+    Ok(Exit::when(report.is_ok_so_far()))
 }
 
 /// Supervises the run in this process, to its end.
@@ -147,7 +147,7 @@ fn run_here(project: Project, request: RunRequest, out: Output) -> Result<ExitCo
         matches!(request.task, Task::Command(_)) && !request.dry_run && !out.json;
     let streams = if command_owns_stdout { Streams::Split } else { Streams::Stderr };
 
-    let events = Live::new(streams).into_feed();
+    let events = Live::new(streams).into_event_sink();
     let report = block_on(pcc_run::launch(project, request, &events, |_| ()));
     events.finish();
     let report = report?;
@@ -157,7 +157,7 @@ fn run_here(project: Project, request: RunRequest, out: Output) -> Result<ExitCo
     } else {
         show(&report, out);
     }
-    Ok(Exit::when(report.is_good()))
+    Ok(Exit::when(report.is_ok_so_far()))
 }
 
 fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
@@ -176,7 +176,7 @@ fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
         no_cache: args.no_cache,
         remote,
     };
-    let image = with_feed(async |events| {
+    let image = with_events_async(async |events| {
         docker::build_sandbox_image(build, &events.provider_sender()).await
     })?;
     out.result(&json!({ "image": image }), || format!("Built {image}\n"));

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anstream::ColorChoice;
-use pcc_core::config::boolean;
-use pcc_core::process::variable;
+use pcc_core::config::parse_boolean;
+use pcc_core::process::env_var;
 use pcc_git::DisplaySettings;
 use rustix::fs::{FileType, fstat};
 
@@ -37,7 +37,7 @@ pub fn settings() -> &'static DisplaySettings {
 
 /// Whether git itself has put a pager on stdout, for `git -p pcc` or `pager.pcc`.
 pub fn is_in_gits_pager() -> bool {
-    variable("GIT_PAGER_IN_USE").is_some_and(|value| boolean(&value) == Ok(true))
+    env_var("GIT_PAGER_IN_USE").is_some_and(|value| parse_boolean(&value) == Ok(true))
         && fstat(io::stdout()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_fifo())
 }
 
@@ -48,7 +48,7 @@ pub fn ends_on_a_terminal() -> bool {
 
 /// Returns how many columns a result may use, or `None` unless it ends on a terminal.
 pub fn columns() -> Option<usize> {
-    let from_git = || if is_in_gits_pager() { variable("COLUMNS")?.parse().ok() } else { None };
+    let from_git = || if is_in_gits_pager() { env_var("COLUMNS")?.parse().ok() } else { None };
     super::output::width(io::stdout()).or_else(from_git).filter(|columns| *columns > 0)
 }
 
@@ -61,9 +61,9 @@ pub fn has_colour_in_a_pager() -> bool {
 }
 
 fn wants_colour(stream: Stream, is_paged: bool) -> bool {
-    if variable("NO_COLOR").is_some() {
+    if env_var("NO_COLOR").is_some() {
         return false;
-    } else if variable("CLICOLOR_FORCE").is_some() {
+    } else if env_var("CLICOLOR_FORCE").is_some() {
         return true;
     }
 
@@ -74,12 +74,12 @@ fn wants_colour(stream: Stream, is_paged: bool) -> bool {
         &["color.pcc", "color.ui"]
     };
     let chosen = keys.iter().find_map(|key| settings().get(key));
-    let is_off = |value: &str| boolean(value) == Ok(false);
+    let is_off = |value: &str| parse_boolean(value) == Ok(false);
     match chosen.map(str::to_lowercase).as_deref() {
         Some("always") => true,
         Some(value) if value == "never" || is_off(value) => false,
         _ if is_paged => {
-            variable("TERM").is_some_and(|name| name != "dumb")
+            env_var("TERM").is_some_and(|name| name != "dumb")
                 && !settings().get("color.pager").is_some_and(is_off)
         }
         _ if stream == Stream::Stdout => {

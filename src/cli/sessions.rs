@@ -24,7 +24,7 @@ pub fn new(dir: &Path, args: &NewArgs, out: Output) -> Result<ExitCode> {
     output::warn_all(&project.settings.warnings());
     let created = create::new(&project, name, args.base.as_deref(), &output::note)?;
     if created.copied_files > 0 {
-        output::note(format!("Copied {}", units::count(created.copied_files, "file")));
+        output::note(format!("Copied {}", units::count_noun(created.copied_files, "file")));
     }
     for problem in &created.problems {
         output::eprint(&output::describe(problem));
@@ -62,7 +62,7 @@ pub fn render_stopped(stopped: &Stopped) -> Rendered {
     let name = &stopped.name;
     let mut text = stopped.run.as_ref().map(summary).unwrap_or_default();
     if !stopped.agents.is_empty() {
-        let agents = units::count(stopped.agents.len(), "agent");
+        let agents = units::count_noun(stopped.agents.len(), "agent");
         text += &format!(
             "Stopped {agents} in {name}. Its work is kept; `git pcc start {name}` continues.\n"
         );

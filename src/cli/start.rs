@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use pcc_agent::{arguments, claude};
 use pcc_core::error::{Error, Result};
-use pcc_core::process::{Process, variable};
-use pcc_core::terminal::line;
-use pcc_core::units::count;
+use pcc_core::process::{Process, env_var};
+use pcc_core::terminal::escape_line;
+use pcc_core::units::count_noun;
 use pcc_core::{SessionName, config};
 use pcc_repo::project::Project;
 use pcc_repo::session::start::{self, ExitCleanup};
@@ -27,7 +27,7 @@ const MAX_DEPTH: u32 = 5;
 
 pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
     let StartArgs { name, base, sandbox, trust, args: agent_args, options } = args;
-    let options = options.choices()?;
+    let options = options.into_run_options()?;
     if sandbox {
         let tools = crate::mcp::serve_sandbox;
         let request = interactive::Request { name, base, agent_args, options, tools };
@@ -59,7 +59,7 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
     if let Err(error) = project.state.create()
         && !wants_session
     {
-        output::warn(&format!("this agent gets no session: {}", error.sentence()));
+        output::warn(&format!("this agent gets no session: {}", error.with_next_step()));
         return Err(agent.args(agent_args).current_dir(dir).exec());
     }
 
@@ -70,15 +70,16 @@ pub fn start(dir: &Path, args: StartArgs, out: Output) -> Result<ExitCode> {
 
 fn start_on_host(project: &Project, agent: Process, request: &start::Request) -> Result<ExitCode> {
     output::warn_all(&project.settings.warnings());
-    let start::LaunchSpec { name, cwd, args, env, seat: mut lease } =
+    let start::LaunchSpec { name, cwd, args, env, mut lease } =
         start::prepare_launch(project, request, &output::note)?;
-    let status = agent.args(args).envs(&env).current_dir(&cwd).attend(|pid| lease.give_to(pid));
+    let status =
+        agent.args(args).envs(&env).current_dir(&cwd).run_on_terminal(|pid| lease.give_to(pid));
     drop(lease);
 
     if status.as_ref().is_ok_and(|status| i32::from(*status) == 128 + libc::SIGKILL) {
         output::warn("Claude Code was killed");
     }
-    show_cleanup(&name, start::leave(project, &name, false));
+    show_cleanup(&name, start::clean_up_after_exit(project, &name, false));
     status.map(ExitCode::from)
 }
 
@@ -95,17 +96,18 @@ fn start_in_sandbox(
         }
     }
     out.result(&serde_json::json!({ "runs": [&report.run] }), String::new);
-    Ok(Exit::when(report.run.is_good()))
+    Ok(Exit::when(report.run.is_ok_so_far()))
 }
 
 /// Finds Claude Code, and refuses a program that turns out to be git-pcc again.
 fn agent_process(project: Option<&Project>) -> Result<Process> {
     let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
-    let program = claude::find(settings.get(None, config::AGENT_PATH)?)?.ok_or_else(|| {
-        Error::environment("Claude Code is not installed").hint(claude::INSTALL_HINT)
-    })?;
+    let program =
+        claude::find(settings.explicit_value(None, config::AGENT_PATH)?)?.ok_or_else(|| {
+            Error::environment("Claude Code is not installed").hint(claude::INSTALL_HINT)
+        })?;
 
-    let depth = variable(DEPTH_VARIABLE).and_then(|depth| depth.parse().ok()).unwrap_or(0);
+    let depth = env_var(DEPTH_VARIABLE).and_then(|depth| depth.parse().ok()).unwrap_or(0);
     if depth >= MAX_DEPTH {
         return Err(Error::environment(format!(
             "{} starts git-pcc again, without end",
@@ -113,14 +115,14 @@ fn agent_process(project: Option<&Project>) -> Result<Process> {
         ))
         .hint("name the real Claude Code with `git pcc config set --global agent.path FILE`"));
     }
-    Ok(Process::attended(program).env(DEPTH_VARIABLE, (depth + 1).to_string()))
+    Ok(Process::interactive(program).env(DEPTH_VARIABLE, (depth + 1).to_string()))
 }
 
 /// Says what became of the session. A failure is only a warning, since the exit status is the agent's.
 fn show_cleanup(name: &SessionName, cleanup: Result<ExitCleanup>) {
     match cleanup {
-        Err(error) => output::warn(&format!("{name} stays as it is: {}", error.sentence())),
-        Ok(ExitCleanup::NothingToSay) => {}
+        Err(error) => output::warn(&format!("{name} stays as it is: {}", error.with_next_step())),
+        Ok(ExitCleanup::NothingToReport) => {}
         Ok(ExitCleanup::Removed { is_resumable }) => {
             let mut text = format!("Nothing changed in {name}, so its worktree was removed");
             if is_resumable {
@@ -131,10 +133,10 @@ fn show_cleanup(name: &SessionName, cleanup: Result<ExitCleanup>) {
         Ok(ExitCleanup::Stays { hidden_work, dirty_files, unmerged, target, session }) => {
             let mut work = Vec::new();
             if unmerged > 0 {
-                work.push(count(unmerged, "unmerged commit"));
+                work.push(count_noun(unmerged, "unmerged commit"));
             }
             if dirty_files > 0 {
-                work.push(count(dirty_files, "uncommitted file"));
+                work.push(count_noun(dirty_files, "uncommitted file"));
             }
             let with_work = match hidden_work {
                 Some(hidden_work) => format!(", with {hidden_work}"),
@@ -155,14 +157,14 @@ fn show_cleanup(name: &SessionName, cleanup: Result<ExitCleanup>) {
                 next_steps.push(format!(
                     "`git merge {}` on {} merges it",
                     quoted(branch),
-                    line(target)
+                    escape_line(target)
                 ));
             }
 
             output::eprint(&format!(
                 "{} stays in {}{with_work}\n{} {}\n",
                 paint(BOLD, name),
-                line(&session.checkout.path.to_string_lossy()),
+                escape_line(&session.checkout.path.to_string_lossy()),
                 paint(ACCENT, "Next:"),
                 next_steps.join("; ")
             ));

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use pcc_core::error::{Context, Error, Result};
-use pcc_core::terminal::line;
-use pcc_core::units::{dollars, milliseconds};
+use pcc_core::terminal::escape_line;
+use pcc_core::units::{format_dollars, format_milliseconds};
 use pcc_repo::views::stats::{self, Report, Totals};
 
 use super::Exit;
@@ -79,10 +79,10 @@ fn runs_table(heading: &str, groups: &[Totals]) -> String {
             plain(totals.runs.to_string()),
             (ACCENT, bar(totals.runs, most_runs)),
             plain(totals.succeeded.to_string()),
-            plain(dollars(totals.model_usd)),
-            plain(dollars(totals.sandbox_usd)),
-            plain(milliseconds(totals.duration_ms)),
-            plain(milliseconds(totals.median_duration_ms)),
+            plain(format_dollars(totals.model_usd)),
+            plain(format_dollars(totals.sandbox_usd)),
+            plain(format_milliseconds(totals.duration_ms)),
+            plain(format_milliseconds(totals.median_duration_ms)),
         ]
     };
     table::unless_empty(
@@ -111,7 +111,7 @@ fn worktrees_table(months: &[Totals]) -> String {
 
 /// Keeps a name from being a formula. A spreadsheet would run a cell that begins with one of these signs.
 fn escape_formula(name: &str) -> String {
-    let name = line(name);
+    let name = escape_line(name);
     if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name }
 }
 

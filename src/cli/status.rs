@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anstyle::Style;
 use pcc_core::error::Result;
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_core::units;
 use pcc_repo::project::Project;
 use pcc_repo::views::phase::Phase;
@@ -64,7 +64,11 @@ fn repository_table(rows: &[Row], has_title: bool) -> String {
     let headings =
         HEADINGS.map(|heading| if heading == "PR" && !has_pull_requests { "" } else { heading });
     let table = table::render_without(headings, rows.iter().map(cells).collect(), &EXPENDABLE);
-    if has_title { format!("{}\n{table}", paint(BOLD, line(&rows[0].repository))) } else { table }
+    if has_title {
+        format!("{}\n{table}", paint(BOLD, escape_line(&rows[0].repository)))
+    } else {
+        table
+    }
 }
 
 fn phase_style(phase: Phase) -> Style {
@@ -104,9 +108,9 @@ fn cells(row: &Row) -> [Cell; 10] {
         ahead,
         number(row.behind),
         dirty,
-        or_dash(row.created_at.map(units::age)),
-        or_dash(row.cost_usd.map(units::dollars)),
-        or_dash(row.last_activity.map(|time| units::age(time) + " ago")),
+        or_dash(row.created_at.map(units::format_age)),
+        or_dash(row.cost_usd.map(units::format_dollars)),
+        or_dash(row.last_activity.map(|time| units::format_age(time) + " ago")),
         row.pull_request.as_ref().map_or(plain(""), super::pulls::status_cell),
     ]
 }

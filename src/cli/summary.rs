@@ -1,8 +1,8 @@
 //! The summary that is shown when a run ends, and the parts of it that other commands show too.
 
 use anstyle::Style;
-use pcc_core::terminal::{excerpt, line};
-use pcc_core::{ChangedTest, Check, KeptFiles, Outcome, RunReport, units};
+use pcc_core::terminal::{escape_line, excerpt};
+use pcc_core::{ChangedTest, CheckResult, KeptFiles, Outcome, RunReport, units};
 
 use super::output::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, hanging, paint, quoted, words};
 
@@ -38,8 +38,8 @@ fn section(text: &mut String, heading: String, items: impl ExactSizeIterator<Ite
 
 /// Returns a clause such as ", at a cost of $0.42", or nothing if no cost is known. A free sandbox is not mentioned.
 pub fn cost_clause(model_usd: Option<f64>, sandbox_usd: Option<f64>) -> String {
-    let model = model_usd.map(units::dollars);
-    let sandbox = sandbox_usd.filter(|cost| *cost > 0.0).map(units::dollars);
+    let model = model_usd.map(units::format_dollars);
+    let sandbox = sandbox_usd.filter(|cost| *cost > 0.0).map(units::format_dollars);
     match (model, sandbox) {
         (Some(model), Some(sandbox)) => {
             format!(", at a cost of {model} for the model and {sandbox} for the sandbox")
@@ -51,8 +51,8 @@ pub fn cost_clause(model_usd: Option<f64>, sandbox_usd: Option<f64>) -> String {
 }
 
 /// Renders the last lines of a failed check's output.
-pub fn check_output(check: &Check) -> String {
-    let text = pcc_core::terminal::block(&check.output);
+pub fn check_output(check: &CheckResult) -> String {
+    let text = pcc_core::terminal::sanitize_text(&check.output);
     let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     lines[lines.len().saturating_sub(MAX_SHOWN)..]
         .iter()
@@ -65,7 +65,7 @@ pub fn changed_tests(tests: &[ChangedTest]) -> String {
     let mut text = String::new();
     let files = tests
         .iter()
-        .map(|test| format!("{}  {}", line(&test.path), paint(DIM, words(test.change))));
+        .map(|test| format!("{}  {}", escape_line(&test.path), paint(DIM, words(test.change))));
     section(&mut text, paint(CAUTION, "It deletes or changes existing tests:"), files);
     text
 }
@@ -73,17 +73,19 @@ pub fn changed_tests(tests: &[ChangedTest]) -> String {
 /// Lists the refs and the files that hold what a run wrote and its branch lacks. The text is empty if there are none.
 pub fn kept_work(run: &RunReport) -> String {
     let mut text = String::new();
-    let refs =
-        run.kept.iter().map(|kept| format!("{}  {}", kept.reference, paint(DIM, line(&kept.what))));
+    let refs = run
+        .kept
+        .iter()
+        .map(|kept| format!("{}  {}", kept.reference, paint(DIM, escape_line(&kept.what))));
     section(&mut text, paint(CAUTION, "Kept off the branch:"), refs);
     if let Some(KeptFiles { count, bytes, paths }) = &run.kept_files {
         let heading = format!(
             "Kept {} ({}) that git ignores or would not commit:",
-            units::count(*count, "file"),
-            units::size(*bytes)
+            units::count_noun(*count, "file"),
+            units::format_size(*bytes)
         );
-        let names =
-            (0..*count).map(|index| paths.get(index).map(|path| line(path)).unwrap_or_default());
+        let names = (0..*count)
+            .map(|index| paths.get(index).map(|path| escape_line(path)).unwrap_or_default());
         section(&mut text, paint(CAUTION, heading), names);
         let command = format!("git pcc sandbox download {} --kept --output DIR", run.id);
         text += &format!("    {} {command}\n", paint(DIM, "copy with"));
@@ -97,20 +99,24 @@ pub fn cautions(run: &RunReport) -> String {
     let text = &mut cautions;
 
     let leaks = run.leaks.iter().map(|leak| {
-        format!("{}  {}", line(&leak.secret), paint(DIM, format!("in {}", line(&leak.place))))
+        format!(
+            "{}  {}",
+            escape_line(&leak.secret),
+            paint(DIM, format!("in {}", escape_line(&leak.place)))
+        )
     });
     section(text, paint(BAD, "Its commits hold secrets, so `land` and `pr` refuse them:"), leaks);
     let flagged = run
         .flagged
         .iter()
-        .map(|file| format!("{}  {}", line(&file.path), paint(DIM, &file.reason)));
+        .map(|file| format!("{}  {}", escape_line(&file.path), paint(DIM, &file.reason)));
     section(
         text,
         paint(CAUTION, "Read these before you run tools or agents in the worktree:"),
         flagged,
     );
     *text += &changed_tests(&run.changed_tests);
-    let violations = run.violations.iter().map(pcc_repo::coordination::claims::sentence);
+    let violations = run.violations.iter().map(pcc_repo::coordination::claims::describe_clash);
     section(text, paint(CAUTION, "It changed what other sessions have claimed:"), violations);
     *text += &kept_work(run);
     let refused = run.refused_hosts.iter().map(|to| {
@@ -134,7 +140,7 @@ pub fn summary(run: &RunReport) -> String {
         return summary_while_running(run);
     }
     let name = paint(BOLD, &run.name);
-    let time = units::milliseconds(run.duration_ms);
+    let time = units::format_milliseconds(run.duration_ms);
     if run.dry_run {
         return format!(
             "{name}: the dry run {} in {time}; its {} sandbox was created, seeded, exported and destroyed\n",
@@ -143,7 +149,7 @@ pub fn summary(run: &RunReport) -> String {
         );
     }
 
-    let outcome = paint(style(run.outcome), run.outcome.words());
+    let outcome = paint(style(run.outcome), run.outcome.description());
     let cost = cost_clause(run.cost_usd, run.sandbox_cost_usd);
     let mut text = format!("{name} {outcome} after {time}{cost}\n");
     if let Some(detail) = &run.detail {
@@ -189,9 +195,9 @@ fn commits_and_worktree(run: &RunReport) -> String {
     if *end == run.start_commit {
         text += &format!("  No changes on {branch}\n");
     } else {
-        let commits = units::count(run.commit_count, "commit");
+        let commits = units::count_noun(run.commit_count, "commit");
         let stat = run.diffstat;
-        let files = units::count(stat.files, "file");
+        let files = units::count_noun(stat.files, "file");
         text += &format!(
             "  {commits} on {}: {files} changed, +{} -{}\n",
             paint(BOLD, branch),
@@ -204,12 +210,16 @@ fn commits_and_worktree(run: &RunReport) -> String {
             text += &format!("    {} earlier, then\n", run.commit_count - shown.len());
         }
         for commit in shown {
-            text += &format!("    {} {}\n", paint(DIM, commit.id.short()), line(&commit.subject));
+            text += &format!(
+                "    {} {}\n",
+                paint(DIM, commit.id.short()),
+                escape_line(&commit.subject)
+            );
         }
     }
 
     if let Some(path) = &run.worktree {
-        text += &format!("  Worktree: {}\n", line(path));
+        text += &format!("  Worktree: {}\n", escape_line(path));
     }
     text
 }

@@ -40,7 +40,7 @@ pub fn render_without<const N: usize>(
     rows: Vec<[Cell; N]>,
     expendable: &[&str],
 ) -> String {
-    let clean = |row: [Cell; N]| row.map(|(style, text)| (style, terminal::line(&text)));
+    let clean = |row: [Cell; N]| row.map(|(style, text)| (style, terminal::escape_line(&text)));
     let rows: Vec<_> =
         [headings.map(|text| (DIM, text.to_owned()))].into_iter().chain(rows).map(clean).collect();
     let mut widths: Vec<usize> = (0..N)

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::lossy_path;
-use pcc_core::terminal::line;
+use pcc_core::terminal::escape_line;
 use pcc_repo::project::Project;
-use pcc_run::templates::{self, Listed, Template};
+use pcc_run::templates::{self, ListedTemplate, Template};
 use serde_json::json;
 
 use super::Exit;
@@ -32,7 +32,7 @@ pub fn templates(dir: &Path, command: TemplatesCommand, out: Output) -> Result<E
                 .on_path("create", &file)
                 .map_err(|error| error.hint("give --output a file that is not there yet"))?;
             out.result(&json!({ "name": name, "file": lossy_path(&file) }), || {
-                format!("Wrote {}\n", line(&lossy_path(&file)))
+                format!("Wrote {}\n", escape_line(&lossy_path(&file)))
             });
         }
         TemplatesCommand::Create(args) => save(&template_from_flags(&args)?, args.force, out)?,
@@ -66,7 +66,7 @@ fn to_clean_toml(template: &Template) -> String {
 fn list(project: Option<&Project>, out: Output) {
     let (all, problems) = templates::list();
     let best = project.and_then(|project| templates::suggest(project).into_iter().next());
-    let cells = |Listed { template, built_in }: &Listed| {
+    let cells = |ListedTemplate { template, built_in }: &ListedTemplate| {
         let source = match best.as_ref().filter(|best| best.name == template.name) {
             Some(_) => (GOOD, "suggested".to_owned()),
             None => (DIM, if *built_in { "built in" } else { "yours" }.to_owned()),
@@ -82,7 +82,7 @@ fn list(project: Option<&Project>, out: Output) {
         table::render(["NAME", "", "IMAGE", "DESCRIPTION"], all.iter().map(cells).collect())
     });
     for problem in &problems {
-        output::warn(&problem.sentence());
+        output::warn(&problem.with_next_step());
     }
 }
 
@@ -93,8 +93,8 @@ fn suggest(project: &Project, out: Output) -> Result<ExitCode> {
             .map(|suggestion| {
                 format!(
                     "{}  {}\n",
-                    line(&suggestion.name),
-                    paint(DIM, format!("for {}", line(&suggestion.because)))
+                    escape_line(&suggestion.name),
+                    paint(DIM, format!("for {}", escape_line(&suggestion.because)))
                 )
             })
             .collect()
@@ -127,7 +127,7 @@ fn template_from_flags(args: &CreateArgs) -> Result<Template> {
 fn save(template: &Template, replace: bool, out: Output) -> Result<()> {
     let file = lossy_path(&templates::save(template, replace)?);
     out.result(&json!({ "template": template, "file": file }), || {
-        format!("{}\nSaved in {}\n", to_clean_toml(template), line(&file))
+        format!("{}\nSaved in {}\n", to_clean_toml(template), escape_line(&file))
     });
     Ok(())
 }

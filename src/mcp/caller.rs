@@ -35,7 +35,7 @@ impl Caller {
 
     /// Opens the repository. This is done for each call, since the server outlives changes to the settings.
     pub fn project(&self) -> Result<Project> {
-        let project = Project::open(&self.dir)?.for_an_agent();
+        let project = Project::open(&self.dir)?.acting_as_agent();
         // If the worktree were gone, a folder around it could be another session's.
         if self.workspace.is_some() && project.repo.checkout() != Some(&self.dir) {
             return Err(Error::environment("this session's worktree is missing on the host")

@@ -94,7 +94,7 @@ impl Files {
 fn forecast_conflicts(caller: &Caller, args: Between) -> Result<Value> {
     let project = caller.project()?;
     let name = args.current_branch.as_deref().map(|name| caller.host_path(name)).transpose()?;
-    let report = forecast::of_one(
+    let report = forecast::forecast_session(
         &project,
         name.as_deref(),
         args.target_branch.as_deref(),
@@ -107,7 +107,7 @@ fn forecast_conflicts(caller: &Caller, args: Between) -> Result<Value> {
 
 fn suggest_resolutions(caller: &Caller, args: Files) -> Result<conflicts::Report> {
     let project = caller.project()?;
-    conflicts::or_forecast(&project, &Request::listing(args.paths(caller, &project)?))
+    conflicts::list_or_forecast(&project, &Request::listing(args.paths(caller, &project)?))
 }
 
 fn apply_suggestions(caller: &Caller, args: Fix) -> Result<conflicts::Report> {
@@ -123,7 +123,7 @@ fn apply_suggestions(caller: &Caller, args: Fix) -> Result<conflicts::Report> {
         ids,
         take,
         dry_run: args.dry_run,
-        go_on: args.continues,
+        should_continue: args.continues,
         ..Request::listing(paths)
     };
     conflicts::conflicts(&project, &request, None)

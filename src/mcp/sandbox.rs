@@ -89,7 +89,7 @@ fn execute(caller: &Caller, args: Execute) -> Result<ExecuteResult> {
             }
         })?;
     output.truncate(output.floor_char_boundary(MAX_OUTPUT_BYTES));
-    Ok(ExecuteResult { runs: [run], output: terminal::block(&output) })
+    Ok(ExecuteResult { runs: [run], output: terminal::sanitize_text(&output) })
 }
 
 /// Returns the status of every session, after the walked-away runs that have ended are
@@ -103,7 +103,7 @@ pub fn status_after_collecting(caller: &Caller) -> Result<status::Report> {
         problems = collect::collect_ended(project.clone(), &Needed::None, unwatched)?.problems;
     }
     let mut report = status::status(&project, Filter::Everything)?;
-    report.warnings.extend(problems.iter().map(Error::sentence));
+    report.warnings.extend(problems.iter().map(Error::with_next_step));
     Ok(report)
 }
 

@@ -91,14 +91,14 @@ impl Alerts {
                 .or_trace("cannot ring the bell");
         }
         if let Some(program) = &self.notifier {
-            let text = units::some_of(&changes);
+            let text = units::format_short_list(&changes);
             let notifier = Process::new(program).args(NOTIFIER.1).arg(text);
             let sender = updates.sender();
             std::thread::spawn(move || {
                 let problem = match notifier.output() {
                     Ok(output) if output.success() => return,
                     Ok(output) => output.stderr,
-                    Err(error) => error.sentence(),
+                    Err(error) => error.with_next_step(),
                 };
                 sender.send(Update::Notice(format!("{} failed: {problem}", NOTIFIER.0)));
             });

@@ -6,7 +6,7 @@ use std::thread;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::process::this_program;
-use pcc_core::{Entry, Outcome, SessionName, terminal};
+use pcc_core::{LogEntry, Outcome, SessionName, terminal};
 use pcc_workflow::action::Action;
 use pcc_workflow::detached::{ReportText, Spawner, WaitUntil};
 use pcc_workflow::run_request::{RunRequest, Work};
@@ -56,7 +56,7 @@ impl JobRunner {
             });
 
             let progress = JobProgress {
-                output: terminal::block(&(output + &result.text.full)),
+                output: terminal::sanitize_text(&(output + &result.text.full)),
                 headline: Some(result.text.headline),
                 has_succeeded: Some(result.has_succeeded),
             };
@@ -82,7 +82,7 @@ impl JobRunner {
             .preview(action, |entry| append_event(&mut text, entry))?;
 
         append_hook_output(&mut text, &hook_output);
-        let text = terminal::block(&(text + &summary.text.full));
+        let text = terminal::sanitize_text(&(text + &summary.text.full));
         if summary.is_good {
             Ok(Preview::Allowed { action: summary.action, text })
         } else {
@@ -95,9 +95,9 @@ impl JobRunner {
         let hook_output = OutputFile::new()?;
         let spawner = Spawner::in_folder(&self.program, self.folder_for(&command))
             .with_hook_output(hook_output.writer()?);
-        let on_event = |entry: &Entry| {
+        let on_event = |entry: &LogEntry| {
             append_event(output, entry);
-            let output = terminal::block(output);
+            let output = terminal::sanitize_text(output);
             let headline = output.lines().last().map(str::to_owned);
             self.sender
                 .send(Update::Job(index, JobProgress { output, headline, has_succeeded: None }));
@@ -134,14 +134,14 @@ fn start_run(
     spawner: Spawner,
     name: Option<SessionName>,
     work: Work,
-    on_event: impl FnMut(&Entry),
+    on_event: impl FnMut(&LogEntry),
 ) -> Result<JobResult> {
     let request = RunRequest { work, name, ..RunRequest::default() };
     let run = spawner.run(request, WaitUntil::Started, on_event)?;
 
     let headline = match run.outcome {
         Outcome::Running => format!("{} is running on {}", run.name, run.branch),
-        outcome => format!("{} {}", run.name, outcome.words()),
+        outcome => format!("{} {}", run.name, outcome.description()),
     };
     let mut full = headline.clone();
     if let Some(detail) = &run.detail {
@@ -150,10 +150,10 @@ fn start_run(
     if let Some(hint) = &run.hint {
         full += &format!("\nhint: {hint}");
     }
-    Ok(JobResult { has_succeeded: run.is_good(), text: ReportText { headline, full } })
+    Ok(JobResult { has_succeeded: run.is_ok_so_far(), text: ReportText { headline, full } })
 }
 
-fn perform(spawner: Spawner, action: Action, on_event: impl FnMut(&Entry)) -> Result<JobResult> {
+fn perform(spawner: Spawner, action: Action, on_event: impl FnMut(&LogEntry)) -> Result<JobResult> {
     let summary = spawner.perform(action, on_event)?;
     Ok(JobResult { has_succeeded: summary.is_good, text: summary.text })
 }
@@ -163,7 +163,7 @@ fn describe(error: &Error) -> String {
 }
 
 /// Appends an event to a job's output, and drops the start of output that has grown too long.
-fn append_event(output: &mut String, entry: &Entry) {
+fn append_event(output: &mut String, entry: &LogEntry) {
     plain_events::append(output, &entry.event);
     let excess = output.len().saturating_sub(MAX_PROGRESS_BYTES);
     output.drain(..output.ceil_char_boundary(excess));

@@ -33,7 +33,7 @@ pub fn handle(state: &mut State, event: &Event) -> Option<Effect> {
         // Anywhere else, pasted text must not act as keys.
         Event::Paste(text) => {
             if let Some(Dialog::Input(_, input)) = &mut state.dialog {
-                insert_at_cursor(input, &terminal::block(text));
+                insert_at_cursor(input, &terminal::sanitize_text(text));
             }
             return None;
         }

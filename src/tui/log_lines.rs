@@ -36,7 +36,7 @@ pub fn lines(steps: Vec<Step>) -> Vec<LogLine> {
             Event::Warning { text } => (LineKind::Warning, text),
             Event::Said { text } => (LineKind::Agent, text),
             Event::Tool { name, detail } => {
-                (LineKind::Tool(terminal::line(&name)), terminal::line(&detail))
+                (LineKind::Tool(terminal::escape_line(&name)), terminal::escape_line(&detail))
             }
             Event::ToolFailed { text } => (LineKind::Failure, text),
             Event::Stdout { text } | Event::Stderr { text } => (LineKind::Program, text),
@@ -52,7 +52,7 @@ pub fn lines(steps: Vec<Step>) -> Vec<LogLine> {
 
     // The steps are split from the end, so that no more lines are made than are kept.
     let last_lines_of = |step: &LogLine| {
-        let text = terminal::block(&step.text);
+        let text = terminal::sanitize_text(&step.text);
         let line = |(index, text): (usize, &str)| LogLine {
             is_first: index == 0,
             elapsed_ms: step.elapsed_ms,

@@ -71,7 +71,7 @@ pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<Strin
                 Some(Effect::Shell(target)) => {
                     let open_shell = || shell::open(&jobs.program, &jobs.main_checkout, &target);
                     if let Err(error) = screen.release_during(open_shell)? {
-                        state.notice = Some(error.sentence());
+                        state.notice = Some(error.with_next_step());
                     }
                     watchers.refresh_now();
                 }
@@ -89,7 +89,7 @@ pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<Strin
                     alerts.announce_changes(&overview.sessions, &updates)
                 }
                 // A failure that lasts is logged once.
-                Update::Overview(Err(error)) if state.failure != Some(error.sentence()) => {
+                Update::Overview(Err(error)) if state.failure != Some(error.with_next_step()) => {
                     tracing::warn!("cannot read the sessions: {}", error.message);
                 }
                 Update::Job(_, progress) if progress.has_succeeded.is_some() => {

@@ -27,6 +27,6 @@ impl OutputFile {
         let mut bytes = vec![0; length.min(MAX_SHOWN_BYTES) as usize];
         let read = self.0.read_at(&mut bytes, length.saturating_sub(MAX_SHOWN_BYTES));
         bytes.truncate(read.or_log("cannot read a program's output").unwrap_or(0));
-        terminal::block(&String::from_utf8_lossy(&bytes)).trim_end().to_owned()
+        terminal::sanitize_text(&String::from_utf8_lossy(&bytes)).trim_end().to_owned()
     }
 }

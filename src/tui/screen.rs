@@ -9,7 +9,7 @@ use crossterm::event::{self, EnableBracketedPaste, Event};
 use crossterm::terminal::{Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use pcc_core::error::{Context, Error, OrLog, Result};
-use pcc_core::process::{is_ignored, variable};
+use pcc_core::process::{env_var, is_signal_ignored};
 use pcc_core::terminal::RESET;
 use ratatui::backend::CrosstermBackend;
 use ratatui::{Frame, Terminal};
@@ -31,7 +31,7 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 pub fn require_a_terminal() -> Result<()> {
     let problem = if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         "the dashboard needs a terminal for its input and its output"
-    } else if variable("TERM").is_some_and(|name| name == "dumb") {
+    } else if env_var("TERM").is_some_and(|name| name == "dumb") {
         "the dashboard needs a terminal that can move its cursor, and TERM is dumb"
     } else {
         return Ok(());
@@ -50,7 +50,7 @@ impl Screen {
         ORIGINAL_MODES.get_or_init(|| modes);
         exit_on_panic();
         watch_signals(sender)?;
-        let screen = Self { terminal: new_terminal()?, has_colour: variable("NO_COLOR").is_none() };
+        let screen = Self { terminal: new_terminal()?, has_colour: env_var("NO_COLOR").is_none() };
         take_terminal().map(|()| screen)
     }
 
@@ -157,7 +157,7 @@ fn exit_on_panic() {
 
 fn watch_signals(sender: UpdateSender) -> Result<()> {
     let fatal =
-        [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|signal| !is_ignored(*signal));
+        [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|signal| !is_signal_ignored(*signal));
     let mut signals =
         Signals::new(fatal.chain([SIGWINCH, SIGCONT])).context("cannot catch signals")?;
     std::thread::spawn(move || {
@@ -199,7 +199,7 @@ mod tests {
     #[test]
     fn a_panic_in_any_thread_gives_the_terminal_back_before_it_is_reported() {
         const INSIDE: &str = "PANIC_ON_THE_SCREEN";
-        if variable(INSIDE).is_some() {
+        if env_var(INSIDE).is_some() {
             let _screen = Screen::enter(UpdateReceiver::new().unwrap().sender()).unwrap();
             std::thread::spawn(|| panic!("a worker broke")).join().unwrap_err();
             std::process::exit(0);

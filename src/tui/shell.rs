@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use pcc_core::SessionName;
 use pcc_core::error::{Context, Error, OrLog, Result};
-use pcc_core::process::{Process, variable, wait_until};
+use pcc_core::process::{Process, env_var, wait_until};
 use pcc_git::REPOSITORY_VARIABLES;
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 
@@ -40,8 +40,8 @@ pub fn open(program: &Path, main_checkout: &Path, target: &ShellTarget) -> Resul
 }
 
 fn open_in_worktree(folder: &Path) -> Result<()> {
-    let program = variable("SHELL").unwrap_or_else(|| "/bin/sh".to_owned());
-    let shell = Process::attended(program)
+    let program = env_var("SHELL").unwrap_or_else(|| "/bin/sh".to_owned());
+    let shell = Process::interactive(program)
         .without_env(REPOSITORY_VARIABLES)
         .current_dir(folder)
         .spawn(Stdio::inherit(), Stdio::inherit())

@@ -170,7 +170,7 @@ impl State {
     pub fn apply(&mut self, update: Update) {
         match update {
             Update::Overview(Ok(overview)) => self.set_overview(overview),
-            Update::Overview(Err(error)) => self.failure = Some(error.sentence()),
+            Update::Overview(Err(error)) => self.failure = Some(error.with_next_step()),
             Update::Log(name, lines) => {
                 self.logs.insert(name, lines);
             }

@@ -7,7 +7,7 @@ use pcc_core::config::{self, Settings};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::find_program;
 
-use crate::api::Api;
+use crate::api::ModelApi;
 use crate::{claude, codex, gemini};
 
 /// A coding agent.
@@ -21,7 +21,7 @@ pub enum Agent {
     Configured {
         name: String,
         command: String,
-        api: Option<Api>,
+        api: Option<ModelApi>,
     },
 }
 
@@ -31,8 +31,8 @@ impl Agent {
     pub fn choose(flag: Option<String>, settings: &Settings) -> Result<Self> {
         let name =
             settings.text(flag, config::AGENT_NAME).unwrap_or_else(|| claude::PROGRAM.to_owned());
-        if let Some(command) = settings.of_agent(&name, "command") {
-            let api = settings.of_agent(&name, "api").map(str::parse).transpose();
+        if let Some(command) = settings.agent_setting(&name, "command") {
+            let api = settings.agent_setting(&name, "api").map(str::parse).transpose();
             let api = api.map_err(|problem| {
                 Error::usage(format!("git config pcc.agent.{name}.api: {problem}"))
                     .hint("correct it or unset it")
@@ -64,7 +64,7 @@ impl Agent {
     }
 
     /// Returns the name that messages use.
-    pub fn title(&self) -> &str {
+    pub fn display_name(&self) -> &str {
         match self {
             Self::Claude => "Claude Code",
             Self::Codex => "Codex",
@@ -74,11 +74,11 @@ impl Agent {
     }
 
     /// Returns the model API that the agent cannot work without.
-    pub fn api(&self) -> Option<Api> {
+    pub fn api(&self) -> Option<ModelApi> {
         match self {
-            Self::Claude => Some(Api::Anthropic),
-            Self::Codex => Some(Api::OpenAi),
-            Self::Gemini => Some(Api::Google),
+            Self::Claude => Some(ModelApi::Anthropic),
+            Self::Codex => Some(ModelApi::OpenAi),
+            Self::Gemini => Some(ModelApi::Google),
             Self::Configured { api, .. } => *api,
         }
     }
@@ -91,12 +91,13 @@ impl Agent {
     pub fn locate(&self, settings: &Settings) -> Result<Option<(String, PathBuf)>> {
         let mut name = self.name().to_owned();
         if *self == Self::Claude {
-            let program = claude::locate(settings.get(None, config::AGENT_PATH)?)?;
+            let program =
+                claude::find_resolved(settings.explicit_value(None, config::AGENT_PATH)?)?;
             return Ok(program.map(|path| (name, path)));
         }
 
         let configured_path =
-            settings.of_agent(&name, "path").and_then(|path| config::path(path).ok());
+            settings.agent_setting(&name, "path").and_then(|path| config::parse_path(path).ok());
         let Some(path) = configured_path else {
             if self.is_configured() {
                 return Ok(None);

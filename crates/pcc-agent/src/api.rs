@@ -2,7 +2,7 @@
 
 /// A vendor's model API.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Api {
+pub enum ModelApi {
     Anthropic,
     OpenAi,
     Google,
@@ -17,7 +17,7 @@ pub enum Route {
     Free,
 }
 
-impl std::str::FromStr for Api {
+impl std::str::FromStr for ModelApi {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -38,7 +38,7 @@ fn is_model_name(name: &str) -> bool {
             .all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character))
 }
 
-impl Api {
+impl ModelApi {
     pub fn key_variable(self) -> &'static str {
         match self {
             Self::Anthropic => "ANTHROPIC_API_KEY",
@@ -55,7 +55,7 @@ impl Api {
         }
     }
 
-    pub fn usual_url(self) -> &'static str {
+    pub fn default_url(self) -> &'static str {
         match self {
             Self::Anthropic => "https://api.anthropic.com",
             Self::OpenAi => "https://api.openai.com/v1",
@@ -108,10 +108,10 @@ mod tests {
 
     #[test]
     fn the_key_is_added_to_model_requests_only() {
-        assert_eq!(Api::Anthropic.route("POST", "/v1/messages"), Some(Route::Billed));
-        assert_eq!(Api::Anthropic.route("GET", "/v1/models/claude-x.1"), Some(Route::Free));
+        assert_eq!(ModelApi::Anthropic.route("POST", "/v1/messages"), Some(Route::Billed));
+        assert_eq!(ModelApi::Anthropic.route("GET", "/v1/models/claude-x.1"), Some(Route::Free));
         assert_eq!(
-            Api::Google.route("POST", "/v1beta/models/gemini-3:streamGenerateContent"),
+            ModelApi::Google.route("POST", "/v1beta/models/gemini-3:streamGenerateContent"),
             Some(Route::Billed)
         );
         for path in [
@@ -127,7 +127,7 @@ mod tests {
             "/v1beta/models/../files:generateContent",
             "/v1beta/models/gemini-3:batchGenerateContent",
         ] {
-            for api in [Api::Anthropic, Api::OpenAi, Api::Google] {
+            for api in [ModelApi::Anthropic, ModelApi::OpenAi, ModelApi::Google] {
                 assert_eq!(
                     (api.route("POST", path), api.route("GET", path)),
                     (None, None),

@@ -20,7 +20,7 @@ const CREDENTIAL_WORDS: [&str; 8] =
     ["env", "key", "auth", "credential", "login", "header", "secret", "mcpservers"];
 
 /// A file that is to be written in the sandbox.
-pub struct Carried {
+pub struct CarriedFile {
     /// The path under the sandbox's home folder.
     pub path: PathBuf,
     pub bytes: Vec<u8>,
@@ -36,7 +36,7 @@ fn is_private(path: &Path) -> bool {
 
 /// Reads the parts that the user has asked for. Each list is comma-separated, and names entries of the folder or
 /// `settings.KEY`. A part that the user does not have is skipped.
-pub fn gather(lists: &[String]) -> Result<Vec<Carried>> {
+pub fn collect_files(lists: &[String]) -> Result<Vec<CarriedFile>> {
     let config_dir = || claude::config_dir().ok_or_else(Error::no_home);
     let mut files = Vec::new();
     let mut setting_keys = Vec::new();
@@ -57,13 +57,13 @@ pub fn gather(lists: &[String]) -> Result<Vec<Carried>> {
         for path in shareable_files(&root.join(part)) {
             total_bytes += fs::metadata(&path).on_path("read", &path)?.len();
             if total_bytes > MAX_BYTES {
-                let limit = units::size(MAX_BYTES);
+                let limit = units::format_size(MAX_BYTES);
                 let message =
                     format!("what is to be carried is over {limit} at {}", path.display());
                 return Err(Error::usage(message).hint("carry less"));
             }
-            files.push(Carried {
-                bytes: bounded::file(&path, MAX_BYTES).on_path("read", &path)?,
+            files.push(CarriedFile {
+                bytes: bounded::read_file(&path, MAX_BYTES).on_path("read", &path)?,
                 is_executable: is_executable(&path),
                 path: Path::new(".claude").join(path.strip_prefix(&root).unwrap_or(&path)),
             });
@@ -72,7 +72,7 @@ pub fn gather(lists: &[String]) -> Result<Vec<Carried>> {
 
     if !setting_keys.is_empty() {
         let settings = select_settings(&config_dir()?.join(SETTINGS_FILE), &setting_keys)?;
-        files.push(Carried {
+        files.push(CarriedFile {
             path: Path::new(".claude").join(SETTINGS_FILE),
             bytes: settings.to_string().into(),
             is_executable: false,
@@ -106,7 +106,7 @@ fn select_settings(file: &Path, keys: &[&str]) -> Result<Value> {
         ))
         .hint("pass what the sandbox needs with --secret NAME"));
     }
-    let all = claude::settings(file).map_err(|problem| {
+    let all = claude::read_settings(file).map_err(|problem| {
         Error::environment(format!("cannot read {}: {problem}", file.display()))
             .hint("correct that file")
     })?;

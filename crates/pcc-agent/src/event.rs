@@ -6,11 +6,11 @@ use pcc_core::{Activity, decode};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::tool::{Stage, Tool};
+use crate::tool::{ToolCall, ToolStage};
 
 /// The JSON that Claude Code gives a hook on stdin.
 #[derive(Deserialize)]
-pub struct Event {
+pub struct HookEvent {
     hook_event_name: String,
     session_id: String,
     pub cwd: Option<PathBuf>,
@@ -21,7 +21,7 @@ pub struct Event {
     /// The id of the subagent that acts, if one does.
     agent_id: Option<String>,
     #[serde(flatten)]
-    pub tool: Tool,
+    pub tool: ToolCall,
 }
 
 /// Whether an id is safe as a file name and as an argument.
@@ -30,40 +30,40 @@ pub fn is_conversation_id(id: &str) -> bool {
     (1..=100).contains(&id.len()) && !id.starts_with('-') && id.bytes().all(is_allowed)
 }
 
-impl Event {
+impl HookEvent {
     /// Parses a hook's input, which may begin with a byte order mark.
     pub fn parse(input: &[u8]) -> Option<Self> {
         decode::json(input.strip_prefix(b"\xef\xbb\xbf").unwrap_or(input)).ok()
     }
 
     /// Returns whether the event comes before or after a tool call, or `None` if it is about no tool.
-    pub fn stage(&self) -> Option<Stage> {
+    pub fn tool_stage(&self) -> Option<ToolStage> {
         match &*self.hook_event_name {
-            "PreToolUse" => Some(Stage::Before),
-            "PostToolUse" => Some(Stage::After),
+            "PreToolUse" => Some(ToolStage::Before),
+            "PostToolUse" => Some(ToolStage::After),
             _ => None,
         }
     }
 
     /// Returns the files that the event's tool is about to write, or has written.
-    pub fn files(&self) -> Vec<PathBuf> {
-        if self.stage().is_some() { self.tool.files() } else { Vec::new() }
+    pub fn written_files(&self) -> Vec<PathBuf> {
+        if self.tool_stage().is_some() { self.tool.written_files() } else { Vec::new() }
     }
 
     /// Whether a hook's context gets to the model, and to the main agent rather than a passing subagent.
     pub fn reaches_the_agent(&self) -> bool {
         self.agent_id.is_none()
-            && (self.stage().is_some()
+            && (self.tool_stage().is_some()
                 || matches!(&*self.hook_event_name, "SessionStart" | "UserPromptSubmit"))
     }
 
     /// Returns the hook output that adds a text to what the model sees.
-    pub fn context(&self, text: &str) -> String {
+    pub fn context_response(&self, text: &str) -> String {
         json!({ "hookSpecificOutput": { "hookEventName": self.hook_event_name, "additionalContext": text } }).to_string()
     }
 
     /// Returns the hook output that denies the tool call.
-    pub fn denial(&self, reason: &str) -> String {
+    pub fn denial_response(&self, reason: &str) -> String {
         let output = json!({ "hookEventName": self.hook_event_name, "permissionDecision": "deny", "permissionDecisionReason": reason });
         json!({ "hookSpecificOutput": output }).to_string()
     }

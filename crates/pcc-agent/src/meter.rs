@@ -1,7 +1,7 @@
 //! Prices a model response from the token counts in it, and estimates a request from its size.
 
 use pcc_core::decode;
-use pcc_core::lines::Lines;
+use pcc_core::lines::LineSplitter;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ const USUAL_OUTPUT_TOKENS: f64 = 1_000.0;
 /// The parts of a model request that affect its price.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Order {
+pub struct ModelRequest {
     pub model: Option<String>,
     #[serde(alias = "max_output_tokens", alias = "max_completion_tokens")]
     max_tokens: Option<f64>,
@@ -34,9 +34,9 @@ pub struct Order {
     bytes: f64,
 }
 
-impl Order {
+impl ModelRequest {
     /// Reads a request from its path and its body. Whatever cannot be parsed is left unset.
-    pub fn read(path: &str, body: &[u8]) -> Self {
+    pub fn parse(path: &str, body: &[u8]) -> Self {
         let request: Self = serde_json::from_slice(body).unwrap_or_default();
         let in_path = api::google_model_and_method(path).map(|(model, _)| model.to_owned());
         Self { model: in_path.or(request.model), bytes: body.len() as f64, ..request }
@@ -64,7 +64,7 @@ impl Order {
 
     /// Returns the request's cost with all of its input written to the cache for an hour, and all of its output limit
     /// used.
-    pub fn most(&self, price: Price) -> f64 {
+    pub fn max_cost(&self, price: Price) -> f64 {
         let written = (self.bytes / MIN_TOKEN_BYTES).min(MAX_INPUT_TOKENS);
         let usage = Usage {
             input: 0.0,
@@ -79,7 +79,7 @@ impl Order {
 
 /// Collects the token counts of one response of any of the APIs, streamed or whole.
 pub struct Meter {
-    lines: Lines,
+    lines: LineSplitter,
     /// The model that answered, once the response has named it.
     pub model: Option<String>,
     usage: Option<Usage>,
@@ -98,7 +98,7 @@ impl Default for Meter {
 impl Meter {
     pub fn new() -> Self {
         Self {
-            lines: Lines::new(MAX_EVENT_BYTES),
+            lines: LineSplitter::new(MAX_EVENT_BYTES),
             model: None,
             usage: None,
             other_steps: Vec::new(),
@@ -107,7 +107,7 @@ impl Meter {
     }
 
     /// Reads the next chunk of a streamed response, which has one JSON event on each line.
-    pub fn read_events(&mut self, bytes: &[u8]) {
+    pub fn read_stream_chunk(&mut self, bytes: &[u8]) {
         for line in self.lines.push(bytes) {
             let json = line.strip_prefix(b"data:").unwrap_or(&line);
             let Ok(event) = decode::json::<Value>(json) else { continue };
@@ -118,22 +118,22 @@ impl Meter {
             // A response may also be a list of events.
             let events = event.as_array().map_or(std::slice::from_ref(&event), Vec::as_slice);
             for event in events {
-                self.take(event.get("message").or(event.get("response")).unwrap_or(event));
+                self.read_message(event.get("message").or(event.get("response")).unwrap_or(event));
             }
         }
     }
 
     /// Reads the next chunk of a response that is one JSON value, which may be laid out on many lines.
-    pub fn read_whole(&mut self, bytes: &[u8]) {
+    pub fn read_body_chunk(&mut self, bytes: &[u8]) {
         self.uncounted_bytes += bytes.len() as f64;
         // Without its line ends, the value becomes one line, which `finish` ends.
         for part in bytes.split(|byte| *byte == b'\n') {
-            self.read_events(part);
+            self.read_stream_chunk(part);
         }
     }
 
     /// Reads a message, or an event that updates its counts. Each gives totals, not increments.
-    pub fn take(&mut self, message: &Value) {
+    pub fn read_message(&mut self, message: &Value) {
         let model = message["model"].as_str().or(message["modelVersion"].as_str());
         self.model = self.model.take().or(model.map(str::to_owned));
         let Some(usage) =
@@ -174,16 +174,16 @@ impl Meter {
 
     /// Reads the last line, once the response has ended.
     pub fn finish(&mut self) {
-        self.read_events(b"\n");
+        self.read_stream_chunk(b"\n");
     }
 
     /// Returns the response's cost in dollars. Whatever the response did not count is estimated from sizes, so that
     /// nothing is free. `price` is that of the model that answered, and `prices` has those of any other that took part.
-    pub fn cost(&self, request: &Order, price: Price, prices: &Prices) -> f64 {
+    pub fn cost(&self, request: &ModelRequest, price: Price, prices: &Prices) -> f64 {
         let mut usage = self.usage.unwrap_or_else(|| request.estimated_usage());
         usage.output += self.uncounted_bytes / USUAL_TOKEN_BYTES;
         let cost_of_step = |(model, step): &(Option<String>, Usage)| {
-            let own_price = model.as_deref().and_then(|model| prices.of(model));
+            let own_price = model.as_deref().and_then(|model| prices.for_model(model));
             Usage { is_us_only: usage.is_us_only, ..*step }.cost(own_price.unwrap_or(price))
         };
         usage.cost(price) + self.other_steps.iter().map(cost_of_step).sum::<f64>()
@@ -215,9 +215,9 @@ mod tests {
         let mut meter = Meter::new();
         let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
         for chunk in stream.as_bytes().chunks(7) {
-            meter.read_events(chunk);
+            meter.read_stream_chunk(chunk);
         }
-        meter.cost(&Order::read("", &[b' '; 400]), PRICE, &Prices::default())
+        meter.cost(&ModelRequest::parse("", &[b' '; 400]), PRICE, &Prices::default())
     }
 
     #[test]
@@ -240,11 +240,11 @@ mod tests {
             26.0
         );
         let mut meter = Meter::new();
-        meter.read_whole(
+        meter.read_body_chunk(
             b"{\n \"usage\": {\n  \"prompt_tokens\": 6,\n  \"completion_tokens\": 2\n }\n}\n",
         );
         meter.finish();
-        assert_eq!(meter.cost(&Order::default(), PRICE, &Prices::default()), 26.0);
+        assert_eq!(meter.cost(&ModelRequest::default(), PRICE, &Prices::default()), 26.0);
     }
 
     #[test]
@@ -270,6 +270,6 @@ mod tests {
             35.0
         );
         assert_eq!(cost(&[]), 100.0);
-        assert_eq!(Order::read("", br#"{"max_tokens":3}"#).most(PRICE), 46.0);
+        assert_eq!(ModelRequest::parse("", br#"{"max_tokens":3}"#).max_cost(PRICE), 46.0);
     }
 }

@@ -7,7 +7,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 use crate::markdown::{self, Checkbox, LineIndex, Strikethrough, ambiguous_line_error};
 
 /// The plan files that are tried in order when a phase is asked for without a prompt.
-pub const USUAL_FILES: [&str; 2] = ["PLAN.md", ".apm/Implementation_Plan.md"];
+pub const DEFAULT_FILES: [&str; 2] = ["PLAN.md", ".apm/Implementation_Plan.md"];
 const MAX_PHASES_IN_HINT: usize = 50;
 /// The sentence that is added to the prompt when part of the phase is marked as done.
 const SKIP_DONE_WORK: &str = " What is ticked or struck out needs no work.";
@@ -297,7 +297,7 @@ fn has_done_work(line: &str) -> bool {
 }
 
 /// Returns the phase's title, and a prompt made of the plan's introduction and that phase alone.
-pub fn focus(text: &str, wanted: &str) -> Result<(String, String)> {
+pub fn phase_prompt(text: &str, wanted: &str) -> Result<(String, String)> {
     let plan = Plan::read(text);
     let start = plan.find(wanted)?;
     let end = plan.end_of(start)?;
@@ -330,12 +330,12 @@ mod tests {
 
     #[test]
     fn a_phase_runs_to_the_next_heading_of_its_level() {
-        let (title, prompt) = focus(PLAN, "2").unwrap();
+        let (title, prompt) = phase_prompt(PLAN, "2").unwrap();
         assert_eq!(title, "PHASE 02 – Auth");
         assert!(prompt.ends_with(
             "# Shop\nIntro\n\n## PHASE 02 – Auth\ntwo\n```\n# Phase 3\n```\n### Task 2.1\nmore"
         ));
-        assert!(focus(PLAN, "20").unwrap().1.ends_with("twenty"));
+        assert!(phase_prompt(PLAN, "20").unwrap().1.ends_with("twenty"));
     }
 
     #[test]
@@ -364,11 +364,15 @@ mod tests {
             for middle in middles {
                 let phase = format!("{first}\nBegin.\n{middle}\nEnd.");
                 let plan = format!("{phase}\n\n{second}\nOther.");
-                let prompt = focus(&plan, "1").unwrap_or_else(|error| panic!("{plan}: {error}")).1;
+                let prompt =
+                    phase_prompt(&plan, "1").unwrap_or_else(|error| panic!("{plan}: {error}")).1;
                 assert!(prompt.ends_with(&phase), "{plan}\n\ngave\n\n{prompt}");
                 assert_eq!(prompt.contains(SKIP_DONE_WORK), middle.contains("[x]"));
                 assert!(
-                    focus(&plan, "2").unwrap().1.ends_with(&format!("other.\n\n{second}\nOther."))
+                    phase_prompt(&plan, "2")
+                        .unwrap()
+                        .1
+                        .ends_with(&format!("other.\n\n{second}\nOther."))
                 );
             }
         }
@@ -383,11 +387,11 @@ mod tests {
             "## [x] Phase 2",
             "\n# Part B\n\nAbout it.\n\n## Phase 2",
         ] {
-            let prompt = focus(&format!("## Phase 1\nOne.\n{next}\nTwo."), "1").unwrap().1;
+            let prompt = phase_prompt(&format!("## Phase 1\nOne.\n{next}\nTwo."), "1").unwrap().1;
             assert!(prompt.contains("One.") && !prompt.contains("Two."), "{next}");
         }
         let plan = "## Phase 1\n### Phase 1.1\na\n### Phase 2 needs\nb\n## Phase 2\nc";
-        assert!(focus(plan, "1").unwrap().1.ends_with("\nb"));
+        assert!(phase_prompt(plan, "1").unwrap().1.ends_with("\nb"));
     }
 
     #[test]
@@ -402,7 +406,7 @@ mod tests {
             ("<!--\n## Phase 1\na", 1),
             ("\n## ~~Phase 1~~\na", 2),
         ] {
-            let message = focus(plan, "1").unwrap_err().message;
+            let message = phase_prompt(plan, "1").unwrap_err().message;
             assert!(message.contains(&format!("unclear: line {line},")), "{plan}: {message}");
         }
     }
@@ -410,12 +414,19 @@ mod tests {
     #[test]
     fn an_overview_of_the_phases_is_part_of_the_introduction() {
         let plan = "## Overview\n### Phase 1\nShort.\n## Rules\nNo new crates.\n## Phase 1\nLong.";
-        assert!(focus(plan, "1").unwrap().1.ends_with("No new crates.\n\n## Phase 1\nLong."));
+        assert!(
+            phase_prompt(plan, "1").unwrap().1.ends_with("No new crates.\n\n## Phase 1\nLong.")
+        );
     }
 
     #[test]
     fn a_missing_or_doubled_phase_is_named() {
-        assert_eq!(focus(PLAN, "3").unwrap_err().hint.unwrap(), "its phases are 1, 2, 20");
-        assert!(focus("# Phase 1\n# Phase 1", "1").unwrap_err().message.contains("lines 1 and 2"));
+        assert_eq!(phase_prompt(PLAN, "3").unwrap_err().hint.unwrap(), "its phases are 1, 2, 20");
+        assert!(
+            phase_prompt("# Phase 1\n# Phase 1", "1")
+                .unwrap_err()
+                .message
+                .contains("lines 1 and 2")
+        );
     }
 }

@@ -64,10 +64,11 @@ static BUILT_IN: LazyLock<Prices> =
     LazyLock::new(|| toml::from_str(include_str!("prices.toml")).expect("prices.toml is valid"));
 /// The built-in prices with the user's overrides, which are read once.
 static CURRENT: LazyLock<Result<Prices>> = LazyLock::new(|| {
-    let Some(path) = Prices::file().ok().filter(|path| path.exists()) else {
+    let Some(path) = Prices::user_file().ok().filter(|path| path.exists()) else {
         return Ok(BUILT_IN.clone());
     };
-    let read = bounded::file(&path, bounded::MAX_CONFIG).map_err(|error| error.to_string());
+    let read =
+        bounded::read_file(&path, bounded::MAX_CONFIG_BYTES).map_err(|error| error.to_string());
     read.and_then(|bytes| BUILT_IN.with_overrides(&bytes)).map_err(|problem| {
         Error::usage(format!("cannot use {}: {problem}", path.display())).hint("correct that file")
     })
@@ -75,7 +76,7 @@ static CURRENT: LazyLock<Result<Prices>> = LazyLock::new(|| {
 
 impl Prices {
     /// Returns the path of the user's own table, which need not exist.
-    pub fn file() -> Result<PathBuf> {
+    pub fn user_file() -> Result<PathBuf> {
         Ok(user_dirs::config_dir()?.join("prices.toml"))
     }
 
@@ -86,7 +87,7 @@ impl Prices {
 
     /// Returns the prices that apply, or the built-in ones if the user's file is broken. This is for a figure that is
     /// only shown, which a broken file should not stop.
-    pub fn at_hand() -> &'static Self {
+    pub fn current_or_built_in() -> &'static Self {
         CURRENT.as_ref().unwrap_or(&BUILT_IN)
     }
 
@@ -131,18 +132,18 @@ impl Prices {
     }
 
     /// Returns a model's price. A name with a date, or with a gateway's prefix, has the price of the plain name.
-    pub fn of(&self, model: &str) -> Option<Price> {
+    pub fn for_model(&self, model: &str) -> Option<Price> {
         let found = self.models.get(model).or_else(|| self.models.get(without_date(model)));
         found.or_else(|| self.models.get(&anthropic_name(model)?)).copied()
     }
 
     /// Returns the price at which a model without one is charged.
-    pub fn unknown(&self) -> Price {
+    pub fn for_unknown_model(&self) -> Price {
         self.models[UNKNOWN_MODEL]
     }
 
     /// Returns what an hour of a sandbox of the default size costs.
-    pub fn hourly(&self, provider: &str) -> f64 {
+    pub fn hourly_at_default_size(&self, provider: &str) -> f64 {
         self.hourly_for(provider, 2.0, 4 << 30)
     }
 
@@ -190,19 +191,24 @@ mod tests {
             "anthropic/claude-haiku-4.5",
             "us.anthropic.claude-haiku-4-5-20251001-v1:0",
         ] {
-            assert_eq!(BUILT_IN.of(name).map(|price| price.input), Some(1.0), "{name}");
+            assert_eq!(BUILT_IN.for_model(name).map(|price| price.input), Some(1.0), "{name}");
         }
-        assert!(BUILT_IN.of("claude-opus-4-9").is_none());
+        assert!(BUILT_IN.for_model("claude-opus-4-9").is_none());
     }
 
     #[test]
     fn the_users_prices_win_and_nonsense_is_refused() {
         let prices = BUILT_IN.with_overrides(b"\xef\xbb\xbf[models]\r\nmine = { input = 1, output = 2 }\r\n[providers]\r\ndocker = 0.5").unwrap();
         assert_eq!(
-            (prices.of("mine-2026-01-31").unwrap().output, prices.hourly("docker")),
+            (
+                prices.for_model("mine-2026-01-31").unwrap().output,
+                prices.hourly_at_default_size("docker")
+            ),
             (2.0, 0.5)
         );
-        assert!(BUILT_IN.models.values().all(|price| price.output <= prices.unknown().output));
+        assert!(
+            BUILT_IN.models.values().all(|price| price.output <= prices.for_unknown_model().output)
+        );
         assert_eq!(
             BUILT_IN.with_overrides(b"[providers]\ndocker = -1").err().unwrap(),
             "docker cannot cost -1"

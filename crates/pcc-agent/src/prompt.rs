@@ -17,7 +17,7 @@ pub fn read(path: &Path) -> Result<String> {
 /// Reads a file as a prompt. `kind` is what the file and its flag are called, as "task" is for `--task-file`.
 pub fn read_as(kind: &str, path: &Path) -> Result<String> {
     let description = format!("the {kind} file {}", path.display());
-    match bounded::named(path, MAX_BYTES) {
+    match bounded::read_file_or_stdin(path, MAX_BYTES) {
         Ok(bytes) => from_bytes(&bytes, &description),
         Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(too_large(&description)),
         Err(error) => Err(error).or_hint(
@@ -28,7 +28,7 @@ pub fn read_as(kind: &str, path: &Path) -> Result<String> {
 }
 
 fn too_large(description: &str) -> Error {
-    Error::usage(format!("{description} is larger than {}", units::size(MAX_BYTES)))
+    Error::usage(format!("{description} is larger than {}", units::format_size(MAX_BYTES)))
         .hint("commit the long text, and name that file in a short prompt")
 }
 

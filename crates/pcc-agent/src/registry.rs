@@ -26,7 +26,7 @@ struct Entry {
 }
 
 /// A Claude Code process that is alive.
-pub struct Running {
+pub struct RunningAgent {
     pub process: ProcessId,
     pub conversation: String,
     pub cwd: PathBuf,
@@ -37,17 +37,17 @@ pub struct Running {
 }
 
 /// Lists the user's Claude Code processes that are alive.
-pub fn running() -> Vec<Running> {
+pub fn running_agents() -> Vec<RunningAgent> {
     let Some(config_dir) = claude::config_dir() else { return Vec::new() };
     let files = fs::read_dir(config_dir.join("sessions")).into_iter().flatten().flatten();
     files.filter_map(|file| read_entry(&file.path())).collect()
 }
 
-fn read_entry(path: &Path) -> Option<Running> {
+fn read_entry(path: &Path) -> Option<RunningAgent> {
     if path.extension()? != "json" {
         return None;
     }
-    let json = bounded::file(path, bounded::MAX_CONFIG).ok()?;
+    let json = bounded::read_file(path, bounded::MAX_CONFIG_BYTES).ok()?;
     let entry: Entry = serde_json::from_slice(&json).ok()?;
     if !is_conversation_id(&entry.session_id) {
         return None;
@@ -55,7 +55,7 @@ fn read_entry(path: &Path) -> Option<Running> {
 
     // An entry outlives a process that is killed, and its process id may have been given to another.
     let process =
-        ProcessId::of(entry.pid).filter(|process| process.started_at(&entry.proc_start))?;
+        ProcessId::of(entry.pid).filter(|process| process.has_start_time(&entry.proc_start))?;
     let transcript =
         transcript::folder(&entry.cwd)?.join(claude::transcript_name(&entry.session_id));
     let activity = match entry.status.as_deref() {
@@ -66,7 +66,7 @@ fn read_entry(path: &Path) -> Option<Running> {
     };
     let since =
         Timestamp::from_millisecond(entry.status_updated_at.unwrap_or(entry.started_at)).ok()?;
-    Some(Running {
+    Some(RunningAgent {
         process,
         conversation: entry.session_id,
         cwd: entry.cwd,

@@ -47,7 +47,7 @@ fn cost(record: &Value, prices: &Prices) -> f64 {
         let number = attribute(key).and_then(Value::as_f64).or_else(|| text(key)?.parse().ok());
         number.filter(|number| (0.0..1e9).contains(number)).unwrap_or(0.0)
     };
-    match text("model").and_then(|model| prices.of(model)) {
+    match text("model").and_then(|model| prices.for_model(model)) {
         // Claude Code does not know the user's own prices.
         Some(price) if prices.is_customised => Usage {
             input: number("input_tokens"),

@@ -14,7 +14,7 @@ pub(super) const MAX_GROWTH: usize = 8 << 20;
 
 /// Whether a hook runs before or after a tool call.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum ToolStage {
     Before,
     After,
 }
@@ -22,19 +22,19 @@ pub enum Stage {
 /// The fields of a hook event that describe a tool call.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Tool {
+pub struct ToolCall {
     tool_name: Value,
     tool_input: Value,
     tool_response: Value,
 }
 
-impl Tool {
+impl ToolCall {
     pub fn is_named(&self, name: &str) -> bool {
         self.tool_name == name
     }
 
     /// Returns the files that the call writes. A shell command's are known only afterwards, and not always.
-    pub fn files(&self) -> Vec<PathBuf> {
+    pub fn written_files(&self) -> Vec<PathBuf> {
         let named = match self.tool_name.as_str() {
             Some("Edit" | "MultiEdit" | "Write") => {
                 std::slice::from_ref(&self.tool_input["file_path"])
@@ -57,7 +57,7 @@ impl Tool {
 
     /// Predicts what a call that has not run yet will do to a file. Returns the file before and after it, both as valid
     /// UTF-8.
-    pub fn texts(&self, current: &[u8]) -> Option<[Vec<u8>; 2]> {
+    pub fn texts_before_and_after(&self, current: &[u8]) -> Option<[Vec<u8>; 2]> {
         let before: Vec<u8> = String::from_utf8_lossy(current).into_owned().into();
         if let Some(content) = self.tool_input["content"].as_str() {
             return Some([before, content.into()]);

@@ -14,11 +14,11 @@ use walkdir::WalkDir;
 
 use crate::claude;
 use crate::event::is_conversation_id;
-use crate::meter::{Meter, Order};
+use crate::meter::{Meter, ModelRequest};
 use crate::prices::Prices;
 
 fn lines(path: &Path) -> impl Iterator<Item = Vec<u8>> {
-    bounded::open(path).into_iter().flat_map(bounded::lines)
+    bounded::open_regular_file(path).into_iter().flat_map(bounded::lines)
 }
 
 fn changed_at(file: &fs::Metadata) -> Option<jiff::Timestamp> {
@@ -90,7 +90,7 @@ pub fn newest_in(cwd: &Path, since: Option<jiff::Timestamp>) -> Option<String> {
 /// A conversation's cost, as far as its transcript has been read. Claude Code writes its own total only when it exits,
 /// so later responses are priced by their tokens. This is stored between hook calls.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct ConversationCost {
     /// How many bytes of the transcript have been read.
     read_up_to: u64,
     dollars: f64,
@@ -108,7 +108,7 @@ pub struct Tally {
     counting_since: Option<jiff::Timestamp>,
 }
 
-impl Tally {
+impl ConversationCost {
     /// Returns the cost with that of the subagents, or `None` if nothing has been read or a model has no price.
     pub fn dollars(&self) -> Option<f64> {
         let parts = || self.subagents.values().chain([self]);
@@ -119,7 +119,7 @@ impl Tally {
     }
 
     /// Adds what has been written to the transcript, and to its subagents' transcripts, since the last call.
-    pub fn catch_up(&mut self, transcript: &Path) {
+    pub fn update_from(&mut self, transcript: &Path) {
         self.read_new_lines(transcript, None);
         let Some(since) = self.counting_since else { return };
         let folder = transcript.with_extension("").join("subagents");
@@ -135,7 +135,7 @@ impl Tally {
     /// Reads the complete lines that are new in one file. Responses before `counted_until` are skipped, since a total
     /// already includes them.
     fn read_new_lines(&mut self, transcript: &Path, counted_until: Option<jiff::Timestamp>) {
-        let Ok(mut file) = bounded::open(transcript) else { return };
+        let Ok(mut file) = bounded::open_regular_file(transcript) else { return };
         if file.metadata().is_ok_and(|found| found.len() < self.read_up_to) {
             *self = Self::default();
         }
@@ -143,7 +143,8 @@ impl Tally {
             tracing::debug!(%error, ?transcript, "cannot read on in a transcript");
             return;
         }
-        let is_whole = |line: &Vec<u8>| line.ends_with(b"\n") || line.len() == bounded::MAX_LINE;
+        let is_whole =
+            |line: &Vec<u8>| line.ends_with(b"\n") || line.len() == bounded::MAX_LINE_BYTES;
         for line in bounded::lines(file).take_while(is_whole) {
             self.read_up_to += line.len() as u64;
             self.count_line(&line, counted_until);
@@ -170,12 +171,12 @@ impl Tally {
     }
 
     fn add_response(&mut self, message: &Value) {
-        let prices = Prices::at_hand();
+        let prices = Prices::current_or_built_in();
         let mut meter = Meter::new();
-        meter.take(message);
-        let price = meter.model.as_deref().and_then(|model| prices.of(model));
+        meter.read_message(message);
+        let price = meter.model.as_deref().and_then(|model| prices.for_model(model));
         self.has_unknown_price |= price.is_none();
-        let cost = price.map_or(0.0, |price| meter.cost(&Order::default(), price, prices));
+        let cost = price.map_or(0.0, |price| meter.cost(&ModelRequest::default(), price, prices));
         let id = message["id"].to_string();
 
         let (last_id, last_cost) = &self.last_response;
@@ -208,7 +209,7 @@ mod tests {
             })
         };
         let total = serde_json::json!({ "type": "cost-state", "totalCostUSD": 7.5 });
-        let mut tally = Tally::default();
+        let mut tally = ConversationCost::default();
         for (path, line, dollars) in [
             (&main, response(1), 1.0),
             (&subagent, response(2), 2.0),
@@ -218,7 +219,7 @@ mod tests {
         ] {
             let mut file = fs::File::options().create(true).append(true).open(path).unwrap();
             writeln!(file, "{line}").unwrap();
-            tally.catch_up(&main);
+            tally.update_from(&main);
             assert_eq!(tally.dollars(), Some(dollars), "{line}");
         }
     }
@@ -226,7 +227,7 @@ mod tests {
     #[test]
     fn each_response_counts_once_and_the_agents_own_total_wins() {
         let mut file = tempfile::NamedTempFile::new().unwrap();
-        let mut tally = Tally::default();
+        let mut tally = ConversationCost::default();
         let said = |id: &str, model: &str| {
             let usage = r#"{"input_tokens":1000000}"#;
             format!(
@@ -243,7 +244,7 @@ mod tests {
             (known("d") + "\n", Some(8.5)),
         ] {
             file.write_all(text.as_bytes()).unwrap();
-            tally.catch_up(file.path());
+            tally.update_from(file.path());
             assert_eq!(tally.dollars(), dollars, "{text}");
         }
     }

@@ -13,7 +13,7 @@ use crate::glob::{self, Glob};
 pub const SYMBOL_SEPARATOR: &str = "::";
 
 /// Whether `symbol` is `outer` itself, or lies inside it.
-pub fn is_within(symbol: &str, outer: &str) -> bool {
+pub fn is_symbol_within(symbol: &str, outer: &str) -> bool {
     symbol
         .strip_prefix(outer)
         .is_some_and(|rest| rest.is_empty() || rest.starts_with(SYMBOL_SEPARATOR))
@@ -32,7 +32,7 @@ pub enum Mode {
 /// What the path of a [`Target`] names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Form {
+pub enum TargetKind {
     File,
     Folder,
     Glob,
@@ -44,18 +44,18 @@ pub struct Target {
     /// The path or glob, relative to the root of any worktree. The root itself is `.`.
     pub path: String,
     pub symbol: Option<String>,
-    pub form: Form,
+    pub form: TargetKind,
 }
 
 impl Target {
     pub fn file(path: &Path, symbol: Option<String>) -> Self {
-        Self { path: crate::lossy_path(path), symbol, form: Form::File }
+        Self { path: crate::lossy_path(path), symbol, form: TargetKind::File }
     }
 
     /// Returns the deepest file or folder that holds the whole target. It is empty for the root.
     pub fn anchor(&self) -> String {
         match self.form {
-            Form::Glob => Glob::anchor(&self.path),
+            TargetKind::Glob => Glob::anchor(&self.path),
             _ if self.path == "." => String::new(),
             _ => self.path.clone(),
         }
@@ -64,12 +64,12 @@ impl Target {
     /// Returns a glob that matches the target's files.
     fn to_glob(&self) -> Option<Glob> {
         let pattern = match self.form {
-            Form::File => glob::escape(&self.path),
-            Form::Folder if self.path == "." => "**".to_owned(),
-            Form::Folder => glob::escape(&self.path) + "/*/**",
+            TargetKind::File => glob::escape(&self.path),
+            TargetKind::Folder if self.path == "." => "**".to_owned(),
+            TargetKind::Folder => glob::escape(&self.path) + "/*/**",
             // As in `.gitignore`, everything in a folder includes what its folders hold.
-            Form::Glob if self.path.ends_with("/*") => self.path.clone() + "/**",
-            Form::Glob => self.path.clone(),
+            TargetKind::Glob if self.path.ends_with("/*") => self.path.clone() + "/**",
+            TargetKind::Glob => self.path.clone(),
         };
         Glob::parse(&pattern).ok()
     }
@@ -77,9 +77,9 @@ impl Target {
     /// Whether `other` is this target, or a part of it.
     pub fn covers(&self, other: &Self) -> bool {
         let is_no_wider = match (&self.symbol, &other.symbol) {
-            (Some(outer), Some(symbol)) => is_within(symbol, outer),
+            (Some(outer), Some(symbol)) => is_symbol_within(symbol, outer),
             (Some(_), None) => false,
-            (None, _) if self.form == Form::Glob => other.form == Form::File,
+            (None, _) if self.form == TargetKind::Glob => other.form == TargetKind::File,
             (None, _) => Path::new(&other.anchor()).starts_with(self.anchor()),
         };
         self == other || (is_no_wider && self.overlaps(other))
@@ -91,13 +91,15 @@ impl Target {
             return false;
         }
         match (&self.symbol, &other.symbol) {
-            (Some(one), Some(other)) => is_within(one, other) || is_within(other, one),
+            (Some(one), Some(other)) => {
+                is_symbol_within(one, other) || is_symbol_within(other, one)
+            }
             _ => true,
         }
     }
 
     fn shares_a_file_with(&self, other: &Self) -> bool {
-        if self.form == Form::Glob || other.form == Form::Glob {
+        if self.form == TargetKind::Glob || other.form == TargetKind::Glob {
             let (Some(one), Some(other)) = (self.to_glob(), other.to_glob()) else { return false };
             return one.intersects(&other);
         }
@@ -111,7 +113,7 @@ impl Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match &self.symbol {
             Some(symbol) => write!(out, "{}{SYMBOL_SEPARATOR}{symbol}", self.path),
-            None if self.form == Form::Folder => write!(out, "{}/", self.path),
+            None if self.form == TargetKind::Folder => write!(out, "{}/", self.path),
             None => write!(out, "{}", self.path),
         }
     }
@@ -136,7 +138,7 @@ pub struct Claim {
 
 /// Another session's claim that overlaps what was asked for, or changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Clash {
+pub struct ClaimConflict {
     /// The target that was asked for, or changed.
     pub wanted: String,
     #[serde(flatten)]

@@ -9,18 +9,18 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-pub const DISK_IS_FULL: &str = "free some disk space, as `git pcc cleanup` does, and try again";
-pub const NOT_ALLOWED: &str = "check its owner and permissions with `ls -ld`, and try again";
-pub const GIT_IS_LOCKED: &str =
+pub const DISK_FULL_HINT: &str = "free some disk space, as `git pcc cleanup` does, and try again";
+pub const PERMISSION_HINT: &str = "check its owner and permissions with `ls -ld`, and try again";
+pub const GIT_LOCK_HINT: &str =
     "try again when other git commands have ended; if none is running, remove the .lock file";
-pub const MAY_BE_PRUNED: &str =
+pub const MISSING_OBJECT_HINT: &str =
     "if `git gc` was at work, try again when it has ended; if not, find the damage with `git fsck`";
-pub const ENGINE_IS_AWAY: &str = "start the engine if it has stopped, and try again";
+pub const ENGINE_STOPPED_HINT: &str = "start the engine if it has stopped, and try again";
 
 /// The hints for faults of the machine. No other step helps until such a fault is fixed, so a later hint never replaces
 /// one of these.
 const SYSTEM_FAULT_HINTS: [&str; 5] =
-    [DISK_IS_FULL, NOT_ALLOWED, GIT_IS_LOCKED, MAY_BE_PRUNED, ENGINE_IS_AWAY];
+    [DISK_FULL_HINT, PERMISSION_HINT, GIT_LOCK_HINT, MISSING_OBJECT_HINT, ENGINE_STOPPED_HINT];
 
 /// Whose fault an error is, which decides the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -68,7 +68,7 @@ impl Error {
     }
 
     /// Adds the usual hint for the I/O error behind a library's error, if there is one.
-    pub fn because_of(self, cause: &(dyn std::error::Error + 'static)) -> Self {
+    pub fn with_hint_for(self, cause: &(dyn std::error::Error + 'static)) -> Self {
         let mut chain = std::iter::successors(Some(cause), |error| error.source());
         match chain.find_map(|error| hint_for_io_error(error.downcast_ref()?)) {
             Some(hint) => self.hint(hint),
@@ -82,13 +82,13 @@ impl Error {
         self.hint.as_deref().filter(|hint| !hint.is_empty()).unwrap_or(match self.kind {
             Kind::Usage => "add -h to the command to see its options",
             // A sandbox's errors arrive as text.
-            Kind::Environment if self.message.contains("No space left on device") => DISK_IS_FULL,
+            Kind::Environment if self.message.contains("No space left on device") => DISK_FULL_HINT,
             Kind::Environment => "`git pcc doctor` checks the set-up, and -v shows each step",
         })
     }
 
     /// Returns the cause and the next step on one line, for a report.
-    pub fn sentence(&self) -> String {
+    pub fn with_next_step(&self) -> String {
         format!("{}; {}", self.message, self.next_step())
     }
 
@@ -101,8 +101,8 @@ impl Error {
 fn hint_for_io_error(error: &io::Error) -> Option<&'static str> {
     use io::ErrorKind::*;
     Some(match error.kind() {
-        StorageFull | QuotaExceeded => DISK_IS_FULL,
-        PermissionDenied | ReadOnlyFilesystem => NOT_ALLOWED,
+        StorageFull | QuotaExceeded => DISK_FULL_HINT,
+        PermissionDenied | ReadOnlyFilesystem => PERMISSION_HINT,
         NotFound => "check that the path exists, and try again",
         NotADirectory | IsADirectory | AlreadyExists | DirectoryNotEmpty => {
             "see what is in the way with `ls -ld`, and move it"
@@ -131,7 +131,7 @@ impl Display for Error {
 }
 
 /// Joins an error with its sources, since libraries often keep the real cause there.
-pub fn causes(error: &dyn std::error::Error) -> String {
+pub fn describe_with_sources(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for source in std::iter::successors(error.source(), |error| error.source()) {
         let cause = source.to_string();
@@ -177,7 +177,9 @@ pub trait Context<T> {
 
 impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     fn context(self, attempt: impl Display) -> Result<T> {
-        self.map_err(|error| Error::environment(causes(&error)).because_of(&error).during(attempt))
+        self.map_err(|error| {
+            Error::environment(describe_with_sources(&error)).with_hint_for(&error).during(attempt)
+        })
     }
 }
 
@@ -209,7 +211,7 @@ mod tests {
         for error in [Error::usage("cause"), Error::environment("cause").hint("")] {
             let step = error.next_step();
             assert!(step.contains("-h") || step.contains("git pcc doctor"), "{step}");
-            assert_eq!(error.sentence(), format!("cause; {step}"));
+            assert_eq!(error.with_next_step(), format!("cause; {step}"));
             assert_eq!(serde_json::json!(error)["hint"], step);
         }
     }
@@ -218,14 +220,14 @@ mod tests {
     fn only_a_system_fault_hint_outlives_a_later_hint() {
         let after = |first| Error::environment("x").hint(first).hint("second").hint("third").hint;
         assert_eq!(after("first").unwrap(), "third");
-        assert_eq!(after(DISK_IS_FULL).unwrap(), format!("{DISK_IS_FULL}; third"));
+        assert_eq!(after(DISK_FULL_HINT).unwrap(), format!("{DISK_FULL_HINT}; third"));
     }
 
     #[test]
     fn a_full_disk_is_told_from_a_refusal() {
         let hint =
             |code| Err::<(), _>(io::Error::from_raw_os_error(code)).context("x").unwrap_err().hint;
-        assert_eq!(hint(libc::ENOSPC).as_deref(), Some(DISK_IS_FULL));
-        assert_eq!(hint(libc::EACCES).as_deref(), Some(NOT_ALLOWED));
+        assert_eq!(hint(libc::ENOSPC).as_deref(), Some(DISK_FULL_HINT));
+        assert_eq!(hint(libc::EACCES).as_deref(), Some(PERMISSION_HINT));
     }
 }

@@ -41,7 +41,7 @@ pub enum Event {
 
 /// One line of a run's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LogEntry {
     /// The time since the run started.
     pub elapsed_ms: u64,
     /// The run's cost so far, where it is known.

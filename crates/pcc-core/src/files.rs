@@ -69,13 +69,13 @@ pub fn copy_into(
 }
 
 /// Reads a regular file under a root. It never reads through a link, which an agent or a merge may have put in the way.
-pub fn read_plain(root: &Path, path: &Path) -> Option<Vec<u8>> {
+pub fn read_regular_file(root: &Path, path: &Path) -> Option<Vec<u8>> {
     fs::read(regular_file_path(root, path)?).ok()
 }
 
 /// Reads a file as [`read_regular_file`] does, but treats one that is larger than `max_bytes` as missing.
-pub fn read_up_to(root: &Path, path: &Path, max_bytes: u64) -> Option<Vec<u8>> {
-    bounded::file(&regular_file_path(root, path)?, max_bytes).ok()
+pub fn read_regular_file_up_to(root: &Path, path: &Path, max_bytes: u64) -> Option<Vec<u8>> {
+    bounded::read_file(&regular_file_path(root, path)?, max_bytes).ok()
 }
 
 /// Returns the full path of a regular file under a root, unless a link is on the way to it.
@@ -91,7 +91,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> Result<()> {
 }
 
 /// Replaces a file as [`replace`] does, but without waiting for the disk, as git writes a checkout's files.
-pub fn replace_quickly(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn replace_without_sync(path: &Path, bytes: &[u8]) -> Result<()> {
     write_and_rename(path, bytes, 0o600, |_| Ok(()))
 }
 
@@ -236,7 +236,7 @@ fn make_removable(root: &Path) {
 }
 
 /// Creates a folder and its parents so that only the user can enter them, as logs and sandbox files require.
-pub fn create_private(dir: &Path) -> Result<()> {
+pub fn create_private_dir(dir: &Path) -> Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).on_path("create", dir)
 }
 

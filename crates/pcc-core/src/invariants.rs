@@ -3,22 +3,22 @@
 
 use std::path::Path;
 
-use crate::claim::{Form, Target};
+use crate::claim::{Target, TargetKind};
 use crate::glob::{self, Glob};
-use crate::lines::Lines;
+use crate::lines::LineSplitter;
 use crate::network::{Host, Rule};
 use crate::redact::Redactor;
-use crate::terminal::{self, Scrubber, is_unsafe};
+use crate::terminal::{self, TerminalSanitizer, is_unsafe};
 use crate::{SessionName, decode, is_safe_relative_path, units};
 
 /// Splits a fuzz input at zero bytes into `N` texts. Missing ones are empty.
-pub fn fields<const N: usize>(input: &[u8]) -> [String; N] {
+pub fn split_fields<const N: usize>(input: &[u8]) -> [String; N] {
     let mut parts = input.splitn(N, |byte| *byte == 0);
     std::array::from_fn(|_| String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned())
 }
 
 /// Splits a fuzz input into chunks of 1 to 8 bytes, as a pipe might deliver it.
-pub fn pieces(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn split_into_chunks(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let len = 1 + (usize::from(*input.first()?) + input.len()) % 8;
         input.split_off(..len.min(input.len()))
@@ -26,61 +26,67 @@ pub fn pieces(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Returns a text in each of the encodings in which Windows programs would save it.
-pub fn saved_otherwise(text: &str) -> [Vec<u8>; 3] {
+pub fn windows_encodings(text: &str) -> [Vec<u8>; 3] {
     let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
     [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), text.into()]
 }
 
 /// Checks that a text decodes the same however it was saved.
-pub fn text(input: &[u8]) {
+pub fn check_text_decoding(input: &[u8]) {
     let Some(text) = decode::text(input) else { return };
     assert!(!text.contains(['\r', '\0']));
-    for bytes in saved_otherwise(&text) {
+    for bytes in windows_encodings(&text) {
         assert_eq!(decode::text(&bytes).as_ref(), Some(&text));
     }
 }
 
 /// Checks that output is made safe for a terminal and split into the same lines, however it arrives.
-pub fn program_output(input: &[u8]) {
-    let scrub = |new: fn() -> Scrubber| {
+pub fn check_program_output(input: &[u8]) {
+    let scrub = |new: fn() -> TerminalSanitizer| {
         let whole = new().push(input);
         let mut scrubber = new();
-        assert_eq!(pieces(input).map(|chunk| scrubber.push(chunk)).collect::<String>(), whole);
+        assert_eq!(
+            split_into_chunks(input).map(|chunk| scrubber.push(chunk)).collect::<String>(),
+            whole
+        );
         whole
     };
     assert!(
-        scrub(Scrubber::default)
+        scrub(TerminalSanitizer::default)
             .chars()
             .all(|character| "\n\t".contains(character) || !is_unsafe(character))
     );
-    let for_a_shell = scrub(Scrubber::interactive);
+    let for_a_shell = scrub(TerminalSanitizer::interactive);
     for sequence in for_a_shell.split('\x1b').skip(1) {
         let is_whole =
             sequence.starts_with(|character: char| character.is_ascii() && !character.is_control());
         assert!(is_whole && !sequence.starts_with([']', 'P', 'X', '^', '_', 'k']));
     }
-    assert!(!terminal::line(&String::from_utf8_lossy(input)).contains(is_unsafe));
+    assert!(!terminal::escape_line(&String::from_utf8_lossy(input)).contains(is_unsafe));
 
-    let mut lines = Lines::new(16);
+    let mut lines = LineSplitter::new(16);
     let mut expected: Vec<_> = input.split(|byte| *byte == b'\n').collect();
     expected.pop();
     expected.retain(|line| (1..=16).contains(&line.len()));
-    assert_eq!(pieces(input).flat_map(|chunk| lines.push(chunk)).collect::<Vec<_>>(), expected);
+    assert_eq!(
+        split_into_chunks(input).flat_map(|chunk| lines.push(chunk)).collect::<Vec<_>>(),
+        expected
+    );
 }
 
 /// Checks that no secret survives redaction, whether the text is whole or streamed.
-pub fn secrets(input: &[u8]) {
+pub fn check_redaction(input: &[u8]) {
     // The first overlaps itself, and each of the others overlaps the first.
     let all = ["abababab", "abab-key-1", "sk-ababababa"];
-    let [text] = fields(input);
+    let [text] = split_fields(input);
     let redact_both_ways = |secrets: &[&str]| {
         let redactor = Redactor::new(secrets.iter().map(|secret| ("", *secret)));
         let mut stream = redactor.stream();
         let mut clean: Vec<_> =
-            pieces(text.as_bytes()).flat_map(|chunk| stream.push(chunk)).collect();
+            split_into_chunks(text.as_bytes()).flat_map(|chunk| stream.push(chunk)).collect();
         clean.extend(stream.finish());
-        [String::from_utf8(clean).expect("a character was broken"), redactor.text(&text)]
+        [String::from_utf8(clean).expect("a character was broken"), redactor.redact(&text)]
     };
     let [in_pieces, whole] = redact_both_ways(&all[..1]);
     assert_eq!(in_pieces, whole);
@@ -90,18 +96,23 @@ pub fn secrets(input: &[u8]) {
 }
 
 /// Checks that what is shown of a size, a duration, an amount, a name or a host can be typed again.
-pub fn values(input: &[u8]) {
-    let [text] = fields(input);
+pub fn check_value_round_trips(input: &[u8]) {
+    let [text] = split_fields(input);
     let is_near = |one: f64, other: f64| (0.9..1.1).contains(&(one / other));
     if let Some(bytes) = units::parse_size(&text).ok().filter(|bytes| *bytes < 1 << 50) {
-        assert!(is_near(units::parse_size(&units::size(bytes)).unwrap() as f64, bytes as f64));
+        assert!(is_near(
+            units::parse_size(&units::format_size(bytes)).unwrap() as f64,
+            bytes as f64
+        ));
     }
     if let Some(time) = units::parse_duration(&text).ok().filter(|time| time.as_secs() > 0) {
-        let again = units::parse_duration(&units::duration(time)).unwrap();
+        let again = units::parse_duration(&units::format_duration(time)).unwrap();
         assert!(is_near(again.as_secs_f64(), time.as_secs_f64()));
     }
     if let Ok(amount) = units::parse_dollars(&text) {
-        assert!((units::parse_dollars(&units::dollars(amount)).unwrap() - amount).abs() < 0.01);
+        assert!(
+            (units::parse_dollars(&units::format_dollars(amount)).unwrap() - amount).abs() < 0.01
+        );
     }
     for name in [SessionName::from_text(&text), SessionName::from_folder(&text)] {
         assert_eq!(SessionName::parse(name.as_str()).unwrap(), name);
@@ -116,15 +127,15 @@ pub fn values(input: &[u8]) {
 }
 
 /// Checks that overlapping and covering agree with each other. The input is two globs and a path.
-pub fn globs(input: &[u8]) {
-    let [one, other, path] = fields(input);
+pub fn check_globs(input: &[u8]) {
+    let [one, other, path] = split_fields(input);
     let is_tidy = |text: &str| text.split('/').all(|name| !["", ".", ".."].contains(&name));
     let is_claimable = |text: &String| Glob::parse(text).is_ok_and(|parsed| parsed.size() < 500);
     if !is_tidy(&path) || !is_safe_relative_path(Path::new(&path)) {
         return;
     }
     let file = Target::file(Path::new(&path), None);
-    let pattern = |path| Target { path, symbol: None, form: Form::Glob };
+    let pattern = |path| Target { path, symbol: None, form: TargetKind::Glob };
     assert!(pattern(glob::escape(&path)).covers(&file));
     if !is_claimable(&one) || !is_claimable(&other) {
         return;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// Returns the name that an enum's variant has in JSON. It is empty for a value that is not serialized as a string.
-pub fn name_of(value: impl Serialize) -> String {
+pub fn variant_name(value: impl Serialize) -> String {
     match serde_json::to_value(value) {
         Ok(Value::String(name)) => name,
         _ => String::new(),

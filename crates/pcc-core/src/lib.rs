@@ -38,15 +38,15 @@ pub mod terminal;
 pub mod units;
 
 pub use activity::Activity;
-pub use claim::{Claim, Clash};
+pub use claim::{Claim, ClaimConflict};
 pub use clock::Clock;
 pub use digest::digest;
-pub use event::{Entry, Event};
+pub use event::{Event, LogEntry};
 pub use identity::Identity;
 pub use ids::{Oid, RunId, SessionName, StoredPath, is_safe_relative_path};
-pub use json_text::{lossy_path, name_of};
+pub use json_text::{lossy_path, variant_name};
 pub use provider::{ProviderChoice, ProviderKind};
 pub use report::{
-    ChangedTest, Check, Commit, DiffStat, Flagged, Kept, KeptFiles, Leak, Outcome, Refused,
-    RunReport, Setup, TestChange,
+    ChangedTest, CheckResult, CommitSummary, DiffStat, FlaggedFile, KeptFiles, KeptRef, Leak,
+    Outcome, RefusedConnection, RunReport, SetupReport, TestChange,
 };

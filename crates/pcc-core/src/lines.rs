@@ -1,7 +1,7 @@
 //! Splits a stream into lines in bounded memory.
 
 /// Collects the chunks of a stream, and returns each line once it is complete.
-pub struct Lines {
+pub struct LineSplitter {
     /// The start of the line that has not ended yet.
     partial: Vec<u8>,
     max_len: usize,
@@ -9,7 +9,7 @@ pub struct Lines {
     is_overlong: bool,
 }
 
-impl Lines {
+impl LineSplitter {
     /// A line longer than `max_len` is dropped whole.
     pub fn new(max_len: usize) -> Self {
         Self { partial: Vec::new(), max_len, is_overlong: false }
@@ -43,7 +43,7 @@ impl Lines {
 mod tests {
     #[test]
     fn an_overlong_line_is_dropped_and_its_neighbours_kept() {
-        let mut lines = super::Lines::new(4);
+        let mut lines = super::LineSplitter::new(4);
         let found: Vec<_> = ["a", "b\n\ntoo ", "long", "\ncd\ne"]
             .iter()
             .flat_map(|piece| lines.push(piece.as_bytes()))

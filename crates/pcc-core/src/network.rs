@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::Refused;
+use crate::RefusedConnection;
 
 /// The names that stand for all hosts of a package registry or a service.
 const PRESETS: [(&str, &[&str]); 5] = [
@@ -257,7 +257,7 @@ pub struct Policy {
 impl Policy {
     /// Checks a host that a sandbox asks for. This comes before any lookup, since a DNS query can itself carry data
     /// out.
-    pub fn check_host(&self, host: &Host, port: u16) -> Result<(), Refused> {
+    pub fn check_host(&self, host: &Host, port: u16) -> Result<(), RefusedConnection> {
         if self.mode == Mode::Open || self.rules.iter().any(|rule| rule.matches(host, port)) {
             return Ok(());
         }
@@ -265,7 +265,12 @@ impl Policy {
     }
 
     /// Checks an address that an allowed host resolved to.
-    pub fn check_address(&self, host: &Host, address: IpAddr, port: u16) -> Result<(), Refused> {
+    pub fn check_address(
+        &self,
+        host: &Host,
+        address: IpAddr,
+        port: u16,
+    ) -> Result<(), RefusedConnection> {
         let resolved = Host::Address(address.to_canonical());
         let is_allowed_by = |rule: &Rule| {
             rule.matches(&resolved, port) || (rule.trusts_any_address && rule.matches(host, port))
@@ -277,7 +282,13 @@ impl Policy {
     }
 
     /// Describes a refused connection, with the flags that would allow `to_allow`.
-    fn refusal(&self, host: &Host, port: u16, to_allow: &Host, reason: String) -> Refused {
+    fn refusal(
+        &self,
+        host: &Host,
+        port: u16,
+        to_allow: &Host,
+        reason: String,
+    ) -> RefusedConnection {
         let mode = if self.mode == Mode::None { "--network allowlist " } else { "" };
         let rule = match (to_allow, port) {
             // Without its port, a host named `github` would read as that whole service.
@@ -289,7 +300,7 @@ impl Policy {
             (Host::Address(IpAddr::V6(_)), _) => format!("'{to_allow}:{port}'"),
             _ => format!("{to_allow}:{port}"),
         };
-        Refused {
+        RefusedConnection {
             host: host.to_string(),
             port,
             reason,

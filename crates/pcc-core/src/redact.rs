@@ -10,7 +10,7 @@ use serde_json::Value;
 
 const REDACTED: &str = "[redacted]";
 /// The length of the shortest secret that is redacted. Anything shorter turns up in ordinary text.
-pub const MIN_SECRET: usize = 8;
+pub const MIN_SECRET_BYTES: usize = 8;
 /// The length of the shortest line that is redacted, in a secret that has several lines.
 const MIN_LINE_BYTES: usize = 16;
 
@@ -31,7 +31,7 @@ pub struct Redactor {
 /// line end, so text can be redacted a line at a time.
 fn forms_of(secret: &str) -> BTreeSet<String> {
     let secret = secret.trim();
-    let min_bytes = if secret.contains('\n') { MIN_LINE_BYTES } else { MIN_SECRET };
+    let min_bytes = if secret.contains('\n') { MIN_LINE_BYTES } else { MIN_SECRET_BYTES };
 
     let mut forms = BTreeSet::new();
     for line in secret.lines().map(str::trim) {
@@ -63,7 +63,7 @@ impl Redactor {
         self.patterns.is_empty()
     }
 
-    pub fn text(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         let mut redacted = text.to_owned();
         for pattern in self.patterns.iter() {
             redacted = redacted.replace(&pattern.text, REDACTED);
@@ -72,7 +72,7 @@ impl Redactor {
     }
 
     /// Returns a copy of a record with every string in it redacted, or `None` if that no longer fits the record's type.
-    pub fn record<T: Serialize + DeserializeOwned>(&self, record: &T) -> Option<T> {
+    pub fn redact_record<T: Serialize + DeserializeOwned>(&self, record: &T) -> Option<T> {
         let mut value = serde_json::to_value(record).ok()?;
         self.redact_json(&mut value);
         serde_json::from_value(value).ok()
@@ -80,7 +80,7 @@ impl Redactor {
 
     fn redact_json(&self, value: &mut Value) {
         match value {
-            Value::String(text) => *text = self.text(text),
+            Value::String(text) => *text = self.redact(text),
             Value::Array(items) => {
                 for item in items {
                     self.redact_json(item);
@@ -179,7 +179,7 @@ mod tests {
             "-----BEGIN PRIVATE KEY-----\r\nMIIEvQIBADANBgkqhkiG\r\nAQ==\r\n",
         )]);
         assert_eq!(
-            redactor.text("-----BEGIN PRIVATE KEY----- MIIEvQIBADANBgkqhkiG AQ=="),
+            redactor.redact("-----BEGIN PRIVATE KEY----- MIIEvQIBADANBgkqhkiG AQ=="),
             "-----BEGIN PRIVATE KEY----- [redacted] AQ=="
         );
         assert!(Redactor::new([("PIN", "1234")]).is_empty());

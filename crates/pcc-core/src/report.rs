@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Clash, Oid, RunId, SessionName};
+use crate::{ClaimConflict, Oid, RunId, SessionName};
 
 /// How a run ended, or that it has not ended yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub enum Outcome {
 
 impl Outcome {
     /// Returns the words that follow a run's name in a sentence, such as "timed out".
-    pub fn words(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Running => "running",
             Self::Success => "succeeded",
@@ -97,23 +97,23 @@ pub struct RunReport {
     /// How many commits the run made. `commits` may list fewer.
     pub commit_count: usize,
     /// The newest commits, oldest first.
-    pub commits: Vec<Commit>,
+    pub commits: Vec<CommitSummary>,
     pub diffstat: DiffStat,
     /// The changed files that the user should read before using the work on the host.
-    pub flagged: Vec<Flagged>,
+    pub flagged: Vec<FlaggedFile>,
     /// The target's tests that the session's work deletes or changes.
     #[serde(default)]
     pub changed_tests: Vec<ChangedTest>,
     /// The work that is not on the session's branch, and has a ref of its own.
-    pub kept: Vec<Kept>,
+    pub kept: Vec<KeptRef>,
     /// The files that the run wrote and did not commit.
     #[serde(default)]
     pub kept_files: Option<KeptFiles>,
     /// The connections that the network policy refused.
-    pub refused_hosts: Vec<Refused>,
+    pub refused_hosts: Vec<RefusedConnection>,
     /// Other sessions' claims on what the run changed.
     #[serde(default)]
-    pub violations: Vec<Clash>,
+    pub violations: Vec<ClaimConflict>,
     /// The name of the agent. It is absent for a run of a plain command.
     pub agent: Option<String>,
     /// The id that all runs of one git-pcc command share.
@@ -126,7 +126,7 @@ pub struct RunReport {
     /// The name of the sandbox's template.
     pub template: Option<String>,
     /// How the template's set-up went.
-    pub setup: Option<Setup>,
+    pub setup: Option<SetupReport>,
     /// Where each secret that entered the sandbox was read from.
     #[serde(default)]
     pub secrets: Vec<String>,
@@ -134,7 +134,7 @@ pub struct RunReport {
     #[serde(default)]
     pub leaks: Vec<Leak>,
     /// The last check of the run's work.
-    pub check: Option<Check>,
+    pub check: Option<CheckResult>,
     /// Why this provider was chosen. It is absent if the user named the provider.
     #[serde(default)]
     pub provider_reason: Option<String>,
@@ -154,14 +154,14 @@ impl RunReport {
 
     /// Whether nothing has gone wrong: the run is still going or has succeeded, and its work was not put on another
     /// branch.
-    pub fn is_good(&self) -> bool {
+    pub fn is_ok_so_far(&self) -> bool {
         matches!(self.outcome, Outcome::Success | Outcome::Running) && self.parked_on.is_none()
     }
 }
 
 /// A commit as a report lists it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Commit {
+pub struct CommitSummary {
     pub id: Oid,
     pub subject: String,
 }
@@ -176,7 +176,7 @@ pub struct DiffStat {
 
 /// A changed file that tools on the host may act on, and which the user should read first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Flagged {
+pub struct FlaggedFile {
     pub path: String,
     pub reason: String,
 }
@@ -198,7 +198,7 @@ pub enum TestChange {
 
 /// Work that is not on the session's branch, and the ref that holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Kept {
+pub struct KeptRef {
     /// What the work is, in words for the user.
     pub what: String,
     /// The full name of the ref.
@@ -208,7 +208,7 @@ pub struct Kept {
     pub folder: Option<String>,
 }
 
-impl Kept {
+impl KeptRef {
     pub fn new(what: impl Into<String>, reference: String) -> Self {
         Self { what: what.into(), reference, folder: None }
     }
@@ -225,7 +225,7 @@ pub struct KeptFiles {
 
 /// A connection that the network policy refused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Refused {
+pub struct RefusedConnection {
     pub host: String,
     pub port: u16,
     pub reason: String,
@@ -235,7 +235,7 @@ pub struct Refused {
 
 /// How a template's set-up went.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setup {
+pub struct SetupReport {
     pub duration_ms: u64,
     /// Whether the result of an earlier set-up was reused.
     pub cached: bool,
@@ -254,7 +254,7 @@ pub struct Leak {
 
 /// The result of running one check command on a commit, in a sandbox.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
+pub struct CheckResult {
     pub command: String,
     pub commit: Oid,
     pub passed: bool,

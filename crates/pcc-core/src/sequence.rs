@@ -1,7 +1,7 @@
 //! Finds what two sequences have in common.
 
 /// Returns how many items two sequences share at their start, and how many more they share at their end.
-pub fn shared_ends<T: PartialEq>(one: &[T], other: &[T]) -> (usize, usize) {
+pub fn common_prefix_and_suffix<T: PartialEq>(one: &[T], other: &[T]) -> (usize, usize) {
     let is_same = |(one, other): &(&T, &T)| one == other;
     let prefix_len = one.iter().zip(other).take_while(is_same).count();
 

@@ -18,7 +18,7 @@ pub fn is_unsafe(character: char) -> bool {
 
 /// Returns a text as one line, with unsafe characters written as escapes. This is for names, where every character
 /// counts.
-pub fn line(text: &str) -> String {
+pub fn escape_line(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for character in text.chars() {
         if is_unsafe(character) {
@@ -31,8 +31,8 @@ pub fn line(text: &str) -> String {
 }
 
 /// Returns a text of any number of lines with its escape sequences removed. This is for prose and program output.
-pub fn block(text: &str) -> String {
-    Scrubber::default().push(text.as_bytes())
+pub fn sanitize_text(text: &str) -> String {
+    TerminalSanitizer::default().push(text.as_bytes())
 }
 
 /// Returns the first line that has text, cut to `max_chars` characters. An ellipsis shows that more was left out.
@@ -57,7 +57,7 @@ enum State {
 
 /// Removes escape sequences from a stream that arrives in chunks, which may split a character or a sequence.
 #[derive(Default)]
-pub struct Scrubber {
+pub struct TerminalSanitizer {
     /// Whether colours and cursor movement are kept.
     interactive: bool,
     state: State,
@@ -69,7 +69,7 @@ pub struct Scrubber {
     after_return: bool,
 }
 
-impl Scrubber {
+impl TerminalSanitizer {
     /// Creates a sanitizer for a shell. It keeps colours and cursor movement, and still removes commands to the terminal.
     pub fn interactive() -> Self {
         Self { interactive: true, ..Self::default() }
@@ -173,27 +173,28 @@ mod tests {
     #[test]
     fn sequences_go_and_words_stay() {
         let hostile = "\x1b[31mred\x1b[0m \x1b]52;c;aGk=\x07a\x1bP+q\x1b\\b\u{9b}\u{202e}\x08\r\nc\rd\x1b]0;open\ne";
-        assert_eq!(block(hostile), "red ab\nc\nd\ne");
-        assert_eq!(line("a\nb\x1b[2J"), "a\\nb\\u{1b}[2J");
+        assert_eq!(sanitize_text(hostile), "red ab\nc\nd\ne");
+        assert_eq!(escape_line("a\nb\x1b[2J"), "a\\nb\\u{1b}[2J");
     }
 
     #[test]
     fn a_shell_keeps_colour_but_not_the_clipboard() {
-        let shown = Scrubber::interactive().push(b"\x1b[1mx\x1b]52;c;aGk=\x1b\\\x1b[21t\r\n");
+        let shown =
+            TerminalSanitizer::interactive().push(b"\x1b[1mx\x1b]52;c;aGk=\x1b\\\x1b[21t\r\n");
         assert_eq!(shown, "\x1b[1mx\r\n");
         let move_mode_and_question = "\x1b[2A\x1b[?25l\x1b[c";
         let title_and_printer = "\x1b]0;a\x07\x1b[5i";
         let both = [title_and_printer, move_mode_and_question].concat();
-        assert_eq!(Scrubber::interactive().push(both.as_bytes()), move_mode_and_question);
+        assert_eq!(TerminalSanitizer::interactive().push(both.as_bytes()), move_mode_and_question);
     }
 
     proptest::proptest! {
         #[test]
         fn any_bytes_are_safe_however_they_are_split(bytes: Vec<u8>, cut: usize) {
             let (first, second) = bytes.split_at(cut % (bytes.len() + 1));
-            let mut scrubber = Scrubber::default();
+            let mut scrubber = TerminalSanitizer::default();
             let pieces = scrubber.push(first) + &scrubber.push(second);
-            assert_eq!(pieces, Scrubber::default().push(&bytes));
+            assert_eq!(pieces, TerminalSanitizer::default().push(&bytes));
             assert!(pieces.chars().all(|character| "\n\t".contains(character) || !is_unsafe(character)));
         }
     }

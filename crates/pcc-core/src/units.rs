@@ -82,13 +82,13 @@ pub fn parse_percentages(text: &str) -> Result<Vec<f64>, &'static str> {
 }
 
 /// Formats how long ago a time was by the system's clock, in one unit, such as `3h`.
-pub fn age(then: jiff::Timestamp) -> String {
+pub fn format_age(then: jiff::Timestamp) -> String {
     in_one_unit(jiff::Timestamp::now().duration_since(then).as_secs())
 }
 
 /// Formats how far ahead a time is by the system's clock, in one unit. It rounds up a little, so that a whole hour that
 /// began a moment ago is still an hour.
-pub fn until(then: jiff::Timestamp) -> String {
+pub fn format_time_until(then: jiff::Timestamp) -> String {
     let seconds = then.duration_since(jiff::Timestamp::now()).as_secs() + 1;
     in_one_unit(seconds + seconds / 100)
 }
@@ -103,7 +103,7 @@ fn in_one_unit(seconds: i64) -> String {
 }
 
 /// Formats a number of bytes, such as `1.5 KiB`.
-pub fn size(bytes: u64) -> String {
+pub fn format_size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4);
     let number = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
     let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
@@ -111,17 +111,17 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// Formats a duration, with less precision the longer it is.
-pub fn duration(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     match duration.as_secs() {
         0..10 => format!("{:.1}s", duration.as_secs_f64()).replace(".0s", "s"),
         seconds @ 10..3600 => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
-        seconds if seconds % 86_400 == 0 => count((seconds / 86_400) as usize, "day"),
+        seconds if seconds % 86_400 == 0 => count_noun((seconds / 86_400) as usize, "day"),
         seconds => humantime::format_duration(Duration::from_secs(seconds / 60 * 60)).to_string(),
     }
 }
 
-pub fn milliseconds(count: u64) -> String {
-    duration(Duration::from_millis(count))
+pub fn format_milliseconds(count: u64) -> String {
+    format_duration(Duration::from_millis(count))
 }
 
 /// Adds up the amounts that are known, or returns `None` if none is.
@@ -136,23 +136,24 @@ pub fn round_cost(amount: f64) -> f64 {
 }
 
 /// Formats an amount with two decimals, or with four if it is less than a cent.
-pub fn dollars(amount: f64) -> String {
+pub fn format_dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
 /// Formats a number with a noun in the singular or the plural, such as "1 file" or "3 files".
-pub fn count(number: usize, noun: &str) -> String {
+pub fn count_noun(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Lists the first few items, and says how many more there are.
-pub fn some_of(items: &[String]) -> String {
-    first_of(items, items.len())
+pub fn format_short_list(items: &[String]) -> String {
+    format_partial_list(items, items.len())
 }
 
 /// Lists items as [`format_short_list`] does, where `items` are themselves only some of `total`.
-pub fn first_of(items: &[String], total: usize) -> String {
-    let shown: Vec<String> = items.iter().take(5).map(|item| crate::terminal::line(item)).collect();
+pub fn format_partial_list(items: &[String], total: usize) -> String {
+    let shown: Vec<String> =
+        items.iter().take(5).map(|item| crate::terminal::escape_line(item)).collect();
     let list = shown.join(", ");
     if total > shown.len() { format!("{list} and {} more", total - shown.len()) } else { list }
 }
@@ -171,8 +172,8 @@ mod tests {
         for text in ["", "0", "-1", "soon", "inf", "nan", "1e30", "900y"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
-        assert_eq!(duration(Duration::from_millis(1500)), "1.5s");
-        assert_eq!(duration(Duration::from_secs(1800)), "30m");
+        assert_eq!(format_duration(Duration::from_millis(1500)), "1.5s");
+        assert_eq!(format_duration(Duration::from_secs(1800)), "30m");
     }
 
     #[test]
@@ -182,6 +183,9 @@ mod tests {
         for text in ["", "0", "-1g", "4x", "g", "1e30"] {
             assert!(parse_size(text).is_err(), "{text}");
         }
-        assert_eq!([size(0), size(1536), size(4 << 30)], ["0 B", "1.5 KiB", "4 GiB"]);
+        assert_eq!(
+            [format_size(0), format_size(1536), format_size(4 << 30)],
+            ["0 B", "1.5 KiB", "4 GiB"]
+        );
     }
 }

@@ -168,6 +168,6 @@ impl Repo {
             .user_git(worktree, &["hook", "run", "--ignore-missing", "post-checkout", "--"])
             .args([&no_earlier_head, head.as_str(), "1"])
             .in_foreground();
-        Ok(Some(hook.process.aside()?.success()))
+        Ok(Some(hook.process.run_with_output_on_stderr()?.success()))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::Path;
 
-use pcc_core::claim::{SYMBOL_SEPARATOR, is_within};
+use pcc_core::claim::{SYMBOL_SEPARATOR, is_symbol_within};
 
 use crate::analysis::with_trees;
 use crate::syntax::{Symbol, Tree};
@@ -110,7 +110,7 @@ pub fn has_symbol_verbatim<const N: usize>(
 pub fn innermost(symbols: &BTreeSet<String>) -> Vec<String> {
     let holds_another = |outer: &String| {
         let inner_prefix = format!("{outer}{SYMBOL_SEPARATOR}");
-        symbols.range(inner_prefix..).next().is_some_and(|next| is_within(next, outer))
+        symbols.range(inner_prefix..).next().is_some_and(|next| is_symbol_within(next, outer))
     };
     symbols.iter().filter(|symbol| !holds_another(symbol)).cloned().collect()
 }

@@ -69,7 +69,7 @@ pub fn also_redact(secrets: Redactor) {
 pub fn recent(state: &StateDir) -> Vec<Failure> {
     let mut failures: Vec<Failure> = Vec::new();
     for name in [PREVIOUS_FILE, CURRENT_FILE] {
-        let Ok(bytes) = bounded::file(&state.join(name), MAX_READ_BYTES) else { continue };
+        let Ok(bytes) = bounded::read_file(&state.join(name), MAX_READ_BYTES) else { continue };
         for line in bytes.split(|byte| *byte == b'\n') {
             // A full disk can leave part of a line.
             let Ok(failure) = serde_json::from_slice::<Failure>(line) else { continue };
@@ -105,10 +105,10 @@ fn write(state: &StateDir, failure: &Failure) -> io::Result<()> {
 /// Makes text safe to store and to show: one bounded line, without secrets or terminal escapes.
 fn clean(text: &str) -> String {
     // Escapes go first, since one could split a secret. Shortening goes last, since it could cut one in half.
-    let plain = terminal::block(text);
-    let mut redacted = environment_redactor().text(&plain);
+    let plain = terminal::sanitize_text(text);
+    let mut redacted = environment_redactor().redact(&plain);
     for secrets in OTHER_SECRETS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-        redacted = secrets.text(&redacted);
+        redacted = secrets.redact(&redacted);
     }
     let without_logins = URL_LOGIN.replace_all(&redacted, "://");
     let one_line = without_logins.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use pcc_core::config::{self, Committed, Settings};
+use pcc_core::config::{self, CommittedSettings, Settings};
 use pcc_core::error::{Error, Result};
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 use pcc_git::{Config, Repo, WorktreePaths};
 use pcc_store::{StateDir, UserDir, usage};
 
@@ -38,7 +38,7 @@ impl Project {
 
     /// Opens the project of a git directory, without recovery. It ignores `GIT_DIR` and git's other variables that name
     /// the current repository.
-    pub fn at(git_dir: &Path) -> Result<Self> {
+    pub fn open_git_dir(git_dir: &Path) -> Result<Self> {
         Ok(Self::new(Repo::open(git_dir)?, git_dir))
     }
 
@@ -46,8 +46,8 @@ impl Project {
         let mut settings = Settings::new(repo.config().entries());
         // The file is never read from a session's copy, which an agent may have written.
         settings.committed = match repo.home_checkout() {
-            Some(home) => Committed::read(&home),
-            None => Ok(Committed::default()),
+            Some(home) => CommittedSettings::read(&home),
+            None => Ok(CommittedSettings::default()),
         };
         if let Ok(file) = &mut settings.committed {
             file.is_approved = is_approved_by_user(&repo, file);
@@ -55,12 +55,12 @@ impl Project {
 
         let state = StateDir::of(repo.common_dir());
         let project = Self { dir: dir.to_owned(), state, repo, settings, agent: None };
-        let is_in_an_agents_shell = AGENT_VARIABLES.iter().any(|name| variable(name).is_some());
-        if is_in_an_agents_shell { project.for_an_agent() } else { project }
+        let is_in_an_agents_shell = AGENT_VARIABLES.iter().any(|name| env_var(name).is_some());
+        if is_in_an_agents_shell { project.acting_as_agent() } else { project }
     }
 
     /// Returns a project whose operations are logged as an agent's, so that the user's `undo` skips them.
-    pub fn for_an_agent(self) -> Self {
+    pub fn acting_as_agent(self) -> Self {
         let worktree_id =
             WorktreePaths::discover(&self.dir).map(|paths| paths.id()).unwrap_or_default();
         Self { agent: Some(worktree_id), ..self }
@@ -81,7 +81,7 @@ impl Project {
     }
 
     /// Counts an event for `git pcc stats`.
-    pub fn count(&self, event: usage::Event) {
+    pub fn record_usage(&self, event: usage::Event) {
         self.state.record_usage(event);
     }
 
@@ -89,7 +89,7 @@ impl Project {
     /// so that no tool that searches the repository finds the copies.
     pub fn worktree_root(&self) -> Result<PathBuf> {
         let main = self.repo.main_checkout();
-        if let Some(root) = self.settings.get(None, config::WORKTREE_ROOT)? {
+        if let Some(root) = self.settings.explicit_value(None, config::WORKTREE_ROOT)? {
             let name = main.file_name().unwrap_or_default().to_string_lossy();
             return Ok(main.join(root.to_string_lossy().replace("{repo}", &name)));
         }
@@ -120,8 +120,8 @@ impl Project {
 }
 
 /// Whether the committed settings have entries that need approval, and the user has approved exactly those.
-fn is_approved_by_user(repo: &Repo, file: &Committed) -> bool {
-    let entries = file.guarded();
+fn is_approved_by_user(repo: &Repo, file: &CommittedSettings) -> bool {
+    let entries = file.entries_needing_approval();
     !entries.is_empty()
         && UserDir::find().is_ok_and(|user| user.is_approved(repo.common_dir(), &entries))
 }

@@ -68,7 +68,7 @@ impl Run {
         let to = self
             .layout
             .home
-            .join(claude::TRANSCRIPTS)
+            .join(claude::TRANSCRIPTS_DIR)
             .join(workspace)
             .join(claude::transcript_name(&saved.id));
         self.provider.upload(self.id(), &saved.transcript, &to, "the conversation").await
@@ -80,7 +80,7 @@ impl Run {
         if !self.unknown_secrets.is_empty() {
             return Ok(());
         }
-        let transcripts = self.layout.home.join(claude::TRANSCRIPTS);
+        let transcripts = self.layout.home.join(claude::TRANSCRIPTS_DIR);
         let Some(entry) = self.newest_transcript(channel, &transcripts, conversation_id).await?
         else {
             return Ok(());
@@ -143,7 +143,7 @@ fn redact(path: &Path, secrets: &Redactor) -> io::Result<()> {
     let clean = path.with_extension("clean");
     let mut out = BufWriter::new(File::create(&clean)?);
     for line in BufReader::new(File::open(path)?).split(b'\n') {
-        writeln!(out, "{}", secrets.text(&String::from_utf8_lossy(&line?)))?;
+        writeln!(out, "{}", secrets.redact(&String::from_utf8_lossy(&line?)))?;
     }
     out.flush()?;
     fs::rename(clean, path)

@@ -32,7 +32,7 @@ mod runtime;
 mod supervise;
 pub mod templates;
 
-pub use events::{EventSink, Shown, log};
+pub use events::{EventSink, WatcherItem, log};
 pub use export::kept_files;
 pub use gateway::{Grants, invariants};
 pub use lifecycle::launch;

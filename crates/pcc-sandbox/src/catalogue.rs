@@ -121,5 +121,5 @@ pub(crate) fn sandbox_size(kind: ProviderKind, options: &Options) -> SandboxSize
 /// Returns what one sandbox costs for an hour, in dollars.
 pub fn hourly_cost(kind: ProviderKind, options: &Options) -> f64 {
     let size = sandbox_size(kind, options);
-    Prices::at_hand().hourly_for(kind.name(), size.cpus, size.memory)
+    Prices::current_or_built_in().hourly_for(kind.name(), size.cpus, size.memory)
 }

@@ -249,7 +249,7 @@ impl Channel {
     }
 
     /// Kills everything that was started through this channel, daemons included.
-    pub async fn sweep(&self) -> Result<()> {
+    pub async fn kill_all_programs(&self) -> Result<()> {
         self.request(&Request::Sweep).stdio.done().await.map(drop)
     }
 }

@@ -20,7 +20,7 @@ use pcc_core::error::OrLog;
 use pcc_core::sandbox_options;
 use pcc_core::sandbox_options::Options;
 use pcc_core::{RunId, StoredPath};
-use places::{IMAGE, Place, VENDOR_KEY};
+use places::{IMAGE, ProviderService, VENDOR_KEY};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::provider::{Health, Provider, RepoScope, Spec};
@@ -79,7 +79,7 @@ fn options() -> Options {
 /// Runs a test on a provider: on this machine, or on a local test server that takes the provider's place.
 fn check(kind: ProviderKind, test: impl AsyncFn(&Fixture)) {
     if !catalogue::capabilities(kind).is_default {
-        if let Some(place) = Place::start(kind.name()) {
+        if let Some(place) = ProviderService::start(kind.name()) {
             check_at(&place, test);
         }
     } else if needs::provider(kind.name()) {
@@ -87,7 +87,7 @@ fn check(kind: ProviderKind, test: impl AsyncFn(&Fixture)) {
     }
 }
 
-fn check_at(place: &Place, test: impl AsyncFn(&Fixture)) {
+fn check_at(place: &ProviderService, test: impl AsyncFn(&Fixture)) {
     let kind = place.name.parse().unwrap();
     let mut options = options();
     let url = Some(place.url());
@@ -112,7 +112,7 @@ fn check_at(place: &Place, test: impl AsyncFn(&Fixture)) {
 
 /// Runs a test at the vendor itself, with the settings and the key in the environment. It costs a few cents.
 fn check_live(kind: ProviderKind, test: impl AsyncFn(&Fixture)) {
-    let asked = pcc_core::process::variable("PCC_LIVE").unwrap_or_default();
+    let asked = pcc_core::process::env_var("PCC_LIVE").unwrap_or_default();
     assert!(
         asked.split(',').any(|asked| asked == kind.name()),
         "set PCC_LIVE={kind} to spend money there"
@@ -123,14 +123,15 @@ fn check_live(kind: ProviderKind, test: impl AsyncFn(&Fixture)) {
 fn check_with(
     kind: ProviderKind,
     options: &Options,
-    place: Option<&Place>,
+    place: Option<&ProviderService>,
     test: impl AsyncFn(&Fixture),
 ) {
     let scratch = tempfile::tempdir().unwrap();
     let runs_dir = scratch.path().canonicalize().unwrap();
-    let scope = RepoScope { records: runs_dir.join("remote"), runs_dir, ..RepoScope::default() };
+    let scope =
+        RepoScope { records_dir: runs_dir.join("remote"), runs_dir, ..RepoScope::default() };
     if let Some(place) = place {
-        place.claim(&scope.records);
+        place.label_pool(&scope.records_dir);
     }
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let provider = registry::open_ready_provider(kind, &scope, options).await.unwrap();
@@ -139,7 +140,7 @@ fn check_with(
         let spec = Spec {
             id: id.clone(),
             title: "contract".to_owned(),
-            borrowed: Vec::new(),
+            host_object_dirs: Vec::new(),
             lifetime,
             ports: Vec::new(),
             egress: Default::default(),
@@ -203,7 +204,7 @@ mod live {
 
 #[test]
 fn a_lease_is_renewed_again_and_again_while_the_run_has_its_channel() {
-    let Some(place) = Place::start(ProviderKind::E2b.name()) else { return };
+    let Some(place) = ProviderService::start(ProviderKind::E2b.name()) else { return };
     let renewals = || {
         let state = place.control("GET", "state", serde_json::json!({}));
         let is_renewal = |request: &&serde_json::Value| {

@@ -53,7 +53,7 @@ pub async fn download(
 
 /// Returns a function that tells whether a relative path, or a folder above it, equals or matches one of the
 /// patterns.
-pub fn matcher(patterns: &[OsString]) -> Result<impl Fn(&Path) -> bool + use<>> {
+pub fn path_matcher(patterns: &[OsString]) -> Result<impl Fn(&Path) -> bool + use<>> {
     let normalize = |pattern: &OsString| {
         Path::new(pattern).components().filter(|part| part.as_os_str() != ".").collect()
     };

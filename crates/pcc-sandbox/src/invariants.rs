@@ -4,7 +4,7 @@
 use std::io;
 
 use pcc_core::error::OrLog;
-use pcc_core::invariants::pieces;
+use pcc_core::invariants::split_into_chunks;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
 use tokio_util::io::StreamReader;
@@ -16,13 +16,14 @@ pub type Source = Box<dyn AsyncRead + Send + Unpin>;
 
 /// Returns what `read` makes of the input, and checks that this does not depend on the pieces in which the input
 /// arrives.
-pub fn however_split<T: PartialEq + std::fmt::Debug>(
+pub fn read_in_any_pieces<T: PartialEq + std::fmt::Debug>(
     input: &[u8],
     read: impl AsyncFn(Source) -> T,
 ) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let owned: Vec<_> =
-        pieces(input).map(|piece| io::Result::Ok(bytes::Bytes::copy_from_slice(piece))).collect();
+    let owned: Vec<_> = split_into_chunks(input)
+        .map(|piece| io::Result::Ok(bytes::Bytes::copy_from_slice(piece)))
+        .collect();
     let in_pieces = StreamReader::new(futures_util::stream::iter(owned));
     let unsplit = runtime.block_on(read(Box::new(io::Cursor::new(input.to_vec()))));
     assert_eq!(runtime.block_on(read(Box::new(in_pieces))), unsplit);
@@ -43,7 +44,7 @@ pub fn complete_frames(mut input: &[u8]) -> impl Iterator<Item = (Header, &[u8])
 
 /// Checks that a stream gets exactly its own data within the limits, and that decoding agrees with encoding.
 pub fn frames(input: &[u8]) {
-    let (reason, output, ..) = however_split(input, async |source| {
+    let (reason, output, ..) = read_in_any_pieces(input, async |source| {
         let mux = Mux::new(tokio::io::sink());
         let (sender, connections) = mpsc::unbounded_channel();
         let mut stream = mux.open_pair().0;

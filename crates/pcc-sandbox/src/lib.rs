@@ -45,12 +45,12 @@ pub use channel::{Channel, Running};
 pub use egress::{Egress, HeldKey};
 pub use events::EventSender;
 pub use exec::Exec;
-pub use files::matcher;
+pub use files::path_matcher;
 pub use provider::{
     Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, Spec,
 };
 pub use records::SandboxRecords;
-pub use remote::safe_url;
+pub use remote::parse_secure_url;
 pub use storage::workspace_on_host;
 pub use stream::Stream;
 pub use wire::{Entry, Program, TerminalSize};

@@ -30,11 +30,11 @@ pub struct RepoScope {
     /// The folder that holds one folder for each sandbox, named by its run's id.
     pub runs_dir: PathBuf,
     /// Folders that a sandbox must not see, even if they lie inside a shared one.
-    pub private: Vec<PathBuf>,
+    pub hidden_folders: Vec<PathBuf>,
     /// The folder that holds the records of remote sandboxes.
-    pub records: PathBuf,
+    pub records_dir: PathBuf,
     /// Where the provider reports its progress.
-    pub notes: EventSender,
+    pub events: EventSender,
 }
 
 /// A description of the sandbox that one run needs.
@@ -44,7 +44,7 @@ pub struct Spec {
     /// The title that the provider's own listings show.
     pub title: String,
     /// The host's git object folders that must be readable inside.
-    pub borrowed: Vec<PathBuf>,
+    pub host_object_dirs: Vec<PathBuf>,
     /// How long the sandbox runs before it stops by itself.
     pub lifetime: Duration,
     /// The loopback ports that must be reachable, for a sandbox that shares the host's loopback.
@@ -63,10 +63,10 @@ pub struct Layout {
     /// A folder that can hold a socket, unlike one that an engine shares from another system.
     pub tmp: PathBuf,
     pub guest: PathBuf,
-    /// The paths of the folders in [`Spec::borrowed`], in the same order.
-    pub borrowed: Vec<PathBuf>,
+    /// The paths of the folders in [`Spec::host_object_dirs`], in the same order.
+    pub host_object_dirs: Vec<PathBuf>,
     /// The sandbox has no namespaces, so its paths and its loopback are the host's own.
-    pub sees_host: bool,
+    pub uses_host_paths: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -111,7 +111,7 @@ impl SandboxLoss {
 pub enum JobEnd {
     Exited(i32),
     /// The program could not be started, for this reason.
-    Unstarted(String),
+    FailedToStart(String),
     Timeout,
     Stopped,
 }
@@ -328,7 +328,7 @@ pub trait Provider: Send + Sync {
 
     /// Lists what matches any of the patterns, or lies in a folder that does.
     async fn glob(&self, id: &RunId, root: &Path, patterns: &[OsString]) -> Result<Vec<Entry>> {
-        let matches = files::matcher(patterns)?;
+        let matches = files::path_matcher(patterns)?;
         let mut entries = self.list_files(id, root, u32::MAX).await?;
         entries.retain(|entry| matches(&entry.path));
         Ok(entries)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use pcc_core::error::{Context, OrLog, Result};
-use pcc_core::files::{self, create_private, modified};
+use pcc_core::files::{self, create_private_dir, modified};
 use pcc_core::sandbox_options::Options;
 use pcc_core::{RunId, StoredPath};
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ pub struct SandboxRecord {
 
 impl SandboxRecord {
     /// Describes what the user would have to delete by hand at the provider.
-    pub fn remains(&self) -> String {
+    pub fn describe_leftovers(&self) -> String {
         let name = match &self.handle {
             Some(handle) => format!("{}, ", handle.name),
             None => String::new(),
@@ -59,12 +59,12 @@ pub struct SandboxRecords {
 }
 
 impl SandboxRecords {
-    pub fn of(scope: &RepoScope) -> Self {
+    pub fn open(scope: &RepoScope) -> Self {
         // In a copied repository, this drops the records that belong to the original.
-        if scope.records.exists() {
+        if scope.records_dir.exists() {
             site_id(scope).or_log("cannot check which repository the sandbox records belong to");
         }
-        Self { folder: scope.records.clone() }
+        Self { folder: scope.records_dir.clone() }
     }
 
     fn path(&self, run: &RunId, extension: &str) -> PathBuf {
@@ -81,7 +81,7 @@ impl SandboxRecords {
         entries.flatten().filter_map(read_record).collect()
     }
 
-    pub fn has(&self, run: &RunId) -> bool {
+    pub fn contains(&self, run: &RunId) -> bool {
         self.path(run, RECORD_EXTENSION).exists()
     }
 
@@ -91,7 +91,7 @@ impl SandboxRecords {
     }
 
     pub(crate) fn save(&self, record: &SandboxRecord) -> Result<()> {
-        create_private(&self.folder)?;
+        create_private_dir(&self.folder)?;
         let json = serde_json::to_vec(record).context("cannot record the sandbox")?;
         files::replace(&self.path(&record.run, RECORD_EXTENSION), &json, 0o600)
     }
@@ -149,8 +149,8 @@ impl Site {
 ///
 /// A moved repository keeps its id and its sandboxes. A copy gets a new id, and leaves them to the original.
 pub(crate) fn site_id(scope: &RepoScope) -> Result<String> {
-    create_private(&scope.records)?;
-    let here = scope.records.canonicalize().on_path("find", &scope.records)?;
+    create_private_dir(&scope.records_dir)?;
+    let here = scope.records_dir.canonicalize().on_path("find", &scope.records_dir)?;
     let lock = fs::File::open(&here).on_path("lock", &here)?;
     lock.lock().on_path("lock", &here)?;
 
@@ -168,7 +168,7 @@ pub(crate) fn site_id(scope: &RepoScope) -> Result<String> {
         None => new_id(),
     };
 
-    let path = scope.records.join(SITE_FILE);
+    let path = scope.records_dir.join(SITE_FILE);
     let site = Site { id, folder: StoredPath(here) };
     files::replace(&path, &serde_json::to_vec(&site).on_path("write", &path)?, 0o600)?;
     Ok(site.id)

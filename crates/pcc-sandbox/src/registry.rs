@@ -67,10 +67,10 @@ pub async fn open_ready_provider(
     let capabilities = provider.capabilities();
     let sets_more_than_image = options.docker.runtime.is_some() || options.docker.network.is_some();
     if options.docker.is_customised() && !capabilities.takes_image {
-        scope.notes.note(format!("Docker options do not apply to the {kind} provider"));
+        scope.events.note(format!("Docker options do not apply to the {kind} provider"));
     } else if sets_more_than_image && !capabilities.follows_docker_options {
         scope
-            .notes
+            .events
             .note(format!("of the Docker options, only the image applies to the {kind} provider"));
     }
     Ok(provider)

@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
-use pcc_core::config::{self, Settings, Source};
+use pcc_core::config::{self, SettingSource, Settings};
 use pcc_core::error::{Error, Result};
 use pcc_core::sandbox_options::Options;
 use pcc_core::{ProviderChoice, ProviderKind, units};
@@ -53,20 +53,22 @@ impl ProviderPreferences {
     pub fn read(flag: Option<ProviderChoice>, settings: &Settings) -> Result<Self> {
         let read_list = |key| settings.all::<Vec<ProviderKind>>(key).map(|lists| lists.concat());
 
-        let provider_source = settings.lookup(config::PROVIDER).0;
-        let primary_source = settings.lookup(config::PRIMARY).0;
-        let uses_primary_key = primary_source.strength() > provider_source.strength();
-        let key = if uses_primary_key { config::PRIMARY } else { config::PROVIDER };
+        let provider_source = settings.lookup(config::SANDBOX_PROVIDER).0;
+        let primary_source = settings.lookup(config::PROVIDERS_PRIMARY).0;
+        let uses_primary_key = primary_source.precedence() > provider_source.precedence();
+        let key =
+            if uses_primary_key { config::PROVIDERS_PRIMARY } else { config::SANDBOX_PROVIDER };
         let primary = settings.value(flag, key)?;
 
         // A provider that is named for this very command has no fallbacks.
-        let is_from_variable = !uses_primary_key && matches!(provider_source, Source::Variable(_));
+        let is_from_variable =
+            !uses_primary_key && matches!(provider_source, SettingSource::Variable(_));
         let is_exact = primary != ProviderChoice::Auto && (flag.is_some() || is_from_variable);
         Ok(Self {
             primary,
-            fallbacks: if is_exact { Vec::new() } else { read_list(config::FALLBACK)? },
-            forbidden: read_list(config::NEVER)?,
-            enabled: read_list(config::ENABLE)?,
+            fallbacks: if is_exact { Vec::new() } else { read_list(config::PROVIDERS_FALLBACK)? },
+            forbidden: read_list(config::PROVIDERS_NEVER)?,
+            enabled: read_list(config::PROVIDERS_ENABLE)?,
         })
     }
 
@@ -179,17 +181,17 @@ fn auto_reasons(kind: ProviderKind, options: &Options, run: RunRequirements) -> 
     if rate != 0.0 {
         let cost = match run.expected_duration {
             Some(duration) => {
-                let total = units::dollars(rate * duration.as_secs_f64() / 3600.0);
-                format!("about {total} for {}", units::duration(duration))
+                let total = units::format_dollars(rate * duration.as_secs_f64() / 3600.0);
+                format!("about {total} for {}", units::format_duration(duration))
             }
-            None => format!("{} an hour", units::dollars(rate)),
+            None => format!("{} an hour", units::format_dollars(rate)),
         };
         reasons.push(format!("it is the cheapest that can be had, at {cost}"));
     } else if let Some(duration) = run.expected_duration
         && duration >= LONG_RUN
         && capabilities(kind).location != Location::Local
     {
-        let duration = units::duration(duration);
+        let duration = units::format_duration(duration);
         reasons.push(format!("it costs nothing, and spares this machine about {duration}"));
     }
     reasons
@@ -201,7 +203,7 @@ pub struct Selected {
     /// Why it was chosen. It is `None` for the provider that the user named first.
     pub reason: Option<String>,
     /// Whether there is another provider to try if this one cannot start a sandbox.
-    pub has_a_fallback: bool,
+    pub has_fallback: bool,
 }
 
 /// Opens the first candidate that is ready to create sandboxes.
@@ -221,7 +223,7 @@ pub async fn select_provider(
             Ok(provider) => {
                 let reason = explain_choice(candidate, index == 0, failed);
                 let has_a_fallback = index + 1 < candidates.len();
-                return Ok(Selected { provider, reason, has_a_fallback });
+                return Ok(Selected { provider, reason, has_fallback: has_a_fallback });
             }
             Err(error) if candidates.len() == 1 => return Err(error),
             Err(error) => failed.push((candidate.kind, error)),

@@ -85,10 +85,10 @@ pub fn mounted_layout(spec: &Spec) -> Layout {
         home: "/pcc/home".into(),
         tmp: "/tmp".into(),
         guest: GUEST_PATH.into(),
-        borrowed: (0..spec.borrowed.len())
+        host_object_dirs: (0..spec.host_object_dirs.len())
             .map(|number| format!("/pcc/borrowed/{number}").into())
             .collect(),
-        sees_host: false,
+        uses_host_paths: false,
     }
 }
 
@@ -141,7 +141,7 @@ impl Storage {
         if fs::symlink_metadata(&dot_git).is_ok() {
             fs::rename(&dot_git, self.path(&format!("old-{}", RunId::random())))?;
         }
-        let contents = if layout.sees_host { gitfile_contents(layout) } else { Vec::new() };
+        let contents = if layout.uses_host_paths { gitfile_contents(layout) } else { Vec::new() };
         write_with_mode(&dot_git, &contents, 0o644)
     }
 
@@ -185,7 +185,7 @@ impl Storage {
         let Some(agent) = agent else { return Ok(()) };
         let inside = Path::new(AGENT_DIR).join(agent.relative_program());
         symlink(
-            if layout.sees_host { agent.program } else { &inside },
+            if layout.uses_host_paths { agent.program } else { &inside },
             kit.join("bin").join(agent.name),
         )
     }
@@ -203,7 +203,7 @@ impl Storage {
             Mount::read_only(kit.join("group"), "/etc/group"),
             Mount::read_only(&kit, "/pcc/kit"),
         ];
-        for (host, inside) in spec.borrowed.iter().zip(layout.borrowed) {
+        for (host, inside) in spec.host_object_dirs.iter().zip(layout.host_object_dirs) {
             // The list of alternates is hidden, as it has host paths. Those folders are mounted separately.
             if host.join("info/alternates").exists() {
                 mounts.push(Mount::read_only(kit.join("empty"), inside.join("info/alternates")));
@@ -224,7 +224,7 @@ impl Storage {
 /// Returns the variables that every sandbox starts with. None comes from the host's own environment.
 pub fn base_environment(layout: &Layout) -> Vec<(OsString, OsString)> {
     let language =
-        if cfg!(target_os = "macos") && layout.sees_host { "en_US.UTF-8" } else { "C.UTF-8" };
+        if cfg!(target_os = "macos") && layout.uses_host_paths { "en_US.UTF-8" } else { "C.UTF-8" };
     let mut env: Vec<_> =
         crate::wire::FIXED_ENVIRONMENT.map(|(name, value)| (name.into(), value.into())).into();
     env.extend([("LANG".into(), language.into()), ("HOME".into(), layout.home.clone().into())]);

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::process::ProcessId;
-use pcc_core::{Check, Oid, SessionName};
+use pcc_core::{CheckResult, Oid, SessionName};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub struct OwnCheck {
     /// The process that runs its task and then this check, until both are over.
     pub supervisor: Option<ProcessId>,
     /// The last result on a commit of the session's own: the command that failed, or else the last one.
-    pub verdict: Option<Check>,
+    pub verdict: Option<CheckResult>,
     /// The last result with the target's version of the tests, for an attempt that touched them.
     pub with_target_tests: Option<TargetTestsVerdict>,
 }
@@ -46,7 +46,7 @@ pub struct TargetTestsVerdict {
     /// The attempt's commit. The check itself ran on a copy of it that has the target's tests.
     pub commit: Oid,
     pub commands: Vec<String>,
-    pub check: Check,
+    pub check: CheckResult,
 }
 
 /// Everything that a verdict depends on. A verdict is reused only for the same key.
@@ -85,7 +85,7 @@ impl Store {
         &self,
         key: &VerdictKey,
         max_age: jiff::SignedDuration,
-    ) -> Result<Option<Check>> {
+    ) -> Result<Option<CheckResult>> {
         let sql = "SELECT report FROM verdicts \
                    WHERE tree = ?1 AND command = ?2 AND environment = ?3 AND at_ms BETWEEN ?4 AND ?5";
         let now = self.now();
@@ -100,7 +100,7 @@ impl Store {
     }
 
     /// Stores a verdict, and deletes those that are no longer among the newest.
-    pub fn save_verdict(&self, key: &VerdictKey, check: &Check) -> Result<()> {
+    pub fn save_verdict(&self, key: &VerdictKey, check: &CheckResult) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO verdicts (tree, command, environment, at_ms, report) \
                    VALUES (?1, ?2, ?3, ?4, ?5)";
         let now = self.now_ms();
@@ -129,7 +129,7 @@ mod tests {
         let store = Store::open(&StateDir::of(dir.path()).with_clock(clock.clone())).unwrap();
         let id = Oid::parse(&"a".repeat(40)).unwrap();
         let key = VerdictKey { tree: id.clone(), command: "make".into(), environment: "e".into() };
-        let check = Check {
+        let check = CheckResult {
             command: "make".into(),
             commit: id,
             passed: true,

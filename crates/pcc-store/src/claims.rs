@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use pcc_core::claim::{Mode, Target};
 use pcc_core::error::Result;
-use pcc_core::name_of;
+use pcc_core::variant_name;
 use rusqlite::{Params, params};
 
 use crate::Store;
@@ -26,8 +26,8 @@ pub struct ClaimRecord {
     /// Whether an edit took the claim, rather than a command.
     pub is_automatic: bool,
     /// Whether the claim lapses when its session has no agent.
-    pub is_agents: bool,
-    pub at: Timestamp,
+    pub ends_with_agent: bool,
+    pub claimed_at: Timestamp,
     pub expires_at: Timestamp,
 }
 
@@ -45,13 +45,13 @@ impl Store {
             claim.worktree,
             target.path,
             symbol,
-            name_of(target.form),
+            variant_name(target.form),
             target.anchor(),
-            name_of(claim.mode),
+            variant_name(claim.mode),
             claim.reason,
             claim.is_automatic,
-            claim.is_agents,
-            claim.at.as_millisecond(),
+            claim.ends_with_agent,
+            claim.claimed_at.as_millisecond(),
             claim.expires_at.as_millisecond(),
             claim.branch,
         ];
@@ -98,7 +98,7 @@ impl Store {
 
     /// Returns the claims that overlap a target. It reads only those whose anchor is above or below the target's, so
     /// that other claims cost nothing.
-    pub fn claims_on(&self, target: &Target) -> Result<Vec<ClaimRecord>> {
+    pub fn claims_overlapping(&self, target: &Target) -> Result<Vec<ClaimRecord>> {
         let anchor = target.anchor();
         let mut claims = if anchor.is_empty() {
             self.select_claims("anchor != ''", [self.now_ms()])?
@@ -136,8 +136,8 @@ impl Store {
                 branch: row.get(11)?,
                 reason: row.get(6)?,
                 is_automatic: row.get(7)?,
-                is_agents: row.get(8)?,
-                at: timestamp_column(row, 9)?,
+                ends_with_agent: row.get(8)?,
+                claimed_at: timestamp_column(row, 9)?,
                 expires_at: timestamp_column(row, 10)?,
             })
         };
@@ -169,19 +169,19 @@ mod tests {
             branch: None,
             reason: None,
             is_automatic: false,
-            is_agents: false,
-            at: clock.now(),
+            ends_with_agent: false,
+            claimed_at: clock.now(),
             expires_at: clock.now() + Duration::from_secs(60),
         };
         store.save_claim(&claim).unwrap();
 
         clock.advance(Duration::from_secs(59));
         store.delete_expired_claims().unwrap();
-        assert_eq!(store.claims_on(&target).unwrap().len(), 1);
+        assert_eq!(store.claims_overlapping(&target).unwrap().len(), 1);
         assert!(store.has_claims_of_others("other").unwrap());
 
         clock.advance(Duration::from_secs(1));
-        assert!(store.claims_on(&target).unwrap().is_empty());
+        assert!(store.claims_overlapping(&target).unwrap().is_empty());
         assert!(!store.has_claims_of_others("other").unwrap());
         assert_eq!(store.count_claims_of("holder").unwrap(), 0);
     }

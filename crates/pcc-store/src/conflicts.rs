@@ -9,7 +9,7 @@ use crate::Store;
 use crate::sql_values::{Json, json_column};
 
 /// The `ending` of a conflict that has not ended yet.
-pub const OPEN: &str = "open";
+pub const CONFLICT_IS_OPEN: &str = "open";
 
 /// One conflicted hunk as the database holds it. `T` is the report that describes it.
 pub struct ConflictRecord<T> {
@@ -31,7 +31,7 @@ impl Store {
     ) -> Result<()> {
         let insert_sql = "INSERT OR IGNORE INTO conflicts (worktree, fingerprint, report, ending) VALUES (?1, ?2, ?3, 'open')";
         let update_sql = "UPDATE conflicts SET ending = ?3, strategy = ?4, operation = ?5 WHERE worktree = ?1 AND fingerprint = ?2 AND ending = 'open'";
-        self.atomically(|| {
+        self.in_transaction(|| {
             for record in records {
                 self.execute(
                     insert_sql,

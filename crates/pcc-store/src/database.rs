@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pcc_core::Clock;
-use pcc_core::error::{DISK_IS_FULL, Error, NOT_ALLOWED, Result, causes};
+use pcc_core::error::{DISK_FULL_HINT, Error, PERMISSION_HINT, Result, describe_with_sources};
 use rusqlite::{Connection, ErrorCode, Params, Row, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
@@ -133,7 +133,7 @@ impl Store {
     }
 
     /// Runs `work` in one transaction, which takes the write lock before anything is read.
-    pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn in_transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction =
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
                 .map_err(|error| explain(&error, &self.path, self.schema))?;
@@ -199,7 +199,8 @@ fn schema_version(connection: &Connection) -> rusqlite::Result<usize> {
 fn explain(error: &rusqlite::Error, path: &Path, schema: &Schema) -> Error {
     use ErrorCode::*;
 
-    let message = format!("cannot use the database {}: {}", path.display(), causes(error));
+    let message =
+        format!("cannot use the database {}: {}", path.display(), describe_with_sources(error));
     let failure = Error::environment(message);
     let cannot_grow_shared_memory =
         error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE);
@@ -208,9 +209,9 @@ fn explain(error: &rusqlite::Error, path: &Path, schema: &Schema) -> Error {
         Some(DatabaseBusy | DatabaseLocked) => {
             failure.hint("try again when the program that holds it has ended")
         }
-        Some(DiskFull) => failure.hint(DISK_IS_FULL),
-        _ if cannot_grow_shared_memory => failure.hint(DISK_IS_FULL),
-        Some(ReadOnly | CannotOpen | PermissionDenied) => failure.hint(NOT_ALLOWED),
+        Some(DiskFull) => failure.hint(DISK_FULL_HINT),
+        _ if cannot_grow_shared_memory => failure.hint(DISK_FULL_HINT),
+        Some(ReadOnly | CannotOpen | PermissionDenied) => failure.hint(PERMISSION_HINT),
         _ => failure,
     }
 }

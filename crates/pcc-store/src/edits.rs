@@ -7,7 +7,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
-use pcc_core::files::{create_private, remove_file_or_log};
+use pcc_core::files::{create_private_dir, remove_file_or_log};
 use pcc_core::{StoredPath, digest};
 use serde::{Deserialize, Serialize};
 
@@ -33,9 +33,9 @@ fn file_name_prefix(path: &Path) -> String {
 }
 
 impl StateDir {
-    pub fn note_edit(&self, edit: &Edit) -> Result<()> {
+    pub fn queue_edit(&self, edit: &Edit) -> Result<()> {
         let dir = self.join(FOLDER);
-        create_private(&dir)?;
+        create_private_dir(&dir)?;
         let name = format!("{}-{}", file_name_prefix(&edit.path), uuid::Uuid::new_v4().simple());
         json::save(&dir.join(name), edit)
     }

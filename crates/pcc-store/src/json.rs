@@ -32,7 +32,7 @@ pub fn save_dated(path: &Path, value: &impl Serialize, modified: Timestamp) -> R
 
 /// Reads a record, or returns `None` if its file is missing.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = match bounded::file(path, bounded::MAX_FILE) {
+    let bytes = match bounded::read_file(path, bounded::MAX_FILE_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         result => result.on_path("read", path)?,
     };

@@ -68,7 +68,7 @@ pub enum Scope {
 
 impl Scope {
     /// Whether two payers count against the same budget of this scope.
-    pub fn joins(self, one: &Payer, other: &Payer) -> bool {
+    pub fn is_shared_by(self, one: &Payer, other: &Payer) -> bool {
         match self {
             Self::Run => one.run == other.run,
             Self::Batch => one.batch == other.batch,
@@ -91,8 +91,8 @@ impl Ledger {
     }
 
     /// Runs `work` in one transaction, which takes the write lock before anything is read.
-    pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.0.atomically(work)
+    pub fn in_transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.in_transaction(work)
     }
 
     /// Adds up what has been charged to the payer's run, batch, day or month.
@@ -130,7 +130,7 @@ impl Ledger {
     }
 
     /// Stores a hold and returns its id.
-    pub fn hold(&self, hold: &Hold) -> Result<i64> {
+    pub fn add_hold(&self, hold: &Hold) -> Result<i64> {
         self.0.insert("INSERT INTO holds (record) VALUES (?1)", [Json(hold)])
     }
 
@@ -141,7 +141,7 @@ impl Ledger {
         })
     }
 
-    pub fn release(&self, id: i64) -> Result<()> {
+    pub fn release_hold(&self, id: i64) -> Result<()> {
         self.0.execute("DELETE FROM holds WHERE id = ?1", [id])
     }
 }

@@ -52,11 +52,11 @@ impl Store {
     }
 
     /// Returns the record of each watched branch as it was last seen.
-    pub fn watched<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+    pub fn watched_branches<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
         self.query_json("SELECT record FROM watched", [])
     }
 
-    pub fn watch(&self, branch: &str, record: &impl Serialize) -> Result<()> {
+    pub fn watch_branch(&self, branch: &str, record: &impl Serialize) -> Result<()> {
         self.execute("REPLACE INTO watched VALUES (?1, ?2)", params![branch, Json(record)])
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pcc_core::error::{Context, OrLog, Result};
-use pcc_core::files::{create_private, modified, remove_file_or_log, remove_tree};
+use pcc_core::files::{create_private_dir, modified, remove_file_or_log, remove_tree};
 use pcc_core::{Clock, RunId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -55,7 +55,7 @@ impl RunDir {
 
     /// Creates the folder and becomes its owner. The caller holds the repository lock.
     pub fn create(&self) -> Result<Lock> {
-        create_private(&self.path)?;
+        create_private_dir(&self.path)?;
         Lock::acquire(&self.lock_file())
     }
 
@@ -70,22 +70,22 @@ impl RunDir {
     }
 
     /// Records that the owner is still alive.
-    pub fn beat(&self) {
+    pub fn record_heartbeat(&self) {
         files::touch(&self.lock_file(), self.clock.now()).or_log("cannot record a run's heartbeat");
     }
 
     /// Returns when the owner last recorded a heartbeat.
-    pub fn last_beat(&self) -> Option<Timestamp> {
+    pub fn last_heartbeat(&self) -> Option<Timestamp> {
         modified(&self.lock_file())
     }
 
     /// Creates an empty file, whose presence records a step of the run.
-    pub fn mark(&self, name: &str) -> Result<()> {
+    pub fn create_marker(&self, name: &str) -> Result<()> {
         fs::write(self.path.join(name), "").on_path("write to", &self.path)
     }
 
     /// Whether the folder has a file of this name.
-    pub fn has(&self, name: &str) -> bool {
+    pub fn has_file(&self, name: &str) -> bool {
         self.path.join(name).exists()
     }
 

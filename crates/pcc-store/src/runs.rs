@@ -30,7 +30,7 @@ impl Store {
     }
 
     /// Returns the runs of these sessions, oldest first.
-    pub fn runs_among(&self, sessions: &[&SessionName]) -> Result<Vec<RunReport>> {
+    pub fn runs_of_sessions(&self, sessions: &[&SessionName]) -> Result<Vec<RunReport>> {
         let filter = "WHERE session IN (SELECT value FROM json_each(?1)) ORDER BY rowid";
         self.select_runs(filter, [Json(sessions)])
     }

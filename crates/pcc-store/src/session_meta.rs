@@ -123,7 +123,7 @@ impl SessionMeta {
 }
 
 /// Returns when git added a linked worktree. This is for a worktree that has no [`SessionMeta`].
-pub fn added_at(git_dir: &Path) -> Option<Timestamp> {
+pub fn worktree_added_at(git_dir: &Path) -> Option<Timestamp> {
     let created_at = modified(&git_dir.join("commondir"))?;
     Some(earliest_time_before(git_dir, created_at).unwrap_or(created_at))
 }
@@ -153,7 +153,7 @@ pub fn add_fork_point(git_dir: &Path, commit: &Oid) -> Result<()> {
 }
 
 /// Records that git has just changed something in a worktree.
-pub fn note_use(git_dir: &Path) {
+pub fn record_use(git_dir: &Path) {
     files::touch(&git_dir.join(LAST_USE_FILE), Timestamp::now())
         .or_log("cannot record the use of a worktree");
 }
@@ -164,11 +164,11 @@ pub fn last_use(git_dir: &Path) -> Option<Timestamp> {
 }
 
 /// Records that the commit in progress concludes a merge or a squash. Git gives its later hooks no sign of that.
-pub fn note_merging(git_dir: &Path) {
+pub fn set_merging_flag(git_dir: &Path) {
     files::open_or_create(&git_dir.join(MERGING_FILE)).or_log("cannot record a merge in progress");
 }
 
 /// Deletes the flag of [`set_merging_flag`], and returns whether it was set.
-pub fn was_merging(git_dir: &Path) -> bool {
+pub fn take_merging_flag(git_dir: &Path) -> bool {
     std::fs::remove_file(git_dir.join(MERGING_FILE)).is_ok()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pcc_core::error::{OrLog, Result};
-use pcc_core::files::{create_private, modified};
+use pcc_core::files::{create_private_dir, modified};
 use pcc_core::{Clock, RunId, SessionName};
 use serde::de::DeserializeOwned;
 
@@ -41,7 +41,7 @@ impl StateDir {
     }
 
     pub fn create(&self) -> Result<()> {
-        create_private(&self.path)
+        create_private_dir(&self.path)
     }
 
     pub fn join(&self, name: &str) -> PathBuf {
@@ -53,7 +53,7 @@ impl StateDir {
     }
 
     /// Returns when the database last changed.
-    pub fn last_write(&self) -> Option<Timestamp> {
+    pub fn last_database_write(&self) -> Option<Timestamp> {
         let database_write = modified(&self.database_file());
         let write_ahead_log = self.path.join("state.db-wal");
         // Merely reading the database creates an empty log, which must not count as a change.
@@ -88,7 +88,7 @@ impl StateDir {
 
     /// Takes the shared lock on a file of this folder. Many processes may hold it, but none while [`Self::lock_named`]
     /// does. This never creates the folder.
-    pub fn share_named(&self, name: &str) -> Option<Lock> {
+    pub fn lock_named_shared(&self, name: &str) -> Option<Lock> {
         Lock::acquire_shared(&self.path.join(name))
     }
 
@@ -103,14 +103,14 @@ impl StateDir {
     }
 
     /// Stores a time as a file's modification time, which is the quickest thing for a hook to read.
-    pub fn stamp(&self, name: &str, time: Timestamp) {
+    pub fn save_timestamp(&self, name: &str, time: Timestamp) {
         if self.create().or_log("cannot store a timestamp").is_some() {
             files::touch(&self.path.join(name), time).or_log("cannot store a timestamp");
         }
     }
 
     /// Returns the time that [`Self::save_timestamp`] stored.
-    pub fn stamped(&self, name: &str) -> Option<Timestamp> {
+    pub fn saved_timestamp(&self, name: &str) -> Option<Timestamp> {
         modified(&self.path.join(name))
     }
 
@@ -120,7 +120,7 @@ impl StateDir {
     }
 
     /// Returns the path of a run's event log.
-    pub fn log(&self, id: &RunId) -> PathBuf {
+    pub fn run_log_file(&self, id: &RunId) -> PathBuf {
         self.path.join(format!("logs/{id}.jsonl"))
     }
 

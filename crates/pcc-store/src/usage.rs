@@ -16,7 +16,7 @@ use crate::{StateDir, UserDir};
 
 const FOLDER: &str = "usage";
 /// The file in the state folder that marks a repository whose events do not count, such as the demo's.
-pub const UNCOUNTED: &str = "uncounted";
+pub const UNCOUNTED_MARKER: &str = "uncounted";
 
 /// Something that `stats` counts. It is stored, so kinds and fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ pub struct Record {
 }
 
 /// Records an event, for a caller that has no [`StateDir`].
-pub fn note(common_dir: &Path, event: Event) {
+pub fn record(common_dir: &Path, event: Event) {
     StateDir::of(common_dir).record_usage(event);
 }
 
@@ -60,7 +60,7 @@ impl StateDir {
     /// Records an event of this repository, at the time of this folder's clock.
     pub fn record_usage(&self, event: Event) {
         let is_empty = matches!(event, Event::ConflictsResolved { count: 0 });
-        if is_empty || self.join(UNCOUNTED).exists() {
+        if is_empty || self.join(UNCOUNTED_MARKER).exists() {
             return;
         }
         let record =
@@ -82,7 +82,7 @@ fn append(record: &Record) -> Result<()> {
 
 impl UserDir {
     /// Lists the months that have events, such as `2026-03`, oldest first.
-    pub fn months(&self) -> Vec<String> {
+    pub fn usage_months(&self) -> Vec<String> {
         let mut months = names_without_suffix(&self.path(FOLDER), ".jsonl");
         months.sort();
         months

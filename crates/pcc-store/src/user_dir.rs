@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::config::user_dirs;
 use pcc_core::digest;
 use pcc_core::error::{Context, OrLog, Result};
-use pcc_core::files::{create_private, remove_file_or_log};
+use pcc_core::files::{create_private_dir, remove_file_or_log};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -29,14 +29,14 @@ impl UserDir {
 
     /// Creates this folder if it is missing, and returns its path.
     pub(crate) fn create_root(&self) -> Result<&Path> {
-        create_private(&self.0)?;
+        create_private_dir(&self.0)?;
         Ok(&self.0)
     }
 
     /// Creates a subfolder if it is missing, and returns its path.
     pub(crate) fn create_folder(&self, name: &str) -> Result<PathBuf> {
         let dir = self.0.join(name);
-        create_private(&dir)?;
+        create_private_dir(&dir)?;
         Ok(dir)
     }
 
@@ -72,7 +72,7 @@ impl UserDir {
     }
 
     /// Returns the first port of each block, and the git directory of the worktree that holds it.
-    pub fn ports(&self) -> Vec<(u16, PathBuf)> {
+    pub fn port_blocks(&self) -> Vec<(u16, PathBuf)> {
         let read_block = |(link, holder): (PathBuf, _)| {
             Some((link.file_name()?.to_str()?.parse().ok()?, holder))
         };
@@ -80,7 +80,7 @@ impl UserDir {
     }
 
     /// Assigns the block of ports that begins at `first` to a worktree. The caller holds [`Self::lock`].
-    pub fn give_ports(&self, first: u16, holder: &Path, _: &Lock) -> Result<()> {
+    pub fn assign_port_block(&self, first: u16, holder: &Path, _: &Lock) -> Result<()> {
         let link = self.create_folder("ports")?.join(first.to_string());
         remove_file_or_log(&link);
         symlink(holder, &link).on_path("create", &link)
@@ -115,7 +115,7 @@ impl UserDir {
         json::load_if_valid(&self.0.join("receipts").join(digest(subject)))
     }
 
-    pub fn drop_receipt(&self, subject: &[&[u8]]) {
+    pub fn delete_receipt(&self, subject: &[&[u8]]) {
         remove_file_or_log(&self.0.join("receipts").join(digest(subject)));
     }
 }

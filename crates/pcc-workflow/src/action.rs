@@ -57,7 +57,7 @@ impl ActionReport {
     pub fn is_good(&self) -> bool {
         match self {
             Self::Send(sent) => !sent.to.is_empty(),
-            Self::Rebase(report) => report.is_good(),
+            Self::Rebase(report) => report.is_success(),
             Self::Land(report) => report.is_good(),
             Self::WouldStop => true,
             Self::Stop(stopped) => stop::has_saved_the_work(stopped),

@@ -7,7 +7,6 @@ use pcc_repo::integration::conflicts::question::{self, Question};
 use pcc_repo::integration::conflicts::{self, Chooser};
 use pcc_repo::project::Project;
 use pcc_repo::session::for_run;
-use pcc_repo::state::runs;
 use pcc_run::{EventSink, RunOptions, Task, block_on, launch};
 use serde::Serialize;
 
@@ -49,12 +48,13 @@ pub fn resolve(
 
     // An agent's suggestions are never applied unless the user chooses them, so only then can git continue.
     let listing = conflicts::Request {
-        go_on: request.go_on && chooser.is_some(),
-        is_attended: request.is_attended,
+        should_continue: request.should_continue && chooser.is_some(),
+        is_interactive: request.is_interactive,
         ..conflicts::Request::listing(request.paths.clone())
     };
     let first_failure = first_pass.failure.clone();
-    let mut report = conflicts::conflicts(project, &listing, chooser)?.after(first_pass);
+    let mut report =
+        conflicts::conflicts(project, &listing, chooser)?.with_earlier_report(first_pass);
     report.failure = report.failure.or(first_failure);
     Ok(Report { conflicts: report, run })
 }
@@ -80,7 +80,7 @@ async fn consult_agent(
 
     let mut problems = Vec::new();
     if run.outcome != Outcome::Success {
-        let mut parts = vec![format!("the agent {}", run.outcome.words())];
+        let mut parts = vec![format!("the agent {}", run.outcome.description())];
         parts.extend(run.detail.clone());
         parts.extend(run.hint.clone());
         problems.push(parts.join("; "));

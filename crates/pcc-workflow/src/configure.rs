@@ -1,6 +1,6 @@
 //! Shows each setting with its source, checks and writes new values, and approves `.pcc.toml`.
 
-use pcc_core::config::{self, KEYS, KeyInfo, Kind, Source};
+use pcc_core::config::{self, KEYS, KeyInfo, SettingSource, ValueKind};
 use pcc_core::error::{Error, Result};
 use pcc_core::lossy_path;
 use pcc_git::Config;
@@ -23,7 +23,7 @@ pub struct Setting {
 }
 
 /// Returns the setting of this name, with or without the prefix `pcc.`.
-pub fn key(name: &str) -> Result<KeyInfo> {
+pub fn find_key(name: &str) -> Result<KeyInfo> {
     let name = name.strip_prefix("pcc.").unwrap_or(name);
     KeyInfo::named(name).ok_or_else(|| {
         Error::usage(format!("{name:?} is not a setting")).hint(format!(
@@ -40,22 +40,22 @@ pub fn list(
     only: Option<KeyInfo>,
 ) -> Result<(Vec<Setting>, Vec<String>)> {
     let settings = project.map_or_else(Project::user_settings, |project| project.settings.clone());
-    settings.check()?;
+    settings.require_valid_file()?;
     let files = Config::origins(project.map(|project| &project.repo))?;
     let committed_file = project
         .and_then(|project| project.repo.home_checkout())
-        .map(|home| home.join(config::FILE));
+        .map(|home| home.join(config::COMMITTED_FILE));
 
     let mut listed = Vec::new();
     for key in KEYS.iter().filter(|key| only.is_none_or(|only| only == **key)) {
         let (source, values) = settings.lookup(*key);
         let (source, origin) = match source {
-            Source::Variable(name) => ("environment", Some(name)),
-            Source::GitConfig => {
+            SettingSource::Variable(name) => ("environment", Some(name)),
+            SettingSource::GitConfig => {
                 ("git_config", files.get(&format!("pcc.{}", key.name).to_lowercase()).cloned())
             }
-            Source::Committed => ("committed", committed_file.as_deref().map(lossy_path)),
-            Source::Default => ("default", None),
+            SettingSource::Committed => ("committed", committed_file.as_deref().map(lossy_path)),
+            SettingSource::Default => ("default", None),
         };
         listed.push(Setting {
             key: key.name,
@@ -69,8 +69,8 @@ pub fn list(
 }
 
 fn validate(key: KeyInfo, value: &str) -> Result<(), String> {
-    if key.kind == Kind::Address {
-        pcc_sandbox::safe_url(value).map_err(|error| error.message)?;
+    if key.kind == ValueKind::Address {
+        pcc_sandbox::parse_secure_url(value).map_err(|error| error.message)?;
     }
     (key.validate)(value)
 }
@@ -95,7 +95,7 @@ pub fn set(project: Option<&Project>, key: KeyInfo, values: &[String]) -> Result
 
 /// Approves the entries of `.pcc.toml` that need approval, or revokes that. Returns those entries.
 pub fn approve(project: &Project, revoke: bool) -> Result<Vec<(&'static str, &str)>> {
-    let entries = project.settings.check()?.guarded();
+    let entries = project.settings.require_valid_file()?.entries_needing_approval();
     UserDir::find()?.approve(project.repo.common_dir(), if revoke { &[] } else { &entries })?;
     Ok(entries)
 }

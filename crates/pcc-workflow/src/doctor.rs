@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use pcc_agent::Agent;
-use pcc_agent::api::Api;
+use pcc_agent::api::ModelApi;
 use pcc_agent::credential::{self, ModelAccess};
 use pcc_core::config::Settings;
 use pcc_core::error::{Context, Error, Result};
@@ -160,7 +160,7 @@ fn check_background_failures(
     }
     let mut detail = format!(
         "{} in the background in the last week, latest first:",
-        units::count(failures.len(), "failure")
+        units::count_noun(failures.len(), "failure")
     );
     for Failure { at, source, message } in failures.iter().rev().take(MAX_LISTED_FAILURES) {
         detail.push_str(&format!("\n{} {source}: {message}", at.strftime("%Y-%m-%d %H:%M UTC")));
@@ -169,9 +169,10 @@ fn check_background_failures(
     Some(Check::new("background", Err(error), Status::Warning))
 }
 
-async fn check_credentials(api: Api, checkouts: &[PathBuf]) -> Result<String> {
-    let access =
-        ModelAccess::find(api, checkouts).await?.ok_or_else(|| credential::missing(api))?;
+async fn check_credentials(api: ModelApi, checkouts: &[PathBuf]) -> Result<String> {
+    let access = ModelAccess::find(api, checkouts)
+        .await?
+        .ok_or_else(|| credential::missing_credential_error(api))?;
     let place = if access.is_subscription() {
         "goes to Claude Code in the sandbox"
     } else {
@@ -201,8 +202,12 @@ async fn check_providers(
     // The repository's own records are used, so that `cleanup` finds a remote sandbox that this could not destroy.
     let records =
         project.map_or_else(|| runs_dir.join("remote"), |project| project.state.remote_dir());
-    let scope =
-        RepoScope { runs_dir, records, private: Vec::new(), notes: events.provider_sender() };
+    let scope = RepoScope {
+        runs_dir,
+        records_dir: records,
+        hidden_folders: Vec::new(),
+        events: events.provider_sender(),
+    };
 
     let preferences = &resolved.providers;
     let mut kinds = ProviderKind::ALL;

@@ -30,7 +30,7 @@ pub struct Report {
 ///
 /// This finishes `events` once the agent has the screen. Later events go only to the run's log.
 pub fn run_in_sandbox(project: &Project, request: Request, events: &EventSink) -> Result<Report> {
-    let (name, is_new_session) = start::name_for_a_sandbox(project, request.name.as_deref())?;
+    let (name, is_new_session) = start::choose_sandbox_session(project, request.name.as_deref())?;
     let launch_request = pcc_run::Request {
         name,
         base: request.base,
@@ -39,10 +39,11 @@ pub fn run_in_sandbox(project: &Project, request: Request, events: &EventSink) -
     };
     let run = block_on(launch(project.clone(), launch_request, events, |_| events.finish()))?;
 
-    let has_changed_nothing =
-        run.is_good() && run.end_commit.as_ref() == Some(&run.start_commit) && run.kept.is_empty();
+    let has_changed_nothing = run.is_ok_so_far()
+        && run.end_commit.as_ref() == Some(&run.start_commit)
+        && run.kept.is_empty();
     let cleanup = if is_new_session && has_changed_nothing {
-        Some(start::leave(project, &run.name, is_new_session))
+        Some(start::clean_up_after_exit(project, &run.name, is_new_session))
     } else {
         None
     };

@@ -39,7 +39,7 @@ impl Work {
             Self::Prompt { text, phase, resumes } => {
                 let text = prompt::from_bytes(text.as_bytes(), "the prompt")?;
                 let (title, prompt) = match phase {
-                    Some(phase) => plan::focus(&text, &phase)?,
+                    Some(phase) => plan::phase_prompt(&text, &phase)?,
                     None => (prompt::title(text.trim()).to_owned(), text.trim().to_owned()),
                 };
                 Ok(Task::Agent { prompt, title, resume: resumes })

@@ -11,7 +11,7 @@ use pcc_store::{StateDir, usage};
 
 /// Creates a repository whose first commit holds these files, given as names and texts. The user's settings do not
 /// apply to it, and `stats` does not count it.
-pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
+pub fn create_repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
     fs::create_dir_all(dir).on_path("create", dir)?;
     for (name, text) in files {
         fs::write(dir.join(name), text).on_path("write to", dir)?;
@@ -29,6 +29,6 @@ pub fn repository(dir: &Path, files: &[(&str, &str)]) -> Result<Project> {
     let repo = repo.with_reloaded_config()?;
 
     let state = StateDir::of(repo.common_dir());
-    state.stamp(usage::UNCOUNTED, state.clock().now());
+    state.save_timestamp(usage::UNCOUNTED_MARKER, state.clock().now());
     Ok(Project { dir: dir.to_owned(), state, settings: Settings::default(), repo, agent: None })
 }

@@ -13,7 +13,7 @@ pub fn stop(project: &Project, name: &str, events: &EventSink) -> Result<Stopped
     let sessions = Sessions::load(project)?;
     let session = sessions.find(project, Some(name))?;
 
-    let killed_run = match LiveAgents::load(project).run(session) {
+    let killed_run = match LiveAgents::load(project).unfinished_run(session) {
         Some(run) if run.state != runs::State::Ended => {
             block_on(manage::kill(project.clone(), run.report.id.as_str(), events)).map(Some)
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use pcc_core::StoredPath;
 use pcc_core::error::{Context, Result};
-use pcc_repo::integration::secrets::Source;
+use pcc_repo::integration::secrets::SecretSource;
 use pcc_run::Grants;
 
 // These are checked after clap, whose errors would quote a secret that was given by mistake.
@@ -36,7 +36,7 @@ impl GrantArgs {
     pub(super) fn grants(&self) -> Result<Grants> {
         let mut secrets = Vec::new();
         for source in &self.secret {
-            secrets.push(Source::parse(source)?.to_string());
+            secrets.push(SecretSource::parse(source)?.to_string());
         }
         let ssh_key = self.ssh_key.as_ref().map(std::path::absolute).transpose();
         Ok(Grants {
@@ -60,6 +60,6 @@ fn token_source(flag: &str, variable: &str, value: Option<&str>) -> Result<Optio
     match value {
         None => Ok(None),
         Some("") => Ok(Some(String::new())),
-        Some(value) => Ok(Some(Source::of_token(flag, variable, value)?.to_string())),
+        Some(value) => Ok(Some(SecretSource::parse_token_flag(flag, variable, value)?.to_string())),
     }
 }

@@ -56,7 +56,7 @@ pub struct AgentOptions {
 }
 
 impl AgentOptions {
-    pub fn choices(self) -> RunOptions {
+    pub fn into_run_options(self) -> RunOptions {
         RunOptions {
             model: self.model,
             provider: self.provider,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
-use pcc_core::config::pair;
+use pcc_core::config::parse_pair;
 use pcc_core::error::Error;
 use pcc_core::network::{Mode, Rule};
 use pcc_core::units;
@@ -230,18 +230,18 @@ impl CommonArgs {
         self.detach || self.walk_away
     }
 
-    pub fn choices(self) -> Result<RunOptions, Error> {
+    pub fn into_run_options(self) -> Result<RunOptions, Error> {
         Ok(RunOptions {
             agent: self.agent,
             model: self.model,
             max_turns: self.max_turns,
-            ..self.options.choices()?
+            ..self.options.into_run_options()?
         })
     }
 }
 
 impl SandboxOptions {
-    pub fn choices(self) -> Result<RunOptions, Error> {
+    pub fn into_run_options(self) -> Result<RunOptions, Error> {
         Ok(RunOptions {
             agent: None,
             template: self.template,
@@ -304,7 +304,7 @@ pub struct ImageArgs {
     #[arg(long, value_name = "NAME")]
     pub tag: Option<String>,
     /// Set an argument of the Dockerfile: PACKAGES or CLAUDE_SDK_VERSION
-    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
     pub build_arg: Vec<(String, String)>,
     /// The Docker network for the build
     #[arg(long, value_name = "NAME")]

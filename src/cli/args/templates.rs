@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use pcc_core::config::pair;
+use pcc_core::config::parse_pair;
 
 use super::sandbox::hosts;
 
@@ -61,7 +61,7 @@ pub struct CreateArgs {
     #[arg(long, value_name = "COMMAND")]
     pub finish: Vec<String>,
     /// A variable; $HOME, $PWD and $PATH in it are those inside
-    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
     pub env: Vec<(String, String)>,
     /// A host or preset, as for a run
     #[arg(long, value_name = "HOST", value_parser = hosts)]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use pcc_core::error::Result;
 use pcc_core::units;
-use pcc_repo::integration::conflicts::history::{Past, history};
+use pcc_repo::integration::conflicts::history::{PastConflict, history};
 use pcc_repo::project::Project;
 use serde_json::json;
 
@@ -28,7 +28,7 @@ pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCod
     Ok(Exit::when(true))
 }
 
-fn cells(Past { seen, ending, strategy, .. }: &Past) -> [Cell; 6] {
+fn cells(PastConflict { details: seen, ending, strategy, .. }: &PastConflict) -> [Cell; 6] {
     let location = match &seen.symbol {
         Some(symbol) => format!("{}::{symbol}", seen.path),
         None => seen.path.clone(),
@@ -42,7 +42,7 @@ fn cells(Past { seen, ending, strategy, .. }: &Past) -> [Cell; 6] {
         operation += &format!(" {theirs} to {ours}");
     }
     [
-        plain(units::age(seen.at)),
+        plain(units::format_age(seen.at)),
         plain(seen.session.to_string()),
         (BOLD, location),
         plain(resolution.replace('_', " ")),

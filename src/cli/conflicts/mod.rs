@@ -50,8 +50,8 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
         ids,
         take,
         dry_run: args.dry_run,
-        go_on: args.continues,
-        is_attended,
+        should_continue: args.continues,
+        is_interactive: is_attended,
         ..Request::listing(paths)
     };
     let mut ask_user = chooser::ask_at_terminal();
@@ -59,15 +59,22 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
 
     let result = if args.ai {
         with_events(|events| {
-            ai_resolve::resolve(&project, &request, args.agent.choices(), chooser, events, |run| {
-                events.finish();
-                output::note(describe_agent_run(run));
-            })
+            ai_resolve::resolve(
+                &project,
+                &request,
+                args.agent.into_run_options(),
+                chooser,
+                events,
+                |run| {
+                    events.finish();
+                    output::note(describe_agent_run(run));
+                },
+            )
         })?
     } else if applies || args.interactive {
         Report { conflicts: conflicts::conflicts(&project, &request, chooser)?, run: None }
     } else {
-        Report { conflicts: conflicts::or_forecast(&project, &request)?, run: None }
+        Report { conflicts: conflicts::list_or_forecast(&project, &request)?, run: None }
     };
 
     let report = &result.conflicts;
@@ -100,7 +107,9 @@ fn split_ids_from_paths(
     for word in &args.wanted {
         match word.to_str() {
             Some(id)
-                if !args.history && conflicts::is_an_id(id) && !project.dir.join(word).exists() =>
+                if !args.history
+                    && conflicts::is_suggestion_id(id)
+                    && !project.dir.join(word).exists() =>
             {
                 ids.push(id.to_owned());
             }
@@ -117,7 +126,7 @@ fn describe_agent_run(run: Option<&RunReport>) -> String {
     let cost = summary::cost_clause(run.cost_usd, None);
     format!(
         "The agent {}{cost}; `git pcc sandbox logs {}` shows its work",
-        run.outcome.words(),
+        run.outcome.description(),
         run.id
     )
 }

@@ -1,7 +1,7 @@
 //! Renders conflicts and suggestions. Agents wrote much of the text, so every line is cleaned for the terminal.
 
-use pcc_core::terminal::line;
-use pcc_core::units::count;
+use pcc_core::terminal::escape_line;
+use pcc_core::units::count_noun;
 use pcc_git::Operation;
 use pcc_merge::advice::ConflictKind;
 use pcc_merge::{Strategy, Tier};
@@ -40,13 +40,13 @@ pub fn kind(name: &str) -> String {
 }
 
 fn kind_of(conflict_kind: ConflictKind) -> String {
-    kind(&pcc_core::name_of(conflict_kind))
+    kind(&pcc_core::variant_name(conflict_kind))
 }
 
 fn side_label(side: Option<&Side>, role: &str) -> String {
     let name =
         side.and_then(|side| side.branch.as_deref().or(side.commit.as_ref().map(|id| id.short())));
-    name.map_or(role.to_owned(), |name| format!("{role} ({})", line(name)))
+    name.map_or(role.to_owned(), |name| format!("{role} ({})", escape_line(name)))
 }
 
 /// Says which operation has stopped, and what its two sides are.
@@ -63,9 +63,9 @@ pub fn heading(report: &Report) -> String {
     let side = |label: &str, side: &Option<Side>, role: &str| {
         let Side { branch, commit, subject } = side.clone().unwrap_or_default();
         let mut parts = Vec::new();
-        parts.extend(branch.map(|branch| paint(BOLD, line(&branch))));
+        parts.extend(branch.map(|branch| paint(BOLD, escape_line(&branch))));
         parts.extend(commit.map(|id| id.short().to_owned()));
-        parts.extend(subject.map(|subject| format!("\"{}\"", line(&subject))));
+        parts.extend(subject.map(|subject| format!("\"{}\"", escape_line(&subject))));
         let description =
             if parts.is_empty() { "the change being applied".to_owned() } else { parts.join(" ") };
         format!("  {label} {description}{}\n", paint(DIM, role))
@@ -73,7 +73,7 @@ pub fn heading(report: &Report) -> String {
     format!(
         "The {} has stopped, with {} unmerged\n{}{}",
         operation(stopped),
-        count(report.unmerged, "file"),
+        count_noun(report.unmerged, "file"),
         side("ours:  ", &report.ours, roles[0]),
         side("theirs:", &report.theirs, roles[1])
     )
@@ -81,8 +81,8 @@ pub fn heading(report: &Report) -> String {
 
 fn location(path: &str, line_number: Option<usize>, symbol: Option<&str>) -> String {
     let line_number = line_number.map(|number| format!(":{number}")).unwrap_or_default();
-    paint(BOLD, line(path) + &line_number)
-        + &symbol.map(|name| format!(" in {}", line(name))).unwrap_or_default()
+    paint(BOLD, escape_line(path) + &line_number)
+        + &symbol.map(|name| format!(" in {}", escape_line(name))).unwrap_or_default()
 }
 
 /// Renders a suggestion's strategy, and how often that was right.
@@ -104,7 +104,7 @@ fn describe_suggestion(suggestion: &Suggestion) -> String {
         text += ": leaves a smaller conflict";
     }
     if let Some(action) = &suggestion.action {
-        text += &format!(": {}", line(action));
+        text += &format!(": {}", escape_line(action));
     }
     text
 }
@@ -122,7 +122,7 @@ fn diff(suggestion: &Suggestion, detail: Detail) -> String {
     let mut shown: Vec<_> =
         lines.iter().skip(skipped).take(limit).map(|text| diff_line(text)).collect();
     if lines.len() > limit {
-        let hidden = count(lines.len() - limit, "line");
+        let hidden = count_noun(lines.len() - limit, "line");
         shown.push(paint(DIM, format!("({hidden} not shown; name the file to see all)")));
     }
     if lines.is_empty() && suggestion.action.is_none() {
@@ -144,12 +144,19 @@ pub fn hunk(
         location(&file.path, hunk.line, hunk.symbol.as_deref()),
         paint(CAUTION, kind_of(hunk.kind))
     );
-    text += &format!("  {} {}\n", side_label(report.ours.as_ref(), "ours"), line(&hunk.ours_did));
-    text +=
-        &format!("  {} {}\n", side_label(report.theirs.as_ref(), "theirs"), line(&hunk.theirs_did));
+    text += &format!(
+        "  {} {}\n",
+        side_label(report.ours.as_ref(), "ours"),
+        escape_line(&hunk.ours_did)
+    );
+    text += &format!(
+        "  {} {}\n",
+        side_label(report.theirs.as_ref(), "theirs"),
+        escape_line(&hunk.theirs_did)
+    );
     let is_first_hunk = std::ptr::eq(hunk, &file.hunks[0]);
     if is_first_hunk && let Some(note) = &file.note {
-        text += &format!("  {} {}\n", paint(ACCENT, "note:"), line(note));
+        text += &format!("  {} {}\n", paint(ACCENT, "note:"), escape_line(note));
     }
 
     for (rank, suggestion) in hunk.suggestions.iter().enumerate() {
@@ -181,7 +188,7 @@ pub fn report(report: &Report, detail: Detail) -> String {
     }
     for path in &report.staged {
         let verb = if report.dry_run { "Would stage" } else { "Staged" };
-        text += &format!("{verb} {}\n", line(path));
+        text += &format!("{verb} {}\n", escape_line(path));
     }
     if let Some(failure) = &report.failure {
         text += &format!("{}\n  {}\n", paint(BAD, "Git could not go on:"), hanging(failure, 2));
@@ -230,10 +237,10 @@ pub fn next_steps(report: &Report) -> String {
             "Nothing has stopped here; those are to come. `git pcc rebase` takes on the ones with the target.".to_owned()
         }
         (None, _) if report.continued > 0 => "Git has finished.".to_owned(),
-        (None, _) if !report.applied.is_empty() => match &report.began_with {
+        (None, _) if !report.applied.is_empty() => match &report.first_operation {
             Some((Operation::Stash, Side { subject: Some(subject), .. })) => format!(
                 "No conflict is left. `git stash list` still has \"{}\", for you to drop.",
-                line(subject)
+                escape_line(subject)
             ),
             _ => "No conflict is left.".to_owned(),
         },
@@ -246,7 +253,7 @@ pub fn next_steps(report: &Report) -> String {
             operation(stopped)
         ),
         (_, others) if report.files.is_empty() => {
-            format!("No conflict is left there, but {} elsewhere.", count(others, "unmerged file"))
+            format!("No conflict is left there, but {} elsewhere.", count_noun(others, "unmerged file"))
         }
         _ => {
             let apply = match automatic {

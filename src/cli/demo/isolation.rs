@@ -81,7 +81,7 @@ async fn run_agent(
         offer_model: false,
         ..Request::new(Task::Command(argv), run_options)
     };
-    let events = Live::labelled(paint(ACCENT, format!("{:>12} |", agent.name))).into_feed();
+    let events = Live::labelled(paint(ACCENT, format!("{:>12} |", agent.name))).into_event_sink();
     let report = pcc_run::launch(project, request, &events, |_| ()).await;
     events.finish();
     report

@@ -46,14 +46,14 @@ pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
     let print = |text: String| !out.json && output::print(&text);
     fs::write(&secret, "not for agents\n").on_path("write", &secret)?;
 
-    let shop = scratch::repository(
+    let shop = scratch::create_repository(
         &folder.path().join("shop"),
         &[("README.md", "# Shop\n"), ("shop.sh", "price() { echo 100; }\n")],
     )?;
     let (runs, was_isolated) = isolation::show(&shop, &args.provider, &secret)?;
     print(runs.iter().map(|run| format!("\n{}", summary(run))).collect());
 
-    let fees = scratch::repository(&folder.path().join("fees"), &queue::FILES)?;
+    let fees = scratch::create_repository(&folder.path().join("fees"), &queue::FILES)?;
     let batch = queue::run_tasks(&fees, &args.provider)?;
     let (landing, has_landed) = queue::land(&fees, &args.provider)?;
     print(land::describe(&landing));

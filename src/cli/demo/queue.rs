@@ -8,7 +8,7 @@ use pcc_workflow::batch::{self, Batch, Job, Rules};
 use pcc_workflow::land::{self, Outcome};
 
 use super::{announce, run_options};
-use crate::cli::sandbox::with_feed;
+use crate::cli::sandbox::with_events_async;
 use crate::cli::{board, land as land_command};
 
 pub const FILES: [(&str, &str); 3] = [
@@ -41,11 +41,11 @@ pub fn run_tasks(project: &Project, provider: &Option<String>) -> Result<batch::
     let fees = FEES.iter().map(|fee| job(&format!("add-{fee}"), include_str!("fee.sh"), fee));
     let jobs = fees.chain([job(RENAME, include_str!("rename.sh"), "")]).collect::<Result<_>>()?;
     let rules = Rules { check: vec![CHECK.to_owned()], ..Rules::default() };
-    let batch = with_feed(async |events| {
+    let batch = with_events_async(async |events| {
         Batch::plan(project.clone(), jobs, request(provider), rules, events).await
     })?;
     let watcher = board::watcher(batch.outline().tasks.iter().map(|row| &row.name));
-    with_feed(async |events| batch.run(&watcher, events).await)
+    with_events_async(async |events| batch.run(&watcher, events).await)
 }
 
 /// Lands all sessions. Returns the report, and whether it went as expected.
@@ -59,7 +59,7 @@ pub fn land(project: &Project, provider: &Option<String>) -> Result<(land::Repor
         common: request(provider),
         watcher: land_command::labelling(),
     };
-    let report = with_feed(async |events| {
+    let report = with_events_async(async |events| {
         pcc_workflow::land::driver::land(
             project,
             &land::Request { all: true, ..Default::default() },

@@ -43,13 +43,13 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
     }
     let cost = units::total_cost(sessions.iter().map(|session| session.row.cost_usd));
     if let Some(cost) = cost {
-        left.push(span(PLAIN, format!("  {}", units::dollars(cost))));
+        left.push(span(PLAIN, format!("  {}", units::format_dollars(cost))));
     }
 
     let total = match sessions.len() {
         0 => String::new(),
         all if all > rows_shown => format!("{} of {all}", state.selected + 1),
-        all => units::count(all, "session"),
+        all => units::count_noun(all, "session"),
     };
     spread(left, " ", span(DIM, total + "  q quits "), width)
 }

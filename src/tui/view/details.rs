@@ -1,6 +1,6 @@
 //! Draws all that is known of the selected session and does not fit its row.
 
-use pcc_core::{Claim, name_of, terminal, units};
+use pcc_core::{Claim, terminal, units, variant_name};
 use pcc_repo::views::overview::SessionOverview;
 use ratatui::style::Style;
 use ratatui::text::Line;
@@ -15,7 +15,7 @@ pub fn lines(session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     let mut add = |label: &str, style: Style, text: &str| {
         let lead = vec![span(DIM, format!("{label:9}"))];
-        lines.extend(hanging(lead, style, &terminal::line(text), width));
+        lines.extend(hanging(lead, style, &terminal::escape_line(text), width));
     };
 
     if let Some(text) = problem(session) {
@@ -24,7 +24,7 @@ pub fn lines(session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
     let ahead_behind = row.target.as_ref().map(|target| {
         format!(
             ", {} ahead of {target} and {} behind",
-            units::count(row.ahead, "commit"),
+            units::count_noun(row.ahead, "commit"),
             row.behind
         )
     });
@@ -32,10 +32,10 @@ pub fn lines(session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
     add("branch", PLAIN, &format!("{branch}{}", ahead_behind.unwrap_or_default()));
     add("folder", PLAIN, &row.worktree);
     if let Some(count) = row.dirty_files.filter(|count| *count > 0) {
-        add("dirty", CAUTION, &units::count(count, "uncommitted file"));
+        add("dirty", CAUTION, &units::count_noun(count, "uncommitted file"));
     }
     if let Some(time) = row.last_activity {
-        add("active", PLAIN, &format!("{} ago", units::age(time)));
+        add("active", PLAIN, &format!("{} ago", units::format_age(time)));
     }
     if let Some(port) = row.port {
         add("port", PLAIN, &port.to_string());
@@ -43,20 +43,20 @@ pub fn lines(session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
 
     if let Some(run) = &session.run {
         add("task", PLAIN, &run.task);
-        add("run", PLAIN, &format!("{} on {}", run.outcome.words(), run.provider));
+        add("run", PLAIN, &format!("{} on {}", run.outcome.description(), run.provider));
         for file in &run.flagged {
             add("review", CAUTION, &format!("{}: {}", file.path, file.reason));
         }
     }
     if let Some(pull_request) = &row.pull_request {
-        let checks = pull_request.checks.map(|checks| format!(", checks {}", name_of(checks)));
+        let checks = pull_request.checks.map(|checks| format!(", checks {}", variant_name(checks)));
         add(
             "PR",
             PLAIN,
             &format!(
                 "{} ({}{})",
                 pull_request.url,
-                name_of(pull_request.state),
+                variant_name(pull_request.state),
                 checks.unwrap_or_default()
             ),
         );
@@ -72,7 +72,7 @@ pub fn lines(session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
 }
 
 fn describe_claim(claim: &Claim) -> String {
-    let how = if claim.automatic { "edited".to_owned() } else { name_of(claim.mode) };
+    let how = if claim.automatic { "edited".to_owned() } else { variant_name(claim.mode) };
     let stale = if claim.stale { ", stale" } else { "" };
     let reason = claim.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     format!("{} ({how}{stale}){reason}", claim.target)

@@ -18,7 +18,10 @@ pub fn lines(diff: &Diff) -> Vec<Line<'static>> {
         return vec![line(DIM, format!("{} has changed nothing{against}.", diff.name))];
     }
     let mut title = diffstat(FileChange::total(&diff.files));
-    title.push_span(span(DIM, format!(" in {}{against}", units::count(diff.files.len(), "file"))));
+    title.push_span(span(
+        DIM,
+        format!(" in {}{against}", units::count_noun(diff.files.len(), "file")),
+    ));
     let mut lines = vec![title];
     let mut is_in_a_hunk = false;
     let mut is_first_file = true;

@@ -72,8 +72,11 @@ fn ending(session: &SessionOverview, margin: usize, width: u16) -> Vec<Line<'sta
 
     let ended_run = session.run.as_ref().filter(|run| run.outcome != Outcome::Running);
     if let Some(run) = ended_run {
-        let time = units::milliseconds(run.duration_ms);
-        add(style(session.row.phase), format!("The run {} after {time}.", run.outcome.words()));
+        let time = units::format_milliseconds(run.duration_ms);
+        add(
+            style(session.row.phase),
+            format!("The run {} after {time}.", run.outcome.description()),
+        );
     }
     if let Some(problem) = problem(session) {
         add(PLAIN, problem);

@@ -16,7 +16,7 @@ pub fn lines(report: &Report) -> Vec<Line<'static>> {
         matrix(report)
     };
     let pair = |conflict: &Conflict| {
-        format!("{} and {}: {}", conflict.between[0], conflict.between[1], conflict.place())
+        format!("{} and {}: {}", conflict.between[0], conflict.between[1], conflict.location())
     };
     let mut add = |style, label: &str, text: String| {
         lines.push(Line::from(vec![span(style, format!("{label:10}")), span(PLAIN, text)]));
@@ -26,7 +26,7 @@ pub fn lines(report: &Report) -> Vec<Line<'static>> {
         add(BAD.bold(), "conflict", pair(conflict));
     }
     for breakage in &report.breaks {
-        add(CAUTION, "may break", breakage.sentence(None));
+        add(CAUTION, "may break", breakage.describe(None));
     }
     for conflict in &report.resolvable {
         add(GOOD, "resolves", pair(conflict));
@@ -57,7 +57,7 @@ fn matrix(report: &Report) -> Vec<Line<'static>> {
                 PairStatus::Resolves => GOOD,
                 PairStatus::Clean | PairStatus::NotCompared => DIM,
             };
-            span(style, format!("{:>3}", status.mark()))
+            span(style, format!("{:>3}", status.cell_text()))
         };
         let padding = Span::raw(" ".repeat(width - label.width()));
         let start = [span(DIM, format!("{number:>2} "))].into_iter().chain(label.spans);

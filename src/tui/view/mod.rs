@@ -70,7 +70,7 @@ pub fn ages(state: &State) -> Vec<String> {
     {
         times.extend(session.row.last_activity);
     }
-    times.into_iter().map(units::age).collect()
+    times.into_iter().map(units::format_age).collect()
 }
 
 /// Renders an error in place of a page.

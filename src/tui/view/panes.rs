@@ -1,6 +1,6 @@
 //! Draws the pane under the list, and keeps its scrolling within its text.
 
-use pcc_core::{name_of, units};
+use pcc_core::{units, variant_name};
 use pcc_repo::views::overview::Message;
 use ratatui::Frame;
 use ratatui::layout::{Margin, Rect};
@@ -86,9 +86,9 @@ fn messages(state: &State, width: u16) -> impl Iterator<Item = Line<'static>> {
         let from = item
             .from
             .as_ref()
-            .map_or_else(|| span(DIM, name_of(item.kind)), |sender| span(BOLD, sender));
+            .map_or_else(|| span(DIM, variant_name(item.kind)), |sender| span(BOLD, sender));
         let heading = Line::from(vec![
-            span(DIM, format!("{:>3} ", units::age(item.at))),
+            span(DIM, format!("{:>3} ", units::format_age(item.at))),
             from,
             span(DIM, " → "),
             span(BOLD, to.as_str()),

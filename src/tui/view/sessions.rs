@@ -2,7 +2,7 @@
 
 use pcc_core::claim::Mode;
 use pcc_core::{DiffStat, units};
-use pcc_repo::state::pull_requests::{Checks, PullRequestStatus};
+use pcc_repo::state::pull_requests::{ChecksState, PullRequestStatus};
 use pcc_repo::state::work_state::WorkState;
 use pcc_repo::views::overview::SessionOverview;
 use pcc_repo::views::phase::Phase;
@@ -103,8 +103,8 @@ fn cells(state: &State, session: &SessionOverview) -> [Line<'static>; 8] {
         line(PLAIN, row.name.as_str()),
         line(style(session.row.phase), session.row.phase.label()),
         activity_cell(state, session),
-        line(DIM, row.created_at.map(units::age).unwrap_or_default()),
-        line(PLAIN, row.cost_usd.map(units::dollars).unwrap_or_default()),
+        line(DIM, row.created_at.map(units::format_age).unwrap_or_default()),
+        line(PLAIN, row.cost_usd.map(units::format_dollars).unwrap_or_default()),
         diffstat(session.changes.stat),
         match session.claims.len() {
             0 => Line::default(),
@@ -135,8 +135,8 @@ pub fn problem(session: &SessionOverview) -> Option<String> {
         let check = run.check.as_ref().filter(|check| !check.passed);
         match (&run.parked_on, check) {
             (Some(branch), _) => Some(format!("its work is parked on {branch}")),
-            _ if !run.is_good() => {
-                Some(run.detail.clone().unwrap_or(run.outcome.words().to_owned()))
+            _ if !run.is_ok_so_far() => {
+                Some(run.detail.clone().unwrap_or(run.outcome.description().to_owned()))
             }
             (_, check) => check.map(|check| format!("its check failed: {}", check.command)),
         }
@@ -183,7 +183,9 @@ pub fn diffstat(stat: DiffStat) -> Line<'static> {
         |count: u64| if count < 10_000 { count.to_string() } else { format!("{}k", count / 1000) };
     match stat {
         DiffStat { files: 0, .. } => Line::default(),
-        DiffStat { files, insertions: 0, deletions: 0 } => line(PLAIN, units::count(files, "file")),
+        DiffStat { files, insertions: 0, deletions: 0 } => {
+            line(PLAIN, units::count_noun(files, "file"))
+        }
         DiffStat { insertions, deletions, .. } => Line::from(vec![
             span(GOOD, format!("+{}", short(insertions))),
             span(BAD, format!(" -{}", short(deletions))),
@@ -193,11 +195,11 @@ pub fn diffstat(stat: DiffStat) -> Line<'static> {
 
 fn pull_request(seen: &PullRequestStatus) -> Span<'static> {
     let (style, mark) = match (seen.state, seen.checks) {
-        (pcc_repo::state::pull_requests::State::Merged, _) => (GOOD, " merged"),
-        (pcc_repo::state::pull_requests::State::Closed, _) => (DIM, " closed"),
-        (_, Some(Checks::Passing)) => (GOOD, " ✓"),
-        (_, Some(Checks::Failing)) => (BAD, " ✗"),
-        (_, Some(Checks::Pending)) => (ACCENT, " …"),
+        (pcc_repo::state::pull_requests::PullRequestState::Merged, _) => (GOOD, " merged"),
+        (pcc_repo::state::pull_requests::PullRequestState::Closed, _) => (DIM, " closed"),
+        (_, Some(ChecksState::Passing)) => (GOOD, " ✓"),
+        (_, Some(ChecksState::Failing)) => (BAD, " ✗"),
+        (_, Some(ChecksState::Pending)) => (ACCENT, " …"),
         (_, None) => (ACCENT, ""),
     };
     span(style, format!("#{}{mark}", seen.number))

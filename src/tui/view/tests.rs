@@ -133,7 +133,7 @@ fn busy_day(words: &str) -> State {
     sessions[2].row.pull_request = Some(from_value(pull_request).unwrap());
     let message = |kind, from: Option<&str>, read| Message {
         to: name("limits"),
-        item: notifications::Item {
+        item: notifications::Notification {
             id: 1,
             kind,
             from: from.map(str::to_owned),
@@ -143,8 +143,8 @@ fn busy_day(words: &str) -> State {
         },
     };
     let messages = vec![
-        message(notifications::Kind::Message, Some("docs"), false),
-        message(notifications::Kind::Merge, None, true),
+        message(notifications::NotificationKind::Message, Some("docs"), false),
+        message(notifications::NotificationKind::Merge, None, true),
     ];
     let mut state = State::new("shop");
     state.apply(Update::Overview(Ok(Overview { sessions, messages, warnings: Vec::new() })));

@@ -18,7 +18,7 @@ const TAB: &str = "    ";
 
 /// Makes a span on one line, in which whatever a terminal would obey is spelled out.
 pub fn span(style: Style, text: impl AsRef<str>) -> Span<'static> {
-    Span::styled(terminal::line(&text.as_ref().replace('\t', TAB)), style)
+    Span::styled(terminal::escape_line(&text.as_ref().replace('\t', TAB)), style)
 }
 
 pub fn line(style: Style, text: impl AsRef<str>) -> Line<'static> {
@@ -36,7 +36,7 @@ pub fn hanging(
     let room = usize::from(width).saturating_sub(indent).max(10);
     let mut lead = Some(lead);
     let mut lines = Vec::new();
-    for paragraph in terminal::block(text).replace('\t', TAB).split('\n') {
+    for paragraph in terminal::sanitize_text(text).replace('\t', TAB).split('\n') {
         let inset =
             &paragraph[..(paragraph.len() - paragraph.trim_start_matches(' ').len()).min(8)];
         let options = textwrap::Options::new(room).subsequent_indent(inset);

@@ -54,7 +54,7 @@ pub fn watch(git_dir: &Path, requests: &Receiver<Option<Wanted>>, sender: &Updat
 }
 
 fn load(git_dir: &Path, page: &Page) -> Result<Vec<Line<'static>>> {
-    let project = Project::at(git_dir)?;
+    let project = Project::open_git_dir(git_dir)?;
     match page {
         Page::Diff(name) => {
             overview::live_diff(&project, name).map(|diff| view::diff::lines(&diff))

@@ -19,7 +19,7 @@ pub fn watch(git_dir: &Path, requests: &Receiver<()>, sender: &UpdateSender) {
     loop {
         let baseline = throttle.measure(|| {
             // The project is opened again, since the settings may have changed.
-            let project = match Project::at(git_dir) {
+            let project = match Project::open_git_dir(git_dir) {
                 Ok(project) => project,
                 Err(error) => {
                     sender.send(Update::Overview(Err(error)));

@@ -7,13 +7,13 @@ use serde_json::json;
 
 use crate::support::model::{self, KEY, Turn, assert_cost, bash};
 use crate::support::needs::{clean_command, project_file};
-use crate::support::places::{Place, ServerProcess};
+use crate::support::places::{ProviderService, ServerProcess};
 use crate::support::{World, assert_has, eventually, kubectl};
 
 on_remote_providers!([kubernetes, e2b, daytona, cloudflare] an_agent_finishes_with_no_host_and_is_collected);
 on_remote_providers!([docker_remote, e2b] a_command_is_followed_stopped_or_timed_out);
 
-fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, service: &Place) {
+fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, service: &ProviderService) {
     or_leave_out!(world.install_claude());
     let (go_on, gate) = mpsc::channel::<()>();
     let gate = std::sync::Mutex::new(gate);
@@ -87,7 +87,7 @@ fn an_agent_finishes_with_no_host_and_is_collected(mut world: World, service: &P
     world.assert_no_leftovers(service);
 }
 
-fn a_command_is_followed_stopped_or_timed_out(world: World, service: &Place) {
+fn a_command_is_followed_stopped_or_timed_out(world: World, service: &ProviderService) {
     let start = |options: &[&str], script| {
         world
             .sh(&[&["--walk-away"], options].concat(), script)

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
-use crate::support::places::{Place, VENDOR_KEY};
+use crate::support::places::{ProviderService, VENDOR_KEY};
 use crate::support::{World, assert_has, eventually};
 
 on_remote_providers!([e2b] each_command_that_shows_sessions_collects_a_run_that_has_ended);
@@ -19,7 +19,10 @@ on_remote_providers!([cloudflare] a_limit_that_the_user_sets_is_printed_and_hold
 
 const DAY: u64 = 24 * 3600;
 
-fn each_command_that_shows_sessions_collects_a_run_that_has_ended(world: World, service: &Place) {
+fn each_command_that_shows_sessions_collects_a_run_that_has_ended(
+    world: World,
+    service: &ProviderService,
+) {
     let commands: [&[&str]; 4] = [&[], &["status", "--json"], &["sandbox", "list"], &["forecast"]];
     for (number, command) in commands.into_iter().enumerate() {
         world.end_a_run_unwatched(&[], &format!("echo chatter; echo {number} > file"));
@@ -41,7 +44,7 @@ fn each_command_that_shows_sessions_collects_a_run_that_has_ended(world: World, 
     world.assert_no_leftovers(service);
 }
 
-fn each_command_that_needs_the_work_collects_it_first(world: World, service: &Place) {
+fn each_command_that_needs_the_work_collects_it_first(world: World, service: &ProviderService) {
     world.end_a_run_unwatched(&[], "echo one > a.txt");
     assert_has(&world.pcc(&["diff", "job"]).exits(0).stdout, "+one");
 
@@ -63,7 +66,7 @@ fn each_command_that_needs_the_work_collects_it_first(world: World, service: &Pl
     world.assert_no_leftovers(service);
 }
 
-fn a_command_that_needs_the_work_waits_for_its_follower(world: World, service: &Place) {
+fn a_command_that_needs_the_work_waits_for_its_follower(world: World, service: &ProviderService) {
     // The supervisor has seen the end, and is delayed for five seconds when it destroys the
     // sandbox.
     service.inject_fault(
@@ -82,7 +85,10 @@ fn a_command_that_needs_the_work_waits_for_its_follower(world: World, service: &
     world.assert_no_leftovers(service);
 }
 
-fn a_dry_run_collects_nothing_and_a_failure_stops_no_command(mut world: World, service: &Place) {
+fn a_dry_run_collects_nothing_and_a_failure_stops_no_command(
+    mut world: World,
+    service: &ProviderService,
+) {
     world.end_a_run_unwatched(&[], "echo one > a.txt");
     let requests = || service.state()["requests"].as_array().unwrap().len();
     let before = requests();
@@ -113,7 +119,7 @@ fn a_dry_run_collects_nothing_and_a_failure_stops_no_command(mut world: World, s
 
 fn a_run_whose_secret_is_not_at_hand_waits_until_its_work_is_needed(
     mut world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     world.set("TOKEN", "a-made-up-secret");
     world.end_a_run_unwatched(&["--secret", "TOKEN"], "echo one > a.txt");
@@ -125,22 +131,22 @@ fn a_run_whose_secret_is_not_at_hand_waits_until_its_work_is_needed(
     world.assert_no_leftovers(service);
 }
 
-fn advance_vendor_clock(service: &Place, seconds: u64) {
+fn advance_vendor_clock(service: &ProviderService, seconds: u64) {
     service.control("POST", "advance", json!({ "seconds": seconds }));
 }
 
-fn wait_until_no_container_runs(service: &Place) {
+fn wait_until_no_container_runs(service: &ProviderService) {
     eventually("the container has stopped", || service.state()["sandboxes"] == json!([]));
 }
 
-fn assert_nothing_stored(world: &World, service: &Place) {
+fn assert_nothing_stored(world: &World, service: &ProviderService) {
     world.assert_no_leftovers(service);
     assert_eq!(service.control("GET", "storage", json!({})), json!([]));
 }
 
 fn an_ended_run_is_saved_and_not_billed_and_is_collected_weeks_later(
     world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     let script = "echo one > a.txt; git add -A; git commit -qm One; head -c 3000000 /dev/urandom > b.bin; echo said";
     world.end_a_run_unwatched(&["--timeout", "8h"], script);
@@ -170,7 +176,7 @@ fn an_ended_run_is_saved_and_not_billed_and_is_collected_weeks_later(
     assert_nothing_stored(&world, service);
 }
 
-fn the_work_of_a_killed_supervisor_outlasts_the_deadline(world: World, service: &Place) {
+fn the_work_of_a_killed_supervisor_outlasts_the_deadline(world: World, service: &ProviderService) {
     world.start_paused(&[], "echo one > a.txt", "");
     world.kill_the_supervisor();
     advance_vendor_clock(service, 45 * DAY);
@@ -180,7 +186,10 @@ fn the_work_of_a_killed_supervisor_outlasts_the_deadline(world: World, service: 
     assert_nothing_stored(&world, service);
 }
 
-fn a_follower_that_slept_through_the_end_collects_when_it_wakes(world: World, service: &Place) {
+fn a_follower_that_slept_through_the_end_collects_when_it_wakes(
+    world: World,
+    service: &ProviderService,
+) {
     world.sh(&["--walk-away"], "echo begun; sleep 3; echo one > a.txt; echo over").exits(0);
     world.wait_for_log("job", "begun\n");
     service.proxy.is_down.store(true, SeqCst);
@@ -198,7 +207,7 @@ fn a_follower_that_slept_through_the_end_collects_when_it_wakes(world: World, se
     assert_nothing_stored(&world, service);
 }
 
-fn a_limit_that_the_user_sets_is_printed_and_holds(mut world: World, service: &Place) {
+fn a_limit_that_the_user_sets_is_printed_and_holds(mut world: World, service: &ProviderService) {
     world.set("PCC_REMOTE_KEEP", "2d");
     assert_has(&world.end_a_run_unwatched(&[], "touch a").stdout, "Collect it by");
     let stored = || service.control("GET", "storage", json!({})).to_string();

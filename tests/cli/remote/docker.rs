@@ -5,7 +5,7 @@ use std::fs;
 use sha2::Digest;
 
 use crate::support::needs::{clean_command, project_file};
-use crate::support::places::{IMAGE, Place, has_test_image};
+use crate::support::places::{IMAGE, ProviderService, has_test_image};
 use crate::support::{Finished, World, needs};
 
 on_remote_providers!([docker_remote] a_context_with_tls_works_and_nothing_is_mounted_or_unverified);
@@ -34,7 +34,7 @@ fn an_engine_is_reached_through_a_real_sshd() {
 
 fn a_context_with_tls_works_and_nothing_is_mounted_or_unverified(
     mut world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     let hashed: String =
         sha2::Sha256::digest("far").iter().map(|byte| format!("{byte:02x}")).collect();
@@ -62,7 +62,7 @@ fn a_context_with_tls_works_and_nothing_is_mounted_or_unverified(
 
     world.sh(&["--docker-image", "host"], "").refuses("cannot use this machine's tools");
     world.sh(&["--gpus", "1"], "").refuses("cannot start the container").says("--gpus");
-    let other = or_leave_out!(Place::start("docker-remote"));
+    let other = or_leave_out!(ProviderService::start("docker-remote"));
     world.write(certificate("ca.pem"), fs::read(other.folder.path().join("ca.pem")).unwrap());
     world.sh(&[], "").refuses("invalid peer certificate");
     world.set("DOCKER_TLS_VERIFY", "");
@@ -74,7 +74,7 @@ fn a_context_with_tls_works_and_nothing_is_mounted_or_unverified(
 
 fn runs_share_a_warm_container_but_not_their_files_processes_or_ports(
     mut world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     world.set("PCC_DOCKER_POOL_SIZE", "2");
     let hold = "echo secret > a.txt; echo \"own $PWD $$ $HTTP_PROXY $(id -u)\"; curl -s $HTTP_PROXY | grep -q git-pcc; echo held; sleep 100";

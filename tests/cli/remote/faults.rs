@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::needs::clean_command;
-use crate::support::places::{Place, VENDOR_KEY};
+use crate::support::places::{ProviderService, VENDOR_KEY};
 use crate::support::{Finished, World, assert_has, eventually, kubectl};
 
 on_remote_providers!([kubernetes, docker_remote, e2b, daytona, cloudflare] cut_streams_lose_and_repeat_nothing);
@@ -18,7 +18,7 @@ on_remote_providers!([e2b, daytona] a_key_revoked_in_mid_run_keeps_the_checkpoin
 
 const LINES: usize = 400_000;
 
-fn cut_streams_lose_and_repeat_nothing(world: World, service: &Place) {
+fn cut_streams_lose_and_repeat_nothing(world: World, service: &ProviderService) {
     let script = "echo begun >&2; n=0; while [ $n -lt 40 ]; do seq ${n}0001 $((n + 1))0000; n=$((n + 1)); sleep 0.15; done; echo done > done.txt";
     let child = world.spawn(&["sandbox", "--name", "job", "--", "sh", "-ec", script]);
     let said = || std::fs::read_to_string(world.root.join("stderr")).unwrap();
@@ -47,7 +47,7 @@ fn start_with_a_checkpoint(world: &mut World) -> String {
     world.pcc(&["sandbox", "list", "--json"]).run()["id"].as_str().unwrap().to_owned()
 }
 
-fn a_vanished_sandbox_leaves_its_last_checkpoint(mut world: World, service: &Place) {
+fn a_vanished_sandbox_leaves_its_last_checkpoint(mut world: World, service: &ProviderService) {
     let name = format!("pcc-{}", start_with_a_checkpoint(&mut world));
     match service.name {
         "kubernetes" => drop(kubectl(&["delete", "pod", &name]).exits(0)),
@@ -88,7 +88,7 @@ fn assert_kept_for_cleanup(world: &World, cause: &str) {
     assert_eq!(world.sandbox_records().len(), 1);
 }
 
-fn a_long_outage_leaves_the_work_for_cleanup(mut world: World, service: &Place) {
+fn a_long_outage_leaves_the_work_for_cleanup(mut world: World, service: &ProviderService) {
     world.set("PCC_REMOTE_PATIENCE", "1s");
     start_with_a_checkpoint(&mut world);
     service.proxy.is_down.store(true, SeqCst);
@@ -102,7 +102,7 @@ fn a_long_outage_leaves_the_work_for_cleanup(mut world: World, service: &Place) 
 
 fn a_key_revoked_in_mid_run_keeps_the_checkpoint_and_the_sandbox(
     mut world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     start_with_a_checkpoint(&mut world);
     for method in ["GET", "POST"] {
@@ -116,7 +116,10 @@ fn a_key_revoked_in_mid_run_keeps_the_checkpoint_and_the_sandbox(
     world.assert_no_leftovers(service);
 }
 
-fn refusals_are_named_and_only_safe_requests_are_repeated(mut world: World, service: &Place) {
+fn refusals_are_named_and_only_safe_requests_are_repeated(
+    mut world: World,
+    service: &ProviderService,
+) {
     let (method, path) = service.create_request();
     let fault = |status: u16, more: serde_json::Value| {
         let mut fault = json!({ "method": method, "path": path, "status": status });
@@ -169,7 +172,7 @@ fn refusals_are_named_and_only_safe_requests_are_repeated(mut world: World, serv
     assert_eq!(world.remote_leftovers(service, &[]), [""; 0]);
 }
 
-fn a_failed_destroy_is_left_for_cleanup(world: World, service: &Place) {
+fn a_failed_destroy_is_left_for_cleanup(world: World, service: &ProviderService) {
     service.inject_fault(
         json!({ "method": "DELETE", "path": "/sandboxes/", "status": 500, "times": 100 }),
     );

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::needs::project_file;
-use crate::support::places::Place;
+use crate::support::places::ProviderService;
 use crate::support::{World, eventually, kubectl};
 
 on_remote_providers!([kubernetes] twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing);
@@ -35,7 +35,7 @@ fn objects(namespace: &str) -> String {
         .stdout
 }
 
-fn set_token(service: &Place, token: &str) {
+fn set_token(service: &ProviderService, token: &str) {
     let path = service.folder.path().join("kubeconfig");
     kubectl(&[
         "--kubeconfig",
@@ -65,7 +65,7 @@ fn apply(world: &World, namespace: &str, objects: &str) {
     kubectl(&["-n", namespace, "apply", "-f", file.to_str().unwrap()]).exits(0);
 }
 
-fn use_a_new_account(service: &Place, namespace: &str) {
+fn use_a_new_account(service: &ProviderService, namespace: &str) {
     kubectl(&["-n", namespace, "create", "serviceaccount", "tester"]).exits(0);
     let token = kubectl(&["-n", namespace, "create", "token", "tester"]).exits(0).stdout;
     set_token(service, token.trim());
@@ -85,7 +85,7 @@ fn grant(world: &World, namespace: &str, role: &str) {
 
 fn twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing(
     mut world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     let name = namespace(&mut world);
     set_token(service, "made-up");
@@ -129,7 +129,10 @@ fn twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing(
     world.assert_no_leftovers(service);
 }
 
-fn a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint(mut world: World, service: &Place) {
+fn a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint(
+    mut world: World,
+    service: &ProviderService,
+) {
     let name = namespace(&mut world);
     world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "1s");
     world.set("PCC_KUBERNETES_NODE_SELECTOR", "kubernetes.io/os=linux");
@@ -169,7 +172,7 @@ fn a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint(mut world: World, ser
     assert_eq!((world.show("pcc/job:a.txt"), objects(&name)), ("one".into(), String::new()));
 }
 
-fn a_pod_that_cannot_run_says_why_and_is_removed(mut world: World, _: &Place) {
+fn a_pod_that_cannot_run_says_why_and_is_removed(mut world: World, _: &ProviderService) {
     let name = namespace(&mut world);
     world
         .sh(&["--docker-image", "localhost:1/absent:1"], "")
@@ -217,7 +220,7 @@ fn offer_a_volume(world: &World, namespace: &str, number: u32) {
 
 fn work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role(
     mut world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     let name = namespace(&mut world);
     use_a_new_account(service, &name);
@@ -258,7 +261,10 @@ fn work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role(
     world.assert_no_leftovers(service);
 }
 
-fn without_a_claim_the_run_says_so_and_its_pod_has_no_deadline(mut world: World, service: &Place) {
+fn without_a_claim_the_run_says_so_and_its_pod_has_no_deadline(
+    mut world: World,
+    service: &ProviderService,
+) {
     let name = namespace(&mut world);
     let deadline = || {
         let pods = kubectl(&["-n", &name, "get", "pods", "-ojson"]).json();
@@ -282,7 +288,10 @@ fn without_a_claim_the_run_says_so_and_its_pod_has_no_deadline(mut world: World,
     world.assert_no_leftovers(service);
 }
 
-fn a_pod_asks_for_its_disk_where_the_cluster_would_choose_less(mut world: World, _: &Place) {
+fn a_pod_asks_for_its_disk_where_the_cluster_would_choose_less(
+    mut world: World,
+    _: &ProviderService,
+) {
     let name = namespace(&mut world);
     let range = json!({
         "apiVersion": "v1", "kind": "LimitRange", "metadata": { "name": "small" },

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::needs::clean_command;
-use crate::support::places::{Place, VENDOR_KEY};
+use crate::support::places::{ProviderService, VENDOR_KEY};
 use crate::support::{Finished, World, model};
 
 on_remote_providers!([kubernetes, docker_pool, daytona, cloudflare] work_that_cannot_be_imported_stays_within_reach);
@@ -13,7 +13,7 @@ on_remote_providers!([daytona] a_forgotten_sandbox_is_destroyed_with_its_secret)
 on_remote_providers!([daytona] a_paused_orphan_pays_no_rent_and_a_wrong_guest_is_named);
 on_remote_providers!([docker_pool] a_pool_that_was_stopped_still_has_its_files);
 
-fn work_that_cannot_be_imported_stays_within_reach(mut world: World, service: &Place) {
+fn work_that_cannot_be_imported_stays_within_reach(mut world: World, service: &ProviderService) {
     world.set("PCC_SANDBOX_MAX_IMPORT", "20k");
     let script =
         "head -c 100000 /dev/urandom > large.bin; rm ../kit/guest; chmod 0 .. || true; kill -9 -1";
@@ -32,7 +32,10 @@ fn work_that_cannot_be_imported_stays_within_reach(mut world: World, service: &P
     world.assert_no_leftovers(service);
 }
 
-fn a_copy_leaves_a_run_to_the_original_and_a_move_keeps_it(mut world: World, service: &Place) {
+fn a_copy_leaves_a_run_to_the_original_and_a_move_keeps_it(
+    mut world: World,
+    service: &ProviderService,
+) {
     world.pcc(&["config", "set", "providers.enable", "e2b"]).exits(0);
     world.start_paused(&[], "echo one > a.txt", "");
     Finished::of(clean_command("cp").arg("-a").arg(&world.repo).arg(world.home.join("copy")))
@@ -60,7 +63,7 @@ fn a_copy_leaves_a_run_to_the_original_and_a_move_keeps_it(mut world: World, ser
 
 fn a_missing_key_another_account_or_a_passing_error_gives_nothing_up(
     mut world: World,
-    service: &Place,
+    service: &ProviderService,
 ) {
     world
         .sh(&["--walk-away"], "until [ -e /tmp/go ]; do sleep 0.1; done; echo said; touch a")
@@ -89,7 +92,7 @@ fn a_missing_key_another_account_or_a_passing_error_gives_nothing_up(
     world.assert_no_leftovers(service);
 }
 
-fn a_forgotten_sandbox_is_destroyed_with_its_secret(mut world: World, service: &Place) {
+fn a_forgotten_sandbox_is_destroyed_with_its_secret(mut world: World, service: &ProviderService) {
     world.set("ANTHROPIC_API_KEY", model::KEY);
     world.set("ANTHROPIC_BASE_URL", "https://model.test");
     world.git(&["config", "pcc.agent.idle.command", "sleep 100"]);
@@ -107,7 +110,10 @@ fn a_forgotten_sandbox_is_destroyed_with_its_secret(mut world: World, service: &
     world.assert_no_leftovers(service);
 }
 
-fn a_paused_orphan_pays_no_rent_and_a_wrong_guest_is_named(mut world: World, service: &Place) {
+fn a_paused_orphan_pays_no_rent_and_a_wrong_guest_is_named(
+    mut world: World,
+    service: &ProviderService,
+) {
     world.start_paused(&[], "touch a", "");
     world.pcc(&["sandbox", "pause", "job"]).exits(0);
     std::thread::sleep(std::time::Duration::from_secs(3));
@@ -127,7 +133,7 @@ fn a_paused_orphan_pays_no_rent_and_a_wrong_guest_is_named(mut world: World, ser
     world.assert_no_leftovers(service);
 }
 
-fn a_pool_that_was_stopped_still_has_its_files(world: World, service: &Place) {
+fn a_pool_that_was_stopped_still_has_its_files(world: World, service: &ProviderService) {
     world.start_paused(&[], "echo one > a.txt", "");
     Finished::of(clean_command("docker").arg("stop").args(world.pool_containers())).exits(0);
     world.pcc(&["sandbox", "collect", "job"]).exits(1).says("job crashed");

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::model::{KEY, Turn, assert_cost, bash};
-use crate::support::places::{Place, VENDOR_KEY};
+use crate::support::places::{ProviderService, VENDOR_KEY};
 use crate::support::{World, assert_has};
 
 on_remote_providers!(everywhere claude_code_works_with_claims_and_without_the_key);
@@ -11,7 +11,7 @@ on_remote_providers!(everywhere another_process_reaches_a_run_and_recovers_it);
 on_remote_providers!([docker_remote] the_seed_is_the_recent_history_of_the_base_alone);
 on_remote_providers!([e2b] a_template_a_check_and_a_submodule_work_as_they_do_here);
 
-fn claude_code_works_with_claims_and_without_the_key(mut world: World, service: &Place) {
+fn claude_code_works_with_claims_and_without_the_key(mut world: World, service: &ProviderService) {
     world.commit("held.txt", "mine\n");
     world.pcc(&["claim", "-x", "held.txt"]).exits(0);
     let look = "env > seen.txt; cat /proc/*/environ >> seen.txt 2>/dev/null; git add -A; git commit -qm Look; echo left > over.txt";
@@ -46,7 +46,7 @@ fn claude_code_works_with_claims_and_without_the_key(mut world: World, service: 
     world.assert_no_leftovers(service);
 }
 
-fn another_process_reaches_a_run_and_recovers_it(world: World, service: &Place) {
+fn another_process_reaches_a_run_and_recovers_it(world: World, service: &ProviderService) {
     world.start_paused(
         &[],
         "echo one > a.txt; (while :; do date >> /dev/null; sleep 0.2; done) &",
@@ -71,7 +71,7 @@ fn another_process_reaches_a_run_and_recovers_it(world: World, service: &Place) 
     world.assert_no_leftovers(service);
 }
 
-fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, service: &Place) {
+fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, service: &ProviderService) {
     world.commit("old.txt", "long gone\n");
     let mut unsent = vec![world.git(&["rev-parse", "HEAD:old.txt"])];
     world.git(&["rm", "-q", "old.txt"]);
@@ -118,7 +118,10 @@ fn the_seed_is_the_recent_history_of_the_base_alone(mut world: World, service: &
     world.assert_no_leftovers(service);
 }
 
-fn a_template_a_check_and_a_submodule_work_as_they_do_here(world: World, service: &Place) {
+fn a_template_a_check_and_a_submodule_work_as_they_do_here(
+    world: World,
+    service: &ProviderService,
+) {
     let library = world.root.join("library");
     world.git(&["clone", "-q", ".", library.to_str().unwrap()]);
     world.git(&[

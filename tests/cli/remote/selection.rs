@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::support::places::Place;
+use crate::support::places::ProviderService;
 use crate::support::{World, assert_has, eventually, rows};
 
 /// Makes a world that can reach both E2B and Daytona, and has chosen neither.
-fn world() -> Option<(World, Place, Place)> {
-    let e2b = Place::start("e2b")?;
-    let daytona = Place::start("daytona")?;
+fn world() -> Option<(World, ProviderService, ProviderService)> {
+    let e2b = ProviderService::start("e2b")?;
+    let daytona = ProviderService::start("daytona")?;
     let mut world = World::new();
     world.configure_service(&e2b);
     world.configure_service(&daytona);

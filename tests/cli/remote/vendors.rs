@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::needs::{clean_command, project_file};
-use crate::support::places::Place;
+use crate::support::places::ProviderService;
 use crate::support::{Finished, World, eventually, needs};
 
 on_remote_providers!([e2b, daytona] a_sandbox_is_closed_and_has_a_short_lease);
@@ -51,7 +51,7 @@ fn the_worker_serves_nobody_without_a_key() {
     world.assert_untouched();
 }
 
-fn a_sandbox_is_closed_and_has_a_short_lease(world: World, service: &Place) {
+fn a_sandbox_is_closed_and_has_a_short_lease(world: World, service: &ProviderService) {
     world.start_paused(&["--cpus", "1", "--memory", "1g"], "", "");
     let asked = &service.state()["sandboxes"][0]["create"];
     let expected = match service.name {
@@ -75,7 +75,10 @@ fn a_sandbox_is_closed_and_has_a_short_lease(world: World, service: &Place) {
     world.assert_no_leftovers(service);
 }
 
-fn a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing(world: World, service: &Place) {
+fn a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing(
+    world: World,
+    service: &ProviderService,
+) {
     world.start_paused(&["--timeout", "25s"], "echo one > a.txt", "");
     service.trigger("expire");
     world.wait_for_log("job", "had paused the sandbox; waking it");
@@ -94,7 +97,7 @@ fn a_pause_stops_the_clock_and_a_lapsed_lease_loses_nothing(world: World, servic
     world.assert_no_leftovers(service);
 }
 
-fn rent_counts_against_the_budget_and_time_can_be_added(world: World, service: &Place) {
+fn rent_counts_against_the_budget_and_time_can_be_added(world: World, service: &ProviderService) {
     world.start_paused(&["--timeout", "10s"], "", "");
     world.pcc(&["sandbox", "extend", "job", "--by", "10m"]).exits(0).says("10m");
     eventually("its first limit has passed", || {

@@ -104,7 +104,7 @@ impl TcpProxy {
 }
 
 /// The running service of one remote provider.
-pub struct Place {
+pub struct ProviderService {
     /// The provider's name, such as `e2b`.
     pub name: &'static str,
     /// A scratch folder for the kubeconfig, the certificates or the fake vendor's files.
@@ -116,7 +116,7 @@ pub struct Place {
     _server: Option<ServerProcess>,
 }
 
-impl Place {
+impl ProviderService {
     /// Starts the service of this provider, or returns `None` if the machine cannot run it.
     pub fn start(name: &'static str) -> Option<Self> {
         let folder = tempfile::Builder::new().prefix("pcc-place-").tempdir().unwrap();
@@ -144,7 +144,7 @@ impl Place {
     /// Labels a repository's Docker pool, whose containers outlive their runs, so that they are
     /// removed when this service is dropped. `records` is the repository's folder of sandbox
     /// records.
-    pub fn claim(&self, records: &Path) {
+    pub fn label_pool(&self, records: &Path) {
         if self.name == "docker-pool" {
             fs::create_dir_all(records).unwrap();
             let label = serde_json::json!({ "text": self.label(), "place": records });
@@ -210,7 +210,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for ProviderService {
     fn drop(&mut self) {
         if self.name == "docker-pool" {
             let filter = format!("--filter=label=git-pcc.pool={}", self.label());

@@ -5,21 +5,21 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::needs::{clean_command, project_file};
-use super::places::Place;
+use super::places::ProviderService;
 use super::{Finished, World, eventually};
 
 impl World {
     /// Starts a remote provider's service, and makes a world whose runs go to it.
-    pub fn with_remote_provider(provider: &'static str) -> Option<(Self, Place)> {
-        let service = Place::start(provider)?;
+    pub fn with_remote_provider(provider: &'static str) -> Option<(Self, ProviderService)> {
+        let service = ProviderService::start(provider)?;
         let mut world = Self::new().using(provider);
         world.configure_service(&service);
-        service.claim(&world.repo.join(".git/pcc/remote"));
+        service.label_pool(&world.repo.join(".git/pcc/remote"));
         Some((world, service))
     }
 
     /// Gives git-pcc the address and key of a service, without making it the chosen provider.
-    pub fn configure_service(&mut self, service: &Place) {
+    pub fn configure_service(&mut self, service: &ProviderService) {
         for (name, value) in service.variables() {
             self.set(name, value);
         }
@@ -35,7 +35,7 @@ impl World {
 
     /// Asks the service itself what it still holds of these runs. A fake vendor serves one test
     /// only, so all of its sandboxes and secrets count.
-    pub fn remote_leftovers(&self, service: &Place, run_ids: &[&str]) -> Vec<String> {
+    pub fn remote_leftovers(&self, service: &ProviderService, run_ids: &[&str]) -> Vec<String> {
         let docker = |args: &[&str]| Finished::of(clean_command("docker").args(args)).stdout;
         let listing: String = match service.name {
             "kubernetes" => {
@@ -61,7 +61,7 @@ impl World {
 
     /// Asserts that no run has left anything behind, at the service or on the host.
     #[track_caller]
-    pub fn assert_no_leftovers(&self, service: &Place) {
+    pub fn assert_no_leftovers(&self, service: &ProviderService) {
         let runs = self.pcc(&["sandbox", "list", "--all", "--json"]).json();
         let ids: Vec<_> = runs["runs"]
             .as_array()
@@ -156,7 +156,7 @@ pub fn kubectl(args: &[&str]) -> Finished {
     Finished::of(clean_command(project_file("scripts/cluster")).arg("kubectl").args(args))
 }
 
-impl Place {
+impl ProviderService {
     /// Returns a fake vendor's sandboxes and secrets, and the requests that it has received.
     pub fn state(&self) -> Value {
         self.control("GET", "state", json!({}))

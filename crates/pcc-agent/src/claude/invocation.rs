@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 use serde_json::{Value, json};
 
 use super::{CLOUD_VARIABLES, ClaudeSettings, PROGRAM};
@@ -58,7 +58,7 @@ const ALLOWED_TOOLS: [&str; 11] = [
 ];
 
 /// Returns a state file for a sandbox's empty home, so that Claude Code asks nothing before its first prompt.
-pub fn first_run_answers(workspace: &Path, api_key: Option<&str>) -> String {
+pub fn initial_state_file(workspace: &Path, api_key: Option<&str>) -> String {
     // Claude Code recognises an approved key by its last 20 characters.
     let approved: Vec<_> =
         api_key.map(|key| &key[key.len().saturating_sub(20)..]).into_iter().collect();
@@ -84,9 +84,9 @@ pub struct Invocation<'a> {
     /// Where Claude Code reports the cost of each response, for a run with a subscription.
     pub telemetry_url: Option<&'a str>,
     /// The guest program, and the port on which it reaches the host's hooks and MCP server.
-    pub desk: Option<(&'a Path, u16)>,
+    pub agent_rpc: Option<(&'a Path, u16)>,
     /// The user's own arguments, if they are at the terminal. `None` means an unattended run.
-    pub attended: Option<&'a [OsString]>,
+    pub interactive_args: Option<&'a [OsString]>,
 }
 
 impl Invocation<'_> {
@@ -109,7 +109,7 @@ impl Invocation<'_> {
             }
         }
 
-        if let Some((guest, port)) = self.desk {
+        if let Some((guest, port)) = self.agent_rpc {
             let command = format!(
                 "{} call {port} hook 2>/dev/null || true",
                 shlex::try_quote(&guest.to_string_lossy()).unwrap_or_default()
@@ -120,7 +120,7 @@ impl Invocation<'_> {
             settings["disableAllHooks"] = false.into();
         }
 
-        if self.attended.is_some() {
+        if self.interactive_args.is_some() {
             settings["skipDangerousModePermissionPrompt"] = true.into();
         } else {
             settings["permissions"] =
@@ -134,8 +134,8 @@ impl Invocation<'_> {
 
     /// Returns the command line. The prompt is not part of it: that goes on stdin.
     pub fn argv(&self) -> Vec<OsString> {
-        let is_unattended = self.attended.is_none();
-        let user_args = self.attended.unwrap_or_default();
+        let is_unattended = self.interactive_args.is_none();
+        let user_args = self.interactive_args.unwrap_or_default();
         let mut args = vec![PROGRAM.to_owned()];
 
         if is_unattended {
@@ -144,7 +144,7 @@ impl Invocation<'_> {
         if !has_flag(user_args, &["--permission-mode"]) {
             args.push("--dangerously-skip-permissions".to_owned());
         }
-        if let Some((guest, port)) = self.desk {
+        if let Some((guest, port)) = self.agent_rpc {
             let server = json!({ "command": guest, "args": ["call", port.to_string(), "mcp"] });
             args.push(format!("--mcp-config={}", json!({ "mcpServers": { "pcc": server } })));
         }
@@ -181,7 +181,7 @@ pub fn environment() -> Vec<(OsString, OsString)> {
 
     let mut variables = Vec::new();
     for name in FORWARDED_VARIABLES {
-        let mut value = variable(name).or_else(|| settings.variable(name));
+        let mut value = env_var(name).or_else(|| settings.variable(name));
         if value.is_none() && name == EFFORT_VARIABLE {
             value = settings.text("effortLevel").map(str::to_owned);
         }

@@ -7,17 +7,17 @@ mod settings;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Result};
-use pcc_core::process::{bounded, find_program, is_executable, variable};
+use pcc_core::process::{bounded, env_var, find_program, is_executable};
 use serde_json::Value;
 
 pub(crate) use invocation::environment;
-pub use invocation::{Invocation, first_run_answers};
-pub use settings::settings;
+pub use invocation::{Invocation, initial_state_file};
+pub use settings::read_settings;
 pub(crate) use settings::{CLOUD_VARIABLES, ClaudeSettings};
 
 pub const PROGRAM: &str = "claude";
 /// The folder of transcripts, under the home folder. Claude Code finds a conversation by its id in any subfolder of it.
-pub const TRANSCRIPTS: &str = ".claude/projects";
+pub const TRANSCRIPTS_DIR: &str = ".claude/projects";
 pub const STATE_FILE: &str = ".claude.json";
 pub const INSTALL_HINT: &str = "install Claude Code so that `claude` is on PATH, or name it with `git config pcc.agent.path FILE`";
 
@@ -41,20 +41,20 @@ pub fn find(configured: Option<PathBuf>) -> Result<Option<PathBuf>> {
 }
 
 /// Finds Claude Code as [`find`] does, and resolves links.
-pub fn locate(configured: Option<PathBuf>) -> Result<Option<PathBuf>> {
+pub fn find_resolved(configured: Option<PathBuf>) -> Result<Option<PathBuf>> {
     Ok(find(configured)?.and_then(|path| path.canonicalize().ok()))
 }
 
 /// Returns the folder that holds the user's settings and transcripts.
 pub fn config_dir() -> Option<PathBuf> {
-    variable("CLAUDE_CONFIG_DIR")
+    env_var("CLAUDE_CONFIG_DIR")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }
 
 /// Returns the file that holds the user's MCP servers, among much else.
 pub fn state_file() -> Option<PathBuf> {
-    let dir = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(std::env::home_dir)?;
+    let dir = env_var("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(std::env::home_dir)?;
     Some(dir.join(STATE_FILE))
 }
 
@@ -65,7 +65,7 @@ pub fn transcript_name(conversation: &str) -> String {
 
 /// Returns the last total cost in a transcript, from which a resumed conversation goes on counting.
 pub fn cost_so_far(transcript: &Path) -> f64 {
-    let lines = bounded::open(transcript).into_iter().flat_map(bounded::lines);
+    let lines = bounded::open_regular_file(transcript).into_iter().flat_map(bounded::lines);
     let states = lines.filter(|line| line.starts_with(br#"{"type":"cost-state""#));
     let cost =
         |line: Vec<u8>| serde_json::from_slice::<Value>(&line).ok()?["totalCostUSD"].as_f64();

@@ -19,8 +19,8 @@ pub const CLOUD_VARIABLES: [(&str, &str); 5] = [
 ];
 
 /// Reads a settings file, however it was saved. A file that is missing or blank holds no settings.
-pub fn settings(file: &Path) -> Result<Map<String, Value>, String> {
-    let bytes = match bounded::file(file, bounded::MAX_FILE) {
+pub fn read_settings(file: &Path) -> Result<Map<String, Value>, String> {
+    let bytes = match bounded::read_file(file, bounded::MAX_FILE_BYTES) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
         result => result.map_err(|error| error.to_string())?,
     };
@@ -41,7 +41,7 @@ pub struct ClaudeSettings {
 impl ClaudeSettings {
     /// Reads a file. One that is missing holds no settings, and one that cannot be read is an error.
     pub fn read(path: PathBuf) -> Result<Self> {
-        match settings(&path) {
+        match read_settings(&path) {
             Ok(values) => Ok(Self { path, values }),
             Err(problem) => {
                 Err(Error::environment(format!("cannot read {}: {problem}", path.display()))

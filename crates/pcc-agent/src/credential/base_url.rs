@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 use url::Url;
 
-use crate::api::Api;
+use crate::api::ModelApi;
 use crate::claude::{CLOUD_VARIABLES, ClaudeSettings};
 
 /// Returns the address that the user has named, or else the vendor's own. `settings` are the user's, and `checkouts` are
 /// the folders whose settings can only make this refuse.
-pub fn resolve(api: Api, settings: &ClaudeSettings, checkouts: &[PathBuf]) -> Result<Url> {
+pub fn resolve(api: ModelApi, settings: &ClaudeSettings, checkouts: &[PathBuf]) -> Result<Url> {
     let configured = configured_url(api, settings)?;
-    if api == Api::Anthropic {
+    if api == ModelApi::Anthropic {
         refuse_clouds(settings)?;
         if configured.is_none() {
             refuse_repository_gateways(checkouts)?;
@@ -21,7 +21,7 @@ pub fn resolve(api: Api, settings: &ClaudeSettings, checkouts: &[PathBuf]) -> Re
     }
     match configured {
         Some(url) => Ok(url),
-        None => parse_url(api.usual_url(), api.url_variable()),
+        None => parse_url(api.default_url(), api.url_variable()),
     }
 }
 
@@ -34,10 +34,10 @@ fn parse_url(text: &str, source: &str) -> Result<Url> {
 }
 
 /// Returns the API's address, if the user has named one in the environment or in the settings.
-fn configured_url(api: Api, settings: &ClaudeSettings) -> Result<Option<Url>> {
+fn configured_url(api: ModelApi, settings: &ClaudeSettings) -> Result<Option<Url>> {
     let name = api.url_variable();
     let file = settings.path.display();
-    let in_shell = variable(name).map(|url| parse_url(&url, name)).transpose()?;
+    let in_shell = env_var(name).map(|url| parse_url(&url, name)).transpose()?;
     let Some(in_settings) = settings.variable(name) else { return Ok(in_shell) };
     let in_settings = parse_url(&in_settings, &format!("{name} in {file}"))?;
     match in_shell {
@@ -57,7 +57,7 @@ fn configured_url(api: Api, settings: &ClaudeSettings) -> Result<Option<Url>> {
 /// a user can turn a cloud off for one command.
 fn refuse_clouds(settings: &ClaudeSettings) -> Result<()> {
     for (name, cloud) in CLOUD_VARIABLES {
-        let (value, place) = match variable(name) {
+        let (value, place) = match env_var(name) {
             Some(value) => (value, "the environment".to_owned()),
             None => {
                 (settings.variable(name).unwrap_or_default(), settings.path.display().to_string())
@@ -80,7 +80,7 @@ fn refuse_clouds(settings: &ClaudeSettings) -> Result<()> {
 /// goes where they say. But if they name a gateway and the user has named none, the key may not be meant for Anthropic
 /// either.
 fn refuse_repository_gateways(checkouts: &[PathBuf]) -> Result<()> {
-    let name = Api::Anthropic.url_variable();
+    let name = ModelApi::Anthropic.url_variable();
     for checkout in checkouts {
         for file in [".claude/settings.local.json", ".claude/settings.json"] {
             // Claude Code skips a file that it cannot parse, so such a file names no gateway.
@@ -89,11 +89,11 @@ fn refuse_repository_gateways(checkouts: &[PathBuf]) -> Result<()> {
             let Some(url) = settings.variable(name) else { continue };
             let source = format!("{name} in {}", settings.path.display());
             let origin = parse_url(&url, &source)?.origin().ascii_serialization();
-            if origin != Api::Anthropic.usual_url() {
+            if origin != ModelApi::Anthropic.default_url() {
                 return Err(Error::environment(format!(
                     "{source} names the gateway {origin}, but a repository's settings do not decide where your credential goes"
                 ))
-                .hint(format!("set {name} yourself, to that gateway or to {}", Api::Anthropic.usual_url())));
+                .hint(format!("set {name} yourself, to that gateway or to {}", ModelApi::Anthropic.default_url())));
             }
         }
     }

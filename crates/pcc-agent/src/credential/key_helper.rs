@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::{Process, blocking, variable};
+use pcc_core::process::{Process, blocking, env_var};
 use pcc_core::terminal::excerpt;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
@@ -33,7 +33,7 @@ pub struct KeyHelper {
 
 impl KeyHelper {
     pub fn from_settings(settings: &ClaudeSettings) -> Option<Self> {
-        let lifetime = settings.variable(LIFETIME_VARIABLE).or_else(|| variable(LIFETIME_VARIABLE));
+        let lifetime = settings.variable(LIFETIME_VARIABLE).or_else(|| env_var(LIFETIME_VARIABLE));
         let milliseconds = lifetime.and_then(|text| text.parse().ok());
         Some(Self {
             shell_line: settings.text(SETTING)?.to_owned(),

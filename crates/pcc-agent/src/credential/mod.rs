@@ -8,12 +8,12 @@ mod key_helper;
 use std::path::PathBuf;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 use pcc_core::redact::Redactor;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use crate::api::Api;
+use crate::api::ModelApi;
 use crate::claude::ClaudeSettings;
 pub use key::SUBSCRIPTION_VARIABLE;
 use key::parse_key;
@@ -35,7 +35,7 @@ pub enum Credential {
 /// Everything that is needed to reach a model API as the user.
 #[derive(Clone)]
 pub struct ModelAccess {
-    pub api: Api,
+    pub api: ModelApi,
     pub base_url: Url,
     pub credential: Credential,
     /// The headers from `ANTHROPIC_CUSTOM_HEADERS`. They are added on the host, since they may hold secrets too.
@@ -47,9 +47,9 @@ pub struct ModelAccess {
 }
 
 /// Returns the error for a user who has no credential for this API.
-pub fn missing(api: Api) -> Error {
+pub fn missing_credential_error(api: ModelApi) -> Error {
     let error = Error::environment("there is no credential for the model API");
-    if api != Api::Anthropic {
+    if api != ModelApi::Anthropic {
         return error
             .hint(format!("set {}; a login is never copied into a sandbox", api.key_variable()));
     }
@@ -61,10 +61,13 @@ pub fn missing(api: Api) -> Error {
 
 impl Credential {
     /// Finds a credential among the variables that `lookup` reads. A key is preferred to a subscription.
-    fn from_variables(api: Api, lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+    fn from_variables(
+        api: ModelApi,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<Self>> {
         let key = |name| parse_key(name, &lookup(name).unwrap_or_default());
         let api_key = key(api.key_variable())?;
-        if api != Api::Anthropic {
+        if api != ModelApi::Anthropic {
             return Ok(api_key.map(|key| Self::Key { api_key: Some(key), bearer: None }));
         }
         let bearer = key(BEARER_VARIABLE)?;
@@ -84,8 +87,8 @@ impl ModelAccess {
     /// Finds the user's credential and its address, or returns `None` if there is no credential. `checkouts` are the
     /// folders whose own Claude Code settings apply when the user works in this repository. Those settings are never
     /// obeyed, but can make this refuse.
-    pub async fn find(api: Api, checkouts: &[PathBuf]) -> Result<Option<Self>> {
-        let is_anthropic = api == Api::Anthropic;
+    pub async fn find(api: ModelApi, checkouts: &[PathBuf]) -> Result<Option<Self>> {
+        let is_anthropic = api == ModelApi::Anthropic;
         let settings = if is_anthropic {
             ClaudeSettings::read_user_file()?
         } else {
@@ -97,7 +100,7 @@ impl ModelAccess {
         // which may be meant for another host.
         let names_a_gateway = settings.variable(api.url_variable()).is_some();
         let is_hidden = |name: &str| names_a_gateway && settings.clears(name);
-        let in_shell = |name: &str| if is_hidden(name) { None } else { variable(name) };
+        let in_shell = |name: &str| if is_hidden(name) { None } else { env_var(name) };
         let in_settings = Credential::from_variables(api, |name| settings.variable(name));
         let helper = KeyHelper::from_settings(&settings);
         let settings_have_one = helper.is_some() || !matches!(in_settings, Ok(None));
@@ -133,7 +136,7 @@ impl ModelAccess {
         Ok(Some(Self { api, base_url, credential, headers, helper, settings_file }))
     }
 
-    pub fn has_a_helper(&self) -> bool {
+    pub fn has_key_helper(&self) -> bool {
         self.helper.is_some()
     }
 
@@ -151,7 +154,7 @@ impl ModelAccess {
     /// Says where the credential is set, in words for the user.
     pub fn source(&self) -> String {
         let name = match self.credential {
-            _ if self.has_a_helper() => key_helper::SETTING,
+            _ if self.has_key_helper() => key_helper::SETTING,
             Credential::Key { api_key: Some(_), .. } => self.api.key_variable(),
             Credential::Key { .. } => BEARER_VARIABLE,
             Credential::Subscription(_) => SUBSCRIPTION_VARIABLE,
@@ -178,6 +181,6 @@ impl ModelAccess {
             Credential::Subscription(token) => [Some(token), None],
         };
         Redactor::new(secrets.into_iter().flatten().map(|secret| ("", secret.expose_secret())))
-            .text(text)
+            .redact(text)
     }
 }

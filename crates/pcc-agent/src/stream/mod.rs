@@ -19,14 +19,14 @@ pub(crate) use output::MAX_MESSAGE_CHARS;
 
 /// Reads the output of one agent, line by line.
 #[derive(Default)]
-pub struct Reader {
+pub struct OutputReader {
     agent: Agent,
     /// The start of a message that Gemini CLI is still sending.
     pending_message: String,
     /// The workspace's path, with a slash at its end. It is removed from paths, to keep them short.
     workspace: String,
     /// The agent's last result. A background task can make one process give several.
-    pub conclusion: Option<AgentResult>,
+    pub last_result: Option<AgentResult>,
     denials: Denials,
     /// Whether the last turn has its result, and no other has begun.
     is_between_turns: bool,
@@ -36,34 +36,34 @@ pub struct Reader {
     is_waiting_for_background: watch::Sender<bool>,
 }
 
-impl Reader {
+impl OutputReader {
     pub fn new(agent: Agent, workspace: &std::path::Path) -> Self {
         Self { agent, workspace: format!("{}/", workspace.display()), ..Self::default() }
     }
 
     /// Converts one line to events. A line that is not JSON is shown as the agent's stderr.
-    pub fn read(&mut self, line: &str) -> Vec<Event> {
+    pub fn read_line(&mut self, line: &str) -> Vec<Event> {
         let Ok(event) = decode::json::<Value>(line.as_bytes()) else {
             return vec![Event::Stderr { text: excerpt(line, 500) + "\n" }];
         };
         match self.agent {
-            Agent::Codex => codex::read(&event, &mut self.conclusion).into_iter().collect(),
-            Agent::Gemini => gemini::read(&event, &mut self.pending_message, &mut self.conclusion),
+            Agent::Codex => codex::read(&event, &mut self.last_result).into_iter().collect(),
+            Agent::Gemini => gemini::read(&event, &mut self.pending_message, &mut self.last_result),
             _ => {
                 self.track_claude_state(&event);
-                claude::read(event, &self.workspace, &mut self.conclusion)
+                claude::read(event, &self.workspace, &mut self.last_result)
             }
         }
     }
 
     /// Returns a channel whose value is true while Claude Code has given its answer, and stays only for commands in the
     /// background.
-    pub fn lingering(&self) -> watch::Receiver<bool> {
+    pub fn watch_waiting_for_background(&self) -> watch::Receiver<bool> {
         self.is_waiting_for_background.subscribe()
     }
 
     /// Says why Claude Code's settings kept it from working, if they did.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn blocking_denial(&self) -> Option<String> {
         self.denials.blocking_denial()
     }
 
@@ -105,9 +105,9 @@ impl Reader {
 
 /// Decides how an agent ended, and returns the outcome with its explanation. The exit status alone misleads: it is 0
 /// after an interrupt, and after a prompt that a hook blocked.
-pub fn judge(exit_code: i32, reader: &Reader) -> (Outcome, Option<String>) {
-    let title = reader.agent.title();
-    let Some(result) = &reader.conclusion else {
+pub fn outcome_of(exit_code: i32, reader: &OutputReader) -> (Outcome, Option<String>) {
+    let title = reader.agent.display_name();
+    let Some(result) = &reader.last_result else {
         return (
             Outcome::Crashed,
             Some(format!("{title} ended with status {exit_code} and no result")),
@@ -118,7 +118,7 @@ pub fn judge(exit_code: i32, reader: &Reader) -> (Outcome, Option<String>) {
     let message =
         message.map(|text| excerpt(&text.split_whitespace().collect::<Vec<_>>().join(" "), 300));
     match (result.terminal_reason.as_deref(), result.is_error, exit_code) {
-        (Some("completed"), false, 0) => match reader.obstacle() {
+        (Some("completed"), false, 0) => match reader.blocking_denial() {
             Some(obstacle) => (Outcome::Failed, Some(excerpt(&obstacle, 300))),
             None => (Outcome::Success, None),
         },
@@ -148,11 +148,11 @@ mod tests {
     use super::*;
 
     fn outcome(exit_code: i32, results: &[&str]) -> Outcome {
-        let mut reader = Reader::default();
+        let mut reader = OutputReader::default();
         for fields in results {
-            reader.read(&format!(r#"{{"subtype":"success",{fields},"type":"result"}}"#));
+            reader.read_line(&format!(r#"{{"subtype":"success",{fields},"type":"result"}}"#));
         }
-        judge(exit_code, &reader).0
+        outcome_of(exit_code, &reader).0
     }
 
     #[test]
@@ -172,7 +172,7 @@ mod tests {
 
     #[test]
     fn gemini_is_read_as_its_manual_describes() {
-        let mut reader = Reader::new(Agent::Gemini, "/workspace".as_ref());
+        let mut reader = OutputReader::new(Agent::Gemini, "/workspace".as_ref());
         let lines = [
             r#"{"type":"message","role":"user","content":"Go"}"#,
             r#"{"type":"message","role":"assistant","content":"Let me ","delta":true}"#,
@@ -182,12 +182,12 @@ mod tests {
         ];
         let tool = Event::Tool { name: "run_shell_command".to_owned(), detail: "ls".to_owned() };
         assert_eq!(
-            lines.iter().flat_map(|line| reader.read(line)).collect::<Vec<_>>(),
+            lines.iter().flat_map(|line| reader.read_line(line)).collect::<Vec<_>>(),
             [output::message_event("Let me look.").unwrap(), tool]
         );
-        assert_eq!(judge(0, &reader).0, Outcome::Success);
-        reader.read(r#"{"type":"result","status":"error","error":{"message":"no quota"}}"#);
-        assert_eq!(judge(0, &reader), (Outcome::Failed, Some("no quota".to_owned())));
+        assert_eq!(outcome_of(0, &reader).0, Outcome::Success);
+        reader.read_line(r#"{"type":"result","status":"error","error":{"message":"no quota"}}"#);
+        assert_eq!(outcome_of(0, &reader), (Outcome::Failed, Some("no quota".to_owned())));
     }
 
     #[test]
@@ -197,6 +197,6 @@ mod tests {
             "[1]",
             r#"{"type":"assistant","message":{"content":[{"type":"text"},3]}}"#,
         ];
-        assert!(lines.iter().all(|line| Reader::default().read(line).is_empty()));
+        assert!(lines.iter().all(|line| OutputReader::default().read_line(line).is_empty()));
     }
 }

@@ -24,18 +24,18 @@ const MAX_LINES: usize = 50_000;
 
 /// A task as the user wrote it.
 #[derive(Debug, PartialEq)]
-pub struct Listed {
+pub struct ListedTask {
     pub prompt: String,
     /// The name that the task gives its session.
     pub name: Option<String>,
-    pub after: Option<After>,
+    pub after: Option<TaskDependency>,
     /// The task's line in the task file, from 1.
     pub line: Option<usize>,
 }
 
 /// What a task builds on.
 #[derive(Debug, PartialEq)]
-pub enum After {
+pub enum TaskDependency {
     /// A task or a session as the user named it.
     Named(String),
     /// An open task of the same file, by its place among those, from zero.
@@ -48,12 +48,12 @@ pub enum After {
 #[derive(Debug, PartialEq)]
 pub struct TaskFile {
     /// The tasks that are not done.
-    pub tasks: Vec<Listed>,
+    pub tasks: Vec<ListedTask>,
     pub warnings: Vec<String>,
 }
 
 /// Reads a task that was given as an argument. Only its first line may have marks.
-pub fn from_argument(text: &str) -> Result<Listed> {
+pub fn from_argument(text: &str) -> Result<ListedTask> {
     let text = text.trim();
     let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
     let mut marks = Marks::default();
@@ -66,7 +66,12 @@ pub fn from_argument(text: &str) -> Result<Listed> {
     if prompt.is_empty() {
         return Err(Error::usage("a task is empty").hint("say what the agent should do"));
     }
-    Ok(Listed { prompt, name: marks.name, after: marks.after.map(After::Named), line: None })
+    Ok(ListedTask {
+        prompt,
+        name: marks.name,
+        after: marks.after.map(TaskDependency::Named),
+        line: None,
+    })
 }
 
 /// Reads a task file, or fails with the first line that is ambiguous.
@@ -85,7 +90,7 @@ fn read_open_tasks(text: &str) -> Result<TaskFile> {
     let references = References::new(&outline.tasks);
     let mut tasks = Vec::new();
     for task in outline.tasks.iter().filter(|task| !task.content.is_done) {
-        tasks.push(Listed {
+        tasks.push(ListedTask {
             prompt: task.content.prompt.clone(),
             name: task.content.marks.name.clone(),
             after: references.dependency_of(task)?,
@@ -100,7 +105,7 @@ fn read_open_tasks(text: &str) -> Result<TaskFile> {
         warnings.push(format!(
             "text that introduces a list is sent to no agent: {:?} (line {})",
             excerpt(first.text, 60),
-            pcc_core::units::some_of(&numbers)
+            pcc_core::units::format_short_list(&numbers)
         ));
     }
     Ok(TaskFile { tasks, warnings })
@@ -133,11 +138,11 @@ impl<'a> References<'a> {
     }
 
     /// Resolves a task's `(after: …)`, if it has one.
-    fn dependency_of(&self, task: &OutlineTask) -> Result<Option<After>> {
+    fn dependency_of(&self, task: &OutlineTask) -> Result<Option<TaskDependency>> {
         let Some(wanted) = &task.content.marks.after else { return Ok(None) };
         let is_named = |index: &usize| self.names[*index].eq_ignore_ascii_case(wanted);
         if self.open.iter().any(is_named) {
-            return Ok(Some(After::Named(wanted.clone())));
+            return Ok(Some(TaskDependency::Named(wanted.clone())));
         }
 
         let mut place = (0..self.all.len()).find(is_named);
@@ -147,10 +152,10 @@ impl<'a> References<'a> {
             place = self.find_by_number(task, number)?;
         }
         Ok(Some(match place {
-            None => After::Named(wanted.clone()),
+            None => TaskDependency::Named(wanted.clone()),
             Some(index) => match self.open.binary_search(&index) {
-                Ok(among_open) => After::Open(among_open),
-                Err(_) => After::Done(self.names[index].clone()),
+                Ok(among_open) => TaskDependency::Open(among_open),
+                Err(_) => TaskDependency::Done(self.names[index].clone()),
             },
         }))
     }

@@ -20,7 +20,7 @@ fn assert_unclear(text: &str, line: usize, cause: &str) {
     assert!(error.hint.is_some());
 }
 
-fn afters(text: &str) -> Vec<Option<After>> {
+fn afters(text: &str) -> Vec<Option<TaskDependency>> {
     parse(text).unwrap().tasks.into_iter().map(|task| task.after).collect()
 }
 
@@ -259,11 +259,11 @@ fn a_line_that_may_or_may_not_be_a_task_is_named() {
 
 #[test]
 fn a_number_means_the_same_task_whatever_is_ticked() {
-    assert_eq!(afters("- a\n- [x] Old\n- b (after: 1)"), [None, Some(After::Open(0))]);
-    assert_eq!(afters("1. a\n1. b\n1. c (after: 2)")[2], Some(After::Open(1)));
+    assert_eq!(afters("- a\n- [x] Old\n- b (after: 1)"), [None, Some(TaskDependency::Open(0))]);
+    assert_eq!(afters("1. a\n1. b\n1. c (after: 2)")[2], Some(TaskDependency::Open(1)));
     assert_eq!(
         afters("1. [x] Set up CI\n2. a (after: 1)\n3. b (after: 2)"),
-        [Some(After::Done("set-up-ci".to_owned())), Some(After::Open(0))]
+        [Some(TaskDependency::Done("set-up-ci".to_owned())), Some(TaskDependency::Open(0))]
     );
 }
 
@@ -272,11 +272,11 @@ fn marks_name_a_task_and_what_it_builds_on() {
     let task = from_argument("test f(x) (name: t) (After: auth)\nmore").unwrap();
     assert_eq!(task.prompt, "test f(x)\nmore");
     assert_eq!(task.name.as_deref(), Some("t"));
-    assert_eq!(task.after, Some(After::Named("auth".to_owned())));
+    assert_eq!(task.after, Some(TaskDependency::Named("auth".to_owned())));
     assert!(from_argument("log in (after: a long wait)").is_err());
     assert_eq!(
         afters("- [x] Old (name: old)\n- a long\n  wrapped task (after: old)"),
-        [Some(After::Done("old".to_owned()))]
+        [Some(TaskDependency::Done("old".to_owned()))]
     );
 }
 

@@ -10,7 +10,7 @@ use crate::process::bounded;
 use crate::terminal::excerpt;
 
 /// The name of the settings file at the root of a repository.
-pub const FILE: &str = ".pcc.toml";
+pub const COMMITTED_FILE: &str = ".pcc.toml";
 /// The most values that a file may have. Without a limit, a small file could be costly: each value of a list repeats
 /// its key, and each unknown key is compared with every known one.
 const MAX_VALUES: usize = 1000;
@@ -18,22 +18,22 @@ const MAX_KEY_BYTES: usize = 200;
 
 /// The contents of a `.pcc.toml`.
 #[derive(Clone, Default)]
-pub struct Committed {
+pub struct CommittedSettings {
     /// The dotted keys and their values as text. A list has one entry for each of its values.
     pub(super) entries: Vec<(String, String)>,
     /// Whether the user has approved the entries that need it.
     pub is_approved: bool,
 }
 
-impl Committed {
+impl CommittedSettings {
     /// Reads the file of a checkout. A missing file holds no settings.
     pub fn read(checkout: &Path) -> Result<Self> {
-        let path = checkout.join(FILE);
+        let path = checkout.join(COMMITTED_FILE);
         let read = || match path.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
             // A link could make an error message quote one of the user's private files.
             Ok(metadata) if !metadata.is_file() => Err(Error::usage("it is not a plain file")),
-            _ => match bounded::file(&path, bounded::MAX_CONFIG) {
+            _ => match bounded::read_file(&path, bounded::MAX_CONFIG_BYTES) {
                 Ok(bytes) => Self::parse(&bytes),
                 Err(error) => Err(Error::usage(error.to_string())),
             },
@@ -87,7 +87,7 @@ impl Committed {
     }
 
     /// Returns the entries that apply only once the user has approved exactly these.
-    pub fn guarded(&self) -> Vec<(&'static str, &str)> {
+    pub fn entries_needing_approval(&self) -> Vec<(&'static str, &str)> {
         let mut entries = Vec::new();
         for (name, value) in &self.entries {
             if let Some(key) = KeyInfo::named(name)

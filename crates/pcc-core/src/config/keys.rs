@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::values::{self, boolean};
+use super::values::{self, parse_boolean};
 use crate::network::{Mode, Rule};
 use crate::units::{self, parse_duration, parse_size};
 use crate::{ProviderChoice, ProviderKind};
@@ -13,7 +13,7 @@ use crate::{ProviderChoice, ProviderKind};
 /// The kind of value that a setting takes. It decides the value's Rust type and its parser, and whether the setting is
 /// a list, which can be given several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ValueKind {
     /// Any text.
     Text,
     /// A path, in which a leading `~/` is the home folder.
@@ -83,7 +83,7 @@ enum Approval {
 pub struct KeyInfo {
     /// The name in git config, after `pcc.`.
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ValueKind,
     /// The value that applies when nothing sets one, as a user would type it.
     pub default: Option<&'static str>,
     approval: Approval,
@@ -125,7 +125,7 @@ impl<T> From<Key<T>> for KeyInfo {
     }
 }
 
-/// The type of one value of a [`Kind`].
+/// The type of one value of a [`ValueKind`].
 macro_rules! value_type {
     (Text) => { String };
     (Path) => { PathBuf };
@@ -151,16 +151,16 @@ macro_rules! value_type {
     (Names) => { String };
 }
 
-/// The function that parses one value of a [`Kind`].
+/// The function that parses one value of a [`ValueKind`].
 macro_rules! parser {
     (Text) => {
         values::text
     };
     (Path) => {
-        values::path
+        values::parse_path
     };
     (Boolean) => {
-        values::boolean
+        values::parse_boolean
     };
     (Time) => {
         units::parse_duration
@@ -193,7 +193,7 @@ macro_rules! parser {
         ProviderKind::parse_list
     };
     (Pairs) => {
-        values::pair
+        values::parse_pair
     };
     (Address) => {
         values::text
@@ -208,7 +208,7 @@ macro_rules! parser {
         Rule::parse_list
     };
     (Paths) => {
-        values::path
+        values::parse_path
     };
     (Patterns) => {
         values::text
@@ -222,7 +222,7 @@ macro_rules! parser {
 }
 
 /// Declares a constant for each setting, and [`KEYS`], which lists them all. A row has the constant, the name in git
-/// config, the [`Kind`], the default and the [`Approval`]. The constant is the name in capitals.
+/// config, the [`ValueKind`], the default and the [`Approval`]. The constant is the name in capitals.
 macro_rules! keys {
     ($($constant:ident = $name:literal, $kind:ident, $default:expr, $approval:expr;)*) => {
         $(#[doc = concat!("The setting `pcc.", $name, "`.")]
@@ -232,7 +232,7 @@ macro_rules! keys {
                 parser!($kind)(text).map_err(|problem| problem.to_string())
             }
             let validate = |text: &str| parse(text).map(drop);
-            let info = KeyInfo { name: $name, kind: Kind::$kind, default: $default, approval: $approval, validate };
+            let info = KeyInfo { name: $name, kind: ValueKind::$kind, default: $default, approval: $approval, validate };
             Key { info, parse }
         };)*
         /// Every setting.
@@ -242,33 +242,33 @@ macro_rules! keys {
 
 keys! {
     WORKTREE_ROOT = "worktree.root", Path, None, Needed;
-    COPY_FILES = "worktree.copyFiles", Patterns, None, NotNeeded;
-    POST_CREATE = "worktree.postCreate", Commands, None, Needed;
+    WORKTREE_COPY_FILES = "worktree.copyFiles", Patterns, None, NotNeeded;
+    WORKTREE_POST_CREATE = "worktree.postCreate", Commands, None, Needed;
     SNAPSHOT_EXPIRY = "snapshot.expiry", Expiry, Some("30d"), Needed;
-    SNAPSHOT_MAX_FILE = "snapshot.maxFileSize", Size, Some("50m"), Needed;
-    KEEP_IGNORED = "snapshot.keepIgnored", Size, Some("10m"), Needed;
+    SNAPSHOT_MAX_FILE_SIZE = "snapshot.maxFileSize", Size, Some("50m"), Needed;
+    SNAPSHOT_KEEP_IGNORED = "snapshot.keepIgnored", Size, Some("10m"), Needed;
     CLAIMS_ENFORCE = "claims.enforce", Enforcement, Some("block"), NeededExcept(&["block"]);
     CLAIMS_EXPIRY = "claims.expiry", Expiry, Some("24h"), NotNeeded;
-    PROVIDER = "sandbox.provider", Provider, Some("auto"), NeededExcept(&["auto", "docker"]);
-    PRIMARY = "providers.primary", Provider, None, Needed;
-    FALLBACK = "providers.fallback", Providers, None, Needed;
-    NEVER = "providers.never", Providers, None, Needed;
-    ENABLE = "providers.enable", Providers, None, Needed;
-    TIMEOUT = "sandbox.timeout", Time, Some("60m"), NeededToRaise;
-    MEMORY = "sandbox.memory", Size, Some("4g"), NeededToRaise;
-    CPUS = "sandbox.cpus", Cpus, Some("2"), NeededToRaise;
-    PIDS = "sandbox.pids", Pids, Some("2048"), NeededToRaise;
-    GPUS = "sandbox.gpus", Count, None, Needed;
-    NETWORK = "sandbox.network", Network, Some("allowlist"), NeededExcept(&["none", "allowlist"]);
-    ALLOW_HOST = "sandbox.allowHost", Hosts, None, Needed;
-    SHARE = "sandbox.share", Paths, None, Needed;
-    SHARE_OBJECTS = "sandbox.shareObjects", Boolean, Some("false"), NeededToEnable;
-    SKIP_FILTERS = "sandbox.skipFilters", Boolean, Some("false"), NeededToEnable;
-    CHECKPOINT_INTERVAL = "sandbox.checkpointInterval", Time, Some("15s"), NeededToRaise;
-    MAX_IMPORT = "sandbox.maxImport", Size, Some("1g"), NeededToRaise;
-    MIN_FREE_DISK = "sandbox.minFreeDisk", Size, Some("256m"), Needed;
-    MAX_CONCURRENT = "sandbox.maxConcurrent", Count, Some("4"), NeededToRaise;
-    TEMPLATE = "sandbox.template", Text, None, Needed;
+    SANDBOX_PROVIDER = "sandbox.provider", Provider, Some("auto"), NeededExcept(&["auto", "docker"]);
+    PROVIDERS_PRIMARY = "providers.primary", Provider, None, Needed;
+    PROVIDERS_FALLBACK = "providers.fallback", Providers, None, Needed;
+    PROVIDERS_NEVER = "providers.never", Providers, None, Needed;
+    PROVIDERS_ENABLE = "providers.enable", Providers, None, Needed;
+    SANDBOX_TIMEOUT = "sandbox.timeout", Time, Some("60m"), NeededToRaise;
+    SANDBOX_MEMORY = "sandbox.memory", Size, Some("4g"), NeededToRaise;
+    SANDBOX_CPUS = "sandbox.cpus", Cpus, Some("2"), NeededToRaise;
+    SANDBOX_PIDS = "sandbox.pids", Pids, Some("2048"), NeededToRaise;
+    SANDBOX_GPUS = "sandbox.gpus", Count, None, Needed;
+    SANDBOX_NETWORK = "sandbox.network", Network, Some("allowlist"), NeededExcept(&["none", "allowlist"]);
+    SANDBOX_ALLOW_HOST = "sandbox.allowHost", Hosts, None, Needed;
+    SANDBOX_SHARE = "sandbox.share", Paths, None, Needed;
+    SANDBOX_SHARE_OBJECTS = "sandbox.shareObjects", Boolean, Some("false"), NeededToEnable;
+    SANDBOX_SKIP_FILTERS = "sandbox.skipFilters", Boolean, Some("false"), NeededToEnable;
+    SANDBOX_CHECKPOINT_INTERVAL = "sandbox.checkpointInterval", Time, Some("15s"), NeededToRaise;
+    SANDBOX_MAX_IMPORT = "sandbox.maxImport", Size, Some("1g"), NeededToRaise;
+    SANDBOX_MIN_FREE_DISK = "sandbox.minFreeDisk", Size, Some("256m"), Needed;
+    SANDBOX_MAX_CONCURRENT = "sandbox.maxConcurrent", Count, Some("4"), NeededToRaise;
+    SANDBOX_TEMPLATE = "sandbox.template", Text, None, Needed;
     DOCKER_IMAGE = "docker.image", Text, None, Needed;
     DOCKER_NETWORK = "docker.network", Text, None, Needed;
     DOCKER_RUNTIME = "docker.runtime", Text, None, Needed;
@@ -338,19 +338,19 @@ impl KeyInfo {
     pub fn is_list(self) -> bool {
         matches!(
             self.kind,
-            Kind::Hosts
-                | Kind::Paths
-                | Kind::Patterns
-                | Kind::Commands
-                | Kind::Names
-                | Kind::Providers
-                | Kind::Pairs
+            ValueKind::Hosts
+                | ValueKind::Paths
+                | ValueKind::Patterns
+                | ValueKind::Commands
+                | ValueKind::Names
+                | ValueKind::Providers
+                | ValueKind::Pairs
         )
     }
 
     /// Returns the environment variables that set this setting, the strongest first. Each setting has one that follows
     /// its name, as `PCC_SANDBOX_ALLOW_HOST` does for `sandbox.allowHost`. A few also read one that other tools use.
-    pub fn variables(self) -> Vec<String> {
+    pub fn environment_variables(self) -> Vec<String> {
         let mut own_variable = String::from("PCC_");
         for letter in self.name.chars() {
             if letter.is_uppercase() || letter == '.' {
@@ -362,7 +362,7 @@ impl KeyInfo {
         }
 
         let conventional_variables = [
-            (PROVIDER.info, "SANDBOX_PROVIDER"),
+            (SANDBOX_PROVIDER.info, "SANDBOX_PROVIDER"),
             (E2B_API.info, "E2B_API_URL"),
             (DAYTONA_API.info, "DAYTONA_V2_API_URL"),
             (GITHUB_API.info, "GITHUB_API_URL"),
@@ -385,15 +385,15 @@ impl KeyInfo {
             Approval::Needed => true,
             Approval::NeededToRaise => !self.is_at_most_the_default(value),
             Approval::NeededExcept(harmless_values) => !harmless_values.contains(&value),
-            Approval::NeededToEnable => boolean(value) != Ok(false),
+            Approval::NeededToEnable => parse_boolean(value) != Ok(false),
         }
     }
 
     /// Whether a value is a valid amount, and no greater than the setting's default.
     fn is_at_most_the_default(self, value: &str) -> bool {
         let parse_amount = |text: &str| match self.kind {
-            Kind::Time => parse_duration(text).ok().map(|time| time.as_secs_f64()),
-            Kind::Size => parse_size(text).ok().map(|size| size as f64),
+            ValueKind::Time => parse_duration(text).ok().map(|time| time.as_secs_f64()),
+            ValueKind::Size => parse_size(text).ok().map(|size| size as f64),
             _ => text.parse().ok(),
         };
         match (parse_amount(value), self.default.and_then(parse_amount)) {
@@ -415,20 +415,20 @@ mod tests {
             let default = key.default.map(|value| format!("| `{value}` |")).unwrap_or_default();
             assert!(row.is_some_and(|row| row.contains(&default)), "{}", key.name);
         }
-        assert_eq!(ALLOW_HOST.variables(), ["PCC_SANDBOX_ALLOW_HOST"]);
+        assert_eq!(SANDBOX_ALLOW_HOST.environment_variables(), ["PCC_SANDBOX_ALLOW_HOST"]);
     }
 
     #[test]
     fn a_committed_file_may_narrow_but_not_widen() {
         for (key, narrow, wide) in [
-            (*MEMORY, "1g", "5g"),
-            (*TIMEOUT, "10", "2h"),
-            (*CPUS, "0.5", "NaN"),
-            (*NETWORK, "none", "open"),
-            (*SKIP_FILTERS, "no", "yes"),
+            (*SANDBOX_MEMORY, "1g", "5g"),
+            (*SANDBOX_TIMEOUT, "10", "2h"),
+            (*SANDBOX_CPUS, "0.5", "NaN"),
+            (*SANDBOX_NETWORK, "none", "open"),
+            (*SANDBOX_SKIP_FILTERS, "no", "yes"),
         ] {
             assert!(!key.needs_approval(narrow) && key.needs_approval(wide), "{}", key.name);
         }
-        assert!(POST_CREATE.needs_approval("true"));
+        assert!(WORKTREE_POST_CREATE.needs_approval("true"));
     }
 }

@@ -8,16 +8,16 @@ mod values;
 
 use std::fmt::Display;
 
-pub use committed::{Committed, FILE};
+pub use committed::{COMMITTED_FILE, CommittedSettings};
 pub use keys::*;
-pub use values::{boolean, pair, path};
+pub use values::{parse_boolean, parse_pair, parse_path};
 
 use crate::error::{Error, Result};
-use crate::process::variable;
+use crate::process::env_var;
 
 /// Where the value of a setting came from.
 #[derive(Clone, PartialEq)]
-pub enum Source {
+pub enum SettingSource {
     /// The environment variable of this name.
     Variable(String),
     GitConfig,
@@ -26,9 +26,9 @@ pub enum Source {
     Default,
 }
 
-impl Source {
+impl SettingSource {
     /// Returns a number that is higher for a source that overrides another.
-    pub fn strength(&self) -> u8 {
+    pub fn precedence(&self) -> u8 {
         match self {
             Self::Variable(_) => 3,
             Self::GitConfig => 2,
@@ -44,7 +44,7 @@ pub struct Settings {
     /// The git config entries under `pcc.`, without that prefix. A later entry overrides an earlier one.
     entries: Vec<(String, String)>,
     /// The contents of `.pcc.toml`, or the reason why it cannot be used.
-    pub committed: Result<Committed>,
+    pub committed: Result<CommittedSettings>,
 }
 
 impl Default for Settings {
@@ -60,17 +60,17 @@ impl Settings {
             Some((key.strip_prefix("pcc.")?.to_owned(), value.to_owned()))
         };
         let entries = git_config.into_iter().filter_map(without_prefix).collect();
-        Self { entries, committed: Ok(Committed::default()) }
+        Self { entries, committed: Ok(CommittedSettings::default()) }
     }
 
     /// Fails if `.pcc.toml` is broken. This is for commands that would do the wrong thing without what the file was
     /// meant to say.
-    pub fn check(&self) -> Result<&Committed> {
+    pub fn require_valid_file(&self) -> Result<&CommittedSettings> {
         self.committed.as_ref().map_err(Clone::clone)
     }
 
     /// Returns a setting's values as text, from the strongest source that has any. Only a list has more than one.
-    pub fn lookup(&self, key: impl Into<KeyInfo>) -> (Source, Vec<String>) {
+    pub fn lookup(&self, key: impl Into<KeyInfo>) -> (SettingSource, Vec<String>) {
         let key: KeyInfo = key.into();
         let (source, mut values) = self.strongest_source(key);
         if !key.is_list() {
@@ -79,27 +79,27 @@ impl Settings {
         (source, values)
     }
 
-    fn strongest_source(&self, key: KeyInfo) -> (Source, Vec<String>) {
-        for name in key.variables() {
-            if let Some(value) = variable(&name) {
-                return (Source::Variable(name), vec![value]);
+    fn strongest_source(&self, key: KeyInfo) -> (SettingSource, Vec<String>) {
+        for name in key.environment_variables() {
+            if let Some(value) = env_var(&name) {
+                return (SettingSource::Variable(name), vec![value]);
             }
         }
 
         let matching = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
         let from_git_config: Vec<String> = matching.map(|(_, value)| value.clone()).collect();
         if !from_git_config.is_empty() {
-            return (Source::GitConfig, from_git_config);
+            return (SettingSource::GitConfig, from_git_config);
         }
 
         if let Ok(file) = &self.committed {
             let from_file = file.values(key);
             if !from_file.is_empty() {
-                return (Source::Committed, from_file);
+                return (SettingSource::Committed, from_file);
             }
         }
 
-        (Source::Default, key.default.map(str::to_owned).into_iter().collect())
+        (SettingSource::Default, key.default.map(str::to_owned).into_iter().collect())
     }
 
     /// Returns every value of a list, parsed.
@@ -115,9 +115,9 @@ impl Settings {
     }
 
     /// Returns the flag's value, or one that the user or the repository has set. It never returns the default.
-    pub fn get<T>(&self, flag: Option<T>, key: Key<T>) -> Result<Option<T>> {
+    pub fn explicit_value<T>(&self, flag: Option<T>, key: Key<T>) -> Result<Option<T>> {
         let (source, _) = self.lookup(key);
-        if flag.is_some() || source == Source::Default {
+        if flag.is_some() || source == SettingSource::Default {
             return Ok(flag);
         }
         Ok(self.all(key)?.pop())
@@ -138,7 +138,7 @@ impl Settings {
     }
 
     /// Returns the value of `pcc.agent.NAME.FIELD`, which only git config can set.
-    pub fn of_agent(&self, name: &str, field: &str) -> Option<&str> {
+    pub fn agent_setting(&self, name: &str, field: &str) -> Option<&str> {
         let entry =
             self.entries.iter().rfind(|(key, _)| split_agent_key(key) == Some((name, field)));
         entry.map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
@@ -159,11 +159,12 @@ impl Settings {
                     warnings.push(unknown_key_warning("in .pcc.toml,", "", name));
                 }
             }
-            let mut ignored: Vec<&str> = file.guarded().iter().map(|(name, _)| *name).collect();
+            let mut ignored: Vec<&str> =
+                file.entries_needing_approval().iter().map(|(name, _)| *name).collect();
             ignored.dedup();
             if !file.is_approved && !ignored.is_empty() {
                 warnings.push(format!(
-                    "{FILE} sets {}, which is ignored until you read it and run `git pcc config approve`",
+                    "{COMMITTED_FILE} sets {}, which is ignored until you read it and run `git pcc config approve`",
                     ignored.join(" and ")
                 ));
             }
@@ -186,11 +187,16 @@ fn split_agent_key(key: &str) -> Option<(&str, &str)> {
         .filter(|(_, field)| ["command", "api", "path"].contains(field))
 }
 
-fn invalid_value_error(key: KeyInfo, source: &Source, value: &str, problem: impl Display) -> Error {
+fn invalid_value_error(
+    key: KeyInfo,
+    source: &SettingSource,
+    value: &str,
+    problem: impl Display,
+) -> Error {
     let source = match source {
-        Source::Variable(name) => name.clone(),
-        Source::Committed => format!("{} in {FILE}", key.name),
-        Source::GitConfig | Source::Default => format!("git config pcc.{}", key.name),
+        SettingSource::Variable(name) => name.clone(),
+        SettingSource::Committed => format!("{} in {COMMITTED_FILE}", key.name),
+        SettingSource::GitConfig | SettingSource::Default => format!("git config pcc.{}", key.name),
     };
     Error::usage(format!("{source} is {value:?}: {problem}")).hint("correct it or unset it")
 }

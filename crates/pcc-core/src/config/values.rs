@@ -8,7 +8,7 @@ pub fn text(text: &str) -> Result<String, Infallible> {
 }
 
 /// Parses a boolean as git does.
-pub fn boolean(text: &str) -> Result<bool, &'static str> {
+pub fn parse_boolean(text: &str) -> Result<bool, &'static str> {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" | "" => Ok(false),
@@ -26,14 +26,14 @@ pub fn enforcement(text: &str) -> Result<bool, &'static str> {
 }
 
 /// Parses `NAME=VALUE`.
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("expected NAME=VALUE")
 }
 
 /// Parses a path, in which a leading `~/` is the home folder.
-pub fn path(text: &str) -> Result<std::path::PathBuf, &'static str> {
+pub fn parse_path(text: &str) -> Result<std::path::PathBuf, &'static str> {
     match text.strip_prefix("~/") {
         Some(rest) => {
             std::env::home_dir().map(|home| home.join(rest)).ok_or("there is no home folder")

@@ -8,14 +8,17 @@ use std::path::Path;
 use crate::units;
 
 /// The size limit for a file of options that a person writes, such as `.pcc.toml`.
-pub const MAX_CONFIG: u64 = 1 << 20;
+pub const MAX_CONFIG_BYTES: u64 = 1 << 20;
 /// The size limit for any other file that is read whole. Claude Code's own state file can grow large.
-pub const MAX_FILE: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 /// The length of the longest line that is read in one piece.
-pub const MAX_LINE: usize = 32 << 20;
+pub const MAX_LINE_BYTES: usize = 32 << 20;
 
 fn too_large(max_bytes: u64) -> io::Error {
-    io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {}", units::size(max_bytes)))
+    io::Error::new(
+        ErrorKind::FileTooLarge,
+        format!("it is larger than {}", units::format_size(max_bytes)),
+    )
 }
 
 fn read_into(source: impl Read, max_bytes: u64, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
@@ -24,21 +27,21 @@ fn read_into(source: impl Read, max_bytes: u64, mut bytes: Vec<u8>) -> io::Resul
 }
 
 /// Reads a source to its end, and fails if it has more than `max_bytes`.
-pub fn all(source: impl Read, max_bytes: u64) -> io::Result<Vec<u8>> {
+pub fn read_all(source: impl Read, max_bytes: u64) -> io::Result<Vec<u8>> {
     read_into(source, max_bytes, Vec::new())
 }
 
 /// Reads a path that the user has named, which may be a pipe, or `-` for stdin.
-pub fn named(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+pub fn read_file_or_stdin(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     if path == Path::new("-") {
-        all(io::stdin(), max_bytes)
+        read_all(io::stdin(), max_bytes)
     } else {
-        all(File::open(path)?, max_bytes)
+        read_all(File::open(path)?, max_bytes)
     }
 }
 
 /// Opens a regular file, or a link to one, and refuses anything else.
-pub fn open(path: &Path) -> io::Result<File> {
+pub fn open_regular_file(path: &Path) -> io::Result<File> {
     // Without the flag, opening a pipe would wait for a writer.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     match file.metadata()? {
@@ -49,8 +52,8 @@ pub fn open(path: &Path) -> io::Result<File> {
 }
 
 /// Reads a regular file. One that is too large is refused without being read.
-pub fn file(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let file = open(path)?;
+pub fn read_file(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let file = open_regular_file(path)?;
     let len = file.metadata()?.len();
     if len > max_bytes {
         return Err(too_large(max_bytes));
@@ -71,8 +74,8 @@ pub fn have_same_content(one: &Path, other: &Path) -> io::Result<bool> {
         let mut chunk = Vec::new();
         file.take(CHUNK_BYTES).read_to_end(&mut chunk).map(|_| chunk)
     };
-    let one = open(one)?;
-    let other = open(other)?;
+    let one = open_regular_file(one)?;
+    let other = open_regular_file(other)?;
     loop {
         let chunk = next_chunk(&one)?;
         if chunk != next_chunk(&other)? {
@@ -88,7 +91,7 @@ pub fn lines(source: impl Read) -> impl Iterator<Item = Vec<u8>> {
     let mut source = BufReader::with_capacity(1 << 16, source);
     std::iter::from_fn(move || {
         let mut line = Vec::new();
-        let len = source.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line).ok()?;
+        let len = source.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line).ok()?;
         if len == 0 { None } else { Some(line) }
     })
 }
@@ -101,7 +104,7 @@ mod tests {
     fn the_limit_itself_is_allowed() {
         let saved = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&saved, "1234").unwrap();
-        for read in [named, file] {
+        for read in [read_file_or_stdin, read_file] {
             assert_eq!(read(saved.path(), 4).unwrap(), b"1234");
             assert_eq!(read(saved.path(), 3).unwrap_err().to_string(), "it is larger than 3 B");
         }

@@ -49,8 +49,8 @@ impl Process {
         // With a bare name and a changed PATH, the standard library would fork, which is much slower.
         let bare_name = program.as_ref().to_str().filter(|name| !name.contains('/'));
         let mut process = match bare_name.and_then(find_program) {
-            Some(path) => Self::attended(path),
-            None => Self::attended(program),
+            Some(path) => Self::interactive(path),
+            None => Self::interactive(program),
         };
 
         process.has_own_group = true;
@@ -64,7 +64,7 @@ impl Process {
     }
 
     /// Prepares one of the user's own programs, which gets the terminal and PATH as they are.
-    pub fn attended(program: impl AsRef<OsStr>) -> Self {
+    pub fn interactive(program: impl AsRef<OsStr>) -> Self {
         Self {
             command: Command::new(program),
             input: None,
@@ -77,7 +77,7 @@ impl Process {
 
     /// Prepares a command line from the user's settings, which `sh` runs.
     pub fn shell_line(line: &str) -> Self {
-        Self::attended("/bin/sh").arg("-c").arg(line)
+        Self::interactive("/bin/sh").arg("-c").arg(line)
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -132,7 +132,7 @@ impl Process {
 
     /// Makes [`Self::output`] keep a [`LockedMarker`] in `dir`, which stays if git-pcc or the program is killed. The
     /// marker is the program's stdin, and so is locked for as long as either lives.
-    pub fn noted_in(mut self, dir: PathBuf) -> Self {
+    pub fn with_marker_in(mut self, dir: PathBuf) -> Self {
         self.marker_dir = Some(dir);
         self
     }
@@ -189,7 +189,7 @@ impl Process {
     }
 
     /// Runs the program to its end, with all that it prints going to our stderr.
-    pub fn aside(self) -> Result<std::process::ExitStatus> {
+    pub fn run_with_output_on_stderr(self) -> Result<std::process::ExitStatus> {
         self.spawn(io::stderr(), io::stderr())?.wait().context("cannot wait for a program")
     }
 
@@ -258,7 +258,7 @@ fn cannot_run(program: &OsStr, error: &io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => failure.hint("install it, or put its folder on PATH"),
         io::ErrorKind::PermissionDenied => failure.hint("make it executable, with `chmod +x`"),
-        _ => failure.because_of(error),
+        _ => failure.with_hint_for(error),
     }
 }
 

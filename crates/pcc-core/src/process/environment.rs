@@ -24,7 +24,7 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 }
 
 /// Returns the value of an environment variable, if it is set and not empty.
-pub fn variable(name: &str) -> Option<String> {
+pub fn env_var(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 

@@ -40,7 +40,7 @@ fn disposition(signal: c_int) -> libc::sighandler_t {
 }
 
 /// Whether this process ignores a signal, as it does SIGHUP under `nohup`.
-pub fn is_ignored(signal: c_int) -> bool {
+pub fn is_signal_ignored(signal: c_int) -> bool {
     disposition(signal) == libc::SIG_IGN
 }
 
@@ -52,7 +52,7 @@ pub(super) fn is_caught(signal: c_int) -> bool {
 /// Makes the signals that would end this process go to the child. A signal that is ignored stays ignored.
 fn forward_terminating_signals() {
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
-        if is_ignored(signal) {
+        if is_signal_ignored(signal) {
             continue;
         }
         // SAFETY: all zeros is a valid `sigaction`, and the handler does only what a handler may.
@@ -78,7 +78,7 @@ fn restore_terminal(modes: &termios::Termios) {
 impl Process {
     /// Runs the program on the terminal, and returns its exit status as a shell would. `on_started` is given its process
     /// id. From here on, signals that would end this process go to the program.
-    pub fn attend(self, on_started: impl FnOnce(u32)) -> Result<u8> {
+    pub fn run_on_terminal(self, on_started: impl FnOnce(u32)) -> Result<u8> {
         forward_terminating_signals();
         let modes = termios::tcgetattr(io::stdin());
         let child = self.spawn(Stdio::inherit(), Stdio::inherit())?;

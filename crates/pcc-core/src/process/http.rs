@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{bounded, variable};
+use super::{bounded, env_var};
 use crate::error::{Context, Result};
 
 /// Whether a URL names this machine.
@@ -23,9 +23,9 @@ pub fn http_client(url: &Url) -> Result<reqwest::ClientBuilder> {
     }
 
     // Claude Code trusts the certificates in this variable, so a user behind an inspecting proxy has it set.
-    let Some(path) = variable("NODE_EXTRA_CA_CERTS") else { return Ok(client) };
+    let Some(path) = env_var("NODE_EXTRA_CA_CERTS") else { return Ok(client) };
     let hint = "set it to a file of PEM certificates, or unset it";
-    let bundle = bounded::file(path.as_ref(), bounded::MAX_FILE)
+    let bundle = bounded::read_file(path.as_ref(), bounded::MAX_FILE_BYTES)
         .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?;
     let certificates = reqwest::Certificate::from_pem_bundle(&bundle)
         .or_hint("cannot read NODE_EXTRA_CA_CERTS", hint)?;

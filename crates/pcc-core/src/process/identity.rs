@@ -49,12 +49,12 @@ impl ProcessId {
     }
 
     /// Whether `ticks` is the process's start time, as Linux counts it.
-    pub fn started_at(&self, ticks: &str) -> bool {
+    pub fn has_start_time(&self, ticks: &str) -> bool {
         ticks.parse() == Ok(self.started)
     }
 
     /// Whether the process's program has this name.
-    pub fn runs(&self, program: &str) -> bool {
+    pub fn runs_program(&self, program: &str) -> bool {
         process_info(self.pid).is_some_and(|info| info.program == program)
     }
 
@@ -94,7 +94,7 @@ impl ProcessId {
 }
 
 /// Returns the id and the current folder of every process that can be seen.
-pub fn running() -> Vec<(u32, std::path::PathBuf)> {
+pub fn working_directories() -> Vec<(u32, std::path::PathBuf)> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);

@@ -84,7 +84,7 @@ impl MarkerInfo {
         None
     }
 
-    pub fn has_the_writer_of(&self, other: &Self) -> bool {
+    pub fn has_same_writer(&self, other: &Self) -> bool {
         self.path.file_stem() == other.path.file_stem()
     }
 
@@ -105,7 +105,7 @@ mod tests {
         let run = |line: &str| {
             let shell = Process::new("sh").args(["-c", line]).input("said");
             (
-                shell.noted_in(dir.path().to_owned()).output().unwrap(),
+                shell.with_marker_in(dir.path().to_owned()).output().unwrap(),
                 LockedMarker::all_in(dir.path()),
             )
         };
@@ -114,7 +114,7 @@ mod tests {
         let (_, left) = run("kill -9 $$");
         let own = LockedMarker::write(dir.path(), b"").unwrap();
         let newest = LockedMarker::all_in(dir.path()).remove(0);
-        assert!(left.len() == 1 && newest.has_the_writer_of(&left[0]));
+        assert!(left.len() == 1 && newest.has_same_writer(&left[0]));
         assert!(newest.is_held && newest.path == own.path);
     }
 }

@@ -21,12 +21,12 @@ mod threads;
 
 pub use command::{Output, Process};
 pub use environment::{
-    find_program, is_executable, raise_open_file_limit, search_path, this_program, variable,
+    env_var, find_program, is_executable, raise_open_file_limit, search_path, this_program,
 };
-pub use foreground::is_ignored;
+pub use foreground::is_signal_ignored;
 pub use http::{http_client, is_loopback};
-pub use identity::{ProcessId, running};
+pub use identity::{ProcessId, working_directories};
 pub use marker::{LockedMarker, MarkerInfo};
 pub use platform::{NOTIFIER, files_open_for_writing};
 pub use runtime::{assert_may_block, block_on, blocking, on_its_own_thread, without_blocking};
-pub use threads::{both, in_parallel, wait_until};
+pub use threads::{in_parallel, run_both, wait_until};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::StoredPath;
 use crate::config::{self, Settings};
 use crate::error::Result;
-use crate::process::variable;
+use crate::process::env_var;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,7 +18,7 @@ pub struct Options {
     pub history: u32,
     /// How long a lost connection is retried.
     #[serde(rename = "patience")]
-    pub patience: Duration,
+    pub reconnect_timeout: Duration,
     /// How long a sandbox may take to start.
     pub start_timeout: Duration,
     /// A build of the guest program, for sandboxes of another system or processor.
@@ -81,13 +81,13 @@ impl Options {
         let time = |key| settings.value(None, key);
         Ok(Self {
             history: settings.value(None, config::REMOTE_HISTORY)?,
-            patience: time(config::REMOTE_PATIENCE)?,
+            reconnect_timeout: time(config::REMOTE_PATIENCE)?,
             start_timeout: time(config::REMOTE_START_TIMEOUT)?,
-            guest: settings.get(None, config::REMOTE_GUEST)?.map(StoredPath),
+            guest: settings.explicit_value(None, config::REMOTE_GUEST)?.map(StoredPath),
             walks_away: false,
-            keep_limit: settings.get(None, config::REMOTE_KEEP)?,
+            keep_limit: settings.explicit_value(None, config::REMOTE_KEEP)?,
             kubernetes: Kubernetes {
-                files: variable("KUBECONFIG"),
+                files: env_var("KUBECONFIG"),
                 context: text(config::KUBERNETES_CONTEXT),
                 namespace: text(config::KUBERNETES_NAMESPACE),
                 image: text(config::KUBERNETES_IMAGE),
@@ -106,8 +106,8 @@ impl Options {
             },
             e2b: E2b {
                 api: text(config::E2B_API),
-                sandbox_url: variable("E2B_SANDBOX_URL"),
-                domain: variable("E2B_DOMAIN"),
+                sandbox_url: env_var("E2B_SANDBOX_URL"),
+                domain: env_var("E2B_DOMAIN"),
                 template: text(config::E2B_TEMPLATE).unwrap_or_default(),
             },
             daytona: Daytona { api: text(config::DAYTONA_API), image: text(config::DAYTONA_IMAGE) },

@@ -1,13 +1,13 @@
 //! Turns what a failed git command has printed into an error with a next step.
 
-use pcc_core::error::{DISK_IS_FULL, Error, GIT_IS_LOCKED, MAY_BE_PRUNED, NOT_ALLOWED};
+use pcc_core::error::{DISK_FULL_HINT, Error, GIT_LOCK_HINT, MISSING_OBJECT_HINT, PERMISSION_HINT};
 use pcc_core::process::Output;
 
 /// Fragments of git's error messages, each with the step that cures the error. Git has no machine format for its
 /// errors, so a message in another language gets the general next step.
 const NEXT_STEPS: &[(&[&str], &str)] = &[
-    (&["No space left on device", "Disk quota exceeded", "Out of diskspace"], DISK_IS_FULL),
-    (&[".lock': File exists", "could not lock config file"], GIT_IS_LOCKED),
+    (&["No space left on device", "Disk quota exceeded", "Out of diskspace"], DISK_FULL_HINT),
+    (&[".lock': File exists", "could not lock config file"], GIT_LOCK_HINT),
     (
         &["not uptodate. Cannot merge"],
         "commit that file's edits or move it away; if `git status` hides them, first run `git update-index --no-assume-unchanged FILE` or `--no-skip-worktree FILE`",
@@ -33,9 +33,9 @@ const NEXT_STEPS: &[(&[&str], &str)] = &[
         ],
         "check the remote and your login with `git ls-remote`",
     ),
-    (&["Permission denied", "insufficient permission", "Read-only file system"], NOT_ALLOWED),
+    (&["Permission denied", "insufficient permission", "Read-only file system"], PERMISSION_HINT),
     // Git leaves the system's reason out of these.
-    (&["unable to write file", "couldn't write", "couldn't close"], DISK_IS_FULL),
+    (&["unable to write file", "couldn't write", "couldn't close"], DISK_FULL_HINT),
     (
         &["unable to create directory"],
         "see that the disk has room, and check that folder's owner and permissions with `ls -ld`",
@@ -54,7 +54,7 @@ const NEXT_STEPS: &[(&[&str], &str)] = &[
             "not something we can merge",
             "}': unknown revision",
         ],
-        MAY_BE_PRUNED,
+        MISSING_OBJECT_HINT,
     ),
 ];
 

@@ -7,7 +7,7 @@ use std::slice;
 use std::time::Duration;
 
 use pcc_core::Oid;
-use pcc_core::error::{Error, MAY_BE_PRUNED, Result};
+use pcc_core::error::{Error, MISSING_OBJECT_HINT, Result};
 use pcc_core::process::{ProcessId, wait_until};
 
 use super::walk::WalkOptions;
@@ -38,7 +38,8 @@ impl Repo {
         let tip = format!("{commit}^{{commit}}");
         let rev_list = self.git(&["rev-list", "--objects", "--quiet", "--missing=allow-promisor"]);
         let result = rev_list.args([&tip, "--not", "--branches"]).run();
-        result.map_err(|error| error.during("part of a new commit is gone").hint(MAY_BE_PRUNED))
+        result
+            .map_err(|error| error.during("part of a new commit is gone").hint(MISSING_OBJECT_HINT))
     }
 
     /// Lists, without starting git, at least the objects that the tips reach and the `known` commits do not. Returns
@@ -74,7 +75,7 @@ impl Repo {
         if wait_until(GC_TIMEOUT, || gc.is_alive() != Some(true)) {
             Ok(())
         } else {
-            Err(Error::environment("git gc is pruning new objects").hint(MAY_BE_PRUNED))
+            Err(Error::environment("git gc is pruning new objects").hint(MISSING_OBJECT_HINT))
         }
     }
 
@@ -85,6 +86,6 @@ impl Repo {
         let arguments = gc.arguments();
         let option = arguments.iter().rev().find_map(|argument| argument.strip_prefix("--prune="));
         let expiry = option.or(self.config.get("gc.pruneexpire"))?;
-        if gc.runs("git") && ["now", "all"].contains(&expiry) { Some(gc) } else { None }
+        if gc.runs_program("git") && ["now", "all"].contains(&expiry) { Some(gc) } else { None }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gix_object::Kind;
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 
 use super::commit_text::Signature;
 use crate::command::{GitCommand, path_from_bytes, split_once, with_fsync};
@@ -157,7 +157,7 @@ impl Repo {
     /// Returns the user's identity in a role, or git-pcc's. Git is asked once, since it knows all the settings and
     /// date formats. Returns `None` if git does not know who the user is.
     fn identity(&self, role: &'static str, is_own: bool) -> Option<Identity> {
-        let has_fixed_date = variable(&format!("GIT_{role}_DATE")).is_some();
+        let has_fixed_date = env_var(&format!("GIT_{role}_DATE")).is_some();
         if is_own && !has_fixed_date {
             return Some(Identity {
                 name_and_address: format!("{OWN_NAME} <{GIT_PCC_ADDRESS}>"),

@@ -7,7 +7,7 @@ use std::slice;
 
 use pcc_core::error::Result;
 use pcc_core::terminal::excerpt;
-use pcc_core::{Commit, Oid};
+use pcc_core::{CommitSummary, Oid};
 
 use super::CommitInfo;
 use super::walk::WalkOptions;
@@ -79,7 +79,7 @@ impl Repo {
         tip: &Oid,
         known: &[Oid],
         max_count: usize,
-    ) -> Result<Vec<Commit>> {
+    ) -> Result<Vec<CommitSummary>> {
         let listing = self
             .git(&["rev-list", "--reverse", "--no-commit-header", "--encoding=UTF-8", "--stdin"])
             .arg("--format=%H %<(200,trunc)%s")
@@ -90,7 +90,7 @@ impl Repo {
         let mut commits = Vec::new();
         for line in String::from_utf8_lossy(&listing).lines() {
             if let Some((id, subject)) = line.split_once(' ') {
-                commits.push(Commit { id: Oid::parse(id)?, subject: excerpt(subject, 200) });
+                commits.push(CommitSummary { id: Oid::parse(id)?, subject: excerpt(subject, 200) });
             }
         }
         Ok(commits)

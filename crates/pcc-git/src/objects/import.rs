@@ -92,8 +92,11 @@ fn object_count(pack: &Path) -> Result<u32> {
 
 /// Returns the error for work that is larger than the import limit.
 pub fn import_limit_error(max_bytes: u64) -> Error {
-    Error::environment(format!("the work is over the import limit of {}", units::size(max_bytes)))
-        .hint("raise it with `git config pcc.sandbox.maxImport SIZE`")
+    Error::environment(format!(
+        "the work is over the import limit of {}",
+        units::format_size(max_bytes)
+    ))
+    .hint("raise it with `git config pcc.sandbox.maxImport SIZE`")
 }
 
 /// A temporary object folder in which a pack is checked. It can read the repository's objects too.

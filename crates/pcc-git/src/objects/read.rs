@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gix_hash::ObjectId;
 use gix_object::{CommitRefIter, Kind, TagRefIter};
 use pcc_core::Oid;
-use pcc_core::error::{Context, Error, MAY_BE_PRUNED, Result};
+use pcc_core::error::{Context, Error, MISSING_OBJECT_HINT, Result};
 use pcc_core::process::assert_may_block;
 
 use crate::command::{lines, split_once, unexpected_output};
@@ -135,7 +135,7 @@ impl Repo {
 
 /// Returns the error for an object that is needed and is not there.
 pub(crate) fn missing_object(id: ObjectId) -> Error {
-    Error::environment(format!("the object {id} is missing or damaged")).hint(MAY_BE_PRUNED)
+    Error::environment(format!("the object {id} is missing or damaged")).hint(MISSING_OBJECT_HINT)
 }
 
 /// Reads `TYPE SIZE`. The content and a newline must fit into the bytes that are `available` after it.

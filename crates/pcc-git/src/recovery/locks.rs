@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use pcc_core::process::{LockedMarker, MarkerInfo, ProcessId, running, wait_until};
+use pcc_core::process::{LockedMarker, MarkerInfo, ProcessId, wait_until, working_directories};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::command::subcommand_of;
@@ -64,8 +64,7 @@ impl Repo {
 
     /// Waits for the git commands of the process that left a marker. Returns false if one is still running.
     pub fn wait_for_git_commands_of(&self, left: &MarkerInfo) -> bool {
-        let is_still_running =
-            |marker: &MarkerInfo| marker.is_held && marker.has_the_writer_of(left);
+        let is_still_running = |marker: &MarkerInfo| marker.is_held && marker.has_same_writer(left);
         wait_until(ORPHANED_GIT_TIMEOUT, || !self.writer_markers().iter().any(is_still_running))
     }
 
@@ -135,10 +134,10 @@ impl Repo {
         folders.extend(self.worktree_records().map(|record| record.folder));
 
         let mut writers = Vec::new();
-        for (pid, current_dir) in running() {
+        for (pid, current_dir) in working_directories() {
             if folders.iter().any(|folder| current_dir.starts_with(folder))
                 && let Some(process) = ProcessId::of(pid)
-                && process.runs("git")
+                && process.runs_program("git")
                 && may_hold_a_lock(&process)
             {
                 writers.push(process);

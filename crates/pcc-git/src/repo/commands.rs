@@ -119,7 +119,7 @@ impl Repo {
     fn with_writer_marker(&self, mut command: GitCommand, args: &[&str]) -> GitCommand {
         let only_reads = matches!(args, ["worktree", "list", ..] | ["symbolic-ref", "--quiet", _]);
         if WRITING_SUBCOMMANDS.contains(&command.subcommand.as_str()) && !only_reads {
-            command.process = command.process.noted_in(self.common_dir.join(WRITER_MARKERS));
+            command.process = command.process.with_marker_in(self.common_dir.join(WRITER_MARKERS));
         }
         command
     }

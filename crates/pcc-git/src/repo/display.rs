@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 
 use super::Repo;
 use crate::command::GitCommand;
@@ -35,7 +35,7 @@ impl DisplaySettings {
         let pager = match self.get("pager.pcc") {
             Some(setting) if is_false(setting) => return None,
             Some(setting) if !is_true(setting) => {
-                variable("GIT_PAGER").unwrap_or(setting.to_owned())
+                env_var("GIT_PAGER").unwrap_or(setting.to_owned())
             }
             _ => self.default_pager()?,
         };

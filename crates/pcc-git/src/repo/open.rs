@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use pcc_core::error::{Context, Error, Result};
-use pcc_core::process::{Output, Process, both};
+use pcc_core::process::{Output, Process, run_both};
 
 use super::paths::{common_dir_of, linked_git_dir};
 use super::{Repo, WorktreePaths};
@@ -63,7 +63,7 @@ impl Repo {
             let config = Config::read(&likely_git_dir);
             Some((likely_git_dir, config))
         };
-        let (output, likely_config) = both(|| rev_parse.output(), read_likely_config);
+        let (output, likely_config) = run_both(|| rev_parse.output(), read_likely_config);
         let output = output?;
         if !output.success() {
             return Err(cannot_open(dir, &output));

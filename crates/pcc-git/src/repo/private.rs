@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Result};
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 use pcc_core::{Identity, Oid};
 
 use super::Repo;
@@ -125,7 +125,7 @@ impl Repo {
         let home = std::env::home_dir().unwrap_or_default();
         let global_file = match self.config.get("core.excludesfile") {
             Some(path) => path.strip_prefix("~/").map_or(path.into(), |rest| home.join(rest)),
-            None => variable("XDG_CONFIG_HOME")
+            None => env_var("XDG_CONFIG_HOME")
                 .map_or(home.join(".config"), PathBuf::from)
                 .join("git/ignore"),
         };

@@ -41,7 +41,8 @@ impl Repo {
         let needs_an_editor =
             |line: &str| matches!(first_word(line), "reword" | "r" | "squash" | "s");
         if is_attended && todo_list.lines().any(needs_an_editor) {
-            let run_with_terminal = || git.stdin(Stdio::inherit()).process.aside();
+            let run_with_terminal =
+                || git.stdin(Stdio::inherit()).process.run_with_output_on_stderr();
             let status = self.with_autostash_withheld(checkout, run_with_terminal)?;
             return Ok(if status.success() {
                 None

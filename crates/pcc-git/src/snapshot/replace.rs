@@ -348,7 +348,7 @@ impl<'a> Replacement<'a> {
             return Ok(None);
         };
         let read = |file: &Path| {
-            bounded::file(file, MAX_MERGED_BYTES).or_trace("cannot read a file to merge it")
+            bounded::read_file(file, MAX_MERGED_BYTES).or_trace("cannot read a file to merge it")
         };
         let [Some(base), Some(ours), Some(theirs)] = [read(&earlier), read(&edited), read(&wanted)]
         else {

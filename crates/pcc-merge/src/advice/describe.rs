@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Instant;
 
-use pcc_core::claim::is_within;
-use pcc_core::units::{count, some_of};
+use pcc_core::claim::is_symbol_within;
+use pcc_core::units::{count_noun, format_short_list};
 use serde::{Deserialize, Serialize};
 
 use crate::markers::Piece;
@@ -198,7 +198,7 @@ impl<'a> Describer<'a> {
             paths_by_side
                 .iter()
                 .flatten()
-                .all(|other| is_within(other, path) || is_within(path, other))
+                .all(|other| is_symbol_within(other, path) || is_symbol_within(path, other))
         };
         shared.iter().rfind(holds_all).or(shared.first()).map(|path| path.to_string())
     }
@@ -225,7 +225,7 @@ impl<'a> Describer<'a> {
         let mut removed = self.symbols_in(other, span);
         removed.retain(|symbol| hash_in(BASE, symbol).is_some() && hash_in(side, symbol).is_none());
         for symbols in [&mut added, &mut removed] {
-            symbols.dedup_by(|inner, outer| is_within(&inner.path, &outer.path));
+            symbols.dedup_by(|inner, outer| is_symbol_within(&inner.path, &outer.path));
         }
         if let [new] = added[..]
             && let [old] = removed[..]
@@ -247,7 +247,7 @@ impl<'a> Describer<'a> {
         changed.retain(|outer| {
             !named
                 .iter()
-                .any(|inner| inner.path != outer.path && is_within(&inner.path, &outer.path))
+                .any(|inner| inner.path != outer.path && is_symbol_within(&inner.path, &outer.path))
         });
 
         let mut clauses = Vec::new();
@@ -255,7 +255,7 @@ impl<'a> Describer<'a> {
             if !symbols.is_empty() {
                 let names: Vec<_> =
                     symbols.iter().map(|symbol| format!("`{}`", symbol.path)).collect();
-                clauses.push(format!("{verb} {}", some_of(&names)));
+                clauses.push(format!("{verb} {}", format_short_list(&names)));
             }
         }
         let text =
@@ -282,9 +282,9 @@ impl<'a> Describer<'a> {
         }
         match (removed, added) {
             (0, 0) => "left it as it was".to_owned(),
-            (0, _) => format!("added {}", count(added, "line")),
-            (_, 0) => format!("deleted {}", count(removed, "line")),
-            _ => format!("changed {}", count(added, "line")),
+            (0, _) => format!("added {}", count_noun(added, "line")),
+            (_, 0) => format!("deleted {}", count_noun(removed, "line")),
+            _ => format!("changed {}", count_noun(added, "line")),
         }
     }
 }

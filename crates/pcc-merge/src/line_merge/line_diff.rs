@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use super::{myers, sliding};
 use crate::text::Hunk;
@@ -29,7 +29,7 @@ pub fn diff_lines(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
         line_ids
     });
 
-    let (prefix, suffix) = shared_ends(&old, &new);
+    let (prefix, suffix) = common_prefix_and_suffix(&old, &new);
     let old_middle = prefix..old.len() - suffix;
     let new_middle = prefix..new.len() - suffix;
     let old_candidates = lines_worth_matching(&old, old_middle.clone(), &new, ids.len());

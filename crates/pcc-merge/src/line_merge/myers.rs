@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 /// Up to this many edits from each corner, the search is exact.
 const EXACT_EDITS: usize = 256;
@@ -36,7 +36,8 @@ pub fn matching_pairs(old: &[usize], new: &[usize]) -> Vec<(usize, usize)> {
     let mut pending = vec![Area { old: 0..old.len(), new: 0..new.len(), is_cheap: false }];
 
     while let Some(area) = pending.pop() {
-        let (prefix, suffix) = shared_ends(&old[area.old.clone()], &new[area.new.clone()]);
+        let (prefix, suffix) =
+            common_prefix_and_suffix(&old[area.old.clone()], &new[area.new.clone()]);
         let old_rest = area.old.start + prefix..area.old.end - suffix;
         let new_rest = area.new.start + prefix..area.new.end - suffix;
         pairs.extend((area.old.start..old_rest.start).zip(area.new.start..));

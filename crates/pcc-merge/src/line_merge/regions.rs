@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use super::Versions;
 use super::line_diff::diff_lines;
@@ -108,7 +108,7 @@ fn is_same_change_twice(group: &[Change], versions: &Versions) -> bool {
 fn without_shared_ends(mut region: Region, versions: &Versions) -> Region {
     if region.resolution == Resolution::Conflict {
         let (prefix, suffix) =
-            shared_ends(region.lines(versions, OURS), region.lines(versions, THEIRS));
+            common_prefix_and_suffix(region.lines(versions, OURS), region.lines(versions, THEIRS));
         for side in [OURS, THEIRS] {
             region.ranges[side].start += prefix;
             region.ranges[side].end -= suffix;

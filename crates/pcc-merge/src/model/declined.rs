@@ -70,14 +70,14 @@ impl Declined {
         Some(match self {
             Self::NothingGained => return None,
             Self::Limit(Limit::Size) => {
-                let size = units::size(MAX_BYTES as u64);
+                let size = units::format_size(MAX_BYTES as u64);
                 format!("it is larger than {size}, or has more than {MAX_TOKENS} words and signs")
             }
             Self::Limit(Limit::Depth) => {
                 format!("its changes are nested more than {MAX_DEPTH} deep")
             }
             Self::Limit(Limit::Time) => {
-                format!("merging it took more than {}", units::duration(MAX_TIME))
+                format!("merging it took more than {}", units::format_duration(MAX_TIME))
             }
             Self::Limit(Limit::Panic) => "of a bug in git-pcc".to_owned(),
             Self::Fault(fault) => fault.reason(),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashMapExt};
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 /// A range of an old sequence, and the range of a new one that replaces it.
@@ -25,7 +25,7 @@ impl Hunk {
 
 /// Returns the hunks that turn `old` into `new`. Past the deadline they are still right, but wider than necessary.
 pub fn diff_hunks<T: Eq + Hash>(old: &[T], new: &[T], deadline: Instant) -> Vec<Hunk> {
-    let (prefix, suffix) = shared_ends(old, new);
+    let (prefix, suffix) = common_prefix_and_suffix(old, new);
     let old = &old[prefix..old.len() - suffix];
     let new = &new[prefix..new.len() - suffix];
 

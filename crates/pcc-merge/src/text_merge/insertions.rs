@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use crate::analysis::diff_line_changes;
 use crate::model::{BASE, OURS, SIDES, THEIRS};
@@ -58,7 +58,7 @@ pub fn join_lines(ours: &[u8], theirs: &[u8], is_prose: bool) -> Option<Vec<u8>>
     let their_items = split_items(theirs);
     let [our_trimmed, their_trimmed] = [&our_items, &their_items]
         .map(|items| items.iter().map(|item| item.trim_ascii()).collect::<Vec<_>>());
-    let (prefix, mut suffix) = shared_ends(&our_trimmed, &their_trimmed);
+    let (prefix, mut suffix) = common_prefix_and_suffix(&our_trimmed, &their_trimmed);
     if is_prose {
         suffix = 0;
     }

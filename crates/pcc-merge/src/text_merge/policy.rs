@@ -1,6 +1,6 @@
 //! Ways to resolve a conflict that are a matter of policy, because they drop a side's change. None is a default.
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use crate::model::{BASE, Chunk, Merged, OURS, Rules, SIDES, Strategy, THEIRS};
 use crate::text::is_blank;
@@ -40,7 +40,7 @@ pub fn policy_resolutions(versions: &[Vec<u8>; 3]) -> Vec<(Strategy, Vec<u8>)> {
 /// Returns the side with the greater number, if the first difference between the two is in a version number.
 fn side_with_higher_version(ours: &[u8], theirs: &[u8]) -> Option<usize> {
     let is_in_version = |byte: &&u8| byte.is_ascii_digit() || **byte == b'.';
-    let (prefix, _) = shared_ends(ours, theirs);
+    let (prefix, _) = common_prefix_and_suffix(ours, theirs);
     let start = prefix - ours[..prefix].iter().rev().take_while(is_in_version).count();
 
     let [ours, theirs] = [ours, theirs].map(|text| {

@@ -17,11 +17,11 @@ use crate::project::Project;
 use crate::state::pull_requests;
 
 /// The hook that runs [`refresh`].
-pub const HOOK: &str = "look-around";
+pub const REFRESH_NOW_HOOK: &str = "look-around";
 /// The hook that runs [`refresh_later`].
-pub const LATER_HOOK: &str = "look-later";
+pub const REFRESH_LATER_HOOK: &str = "look-later";
 /// The hook that asks GitHub about open pull requests.
-pub const REFRESH_HOOK: &str = "refresh-pull-requests";
+pub const REFRESH_PULL_REQUESTS_HOOK: &str = "refresh-pull-requests";
 
 /// The lock of the one refresh that is running.
 const RUNNING_LOCK: &str = "looking.lock";
@@ -37,7 +37,7 @@ const LAST_REFRESH_FILE: &str = "looked";
 /// The file whose time is when pull requests were last refreshed.
 const LAST_PULL_REQUEST_REFRESH_FILE: &str = "pull-requests-seen";
 /// The file that a subscription makes. With one, a refresh is worthwhile even where there is only one checkout.
-pub(crate) const SUBSCRIBED: &str = "subscribed";
+pub(crate) const SUBSCRIBED_FILE: &str = "subscribed";
 
 /// The least time between refreshes while files change.
 const ACTIVE_INTERVAL: Duration = Duration::from_secs(3);
@@ -59,7 +59,7 @@ pub enum Urgency {
     /// Files have changed.
     Soon,
     /// Something may have happened that fired no hook.
-    InCase,
+    Periodic,
 }
 
 /// Starts one of git-pcc's hooks in a process group of its own, so that it outlives its caller and the terminal's
@@ -83,7 +83,9 @@ fn reap_in_background(mut worker: Child) {
 
 /// Returns how long it is until `interval` has passed since the last refresh.
 fn time_until_next_refresh(state: &StateDir, interval: Duration) -> Duration {
-    let Some(last_refresh) = state.stamped(LAST_REFRESH_FILE) else { return Duration::ZERO };
+    let Some(last_refresh) = state.saved_timestamp(LAST_REFRESH_FILE) else {
+        return Duration::ZERO;
+    };
     let remaining = (last_refresh + interval).duration_since(Timestamp::now());
     match Duration::try_from(remaining) {
         Ok(remaining) if remaining < MAX_WAIT => remaining,
@@ -92,29 +94,29 @@ fn time_until_next_refresh(state: &StateDir, interval: Duration) -> Duration {
 }
 
 /// Starts a refresh and returns its process, unless none is needed yet or a delayed one is already waiting.
-pub fn wake(common_dir: &Path, urgency: Urgency) -> Option<Child> {
+pub fn start_refresh(common_dir: &Path, urgency: Urgency) -> Option<Child> {
     let state = StateDir::of(common_dir);
     let is_too_soon = |interval| !time_until_next_refresh(&state, interval).is_zero();
-    if matches!(urgency, Urgency::InCase) && is_too_soon(IDLE_INTERVAL) {
+    if matches!(urgency, Urgency::Periodic) && is_too_soon(IDLE_INTERVAL) {
         return None;
     }
     let has_linked_worktrees = common_dir.join("worktrees").exists();
-    if !has_linked_worktrees && state.stamped(SUBSCRIBED).is_none() {
+    if !has_linked_worktrees && state.saved_timestamp(SUBSCRIBED_FILE).is_none() {
         return None;
     }
 
     if matches!(urgency, Urgency::Soon) && is_too_soon(ACTIVE_INTERVAL) {
         // The lock is only tested here, and released at once. The new process takes it.
         let is_one_waiting = state.try_lock_named(DELAYED_LOCK).is_none();
-        return if is_one_waiting { None } else { start_hook(LATER_HOOK, common_dir) };
+        return if is_one_waiting { None } else { start_hook(REFRESH_LATER_HOOK, common_dir) };
     }
-    state.stamp(LAST_REFRESH_FILE, Timestamp::now());
-    start_hook(HOOK, common_dir)
+    state.save_timestamp(LAST_REFRESH_FILE, Timestamp::now());
+    start_hook(REFRESH_NOW_HOOK, common_dir)
 }
 
 /// Starts a refresh from a process that lives on, and so must collect its children.
-pub fn wake_and_forget(common_dir: &Path, urgency: Urgency) {
-    if let Some(worker) = wake(common_dir, urgency) {
+pub fn start_refresh_and_reap(common_dir: &Path, urgency: Urgency) {
+    if let Some(worker) = start_refresh(common_dir, urgency) {
         reap_in_background(worker);
     }
 }
@@ -140,11 +142,11 @@ pub fn refresh(common_dir: &Path) -> Result<()> {
 
     let began = Timestamp::now();
     rustix::process::nice(NICENESS).or_trace("cannot lower the priority of a refresh");
-    automatic::catch_up(&state, None)?;
-    let result = forecast::forecast(&Project::at(common_dir)?, &[]).map(drop);
+    automatic::claim_recorded_edits(&state, None)?;
+    let result = forecast::forecast(&Project::open_git_dir(common_dir)?, &[]).map(drop);
 
     let elapsed = Timestamp::now().duration_since(began);
-    state.stamp(LAST_REFRESH_FILE, began + elapsed * BACKOFF_FACTOR);
+    state.save_timestamp(LAST_REFRESH_FILE, began + elapsed * BACKOFF_FACTOR);
     result
 }
 
@@ -159,16 +161,16 @@ pub(crate) fn pause_dashboards(state: &StateDir) -> Result<Lock> {
 }
 
 /// Starts a process that asks GitHub about the open pull requests, unless that has been done lately.
-pub fn refresh_pull_requests_soon(project: &Project, records: &[pull_requests::Record]) {
+pub fn refresh_pull_requests_soon(project: &Project, records: &[pull_requests::PullRequestRecord]) {
     let now = project.now();
     let is_stale = |at: Timestamp| now.duration_since(at).unsigned_abs() > PULL_REQUEST_MAX_AGE;
     let has_stale_record =
         records.iter().any(|record| record.seen.state.is_open() && is_stale(record.seen.seen_at));
     if has_stale_record
-        && project.state.stamped(LAST_PULL_REQUEST_REFRESH_FILE).is_none_or(is_stale)
+        && project.state.saved_timestamp(LAST_PULL_REQUEST_REFRESH_FILE).is_none_or(is_stale)
     {
-        project.state.stamp(LAST_PULL_REQUEST_REFRESH_FILE, now);
-        if let Some(worker) = start_hook(REFRESH_HOOK, project.repo.common_dir()) {
+        project.state.save_timestamp(LAST_PULL_REQUEST_REFRESH_FILE, now);
+        if let Some(worker) = start_hook(REFRESH_PULL_REQUESTS_HOOK, project.repo.common_dir()) {
             reap_in_background(worker);
         }
     }

@@ -6,7 +6,7 @@ use pcc_store::Store;
 use serde::Serialize;
 
 use super::merges;
-use crate::notifications::{Item, deliver};
+use crate::notifications::{Notification, deliver};
 use crate::project::Project;
 use crate::state::RepoState;
 
@@ -14,7 +14,7 @@ use crate::state::RepoState;
 #[derive(Serialize)]
 pub struct Inbox {
     pub session: SessionName,
-    pub messages: Vec<Item>,
+    pub messages: Vec<Notification>,
 }
 
 /// Delivers the notifications of the named session, or of the current one.

@@ -52,7 +52,7 @@ fn repository_in(path: &str) -> Option<String> {
 }
 
 /// Returns the web host that an API's URL belongs to, which is github.com if no URL is given.
-pub fn host_of(api: Option<&str>) -> Option<String> {
+pub fn web_host_of_api(api: Option<&str>) -> Option<String> {
     let Some(api) = api else { return Some(GITHUB_COM.to_owned()) };
     let (host, _) = host_and_path(api)?;
     Some(host.trim_start_matches("api.").to_owned())
@@ -87,7 +87,7 @@ impl Address {
 
         let host = match remote_host {
             Some(host) if api.is_none() && !is_alias_of_github_com(&host) => host,
-            _ => host_of(api).ok_or_else(|| {
+            _ => web_host_of_api(api).ok_or_else(|| {
                 Error::usage("pcc.github.api is not a web address").hint("correct it or unset it")
             })?,
         };
@@ -98,7 +98,7 @@ impl Address {
 
         let api_url = match api {
             Some(api) => api.trim_end_matches('/').to_owned(),
-            None if is_hosted(&host) => format!("https://api.{host}"),
+            None if is_github_cloud(&host) => format!("https://api.{host}"),
             None => format!("https://{host}/api/v3"),
         };
         Ok(Self { api: api_url, host, repository, pusher, is_named: api.is_some() })
@@ -106,7 +106,7 @@ impl Address {
 }
 
 /// Whether GitHub itself runs the host, as opposed to a company's own Enterprise Server.
-pub fn is_hosted(host: &str) -> bool {
+pub fn is_github_cloud(host: &str) -> bool {
     host == GITHUB_COM || host.ends_with(".ghe.com")
 }
 

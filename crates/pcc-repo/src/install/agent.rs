@@ -140,7 +140,7 @@ pub(super) fn plan_hooks(project: Option<&Project>, direction: Direction) -> Res
 }
 
 fn disables_all_hooks(file: &Path) -> bool {
-    claude::settings(file)
+    claude::read_settings(file)
         .is_ok_and(|settings| settings.get("disableAllHooks") == Some(&true.into()))
 }
 

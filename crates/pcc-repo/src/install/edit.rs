@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::files::replace;
 use pcc_core::process::bounded;
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 use pcc_store::UserDir;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +61,7 @@ struct Receipt {
 
 /// Reads a file, and fails if it is too large or is not a regular file.
 pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    bounded::file(path, bounded::MAX_FILE)
+    bounded::read_file(path, bounded::MAX_FILE_BYTES)
 }
 
 fn read_if_exists(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -144,12 +144,12 @@ impl Edit {
             && (self.owns_file || is_script_without_receipt || was_created_by_us(user, real_path))
         {
             fs::remove_file(real_path).on_path("remove", real_path)?;
-            user.drop_receipt(&creation_key(real_path));
+            user.delete_receipt(&creation_key(real_path));
             remove_created_folders(user, real_path);
         } else {
             replace(real_path, &after, self.mode)?;
         }
-        user.drop_receipt(&receipt_key);
+        user.delete_receipt(&receipt_key);
         Ok(())
     }
 
@@ -179,13 +179,13 @@ fn remove_created_folders(user: &UserDir, file: &Path) {
         if !was_created_by_us(user, dir) || fs::remove_dir(dir).is_err() {
             break;
         }
-        user.drop_receipt(&creation_key(dir));
+        user.delete_receipt(&creation_key(dir));
     }
 }
 
 impl Receipt {
     fn between(before: &[u8], after: &[u8]) -> Self {
-        let (start, end) = shared_ends(before, after);
+        let (start, end) = common_prefix_and_suffix(before, after);
         Self { start, end, middle: before[start..before.len() - end].to_vec() }
     }
 

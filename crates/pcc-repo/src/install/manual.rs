@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::lossy_path;
-use pcc_core::process::{find_program, search_path, variable};
+use pcc_core::process::{env_var, find_program, search_path};
 use pcc_store::UserDir;
 use rustix::fs::{Access, access};
 
@@ -43,7 +43,7 @@ fn other_requesters(project: Option<&Project>) -> Vec<String> {
 }
 
 /// Whether another repository, or `--global`, has requested the man page.
-pub fn is_manual_wanted_elsewhere(project: Option<&Project>) -> bool {
+pub fn is_man_page_needed_elsewhere(project: Option<&Project>) -> bool {
     !other_requesters(project).is_empty()
 }
 
@@ -51,7 +51,7 @@ pub fn is_manual_wanted_elsewhere(project: Option<&Project>) -> bool {
 pub(super) fn record(project: Option<&Project>, page: &Path, direction: Direction) -> Result<()> {
     let user = UserDir::find()?;
     if direction == Direction::Uninstall {
-        user.drop_receipt(&RECEIPT_KEY);
+        user.delete_receipt(&RECEIPT_KEY);
         return Ok(());
     }
     let mut requesters = other_requesters(project);
@@ -74,7 +74,7 @@ fn can_create(path: &Path) -> bool {
 /// Returns the folders that `man` searches and that could take the page, best first.
 fn searched_folders(home: &Path) -> Vec<PathBuf> {
     let manpath: Option<Vec<PathBuf>> =
-        variable("MANPATH").map(|value| std::env::split_paths(&value).collect());
+        env_var("MANPATH").map(|value| std::env::split_paths(&value).collect());
     let mut folders = Vec::new();
 
     // `man` looks beside each folder of PATH, unless MANPATH is set and has no empty entry.

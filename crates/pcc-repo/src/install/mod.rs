@@ -25,7 +25,7 @@ use crate::project::Project;
 use edit::Edit;
 
 pub use agent::{has_agent_hooks, write_plugin};
-pub use manual::is_manual_wanted_elsewhere;
+pub use manual::is_man_page_needed_elsewhere;
 pub use shell::Shell;
 
 /// Something that can be installed separately.
@@ -116,12 +116,12 @@ fn alias_receipt_key(project: Option<&Project>) -> [&[u8]; 2] {
 }
 
 /// Whether the alias was installed from this repository, or from outside any if none is given.
-pub fn alias_came_from(project: Option<&Project>) -> bool {
+pub fn was_alias_installed_from(project: Option<&Project>) -> bool {
     UserDir::find().is_ok_and(|user| user.receipt(&alias_receipt_key(project)) == Some(true))
 }
 
 /// Records that this repository no longer needs the man page, which stays installed for other repositories.
-pub fn leave_manual(project: Option<&Project>) -> Result<()> {
+pub fn release_man_page(project: Option<&Project>) -> Result<()> {
     let user = UserDir::find()?;
     let _lock = user.lock()?;
     manual::remove_requester(project)
@@ -196,7 +196,7 @@ fn apply_part(request: &Request, user: &UserDir, part: Part, plan: &PartPlan) ->
             user.save_receipt(&alias_receipt_key(request.project), &true)?;
         }
         (Part::Alias, Direction::Uninstall) => {
-            user.drop_receipt(&alias_receipt_key(request.project))
+            user.delete_receipt(&alias_receipt_key(request.project))
         }
         (Part::ManPage, direction) => manual::record(request.project, &plan.location, direction)?,
         _ => {}

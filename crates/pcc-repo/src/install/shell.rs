@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 
 use super::edit::{Edit, read_bounded};
 use super::{Direction, PartPlan, block};
@@ -28,8 +28,8 @@ impl Shell {
     }
 
     /// Returns the user's login shell, as `SHELL` names it.
-    pub fn of_the_user() -> Result<Self> {
-        let login = PathBuf::from(variable("SHELL").unwrap_or_default());
+    pub fn login_shell() -> Result<Self> {
+        let login = PathBuf::from(env_var("SHELL").unwrap_or_default());
         Self::ALL.into_iter().find(|shell| login.ends_with(shell.name())).ok_or_else(|| {
             Error::usage("SHELL does not name bash, zsh or fish")
                 .hint("choose one of them with --shell")
@@ -53,7 +53,7 @@ impl Shell {
     }
 
     fn startup_file(self, home: &Path) -> PathBuf {
-        let folder = |name, usual: PathBuf| variable(name).map_or(usual, PathBuf::from);
+        let folder = |name, usual: PathBuf| env_var(name).map_or(usual, PathBuf::from);
         match self {
             Self::Bash => home.join(".bashrc"),
             Self::Zsh => folder("ZDOTDIR", home.into()).join(".zshrc"),
@@ -71,7 +71,7 @@ pub(super) fn plan(chosen: Option<Shell>, direction: Direction) -> Result<PartPl
     };
     let shells = match (chosen, direction) {
         (Some(shell), _) => vec![shell],
-        (None, Direction::Install) => vec![Shell::of_the_user()?],
+        (None, Direction::Install) => vec![Shell::login_shell()?],
         (None, Direction::Uninstall) => Shell::ALL.into_iter().filter(has_block).collect(),
     };
 

@@ -27,7 +27,7 @@ fn task_of(run: &RunReport) -> Option<&str> {
 
 /// Returns the message of the commit that holds the files which a run left uncommitted. The task was not written
 /// for GitHub, so it is rewritten to close no issue and mention nobody there.
-pub fn of_leftovers(run: &RunReport) -> String {
+pub fn for_uncommitted_files(run: &RunReport) -> String {
     let subject = match (task_of(run), &run.agent) {
         (Some(task), _) => task.to_owned(),
         (None, Some(_)) => format!("Work on {}", run.name),
@@ -37,7 +37,7 @@ pub fn of_leftovers(run: &RunReport) -> String {
 }
 
 /// Returns the message of a run's checkpoint.
-pub fn of_checkpoint(run: &RunReport) -> String {
+pub fn for_checkpoint(run: &RunReport) -> String {
     with_run_trailer(&format!("Checkpoint {}", run.name), run)
 }
 
@@ -67,7 +67,7 @@ pub fn title(
 }
 
 /// Returns a squash's message, without its trailers.
-pub fn of_squash(
+pub fn for_squash(
     commits: &[AuthoredCommit],
     first_run: Option<&RunReport>,
     name: &SessionName,
@@ -85,7 +85,7 @@ pub fn of_squash(
 }
 
 /// Returns the trailers of all the commits, and a `Co-authored-by` for each author other than the squash's own.
-pub fn credits(commits: &[AuthoredCommit], author: &str) -> Vec<String> {
+pub fn squash_trailers(commits: &[AuthoredCommit], author: &str) -> Vec<String> {
     let trailers = commits.iter().flat_map(|commit| commit.trailers.clone());
     let others = commits.iter().filter(|commit| commit.author != author);
     trailers.chain(others.map(|commit| format!("Co-authored-by: {}", commit.author))).collect()
@@ -103,7 +103,7 @@ impl Hooks<'_> {
     }
 
     /// Runs the `commit-msg` hook, and returns the message as the hook leaves it.
-    pub fn commit_msg(&self, message: &str) -> Result<String> {
+    pub fn run_commit_msg(&self, message: &str) -> Result<String> {
         let file = tempfile::NamedTempFile::new().in_tmpdir()?;
         fs::write(&file, message).on_path("write", file.path())?;
         self.run("commit-msg", &[file.path().as_os_str()])?;
@@ -113,7 +113,7 @@ impl Hooks<'_> {
 
     /// Runs the `commit-msg` hook on each commit that was made in a sandbox, where no hook runs. Returns the
     /// commits whose message it changed, each with its new message.
-    pub fn reword_unseen(
+    pub fn reword_sandbox_commits(
         &self,
         session: &Session,
         commits: &[CommitInfo],
@@ -139,7 +139,7 @@ impl Hooks<'_> {
             if commit.is_merge() || subjects_made_on_host.contains(&commit.subject()) {
                 continue;
             }
-            let message = self.commit_msg(&format!("{}\n", commit.message)).map_err(|error| {
+            let message = self.run_commit_msg(&format!("{}\n", commit.message)).map_err(|error| {
                 error.during(format_args!("{} ({})", commit.id.short(), excerpt(commit.subject(), MAX_SUBJECT)))
                     .hint("reword it in its worktree, use `git pcc land -m MESSAGE`, or skip hooks with --no-verify")
             })?;

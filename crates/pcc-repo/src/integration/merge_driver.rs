@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use pcc_core::error::{Context, OrLog, Result};
-use pcc_core::process::{bounded, variable};
+use pcc_core::process::{bounded, env_var};
 use pcc_core::{decode, files, lossy_path};
 use pcc_merge::{Allowed, ConflictStyle, Declined, Markers, Strategy, Tier};
 use serde::Serialize;
@@ -120,7 +120,7 @@ fn read_version(file: &Path) -> Result<Vec<u8>> {
     if file == Path::new("/dev/null") {
         return Ok(Vec::new());
     }
-    let text = bounded::file(file, MAX_BYTES).on_path("read", file);
+    let text = bounded::read_file(file, MAX_BYTES).on_path("read", file);
     text.map_err(|error| error.hint("give the three files as BASE OURS THEIRS"))
 }
 
@@ -128,7 +128,7 @@ fn read_version(file: &Path) -> Result<Vec<u8>> {
 /// missing half would then be merged as a deletion.
 fn replace_file(file: &Path, text: &[u8]) -> Result<()> {
     let real_path = file.canonicalize().on_path("write", file)?;
-    if real_path.is_file() { files::replace_quickly(&real_path, text) } else { Ok(()) }
+    if real_path.is_file() { files::replace_without_sync(&real_path, text) } else { Ok(()) }
 }
 
 /// Whether the settings or attributes allow only a line merge of a path. Git runs a driver at the top of the worktree.
@@ -142,5 +142,5 @@ fn is_structural_merge_off(path: &Path) -> Result<bool> {
 /// to its temporary copy of our version shows that.
 fn is_run_by_git(our_file: &Path) -> bool {
     our_file.to_str().is_some_and(|name| name.starts_with(".merge_file_"))
-        && variable(pcc_git::MERGE_PREVIEW_VARIABLE).is_none()
+        && env_var(pcc_git::MERGE_PREVIEW_VARIABLE).is_none()
 }

@@ -6,9 +6,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Error, Result};
-use pcc_core::process::{bounded, variable};
-use pcc_core::redact::{MIN_SECRET, Redactor};
-use pcc_core::{Kept, Leak, Oid, decode};
+use pcc_core::process::{bounded, env_var};
+use pcc_core::redact::{MIN_SECRET_BYTES, Redactor};
+use pcc_core::{KeptRef, Leak, Oid, decode};
 use pcc_store::Store;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -22,7 +22,7 @@ const MAX_LEAKS: usize = 100;
 
 /// Where a secret comes from. It is written `NAME` for an environment variable, or `NAME=@FILE` for a file.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
+pub struct SecretSource {
     pub name: String,
     file: Option<PathBuf>,
 }
@@ -32,7 +32,7 @@ pub fn is_variable_name(name: &str) -> bool {
         && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
 }
 
-impl std::fmt::Display for Source {
+impl std::fmt::Display for SecretSource {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(&self.name)?;
         if let Some(file) = &self.file {
@@ -50,7 +50,7 @@ fn without_outer_blank_lines(text: &str) -> String {
     lines.join("\n")
 }
 
-impl Source {
+impl SecretSource {
     /// Parses the value of `--secret`.
     pub fn parse(text: &str) -> Result<Self> {
         let (name, file) = match text.split_once("=@") {
@@ -62,7 +62,7 @@ impl Source {
                 .hint("export it and give --secret NAME, or give --secret NAME=@FILE"));
         }
         let absolute = |file: &str| {
-            std::path::absolute(pcc_core::config::path(file).unwrap_or_default())
+            std::path::absolute(pcc_core::config::parse_path(file).unwrap_or_default())
                 .or_hint(format_args!("the file of {name}"), "give --secret NAME=@FILE")
         };
         Ok(Self { name: name.to_owned(), file: file.map(absolute).transpose()? })
@@ -70,10 +70,10 @@ impl Source {
 
     /// Parses the value of a flag for a token: a variable's name, or a file with or without `@`. A token from a
     /// file gets the name `usual_name`.
-    pub fn of_token(flag: &str, usual_name: &str, text: &str) -> Result<Self> {
+    pub fn parse_token_flag(flag: &str, usual_name: &str, text: &str) -> Result<Self> {
         match text.strip_prefix('@') {
             Some(file) => Self::parse(&format!("{usual_name}=@{file}")),
-            None if is_variable_name(text) && (text == usual_name || variable(text).is_some()) => {
+            None if is_variable_name(text) && (text == usual_name || env_var(text).is_some()) => {
                 Self::parse(text)
             }
             None if Path::new(text).exists() => Self::parse(&format!("{usual_name}=@{text}")),
@@ -95,7 +95,7 @@ impl Source {
         };
         if Redactor::new([(name.as_str(), value.as_str())]).is_empty() {
             return Err(Error::usage(format!(
-                "{name} has under {MIN_SECRET} characters, so it cannot be told from other text"
+                "{name} has under {MIN_SECRET_BYTES} characters, so it cannot be told from other text"
             ))
             .hint("use a longer one; a value that is no secret can go in a template's env"));
         }
@@ -104,7 +104,7 @@ impl Source {
 
     fn read_variable(&self) -> Result<String> {
         let name = &self.name;
-        variable(name).ok_or_else(|| {
+        env_var(name).ok_or_else(|| {
             // A name with lower-case letters may be a token that was given by mistake, so it is not shown.
             let shown = if *name == name.to_uppercase() {
                 name
@@ -117,7 +117,7 @@ impl Source {
     }
 
     fn read_file(&self, path: &Path) -> Result<String> {
-        let text = match File::open(path).and_then(|file| bounded::all(file, MAX_BYTES)) {
+        let text = match File::open(path).and_then(|file| bounded::read_all(file, MAX_BYTES)) {
             Err(error) if error.kind() == ErrorKind::FileTooLarge => None,
             read => {
                 let hint = format!("name a file that holds {}", self.name);
@@ -138,10 +138,10 @@ pub fn redactor_of<'a>(secrets: impl IntoIterator<Item = &'a (String, SecretStri
 }
 
 /// Reads a run's secrets from their stored sources. Returns those that this process can read, and the names of the rest.
-pub fn read_again(sources: &[String]) -> (Vec<(String, SecretString)>, Vec<String>) {
+pub fn read_stored_sources(sources: &[String]) -> (Vec<(String, SecretString)>, Vec<String>) {
     let mut readable = Vec::new();
     let mut unreadable = Vec::new();
-    for source in sources.iter().filter_map(|text| Source::parse(text).ok()) {
+    for source in sources.iter().filter_map(|text| SecretSource::parse(text).ok()) {
         // Reading a pipe or a terminal could wait for ever.
         let may_block = source.file.as_ref().is_some_and(|file| !file.is_file());
         if !may_block && let Ok(value) = source.read() {
@@ -163,8 +163,11 @@ pub fn scan(project: &Project, tip: &Oid, known: &[Oid], secrets: &Redactor) -> 
     let mut leaks = Vec::new();
     for (index, secret) in project.repo.find_secrets(&ids, secrets)?.into_iter().take(MAX_LEAKS) {
         let (id, path) = &objects[index];
-        let place =
-            if path.is_empty() { format!("the object {}", id.short()) } else { secrets.text(path) };
+        let place = if path.is_empty() {
+            format!("the object {}", id.short())
+        } else {
+            secrets.redact(path)
+        };
         leaks.push(Leak { secret, place, object: Some(id.clone()) });
     }
     Ok(leaks)
@@ -173,7 +176,7 @@ pub fn scan(project: &Project, tip: &Oid, known: &[Oid], secrets: &Redactor) -> 
 /// Adds a note to the description of each kept ref that holds a secret, since `git push --mirror` would publish it.
 pub fn mark_kept_refs(
     project: &Project,
-    kept: &mut [Kept],
+    kept: &mut [KeptRef],
     known: &[Oid],
     secrets: &Redactor,
 ) -> Result<()> {
@@ -201,13 +204,13 @@ pub fn check_publishable(
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(()) };
     for run in store.runs_with_leaks()? {
         let objects = project.repo.new_objects(tip, known)?;
-        let (readable, unreadable) = read_again(&run.secrets);
+        let (readable, unreadable) = read_stored_sources(&run.secrets);
         let is_in_commits =
             |leak: &&Leak| objects.iter().any(|(id, _)| leak.object.as_ref() == Some(id));
         // A rebase gives a file that it merges a new id, so the recorded ids are not enough.
         let found_now = scan(project, tip, known, &redactor_of(&readable))?;
         if let Some(leak) = run.leaks.iter().find(is_in_commits).or(found_now.first()) {
-            return Err(refusal(leak));
+            return Err(leak_error(leak));
         }
 
         let is_run_of_session = run.name == session.name
@@ -224,7 +227,7 @@ pub fn check_publishable(
 }
 
 /// Returns the error that refuses to land or push commits with a leak.
-pub fn refusal(leak: &Leak) -> Error {
+pub fn leak_error(leak: &Leak) -> Error {
     Error::environment(format!("its commits hold the secret {}, in {}", leak.secret, leak.place))
         .hint("take it out of every commit, for example with `git rebase -i`")
 }

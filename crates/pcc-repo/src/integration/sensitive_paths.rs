@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Flagged, SessionName, lossy_path, units};
+use pcc_core::{FlaggedFile, SessionName, lossy_path, units};
 use pcc_git::{Change, GITLINK, Repo, SYMLINK};
 
 /// How many files one report flags.
@@ -68,7 +68,7 @@ const NAMES: [(&str, &[&str]); 8] = [
 ];
 
 /// Returns the sensitive files among the changes, each with its reason.
-pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
+pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<FlaggedFile>> {
     let escaping_links = escaping_links(repo, changes)?;
     let hooks_dir = repo.user_hooks_path().map(|dir| Path::new(dir.trim_start_matches("./")));
     let hooks_dir = hooks_dir.filter(|dir| !dir.as_os_str().is_empty());
@@ -86,7 +86,7 @@ pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<Flagged>> {
         } else {
             reason_by_name(path)?
         };
-        Some(Flagged { reason: reason.to_owned(), path: lossy_path(path) })
+        Some(FlaggedFile { reason: reason.to_owned(), path: lossy_path(path) })
     };
     Ok(changes.iter().filter_map(flag_one).take(MAX_FLAGGED).collect())
 }
@@ -105,12 +105,12 @@ fn escaping_links<'a>(repo: &Repo, changes: &'a [Change]) -> Result<HashSet<&'a 
 }
 
 /// Fails if any file is flagged. This is for work that is about to be landed or pushed without `--trust`.
-pub fn refuse_unread(session: &SessionName, flagged: &[Flagged]) -> Result<()> {
+pub fn refuse_if_flagged(session: &SessionName, flagged: &[FlaggedFile]) -> Result<()> {
     let Some(first) = flagged.first() else { return Ok(()) };
     let paths: Vec<_> = flagged.iter().map(|file| file.path.clone()).collect();
     Err(Error::environment(format!(
         "a sandbox changed {} ({})",
-        units::some_of(&paths),
+        units::format_short_list(&paths),
         first.reason
     ))
     .hint(format!("read that with `git pcc diff {session}`, then give --trust")))
@@ -132,7 +132,7 @@ fn reason_by_name(path: &Path) -> Option<&'static str> {
 }
 
 /// Whether Claude Code takes hooks, servers or other commands from this path.
-pub(crate) fn is_for_agents(path: &Path) -> bool {
+pub(crate) fn configures_claude_code(path: &Path) -> bool {
     path.iter()
         .any(|part| [".claude", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name)))
 }

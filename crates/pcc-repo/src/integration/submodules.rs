@@ -101,7 +101,7 @@ fn collect_moves(
 
 /// Fails if moving the session from one commit to another would leave a submodule checked out at its
 /// old commit. The session's next `git commit -a` would then take the submodule back.
-pub fn require_none_left_behind(
+pub fn require_no_stale_submodule(
     project: &Project,
     session: &Session,
     from: &Oid,
@@ -125,7 +125,7 @@ pub fn require_none_left_behind(
 }
 
 /// Fails if a commit exists only in the session, and the main checkout has no repository to take it.
-pub fn require_a_place(moves: &[SubmoduleMove]) -> Result<()> {
+pub fn require_commits_outlive_session(moves: &[SubmoduleMove]) -> Result<()> {
     let Some(at_risk) = moves.iter().find(|moved| moved.home.is_none() && !moved.is_pushed) else {
         return Ok(());
     };
@@ -147,7 +147,7 @@ impl SubmoduleMove {
     }
 
     /// Copies the commit into the main checkout's repository for the submodule, where a ref keeps it.
-    pub fn bring_along(&self) -> Result<()> {
+    pub fn copy_to_main_checkout(&self) -> Result<()> {
         let Some((home, source)) = self.home.as_ref().zip(self.source.as_ref()) else {
             return Ok(());
         };

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use pcc_core::{lossy_path, name_of};
+use pcc_core::{lossy_path, variant_name};
 use pcc_merge::advice::ConflictKind;
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +57,7 @@ impl FileConflictKind {
 impl fmt::Display for FileConflictKind {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Known(kind) => formatter.write_str(&name_of(kind)),
+            Self::Known(kind) => formatter.write_str(&variant_name(kind)),
             Self::Other(name) => formatter.write_str(name),
             Self::Doubled => formatter.write_str("doubled"),
             Self::SlidEntry => formatter.write_str("slid_entry"),

@@ -4,13 +4,13 @@ use pcc_core::error::Result;
 use pcc_core::{StoredPath, config};
 use pcc_git::{CapturedCheckout, Snapshot};
 
-use super::format::{Kind, Record, Unfinished};
+use super::format::{Kind, Record, SavedGitState};
 use crate::project::Project;
 use crate::state::sessions::Session;
 
 impl Record {
     /// Describes a session whose files are in `snapshot`. The caller fills in what is particular to its operation.
-    pub fn of(
+    pub fn for_session(
         project: &Project,
         kind: Kind,
         session: &Session,
@@ -54,18 +54,18 @@ impl Record {
 
 /// Returns the size above which an untracked file is left out of a snapshot.
 pub fn max_file_size(project: &Project) -> Result<u64> {
-    project.settings.value(None, config::SNAPSHOT_MAX_FILE)
+    project.settings.value(None, config::SNAPSHOT_MAX_FILE_SIZE)
 }
 
 /// Saves a session's files, except for large untracked ones, which would only swell the repository.
-pub(crate) fn contents_of(project: &Project, session: &Session) -> Result<CapturedCheckout> {
+pub(crate) fn capture_files(project: &Project, session: &Session) -> Result<CapturedCheckout> {
     let repo = session.repo(project);
     repo.snapshot_without_large_untracked(&session.checkout, max_file_size(project)?)
 }
 
 /// Describes a session together with any merge or rebase that is in progress there. This is for an operation that
 /// leaves untracked files alone. `paths` are the files that the operation is going to change.
-pub fn whole(
+pub fn capture_with_git_state(
     project: &Project,
     kind: Kind,
     session: &Session,
@@ -73,12 +73,13 @@ pub fn whole(
 ) -> Result<Record> {
     let repo = session.repo(project);
     let checkout = &session.checkout;
-    let contents = contents_of(project, session)?;
-    let unfinished = Unfinished {
+    let contents = capture_files(project, session)?;
+    let unfinished = SavedGitState {
         stop: repo.in_progress_op(checkout, &[]),
-        pause: repo.save_sequencer_state(checkout)?,
+        sequencer: repo.save_sequencer_state(checkout)?,
         paths,
     };
-    let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
+    let record =
+        Record::for_session(project, kind, session, contents.snapshot, contents.dirty.len())?;
     Ok(Record { unfinished: Some(unfinished), ..record })
 }

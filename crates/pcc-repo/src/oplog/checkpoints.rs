@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{OrLog, Result};
-use pcc_core::{Kept, Oid, RunId, RunReport, SessionName};
+use pcc_core::{KeptRef, Oid, RunId, RunReport, SessionName};
 use pcc_git::{IncomingPack, Repo};
 use pcc_store::RunDir;
 use serde::{Deserialize, Serialize};
@@ -135,13 +135,13 @@ pub fn archive(project: &Project, dir: &RunDir) -> Result<()> {
         let Some(source) = repos.get(number) else { continue };
         let view = source.repo.with_new_objects_in(&objects_dir(dir, number))?;
         let refs = with_ref_names(&dir.id.reference(LATEST_REF_NAME), series.commits);
-        source.repo.snapshot_store()?.copy_from(&view, &refs, &source.known)?;
+        source.repo.snapshot_store()?.copy_from(&view, &refs, &source.given_commits)?;
     }
     Ok(())
 }
 
 /// Returns the last checkpoint that the store of a repository or submodule has of a run.
-pub fn archived(repo: &Repo, run: &RunId) -> Result<Option<Oid>> {
+pub fn last_archived(repo: &Repo, run: &RunId) -> Result<Option<Oid>> {
     if !repo.has_snapshot_store() {
         return Ok(None);
     }
@@ -149,21 +149,21 @@ pub fn archived(repo: &Repo, run: &RunId) -> Result<Option<Oid>> {
 }
 
 /// Archives the checkpoints of a run whose work could not be imported, and names the last one, if there is one.
-pub fn keep_the_last(project: &Project, run: &RunId) -> Vec<Kept> {
+pub fn archive_after_failed_import(project: &Project, run: &RunId) -> Vec<KeptRef> {
     let last = archive(project, &project.state.run_dir(run))
-        .and_then(|()| archived(&project.repo, run))
+        .and_then(|()| last_archived(&project.repo, run))
         .or_trace("the last checkpoint is only in the run's folder");
     if last.flatten().is_none() {
         return Vec::new();
     }
-    vec![Kept::new(
+    vec![KeptRef::new(
         "the last checkpoint, which `git pcc show` reads",
         run.reference(LATEST_REF_NAME),
     )]
 }
 
 /// Deletes the checkpoints of these runs, except for one that a run's summary has listed as kept.
-pub fn forget(project: &Project, runs: &[RunReport]) -> Result<()> {
+pub fn delete_for_runs(project: &Project, runs: &[RunReport]) -> Result<()> {
     let is_deleted = |name: &String| {
         runs.iter().any(|run| {
             name.starts_with(&run.id.reference(LATEST_REF_NAME))
@@ -178,18 +178,18 @@ pub fn forget(project: &Project, runs: &[RunReport]) -> Result<()> {
 }
 
 /// The newest checkpoint of each session that has an unfinished run.
-pub struct WorkSoFar {
+pub struct LatestCheckpoints {
     /// The project, with a repository that can read those commits.
     pub project: Project,
     commits: HashMap<SessionName, Oid>,
 }
 
-impl WorkSoFar {
+impl LatestCheckpoints {
     pub fn load(project: &Project, agents: &LiveAgents, sessions: &[Session]) -> Result<Self> {
         let mut commits = HashMap::new();
         let mut object_dirs = Vec::new();
         for session in sessions {
-            let Some(run) = agents.run(session) else { continue };
+            let Some(run) = agents.unfinished_run(session) else { continue };
             let dir = project.state.run_dir(&run.report.id);
             if let Some(commit) = latest(&dir) {
                 commits.insert(session.name.clone(), commit);

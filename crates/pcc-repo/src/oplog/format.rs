@@ -46,13 +46,13 @@ pub enum Kind {
 
 impl Kind {
     /// Whether someone asks for such an operation, so that an `undo` without a number may choose it.
-    pub fn is_asked_for(self) -> bool {
+    pub fn is_explicitly_requested(self) -> bool {
         use Kind::*;
         matches!(self, Remove | Cleanup | Restore | Resolve | Rebase | Land)
     }
 
     /// Whether it is the snapshot before or after an agent's turn.
-    pub(crate) fn is_of_a_turn(self) -> bool {
+    pub(crate) fn is_turn_snapshot(self) -> bool {
         matches!(self, Self::BeforeTurn | Self::Turn)
     }
 }
@@ -78,7 +78,7 @@ pub struct Record {
     pub undoes: Option<u64>,
     /// The id and the transcript of the conversation that a later `start` resumes.
     pub conversation: Option<(String, StoredPath)>,
-    pub unfinished: Option<Unfinished>,
+    pub unfinished: Option<SavedGitState>,
     /// How a landing moved its target. A landing leaves the session itself as it is.
     pub moved: Option<BranchMove>,
     /// The commit at which a rebase or an undo left the branch.
@@ -120,12 +120,12 @@ impl BranchMove {
 
 /// Git's own state, which is saved for an operation whose `undo` also brings back a merge or rebase in progress.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Unfinished {
+pub struct SavedGitState {
     /// The merge or rebase that was in progress, if there was one, and where it had stopped.
     pub stop: Option<InProgressOp>,
     /// The unmerged versions of files, and git's own files for that merge or rebase.
     #[serde(rename = "pause")]
-    pub pause: SequencerState,
+    pub sequencer: SequencerState,
     /// The paths that the operation changed. While git stays stopped there, `undo` restores only these.
     pub paths: Vec<StoredPath>,
 }
@@ -207,7 +207,7 @@ impl Record {
             parents.extend(self.branch_tip().cloned());
         }
         if let Some(unfinished) = &self.unfinished {
-            parents.push(unfinished.pause.commit.clone());
+            parents.push(unfinished.sequencer.commit.clone());
         }
         for BranchMove { from, to, .. } in self.moved.iter().chain(&self.other_branches) {
             parents.extend([from.clone(), to.clone()]);
@@ -221,6 +221,6 @@ impl Record {
 }
 
 /// Converts paths to the type in which a record stores them.
-pub fn stored(paths: Vec<PathBuf>) -> Vec<StoredPath> {
+pub fn to_stored_paths(paths: Vec<PathBuf>) -> Vec<StoredPath> {
     paths.into_iter().map(StoredPath).collect()
 }

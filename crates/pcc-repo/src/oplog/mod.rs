@@ -22,11 +22,13 @@ mod refs;
 mod report;
 pub mod snapshots;
 
-pub(crate) use capture::contents_of;
-pub use capture::{max_file_size, whole};
-pub use format::{BranchMove, Entry, Kind, Record, Removal, SessionState, Unfinished, stored};
-pub(crate) use read::matching;
-pub use read::{cutoff, entries, expired, expiry, is_undone, with_commits_of};
-pub(crate) use refs::{REFS, number_in};
+pub(crate) use capture::capture_files;
+pub use capture::{capture_with_git_state, max_file_size};
+pub use format::{
+    BranchMove, Entry, Kind, Record, Removal, SavedGitState, SessionState, to_stored_paths,
+};
+pub(crate) use read::entries_matching;
+pub use read::{entries, expired, expiry_cutoff, is_undone, retention_period, with_commits_of};
+pub(crate) use refs::{REFS, operation_number_of};
 pub use refs::{landing_reference, session_reference};
-pub use report::{Logged, log};
+pub use report::{LogLine, log};

@@ -20,7 +20,7 @@ pub(crate) fn moves_back(project: &Project, wanted: &Record) -> Result<Vec<Branc
         && unfinished.stop.is_some()
     {
         let store = project.repo.snapshot_objects()?;
-        for (branch, tip) in store.branches_to_update(&unfinished.pause) {
+        for (branch, tip) in store.branches_to_update(&unfinished.sequencer) {
             // What the record itself says of a branch takes precedence.
             earlier_tips.entry(branch).or_insert(tip);
         }

@@ -8,24 +8,24 @@ use pcc_core::{SessionName, config};
 use pcc_git::GIT_PCC_ADDRESS;
 
 use super::format::{Entry, Kind, RESULT_SUBJECT, SNAPSHOT_SUBJECT};
-use super::refs::{REFS, number_in};
+use super::refs::{REFS, operation_number_of};
 use super::snapshots;
 use crate::project::Project;
 
 /// Returns the entries of one session, or of all, oldest first.
 pub fn entries(project: &Project, session: Option<&SessionName>) -> Result<Vec<Entry>> {
     match session {
-        Some(name) => matching(project, &format!("{REFS}/*/{name}")),
-        None => matching(project, REFS),
+        Some(name) => entries_matching(project, &format!("{REFS}/*/{name}")),
+        None => entries_matching(project, REFS),
     }
 }
 
 /// Returns the entries whose refs match a pattern, oldest first. A ref that holds no record is left out.
-pub(crate) fn matching(project: &Project, pattern: &str) -> Result<Vec<Entry>> {
+pub(crate) fn entries_matching(project: &Project, pattern: &str) -> Result<Vec<Entry>> {
     let Some(store) = snapshots::open_existing(project)? else { return Ok(Vec::new()) };
     let mut entries = Vec::new();
     for (reference, commit, body) in store.ref_messages(pattern)? {
-        if let Some(number) = number_in(&reference)
+        if let Some(number) = operation_number_of(&reference)
             && let Ok(record) = serde_json::from_str(&body)
         {
             entries.push(Entry { number, commit, record });
@@ -56,7 +56,7 @@ pub fn with_commits_of<T>(
 
 /// Whether one of `all` the entries has undone this one. A snapshot of a turn never counts as undone.
 pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
-    if entry.record.kind.is_of_a_turn() {
+    if entry.record.kind.is_turn_snapshot() {
         return false;
     }
     let is_landing = entry.record.moved.is_some();
@@ -72,17 +72,17 @@ pub fn is_undone(entry: &Entry, all: &[Entry]) -> bool {
 }
 
 /// Returns how long an entry is kept.
-pub fn expiry(project: &Project) -> Result<Duration> {
+pub fn retention_period(project: &Project) -> Result<Duration> {
     project.settings.value(None, config::SNAPSHOT_EXPIRY)
 }
 
 /// Returns the time before which entries have expired.
-pub fn cutoff(project: &Project) -> Result<Timestamp> {
-    Ok(project.now().checked_sub(expiry(project)?).unwrap_or(Timestamp::MIN))
+pub fn expiry_cutoff(project: &Project) -> Result<Timestamp> {
+    Ok(project.now().checked_sub(retention_period(project)?).unwrap_or(Timestamp::MIN))
 }
 
 /// Returns those of the entries that have expired.
 pub fn expired<'a>(project: &Project, entries: &'a [Entry]) -> Result<Vec<&'a Entry>> {
-    let cutoff = cutoff(project)?;
+    let cutoff = expiry_cutoff(project)?;
     Ok(entries.iter().filter(|entry| entry.record.at < cutoff).collect())
 }

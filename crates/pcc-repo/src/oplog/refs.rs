@@ -19,21 +19,22 @@ pub fn landing_reference(operation: u64, session: &SessionName) -> String {
 }
 
 /// Returns the operation's number in the name of one of the log's refs.
-pub(crate) fn number_in(reference: &str) -> Option<u64> {
+pub(crate) fn operation_number_of(reference: &str) -> Option<u64> {
     reference.strip_prefix(REFS)?.split(['/', '.']).nth(1)?.parse().ok()
 }
 
 /// Renames the `new` refs whose numbers the `existing` ones have taken, so that they come after all others. A commit
 /// that is in the log already keeps the name that it has there.
 pub(super) fn renumber_clashes(new: &mut [(String, Oid)], existing: &[(String, Oid)]) {
-    let taken: BTreeSet<_> = existing.iter().filter_map(|(name, _)| number_in(name)).collect();
-    let new_numbers = new.iter().filter_map(|(name, _)| number_in(name));
+    let taken: BTreeSet<_> =
+        existing.iter().filter_map(|(name, _)| operation_number_of(name)).collect();
+    let new_numbers = new.iter().filter_map(|(name, _)| operation_number_of(name));
     let highest = new_numbers.chain(taken.iter().copied()).max().unwrap_or(0);
 
     for (name, commit) in new {
         if let Some((existing_name, _)) = existing.iter().find(|(_, other)| other == commit) {
             name.clone_from(existing_name);
-        } else if let Some(number) = number_in(name)
+        } else if let Some(number) = operation_number_of(name)
             && taken.contains(&number)
         {
             *name = name.replacen(&number.to_string(), &(number + highest).to_string(), 1);

@@ -6,12 +6,12 @@ use pcc_core::{Oid, SessionName, lossy_path};
 use serde::Serialize;
 
 use super::format::{BranchMove, Kind};
-use super::read::{entries, expiry, is_undone};
+use super::read::{entries, is_undone, retention_period};
 use crate::project::Project;
 
 /// One line of `git pcc log`.
 #[derive(Serialize)]
-pub struct Logged {
+pub struct LogLine {
     pub id: u64,
     pub kind: Kind,
     pub at: Timestamp,
@@ -32,13 +32,13 @@ pub struct Logged {
 }
 
 /// Returns up to `limit` entries of one session, or of all, newest first.
-pub fn log(project: &Project, session: Option<&SessionName>, limit: usize) -> Result<Vec<Logged>> {
+pub fn log(project: &Project, session: Option<&SessionName>, limit: usize) -> Result<Vec<LogLine>> {
     let all = entries(project, session)?;
-    let expiry = expiry(project)?;
+    let expiry = retention_period(project)?;
     let mut lines = Vec::new();
     for entry in all.iter().rev().take(limit) {
         let record = &entry.record;
-        lines.push(Logged {
+        lines.push(LogLine {
             id: entry.number,
             kind: record.kind,
             at: record.at,
@@ -53,7 +53,7 @@ pub fn log(project: &Project, session: Option<&SessionName>, limit: usize) -> Re
             undoes: record.undoes,
             undone: is_undone(entry, &all),
             moved: record.moved.clone(),
-            by_agent: record.agent.is_some() && record.kind.is_asked_for(),
+            by_agent: record.agent.is_some() && record.kind.is_explicitly_requested(),
         });
     }
     Ok(lines)

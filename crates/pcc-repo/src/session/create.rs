@@ -7,16 +7,16 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::process::both;
+use pcc_core::process::run_both;
 use pcc_core::{SessionName, lossy_path};
 use pcc_git::{Repo, short_name};
 use pcc_store::{CreatedBy, SessionMeta, SessionRecord};
 use serde::Serialize;
 
 use super::lease::WorktreeLease;
-use super::plan::{self, Naming, Plan};
+use super::plan::{self, Naming, SessionPlan};
 use super::ports;
-use super::worktree_template::Template;
+use super::worktree_template::WorktreeTemplate;
 use crate::project::Project;
 use crate::state::sessions::Sessions;
 use crate::transaction::Transaction;
@@ -38,15 +38,15 @@ pub struct Created {
 }
 
 /// A session that has its name, and no files yet.
-pub(crate) struct Reserved {
+pub(crate) struct ReservedSession {
     record: SessionRecord,
-    plan: Plan,
-    template: Template,
+    plan: SessionPlan,
+    template: WorktreeTemplate,
     git_dir: PathBuf,
     /// The intent to create the worktree, which is complete once the files are checked out.
     intent: Cell<Option<IntentGuard>>,
     /// Marks the worktree as in use, so that no other command takes or removes it meanwhile.
-    pub seat: WorktreeLease,
+    pub lease: WorktreeLease,
 }
 
 /// Creates a session with exactly this name, at the revision `base` if one is given. `note` is told of the progress.
@@ -58,7 +58,7 @@ pub fn new(
 ) -> Result<Created> {
     let transaction = Transaction::begin(project)?;
     let plan = plan::plan(project, Naming::Exact(name.clone()), base)?;
-    if !plan.is_new || Sessions::may_have(project, &name) {
+    if !plan.is_new || Sessions::may_have_name(project, &name) {
         require_no_such_session(project, &name)?;
     }
     let reserved = reserve(project, plan, CreatedBy::New, &transaction)?;
@@ -85,21 +85,21 @@ fn require_no_such_session(project: &Project, name: &SessionName) -> Result<()> 
 /// must have been made in the same transaction.
 pub(crate) fn reserve(
     project: &Project,
-    plan: Plan,
+    plan: SessionPlan,
     created_by: CreatedBy,
     transaction: &Transaction,
-) -> Result<Reserved> {
-    let template = Template::read(project)?;
+) -> Result<ReservedSession> {
+    let template = WorktreeTemplate::read(project)?;
     let name = plan.name_as_planned(project, transaction)?;
     let (record, intent) = plan.apply(project, name, created_by, transaction)?;
 
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
     let worktree_id = git_dir.file_name().unwrap_or_default().to_string_lossy();
     let lease = WorktreeLease::take(project, &worktree_id, transaction)?;
-    Ok(Reserved { record, plan, template, git_dir, intent: intent.into(), seat: lease })
+    Ok(ReservedSession { record, plan, template, git_dir, intent: intent.into(), lease: lease })
 }
 
-impl Reserved {
+impl ReservedSession {
     /// Checks out the files, gives the session its ports, and applies the template.
     pub fn init_worktree(&self, project: &Project, note: &dyn Fn(String)) -> Result<Created> {
         let SessionRecord { name, branch, worktree, target, .. } = &self.record;
@@ -174,7 +174,7 @@ impl Reserved {
     ) -> Result<Option<u16>> {
         let worktree = &self.record.worktree;
         let git_dir = &self.git_dir;
-        let (checked_out, port) = both(|| repo.populate(worktree), || ports::allot(git_dir));
+        let (checked_out, port) = run_both(|| repo.populate(worktree), || ports::allocate(git_dir));
 
         let intent = self.intent.take();
         if let Err(error) = checked_out {

@@ -1,10 +1,10 @@
 //! Creates the session in which a sandbox run works, and deletes it again if the run leaves no work there.
 
 use pcc_core::error::{OrLog, Result};
-use pcc_core::{Kept, Oid, RunReport};
+use pcc_core::{KeptRef, Oid, RunReport};
 use pcc_store::{CreatedBy, Lock, RunDir, SessionRecord, Store};
 
-use super::plan::{self, Plan};
+use super::plan::{self, SessionPlan};
 use crate::project::Project;
 use crate::state::manifest::{MANIFEST, Manifest};
 use crate::state::runs;
@@ -23,7 +23,7 @@ pub struct OwnedRun {
 /// Makes the session and the run's folder in one transaction, so that a session never has two runs.
 pub fn begin(
     project: &Project,
-    plan: &Plan,
+    plan: &SessionPlan,
     describe: impl FnOnce(&SessionRecord) -> Manifest,
 ) -> Result<OwnedRun> {
     let store = Store::open(&project.state)?;
@@ -32,8 +32,12 @@ pub fn begin(
     if let Some(name) = plan.exact_name() {
         runs::refuse_if_busy(project, name)?;
     }
-    let (session, making) =
-        plan.apply(project, plan.name(project, &transaction)?, CreatedBy::Sandbox, &transaction)?;
+    let (session, making) = plan.apply(
+        project,
+        plan.choose_name(project, &transaction)?,
+        CreatedBy::Sandbox,
+        &transaction,
+    )?;
     let manifest = describe(&session);
     let dir = project.state.run_dir(&manifest.report.id);
     let record = || {
@@ -84,7 +88,7 @@ pub fn discard_session(project: &Project, report: &mut RunReport, tip: &Oid) -> 
     let store = Store::open(&project.state)?;
     let reference = report.id.reference("kept/answer");
     project.repo.set_import_ref(&reference, tip)?;
-    report.kept.push(Kept::new("the agent's whole answer", reference));
+    report.kept.push(KeptRef::new("the agent's whole answer", reference));
     if let Some(worktree) = project.repo.worktree_of(&report.branch)? {
         plan::discard(
             project,

@@ -3,7 +3,7 @@
 use pcc_core::Activity;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::ProcessId;
-use pcc_store::{Agent, Lock, StateDir};
+use pcc_store::{AgentRecord, StateDir};
 
 use crate::project::Project;
 use crate::transaction::Transaction;
@@ -12,17 +12,17 @@ use crate::transaction::Transaction;
 pub struct WorktreeLease {
     state: StateDir,
     key: String,
-    agent: Agent,
+    agent: AgentRecord,
 }
 
 impl WorktreeLease {
     /// Takes the lease for this process. The lock must have been held since the worktree was found to be free.
     pub fn take(project: &Project, worktree_id: &str, _: &Transaction) -> Result<Self> {
-        let agent = Agent {
+        let agent = AgentRecord {
             worktree: worktree_id.to_owned(),
             activity: Activity::Idle,
             process: None,
-            witness: ProcessId::current(),
+            liveness_process: ProcessId::current(),
             conversation: None,
             transcript: None,
         };
@@ -43,7 +43,7 @@ impl Drop for WorktreeLease {
     fn drop(&mut self) {
         self.agent.activity = Activity::Ended;
         if self.agent.process.is_none() || self.state.save_agent(&self.key, &self.agent).is_err() {
-            self.state.forget_agent(&self.key);
+            self.state.delete_agent(&self.key);
         }
     }
 }

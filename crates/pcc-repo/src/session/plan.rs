@@ -4,16 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Error, OrLog, Result};
-use pcc_core::process::both;
+use pcc_core::process::run_both;
 use pcc_core::{Oid, SessionName};
 use pcc_git::{Worktree, short_name};
-use pcc_store::{CreatedBy, Lock, SessionMeta, SessionRecord, Store, UserDir, usage};
+use pcc_store::{CreatedBy, SessionMeta, SessionRecord, Store, UserDir, usage};
 
 use super::pushed::{self, PushedSession};
 use crate::project::Project;
 use crate::state::sessions::{self, Sessions};
 use crate::transaction::Transaction;
-use crate::transaction::intent::{Adding, CreateWorktree, Intent, IntentGuard};
+use crate::transaction::intent::{CreateWorktree, Intent, IntentGuard, PendingWorktree};
 
 const SESSION_BRANCHES: &str = "refs/heads/pcc";
 
@@ -26,7 +26,7 @@ pub enum Naming {
 }
 
 /// The session that a command is about to make or continue.
-pub struct Plan {
+pub struct SessionPlan {
     naming: Naming,
     /// The full names and tips of all `pcc/` branches, as they were when the plan was made.
     branches: Vec<(String, Oid)>,
@@ -49,7 +49,7 @@ pub struct Plan {
     pub root: PathBuf,
 }
 
-/// The part of a [`Plan`] that depends on whether the session is new, exists here, or exists on a remote.
+/// The part of a [`SessionPlan`] that depends on whether the session is new, exists here, or exists on a remote.
 struct StartingPoint {
     start: Oid,
     target: Option<(String, Oid)>,
@@ -58,9 +58,9 @@ struct StartingPoint {
 }
 
 /// Plans a session, and changes nothing. `base` is the value of `--base`.
-pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Plan> {
+pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<SessionPlan> {
     let repo = &project.repo;
-    let (branches, head) = both(|| repo.refs(SESSION_BRANCHES), || repo.head());
+    let (branches, head) = run_both(|| repo.refs(SESSION_BRANCHES), || repo.head());
     let branches = branches?;
     let (head_commit, head_branch) = head?.unzip();
     let current_branch = head_branch.flatten().zip(head_commit.clone());
@@ -108,7 +108,7 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Pla
         StartingPoint::new(start, current_branch)
     };
 
-    Ok(Plan {
+    Ok(SessionPlan {
         naming,
         branches,
         start,
@@ -160,12 +160,13 @@ impl StartingPoint {
 /// Fails if the session exists without its own branch. A session keeps its name when its branch is renamed, or when
 /// another is checked out in it.
 fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<()> {
-    if !Sessions::may_have(project, name) {
+    if !Sessions::may_have_name(project, name) {
         return Ok(());
     }
     let sessions = Sessions::load(project)?;
-    let session =
-        sessions.named(name).filter(|session| session.is_ours() && session.checkout.is_present);
+    let session = sessions
+        .named(name)
+        .filter(|session| session.was_created_by_git_pcc() && session.checkout.is_present);
     let Some(branch) = session.and_then(|session| session.checkout.branch.as_ref()) else {
         return Ok(());
     };
@@ -178,7 +179,7 @@ fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<
 /// that name.
 fn first_run_time(project: &Project, name: &SessionName) -> Option<jiff::Timestamp> {
     let reflog = project.repo.reflog_of(&format!("refs/heads/{}", name.branch()));
-    let runs = Store::open_existing(&project.state).ok()??.runs_among(&[name]).ok()?;
+    let runs = Store::open_existing(&project.state).ok()??.runs_of_sessions(&[name]).ok()?;
     let was_delivered =
         |end: &Oid| reflog.iter().any(|entry| entry.is_sandbox_run() && entry.to == *end);
     runs.iter()
@@ -211,7 +212,7 @@ pub(crate) fn base_cannot_apply(name: &SessionName) -> Error {
         .hint("leave out --base to continue it, or choose another name")
 }
 
-impl Plan {
+impl SessionPlan {
     pub fn exact_name(&self) -> Option<&SessionName> {
         match &self.naming {
             Naming::Exact(name) => Some(name),
@@ -226,11 +227,11 @@ impl Plan {
 
     /// Chooses the final name, and checks that no other command has changed the session since the plan was made.
     /// The lock must be held from here until [`Self::apply`] is done.
-    pub fn name(&self, project: &Project, _: &Transaction) -> Result<SessionName> {
+    pub fn choose_name(&self, project: &Project, _: &Transaction) -> Result<SessionName> {
         self.name_among(project, &project.repo.refs(SESSION_BRANCHES)?)
     }
 
-    /// Like [`Self::name`], for a plan that was itself made under the lock.
+    /// Like [`Self::choose_name`], for a plan that was itself made under the lock.
     pub fn name_as_planned(&self, project: &Project, _: &Transaction) -> Result<SessionName> {
         self.name_among(project, &self.branches)
     }
@@ -302,7 +303,7 @@ impl Plan {
         let repo = &project.repo;
         let branch = name.branch();
         let intent = Intent::CreateWorktree(CreateWorktree {
-            adding: Adding::at(repo, &folder),
+            worktree: PendingWorktree::at(repo, &folder),
             branch: if self.is_new { Some((branch.clone(), self.start.clone())) } else { None },
         });
         let intent_guard = transaction.write_intent(intent)?;
@@ -318,7 +319,7 @@ impl Plan {
                 remove_old_conversation(project, &name);
             }
             transaction.add_worktree(repo, &folder, &branch).map_err(suggest_other_folder)?;
-            project.count(usage::Event::WorktreeMade);
+            project.record_usage(usage::Event::WorktreeMade);
             self.write_meta(transaction, name, folder, created_by, is_sandboxed)
         };
         match make() {
@@ -408,7 +409,7 @@ impl Plan {
             ))
             .hint("finish or abort that first"));
         }
-        sessions::reconnect(project)?;
+        sessions::repair_moved_worktrees(project)?;
         match repo.worktree_of(&branch)? {
             Some(holder) if is_users_checkout(&holder) => Err(Error::environment(format!(
                 "{branch} is checked out in {}, which is yours",
@@ -467,7 +468,7 @@ pub fn discard(
     transaction: &Transaction,
 ) -> Result<()> {
     transaction.delete_unused_worktree(worktree)?;
-    project.count(usage::Event::WorktreeCleaned);
+    project.record_usage(usage::Event::WorktreeCleaned);
     transaction.delete_branch(&name.branch(), start)?;
     if let Some(root) = worktree.parent() {
         remove_root_if_empty(root);

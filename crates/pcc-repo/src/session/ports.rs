@@ -14,16 +14,16 @@ const PORT_RANGE: std::ops::Range<u16> = 20_000..32_760;
 
 /// Returns the first port of each block, by the git directory of the worktree that holds it.
 pub fn by_holder() -> HashMap<PathBuf, u16> {
-    let blocks = UserDir::find().map(|user| user.ports()).unwrap_or_default();
+    let blocks = UserDir::find().map(|user| user.port_blocks()).unwrap_or_default();
     blocks.into_iter().map(|(first, holder)| (holder, first)).collect()
 }
 
 /// Returns the first port of a worktree's block, and gives it a block if it has none. A worktree keeps its block
 /// for as long as it exists.
-pub fn allot(git_dir: &Path) -> Result<u16> {
+pub fn allocate(git_dir: &Path) -> Result<u16> {
     let user = UserDir::find()?;
     let lock = user.lock()?;
-    let blocks: HashMap<u16, PathBuf> = user.ports().into_iter().collect();
+    let blocks: HashMap<u16, PathBuf> = user.port_blocks().into_iter().collect();
     if let Some((first, _)) = blocks.iter().find(|(_, holder)| *holder == git_dir) {
         return Ok(*first);
     }
@@ -40,6 +40,6 @@ pub fn allot(git_dir: &Path) -> Result<u16> {
         Error::environment("every block of ports is taken")
             .hint("remove old sessions with `git pcc cleanup`")
     })?;
-    user.give_ports(first, git_dir, &lock)?;
+    user.assign_port_block(first, git_dir, &lock)?;
     Ok(first)
 }

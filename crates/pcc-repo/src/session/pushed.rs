@@ -39,13 +39,13 @@ pub fn find(
     let Some(tip) = branches.tip(&branch).cloned() else { return Ok(None) };
 
     let tracked =
-        TrackedBranch::of_branch(project, &branches, &name.branch(), Some(tip.clone()), target);
+        TrackedBranch::for_branch(project, &branches, &name.branch(), Some(tip.clone()), target);
     let fork = match tracked.target.as_ref().and_then(|target| branches.tip(target)) {
         Some(target_tip) => project.repo.merge_base(&tip, target_tip)?,
         None => None,
     };
     let (counts, _) =
-        ahead_behind::of_lines(project, &branches, &landed::records(project), &[tracked])?;
+        ahead_behind::for_branches(project, &branches, &landed::load_records(project), &[tracked])?;
     // A merged branch that nobody has deleted does not keep its name from being used for a new session.
     if base.is_none() && counts[0].unmerged == 0 {
         return Ok(None);

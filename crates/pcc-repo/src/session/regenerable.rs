@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::process::bounded;
 use walkdir::WalkDir;
 
-use super::worktree_template::Template;
+use super::worktree_template::WorktreeTemplate;
 use crate::project::Project;
 
 /// The first bytes of a `CACHEDIR.TAG`, as <https://bford.info/cachedir/> specifies them.
@@ -33,7 +33,7 @@ const BUILD_FOLDERS: [(&[&str], &[&str]); 7] = [
 
 /// The kinds of folder that a tool can make again.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cache {
+pub enum CacheKind {
     /// Installed packages, which people sometimes patch.
     Packages,
     /// Files that only their own tool ever reads or writes.
@@ -47,18 +47,18 @@ pub fn kind_of_cache(
     folder: &Path,
     is_tagged: bool,
     is_file: impl Fn(&Path) -> bool,
-) -> Option<Cache> {
+) -> Option<CacheKind> {
     let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let has_manifest = |(names, manifests): &(&[&str], &[&str])| {
         names.contains(&name)
             && manifests.iter().any(|manifest| is_file(&folder.with_file_name(manifest)))
     };
     if name == "node_modules" || is_file(&folder.join(PYTHON_ENVIRONMENT)) {
-        Some(Cache::Packages)
+        Some(CacheKind::Packages)
     } else if name == "__pycache__" || is_tagged {
-        Some(Cache::Internal)
+        Some(CacheKind::Internal)
     } else if BUILD_FOLDERS.iter().any(has_manifest) {
-        Some(Cache::BuildOutput)
+        Some(CacheKind::BuildOutput)
     } else {
         None
     }
@@ -87,22 +87,22 @@ fn has_cache_marker(folder: &Path) -> bool {
         tag.read_exact(&mut start).is_ok() && start == CACHE_TAG_SIGNATURE
     };
     folder.join(PYTHON_ENVIRONMENT).is_file()
-        || bounded::open(&folder.join(CACHE_TAG)).is_ok_and(is_signed)
+        || bounded::open_regular_file(&folder.join(CACHE_TAG)).is_ok_and(is_signed)
 }
 
 /// Compares a worktree with what `worktree.copyFiles` and `.worktreeinclude` would copy into it today.
-pub struct Copies<'a> {
+pub struct CopiedFiles<'a> {
     worktree: &'a Path,
     source: PathBuf,
     /// The files and folders that are copied, relative to the source and to the worktree alike.
     paths: HashSet<PathBuf>,
 }
 
-impl<'a> Copies<'a> {
+impl<'a> CopiedFiles<'a> {
     /// Returns `None` if there is no main checkout to copy from, or the patterns cannot be read.
     pub fn find(project: &Project, worktree: &'a Path) -> Option<Self> {
         let source = project.repo.home_checkout()?.canonicalize().ok()?;
-        let paths = Template::read(project).ok()?.paths_to_copy(project, &source).ok()?;
+        let paths = WorktreeTemplate::read(project).ok()?.paths_to_copy(project, &source).ok()?;
         if source.starts_with(worktree.canonicalize().ok()?) {
             return None;
         }

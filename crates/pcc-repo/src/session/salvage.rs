@@ -8,14 +8,14 @@ use pcc_core::error::Result;
 use pcc_core::{config, files};
 use pcc_git::CapturedCheckout;
 
-use super::regenerable::{Copies, is_in_a_cache};
+use super::regenerable::{CopiedFiles, is_in_a_cache};
 use crate::project::Project;
 use crate::state::sessions::Session;
 
 /// The files of a worktree that its snapshot does not hold, by what happens to them. Paths are relative to the
 /// worktree.
 #[derive(Default)]
-pub struct Salvage {
+pub struct UnsnapshottedFiles {
     /// Ignored files, large untracked files, and every repository inside the worktree.
     pub kept: Vec<PathBuf>,
     /// Tracked files that may hold more than git stores, as a notebook does its output.
@@ -28,13 +28,17 @@ pub struct Salvage {
 
 /// Returns the size in bytes up to which an ignored file or folder is kept, even if it could be made again.
 pub fn always_kept_size(project: &Project) -> Result<u64> {
-    project.settings.value(None, config::KEEP_IGNORED)
+    project.settings.value(None, config::SNAPSHOT_KEEP_IGNORED)
 }
 
 /// Decides which of a session's files are kept, and which are deleted.
-pub fn sort(project: &Project, session: &Session, contents: &CapturedCheckout) -> Result<Salvage> {
+pub fn classify(
+    project: &Project,
+    session: &Session,
+    contents: &CapturedCheckout,
+) -> Result<UnsnapshottedFiles> {
     if !session.checkout.is_present {
-        return Ok(Salvage::default());
+        return Ok(UnsnapshottedFiles::default());
     }
     let root = &session.checkout.path;
     let limit = always_kept_size(project)?;
@@ -53,7 +57,7 @@ pub fn sort(project: &Project, session: &Session, contents: &CapturedCheckout) -
     let (mut caches, mut copies): (Vec<_>, Vec<_>) =
         large.into_iter().partition(|path| is_in_a_cache(root, path, &contents.ignored));
     if !copies.is_empty() {
-        let originals = Copies::find(project, root);
+        let originals = CopiedFiles::find(project, root);
         let is_unchanged = |path: &PathBuf| {
             originals.as_ref().is_some_and(|originals| originals.is_unchanged(path))
         };
@@ -81,5 +85,5 @@ pub fn sort(project: &Project, session: &Session, contents: &CapturedCheckout) -
     filtered.retain(|path| {
         path.ancestors().all(|part| !root.join(part).is_symlink()) && root.join(path).is_file()
     });
-    Ok(Salvage { kept, filtered, caches, copies })
+    Ok(UnsnapshottedFiles { kept, filtered, caches, copies })
 }

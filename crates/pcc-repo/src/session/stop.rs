@@ -9,7 +9,7 @@ use pcc_store::Heartbeat;
 use rustix::process::Signal;
 use serde::Serialize;
 
-use crate::oplog::{self, Kind};
+use crate::oplog::Kind;
 use crate::project::Project;
 use crate::state::live_agents::{LiveAgents, is_alive};
 use crate::state::sessions::Session;
@@ -34,7 +34,7 @@ pub struct Stopped {
 /// Takes a snapshot of the session, and ends its local agents.
 pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
     let live_agents = LiveAgents::load(project);
-    let heartbeats: Vec<&Heartbeat> = live_agents.living(session).collect();
+    let heartbeats: Vec<&Heartbeat> = live_agents.live_heartbeats(session).collect();
     let mut agents: Vec<&ProcessId> = heartbeats
         .iter()
         .filter_map(|heartbeat| heartbeat.agent.process.as_ref())
@@ -56,13 +56,15 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
     // Stopping deletes nothing, so a runaway agent is stopped even if the snapshot fails.
     match snapshot::take_snapshot(project, Kind::Stop, session) {
         Ok(entry) => stopped.operation = entry.map(|entry| entry.number),
-        Err(error) => stopped.warnings.push(format!("no snapshot was taken: {}", error.sentence())),
+        Err(error) => {
+            stopped.warnings.push(format!("no snapshot was taken: {}", error.with_next_step()))
+        }
     }
     terminate(&agents, &heartbeats);
 
     for heartbeat in &heartbeats {
         if is_alive(heartbeat) && !has_running_process(heartbeat) {
-            project.state.forget_agent(&heartbeat.key);
+            project.state.delete_agent(&heartbeat.key);
             stopped.warnings.push(
                 "an agent in another container cannot be stopped from here; it now counts as ended"
                     .to_owned(),
@@ -71,7 +73,7 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
     }
     if agents.is_empty()
         && let Some(heartbeat) = heartbeats.iter().find(|heartbeat| has_running_process(heartbeat))
-        && let Some(holder) = &heartbeat.agent.witness
+        && let Some(holder) = &heartbeat.agent.liveness_process
     {
         return Err(Error::environment(format!(
             "{} is in use by process {}, which is not known to be an agent",
@@ -87,7 +89,7 @@ fn terminate(agents: &[&ProcessId], heartbeats: &[&Heartbeat]) {
     let launchers: Vec<&ProcessId> = heartbeats
         .iter()
         .filter(|heartbeat| heartbeat.agent.process.is_some())
-        .filter_map(|heartbeat| heartbeat.agent.witness.as_ref())
+        .filter_map(|heartbeat| heartbeat.agent.liveness_process.as_ref())
         .collect();
     for signal in [Signal::TERM, Signal::KILL] {
         for agent in agents {
@@ -113,5 +115,5 @@ fn is_running(process: &ProcessId) -> bool {
 }
 
 fn has_running_process(heartbeat: &Heartbeat) -> bool {
-    heartbeat.agent.process.iter().chain(&heartbeat.agent.witness).any(is_running)
+    heartbeat.agent.process.iter().chain(&heartbeat.agent.liveness_process).any(is_running)
 }

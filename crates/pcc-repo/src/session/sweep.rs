@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::process::running;
+use pcc_core::process::working_directories;
 use pcc_core::{SessionName, files};
-use pcc_store::{CreatedBy, Store, origin};
+use pcc_store::{CreatedBy, Store, session_meta};
 use serde::Serialize;
 
-use super::remove::{Inventory, Obstacle, Removed, check_removable};
+use super::remove::{Inventory, Obstacle, Removed, require_removable};
 use crate::coordination::{background, merges};
 use crate::oplog::{self, Entry, Kind, snapshots};
 use crate::project::Project;
@@ -26,7 +26,7 @@ const HAS_UNMERGED_COMMITS: &str = "it has unmerged commits";
 
 /// A session that was not removed, with the reason.
 #[derive(Serialize)]
-pub struct Spared {
+pub struct KeptSession {
     pub name: SessionName,
     pub reason: String,
 }
@@ -35,7 +35,7 @@ pub struct Spared {
 #[derive(Default, Serialize)]
 pub struct Report {
     pub sessions_removed: Vec<Removed>,
-    pub sessions_kept: Vec<Spared>,
+    pub sessions_kept: Vec<KeptSession>,
     pub snapshots_expired: usize,
 }
 
@@ -54,12 +54,15 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
         // A hook of the earlier release may have taken a snapshot since the first command of this one.
         snapshots::migrate(project)?;
     }
-    let mut report =
-        Report { snapshots_expired: expire(project, dry_run, &transaction)?, ..Report::default() };
+    let mut report = Report {
+        snapshots_expired: delete_expired(project, dry_run, &transaction)?,
+        ..Report::default()
+    };
 
     let state = RepoState::load(project)?;
     // These show a shell, a server, or an agent that no hook has reported.
-    let working_directories: Vec<_> = running().into_iter().map(|(_, dir)| dir).collect();
+    let working_directories: Vec<_> =
+        working_directories().into_iter().map(|(_, dir)| dir).collect();
     let mut operation = None;
     if !dry_run {
         // Merges are recorded while their sessions are still there to be named. A damaged database is reported elsewhere.
@@ -80,7 +83,7 @@ pub fn sweep(project: &Project, dry_run: bool, problems: &mut Vec<Error>) -> Res
                 }
             }
             Ok(Decision::Keep { reason }) => {
-                report.sessions_kept.push(Spared { name: view.session.name.clone(), reason });
+                report.sessions_kept.push(KeptSession { name: view.session.name.clone(), reason });
             }
             Err(error) => problems.push(error),
         }
@@ -134,12 +137,12 @@ fn quick_reason_to_keep(
 ) -> Option<String> {
     let session = view.session;
     let checkout = &session.checkout;
-    if !session.is_ours() {
+    if !session.was_created_by_git_pcc() {
         return Some("git-pcc did not make it".to_owned());
     }
-    if let Err(error) = check_removable(project, state.sessions(), state.agents(), session) {
+    if let Err(error) = require_removable(project, state.sessions(), state.agents(), session) {
         let is_busy = state.agents().is_busy(session);
-        return Some(if is_busy { "it is in use".to_owned() } else { error.sentence() });
+        return Some(if is_busy { "it is in use".to_owned() } else { error.with_next_step() });
     }
     if session.is_current(project) {
         return Some("you are in it".to_owned());
@@ -198,7 +201,7 @@ fn is_in_grace_period(project: &Project, agents: &LiveAgents, session: &Session)
     }
     let mut uses: Vec<_> = agents.heartbeats(session).map(|heartbeat| heartbeat.at).collect();
     uses.extend(session.created_at());
-    uses.extend(origin::last_use(&session.checkout.git_dir));
+    uses.extend(session_meta::last_use(&session.checkout.git_dir));
     let Some(last_use) = uses.into_iter().max() else { return false };
     project.now().duration_since(last_use) < EMPTY_SESSION_GRACE_PERIOD
 }
@@ -222,7 +225,11 @@ pub(crate) fn hidden_work(session: &Session, inventory: &Inventory) -> Option<St
 }
 
 /// Deletes the log entries, notifications and agents' records that have expired. Returns how many log entries have.
-pub(crate) fn expire(project: &Project, dry_run: bool, transaction: &Transaction) -> Result<usize> {
+pub(crate) fn delete_expired(
+    project: &Project,
+    dry_run: bool,
+    transaction: &Transaction,
+) -> Result<usize> {
     let entries = oplog::entries(project, None)?;
     let expired = oplog::expired(project, &entries)?;
     if dry_run {
@@ -230,18 +237,18 @@ pub(crate) fn expire(project: &Project, dry_run: bool, transaction: &Transaction
     }
 
     for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
-        trash::finish(transaction, entry)?;
+        trash::finish_removal(transaction, entry)?;
     }
     transaction.delete_log_entries(expired.iter().copied())?;
 
-    let cutoff = oplog::cutoff(project)?;
+    let cutoff = oplog::expiry_cutoff(project)?;
     // A damaged database is reported elsewhere.
     delete_old_notifications(project, cutoff).or_trace("cannot delete old notifications");
-    for heartbeat in project.state.agents() {
+    for heartbeat in project.state.agent_heartbeats() {
         if heartbeat.at < cutoff && !live_agents::is_alive(&heartbeat) {
-            project.state.forget_agent(&heartbeat.key);
+            project.state.delete_agent(&heartbeat.key);
             if let Some(conversation) = &heartbeat.agent.conversation {
-                project.state.forget_cost(conversation);
+                project.state.delete_conversation_cost(conversation);
             }
         }
     }
@@ -250,7 +257,7 @@ pub(crate) fn expire(project: &Project, dry_run: bool, transaction: &Transaction
 
 fn delete_old_notifications(project: &Project, cutoff: Timestamp) -> Result<()> {
     if let Some(store) = Store::open_existing(&project.state)? {
-        store.expire_news(cutoff)?;
+        store.delete_notifications_before(cutoff)?;
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::project::Project;
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
 /// The user's settings for new worktrees.
-pub struct Template {
+pub struct WorktreeTemplate {
     /// The patterns of `worktree.copyFiles`, one on each line. They apply to all untracked files.
     copy_patterns: String,
     /// The patterns of `.worktreeinclude`. As in Claude Code, they apply only to ignored files.
@@ -27,7 +27,7 @@ fn read_include_file(path: &Path) -> Result<String> {
     if !path.is_file() {
         return Ok(String::new());
     }
-    let bytes = bounded::file(path, bounded::MAX_CONFIG)
+    let bytes = bounded::read_file(path, bounded::MAX_CONFIG_BYTES)
         .or_hint(format_args!("cannot read {}", path.display()), "correct that file")?;
     decode::text(&bytes).ok_or_else(|| {
         Error::usage(format!("{} {}", path.display(), decode::NOT_TEXT))
@@ -35,10 +35,10 @@ fn read_include_file(path: &Path) -> Result<String> {
     })
 }
 
-impl Template {
+impl WorktreeTemplate {
     /// Reads the settings from the main checkout, and never from a session, which an agent may have written.
     pub fn read(project: &Project) -> Result<Self> {
-        project.settings.check()?;
+        project.settings.require_valid_file()?;
         let checkout = project.repo.home_checkout().unwrap_or_else(|| project.repo.main_checkout());
         let include_patterns = read_include_file(&checkout.join(INCLUDE_FILE))?;
 
@@ -47,15 +47,16 @@ impl Template {
             values.into_iter().filter(|value| !value.trim().is_empty())
         };
         // In git's patterns, `./name` is written `/name`.
-        let copy_patterns =
-            values_of(config::COPY_FILES).map(|pattern| match pattern.strip_prefix("./") {
+        let copy_patterns = values_of(config::WORKTREE_COPY_FILES).map(|pattern| {
+            match pattern.strip_prefix("./") {
                 Some(rest) => format!("/{rest}"),
                 None => pattern,
-            });
+            }
+        });
         Ok(Self {
             copy_patterns: pcc_git::lines(copy_patterns),
             include_patterns,
-            commands: values_of(config::POST_CREATE).collect(),
+            commands: values_of(config::WORKTREE_POST_CREATE).collect(),
         })
     }
 
@@ -99,7 +100,7 @@ impl Template {
         for command in &self.commands {
             note(format!("Running {command}"));
             let process = Process::shell_line(command).without_env(pcc_git::REPOSITORY_VARIABLES);
-            let status = process.current_dir(worktree).envs(env).aside()?;
+            let status = process.current_dir(worktree).envs(env).run_with_output_on_stderr()?;
             if !status.success() {
                 return Err(Error::environment(format!(
                     "worktree.postCreate failed ({status}): {command}"

@@ -9,13 +9,13 @@ use super::tracked_branch::TrackedBranch;
 use crate::project::Project;
 
 /// Whether git-pcc made the session for the work that it holds, or an agent was seen in it.
-pub fn is_in(
+pub fn is_agent_session(
     project: &Project,
     agents: &LiveAgents,
     session: &Session,
     tracked: &TrackedBranch,
 ) -> bool {
-    if !session.is_ours() {
+    if !session.was_created_by_git_pcc() {
         let is_made_by_claude_code =
             session.checkout.path.parent().is_some_and(|dir| dir.ends_with(".claude/worktrees"));
         return agents.activity(session).is_some()

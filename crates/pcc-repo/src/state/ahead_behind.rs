@@ -8,7 +8,7 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_git::{Branches, ReachabilityGraph, ReflogSummary};
 
-use super::merges::landed::{self, Goal, Landed, Record};
+use super::merges::landed::{self, Landed, LandingRecord, TargetCommit};
 use super::merges::{replay, reverts};
 use super::own_work::{OwnWork, Query};
 use super::sessions::Session;
@@ -77,25 +77,28 @@ struct BranchWork<'a> {
 }
 
 /// Compares each session's branch with its target. The results are in the sessions' order.
-pub fn of(
+pub fn for_sessions(
     project: &Project,
     branches: &Branches,
     sessions: &[Session],
 ) -> Result<Vec<AheadBehind>> {
-    let tracked: Vec<_> =
-        sessions.iter().map(|session| TrackedBranch::of(project, branches, session)).collect();
-    let (results, _graph) = of_lines(project, branches, &landed::records(project), &tracked)?;
+    let tracked: Vec<_> = sessions
+        .iter()
+        .map(|session| TrackedBranch::for_session(project, branches, session))
+        .collect();
+    let (results, _graph) =
+        for_branches(project, branches, &landed::load_records(project), &tracked)?;
     Ok(results)
 }
 
 /// Compares each tracked branch with its target. It also returns the graph of all their tips and their targets' tips.
-pub fn of_lines(
+pub fn for_branches(
     project: &Project,
     branches: &Branches,
-    records: &[Record],
+    records: &[LandingRecord],
     tracked: &[TrackedBranch],
 ) -> Result<(Vec<AheadBehind>, ReachabilityGraph)> {
-    let targets: Vec<_> = tracked.iter().map(|branch| branch.goals(branches)).collect();
+    let targets: Vec<_> = tracked.iter().map(|branch| branch.target_tips(branches)).collect();
     let branch_tips = tracked.iter().filter_map(|branch| branch.tip.as_ref());
     let target_tips = targets.iter().flatten().map(|(_, tip)| *tip);
     let graph = project.repo.reachability_graph(branch_tips.chain(target_tips))?;
@@ -127,7 +130,7 @@ pub fn of_lines(
 struct Comparison<'a> {
     project: &'a Project,
     branches: &'a Branches,
-    records: &'a [Record],
+    records: &'a [LandingRecord],
     tracked: &'a [TrackedBranch],
     /// For each tracked branch, the full name of its target's local branch, or an empty string if there is none.
     local_targets: Vec<String>,
@@ -154,7 +157,7 @@ impl Comparison<'_> {
         result.unmerged = graph.count_exclusive_commits(tip, &target_tips);
 
         let Some(work) = find_work(branch, result.unmerged) else { return result };
-        if branch.is_the_trunk(self.branches) {
+        if branch.is_trunk(self.branches) {
             return result;
         }
         let was_reset = work.commit_to_merge != tip;
@@ -187,8 +190,10 @@ impl Comparison<'_> {
         let mut matches = Vec::new();
         let mut to_locate = Vec::new();
         for (position, candidate) in possible.iter().enumerate() {
-            let target =
-                Goal { commit: candidate.target_tip, branch: &self.local_targets[candidate.index] };
+            let target = TargetCommit {
+                commit: candidate.target_tip,
+                branch: &self.local_targets[candidate.index],
+            };
             for record in self.records {
                 if record.is_landing_of(&candidate.landing.tip) {
                     matches.push((position, record));
@@ -258,7 +263,7 @@ impl Comparison<'_> {
             }
         }
 
-        let reverts_by_branch = reverts::of_branches(project, self.records, &queries);
+        let reverts_by_branch = reverts::find_for_branches(project, self.records, &queries);
         for (index, reverts) in indexes.into_iter().zip(reverts_by_branch) {
             let Some(tip) = &self.tracked[index].tip else { continue };
             let branch_has = |commit| project.repo.is_ancestor(commit, tip).unwrap_or(false);
@@ -279,12 +284,12 @@ impl Comparison<'_> {
     }
 
     /// Returns the query for reverts of a merged branch's work, unless the branch that it landed on is gone.
-    fn revert_query(&self, index: usize, landing: &Landing) -> Option<reverts::Query<'_>> {
+    fn revert_query(&self, index: usize, landing: &Landing) -> Option<reverts::BranchQuery<'_>> {
         let (_, target_tip) = self.branches.newest_copy(self.graph, &landing.on)?;
         let own_commits = self.tracked[index].own_commits(self.project);
         let merged = if own_commits.contains(&landing.tip) { &landing.tip } else { &landing.work };
-        Some(reverts::Query {
-            goal: Goal { commit: target_tip, branch: &self.local_targets[index] },
+        Some(reverts::BranchQuery {
+            goal: TargetCommit { commit: target_tip, branch: &self.local_targets[index] },
             ancestor: if landing.replayed.is_none() { Some(merged.clone()) } else { None },
             found: landing.replayed.clone(),
             own: own_commits.into_iter().chain([landing.tip.clone()]).collect(),

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use pcc_agent::registry;
-use pcc_agent::transcript::{self, Tally};
+use pcc_agent::transcript::{self, ConversationCost};
 use pcc_core::error::OrLog;
 use pcc_core::process::ProcessId;
 use pcc_core::{Activity, StoredPath};
 use pcc_git::WorktreePaths;
-use pcc_store::{Agent, Heartbeat};
+use pcc_store::{AgentRecord, Heartbeat};
 
-use super::runs::{self, Found, State};
+use super::runs::{self, FoundRun, State};
 use super::sessions::Session;
 use crate::project::Project;
 
@@ -23,13 +23,13 @@ const HEARTBEAT_TTL: SignedDuration = SignedDuration::from_hours(24);
 pub struct LiveAgents {
     /// The agents' heartbeats by worktree id, oldest first. Agents that have ended are among them.
     agents: HashMap<String, Vec<Heartbeat>>,
-    runs: Vec<Found>,
+    runs: Vec<FoundRun>,
 }
 
 /// Whether an agent is still running. Where its process cannot be seen, a recent heartbeat counts as that.
 pub fn is_alive(heartbeat: &Heartbeat) -> bool {
     let is_recent = || Timestamp::now().duration_since(heartbeat.at) < HEARTBEAT_TTL;
-    let process = heartbeat.agent.process.as_ref().or(heartbeat.agent.witness.as_ref());
+    let process = heartbeat.agent.process.as_ref().or(heartbeat.agent.liveness_process.as_ref());
     heartbeat.agent.activity != Activity::Ended
         && process.and_then(ProcessId::is_alive).unwrap_or_else(is_recent)
 }
@@ -37,8 +37,8 @@ pub fn is_alive(heartbeat: &Heartbeat) -> bool {
 /// Returns what hooks have recorded, oldest first, with what Claude Code's own registry says where that is newer or is
 /// all there is.
 fn load_heartbeats(project: &Project) -> Vec<Heartbeat> {
-    let mut heartbeats = project.state.agents();
-    for running in registry::running() {
+    let mut heartbeats = project.state.agent_heartbeats();
+    for running in registry::running_agents() {
         let recorded = heartbeats.iter_mut().find(|heartbeat| {
             heartbeat.key == running.conversation
                 && heartbeat.agent.process.as_ref() == Some(&running.process)
@@ -54,11 +54,11 @@ fn load_heartbeats(project: &Project) -> Vec<Heartbeat> {
         } else if let Some(paths) = WorktreePaths::discover(&running.cwd)
             && paths.common_dir == project.repo.common_dir()
         {
-            let agent = Agent {
+            let agent = AgentRecord {
                 worktree: paths.id(),
                 activity: running.activity.unwrap_or(Activity::Idle),
                 process: Some(running.process),
-                witness: None,
+                liveness_process: None,
                 conversation: Some(running.conversation.clone()),
                 transcript: Some(StoredPath(running.transcript)),
             };
@@ -91,7 +91,7 @@ impl LiveAgents {
     }
 
     /// Returns the heartbeats of the session's agents that are still running, oldest first.
-    pub fn living(&self, session: &Session) -> impl Iterator<Item = &Heartbeat> {
+    pub fn live_heartbeats(&self, session: &Session) -> impl Iterator<Item = &Heartbeat> {
         self.heartbeats(session).filter(|heartbeat| is_alive(heartbeat))
     }
 
@@ -104,7 +104,7 @@ impl LiveAgents {
     }
 
     /// Returns the session's run that is in progress, or else one whose work has not been collected.
-    pub fn run(&self, session: &Session) -> Option<&Found> {
+    pub fn unfinished_run(&self, session: &Session) -> Option<&FoundRun> {
         if session.checkout.is_main() {
             return None;
         }
@@ -114,19 +114,19 @@ impl LiveAgents {
 
     /// Whether an agent or a run is using its files, so that they must not be changed.
     pub fn is_mid_turn(&self, session: &Session) -> bool {
-        self.run(session).is_some() || self.activity(session) > Some(Activity::Idle)
+        self.unfinished_run(session).is_some() || self.activity(session) > Some(Activity::Idle)
     }
 
     /// Whether any agent or run is there to be told something.
-    pub fn has_anyone(&self) -> bool {
+    pub fn has_any_agent_or_run(&self) -> bool {
         self.agents.values().flatten().any(is_alive)
             || self.runs.iter().any(|run| run.state == State::Running)
     }
 
     /// Whether the session has a live agent, even an idle one, or a run in progress.
     pub fn is_busy(&self, session: &Session) -> bool {
-        self.living(session).next().is_some()
-            || self.run(session).is_some_and(|run| run.state == State::Running)
+        self.live_heartbeats(session).next().is_some()
+            || self.unfinished_run(session).is_some_and(|run| run.state == State::Running)
     }
 
     /// Returns the id and the transcript of the session's newest conversation that Claude Code can resume.
@@ -146,15 +146,18 @@ impl LiveAgents {
 }
 
 /// Returns what an agent's conversation has cost. It reads only what the transcript has gained since the last call.
-fn agent_cost(project: &Project, agent: &Agent) -> Option<f64> {
+fn agent_cost(project: &Project, agent: &AgentRecord) -> Option<f64> {
     let conversation = agent.conversation.as_ref()?;
     let transcript = agent.transcript.as_ref()?;
-    let saved: Tally = project.state.cost(conversation).unwrap_or_default();
+    let saved: ConversationCost = project.state.conversation_cost(conversation).unwrap_or_default();
     let mut tally = saved.clone();
-    tally.catch_up(transcript);
+    tally.update_from(transcript);
     if tally != saved {
         // Without this, the next call only has more to read.
-        project.state.save_cost(conversation, &tally).or_trace("cannot save a conversation's cost");
+        project
+            .state
+            .save_conversation_cost(conversation, &tally)
+            .or_trace("cannot save a conversation's cost");
     }
     tally.dollars()
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Identity, Kept, KeptFiles, Oid, RunReport, Setup, StoredPath, sandbox_options};
+use pcc_core::{
+    Identity, KeptFiles, KeptRef, Oid, RunReport, SetupReport, StoredPath, sandbox_options,
+};
 use pcc_git::Repo;
 use serde::{Deserialize, Serialize};
 
@@ -44,20 +46,23 @@ pub struct Manifest {
 
 impl Manifest {
     /// The commits that were given to the sandbox, with the start commit first.
-    pub fn known(&self) -> Vec<Oid> {
+    pub fn given_commits(&self) -> Vec<Oid> {
         let branches = self.target.iter().chain(&self.upstream).map(|(_, tip)| tip);
         [&self.report.start_commit].into_iter().chain(branches).cloned().collect()
     }
 
     /// The repository, and then the submodules that the sandbox has, outer ones first.
     pub fn repositories(&self, repo: &Repo) -> Result<Vec<Source>> {
-        let mut all =
-            vec![Source { repo: repo.clone(), path: PathBuf::new(), known: self.known() }];
+        let mut all = vec![Source {
+            repo: repo.clone(),
+            path: PathBuf::new(),
+            given_commits: self.given_commits(),
+        }];
         for submodule in &self.submodules {
             all.push(Source {
                 repo: Repo::open(&repo.common_dir().join(&*submodule.git_dir))?,
                 path: submodule.path.to_path_buf(),
-                known: vec![submodule.start.clone()],
+                given_commits: vec![submodule.start.clone()],
             });
         }
         Ok(all)
@@ -70,7 +75,7 @@ pub struct Source {
     /// The repository's path in the workspace. It is empty unless this is a submodule.
     pub path: PathBuf,
     /// The commits that the sandbox gets, the checked-out one first.
-    pub known: Vec<Oid>,
+    pub given_commits: Vec<Oid>,
 }
 
 /// An initialised submodule that is checked out in the sandbox too.
@@ -86,7 +91,7 @@ pub struct Submodule {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ImportedWork {
     pub tip: Oid,
-    pub kept: Vec<Kept>,
+    pub kept: Vec<KeptRef>,
     #[serde(default)]
     pub kept_files: Option<KeptFiles>,
     /// Why some of the work that is not for the branch is still only in the sandbox. A value with this set is
@@ -111,5 +116,5 @@ pub struct DetachedJob {
     pub agent: Option<String>,
     /// What the resumed conversation had cost before this run, in dollars.
     pub earlier_cost: f64,
-    pub setup: Option<Setup>,
+    pub setup: Option<SetupReport>,
 }

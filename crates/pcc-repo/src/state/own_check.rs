@@ -2,10 +2,10 @@
 //! gave it. It also finds the commands that apply to every session. It never runs a check.
 
 use pcc_core::Oid;
-use pcc_core::config::{self, Committed, Settings, Source};
+use pcc_core::config::{self, CommittedSettings, SettingSource, Settings};
 use pcc_core::error::Result;
 use pcc_git::Checkout;
-use pcc_store::{OwnCheck, SessionMeta, Store};
+use pcc_store::{OwnCheck, Store};
 
 use super::sessions::Session;
 use crate::project::Project;
@@ -35,7 +35,7 @@ pub fn update(
     change: impl FnOnce(&mut OwnCheck),
 ) -> Result<()> {
     let store = Store::open(&project.state)?;
-    store.atomically(|| {
+    store.in_transaction(|| {
         let mut record = load_from(&store, session)?;
         record.recorded_at = project.now();
         change(&mut record);
@@ -67,7 +67,8 @@ pub fn shared_commands_on(
 ) -> Result<Vec<String>> {
     let usual_commands = shared_commands(project, given);
     let (source, _) = project.settings.lookup(config::LAND_CHECK);
-    if !given.is_empty() || matches!(source, Source::Variable(_) | Source::GitConfig) {
+    if !given.is_empty() || matches!(source, SettingSource::Variable(_) | SettingSource::GitConfig)
+    {
         return Ok(usual_commands);
     }
     let is_at_target = |checkout: &Checkout| {
@@ -79,12 +80,13 @@ pub fn shared_commands_on(
         .into_iter()
         .find(|checkout| checkout.is_main() && is_at_target(checkout));
     let file = match home {
-        Some(checkout) => Committed::read(&checkout.path)?,
+        Some(checkout) => CommittedSettings::read(&checkout.path)?,
         None => {
-            let text = project.repo.file_at(commit, config::FILE.as_ref()).unwrap_or_default();
-            Committed::parse(&text).map_err(|error| {
+            let text =
+                project.repo.file_at(commit, config::COMMITTED_FILE.as_ref()).unwrap_or_default();
+            CommittedSettings::parse(&text).map_err(|error| {
                 error
-                    .during(format_args!("cannot use the {} of {branch}", config::FILE))
+                    .during(format_args!("cannot use the {} of {branch}", config::COMMITTED_FILE))
                     .hint("correct that file")
             })?
         }

@@ -13,14 +13,14 @@ use crate::project::Project;
 /// The state of a pull request on GitHub.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum PullRequestState {
     Draft,
     Open,
     Merged,
     Closed,
 }
 
-impl State {
+impl PullRequestState {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Draft | Self::Open)
     }
@@ -29,7 +29,7 @@ impl State {
 /// The worst of a commit's current checks and statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Checks {
+pub enum ChecksState {
     Passing,
     Pending,
     Failing,
@@ -42,14 +42,14 @@ pub struct PullRequestStatus {
     pub branch: String,
     pub number: u64,
     pub url: String,
-    pub state: State,
-    pub checks: Option<Checks>,
+    pub state: PullRequestState,
+    pub checks: Option<ChecksState>,
     pub seen_at: Timestamp,
 }
 
 /// The stored record of a pull request. Older records must still load, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct PullRequestRecord {
     #[serde(flatten)]
     pub seen: PullRequestStatus,
     pub address: Address,
@@ -60,16 +60,16 @@ pub struct Record {
     pub pushed_at: Timestamp,
 }
 
-impl Record {
+impl PullRequestRecord {
     /// Whether this is the session's pull request, and not that of an earlier session with the same branch.
-    pub fn is_of(&self, session: &Session) -> bool {
+    pub fn belongs_to(&self, session: &Session) -> bool {
         session.checkout.branch.as_ref() == Some(&self.seen.branch)
             && session.created_at().is_none_or(|created_at| created_at <= self.pushed_at)
     }
 }
 
 /// Returns all records, oldest first.
-pub fn stored(project: &Project) -> Result<Vec<Record>> {
+pub fn load_all(project: &Project) -> Result<Vec<PullRequestRecord>> {
     match Store::open_existing(&project.state)? {
         Some(store) => store.pull_requests(),
         None => Ok(Vec::new()),
@@ -78,5 +78,7 @@ pub fn stored(project: &Project) -> Result<Vec<Record>> {
 
 /// Whether the session's pull request was open when it was last seen.
 pub fn is_open_for(project: &Project, session: &Session) -> Result<bool> {
-    Ok(stored(project)?.iter().any(|record| record.is_of(session) && record.seen.state.is_open()))
+    Ok(load_all(project)?
+        .iter()
+        .any(|record| record.belongs_to(session) && record.seen.state.is_open()))
 }

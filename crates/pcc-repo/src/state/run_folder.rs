@@ -155,7 +155,7 @@ impl RunFolder {
             return ending;
         }
         let started_at = manifest.report.started_at;
-        let elapsed = started_at.duration_until(self.dir.last_beat().unwrap_or(started_at));
+        let elapsed = started_at.duration_until(self.dir.last_heartbeat().unwrap_or(started_at));
         RunReport {
             cost_usd: self.model_cost().load().ok().flatten(),
             duration_ms: elapsed.as_millis().try_into().unwrap_or(0),
@@ -249,11 +249,11 @@ pub struct Marker<'a> {
 
 impl Marker<'_> {
     pub fn exists(&self) -> bool {
-        self.dir.has(self.name)
+        self.dir.has_file(self.name)
     }
 
     pub fn create(&self) -> Result<()> {
-        self.dir.mark(self.name)
+        self.dir.create_marker(self.name)
     }
 
     /// When the marker was last created, if it exists.
@@ -271,7 +271,7 @@ pub struct JsonFile<'a, T> {
 
 impl<T: Serialize + DeserializeOwned> JsonFile<'_, T> {
     pub fn exists(&self) -> bool {
-        self.dir.has(self.name)
+        self.dir.has_file(self.name)
     }
 
     /// Returns `None` if the file does not exist.

@@ -5,20 +5,18 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::{Kept, Oid, RunId, RunReport, SessionName, spelling};
-use pcc_store::{CreatedBy, Lock, RunDir, SessionRecord, StateDir, Store, usage};
+use pcc_core::{RunId, RunReport, SessionName, spelling};
+use pcc_store::{RunDir, StateDir, Store, usage};
 
 use super::manifest::{MANIFEST, Manifest};
 use super::run_folder::{RunFolder, RunFolderContents, RunState};
 use super::sessions::Session;
 use crate::project::Project;
-use crate::transaction::Transaction;
-use crate::transaction::intent::IntentGuard;
 
 /// The last parts of the refs that keep `git gc` from pruning what a sandbox was given, and what came back from it.
-const PINS: [&str; 4] = ["start", "target", "upstream", END];
+const PINS: [&str; 4] = ["start", "target", "upstream", END_REF];
 /// The last part of the ref that holds a run's last commit until that is on a branch.
-pub const END: &str = "end";
+pub const END_REF: &str = "end";
 
 /// Fails if the session has a run that is under way, or one whose work has not been recovered.
 pub fn refuse_if_busy(project: &Project, name: &SessionName) -> Result<()> {
@@ -48,7 +46,7 @@ pub fn discard(project: &Project, dir: &RunDir) -> Result<()> {
 
 /// Stores the report of a run that has ended, and counts the run in the usage statistics.
 pub fn record(project: &Project, run: &RunReport) -> Result<()> {
-    project.count(usage::Event::Run(usage::RunUsage {
+    project.record_usage(usage::Event::Run(usage::RunUsage {
         id: run.id.clone(),
         provider: run.provider.clone(),
         agent: run.agent.clone(),
@@ -63,7 +61,7 @@ pub fn record(project: &Project, run: &RunReport) -> Result<()> {
 /// Creates the refs that keep the commits which a sandbox was given.
 pub fn pin(project: &Project, manifest: &Manifest) -> Result<()> {
     let names = PINS.iter().map(|leaf| manifest.report.id.reference(leaf));
-    project.repo.set_refs(&names.zip(manifest.known()).collect::<Vec<_>>())
+    project.repo.set_refs(&names.zip(manifest.given_commits()).collect::<Vec<_>>())
 }
 
 pub fn unpin(project: &Project, id: &RunId) -> Result<()> {
@@ -78,7 +76,7 @@ pub fn unpin(project: &Project, id: &RunId) -> Result<()> {
 
 /// Deletes both parts of a run's log.
 pub fn remove_log(project: &Project, id: &RunId) {
-    let log = project.state.log(id);
+    let log = project.state.run_log_file(id);
     for part in [older_log(&log), log] {
         match fs::remove_file(&part) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -120,7 +118,7 @@ impl From<RunState> for State {
 }
 
 /// A run, as its folder or else the database describes it.
-pub struct Found {
+pub struct FoundRun {
     pub report: RunReport,
     pub state: State,
     /// The manifest, for as long as the run has its folder.
@@ -128,35 +126,35 @@ pub struct Found {
 }
 
 /// Lists the runs that still have a folder. It needs no database.
-pub fn unfinished(state_dir: &StateDir) -> Vec<Found> {
+pub fn unfinished(state_dir: &StateDir) -> Vec<FoundRun> {
     let mut runs = Vec::new();
     for folder in RunFolder::all(state_dir) {
         if let Some(RunFolderContents { manifest, report, state }) = folder.read() {
-            runs.push(Found { report, state: state.into(), manifest: Some(manifest) });
+            runs.push(FoundRun { report, state: state.into(), manifest: Some(manifest) });
         }
     }
     runs
 }
 
-fn finished_run(report: RunReport) -> Found {
-    Found { report, state: State::Ended, manifest: None }
+fn finished_run(report: RunReport) -> FoundRun {
+    FoundRun { report, state: State::Ended, manifest: None }
 }
 
 /// Lists runs, oldest first. Without `every_run`, only the last of each session's finished runs is included.
-pub fn list(project: &Project, every_run: bool) -> Result<Vec<Found>> {
+pub fn list(project: &Project, every_run: bool) -> Result<Vec<FoundRun>> {
     unfinished_and_stored(project, |store| store.runs(!every_run))
 }
 
 /// Lists every unfinished run, and the finished ones of these sessions alone, however many others there have been.
-pub fn of_sessions(project: &Project, sessions: &[&SessionName]) -> Result<Vec<Found>> {
-    unfinished_and_stored(project, |store| store.runs_among(sessions))
+pub fn of_sessions(project: &Project, sessions: &[&SessionName]) -> Result<Vec<FoundRun>> {
+    unfinished_and_stored(project, |store| store.runs_of_sessions(sessions))
 }
 
 /// Merges the unfinished runs with those that `select` reads from the database.
 fn unfinished_and_stored(
     project: &Project,
     select: impl FnOnce(Store) -> Result<Vec<RunReport>>,
-) -> Result<Vec<Found>> {
+) -> Result<Vec<FoundRun>> {
     let mut runs = unfinished(&project.state);
     let stored = match Store::open_existing(&project.state)? {
         Some(store) => select(store)?,
@@ -181,11 +179,11 @@ fn unfinished_and_stored(
 }
 
 /// Finds a run by its id, or the last run of a session by the name of the session or of its branch.
-pub fn find(project: &Project, wanted: &str) -> Result<Found> {
+pub fn find(project: &Project, wanted: &str) -> Result<FoundRun> {
     let wanted = wanted.strip_prefix("pcc/").unwrap_or(wanted);
     let mut runs = list(project, false)?;
     let is_wanted =
-        |run: &Found| run.report.name.as_str() == wanted || run.report.id.as_str() == wanted;
+        |run: &FoundRun| run.report.name.as_str() == wanted || run.report.id.as_str() == wanted;
     if let Some(position) = runs.iter().rposition(is_wanted) {
         return Ok(runs.swap_remove(position));
     }
@@ -215,8 +213,8 @@ pub(crate) fn of_session_in(store: &Store, session: &Session) -> Result<Vec<RunR
         names.extend(meta.absences.iter().map(|absence| &absence.name));
     }
 
-    let mut runs = store.runs_among(&names)?;
-    if session.is_ours()
+    let mut runs = store.runs_of_sessions(&names)?;
+    if session.was_created_by_git_pcc()
         && let Some(began_at) = session.began_at()
     {
         runs.retain(|run| run.started_at >= began_at);

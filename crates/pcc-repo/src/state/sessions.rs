@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{SessionName, spelling};
 use pcc_git::{Checkout, Repo};
-use pcc_store::{CreatedBy, SessionMeta, origin};
+use pcc_store::{CreatedBy, SessionMeta, session_meta};
 
 use crate::project::Project;
 
@@ -22,7 +22,7 @@ pub struct Session {
 
 impl Session {
     /// Whether git-pcc is known to have made it.
-    pub fn is_ours(&self) -> bool {
+    pub fn was_created_by_git_pcc(&self) -> bool {
         self.meta.as_ref().is_some_and(|meta| meta.created_by != CreatedBy::Other)
     }
 
@@ -54,7 +54,7 @@ impl Session {
     /// Returns when its worktree was created. That is unknown for the main checkout.
     pub fn created_at(&self) -> Option<Timestamp> {
         let recorded = self.meta.as_ref().map(|meta| meta.created_at);
-        recorded.or_else(|| origin::added_at(&self.checkout.git_dir))
+        recorded.or_else(|| session_meta::worktree_added_at(&self.checkout.git_dir))
     }
 
     /// Returns when its work began, which may have been in an earlier worktree for its branch.
@@ -93,7 +93,11 @@ impl Session {
         if self.checkout.path.exists() {
             return Err(error);
         }
-        let command = if self.is_ours() { "cleanup".to_owned() } else { format!("remove {name}") };
+        let command = if self.was_created_by_git_pcc() {
+            "cleanup".to_owned()
+        } else {
+            format!("remove {name}")
+        };
         Err(error.hint(format!(
             "if you moved it, run `git pcc status` inside it; if you deleted it, run `git pcc {command}`, which keeps unmerged commits"
         )))
@@ -112,7 +116,8 @@ impl Sessions {
         let mut checkouts = project.repo.checkouts()?;
         if checkouts.iter().any(|checkout| !checkout.is_present) {
             // Where the repair fails, as in a read-only folder, the worktrees are shown as missing.
-            let was_any_moved = reconnect(project).or_trace("cannot repair moved worktrees");
+            let was_any_moved =
+                repair_moved_worktrees(project).or_trace("cannot repair moved worktrees");
             if was_any_moved == Some(true) {
                 checkouts = project.repo.checkouts()?;
             }
@@ -126,7 +131,7 @@ impl Sessions {
 
     /// Whether a session that is not on a `pcc/` branch might have this name. It starts no git, so it is much quicker
     /// than [`Self::load`].
-    pub fn may_have(project: &Project, name: &SessionName) -> bool {
+    pub fn may_have_name(project: &Project, name: &SessionName) -> bool {
         // A session whose preferred name is taken gets a suffix such as `-2`.
         let may_come_from = |preferred: &SessionName| {
             let suffix = name.as_str().strip_prefix(preferred.as_str());
@@ -173,7 +178,7 @@ impl Sessions {
     }
 
     /// Returns the session that had a worktree's id at some moment, if it still exists.
-    pub fn with_id(&self, id: &str, at: Timestamp) -> Option<&Session> {
+    pub fn with_worktree_id(&self, id: &str, at: Timestamp) -> Option<&Session> {
         self.all.iter().find(|session| {
             session.checkout.id == id && session.created_at().is_none_or(|created| created <= at)
         })
@@ -260,7 +265,7 @@ fn make_names_unique(sessions: &mut [Session]) {
 }
 
 /// Repairs the links between the repository and its worktrees after a move. Returns whether any needed that.
-pub fn reconnect(project: &Project) -> Result<bool> {
+pub fn repair_moved_worktrees(project: &Project) -> Result<bool> {
     let repaired = project.repo.repair_worktree_links(project.worktree_root().ok().as_deref())?;
     for folder in &repaired {
         let meta = SessionMeta::load(&project.repo.git_dir_of(folder)?);

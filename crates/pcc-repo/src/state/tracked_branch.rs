@@ -42,7 +42,7 @@ fn recorded_target(project: &Project, session: &Session) -> Option<String> {
         return Some(target);
     }
     // The database may know the target of a `pcc/` branch whose worktree git-pcc did not make.
-    if session.is_ours() || session.own_branch().is_none() {
+    if session.was_created_by_git_pcc() || session.own_branch().is_none() {
         return None;
     }
     let Ok(Some(store)) = Store::open_existing(&project.state) else { return None };
@@ -118,14 +118,14 @@ fn summarize_reflog(
 
 impl TrackedBranch {
     /// Describes the branch that a session has checked out.
-    pub fn of(project: &Project, branches: &Branches, session: &Session) -> Self {
+    pub fn for_session(project: &Project, branches: &Branches, session: &Session) -> Self {
         let branch = session.checkout.branch.as_deref();
         let meta = session.meta.as_ref();
         let recorded_target = recorded_target(project, session);
         let target = resolve_target(project, branches, branch, recorded_target.as_deref());
 
         let taken_over_at = match branch {
-            Some(other) if session.is_ours() && session.own_branch().is_none() => {
+            Some(other) if session.was_created_by_git_pcc() && session.own_branch().is_none() => {
                 project.repo.first_checked_out_at(&session.checkout.git_dir, other)
             }
             _ => None,
@@ -147,7 +147,7 @@ impl TrackedBranch {
     }
 
     /// Describes a branch that no session is on. It may be a remote's, or have been deleted.
-    pub fn of_branch(
+    pub fn for_branch(
         project: &Project,
         branches: &Branches,
         branch: &str,
@@ -180,7 +180,7 @@ impl TrackedBranch {
     }
 
     /// Whether it is the branch that the others are meant for, and its target is only its own upstream.
-    pub fn is_the_trunk(&self, branches: &Branches) -> bool {
+    pub fn is_trunk(&self, branches: &Branches) -> bool {
         let Some(target) = &self.target else { return false };
         branches
             .counterpart(target)
@@ -203,9 +203,9 @@ impl TrackedBranch {
     }
 
     /// Returns the full name and the tip of its target, and then of that target's local or remote counterpart.
-    pub fn goals<'a>(&self, branches: &'a Branches) -> Vec<(String, &'a Oid)> {
+    pub fn target_tips<'a>(&self, branches: &'a Branches) -> Vec<(String, &'a Oid)> {
         let counterpart = match &self.target {
-            Some(name) if !self.is_the_trunk(branches) => branches.counterpart(name),
+            Some(name) if !self.is_trunk(branches) => branches.counterpart(name),
             _ => None,
         };
         let names = self.target.clone().into_iter().chain(counterpart);
@@ -213,7 +213,7 @@ impl TrackedBranch {
     }
 
     /// Returns the branch's reflog, oldest first.
-    pub fn moves(&self, project: &Project) -> Vec<ReflogEntry> {
+    pub fn reflog_entries(&self, project: &Project) -> Vec<ReflogEntry> {
         match &self.branch {
             Some(name) => project.repo.reflog_of(&format!("refs/heads/{name}")),
             None => Vec::new(),
@@ -229,8 +229,8 @@ impl TrackedBranch {
         let parent_of = |child: &Self| {
             let branch = child.parent()?.strip_prefix("refs/heads/")?;
             Some(match sessions.on_branch(branch) {
-                Some(session) => Self::of(project, branches, session),
-                None => Self::of_branch(project, branches, branch, None, None),
+                Some(session) => Self::for_session(project, branches, session),
+                None => Self::for_branch(project, branches, branch, None, None),
             })
         };
         // The bound ends a stack whose targets form a circle.
@@ -240,17 +240,17 @@ impl TrackedBranch {
     }
 
     /// Whether a merge commit was ever made on the branch.
-    pub fn has_merged(&self, project: &Project) -> bool {
+    pub fn has_made_merge_commit(&self, project: &Project) -> bool {
         let is_a_merge = |entry: &ReflogEntry| {
             entry.reason.starts_with("commit (merge)") || entry.reason.contains(": Merge made by")
         };
-        self.moves(project).iter().any(is_a_merge)
+        self.reflog_entries(project).iter().any(is_a_merge)
     }
 
     /// Returns the commits that the branch has been at just after it gained work of its own, or had that rebased.
     pub fn own_commits(&self, project: &Project) -> Vec<Oid> {
         let mut commits = Vec::new();
-        for entry in self.moves(project) {
+        for entry in self.reflog_entries(project) {
             // A rebase that ends at the commit which it went onto has moved no work.
             let has_rebased_work = entry.ends_a_rebase() && !self.fork_points.contains(&entry.to);
             if entry.adds_work() || has_rebased_work {
@@ -264,7 +264,12 @@ impl TrackedBranch {
     }
 
     /// Returns the newest commit of `tip` that a parent's branch has ever been at, even if that has been rewritten since.
-    pub fn left_parent_at(&self, project: &Project, parent: &str, tip: &Oid) -> Option<Oid> {
+    pub fn fork_point_from_parent(
+        &self,
+        project: &Project,
+        parent: &str,
+        tip: &Oid,
+    ) -> Option<Oid> {
         match project.repo.fork_point(parent, tip)? {
             // The parent once took in this branch's work, which stays this branch's.
             commit if self.own_commits(project).contains(&commit) => {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use pcc_core::error::Result;
-use pcc_core::{Check, Oid, Outcome, RunReport, SessionName};
+use pcc_core::{CheckResult, Oid, Outcome, RunReport, SessionName};
 use pcc_store::{OwnCheck, Store};
 use serde::Serialize;
 
@@ -64,7 +64,7 @@ pub fn failed_check<'a>(
     project: &Project,
     session: &Session,
     own_check: &'a OwnCheck,
-) -> Option<&'a Check> {
+) -> Option<&'a CheckResult> {
     let check = own_check.verdict.as_ref().filter(|check| !check.passed)?;
     let new_work = new_work_since(project, session, &check.commit);
     if new_work.on_the_host || new_work.in_a_sandbox { None } else { Some(check) }
@@ -89,7 +89,7 @@ fn new_work_since(project: &Project, session: &Session, commit: &Oid) -> NewWork
 }
 
 /// Returns the state of each session whose task has failed or that has a check of its own.
-pub fn of_all<'a>(
+pub fn for_sessions<'a>(
     project: &Project,
     sessions: impl IntoIterator<Item = &'a Session>,
 ) -> Result<HashMap<SessionName, WorkState>> {

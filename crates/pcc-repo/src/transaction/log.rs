@@ -12,7 +12,7 @@ impl Transaction<'_> {
     /// Returns the number for a new operation. It is taken only once an entry has been logged with it.
     pub fn next_operation(&self) -> Result<u64> {
         let refs = snapshots::open(self.project)?.refs(oplog::REFS)?;
-        let last = refs.iter().filter_map(|(name, _)| oplog::number_in(name)).max();
+        let last = refs.iter().filter_map(|(name, _)| oplog::operation_number_of(name)).max();
         Ok(last.unwrap_or(0).saturating_add(1))
     }
 
@@ -52,7 +52,7 @@ impl Transaction<'_> {
     ) -> Result<()> {
         let mut references = BTreeSet::new();
         for entry in entries {
-            trash::empty(self.project, entry)?;
+            trash::delete_entry(self.project, entry)?;
             references.insert(entry.reference());
         }
         if references.is_empty() {

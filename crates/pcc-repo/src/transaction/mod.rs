@@ -124,6 +124,6 @@ impl<'a> Transaction<'a> {
 
     /// Records that a session is being rebased onto a commit, which is therefore not its own work.
     pub fn add_fork_point(&self, git_dir: &Path, commit: &Oid) -> Result<()> {
-        pcc_store::origin::add_fork_point(git_dir, commit)
+        pcc_store::session_meta::add_fork_point(git_dir, commit)
     }
 }

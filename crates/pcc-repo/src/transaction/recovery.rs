@@ -55,7 +55,8 @@ impl Transaction<'_> {
     }
 
     fn recover_one(&self, marker: &MarkerInfo) -> Result<()> {
-        let json = bounded::file(&marker.path, bounded::MAX_FILE).on_path("read", &marker.path)?;
+        let json = bounded::read_file(&marker.path, bounded::MAX_FILE_BYTES)
+            .on_path("read", &marker.path)?;
         // A power cut can leave the file empty.
         if !json.is_empty() {
             let intent: Intent = serde_json::from_slice(&json).on_path("read", &marker.path)?;

@@ -41,7 +41,7 @@ impl Transaction<'_> {
         let edits =
             repo.restore_snapshot(checkout, &now.snapshot, &wanted.snapshot, clean_line_merge)?;
         if let Some(unfinished) = &wanted.unfinished {
-            repo.restore_sequencer_state(checkout, &unfinished.pause)?;
+            repo.restore_sequencer_state(checkout, &unfinished.sequencer)?;
         }
         Ok(edits)
     }
@@ -56,6 +56,6 @@ impl Transaction<'_> {
             ..removal.record.clone()
         };
         self.log(operation, record, &[])?;
-        trash::empty(self.project, removal)
+        trash::delete_entry(self.project, removal)
     }
 }

@@ -27,11 +27,12 @@ pub fn take_snapshot(project: &Project, kind: Kind, session: &Session) -> Result
     if is_redundant(kind, session, &contents, &earlier) {
         return Ok(None);
     }
-    let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
+    let record =
+        Record::for_session(project, kind, session, contents.snapshot, contents.dirty.len())?;
     let entry = transaction.log(transaction.next_operation()?, record, &[])?;
 
     let mut obsolete = oplog::expired(project, &earlier)?;
-    if kind.is_of_a_turn() {
+    if kind.is_turn_snapshot() {
         let same_kind = earlier.iter().filter(|entry| entry.record.kind == kind);
         obsolete.extend(same_kind.rev().skip(MAX_TURNS - 1));
     }
@@ -56,7 +57,7 @@ fn is_redundant(
     match kind {
         // Undoing any other kind of entry does more than bring these files back.
         Kind::BeforeTurn => identical.is_some_and(|record| {
-            record.kind.is_of_a_turn()
+            record.kind.is_turn_snapshot()
                 && session.created_at().is_none_or(|created| created <= record.at)
         }),
         Kind::Turn => {
@@ -74,11 +75,11 @@ fn is_redundant(
 pub fn record_result(project: &Project, operation: u64, session: &Session) -> Result<()> {
     let repo = session.repo(project).snapshot_objects()?;
     let checkout = &session.checkout;
-    let mut snapshot = oplog::contents_of(project, session)?.snapshot;
+    let mut snapshot = oplog::capture_files(project, session)?.snapshot;
 
     let _transaction = Transaction::begin_without_recovery(project)?;
     let reference = oplog::session_reference(operation, &session.name);
-    let Some(entry) = oplog::matching(project, &reference)?.pop() else { return Ok(()) };
+    let Some(entry) = oplog::entries_matching(project, &reference)?.pop() else { return Ok(()) };
 
     // What happened meanwhile to a file that git tracked neither before nor after is someone else's doing.
     let before = &entry.record.snapshot;
@@ -92,7 +93,9 @@ pub fn record_result(project: &Project, operation: u64, session: &Session) -> Re
         snapshot.files = repo.tree_with_changes(&snapshot.files, untracked_changes.iter())?;
     }
 
-    let tip = Record::of(project, entry.record.kind, session, snapshot.clone(), 0)?.tip().cloned();
+    let tip = Record::for_session(project, entry.record.kind, session, snapshot.clone(), 0)?
+        .tip()
+        .cloned();
     let after = SessionState { snapshot, tip, stop: repo.in_progress_op(checkout, &[]) };
     let record = Record { after: Some(after), ..entry.record };
     let mut keep = vec![entry.commit.clone()];

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::config;
 use pcc_core::error::{Context, OrLog, Result};
-use pcc_core::files::{self, create_private};
+use pcc_core::files::{self, create_private_dir};
 use pcc_git::Checkout;
 
 use super::Transaction;
@@ -83,12 +83,12 @@ fn is_nonempty_dir(path: &Path) -> bool {
 }
 
 /// Whether the trash has the removed worktree's git directory.
-pub fn holds(project: &Project, entry: &Entry) -> bool {
+pub fn has_git_dir(project: &Project, entry: &Entry) -> bool {
     trash_dir(project, entry).join(GIT_DIR).exists()
 }
 
 /// Returns the folder of the trash that has one of the worktree's paths, unless the file is gone.
-pub fn keeper_of(project: &Project, entry: &Entry, path: &Path) -> Option<PathBuf> {
+pub fn folder_with(project: &Project, entry: &Entry, path: &Path) -> Option<PathBuf> {
     let folders = [fallback_trash_dir(entry), trash_dir(project, entry).join(FILES)];
     folders.into_iter().find(|folder| exists(&folder.join(without_trailing_slash(path))))
 }
@@ -101,7 +101,7 @@ pub fn move_to_trash(
     check: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
     let project = transaction.project;
-    create_private(&trash_dir(project, entry))?;
+    create_private_dir(&trash_dir(project, entry))?;
     if entry.record.removal.as_ref().is_some_and(|removal| removal.had_folder) {
         let worktree = &entry.record.worktree;
         let renamed = renamed_worktree(entry);
@@ -114,7 +114,7 @@ pub fn move_to_trash(
 
 /// Rolls back a removal that has not yet moved the git directory. Returns false, and does nothing, if something else
 /// has taken the worktree's place.
-pub fn put_back(project: &Project, entry: &Entry) -> Result<bool> {
+pub fn roll_back_removal(project: &Project, entry: &Entry) -> Result<bool> {
     let worktree = &entry.record.worktree;
     let renamed = renamed_worktree(entry);
     if renamed.exists() {
@@ -128,13 +128,13 @@ pub fn put_back(project: &Project, entry: &Entry) -> Result<bool> {
 }
 
 /// Finishes a removal that was interrupted after the worktree had been renamed.
-pub fn finish(transaction: &Transaction, entry: &Entry) -> Result<()> {
+pub fn finish_removal(transaction: &Transaction, entry: &Entry) -> Result<()> {
     let project = transaction.project;
     if renamed_worktree(entry).exists() {
         // The worktree's id may since have been pruned, and given to another worktree.
         let is_left_over =
             |checkout: &Checkout| checkout.id == entry.record.worktree_id && !checkout.is_present;
-        if !holds(project, entry) && project.repo.checkouts()?.iter().any(is_left_over) {
+        if !has_git_dir(project, entry) && project.repo.checkouts()?.iter().any(is_left_over) {
             move_git_dir_to_trash(project, entry)?;
         }
         move_files_to_trash(project, entry)?;
@@ -152,7 +152,7 @@ fn move_git_dir_to_trash(project: &Project, entry: &Entry) -> Result<()> {
     let trash = trash_dir(project, entry);
     let git_dir = project.repo.common_dir().join("worktrees").join(&record.worktree_id);
     move_conversation(&project.state.conversation_dir(&record.session), &trash.join(CONVERSATION));
-    create_private(&trash)?;
+    create_private_dir(&trash)?;
     fs::rename(&git_dir, trash.join(GIT_DIR)).on_path("remove", &git_dir)
 }
 
@@ -160,7 +160,7 @@ fn move_git_dir_to_trash(project: &Project, entry: &Entry) -> Result<()> {
 fn move_files_to_trash(project: &Project, entry: &Entry) -> Result<()> {
     let trash = trash_dir(project, entry).join(FILES);
     let worktree = renamed_worktree(entry);
-    let max_copied_bytes = project.settings.value(None, config::KEEP_IGNORED)?;
+    let max_copied_bytes = project.settings.value(None, config::SNAPSHOT_KEEP_IGNORED)?;
     let mut are_all_moved = true;
     for path in kept_paths(entry) {
         let source = worktree.join(path);
@@ -259,7 +259,7 @@ pub fn restore_files_and_index(
         Err(_) => true,
     };
     for path in removal.iter().flat_map(|removal| &removal.kept) {
-        let Some(trash) = keeper_of(project, entry, path) else { continue };
+        let Some(trash) = folder_with(project, entry, path) else { continue };
         let path = without_trailing_slash(path);
         let is_renamed = path.ancestors().all(is_absent_or_folder)
             && rename_into(&trash, worktree, path).is_ok();
@@ -268,7 +268,7 @@ pub fn restore_files_and_index(
         }
     }
     for path in removal.iter().flat_map(|removal| &removal.filtered) {
-        if let Some(trash) = keeper_of(project, entry, path) {
+        if let Some(trash) = folder_with(project, entry, path) {
             remove_file_or_tree(&worktree.join(&**path))?;
             files::copy_into(&trash, worktree, path, |_| false)?;
         }
@@ -292,7 +292,7 @@ pub fn return_files_to_trash(project: &Project, entry: &Entry, worktree: &Path) 
     for path in entry.record.removal.iter().flat_map(|removal| &removal.kept) {
         let path = without_trailing_slash(path);
         let source = worktree.join(path);
-        if exists(&source) && keeper_of(project, entry, path).is_none() {
+        if exists(&source) && folder_with(project, entry, path).is_none() {
             rename_into(worktree, &trash, path).on_path("move", &source)?;
         }
     }
@@ -310,7 +310,7 @@ pub fn restore_missing_worktree(project: &Project, entry: &Entry) -> Result<()> 
 }
 
 /// Deletes all that the trash keeps for an entry.
-pub fn empty(project: &Project, entry: &Entry) -> Result<()> {
+pub fn delete_entry(project: &Project, entry: &Entry) -> Result<()> {
     if entry.record.removal.is_some() {
         files::remove_tree(&fallback_trash_dir(entry))?;
     }

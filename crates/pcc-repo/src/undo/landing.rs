@@ -11,8 +11,8 @@ use pcc_git::{Repo, short_name};
 use super::concurrent_edit_warnings;
 use crate::oplog::{self, BranchMove, Entry, Kind, Record};
 use crate::project::Project;
-use crate::state::merges::landed::{self, Goal, Landed};
-use crate::state::merges::replay::How;
+use crate::state::merges::landed::{self, Landed, TargetCommit};
+use crate::state::merges::replay::MergeMethod;
 use crate::state::sessions::Sessions;
 use crate::transaction::Transaction;
 use crate::transaction::intent::{Intent, PendingLogEntry};
@@ -64,9 +64,9 @@ pub(super) fn is_in_effect(project: &Project, target_move: &BranchMove) -> bool 
 fn has_rewritten_copy(project: &Project, target_move: &BranchMove, tip: &Oid) -> bool {
     let BranchMove { branch, from, to } = target_move;
     let has_second_parent = matches!(project.repo.resolve(&format!("{to}^2")), Ok(Some(_)));
-    let how = if has_second_parent { How::MergeCommit } else { How::Rebase };
+    let how = if has_second_parent { MergeMethod::MergeCommit } else { MergeMethod::Rebase };
     let landed = Landed { tip: to.clone(), how, before: Some(from.clone()), commit: to.clone() };
-    let target = Goal { commit: tip, branch: &format!("refs/heads/{branch}") };
+    let target = TargetCommit { commit: tip, branch: &format!("refs/heads/{branch}") };
     landed::locate_all(project, &[(&landed, target)])[0].is_some()
 }
 

@@ -2,12 +2,11 @@
 //! the former. It writes objects, and nothing else.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::Oid;
-use pcc_core::error::{Context, Error, Result};
-use pcc_git::{Change, Checkout, MergeRules, Repo, Snapshot};
+use pcc_core::error::{Error, Result};
+use pcc_git::{Change, Checkout, Repo, Snapshot};
 use pcc_merge::Allowed;
 
 use crate::merging::text::{self, Outcome, TextMerge};

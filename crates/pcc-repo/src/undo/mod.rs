@@ -93,14 +93,14 @@ impl History<'_> {
                 && session.created_at().is_some_and(|created| created <= record.at)
         };
         record.removal.is_some()
-            && !trash::holds(self.project, entry)
+            && !trash::has_git_dir(self.project, entry)
             && self.sessions.iter().any(is_the_same_session)
     }
 
     /// Returns the caller's last operation, and adds the newer ones of others to `passed_over`.
     fn last_operation_of_caller(&self, passed_over: &mut Vec<u64>) -> Option<u64> {
         for entry in self.entries.iter().rev() {
-            if !entry.record.kind.is_asked_for() || !self.is_in_effect(entry) {
+            if !entry.record.kind.is_explicitly_requested() || !self.is_in_effect(entry) {
                 continue;
             }
             if entry.record.agent == self.project.agent {
@@ -120,7 +120,7 @@ pub fn undo(project: &Project, request: &Request) -> Result<Report> {
     let mut entries = oplog::entries(project, None)?;
     landing::follow_target_renames(project, &mut entries)?;
     for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
-        trash::finish(&transaction, entry)?;
+        trash::finish_removal(&transaction, entry)?;
     }
     let history = History { project, entries, sessions: Sessions::load(project)?.all };
 
@@ -284,7 +284,7 @@ impl EntryUndo<'_> {
         let record = &self.entry.record;
         let mut left_out: Vec<_> = record.left_out().map(|path| lossy_path(path)).collect();
         for path in record.removal.iter().flat_map(|removal| &removal.kept) {
-            if trash::keeper_of(self.project, self.entry, path).is_none() {
+            if trash::folder_with(self.project, self.entry, path).is_none() {
                 left_out.push(lossy_path(path));
             }
         }

@@ -132,7 +132,7 @@ impl EntryUndo<'_> {
         let record = &self.entry.record;
         destination.folder == *record.worktree
             && destination.branch.as_deref() == record.branch_name()
-            && trash::holds(self.project, self.entry)
+            && trash::has_git_dir(self.project, self.entry)
             && sessions.all.iter().all(|session| session.checkout.id != record.worktree_id)
     }
 

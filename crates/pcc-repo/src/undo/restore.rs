@@ -63,7 +63,7 @@ impl EntryUndo<'_> {
         }
         let later_commits = later_work.count_commits()?;
         if self.keeps_later_work && later_commits > 0 {
-            let commits = units::count(later_commits, "later commit");
+            let commits = units::count_noun(later_commits, "later commit");
             return Err(self.would_drop_error(format!("{name} has {commits}")));
         }
 
@@ -117,9 +117,9 @@ impl EntryUndo<'_> {
 
         restored.warnings.extend(concurrent_edit_warnings(&edits, &entry.reference()));
         if entry.record.unfinished.is_some()
-            && let Err(error) = history::note_undone(project, entry.number)
+            && let Err(error) = history::record_undone(project, entry.number)
         {
-            restored.warnings.push(error.sentence());
+            restored.warnings.push(error.with_next_step());
         }
         restored.warnings.extend(unignored_file_warnings(&repo, &checkout.path, &ignored_before)?);
         Ok((restored, plan.now.other_branches))
@@ -172,7 +172,7 @@ impl EntryUndo<'_> {
         let is_included = |path: &Path| contains_path(paths, path);
         repo.clear_conflicts(checkout, &now.snapshot, is_included)?;
         let edits = repo.restore_snapshot(checkout, &now.snapshot, target, clean_line_merge)?;
-        repo.restore_stages(checkout, &unfinished.pause, is_included)?;
+        repo.restore_stages(checkout, &unfinished.sequencer, is_included)?;
         Ok(edits)
     }
 
@@ -184,12 +184,12 @@ impl EntryUndo<'_> {
             let kind = if wanted.kind == Kind::Undo { Kind::Restore } else { Kind::Undo };
             Record {
                 new_head: wanted.snapshot.head.clone(),
-                ..oplog::whole(project, kind, session, paths)?
+                ..oplog::capture_with_git_state(project, kind, session, paths)?
             }
         } else {
             let kind = if wanted.kind == Kind::Restore { Kind::Undo } else { Kind::Restore };
-            let contents = oplog::contents_of(project, session)?;
-            Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?
+            let contents = oplog::capture_files(project, session)?;
+            Record::for_session(project, kind, session, contents.snapshot, contents.dirty.len())?
         };
         now.undoes = Some(self.entry.number);
 
@@ -208,7 +208,7 @@ impl EntryUndo<'_> {
             Method::Restore,
         );
         restored.commits_taken_off = plan.later_commits;
-        if wanted.kind.is_asked_for() || wanted.kind == Kind::Undo {
+        if wanted.kind.is_explicitly_requested() || wanted.kind == Kind::Undo {
             // These operations leave out only untracked files, and never touch those.
             restored.left_out.retain(|path| !checkout.path.join(path).exists());
         }

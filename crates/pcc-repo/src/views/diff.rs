@@ -53,9 +53,9 @@ pub(crate) fn of_session(
 ) -> Result<Diff> {
     let repo = session.repo(project);
     let head = session.checkout.head.as_ref();
-    let branch = TrackedBranch::of(project, branches, session);
+    let branch = TrackedBranch::for_session(project, branches, session);
     let own_work = match head {
-        Some(head) => OwnWork::for_its_target(project, branches, &branch, head)?,
+        Some(head) => OwnWork::for_target(project, branches, &branch, head)?,
         None => None,
     };
     let base = own_work.map(|work| work.base).or(branch.base).or(head.cloned());

@@ -55,7 +55,7 @@ impl Phase {
         match run.outcome {
             Outcome::Killed | Outcome::Interrupted => Self::Stopped,
             Outcome::Crashed | Outcome::OutOfMemory => Self::Crashed,
-            _ if run.is_good() => Self::Done,
+            _ if run.is_ok_so_far() => Self::Done,
             _ => Self::Failed,
         }
     }
@@ -78,6 +78,6 @@ impl Phase {
 
     /// Returns the name that people are shown, which is the one in JSON with spaces for underscores.
     pub fn label(self) -> String {
-        pcc_core::name_of(self).replace('_', " ")
+        pcc_core::variant_name(self).replace('_', " ")
     }
 }

@@ -133,7 +133,7 @@ pub fn stats(month_count: u32, only_month: Option<&str>) -> Result<Report> {
     let first_month = this_month.saturating_sub(jiff::Span::new().months(month_count - 1));
     let first_month = first_month.strftime("%Y-%m").to_string();
 
-    let mut months = user.months();
+    let mut months = user.usage_months();
     months.retain(|month| match only_month {
         Some(only_month) => month == only_month,
         None => *month >= first_month,
@@ -155,7 +155,7 @@ pub fn stats(month_count: u32, only_month: Option<&str>) -> Result<Report> {
 /// Estimates the next run from those that succeeded lately. Without a provider, it assumes that of the newest run.
 pub fn estimate(project: Option<&Project>, provider: Option<&str>) -> Option<Estimate> {
     let user = UserDir::find().ok()?;
-    let months = user.months();
+    let months = user.usage_months();
     let mut records = load_records(&user, &months[months.len().saturating_sub(2)..]);
     records.retain(|entry| {
         run_of(&entry.record).is_some_and(|run| {
@@ -175,7 +175,8 @@ pub fn estimate(project: Option<&Project>, provider: Option<&str>) -> Option<Est
         .take(ESTIMATE_SAMPLE_SIZE)
         .collect();
     let duration_ms = median(runs.iter().map(|run| run.duration_ms))?;
-    let hourly_usd = Prices::at_hand().hourly(provider.unwrap_or(&runs[0].provider));
+    let hourly_usd =
+        Prices::current_or_built_in().hourly_at_default_size(provider.unwrap_or(&runs[0].provider));
     Some(Estimate {
         model_usd: median(runs.iter().filter_map(|run| run.model_usd))?,
         sandbox_usd: round_cost(hourly_usd * duration_ms as f64 / MILLISECONDS_PER_HOUR),

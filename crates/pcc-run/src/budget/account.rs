@@ -5,7 +5,7 @@ use pcc_core::RunId;
 use pcc_core::config::{self, Settings};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::ProcessId;
-use pcc_core::units::{dollars, round_cost};
+use pcc_core::units::{format_dollars, round_cost};
 use pcc_store::ledger::{Hold, Ledger, Payer, Scope, Spent};
 
 /// The age at which a hold expires even if its process is suspended, or cannot be seen from here.
@@ -66,7 +66,7 @@ pub struct RemainingBudget {
 
 impl RemainingBudget {
     pub fn describe(&self) -> String {
-        format!("{} is left of {}", dollars(self.usd), title(self.scope))
+        format!("{} is left of {}", format_dollars(self.usd), title(self.scope))
     }
 
     /// Says why a request waits for this limit.
@@ -74,7 +74,7 @@ impl RemainingBudget {
         format!(
             "waiting, since responses under way are expected to use up {} of {}",
             title(self.scope),
-            dollars(self.limit)
+            format_dollars(self.limit)
         )
     }
 
@@ -91,7 +91,7 @@ impl RemainingBudget {
             }
             Scope::Month => "raise budget.month with `git pcc config set --global`",
         };
-        let message = format!("{} of {} is used up", title(self.scope), dollars(self.limit));
+        let message = format!("{} of {} is used up", title(self.scope), format_dollars(self.limit));
         Some(Error::environment(message).hint(hint))
     }
 }
@@ -105,7 +105,7 @@ impl Account {
             (Scope::Day, config::BUDGET_DAY, None),
             (Scope::Month, config::BUDGET_MONTH, None),
         ] {
-            if let Some(limit) = settings.get(flag, key)? {
+            if let Some(limit) = settings.explicit_value(flag, key)? {
                 limits.push((scope, limit));
             }
         }
@@ -139,7 +139,7 @@ impl Account {
         let payer = self.payer();
         let mut all = Vec::new();
         for &(scope, limit) in &self.limits {
-            let in_scope = holds.iter().filter(|hold| scope.joins(&hold.payer, &payer));
+            let in_scope = holds.iter().filter(|hold| scope.is_shared_by(&hold.payer, &payer));
             let held: f64 = in_scope.map(|hold| hold.expected_usd.unwrap_or(hold.usd)).sum();
             let spent = ledger.spent(scope, &payer)?.total();
             all.push(RemainingBudget {
@@ -153,7 +153,7 @@ impl Account {
 
     /// Returns what may still be spent, or `None` if there is no limit.
     pub fn remaining(&self, ledger: &Ledger) -> Result<Option<RemainingBudget>> {
-        ledger.atomically(|| {
+        ledger.in_transaction(|| {
             expire_holds(ledger)?;
             self.tightest_limit(ledger, &[])
         })
@@ -161,7 +161,7 @@ impl Account {
 
     /// Decides whether a request may be sent now, and if so puts a hold on its cost.
     pub fn admit(&self, ledger: &Ledger, estimate: CostEstimate) -> Result<Admission> {
-        ledger.atomically(|| {
+        ledger.in_transaction(|| {
             let holds = expire_holds(ledger)?;
             if let Some(remaining) = self.tightest_limit(ledger, &[])?
                 && let Some(refusal) = remaining.refusal()
@@ -180,16 +180,16 @@ impl Account {
                 owner: ProcessId::current(),
                 at: Timestamp::now(),
             };
-            ledger.hold(&hold).map(Admission::Granted)
+            ledger.add_hold(&hold).map(Admission::Granted)
         })
     }
 
     /// Records spending and releases its hold. Returns a warning for each limit whose threshold this crosses.
     pub fn charge(&self, ledger: &Ledger, hold: Option<i64>, amount: Spent) -> Result<Vec<String>> {
-        ledger.atomically(|| {
+        ledger.in_transaction(|| {
             let payer = self.payer();
             if let Some(id) = hold {
-                ledger.release(id)?;
+                ledger.release_hold(id)?;
             }
             ledger.charge(&payer, amount)?;
 
@@ -206,8 +206,8 @@ impl Account {
                         "at least {:.0}% of {} is spent: {} of {}",
                         fraction * 100.0,
                         title(scope),
-                        dollars(spent),
-                        dollars(limit)
+                        format_dollars(spent),
+                        format_dollars(limit)
                     ));
                 }
             }
@@ -222,7 +222,7 @@ fn expire_holds(ledger: &Ledger) -> Result<Vec<Hold>> {
     for (id, hold) in ledger.holds()? {
         let is_dead = hold.owner.as_ref().and_then(ProcessId::is_alive) == Some(false);
         if is_dead || Timestamp::now().duration_since(hold.at) > MAX_HOLD_AGE {
-            ledger.release(id)?;
+            ledger.release_hold(id)?;
             ledger.charge(&hold.payer, Spent { model: hold.usd, sandbox: 0.0 })?;
         } else {
             living.push(hold);

@@ -61,6 +61,6 @@ pub fn report(project: Option<&Project>) -> Result<Report> {
         budgets,
         estimate: stats::estimate(project, None),
         prices: Prices::current()?,
-        prices_file: lossy_path(&Prices::file()?),
+        prices_file: lossy_path(&Prices::user_file()?),
     })
 }

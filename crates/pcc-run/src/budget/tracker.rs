@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use pcc_agent::meter::{Meter, Order};
+use pcc_agent::meter::{Meter, ModelRequest};
 use pcc_agent::prices::{Price, Prices};
 use pcc_core::Outcome;
 use pcc_core::error::{Context, Error, Result};
@@ -45,7 +45,7 @@ pub struct Reservation {
     pub meter: Meter,
     /// Whether the request costs nothing, because the API has refused it or never received it.
     pub is_waived: bool,
-    order: Order,
+    order: ModelRequest,
     hold: HoldId,
     budget: Arc<BudgetTracker>,
 }
@@ -103,13 +103,13 @@ impl BudgetTracker {
 
     /// Returns a model's price, and warns once if that has to be guessed.
     fn price(&self, model: Option<&str>) -> Price {
-        if let Some(price) = model.and_then(|model| self.prices.of(model)) {
+        if let Some(price) = model.and_then(|model| self.prices.for_model(model)) {
             return price;
         }
-        let price = self.prices.unknown();
+        let price = self.prices.for_unknown_model();
         if !self.has_guessed_a_price.swap(true, Relaxed) {
             let model = excerpt(model.unwrap_or("without a name"), 80);
-            let file = Prices::file().unwrap_or_default();
+            let file = Prices::user_file().unwrap_or_default();
             self.events.warn(format!(
                 "the model {model} has no price, so it counts as ${} in and ${} out for a million tokens; give it one in {}",
                 price.input, price.output, file.display()
@@ -118,17 +118,20 @@ impl BudgetTracker {
         price
     }
 
-    fn estimate(&self, order: &Order) -> CostEstimate {
+    fn estimate(&self, order: &ModelRequest) -> CostEstimate {
         let price = self.price(order.model.as_deref());
         let expected = match &*self.last_response() {
             Some(last) if last.model == order.model => last.cost_usd,
             _ => order.expected_cost(price),
         };
-        CostEstimate { expected, most: order.most(price) }
+        CostEstimate { expected, most: order.max_cost(price) }
     }
 
     /// Reserves the cost of a request. It waits while other responses are expected to use up what is left.
-    pub async fn admit(self: &Arc<Self>, order: Order) -> Result<Reservation, (Outcome, Error)> {
+    pub async fn admit(
+        self: &Arc<Self>,
+        order: ModelRequest,
+    ) -> Result<Reservation, (Outcome, Error)> {
         let estimate = self.estimate(&order);
         // The reservation is made first, so that its hold is released even if this future is dropped.
         let mut reservation = Reservation {
@@ -209,7 +212,8 @@ impl Drop for Reservation {
         if !self.is_waived {
             self.meter.finish();
             // A gateway may answer under a name of its own.
-            let answered = self.meter.model.as_deref().and_then(|name| budget.prices.of(name));
+            let answered =
+                self.meter.model.as_deref().and_then(|name| budget.prices.for_model(name));
             let price = answered.unwrap_or_else(|| budget.price(self.order.model.as_deref()));
             model = self.meter.cost(&self.order, price, budget.prices);
             budget.events.add_cost(model);

@@ -17,7 +17,7 @@ use crate::request::RunOptions;
 const HOST_PROGRAMS: [&str; 2] = ["/usr/bin", "/usr/local/bin"];
 
 /// Returns the options that a list was recorded with. Those that are `given` now override them.
-pub fn own_choices(list: &CheckList, given: &RunOptions) -> Result<RunOptions> {
+pub fn recorded_options(list: &CheckList, given: &RunOptions) -> Result<RunOptions> {
     let recorded = serde_json::from_value(list.sandbox.clone()).map_err(|error| {
         Error::environment(format!("the record of its own check cannot be read: {error}"))
             .hint("run the check yourself, and land it with --no-check")

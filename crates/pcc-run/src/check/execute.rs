@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use jiff::SignedDuration;
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::{Check, Event, Oid, Outcome, RunReport};
+use pcc_core::{CheckResult, Event, Oid, Outcome, RunReport};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
 use pcc_repo::transaction::Transaction;
@@ -35,7 +35,7 @@ pub async fn run_check(
     line: &str,
     commit: &Oid,
     events: &EventSink,
-) -> Result<Check> {
+) -> Result<CheckResult> {
     let request = Request { base: Some(commit.to_string()), ..request.clone() };
     let output = Arc::new(Mutex::new(String::new()));
     let check_events = collecting_sink(output.clone(), events.clone());
@@ -78,12 +78,12 @@ async fn judge(
     line: &str,
     commit: &Oid,
     events: &EventSink,
-) -> Result<(VerdictKey, Check)> {
+) -> Result<(VerdictKey, CheckResult)> {
     let began = Instant::now();
     let mut check_run = CheckRun { project, line, events, key: None };
     let verdict = match with_sandbox(project, request, events, &mut check_run).await {
         Ok(verdict) => verdict,
-        Err(StartError::Setup(error)) => Verdict::Failed(error.sentence()),
+        Err(StartError::Setup(error)) => Verdict::Failed(error.with_next_step()),
         Err(error) => return Err(error.into_error()),
     };
 
@@ -91,12 +91,12 @@ async fn judge(
     let commit = commit.clone();
     let failure = match verdict {
         Verdict::PassedEarlier(earlier) => {
-            return Ok((key, Check { commit, reused: true, ..earlier }));
+            return Ok((key, CheckResult { commit, reused: true, ..earlier }));
         }
         Verdict::Passed => None,
         Verdict::Failed(reason) => Some(reason),
     };
-    let check = Check {
+    let check = CheckResult {
         command: key.command.clone(),
         commit,
         passed: failure.is_none(),
@@ -111,7 +111,7 @@ async fn judge(
 enum Verdict {
     Passed,
     /// The same files have just passed in the same kind of sandbox, so none was created.
-    PassedEarlier(Check),
+    PassedEarlier(CheckResult),
     /// The commit did not pass, for this reason.
     Failed(String),
 }
@@ -135,7 +135,7 @@ impl Workload for CheckRun<'_> {
     ) -> Result<Option<Verdict>> {
         let key = self.key.insert(VerdictKey {
             tree: self.project.repo.tree_of(&prepared.plan.start)?,
-            command: prepared.redactor.text(self.line),
+            command: prepared.redactor.redact(self.line),
             environment: environment::digest(prepared, provider),
         });
         // A failure is never reused, so that trying again gets past a flaky test.
@@ -189,7 +189,7 @@ impl Workload for CheckRun<'_> {
 /// Fails if the command ended for a reason that says nothing about the commit, such as an interrupt.
 fn verdict_of(report: RunReport) -> Result<Verdict> {
     let details = [report.detail, report.hint].into_iter().flatten().collect::<Vec<_>>().join("; ");
-    let ending = format!("the check {}: {details}", report.outcome.words());
+    let ending = format!("the check {}: {details}", report.outcome.description());
     let ending = ending.trim_end_matches([':', ' ']);
     match report.outcome {
         Outcome::Success => Ok(Verdict::Passed),

@@ -4,10 +4,10 @@
 pub mod environment;
 mod execute;
 
-pub use environment::own_choices;
+pub use environment::recorded_options;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Check, Oid, Outcome, RunReport, config};
+use pcc_core::{CheckResult, Oid, Outcome, RunReport, config};
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::state::sessions::Session;
@@ -44,15 +44,21 @@ impl CheckStep {
         };
         let mut shown = line.to_owned();
         if !base_request.options.grants.secrets.is_empty() {
-            let granted =
-                base_request.group.private(&base_request.options.grants, &project.settings)?;
-            shown = secrets::redactor_of(&granted.secrets).text(line);
+            let granted = base_request
+                .group
+                .granted_access(&base_request.options.grants, &project.settings)?;
+            shown = secrets::redactor_of(&granted.secrets).redact(line);
         }
         Ok(Self { line: line.to_owned(), shown, request })
     }
 
     /// Runs the command on a commit. A failed check is a result; an error means that the commit could not be judged.
-    pub async fn run(&self, project: &Project, commit: &Oid, events: &EventSink) -> Result<Check> {
+    pub async fn run(
+        &self,
+        project: &Project,
+        commit: &Oid,
+        events: &EventSink,
+    ) -> Result<CheckResult> {
         execute::run_check(project, &self.request, &self.line, commit, events).await
     }
 
@@ -78,13 +84,17 @@ impl Checker {
 
     /// Makes a session's own check. It has the options that it was recorded with, overridden by those of
     /// `base_request`.
-    pub fn of_own(project: &Project, own: &OwnCheck, base_request: &Request) -> Result<Self> {
+    pub fn for_own_check(
+        project: &Project,
+        own: &OwnCheck,
+        base_request: &Request,
+    ) -> Result<Self> {
         let mut checker = Self::default();
         for list in own.lists() {
             checker.add(
                 project,
                 &list.commands,
-                &own_choices(list, &base_request.options)?,
+                &recorded_options(list, &base_request.options)?,
                 base_request,
             )?;
         }
@@ -130,7 +140,7 @@ impl Checker {
     /// Fails if a secret or a key that one of the commands needs is no longer there.
     pub fn read_secrets(&self, project: &Project) -> Result<()> {
         for CheckStep { request, .. } in &self.commands {
-            request.group.private(&request.options.grants, &project.settings)?;
+            request.group.granted_access(&request.options.grants, &project.settings)?;
         }
         Ok(())
     }
@@ -147,8 +157,8 @@ impl Checker {
         project: &Project,
         commit: &Oid,
         events: &EventSink,
-    ) -> Result<Vec<Check>> {
-        let mut results: Vec<Check> = Vec::new();
+    ) -> Result<Vec<CheckResult>> {
+        let mut results: Vec<CheckResult> = Vec::new();
         for command in &self.commands {
             if results.last().is_some_and(|last| !last.passed) {
                 break;
@@ -161,13 +171,13 @@ impl Checker {
 
 /// Returns these options, with the template that the runs last had unless a flag or a setting names one.
 pub fn with_template_of(project: &Project, runs: &[RunReport], options: &RunOptions) -> RunOptions {
-    let chosen = project.settings.text(options.template.clone(), config::TEMPLATE);
+    let chosen = project.settings.text(options.template.clone(), config::SANDBOX_TEMPLATE);
     let template = chosen.or_else(|| runs.iter().rev().find_map(|run| run.template.clone()));
     RunOptions { template, ..options.clone() }
 }
 
 /// Records what a session's own check made of one of its commits, with the session and with its last run.
-pub fn record_verdict(project: &Project, session: &Session, check: &Check) -> Result<()> {
+pub fn record_verdict(project: &Project, session: &Session, check: &CheckResult) -> Result<()> {
     own_check::update(project, session, |own| own.verdict = Some(check.clone()))?;
     match runs::of_session(project, session)?.pop() {
         Some(run) if run.outcome != Outcome::Running => {

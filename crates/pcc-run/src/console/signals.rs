@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use futures_util::future::select_all;
 use pcc_core::error::{Context, Result};
-use pcc_core::process::is_ignored;
+use pcc_core::process::is_signal_ignored;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::events::EventSink;
@@ -16,7 +16,7 @@ impl Interrupts {
     pub fn catch() -> Result<Self> {
         let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
         // `nohup` asks for a run that outlives its terminal.
-        if !is_ignored(libc::SIGHUP) {
+        if !is_signal_ignored(libc::SIGHUP) {
             kinds.push(SignalKind::hangup());
         }
         kinds

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
 use pcc_core::error::{Context, OrLog, Result};
-use pcc_core::terminal::{RESET, Scrubber};
+use pcc_core::terminal::{RESET, TerminalSanitizer};
 use pcc_sandbox::{Running, Stream, TerminalSize};
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -89,7 +89,9 @@ pub async fn attach(running: &Running, suspend: Suspend) -> Result<()> {
         );
         std::future::pending().await
     };
-    let scrubber = || if is_interactive { Scrubber::interactive() } else { Scrubber::default() };
+    let scrubber = || {
+        if is_interactive { TerminalSanitizer::interactive() } else { TerminalSanitizer::default() }
+    };
     // A file or a pipe gets the program's stdout byte for byte.
     let for_stdout = if io::stdout().is_terminal() { Some(scrubber()) } else { None };
     let stdout = show(running.stdio.clone(), tokio::io::stdout(), for_stdout);
@@ -115,7 +117,7 @@ async fn send_keys(mut sink: Stream, drops_suspend: bool) {
 async fn show(
     mut source: Stream,
     mut sink: impl AsyncWrite + Unpin,
-    mut scrubber: Option<Scrubber>,
+    mut scrubber: Option<TerminalSanitizer>,
 ) -> Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     while let Ok(len @ 1..) = source.read(&mut buffer).await {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pcc_core::error::OrLog;
-use pcc_core::{Entry, RunId};
+use pcc_core::{LogEntry, RunId};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs::older_log;
 
@@ -35,7 +35,7 @@ impl Writer {
         self.flush();
     }
 
-    pub fn write(&mut self, entry: &Entry) {
+    pub fn write(&mut self, entry: &LogEntry) {
         if self.written > PART_BYTES
             && let Some((path, _)) = self.file.take()
         {
@@ -60,8 +60,8 @@ impl Writer {
 }
 
 /// Shows each entry until `show` returns false. With `follow`, goes on until the run has ended.
-pub fn read(project: &Project, id: &RunId, follow: bool, mut show: impl FnMut(&Entry) -> bool) {
-    let path = project.state.log(id);
+pub fn read(project: &Project, id: &RunId, follow: bool, mut show: impl FnMut(&LogEntry) -> bool) {
+    let path = project.state.run_log_file(id);
     let dir = project.state.run_dir(id);
     let open = |path: &PathBuf| File::open(path).ok().map(BufReader::new);
     let mut part = open(&older_log(&path));

@@ -4,4 +4,4 @@ pub mod log;
 pub(crate) mod output;
 mod sink;
 
-pub use sink::{EventSink, Shown};
+pub use sink::{EventSink, WatcherItem};

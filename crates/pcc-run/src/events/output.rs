@@ -1,11 +1,11 @@
 //! Carries a program's output to its run's event sink, with secrets redacted.
 
-use pcc_agent::stream::Reader;
+use pcc_agent::stream::OutputReader;
 use pcc_core::Event;
 use pcc_core::error::Error;
-use pcc_core::lines::Lines;
+use pcc_core::lines::LineSplitter;
 use pcc_core::redact::{Redactor, StreamRedactor};
-use pcc_core::terminal::Scrubber;
+use pcc_core::terminal::TerminalSanitizer;
 use pcc_sandbox::{Running, Stream};
 use tokio::io::AsyncReadExt;
 
@@ -20,7 +20,7 @@ const BUFFER: usize = 64 << 10;
 /// reason if stdout was to be passed on exactly, and is damaged.
 pub async fn show_all(
     running: &Running,
-    reader: Option<&mut Reader>,
+    reader: Option<&mut OutputReader>,
     secrets: &Redactor,
     events: &EventSink,
 ) -> Option<Error> {
@@ -45,7 +45,7 @@ pub fn truncated_stdout_error() -> Error {
 
 /// Turns output into text that is safe for a terminal and a log.
 struct Cleaner {
-    scrubber: Scrubber,
+    scrubber: TerminalSanitizer,
     /// This is `None` if there are no secrets to redact.
     stream_redactor: Option<StreamRedactor>,
 }
@@ -53,7 +53,7 @@ struct Cleaner {
 impl Cleaner {
     fn new(secrets: &Redactor) -> Self {
         let stream_redactor = if secrets.is_empty() { None } else { Some(secrets.stream()) };
-        Self { scrubber: Scrubber::default(), stream_redactor }
+        Self { scrubber: TerminalSanitizer::default(), stream_redactor }
     }
 
     fn push(&mut self, bytes: &[u8]) -> String {
@@ -140,13 +140,13 @@ async fn show_events(
     mut source: Stream,
     secrets: &Redactor,
     events: &EventSink,
-    reader: &mut Reader,
+    reader: &mut OutputReader,
 ) {
-    let mut lines = Lines::new(MAX_EVENT);
+    let mut lines = LineSplitter::new(MAX_EVENT);
     let mut buffer = vec![0; BUFFER];
     while let Ok(len @ 1..) = source.read(&mut buffer).await {
         for line in lines.push(&buffer[..len]) {
-            for event in reader.read(&secrets.text(&String::from_utf8_lossy(&line))) {
+            for event in reader.read_line(&secrets.redact(&String::from_utf8_lossy(&line))) {
                 events.relay(event).await;
             }
         }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use pcc_core::error::Error;
 use pcc_core::redact::Redactor;
-use pcc_core::{Entry, Event};
+use pcc_core::{Event, LogEntry};
 use pcc_sandbox::EventSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -18,14 +18,14 @@ use super::log::Writer;
 const BACKLOG: usize = 32;
 
 /// What a watcher is given.
-pub enum Shown {
-    Entry(Entry),
+pub enum WatcherItem {
+    Entry(LogEntry),
     /// A piece of a command's stdout, as the command wrote it.
     Stdout(Vec<u8>),
 }
 
 /// An item for the watcher, with the place in the backlog that it takes up until it has been shown.
-type Queued = (Shown, Option<OwnedSemaphorePermit>);
+type Queued = (WatcherItem, Option<OwnedSemaphorePermit>);
 
 struct State {
     watcher: Option<(mpsc::Sender<Queued>, JoinHandle<()>)>,
@@ -35,7 +35,7 @@ struct State {
 }
 
 impl State {
-    fn show(&self, shown: Shown, backlog_slot: Option<OwnedSemaphorePermit>) {
+    fn show(&self, shown: WatcherItem, backlog_slot: Option<OwnedSemaphorePermit>) {
         if let Some((watcher, _)) = &self.watcher
             && watcher.send((shown, backlog_slot)).is_err()
         {
@@ -55,9 +55,9 @@ pub struct EventSink {
 
 impl EventSink {
     /// Creates a sink whose watcher gets a command's stdout as cleaned text.
-    pub fn new(mut watch: impl FnMut(&Entry) + Send + 'static) -> Self {
+    pub fn new(mut watch: impl FnMut(&LogEntry) + Send + 'static) -> Self {
         let watch_entries = move |shown| {
-            if let Shown::Entry(entry) = shown {
+            if let WatcherItem::Entry(entry) = shown {
                 watch(&entry);
             }
         };
@@ -65,7 +65,7 @@ impl EventSink {
     }
 
     /// Creates a sink whose watcher gets a command's stdout byte for byte. Only the log gets it as cleaned text.
-    pub fn with_exact_stdout(mut watch: impl FnMut(Shown) + Send + 'static) -> Self {
+    pub fn with_exact_stdout(mut watch: impl FnMut(WatcherItem) + Send + 'static) -> Self {
         let (sender, queue) = mpsc::channel::<Queued>();
         let thread = thread::spawn(move || {
             for (shown, _backlog_slot) in queue {
@@ -92,7 +92,7 @@ impl EventSink {
 
     fn send(&self, event: Event, backlog_slot: Option<OwnedSemaphorePermit>) {
         let mut state = self.state();
-        let entry = Entry {
+        let entry = LogEntry {
             elapsed_ms: self.started.elapsed().as_millis() as u64,
             cost_usd: state.cost_usd,
             event,
@@ -101,7 +101,7 @@ impl EventSink {
             state.log.write(&entry);
         }
         if !(self.has_exact_stdout && matches!(entry.event, Event::Stdout { .. })) {
-            state.show(Shown::Entry(entry), backlog_slot);
+            state.show(WatcherItem::Entry(entry), backlog_slot);
         }
     }
 
@@ -111,13 +111,13 @@ impl EventSink {
 
     pub fn warn(&self, text: impl Into<String>) {
         // A warning may quote a host or a model that the sandbox named.
-        let text = self.state().secrets.text(&text.into());
+        let text = self.state().secrets.redact(&text.into());
         self.send(Event::Warning { text }, None);
     }
 
     /// Warns of a sandbox or a folder that could not be removed.
     pub(crate) fn warn_of_leftovers(&self, cause: Error) {
-        self.warn(cause.hint("run `git pcc cleanup`").sentence());
+        self.warn(cause.hint("run `git pcc cleanup`").with_next_step());
     }
 
     /// Returns the sender through which a provider reports to this sink.
@@ -126,7 +126,7 @@ impl EventSink {
         EventSender::new(move |event| match event {
             // A note may quote the sandbox.
             Event::Note { text } => {
-                let text = events.state().secrets.text(&text);
+                let text = events.state().secrets.redact(&text);
                 events.note(text);
             }
             other => events.send(other, None),
@@ -149,7 +149,7 @@ impl EventSink {
 
     pub(crate) async fn relay_exact_stdout(&self, bytes: Vec<u8>) {
         let backlog_slot = self.backlog.clone().acquire_owned().await.ok();
-        self.state().show(Shown::Stdout(bytes), backlog_slot);
+        self.state().show(WatcherItem::Stdout(bytes), backlog_slot);
     }
 
     /// Makes room for what an ended program has left in the pipes.

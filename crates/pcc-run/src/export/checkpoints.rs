@@ -68,7 +68,7 @@ impl Run {
                 }
             }
             if notifies_others && last != before {
-                background::wake_and_forget(
+                background::start_refresh_and_reap(
                     self.project.repo.common_dir(),
                     background::Urgency::Now,
                 );

@@ -9,10 +9,10 @@ use std::path::{Component, Path, PathBuf};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pcc_core::error::{Context, Error, Result};
-use pcc_core::files::{self, create_private};
+use pcc_core::files::{self, create_private_dir};
 use pcc_core::{KeptFiles, config, is_safe_relative_path, lossy_path, units};
 use pcc_git::{path_from_bytes, records};
-use pcc_repo::session::regenerable::{CACHE_TAG, CACHE_TAG_SIGNATURE, Cache, kind_of_cache};
+use pcc_repo::session::regenerable::{CACHE_TAG, CACHE_TAG_SIGNATURE, CacheKind, kind_of_cache};
 use pcc_repo::session::salvage;
 use pcc_sandbox::{Entry, Program};
 
@@ -90,9 +90,9 @@ impl Export<'_> {
         candidates.retain(|entry| {
             uncommitted.contains(&entry.path)
                 || caches_around(&entry.path).into_iter().all(|(folder, cache)| match cache {
-                    Cache::Internal => false,
-                    Cache::Packages => set_up.has(&entry.path),
-                    Cache::BuildOutput => output_bytes[folder] <= max_build_output,
+                    CacheKind::Internal => false,
+                    CacheKind::Packages => set_up.has(&entry.path),
+                    CacheKind::BuildOutput => output_bytes[folder] <= max_build_output,
                 })
         });
 
@@ -147,7 +147,7 @@ impl Export<'_> {
     }
 
     /// Finds the folders that are known caches, such as `node_modules`.
-    async fn caches(&self) -> Result<HashMap<&Path, Cache>> {
+    async fn caches(&self) -> Result<HashMap<&Path, CacheKind>> {
         let mut caches = HashMap::new();
         let folders = self.workspace.entries().iter().filter(|entry| entry.is_dir());
         for folder in folders.map(|entry| &*entry.path).filter(|path| path.parent().is_some()) {
@@ -176,17 +176,17 @@ impl Export<'_> {
             return Ok(None);
         }
         let bytes = all.iter().map(|file| file.size).fold(0, u64::saturating_add);
-        let reserve = self.run.project.settings.value(None, config::MIN_FREE_DISK)?;
+        let reserve = self.run.project.settings.value(None, config::SANDBOX_MIN_FREE_DISK)?;
         if bytes > self.run.free_disk_bytes().saturating_sub(reserve) {
             let message = format!(
                 "its ignored files take {}, which the repository's disk has no room for",
-                units::size(bytes)
+                units::format_size(bytes)
             );
             return Err(Error::environment(message).hint("free some space"));
         }
         let root = kept_files::folder(&self.run.project, self.run.id());
         files::remove_tree(&root)?;
-        create_private(&root)?;
+        create_private_dir(&root)?;
         all.sort_by_cached_key(|file| (file.path.components().count(), file.path.clone()));
         for file in &mut all {
             file.path = sanitize_path(&file.path)?;
@@ -260,7 +260,7 @@ fn unused_path(root: &Path, path: &Path) -> Result<PathBuf> {
         return Err(Error::environment(format!("{} lies behind a link", path.display())));
     }
     let mut place = root.join(path);
-    create_private(place.parent().unwrap_or(root))?;
+    create_private_dir(place.parent().unwrap_or(root))?;
     while place.symlink_metadata().is_ok() {
         place.add_extension("other");
     }

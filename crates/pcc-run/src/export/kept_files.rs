@@ -30,7 +30,7 @@ pub fn expire(project: &Project) -> Result<()> {
         Sessions::load(project)?.all.into_iter().map(|session| session.name).collect();
     in_use.extend(oplog::entries(project, None)?.into_iter().map(|entry| entry.record.session));
 
-    let cutoff = oplog::cutoff(project)?;
+    let cutoff = oplog::expiry_cutoff(project)?;
     for run in runs::list(project, true)?.into_iter().map(|found| found.report) {
         if run.started_at < cutoff && !in_use.contains(&run.name) {
             files::remove_tree(&folder(project, &run.id))?;

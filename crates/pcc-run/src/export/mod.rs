@@ -17,12 +17,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::error::{Context, OrLog, Result};
 use pcc_core::process::blocking;
-use pcc_core::{Kept, Oid, RunReport, lossy_path};
+use pcc_core::{KeptRef, Oid, RunReport, lossy_path};
 use pcc_git::{IncomingPack, Repo};
 use pcc_repo::integration::commit_messages;
 use pcc_repo::oplog;
 use pcc_repo::state::manifest::ImportedWork;
-use pcc_repo::state::runs::END;
+use pcc_repo::state::runs::END_REF;
 use pcc_sandbox::Channel;
 use tokio::io::BufWriter;
 
@@ -84,7 +84,7 @@ impl Run {
     async fn checkpoint(&self, channel: &Channel, last: &mut Checkpoints) -> Result<()> {
         let report = &self.manifest.report;
         let snapshotter =
-            self.snapshotter(commit_messages::of_checkpoint(report), report.started_at);
+            self.snapshotter(commit_messages::for_checkpoint(report), report.started_at);
         let mut dirty = Vec::new();
         for sandbox_repo in self.repos.iter().rev() {
             if !Self::is_checked_out(channel, sandbox_repo).await? {
@@ -132,7 +132,7 @@ impl Run {
     /// Imports all the work of a sandbox in which nothing runs any more.
     /// It fails only if the commits for the branch cannot be brought in.
     pub async fn export_work(&self, channel: &Channel) -> Result<ImportedWork> {
-        let message = commit_messages::of_leftovers(&self.manifest.report);
+        let message = commit_messages::for_uncommitted_files(&self.manifest.report);
         let export = Export {
             run: self,
             channel,
@@ -187,7 +187,7 @@ impl Run {
         let mut tip = None;
         let mut kept = Vec::new();
         for sandbox_repo in self.repos.iter().rev() {
-            tip = oplog::checkpoints::archived(&sandbox_repo.host, self.id())?;
+            tip = oplog::checkpoints::last_archived(&sandbox_repo.host, self.id())?;
             if let Some(tip) = &tip {
                 let create_ref = || self.create_tip_ref(sandbox_repo, tip);
                 kept.extend(
@@ -202,18 +202,21 @@ impl Run {
 
     /// Gives a ref to the commit that a repository has ended at. For a submodule, that is a branch which the user must
     /// know of.
-    fn create_tip_ref(&self, sandbox_repo: &SandboxRepo, tip: &Oid) -> Result<Option<Kept>> {
+    fn create_tip_ref(&self, sandbox_repo: &SandboxRepo, tip: &Oid) -> Result<Option<KeptRef>> {
         let report = &self.manifest.report;
         if tip == sandbox_repo.start_commit() {
             Ok(None)
         } else if sandbox_repo.is_submodule() {
-            Ok(Some(Kept {
+            Ok(Some(KeptRef {
                 what: format!("commits in the submodule {}", sandbox_repo.path.display()),
                 reference: side_branch(&sandbox_repo.host, report, tip)?,
                 folder: Some(lossy_path(&sandbox_repo.path)),
             }))
         } else {
-            sandbox_repo.host.set_refs(&[(report.id.reference(END), tip.clone())]).map(|()| None)
+            sandbox_repo
+                .host
+                .set_refs(&[(report.id.reference(END_REF), tip.clone())])
+                .map(|()| None)
         }
     }
 

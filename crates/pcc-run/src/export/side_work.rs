@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pcc_core::error::Result;
 use pcc_core::terminal::excerpt;
-use pcc_core::{Kept, Oid, lossy_path};
+use pcc_core::{KeptRef, Oid, lossy_path};
 use pcc_git::IncomingPack;
 
 use super::Export;
@@ -113,7 +113,7 @@ impl Export<'_> {
         &self,
         sandbox_repo: &SandboxRepo,
         found_work: &FoundWork,
-        kept: &mut Vec<Kept>,
+        kept: &mut Vec<KeptRef>,
     ) -> Result<()> {
         let mut known = sandbox_repo.given_commits.clone();
         known.push(found_work.tip.clone());
@@ -145,7 +145,7 @@ impl Export<'_> {
         sandbox_repo: &SandboxRepo,
         mut side: Vec<SideWork>,
         incoming: IncomingPack,
-        kept: &mut Vec<Kept>,
+        kept: &mut Vec<KeptRef>,
     ) -> Result<()> {
         if side.is_empty() {
             return Ok(());
@@ -178,7 +178,7 @@ impl Export<'_> {
             if work.is_tag() || sandbox_repo.host.count_commits(&work.id, &reachable)? > 0 {
                 let reference = self.run.id().reference(&format!("kept/{}", kept.len() + 1));
                 sandbox_repo.host.set_import_ref(&reference, &work.id)?;
-                kept.push(Kept::new(excerpt(&work.what, 200), reference));
+                kept.push(KeptRef::new(excerpt(&work.what, 200), reference));
                 reachable.push(work.id);
             }
         }

@@ -3,7 +3,7 @@
 
 use crate::export::side_branch;
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::{ChangedTest, Clash, Kept, Oid, RunReport};
+use pcc_core::{ChangedTest, ClaimConflict, KeptRef, Oid, RunReport};
 use pcc_git::{Change, GITLINK, Repo};
 use pcc_repo::coordination::claims::enforce;
 use pcc_repo::integration::{changed_tests, sensitive_paths};
@@ -44,12 +44,12 @@ pub fn deliver(
         return Ok(());
     }
 
-    report.commit_count = repo.count_commits(tip, &manifest.known())?;
-    report.commits = repo.commit_subjects(tip, &manifest.known(), MAX_LISTED)?;
+    report.commit_count = repo.count_commits(tip, &manifest.given_commits())?;
+    report.commits = repo.commit_subjects(tip, &manifest.given_commits(), MAX_LISTED)?;
     if !repo.is_ancestor(start, tip)? {
         let reference = report.id.reference("kept/before-rewrite");
         repo.set_import_ref(&reference, start)?;
-        report.kept.push(Kept::new("the branch as it was before the run rewrote it", reference));
+        report.kept.push(KeptRef::new("the branch as it was before the run rewrote it", reference));
     }
 
     let moved = changes_within_limit(repo, start, tip, max_bytes).and_then(|changes| {
@@ -95,13 +95,13 @@ fn violated_claims(
     project: &Project,
     manifest: &Manifest,
     changes: &[Change],
-) -> Result<Vec<Clash>> {
+) -> Result<Vec<ClaimConflict>> {
     if !Store::open(&project.state)?.has_claims_of_others(&worktree_id(project, manifest)?)? {
         return Ok(Vec::new());
     }
     let all_sessions = sessions::Sessions::load(project)?;
     let target = manifest.target.as_ref().map(|(_, tip)| tip);
-    let mut all = enforce::of_changes(
+    let mut all = enforce::check_changes(
         project,
         &all_sessions,
         all_sessions.find(project, Some(manifest.report.name.as_str()))?,
@@ -154,7 +154,7 @@ fn advance_branch(
     let repo = &project.repo.with_reloaded_config()?;
     let branch = &manifest.report.branch;
     let transaction = Transaction::begin(project)?;
-    sessions::reconnect(project)?;
+    sessions::repair_moved_worktrees(project)?;
     let checked_out_in = repo.worktree_of(branch)?.map(|worktree| worktree.path);
     if checked_out_in.as_deref() == Some(&manifest.worktree) {
         repo.check_worktree(&manifest.worktree)?;

@@ -103,14 +103,14 @@ impl Run {
         }
         // The other fields are left alone, since a secret may happen to be a word of ours, such as the session's name.
         RunReport {
-            detail: self.redactor.record(&report.detail).unwrap_or_default(),
-            hint: self.redactor.record(&report.hint).unwrap_or_default(),
-            commits: self.redactor.record(&report.commits).unwrap_or_default(),
-            flagged: self.redactor.record(&report.flagged).unwrap_or_default(),
-            kept: self.redactor.record(&report.kept).unwrap_or_default(),
-            kept_files: self.redactor.record(&report.kept_files).unwrap_or_default(),
-            refused_hosts: self.redactor.record(&report.refused_hosts).unwrap_or_default(),
-            violations: self.redactor.record(&report.violations).unwrap_or_default(),
+            detail: self.redactor.redact_record(&report.detail).unwrap_or_default(),
+            hint: self.redactor.redact_record(&report.hint).unwrap_or_default(),
+            commits: self.redactor.redact_record(&report.commits).unwrap_or_default(),
+            flagged: self.redactor.redact_record(&report.flagged).unwrap_or_default(),
+            kept: self.redactor.redact_record(&report.kept).unwrap_or_default(),
+            kept_files: self.redactor.redact_record(&report.kept_files).unwrap_or_default(),
+            refused_hosts: self.redactor.redact_record(&report.refused_hosts).unwrap_or_default(),
+            violations: self.redactor.redact_record(&report.violations).unwrap_or_default(),
             ..report
         }
     }
@@ -228,7 +228,7 @@ impl Run {
         blocking(move || {
             if imported.tip != report.start_commit {
                 report.leaks =
-                    secrets::scan(&project, &imported.tip, &manifest.known(), &redactor)?;
+                    secrets::scan(&project, &imported.tip, &manifest.given_commits(), &redactor)?;
                 for secret in unknown_secrets {
                     let place = "work that could not be searched".to_owned();
                     report.leaks.push(Leak { secret, place, object: None });
@@ -241,7 +241,12 @@ impl Run {
                 max_import_bytes(&project)?,
                 &mut report,
             )?;
-            secrets::mark_kept_refs(&project, &mut report.kept, &manifest.known(), &redactor)?;
+            secrets::mark_kept_refs(
+                &project,
+                &mut report.kept,
+                &manifest.given_commits(),
+                &redactor,
+            )?;
             if imported.unsaved.is_none() {
                 runs::unpin(&project, &report.id)?;
             }
@@ -253,7 +258,7 @@ impl Run {
     fn import_failure_report(&self, mut report: RunReport, error: Error) -> RunReport {
         report.outcome = Outcome::ImportFailed;
         if report.end_commit.is_none() {
-            report.kept = checkpoints::keep_the_last(&self.project, self.id());
+            report.kept = checkpoints::archive_after_failed_import(&self.project, self.id());
         }
 
         let host_folder = workspace_on_host(self.folder.path());

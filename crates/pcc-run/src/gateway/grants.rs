@@ -3,7 +3,7 @@
 use pcc_core::StoredPath;
 use pcc_core::config::{self, Settings};
 use pcc_core::error::Result;
-use pcc_repo::integration::secrets::Source;
+use pcc_repo::integration::secrets::SecretSource;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +56,7 @@ pub struct GrantedAccess {
 impl GrantedAccess {
     pub fn load(grants: &Grants, settings: &Settings) -> Result<Self> {
         let read = |text: &String| {
-            Source::parse(text).and_then(|source| Ok((source.name.clone(), source.read()?)))
+            SecretSource::parse(text).and_then(|source| Ok((source.name.clone(), source.read()?)))
         };
         let secrets = grants.secrets.iter().map(read).collect::<Result<_>>()?;
         let mut registry_proxies = Vec::new();
@@ -65,7 +65,8 @@ impl GrantedAccess {
             registry_proxies.push(RegistryProxy::npm(grants.npm_registry.as_deref(), token)?);
         }
         if let Some(source) = &grants.github_token {
-            let token = if source.is_empty() { None } else { Some(Source::parse(source)?.read()?) };
+            let token =
+                if source.is_empty() { None } else { Some(SecretSource::parse(source)?.read()?) };
             registry_proxies.push(RegistryProxy::github(
                 settings.text(None, config::GITHUB_API).as_deref(),
                 token,

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use hyper::{Method, Uri};
-use pcc_agent::api::Api;
+use pcc_agent::api::ModelApi;
 use pcc_core::error::OrLog;
 use pcc_core::network::{Host, Mode, Policy, Rule};
-use pcc_sandbox::invariants::however_split;
+use pcc_sandbox::invariants::read_in_any_pieces;
 use url::Url;
 
 use super::{RegistryProxy, proxy, ssh};
@@ -19,7 +19,7 @@ fn request_line(input: &[u8]) -> Option<(Method, Uri)> {
 
 pub fn proxy(input: &[u8]) {
     let Some((method, uri)) = request_line(input) else { return };
-    for api in [Api::Anthropic, Api::OpenAi, Api::Google] {
+    for api in [ModelApi::Anthropic, ModelApi::OpenAi, ModelApi::Google] {
         if api.route(method.as_str(), uri.path()).is_some() {
             let mut url = Url::parse("http://model.test").unwrap();
             url.set_path(uri.path());
@@ -46,7 +46,7 @@ pub fn proxy(input: &[u8]) {
     }
 }
 
-pub fn depot(input: &[u8]) {
+pub fn registry_proxy(input: &[u8]) {
     static PROXIES: LazyLock<[RegistryProxy; 2]> = LazyLock::new(|| {
         let token = || Some("made-up-token".into());
         let npm = RegistryProxy::npm(Some("http://depot.test/team/npm"), token());
@@ -80,7 +80,7 @@ pub fn depot(input: &[u8]) {
 pub fn ssh_agent(input: &[u8]) {
     const ANSWER: [u8; 5] = [0, 0, 0, 1, 14];
     let answers = ANSWER.repeat(input.len());
-    let (passed, answered) = however_split(input, async |source| {
+    let (passed, answered) = read_in_any_pieces(input, async |source| {
         let mut passed = Vec::new();
         let mut answered = Vec::new();
         let client = tokio::io::join(source, &mut answered);

@@ -25,7 +25,7 @@ use hyper_util::rt::TokioIo;
 use pcc_agent::credential::{Credential, ModelAccess, SUBSCRIPTION_VARIABLE};
 use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::network::{Policy, Rule};
-use pcc_core::{Outcome, Refused};
+use pcc_core::{Outcome, RefusedConnection};
 use pcc_sandbox::{Channel, Stream};
 use secrecy::ExposeSecret;
 use tokio::sync::{SetOnce, mpsc, watch};
@@ -83,7 +83,7 @@ pub struct Gateway {
     telemetry_path: String,
     access: Option<ModelAccess>,
     relay: Option<Relay>,
-    refused: Mutex<Vec<Refused>>,
+    refused: Mutex<Vec<RefusedConnection>>,
     /// This is set when the model API will plainly not work, so that the agent need not retry for minutes.
     pub fatal_error: SetOnce<(Outcome, Error)>,
     events: EventSink,
@@ -226,7 +226,7 @@ impl Gateway {
         vec![(api.url_variable().to_owned(), self.base_url()), (name.to_owned(), value.to_owned())]
     }
 
-    pub fn refused(&self) -> Vec<Refused> {
+    pub fn refused(&self) -> Vec<RefusedConnection> {
         self.refused.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -335,7 +335,7 @@ impl Gateway {
     }
 
     /// Records a refused host for the report, and returns the response that explains the refusal.
-    fn refuse(&self, refusal: Refused) -> Response<Body> {
+    fn refuse(&self, refusal: RefusedConnection) -> Response<Body> {
         let text = format!("{}:{} was refused: {}", refusal.host, refusal.port, refusal.reason);
         let body = format!("git-pcc: {text}. The user can allow it with {}\n", refusal.allow_with);
         let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);

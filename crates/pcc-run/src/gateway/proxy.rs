@@ -13,7 +13,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
-use pcc_core::error::causes;
+use pcc_core::error::describe_with_sources;
 use pcc_core::network::{Host, is_public};
 use pcc_sandbox::Stream;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
@@ -61,7 +61,7 @@ async fn connect_through_proxy(proxy: Intercept, to: Uri) -> Result<TcpStream, S
     }
     let connected =
         timeout(CONNECT_TIMEOUT, tunnel.call(to)).await.map_err(|error| error.to_string())?;
-    connected.map(TokioIo::into_inner).map_err(|error| causes(&error))
+    connected.map(TokioIo::into_inner).map_err(|error| describe_with_sources(&error))
 }
 
 impl Gateway {
@@ -182,7 +182,10 @@ impl Gateway {
         }
         let socket = self.connect(&host, port, "http").await?;
         let broken = |error: hyper::Error| {
-            failure(StatusCode::BAD_GATEWAY, format!("{host}:{port}: {}", causes(&error)))
+            failure(
+                StatusCode::BAD_GATEWAY,
+                format!("{host}:{port}: {}", describe_with_sources(&error)),
+            )
         };
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.map_err(broken)?;

@@ -5,7 +5,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
-use pcc_core::error::{Context, Error, Result, causes};
+use pcc_core::error::{Context, Error, Result, describe_with_sources};
 use pcc_core::process::http_client;
 use pcc_core::redact::Redactor;
 use pcc_repo::github::{address, token};
@@ -88,11 +88,11 @@ impl RegistryProxy {
 
     /// `api` is the user's setting, for an Enterprise host.
     pub fn github(api: Option<&str>, token: Option<SecretString>) -> Result<Self> {
-        let host = address::host_of(api).unwrap_or_default();
+        let host = address::web_host_of_api(api).unwrap_or_default();
         let scheme =
             api.and_then(|api| api.split_once("://")).map_or("https", |(scheme, _)| scheme);
         let upstream = parse_upstream(&format!("{scheme}://{host}"), "pcc.github.api")?;
-        let token = token.map_or_else(|| token::token(&host, true), Ok)?;
+        let token = token.map_or_else(|| token::find_token(&host, true), Ok)?;
         let login =
             BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret().trim()));
         Self::new(Kind::GitHub, upstream, Some(("Basic", &login)), token.expose_secret())
@@ -205,7 +205,11 @@ impl RegistryProxy {
             Err(error) => {
                 return refuse(
                     StatusCode::BAD_GATEWAY,
-                    &format!("cannot reach {}: {}", self.upstream, causes(&error.without_url())),
+                    &format!(
+                        "cannot reach {}: {}",
+                        self.upstream,
+                        describe_with_sources(&error.without_url())
+                    ),
                 );
             }
         };
@@ -215,7 +219,7 @@ impl RegistryProxy {
             return Response::from_parts(parts, body.map_err(Into::into).boxed_unsync());
         }
         let (response, _) =
-            redact_error_response(parts, body, |text| self.redactor.text(text)).await;
+            redact_error_response(parts, body, |text| self.redactor.redact(text)).await;
         response
     }
 }

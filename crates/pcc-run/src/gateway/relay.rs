@@ -14,9 +14,9 @@ use hyper::{Method, Request, Response, StatusCode};
 use jiff::Timestamp;
 use pcc_agent::api::Route;
 use pcc_agent::credential::{Credential, ModelAccess};
-use pcc_agent::meter::Order;
+use pcc_agent::meter::ModelRequest;
 use pcc_core::Outcome;
-use pcc_core::error::{Context, Error, Result, causes};
+use pcc_core::error::{Context, Error, Result, describe_with_sources};
 use pcc_core::process::http_client;
 use pcc_core::retry::parse_retry_after;
 use pcc_core::terminal::excerpt;
@@ -153,10 +153,10 @@ impl Relay {
         };
         let mut reservation = None;
         if route == Route::Billed {
-            match gateway.budget.admit(Order::read(parts.uri.path(), &body)).await {
+            match gateway.budget.admit(ModelRequest::parse(parts.uri.path(), &body)).await {
                 Ok(granted) => reservation = Some(granted),
                 Err((outcome, error)) => {
-                    let response = api_error(StatusCode::PAYMENT_REQUIRED, &error.sentence());
+                    let response = api_error(StatusCode::PAYMENT_REQUIRED, &error.with_next_step());
                     gateway.set_fatal_error(outcome, error);
                     return response;
                 }
@@ -164,7 +164,7 @@ impl Relay {
         }
         let mut response = self.send(&access, parts.clone(), body.clone()).await;
         // A helper's key may expire before it is due to be renewed.
-        if access.has_a_helper()
+        if access.has_key_helper()
             && response.as_ref().is_ok_and(|response| response.status() == StatusCode::UNAUTHORIZED)
         {
             match access.renewed(true).await {
@@ -233,7 +233,7 @@ impl Relay {
             .send()
             .await
             .map(Into::into)
-            .map_err(|error| Error::environment(causes(&error.without_url())))
+            .map_err(|error| Error::environment(describe_with_sources(&error.without_url())))
     }
 
     /// Turns the API's response into one for the sandbox. The reservation is charged when its body has been read.
@@ -264,8 +264,10 @@ impl Relay {
         if status.is_success() {
             let metered = body.map_frame(move |frame| {
                 match reservation.as_mut().zip(frame.data_ref()) {
-                    Some((reservation, bytes)) if is_stream => reservation.meter.read_events(bytes),
-                    Some((reservation, bytes)) => reservation.meter.read_whole(bytes),
+                    Some((reservation, bytes)) if is_stream => {
+                        reservation.meter.read_stream_chunk(bytes)
+                    }
+                    Some((reservation, bytes)) => reservation.meter.read_body_chunk(bytes),
                     None => {}
                 }
                 frame

@@ -72,7 +72,7 @@ impl Gateway {
         let Some(refusal) = refusal else { return Ok(()) };
         if self.fatal_error.set((Outcome::OverBudget, refusal.clone())).is_ok() {
             // At a terminal the run goes on, and Claude Code shows only a lost connection.
-            self.events.warn(refusal.sentence());
+            self.events.warn(refusal.with_next_step());
         }
         Err(refusal)
     }

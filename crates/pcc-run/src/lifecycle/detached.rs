@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use pcc_agent::Agent;
-use pcc_agent::stream::Reader;
+use pcc_agent::stream::OutputReader;
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{Outcome, RunReport, units};
 use pcc_repo::state::manifest::DetachedJob;
@@ -94,7 +94,7 @@ impl Run {
             }
         };
 
-        self.folder.dir().beat();
+        self.folder.dir().record_heartbeat();
         self.record_outcome(&mut report, ending, reader.as_ref()).await;
         if let (Some(reader), Some(live)) = (&reader, &live) {
             self.fail_if_edits_were_denied(&mut report, reader, &live.channel).await;
@@ -110,9 +110,9 @@ impl Run {
         self.finish(live, report, events).await
     }
 
-    fn event_reader(&self, job: &DetachedJob) -> Option<Reader> {
+    fn event_reader(&self, job: &DetachedJob) -> Option<OutputReader> {
         let agent = Agent::built_in(job.agent.as_deref())?;
-        Some(Reader::new(agent, &self.layout.workspace))
+        Some(OutputReader::new(agent, &self.layout.workspace))
     }
 
     /// Watches the job, and starts its sandbox again if that has stopped.
@@ -120,7 +120,7 @@ impl Run {
         &self,
         job: &DetachedJob,
         has_just_started: bool,
-        reader: &mut Option<Reader>,
+        reader: &mut Option<OutputReader>,
         events: &EventSink,
     ) -> Result<WatchedJob> {
         let id = self.id();
@@ -136,7 +136,7 @@ impl Run {
         // The sandbox stopped with its files, perhaps while this machine slept. It gives all its output again.
         *reader = self.event_reader(job);
         runs::remove_log(&self.project, id);
-        events.log_to(self.project.state.log(id));
+        events.log_to(self.project.state.run_log_file(id));
         self.provider.revive(id, lease).await?;
         self.watch_job(job, reader.as_mut(), events).await
     }
@@ -145,7 +145,7 @@ impl Run {
     async fn watch_job(
         &self,
         job: &DetachedJob,
-        reader: Option<&mut Reader>,
+        reader: Option<&mut OutputReader>,
         events: &EventSink,
     ) -> Result<WatchedJob> {
         let channel = self.provider.connect_for_the_run(self.id()).await?;
@@ -197,7 +197,7 @@ impl Run {
     /// Stops the job when another process asks for that. It returns only if the job cannot be stopped.
     async fn forward_stop_request(&self, channel: &Channel) -> Error {
         while !self.folder.stop_request().exists() {
-            self.folder.dir().beat();
+            self.folder.dir().record_heartbeat();
             tokio::time::sleep(STOP_POLL_INTERVAL).await;
         }
         match self.provider.stop_job(self.id(), channel).await {
@@ -210,7 +210,7 @@ impl Run {
 fn ending_of(end: JobEnd, job: &DetachedJob) -> Ending {
     match end {
         JobEnd::Exited(status) => Ending::Exited { status, spawn_error: None },
-        JobEnd::Unstarted(reason) => Ending::Exited { status: 127, spawn_error: Some(reason) },
+        JobEnd::FailedToStart(reason) => Ending::Exited { status: 127, spawn_error: Some(reason) },
         JobEnd::Timeout => Ending::timed_out(job.timeout),
         JobEnd::Stopped => Ending::Stopped(Outcome::Killed, None),
     }

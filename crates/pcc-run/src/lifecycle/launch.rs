@@ -10,7 +10,6 @@ use pcc_repo::project::Project;
 use pcc_repo::session::for_run;
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::manifest::Manifest;
-use pcc_repo::state::runs;
 use pcc_repo::transaction::Transaction;
 use pcc_repo::transaction::intent::IntentGuard;
 use pcc_sandbox::Provider;
@@ -67,7 +66,7 @@ impl<F: FnOnce(&RunReport)> Workload for SessionRun<'_, F> {
         provider: &dyn Provider,
     ) -> Result<Option<RunReport>> {
         if !prepared.request.group.is_shared() {
-            for note in prepared.outlook(self.project, provider.kind().name(), 1) {
+            for note in prepared.notes_before_start(self.project, provider.kind().name(), 1) {
                 self.events.note(note);
             }
         }
@@ -88,7 +87,7 @@ impl<F: FnOnce(&RunReport)> Workload for SessionRun<'_, F> {
         match run {
             Ok(run) => {
                 self.worktree_intent = owned.making;
-                self.events.log_to(project.state.log(run.id()));
+                self.events.log_to(project.state.run_log_file(run.id()));
                 Ok((run, owned._lock))
             }
             Err(error) => {
@@ -170,9 +169,12 @@ impl<F: FnOnce(&RunReport)> SessionRun<'_, F> {
         // Other agents may need to hear that the new commits conflict with theirs.
         if prepared.request.tools.is_some()
             && report.commit_count > 0
-            && LiveAgents::load(&self.project).has_anyone()
+            && LiveAgents::load(&self.project).has_any_agent_or_run()
         {
-            background::wake_and_forget(self.project.repo.common_dir(), background::Urgency::Now);
+            background::start_refresh_and_reap(
+                self.project.repo.common_dir(),
+                background::Urgency::Now,
+            );
         }
         Ok(report)
     }
@@ -195,7 +197,7 @@ impl<F: FnOnce(&RunReport)> SessionRun<'_, F> {
             .unwrap_or_default();
         events.note(format!("provider {}{why}: {}", run.provider.kind(), run.provider.describe()));
         if run.manifest.report.walk_away && run.hourly_price() > 0.0 {
-            let most = units::dollars(run.cost_of(run.spec.lifetime));
+            let most = units::format_dollars(run.cost_of(run.spec.lifetime));
             events.note(format!("if it is not collected sooner, the sandbox costs up to {most}"));
         }
 
@@ -214,7 +216,7 @@ async fn dry_run(
     sandbox: &ProvisionedSandbox,
 ) -> Result<RunReport> {
     run.export_work(&sandbox.channel).await?;
-    run.folder.dir().beat();
+    run.folder.dir().record_heartbeat();
     let mut report = run.folder.report_so_far(&run.manifest);
     report.outcome = Outcome::Success;
     report.setup = sandbox.setup;

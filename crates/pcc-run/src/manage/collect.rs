@@ -148,7 +148,7 @@ impl Uncollected {
             ask.await
         } else {
             tokio::time::timeout(ANSWER_TIMEOUT, ask).await.unwrap_or_else(|_| {
-                let limit = units::duration(ANSWER_TIMEOUT);
+                let limit = units::format_duration(ANSWER_TIMEOUT);
                 Err(Error::environment(format!("{provider} did not answer within {limit}"))
                     .hint(format!("`git pcc sandbox collect {name}` waits longer")))
             })
@@ -164,7 +164,7 @@ impl Uncollected {
         let RunReport { id, name, secrets, .. } = &self.manifest.report;
         self.folder.seen_to_end().create().or_trace("another process has removed the run's folder");
         // A run that is collected without its secret loses its output, and its work is not searched for the secret.
-        let (_, unreadable) = secrets::read_again(secrets);
+        let (_, unreadable) = secrets::read_stored_sources(secrets);
         if let Some(secret) = unreadable.first()
             && !self.is_needed
         {

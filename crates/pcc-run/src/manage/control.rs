@@ -7,7 +7,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{RunReport, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::run_folder::RunFolder;
-use pcc_repo::state::runs::{self, Found, State};
+use pcc_repo::state::runs::{self, FoundRun, State};
 
 use super::{attach, wait_or_finish};
 use crate::events::EventSink;
@@ -71,7 +71,7 @@ async fn extend(run: &Run, more: Duration) -> Result<()> {
 
 /// Waits for a run to end, and for its work to be delivered.
 pub async fn collect(project: Project, name: &str, events: &EventSink) -> Result<RunReport> {
-    let Found { report, state, .. } = runs::find(&project, name)?;
+    let FoundRun { report, state, .. } = runs::find(&project, name)?;
     let project = Arc::new(project);
     let name = &report.name;
     if state == State::Ended && !RunFolder::of(&project.state, &report.id).path().exists() {
@@ -82,7 +82,7 @@ pub async fn collect(project: Project, name: &str, events: &EventSink) -> Result
     let explain_once = || {
         if !has_explained {
             has_explained = true;
-            let age = units::age(report.started_at);
+            let age = units::format_age(report.started_at);
             events.note(format!("waiting for {name}, which started {age} ago; `git pcc sandbox logs -f {name}` shows it"));
         }
         Ok(())

@@ -16,7 +16,7 @@ use pcc_core::{Outcome, RunId, RunReport};
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::Manifest;
 use pcc_repo::state::run_folder::{RunFolder, RunStage, RunState};
-use pcc_repo::state::runs::{self, Found, State};
+use pcc_repo::state::runs::{self, FoundRun, State};
 use pcc_sandbox::{Health, LEASE, Provider, SandboxRecords, registry};
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// One row of `sandbox list`.
 #[derive(Serialize)]
-pub struct Listed {
+pub struct ListedRun {
     #[serde(flatten)]
     pub report: RunReport,
     pub state: State,
@@ -51,16 +51,16 @@ async fn open_provider_of(
 }
 
 /// Lists runs, oldest first, with what their providers say of those that are under way.
-pub async fn list(project: &Project, every_run: bool) -> Result<Vec<Listed>> {
+pub async fn list(project: &Project, every_run: bool) -> Result<Vec<ListedRun>> {
     let runs = runs::list(project, every_run)?;
     Ok(join_all(runs.into_iter().map(|found| measure(project, found))).await)
 }
 
-async fn measure(project: &Project, Found { report, state, manifest }: Found) -> Listed {
+async fn measure(project: &Project, FoundRun { report, state, manifest }: FoundRun) -> ListedRun {
     let folder = RunFolder::of(&project.state, &report.id);
     let awaits_collection =
         state == State::Running && folder.state() == RunState::AwaitingCollection;
-    let mut listed = Listed {
+    let mut listed = ListedRun {
         report,
         state,
         health: None,
@@ -86,7 +86,7 @@ async fn measure(project: &Project, Found { report, state, manifest }: Found) ->
 
 /// Stops a run, and returns when its work is saved and its sandbox is gone. A run that has ended is left as it is.
 pub async fn kill(project: Project, name: &str, events: &EventSink) -> Result<RunReport> {
-    let Found { report, state, .. } = runs::find(&project, name)?;
+    let FoundRun { report, state, .. } = runs::find(&project, name)?;
     if state == State::Ended {
         events.note(format!("{} has already ended", report.name));
         return Ok(report);
@@ -139,7 +139,7 @@ async fn wait_or_finish(
 }
 
 /// Opens a run whose sandbox is up and seeded, or explains why it has no such sandbox.
-async fn attach(project: Project, found: Found, events: Option<&EventSink>) -> Result<Run> {
+async fn attach(project: Project, found: FoundRun, events: Option<&EventSink>) -> Result<Run> {
     let RunReport { id, name, .. } = &found.report;
     let folder = RunFolder::of(&project.state, id);
     match (found.state, found.manifest) {
@@ -155,7 +155,7 @@ async fn attach(project: Project, found: Found, events: Option<&EventSink>) -> R
         }
         // The run's work could not be imported, and its remote sandbox was kept for that reason.
         (State::Ended, Some(manifest))
-            if SandboxRecords::of(&repo_scope(&project, None, None)).has(id) =>
+            if SandboxRecords::open(&repo_scope(&project, None, None)).contains(id) =>
         {
             let provider = open_provider_of(&project, &manifest, events).await?;
             provider.revive(id, LEASE).await?;

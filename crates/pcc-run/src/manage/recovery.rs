@@ -75,7 +75,7 @@ pub async fn recover_run(
         Ok(Recovery::Finished(report)) if may_delete && report.outcome == Outcome::ImportFailed => {
             delete_unimported_work(project, folder, report)
         }
-        Err(error) if may_delete && SandboxRecords::of(&scope).has(folder.id()) => {
+        Err(error) if may_delete && SandboxRecords::open(&scope).contains(folder.id()) => {
             events.warn(error.message);
             delete_unimported_work(project, folder, report)
         }
@@ -139,7 +139,7 @@ async fn resume_at_stage(
     let report = if is_detached {
         // The sandbox has all the output, and gives it again from its start.
         runs::remove_log(project, run.id());
-        events.log_to(project.state.log(run.id()));
+        events.log_to(project.state.run_log_file(run.id()));
         run.follow_detached(None, events).await?
     } else {
         finish_orphaned(&run, report, events).await?
@@ -181,7 +181,7 @@ fn delete_unimported_work(
     report.detail = Some("its work could not be imported, and was deleted".to_owned());
     report.hint = None;
     if report.end_commit.is_none() {
-        report.kept = checkpoints::keep_the_last(project, folder.id());
+        report.kept = checkpoints::archive_after_failed_import(project, folder.id());
     }
     Store::open(&project.state)?.save_run(&report)?;
     runs::discard(project, folder.dir())?;

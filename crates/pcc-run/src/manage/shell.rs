@@ -34,7 +34,7 @@ pub async fn shell(project: Project, name: &str, command: Vec<OsString>) -> Resu
     // What the shell left in the background would hold its outputs open.
     let exit = async {
         let exit = running.wait().await;
-        channel.sweep().await.or_trace("cannot end what the shell left running");
+        channel.kill_all_programs().await.or_trace("cannot end what the shell left running");
         exit
     };
     let attached =

@@ -43,7 +43,7 @@ fn allow_model_api(egress: &mut Egress, access: &ModelAccess) -> Result<()> {
     if !access.headers.is_empty() {
         return Err(needs_the_host("ANTHROPIC_CUSTOM_HEADERS"));
     }
-    if access.has_a_helper() {
+    if access.has_key_helper() {
         return Err(needs_the_host("the apiKeyHelper in your Claude Code settings"));
     }
 

@@ -9,18 +9,18 @@ pub(crate) mod program;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pcc_agent::carry::{self, Carried};
+use pcc_agent::carry::{self, CarriedFile};
 use pcc_agent::credential::{Credential, ModelAccess, SUBSCRIPTION_VARIABLE};
 use pcc_agent::{Agent, claude};
-use pcc_core::config::{self, Source};
+use pcc_core::config::{self, SettingSource};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
-use pcc_core::units::{self, count, dollars};
+use pcc_core::units::{self, count_noun, format_dollars};
 use pcc_core::{Identity, Oid, ProviderChoice, ProviderKind, RunId, SessionName};
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
-use pcc_repo::session::plan::{self, Naming, Plan};
+use pcc_repo::session::plan::{self, Naming, SessionPlan};
 use pcc_repo::session::start;
 use pcc_repo::state::manifest::Submodule;
 use pcc_repo::state::runs;
@@ -46,7 +46,7 @@ const ATTENDED_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// A request that nothing has refused, with every decision about it made.
 pub struct Prepared {
     pub request: Request,
-    pub plan: Arc<Plan>,
+    pub plan: Arc<SessionPlan>,
     /// The warnings to show if the run starts.
     pub warnings: Vec<String>,
     /// Redacts every secret that enters the sandbox.
@@ -59,7 +59,7 @@ pub struct Prepared {
     /// Whether another provider can be tried if this one creates no sandbox.
     pub(crate) has_a_fallback: bool,
     /// The user's own agent files that are copied into the sandbox.
-    pub(crate) carried: Vec<Carried>,
+    pub(crate) carried: Vec<CarriedFile>,
     egress: Egress,
     /// What was left of the tightest budget when the run was prepared.
     remaining_budget: Option<RemainingBudget>,
@@ -80,7 +80,7 @@ pub async fn prepare(
     events: &EventSink,
 ) -> Result<(Prepared, Box<dyn Provider>)> {
     // The secrets are read first, so that none that is in a prompt gets into the session's name.
-    let given = request.group.private(&request.options.grants, &project.settings)?;
+    let given = request.group.granted_access(&request.options.grants, &project.settings)?;
     let plan = Arc::new(plan_session(project, &request, &secrets::redactor_of(&given.secrets))?);
     let resumed = conversation_to_resume(project, &request, &plan)?;
     if let Some(conversation) = &resumed {
@@ -92,7 +92,7 @@ pub async fn prepare(
 
     let id = RunId::random();
     // A resumed conversation may have added grants of its own.
-    let granted = request.group.private(&request.options.grants, &project.settings)?;
+    let granted = request.group.granted_access(&request.options.grants, &project.settings)?;
     let budget = budget_tracker(project, &id, &request, events)?;
     let access = request.model_access(project, &resolved, events).await?;
     let remaining_budget = budget.remaining().await?;
@@ -131,7 +131,11 @@ pub async fn prepare(
         request.options.git_email.clone(),
     )?;
 
-    let (submodules, uncommitted_warning, Selected { provider, reason, has_a_fallback }) = tokio::try_join!(
+    let (
+        submodules,
+        uncommitted_warning,
+        Selected { provider, reason, has_fallback: has_a_fallback },
+    ) = tokio::try_join!(
         inspect_commits(project, &plan, &resolved),
         uncommitted_changes_warning(project, &plan),
         select_provider(project, &plan, &request, &resolved, requirements, failed, events)
@@ -176,14 +180,14 @@ pub async fn prepare(
 }
 
 /// Decides which session the run belongs to, and which commit it starts from.
-fn plan_session(project: &Project, request: &Request, redactor: &Redactor) -> Result<Plan> {
-    let naming = match (&request.name, &request.placing) {
+fn plan_session(project: &Project, request: &Request, redactor: &Redactor) -> Result<SessionPlan> {
+    let naming = match (&request.name, &request.placement) {
         (Some(name), _) => Naming::Exact(name.clone()),
         (None, Some(placement)) => Naming::Suggested(placement.name.clone()),
         (None, None) => Naming::Suggested(SessionName::from_text(&request.task.title(redactor))),
     };
     let mut plan = plan::plan(project, naming, request.base.as_deref())?;
-    if let Some(placement) = &request.placing {
+    if let Some(placement) = &request.placement {
         plan.attempt_of = placement.attempt_of.clone();
         plan.target = match &placement.target {
             Some(target) => project.repo.resolve(target)?.map(|tip| (target.clone(), tip)),
@@ -196,13 +200,13 @@ fn plan_session(project: &Project, request: &Request, redactor: &Redactor) -> Re
 fn conversation_to_resume(
     project: &Project,
     request: &Request,
-    plan: &Plan,
+    plan: &SessionPlan,
 ) -> Result<Option<SavedConversation>> {
     let Some(name) = plan.exact_name() else { return Ok(None) };
     match request.task {
         Task::Interactive(_) => {
             let dir = if plan.is_new {
-                start::parted_sandbox_conversation(project, name)
+                start::sandbox_conversation_of_removed_session(project, name)
             } else {
                 Some(project.state.conversation_dir(name))
             };
@@ -241,13 +245,13 @@ fn resolve_options(
     }
 
     let mut resolved = request.options.resolve(settings)?;
-    if let Some(name) = settings.text(request.options.template.clone(), config::TEMPLATE)
+    if let Some(name) = settings.text(request.options.template.clone(), config::SANDBOX_TEMPLATE)
         && let Some(template) = templates::choose(project, &name)?
     {
         request.options.apply_template(template, settings, &mut resolved)?;
     }
-    let has_default_timeout =
-        request.options.timeout.is_none() && settings.lookup(config::TIMEOUT).0 == Source::Default;
+    let has_default_timeout = request.options.timeout.is_none()
+        && settings.lookup(config::SANDBOX_TIMEOUT).0 == SettingSource::Default;
     if has_default_timeout && matches!(request.task, Task::Interactive(_)) {
         resolved.timeout = ATTENDED_TIMEOUT;
     }
@@ -280,17 +284,17 @@ fn redactor_for(
     secrets::redactor_of(&all)
 }
 
-fn files_to_carry(project: &Project, request: &Request) -> Result<Vec<Carried>> {
+fn files_to_carry(project: &Project, request: &Request) -> Result<Vec<CarriedFile>> {
     match &request.options.carry {
-        Some(lists) => carry::gather(lists),
-        None => carry::gather(&project.settings.lookup(config::AGENT_CARRY).1),
+        Some(lists) => carry::collect_files(lists),
+        None => carry::collect_files(&project.settings.lookup(config::AGENT_CARRY).1),
     }
 }
 
 /// Refuses commits that a sandbox would get wrong, and returns the submodules to check out.
 async fn inspect_commits(
     project: &Arc<Project>,
-    plan: &Arc<Plan>,
+    plan: &Arc<SessionPlan>,
     resolved: &ResolvedOptions,
 ) -> Result<Vec<Submodule>> {
     let project = project.clone();
@@ -309,7 +313,7 @@ async fn inspect_commits(
 
 async fn uncommitted_changes_warning(
     project: &Arc<Project>,
-    plan: &Arc<Plan>,
+    plan: &Arc<SessionPlan>,
 ) -> Result<Option<String>> {
     let project = project.clone();
     let plan = plan.clone();
@@ -322,7 +326,8 @@ fn expected_duration(
     request: &Request,
     resolved: &ResolvedOptions,
 ) -> Option<Duration> {
-    let default_timeout = config::TIMEOUT.default.and_then(|text| units::parse_duration(text).ok());
+    let default_timeout =
+        config::SANDBOX_TIMEOUT.default.and_then(|text| units::parse_duration(text).ok());
     match request.task {
         // Someone at a terminal is best served from nearby, however long they stay.
         Task::Interactive(_) => None,
@@ -338,7 +343,7 @@ fn expected_duration(
 
 async fn select_provider(
     project: &Project,
-    plan: &Plan,
+    plan: &SessionPlan,
     request: &Request,
     resolved: &ResolvedOptions,
     requirements: RunRequirements,
@@ -353,7 +358,7 @@ async fn select_provider(
     let agent = &resolved.agent;
     let needs_the_agent = request.task.is_agent() && !agent.is_configured() && !request.dry_run;
     if needs_the_agent && selected.provider.lacks_agent() {
-        return Err(Error::environment(format!("{} is not installed", agent.title()))
+        return Err(Error::environment(format!("{} is not installed", agent.display_name()))
             .hint(agent.install_hint()));
     }
     Ok(selected)
@@ -372,7 +377,12 @@ impl Prepared {
     }
 
     /// Returns what is worth knowing before so many runs of an agent start: their cost, the budget, and a template.
-    pub fn outlook(&self, project: &Project, provider: &str, runs: usize) -> Vec<String> {
+    pub fn notes_before_start(
+        &self,
+        project: &Project,
+        provider: &str,
+        runs: usize,
+    ) -> Vec<String> {
         let mut notes = Vec::new();
         if !matches!(self.request.task, Task::Agent { .. }) {
             return notes;
@@ -380,9 +390,9 @@ impl Prepared {
         if let Some(estimate) = stats::estimate(Some(project), Some(provider)) {
             notes.push(format!(
                 "estimate: {} for the model and {} for the sandbox, by the median of {}",
-                dollars(estimate.model_usd * runs as f64),
-                dollars(estimate.sandbox_usd * runs as f64),
-                count(estimate.runs, "earlier run")
+                format_dollars(estimate.model_usd * runs as f64),
+                format_dollars(estimate.sandbox_usd * runs as f64),
+                count_noun(estimate.runs, "earlier run")
             ));
         }
         if let Some(remaining) = &self.remaining_budget {
@@ -390,11 +400,14 @@ impl Prepared {
                 Some(_) => remaining.describe(),
                 None => format!(
                     "no budget can hold {}, whose model requests do not pass the host",
-                    self.resolved.agent.title()
+                    self.resolved.agent.display_name()
                 ),
             });
         }
-        if project.settings.text(self.request.options.template.clone(), config::TEMPLATE).is_none()
+        if project
+            .settings
+            .text(self.request.options.template.clone(), config::SANDBOX_TEMPLATE)
+            .is_none()
             && let Some(suggestion) = templates::suggest(project).first()
         {
             notes.push(format!(

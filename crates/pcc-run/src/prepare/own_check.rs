@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use pcc_core::config::{self, Settings, Source};
+use pcc_core::config::{self, SettingSource, Settings};
 use pcc_core::error::Result;
 use pcc_core::network::Mode;
 use pcc_core::process::ProcessId;
@@ -23,13 +23,13 @@ pub fn record_own_check(
     session: &SessionName,
     prepared: &Prepared,
 ) -> Result<()> {
-    let lines = match &prepared.request.placing {
+    let lines = match &prepared.request.placement {
         Some(placement) if !placement.check.is_empty() => &placement.check,
         _ => return Ok(()),
     };
     let template = prepared.resolved.template.as_ref().map(|template| template.name.clone());
     let options = RunOptions { template, ..prepared.request.options.clone() };
-    let commands = lines.iter().map(|line| prepared.redactor.text(line)).collect();
+    let commands = lines.iter().map(|line| prepared.redactor.redact(line)).collect();
     let record = OwnCheck {
         recorded_at: project.now(),
         from_task: Some(check_list(commands, &options, &project.settings)),
@@ -43,12 +43,13 @@ pub fn record_own_check(
 pub fn check_list(commands: Vec<String>, options: &RunOptions, settings: &Settings) -> CheckList {
     // A variable, like a flag, may be set for one command only. Other settings are read again each time.
     let from_variable = |key: config::KeyInfo| match settings.lookup(key) {
-        (Source::Variable(_), values) => values,
+        (SettingSource::Variable(_), values) => values,
         _ => Vec::new(),
     };
-    let mut hosts = from_variable(*config::ALLOW_HOST);
+    let mut hosts = from_variable(*config::SANDBOX_ALLOW_HOST);
     hosts.extend(options.allow_host.iter().flatten().cloned());
-    let network = options.network.or_else(|| from_variable(*config::NETWORK).pop()?.parse().ok());
+    let network =
+        options.network.or_else(|| from_variable(*config::SANDBOX_NETWORK).pop()?.parse().ok());
     let secrets = options.grants.secrets.iter().map(|source| rereadable_source(source)).collect();
     let recorded = RunOptions {
         // A later command uses other machines, which may cost money, only if it is asked to.

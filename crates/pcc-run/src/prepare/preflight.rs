@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::variable;
+use pcc_core::process::env_var;
 use pcc_core::{Identity, Oid, StoredPath, units};
 use pcc_git::{GITLINK, Repo, TreeEntry};
 use pcc_repo::project::Project;
-use pcc_repo::session::plan::Plan;
+use pcc_repo::session::plan::SessionPlan;
 use pcc_repo::state::manifest::Submodule;
 use pcc_repo::state::runs;
 
@@ -118,7 +118,7 @@ fn refuse_filters(repo: &Repo, commit: &Oid, files: &[TreeEntry], submodule: &Pa
 }
 
 /// The full name and the commit of the remote-tracking branch of a session's target, if it has one.
-pub(super) fn upstream(project: &Project, plan: &Plan) -> Result<Option<(String, Oid)>> {
+pub(super) fn upstream(project: &Project, plan: &SessionPlan) -> Result<Option<(String, Oid)>> {
     let Some((target, _)) = &plan.target else { return Ok(None) };
     if !target.starts_with("refs/heads/") || !project.repo.has_remotes() {
         return Ok(None);
@@ -129,7 +129,7 @@ pub(super) fn upstream(project: &Project, plan: &Plan) -> Result<Option<(String,
 }
 
 /// Returns a warning if the user has changes on top of the start commit that the sandbox will not see.
-pub(super) fn uncommitted_changes_warning(project: &Project, plan: &Plan) -> Option<String> {
+pub(super) fn uncommitted_changes_warning(project: &Project, plan: &SessionPlan) -> Option<String> {
     let source = match plan.continued() {
         Some(name) => project.repo.worktree_of(&name.branch()).ok()??.path,
         None => project.repo.checkout()?.to_owned(),
@@ -139,7 +139,7 @@ pub(super) fn uncommitted_changes_warning(project: &Project, plan: &Plan) -> Opt
     if status.dirty_count() == 0 || status.head.as_ref() != Some(&plan.start) {
         return None;
     }
-    let files = units::count(status.dirty_count(), "file");
+    let files = units::count_noun(status.dirty_count(), "file");
     let place = source.display();
     Some(format!(
         "the sandbox starts from the last commit, without the changes to {files} in {place}"
@@ -147,7 +147,7 @@ pub(super) fn uncommitted_changes_warning(project: &Project, plan: &Plan) -> Opt
 }
 
 /// Returns a warning if the session's last run left work on a side branch that is still not merged.
-pub(super) fn unmerged_work_warning(project: &Project, plan: &Plan) -> Option<String> {
+pub(super) fn unmerged_work_warning(project: &Project, plan: &SessionPlan) -> Option<String> {
     let last = runs::find(project, plan.continued()?.as_str()).ok()?;
     let branch = last.report.parked_on?;
     let tip = project.repo.branch_tip(&branch).ok()??;
@@ -172,11 +172,11 @@ pub(super) fn author(repo: &Repo, name: Option<String>, email: Option<String>) -
                 .iter()
                 .find_map(|section| repo.config().get(&format!("{section}.{field}")))
         };
-        variable(&format!("GIT_AUTHOR_{}", field.to_uppercase()))
+        env_var(&format!("GIT_AUTHOR_{}", field.to_uppercase()))
             .or_else(|| from_config().map(str::to_owned))
     };
     let name = name.or_else(|| configured("name"));
-    let email = email.or_else(|| configured("email")).or_else(|| variable("EMAIL"));
+    let email = email.or_else(|| configured("email")).or_else(|| env_var("EMAIL"));
     let is_placeholder = name.is_none() || email.is_none();
     let name = name.unwrap_or_else(|| "git-pcc".to_owned());
     // Git would refuse every commit, and the work could not leave the sandbox.

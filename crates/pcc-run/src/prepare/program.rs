@@ -89,7 +89,11 @@ fn agent_argv(run: &Run, prepared: &Prepared, base_url: &str) -> Vec<OsString> {
     let claude = Invocation {
         conversation: run.manifest.conversation.as_deref().unwrap_or_default(),
         resume: prepared.resumed.is_some(),
-        attended: if let Task::Interactive(args) = &request.task { Some(args) } else { None },
+        interactive_args: if let Task::Interactive(args) = &request.task {
+            Some(args)
+        } else {
+            None
+        },
         model,
         max_turns: request.options.max_turns,
         max_cost: match &prepared.remaining_budget {
@@ -98,7 +102,7 @@ fn agent_argv(run: &Run, prepared: &Prepared, base_url: &str) -> Vec<OsString> {
         },
         telemetry_url: telemetry_url.as_deref(),
         base_url,
-        desk: gateway.agent_rpc_port.map(|port| (&*run.layout.guest, port)),
+        agent_rpc: gateway.agent_rpc_port.map(|port| (&*run.layout.guest, port)),
     };
     claude.argv()
 }

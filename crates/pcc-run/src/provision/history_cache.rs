@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use pcc_core::error::{Context, Result};
-use pcc_core::files::{self, create_private};
+use pcc_core::files::{self, create_private_dir};
 use pcc_core::{Oid, digest};
 use pcc_git::{Repo, link_or_copy};
 use pcc_store::StateDir;
@@ -42,7 +42,7 @@ pub fn link_history(
 ) -> Result<Vec<(String, Oid)>> {
     let name = &digest([submodule.as_os_str().as_encoded_bytes()])[..16];
     let cache = Cache { repo, dir: state.join(FOLDER).join(name) };
-    create_private(&cache.dir)?;
+    create_private_dir(&cache.dir)?;
     let _lock = state.lock_named(&format!("{FOLDER}/{name}/lock"))?;
     let set = cache.find_or_make_set(tips)?;
     link_packs(&set, objects)?;
@@ -115,8 +115,8 @@ impl Cache<'_> {
                 fs::rename(old, &draft).on_path("remove", old)?;
                 files::remove_tree(&draft)?;
             }
-            create_private(&draft)?;
-            create_private(&self.dir.join(kind))?;
+            create_private_dir(&draft)?;
+            create_private_dir(&self.dir.join(kind))?;
             fill(&draft)?;
             fs::rename(&draft, &dir).on_path("write", &dir)?;
         }

@@ -106,7 +106,7 @@ impl Run {
         }
         let first_run_answers;
         if self.manifest.is_attended {
-            first_run_answers = claude::first_run_answers(
+            first_run_answers = claude::initial_state_file(
                 &self.layout.workspace,
                 prepared.gateway.placeholder_key(),
             );

@@ -9,7 +9,7 @@ pub(crate) mod setup;
 use std::time::Duration;
 
 use pcc_agent::credential;
-use pcc_core::Setup;
+use pcc_core::SetupReport;
 use pcc_core::error::{Error, Result};
 use pcc_sandbox::Channel;
 
@@ -27,7 +27,7 @@ pub(crate) struct ProvisionedSandbox {
     pub fingerprint: Option<Fingerprint>,
     /// The variables that the template and the user's grants add.
     pub env: Vec<(String, String)>,
-    pub setup: Option<Setup>,
+    pub setup: Option<SetupReport>,
 }
 
 /// Why a program could not be started.
@@ -113,7 +113,7 @@ impl Run {
         let mut env = self.granted_environment(gateway);
         let mut setup = None;
 
-        let listen = gateway.listen(&channel, self.layout.sees_host);
+        let listen = gateway.listen(&channel, self.layout.uses_host_paths);
         if let Some(template) = &prepared.resolved.template {
             listen.await?;
             // Set-up downloads packages, so the gateway must be served meanwhile.
@@ -168,7 +168,9 @@ async fn ensure_agent_can_run(channel: &Channel, prepared: &Prepared) -> Result<
         probe::agent_version(channel, agent).await?;
     }
     match agent.api() {
-        Some(api) if prepared.gateway.access().is_none() => Err(credential::missing(api)),
+        Some(api) if prepared.gateway.access().is_none() => {
+            Err(credential::missing_credential_error(api))
+        }
         _ => Ok(()),
     }
 }

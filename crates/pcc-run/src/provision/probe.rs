@@ -24,7 +24,7 @@ pub async fn try_tools(provider: &dyn Provider, agent: &Agent) -> Result<Tools> 
     let spec = Spec {
         id: RunId::random(),
         title: "doctor".to_owned(),
-        borrowed: Vec::new(),
+        host_object_dirs: Vec::new(),
         lifetime: PROBE_LIFETIME,
         ports: Vec::new(),
         egress: Default::default(),
@@ -58,7 +58,7 @@ async fn create_and_try(provider: &dyn Provider, spec: &Spec, agent: &Agent) -> 
 pub(super) async fn agent_version(channel: &Channel, agent: &Agent) -> Result<String> {
     let program = Program { env: agent.environment(), ..Program::of([agent.name(), "--version"]) };
     let finished = channel.output(program, b"").await?;
-    let title = agent.title();
+    let title = agent.display_name();
     match finished.status {
         0 => Ok(String::from_utf8_lossy(&finished.stdout).trim().to_owned()),
         COMMAND_NOT_FOUND => {

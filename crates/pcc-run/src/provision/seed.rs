@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use futures_util::future::try_join_all;
-use pcc_core::config::{self, Source};
+use pcc_core::config::{self, SettingSource};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::blocking;
 use pcc_core::{Oid, lossy_path};
@@ -157,7 +157,8 @@ impl Seeder<'_> {
         let is_local = run.provider.capabilities().shares_host_files;
         let depth = if is_local { FULL_DEPTH } else { run.manifest.options.remote.history };
         // A depth that the user has chosen is a limit.
-        let is_chosen = run.project.settings.lookup(config::REMOTE_HISTORY).0 != Source::Default;
+        let is_chosen =
+            run.project.settings.lookup(config::REMOTE_HISTORY).0 != SettingSource::Default;
         let extra_commits = if is_chosen { 0 } else { MAX_EXTRA_COMMITS };
         let repo = sandbox_repo.host.clone();
         let tips = sandbox_repo.given_commits.clone();

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pcc_agent::api::Api;
+use pcc_agent::api::ModelApi;
 use pcc_agent::credential::{self, ModelAccess};
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
@@ -66,13 +66,13 @@ impl Task {
             Self::Interactive(_) => INTERACTIVE.to_owned(),
             Self::Nothing => "dry run".to_owned(),
         };
-        excerpt(&secrets.text(&title), 200)
+        excerpt(&secrets.redact(&title), 200)
     }
 }
 
 /// Where a new session of a batch belongs.
 #[derive(Clone)]
-pub struct Placing {
+pub struct Placement {
     /// The session's name, which gets a number if it has been taken meanwhile.
     pub name: SessionName,
     /// The target's full name, since the user may switch branches while the batch goes on.
@@ -87,7 +87,7 @@ pub struct Placing {
 pub struct Request {
     pub task: Task,
     pub name: Option<SessionName>,
-    pub placing: Option<Placing>,
+    pub placement: Option<Placement>,
     pub base: Option<String>,
     pub dry_run: bool,
     /// Whether the run is to be detached with `--walk-away`, so that it goes on without this machine.
@@ -106,7 +106,7 @@ impl Request {
         Self {
             task,
             name: None,
-            placing: None,
+            placement: None,
             base: None,
             dry_run: false,
             walks_away: false,
@@ -130,13 +130,13 @@ impl Request {
         match (&self.task, resolved.agent.api()) {
             (Task::Agent { .. } | Task::Interactive(_), Some(api)) => {
                 match ModelAccess::find(api, &checkouts).await? {
-                    None if !self.dry_run => Err(credential::missing(api)),
+                    None if !self.dry_run => Err(credential::missing_credential_error(api)),
                     access => Ok(access),
                 }
             }
             // An agent that names no API may need none, so it runs even where Anthropic's cannot be used.
             (Task::Agent { .. }, None) if self.offer_model && has_a_network && !self.walks_away => {
-                match ModelAccess::find(Api::Anthropic, &checkouts).await {
+                match ModelAccess::find(ModelApi::Anthropic, &checkouts).await {
                     Ok(access) => Ok(access.filter(|access| !access.is_subscription())),
                     Err(error) => {
                         events.warn(format!("the agent gets no model API: {}", error.message));
@@ -151,7 +151,7 @@ impl Request {
                     )
                     .hint("pass --network allowlist, or leave --allow-model out"));
                 }
-                match ModelAccess::find(Api::Anthropic, &checkouts).await? {
+                match ModelAccess::find(ModelApi::Anthropic, &checkouts).await? {
                     Some(access) if !access.is_subscription() => Ok(Some(access)),
                     _ => Err(Error::environment("--allow-model needs an API key").hint(
                         "set ANTHROPIC_API_KEY; a subscription token goes to Claude Code alone",

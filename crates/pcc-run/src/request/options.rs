@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pcc_agent::Agent;
-use pcc_core::config::{self, Settings, Source};
+use pcc_core::config::{self, SettingSource, Settings};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::network::{Mode, Policy, Rule};
 use pcc_core::sandbox_options::{self, docker, remote};
@@ -101,7 +101,7 @@ impl RunOptions {
 
     /// Fills in each option that no flag has given from the settings, and validates them all.
     pub fn resolve(&self, settings: &Settings) -> Result<ResolvedOptions> {
-        settings.check()?;
+        settings.require_valid_file()?;
         let agent = Agent::choose(self.agent.clone(), settings)?;
         let provider =
             self.provider.as_deref().map(str::parse).transpose().map_err(Error::usage)?;
@@ -112,12 +112,12 @@ impl RunOptions {
             providers: ProviderPreferences::read(provider, settings)?,
             sandbox: self.sandbox_options(settings, &agent)?,
             model: self.model.clone().or(default_model),
-            timeout: settings.value(self.timeout, config::TIMEOUT)?,
-            checkpoint_interval: settings.value(None, config::CHECKPOINT_INTERVAL)?,
-            min_free_disk: settings.value(None, config::MIN_FREE_DISK)?,
+            timeout: settings.value(self.timeout, config::SANDBOX_TIMEOUT)?,
+            checkpoint_interval: settings.value(None, config::SANDBOX_CHECKPOINT_INTERVAL)?,
+            min_free_disk: settings.value(None, config::SANDBOX_MIN_FREE_DISK)?,
             policy: self.network_policy(settings)?,
-            share_objects: settings.value(None, config::SHARE_OBJECTS)?,
-            skip_filters: settings.value(self.skip_filters, config::SKIP_FILTERS)?,
+            share_objects: settings.value(None, config::SANDBOX_SHARE_OBJECTS)?,
+            skip_filters: settings.value(self.skip_filters, config::SANDBOX_SKIP_FILTERS)?,
             agent,
             template: None,
         })
@@ -132,7 +132,7 @@ impl RunOptions {
     ) -> Result<()> {
         let command_names_an_image = self.docker_image.is_some()
             || settings.text(None, config::DOCKER_IMAGE).is_some()
-                && matches!(settings.lookup(config::DOCKER_IMAGE).0, Source::Variable(_));
+                && matches!(settings.lookup(config::DOCKER_IMAGE).0, SettingSource::Variable(_));
         if !command_names_an_image && template.image.is_some() {
             resolved.sandbox.docker.image.clone_from(&template.image);
             resolved.sandbox.remote.kubernetes.image.clone_from(&template.image);
@@ -149,11 +149,11 @@ impl RunOptions {
         settings: &Settings,
         agent: &Agent,
     ) -> Result<sandbox_options::Options> {
-        let memory = settings.value(self.memory, config::MEMORY)?;
+        let memory = settings.value(self.memory, config::SANDBOX_MEMORY)?;
         if memory < MIN_MEMORY {
             return Err(Error::usage(format!(
                 "{} of memory is too little for a sandbox",
-                units::size(memory)
+                units::format_size(memory)
             ))
             .hint("give at least 32m, with its unit; an agent needs 512m or more"));
         }
@@ -173,14 +173,14 @@ impl RunOptions {
             self.docker_image.clone().or(remote.kubernetes.image).or(image.clone());
         Ok(sandbox_options::Options {
             memory,
-            gpus: settings.get(self.gpus, config::GPUS)?.unwrap_or(0),
+            gpus: settings.explicit_value(self.gpus, config::SANDBOX_GPUS)?.unwrap_or(0),
             remote,
-            cpus: settings.get(self.cpus, config::CPUS)?,
-            pids: settings.value(None, config::PIDS)?,
+            cpus: settings.explicit_value(self.cpus, config::SANDBOX_CPUS)?,
+            pids: settings.value(None, config::SANDBOX_PIDS)?,
             agent: program.map(StoredPath),
             agent_name,
             share: settings
-                .all(config::SHARE)?
+                .all(config::SANDBOX_SHARE)?
                 .into_iter()
                 .map(shared_folder)
                 .collect::<Result<_>>()?,
@@ -199,7 +199,7 @@ impl RunOptions {
     }
 
     fn network_policy(&self, settings: &Settings) -> Result<Policy> {
-        let mode = settings.value(self.network, config::NETWORK)?;
+        let mode = settings.value(self.network, config::SANDBOX_NETWORK)?;
         if mode == Mode::None {
             let network = settings.text(self.docker_network.clone(), config::DOCKER_NETWORK);
             if self.allow_host.is_some()
@@ -213,7 +213,7 @@ impl RunOptions {
             }
             return Ok(Policy { mode, rules: Vec::new() });
         }
-        let mut rules = settings.all(config::ALLOW_HOST)?.concat();
+        let mut rules = settings.all(config::SANDBOX_ALLOW_HOST)?.concat();
         for list in self.allow_host.iter().flatten() {
             rules.extend(Rule::parse_list(list).map_err(Error::usage)?);
         }

@@ -43,7 +43,11 @@ impl RunGroup {
     }
 
     /// Reads the secrets and keys that `grants` name, unless an earlier run of the group has.
-    pub fn private(&self, grants: &Grants, settings: &Settings) -> Result<Arc<GrantedAccess>> {
+    pub fn granted_access(
+        &self,
+        grants: &Grants,
+        settings: &Settings,
+    ) -> Result<Arc<GrantedAccess>> {
         let mut loaded = self.loaded_grants.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, granted)) = loaded.iter().find(|(known, _)| known == grants) {
             return Ok(granted.clone());
@@ -59,7 +63,7 @@ impl RunGroup {
     }
 
     /// Readies the group for several runs. From here on, Ctrl-C stops the group rather than the process.
-    pub fn share(self: &Arc<Self>) -> Result<()> {
+    pub fn start_batch(self: &Arc<Self>) -> Result<()> {
         self.is_shared.store(true, Relaxed);
         let group = self.clone();
         let mut interrupts = Interrupts::catch()?;
@@ -80,24 +84,24 @@ impl RunGroup {
     }
 
     /// Returns the reason if the group has been stopped. A signal that came during work on this thread counts too.
-    pub async fn stopped(&self) -> Option<&'static str> {
+    pub async fn stop_reason(&self) -> Option<&'static str> {
         tokio::time::timeout(Duration::from_millis(2), self.until_stopped()).await.ok()
     }
 
     /// Keeps runs from starting after a rate limit, and returns for how long.
-    pub fn pause(&self, earlier_pauses: u32) -> Duration {
+    pub fn start_backoff(&self, earlier_pauses: u32) -> Duration {
         self.backoff.pause(earlier_pauses)
     }
 
     /// Waits until any pause is over. Fails with the reason if nothing more may start.
-    pub async fn clearance(&self) -> Result<(), &'static str> {
+    pub async fn wait_for_backoff(&self) -> Result<(), &'static str> {
         while let Some(until) = self.backoff.paused_until() {
             tokio::select! {
                 reason = self.until_stopped() => return Err(reason),
                 () = sleep_until(until) => {}
             }
         }
-        match self.stopped().await {
+        match self.stop_reason().await {
             Some(reason) => Err(reason),
             None => Ok(()),
         }

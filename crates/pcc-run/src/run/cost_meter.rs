@@ -83,7 +83,7 @@ impl Run {
         events: &EventSink,
     ) -> Result<()> {
         let charged_usd = self.folder.sandbox_cost().load()?;
-        let charged_until = match (charged_usd, self.folder.dir().last_beat()) {
+        let charged_until = match (charged_usd, self.folder.dir().last_heartbeat()) {
             (Some(_), Some(last_heartbeat)) => last_heartbeat,
             _ => report.started_at,
         };

@@ -62,14 +62,14 @@ impl Run {
         let spec = Spec {
             id: manifest.report.id.clone(),
             title: manifest.report.name.to_string(),
-            borrowed: all_shared.iter().flat_map(SharedObjects::folders).cloned().collect(),
+            host_object_dirs: all_shared.iter().flat_map(SharedObjects::folders).cloned().collect(),
             lifetime: Duration::from_secs(manifest.lifetime_seconds),
             ports: manifest.ports.clone(),
             egress: Default::default(),
         };
         let layout = provider.layout(&spec);
 
-        let mut borrowed = layout.borrowed.iter().cloned();
+        let mut borrowed = layout.host_object_dirs.iter().cloned();
         let mut repos = Vec::new();
         for (number, (source, shared_objects)) in sources.into_iter().zip(all_shared).enumerate() {
             let git_dir = match number {
@@ -84,11 +84,11 @@ impl Run {
                 shared_objects,
                 host: source.repo,
                 path: source.path,
-                given_commits: source.known,
+                given_commits: source.given_commits,
             });
         }
 
-        let (secrets, unknown_secrets) = secrets::read_again(&manifest.report.secrets);
+        let (secrets, unknown_secrets) = secrets::read_stored_sources(&manifest.report.secrets);
         let redactor = secrets::redactor_of(&secrets);
         Ok(Self {
             project,
@@ -126,13 +126,13 @@ pub fn repo_scope(
     private.extend(worktree_root);
     RepoScope {
         runs_dir: project.state.runs_dir(),
-        private,
-        records: project.state.remote_dir(),
-        notes: events.map(EventSink::provider_sender).unwrap_or_default(),
+        hidden_folders: private,
+        records_dir: project.state.remote_dir(),
+        events: events.map(EventSink::provider_sender).unwrap_or_default(),
     }
 }
 
 /// The most that one import from a sandbox may bring into the repository.
 pub fn max_import_bytes(project: &Project) -> Result<u64> {
-    project.settings.value(None, config::MAX_IMPORT)
+    project.settings.value(None, config::SANDBOX_MAX_IMPORT)
 }

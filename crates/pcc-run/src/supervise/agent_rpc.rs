@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use pcc_agent::event::Event;
-use pcc_agent::tool::Stage;
+use pcc_agent::event::HookEvent;
+use pcc_agent::tool::ToolStage;
 use pcc_core::error::OrLog;
 use pcc_core::is_safe_relative_path;
 use pcc_core::process::blocking;
 use pcc_git::{WorktreePaths, path_from_bytes};
 use pcc_merge::MAX_BYTES;
 use pcc_repo::coordination::claims::automatic;
-use pcc_repo::coordination::hooks::respond::{self, Subject};
+use pcc_repo::coordination::hooks::respond::{self, EventFile};
 use pcc_sandbox::{Channel, Program, Stream};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -95,8 +95,8 @@ impl Run {
         event: &[u8],
         checkpoints: &mpsc::Sender<CheckpointRequest>,
     ) -> Option<String> {
-        let event = Event::parse(event)?;
-        if event.stage() == Some(Stage::Before)
+        let event = HookEvent::parse(event)?;
+        if event.tool_stage() == Some(ToolStage::Before)
             && FORECAST_TOOLS.iter().any(|name| event.tool.is_named(name))
         {
             let (request, taken) = oneshot::channel();
@@ -106,7 +106,7 @@ impl Run {
         }
 
         let mut files = Vec::new();
-        for path in event.files().into_iter().take(respond::MAX_FILES) {
+        for path in event.written_files().into_iter().take(respond::MAX_FILES) {
             files.extend(self.read_hook_file(channel, &path).await);
         }
         let worktree = self.manifest.worktree.to_path_buf();
@@ -116,7 +116,7 @@ impl Run {
                 WorktreePaths::discover(&worktree).filter(|paths| paths.root == worktree)?;
             let answer = respond::answer(&paths, &event, &files);
             // Edits become claims at once, so that a sandbox cannot heap up records of them on the host's disk.
-            automatic::catch_up(&state_dir, None)
+            automatic::claim_recorded_edits(&state_dir, None)
                 .or_log("cannot turn an agent's edits into claims");
             answer
         };
@@ -124,7 +124,7 @@ impl Run {
     }
 
     /// Reads a file that a hook names. Returns `None` if its real path is outside the workspace.
-    async fn read_hook_file(&self, channel: &Channel, path: &Path) -> Option<Subject> {
+    async fn read_hook_file(&self, channel: &Channel, path: &Path) -> Option<EventFile> {
         let given = self.layout.workspace.join(path);
         let realpath = Program::of(["realpath".as_ref(), "--".as_ref(), given.as_os_str()]);
         let real = match channel.output(realpath, b"").await {
@@ -145,6 +145,6 @@ impl Run {
             .read_file(&real, &mut text, MAX_BYTES as u64)
             .await
             .or_trace("cannot read a file that a hook names");
-        Some(Subject { path: relative.to_owned(), text })
+        Some(EventFile { path: relative.to_owned(), text })
     }
 }

@@ -90,7 +90,7 @@ impl Supervisor<'_> {
             }
             last_poll = now;
 
-            folder.dir().beat();
+            folder.dir().record_heartbeat();
             if let Some(cost) = self.events.cost()
                 && saved_cost != Some(cost)
             {
@@ -106,8 +106,8 @@ impl Supervisor<'_> {
                 let passed = limit.mul_f64(*fraction);
                 self.events.warn(format!(
                     "{} have passed; the run stops in {}",
-                    units::duration(passed),
-                    units::duration(limit - passed)
+                    units::format_duration(passed),
+                    units::format_duration(limit - passed)
                 ));
             }
 
@@ -121,7 +121,7 @@ impl Supervisor<'_> {
             if free < resolved.min_free_disk {
                 let cause = Error::environment(format!(
                     "only {} is free on the repository's disk",
-                    units::size(free)
+                    units::format_size(free)
                 ))
                 .hint("free some space, or lower pcc.sandbox.minFreeDisk");
                 return Ending::Stopped(Outcome::DiskFull, Some(cause));

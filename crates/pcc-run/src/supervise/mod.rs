@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use pcc_agent::credential::ModelAccess;
-use pcc_agent::stream::Reader;
+use pcc_agent::stream::OutputReader;
 use pcc_core::error::{Error, OrLog};
 use pcc_core::process::without_blocking;
 use pcc_core::{Outcome, RunReport, units};
@@ -65,9 +65,9 @@ impl Supervisor<'_> {
         cost_meter.charge();
         on_started(&run.manifest.report);
 
-        let mut reader = Reader::new(resolved.agent.clone(), &run.layout.workspace);
+        let mut reader = OutputReader::new(resolved.agent.clone(), &run.layout.workspace);
         let has_agent_events = request.task.prompt().is_some() && !resolved.agent.is_configured();
-        let lingering = reader.lingering();
+        let lingering = reader.watch_waiting_for_background();
         let (checkpoint_requester, checkpoint_requests) = mpsc::channel(1);
         let stopped = SetOnce::new();
         let exited_by_itself = std::cell::Cell::new(false);
@@ -88,7 +88,7 @@ impl Supervisor<'_> {
                 never = agent_rpc => match never {},
                 never = decline_to_suspend(events) => match never {},
             };
-            if !matches!(timeout(SWEEP_TIMEOUT, channel.sweep()).await, Ok(Ok(()))) {
+            if !matches!(timeout(SWEEP_TIMEOUT, channel.kill_all_programs()).await, Ok(Ok(()))) {
                 channel.close();
             }
             events.raise_backlog_limit();
@@ -145,7 +145,7 @@ impl Supervisor<'_> {
     async fn copy_streams(
         &self,
         running: &Running,
-        agent_events: Option<&mut Reader>,
+        agent_events: Option<&mut OutputReader>,
     ) -> Option<Error> {
         if self.run.manifest.is_attended {
             terminal::attach(running, terminal::Suspend::Declined)
@@ -182,7 +182,7 @@ impl Supervisor<'_> {
     }
 
     /// Returns what the model cost in all, and charges any part of a subscription's cost that was not counted yet.
-    fn final_model_cost(&self, reader: &Reader) -> Option<f64> {
+    fn final_model_cost(&self, reader: &OutputReader) -> Option<f64> {
         let gateway = &self.prepared.gateway;
         let budget = &gateway.budget;
         let counted = self.events.cost();
@@ -203,9 +203,9 @@ impl Supervisor<'_> {
     }
 
     /// Makes the report of an ended program, with what the gateway knows about why it failed.
-    async fn report_of(&self, ending: Ending, agent_events: Option<&Reader>) -> RunReport {
+    async fn report_of(&self, ending: Ending, agent_events: Option<&OutputReader>) -> RunReport {
         let gateway = &self.prepared.gateway;
-        self.run.folder.dir().beat();
+        self.run.folder.dir().record_heartbeat();
         let mut report = self.run.folder.report_so_far(&self.run.manifest);
         report.setup = self.sandbox.setup;
         report.refused_hosts = gateway.refused();
@@ -217,7 +217,7 @@ impl Supervisor<'_> {
                 report.detail = Some(refusal.message.clone());
                 report.hint = refusal.hint.clone();
             } else {
-                let conclusion = agent_events.and_then(|reader| reader.conclusion.as_ref());
+                let conclusion = agent_events.and_then(|reader| reader.last_result.as_ref());
                 report.rate_limited = gateway.is_rate_limited()
                     || conclusion.is_some_and(|conclusion| conclusion.is_rate_limited());
             }

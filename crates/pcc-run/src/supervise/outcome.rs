@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pcc_agent::stream::{self, Reader};
+use pcc_agent::stream::{self, OutputReader};
 use pcc_core::error::Error;
 use pcc_core::{Outcome, RunReport, units};
 use pcc_sandbox::{Channel, Program};
@@ -28,15 +28,17 @@ pub enum Ending {
 
 impl Ending {
     pub fn timed_out(limit: Duration) -> Self {
-        let cause =
-            Error::environment(format!("it reached its limit of {}", units::duration(limit)));
+        let cause = Error::environment(format!(
+            "it reached its limit of {}",
+            units::format_duration(limit)
+        ));
         Self::Stopped(Outcome::Timeout, Some(cause.hint("allow more time with --timeout")))
     }
 }
 
 /// What the agent says that it spent, without what its conversation had cost before.
-pub fn reported_cost(reader: &Reader, earlier_cost: f64) -> Option<f64> {
-    let total = reader.conclusion.as_ref()?.total_cost_usd?;
+pub fn reported_cost(reader: &OutputReader, earlier_cost: f64) -> Option<f64> {
+    let total = reader.last_result.as_ref()?.total_cost_usd?;
     Some((total - earlier_cost).max(0.0))
 }
 
@@ -46,7 +48,7 @@ impl Run {
         &self,
         report: &mut RunReport,
         ending: Ending,
-        agent_events: Option<&Reader>,
+        agent_events: Option<&OutputReader>,
     ) {
         let mut is_unreachable = false;
         match ending {
@@ -75,7 +77,7 @@ impl Run {
             report.outcome = Outcome::OutOfMemory;
             report.detail = Some(format!(
                 "it exceeded its limit of {}",
-                units::size(self.manifest.options.memory)
+                units::format_size(self.manifest.options.memory)
             ));
             report.hint = Some("allow more with --memory".to_owned());
         }
@@ -85,7 +87,7 @@ impl Run {
     pub(crate) async fn fail_if_edits_were_denied(
         &self,
         report: &mut RunReport,
-        agent_events: &Reader,
+        agent_events: &OutputReader,
         channel: &Channel,
     ) {
         if report.outcome == Outcome::Success
@@ -112,7 +114,7 @@ fn record_exit(
     report: &mut RunReport,
     status: i32,
     spawn_error: Option<String>,
-    agent_events: Option<&Reader>,
+    agent_events: Option<&OutputReader>,
 ) {
     report.exit_code = Some(status);
     if let Some(problem) = spawn_error {
@@ -122,8 +124,8 @@ fn record_exit(
             "the program must be in the sandbox; for a shell line, use -- sh -c 'LINE'".to_owned(),
         );
     } else if let Some(reader) = agent_events {
-        (report.outcome, report.detail) = stream::judge(status, reader);
-        if report.outcome == Outcome::Failed && reader.obstacle().is_some() {
+        (report.outcome, report.detail) = stream::outcome_of(status, reader);
+        if report.outcome == Outcome::Failed && reader.blocking_denial().is_some() {
             report.hint = Some(DENIED_HINT.to_owned());
         }
     } else if status == 0 {

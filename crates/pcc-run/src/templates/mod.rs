@@ -27,7 +27,7 @@ const BUILT_IN: [(&str, &str); 6] =
     built_in!["rust", "go", "python-3.12-fastapi", "python", "node-20-typescript", "node"];
 
 #[derive(Serialize)]
-pub struct Listed {
+pub struct ListedTemplate {
     #[serde(flatten)]
     pub template: Template,
     pub built_in: bool,
@@ -62,11 +62,11 @@ fn file_of(name: &str) -> Result<PathBuf> {
 
 /// Reads a template from a file, or from stdin for `-`. Without a name of its own, it gets the file's.
 pub fn read(path: &Path) -> Result<Template> {
-    from_file(path, bounded::named(path, bounded::MAX_CONFIG))
+    from_file(path, bounded::read_file_or_stdin(path, bounded::MAX_CONFIG_BYTES))
 }
 
 fn read_saved(path: &Path) -> Result<Template> {
-    from_file(path, bounded::file(path, bounded::MAX_CONFIG))
+    from_file(path, bounded::read_file(path, bounded::MAX_CONFIG_BYTES))
 }
 
 fn from_file(path: &Path, read: io::Result<Vec<u8>>) -> Result<Template> {
@@ -95,7 +95,7 @@ fn built_in() -> impl Iterator<Item = Template> {
 }
 
 /// Lists the templates, the user's first. Also returns what is wrong with those that cannot be used.
-pub fn list() -> (Vec<Listed>, Vec<Error>) {
+pub fn list() -> (Vec<ListedTemplate>, Vec<Error>) {
     let entries = folder().into_iter().filter_map(|dir| fs::read_dir(dir).ok()).flatten().flatten();
     let mut names: Vec<_> = entries
         .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
@@ -105,14 +105,14 @@ pub fn list() -> (Vec<Listed>, Vec<Error>) {
     let mut problems = Vec::new();
     for name in names.iter().filter(|name| !is_built_in(name)) {
         match folder().and_then(|dir| read_saved(&dir.join(format!("{name}.toml")))) {
-            Ok(template) => all.push(Listed {
+            Ok(template) => all.push(ListedTemplate {
                 template: Template { name: name.clone(), ..template },
                 built_in: false,
             }),
             Err(error) => problems.push(error),
         }
     }
-    all.extend(built_in().map(|template| Listed { template, built_in: true }));
+    all.extend(built_in().map(|template| ListedTemplate { template, built_in: true }));
     (all, problems)
 }
 

@@ -99,8 +99,12 @@ impl Template {
     /// Returns the file of a checkout that makes the template fit it, if there is one.
     pub fn matching_file(&self, root: &Path) -> Option<&str> {
         let fits = |file: &&String| {
-            let text = pcc_core::files::read_up_to(root, Path::new(file), bounded::MAX_FILE)
-                .map(|bytes| decode::lossy(&bytes).into_owned());
+            let text = pcc_core::files::read_regular_file_up_to(
+                root,
+                Path::new(file),
+                bounded::MAX_FILE_BYTES,
+            )
+            .map(|bytes| decode::lossy(&bytes).into_owned());
             text.is_some_and(|text| {
                 self.mentions
                     .as_ref()

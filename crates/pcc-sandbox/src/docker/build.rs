@@ -103,7 +103,7 @@ async fn run_build(
             .hint("the lines above show the step that failed")
     };
     while let Some(step) = steps.try_next().await.map_err(failure)? {
-        let text = pcc_core::terminal::block(&step.stream.unwrap_or_default());
+        let text = pcc_core::terminal::sanitize_text(&step.stream.unwrap_or_default());
         for line in text.lines().filter(|line| !line.trim().is_empty()) {
             events.note(line);
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::{bounded, variable};
+use pcc_core::process::{bounded, env_var};
 use pcc_core::sandbox_options::docker::Options;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -39,14 +39,14 @@ pub fn for_options(options: &Options) -> Result<Vec<Endpoint>> {
             certificates,
         }]);
     }
-    let Some(host) = &options.host else { return candidates(variable) };
+    let Some(host) = &options.host else { return candidates(env_var) };
 
     // The setting holds an address or a context's name, and takes the place of both of Docker's variables.
     let replaced_variable = if host.contains("://") { "DOCKER_HOST" } else { "DOCKER_CONTEXT" };
     let mut endpoints = candidates(|name| match name {
         _ if name == replaced_variable => Some(host.clone()),
         "DOCKER_HOST" | "DOCKER_CONTEXT" => None,
-        _ => variable(name),
+        _ => env_var(name),
     })?;
     for endpoint in &mut endpoints {
         endpoint.source = "pcc.docker.host".to_owned();
@@ -112,7 +112,7 @@ pub fn candidates(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Endpo
 }
 
 fn read_json_string(file: &Path, pointer: &str) -> Option<String> {
-    let bytes = bounded::file(file, bounded::MAX_FILE).ok()?;
+    let bytes = bounded::read_file(file, bounded::MAX_FILE_BYTES).ok()?;
     let json: Value = serde_json::from_str(&pcc_core::decode::lossy(&bytes)).ok()?;
     json.pointer(pointer)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }

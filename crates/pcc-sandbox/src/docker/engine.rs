@@ -6,7 +6,7 @@ use std::time::Duration;
 use bollard::errors::Error as ApiError;
 use bollard::models::{SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::{API_DEFAULT_VERSION, ClientVersion};
-use pcc_core::error::{ENGINE_IS_AWAY, Error, Result, causes};
+use pcc_core::error::{ENGINE_STOPPED_HINT, Error, Result, describe_with_sources};
 use pcc_core::process::is_loopback;
 
 use super::endpoint::Endpoint;
@@ -251,7 +251,7 @@ pub fn describe_error(error: &ApiError) -> String {
                 std::iter::successors(Some(err as &dyn std::error::Error), |error| error.source());
             sources.last().map(ToString::to_string).unwrap_or_default()
         }
-        other => causes(other),
+        other => describe_with_sources(other),
     }
 }
 
@@ -266,7 +266,7 @@ pub fn explain_failure(attempt: impl std::fmt::Display) -> impl FnOnce(ApiError)
                 | ApiError::SocketNotFoundError(_)
         );
         let error = Error::environment(describe_error(&error)).during(attempt);
-        if is_cut_off { error.hint(ENGINE_IS_AWAY) } else { error }
+        if is_cut_off { error.hint(ENGINE_STOPPED_HINT) } else { error }
     }
 }
 

@@ -172,7 +172,7 @@ impl Pool {
     /// Takes the lock that lets only one process at a time create or remove the pool's containers.
     async fn lock(&self) -> Result<std::fs::File> {
         site_id(&self.docker.scope)?;
-        let path = self.docker.scope.records.join("pool.lock");
+        let path = self.docker.scope.records_dir.join("pool.lock");
         let lock = std::fs::File::create(&path).on_path("create", &path)?;
         while lock.try_lock().is_err() {
             tokio::time::sleep(Duration::from_millis(20)).await;

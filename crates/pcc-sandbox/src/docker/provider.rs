@@ -116,7 +116,7 @@ impl Provider for Docker {
     }
 
     fn describe(&self) -> String {
-        let memory = units::size(self.options.memory);
+        let memory = units::format_size(self.options.memory);
         format!("{}, {memory} of memory, {} CPUs", self.describe_engine(), self.cpus())
     }
 
@@ -129,12 +129,12 @@ impl Provider for Docker {
         self.resolve_runtime()?;
         let network = self.network();
         if network != "none" {
-            self.scope.notes.note(format!(
+            self.scope.events.note(format!(
                 "the container joins the Docker network {network}, which no allowlist covers"
             ));
         }
         if !self.engine.can_limit_memory() || !self.engine.can_limit_cpus() {
-            self.scope.notes.note(format!(
+            self.scope.events.note(format!(
                 "{} cannot apply every limit; it needs cgroup v2 for that",
                 self.engine.title
             ));
@@ -142,9 +142,9 @@ impl Provider for Docker {
 
         let docker = &self.options.docker;
         let image =
-            image::resolve(&self.engine, docker.image.as_deref(), &self.scope.notes).await?;
+            image::resolve(&self.engine, docker.image.as_deref(), &self.scope.events).await?;
         let guest =
-            build::guest_for_engine(&self.engine, docker.rust_image.as_deref(), &self.scope.notes)
+            build::guest_for_engine(&self.engine, docker.rust_image.as_deref(), &self.scope.events)
                 .await?;
         self.options.docker.image = Some(image.name.clone());
         self.prepared = Some(Prepared { image, guest });

@@ -11,7 +11,7 @@ use bollard::{API_DEFAULT_VERSION, BollardRequest};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
-use pcc_core::error::{Context, Error, OrLog, Result, causes};
+use pcc_core::error::{Context, Error, OrLog, Result, describe_with_sources};
 use pcc_core::process::Process;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, Semaphore, oneshot};
@@ -189,7 +189,11 @@ impl Transport {
                 } else {
                     String::new()
                 };
-                Err(Error::environment(if stderr.is_empty() { causes(&error) } else { stderr }))
+                Err(Error::environment(if stderr.is_empty() {
+                    describe_with_sources(&error)
+                } else {
+                    stderr
+                }))
             }
         }
     }

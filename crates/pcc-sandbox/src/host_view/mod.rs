@@ -8,7 +8,7 @@ mod selection;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use pcc_core::process::{search_path, variable};
+use pcc_core::process::{env_var, search_path};
 use pcc_core::sandbox_options::Options;
 
 use crate::provider::RepoScope;
@@ -39,8 +39,12 @@ impl HostView {
             path.push(dir);
             path.extend(real);
         }
-        let private: Vec<_> =
-            scope.private.iter().chain([&home]).filter_map(|dir| dir.canonicalize().ok()).collect();
+        let private: Vec<_> = scope
+            .hidden_folders
+            .iter()
+            .chain([&home])
+            .filter_map(|dir| dir.canonicalize().ok())
+            .collect();
 
         let mut selection = Selection::new(private.clone());
         select_system(&mut selection, &path, &private);
@@ -123,7 +127,7 @@ fn select_toolchains(
         names::MANAGERS.iter().map(|manager| (home.join(manager.folder), manager)).collect();
     managers.retain(|(root, _)| is_on_path(root));
     managers.extend(names::BEHIND_LINKS.iter().map(|manager| (home.join(manager.folder), manager)));
-    let rustup = variable("RUSTUP_HOME").map_or(home.join(names::RUSTUP.folder), PathBuf::from);
+    let rustup = env_var("RUSTUP_HOME").map_or(home.join(names::RUSTUP.folder), PathBuf::from);
     managers.push((rustup, &names::RUSTUP));
 
     let mut env = Vec::new();

@@ -89,7 +89,7 @@ impl Provider for Native {
     }
 
     fn describe(&self) -> String {
-        format!("{}, {} of memory", system::TITLE, units::size(self.options.memory))
+        format!("{}, {} of memory", system::TITLE, units::format_size(self.options.memory))
     }
 
     fn options(&self) -> &Options {
@@ -99,7 +99,7 @@ impl Provider for Native {
     async fn make_ready(&mut self) -> Result<()> {
         blocking(system::probe).await?;
         if self.options.cpus.is_some() {
-            self.scope.notes.note(
+            self.scope.events.note(
                 "the native provider does not limit CPUs; use --provider docker for that"
                     .to_owned(),
             );

@@ -29,8 +29,8 @@ pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
         home: storage.path("home"),
         tmp: storage.path("tmp"),
         guest: storage.path("kit/guest"),
-        borrowed: spec.borrowed.clone(),
-        sees_host: true,
+        host_object_dirs: spec.host_object_dirs.clone(),
+        uses_host_paths: true,
     }
 }
 
@@ -106,7 +106,7 @@ fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -
             Source::Cover | Source::EmptyFile => profile.hide(&mount.target),
         }
     }
-    for objects in &spec.borrowed {
+    for objects in &spec.host_object_dirs {
         profile.allow_reading(objects);
     }
     if let Some(agent) = AgentFiles::from_options(options) {
@@ -168,7 +168,7 @@ mod tests {
             egress: Default::default(),
             id: RunId::random(),
             title: String::new(),
-            borrowed: vec![],
+            host_object_dirs: vec![],
             lifetime,
             ports: vec![4100],
         };

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
-use pcc_core::error::{Context, Error, Result, causes};
-use pcc_core::process::{http_client, is_loopback, variable};
+use pcc_core::error::{Context, Error, Result, describe_with_sources};
+use pcc_core::process::{env_var, http_client, is_loopback};
 use pcc_core::redact::Redactor;
 use pcc_core::retry::{Failure, Retry, RetryPolicy, parse_retry_after};
 use pcc_core::sandbox_options::Options;
@@ -68,7 +68,7 @@ pub struct Api {
 }
 
 /// Parses a provider's address. A key and the user's code go there, so it must use TLS unless it is on loopback.
-pub fn safe_url(text: &str) -> Result<Url> {
+pub fn parse_secure_url(text: &str) -> Result<Url> {
     match Url::parse(text) {
         Ok(url) if url.scheme() == "https" => Ok(url),
         Ok(url) if url.scheme() == "http" && is_loopback(&url) => Ok(url),
@@ -79,7 +79,7 @@ pub fn safe_url(text: &str) -> Result<Url> {
 
 fn read_key(vendor: &Vendor, options: &Options) -> Result<SecretString> {
     let name = vendor.key_variable;
-    let from_variable = || Some(variable(name)?.trim().into());
+    let from_variable = || Some(env_var(name)?.trim().into());
     let Some(key) = options.remote.key.clone().or_else(from_variable) else {
         return Err(Error::usage(format!("there is no key for {}", vendor.title))
             .hint(format!("set {name}")));
@@ -98,7 +98,7 @@ impl Api {
         options: &Options,
         events: &EventSender,
     ) -> Result<Self> {
-        let base = safe_url(base)?;
+        let base = parse_secure_url(base)?;
         let key = read_key(vendor, options)?;
         // A redirect would carry the key to another address.
         let client = http_client(&base)?.redirect(reqwest::redirect::Policy::none()).http1_only();
@@ -146,7 +146,8 @@ impl Api {
 
             failures += 1;
             let Some(delay) = RETRIES.next_delay(failures, retry) else { return Err(failure) };
-            self.events.note(format!("{failure}; trying again in {}", units::duration(delay)));
+            self.events
+                .note(format!("{failure}; trying again in {}", units::format_duration(delay)));
             tokio::time::sleep(delay).await;
         }
     }
@@ -205,7 +206,7 @@ impl Api {
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
         let origin = error.url().unwrap_or(&self.base).origin().ascii_serialization();
-        Error::environment(causes(&error.without_url()))
+        Error::environment(describe_with_sources(&error.without_url()))
             .during(format_args!("cannot reach {} at {origin}", self.vendor.title))
             .hint("check the network, and try again")
     }
@@ -228,7 +229,7 @@ impl Api {
             ),
             429 => {
                 let when = match reply.retry_after() {
-                    Some(delay) => format!("in {}", units::duration(delay)),
+                    Some(delay) => format!("in {}", units::format_duration(delay)),
                     None => "later".to_owned(),
                 };
                 let error = Error::environment(message("is limiting requests or sandboxes"));
@@ -251,7 +252,7 @@ impl Api {
         let message = [&json["message"], &json["error"], json].into_iter().find_map(Value::as_str);
         let redactor =
             Redactor::new(self.secrets.iter().map(|secret| ("", secret.expose_secret())));
-        excerpt(&redactor.text(message.unwrap_or_default()), 300)
+        excerpt(&redactor.redact(message.unwrap_or_default()), 300)
     }
 
     /// Returns a text field that a reply must have.
@@ -299,14 +300,16 @@ mod tests {
     #[test]
     fn a_key_goes_unencrypted_only_to_this_machine() {
         assert!(
-            safe_url("https://example.com/api").is_ok() && safe_url("http://127.0.0.1:9").is_ok()
+            parse_secure_url("https://example.com/api").is_ok()
+                && parse_secure_url("http://127.0.0.1:9").is_ok()
         );
         for address in
             ["http://example.com", "http://localhost.example.com", "example.com", "ftp://localhost"]
         {
-            assert!(safe_url(address).is_err(), "{address}");
+            assert!(parse_secure_url(address).is_err(), "{address}");
         }
-        let url = join_segments(&safe_url("https://example.com/v/").unwrap(), &["a/../b", "c?d"]);
+        let url =
+            join_segments(&parse_secure_url("https://example.com/v/").unwrap(), &["a/../b", "c?d"]);
         assert_eq!(url.path(), "/v/a%2F..%2Fb/c%3Fd");
     }
 }

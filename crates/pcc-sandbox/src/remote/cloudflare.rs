@@ -55,7 +55,7 @@ impl Cloudflare {
             Error::usage("no Cloudflare Worker is set")
                 .hint("deploy it as docs/cloudflare.md says, then run `git pcc config set --global cloudflare.url URL`")
         })?;
-        Ok(Self { api: Api::new(&VENDOR, url, &options, &scope.notes)?, scope, options })
+        Ok(Self { api: Api::new(&VENDOR, url, &options, &scope.events)?, scope, options })
     }
 
     /// Starts a request to a route below one sandbox.

@@ -55,7 +55,7 @@ impl Remote {
                 .hint("wake it with `git pcc sandbox unpause NAME`"));
         }
 
-        let configured_timeout = self.options().remote.patience;
+        let configured_timeout = self.options().remote.reconnect_timeout;
         let reconnect_timeout = match channel_use {
             ChannelUse::OneCommand => configured_timeout.min(SHORT_RECONNECT_TIMEOUT),
             ChannelUse::WholeRun { .. } => configured_timeout,
@@ -90,7 +90,7 @@ impl SandboxConnector {
 
     fn report(&self, text: String) {
         if self.disconnects.load(Relaxed) <= MAX_REPORTED_DISCONNECTS && !self.is_paused_by_user() {
-            self.remote.scope.notes.note(text);
+            self.remote.scope.events.note(text);
         }
     }
 }

@@ -99,7 +99,7 @@ impl Remote {
         if cfg!(target_os = "linux") && processor == ARCH {
             return Ok(GUEST.into());
         }
-        docker::guest_for_processor(processor, options, &self.scope.notes).await.map_err(|error| {
+        docker::guest_for_processor(processor, options, &self.scope.events).await.map_err(|error| {
             Error::usage(format!("there is no guest program for Linux on {processor}: {error}"))
                 .hint("start a Docker engine of that kind once, or build docker/guest.Dockerfile and set pcc.remote.guest")
         })
@@ -136,7 +136,7 @@ impl Remote {
             return Ok(());
         }
 
-        self.scope.notes.note(format!(
+        self.scope.events.note(format!(
             "the image has no {}, so it gets yours; an image with it starts sooner",
             agent.name
         ));

@@ -8,12 +8,12 @@ use super::event_streams::{relay_daytona_output, relay_e2b_output};
 use super::message_exec::{self, Outputs};
 use super::resumable_stream::ResumableStream;
 use crate::exec::Exec;
-use crate::invariants::{Source, complete_frames, however_split};
+use crate::invariants::{Source, complete_frames, read_in_any_pieces};
 use crate::wire::Kind;
 
 /// Checks that the channel gets exactly the data that came before the first frame that ends the connection.
-pub fn tether(input: &[u8]) {
-    let (is_closed, delivered) = however_split(input, async |mut source| {
+pub fn resumable_stream(input: &[u8]) {
+    let (is_closed, delivered) = read_in_any_pieces(input, async |mut source| {
         // The buffer is so small that the channel takes a frame in several steps.
         let (mut channel, mut reader) = duplex(5);
         let mut delivered = Vec::new();
@@ -62,7 +62,7 @@ where
     F: Future<Output = Result<i32>> + Send + 'static,
 {
     let run = |input| {
-        however_split(input, async |source| {
+        read_in_any_pieces(input, async |source| {
             collect(message_exec::spawn(|_, outputs| relay(source, outputs))).await
         })
     };

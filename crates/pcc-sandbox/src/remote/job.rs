@@ -69,7 +69,7 @@ fn parse_end(text: &str) -> Option<(Duration, JobEnd)> {
     let milliseconds: u32 = words.next()?.parse().ok()?;
     let end = match (words.next()?, words.next()) {
         ("exited", Some(status)) => JobEnd::Exited(status.parse().ok()?),
-        ("unstarted", Some(reason)) => JobEnd::Unstarted(excerpt(reason, 300)),
+        ("unstarted", Some(reason)) => JobEnd::FailedToStart(excerpt(reason, 300)),
         ("timeout", None) => JobEnd::Timeout,
         ("stopped", None) => JobEnd::Stopped,
         _ => return None,

@@ -147,7 +147,7 @@ impl Remote {
             if let Some(reason) = waiting_for
                 && last_reported.as_ref() != Some(&reason)
             {
-                self.scope.notes.note(format!("waiting: {reason}"));
+                self.scope.events.note(format!("waiting: {reason}"));
                 last_reported = Some(reason);
             }
             sleep((started.elapsed() / 8).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL)).await;
@@ -197,7 +197,7 @@ impl Remote {
         match &sandbox {
             Some(sandbox) => self.backend.destroy(sandbox).await?,
             // If such a sandbox exists, it is not this repository's.
-            None if !self.records.has(run) => {
+            None if !self.records.contains(run) => {
                 self.records.unmark_paused(run);
                 return Ok(());
             }
@@ -239,7 +239,8 @@ impl Remote {
 }
 
 fn did_not_start(timeout: Duration, waiting_for: Option<String>) -> Error {
-    let mut message = format!("the sandbox did not start within {}", units::duration(timeout));
+    let mut message =
+        format!("the sandbox did not start within {}", units::format_duration(timeout));
     if let Some(reason) = waiting_for {
         message.push_str(&format!(": {reason}"));
     }

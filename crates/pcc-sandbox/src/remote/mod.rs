@@ -21,5 +21,5 @@ mod message_exec;
 mod provider;
 mod resumable_stream;
 
-pub use api::safe_url;
+pub use api::parse_secure_url;
 pub(crate) use provider::Remote;

@@ -50,7 +50,7 @@ impl Remote {
             kind,
             scope: scope.clone(),
             backend: Arc::new(backend),
-            records: SandboxRecords::of(scope),
+            records: SandboxRecords::open(scope),
             connection_error: Arc::default(),
         }
     }
@@ -92,11 +92,11 @@ impl Provider for Remote {
     }
 
     fn describe(&self) -> String {
-        let memory = units::size(self.options().memory);
+        let memory = units::format_size(self.options().memory);
         let mut text = format!("{}, {memory} of memory", self.backend.describe());
         let cost = catalogue::hourly_cost(self.kind, self.options());
         if cost > 0.0 {
-            text.push_str(&format!(", {} an hour", units::dollars(cost)));
+            text.push_str(&format!(", {} an hour", units::format_dollars(cost)));
         }
         text
     }
@@ -111,7 +111,7 @@ impl Provider for Remote {
 
     async fn make_ready(&mut self) -> Result<()> {
         if !self.options().share.is_empty() && self.capabilities().location != Location::Local {
-            self.scope.notes.note(format!("pcc.sandbox.share does not apply to {}", self.kind));
+            self.scope.events.note(format!("pcc.sandbox.share does not apply to {}", self.kind));
         }
         let Some(backend) = Arc::get_mut(&mut self.backend) else {
             return Err(Error::environment("the provider is already in use"));
@@ -135,8 +135,8 @@ impl Provider for Remote {
             home: folder.join("home"),
             tmp: folder.join("tmp"),
             guest: folder.join(GUEST_FILE),
-            borrowed: Vec::new(),
-            sees_host: false,
+            host_object_dirs: Vec::new(),
+            uses_host_paths: false,
         }
     }
 
@@ -295,7 +295,7 @@ impl Provider for Remote {
 
     async fn upload(&self, run: &RunId, from: &Path, to: &Path, label: &str) -> Result<()> {
         let sandbox = self.handle(run).await.map_err(Failure::into_error)?;
-        let upload = Upload { from, to, label, events: &self.scope.notes };
+        let upload = Upload { from, to, label, events: &self.scope.events };
         match self.backend.upload(&sandbox, &upload).await {
             Some(Ok(())) => return Ok(()),
             // The channel is slower, but it survives a dropped connection.

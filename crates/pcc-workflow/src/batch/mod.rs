@@ -19,7 +19,7 @@ use pcc_repo::state::sessions::Sessions;
 use pcc_repo::state::{own_check, runs, work_state};
 use pcc_run::check::Checker;
 use pcc_run::prepare::prepare;
-use pcc_run::request::Placing;
+use pcc_run::request::Placement;
 use pcc_run::{EventSink, Request, Task};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SetOnce};
@@ -117,7 +117,7 @@ impl Batch {
 
         let task = jobs[0].task.clone();
         let max_concurrent =
-            project.settings.value(rules.max_concurrent, config::MAX_CONCURRENT)?;
+            project.settings.value(rules.max_concurrent, config::SANDBOX_MAX_CONCURRENT)?;
         let checker = Checker::new(&project, &rules.check, &common)?;
         if rules.pull_requests.is_some() {
             publish::check_access(&project).await?;
@@ -136,13 +136,13 @@ impl Batch {
         }
         events.note(format!(
             "{} from {}, {} at a time, on {}: {}",
-            units::count(count, "run"),
+            units::count_noun(count, "run"),
             prepared.plan.start.short(),
             count.min(max_concurrent as usize),
             provider.kind().name(),
             provider.describe()
         ));
-        for note in prepared.outlook(&project, provider.kind().name(), count) {
+        for note in prepared.notes_before_start(&project, provider.kind().name(), count) {
             events.note(note);
         }
 
@@ -172,7 +172,7 @@ impl Batch {
     /// Runs every task. Each attempt works on a thread of its own, so that its waits hold up no other. The calling
     /// thread only schedules them.
     pub async fn run(&self, watcher: &Watcher, events: &EventSink) -> Result<Report> {
-        self.common.group.share()?;
+        self.common.group.start_batch()?;
         let tasks = join_all((0..self.tasks.len()).map(|index| self.run_task(index, watcher)));
         let rows = without_blocking(tasks).await;
         let mut report = Report::new(rows.concat(), false);
@@ -194,7 +194,7 @@ impl Batch {
                 published = publish::publish(&self.project, &names, &options, events) => published,
             };
             report.published =
-                published.unwrap_or_else(|error| publish::Report::refusing(&names, &error));
+                published.unwrap_or_else(|error| publish::Report::all_refused(&names, &error));
         }
         Ok(report)
     }
@@ -295,7 +295,7 @@ impl Batch {
             let tools = if row.attempt_of.is_none() { self.common.tools } else { None };
             let request = Request {
                 task: task.clone(),
-                placing: Some(Placing {
+                placement: Some(Placement {
                     name: row.name.clone(),
                     target,
                     attempt_of: row.attempt_of.clone(),
@@ -310,7 +310,7 @@ impl Batch {
         if let Err(error) = outcome.await {
             row.set_state(
                 if row.runs == 0 { State::NotStarted } else { State::Failed },
-                Some(error.sentence()),
+                Some(error.with_next_step()),
             );
         }
 
@@ -360,7 +360,8 @@ fn dependency_progress(
     let sessions = Sessions::load(project)?;
     let session = sessions.find(project, Some(name.as_str()))?;
     let live_agents = LiveAgents::load(project);
-    let is_running = live_agents.run(session).is_some_and(|run| run.state == runs::State::Running);
+    let is_running =
+        live_agents.unfinished_run(session).is_some_and(|run| run.state == runs::State::Running);
     let check = own_check::load(project, session)?;
     if is_running || work_state::is_being_checked(&check) {
         return Ok(Progress::AtWork);

@@ -184,7 +184,7 @@ fn unknown_dependency(wanted: &str, index: usize, names: &[SessionName]) -> Erro
     let known: Vec<_> = names.iter().map(SessionName::to_string).collect();
     let name = &names[index];
     Error::usage(format!("{name} is to follow {wanted:?}, which is no task and no session"))
-        .hint(format!("the tasks are {}", units::some_of(&known)))
+        .hint(format!("the tasks are {}", units::format_short_list(&known)))
 }
 
 /// Returns a task that is part of a cycle. A chain that is longer than the batch must have entered one.

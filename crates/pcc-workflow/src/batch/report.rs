@@ -1,6 +1,6 @@
 //! The report of a batch, which has a row for each of its sessions.
 
-use pcc_core::{Check, RunReport, SessionName, units};
+use pcc_core::{CheckResult, RunReport, SessionName, units};
 use serde::{Deserialize, Serialize};
 
 use crate::publish;
@@ -33,7 +33,7 @@ pub struct Row {
     pub duration_ms: u64,
     pub cost_usd: Option<f64>,
     pub sandbox_cost_usd: Option<f64>,
-    pub check: Option<Check>,
+    pub check: Option<CheckResult>,
     #[serde(skip)]
     pub last_run: Option<RunReport>,
     /// The runs before the last, whose kept work the summary names too.
@@ -115,6 +115,6 @@ impl Report {
                 |other: &Row| other.is_chosen && other.attempt_of == row.attempt_of;
             row.is_chosen || (row.attempt_of.is_some() && self.tasks.iter().any(is_chosen_sibling))
         };
-        self.dry_run || self.tasks.iter().all(has_a_result) && self.published.is_good()
+        self.dry_run || self.tasks.iter().all(has_a_result) && self.published.is_success()
     }
 }

@@ -1,6 +1,6 @@
 //! A request for a batch, as a front end takes it from the user, and how its texts become a list of jobs.
 
-use pcc_agent::tasks::{self, After, Listed};
+use pcc_agent::tasks::{self, ListedTask, TaskDependency};
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_repo::project::Project;
@@ -64,7 +64,7 @@ impl BatchRequest {
         for argument in &self.task_arguments {
             let mut task = tasks::from_argument(&argument.text)?;
             if let Some(name) = &argument.after {
-                task.after = Some(After::Named(name.clone()));
+                task.after = Some(TaskDependency::Named(name.clone()));
             }
             jobs.push(job_from_task(project, task, 0)?);
         }
@@ -109,13 +109,13 @@ impl BatchRequest {
 }
 
 /// Converts a parsed task. `jobs_before_file` is how many jobs of the batch come before the task's file.
-fn job_from_task(project: &Project, task: Listed, jobs_before_file: usize) -> Result<Job> {
+fn job_from_task(project: &Project, task: ListedTask, jobs_before_file: usize) -> Result<Job> {
     let after = match task.after {
         None => None,
-        Some(After::Named(name)) => Some(name),
-        Some(After::Open(index)) => Some((jobs_before_file + index + 1).to_string()),
+        Some(TaskDependency::Named(name)) => Some(name),
+        Some(TaskDependency::Open(index)) => Some((jobs_before_file + index + 1).to_string()),
         // The work of a ticked task is in its session if it still has one, and otherwise on the target.
-        Some(After::Done(name)) => {
+        Some(TaskDependency::Done(name)) => {
             let sessions = Sessions::load(project)?;
             let has_session = sessions.all.iter().any(|session| session.name.as_str() == name);
             if has_session { Some(name) } else { None }

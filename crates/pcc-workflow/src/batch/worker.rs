@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Check, Entry, RunReport, SessionName, units};
+use pcc_core::{CheckResult, LogEntry, RunReport, SessionName, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_repo::state::sessions::{Session, Sessions};
@@ -23,7 +23,7 @@ const PROMPT_AFTER_RATE_LIMIT: &str =
 
 /// Progress of one session.
 pub enum Update<'a> {
-    Event(&'a Entry),
+    Event(&'a LogEntry),
     Ended(&'a Row),
 }
 
@@ -48,7 +48,7 @@ pub fn follow_up(first: &Request, last: &RunReport, feedback: &str) -> Request {
         },
         other => other.clone(),
     };
-    Request { task, name: Some(last.name.clone()), placing: None, base: None, ..first.clone() }
+    Request { task, name: Some(last.name.clone()), placement: None, base: None, ..first.clone() }
 }
 
 impl Worker<'_> {
@@ -63,7 +63,7 @@ impl Worker<'_> {
 
     /// Runs the request, and gives each run to `on_run_ended`. A rate limit pauses every run of the group, and then
     /// this one continues.
-    pub async fn persist(
+    pub async fn run_with_retry(
         &self,
         first: &Request,
         mut on_run_ended: impl FnMut(RunReport),
@@ -71,7 +71,7 @@ impl Worker<'_> {
         let mut request = first.clone();
         let mut pauses = 0;
         loop {
-            request.group.clearance().await.map_err(Error::environment)?;
+            request.group.wait_for_backoff().await.map_err(Error::environment)?;
             let (run, should_retry) = self
                 .with_events(async |events| self.run_once(&request, pauses, events).await)
                 .await?;
@@ -102,7 +102,7 @@ impl Worker<'_> {
         let should_retry =
             run.rate_limited && run.parked_on.is_none() && earlier_pauses < MAX_RATE_LIMIT_PAUSES;
         if should_retry {
-            let pause = units::duration(request.group.pause(earlier_pauses));
+            let pause = units::format_duration(request.group.start_backoff(earlier_pauses));
             events.warn(format!("the model API limits the rate; going on in {pause}"));
         }
         Ok((run, should_retry))
@@ -139,8 +139,8 @@ impl Worker<'_> {
     ) -> Result<()> {
         let mut request = first.clone();
         for _ in 0..=retries {
-            let run = self.persist(&request, |run| row.add_run(run)).await?;
-            if !run.is_good() {
+            let run = self.run_with_retry(&request, |run| row.add_run(run)).await?;
+            if !run.is_ok_so_far() {
                 row.set_state(State::Failed, failure_reason(&run));
                 return Ok(());
             }
@@ -166,7 +166,7 @@ impl Worker<'_> {
         run: &RunReport,
         row: &Row,
         events: &EventSink,
-    ) -> Result<Option<Check>> {
+    ) -> Result<Option<CheckResult>> {
         if checker.commands.is_empty() {
             return Ok(None);
         }
@@ -193,7 +193,7 @@ fn failure_reason(run: &RunReport) -> Option<String> {
 }
 
 /// Returns the prompt that asks an agent to make a failed check pass.
-fn failed_check_prompt(Check { command, detail, output, .. }: &Check) -> String {
+fn failed_check_prompt(CheckResult { command, detail, output, .. }: &CheckResult) -> String {
     format!(
         "The work so far is committed, but it fails the check `{command}`: {}. Make it pass, without weakening the check. The end of its output:\n\n{output}",
         detail.as_deref().unwrap_or_default()

@@ -14,7 +14,6 @@ use pcc_repo::session::sweep;
 use pcc_repo::state::run_folder::RunFolder;
 use pcc_repo::state::runs;
 use pcc_repo::transaction::Transaction;
-use pcc_repo::transaction::intent;
 use pcc_run::manage::recovery::{self, Recovery};
 use pcc_run::{EventSink, kept_files};
 use pcc_sandbox::workspace_on_host;
@@ -43,7 +42,7 @@ pub struct Report {
 
 impl Report {
     /// Whether nothing is left that the user must attend to.
-    pub fn is_good(&self) -> bool {
+    pub fn is_success(&self) -> bool {
         let all_imported = self.runs.iter().all(|run| run.outcome != Outcome::ImportFailed);
         self.problems.is_empty() && (self.dry_run || all_imported)
     }
@@ -118,14 +117,14 @@ fn expire_old_runs(project: &Project, dry_run: bool) -> Result<Vec<RunId>> {
     for run in runs::list(project, true)? {
         let is_finished = run.manifest.is_none();
         let age = project.now().duration_since(run.report.started_at);
-        if is_finished && age > RETENTION && project.state.log(&run.report.id).exists() {
+        if is_finished && age > RETENTION && project.state.run_log_file(&run.report.id).exists() {
             old.push(run.report);
         }
     }
 
     if !dry_run {
         if !old.is_empty() {
-            checkpoints::forget(project, &old)?;
+            checkpoints::delete_for_runs(project, &old)?;
         }
         for run in &old {
             runs::remove_log(project, &run.id);

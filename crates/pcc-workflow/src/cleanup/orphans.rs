@@ -26,7 +26,7 @@ pub async fn destroy_all(
     events: &EventSink,
 ) -> Result<()> {
     let scope = repo_scope(project, None, Some(events));
-    let sweep = Sweep { project, records: SandboxRecords::of(&scope), scope, request, events };
+    let sweep = Sweep { project, records: SandboxRecords::open(&scope), scope, request, events };
     sweep.destroy_recorded(report).await;
     sweep.destroy_unrecorded(report).await
 }
@@ -53,10 +53,10 @@ impl Sweep<'_> {
             };
             match destroy.await {
                 // A sandbox that was asked for a moment ago, and has not appeared, is looked for again next time.
-                Ok(()) if self.records.has(&record.run) => {}
+                Ok(()) if self.records.contains(&record.run) => {}
                 Ok(()) => report.removed.push(record.run.clone()),
                 Err(error) if self.request.force => {
-                    let remains = record.remains();
+                    let remains = record.describe_leftovers();
                     self.events.warn(format!(
                         "{error}; forgetting it, so remove {remains} at {provider} yourself"
                     ));
@@ -118,7 +118,7 @@ impl Sweep<'_> {
         // A local pool's empty container outlasts its runs and their records, even if only a flag ever named the pool.
         let may_have_idle_container = capabilities.location == Location::Local
             && capabilities.records_sandboxes
-            && self.scope.records.exists();
+            && self.scope.records_dir.exists();
         if resolved.providers.is_enabled(kind) || may_have_idle_container {
             Some(resolved.sandbox.clone())
         } else {
@@ -128,7 +128,7 @@ impl Sweep<'_> {
 
     async fn destroy_listed(&self, provider: &dyn Provider) -> Result<Vec<RunId>> {
         let mut orphans = provider.list().await?;
-        orphans.retain(|id| self.is_orphan(id) && !self.records.has(id));
+        orphans.retain(|id| self.is_orphan(id) && !self.records.contains(id));
         if !self.request.dry_run {
             for id in &orphans {
                 provider.destroy(id).await?;

@@ -21,7 +21,7 @@ pub async fn compare(
     options: RunOptions,
     events: &EventSink,
 ) -> Result<Vec<Attempt>> {
-    project.settings.check()?;
+    project.settings.require_valid_file()?;
     let mut attempts = compare::compare(project, names)?;
     let base_request = Request::new(Task::Nothing, options);
     let mut shared = own_check::shared_commands(project, given_commands);
@@ -37,11 +37,11 @@ pub async fn compare(
         }
     }
 
-    base_request.group.share()?;
+    base_request.group.start_batch()?;
     let mut errors = Vec::new();
     for attempt in &mut attempts {
         if let Err(error) = check_attempt(project, attempt, &shared, &base_request, events).await {
-            if base_request.group.stopped().await.is_some() {
+            if base_request.group.stop_reason().await.is_some() {
                 return Err(error);
             }
             attempt.check = None;
@@ -54,7 +54,7 @@ pub async fn compare(
         return Err(error);
     }
     for error in errors {
-        events.warn(error.sentence());
+        events.warn(error.with_next_step());
     }
     compare::rank(&mut attempts);
     Ok(attempts)
@@ -90,7 +90,7 @@ async fn check_attempt(
     base_request: &Request,
     events: &EventSink,
 ) -> Result<()> {
-    let own = Checker::of_own(project, &attempt.own_check, base_request)?;
+    let own = Checker::for_own_check(project, &attempt.own_check, base_request)?;
     let all = own.clone().with_shared(project, shared, &attempt.runs, base_request)?;
     let (own_commands, other_commands) = all.commands.split_at(own.commands.len());
     let own = Checker { commands: own_commands.to_vec() };

@@ -4,7 +4,7 @@
 pub mod checks;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{ChangedTest, Check, DiffStat, Oid, Outcome, RunReport, SessionName, units};
+use pcc_core::{ChangedTest, CheckResult, DiffStat, Oid, Outcome, RunReport, SessionName, units};
 use pcc_git::Branches;
 use pcc_repo::coordination::forecast;
 use pcc_repo::integration::changed_tests;
@@ -30,11 +30,11 @@ pub struct Attempt {
     /// How the attempt's task ended.
     pub outcome: Option<Outcome>,
     /// The result of its check, if that ran on this very commit.
-    pub check: Option<Check>,
+    pub check: Option<CheckResult>,
     /// The target's tests that it deletes or changes.
     pub changed_tests: Vec<ChangedTest>,
     /// The result of the check on its code with the target's version of the tests.
-    pub target_tests_check: Option<Check>,
+    pub target_tests_check: Option<CheckResult>,
     /// Whether it ranks last, because it failed the check with the target's tests, or changed tests and has not had
     /// that check.
     pub weakens_tests: bool,
@@ -59,7 +59,7 @@ impl Attempt {
         self.check.as_ref().is_some_and(|check| !check.passed)
     }
 
-    pub fn set_target_tests_check(&mut self, check: Option<Check>) {
+    pub fn set_target_tests_check(&mut self, check: Option<CheckResult>) {
         self.weakens_tests = match &check {
             Some(check) => !check.passed,
             None => !self.changed_tests.is_empty(),
@@ -107,7 +107,7 @@ pub(crate) fn ranked(
         let is_with_outsider = |sides: &&[String; 2]| {
             sides.iter().any(|side| side == attempt.name.as_str()) && !sides.iter().all(is_compared)
         };
-        attempt.conflicts = forecast.clashes().filter(is_with_outsider).count();
+        attempt.conflicts = forecast.clashing_pairs().filter(is_with_outsider).count();
     }
     rank(&mut attempts);
     Ok(attempts)
@@ -128,8 +128,8 @@ fn measure_one(project: &Project, branches: &Branches, session: &Session) -> Res
     let own_check = own_check::load(project, session)?;
 
     // A session whose own work cannot be found ranks as having none, and `land` reports the cause when it gets to it.
-    let tracked = TrackedBranch::of(project, branches, session);
-    let work = OwnWork::for_its_target(project, branches, &tracked, tip).unwrap_or(None);
+    let tracked = TrackedBranch::for_session(project, branches, session);
+    let work = OwnWork::for_target(project, branches, &tracked, tip).unwrap_or(None);
     let base = work.map(|work| work.base);
     let mut diffstat = DiffStat::default();
     let mut changed_tests = Vec::new();

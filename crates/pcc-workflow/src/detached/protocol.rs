@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 
 use pcc_core::error::{Error, Kind};
-use pcc_core::{Entry, StoredPath};
+use pcc_core::{LogEntry, StoredPath};
 use serde::{Deserialize, Serialize};
 
 use crate::action::Action;
@@ -40,7 +40,7 @@ pub(super) enum Operation {
 /// A message from the detached process. Any message but an event is the last.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message<T> {
-    Event(Entry),
+    Event(LogEntry),
     Reply(T),
     Failure { is_usage: bool, message: String, hint: Option<String> },
 }

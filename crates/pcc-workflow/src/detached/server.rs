@@ -176,14 +176,14 @@ impl Server {
                     self.events.note(format!(
                         "collected {}, which {}",
                         run.name,
-                        run.outcome.words()
+                        run.outcome.description()
                     ));
                 }
                 for problem in &report.problems {
-                    self.events.warn(problem.sentence());
+                    self.events.warn(problem.with_next_step());
                 }
             }
-            Err(error) => self.events.warn(error.sentence()),
+            Err(error) => self.events.warn(error.with_next_step()),
         }
     }
 
@@ -214,7 +214,7 @@ fn sessions_needed_by(operation: &Operation) -> Vec<String> {
 }
 
 fn hide_from_failure_log(secret_sources: &[String]) {
-    let (secrets, _unreadable) = secrets::read_again(secret_sources);
+    let (secrets, _unreadable) = secrets::read_stored_sources(secret_sources);
     failure_log::also_redact(secrets::redactor_of(&secrets));
 }
 

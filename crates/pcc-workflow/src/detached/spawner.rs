@@ -9,7 +9,7 @@ use std::process::{Child, Stdio};
 
 use pcc_core::error::{Context, Error, Kind, OrLog, Result};
 use pcc_core::process::{Process, this_program};
-use pcc_core::{Entry, RunReport, StoredPath};
+use pcc_core::{LogEntry, RunReport, StoredPath};
 use pcc_git::REPOSITORY_VARIABLES;
 use serde::de::DeserializeOwned;
 
@@ -69,7 +69,7 @@ impl Spawner {
         self,
         request: RunRequest,
         wait_until: WaitUntil,
-        on_event: impl FnMut(&Entry),
+        on_event: impl FnMut(&LogEntry),
     ) -> Result<RunReport> {
         let replies_at_start = wait_until == WaitUntil::Started;
         self.call(Operation::Run { request: Box::new(request), replies_at_start }, on_event)
@@ -79,25 +79,25 @@ impl Spawner {
     pub fn start_batch(
         self,
         request: BatchRequest,
-        on_event: impl FnMut(&Entry),
+        on_event: impl FnMut(&LogEntry),
     ) -> Result<batch::Report> {
         let rows = self.call(Operation::Batch(Box::new(request)), on_event)?;
         Ok(batch::Report::new(rows, false))
     }
 
-    pub fn perform(self, action: Action, on_event: impl FnMut(&Entry)) -> Result<ActionSummary> {
+    pub fn perform(self, action: Action, on_event: impl FnMut(&LogEntry)) -> Result<ActionSummary> {
         self.call(Operation::Perform(action), on_event)
     }
 
     /// Previews an action. A dry run can start hooks and signing programs, which must not get the caller's terminal.
-    pub fn preview(self, action: Action, on_event: impl FnMut(&Entry)) -> Result<ActionSummary> {
+    pub fn preview(self, action: Action, on_event: impl FnMut(&LogEntry)) -> Result<ActionSummary> {
         self.call(Operation::Preview(action), on_event)
     }
 
     fn call<T: DeserializeOwned>(
         self,
         operation: Operation,
-        on_event: impl FnMut(&Entry),
+        on_event: impl FnMut(&LogEntry),
     ) -> Result<T> {
         let (socket, childs_socket) = UnixStream::pair().context("cannot create a socket")?;
         let mut process = self.process.arg(PROGRAM_ARGUMENT).stdin(OwnedFd::from(childs_socket));
@@ -123,7 +123,7 @@ impl Spawner {
 /// Reads messages up to the reply. Returns `None` if the process ends without one.
 fn read_reply<T: DeserializeOwned>(
     socket: &UnixStream,
-    mut on_event: impl FnMut(&Entry),
+    mut on_event: impl FnMut(&LogEntry),
 ) -> Option<Result<T>> {
     for line in BufReader::new(socket).lines() {
         let line = line.or_trace("cannot read from the background process")?;

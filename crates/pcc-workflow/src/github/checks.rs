@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use pcc_core::Oid;
 use pcc_core::error::Result;
-use pcc_repo::state::pull_requests::Checks;
+use pcc_repo::state::pull_requests::ChecksState;
 use serde_json::Value;
 
 use super::GitHub;
 
 impl GitHub<'_> {
     /// Returns the worst state among the commit's current checks and statuses, or `None` if it has none.
-    pub async fn checks(&self, commit: &Oid) -> Result<Option<Checks>> {
+    pub async fn checks(&self, commit: &Oid) -> Result<Option<ChecksState>> {
         let runs = self.list(&format!("commits/{commit}/check-runs"), &[], "/check_runs").await;
         let statuses = self.list(&format!("commits/{commit}/status"), &[], "/statuses").await;
         // A fine-grained token may read only one of the two.
@@ -20,7 +20,7 @@ impl GitHub<'_> {
             (runs, statuses) => (runs.unwrap_or_default(), statuses.unwrap_or_default()),
         };
         let mut workflows = Vec::new();
-        if runs.iter().any(|run| state_of(run) != Checks::Passing) {
+        if runs.iter().any(|run| state_of(run) != ChecksState::Passing) {
             match self
                 .list("actions/runs", &[("head_sha", commit.as_str())], "/workflow_runs")
                 .await
@@ -33,11 +33,11 @@ impl GitHub<'_> {
     }
 }
 
-fn state_of(check: &Value) -> Checks {
+fn state_of(check: &Value) -> ChecksState {
     match check["conclusion"].as_str().or(check["state"].as_str()) {
-        Some("success" | "neutral" | "skipped") => Checks::Passing,
-        None | Some("pending") => Checks::Pending,
-        Some(_) => Checks::Failing,
+        Some("success" | "neutral" | "skipped") => ChecksState::Passing,
+        None | Some("pending") => ChecksState::Pending,
+        Some(_) => ChecksState::Failing,
     }
 }
 

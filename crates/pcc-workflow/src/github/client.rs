@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
-use pcc_core::error::{Context, Error, Result, causes};
+use pcc_core::error::{Context, Error, Result, describe_with_sources};
 use pcc_core::process::http_client;
 use pcc_core::redact::Redactor;
 use pcc_core::retry::{Failure, Retry, RetryPolicy, parse_retry_after};
@@ -124,7 +124,7 @@ impl<'a> GitHub<'a> {
     ) -> Result<Reply> {
         let host = &self.address.host;
         let report_wait = |_: &Error, delay: Duration| {
-            let wait = units::duration(delay);
+            let wait = units::format_duration(delay);
             (self.note)(format!("{host} limits the rate; trying again in {wait}"));
         };
         let sent =
@@ -135,7 +135,7 @@ impl<'a> GitHub<'a> {
                 Retry::After(delay) => delay,
                 Retry::Now => RATE_LIMIT_RETRIES.max_delay,
             };
-            error.hint(format!("try again in {}", units::duration(wait)))
+            error.hint(format!("try again in {}", units::format_duration(wait)))
         })
     }
 
@@ -184,17 +184,17 @@ impl<'a> GitHub<'a> {
             Err(_) => Error::environment(format!(
                 "the answer of {} is larger than {}",
                 self.address.host,
-                units::size(MAX_REPLY_BYTES as u64)
+                units::format_size(MAX_REPLY_BYTES as u64)
             ))
             .hint(SET_API_HINT),
         })?;
         let redactor = Redactor::new([("", self.token.expose_secret())]);
-        let text = redactor.text(&String::from_utf8_lossy(&body.to_bytes()));
+        let text = redactor.redact(&String::from_utf8_lossy(&body.to_bytes()));
         Ok(serde_json::from_str(&text).unwrap_or_default())
     }
 
     fn network_error(&self, error: reqwest::Error) -> Error {
-        let cause = causes(&error.without_url());
+        let cause = describe_with_sources(&error.without_url());
         Error::environment(format!("cannot reach {}: {cause}", self.address.host))
             .hint("check the network, and try again")
     }

@@ -2,7 +2,7 @@
 
 use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
-use pcc_repo::state::pull_requests::State;
+use pcc_repo::state::pull_requests::PullRequestState;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ pub struct Pull {
     /// The pull request's id in the GraphQL API.
     node_id: String,
     pub url: String,
-    pub state: State,
+    pub state: PullRequestState,
     pub title: String,
     pub body: String,
     pub base: String,
@@ -40,13 +40,13 @@ impl Pull {
             Error::environment("the answer is not a pull request").hint("check pcc.github.api")
         })?;
         let state = if json["merged_at"].is_string() || json["merged"] == true {
-            State::Merged
+            PullRequestState::Merged
         } else if json["state"] == "closed" {
-            State::Closed
+            PullRequestState::Closed
         } else if json["draft"] == true {
-            State::Draft
+            PullRequestState::Draft
         } else {
-            State::Open
+            PullRequestState::Open
         };
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let commit = |value: &Value| Oid::parse(&text(value)).ok();
@@ -60,7 +60,7 @@ impl Pull {
             base: text(&json["base"]["ref"]),
             head: commit(&json["head"]["sha"]),
             // Until the pull request is merged, this field names a trial merge.
-            merge_commit: if state == State::Merged {
+            merge_commit: if state == PullRequestState::Merged {
                 commit(&json["merge_commit_sha"])
             } else {
                 None
@@ -140,7 +140,7 @@ impl GitHub<'_> {
                 Error::environment(message).hint(format!("mark it as ready at {}", pull.url))
             );
         }
-        pull.state = State::Open;
+        pull.state = PullRequestState::Open;
         Ok(())
     }
 }

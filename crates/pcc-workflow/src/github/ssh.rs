@@ -2,19 +2,19 @@
 
 use std::net::IpAddr;
 
-use pcc_core::process::{Process, variable};
-use pcc_repo::github::address::is_hosted;
+use pcc_core::process::{Process, env_var};
+use pcc_repo::github::address::is_github_cloud;
 use url::Url;
 
 /// Returns the remote's address with the real name of its host, if it is an SSH address with an alias.
 /// `ssh_command` is git's `core.sshCommand`.
-pub fn without_alias(remote: &str, ssh_command: Option<&str>) -> Option<String> {
+pub fn resolve_host_alias(remote: &str, ssh_command: Option<&str>) -> Option<String> {
     let (alias, path) = host_and_path(remote)?;
-    if is_hosted(&alias.to_lowercase()) || !is_host_name(&alias) {
+    if is_github_cloud(&alias.to_lowercase()) || !is_host_name(&alias) {
         return None;
     }
     // The user's own command may name another file of settings, as with `ssh -F`.
-    let users_command = variable("GIT_SSH_COMMAND").or(ssh_command.map(str::to_owned));
+    let users_command = env_var("GIT_SSH_COMMAND").or(ssh_command.map(str::to_owned));
     let from_users_command = users_command.and_then(|line| {
         let ssh = Process::new("/bin/sh").args(["-c", &format!("{line} \"$@\""), "ssh"]);
         configured_hostname(ssh, &alias)

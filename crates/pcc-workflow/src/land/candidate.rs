@@ -9,7 +9,7 @@ use pcc_repo::integration::submodules::{self, SubmoduleMove};
 use pcc_repo::integration::{secrets, sensitive_paths};
 use pcc_repo::oplog::BranchMove;
 use pcc_repo::state::blocked::{Blocked, Refusal};
-use pcc_repo::state::merges::replay::How;
+use pcc_repo::state::merges::replay::MergeMethod;
 use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{OwnWork, Query, provenance};
 use pcc_repo::state::runs;
@@ -28,7 +28,7 @@ pub struct Candidate {
     pub tip: Oid,
     /// The commit with the files from which the session's own work starts.
     pub base: Oid,
-    pub how: How,
+    pub how: MergeMethod,
     /// The move of the target to the candidate commit.
     pub target_move: BranchMove,
     /// The session's runs, oldest first.
@@ -70,7 +70,7 @@ impl Queue<'_> {
         let onto = self.follow_upstream(&scan.branches, &target)?;
         let (work, commits) = self.own_work(session, &scan, tip, &onto, &target)?;
         let other_authors =
-            provenance::other_authors(project, &sessions, session, &commits, &onto)?;
+            provenance::other_sandbox_authors(project, &sessions, session, &commits, &onto)?;
         self.require_finished_authors(&sessions, session, &other_authors)?;
         let combination = Combination {
             project,
@@ -127,7 +127,7 @@ impl Queue<'_> {
         let changes = project.repo.changes(from, to)?;
         if is_from_a_sandbox && !self.request.trust {
             let flagged = sensitive_paths::flag(&project.repo, &changes)?;
-            sensitive_paths::refuse_unread(&session.name, &flagged)
+            sensitive_paths::refuse_if_flagged(&session.name, &flagged)
                 .map_err(|error| Blocked::NeedsTrust.with(error))?;
         }
 
@@ -135,7 +135,7 @@ impl Queue<'_> {
         if self.request.push {
             submodules::require_pushed(&submodules)?;
         }
-        submodules::require_a_place(&submodules)?;
+        submodules::require_commits_outlive_session(&submodules)?;
         Ok(submodules)
     }
 
@@ -190,7 +190,7 @@ impl Queue<'_> {
         let query = Query {
             onto_branch: Some(&target_ref),
             is_explicit: self.request.onto.is_some(),
-            assumed: &assumed,
+            assumed_landed: &assumed,
             ..scan.query(self.project, 0, tip, onto)
         };
         let work = OwnWork::find(query)?.ok_or_else(|| {

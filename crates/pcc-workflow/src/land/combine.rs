@@ -9,7 +9,7 @@ use pcc_git::{CommitInfo, Repo};
 use pcc_repo::integration::commit_messages::{self, Hooks};
 use pcc_repo::integration::rebase::replayer::{self, Picked, Replayer};
 use pcc_repo::project::Project;
-use pcc_repo::state::merges::replay::How;
+use pcc_repo::state::merges::replay::MergeMethod;
 use pcc_repo::state::merges::reverts::Revert;
 use pcc_repo::state::own_work::OwnWork;
 use pcc_repo::state::sessions::Session;
@@ -32,7 +32,7 @@ pub struct Combination<'a> {
 
 /// The result of combining a session's work with its target.
 pub struct Combined {
-    pub how: How,
+    pub how: MergeMethod,
     /// The target's next commit.
     pub commit: Oid,
 }
@@ -54,12 +54,15 @@ impl Combination<'_> {
         let needs_signing = self.project.repo.signs_commits() && self.session.is_sandboxed();
         let mut reworded = Vec::new();
         if requested != Method::Squash {
-            reworded = self.hooks().reword_unseen(self.session, self.commits)?;
+            reworded = self.hooks().reword_sandbox_commits(self.session, self.commits)?;
         }
-        let can_keep_commits = self.work.is_plain() && reworded.is_empty();
+        let can_keep_commits = self.work.has_usual_merge_base() && reworded.is_empty();
         if requested == Method::Rebase && self.is_ahead() && can_keep_commits && !needs_signing {
             item.method = Some(Method::Rebase);
-            return Ok(Some(Combined { how: How::FastForward, commit: self.work.tip.clone() }));
+            return Ok(Some(Combined {
+                how: MergeMethod::FastForward,
+                commit: self.work.tip.clone(),
+            }));
         }
 
         let mut picked = None;
@@ -108,7 +111,7 @@ impl Combination<'_> {
         item.conflicts.append(&mut merger.faults);
         let paths: BTreeSet<_> =
             item.conflicts.iter().map(|conflict| conflict.path.clone()).collect();
-        let paths = units::some_of(&paths.into_iter().collect::<Vec<_>>());
+        let paths = units::format_short_list(&paths.into_iter().collect::<Vec<_>>());
         item.end(Outcome::Conflict, Some(format!("it conflicts with {} in {paths}", self.branch)));
         Ok(None)
     }
@@ -116,7 +119,9 @@ impl Combination<'_> {
     /// Returns the command by which an agent can merge the target in, unless git's own rebase would move just the
     /// session's work.
     fn merge_command(&self) -> Option<String> {
-        if self.work.is_plain() && self.commits.iter().all(|commit| commit.parents.len() == 1) {
+        if self.work.has_usual_merge_base()
+            && self.commits.iter().all(|commit| commit.parents.len() == 1)
+        {
             return None;
         }
         let mut command = format!("git merge {}", self.branch);
@@ -169,17 +174,17 @@ impl Combination<'_> {
 
     fn rebase(&self, picked: &[Picked]) -> Result<Combined> {
         self.hooks().run("pre-rebase", &[self.branch.as_ref(), self.source_name().as_ref()])?;
-        Ok(Combined { how: How::Rebase, commit: self.copy_onto_target(picked)? })
+        Ok(Combined { how: MergeMethod::Rebase, commit: self.copy_onto_target(picked)? })
     }
 
     fn merge(&self, tree: &Oid, second_parent: &Oid) -> Result<Combined> {
         self.hooks().run("pre-merge-commit", &[])?;
         let default_message = format!("Merge branch '{}' into {}", self.source_name(), self.branch);
         let message = self.request.message.as_ref().unwrap_or(&default_message).trim();
-        let message = self.hooks().commit_msg(&format!("{message}\n"))?;
+        let message = self.hooks().run_commit_msg(&format!("{message}\n"))?;
         let commit =
             self.repo().commit_as_user(tree, &[&self.work.onto, second_parent], &message)?;
-        Ok(Combined { how: How::MergeCommit, commit })
+        Ok(Combined { how: MergeMethod::MergeCommit, commit })
     }
 
     /// Squashes the work into one commit. Its author is the first commit's, and its message credits the others.
@@ -189,13 +194,13 @@ impl Combination<'_> {
         let first = commits.iter().find(|commit| !commit.is_merge()).unwrap_or(&commits[0]);
         let text = match &self.request.message {
             Some(message) => message.trim().to_owned(),
-            None => commit_messages::of_squash(&commits, self.first_run, &self.session.name),
+            None => commit_messages::for_squash(&commits, self.first_run, &self.session.name),
         };
         let message =
-            repo.with_trailers(&text, &commit_messages::credits(&commits, &first.author))?;
-        let message = self.hooks().commit_msg(&message)?;
+            repo.with_trailers(&text, &commit_messages::squash_trailers(&commits, &first.author))?;
+        let message = self.hooks().run_commit_msg(&message)?;
         let commit = repo.copy_commit(&first.id, tree, &self.work.onto, Some(&message))?;
-        Ok(Combined { how: How::Squash, commit })
+        Ok(Combined { how: MergeMethod::Squash, commit })
     }
 }
 

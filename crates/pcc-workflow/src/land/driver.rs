@@ -7,7 +7,7 @@ use pcc_repo::project::Project;
 use pcc_repo::state::blocked::Blocked;
 use pcc_repo::state::own_check;
 use pcc_repo::state::sessions::Sessions;
-use pcc_run::check::{CheckStep, Checker, own_choices};
+use pcc_run::check::{CheckStep, Checker, recorded_options};
 use pcc_run::{EventSink, Request, Task};
 
 use super::candidate::Candidate;
@@ -60,18 +60,18 @@ pub async fn land(
     options: &Options,
     events: &EventSink,
 ) -> Result<Report> {
-    project.settings.check()?;
+    project.settings.require_valid_file()?;
     let shared_commands = own_check::shared_commands(project, &options.check);
     // An empty command is refused before anything is done.
     Checker::new(project, &shared_commands, &options.common)?;
     if !request.dry_run && !request.skips_checks {
-        options.common.group.private(&options.common.options.grants, &project.settings)?;
+        options.common.group.granted_access(&options.common.options.grants, &project.settings)?;
         check_attempts_tests(project, request, &shared_commands, &options.common, events).await?;
     }
 
     let queue =
         Queue::open(project, request, || events.note("waiting for another landing".to_owned()))?;
-    options.common.group.share()?;
+    options.common.group.start_batch()?;
     let mut driver = Driver {
         project,
         options,
@@ -100,14 +100,14 @@ pub async fn land(
         if has_changed_nothing && !is_interrupted(&options.common).await {
             return Err(error);
         }
-        report.warnings.push(error.sentence());
+        report.warnings.push(error.with_next_step());
     }
     Ok(report)
 }
 
 /// Whether the landing's checks and runs have been told to stop.
 async fn is_interrupted(common: &Request) -> bool {
-    common.group.stopped().await.is_some()
+    common.group.stop_reason().await.is_some()
 }
 
 /// Runs the target's tests on each attempt that the landing chooses among, since that decides their order.
@@ -131,10 +131,10 @@ async fn check_attempts_tests(
         return Ok(());
     }
 
-    common.group.share()?;
+    common.group.start_batch()?;
     for mut attempt in compare::measure(project, &attempts)? {
         let checked = async {
-            let checker = Checker::of_own(project, &attempt.own_check, common)?;
+            let checker = Checker::for_own_check(project, &attempt.own_check, common)?;
             let checker = checker.with_shared(project, shared_commands, &attempt.runs, common)?;
             check_with_target_tests(project, &mut attempt, &checker, events).await
         };
@@ -142,7 +142,11 @@ async fn check_attempts_tests(
             if is_interrupted(common).await {
                 break;
             }
-            events.warn(format!("{} could not be checked: {}", attempt.name, error.sentence()));
+            events.warn(format!(
+                "{} could not be checked: {}",
+                attempt.name,
+                error.with_next_step()
+            ));
         }
     }
     Ok(())
@@ -158,7 +162,7 @@ impl Driver<'_> {
             if is_due(&self.queue.report.sessions[index])
                 && let Err(error) = self.check_and_land(index).await
             {
-                let reason = format!("it could not be checked: {}", error.sentence());
+                let reason = format!("it could not be checked: {}", error.with_next_step());
                 self.queue.report.sessions[index].skip(Blocked::CheckUnavailable, reason);
                 self.first_error.get_or_insert(error);
             }
@@ -189,7 +193,7 @@ impl Driver<'_> {
         }
         let common = &self.options.common;
         let own_check = own_check::load(self.project, &candidate.session)?;
-        let own = Checker::of_own(self.project, &own_check, common)?;
+        let own = Checker::for_own_check(self.project, &own_check, common)?;
         let target_move = &candidate.target_move;
         let shared = own_check::shared_commands_on(
             self.project,
@@ -217,7 +221,7 @@ impl Driver<'_> {
             return Ok(true);
         }
         if let Err(error) = checker.read_secrets(self.project) {
-            let reason = format!("its own check cannot run: {}", error.sentence());
+            let reason = format!("its own check cannot run: {}", error.with_next_step());
             self.queue.report.sessions[index].skip(Blocked::CheckUnavailable, reason);
             return Ok(false);
         }
@@ -287,7 +291,7 @@ impl Driver<'_> {
     /// Gives each failed session's agent one run. Then that session, and any that was skipped, is tried again.
     async fn fix_and_retry(&mut self) -> Result<()> {
         let requests = self.queue.send_back()?;
-        let max_concurrent = self.project.settings.value(None, config::MAX_CONCURRENT)?;
+        let max_concurrent = self.project.settings.value(None, config::SANDBOX_MAX_CONCURRENT)?;
         let results: Vec<_> = futures_util::stream::iter(&requests)
             .map(|request| self.run_agent(request))
             .buffered(max_concurrent as usize)
@@ -298,9 +302,9 @@ impl Driver<'_> {
         for (request, result) in requests.iter().zip(results) {
             let item = &mut report.sessions[request.index];
             let problem = match &result {
-                Ok(run) if run.is_good() => None,
-                Ok(run) => Some(format!("its agent {}", run.outcome.words())),
-                Err(error) => Some(error.sentence()),
+                Ok(run) if run.is_ok_so_far() => None,
+                Ok(run) => Some(format!("its agent {}", run.outcome.description())),
+                Err(error) => Some(error.with_next_step()),
             };
             if let Some(problem) = problem {
                 report.warnings.push(format!("{} was not fixed: {problem}", item.name));
@@ -309,10 +313,13 @@ impl Driver<'_> {
             item.fix = result.ok();
         }
 
-        let is_any_fixed =
-            report.sessions.iter().filter_map(|item| item.fix.as_ref()).any(RunReport::is_good);
+        let is_any_fixed = report
+            .sessions
+            .iter()
+            .filter_map(|item| item.fix.as_ref())
+            .any(RunReport::is_ok_so_far);
         self.land_each(|item| match &item.fix {
-            Some(run) => run.is_good(),
+            Some(run) => run.is_ok_so_far(),
             None => is_any_fixed && item.outcome == Outcome::Skipped,
         })
         .await;
@@ -327,7 +334,7 @@ impl Driver<'_> {
 
         // The agent gets the hosts and secrets of its task again, without which it could not run the check.
         let mut run_options = match &fix.own_check.from_task {
-            Some(list) => own_choices(list, &common.options)?,
+            Some(list) => recorded_options(list, &common.options)?,
             None => common.options.clone(),
         };
         run_options.agent = last_agent_run.and_then(|run| run.agent.clone());
@@ -354,6 +361,6 @@ impl Driver<'_> {
             None => request_with_prompt(fix.prompt.clone()),
         };
         let worker = Worker { project: self.project, watcher: &self.options.watcher, label: name };
-        worker.persist(&request, drop).await
+        worker.run_with_retry(&request, drop).await
     }
 }

@@ -42,7 +42,7 @@ impl Queue<'_> {
                 continue;
             }
 
-            if agents.living(session).next().is_some() || session.own_branch().is_none() {
+            if agents.live_heartbeats(session).next().is_some() || session.own_branch().is_none() {
                 self.tell_agent(session, item)?;
             } else {
                 let target = item.target.as_deref().unwrap_or_default();
@@ -67,7 +67,14 @@ impl Queue<'_> {
         let text = (instruction(item, PCC_REBASE) + &output[start..]).replace('\n', " ");
         let store = Store::open(&self.project.state)?;
         let key = uuid::Uuid::new_v4().to_string();
-        notifications::post(&store, session, &key, notifications::Kind::Rebase, None, &text)
+        notifications::post(
+            &store,
+            session,
+            &key,
+            notifications::NotificationKind::Rebase,
+            None,
+            &text,
+        )
     }
 }
 
@@ -93,7 +100,7 @@ fn instruction(item: &Item, rebase: &str) -> String {
     }
     if !item.breaks.is_empty() {
         let breaks: Vec<_> =
-            item.breaks.iter().take(MAX_LISTED).map(|found| found.sentence(None)).collect();
+            item.breaks.iter().take(MAX_LISTED).map(|found| found.describe(None)).collect();
         return format!(
             "This branch could not land, because it would not work together with {target}: {}. Run `{command}`, \
              resolve any conflicts so that the changes of both sides are kept, make the code fit, and commit.",
@@ -105,7 +112,7 @@ fn instruction(item: &Item, rebase: &str) -> String {
     let explanations = conflicts.clone().filter_map(Conflict::explanation);
     let details: String =
         explanations.map(|explanation| format!(" Note that {explanation}.")).collect();
-    if item.conflicts.iter().any(Conflict::is_a_fault) {
+    if item.conflicts.iter().any(Conflict::is_bad_clean_merge) {
         // git-pcc's own rebase refuses such a merge.
         let plain_rebase = format!("git rebase {target}");
         let command = if command == PCC_REBASE { &plain_rebase } else { command };

@@ -2,7 +2,7 @@
 //! A failure here is only a warning, since the work has landed.
 
 use pcc_core::SessionName;
-use pcc_core::config::{self, Source};
+use pcc_core::config::{self, SettingSource};
 use pcc_core::error::Result;
 use pcc_git::short_name;
 use pcc_repo::coordination::{background, forecast};
@@ -48,7 +48,7 @@ impl Queue<'_> {
         let request = remove::Request { names: &names, force: true, dry_run: self.request.dry_run };
         match remove::remove_in_operation(self.project, self.report.operation, &request) {
             Ok(_) => Ok(()),
-            Err(error) => Err(error.sentence()),
+            Err(error) => Err(error.with_next_step()),
         }
     }
 
@@ -69,8 +69,8 @@ impl Queue<'_> {
         }
         self.rebase_idle(names)?;
 
-        if state.agents().has_anyone() {
-            background::wake_and_forget(project.repo.common_dir(), background::Urgency::Now);
+        if state.agents().has_any_agent_or_run() {
+            background::start_refresh_and_reap(project.repo.common_dir(), background::Urgency::Now);
         }
         self.run_post_merge_hook(state.sessions())
     }
@@ -79,7 +79,7 @@ impl Queue<'_> {
     fn is_left_behind(&self, state: &RepoState, view: &SessionView) -> bool {
         let session = view.session;
         let Some(target) = &view.ahead_behind.target else { return false };
-        session.is_ours()
+        session.was_created_by_git_pcc()
             && !view.ahead_behind.is_merged()
             && !state.agents().is_mid_turn(session)
             && self.winner_over(session).is_none()
@@ -135,7 +135,7 @@ impl Queue<'_> {
         let project = self.project;
         // A variable, like `--check`, may be gone at the next landing.
         let (source, _) = project.settings.lookup(config::LAND_CHECK);
-        let has_lasting_check = !matches!(source, Source::Variable(_))
+        let has_lasting_check = !matches!(source, SettingSource::Variable(_))
             && !own_check::shared_commands(project, &[]).is_empty();
         if has_lasting_check {
             return Ok(Vec::new());

@@ -1,7 +1,7 @@
 //! Looks at a candidate before any check runs, and stops it for what is already known to be wrong, or could only be
 //! shown to be right by a check. A dry run meets the same gates.
 
-use pcc_core::Check;
+use pcc_core::CheckResult;
 use pcc_core::error::Result;
 use pcc_repo::coordination::forecast::{self, Break};
 use pcc_repo::integration::changed_tests;
@@ -16,7 +16,7 @@ use crate::compare;
 
 /// Why a candidate goes no further.
 enum Rejection {
-    OwnCheckFailed(Check),
+    OwnCheckFailed(CheckResult),
     WeakensTests,
     /// There is no check, and the result has these breaks.
     NeedsCheck(Vec<Break>),
@@ -44,7 +44,7 @@ impl Queue<'_> {
         }
         if let Some(run) = work_state::failed_run(self.project, session, runs) {
             let warning =
-                format!("{} may be unfinished: its task {}", item.name, run.outcome.words());
+                format!("{} may be unfinished: its task {}", item.name, run.outcome.description());
             self.report.warn_once(warning);
         }
         Ok(true)
@@ -104,7 +104,7 @@ fn reject(item: &mut Item, rejection: Rejection) {
             item.skip(Blocked::WeakensTests, reason);
         }
         Rejection::NeedsCheck(breaks) => {
-            let causes: Vec<_> = breaks.iter().map(|found| found.sentence(None)).collect();
+            let causes: Vec<_> = breaks.iter().map(|found| found.describe(None)).collect();
             let reason = format!(
                 "no check is set, and the result may not work:\n{}\n\
                  give --check COMMAND or set land.check; --no-check lands it as it is",

@@ -23,7 +23,8 @@ pub fn choose(project: &Project, state: &RepoState, request: &Request) -> Result
     let mut left_out = Vec::new();
     if request.all {
         for view in state.views().filter(|view| has_work_to_land(state, view)) {
-            if agent_sessions::is_in(project, state.agents(), view.session, view.branch) {
+            if agent_sessions::is_agent_session(project, state.agents(), view.session, view.branch)
+            {
                 chosen.push(view.session);
             } else {
                 left_out.push(view.session.name.clone());
@@ -54,11 +55,11 @@ pub fn choose(project: &Project, state: &RepoState, request: &Request) -> Result
 }
 
 fn has_work_to_land(state: &RepoState, view: &SessionView) -> bool {
-    if view.session.checkout.is_main() || view.branch.is_the_trunk(state.branches()) {
+    if view.session.checkout.is_main() || view.branch.is_trunk(state.branches()) {
         return false;
     }
     let has_commits = view.ahead_behind.unmerged > 0 && !view.branch.is_where_it_began();
-    has_commits || state.agents().run(view.session).is_some()
+    has_commits || state.agents().unfinished_run(view.session).is_some()
 }
 
 fn put_in_order(

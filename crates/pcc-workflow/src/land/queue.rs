@@ -115,12 +115,13 @@ impl<'a> Queue<'a> {
         let project = self.project;
         let lock = self.lock.as_ref().expect("only a dry run has no lock");
         for submodule in submodules {
-            submodule.bring_along()?;
+            submodule.copy_to_main_checkout()?;
         }
         let max_file_size = oplog::max_file_size(project)?;
         let contents = session.repo(project).snapshot(&session.checkout, Some(max_file_size))?;
         let dirty_files = contents.dirty.len();
-        let record = Record::of(project, Kind::Land, session, contents.snapshot, dirty_files)?;
+        let record =
+            Record::for_session(project, Kind::Land, session, contents.snapshot, dirty_files)?;
 
         // This record counts only while the target has its commit, so it does no harm if the move fails.
         let landing = LandingRecord {
@@ -148,7 +149,7 @@ impl<'a> Queue<'a> {
         if advance == Advance::Moved {
             self.report.operation = Some(operation);
             if dirty_files > 0 {
-                let files = units::count(dirty_files, "uncommitted file");
+                let files = units::count_noun(dirty_files, "uncommitted file");
                 self.report.warnings.push(format!("{} landed without its {files}", session.name));
             }
         }
@@ -159,8 +160,8 @@ impl<'a> Queue<'a> {
         let item = &mut self.report.sessions[index];
         item.end(Outcome::Landed, None);
         item.commit = Some(candidate.target_move.to.clone());
-        self.project.count(usage::Event::Landed);
-        self.project.count(usage::Event::ConflictsResolved { count: item.resolved.len() });
+        self.project.record_usage(usage::Event::Landed);
+        self.project.record_usage(usage::Event::ConflictsResolved { count: item.resolved.len() });
 
         self.report.warnings.extend(candidate.warnings.iter().cloned());
         self.report.warnings.extend(candidate.submodules.iter().filter_map(|moved| moved.advice()));
@@ -179,7 +180,9 @@ impl<'a> Queue<'a> {
             merges::record_in(&transaction, &RepoState::load(self.project)?)
         });
         if let Err(error) = recorded {
-            self.report.warnings.push(format!("the sessions were not told: {}", error.sentence()));
+            self.report
+                .warnings
+                .push(format!("the sessions were not told: {}", error.with_next_step()));
         }
     }
 
@@ -188,12 +191,12 @@ impl<'a> Queue<'a> {
         self.record_landings();
         if self.request.push && !self.request.dry_run {
             self.report.push_error =
-                self.push_earlier_landings().err().map(|error| error.sentence());
+                self.push_earlier_landings().err().map(|error| error.with_next_step());
         }
         if !self.landed.is_empty() || !self.upstreams.fast_forwards.is_empty() {
             for step in [Self::archive_other_attempts, Self::catch_up] {
                 if let Err(error) = step(&mut self) {
-                    self.report.warnings.push(error.sentence());
+                    self.report.warnings.push(error.with_next_step());
                 }
             }
         }

@@ -15,7 +15,7 @@ impl Queue<'_> {
         session.require_folder(self.project)?;
         let agents = LiveAgents::load(self.project);
         let name = &session.name;
-        if let Some(run) = agents.run(session) {
+        if let Some(run) = agents.unfinished_run(session) {
             return Err(if run.state == runs::State::Running {
                 Blocked::Busy.because(
                     "its run is in progress",
@@ -56,7 +56,7 @@ impl Queue<'_> {
         if let Some(run) = work_state::failed_run(self.project, session, runs) {
             let subject = if runs.last() == Some(run) { "its last run" } else { "its task" };
             return Err(Blocked::UnfinishedWork.because(
-                format!("{subject} {}", run.outcome.words()),
+                format!("{subject} {}", run.outcome.description()),
                 format!("`git pcc land {}` lands it as it is", session.name),
             ));
         }
@@ -80,7 +80,7 @@ impl Queue<'_> {
         if authors.is_empty() || self.is_named(sessions, session) {
             return Ok(());
         }
-        let states = work_state::of_all(self.project, authors.iter().copied())?;
+        let states = work_state::for_sessions(self.project, authors.iter().copied())?;
         for author in authors {
             let (blocked, problem) = match states.get(&author.name) {
                 Some(WorkState::TaskFailed) => (Blocked::UnfinishedWork, "whose task failed"),

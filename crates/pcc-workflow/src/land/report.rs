@@ -1,8 +1,8 @@
 //! What a landing is asked to do, and what came of each session.
 
-use pcc_core::{ChangedTest, Check, Oid, RunReport, SessionName};
+use pcc_core::{ChangedTest, CheckResult, Oid, RunReport, SessionName};
 use pcc_repo::coordination::forecast::Break;
-use pcc_repo::integration::rebase::{Conflict, Rebased};
+use pcc_repo::integration::rebase::{Conflict, SessionReport};
 use pcc_repo::state::blocked::{Blocked, Refusal};
 use serde::Serialize;
 
@@ -78,9 +78,9 @@ pub struct Item {
     /// The commands that the target must pass with its work.
     pub check_commands: Vec<String>,
     /// The result that decided: that of the command which failed, or else that of the last one.
-    pub check: Option<Check>,
+    pub check: Option<CheckResult>,
     /// The result of each command that was run for this landing.
-    pub checks: Vec<Check>,
+    pub checks: Vec<CheckResult>,
     /// Whether `--fix` gave it to an agent, and that agent's run if it was in a sandbox.
     pub sent_back: bool,
     pub fix: Option<RunReport>,
@@ -105,7 +105,7 @@ pub struct Report {
     pub push_error: Option<String>,
     /// Other attempts, which `undo` brings back.
     pub archived: Vec<SessionName>,
-    pub rebased: Vec<Rebased>,
+    pub rebased: Vec<SessionReport>,
     /// The number that `git pcc undo` takes.
     pub operation: Option<u64>,
     pub warnings: Vec<String>,
@@ -165,7 +165,7 @@ impl Item {
     }
 
     pub(super) fn refuse(&mut self, refusal: &Refusal) {
-        self.skip(refusal.blocked, refusal.error.sentence());
+        self.skip(refusal.blocked, refusal.error.with_next_step());
     }
 
     /// Notes that another attempt at its task has landed, and keeps the reason why this one did not.

@@ -171,7 +171,7 @@ impl Queue<'_> {
                 if self.request.push {
                     return Err(error);
                 }
-                self.report.warn_once(error.sentence());
+                self.report.warn_once(error.with_next_step());
             }
         }
         Ok(tip)

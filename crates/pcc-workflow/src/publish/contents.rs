@@ -39,7 +39,7 @@ impl Borrowed {
         Err(Error::environment(format!(
             "its pull request would also show {}, and publish {}",
             self.description,
-            units::some_of(&self.unrequested)
+            units::format_short_list(&self.unrequested)
         ))
         .hint("push its target first, or publish those commits by giving `git pcc pr` --include-unpushed"))
     }
@@ -66,7 +66,8 @@ pub fn find(
             .hint("commit its work first"));
     }
     if !query.is_explicit
-        && let Some(id) = provenance::abandoned(query, &commits)?.as_ref().map(Oid::short)
+        && let Some(id) =
+            provenance::newest_foreign_commit(query, &commits)?.as_ref().map(Oid::short)
     {
         return Err(Error::environment(format!("it began on {id}, which is not its own work and is not on {base}"))
             .hint(format!("include it with --base {base}, or leave it out with `git rebase --onto {} {id}` in its worktree", work.onto.short())));
@@ -96,13 +97,13 @@ pub fn find(
             }
         }
         let last_kept = kept.last().map_or(&work.onto, |commit| &commit.id);
-        let count = units::count(others.len(), "commit");
+        let count = units::count_noun(others.len(), "commit");
         borrowed = Some(Borrowed {
             description: format!("{count} of {source} that the remote's {base} lacks"),
             rebase_onto: if left_out.is_empty() { None } else { Some(last_kept.clone()) },
             unrequested,
         });
-    } else if !work.is_plain() && work.fork != work.onto {
+    } else if !work.has_usual_merge_base() && work.fork != work.onto {
         return Err(Error::environment(format!(
             "some of its commits have landed or been rewritten, so its pull request would not show what it adds to {base}"
         ))

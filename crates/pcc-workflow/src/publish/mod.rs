@@ -15,7 +15,9 @@ use pcc_repo::coordination::merges;
 use pcc_repo::github::address::Address;
 use pcc_repo::github::token;
 use pcc_repo::project::Project;
-use pcc_repo::state::pull_requests::{self, PullRequestStatus, Record, State};
+use pcc_repo::state::pull_requests::{
+    self, PullRequestRecord, PullRequestState, PullRequestStatus,
+};
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::work_state::{self, WorkState};
 use pcc_run::EventSink;
@@ -66,17 +68,17 @@ pub struct Report {
 
 impl Report {
     /// Returns the report in which every named session is refused for one reason.
-    pub(crate) fn refusing(names: &[String], error: &Error) -> Self {
+    pub(crate) fn all_refused(names: &[String], error: &Error) -> Self {
         Self {
             refused: names
                 .iter()
-                .map(|name| Refusal { name: name.clone(), reason: error.sentence() })
+                .map(|name| Refusal { name: name.clone(), reason: error.with_next_step() })
                 .collect(),
             ..Self::default()
         }
     }
 
-    pub fn is_good(&self) -> bool {
+    pub fn is_success(&self) -> bool {
         self.refused.is_empty()
     }
 }
@@ -97,14 +99,14 @@ async fn address(project: &Project) -> Result<Address> {
 async fn connect<'a>(address: Address, note: &'a dyn Fn(String)) -> Result<GitHub<'a>> {
     let host = address.host.clone();
     let is_named = address.is_named;
-    let token = blocking(move || token::token(&host, is_named)).await?;
+    let token = blocking(move || token::find_token(&host, is_named)).await?;
     GitHub::new(address, token, note)
 }
 
 /// Fails unless the remote is on GitHub and there is a token for it. It does not call GitHub.
 pub(crate) async fn check_access(project: &Project) -> Result<()> {
     let address = address(project).await?;
-    blocking(move || token::token(&address.host, address.is_named).map(drop)).await
+    blocking(move || token::find_token(&address.host, address.is_named).map(drop)).await
 }
 
 /// Returns the named sessions, or else the current one. They are oldest first, so a session that is stacked on
@@ -155,7 +157,7 @@ pub async fn publish(
                 report.pull_requests.push(Published { seen: record.seen, created });
                 groups.push(record.group);
             }
-            Err(error) => report.refused.push(Refusal { name, reason: error.sentence() }),
+            Err(error) => report.refused.push(Refusal { name, reason: error.with_next_step() }),
         }
     }
     groups.sort();
@@ -173,7 +175,7 @@ pub async fn publish(
 fn quality_warnings(project: &Project, session: &Session) -> Result<Vec<String>> {
     let name = &session.name;
     let mut warnings = Vec::new();
-    match work_state::of_all(project, [session])?.get(name) {
+    match work_state::for_sessions(project, [session])?.get(name) {
         Some(WorkState::TaskFailed) => warnings.push(format!("the task of {name} failed")),
         Some(WorkState::CheckFailed) => warnings.push(format!("{name} failed its check")),
         _ => {}
@@ -181,7 +183,10 @@ fn quality_warnings(project: &Project, session: &Session) -> Result<Vec<String>>
     for attempt in compare::measure(project, &[session])? {
         let paths: Vec<_> = attempt.changed_tests.into_iter().map(|test| test.path).collect();
         if !paths.is_empty() {
-            warnings.push(format!("{name} changes existing tests: {}", units::some_of(&paths)));
+            warnings.push(format!(
+                "{name} changes existing tests: {}",
+                units::format_short_list(&paths)
+            ));
         }
     }
     Ok(warnings)
@@ -193,7 +198,11 @@ async fn plan(project: &Project, session: &Session, options: &Options) -> Result
     blocking_on(project, move |project| plan::plan(project, &session, &options)).await
 }
 
-async fn save(project: &Project, mut record: Record, pull: &Pull) -> Result<Record> {
+async fn save(
+    project: &Project,
+    mut record: PullRequestRecord,
+    pull: &Pull,
+) -> Result<PullRequestRecord> {
     let pull = pull.clone();
     blocking_on(project, move |project| plan::save(&mut record, project, &pull).map(|()| record))
         .await
@@ -208,13 +217,13 @@ async fn publish_one(
     options: &Options,
     shared_group: Option<&RunId>,
     events: &EventSink,
-) -> Result<(Record, bool)> {
+) -> Result<(PullRequestRecord, bool)> {
     let plan = plan(project, session, options).await?;
     // GitHub is asked before the push, so that a bad token leaves the remote as it is.
     let existing = github.open_pull_of(&plan.branch).await?;
     let token_redactor = Redactor::new([("GITHUB_TOKEN", github.token().expose_secret())]);
-    let title = token_redactor.text(options.title.as_ref().unwrap_or(&plan.title));
-    let description = token_redactor.text(&plan.description);
+    let title = token_redactor.redact(options.title.as_ref().unwrap_or(&plan.title));
+    let description = token_redactor.redact(&plan.description);
     let plan =
         blocking_on(project, move |project| plan.push(project, &token_redactor).map(|()| plan))
             .await?;
@@ -243,19 +252,20 @@ async fn publish_one(
     }
 
     // The push has happened, so it is recorded even if marking the pull request as ready fails.
-    let marked_ready = if options.ready && pull.state == State::Draft {
+    let marked_ready = if options.ready && pull.state == PullRequestState::Draft {
         github.mark_ready(&mut pull).await
     } else {
         Ok(())
     };
     let session_copy = session.clone();
     let earlier_group = blocking_on(project, move |project| {
-        let record =
-            pull_requests::stored(project)?.into_iter().find(|record| record.is_of(&session_copy));
+        let record = pull_requests::load_all(project)?
+            .into_iter()
+            .find(|record| record.belongs_to(&session_copy));
         Ok(record.map(|record| record.group))
     })
     .await?;
-    let record = Record {
+    let record = PullRequestRecord {
         seen: PullRequestStatus {
             name: session.name.clone(),
             branch: plan.branch,
@@ -277,7 +287,7 @@ async fn publish_one(
 
 /// Makes each open pull request of a group, and of its members' batches, link to all the others.
 async fn link_related(project: &Project, github: &GitHub<'_>, group: &RunId) -> Result<()> {
-    let mut related = blocking_on(project, pull_requests::stored).await?;
+    let mut related = blocking_on(project, pull_requests::load_all).await?;
     let members = related.iter().filter(|record| record.group == *group);
     let batches: Vec<_> = members.filter_map(|record| record.batch.clone()).collect();
     related.retain(|record| {
@@ -304,7 +314,7 @@ async fn link_related(project: &Project, github: &GitHub<'_>, group: &RunId) -> 
 pub async fn refresh(project: &Project, events: &EventSink) -> Result<Report> {
     let note = |text| events.note(text);
     let mut report = Report::default();
-    let stored = blocking_on(project, pull_requests::stored).await?;
+    let stored = blocking_on(project, pull_requests::load_all).await?;
     for mut record in stored.into_iter().filter(|record| record.seen.state.is_open()) {
         let name = record.seen.name.to_string();
         let refresh_one = async {
@@ -322,7 +332,7 @@ pub async fn refresh(project: &Project, events: &EventSink) -> Result<Report> {
             Ok(record) => {
                 report.pull_requests.push(Published { seen: record.seen, created: false })
             }
-            Err(error) => report.refused.push(Refusal { name, reason: error.sentence() }),
+            Err(error) => report.refused.push(Refusal { name, reason: error.with_next_step() }),
         }
     }
     if report.pull_requests.iter().any(|published| !published.seen.state.is_open()) {

@@ -14,10 +14,10 @@ use pcc_repo::integration::commit_messages::{self, Hooks};
 use pcc_repo::integration::{secrets, sensitive_paths, submodules};
 use pcc_repo::project::Project;
 use pcc_repo::state::live_agents::LiveAgents;
-use pcc_repo::state::merges::replay::How;
+use pcc_repo::state::merges::replay::MergeMethod;
 use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{Query, provenance};
-use pcc_repo::state::pull_requests::{PullRequestStatus, Record, State};
+use pcc_repo::state::pull_requests::{PullRequestRecord, PullRequestState, PullRequestStatus};
 use pcc_repo::state::runs;
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_store::{LandingRecord, Store};
@@ -57,7 +57,7 @@ pub fn address(project: &Project) -> Result<(String, Address)> {
     })?;
     let api = settings.text(None, config::GITHUB_API);
     let resolved = match api {
-        None => ssh::without_alias(url, config.get("core.sshcommand")),
+        None => ssh::resolve_host_alias(url, config.get("core.sshcommand")),
         Some(_) => None,
     };
     let address = Address::new(
@@ -77,7 +77,7 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
     let scan = MergeScan::of_session(project, project.repo.branches()?, session)?;
     let branches = &scan.branches;
     let tracked = &scan.tracked[0];
-    if LiveAgents::load(project).run(session).is_some() {
+    if LiveAgents::load(project).unfinished_run(session).is_some() {
         return Err(Error::environment("its run is in progress, or has not been collected")
             .hint("see `git pcc sandbox list`"));
     }
@@ -122,11 +122,12 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
     if has_sandbox_work(project, session, &commits, base_tip)? && !options.trust {
         let mut flagged = sensitive_paths::flag(repo, &changes)?;
         flagged.retain(|file| file.reason == sensitive_paths::RUNS_IN_CI);
-        sensitive_paths::refuse_unread(&session.name, &flagged)?;
+        sensitive_paths::refuse_if_flagged(&session.name, &flagged)?;
     }
     submodules::require_pushed(&submodules::moved_by(project, session, &changes)?)?;
     // The hook may refuse a message. The commits are pushed as they are, so its rewording is not used.
-    Hooks { project, are_skipped: options.skips_hooks }.reword_unseen(session, &commits)?;
+    Hooks { project, are_skipped: options.skips_hooks }
+        .reword_sandbox_commits(session, &commits)?;
 
     let commits = repo.authored_commits(&commits)?;
     let first_run = runs::of_session(project, session)?.into_iter().next();
@@ -212,7 +213,8 @@ fn has_sandbox_work(
     base_tip: &Oid,
 ) -> Result<bool> {
     let sessions = Sessions::load(project)?;
-    let other_authors = provenance::other_authors(project, &sessions, session, commits, base_tip)?;
+    let other_authors =
+        provenance::other_sandbox_authors(project, &sessions, session, commits, base_tip)?;
     Ok(session.is_sandboxed() || !other_authors.is_empty())
 }
 
@@ -229,7 +231,7 @@ impl Plan {
     pub fn push(&self, project: &Project, secrets: &Redactor) -> Result<()> {
         let leaks = secrets::scan(project, &self.tip, slice::from_ref(&self.base_tip), secrets)?;
         if let Some(leak) = leaks.first() {
-            return Err(secrets::refusal(leak));
+            return Err(secrets::leak_error(leak));
         }
         let Self { remote, branch, .. } = self;
         match project.repo.push(remote, branch, &self.tip, self.replaces.as_ref())? {
@@ -244,7 +246,7 @@ impl Plan {
 
 /// Updates a record with what GitHub says of its pull request, and stores it. A merged pull request is also
 /// recorded as a landing.
-pub fn save(record: &mut Record, project: &Project, pull: &Pull) -> Result<()> {
+pub fn save(record: &mut PullRequestRecord, project: &Project, pull: &Pull) -> Result<()> {
     let store = Store::open(&project.state)?;
     record.seen = PullRequestStatus {
         number: pull.number,
@@ -253,12 +255,12 @@ pub fn save(record: &mut Record, project: &Project, pull: &Pull) -> Result<()> {
         seen_at: project.now(),
         ..record.seen.clone()
     };
-    if pull.state == State::Merged
+    if pull.state == PullRequestState::Merged
         && let Some(head) = &pull.head
     {
         let commit = pull.merge_commit.as_ref().unwrap_or(head).clone();
         let landing = LandingRecord {
-            how: How::Squash,
+            how: MergeMethod::Squash,
             commit,
             remote_target: Some(pull.base.clone()),
             before: None,

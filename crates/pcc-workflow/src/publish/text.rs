@@ -29,7 +29,8 @@ pub fn describe(prompt: Option<&str>, messages: &[&str]) -> String {
         let item = shortened(message.trim(), MAX_MESSAGE).replace('\n', "\n  ");
         let item = inert_text::markdown(&format!("- {}\n", item.replace("\n  \n", "\n\n")));
         if list.len() + item.len() > MAX_LIST {
-            list += &format!("- and {}\n", units::count(messages.len() - listed, "more commit"));
+            list +=
+                &format!("- and {}\n", units::count_noun(messages.len() - listed, "more commit"));
             break;
         }
         list += &item;

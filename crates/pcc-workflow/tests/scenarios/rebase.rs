@@ -1,11 +1,11 @@
 use std::fs;
 
-use pcc_repo::integration::rebase::{self, Outcome, Rebased};
+use pcc_repo::integration::rebase::{self, Outcome, SessionReport};
 use pcc_repo::state::blocked::Blocked;
 
 use crate::fixture::{Fixture, commit, git, read, scenario};
 
-pub fn rebase(repo: &Fixture, name: &str) -> Rebased {
+pub fn rebase(repo: &Fixture, name: &str) -> SessionReport {
     let request = rebase::Request { names: vec![name.to_owned()], ..Default::default() };
     rebase::rebase(&repo.project(), &request).unwrap().sessions.remove(0)
 }

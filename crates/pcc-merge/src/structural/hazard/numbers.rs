@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use super::{PlannedList, WrittenEntry};
 use crate::analysis::{Entry, EntryList, SideChanges};
@@ -204,7 +204,7 @@ fn is_successor(number: u64, previous: u64) -> bool {
 fn only_raises_count(old: &[u8], new: &[u8], step: usize) -> bool {
     let old: Vec<_> = tokens(old).collect();
     let new: Vec<_> = tokens(new).collect();
-    let (prefix, suffix) = shared_ends(&old, &new);
+    let (prefix, suffix) = common_prefix_and_suffix(&old, &new);
     match (&old[prefix..old.len() - suffix], &new[prefix..new.len() - suffix]) {
         ([from], [to]) => {
             let Some((from, to)) = parse_number(from).zip(parse_number(to)) else { return false };

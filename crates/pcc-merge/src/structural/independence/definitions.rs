@@ -1,6 +1,6 @@
 //! When changes to two definitions depend on each other: one alters what a name stands for, and the other uses it.
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use super::change::AnalyzedChange;
 use crate::analysis::{Entry, Signature, is_function_or_type};
@@ -99,7 +99,7 @@ fn only_gains_optional_parameters(analyzed: &AnalyzedChange) -> bool {
         return true;
     }
 
-    let (prefix, suffix) = shared_ends(&old, &new);
+    let (prefix, suffix) = common_prefix_and_suffix(&old, &new);
     let is_pure_insertion = prefix + suffix == old.len();
     let is_after_last_parameter =
         old.get(prefix).is_some_and(|next| *next == b")" || next.starts_with(b"*"));

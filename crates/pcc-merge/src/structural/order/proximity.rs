@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use super::OrderPlanner;
 use crate::model::{BASE, PerSide, SIDE_PAIRS, Strategy};
@@ -67,7 +67,8 @@ impl OrderPlanner<'_, '_> {
                 if self.has_edited(side, in_base) && !self.has_edited(other, in_base) {
                     let list = &self.lists[side];
                     let new_text = &list.text[list.entries[in_side].full_range()];
-                    let (prefix, suffix) = shared_ends(&base.text[range.clone()], new_text);
+                    let (prefix, suffix) =
+                        common_prefix_and_suffix(&base.text[range.clone()], new_text);
                     changes.push(ChangedBytes {
                         side,
                         range: range.start + prefix..range.end - suffix,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 
 use super::{Indexes, OrderPlanner, Segment};
 use crate::analysis::{Entry, EntryList, holds_statements};
@@ -276,7 +276,7 @@ impl<'p, 'a, 'b> SegmentEdits<'p, 'a, 'b> {
     /// Whether two ordered runs have nothing in common but their first items, or outside a block their last. Anything
     /// else that they share would have to be written twice, or be parted from what it belongs to.
     fn share_only_ends(&self, ours: &[u64], theirs: &[u64]) -> bool {
-        let (prefix, mut suffix) = shared_ends(ours, theirs);
+        let (prefix, mut suffix) = common_prefix_and_suffix(ours, theirs);
         if holds_statements(self.planner.parent) {
             suffix = 0;
         }

@@ -42,18 +42,18 @@ pub fn record_edit(
         edit.before = before.map(to_text);
         edit.after = to_text(after);
     }
-    state.note_edit(&edit)
+    state.queue_edit(&edit)
 }
 
 /// Turns the recorded edits of one path, or of all paths, into claims.
-pub fn catch_up(state: &StateDir, path: Option<&Path>) -> Result<()> {
+pub fn claim_recorded_edits(state: &StateDir, path: Option<&Path>) -> Result<()> {
     state.drain_edits(path, |Edit { worktree, git_dir, path, at, before, after }| {
         let before = before.unwrap_or_else(|| {
             String::from_utf8_lossy(&pcc_git::read_committed_file(&git_dir, &path)).into_owned()
         });
         let targets = edited_targets(&path, &before, &after);
         let store = Store::open(state)?;
-        store.atomically(|| {
+        store.in_transaction(|| {
             if before == after || store.count_claims_of(&worktree)? >= MAX_CLAIMS {
                 return Ok(());
             }
@@ -66,8 +66,8 @@ pub fn catch_up(state: &StateDir, path: Option<&Path>) -> Result<()> {
                     branch: None,
                     reason: None,
                     is_automatic: true,
-                    is_agents: true,
-                    at,
+                    ends_with_agent: true,
+                    claimed_at: at,
                     expires_at: at + LIFETIME,
                 })?;
             }

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use pcc_core::claim::Target;
 use pcc_core::error::Result;
-use pcc_core::process::both;
-use pcc_core::{Clash, Oid};
+use pcc_core::process::run_both;
+use pcc_core::{ClaimConflict, Oid};
 use pcc_git::{Change, Repo, WorktreePaths};
 use pcc_merge::outline::{self, Comparison};
 use pcc_store::{ClaimRecord, StateDir, Store};
@@ -68,8 +68,8 @@ fn to_clashes(
     sessions: &Sessions,
     store: &Store,
     overlaps: &[Overlap],
-) -> Result<Vec<Clash>> {
-    let (mut clashes, new_merges) = both(
+) -> Result<Vec<ClaimConflict>> {
+    let (mut clashes, new_merges) = run_both(
         || Holders::load(project, sessions).enforced_clashes(overlaps),
         || merges::reconcile(project),
     );
@@ -86,9 +86,9 @@ pub fn check_edit(
     worktree: &WorktreePaths,
     path: &Path,
     read_texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
-) -> Result<Vec<Clash>> {
+) -> Result<Vec<ClaimConflict>> {
     let state = StateDir::of(&worktree.common_dir);
-    automatic::catch_up(&state, Some(path))?;
+    automatic::claim_recorded_edits(&state, Some(path))?;
     let Some(store) = Store::open_existing(&state)? else { return Ok(Vec::new()) };
 
     let read_committed = || pcc_git::read_committed_file(&worktree.git_dir, path);
@@ -96,12 +96,12 @@ pub fn check_edit(
     if overlaps.is_empty() {
         return Ok(Vec::new());
     }
-    let project = Project::at(&worktree.git_dir)?;
+    let project = Project::open_git_dir(&worktree.git_dir)?;
     to_clashes(&project, &Sessions::load(&project)?, &store, &overlaps)
 }
 
 /// Returns the clashes of what is staged in the current checkout, in the index that git has named to its hook.
-pub fn check_staged_changes(worktree: &WorktreePaths) -> Result<Vec<Clash>> {
+pub fn check_staged_changes(worktree: &WorktreePaths) -> Result<Vec<ClaimConflict>> {
     let state = StateDir::of(&worktree.common_dir);
     if !Store::exists(&state) {
         return Ok(Vec::new());
@@ -125,7 +125,7 @@ pub fn check_staged_changes(worktree: &WorktreePaths) -> Result<Vec<Clash>> {
     let sessions = Sessions::load(&project)?;
     let session = sessions.find(&project, None)?;
     let incoming = project.repo.incoming_commit(&session.checkout);
-    let mut clashes = of_changes(&project, &sessions, session, &changes, incoming.as_ref())?;
+    let mut clashes = check_changes(&project, &sessions, session, &changes, incoming.as_ref())?;
     if incoming.is_some() {
         // Merging the holder's branch changes what the holder has claimed, and is what the claim was for.
         clashes.retain(|clash| {
@@ -141,13 +141,13 @@ pub fn check_staged_changes(worktree: &WorktreePaths) -> Result<Vec<Clash>> {
 ///
 /// A change that only takes over the version of the claim's holder or of `incoming`, as a merge does, is not this
 /// session's change.
-pub fn of_changes(
+pub fn check_changes(
     project: &Project,
     sessions: &Sessions,
     session: &Session,
     changes: &[Change],
     incoming: Option<&Oid>,
-) -> Result<Vec<Clash>> {
+) -> Result<Vec<ClaimConflict>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
     let holders = Holders::load(project, sessions);
     let repo = &project.repo;

@@ -4,17 +4,17 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use pcc_core::claim::{Form, Mode, Target};
+use pcc_core::claim::{Mode, Target, TargetKind};
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::bounded;
-use pcc_core::{Claim, Clash, Oid, config, files, lossy_path, units};
+use pcc_core::{Claim, ClaimConflict, Oid, config, files, lossy_path, units};
 use pcc_git::{Repo, short_name};
 use pcc_merge::outline;
 use pcc_store::ClaimRecord;
 
 use super::Overlap;
 use crate::notifications;
-use crate::oplog::checkpoints::WorkSoFar;
+use crate::oplog::checkpoints::LatestCheckpoints;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::own_work::OwnWork;
@@ -42,7 +42,7 @@ impl<'a> Holders<'a> {
     /// id.
     pub fn holder(&self, record: &ClaimRecord) -> Option<&'a Session> {
         self.sessions
-            .with_id(&record.worktree, record.at)
+            .with_worktree_id(&record.worktree, record.claimed_at)
             .filter(|session| session.checkout.is_present)
     }
 
@@ -56,8 +56,8 @@ impl<'a> Holders<'a> {
             mode: record.mode,
             reason: record.reason.clone(),
             automatic: record.is_automatic,
-            stale: record.is_agents && !self.agents.is_busy(holder),
-            claimed_at: record.at,
+            stale: record.ends_with_agent && !self.agents.is_busy(holder),
+            claimed_at: record.claimed_at,
             expires_at: record.expires_at,
         })
     }
@@ -68,19 +68,21 @@ impl<'a> Holders<'a> {
     }
 
     /// Describes each overlap whose holder still exists. Those that block come first.
-    pub(super) fn clashes(&self, overlaps: &[Overlap]) -> Vec<Clash> {
-        let mut clashes: Vec<(Clash, &Target)> = Vec::new();
+    pub(super) fn clashes(&self, overlaps: &[Overlap]) -> Vec<ClaimConflict> {
+        let mut clashes: Vec<(ClaimConflict, &Target)> = Vec::new();
         for Overlap { wanted, record } in overlaps {
             let Some(claim) = self.claim(record) else { continue };
             let blocks = blocks_others(&claim);
-            clashes
-                .push((Clash { wanted: wanted.to_string(), blocks, claim, changed: None }, wanted));
+            clashes.push((
+                ClaimConflict { wanted: wanted.to_string(), blocks, claim, changed: None },
+                wanted,
+            ));
         }
         clashes.sort_by_key(|(clash, _)| !clash.blocks);
 
         for (clash, wanted) in clashes.iter_mut().take(MAX_EXPLAINED) {
             let Some(holder) = self.sessions.named(&clash.claim.session) else { continue };
-            let target = if wanted.form == Form::File { wanted } else { &clash.claim.target };
+            let target = if wanted.form == TargetKind::File { wanted } else { &clash.claim.target };
             clash.changed = self
                 .describe_changes(holder, target)
                 .or_trace("cannot tell what a claim's holder has changed")
@@ -89,9 +91,9 @@ impl<'a> Holders<'a> {
         clashes.into_iter().map(|(clash, _)| clash).collect()
     }
 
-    /// Like [`Self::clashes`], for changes that are being made. The user may have configured that claims only warn
+    /// Like [`Self::clashing_pairs`], for changes that are being made. The user may have configured that claims only warn
     /// about those.
-    pub(super) fn enforced_clashes(&self, overlaps: &[Overlap]) -> Vec<Clash> {
+    pub(super) fn enforced_clashes(&self, overlaps: &[Overlap]) -> Vec<ClaimConflict> {
         let mut clashes = self.clashes(overlaps);
         if matches!(self.project.settings.value(None, config::CLAIMS_ENFORCE), Ok(false)) {
             for clash in &mut clashes {
@@ -103,23 +105,28 @@ impl<'a> Holders<'a> {
 
     /// Says what the holder has changed within a target. Returns `None` if the holder has no commit.
     fn describe_changes(&self, holder: &Session, target: &Target) -> Result<Option<String>> {
-        let so_far = WorkSoFar::load(self.project, &self.agents, std::slice::from_ref(holder))?;
+        let so_far =
+            LatestCheckpoints::load(self.project, &self.agents, std::slice::from_ref(holder))?;
         let repo = &so_far.project.repo;
         let branches = repo.branches()?;
         let checkpoint = so_far.checkpoint(holder);
         let Some(head) = checkpoint.or(holder.checkout.head.as_ref()) else {
             return Ok(None);
         };
-        let tracked = TrackedBranch::of(self.project, &branches, holder);
-        let work = OwnWork::for_its_target(&so_far.project, &branches, &tracked, head)?;
+        let tracked = TrackedBranch::for_session(self.project, &branches, holder);
+        let work = OwnWork::for_target(&so_far.project, &branches, &tracked, head)?;
         let base = work.map_or(head.clone(), |work| work.base);
 
-        let names = if target.form == Form::File {
+        let names = if target.form == TargetKind::File {
             let path = Path::new(&target.path);
             let old = repo.file_at(&base, path).unwrap_or_default();
             let new = match checkpoint {
                 Some(checkpoint) => repo.file_at(checkpoint, path),
-                None => files::read_up_to(&holder.checkout.path, path, bounded::MAX_FILE),
+                None => files::read_regular_file_up_to(
+                    &holder.checkout.path,
+                    path,
+                    bounded::MAX_FILE_BYTES,
+                ),
             };
             changed_symbols(path, &old, &new.unwrap_or_default())
         } else {
@@ -128,7 +135,7 @@ impl<'a> Holders<'a> {
         if names.is_empty() {
             return Ok(Some("nothing there yet".to_owned()));
         }
-        let mut description = units::some_of(&names);
+        let mut description = units::format_short_list(&names);
         if let Some(target_branch) = &tracked.target {
             description.push_str(&format!(" since {}", short_name(target_branch)));
         }
@@ -169,7 +176,7 @@ fn changed_symbols(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
 }
 
 /// Says on one line who holds the claim of a clash, why, and what they have changed.
-pub fn sentence(Clash { claim, changed, .. }: &Clash) -> String {
+pub fn describe_clash(ClaimConflict { claim, changed, .. }: &ClaimConflict) -> String {
     let verb = match claim.mode {
         _ if claim.automatic => "is being edited by",
         Mode::Exclusive => "is claimed exclusively by",
@@ -179,7 +186,7 @@ pub fn sentence(Clash { claim, changed, .. }: &Clash) -> String {
     if claim.stale {
         text.push_str(", whose agent has ended");
     } else if !claim.automatic {
-        text.push_str(&format!(" for {} more", units::until(claim.expires_at)));
+        text.push_str(&format!(" for {} more", units::format_time_until(claim.expires_at)));
     }
     if let Some(reason) = &claim.reason {
         let reason = notifications::quoted(reason, MAX_REASON);
@@ -188,5 +195,5 @@ pub fn sentence(Clash { claim, changed, .. }: &Clash) -> String {
     if let Some(changes) = changed {
         text.push_str(&format!(". It has changed {changes}"));
     }
-    pcc_core::terminal::line(&text) + "."
+    pcc_core::terminal::escape_line(&text) + "."
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use pcc_core::error::Error;
-use pcc_core::invariants::fields;
+use pcc_core::invariants::split_fields;
 use pcc_core::is_safe_relative_path;
 use pcc_git::WorktreePaths;
 
@@ -35,7 +35,7 @@ pub fn target(input: &[u8]) {
             parse_in(root, root, locate, text, UnknownSymbols::Accept)
         })
     };
-    let [text] = fields(input);
+    let [text] = split_fields(input);
     let Ok(target) = parse(text.trim_start_matches('/')) else { return };
     assert!(target.path == "." || is_safe_relative_path(target.path.as_ref()), "{target}");
     // Otherwise two sessions could both hold it exclusively.

@@ -15,7 +15,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::claim::{Mode, Target};
 use pcc_core::error::{Error, Result};
-use pcc_core::{Claim, Clash, config};
+use pcc_core::{Claim, ClaimConflict, config};
 use pcc_store::{ClaimRecord, Store};
 use serde::Serialize;
 
@@ -27,7 +27,7 @@ use crate::state::sessions::{Session, Sessions};
 use holders::Holders;
 use target::UnknownSymbols;
 
-pub use holders::sentence;
+pub use holders::describe_clash;
 
 /// How many claims one session may hold, so that an agent in a loop cannot fill the disk.
 pub const MAX_CLAIMS: usize = 50_000;
@@ -49,7 +49,7 @@ pub struct Claimed {
     /// The new claims. This is empty unless all were granted.
     pub claims: Vec<Claim>,
     /// Other sessions' claims on the same things.
-    pub conflicts: Vec<Clash>,
+    pub conflicts: Vec<ClaimConflict>,
 }
 
 /// The report of `release`.
@@ -65,7 +65,7 @@ pub struct Released {
 pub struct Checked {
     /// Whether none of the conflicts blocks an edit.
     pub free: bool,
-    pub conflicts: Vec<Clash>,
+    pub conflicts: Vec<ClaimConflict>,
 }
 
 /// Something that a session wants or has changed, and another session's claim on it.
@@ -95,7 +95,7 @@ fn too_many_claims() -> Error {
 fn claims_of_others(store: &Store, worktree_id: &str, targets: &[Target]) -> Result<Vec<Overlap>> {
     let mut overlaps = Vec::new();
     for target in targets {
-        for record in store.claims_on(target)? {
+        for record in store.claims_overlapping(target)? {
             if record.worktree != worktree_id {
                 overlaps.push(Overlap { wanted: target.clone(), record });
             }
@@ -106,7 +106,7 @@ fn claims_of_others(store: &Store, worktree_id: &str, targets: &[Target]) -> Res
 
 /// Brings the stored claims up to date with the edits that begin claims and the merges that end them.
 fn refresh_claims(project: &Project) -> Result<()> {
-    automatic::catch_up(&project.state, None)?;
+    automatic::claim_recorded_edits(&project.state, None)?;
     merges::reconcile(project)?;
     Ok(())
 }
@@ -125,8 +125,11 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
     let agents = LiveAgents::load(project);
     let session = sessions.find(project, None)?;
     // The host's copy of a file lacks the symbols that a sandbox has just written.
-    let unknown_symbols =
-        if agents.run(session).is_some() { UnknownSymbols::Accept } else { UnknownSymbols::Refuse };
+    let unknown_symbols = if agents.unfinished_run(session).is_some() {
+        UnknownSymbols::Accept
+    } else {
+        UnknownSymbols::Refuse
+    };
     let targets = parse_targets(project, session, &request.targets, unknown_symbols)?;
     let lifetime = project.settings.value(request.lifetime, config::CLAIMS_EXPIRY)?;
     let store = Store::open(&project.state)?;
@@ -135,7 +138,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
 
     let mut reloaded_sessions = None;
     let mut saved = Vec::new();
-    let overlaps = store.atomically(|| {
+    let overlaps = store.in_transaction(|| {
         store.delete_expired_claims()?;
         if store.count_claims_of(worktree_id)? + targets.len() > MAX_CLAIMS {
             return Err(too_many_claims());
@@ -161,8 +164,8 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
                 branch: session.checkout.branch.clone(),
                 reason: request.reason.clone(),
                 is_automatic: false,
-                is_agents: agents.is_busy(session),
-                at: now,
+                ends_with_agent: agents.is_busy(session),
+                claimed_at: now,
                 expires_at: now.saturating_add(lifetime).unwrap_or(Timestamp::MAX),
             };
             record.id = store.save_claim(&record)?;
@@ -215,7 +218,7 @@ pub fn release(
         is_named && (is_of_chosen_session || name.is_none())
     };
     let holders = Holders::load(project, &sessions);
-    store.atomically(|| {
+    store.in_transaction(|| {
         let mut report = Released::default();
         for record in store.claims()?.into_iter().filter(is_selected) {
             let Some(claim) = holders.claim(&record) else { continue };
@@ -247,7 +250,7 @@ fn notify_of_forced_release(
         "The session {} released your claim on {} by force.",
         released_by.name, record.target
     );
-    notifications::post(store, holder, &key, notifications::Kind::Release, None, &text)
+    notifications::post(store, holder, &key, notifications::NotificationKind::Release, None, &text)
 }
 
 /// Lists the claims of all sessions, or of the named one. If there are targets, it lists only the claims on them.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pcc_core::claim::{Form, SYMBOL_SEPARATOR, Target};
+use pcc_core::claim::{SYMBOL_SEPARATOR, Target, TargetKind};
 use pcc_core::error::{Error, Result};
 use pcc_core::glob::{self, Glob};
 use pcc_core::{files, lossy_path};
@@ -68,16 +68,16 @@ pub fn parse_in(
         if Glob::parse(&pattern).map_err(invalid)?.size() > MAX_GLOB {
             return Err(invalid("its braces stand for more than 8,000 characters"));
         }
-        Target { path: pattern, symbol: None, form: Form::Glob }
+        Target { path: pattern, symbol: None, form: TargetKind::Glob }
     } else if root.join(&path).is_dir() || typed_path.ends_with('/') {
         let folder = if path.as_os_str().is_empty() { Path::new(".") } else { &path };
-        Target { form: Form::Folder, ..Target::file(folder, None) }
+        Target { form: TargetKind::Folder, ..Target::file(folder, None) }
     } else {
         Target::file(&path, None)
     };
 
     let Some(symbol) = symbol else { return Ok(target) };
-    if target.form != Form::File || symbol.is_empty() {
+    if target.form != TargetKind::File || symbol.is_empty() {
         return Err(invalid("a symbol is a name in one file"));
     }
     let symbol = resolve_symbol(root, &path, symbol, unknown_symbols, text)?;
@@ -126,7 +126,7 @@ fn resolve_symbol(
     unknown_symbols: UnknownSymbols,
     text: &str,
 ) -> Result<String> {
-    let source = files::read_up_to(root, path, pcc_merge::MAX_BYTES as u64);
+    let source = files::read_regular_file_up_to(root, path, pcc_merge::MAX_BYTES as u64);
     let defined = source.as_ref().and_then(|source| outline::symbols(path, source));
     match matching_symbols(defined.as_deref().unwrap_or_default(), wanted).as_slice() {
         [] => {}

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use pcc_core::claim::{SYMBOL_SEPARATOR, is_within};
+use pcc_core::claim::{SYMBOL_SEPARATOR, is_symbol_within};
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
 use pcc_core::{Oid, lossy_path};
@@ -241,7 +241,7 @@ fn duplicate_names(one: &Side, other: &Side) -> Vec<Break> {
     let mut breaks = Vec::new();
     for &file in &one.files {
         let mut outermost: Vec<&AddedDefinition> = file.delta.added.iter().collect();
-        outermost.dedup_by(|next, previous| is_within(&next.symbol, &previous.symbol));
+        outermost.dedup_by(|next, previous| is_symbol_within(&next.symbol, &previous.symbol));
         for added in outermost {
             for &(other_file, other_added) in
                 added_by_other.get(&*added.symbol).into_iter().flatten()
@@ -317,7 +317,7 @@ impl Break {
     }
 
     /// Describes the break in one sentence. If `reader` is the name of one of its sides, that side is called "you".
-    pub fn sentence(&self, reader: Option<&str>) -> String {
+    pub fn describe(&self, reader: Option<&str>) -> String {
         let [changer, caller] = self
             .between
             .each_ref()

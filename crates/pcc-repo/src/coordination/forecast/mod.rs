@@ -22,15 +22,13 @@ use std::collections::{BTreeSet, HashSet};
 
 use pcc_core::SessionName;
 use pcc_core::error::Result;
-use pcc_core::process::both;
+use pcc_core::process::run_both;
 use pcc_git::{Repo, TreeMerge};
 
 use crate::coordination::merges;
-use crate::oplog::checkpoints::WorkSoFar;
+use crate::oplog::checkpoints::LatestCheckpoints;
 use crate::project::Project;
 use crate::state::RepoState;
-use crate::state::live_agents::LiveAgents;
-use crate::state::merges::scan::MergeScan;
 use crate::state::sessions::{Session, Sessions};
 use breaks::BreakFinder;
 use pairs::Pair;
@@ -41,7 +39,7 @@ pub use report::{Conflict, PairStatus, Report};
 
 /// A callback that is shown each merge and the names of its two sides. It also gets the repository that has the
 /// merge's objects, which is deleted after the forecast.
-pub type Look<'a> = &'a mut dyn FnMut(&Repo, [&str; 2], &TreeMerge);
+pub type MergeObserver<'a> = &'a mut dyn FnMut(&Repo, [&str; 2], &TreeMerge);
 
 /// Forecasts the conflicts of the named sessions, or of all if none is named, and tells the sessions of them.
 pub fn forecast(project: &Project, names: &[String]) -> Result<Report> {
@@ -59,11 +57,11 @@ pub fn of_state(project: &Project, state: &RepoState, names: &[String]) -> Resul
 
 /// Forecasts the conflicts of the named session, or else of the current one. With a `target`, it merges only with
 /// that session or commit.
-pub fn of_one(
+pub fn forecast_session(
     project: &Project,
     name: Option<&str>,
     target: Option<&str>,
-    observer: Look,
+    observer: MergeObserver,
 ) -> Result<Report> {
     let state = RepoState::load(project)?;
     let scope =
@@ -96,7 +94,7 @@ fn forecast_and_notify(
     project: &Project,
     state: &RepoState,
     scope: &Scope,
-    observer: Option<Look>,
+    observer: Option<MergeObserver>,
 ) -> Result<Report> {
     let recorded = merges::record(project, state);
 
@@ -104,7 +102,7 @@ fn forecast_and_notify(
 
     let notified = recorded.and_then(|_| notify::notify_sessions(project, &to_notify, &report));
     if let Err(error) = notified {
-        report.warnings.push(format!("the sessions were not told: {}", error.sentence()));
+        report.warnings.push(format!("the sessions were not told: {}", error.with_next_step()));
     }
     Ok(report)
 }
@@ -114,11 +112,11 @@ fn compute<'a>(
     project: &Project,
     state: &'a RepoState,
     scope: &Scope,
-    observer: Option<Look>,
+    observer: Option<MergeObserver>,
 ) -> Result<Forecast<'a>> {
     let sessions = state.sessions();
     let scan = state.scan();
-    let so_far = WorkSoFar::load(project, state.agents(), &sessions.all)?;
+    let so_far = LatestCheckpoints::load(project, state.agents(), &sessions.all)?;
     let scratch = so_far.project.repo.scratch()?;
     let mut report = Report::default();
     let works =
@@ -142,7 +140,7 @@ fn compute<'a>(
         findings::find_faults(project, repo, &merges, &changes)
     };
     let (faults, break_finder) =
-        both(merge_pairs, || BreakFinder::new(&project.state, repo, &changes));
+        run_both(merge_pairs, || BreakFinder::new(&project.state, repo, &changes));
     let faults = faults?;
     report.breaks = find_new_breaks(&break_finder, &pairs, &report);
     report.conflicts.extend(faults);

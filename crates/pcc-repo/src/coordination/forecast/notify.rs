@@ -7,7 +7,7 @@ use pcc_core::{digest, units};
 use pcc_store::Store;
 
 use super::Report;
-use crate::notifications::{self, Kind};
+use crate::notifications::{self, NotificationKind};
 use crate::project::Project;
 use crate::state::sessions::Session;
 
@@ -32,7 +32,7 @@ pub fn notify_sessions(project: &Project, sessions: &[&Session], report: &Report
     };
     let Some(store) = store else { return Ok(()) };
 
-    store.atomically(|| {
+    store.in_transaction(|| {
         for session in sessions {
             notify_session(&store, session, report)?;
         }
@@ -45,10 +45,12 @@ fn notify_session(store: &Store, session: &Session, report: &Report) -> Result<(
     let breaks = breaks_of(report, session.name.as_str());
     let keys: Vec<&str> =
         conflicts.values().flatten().chain(&breaks).map(|finding| finding.key.as_str()).collect();
-    let already_told: HashSet<String> =
-        store.keep_news(&session.checkout.id, Kind::Forecast, &keys)?.into_iter().collect();
+    let already_told: HashSet<String> = store
+        .retain_notifications(&session.checkout.id, NotificationKind::Forecast, &keys)?
+        .into_iter()
+        .collect();
     let post = |key: &str, text: &str| {
-        notifications::post(store, session, key, Kind::Forecast, None, text)
+        notifications::post(store, session, key, NotificationKind::Forecast, None, text)
     };
 
     for (other_side, mut findings) in conflicts {
@@ -58,7 +60,7 @@ fn notify_session(store: &Store, session: &Session, report: &Report) -> Result<(
         let text = format!(
             "Your work will conflict with {other_side} in {}. \
              The check_conflicts tool, or `git pcc forecast` outside a sandbox, says more.",
-            units::some_of(&locations)
+            units::format_short_list(&locations)
         );
         // One notification names all the conflicts. The empty ones only keep theirs from being told again.
         post(&first.key, &text)?;
@@ -81,7 +83,7 @@ fn conflicts_by_other_side<'a>(report: &'a Report, name: &str) -> BTreeMap<&'a s
             [one, other] if other == name => one,
             _ => continue,
         };
-        let location = conflict.place();
+        let location = conflict.location();
         let key = digest(["conflict", other_side, &location]);
         groups.entry(other_side).or_default().push(Finding { key, text: location });
     }
@@ -90,6 +92,6 @@ fn conflicts_by_other_side<'a>(report: &'a Report, name: &str) -> BTreeMap<&'a s
 
 fn breaks_of(report: &Report, name: &str) -> Vec<Finding> {
     let breaks = report.breaks.iter().filter(|found| found.between.iter().any(|side| side == name));
-    let texts = breaks.take(MAX_BREAKS).map(|found| found.sentence(Some(name)) + ".");
+    let texts = breaks.take(MAX_BREAKS).map(|found| found.describe(Some(name)) + ".");
     texts.map(|text| Finding { key: digest([&text]), text }).collect()
 }

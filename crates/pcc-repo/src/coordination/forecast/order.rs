@@ -20,7 +20,7 @@ struct Rank {
 /// stacked on.
 pub fn landing_order(scan: &MergeScan, works: &[Work], report: &Report) -> Vec<SessionName> {
     let mut clashes_by_name: HashMap<&str, HashSet<&str>> = HashMap::new();
-    for [one, other] in report.clashes() {
+    for [one, other] in report.clashing_pairs() {
         clashes_by_name.entry(one).or_default().insert(other);
         clashes_by_name.entry(other).or_default().insert(one);
     }

@@ -46,7 +46,7 @@ pub enum PairStatus {
 
 impl Conflict {
     /// Returns the conflict's path, followed by `::` and its symbol if it has one.
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         match &self.symbol {
             Some(symbol) => format!("{}::{symbol}", self.path),
             None => self.path.clone(),
@@ -58,7 +58,7 @@ impl PairStatus {
     pub const LEGEND: &str = "N conflicts   ! may break   ~ resolves by itself   . clean";
 
     /// Returns the text of the pair's cell in the table, which [`Self::LEGEND`] explains.
-    pub fn mark(self) -> String {
+    pub fn cell_text(self) -> String {
         match self {
             Self::NotCompared => " ".to_owned(),
             Self::Conflicts(count) => count.min(99).to_string(),
@@ -71,7 +71,7 @@ impl PairStatus {
 
 impl Report {
     /// Returns the names of the two sides of each conflict and each break.
-    pub fn clashes(&self) -> impl Iterator<Item = &[String; 2]> {
+    pub fn clashing_pairs(&self) -> impl Iterator<Item = &[String; 2]> {
         let in_conflict = self.conflicts.iter().map(|conflict| &conflict.between);
         in_conflict.chain(self.breaks.iter().map(|found| &found.between))
     }

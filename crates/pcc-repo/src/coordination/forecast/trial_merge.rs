@@ -8,7 +8,7 @@ use pcc_core::error::Result;
 use pcc_core::process::in_parallel;
 use pcc_git::{Change, Repo, TreeMerge, Unmerged};
 
-use super::Look;
+use super::MergeObserver;
 use super::insertions::Insertions;
 use super::pairs::{Changes, CommitRange, Pair};
 use crate::project::Project;
@@ -88,7 +88,7 @@ pub fn merge_observed<'a>(
     repo: &Repo,
     pairs: &'a [Pair],
     changes: &Changes,
-    observer: Look,
+    observer: MergeObserver,
 ) -> Result<Vec<TrialMerge<'a>>> {
     let candidates = pairs_that_may_conflict(pairs, changes);
     let pairs: Vec<&Pair> = candidates.iter().map(|candidate| candidate.pair).collect();

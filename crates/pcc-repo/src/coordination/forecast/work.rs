@@ -5,7 +5,7 @@ use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
 use pcc_git::{Repo, Scratch, short_name};
 
-use crate::oplog::checkpoints::WorkSoFar;
+use crate::oplog::checkpoints::LatestCheckpoints;
 use crate::project::Project;
 use crate::state::merges::scan::MergeScan;
 use crate::state::own_work::OwnWork;
@@ -50,7 +50,7 @@ pub fn gather<'a>(
     project: &Project,
     sessions: &'a [Session],
     scan: &MergeScan,
-    so_far: &WorkSoFar,
+    so_far: &LatestCheckpoints,
     scratch: &Scratch,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Work<'a>>> {
@@ -85,7 +85,7 @@ pub fn gather<'a>(
             }
             Ok(None) => {}
             Err(error) => {
-                warnings.push(format!("{} is left out: {}", session.name, error.sentence()))
+                warnings.push(format!("{} is left out: {}", session.name, error.with_next_step()))
             }
         }
     }
@@ -113,7 +113,7 @@ fn committed_work<'a>(
     tip: &Oid,
 ) -> Result<Work<'a>> {
     let tracked = &scan.tracked[index];
-    let is_on_trunk = tracked.is_the_trunk(&scan.branches);
+    let is_on_trunk = tracked.is_trunk(&scan.branches);
     let mut work = Work {
         session,
         commit: tip.clone(),
@@ -132,7 +132,7 @@ fn committed_work<'a>(
     if scan.graph.count_exclusive_commits(target_tip, &[tip]) == 0 {
         work.target = plain_target(&repo, scan, tip, &target_ref, target_tip);
     } else if let Some(own) = OwnWork::find(scan.query(project, index, tip, target_tip))? {
-        if !own.is_plain() {
+        if !own.has_usual_merge_base() {
             work.own_base = Some(own.base);
         }
         let name = short_name(&target_ref).to_owned();

@@ -3,14 +3,14 @@
 
 use std::path::{Path, PathBuf};
 
-use pcc_agent::event::Event;
-use pcc_agent::tool::Stage;
-use pcc_core::Clash;
+use pcc_agent::event::HookEvent;
+use pcc_agent::tool::ToolStage;
+use pcc_core::ClaimConflict;
 use pcc_core::error::OrLog;
 use pcc_git::WorktreePaths;
 
 use crate::coordination::background::{self, Urgency};
-use crate::coordination::claims::{automatic, enforce, sentence};
+use crate::coordination::claims::{automatic, describe_clash, enforce};
 use crate::notifications;
 
 /// How many clashes one answer describes.
@@ -19,7 +19,7 @@ const MAX_CLASHES: usize = 3;
 pub const MAX_FILES: usize = 20;
 
 /// A file that the event is about.
-pub struct Subject {
+pub struct EventFile {
     /// The path from the root of the worktree.
     pub path: PathBuf,
     /// The file's present contents, which are empty if it does not exist.
@@ -27,14 +27,16 @@ pub struct Subject {
 }
 
 /// Returns what the hook prints, if anything. A failure here never stops the agent.
-pub fn answer(worktree: &WorktreePaths, event: &Event, files: &[Subject]) -> Option<String> {
-    let is_before_tool = event.stage() == Some(Stage::Before);
+pub fn answer(worktree: &WorktreePaths, event: &HookEvent, files: &[EventFile]) -> Option<String> {
+    let is_before_tool = event.tool_stage() == Some(ToolStage::Before);
     let mut lines = Vec::new();
     for file in files {
         if is_before_tool {
-            let clashes = clashes_of_edit(worktree, &file.path, || event.tool.texts(&file.text));
+            let clashes = clashes_of_edit(worktree, &file.path, || {
+                event.tool.texts_before_and_after(&file.text)
+            });
             if is_blocked(&clashes) {
-                return Some(event.denial(&denial_reason(&clashes)));
+                return Some(event.denial_response(&denial_reason(&clashes)));
             }
             lines.extend(warnings(&clashes, "Your edit goes ahead, but may conflict with theirs."));
         } else {
@@ -52,44 +54,48 @@ pub fn answer(worktree: &WorktreePaths, event: &Event, files: &[Subject]) -> Opt
         lines.extend(notifications::deliver_to_agent(worktree));
     }
     if !is_before_tool && !event.ends_a_turn() {
-        let urgency = if files.is_empty() { Urgency::InCase } else { Urgency::Soon };
-        background::wake_and_forget(&worktree.common_dir, urgency);
+        let urgency = if files.is_empty() { Urgency::Periodic } else { Urgency::Soon };
+        background::start_refresh_and_reap(&worktree.common_dir, urgency);
     }
 
     if lines.is_empty() {
         return None;
     }
     let text: String = lines.iter().map(|line| format!("git-pcc: {line}\n")).collect();
-    Some(event.context(&text))
+    Some(event.context_response(&text))
 }
 
 fn clashes_of_edit(
     worktree: &WorktreePaths,
     path: &Path,
     read_texts: impl FnOnce() -> Option<[Vec<u8>; 2]>,
-) -> Vec<Clash> {
+) -> Vec<ClaimConflict> {
     enforce::check_edit(worktree, path, read_texts)
         .or_log("cannot check an edit against claims")
         .unwrap_or_default()
 }
 
-fn is_blocked(clashes: &[Clash]) -> bool {
+fn is_blocked(clashes: &[ClaimConflict]) -> bool {
     clashes.iter().any(|clash| clash.blocks)
 }
 
-fn denial_reason(clashes: &[Clash]) -> String {
-    let descriptions: Vec<_> = clashes.iter().take(MAX_CLASHES).map(sentence).collect();
+fn denial_reason(clashes: &[ClaimConflict]) -> String {
+    let descriptions: Vec<_> = clashes.iter().take(MAX_CLASHES).map(describe_clash).collect();
     let advice = "Do not change it by other means. Work on something else, or ask that session with the send_message tool (outside a sandbox, `git pcc send`).";
     format!("git-pcc: {} {advice}", descriptions.join(" "))
 }
 
 /// Describes each clash, followed by the advice.
-fn warnings(clashes: &[Clash], advice: &str) -> Vec<String> {
-    clashes.iter().take(MAX_CLASHES).map(|clash| format!("{} {advice}", sentence(clash))).collect()
+fn warnings(clashes: &[ClaimConflict], advice: &str) -> Vec<String> {
+    clashes
+        .iter()
+        .take(MAX_CLASHES)
+        .map(|clash| format!("{} {advice}", describe_clash(clash)))
+        .collect()
 }
 
 /// A shell command's changes cannot be known beforehand, so they are compared with the committed file afterwards.
-fn warnings_after_shell_command(worktree: &WorktreePaths, file: &Subject) -> Vec<String> {
+fn warnings_after_shell_command(worktree: &WorktreePaths, file: &EventFile) -> Vec<String> {
     let read_texts =
         || Some([pcc_git::read_committed_file(&worktree.git_dir, &file.path), file.text.clone()]);
     let clashes = clashes_of_edit(worktree, &file.path, read_texts);

@@ -9,7 +9,7 @@ use crate::project::Project;
 use crate::state::RepoState;
 use crate::state::ahead_behind::Landing;
 use crate::state::merges::recorded::{self, Merge};
-use crate::state::merges::replay::{self, How};
+use crate::state::merges::replay::{self, MergeMethod};
 use crate::state::merges::scan::Watched;
 use crate::state::sessions::Sessions;
 
@@ -130,7 +130,7 @@ fn find_merge(
         let landing =
             Landing { on: target.clone(), tip: tip.clone(), work: tip.clone(), replayed: None };
         let merge = Merge::describe(project, state.sessions(), branches, branch, &landing)?;
-        if merge.how == How::MergeCommit {
+        if merge.how == MergeMethod::MergeCommit {
             return Ok(Some(merge));
         }
     }
@@ -148,7 +148,7 @@ pub(super) fn resolve_branch(project: &Project, sessions: &Sessions, name: &str)
     let name = short_name(name);
     let branches = project.repo.branches()?;
     let watched: Vec<Watched> = match Store::open_existing(&project.state)? {
-        Some(store) => store.watched()?,
+        Some(store) => store.watched_branches()?,
         None => Vec::new(),
     };
     let events = recorded::stored(project)?;

@@ -3,7 +3,7 @@
 
 use jiff::SignedDuration;
 use pcc_core::error::Result;
-use pcc_core::{Oid, name_of};
+use pcc_core::{Oid, variant_name};
 use pcc_git::short_name;
 use pcc_store::{LandingRecord, Store};
 
@@ -58,7 +58,8 @@ fn retarget(transaction: &Transaction, state: &RepoState, unstacked: &Unstacked)
     if let Some(parent) = &scan.tracked[unstacked.parent].branch
         && let Some(landing) = &scan.ahead_behind[unstacked.parent].landing
         && let Some(tip) = &child.tip
-        && let Some(left_at) = child.left_parent_at(project, &format!("refs/heads/{parent}"), tip)
+        && let Some(left_at) =
+            child.fork_point_from_parent(project, &format!("refs/heads/{parent}"), tip)
         && !project.repo.is_ancestor(&left_at, &landing.tip)?
     {
         let merge = Merge::describe(project, state.sessions(), &scan.branches, parent, landing)?;
@@ -85,7 +86,7 @@ fn store_merges(project: &Project, state: &RepoState) -> Result<Vec<Event>> {
     {
         let Some(branch) = &tracked.branch else { continue };
         let is_repeat = scan.tracked[..index].iter().any(|other| other.branch == tracked.branch);
-        if is_repeat || tracked.is_the_trunk(&scan.branches) {
+        if is_repeat || tracked.is_trunk(&scan.branches) {
             continue;
         }
         let last_seen = scan.last_seen.iter().find(|watched| watched.branch == *branch);
@@ -109,9 +110,9 @@ fn store_merges(project: &Project, state: &RepoState) -> Result<Vec<Event>> {
 
     let store = Store::open(&project.state)?;
     let earlier = if changed.is_empty() { Vec::new() } else { recorded::stored(project)? };
-    store.atomically(|| {
+    store.in_transaction(|| {
         for (watched, is_reverted) in &changed {
-            store.watch(&watched.branch, watched)?;
+            store.watch_branch(&watched.branch, watched)?;
             // The branch may have been merged before, and that merge undone or reverted.
             for Event { id, merge } in &earlier {
                 if merge.branch == watched.branch
@@ -150,20 +151,29 @@ fn announce(
         .map(|view| view.session)
         .collect();
     // Edits from before the merge must not turn into claims after it.
-    automatic::catch_up(&project.state, None)?;
+    automatic::claim_recorded_edits(&project.state, None)?;
 
-    store.atomically(|| {
+    store.in_transaction(|| {
         let id = store.add_merge(&merge.branch, work, &merge)?;
         let mut readers = if id.is_some() { concerned } else { Vec::new() };
         for subscription in store.subscriptions()? {
             if subscription.branch == merge.branch {
-                readers.extend(state.sessions().with_id(&subscription.worktree, subscription.at));
+                readers.extend(
+                    state.sessions().with_worktree_id(&subscription.worktree, subscription.at),
+                );
             }
         }
         let key = format!("merge {} {work} {}", merge.branch, merge.commit);
         for reader in readers {
             let text = message_for(state, reader, &merge);
-            notifications::post(store, reader, &key, notifications::Kind::Merge, None, &text)?;
+            notifications::post(
+                store,
+                reader,
+                &key,
+                notifications::NotificationKind::Merge,
+                None,
+                &text,
+            )?;
         }
 
         if id.is_some() {
@@ -200,7 +210,7 @@ fn is_concerned(project: &Project, state: &RepoState, view: &SessionView, merge:
 fn message_for(state: &RepoState, reader: &Session, merge: &Merge) -> String {
     let next_step = if reader.checkout.branch.as_ref() == Some(&merge.branch) {
         "That is your branch, and your claims have ended."
-    } else if state.agents().run(reader).is_some() {
+    } else if state.agents().unfinished_run(reader).is_some() {
         "Your sandbox keeps the older files; your branch can be rebased after this run."
     } else {
         "When your work is at a good point, catch up with `git pcc rebase`."
@@ -209,7 +219,7 @@ fn message_for(state: &RepoState, reader: &Session, merge: &Merge) -> String {
         "{} was merged into {} ({}, {}). {next_step}",
         merge.branch,
         merge.target,
-        name_of(merge.how).replace('_', " "),
+        variant_name(merge.how).replace('_', " "),
         merge.commit.short()
     )
 }

@@ -38,11 +38,11 @@ pub fn subscribe(project: &Project, name: &str, target: Option<&str>) -> Result<
             ))
             .hint("end some with `git pcc subscribe --cancel BRANCH`"));
         }
-        store.atomically(|| {
-            store.watch(&check.branch, &watched)?;
+        store.in_transaction(|| {
+            store.watch_branch(&check.branch, &watched)?;
             store.subscribe(&worktree, &check.branch)
         })?;
-        project.state.stamp(background::SUBSCRIBED, project.now());
+        project.state.save_timestamp(background::SUBSCRIBED_FILE, project.now());
     }
     Ok(check)
 }
@@ -63,7 +63,7 @@ pub fn subscriptions(project: &Project) -> Result<Vec<Subscription>> {
 
     let mut subscriptions = Vec::new();
     for stored in store.subscriptions()? {
-        if let Some(session) = state.sessions().with_id(&stored.worktree, stored.at) {
+        if let Some(session) = state.sessions().with_worktree_id(&stored.worktree, stored.at) {
             let session = session.name.clone();
             subscriptions.push(Subscription { session, branch: stored.branch, since: stored.at });
         }

@@ -7,8 +7,8 @@ use pcc_core::error::{Error, Result};
 use pcc_core::files;
 use pcc_merge::{Strategy, Tier};
 
-use super::inspect::{Open, Scene};
-use super::report::{Effect, Fate, File, Hunk, Suggestion};
+use super::inspect::{StoppedCheckout, UnmergedFile};
+use super::report::{Effect, File, Hunk, PathAction, Suggestion};
 
 /// Which suggestions are taken without asking.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,9 +41,9 @@ pub(super) struct Picker<'a> {
 
 /// What is to become of one file.
 pub(super) struct Plan {
-    before: Open,
+    before: UnmergedFile,
     text: Option<Vec<u8>>,
-    fates: Vec<(PathBuf, Fate)>,
+    fates: Vec<(PathBuf, PathAction)>,
     /// As it was found, with each hunk that was settled and the suggestion for it.
     pub found: File,
     pub picks: Vec<(Hunk, Suggestion)>,
@@ -94,9 +94,9 @@ impl Picker<'_> {
     /// A suggestion that only narrows a hunk leaves another, so this goes round until nothing is picked.
     pub fn plan(
         &mut self,
-        scene: &Scene,
+        scene: &StoppedCheckout,
         heading: &super::Report,
-        before: &Open,
+        before: &UnmergedFile,
         found: File,
     ) -> Plan {
         let mut plan = Plan {
@@ -152,7 +152,7 @@ impl Picker<'_> {
                             fault.reason()
                         ))
                     }
-                    None => plan.fates = vec![(now.entry.path, Fate::AsItIs)],
+                    None => plan.fates = vec![(now.entry.path, PathAction::StageAsIs)],
                 }
                 return plan;
             }
@@ -174,22 +174,27 @@ impl Plan {
     }
 
     /// The user may have been at the chooser for long, with an editor open.
-    pub fn check_unchanged(&self, scene: &Scene) -> Result<()> {
-        if files::read_plain(&scene.checkout.path, &self.before.entry.path) == self.before.text {
+    pub fn check_unchanged(&self, scene: &StoppedCheckout) -> Result<()> {
+        if files::read_regular_file(&scene.checkout.path, &self.before.entry.path)
+            == self.before.text
+        {
             return Ok(());
         }
         Err(Error::environment(format!("{} has changed since it was read", self.found.path))
             .hint("nothing was written; run this again"))
     }
 
-    pub fn carry_out(&self, Scene { repo, checkout, .. }: &Scene) -> Result<()> {
+    pub fn carry_out(
+        &self,
+        StoppedCheckout { repo, checkout, .. }: &StoppedCheckout,
+    ) -> Result<()> {
         if let Some(text) = &self.text {
             files::replace(&checkout.path.join(&self.before.entry.path), text, 0o644)?;
         }
         self.fates.iter().try_for_each(|(path, fate)| match fate {
-            Fate::AsItIs => repo.stage(checkout, &[path]),
-            Fate::Version(entry) => repo.stage_version(checkout, entry),
-            Fate::Deleted => repo.stage_removal(checkout, path),
+            PathAction::StageAsIs => repo.stage(checkout, &[path]),
+            PathAction::StageVersion(entry) => repo.stage_version(checkout, entry),
+            PathAction::Delete => repo.stage_removal(checkout, path),
         })
     }
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
-use pcc_core::{SessionName, lossy_path, name_of};
+use pcc_core::{SessionName, lossy_path, variant_name};
 use pcc_git::{InProgressOp, Operation, WorktreePaths};
 use pcc_merge::Strategy;
 use pcc_merge::advice::ConflictKind;
-use pcc_store::{ConflictRecord, OPEN, SessionMeta, StateDir, Store, usage};
+use pcc_store::{CONFLICT_IS_OPEN, ConflictRecord, SessionMeta, StateDir, Store, usage};
 use serde::{Deserialize, Serialize};
 
-use super::inspect::{Scene, is_requested};
+use super::inspect::{StoppedCheckout, is_requested};
 use super::report::{File, Hunk, Side};
 use crate::project::Project;
 use crate::state::sessions::{Session, Sessions};
@@ -32,7 +32,7 @@ const UNDONE: &str = "undone";
 
 /// When and where a conflict occurred. This is stored, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Seen {
+pub struct ConflictDetails {
     pub at: Timestamp,
     pub session: SessionName,
     /// The operation that stopped for the conflict. It is absent for the merge driver, which is not told of it.
@@ -48,16 +48,16 @@ pub struct Seen {
 
 /// A conflict in the history, and how it ended.
 #[derive(Serialize)]
-pub struct Past {
+pub struct PastConflict {
     #[serde(flatten)]
-    pub seen: Seen,
+    pub details: ConflictDetails,
     pub ending: String,
     pub strategy: Option<String>,
     /// The number with which `git pcc undo` takes the resolution back.
     pub undo: Option<u64>,
 }
 
-impl Seen {
+impl ConflictDetails {
     pub fn operation(&self) -> Option<Operation> {
         self.stop.as_ref().map(|stop| stop.operation)
     }
@@ -65,19 +65,23 @@ impl Seen {
 
 /// Returns at most `limit` conflicts of the whole repository, newest first. With paths, it returns only those at or
 /// under them.
-pub fn history(project: &Project, paths: &[impl AsRef<Path>], limit: usize) -> Result<Vec<Past>> {
+pub fn history(
+    project: &Project,
+    paths: &[impl AsRef<Path>],
+    limit: usize,
+) -> Result<Vec<PastConflict>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
     let sessions = Sessions::load(project)?;
     close_ended_conflicts_in_all_sessions(project, &store, &sessions)?;
 
     let mut conflicts = Vec::new();
-    for record in store.conflicts::<Seen>()? {
+    for record in store.conflicts::<ConflictDetails>()? {
         if is_requested(paths, Path::new(&record.report.path)) {
-            let is_orphaned =
-                record.ending == OPEN && sessions.named(&record.report.session).is_none();
+            let is_orphaned = record.ending == CONFLICT_IS_OPEN
+                && sessions.named(&record.report.session).is_none();
             let ending = if is_orphaned { ABANDONED.to_owned() } else { record.ending };
-            conflicts.push(Past {
-                seen: record.report,
+            conflicts.push(PastConflict {
+                details: record.report,
                 ending,
                 strategy: record.strategy,
                 undo: record.operation,
@@ -92,7 +96,7 @@ pub fn history(project: &Project, paths: &[impl AsRef<Path>], limit: usize) -> R
 pub(super) fn record_open_conflicts(
     project: &Project,
     session: &Session,
-    stopped: Option<&Scene>,
+    stopped: Option<&StoppedCheckout>,
     files: &[File],
 ) -> Result<()> {
     // With nothing to add, no database is created.
@@ -118,25 +122,25 @@ pub(super) fn record_open_conflicts(
 pub(super) fn open_record(
     project: &Project,
     session: &Session,
-    stopped: &Scene,
+    stopped: &StoppedCheckout,
     file: &File,
     hunk: &Hunk,
-) -> ConflictRecord<Seen> {
+) -> ConflictRecord<ConflictDetails> {
     let [ours, theirs] = stopped.sides.each_ref().map(side_name);
-    let report = Seen {
+    let report = ConflictDetails {
         at: project.now(),
         session: session.name.clone(),
-        stop: Some(stopped.stop.clone()),
+        stop: Some(stopped.in_progress.clone()),
         ours,
         theirs,
         path: file.path.clone(),
         symbol: hunk.symbol.clone(),
-        kind: name_of(hunk.kind),
+        kind: variant_name(hunk.kind),
     };
     ConflictRecord {
         fingerprint: hunk.fingerprint.clone(),
         report,
-        ending: OPEN.to_owned(),
+        ending: CONFLICT_IS_OPEN.to_owned(),
         strategy: None,
         operation: None,
     }
@@ -144,13 +148,13 @@ pub(super) fn open_record(
 
 /// Turns an open record into that of a conflict which the logged operation has resolved with a suggestion.
 pub(super) fn applied_record(
-    open: ConflictRecord<Seen>,
+    open: ConflictRecord<ConflictDetails>,
     strategy: Strategy,
     operation: u64,
-) -> ConflictRecord<Seen> {
+) -> ConflictRecord<ConflictDetails> {
     ConflictRecord {
         ending: APPLIED.to_owned(),
-        strategy: Some(name_of(strategy)),
+        strategy: Some(variant_name(strategy)),
         operation: Some(operation),
         ..open
     }
@@ -166,9 +170,9 @@ fn close_ended_conflicts_in_all_sessions(
     sessions: &Sessions,
 ) -> Result<()> {
     for session in sessions.all.iter().filter(|session| session.checkout.is_present) {
-        if !store.open_conflicts::<Seen>(&session.checkout.id)?.is_empty() {
+        if !store.open_conflicts::<ConflictDetails>(&session.checkout.id)?.is_empty() {
             let repo = session.repo(project);
-            let stopped = Scene::load(project, &repo, &session.checkout, None)?;
+            let stopped = StoppedCheckout::load(project, &repo, &session.checkout, None)?;
             close_ended_conflicts(project, store, session, stopped.as_ref(), &[])?;
         }
     }
@@ -180,16 +184,16 @@ fn close_ended_conflicts(
     project: &Project,
     store: &Store,
     session: &Session,
-    stopped: Option<&Scene>,
+    stopped: Option<&StoppedCheckout>,
     files: &[File],
 ) -> Result<()> {
     // Many conflicts belong to one operation, and finding out how that ended is costly.
     let mut known_endings: Vec<(InProgressOp, &str)> = Vec::new();
     let mut ended = Vec::new();
-    for record in store.open_conflicts::<Seen>(&session.checkout.id)? {
+    for record in store.open_conflicts::<ConflictDetails>(&session.checkout.id)? {
         let Some(operation) = &record.report.stop else { continue };
         let ending = if let Some(stopped) = stopped
-            && stopped.stop == *operation
+            && stopped.in_progress == *operation
         {
             if is_still_open(&record, stopped, files) {
                 continue;
@@ -213,7 +217,11 @@ fn close_ended_conflicts(
 }
 
 /// Whether a conflict's file is still unmerged and, if it is among the `files`, still has that conflict.
-fn is_still_open(record: &ConflictRecord<Seen>, stopped: &Scene, files: &[File]) -> bool {
+fn is_still_open(
+    record: &ConflictRecord<ConflictDetails>,
+    stopped: &StoppedCheckout,
+    files: &[File],
+) -> bool {
     let path = &record.report.path;
     let has_conflict =
         |file: &File| file.hunks.iter().any(|hunk| hunk.fingerprint == record.fingerprint);
@@ -222,7 +230,7 @@ fn is_still_open(record: &ConflictRecord<Seen>, stopped: &Scene, files: &[File])
 }
 
 /// Records that the resolutions of a logged operation have been undone.
-pub fn note_undone(project: &Project, operation: u64) -> Result<()> {
+pub fn record_undone(project: &Project, operation: u64) -> Result<()> {
     match Store::open_existing(&project.state)? {
         Some(store) => store.end_conflicts_of(operation, UNDONE),
         None => Ok(()),
@@ -240,7 +248,7 @@ pub(crate) fn record_driver_resolution(path: &Path, strategies: &BTreeSet<Strate
     };
 
     let state = StateDir::of(&worktree.common_dir);
-    let report = Seen {
+    let report = ConflictDetails {
         at: state.clock().now(),
         session,
         stop: None,
@@ -248,9 +256,9 @@ pub(crate) fn record_driver_resolution(path: &Path, strategies: &BTreeSet<Strate
         theirs: None,
         path: lossy_path(path),
         symbol: None,
-        kind: name_of(ConflictKind::Content),
+        kind: variant_name(ConflictKind::Content),
     };
-    let strategy_names: Vec<String> = strategies.iter().map(name_of).collect();
+    let strategy_names: Vec<String> = strategies.iter().map(variant_name).collect();
     let record = ConflictRecord {
         fingerprint: String::new(),
         report,
@@ -259,6 +267,6 @@ pub(crate) fn record_driver_resolution(path: &Path, strategies: &BTreeSet<Strate
         operation: None,
     };
 
-    usage::note(&worktree.common_dir, usage::Event::ConflictsResolved { count: 1 });
+    usage::record(&worktree.common_dir, usage::Event::ConflictsResolved { count: 1 });
     Store::open(&state)?.save_conflicts(&worktree_id, &[record])
 }

@@ -8,12 +8,12 @@ use pcc_merge::syntax::file_kinds;
 use pcc_merge::{Declined, Tier};
 use similar::{ChangeTag, TextDiff};
 
-use super::inspect::{Open, Scene};
+use super::inspect::{StoppedCheckout, UnmergedFile};
 use super::report::{Effect, File, Hunk, Suggestion};
 
-impl Scene<'_> {
+impl StoppedCheckout<'_> {
     /// Explains a file by its hunks if it has any that can be resolved separately, and otherwise as a whole.
-    pub fn explain(&self, file: &Open) -> File {
+    pub fn explain(&self, file: &UnmergedFile) -> File {
         let answers = self.answers.get(&file.fingerprint()).map_or(&[][..], Vec::as_slice);
         let Some(mut explained) = explain_hunks(file, answers) else {
             return self.explain_whole_file(file);
@@ -30,7 +30,7 @@ impl Scene<'_> {
 }
 
 /// Returns `None` for a file that must be resolved as a whole. `answers` are an agent's suggestions for the file.
-pub(super) fn explain_hunks(file: &Open, answers: &[advice::Answer]) -> Option<File> {
+pub(super) fn explain_hunks(file: &UnmergedFile, answers: &[advice::Answer]) -> Option<File> {
     let [base, Some(_), Some(_)] = &file.entry.stages else { return None };
     let (Some(conflicted), Some(_)) = (file.conflicted(), &file.stages) else { return None };
 

@@ -15,11 +15,11 @@ use crate::merging::rules::merge_rules;
 use crate::project::Project;
 
 /// A checkout in which a merge, a rebase or a similar operation has stopped.
-pub(super) struct Scene<'a> {
+pub(super) struct StoppedCheckout<'a> {
     project: &'a Project,
     pub repo: &'a Repo,
     pub checkout: &'a Checkout,
-    pub stop: InProgressOp,
+    pub in_progress: InProgressOp,
     /// Ours and theirs.
     pub sides: [Side; 2],
     /// The commit that has the base version of each file, if it is known.
@@ -38,7 +38,7 @@ pub(super) struct Rename {
 
 /// An unmerged file, with its versions read into memory.
 #[derive(Clone)]
-pub(super) struct Open {
+pub(super) struct UnmergedFile {
     pub entry: Unmerged,
     pub rules: MergeRules,
     /// The base, ours and theirs, of which an absent one is empty. This is `None` if they are too large to read, or
@@ -57,7 +57,7 @@ pub(super) fn is_requested(requested: &[impl AsRef<Path>], path: &Path) -> bool 
     requested.is_empty() || requested.iter().any(|prefix| path.starts_with(prefix))
 }
 
-impl Open {
+impl UnmergedFile {
     pub fn new(repo: &Repo, entry: &Unmerged, rules: MergeRules, text: Option<Vec<u8>>) -> Self {
         let stages = read_stages(repo, entry);
         Self { entry: entry.clone(), rules, stages, text, as_git_wrote_it: None, if_staged: None }
@@ -118,7 +118,7 @@ fn read_stages(repo: &Repo, file: &Unmerged) -> Option<[Vec<u8>; 3]> {
     }))
 }
 
-impl<'a> Scene<'a> {
+impl<'a> StoppedCheckout<'a> {
     /// Returns `None` if nothing has stopped. `target` is the branch that a rebase is likeliest to be onto.
     pub fn load(
         project: &'a Project,
@@ -142,7 +142,17 @@ impl<'a> Scene<'a> {
         });
 
         let answers = answers::load(&checkout.git_dir);
-        Ok(Some(Self { project, repo, checkout, stop, sides, base, unmerged, renames, answers }))
+        Ok(Some(Self {
+            project,
+            repo,
+            checkout,
+            in_progress: stop,
+            sides,
+            base,
+            unmerged,
+            renames,
+            answers,
+        }))
     }
 
     /// Fails if one of the paths is neither in the worktree nor unmerged.
@@ -163,7 +173,7 @@ impl<'a> Scene<'a> {
 
     /// Reads the unmerged files at or under the paths, or all if there is no path. A file that both sides renamed has
     /// three unmerged paths, and is read once, under its old one.
-    pub fn read_files_under(&self, paths: &[PathBuf]) -> Result<Vec<Open>> {
+    pub fn read_files_under(&self, paths: &[PathBuf]) -> Result<Vec<UnmergedFile>> {
         let is_wanted = |file: &&Unmerged| match self.double_rename(&file.path) {
             Some(names) => {
                 names[0] == file.path && names.iter().any(|name| is_requested(paths, name))
@@ -173,16 +183,16 @@ impl<'a> Scene<'a> {
         self.read_files(self.unmerged.iter().filter(is_wanted).collect())
     }
 
-    pub fn read_files(&self, entries: Vec<&Unmerged>) -> Result<Vec<Open>> {
+    pub fn read_files(&self, entries: Vec<&Unmerged>) -> Result<Vec<UnmergedFile>> {
         let paths: Vec<&Path> = entries.iter().map(|entry| &*entry.path).collect();
         let all_rules = merge_rules(self.project, self.repo, Some(&self.checkout.path), &paths)?;
         let entries_with_rules: Vec<_> = entries.into_iter().zip(all_rules).collect();
         Ok(in_parallel(&entries_with_rules, |(entry, rules)| self.read_file(entry, *rules)))
     }
 
-    fn read_file(&self, entry: &Unmerged, rules: MergeRules) -> Open {
-        let text = files::read_plain(&self.checkout.path, &entry.path);
-        let mut file = Open::new(self.repo, entry, rules, text);
+    fn read_file(&self, entry: &Unmerged, rules: MergeRules) -> UnmergedFile {
+        let text = files::read_regular_file(&self.checkout.path, &entry.path);
+        let mut file = UnmergedFile::new(self.repo, entry, rules, text);
         file.as_git_wrote_it = self.repo.auto_merge_content(self.checkout, &entry.path);
         if file.text.is_some() && !file.has_markers() {
             file.if_staged = self.repo.content_if_staged(self.checkout, &entry.path);

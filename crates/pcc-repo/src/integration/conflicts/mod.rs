@@ -31,11 +31,11 @@ use crate::transaction::Transaction;
 use crate::transaction::intent::Autostash;
 use crate::transaction::snapshot;
 use apply::{Picker, Plan};
-use inspect::{Open, Scene};
+use inspect::{StoppedCheckout, UnmergedFile};
 
 pub use apply::{Choice, Chooser, Take};
-pub use report::{Applied, File, Hunk, Report, Side, Suggestion, is_an_id};
-pub use upcoming::or_forecast;
+pub use report::{Applied, File, Hunk, Report, Side, Suggestion, is_suggestion_id};
+pub use upcoming::list_or_forecast;
 
 #[derive(Clone)]
 pub struct Request {
@@ -46,9 +46,9 @@ pub struct Request {
     pub take: Take,
     pub dry_run: bool,
     /// Whether git is to continue once nothing is unmerged.
-    pub go_on: bool,
+    pub should_continue: bool,
     /// Whether the user is at a terminal.
-    pub is_attended: bool,
+    pub is_interactive: bool,
     /// The number of an operation that has saved the session already, and of which this request is a part.
     pub saved_as: Option<u64>,
 }
@@ -61,8 +61,8 @@ impl Request {
             ids: Vec::new(),
             take: Take::Nothing,
             dry_run: false,
-            go_on: false,
-            is_attended: false,
+            should_continue: false,
+            is_interactive: false,
             saved_as: None,
         }
     }
@@ -78,7 +78,7 @@ pub fn conflicts(project: &Project, request: &Request, chooser: Option<Chooser>)
     if let Some(number) = report.undo
         && let Err(error) = log_result(project, number)
     {
-        let cause = error.sentence();
+        let cause = error.with_next_step();
         report.warnings.push(format!("only `git pcc undo {number}` can take this back: {cause}"));
     }
     resolved?;
@@ -107,7 +107,7 @@ fn resolve_and_continue(
         let session = sessions.find(project, None)?;
         let repo = session.repo(project);
         let target = target_branch(project, session);
-        let stopped = Scene::load(project, &repo, &session.checkout, target.as_deref())?;
+        let stopped = StoppedCheckout::load(project, &repo, &session.checkout, target.as_deref())?;
         let files = read_into_report(stopped.as_ref(), request, report)?;
 
         let writer = Writer { project, session, dry_run: request.dry_run };
@@ -116,7 +116,7 @@ fn resolve_and_continue(
 
         if let Some(previous) = continued_from.take() {
             // A new conflict is no failure. Any other stop, such as for `edit` or `break`, is the user's turn.
-            let has_new_conflicts = previous != stopped.stop && report.unmerged > 0;
+            let has_new_conflicts = previous != stopped.in_progress && report.unmerged > 0;
             if !has_new_conflicts {
                 return Ok(());
             }
@@ -141,16 +141,16 @@ fn resolve_and_continue(
             add_plans_to_report(&plans, report);
         }
 
-        if !request.go_on || request.dry_run || report.unmerged > 0 {
+        if !request.should_continue || request.dry_run || report.unmerged > 0 {
             return Ok(());
         }
-        let Some(command) = stopped.stop.operation.command() else { return Ok(()) };
+        let Some(command) = stopped.in_progress.operation.command() else { return Ok(()) };
         let saved_as = writer.save_for_undo(&[], report)?;
         let continue_in_git =
-            || repo.continue_operation(&session.checkout, command, request.is_attended);
+            || repo.continue_operation(&session.checkout, command, request.is_interactive);
         report.failure = Autostash::around(project, session, saved_as, continue_in_git)?;
         report.continued += 1;
-        continued_from = Some(stopped.stop);
+        continued_from = Some(stopped.in_progress);
     }
 }
 
@@ -162,10 +162,10 @@ fn target_branch(project: &Project, session: &Session) -> Option<String> {
 
 /// Reads the requested files, and puts their explanations and the stopped operation into the report.
 fn read_into_report(
-    stopped: Option<&Scene>,
+    stopped: Option<&StoppedCheckout>,
     request: &Request,
     report: &mut Report,
-) -> Result<Vec<Open>> {
+) -> Result<Vec<UnmergedFile>> {
     let Some(stopped) = stopped else {
         report.files.clear();
         report.operation = None;
@@ -175,7 +175,7 @@ fn read_into_report(
         return Ok(Vec::new());
     };
     // A path that existed at first may be gone after a resolution, or at a later commit of a rebase.
-    let is_first_reading = report.began_with.is_none();
+    let is_first_reading = report.first_operation.is_none();
     if is_first_reading {
         stopped.refuse_unknown_paths(&request.paths)?;
     }
@@ -183,10 +183,10 @@ fn read_into_report(
 
     let [ours, theirs] = stopped.sides.clone();
     if is_first_reading {
-        report.began_with = Some((stopped.stop.operation, theirs.clone()));
+        report.first_operation = Some((stopped.in_progress.operation, theirs.clone()));
     }
     report.files = in_parallel(&files, |file| stopped.explain(file));
-    report.operation = Some(stopped.stop.operation);
+    report.operation = Some(stopped.in_progress.operation);
     report.ours = Some(ours);
     report.theirs = Some(theirs);
     report.unmerged = stopped.unmerged.len();
@@ -228,7 +228,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     /// Adds the report's conflicts to the history, and closes the recorded ones that are over. This is the only write
     /// of a command that merely lists conflicts.
-    fn record_open_conflicts(&self, stopped: Option<&Scene>, report: &mut Report) {
+    fn record_open_conflicts(&self, stopped: Option<&StoppedCheckout>, report: &mut Report) {
         if self.dry_run {
             return;
         }
@@ -247,14 +247,20 @@ impl Writer<'_> {
             plans.iter().flat_map(Plan::paths).map(|path| StoredPath(path.to_owned())).collect();
         let transaction = Transaction::begin(self.project)?;
         let number = transaction.next_operation()?;
-        let entry = oplog::whole(self.project, Kind::Resolve, self.session, paths)?;
+        let entry =
+            oplog::capture_with_git_state(self.project, Kind::Resolve, self.session, paths)?;
         transaction.log(number, entry, &[])?;
         report.undo = Some(number);
         Ok(number)
     }
 
     /// Writes and stages the files as planned. Nothing is written if one of them has changed since it was read.
-    fn apply_plans(&self, stopped: &Scene, plans: &[Plan], report: &mut Report) -> Result<()> {
+    fn apply_plans(
+        &self,
+        stopped: &StoppedCheckout,
+        plans: &[Plan],
+        report: &mut Report,
+    ) -> Result<()> {
         let number = self.save_for_undo(plans, report)?;
         for plan in plans {
             plan.check_unchanged(stopped)?;
@@ -268,12 +274,17 @@ impl Writer<'_> {
         }
 
         let count = plans.iter().map(|plan| plan.picks.len()).sum();
-        self.project.count(pcc_store::usage::Event::ConflictsResolved { count });
+        self.project.record_usage(pcc_store::usage::Event::ConflictsResolved { count });
         warn_if_not_recorded(self.record_applied(stopped, plans, number), report);
         Ok(())
     }
 
-    fn record_applied(&self, stopped: &Scene, plans: &[Plan], operation: u64) -> Result<()> {
+    fn record_applied(
+        &self,
+        stopped: &StoppedCheckout,
+        plans: &[Plan],
+        operation: u64,
+    ) -> Result<()> {
         let mut records = Vec::new();
         for plan in plans {
             for (hunk, suggestion) in &plan.picks {
@@ -289,7 +300,7 @@ impl Writer<'_> {
 /// Turns a failure to write the history into a warning, since it is no reason to fail the command.
 fn warn_if_not_recorded(recorded: Result<()>, report: &mut Report) {
     if let Err(error) = recorded {
-        let warning = format!("the history is not kept: {}", error.sentence());
+        let warning = format!("the history is not kept: {}", error.with_next_step());
         if !report.warnings.contains(&warning) {
             report.warnings.push(warning);
         }

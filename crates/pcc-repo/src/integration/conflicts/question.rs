@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use pcc_agent::transcript;
 use pcc_core::error::{OrLog, Result};
-use pcc_core::{Oid, lossy_path, name_of};
+use pcc_core::{Oid, lossy_path, variant_name};
 use pcc_git::{Operation, TreeEntry};
 use pcc_merge::advice::{Answer, ConflictedFile};
 use pcc_store::answers::{self, Answers};
 
-use super::inspect::{Open, Scene, is_requested};
+use super::inspect::{StoppedCheckout, UnmergedFile, is_requested};
 use super::report::{Effect, File, Hunk, Side};
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
@@ -37,7 +37,7 @@ pub struct Question {
     pub commit: Oid,
     pub prompt: String,
     /// The files that the agent is asked about.
-    files: Vec<Open>,
+    files: Vec<UnmergedFile>,
     git_dir: PathBuf,
     /// The answers from earlier questions, for the files that are still unmerged.
     answers: Answers,
@@ -50,13 +50,15 @@ pub fn prepare(project: &Project, paths: &[PathBuf]) -> Result<Option<Question>>
     let session = sessions.find(project, None)?;
     let repo = session.repo(project);
     let target = super::target_branch(project, session);
-    let Some(stopped) = Scene::load(project, &repo, &session.checkout, target.as_deref())? else {
+    let Some(stopped) =
+        StoppedCheckout::load(project, &repo, &session.checkout, target.as_deref())?
+    else {
         return Ok(None);
     };
 
     let all_files = stopped.read_files_under(&[])?;
     let mut answers = stopped.answers.clone();
-    let fingerprints: Vec<String> = all_files.iter().map(Open::fingerprint).collect();
+    let fingerprints: Vec<String> = all_files.iter().map(UnmergedFile::fingerprint).collect();
     answers.retain(|fingerprint, _| fingerprints.contains(fingerprint));
 
     let mut texts = Vec::new();
@@ -116,10 +118,10 @@ fn with_automatic_suggestions(text: &[u8], hunks: &[Hunk]) -> Vec<u8> {
 fn describe_sides(
     project: &Project,
     sessions: &Sessions,
-    stopped: &Scene,
-    files: &[Open],
+    stopped: &StoppedCheckout,
+    files: &[UnmergedFile],
 ) -> String {
-    let operation = name_of(stopped.stop.operation);
+    let operation = variant_name(stopped.in_progress.operation);
     let mut text = format!("{TASK}\n\nThe conflicts come from a git {operation}.\n\n");
     let paths: Vec<&Path> = files.iter().map(|file| &*file.entry.path).collect();
 
@@ -158,9 +160,9 @@ fn describe_conflicts(files: &[File]) -> String {
 }
 
 /// Returns the messages of the commits in which a side has changed these paths.
-fn commit_messages(stopped: &Scene, side: &Side, paths: &[&Path]) -> Vec<String> {
+fn commit_messages(stopped: &StoppedCheckout, side: &Side, paths: &[&Path]) -> Vec<String> {
     let Some(tip) = &side.commit else { return Vec::new() };
-    let since = match stopped.stop.operation {
+    let since = match stopped.in_progress.operation {
         // The base of a revert is the reverted commit itself, which would hide the very message that is wanted.
         Operation::Revert => stopped
             .repo

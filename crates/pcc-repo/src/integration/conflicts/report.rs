@@ -30,18 +30,18 @@ pub(super) enum Effect {
     /// Writes the whole file, and leaves it unstaged until this command has been run.
     Regenerate(Vec<u8>, &'static str),
     /// Stages or deletes whole files.
-    Files(Vec<(PathBuf, Fate)>),
+    Files(Vec<(PathBuf, PathAction)>),
 }
 
 /// How an unmerged path is resolved in the index.
 #[derive(Clone)]
-pub(super) enum Fate {
+pub(super) enum PathAction {
     /// Stages the file as the worktree has it.
-    AsItIs,
+    StageAsIs,
     /// Checks out and stages this version.
-    Version(TreeEntry),
+    StageVersion(TreeEntry),
     /// Deletes the file, and stages that.
-    Deleted,
+    Delete,
 }
 
 /// One way to resolve a hunk.
@@ -118,7 +118,7 @@ pub struct Report {
     pub theirs: Option<Side>,
     /// The operation that was stopped when the command began, and its incoming side.
     #[serde(skip)]
-    pub began_with: Option<(Operation, Side)>,
+    pub first_operation: Option<(Operation, Side)>,
     /// The conflicts that there are now, or else those in the forecast.
     pub files: Vec<File>,
     /// This session's forecast, if nothing has stopped.
@@ -137,7 +137,7 @@ pub struct Report {
 }
 
 /// Whether a word has the form of a suggestion's id.
-pub fn is_an_id(word: &str) -> bool {
+pub fn is_suggestion_id(word: &str) -> bool {
     word.len() == ID_LENGTH && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
@@ -184,14 +184,14 @@ impl Hunk {
 
 impl Report {
     /// Returns this report, extended with what an earlier call of the same command did.
-    pub fn after(mut self, earlier: Self) -> Self {
+    pub fn with_earlier_report(mut self, earlier: Self) -> Self {
         self.applied.splice(..0, earlier.applied);
         self.staged.splice(..0, earlier.staged);
         self.warnings.splice(..0, earlier.warnings);
         Self {
             continued: self.continued + earlier.continued,
             undo: earlier.undo.or(self.undo),
-            began_with: earlier.began_with.or(self.began_with),
+            first_operation: earlier.first_operation.or(self.first_operation),
             ..self
         }
     }

@@ -8,7 +8,7 @@ use pcc_git::{MergeRules, Repo, TreeMerge, Unmerged};
 use pcc_merge::advice::ConflictKind;
 
 use super::hunks::explain_hunks;
-use super::inspect::{Open, is_requested};
+use super::inspect::{UnmergedFile, is_requested};
 use super::report::{File, Hunk, Report};
 use super::{Request, conflicts};
 use crate::coordination::forecast;
@@ -17,7 +17,7 @@ use crate::merging::unmerged::tree_conflict;
 use crate::project::Project;
 
 /// Lists the conflicts of the operation that has stopped or, if none has, those in this session's forecast.
-pub fn or_forecast(project: &Project, request: &Request) -> Result<Report> {
+pub fn list_or_forecast(project: &Project, request: &Request) -> Result<Report> {
     let mut report = conflicts(project, request, None)?;
     if report.operation.is_some() {
         return Ok(report);
@@ -32,7 +32,7 @@ pub fn or_forecast(project: &Project, request: &Request) -> Result<Report> {
             report.files.push(File { note: Some(note), ..explain_file(repo, merge, entry) });
         }
     };
-    let mut forecast = forecast::of_one(project, None, None, &mut explain_merge)?;
+    let mut forecast = forecast::forecast_session(project, None, None, &mut explain_merge)?;
 
     for conflicts in [&mut forecast.conflicts, &mut forecast.resolvable] {
         conflicts.retain(|conflict| is_requested(&request.paths, Path::new(&conflict.path)));
@@ -45,8 +45,10 @@ pub fn or_forecast(project: &Project, request: &Request) -> Result<Report> {
 /// Explains a file that a trial merge has left unmerged. `repo` has the merge's objects.
 fn explain_file(repo: &Repo, merge: &TreeMerge, entry: &Unmerged) -> File {
     let text = repo.file_at(&merge.tree, &entry.path);
-    let file =
-        Open { as_git_wrote_it: text.clone(), ..Open::new(repo, entry, MergeRules::DEFAULT, text) };
+    let file = UnmergedFile {
+        as_git_wrote_it: text.clone(),
+        ..UnmergedFile::new(repo, entry, MergeRules::DEFAULT, text)
+    };
     if let Some(explained) = explain_hunks(&file, &[]) {
         return explained;
     }

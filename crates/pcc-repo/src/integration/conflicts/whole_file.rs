@@ -9,8 +9,8 @@ use pcc_merge::Strategy;
 use pcc_merge::advice::{ConflictKind, ConflictedFile};
 use pcc_merge::syntax::file_kinds::lock_command;
 
-use super::inspect::{Open, Scene};
-use super::report::{Effect, Fate, File, Hunk, Suggestion};
+use super::inspect::{StoppedCheckout, UnmergedFile};
+use super::report::{Effect, File, Hunk, PathAction, Suggestion};
 
 /// The indexes of the two sides, in arrays that have no base.
 const OURS: usize = 0;
@@ -47,14 +47,14 @@ impl Proposal {
         strategy: Strategy,
         action: impl Into<String>,
         path: &Path,
-        path_action: Fate,
+        path_action: PathAction,
     ) -> Self {
         Self::new(strategy, action, Effect::Files(vec![(path.to_owned(), path_action)]))
     }
 }
 
-impl Scene<'_> {
-    pub fn explain_whole_file(&self, file: &Open) -> File {
+impl StoppedCheckout<'_> {
+    pub fn explain_whole_file(&self, file: &UnmergedFile) -> File {
         let Explanation { kind, summaries, proposals, note } =
             match (self.double_rename(&file.entry.path), &file.entry.stages) {
                 (Some(paths), _) => self.explain_double_rename(paths),
@@ -92,8 +92,9 @@ impl Scene<'_> {
         for (kept_path, strategy) in new_paths.into_iter().zip(TAKE_SIDE) {
             let file = files.iter().find(|file| file.entry.path == *kept_path);
             if file.is_some_and(|file| file.text.is_some() && !file.has_markers()) {
-                let action_for =
-                    |path| if path == kept_path { Fate::AsItIs } else { Fate::Deleted };
+                let action_for = |path| {
+                    if path == kept_path { PathAction::StageAsIs } else { PathAction::Delete }
+                };
                 let effect = Effect::Files(
                     paths.iter().map(|path| (path.clone(), action_for(path))).collect(),
                 );
@@ -120,7 +121,7 @@ impl Scene<'_> {
     }
 
     /// Explains a path at which at most one side has a file.
-    fn explain_file_on_one_side(&self, file: &Open) -> Explanation {
+    fn explain_file_on_one_side(&self, file: &UnmergedFile) -> Explanation {
         let path = &file.entry.path;
         let [_, ours, theirs] = &file.entry.stages;
         let (side_with_file, other_side) =
@@ -131,8 +132,11 @@ impl Scene<'_> {
         if file.has_markers() {
             note = Some("to keep it, first edit out its markers".to_owned());
         } else if let Some(entry) = ours.as_ref().or(theirs.as_ref()) {
-            let keep =
-                if file.text.is_some() { Fate::AsItIs } else { Fate::Version(entry.clone()) };
+            let keep = if file.text.is_some() {
+                PathAction::StageAsIs
+            } else {
+                PathAction::StageVersion(entry.clone())
+            };
             proposals.push(Proposal::for_one_path(
                 TAKE_SIDE[side_with_file],
                 "keep the file",
@@ -144,7 +148,7 @@ impl Scene<'_> {
             TAKE_SIDE[other_side],
             "delete the file",
             path,
-            Fate::Deleted,
+            PathAction::Delete,
         ));
 
         let (kind, mut summaries) = self.classify_file_on_one_side(file, side_with_file);
@@ -157,7 +161,7 @@ impl Scene<'_> {
     /// Returns the conflict's kind, with what the side that has the file did and then what the other side did.
     fn classify_file_on_one_side(
         &self,
-        file: &Open,
+        file: &UnmergedFile,
         side_with_file: usize,
     ) -> (ConflictKind, [String; 2]) {
         let path = &file.entry.path;
@@ -190,7 +194,11 @@ impl Scene<'_> {
     }
 
     /// Explains a path at which ours and theirs have these entries.
-    fn explain_file_on_both_sides(&self, file: &Open, sides: [&TreeEntry; 2]) -> Explanation {
+    fn explain_file_on_both_sides(
+        &self,
+        file: &UnmergedFile,
+        sides: [&TreeEntry; 2],
+    ) -> Explanation {
         let path = &file.entry.path;
         let base = file.entry.stages[0].as_ref();
         let summaries = sides.map(|entry| match base {
@@ -202,7 +210,7 @@ impl Scene<'_> {
         let mut proposals = Vec::new();
         for (side, whose) in [(OURS, "our"), (THEIRS, "their")] {
             let mode = merged_mode(base, sides).unwrap_or(sides[side].mode);
-            let version = Fate::Version(TreeEntry { mode, ..sides[side].clone() });
+            let version = PathAction::StageVersion(TreeEntry { mode, ..sides[side].clone() });
             let action = format!("take {whose} whole version");
             proposals.push(Proposal::for_one_path(TAKE_SIDE[side], action, path, version));
         }
@@ -239,14 +247,14 @@ impl Scene<'_> {
     }
 
     /// Whether the worktree has a file at the path that is not simply our version.
-    fn differs_from_ours(&self, file: &Open, ours: &TreeEntry) -> bool {
+    fn differs_from_ours(&self, file: &UnmergedFile, ours: &TreeEntry) -> bool {
         file.text.is_some()
             && self.repo.hash_file(self.checkout, &file.entry.path).is_some_and(|id| id != ours.id)
     }
 
     /// Proposes to stage a file that has no markers. That is not automatic where something other than a person may
     /// have left it without markers: a custom driver, or a conflict that is about a rename.
-    fn propose_staging_as_edited(&self, file: &Open, has_fault: bool) -> Proposal {
+    fn propose_staging_as_edited(&self, file: &UnmergedFile, has_fault: bool) -> Proposal {
         let path = &file.entry.path;
         Proposal {
             is_automatic: !has_fault
@@ -256,7 +264,7 @@ impl Scene<'_> {
                 Strategy::AsEdited,
                 "stage the file as it is now",
                 path,
-                Fate::AsItIs,
+                PathAction::StageAsIs,
             )
         }
     }
@@ -284,7 +292,7 @@ fn propose_regenerating(file: ConflictedFile, command: &'static str) -> Option<P
 }
 
 /// Says why a file that has markers cannot be explained hunk by hunk.
-fn why_markers_are_unusable(file: &Open) -> &'static str {
+fn why_markers_are_unusable(file: &UnmergedFile) -> &'static str {
     if file.has_hidden_markers() {
         "its markers are in another encoding, or behind a filter; edit them out, or take a side"
     } else if file.stages.is_some() {
@@ -295,7 +303,7 @@ fn why_markers_are_unusable(file: &Open) -> &'static str {
 }
 
 /// Says what is wrong with a text whose markers have been edited out, if anything is.
-fn fault_in_edited_file(file: &Open) -> Option<String> {
+fn fault_in_edited_file(file: &UnmergedFile) -> Option<String> {
     let edited = file.conflicted_if_staged()?;
     if let Some(reason) = edited.unfinished_reason() {
         return Some(reason.to_owned());

@@ -67,7 +67,9 @@ impl Step<'_> {
         drop(transaction);
 
         *self.operation = Some(operation);
-        project.count(usage::Event::ConflictsResolved { count: plan.resolutions.paths().len() });
+        project.record_usage(usage::Event::ConflictsResolved {
+            count: plan.resolutions.paths().len(),
+        });
         repo.run_post_rewrite_hook(checkout, &rewrites);
         Ok(())
     }
@@ -81,7 +83,7 @@ impl Step<'_> {
         let operation = transaction.join_or_start_operation(*self.operation)?;
         transaction.log(
             operation,
-            oplog::whole(project, Kind::Rebase, session, Vec::new())?,
+            oplog::capture_with_git_state(project, Kind::Rebase, session, Vec::new())?,
             &[],
         )?;
         drop(transaction);
@@ -99,7 +101,7 @@ impl Step<'_> {
 
         let request = conflicts::Request {
             take: conflicts::Take::Automatic,
-            go_on: true,
+            should_continue: true,
             saved_as: Some(operation),
             ..conflicts::Request::listing(Vec::new())
         };
@@ -118,7 +120,7 @@ fn log_rebase(
     trees: [&Oid; 4],
 ) -> Result<Vec<Oid>> {
     let project = transaction.project();
-    let record = oplog::whole(project, Kind::Rebase, session, Vec::new())?;
+    let record = oplog::capture_with_git_state(project, Kind::Rebase, session, Vec::new())?;
     let mut keep = vec![new_tip.clone()];
     for tree in BTreeSet::from(trees) {
         keep.push(project.repo.commit_as_git_pcc(tree, &[new_tip], "git-pcc: rebase\n")?);

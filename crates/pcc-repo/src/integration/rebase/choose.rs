@@ -25,10 +25,10 @@ pub fn sessions(project: &Project, state: &RepoState, request: &Request) -> Resu
     let mut left_out = Vec::new();
     if request.all {
         for (position, SessionView { session, branch, .. }) in state.views().enumerate() {
-            if session.checkout.is_main() || branch.is_the_trunk(state.branches()) {
+            if session.checkout.is_main() || branch.is_trunk(state.branches()) {
                 continue;
             }
-            if agent_sessions::is_in(project, state.agents(), session, branch) {
+            if agent_sessions::is_agent_session(project, state.agents(), session, branch) {
                 positions.push(position);
             } else {
                 left_out.push(session.name.clone());
@@ -65,12 +65,12 @@ fn depth_in_stack(scan: &MergeScan, position: usize) -> usize {
 pub fn parent_of(scan: &MergeScan, position: usize) -> Option<usize> {
     let target = scan.tracked[position].target.as_deref()?.strip_prefix("refs/heads/")?;
     scan.tracked[..scan.sessions].iter().position(|tracked| {
-        tracked.branch.as_deref() == Some(target) && !tracked.is_the_trunk(&scan.branches)
+        tracked.branch.as_deref() == Some(target) && !tracked.is_trunk(&scan.branches)
     })
 }
 
 /// Returns the full name and the commit of the branch that a session is rebased onto. The scan is of that session alone.
-pub fn goal(
+pub fn new_base(
     project: &Project,
     scan: &MergeScan,
     session: &Session,

@@ -18,7 +18,7 @@ use crate::state::{RepoState, SessionCache};
 use choose::Chosen;
 use step::Step;
 
-pub use report::{Conflict, Outcome, Rebased, Report, Request};
+pub use report::{Conflict, Outcome, Report, Request, SessionReport};
 
 pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
     let state = RepoState::load(project)?;
@@ -30,7 +30,7 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
         Report { check: request.check, operation: request.part_of, left_out, ..Report::default() };
     let cache = SessionCache::default();
     for index in positions {
-        let mut item = Rebased {
+        let mut item = SessionReport {
             name: state.sessions().all[index].name.clone(),
             onto: request.onto.clone(),
             outcome: Outcome::Skipped,
@@ -52,7 +52,7 @@ pub fn rebase(project: &Project, request: &Request) -> Result<Report> {
             }
             Ok(outcome) => item.outcome = outcome,
             Err(refusal) => {
-                item.reason = Some(refusal.error.sentence());
+                item.reason = Some(refusal.error.with_next_step());
                 item.blocked = Some(refusal.blocked);
             }
         }

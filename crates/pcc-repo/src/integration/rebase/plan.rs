@@ -159,7 +159,7 @@ impl Plan {
     /// Git's own rebase, which is used to stop at a conflict, can lose more. It writes every commit's files in turn,
     /// over ignored ones too, keeps no staged version of a file that the new base has changed, and resets files that
     /// are marked assume-unchanged.
-    pub fn check_nothing_is_lost(
+    pub fn require_nothing_is_lost(
         &self,
         repo: &Repo,
         checkout: &Checkout,

@@ -63,7 +63,7 @@ impl<'a> Replayer<'a> {
     pub fn merge_at_once(&mut self) -> Result<Option<Oid>> {
         let OwnWork { tip, onto, base, .. } = self.work;
         self.merger.conflicts.clear();
-        let tree = if self.work.is_plain() {
+        let tree = if self.work.has_usual_merge_base() {
             self.merger.merge(onto, tip, ChangeSource::Commit)?
         } else {
             let theirs = self.repo.commit_with_parent(tip, base)?;

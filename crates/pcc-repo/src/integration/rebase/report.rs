@@ -58,7 +58,7 @@ fn serialize_as_name<S: Serializer>(kind: &FileConflictKind, out: S) -> Result<S
 
 impl Conflict {
     /// Whether git itself sees no conflict there, but merges the file wrongly.
-    pub fn is_a_fault(&self) -> bool {
+    pub fn is_bad_clean_merge(&self) -> bool {
         matches!(self.kind, FileConflictKind::Doubled | FileConflictKind::SlidEntry)
     }
 
@@ -81,7 +81,7 @@ impl Conflict {
 
 /// The report for one session, whether or not it was rebased.
 #[derive(Serialize)]
-pub struct Rebased {
+pub struct SessionReport {
     pub name: SessionName,
     pub onto: Option<String>,
     pub outcome: Outcome,
@@ -102,7 +102,7 @@ pub struct Rebased {
 #[derive(Default, Serialize)]
 pub struct Report {
     pub check: bool,
-    pub sessions: Vec<Rebased>,
+    pub sessions: Vec<SessionReport>,
     /// Worktrees that `--all` skipped, because they hold no agent's work.
     pub left_out: Vec<SessionName>,
     /// The number to give to `git pcc undo`, if anything has changed.
@@ -111,7 +111,7 @@ pub struct Report {
 
 impl Report {
     /// Whether no session had a conflict or was skipped.
-    pub fn is_good(&self) -> bool {
+    pub fn is_success(&self) -> bool {
         self.sessions.iter().all(|session| {
             !matches!(session.outcome, Outcome::Conflict | Outcome::Stopped | Outcome::Skipped)
         })

@@ -8,7 +8,7 @@ use pcc_git::short_name;
 use pcc_store::Store;
 
 use super::plan::{self, Plan};
-use super::{Outcome, Rebased, Request, choose};
+use super::{Outcome, Request, SessionReport, choose};
 use crate::integration::submodules;
 use crate::notifications;
 use crate::project::Project;
@@ -38,7 +38,11 @@ pub struct Rebasing<'a> {
 
 impl Step<'_> {
     /// Rebases the item's session, and fills in the item's details.
-    pub fn rebase(&mut self, cache: &SessionCache, item: &mut Rebased) -> Result<Outcome, Refusal> {
+    pub fn rebase(
+        &mut self,
+        cache: &SessionCache,
+        item: &mut SessionReport,
+    ) -> Result<Outcome, Refusal> {
         let project = self.project;
         let (sessions, scan) = cache.scan(project, &item.name)?;
         let session = sessions.find(project, Some(item.name.as_str()))?;
@@ -59,7 +63,7 @@ impl Step<'_> {
         let onto = match self.onto {
             Some(commit) => commit.clone(),
             None => {
-                let (name, commit) = choose::goal(project, &scan, session, self.request)?;
+                let (name, commit) = choose::new_base(project, &scan, session, self.request)?;
                 item.onto = Some(short_name(&name).to_owned());
                 commit
             }
@@ -71,7 +75,7 @@ impl Step<'_> {
             Error::environment(format!("it shares no history with {target}"))
                 .hint("merge it with git itself")
         })?;
-        if work.fork == onto && (work.is_plain() || !query.is_explicit) {
+        if work.fork == onto && (work.has_usual_merge_base() || !query.is_explicit) {
             return Ok(Outcome::UpToDate);
         }
         if self.request.all && scan.ahead_behind[0].is_merged() {
@@ -88,7 +92,7 @@ impl Step<'_> {
                     Blocked::Other.because("a landing of it was reverted", "rebase it by name")
                 );
             }
-            submodules::require_none_left_behind(project, session, &work.base, &onto)?;
+            submodules::require_no_stale_submodule(project, session, &work.base, &onto)?;
         }
         let commits = work.commits(&session.repo(project))?;
         if !query.is_explicit {
@@ -109,7 +113,7 @@ impl Step<'_> {
         &mut self,
         rebasing: &Rebasing,
         mut plan: Plan,
-        item: &mut Rebased,
+        item: &mut SessionReport,
     ) -> Result<Outcome, Refusal> {
         let Rebasing { session, tip, onto, .. } = *rebasing;
         let repo = session.repo(self.project);
@@ -133,7 +137,7 @@ impl Step<'_> {
                 format!("run `git merge {target}` instead, and resolve the conflicts there"),
             ));
         }
-        plan.check_nothing_is_lost(&repo, &session.checkout, tip, onto, stops_at_conflict)?;
+        plan.require_nothing_is_lost(&repo, &session.checkout, tip, onto, stops_at_conflict)?;
         if has_conflicts && (self.request.check || !stops_at_conflict) {
             return Ok(Outcome::Conflict);
         }
@@ -168,7 +172,8 @@ impl Step<'_> {
     /// Refuses to move files from under an agent that has not asked for it, or from under another git command.
     pub(super) fn require_at_rest(&self, session: &Session) -> Result<(), Refusal> {
         let agents = LiveAgents::load(self.project);
-        let has_asked = self.is_asked_by_own_agent(session) && agents.run(session).is_none();
+        let has_asked =
+            self.is_asked_by_own_agent(session) && agents.unfinished_run(session).is_none();
         if agents.is_mid_turn(session) && !has_asked {
             return Err(Blocked::Busy.because(
                 "its agent is in mid-turn",
@@ -190,6 +195,13 @@ impl Step<'_> {
             "Your branch was rebased onto {target}, so read a file again before you edit it."
         );
         let store = Store::open(&self.project.state)?;
-        notifications::post(&store, session, key, notifications::Kind::Rebase, None, &text)
+        notifications::post(
+            &store,
+            session,
+            key,
+            notifications::NotificationKind::Rebase,
+            None,
+            &text,
+        )
     }
 }

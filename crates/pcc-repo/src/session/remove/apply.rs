@@ -10,7 +10,7 @@ use super::inventory::Inventory;
 use super::report::Removed;
 use crate::oplog::{self, Entry, Kind, Record, Removal};
 use crate::project::Project;
-use crate::session::salvage::{self, Salvage};
+use crate::session::salvage::{self, UnsnapshottedFiles};
 use crate::state::own_check;
 use crate::state::sessions::Session;
 use crate::transaction::intent::{Intent, Removing};
@@ -30,8 +30,8 @@ impl Inventory<'_> {
         transaction: &Transaction,
     ) -> Result<(Removed, Option<Entry>)> {
         let Self { session, mut contents, .. } = self;
-        let Salvage { kept, filtered, caches, copies } =
-            salvage::sort(project, session, &contents)?;
+        let UnsnapshottedFiles { kept, filtered, caches, copies } =
+            salvage::classify(project, session, &contents)?;
         // These are among the kept files, so they do not count as left out of the snapshot.
         let large_untracked = std::mem::take(&mut contents.snapshot.skipped);
 
@@ -42,10 +42,10 @@ impl Inventory<'_> {
 
         let removal = Removal {
             had_folder: session.checkout.is_present,
-            kept: oplog::stored(kept),
-            filtered: oplog::stored(filtered),
-            deleted: oplog::stored([caches, copies.clone()].concat()),
-            copies: oplog::stored(copies),
+            kept: oplog::to_stored_paths(kept),
+            filtered: oplog::to_stored_paths(filtered),
+            deleted: oplog::to_stored_paths([caches, copies.clone()].concat()),
+            copies: oplog::to_stored_paths(copies),
         };
         let mut removed = Removed {
             name: session.name.clone(),
@@ -62,7 +62,8 @@ impl Inventory<'_> {
         let Some(operation) = operation else { return Ok((removed, None)) };
 
         save_own_check_in_meta(transaction, session)?;
-        let record = Record::of(project, kind, session, contents.snapshot, contents.dirty.len())?;
+        let record =
+            Record::for_session(project, kind, session, contents.snapshot, contents.dirty.len())?;
         let record = Record { removal: Some(removal), conversation, ..record };
         let require_unchanged = |folder: &Path| {
             let Some(path) = self.write_detector.first_change(folder, &unwatched) else {
@@ -80,12 +81,12 @@ impl Inventory<'_> {
         transaction.with_intent(intent, || {
             let entry = transaction.log(operation, record, &self.commits_on_no_branch)?;
             trash::move_to_trash(transaction, &entry, require_unchanged)?;
-            project.count(usage::Event::WorktreeCleaned);
+            project.record_usage(usage::Event::WorktreeCleaned);
             if let Err(error) =
                 transaction.release_claims_and_branch(&entry, removed.branch_deleted)
             {
                 removed.branch_deleted = false;
-                removed.branch_error = Some(error.sentence());
+                removed.branch_error = Some(error.with_next_step());
             }
             Ok((removed, Some(entry)))
         })

@@ -35,7 +35,7 @@ pub(crate) struct Inventory<'a> {
 }
 
 /// Refuses a removal that even `--force` does not allow, because no snapshot of the session would be complete.
-pub(crate) fn check_removable(
+pub(crate) fn require_removable(
     project: &Project,
     sessions: &Sessions,
     agents: &LiveAgents,
@@ -58,7 +58,7 @@ pub(crate) fn check_removable(
         return Err(Error::environment(format!("{name} has an agent or a run at work"))
             .hint(format!("end it first with `git pcc stop {name}`")));
     }
-    if agents.run(session).is_some_and(|run| run.state != State::Running) {
+    if agents.unfinished_run(session).is_some_and(|run| run.state != State::Running) {
         return Err(Error::environment(format!(
             "the work of the last run of {name} has not been collected"
         ))
@@ -88,14 +88,14 @@ impl<'a> Inventory<'a> {
         let repo = session.repo(project);
         let checkout = &session.checkout;
         let write_detector = WriteDetector::begin(&project.state)?;
-        let contents = oplog::contents_of(project, session).map_err(|error| {
+        let contents = oplog::capture_files(project, session).map_err(|error| {
             error
                 .during(format_args!("cannot save {}, so it stays", session.name))
                 .hint("correct that, and try again")
         })?;
         let branches = repo.branches()?;
         let ahead_behind =
-            ahead_behind::of(project, &branches, slice::from_ref(session))?.remove(0);
+            ahead_behind::for_sessions(project, &branches, slice::from_ref(session))?.remove(0);
 
         let mut obstacles = Vec::new();
         if !contents.dirty.is_empty() {

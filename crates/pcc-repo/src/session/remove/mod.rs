@@ -16,7 +16,7 @@ use crate::state::live_agents::LiveAgents;
 use crate::state::sessions::{Session, Sessions};
 use crate::transaction::{Transaction, trash};
 
-pub(crate) use inventory::{Inventory, check_removable};
+pub(crate) use inventory::{Inventory, require_removable};
 pub use report::{Obstacle, Refused, Removed, Report, Request};
 
 /// Removes sessions as an operation of its own, and deletes the trash of earlier removals that has expired.
@@ -41,7 +41,7 @@ pub fn remove_in_operation(
     let mut chosen: Vec<&Session> = Vec::new();
     for name in request.names {
         let session = sessions.find(project, Some(name))?;
-        check_removable(project, &sessions, &agents, session)?;
+        require_removable(project, &sessions, &agents, session)?;
         if chosen.iter().all(|other| other.name != session.name) {
             chosen.push(session);
         }

@@ -1,6 +1,6 @@
 //! Defines what a removal is asked to do, and what it reports of each session.
 
-use pcc_core::{Commit, SessionName};
+use pcc_core::{CommitSummary, SessionName};
 use serde::Serialize;
 
 /// What a removal is asked to do.
@@ -17,7 +17,7 @@ pub struct Request<'a> {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Obstacle {
     Dirty { count: usize, paths: Vec<String> },
-    Unmerged { count: usize, target: Option<String>, commits: Vec<Commit> },
+    Unmerged { count: usize, target: Option<String>, commits: Vec<CommitSummary> },
     InProgress { operation: &'static str },
     Locked { reason: String },
     SubmoduleCommits { submodules: Vec<String> },

@@ -9,7 +9,7 @@ use pcc_store::CreatedBy;
 
 use crate::oplog::{self, Entry, Kind};
 use crate::project::Project;
-use crate::session::remove::{Inventory, check_removable};
+use crate::session::remove::{Inventory, require_removable};
 use crate::session::sweep;
 use crate::state::ahead_behind;
 use crate::state::live_agents::LiveAgents;
@@ -32,25 +32,25 @@ pub enum ExitCleanup {
         session: Box<Session>,
     },
     /// It is the main checkout, or a session that is gone or that another agent is using.
-    NothingToSay,
+    NothingToReport,
 }
 
 /// Deletes the session if `start` made it and it is untouched, and otherwise takes a snapshot of it. With
 /// `was_made_for_agent`, an untouched session is deleted even if its metadata does not name `start` as its maker.
-pub fn leave(
+pub fn clean_up_after_exit(
     project: &Project,
     name: &SessionName,
     was_made_for_agent: bool,
 ) -> Result<ExitCleanup> {
     let transaction = Transaction::begin(project)?;
-    sweep::expire(project, false, &transaction)?;
+    sweep::delete_expired(project, false, &transaction)?;
     let sessions = Sessions::load(project)?;
     let agents = LiveAgents::load(project);
     let Some(session) = sessions
         .named(name)
         .filter(|session| session.checkout.is_present && !agents.is_busy(session))
     else {
-        return Ok(ExitCleanup::NothingToSay);
+        return Ok(ExitCleanup::NothingToReport);
     };
 
     let is_untouched = session.meta.as_ref().is_some_and(|meta| {
@@ -67,7 +67,7 @@ pub fn leave(
     if is_untouched
         && session.own_branch().is_some()
         && !session.is_current(project)
-        && check_removable(project, &sessions, &agents, session).is_ok()
+        && require_removable(project, &sessions, &agents, session).is_ok()
         && is_clean()?
     {
         let inventory = Inventory::take(project, session)?;
@@ -91,11 +91,14 @@ pub fn leave(
     // An agent that was killed has run no hook for the end of its turn.
     snapshot::take_snapshot(project, Kind::Turn, session)?;
     if session.checkout.is_main() {
-        return Ok(ExitCleanup::NothingToSay);
+        return Ok(ExitCleanup::NothingToReport);
     }
-    let counts =
-        ahead_behind::of(project, &project.repo.branches()?, std::slice::from_ref(session))?
-            .remove(0);
+    let counts = ahead_behind::for_sessions(
+        project,
+        &project.repo.branches()?,
+        std::slice::from_ref(session),
+    )?
+    .remove(0);
     Ok(ExitCleanup::Stays {
         hidden_work,
         dirty_files: session.repo(project).status(&session.checkout.path, true)?.dirty_count(),
@@ -123,6 +126,9 @@ pub(super) fn conversation_of_removed_session(
 }
 
 /// Returns the folder that keeps the sandbox conversation of a session that was deleted on exit.
-pub fn parted_sandbox_conversation(project: &Project, name: &SessionName) -> Option<PathBuf> {
+pub fn sandbox_conversation_of_removed_session(
+    project: &Project,
+    name: &SessionName,
+) -> Option<PathBuf> {
     removal_on_exit(project, name).map(|entry| trash::conversation_dir(project, &entry))
 }

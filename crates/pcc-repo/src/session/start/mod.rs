@@ -10,7 +10,7 @@ use pcc_agent::{arguments, transcript};
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_core::process::{find_program, this_program};
-use pcc_store::{CreatedBy, Lock, UserDir};
+use pcc_store::{CreatedBy, UserDir};
 
 use super::create::{self, environment};
 use super::lease::WorktreeLease;
@@ -24,7 +24,7 @@ use crate::{install, oplog};
 use exit_cleanup::conversation_of_removed_session;
 use trust::check_trusted;
 
-pub use exit_cleanup::{ExitCleanup, leave, parted_sandbox_conversation};
+pub use exit_cleanup::{ExitCleanup, clean_up_after_exit, sandbox_conversation_of_removed_session};
 
 /// The options of `start`.
 pub struct Request<'a> {
@@ -42,7 +42,7 @@ pub struct LaunchSpec {
     pub cwd: PathBuf,
     pub args: Vec<OsString>,
     pub env: Vec<(&'static str, OsString)>,
-    pub seat: WorktreeLease,
+    pub lease: WorktreeLease,
 }
 
 /// A session whose worktree is ready for an agent.
@@ -120,13 +120,13 @@ fn take_existing_session(
 
     let name = session.name.clone();
     let root = &session.checkout.path;
-    if session.is_ours() {
+    if session.was_created_by_git_pcc() {
         session.repo(project).populate(root)?;
     }
-    let port = match ports::allot(&session.checkout.git_dir) {
+    let port = match ports::allocate(&session.checkout.git_dir) {
         Ok(port) => Some(port),
         Err(error) => {
-            note(format!("There is no PCC_PORT: {}", error.sentence()));
+            note(format!("There is no PCC_PORT: {}", error.with_next_step()));
             None
         }
     };
@@ -143,7 +143,7 @@ fn take_existing_session(
             .or_else(|| conversation_of_removed_session(project, &name));
     }
     let env = environment(project, &name, root, port);
-    let launch = LaunchSpec { name, cwd, args: Vec::new(), env, seat: lease };
+    let launch = LaunchSpec { name, cwd, args: Vec::new(), env, lease: lease };
     Ok(ReadySession { launch, conversation })
 }
 
@@ -173,7 +173,7 @@ fn make_session(
         && let Err(untrusted) = check_trusted(project, request, session)
     {
         drop(reserved);
-        leave(project, &made.name, false)?;
+        clean_up_after_exit(project, &made.name, false)?;
         return Err(untrusted);
     }
 
@@ -194,8 +194,13 @@ fn make_session(
         None => None,
     };
     let env = environment(project, &made.name, &made.path, made.port);
-    let launch =
-        LaunchSpec { name: made.name, cwd: made.path, args: Vec::new(), env, seat: reserved.seat };
+    let launch = LaunchSpec {
+        name: made.name,
+        cwd: made.path,
+        args: Vec::new(),
+        env,
+        lease: reserved.lease,
+    };
     Ok(ReadySession { launch, conversation })
 }
 
@@ -222,7 +227,7 @@ fn session_of_conversation(
 
 /// Checks that `start --sandbox` can use the wanted session. Returns its name, if one was given, and whether the
 /// session will be a new one.
-pub fn name_for_a_sandbox(
+pub fn choose_sandbox_session(
     project: &Project,
     wanted: Option<&str>,
 ) -> Result<(Option<SessionName>, bool)> {

@@ -52,7 +52,8 @@ fn file_that_runs_sandbox_work(project: &Project, session: &Session) -> Result<O
         return Ok(None);
     }
 
-    if let Some(change) = changes.iter().find(|change| sensitive_paths::is_for_agents(&change.path))
+    if let Some(change) =
+        changes.iter().find(|change| sensitive_paths::configures_claude_code(&change.path))
     {
         return Ok(Some(change.path.display().to_string()));
     }
@@ -67,7 +68,7 @@ fn may_run_commands(settings_file: &Path) -> bool {
     if !settings_file.is_file() {
         return false;
     }
-    match bounded::file(settings_file, bounded::MAX_FILE)
+    match bounded::read_file(settings_file, bounded::MAX_FILE_BYTES)
         .ok()
         .and_then(|bytes| decode::text(&bytes))
     {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::copies;
 use super::recorded::Merge;
-use super::replay::How;
+use super::replay::MergeMethod;
 use crate::project::Project;
 
 /// How many of a branch's latest rebases and amendments are searched for one that rewrote a landing.
@@ -23,7 +23,7 @@ const MAX_REWRITES: usize = 50;
 pub struct Landed {
     /// The branch's commit that was merged.
     pub tip: Oid,
-    pub how: How,
+    pub how: MergeMethod,
     /// The target's commit before the step, where that is known.
     pub before: Option<Oid>,
     /// The target's commit after the step.
@@ -31,7 +31,7 @@ pub struct Landed {
 }
 
 /// A landing that git-pcc made or noticed, or that a pull request reported. It may have been undone since.
-pub struct Record {
+pub struct LandingRecord {
     pub landed: Landed,
     /// The remote's branch that a pull request was merged into, which may not have been fetched yet.
     pub remote_target: Option<String>,
@@ -39,7 +39,7 @@ pub struct Record {
     pub was_rewritten: bool,
 }
 
-impl Record {
+impl LandingRecord {
     /// Whether exactly this commit is what landed.
     pub(crate) fn is_landing_of(&self, tip: &Oid) -> bool {
         self.landed.tip == *tip && !self.was_rewritten
@@ -48,7 +48,7 @@ impl Record {
 
 /// A commit of a target, in whose history landings are looked for.
 #[derive(Clone, Copy, Debug)]
-pub struct Goal<'a> {
+pub struct TargetCommit<'a> {
     pub commit: &'a Oid,
     /// The full name of the local branch whose reflog tells how the target has moved.
     pub branch: &'a str,
@@ -56,18 +56,18 @@ pub struct Goal<'a> {
 
 /// Returns all records, however old, with the newest of each kind first. There are none if the database is damaged,
 /// since `status` and `diff` must work without it.
-pub fn records(project: &Project) -> Vec<Record> {
+pub fn load_records(project: &Project) -> Vec<LandingRecord> {
     read_records(project).or_log("cannot read the past landings").unwrap_or_default()
 }
 
-fn read_records(project: &Project) -> Result<Vec<Record>> {
+fn read_records(project: &Project) -> Result<Vec<LandingRecord>> {
     let Some(store) = Store::open_existing(&project.state)? else { return Ok(Vec::new()) };
     let mut records = Vec::new();
     let mut tips_and_commits = HashSet::new();
     for (tip, stored) in store.landings()? {
         let tip = Oid::parse(&tip)?;
         tips_and_commits.insert((tip.clone(), stored.commit.clone()));
-        records.push(Record {
+        records.push(LandingRecord {
             landed: Landed { tip, how: stored.how, before: stored.before, commit: stored.commit },
             remote_target: stored.remote_target,
             was_rewritten: stored.was_rewritten,
@@ -78,16 +78,16 @@ fn read_records(project: &Project) -> Result<Vec<Record>> {
     for (_, Merge { tip, how, commit, .. }) in store.merges()?.into_iter().rev() {
         if !tips_and_commits.contains(&(tip.clone(), commit.clone())) {
             let landed = Landed { tip, how, before: None, commit };
-            records.push(Record { landed, remote_target: None, was_rewritten: false });
+            records.push(LandingRecord { landed, remote_target: None, was_rewritten: false });
         }
     }
     Ok(records)
 }
 
 /// Returns each landing as its target has it now, or `None` where the target does not have it.
-pub fn locate_all(project: &Project, queries: &[(&Landed, Goal)]) -> Vec<Option<Landed>> {
+pub fn locate_all(project: &Project, queries: &[(&Landed, TargetCommit)]) -> Vec<Option<Landed>> {
     // A search that fails, as when `git gc` has deleted an undone landing, counts as finding nothing.
-    let locate_uncached = |queries: &[&(&Landed, Goal)]| {
+    let locate_uncached = |queries: &[&(&Landed, TargetCommit)]| {
         in_parallel(queries, |(landed, target)| locate(&project.repo, landed, *target).ok())
     };
     let found =
@@ -96,15 +96,23 @@ pub fn locate_all(project: &Project, queries: &[(&Landed, Goal)]) -> Vec<Option<
 }
 
 /// Returns the newest recorded landing of exactly this commit that the target has.
-pub fn of_tip(project: &Project, records: &[Record], tip: &Oid, target: Goal) -> Option<Landed> {
+pub fn find_for_tip(
+    project: &Project,
+    records: &[LandingRecord],
+    tip: &Oid,
+    target: TargetCommit,
+) -> Option<Landed> {
     let recorded = records.iter().filter(|record| record.is_landing_of(tip));
     let queries: Vec<_> = recorded.map(|record| (&record.landed, target)).collect();
     locate_all(project, &queries).into_iter().flatten().next()
 }
 
 /// Returns how each target took in a commit that is one of its ancestors.
-pub fn of_ancestors(project: &Project, queries: &[(&Oid, Goal)]) -> Vec<Option<Landed>> {
-    let describe_uncached = |queries: &[&(&Oid, Goal)]| {
+pub fn describe_ancestors(
+    project: &Project,
+    queries: &[(&Oid, TargetCommit)],
+) -> Vec<Option<Landed>> {
+    let describe_uncached = |queries: &[&(&Oid, TargetCommit)]| {
         in_parallel(queries, |(tip, target)| describe_ancestor(&project.repo, tip, *target).ok())
     };
     project.state.cached(
@@ -115,10 +123,10 @@ pub fn of_ancestors(project: &Project, queries: &[(&Oid, Goal)]) -> Vec<Option<L
     )
 }
 
-fn describe_ancestor(repo: &Repo, tip: &Oid, target: Goal) -> Result<Landed> {
+fn describe_ancestor(repo: &Repo, tip: &Oid, target: TargetCommit) -> Result<Landed> {
     let (how, commit) = match repo.merge_commit_of(tip, target.commit)? {
-        Some(merge) => (How::MergeCommit, merge),
-        None => (How::FastForward, tip.clone()),
+        Some(merge) => (MergeMethod::MergeCommit, merge),
+        None => (MergeMethod::FastForward, tip.clone()),
     };
     let mut landed = Landed { tip: tip.clone(), how, before: None, commit };
     landed.before = target_commit_before(repo, &landed, target.branch)?;
@@ -126,7 +134,7 @@ fn describe_ancestor(repo: &Repo, tip: &Oid, target: Goal) -> Result<Landed> {
 }
 
 /// Looks for a landing in a target's history: as it was made, as a copy, or squashed together with other commits.
-fn locate(repo: &Repo, landed: &Landed, target: Goal) -> Result<Option<Landed>> {
+fn locate(repo: &Repo, landed: &Landed, target: TargetCommit) -> Result<Option<Landed>> {
     let before = target_commit_before(repo, landed, target.branch)?;
     let landed = Landed { before, ..landed.clone() };
     if repo.is_ancestor(&landed.commit, target.commit)? {
@@ -142,7 +150,7 @@ fn locate(repo: &Repo, landed: &Landed, target: Goal) -> Result<Option<Landed>> 
 
 /// Looks at the commit that the target was left at when its history was rewritten. If that has all of the landing's
 /// changes, it is returned as a squash.
-fn find_later_squash(repo: &Repo, landed: &Landed, target: Goal) -> Result<Option<Landed>> {
+fn find_later_squash(repo: &Repo, landed: &Landed, target: TargetCommit) -> Result<Option<Landed>> {
     let Some(before) = &landed.before else { return Ok(None) };
     let reflog = repo.reflog_of(target.branch);
     let mut since_landing =
@@ -164,7 +172,12 @@ fn find_later_squash(repo: &Repo, landed: &Landed, target: Goal) -> Result<Optio
         return Ok(None);
     }
     let before = repo.merge_base(&landed.commit, commit)?;
-    Ok(Some(Landed { tip: landed.tip.clone(), how: How::Squash, before, commit: commit.clone() }))
+    Ok(Some(Landed {
+        tip: landed.tip.clone(),
+        how: MergeMethod::Squash,
+        before,
+        commit: commit.clone(),
+    }))
 }
 
 /// Returns the commit that the target `branch` was at before a landing, if that can be told.
@@ -174,13 +187,13 @@ fn target_commit_before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Op
         return Ok(before.clone());
     }
     match how {
-        How::Squash | How::MergeCommit => repo.resolve(&format!("{commit}^")),
-        How::Rebase => {
+        MergeMethod::Squash | MergeMethod::MergeCommit => repo.resolve(&format!("{commit}^")),
+        MergeMethod::Rebase => {
             let length = repo.count_commits(tip, slice::from_ref(commit))?;
             repo.resolve(&format!("{commit}~{length}"))
         }
         // Nothing in the history marks where a fast-forward began, so only the reflog can tell.
-        How::FastForward => {
+        MergeMethod::FastForward => {
             match repo.reflog_of(branch).into_iter().find(|entry| entry.to == *commit) {
                 Some(entry) if !entry.adds_work() && !entry.ends_a_rebase() => Ok(entry.from),
                 _ => Ok(None),
@@ -198,19 +211,23 @@ fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
 }
 
 /// Returns the landing in its rewritten form, if the target has a copy of every one of its commits.
-fn find_copy(repo: &Repo, landed: &Landed, target: Goal) -> Result<Option<Landed>> {
+fn find_copy(repo: &Repo, landed: &Landed, target: TargetCommit) -> Result<Option<Landed>> {
     let known: Vec<_> = landed.before.iter().chain([target.commit]).cloned().collect();
     let mut originals = repo.authored_commits_in_range(&landed.commit, &known, RangeFilter::All)?;
     // A rebase drops the merge commit that landed the work. A merge commit inside the work has no
     // copy either, and what was resolved in it may be gone, so such a landing is not recognised here.
-    originals.pop_if(|last| landed.how == How::MergeCommit && last.id == landed.commit);
+    originals.pop_if(|last| landed.how == MergeMethod::MergeCommit && last.id == landed.commit);
 
     let copies = copies::find(repo, &originals, target.commit, &landed.commit)?;
     let Some(copies) = copies.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
     let (Some(first), Some(last)) = (copies.first(), copies.last()) else { return Ok(None) };
     Ok(Some(Landed {
         tip: landed.tip.clone(),
-        how: if landed.how == How::Squash { How::Squash } else { How::Rebase },
+        how: if landed.how == MergeMethod::Squash {
+            MergeMethod::Squash
+        } else {
+            MergeMethod::Rebase
+        },
         before: first.parents.first().cloned(),
         commit: last.id.clone(),
     }))

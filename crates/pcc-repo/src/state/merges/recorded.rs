@@ -7,7 +7,7 @@ use pcc_git::{Branches, short_name};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::replay::How;
+use super::replay::MergeMethod;
 use crate::project::Project;
 use crate::state::ahead_behind::Landing;
 use crate::state::sessions::Sessions;
@@ -18,7 +18,7 @@ pub struct Merge {
     pub branch: String,
     pub session: Option<SessionName>,
     pub target: String,
-    pub how: How,
+    pub how: MergeMethod,
     /// The branch's commit that was merged.
     pub tip: Oid,
     /// The target's commit that merged it.
@@ -48,9 +48,9 @@ impl Merge {
         } else if let Some(target_tip) = branches.tip(&landing.on)
             && let Some(commit) = project.repo.merge_commit_of(&landing.tip, target_tip)?
         {
-            (How::MergeCommit, commit)
+            (MergeMethod::MergeCommit, commit)
         } else {
-            (How::FastForward, landing.tip.clone())
+            (MergeMethod::FastForward, landing.tip.clone())
         };
         Ok(Self {
             branch: branch.to_owned(),

@@ -26,7 +26,7 @@ const MAX_RENAME_SEARCHES: usize = 20;
 /// The way in which a branch was merged.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum How {
+pub enum MergeMethod {
     MergeCommit,
     FastForward,
     /// A squash, or a rebase of a single commit, which looks the same.
@@ -36,21 +36,21 @@ pub enum How {
 
 /// What a target's history shows of a branch.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Search {
+pub enum LandingSearch {
     Found(Landed),
     NotFound,
     /// None of the target's commits changed only files that the branch changed, so no part of it is there.
     NoCandidates,
 }
 
-impl Search {
+impl LandingSearch {
     pub fn landed(self) -> Option<Landed> {
         if let Self::Found(landed) = self { Some(landed) } else { None }
     }
 }
 
 /// Searches for the landing of each pair of a branch's tip and a target's tip, neither of which has the other.
-pub fn search_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<Search> {
+pub fn search_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<LandingSearch> {
     // A search that fails, as in a shallow clone, counts as not merged.
     let search_uncached = |pairs: &[&(&Oid, &Oid)]| {
         in_parallel(pairs, |(tip, goal)| {
@@ -59,11 +59,11 @@ pub fn search_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<Search> {
     };
     let key = |(tip, goal): &(&Oid, &Oid)| format!("{tip} {goal}");
     let results = project.state.cached("squashes", pairs, key, search_uncached);
-    results.into_iter().map(|result| result.unwrap_or(Search::NotFound)).collect()
+    results.into_iter().map(|result| result.unwrap_or(LandingSearch::NotFound)).collect()
 }
 
 /// Like [`search_all`], for one pair.
-pub(crate) fn search_one(project: &Project, tip: &Oid, goal: &Oid) -> Search {
+pub(crate) fn search_one(project: &Project, tip: &Oid, goal: &Oid) -> LandingSearch {
     search_all(project, &[(tip, goal)]).remove(0)
 }
 
@@ -132,14 +132,14 @@ fn consecutive_ranges(candidates: &[CommitInfo], max_length: usize) -> Vec<Commi
     ranges
 }
 
-fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
+fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<LandingSearch> {
     let paths = repo.paths_changed_in_range(tip, goal)?;
     if paths.is_empty() {
-        return Ok(Search::NoCandidates);
+        return Ok(LandingSearch::NoCandidates);
     }
     let candidates = candidates(repo, tip, goal, paths, true)?;
     if candidates.is_empty() {
-        return Ok(Search::NoCandidates);
+        return Ok(LandingSearch::NoCandidates);
     }
     let branch_length = repo.count_commits(tip, std::slice::from_ref(goal))?;
     let ranges = consecutive_ranges(&candidates, branch_length);
@@ -169,15 +169,15 @@ fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<Search> {
         let branch_commits = repo.first_parent_commits(tip, goal, &BTreeSet::new())?;
         let is_branch_older = branch_commits.first().is_none_or(|newest| newest.time <= last.time);
         if is_branch_older || adds_nothing(repo, tip, goal)? {
-            return Ok(Search::Found(Landed {
+            return Ok(LandingSearch::Found(Landed {
                 tip: tip.clone(),
-                how: if length == 1 { How::Squash } else { How::Rebase },
+                how: if length == 1 { MergeMethod::Squash } else { MergeMethod::Rebase },
                 before: Some(before.clone()),
                 commit: last.id.clone(),
             }));
         }
     }
-    Ok(Search::NotFound)
+    Ok(LandingSearch::NotFound)
 }
 
 /// Whether the structural merge resolves a merge's conflicts to exactly this tree, using likely resolutions too.

@@ -11,7 +11,7 @@ use pcc_core::process::in_parallel;
 use pcc_git::{AuthoredCommit, Change, RangeFilter, Repo};
 use serde::{Deserialize, Serialize};
 
-use super::landed::{self, Goal, Landed, Record};
+use super::landed::{self, Landed, LandingRecord, TargetCommit};
 use crate::project::Project;
 
 /// How many of the commits after a landing are tried as its revert, besides those that say that they are one.
@@ -40,8 +40,8 @@ pub struct Revert {
 }
 
 /// What is known of one branch's landings on one target.
-pub struct Query<'a> {
-    pub goal: Goal<'a>,
+pub struct BranchQuery<'a> {
+    pub goal: TargetCommit<'a>,
     /// The commits that the branch has been at with work of its own.
     pub own: Vec<Oid>,
     /// One of the `own` commits that is an ancestor of the goal.
@@ -51,7 +51,11 @@ pub struct Query<'a> {
 }
 
 /// Returns, for each query, the branch's landings that were reverted and have not landed again.
-pub fn of_branches(project: &Project, records: &[Record], queries: &[Query]) -> Vec<Vec<Revert>> {
+pub fn find_for_branches(
+    project: &Project,
+    records: &[LandingRecord],
+    queries: &[BranchQuery],
+) -> Vec<Vec<Revert>> {
     let landings = landings_of(project, records, queries);
     let to_check: Vec<_> = landings
         .iter()
@@ -81,7 +85,11 @@ struct BranchLanding {
 }
 
 /// Returns each landing of a query's branch that its goal has.
-fn landings_of(project: &Project, records: &[Record], queries: &[Query]) -> Vec<BranchLanding> {
+fn landings_of(
+    project: &Project,
+    records: &[LandingRecord],
+    queries: &[BranchQuery],
+) -> Vec<BranchLanding> {
     let mut indexes = Vec::new();
     let mut recorded = Vec::new();
     for (index, query) in queries.iter().enumerate() {
@@ -112,7 +120,7 @@ fn landings_of(project: &Project, records: &[Record], queries: &[Query]) -> Vec<
             landings.push(BranchLanding { query_index: index, landed: found.clone() });
         }
     }
-    landings.extend(with_query_indexes(indexes, landed::of_ancestors(project, &ancestors)));
+    landings.extend(with_query_indexes(indexes, landed::describe_ancestors(project, &ancestors)));
     landings
 }
 

@@ -7,7 +7,7 @@ use pcc_git::{Branches, ReachabilityGraph, ReflogSummary};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::landed::{self, Record};
+use super::landed::{self, LandingRecord};
 use super::recorded;
 use super::stacks::{self, Unstacked};
 use crate::project::Project;
@@ -30,7 +30,7 @@ pub struct Watched {
 /// The branches of some sessions, and the other branches that are watched, each compared with its target.
 pub struct MergeScan {
     pub branches: Branches,
-    records: Vec<Record>,
+    records: Vec<LandingRecord>,
     /// The sessions' branches in the sessions' order, and then the other branches.
     pub tracked: Vec<TrackedBranch>,
     /// How many of the tracked branches are those of sessions.
@@ -54,8 +54,10 @@ impl MergeScan {
     ) -> Result<Self> {
         let branches = project.repo.branches()?;
         let last_seen = load_watched(project);
-        let mut tracked: Vec<_> =
-            sessions.iter().map(|session| TrackedBranch::of(project, &branches, session)).collect();
+        let mut tracked: Vec<_> = sessions
+            .iter()
+            .map(|session| TrackedBranch::for_session(project, &branches, session))
+            .collect();
         track_other_branches(project, &branches, &last_seen, also, &mut tracked);
         Self::compare(project, branches, last_seen, tracked, sessions.len())
     }
@@ -64,7 +66,7 @@ impl MergeScan {
     /// sessions, unless it is stacked: then the watched branches show whether its parents are merged.
     pub fn of_session(project: &Project, branches: Branches, session: &Session) -> Result<Self> {
         let last_seen = load_watched(project);
-        let mut tracked = vec![TrackedBranch::of(project, &branches, session)];
+        let mut tracked = vec![TrackedBranch::for_session(project, &branches, session)];
         if tracked[0].is_stacked {
             track_other_branches(project, &branches, &last_seen, None, &mut tracked);
         }
@@ -81,9 +83,9 @@ impl MergeScan {
         for branch in &mut tracked {
             complete_reflog_summary(project, &last_seen, branch);
         }
-        let records = landed::records(project);
+        let records = landed::load_records(project);
         let (mut ahead_behind, mut graph) =
-            ahead_behind::of_lines(project, &branches, &records, &tracked)?;
+            ahead_behind::for_branches(project, &branches, &records, &tracked)?;
 
         // Each round takes the sessions off one more merged session's branch.
         let mut unstacked = Vec::new();
@@ -93,7 +95,8 @@ impl MergeScan {
                 break;
             }
             unstacked.extend(retargeted);
-            (ahead_behind, graph) = ahead_behind::of_lines(project, &branches, &records, &tracked)?;
+            (ahead_behind, graph) =
+                ahead_behind::for_branches(project, &branches, &records, &tracked)?;
         }
         Ok(Self { branches, records, tracked, sessions, ahead_behind, graph, last_seen, unstacked })
     }
@@ -140,7 +143,7 @@ impl MergeScan {
 /// Returns nothing if the database is damaged, since `status` must work without it.
 fn load_watched(project: &Project) -> Vec<Watched> {
     match Store::open_existing(&project.state) {
-        Ok(Some(store)) => store.watched().unwrap_or_default(),
+        Ok(Some(store)) => store.watched_branches().unwrap_or_default(),
         Ok(None) | Err(_) => Vec::new(),
     }
 }
@@ -164,7 +167,7 @@ fn track_other_branches(
         let last_known_tip = || project.repo.resolve(seen?.tip.as_str()).ok()?;
         let tip = branches.local_or_remote_tip(name).cloned().or_else(last_known_tip);
         let target = target.or_else(|| seen?.target.clone());
-        tracked.push(TrackedBranch::of_branch(project, branches, name, tip, target.as_deref()));
+        tracked.push(TrackedBranch::for_branch(project, branches, name, tip, target.as_deref()));
     }
 }
 
@@ -178,7 +181,7 @@ fn complete_reflog_summary(project: &Project, last_seen: &[Watched], tracked: &m
         // Its commits came from elsewhere, and only having seen them unmerged shows that they were its own.
         tracked.reflog =
             ReflogSummary::Committed { last: last.clone(), before_a_reset: Some(tip.clone()) };
-    } else if !tracked.is_where_it_began() && tracked.moves(project).is_empty() {
+    } else if !tracked.is_where_it_began() && tracked.reflog_entries(project).is_empty() {
         // Its reflog has expired, and only the record of a merge shows that the commits were its own.
         let events = recorded::stored(project).unwrap_or_default();
         let own_merge = events.into_iter().map(|event| event.merge).find(|merge| {

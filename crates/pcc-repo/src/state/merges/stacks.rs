@@ -1,11 +1,6 @@
 //! Takes a stacked session off its parent once that is merged, and gives it the parent's target.
 
-use pcc_core::error::Result;
-use pcc_store::{LandingRecord, SessionMeta, Store};
-
-use crate::project::Project;
 use crate::state::ahead_behind::AheadBehind;
-use crate::state::sessions::Sessions;
 use crate::state::tracked_branch::TrackedBranch;
 
 /// A session and the merged parent that it has left, as positions among the branches of a `MergeScan`.

@@ -12,8 +12,8 @@ use super::Query;
 use super::rewritten::{self, Amended};
 use super::unrecorded::{Unrecorded, may_be_coincidence};
 use crate::state::merges::copies;
-use crate::state::merges::landed::{self, Goal, Landed};
-use crate::state::merges::replay::How;
+use crate::state::merges::landed::{self, Landed, TargetCommit};
+use crate::state::merges::replay::MergeMethod;
 use crate::state::merges::reverts::{self, Revert};
 
 /// The commits on a branch that are not its own work, or that have landed already.
@@ -39,7 +39,7 @@ impl Excluded {
     /// branch's own reverted landings.
     pub fn find(
         query: Query,
-        goal: Goal,
+        goal: TargetCommit,
         fork: &Oid,
         own_commits: &[Oid],
         unrecorded: &Unrecorded,
@@ -84,7 +84,7 @@ impl Excluded {
     fn add_landed(
         &mut self,
         query: Query,
-        goal: Goal,
+        goal: TargetCommit,
         unrecorded: &Unrecorded,
         own_reverts: &[Revert],
     ) -> Result<()> {
@@ -105,7 +105,7 @@ impl Excluded {
                 landed_tips.push(&landing.tip);
             }
         }
-        for landed_tip in landed_tips.into_iter().chain(query.assumed) {
+        for landed_tip in landed_tips.into_iter().chain(query.assumed_landed) {
             // A session that this one is stacked on may have gained commits after this one left it.
             if let Some(shared) = project.repo.merge_base(landed_tip, tip)? {
                 self.add(query, shared)?;
@@ -134,16 +134,16 @@ impl Excluded {
         let Query { project, branches, tracked, tip, onto, .. } = query;
         let parent = if query.is_explicit { None } else { tracked.parent() };
         for parent in tracked.former_parents.iter().map(String::as_str).chain(parent) {
-            if let Some(commit) = tracked.left_parent_at(project, parent, tip) {
+            if let Some(commit) = tracked.fork_point_from_parent(project, parent, tip) {
                 self.add(query, commit)?;
             }
         }
         let bottom = tracked.bottom_of_stack(project, branches)?;
         let bottom = bottom.as_ref().unwrap_or(tracked);
-        if bottom.is_stacked || bottom.is_the_trunk(branches) {
+        if bottom.is_stacked || bottom.is_trunk(branches) {
             return Ok(());
         }
-        for (name, commit) in bottom.goals(branches) {
+        for (name, commit) in bottom.target_tips(branches) {
             if commit == onto {
                 continue;
             }
@@ -166,7 +166,7 @@ impl Excluded {
 
     /// Leaves out the commits of which the destination has copies: those that the session began on, if they have been
     /// rebased since, and those that someone has cherry-picked.
-    fn add_copied(&mut self, query: Query, goal: Goal, own_commits: &[Oid]) -> Result<()> {
+    fn add_copied(&mut self, query: Query, goal: TargetCommit, own_commits: &[Oid]) -> Result<()> {
         let Query { project, tracked, tip, onto, .. } = query;
         let repo = &project.repo;
         let known = self.tips_and(onto);
@@ -201,7 +201,7 @@ impl Excluded {
             let picked_again = repo.merge_with_base(&commit.parents[0], &copy.id, &commit.id)?;
             let landing = Landed {
                 tip: commit.id.clone(),
-                how: How::Rebase,
+                how: MergeMethod::Rebase,
                 before: copy.parents.first().cloned(),
                 commit: copy.id,
             };
@@ -214,10 +214,10 @@ impl Excluded {
 
     /// Leaves out the copies that a plain `git rebase` has made of a parent session's commits, once those have
     /// landed.
-    fn add_copies_of_landed_fork_points(&mut self, query: Query, goal: Goal) -> Result<()> {
+    fn add_copies_of_landed_fork_points(&mut self, query: Query, goal: TargetCommit) -> Result<()> {
         let Query { project, tracked, tip, onto, .. } = query;
         let repo = &project.repo;
-        if !tracked.moves(project).iter().any(ReflogEntry::is_git_rebase) {
+        if !tracked.reflog_entries(project).iter().any(ReflogEntry::is_git_rebase) {
             return Ok(());
         }
         for fork_point in &tracked.fork_points {
@@ -270,7 +270,7 @@ impl Excluded {
 }
 
 /// Returns the records of landings that included some of the branch's commits which the destination lacks.
-fn records_sharing_commits<'a>(query: Query<'a>) -> Result<Vec<&'a landed::Record>> {
+fn records_sharing_commits<'a>(query: Query<'a>) -> Result<Vec<&'a landed::LandingRecord>> {
     let Query { project, records, tip, onto, .. } = query;
     if records.is_empty() {
         return Ok(Vec::new());

@@ -21,7 +21,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, SessionName};
 use pcc_git::{Branches, CommitInfo, Repo, short_name};
 
-use super::merges::landed::{self, Goal, Record};
+use super::merges::landed::{self, LandingRecord, TargetCommit};
 use super::merges::reverts::{self, Revert};
 use super::tracked_branch::TrackedBranch;
 use crate::project::Project;
@@ -34,7 +34,7 @@ pub struct Query<'a> {
     pub project: &'a Project,
     pub branches: &'a Branches,
     /// All recorded landings.
-    pub records: &'a [Record],
+    pub records: &'a [LandingRecord],
     pub tracked: &'a TrackedBranch,
     pub tip: &'a Oid,
     /// The destination: the commit that the work is to go on top of.
@@ -45,7 +45,7 @@ pub struct Query<'a> {
     /// along.
     pub is_explicit: bool,
     /// The tips of sessions that a dry run takes to have landed.
-    pub assumed: &'a [Oid],
+    pub assumed_landed: &'a [Oid],
 }
 
 impl<'a> Query<'a> {
@@ -53,7 +53,7 @@ impl<'a> Query<'a> {
     pub fn new(
         project: &'a Project,
         branches: &'a Branches,
-        records: &'a [Record],
+        records: &'a [LandingRecord],
         tracked: &'a TrackedBranch,
         tip: &'a Oid,
         onto: &'a Oid,
@@ -67,7 +67,7 @@ impl<'a> Query<'a> {
             onto,
             onto_branch: None,
             is_explicit: false,
-            assumed: &[],
+            assumed_landed: &[],
         }
     }
 }
@@ -95,17 +95,19 @@ impl OwnWork {
         let repo = &project.repo;
         let Some(fork) = repo.merge_base(tip, onto)? else { return Ok(None) };
         let local_target = tracked.local_target(query.branches).unwrap_or_default();
-        let goal = Goal { commit: onto, branch: query.onto_branch.unwrap_or(&local_target) };
+        let goal =
+            TargetCommit { commit: onto, branch: query.onto_branch.unwrap_or(&local_target) };
 
         let own_commits = tracked.own_commits(project);
         let unrecorded = unrecorded::find(query, goal, &fork, &own_commits)?;
-        let of_this_branch = reverts::Query {
+        let of_this_branch = reverts::BranchQuery {
             goal,
             ancestor: if own_commits.contains(&fork) { Some(fork.clone()) } else { None },
             found: unrecorded.landed.clone().filter(|landing| own_commits.contains(&landing.tip)),
             own: own_commits.clone(),
         };
-        let mut reverts = reverts::of_branches(project, query.records, &[of_this_branch]).remove(0);
+        let mut reverts =
+            reverts::find_for_branches(project, query.records, &[of_this_branch]).remove(0);
         let excluded = Excluded::find(query, goal, &fork, &own_commits, &unrecorded, &reverts)?;
 
         let mut base = excluded.base(repo, &fork)?;
@@ -139,24 +141,31 @@ impl OwnWork {
 
     /// Finds the work that has reached neither the branch's target nor the target's counterpart. Returns `None` if
     /// the branch has no target, or shares no history with it.
-    pub fn for_its_target(
+    pub fn for_target(
         project: &Project,
         branches: &Branches,
         tracked: &TrackedBranch,
         tip: &Oid,
     ) -> Result<Option<Self>> {
-        let onto = match tracked.goals(branches)[..] {
+        let onto = match tracked.target_tips(branches)[..] {
             [(_, target), (_, counterpart)] if project.repo.is_ancestor(target, counterpart)? => {
                 counterpart
             }
             [(_, target), ..] => target,
             [] => return Ok(None),
         };
-        Self::find(Query::new(project, branches, &landed::records(project), tracked, tip, onto))
+        Self::find(Query::new(
+            project,
+            branches,
+            &landed::load_records(project),
+            tracked,
+            tip,
+            onto,
+        ))
     }
 
     /// Whether git's own merge of the two commits would have the right base.
-    pub fn is_plain(&self) -> bool {
+    pub fn has_usual_merge_base(&self) -> bool {
         self.base == self.fork
     }
 
@@ -270,7 +279,9 @@ impl OwnWork {
             return Err(Error::environment(format!("a rebase has made {id} from a commit that had landed already"))
                 .hint(format!("leave it out with `git rebase --onto {target} {id}` in its worktree, or land it again with --onto {target}")));
         }
-        if let Some(id) = provenance::abandoned(query, commits)?.as_ref().map(Oid::short) {
+        if let Some(id) =
+            provenance::newest_foreign_commit(query, commits)?.as_ref().map(Oid::short)
+        {
             return Err(Error::environment(format!(
                 "it began on {id}, which is not its own work and is not on {target}"
             ))

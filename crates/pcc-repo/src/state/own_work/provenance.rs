@@ -48,12 +48,12 @@ fn shared_commits<'a>(
 ///
 /// The session only began on such a commit, or took it in from its target. It has since been undone or dropped
 /// there, or it belongs to another branch.
-pub fn abandoned(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
+pub fn newest_foreign_commit(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
     let Query { project, branches, tracked, tip, onto, .. } = query;
     let repo = &project.repo;
     let mut sources = tracked.fork_points.clone();
-    if !tracked.is_the_trunk(branches) {
-        for (target, _) in tracked.goals(branches) {
+    if !tracked.is_trunk(branches) {
+        for (target, _) in tracked.target_tips(branches) {
             let newest_first = repo.reflog_of(&target).into_iter().rev();
             sources.extend(newest_first.take(MAX_POSITIONS).map(|entry| entry.to));
         }
@@ -76,7 +76,7 @@ pub fn abandoned(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
 /// Returns the identities of the commits that the session made, and of those that its landings made.
 fn own_identities(Query { project, records, tracked, .. }: Query) -> Result<HashSet<Identity>> {
     let repo = &project.repo;
-    let reflog = tracked.moves(project);
+    let reflog = tracked.reflog_entries(project);
     // What was on the branch before the session switched to it is someone else's.
     let taken_over =
         reflog.iter().position(|entry| Some(&entry.to) == tracked.taken_over_at.as_ref());
@@ -98,7 +98,7 @@ fn own_identities(Query { project, records, tracked, .. }: Query) -> Result<Hash
 
 /// Returns the other sessions whose sandboxes made some of `commits`, as when this session has merged their
 /// branches.
-pub fn other_authors<'a>(
+pub fn other_sandbox_authors<'a>(
     project: &Project,
     sessions: &'a Sessions,
     session: &Session,

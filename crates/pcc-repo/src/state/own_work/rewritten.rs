@@ -10,7 +10,7 @@ use super::Query;
 use super::excluded::combine_bases;
 use crate::project::Project;
 use crate::state::merges::copies::{identities, identity};
-use crate::state::merges::landed::{self, Goal, Landed};
+use crate::state::merges::landed::{self, Landed, TargetCommit};
 use crate::state::merges::reverts;
 
 /// A commit that was amended after it had landed.
@@ -23,9 +23,9 @@ pub struct Amended {
 
 /// Returns the branch's commits that were amended after they had landed, oldest first. Commits that `known` reaches
 /// are skipped.
-pub fn amended_commits(query: Query, goal: Goal, known: &[Oid]) -> Result<Vec<Amended>> {
+pub fn amended_commits(query: Query, goal: TargetCommit, known: &[Oid]) -> Result<Vec<Amended>> {
     let Query { project, tracked, tip, .. } = query;
-    let mut amendments = tracked.moves(project);
+    let mut amendments = tracked.reflog_entries(project);
     amendments.retain(ReflogEntry::is_amend);
     let mut found = Vec::new();
     if amendments.is_empty() {
@@ -106,7 +106,7 @@ pub fn newest_reapplied_commit(
     let Query { project, tracked, tip, .. } = query;
     let repo = &project.repo;
     let is_ancestor = |commit: &Oid, of: &Oid| repo.is_ancestor(commit, of).unwrap_or(false);
-    let reflog = tracked.moves(project);
+    let reflog = tracked.reflog_entries(project);
     for landing in landings {
         if !is_ancestor(&landing.commit, tip) || is_ancestor(&landing.tip, tip) {
             continue;
@@ -134,18 +134,18 @@ pub fn newest_reapplied_commit(
 }
 
 /// Returns the landing of a commit that a record or the goal's ancestry proves, unless the goal has reverted it.
-pub fn certain_landing(query: Query, goal: Goal, commit: &Oid) -> Option<Landed> {
+pub fn certain_landing(query: Query, goal: TargetCommit, commit: &Oid) -> Option<Landed> {
     let Query { project, records, .. } = query;
-    let mut landing = landed::of_tip(project, records, commit, goal);
+    let mut landing = landed::find_for_tip(project, records, commit, goal);
     // The test of ancestry fails if `git gc` has pruned the commit.
     if landing.is_none() && project.repo.is_ancestor(commit, goal.commit).unwrap_or(false) {
-        landing = landed::of_ancestors(project, &[(commit, goal)]).remove(0);
+        landing = landed::describe_ancestors(project, &[(commit, goal)]).remove(0);
     }
     landing.filter(|landing| !is_reverted(project, landing, goal))
 }
 
 /// Whether the goal has reverted a landing with a commit that says so.
-pub fn is_reverted(project: &Project, landing: &Landed, goal: Goal) -> bool {
+pub fn is_reverted(project: &Project, landing: &Landed, goal: TargetCommit) -> bool {
     let revert = reverts::find_all(project, &[(landing, goal.commit)]).remove(0);
     revert.is_some_and(|revert| revert.is_declared)
 }

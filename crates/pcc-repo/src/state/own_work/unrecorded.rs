@@ -11,8 +11,8 @@ use pcc_git::{RangeFilter, ReflogEntry};
 use super::Query;
 use super::rewritten::{certain_landing, is_reverted};
 use crate::state::merges::copies;
-use crate::state::merges::landed::{self, Goal, Landed};
-use crate::state::merges::replay::{self, Search};
+use crate::state::merges::landed::{self, Landed, TargetCommit};
+use crate::state::merges::replay::{self, LandingSearch};
 
 /// How many of a branch's newest commits are each tried as the end of a squash that nobody recorded.
 const MAX_SQUASH_ENDS: usize = 200;
@@ -35,7 +35,12 @@ pub struct Unrecorded {
 }
 
 /// Searches the destination for landings of the branch. `own_commits` are those that were made on the branch.
-pub fn find(query: Query, goal: Goal, fork: &Oid, own_commits: &[Oid]) -> Result<Unrecorded> {
+pub fn find(
+    query: Query,
+    goal: TargetCommit,
+    fork: &Oid,
+    own_commits: &[Oid],
+) -> Result<Unrecorded> {
     let Query { project, tracked, tip, onto, .. } = query;
     let mut found = Unrecorded {
         of_former_tips: landings_of_former_tips(query, goal, own_commits)?,
@@ -44,12 +49,15 @@ pub fn find(query: Query, goal: Goal, fork: &Oid, own_commits: &[Oid]) -> Result
     if fork == tip {
         return Ok(found);
     }
-    let search =
-        if fork == onto { Search::NoCandidates } else { replay::search_one(project, tip, onto) };
-    found.may_have_copies = !matches!(search, Search::NoCandidates);
+    let search = if fork == onto {
+        LandingSearch::NoCandidates
+    } else {
+        replay::search_one(project, tip, onto)
+    };
+    found.may_have_copies = !matches!(search, LandingSearch::NoCandidates);
     found.landed = search.landed();
     // A branch that has merged its target may have the squash of its earlier commits in its own history.
-    if found.landed.is_none() && (found.may_have_copies || tracked.has_merged(project)) {
+    if found.landed.is_none() && (found.may_have_copies || tracked.has_made_merge_commit(project)) {
         found.landed = newest_landed_ancestor(query)?;
     }
     if let Some(landed) = &found.landed
@@ -63,12 +71,16 @@ pub fn find(query: Query, goal: Goal, fork: &Oid, own_commits: &[Oid]) -> Result
 
 /// Returns the real landing, if `apparent` is of a commit that only reverts landed work. Such a commit appears to
 /// have landed, since merging it adds nothing.
-fn landing_taken_back(query: Query, goal: Goal, apparent: &Landed) -> Result<Option<Landed>> {
+fn landing_taken_back(
+    query: Query,
+    goal: TargetCommit,
+    apparent: &Landed,
+) -> Result<Option<Landed>> {
     let Query { project, records, onto, .. } = query;
     let repo = &project.repo;
     let ancestors = repo.first_parent_commits(&apparent.tip, onto, &BTreeSet::new())?;
     for (distance, ancestor) in ancestors.iter().enumerate().skip(1) {
-        let mut landing = landed::of_tip(project, records, &ancestor.id, goal);
+        let mut landing = landed::find_for_tip(project, records, &ancestor.id, goal);
         if landing.is_none() && distance <= MAX_TAKEN_BACK {
             landing = replay::search_one(project, &ancestor.id, onto).landed();
         }
@@ -85,9 +97,13 @@ fn landing_taken_back(query: Query, goal: Goal, apparent: &Landed) -> Result<Opt
 }
 
 /// Returns the landings of the tips that a rewritten branch once had, back to the newest that is certain.
-fn landings_of_former_tips(query: Query, goal: Goal, own_commits: &[Oid]) -> Result<Vec<Landed>> {
+fn landings_of_former_tips(
+    query: Query,
+    goal: TargetCommit,
+    own_commits: &[Oid],
+) -> Result<Vec<Landed>> {
     let Query { project, records, tracked, tip, onto, .. } = query;
-    let reflog = tracked.moves(project);
+    let reflog = tracked.reflog_entries(project);
     let mut landings = Vec::new();
     if !reflog.iter().any(ReflogEntry::is_rewrite) {
         return Ok(landings);
@@ -130,7 +146,7 @@ fn newest_landed_ancestor(Query { project, tip, onto, .. }: Query) -> Result<Opt
     let commits = project.repo.first_parent_commits(tip, onto, &BTreeSet::new())?;
     let ends: Vec<_> =
         commits.iter().skip(1).take(MAX_SQUASH_ENDS).map(|commit| (&commit.id, onto)).collect();
-    Ok(replay::search_all(project, &ends).into_iter().find_map(Search::landed))
+    Ok(replay::search_all(project, &ends).into_iter().find_map(LandingSearch::landed))
 }
 
 /// Whether only equal content says that a landing is the branch's, and the branch has since reverted one of its

@@ -14,14 +14,14 @@ use crate::transaction::Transaction;
 
 /// A worktree that git is about to be asked to add.
 #[derive(Serialize, Deserialize)]
-pub struct Adding {
+pub struct PendingWorktree {
     pub folder: StoredPath,
     /// The ids of the worktrees that exist already. Git picks the new one's id, which is none of these.
     #[serde(rename = "earlier")]
     existing_ids: Vec<StoredPath>,
 }
 
-impl Adding {
+impl PendingWorktree {
     /// Describes a worktree that is to be added at `folder`.
     pub fn at(repo: &Repo, folder: &Path) -> Self {
         let ids =
@@ -44,7 +44,7 @@ impl Adding {
 #[derive(Serialize, Deserialize)]
 pub struct CreateWorktree {
     #[serde(rename = "adding")]
-    pub adding: Adding,
+    pub worktree: PendingWorktree,
     /// The branch's name and first commit, if the branch is created too.
     pub branch: Option<(String, Oid)>,
 }
@@ -52,8 +52,8 @@ pub struct CreateWorktree {
 impl CreateWorktree {
     pub(super) fn recover(&self, transaction: &Transaction) -> Result<()> {
         let project = transaction.project;
-        let folder = &self.adding.folder;
-        let git_dirs = self.adding.git_dirs(&project.repo);
+        let folder = &self.worktree.folder;
+        let git_dirs = self.worktree.git_dirs(&project.repo);
         if let Some(meta) = git_dirs.iter().find_map(|dir| SessionMeta::load(dir)) {
             let repo = project.repo.for_worktree(meta.sandboxed);
             if meta.sandboxed {
@@ -71,7 +71,7 @@ impl CreateWorktree {
     /// Deletes the worktree's folder, its git directories, and its branch if nobody has used that.
     fn roll_back(&self, transaction: &Transaction, git_dirs: &[PathBuf]) -> Result<()> {
         let repo = &transaction.project.repo;
-        let folder = &self.adding.folder;
+        let folder = &self.worktree.folder;
         if !git_dirs.is_empty() {
             fs::remove_file(folder.join(".git"))
                 .or_trace("cannot delete a new worktree's .git file");

@@ -20,7 +20,7 @@ use crate::project::Project;
 use crate::state::sessions::{Session, Sessions};
 
 pub use branch_update::{BranchUpdate, PendingLogEntry};
-pub use create_worktree::{Adding, CreateWorktree};
+pub use create_worktree::{CreateWorktree, PendingWorktree};
 pub use recreating::Recreating;
 pub use removing::Removing;
 pub use restoring::{Autostash, Restoring};
@@ -96,7 +96,7 @@ impl IntentGuard {
 
 /// Returns the log entry that has this ref, unless it was never written or has been deleted.
 fn log_entry(project: &Project, reference: &str) -> Result<Option<Entry>> {
-    Ok(oplog::matching(project, reference)?.pop())
+    Ok(oplog::entries_matching(project, reference)?.pop())
 }
 
 /// Returns the session of a worktree, if its files are there.

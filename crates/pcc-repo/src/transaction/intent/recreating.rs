@@ -8,7 +8,7 @@ use pcc_core::{StoredPath, files};
 use pcc_git::Repo;
 use serde::{Deserialize, Serialize};
 
-use super::create_worktree::Adding;
+use super::create_worktree::PendingWorktree;
 use super::log_entry;
 use crate::oplog::{self, Entry};
 use crate::transaction::{Transaction, trash};
@@ -22,7 +22,7 @@ pub struct Recreating {
     operation: u64,
     /// The worktree in its staging folder.
     #[serde(rename = "stage")]
-    staging: Adding,
+    staging: PendingWorktree,
     /// The worktree's final place.
     folder: StoredPath,
 }
@@ -36,7 +36,7 @@ impl Recreating {
         Self {
             reference: entry.reference(),
             operation,
-            staging: Adding::at(repo, &staging_folder),
+            staging: PendingWorktree::at(repo, &staging_folder),
             folder: StoredPath(folder.into()),
         }
     }

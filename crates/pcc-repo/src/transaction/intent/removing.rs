@@ -19,10 +19,10 @@ impl Removing {
     pub(super) fn recover(&self, transaction: &Transaction) -> Result<()> {
         let project = transaction.project;
         let Some(entry) = super::log_entry(project, &self.reference)? else { return Ok(()) };
-        if !trash::holds(project, &entry) && trash::put_back(project, &entry)? {
+        if !trash::has_git_dir(project, &entry) && trash::roll_back_removal(project, &entry)? {
             return transaction.delete_log_entries([&entry]);
         }
-        trash::finish(transaction, &entry)?;
+        trash::finish_removal(transaction, &entry)?;
         transaction
             .release_claims_and_branch(&entry, self.deletes_branch)
             .or_log("cannot delete the branch of a removed session");

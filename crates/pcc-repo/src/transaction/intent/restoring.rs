@@ -119,7 +119,7 @@ impl Autostash {
             &store,
             session,
             &self.saved,
-            notifications::Kind::Rebase,
+            notifications::NotificationKind::Rebase,
             None,
             message,
         )
@@ -149,7 +149,7 @@ fn roll_back(
     let checkout = &session.checkout;
 
     let operation = transaction.next_operation()?;
-    let mut now = oplog::whole(project, Kind::Recovery, session, Vec::new())?;
+    let mut now = oplog::capture_with_git_state(project, Kind::Recovery, session, Vec::new())?;
     repo.save_overwritten_files(checkout, &mut now.snapshot, &saved.record.snapshot)?;
     now.other_branches = other_branches::harmless_moves_back(project, &saved.record, &now)?;
     let tip = match saved.record.branch_name() {

@@ -23,7 +23,7 @@ impl Fingerprint {
         let mut work = DefaultHasher::new();
 
         for session in sessions {
-            let run = live_agents.run(session);
+            let run = live_agents.unfinished_run(session);
             live_agents.activity(session).map(|activity| activity as u8).hash(&mut states);
             run.map(|run| run.state as u8).hash(&mut states);
 
@@ -36,7 +36,7 @@ impl Fingerprint {
         }
 
         project.repo.hash_branch_and_index_times(&mut work);
-        project.state.last_write().hash(&mut work);
+        project.state.last_database_write().hash(&mut work);
         Self { states: states.finish(), work: work.finish() }
     }
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use pcc_core::error::Result;
 use pcc_core::{Claim, DiffStat, Oid, RunReport, SessionName};
 use pcc_git::{Branches, FileChange};
-use pcc_store::{Lock, StateDir, Store};
+use pcc_store::Store;
 
 use super::diff::{self, Diff, Form};
 use super::phase::Phase;
@@ -18,7 +18,7 @@ use super::status::{self, Filter, Row, State};
 use crate::coordination::background::DASHBOARD_LOCK;
 use crate::coordination::{claims, forecast};
 use crate::notifications;
-use crate::oplog::checkpoints::WorkSoFar;
+use crate::oplog::checkpoints::LatestCheckpoints;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
@@ -61,7 +61,7 @@ pub struct Changes {
 /// A message or another notification, with the session that it is for.
 pub struct Message {
     pub to: SessionName,
-    pub item: notifications::Item,
+    pub item: notifications::Notification,
 }
 
 #[derive(Default)]
@@ -87,7 +87,7 @@ impl OverviewLoader {
     }
 
     pub fn load(&mut self, project: &Project) -> Result<Overview> {
-        let _view_lock = project.state.share_named(DASHBOARD_LOCK);
+        let _view_lock = project.state.lock_named_shared(DASHBOARD_LOCK);
         let status::Report { sessions: rows, mut warnings } =
             status::status(project, Filter::Everything)?;
         let sessions = Sessions::load(project)?;
@@ -97,7 +97,7 @@ impl OverviewLoader {
         let runs = or_warn(runs::of_sessions(project, &names), "finished runs", &mut warnings);
         let claims = or_warn(claims::list(project, None, &[]), "claims", &mut warnings);
         let messages = or_warn(latest_messages(project, &sessions), "messages", &mut warnings);
-        let checkpoints = WorkSoFar::load(project, &live_agents, &sessions.all)?;
+        let checkpoints = LatestCheckpoints::load(project, &live_agents, &sessions.all)?;
 
         let previous_changes = std::mem::take(&mut self.cached_changes);
         let mut overviews = Vec::new();
@@ -138,7 +138,7 @@ impl OverviewLoader {
 /// Returns the value, or else an empty one with a warning that `what` is left out.
 fn or_warn<T: Default>(loaded: Result<T>, what: &str, warnings: &mut Vec<String>) -> T {
     loaded.unwrap_or_else(|error| {
-        warnings.push(format!("{what} are left out: {}", error.sentence()));
+        warnings.push(format!("{what} are left out: {}", error.with_next_step()));
         T::default()
     })
 }
@@ -200,10 +200,10 @@ fn find_transcript(
     run: Option<&RunReport>,
 ) -> Option<transcript::Source> {
     if let Some(run) = run {
-        return Some(transcript::Source::RunLog(project.state.log(&run.id)));
+        return Some(transcript::Source::RunLog(project.state.run_log_file(&run.id)));
     }
     let heartbeat = live_agents
-        .living(session)
+        .live_heartbeats(session)
         .last()
         .or_else(|| live_agents.heartbeats(session).next_back())?;
     let file = heartbeat.agent.transcript.as_ref()?.to_path_buf();
@@ -218,7 +218,7 @@ fn latest_messages(project: &Project, sessions: &Sessions) -> Result<Vec<Message
         .map(|session| (&*session.checkout.id, session.created_at().unwrap_or_default()));
 
     let mut messages = Vec::new();
-    for (reader_index, item) in store.latest_news(readers, MAX_MESSAGES)? {
+    for (reader_index, item) in store.latest_notifications(readers, MAX_MESSAGES)? {
         messages.push(Message { to: sessions.all[reader_index].name.clone(), item });
     }
     Ok(messages)
@@ -226,19 +226,22 @@ fn latest_messages(project: &Project, sessions: &Sessions) -> Result<Vec<Message
 
 /// Returns a session's diff as `git pcc diff` does, but from the last checkpoint while a sandbox is running.
 pub fn live_diff(project: &Project, name: &SessionName) -> Result<Diff> {
-    let _view_lock = project.state.share_named(DASHBOARD_LOCK);
+    let _view_lock = project.state.lock_named_shared(DASHBOARD_LOCK);
     let sessions = Sessions::load(project)?;
     let branches = project.repo.branches()?;
     let session = sessions.find(project, Some(name.as_str()))?;
 
-    let checkpoints =
-        WorkSoFar::load(project, &LiveAgents::load(project), std::slice::from_ref(session))?;
+    let checkpoints = LatestCheckpoints::load(
+        project,
+        &LiveAgents::load(project),
+        std::slice::from_ref(session),
+    )?;
     let session = at_checkpoint(session, checkpoints.checkpoint(session));
     diff::of_session(&checkpoints.project, &branches, &session, Form::Patch, &[])
 }
 
 /// Returns the conflict forecast for all sessions.
 pub fn live_forecast(project: &Project) -> Result<forecast::Report> {
-    let _view_lock = project.state.share_named(DASHBOARD_LOCK);
+    let _view_lock = project.state.lock_named_shared(DASHBOARD_LOCK);
     forecast::forecast(project, &[])
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use pcc_agent::Agent;
-use pcc_agent::stream::Reader;
-use pcc_core::{Entry, Event};
+use pcc_agent::stream::OutputReader;
+use pcc_core::{Event, LogEntry};
 
 /// How much of a file's end is read. This is enough for the longest entry of a run's log.
 const TAIL_BYTES: u64 = 512 << 10;
@@ -48,7 +48,7 @@ impl Source {
         let tail = self.tail().unwrap_or_default();
         let mut reader = match self {
             Self::RunLog(_) => None,
-            Self::LocalAgent { folder, .. } => Some(Reader::new(Agent::Claude, folder)),
+            Self::LocalAgent { folder, .. } => Some(OutputReader::new(Agent::Claude, folder)),
         };
 
         // The lines are read from the end, so that no more are parsed than are needed.
@@ -58,9 +58,9 @@ impl Source {
                 break;
             }
             if let Some(reader) = &mut reader {
-                let events = reader.read(line).into_iter().rev();
+                let events = reader.read_line(line).into_iter().rev();
                 steps.extend(events.map(|event| Step { elapsed_ms: None, event }));
-            } else if let Ok(entry) = serde_json::from_str::<Entry>(line) {
+            } else if let Ok(entry) = serde_json::from_str::<LogEntry>(line) {
                 steps.push(Step { elapsed_ms: Some(entry.elapsed_ms), event: entry.event });
             }
         }

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pcc_core::error::{OrLog, Result};
-use pcc_core::process::{both, in_parallel};
+use pcc_core::process::{in_parallel, run_both};
 use pcc_core::{Activity, RunReport, SessionName, lossy_path, units};
 use pcc_git::short_name;
-use pcc_store::{UserDir, origin};
+use pcc_store::{UserDir, session_meta};
 use serde::Serialize;
 
 use super::phase::Phase;
@@ -22,7 +22,6 @@ use crate::project::Project;
 use crate::session::ports;
 use crate::state::ahead_behind::AheadBehind;
 use crate::state::live_agents::LiveAgents;
-use crate::state::merges::scan::MergeScan;
 use crate::state::run_folder::{self, RunFolder};
 use crate::state::sessions::{Session, Sessions};
 use crate::state::work_state::{self, WorkState};
@@ -50,14 +49,14 @@ pub enum Filter {
 pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     let sessions = Sessions::load(project)?;
     let mut warnings = project.settings.warnings();
-    if let Err(error) = project.settings.check() {
-        warnings.push(error.sentence());
+    if let Err(error) = project.settings.require_valid_file() {
+        warnings.push(error.with_next_step());
     }
     let facts = SessionFacts::load(project, &sessions, &mut warnings);
 
     let is_listed = |session: &Session| facts.matches(session, filter);
     let listed: Vec<&Session> = sessions.all.iter().filter(|session| is_listed(session)).collect();
-    let (state, dirty_counts) = both(
+    let (state, dirty_counts) = run_both(
         || RepoState::of_sessions(project, sessions.clone()),
         || in_parallel(&listed, |session| count_dirty_files(project, session)),
     );
@@ -70,7 +69,7 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
     for (SessionView { session, ahead_behind, .. }, dirty_count) in views.zip(dirty_counts) {
         if let Err(error) = &dirty_count {
             let name = &session.name;
-            warnings.push(format!("cannot read the files of {name}: {}", error.sentence()));
+            warnings.push(format!("cannot read the files of {name}: {}", error.with_next_step()));
         }
         rows.push(facts.row(state.agents(), session, ahead_behind, dirty_count));
     }
@@ -79,7 +78,11 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
 
 /// The only step of any view that writes. It records the merges that the scan found, and starts a background
 /// refresh of pull requests whose state is old. The report depends on neither.
-fn record_findings(project: &Project, state: &RepoState, pull_requests: &[pull_requests::Record]) {
+fn record_findings(
+    project: &Project,
+    state: &RepoState,
+    pull_requests: &[pull_requests::PullRequestRecord],
+) {
     // A merge that cannot be recorded now is found again next time.
     merges::record(project, state).or_log("cannot record merges");
     background::refresh_pull_requests_soon(project, pull_requests);
@@ -96,7 +99,7 @@ pub fn of_all_repositories(current: Option<&Project>, filter: Filter) -> Result<
     other_git_dirs.retain(|dir| current.is_none_or(|project| project.repo.common_dir() != dir));
     other_git_dirs.sort();
     for dir in other_git_dirs {
-        match Project::at(&dir).and_then(|project| status(&project, filter)) {
+        match Project::open_git_dir(&dir).and_then(|project| status(&project, filter)) {
             Ok(other) => {
                 let rows = other.sessions.into_iter().map(|row| Row { is_current: false, ..row });
                 report.sessions.extend(rows);
@@ -105,7 +108,7 @@ pub fn of_all_repositories(current: Option<&Project>, filter: Filter) -> Result<
                 report.warnings.push(format!(
                     "{} is left out: {}",
                     dir.display(),
-                    error.sentence()
+                    error.with_next_step()
                 ));
             }
         }
@@ -124,7 +127,7 @@ fn count_dirty_files(project: &Project, session: &Session) -> Result<Option<usiz
 /// Returns whether a run is this session's, and not that of an earlier session with the same name.
 fn is_run_of(session: &Session, run: &RunReport) -> bool {
     // A worktree that a sandbox took over is older than its record, so its time says nothing.
-    let created_at = if session.is_ours() { session.created_at() } else { None };
+    let created_at = if session.was_created_by_git_pcc() { session.created_at() } else { None };
     run.name == session.name && created_at.is_none_or(|created_at| run.started_at >= created_at)
 }
 
@@ -132,15 +135,17 @@ fn is_run_of(session: &Session, run: &RunReport) -> bool {
 pub(super) fn last_run<'a>(
     session: &Session,
     live_agents: &LiveAgents,
-    runs: &'a [runs::Found],
-) -> Option<&'a runs::Found> {
+    runs: &'a [runs::FoundRun],
+) -> Option<&'a runs::FoundRun> {
     if session.checkout.is_main() {
         return None;
     }
     let run = runs.iter().rfind(|run| is_run_of(session, &run.report))?;
 
-    let last_agent =
-        live_agents.living(session).last().or_else(|| live_agents.heartbeats(session).next_back());
+    let last_agent = live_agents
+        .live_heartbeats(session)
+        .last()
+        .or_else(|| live_agents.heartbeats(session).next_back());
     let has_later_agent = last_agent.is_some_and(|agent| agent.at >= run.report.started_at);
     if run.state == runs::State::Ended && has_later_agent { None } else { Some(run) }
 }
@@ -149,11 +154,11 @@ pub(super) fn last_run<'a>(
 struct SessionFacts<'a> {
     project: &'a Project,
     /// The runs of the sandboxed sessions, oldest first.
-    runs: Vec<runs::Found>,
+    runs: Vec<runs::FoundRun>,
     work_states: HashMap<SessionName, WorkState>,
     /// Each session's first port, by its git folder.
     ports: HashMap<PathBuf, u16>,
-    pull_requests: Vec<pull_requests::Record>,
+    pull_requests: Vec<pull_requests::PullRequestRecord>,
 }
 
 impl<'a> SessionFacts<'a> {
@@ -161,13 +166,14 @@ impl<'a> SessionFacts<'a> {
         let sandboxed = sessions.all.iter().filter(|session| session.is_sandboxed());
         let names: Vec<_> = sandboxed.map(|session| &session.name).collect();
         let from_database = runs::of_sessions(project, &names)
-            .and_then(|runs| Ok((runs, work_state::of_all(project, &sessions.all)?)));
+            .and_then(|runs| Ok((runs, work_state::for_sessions(project, &sessions.all)?)));
         let (runs, work_states) = from_database.unwrap_or_else(|error| {
-            warnings.push(format!("checks and sandbox costs are left out: {}", error.sentence()));
+            warnings
+                .push(format!("checks and sandbox costs are left out: {}", error.with_next_step()));
             Default::default()
         });
 
-        let pull_requests = pull_requests::stored(project)
+        let pull_requests = pull_requests::load_all(project)
             .or_log("cannot read the pull requests")
             .unwrap_or_default();
         Self { project, runs, work_states, ports: ports::by_holder(), pull_requests }
@@ -198,10 +204,10 @@ impl<'a> SessionFacts<'a> {
         let project = self.project;
         let checkout = &session.checkout;
         let runs = self.runs_of(session);
-        let unfinished_run = agents.run(session);
+        let unfinished_run = agents.unfinished_run(session);
         let awaits_landing = unfinished_run.is_none() && !ahead_behind.is_merged();
         let run_cost = units::total_cost(runs.iter().map(|run| run.cost_usd));
-        let pull_request = self.pull_requests.iter().find(|record| record.is_of(session));
+        let pull_request = self.pull_requests.iter().find(|record| record.belongs_to(session));
 
         let mut row = Row {
             name: session.name.clone(),
@@ -233,7 +239,7 @@ impl<'a> SessionFacts<'a> {
             repository: lossy_path(&project.repo.main_checkout()),
             is_main: checkout.is_main(),
             is_current: session.is_current(project),
-            made_by_pcc: session.is_ours(),
+            made_by_pcc: session.was_created_by_git_pcc(),
             sandboxed: session.is_sandboxed(),
             pull_request: pull_request.map(|record| record.seen.clone()),
         };
@@ -242,7 +248,7 @@ impl<'a> SessionFacts<'a> {
     }
 
     fn state(agents: &LiveAgents, session: &Session, has_runs: bool) -> State {
-        if agents.run(session).is_some_and(|run| run.state == runs::State::Running) {
+        if agents.unfinished_run(session).is_some_and(|run| run.state == runs::State::Running) {
             return State::Sandbox;
         }
         if !session.checkout.is_present {
@@ -267,12 +273,15 @@ impl<'a> SessionFacts<'a> {
             run.started_at.checked_add(duration).unwrap_or(run.started_at)
         });
         let heartbeats = agents.heartbeats(session).map(|heartbeat| heartbeat.at);
-        heartbeats.chain(run_ended_at).chain(origin::last_use(&session.checkout.git_dir)).max()
+        heartbeats
+            .chain(run_ended_at)
+            .chain(session_meta::last_use(&session.checkout.git_dir))
+            .max()
     }
 }
 
 /// Reads a run's state from this machine's files alone. The caller has already asked the providers and collected.
-fn run_state(project: &Project, run: &runs::Found) -> Option<RunState> {
+fn run_state(project: &Project, run: &runs::FoundRun) -> Option<RunState> {
     use run_folder::RunState as Stored;
     match RunFolder::of(&project.state, &run.report.id).state() {
         Stored::Absent | Stored::ImportFailed => None,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use pcc_core::{Oid, SessionName};
 use serde::Serialize;
 
-use crate::state::pull_requests::{self, Checks};
+use crate::state::pull_requests::{self, ChecksState};
 use crate::state::runs;
 use crate::state::work_state::WorkState;
 use crate::views::phase::Phase;
@@ -79,7 +79,7 @@ pub struct Row {
 
 impl Row {
     /// Derives the phase from the other fields, and from the last run unless a local agent came after it.
-    pub(super) fn derive_phase(&self, last_run: Option<&runs::Found>) -> Phase {
+    pub(super) fn derive_phase(&self, last_run: Option<&runs::FoundRun>) -> Phase {
         match (self.state, self.run_state) {
             (State::NeedsYou, _) => return Phase::NeedsYou,
             (State::Working, _) => return Phase::Working,
@@ -113,7 +113,7 @@ impl Row {
         }
     }
 
-    fn phase_of_finished_work(&self, last_run: Option<&runs::Found>) -> Phase {
+    fn phase_of_finished_work(&self, last_run: Option<&runs::FoundRun>) -> Phase {
         let after_run = last_run.map(|run| Phase::after_run(&run.report));
         match (after_run, self.work_state) {
             (Some(Phase::Stopped), _) => Phase::Stopped,
@@ -130,7 +130,7 @@ impl Row {
 
     fn has_failing_pull_request(&self) -> bool {
         self.pull_request.as_ref().is_some_and(|pull_request| {
-            pull_request.state.is_open() && pull_request.checks == Some(Checks::Failing)
+            pull_request.state.is_open() && pull_request.checks == Some(ChecksState::Failing)
         })
     }
 }

@@ -11,7 +11,7 @@ use pcc_git::{GITLINK, Repo, SYMLINK};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
 use pcc_repo::views::show::Source;
-use pcc_sandbox::{matcher, workspace_on_host};
+use pcc_sandbox::{path_matcher, workspace_on_host};
 
 use super::{Copied, Request, create_output_folder};
 use crate::export::kept_files;
@@ -47,7 +47,7 @@ pub(super) fn download(
         None => search.in_run(run, request)?,
     };
     if !request.patterns.is_empty() {
-        let matches = matcher(request.patterns)?;
+        let matches = path_matcher(request.patterns)?;
         files.retain(|path, _| matches(path));
     }
     create_output_folder(files.len(), request.patterns, output)?;
@@ -116,7 +116,7 @@ impl Search<'_> {
         }
         files.extend(kept);
         for pattern in request.patterns {
-            let matches = matcher(std::slice::from_ref(pattern))?;
+            let matches = path_matcher(std::slice::from_ref(pattern))?;
             if !files.keys().any(|path| matches(path)) {
                 files.extend(self.in_kept_refs(run)?.into_iter().filter(|(path, _)| matches(path)));
             }

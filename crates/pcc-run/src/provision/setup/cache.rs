@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pcc_core::error::{Context, Error, OrLog, Result};
-use pcc_core::files::{self, create_private};
+use pcc_core::files::{self, create_private_dir};
 use pcc_sandbox::{Channel, Program, Running};
 use pcc_store::Lock;
 use tokio::io::{BufReader, BufWriter};
@@ -50,7 +50,7 @@ impl<'a> Cache<'a> {
     /// that start together set up only once.
     pub async fn lock_unless_filled(&self) -> Result<Option<Lock>> {
         let state = &self.run.project.state;
-        create_private(&state.join(FOLDER))?;
+        create_private_dir(&state.join(FOLDER))?;
         while !self.is_filled() {
             // Keys share sixteen lock files, so that those do not pile up.
             if let Some(lock) = state.try_lock_named(&format!("{FOLDER}/{}.lock", &self.key[..1])) {
@@ -91,7 +91,7 @@ impl<'a> Cache<'a> {
     /// Archives the workspace and the home folder, in at most `max_bytes`, and deletes the oldest entries.
     pub async fn fill(&self, max_bytes: u64) -> Result<()> {
         let staging = self.run.folder.path().join("setup");
-        create_private(&staging)?;
+        create_private_dir(&staging)?;
         for (name, root) in self.archives() {
             let names = self.names_to_archive(root).await?;
             if names.is_empty() {

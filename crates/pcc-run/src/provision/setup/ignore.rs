@@ -29,7 +29,7 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_NAMED: usize = 500;
 
 fn name_a_few(paths: &[PathBuf]) -> String {
-    units::some_of(&paths.iter().map(|path| lossy_path(path)).collect::<Vec<_>>())
+    units::format_short_list(&paths.iter().map(|path| lossy_path(path)).collect::<Vec<_>>())
 }
 
 /// Undoes what set-up has changed in tracked files.

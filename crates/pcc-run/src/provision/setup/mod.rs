@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::blocking;
 use pcc_core::terminal::excerpt;
-use pcc_core::{Event, Oid, Setup, digest, lossy_path, units};
+use pcc_core::{Event, Oid, SetupReport, digest, lossy_path, units};
 use pcc_git::{Repo, TreeEntry};
 use pcc_sandbox::{Channel, Program, Stream};
 use tokio::io::AsyncWriteExt;
@@ -61,7 +61,7 @@ impl Run {
         template: &Template,
         env: &mut Vec<(String, String)>,
         events: &EventSink,
-    ) -> Result<Setup, StartError> {
+    ) -> Result<SetupReport, StartError> {
         let path = channel.output(shell(r#"printf %s "$PATH""#), b"").await?.stdout;
         env.extend(template.environment(&SandboxVariables {
             home: &lossy_path(&self.layout.home),
@@ -78,8 +78,11 @@ impl Run {
         let setup = SetupRun { run: self, channel, prepared, template, env, events };
         let limit = prepared.resolved.timeout;
         timeout(limit, setup.run_all_steps()).await.unwrap_or_else(|_| {
-            let message =
-                format!("the set-up of {} took over {}", template.name, units::duration(limit));
+            let message = format!(
+                "the set-up of {} took over {}",
+                template.name,
+                units::format_duration(limit)
+            );
             Err(StartError::Setup(
                 Error::environment(message).hint("allow more time with --timeout"),
             ))
@@ -88,7 +91,7 @@ impl Run {
 }
 
 impl SetupRun<'_> {
-    async fn run_all_steps(&self) -> Result<Setup, StartError> {
+    async fn run_all_steps(&self) -> Result<SetupReport, StartError> {
         let Self { run, channel, template, events, .. } = *self;
         let (inputs, cache_key) = self.read_inputs().await?;
         let cache = Cache::new(run, channel, cache_key);
@@ -140,9 +143,9 @@ impl SetupRun<'_> {
         events.note(format!(
             "template {}: set up in {}{source}",
             template.name,
-            units::duration(duration)
+            units::format_duration(duration)
         ));
-        Ok(Setup { duration_ms: duration.as_millis() as u64, cached })
+        Ok(SetupReport { duration_ms: duration.as_millis() as u64, cached })
     }
 
     /// Returns the files that the template names as inputs, and the cache's key, which covers all that set-up can see.
@@ -217,7 +220,7 @@ impl SetupRun<'_> {
         let exit = async {
             let exit = running.wait().await;
             // What the line left in the background would hold its outputs open, and write on while the cache is filled.
-            timeout(SWEEP_TIMEOUT, channel.sweep())
+            timeout(SWEEP_TIMEOUT, channel.kill_all_programs())
                 .await
                 .or_trace("what a set-up line left running has not ended");
             exit

@@ -18,7 +18,7 @@ use reqwest::Method;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::api::{Api, Reply, Vendor, array_items, safe_url};
+use super::api::{Api, Reply, Vendor, array_items, parse_secure_url};
 use crate::backend::BackendResult;
 use crate::backend::{Backend, Handle, Page, RUN_LABEL, SITE_LABEL, SandboxState, fetch_all_pages};
 use crate::catalogue;
@@ -65,7 +65,7 @@ fn secret_name(run: &RunId, number: usize) -> String {
 impl Daytona {
     pub fn open(scope: RepoScope, options: Options) -> Result<Self> {
         let url = options.remote.daytona.api.as_deref().unwrap_or(DEFAULT_URL);
-        let api = Api::new(&VENDOR, url, &options, &scope.notes)?;
+        let api = Api::new(&VENDOR, url, &options, &scope.events)?;
         Ok(Self { api, scope, options, toolboxes: Mutex::default() })
     }
 
@@ -86,7 +86,7 @@ impl Daytona {
 
         let description = self.inspect(sandbox).await?.json;
         let proxy = self.api.required_field(&description, "toolbox_proxy_url")?;
-        let proxy = safe_url(&proxy).map_err(Failure::permanent)?;
+        let proxy = parse_secure_url(&proxy).map_err(Failure::permanent)?;
         let toolbox = Arc::new(Toolbox::new(self.api.clone(), &proxy, &sandbox.name));
         cache().insert(sandbox.name.clone(), toolbox.clone());
         Ok(toolbox)

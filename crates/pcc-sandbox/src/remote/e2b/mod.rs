@@ -16,7 +16,7 @@ use pcc_core::sandbox_options::Options;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::api::{Api, Reply, Vendor, array_items, safe_url};
+use super::api::{Api, Reply, Vendor, array_items, parse_secure_url};
 use crate::backend::BackendResult;
 use crate::backend::{Backend, Handle, Page, RUN_LABEL, SITE_LABEL, SandboxState, fetch_all_pages};
 use crate::catalogue;
@@ -53,7 +53,7 @@ impl E2b {
         let default_url =
             format!("https://api.{}", e2b.domain.as_deref().unwrap_or(DEFAULT_DOMAIN));
         let api =
-            Api::new(&VENDOR, e2b.api.as_ref().unwrap_or(&default_url), &options, &scope.notes)?;
+            Api::new(&VENDOR, e2b.api.as_ref().unwrap_or(&default_url), &options, &scope.events)?;
         Ok(Self { api, scope, options, envd_by_sandbox: Mutex::default() })
     }
 
@@ -80,7 +80,7 @@ impl E2b {
 
         let envd = Envd {
             api: self.api.clone(),
-            url: safe_url(url).map_err(Failure::permanent)?,
+            url: parse_secure_url(url).map_err(Failure::permanent)?,
             token: self.api.required_field(description, "envdAccessToken")?.into(),
             sandbox_id: id.clone(),
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use pcc_core::error::{Error, Result, causes};
+use pcc_core::error::{Error, Result, describe_with_sources};
 use pcc_core::retry::Failure;
 use pcc_core::terminal::excerpt;
 
@@ -20,8 +20,11 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
 /// run can still be reached after a `kubectl config use-context`.
 pub async fn connect(options: &mut Kubernetes) -> Result<Client> {
     let unusable = |error: &dyn std::error::Error| {
-        Error::usage(format!("cannot use the kubeconfig: {}", excerpt(&causes(error), 300)))
-            .hint("check KUBECONFIG and pcc.kubernetes.context; `kubectl get pods` should work")
+        Error::usage(format!(
+            "cannot use the kubeconfig: {}",
+            excerpt(&describe_with_sources(error), 300)
+        ))
+        .hint("check KUBECONFIG and pcc.kubernetes.context; `kubectl get pods` should work")
     };
     let files: Vec<PathBuf> = match &options.files {
         Some(list) => {
@@ -88,8 +91,8 @@ fn explain(error: &kube::Error) -> Failure {
         kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(
             status,
         )) if [401, 403].contains(&status.as_u16()) => (status.as_u16(), status.to_string()),
-        kube::Error::Auth(cause) => (401, excerpt(&causes(cause), 400)),
-        other => (0, excerpt(&causes(other), 400)),
+        kube::Error::Auth(cause) => (401, excerpt(&describe_with_sources(cause), 400)),
+        other => (0, excerpt(&describe_with_sources(other), 400)),
     };
 
     let refusal = |message, hint| Failure::permanent(Error::usage(message).hint(hint));

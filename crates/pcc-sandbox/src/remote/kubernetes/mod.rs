@@ -141,7 +141,7 @@ impl Kubernetes {
                 Destination::Range(range) => {
                     egress_rules.push(EgressRule { name: None, range: *range, port: *port });
                 }
-                Destination::Suffix(_) => self.scope.notes.note(format!(
+                Destination::Suffix(_) => self.scope.events.note(format!(
                     "a NetworkPolicy has no wildcards, so {destination} stays closed"
                 )),
                 Destination::Name(name) => {

@@ -23,7 +23,7 @@ impl Kubernetes {
             let reason = self.why_no_volume_claim().await?;
             self.options.remote.kubernetes.has_claim = reason.is_none();
             if let Some(reason) = reason {
-                self.scope.notes.note(format!(
+                self.scope.events.note(format!(
                     "this run gets no persistent volume ({reason}), so its work waits in its pod, and is lost if that is evicted or deleted"
                 ));
             }

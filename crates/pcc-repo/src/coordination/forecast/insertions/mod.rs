@@ -10,7 +10,7 @@ use std::path::Path;
 
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
-use pcc_core::sequence::shared_ends;
+use pcc_core::sequence::common_prefix_and_suffix;
 use pcc_git::{Change, Repo, TreeEntry, Unmerged};
 
 use super::pairs::FileEdit;
@@ -91,7 +91,7 @@ fn insertion_position(old: &[u8], new: &[u8]) -> Option<usize> {
     }
     let [old, new] =
         [old, new].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
-    let (prefix, suffix) = shared_ends(&old, &new);
+    let (prefix, suffix) = common_prefix_and_suffix(&old, &new);
     if prefix + suffix != old.len() {
         return None;
     }
