@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use pcc_core::BranchName;
 use pcc_core::error::Result;
 use pcc_core::terminal::escape_line;
 use pcc_core::units::count_noun;
@@ -33,7 +34,7 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
         names: args.names,
         all: args.all,
         method,
-        onto: args.onto,
+        onto: args.onto.map(BranchName::from_short),
         dry_run: args.dry_run,
         trust: args.trust,
         skips_hooks: args.no_verify,

@@ -85,8 +85,8 @@ fn list_merges(project: &Project, out: Output) -> Result<()> {
     let events = merges::events(project, None, usize::MAX)?;
     let row = |Event { merge, .. }: &Event| {
         [
-            (BOLD, merge.branch.clone()),
-            plain(&merge.target),
+            (BOLD, merge.branch.to_string()),
+            plain(merge.target.as_str()),
             plain(words(merge.how)),
             plain(merge.commit.short()),
             plain(units::format_age(merge.detected_at) + " ago"),

@@ -86,7 +86,7 @@ fn phase_style(phase: Phase) -> Style {
 fn cells(row: &Row) -> [Cell; 10] {
     let operation = row.operation.map(|operation| format!("{operation}: ")).unwrap_or_default();
     let branch = match &row.branch {
-        Some(branch) => branch.clone(),
+        Some(branch) => branch.to_string(),
         None => format!("({})", row.head.as_ref().map_or("detached", |head| head.short())),
     };
     let ahead = if row.merged {

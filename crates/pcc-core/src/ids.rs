@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::branch::BranchName;
 use crate::error::{Error, Result};
 
 macro_rules! checked_text {
@@ -113,8 +114,8 @@ impl SessionName {
             .chain((2..).map(move |number| Self(format!("{self}-{number}"))))
     }
 
-    pub fn branch(&self) -> String {
-        format!("pcc/{self}")
+    pub fn branch(&self) -> BranchName {
+        BranchName::from_short(format!("pcc/{self}"))
     }
 }
 

@@ -1,7 +1,8 @@
 //! The values, errors, settings and operating-system helpers that the other crates share. This crate knows nothing of
 //! git's commands, the database or any sandbox provider's API.
 //!
-//! - Values: `ids` has the checked names and ids, and `provider`, `activity` and `identity` have smaller types.
+//! - Values: `ids` has the checked names and ids, and `branch` the short and full names of branches. `provider`,
+//!   `activity` and `identity` have smaller types.
 //!   `report` and `event` describe a run, and [`sandbox_options`] a sandbox. `clock` is the source of the time.
 //! - Rules: [`claim`] and [`glob`] decide whether claims overlap, and [`network`] which hosts a sandbox may reach.
 //! - Errors and settings: [`error`] and [`config`].
@@ -11,6 +12,7 @@
 //! - [`invariants`] has the properties that the fuzz targets check.
 
 mod activity;
+mod branch;
 pub mod claim;
 mod clock;
 pub mod config;
@@ -38,6 +40,7 @@ pub mod terminal;
 pub mod units;
 
 pub use activity::Activity;
+pub use branch::{BranchName, RefName};
 pub use claim::{Claim, ClaimConflict};
 pub use clock::Clock;
 pub use digest::digest;

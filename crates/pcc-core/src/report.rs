@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::branch::BranchName;
 use crate::{ClaimConflict, Oid, RunId, SessionName};
 
 /// How a run ended, or that it has not ended yet.
@@ -65,7 +66,7 @@ pub struct RunReport {
     /// The session that the run belongs to.
     pub name: SessionName,
     /// The session's branch.
-    pub branch: String,
+    pub branch: BranchName,
     /// The path of the session's worktree. It is absent after a dry run, which leaves no new session.
     pub worktree: Option<String>,
     /// The branch that the work is meant for.
@@ -93,7 +94,7 @@ pub struct RunReport {
     /// The commit that the work ends at, once it has been imported.
     pub end_commit: Option<Oid>,
     /// The branch that has the work, when the session's own could not safely be moved.
-    pub parked_on: Option<String>,
+    pub parked_on: Option<BranchName>,
     /// How many commits the run made. `commits` may list fewer.
     pub commit_count: usize,
     /// The newest commits, oldest first.
@@ -148,7 +149,7 @@ pub struct RunReport {
 
 impl RunReport {
     /// Returns the session's branch, or the one that the work was put on in its place.
-    pub fn branch_with_the_work(&self) -> &str {
+    pub fn branch_with_the_work(&self) -> &BranchName {
         self.parked_on.as_ref().unwrap_or(&self.branch)
     }
 

@@ -137,7 +137,7 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
-    /// Deletes the keys that the provider held for a detached run.
+    /// Deletes the keys that the provider held for a walk-away run.
     async fn delete_keys(&self, _run: &RunId) -> BackendResult<()> {
         Ok(())
     }

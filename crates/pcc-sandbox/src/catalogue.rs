@@ -26,7 +26,7 @@ pub enum Location {
     Vendor,
 }
 
-/// How a provider holds the model API's key for a detached run, which has no host to add the key.
+/// How a provider holds the model API's key for a walk-away run, which has no host to add the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyHandling {
     /// The provider has nowhere to hold a key.
@@ -56,7 +56,7 @@ pub struct Capabilities {
     pub has_gpus: bool,
     pub can_pause: bool,
     /// A run can go on while this machine is off.
-    pub can_run_detached: bool,
+    pub can_walk_away: bool,
     pub key_handling: KeyHandling,
 }
 
@@ -85,7 +85,7 @@ pub const fn capabilities(kind: ProviderKind) -> Capabilities {
         takes_image: matches!(kind, Docker | DockerPool | DockerRemote | Kubernetes),
         has_gpus: matches!(kind, Docker | DockerRemote | Kubernetes),
         can_pause: matches!(kind, E2b | Daytona),
-        can_run_detached: !matches!(location, Location::Local),
+        can_walk_away: !matches!(location, Location::Local),
         key_handling,
     }
 }

@@ -1,4 +1,4 @@
-//! What the sandbox of a detached run may reach by itself, and the keys that its provider holds for it. A
+//! What the sandbox of a walk-away run may reach by itself, and the keys that its provider holds for it. A
 //! supervised run needs neither, because the host relays its requests.
 
 use pcc_core::error::{Error, Result};

@@ -50,7 +50,7 @@ pub struct Spec {
     /// The loopback ports that must be reachable, for a sandbox that shares the host's loopback.
     #[cfg_attr(not(target_os = "macos"), allow(dead_code, reason = "only Seatbelt shares it"))]
     pub ports: Vec<u16>,
-    /// What the sandbox may reach by itself. It is empty unless the run is detached.
+    /// What the sandbox may reach by itself. It is empty unless the run has walked away.
     pub egress: Egress,
 }
 
@@ -265,7 +265,7 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    // Jobs, for providers that can run detached.
+    // Jobs, for providers that support walk-away runs.
 
     /// Starts the sandbox's one job, which reads `input` and is stopped after `timeout`.
     async fn start_job(

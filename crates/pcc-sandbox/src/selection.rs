@@ -140,7 +140,7 @@ impl ProviderPreferences {
     ) -> Option<&'static str> {
         let provider = capabilities(kind);
         let docker = &options.docker;
-        let is_detached = options.remote.walks_away;
+        let is_walk_away = options.remote.walks_away;
         let is_primary = self.primary == ProviderChoice::Named(kind);
         let sets_only_image = docker.network.is_none() && docker.runtime.is_none();
         let follows_options =
@@ -150,9 +150,11 @@ impl ProviderPreferences {
             Some("pcc.providers.never rules it out")
         } else if options.gpus > 0 && !provider.has_gpus {
             Some("it offers no GPU")
-        } else if is_detached && !provider.can_run_detached {
+        } else if is_walk_away && !provider.can_walk_away {
             Some("it runs on this machine, so a run there cannot be walked away from")
-        } else if is_detached && run.uses_model_api && provider.key_handling == KeyHandling::NotHeld
+        } else if is_walk_away
+            && run.uses_model_api
+            && provider.key_handling == KeyHandling::NotHeld
         {
             Some("it has nowhere to hold a key while this machine is away")
         } else if !is_primary && docker.is_customised() && !follows_options {

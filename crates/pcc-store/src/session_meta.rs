@@ -7,7 +7,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::files::modified;
-use pcc_core::{Oid, SessionName};
+use pcc_core::{Oid, RefName, SessionName};
 use serde::{Deserialize, Serialize};
 
 use crate::{Lock, OwnCheck, files, json};
@@ -41,7 +41,7 @@ pub struct SessionMeta {
     #[serde(rename = "maker")]
     pub created_by: CreatedBy,
     /// The full name of the branch that the work is meant for.
-    pub target: Option<String>,
+    pub target: Option<RefName>,
     /// The commit that the session began at.
     pub base: Option<Oid>,
     pub created_at: Timestamp,

@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 use pcc_core::error::Result;
-use pcc_core::{Oid, SessionName};
+use pcc_core::{BranchName, Oid, RefName, SessionName};
 use rusqlite::{OptionalExtension, params};
 
 use crate::Store;
@@ -15,10 +15,10 @@ use crate::sql_values::conversion_error;
 #[derive(Clone, Debug)]
 pub struct SessionRecord {
     pub name: SessionName,
-    pub branch: String,
+    pub branch: BranchName,
     pub worktree: PathBuf,
     /// The full name of the branch that the work is meant for.
-    pub target: Option<String>,
+    pub target: Option<RefName>,
     /// The commit that the session began at.
     pub base: Oid,
 }
@@ -29,9 +29,9 @@ impl Store {
         let read_session = |row: &rusqlite::Row| {
             Ok(SessionRecord {
                 name: name.clone(),
-                branch: row.get(0)?,
+                branch: BranchName::from_short(row.get::<_, String>(0)?),
                 worktree: OsString::from_vec(row.get(1)?).into(),
-                target: row.get(2)?,
+                target: row.get::<_, Option<String>>(2)?.map(RefName::from_full),
                 base: Oid::try_from(row.get::<_, String>(3)?).map_err(conversion_error)?,
             })
         };
@@ -46,9 +46,9 @@ impl Store {
                    ON CONFLICT (name) DO UPDATE SET branch = ?2, worktree = ?3, target = ?4, base = ?5";
         let values = params![
             session.name.as_str(),
-            session.branch,
+            session.branch.as_str(),
             session.worktree.as_os_str().as_bytes(),
-            session.target,
+            session.target.as_deref(),
             session.base.as_str(),
             self.now_ms(),
         ];

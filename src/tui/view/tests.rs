@@ -38,7 +38,7 @@ fn hours_ago(hours: i64) -> Timestamp {
 fn session(called: &str, phase: Phase) -> SessionOverview {
     let row = status::Row {
         name: name(called),
-        branch: Some(format!("pcc/{called}")),
+        branch: Some(name(called).branch()),
         worktree: format!("/shop.pcc/{called}"),
         target: Some("main".to_owned()),
         phase,

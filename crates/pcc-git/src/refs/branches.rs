@@ -2,25 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid, RefName};
 
-use crate::command::short_name;
 use crate::history::ReachabilityGraph;
 use crate::repo::Repo;
 
-const LOCAL_PREFIX: &str = "refs/heads/";
 const USUAL_DEFAULT_NAMES: [&str; 3] = ["main", "master", "trunk"];
 
-/// The local and remote-tracking branches. Names are full ones, such as `refs/heads/main`.
+/// The local and remote-tracking branches.
 pub struct Branches {
-    tips: BTreeMap<String, Oid>,
+    tips: BTreeMap<RefName, Oid>,
     /// The names of the remotes, with `origin` first.
     remotes: Vec<String>,
     /// The remote-tracking branch that each local one follows, where that is its own copy.
-    upstreams: BTreeMap<String, String>,
+    upstreams: BTreeMap<RefName, RefName>,
     /// The branch that work is meant for when nobody has said.
-    pub default: Option<String>,
+    pub default: Option<RefName>,
 }
 
 impl Repo {
@@ -38,10 +36,10 @@ impl Repo {
             let symbolic_target = fields.next().unwrap_or_default();
             let upstream = fields.next().unwrap_or_default();
             if symbolic_target.is_empty() {
-                tips.insert(name.to_owned(), Oid::parse(id)?);
-                configured_upstreams.push((name, upstream));
+                tips.insert(RefName::from_full(name), Oid::parse(id)?);
+                configured_upstreams.push((RefName::from_full(name), RefName::from_full(upstream)));
             } else {
-                symbolic_refs.insert(name, symbolic_target);
+                symbolic_refs.insert(RefName::from_full(name), RefName::from_full(symbolic_target));
             }
         }
 
@@ -50,8 +48,8 @@ impl Repo {
         remotes.sort_by_key(|remote| remote != "origin");
         let mut branches = Branches { tips, remotes, upstreams: BTreeMap::new(), default: None };
         for (local, upstream) in configured_upstreams {
-            if branches.is_copy_of(local, upstream, self.has_default_branch_name(local)) {
-                branches.upstreams.insert(local.to_owned(), upstream.to_owned());
+            if branches.is_copy_of(&local, &upstream, self.has_default_branch_name(&local)) {
+                branches.upstreams.insert(local, upstream);
             }
         }
         branches.default = self.default_branch(&branches, &symbolic_refs);
@@ -62,22 +60,22 @@ impl Repo {
     fn default_branch(
         &self,
         branches: &Branches,
-        symbolic_refs: &BTreeMap<&str, &str>,
-    ) -> Option<String> {
+        symbolic_refs: &BTreeMap<RefName, RefName>,
+    ) -> Option<RefName> {
         let mut candidates = Vec::new();
         for remote in &branches.remotes {
-            if let Some(head) = symbolic_refs.get(&*format!("refs/remotes/{remote}/HEAD"))
+            if let Some(head) = symbolic_refs
+                .get(&RefName::remote_tracking(remote, &BranchName::from_short("HEAD")))
                 && let Some((_, name)) = branches.split_remote_branch(head)
             {
                 // After a rename, the remote's HEAD may name a branch that has gone.
-                candidates
-                    .push(branches.counterpart(head).unwrap_or(format!("{LOCAL_PREFIX}{name}")));
-                candidates.push((*head).to_owned());
+                candidates.push(branches.counterpart(head).unwrap_or(name.to_ref()));
+                candidates.push(head.clone());
             }
         }
-        candidates.extend(self.default_branch_names().map(|name| format!("{LOCAL_PREFIX}{name}")));
+        candidates.extend(self.default_branch_names().map(|name| name.to_ref()));
 
-        let exists = |name: &String| branches.tips.contains_key(name);
+        let exists = |name: &RefName| branches.tips.contains_key(name);
         candidates.into_iter().find(exists).or_else(|| self.main_head().filter(exists))
     }
 
@@ -85,37 +83,45 @@ impl Repo {
         self.config.has_key_with_prefix("remote.")
     }
 
-    fn default_branch_names(&self) -> impl Iterator<Item = &str> {
-        self.config.get("init.defaultbranch").into_iter().chain(USUAL_DEFAULT_NAMES)
+    fn default_branch_names(&self) -> impl Iterator<Item = BranchName> {
+        self.config
+            .get("init.defaultbranch")
+            .into_iter()
+            .chain(USUAL_DEFAULT_NAMES)
+            .map(BranchName::from_short)
     }
 
-    /// Whether a local branch, given by its full name, is named as default branches usually are.
-    fn has_default_branch_name(&self, branch: &str) -> bool {
-        self.default_branch_names().any(|name| branch.strip_prefix(LOCAL_PREFIX) == Some(name))
+    /// Whether a local branch is named as default branches usually are.
+    fn has_default_branch_name(&self, branch: &RefName) -> bool {
+        self.default_branch_names().any(|name| name.to_ref() == *branch)
     }
 }
 
 impl Branches {
-    /// Returns the commit of a branch that is given by its full name.
-    pub fn tip(&self, name: &str) -> Option<&Oid> {
+    /// Returns the commit of a branch.
+    pub fn tip(&self, name: &RefName) -> Option<&Oid> {
         self.tips.get(name)
     }
 
-    /// Returns the commit of a local branch that is given by its short name.
-    pub fn local_tip(&self, branch: &str) -> Option<&Oid> {
-        self.tip(&format!("{LOCAL_PREFIX}{branch}"))
+    /// Returns the commit of a local branch.
+    pub fn local_tip(&self, branch: &BranchName) -> Option<&Oid> {
+        self.tip(&branch.to_ref())
     }
 
     /// Returns the commit of a local branch, or else of a remote's, whose name need not begin with that of the remote.
-    pub fn local_or_remote_tip(&self, branch: &str) -> Option<&Oid> {
+    pub fn local_or_remote_tip(&self, branch: &BranchName) -> Option<&Oid> {
         self.local_tip(branch)
-            .or_else(|| self.tip(&format!("refs/remotes/{branch}")))
-            .or_else(|| self.tip(&self.counterpart(&format!("{LOCAL_PREFIX}{branch}"))?))
+            .or_else(|| self.tip(&RefName::from_remote_and_branch(branch)))
+            .or_else(|| self.tip(&self.counterpart(&branch.to_ref())?))
     }
 
     /// Returns the name and the commit of a branch, or of its counterpart if that is strictly ahead of it. The graph
     /// must have been given both tips.
-    pub fn newest_copy(&self, graph: &ReachabilityGraph, name: &str) -> Option<(String, &Oid)> {
+    pub fn newest_copy(
+        &self,
+        graph: &ReachabilityGraph,
+        name: &RefName,
+    ) -> Option<(RefName, &Oid)> {
         let tip = self.tip(name)?;
         if let Some(counterpart) = self.counterpart(name)
             && let Some(other_tip) = self.tip(&counterpart)
@@ -128,46 +134,46 @@ impl Branches {
     }
 
     /// Splits the full name of a remote-tracking branch into its remote and the branch's name there.
-    pub fn split_remote_branch<'a>(&self, name: &'a str) -> Option<(&str, &'a str)> {
-        let rest = name.strip_prefix("refs/remotes/")?;
+    pub fn split_remote_branch(&self, name: &RefName) -> Option<(&str, BranchName)> {
+        let rest = name.remote_and_branch()?;
         let splits = self.remotes.iter().filter_map(|remote| {
             Some((remote.as_str(), rest.strip_prefix(remote.as_str())?.strip_prefix('/')?))
         });
         // A remote's name may itself have a slash.
-        splits.max_by_key(|(remote, _)| remote.len())
+        let (remote, branch) = splits.max_by_key(|(remote, _)| remote.len())?;
+        Some((remote, BranchName::from_short(branch)))
     }
 
     /// Returns the remote's copy of a local branch, or the local copy of a remote's. A configured upstream comes
     /// first, and then a branch of the same name.
-    pub fn counterpart(&self, name: &str) -> Option<String> {
-        let exists = |name: &String| self.tips.contains_key(name);
-        if let Some(short) = name.strip_prefix(LOCAL_PREFIX) {
+    pub fn counterpart(&self, name: &RefName) -> Option<RefName> {
+        let exists = |name: &RefName| self.tips.contains_key(name);
+        if let Some(short) = name.local_branch() {
             let same_names =
-                self.remotes.iter().map(|remote| format!("refs/remotes/{remote}/{short}"));
+                self.remotes.iter().map(|remote| RefName::remote_tracking(remote, &short));
             return self.upstreams.get(name).cloned().into_iter().chain(same_names).find(exists);
         }
 
         let (_, name_on_remote) = self.split_remote_branch(name)?;
         let local = match self.upstreams.iter().find(|(_, upstream)| *upstream == name) {
             Some((follower, _)) => follower.clone(),
-            None => format!("{LOCAL_PREFIX}{name_on_remote}"),
+            None => name_on_remote.to_ref(),
         };
         Some(local).filter(exists)
     }
 
     /// Returns the name that a branch has, or would have, on its remote.
-    pub fn name_on_remote(&self, name: &str) -> String {
-        let remote_tracking = self.upstreams.get(name).map_or(name, String::as_str);
+    pub fn name_on_remote(&self, name: &RefName) -> BranchName {
+        let remote_tracking = self.upstreams.get(name).unwrap_or(name);
         self.split_remote_branch(remote_tracking)
-            .map_or(short_name(name), |(_, branch)| branch)
-            .to_owned()
+            .map_or_else(|| BranchName::from_short(name.short()), |(_, branch)| branch)
     }
 
     /// Whether a local branch and its upstream are the same branch. A topic branch often tracks the branch that it was
     /// made from, and is no copy of that. So an upstream of another name counts only for a default branch, which one
     /// side has renamed.
-    fn is_copy_of(&self, local: &str, upstream: &str, has_a_default_name: bool) -> bool {
+    fn is_copy_of(&self, local: &RefName, upstream: &RefName, has_a_default_name: bool) -> bool {
         let Some((_, name)) = self.split_remote_branch(upstream) else { return false };
-        name == short_name(local) || has_a_default_name && self.local_tip(name).is_none()
+        name.as_str() == local.short() || has_a_default_name && self.local_tip(&name).is_none()
     }
 }

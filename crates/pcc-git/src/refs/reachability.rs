@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{Oid, RefName};
 
 use crate::command::lines;
 use crate::repo::{Checkout, Repo};
@@ -30,8 +30,10 @@ impl Repo {
             .git(&["for-each-ref", "--format=%(refname)", "--contains", commit.as_str()])
             .args(["refs/heads", "refs/remotes", "refs/tags", "refs/pcc/runs"])
             .text()?;
-        let belongs_to_a_run =
-            |name: &str| name.starts_with("refs/pcc/") || self.has_received_sandbox_work(name);
+        let belongs_to_a_run = |name: &str| {
+            name.starts_with("refs/pcc/")
+                || self.has_received_sandbox_work(&RefName::from_full(name))
+        };
         Ok(!names.is_empty() && names.lines().all(belongs_to_a_run))
     }
 
@@ -72,7 +74,7 @@ impl Repo {
 
     fn commits_named_by(&self, checkout: &Checkout) -> Result<BTreeSet<Oid>> {
         let mut lists = Vec::new();
-        let branch = checkout.branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
+        let branch = checkout.branch.as_ref().map(|branch| branch.to_ref().to_string());
         for reference in branch.as_deref().into_iter().chain(["HEAD"]) {
             let reflog =
                 self.git_in_checkout(checkout, &["rev-list", "--walk-reflogs", reference, "--"]);

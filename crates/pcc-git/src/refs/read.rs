@@ -1,7 +1,7 @@
 //! Lists refs, and resolves the names that users and stored files give for commits.
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid, RefName};
 
 use crate::command::short_name;
 use crate::odb::from_gix_id;
@@ -46,12 +46,13 @@ impl Repo {
     }
 
     /// Returns the full name of the local or remote-tracking branch that a revision names.
-    pub fn full_branch_name(&self, revision: &str) -> Result<Option<String>> {
+    pub fn full_branch_name(&self, revision: &str) -> Result<Option<RefName>> {
         // `rev-parse` gives no full name for a branch whose name a tag has too, so branches are looked up first.
-        let candidates = [format!("refs/heads/{revision}"), format!("refs/remotes/{revision}")];
+        let candidates =
+            [BranchName::from_short(revision).to_ref(), RefName::from_remote_and_branch(revision)];
         let for_each_ref = self.git(&["for-each-ref", "--format=%(refname) %(symref)"]);
-        for line in for_each_ref.args(&candidates).text()?.lines() {
-            let name = line.trim_end().to_owned();
+        for line in for_each_ref.args(candidates.iter().map(RefName::as_str)).text()?.lines() {
+            let name = RefName::from_full(line.trim_end());
             if candidates.contains(&name) {
                 return Ok(Some(name));
             }
@@ -63,7 +64,7 @@ impl Repo {
     }
 
     /// Returns the commit that `HEAD` names, and the full name of its branch unless it is detached.
-    pub fn head(&self) -> Result<Option<(Oid, Option<String>)>> {
+    pub fn head(&self) -> Result<Option<(Oid, Option<RefName>)>> {
         let args = ["rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD", "--"];
         let output = self.git(&args).output()?;
         if !output.success() {
@@ -75,11 +76,11 @@ impl Repo {
         Ok(Some((commit, lines.next().and_then(if_branch))))
     }
 
-    /// Returns the commit of a local branch, which is given without `refs/heads/`.
-    pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
-        let full_name = format!("refs/heads/{branch}");
+    /// Returns the commit of a local branch.
+    pub fn branch_tip(&self, branch: &BranchName) -> Result<Option<Oid>> {
+        let full_name = branch.to_ref();
         let mut refs = self.refs(&full_name)?.into_iter();
-        Ok(refs.find(|(name, _)| *name == full_name).map(|(_, tip)| tip))
+        Ok(refs.find(|(name, _)| name == full_name.as_str()).map(|(_, tip)| tip))
     }
 
     /// Returns the full name and the value of each ref at or under a prefix.
@@ -98,6 +99,6 @@ impl Repo {
 }
 
 /// Returns a ref's full name if it is that of a local or remote-tracking branch.
-fn if_branch(full_name: &str) -> Option<String> {
-    if short_name(full_name) == full_name { None } else { Some(full_name.to_owned()) }
+fn if_branch(full_name: &str) -> Option<RefName> {
+    if short_name(full_name) == full_name { None } else { Some(RefName::from_full(full_name)) }
 }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid, RefName};
 
 use crate::command::{parse_ids, read_text};
 use crate::repo::Repo;
@@ -77,8 +77,8 @@ impl ReflogEntry {
 }
 
 impl Repo {
-    /// Returns the reflog of a branch, given by its full name, oldest first.
-    pub fn reflog_of(&self, branch: &str) -> Vec<ReflogEntry> {
+    /// Returns the reflog of a branch, oldest first.
+    pub fn reflog_of(&self, branch: &RefName) -> Vec<ReflogEntry> {
         self.read_reflog(&self.common_dir, branch).unwrap_or_default()
     }
 
@@ -88,13 +88,13 @@ impl Repo {
     }
 
     /// Whether a local branch has ever been at this commit.
-    pub fn reflog_contains(&self, branch: &str, commit: &Oid) -> bool {
-        self.reflog_of(&format!("refs/heads/{branch}")).iter().any(|entry| entry.to == *commit)
+    pub fn reflog_contains(&self, branch: &BranchName, commit: &Oid) -> bool {
+        self.reflog_of(&branch.to_ref()).iter().any(|entry| entry.to == *commit)
     }
 
     /// Returns the commit that a branch was at when a worktree first switched to it. Returns `None` if that switch
     /// created the branch.
-    pub fn first_checked_out_at(&self, git_dir: &Path, branch: &str) -> Option<Oid> {
+    pub fn first_checked_out_at(&self, git_dir: &Path, branch: &BranchName) -> Option<Oid> {
         let ending = format!(" to {branch}");
         let is_switch_to_branch = |entry: &ReflogEntry| {
             entry.reason.starts_with("checkout: ") && entry.reason.ends_with(&ending)
@@ -104,36 +104,39 @@ impl Repo {
     }
 
     /// Returns the present full name of a local branch that `git branch -m` has renamed.
-    pub fn renamed_to(&self, old: &str) -> Option<String> {
+    pub fn renamed_to(&self, old: &RefName) -> Option<RefName> {
         let log = self
             .git(&["log", "--walk-reflogs", "--no-show-signature", "--fixed-strings"])
             .arg(format!("--grep-reflog=Branch: renamed {old} to "))
             .args(["--format=%gD", "--branches", "--"]);
         let listing = log.text().ok()?;
         let (name, _) = listing.lines().next()?.rsplit_once("@{")?;
-        Some(format!("refs/heads/{}", name.strip_prefix("refs/heads/").unwrap_or(name)))
+        // Git may print the name in either form.
+        let branch = RefName::from_full(name).local_branch();
+        Some(branch.unwrap_or_else(|| BranchName::from_short(name)).to_ref())
     }
 
     /// Returns the commit at which `tip` left a branch that has since been rewritten, as that branch's reflog shows.
-    pub fn fork_point(&self, branch: &str, tip: &Oid) -> Option<Oid> {
+    pub fn fork_point(&self, branch: &RefName, tip: &Oid) -> Option<Oid> {
         self.git(&["merge-base", "--fork-point", branch, tip.as_str()]).object_id().ok()
     }
 
     /// Summarises the reflog of a branch or, without one, that of the detached HEAD in a git directory.
-    pub fn reflog_summary(&self, git_dir: &Path, branch: Option<&str>) -> ReflogSummary {
+    pub fn reflog_summary(&self, git_dir: &Path, branch: Option<&BranchName>) -> ReflogSummary {
         let entries = match branch {
-            Some(branch) => self.read_reflog(&self.common_dir, &format!("refs/heads/{branch}")),
+            Some(branch) => self.read_reflog(&self.common_dir, &branch.to_ref()),
             None => self.read_reflog(git_dir, "HEAD"),
         };
         entries.map_or(ReflogSummary::Unknown, summarize)
     }
 
-    /// Whether a sandbox's work was ever put on a branch, given by its full name.
-    pub fn has_received_sandbox_work(&self, branch: &str) -> bool {
+    /// Whether a sandbox's work was ever put on a branch.
+    pub fn has_received_sandbox_work(&self, branch: &RefName) -> bool {
         let names_a_sandbox = |entry: &ReflogEntry| {
             entry.reason.starts_with("git-pcc: ") && entry.reason.contains("sandbox")
         };
-        branch.starts_with("refs/heads/pcc/") && self.reflog_of(branch).iter().any(names_a_sandbox)
+        branch.local_branch().is_some_and(|name| name.is_session_branch())
+            && self.reflog_of(branch).iter().any(names_a_sandbox)
     }
 
     /// Whether refs and reflogs are in a reftable, and not in files of their own.

@@ -1,7 +1,7 @@
 //! Fetches from remotes and pushes to them, with the user's own credentials.
 
-use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
+use pcc_core::{BranchName, Oid, RefName};
 
 use crate::command::{failure_text, output_without_hints};
 use crate::repo::Repo;
@@ -36,12 +36,17 @@ impl Repo {
             .run()
     }
 
-    /// Brings one remote-tracking branch, given by its full name, up to date.
-    pub fn fetch_branch(&self, remote: &str, branch: &str, tracking: &str) -> Result<()> {
+    /// Brings one remote-tracking branch up to date.
+    pub fn fetch_branch(
+        &self,
+        remote: &str,
+        branch: &BranchName,
+        tracking: &RefName,
+    ) -> Result<()> {
         let output = self
             .user_git_in_home_checkout(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
             .args(["--recurse-submodules=no", "--", remote])
-            .arg(format!("+refs/heads/{branch}:{tracking}"))
+            .arg(format!("+{}:{tracking}", branch.to_ref()))
             .in_foreground()
             .output()?;
         let Some(cause) = failure_text(&output) else { return Ok(()) };
@@ -54,11 +59,11 @@ impl Repo {
     pub fn push(
         &self,
         remote: &str,
-        branch: &str,
+        branch: &BranchName,
         commit: &Oid,
         replaces: Option<&Oid>,
     ) -> Result<PushOutcome> {
-        let reference = format!("refs/heads/{branch}");
+        let reference = branch.to_ref();
         let output = self
             .user_git_in_home_checkout(&["push", "--porcelain", "--no-follow-tags"])
             .arg("--recurse-submodules=no")
@@ -81,12 +86,12 @@ impl Repo {
 
     /// Returns the full name and the commit of a branch's upstream, of its push destination, and of the branch of the
     /// same name on each remote, in that order.
-    pub fn remote_branches_of(&self, branch: &str) -> Result<Vec<(String, Oid)>> {
+    pub fn remote_branches_of(&self, branch: &BranchName) -> Result<Vec<(String, Oid)>> {
         let for_each_ref = self.git(&["for-each-ref", "--format=%(upstream) %(push)"]);
-        let configured = for_each_ref.arg(format!("refs/heads/{branch}")).text()?;
+        let configured = for_each_ref.arg(branch.to_ref().as_str()).text()?;
         let mut wanted: Vec<_> = configured.split_whitespace().map(str::to_owned).collect();
         for remote in self.config.remotes() {
-            wanted.push(format!("refs/remotes/{remote}/{branch}"));
+            wanted.push(RefName::remote_tracking(remote, branch).to_string());
         }
 
         let mut found = self.refs("refs/remotes")?;

@@ -1,7 +1,7 @@
 //! Creates, moves and deletes refs. A branch moves only if it still has the value that the caller saw.
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid};
 
 use crate::command::{GitCommand, lines, with_fsync};
 use crate::repo::Repo;
@@ -25,7 +25,7 @@ impl Repo {
     /// Moves a branch, if it is still at `from`. Without `from`, the branch must not exist yet.
     pub fn move_branch(
         &self,
-        branch: &str,
+        branch: &BranchName,
         from: Option<&Oid>,
         to: &Oid,
         reason: &str,
@@ -36,7 +36,7 @@ impl Repo {
     /// Moves a branch as [`Self::move_branch`] does, but lets the user's `reference-transaction` hook refuse.
     pub fn move_branch_with_hooks(
         &self,
-        branch: &str,
+        branch: &BranchName,
         from: &Oid,
         to: &Oid,
         reason: &str,
@@ -46,14 +46,14 @@ impl Repo {
     }
 
     /// Creates a branch. It holds no work of its own yet, so this does not wait for the disk.
-    pub fn create_branch(&self, branch: &str, at: &Oid, reason: &str) -> Result<()> {
+    pub fn create_branch(&self, branch: &BranchName, at: &Oid, reason: &str) -> Result<()> {
         update_branch(self.git(&["update-ref"]), branch, None, at, reason)
     }
 
     /// Deletes a branch, if it is still at the expected commit.
-    pub fn delete_branch(&self, branch: &str, expected: &Oid) -> Result<()> {
+    pub fn delete_branch(&self, branch: &BranchName, expected: &Oid) -> Result<()> {
         let delete = self.git(&["-c", WAIT_FOR_PACKED_REFS, "update-ref", "--no-deref", "-d"]);
-        delete.arg(format!("refs/heads/{branch}")).arg(expected.as_str()).run()
+        delete.arg(branch.to_ref().as_str()).arg(expected.as_str()).run()
     }
 
     /// Deletes refs by their full names, whatever their values.
@@ -66,14 +66,14 @@ impl Repo {
 /// Completes and runs a `git update-ref` that moves a branch only from one value, or creates it only if it is absent.
 fn update_branch(
     update_ref: GitCommand,
-    branch: &str,
+    branch: &BranchName,
     from: Option<&Oid>,
     to: &Oid,
     reason: &str,
 ) -> Result<()> {
     update_ref
         .args(["--no-deref", "--create-reflog", "-m", reason])
-        .arg(format!("refs/heads/{branch}"))
+        .arg(branch.to_ref().as_str())
         .args([to.as_str(), from.map_or("", Oid::as_str)])
         .run()
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pcc_core::Oid;
+use pcc_core::{BranchName, Oid};
 
 use crate::command::read_text;
 
@@ -28,8 +28,8 @@ pub struct Checkout {
     pub id: String,
     pub path: PathBuf,
     pub git_dir: PathBuf,
-    /// The branch, without `refs/heads/`. During a rebase, this is the branch that is being rebased.
-    pub branch: Option<String>,
+    /// The branch. During a rebase, this is the branch that is being rebased.
+    pub branch: Option<BranchName>,
     /// The commit that HEAD names, or `None` on a branch without commits.
     pub head: Option<Oid>,
     pub is_detached: bool,

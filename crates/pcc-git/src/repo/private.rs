@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Result};
 use pcc_core::process::env_var;
-use pcc_core::{Identity, Oid};
+use pcc_core::{BranchName, Identity, Oid};
 
 use super::Repo;
 use crate::odb::alternates_file;
@@ -23,7 +23,7 @@ pub type GitDirFiles = Vec<(PathBuf, Vec<u8>)>;
 
 /// What HEAD names in a new git directory.
 pub enum Head<'a> {
-    Branch(&'a str),
+    Branch(&'a BranchName),
     Detached(&'a Oid),
 }
 
@@ -69,7 +69,7 @@ impl Repo {
         attributes: Vec<u8>,
     ) -> Result<()> {
         let mut files = self.private_git_dir_files(GitDirSpec {
-            head: Head::Branch("none"),
+            head: Head::Branch(&BranchName::from_short("none")),
             refs: &[],
             alternates: alternates,
             settings: self.core_settings(&FILE_SYSTEM_SETTINGS),
@@ -101,7 +101,7 @@ impl Repo {
         }
 
         let head = match head {
-            Head::Branch(branch) => format!("ref: refs/heads/{branch}\n"),
+            Head::Branch(branch) => format!("ref: {}\n", branch.to_ref()),
             Head::Detached(id) => format!("{id}\n"),
         };
         let mut files: GitDirFiles = vec![

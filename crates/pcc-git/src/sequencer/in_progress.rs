@@ -149,7 +149,7 @@ impl Repo {
         stopped: &InProgressOp,
         target: Option<&str>,
     ) -> [Option<String>; 2] {
-        let own = checkout.branch.clone();
+        let own = checkout.branch.as_deref().map(str::to_owned);
         let other_branch_with = |commit: &Oid| self.other_branch_with(checkout, commit, target);
         match stopped.operation {
             Operation::Rebase => {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
+use pcc_core::{BranchName, Oid, RefName};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -124,18 +124,18 @@ impl Repo {
 
     /// Returns the other branches that a saved `git rebase --update-refs` moves when it ends, each with the commit at
     /// which it expects that branch to be.
-    pub fn branches_to_update(&self, saved: &SequencerState) -> Vec<(String, Oid)> {
+    pub fn branches_to_update(&self, saved: &SequencerState) -> Vec<(BranchName, Oid)> {
         let list = self.file_at(&saved.commit, Path::new(UPDATE_REFS_FILE)).unwrap_or_default();
         let list = String::from_utf8_lossy(&list);
         let lines: Vec<&str> = list.lines().collect();
 
         let mut branches = Vec::new();
         for [reference, before, _after] in lines.as_chunks().0 {
-            if let Some(branch) = reference.strip_prefix("refs/heads/")
+            if let Some(branch) = RefName::from_full(*reference).local_branch()
                 && let Ok(before) = Oid::parse(before)
                 && !before.is_null()
             {
-                branches.push((branch.to_owned(), before));
+                branches.push((branch, before));
             }
         }
         branches

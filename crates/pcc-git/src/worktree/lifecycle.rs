@@ -4,8 +4,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pcc_core::Oid;
 use pcc_core::error::{Context, Error, Result};
+use pcc_core::{BranchName, Oid};
 
 use crate::repo::{REBASED_BRANCH_FILES, Repo, linked_git_dir};
 
@@ -77,10 +77,15 @@ impl Repo {
     }
 
     /// Points a worktree's HEAD at a branch or, without one, detaches it at a commit. This touches no file.
-    pub fn set_head(&self, worktree: &Path, branch: Option<&str>, commit: &Oid) -> Result<()> {
+    pub fn set_head(
+        &self,
+        worktree: &Path,
+        branch: Option<&BranchName>,
+        commit: &Oid,
+    ) -> Result<()> {
         let git = |args: &[&str]| self.git_in_worktree(worktree, args).run();
         match branch {
-            Some(branch) => git(&["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]),
+            Some(branch) => git(&["symbolic-ref", "HEAD", &branch.to_ref()]),
             None => {
                 git(&["update-ref", "--no-deref", "-m", "git-pcc: undo", "HEAD", commit.as_str()])
             }
@@ -88,12 +93,12 @@ impl Repo {
     }
 
     /// Makes an unfinished rebase end on this branch, in case the session came back under a new one.
-    pub fn retarget_rebase(&self, git_dir: &Path, branch: Option<&str>) -> Result<()> {
+    pub fn retarget_rebase(&self, git_dir: &Path, branch: Option<&BranchName>) -> Result<()> {
         let files = REBASED_BRANCH_FILES.map(|file| git_dir.join(file));
         if let Some(branch) = branch
             && let Some(file) = files.iter().find(|file| file.exists())
         {
-            fs::write(file, format!("refs/heads/{branch}\n")).on_path("write", file)?;
+            fs::write(file, format!("{}\n", branch.to_ref())).on_path("write", file)?;
         }
         Ok(())
     }

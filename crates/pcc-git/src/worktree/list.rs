@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid, RefName};
 
 use crate::command::{GitCommand, path_from_bytes, records, short_name, split_once};
 use crate::repo::{Checkout, REBASED_BRANCH_FILES, Repo, linked_git_dir, normalize_path};
@@ -19,8 +19,8 @@ const LIST_RETRY_DELAY: Duration = Duration::from_millis(20);
 #[derive(Clone, Debug, Default)]
 pub struct Worktree {
     pub path: PathBuf,
-    /// The branch that is checked out, without `refs/heads/`.
-    pub branch: Option<String>,
+    /// The branch that is checked out.
+    pub branch: Option<BranchName>,
     pub is_main: bool,
     /// The commit that HEAD names, or `None` on a branch without commits.
     head: Option<Oid>,
@@ -40,7 +40,8 @@ impl Worktree {
             let Some(worktree) = worktrees.last_mut() else { continue };
             match key {
                 b"branch" => {
-                    worktree.branch = Some(short_name(&String::from_utf8_lossy(value)).to_owned());
+                    worktree.branch =
+                        Some(BranchName::from_short(short_name(&String::from_utf8_lossy(value))));
                 }
                 b"HEAD" => worktree.head = Oid::from_output(value).ok().filter(|id| !id.is_null()),
                 b"bare" => worktree.is_bare = true,
@@ -65,9 +66,9 @@ impl Repo {
     }
 
     /// Returns the worktree that has a branch checked out.
-    pub fn worktree_of(&self, branch: &str) -> Result<Option<Worktree>> {
+    pub fn worktree_of(&self, branch: &BranchName) -> Result<Option<Worktree>> {
         let mut worktrees = self.worktrees()?.into_iter();
-        Ok(worktrees.find(|worktree| worktree.branch.as_deref() == Some(branch)))
+        Ok(worktrees.find(|worktree| worktree.branch.as_ref() == Some(branch)))
     }
 
     /// Returns every checkout. The main one comes first, unless the repository is bare.
@@ -102,7 +103,7 @@ impl Repo {
         if main != self.common_dir {
             return Some(main);
         }
-        let worktree = self.worktree_of(short_name(&self.main_head()?)).ok()??;
+        let worktree = self.worktree_of(&self.main_head()?.local_branch()?).ok()??;
         if worktree.path.exists() { Some(worktree.path) } else { None }
     }
 
@@ -117,8 +118,9 @@ impl Repo {
     }
 
     /// Returns the full name of the branch that the main checkout is on, or that a bare repository's HEAD names.
-    pub(crate) fn main_head(&self) -> Option<String> {
-        self.git_with_dirs(&self.common_dir, None, &["symbolic-ref", "--quiet", "HEAD"]).text().ok()
+    pub(crate) fn main_head(&self) -> Option<RefName> {
+        let head = self.git_with_dirs(&self.common_dir, None, &["symbolic-ref", "--quiet", "HEAD"]);
+        head.text().ok().map(RefName::from_full)
     }
 
     /// Returns git's record of each linked worktree.
@@ -138,11 +140,11 @@ impl Repo {
     }
 
     /// Whether a rebase or a bisection in any worktree will return to this branch, or its own worktree is mid-merge.
-    pub fn is_branch_busy(&self, branch: &str, worktree: Option<&Path>) -> bool {
+    pub fn is_branch_busy(&self, branch: &BranchName, worktree: Option<&Path>) -> bool {
         for git_dir in self.linked_git_dirs().chain([self.common_dir.clone()]) {
             for file in REBASED_BRANCH_FILES.into_iter().chain(["BISECT_START"]) {
                 let name = fs::read_to_string(git_dir.join(file));
-                if name.is_ok_and(|name| short_name(name.trim()) == branch) {
+                if name.is_ok_and(|name| short_name(name.trim()) == branch.as_str()) {
                     return true;
                 }
             }
@@ -175,8 +177,8 @@ pub(super) fn points_to(worktree: &Path, git_dir: &Path) -> bool {
     named == git_dir || named.canonicalize().is_ok_and(|named| named == git_dir)
 }
 
-fn branch_being_rebased(git_dir: &Path) -> Option<String> {
+fn branch_being_rebased(git_dir: &Path) -> Option<BranchName> {
     let name =
         REBASED_BRANCH_FILES.iter().find_map(|file| fs::read_to_string(git_dir.join(file)).ok())?;
-    Some(name.strip_prefix("refs/heads/")?.trim_end().to_owned())
+    RefName::from_full(name.trim_end()).local_branch()
 }

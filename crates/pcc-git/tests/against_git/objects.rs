@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fastrand::Rng;
-use pcc_core::Oid;
+use pcc_core::{BranchName, Oid};
 use pcc_git::{GITLINK, SYMLINK, TreeEntry};
 
 use crate::fixture::Fixture;
@@ -186,7 +186,8 @@ fn a_saved_commit_survives_the_pruning_of_all_that_it_builds_on() {
     ));
     let last = &commits[2];
     assert_eq!(repo.resolve(last.as_str()).unwrap(), None);
-    let move_branch = || repo.move_branch("main", Some(&base), last, "back");
+    let move_branch =
+        || repo.move_branch(&BranchName::from_short("main"), Some(&base), last, "back");
     repo.with_commits_from_store_since(
         std::slice::from_ref(last),
         std::slice::from_ref(&base),

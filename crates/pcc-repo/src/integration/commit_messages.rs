@@ -124,7 +124,7 @@ impl Hooks<'_> {
         let repo = &self.project.repo;
         // The reflog has the subject of each commit that git made on the host, and a rebase keeps that.
         let reflog = match &session.checkout.branch {
-            Some(branch) => repo.reflog_of(&format!("refs/heads/{branch}")),
+            Some(branch) => repo.reflog_of(&branch.to_ref()),
             None => Vec::new(),
         };
         let subjects_made_on_host: Vec<_> = reflog

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use pcc_core::error::{Context, Result};
-use pcc_core::{Oid, SessionName, StoredPath};
+use pcc_core::{BranchName, Oid, SessionName, StoredPath};
 use pcc_git::{InProgressOp, SequencerState, Snapshot};
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,7 @@ pub struct Record {
     pub worktree: StoredPath,
     pub worktree_id: String,
     /// The branch's name, and its commit if it has one.
-    pub branch: Option<(String, Option<Oid>)>,
+    pub branch: Option<(BranchName, Option<Oid>)>,
     pub is_detached: bool,
     /// The name of the git operation that was in progress, such as "merge".
     pub operation: Option<String>,
@@ -106,7 +106,7 @@ pub struct SessionState {
 /// The move of a local branch from one commit to another.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BranchMove {
-    pub branch: String,
+    pub branch: BranchName,
     pub from: Oid,
     pub to: Oid,
 }
@@ -167,7 +167,7 @@ impl Entry {
 }
 
 impl Record {
-    pub(crate) fn branch_name(&self) -> Option<&str> {
+    pub(crate) fn branch_name(&self) -> Option<&BranchName> {
         let (name, _) = self.branch.as_ref()?;
         Some(name)
     }

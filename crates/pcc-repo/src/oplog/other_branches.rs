@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
+use pcc_core::{BranchName, Oid};
 
 use super::format::{BranchMove, Record};
 use crate::project::Project;
@@ -56,7 +56,7 @@ pub(crate) fn has_later_commits(
 }
 
 /// Refuses a branch that is checked out. Moving it would make the files of its worktree look like uncommitted changes.
-pub(crate) fn require_not_checked_out(project: &Project, branch: &str) -> Result<()> {
+pub(crate) fn require_not_checked_out(project: &Project, branch: &BranchName) -> Result<()> {
     let Some(worktree) = project.repo.worktree_of(branch)? else { return Ok(()) };
     let folder = worktree.path.display();
     Err(Error::environment(format!(

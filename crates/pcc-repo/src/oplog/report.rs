@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
-use pcc_core::{Oid, SessionName, lossy_path};
+use pcc_core::{BranchName, Oid, SessionName, lossy_path};
 use serde::Serialize;
 
 use super::format::{BranchMove, Kind};
@@ -17,7 +17,7 @@ pub struct LogLine {
     pub at: Timestamp,
     pub expires_at: Timestamp,
     pub session: SessionName,
-    pub branch: Option<String>,
+    pub branch: Option<BranchName>,
     pub worktree: String,
     pub head: Option<Oid>,
     pub dirty_files: usize,
@@ -44,7 +44,7 @@ pub fn log(project: &Project, session: Option<&SessionName>, limit: usize) -> Re
             at: record.at,
             expires_at: record.at.checked_add(expiry).unwrap_or(Timestamp::MAX),
             session: record.session.clone(),
-            branch: record.branch_name().map(str::to_owned),
+            branch: record.branch_name().cloned(),
             worktree: lossy_path(&record.worktree),
             head: record.snapshot.head.clone(),
             dirty_files: record.dirty_files,

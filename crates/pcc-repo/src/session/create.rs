@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::run_both;
-use pcc_core::{SessionName, lossy_path};
+use pcc_core::{BranchName, SessionName, lossy_path};
 use pcc_git::{Repo, short_name};
 use pcc_store::{CreatedBy, SessionMeta, SessionRecord};
 use serde::Serialize;
@@ -26,7 +26,7 @@ use crate::transaction::intent::IntentGuard;
 #[derive(Serialize)]
 pub struct Created {
     pub name: SessionName,
-    pub branch: String,
+    pub branch: BranchName,
     pub worktree: String,
     pub target: Option<String>,
     pub port: Option<u16>,

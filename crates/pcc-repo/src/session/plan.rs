@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::process::run_both;
-use pcc_core::{Oid, SessionName};
+use pcc_core::{Oid, RefName, SessionName};
 use pcc_git::{Worktree, short_name};
 use pcc_store::{CreatedBy, SessionMeta, SessionRecord, Store, UserDir, usage};
 
@@ -33,11 +33,11 @@ pub struct SessionPlan {
     /// The commit that the session's branch is at, or is to be made at.
     pub start: Oid,
     /// The full name and the tip of the branch that the work is meant for.
-    pub target: Option<(String, Oid)>,
+    pub target: Option<(RefName, Oid)>,
     /// Whether the session's local branch is yet to be made.
     pub is_new: bool,
     /// The full name of the remote's branch that the session continues, if another clone began it.
-    pub pushed_as: Option<String>,
+    pub pushed_as: Option<RefName>,
     /// The task at which this session is one of several attempts.
     pub attempt_of: Option<SessionName>,
     /// The commit at which a continued session first began, if that is known.
@@ -52,7 +52,7 @@ pub struct SessionPlan {
 /// The part of a [`SessionPlan`] that depends on whether the session is new, exists here, or exists on a remote.
 struct StartingPoint {
     start: Oid,
-    target: Option<(String, Oid)>,
+    target: Option<(RefName, Oid)>,
     base: Option<Oid>,
     last_worktree: Option<PathBuf>,
 }
@@ -73,14 +73,14 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Ses
     let mut pushed = None;
     if let Naming::Exact(name) = &naming {
         if let Some((_, tip)) =
-            branches.iter().find(|(branch, _)| short_name(branch) == name.branch())
+            branches.iter().find(|(branch, _)| short_name(branch) == name.branch().as_str())
         {
             existing = Some((name, tip));
         } else {
             refuse_if_on_another_branch(project, name)?;
             if base.is_none() || base_branch.is_some() {
-                let target = current_branch.as_ref().map(|(branch, _)| branch.as_str());
-                pushed = pushed::find(project, name, base_branch.as_deref(), target)?;
+                let target = current_branch.as_ref().map(|(branch, _)| branch);
+                pushed = pushed::find(project, name, base_branch.as_ref(), target)?;
             }
         }
     }
@@ -124,11 +124,11 @@ pub fn plan(project: &Project, naming: Naming, base: Option<&str>) -> Result<Ses
 }
 
 impl StartingPoint {
-    fn new(start: Oid, target: Option<(String, Oid)>) -> Self {
+    fn new(start: Oid, target: Option<(RefName, Oid)>) -> Self {
         Self { start, target, base: None, last_worktree: None }
     }
 
-    fn of_pushed(pushed: &PushedSession, current_branch: Option<(String, Oid)>) -> Self {
+    fn of_pushed(pushed: &PushedSession, current_branch: Option<(RefName, Oid)>) -> Self {
         Self { base: pushed.base.clone(), ..Self::new(pushed.tip.clone(), current_branch) }
     }
 
@@ -137,7 +137,7 @@ impl StartingPoint {
         project: &Project,
         name: &SessionName,
         tip: &Oid,
-        current_branch: Option<(String, Oid)>,
+        current_branch: Option<(RefName, Oid)>,
     ) -> Result<Self> {
         let record = find_record(project, name)?;
         let target = match &record {
@@ -147,7 +147,7 @@ impl StartingPoint {
             Some(_) => None,
             None => current_branch,
         };
-        let own_ref = format!("refs/heads/{}", name.branch());
+        let own_ref = name.branch().to_ref();
         Ok(Self {
             start: tip.clone(),
             target: target.filter(|(target, _)| *target != own_ref),
@@ -178,7 +178,7 @@ fn refuse_if_on_another_branch(project: &Project, name: &SessionName) -> Result<
 /// Returns when the first run began whose work is on a session's present branch, and not on an earlier branch of
 /// that name.
 fn first_run_time(project: &Project, name: &SessionName) -> Option<jiff::Timestamp> {
-    let reflog = project.repo.reflog_of(&format!("refs/heads/{}", name.branch()));
+    let reflog = project.repo.reflog_of(&name.branch().to_ref());
     let runs = Store::open_existing(&project.state).ok()??.runs_of_sessions(&[name]).ok()?;
     let was_delivered =
         |end: &Oid| reflog.iter().any(|entry| entry.is_sandbox_run() && entry.to == *end);
@@ -238,7 +238,7 @@ impl SessionPlan {
 
     fn name_among(&self, project: &Project, branches: &[(String, Oid)]) -> Result<SessionName> {
         let find_ignoring_case = |name: &SessionName| {
-            let wanted = format!("refs/heads/{}", name.branch()).to_lowercase();
+            let wanted = name.branch().to_ref().to_lowercase();
             branches.iter().find(|(branch, _)| branch.to_lowercase() == wanted)
         };
         let name = match &self.naming {
@@ -259,7 +259,7 @@ impl SessionPlan {
         if let Some((branch, _)) = found
             && !branch.ends_with(name.as_str())
         {
-            let other = branch.trim_start_matches("refs/heads/pcc/");
+            let other = short_name(branch).trim_start_matches("pcc/");
             let message = format!("the session {other} differs from {name} only in letter case");
             return Err(Error::usage(message)
                 .hint(format!("continue it by the name {other}, or choose another name")));
@@ -385,7 +385,7 @@ impl SessionPlan {
             return Ok(true);
         }
         if !self.is_new {
-            return Ok(repo.has_received_sandbox_work(&format!("refs/heads/{}", name.branch()))
+            return Ok(repo.has_received_sandbox_work(&name.branch().to_ref())
                 || may_have_runs(project, name));
         }
         match &self.target {

@@ -1,7 +1,7 @@
 //! Finds a session that another clone has pushed, so that it is continued here and not begun again.
 
 use pcc_core::error::Result;
-use pcc_core::{Oid, SessionName};
+use pcc_core::{Oid, RefName, SessionName};
 
 use crate::project::Project;
 use crate::state::ahead_behind;
@@ -11,19 +11,19 @@ use crate::state::tracked_branch::TrackedBranch;
 /// A session that exists only as a remote's branch.
 pub struct PushedSession {
     /// The full name of its remote-tracking branch.
-    pub branch: String,
+    pub branch: RefName,
     pub tip: Oid,
     /// The commit at which it left its target.
     pub base: Option<Oid>,
 }
 
 /// Finds the pushed session of a name that has no local branch. `base` is the branch that the user wants to start
-/// from, if they named one, and `target` is the branch that the work is meant for. Both are full names.
+/// from, if they named one, and `target` is the branch that the work is meant for.
 pub fn find(
     project: &Project,
     name: &SessionName,
-    base: Option<&str>,
-    target: Option<&str>,
+    base: Option<&RefName>,
+    target: Option<&RefName>,
 ) -> Result<Option<PushedSession>> {
     let mut settings = project.repo.config().entries();
     if !settings.any(|(key, _)| key.starts_with("remote.")) {
@@ -33,7 +33,7 @@ pub fn find(
     let branch = match base {
         Some(base) if branches.name_on_remote(base) == name.branch() => Some(base.to_owned()),
         Some(_) => None,
-        None => branches.counterpart(&format!("refs/heads/{}", name.branch())),
+        None => branches.counterpart(&name.branch().to_ref()),
     };
     let Some(branch) = branch else { return Ok(None) };
     let Some(tip) = branches.tip(&branch).cloned() else { return Ok(None) };

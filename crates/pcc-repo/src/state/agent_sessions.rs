@@ -41,6 +41,6 @@ fn was_committed_here(project: &Project, session: &Session, tracked: &TrackedBra
 
 fn is_on_own_branch_renamed(project: &Project, session: &Session, tracked: &TrackedBranch) -> bool {
     let Some(branch) = &tracked.branch else { return false };
-    let original_ref = format!("refs/heads/{}", session.name.branch());
-    project.repo.renamed_to(&original_ref) == Some(format!("refs/heads/{branch}"))
+    let original_ref = session.name.branch().to_ref();
+    project.repo.renamed_to(&original_ref) == Some(branch.to_ref())
 }

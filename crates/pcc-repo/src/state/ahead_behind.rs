@@ -4,8 +4,8 @@
 //! which the recorded landings and then a search can show. Last, a merged branch counts as unmerged again if the target
 //! has reverted its work.
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{Oid, RefName};
 use pcc_git::{Branches, ReachabilityGraph, ReflogSummary};
 
 use super::merges::landed::{self, Landed, LandingRecord, TargetCommit};
@@ -20,7 +20,7 @@ use crate::project::Project;
 #[derive(Clone, Default)]
 pub struct AheadBehind {
     /// The target's full name.
-    pub target: Option<String>,
+    pub target: Option<RefName>,
     pub ahead: usize,
     pub behind: usize,
     /// How many commits are neither on the target nor on its local or remote counterpart, in any form.
@@ -36,7 +36,7 @@ pub struct AheadBehind {
 #[derive(Clone)]
 pub struct Landing {
     /// The full name of the branch that has the work.
-    pub on: String,
+    pub on: RefName,
     /// The commit that was merged.
     pub tip: Oid,
     /// The last commit that was made on the branch. It stays the same when the branch catches up with its target.
@@ -133,7 +133,7 @@ struct Comparison<'a> {
     records: &'a [LandingRecord],
     tracked: &'a [TrackedBranch],
     /// For each tracked branch, the full name of its target's local branch, or an empty string if there is none.
-    local_targets: Vec<String>,
+    local_targets: Vec<RefName>,
     graph: &'a ReachabilityGraph,
 }
 
@@ -143,7 +143,7 @@ impl Comparison<'_> {
     fn compare_by_ancestry<'t>(
         &self,
         index: usize,
-        targets: &[(String, &'t Oid)],
+        targets: &[(RefName, &'t Oid)],
         possible: &mut Vec<PossibleLanding<'t>>,
     ) -> AheadBehind {
         let graph = self.graph;

@@ -1,4 +1,4 @@
-//! Defines the records in a run's folder: the manifest, a detached run's job, and the imported work.
+//! Defines the records in a run's folder: the manifest, a walk-away run's job, and the imported work.
 //! [`RunFolder`](super::run_folder::RunFolder) reads and writes them.
 
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{
-    Identity, KeptFiles, KeptRef, Oid, RunReport, SetupReport, StoredPath, sandbox_options,
+    Identity, KeptFiles, KeptRef, Oid, RefName, RunReport, SetupReport, StoredPath, sandbox_options,
 };
 use pcc_git::Repo;
 use serde::{Deserialize, Serialize};
@@ -21,10 +21,10 @@ pub struct Manifest {
     pub report: RunReport,
     pub worktree: StoredPath,
     /// The target's full name, and its commit at the start.
-    pub target: Option<(String, Oid)>,
+    pub target: Option<(RefName, Oid)>,
     /// The full name of the target's remote-tracking branch, and its commit at the start.
     #[serde(default)]
-    pub upstream: Option<(String, Oid)>,
+    pub upstream: Option<(RefName, Oid)>,
     /// Whether the user has accepted that content filters do not run inside.
     #[serde(default)]
     pub skips_filters: bool,
@@ -109,7 +109,7 @@ impl ImportedWork {
 
 /// What a process needs, beside the manifest, to follow a run that was started with `--walk-away`.
 #[derive(Serialize, Deserialize)]
-pub struct DetachedJob {
+pub struct WalkAwayJob {
     pub timeout: Duration,
     pub checkpoint_interval: Duration,
     /// The agent's name, if it is one whose events we can read.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
-use pcc_core::{RunId, SessionName};
+use pcc_core::{BranchName, RunId, SessionName};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,7 @@ pub enum ChecksState {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PullRequestStatus {
     pub name: SessionName,
-    pub branch: String,
+    pub branch: BranchName,
     pub number: u64,
     pub url: String,
     pub state: PullRequestState,

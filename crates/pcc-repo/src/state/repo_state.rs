@@ -1,6 +1,7 @@
 //! The loaded model of a repository, which queries read.
 
 use pcc_core::error::Result;
+use pcc_core::{BranchName, RefName};
 use pcc_git::Branches;
 
 use super::ahead_behind::AheadBehind;
@@ -44,8 +45,8 @@ impl RepoState {
     pub fn with_branch(
         project: &Project,
         sessions: Sessions,
-        branch: &str,
-        target: Option<String>,
+        branch: &BranchName,
+        target: Option<RefName>,
     ) -> Result<Self> {
         let scan = MergeScan::take(project, &sessions.all, Some((branch, target)))?;
         Ok(Self { sessions, agents: LiveAgents::load(project), scan })

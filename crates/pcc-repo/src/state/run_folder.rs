@@ -12,7 +12,7 @@ use pcc_store::{RunDir, StateDir};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::manifest::{DetachedJob, ImportedWork, MANIFEST, Manifest};
+use super::manifest::{ImportedWork, MANIFEST, Manifest, WalkAwayJob};
 
 /// How a run stands, as far as this machine's files tell. No provider is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +26,8 @@ pub enum RunState {
     /// The user has paused the sandbox.
     Paused,
     /// The run was started with `--walk-away`, and goes on in its sandbox with no process following it.
-    Detached,
-    /// The provider has said that a detached run has ended, and its work has not been imported yet.
+    WalkedAway,
+    /// The provider has said that a walk-away run has ended, and its work has not been imported yet.
     AwaitingCollection,
     /// The supervisor has died, and `cleanup` has not finished the run yet.
     Orphaned,
@@ -43,7 +43,7 @@ pub enum RunStage {
     /// The sandbox may hold work, and nobody has recorded how its program ended.
     Started,
     /// The program runs as a job that needs no supervisor, and nobody has recorded how it ended.
-    Detached,
+    WalkedAway,
     /// The program's ending is on record, and its work is still only in the sandbox.
     Ended,
     /// The work is in the host's repository, so the sandbox is no longer needed.
@@ -110,12 +110,12 @@ impl RunFolder {
             }
         } else if report.outcome == Outcome::ImportFailed {
             RunState::ImportFailed
-        } else if report.outcome != Outcome::Running || !self.is_detached() {
+        } else if report.outcome != Outcome::Running || !self.is_walk_away() {
             RunState::Orphaned
         } else if self.seen_to_end().exists() {
             RunState::AwaitingCollection
         } else {
-            RunState::Detached
+            RunState::WalkedAway
         };
         Some(RunFolderContents { manifest, report, state })
     }
@@ -127,16 +127,16 @@ impl RunFolder {
             RunStage::Imported
         } else if self.ending().exists() {
             RunStage::Ended
-        } else if self.is_detached() {
-            RunStage::Detached
+        } else if self.is_walk_away() {
+            RunStage::WalkedAway
         } else {
             RunStage::Started
         }
     }
 
     /// Whether the run was started with `--walk-away`. This stays true after it has ended.
-    pub fn is_detached(&self) -> bool {
-        self.detached_job().exists()
+    pub fn is_walk_away(&self) -> bool {
+        self.walk_away_job().exists()
     }
 
     /// Whether the user, rather than the provider, has paused the sandbox.
@@ -182,22 +182,22 @@ impl RunFolder {
         self.marker("stop")
     }
 
-    /// What a process needs to follow a detached run.
-    pub fn detached_job(&self) -> JsonFile<'_, DetachedJob> {
+    /// What a process needs to follow a walk-away run.
+    pub fn walk_away_job(&self) -> JsonFile<'_, WalkAwayJob> {
         self.json_file("away.json")
     }
 
-    /// The marker that is created once a detached run's program has started in its sandbox.
+    /// The marker that is created once a walk-away run's program has started in its sandbox.
     pub fn job_started(&self) -> Marker<'_> {
         self.marker("job-started")
     }
 
-    /// The marker that is created once the provider has said that a detached run has ended.
+    /// The marker that is created once the provider has said that a walk-away run has ended.
     pub fn seen_to_end(&self) -> Marker<'_> {
         self.marker("seen-to-end")
     }
 
-    /// The marker that is written each time a command fails to collect a detached run in passing.
+    /// The marker that is written each time a command fails to collect a walk-away run in passing.
     pub fn collection_failed(&self) -> Marker<'_> {
         self.marker("collection-failed")
     }
@@ -314,17 +314,17 @@ mod tests {
         (folder, owner)
     }
 
-    fn detach(folder: &RunFolder) {
+    fn walk_away(folder: &RunFolder) {
         folder.started().create().unwrap();
         let minute = Duration::from_secs(60);
-        let job = DetachedJob {
+        let job = WalkAwayJob {
             timeout: minute,
             checkpoint_interval: minute,
             agent: None,
             earlier_cost: 0.0,
             setup: None,
         };
-        folder.detached_job().save(&job).unwrap();
+        folder.walk_away_job().save(&job).unwrap();
     }
 
     fn end(folder: &RunFolder, outcome: Outcome) {
@@ -355,12 +355,12 @@ mod tests {
     }
 
     #[test]
-    fn a_detached_run_needs_no_owner_until_its_ending_is_recorded() {
+    fn a_walk_away_run_needs_no_owner_until_its_ending_is_recorded() {
         let common_dir = TempDir::new().unwrap();
         let (folder, owner) = begin_run(&common_dir);
-        detach(&folder);
+        walk_away(&folder);
         drop(owner);
-        assert_eq!(folder.state(), RunState::Detached);
+        assert_eq!(folder.state(), RunState::WalkedAway);
         folder.seen_to_end().create().unwrap();
         assert_eq!(folder.state(), RunState::AwaitingCollection);
         end(&folder, Outcome::Success);
@@ -383,8 +383,8 @@ mod tests {
         assert_eq!(folder.stage(), RunStage::Provisioning);
         folder.started().create().unwrap();
         assert_eq!(folder.stage(), RunStage::Started);
-        detach(&folder);
-        assert_eq!(folder.stage(), RunStage::Detached);
+        walk_away(&folder);
+        assert_eq!(folder.stage(), RunStage::WalkedAway);
         end(&folder, Outcome::Success);
         assert_eq!(folder.stage(), RunStage::Ended);
         let tip = Oid::parse(&"2".repeat(40)).unwrap();

@@ -96,7 +96,7 @@ pub fn older_log(log: &Path) -> PathBuf {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
-    /// A detached run counts as running until it is collected.
+    /// A walk-away run counts as running until it is collected.
     Running,
     /// Its supervisor is dead, and `cleanup` has not been run.
     Orphaned,
@@ -109,7 +109,7 @@ impl From<RunState> for State {
             RunState::Starting
             | RunState::Running
             | RunState::Paused
-            | RunState::Detached
+            | RunState::WalkedAway
             | RunState::AwaitingCollection => Self::Running,
             RunState::Orphaned => Self::Orphaned,
             RunState::ImportFailed | RunState::Absent => Self::Ended,

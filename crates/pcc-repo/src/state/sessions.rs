@@ -5,7 +5,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::{SessionName, spelling};
+use pcc_core::{BranchName, SessionName, spelling};
 use pcc_git::{Checkout, Repo};
 use pcc_store::{CreatedBy, SessionMeta, session_meta};
 
@@ -27,8 +27,8 @@ impl Session {
     }
 
     /// Returns its branch, if that is the one that git-pcc named for it.
-    pub fn own_branch(&self) -> Option<&str> {
-        self.checkout.branch.as_deref().filter(|branch| *branch == self.name.branch())
+    pub fn own_branch(&self) -> Option<&BranchName> {
+        self.checkout.branch.as_ref().filter(|branch| **branch == self.name.branch())
     }
 
     /// Whether a sandbox may have written its files. Without metadata, any linked worktree on a `pcc/` branch counts.
@@ -37,7 +37,7 @@ impl Session {
             return meta.sandboxed;
         }
         let is_on_our_branch =
-            self.checkout.branch.as_ref().is_some_and(|name| name.starts_with("pcc/"));
+            self.checkout.branch.as_ref().is_some_and(BranchName::is_session_branch);
         is_on_our_branch && !self.checkout.is_main()
     }
 
@@ -156,7 +156,7 @@ impl Sessions {
     }
 
     /// Returns the session that has a local branch checked out.
-    pub fn on_branch(&self, branch: &str) -> Option<&Session> {
+    pub fn on_branch(&self, branch: &BranchName) -> Option<&Session> {
         self.all.iter().find(|session| session.checkout.branch.as_deref() == Some(branch))
     }
 
@@ -206,7 +206,7 @@ impl Sessions {
             by_path(&project.find_file(Path::new(wanted)).canonicalize().ok()?)
         };
         by_name()
-            .or_else(|| self.on_branch(wanted))
+            .or_else(|| self.on_branch(&BranchName::from_short(wanted)))
             .or_else(|| by_path(Path::new(wanted)))
             .or_else(by_folder_name)
             .or_else(by_resolved_path)

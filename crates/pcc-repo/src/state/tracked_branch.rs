@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid, RefName};
 use pcc_git::{Branches, ReflogEntry, ReflogSummary};
 use pcc_store::Store;
 
@@ -13,14 +13,14 @@ use crate::project::Project;
 /// A session's branch, or another branch that is watched for merges.
 pub struct TrackedBranch {
     /// Its short name, or `None` for a detached HEAD.
-    pub branch: Option<String>,
+    pub branch: Option<BranchName>,
     pub tip: Option<Oid>,
     /// The full name of the branch that its work is meant for.
-    pub target: Option<String>,
+    pub target: Option<RefName>,
     /// Whether the target is another session's branch.
     pub is_stacked: bool,
     /// The branches of merged sessions that it was stacked on, for as long as its new target has not been recorded.
-    pub former_parents: Vec<String>,
+    pub former_parents: Vec<RefName>,
     /// The commit that it began at, if that is known.
     pub base: Option<Oid>,
     /// The commits that it was made at, rebased onto or first checked out at. They are not its own work.
@@ -31,13 +31,13 @@ pub struct TrackedBranch {
 }
 
 /// Returns the full name of the branch that a session's work is meant for.
-pub fn target(project: &Project, branches: &Branches, session: &Session) -> Option<String> {
-    let branch = session.checkout.branch.as_deref();
-    resolve_target(project, branches, branch, recorded_target(project, session).as_deref()).name
+pub fn target(project: &Project, branches: &Branches, session: &Session) -> Option<RefName> {
+    let branch = session.checkout.branch.as_ref();
+    resolve_target(project, branches, branch, recorded_target(project, session).as_ref()).name
 }
 
 /// Returns the target that was stored for a session, which may since have been renamed or deleted.
-fn recorded_target(project: &Project, session: &Session) -> Option<String> {
+fn recorded_target(project: &Project, session: &Session) -> Option<RefName> {
     if let Some(target) = session.meta.as_ref().and_then(|meta| meta.target.clone()) {
         return Some(target);
     }
@@ -53,7 +53,7 @@ fn recorded_target(project: &Project, session: &Session) -> Option<String> {
 /// The branch that another branch's work is meant for.
 struct Target {
     /// Its full name.
-    name: Option<String>,
+    name: Option<RefName>,
     is_session_branch: bool,
 }
 
@@ -61,15 +61,13 @@ struct Target {
 fn resolve_target(
     project: &Project,
     branches: &Branches,
-    branch: Option<&str>,
-    recorded: Option<&str>,
+    branch: Option<&BranchName>,
+    recorded: Option<&RefName>,
 ) -> Target {
-    let is_session_branch = |name: &str| branches.name_on_remote(name).starts_with("pcc/");
+    let is_session_branch = |name: &RefName| branches.name_on_remote(name).is_session_branch();
     let present_name = match recorded {
         // A session is not meant for its own pushed copy.
-        Some(name)
-            if is_session_branch(name) && Some(&*branches.name_on_remote(name)) == branch =>
-        {
+        Some(name) if is_session_branch(name) && Some(&branches.name_on_remote(name)) == branch => {
             None
         }
         Some(name) if branches.tip(name).is_some() => Some(name.to_owned()),
@@ -87,8 +85,8 @@ fn resolve_target(
 }
 
 /// Whether a short name and a full name are those of one local branch.
-fn is_same_branch(short_name: Option<&str>, full_name: &str) -> bool {
-    short_name.is_some() && full_name.strip_prefix("refs/heads/") == short_name
+fn is_same_branch(short_name: Option<&BranchName>, full_name: &RefName) -> bool {
+    short_name.is_some() && full_name.local_branch().as_ref() == short_name
 }
 
 /// Returns the commit of a session's branch, or else its HEAD. During a rebase HEAD may be anywhere, while the branch
@@ -104,10 +102,10 @@ fn summarize_reflog(
     project: &Project,
     branches: &Branches,
     git_dir: &Path,
-    branch: Option<&str>,
+    branch: Option<&BranchName>,
 ) -> ReflogSummary {
     let follows_a_remote =
-        branch.is_some_and(|name| branches.counterpart(&format!("refs/heads/{name}")).is_some());
+        branch.is_some_and(|name| branches.counterpart(&name.to_ref()).is_some());
     match project.repo.reflog_summary(git_dir, branch) {
         ReflogSummary::NothingCommitted { .. } if follows_a_remote => {
             ReflogSummary::NothingCommitted { made_at: None }
@@ -119,10 +117,10 @@ fn summarize_reflog(
 impl TrackedBranch {
     /// Describes the branch that a session has checked out.
     pub fn for_session(project: &Project, branches: &Branches, session: &Session) -> Self {
-        let branch = session.checkout.branch.as_deref();
+        let branch = session.checkout.branch.as_ref();
         let meta = session.meta.as_ref();
         let recorded_target = recorded_target(project, session);
-        let target = resolve_target(project, branches, branch, recorded_target.as_deref());
+        let target = resolve_target(project, branches, branch, recorded_target.as_ref());
 
         let taken_over_at = match branch {
             Some(other) if session.was_created_by_git_pcc() && session.own_branch().is_none() => {
@@ -134,7 +132,7 @@ impl TrackedBranch {
         fork_points.extend(taken_over_at.clone());
 
         Self {
-            branch: branch.map(str::to_owned),
+            branch: branch.cloned(),
             tip: tip(branches, session).cloned(),
             target: target.name,
             is_stacked: target.is_session_branch,
@@ -150,9 +148,9 @@ impl TrackedBranch {
     pub fn for_branch(
         project: &Project,
         branches: &Branches,
-        branch: &str,
+        branch: &BranchName,
         tip: Option<Oid>,
-        recorded_target: Option<&str>,
+        recorded_target: Option<&RefName>,
     ) -> Self {
         let target = resolve_target(project, branches, Some(branch), recorded_target);
         let reflog = if branches.local_tip(branch).is_some() {
@@ -184,18 +182,18 @@ impl TrackedBranch {
         let Some(target) = &self.target else { return false };
         branches
             .counterpart(target)
-            .is_some_and(|local| is_same_branch(self.branch.as_deref(), &local))
+            .is_some_and(|local| is_same_branch(self.branch.as_ref(), &local))
     }
 
     /// Returns the full name of the session's branch that it is stacked on.
-    pub fn parent(&self) -> Option<&str> {
-        if self.is_stacked { self.target.as_deref() } else { None }
+    pub fn parent(&self) -> Option<&RefName> {
+        if self.is_stacked { self.target.as_ref() } else { None }
     }
 
     /// Returns the full name of its target, or of the local copy of a remote's.
-    pub fn local_target(&self, branches: &Branches) -> Option<String> {
+    pub fn local_target(&self, branches: &Branches) -> Option<RefName> {
         let target = self.target.as_ref()?;
-        if target.starts_with("refs/heads/") {
+        if target.local_branch().is_some() {
             Some(target.clone())
         } else {
             branches.counterpart(target)
@@ -203,7 +201,7 @@ impl TrackedBranch {
     }
 
     /// Returns the full name and the tip of its target, and then of that target's local or remote counterpart.
-    pub fn target_tips<'a>(&self, branches: &'a Branches) -> Vec<(String, &'a Oid)> {
+    pub fn target_tips<'a>(&self, branches: &'a Branches) -> Vec<(RefName, &'a Oid)> {
         let counterpart = match &self.target {
             Some(name) if !self.is_trunk(branches) => branches.counterpart(name),
             _ => None,
@@ -215,7 +213,7 @@ impl TrackedBranch {
     /// Returns the branch's reflog, oldest first.
     pub fn reflog_entries(&self, project: &Project) -> Vec<ReflogEntry> {
         match &self.branch {
-            Some(name) => project.repo.reflog_of(&format!("refs/heads/{name}")),
+            Some(name) => project.repo.reflog_of(&name.to_ref()),
             None => Vec::new(),
         }
     }
@@ -227,7 +225,7 @@ impl TrackedBranch {
         }
         let sessions = Sessions::load(project)?;
         let parent_of = |child: &Self| {
-            let branch = child.parent()?.strip_prefix("refs/heads/")?;
+            let branch = &child.parent()?.local_branch()?;
             Some(match sessions.on_branch(branch) {
                 Some(session) => Self::for_session(project, branches, session),
                 None => Self::for_branch(project, branches, branch, None, None),
@@ -267,7 +265,7 @@ impl TrackedBranch {
     pub fn fork_point_from_parent(
         &self,
         project: &Project,
-        parent: &str,
+        parent: &RefName,
         tip: &Oid,
     ) -> Option<Oid> {
         match project.repo.fork_point(parent, tip)? {

@@ -80,7 +80,7 @@ pub fn is_being_checked(own_check: &OwnCheck) -> bool {
 fn new_work_since(project: &Project, session: &Session, commit: &Oid) -> NewWork {
     let mut found = NewWork::default();
     let Some(branch) = &session.checkout.branch else { return found };
-    let reflog = project.repo.reflog_of(&format!("refs/heads/{branch}"));
+    let reflog = project.repo.reflog_of(&branch.to_ref());
     for entry in reflog.iter().rev().take_while(|entry| entry.to != *commit) {
         found.on_the_host |= COMMIT_REASONS.iter().any(|prefix| entry.reason.starts_with(prefix));
         found.in_a_sandbox |= entry.is_sandbox_run();

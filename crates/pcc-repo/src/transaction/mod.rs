@@ -19,8 +19,8 @@ pub(crate) mod trash;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid};
 use pcc_git::Repo;
 use pcc_store::{Lock, SessionMeta};
 
@@ -77,7 +77,7 @@ impl<'a> Transaction<'a> {
     /// Moves a branch if it is still at `from`. Without `from`, the branch must not exist. No hook runs.
     pub fn move_branch(
         &self,
-        branch: &str,
+        branch: &BranchName,
         from: Option<&Oid>,
         to: &Oid,
         reason: &str,
@@ -85,12 +85,12 @@ impl<'a> Transaction<'a> {
         self.project.repo.move_branch(branch, from, to, reason)
     }
 
-    pub fn create_branch(&self, branch: &str, at: &Oid, reason: &str) -> Result<()> {
+    pub fn create_branch(&self, branch: &BranchName, at: &Oid, reason: &str) -> Result<()> {
         self.project.repo.create_branch(branch, at, reason)
     }
 
     /// Deletes a branch if it is still at `expected`.
-    pub fn delete_branch(&self, branch: &str, expected: &Oid) -> Result<()> {
+    pub fn delete_branch(&self, branch: &BranchName, expected: &Oid) -> Result<()> {
         self.project.repo.delete_branch(branch, expected)
     }
 

@@ -24,7 +24,7 @@ impl Transaction<'_> {
     ) -> Result<ConcurrentEdits> {
         let repo = session.repo(self.project);
         let checkout = &session.checkout;
-        let branch = wanted.branch.as_ref().map(|(name, _)| name.as_str());
+        let branch = wanted.branch.as_ref().map(|(name, _)| name);
         if let (Some(branch), Some(earlier_tip)) = (branch, wanted.tip()) {
             self.move_branch(branch, tip, earlier_tip, REASON)?;
         }

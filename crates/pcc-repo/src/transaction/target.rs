@@ -5,6 +5,7 @@
 
 use std::slice;
 
+use pcc_core::BranchName;
 use pcc_core::error::{Error, Result};
 use pcc_git::{ConcurrentEdits, Snapshot};
 use pcc_store::Lock;
@@ -160,7 +161,7 @@ pub fn check_checkout(
 }
 
 /// Returns the session whose files show a branch.
-fn holder_of<'a>(sessions: &'a Sessions, branch: &str) -> Option<&'a Session> {
+fn holder_of<'a>(sessions: &'a Sessions, branch: &BranchName) -> Option<&'a Session> {
     sessions
         .all
         .iter()

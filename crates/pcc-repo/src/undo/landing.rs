@@ -4,8 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
+use pcc_core::{BranchName, Oid};
 use pcc_git::{Repo, short_name};
 
 use super::concurrent_edit_warnings;
@@ -35,9 +35,9 @@ pub(super) fn follow_target_renames(project: &Project, entries: &mut [Entry]) ->
         }
         let new_name = new_names
             .entry(target_move.branch.clone())
-            .or_insert_with_key(|old| project.repo.renamed_to(&format!("refs/heads/{old}")));
+            .or_insert_with_key(|old| project.repo.renamed_to(&old.to_ref()));
         if let Some(new_name) = new_name {
-            target_move.branch = short_name(new_name).to_owned();
+            target_move.branch = BranchName::from_short(new_name.short());
         }
     }
     Ok(())
@@ -66,7 +66,7 @@ fn has_rewritten_copy(project: &Project, target_move: &BranchMove, tip: &Oid) ->
     let has_second_parent = matches!(project.repo.resolve(&format!("{to}^2")), Ok(Some(_)));
     let how = if has_second_parent { MergeMethod::MergeCommit } else { MergeMethod::Rebase };
     let landed = Landed { tip: to.clone(), how, before: Some(from.clone()), commit: to.clone() };
-    let target = TargetCommit { commit: tip, branch: &format!("refs/heads/{branch}") };
+    let target = TargetCommit { commit: tip, branch: &branch.to_ref() };
     landed::locate_all(project, &[(&landed, target)])[0].is_some()
 }
 
@@ -126,8 +126,11 @@ pub(super) fn undo_landings(
     Ok(moves_back)
 }
 
-fn landings_on<'a>(landings: &'a [LoggedLanding], branch: &str) -> Vec<&'a LoggedLanding<'a>> {
-    landings.iter().filter(|landing| landing.target_move.branch == branch).collect()
+fn landings_on<'a>(
+    landings: &'a [LoggedLanding],
+    branch: &BranchName,
+) -> Vec<&'a LoggedLanding<'a>> {
+    landings.iter().filter(|landing| landing.target_move.branch == *branch).collect()
 }
 
 /// Returns, for each target in order of name, the one move that undoes all of its landings, which come newest first.

@@ -9,7 +9,7 @@ mod restore;
 use std::path::Path;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{SessionName, lossy_path};
+use pcc_core::{BranchName, SessionName, lossy_path};
 use pcc_git::ConcurrentEdits;
 use serde::Serialize;
 
@@ -34,7 +34,7 @@ pub struct Restored {
     pub name: SessionName,
     /// Its earlier name, if another session has taken that.
     pub renamed_from: Option<SessionName>,
-    pub branch: Option<String>,
+    pub branch: Option<BranchName>,
     pub worktree: String,
     /// Whether the session had been removed. Otherwise an existing session was restored to the snapshot.
     pub recreated: bool,
@@ -277,7 +277,7 @@ impl EntryUndo<'_> {
     fn session_report(
         &self,
         name: SessionName,
-        branch: Option<String>,
+        branch: Option<BranchName>,
         worktree: &Path,
         method: Method,
     ) -> Restored {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Error, OrLog, Result};
-use pcc_core::{Oid, SessionName, files, lossy_path};
+use pcc_core::{BranchName, Oid, SessionName, files, lossy_path};
 use pcc_git::Repo;
 use pcc_store::{Absence, CreatedBy, OwnCheck, SessionMeta, Store};
 
@@ -17,7 +17,7 @@ use crate::transaction::trash;
 struct Destination {
     name: SessionName,
     folder: PathBuf,
-    branch: Option<String>,
+    branch: Option<BranchName>,
 }
 
 /// A copy that the removal deleted, and that is made again.
@@ -75,7 +75,7 @@ impl EntryUndo<'_> {
         let recreating = Recreating::new(&repo, entry, operation, &folder);
         let staging = recreating.staging_folder();
         transaction.with_intent(Intent::Recreating(recreating), || {
-            let git_dir = self.build_worktree(&staging, name, branch.as_deref(), &head)?;
+            let git_dir = self.build_worktree(&staging, name, branch.as_ref(), &head)?;
             for copy in &copies {
                 files::copy_into(&copy.source, &staging, copy.path, |_| false)?;
             }
@@ -94,7 +94,7 @@ impl EntryUndo<'_> {
         let record = &self.entry.record;
         let branches = self.project.repo.branches()?;
         let root = self.project.worktree_root()?;
-        let is_branch_free = |branch: &str| {
+        let is_branch_free = |branch: &BranchName| {
             sessions.on_branch(branch).is_none()
                 && branches.local_tip(branch).is_none_or(|tip| Some(tip) == record.branch_tip())
         };
@@ -118,7 +118,7 @@ impl EntryUndo<'_> {
             };
             if sessions.named(&name).is_none()
                 && is_folder_free(&folder)
-                && branch.as_deref().is_none_or(is_branch_free)
+                && branch.as_ref().is_none_or(is_branch_free)
             {
                 return Ok(Destination { name, folder, branch });
             }
@@ -131,7 +131,7 @@ impl EntryUndo<'_> {
     fn can_reuse_git_dir(&self, destination: &Destination, sessions: &Sessions) -> bool {
         let record = &self.entry.record;
         destination.folder == *record.worktree
-            && destination.branch.as_deref() == record.branch_name()
+            && destination.branch.as_ref() == record.branch_name()
             && trash::has_git_dir(self.project, self.entry)
             && sessions.all.iter().all(|session| session.checkout.id != record.worktree_id)
     }
@@ -163,7 +163,7 @@ impl EntryUndo<'_> {
         &self,
         folder: &Path,
         name: &SessionName,
-        branch: Option<&str>,
+        branch: Option<&BranchName>,
         head: &Oid,
     ) -> Result<PathBuf> {
         let Self { project, entry, transaction, .. } = *self;

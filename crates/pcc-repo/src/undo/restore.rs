@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{StoredPath, lossy_path, units};
+use pcc_core::{BranchName, StoredPath, lossy_path, units};
 use pcc_git::{ConcurrentEdits, Repo, Snapshot};
 
 use super::later_work::{LaterWork, LaterWorkError};
@@ -271,10 +271,10 @@ impl EntryUndo<'_> {
 
     fn require_same_branch(&self, session: &Session) -> Result<()> {
         let saved_branch = self.entry.record.branch_name();
-        if saved_branch == session.checkout.branch.as_deref() {
+        if saved_branch == session.checkout.branch.as_ref() {
             return Ok(());
         }
-        let saved_branch = saved_branch.unwrap_or("a detached HEAD");
+        let saved_branch = saved_branch.map_or("a detached HEAD", BranchName::as_str);
         let name = &session.name;
         let reference = self.entry.reference();
         Err(Error::environment(format!(

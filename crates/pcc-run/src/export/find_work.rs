@@ -53,12 +53,14 @@ impl Export<'_> {
             side_work::list(&repository),
             channel.read_file(&given_file, &mut given, MAX_GIVEN_REFS_BYTES),
         )?;
-        let own_name = format!("refs/heads/{}", run.manifest.report.branch);
-        let own_tip =
-            side.iter().find(|work| work.reference == own_name).map(|work| work.id.clone());
+        let own_name = run.manifest.report.branch.to_ref();
+        let own_tip = side
+            .iter()
+            .find(|work| work.reference == own_name.as_str())
+            .map(|work| work.id.clone());
         let given: HashMap<String, Oid> = pcc_git::parse_refs(&given)?.into_iter().collect();
         side.retain(|work| {
-            work.reference != own_name && given.get(&work.reference) != Some(&work.id)
+            work.reference != own_name.as_str() && given.get(&work.reference) != Some(&work.id)
         });
         let mut found_work = FoundWork {
             tip: start.clone(),

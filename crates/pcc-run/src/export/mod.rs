@@ -17,7 +17,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::error::{Context, OrLog, Result};
 use pcc_core::process::blocking;
-use pcc_core::{KeptRef, Oid, RunReport, lossy_path};
+use pcc_core::{BranchName, KeptRef, Oid, RunReport, lossy_path};
 use pcc_git::{IncomingPack, Repo};
 use pcc_repo::integration::commit_messages;
 use pcc_repo::oplog;
@@ -209,7 +209,7 @@ impl Run {
         } else if sandbox_repo.is_submodule() {
             Ok(Some(KeptRef {
                 what: format!("commits in the submodule {}", sandbox_repo.path.display()),
-                reference: side_branch(&sandbox_repo.host, report, tip)?,
+                reference: side_branch(&sandbox_repo.host, report, tip)?.to_string(),
                 folder: Some(lossy_path(&sandbox_repo.path)),
             }))
         } else {
@@ -303,8 +303,8 @@ impl Export<'_> {
     clippy::disallowed_methods,
     reason = "the branch belongs to no session, and only this run can have its name"
 )]
-pub fn side_branch(repo: &Repo, report: &RunReport, tip: &Oid) -> Result<String> {
-    let branch = format!("{}-{}", report.branch, &report.id.as_str()[..6]);
+pub fn side_branch(repo: &Repo, report: &RunReport, tip: &Oid) -> Result<BranchName> {
+    let branch = BranchName::from_short(format!("{}-{}", report.branch, &report.id.as_str()[..6]));
     let current = repo.branch_tip(&branch)?;
     if current.as_ref() != Some(tip) {
         repo.move_branch(&branch, current.as_ref(), tip, "git-pcc: sandbox run")?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
-use pcc_core::{Oid, lossy_path};
+use pcc_core::{BranchName, Oid, lossy_path};
 use pcc_git::IncomingPack;
 use pcc_repo::state::manifest::ImportedWork;
 
@@ -101,7 +101,8 @@ impl Export<'_> {
             let mut reference = work.reference.clone();
             if reference.is_empty() {
                 // A bundle holds only what has a ref.
-                reference = format!("refs/heads/pcc-kept/{}", index + 1);
+                reference =
+                    BranchName::from_short(format!("pcc-kept/{}", index + 1)).to_ref().to_string();
                 git.run(&["update-ref", &reference, work.id.as_str()]).await?;
             }
             revisions += &format!("{reference}\n");

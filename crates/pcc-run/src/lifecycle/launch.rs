@@ -131,13 +131,13 @@ impl<F: FnOnce(&RunReport)> Workload for SessionRun<'_, F> {
             );
         }
 
-        if let Err(error) = run.start_detached(prepared, &sandbox).await {
+        if let Err(error) = run.start_walk_away(prepared, &sandbox).await {
             return Used::NothingToKeep(Err(error));
         }
         self.announce(run, prepared);
         drop(sandbox);
         self.report_start(&run.manifest.report);
-        Used::LeftToFinish(run.follow_detached(Some(interrupts), self.events).await)
+        Used::LeftToFinish(run.follow_walk_away(Some(interrupts), self.events).await)
     }
 
     fn unregister(&self, run: &Run, prepared: &Prepared) -> Result<()> {

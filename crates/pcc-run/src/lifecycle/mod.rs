@@ -1,9 +1,9 @@
 //! Drives a sandbox through its one lifecycle, which runs and checks share: create it, provision it, use it, and
 //! destroy it. A sandbox outlives [`with_sandbox`] only while it may hold the only copy of some work.
 
-mod detached;
 mod launch;
 mod provider_fallback;
+mod walk_away;
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Collects the detached runs that have ended, on behalf of whatever command happens to run next.
+//! Collects the walk-away runs that have ended, on behalf of whatever command happens to run next.
 //! It never waits for a run that is still at work, and its failure never fails that command.
 
 use std::path::Path;
@@ -55,14 +55,14 @@ pub struct Report {
     pub problems: Vec<Error>,
 }
 
-/// A detached run whose work is still in its sandbox.
+/// A walk-away run whose work is still in its sandbox.
 struct Uncollected {
     folder: RunFolder,
     manifest: Manifest,
     is_needed: bool,
 }
 
-/// Whether the repository around `dir` may have a detached run. It starts no process and opens no database.
+/// Whether the repository around `dir` may have a walk-away run. It starts no process and opens no database.
 pub fn may_have_any(dir: &Path) -> bool {
     // Where the repository is not in the usual place, only git can find it.
     let is_placed_by_git = std::env::var_os("GIT_DIR").is_some();
@@ -72,9 +72,9 @@ pub fn may_have_any(dir: &Path) -> bool {
     }
 }
 
-/// Whether the repository with this common directory has a detached run.
+/// Whether the repository with this common directory has a walk-away run.
 pub fn has_any(common_dir: &Path) -> bool {
-    RunFolder::all(&StateDir::of(common_dir)).iter().any(RunFolder::is_detached)
+    RunFolder::all(&StateDir::of(common_dir)).iter().any(RunFolder::is_walk_away)
 }
 
 /// Collects the runs that have ended. `sink_for` is called for each run that is about to be collected.
@@ -108,7 +108,7 @@ pub fn collect_ended(
 
 fn find_uncollected(project: &Project, needed: &Needed) -> Vec<Uncollected> {
     let mut found = Vec::new();
-    for folder in RunFolder::all(&project.state).into_iter().filter(RunFolder::is_detached) {
+    for folder in RunFolder::all(&project.state).into_iter().filter(RunFolder::is_walk_away) {
         // `cleanup` reports a manifest that cannot be read.
         let Some(RunFolderContents { manifest, state, .. }) = folder.read() else { continue };
         let is_needed = needed.includes(&manifest.report);
@@ -117,7 +117,7 @@ fn find_uncollected(project: &Project, needed: &Needed) -> Vec<Uncollected> {
             RunState::Starting | RunState::Running | RunState::Paused => {
                 is_needed && (folder.job_started().exists() || folder.is_known_to_have_ended())
             }
-            RunState::Detached | RunState::AwaitingCollection | RunState::Orphaned => {
+            RunState::WalkedAway | RunState::AwaitingCollection | RunState::Orphaned => {
                 let last_failure = folder.collection_failed().modified_at();
                 is_needed
                     || last_failure

@@ -37,7 +37,7 @@ pub async fn change(
             "`git pcc sandbox kill {name}` keeps its work, and `git pcc sandbox resume {name}` goes on with it"
         ))
     };
-    if run.folder.is_detached() {
+    if run.folder.is_walk_away() {
         return Err(refuse(format!("{name} was started with --walk-away, so its time is fixed")));
     }
     if run.provider.capabilities().shares_host_files {

@@ -37,7 +37,7 @@ pub struct ListedRun {
     pub health: Option<Health>,
     pub cpu_percent: Option<f64>,
     pub memory_bytes: Option<u64>,
-    /// Whether the run is detached and has ended, and its work could not be collected yet.
+    /// Whether the run has walked away and has ended, and its work could not be collected yet.
     pub awaits_collection: bool,
 }
 
@@ -145,8 +145,8 @@ async fn attach(project: Project, found: FoundRun, events: Option<&EventSink>) -
     match (found.state, found.manifest) {
         (State::Running, Some(manifest)) if folder.stage() != RunStage::Provisioning => {
             let provider = open_provider_of(&project, &manifest, events).await?;
-            // A detached run outlasts its sandbox's processes.
-            if folder.is_detached()
+            // A walk-away run outlasts its sandbox's processes.
+            if folder.is_walk_away()
                 && matches!(provider.health(id).await?, Health::Paused | Health::Stopped)
             {
                 provider.revive(id, LEASE).await?;

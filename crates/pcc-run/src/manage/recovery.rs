@@ -23,14 +23,14 @@ pub struct Request {
     pub dry_run: bool,
     /// Whether to delete the files of a run whose work cannot be imported.
     pub force: bool,
-    /// Whether to follow a detached run to its end, rather than leave it running.
+    /// Whether to follow a walk-away run to its end, rather than leave it running.
     pub waits: bool,
 }
 
 /// What became of a run's folder, or with `dry_run` would.
 pub enum Recovery {
     Finished(RunReport),
-    /// The run is detached, and goes on in its sandbox.
+    /// The run has walked away, and goes on in its sandbox.
     StillRunning(RunReport),
     /// The folder held no work, and was removed.
     NoWork,
@@ -58,8 +58,8 @@ pub async fn recover_run(
     };
     let report = folder.report_so_far(&manifest);
     let stage = folder.stage();
-    let is_detached = stage == RunStage::Detached;
-    if request.dry_run && !is_detached {
+    let is_walk_away = stage == RunStage::WalkedAway;
+    if request.dry_run && !is_walk_away {
         return Ok(if stage == RunStage::Provisioning {
             Recovery::NoWork
         } else {
@@ -68,9 +68,9 @@ pub async fn recover_run(
     }
 
     let scope = repo_scope(project, manifest.worktree.parent().map(Into::into), Some(events));
-    // A detached run may be working well, so its files are deleted only after the user has tried to stop that very run.
+    // A walk-away run may be working well, so its files are deleted only after the user has tried to stop that very run.
     let may_delete =
-        request.force && !request.dry_run && (!is_detached || folder.stop_request().exists());
+        request.force && !request.dry_run && (!is_walk_away || folder.stop_request().exists());
     match resume_at_stage(project, folder, manifest, &scope, request, events).await {
         Ok(Recovery::Finished(report)) if may_delete && report.outcome == Outcome::ImportFailed => {
             delete_unimported_work(project, folder, report)
@@ -79,7 +79,7 @@ pub async fn recover_run(
             events.warn(error.message);
             delete_unimported_work(project, folder, report)
         }
-        Err(error) if is_detached && request.force => {
+        Err(error) if is_walk_away && request.force => {
             let name = &report.name;
             let hint = error.hint.as_ref().map(|hint| {
                 format!(
@@ -123,8 +123,8 @@ async fn resume_at_stage(
         provider.make_ready().await?;
     }
     let mut run = Run::new(project.clone(), manifest, provider)?;
-    let is_detached = stage == RunStage::Detached;
-    if is_detached && !request.waits && run.provider.is_job_running(run.id()).await? {
+    let is_walk_away = stage == RunStage::WalkedAway;
+    if is_walk_away && !request.waits && run.provider.is_job_running(run.id()).await? {
         return Ok(Recovery::StillRunning(report));
     }
     if request.dry_run {
@@ -132,15 +132,15 @@ async fn resume_at_stage(
     }
 
     // At most the sandbox's lifetime is charged, and a sandbox that stopped when its job did had a shorter one.
-    if is_detached && let Some(running_time) = run.provider.running_time(run.id()).await? {
+    if is_walk_away && let Some(running_time) = run.provider.running_time(run.id()).await? {
         run.spec.lifetime = running_time;
     }
     populate_worktree(project, &run.manifest).await?;
-    let report = if is_detached {
+    let report = if is_walk_away {
         // The sandbox has all the output, and gives it again from its start.
         runs::remove_log(project, run.id());
         events.log_to(project.state.run_log_file(run.id()));
-        run.follow_detached(None, events).await?
+        run.follow_walk_away(None, events).await?
     } else {
         finish_orphaned(&run, report, events).await?
     };

@@ -1,4 +1,4 @@
-//! Works out the network rules that a provider enforces for a detached run, in place of the host's gateway, and
+//! Works out the network rules that a provider enforces for a walk-away run, in place of the host's gateway, and
 //! refuses the options that cannot work without the host.
 
 use pcc_agent::credential::{Credential, ModelAccess};
@@ -14,7 +14,7 @@ fn needs_the_host(what: &str) -> Error {
         .hint("do without it, or use --detach instead of --walk-away")
 }
 
-pub fn for_detached_run(
+pub fn for_walk_away_run(
     resolved: &ResolvedOptions,
     access: Option<&ModelAccess>,
     granted: &GrantedAccess,

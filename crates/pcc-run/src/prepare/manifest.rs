@@ -21,8 +21,8 @@ use crate::run::Run;
 
 /// How long a sandbox may outlive its timeout, for its work to be exported.
 const GRACE: Duration = Duration::from_secs(30 * 60);
-/// The shorter grace of a detached run that is billed until its deadline. It only has to cover seeding.
-const BILLED_DETACHED_GRACE: Duration = Duration::from_secs(10 * 60);
+/// The shorter grace of a walk-away run that is billed until its deadline. It only has to cover seeding.
+const BILLED_WALK_AWAY_GRACE: Duration = Duration::from_secs(10 * 60);
 /// The name that a check's sandbox has in its provider's listings, and after which the branch inside it is named.
 const CHECK_LABEL: &str = "check";
 
@@ -91,10 +91,10 @@ impl Prepared {
         // A template's set-up has a timeout of its own, as long as the program's.
         let work = self.resolved.timeout * if self.resolved.template.is_some() { 2 } else { 1 };
         let is_billed_while_idle = self.request.walks_away && provider.capabilities().can_pause;
-        work + if is_billed_while_idle { BILLED_DETACHED_GRACE } else { GRACE }
+        work + if is_billed_while_idle { BILLED_WALK_AWAY_GRACE } else { GRACE }
     }
 
-    /// When the work of a detached run is deleted, if the user has set a limit.
+    /// When the work of a walk-away run is deleted, if the user has set a limit.
     fn collect_by(&self, provider: &dyn Provider, now: Timestamp) -> Option<Timestamp> {
         if !self.request.walks_away {
             return None;

@@ -17,7 +17,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
 use pcc_core::units::{self, count_noun, format_dollars};
-use pcc_core::{Identity, Oid, ProviderChoice, ProviderKind, RunId, SessionName};
+use pcc_core::{Identity, Oid, ProviderChoice, ProviderKind, RefName, RunId, SessionName};
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::session::plan::{self, Naming, SessionPlan};
@@ -66,7 +66,7 @@ pub struct Prepared {
     id: RunId,
     identity: Identity,
     submodules: Vec<Submodule>,
-    upstream: Option<(String, Oid)>,
+    upstream: Option<(RefName, Oid)>,
 }
 
 /// The providers that a run has tried in vain, each with its error.
@@ -104,7 +104,7 @@ pub async fn prepare(
     }
 
     let egress = if request.walks_away {
-        egress::for_detached_run(&resolved, access.as_ref(), &granted)?
+        egress::for_walk_away_run(&resolved, access.as_ref(), &granted)?
     } else {
         Egress::default()
     };
@@ -270,7 +270,7 @@ fn budget_tracker(
     BudgetTracker::new(Account::new(&project.settings, run, batch)?, request.group.ledger(), events)
 }
 
-/// Covers the user's secrets, a subscription's token, and the keys that a detached run's provider holds.
+/// Covers the user's secrets, a subscription's token, and the keys that a walk-away run's provider holds.
 fn redactor_for(
     granted: &GrantedAccess,
     access: Option<&ModelAccess>,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::process::env_var;
-use pcc_core::{Identity, Oid, StoredPath, units};
+use pcc_core::{Identity, Oid, RefName, StoredPath, units};
 use pcc_git::{GITLINK, Repo, TreeEntry};
 use pcc_repo::project::Project;
 use pcc_repo::session::plan::SessionPlan;
@@ -118,13 +118,13 @@ fn refuse_filters(repo: &Repo, commit: &Oid, files: &[TreeEntry], submodule: &Pa
 }
 
 /// The full name and the commit of the remote-tracking branch of a session's target, if it has one.
-pub(super) fn upstream(project: &Project, plan: &SessionPlan) -> Result<Option<(String, Oid)>> {
+pub(super) fn upstream(project: &Project, plan: &SessionPlan) -> Result<Option<(RefName, Oid)>> {
     let Some((target, _)) = &plan.target else { return Ok(None) };
-    if !target.starts_with("refs/heads/") || !project.repo.has_remotes() {
+    if target.local_branch().is_none() || !project.repo.has_remotes() {
         return Ok(None);
     }
     let branches = project.repo.branches()?;
-    let name = branches.counterpart(target).filter(|name| name.starts_with("refs/remotes/"));
+    let name = branches.counterpart(target).filter(|name| name.remote_and_branch().is_some());
     Ok(name.and_then(|name| Some((name.clone(), branches.tip(&name)?.clone()))))
 }
 

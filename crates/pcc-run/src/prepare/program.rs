@@ -107,7 +107,7 @@ fn agent_argv(run: &Run, prepared: &Prepared, base_url: &str) -> Vec<OsString> {
     claude.argv()
 }
 
-/// Returns the model API's own address, and the variables with which a detached agent reaches it with no relay.
+/// Returns the model API's own address, and the variables with which a walk-away agent reaches it with no relay.
 fn direct_endpoint(run: &Run, prepared: &Prepared, access: &ModelAccess) -> ModelEndpoint {
     let base_url = access.base_url.as_str().trim_end_matches('/').to_owned();
     if access.is_subscription() {

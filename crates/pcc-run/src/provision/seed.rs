@@ -125,8 +125,9 @@ impl Seeder<'_> {
             channel.write_file(&sandbox_repo.work.join(".git"), &pointer[..]).await?;
             (Head::Detached(start), "refs/pcc/start".to_owned())
         } else {
-            given.extend(run.manifest.target.iter().chain(&run.manifest.upstream).cloned());
-            (Head::Branch(branch), format!("refs/heads/{branch}"))
+            let targets = run.manifest.target.iter().chain(&run.manifest.upstream);
+            given.extend(targets.map(|(name, tip)| (name.to_string(), tip.clone())));
+            (Head::Branch(branch), branch.to_ref().to_string())
         };
         let mut settings = self.file_system.clone();
         // Claude Code makes worktrees of its own only where a git directory names the folder that it belongs to.

@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use pcc_agent::api::ModelApi;
 use pcc_agent::credential::{self, ModelAccess};
-use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_core::network::Mode;
 use pcc_core::redact::Redactor;
 use pcc_core::terminal::excerpt;
+use pcc_core::{RefName, SessionName};
 use pcc_repo::project::Project;
 
 use crate::events::EventSink;
@@ -76,7 +76,7 @@ pub struct Placement {
     /// The session's name, which gets a number if it has been taken meanwhile.
     pub name: SessionName,
     /// The target's full name, since the user may switch branches while the batch goes on.
-    pub target: Option<String>,
+    pub target: Option<RefName>,
     pub attempt_of: Option<SessionName>,
     /// The shell lines that its work must pass.
     pub check: Vec<String>,
@@ -90,7 +90,7 @@ pub struct Request {
     pub placement: Option<Placement>,
     pub base: Option<String>,
     pub dry_run: bool,
-    /// Whether the run is to be detached with `--walk-away`, so that it goes on without this machine.
+    /// Whether the run is started with `--walk-away`, so that it goes on without this machine.
     pub walks_away: bool,
     /// Whether an agent from the git config that names no API is offered Anthropic's.
     pub offer_model: bool,

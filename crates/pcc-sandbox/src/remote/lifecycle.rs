@@ -221,7 +221,7 @@ impl Remote {
                 }
             }
             Some(_) => {}
-            // Without a record it is unknown whether there are any. A user who never starts a detached run may
+            // Without a record it is unknown whether there are any. A user who never starts a walk-away run may
             // have no right to delete them, so a failure is not an error.
             None => {
                 self.backend

@@ -2,7 +2,7 @@
 //!
 //! A [`crate::backend::Backend`] only creates sandboxes and runs commands in them. [`Remote`] makes a whole
 //! provider of one: it installs the guest (`install`), keeps a channel open across dropped connections
-//! (`resumable_stream` and `connector`), runs detached jobs (`job`), and records what must still be destroyed.
+//! (`resumable_stream` and `connector`), runs walk-away jobs (`job`), and records what must still be destroyed.
 //! The vendors' backends share `api`, `event_streams` and `message_exec`.
 
 mod api;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::{blocking, on_its_own_thread, without_blocking};
-use pcc_core::{Oid, Outcome, SessionName, config, units};
+use pcc_core::{Oid, Outcome, RefName, SessionName, config, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::sessions::Sessions;
@@ -82,7 +82,7 @@ pub struct PullRequestRules {
 struct StartPoint {
     commit: Oid,
     /// The full name of the branch that the work is meant for.
-    target: Option<String>,
+    target: Option<RefName>,
 }
 
 /// A batch that is planned and ready to run.
@@ -374,10 +374,7 @@ fn dependency_progress(
     }
     let Some(branch) = &session.checkout.branch else { return Ok(Progress::Failed) };
     Ok(match project.repo.branch_tip(branch)? {
-        Some(tip) => Progress::Ready(StartPoint {
-            commit: tip,
-            target: Some(format!("refs/heads/{branch}")),
-        }),
+        Some(tip) => Progress::Ready(StartPoint { commit: tip, target: Some(branch.to_ref()) }),
         None => Progress::Failed,
     })
 }

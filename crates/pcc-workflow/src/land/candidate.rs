@@ -3,7 +3,7 @@
 use std::slice;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Oid, RunReport};
+use pcc_core::{BranchName, Oid, RunReport};
 use pcc_git::{Branches, CommitInfo, short_name};
 use pcc_repo::integration::submodules::{self, SubmoduleMove};
 use pcc_repo::integration::{secrets, sensitive_paths};
@@ -145,7 +145,7 @@ impl Queue<'_> {
         sessions: &Sessions,
         branches: &Branches,
         tracked: &TrackedBranch,
-    ) -> Result<String, Refusal> {
+    ) -> Result<BranchName, Refusal> {
         let target = match &self.request.onto {
             Some(onto) => onto.clone(),
             None => local_target(branches, tracked)?,
@@ -177,14 +177,14 @@ impl Queue<'_> {
         scan: &MergeScan,
         tip: &Oid,
         onto: &Oid,
-        target: &str,
+        target: &BranchName,
     ) -> Result<(OwnWork, Vec<CommitInfo>)> {
         let repo = &self.project.repo;
-        let target_ref = format!("refs/heads/{target}");
+        let target_ref = target.to_ref();
         let mut assumed = Vec::new();
         if self.request.dry_run {
             let on_this_target =
-                self.landed.iter().filter(|landed| landed.target_move.branch == target);
+                self.landed.iter().filter(|landed| landed.target_move.branch == *target);
             assumed.extend(on_this_target.map(|landed| landed.tip.clone()));
         }
         let query = Query {
@@ -227,7 +227,7 @@ impl Queue<'_> {
         session: &Session,
         branches: &Branches,
         work: &OwnWork,
-        target: &str,
+        target: &BranchName,
     ) -> Vec<String> {
         let repo = &self.project.repo;
         let name = &session.name;
@@ -241,7 +241,7 @@ impl Queue<'_> {
         warnings.dedup();
 
         if let Some(branch) = &session.checkout.branch
-            && let Some(pushed) = branches.counterpart(&format!("refs/heads/{branch}"))
+            && let Some(pushed) = branches.counterpart(&branch.to_ref())
             && let Some(pushed_tip) = branches.tip(&pushed)
             && !repo.is_ancestor(pushed_tip, &work.tip).unwrap_or(true)
             && !repo.reflog_contains(branch, pushed_tip)
@@ -256,13 +256,13 @@ impl Queue<'_> {
 }
 
 /// Returns a branch's target or, if that is a remote's branch, the local copy of it.
-fn local_target(branches: &Branches, tracked: &TrackedBranch) -> Result<String> {
+fn local_target(branches: &Branches, tracked: &TrackedBranch) -> Result<BranchName> {
     let Some(target) = &tracked.target else {
         return Err(Error::environment("it has no target").hint("name one with --onto"));
     };
     let local = tracked.local_target(branches).ok_or_else(|| {
-        Error::environment(format!("there is no local branch for {}", short_name(target)))
+        Error::environment(format!("there is no local branch for {}", target.short()))
             .hint("make one with `git branch`, or name another with --onto")
     })?;
-    Ok(short_name(&local).to_owned())
+    Ok(BranchName::from_short(local.short()))
 }

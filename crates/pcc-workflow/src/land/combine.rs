@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use pcc_core::error::Result;
-use pcc_core::{Oid, RunReport, units};
+use pcc_core::{BranchName, Oid, RunReport, units};
 use pcc_git::{CommitInfo, Repo};
 use pcc_repo::integration::commit_messages::{self, Hooks};
 use pcc_repo::integration::rebase::replayer::{self, Picked, Replayer};
@@ -24,8 +24,8 @@ pub struct Combination<'a> {
     pub work: &'a OwnWork,
     /// The commits of the own work, oldest first.
     pub commits: &'a [CommitInfo],
-    /// The target's name, without `refs/heads/`.
-    pub branch: &'a str,
+    /// The target.
+    pub branch: &'a BranchName,
     /// The session's first run, which a squash's message may describe.
     pub first_run: Option<&'a RunReport>,
 }

@@ -4,7 +4,6 @@
 use pcc_core::SessionName;
 use pcc_core::config::{self, SettingSource};
 use pcc_core::error::Result;
-use pcc_git::short_name;
 use pcc_repo::coordination::{background, forecast};
 use pcc_repo::integration::rebase;
 use pcc_repo::session::remove;
@@ -85,7 +84,7 @@ impl Queue<'_> {
             && self.winner_over(session).is_none()
             && !self.was_rebased(session)
             && self.landed.iter().all(|landed| landed.session.name != session.name)
-            && self.landed.iter().any(|landed| landed.target_move.branch == short_name(target))
+            && self.landed.iter().any(|landed| landed.target_move.branch.as_str() == target.short())
     }
 
     fn was_rebased(&self, session: &Session) -> bool {

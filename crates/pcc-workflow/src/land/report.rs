@@ -1,6 +1,6 @@
 //! What a landing is asked to do, and what came of each session.
 
-use pcc_core::{ChangedTest, CheckResult, Oid, RunReport, SessionName};
+use pcc_core::{BranchName, ChangedTest, CheckResult, Oid, RunReport, SessionName};
 use pcc_repo::coordination::forecast::Break;
 use pcc_repo::integration::rebase::{Conflict, SessionReport};
 use pcc_repo::state::blocked::{Blocked, Refusal};
@@ -23,7 +23,7 @@ pub struct Request {
     pub all: bool,
     pub method: Method,
     /// A local branch to land on, in place of each session's target.
-    pub onto: Option<String>,
+    pub onto: Option<BranchName>,
     pub dry_run: bool,
     /// Accepts files from a sandbox that tools on the host obey.
     pub trust: bool,
@@ -56,7 +56,7 @@ pub enum Outcome {
 #[derive(Serialize)]
 pub struct Item {
     pub name: SessionName,
-    pub target: Option<String>,
+    pub target: Option<BranchName>,
     pub outcome: Outcome,
     /// Why it did not land, in words.
     pub reason: Option<String>,
@@ -114,7 +114,7 @@ pub struct Report {
 /// A target and its upstream, which were brought to the same commit.
 #[derive(Serialize)]
 pub struct Synced {
-    pub branch: String,
+    pub branch: BranchName,
     pub upstream: String,
     pub commit: Oid,
 }

@@ -3,9 +3,9 @@
 
 use std::collections::HashSet;
 
-use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
-use pcc_git::{Branches, PushOutcome, Repo, short_name};
+use pcc_core::{BranchName, Oid, RefName};
+use pcc_git::{Branches, PushOutcome, Repo};
 use pcc_repo::oplog::BranchMove;
 use pcc_repo::project::Project;
 use pcc_repo::transaction::Transaction;
@@ -21,13 +21,13 @@ const MAX_PUSHES: usize = 5;
 struct RemoteBranch {
     remote: String,
     /// The branch's name on the remote.
-    branch: String,
+    branch: BranchName,
 }
 
 impl RemoteBranch {
     /// Returns the full name of its remote-tracking branch.
-    fn tracking_ref(&self) -> String {
-        format!("refs/remotes/{}/{}", self.remote, self.branch)
+    fn tracking_ref(&self) -> RefName {
+        RefName::remote_tracking(&self.remote, &self.branch)
     }
 
     fn fetch(&self, repo: &Repo) -> Result<()> {
@@ -43,8 +43,8 @@ struct Remotes {
 }
 
 impl Remotes {
-    fn of(repo: &Repo, branches: &Branches, branch: &str) -> Result<Self> {
-        let tracking_ref = branches.counterpart(&format!("refs/heads/{branch}"));
+    fn of(repo: &Repo, branches: &Branches, branch: &BranchName) -> Result<Self> {
+        let tracking_ref = branches.counterpart(&branch.to_ref());
         let Some((remote, name)) =
             tracking_ref.as_ref().and_then(|name| branches.split_remote_branch(name))
         else {
@@ -52,7 +52,7 @@ impl Remotes {
                 format!("give it one with `git push -u REMOTE {branch}`, or leave out --push"),
             ));
         };
-        let upstream = RemoteBranch { remote: remote.to_owned(), branch: name.to_owned() };
+        let upstream = RemoteBranch { remote: remote.to_owned(), branch: name.clone() };
 
         let config = repo.config();
         let push_remote =
@@ -61,7 +61,7 @@ impl Remotes {
             Some(other) if other != remote => {
                 RemoteBranch { remote: other.to_owned(), branch: branch.to_owned() }
             }
-            _ => RemoteBranch { remote: remote.to_owned(), branch: name.to_owned() },
+            _ => RemoteBranch { remote: remote.to_owned(), branch: name },
         };
         Ok(Self { upstream, destination })
     }
@@ -71,7 +71,7 @@ impl Remotes {
 #[derive(Default)]
 pub struct Upstreams {
     /// The targets whose upstream has been fetched, and has not been seen to move since.
-    fetched: HashSet<String>,
+    fetched: HashSet<BranchName>,
     /// The moves that brought targets up to their upstreams, oldest first.
     pub fast_forwards: Vec<BranchMove>,
 }
@@ -83,7 +83,7 @@ impl Upstreams {
         project: &Project,
         request: &Request,
         branches: &Branches,
-        branch: &str,
+        branch: &BranchName,
     ) -> Result<bool> {
         if !request.push || self.fetched.contains(branch) {
             return Ok(false);
@@ -106,7 +106,7 @@ impl Upstreams {
     pub fn push(
         &mut self,
         project: &Project,
-        branch: &str,
+        branch: &BranchName,
         commit: &Oid,
         report: &mut Report,
     ) -> Result<Advance> {
@@ -118,17 +118,21 @@ impl Upstreams {
             self.fetched.remove(branch);
             return Ok(Advance::Overtaken);
         }
-        note_synced(&mut report.pushed, branch, short_name(&destination.tracking_ref()), commit);
+        note_synced(&mut report.pushed, branch, destination.tracking_ref().short(), commit);
         Ok(Advance::Moved)
     }
 }
 
 impl Queue<'_> {
     /// Fast-forwards a target that is behind its upstream, and returns its commit.
-    pub(super) fn follow_upstream(&mut self, branches: &Branches, branch: &str) -> Result<Oid> {
+    pub(super) fn follow_upstream(
+        &mut self,
+        branches: &Branches,
+        branch: &BranchName,
+    ) -> Result<Oid> {
         if self.request.dry_run
             && let Some(simulated) =
-                self.landed.iter().rfind(|landed| landed.target_move.branch == branch)
+                self.landed.iter().rfind(|landed| landed.target_move.branch == *branch)
         {
             return Ok(simulated.target_move.to.clone());
         }
@@ -141,12 +145,12 @@ impl Queue<'_> {
             let remotes = Remotes::of(repo, branches, branch)?;
             vec![remotes.upstream.tracking_ref(), remotes.destination.tracking_ref()]
         } else {
-            branches.counterpart(&format!("refs/heads/{branch}")).into_iter().collect()
+            branches.counterpart(&branch.to_ref()).into_iter().collect()
         };
 
         for tracking_ref in tracking_refs {
             let Some(upstream_tip) = branches.tip(&tracking_ref) else { continue };
-            let upstream = short_name(&tracking_ref);
+            let upstream = tracking_ref.short();
             if repo.is_ancestor(upstream_tip, &tip)? {
                 if self.request.push
                     && let Some(published) = repo.fork_point(&tracking_ref, &tip)
@@ -213,12 +217,12 @@ impl Queue<'_> {
         targets.iter().try_for_each(|branch| self.push_target(branch))
     }
 
-    fn default_branch(&self) -> Option<String> {
+    fn default_branch(&self) -> Option<BranchName> {
         let default = self.project.repo.branches().ok()?.default?;
-        default.strip_prefix("refs/heads/").map(str::to_owned)
+        default.local_branch()
     }
 
-    fn push_target(&mut self, branch: &str) -> Result<()> {
+    fn push_target(&mut self, branch: &BranchName) -> Result<()> {
         let project = self.project;
         for _ in 0..MAX_PUSHES {
             self.upstreams.fetch(project, self.request, &project.repo.branches()?, branch)?;
@@ -237,7 +241,7 @@ impl Queue<'_> {
 }
 
 /// Returns the error for a target and an upstream of which neither has the other.
-fn diverged(branch: &str, upstream: &str, lacks_history: bool) -> Error {
+fn diverged(branch: &BranchName, upstream: &str, lacks_history: bool) -> Error {
     if lacks_history {
         Error::environment(format!(
             "this shallow clone lacks the commits between {branch} and {upstream}"
@@ -251,8 +255,8 @@ fn diverged(branch: &str, upstream: &str, lacks_history: bool) -> Error {
 }
 
 /// Adds a pair of branches to a list of the report, which keeps only the last commit for each pair.
-fn note_synced(list: &mut Vec<Synced>, branch: &str, upstream: &str, commit: &Oid) {
-    list.retain(|synced| synced.branch != branch || synced.upstream != upstream);
+fn note_synced(list: &mut Vec<Synced>, branch: &BranchName, upstream: &str, commit: &Oid) {
+    list.retain(|synced| synced.branch != *branch || synced.upstream != upstream);
     list.push(Synced {
         branch: branch.to_owned(),
         upstream: upstream.to_owned(),

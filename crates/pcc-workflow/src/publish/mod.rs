@@ -245,7 +245,7 @@ async fn publish_one(
     if !created {
         // A base that the user chose on GitHub stays. The base of a stacked session follows its parent.
         let updates_base = options.base.is_some() || pull.base.starts_with("pcc/");
-        let base = if updates_base { plan.base.clone() } else { pull.base.clone() };
+        let base = if updates_base { plan.base.to_string() } else { pull.base.clone() };
         let title = if options.title.is_some() { title } else { pull.title.clone() };
         let body = text::with_our_part(&pull.body, &description);
         pull = github.edit(pull, &title, &body, &base).await?;

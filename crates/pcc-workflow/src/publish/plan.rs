@@ -6,7 +6,7 @@ use std::slice;
 use pcc_agent::transcript;
 use pcc_core::error::{Error, Result};
 use pcc_core::redact::Redactor;
-use pcc_core::{Oid, RunId, RunReport, config};
+use pcc_core::{BranchName, Oid, RefName, RunId, RunReport, config};
 use pcc_git::{AuthoredCommit, Branches, CommitInfo, PushOutcome};
 use pcc_repo::github::address::Address;
 use pcc_repo::github::inert_text;
@@ -30,12 +30,12 @@ use crate::github::{Pull, ssh};
 pub struct Plan {
     pub remote: String,
     pub address: Address,
-    pub branch: String,
+    pub branch: BranchName,
     pub tip: Oid,
     /// The remote's commit that the push may overwrite, if the branch has been rewritten since it was pushed.
     pub replaces: Option<Oid>,
     /// The branch that the pull request asks to be merged into.
-    pub base: String,
+    pub base: BranchName,
     base_tip: Oid,
     pub title: String,
     pub description: String,
@@ -86,13 +86,15 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
             .hint("make one with `git switch -c NAME`"));
     };
 
-    let target = tracked.target.as_deref().map(|name| branches.name_on_remote(name));
-    let Some(base) = options.base.clone().or(target).filter(|base| *base != branch) else {
+    let target = tracked.target.as_ref().map(|name| branches.name_on_remote(name));
+    let Some(base) =
+        options.base.clone().map(BranchName::from_short).or(target).filter(|base| *base != branch)
+    else {
         return Err(Error::usage("it has no other branch to be merged into")
             .hint("name a session, or a branch with --base"));
     };
     let base_tip = base_tip(branches, &remote, &base, options.includes_unpushed)?;
-    let tracking_ref = format!("refs/remotes/{remote}/{branch}");
+    let tracking_ref = RefName::remote_tracking(&remote, &branch);
     let pushed_tip = branches.tip(&tracking_ref);
 
     let query =
@@ -174,10 +176,10 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
 fn base_tip<'a>(
     branches: &'a Branches,
     remote: &str,
-    base: &str,
+    base: &BranchName,
     includes_unpushed: bool,
 ) -> Result<&'a Oid> {
-    let pushed_tip = branches.tip(&format!("refs/remotes/{remote}/{base}"));
+    let pushed_tip = branches.tip(&RefName::remote_tracking(remote, base));
     if pushed_tip.is_none()
         && let Some(parent) = base.strip_prefix("pcc/")
     {
@@ -187,7 +189,7 @@ fn base_tip<'a>(
         .hint(format!("run `git pcc pr {parent}` first")));
     }
     // In a fork, the target follows a different remote from the one that is pushed to.
-    let upstream = branches.counterpart(&format!("refs/heads/{base}"));
+    let upstream = branches.counterpart(&base.to_ref());
     if let Some(remote_tip) = upstream.and_then(|name| branches.tip(&name)).or(pushed_tip) {
         return Ok(remote_tip);
     }
@@ -195,7 +197,7 @@ fn base_tip<'a>(
     let tip = branches.local_or_remote_tip(base).ok_or_else(|| {
         Error::usage(format!("there is no branch {base}")).hint("see `git branch --all`")
     })?;
-    let is_remote_tracking_branch = branches.tip(&format!("refs/remotes/{base}")).is_some();
+    let is_remote_tracking_branch = branches.tip(&RefName::from_remote_and_branch(base)).is_some();
     if !is_remote_tracking_branch && !includes_unpushed {
         return Err(Error::environment(format!(
             "{base} is not known to be on {remote}, and its commits would be published too"

@@ -161,7 +161,7 @@ pub fn claim(project: &Project, request: &Request) -> Result<Claimed> {
                 worktree: worktree_id.clone(),
                 target: target.clone(),
                 mode: request.mode,
-                branch: session.checkout.branch.clone(),
+                branch: session.checkout.branch.as_deref().map(str::to_owned),
                 reason: request.reason.clone(),
                 is_automatic: false,
                 ends_with_agent: agents.is_busy(session),

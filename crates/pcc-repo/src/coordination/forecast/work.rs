@@ -1,8 +1,8 @@
 //! Turns each session's work, committed or not, into one commit, and finds the branches that it is to be merged with.
 
-use pcc_core::Oid;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
+use pcc_core::{Oid, RefName};
 use pcc_git::{Repo, Scratch, short_name};
 
 use crate::oplog::checkpoints::LatestCheckpoints;
@@ -156,7 +156,7 @@ fn plain_target(
     repo: &Repo,
     scan: &MergeScan,
     session_tip: &Oid,
-    branch_ref: &str,
+    branch_ref: &RefName,
     branch_tip: &Oid,
 ) -> Option<Target> {
     let fork_point = if scan.graph.count_exclusive_commits(branch_tip, &[session_tip]) == 0 {

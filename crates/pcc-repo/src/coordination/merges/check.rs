@@ -1,6 +1,7 @@
 //! Answers whether one branch has been merged, even if it has been deleted since.
 
 use pcc_core::error::{Error, Result};
+use pcc_core::{BranchName, RefName};
 use pcc_git::{ReflogSummary, short_name};
 use pcc_store::Store;
 use serde::Serialize;
@@ -16,7 +17,7 @@ use crate::state::sessions::Sessions;
 /// Whether a branch has been merged.
 #[derive(Serialize)]
 pub struct Check {
-    pub branch: String,
+    pub branch: BranchName,
     pub target: Option<String>,
     pub merged: bool,
     /// It could not be shown to be merged, yet merging it would change nothing.
@@ -63,7 +64,7 @@ pub(super) fn check_and_describe(
         probably_merged = replay::adds_nothing(&project.repo, tip, target_tip)?;
     }
     let target = match &merge {
-        Some(merge) => Some(merge.target.clone()),
+        Some(merge) => Some(merge.target.to_string()),
         None => ahead_behind.target.as_deref().map(|name| short_name(name).to_owned()),
     };
     let check = Check {
@@ -83,7 +84,7 @@ fn find_merge(
     project: &Project,
     state: &RepoState,
     index: usize,
-    branch: &str,
+    branch: &BranchName,
     is_target_named: bool,
 ) -> Result<Option<Merge>> {
     let branches = state.branches();
@@ -103,7 +104,7 @@ fn find_merge(
             target_tip
                 .is_none_or(|tip| project.repo.is_ancestor(&merge.commit, tip).unwrap_or(false))
         };
-        merge.branch == branch
+        merge.branch == *branch
             && tracked
                 .tip
                 .as_ref()
@@ -137,14 +138,18 @@ fn find_merge(
     Ok(None)
 }
 
-fn full_target_name(project: &Project, name: &str) -> Result<String> {
+fn full_target_name(project: &Project, name: &str) -> Result<RefName> {
     project.repo.full_branch_name(name)?.ok_or_else(|| {
         Error::usage(format!("the target {name:?} is not a branch")).hint("see `git branch --all`")
     })
 }
 
 /// Returns the branch that a name stands for: itself, a session's, or one that has been deleted since it was seen.
-pub(super) fn resolve_branch(project: &Project, sessions: &Sessions, name: &str) -> Result<String> {
+pub(super) fn resolve_branch(
+    project: &Project,
+    sessions: &Sessions,
+    name: &str,
+) -> Result<BranchName> {
     let name = short_name(name);
     let branches = project.repo.branches()?;
     let watched: Vec<Watched> = match Store::open_existing(&project.state)? {
@@ -152,7 +157,7 @@ pub(super) fn resolve_branch(project: &Project, sessions: &Sessions, name: &str)
         None => Vec::new(),
     };
     let events = recorded::stored(project)?;
-    let is_known = |branch: &String| {
+    let is_known = |branch: &BranchName| {
         branches.local_or_remote_tip(branch).is_some()
             || watched.iter().any(|seen| seen.branch == *branch)
             || events.iter().any(|event| event.merge.branch == *branch)
@@ -160,7 +165,11 @@ pub(super) fn resolve_branch(project: &Project, sessions: &Sessions, name: &str)
 
     let session = sessions.all.iter().find(|session| session.name.as_str() == name);
     let session_branch = session.and_then(|session| session.checkout.branch.clone());
-    let candidates = [Some(name.to_owned()), session_branch, Some(format!("pcc/{name}"))];
+    let candidates = [
+        Some(BranchName::from_short(name)),
+        session_branch,
+        Some(BranchName::from_short(format!("pcc/{name}"))),
+    ];
     candidates.into_iter().flatten().find(is_known).ok_or_else(|| {
         Error::usage(format!(
             "there is no branch or session named {name:?}, and none was seen before"

@@ -20,7 +20,7 @@ pub fn events(project: &Project, name: Option<&str>, limit: usize) -> Result<Vec
     let mut events = recorded::stored(project)?;
     if let Some(name) = name {
         events.retain(|Event { merge, .. }| {
-            merge.branch == name
+            merge.branch.as_str() == name
                 || merge.session.as_ref().is_some_and(|session| session.as_str() == name)
         });
     }

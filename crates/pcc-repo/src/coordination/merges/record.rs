@@ -58,8 +58,7 @@ fn retarget(transaction: &Transaction, state: &RepoState, unstacked: &Unstacked)
     if let Some(parent) = &scan.tracked[unstacked.parent].branch
         && let Some(landing) = &scan.ahead_behind[unstacked.parent].landing
         && let Some(tip) = &child.tip
-        && let Some(left_at) =
-            child.fork_point_from_parent(project, &format!("refs/heads/{parent}"), tip)
+        && let Some(left_at) = child.fork_point_from_parent(project, &parent.to_ref(), tip)
         && !project.repo.is_ancestor(&left_at, &landing.tip)?
     {
         let merge = Merge::describe(project, state.sessions(), &scan.branches, parent, landing)?;
@@ -157,7 +156,7 @@ fn announce(
         let id = store.add_merge(&merge.branch, work, &merge)?;
         let mut readers = if id.is_some() { concerned } else { Vec::new() };
         for subscription in store.subscriptions()? {
-            if subscription.branch == merge.branch {
+            if subscription.branch == merge.branch.as_str() {
                 readers.extend(
                     state.sessions().with_worktree_id(&subscription.worktree, subscription.at),
                 );

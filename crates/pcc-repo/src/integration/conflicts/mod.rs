@@ -20,7 +20,7 @@ use std::path::PathBuf;
 
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::in_parallel;
-use pcc_core::{StoredPath, lossy_path};
+use pcc_core::{RefName, StoredPath, lossy_path};
 use pcc_store::Store;
 
 use crate::oplog::{self, Kind};
@@ -155,7 +155,7 @@ fn resolve_and_continue(
 }
 
 /// Returns the session's target, which is the likeliest branch for a stopped rebase to be onto.
-fn target_branch(project: &Project, session: &Session) -> Option<String> {
+fn target_branch(project: &Project, session: &Session) -> Option<RefName> {
     let branches = project.repo.branches().or_trace("cannot list the branches")?;
     ahead_behind::target(project, &branches, session)
 }

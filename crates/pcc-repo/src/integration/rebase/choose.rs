@@ -1,8 +1,7 @@
 //! Chooses the sessions to rebase, their order, and the commit that each goes onto.
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Oid, SessionName};
-use pcc_git::short_name;
+use pcc_core::{Oid, RefName, SessionName};
 
 use super::Request;
 use crate::project::Project;
@@ -63,9 +62,9 @@ fn depth_in_stack(scan: &MergeScan, position: usize) -> usize {
 
 /// Returns the position of the session whose branch is the target of the session at `position`.
 pub fn parent_of(scan: &MergeScan, position: usize) -> Option<usize> {
-    let target = scan.tracked[position].target.as_deref()?.strip_prefix("refs/heads/")?;
+    let target = scan.tracked[position].target.as_ref()?.local_branch()?;
     scan.tracked[..scan.sessions].iter().position(|tracked| {
-        tracked.branch.as_deref() == Some(target) && !tracked.is_trunk(&scan.branches)
+        tracked.branch.as_ref() == Some(&target) && !tracked.is_trunk(&scan.branches)
     })
 }
 
@@ -75,7 +74,7 @@ pub fn new_base(
     scan: &MergeScan,
     session: &Session,
     request: &Request,
-) -> Result<(String, Oid)> {
+) -> Result<(RefName, Oid)> {
     let branches = &scan.branches;
     let tracked = &scan.tracked[0];
     let newest_target =
@@ -87,7 +86,7 @@ pub fn new_base(
     // A branch that was pushed by other means may have a pull request too. A landing's own rebases
     // were not asked for by name, and so take it to have one.
     let is_pushed = match &tracked.branch {
-        Some(branch) => branches.counterpart(&format!("refs/heads/{branch}")).is_some(),
+        Some(branch) => branches.counterpart(&branch.to_ref()).is_some(),
         None => false,
     };
     let is_under_review =
@@ -102,7 +101,7 @@ pub fn new_base(
     {
         return Ok((remote_target, remote_tip.clone()));
     }
-    let target = short_name(&target);
+    let target = target.short();
     Err(Error::environment(format!("it has a pull request, and {target} has not been pushed"))
         .hint(format!("push {target} first, or move it all the same with --onto {target}")))
 }

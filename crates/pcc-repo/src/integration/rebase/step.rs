@@ -2,9 +2,8 @@
 
 use std::slice;
 
-use pcc_core::Oid;
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_git::short_name;
+use pcc_core::{BranchName, Oid};
 use pcc_store::Store;
 
 use super::plan::{self, Plan};
@@ -31,7 +30,7 @@ pub struct Step<'a> {
 /// A session's branch, and the commit that it is to be rebased onto.
 pub struct Rebasing<'a> {
     pub session: &'a Session,
-    pub branch: &'a str,
+    pub branch: &'a BranchName,
     pub tip: &'a Oid,
     pub onto: &'a Oid,
 }
@@ -64,7 +63,7 @@ impl Step<'_> {
             Some(commit) => commit.clone(),
             None => {
                 let (name, commit) = choose::new_base(project, &scan, session, self.request)?;
-                item.onto = Some(short_name(&name).to_owned());
+                item.onto = Some(name.short().to_owned());
                 commit
             }
         };

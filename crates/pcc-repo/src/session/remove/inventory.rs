@@ -134,7 +134,7 @@ fn unmerged_obstacle(
     ahead_behind: &AheadBehind,
 ) -> Result<Option<Obstacle>> {
     let Some(tip) = tracked_branch::tip(branches, session) else { return Ok(None) };
-    let target = ahead_behind.target.as_deref();
+    let target = ahead_behind.target.as_ref();
     if target.is_some() && ahead_behind.unmerged == 0 {
         return Ok(None);
     }

@@ -1,6 +1,6 @@
 //! Defines what a removal is asked to do, and what it reports of each session.
 
-use pcc_core::{CommitSummary, SessionName};
+use pcc_core::{BranchName, CommitSummary, SessionName};
 use serde::Serialize;
 
 /// What a removal is asked to do.
@@ -28,7 +28,7 @@ pub enum Obstacle {
 pub struct Removed {
     pub name: SessionName,
     pub worktree: String,
-    pub branch: Option<String>,
+    pub branch: Option<BranchName>,
     pub branch_deleted: bool,
     /// Why a branch that was to be deleted is still there.
     pub branch_error: Option<String>,

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::slice;
 
-use pcc_core::Oid;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
+use pcc_core::{BranchName, Oid, RefName};
 use pcc_git::{RangeFilter, Repo};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub struct Landed {
 pub struct LandingRecord {
     pub landed: Landed,
     /// The remote's branch that a pull request was merged into, which may not have been fetched yet.
-    pub remote_target: Option<String>,
+    pub remote_target: Option<BranchName>,
     /// Whether the branch was rewritten after this tip, so that its later form is what landed.
     pub was_rewritten: bool,
 }
@@ -51,7 +51,7 @@ impl LandingRecord {
 pub struct TargetCommit<'a> {
     pub commit: &'a Oid,
     /// The full name of the local branch whose reflog tells how the target has moved.
-    pub branch: &'a str,
+    pub branch: &'a RefName,
 }
 
 /// Returns all records, however old, with the newest of each kind first. There are none if the database is damaged,
@@ -69,7 +69,7 @@ fn read_records(project: &Project) -> Result<Vec<LandingRecord>> {
         tips_and_commits.insert((tip.clone(), stored.commit.clone()));
         records.push(LandingRecord {
             landed: Landed { tip, how: stored.how, before: stored.before, commit: stored.commit },
-            remote_target: stored.remote_target,
+            remote_target: stored.remote_target.map(BranchName::from_short),
             was_rewritten: stored.was_rewritten,
         });
     }
@@ -181,7 +181,7 @@ fn find_later_squash(repo: &Repo, landed: &Landed, target: TargetCommit) -> Resu
 }
 
 /// Returns the commit that the target `branch` was at before a landing, if that can be told.
-fn target_commit_before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Option<Oid>> {
+fn target_commit_before(repo: &Repo, landed: &Landed, branch: &RefName) -> Result<Option<Oid>> {
     let Landed { tip, how, before, commit } = landed;
     if before.is_some() {
         return Ok(before.clone());
@@ -203,7 +203,7 @@ fn target_commit_before(repo: &Repo, landed: &Landed, branch: &str) -> Result<Op
 }
 
 /// Whether the branch had the commit when it was rebased, as by `git pull --rebase`, or amended.
-fn was_rewritten_on(repo: &Repo, branch: &str, commit: &Oid) -> bool {
+fn was_rewritten_on(repo: &Repo, branch: &RefName, commit: &Oid) -> bool {
     let newest_first = repo.reflog_of(branch).into_iter().rev();
     let rewrites = newest_first.filter(|entry| entry.ends_a_rebase() || entry.is_amend());
     let mut earlier_tips = rewrites.take(MAX_REWRITES).filter_map(|entry| entry.from);

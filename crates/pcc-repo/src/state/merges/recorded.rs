@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
-use pcc_core::{Oid, SessionName};
-use pcc_git::{Branches, short_name};
+use pcc_core::{BranchName, Oid, SessionName};
+use pcc_git::Branches;
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +15,9 @@ use crate::state::sessions::Sessions;
 /// A branch's merge into its target. It is stored, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Merge {
-    pub branch: String,
+    pub branch: BranchName,
     pub session: Option<SessionName>,
-    pub target: String,
+    pub target: BranchName,
     pub how: MergeMethod,
     /// The branch's commit that was merged.
     pub tip: Oid,
@@ -40,7 +40,7 @@ impl Merge {
         project: &Project,
         sessions: &Sessions,
         branches: &Branches,
-        branch: &str,
+        branch: &BranchName,
         landing: &Landing,
     ) -> Result<Self> {
         let (how, commit) = if let Some(landed) = &landing.replayed {
@@ -55,7 +55,7 @@ impl Merge {
         Ok(Self {
             branch: branch.to_owned(),
             session: sessions.on_branch(branch).map(|session| session.name.clone()),
-            target: short_name(&landing.on).to_owned(),
+            target: BranchName::from_short(landing.on.short()),
             how,
             tip: landing.tip.clone(),
             commit,

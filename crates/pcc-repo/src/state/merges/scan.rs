@@ -1,8 +1,8 @@
 //! Finds out where each tracked branch stands against its target, and which ones have been merged. It only reads.
 
 use jiff::Timestamp;
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid, RefName};
 use pcc_git::{Branches, ReachabilityGraph, ReflogSummary};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,8 @@ use crate::state::tracked_branch::TrackedBranch;
 /// A branch as it was last seen unmerged. It is stored, so fields are only ever added.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Watched {
-    pub branch: String,
-    pub target: Option<String>,
+    pub branch: BranchName,
+    pub target: Option<RefName>,
     pub tip: Oid,
     /// The last commit that was made on it, once it has had any that its target lacked.
     pub work: Option<Oid>,
@@ -50,7 +50,7 @@ impl MergeScan {
     pub(in crate::state) fn take(
         project: &Project,
         sessions: &[Session],
-        also: Option<(&str, Option<String>)>,
+        also: Option<(&BranchName, Option<RefName>)>,
     ) -> Result<Self> {
         let branches = project.repo.branches()?;
         let last_seen = load_watched(project);
@@ -153,21 +153,21 @@ fn track_other_branches(
     project: &Project,
     branches: &Branches,
     last_seen: &[Watched],
-    also: Option<(&str, Option<String>)>,
+    also: Option<(&BranchName, Option<RefName>)>,
     tracked: &mut Vec<TrackedBranch>,
 ) {
-    let watched_names = last_seen.iter().map(|watched| (&*watched.branch, None));
+    let watched_names = last_seen.iter().map(|watched| (&watched.branch, None));
     for (name, target) in watched_names.chain(also) {
-        let known = tracked.iter().rfind(|other| other.branch.as_deref() == Some(name));
+        let known = tracked.iter().rfind(|other| other.branch.as_ref() == Some(name));
         if known.is_some_and(|known| target.is_none() || known.target == target) {
             continue;
         }
-        let seen = last_seen.iter().find(|watched| watched.branch == name);
+        let seen = last_seen.iter().find(|watched| watched.branch == *name);
         // A deleted branch is followed by its last known commit, for as long as that exists.
         let last_known_tip = || project.repo.resolve(seen?.tip.as_str()).ok()?;
         let tip = branches.local_or_remote_tip(name).cloned().or_else(last_known_tip);
         let target = target.or_else(|| seen?.target.clone());
-        tracked.push(TrackedBranch::for_branch(project, branches, name, tip, target.as_deref()));
+        tracked.push(TrackedBranch::for_branch(project, branches, name, tip, target.as_ref()));
     }
 }
 

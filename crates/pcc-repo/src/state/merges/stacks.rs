@@ -18,11 +18,12 @@ pub fn leave_merged_parents(
 ) -> Vec<Unstacked> {
     let mut unstacked = Vec::new();
     for session in 0..session_count {
-        let Some(parent_ref) = tracked[session].parent().map(str::to_owned) else { continue };
-        let parent_branch = parent_ref.strip_prefix("refs/heads/");
-        let merged_parent = tracked.iter().zip(ahead_behind).position(|(other, counts)| {
-            counts.is_merged() && other.branch.as_deref() == parent_branch
-        });
+        let Some(parent_ref) = tracked[session].parent().cloned() else { continue };
+        let parent_branch = parent_ref.local_branch();
+        let merged_parent = tracked
+            .iter()
+            .zip(ahead_behind)
+            .position(|(other, counts)| counts.is_merged() && other.branch == parent_branch);
         let Some(parent) = merged_parent else { continue };
 
         tracked[session].target = tracked[parent].target.clone();

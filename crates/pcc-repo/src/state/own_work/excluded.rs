@@ -4,8 +4,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::slice;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid, RefName};
 use pcc_git::{AuthoredCommit, RangeFilter, ReflogEntry, Repo};
 
 use super::Query;
@@ -26,9 +26,9 @@ pub struct Excluded {
     /// Commits that were amended after they had landed. Only their landed form is left out.
     pub amended: Vec<Amended>,
     /// The target or its counterpart, if the branch builds on commits of it that the destination lacks.
-    pub borrowed_from: Option<String>,
+    pub borrowed_from: Option<RefName>,
     /// The remote's branch that some of the commits were merged into, if the destination lacks that merge.
-    pub merged_unfetched: Option<String>,
+    pub merged_unfetched: Option<BranchName>,
     /// A commit of the destination that is taken for the squash of the branch's first commits, but may only happen
     /// to make the same change. It is set only if that doubt decides what lands.
     pub coincidence: Option<Oid>,
@@ -133,7 +133,7 @@ impl Excluded {
     fn add_other_branches(&mut self, query: Query, fork: &Oid, own_commits: &[Oid]) -> Result<()> {
         let Query { project, branches, tracked, tip, onto, .. } = query;
         let parent = if query.is_explicit { None } else { tracked.parent() };
-        for parent in tracked.former_parents.iter().map(String::as_str).chain(parent) {
+        for parent in tracked.former_parents.iter().chain(parent) {
             if let Some(commit) = tracked.fork_point_from_parent(project, parent, tip) {
                 self.add(query, commit)?;
             }

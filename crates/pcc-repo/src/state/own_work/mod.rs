@@ -18,7 +18,7 @@ use std::collections::HashSet;
 use std::slice;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Oid, SessionName};
+use pcc_core::{Oid, RefName, SessionName};
 use pcc_git::{Branches, CommitInfo, Repo, short_name};
 
 use super::merges::landed::{self, LandingRecord, TargetCommit};
@@ -40,7 +40,7 @@ pub struct Query<'a> {
     /// The destination: the commit that the work is to go on top of.
     pub onto: &'a Oid,
     /// The full name of the destination's local branch, if that is not the session's target.
-    pub onto_branch: Option<&'a str>,
+    pub onto_branch: Option<&'a RefName>,
     /// Whether the user has named the destination. If so, the commits of a session that this one is stacked on go
     /// along.
     pub is_explicit: bool,

@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 use std::slice;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{Oid, RefName};
 use pcc_git::{AuthoredCommit, CommitInfo, RangeFilter, ReflogEntry, Repo};
 
 use super::Query;
@@ -119,7 +119,7 @@ pub fn other_sandbox_authors<'a>(
     }
 
     let made_by = |session: &Session| match &session.checkout.branch {
-        Some(branch) => identities_made_on(repo, &repo.reflog_of(&format!("refs/heads/{branch}"))),
+        Some(branch) => identities_made_on(repo, &repo.reflog_of(&branch.to_ref())),
         None => identities_made_on(repo, &[]),
     };
     // Two attempts at one task may make the very same commit.
@@ -139,7 +139,7 @@ pub fn other_sandbox_authors<'a>(
 }
 
 /// Whether pushing `tip` in place of a remote's branch would drop a commit that was fetched from there.
-pub fn drops_fetched_work(repo: &Repo, tracking: &str, tip: &Oid, base: &Oid) -> Result<bool> {
+pub fn drops_fetched_work(repo: &Repo, tracking: &RefName, tip: &Oid, base: &Oid) -> Result<bool> {
     let reflog = repo.reflog_of(tracking);
     let Some(remote_tip) = reflog.last().map(|entry| &entry.to) else { return Ok(false) };
     let to_push = repo.authored_commits_in_range(tip, slice::from_ref(base), RangeFilter::All)?;

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
+use pcc_core::{BranchName, Oid};
 use pcc_git::{CheckoutTrees, remove_stale_staging};
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +54,7 @@ impl BranchUpdate {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PendingLogEntry {
     references: Vec<String>,
-    branch: String,
+    branch: BranchName,
     from: Oid,
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{OrLog, Result};
-use pcc_core::{Oid, StoredPath, files};
+use pcc_core::{BranchName, Oid, StoredPath, files};
 use pcc_git::{Repo, set_aside};
 use pcc_store::SessionMeta;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ pub struct CreateWorktree {
     #[serde(rename = "adding")]
     pub worktree: PendingWorktree,
     /// The branch's name and first commit, if the branch is created too.
-    pub branch: Option<(String, Oid)>,
+    pub branch: Option<(BranchName, Oid)>,
 }
 
 impl CreateWorktree {

@@ -49,7 +49,7 @@ impl Restoring {
 
 /// Whether someone has switched the checkout to a branch or a commit at which the undo cannot have left it.
 fn has_head_moved_on(checkout: &Checkout, saved: &Record, wanted: &Record) -> bool {
-    let branch = checkout.branch.as_deref();
+    let branch = checkout.branch.as_ref();
     let is_on_another_branch = branch.is_some() && branch != saved.branch_name();
     let known_heads =
         [saved.snapshot.head.as_ref(), saved.tip(), wanted.snapshot.head.as_ref(), wanted.tip()];

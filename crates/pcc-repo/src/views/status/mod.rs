@@ -287,7 +287,7 @@ fn run_state(project: &Project, run: &runs::FoundRun) -> Option<RunState> {
         Stored::Absent | Stored::ImportFailed => None,
         Stored::Starting | Stored::Running => Some(RunState::Running),
         Stored::Paused => Some(RunState::Paused),
-        Stored::Detached => Some(RunState::Away),
+        Stored::WalkedAway => Some(RunState::Away),
         Stored::AwaitingCollection => Some(RunState::ToCollect),
         Stored::Orphaned => Some(RunState::Orphaned),
     }

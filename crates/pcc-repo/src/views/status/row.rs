@@ -1,7 +1,7 @@
 //! One session's row in the status report, and how its [`Phase`] follows from the rest of the row.
 
 use jiff::Timestamp;
-use pcc_core::{Oid, SessionName};
+use pcc_core::{BranchName, Oid, SessionName};
 use serde::Serialize;
 
 use crate::state::pull_requests::{self, ChecksState};
@@ -43,7 +43,7 @@ pub enum RunState {
 #[derive(Serialize)]
 pub struct Row {
     pub name: SessionName,
-    pub branch: Option<String>,
+    pub branch: Option<BranchName>,
     pub worktree: String,
     pub target: Option<String>,
     /// The state that every view shows. The next three fields are details of it.

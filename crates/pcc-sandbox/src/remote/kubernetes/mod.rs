@@ -321,7 +321,7 @@ impl Backend for Kubernetes {
 
     async fn list(&self) -> BackendResult<Vec<Handle>> {
         let mut found = self.list_objects::<Pod>(None).await?;
-        // A claim outlasts its pod. A user who never starts a detached run may have no right to list claims.
+        // A claim outlasts its pod. A user who never starts a walk-away run may have no right to list claims.
         let claims =
             self.list_objects::<PersistentVolumeClaim>(Some(StatusCode::FORBIDDEN)).await?;
         for claimed in claims {

@@ -1,4 +1,4 @@
-//! Starts and follows a detached run, which is one started with `--walk-away`: the guest runs it as a job, with no
+//! Starts and follows a walk-away run, which is one started with `--walk-away`: the guest runs it as a job, with no
 //! supervisor. Any process may follow it for a while and take checkpoints, and the one that sees it end finishes it.
 
 use std::time::Duration;
@@ -8,7 +8,7 @@ use pcc_agent::Agent;
 use pcc_agent::stream::OutputReader;
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{Outcome, RunReport, units};
-use pcc_repo::state::manifest::DetachedJob;
+use pcc_repo::state::manifest::WalkAwayJob;
 use pcc_repo::state::runs;
 use pcc_sandbox::{Channel, Health, JobEnd, LEASE};
 use tokio::sync::{SetOnce, mpsc};
@@ -35,14 +35,14 @@ struct WatchedJob {
 
 impl Run {
     /// Starts the program as a job that goes on without this process.
-    pub(super) async fn start_detached(
+    pub(super) async fn start_walk_away(
         &self,
         prepared: &Prepared,
         sandbox: &ProvisionedSandbox,
     ) -> Result<()> {
         let Prepared { request, resolved, .. } = prepared;
         let has_events = request.task.is_agent() && !resolved.agent.is_configured();
-        self.folder.detached_job().save(&DetachedJob {
+        self.folder.walk_away_job().save(&WalkAwayJob {
             timeout: resolved.timeout,
             checkpoint_interval: resolved.checkpoint_interval,
             agent: if has_events { Some(resolved.agent.name().to_owned()) } else { None },
@@ -58,12 +58,12 @@ impl Run {
 
     /// Follows the job until it has ended and its work is delivered. A signal or a lost connection leaves it running.
     /// Only the process that has just started the run has `interrupts`.
-    pub(crate) async fn follow_detached(
+    pub(crate) async fn follow_walk_away(
         &self,
         interrupts: Option<&mut Interrupts>,
         events: &EventSink,
     ) -> Result<RunReport> {
-        let Some(job) = self.folder.detached_job().load()? else {
+        let Some(job) = self.folder.walk_away_job().load()? else {
             return Err(Error::environment("the run was not started with --walk-away"));
         };
         let mut report =
@@ -110,7 +110,7 @@ impl Run {
         self.finish(live, report, events).await
     }
 
-    fn event_reader(&self, job: &DetachedJob) -> Option<OutputReader> {
+    fn event_reader(&self, job: &WalkAwayJob) -> Option<OutputReader> {
         let agent = Agent::built_in(job.agent.as_deref())?;
         Some(OutputReader::new(agent, &self.layout.workspace))
     }
@@ -118,7 +118,7 @@ impl Run {
     /// Watches the job, and starts its sandbox again if that has stopped.
     async fn revive_and_watch(
         &self,
-        job: &DetachedJob,
+        job: &WalkAwayJob,
         has_just_started: bool,
         reader: &mut Option<OutputReader>,
         events: &EventSink,
@@ -144,7 +144,7 @@ impl Run {
     /// Shows the job's output and takes checkpoints until the job ends.
     async fn watch_job(
         &self,
-        job: &DetachedJob,
+        job: &WalkAwayJob,
         reader: Option<&mut OutputReader>,
         events: &EventSink,
     ) -> Result<WatchedJob> {
@@ -207,7 +207,7 @@ impl Run {
     }
 }
 
-fn ending_of(end: JobEnd, job: &DetachedJob) -> Ending {
+fn ending_of(end: JobEnd, job: &WalkAwayJob) -> Ending {
     match end {
         JobEnd::Exited(status) => Ending::Exited { status, spawn_error: None },
         JobEnd::FailedToStart(reason) => Ending::Exited { status: 127, spawn_error: Some(reason) },
