@@ -87,7 +87,7 @@ pub fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode>
             output::print(&summary(&run.report));
         }
         State::Orphaned => {
-            output::eprint("This run was cut off. `git pcc cleanup` collects its work.\n");
+            output::eprint("This run was interrupted. `git pcc cleanup` collects its work.\n");
         }
         State::Running if run.report.walk_away && !project.state.run_dir(&id).is_owned() => {
             let name = &run.report.name;

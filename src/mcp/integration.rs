@@ -118,7 +118,7 @@ fn apply_suggestions(caller: &Caller, args: Fix) -> Result<conflicts::Report> {
     let project = caller.project()?;
     let paths = args.files.paths(caller, &project)?;
     let ids: Vec<String> = args.suggestion_id.into_iter().collect();
-    let take = Take::beside(&ids, args.min_confidence, args.continues);
+    let take = Take::from_flags(&ids, args.min_confidence, args.continues);
     let request = Request {
         ids,
         take,

@@ -69,7 +69,7 @@ fn a_request_that_waits_for_the_budget_says_why() {
     let mut world = or_leave_out!(World::on("native"));
     let stderr = world.root.join("stderr");
     let _server = or_leave_out!(world.agent_on(serve_by(move |_, _| {
-        let reason = "responses under way are expected to use up the budget of $0.04";
+        let reason = "responses in progress are expected to use up the budget of $0.04";
         eventually("the other task waits", || {
             std::fs::read_to_string(&stderr).unwrap().contains(reason)
         });

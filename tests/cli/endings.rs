@@ -112,7 +112,7 @@ fn kill_9_and_cleanup(mut world: World) {
 
     eventually("the sandbox's programs stop", || world.processes().is_empty());
     assert_eq!(world.pcc(&["sandbox", "list", "--json"]).run()["state"], "orphaned");
-    world.pcc(&RUN).refuses("cut off").says("git pcc cleanup");
+    world.pcc(&RUN).refuses("was interrupted").says("git pcc cleanup");
     world.pcc(&["cleanup", "--dry-run"]).exits(0).says("Would recover job");
     assert_eq!(world.git(&["rev-parse", "pcc/job"]), world.git(&["rev-parse", "main"]));
     assert_kept(&world, &world.pcc(&["cleanup", "--json"]).exits(0).run(), "recovered");

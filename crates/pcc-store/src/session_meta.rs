@@ -120,6 +120,13 @@ impl SessionMeta {
         change(&mut meta);
         json::save(&git_dir.join(Self::FILE), &meta)
     }
+
+    /// Adds a commit that the session's branch was rebased onto. Only the newest such commits are kept.
+    pub fn add_fork_point(&mut self, commit: &Oid) {
+        self.fork_points.push(commit.clone());
+        let excess = self.fork_points.len().saturating_sub(MAX_FORK_POINTS);
+        self.fork_points.drain(..excess);
+    }
 }
 
 /// Returns when git added a linked worktree. This is for a worktree that has no [`SessionMeta`].
@@ -141,15 +148,6 @@ fn earliest_time_before(git_dir: &Path, created_at: Timestamp) -> Option<Timesta
 
     json::save(&file, &now).or_log("cannot record that the clock was set back");
     Some(now)
-}
-
-/// Records a commit that the session's branch was rebased onto. Only the newest such commits are kept.
-pub fn add_fork_point(git_dir: &Path, commit: &Oid) -> Result<()> {
-    SessionMeta::update(git_dir, |meta| {
-        meta.fork_points.push(commit.clone());
-        let excess = meta.fork_points.len().saturating_sub(MAX_FORK_POINTS);
-        meta.fork_points.drain(..excess);
-    })
 }
 
 /// Records that git has just changed something in a worktree.

@@ -89,7 +89,7 @@ pub fn set(project: Option<&Project>, key: KeyInfo, values: &[String]) -> Result
         })?;
     }
     // Git fails at once if another process has locked its config file, so our own commands take turns.
-    let _lock = project.map(|project| Transaction::begin_without_recovery(project)).transpose()?;
+    let _lock = project.map(Transaction::begin_without_recovery).transpose()?;
     Config::write(project.map(|project| &project.repo), &format!("pcc.{}", key.name), values)
 }
 

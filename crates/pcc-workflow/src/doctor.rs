@@ -142,8 +142,11 @@ fn check_repository(project: &Project) -> Result<String> {
     )?;
 
     if let Some(run) = runs::list(project, false)?.iter().find(|run| run.state == State::Orphaned) {
-        return Err(Error::environment(format!("the last run of {} was cut off", run.report.name))
-            .hint("run `git pcc cleanup`"));
+        return Err(Error::environment(format!(
+            "the last run of {} was interrupted",
+            run.report.name
+        ))
+        .hint("run `git pcc cleanup`"));
     }
     Ok(format!("{}, with sessions in {}", plan.main_checkout.display(), plan.root.display()))
 }

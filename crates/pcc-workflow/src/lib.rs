@@ -1,5 +1,10 @@
 //! The features that take several steps, on the host and in sandboxes: landing, batches, publishing and cleanup.
 //! Each has one entry point, which the command line, the MCP server and the dashboard call. Nothing prints or exits.
+//!
+//! - [`land`] is the landing queue, [`compare`] ranks attempts at one task, and [`publish`] opens pull requests.
+//! - [`run_request`], [`batch`], [`interactive`] and [`ai_resolve`] start agents in sandboxes, and [`stop`] ends them.
+//! - [`cleanup`], [`doctor`] and [`configure`] look after a repository.
+//! - [`action`] has the dashboard's operations, and [`detached`] carries out a request in a process of its own.
 
 pub mod action;
 pub mod ai_resolve;

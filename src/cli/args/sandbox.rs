@@ -32,7 +32,7 @@ pub enum SandboxCommand {
     Run(Box<RunArgs>),
     /// Continue a session's conversation with a new prompt
     Resume(Box<ResumeArgs>),
-    /// Show runs, with the health, CPU and memory of those under way
+    /// Show runs, with the health, CPU and memory of those in progress
     List {
         /// Show every run, not only each session's last
         #[arg(long)]

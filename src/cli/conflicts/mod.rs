@@ -44,7 +44,7 @@ pub fn conflicts(dir: &Path, args: ConflictsArgs, out: Output) -> Result<ExitCod
     } else if args.likely {
         Take::Likely
     } else {
-        Take::beside(&ids, args.min_confidence, args.continues)
+        Take::from_flags(&ids, args.min_confidence, args.continues)
     };
     let request = Request {
         ids,

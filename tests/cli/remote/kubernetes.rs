@@ -243,7 +243,7 @@ fn work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role(
     world.wait_for_log("job", "waiting\n");
     world.kill_the_supervisor();
     delete_the_pod();
-    world.pcc(&["sandbox", "collect", "job"]).exits(1).says("it was cut off in the sandbox");
+    world.pcc(&["sandbox", "collect", "job"]).exits(1).says("it was interrupted in the sandbox");
     assert_eq!(world.show("pcc/job:b.txt"), "two");
     assert_eq!(objects(&name), "");
 

@@ -103,7 +103,7 @@ fn cannot_open(dir: &Path, output: &Output) -> Error {
     let cause = error_text(output);
     let has_lost_its_git_dir = dir.ancestors().filter_map(linked_git_dir).any(|dir| !dir.exists());
     let hint = if has_lost_its_git_dir {
-        "this worktree is cut off; in the main checkout, run `git pcc status` if that was moved, or `git pcc undo` after a cleanup"
+        "this worktree has lost its link to the repository; in the main checkout, run `git pcc status` if that was moved, or `git pcc undo` after a cleanup"
     } else {
         next_step(cause).unwrap_or("run this inside a git repository, or name one with -C DIR")
     };

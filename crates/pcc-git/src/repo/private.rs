@@ -71,7 +71,7 @@ impl Repo {
         let mut files = self.private_git_dir_files(GitDirSpec {
             head: Head::Branch(&BranchName::from_short("none")),
             refs: &[],
-            alternates: alternates,
+            alternates,
             settings: self.core_settings(&FILE_SYSTEM_SETTINGS),
             submodules: Vec::new(),
         });

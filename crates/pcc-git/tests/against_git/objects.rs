@@ -186,6 +186,7 @@ fn a_saved_commit_survives_the_pruning_of_all_that_it_builds_on() {
     ));
     let last = &commits[2];
     assert_eq!(repo.resolve(last.as_str()).unwrap(), None);
+    #[expect(clippy::disallowed_methods, reason = "this crate lies below transactions")]
     let move_branch =
         || repo.move_branch(&BranchName::from_short("main"), Some(&base), last, "back");
     repo.with_commits_from_store_since(

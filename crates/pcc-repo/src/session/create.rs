@@ -96,7 +96,7 @@ pub(crate) fn reserve(
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
     let worktree_id = git_dir.file_name().unwrap_or_default().to_string_lossy();
     let lease = WorktreeLease::take(project, &worktree_id, transaction)?;
-    Ok(ReservedSession { record, plan, template, git_dir, intent: intent.into(), lease: lease })
+    Ok(ReservedSession { record, plan, template, git_dir, intent: intent.into(), lease })
 }
 
 impl ReservedSession {

@@ -28,7 +28,7 @@ pub fn refuse_if_busy(project: &Project, name: &SessionName) -> Result<()> {
             }
             State::Orphaned => {
                 return Err(Error::environment(format!(
-                    "the last run of {name} was cut off, and its work has not been collected"
+                    "the last run of {name} was interrupted, and its work has not been collected"
                 ))
                 .hint("run `git pcc cleanup` first"));
             }

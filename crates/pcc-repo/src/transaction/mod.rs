@@ -124,6 +124,6 @@ impl<'a> Transaction<'a> {
 
     /// Records that a session is being rebased onto a commit, which is therefore not its own work.
     pub fn add_fork_point(&self, git_dir: &Path, commit: &Oid) -> Result<()> {
-        pcc_store::session_meta::add_fork_point(git_dir, commit)
+        self.update_session(git_dir, |meta| meta.add_fork_point(commit))
     }
 }

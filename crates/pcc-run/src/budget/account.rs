@@ -72,7 +72,7 @@ impl RemainingBudget {
     /// Says why a request waits for this limit.
     pub fn reason_to_wait(&self) -> String {
         format!(
-            "waiting, since responses under way are expected to use up {} of {}",
+            "waiting, since responses in progress are expected to use up {} of {}",
             title(self.scope),
             format_dollars(self.limit)
         )

@@ -158,7 +158,7 @@ impl Workload for CheckRun<'_> {
         let manifest = prepared.check_manifest(&*provider, self.project.now());
         let run = prepared.new_run(self.project.clone(), manifest, provider)?;
         // The manifest is not saved in the folder, so `cleanup` knows that the folder holds no work.
-        let transaction = Transaction::begin_without_recovery(&self.project)?;
+        let transaction = Transaction::begin_without_recovery(self.project)?;
         let owner = run.folder.dir().create()?;
         drop(transaction);
 

@@ -174,7 +174,7 @@ fn advance_branch(
         None => return Err(Error::environment("it was deleted during the run")),
     }
     if repo.is_branch_busy(branch, checked_out_in.as_deref()) {
-        return Err(Error::environment("a merge, rebase or bisection of it is under way"));
+        return Err(Error::environment("a merge, rebase or bisection of it is in progress"));
     }
 
     let move_branch = || transaction.move_branch(branch, Some(start), tip, "git-pcc: sandbox run");

@@ -169,7 +169,7 @@ impl<F: FnOnce(&RunReport)> SessionRun<'_, F> {
         // Other agents may need to hear that the new commits conflict with theirs.
         if prepared.request.tools.is_some()
             && report.commit_count > 0
-            && LiveAgents::load(&self.project).has_any_agent_or_run()
+            && LiveAgents::load(self.project).has_any_agent_or_run()
         {
             background::start_refresh_and_reap(
                 self.project.repo.common_dir(),

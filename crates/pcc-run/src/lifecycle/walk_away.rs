@@ -217,5 +217,5 @@ fn ending_of(end: JobEnd, job: &WalkAwayJob) -> Ending {
 }
 
 fn lost_job() -> Ending {
-    Ending::Lost(Error::environment("it was cut off in the sandbox"))
+    Ending::Lost(Error::environment("it was interrupted in the sandbox"))
 }

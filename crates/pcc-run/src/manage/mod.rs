@@ -165,7 +165,7 @@ async fn attach(project: Project, found: FoundRun, events: Option<&EventSink>) -
             Err(Error::environment(format!("{name} is still starting"))
                 .hint("try again in a moment"))
         }
-        (State::Orphaned, _) => Err(Error::environment(format!("{name} was cut off"))
+        (State::Orphaned, _) => Err(Error::environment(format!("{name} was interrupted"))
             .hint("collect its work with `git pcc cleanup`")),
         (State::Ended, _) => {
             let hint = match (&found.report.hint, &found.report.end_commit) {

@@ -14,16 +14,18 @@ use super::report::{Effect, File, Hunk, PathAction, Suggestion};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Take {
     Nothing,
-    /// Those that the merge driver would.
+    /// The suggestions that the merge driver would take.
     Automatic,
-    /// Those, and the first likely one of each hunk that has no safe one.
+    /// The automatic ones, and the first likely one of each hunk that has no safe one.
     Likely,
-    /// Those that are right at least this often. Choices of policy only at 0, which takes every first suggestion.
+    /// The suggestions that are right at least this often. A choice of policy is taken only at 0, which takes every
+    /// first suggestion.
     AtLeast(f64),
 }
 
+/// The user's answer about one hunk.
 pub enum Choice {
-    /// By its place among the hunk's suggestions.
+    /// Takes the suggestion that has this index.
     Take(usize),
     Skip,
     Quit,
@@ -32,9 +34,10 @@ pub enum Choice {
 /// Asks the user about a hunk.
 pub type Chooser<'a> = &'a mut dyn FnMut(&super::Report, &File, &Hunk) -> Choice;
 
+/// Decides which suggestion, if any, is taken for each hunk.
 pub(super) struct Picker<'a> {
     pub take: Take,
-    /// Those that have not been found yet.
+    /// The ids of the suggestions that the user named, and that have not been found yet.
     pub ids: Vec<String>,
     pub chooser: Option<Chooser<'a>>,
 }
@@ -43,58 +46,63 @@ pub(super) struct Picker<'a> {
 pub(super) struct Plan {
     before: UnmergedFile,
     text: Option<Vec<u8>>,
-    fates: Vec<(PathBuf, PathAction)>,
-    /// As it was found, with each hunk that was settled and the suggestion for it.
+    actions: Vec<(PathBuf, PathAction)>,
+    /// The file as it was found.
     pub found: File,
+    /// Each hunk that was resolved, with the suggestion that was taken for it.
     pub picks: Vec<(Hunk, Suggestion)>,
     pub warning: Option<String>,
 }
 
 impl Take {
-    /// Naming suggestions takes only those, unless more is asked for.
-    pub fn beside(ids: &[String], least: Option<f64>, go_on: bool) -> Self {
-        least.map_or(
-            if ids.is_empty() || go_on { Self::Automatic } else { Self::Nothing },
-            Self::AtLeast,
-        )
+    /// Returns what the flags ask for. Naming suggestions by id takes only those, unless more is asked for.
+    pub fn from_flags(ids: &[String], min_confidence: Option<f64>, continues: bool) -> Self {
+        match min_confidence {
+            Some(confidence) => Self::AtLeast(confidence),
+            None if ids.is_empty() || continues => Self::Automatic,
+            None => Self::Nothing,
+        }
     }
 
-    fn allows(self, it: &Suggestion) -> bool {
+    fn allows(self, suggestion: &Suggestion) -> bool {
         match self {
             Self::Nothing => false,
-            Self::Automatic => it.automatic,
-            Self::Likely => it.automatic || it.tier == Some(Tier::Likely),
+            Self::Automatic => suggestion.automatic,
+            Self::Likely => suggestion.automatic || suggestion.tier == Some(Tier::Likely),
             Self::AtLeast(0.0) => true,
-            Self::AtLeast(_) if it.strategy == Strategy::AsEdited => it.automatic,
-            Self::AtLeast(least) => {
-                it.confidence >= least
-                    && (it.automatic
-                        || it.strategy.tier() != Some(Tier::Safe) && !it.strategy.is_policy())
+            Self::AtLeast(_) if suggestion.strategy == Strategy::AsEdited => suggestion.automatic,
+            Self::AtLeast(min_confidence) => {
+                suggestion.confidence >= min_confidence
+                    && (suggestion.automatic
+                        || suggestion.strategy.tier() != Some(Tier::Safe)
+                            && !suggestion.strategy.is_policy())
             }
         }
     }
 }
 
 impl Picker<'_> {
-    fn unasked(&mut self, hunk: &Hunk) -> Option<usize> {
-        let named = hunk.suggestions.iter().position(|it| self.ids.contains(&it.id));
-        self.ids.retain(|id| named.is_none_or(|at| hunk.suggestions[at].id != *id));
-        named.or_else(|| hunk.suggestions.iter().position(|it| self.take.allows(it)))
+    fn pick_without_asking(&mut self, hunk: &Hunk) -> Option<usize> {
+        let named =
+            hunk.suggestions.iter().position(|suggestion| self.ids.contains(&suggestion.id));
+        self.ids.retain(|id| named.is_none_or(|index| hunk.suggestions[index].id != *id));
+        named
+            .or_else(|| hunk.suggestions.iter().position(|suggestion| self.take.allows(suggestion)))
     }
 
     fn ask(&mut self, heading: &super::Report, file: &File, hunk: &Hunk) -> Option<usize> {
         match self.chooser.as_mut()?(heading, file, hunk) {
-            Choice::Take(at) => return Some(at),
+            Choice::Take(index) => return Some(index),
             Choice::Skip => {}
             Choice::Quit => self.chooser = None,
         }
         None
     }
 
-    /// A suggestion that only narrows a hunk leaves another, so this goes round until nothing is picked.
+    /// A suggestion that only narrows a hunk leaves another, so this repeats until nothing is picked.
     pub fn plan(
         &mut self,
-        scene: &StoppedCheckout,
+        stopped: &StoppedCheckout,
         heading: &super::Report,
         before: &UnmergedFile,
         found: File,
@@ -102,17 +110,20 @@ impl Picker<'_> {
         let mut plan = Plan {
             before: before.clone(),
             text: None,
-            fates: Vec::new(),
+            actions: Vec::new(),
             found: found.clone(),
             picks: Vec::new(),
             warning: None,
         };
-        let mut now = before.clone();
+        let mut current = before.clone();
         let mut file = found;
         let mut asked = HashSet::new();
         loop {
-            let mut picks: Vec<(&Hunk, usize)> =
-                file.hunks.iter().filter_map(|hunk| Some((hunk, self.unasked(hunk)?))).collect();
+            let mut picks: Vec<(&Hunk, usize)> = file
+                .hunks
+                .iter()
+                .filter_map(|hunk| Some((hunk, self.pick_without_asking(hunk)?)))
+                .collect();
             if picks.is_empty() {
                 let fresh = file.hunks.iter().filter(|hunk| asked.insert(hunk.fingerprint.clone()));
                 picks = fresh
@@ -121,12 +132,12 @@ impl Picker<'_> {
             }
             let picks: Vec<_> = picks
                 .into_iter()
-                .map(|(hunk, at)| (hunk.clone(), hunk.suggestions[at].clone()))
+                .map(|(hunk, index)| (hunk.clone(), hunk.suggestions[index].clone()))
                 .collect();
             plan.picks.extend(picks.iter().cloned());
             for (hunk, suggestion) in picks.iter().rev() {
                 asked.remove(&hunk.fingerprint);
-                match (suggestion.effect.clone(), &mut now.text) {
+                match (suggestion.effect.clone(), &mut current.text) {
                     (Effect::Splice(bytes, new), Some(text)) => drop(text.splice(bytes, new)),
                     (Effect::Splice(..), None) => {}
                     (Effect::Regenerate(text, command), _) => {
@@ -136,15 +147,15 @@ impl Picker<'_> {
                         ));
                         return Plan { text: Some(text), warning, ..plan };
                     }
-                    (Effect::Files(fates), _) => return Plan { fates, ..plan },
+                    (Effect::Files(actions), _) => return Plan { actions, ..plan },
                 }
             }
             if picks.is_empty() {
                 return plan;
             }
-            plan.text = now.text.clone();
-            if !now.has_markers() {
-                match now.conflicted().and_then(|it| it.verify_resolution().err()) {
+            plan.text = current.text.clone();
+            if !current.has_markers() {
+                match current.conflicted().and_then(|file| file.verify_resolution().err()) {
                     Some(fault) => {
                         plan.warning = Some(format!(
                             "{} is not staged, because {}; correct it, then `git add` it",
@@ -152,30 +163,31 @@ impl Picker<'_> {
                             fault.reason()
                         ))
                     }
-                    None => plan.fates = vec![(now.entry.path, PathAction::StageAsIs)],
+                    None => plan.actions = vec![(current.entry.path, PathAction::StageAsIs)],
                 }
                 return plan;
             }
-            file = scene.explain(&now);
+            file = stopped.explain(&current);
             file.hunks.retain(|hunk| hunk.line.is_some());
         }
     }
 }
 
 impl Plan {
+    /// Returns the paths that the plan writes or stages.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        let written =
-            self.text.iter().filter(|_| self.fates.is_empty()).map(|_| &*self.before.entry.path);
-        written.chain(self.staged())
+        let is_only_written = self.text.is_some() && self.actions.is_empty();
+        let written = if is_only_written { Some(&*self.before.entry.path) } else { None };
+        written.into_iter().chain(self.staged())
     }
 
     pub fn staged(&self) -> impl Iterator<Item = &Path> {
-        self.fates.iter().map(|(path, _)| &**path)
+        self.actions.iter().map(|(path, _)| &**path)
     }
 
-    /// The user may have been at the chooser for long, with an editor open.
-    pub fn check_unchanged(&self, scene: &StoppedCheckout) -> Result<()> {
-        if files::read_regular_file(&scene.checkout.path, &self.before.entry.path)
+    /// Fails if the file has changed. The user may have been at the chooser for long, with an editor open.
+    pub fn check_unchanged(&self, stopped: &StoppedCheckout) -> Result<()> {
+        if files::read_regular_file(&stopped.checkout.path, &self.before.entry.path)
             == self.before.text
         {
             return Ok(());
@@ -191,7 +203,7 @@ impl Plan {
         if let Some(text) = &self.text {
             files::replace(&checkout.path.join(&self.before.entry.path), text, 0o644)?;
         }
-        self.fates.iter().try_for_each(|(path, fate)| match fate {
+        self.actions.iter().try_for_each(|(path, action)| match action {
             PathAction::StageAsIs => repo.stage(checkout, &[path]),
             PathAction::StageVersion(entry) => repo.stage_version(checkout, entry),
             PathAction::Delete => repo.stage_removal(checkout, path),

@@ -143,7 +143,7 @@ fn take_existing_session(
             .or_else(|| conversation_of_removed_session(project, &name));
     }
     let env = environment(project, &name, root, port);
-    let launch = LaunchSpec { name, cwd, args: Vec::new(), env, lease: lease };
+    let launch = LaunchSpec { name, cwd, args: Vec::new(), env, lease };
     Ok(ReadySession { launch, conversation })
 }
 
