@@ -156,7 +156,7 @@ impl Export<'_> {
                 rest.iter().map(|work| format!("{}^{{commit}}", work.id)).collect();
             let merge = self
                 .snapshotter
-                .commit(git, &format!("{}^{{sandbox_repo}}", rest[0].id), &parents)
+                .commit(git, &format!("{}^{{tree}}", rest[0].id), &parents)
                 .await?;
             let what = format!(
                 "{} more branches, tags and stashes, as the parents of one commit",
