@@ -140,7 +140,7 @@ fn what_needs_this_machine_is_refused_before_anything_is_made() {
         &["-p", "Work", "--allow-host", "localhost:5432"],
         "localhost needs this machine",
     );
-    refused(&world, &["--task", "One", "--task", "Two"], "a queue of tasks");
+    refused(&world, &["--task", "One", "--task", "Two"], "cannot be used with --task");
     world.assert_untouched();
     assert_eq!(service.state()["requests"], json!([]));
 }

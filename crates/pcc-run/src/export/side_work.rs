@@ -154,10 +154,8 @@ impl Export<'_> {
             let rest = side.split_off(MAX_REFS - 1);
             let parents: Vec<_> =
                 rest.iter().map(|work| format!("{}^{{commit}}", work.id)).collect();
-            let merge = self
-                .snapshotter
-                .commit(git, &format!("{}^{{tree}}", rest[0].id), &parents)
-                .await?;
+            let merge =
+                self.snapshotter.commit(git, &format!("{}^{{tree}}", rest[0].id), &parents).await?;
             let what = format!(
                 "{} more branches, tags and stashes, as the parents of one commit",
                 rest.len()
