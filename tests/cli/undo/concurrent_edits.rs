@@ -1,7 +1,12 @@
 //! An editor saves while `undo` runs.
 
+use std::fs::File;
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
 
 use super::{BEFORE_THE_REBASE, SHARED_BEFORE, behind_main, rebased_world, subjects};
 use crate::support::{World, assert_has};
@@ -61,21 +66,38 @@ fn every_line_that_is_appended_to_another_file_stays_in_it() {
 #[test]
 fn a_file_that_must_change_and_is_written_without_pause_is_left_alone() {
     let (world, folder) = rebased_world();
-    append_all_the_time(&world, &folder.join("shared"));
-    world.pcc_directly(&["undo"]).exits(0).says("shared was saved during the undo");
-    assert_eq!(
-        appended_lines(&world, &folder.join("shared")),
-        appended_lines(&world, &world.home.join("written"))
-    );
+    let file = folder.join("shared");
+    // The writer begins after the snapshot, and goes on until the undo has ended.
+    let go = world.home.join("go");
+    world.after_git(AFTER_THE_SNAPSHOT, &format!("echo first >> {}; : > ~/go", file.display()));
+    let has_ended = AtomicBool::new(false);
+    let (undo, written) = thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            let mut written = "first\n".to_owned();
+            while !has_ended.load(Ordering::Relaxed) {
+                if go.exists() {
+                    let line = format!("line {}\n", written.len());
+                    let mut output = File::options().append(true).open(&file).unwrap();
+                    output.write_all(line.as_bytes()).unwrap();
+                    written += &line;
+                }
+                thread::sleep(Duration::from_millis(5));
+            }
+            written
+        });
+        let undo = world.pcc_directly(&["undo"]);
+        has_ended.store(true, Ordering::Relaxed);
+        (undo, writer.join().unwrap())
+    });
+
+    undo.exits(0).says("shared was saved during the undo");
+    assert!(world.read(&file).ends_with(&written));
     assert_eq!(subjects(&world, "pcc/job"), BEFORE_THE_REBASE);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_file_that_a_program_has_open_for_writing_is_left_alone() {
-    use std::fs::File;
-    use std::io::Write;
-
     let (world, folder) = rebased_world();
     let mut writer = File::options().append(true).open(folder.join("shared")).unwrap();
     let _reader = File::open(folder.join("added")).unwrap();
