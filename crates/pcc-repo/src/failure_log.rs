@@ -18,7 +18,7 @@ use pcc_store::StateDir;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-const CURRENT_FILE: &str = "failures.jsonl";
+pub const CURRENT_FILE: &str = "failures.jsonl";
 const PREVIOUS_FILE: &str = "failures.old.jsonl";
 /// The size at which the current file counts as full.
 const FULL_FILE_BYTES: u64 = 32 << 10;

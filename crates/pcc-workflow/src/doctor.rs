@@ -21,8 +21,6 @@ use pcc_sandbox::selection::{ProviderPreferences, RunRequirements};
 use pcc_sandbox::{Location, RepoScope, catalogue, registry};
 use serde::Serialize;
 
-/// The file in the state folder to which [`failure_log`] appends.
-const FAILURE_LOG: &str = "failures.jsonl";
 /// How long a background failure is shown. Without a limit, one old failure would be a warning for good.
 const MAX_FAILURE_AGE: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// How many of the latest background failures are listed.
@@ -80,7 +78,7 @@ pub async fn doctor(dir: &Path, events: &EventSink) -> Result<Vec<Check>> {
         let failures = failure_log::recent(&project.state);
         checks.extend(check_background_failures(
             failures,
-            &project.state.join(FAILURE_LOG),
+            &project.state.join(failure_log::CURRENT_FILE),
             project.now(),
         ));
     }
