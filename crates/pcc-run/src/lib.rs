@@ -38,6 +38,9 @@ pub use gateway::{Grants, invariants};
 pub use lifecycle::launch;
 pub use manage::{collect, control, download, shell};
 pub use provision::probe;
-pub use request::{INTERACTIVE, McpConnection, Request, RunOptions, Task, ToolServer};
+pub use request::{
+    INTERACTIVE, McpConnection, Repair, RepairStart, Request, RunOptions, RunReason, Task,
+    ToolServer,
+};
 pub use run::repo_scope;
 pub use runtime::block_on;

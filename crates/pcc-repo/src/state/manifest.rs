@@ -69,6 +69,18 @@ impl Manifest {
     }
 }
 
+/// What git does in the sandbox of a repair, before the agent starts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RepairStart {
+    /// It rebases the commits that come after `upstream` onto the target.
+    Rebase { upstream: Oid },
+    /// It merges the target into the branch.
+    Merge,
+    /// It resets the branch to the target, so that the task is done again.
+    Redo,
+}
+
 /// One of the host's repositories from which a sandbox is seeded.
 pub struct Source {
     pub repo: Repo,

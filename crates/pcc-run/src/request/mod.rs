@@ -1,6 +1,7 @@
 //! Defines what the user asks of a run: its task, its options, and the group of runs that it belongs to.
 
 mod options;
+mod repair;
 mod run_group;
 mod tool_server;
 
@@ -20,6 +21,7 @@ use pcc_repo::project::Project;
 use crate::events::EventSink;
 
 pub use options::{ResolvedOptions, RunOptions};
+pub use repair::{Repair, RepairStart, RunReason};
 pub use run_group::RunGroup;
 pub use tool_server::{McpConnection, ToolServer};
 
@@ -86,6 +88,9 @@ pub struct Placement {
 #[derive(Clone)]
 pub struct Request {
     pub task: Task,
+    pub reason: RunReason,
+    /// How the sandbox catches up with the target before the program starts, if it is to.
+    pub repair: Option<Repair>,
     pub name: Option<SessionName>,
     pub placement: Option<Placement>,
     pub base: Option<String>,
@@ -105,6 +110,8 @@ impl Request {
     pub fn new(task: Task, options: RunOptions) -> Self {
         Self {
             task,
+            reason: RunReason::default(),
+            repair: None,
             name: None,
             placement: None,
             base: None,
