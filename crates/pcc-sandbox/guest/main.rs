@@ -21,6 +21,8 @@ mod os;
 mod pool;
 mod programs;
 mod usage;
+#[cfg(target_os = "linux")]
+mod watch_opens;
 #[allow(dead_code, reason = "the host uses the other half")]
 mod wire;
 
@@ -60,6 +62,8 @@ fn run(args: &[String]) -> io::Result<()> {
         ["greet"] => io::Write::write_all(&mut io::stdout(), wire::GREETING),
         ["reset"] => folder::kill_started_processes(),
         ["usage"] => usage::print_usage(),
+        #[cfg(target_os = "linux")]
+        ["watch-opens"] => watch_opens::run(),
         ["job", "start", ..] => job::start(&args[2..]),
         ["job", "run", seconds, memory] => job::run(number(seconds)?, number(memory)?),
         ["job", "follow"] => job::follow(),

@@ -1,5 +1,8 @@
 //! The system calls that `std` does not offer. All of the guest's unsafe code is here.
 
+#[cfg(target_os = "linux")]
+pub mod inotify;
+
 use std::ffi::{CStr, OsStr, c_char, c_int, c_ulong, c_void};
 use std::fs::{File, OpenOptions};
 use std::io;

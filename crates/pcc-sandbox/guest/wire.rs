@@ -35,6 +35,11 @@ pub const JOB_ENDING: &str = "job/ending";
 pub const POOL_VARIABLE: &str = "PCC_POOL";
 /// The folder that holds each run's folder in such a container.
 pub const POOL_FOLDER: &str = "/workspace";
+/// What `watch-opens` prints once its watches are in place.
+pub const WATCHING: u8 = b'w';
+/// The two answers of `watch-opens` for a path.
+pub const UNOPENED: u8 = b'-';
+pub const MAYBE_OPENED: u8 = b'o';
 
 /// The kind of a frame. Its position in this list is its number on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

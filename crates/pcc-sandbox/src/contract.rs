@@ -170,6 +170,8 @@ macro_rules! contract {
             contract!(@tests $check $(#[$mark])?, $provider: streams);
             contract!(@tests $check $(#[$mark])?, $provider: files);
             contract!(@tests $check $(#[$mark])?, $provider: lifecycle);
+            #[cfg(target_os = "linux")]
+            contract!(@tests $check $(#[$mark])?, $provider: opens);
             contract!(@tests $check $(#[$mark])?, $provider: deadline);
             contract!(@tests $check $(#[$mark])?, $provider: memory);
         }
@@ -282,6 +284,39 @@ async fn files(Fixture { provider, id, workspace, scratch, .. }: &Fixture) {
         provider.download(id, workspace, &wanted, &to).await.is_err(),
         "nothing is overwritten"
     );
+}
+
+#[cfg(target_os = "linux")]
+async fn opens(fixture: &Fixture) {
+    let Fixture { provider, id, spec, workspace, .. } = fixture;
+    let guest = provider.layout(spec).guest;
+    let watch = async |names: &[&str]| {
+        let paths = names.iter().map(|name| workspace.join(name)).collect();
+        crate::OpenWatch::start(provider.connect(id).await.unwrap(), &guest, paths).await
+    };
+    let create = "mkdir -p moved replaced used/deep unused/deep
+        for file in read symlinked linked twin renamed deleted listed untouched moved/file \
+            replaced/file used/deep/file unused/deep/file; do echo text > $file; done
+        ln twin other-twin && cp /bin/true run";
+    assert_eq!(fixture.sh(create).await.0, 0);
+
+    let unopened = ["listed", "untouched", "unused"];
+    let opened = ["read", "symlinked", "linked", "twin", "renamed", "run", "moved/file", "used"];
+    // The watches on these cannot be shown to work, since the paths no longer lead to them.
+    let in_doubt = ["deleted", "replaced/file"];
+    let watching = watch(&[&unopened[..], &opened, &in_doubt].concat()).await.unwrap();
+    let use_files = "set -e; ls -l listed; ln -s symlinked symlink; ln linked link; ./run
+        mv renamed new-name; mv moved new-folder; rm deleted
+        cat read symlink link other-twin new-name new-folder/file used/deep/file
+        mv replaced aside; mkdir replaced; mkfifo replaced/file";
+    assert_eq!(fixture.sh(use_files).await.0, 0);
+    assert_eq!(watching.finish().await.unwrap(), unopened.map(|name| workspace.join(name)));
+
+    assert!(watch(&["untouched", "absent"]).await.is_err());
+    // This program ends without an answer, as a guest does that lacks the command. The list exceeds the window.
+    let long_list = vec![workspace.join("untouched"); 50_000];
+    let channel = provider.connect(id).await.unwrap();
+    assert!(crate::OpenWatch::start(channel, Path::new("false"), long_list).await.is_err());
 }
 
 async fn lifecycle(fixture: &Fixture) {

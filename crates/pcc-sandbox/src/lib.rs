@@ -7,8 +7,8 @@
 //!   `host_view` and `agent_files`.
 //! - Providers that hold the files themselves: each implements the small trait in `backend`, and [`remote`] makes
 //!   a provider of that. `records` remembers their sandboxes.
-//! - Talking to a sandbox: `guest/` is the program inside, and `channel`, `stream` and `files` are the host's end.
-//!   Both sides compile `wire` and `backlog`.
+//! - Talking to a sandbox: `guest/` is the program inside, and `channel`, `stream`, `files` and `open_watch` are
+//!   the host's end. Both sides compile `wire` and `backlog`.
 
 mod agent_files;
 mod backend;
@@ -27,6 +27,7 @@ mod guest_binary;
 mod host_view;
 pub mod invariants;
 mod native;
+mod open_watch;
 mod provider;
 mod records;
 pub mod registry;
@@ -46,6 +47,7 @@ pub use egress::{Egress, HeldKey};
 pub use events::EventSender;
 pub use exec::Exec;
 pub use files::path_matcher;
+pub use open_watch::OpenWatch;
 pub use provider::{
     Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, Spec,
 };

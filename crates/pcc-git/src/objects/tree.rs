@@ -73,6 +73,11 @@ impl Repo {
         Ok(from_gix_id(self.object_database().hash.empty_tree()))
     }
 
+    /// Returns the id of an empty file.
+    pub fn empty_blob(&self) -> Oid {
+        from_gix_id(self.object_database().hash.empty_blob())
+    }
+
     /// Returns a commit's tree. A tree stands for itself.
     pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
         self.peel(to_gix_id(commit), Kind::Tree).map(from_gix_id)

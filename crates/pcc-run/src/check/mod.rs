@@ -3,8 +3,10 @@
 
 pub mod environment;
 mod execute;
+mod reads;
 
 pub use environment::recorded_options;
+pub use reads::FilesRead;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{CheckResult, Oid, Outcome, RunReport, config};

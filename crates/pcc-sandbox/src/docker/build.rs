@@ -24,7 +24,7 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../", $path)))),*] };
 }
 
-const GUEST_SOURCES: [(&str, &str); 18] = embedded![
+const GUEST_SOURCES: [(&str, &str); 20] = embedded![
     "docker/guest.Dockerfile",
     "guest/attach.rs",
     "guest/backlog.rs",
@@ -39,9 +39,11 @@ const GUEST_SOURCES: [(&str, &str); 18] = embedded![
     "guest/listen.rs",
     "guest/main.rs",
     "guest/os.rs",
+    "guest/os/inotify.rs",
     "guest/pool.rs",
     "guest/programs.rs",
     "guest/usage.rs",
+    "guest/watch_opens.rs",
     "guest/wire.rs",
 ];
 
@@ -233,9 +235,15 @@ async fn read_file_from_image(engine: &Engine, image: &str, path: &str) -> Resul
 mod tests {
     #[test]
     fn every_guest_source_is_embedded() {
-        for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/guest")).unwrap() {
-            let path = format!("guest/{}", file.unwrap().file_name().display());
-            assert!(super::GUEST_SOURCES.iter().any(|(embedded, _)| *embedded == path), "{path}");
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let mut pending = vec!["guest".to_owned()];
+        while let Some(path) = pending.pop() {
+            if let Ok(entries) = std::fs::read_dir(root.join(&path)) {
+                let names = entries.map(|entry| entry.unwrap().file_name());
+                pending.extend(names.map(|name| format!("{path}/{}", name.display())));
+            } else {
+                assert!(super::GUEST_SOURCES.iter().any(|(known, _)| *known == path), "{path}");
+            }
         }
     }
 }
