@@ -33,20 +33,22 @@ fn describe_all(verb: &str, claims: &[Claim], detail: impl Fn(&Claim) -> String)
 
 pub fn claim(dir: &Path, args: ClaimArgs, out: Output) -> Result<ExitCode> {
     let mode = if args.exclusive { Mode::Exclusive } else { Mode::Advisory };
+    let project = Project::open(dir)?;
     let report = claims::claim(
-        &Project::open(dir)?,
+        &project,
         &Request { targets: args.targets, mode, reason: args.reason, lifetime: args.ttl },
     )?;
     out.result(&report, || {
         describe_all("Claimed", &report.claims, |claim| {
-            format!("({}, for {})", words(claim.mode), units::format_time_until(claim.expires_at))
+            let time_left = units::format_time_until(claim.expires_at, project.now());
+format!("({}, for {time_left})", words(claim.mode))
         })
     });
     for clash in report.conflicts.iter().take(MAX_SHOWN) {
         if clash.blocks {
-            output::eprint(&format!("{} {}\n", paint(BAD, "refused:"), describe_clash(clash)));
+            output::eprint(&format!("{} {}\n", paint(BAD, "refused:"), describe_clash(clash, project.now())));
         } else {
-            output::warn(&describe_clash(clash))
+            output::warn(&describe_clash(clash, project.now()))
         }
     }
     if !report.granted {
@@ -79,7 +81,8 @@ pub fn release(dir: &Path, args: &ReleaseArgs, out: Output) -> Result<ExitCode> 
 }
 
 pub fn claims(dir: &Path, args: &ClaimsArgs, out: Output) -> Result<ExitCode> {
-    let all = claims::list(&Project::open(dir)?, args.session.as_deref(), &args.targets)?;
+    let project = Project::open(dir)?;
+    let all = claims::list(&project, args.session.as_deref(), &args.targets)?;
     let row = |claim: &Claim| {
         let mode = match claim.mode {
             _ if claim.stale => (DIM, "lapsed".to_owned()),
@@ -95,7 +98,7 @@ pub fn claims(dir: &Path, args: &ClaimsArgs, out: Output) -> Result<ExitCode> {
             (BOLD, claim.target.to_string()),
             plain(claim.session.to_string()),
             mode,
-            plain(units::format_time_until(claim.expires_at)),
+            plain(units::format_time_until(claim.expires_at, project.now())),
             reason,
         ]
     };

@@ -70,7 +70,7 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
 fn list_subscriptions(project: &Project, out: Output) -> Result<()> {
     let subscriptions = merges::subscriptions(project)?;
     let row = |Subscription { branch, session, since, .. }: &Subscription| {
-        [(BOLD, branch.clone()), plain(session.to_string()), plain(units::format_age(*since))]
+        [(BOLD, branch.clone()), plain(session.to_string()), plain(units::format_age(*since, project.now()))]
     };
     out.result(&json!({ "subscriptions": subscriptions }), || {
         table::unless_empty(["BRANCH", "SESSION", "AGE"], subscriptions.iter().map(row).collect())
@@ -89,7 +89,7 @@ fn list_merges(project: &Project, out: Output) -> Result<()> {
             plain(merge.target.as_str()),
             plain(words(merge.how)),
             plain(merge.commit.short()),
-            plain(units::format_age(merge.detected_at) + " ago"),
+            plain(units::format_age(merge.detected_at, project.now()) + " ago"),
         ]
     };
     out.paged(&json!({ "merges": events }), || {

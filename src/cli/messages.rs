@@ -29,14 +29,15 @@ pub fn render_sent(sent: &notifications::Sent) -> Rendered {
 }
 
 pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {
-    let inbox = inbox::inbox(&Project::open(dir)?, args.name.as_deref(), args.all)?;
+    let project = Project::open(dir)?;
+    let inbox = inbox::inbox(&project, args.name.as_deref(), args.all)?;
     let item = |message: &notifications::Notification| {
         let source =
             message.from.as_ref().map_or(words(message.kind), |name| format!("from {name}"));
         format!(
             "{} {}\n  {}\n",
             paint(BOLD, source),
-            paint(DIM, units::format_age(message.at) + " ago"),
+            paint(DIM, units::format_age(message.at, project.now()) + " ago"),
             hanging(&message.text, 2)
         )
     };

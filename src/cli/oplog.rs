@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::terminal::escape_line;
 use pcc_core::{SessionName, lossy_path, units};
@@ -35,7 +36,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     out.paged(&json!({ "operations": operations }), || {
         table::unless_empty(
             ["ID", "AGE", "WHAT", "SESSION", "HEAD", "DIRTY", "NOTE"],
-            operations.iter().map(log_row).collect(),
+            operations.iter().map(|operation| log_row(operation, project.now())).collect(),
         )
     });
 
@@ -51,7 +52,7 @@ pub fn log(dir: &Path, args: &LogArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(true))
 }
 
-fn log_row(operation: &LogLine) -> [Cell; 7] {
+fn log_row(operation: &LogLine, now: Timestamp) -> [Cell; 7] {
     let mut notes = Vec::new();
     if let Some(moved) = &operation.moved {
         notes.push(format!("{} from {} to {}", moved.branch, moved.from.short(), moved.to.short()));
@@ -70,7 +71,7 @@ fn log_row(operation: &LogLine) -> [Cell; 7] {
     }
     [
         (BOLD, operation.id.to_string()),
-        plain(units::format_age(operation.at)),
+        plain(units::format_age(operation.at, now)),
         plain(words(operation.kind)),
         (BOLD, operation.session.to_string()),
         plain(operation.head.as_ref().map_or("-", |head| head.short())),

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anstyle::Style;
+use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::terminal::escape_line;
 use pcc_core::units;
@@ -33,15 +34,17 @@ const NEXT_STEPS: [(RunState, &str); 3] = [
 
 pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
     let filter = if args.sandbox_only { Filter::Sandboxed } else { Filter::Everything };
-    let report = if args.all {
-        status::of_all_repositories(Project::around(dir)?.as_ref(), filter)?
+    let (report, now) = if args.all {
+        // These rows belong to no one project, and so to no project's clock.
+        (status::of_all_repositories(Project::around(dir)?.as_ref(), filter)?, Timestamp::now())
     } else {
-        status::status(&Project::open(dir)?, filter)?
+        let project = Project::open(dir)?;
+        (status::status(&project, filter)?, project.now())
     };
 
     out.result(&report, || {
         let repositories = report.sessions.chunk_by(|row, next| row.repository == next.repository);
-        let tables: Vec<_> = repositories.map(|rows| repository_table(rows, args.all)).collect();
+        let tables: Vec<_> = repositories.map(|rows| repository_table(rows, args.all, now)).collect();
         tables.join("\n")
     });
     output::warn_all(&report.warnings);
@@ -59,11 +62,12 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
 }
 
 /// Renders the sessions of one repository, of which there is at least one.
-fn repository_table(rows: &[Row], has_title: bool) -> String {
+fn repository_table(rows: &[Row], has_title: bool, now: Timestamp) -> String {
     let has_pull_requests = rows.iter().any(|row| row.pull_request.is_some());
     let headings =
         HEADINGS.map(|heading| if heading == "PR" && !has_pull_requests { "" } else { heading });
-    let table = table::render_without(headings, rows.iter().map(cells).collect(), &EXPENDABLE);
+    let cells = rows.iter().map(|row| cells(row, now)).collect();
+    let table = table::render_without(headings, cells, &EXPENDABLE);
     if has_title {
         format!("{}\n{table}", paint(BOLD, escape_line(&rows[0].repository)))
     } else {
@@ -83,7 +87,7 @@ fn phase_style(phase: Phase) -> Style {
     }
 }
 
-fn cells(row: &Row) -> [Cell; 10] {
+fn cells(row: &Row, now: Timestamp) -> [Cell; 10] {
     let operation = row.operation.map(|operation| format!("{operation}: ")).unwrap_or_default();
     let branch = match &row.branch {
         Some(branch) => branch.to_string(),
@@ -108,9 +112,9 @@ fn cells(row: &Row) -> [Cell; 10] {
         ahead,
         number(row.behind),
         dirty,
-        or_dash(row.created_at.map(units::format_age)),
+        or_dash(row.created_at.map(|time| units::format_age(time, now))),
         or_dash(row.cost_usd.map(units::format_dollars)),
-        or_dash(row.last_activity.map(|time| units::format_age(time) + " ago")),
+        or_dash(row.last_activity.map(|time| units::format_age(time, now) + " ago")),
         row.pull_request.as_ref().map_or(plain(""), super::pulls::status_cell),
     ]
 }

@@ -45,6 +45,7 @@ pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<Strin
 
     let updates = UpdateReceiver::new()?;
     let mut state = State::new(&main_checkout.file_name().unwrap_or_default().to_string_lossy());
+    state.clock = project.state.clock().clone();
     let jobs = JobRunner::new(main_checkout, start_dir, updates.sender())?;
     let mut screen = Screen::enter(updates.sender())?;
     let mut watchers = Watchers::start(project.repo.common_dir(), &updates);

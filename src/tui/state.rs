@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pcc_core::SessionName;
+use pcc_core::{Clock, SessionName};
 use pcc_repo::views::overview::{Overview, SessionOverview};
 use pcc_workflow::action::Action;
 use ratatui::text::Line;
@@ -86,6 +86,8 @@ pub struct Scroll {
 #[derive(Default)]
 pub struct State {
     pub repository: String,
+    /// The project's clock, by which ages are shown.
+    pub clock: Clock,
     /// This is `None` until the sessions have first been read.
     pub overview: Option<Overview>,
     /// Why the sessions could not be read the last time.

@@ -77,8 +77,9 @@ impl Display for ProviderKind {
     }
 }
 
-/// The provider that a user asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The provider that a user asked for. It is stored as its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "String")]
 pub enum ProviderChoice {
     /// git-pcc chooses among the providers that are enabled.
     Auto,
@@ -91,6 +92,20 @@ impl ProviderChoice {
             Self::Auto => "auto",
             Self::Named(kind) => kind.name(),
         }
+    }
+}
+
+impl From<ProviderChoice> for &str {
+    fn from(choice: ProviderChoice) -> Self {
+        choice.name()
+    }
+}
+
+impl TryFrom<String> for ProviderChoice {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
     }
 }
 

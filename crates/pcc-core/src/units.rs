@@ -81,15 +81,15 @@ pub fn parse_percentages(text: &str) -> Result<Vec<f64>, &'static str> {
     Ok(fractions)
 }
 
-/// Formats how long ago a time was by the system's clock, in one unit, such as `3h`.
-pub fn format_age(then: jiff::Timestamp) -> String {
-    in_one_unit(jiff::Timestamp::now().duration_since(then).as_secs())
+/// Formats how long before `now` a time was, in one unit, such as `3h`.
+pub fn format_age(then: jiff::Timestamp, now: jiff::Timestamp) -> String {
+    in_one_unit(now.duration_since(then).as_secs())
 }
 
-/// Formats how far ahead a time is by the system's clock, in one unit. It rounds up a little, so that a whole hour that
-/// began a moment ago is still an hour.
-pub fn format_time_until(then: jiff::Timestamp) -> String {
-    let seconds = then.duration_since(jiff::Timestamp::now()).as_secs() + 1;
+/// Formats how long after `now` a time is, in one unit. It rounds up a little, so that a whole hour that began a
+/// moment ago is still an hour.
+pub fn format_time_until(then: jiff::Timestamp, now: jiff::Timestamp) -> String {
+    let seconds = then.duration_since(now).as_secs() + 1;
     in_one_unit(seconds + seconds / 100)
 }
 

@@ -95,7 +95,7 @@ pub(crate) fn deliver(
     limit: usize,
 ) -> Result<Vec<Notification>> {
     // An earlier worktree may have had the same id, so anything older than this one is skipped.
-    let created_at = SessionMeta::load(git_dir)
+    let created_at = SessionMeta::load(git_dir, store.clock())
         .map(|meta| meta.created_at)
         .or_else(|| session_meta::worktree_added_at(git_dir))
         .unwrap_or(Timestamp::UNIX_EPOCH);

@@ -123,6 +123,10 @@ impl Store {
         Ok(())
     }
 
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
     pub(crate) fn now(&self) -> jiff::Timestamp {
         self.clock.now()
     }

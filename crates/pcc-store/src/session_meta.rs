@@ -7,7 +7,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::files::modified;
-use pcc_core::{Oid, RefName, SessionName};
+use pcc_core::{Clock, Oid, RefName, SessionName};
 use serde::{Deserialize, Serialize};
 
 use crate::{Lock, OwnCheck, files, json};
@@ -91,9 +91,9 @@ impl SessionMeta {
     }
 
     /// Reads a worktree's record. A damaged record counts as none, which is the cautious reading.
-    pub fn load(git_dir: &Path) -> Option<Self> {
+    pub fn load(git_dir: &Path, clock: &Clock) -> Option<Self> {
         let mut meta: Self = json::load_if_valid(&git_dir.join(Self::FILE))?;
-        if let Some(earlier) = earliest_time_before(git_dir, meta.created_at) {
+        if let Some(earlier) = earliest_time_before(git_dir, meta.created_at, clock) {
             meta.created_at = earlier;
             // File times no longer tell the template's files from someone's work, so all of them count as work.
             meta.initialized_at = Some(Timestamp::UNIX_EPOCH);
@@ -103,20 +103,20 @@ impl SessionMeta {
 
     /// Writes the record that `change` makes of the present one, and returns it. This is the only
     /// way to write, since a record that was read earlier may lack another command's change.
-    pub fn replace(git_dir: &Path, change: impl FnOnce(Option<Self>) -> Self) -> Result<Self> {
+    pub fn replace(git_dir: &Path, clock: &Clock, change: impl FnOnce(Option<Self>) -> Self) -> Result<Self> {
         let _lock = Lock::acquire(&git_dir.join(LOCK_FILE))?;
-        let meta = change(Self::load(git_dir));
+        let meta = change(Self::load(git_dir, clock));
         json::save(&git_dir.join(Self::FILE), &meta)?;
         Ok(meta)
     }
 
     /// Changes the record, if the worktree has one.
-    pub fn update(git_dir: &Path, change: impl FnOnce(&mut Self)) -> Result<()> {
+    pub fn update(git_dir: &Path, clock: &Clock, change: impl FnOnce(&mut Self)) -> Result<()> {
         if !git_dir.join(Self::FILE).exists() {
             return Ok(());
         }
         let _lock = Lock::acquire(&git_dir.join(LOCK_FILE))?;
-        let Some(mut meta) = Self::load(git_dir) else { return Ok(()) };
+        let Some(mut meta) = Self::load(git_dir, clock) else { return Ok(()) };
         change(&mut meta);
         json::save(&git_dir.join(Self::FILE), &meta)
     }
@@ -132,15 +132,16 @@ impl SessionMeta {
 /// Returns when git added a linked worktree. This is for a worktree that has no [`SessionMeta`].
 pub fn worktree_added_at(git_dir: &Path) -> Option<Timestamp> {
     let created_at = modified(&git_dir.join("commondir"))?;
-    Some(earliest_time_before(git_dir, created_at).unwrap_or(created_at))
+    // A file's time comes from the system's clock, whichever clock the project has.
+    Some(earliest_time_before(git_dir, created_at, &Clock::System).unwrap_or(created_at))
 }
 
 /// Returns the earliest time that the clock has shown since a worktree was created, if the clock was ever set back to
 /// before that. Whatever is dated before a worktree's creation counts as an earlier worktree's, so the time of creation
 /// must go back with the clock.
-fn earliest_time_before(git_dir: &Path, created_at: Timestamp) -> Option<Timestamp> {
+fn earliest_time_before(git_dir: &Path, created_at: Timestamp, clock: &Clock) -> Option<Timestamp> {
     let file = git_dir.join(EARLIEST_TIME_FILE);
-    let now = Timestamp::now();
+    let now = clock.now();
     let recorded = json::load_if_valid(&file).filter(|recorded| *recorded < created_at);
     if recorded.unwrap_or(created_at) <= now {
         return recorded;
@@ -151,8 +152,8 @@ fn earliest_time_before(git_dir: &Path, created_at: Timestamp) -> Option<Timesta
 }
 
 /// Records that git has just changed something in a worktree.
-pub fn record_use(git_dir: &Path) {
-    files::touch(&git_dir.join(LAST_USE_FILE), Timestamp::now())
+pub fn record_use(git_dir: &Path, now: Timestamp) {
+    files::touch(&git_dir.join(LAST_USE_FILE), now)
         .or_log("cannot record the use of a worktree");
 }
 

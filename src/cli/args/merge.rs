@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use pcc_core::units;
+use pcc_core::{ProviderChoice, units};
 use pcc_run::RunOptions;
 
 #[derive(Args)]
@@ -48,8 +48,8 @@ pub struct AgentOptions {
     #[arg(long, help_heading = "Agent")]
     model: Option<String>,
     /// auto, docker or native [default: auto]
-    #[arg(long, value_parser = super::sandbox::provider, help_heading = "Agent")]
-    provider: Option<String>,
+    #[arg(long, help_heading = "Agent")]
+    provider: Option<ProviderChoice>,
     /// Stop it after this long, such as 90s or 10m [default: 60m]
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration, help_heading = "Agent")]
     timeout: Option<Duration>,

@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use pcc_core::config::parse_pair;
 use pcc_core::error::Error;
 use pcc_core::network::{Mode, Rule};
-use pcc_core::units;
+use pcc_core::{ProviderChoice, units};
 use pcc_run::RunOptions;
 
 use super::{BatchArgs, GrantArgs, session_names};
@@ -163,8 +163,8 @@ pub struct CommonArgs {
 #[derive(Args)]
 pub struct SandboxOptions {
     /// auto, docker, native, docker-pool, docker-remote, kubernetes, e2b, daytona or cloudflare [default: auto]
-    #[arg(long, value_parser = provider, help_heading = "Sandbox")]
-    provider: Option<String>,
+    #[arg(long, help_heading = "Sandbox")]
+    provider: Option<ProviderChoice>,
     /// The image, set-up, variables and hosts of a template; or auto, or none
     #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
     template: Option<String>,
@@ -215,10 +215,6 @@ pub struct SandboxOptions {
 
     #[command(flatten)]
     grants: GrantArgs,
-}
-
-pub(super) fn provider(text: &str) -> Result<String, String> {
-    text.parse().map(|choice: pcc_core::ProviderChoice| choice.name().to_owned())
 }
 
 pub(super) fn hosts(text: &str) -> Result<String, String> {

@@ -1,9 +1,9 @@
 //! The flags of the commands that set git-pcc up and look after it.
 
 use clap::{Args, Subcommand};
+use pcc_core::ProviderChoice;
 use pcc_repo::install::Shell;
 
-use super::provider;
 use crate::cli::complete::setting_names;
 
 #[derive(Args)]
@@ -101,8 +101,8 @@ pub struct CleanupArgs {
 #[derive(Args)]
 pub struct DemoArgs {
     /// auto, docker or native [default: auto]
-    #[arg(long, value_parser = provider)]
-    pub provider: Option<String>,
+    #[arg(long)]
+    pub provider: Option<ProviderChoice>,
     /// Keep the scratch repository
     #[arg(long)]
     pub keep: bool,

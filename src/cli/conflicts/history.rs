@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::units;
 use pcc_repo::integration::conflicts::history::{PastConflict, history};
@@ -19,7 +20,7 @@ pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCod
     out.paged(&json!({ "history": all }), || {
         table::unless_empty(
             ["AGE", "SESSION", "WHERE", "ENDING", "KIND", "DURING"],
-            all.iter().map(cells).collect(),
+            all.iter().map(|past| cells(past, project.now())).collect(),
         )
     });
     if all.is_empty() {
@@ -28,7 +29,7 @@ pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCod
     Ok(Exit::when(true))
 }
 
-fn cells(PastConflict { details: seen, ending, strategy, .. }: &PastConflict) -> [Cell; 6] {
+fn cells(PastConflict { details: seen, ending, strategy, .. }: &PastConflict, now: Timestamp) -> [Cell; 6] {
     let location = match &seen.symbol {
         Some(symbol) => format!("{}::{symbol}", seen.path),
         None => seen.path.clone(),
@@ -42,7 +43,7 @@ fn cells(PastConflict { details: seen, ending, strategy, .. }: &PastConflict) ->
         operation += &format!(" {theirs} to {ours}");
     }
     [
-        plain(units::format_age(seen.at)),
+        plain(units::format_age(seen.at, now)),
         plain(seen.session.to_string()),
         (BOLD, location),
         plain(resolution.replace('_', " ")),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use pcc_core::error::Result;
-use pcc_core::{Outcome, RunReport, SessionName};
+use pcc_core::{ProviderChoice, Outcome, RunReport, SessionName};
 use pcc_repo::project::Project;
 use pcc_run::{Request, RunOptions, Task, block_on};
 
@@ -49,7 +49,7 @@ const AGENTS: [ScriptedAgent; 3] = [
 /// Runs the scripts. Returns the runs, and whether they went as expected. `secret` is a file of the host's.
 pub fn show(
     project: &Project,
-    provider: &Option<String>,
+    provider: Option<ProviderChoice>,
     secret: &Path,
 ) -> Result<(Vec<RunReport>, bool)> {
     announce("Three scripts, not real agents, work at once in real sandboxes. No model is called.");

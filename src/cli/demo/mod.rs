@@ -6,6 +6,7 @@ mod queue;
 use std::fs;
 use std::process::ExitCode;
 
+use pcc_core::ProviderChoice;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::network::Mode;
 use pcc_run::RunOptions;
@@ -20,9 +21,9 @@ fn announce(text: &str) {
     eprint(&format!("\n{}\n", paint(BOLD, text)));
 }
 
-fn run_options(provider: &Option<String>) -> RunOptions {
+fn run_options(provider: Option<ProviderChoice>) -> RunOptions {
     RunOptions {
-        provider: provider.clone(),
+        provider,
         network: Some(Mode::Allowlist),
         template: Some("none".to_owned()),
         git_user: Some("Scripted stand-in".to_owned()),
@@ -50,12 +51,12 @@ pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
         &folder.path().join("shop"),
         &[("README.md", "# Shop\n"), ("shop.sh", "price() { echo 100; }\n")],
     )?;
-    let (runs, was_isolated) = isolation::show(&shop, &args.provider, &secret)?;
+    let (runs, was_isolated) = isolation::show(&shop, args.provider, &secret)?;
     print(runs.iter().map(|run| format!("\n{}", summary(run))).collect());
 
     let fees = scratch::create_repository(&folder.path().join("fees"), &queue::FILES)?;
-    let batch = queue::run_tasks(&fees, &args.provider)?;
-    let (landing, has_landed) = queue::land(&fees, &args.provider)?;
+    let batch = queue::run_tasks(&fees, args.provider)?;
+    let (landing, has_landed) = queue::land(&fees, args.provider)?;
     print(land::describe(&landing));
     if !(was_isolated && batch.is_good() && has_landed) {
         let failed = batch.tasks.iter().find_map(|row| Some((&row.name, row.reason.as_ref()?)));

@@ -1,6 +1,6 @@
 //! The demo's second part: from a list of tasks to a green main.
 
-use pcc_core::SessionName;
+use pcc_core::{ProviderChoice, SessionName};
 use pcc_core::error::Result;
 use pcc_repo::project::Project;
 use pcc_run::{Request, Task};
@@ -21,12 +21,12 @@ const FEES: [&str; 8] =
 const RENAME: &str = "rename-price";
 const CHECK: &str = "sh check.sh";
 
-fn request(provider: &Option<String>) -> Request {
+fn request(provider: Option<ProviderChoice>) -> Request {
     Request { offer_model: false, ..Request::new(Task::Nothing, run_options(provider)) }
 }
 
 /// Runs the nine tasks as a batch.
-pub fn run_tasks(project: &Project, provider: &Option<String>) -> Result<batch::Report> {
+pub fn run_tasks(project: &Project, provider: Option<ProviderChoice>) -> Result<batch::Report> {
     announce(
         "Nine more scripts start from one commit. Eight each add a constant and a function to shop.sh,\nin the same places; the ninth renames the function that those call. Each passes the check alone.",
     );
@@ -49,7 +49,7 @@ pub fn run_tasks(project: &Project, provider: &Option<String>) -> Result<batch::
 }
 
 /// Lands all sessions. Returns the report, and whether it went as expected.
-pub fn land(project: &Project, provider: &Option<String>) -> Result<(land::Report, bool)> {
+pub fn land(project: &Project, provider: Option<ProviderChoice>) -> Result<(land::Report, bool)> {
     announce(&format!(
         "Git alone would stop on a conflict in seven of the eight. This is `git pcc land --all --check '{CHECK}'`:"
     ));

@@ -1,5 +1,6 @@
 //! Draws all that is known of the selected session and does not fit its row.
 
+use jiff::Timestamp;
 use pcc_core::{Claim, terminal, units, variant_name};
 use pcc_repo::views::overview::SessionOverview;
 use ratatui::style::Style;
@@ -10,7 +11,7 @@ use super::text::{BAD, CAUTION, DIM, PLAIN, hanging, span};
 
 const MAX_CLAIMS: usize = 100;
 
-pub fn lines(session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
+pub fn lines(session: &SessionOverview, width: u16, now: Timestamp) -> Vec<Line<'static>> {
     let row = &session.row;
     let mut lines = Vec::new();
     let mut add = |label: &str, style: Style, text: &str| {
@@ -35,7 +36,7 @@ pub fn lines(session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
         add("dirty", CAUTION, &units::count_noun(count, "uncommitted file"));
     }
     if let Some(time) = row.last_activity {
-        add("active", PLAIN, &format!("{} ago", units::format_age(time)));
+        add("active", PLAIN, &format!("{} ago", units::format_age(time, now)));
     }
     if let Some(port) = row.port {
         add("port", PLAIN, &port.to_string());

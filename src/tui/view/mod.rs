@@ -70,7 +70,7 @@ pub fn ages(state: &State) -> Vec<String> {
     {
         times.extend(session.row.last_activity);
     }
-    times.into_iter().map(units::format_age).collect()
+    times.into_iter().map(|time| units::format_age(time, state.clock.now())).collect()
 }
 
 /// Renders an error in place of a page.

@@ -24,7 +24,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
             let shown = state.frozen_log.as_deref().unwrap_or(state.log(&session.row.name));
             log::last_rows(session, shown, width, needed, state.is_zoomed)
         }
-        (Pane::Details, Some(session)) => details::lines(session, width),
+        (Pane::Details, Some(session)) => details::lines(session, width, state.clock.now()),
         (Pane::Log | Pane::Diff | Pane::Details, None) => Vec::new(),
         (Pane::Diff | Pane::Conflicts, _) => vec![line(DIM, "Loading…")],
         (Pane::Messages, _) => {
@@ -88,7 +88,7 @@ fn messages(state: &State, width: u16) -> impl Iterator<Item = Line<'static>> {
             .as_ref()
             .map_or_else(|| span(DIM, variant_name(item.kind)), |sender| span(BOLD, sender));
         let heading = Line::from(vec![
-            span(DIM, format!("{:>3} ", units::format_age(item.at))),
+            span(DIM, format!("{:>3} ", units::format_age(item.at, state.clock.now()))),
             from,
             span(DIM, " → "),
             span(BOLD, to.as_str()),

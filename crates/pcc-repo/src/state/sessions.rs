@@ -123,7 +123,7 @@ impl Sessions {
             }
         }
 
-        let mut sessions: Vec<Session> = checkouts.into_iter().map(with_preferred_name).collect();
+        let mut sessions: Vec<Session> = checkouts.into_iter().map(|checkout| with_preferred_name(project, checkout)).collect();
         make_names_unique(&mut sessions);
         sessions.sort_by_cached_key(|session| (!session.checkout.is_main(), session.name.clone()));
         Ok(Self { all: sessions })
@@ -138,7 +138,7 @@ impl Sessions {
             suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('-'))
         };
         for git_dir in project.repo.linked_git_dirs() {
-            let preferred = match SessionMeta::load(&git_dir) {
+            let preferred = match SessionMeta::load(&git_dir, project.state.clock()) {
                 Some(meta) => meta.name,
                 None => SessionName::from_folder(
                     &git_dir.file_name().unwrap_or_default().to_string_lossy(),
@@ -230,11 +230,11 @@ impl Sessions {
 }
 
 /// Makes a session of a checkout, with the name that it has unless another session prefers the same one.
-fn with_preferred_name(checkout: Checkout) -> Session {
+fn with_preferred_name(project: &Project, checkout: Checkout) -> Session {
     if checkout.is_main() {
         return Session { name: SessionName::from_folder("main"), checkout, meta: None };
     }
-    let meta = SessionMeta::load(&checkout.git_dir);
+    let meta = SessionMeta::load(&checkout.git_dir, project.state.clock());
     let name_from_branch =
         || SessionName::parse(checkout.branch.as_ref()?.strip_prefix("pcc/")?).ok();
     let name = match &meta {
@@ -268,7 +268,7 @@ fn make_names_unique(sessions: &mut [Session]) {
 pub fn repair_moved_worktrees(project: &Project) -> Result<bool> {
     let repaired = project.repo.repair_worktree_links(project.worktree_root().ok().as_deref())?;
     for folder in &repaired {
-        let meta = SessionMeta::load(&project.repo.git_dir_of(folder)?);
+        let meta = SessionMeta::load(&project.repo.git_dir_of(folder)?, project.state.clock());
         if meta.is_some_and(|meta| meta.sandboxed) {
             // Its pinned commands still name the main checkout's old place.
             project.repo.pin_commands(folder)?;

@@ -110,7 +110,7 @@ impl<'a> Transaction<'a> {
         git_dir: &Path,
         change: impl FnOnce(&mut SessionMeta),
     ) -> Result<()> {
-        SessionMeta::update(git_dir, change)
+        SessionMeta::update(git_dir, self.project.state.clock(), change)
     }
 
     /// Writes the metadata that `change` makes of the session's present metadata, and returns it.
@@ -119,7 +119,7 @@ impl<'a> Transaction<'a> {
         git_dir: &Path,
         change: impl FnOnce(Option<SessionMeta>) -> SessionMeta,
     ) -> Result<SessionMeta> {
-        SessionMeta::replace(git_dir, change)
+        SessionMeta::replace(git_dir, self.project.state.clock(), change)
     }
 
     /// Records that a session is being rebased onto a commit, which is therefore not its own work.

@@ -82,7 +82,7 @@ pub async fn collect(project: Project, name: &str, events: &EventSink) -> Result
     let explain_once = || {
         if !has_explained {
             has_explained = true;
-            let age = units::format_age(report.started_at);
+            let age = units::format_age(report.started_at, project.now());
             events.note(format!("waiting for {name}, which started {age} ago; `git pcc sandbox logs -f {name}` shows it"));
         }
         Ok(())

@@ -7,7 +7,7 @@ use pcc_core::config::{self, SettingSource, Settings};
 use pcc_core::error::Result;
 use pcc_core::network::Mode;
 use pcc_core::process::ProcessId;
-use pcc_core::{ProviderKind, SessionName};
+use pcc_core::{ProviderChoice, SessionName};
 use pcc_repo::project::Project;
 use pcc_sandbox::catalogue::{self, Location};
 use pcc_store::{CheckList, OwnCheck, Store};
@@ -53,7 +53,7 @@ pub fn check_list(commands: Vec<String>, options: &RunOptions, settings: &Settin
     let secrets = options.grants.secrets.iter().map(|source| rereadable_source(source)).collect();
     let recorded = RunOptions {
         // A later command uses other machines, which may cost money, only if it is asked to.
-        provider: options.provider.clone().filter(|choice| !names_a_remote_provider(choice)),
+        provider: options.provider.filter(|choice| !names_a_remote_provider(*choice)),
         timeout: options.timeout,
         memory: options.memory,
         cpus: options.cpus,
@@ -71,10 +71,11 @@ pub fn check_list(commands: Vec<String>, options: &RunOptions, settings: &Settin
     CheckList { commands, sandbox: json!(recorded) }
 }
 
-fn names_a_remote_provider(choice: &str) -> bool {
-    choice
-        .parse()
-        .is_ok_and(|kind: ProviderKind| catalogue::capabilities(kind).location != Location::Local)
+fn names_a_remote_provider(choice: ProviderChoice) -> bool {
+    match choice {
+        ProviderChoice::Auto => false,
+        ProviderChoice::Named(kind) => catalogue::capabilities(kind).location != Location::Local,
+    }
 }
 
 /// Returns where a secret can be read later. A pipe cannot be read twice, so the variable of its name replaces it.

@@ -8,7 +8,7 @@ use pcc_core::config::{self, SettingSource, Settings};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::network::{Mode, Policy, Rule};
 use pcc_core::sandbox_options::{self, docker, remote};
-use pcc_core::{StoredPath, units};
+use pcc_core::{ProviderChoice, StoredPath, units};
 use pcc_sandbox::selection::ProviderPreferences;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ const MIN_MEMORY: u64 = 32 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunOptions {
-    pub provider: Option<String>,
+    pub provider: Option<ProviderChoice>,
     pub model: Option<String>,
     pub max_turns: Option<u32>,
     pub timeout: Option<Duration>,
@@ -103,13 +103,11 @@ impl RunOptions {
     pub fn resolve(&self, settings: &Settings) -> Result<ResolvedOptions> {
         settings.require_valid_file()?;
         let agent = Agent::choose(self.agent.clone(), settings)?;
-        let provider =
-            self.provider.as_deref().map(str::parse).transpose().map_err(Error::usage)?;
         // The setting names one of Claude's models.
         let default_model =
             if agent == Agent::Claude { settings.text(None, config::AGENT_MODEL) } else { None };
         Ok(ResolvedOptions {
-            providers: ProviderPreferences::read(provider, settings)?,
+            providers: ProviderPreferences::read(self.provider, settings)?,
             sandbox: self.sandbox_options(settings, &agent)?,
             model: self.model.clone().or(default_model),
             timeout: settings.value(self.timeout, config::SANDBOX_TIMEOUT)?,

@@ -176,7 +176,7 @@ fn changed_symbols(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
 }
 
 /// Says on one line who holds the claim of a clash, why, and what they have changed.
-pub fn describe_clash(ClaimConflict { claim, changed, .. }: &ClaimConflict) -> String {
+pub fn describe_clash(ClaimConflict { claim, changed, .. }: &ClaimConflict, now: jiff::Timestamp) -> String {
     let verb = match claim.mode {
         _ if claim.automatic => "is being edited by",
         Mode::Exclusive => "is claimed exclusively by",
@@ -186,7 +186,7 @@ pub fn describe_clash(ClaimConflict { claim, changed, .. }: &ClaimConflict) -> S
     if claim.stale {
         text.push_str(", whose agent has ended");
     } else if !claim.automatic {
-        text.push_str(&format!(" for {} more", units::format_time_until(claim.expires_at)));
+        text.push_str(&format!(" for {} more", units::format_time_until(claim.expires_at, now)));
     }
     if let Some(reason) = &claim.reason {
         let reason = notifications::quoted(reason, MAX_REASON);

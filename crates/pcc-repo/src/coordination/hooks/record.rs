@@ -5,9 +5,9 @@ use std::path::Path;
 
 use pcc_agent::claude;
 use pcc_agent::event::HookEvent;
-use pcc_core::StoredPath;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::{ProcessId, env_var};
+use pcc_core::{Clock, StoredPath};
 use pcc_git::WorktreePaths;
 use pcc_store::{AgentRecord, StateDir, UserDir, session_meta};
 
@@ -112,7 +112,9 @@ pub struct GitHookOutcome {
 
 /// Records that a git hook has run in a worktree. Before a commit, it also checks other sessions' claims.
 pub fn handle_git_hook(worktree: &WorktreePaths, hook: &str) -> GitHookOutcome {
-    session_meta::record_use(&worktree.git_dir);
+    // A hook opens no project, so it has only the system's clock.
+    let now = Clock::System.now();
+    session_meta::record_use(&worktree.git_dir, now);
     if hook != "pre-commit" {
         let ends_a_merge =
             hook == "post-merge" || session_meta::take_merging_flag(&worktree.git_dir);
@@ -126,7 +128,7 @@ pub fn handle_git_hook(worktree: &WorktreePaths, hook: &str) -> GitHookOutcome {
         .or_log("cannot check the commit against claims")
         .unwrap_or_default();
     let refuses = clashes.iter().any(|clash| clash.blocks);
-    let mut lines: Vec<_> = clashes.iter().take(MAX_CLASHES).map(claims::describe_clash).collect();
+    let mut lines: Vec<_> = clashes.iter().take(MAX_CLASHES).map(|clash| claims::describe_clash(clash, now)).collect();
     if refuses {
         lines.push("the commit is refused. Unstage that change, ask the holder with `git pcc send`, or use `git pcc release --force`".to_owned());
     }
@@ -137,7 +139,7 @@ pub fn handle_git_hook(worktree: &WorktreePaths, hook: &str) -> GitHookOutcome {
 /// Returns a warning if a sandbox is running for the session in which the user is about to commit.
 fn running_sandbox_warning(worktree: &WorktreePaths) -> Option<String> {
     let name =
-        session_meta::SessionMeta::load(&worktree.git_dir).filter(|meta| meta.sandboxed)?.name;
+        session_meta::SessionMeta::load(&worktree.git_dir, &Clock::System).filter(|meta| meta.sandboxed)?.name;
     let is_running = runs::unfinished(&StateDir::of(&worktree.common_dir))
         .iter()
         .any(|run| run.state == runs::State::Running && run.report.name == name);

@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use pcc_agent::event::HookEvent;
 use pcc_agent::tool::ToolStage;
 use pcc_core::ClaimConflict;
@@ -80,7 +81,7 @@ fn is_blocked(clashes: &[ClaimConflict]) -> bool {
 }
 
 fn denial_reason(clashes: &[ClaimConflict]) -> String {
-    let descriptions: Vec<_> = clashes.iter().take(MAX_CLASHES).map(describe_clash).collect();
+    let descriptions: Vec<_> = clashes.iter().take(MAX_CLASHES).map(|clash| describe_clash(clash, Timestamp::now())).collect();
     let advice = "Do not change it by other means. Work on something else, or ask that session with the send_message tool (outside a sandbox, `git pcc send`).";
     format!("git-pcc: {} {advice}", descriptions.join(" "))
 }
@@ -90,7 +91,7 @@ fn warnings(clashes: &[ClaimConflict], advice: &str) -> Vec<String> {
     clashes
         .iter()
         .take(MAX_CLASHES)
-        .map(|clash| format!("{} {advice}", describe_clash(clash)))
+        .map(|clash| format!("{} {advice}", describe_clash(clash, Timestamp::now())))
         .collect()
 }
 

@@ -241,13 +241,13 @@ pub fn record_undone(project: &Project, operation: u64) -> Result<()> {
 pub(crate) fn record_driver_resolution(path: &Path, strategies: &BTreeSet<Strategy>) -> Result<()> {
     let Some(worktree) = WorktreePaths::discover(Path::new(".")) else { return Ok(()) };
     let worktree_id = worktree.id();
-    let session = match SessionMeta::load(&worktree.git_dir) {
+    let state = StateDir::of(&worktree.common_dir);
+    let session = match SessionMeta::load(&worktree.git_dir, state.clock()) {
         Some(meta) => meta.name,
         None if worktree_id.is_empty() => SessionName::from_folder("main"),
         None => SessionName::from_folder(&worktree_id),
     };
 
-    let state = StateDir::of(&worktree.common_dir);
     let report = ConflictDetails {
         at: state.clock().now(),
         session,
