@@ -14,7 +14,9 @@ pub const NOT_TEXT: &str = "is not text in UTF-8, or in UTF-16 with a byte order
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark, and makes every line end in `\n`. Returns `None` for anything else.
 pub fn text(bytes: &[u8]) -> Option<String> {
-    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    // Despite its name, `UTF_8.decode` obeys any byte order mark and removes it. UTF-8 is only its default.
+    let (text, _encoding, is_malformed) = UTF_8.decode(bytes);
+    // NUL is valid in UTF-8, but it shows that the file is binary, or is UTF-16 without a mark.
     if is_malformed || text.contains('\0') {
         return None;
     }
@@ -22,7 +24,7 @@ pub fn text(bytes: &[u8]) -> Option<String> {
 }
 
 /// Decodes another program's file, in which git-pcc only looks something up. As in those programs, a malformed byte
-/// becomes U+FFFD, and the rest of the file still counts.
+/// becomes U+FFFD, and the rest of the file still counts. A byte order mark is obeyed as in [`text`].
 pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode(bytes).0
 }
@@ -35,7 +37,9 @@ pub fn is_utf16(bytes: &[u8]) -> bool {
 /// Parses JSON from a program that is not trusted, with a limit on the number of values. The library itself refuses
 /// what is nested more than 128 deep.
 pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    if bytes.len() > MAX_JSON_VALUES && value_separators(bytes).nth(MAX_JSON_VALUES).is_some() {
+    // Each value takes at least a byte, so a short text need not be counted.
+    let may_have_too_many = bytes.len() > MAX_JSON_VALUES;
+    if may_have_too_many && value_separators(bytes).nth(MAX_JSON_VALUES).is_some() {
         return Err(format!("it has more than {MAX_JSON_VALUES} values"));
     }
     serde_json::from_slice(bytes).map_err(|error| error.to_string())

@@ -15,13 +15,15 @@ pub struct Egress {
     pub keys: Vec<HeldKey>,
 }
 
-/// A key for the model API that the provider holds on the sandbox's behalf.
+/// A key for the model API that is handed to the provider, since no host will be there to add it to requests.
 #[derive(Clone, Debug)]
 pub struct HeldKey {
     /// The environment variable in which the agent looks for the key.
     pub variable: &'static str,
-    /// The name of the header that carries the key, and the text that comes before the key in it.
-    pub header: (&'static str, &'static str),
+    /// The HTTP header that carries the key.
+    pub header_name: &'static str,
+    /// The text that comes before the key in that header, such as `Bearer `.
+    pub header_prefix: &'static str,
     pub value: SecretString,
 }
 
@@ -62,8 +64,8 @@ impl Egress {
 
     /// Returns the headers that carry the keys, as a JSON object.
     pub(crate) fn key_headers(&self) -> Map<String, Value> {
-        let header = |HeldKey { header: (name, scheme), value, .. }: &HeldKey| {
-            (name.to_string(), format!("{scheme}{}", value.expose_secret()).into())
+        let header = |HeldKey { header_name, header_prefix, value, .. }: &HeldKey| {
+            (header_name.to_string(), format!("{header_prefix}{}", value.expose_secret()).into())
         };
         self.keys.iter().map(header).collect()
     }

@@ -12,7 +12,12 @@ use super::edit::Edit;
 use super::{Direction, PartPlan, block, git_hooks};
 
 const COMMAND: &str = include_str!("../../hooks/git/merge-driver.txt");
+/// The name under which the receipt for the edit of `info/attributes` is kept.
+const RECEIPT_LABEL: &str = "driver";
+/// The block goes at the top of `info/attributes`. Later lines win there, so the user's own lines override it.
+const BLOCK_OFFSET: usize = 0;
 
+/// Returns the two edits that install or uninstall the driver, in the order in which they must be made.
 pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<PartPlan> {
     let command = COMMAND.trim_end().replace('\n', " ");
     let section =
@@ -33,13 +38,13 @@ pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<PartPlan> {
 
     let location = repo.common_dir().join("info/attributes");
     let body = lines(patterns.into_iter().map(attribute_line));
-    let attributes_edit = Edit::plan(&location, "driver", move |text| match direction {
-        // The block goes at the top, so that the user's own lines in this file override it.
-        Direction::Install => block::insert_or_replace(text, &body, 0),
+    let attributes_edit = Edit::plan(&location, RECEIPT_LABEL, move |text| match direction {
+        Direction::Install => block::insert_or_replace(text, &body, BLOCK_OFFSET),
         Direction::Uninstall => block::remove(text),
     })?;
 
-    // The driver is defined for as long as any attribute names it.
+    // The command may be interrupted between the two edits. In this order, no attribute is ever left naming a driver
+    // that is not defined.
     let edits = match direction {
         Direction::Install => vec![config_edit, attributes_edit],
         Direction::Uninstall => vec![attributes_edit, config_edit],

@@ -80,9 +80,11 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-/// The edits that install or uninstall one part.
+/// The edits that install or uninstall one [`Part`], such as the merge driver. None has been made yet.
 struct PartPlan {
+    /// The file or folder that the report names for this part.
     location: std::path::PathBuf,
+    /// They are made in this order.
     edits: Vec<Edit>,
     /// A warning that is shown only when installing.
     warning: Option<String>,

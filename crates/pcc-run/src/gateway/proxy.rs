@@ -1,5 +1,9 @@
-//! Connects a sandbox to allowed hosts. It connects to the very address that it checked, so a name
-//! that changes its answer gains nothing.
+//! Connects a sandbox to allowed servers. Here a *host* is always a server's name or address, and never the machine
+//! that git-pcc runs on.
+//!
+//! A direct connection goes to the very address that was checked, so a name that changes its answer gains nothing.
+//! That cannot hold through an *upstream proxy*, which is one that the user has set with `HTTPS_PROXY` or the like: it
+//! is given the allowed name, and looks that up by itself.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -27,18 +31,18 @@ use super::{Body, Gateway, reply, strip_hop_headers};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The response to a request that is not passed on. It is boxed, because a response is large.
-type Refusal = Box<Response<Body>>;
+type ErrorResponse = Box<Response<Body>>;
 
-fn failure(status: StatusCode, text: impl std::fmt::Display) -> Refusal {
+fn error_response(status: StatusCode, text: impl std::fmt::Display) -> ErrorResponse {
     Box::new(reply(status, "text/plain", format!("git-pcc: {text}\n")))
 }
 
-pub(super) fn destination(uri: &Uri, default_port: Option<u16>) -> Result<(Host, u16), Refusal> {
+pub(super) fn destination(uri: &Uri, default_port: Option<u16>) -> Result<(Host, u16), ErrorResponse> {
     let found = uri
         .host()
         .and_then(Host::parse)
         .zip(uri.port_u16().or(default_port).filter(|port| *port != 0));
-    found.ok_or_else(|| failure(StatusCode::BAD_REQUEST, "that is not a host and port"))
+    found.ok_or_else(|| error_response(StatusCode::BAD_REQUEST, "that is not a host and port"))
 }
 
 async fn resolve(host: &Host, port: u16) -> std::io::Result<Vec<IpAddr>> {
@@ -53,65 +57,89 @@ async fn resolve(host: &Host, port: u16) -> std::io::Result<Vec<IpAddr>> {
     })
 }
 
-/// Connects through the user's own proxy, for a host that reaches the internet only that way.
-async fn connect_through_proxy(proxy: Intercept, to: Uri) -> Result<TcpStream, String> {
-    let mut tunnel = Tunnel::new(proxy.uri().clone(), HttpConnector::new());
-    if let Some(login) = proxy.basic_auth() {
-        tunnel = tunnel.with_auth(login.clone());
+/// The user's own proxy, with the server to ask it for.
+struct UpstreamRoute {
+    proxy: Intercept,
+    server: Uri,
+}
+
+impl UpstreamRoute {
+    /// Returns the route to a server, if the user's environment has a proxy for it.
+    fn from_environment(scheme: &str, host: &Host, port: u16) -> Option<Self> {
+        let server = format!("{scheme}://{host}:{port}").parse().ok()?;
+        Some(Self { proxy: Matcher::from_env().intercept(&server)?, server })
     }
-    let connected =
-        timeout(CONNECT_TIMEOUT, tunnel.call(to)).await.map_err(|error| error.to_string())?;
-    connected.map(TokioIo::into_inner).map_err(|error| describe_with_sources(&error))
+
+    async fn connect(self) -> Result<TcpStream, String> {
+        let mut tunnel = Tunnel::new(self.proxy.uri().clone(), HttpConnector::new());
+        if let Some(login) = self.proxy.basic_auth() {
+            tunnel = tunnel.with_auth(login.clone());
+        }
+        let connected = timeout(CONNECT_TIMEOUT, tunnel.call(self.server)).await;
+        let connected = connected.map_err(|error| error.to_string())?;
+        connected.map(TokioIo::into_inner).map_err(|error| describe_with_sources(&error))
+    }
+}
+
+/// Connects to the first of the addresses that answers. The error is that of the last.
+async fn connect_directly(addresses: &[SocketAddr]) -> Result<TcpStream, String> {
+    let mut cause = String::new();
+    for address in addresses {
+        match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
+            Ok(Ok(socket)) => {
+                socket.set_nodelay(true).map_err(|error| error.to_string())?;
+                return Ok(socket);
+            }
+            Ok(Err(error)) => cause = error.to_string(),
+            Err(_) => cause = "it timed out".to_owned(),
+        }
+    }
+    Err(cause)
 }
 
 impl Gateway {
     /// Connects to a host if the policy allows both its name and its address.
-    async fn connect(&self, host: &Host, port: u16, scheme: &str) -> Result<TcpStream, Refusal> {
+    async fn connect(&self, host: &Host, port: u16, scheme: &str) -> Result<TcpStream, ErrorResponse> {
         let refuse = |refusal| Box::new(self.refuse(refusal));
-        let unreachable = |cause: String| {
-            failure(StatusCode::BAD_GATEWAY, format!("cannot reach {host}:{port}: {cause}"))
-        };
         self.current_policy().check_host(host, port).map_err(refuse)?;
-        let resolved = resolve(host, port).await;
+
+        // A failed lookup is no error yet. On a network that has a proxy, often only the proxy can resolve names, and
+        // then its own rules decide which addresses may be reached.
+        let lookup = resolve(host, port).await;
         let mut allowed = Vec::new();
-        let mut refusal = None;
-        for address in resolved.iter().flatten() {
+        let mut first_refusal = None;
+        for address in lookup.iter().flatten() {
             match self.current_policy().check_address(host, *address, port) {
                 Ok(()) => allowed.push(SocketAddr::new(*address, port)),
-                Err(found) => refusal = refusal.or(Some(found)),
+                Err(refusal) => first_refusal = first_refusal.or(Some(refusal)),
             }
         }
-        let uri = format!("{scheme}://{host}:{port}").parse::<Uri>().ok();
-        let proxy =
-            uri.and_then(|uri| Matcher::from_env().intercept(&uri).map(|proxy| (proxy, uri)));
-        let are_all_public = allowed.iter().all(|address| is_public(address.ip()));
-        let proxy = if are_all_public { proxy } else { None };
-        // The user's proxy picks the address itself, so then every address must be allowed.
-        if let Some(refusal) = refusal
-            && (allowed.is_empty() || proxy.is_some())
+
+        // An allowed private address is on this machine or its network. To a proxy it would mean another server.
+        let has_private_address = allowed.iter().any(|address| !is_public(address.ip()));
+        let upstream = if has_private_address {
+            None
+        } else {
+            UpstreamRoute::from_environment(scheme, host, port)
+        };
+        // A direct connection needs one allowed address. A proxy may pick any, so then all must be allowed.
+        if let Some(refusal) = first_refusal
+            && (allowed.is_empty() || upstream.is_some())
         {
             return Err(refuse(refusal));
         }
-        if let Some((proxy, uri)) = proxy {
-            return connect_through_proxy(proxy, uri).await.map_err(unreachable);
-        }
-        let mut cause = resolved.err().map(|error| error.to_string()).unwrap_or_default();
-        for address in allowed {
-            match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
-                Ok(Ok(socket)) => {
-                    return socket
-                        .set_nodelay(true)
-                        .map(|()| socket)
-                        .map_err(|error| unreachable(error.to_string()));
-                }
-                Ok(Err(error)) => cause = error.to_string(),
-                Err(_) => cause = "it timed out".to_owned(),
-            }
-        }
-        Err(unreachable(cause))
+
+        let connected = match (upstream, lookup) {
+            (Some(route), _) => route.connect().await,
+            (None, Ok(_)) => connect_directly(&allowed).await,
+            (None, Err(error)) => Err(error.to_string()),
+        };
+        connected.map_err(|cause| {
+            error_response(StatusCode::BAD_GATEWAY, format!("cannot reach {host}:{port}: {cause}"))
+        })
     }
 
-    /// Forwards a connection on the sandbox's loopback to the same port of the host, for any protocol.
+    /// Forwards a connection on the sandbox's loopback to the same port of the user's machine, for any protocol.
     pub(super) async fn forward(&self, port: u16, stream: Stream) {
         let host = Host::Name("localhost".to_owned());
         if let Ok(socket) = self.connect(&host, port, "http").await {
@@ -127,7 +155,7 @@ impl Gateway {
         host: &Host,
         port: u16,
     ) {
-        let copied = if self.is_budgeted(host, port) {
+        let copied = if self.is_model_api_with_budget(host, port) {
             self.copy_within_budget(client, server).await
         } else {
             copy_bidirectional(&mut client, &mut server).await.map(drop)
@@ -145,11 +173,11 @@ impl Gateway {
     ) -> Response<Body> {
         let (host, port) = match destination(request.uri(), None) {
             Ok(destination) => destination,
-            Err(refusal) => return *refusal,
+            Err(response) => return *response,
         };
         let socket = match self.connect(&host, port, "https").await {
             Ok(socket) => socket,
-            Err(refusal) => return *refusal,
+            Err(response) => return *response,
         };
         let copy = async move {
             if let Ok(client) = hyper::upgrade::on(request).await {
@@ -164,25 +192,25 @@ impl Gateway {
 
     /// Passes on a plain `http://` request.
     pub(super) async fn proxy_http(&self, request: Request<Incoming>) -> Response<Body> {
-        self.try_proxy_http(request).await.unwrap_or_else(|refusal| *refusal)
+        self.try_proxy_http(request).await.unwrap_or_else(|response| *response)
     }
 
     async fn try_proxy_http(
         &self,
         mut request: Request<Incoming>,
-    ) -> Result<Response<Body>, Refusal> {
+    ) -> Result<Response<Body>, ErrorResponse> {
         if request.uri().scheme_str() != Some("http") {
-            return Err(failure(StatusCode::BAD_REQUEST, "use CONNECT for anything but http://"));
+            return Err(error_response(StatusCode::BAD_REQUEST, "use CONNECT for anything but http://"));
         }
         let (host, port) = destination(request.uri(), Some(80))?;
-        if self.is_budgeted(&host, port) {
+        if self.is_model_api_with_budget(&host, port) {
             self.check_budget()
                 .await
-                .map_err(|error| failure(StatusCode::PAYMENT_REQUIRED, error))?;
+                .map_err(|error| error_response(StatusCode::PAYMENT_REQUIRED, error))?;
         }
         let socket = self.connect(&host, port, "http").await?;
         let broken = |error: hyper::Error| {
-            failure(
+            error_response(
                 StatusCode::BAD_GATEWAY,
                 format!("{host}:{port}: {}", describe_with_sources(&error)),
             )
@@ -198,7 +226,7 @@ impl Gateway {
         request.headers_mut().insert(
             HOST,
             HeaderValue::try_from(authority)
-                .map_err(|error| failure(StatusCode::BAD_REQUEST, error))?,
+                .map_err(|error| error_response(StatusCode::BAD_REQUEST, error))?,
         );
         let mut response = sender.send_request(request).await.map_err(broken)?;
         strip_hop_headers(response.headers_mut());

@@ -55,8 +55,8 @@ impl Gateway {
         reply(StatusCode::OK, "application/json", "{}".to_owned())
     }
 
-    /// Whether what is sent to this address spends from a budget.
-    pub(super) fn is_budgeted(&self, host: &Host, port: u16) -> bool {
+    /// Whether this address is the model API's and the run has a budget, so that what is sent there spends from it.
+    pub(super) fn is_model_api_with_budget(&self, host: &Host, port: u16) -> bool {
         let Some((api_host, api_port)) = self.access().and_then(api_address) else { return false };
         let is_same_host = *host == api_host || host.is_loopback() && api_host.is_loopback();
         is_same_host && port == api_port && self.budget.is_limited()

@@ -14,9 +14,11 @@ fn needs_the_host(what: &str) -> Error {
         .hint("do without it, or use --detach instead of --walk-away")
 }
 
+/// Returns what the sandbox may reach. `model_access` is the address of the model API with the user's credential for
+/// it, if the run uses a model. `granted` is what else the user has given the run, such as an SSH key.
 pub fn for_walk_away_run(
     resolved: &ResolvedOptions,
-    access: Option<&ModelAccess>,
+    model_access: Option<&ModelAccess>,
     granted: &GrantedAccess,
 ) -> Result<Egress> {
     if granted.ssh.is_some() || !granted.registry_proxies.is_empty() {
@@ -27,49 +29,63 @@ pub fn for_walk_away_run(
     }
 
     let mut egress = Egress::default();
-    if let Some(access) = access {
-        allow_model_api(&mut egress, access)?;
+    if let Some(model_access) = model_access {
+        allow_model_api(&mut egress, model_access)?;
     }
     for rule in &resolved.policy.rules {
-        let destination =
-            rule.destination().ok_or_else(|| needs_the_host("an allowed port of localhost"))?;
+        // Only a rule for the user's own machine has no destination that a provider could reach.
+        let Some(destination) = rule.destination() else {
+            return Err(needs_the_host("an allowed port of localhost"));
+        };
         egress.destinations.push(destination);
     }
     Ok(egress)
 }
 
-/// Lets the sandbox reach the model API, and hands its keys to the provider.
-fn allow_model_api(egress: &mut Egress, access: &ModelAccess) -> Result<()> {
-    if !access.headers.is_empty() {
+/// Lets the sandbox reach the model API, and hands the user's keys for it to the provider.
+fn allow_model_api(egress: &mut Egress, model_access: &ModelAccess) -> Result<()> {
+    if !model_access.headers.is_empty() {
         return Err(needs_the_host("ANTHROPIC_CUSTOM_HEADERS"));
     }
-    if access.has_key_helper() {
+    if model_access.has_key_helper() {
         return Err(needs_the_host("the apiKeyHelper in your Claude Code settings"));
     }
 
-    let ModelAccess { api, base_url, credential, .. } = access;
-    let address = base_url.host_str().and_then(Host::parse).zip(base_url.port_or_known_default());
-    let destination =
-        address.and_then(|(host, port)| Rule::for_model_api(host, port).destination());
-    egress
-        .destinations
-        .push(destination.ok_or_else(|| needs_the_host("a model API on localhost"))?);
-
-    if let Credential::Key { api_key, bearer } = credential.clone() {
-        if let Some(value) = api_key {
-            egress.keys.push(HeldKey {
-                variable: api.key_variable(),
-                header: api.key_header(),
-                value,
-            });
-        }
-        if let Some(value) = bearer {
-            egress.keys.push(HeldKey {
-                variable: "ANTHROPIC_AUTH_TOKEN",
-                header: ("authorization", "Bearer "),
-                value,
-            });
-        }
-    }
+    let base_url = &model_access.base_url;
+    let host = base_url.host_str().and_then(Host::parse);
+    let destination = match (host, base_url.port_or_known_default()) {
+        (Some(host), Some(port)) => Rule::for_model_api(host, port).destination(),
+        _ => None,
+    };
+    let Some(destination) = destination else {
+        return Err(needs_the_host("a model API on localhost"));
+    };
+    egress.destinations.push(destination);
+    egress.keys.extend(keys_for_the_provider(model_access));
     Ok(())
+}
+
+/// Returns the keys that the provider is to hold in the host's place. It either adds them to the sandbox's model
+/// requests as headers, or sets them as variables there.
+fn keys_for_the_provider(model_access: &ModelAccess) -> Vec<HeldKey> {
+    let (api_key, bearer) = match model_access.credential.clone() {
+        Credential::Key { api_key, bearer } => (api_key, bearer),
+        // A subscription's token goes straight to Claude Code, as in any other run.
+        Credential::Subscription(_) => return Vec::new(),
+    };
+    let api = model_access.api;
+    let mut keys = Vec::new();
+    if let Some(value) = api_key {
+        let (header_name, header_prefix) = api.key_header();
+        keys.push(HeldKey { variable: api.key_variable(), header_name, header_prefix, value });
+    }
+    if let Some(value) = bearer {
+        keys.push(HeldKey {
+            variable: "ANTHROPIC_AUTH_TOKEN",
+            header_name: "authorization",
+            header_prefix: "Bearer ",
+            value,
+        });
+    }
+    keys
 }

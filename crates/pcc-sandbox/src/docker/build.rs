@@ -154,7 +154,7 @@ pub async fn guest_for_processor(
     if engine.architecture() != processor {
         return Err(Error::environment(format!(
             "{} here runs on {}",
-            engine.title,
+            engine.name_and_version,
             engine.architecture()
         )));
     }

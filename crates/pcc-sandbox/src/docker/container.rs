@@ -199,7 +199,7 @@ impl Docker {
 
     pub(super) fn security_options(&self) -> Result<Vec<String>> {
         let seccomp = self.engine.security_option("seccomp").ok_or_else(|| {
-            Error::environment(format!("{} runs without seccomp", self.engine.title))
+            Error::environment(format!("{} runs without seccomp", self.engine.name_and_version))
                 .hint("use --provider native")
         })?;
         let mut options = vec!["no-new-privileges".to_owned()];

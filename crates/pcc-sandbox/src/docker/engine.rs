@@ -22,8 +22,8 @@ pub struct Engine {
     pub api: bollard::Docker,
     pub address: String,
     pub certificates: Option<std::path::PathBuf>,
-    /// The engine's name and version, such as "Docker 28.2.2".
-    pub title: String,
+    /// How messages name the engine, such as "Docker 28.2.2".
+    pub name_and_version: String,
     /// The minor number of the API version that is spoken.
     pub api_minor: usize,
     pub is_podman: bool,
@@ -77,7 +77,7 @@ impl Engine {
 
         let is_podman =
             version.components.iter().flatten().any(|part| part.name.contains("Podman"));
-        let title = format!(
+        let name_and_version = format!(
             "{} {}",
             if is_podman { "Podman" } else { "Docker" },
             version.version.unwrap_or_default()
@@ -87,11 +87,11 @@ impl Engine {
             version.min_api_version.as_deref(),
         )
         .ok_or_else(|| {
-            Error::environment(format!("{title} at {address} is too old"))
+            Error::environment(format!("{name_and_version} at {address} is too old"))
                 .hint("upgrade to Docker 20.10 or later")
         })?;
         if info.os_type.as_deref() != Some("linux") {
-            return Err(Error::environment(format!("{title} does not run Linux containers"))
+            return Err(Error::environment(format!("{name_and_version} does not run Linux containers"))
                 .hint("switch it to Linux containers"));
         }
 
@@ -109,7 +109,7 @@ impl Engine {
             api,
             address: address.clone(),
             certificates: certificates.clone(),
-            title,
+            name_and_version,
             api_minor,
             is_podman,
             info,

@@ -149,7 +149,7 @@ async fn host_image(engine: &Engine) -> Result<Image> {
     if !engine.runs_on_this_system() || !Path::new("/bin").is_symlink() {
         return Err(Error::environment(format!(
             "there is no sandbox image, and {} cannot use this machine's tools",
-            engine.title
+            engine.name_and_version
         ))
         .hint("build one with `git pcc sandbox image`, or name one with --docker-image"));
     }

@@ -80,7 +80,7 @@ impl Docker {
 
     /// Describes the engine, the image and the runtime in a few words.
     pub(super) fn describe_engine(&self) -> String {
-        let mut text = format!("{} at {}", self.engine.title, self.engine.address);
+        let mut text = format!("{} at {}", self.engine.name_and_version, self.engine.address);
         if let Some(prepared) = &self.prepared {
             text.push_str(&format!(", {}", prepared.image.title()));
         }
@@ -136,7 +136,7 @@ impl Provider for Docker {
         if !self.engine.can_limit_memory() || !self.engine.can_limit_cpus() {
             self.scope.events.note(format!(
                 "{} cannot apply every limit; it needs cgroup v2 for that",
-                self.engine.title
+                self.engine.name_and_version
             ));
         }
 
