@@ -243,7 +243,7 @@ fn next_commands(run: &RunReport) -> Vec<String> {
             commands.push(format!("git pcc land {} --check COMMAND", run.name));
         }
     }
-    if run.task == pcc_run::INTERACTIVE {
+    if run.is_interactive() {
         commands.push(format!("git pcc start --sandbox {}", run.name));
     } else if run.resumable && (run.outcome != Outcome::Success || !has_work) {
         commands.push(format!("git pcc sandbox resume {} --prompt \"Continue\"", run.name));

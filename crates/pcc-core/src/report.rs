@@ -148,6 +148,13 @@ pub struct RunReport {
 }
 
 impl RunReport {
+    /// What `task` says for a run that the user attends, which has no prompt.
+    pub const INTERACTIVE_TASK: &str = "(interactive)";
+
+    pub fn is_interactive(&self) -> bool {
+        self.task == Self::INTERACTIVE_TASK
+    }
+
     /// Returns the session's branch, or the one that the work was put on in its place.
     pub fn branch_with_the_work(&self) -> &BranchName {
         self.parked_on.as_ref().unwrap_or(&self.branch)

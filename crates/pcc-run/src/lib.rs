@@ -39,7 +39,7 @@ pub use lifecycle::launch;
 pub use manage::{collect, control, download, shell};
 pub use provision::probe;
 pub use request::{
-    INTERACTIVE, McpConnection, Repair, RepairStart, Request, RunOptions, RunReason, Task,
+    McpConnection, Repair, RepairStart, Request, RunOptions, RunReason, Task,
     ToolServer,
 };
 pub use run::repo_scope;

@@ -1,27 +1,24 @@
-//! Writes the messages of the commits that git-pcc makes for a session, and runs the user's hooks on them.
+//! Writes the messages of the commits that git-pcc makes for a session.
 
-use std::ffi::OsStr;
-use std::fs;
-
-use pcc_core::error::{Context, Result};
 use pcc_core::terminal::excerpt;
-use pcc_core::{Oid, RunReport, SessionName};
-use pcc_git::{AuthoredCommit, CommitInfo};
+use pcc_core::{RunReport, SessionName};
+use pcc_core::units::count_noun;
+use pcc_git::AuthoredCommit;
 
 use crate::github::inert_text;
-use crate::project::Project;
-use crate::state::sessions::Session;
+
+pub use super::user_hooks::Hooks;
 
 /// The trailer that names the run whose uncommitted files a commit holds.
 const RUN_TRAILER: &str = "Pcc-Run";
 /// How many characters a subject that git-pcc writes may have.
-const MAX_SUBJECT: usize = 72;
+pub(super) const MAX_SUBJECT: usize = 72;
 /// How many commits' messages a squash lists.
 const MAX_LISTED: usize = 200;
 
-/// Returns the task of an unattended agent. An interactive run has a note in parentheses in its place.
+/// Returns the task of an unattended agent. A command has none, and neither has an interactive run.
 fn task_of(run: &RunReport) -> Option<&str> {
-    let has_task = run.agent.is_some() && !run.task.starts_with('(');
+    let has_task = run.agent.is_some() && !run.is_interactive();
     if has_task { Some(&run.task) } else { None }
 }
 
@@ -45,9 +42,9 @@ fn with_run_trailer(subject: &str, run: &RunReport) -> String {
     format!("{subject}\n\n{RUN_TRAILER}: {}", run.id)
 }
 
-/// Returns the commits whose messages someone wrote about their changes, which leaves out merge commits and those
-/// that git-pcc made for a run.
-pub fn hand_written(commits: &[AuthoredCommit]) -> Vec<&AuthoredCommit> {
+/// Returns the commits whose message a person or an agent wrote to describe them. That leaves out merge commits, and
+/// the commits that git-pcc made of a run's uncommitted files.
+fn with_own_message(commits: &[AuthoredCommit]) -> Vec<&AuthoredCommit> {
     let has_run_trailer =
         |commit: &AuthoredCommit| commit.trailers.iter().any(|line| line.starts_with(RUN_TRAILER));
     commits.iter().filter(|commit| !commit.is_merge() && !has_run_trailer(commit)).collect()
@@ -62,7 +59,7 @@ pub fn title(
     if let Some(task) = first_run.and_then(task_of) {
         return inert_text::subject(&excerpt(task, MAX_SUBJECT));
     }
-    let first = hand_written(commits).first().copied().or(commits.first());
+    let first = with_own_message(commits).first().copied().or(commits.first());
     excerpt(first.map_or(name.as_str(), AuthoredCommit::subject), MAX_SUBJECT)
 }
 
@@ -72,16 +69,26 @@ pub fn for_squash(
     first_run: Option<&RunReport>,
     name: &SessionName,
 ) -> String {
-    match &hand_written(commits)[..] {
+    match &with_own_message(commits)[..] {
         [only] => only.message_without_trailers().to_owned(),
         all => {
-            let mut message = title(commits, first_run, name);
-            for commit in all.iter().take(MAX_LISTED) {
-                message.push_str(&format!("\n\n* {}", commit.message_without_trailers()));
-            }
-            message
+            let messages: Vec<_> = all.iter().map(|commit| commit.message_without_trailers()).collect();
+            title(commits, first_run, name) + &list_messages(&messages)
         }
     }
+}
+
+/// Returns a paragraph for each of the first [`MAX_LISTED`] messages, and one that counts the rest.
+fn list_messages(messages: &[&str]) -> String {
+    let mut list = String::new();
+    for message in messages.iter().take(MAX_LISTED) {
+        list.push_str(&format!("\n\n* {message}"));
+    }
+    if messages.len() > MAX_LISTED {
+        let rest = count_noun(messages.len() - MAX_LISTED, "more commit");
+        list.push_str(&format!("\n\n* and {rest}"));
+    }
+    list
 }
 
 /// Returns the trailers of all the commits, and a `Co-authored-by` for each author other than the squash's own.
@@ -91,62 +98,14 @@ pub fn squash_trailers(commits: &[AuthoredCommit], author: &str) -> Vec<String> 
     trailers.chain(others.map(|commit| format!("Co-authored-by: {}", commit.author))).collect()
 }
 
-/// The user's git hooks, which run from their main checkout.
-pub struct Hooks<'a> {
-    pub project: &'a Project,
-    pub are_skipped: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Hooks<'_> {
-    pub fn run(&self, name: &str, args: &[&OsStr]) -> Result<()> {
-        if self.are_skipped { Ok(()) } else { self.project.repo.run_home_hook(name, args) }
-    }
-
-    /// Runs the `commit-msg` hook, and returns the message as the hook leaves it.
-    pub fn run_commit_msg(&self, message: &str) -> Result<String> {
-        let file = tempfile::NamedTempFile::new().in_tmpdir()?;
-        fs::write(&file, message).on_path("write", file.path())?;
-        self.run("commit-msg", &[file.path().as_os_str()])?;
-        let bytes = fs::read(&file).on_path("read", file.path())?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    /// Runs the `commit-msg` hook on each commit that was made in a sandbox, where no hook runs. Returns the
-    /// commits whose message it changed, each with its new message.
-    pub fn reword_sandbox_commits(
-        &self,
-        session: &Session,
-        commits: &[CommitInfo],
-    ) -> Result<Vec<(Oid, String)>> {
-        if self.are_skipped || !session.is_sandboxed() {
-            return Ok(Vec::new());
-        }
-        let repo = &self.project.repo;
-        // The reflog has the subject of each commit that git made on the host, and a rebase keeps that.
-        let reflog = match &session.checkout.branch {
-            Some(branch) => repo.reflog_of(&branch.to_ref()),
-            None => Vec::new(),
-        };
-        let subjects_made_on_host: Vec<_> = reflog
-            .iter()
-            .filter(|entry| entry.reason.starts_with("commit"))
-            .filter_map(|entry| entry.reason.split_once(": "))
-            .map(|(_, subject)| subject)
-            .collect();
-
-        let mut reworded = Vec::new();
-        for commit in repo.authored_commits(commits)? {
-            if commit.is_merge() || subjects_made_on_host.contains(&commit.subject()) {
-                continue;
-            }
-            let message = self.run_commit_msg(&format!("{}\n", commit.message)).map_err(|error| {
-                error.during(format_args!("{} ({})", commit.id.short(), excerpt(commit.subject(), MAX_SUBJECT)))
-                    .hint("reword it in its worktree, use `git pcc land -m MESSAGE`, or skip hooks with --no-verify")
-            })?;
-            if message.trim() != commit.message {
-                reworded.push((commit.id, message));
-            }
-        }
-        Ok(reworded)
+    #[test]
+    fn a_long_list_of_messages_says_how_many_are_left_out() {
+        let list = |count| list_messages(&vec!["Fix it"; count]);
+        assert_eq!(list(MAX_LISTED), "\n\n* Fix it".repeat(MAX_LISTED));
+        assert_eq!(list(MAX_LISTED + 2), list(MAX_LISTED) + "\n\n* and 2 more commits");
     }
 }

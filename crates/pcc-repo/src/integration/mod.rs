@@ -8,3 +8,4 @@ pub mod rebase;
 pub mod secrets;
 pub mod sensitive_paths;
 pub mod submodules;
+pub mod user_hooks;

@@ -15,7 +15,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::network::Mode;
 use pcc_core::redact::Redactor;
 use pcc_core::terminal::excerpt;
-use pcc_core::{RefName, SessionName};
+use pcc_core::{RunReport, RefName, SessionName};
 use pcc_repo::project::Project;
 
 use crate::events::EventSink;
@@ -24,9 +24,6 @@ pub use options::{ResolvedOptions, RunOptions};
 pub use repair::{Repair, RepairStart, RunReason};
 pub use run_group::RunGroup;
 pub use tool_server::{McpConnection, ToolServer};
-
-/// The task of a run that the user attends.
-pub const INTERACTIVE: &str = "(interactive)";
 
 /// The program that a run starts.
 #[derive(Clone)]
@@ -65,7 +62,7 @@ impl Task {
         let title = match self {
             Self::Agent { title, .. } | Self::Check(title) => title.clone(),
             Self::Command(argv) => argv.join(" ".as_ref()).to_string_lossy().into_owned(),
-            Self::Interactive(_) => INTERACTIVE.to_owned(),
+            Self::Interactive(_) => RunReport::INTERACTIVE_TASK.to_owned(),
             Self::Nothing => "dry run".to_owned(),
         };
         excerpt(&secrets.redact(&title), 200)
