@@ -9,27 +9,28 @@ use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_git::{AuthoredCommit, Change, RangeFilter, Repo};
 
-/// Returns, for each original, its copy among the commits of `goal` that `known` lacks. Merge commits have none.
+/// Returns, for each original, its copy among the commits that `search_tip` reaches and `skip` does not. No copy is
+/// given to two originals, and merge commits have none.
 pub fn find(
     repo: &Repo,
     originals: &[AuthoredCommit],
-    goal: &Oid,
-    known: &Oid,
+    search_tip: &Oid,
+    skip: &Oid,
 ) -> Result<Vec<Option<AuthoredCommit>>> {
-    let mut by_identity: HashMap<_, Vec<AuthoredCommit>> = HashMap::new();
+    let mut by_key: HashMap<_, Vec<AuthoredCommit>> = HashMap::new();
     let oldest_first =
-        repo.authored_commits_in_range(goal, slice::from_ref(known), RangeFilter::All)?;
+        repo.authored_commits_in_range(search_tip, slice::from_ref(skip), RangeFilter::All)?;
     // Each list is filled newest first and searched from its end, so an original gets the oldest copy that is left.
     for commit in oldest_first.into_iter().rev() {
         if commit.parents.len() == 1 {
-            by_identity.entry(identity(&commit)).or_default().push(commit);
+            by_key.entry(copy_key(&commit)).or_default().push(commit);
         }
     }
 
     let mut copies = Vec::new();
     for original in originals {
         let mut copy = None;
-        if let Some(candidates) = by_identity.get_mut(&identity(original))
+        if let Some(candidates) = by_key.get_mut(&copy_key(original))
             && original.parents.len() == 1
             && let Some(index) = position_of_copy(repo, original, candidates)?
         {
@@ -40,18 +41,24 @@ pub fn find(
     Ok(copies)
 }
 
-/// What all copies of a commit have in common: the author, the author date and the message.
-pub type Identity = [String; 3];
-
-pub fn identity(commit: &AuthoredCommit) -> Identity {
-    [&commit.author, &commit.author_time, &commit.message].map(String::clone)
+/// What all copies of a commit have in common, although their ids differ.
+#[derive(PartialEq, Eq, Hash)]
+pub struct CopyKey {
+    author: String,
+    author_time: String,
+    message: String,
 }
 
-pub fn identities(commits: &[AuthoredCommit]) -> HashSet<Identity> {
-    commits.iter().map(identity).collect()
+pub fn copy_key(commit: &AuthoredCommit) -> CopyKey {
+    CopyKey { author: commit.author.clone(), author_time: commit.author_time.clone(), message: commit.message.clone() }
 }
 
-/// Returns the position of the last candidate that changes no file which the original did not change.
+pub fn copy_keys(commits: &[AuthoredCommit]) -> HashSet<CopyKey> {
+    commits.iter().map(copy_key).collect()
+}
+
+/// Returns the position of the last candidate that changes no file which the original did not change. Two
+/// different commits can share a key, as when a script makes both within a second.
 fn position_of_copy(
     repo: &Repo,
     original: &AuthoredCommit,

@@ -1,5 +1,14 @@
 //! Finds a squash or a rebase merge by making it again: some commits of the target must give exactly the tree that
 //! merging the branch into their parent gives. This test never takes an unmerged branch for a merged one.
+//!
+//! ```text
+//! o---T---S---U     the target, whose `target_tip` is U
+//!  \
+//!   A---B           the branch, whose `tip` is B
+//! ```
+//!
+//! If merging `B` into `T` gives the tree of `S`, then `S` is the squash of the branch. A rebase merge is found in the
+//! same way, with several commits in the place of `S`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -53,30 +62,30 @@ impl LandingSearch {
 pub fn search_all(project: &Project, pairs: &[(&Oid, &Oid)]) -> Vec<LandingSearch> {
     // A search that fails, as in a shallow clone, counts as not merged.
     let search_uncached = |pairs: &[&(&Oid, &Oid)]| {
-        in_parallel(pairs, |(tip, goal)| {
-            search(&project.repo, tip, goal).or_trace("cannot search for a squash")
+        in_parallel(pairs, |(tip, target_tip)| {
+            search(&project.repo, tip, target_tip).or_trace("cannot search for a squash")
         })
     };
-    let key = |(tip, goal): &(&Oid, &Oid)| format!("{tip} {goal}");
+    let key = |(tip, target_tip): &(&Oid, &Oid)| format!("{tip} {target_tip}");
     let results = project.state.cached("squashes", pairs, key, search_uncached);
     results.into_iter().map(|result| result.unwrap_or(LandingSearch::NotFound)).collect()
 }
 
 /// Like [`search_all`], for one pair.
-pub(crate) fn search_one(project: &Project, tip: &Oid, goal: &Oid) -> LandingSearch {
-    search_all(project, &[(tip, goal)]).remove(0)
+pub(crate) fn search_one(project: &Project, tip: &Oid, target_tip: &Oid) -> LandingSearch {
+    search_all(project, &[(tip, target_tip)]).remove(0)
 }
 
 /// Returns the target's commits that changed only the branch's `paths`, under whichever names those files now have.
-/// They are newest first.
-fn candidates(
+/// They are newest first. With `follows_renames`, the search is made once more if some of the files have new names.
+fn commits_within_paths(
     repo: &Repo,
     tip: &Oid,
-    goal: &Oid,
+    target_tip: &Oid,
     mut paths: BTreeSet<PathBuf>,
     follows_renames: bool,
 ) -> Result<Vec<CommitInfo>> {
-    let mut commits = repo.first_parent_commits(goal, tip, &paths)?;
+    let mut commits = repo.first_parent_commits(target_tip, tip, &paths)?;
     commits.retain(|commit| !commit.parents.is_empty());
     let diffs: Vec<_> = commits.iter().map(|commit| (&commit.parents[0], &commit.id)).collect();
     let changes = repo.changes_for_pairs(&diffs)?;
@@ -95,7 +104,7 @@ fn candidates(
         }
         if !new_names.is_empty() {
             paths.extend(new_names);
-            return candidates(repo, tip, goal, paths, false);
+            return commits_within_paths(repo, tip, target_tip, paths, false);
         }
     }
 
@@ -132,16 +141,17 @@ fn consecutive_ranges(candidates: &[CommitInfo], max_length: usize) -> Vec<Commi
     ranges
 }
 
-fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<LandingSearch> {
-    let paths = repo.paths_changed_in_range(tip, goal)?;
+fn search(repo: &Repo, tip: &Oid, target_tip: &Oid) -> Result<LandingSearch> {
+    let paths = repo.paths_changed_in_range(tip, target_tip)?;
     if paths.is_empty() {
         return Ok(LandingSearch::NoCandidates);
     }
-    let candidates = candidates(repo, tip, goal, paths, true)?;
+    let candidates = commits_within_paths(repo, tip, target_tip, paths, true)?;
     if candidates.is_empty() {
         return Ok(LandingSearch::NoCandidates);
     }
-    let branch_length = repo.count_commits(tip, std::slice::from_ref(goal))?;
+    // A rebase merge makes at most as many commits as the branch has.
+    let branch_length = repo.count_commits(tip, std::slice::from_ref(target_tip))?;
     let ranges = consecutive_ranges(&candidates, branch_length);
 
     // The branch is merged once into each commit at which a range starts.
@@ -157,18 +167,21 @@ fn search(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<LandingSearch> {
         let gives_same_tree = if merge.is_clean {
             merge.tree == last.tree
         } else if length == 1 && structural_tries < MAX_STRUCTURAL_TRIES {
+            // git-pcc's structural merge may have resolved the conflict when the branch landed.
             structural_tries += 1;
             resolves_to(&scratch.repo, merge, &last.tree)?
         } else {
             false
         };
+        // A range that changes nothing is no landing, although a branch that adds nothing would match it.
         if !gives_same_tree || repo.tree_of(before)? == last.tree {
             continue;
         }
         // A branch that was made again after its merge was reverted has the same changes, and is meant to land again.
-        let branch_commits = repo.first_parent_commits(tip, goal, &BTreeSet::new())?;
+        // So a branch that is newer than the match counts as landed only while the target still has its changes.
+        let branch_commits = repo.first_parent_commits(tip, target_tip, &BTreeSet::new())?;
         let is_branch_older = branch_commits.first().is_none_or(|newest| newest.time <= last.time);
-        if is_branch_older || adds_nothing(repo, tip, goal)? {
+        if is_branch_older || adds_nothing(repo, tip, target_tip)? {
             return Ok(LandingSearch::Found(Landed {
                 tip: tip.clone(),
                 how: if length == 1 { MergeMethod::Squash } else { MergeMethod::Rebase },
@@ -196,12 +209,12 @@ fn resolves_to(repo: &Repo, merge: &TreeMerge, tree: &Oid) -> Result<bool> {
 
 /// Whether the branch has changes, and merging it would add none of them. That may be chance, so it is never a
 /// reason to delete anything.
-pub fn adds_nothing(repo: &Repo, tip: &Oid, goal: &Oid) -> Result<bool> {
-    let Some(fork) = repo.merge_base(tip, goal)? else { return Ok(false) };
+pub fn adds_nothing(repo: &Repo, tip: &Oid, target_tip: &Oid) -> Result<bool> {
+    let Some(fork) = repo.merge_base(tip, target_tip)? else { return Ok(false) };
     let scratch = repo.scratch()?;
     let merge =
-        scratch.repo.merge_trees(repo.home_checkout().as_deref(), &[(goal, tip)])?.remove(0);
+        scratch.repo.merge_trees(repo.home_checkout().as_deref(), &[(target_tip, tip)])?.remove(0);
     Ok(merge.is_clean
-        && merge.tree == repo.tree_of(goal)?
+        && merge.tree == repo.tree_of(target_tip)?
         && repo.tree_of(&fork)? != repo.tree_of(tip)?)
 }

@@ -1,5 +1,11 @@
 //! Finds landings that their target has since reverted as a whole. A landing of which only a part
 //! was changed or removed still stands. It only reads.
+//!
+//! ```text
+//! o---S---T---R---U     the target, where S is the landing and R its revert
+//! ```
+//!
+//! The revert is in effect at `R` and `U`. It would end at a later commit that has the changes of `S` again.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -41,12 +47,13 @@ pub struct Revert {
 
 /// What is known of one branch's landings on one target.
 pub struct BranchQuery<'a> {
+    /// The commit of the target at which the reverts must be in effect.
     pub goal: TargetCommit<'a>,
     /// The commits that the branch has been at with work of its own.
     pub own: Vec<Oid>,
-    /// One of the `own` commits that is an ancestor of the goal.
+    /// One of the `own` commits that the target has as it is, after a merge commit or a fast-forward.
     pub ancestor: Option<Oid>,
-    /// A landing that was found on the goal by other means than a record.
+    /// A landing that was found on the target by its content, and not by a record.
     pub found: Option<Landed>,
 }
 
@@ -66,6 +73,8 @@ pub fn find_for_branches(
     let mut reverts_by_query = vec![Vec::new(); queries.len()];
     for (landing, revert) in landings.iter().zip(&reverts) {
         let Some(revert) = revert else { continue };
+        // The work is back if the branch has a landing after this revert that still stands. If git cannot tell which
+        // came first, the revert is reported, so that the session is kept.
         let has_landed_again = landings.iter().zip(&reverts).any(|(other, others_revert)| {
             other.query_index == landing.query_index
                 && others_revert.is_none()
@@ -84,7 +93,8 @@ struct BranchLanding {
     landed: Landed,
 }
 
-/// Returns each landing of a query's branch that its goal has.
+/// Returns each landing of a query's branch that its target has. The recorded ones are looked up first, and the query's
+/// `ancestor` and `found` add one only where no record describes it.
 fn landings_of(
     project: &Project,
     records: &[LandingRecord],
@@ -140,11 +150,11 @@ pub fn find_all(project: &Project, wanted: &[(&Landed, &Oid)]) -> Vec<Option<Rev
         let suspected = may_be_reverted(repo, wanted).unwrap_or_else(|_| vec![true; wanted.len()]);
         let jobs: Vec<_> = wanted.iter().zip(suspected).collect();
         // The cache takes `None` for a failure, and `Some(None)` for a landing that still stands.
-        in_parallel(&jobs, |((landed, goal), is_suspected)| {
+        in_parallel(&jobs, |((landed, target_tip), is_suspected)| {
             if !is_suspected {
                 return Some(None);
             }
-            find(repo, landed, goal).or_trace("cannot search for a revert")
+            find(repo, landed, target_tip).or_trace("cannot search for a revert")
         })
     };
     let results =
@@ -159,9 +169,9 @@ fn paths(changes: &[Change]) -> BTreeSet<&PathBuf> {
 /// Returns, for each landing, whether every file that it changed has been changed again since.
 fn may_be_reverted(repo: &Repo, wanted: &[&(&Landed, &Oid)]) -> Result<Vec<bool>> {
     let mut diffs = Vec::new();
-    for (landed, goal) in wanted {
+    for (landed, target_tip) in wanted {
         diffs.push((landed.before.as_ref().unwrap_or(&landed.commit), &landed.commit));
-        diffs.push((&landed.commit, *goal));
+        diffs.push((&landed.commit, *target_tip));
     }
     let changes = repo.changes_for_pairs(&diffs)?;
     let were_all_changed_again = |[by_landing, since]: &[Vec<Change>; 2]| {
@@ -171,11 +181,11 @@ fn may_be_reverted(repo: &Repo, wanted: &[&(&Landed, &Oid)]) -> Result<Vec<bool>
     Ok(changes_by_landing.iter().map(were_all_changed_again).collect())
 }
 
-/// Returns the revert of a landing that is in effect at `goal`. It follows the target from the landing on, since a
+/// Returns the revert of a landing that is in effect at `target_tip`. It follows the target from the landing on, since a
 /// revert may itself have been reverted.
-fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
+fn find(repo: &Repo, landed: &Landed, target_tip: &Oid) -> Result<Option<Revert>> {
     let Some(before) = &landed.before else { return Ok(None) };
-    let candidates = candidates(repo, before, &landed.commit, goal)?;
+    let candidates = possible_reverts(repo, before, &landed.commit, target_tip)?;
     if candidates.is_empty() {
         return Ok(None);
     }
@@ -193,6 +203,7 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
 
     let landed_commits = repo.first_parent_commits(&landed.commit, before, &BTreeSet::new())?;
     let landed_ids: Vec<&Oid> = landed_commits.iter().map(|commit| &commit.id).collect();
+    // A landing of several commits may be reverted one commit at a time. These are those that no message has named.
     let mut not_yet_named = landed_ids.clone();
     let mut revert: Option<Revert> = None;
     for (commit, [reverted, repeated]) in candidates.iter().zip(merges_by_candidate) {
@@ -204,6 +215,7 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
             |id: &Oid| commit.message.contains(&format!("reverts commit {}", id.short()));
 
         if let Some(earlier) = &revert {
+            // The revert ends if the changes are back, or if it is reverted itself.
             if has_landing || says_it_reverts(&earlier.commit) {
                 revert = None;
                 not_yet_named = landed_ids.clone();
@@ -224,14 +236,15 @@ fn find(repo: &Repo, landed: &Landed, goal: &Oid) -> Result<Option<Revert>> {
 
 /// Returns the commits after a landing that call themselves a revert, or that change some of its files, oldest
 /// first.
-fn candidates(repo: &Repo, before: &Oid, after: &Oid, goal: &Oid) -> Result<Vec<AuthoredCommit>> {
+fn possible_reverts(repo: &Repo, before: &Oid, after: &Oid, target_tip: &Oid) -> Result<Vec<AuthoredCommit>> {
     let mut later =
-        repo.authored_commits_in_range(goal, slice::from_ref(after), RangeFilter::AncestryPath)?;
+        repo.authored_commits_in_range(target_tip, slice::from_ref(after), RangeFilter::AncestryPath)?;
     later.retain(|commit| !commit.is_merge());
     let mut diffs = vec![(before, after)];
     diffs.extend(later.iter().take(MAX_TRIES).map(|commit| (&commit.parents[0], &commit.id)));
     let changes = repo.changes_for_pairs(&diffs)?;
 
+    // The first diff is the landing's. Commits beyond `MAX_TRIES` have none, and are kept only for their message.
     let landed_paths = paths(&changes[0]);
     let mut changes_of_later = changes[1..].iter();
     later.retain(|commit| {

@@ -1,5 +1,7 @@
 //! Finds the commits on a session's branch that the destination lacks, and that must still not be
 //! brought to it: those that have landed in another form, and those of another branch.
+//!
+//! The note at the top of `rewritten` explains the words of a query and of a landing.
 
 use std::collections::{BTreeSet, HashSet};
 use std::slice;
@@ -39,7 +41,7 @@ impl Excluded {
     /// branch's own reverted landings.
     pub fn find(
         query: Query,
-        goal: TargetCommit,
+        destination: TargetCommit,
         fork: &Oid,
         own_commits: &[Oid],
         unrecorded: &Unrecorded,
@@ -49,13 +51,13 @@ impl Excluded {
         if fork == query.tip {
             return Ok(excluded);
         }
-        excluded.add_landed(query, goal, unrecorded, reverts)?;
+        excluded.add_landed(query, destination, unrecorded, reverts)?;
         excluded.add_other_branches(query, fork, own_commits)?;
         if unrecorded.may_have_copies {
-            excluded.add_copied(query, goal, own_commits)?;
+            excluded.add_copied(query, destination, own_commits)?;
         }
-        excluded.add_copies_of_landed_fork_points(query, goal)?;
-        excluded.amended = rewritten::amended_commits(query, goal, &excluded.tips_and(query.onto))?;
+        excluded.add_copies_of_landed_fork_points(query, destination)?;
+        excluded.amended = rewritten::amended_commits(query, destination, &excluded.tips_and(query.onto))?;
         // An amendment that only removes something looks cherry-picked, since the destination has all that is left.
         excluded
             .cherry_picked
@@ -71,8 +73,8 @@ impl Excluded {
     /// Leaves out a commit of the branch and its ancestors. Returns false if the destination has the commit, or it
     /// is left out already.
     fn add(&mut self, Query { project, onto, .. }: Query, commit: Oid) -> Result<bool> {
-        for known in self.tips.iter().chain([onto]) {
-            if project.repo.is_ancestor(&commit, known)? {
+        for covering in self.tips.iter().chain([onto]) {
+            if project.repo.is_ancestor(&commit, covering)? {
                 return Ok(false);
             }
         }
@@ -81,16 +83,23 @@ impl Excluded {
     }
 
     /// Leaves out the commits that have landed, from this branch or from one that shares them, however long ago.
+    ///
+    /// ```text
+    /// o---S        the destination, where S is the squash of A
+    ///  \
+    ///   A---B      the branch, of which only B is left to land
+    /// ```
     fn add_landed(
         &mut self,
         query: Query,
-        goal: TargetCommit,
+        destination: TargetCommit,
         unrecorded: &Unrecorded,
         own_reverts: &[Revert],
     ) -> Result<()> {
         let Query { project, tip, onto, .. } = query;
+        // A record counts only if the destination still has that landing, perhaps in a rebased form.
         let records = records_sharing_commits(query)?;
-        let to_locate: Vec<_> = records.iter().map(|record| (&record.landed, goal)).collect();
+        let to_locate: Vec<_> = records.iter().map(|record| (&record.landed, destination)).collect();
         let recorded: Vec<Landed> =
             landed::locate_all(project, &to_locate).into_iter().flatten().collect();
         let landings: Vec<&Landed> =
@@ -112,14 +121,16 @@ impl Excluded {
             }
         }
 
+        // A landing that no record confirms may be someone else's equal change.
         if let Some(landing) = &unrecorded.landed
-            && recorded.iter().all(|known| known.commit != landing.commit)
+            && recorded.iter().all(|on_record| on_record.commit != landing.commit)
             && may_be_coincidence(query, landing)?
         {
             self.coincidence = Some(landing.commit.clone());
         }
 
-        let remote_target = query.branches.name_on_remote(goal.branch);
+        // A pull request that was merged on the remote is on record before the destination has its commit.
+        let remote_target = query.branches.name_on_remote(destination.branch);
         let has_unfetched_merge = records.iter().any(|record| {
             record.remote_target.as_ref() == Some(&remote_target)
                 && landings.iter().all(|landing| landing.tip != record.landed.tip)
@@ -130,6 +141,14 @@ impl Excluded {
 
     /// Leaves out the commits of the session's target or of its stack's target, and those of the sessions that it
     /// is or was stacked on, in any of their past forms.
+    ///
+    /// ```text
+    /// o            the destination
+    ///  \
+    ///   P          another session's branch, or the target's upstream
+    ///    \
+    ///     B        the branch, whose own work is only B
+    /// ```
     fn add_other_branches(&mut self, query: Query, fork: &Oid, own_commits: &[Oid]) -> Result<()> {
         let Query { project, branches, tracked, tip, onto, .. } = query;
         let parent = if query.is_explicit { None } else { tracked.parent() };
@@ -138,16 +157,19 @@ impl Excluded {
                 self.add(query, commit)?;
             }
         }
+
+        // The whole stack is meant for the target of its bottom branch. There is none if the stack is a circle, and a
+        // trunk's target is only its own upstream.
         let bottom = tracked.bottom_of_stack(project, branches)?;
         let bottom = bottom.as_ref().unwrap_or(tracked);
         if bottom.is_stacked || bottom.is_trunk(branches) {
             return Ok(());
         }
-        for (name, commit) in bottom.target_tips(branches) {
-            if commit == onto {
+        for (name, target_tip) in bottom.target_tips(branches) {
+            if target_tip == onto {
                 continue;
             }
-            let shared = match project.repo.merge_base(tip, commit)? {
+            let shared = match project.repo.merge_base(tip, target_tip)? {
                 // The branch's own commits have landed on that branch, but have yet to land on the destination.
                 Some(shared) if own_commits.contains(&shared) => {
                     tracked.last_fork_point(project, &shared)
@@ -166,20 +188,28 @@ impl Excluded {
 
     /// Leaves out the commits of which the destination has copies: those that the session began on, if they have been
     /// rebased since, and those that someone has cherry-picked.
-    fn add_copied(&mut self, query: Query, goal: TargetCommit, own_commits: &[Oid]) -> Result<()> {
+    ///
+    /// ```text
+    /// o---F'---A'     the destination, which has rebased F and picked A
+    ///  \
+    ///   F---A---B     the branch, which began on F. Only B is left to land.
+    /// ```
+    fn add_copied(&mut self, query: Query, destination: TargetCommit, own_commits: &[Oid]) -> Result<()> {
         let Query { project, tracked, tip, onto, .. } = query;
         let repo = &project.repo;
-        let known = self.tips_and(onto);
-        let commits = repo.authored_commits_in_range(tip, &known, RangeFilter::All)?;
+        let left_out = self.tips_and(onto);
+        let commits = repo.authored_commits_in_range(tip, &left_out, RangeFilter::All)?;
         let copies = copies::find(repo, &commits, onto, tip)?;
+        // These are the commits that are not left out yet, each with its copy if it has one.
         let mut remaining: Vec<_> = commits.iter().zip(copies).collect();
 
         // The branch may have taken in its target with plain git, which records no fork point.
-        let taken_in = repo.fork_point(goal.branch, tip).filter(|id| !own_commits.contains(id));
+        let taken_in = repo.fork_point(destination.branch, tip).filter(|id| !own_commits.contains(id));
         let is_fork_point =
             |id: &&Oid| tracked.fork_points.contains(id) || taken_in.as_ref() == Some(id);
+        // A fork point is left out with its ancestors, but only if the destination has a copy of each.
         for fork_point in commits.iter().map(|commit| &commit.id).filter(is_fork_point) {
-            let below = repo.commits_in_range(fork_point, &known)?;
+            let below = repo.commits_in_range(fork_point, &left_out)?;
             let is_below =
                 |commit: &AuthoredCommit| below.iter().any(|other| other.id == commit.id);
             let are_all_copied = remaining
@@ -192,6 +222,7 @@ impl Excluded {
             }
         }
 
+        // Single commits are left out only of a straight line, since a merge commit may have changed their work.
         if remaining.iter().any(|(commit, _)| commit.is_merge()) {
             return Ok(());
         }
@@ -205,7 +236,7 @@ impl Excluded {
                 before: copy.parents.first().cloned(),
                 commit: copy.id,
             };
-            if picked_again == Some(copy.tree) && !rewritten::is_reverted(project, &landing, goal) {
+            if picked_again == Some(copy.tree) && !rewritten::is_reverted(project, &landing, destination) {
                 self.cherry_picked.push(landing.tip);
             }
         }
@@ -214,7 +245,14 @@ impl Excluded {
 
     /// Leaves out the copies that a plain `git rebase` has made of a parent session's commits, once those have
     /// landed.
-    fn add_copies_of_landed_fork_points(&mut self, query: Query, goal: TargetCommit) -> Result<()> {
+    ///
+    /// ```text
+    /// o---T---S        the destination, where S is the squash of P
+    ///  \   \
+    ///   \   P'---B'    the branch, after `git rebase` onto T. Only B' is left to land.
+    ///    P---B         the branch as it began, on the parent's commit P
+    /// ```
+    fn add_copies_of_landed_fork_points(&mut self, query: Query, destination: TargetCommit) -> Result<()> {
         let Query { project, tracked, tip, onto, .. } = query;
         let repo = &project.repo;
         if !tracked.reflog_entries(project).iter().any(ReflogEntry::is_git_rebase) {
@@ -227,6 +265,7 @@ impl Excluded {
                 continue;
             }
             let copies = copies::find(repo, &originals, tip, onto)?;
+            // Every one of the parent's commits must have a copy.
             let Some(copies) = copies.into_iter().collect::<Option<Vec<_>>>() else { continue };
             let copy_ids: Vec<_> = copies.iter().map(|copy| &copy.id).collect();
             let has_no_child =
@@ -242,9 +281,10 @@ impl Excluded {
             let are_only_copies = below.iter().all(|commit| copy_ids.contains(&&commit.id))
                 && repo.merge_with_base(&fork, &first.parents[0], fork_point)?.as_ref()
                     == Some(&last.tree);
+            // The originals have landed if the same search, made for the fork point, leaves all of that out.
             let mut landed_of_fork_point = Self::default();
             let fork_point_query = Query { tip: fork_point, ..query };
-            landed_of_fork_point.add_landed(fork_point_query, goal, &Unrecorded::default(), &[])?;
+            landed_of_fork_point.add_landed(fork_point_query, destination, &Unrecorded::default(), &[])?;
             if are_only_copies && landed_of_fork_point.tips.contains(fork_point) {
                 self.add(query, last.id.clone())?;
             }
@@ -282,7 +322,8 @@ fn records_sharing_commits<'a>(query: Query<'a>) -> Result<Vec<&'a landed::Landi
     Ok(records.iter().filter(|record| sharing_tips.contains(&record.landed.tip)).collect())
 }
 
-/// Returns a commit that has the changes of both commits.
+/// Returns a commit that has the changes of both commits. If neither contains the other, a merge is made for that,
+/// which is on no branch.
 pub fn combine_bases(repo: &Repo, base: &Oid, other: &Oid) -> Result<Oid> {
     if repo.is_ancestor(base, other)? {
         Ok(other.clone())

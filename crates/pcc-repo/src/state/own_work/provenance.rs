@@ -1,5 +1,5 @@
 //! Tells where the commits on a session's branch came from. A plain `git rebase` gives other people's commits new
-//! ids, so commits are compared here by their identity: author, date and message.
+//! ids, so commits are compared here by their [`CopyKey`], which all copies of a commit share.
 
 use std::collections::HashSet;
 use std::slice;
@@ -9,25 +9,27 @@ use pcc_core::{Oid, RefName};
 use pcc_git::{AuthoredCommit, CommitInfo, RangeFilter, ReflogEntry, Repo};
 
 use super::Query;
+use super::rewritten::is_known_ancestor;
 use crate::project::Project;
-use crate::state::merges::copies::{self, Identity, identities, identity};
+use crate::state::merges::copies::{self, CopyKey, copy_keys, copy_key};
 use crate::state::sessions::{Session, Sessions};
 
 /// How many of a target's latest positions are searched for commits that it no longer has.
 const MAX_POSITIONS: usize = 1000;
 
-/// Returns the identities of the commits that were made on a branch with this reflog.
-fn identities_made_on(repo: &Repo, reflog: &[ReflogEntry]) -> Result<HashSet<Identity>> {
+/// Returns the keys of the commits that were made on a branch with this reflog.
+fn keys_of_commits_made_on(repo: &Repo, reflog: &[ReflogEntry]) -> Result<HashSet<CopyKey>> {
+    // The entry of a sandbox's run may add many commits. Any other entry adds one.
     let (runs, commits): (Vec<_>, Vec<_>) =
         reflog.iter().filter(|entry| entry.adds_work()).partition(|entry| entry.is_sandbox_run());
     let mut made = repo.authored_commits_by_id(commits.iter().map(|entry| &entry.to))?;
     for run in runs {
         made.extend(repo.authored_commits_of_tips([&run.to], run.from.as_slice())?);
     }
-    Ok(identities(&made))
+    Ok(copy_keys(&made))
 }
 
-/// Returns those of `commits` that have the identity of a commit which one of `tips` has and `onto` lacks.
+/// Returns those of `commits` that are, or are copies of, a commit which one of `tips` has and `onto` lacks.
 fn shared_commits<'a>(
     repo: &Repo,
     commits: &[CommitInfo],
@@ -38,19 +40,26 @@ fn shared_commits<'a>(
     if theirs.is_empty() {
         return Ok(theirs);
     }
-    let theirs = identities(&theirs);
+    let theirs = copy_keys(&theirs);
     let mut shared = repo.authored_commits(commits)?;
-    shared.retain(|commit| !commit.is_merge() && theirs.contains(&identity(commit)));
+    shared.retain(|commit| !commit.is_merge() && theirs.contains(&copy_key(commit)));
     Ok(shared)
 }
 
 /// Returns the newest of `commits` that is not the session's own work and that the destination lacks.
 ///
 /// The session only began on such a commit, or took it in from its target. It has since been undone or dropped
-/// there, or it belongs to another branch.
+/// there, or it belongs to another branch. The caller asks the user before it lands or publishes such a commit.
+///
+/// ```text
+/// o---T        the destination, which was at F once and has been reset since
+///  \
+///   F---B      the branch, which began on F
+/// ```
 pub fn newest_foreign_commit(query: Query, commits: &[CommitInfo]) -> Result<Option<Oid>> {
     let Query { project, branches, tracked, tip, onto, .. } = query;
     let repo = &project.repo;
+    // Foreign commits come from where the branch began or was rebased to, and from where its target has ever been.
     let mut sources = tracked.fork_points.clone();
     if !tracked.is_trunk(branches) {
         for (target, _) in tracked.target_tips(branches) {
@@ -63,9 +72,9 @@ pub fn newest_foreign_commit(query: Query, commits: &[CommitInfo]) -> Result<Opt
         return Ok(None);
     }
 
-    let own = own_identities(query)?;
+    let own = keys_of_own_commits(query)?;
     foreign.retain(|commit| {
-        !own.contains(&identity(commit)) && !repo.is_ancestor(&commit.id, onto).unwrap_or(false)
+        !own.contains(&copy_key(commit)) && !is_known_ancestor(repo, &commit.id, onto)
     });
     // A commit that the target has only rewritten is there already.
     let copies = copies::find(repo, &foreign, onto, tip)?;
@@ -73,15 +82,15 @@ pub fn newest_foreign_commit(query: Query, commits: &[CommitInfo]) -> Result<Opt
     Ok(newest_without_copy.map(|(commit, _)| commit.id))
 }
 
-/// Returns the identities of the commits that the session made, and of those that its landings made.
-fn own_identities(Query { project, records, tracked, .. }: Query) -> Result<HashSet<Identity>> {
+/// Returns the keys of the commits that the session made, and of those that its landings made.
+fn keys_of_own_commits(Query { project, records, tracked, .. }: Query) -> Result<HashSet<CopyKey>> {
     let repo = &project.repo;
     let reflog = tracked.reflog_entries(project);
     // What was on the branch before the session switched to it is someone else's.
     let taken_over =
         reflog.iter().position(|entry| Some(&entry.to) == tracked.taken_over_at.as_ref());
     let first_own_entry = taken_over.map_or(0, |index| index + 1);
-    let mut own = identities_made_on(repo, &reflog[first_own_entry..])?;
+    let mut own = keys_of_commits_made_on(repo, &reflog[first_own_entry..])?;
 
     let own_tips = tracked.own_commits(project);
     for landing in records.iter().map(|record| &record.landed) {
@@ -90,7 +99,7 @@ fn own_identities(Query { project, records, tracked, .. }: Query) -> Result<Hash
         {
             let landed =
                 repo.authored_commits_of_tips([&landing.commit], slice::from_ref(before))?;
-            own.extend(identities(&landed));
+            own.extend(copy_keys(&landed));
         }
     }
     Ok(own)
@@ -119,8 +128,8 @@ pub fn other_sandbox_authors<'a>(
     }
 
     let made_by = |session: &Session| match &session.checkout.branch {
-        Some(branch) => identities_made_on(repo, &repo.reflog_of(&branch.to_ref())),
-        None => identities_made_on(repo, &[]),
+        Some(branch) => keys_of_commits_made_on(repo, &repo.reflog_of(&branch.to_ref())),
+        None => keys_of_commits_made_on(repo, &[]),
     };
     // Two attempts at one task may make the very same commit.
     let mut own = made_by(session)?;
@@ -130,8 +139,8 @@ pub fn other_sandbox_authors<'a>(
     }
     for other in others {
         let made = made_by(other)?;
-        let is_only_theirs = |commit: Identity| made.contains(&commit) && !own.contains(&commit);
-        if shared.iter().map(identity).any(is_only_theirs) {
+        let is_only_theirs = |key: CopyKey| made.contains(&key) && !own.contains(&key);
+        if shared.iter().map(copy_key).any(is_only_theirs) {
             authors.push(other);
         }
     }
@@ -139,15 +148,17 @@ pub fn other_sandbox_authors<'a>(
 }
 
 /// Whether pushing `tip` in place of a remote's branch would drop a commit that was fetched from there.
+/// `tracking` is the remote-tracking ref of that branch, and `base` is the tip of the branch that the work is meant for.
 pub fn drops_fetched_work(repo: &Repo, tracking: &RefName, tip: &Oid, base: &Oid) -> Result<bool> {
     let reflog = repo.reflog_of(tracking);
     let Some(remote_tip) = reflog.last().map(|entry| &entry.to) else { return Ok(false) };
     let to_push = repo.authored_commits_in_range(tip, slice::from_ref(base), RangeFilter::All)?;
-    let kept = identities(&to_push);
+    let kept = copy_keys(&to_push);
     for fetch in reflog.iter().filter(|entry| entry.reason != "update by push") {
-        let known: Vec<_> = fetch.from.iter().chain([tip, base]).cloned().collect();
-        let fetched = repo.authored_commits_of_tips([&fetch.to], &known)?;
-        if fetched.iter().any(|commit| !commit.is_merge() && !kept.contains(&identity(commit)))
+        let not_new: Vec<_> = fetch.from.iter().chain([tip, base]).cloned().collect();
+        let fetched = repo.authored_commits_of_tips([&fetch.to], &not_new)?;
+        // What the remote's branch has itself dropped since is not lost by this push.
+        if fetched.iter().any(|commit| !commit.is_merge() && !kept.contains(&copy_key(commit)))
             && repo.is_ancestor(&fetch.to, remote_tip)?
         {
             return Ok(true);
