@@ -46,6 +46,20 @@ scenario("a run that has lost its supervisor shows as orphaned, above work that 
   assert.deepEqual([job.name, job.state, stateOf(job)], ["job", "ended", "orphaned"]);
 });
 
+scenario("a session's state has the words that `git pcc status` prints", async (it) => {
+  it.agent(it.session("asking"), 0.42).fire("PermissionRequest");
+  it.sandbox("finished", "echo a >a.txt");
+  it.session("landed", { "b.txt": "b\n" });
+  it.git(it.main, "merge", "pcc/landed");
+  await it.startSandbox("job", "true");
+  const { sessions } = await it.client.status();
+  const shown = Object.fromEntries(sessions.map((session) => [session.name, stateOf(session)]));
+  assert.deepEqual(shown, { main: "ready", asking: "needs you", finished: "done", landed: "merged", job: "running" });
+  const table = it.pcc(it.main, "status");
+  for (const [name, state] of Object.entries(shown)) assert.match(table, new RegExp(`^\\W*${name} +${state} `, "m"));
+  it.pcc(it.main, "stop", "job");
+});
+
 scenario("a default branch that is ahead of its remote is not offered for landing", async (it) => {
   it.git(it.root, "clone", it.main, "clone");
   const clone = join(it.root, "clone");

@@ -20,7 +20,7 @@ function readSession(json: Fields) {
   return {
     name: json.text("name"),
     state: json.text("state") || "unknown",
-    runState: json.text("run_state"),
+    phase: json.text("phase") || json.text("state") || "unknown",
     branch: json.text("branch"),
     target: json.text("target"),
     worktree: json.text("worktree"),

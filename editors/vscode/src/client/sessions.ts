@@ -18,15 +18,9 @@ export function isMidTurn(session: Session): boolean {
   return ["working", "needs_you", "sandbox"].includes(session.state);
 }
 
-/** Its run's state where that says more than its own, as `git pcc status` shows it. */
-export function shownState({ state, runState }: Session): string {
-  const hasAgent = ["working", "needs_you", "idle"].includes(state);
-  return !runState || runState === "running" || hasAgent ? state : runState;
-}
-
 function rank(session: Session): (typeof RANKS)[number] {
   if (needsUser(session)) return "needs_you";
-  if (["orphaned", "to_collect"].includes(shownState(session))) return "stopped_halfway";
+  if (["orphaned", "to_collect"].includes(session.phase)) return "stopped_halfway";
   if (isMidTurn(session)) return "working";
   if (session.operation) return "stopped_halfway";
   if (session.state === "idle") return "idle";

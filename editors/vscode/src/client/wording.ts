@@ -1,18 +1,17 @@
 // Sessions, claims and findings in words. What shows them makes them safe, with `line` or `lines`.
 
 import type { Claim, Finding, Session } from "./reports";
-import { shownState } from "./sessions";
 import { count, dollars, words } from "./text";
 
+/** Its phase, in the same words as `git pcc status` and the dashboard. */
 export function stateOf(session: Session): string {
-  const state = shownState(session);
-  return state === "sandbox" ? "in sandbox" : words(state);
+  return words(session.phase);
 }
 
 /** For example "needs you · $0.42 · ↑2 ↓1 ±3". */
 export function summaryOf(session: Session): string {
   const changes = [
-    session.merged ? "merged" : session.ahead && `↑${session.ahead}`,
+    session.merged ? session.phase !== "merged" && "merged" : session.ahead && `↑${session.ahead}`,
     !session.merged && session.behind && `↓${session.behind}`,
     session.dirty && `±${session.dirtyFiles ?? "?"}`,
   ];

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Monitor } from "../client/monitor";
 import type { Claim, Finding, Session } from "../client/reports";
-import { can, shownState } from "../client/sessions";
+import { can } from "../client/sessions";
 import { line, lines, words } from "../client/text";
 import * as wording from "../client/wording";
 import { Subject } from "./subject";
@@ -13,14 +13,23 @@ const MAX_CHILDREN = 20;
 const ICONS = new Map<string, [icon: string, colour?: string]>([
   ["needs_you", ["bell-dot", "list.warningForeground"]],
   ["working", ["play-circle", "charts.green"]],
-  ["sandbox", ["package", "charts.green"]],
+  ["running", ["package", "charts.green"]],
+  ["checking", ["beaker", "charts.green"]],
   ["paused", ["debug-pause", "list.warningForeground"]],
   ["away", ["cloud", "charts.green"]],
   ["to_collect", ["cloud-download", "list.warningForeground"]],
   ["orphaned", ["debug-disconnect", "list.errorForeground"]],
+  ["crashed", ["error", "list.errorForeground"]],
+  ["failed", ["error", "list.errorForeground"]],
+  ["check_failed", ["error", "list.errorForeground"]],
+  ["stuck", ["warning", "list.warningForeground"]],
+  ["passed", ["check-all", "charts.green"]],
+  ["done", ["check", "charts.green"]],
   ["idle", ["comment", "charts.blue"]],
+  ["stopped", ["stop-circle"]],
   ["ended", ["stop-circle"]],
   ["ready", ["circle-large-outline"]],
+  ["merged", ["pass"]],
   ["missing", ["error", "list.errorForeground"]],
 ]);
 
@@ -37,7 +46,7 @@ function icon(id: string, colour?: string): vscode.ThemeIcon {
 }
 
 function iconOf(session: Session): vscode.ThemeIcon {
-  const [id, colour] = ICONS.get(shownState(session)) ?? ["question"];
+  const [id, colour] = ICONS.get(session.phase) ?? ["question"];
   return session.merged && !colour ? icon("pass") : icon(id, colour);
 }
 
