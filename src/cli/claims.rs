@@ -41,12 +41,16 @@ pub fn claim(dir: &Path, args: ClaimArgs, out: Output) -> Result<ExitCode> {
     out.result(&report, || {
         describe_all("Claimed", &report.claims, |claim| {
             let time_left = units::format_time_until(claim.expires_at, project.now());
-format!("({}, for {time_left})", words(claim.mode))
+            format!("({}, for {time_left})", words(claim.mode))
         })
     });
     for clash in report.conflicts.iter().take(MAX_SHOWN) {
         if clash.blocks {
-            output::eprint(&format!("{} {}\n", paint(BAD, "refused:"), describe_clash(clash, project.now())));
+            output::eprint(&format!(
+                "{} {}\n",
+                paint(BAD, "refused:"),
+                describe_clash(clash, project.now())
+            ));
         } else {
             output::warn(&describe_clash(clash, project.now()))
         }

@@ -70,7 +70,11 @@ pub fn merges(dir: &Path, args: &MergesArgs, out: Output) -> Result<ExitCode> {
 fn list_subscriptions(project: &Project, out: Output) -> Result<()> {
     let subscriptions = merges::subscriptions(project)?;
     let row = |Subscription { branch, session, since, .. }: &Subscription| {
-        [(BOLD, branch.clone()), plain(session.to_string()), plain(units::format_age(*since, project.now()))]
+        [
+            (BOLD, branch.clone()),
+            plain(session.to_string()),
+            plain(units::format_age(*since, project.now())),
+        ]
     };
     out.result(&json!({ "subscriptions": subscriptions }), || {
         table::unless_empty(["BRANCH", "SESSION", "AGE"], subscriptions.iter().map(row).collect())

@@ -44,7 +44,8 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
 
     out.result(&report, || {
         let repositories = report.sessions.chunk_by(|row, next| row.repository == next.repository);
-        let tables: Vec<_> = repositories.map(|rows| repository_table(rows, args.all, now)).collect();
+        let tables: Vec<_> =
+            repositories.map(|rows| repository_table(rows, args.all, now)).collect();
         tables.join("\n")
     });
     output::warn_all(&report.warnings);

@@ -117,7 +117,10 @@ pub fn cautions(run: &RunReport) -> String {
     );
     *text += &changed_tests(&run.changed_tests);
     let now = jiff::Timestamp::now();
-    let violations = run.violations.iter().map(|clash| pcc_repo::coordination::claims::describe_clash(clash, now));
+    let violations = run
+        .violations
+        .iter()
+        .map(|clash| pcc_repo::coordination::claims::describe_clash(clash, now));
     section(text, paint(CAUTION, "It changed what other sessions have claimed:"), violations);
     *text += &kept_work(run);
     let refused = run.refused_hosts.iter().map(|to| {

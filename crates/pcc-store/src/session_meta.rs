@@ -103,7 +103,11 @@ impl SessionMeta {
 
     /// Writes the record that `change` makes of the present one, and returns it. This is the only
     /// way to write, since a record that was read earlier may lack another command's change.
-    pub fn replace(git_dir: &Path, clock: &Clock, change: impl FnOnce(Option<Self>) -> Self) -> Result<Self> {
+    pub fn replace(
+        git_dir: &Path,
+        clock: &Clock,
+        change: impl FnOnce(Option<Self>) -> Self,
+    ) -> Result<Self> {
         let _lock = Lock::acquire(&git_dir.join(LOCK_FILE))?;
         let meta = change(Self::load(git_dir, clock));
         json::save(&git_dir.join(Self::FILE), &meta)?;
@@ -153,8 +157,7 @@ fn earliest_time_before(git_dir: &Path, created_at: Timestamp, clock: &Clock) ->
 
 /// Records that git has just changed something in a worktree.
 pub fn record_use(git_dir: &Path, now: Timestamp) {
-    files::touch(&git_dir.join(LAST_USE_FILE), now)
-        .or_log("cannot record the use of a worktree");
+    files::touch(&git_dir.join(LAST_USE_FILE), now).or_log("cannot record the use of a worktree");
 }
 
 /// Returns when [`record_use`] was last called for a worktree.

@@ -29,7 +29,10 @@ pub fn show(project: &Project, paths: &[PathBuf], out: Output) -> Result<ExitCod
     Ok(Exit::when(true))
 }
 
-fn cells(PastConflict { details: seen, ending, strategy, .. }: &PastConflict, now: Timestamp) -> [Cell; 6] {
+fn cells(
+    PastConflict { details: seen, ending, strategy, .. }: &PastConflict,
+    now: Timestamp,
+) -> [Cell; 6] {
     let location = match &seen.symbol {
         Some(symbol) => format!("{}::{symbol}", seen.path),
         None => seen.path.clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use pcc_core::error::Result;
-use pcc_core::{ProviderChoice, Outcome, RunReport, SessionName};
+use pcc_core::{Outcome, ProviderChoice, RunReport, SessionName};
 use pcc_repo::project::Project;
 use pcc_run::{Request, RunOptions, Task, block_on};
 

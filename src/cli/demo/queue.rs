@@ -1,7 +1,7 @@
 //! The demo's second part: from a list of tasks to a green main.
 
-use pcc_core::{ProviderChoice, SessionName};
 use pcc_core::error::Result;
+use pcc_core::{ProviderChoice, SessionName};
 use pcc_repo::project::Project;
 use pcc_run::{Request, Task};
 use pcc_workflow::batch::{self, Batch, Job, Rules};

@@ -103,7 +103,12 @@ fn cells(state: &State, session: &SessionOverview) -> [Line<'static>; 8] {
         line(PLAIN, row.name.as_str()),
         line(style(session.row.phase), session.row.phase.label()),
         activity_cell(state, session),
-        line(DIM, row.created_at.map(|time| units::format_age(time, state.clock.now())).unwrap_or_default()),
+        line(
+            DIM,
+            row.created_at
+                .map(|time| units::format_age(time, state.clock.now()))
+                .unwrap_or_default(),
+        ),
         line(PLAIN, row.cost_usd.map(units::format_dollars).unwrap_or_default()),
         diffstat(session.changes.stat),
         match session.claims.len() {

@@ -1,8 +1,8 @@
 //! Writes the messages of the commits that git-pcc makes for a session.
 
 use pcc_core::terminal::excerpt;
-use pcc_core::{RunReport, SessionName};
 use pcc_core::units::count_noun;
+use pcc_core::{RunReport, SessionName};
 use pcc_git::AuthoredCommit;
 
 use crate::github::inert_text;
@@ -72,7 +72,8 @@ pub fn for_squash(
     match &with_own_message(commits)[..] {
         [only] => only.message_without_trailers().to_owned(),
         all => {
-            let messages: Vec<_> = all.iter().map(|commit| commit.message_without_trailers()).collect();
+            let messages: Vec<_> =
+                all.iter().map(|commit| commit.message_without_trailers()).collect();
             title(commits, first_run, name) + &list_messages(&messages)
         }
     }

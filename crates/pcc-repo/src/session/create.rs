@@ -103,7 +103,8 @@ impl ReservedSession {
     /// Checks out the files, gives the session its ports, and applies the template.
     pub fn init_worktree(&self, project: &Project, note: &dyn Fn(String)) -> Result<Created> {
         let SessionRecord { name, branch, worktree, target, .. } = &self.record;
-        let is_sandboxed = SessionMeta::load(&self.git_dir, project.state.clock()).is_none_or(|meta| meta.sandboxed);
+        let is_sandboxed = SessionMeta::load(&self.git_dir, project.state.clock())
+            .is_none_or(|meta| meta.sandboxed);
         let repo = project.repo.for_worktree(is_sandboxed);
         if let Some(pushed) = &self.plan.pushed_as {
             note(format!(

@@ -123,7 +123,8 @@ impl Sessions {
             }
         }
 
-        let mut sessions: Vec<Session> = checkouts.into_iter().map(|checkout| with_preferred_name(project, checkout)).collect();
+        let mut sessions: Vec<Session> =
+            checkouts.into_iter().map(|checkout| with_preferred_name(project, checkout)).collect();
         make_names_unique(&mut sessions);
         sessions.sort_by_cached_key(|session| (!session.checkout.is_main(), session.name.clone()));
         Ok(Self { all: sessions })

@@ -192,7 +192,9 @@ impl EntryUndo<'_> {
     fn restore_meta(&self, git_dir: &Path, name: &SessionName) -> Result<()> {
         let record = &self.entry.record;
         let restored_at = self.project.now();
-        if let Some(check) = SessionMeta::load(git_dir, self.transaction.project.state.clock()).and_then(|meta| meta.check_at_removal) {
+        if let Some(check) = SessionMeta::load(git_dir, self.project.state.clock())
+            .and_then(|meta| meta.check_at_removal)
+        {
             let check = OwnCheck { recorded_at: restored_at, ..check };
             Store::open(&self.project.state)?.save_own_check(name, &check)?;
         }

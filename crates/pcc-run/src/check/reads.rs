@@ -27,7 +27,8 @@ use crate::templates::{Template, globs};
 /// How long the guest gets to start watching, and later to say what it saw.
 const GUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// The names of the files that git or git-pcc reads to make a check's sandbox, before any recording starts.
-const SHAPE_THE_SANDBOX: [&str; 4] = [".gitattributes", ".gitignore", ".gitmodules", COMMITTED_FILE];
+const SHAPE_THE_SANDBOX: [&str; 4] =
+    [".gitattributes", ".gitignore", ".gitmodules", COMMITTED_FILE];
 
 /// What one command of a check has read of the commit that it ran on.
 #[derive(Clone, Debug)]

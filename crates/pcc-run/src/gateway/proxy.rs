@@ -37,7 +37,10 @@ fn error_response(status: StatusCode, text: impl std::fmt::Display) -> ErrorResp
     Box::new(reply(status, "text/plain", format!("git-pcc: {text}\n")))
 }
 
-pub(super) fn destination(uri: &Uri, default_port: Option<u16>) -> Result<(Host, u16), ErrorResponse> {
+pub(super) fn destination(
+    uri: &Uri,
+    default_port: Option<u16>,
+) -> Result<(Host, u16), ErrorResponse> {
     let found = uri
         .host()
         .and_then(Host::parse)
@@ -99,7 +102,12 @@ async fn connect_directly(addresses: &[SocketAddr]) -> Result<TcpStream, String>
 
 impl Gateway {
     /// Connects to a host if the policy allows both its name and its address.
-    async fn connect(&self, host: &Host, port: u16, scheme: &str) -> Result<TcpStream, ErrorResponse> {
+    async fn connect(
+        &self,
+        host: &Host,
+        port: u16,
+        scheme: &str,
+    ) -> Result<TcpStream, ErrorResponse> {
         let refuse = |refusal| Box::new(self.refuse(refusal));
         self.current_policy().check_host(host, port).map_err(refuse)?;
 
@@ -200,7 +208,10 @@ impl Gateway {
         mut request: Request<Incoming>,
     ) -> Result<Response<Body>, ErrorResponse> {
         if request.uri().scheme_str() != Some("http") {
-            return Err(error_response(StatusCode::BAD_REQUEST, "use CONNECT for anything but http://"));
+            return Err(error_response(
+                StatusCode::BAD_REQUEST,
+                "use CONNECT for anything but http://",
+            ));
         }
         let (host, port) = destination(request.uri(), Some(80))?;
         if self.is_model_api_with_budget(&host, port) {

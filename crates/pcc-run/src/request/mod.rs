@@ -15,7 +15,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::network::Mode;
 use pcc_core::redact::Redactor;
 use pcc_core::terminal::excerpt;
-use pcc_core::{RunReport, RefName, SessionName};
+use pcc_core::{RefName, RunReport, SessionName};
 use pcc_repo::project::Project;
 
 use crate::events::EventSink;

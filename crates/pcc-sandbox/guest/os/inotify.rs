@@ -90,8 +90,11 @@ impl Inotify {
     pub fn collect_events_until_readable(&mut self, input: &impl AsRawFd) -> io::Result<()> {
         const NO_TIMEOUT: c_int = -1;
         loop {
-            let mut fds = [input.as_raw_fd(), self.queue.as_raw_fd()]
-                .map(|fd| PollFd { fd, events: POLLIN, revents: 0 });
+            let mut fds = [input.as_raw_fd(), self.queue.as_raw_fd()].map(|fd| PollFd {
+                fd,
+                events: POLLIN,
+                revents: 0,
+            });
             // SAFETY: the count given is the array's.
             match check(unsafe { poll(fds.as_mut_ptr(), fds.len() as c_ulong, NO_TIMEOUT) }) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,

@@ -91,8 +91,10 @@ impl Engine {
                 .hint("upgrade to Docker 20.10 or later")
         })?;
         if info.os_type.as_deref() != Some("linux") {
-            return Err(Error::environment(format!("{name_and_version} does not run Linux containers"))
-                .hint("switch it to Linux containers"));
+            return Err(Error::environment(format!(
+                "{name_and_version} does not run Linux containers"
+            ))
+            .hint("switch it to Linux containers"));
         }
 
         // bollard negotiates a version but leaves it out of its requests, so it is added to each path here.

@@ -110,7 +110,7 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.sees(PANEL, /12 tests passed/);
     await window.shoot("logs");
     it.pcc(it.main, "stop", "tests");
-    await window.sees(SIDEBAR, /tests ?ended/);
+    await window.sees(SIDEBAR, /tests ?stopped/);
     await window.command("git-pcc: Show Sandbox Logs");
     await window.pick("docs");
     await window.sees(PANEL, /wrote the docs/);
@@ -141,7 +141,7 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     assert.equal(commits(), "1");
     await window.press("Land");
     await window.sees(TOAST, /docs landed on main \(1 commit, checked\)/);
-    await window.sees(SIDEBAR, /docs ?ended · merged/);
+    await window.sees(SIDEBAR, /docs ?merged/);
     assert.equal(commits(), "2");
     await window.shoot("landed");
     await window.press("Undo");

@@ -176,7 +176,10 @@ fn changed_symbols(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
 }
 
 /// Says on one line who holds the claim of a clash, why, and what they have changed.
-pub fn describe_clash(ClaimConflict { claim, changed, .. }: &ClaimConflict, now: jiff::Timestamp) -> String {
+pub fn describe_clash(
+    ClaimConflict { claim, changed, .. }: &ClaimConflict,
+    now: jiff::Timestamp,
+) -> String {
     let verb = match claim.mode {
         _ if claim.automatic => "is being edited by",
         Mode::Exclusive => "is claimed exclusively by",

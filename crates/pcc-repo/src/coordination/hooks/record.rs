@@ -128,7 +128,8 @@ pub fn handle_git_hook(worktree: &WorktreePaths, hook: &str) -> GitHookOutcome {
         .or_log("cannot check the commit against claims")
         .unwrap_or_default();
     let refuses = clashes.iter().any(|clash| clash.blocks);
-    let mut lines: Vec<_> = clashes.iter().take(MAX_CLASHES).map(|clash| claims::describe_clash(clash, now)).collect();
+    let mut lines: Vec<_> =
+        clashes.iter().take(MAX_CLASHES).map(|clash| claims::describe_clash(clash, now)).collect();
     if refuses {
         lines.push("the commit is refused. Unstage that change, ask the holder with `git pcc send`, or use `git pcc release --force`".to_owned());
     }
@@ -138,8 +139,9 @@ pub fn handle_git_hook(worktree: &WorktreePaths, hook: &str) -> GitHookOutcome {
 
 /// Returns a warning if a sandbox is running for the session in which the user is about to commit.
 fn running_sandbox_warning(worktree: &WorktreePaths) -> Option<String> {
-    let name =
-        session_meta::SessionMeta::load(&worktree.git_dir, &Clock::System).filter(|meta| meta.sandboxed)?.name;
+    let name = session_meta::SessionMeta::load(&worktree.git_dir, &Clock::System)
+        .filter(|meta| meta.sandboxed)?
+        .name;
     let is_running = runs::unfinished(&StateDir::of(&worktree.common_dir))
         .iter()
         .any(|run| run.state == runs::State::Running && run.report.name == name);

@@ -81,7 +81,11 @@ fn is_blocked(clashes: &[ClaimConflict]) -> bool {
 }
 
 fn denial_reason(clashes: &[ClaimConflict]) -> String {
-    let descriptions: Vec<_> = clashes.iter().take(MAX_CLASHES).map(|clash| describe_clash(clash, Timestamp::now())).collect();
+    let descriptions: Vec<_> = clashes
+        .iter()
+        .take(MAX_CLASHES)
+        .map(|clash| describe_clash(clash, Timestamp::now()))
+        .collect();
     let advice = "Do not change it by other means. Work on something else, or ask that session with the send_message tool (outside a sandbox, `git pcc send`).";
     format!("git-pcc: {} {advice}", descriptions.join(" "))
 }

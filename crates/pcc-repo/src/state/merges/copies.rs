@@ -50,7 +50,11 @@ pub struct CopyKey {
 }
 
 pub fn copy_key(commit: &AuthoredCommit) -> CopyKey {
-    CopyKey { author: commit.author.clone(), author_time: commit.author_time.clone(), message: commit.message.clone() }
+    CopyKey {
+        author: commit.author.clone(),
+        author_time: commit.author_time.clone(),
+        message: commit.message.clone(),
+    }
 }
 
 pub fn copy_keys(commits: &[AuthoredCommit]) -> HashSet<CopyKey> {

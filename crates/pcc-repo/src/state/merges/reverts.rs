@@ -236,9 +236,17 @@ fn find(repo: &Repo, landed: &Landed, target_tip: &Oid) -> Result<Option<Revert>
 
 /// Returns the commits after a landing that call themselves a revert, or that change some of its files, oldest
 /// first.
-fn possible_reverts(repo: &Repo, before: &Oid, after: &Oid, target_tip: &Oid) -> Result<Vec<AuthoredCommit>> {
-    let mut later =
-        repo.authored_commits_in_range(target_tip, slice::from_ref(after), RangeFilter::AncestryPath)?;
+fn possible_reverts(
+    repo: &Repo,
+    before: &Oid,
+    after: &Oid,
+    target_tip: &Oid,
+) -> Result<Vec<AuthoredCommit>> {
+    let mut later = repo.authored_commits_in_range(
+        target_tip,
+        slice::from_ref(after),
+        RangeFilter::AncestryPath,
+    )?;
     later.retain(|commit| !commit.is_merge());
     let mut diffs = vec![(before, after)];
     diffs.extend(later.iter().take(MAX_TRIES).map(|commit| (&commit.parents[0], &commit.id)));

@@ -57,7 +57,8 @@ impl Excluded {
             excluded.add_copied(query, destination, own_commits)?;
         }
         excluded.add_copies_of_landed_fork_points(query, destination)?;
-        excluded.amended = rewritten::amended_commits(query, destination, &excluded.tips_and(query.onto))?;
+        excluded.amended =
+            rewritten::amended_commits(query, destination, &excluded.tips_and(query.onto))?;
         // An amendment that only removes something looks cherry-picked, since the destination has all that is left.
         excluded
             .cherry_picked
@@ -99,7 +100,8 @@ impl Excluded {
         let Query { project, tip, onto, .. } = query;
         // A record counts only if the destination still has that landing, perhaps in a rebased form.
         let records = records_sharing_commits(query)?;
-        let to_locate: Vec<_> = records.iter().map(|record| (&record.landed, destination)).collect();
+        let to_locate: Vec<_> =
+            records.iter().map(|record| (&record.landed, destination)).collect();
         let recorded: Vec<Landed> =
             landed::locate_all(project, &to_locate).into_iter().flatten().collect();
         let landings: Vec<&Landed> =
@@ -194,7 +196,12 @@ impl Excluded {
     ///  \
     ///   F---A---B     the branch, which began on F. Only B is left to land.
     /// ```
-    fn add_copied(&mut self, query: Query, destination: TargetCommit, own_commits: &[Oid]) -> Result<()> {
+    fn add_copied(
+        &mut self,
+        query: Query,
+        destination: TargetCommit,
+        own_commits: &[Oid],
+    ) -> Result<()> {
         let Query { project, tracked, tip, onto, .. } = query;
         let repo = &project.repo;
         let left_out = self.tips_and(onto);
@@ -204,7 +211,8 @@ impl Excluded {
         let mut remaining: Vec<_> = commits.iter().zip(copies).collect();
 
         // The branch may have taken in its target with plain git, which records no fork point.
-        let taken_in = repo.fork_point(destination.branch, tip).filter(|id| !own_commits.contains(id));
+        let taken_in =
+            repo.fork_point(destination.branch, tip).filter(|id| !own_commits.contains(id));
         let is_fork_point =
             |id: &&Oid| tracked.fork_points.contains(id) || taken_in.as_ref() == Some(id);
         // A fork point is left out with its ancestors, but only if the destination has a copy of each.
@@ -236,7 +244,9 @@ impl Excluded {
                 before: copy.parents.first().cloned(),
                 commit: copy.id,
             };
-            if picked_again == Some(copy.tree) && !rewritten::is_reverted(project, &landing, destination) {
+            if picked_again == Some(copy.tree)
+                && !rewritten::is_reverted(project, &landing, destination)
+            {
                 self.cherry_picked.push(landing.tip);
             }
         }
@@ -252,7 +262,11 @@ impl Excluded {
     ///   \   P'---B'    the branch, after `git rebase` onto T. Only B' is left to land.
     ///    P---B         the branch as it began, on the parent's commit P
     /// ```
-    fn add_copies_of_landed_fork_points(&mut self, query: Query, destination: TargetCommit) -> Result<()> {
+    fn add_copies_of_landed_fork_points(
+        &mut self,
+        query: Query,
+        destination: TargetCommit,
+    ) -> Result<()> {
         let Query { project, tracked, tip, onto, .. } = query;
         let repo = &project.repo;
         if !tracked.reflog_entries(project).iter().any(ReflogEntry::is_git_rebase) {
@@ -284,7 +298,12 @@ impl Excluded {
             // The originals have landed if the same search, made for the fork point, leaves all of that out.
             let mut landed_of_fork_point = Self::default();
             let fork_point_query = Query { tip: fork_point, ..query };
-            landed_of_fork_point.add_landed(fork_point_query, destination, &Unrecorded::default(), &[])?;
+            landed_of_fork_point.add_landed(
+                fork_point_query,
+                destination,
+                &Unrecorded::default(),
+                &[],
+            )?;
             if are_only_copies && landed_of_fork_point.tips.contains(fork_point) {
                 self.add(query, last.id.clone())?;
             }

@@ -11,7 +11,7 @@ use pcc_git::{AuthoredCommit, CommitInfo, RangeFilter, ReflogEntry, Repo};
 use super::Query;
 use super::rewritten::is_known_ancestor;
 use crate::project::Project;
-use crate::state::merges::copies::{self, CopyKey, copy_keys, copy_key};
+use crate::state::merges::copies::{self, CopyKey, copy_key, copy_keys};
 use crate::state::sessions::{Session, Sessions};
 
 /// How many of a target's latest positions are searched for commits that it no longer has.

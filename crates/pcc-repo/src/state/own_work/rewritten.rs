@@ -121,9 +121,14 @@ pub fn landed_tip_before_rewrite(
 }
 
 /// Whether the branch or its base contains a landing: the commit that was merged, or any that it became on the target.
-fn is_accounted_for(Query { project, records, tip, .. }: Query, landing: &Landed, base: &Oid) -> bool {
+fn is_accounted_for(
+    Query { project, records, tip, .. }: Query,
+    landing: &Landed,
+    base: &Oid,
+) -> bool {
     let is_contained = |commit: &Oid| {
-        is_known_ancestor(&project.repo, commit, tip) || is_known_ancestor(&project.repo, commit, base)
+        is_known_ancestor(&project.repo, commit, tip)
+            || is_known_ancestor(&project.repo, commit, base)
     };
     // A record has the target's commit as it first was, which differs if the target has been rebased since.
     let mut its_records = records.iter().filter(|record| record.landed.tip == landing.tip);
@@ -140,7 +145,9 @@ fn are_related_work(repo: &Repo, former: &Oid, present: &Oid) -> Result<bool> {
     let former_keys = copy_keys(&commits_since_fork(former)?);
     Ok(repo.changes(&fork, present)?.iter().any(|change| former_paths.contains(&change.path))
         || repo.renames(former, present)?.iter().any(|(old, _)| former_paths.contains(old))
-        || commits_since_fork(present)?.iter().any(|commit| former_keys.contains(&copy_key(commit))))
+        || commits_since_fork(present)?
+            .iter()
+            .any(|commit| former_keys.contains(&copy_key(commit))))
 }
 
 /// Returns the newest of `commits` that `git rebase` made from a commit that had landed, if such copies change
@@ -166,7 +173,10 @@ pub fn newest_reapplied_commit(
             && !is_known_ancestor(repo, &landing.tip, tip);
         let rebased_the_landed_commits = |entry: &ReflogEntry| {
             entry.is_git_rebase()
-                && entry.from.as_ref().is_some_and(|from| is_known_ancestor(repo, &landing.tip, from))
+                && entry
+                    .from
+                    .as_ref()
+                    .is_some_and(|from| is_known_ancestor(repo, &landing.tip, from))
         };
         if !has_moved_onto_the_landing || !reflog.iter().any(rebased_the_landed_commits) {
             continue;
@@ -176,7 +186,8 @@ pub fn newest_reapplied_commit(
             repo.authored_commits_of_tips([&landing.tip], slice::from_ref(&landing.commit))?;
         let landed_keys = copy_keys(&originals);
         let mut copies = repo.authored_commits(commits)?;
-        copies.retain(|commit| commit.parents.len() == 1 && landed_keys.contains(&copy_key(commit)));
+        copies
+            .retain(|commit| commit.parents.len() == 1 && landed_keys.contains(&copy_key(commit)));
         // Copies that cancel each other out leave the files as they were before the first.
         if let (Some(first), Some(last)) = (copies.first(), copies.last())
             && repo.tree_of(&first.parents[0])? != last.tree
@@ -207,5 +218,6 @@ pub fn is_reverted(project: &Project, landing: &Landed, destination: TargetCommi
 /// Whether `descendant` reaches `commit`. A commit from a reflog or a record may have been pruned by `git gc`, which
 /// makes the test fail. That counts as no, since git prunes nothing that a branch reaches.
 pub fn is_known_ancestor(repo: &Repo, commit: &Oid, descendant: &Oid) -> bool {
-    repo.is_ancestor(commit, descendant).or_trace("cannot test an old commit's ancestry") == Some(true)
+    repo.is_ancestor(commit, descendant).or_trace("cannot test an old commit's ancestry")
+        == Some(true)
 }

@@ -11,7 +11,7 @@ use pcc_core::error::Result;
 use pcc_git::{RangeFilter, ReflogEntry};
 
 use super::Query;
-use super::rewritten::{proven_landing, is_reverted};
+use super::rewritten::{is_reverted, proven_landing};
 use crate::state::merges::copies;
 use crate::state::merges::landed::{self, Landed, TargetCommit};
 use crate::state::merges::replay::{self, LandingSearch};
@@ -102,7 +102,8 @@ fn landing_taken_back(
         if !repo.is_ancestor(&apparent.commit, &landing.commit)? {
             continue;
         }
-        let with_later_commits = repo.merge_with_base(&landing.tip, &landing.commit, &apparent.tip)?;
+        let with_later_commits =
+            repo.merge_with_base(&landing.tip, &landing.commit, &apparent.tip)?;
         if with_later_commits != Some(repo.tree_of(&landing.commit)?) {
             return Ok(Some(landing));
         }
@@ -151,7 +152,10 @@ fn landings_of_former_tips(
             project.repo.first_parent_commits(&found.commit, former, &BTreeSet::new())?;
         let landed_at = targets_commits.first().map(|commit| commit.time);
         let came_after_rewrite = rewrite.is_some_and(|rewrite| Some(rewrite.time) < landed_at);
-        if !is_from_other_branch && !came_after_rewrite && !is_reverted(project, &found, destination) {
+        if !is_from_other_branch
+            && !came_after_rewrite
+            && !is_reverted(project, &found, destination)
+        {
             landings.push(found);
         }
     }

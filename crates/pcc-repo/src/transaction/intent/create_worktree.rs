@@ -54,7 +54,10 @@ impl CreateWorktree {
         let project = transaction.project;
         let folder = &self.worktree.folder;
         let git_dirs = self.worktree.git_dirs(&project.repo);
-        if let Some(meta) = git_dirs.iter().find_map(|dir| SessionMeta::load(dir, transaction.project.state.clock())) {
+        if let Some(meta) = git_dirs
+            .iter()
+            .find_map(|dir| SessionMeta::load(dir, transaction.project.state.clock()))
+        {
             let repo = project.repo.for_worktree(meta.sandboxed);
             if meta.sandboxed {
                 repo.pin_commands(folder)?;
