@@ -232,3 +232,12 @@ fn files_folders_and_links_may_change_places() {
         );
     }
 }
+
+#[test]
+fn a_task_that_begins_with_a_parenthesis_is_the_subject_of_its_commit() {
+    let world = or_leave_out!(World::on("native"));
+    world.run_tasks_as_scripts();
+    let task = "(true) && touch login";
+    world.pcc(&["sandbox", "--name", "job", "--task", task]).exits(0);
+    assert_eq!(world.git(&["log", "-1", "--format=%s", "pcc/job"]), task);
+}
