@@ -17,6 +17,7 @@ use pcc_repo::coordination::background::{self, Urgency};
 use pcc_repo::coordination::hooks::record;
 use pcc_repo::coordination::hooks::respond::{self, EventFile};
 use pcc_repo::project::Project;
+use pcc_repo::reader::Reader;
 use pcc_run::EventSink;
 use pcc_workflow::publish;
 
@@ -115,7 +116,7 @@ fn handle_claude_event() -> Result<()> {
     let paths = event.written_files().into_iter().take(respond::MAX_FILES);
     let files: Vec<EventFile> =
         paths.filter_map(|path| read_file(&worktree, &event, &path)).collect();
-    if let Some(answer) = respond::answer(&worktree, &event, &files) {
+    if let Some(answer) = respond::answer(&worktree, &event, &files, &Reader::OnHost) {
         writeln!(io::stdout(), "{answer}").or_log("cannot answer Claude Code");
     }
 

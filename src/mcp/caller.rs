@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use pcc_core::error::{Error, Result};
 use pcc_git::WorktreePaths;
 use pcc_repo::project::Project;
+use pcc_repo::reader::Reader;
 
 #[derive(Clone)]
 pub struct Caller {
@@ -31,6 +32,13 @@ impl Caller {
             return Ok(self.clone());
         }
         Ok(Self { dir: named_dir, workspace: None })
+    }
+
+    pub fn reader(&self) -> Reader {
+        match self.workspace {
+            Some(_) => Reader::InSandbox { rebase_onto: None },
+            None => Reader::OnHost,
+        }
     }
 
     /// Opens the repository. This is done for each call, since the server outlives changes to the settings.

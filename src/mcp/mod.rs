@@ -20,7 +20,7 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 
@@ -77,12 +77,14 @@ impl ServerHandler for Server {
         let tool = self.tools().find(|tool| tool.name == call.name).ok_or_else(unknown)?;
         let caller = self.caller.clone();
         let _permit = self.concurrent_calls.acquire().await;
+        let content = |mut report: Value| {
+            self.caller.reader().adapt_report(&mut report);
+            vec![ContentBlock::text(report.to_string())]
+        };
         let result =
             match blocking(move || tool.call(&caller, call.arguments.unwrap_or_default())).await {
-                Ok(report) => CallToolResult::success(vec![ContentBlock::text(report.to_string())]),
-                Err(error) => CallToolResult::error(vec![ContentBlock::text(
-                    json!({ "error": error }).to_string(),
-                )]),
+                Ok(report) => CallToolResult::success(content(report)),
+                Err(error) => CallToolResult::error(content(json!({ "error": error }))),
             };
         Ok(result.into())
     }

@@ -145,6 +145,9 @@ pub struct RunReport {
     /// When the run's sandbox will be deleted, with any work that has not been collected.
     #[serde(default)]
     pub collect_by: Option<jiff::Timestamp>,
+    /// Whether the run is a repair, which starts on its target's newest commit and changes nothing if it fails.
+    #[serde(default)]
+    pub repair: bool,
 }
 
 impl RunReport {
@@ -153,6 +156,11 @@ impl RunReport {
 
     pub fn is_interactive(&self) -> bool {
         self.task == Self::INTERACTIVE_TASK
+    }
+
+    /// Whether this is a repair that has left its session as it was.
+    pub fn is_failed_repair(&self) -> bool {
+        self.repair && self.end_commit.as_ref().is_none_or(|end| *end == self.start_commit)
     }
 
     /// Returns the session's branch, or the one that the work was put on in its place.

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | [`project`], [`github`], [`merging`] | a repository with its settings; its address on GitHub; judging a merge in memory |
 //! | [`state`] | what queries read: [`state::RepoState`], with sessions, agents, runs and merges |
-//! | [`notifications`] | messages for a session's agent |
+//! | [`reader`], [`notifications`] | adapting advice to an agent in a sandbox; messages for a session's agent |
 //! | [`oplog`] | the format of the operation log, and reading it |
 //! | [`transaction`] | the only way to move a branch or change a session, and recovery after a kill |
 //! | [`coordination`] | claims, the forecast, recording merges, and what hooks do |
@@ -27,6 +27,7 @@ pub mod notifications;
 mod open;
 pub mod oplog;
 pub mod project;
+pub mod reader;
 pub mod session;
 pub mod state;
 pub mod transaction;

@@ -10,6 +10,7 @@
 //! 5. `export` brings commits and files to the host, as checkpoints and at the end.
 //! 6. `finish` delivers the work to the session's branch, and destroys the sandbox.
 //!
+//! For a repair, `repair` catches up with the target after step 3, and finishes that after step 4.
 //! [`check`] uses the same lifecycle to judge a commit, and [`manage`] reaches or recovers a run from another process.
 //! The steps share `run` (the handle on a run and its sandbox), `events`, [`budget`], [`templates`], `conversation`
 //! and `console`.
@@ -26,6 +27,7 @@ mod lifecycle;
 pub mod manage;
 pub mod prepare;
 mod provision;
+mod repair;
 pub mod request;
 mod run;
 mod runtime;

@@ -17,6 +17,7 @@ mod folder;
 mod hold;
 mod job;
 mod listen;
+mod merge;
 mod os;
 mod pool;
 mod programs;
@@ -37,6 +38,10 @@ use programs::Programs;
 use wire::{Fields, Header, Kind, Request, TerminalSize};
 
 fn main() -> ExitCode {
+    // The merge driver is given a path and a commit's subject, which need not be UTF-8.
+    if std::env::args_os().nth(1).is_some_and(|command| command == "merge") {
+        return merge::run(&std::env::args_os().skip(2).collect::<Vec<_>>());
+    }
     let args: Vec<String> = std::env::args().skip(1).collect();
     match run(&args) {
         Ok(()) => ExitCode::SUCCESS,

@@ -136,6 +136,7 @@ fn check_repository(project: &Project) -> Result<String> {
         project,
         std::slice::from_ref(&plan.start),
         &[&plan.main_checkout],
+        &[],
         skip_filters,
     )?;
 

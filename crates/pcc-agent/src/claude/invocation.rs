@@ -30,7 +30,8 @@ const FORWARDED_VARIABLES: [&str; 12] = [
 
 /// What is added to the system prompt of every sandboxed agent.
 const SANDBOX_INSTRUCTIONS: &str = "Work on the current branch and commit as you go; uncommitted changes are committed for you at the end, \
-    but ignored files never reach the branch. There is no remote to push to. The network is limited to hosts that the \
+    but ignored files never reach the branch. There is no remote to push to. git-pcc's own commands are not installed \
+    here, whatever the repository's notes say, so use plain git. The network is limited to hosts that the \
     user allowed: if one is refused, say so rather than working around it.";
 
 /// What is added before that when nobody is at the terminal.

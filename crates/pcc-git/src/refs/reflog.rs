@@ -8,6 +8,8 @@ use pcc_core::{BranchName, Oid, RefName};
 use crate::command::{parse_ids, read_text};
 use crate::repo::Repo;
 
+const SANDBOX_RUN: &str = "git-pcc: sandbox run";
+
 /// Whether work was ever committed on a branch, as against catching up with others' work.
 pub enum ReflogSummary {
     /// The branch has no reflog.
@@ -46,6 +48,19 @@ impl ReflogEntry {
     /// Whether it brought in the commits of a sandbox run, of which there may be many.
     pub fn is_sandbox_run(&self) -> bool {
         self.reason.starts_with("git-pcc: sandbox")
+    }
+
+    /// Returns the reason for a sandbox run's entry. `new_base` is the target's commit, if the run took that in.
+    pub fn reason_for_sandbox_run(new_base: Option<&Oid>) -> String {
+        match new_base {
+            Some(commit) => format!("{SANDBOX_RUN} onto {commit}"),
+            None => SANDBOX_RUN.to_owned(),
+        }
+    }
+
+    /// Returns the target's commit that a sandbox run took in, and that is therefore not its work.
+    pub fn new_base_of_sandbox_run(&self) -> Option<Oid> {
+        Oid::parse(self.reason.strip_prefix(SANDBOX_RUN)?.strip_prefix(" onto ")?).ok()
     }
 
     /// Whether the user or an agent rewrote the branch's commits with git itself.

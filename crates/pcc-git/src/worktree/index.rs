@@ -23,7 +23,7 @@ pub struct Unmerged {
 
 impl Unmerged {
     /// Reads records as `git ls-files --unmerged -z` prints them.
-    pub(crate) fn parse_list<'a>(records: impl IntoIterator<Item = &'a [u8]>) -> Vec<Self> {
+    pub fn parse_list<'a>(records: impl IntoIterator<Item = &'a [u8]>) -> Vec<Self> {
         let mut by_path: BTreeMap<PathBuf, [Option<TreeEntry>; 3]> = BTreeMap::new();
         for record in records {
             let (header, _path) = split_once(record, b'\t');

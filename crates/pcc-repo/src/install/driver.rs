@@ -52,7 +52,8 @@ pub(super) fn plan(repo: &Repo, direction: Direction) -> Result<PartPlan> {
     Ok(PartPlan { location, edits, warning: skipped_patterns_warning(&skipped) })
 }
 
-fn attribute_line(pattern: &str) -> String {
+/// Returns the line of attributes that names the driver for one pattern of paths.
+pub fn attribute_line(pattern: &str) -> String {
     // Git matches a pattern that contains a slash only at the top of the worktree.
     let any_depth = if pattern.contains('/') { "**/" } else { "" };
     format!("{any_depth}{pattern} merge=pcc")

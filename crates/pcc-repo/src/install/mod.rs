@@ -25,6 +25,7 @@ use crate::project::Project;
 use edit::Edit;
 
 pub use agent::{has_agent_hooks, write_plugin};
+pub use driver::attribute_line;
 pub use manual::is_man_page_needed_elsewhere;
 pub use shell::Shell;
 

@@ -45,6 +45,11 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// The commit that a repair's work must end on top of. Any other run has none.
+    pub fn repair_base(&self) -> Option<&Oid> {
+        if self.report.repair { self.target.as_ref().map(|(_, tip)| tip) } else { None }
+    }
+
     /// The commits that were given to the sandbox, with the start commit first.
     pub fn given_commits(&self) -> Vec<Oid> {
         let branches = self.target.iter().chain(&self.upstream).map(|(_, tip)| tip);
@@ -67,18 +72,6 @@ impl Manifest {
         }
         Ok(all)
     }
-}
-
-/// What git does in the sandbox of a repair, before the agent starts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RepairStart {
-    /// It rebases the commits that come after `upstream` onto the target.
-    Rebase { upstream: Oid },
-    /// It merges the target into the branch.
-    Merge,
-    /// It resets the branch to the target, so that the task is done again.
-    Redo,
 }
 
 /// One of the host's repositories from which a sandbox is seeded.

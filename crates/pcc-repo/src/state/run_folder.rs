@@ -222,6 +222,16 @@ impl RunFolder {
         self.json_file("ending.json")
     }
 
+    /// The marker that is created once the sandbox of a repair holds finished work.
+    pub fn repair_finished(&self) -> Marker<'_> {
+        self.marker("repair-finished")
+    }
+
+    /// Whether the last checkpoint may have been taken in the middle of a merge or a rebase.
+    pub fn is_checkpoint_unfinished(&self) -> JsonFile<'_, bool> {
+        self.json_file("checkpoint-unfinished.json")
+    }
+
     /// When the work was first exported.
     pub fn export_time(&self) -> JsonFile<'_, Timestamp> {
         self.json_file("export-time.json")

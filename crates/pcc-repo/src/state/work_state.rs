@@ -46,7 +46,7 @@ pub fn failed_run<'a>(
         // A command cannot say that a task is done, and one that only looks cannot leave it half done.
         let bears_on_the_task =
             run.agent.is_some() || run.outcome != Outcome::Success && has_changed_files;
-        bears_on_the_task && run.parked_on.is_none()
+        bears_on_the_task && run.parked_on.is_none() && !run.is_failed_repair()
     };
     let run = runs.iter().rfind(is_decisive)?;
     if run.outcome == Outcome::Success {

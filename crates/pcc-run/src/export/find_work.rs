@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_git::{GITLINK, TreeEntry, Worktree};
+use pcc_sandbox::Entry;
 
 use super::Export;
 use super::side_work::{self, SideWork};
@@ -33,6 +34,12 @@ impl FoundWork {
         self.checkouts.push((folder.to_owned(), snapshot.commit.clone()));
         self.uncommitted.extend(snapshot.refused.iter().map(|path| folder.join(path)));
     }
+}
+
+/// Whether the entries of a git directory show that a merge or a rebase is in progress.
+pub fn is_merging_or_rebasing(git_dir_entries: &[Entry]) -> bool {
+    let signs = ["MERGE_HEAD", "rebase-merge", "rebase-apply"].map(Path::new);
+    git_dir_entries.iter().any(|entry| signs.contains(&&*entry.path))
 }
 
 impl Export<'_> {
@@ -78,11 +85,6 @@ impl Export<'_> {
         }
 
         let git = sandbox_repo.git(channel);
-        let git_dir_has = |names: &[&str]| {
-            git_dir_entries
-                .iter()
-                .any(|entry| names.iter().any(|name| entry.path == Path::new(name)))
-        };
         let ((accidental, declared), assumed_unchanged) = tokio::try_join!(
             self.filled_submodules(&git, sandbox_repo),
             self.assumed_unchanged_files(&git, sandbox_repo)
@@ -92,7 +94,7 @@ impl Export<'_> {
             flatten: accidental,
             leave_out: Vec::new(),
         };
-        if git_dir_has(&["worktrees"]) {
+        if git_dir_entries.iter().any(|entry| entry.path == Path::new("worktrees")) {
             special.leave_out = self.snapshot_worktrees(sandbox_repo, &mut found_work).await?;
         }
         let snapshot = snapshotter.take(&git, &special, start).await?;
@@ -109,7 +111,7 @@ impl Export<'_> {
         found_work.tip = own_tip.unwrap_or_else(|| snapshot.head.clone());
         let is_ahead =
             ["merge-base", "--is-ancestor", found_work.tip.as_str(), snapshot.head.as_str()];
-        if snapshot.has_conflicts || git_dir_has(&["MERGE_HEAD", "rebase-merge", "rebase-apply"]) {
+        if snapshot.has_conflicts || is_merging_or_rebasing(&git_dir_entries) {
             found_work
                 .side
                 .push(SideWork::new("an unfinished merge or rebase", snapshot.commit.clone()));

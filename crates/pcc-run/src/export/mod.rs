@@ -27,7 +27,7 @@ use pcc_sandbox::Channel;
 use tokio::io::BufWriter;
 
 use crate::run::{Run, SandboxGit, SandboxRepo, git_failure, max_import_bytes};
-use find_work::FoundWork;
+use find_work::{FoundWork, is_merging_or_rebasing};
 use snapshot::{Snapshot, Snapshotter, SpecialPaths};
 use workspace::Workspace;
 
@@ -94,7 +94,7 @@ impl Run {
                 submodules: self.inner_snapshots(sandbox_repo, &dirty),
                 ..SpecialPaths::default()
             };
-            let Snapshot { head, commit, .. } = snapshotter
+            let Snapshot { head, commit, has_conflicts, .. } = snapshotter
                 .take(&sandbox_repo.git(channel), &special, sandbox_repo.start_commit())
                 .await?;
             if commit != head {
@@ -103,7 +103,17 @@ impl Run {
             if commit != *last.get(&sandbox_repo.path).unwrap_or(sandbox_repo.start_commit()) {
                 // If this fails, the next one is sent whole: the agent's `git gc` may have pruned the last.
                 let previous = last.remove(&sandbox_repo.path);
+                let git_dir_entries = channel.walk(&sandbox_repo.git_dir, 1).await?;
+                let is_unfinished = has_conflicts || is_merging_or_rebasing(&git_dir_entries);
+                let mark = self.folder.is_checkpoint_unfinished();
+                // The mark is set before a checkpoint arrives and cleared after, so a kill errs on the safe side.
+                if is_unfinished && !sandbox_repo.is_submodule() {
+                    mark.save(&true)?;
+                }
                 self.import_checkpoint(channel, sandbox_repo, &commit, previous).await?;
+                if !is_unfinished && !sandbox_repo.is_submodule() && mark.exists() {
+                    mark.save(&false)?;
+                }
                 last.insert(sandbox_repo.path.clone(), commit);
             }
         }

@@ -4,16 +4,15 @@
 use crate::export::side_branch;
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{ChangedTest, ClaimConflict, KeptRef, Oid, RunReport};
-use pcc_git::{Change, GITLINK, Repo};
+use pcc_git::{Change, GITLINK, ReflogEntry, Repo};
 use pcc_repo::coordination::claims::enforce;
 use pcc_repo::integration::{changed_tests, sensitive_paths};
-use pcc_repo::oplog::BranchMove;
+use pcc_repo::oplog::{self, BranchMove, Kind, Record};
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::{ImportedWork, Manifest};
 use pcc_repo::state::{own_check, sessions};
 use pcc_repo::transaction::Transaction;
-use pcc_repo::transaction::intent::BranchUpdate;
-use pcc_repo::transaction::intent::Intent;
+use pcc_repo::transaction::intent::{BranchUpdate, Intent, PendingLogEntry};
 use pcc_store::Store;
 
 /// How many commits, and how many violated claims, a report lists.
@@ -46,13 +45,16 @@ pub fn deliver(
 
     report.commit_count = repo.count_commits(tip, &manifest.given_commits())?;
     report.commits = repo.commit_subjects(tip, &manifest.given_commits(), MAX_LISTED)?;
-    if !repo.is_ancestor(start, tip)? {
+    // The operation log keeps the commits that a repair rewrites.
+    if !report.repair && !repo.is_ancestor(start, tip)? {
         let reference = report.id.reference("kept/before-rewrite");
         repo.set_import_ref(&reference, start)?;
         report.kept.push(KeptRef::new("the branch as it was before the run rewrote it", reference));
     }
 
-    let moved = changes_within_limit(repo, start, tip, max_bytes).and_then(|changes| {
+    // What a repair has taken in from the target is not its work.
+    let base = manifest.repair_base().unwrap_or(start);
+    let moved = changes_within_limit(repo, base, tip, max_bytes).and_then(|changes| {
         report.flagged = sensitive_paths::flag(repo, &changes)?;
         // The work is kept whatever it broke, and whether or not that can be found out. These errors may quote
         // file names that hold a secret, so they stay out of the log of failures.
@@ -62,11 +64,11 @@ pub fn deliver(
         report.changed_tests = tests_changed(project, manifest, tip)
             .or_trace("cannot find the tests that a run changed")
             .unwrap_or_default();
-        report.diffstat = repo.diffstat(start, tip)?;
+        report.diffstat = repo.diffstat(base, tip)?;
         if !manifest.skips_filters {
             refuse_unfiltered(repo, tip, &changes)?;
         }
-        let changes = if from == *start { changes } else { repo.changes(&from, tip)? };
+        let changes = if from == *base { changes } else { repo.changes(&from, tip)? };
         advance_branch(project, manifest, &from, tip, &changes)
     });
     if let Err(obstacle) = moved {
@@ -177,7 +179,9 @@ fn advance_branch(
         return Err(Error::environment("a merge, rebase or bisection of it is in progress"));
     }
 
-    let move_branch = || transaction.move_branch(branch, Some(start), tip, "git-pcc: sandbox run");
+    let new_base = target_taken_in(repo, manifest, start, tip)?;
+    let reason = ReflogEntry::reason_for_sandbox_run(new_base);
+    let move_branch = || transaction.move_branch(branch, Some(start), tip, &reason);
     let Some(worktree) = &checked_out_in else { return move_branch() };
     if *worktree != *manifest.worktree {
         return Err(Error::environment(format!("it is now checked out in {}", worktree.display())));
@@ -187,10 +191,55 @@ fn advance_branch(
     repo.check_worktree_update(worktree, start, tip, changes)
         .map_err(|error| in_context(error).hint(hint))?;
     let moved = BranchMove { branch: branch.clone(), from: start.clone(), to: tip.clone() };
-    let update = BranchUpdate::new(&worktree_id(project, manifest)?, moved);
-    transaction.with_intent(Intent::BranchUpdate(update), || {
-        repo.update_worktree(worktree, start, tip).map_err(in_context).and_then(|()| move_branch())
-    })
+    let update = BranchUpdate::new(&worktree_id(project, manifest)?, moved.clone());
+    if let Some(new_base) = new_base {
+        transaction.add_fork_point(&repo.git_dir_of(worktree)?, new_base)?;
+    }
+    let move_session = || {
+        transaction.with_intent(Intent::BranchUpdate(update), || {
+            repo.update_worktree(worktree, start, tip).map_err(in_context)?;
+            move_branch()
+        })
+    };
+    if manifest.report.repair {
+        log_as_rebase(&transaction, &moved, move_session)
+    } else {
+        move_session()
+    }
+}
+
+/// Returns the target's commit if the run has put the branch on top of it.
+fn target_taken_in<'a>(
+    repo: &Repo,
+    manifest: &'a Manifest,
+    start: &Oid,
+    tip: &Oid,
+) -> Result<Option<&'a Oid>> {
+    let Some((_, target)) = &manifest.target else { return Ok(None) };
+    let is_new = !repo.is_ancestor(target, start)? && repo.is_ancestor(target, tip)?;
+    Ok(if is_new { Some(target) } else { None })
+}
+
+/// Saves a session in the operation log and then moves it, so that `undo` brings its earlier commits back.
+fn log_as_rebase(
+    transaction: &Transaction,
+    moved: &BranchMove,
+    move_session: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let project = transaction.project();
+    let all_sessions = sessions::Sessions::load(project)?;
+    let Some(session) = all_sessions.on_branch(&moved.branch) else { return move_session() };
+    let operation = transaction.next_operation()?;
+    let reference = oplog::session_reference(operation, &session.name);
+    transaction.with_intent(
+        Intent::PendingLogEntry(PendingLogEntry::new(vec![reference], moved)),
+        || {
+            let record = oplog::capture_with_git_state(project, Kind::Rebase, session, Vec::new())?;
+            let record = Record { new_head: Some(moved.to.clone()), ..record };
+            transaction.log(operation, record, std::slice::from_ref(&moved.to))?;
+            move_session()
+        },
+    )
 }
 
 fn worktree_id(project: &Project, manifest: &Manifest) -> Result<String> {

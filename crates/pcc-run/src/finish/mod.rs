@@ -2,6 +2,7 @@
 //! before the next destroys anything, so `cleanup` can take over at any point.
 
 mod deliver;
+mod set_aside;
 
 use std::fs;
 use std::path::Path;
@@ -176,8 +177,14 @@ impl Run {
             return Err(export_error);
         };
         let loss = loss.into_error();
-        let checkpoint = self.last_checkpoint()?;
-        let what_is_left = match checkpoint {
+        let mut checkpoint = self.last_checkpoint()?;
+        let is_unfinished =
+            report.repair || self.folder.is_checkpoint_unfinished().load()?.unwrap_or(false);
+        let what_is_left = match &mut checkpoint {
+            Some(checkpoint) if is_unfinished => {
+                set_aside::keep_off_the_branch(&self.project, &self.manifest, checkpoint)?;
+                "its last checkpoint is of an unfinished merge or rebase, and is kept off the branch"
+            }
             Some(_) => "the branch has its last checkpoint; anything later is lost",
             None => "no checkpoint had any work of its own",
         };
@@ -218,14 +225,22 @@ impl Run {
     /// Searches the work for the run's secrets, and puts it on the session's branch.
     async fn scan_and_deliver(
         &self,
-        imported: ImportedWork,
+        mut imported: ImportedWork,
         mut report: RunReport,
     ) -> Result<RunReport> {
         let project = self.project.clone();
         let manifest = self.manifest.clone();
         let redactor = self.redactor.clone();
         let unknown_secrets = self.unknown_secrets.clone();
+        let folder = self.folder.clone();
         blocking(move || {
+            set_aside::reject_unfinished_repair(
+                &project,
+                &folder,
+                &manifest,
+                &mut imported,
+                &mut report,
+            )?;
             if imported.tip != report.start_commit {
                 report.leaks =
                     secrets::scan(&project, &imported.tip, &manifest.given_commits(), &redactor)?;

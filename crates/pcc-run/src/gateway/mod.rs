@@ -4,6 +4,7 @@
 mod backoff;
 mod grants;
 pub mod invariants;
+mod merge;
 mod proxy;
 mod registry_proxy;
 mod relay;
@@ -37,6 +38,7 @@ use relay::Relay;
 
 pub use backoff::RateLimitBackoff;
 pub use grants::{GrantedAccess, Grants};
+pub use merge::MergeService;
 use registry_proxy::RegistryProxy;
 use ssh::SshAgent;
 
@@ -55,6 +57,8 @@ pub struct GatewayConfig {
     pub access: Option<ModelAccess>,
     /// Whether the agent's hooks and MCP client get a port to call.
     pub serves_agent_rpc: bool,
+    /// What answers the sandbox's merge driver, if it is to have one.
+    pub merges: Option<Arc<MergeService>>,
     pub granted: Arc<GrantedAccess>,
     pub budget: Arc<BudgetTracker>,
     pub backoff: Arc<RateLimitBackoff>,
@@ -74,6 +78,9 @@ pub struct Gateway {
     pub agent_rpc_port: Option<u16>,
     agent_rpc_sender: mpsc::UnboundedSender<Stream>,
     agent_rpc_receiver: tokio::sync::Mutex<mpsc::UnboundedReceiver<Stream>>,
+    /// The port that the merge driver calls.
+    pub merge_port: Option<u16>,
+    merges: Option<Arc<MergeService>>,
     /// The hosts that the user allowed, and a subscription's model API.
     policy: Policy,
     /// The user's hosts alone. These apply until the agent starts, and so to a template's set-up.
@@ -95,6 +102,7 @@ impl Gateway {
             mut policy,
             access,
             serves_agent_rpc,
+            merges,
             granted,
             budget,
             backoff,
@@ -117,6 +125,7 @@ impl Gateway {
         };
         let port = free_port()?;
         let agent_rpc_port = if serves_agent_rpc { Some(free_port()?) } else { None };
+        let merge_port = if merges.is_some() { Some(free_port()?) } else { None };
         let registry_ports =
             granted.registry_proxies.iter().map(|_| free_port()).collect::<Result<_>>()?;
 
@@ -131,6 +140,8 @@ impl Gateway {
             agent_rpc_port,
             agent_rpc_sender,
             agent_rpc_receiver: agent_rpc_receiver.into(),
+            merge_port,
+            merges,
             policy,
             setup_policy,
             is_setup_over: AtomicBool::new(false),
@@ -158,6 +169,7 @@ impl Gateway {
             .into_iter()
             .chain(self.policy.loopback_ports())
             .chain(self.agent_rpc_port)
+            .chain(self.merge_port)
             .chain(self.registry_ports.clone())
             .collect()
     }
@@ -232,9 +244,8 @@ impl Gateway {
 
     /// Has the guest listen on each port. A sandbox that shares the host's loopback needs no forwarded ports.
     pub async fn listen(&self, channel: &Channel, sees_host: bool) -> Result<()> {
-        for port in
-            [self.port].into_iter().chain(self.agent_rpc_port).chain(self.registry_ports.clone())
-        {
+        let own_ports = [self.port].into_iter().chain(self.agent_rpc_port).chain(self.merge_port);
+        for port in own_ports.chain(self.registry_ports.clone()) {
             channel.listen(port).await?;
         }
         if sees_host {
@@ -265,6 +276,15 @@ impl Gateway {
         std::future::pending().await
     }
 
+    /// Serves the sandbox's connections for as long as some work takes.
+    pub async fn serve_during<T>(
+        self: &Arc<Self>,
+        channel: &Channel,
+        work: impl Future<Output = T>,
+    ) -> T {
+        tokio::select! { done = work => done, never = self.serve(channel) => match never {} }
+    }
+
     /// Serves one connection, according to the port that it was made to.
     async fn serve_connection(
         self: Arc<Self>,
@@ -274,6 +294,10 @@ impl Gateway {
     ) {
         if Some(port) == self.agent_rpc_port {
             self.agent_rpc_sender.send(stream).or_trace("nothing serves the agent's calls");
+        } else if Some(port) == self.merge_port
+            && let Some(merges) = self.merges.clone()
+        {
+            merges.serve(stream).await.or_trace("a merge is left to the sandbox's git");
         } else if port == SSH_PORT
             && let Some(agent) = &self.granted.ssh
         {

@@ -20,6 +20,7 @@ use pcc_core::error::{Context, Error, Result, describe_with_sources};
 use pcc_core::process::http_client;
 use pcc_core::retry::parse_retry_after;
 use pcc_core::terminal::excerpt;
+use pcc_repo::reader::Reader;
 use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
 
@@ -156,7 +157,9 @@ impl Relay {
             match gateway.budget.admit(ModelRequest::parse(parts.uri.path(), &body)).await {
                 Ok(granted) => reservation = Some(granted),
                 Err((outcome, error)) => {
-                    let response = api_error(StatusCode::PAYMENT_REQUIRED, &error.with_next_step());
+                    let reader = Reader::InSandbox { rebase_onto: None };
+                    let message = reader.adapt(&error.with_next_step());
+                    let response = api_error(StatusCode::PAYMENT_REQUIRED, &message);
                     gateway.set_fatal_error(outcome, error);
                     return response;
                 }

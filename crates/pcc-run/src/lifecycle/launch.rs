@@ -161,9 +161,18 @@ impl<F: FnOnce(&RunReport)> SessionRun<'_, F> {
     ) -> Result<RunReport> {
         let events = self.events;
         let supervisor = Supervisor { run, sandbox: &sandbox, prepared, events };
-        let report = supervisor.supervise(interrupts, |report| self.report_start(report)).await;
+        let mut report = supervisor.supervise(interrupts, |report| self.report_start(report)).await;
 
-        let live = LiveSandbox { channel: sandbox.channel, fingerprint: sandbox.fingerprint };
+        let ProvisionedSandbox { channel, mut fingerprint, catch_up, .. } = sandbox;
+        if let (Some(repair), Some(catch_up)) = (&prepared.request.repair, catch_up) {
+            let conclude = run.conclude_repair(&channel, repair, catch_up, &mut report, events);
+            if prepared.gateway.serve_during(&channel, conclude).await {
+                // Catching up has changed the branch, even if the agent has changed nothing since.
+                fingerprint = None;
+            }
+        }
+
+        let live = LiveSandbox { channel, fingerprint };
         let report = run.finish(Some(live), report, events).await?;
 
         // Other agents may need to hear that the new commits conflict with theirs.

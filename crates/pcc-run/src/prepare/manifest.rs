@@ -166,6 +166,7 @@ impl Prepared {
             provider_reason: self.provider_reason.clone(),
             walk_away: request.walks_away,
             collect_by: self.collect_by(provider, now),
+            repair: request.repair.is_some(),
         }
     }
 }

@@ -23,7 +23,8 @@ use pcc_repo::project::Project;
 use pcc_repo::session::plan::{self, Naming, SessionPlan};
 use pcc_repo::session::start;
 use pcc_repo::state::manifest::Submodule;
-use pcc_repo::state::runs;
+use pcc_repo::state::sessions::Sessions;
+use pcc_repo::state::{runs, tracked_branch};
 use pcc_repo::views::stats;
 use pcc_sandbox::catalogue::Location;
 use pcc_sandbox::selection::{self, RunRequirements, Selected};
@@ -32,7 +33,7 @@ use pcc_sandbox::{Egress, Provider};
 use crate::budget::{Account, BudgetTracker, RemainingBudget, Spender};
 use crate::conversation::{self, SavedConversation};
 use crate::events::EventSink;
-use crate::gateway::{Gateway, GatewayConfig, GrantedAccess};
+use crate::gateway::{Gateway, GatewayConfig, GrantedAccess, MergeService};
 use crate::request::{Request, ResolvedOptions, Task};
 use crate::run::{max_import_bytes, repo_scope};
 use crate::templates;
@@ -120,6 +121,7 @@ pub async fn prepare(
         policy: resolved.policy.clone(),
         access,
         serves_agent_rpc: request.tools.is_some() && is_claude && !request.walks_away,
+        merges: merge_service(project, &request, &plan)?,
         granted,
         budget,
         backoff: request.group.backoff.clone(),
@@ -136,7 +138,7 @@ pub async fn prepare(
         uncommitted_warning,
         Selected { provider, reason, has_fallback: has_a_fallback },
     ) = tokio::try_join!(
-        inspect_commits(project, &plan, &resolved),
+        inspect_commits(project, &plan, &request, &resolved),
         uncommitted_changes_warning(project, &plan),
         select_provider(project, &plan, &request, &resolved, requirements, failed, events)
     )?;
@@ -193,8 +195,50 @@ fn plan_session(project: &Project, request: &Request, redactor: &Redactor) -> Re
             Some(target) => project.repo.resolve(target)?.map(|tip| (target.clone(), tip)),
             None => None,
         };
+    } else if plan.target.is_none()
+        && let Some(name) = plan.continued()
+    {
+        plan.target = present_target(project, name)?;
+    }
+
+    if let Some(repair) = &request.repair {
+        let has_work_to_repair = !plan.is_new && !request.walks_away;
+        match &mut plan.target {
+            Some((_, tip)) if has_work_to_repair => *tip = repair.onto.clone(),
+            _ => {
+                return Err(Error::usage("only a session with a target can be repaired")
+                    .hint("rebase it in its worktree, with `git pcc rebase --onto BRANCH`"));
+            }
+        }
     }
     Ok(plan)
+}
+
+/// Returns the target of a session whose recorded one has been renamed or deleted.
+fn present_target(project: &Project, name: &SessionName) -> Result<Option<(RefName, Oid)>> {
+    let sessions = Sessions::load(project)?;
+    let Some(session) = sessions.on_branch(&name.branch()) else { return Ok(None) };
+    let branches = project.repo.branches()?;
+    let target = tracked_branch::target(project, &branches, session);
+    Ok(target.and_then(|target| Some((target.clone(), branches.tip(&target)?.clone()))))
+}
+
+/// Returns what answers the run's merge driver, unless the run needs none or has no host to ask.
+fn merge_service(
+    project: &Arc<Project>,
+    request: &Request,
+    plan: &SessionPlan,
+) -> Result<Option<Arc<MergeService>>> {
+    let resolved_files =
+        request.repair.as_ref().map(|repair| repair.resolved_files.clone()).unwrap_or_default();
+    let is_structural = project.settings.value(None, config::MERGE_STRUCTURAL)?;
+    let has_a_use = is_structural || !resolved_files.is_empty();
+    if !has_a_use || request.task.is_check() || request.walks_away {
+        return Ok(None);
+    }
+    let mut commits = vec![plan.start.clone()];
+    commits.extend(plan.target.clone().map(|(_, tip)| tip));
+    Ok(Some(MergeService::new(project.clone(), commits, resolved_files)))
 }
 
 fn conversation_to_resume(
@@ -295,8 +339,10 @@ fn files_to_carry(project: &Project, request: &Request) -> Result<Vec<CarriedFil
 async fn inspect_commits(
     project: &Arc<Project>,
     plan: &Arc<SessionPlan>,
+    request: &Request,
     resolved: &ResolvedOptions,
 ) -> Result<Vec<Submodule>> {
+    let repair = request.repair.clone();
     let project = project.clone();
     let plan = plan.clone();
     let skip_filters = resolved.skip_filters;
@@ -306,7 +352,11 @@ async fn inspect_commits(
         // The main checkout comes first, since its submodules' repositories outlive every other worktree.
         let mut checkouts = vec![&*plan.main_checkout];
         checkouts.extend(project.repo.checkout());
-        preflight::inspect(&project, &commits, &checkouts, skip_filters)
+        let moved_links = match &repair {
+            Some(repair) => preflight::links_moved_by_repair(&project.repo, &plan.start, repair)?,
+            None => Vec::new(),
+        };
+        preflight::inspect(&project, &commits, &checkouts, &moved_links, skip_filters)
     })
     .await
 }

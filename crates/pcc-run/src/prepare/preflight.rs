@@ -6,28 +6,52 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::env_var;
 use pcc_core::{Identity, Oid, RefName, StoredPath, units};
-use pcc_git::{GITLINK, Repo, TreeEntry};
+use pcc_git::{Change, GITLINK, Repo, TreeEntry};
 use pcc_repo::project::Project;
 use pcc_repo::session::plan::SessionPlan;
 use pcc_repo::state::manifest::Submodule;
 use pcc_repo::state::runs;
 
+use crate::request::{Repair, RepairStart};
+
 /// Refuses what a sandbox would get wrong, and returns the submodules to check out too, outer ones first.
-/// `commits[0]` is the one to be checked out.
+/// `commits[0]` is the one to be checked out, and `moved_links` are changes that are about to be made to its submodules.
 pub fn inspect(
     project: &Project,
     commits: &[Oid],
     checkouts: &[&Path],
+    moved_links: &[Change],
     skip_filters: bool,
 ) -> Result<Vec<Submodule>> {
-    let mut walk = Walk { common_dir: project.repo.common_dir(), skip_filters, found: Vec::new() };
+    let common_dir = project.repo.common_dir();
+    let mut walk = Walk { common_dir, moved_links, skip_filters, found: Vec::new() };
     walk.visit(&project.repo, commits, checkouts, Path::new(""))?;
     Ok(walk.found)
+}
+
+/// Returns the changes that catching up with the target makes to the submodules. Git leaves their checkouts as they
+/// are, so one that began at the session's commit would undo the target's change with the next `git add`.
+pub(super) fn links_moved_by_repair(
+    repo: &Repo,
+    start: &Oid,
+    repair: &Repair,
+) -> Result<Vec<Change>> {
+    let mut changes = repo.changes(start, &repair.onto)?;
+    changes.retain(|change| change.old_mode == GITLINK);
+    if !changes.is_empty()
+        && repair.start != RepairStart::Redo
+        && let Some(fork) = repo.merge_base(start, &repair.onto)?
+    {
+        let moved_by_session = repo.paths_that_differ(&fork, start)?;
+        changes.retain(|change| !moved_by_session.contains(&change.path));
+    }
+    Ok(changes)
 }
 
 /// A walk through a repository and its submodules.
 struct Walk<'a> {
     common_dir: &'a Path,
+    moved_links: &'a [Change],
     skip_filters: bool,
     found: Vec<Submodule>,
 }
@@ -48,12 +72,17 @@ impl Walk<'_> {
         if !self.skip_filters {
             refuse_filters(repo, &commits[0], &files, prefix)?;
         }
-        for link in links {
+        for mut link in links {
+            let path = prefix.join(&link.path);
+            match self.moved_links.iter().find(|change| change.path == path) {
+                Some(change) if change.new_mode == GITLINK => link.id = change.new_id.clone(),
+                Some(_) => continue,
+                None => {}
+            }
             // A submodule that the user has not initialised is an empty folder, inside as outside.
             let Some((inner, checkout)) = find_initialised(repo, checkouts, &link.path)? else {
                 continue;
             };
-            let path = prefix.join(&link.path);
             if inner.resolve(link.id.as_str())?.is_none() {
                 return Err(Error::environment(format!(
                     "the submodule {} lacks commit {}",

@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 
 use super::Prepared;
 use crate::console::terminal;
-use crate::request::Task;
+use crate::request::{RunReason, Task};
 use crate::run::Run;
 
 /// How a program reaches the model API.
@@ -66,6 +66,12 @@ pub fn program(run: &Run, prepared: &Prepared, extra_env: &[(String, String)]) -
     let argv = match &request.task {
         Task::Agent { .. } | Task::Interactive(_) => {
             env.extend(resolved.agent.environment());
+            let reason = match request.reason {
+                RunReason::Task if prepared.resumed.is_some() => RunReason::Continue,
+                reason => reason,
+            };
+            env.push(("PCC_TASK".into(), run.manifest.report.name.as_str().into()));
+            env.push(("PCC_RUN_REASON".into(), reason.name().into()));
             agent_argv(run, prepared, &model.base_url)
         }
         Task::Command(argv) => argv.clone(),

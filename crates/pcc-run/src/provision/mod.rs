@@ -2,6 +2,7 @@
 
 mod history_cache;
 mod home;
+mod merge_driver;
 pub mod probe;
 pub(crate) mod seed;
 pub(crate) mod setup;
@@ -16,6 +17,7 @@ use pcc_sandbox::Channel;
 use crate::console::signals::Interrupts;
 use crate::events::EventSink;
 use crate::prepare::Prepared;
+use crate::repair::CatchUp;
 use crate::run::{Fingerprint, Run};
 
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -28,6 +30,8 @@ pub(crate) struct ProvisionedSandbox {
     /// The variables that the template and the user's grants add.
     pub env: Vec<(String, String)>,
     pub setup: Option<SetupReport>,
+    /// How far git got with the target, if the run is a repair.
+    pub catch_up: Option<CatchUp>,
 }
 
 /// Why a program could not be started.
@@ -117,10 +121,8 @@ impl Run {
         if let Some(template) = &prepared.resolved.template {
             listen.await?;
             // Set-up downloads packages, so the gateway must be served meanwhile.
-            setup = Some(tokio::select! {
-                done = self.set_up(&channel, prepared, template, &mut env, events) => done?,
-                never = gateway.serve(&channel) => match never {},
-            });
+            let set_up = self.set_up(&channel, prepared, template, &mut env, events);
+            setup = Some(gateway.serve_during(&channel, set_up).await?);
             self.provision_agent(&channel, prepared, events).await?;
         } else {
             tokio::try_join!(
@@ -131,9 +133,15 @@ impl Run {
             )?;
         }
 
+        self.configure_merges(&channel, prepared).await?;
+        let mut catch_up = None;
+        if let Some(repair) = &prepared.request.repair {
+            catch_up = Some(gateway.serve_during(&channel, self.catch_up(&channel, repair)).await?);
+        }
+
         let fingerprint =
             if prepared.request.task.is_check() { None } else { self.fingerprint(&channel).await };
-        Ok(ProvisionedSandbox { channel, fingerprint, env, setup })
+        Ok(ProvisionedSandbox { channel, fingerprint, env, setup, catch_up })
     }
 
     /// Gives the sandbox the agent, its settings and the conversation to resume. A command needs none of them.

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use pcc_core::Oid;
-pub use pcc_repo::state::manifest::RepairStart;
 
 /// Why an agent is run. The agent finds it in `PCC_RUN_REASON`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,4 +43,15 @@ pub struct Repair {
     pub start: RepairStart,
     /// Blobs of the host's repository, each of which takes the place of its path whenever that conflicts.
     pub resolved_files: Vec<(PathBuf, Oid)>,
+}
+
+/// What git does in the sandbox of a repair, before the agent starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RepairStart {
+    /// It rebases the commits that come after `upstream` onto the target.
+    Rebase { upstream: Oid },
+    /// It merges the target into the branch.
+    Merge,
+    /// It resets the branch to the target, so that the task is done again.
+    Redo,
 }

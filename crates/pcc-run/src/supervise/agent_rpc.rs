@@ -17,6 +17,7 @@ use pcc_git::{WorktreePaths, path_from_bytes};
 use pcc_merge::MAX_BYTES;
 use pcc_repo::coordination::claims::automatic;
 use pcc_repo::coordination::hooks::respond::{self, EventFile};
+use pcc_repo::reader::Reader;
 use pcc_sandbox::{Channel, Program, Stream};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -111,10 +112,14 @@ impl Run {
         }
         let worktree = self.manifest.worktree.to_path_buf();
         let state_dir = self.project.state.clone();
+        let report = &self.manifest.report;
+        let reader = Reader::InSandbox {
+            rebase_onto: if report.repair { None } else { report.target.clone() },
+        };
         let answer = move || {
             let paths =
                 WorktreePaths::discover(&worktree).filter(|paths| paths.root == worktree)?;
-            let answer = respond::answer(&paths, &event, &files);
+            let answer = respond::answer(&paths, &event, &files, &reader);
             // Edits become claims at once, so that a sandbox cannot heap up records of them on the host's disk.
             automatic::claim_recorded_edits(&state_dir, None)
                 .or_log("cannot turn an agent's edits into claims");

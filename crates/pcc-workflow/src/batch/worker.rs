@@ -9,7 +9,7 @@ use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_run::check::{Checker, record_verdict};
-use pcc_run::{EventSink, Request, Task, launch};
+use pcc_run::{EventSink, Request, RunReason, Task, launch};
 
 use super::{Row, State};
 use crate::compare;
@@ -80,7 +80,11 @@ impl Worker<'_> {
                 return Ok(run);
             }
             pauses += 1;
-            request = follow_up(first, &run, PROMPT_AFTER_RATE_LIMIT);
+            // A repair that was cut short has left nothing on the branch, so it is started again as it was.
+            if first.repair.is_none() {
+                let next = follow_up(first, &run, PROMPT_AFTER_RATE_LIMIT);
+                request = Request { reason: RunReason::Continue, ..next };
+            }
         }
     }
 
@@ -154,7 +158,8 @@ impl Worker<'_> {
                 break;
             }
             row.set_state(State::CheckFailed, check.detail.clone());
-            request = follow_up(first, &run, &failed_check_prompt(&check));
+            let next = follow_up(first, &run, &failed_check_prompt(&check));
+            request = Request { reason: RunReason::Check, ..next };
         }
         Ok(())
     }

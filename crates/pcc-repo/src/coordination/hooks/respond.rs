@@ -13,6 +13,7 @@ use pcc_git::WorktreePaths;
 use crate::coordination::background::{self, Urgency};
 use crate::coordination::claims::{automatic, describe_clash, enforce};
 use crate::notifications;
+use crate::reader::Reader;
 
 /// How many clashes one answer describes.
 const MAX_CLASHES: usize = 3;
@@ -28,7 +29,12 @@ pub struct EventFile {
 }
 
 /// Returns what the hook prints, if anything. A failure here never stops the agent.
-pub fn answer(worktree: &WorktreePaths, event: &HookEvent, files: &[EventFile]) -> Option<String> {
+pub fn answer(
+    worktree: &WorktreePaths,
+    event: &HookEvent,
+    files: &[EventFile],
+    reader: &Reader,
+) -> Option<String> {
     let is_before_tool = event.tool_stage() == Some(ToolStage::Before);
     let mut lines = Vec::new();
     for file in files {
@@ -37,7 +43,7 @@ pub fn answer(worktree: &WorktreePaths, event: &HookEvent, files: &[EventFile]) 
                 event.tool.texts_before_and_after(&file.text)
             });
             if is_blocked(&clashes) {
-                return Some(event.denial_response(&denial_reason(&clashes)));
+                return Some(event.denial_response(&denial_reason(&clashes, reader)));
             }
             lines.extend(warnings(&clashes, "Your edit goes ahead, but may conflict with theirs."));
         } else {
@@ -52,7 +58,7 @@ pub fn answer(worktree: &WorktreePaths, event: &HookEvent, files: &[EventFile]) 
     lines.truncate(MAX_CLASHES);
 
     if event.reaches_the_agent() {
-        lines.extend(notifications::deliver_to_agent(worktree));
+        lines.extend(notifications::deliver_to_agent(worktree, reader));
     }
     if !is_before_tool && !event.ends_a_turn() {
         let urgency = if files.is_empty() { Urgency::Periodic } else { Urgency::Soon };
@@ -80,14 +86,14 @@ fn is_blocked(clashes: &[ClaimConflict]) -> bool {
     clashes.iter().any(|clash| clash.blocks)
 }
 
-fn denial_reason(clashes: &[ClaimConflict]) -> String {
+fn denial_reason(clashes: &[ClaimConflict], reader: &Reader) -> String {
     let descriptions: Vec<_> = clashes
         .iter()
         .take(MAX_CLASHES)
         .map(|clash| describe_clash(clash, Timestamp::now()))
         .collect();
     let advice = "Do not change it by other means. Work on something else, or ask that session with the send_message tool (outside a sandbox, `git pcc send`).";
-    format!("git-pcc: {} {advice}", descriptions.join(" "))
+    format!("git-pcc: {} {}", descriptions.join(" "), reader.adapt(advice))
 }
 
 /// Describes each clash, followed by the advice.

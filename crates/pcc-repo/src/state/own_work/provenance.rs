@@ -24,7 +24,9 @@ fn keys_of_commits_made_on(repo: &Repo, reflog: &[ReflogEntry]) -> Result<HashSe
         reflog.iter().filter(|entry| entry.adds_work()).partition(|entry| entry.is_sandbox_run());
     let mut made = repo.authored_commits_by_id(commits.iter().map(|entry| &entry.to))?;
     for run in runs {
-        made.extend(repo.authored_commits_of_tips([&run.to], run.from.as_slice())?);
+        let known: Vec<Oid> =
+            run.from.clone().into_iter().chain(run.new_base_of_sandbox_run()).collect();
+        made.extend(repo.authored_commits_of_tips([&run.to], &known)?);
     }
     Ok(copy_keys(&made))
 }
