@@ -41,8 +41,7 @@ pub use lifecycle::launch;
 pub use manage::{collect, control, download, shell};
 pub use provision::probe;
 pub use request::{
-    McpConnection, Repair, RepairStart, Request, RunOptions, RunReason, Task,
-    ToolServer,
+    McpConnection, Repair, RepairStart, Request, RunOptions, RunReason, Task, ToolServer,
 };
 pub use run::repo_scope;
 pub use runtime::block_on;

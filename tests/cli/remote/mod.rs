@@ -23,6 +23,7 @@ mod docker;
 mod faults;
 mod kept;
 mod kubernetes;
+mod merges;
 mod recovery;
 mod runs;
 mod selection;

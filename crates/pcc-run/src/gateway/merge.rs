@@ -133,7 +133,11 @@ impl MergeService {
             && self.is_session_a_side_of(request)?
         {
             let text = self.project.repo.read_blob(blob)?;
-            return Ok(Answer { is_clean: true, note: Some("took the regenerated file"), text });
+            return Ok(Answer {
+                is_clean: true,
+                note: Some("took the resolution that was made for it"),
+                text,
+            });
         }
 
         let is_too_large = |text: &Vec<u8>| {

@@ -41,7 +41,9 @@ impl Run {
                 let report = &self.manifest.report;
                 let target = report.target.as_deref().unwrap_or(onto);
                 let message = format!("Merge branch '{target}' into {}", report.branch);
-                git.run(&["merge", "--quiet", "--no-edit", "-m", &message, onto]).await
+                // The name that git is given labels the conflict markers.
+                let name = self.manifest.target.as_ref().map_or(onto, |(name, _)| name.as_str());
+                git.run(&["merge", "--quiet", "--no-edit", "-m", &message, name]).await
             }
             RepairStart::Redo => git.run(&["reset", "--quiet", "--hard", onto]).await,
         };
