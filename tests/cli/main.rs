@@ -65,6 +65,7 @@ mod snapshot_store;
 mod start;
 mod stdout;
 mod templates;
+mod tested_resolutions;
 mod toolchains;
 mod typed_input;
 mod uncommitted;

@@ -19,8 +19,9 @@
 //! - [`syntax`] parses, and says what each language's nodes mean.
 //! - `analysis` derives facts from parsed code, such as signatures and the lines that each side changed.
 //!
-//! Three modules serve other commands: [`advice`] explains conflicts, [`outline`] finds the symbols that a change
-//! touched, and [`delta`] finds what a change means for callers in other files. [`invariants`] is for the fuzzer.
+//! Four modules serve other commands: [`advice`] explains conflicts, [`proposal`] makes resolutions for a check to
+//! judge, [`outline`] finds the symbols that a change touched, and [`delta`] finds what a change means for callers in
+//! other files. [`invariants`] is for the fuzzer.
 
 pub mod advice;
 mod analysis;
@@ -30,6 +31,7 @@ mod line_merge;
 mod markers;
 mod model;
 pub mod outline;
+pub mod proposal;
 mod records;
 mod resolve;
 mod structural;

@@ -55,6 +55,20 @@ pub fn merge_within_limits(
     markers: &Markers,
     rules: &Rules,
 ) -> Result<Resolved, Declined> {
+    merge_guarded(path, texts, Some(markers), rules)
+}
+
+/// Does the same as [`merge_within_limits`], but gives our version of each conflict in place of markers.
+pub fn merge_taking_ours(path: &Path, texts: [&[u8]; 3], rules: &Rules) -> Result<Resolved, Declined> {
+    merge_guarded(path, texts, None, rules)
+}
+
+fn merge_guarded(
+    path: &Path,
+    texts: [&[u8]; 3],
+    markers: Option<&Markers>,
+    rules: &Rules,
+) -> Result<Resolved, Declined> {
     if let Some(side) = side_to_take(&texts) {
         let text = texts[side].to_vec();
         return Ok(Resolved { text, is_clean: true, strategies: BTreeSet::new() });
@@ -69,7 +83,7 @@ pub fn merge_within_limits(
 fn merge_and_render(
     path: &Path,
     texts: [&[u8]; 3],
-    markers: &Markers,
+    markers: Option<&Markers>,
     rules: &Rules,
 ) -> Result<Resolved, Declined> {
     let (normalized, format) = FileFormat::normalize(texts);
@@ -139,11 +153,14 @@ impl FileFormat {
         (normalized, format)
     }
 
-    fn render(&self, merged: &mut Merged, markers: &Markers, rules: &Rules) -> Vec<u8> {
+    fn render(&self, merged: &mut Merged, markers: Option<&Markers>, rules: &Rules) -> Vec<u8> {
         if self.lacks_final_newline {
             merged.strip_final_line_ending(self.line_ending);
         }
-        let mut text = markers.render(merged, self.line_ending, rules.deadline);
+        let mut text = match markers {
+            Some(markers) => markers.render(merged, self.line_ending, rules.deadline),
+            None => merged.text_taking(OURS),
+        };
         if self.converts_to_crlf {
             text = to_crlf(&text);
         }

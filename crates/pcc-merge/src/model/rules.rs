@@ -17,6 +17,8 @@ pub enum Allowed {
     Safe,
     /// The safe strategies and the likely ones.
     Likely,
+    /// The likely strategies, and further ways to keep both sides whole that only a check can justify.
+    ForTesting,
     /// Exactly the strategies whose confidence is at least this.
     AtLeast(f64),
     AllButPolicy,
@@ -37,10 +39,14 @@ impl Rules {
     pub fn allow(&self, strategy: Strategy) -> bool {
         match self.allowed {
             Allowed::Safe => strategy.tier() == Some(Tier::Safe),
-            Allowed::Likely => strategy.tier().is_some(),
+            Allowed::Likely | Allowed::ForTesting => strategy.tier().is_some(),
             Allowed::AtLeast(minimum) => strategy.confidence() >= minimum,
             Allowed::AllButPolicy => !strategy.is_policy(),
         }
+    }
+
+    pub fn is_for_testing(&self) -> bool {
+        self.allowed == Allowed::ForTesting
     }
 
     pub fn allow_all<'a>(&self, strategies: impl IntoIterator<Item = &'a Strategy>) -> bool {

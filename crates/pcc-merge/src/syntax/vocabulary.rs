@@ -17,6 +17,8 @@ pub struct Vocabulary {
     pub writing_words: Words,
     pub any_method_routes: Words,
     pub route_methods: Words,
+    pub mounting_calls: Words,
+    pub router_names: Words,
     pub ending_calls: Words,
     pub context_calls: Words,
     pub advancing_calls: Words,
@@ -24,6 +26,7 @@ pub struct Vocabulary {
     pub visibility_words: Words,
     pub general_patterns: Words,
     pub directives: Words,
+    pub repeatable_directives: Words,
 }
 
 pub static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {

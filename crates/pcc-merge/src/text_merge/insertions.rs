@@ -7,6 +7,7 @@ use pcc_core::sequence::common_prefix_and_suffix;
 
 use crate::analysis::diff_line_changes;
 use crate::model::{BASE, OURS, SIDES, THEIRS};
+use crate::syntax::VOCABULARY;
 use crate::text::{WordBag, first_line, has_words, scan, split_lines, words};
 
 /// Two insertions of at least this many words that are this similar are one insertion in two wordings.
@@ -36,10 +37,16 @@ fn split_items(text: &[u8]) -> Vec<&[u8]> {
     items
 }
 
-/// Returns what identifies an item. That is its first line, unless the line is only an opening such as `<entry>`.
+/// Returns what identifies an item. That is its first line, unless the line is only an opening such as `<entry>`, or
+/// a directive that a text may have many times, such as `.. note::`.
 fn item_title(item: &[u8]) -> &[u8] {
     let first = item.split(|byte| *byte == b'\n').find(|line| has_words(line)).unwrap_or(item);
-    if words(first).count() > 1 || first.ends_with(b" {") { first.trim_ascii() } else { item }
+    let is_repeatable = first.trim_ascii().strip_prefix(b".. ").is_some_and(|directive| {
+        let name = directive.split(|byte| *byte == b':').next().unwrap_or_default();
+        VOCABULARY.repeatable_directives.contains(name)
+    });
+    let is_telling = words(first).count() > 1 || first.ends_with(b" {");
+    if is_telling && !is_repeatable { first.trim_ascii() } else { item }
 }
 
 /// Returns our lines followed by theirs. What they both begin with, or in code both end with, is kept once.

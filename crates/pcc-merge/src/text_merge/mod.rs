@@ -4,6 +4,7 @@
 mod hunk;
 pub mod insertions;
 mod policy;
+pub mod touching_lines;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use crate::syntax::VOCABULARY;
 use crate::text::{Hunk, contains_bytes, diff_hunks, has_words, split_lines};
 
 pub use policy::{apply_policies, policy_resolutions};
+use touching_lines::SharedLines;
 
 /// What kind of text is merged, which decides how readily changes to neighbouring lines are combined.
 #[derive(Clone, Copy, PartialEq)]
@@ -132,6 +134,14 @@ impl<'a> HunkGroup<'a> {
             let strategy = if is_prose { Strategy::Prose } else { strategy };
             let safer = resolutions.iter().take_while(|(other, _)| *other == Strategy::Contains);
             resolutions.insert(safer.count(), (strategy, text));
+        }
+
+        if is_prose
+            && rules.is_for_testing()
+            && !self.lines[BASE].is_empty()
+            && let Some(text) = touching_lines::merge(versions, SharedLines::AllowFew, rules.deadline)
+        {
+            resolutions.push((Strategy::AdjacentLines, text));
         }
 
         match resolutions.into_iter().find(|(strategy, _)| rules.allow(*strategy)) {

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::fail_for;
 use crate::analysis::{LineMap, SideChanges};
-use crate::model::{Fault, PerSide, SIDES};
+use crate::model::{Fault, PerSide, Rules, SIDES};
 use crate::syntax::{Access, Name, Names, Owner, ScopeKind, Tree};
 
 /// Where a use of a name finds its binding.
@@ -36,6 +36,13 @@ impl Binding {
             (Self::Unbound, _) | (Self::Elsewhere, Self::InOwnType) => true,
             _ => self == merged,
         }
+    }
+
+    /// Whether both bindings are imports or definitions, of which a side may have moved one to another scope.
+    fn may_have_moved_to(self, merged: Self) -> bool {
+        [self, merged].iter().all(|binding| {
+            matches!(binding, Self::InScope { is_variable: false, is_before_use: true, .. })
+        })
     }
 }
 
@@ -136,6 +143,7 @@ pub fn check(
     changes: &SideChanges,
     result: &Tree,
     to_result: &PerSide<LineMap>,
+    rules: &Rules,
 ) -> Result<(), Fault> {
     let merged = Bindings::new(result);
     let mut origins = vec![Origin::default(); merged.names.all.len()];
@@ -158,9 +166,11 @@ pub fn check(
             origin.side_count += 1;
             if changes.is_on_new_line(side, name.start) {
                 origin.writing_side = Some(side);
+                let in_result = merged.binding_of(&merged.names.all[index]);
                 origin.has_lost_binding |= name.access == Access::Use
                     && name.text != b"_"
-                    && !binding.is_compatible_with(merged.binding_of(&merged.names.all[index]));
+                    && !binding.is_compatible_with(in_result)
+                    && !(rules.is_for_testing() && binding.may_have_moved_to(in_result));
             }
         }
     }

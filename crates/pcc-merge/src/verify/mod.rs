@@ -5,6 +5,7 @@ mod bindings;
 mod definitions;
 mod outdated_calls;
 mod repeated_lines;
+mod unreachable;
 mod word_counts;
 
 use std::collections::HashSet;
@@ -44,7 +45,10 @@ pub fn check_structural_merge(
     let to_result = PerSide::new(from_ours, from_theirs);
     check_statement_starts(trees, changes, &result, &to_result)?;
     check_embedded_scripts(trees, changes)?;
-    Ok(bindings::check(trees, changes, &result, &to_result)?)
+    if rules.is_for_testing() {
+        unreachable::check(trees, &result)?;
+    }
+    Ok(bindings::check(trees, changes, &result, &to_result, rules)?)
 }
 
 /// Checks a merge that git made for a name that is defined twice. `texts` are the base, ours, theirs and the merge.

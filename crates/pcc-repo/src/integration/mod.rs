@@ -4,6 +4,7 @@ pub mod changed_tests;
 pub mod commit_messages;
 pub mod conflicts;
 pub mod merge_driver;
+pub mod proposals;
 pub mod rebase;
 pub mod secrets;
 pub mod sensitive_paths;

@@ -214,8 +214,9 @@ fn only_raises_count(old: &[u8], new: &[u8], step: usize) -> bool {
         }
         ([], added @ [_, ..]) => {
             let repeats_preceding_tokens = old[..prefix].ends_with(added);
-            let has_only_known_signs =
-                added.iter().all(|token| token.len() == 1 && old.contains(token));
+            // A comma alone is a trailing one, as a formatter adds it.
+            let has_only_known_signs = added.len() > 1
+                && added.iter().all(|token| token.len() == 1 && old.contains(token));
             added.iter().any(|token| *token == b",")
                 && (repeats_preceding_tokens || has_only_known_signs)
         }

@@ -12,7 +12,7 @@ mod parts;
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::order::{Change, precedence};
+use super::order::{Change, precedence, routes};
 use crate::analysis::{Entry, SideChanges, arms, identity};
 use crate::model::{Limit, OURS, PerSide, Rules, SIDE_PAIRS, Strategy, THEIRS};
 use crate::syntax::{Node, ScopeKind};
@@ -115,6 +115,9 @@ impl<'a> IndependenceCheck<'a> {
         }
         if are_additions && precedence::order_matters(self.parent, one.entry(), other.entry()) {
             return Some(Strategy::BothInserted);
+        }
+        if are_additions && routes::are_separate(self.parent, one.entry(), other.entry()) {
+            return None;
         }
         if one.entry().node_is(Node::is_arm) && other.entry().node_is(Node::is_arm) {
             return parts::strategy_for_arms(one, other);

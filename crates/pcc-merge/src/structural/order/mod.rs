@@ -8,6 +8,7 @@ mod changes;
 mod interleave;
 pub mod precedence;
 mod proximity;
+pub mod routes;
 mod segment;
 
 use std::cell::OnceCell;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pcc_core::sequence::common_prefix_and_suffix;
 
-use super::{Indexes, OrderPlanner, Segment};
+use super::{Indexes, OrderPlanner, Segment, routes};
 use crate::analysis::{Entry, EntryList, holds_statements};
 use crate::model::{BASE, OURS, PerSide, SIDE_PAIRS, SIDES, Strategy, THEIRS, other_side};
 use crate::syntax::Node;
@@ -219,6 +219,7 @@ impl<'p, 'a, 'b> SegmentEdits<'p, 'a, 'b> {
             && !self.involved_entries().any(|entry| entry.node_is(Node::is_arm));
         if are_statements
             || parent.has_named_parameters()
+            || self.involved_entries().all(|entry| routes::is_registration(parent, entry))
             || planner.are_independent_arms(self.segment, &self.added)
         {
             Some(Strategy::BothAdded)

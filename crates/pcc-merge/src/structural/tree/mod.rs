@@ -1,7 +1,8 @@
 //! Merges three trees from the root down, descending into a node only where both sides changed it.
 //!
 //! This file merges the list of a node's children. `entry` merges one child with its comments (`comments`), and passes
-//! it to `node` if both sides changed it, or to `added` if both added it. `by_lines` is the fallback.
+//! it to `node` if both sides changed it, or to `added` if both added it. `by_lines` is the fallback, and
+//! `for_testing` a further one for proposals that a check will judge.
 //!
 //! A function that returns `Ok(None)` has found no structural answer, and leaves the node to its caller.
 
@@ -9,6 +10,7 @@ mod added;
 mod by_lines;
 mod comments;
 mod entry;
+mod for_testing;
 mod node;
 
 use std::cell::Cell;
@@ -139,7 +141,7 @@ impl<'a> TreeMerger<'a> {
 
         let Some(layout) = Layout::new(parent, &lists, ranges) else { return Ok(None) };
         let Some(MergedSlots { mut merged, subsumed_edits }) =
-            self.merge_slots(&slots, &lists, &layout, depth)?
+            self.merge_slots(parent, &slots, &lists, &layout, depth)?
         else {
             return Ok(None);
         };
@@ -179,6 +181,7 @@ impl<'a> TreeMerger<'a> {
     /// Merges the contents of each slot, and puts the white space between them.
     fn merge_slots(
         &self,
+        parent: Node,
         slots: &[Slot],
         lists: &[EntryList; 3],
         layout: &Layout,
@@ -190,6 +193,12 @@ impl<'a> TreeMerger<'a> {
             match slot {
                 Slot::Conflict(_) if !self.has_base => return Ok(None),
                 Slot::Conflict(segment) => {
+                    if let Some(merged) =
+                        self.merge_segment_for_testing(parent, lists, layout, segment)
+                    {
+                        output.merged.append(merged);
+                        continue;
+                    }
                     // Additions that have been refused a place next to each other must not get one by their lines.
                     let has_delimiter = |side: usize| {
                         lists[side].entries[segment[side].clone()]

@@ -54,6 +54,12 @@ impl TreeMerger<'_> {
         }
 
         let by_text = self.merge_as_text(nodes, texts, hazards_before);
+        if !by_text.is_clean()
+            && self.hazard_count.get() == hazards_before
+            && let Some(merged) = self.merge_node_for_testing(nodes, texts)
+        {
+            return Ok(Some(merged));
+        }
         match by_structure {
             Some(merged)
                 if !by_text.is_clean() && merged.conflict_size() <= by_text.conflict_size() =>

@@ -10,6 +10,9 @@ use pcc_core::process::in_parallel;
 use pcc_core::{ChangedTest, Oid, TestChange, lossy_path};
 use pcc_git::{Change, Repo, TreeEntry};
 
+pub(crate) use paths::is_test;
+pub(crate) use text::inline_tests;
+
 /// Returns the tests of `base` that `tip` has deleted, changed or switched off. A test file that was only added to,
 /// or was moved whole, is not among them. `commands` are the check's command lines.
 pub fn find(repo: &Repo, base: &Oid, tip: &Oid, commands: &[String]) -> Result<Vec<ChangedTest>> {

@@ -104,7 +104,7 @@ pub fn split_code_and_tests(path: &Path, text: &[u8]) -> CodeAndTests {
 }
 
 /// Returns the byte ranges of the top-level definitions that have a test attribute.
-fn inline_tests(path: &Path, text: &[u8]) -> Vec<Range<usize>> {
+pub fn inline_tests(path: &Path, text: &[u8]) -> Vec<Range<usize>> {
     let has_marker = |text: &[u8]| {
         let markers = ["#[cfg(test)]", "#[test]", "::test]"];
         markers.iter().any(|marker| memchr::memmem::find(text, marker.as_bytes()).is_some())
