@@ -12,6 +12,7 @@
 //!
 //! For a repair, `repair` catches up with the target after step 3, and finishes that after step 4.
 //! [`check`] uses the same lifecycle to judge a commit, and [`manage`] reaches or recovers a run from another process.
+//! [`tool_run`] uses it to have a tool, such as a package manager, write a few files.
 //! The steps share `run` (the handle on a run and its sandbox), `events`, [`budget`], [`templates`], `conversation`
 //! and `console`.
 
@@ -33,6 +34,7 @@ mod run;
 mod runtime;
 mod supervise;
 pub mod templates;
+pub mod tool_run;
 
 pub use events::{EventSink, WatcherItem, log};
 pub use export::kept_files;

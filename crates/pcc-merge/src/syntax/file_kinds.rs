@@ -14,7 +14,29 @@ type Patterns = BTreeMap<String, Vec<String>>;
 struct Table {
     languages: Patterns,
     line_formats: Patterns,
-    lock_files: BTreeMap<String, String>,
+    lock_files: BTreeMap<String, LockFile>,
+    lock_tools: BTreeMap<String, LockTool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LockFile {
+    command: String,
+    tool: Option<String>,
+}
+
+/// How a package manager is run to regenerate its lock file. `grammars/README.md` explains the fields.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LockTool {
+    pub manifest: String,
+    #[serde(default)]
+    pub settings: Vec<String>,
+    pub hosts: String,
+    pub probe: String,
+    pub script: String,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -55,8 +77,17 @@ pub(super) fn line_format(path: &Path) -> Option<&'static str> {
 
 /// Returns, for a lock file, the command that brings it up to date and changes as few versions as it can.
 pub fn lock_command(path: &Path) -> Option<&'static str> {
-    let found = TABLE.lock_files.iter().find(|(name, _)| path.ends_with(name));
-    found.map(|(_, command)| command.as_str())
+    lock_file(path).map(|file| file.command.as_str())
+}
+
+/// Returns the tool of a lock file, and its name, if git-pcc can run it.
+pub fn lock_tool(path: &Path) -> Option<(&'static str, &'static LockTool)> {
+    let name = lock_file(path)?.tool.as_deref()?;
+    Some((name, &TABLE.lock_tools[name]))
+}
+
+fn lock_file(path: &Path) -> Option<&'static LockFile> {
+    TABLE.lock_files.iter().find(|(name, _)| path.ends_with(name)).map(|(_, file)| file)
 }
 
 /// Whether a file has a language or a line format.

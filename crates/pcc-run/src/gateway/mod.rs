@@ -6,6 +6,7 @@ mod grants;
 pub mod invariants;
 mod merge;
 mod proxy;
+mod reach;
 mod registry_proxy;
 mod relay;
 mod ssh;
@@ -39,6 +40,7 @@ use relay::Relay;
 pub use backoff::RateLimitBackoff;
 pub use grants::{GrantedAccess, Grants};
 pub use merge::MergeService;
+use reach::Reach;
 use registry_proxy::RegistryProxy;
 use ssh::SshAgent;
 
@@ -91,6 +93,7 @@ pub struct Gateway {
     access: Option<ModelAccess>,
     relay: Option<Relay>,
     refused: Mutex<Vec<RefusedConnection>>,
+    pub reach: Reach,
     /// This is set when the model API will plainly not work, so that the agent need not retry for minutes.
     pub fatal_error: SetOnce<(Outcome, Error)>,
     events: EventSink,
@@ -149,6 +152,7 @@ impl Gateway {
             access,
             relay,
             refused: Mutex::default(),
+            reach: Reach::default(),
             fatal_error: SetOnce::new(),
             events,
         }))
@@ -176,6 +180,16 @@ impl Gateway {
 
     pub fn registry_proxies(&self) -> impl Iterator<Item = (u16, &RegistryProxy)> {
         self.registry_ports.iter().copied().zip(&self.granted.registry_proxies)
+    }
+
+    /// Lists the addresses and keys by which the sandbox reaches this gateway. They mean nothing anywhere else.
+    pub fn sandbox_side_names(&self) -> Vec<String> {
+        let mut names = vec![format!("127.0.0.1:{}", self.port)];
+        for (port, registry_proxy) in self.registry_proxies() {
+            names.push(format!("127.0.0.1:{port}"));
+            names.push(registry_proxy.placeholder_key.clone());
+        }
+        names
     }
 
     /// Whether the model API's last answer was to wait.
@@ -317,7 +331,7 @@ impl Gateway {
                 let registry_proxy =
                     gateway.registry_proxies().find(|(own_port, _)| *own_port == port);
                 Ok::<_, Infallible>(match registry_proxy {
-                    Some((_, proxy)) => proxy.answer(request).await,
+                    Some((_, proxy)) => proxy.answer(request, &gateway.reach).await,
                     None => gateway.clone().answer(request, stopped).await,
                 })
             }

@@ -142,6 +142,10 @@ impl Gateway {
             (None, Ok(_)) => connect_directly(&allowed).await,
             (None, Err(error)) => Err(error.to_string()),
         };
+        match connected {
+            Ok(_) => self.reach.record_connection(),
+            Err(_) => self.reach.record_unreachable(format!("{host}:{port}")),
+        }
         connected.map_err(|cause| {
             error_response(StatusCode::BAD_GATEWAY, format!("cannot reach {host}:{port}: {cause}"))
         })

@@ -12,7 +12,7 @@ use pcc_repo::github::{address, token};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::{Body, new_placeholder_key, redact_error_response, reply, strip_hop_headers};
+use super::{Body, Reach, new_placeholder_key, redact_error_response, reply, strip_hop_headers};
 
 const NPM: &str = "https://registry.npmjs.org/";
 /// The largest request, which is a list of the commits that git has and wants.
@@ -177,7 +177,7 @@ impl RegistryProxy {
         }
     }
 
-    pub(super) async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
+    pub(super) async fn answer(&self, request: Request<Incoming>, reach: &Reach) -> Response<Body> {
         let refuse = |status, text: &str| reply(status, "text/plain", format!("git-pcc: {text}\n"));
         let (mut parts, body) = request.into_parts();
         let Some(url) =
@@ -203,6 +203,7 @@ impl RegistryProxy {
         let (mut parts, body) = match request.send().await {
             Ok(response) => Response::<reqwest::Body>::from(response).into_parts(),
             Err(error) => {
+                reach.record_unreachable(self.upstream.to_string());
                 return refuse(
                     StatusCode::BAD_GATEWAY,
                     &format!(
@@ -213,6 +214,7 @@ impl RegistryProxy {
                 );
             }
         };
+        reach.record_connection();
         strip_hop_headers(&mut parts.headers);
         parts.headers.remove(header::SET_COOKIE);
         if parts.status.is_success() {

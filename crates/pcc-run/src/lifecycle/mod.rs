@@ -26,6 +26,9 @@ pub use launch::launch;
 pub(crate) trait Workload {
     type Output;
 
+    /// Changes what the sandbox is given, once the settings and the template have been resolved.
+    fn adjust(&mut self, _prepared: &mut Prepared) {}
+
     /// Looks at the chosen provider before anything is written. An output means that no sandbox is needed.
     fn before_sandbox(
         &mut self,
@@ -72,7 +75,8 @@ pub(crate) async fn with_sandbox<W: Workload>(
 ) -> Result<W::Output, StartError> {
     let mut fallback = ProviderFallback::default();
     loop {
-        let (prepared, provider) = fallback.prepare_next(project, request, events).await?;
+        let (mut prepared, provider) = fallback.prepare_next(project, request, events).await?;
+        workload.adjust(&mut prepared);
         if let Some(output) = workload.before_sandbox(&prepared, &*provider)? {
             return Ok(output);
         }
