@@ -176,7 +176,7 @@ fn a_failed_pull_is_noticed_and_the_stored_login_was_offered() {
         None => Response {
             status: 401,
             headers: vec![("www-authenticate", "Basic realm=\"test\"".to_owned())],
-            body: String::new(),
+            body: Vec::new(),
         },
         Some(_) => Response::new(
             404,

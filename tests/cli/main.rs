@@ -35,6 +35,7 @@ mod kept;
 mod kills;
 mod landing;
 mod limits;
+mod lock_files;
 mod manage;
 mod mcp;
 mod merges;

@@ -97,7 +97,7 @@ fn the_key_goes_only_with_model_requests_to_the_api() {
     let api = Server::start(move |_| Response {
         status: 307,
         headers: vec![("location", location.clone())],
-        body: String::new(),
+        body: Vec::new(),
     });
     world.use_model(&api);
     world.set("ANTHROPIC_BASE_URL", format!("{}/prefix/", api.url()));

@@ -20,7 +20,7 @@ pub struct Request {
 pub struct Response {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
-    pub body: String,
+    pub body: Vec<u8>,
 }
 
 impl Response {
@@ -28,7 +28,7 @@ impl Response {
         Self {
             status,
             headers: vec![("content-type", content_type.to_owned())],
-            body: body.to_string(),
+            body: body.to_string().into_bytes(),
         }
     }
 }
@@ -87,7 +87,7 @@ fn write_response(socket: &mut TcpStream, response: Response) -> std::io::Result
         head.push_str(&format!("{name}: {value}\r\n"));
     }
     head.push_str(&format!("content-length: {}\r\nconnection: close", body.len()));
-    socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+    socket.write_all(&[head.as_bytes(), b"\r\n\r\n", &body].concat())
 }
 
 /// Reads one request, or returns `None` if the client does not speak plain HTTP.
