@@ -1,5 +1,6 @@
 //! `git pcc land`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +13,7 @@ use pcc_repo::project::Project;
 use pcc_run::Task;
 use pcc_workflow::batch::{Update, Watcher};
 use pcc_workflow::land::driver::Options;
-use pcc_workflow::land::{Item, Method, Outcome, Report, Request, Synced};
+use pcc_workflow::land::{Item, Method, Outcome, Progress, RedTarget, Report, Request, ResolvedFile, Synced, Tier};
 
 use super::args::LandArgs;
 use super::live::Live;
@@ -20,7 +21,7 @@ use super::output::{
     self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, format_short_list, hanging, paint,
 };
 use super::sandbox::{self, with_events_async};
-use super::{Exit, rebase, summary};
+use super::{Exit, progress, rebase, summary};
 
 pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     let method = if args.merge {
@@ -44,15 +45,18 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     };
     let options = Options {
         check: args.check,
+        batch: args.batch,
+        max_concurrent: args.max_concurrent,
         fix: args.fix,
         common: sandbox::request(Task::Nothing, args.options.into_run_options()?),
         watcher: labelling(),
+        on_progress: Box::new(move |update| show_progress(&update, method, args.dry_run, out)),
     };
     let project = Project::open(dir)?;
     let report = with_events_async(async |feed| {
         pcc_workflow::land::driver::land(&project, &request, &options, feed).await
     })?;
-    out.result(&report, || describe(&report));
+    out.result(&report, || describe_ending(&report));
     output::warn_all(&report.warnings);
     if report.sessions.is_empty() {
         out.advise("No session has anything to land.");
@@ -66,8 +70,22 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     Ok(Exit::when(report.is_good()))
 }
 
+/// Prints each outcome as soon as it is known. With `--json`, stdout is kept for the report.
+fn show_progress(update: &Progress, method: Method, is_dry_run: bool, out: Output) {
+    let text = match update {
+        Progress::FastForwarded(synced) => describe_fast_forward(synced, is_dry_run),
+        Progress::Ended(item) => describe_item(item, method),
+        Progress::Checking { ended, total, running } => {
+            let message = format!("sessions done, {} running", count_noun(*running, "check"));
+            return progress::show_count(*ended, *total, message);
+        }
+        Progress::CheckEnded => return progress::end(),
+    };
+    if out.json { output::eprint(&text) } else { output::print(&text) };
+}
+
 /// Returns a watcher that shows the events of several runs, each line after its session's name.
-pub fn labelling() -> Watcher {
+fn labelling() -> Watcher {
     let screen = Mutex::new(());
     Arc::new(move |name, update| {
         if let Update::Event(entry) = update {
@@ -77,14 +95,36 @@ pub fn labelling() -> Watcher {
     })
 }
 
+/// Describes a whole landing, for a caller that has shown none of its progress.
 pub fn describe(report: &Report) -> String {
     let mut text = String::new();
-    for Synced { branch, upstream, .. } in &report.fast_forwarded {
-        let verb = if report.dry_run { "Would fast-forward" } else { "Fast-forwarded" };
-        text += &format!("{verb} {} to {}\n", escape_line(branch), escape_line(upstream));
+    for synced in &report.fast_forwarded {
+        text += &describe_fast_forward(synced, report.dry_run);
     }
     for item in &report.sessions {
         text += &describe_item(item, report.method);
+    }
+    text + &describe_ending(report)
+}
+
+fn describe_fast_forward(Synced { branch, upstream, .. }: &Synced, is_dry_run: bool) -> String {
+    let verb = if is_dry_run { "Would fast-forward" } else { "Fast-forwarded" };
+    format!("{verb} {} to {}\n", escape_line(branch), escape_line(upstream))
+}
+
+/// Describes what follows the sessions' outcomes.
+fn describe_ending(report: &Report) -> String {
+    let mut text = String::new();
+    for RedTarget { branch, check } in &report.red_targets {
+        let branch = escape_line(branch);
+        text += &format!(
+            "{}: it fails the check `{}` without any session: {}\n{}",
+            paint(BAD, format!("{branch} is red")),
+            escape_line(&check.command),
+            hanging(check.detail.as_deref().unwrap_or_default(), 2),
+            summary::check_output(check)
+        );
+        text += &format!("  Fix {branch}, or land the session that fixes it with `git pcc land NAME`.\n");
     }
     for Synced { branch, upstream, .. } in &report.pushed {
         text += &format!("Pushed {} to {}\n", escape_line(branch), escape_line(upstream));
@@ -158,6 +198,26 @@ fn landing_details(item: &Item, requested: Method) -> Vec<String> {
     if item.fix.is_some() {
         details.push("after its agent fixed it".to_owned());
     }
-    details.extend(resolved(&item.resolved));
+    details.extend(resolved_by_tier(&item.resolved));
     details
+}
+
+/// Returns one note for each tier that has resolved files, with all their names.
+fn resolved_by_tier(files: &[ResolvedFile]) -> Vec<String> {
+    let mut paths_by_tier = BTreeMap::<Tier, Vec<_>>::new();
+    for ResolvedFile { path, tier } in files {
+        paths_by_tier.entry(*tier).or_default().push(escape_line(path));
+    }
+    let as_note = |(tier, paths): (Tier, Vec<_>)| {
+        let how = match tier {
+            Tier::Driver => "resolved by your merge driver",
+            Tier::Safe => "resolved by structure",
+            Tier::Regenerated => "regenerated",
+            Tier::Tested => "resolved and tested",
+            Tier::Repaired => "repaired",
+            Tier::Redone => "written again",
+        };
+        format!("{how}: {}", paths.join(", "))
+    };
+    paths_by_tier.into_iter().map(as_note).collect()
 }

@@ -50,13 +50,14 @@ fn indicator() -> MutexGuard<'static, Option<ProgressBar>> {
     INDICATOR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Whether stderr is a terminal. As with git, a job in the background keeps off the screen.
+fn may_draw() -> bool {
+    io::stderr().is_terminal() && !tcgetpgrp(io::stderr()).is_ok_and(|group| group != getpgrp())
+}
+
 pub fn begin(command: &Command) {
     let Some((form, message)) = activity(command) else { return };
-    if !io::stderr().is_terminal() {
-        return;
-    }
-    // As with git, a job in the background keeps off the screen.
-    if tcgetpgrp(io::stderr()).is_ok_and(|group| group != getpgrp()) {
+    if !may_draw() {
         return;
     }
 
@@ -77,6 +78,19 @@ pub fn begin(command: &Command) {
             }
         }
     });
+}
+
+/// Shows how many of a command's items are done, until something is printed.
+pub fn show_count(done: usize, total: usize, message: String) {
+    if !may_draw() {
+        return;
+    }
+    let style = ProgressStyle::with_template("{bar:20} {pos}/{len} {wide_msg}");
+    let mut indicator = indicator();
+    let bar = indicator.get_or_insert_with(|| ProgressBar::new(total as u64));
+    bar.set_style(style.expect("the template is valid"));
+    bar.set_position(done as u64);
+    bar.set_message(message);
 }
 
 /// Clears the progress. Whatever prints calls this first.

@@ -279,7 +279,17 @@ pub struct CheckResult {
     pub duration_ms: u64,
     /// The end of what the command printed, if it did not pass.
     pub output: String,
-    /// Whether the command was not run again, because it had passed the same tree in the same environment.
+    /// Whether the command was not run again, because it had judged the same files in the same environment.
     #[serde(default)]
     pub reused: bool,
+    /// How many runs of the command have failed on these files, this one included.
+    #[serde(default)]
+    pub failures: u32,
+}
+
+impl CheckResult {
+    /// Whether the command has both failed and passed on the same files.
+    pub fn is_flaky(&self) -> bool {
+        self.passed && self.failures > 0
+    }
 }

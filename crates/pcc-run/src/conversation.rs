@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_agent::event::is_conversation_id;
 use pcc_agent::{claude, transcript};
-use pcc_core::SessionName;
+use pcc_core::{RunId, RunReport, SessionName};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::files::modified;
 use pcc_core::process::blocking;
@@ -47,9 +47,31 @@ pub fn load_from(dir: &Path) -> Option<SavedConversation> {
     Some(SavedConversation { id, transcript, options: options.unwrap_or_default() })
 }
 
+/// Returns the whole prompt of a session's first run, if that ran an agent. Where the prompt is no longer stored, its
+/// first line is returned.
+pub fn first_prompt(project: &Project, first_run: &RunReport) -> Option<String> {
+    first_run.agent.as_ref()?;
+    let dir = project.state.conversation_dir(&first_run.name);
+    let stored = fs::read_to_string(prompt_file(&dir, &first_run.id)).ok();
+    let in_transcript = || transcript::prompts(&transcript::all_in(&dir).next()?, 1).pop();
+    stored.or_else(in_transcript).or_else(|| Some(first_run.task.clone()))
+}
+
+fn prompt_file(conversation_dir: &Path, run: &RunId) -> PathBuf {
+    conversation_dir.join(format!("prompt-{run}.txt"))
+}
+
 impl Run {
     fn conversation_dir(&self) -> PathBuf {
         self.project.state.conversation_dir(&self.manifest.report.name)
+    }
+
+    /// Stores the prompt without its secrets, so that the task can be done again.
+    pub fn save_prompt(&self, prompt: &str) -> Result<()> {
+        let dir = self.conversation_dir();
+        let file = prompt_file(&dir, self.id());
+        let written = fs::create_dir_all(&dir).and_then(|()| fs::write(file, self.redactor.redact(prompt)));
+        written.on_path("write to", &dir)
     }
 
     /// Stores the run's options beside its conversation, so that resuming it does not drop them.

@@ -99,6 +99,16 @@ impl Store {
         Ok(self.query_json(sql, values)?.pop())
     }
 
+    /// Returns the verdicts of a command on any tree that were reached within `max_age`.
+    pub fn verdicts_of(
+        &self,
+        command: &str,
+        max_age: jiff::SignedDuration,
+    ) -> Result<Vec<CheckResult>> {
+        let sql = "SELECT report FROM verdicts WHERE command = ?1 AND at_ms >= ?2";
+        self.query_json(sql, params![command, (self.now() - max_age).as_millisecond()])
+    }
+
     /// Stores a verdict, and deletes those that are no longer among the newest.
     pub fn save_verdict(&self, key: &VerdictKey, check: &CheckResult) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO verdicts (tree, command, environment, at_ms, report) \
@@ -137,6 +147,7 @@ mod tests {
             duration_ms: 1,
             output: String::new(),
             reused: false,
+            failures: 0,
         };
         let max_age = SignedDuration::from_secs(3600);
         store.save_verdict(&key, &check).unwrap();

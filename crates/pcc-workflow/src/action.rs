@@ -1,6 +1,5 @@
 //! The operations that the dashboard offers on single keys. Each takes its options from the user's settings.
 
-use std::sync::Arc;
 
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
@@ -132,16 +131,10 @@ impl ActionRunner<'_> {
     fn land(&self, name: &SessionName, dry_run: bool) -> Result<land::Report> {
         let request =
             land::Request { names: vec![name.to_string()], dry_run, ..land::Request::default() };
-        let options = land::driver::Options {
-            check: Vec::new(),
-            fix: false,
-            common: pcc_run::Request {
-                tools: Some(self.tools),
-                ..pcc_run::Request::new(Task::Nothing, RunOptions::default())
-            },
-            // Only the runs that `fix` starts report to the watcher.
-            watcher: Arc::new(|_, _| ()),
-        };
+        let options = land::driver::Options::new(pcc_run::Request {
+            tools: Some(self.tools),
+            ..pcc_run::Request::new(Task::Nothing, RunOptions::default())
+        });
         block_on(land::driver::land(self.project, &request, &options, self.events))
     }
 }

@@ -1,6 +1,7 @@
 //! The flags of `land`, `compare` and `pr`.
 
 use clap::Args;
+use pcc_core::units;
 
 use super::{SandboxOptions, session_names};
 
@@ -18,6 +19,12 @@ pub struct LandArgs {
     /// Skip all checks, and also land sessions that require one
     #[arg(long, conflicts_with = "check")]
     pub no_check: bool,
+    /// How many sessions one check covers; 1 checks each [default: all, and fewer once one has failed]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    pub batch: Option<u32>,
+    /// Run this many checks, or agents for --fix, at once [default: sandbox.maxConcurrent]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    pub max_concurrent: Option<u32>,
     /// Make one commit of each session, rather than rebase its commits
     #[arg(long)]
     pub squash: bool,
@@ -33,7 +40,7 @@ pub struct LandArgs {
     /// Land on this local branch, rather than on each session's target
     #[arg(long, value_name = "BRANCH")]
     pub onto: Option<String>,
-    /// Send a session that conflicts or fails back to its agent, and then try it again
+    /// Have its agent repair a session that conflicts or fails, twice at most, and then do its task again
     #[arg(long)]
     pub fix: bool,
     /// Accept a sandbox's changes to hooks, agent settings and other files that tools obey

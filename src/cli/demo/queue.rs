@@ -9,7 +9,7 @@ use pcc_workflow::land::{self, Outcome};
 
 use super::{announce, run_options};
 use crate::cli::sandbox::with_events_async;
-use crate::cli::{board, land as land_command};
+use crate::cli::board;
 
 pub const FILES: [(&str, &str); 3] = [
     ("base.sh", "price() { echo 100; }\n"),
@@ -55,9 +55,7 @@ pub fn land(project: &Project, provider: Option<ProviderChoice>) -> Result<(land
     ));
     let options = pcc_workflow::land::driver::Options {
         check: vec![CHECK.to_owned()],
-        fix: false,
-        common: request(provider),
-        watcher: land_command::labelling(),
+        ..pcc_workflow::land::driver::Options::new(request(provider))
     };
     let report = with_events_async(async |events| {
         pcc_workflow::land::driver::land(

@@ -56,6 +56,11 @@ impl Repo {
         Ok(FileChange::total(&files))
     }
 
+    /// Returns the patch between two commits or trees, as text.
+    pub fn patch(&self, from: &Oid, to: &Oid) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.diff_tree(&["--patch", "-M"], from, to)?).into_owned())
+    }
+
     /// Returns the old and the new path of each file that git takes for renamed.
     pub fn renames(&self, from: &Oid, to: &Oid) -> Result<Vec<(PathBuf, PathBuf)>> {
         let changes = self.changes(from, to)?;

@@ -14,7 +14,7 @@ use crate::objects::{Change, GITLINK, TreeEntry};
 use crate::repo::{Checkout, Repo, WorktreePaths};
 
 /// A path that has a conflict, and so has several versions in an index.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Unmerged {
     pub path: PathBuf,
     /// The base, our version and their version, of which any may be absent.

@@ -44,6 +44,12 @@ pub fn tree_conflict(merge: &TreeMerge, path: &Path) -> Option<FileConflict> {
     })
 }
 
+/// Whether both sides have a regular file at the path, and disagree only about what is in it.
+pub fn is_conflict_of_contents(merge: &TreeMerge, file: &Unmerged) -> bool {
+    let [_, Some(ours), Some(theirs)] = &file.stages else { return false };
+    ours.is_file() && theirs.is_file() && tree_conflict(merge, &file.path).is_none()
+}
+
 /// Returns the conflicts that git reports without leaving any path unmerged, as when a folder was split in two.
 pub fn conflicts_without_unmerged_file(merge: &TreeMerge) -> Vec<FileConflict> {
     if merge.is_clean || !merge.unmerged.is_empty() {

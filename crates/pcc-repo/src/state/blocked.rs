@@ -27,6 +27,8 @@ pub enum Blocked {
     WeakensTests,
     /// The checkout that has its target cannot be updated.
     TargetDirty,
+    /// Its target fails the check without it, so the check says nothing about the session.
+    TargetRed,
     /// Its check could not be run, and so gave no verdict.
     CheckUnavailable,
     /// Anything else, which the message names.

@@ -31,7 +31,7 @@ impl Transaction<'_> {
         let entry =
             Entry { number: operation, commit: record.write_commit(project, keep)?, record };
 
-        // A landing has just read both branches, so only what it adds to them needs to be checked.
+        // A landing builds on its target or on the landing that was logged before it, so only what it adds is checked.
         let mut on_branches = Vec::new();
         if let (oplog::Kind::Land, Some(landing)) = (entry.record.kind, &entry.record.moved) {
             on_branches.push(landing.from.clone());

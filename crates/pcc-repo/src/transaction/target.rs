@@ -20,22 +20,18 @@ use crate::state::sessions::{Session, Sessions};
 
 const LOCK: &str = "land.lock";
 
-/// The lock that is held by the one process that may move targets.
+/// The lock that a process holds while it moves a target. It is never held while a check or an agent runs.
 pub struct LandLock(#[expect(dead_code, reason = "held until dropped")] Lock);
 
 impl LandLock {
-    /// Returns `None` if a landing is in progress.
+    /// Returns `None` if another process is moving a target.
     pub fn try_acquire(project: &Project) -> Option<Self> {
         project.state.try_lock_named(LOCK).map(Self)
     }
 
-    /// Waits for any other landing to end, and calls `on_wait` first if there is one.
-    pub fn acquire(project: &Project, on_wait: impl FnOnce()) -> Result<Self> {
+    /// Waits until no other process is moving a target.
+    pub fn acquire(project: &Project) -> Result<Self> {
         project.state.create()?;
-        if let Some(lock) = Self::try_acquire(project) {
-            return Ok(lock);
-        }
-        on_wait();
         project.state.lock_named(LOCK).map(Self)
     }
 }
@@ -58,23 +54,27 @@ pub enum Advance {
 }
 
 impl Transaction<'_> {
-    /// Logs a landing as a part of `operation`, and moves the target. The log entry stays only if the target moves.
+    /// Logs the landings of a batch as a part of `operation`, and moves the target past all of them at once. Each record
+    /// has its own part of that move. The log entries stay only if the target moves.
     ///
     /// `push` is called just before the local branch moves, so that a refused push leaves nothing to roll back.
     pub fn land(
         self,
         operation: u64,
-        record: Record,
+        records: Vec<Record>,
         target_move: &TargetMove,
         push: Option<&mut dyn FnMut() -> Result<Advance>>,
     ) -> Result<Advance> {
         let project = self.project;
         let branch_move = target_move.branch_move;
-        let reference = oplog::landing_reference(operation, &record.session);
-        let pending = PendingLogEntry::new(vec![reference], branch_move);
+        let references =
+            records.iter().map(|record| oplog::landing_reference(operation, &record.session));
+        let pending = PendingLogEntry::new(references.collect(), branch_move);
         let intent = self.write_intent(Intent::PendingLogEntry(pending))?;
-        let record = Record { moved: Some(branch_move.clone()), ..record };
-        let entry = self.log(operation, record, &[])?;
+        let mut entries = Vec::new();
+        for record in records {
+            entries.push(self.log(operation, record, &[])?);
+        }
         drop(self);
 
         let advance = project.repo.with_commits_from_store_since(
@@ -86,7 +86,7 @@ impl Transaction<'_> {
             },
         );
         if !matches!(advance, Ok(Advance::Moved)) {
-            Transaction::begin(project)?.delete_log_entries([&entry])?;
+            Transaction::begin(project)?.delete_log_entries(&entries)?;
         }
         intent.done();
         advance

@@ -1,18 +1,20 @@
-//! Runs one command of a check on a commit, or finds that it has just passed the same tree, and stores the verdict.
+//! Runs one command of a check on a commit, or finds that it has just judged the same tree, and stores the verdict.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use jiff::SignedDuration;
 use pcc_core::error::{Error, OrLog, Result};
+use pcc_core::network::Mode;
 use pcc_core::{CheckResult, Event, Oid, Outcome, RunReport};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
 use pcc_repo::transaction::Transaction;
 use pcc_sandbox::Provider;
 use pcc_store::{Lock, Store, VerdictKey};
+use tokio_util::sync::CancellationToken;
 
-use super::environment;
+use super::{CheckStep, environment};
 use crate::console::signals::Interrupts;
 use crate::events::EventSink;
 use crate::lifecycle::{Used, Workload, with_sandbox};
@@ -24,36 +26,95 @@ use crate::supervise::Supervisor;
 
 /// How many bytes of the end of a check's output are kept.
 const MAX_OUTPUT: usize = 16 << 10;
-/// How long a pass is reused instead of a new run. The limit is for what no digest can cover, such as the packages
+/// How long a verdict is reused instead of a new run. The limit is for what no digest can cover, such as the packages
 /// that an allowed host serves.
 const MAX_VERDICT_AGE: SignedDuration = SignedDuration::from_hours(1);
+
+/// The caller's choices for one run of a command.
+#[derive(Clone, Default)]
+pub struct Execution {
+    /// Whether a stored failure is returned in place of a new run. A stored pass always is.
+    pub reuses_failures: bool,
+    /// How many times the caller has seen the command fail on these files.
+    pub earlier_failures: u32,
+    /// Whether to record which files the command reads.
+    pub records_reads: bool,
+    pub cancellation: CancellationToken,
+}
+
+/// What one run of a command has found.
+pub struct Finding {
+    pub result: CheckResult,
+}
 
 /// Runs one shell line on a commit. A failed check is a result; an error means that the commit could not be judged.
 pub async fn run_check(
     project: &Project,
-    request: &Request,
-    line: &str,
+    step: &CheckStep,
     commit: &Oid,
+    execution: &Execution,
     events: &EventSink,
-) -> Result<CheckResult> {
-    let request = Request { base: Some(commit.to_string()), ..request.clone() };
+) -> Result<Finding> {
+    let request = Request {
+        base: Some(commit.to_string()),
+        cancellation: execution.cancellation.clone(),
+        ..step.request.clone()
+    };
     let output = Arc::new(Mutex::new(String::new()));
     let check_events = collecting_sink(output.clone(), events.clone());
-    let judged = judge(&Arc::new(project.clone()), &request, line, commit, &check_events).await;
-    check_events.finish();
+    let shared_project = Arc::new(project.clone());
+    let mut check_run = CheckRun {
+        project: &shared_project,
+        line: &step.line,
+        execution,
+        events: &check_events,
+        key: None,
+        earlier_failures: execution.earlier_failures,
+        is_offline: false,
+    };
 
-    if !judged.as_ref().is_ok_and(|(_, check)| check.passed) {
+    let began = Instant::now();
+    let verdict = match with_sandbox(&shared_project, &request, &check_events, &mut check_run).await
+    {
+        Err(StartError::Setup(error)) => Ok(Verdict::Aborted(error.with_next_step())),
+        verdict => verdict.map_err(StartError::into_error),
+    };
+    check_events.finish();
+    if !matches!(verdict, Ok(Verdict::Passed | Verdict::Stored(_))) {
         // `git gc` may have taken part of the commit before it was pinned.
         project.repo.confirm_not_pruned(commit)?;
     }
-    let (key, mut check) = judged?;
-    if !check.passed {
-        check.output = std::mem::take(&mut *output.lock().unwrap_or_else(PoisonError::into_inner));
+
+    // A failure is stored only if it can be put down to the files, and not to a limit or to the network.
+    let (failure, is_worth_storing) = match verdict? {
+        Verdict::Stored(stored) => {
+            let failures = if stored.passed { 0 } else { stored.failures };
+            let result = CheckResult { commit: commit.clone(), reused: true, failures, ..stored };
+            return Ok(Finding { result });
+        }
+        Verdict::Passed => (None, true),
+        Verdict::Failed(reason) => (Some(reason), check_run.is_offline),
+        Verdict::Aborted(reason) => (Some(reason), false),
+    };
+    let key = check_run.key.expect("the key is made before any verdict is reached");
+    let mut result = CheckResult {
+        command: key.command.clone(),
+        commit: commit.clone(),
+        passed: failure.is_none(),
+        detail: failure,
+        duration_ms: began.elapsed().as_millis() as u64,
+        output: String::new(),
+        reused: false,
+        failures: check_run.earlier_failures,
+    };
+    if !result.passed {
+        result.failures += 1;
+        result.output = std::mem::take(&mut *output.lock().unwrap_or_else(PoisonError::into_inner));
     }
-    if !check.reused {
-        Store::open(&project.state)?.save_verdict(&key, &check)?;
+    if is_worth_storing {
+        Store::open(&project.state)?.save_verdict(&key, &result)?;
     }
-    Ok(check)
+    Ok(Finding { result })
 }
 
 /// Returns a sink that keeps the end of the command's output, and passes git-pcc's own messages on to `outer`.
@@ -71,58 +132,28 @@ fn collecting_sink(output: Arc<Mutex<String>>, outer: EventSink) -> EventSink {
     })
 }
 
-/// Returns the check, which has no output yet, and the key under which it is stored.
-async fn judge(
-    project: &Arc<Project>,
-    request: &Request,
-    line: &str,
-    commit: &Oid,
-    events: &EventSink,
-) -> Result<(VerdictKey, CheckResult)> {
-    let began = Instant::now();
-    let mut check_run = CheckRun { project, line, events, key: None };
-    let verdict = match with_sandbox(project, request, events, &mut check_run).await {
-        Ok(verdict) => verdict,
-        Err(StartError::Setup(error)) => Verdict::Failed(error.with_next_step()),
-        Err(error) => return Err(error.into_error()),
-    };
-
-    let key = check_run.key.expect("the key is made before any verdict is reached");
-    let commit = commit.clone();
-    let failure = match verdict {
-        Verdict::PassedEarlier(earlier) => {
-            return Ok((key, CheckResult { commit, reused: true, ..earlier }));
-        }
-        Verdict::Passed => None,
-        Verdict::Failed(reason) => Some(reason),
-    };
-    let check = CheckResult {
-        command: key.command.clone(),
-        commit,
-        passed: failure.is_none(),
-        detail: failure,
-        duration_ms: began.elapsed().as_millis() as u64,
-        output: String::new(),
-        reused: false,
-    };
-    Ok((key, check))
-}
-
 enum Verdict {
     Passed,
-    /// The same files have just passed in the same kind of sandbox, so none was created.
-    PassedEarlier(CheckResult),
-    /// The commit did not pass, for this reason.
+    /// The command exited with an error, for this reason.
     Failed(String),
+    /// The command did not come to its end, as after a timeout or a failed set-up. That counts as a failure too.
+    Aborted(String),
+    /// The same files have just been judged in the same kind of sandbox, so none was created.
+    Stored(CheckResult),
 }
 
 /// The workload of a check. It has no session, and nothing that it writes is kept.
 struct CheckRun<'a> {
     project: &'a Arc<Project>,
     line: &'a str,
+    execution: &'a Execution,
     events: &'a EventSink,
     /// What the verdict is stored under, which depends on the provider that was tried last.
     key: Option<VerdictKey>,
+    /// How many earlier runs have failed on the same files.
+    earlier_failures: u32,
+    /// Whether the sandbox may reach no host at all.
+    is_offline: bool,
 }
 
 impl Workload for CheckRun<'_> {
@@ -138,15 +169,21 @@ impl Workload for CheckRun<'_> {
             command: prepared.redactor.redact(self.line),
             environment: environment::digest(prepared, provider),
         });
-        // A failure is never reused, so that trying again gets past a flaky test.
-        if environment::is_fully_described(prepared, provider)
-            && let Some(earlier) =
-                Store::open(&self.project.state)?.verdict(key, MAX_VERDICT_AGE)?
-            && earlier.passed
-        {
-            self.events.note(format!("these files have already passed `{}`", key.command));
-            return Ok(Some(Verdict::PassedEarlier(earlier)));
+        let policy = &prepared.resolved.policy;
+        self.is_offline = policy.mode != Mode::Open && policy.rules.is_empty();
+        if !environment::is_fully_described(prepared, provider) {
+            return Ok(None);
         }
+        let Some(stored) = Store::open(&self.project.state)?.verdict(key, MAX_VERDICT_AGE)? else {
+            return Ok(None);
+        };
+
+        if stored.passed || self.execution.reuses_failures {
+            let verb = if stored.passed { "passed" } else { "failed" };
+            self.events.note(format!("these files have already {verb} `{}`", key.command));
+            return Ok(Some(Verdict::Stored(stored)));
+        }
+        self.earlier_failures = self.earlier_failures.max(stored.failures);
         Ok(None)
     }
 
@@ -193,9 +230,10 @@ fn verdict_of(report: RunReport) -> Result<Verdict> {
     let ending = ending.trim_end_matches([':', ' ']);
     match report.outcome {
         Outcome::Success => Ok(Verdict::Passed),
-        Outcome::Failed | Outcome::Timeout | Outcome::OutOfMemory => Ok(Verdict::Failed(details)),
+        Outcome::Failed => Ok(Verdict::Failed(details)),
+        Outcome::Timeout | Outcome::OutOfMemory => Ok(Verdict::Aborted(details)),
         // Tests can bring their sandbox down, for example by starting too many processes.
-        Outcome::Crashed => Ok(Verdict::Failed(ending.to_owned())),
+        Outcome::Crashed => Ok(Verdict::Aborted(ending.to_owned())),
         _ => Err(Error::environment(ending)),
     }
 }

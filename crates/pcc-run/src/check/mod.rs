@@ -7,6 +7,7 @@ mod reads;
 
 pub use environment::recorded_options;
 pub use reads::FilesRead;
+pub use execute::{Execution, Finding};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{CheckResult, Oid, Outcome, RunReport, config};
@@ -18,6 +19,8 @@ use pcc_store::{OwnCheck, Store};
 
 use crate::events::EventSink;
 use crate::request::{Request, RunOptions, Task};
+
+const REMEMBER_FLAKES_FOR: jiff::SignedDuration = jiff::SignedDuration::from_hours(7 * 24);
 
 /// One command of a check, with the options that shape its sandbox.
 #[derive(Clone)]
@@ -61,7 +64,29 @@ impl CheckStep {
         commit: &Oid,
         events: &EventSink,
     ) -> Result<CheckResult> {
-        execute::run_check(project, &self.request, &self.line, commit, events).await
+        Ok(self.execute(project, commit, &Execution::default(), events).await?.result)
+    }
+
+    /// Does the same as [`Self::run`], for a caller that chooses how.
+    pub async fn execute(
+        &self,
+        project: &Project,
+        commit: &Oid,
+        execution: &Execution,
+        events: &EventSink,
+    ) -> Result<Finding> {
+        execute::run_check(project, self, commit, execution, events).await
+    }
+
+    /// The line as it may be shown.
+    pub fn shown(&self) -> &str {
+        &self.shown
+    }
+
+    /// Whether the command has lately both failed and passed on the same files.
+    pub fn has_been_flaky(&self, project: &Project) -> Result<bool> {
+        let verdicts = Store::open(&project.state)?.verdicts_of(&self.shown, REMEMBER_FLAKES_FOR)?;
+        Ok(verdicts.iter().any(CheckResult::is_flaky))
     }
 
     /// Whether the other one runs the same line in the same kind of sandbox.

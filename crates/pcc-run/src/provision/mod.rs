@@ -92,7 +92,7 @@ impl Run {
         let sandbox = tokio::select! {
             biased;
             () = interrupts.next() => Err(interrupted_error().into()),
-            _ = prepared.request.group.until_stopped() => Err(interrupted_error().into()),
+            _ = prepared.request.until_stopped() => Err(interrupted_error().into()),
             () = stop_requested => Err(interrupted_error().into()),
             sandbox = provision => sandbox,
         }?;
@@ -100,6 +100,11 @@ impl Run {
         if !prepared.request.dry_run {
             if self.manifest.conversation.is_some() {
                 self.save_options(&prepared.request.options)?;
+            }
+            if let Some(prompt) = prepared.request.task.prompt()
+                && prepared.request.repair.is_none()
+            {
+                self.save_prompt(prompt)?;
             }
             self.folder.started().create()?;
         }

@@ -17,6 +17,7 @@ use pcc_core::redact::Redactor;
 use pcc_core::terminal::excerpt;
 use pcc_core::{RefName, RunReport, SessionName};
 use pcc_repo::project::Project;
+use tokio_util::sync::CancellationToken;
 
 use crate::events::EventSink;
 
@@ -100,6 +101,8 @@ pub struct Request {
     pub tools: Option<ToolServer>,
     pub options: RunOptions,
     pub group: Arc<RunGroup>,
+    /// Stops this run alone, whereas the group stops all of its runs.
+    pub cancellation: CancellationToken,
 }
 
 impl Request {
@@ -118,6 +121,15 @@ impl Request {
             tools: None,
             options,
             group: RunGroup::new(),
+            cancellation: CancellationToken::new(),
+        }
+    }
+
+    /// Waits until the run is cancelled or its group is stopped, and returns the reason.
+    pub(crate) async fn until_stopped(&self) -> &'static str {
+        tokio::select! {
+            reason = self.group.until_stopped() => reason,
+            () = self.cancellation.cancelled() => "its result is no longer needed",
         }
     }
 

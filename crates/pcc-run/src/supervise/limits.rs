@@ -34,7 +34,7 @@ impl Supervisor<'_> {
                 Err(error) => Ending::Lost(error),
             },
             () = interrupts.next() => Ending::Stopped(Outcome::Interrupted, None),
-            reason = request.group.until_stopped() => {
+            reason = request.until_stopped() => {
                 Ending::Stopped(Outcome::Interrupted, Some(Error::environment(reason)))
             }
             ending = self.wait_for_a_limit() => ending,
@@ -44,11 +44,11 @@ impl Supervisor<'_> {
             }
         };
 
-        self.events.note(if request.task.is_check() {
-            "stopping"
-        } else {
-            "stopping, and saving the work"
-        });
+        if !request.task.is_check() {
+            self.events.note("stopping, and saving the work");
+        } else if !request.cancellation.is_cancelled() {
+            self.events.note("stopping");
+        }
         if self.run.folder.is_paused() {
             // If this fails, so does the export, which says why.
             self.run.provider.unpause(self.run.id()).await.or_trace("cannot unpause the sandbox");

@@ -5,10 +5,12 @@ use std::slice;
 use pcc_core::error::{Error, Result};
 use pcc_core::{BranchName, Oid, RunReport};
 use pcc_git::{Branches, CommitInfo, short_name};
+use pcc_repo::integration::rebase::upstream_for_git;
 use pcc_repo::integration::submodules::{self, SubmoduleMove};
 use pcc_repo::integration::{secrets, sensitive_paths};
 use pcc_repo::oplog::BranchMove;
 use pcc_repo::state::blocked::{Blocked, Refusal};
+use pcc_repo::state::merges::landed::Landed;
 use pcc_repo::state::merges::replay::MergeMethod;
 use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{OwnWork, Query, provenance};
@@ -19,6 +21,7 @@ use pcc_repo::transaction::target::check_checkout;
 
 use super::combine::{Combination, Combined};
 use super::queue::Queue;
+use super::session_state::{LastMerge, SessionState};
 use super::{Item, Outcome};
 
 /// A commit that has a session's work on top of its target, and that the target can be moved to.
@@ -38,9 +41,21 @@ pub struct Candidate {
     pub warnings: Vec<String>,
 }
 
+impl Candidate {
+    fn as_landed(&self) -> Landed {
+        Landed {
+            tip: self.tip.clone(),
+            how: self.how,
+            before: Some(self.target_move.from.clone()),
+            commit: self.target_move.to.clone(),
+        }
+    }
+}
+
 impl Queue<'_> {
-    /// Returns `None` after noting in the item that there is a conflict, or nothing to land.
-    pub(super) fn make_candidate(&mut self, item: &mut Item) -> Result<Option<Candidate>, Refusal> {
+    /// Returns `None` after noting in the item that there is a conflict, or nothing to land. If the session has another
+    /// target than the chain, its item is left waiting.
+    pub(super) fn make_candidate(&mut self, item: &mut Item, state: &mut SessionState) -> Result<Option<Candidate>, Refusal> {
         let project = self.project;
         let (sessions, mut scan) = self.scan_session(item)?;
         let session = sessions.find(project, Some(item.name.as_str()))?;
@@ -52,9 +67,13 @@ impl Queue<'_> {
 
         let target = self.choose_target(&sessions, &scan.branches, &scan.tracked[0])?;
         item.target = Some(target.clone());
+        if self.chain.first().is_some_and(|link| link.candidate.target_move.branch != target) {
+            return Ok(None);
+        }
         if self.upstreams.fetch(project, self.request, &scan.branches, &target)? {
             scan = MergeScan::of_session(project, project.repo.branches()?, session)?;
         }
+        scan.assume_landed(self.assumed_landings().map(Candidate::as_landed));
         let tip = scan.tracked[0].tip.as_ref().ok_or_else(|| {
             Error::environment("it has no commit").hint("commit its work with `git commit`")
         })?;
@@ -81,7 +100,19 @@ impl Queue<'_> {
             branch: &target,
             first_run: runs.first(),
         };
-        let Some(Combined { how, commit }) = combination.make(item)? else { return Ok(None) };
+        let is_linear = work.reverts.is_empty() && commits.iter().all(|commit| commit.parents.len() == 1);
+        state.last_merge = Some(LastMerge {
+            session: session.clone(),
+            runs: runs.clone(),
+            tip: tip.clone(),
+            base: work.base.clone(),
+            target: target.clone(),
+            onto: onto.clone(),
+            partial: None,
+            merge_command: combination.merge_command(),
+            rebase_upstream: if is_linear { upstream_for_git(&project.repo, &work, &commits)? } else { None },
+        });
+        let Some(Combined { how, commit }) = combination.make(item, state)? else { return Ok(None) };
         item.commits = project.repo.count_commits(&commit, slice::from_ref(&onto))?;
 
         let warnings = self.warnings(session, &scan.branches, &work, &target);
@@ -160,8 +191,8 @@ impl Queue<'_> {
         }
         let Some(parent) = sessions.on_branch(&target) else { return Ok(target) };
 
-        // In a dry run, the session is still stacked on a parent that counts as landed.
-        match self.landed.iter().find(|landed| landed.session.name == parent.name) {
+        // The session is still stacked on a parent that is only assumed to have landed.
+        match self.landed_and_chained().find(|landed| landed.session.name == parent.name) {
             Some(landed) => Ok(landed.target_move.branch.clone()),
             None => Err(Blocked::ParentNotLanded.because(
                 format!("it builds on {}, which has not landed", parent.name),
@@ -181,16 +212,9 @@ impl Queue<'_> {
     ) -> Result<(OwnWork, Vec<CommitInfo>)> {
         let repo = &self.project.repo;
         let target_ref = target.to_ref();
-        let mut assumed = Vec::new();
-        if self.request.dry_run {
-            let on_this_target =
-                self.landed.iter().filter(|landed| landed.target_move.branch == *target);
-            assumed.extend(on_this_target.map(|landed| landed.tip.clone()));
-        }
         let query = Query {
             onto_branch: Some(&target_ref),
             is_explicit: self.request.onto.is_some(),
-            assumed_landed: &assumed,
             ..scan.query(self.project, 0, tip, onto)
         };
         let work = OwnWork::find(query)?.ok_or_else(|| {

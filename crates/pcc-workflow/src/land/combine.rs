@@ -14,6 +14,7 @@ use pcc_repo::state::merges::reverts::Revert;
 use pcc_repo::state::own_work::OwnWork;
 use pcc_repo::state::sessions::Session;
 
+use super::session_state::SessionState;
 use super::{Item, Method, Outcome, Request};
 
 /// The inputs for combining one session with its target.
@@ -40,15 +41,20 @@ pub struct Combined {
 impl Combination<'_> {
     /// Writes the commit that the target would move to. Returns `None` after noting in the item that there is a
     /// conflict, or nothing to land.
-    pub fn make(&self, item: &mut Item) -> Result<Option<Combined>> {
+    pub fn make(&self, item: &mut Item, state: &mut SessionState) -> Result<Option<Combined>> {
         let requested = self.request.method;
         if self.commits.is_empty() {
             item.end(Outcome::NothingToLand, None);
             return Ok(None);
         }
-        item.merge_command = self.merge_command();
         let mut replayer = Replayer::new(self.project, self.session, self.work, self.commits);
-        let Some(tree) = self.merged_tree(&mut replayer, item)? else { return Ok(None) };
+        replayer.merger.known_resolutions = &state.known_resolutions;
+        let Some(tree) = self.merged_tree(&mut replayer, item)? else {
+            if let Some(last_merge) = &mut state.last_merge {
+                last_merge.partial = replayer.merger.partial_merge;
+            }
+            return Ok(None);
+        };
 
         // A sandbox has no key, so its commits are made again to be signed.
         let needs_signing = self.project.repo.signs_commits() && self.session.is_sandboxed();
@@ -69,7 +75,7 @@ impl Combination<'_> {
         if requested == Method::Rebase || (requested == Method::Merge && !can_keep_commits) {
             picked = replay_to_tree(&mut replayer, &tree, &reworded)?;
             if picked.is_some() {
-                item.resolved = replayer.merger.resolutions.paths();
+                item.resolved = replayer.merger.resolutions.files();
             }
         }
         let changes_nothing = tree == self.project.repo.tree_of(&self.work.onto)?;
@@ -102,7 +108,7 @@ impl Combination<'_> {
             replayer.merge_at_once()?
         };
         let merger = &mut replayer.merger;
-        item.resolved = merger.resolutions.paths();
+        item.resolved = merger.resolutions.files();
         if tree.is_some() && merger.faults.is_empty() {
             return Ok(tree);
         }
@@ -118,7 +124,7 @@ impl Combination<'_> {
 
     /// Returns the command by which an agent can merge the target in, unless git's own rebase would move just the
     /// session's work.
-    fn merge_command(&self) -> Option<String> {
+    pub fn merge_command(&self) -> Option<String> {
         if self.work.has_usual_merge_base()
             && self.commits.iter().all(|commit| commit.parents.len() == 1)
         {

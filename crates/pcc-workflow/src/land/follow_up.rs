@@ -40,9 +40,6 @@ impl Queue<'_> {
         if session.is_current(self.project) {
             return Err("you are in it".to_owned());
         }
-        if self.was_rebased(session) {
-            return Err("it was sent back to its agent".to_owned());
-        }
         let names = [session.name.to_string()];
         let request = remove::Request { names: &names, force: true, dry_run: self.request.dry_run };
         match remove::remove_in_operation(self.project, self.report.operation, &request) {
@@ -74,7 +71,8 @@ impl Queue<'_> {
         self.run_post_merge_hook(state.sessions())
     }
 
-    /// Whether a session is idle, has work to land, and is meant for a target that this command has moved.
+    /// Whether a session is idle, has work to land, and is meant for a branch that this command has moved. That is
+    /// a target, or the branch of a session that has been repaired.
     fn is_left_behind(&self, state: &RepoState, view: &SessionView) -> bool {
         let session = view.session;
         let Some(target) = &view.ahead_behind.target else { return false };
@@ -82,13 +80,14 @@ impl Queue<'_> {
             && !view.ahead_behind.is_merged()
             && !state.agents().is_mid_turn(session)
             && self.winner_over(session).is_none()
-            && !self.was_rebased(session)
             && self.landed.iter().all(|landed| landed.session.name != session.name)
-            && self.landed.iter().any(|landed| landed.target_move.branch.as_str() == target.short())
+            && self.has_moved_branch(target.short())
     }
 
-    fn was_rebased(&self, session: &Session) -> bool {
-        self.report.rebased.iter().any(|rebased| rebased.name == session.name)
+    fn has_moved_branch(&self, name: &str) -> bool {
+        let mut repairs = self.report.sessions.iter().filter_map(|item| item.fix.as_ref());
+        self.landed.iter().any(|landed| landed.target_move.branch.as_str() == name)
+            || repairs.any(|run| run.branch.as_str() == name)
     }
 
     /// Runs the hook once, if the branch of the home checkout has moved.
@@ -106,7 +105,7 @@ impl Queue<'_> {
     }
 
     /// Rebases these sessions, except where that would hide a reason to stop them from a later landing.
-    pub(super) fn rebase_idle(&mut self, mut names: Vec<SessionName>) -> Result<()> {
+    fn rebase_idle(&mut self, mut names: Vec<SessionName>) -> Result<()> {
         let breaking = self.sessions_with_unchecked_breaks(&names)?;
         names.retain(|name| !breaking.contains(name));
         if names.is_empty() {

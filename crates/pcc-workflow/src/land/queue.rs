@@ -1,4 +1,6 @@
-//! The state of one `land` command, and the step that moves a target.
+//! The part of one `land` command that works on the repository, and the step that moves a target.
+
+use std::collections::HashSet;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, units};
@@ -7,48 +9,42 @@ use pcc_repo::oplog::{self, BranchMove, Kind, Record};
 use pcc_repo::project::Project;
 use pcc_repo::state::RepoState;
 use pcc_repo::state::SessionCache;
-use pcc_repo::state::blocked::{Blocked, Refusal};
+use pcc_repo::state::blocked::Blocked;
+use pcc_repo::state::merges::landed::LANDING_REASON;
 use pcc_repo::state::sessions::Session;
 use pcc_repo::transaction::Transaction;
 use pcc_repo::transaction::target::{Advance, LandLock, TargetMove};
 use pcc_store::{LandingRecord, Store, usage};
 
 use super::candidate::Candidate;
+use super::chain::Link;
+use super::session_state::SessionState;
 use super::upstream::Upstreams;
 use super::{Item, Outcome, Report, Request, order};
 
 pub struct Queue<'a> {
-    pub(super) project: &'a Project,
-    pub(super) request: &'a Request,
-    /// A dry run takes no lock.
-    pub(super) lock: Option<LandLock>,
-    pub(super) sessions: SessionCache,
-    pub(super) upstreams: Upstreams,
+    pub project: &'a Project,
+    pub request: &'a Request,
+    pub sessions: SessionCache,
+    pub upstreams: Upstreams,
+    /// The pairs of sessions that the forecast says conflict with each other, or break each other.
+    pub clashes: HashSet<[String; 2]>,
+    /// The candidates that wait for a check. They all have one target, and the first is built on its commit.
+    pub chain: Vec<Link>,
     /// The sessions that have landed, or that a dry run takes to have, oldest first.
-    pub(super) landed: Vec<Candidate>,
+    pub landed: Vec<Candidate>,
     /// How many of the landings have been recorded as merges.
     recorded_landings: usize,
     pub report: Report,
 }
 
 impl<'a> Queue<'a> {
-    /// Waits for any other landing to end, and chooses the sessions. `on_wait` is called if it has to wait.
-    pub fn open(
-        project: &'a Project,
-        request: &'a Request,
-        on_wait: impl FnOnce(),
-    ) -> Result<Self> {
+    /// Chooses the sessions. `shared_lines` are the commands that apply to all of them.
+    pub fn open(project: &'a Project, request: &'a Request, shared_lines: &[String]) -> Result<Self> {
         request.validate(project)?;
-        let mut lock = None;
-        if !request.dry_run {
-            lock = Some(LandLock::acquire(project, on_wait)?);
-            // The landing that this one waited for may have been killed, and a transaction begins with recovery.
-            drop(Transaction::begin(project)?);
-        }
-
         let state = RepoState::load(project)?;
         merges::record(project, &state)?;
-        let chosen = order::choose(project, &state, request)?;
+        let chosen = order::choose(project, &state, request, shared_lines)?;
         let report = Report {
             dry_run: request.dry_run,
             method: request.method,
@@ -59,24 +55,33 @@ impl<'a> Queue<'a> {
         Ok(Self {
             project,
             request,
-            lock,
             sessions: SessionCache::default(),
             upstreams: Upstreams::default(),
+            clashes: chosen.clashes,
+            chain: Vec::new(),
             landed: Vec::new(),
             recorded_landings: 0,
             report,
         })
     }
 
-    /// Makes the commit that a session's target would move to. If there is none, the session's item says why.
-    pub fn candidate(&mut self, index: usize) -> Option<Candidate> {
-        let earlier = &mut self.report.sessions[index];
-        let mut item = Item {
-            sent_back: earlier.sent_back,
-            fix: earlier.fix.take(),
-            ..Item::waiting(earlier.name.clone())
-        };
-        let candidate = self.make_candidate(&mut item).unwrap_or_else(|refusal| {
+    /// Returns the candidates that the next one is built on, although their targets do not have them, oldest first.
+    pub fn assumed_landings(&self) -> impl DoubleEndedIterator<Item = &Candidate> {
+        let simulated = if self.request.dry_run { &self.landed[..] } else { &[] };
+        simulated.iter().chain(self.chain.iter().map(|link| &link.candidate))
+    }
+
+    /// Returns the candidates that have landed, followed by those of the chain.
+    pub fn landed_and_chained(&self) -> impl Iterator<Item = &Candidate> {
+        self.landed.iter().chain(self.chain.iter().map(|link| &link.candidate))
+    }
+
+    /// Makes a session's candidate on top of the chain. If there is none, the session's item says why.
+    pub fn candidate(&mut self, index: usize, state: &mut SessionState) -> Option<Candidate> {
+        let name = self.report.sessions[index].name.clone();
+        let mut item = std::mem::replace(&mut self.report.sessions[index], Item::waiting(name));
+        item.reset();
+        let candidate = self.make_candidate(&mut item, state).unwrap_or_else(|refusal| {
             item.refuse(&refusal);
             None
         });
@@ -93,78 +98,69 @@ impl<'a> Queue<'a> {
         candidate
     }
 
-    /// Moves the target to a candidate. Returns false if the target has moved since the candidate was made, so that
-    /// another must be. Otherwise the session's item has its outcome.
-    pub fn land(&mut self, index: usize, candidate: Candidate) -> bool {
+    /// Logs the landings of the chain's first links, so that `undo` can take them back, and moves the target to the
+    /// last of them.
+    pub fn move_target(&mut self, length: usize) -> Result<Advance> {
         if self.request.dry_run {
-            self.report.sessions[index].end(Outcome::WouldLand, None);
-            self.landed.push(candidate);
-            return true;
+            return Ok(Advance::Moved);
         }
-        match self.move_target(&candidate) {
-            Ok(Advance::Overtaken) => return false,
-            Ok(Advance::Moved) => self.note_landed(index, candidate),
-            Err(error) => self.report.sessions[index].refuse(&Refusal::from(error)),
-        }
-        true
-    }
-
-    /// Logs the landing, so that `undo` can take it back, and moves the target.
-    fn move_target(&mut self, candidate: &Candidate) -> Result<Advance> {
-        let Candidate { session, tip, how, target_move: branch_move, submodules, .. } = candidate;
         let project = self.project;
-        let lock = self.lock.as_ref().expect("only a dry run has no lock");
-        for submodule in submodules {
-            submodule.copy_to_main_checkout()?;
+        let batch: Vec<_> = self.chain[..length].iter().map(|link| &link.candidate).collect();
+        let branch_move =
+            BranchMove { to: batch[length - 1].target_move.to.clone(), ..batch[0].target_move.clone() };
+        if project.repo.branch_tip(&branch_move.branch)?.as_ref() != Some(&branch_move.from) {
+            return Ok(Advance::Overtaken);
         }
-        let max_file_size = oplog::max_file_size(project)?;
-        let contents = session.repo(project).snapshot(&session.checkout, Some(max_file_size))?;
-        let dirty_files = contents.dirty.len();
-        let record =
-            Record::for_session(project, Kind::Land, session, contents.snapshot, dirty_files)?;
 
-        // This record counts only while the target has its commit, so it does no harm if the move fails.
-        let landing = LandingRecord {
-            how: *how,
-            commit: branch_move.to.clone(),
-            remote_target: None,
-            before: Some(branch_move.from.clone()),
-            was_rewritten: false,
-        };
-        Store::open(&project.state)?.add_landing(tip, &landing)?;
+        let store = Store::open(&project.state)?;
+        let mut records = Vec::new();
+        for candidate in &batch {
+            records.push(prepare_landing(project, &store, candidate)?);
+        }
+        let warnings: Vec<_> = records.iter().filter_map(warning_of_uncommitted_files).collect();
+        let names: Vec<_> = batch.iter().map(|landing| landing.session.name.to_string()).collect();
+        let reason = format!("{LANDING_REASON} {}", units::format_short_list(&names));
 
+        let lock = LandLock::acquire(project)?;
         let transaction = Transaction::begin(project)?;
         let operation = transaction.join_or_start_operation(self.report.operation)?;
-        let reason = format!("git-pcc: land {}", session.name);
-        let target_move =
-            TargetMove { branch_move, reason: &reason, sessions: &self.sessions, lock };
+        let target_move = TargetMove {
+            branch_move: &branch_move,
+            reason: &reason,
+            sessions: &self.sessions,
+            lock: &lock,
+        };
         let advance = if self.request.push {
-            let BranchMove { branch, to, .. } = branch_move;
+            let BranchMove { branch, to, .. } = &branch_move;
             let mut push = || self.upstreams.push(project, branch, to, &mut self.report);
-            transaction.land(operation, record, &target_move, Some(&mut push))?
+            transaction.land(operation, records, &target_move, Some(&mut push))?
         } else {
-            transaction.land(operation, record, &target_move, None)?
+            transaction.land(operation, records, &target_move, None)?
         };
 
         if advance == Advance::Moved {
             self.report.operation = Some(operation);
-            if dirty_files > 0 {
-                let files = units::count_noun(dirty_files, "uncommitted file");
-                self.report.warnings.push(format!("{} landed without its {files}", session.name));
-            }
+            self.report.warnings.extend(warnings);
         }
         Ok(advance)
     }
 
-    fn note_landed(&mut self, index: usize, candidate: Candidate) {
+    pub fn note_landed(&mut self, index: usize, candidate: Candidate) {
         let item = &mut self.report.sessions[index];
-        item.end(Outcome::Landed, None);
-        item.commit = Some(candidate.target_move.to.clone());
-        self.project.record_usage(usage::Event::Landed);
-        self.project.record_usage(usage::Event::ConflictsResolved { count: item.resolved.len() });
+        if self.request.dry_run {
+            item.end(Outcome::WouldLand, None);
+        } else {
+            item.end(Outcome::Landed, None);
+            item.commit = Some(candidate.target_move.to.clone());
+            self.project.record_usage(usage::Event::Landed);
+            let count = item.resolved.len();
+            self.project.record_usage(usage::Event::ConflictsResolved { count });
 
-        self.report.warnings.extend(candidate.warnings.iter().cloned());
-        self.report.warnings.extend(candidate.submodules.iter().filter_map(|moved| moved.advice()));
+            let warnings = &mut self.report.warnings;
+            warnings.extend(candidate.warnings.iter().cloned());
+            warnings.extend(candidate.submodules.iter().filter_map(|moved| moved.advice()));
+            self.report.red_targets.retain(|red| red.branch != candidate.target_move.branch);
+        }
         self.landed.push(candidate);
     }
 
@@ -193,7 +189,10 @@ impl<'a> Queue<'a> {
             self.report.push_error =
                 self.push_earlier_landings().err().map(|error| error.with_next_step());
         }
-        if !self.landed.is_empty() || !self.upstreams.fast_forwards.is_empty() {
+        let has_moved_anything = !self.landed.is_empty()
+            || !self.upstreams.fast_forwards.is_empty()
+            || self.report.sessions.iter().any(|item| item.fix.is_some());
+        if has_moved_anything {
             for step in [Self::archive_other_attempts, Self::catch_up] {
                 if let Err(error) = step(&mut self) {
                     self.report.warnings.push(error.with_next_step());
@@ -203,14 +202,45 @@ impl<'a> Queue<'a> {
         self.report
     }
 
-    /// Returns the other attempt at a session's task that has landed, if one has.
-    pub(super) fn winner_over(&self, session: &Session) -> Option<&SessionName> {
+    /// Returns the other attempt at a session's task that has landed or is in the chain, if there is one.
+    pub fn winner_over(&self, session: &Session) -> Option<&SessionName> {
         let task = session.attempt_of()?;
-        let mut landed = self.landed.iter().map(|candidate| &candidate.session);
+        let mut landed = self.landed_and_chained().map(|candidate| &candidate.session);
         let winner =
             landed.find(|other| other.attempt_of() == Some(task) && other.name != session.name)?;
         Some(&winner.name)
     }
+}
+
+/// Saves all that must be in place before a target gets a candidate, and returns the record for the operation log.
+fn prepare_landing(project: &Project, store: &Store, candidate: &Candidate) -> Result<Record> {
+    let Candidate { session, tip, how, target_move, submodules, .. } = candidate;
+    for submodule in submodules {
+        submodule.copy_to_main_checkout()?;
+    }
+    let max_file_size = oplog::max_file_size(project)?;
+    let contents = session.repo(project).snapshot(&session.checkout, Some(max_file_size))?;
+    let dirty_files = contents.dirty.len();
+    let record = Record::for_session(project, Kind::Land, session, contents.snapshot, dirty_files)?;
+
+    // This counts only while the target has its commit, so it does no harm if the move fails.
+    let landing = LandingRecord {
+        how: *how,
+        commit: target_move.to.clone(),
+        remote_target: None,
+        before: Some(target_move.from.clone()),
+        was_rewritten: false,
+    };
+    store.add_landing(tip, &landing)?;
+    Ok(Record { moved: Some(target_move.clone()), ..record })
+}
+
+fn warning_of_uncommitted_files(record: &Record) -> Option<String> {
+    if record.dirty_files == 0 {
+        return None;
+    }
+    let files = units::count_noun(record.dirty_files, "uncommitted file");
+    Some(format!("{} landed without its {files}", record.session))
 }
 
 impl Request {

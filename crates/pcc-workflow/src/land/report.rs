@@ -2,6 +2,7 @@
 
 use pcc_core::{BranchName, ChangedTest, CheckResult, Oid, RunReport, SessionName};
 use pcc_repo::coordination::forecast::Break;
+use pcc_repo::integration::rebase::resolutions::ResolvedFile;
 use pcc_repo::integration::rebase::{Conflict, SessionReport};
 use pcc_repo::state::blocked::{Blocked, Refusal};
 use serde::Serialize;
@@ -68,8 +69,8 @@ pub struct Item {
     pub commits: usize,
     /// The target's commit after this landing.
     pub commit: Option<Oid>,
-    /// Files whose conflicts were resolved by their structure.
-    pub resolved: Vec<String>,
+    /// The files whose conflicts were resolved, and by what.
+    pub resolved: Vec<ResolvedFile>,
     pub conflicts: Vec<Conflict>,
     /// What the forecast says would not work, if that stopped it for the lack of a check.
     pub breaks: Vec<Break>,
@@ -79,22 +80,37 @@ pub struct Item {
     pub check_commands: Vec<String>,
     /// The result that decided: that of the command which failed, or else that of the last one.
     pub check: Option<CheckResult>,
-    /// The result of each command that was run for this landing.
+    /// The result of each of its commands. In a batch, a command runs on the last session that it applies to.
     pub checks: Vec<CheckResult>,
-    /// Whether `--fix` gave it to an agent, and that agent's run if it was in a sandbox.
+    /// Whether `--fix` gave it to an agent, and that agent's last run if it was in a sandbox.
     pub sent_back: bool,
     pub fix: Option<RunReport>,
-    /// The git command by which an agent takes in the target, if a rebase would drop or repeat some work.
-    #[serde(skip)]
-    pub(super) merge_command: Option<String>,
+    /// How many times its agent ran, to repair it or to do its task again.
+    pub repairs: usize,
+}
+
+/// What a landing tells its caller while it works.
+pub enum Progress<'a> {
+    FastForwarded(&'a Synced),
+    /// A session's outcome is final. This comes once for each session.
+    Ended(&'a Item),
+    /// Checks are running. This comes every second, until `CheckEnded`.
+    Checking { ended: usize, total: usize, running: usize },
+    CheckEnded,
 }
 
 #[derive(Default, Serialize)]
 pub struct Report {
     pub dry_run: bool,
     pub method: Method,
-    /// The sessions, in the order in which they were tried.
+    /// The sessions, in the order in which they were first tried.
     pub sessions: Vec<Item>,
+    /// How many times a check ran on a commit. A verdict that was reused does not count.
+    pub checks_run: usize,
+    /// The commands that both failed and passed on the same files.
+    pub flaky_checks: Vec<String>,
+    /// The targets that fail a check without any session, and so have kept sessions from landing.
+    pub red_targets: Vec<RedTarget>,
     /// Worktrees that `--all` passed over, because git-pcc did not make them and no agent was seen in them.
     pub left_out: Vec<SessionName>,
     /// Targets that were brought up to their upstream before anything landed on them.
@@ -109,6 +125,12 @@ pub struct Report {
     /// The number that `git pcc undo` takes.
     pub operation: Option<u64>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct RedTarget {
+    pub branch: BranchName,
+    pub check: CheckResult,
 }
 
 /// A target and its upstream, which were brought to the same commit.
@@ -139,8 +161,23 @@ impl Item {
             checks: Vec::new(),
             sent_back: false,
             fix: None,
-            merge_command: None,
+            repairs: 0,
         }
+    }
+
+    /// Forgets the last try, and keeps only what `--fix` has done.
+    pub(super) fn reset(&mut self) {
+        *self = Self {
+            sent_back: self.sent_back,
+            fix: self.fix.take(),
+            repairs: self.repairs,
+            ..Self::waiting(self.name.clone())
+        };
+    }
+
+    /// Whether it has yet to be tried.
+    pub(super) fn is_waiting(&self) -> bool {
+        self.blocked == Some(Blocked::Interrupted)
     }
 
     /// Whether it was to land and did not.
@@ -171,9 +208,8 @@ impl Item {
     /// Notes that another attempt at its task has landed, and keeps the reason why this one did not.
     pub(super) fn supersede(&mut self, winner: &SessionName) {
         let mut text = format!("{winner} takes its place");
-        let was_tried = self.blocked != Some(Blocked::Interrupted);
         if self.has_failed()
-            && was_tried
+            && !self.is_waiting()
             && let Some(reason) = &self.reason
         {
             text += &format!(", after this one did not land: {reason}");
@@ -185,6 +221,11 @@ impl Item {
 impl Report {
     pub fn is_good(&self) -> bool {
         self.push_error.is_none() && !self.sessions.iter().any(Item::has_failed)
+    }
+
+    pub(super) fn note_red_target(&mut self, branch: &BranchName, failure: &CheckResult) {
+        self.red_targets.retain(|red| red.branch != *branch);
+        self.red_targets.push(RedTarget { branch: branch.clone(), check: failure.clone() });
     }
 
     pub(super) fn warn_once(&mut self, warning: String) {

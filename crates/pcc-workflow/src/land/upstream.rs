@@ -9,7 +9,7 @@ use pcc_git::{Branches, PushOutcome, Repo};
 use pcc_repo::oplog::BranchMove;
 use pcc_repo::project::Project;
 use pcc_repo::transaction::Transaction;
-use pcc_repo::transaction::target::{Advance, TargetMove, check_checkout};
+use pcc_repo::transaction::target::{Advance, LandLock, TargetMove, check_checkout};
 
 use super::queue::Queue;
 use super::{Outcome, Report, Request, Synced};
@@ -124,17 +124,17 @@ impl Upstreams {
 }
 
 impl Queue<'_> {
-    /// Fast-forwards a target that is behind its upstream, and returns its commit.
+    /// Returns the commit that a target's next candidate is built on. Unless that is an earlier candidate, a target that
+    /// is behind its upstream is fast-forwarded first.
     pub(super) fn follow_upstream(
         &mut self,
         branches: &Branches,
         branch: &BranchName,
     ) -> Result<Oid> {
-        if self.request.dry_run
-            && let Some(simulated) =
-                self.landed.iter().rfind(|landed| landed.target_move.branch == *branch)
+        if let Some(assumed) =
+            self.assumed_landings().rfind(|landing| landing.target_move.branch == *branch)
         {
-            return Ok(simulated.target_move.to.clone());
+            return Ok(assumed.target_move.to.clone());
         }
         let repo = &self.project.repo;
         let mut tip = branches.local_tip(branch).cloned().ok_or_else(|| {
@@ -196,10 +196,11 @@ impl Queue<'_> {
 
     /// A dry run only checks that the target's checkout could follow.
     fn try_fast_forward(&self, branch_move: &BranchMove, upstream: &str) -> Result<Advance> {
-        let Some(lock) = &self.lock else {
+        if self.request.dry_run {
             check_checkout(self.project, &*self.sessions.get(self.project)?, branch_move)?;
             return Ok(Advance::Moved);
-        };
+        }
+        let lock = &LandLock::acquire(self.project)?;
         let reason = format!("git-pcc: fast-forward to {upstream}");
         let target_move =
             TargetMove { branch_move, reason: &reason, sessions: &self.sessions, lock };

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 use std::{env, fs, thread};
 
 use jiff::Timestamp;
@@ -109,12 +108,7 @@ impl Fixture {
             all: names.is_empty(),
             ..Default::default()
         };
-        let options = land::driver::Options {
-            check: Vec::new(),
-            fix: false,
-            common: pcc_run::Request::new(Task::Nothing, RunOptions::default()),
-            watcher: Arc::new(|_, _| {}),
-        };
+        let options = land::driver::Options::new(pcc_run::Request::new(Task::Nothing, RunOptions::default()));
         let events = EventSink::new(|_| {});
         pcc_run::block_on(land::driver::land(&self.project(), &request, &options, &events)).unwrap()
     }

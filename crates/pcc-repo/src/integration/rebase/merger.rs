@@ -1,16 +1,17 @@
 //! Merges a session's commits with others in memory, and resolves what conflicts it can by structure.
 //! It writes objects, and nothing else.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use pcc_core::error::Result;
-use pcc_core::{Oid, lossy_path};
+use pcc_core::Oid;
 use pcc_git::Repo;
 use pcc_merge::Allowed;
 use pcc_merge::advice::ConflictKind;
 
 use super::Conflict;
+use super::resolutions::{KnownResolution, PartialMerge, Resolutions, Tier};
 use crate::merging::faults::{SideChanges, changed_by_both};
 use crate::merging::file_conflict::FileConflict;
 use crate::merging::rules::merge_rules;
@@ -18,19 +19,6 @@ use crate::merging::unmerged::{self, Resolution};
 use crate::merging::versions::VersionReader;
 use crate::project::Project;
 use crate::state::sessions::Session;
-
-/// The conflicts that were resolved automatically in a series of merges.
-#[derive(Clone, Default)]
-pub struct Resolutions {
-    paths: BTreeSet<String>,
-}
-
-impl Resolutions {
-    /// Returns the files that had such a conflict, in order.
-    pub fn paths(&self) -> Vec<String> {
-        self.paths.iter().cloned().collect()
-    }
-}
 
 /// Where the changes that are being merged come from.
 #[derive(Clone, Copy)]
@@ -46,7 +34,11 @@ pub struct Merger<'a> {
     project: &'a Project,
     session: &'a Session,
     repo: Repo,
+    /// Resolutions to use wherever the very same conflict comes up.
+    pub known_resolutions: &'a [KnownResolution],
     pub resolutions: Resolutions,
+    /// How far the last merge got, if conflicts stopped it.
+    pub partial_merge: Option<PartialMerge>,
     /// The conflicts that stopped the last merge.
     pub conflicts: Vec<Conflict>,
     /// What is wrong with the files that git merged without a conflict.
@@ -59,7 +51,9 @@ impl<'a> Merger<'a> {
             project,
             session,
             repo: session.repo(project),
+            known_resolutions: &[],
             resolutions: Resolutions::default(),
+            partial_merge: None,
             conflicts: Vec::new(),
             faults: Vec::new(),
         }
@@ -93,18 +87,30 @@ impl<'a> Merger<'a> {
 
         let paths: Vec<_> = merge.unmerged.iter().map(|file| &*file.path).collect();
         let rules = merge_rules(self.project, &self.repo, attributes.as_deref(), &paths)?;
-        let mut resolved = Vec::new();
         let mut unresolved = unmerged::conflicts_without_unmerged_file(&merge);
+        let mut partial = PartialMerge::new(merge.tree.clone(), !unresolved.is_empty());
         for (file, rules) in merge.unmerged.iter().zip(rules) {
+            if let Some(known) = self.known_resolutions.iter().find(|known| known.conflict == *file)
+            {
+                partial.known.push(known.clone());
+                continue;
+            }
+            // The user may have chosen another way to merge this file, so that its structure is not used.
+            let is_excluded = rules.has_custom_driver || rules.is_line_merge_only;
             match unmerged::resolve_file(&self.repo, &merge, file, Allowed::Safe) {
-                // The user has chosen another way to merge this file, so its structure is not used.
-                Resolution::Resolved { .. }
-                    if rules.has_custom_driver || rules.is_line_merge_only =>
-                {
+                Resolution::Resolved { entry, text } if !is_excluded => {
+                    partial.safe.push((entry, text));
+                    continue;
+                }
+                Resolution::Resolved { .. } => {
                     unresolved.push(FileConflict::of_whole_file(&file.path, ConflictKind::Content));
                 }
-                Resolution::Resolved { entry, text } => resolved.push((entry, text)),
                 Resolution::Conflicts(conflicts) => unresolved.extend(conflicts),
+            }
+            if !is_excluded && unmerged::is_conflict_of_contents(&merge, file) {
+                partial.open_files.push(file.clone());
+            } else {
+                partial.has_other_conflicts = true;
             }
         }
 
@@ -116,10 +122,11 @@ impl<'a> Merger<'a> {
             self.conflicts.push(Conflict { path, symbol, kind, commit: commit.cloned() });
         }
         if !self.conflicts.is_empty() {
+            self.partial_merge = Some(partial);
             return Ok(None);
         }
-        self.resolutions.paths.extend(resolved.iter().map(|(entry, _)| lossy_path(&entry.path)));
-        self.repo.tree_with_contents(&merge.tree, &resolved).map(Some)
+        self.resolutions.add_all_of(&partial);
+        partial.write_tree(&self.repo).map(Some)
     }
 
     /// Examines the files that git merged into `tree` without a conflict. It records their faults, and counts as
@@ -136,7 +143,7 @@ impl<'a> Merger<'a> {
             SideChanges { base, tip: theirs, changes: &their_changes },
         ];
         for file in changed_by_both(&self.repo, sides)? {
-            if !self.resolutions.paths.contains(&lossy_path(&file.path))
+            if !self.resolutions.has(&file.path)
                 && let Some(FileConflict { path, symbol, kind }) =
                     file.fault_in_tree(&VersionReader::new(&self.repo), tree)
             {
@@ -157,7 +164,7 @@ impl<'a> Merger<'a> {
         let rules = self.repo.merge_rules(self.worktree_with_attributes().as_deref(), &paths)?;
         for (path, rules) in paths.into_iter().zip(rules) {
             if rules.has_custom_driver {
-                self.resolutions.paths.insert(lossy_path(path));
+                self.resolutions.add(path, Tier::Driver);
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ pub(crate) mod merger;
 mod plan;
 pub mod replayer;
 mod report;
+pub mod resolutions;
 mod step;
 
 use pcc_core::Oid;
@@ -18,6 +19,7 @@ use crate::state::{RepoState, SessionCache};
 use choose::Chosen;
 use step::Step;
 
+pub use plan::upstream_for_git;
 pub use report::{Conflict, Outcome, Report, Request, SessionReport};
 
 pub fn rebase(project: &Project, request: &Request) -> Result<Report> {

@@ -8,7 +8,8 @@ use pcc_core::error::{Error, Result};
 use pcc_git::{Checkout, CheckoutTrees, CommitInfo, Repo, TrackedTrees};
 
 use super::Conflict;
-use super::merger::{ChangeSource, Merger, Resolutions};
+use super::merger::{ChangeSource, Merger};
+use super::resolutions::Resolutions;
 use super::replayer::{Picked, Replay, Replayer};
 use crate::project::Project;
 use crate::state::own_work::OwnWork;
@@ -127,7 +128,7 @@ fn replay_without_loss(replayer: &mut Replayer, commits: &[CommitInfo]) -> Resul
 }
 
 /// Returns the commit after which git's own rebase picks just the session's own commits, if there is one.
-fn upstream_for_git(
+pub fn upstream_for_git(
     repo: &Repo,
     work: &OwnWork,
     own_commits: &[CommitInfo],

@@ -42,7 +42,7 @@ pub enum Outcome {
 }
 
 /// A conflict in one file, or a fault in what git merges cleanly.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Conflict {
     pub path: String,
     pub symbol: Option<String>,

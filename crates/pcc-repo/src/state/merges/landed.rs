@@ -6,7 +6,7 @@ use std::slice;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::in_parallel;
 use pcc_core::{BranchName, Oid, RefName};
-use pcc_git::{RangeFilter, Repo};
+use pcc_git::{RangeFilter, ReflogEntry, Repo};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ use crate::project::Project;
 
 /// How many of a branch's latest rebases and amendments are searched for one that rewrote a landing.
 const MAX_REWRITES: usize = 50;
+/// How a landing's entry in the target's reflog begins.
+pub const LANDING_REASON: &str = "git-pcc: land";
 
 /// The step by which a target took in a branch's work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,8 +155,14 @@ fn locate(repo: &Repo, landed: &Landed, target: TargetCommit) -> Result<Option<L
 fn find_later_squash(repo: &Repo, landed: &Landed, target: TargetCommit) -> Result<Option<Landed>> {
     let Some(before) = &landed.before else { return Ok(None) };
     let reflog = repo.reflog_of(target.branch);
+    // One move of the target may have landed a whole batch, of which this landing is a part.
+    let is_the_landing = |entry: &ReflogEntry| {
+        entry.to == landed.commit
+            || entry.reason.starts_with(LANDING_REASON)
+                && repo.is_ancestor(&landed.commit, &entry.to).unwrap_or(false)
+    };
     let mut since_landing =
-        reflog.iter().skip_while(|entry| entry.to != landed.commit).take(MAX_REWRITES);
+        reflog.iter().skip_while(|entry| !is_the_landing(entry)).take(MAX_REWRITES);
     let has_landing = |tip: &Oid| repo.is_ancestor(&landed.commit, tip).unwrap_or(true);
     let Some(rewrite) = since_landing.find(|entry| !has_landing(&entry.to)) else {
         return Ok(None);

@@ -7,7 +7,7 @@ use pcc_git::{Branches, ReachabilityGraph, ReflogSummary};
 use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::landed::{self, LandingRecord};
+use super::landed::{self, Landed, LandingRecord};
 use super::recorded;
 use super::stacks::{self, Unstacked};
 use crate::project::Project;
@@ -99,6 +99,12 @@ impl MergeScan {
                 ahead_behind::for_branches(project, &branches, &records, &tracked)?;
         }
         Ok(Self { branches, records, tracked, sessions, ahead_behind, graph, last_seen, unstacked })
+    }
+
+    /// Makes later queries count these landings, which are planned but not on record. They come oldest first.
+    pub fn assume_landed(&mut self, landings: impl DoubleEndedIterator<Item = Landed>) {
+        let as_record = |landed| LandingRecord { landed, remote_target: None, was_rewritten: false };
+        self.records.splice(0..0, landings.rev().map(as_record));
     }
 
     /// Builds the query for the own work of a tracked branch, as it would go onto a commit of its target.

@@ -116,7 +116,7 @@ impl Excluded {
                 landed_tips.push(&landing.tip);
             }
         }
-        for landed_tip in landed_tips.into_iter().chain(query.assumed_landed) {
+        for landed_tip in landed_tips {
             // A session that this one is stacked on may have gained commits after this one left it.
             if let Some(shared) = project.repo.merge_base(landed_tip, tip)? {
                 self.add(query, shared)?;

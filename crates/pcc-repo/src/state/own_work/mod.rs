@@ -44,8 +44,6 @@ pub struct Query<'a> {
     /// Whether the user has named the destination. If so, the commits of a session that this one is stacked on go
     /// along.
     pub is_explicit: bool,
-    /// The tips of sessions that a dry run takes to have landed.
-    pub assumed_landed: &'a [Oid],
 }
 
 impl<'a> Query<'a> {
@@ -67,7 +65,6 @@ impl<'a> Query<'a> {
             onto,
             onto_branch: None,
             is_explicit: false,
-            assumed_landed: &[],
         }
     }
 }

@@ -1,0 +1,197 @@
+//! `land --fix`: gives a session that conflicts or fails its check to its agent. These are steps 4 and 5 of the ladder.
+//!
+//! Sessions that collide with each other take turns, and each lands before the next one's agent starts. Otherwise every
+//! landing would undo the repairs of all the others. Sessions that do not collide are repaired at the same time.
+
+mod prompt;
+mod request;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, select_all};
+use pcc_core::RunReport;
+use pcc_core::error::Result;
+use pcc_core::process::on_its_own_thread;
+use pcc_repo::integration::rebase::resolutions::{ResolvedFile, Tier};
+use pcc_repo::notifications::{self, NotificationKind};
+use pcc_repo::state::live_agents::LiveAgents;
+use pcc_repo::state::sessions::Session;
+use pcc_store::Store;
+
+use super::driver::Driver;
+use super::{Item, Outcome};
+use crate::batch::Worker;
+
+/// How many times an agent repairs a session, before it is told to do its task again.
+const MAX_REPAIRS: usize = 2;
+
+#[derive(Default)]
+pub struct Repairs {
+    /// The sessions that need their agent.
+    pub waiting: BTreeSet<usize>,
+    running: Vec<RunningRepair>,
+}
+
+struct RunningRepair {
+    index: usize,
+    run: LocalBoxFuture<'static, Result<RunReport>>,
+}
+
+impl Driver<'_> {
+    /// Starts the agent of each waiting session whose turn it is. If another session has landed since a conflict was
+    /// found, its session goes back to the queue first, since the conflict may have changed or be gone.
+    pub(super) fn start_repairs(&mut self) {
+        self.queue.record_landings();
+        let mut at_work: Vec<_> = self.repairs.running.iter().map(|repair| repair.index).collect();
+        for index in self.repairs.waiting.clone() {
+            if at_work.len() >= self.checks.slots {
+                break;
+            }
+            if at_work.iter().any(|other| self.collide(index, *other)) {
+                continue;
+            }
+            self.repairs.waiting.remove(&index);
+            if self.is_outdated(index) && self.queue.report.sessions[index].outcome == Outcome::Conflict {
+                // The others wait for the next round, so that they are compared with the conflicts that it has then.
+                return self.requeue(index);
+            }
+            match self.start_repair(index) {
+                Ok(true) => at_work.push(index),
+                Ok(false) => self.end(index),
+                Err(error) => self.give_up_repair(index, &error.with_next_step()),
+            }
+        }
+    }
+
+    /// Whether landing one session is likely to undo the repair of the other.
+    fn collide(&self, one: usize, other: usize) -> bool {
+        let items = [one, other].map(|index| &self.queue.report.sessions[index]);
+        let [first, second] = items.map(|item| item.name.to_string());
+        let clashes = &self.queue.clashes;
+        let tasks = [one, other].map(|index| {
+            self.states[index].last_merge.as_ref().and_then(|merge| merge.session.attempt_of())
+        });
+        clashes.contains(&[first.clone(), second.clone()])
+            || clashes.contains(&[second, first])
+            || conflict_at_one_place(items)
+            || (tasks[0].is_some() && tasks[0] == tasks[1])
+    }
+
+    /// Returns whether an agent was started. One that is already at work in the session gets a message instead.
+    fn start_repair(&mut self, index: usize) -> Result<bool> {
+        let project = self.project;
+        let item = &self.queue.report.sessions[index];
+        let Some(merge) = &self.states[index].last_merge else { return Ok(false) };
+        let session = &merge.session;
+        if self.queue.winner_over(session).is_some() {
+            return Ok(false);
+        }
+        if item.repairs > MAX_REPAIRS {
+            let item = &mut self.queue.report.sessions[index];
+            if let Some(reason) = &mut item.reason {
+                *reason += "\nIts agent could neither repair it nor do its task again, so it needs you.";
+            }
+            return Ok(false);
+        }
+        let has_live_agent = LiveAgents::load(project).live_heartbeats(session).next().is_some();
+        if has_live_agent || session.own_branch().is_none() {
+            self.tell_agent(session, &prompt::message(item, merge))?;
+            self.queue.report.sessions[index].sent_back = true;
+            return Ok(false);
+        }
+
+        let is_redo = item.repairs == MAX_REPAIRS;
+        let request = self.repair_request(item, merge, is_redo)?;
+        let purpose = if is_redo { "do its task again" } else { "repair it" };
+        self.events.note(format!("{} goes to its agent, to {purpose}", item.name));
+
+        let project = project.clone();
+        let watcher = self.options.watcher.clone();
+        let label = item.name.clone();
+        let thread = on_its_own_thread(async move || {
+            let worker = Worker { project: &project, watcher: &watcher, label };
+            worker.run_with_retry(&request, drop).await
+        });
+        let run = thread.map(|ended| ended?).boxed_local();
+        self.repairs.running.push(RunningRepair { index, run });
+        Ok(true)
+    }
+
+    fn tell_agent(&self, session: &Session, text: &str) -> Result<()> {
+        let store = Store::open(&self.project.state)?;
+        let key = uuid::Uuid::new_v4().to_string();
+        notifications::post(&store, session, &key, NotificationKind::Rebase, None, text)
+    }
+
+    /// Waits until an agent has ended, and sends its session on. Returns false if no agent is running.
+    pub(super) async fn wait_for_a_repair(&mut self) -> bool {
+        if self.repairs.running.is_empty() {
+            return false;
+        }
+        let runs = self.repairs.running.iter_mut().map(|repair| &mut repair.run);
+        let (result, position, _) = select_all(runs).await;
+        let index = self.repairs.running.remove(position).index;
+        match result {
+            Ok(run) => self.handle_ended_repair(index, run),
+            Err(error) => self.give_up_repair(index, &error.with_next_step()),
+        }
+        true
+    }
+
+    fn handle_ended_repair(&mut self, index: usize, run: RunReport) {
+        let item = &mut self.queue.report.sessions[index];
+        item.sent_back = true;
+        item.repairs += 1;
+        item.fix = Some(run.clone());
+
+        let has_moved_branch = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
+        if run.is_ok_so_far() && has_moved_branch {
+            let tier = if item.repairs > MAX_REPAIRS { Tier::Redone } else { Tier::Repaired };
+            let state = &mut self.states[index];
+            for conflict in &item.conflicts {
+                state.repaired_files.add(Path::new(&conflict.path), tier);
+            }
+            state.ladder_failures.clear();
+            self.requeue(index);
+        } else if is_worth_another_run(&run) {
+            self.repairs.waiting.insert(index);
+        } else {
+            self.give_up_repair(index, &format!("its agent {}", run.outcome.description()));
+        }
+    }
+
+    fn give_up_repair(&mut self, index: usize, problem: &str) {
+        let report = &mut self.queue.report;
+        report.warnings.push(format!("{} was not fixed: {problem}", report.sessions[index].name));
+        self.end(index);
+    }
+
+    /// Adds the files that an agent has resolved to those in the item of a session that has landed.
+    pub(super) fn note_repaired_files(&mut self, index: usize) {
+        let item = &mut self.queue.report.sessions[index];
+        if item.outcome == Outcome::Landed {
+            let mut resolutions = self.states[index].repaired_files.clone();
+            for ResolvedFile { path, tier } in &item.resolved {
+                resolutions.add(Path::new(path), *tier);
+            }
+            item.resolved = resolutions.files();
+        }
+    }
+}
+
+/// Whether two sessions conflict with their target in the same definition, or in the same file if it has none.
+fn conflict_at_one_place([one, other]: [&Item; 2]) -> bool {
+    one.conflicts.iter().any(|conflict| {
+        let mut others = other.conflicts.iter();
+        others.any(|its| its.path == conflict.path && its.symbol == conflict.symbol)
+    })
+}
+
+/// Whether a run came to nothing because of the agent itself, and not because of a key, a budget or the user.
+fn is_worth_another_run(run: &RunReport) -> bool {
+    use pcc_core::Outcome::{Crashed, Failed, MaxTurns, OutOfMemory, Success, Timeout};
+    run.parked_on.is_none()
+        && matches!(run.outcome, Success | Failed | MaxTurns | Crashed | OutOfMemory | Timeout)
+}
