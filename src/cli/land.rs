@@ -13,7 +13,9 @@ use pcc_repo::project::Project;
 use pcc_run::Task;
 use pcc_workflow::batch::{Update, Watcher};
 use pcc_workflow::land::driver::Options;
-use pcc_workflow::land::{Item, Method, Outcome, Progress, RedTarget, Report, Request, ResolvedFile, Synced, Tier};
+use pcc_workflow::land::{
+    Item, Method, Outcome, Progress, RedTarget, Report, Request, ResolvedFile, Synced, Tier,
+};
 
 use super::args::LandArgs;
 use super::live::Live;
@@ -81,7 +83,11 @@ fn show_progress(update: &Progress, method: Method, is_dry_run: bool, out: Outpu
         }
         Progress::CheckEnded => return progress::end(),
     };
-    if out.json { output::eprint(&text) } else { output::print(&text) };
+    if out.json {
+        output::eprint(&text)
+    } else {
+        output::print(&text)
+    };
 }
 
 /// Returns a watcher that shows the events of several runs, each line after its session's name.
@@ -124,7 +130,9 @@ fn describe_ending(report: &Report) -> String {
             hanging(check.detail.as_deref().unwrap_or_default(), 2),
             summary::check_output(check)
         );
-        text += &format!("  Fix {branch}, or land the session that fixes it with `git pcc land NAME`.\n");
+        text += &format!(
+            "  Fix {branch}, or land the session that fixes it with `git pcc land NAME`.\n"
+        );
     }
     for Synced { branch, upstream, .. } in &report.pushed {
         text += &format!("Pushed {} to {}\n", escape_line(branch), escape_line(upstream));

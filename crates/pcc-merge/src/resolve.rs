@@ -59,7 +59,11 @@ pub fn merge_within_limits(
 }
 
 /// Does the same as [`merge_within_limits`], but gives our version of each conflict in place of markers.
-pub fn merge_taking_ours(path: &Path, texts: [&[u8]; 3], rules: &Rules) -> Result<Resolved, Declined> {
+pub fn merge_taking_ours(
+    path: &Path,
+    texts: [&[u8]; 3],
+    rules: &Rules,
+) -> Result<Resolved, Declined> {
     merge_guarded(path, texts, None, rules)
 }
 

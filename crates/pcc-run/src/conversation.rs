@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use pcc_agent::event::is_conversation_id;
 use pcc_agent::{claude, transcript};
-use pcc_core::{RunId, RunReport, SessionName};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::files::modified;
 use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
+use pcc_core::{RunId, RunReport, SessionName};
 use pcc_repo::project::Project;
 use pcc_sandbox::{Channel, Entry};
 
@@ -70,7 +70,8 @@ impl Run {
     pub fn save_prompt(&self, prompt: &str) -> Result<()> {
         let dir = self.conversation_dir();
         let file = prompt_file(&dir, self.id());
-        let written = fs::create_dir_all(&dir).and_then(|()| fs::write(file, self.redactor.redact(prompt)));
+        let written =
+            fs::create_dir_all(&dir).and_then(|()| fs::write(file, self.redactor.redact(prompt)));
         written.on_path("write to", &dir)
     }
 

@@ -99,7 +99,12 @@ impl ToolRun<'_> {
     }
 
     /// Explains a run that did not succeed.
-    fn explain_failure(&self, report: RunReport, gateway: &Gateway, output: &str) -> Result<ToolOutcome> {
+    fn explain_failure(
+        &self,
+        report: RunReport,
+        gateway: &Gateway,
+        output: &str,
+    ) -> Result<ToolOutcome> {
         let name = self.name;
         if report.outcome != Outcome::Failed {
             let mut error = Error::environment(format!("{name} {}", report.outcome.description()));
@@ -264,9 +269,8 @@ impl Running<'_> {
         channel: &Channel,
         path: &Path,
     ) -> Result<Vec<u8>> {
-        let refuse = |problem: &str| {
-            Error::environment(format!("what {} wrote {problem}", self.tool.name))
-        };
+        let refuse =
+            |problem: &str| Error::environment(format!("what {} wrote {problem}", self.tool.name));
         let in_sandbox = run.layout.workspace.join(path);
         let entries = channel.walk(&in_sandbox, 0).await?;
         let mut bytes = Vec::new();
@@ -284,8 +288,9 @@ impl Running<'_> {
         }
         let holds = |name: &String| memchr::memmem::find(&bytes, name.as_bytes()).is_some();
         if prepared.gateway.sandbox_side_names().iter().any(holds) {
-            return Err(refuse("names a proxy that exists only in its sandbox")
-                .hint("allow the registry with --allow-host instead of a token or --npm-registry"));
+            return Err(refuse("names a proxy that exists only in its sandbox").hint(
+                "allow the registry with --allow-host instead of a token or --npm-registry",
+            ));
         }
         Ok(bytes)
     }

@@ -1,6 +1,5 @@
 //! The operations that the dashboard offers on single keys. Each takes its options from the user's settings.
 
-
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_repo::integration::rebase;

@@ -8,8 +8,8 @@ use pcc_workflow::batch::{self, Batch, Job, Rules};
 use pcc_workflow::land::{self, Outcome};
 
 use super::{announce, run_options};
-use crate::cli::sandbox::with_events_async;
 use crate::cli::board;
+use crate::cli::sandbox::with_events_async;
 
 pub const FILES: [(&str, &str); 3] = [
     ("base.sh", "price() { echo 100; }\n"),

@@ -51,9 +51,14 @@ impl Tool {
     fn installation(self, world: &World) -> Option<Vec<PathBuf>> {
         let from_setup = |name: &str| {
             let folder = needs::project_file("target/test-tools").join(name);
-            if needs::from_setup(name, || folder.join("bin").exists()) { Some(folder) } else { None }
+            if needs::from_setup(name, || folder.join("bin").exists()) {
+                Some(folder)
+            } else {
+                None
+            }
         };
-        let above_bin = |program: PathBuf| Some(program.canonicalize().ok()?.parent()?.parent()?.to_owned());
+        let above_bin =
+            |program: PathBuf| Some(program.canonicalize().ok()?.parent()?.parent()?.to_owned());
         let on_path = |name: &str| {
             let link = world.root.join("bin").join(name);
             if !link.exists() {
@@ -66,7 +71,9 @@ impl Tool {
             Self::Go => vec![on_path("go")?],
             Self::Npm => vec![on_path("node")?, on_path("npm")?],
             Self::Pnpm => vec![from_setup("pnpm")?, on_path("node")?],
-            Self::Poetry => vec![from_setup("poetry")?, above_bin(from_setup("poetry")?.join("bin/python"))?],
+            Self::Poetry => {
+                vec![from_setup("poetry")?, above_bin(from_setup("poetry")?.join("bin/python"))?]
+            }
             Self::Uv => vec![from_setup("uv")?],
             Self::Yarn1 => vec![from_setup("yarn1")?, on_path("node")?],
             Self::Yarn4 => vec![from_setup("yarn4")?, on_path("node")?],
@@ -75,37 +82,54 @@ impl Tool {
 
     /// Returns a manifest with these requirements, and the files that name the registry.
     fn files(self, requirements: &[Requirement], url: &str) -> Vec<(&'static str, String)> {
-        let lines = |line: fn(&Requirement) -> String| requirements.iter().map(line).collect::<String>();
+        let lines =
+            |line: fn(&Requirement) -> String| requirements.iter().map(line).collect::<String>();
         let python = |index: String| {
             let list = lines(|it| format!("    \"{}{}\",\n", it.name, it.range(",")));
-            let head = "[project]\nname = \"shop\"\nversion = \"0.1.0\"\nrequires-python = \">=3.9\"";
+            let head =
+                "[project]\nname = \"shop\"\nversion = \"0.1.0\"\nrequires-python = \">=3.9\"";
             vec![("pyproject.toml", format!("{head}\ndependencies = [\n{list}]\n\n{index}\n"))]
         };
         let node = |name, settings| {
-            let manifest = json!({ "name": "shop", "dependencies": npm_dependencies(requirements) });
+            let manifest =
+                json!({ "name": "shop", "dependencies": npm_dependencies(requirements) });
             vec![("package.json", format!("{manifest:#}\n")), (name, settings)]
         };
         match self {
             Self::Cargo => {
                 let list = lines(|it| format!("{} = \"{}\"\n", it.name, it.range(", ")));
                 let head = "[package]\nname = \"shop\"\nversion = \"0.1.0\"\nedition = \"2021\"";
-                let source = format!("source.crates-io.replace-with = 'local'\nsource.local.registry = 'sparse+{url}/cargo/'\n");
+                let source = format!(
+                    "source.crates-io.replace-with = 'local'\nsource.local.registry = 'sparse+{url}/cargo/'\n"
+                );
                 vec![
                     ("Cargo.toml", format!("{head}\n\n[dependencies]\n{list}")),
                     (".cargo/config.toml", source),
                     ("src/lib.rs", String::new()),
                 ]
             }
-            Self::Go => vec![("go.mod", go_mod("shop", requirements)), ("shop.go", go_source("shop", requirements))],
-            Self::Uv => python(format!("[[tool.uv.index]]\nurl = \"{url}/python\"\ndefault = true")),
-            Self::Poetry => python(format!("[[tool.poetry.source]]\nname = \"local\"\nurl = \"{url}/python\"")),
+            Self::Go => vec![
+                ("go.mod", go_mod("shop", requirements)),
+                ("shop.go", go_source("shop", requirements)),
+            ],
+            Self::Uv => {
+                python(format!("[[tool.uv.index]]\nurl = \"{url}/python\"\ndefault = true"))
+            }
+            Self::Poetry => {
+                python(format!("[[tool.poetry.source]]\nname = \"local\"\nurl = \"{url}/python\""))
+            }
             Self::Npm | Self::Pnpm => {
                 node(".npmrc", format!("registry={url}/npm/\naudit=false\nupdate-notifier=false\n"))
             }
-            Self::Yarn1 => node(".yarnrc", format!("registry \"{url}/npm/\"\ndisable-self-update-check true\n")),
+            Self::Yarn1 => node(
+                ".yarnrc",
+                format!("registry \"{url}/npm/\"\ndisable-self-update-check true\n"),
+            ),
             Self::Yarn4 => node(
                 ".yarnrc.yml",
-                format!("npmRegistryServer: \"{url}/npm\"\nunsafeHttpWhitelist: [127.0.0.1]\nenableTelemetry: false\n"),
+                format!(
+                    "npmRegistryServer: \"{url}/npm\"\nunsafeHttpWhitelist: [127.0.0.1]\nenableTelemetry: false\n"
+                ),
             ),
         }
     }
@@ -142,13 +166,16 @@ impl Project {
     #[track_caller]
     pub fn shell(&self, folder: &Path, script: &str) -> String {
         let home = tempfile::tempdir_in(&self.world.root).unwrap();
-        let variables = format!("export PATH='{}':$PATH HOME='{}'", self.search_path, home.path().display());
+        let variables =
+            format!("export PATH='{}':$PATH HOME='{}'", self.search_path, home.path().display());
         self.world.shell(folder, &format!("{variables}\n{script}"))
     }
 
     /// Writes a manifest with these requirements, without locking them.
     pub fn write_manifest(&self, tool: Tool, folder: &Path, requirements: &'static str) {
-        for (name, text) in tool.files(&Requirement::list(requirements), &self.registry.server.url()) {
+        for (name, text) in
+            tool.files(&Requirement::list(requirements), &self.registry.server.url())
+        {
             self.world.write(folder.join(name), text);
         }
     }
@@ -186,6 +213,7 @@ impl Project {
     /// Lands the sessions `first` and `second`, with the registry allowed.
     pub fn land(&self, options: &[&str]) -> Finished {
         let host = self.registry.server.address();
-        self.world.pcc(&[&["land", "first", "second", "--json", "--allow-host", &host], options].concat())
+        self.world
+            .pcc(&[&["land", "first", "second", "--json", "--allow-host", &host], options].concat())
     }
 }

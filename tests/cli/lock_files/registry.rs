@@ -53,7 +53,8 @@ pub fn npm_dependencies(requirements: &[Requirement]) -> Value {
 }
 
 pub fn go_mod(name: &str, requirements: &[Requirement]) -> String {
-    let lines = requirements.iter().map(|it| format!("\texample.test/{} v{}\n", it.name, it.lowest));
+    let lines =
+        requirements.iter().map(|it| format!("\texample.test/{} v{}\n", it.name, it.lowest));
     format!("module example.test/{name}\n\ngo 1.16\n\nrequire (\n{})\n", lines.collect::<String>())
 }
 
@@ -80,7 +81,8 @@ impl Registry {
         let served = releases.clone();
         let server = Server::start(move |request| {
             let releases = served.lock().unwrap().clone();
-            answer(request, &releases).unwrap_or_else(|| Response::new(404, "text/plain", "not found"))
+            answer(request, &releases)
+                .unwrap_or_else(|| Response::new(404, "text/plain", "not found"))
         });
         Self { server, releases }
     }
@@ -110,9 +112,11 @@ fn answer(request: &Request, releases: &[Release]) -> Option<Response> {
     Some(match request.path.trim_matches('/').split('/').collect::<Vec<_>>()[..] {
         ["cargo", "config.json"] => text(json!({ "dl": format!("{url}/crates") }).to_string()),
         ["cargo", _, _, name] => text(named(name)?.into_iter().map(cargo_index_line).collect()),
-        ["python", name] => {
-            Response::new(200, "text/html", named(name)?.into_iter().map(wheel_link).collect::<String>())
-        }
+        ["python", name] => Response::new(
+            200,
+            "text/html",
+            named(name)?.into_iter().map(wheel_link).collect::<String>(),
+        ),
         ["wheels", name, version, file] if file.ends_with(".metadata") => {
             text(wheel_metadata(release(name, version)?))
         }
@@ -139,9 +143,7 @@ fn archive(arguments: &[&str]) -> Vec<u8> {
 }
 
 fn cargo_index_line(release: &Release) -> String {
-    let dependency = |it: &Requirement| {
-        json!({ "name": it.name, "req": it.range(", "), "features": [], "optional": false, "default_features": true })
-    };
+    let dependency = |it: &Requirement| json!({ "name": it.name, "req": it.range(", "), "features": [], "optional": false, "default_features": true });
     let deps: Vec<_> = release.requirements.iter().map(dependency).collect();
     let line = json!({ "name": release.name, "vers": release.version, "deps": deps, "cksum": "0".repeat(64), "features": {} });
     format!("{line}\n")
@@ -150,12 +152,18 @@ fn cargo_index_line(release: &Release) -> String {
 fn wheel_link(Release { name, version, .. }: &Release) -> String {
     let file = format!("{name}-{version}-py3-none-any.whl");
     let hash = "0".repeat(64);
-    format!("<a href=\"/wheels/{name}/{version}/{file}#sha256={hash}\" data-core-metadata=\"true\">{file}</a>\n")
+    format!(
+        "<a href=\"/wheels/{name}/{version}/{file}#sha256={hash}\" data-core-metadata=\"true\">{file}</a>\n"
+    )
 }
 
 fn wheel_metadata(Release { name, version, requirements }: &Release) -> String {
-    let lines = requirements.iter().map(|it| format!("Requires-Dist: {}{}\n", it.name, it.range(",")));
-    format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{}", lines.collect::<String>())
+    let lines =
+        requirements.iter().map(|it| format!("Requires-Dist: {}{}\n", it.name, it.range(",")));
+    format!(
+        "Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{}",
+        lines.collect::<String>()
+    )
 }
 
 /// Every package has an install script, which tells the registry that it has run.
@@ -194,7 +202,9 @@ fn npm_document(releases: &[&Release], url: &str) -> Value {
 fn go_file(Release { name, version, requirements }: &Release, kind: &str) -> Response {
     let folder = format!("example.test/{name}@v{version}");
     match kind {
-        "info" => Response::new(200, "application/json", json!({ "Version": format!("v{version}") })),
+        "info" => {
+            Response::new(200, "application/json", json!({ "Version": format!("v{version}") }))
+        }
         "mod" => Response::new(200, "text/plain", go_mod(name, requirements)),
         _ => binary(archive(&[
             "zip",

@@ -10,7 +10,11 @@ fn two_sessions(upgrades: bool) -> Option<Project> {
     project.registry.publish(&["base 1.0.0", "kiwi 1.0.0", "lime 1.0.0"]);
     project.begin(Tool::Cargo, "base");
     project.registry.publish(&["base 1.1.0"]);
-    project.session("first", Tool::Cargo, &[if upgrades { "base>=1.1.0" } else { "base" }, "base kiwi"]);
+    project.session(
+        "first",
+        Tool::Cargo,
+        &[if upgrades { "base>=1.1.0" } else { "base" }, "base kiwi"],
+    );
     project.session("second", Tool::Cargo, &["base lime"]);
     Some(project)
 }
@@ -29,7 +33,8 @@ fn replace_cargo(world: &mut World, script: &str) {
 #[test]
 fn a_template_gives_its_hosts_and_its_set_up_is_not_run_on_the_stale_file() {
     let Project { world, registry, .. } = or_leave_out!(two_sessions(true));
-    let set_up = format!("curl {}/set-up; cargo update --workspace --locked", registry.server.url());
+    let set_up =
+        format!("curl {}/set-up; cargo update --workspace --locked", registry.server.url());
     let host = registry.server.address();
     world.pcc(&["templates", "create", "kit", "--allow-host", &host, "--setup", &set_up]).exits(0);
     let landing = world.pcc(&["land", "first", "second", "--json", "--template=kit"]);
@@ -58,7 +63,10 @@ fn a_set_up_may_install_the_tool_and_only_a_sound_lock_file_comes_back() {
         ("echo '[' > Cargo.lock".to_owned(), "cannot be read"),
         (format!("{rewrite}; echo \"# $TOKEN\" >> Cargo.lock"), "holds the secret TOKEN"),
         (format!("{rewrite}; echo \"# $HTTP_PROXY\" >> Cargo.lock"), "names a proxy"),
-        (format!("{rewrite}; sed -i 's/^version = 4/version = 5/' Cargo.lock"), "change its format"),
+        (
+            format!("{rewrite}; sed -i 's/^version = 4/version = 5/' Cargo.lock"),
+            "change its format",
+        ),
     ] {
         replace_cargo(&mut project.world, &script);
         let landing = project.land(&["--template=kit", "--secret=TOKEN"]);
@@ -69,7 +77,10 @@ fn a_set_up_may_install_the_tool_and_only_a_sound_lock_file_comes_back() {
     replace_cargo(&mut project.world, &format!("{rewrite}; echo other | tee README.md stray"));
     let before = project.world.git(&["rev-parse", "main"]);
     assert_resolved(project.land(&["--template=kit"]), &["Cargo.lock regenerated"]);
-    assert_eq!(project.world.git(&["diff", "--name-only", &before, "main"]), "Cargo.lock\nCargo.toml");
+    assert_eq!(
+        project.world.git(&["diff", "--name-only", &before, "main"]),
+        "Cargo.lock\nCargo.toml"
+    );
     project.world.assert_no_sandbox();
 }
 
@@ -82,7 +93,8 @@ fn without_the_tool_or_its_registry_only_additions_are_combined() {
             let source = "source.crates-io.replace-with = 'own'\nsource.own.registry = 'sparse+http://registry.invalid/'\n";
             world.commit(".cargo/config.toml", source);
             world.pcc(&["templates", "create", "kit", "--env=CARGO_NET_RETRY=0"]).exits(0);
-            let mut reason = ["not allowed to reach registry.invalid", "--allow-host registry.invalid"];
+            let mut reason =
+                ["not allowed to reach registry.invalid", "--allow-host registry.invalid"];
             if lacks_the_tool {
                 world.set("PATH", world.root.join("bin"));
                 reason = ["the sandbox has no working cargo", "--docker-image"];
@@ -102,7 +114,9 @@ fn without_the_tool_or_its_registry_only_additions_are_combined() {
 #[test]
 fn a_lock_file_that_one_side_has_deleted_stays_a_conflict() {
     let project = or_leave_out!(two_sessions(false));
-    project.world.shell(&project.world.worktree("second"), "git rm -q Cargo.lock; git commit -qm Unlock");
+    project
+        .world
+        .shell(&project.world.worktree("second"), "git rm -q Cargo.lock; git commit -qm Unlock");
     assert_conflict(project.land(&[]), &["Cargo.lock"]);
     assert_has(&project.world.read("Cargo.lock"), "kiwi");
 }

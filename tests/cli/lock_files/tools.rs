@@ -19,16 +19,34 @@ fn keeps_the_pins_of_both_sides(provider: &'static str, tool: Tool) {
     let Project { world, registry, .. } = &project;
     registry.publish(&["base 1.0.0", "nuts 1.0.0", "pear 1.0.0 seed", "seed 1.0.0"]);
     project.begin(tool, "base nuts pear");
-    registry.publish(&["base 1.1.0", "kiwi 1.0.0 leaf", "leaf 1.0.0", "lime 1.0.0 base seed twig", "twig 1.0.0"]);
+    registry.publish(&[
+        "base 1.1.0",
+        "kiwi 1.0.0 leaf",
+        "leaf 1.0.0",
+        "lime 1.0.0 base seed twig",
+        "twig 1.0.0",
+    ]);
     project.session("first", tool, &["base>=1.1.0 kiwi nuts", "base kiwi nuts"]);
     project.session("second", tool, &["base lime nuts pear"]);
     let wanted = after_first(&project, tool, "base kiwi lime nuts");
 
-    registry.publish(&["base 1.9.0", "kiwi 1.9.0", "leaf 1.9.0", "lime 1.9.0", "seed 1.9.0", "twig 1.9.0"]);
+    registry.publish(&[
+        "base 1.9.0",
+        "kiwi 1.9.0",
+        "leaf 1.9.0",
+        "lime 1.9.0",
+        "seed 1.9.0",
+        "twig 1.9.0",
+    ]);
     assert_resolved(project.land(&[]), &[&format!("{} regenerated", tool.lock_file())]);
     assert_eq!(world.read(tool.lock_file()), wanted);
-    assert!(registry.server.requests().iter().all(|request| !request.path.contains("script-has-run")));
-    assert_eq!(world.git(&["ls-tree", "-r", "--name-only", "main"]), world.git(&["ls-tree", "-r", "--name-only", "main~2"]));
+    assert!(
+        registry.server.requests().iter().all(|request| !request.path.contains("script-has-run"))
+    );
+    assert_eq!(
+        world.git(&["ls-tree", "-r", "--name-only", "main"]),
+        world.git(&["ls-tree", "-r", "--name-only", "main~2"])
+    );
     world.assert_no_sandbox();
 }
 
@@ -61,7 +79,14 @@ fn go_writes_the_checksums_and_leaves_go_mod_as_it_was_merged() {
         let project = or_leave_out!(Project::with("native", &[Tool::Go]));
         let Project { world, registry, .. } = &project;
         registry.publish(&["base 1.0.0 seed", "kiwi 1.0.0 seed>=1.1.0", "lime 1.0.0 seed>=1.2.0"]);
-        registry.publish(&["nuts 1.0.0", "pear 1.0.0", "seed 1.0.0", "seed 1.1.0", "seed 1.2.0", "seed 1.9.0"]);
+        registry.publish(&[
+            "nuts 1.0.0",
+            "pear 1.0.0",
+            "seed 1.0.0",
+            "seed 1.1.0",
+            "seed 1.2.0",
+            "seed 1.9.0",
+        ]);
         project.begin(Tool::Go, "base pear");
         // Both sides replace the checksum of `seed`. Lines that are only added are merged without Go.
         let first = project.session("first", Tool::Go, &["base kiwi pear"]);
@@ -85,12 +110,19 @@ fn go_writes_the_checksums_and_leaves_go_mod_as_it_was_merged() {
 fn dependencies_that_the_tool_rejects_stay_a_conflict() {
     for tool in [Tool::Cargo, Tool::Uv] {
         let project = or_leave_out!(Project::with("native", &[tool]));
-        project.registry.publish(&["base 1.0.0", "kiwi 1.0.0 seed<1.1.0", "lime 1.0.0 seed>=1.1.0"]);
+        project.registry.publish(&[
+            "base 1.0.0",
+            "kiwi 1.0.0 seed<1.1.0",
+            "lime 1.0.0 seed>=1.1.0",
+        ]);
         project.registry.publish(&["seed 1.0.0", "seed 1.1.0"]);
         project.begin(tool, "base");
         project.session("first", tool, &["base kiwi"]);
         project.session("second", tool, &["base lime"]);
-        assert_conflict(project.land(&[]), &["was not regenerated", "failed: ", "seed", "rebase the session"]);
+        assert_conflict(
+            project.land(&[]),
+            &["was not regenerated", "failed: ", "seed", "rebase the session"],
+        );
         assert!(!project.world.read(tool.lock_file()).contains("lime"));
     }
 }
@@ -104,7 +136,10 @@ fn an_upgrade_that_the_other_side_rules_out_stays_a_conflict() {
         project.registry.publish(&["base 1.1.0"]);
         project.session("first", tool, &["base>=1.1.0", "base kiwi"]);
         project.session("second", tool, &["base lime"]);
-        assert_conflict(project.land(&[]), &["the target has moved base to 1.1.0", "would make it 1.0.0"]);
+        assert_conflict(
+            project.land(&[]),
+            &["the target has moved base to 1.1.0", "would make it 1.0.0"],
+        );
     }
 }
 
@@ -170,7 +205,10 @@ fn several_lock_files_of_workspaces_in_subfolders_keep_their_formats() {
 
     registry.publish(&["kiwi 1.9.0", "lime 1.9.0"]);
     let landing = project.land(&[]);
-    assert_resolved(landing, &["my server/Cargo.lock regenerated", "web/package-lock.json regenerated"]);
+    assert_resolved(
+        landing,
+        &["my server/Cargo.lock regenerated", "web/package-lock.json regenerated"],
+    );
     for file in ["my server/Cargo.lock", "web/package-lock.json"] {
         assert_eq!(world.read(file), world.read(world.home.join("copy").join(file)));
     }

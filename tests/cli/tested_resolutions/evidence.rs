@@ -14,8 +14,7 @@ sys.exit(bool(given - used or used - given - assigned - set(dir(builtins))))
 "#;
 
 /// A function in which two sides can change statements that are far apart.
-const LONG_PRICE: &str =
-    "def price(amount):\n    total = amount\n    total = abs(total)\n    total = int(total)\n    return total\n";
+const LONG_PRICE: &str = "def price(amount):\n    total = amount\n    total = abs(total)\n    total = int(total)\n    return total\n";
 
 /// Makes two sessions of which only the new parameters conflict, so that a split leaves their uses undefined.
 fn add_distant_features(world: &World, rebate_assertion: &str) {
@@ -47,7 +46,8 @@ fn an_import_that_the_split_leaves_unused_is_no_evidence() {
     let base = format!("import math\n\nPI = math.pi\n\n\n{PRICE}");
     let world = or_leave_out!(world_with(&[("shop.py", &base), ("lint.py", LINTER)]));
     for module in ["cmath", "decimal"] {
-        let code = base.replace("    return", &format!("    total = {module}.f(total)\n    return"));
+        let code =
+            base.replace("    return", &format!("    total = {module}.f(total)\n    return"));
         work(&world, module, &[("shop.py", format!("import {module}\n{code}"))]);
     }
     assert_conflict(&land_in_turn(&world, ["cmath", "decimal"], "python3 lint.py"), "also passes");
@@ -79,7 +79,9 @@ fn a_caller_in_another_file_that_the_split_would_break_is_no_evidence() {
 
 #[test]
 fn every_file_needs_evidence_except_a_document() {
-    for (path, start, is_landed) in [("steps.conf", "first\n", false), ("guide.rst", "First.\n", true)] {
+    for (path, start, is_landed) in
+        [("steps.conf", "first\n", false), ("guide.rst", "First.\n", true)]
+    {
         let world = or_leave_out!(world_with(&[("shop.py", PRICE), (path, start)]));
         for (name, sign, assertion) in [("fee", '+', SEES_FEE), ("rebate", '-', SEES_REBATE)] {
             let code = price_with(name, &format!("total {sign}= {name}"));

@@ -29,7 +29,9 @@ fn work(world: &World, name: &str, files: &[(&str, String)]) {
 
 /// Returns `PRICE` with one more optional parameter, and a statement that uses it.
 fn price_with(parameter: &str, statement: &str) -> String {
-    format!("def price(amount, {parameter}=0):\n    total = amount\n    {statement}\n    return total\n")
+    format!(
+        "def price(amount, {parameter}=0):\n    total = amount\n    {statement}\n    return total\n"
+    )
 }
 
 /// Returns a Python test file with one assertion about the module `shop`.
@@ -130,7 +132,8 @@ fn the_checks_spent_on_one_session_are_bounded() {
     let files: Vec<_> = names.iter().map(|name| (name.as_str(), "start\n")).collect();
     let world = or_leave_out!(world_with(&files));
     for word in ["one", "two"] {
-        let mut files: Vec<_> = files.iter().map(|(name, _)| (*name, format!("start\n{word}\n"))).collect();
+        let mut files: Vec<_> =
+            files.iter().map(|(name, _)| (*name, format!("start\n{word}\n"))).collect();
         files.push((word, String::new()));
         work(&world, word, &files);
     }

@@ -59,7 +59,8 @@ impl NameUse {
 
         let mut unused = bound.clone();
         for name in uses {
-            let outwards = std::iter::successors(scope_of(name), |scope| names.scopes[*scope].parent);
+            let outwards =
+                std::iter::successors(scope_of(name), |scope| names.scopes[*scope].parent);
             let mut scopes = outwards.map(Some).chain([None]);
             match scopes.find(|scope| bound.contains(&(*scope, name.text))) {
                 Some(scope) => drop(unused.remove(&(scope, name.text))),

@@ -139,7 +139,8 @@ impl<'a> HunkGroup<'a> {
         if is_prose
             && rules.is_for_testing()
             && !self.lines[BASE].is_empty()
-            && let Some(text) = touching_lines::merge(versions, SharedLines::AllowFew, rules.deadline)
+            && let Some(text) =
+                touching_lines::merge(versions, SharedLines::AllowFew, rules.deadline)
         {
             resolutions.push((Strategy::AdjacentLines, text));
         }

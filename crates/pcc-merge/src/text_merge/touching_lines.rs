@@ -59,9 +59,8 @@ struct Merger<'a> {
 impl<'a> Merger<'a> {
     fn new(texts: [&'a [u8]; 3], deadline: Instant) -> Self {
         let lines = texts.map(lines_of);
-        let contents = lines
-            .each_ref()
-            .map(|lines| lines.iter().map(|line| line.content).collect::<Vec<_>>());
+        let contents =
+            lines.each_ref().map(|lines| lines.iter().map(|line| line.content).collect::<Vec<_>>());
 
         let mut kept = PerSide::from_fn(|_| vec![None; lines[BASE].len()]);
         let mut edits = Vec::new();
@@ -181,7 +180,11 @@ impl<'a> Merger<'a> {
         }
         let next = self.lines[BASE].get(edit.old.end).or(self.lines[BASE].first())?;
         let is_deeper = self.new_lines(edit).first()?.indent.len() > next.indent.len();
-        if above.min(below) < 0 || above > below && is_deeper { None } else { Some(above.min(below)) }
+        if above.min(below) < 0 || above > below && is_deeper {
+            None
+        } else {
+            Some(above.min(below))
+        }
     }
 
     /// Writes an edit's lines, indented further if the other side has put that place inside a new block.

@@ -14,6 +14,7 @@ use pcc_sandbox::Provider;
 use pcc_store::{Lock, Store, VerdictKey};
 use tokio_util::sync::CancellationToken;
 
+use super::reads::{FilesRead, ReadRecorder};
 use super::{CheckStep, environment};
 use crate::console::signals::Interrupts;
 use crate::events::EventSink;
@@ -45,6 +46,8 @@ pub struct Execution {
 /// What one run of a command has found.
 pub struct Finding {
     pub result: CheckResult,
+    /// What the command has read, if that was to be recorded and could be.
+    pub files_read: Option<FilesRead>,
 }
 
 /// Runs one shell line on a commit. A failed check is a result; an error means that the commit could not be judged.
@@ -71,6 +74,7 @@ pub async fn run_check(
         key: None,
         earlier_failures: execution.earlier_failures,
         is_offline: false,
+        files_read: None,
     };
 
     let began = Instant::now();
@@ -90,7 +94,7 @@ pub async fn run_check(
         Verdict::Stored(stored) => {
             let failures = if stored.passed { 0 } else { stored.failures };
             let result = CheckResult { commit: commit.clone(), reused: true, failures, ..stored };
-            return Ok(Finding { result });
+            return Ok(Finding { result, files_read: None });
         }
         Verdict::Passed => (None, true),
         Verdict::Failed(reason) => (Some(reason), check_run.is_offline),
@@ -114,7 +118,7 @@ pub async fn run_check(
     if is_worth_storing {
         Store::open(&project.state)?.save_verdict(&key, &result)?;
     }
-    Ok(Finding { result })
+    Ok(Finding { result, files_read: check_run.files_read })
 }
 
 /// Returns a sink that keeps the end of the command's output, and passes git-pcc's own messages on to `outer`.
@@ -154,6 +158,7 @@ struct CheckRun<'a> {
     earlier_failures: u32,
     /// Whether the sandbox may reach no host at all.
     is_offline: bool,
+    files_read: Option<FilesRead>,
 }
 
 impl Workload for CheckRun<'_> {
@@ -215,7 +220,15 @@ impl Workload for CheckRun<'_> {
         interrupts: &mut Interrupts,
     ) -> Used<Verdict> {
         let supervisor = Supervisor { run, sandbox: &sandbox, prepared, events: self.events };
-        Used::NothingToKeep(verdict_of(supervisor.supervise(interrupts, |_| ()).await))
+        let mut recorder = None;
+        if self.execution.records_reads {
+            recorder = ReadRecorder::start(run, prepared, &sandbox).await;
+        }
+        let report = supervisor.supervise(interrupts, |_| ()).await;
+        if let Some(recorder) = recorder {
+            self.files_read = recorder.finish().await;
+        }
+        Used::NothingToKeep(verdict_of(report))
     }
 
     fn unregister(&self, run: &Run, _prepared: &Prepared) -> Result<()> {

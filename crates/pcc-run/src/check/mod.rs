@@ -6,8 +6,8 @@ mod execute;
 mod reads;
 
 pub use environment::recorded_options;
-pub use reads::FilesRead;
 pub use execute::{Execution, Finding};
+pub use reads::FilesRead;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{CheckResult, Oid, Outcome, RunReport, config};
@@ -85,7 +85,8 @@ impl CheckStep {
 
     /// Whether the command has lately both failed and passed on the same files.
     pub fn has_been_flaky(&self, project: &Project) -> Result<bool> {
-        let verdicts = Store::open(&project.state)?.verdicts_of(&self.shown, REMEMBER_FLAKES_FOR)?;
+        let verdicts =
+            Store::open(&project.state)?.verdicts_of(&self.shown, REMEMBER_FLAKES_FOR)?;
         Ok(verdicts.iter().any(CheckResult::is_flaky))
     }
 

@@ -75,7 +75,8 @@ impl Driver<'_> {
         let own_check = own_check::load(self.project, session)?;
         let is_suspect = !self.queue.report.sessions[index].changed_tests.is_empty()
             || work_state::failed_check(self.project, session, &own_check).is_some();
-        let has_any_check = !steps.is_empty() || self.queue.chain.iter().any(|link| !link.steps.is_empty());
+        let has_any_check =
+            !steps.is_empty() || self.queue.chain.iter().any(|link| !link.steps.is_empty());
         Ok(Some(Link {
             index,
             tree: self.project.repo.tree_of(&target_move.to)?,
@@ -94,7 +95,8 @@ impl Driver<'_> {
             return Ok(Vec::new());
         }
         // The file in the main checkout may have uncommitted edits, which count until a session changes that file.
-        let settings_at = |commit| self.project.repo.file_at(commit, Path::new(config::COMMITTED_FILE));
+        let settings_at =
+            |commit| self.project.repo.file_at(commit, Path::new(config::COMMITTED_FILE));
         if let Some(last) = self.queue.chain.last()
             && settings_at(&last.candidate.target_move.from) == settings_at(commit)
         {

@@ -94,12 +94,14 @@ impl Driver<'_> {
             reason += &format!("; {target} fails it without this session too");
         }
         if failure.reused {
-            reason += &format!("; that is an earlier result, and `git pcc land {name}` checks again");
+            reason +=
+                &format!("; that is an earlier result, and `git pcc land {name}` checks again");
         }
-        let passed = link.steps.iter().map_while(|step| match self.checks.verdict(&link.tree, *step) {
-            Some(Verdict::Passed(result)) => Some(result.clone()),
-            _ => None,
-        });
+        let passed =
+            link.steps.iter().map_while(|step| match self.checks.verdict(&link.tree, *step) {
+                Some(Verdict::Passed(result)) => Some(result.clone()),
+                _ => None,
+            });
         let results = passed.chain([failure.clone()]).collect();
 
         self.failure_rate.bad += 1;

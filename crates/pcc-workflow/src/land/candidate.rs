@@ -55,7 +55,11 @@ impl Candidate {
 impl Queue<'_> {
     /// Returns `None` after noting in the item that there is a conflict, or nothing to land. If the session has another
     /// target than the chain, its item is left waiting.
-    pub(super) fn make_candidate(&mut self, item: &mut Item, state: &mut SessionState) -> Result<Option<Candidate>, Refusal> {
+    pub(super) fn make_candidate(
+        &mut self,
+        item: &mut Item,
+        state: &mut SessionState,
+    ) -> Result<Option<Candidate>, Refusal> {
         let project = self.project;
         let (sessions, mut scan) = self.scan_session(item)?;
         let session = sessions.find(project, Some(item.name.as_str()))?;
@@ -100,7 +104,8 @@ impl Queue<'_> {
             branch: &target,
             first_run: runs.first(),
         };
-        let is_linear = work.reverts.is_empty() && commits.iter().all(|commit| commit.parents.len() == 1);
+        let is_linear =
+            work.reverts.is_empty() && commits.iter().all(|commit| commit.parents.len() == 1);
         state.last_merge = Some(LastMerge {
             session: session.clone(),
             runs: runs.clone(),
@@ -110,9 +115,15 @@ impl Queue<'_> {
             onto: onto.clone(),
             partial: None,
             merge_command: combination.merge_command(),
-            rebase_upstream: if is_linear { upstream_for_git(&project.repo, &work, &commits)? } else { None },
+            rebase_upstream: if is_linear {
+                upstream_for_git(&project.repo, &work, &commits)?
+            } else {
+                None
+            },
         });
-        let Some(Combined { how, commit }) = combination.make(item, state)? else { return Ok(None) };
+        let Some(Combined { how, commit }) = combination.make(item, state)? else {
+            return Ok(None);
+        };
         item.commits = project.repo.count_commits(&commit, slice::from_ref(&onto))?;
 
         let warnings = self.warnings(session, &scan.branches, &work, &target);

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use futures_util::future::{LocalBoxFuture, select_all};
 use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, select_all};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::on_its_own_thread;
 use pcc_core::{CheckResult, Oid};
 use pcc_repo::project::Project;
 use pcc_run::EventSink;
-use pcc_run::check::{CheckStep, Checker, Execution, Finding};
+use pcc_run::check::{CheckStep, Checker, Execution, FilesRead, Finding};
 use tokio_util::sync::CancellationToken;
 
 /// How many failures on one tree confirm that it is bad, for a command that has always been reliable.
@@ -47,6 +47,13 @@ struct RunningJob {
     results: LocalBoxFuture<'static, JobResults>,
 }
 
+/// A pass for which it is known which files the command has read.
+struct RecordedPass {
+    step: StepId,
+    result: CheckResult,
+    files_read: FilesRead,
+}
+
 pub struct Checks<'a> {
     project: &'a Project,
     events: &'a EventSink,
@@ -58,6 +65,7 @@ pub struct Checks<'a> {
     pub records_reads: bool,
     steps: Vec<CheckStep>,
     verdicts: HashMap<(Oid, StepId), Verdict>,
+    recorded_passes: Vec<RecordedPass>,
     flaky_steps: HashSet<StepId>,
     running: Vec<RunningJob>,
     /// How many jobs have used a sandbox.
@@ -79,6 +87,7 @@ impl<'a> Checks<'a> {
             records_reads: false,
             steps: Vec::new(),
             verdicts: HashMap::new(),
+            recorded_passes: Vec::new(),
             flaky_steps: HashSet::new(),
             running: Vec::new(),
             run_count: 0,
@@ -120,6 +129,24 @@ impl<'a> Checks<'a> {
         let mut left = job.clone();
         left.steps.retain(|step| self.verdict(&job.tree, *step).is_none());
         if left.steps.is_empty() { None } else { Some(left) }
+    }
+
+    /// Lets a command's earlier pass stand for a job whose commit differs only in files that the command did not read.
+    pub fn carry_over_passes(&mut self, job: &Job) {
+        let repo = &self.project.repo;
+        for RecordedPass { step, result, files_read } in self.recorded_passes.iter().rev() {
+            if job.steps.contains(step)
+                && self.verdict(&job.tree, *step).is_none()
+                && let Ok(true) = files_read.is_unaffected_by(repo, &result.commit, &job.commit)
+            {
+                let line = self.line(*step);
+                self.events.note(format!(
+                    "`{line}` read none of the files that have changed, so its pass stands"
+                ));
+                let result = CheckResult { reused: true, ..result.clone() };
+                self.verdicts.insert((job.tree.clone(), *step), Verdict::Passed(result));
+            }
+        }
     }
 
     /// Whether any check has come to a verdict.
@@ -221,7 +248,11 @@ impl<'a> Checks<'a> {
 
         for (step, result) in job.steps.into_iter().zip(results) {
             let verdict = match result {
-                Ok(Finding { result }) if result.passed => {
+                Ok(Finding { result, files_read }) if result.passed => {
+                    if let Some(files_read) = files_read {
+                        let pass = RecordedPass { step, result: result.clone(), files_read };
+                        self.recorded_passes.push(pass);
+                    }
                     if result.is_flaky() {
                         self.flaky_steps.insert(step);
                     }
@@ -229,7 +260,7 @@ impl<'a> Checks<'a> {
                 }
                 // A command may exit with an error just because it was interrupted.
                 _ if cancellation.is_cancelled() => continue,
-                Ok(Finding { result }) => Verdict::Failed(result),
+                Ok(Finding { result, .. }) => Verdict::Failed(result),
                 Err(error) => Verdict::Unavailable(error),
             };
             self.verdicts.insert((job.tree.clone(), step), verdict);
@@ -264,7 +295,8 @@ impl<'a> Checks<'a> {
             if failure.failures >= self.failures_to_confirm(step)? {
                 return Ok(Some((step, failure)));
             }
-            self.events.note(format!("running `{}` again, to confirm its failure", self.line(step)));
+            self.events
+                .note(format!("running `{}` again, to confirm its failure", self.line(step)));
             self.run_alone(Job { steps: vec![step], ..job.clone() }).await;
         }
         Ok(None)

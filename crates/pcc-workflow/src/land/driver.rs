@@ -99,11 +99,13 @@ pub async fn land(
     // An empty command is refused before anything is done.
     Checker::new(project, &shared_lines, &options.common)?;
     let slots = settings.value(options.max_concurrent, config::SANDBOX_MAX_CONCURRENT)?;
-    let chosen_slots = settings.explicit_value(options.max_concurrent, config::SANDBOX_MAX_CONCURRENT)?;
+    let chosen_slots =
+        settings.explicit_value(options.max_concurrent, config::SANDBOX_MAX_CONCURRENT)?;
     if !request.dry_run && !request.skips_checks {
         let common = &options.common;
         common.group.granted_access(&common.options.grants, settings)?;
-        attempts::check_with_their_targets_tests(project, request, &shared_lines, common, events).await?;
+        attempts::check_with_their_targets_tests(project, request, &shared_lines, common, events)
+            .await?;
     }
 
     let queue = Queue::open(project, request, &shared_lines)?;

@@ -21,7 +21,12 @@ pub struct Chosen {
     pub clashes: HashSet<[String; 2]>,
 }
 
-pub fn choose(project: &Project, state: &RepoState, request: &Request, shared_lines: &[String]) -> Result<Chosen> {
+pub fn choose(
+    project: &Project,
+    state: &RepoState,
+    request: &Request,
+    shared_lines: &[String],
+) -> Result<Chosen> {
     let mut chosen: Vec<&Session> = Vec::new();
     let mut left_out = Vec::new();
     if request.all {
@@ -113,7 +118,8 @@ fn put_suspects_last(
     let mut last_branches = HashSet::new();
     for name in order.iter() {
         let Some(view) = state.views().find(|view| view.session.name == *name) else { continue };
-        let follows_a_suspect = view.branch.parent().is_some_and(|parent| last_branches.contains(parent));
+        let follows_a_suspect =
+            view.branch.parent().is_some_and(|parent| last_branches.contains(parent));
         if view.session.attempt_of().is_none()
             && (follows_a_suspect || is_suspect(project, state, &view, shared_lines)?)
         {

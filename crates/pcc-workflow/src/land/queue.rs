@@ -40,7 +40,11 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     /// Chooses the sessions. `shared_lines` are the commands that apply to all of them.
-    pub fn open(project: &'a Project, request: &'a Request, shared_lines: &[String]) -> Result<Self> {
+    pub fn open(
+        project: &'a Project,
+        request: &'a Request,
+        shared_lines: &[String],
+    ) -> Result<Self> {
         request.validate(project)?;
         let state = RepoState::load(project)?;
         merges::record(project, &state)?;
@@ -106,8 +110,10 @@ impl<'a> Queue<'a> {
         }
         let project = self.project;
         let batch: Vec<_> = self.chain[..length].iter().map(|link| &link.candidate).collect();
-        let branch_move =
-            BranchMove { to: batch[length - 1].target_move.to.clone(), ..batch[0].target_move.clone() };
+        let branch_move = BranchMove {
+            to: batch[length - 1].target_move.to.clone(),
+            ..batch[0].target_move.clone()
+        };
         if project.repo.branch_tip(&branch_move.branch)?.as_ref() != Some(&branch_move.from) {
             return Ok(Advance::Overtaken);
         }

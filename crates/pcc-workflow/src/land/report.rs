@@ -95,7 +95,11 @@ pub enum Progress<'a> {
     /// A session's outcome is final. This comes once for each session.
     Ended(&'a Item),
     /// Checks are running. This comes every second, until `CheckEnded`.
-    Checking { ended: usize, total: usize, running: usize },
+    Checking {
+        ended: usize,
+        total: usize,
+        running: usize,
+    },
     CheckEnded,
 }
 

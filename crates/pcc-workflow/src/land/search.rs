@@ -28,6 +28,11 @@ impl Driver<'_> {
         while !self.is_interrupted().await {
             let Some(end) = self.complete_batch(0).await else { break };
             let jobs = jobs_for_prefix(&self.queue.chain[..end]);
+            if self.overtakings > 0 {
+                for (_, job) in &jobs {
+                    self.checks.carry_over_passes(job);
+                }
+            }
             match self.first_link_that_does_not_pass(end) {
                 Some(0) => self.examine_first_link().await,
                 Some(position) => self.divide_batch(position),
@@ -189,7 +194,8 @@ impl Driver<'_> {
         let batch: Vec<_> = self.queue.chain[..length].iter().map(|link| link.index).collect();
         self.discard_chain();
         if self.overtakings < MAX_OVERTAKINGS {
-            self.events.note(format!("{target} has moved, so the landing starts from its new commit"));
+            self.events
+                .note(format!("{target} has moved, so the landing starts from its new commit"));
             self.overtaken_batch_size = Some(length);
             return;
         }

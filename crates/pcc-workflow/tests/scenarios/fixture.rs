@@ -108,7 +108,8 @@ impl Fixture {
             all: names.is_empty(),
             ..Default::default()
         };
-        let options = land::driver::Options::new(pcc_run::Request::new(Task::Nothing, RunOptions::default()));
+        let options =
+            land::driver::Options::new(pcc_run::Request::new(Task::Nothing, RunOptions::default()));
         let events = EventSink::new(|_| {});
         pcc_run::block_on(land::driver::land(&self.project(), &request, &options, &events)).unwrap()
     }

@@ -11,7 +11,8 @@ pub fn is_registration(parent: Node, entry: &Entry) -> bool {
 
 /// Whether both entries register routes, whose paths begin with different fixed words and which share no name.
 pub fn are_separate(parent: Node, one: &Entry, other: &Entry) -> bool {
-    let Some((segment, other_segment)) = first_segment(parent, one).zip(first_segment(parent, other))
+    let Some((segment, other_segment)) =
+        first_segment(parent, one).zip(first_segment(parent, other))
     else {
         return false;
     };
@@ -48,6 +49,7 @@ fn first_segment<'a>(parent: Node, entry: &Entry<'a>) -> Option<&'a [u8]> {
 /// Returns the string that a route is given as `name=`.
 fn route_name<'a>(entry: &Entry<'a>) -> Option<&'a [u8]> {
     let text = entry.node?.text();
-    let is_name = |range: &std::ops::Range<usize>| words(&text[..range.start]).last() == Some(b"name");
+    let is_name =
+        |range: &std::ops::Range<usize>| words(&text[..range.start]).last() == Some(b"name");
     scan::string_ranges(text).into_iter().find(is_name).map(|range| &text[range])
 }

@@ -114,7 +114,8 @@ mod tests {
     #[test]
     fn tests_that_do_not_compile_count_only_if_the_check_would_run_them() {
         let output = "a_test.go:3:5: unknown field Tax";
-        for command in ["go test ./...", "go vet && go test", "cargo -q test", "npm run test:unit"] {
+        for command in ["go test ./...", "go vet && go test", "cargo -q test", "npm run test:unit"]
+        {
             assert!(counts(command, output, true), "{command}");
         }
         for command in ["go vet ./...", "cargo check --tests", "cargo test --no-run", "mypy test"] {

@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use pcc_core::error::Result;
 use pcc_core::Oid;
+use pcc_core::error::Result;
 use pcc_git::Repo;
 use pcc_merge::Allowed;
 use pcc_merge::advice::ConflictKind;

@@ -9,8 +9,8 @@ use pcc_git::{Checkout, CheckoutTrees, CommitInfo, Repo, TrackedTrees};
 
 use super::Conflict;
 use super::merger::{ChangeSource, Merger};
-use super::resolutions::Resolutions;
 use super::replayer::{Picked, Replay, Replayer};
+use super::resolutions::Resolutions;
 use crate::project::Project;
 use crate::state::own_work::OwnWork;
 use crate::state::sessions::Session;

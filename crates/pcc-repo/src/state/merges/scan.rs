@@ -103,7 +103,8 @@ impl MergeScan {
 
     /// Makes later queries count these landings, which are planned but not on record. They come oldest first.
     pub fn assume_landed(&mut self, landings: impl DoubleEndedIterator<Item = Landed>) {
-        let as_record = |landed| LandingRecord { landed, remote_target: None, was_rewritten: false };
+        let as_record =
+            |landed| LandingRecord { landed, remote_target: None, was_rewritten: false };
         self.records.splice(0..0, landings.rev().map(as_record));
     }
 

@@ -29,6 +29,8 @@ struct Context<'a> {
     session: &'a Session,
     /// The target's commit, which is "ours" in the merge.
     onto: &'a Oid,
+    /// The session's commit, which is "theirs".
+    tip: &'a Oid,
     /// The options for a sandbox: the command's own, with the template of the session's runs.
     sandbox: Request,
     /// The files that still conflict, and that this step is not given.
@@ -64,9 +66,13 @@ impl Driver<'_> {
         if self.queue.request.dry_run {
             return Plan::default();
         }
-        let (lock_files, others): (Vec<_>, Vec<_>) =
-            partial.open_files.iter().cloned().partition(|file| lock_files::is_lock_file(&file.path));
-        let is_untried = |files: &[Unmerged]| files.iter().any(|file| !state.tried_conflicts.contains(file));
+        let (lock_files, others): (Vec<_>, Vec<_>) = partial
+            .open_files
+            .iter()
+            .cloned()
+            .partition(|file| lock_files::is_lock_file(&file.path));
+        let is_untried =
+            |files: &[Unmerged]| files.iter().any(|file| !state.tried_conflicts.contains(file));
 
         let can_regenerate = is_untried(&lock_files);
         let can_test = !partial.has_other_conflicts
@@ -76,7 +82,8 @@ impl Driver<'_> {
             && self.checker_of(merge).is_ok_and(|checker| !checker.commands.is_empty())
             && tested::has_proposal(self.project, &others);
         // An agent is spared the lock files. Without one, they are of use only if nothing else will be left.
-        let is_of_use = self.options.fix || can_test || (others.is_empty() && !partial.has_other_conflicts);
+        let is_of_use =
+            self.options.fix || can_test || (others.is_empty() && !partial.has_other_conflicts);
         Plan {
             to_regenerate: if can_regenerate && is_of_use { lock_files } else { Vec::new() },
             to_test: if can_test { others } else { Vec::new() },
@@ -114,11 +121,13 @@ impl Driver<'_> {
     ) -> Result<()> {
         let project = self.project;
         let common = &self.options.common;
-        let other_files = partial.open_files.iter().filter(|file| !plan.to_regenerate.contains(file));
+        let other_files =
+            partial.open_files.iter().filter(|file| !plan.to_regenerate.contains(file));
         let mut context = Context {
             project,
             session: &merge.session,
             onto: &merge.onto,
+            tip: &merge.tip,
             sandbox: Request {
                 options: with_template_of(project, &merge.runs, &common.options),
                 ..common.clone()
@@ -164,10 +173,18 @@ impl Driver<'_> {
 
 impl Settled {
     /// Pairs each of the conflicts that was settled with its resolved file.
-    fn resolutions(&self, project: &Project, conflicts: &[Unmerged]) -> Result<Vec<KnownResolution>> {
-        let tier_of = |path: &PathBuf| self.files.iter().find(|(file, _)| file == path).map(|(_, tier)| *tier);
+    fn resolutions(
+        &self,
+        project: &Project,
+        conflicts: &[Unmerged],
+    ) -> Result<Vec<KnownResolution>> {
+        let tier_of = |path: &PathBuf| {
+            self.files.iter().find(|(file, _)| file == path).map(|(_, tier)| *tier)
+        };
         let mut resolutions = Vec::new();
-        for entry in project.repo.tree_entries(&self.tree, |entry| tier_of(&entry.path).is_some())? {
+        for entry in
+            project.repo.tree_entries(&self.tree, |entry| tier_of(&entry.path).is_some())?
+        {
             if let Some(tier) = tier_of(&entry.path)
                 && let Some(conflict) = conflicts.iter().find(|file| file.path == entry.path)
             {

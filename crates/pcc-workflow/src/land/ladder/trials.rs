@@ -6,7 +6,7 @@ use pcc_repo::project::Project;
 
 use crate::land::checks::{Checks, Job, StepId};
 
-/// How many checks one landing starts to test the resolutions of one session.
+/// After this many checks, one landing tries no further tree for the resolutions of a session.
 pub const MAX_CHECKS: usize = 12;
 
 pub struct Trials<'a, 'checks> {
@@ -20,6 +20,11 @@ pub struct Trials<'a, 'checks> {
 }
 
 impl Trials<'_, '_> {
+    /// Returns the check's command lines.
+    pub fn lines(&self) -> Vec<String> {
+        self.steps.iter().map(|step| self.checks.line(*step).to_owned()).collect()
+    }
+
     /// Returns the result of the command that fails on a tree, or `None` if the check passes.
     pub async fn run(&mut self, tree: &Oid) -> Result<Option<CheckResult>> {
         let job = self.job_within_limit(tree)?;

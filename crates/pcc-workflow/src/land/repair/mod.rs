@@ -53,7 +53,9 @@ impl Driver<'_> {
                 continue;
             }
             self.repairs.waiting.remove(&index);
-            if self.is_outdated(index) && self.queue.report.sessions[index].outcome == Outcome::Conflict {
+            if self.is_outdated(index)
+                && self.queue.report.sessions[index].outcome == Outcome::Conflict
+            {
                 // The others wait for the next round, so that they are compared with the conflicts that it has then.
                 return self.requeue(index);
             }
@@ -91,7 +93,8 @@ impl Driver<'_> {
         if item.repairs > MAX_REPAIRS {
             let item = &mut self.queue.report.sessions[index];
             if let Some(reason) = &mut item.reason {
-                *reason += "\nIts agent could neither repair it nor do its task again, so it needs you.";
+                *reason +=
+                    "\nIts agent could neither repair it nor do its task again, so it needs you.";
             }
             return Ok(false);
         }

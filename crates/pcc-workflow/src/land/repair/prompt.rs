@@ -52,7 +52,9 @@ impl Situation<'_> {
                  `git status` shows that it has stopped, resolve the conflicts, `git add` the files, and commit."
             ),
         };
-        if let Some((_, reapply)) = self.merge.merge_command.as_ref().and_then(|line| line.split_once(" && ")) {
+        if let Some((_, reapply)) =
+            self.merge.merge_command.as_ref().and_then(|line| line.split_once(" && "))
+        {
             text += &format!(" Then run `{reapply}`, which brings back work that was reverted.");
         }
         text += &format!(" {}, and commit.\n", goal(self.item, target));
@@ -68,7 +70,10 @@ impl Situation<'_> {
             None => {
                 let known = [base.clone(), self.onto.clone()];
                 let messages = repo.commit_messages(tip, &known, &[], MAX_MESSAGES)?;
-                format!("Make the change that these commit messages describe:\n\n{}", as_list(&messages))
+                format!(
+                    "Make the change that these commit messages describe:\n\n{}",
+                    as_list(&messages)
+                )
             }
         };
         let diff = repo.patch(base, tip)?;
@@ -89,8 +94,10 @@ impl Situation<'_> {
     fn what_has_landed(&self) -> Result<String> {
         let repo = &self.project.repo;
         let LastMerge { tip, target, .. } = self.merge;
-        let paths: Vec<_> = self.item.conflicts.iter().map(|conflict| Path::new(&conflict.path)).collect();
-        let messages = repo.commit_messages(self.onto, slice::from_ref(tip), &paths, MAX_MESSAGES)?;
+        let paths: Vec<_> =
+            self.item.conflicts.iter().map(|conflict| Path::new(&conflict.path)).collect();
+        let messages =
+            repo.commit_messages(self.onto, slice::from_ref(tip), &paths, MAX_MESSAGES)?;
         if messages.is_empty() {
             return Ok(String::new());
         }
@@ -103,8 +110,13 @@ impl Situation<'_> {
 
         let mut tasks = Vec::new();
         for landing in self.landed.iter().rev() {
-            let Some(run) = landing.runs.first().filter(|run| run.agent.is_some() && run.task != TITLE) else { continue };
-            let changed = repo.paths_that_differ(&landing.target_move.from, &landing.target_move.to)?;
+            let Some(run) =
+                landing.runs.first().filter(|run| run.agent.is_some() && run.task != TITLE)
+            else {
+                continue;
+            };
+            let changed =
+                repo.paths_that_differ(&landing.target_move.from, &landing.target_move.to)?;
             let is_relevant = paths.is_empty() || paths.iter().any(|path| changed.contains(*path));
             if is_relevant && landing.target_move.branch == *target && tasks.len() < MAX_MESSAGES {
                 tasks.push(format!("{}: {}", landing.session.name, run.task));
@@ -123,7 +135,9 @@ pub fn message(item: &Item, merge: &LastMerge) -> String {
     let command = match &merge.merge_command {
         Some(command) => command.clone(),
         // git-pcc's own rebase refuses such a merge.
-        None if item.conflicts.iter().any(Conflict::is_bad_clean_merge) => format!("git rebase {target}"),
+        None if item.conflicts.iter().any(Conflict::is_bad_clean_merge) => {
+            format!("git rebase {target}")
+        }
         None => "git pcc rebase".to_owned(),
     };
     let text = format!(
@@ -159,10 +173,15 @@ fn problem(item: &Item, merge: &LastMerge) -> String {
     let details: String =
         explanations.map(|explanation| format!(" Note that {explanation}.")).collect();
     if item.conflicts.iter().any(Conflict::is_bad_clean_merge) {
-        return format!("This branch could not land, although git sees no conflict with {target}.{details}");
+        return format!(
+            "This branch could not land, although git sees no conflict with {target}.{details}"
+        );
     }
     let places: Vec<_> = conflicts.map(place_of).collect();
-    format!("This branch could not land: it conflicts with {target} in {}.{details}", places.join(", "))
+    format!(
+        "This branch could not land: it conflicts with {target} in {}.{details}",
+        places.join(", ")
+    )
 }
 
 fn goal(item: &Item, target: &str) -> String {
@@ -175,13 +194,16 @@ fn goal(item: &Item, target: &str) -> String {
 
 /// Quotes at most `max_bytes` from the end of a failed check's output.
 fn check_output(item: &Item, max_bytes: usize) -> String {
-    let Some(check) = item.check.as_ref().filter(|check| !check.passed) else { return String::new() };
+    let Some(check) = item.check.as_ref().filter(|check| !check.passed) else {
+        return String::new();
+    };
     let start = check.output.ceil_char_boundary(check.output.len().saturating_sub(max_bytes));
     format!("\nThe end of the check's output:\n\n{}\n", &check.output[start..])
 }
 
 fn as_list(texts: &[String]) -> String {
-    let as_entry = |text: &String| format!("- {}\n", excerpt(&text.replace('\n', " "), MAX_MESSAGE_LENGTH));
+    let as_entry =
+        |text: &String| format!("- {}\n", excerpt(&text.replace('\n', " "), MAX_MESSAGE_LENGTH));
     texts.iter().map(as_entry).collect()
 }
 

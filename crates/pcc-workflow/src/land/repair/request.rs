@@ -12,7 +12,12 @@ use crate::land::session_state::LastMerge;
 use crate::land::{Item, Outcome};
 
 impl Driver<'_> {
-    pub(super) fn repair_request(&self, item: &Item, merge: &LastMerge, is_redo: bool) -> Result<Request> {
+    pub(super) fn repair_request(
+        &self,
+        item: &Item,
+        merge: &LastMerge,
+        is_redo: bool,
+    ) -> Result<Request> {
         let project = self.project;
         let common = &self.options.common;
         let session = &merge.session;
@@ -35,7 +40,9 @@ impl Driver<'_> {
 
         let (start, reason) = match &merge.rebase_upstream {
             _ if is_redo => (RepairStart::Redo, RunReason::Task),
-            Some(upstream) => (RepairStart::Rebase { upstream: upstream.clone() }, reason_for(item)),
+            Some(upstream) => {
+                (RepairStart::Rebase { upstream: upstream.clone() }, reason_for(item))
+            }
             None => (RepairStart::Merge, reason_for(item)),
         };
         let known = merge.partial.iter().flat_map(|partial| &partial.known);

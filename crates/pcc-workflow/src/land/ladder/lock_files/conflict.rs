@@ -11,7 +11,8 @@ use pcc_merge::syntax::file_kinds::{self, LockTool};
 use super::formats::{self, Format, Manifests};
 use super::outline::{self, Node, OnClash, Versions};
 
-const VERSION_NAMES: [&str; 3] = ["the version before the session", "the target's version", "the session's version"];
+const VERSION_NAMES: [&str; 3] =
+    ["the version before the session", "the target's version", "the session's version"];
 
 /// A lock file that both sides have changed.
 pub struct LockConflict {
@@ -27,10 +28,16 @@ pub struct LockConflict {
 
 impl LockConflict {
     /// Fails if the file cannot be regenerated, whatever its tool would do.
-    pub fn read(repo: &Repo, tree: &Oid, file: &Unmerged, other_conflicts: &[PathBuf]) -> Result<Self> {
+    pub fn read(
+        repo: &Repo,
+        tree: &Oid,
+        file: &Unmerged,
+        other_conflicts: &[PathBuf],
+    ) -> Result<Self> {
         let known = file_kinds::lock_tool(&file.path)
             .and_then(|(name, tool)| Some((name, tool, formats::of_tool(name)?)));
-        let (tool_name, tool, format) = known.ok_or_else(|| Error::environment("its tool is not known"))?;
+        let (tool_name, tool, format) =
+            known.ok_or_else(|| Error::environment("its tool is not known"))?;
         let entry = match &file.stages {
             [_, Some(ours), Some(theirs)] if ours.is_file() && theirs.is_file() => ours.clone(),
             _ => {
@@ -72,13 +79,18 @@ impl LockConflict {
     /// Returns the side whose format the result must have: the session if only that has changed it, or else the target.
     pub fn side_with_format(&self) -> &Node {
         let [base, ours, theirs] = &self.versions;
-        if self.format.format_version(ours) == self.format.format_version(base) { theirs } else { ours }
+        if self.format.format_version(ours) == self.format.format_version(base) {
+            theirs
+        } else {
+            ours
+        }
     }
 
     /// Returns the text that the tool starts from. Where the sides have pinned different versions of a package, it has
     /// the higher one, except for the packages in `lower_for`.
     pub fn seed(&self, lower_for: &BTreeSet<String>) -> Result<String> {
-        let merged = outline::merge(self.versions.each_ref(), &OnClash::ChooseVersion { lower_for });
+        let merged =
+            outline::merge(self.versions.each_ref(), &OnClash::ChooseVersion { lower_for });
         let mut merged = merged.map_err(|_| {
             Error::environment("the two sides have moved one git dependency to different commits")
         })?;
@@ -104,8 +116,8 @@ fn folder_of(path: &Path) -> &Path {
 
 /// Reads the files with this name in a folder and below it.
 fn read_manifests(repo: &Repo, tree: &Oid, folder: &Path, name: &str) -> Result<Manifests> {
-    let entries =
-        repo.tree_entries(tree, |entry| entry.path.starts_with(folder) && entry.path.ends_with(name))?;
+    let entries = repo
+        .tree_entries(tree, |entry| entry.path.starts_with(folder) && entry.path.ends_with(name))?;
     let contents = repo.read_blobs(entries.iter().map(|entry| &entry.id))?;
     let mut manifests = Manifests::new();
     for (entry, bytes) in entries.iter().zip(contents) {

@@ -21,7 +21,7 @@ use pcc_core::Oid;
 use pcc_core::error::{Error, Result};
 use pcc_git::Unmerged;
 use pcc_merge::syntax::file_kinds;
-use super::Tier;
+use pcc_repo::integration::rebase::resolutions::Tier;
 
 use super::{Context, Settled};
 use conflict::LockConflict;
@@ -37,7 +37,8 @@ pub async fn regenerate(context: &Context<'_>, tree: &Oid, files: &[Unmerged]) -
     let repo = &context.project.repo;
     // A tool may read the other lock files, as Go does in a workspace, so none of them may have conflict markers.
     let our_entries: Vec<_> = files.iter().filter_map(|file| file.stages[1].clone()).collect();
-    let mut settled = Settled { tree: repo.tree_with_entries(tree, &our_entries)?, files: Vec::new() };
+    let mut settled =
+        Settled { tree: repo.tree_with_entries(tree, &our_entries)?, files: Vec::new() };
 
     for file in files {
         let resolved = resolve(context, &settled.tree, file).await;
@@ -62,12 +63,15 @@ async fn resolve(context: &Context<'_>, tree: &Oid, file: &Unmerged) -> Result<(
     match union::union(conflict.format, &conflict.versions, &conflict.manifests) {
         Ok(text) => {
             let path = file.path.display();
-            context.events.note(format!("{path} gets the additions of both sides, since {obstacle}"));
+            context
+                .events
+                .note(format!("{path} gets the additions of both sides, since {obstacle}"));
             Ok((conflict.write(repo, tree, &text)?, Tier::Safe))
         }
         Err(reason) => {
             let tool = conflict.tool_name;
-            let message = format!("{obstacle}, and it cannot be combined without {tool}, since {reason}");
+            let message =
+                format!("{obstacle}, and it cannot be combined without {tool}, since {reason}");
             Err(Error { message, ..obstacle })
         }
     }

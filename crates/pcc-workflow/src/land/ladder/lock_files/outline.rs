@@ -73,7 +73,9 @@ pub type Versions = [Node; 3];
 pub enum OnClash<'a> {
     Refuse,
     /// The higher version is taken, or the lower one for these packages. For anything but a version, ours is taken.
-    ChooseVersion { lower_for: &'a BTreeSet<String> },
+    ChooseVersion {
+        lower_for: &'a BTreeSet<String>,
+    },
 }
 
 /// Merges the two sides' changes to the base. It fails with the key of a node that cannot be decided.
@@ -152,7 +154,8 @@ fn version_of<'a>(nodes: &[&'a Node]) -> &'a str {
 fn is_a_commit(nodes: &[&Node]) -> bool {
     let value = version_of(nodes);
     let has_an_id = value.split(|next: char| !next.is_ascii_hexdigit()).any(|run| run.len() == 40);
-    has_an_id && (value.contains("git") || nodes.iter().any(|node| node.key == "resolved_reference"))
+    has_an_id
+        && (value.contains("git") || nodes.iter().any(|node| node.key == "resolved_reference"))
 }
 
 fn by_key(nodes: &[Node]) -> HashMap<&str, Vec<&Node>> {

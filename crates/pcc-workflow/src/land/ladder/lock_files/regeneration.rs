@@ -28,7 +28,11 @@ struct Written {
 }
 
 /// Regenerates the lock file for the manifests of `tree`. An error means that it stays a conflict.
-pub async fn run(context: &Context<'_>, tree: &Oid, conflict: &LockConflict) -> Result<Regenerated> {
+pub async fn run(
+    context: &Context<'_>,
+    tree: &Oid,
+    conflict: &LockConflict,
+) -> Result<Regenerated> {
     let LockConflict { tool_name, tool, .. } = conflict;
     let path = conflict.entry.path.display();
     if !conflict.manifests.contains_key(Path::new("")) {
@@ -76,7 +80,8 @@ async fn run_tool(
     let LockConflict { tool_name, tool, format, entry, .. } = conflict;
     let repo = &context.project.repo;
     let seeded = conflict.write(repo, tree, seed)?;
-    let commit = repo.commit_as_git_pcc(&seeded, &[context.onto], "git-pcc: seed of a lock file\n")?;
+    let commit =
+        repo.commit_as_git_pcc(&seeded, &[context.onto], "git-pcc: seed of a lock file\n")?;
 
     let mut env: Vec<_> = tool.env.clone().into_iter().collect();
     let format_version = format.format_version(conflict.side_with_format());
@@ -115,7 +120,9 @@ fn read_result(conflict: &LockConflict, bytes: &[u8]) -> Result<Written> {
         return Err(Error::environment(format!(
             "the sandbox's {tool_name} would change its format from {wanted:?} to {found:?}"
         ))
-        .hint(format!("choose a --template or --docker-image with the project's version of {tool_name}")));
+        .hint(format!(
+            "choose a --template or --docker-image with the project's version of {tool_name}"
+        )));
     }
     let pins = format.pins(&file);
     let new_pins = versions::new_in(&pins, [&format.pins(ours), &format.pins(theirs)]);
@@ -126,7 +133,9 @@ fn read_result(conflict: &LockConflict, bytes: &[u8]) -> Result<Written> {
 fn require_changes_kept(conflict: &LockConflict, result: &Pins) -> Result<()> {
     let [base, ours, theirs] = conflict.versions.each_ref().map(|file| conflict.format.pins(file));
     for (who, side) in [("the target", &ours), ("the session", &theirs)] {
-        if let Some(UndoneChange { name, chosen, now }) = versions::undone_change(&base, side, result) {
+        if let Some(UndoneChange { name, chosen, now }) =
+            versions::undone_change(&base, side, result)
+        {
             return Err(Error::environment(format!(
                 "{who} has moved {name} to {chosen}, and the merged dependencies would make it {now}"
             )));

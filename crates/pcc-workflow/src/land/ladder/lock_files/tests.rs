@@ -34,11 +34,14 @@ fn cargo(list: &str) -> String {
     let mut text = "# A comment.\nversion = 4\n".to_owned();
     let mut direct = String::new();
     for (name, version, dependency) in packages(list) {
-        text += &format!("\n[[package]]\nname = \"{name}\"\nversion = \"{version}\"\nsource = \"x\"\n");
+        text +=
+            &format!("\n[[package]]\nname = \"{name}\"\nversion = \"{version}\"\nsource = \"x\"\n");
         text.extend(dependency.map(|name| format!("dependencies = [\n \"{name}\",\n]\n")));
         direct += &format!(" \"{name}\",\n");
     }
-    text + &format!("\n[[package]]\nname = \"top\"\nversion = \"0.1.0\"\ndependencies = [\n{direct}]\n")
+    text + &format!(
+        "\n[[package]]\nname = \"top\"\nversion = \"0.1.0\"\ndependencies = [\n{direct}]\n"
+    )
 }
 
 fn uv(list: &str) -> String {
@@ -47,7 +50,9 @@ fn uv(list: &str) -> String {
     let mut required = Vec::new();
     for (name, version, dependency) in packages(list) {
         text += &format!("\n[[package]]\nname = \"{name}\"\nversion = \"{version}\"\n");
-        text.extend(dependency.map(|name| format!("dependencies = [\n    {{ name = \"{name}\" }},\n]\n")));
+        text.extend(
+            dependency.map(|name| format!("dependencies = [\n    {{ name = \"{name}\" }},\n]\n")),
+        );
         direct += &format!("    {{ name = \"{name}\" }},\n");
         required.push(format!("{{ name = \"{name}\", specifier = \">=1\" }}"));
     }
@@ -98,7 +103,10 @@ fn additions_are_combined_in_the_tools_own_order_and_layout() {
     for (file, write, manifest) in SAMPLES {
         let [base, with_b, with_c] = ["a=1.0.0", "a=1.0.0 b=1.1.0>a", "a=1.0.0 c=1.2.0"].map(write);
         let wanted = Ok(write("a=1.0.0 b=1.1.0>a c=1.2.0"));
-        assert_eq!(union_of(file, [base.clone(), with_b.clone(), with_c.clone()], manifest), wanted);
+        assert_eq!(
+            union_of(file, [base.clone(), with_b.clone(), with_c.clone()], manifest),
+            wanted
+        );
         assert_eq!(union_of(file, [base, with_c, with_b], ""), wanted);
     }
 }
@@ -118,7 +126,10 @@ fn a_union_that_the_files_do_not_prove_is_refused() {
             assert_refused(union_of(file, ["a=1.0.0", ours, theirs].map(write), manifest), reason);
         }
         let texts = ["a=1.0.0", ours, "a=1.0.0 c=1.0.0"].map(write);
-        assert_refused(union_of(file, texts, &manifest.replacen('1', "2", 1)), "a would not be locked");
+        assert_refused(
+            union_of(file, texts, &manifest.replacen('1', "2", 1)),
+            "a would not be locked",
+        );
     }
 }
 
@@ -132,7 +143,8 @@ fn a_format_with_a_digest_of_the_manifest_has_no_union() {
 fn an_optional_peer_that_the_other_side_adds_is_left_to_npm() {
     let peer = r#""peerDependencies": { "c": "^2" }, "peerDependenciesMeta": { "c": { "optional": true } }"#;
     let ours = npm("a=1.0.0 b=1.1.0").replace(r#""1.1.0""#, &format!(r#""1.1.0", {peer}"#));
-    let with = |theirs| union_of("package-lock.json", [npm("a=1.0.0"), ours.clone(), npm(theirs)], "");
+    let with =
+        |theirs| union_of("package-lock.json", [npm("a=1.0.0"), ours.clone(), npm(theirs)], "");
     assert!(with("a=1.0.0 d=1.0.0").is_ok());
     assert_refused(with("a=1.0.0 c=1.0.0"), "c would not be locked");
 }
@@ -143,7 +155,12 @@ fn yarn_descriptors_that_both_sides_add_to_one_entry_share_it() {
     let texts = ["a@^1", "a@^1, a@^1.1", "\"a@>= 1\", a@^1"].map(classic);
     assert_eq!(union_of("yarn.lock", texts, ""), Ok(classic("\"a@>= 1\", a@^1, a@^1.1")));
 
-    let yaml = |key: &str| format!("# A comment.\n\n__metadata:\n  version: 8\n\n\"{key}\":\n  version: 1.2.0\n");
+    let yaml = |key: &str| {
+        format!("# A comment.\n\n__metadata:\n  version: 8\n\n\"{key}\":\n  version: 1.2.0\n")
+    };
     let texts = ["@t/a@npm:^1", "@t/a@npm:^1, @t/a@npm:^1.1", "@t/a@npm:*, @t/a@npm:^1"].map(yaml);
-    assert_eq!(union_of("yarn.lock", texts, ""), Ok(yaml("@t/a@npm:*, @t/a@npm:^1, @t/a@npm:^1.1")));
+    assert_eq!(
+        union_of("yarn.lock", texts, ""),
+        Ok(yaml("@t/a@npm:*, @t/a@npm:^1, @t/a@npm:^1.1"))
+    );
 }

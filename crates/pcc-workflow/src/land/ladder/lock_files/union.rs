@@ -6,7 +6,11 @@ use super::formats::{Format, Manifests, Package};
 use super::outline::{self, Node, OnClash, Versions};
 
 /// Returns the text of a file with the packages of both sides, or the reason why that may not be a sound lock file.
-pub fn union(format: &dyn Format, versions: &Versions, manifests: &Manifests) -> Result<String, String> {
+pub fn union(
+    format: &dyn Format,
+    versions: &Versions,
+    manifests: &Manifests,
+) -> Result<String, String> {
     let [base, ours, theirs] = versions;
     if !ours.only_adds_to(base) || !theirs.only_adds_to(base) {
         return Err("one side has changed or removed something in it".to_owned());
@@ -14,7 +18,8 @@ pub fn union(format: &dyn Format, versions: &Versions, manifests: &Manifests) ->
 
     let [in_base, in_ours, in_theirs] = versions.each_ref().map(|file| by_name(format, file));
     for (name, ours) in &in_ours {
-        let keys = |entries: &Vec<&Node>| entries.iter().map(|it| it.key.clone()).collect::<Vec<_>>();
+        let keys =
+            |entries: &Vec<&Node>| entries.iter().map(|it| it.key.clone()).collect::<Vec<_>>();
         let before = in_base.get(name).map(keys).unwrap_or_default();
         let added = |entries: &Vec<&Node>| -> Vec<Node> {
             entries.iter().filter(|entry| !before.contains(&entry.key)).copied().cloned().collect()

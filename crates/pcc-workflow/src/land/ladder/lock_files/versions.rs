@@ -61,7 +61,11 @@ pub struct UndoneChange<'a> {
 }
 
 /// Finds a package that `side` has moved to another version, and that `result` moves back towards the base's.
-pub fn undone_change<'a>(base: &'a Pins, side: &'a Pins, result: &'a Pins) -> Option<UndoneChange<'a>> {
+pub fn undone_change<'a>(
+    base: &'a Pins,
+    side: &'a Pins,
+    result: &'a Pins,
+) -> Option<UndoneChange<'a>> {
     for (name, versions) in side {
         let (Some(before), Some(after)) = (base.get(name), result.get(name)) else { continue };
         for chosen in versions.difference(before).filter(|chosen| !after.contains(*chosen)) {
@@ -109,8 +113,16 @@ mod tests {
 
     #[test]
     fn versions_sort_from_old_to_new() {
-        let sorted =
-            ["0.9", "1.0.0-rc.2", "1.0.0-rc.10", "1.0", "1.0.post1", "1.2.0(a@9)", "1.10a1", "1.10"];
+        let sorted = [
+            "0.9",
+            "1.0.0-rc.2",
+            "1.0.0-rc.10",
+            "1.0",
+            "1.0.post1",
+            "1.2.0(a@9)",
+            "1.10a1",
+            "1.10",
+        ];
         let parsed = sorted.map(|text| Version::parse(text).unwrap());
         assert!(parsed.is_sorted_by(|one, next| one < next), "{parsed:?}");
         assert_eq!(Version::parse("link:../a"), None);

@@ -119,8 +119,10 @@ impl<'a> Index<'a> {
 fn qualify_dependencies(seed: &mut Node, [_, ours, theirs]: &Versions) {
     let sides = [ours, theirs].map(Index::of);
     let Some(entries) = seed.list_mut(PACKAGES) else { return };
-    let versions: BTreeMap<_, _> =
-        entries.iter().map(|entry| (entry.key.clone(), entry.field("version").to_owned())).collect();
+    let versions: BTreeMap<_, _> = entries
+        .iter()
+        .map(|entry| (entry.key.clone(), entry.field("version").to_owned()))
+        .collect();
     for entry in entries {
         let name = entry.field("name").to_owned();
         let key = entry.key.clone();
@@ -142,7 +144,12 @@ fn qualify_dependencies(seed: &mut Node, [_, ours, theirs]: &Versions) {
 }
 
 /// Fails unless a workspace's member is locked with exactly the dependencies of its manifest, at versions that fit.
-fn check_member(member: &Node, index: &Index, manifest: &Table, root: &Table) -> Result<(), String> {
+fn check_member(
+    member: &Node,
+    index: &Index,
+    manifest: &Table,
+    root: &Table,
+) -> Result<(), String> {
     let dependencies = member.list("dependencies").iter();
     let locked: Vec<_> = dependencies.filter_map(|item| index.resolve(&item.key)).collect();
     let targets = manifest.get("target").and_then(Value::as_table).into_iter().flatten();

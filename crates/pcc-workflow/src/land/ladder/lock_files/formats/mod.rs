@@ -66,8 +66,12 @@ pub trait Format: Sync {
     }
 
     /// Fails with the reason unless every dependency in a union of additions, and in the manifests, is locked.
-    fn check_union(&self, union: &Node, versions: &Versions, manifests: &Manifests)
-    -> Result<(), String>;
+    fn check_union(
+        &self,
+        union: &Node,
+        versions: &Versions,
+        manifests: &Manifests,
+    ) -> Result<(), String>;
 }
 
 /// Returns the format of a tool that `grammars/files.toml` names.

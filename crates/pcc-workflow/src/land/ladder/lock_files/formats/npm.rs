@@ -36,7 +36,8 @@ impl Format for Npm {
     }
 
     fn packages<'a>(&self, file: &'a Node) -> Vec<Package<'a>> {
-        let package = |name, entry: &'a Node| Package { name, version: entry.field("version"), entry };
+        let package =
+            |name, entry: &'a Node| Package { name, version: entry.field("version"), entry };
         if let Some(entries) = file.child(PACKAGES) {
             let installed = entries.children.iter();
             return installed
@@ -45,7 +46,9 @@ impl Format for Npm {
         }
         // Format 1 nests the packages as their folders are nested.
         let nested = file.list("dependencies").iter();
-        nested.flat_map(|entry| [package(&entry.key, entry)].into_iter().chain(self.packages(entry))).collect()
+        nested
+            .flat_map(|entry| [package(&entry.key, entry)].into_iter().chain(self.packages(entry)))
+            .collect()
     }
 
     fn make_seed(&self, merged: &mut Node, [_, ours, theirs]: &Versions) {
@@ -76,7 +79,12 @@ impl Format for Npm {
         text
     }
 
-    fn check_union(&self, union: &Node, versions: &Versions, manifests: &Manifests) -> Result<(), String> {
+    fn check_union(
+        &self,
+        union: &Node,
+        versions: &Versions,
+        manifests: &Manifests,
+    ) -> Result<(), String> {
         if union.child(PACKAGES).is_none() {
             return Err("it does not record what the manifest requires".to_owned());
         }
@@ -99,7 +107,9 @@ impl Format for Npm {
             let Some(text) = manifests.get(Path::new(folder)) else { continue };
             let manifest = json::parse(text).map_err(unreadable_manifest)?;
             for (one, other) in [(&manifest, *entry), (*entry, &manifest)] {
-                if let Some(lacking) = requirements(one).find(|it| !requirements(other).any(|own| own == *it)) {
+                if let Some(lacking) =
+                    requirements(one).find(|it| !requirements(other).any(|own| own == *it))
+                {
                     return Err(not_locked(&lacking.key));
                 }
             }
@@ -183,7 +193,8 @@ fn admits(range: &str, version: &str) -> Option<bool> {
     };
     let mut is_admitted = false;
     for alternative in range.split("||") {
-        is_admitted |= in_cargos_syntax(alternative).parse::<semver::VersionReq>().ok()?.matches(&version);
+        is_admitted |=
+            in_cargos_syntax(alternative).parse::<semver::VersionReq>().ok()?.matches(&version);
     }
     Some(is_admitted)
 }

@@ -85,9 +85,13 @@ impl Format for Uv {
             let source = inline_table(entry.field("source")).unwrap_or_default();
             let Some(folder) = source.get("editable").or(source.get("virtual")) else { continue };
             let folder = folder.as_str().unwrap_or_default();
-            if let Some(manifest) = manifests.get(Path::new(if folder == "." { "" } else { folder })) {
-                let required = required_by(&decode::toml(manifest.as_bytes()).map_err(unreadable_manifest)?);
-                if let Some((name, _)) = required.symmetric_difference(&recorded_for(entry)).next() {
+            if let Some(manifest) =
+                manifests.get(Path::new(if folder == "." { "" } else { folder }))
+            {
+                let required =
+                    required_by(&decode::toml(manifest.as_bytes()).map_err(unreadable_manifest)?);
+                if let Some((name, _)) = required.symmetric_difference(&recorded_for(entry)).next()
+                {
                     return Err(not_locked(name));
                 }
             }
@@ -132,7 +136,8 @@ fn recorded_for(entry: &Node) -> BTreeSet<Requirement> {
 /// Returns the requirements of a `pyproject.toml`, each of which is written as `name[extras] conditions; marker`.
 fn required_by(manifest: &Table) -> BTreeSet<Requirement> {
     let project = manifest.get("project");
-    let groups = [project.and_then(|it| it.get("optional-dependencies")), manifest.get("dependency-groups")];
+    let groups =
+        [project.and_then(|it| it.get("optional-dependencies")), manifest.get("dependency-groups")];
     let mut lists: Vec<_> =
         groups.into_iter().filter_map(|group| group?.as_table()).flat_map(Table::values).collect();
     lists.extend(project.and_then(|project| project.get("dependencies")));

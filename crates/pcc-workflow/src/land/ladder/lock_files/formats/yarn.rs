@@ -56,8 +56,11 @@ impl Format for Yarn {
     }
 
     fn packages<'a>(&self, file: &'a Node) -> Vec<Package<'a>> {
-        let package =
-            |entry: &'a Node| Package { name: name_in(&entry.key), version: entry.field("version"), entry };
+        let package = |entry: &'a Node| Package {
+            name: name_in(&entry.key),
+            version: entry.field("version"),
+            entry,
+        };
         file.list(ENTRIES).iter().map(package).collect()
     }
 
@@ -79,7 +82,9 @@ impl Format for Yarn {
         for (folder, text) in manifests {
             // The root comes first. Unless it has workspaces, the other manifests are not Yarn's to lock.
             let root: Option<&Node> = packages.first();
-            if folder == Path::new("") || root.is_some_and(|root| root.child("workspaces").is_some()) {
+            if folder == Path::new("")
+                || root.is_some_and(|root| root.child("workspaces").is_some())
+            {
                 packages.push(json::parse(text).map_err(unreadable_manifest)?);
             }
         }
@@ -87,7 +92,8 @@ impl Format for Yarn {
         let locked: BTreeSet<_> = union.list(ENTRIES).iter().map(|entry| &entry.key).collect();
         for package in union.list(ENTRIES).iter().chain(&packages) {
             let lists = ["dependencies", "optionalDependencies", "devDependencies"];
-            for Node { key: name, value: range, .. } in lists.iter().flat_map(|it| package.list(it)) {
+            for Node { key: name, value: range, .. } in lists.iter().flat_map(|it| package.list(it))
+            {
                 let is_locked = [format!("{name}@{range}"), format!("{name}@npm:{range}")]
                     .iter()
                     .any(|descriptor| locked.contains(descriptor));
