@@ -29,6 +29,28 @@ pub fn land_more(table: &mut Table) {
     table.add_ratio(&what, &format!("{} sessions", counts[1]), many, few);
 }
 
+pub fn land_in_slots(table: &mut Table) {
+    const SESSIONS: usize = 20;
+    let [four, one] = in_turns(3, |which, _| {
+        let bench = Bench::of_files(SESSIONS * COMMITS_PER_SESSION, source);
+        for number in 0..SESSIONS {
+            add_session(&bench, Tool::GitPcc, number);
+        }
+        bench.settle();
+        let line = format!(
+            "git pcc land --all --provider native --batch 1 --max-concurrent {}",
+            [4, 1][which]
+        );
+        let (seconds, _) = timed(bench.command(&line).arg("--check=sleep 1"));
+        assert_has_work_of(&bench, ".", 0..SESSIONS);
+        seconds
+    });
+    let what = format!(
+        "`land --batch 1` of {SESSIONS} sessions in 4 slots, with `sleep 1` as the check (target 0.4×)"
+    );
+    table.add_ratio(&what, "1 slot", four, one);
+}
+
 pub fn rebase(table: &mut Table) {
     let bench = Bench::of_files(FILES, source);
     for (number, tool) in TOOLS.into_iter().enumerate() {

@@ -47,9 +47,10 @@ const AT_EACH_SIZE: [(&str, SizedPart); 10] = [
     ("claims", coordination::claims),
 ];
 
-const ONCE: [(&str, SinglePart); 15] = [
+const ONCE: [(&str, SinglePart); 16] = [
     ("land", landing::land_all),
     ("land-more", landing::land_more),
+    ("land-slots", landing::land_in_slots),
     ("rebase", landing::rebase),
     ("cold-forecast", changelog::cold_forecast),
     ("merge", merge::long_files),

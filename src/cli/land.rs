@@ -10,6 +10,7 @@ use pcc_core::error::Result;
 use pcc_core::terminal::escape_line;
 use pcc_core::units::count_noun;
 use pcc_repo::project::Project;
+use pcc_repo::state::blocked::Blocked;
 use pcc_run::Task;
 use pcc_workflow::batch::{Update, Watcher};
 use pcc_workflow::land::driver::Options;
@@ -181,7 +182,8 @@ fn describe_item(item: &Item, requested: Method) -> String {
     };
 
     let mut text = format!("{} {verdict}\n", paint(BOLD, &item.name));
-    if item.has_failed() {
+    // The output of a red target's check is shown once, at the end.
+    if item.has_failed() && item.blocked != Some(Blocked::TargetRed) {
         text.extend(item.conflicts.iter().map(rebase::conflict));
         text.extend(item.check.iter().map(summary::check_output));
         if item.sent_back && item.fix.is_none() {

@@ -246,27 +246,16 @@ fn is_checking(world: &World) -> bool {
 }
 
 #[test]
-fn a_commit_during_the_check_is_checked_too_and_a_second_landing_waits() {
+fn a_commit_during_the_check_is_checked_too() {
     let world = or_leave_out!(World::on("native"));
     let check = gated_check(&world);
     world.session("one", &commit("a"));
-    world.session("two", &commit("b"));
-    let first = world.spawn(&["land", "one", "--check", &check]);
+    let landing = world.spawn(&["land", "one", "--check", &check]);
     eventually("the check runs", || is_checking(&world));
-    let log = world.root.join("second");
-    let mut second = world.command("git-pcc");
-    let mut second = second
-        .args(["land", "two"])
-        .stderr(std::fs::File::create(&log).unwrap())
-        .stdout(std::process::Stdio::null())
-        .spawn()
-        .unwrap();
-    eventually("the second waits", || world.read(&log).contains("waiting for another landing"));
     world.commit("mine", "1");
     world.write(world.root.join("gate/go"), "");
-    world.wait(first).exits(1).says("it fails the check");
-    assert!(second.wait().unwrap().success());
-    assert_eq!(subjects(&world), "Add b, Write mine, Write README.md");
+    world.wait(landing).exits(1).says("it fails the check");
+    assert_eq!(subjects(&world), "Write mine, Write README.md");
 }
 
 #[test]
@@ -332,7 +321,7 @@ fn a_target_that_fails_by_itself_is_named_and_one_without_a_checkout_moves() {
     world.session("one", &commit("a"));
     world.git(&["switch", "-qc", "elsewhere"]);
     world.git(&["config", "pcc.land.check", "test -e b"]);
-    world.pcc(&["land", "one"]).exits(1).says("main fails it without this session too");
+    world.pcc(&["land", "one"]).exits(1).says("main is red");
     world
         .pcc(&["land", "one", "--check", "test -e a && git diff --quiet && ! env | grep ANTHROPIC"])
         .exits(0);
@@ -410,9 +399,7 @@ fn a_fix_that_throws_the_work_away_is_no_success() {
     world.git(&["config", "pcc.agent.rash.command", "git reset -q --hard main"]);
     world.git(&["config", "pcc.agent.name", "rash"]);
     world.session("one", &commit("a"));
-    let tip = world.git(&["rev-parse", "--short=7", "pcc/one"]);
-    world
-        .pcc(&["land", "one", "--fix", "--check=test ! -e a"])
-        .exits(1)
-        .says(&format!("git reset --hard {tip}"));
+    let tip = world.git(&["rev-parse", "pcc/one"]);
+    world.pcc(&["land", "one", "--fix", "--check=test ! -e a"]).exits(1).says("needs you");
+    assert_eq!(world.git(&["rev-parse", "pcc/one"]), tip);
 }

@@ -48,6 +48,7 @@ mod prices;
 mod privacy;
 mod publishing;
 mod pulls;
+mod queue;
 mod rebase;
 mod remote;
 mod removal;

@@ -67,7 +67,9 @@ fn assert_repairs(world: &World, script: &str) {
     let landed = land_with_agent(world, script);
     assert_eq!((landed.code, repairs(world).len()), (0, 1), "{script}\n{}", landed.all());
     let files = ["main:list", "main:extra"].map(|file| world.show(file));
-    assert_eq!(files, [BOTH_SIDES, "extra"], "{script}");
+    // A merge puts the session's side first.
+    let list = files[0].replace("mine\ntheirs", "theirs\nmine");
+    assert_eq!([&list, &files[1]], [BOTH_SIDES, "extra"], "{script}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use super::model::{Fate, Line, Session};
 use super::oracle::{Mark, Snapshot};
 use super::steps::{Command, Method, Name, branch, folder};
 use crate::support::Finished;
+use crate::support::needs::provider;
 
 /// A command that has run. The state after it is in [`History::now`].
 pub struct CommandRun {
@@ -24,6 +25,8 @@ pub struct CommandRun {
     pub editor: Option<Name>,
     /// The lines that the editor is known to have saved.
     pub saved: BTreeSet<Mark>,
+    /// The line on which the landing's check fails, if it has a check.
+    pub rejected: Option<Mark>,
 }
 
 /// What a report says of one session.
@@ -97,8 +100,14 @@ impl History {
     }
 
     fn execute(&mut self, command: Command, editor: Option<Name>) -> CommandRun {
-        let arguments = arguments(command);
-        let mut line = format!("cd ~/repo; git pcc {}", arguments.join(" "));
+        let mut arguments = arguments(command);
+        let rejected = self.line_to_reject(command);
+        if let Some(mark) = &rejected {
+            arguments
+                .extend(["--provider=native".to_owned(), format!("--check=! git grep -qw {mark}")]);
+        }
+        let quoted = shlex::try_join(arguments.iter().map(String::as_str)).unwrap();
+        let mut line = format!("cd ~/repo; git pcc {quoted}");
         let execute = || Finished::of(self.world.command("git-pcc").args(&arguments).arg("--json"));
         let (finished, saved) = match editor {
             None => (execute(), BTreeSet::new()),
@@ -108,7 +117,7 @@ impl History {
                 // A late first save finds a command that has already seen the checkout as clean.
                 let delay =
                     Duration::from_millis(if self.rng.bool() { 0 } else { self.rng.u64(..60) });
-                line = format!("while_saving ~/{file} {prefix} git pcc {}", arguments.join(" "));
+                line = format!("while_saving ~/{file} {prefix} git pcc {quoted}");
                 let (finished, saved) =
                     editor::save_during(&self.world.home.join(file), &prefix, delay, execute);
                 let mut wanted = BTreeSet::new();
@@ -124,7 +133,17 @@ impl History {
         self.script.push(line);
         let report = serde_json::from_str(&finished.stdout).unwrap_or_default();
         let before = self.refresh_snapshot();
-        CommandRun { command, before, finished, report, editor, saved }
+        CommandRun { command, before, finished, report, editor, saved, rejected }
+    }
+
+    /// Returns a committed line of the session that a landing is to reject, if it has one that is not merged.
+    fn line_to_reject(&self, command: Command) -> Option<Mark> {
+        let Command::Land { rejects: Some(name), .. } = command else { return None };
+        let on_branch = self.oracle.marks(self.now.tip(name)?);
+        let mut wanted = self.model.wanted(name);
+        let mark =
+            wanted.find(|mark| on_branch.has(mark) && !self.oracle.is_merged(&self.now, mark))?;
+        if provider("native") { Some(mark.to_owned()) } else { None }
     }
 
     /// Returns the commit that the first session of a `land` went on top of: main, or the upstream
@@ -148,7 +167,7 @@ pub fn arguments(command: Command) -> Vec<String> {
                 words.extend(["--base", base.trim_start_matches("refs/heads/")]);
             }
         }
-        Command::Land { name, method, push } => {
+        Command::Land { name, method, push, .. } => {
             words.extend(["land", name.unwrap_or("--all")]);
             match method {
                 Method::Rebase => {}

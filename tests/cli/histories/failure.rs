@@ -12,6 +12,8 @@ pub enum Invariant {
     NoLineIsDoubled,
     /// Main gains no line but those of the landed sessions: none that was deleted, amended away or undone.
     NothingElseLands,
+    /// Main does not get the line on which the landing's check fails.
+    MainPassesItsCheck,
     /// A landing takes no commit and no line off main.
     MainKeepsItsWork,
     /// A line that is not on main is still on its session's branch or in its files.

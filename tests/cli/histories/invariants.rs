@@ -213,6 +213,10 @@ impl History {
         let old = self.oracle.marks(self.base_of_landing(run));
         let new = self.oracle.marks(main);
 
+        if let Some(mark) = &run.rejected {
+            require!(!new.has(mark), MainPassesItsCheck, "main has gained {mark}");
+        }
+
         let mut landed = Vec::new();
         for ReportEntry { name, outcome, json } in run.entries(self, "sessions") {
             let on_branch = self.oracle.marks(run.before.tip(name).unwrap());

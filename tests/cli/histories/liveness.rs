@@ -83,7 +83,9 @@ impl History {
             let name = entry.name;
             let outcome = entry.outcome;
             let commit = if outcome == "landed" { entry.json["commit"].as_str() } else { None };
-            if let Some(tree) = self.expected_tree(run, name, onto) {
+            let on_branch = self.oracle.marks(run.before.tip(name).unwrap());
+            let is_rejected = run.rejected.as_ref().is_some_and(|mark| on_branch.has(mark));
+            if !is_rejected && let Some(tree) = self.expected_tree(run, name, onto) {
                 self.count("sure answer: lands");
                 require!(
                     commit.is_some(),

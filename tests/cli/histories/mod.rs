@@ -35,7 +35,7 @@ use tally::Tally;
 use crate::support::needs::need;
 
 /// How many histories run by default.
-const QUICK_HISTORIES: u64 = 48;
+const QUICK_HISTORIES: u64 = 52;
 
 /// The events that a run of at least [`QUICK_HISTORIES`] must contain. Without one of them, it has
 /// not tested what it is meant to.
@@ -47,6 +47,8 @@ const MUST_OCCUR: &[&str] = &[
     "user: merge by hand",
     "user: pull that rebased main",
     "user: revert of a landing",
+    "outcome of land: check_failed",
+    "outcome of land: several landed",
     "outcome of land: idle session rebased",
     "outcome of land: landed again",
     "outcome of land: landed again after a revert",

@@ -32,6 +32,10 @@ impl History {
                     .push(format!("#   {name}: {label}{outcome} {reason}").trim_end().to_owned());
             }
         }
+        let entries = run.entries(self, "sessions");
+        if entries.iter().filter(|entry| entry.outcome == "landed").count() > 1 {
+            self.count("outcome of land: several landed");
+        }
         if run.is_refused() {
             self.count(format!("outcome of {verb}: refused"));
         } else if matches!(run.command, Command::Undo) {
@@ -44,7 +48,7 @@ impl History {
         if run.finished.code != 0 {
             self.script.push(format!("#   exit {}", run.finished.code));
         }
-        // Every landing here is without a check, so that warning says nothing.
+        // Most landings here are without a check, so that warning says nothing.
         let messages = run.finished.stderr.lines().filter(|line| !line.contains("land.check"));
         self.script.extend(messages.map(|line| format!("#   {line}")));
     }

@@ -55,9 +55,20 @@ pub enum Location {
 /// A command of git-pcc's. Where `name` is `None`, it is given `--all`.
 #[derive(Clone, Copy)]
 pub enum Command {
-    New { name: Name, parent: Option<Name> },
-    Land { name: Option<Name>, method: Method, push: bool },
-    Rebase { name: Option<Name> },
+    New {
+        name: Name,
+        parent: Option<Name>,
+    },
+    /// With `rejects`, there is a check that fails on one of that session's new lines.
+    Land {
+        name: Option<Name>,
+        method: Method,
+        push: bool,
+        rejects: Option<Name>,
+    },
+    Rebase {
+        name: Option<Name>,
+    },
     Undo,
     Cleanup,
 }

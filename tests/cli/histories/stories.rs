@@ -9,7 +9,7 @@ const ANN: Name = "ann";
 const BOB: Name = "bob";
 const CY: Name = "cy";
 
-const STORIES: [fn(&mut Story); 12] = [
+const STORIES: [fn(&mut Story); 13] = [
     Story::merge_resolved_by_hand,
     Story::equal_patches,
     Story::more_work_after_a_landing,
@@ -21,6 +21,7 @@ const STORIES: [fn(&mut Story); 12] = [
     Story::foreign_worktree,
     Story::undo_beside_later_work,
     Story::cleanup_and_back,
+    Story::batch_with_a_bad_session,
     Story::anything,
 ];
 
@@ -85,7 +86,12 @@ impl Story {
     /// Git's own merge would bring the deleted line back here, since nothing in the history shows the squash.
     fn deletion_after_a_squash(&mut self) {
         self.commit(ANN);
-        self.command(Command::Land { name: Some(ANN), method: Method::Squash, push: false });
+        self.command(Command::Land {
+            name: Some(ANN),
+            method: Method::Squash,
+            push: false,
+            rejects: None,
+        });
         self.user(UserStep::DeleteLandedLine);
         self.commit(ANN);
         self.land(ANN);
@@ -106,7 +112,7 @@ impl Story {
         self.perhaps(50, |story| story.commit(ANN));
         self.perhaps(50, |story| story.commit(MAIN));
         let method = self.method();
-        self.command(Command::Land { name: Some(ANN), method, push: false });
+        self.command(Command::Land { name: Some(ANN), method, push: false, rejects: None });
         let next = if self.rng.bool() { ANN } else { BOB };
         self.start(next);
         self.user(UserStep::TeammatePushes);
@@ -124,7 +130,7 @@ impl Story {
         self.perhaps(50, |story| story.commit(MAIN));
         self.perhaps(25, |story| story.rebase(CY));
         let method = if self.rng.bool() { Method::Squash } else { self.method() };
-        self.command(Command::Land { name: Some(ANN), method, push: false });
+        self.command(Command::Land { name: Some(ANN), method, push: false, rejects: None });
         self.perhaps(30, |story| story.user(UserStep::DeleteLandedLine));
         self.land(CY);
     }
@@ -137,7 +143,7 @@ impl Story {
         self.perhaps(25, |story| story.user(UserStep::TeammatePushes));
         let method = self.method();
         let push = self.rng.bool();
-        self.command(Command::Land { name: Some(ANN), method, push });
+        self.command(Command::Land { name: Some(ANN), method, push, rejects: None });
         self.perhaps(30, |story| story.command(Command::Undo));
     }
 
@@ -148,7 +154,7 @@ impl Story {
         self.commit(MAIN);
         self.perhaps(50, |story| story.command(Command::Rebase { name: None }));
         let method = self.method();
-        self.command(Command::Land { name: None, method, push: false });
+        self.command(Command::Land { name: None, method, push: false, rejects: None });
         self.perhaps(30, |story| story.land(REVIEW));
         self.perhaps(50, |story| story.command(Command::Cleanup));
     }
@@ -177,6 +183,22 @@ impl Story {
         self.perhaps(15, |story| story.user(UserStep::LeaveUncommitted(ANN)));
         self.command(Command::Cleanup);
         self.perhaps(70, |story| story.command(Command::Undo));
+    }
+
+    fn batch_with_a_bad_session(&mut self) {
+        self.start(BOB);
+        self.sessions.push(CY);
+        let parent = if self.rng.bool() { Some(ANN) } else { None };
+        self.command(Command::New { name: CY, parent });
+        self.commit(CY);
+        self.perhaps(50, |story| story.commit(MAIN));
+        let method = self.method();
+        let rejects = Some([ANN, BOB, CY][self.rng.usize(..3)]);
+        self.command(Command::Land { name: None, method, push: false, rejects });
+        self.perhaps(40, |story| story.command(Command::Undo));
+        self.perhaps(60, |story| {
+            story.command(Command::Land { name: None, method, push: false, rejects: None });
+        });
     }
 
     fn anything(&mut self) {
@@ -234,7 +256,7 @@ impl Story {
         let name = self.name_or_all(name);
         let method = self.method();
         let push = self.rng.u8(..100) < 15;
-        self.command(Command::Land { name, method, push });
+        self.command(Command::Land { name, method, push, rejects: None });
     }
 
     fn rebase(&mut self, name: Name) {

@@ -7,7 +7,7 @@ fn kill_a_landing(world: &World) {
     let kill = "/bin/rm $0; kill -9 $(/bin/ps -o ppid= $PPID) $PPID";
     let hook = format!("if grep -q refs/heads/main; then {kill}; fi");
     world.write_script(".git/hooks/reference-transaction", &hook);
-    world.wait(world.spawn(&["land", "job"])).exits(-1);
+    world.wait(world.spawn(&["land", "--all"])).exits(-1);
     assert!(world.repo.join(".git/refs/heads/main.lock").exists());
 }
 
@@ -45,6 +45,21 @@ fn a_killed_landing_is_taken_back_around_a_later_edit() {
     world.shell(&world.repo, "mv a mine");
     world.pcc(&["land", "job"]).exits(0);
     assert_eq!(world.git(&["status", "--porcelain"]), "?? mine");
+}
+
+#[test]
+fn a_killed_batch_lands_none_of_its_sessions_and_then_all_of_them() {
+    let world = World::new();
+    for name in ["job", "other"] {
+        world.session(name, &format!("touch {name}; git add .; git commit -qm Work"));
+    }
+    kill_a_landing(&world);
+    assert!(world.sessions().iter().all(|session| session["merged"] != true));
+    assert_eq!(world.shell(&world.repo, "ls; git status --porcelain"), "README.md");
+    world.pcc(&["undo"]).exits(1).says("nothing to undo");
+
+    world.pcc(&["land", "--all"]).exits(0);
+    assert_eq!(world.git(&["ls-files"]), "README.md\njob\nother");
 }
 
 #[test]

@@ -95,7 +95,8 @@ impl Model {
                 vec!["sandbox", "--name", name, "--", "sh", "-ec", &script]
             }
             15..17 => vec!["rebase", name],
-            17 | 18 => vec!["land", name],
+            17 => vec!["land", name],
+            18 => vec!["land", "--all", "--check=true", ["--batch=2", "--batch=4"][rng.usize(..2)]],
             19 => vec!["land", name, ["--squash", "--merge"][rng.usize(..2)]],
             20 => [vec!["remove", "--force", name], vec!["remove", name]][rng.usize(..2)].clone(),
             21 => vec!["cleanup"],

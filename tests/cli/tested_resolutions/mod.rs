@@ -142,5 +142,6 @@ fn the_checks_spent_on_one_session_are_bounded() {
 
     let report = land(&world, "two", check).exits(1).json();
     assert_conflict(&report["sessions"][0], "12 checks did not show");
-    assert_eq!(report["checks_run"], 12);
+    // The last failure is still confirmed.
+    assert_eq!(report["checks_run"], 13);
 }

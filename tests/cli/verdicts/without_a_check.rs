@@ -66,7 +66,7 @@ fn a_repair_that_changes_nothing_gets_nothing_past_the_stops() {
     world.git(&["config", "pcc.agent.name", "idle"]);
     world.pcc(&["land", "first"]).exits(0);
     let session = first_session(&land(&world, &["second", "--fix"]).exits(1));
-    assert_eq!([&session["outcome"], &session["fix"]["outcome"]], ["conflict", "success"]);
+    assert_eq!([&session["outcome"], &session["fix"]["outcome"]], ["conflict", "failed"]);
 }
 
 #[test]
@@ -127,7 +127,8 @@ fn independent_additions_land_and_every_resolved_file_is_named_with_or_without_t
             world.pcc(&["install"]).exits(0);
         }
         let plan = land(&world, &["--all", "--dry-run"]).exits(0).json();
-        assert_eq!(plan["sessions"][1]["resolved"], json!(files));
+        let resolved = files.iter().map(|path| json!({ "path": path, "tier": "safe" }));
+        assert_eq!(plan["sessions"][1]["resolved"], json!(resolved.collect::<Vec<_>>()));
         world.pcc(&["land", "--all"]).exits(0).says(&files.join(", "));
     }
 }

@@ -4,7 +4,9 @@
 use std::ops::Range;
 
 use crate::syntax::{Key, Node, ScopeKind};
-use crate::text::{count_newlines, hash_of, hash_without_whitespace, indent_before, offset_in};
+use crate::text::{
+    count_newlines, hash_of, hash_without_whitespace, indent_before, offset_in, words,
+};
 
 /// One child of a node. Its five ranges follow each other in the text, and any but the core may be empty.
 #[derive(Clone)]
@@ -68,6 +70,15 @@ impl<'a> Entry<'a> {
     /// Whether the entry has a node, and that node passes a test.
     pub fn node_is(&self, test: impl FnOnce(&Node<'a>) -> bool) -> bool {
         self.node.as_ref().is_some_and(test)
+    }
+
+    /// Whether the entry gives a variable a new value that it computes from the old one, as `text = trim(text)` does.
+    pub fn is_update(&self) -> bool {
+        let Some((node, name)) = self.node.zip(self.name()) else { return false };
+        let last_word = words(name).last();
+        !self.commutes
+            && node.scope_kind().is_none()
+            && words(node.text()).filter(|word| Some(*word) == last_word).count() > 1
     }
 
     pub fn is_comment(&self) -> bool {

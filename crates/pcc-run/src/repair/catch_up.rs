@@ -10,9 +10,10 @@ use crate::request::{Repair, RepairStart};
 use crate::run::{Run, SandboxGit};
 
 /// How far git got before the agent started.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub enum CatchUp {
-    Finished,
+    /// It ended with the files of this tree.
+    Finished(Oid),
     StoppedAtConflict,
 }
 
@@ -48,7 +49,7 @@ impl Run {
             RepairStart::Redo => git.run(&["reset", "--quiet", "--hard", onto]).await,
         };
         match ran {
-            Ok(_) => Ok(CatchUp::Finished),
+            Ok(_) => Ok(CatchUp::Finished(git.id(&["rev-parse", "HEAD^{tree}"]).await?)),
             Err(error) if unmerged_files(git).await?.is_empty() => Err(error),
             Err(_) => Ok(CatchUp::StoppedAtConflict),
         }

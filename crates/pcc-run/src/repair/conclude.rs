@@ -35,6 +35,7 @@ struct Conclusion<'a> {
     git: SandboxGit<'a>,
     onto: &'a Oid,
     catch_up: CatchUp,
+    must_change_clean_result: bool,
 }
 
 impl Run {
@@ -59,7 +60,13 @@ impl Run {
         }
 
         let git = git_without_editor(self, channel);
-        let conclusion = Conclusion { run: self, git, onto: &repair.onto, catch_up };
+        let conclusion = Conclusion {
+            run: self,
+            git,
+            onto: &repair.onto,
+            catch_up,
+            must_change_clean_result: repair.must_change_clean_result,
+        };
         let concluded = timeout(GIT_TIMEOUT, conclusion.finish()).await;
         let concluded = concluded.context("git took too long to finish it").flatten();
         if let Err(error) = concluded.and_then(|()| self.folder.repair_finished().create()) {
@@ -106,6 +113,9 @@ impl Conclusion<'_> {
         if tree == self.run.project.repo.tree_of(self.onto)? {
             return Err(Error::environment(format!("no work is left beyond what {target} has")));
         }
+        if self.must_change_clean_result && self.catch_up == CatchUp::Finished(tree) {
+            return Err(Error::environment("the agent changed nothing"));
+        }
         Ok(())
     }
 
@@ -123,7 +133,7 @@ impl Conclusion<'_> {
         let tree = git.id(&["write-tree"]).await?;
 
         let sides = [&self.run.manifest.report.start_commit, self.onto];
-        if let Some(path) = find_file_with_markers(git, &tree, sides, self.catch_up).await? {
+        if let Some(path) = find_file_with_markers(git, &tree, sides, &self.catch_up).await? {
             return Err(Error::environment(format!("{} has conflict markers", name_of(&path))));
         }
         for file in &unmerged {

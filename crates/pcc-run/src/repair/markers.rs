@@ -26,10 +26,10 @@ pub async fn find_file_with_markers(
     git: &SandboxGit<'_>,
     tree: &Oid,
     [start, onto]: [&Oid; 2],
-    catch_up: CatchUp,
+    catch_up: &CatchUp,
 ) -> Result<Option<PathBuf>> {
     let pattern = match catch_up {
-        CatchUp::Finished => MARKER.to_owned(),
+        CatchUp::Finished(_) => MARKER.to_owned(),
         CatchUp::StoppedAtConflict => format!("{MARKER}|{SEPARATOR}"),
     };
     let diff = ["diff-tree", "-r", "--name-only", "-z", onto.as_str(), tree.as_str()];

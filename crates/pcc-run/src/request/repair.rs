@@ -43,6 +43,8 @@ pub struct Repair {
     pub start: RepairStart,
     /// Blobs of the host's repository, each of which takes the place of its path whenever that conflicts.
     pub resolved_files: Vec<(PathBuf, Oid)>,
+    /// Whether git's clean result is known to be wrong, so that the repair fails if the agent leaves it as it is.
+    pub must_change_clean_result: bool,
 }
 
 /// What git does in the sandbox of a repair, before the agent starts.

@@ -131,10 +131,13 @@ impl Driver<'_> {
         {
             self.queue.report.note_red_target(&target, failure);
         }
+        let red_target = self.queue.report.red_targets.iter().find(|red| red.branch == target);
+        let failure = red_target.map(|red| red.check.clone());
         self.discard_chain();
         for index in indexes {
-            let reason = format!("it waits for {target} to be green");
-            self.queue.report.sessions[index].skip(Blocked::TargetRed, reason);
+            let item = &mut self.queue.report.sessions[index];
+            item.skip(Blocked::TargetRed, format!("it waits for {target} to be green"));
+            item.check = failure.clone();
             self.decide_next_step(index);
         }
     }

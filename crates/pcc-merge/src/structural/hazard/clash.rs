@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use super::{PlannedList, WrittenEntry};
 use crate::analysis::{Entry, arms, resources};
-use crate::model::{BASE, OURS, PerSide, SIDE_PAIRS, SIDES, THEIRS};
+use crate::model::{BASE, OURS, PerSide, Rules, SIDE_PAIRS, SIDES, THEIRS};
 use crate::syntax::{Language, Node, VOCABULARY};
 use crate::text::scan;
 
 impl<'a> PlannedList<'a, '_> {
-    pub(super) fn has_clash(&self) -> bool {
+    pub(super) fn has_clash(&self, rules: &Rules) -> bool {
         self.names_clash()
-            || self.both_added_same_key()
+            || self.both_added_same_key(rules)
             || self.both_added_docstring()
             || self.labels_clash()
             || self.values_clash()
@@ -56,10 +56,13 @@ impl<'a> PlannedList<'a, '_> {
         })
     }
 
-    /// Where order counts, two additions with one key have not been paired as one entry.
-    fn both_added_same_key(&self) -> bool {
+    /// Where order counts, two additions with one key have not been paired as one entry. Two updates of one variable
+    /// both take effect, in an order that only a check can judge.
+    fn both_added_same_key(&self, rules: &Rules) -> bool {
+        let is_definition =
+            |entry: &&Entry| !entry.is_import() && !(rules.is_for_testing() && entry.is_update());
         let [ours, theirs] = SIDES.map(|side| {
-            let definitions = self.added_by(side).filter(|entry| !entry.is_import());
+            let definitions = self.added_by(side).filter(is_definition);
             definitions.filter_map(|entry| entry.key.as_ref()).collect::<HashSet<_>>()
         });
         !ours.is_disjoint(&theirs)

@@ -11,7 +11,7 @@ mod shape;
 use super::matching::Matching;
 use super::order::{Slot, versions_of};
 use crate::analysis::{Entry, EntryList, SideChanges};
-use crate::model::{BASE, OURS, PerSide, SIDES, THEIRS, other_side, side_to_take};
+use crate::model::{BASE, OURS, PerSide, Rules, SIDES, THEIRS, other_side, side_to_take};
 use crate::syntax::Node;
 
 /// A list as it would be merged.
@@ -54,11 +54,11 @@ impl<'a, 'b> PlannedList<'a, 'b> {
         Self { parent, lists, matchings, slots, added }
     }
 
-    pub fn has_hazard(&self, changes: &SideChanges) -> bool {
+    pub fn has_hazard(&self, changes: &SideChanges, rules: &Rules) -> bool {
         self.becomes_too_short()
             || self.import_keywords_differ()
             || self.operators_conflict()
-            || self.has_clash()
+            || self.has_clash(rules)
             || self.has_duplicate()
             || self.breaks_order()
             || self.mixes_shapes()

@@ -94,9 +94,9 @@ impl TreeMerger<'_> {
 /// Whether the sides give different definitions or values to a name that the base's run does not define.
 fn both_define_one_name(runs: [&[Entry]; 3]) -> bool {
     let is_new = |entry: &&Entry| runs[BASE].iter().all(|old| old.key != entry.key);
-    runs[OURS].iter().filter(|entry| entry.key.is_some()).filter(is_new).any(|ours| {
-        runs[THEIRS].iter().any(|theirs| theirs.key == ours.key && theirs.hash != ours.hash)
-    })
+    runs[OURS].iter().filter(|entry| entry.key.is_some() && !entry.is_update()).filter(is_new).any(
+        |ours| runs[THEIRS].iter().any(|theirs| theirs.key == ours.key && theirs.hash != ours.hash),
+    )
 }
 
 /// Whether both sides added some of the same statements, and each of those uses a value that its side has just

@@ -134,7 +134,9 @@ impl<'a> TreeMerger<'a> {
             self.rules.check_time()?;
             return Ok(None);
         };
-        if PlannedList::new(parent, &lists, &planner.matchings, &slots).has_hazard(self.changes) {
+        if PlannedList::new(parent, &lists, &planner.matchings, &slots)
+            .has_hazard(self.changes, self.rules)
+        {
             self.record_hazard();
             return Ok(None);
         }

@@ -8,8 +8,8 @@ use std::path::Path;
 use pcc_core::error::Result;
 use pcc_core::process::in_parallel;
 use pcc_git::{Repo, Unmerged};
-use pcc_merge::Allowed;
 use pcc_merge::advice::ConflictKind;
+use pcc_merge::{Allowed, ConflictStyle};
 
 use super::pairs::{Changes, Pair};
 use super::trial_merge::TrialMerge;
@@ -35,6 +35,7 @@ pub fn add_conflicts(
 
     // Two pairs can have the same names, as a session has with its target and with the checkout of that target.
     let mut seen = HashSet::new();
+    let mut open_files = Vec::new();
     for merge in merges {
         let mut add = |list: &mut Vec<Conflict>, found: FileConflict| {
             let conflict = conflict_of_pair(merge.pair, found);
@@ -55,6 +56,7 @@ pub fn add_conflicts(
                 None => left_in_contents.next().flatten().unwrap_or_else(|| vec![gits_conflict()]),
             };
             if !left.is_empty() {
+                open_files.push((merge.pair, file));
                 for conflict in left {
                     add(&mut report.conflicts, conflict);
                 }
@@ -65,7 +67,27 @@ pub fn add_conflicts(
             }
         }
     }
+    report.irreconcilable = pairs_without_proposal(project, repo, &open_files);
     Ok(())
+}
+
+/// Returns the names of each pair with a conflicted file for which a landing could propose no resolution.
+fn pairs_without_proposal(
+    project: &Project,
+    repo: &Repo,
+    files: &[(&Pair, &Unmerged)],
+) -> HashSet<[String; 2]> {
+    let reader = VersionReader::new(repo);
+    let has_proposal = |(_, file): &&(&Pair, &Unmerged)| {
+        let resolution =
+            unmerged::resolve_contents(&reader, file, ConflictStyle::Merge, Allowed::ForTesting);
+        Some(matches!(resolution, Resolution::Resolved { .. }))
+    };
+    let key = |(_, file): &(&Pair, &Unmerged)| format!("{file:?}");
+    let answers =
+        project.state.cached("proposals", files, key, |missing| in_parallel(missing, has_proposal));
+    let without = files.iter().zip(answers).filter(|(_, answer)| *answer != Some(true));
+    without.map(|((pair, _), _)| pair.names()).collect()
 }
 
 /// Returns the conflicts that the structural merge leaves in each unmerged file without a tree conflict, in order.

@@ -13,17 +13,17 @@ use crate::state::merges::scan::MergeScan;
 struct Rank {
     is_stacked_on_unlanded: bool,
     clashes_with_landed: bool,
+    is_irreconcilable_with_landed: bool,
+    /// A side counts twice if the conflict with it is one that only a person or an agent can resolve.
     clashing_sides: usize,
 }
 
 /// Puts first the sessions that land cleanly and clash with the fewest others, but none before one that it is
 /// stacked on.
 pub fn landing_order(scan: &MergeScan, works: &[Work], report: &Report) -> Vec<SessionName> {
-    let mut clashes_by_name: HashMap<&str, HashSet<&str>> = HashMap::new();
-    for [one, other] in report.clashing_pairs() {
-        clashes_by_name.entry(one).or_default().insert(other);
-        clashes_by_name.entry(other).or_default().insert(one);
-    }
+    let clashes_by_name = partners_by_name(report.clashing_pairs());
+    let irreconcilable_by_name = partners_by_name(&report.irreconcilable);
+    let nobody = HashSet::new();
 
     // From here on, a session is known by its index in this list.
     let to_land: Vec<&Work> = works.iter().filter(|work| !work.is_the_trunk).collect();
@@ -45,13 +45,16 @@ pub fn landing_order(scan: &MergeScan, works: &[Work], report: &Report) -> Vec<S
     let mut order = Vec::new();
     loop {
         let rank = |index: &usize| {
-            let clashing = clashes_by_name.get(to_land[*index].session.name.as_str());
+            let name = to_land[*index].session.name.as_str();
+            let clashing = clashes_by_name.get(name).unwrap_or(&nobody);
+            let irreconcilable = irreconcilable_by_name.get(name).unwrap_or(&nobody);
             Rank {
                 is_stacked_on_unlanded: stacked_on[*index]
                     .iter()
                     .any(|lower| waiting.contains(lower)),
-                clashes_with_landed: clashing.is_some_and(|names| !names.is_disjoint(&landed)),
-                clashing_sides: clashing.map_or(0, HashSet::len),
+                clashes_with_landed: !clashing.is_disjoint(&landed),
+                is_irreconcilable_with_landed: !irreconcilable.is_disjoint(&landed),
+                clashing_sides: clashing.len() + irreconcilable.len(),
             }
         };
         let Some(next) = waiting.iter().copied().min_by_key(rank) else { return order };
@@ -61,6 +64,18 @@ pub fn landing_order(scan: &MergeScan, works: &[Work], report: &Report) -> Vec<S
         landed.insert(name.as_str());
         order.push(name.clone());
     }
+}
+
+/// Returns, for each name, the names that it is paired with.
+fn partners_by_name<'a>(
+    pairs: impl IntoIterator<Item = &'a [String; 2]>,
+) -> HashMap<&'a str, HashSet<&'a str>> {
+    let mut partners: HashMap<&str, HashSet<&str>> = HashMap::new();
+    for [one, other] in pairs {
+        partners.entry(one).or_default().insert(other);
+        partners.entry(other).or_default().insert(one);
+    }
+    partners
 }
 
 /// Whether `upper` targets the branch of `lower`, or continues from commits of `lower` that have not landed.

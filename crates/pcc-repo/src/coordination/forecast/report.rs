@@ -32,6 +32,9 @@ pub struct Report {
     /// The names of each two sides that were compared, in either order.
     #[serde(skip)]
     pub compared: HashSet<[String; 2]>,
+    /// The pairs that have a conflict for which no resolution keeps both sides whole, so that no check can settle it.
+    #[serde(skip)]
+    pub irreconcilable: HashSet<[String; 2]>,
 }
 
 /// The worst result of merging two sides.

@@ -125,13 +125,22 @@ fn store_merges(project: &Project, state: &RepoState) -> Result<Vec<Event>> {
         long_deleted.iter().try_for_each(|watched| store.stop_watching(&watched.branch))
     })?;
 
-    let mut events = Vec::new();
+    let mut new_merges = Vec::new();
     for (branch, landing, is_watched) in merged {
         if is_watched || !store.has_merge(branch, &landing.work)? {
             let merge =
                 Merge::describe(project, state.sessions(), &scan.branches, branch, landing)?;
-            events.extend(announce(project, state, &store, merge, &landing.work)?);
+            new_merges.push((merge, &landing.work));
         }
+    }
+    // Merges that are found together, as those of a batch are, are stored in the order in which they were made.
+    let graph =
+        project.repo.reachability_graph(new_merges.iter().map(|(merge, _)| &merge.commit))?;
+    new_merges.sort_by_cached_key(|(merge, _)| graph.count_exclusive_commits(&merge.commit, &[]));
+
+    let mut events = Vec::new();
+    for (merge, work) in new_merges {
+        events.extend(announce(project, state, &store, merge, work)?);
     }
     Ok(events)
 }

@@ -107,7 +107,8 @@ impl Driver<'_> {
             && let Some(partial) = merge.partial.take()
             && let Err(error) = self.run_steps(&plan, &merge, &partial, &mut state).await
         {
-            state.ladder_failures.push(error.with_next_step());
+            let next_step = error.hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+            state.ladder_failures.push(error.message + &next_step);
         }
         self.states[index] = state;
     }

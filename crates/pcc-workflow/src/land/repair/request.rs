@@ -1,6 +1,7 @@
 //! Makes the request for the run that repairs a session, or that does its task again.
 
 use pcc_core::error::{Error, Result};
+use pcc_repo::integration::rebase::Conflict;
 use pcc_repo::state::{own_check, runs};
 use pcc_run::check::recorded_options;
 use pcc_run::{Repair, RepairStart, Request, RunReason, Task, first_prompt};
@@ -47,7 +48,13 @@ impl Driver<'_> {
         };
         let known = merge.partial.iter().flat_map(|partial| &partial.known);
         let resolved_files = known.map(|known| (known.entry.path.clone(), known.entry.id.clone()));
-        let repair = Repair { onto: onto.clone(), start, resolved_files: resolved_files.collect() };
+        let repair = Repair {
+            onto: onto.clone(),
+            start,
+            resolved_files: resolved_files.collect(),
+            must_change_clean_result: !item.breaks.is_empty()
+                || item.conflicts.iter().any(Conflict::is_bad_clean_merge),
+        };
         let request_with_prompt = |prompt| Request {
             task: Task::Agent { prompt, title: prompt::TITLE.to_owned(), resume: false },
             name: Some(session.name.clone()),
