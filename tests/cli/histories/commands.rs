@@ -140,7 +140,8 @@ impl History {
     fn line_to_reject(&self, command: Command) -> Option<Mark> {
         let Command::Land { rejects: Some(name), .. } = command else { return None };
         let on_branch = self.oracle.marks(self.now.tip(name)?);
-        let mut wanted = self.model.wanted(name);
+        // The mark of a block is not the text of any line.
+        let mut wanted = self.model.wanted(name).filter(|mark| mark.starts_with("mark-"));
         let mark =
             wanted.find(|mark| on_branch.has(mark) && !self.oracle.is_merged(&self.now, mark))?;
         if provider("native") { Some(mark.to_owned()) } else { None }

@@ -151,7 +151,9 @@ fn cargo_index_line(release: &Release) -> String {
 
 fn wheel_link(Release { name, version, .. }: &Release) -> String {
     let file = format!("{name}-{version}-py3-none-any.whl");
-    let hash = "0".repeat(64);
+    // No wheel is ever downloaded, but uv takes files with one hash for the same file.
+    let hash: String =
+        Sha512::digest(&file)[..32].iter().map(|byte| format!("{byte:02x}")).collect();
     format!(
         "<a href=\"/wheels/{name}/{version}/{file}#sha256={hash}\" data-core-metadata=\"true\">{file}</a>\n"
     )

@@ -136,10 +136,13 @@ fn an_upgrade_that_the_other_side_rules_out_stays_a_conflict() {
         project.registry.publish(&["base 1.1.0"]);
         project.session("first", tool, &["base>=1.1.0", "base kiwi"]);
         project.session("second", tool, &["base lime"]);
-        assert_conflict(
-            project.land(&[]),
-            &["the target has moved base to 1.1.0", "would make it 1.0.0"],
-        );
+        let cause = match tool {
+            Tool::Cargo => "failed to select a version for `base`",
+            _ => {
+                "the target has moved base to 1.1.0, and the merged dependencies would make it 1.0.0"
+            }
+        };
+        assert_conflict(project.land(&[]), &[cause]);
     }
 }
 

@@ -115,6 +115,7 @@ fn the_agent_is_told_what_has_landed_and_of_no_command_that_its_sandbox_lacks() 
 fn a_stacked_session_follows_its_repaired_parent_without_a_run_of_its_own() {
     let world = or_leave_out!(World::on("native"));
     collide_in(&world, "line", &["a", "b"]);
+    world.git(&["merge", "-q", "pcc/a"]);
     world.pcc(&["new", "above", "--base", "pcc/b"]).exits(0);
     world.shell(&world.worktree("above"), "touch above; git add .; git commit -qm Above");
     set_agent(&world, APPEND_NAME);

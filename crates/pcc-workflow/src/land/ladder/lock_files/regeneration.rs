@@ -41,15 +41,28 @@ pub async fn run(
     }
 
     context.events.note(format!("{}: regenerating {path} with {tool_name}", context.session.name));
-    let seed = conflict.seed(&BTreeSet::new())?;
-    let mut written = match run_tool(context, tree, conflict, &seed).await? {
-        ToolOutcome::Wrote(files) => read_result(conflict, &files[0])?,
-        ToolOutcome::Unavailable(obstacle) => return Ok(Regenerated::ToolUnavailable(obstacle)),
-        ToolOutcome::Failed(error) => return Err(error),
+    let mut lowered = BTreeSet::new();
+    let mut seed = conflict.seed(&lowered)?;
+    let mut written = loop {
+        let error = match run_tool(context, tree, conflict, &seed).await? {
+            ToolOutcome::Wrote(files) => break read_result(conflict, &files[0])?,
+            ToolOutcome::Unavailable(obstacle) => {
+                return Ok(Regenerated::ToolUnavailable(obstacle));
+            }
+            ToolOutcome::Failed(error) => error,
+        };
+        // Some tools give up where the higher of two pins does not fit, and name the package.
+        lowered.extend(packages_named_in(&error.message, conflict));
+        let next_seed = conflict.seed(&lowered)?;
+        if next_seed == seed {
+            return Err(error);
+        }
+        seed = next_seed;
     };
 
-    // Where the higher of two pins did not fit, the tool has taken the newest version that does. The lower pin may fit.
-    let second_seed = conflict.seed(&written.new_pins.keys().cloned().collect())?;
+    // Other tools then take the newest version that does fit. The lower pin may fit too.
+    lowered.extend(written.new_pins.keys().cloned());
+    let second_seed = conflict.seed(&lowered)?;
     if second_seed != seed
         && let ToolOutcome::Wrote(files) = run_tool(context, tree, conflict, &second_seed).await?
     {
@@ -69,6 +82,14 @@ pub async fn run(
         context.events.note(format!("{path} now has {new}, which neither side had"));
     }
     Ok(Regenerated::Text(written.text))
+}
+
+/// Returns the packages of the session's lock file that a tool's message mentions.
+fn packages_named_in(message: &str, conflict: &LockConflict) -> Vec<String> {
+    let words: BTreeSet<_> = message.split([' ', '`', '"', '\'']).collect();
+    let [_, _, theirs] = &conflict.versions;
+    let names = conflict.format.pins(theirs).into_keys();
+    names.filter(|name| words.contains(name.as_str())).collect()
 }
 
 async fn run_tool(

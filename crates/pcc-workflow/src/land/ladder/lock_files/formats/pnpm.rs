@@ -3,6 +3,7 @@
 use super::{Format, Manifests, PLACEHOLDER, Package};
 use crate::land::ladder::lock_files::outline::{self, Node, Versions};
 use crate::land::ladder::lock_files::syntax::indented;
+use crate::land::ladder::lock_files::versions::Pins;
 
 pub struct Pnpm;
 
@@ -40,11 +41,30 @@ impl Format for Pnpm {
         for list in ["packages", "snapshots"] {
             outline::restore_removed(merged, list, versions);
         }
+        self.unpin_replaced_versions(merged, versions);
         // pnpm resolves every package again, at its locked version, when the overrides have changed.
         merged.set(Node::lines("overrides", &format!("overrides:\n  {PLACEHOLDER}: 0.0.0\n")));
     }
 
     fn check_union(&self, _: &Node, _: &Versions, _: &Manifests) -> Result<(), String> {
         Err("a new package can change the peers that it records for the others".to_owned())
+    }
+}
+
+impl Pnpm {
+    /// Takes out the references to versions that a side has replaced with others. pnpm would keep such a version for
+    /// each package that the other side added, although the new one may fit.
+    fn unpin_replaced_versions(&self, seed: &mut Node, versions: &Versions) {
+        let [base, ours, theirs] = versions.each_ref().map(|file| self.pins(file));
+        let is_replaced = |dependency: &Node| {
+            let has_it = |pins: &Pins| Some(pins.get(&dependency.key)?.contains(&dependency.value));
+            has_it(&base) == Some(true) && [&ours, &theirs].map(has_it).contains(&Some(false))
+        };
+        for list in ["packages", "snapshots"] {
+            let packages = seed.list_mut(list).into_iter().flatten();
+            for dependencies in packages.filter_map(|package| package.list_mut("dependencies")) {
+                dependencies.retain(|dependency| !is_replaced(dependency));
+            }
+        }
     }
 }

@@ -68,7 +68,7 @@ impl Format for Yarn {
         outline::restore_removed(merged, ENTRIES, versions);
         let descriptor = format!("{PLACEHOLDER}@npm:0.0.0");
         let body = if is_yaml(merged) {
-            format!("  version: 0.0.0\n  resolution: \"{descriptor}\"\n")
+            format!("  version: 0.0.0\n  resolution: \"{descriptor}\"\n  linkType: hard\n")
         } else {
             "  version \"0.0.0\"\n".to_owned()
         };
