@@ -2,21 +2,20 @@
 //! caller names come back, and never one that holds a secret.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use pcc_core::error::{Error, Kind, OrLog, Result};
+use pcc_core::error::{Error, Kind, Result};
 use pcc_core::network::Mode;
 use pcc_core::{Event, Oid, Outcome, RunReport, lossy_path};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
-use pcc_repo::transaction::Transaction;
 use pcc_sandbox::{Channel, Provider};
 use pcc_store::Lock;
 
 use crate::console::signals::Interrupts;
-use crate::events::EventSink;
+use crate::events::{EventSink, OutputTail};
 use crate::gateway::Gateway;
-use crate::lifecycle::{Used, Workload, with_sandbox};
+use crate::lifecycle::{Used, Workload, register_without_session, with_sandbox};
 use crate::prepare::Prepared;
 use crate::provision::{ProvisionedSandbox, StartError};
 use crate::request::{Request, RunOptions, Task};
@@ -76,8 +75,8 @@ impl ToolRun<'_> {
         };
 
         let project = Arc::new(project.clone());
-        let output = Arc::new(Mutex::new(String::new()));
-        let events = collecting_sink(output.clone(), events.clone());
+        let output = OutputTail::default();
+        let events = collecting_sink(&output, events.clone());
         let mut workload =
             Running { tool: self, project: &project, events: &events, is_prepared: false };
         let result = with_sandbox(&project, &request, &events, &mut workload).await;
@@ -85,8 +84,7 @@ impl ToolRun<'_> {
         match result {
             Ok(Ended::Wrote(contents)) => Ok(ToolOutcome::Wrote(contents)),
             Ok(Ended::Failed(report, gateway)) => {
-                let output = output.lock().unwrap_or_else(PoisonError::into_inner);
-                self.explain_failure(*report, &gateway, &output)
+                self.explain_failure(*report, &gateway, &output.text())
             }
             Err(StartError::NoSandbox(error)) => Ok(ToolOutcome::Unavailable(error)),
             Err(StartError::Other(error))
@@ -163,16 +161,11 @@ fn with_hosts(options: &RunOptions, mode: Mode, hosts: &str) -> RunOptions {
 }
 
 /// Returns a sink that keeps the end of the tool's output, and passes git-pcc's own warnings on to `outer`.
-fn collecting_sink(output: Arc<Mutex<String>>, outer: EventSink) -> EventSink {
-    EventSink::new(move |entry| match &entry.event {
-        Event::Stdout { text } | Event::Stderr { text } => {
-            let mut kept = output.lock().unwrap_or_else(PoisonError::into_inner);
-            *kept += text;
-            let surplus = kept.ceil_char_boundary(kept.len().saturating_sub(MAX_OUTPUT));
-            kept.drain(..surplus);
+fn collecting_sink(output: &OutputTail, outer: EventSink) -> EventSink {
+    output.sink(MAX_OUTPUT, move |event| {
+        if let Event::Warning { text } = event {
+            outer.warn(text);
         }
-        Event::Warning { text } => outer.warn(text),
-        _ => {}
     })
 }
 
@@ -215,19 +208,7 @@ impl Workload for Running<'_> {
         prepared: &Prepared,
         provider: Box<dyn Provider>,
     ) -> Result<(Run, Lock)> {
-        let manifest = prepared.check_manifest(&*provider, self.project.now());
-        let run = prepared.new_run(self.project.clone(), manifest, provider)?;
-        // The manifest is not saved in the folder, so `cleanup` knows that the folder holds no work.
-        let transaction = Transaction::begin_without_recovery(self.project)?;
-        let owner = run.folder.dir().create()?;
-        drop(transaction);
-
-        // The commit is on no branch, and `git gc` could prune it.
-        if let Err(error) = runs::pin(self.project, &run.manifest) {
-            self.unregister(&run, prepared).or_log("cannot remove the folder of a tool's run");
-            return Err(error);
-        }
-        Ok((run, owner))
+        register_without_session(self.project, prepared, provider)
     }
 
     async fn use_sandbox(

@@ -1,15 +1,14 @@
 //! Runs one command of a check on a commit, or finds that it has just judged the same tree, and stores the verdict.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::SignedDuration;
-use pcc_core::error::{Error, OrLog, Result};
+use pcc_core::error::{Error, Result};
 use pcc_core::network::Mode;
 use pcc_core::{CheckResult, Event, Oid, Outcome, RunReport};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs;
-use pcc_repo::transaction::Transaction;
 use pcc_sandbox::Provider;
 use pcc_store::{Lock, Store, VerdictKey};
 use tokio_util::sync::CancellationToken;
@@ -17,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use super::reads::{FilesRead, ReadRecorder};
 use super::{CheckStep, environment};
 use crate::console::signals::Interrupts;
-use crate::events::EventSink;
-use crate::lifecycle::{Used, Workload, with_sandbox};
+use crate::events::{EventSink, OutputTail};
+use crate::lifecycle::{Used, Workload, register_without_session, with_sandbox};
 use crate::prepare::Prepared;
 use crate::provision::{ProvisionedSandbox, StartError};
 use crate::request::Request;
@@ -63,8 +62,8 @@ pub async fn run_check(
         cancellation: execution.cancellation.clone(),
         ..step.request.clone()
     };
-    let output = Arc::new(Mutex::new(String::new()));
-    let check_events = collecting_sink(output.clone(), events.clone());
+    let output = OutputTail::default();
+    let check_events = collecting_sink(&output, events.clone());
     let shared_project = Arc::new(project.clone());
     let mut check_run = CheckRun {
         project: &shared_project,
@@ -113,7 +112,7 @@ pub async fn run_check(
     };
     if !result.passed {
         result.failures += 1;
-        result.output = std::mem::take(&mut *output.lock().unwrap_or_else(PoisonError::into_inner));
+        result.output = output.text();
     }
     if is_worth_storing {
         Store::open(&project.state)?.save_verdict(&key, &result)?;
@@ -122,14 +121,8 @@ pub async fn run_check(
 }
 
 /// Returns a sink that keeps the end of the command's output, and passes git-pcc's own messages on to `outer`.
-fn collecting_sink(output: Arc<Mutex<String>>, outer: EventSink) -> EventSink {
-    EventSink::new(move |entry| match &entry.event {
-        Event::Stdout { text } | Event::Stderr { text } => {
-            let mut kept = output.lock().unwrap_or_else(PoisonError::into_inner);
-            *kept += text;
-            let surplus = kept.ceil_char_boundary(kept.len().saturating_sub(MAX_OUTPUT));
-            kept.drain(..surplus);
-        }
+fn collecting_sink(output: &OutputTail, outer: EventSink) -> EventSink {
+    output.sink(MAX_OUTPUT, move |event| match event {
         Event::Warning { text } => outer.warn(text),
         Event::Note { text } => outer.note(text),
         _ => {}
@@ -197,19 +190,7 @@ impl Workload for CheckRun<'_> {
         prepared: &Prepared,
         provider: Box<dyn Provider>,
     ) -> Result<(Run, Lock)> {
-        let manifest = prepared.check_manifest(&*provider, self.project.now());
-        let run = prepared.new_run(self.project.clone(), manifest, provider)?;
-        // The manifest is not saved in the folder, so `cleanup` knows that the folder holds no work.
-        let transaction = Transaction::begin_without_recovery(self.project)?;
-        let owner = run.folder.dir().create()?;
-        drop(transaction);
-
-        // A landing's commit is on no branch yet, and `git gc` could prune it.
-        if let Err(error) = runs::pin(self.project, &run.manifest) {
-            self.unregister(&run, prepared).or_log("cannot remove the folder of a check");
-            return Err(error);
-        }
-        Ok((run, owner))
+        register_without_session(self.project, prepared, provider)
     }
 
     async fn use_sandbox(

@@ -3,5 +3,7 @@
 pub mod log;
 pub(crate) mod output;
 mod sink;
+mod tail;
 
 pub use sink::{EventSink, WatcherItem};
+pub(crate) use tail::OutputTail;

@@ -7,8 +7,10 @@ mod walk_away;
 
 use std::sync::Arc;
 
-use pcc_core::error::Result;
+use pcc_core::error::{OrLog, Result};
 use pcc_repo::project::Project;
+use pcc_repo::state::runs;
+use pcc_repo::transaction::Transaction;
 use pcc_sandbox::Provider;
 use pcc_store::Lock;
 
@@ -55,6 +57,27 @@ pub(crate) trait Workload {
 
     /// Undoes [`Self::register`] for a sandbox that held no work.
     fn unregister(&self, run: &Run, prepared: &Prepared) -> Result<()>;
+}
+
+/// Does [`Workload::register`] for a run that has no session, such as a check. `runs::discard` undoes it.
+pub(crate) fn register_without_session(
+    project: &Arc<Project>,
+    prepared: &Prepared,
+    provider: Box<dyn Provider>,
+) -> Result<(Run, Lock)> {
+    let manifest = prepared.check_manifest(&*provider, project.now());
+    let run = prepared.new_run(project.clone(), manifest, provider)?;
+    // The manifest is not saved in the folder, so `cleanup` knows that the folder holds no work.
+    let transaction = Transaction::begin_without_recovery(project)?;
+    let owner = run.folder.dir().create()?;
+    drop(transaction);
+
+    // The commit may be on no branch, and `git gc` could prune it.
+    if let Err(error) = runs::pin(project, &run.manifest) {
+        runs::discard(project, run.folder.dir()).or_log("cannot remove the folder of a run");
+        return Err(error);
+    }
+    Ok((run, owner))
 }
 
 /// The result of using a sandbox, and what is left to do with the sandbox.
