@@ -8,7 +8,7 @@ mod slots;
 
 use serde_json::Value;
 
-use crate::support::http::{Request, Response, Server};
+use crate::support::referee::Referee;
 use crate::support::{World, rows};
 
 /// A check that fails on any commit with a file whose name ends in `.bad`.
@@ -47,28 +47,4 @@ fn not_landed(report: &Value) -> Vec<String> {
 /// Returns each commit that `main` has pointed to, oldest first.
 fn commits_of_main(world: &World) -> Vec<String> {
     world.git(&["reflog", "--format=%H", "main"]).lines().rev().map(str::to_owned).collect()
-}
-
-/// A server that sandboxes report to, and that decides whether their command succeeds.
-struct Referee(Server);
-
-impl Referee {
-    /// Starts the server, and lets the world's sandboxes reach it.
-    fn start(world: &World, passes: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
-        let server = Server::start(move |request| {
-            Response::new(if passes(request) { 200 } else { 500 }, "text/plain", "")
-        });
-        world.git(&["config", "pcc.sandbox.allowHost", &server.address()]);
-        Self(server)
-    }
-
-    /// Returns a command that asks the server. `path` may have shell substitutions.
-    fn ask(&self, path: &str) -> String {
-        format!("curl -fsS --noproxy '' --proxy $HTTP_PROXY \"{}/{path}\"", self.0.url())
-    }
-
-    /// Returns the path of each request so far, without its slash.
-    fn paths(&self) -> Vec<String> {
-        self.0.requests().iter().map(|request| request.path[1..].to_owned()).collect()
-    }
 }

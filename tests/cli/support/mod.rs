@@ -15,6 +15,7 @@ mod local;
 pub mod model;
 pub mod needs;
 pub mod places;
+pub mod referee;
 mod remote;
 mod terminal;
 mod world;

@@ -1,11 +1,14 @@
 //! Tours of the commands that start or reach a sandbox.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::json;
 
 use crate::compatibility::tour::Tour;
 use crate::support::model::{Turn, bash};
 use crate::support::needs::clean_command;
 use crate::support::places::{IMAGE, has_test_image};
+use crate::support::referee::Referee;
 use crate::support::{Finished, Terminal, World, assert_has};
 
 #[test]
@@ -81,6 +84,12 @@ fn checks_and_what_stops_a_landing() {
     world.session("caller", "echo 'unit_price()' > app.py; git add app.py; git commit -qm Call");
     world.commit("shop.py", "def net_price():\n    return 1\n");
     tour.call(&world, 1, "land caller");
+    tour.call(&world, 1, "land caller --check false");
+
+    let has_failed = AtomicBool::new(false);
+    let referee = Referee::start(&world, move |_| has_failed.swap(true, Ordering::Relaxed));
+    world.git(&["config", "pcc.land.check", &referee.ask("")]);
+    tour.call(&world, 0, "land caller");
     tour.check("checks");
 }
 
