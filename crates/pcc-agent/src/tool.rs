@@ -9,7 +9,7 @@ use serde_json::Value;
 /// The most edits of one call that are applied. With more, the result is not worked out, and the call counts as a
 /// change to the whole file.
 const MAX_EDITS: usize = 100;
-/// The most bytes by which a call may grow a file before it is treated in the same way.
+/// The most bytes by which a call may grow a file before it counts as a change to the whole file.
 pub(super) const MAX_GROWTH: usize = 8 << 20;
 
 /// Whether a hook runs before or after a tool call.
@@ -40,6 +40,7 @@ impl ToolCall {
                 std::slice::from_ref(&self.tool_input["file_path"])
             }
             Some("NotebookEdit") => std::slice::from_ref(&self.tool_input["notebook_path"]),
+            // Claude Code reports here the files that it saw a shell command change.
             Some("Bash") => self.tool_response["bashEditDiff"]["changedFiles"]
                 .as_array()
                 .map_or(&[][..], Vec::as_slice),

@@ -18,7 +18,7 @@ pub const CLOUD_VARIABLES: [(&str, &str); 5] = [
     ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
 ];
 
-/// Reads a settings file, however it was saved. A file that is missing or blank holds no settings.
+/// Reads a settings file as plain JSON, with or without a byte order mark. A file that is missing or blank holds no settings.
 pub fn read_settings(file: &Path) -> Result<Map<String, Value>, String> {
     let bytes = match bounded::read_file(file, bounded::MAX_FILE_BYTES) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),

@@ -13,7 +13,7 @@ const TAB_WIDTH: usize = 4;
 /// Bullets that word processors and chat programs make. The last is Word's, from its Symbol font.
 const BULLETS: [char; 14] =
     ['•', '◦', '▪', '▫', '‣', '⁃', '∙', '·', '●', '○', '■', '・', '➤', '\u{f0b7}'];
-/// The keys of front matter whose values are often several words.
+/// The keys of front matter whose values are often several words. With any other key, such a line may be a task.
 const WORDY_KEYS: [&str; 8] =
     ["title", "description", "summary", "name", "author", "tags", "date", "project"];
 
@@ -121,11 +121,12 @@ fn split_item(line: &str) -> Option<(Option<usize>, &str)> {
     }
     let (digits, after_digits) = line.split_at(line.find(|letter: char| !letter.is_ascii_digit())?);
     let rest = if digits.is_empty() {
+        // Some editors escape the bullet with a backslash when they save Markdown.
         line.strip_prefix('\\').unwrap_or(line).strip_prefix(['-', '*', '+', '–', '—', '−'])?
     } else {
         after_digits.strip_prefix(['.', ')'])?
     };
-    // Without the space, it could be "-v is broken" or "3.5 is too slow".
+    // Without the space, it could be "-v is broken" or "3.5 is too slow". `~~` begins a task that is struck out.
     let is_an_item = rest.is_empty()
         || rest.starts_with(char::is_whitespace)
         || rest.starts_with("~~")
@@ -143,6 +144,7 @@ fn standard_form(line: &Line) -> String {
         _ if line.text.starts_with('<') && !line.text.starts_with("<!--") => {
             format!("\\{}", line.text)
         }
+        // A no-break space after `#` would keep a heading from being one.
         _ => line.text.replacen('\u{a0}', " ", 1),
     }
 }

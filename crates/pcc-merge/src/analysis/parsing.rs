@@ -38,6 +38,7 @@ pub fn with_trees<T>(
     [old, new]: [&[u8]; 2],
     examine: impl FnOnce(&Tree, &Tree) -> T,
 ) -> Option<T> {
+    // Nothing is merged here, so only the rules' deadline is used.
     let rules = Rules::new(Allowed::Safe);
     let language = Language::of(path)?;
     if [old, new].iter().any(|text| is_too_large(text) || is_binary(text)) {

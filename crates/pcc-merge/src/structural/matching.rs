@@ -22,7 +22,7 @@ const MIN_RENAME_WORDS: usize = 8;
 const MIN_RENAME_SIMILARITY: f64 = 0.7;
 /// This is added to the score of every pair, so that a pair with no word in common still beats no pair.
 const PAIR_BONUS: f64 = 0.01;
-/// How many nodes inside a changed one are tried as what it was, and how similar one of them must be.
+/// How many nodes inside a changed one are compared with its old version, in case that was wrapped, and how similar one of them must be.
 const MAX_NESTED_CANDIDATES: usize = 4;
 const MIN_NESTED_SIMILARITY: f64 = 0.7;
 
@@ -55,6 +55,8 @@ impl Matching {
             stays_in_place: vec![false; old.len()],
         };
 
+        // The surest evidence comes first: the key, such as a name with its signature; then the bare name; and then the
+        // role that the grammar gives the entry in its parent, such as `body`.
         matching.pair_unique(old, new, |entry| entry.key.clone());
         matching.pair_unique(old, new, |entry| Some((entry.name()?.to_vec(), entry.kind())));
         if !is_unordered && old.len() < SHORT_LIST_LEN {
@@ -225,7 +227,7 @@ impl<'a> PairScorer<'a> {
         } else if both_have_keys && old.key == new.key {
             true
         } else if old.is_import() && !old_text.iter().any(|byte| b"({,".contains(byte)) {
-            // Only an import of several things can change and still be the same import.
+            // An import of one thing is still the same import only if it has grown into a list of several.
             new_text.ends_with(b")") && is_subsequence(tokens(old_text), tokens(new_text))
         } else if both_have_keys {
             self.removed_words[row].len() >= MIN_RENAME_WORDS && similarity >= MIN_RENAME_SIMILARITY

@@ -36,6 +36,7 @@ pub struct Edit {
     pub path: PathBuf,
     /// The name that distinguishes this change's receipt from those of other changes to the same file.
     pub label: String,
+    /// Adds git-pcc's part when installing, and takes it out when uninstalling.
     pub rewrite: Rewrite,
     /// Whether the rewrite would have changed the file when the edit was planned.
     pub changes_file: bool,
@@ -137,6 +138,7 @@ impl Edit {
 
         let is_blank = after.is_empty()
             || without_whitespace(&after) == without_whitespace(self.blank_contents);
+        // A hook script with nothing left in it does nothing, so it goes even if no receipt says who created it.
         let is_executable = self.mode & 0o100 != 0;
         let is_script_without_receipt =
             is_executable && !real_path.is_symlink() && receipt.is_none();

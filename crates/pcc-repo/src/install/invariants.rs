@@ -31,7 +31,7 @@ fn settings_without_hooks(settings: &[u8]) -> Map<String, Value> {
 }
 
 /// Installing hooks twice is the same as once, uninstalling removes them, and neither changes other settings.
-pub fn settings(input: &[u8]) {
+pub fn check_settings_edit(input: &[u8]) {
     let Ok(installed) = json::edit(input, add_hooks) else { return };
     assert_eq!(json::edit(&installed, add_hooks).unwrap(), installed);
     let uninstalled = json::edit(&installed, remove_hooks).unwrap();
@@ -42,8 +42,9 @@ pub fn settings(input: &[u8]) {
     assert_eq!(settings_without_hooks(input), settings_without_hooks(&uninstalled));
 }
 
-/// Adding the block twice is the same as once, and removing it restores the text, apart from a final newline.
-pub fn script(input: &[u8]) {
+/// Adding git-pcc's marked block of lines to a script twice is the same as once, and removing it restores
+/// the text, apart from a final newline.
+pub fn check_script_edit(input: &[u8]) {
     let install = |text: &[u8]| block::insert_or_replace(text, "ours\n", text.len());
     let Ok(installed) = install(input) else { return };
     assert_eq!(install(&installed).unwrap(), installed);

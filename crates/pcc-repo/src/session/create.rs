@@ -1,4 +1,5 @@
-//! Creates a session for work on the host: its branch, its worktree, its ports and what its template adds.
+//! Creates a session for work on the host: its branch, its worktree, its ports and what its worktree template
+//! adds, which is copied files and set-up commands.
 //!
 //! The name is reserved in a transaction. The files are checked out after that has ended, since it is slow.
 
@@ -58,6 +59,7 @@ pub fn new(
 ) -> Result<Created> {
     let transaction = Transaction::begin(project)?;
     let plan = plan::plan(project, Naming::Exact(name.clone()), base)?;
+    // Loading all sessions is slow, so it is done only if the branch exists, or a worktree may have the name.
     if !plan.is_new || Sessions::may_have_name(project, &name) {
         require_no_such_session(project, &name)?;
     }
@@ -90,7 +92,7 @@ pub(crate) fn reserve(
     transaction: &Transaction,
 ) -> Result<ReservedSession> {
     let template = WorktreeTemplate::read(project)?;
-    let name = plan.name_as_planned(project, transaction)?;
+    let name = plan.choose_name_in_same_transaction(project, transaction)?;
     let (record, intent) = plan.apply(project, name, created_by, transaction)?;
 
     let git_dir = project.repo.git_dir_of(&record.worktree)?;
@@ -103,6 +105,7 @@ impl ReservedSession {
     /// Checks out the files, gives the session its ports, and applies the template.
     pub fn init_worktree(&self, project: &Project, note: &dyn Fn(String)) -> Result<Created> {
         let SessionRecord { name, branch, worktree, target, .. } = &self.record;
+        // Without a record, it is safest to assume that a sandbox has written to the branch.
         let is_sandboxed = SessionMeta::load(&self.git_dir, project.state.clock())
             .is_none_or(|meta| meta.sandboxed);
         let repo = project.repo.for_worktree(is_sandboxed);
@@ -150,6 +153,7 @@ impl ReservedSession {
         let may_have_written_files =
             copied_files > 0 || hook_passed.is_some() || self.template.has_commands();
         if may_have_written_files {
+            // This command has already recovered, when it reserved the name.
             Transaction::begin_without_recovery(project)?
                 .update_session(&self.git_dir, |meta| meta.initialized_at = Some(project.now()))?;
         }

@@ -231,8 +231,13 @@ impl SessionPlan {
         self.name_among(project, &project.repo.refs(SESSION_BRANCHES)?)
     }
 
-    /// Like [`Self::choose_name`], for a plan that was itself made under the lock.
-    pub fn name_as_planned(&self, project: &Project, _: &Transaction) -> Result<SessionName> {
+    /// Does the same as [`Self::choose_name`] without reading the branches again, for a plan that was made in this
+    /// transaction.
+    pub fn choose_name_in_same_transaction(
+        &self,
+        project: &Project,
+        _: &Transaction,
+    ) -> Result<SessionName> {
         self.name_among(project, &self.branches)
     }
 

@@ -18,11 +18,11 @@ use crate::state::sessions::Session;
 pub struct UnsnapshottedFiles {
     /// Ignored files, large untracked files, and every repository inside the worktree.
     pub kept: Vec<PathBuf>,
-    /// Tracked files that may hold more than git stores, as a notebook does its output.
+    /// Tracked files that may hold more than git stores, as a notebook does its output. They are kept too.
     pub filtered: Vec<PathBuf>,
     /// Large caches, which their tools make again.
     pub caches: Vec<PathBuf>,
-    /// Large copies from the main checkout that nobody has changed.
+    /// Large copies from the home checkout that nobody has changed. They are deleted, as the caches are.
     pub copies: Vec<PathBuf>,
 }
 
@@ -54,15 +54,13 @@ pub fn classify(
         !root.join(path).join(".git").exists() && files::is_larger_than(&root.join(path), limit)
     };
     let (large, mut kept): (Vec<_>, Vec<_>) = contents.ignored.iter().cloned().partition(is_large);
-    let (mut caches, mut copies): (Vec<_>, Vec<_>) =
+    let (mut caches, other_large): (Vec<_>, Vec<_>) =
         large.into_iter().partition(|path| is_in_a_cache(root, path, &contents.ignored));
-    if !copies.is_empty() {
-        let originals = CopiedFiles::find(project, root);
-        let is_unchanged = |path: &PathBuf| {
-            originals.as_ref().is_some_and(|originals| originals.is_unchanged(path))
-        };
-        kept.extend(copies.extract_if(.., |path| !is_unchanged(path)));
-    }
+    let originals = if other_large.is_empty() { None } else { CopiedFiles::find(project, root) };
+    let (mut copies, unique): (Vec<_>, Vec<_>) = other_large
+        .into_iter()
+        .partition(|path| originals.as_ref().is_some_and(|originals| originals.is_unchanged(path)));
+    kept.extend(unique);
     kept.extend(contents.repositories.iter().cloned());
     kept.extend(contents.snapshot.skipped.iter().map(|path| path.to_path_buf()));
 

@@ -50,10 +50,12 @@ pub struct PullRequestStatus {
 /// The stored record of a pull request. Older records must still load, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PullRequestRecord {
+    /// Which pull request it is, and its state when GitHub was last asked.
     #[serde(flatten)]
     pub seen: PullRequestStatus,
     pub address: Address,
-    /// The id of the pull requests that were published together. Those of one group link to each other.
+    /// The id of the pull requests that were published together. Those of one group link to each other. It has the
+    /// form of a run's id, but names no run.
     pub group: RunId,
     /// The batch that the session came from. The pull requests of one batch link to each other too.
     pub batch: Option<RunId>,

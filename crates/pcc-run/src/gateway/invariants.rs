@@ -1,4 +1,5 @@
-//! Asserts, for fuzzing, what must hold of where a sandbox's requests are let through to. It connects to nothing.
+//! Assertions for the fuzzer: whatever a sandbox sends, the gateway passes on only what is allowed. Nothing here
+//! connects to anything.
 
 use std::sync::LazyLock;
 
@@ -17,6 +18,8 @@ fn request_line(input: &[u8]) -> Option<(Method, Uri)> {
     method.parse().ok().zip(target.parse().ok())
 }
 
+/// The API key goes only to the path that was judged, and the proxy allows exactly the listed hosts. The flag that a
+/// refusal recommends does allow that host.
 pub fn proxy(input: &[u8]) {
     let Some((method, uri)) = request_line(input) else { return };
     for api in [ModelApi::Anthropic, ModelApi::OpenAi, ModelApi::Google] {
@@ -46,6 +49,7 @@ pub fn proxy(input: &[u8]) {
     }
 }
 
+/// A token goes only to its own registry, and only with a read. `KEY` in the input stands for the sandbox's placeholder.
 pub fn registry_proxy(input: &[u8]) {
     static PROXIES: LazyLock<[RegistryProxy; 2]> = LazyLock::new(|| {
         let token = || Some("made-up-token".into());
@@ -67,6 +71,7 @@ pub fn registry_proxy(input: &[u8]) {
         Some((method, path, url))
     });
     if let Some((method, path, _)) = npm {
+        // npm's paths for accounts and tokens begin with `-/`.
         let is_a_package =
             path.strip_prefix("/team/npm/").is_some_and(|rest| !rest.starts_with('-'));
         assert!(method.is_safe() && is_a_package);
@@ -77,8 +82,13 @@ pub fn registry_proxy(input: &[u8]) {
     }
 }
 
+/// Only whole requests to list keys or to sign reach the SSH agent, and each gets its answer.
 pub fn ssh_agent(input: &[u8]) {
-    const ANSWER: [u8; 5] = [0, 0, 0, 1, 14];
+    const LIST_KEYS: u8 = 11;
+    const SIGN: u8 = 13;
+    const SIGNATURE: u8 = 14;
+    // A message is its length in four bytes, followed by its type.
+    const ANSWER: [u8; 5] = [0, 0, 0, 1, SIGNATURE];
     let answers = ANSWER.repeat(input.len());
     let (passed, answered) = read_in_any_pieces(input, async |source| {
         let mut passed = Vec::new();
@@ -93,7 +103,7 @@ pub fn ssh_agent(input: &[u8]) {
     let mut count = 0;
     while let Some((len, after)) = rest.split_first_chunk() {
         let (message, after) = after.split_at(u32::from_be_bytes(*len) as usize);
-        assert!(matches!(message, [11 | 13, ..]), "it neither lists keys nor signs");
+        assert!(matches!(message, [LIST_KEYS | SIGN, ..]), "it neither lists keys nor signs");
         rest = after;
         count += 1;
     }

@@ -12,6 +12,7 @@ use super::CatchUp;
 use crate::run::{SandboxGit, git_failure};
 
 /// A marker that opens or closes a conflict, or that begins its base. An attribute can make markers longer or shorter.
+/// A short one could be ordinary text, such as a shell's `<<`, so it counts only with the label that git gives it.
 const MARKER: &str = "^(<{7,}|>{7,}|[|]{7,})( |\r?$)|^<{2,6} (HEAD|ours)(:|\r?$)";
 /// The line between the two sides. It also underlines headings, so it counts only where there was a conflict.
 const SEPARATOR: &str = "^={7}\r?$";
@@ -21,7 +22,8 @@ const MAX_NAMED: usize = 200;
 /// How often each line occurs in each file.
 type LineCounts = BTreeMap<(PathBuf, Vec<u8>), usize>;
 
-/// Returns a file of `tree` that has more markers than the session's commit and the target's have between them.
+/// Returns a file of `tree` that has more markers than the session's commit and the target's added together.
+/// `catch_up` says whether git's rebase or merge had stopped at a conflict before the agent started.
 pub async fn find_file_with_markers(
     git: &SandboxGit<'_>,
     tree: &Oid,

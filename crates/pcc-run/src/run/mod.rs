@@ -1,4 +1,5 @@
-//! Defines [`Run`], the handle on one run and its sandbox. Each later step adds its own methods to it.
+//! Defines [`Run`], the handle on one run and its sandbox. The modules `provision`, `repair`, `export` and
+//! `finish` each add their own methods to it.
 
 mod cost_meter;
 mod fingerprint;
@@ -65,10 +66,12 @@ impl Run {
             host_object_dirs: all_shared.iter().flat_map(SharedObjects::folders).cloned().collect(),
             lifetime: Duration::from_secs(manifest.lifetime_seconds),
             ports: manifest.ports.clone(),
+            // Network rules for the provider are needed only to create a sandbox, and are added then.
             egress: Default::default(),
         };
         let layout = provider.layout(&spec);
 
+        // These are the host's object folders as the sandbox sees them, in the order of the repositories.
         let mut borrowed = layout.host_object_dirs.iter().cloned();
         let mut repos = Vec::new();
         for (number, (source, shared_objects)) in sources.into_iter().zip(all_shared).enumerate() {

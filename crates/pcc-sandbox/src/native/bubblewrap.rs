@@ -39,7 +39,7 @@ fn bwrap_command() -> Result<Process> {
         ])
         .args(["--die-with-parent", "--new-session", "--hostname", "sandbox", "--cap-drop", "ALL"]);
     // In a user namespace root would still own root's files, device nodes among them. So for root the
-    // guest really changes user, before anything else runs, and loses these two capabilities with that.
+    // guest really changes user, before anything else runs, and thereby loses the two capabilities that it is given for that.
     Ok(if User::host_is_root() {
         process.args(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"])
     } else {
@@ -109,6 +109,7 @@ pub fn launch(
         }
     }
 
+    // The guest keeps the sandbox alive for this long, and accepts the host's requests to run commands.
     let mut guest_args =
         vec!["hold".to_owned(), spec.lifetime.as_secs().to_string(), "accept".to_owned()];
     if User::host_is_root() {
@@ -126,7 +127,8 @@ pub fn launch(
 fn with_mounts(mut process: Process, mut mounts: Vec<Mount>, empty_file: &Path) -> Process {
     mounts.sort_by(|one, other| one.target.cmp(&other.target));
     for (index, Mount { source, target }) in mounts.iter().enumerate() {
-        // The folders that bwrap makes on the way would be closed to the sandbox's user.
+        // The folders that bwrap makes on the way to a mount point would be closed to the sandbox's user, so they are
+        // made explicitly. Inside a read-only mount they exist already, and could not be made.
         let outer = mounts[..index].iter().rfind(|outer| target.starts_with(&outer.target));
         let is_missing = |dir: &&Path| {
             dir.parent().is_some() && outer.is_none_or(|outer| !outer.target.starts_with(dir))
@@ -146,7 +148,7 @@ fn with_mounts(mut process: Process, mut mounts: Vec<Mount>, empty_file: &Path) 
         .arg(target);
     }
 
-    // A cover becomes read-only last, once the mount points inside it have been made.
+    // A cover is an empty folder that hides the host's. It becomes read-only last, once the mount points inside it have been made.
     for cover in mounts.iter().filter(|mount| mount.source == Source::Cover) {
         process = process.arg("--remount-ro").arg(&cover.target);
     }

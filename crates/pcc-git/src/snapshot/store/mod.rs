@@ -1,6 +1,7 @@
 //! The private repository that holds snapshots and the checkpoints of ended runs.
 //!
-//! These have untracked files and the plaintext of encrypted ones. The store lies in `pcc-snapshots`, which only its
+//! These have untracked files and the plaintext of those that a filter such as git-crypt encrypts.
+//! The store lies in `pcc-snapshots`, which only its
 //! owner can enter, so neither `git push --mirror`, `git log --all` nor a sandbox reaches them. It reads the objects
 //! that the repository has, and writes only the others.
 
@@ -23,7 +24,7 @@ use crate::repo::{Repo, SNAPSHOT_STORE};
 pub struct SnapshotStore {
     dir: PathBuf,
     /// The store as a repository of its own, which is what has its refs.
-    refs: Repo,
+    bare_repo: Repo,
     /// The repository, with the store's objects besides its own.
     objects: Repo,
 }
@@ -39,11 +40,12 @@ impl Repo {
         if !self.has_snapshot_store() {
             self.create_snapshot_store(&dir).on_path("create", &dir)?;
         }
+        // In a shallow clone, the store must know too where the history of its snapshots ends.
         let objects = self.with_snapshot_store_objects(self.remember_shallow_commits(&dir)?);
-        let mut refs = self.without_view();
-        refs.git_dir = dir.clone();
-        refs.checkout = None;
-        Ok(SnapshotStore { dir, refs, objects })
+        let mut bare_repo = self.without_view();
+        bare_repo.git_dir = dir.clone();
+        bare_repo.checkout = None;
+        Ok(SnapshotStore { dir, bare_repo, objects })
     }
 
     /// Returns the view in which the trees of snapshots are read and made.
@@ -80,20 +82,20 @@ impl SnapshotStore {
 
     /// Returns the refs that are at or under a prefix, or that match a pattern.
     pub fn refs(&self, pattern: &str) -> Result<Vec<(String, Oid)>> {
-        self.refs.refs(pattern)
+        self.bare_repo.refs(pattern)
     }
 
     /// Returns for each ref that matches: its name, its commit, and that commit's message after the subject.
     pub fn ref_messages(&self, pattern: &str) -> Result<Vec<(String, Oid, String)>> {
-        self.refs.ref_messages(pattern)
+        self.bare_repo.ref_messages(pattern)
     }
 
     pub fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
-        self.refs.resolve(revision)
+        self.bare_repo.resolve(revision)
     }
 
     pub fn delete_refs(&self, names: &[String]) -> Result<()> {
-        self.refs.delete_refs(names)
+        self.bare_repo.delete_refs(names)
     }
 
     /// Points a ref at a commit, if it has the `expected` value or, without one, does not exist. Afterwards all that
@@ -115,10 +117,10 @@ impl SnapshotStore {
         self.link_objects()?;
         self.objects.check_connectivity(commit, on_branches)?;
         let update = ["update-ref", reference, commit.as_str(), expected.map_or("", Oid::as_str)];
-        self.refs.git(&with_fsync(&update)).run()
+        self.bare_repo.git(&with_fsync(&update)).run()
     }
 
-    /// Takes over refs whose objects the repository has.
+    /// Gives the store refs that the repository has had so far. Their objects stay where they are.
     pub fn adopt_refs(&self, refs: &[(String, Oid)]) -> Result<()> {
         let _lock = self.lock()?;
         self.set_refs(refs)
@@ -135,7 +137,7 @@ impl SnapshotStore {
     fn set_refs(&self, refs: &[(String, Oid)]) -> Result<()> {
         self.link_objects()?;
         let commands = lines(refs.iter().map(|(name, id)| format!("update {name} {id}")));
-        self.refs.git(&with_fsync(&["update-ref", "--stdin"])).input(commands).run()
+        self.bare_repo.git(&with_fsync(&["update-ref", "--stdin"])).input(commands).run()
     }
 
     /// Keeps new refs from being made while unreachable objects are deleted. It is held until the file is closed.

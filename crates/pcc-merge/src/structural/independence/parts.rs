@@ -1,4 +1,6 @@
-//! When changes to two parts of one statement, expression or definition are independent. They seldom are.
+//! Decides whether changes to two parts of one statement, expression or definition are independent. They seldom are.
+//!
+//! The *head* of such a node is all that is not its body, such as a function's signature or the condition of an `if`.
 
 use super::are_independent_statements;
 use super::change::AnalyzedChange;
@@ -6,7 +8,8 @@ use crate::analysis::{RETURN_TYPE_FIELDS, arms, identity, is_function_or_type, p
 use crate::model::Strategy;
 use crate::syntax::{Node, ScopeKind, VOCABULARY};
 
-/// The position of the first argument of a call, which is the entry after the opening bracket.
+/// The `Change::position` of a call's first argument. Positions count the gaps between entries too, so the opening
+/// bracket is at 1, and the entry after it at 3.
 const FIRST_ARGUMENT_POSITION: usize = 3;
 
 /// Returns the strategy that it takes to combine two changes which touch each other, unless they are independent.
@@ -16,6 +19,7 @@ pub fn strategy_for_parts<'a>(
     other: &AnalyzedChange<'a>,
 ) -> Option<Strategy> {
     let pair = [one, other];
+    // Making something public or private is independent of any other kind of change to it.
     if changes_only_visibility(one) != changes_only_visibility(other) {
         return None;
     }
@@ -90,7 +94,7 @@ fn changes_only_visibility(change: &AnalyzedChange) -> bool {
     !tokens.is_empty() && tokens.iter().all(|token| VOCABULARY.visibility_words.contains(token))
 }
 
-/// Whether the changes are to branches of one `if`, so that no run goes through both.
+/// Whether the changes are to branches of one `if`, so that the program never executes both.
 fn are_branches<'a>(one: &AnalyzedChange<'a>, other: &AnalyzedChange<'a>) -> bool {
     [one, other]
         .iter()

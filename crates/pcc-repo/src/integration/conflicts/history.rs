@@ -35,7 +35,7 @@ const UNDONE: &str = "undone";
 pub struct ConflictDetails {
     pub at: Timestamp,
     pub session: SessionName,
-    /// The operation that stopped for the conflict. It is absent for the merge driver, which is not told of it.
+    /// Git's merge, rebase or the like that stopped for the conflict. It is absent for the merge driver, which is not told of it.
     pub stop: Option<InProgressOp>,
     /// The name of our branch or commit.
     pub ours: Option<String>,
@@ -64,7 +64,7 @@ impl ConflictDetails {
 }
 
 /// Returns at most `limit` conflicts of the whole repository, newest first. With paths, it returns only those at or
-/// under them.
+/// under them. First it records the ending of each open conflict that git has since moved past.
 pub fn history(
     project: &Project,
     paths: &[impl AsRef<Path>],
@@ -150,12 +150,12 @@ pub(super) fn open_record(
 pub(super) fn applied_record(
     open: ConflictRecord<ConflictDetails>,
     strategy: Strategy,
-    operation: u64,
+    undo_id: u64,
 ) -> ConflictRecord<ConflictDetails> {
     ConflictRecord {
         ending: APPLIED.to_owned(),
         strategy: Some(variant_name(strategy)),
-        operation: Some(operation),
+        operation: Some(undo_id),
         ..open
     }
 }

@@ -9,7 +9,7 @@ use pcc_git::{Repo, TreeEntry, Unmerged};
 use pcc_merge::syntax::file_kinds::{self, LockTool};
 
 use super::formats::{self, Format, Manifests};
-use super::outline::{self, Node, OnClash, Versions};
+use super::outline::{self, Node, OnConflict, Versions};
 
 const VERSION_NAMES: [&str; 3] =
     ["the version before the session", "the target's version", "the session's version"];
@@ -90,7 +90,7 @@ impl LockConflict {
     /// the higher one, except for the packages in `lower_for`.
     pub fn seed(&self, lower_for: &BTreeSet<String>) -> Result<String> {
         let merged =
-            outline::merge(self.versions.each_ref(), &OnClash::ChooseVersion { lower_for });
+            outline::merge(self.versions.each_ref(), &OnConflict::ChooseVersion { lower_for });
         let mut merged = merged.map_err(|_| {
             Error::environment("the two sides have moved one git dependency to different commits")
         })?;

@@ -1,4 +1,6 @@
 //! Holds a lock file of any format as a tree of keyed nodes, and merges three such trees.
+//!
+//! The result is not final. The file's own tool starts from it (`regeneration`), or `union` proves it consistent.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
@@ -66,26 +68,26 @@ impl Node {
     }
 }
 
-/// The base, the target's version and the session's.
+/// The whole file in the base, in the target and in the session.
 pub type Versions = [Node; 3];
 
 /// Decides a merge where the two sides have changed one thing in different ways.
-pub enum OnClash<'a> {
+pub enum OnConflict<'a> {
     Refuse,
-    /// The higher version is taken, or the lower one for these packages. For anything but a version, ours is taken.
+    /// The higher version is taken, or the lower one for these packages, whose higher one the tool has rejected. For anything but a version, ours is taken.
     ChooseVersion {
         lower_for: &'a BTreeSet<String>,
     },
 }
 
 /// Merges the two sides' changes to the base. It fails with the key of a node that cannot be decided.
-pub fn merge([base, ours, theirs]: [&Node; 3], on_clash: &OnClash) -> Result<Node, String> {
+pub fn merge([base, ours, theirs]: [&Node; 3], on_conflict: &OnConflict) -> Result<Node, String> {
     let [in_base, in_ours, in_theirs] = [base, ours, theirs].map(|node| by_key(&node.children));
     let mut children = Vec::new();
     for key in merged_order(&ours.children, &theirs.children) {
         let nodes = [&in_base, &in_ours, &in_theirs]
             .map(|side| side.get(key).map_or(&[][..], Vec::as_slice));
-        children.extend(merge_key(key, nodes, on_clash)?);
+        children.extend(merge_key(key, nodes, on_conflict)?);
     }
     // An empty list is written differently, as in `{}`.
     let Node { key, value, open, close, .. } = if ours.children.is_empty() { theirs } else { ours };
@@ -99,9 +101,14 @@ pub fn merge([base, ours, theirs]: [&Node; 3], on_clash: &OnClash) -> Result<Nod
 }
 
 /// Merges what the three versions have under one key.
-fn merge_key(key: &str, nodes: [&[&Node]; 3], on_clash: &OnClash) -> Result<Vec<Node>, String> {
+fn merge_key(
+    key: &str,
+    nodes: [&[&Node]; 3],
+    on_conflict: &OnConflict,
+) -> Result<Vec<Node>, String> {
     let [base, ours, theirs] = nodes;
     let take = |side: &[&Node]| Ok(side.iter().copied().cloned().collect());
+    // What one side removed and the other changed is kept. The tool drops it if nothing needs it.
     if ours == theirs || theirs == base {
         return take(ours);
     } else if ours == base || ours.is_empty() {
@@ -117,11 +124,11 @@ fn merge_key(key: &str, nodes: [&[&Node]; 3], on_clash: &OnClash) -> Result<Vec<
     {
         let empty = Node::default();
         let base_node = base.first().copied().unwrap_or(&empty);
-        let merged = merge([base_node, our_node, their_node], on_clash)?;
+        let merged = merge([base_node, our_node, their_node], on_conflict)?;
         return Ok(if merged.children.is_empty() { Vec::new() } else { vec![merged] });
     }
 
-    let OnClash::ChooseVersion { lower_for } = on_clash else { return Err(key.to_owned()) };
+    let OnConflict::ChooseVersion { lower_for } = on_conflict else { return Err(key.to_owned()) };
     if their_version == base_version {
         return take(ours);
     } else if our_version == base_version {
@@ -143,6 +150,7 @@ fn merge_key(key: &str, nodes: [&[&Node]; 3], on_clash: &OnClash) -> Result<Vec<
 
 /// Returns the highest version of some packages, or the value of a field.
 fn version_of<'a>(nodes: &[&'a Node]) -> &'a str {
+    // A field has no children. Nor has an empty package, which is written with a closing text or as `{}`.
     let versions = nodes.iter().map(|node| match node.children[..] {
         [] if node.close.is_empty() && node.value != "{}" => &node.value,
         _ => node.field("version"),
@@ -154,6 +162,7 @@ fn version_of<'a>(nodes: &[&'a Node]) -> &'a str {
 fn is_a_commit(nodes: &[&Node]) -> bool {
     let value = version_of(nodes);
     let has_an_id = value.split(|next: char| !next.is_ascii_hexdigit()).any(|run| run.len() == 40);
+    // Poetry keeps the commit in a field of its own, without the repository's address.
     has_an_id
         && (value.contains("git") || nodes.iter().any(|node| node.key == "resolved_reference"))
 }
@@ -174,6 +183,7 @@ fn merged_order<'a>(ours: &'a [Node], theirs: &'a [Node]) -> Vec<&'a str> {
     let mut seen = BTreeSet::new();
     for key in ours.iter().map(|node| node.key.as_str()) {
         let is_shared = in_theirs.contains_key(key);
+        // Keys that only theirs has go before a shared key, and before a key of ours that sorts after them.
         while let Some(earlier) = their_keys.next_if(|next| {
             seen.contains(next) || (!in_ours.contains_key(next) && (is_shared || *next < key))
         }) {

@@ -1,4 +1,7 @@
-//! Runs a lock file's tool on a seed, and accepts what it wrote only if that keeps the format and both sides' choices.
+//! Runs a lock file's tool, and accepts what it wrote only if that keeps the format and both sides' choices.
+//!
+//! A *pin* is the version at which a file locks a package. The tool starts from a *seed*, which is a lock file with the
+//! pins of both sides, so that it has no reason to choose new versions.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -35,12 +38,15 @@ pub async fn run(
 ) -> Result<Regenerated> {
     let LockConflict { tool_name, tool, .. } = conflict;
     let path = conflict.entry.path.display();
-    if !conflict.manifests.contains_key(Path::new("")) {
+    // Manifests are listed by their folders, relative to the lock file's own.
+    let has_manifest_beside_it = conflict.manifests.contains_key(Path::new(""));
+    if !has_manifest_beside_it {
         let obstacle = Error::environment(format!("there is no {} beside it", tool.manifest));
         return Ok(Regenerated::ToolUnavailable(obstacle));
     }
 
     context.events.note(format!("{}: regenerating {path} with {tool_name}", context.session.name));
+    // These packages get the lower of the two sides' pins, and all others the higher.
     let mut lowered = BTreeSet::new();
     let mut seed = conflict.seed(&lowered)?;
     let mut written = loop {
@@ -125,8 +131,9 @@ async fn run_tool(
 /// Reads what the tool wrote, and fails unless it is a new file in the format that the project uses.
 fn read_result(conflict: &LockConflict, bytes: &[u8]) -> Result<Written> {
     let LockConflict { tool_name, format, versions: [_, ours, theirs], manifests, .. } = conflict;
-    let like = conflict.side_with_format();
-    let text = format.restore_form(text_of(bytes), like, manifests);
+    let model = conflict.side_with_format();
+    let text = format.restore_form(text_of(bytes), model, manifests);
+    // Any real rewrite drops the seed's placeholder, since no manifest asks for it.
     if text.contains(PLACEHOLDER) {
         return Err(Error::environment(format!("{tool_name} did not write it"))
             .hint(format!("if {tool_name} no longer uses this file, delete it")));
@@ -135,7 +142,7 @@ fn read_result(conflict: &LockConflict, bytes: &[u8]) -> Result<Written> {
         Error::environment(format!("what {tool_name} wrote cannot be read: {problem}"))
     })?;
 
-    let wanted = format.format_version(like);
+    let wanted = format.format_version(model);
     let found = format.format_version(&file);
     if found != wanted && found != format.format_version(ours) {
         return Err(Error::environment(format!(

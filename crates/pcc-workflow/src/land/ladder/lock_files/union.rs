@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::formats::{Format, Manifests, Package};
-use super::outline::{self, Node, OnClash, Versions};
+use super::outline::{self, Node, OnConflict, Versions};
 
 /// Returns the text of a file with the packages of both sides, or the reason why that may not be a sound lock file.
 pub fn union(
@@ -31,7 +31,7 @@ pub fn union(
         }
     }
 
-    let union = outline::merge(versions.each_ref(), &OnClash::Refuse)
+    let union = outline::merge(versions.each_ref(), &OnConflict::Refuse)
         .map_err(|key| format!("the two sides have added {key} in different forms"))?;
     format.check_union(&union, versions, manifests)?;
     Ok(format.print(&union))

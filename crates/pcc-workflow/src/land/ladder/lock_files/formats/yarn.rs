@@ -1,5 +1,5 @@
 //! `yarn.lock`, in Yarn 1's syntax or in the YAML of later versions. An entry locks one or more descriptors, such as
-//! `name@^1.0.0`, and each of those is merged by itself.
+//! `name@^1.0.0`, and each of those is merged by itself. [`Format`] says what each method is for.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -20,7 +20,9 @@ impl Format for Yarn {
     fn parse(&self, text: &str) -> Result<Node, String> {
         let mut file = Node::default();
         let mut entries = Vec::new();
-        for field in indented::parse(&text.replace("\n? ", "\n").replace("\n:\n", ":\n"))? {
+        // YAML writes a very long key as `? KEY`, with its colon on the next line.
+        let with_plain_keys = text.replace("\n? ", "\n").replace("\n:\n", ":\n");
+        for field in indented::parse(&with_plain_keys)? {
             if field.key.starts_with('#') || field.key == METADATA {
                 file.children.push(field);
                 continue;
@@ -66,6 +68,7 @@ impl Format for Yarn {
 
     fn make_seed(&self, merged: &mut Node, versions: &Versions) {
         outline::restore_removed(merged, ENTRIES, versions);
+        // A package that nothing needs makes Yarn rewrite the file, which it could otherwise take for up to date.
         let descriptor = format!("{PLACEHOLDER}@npm:0.0.0");
         let body = if is_yaml(merged) {
             format!("  version: 0.0.0\n  resolution: \"{descriptor}\"\n  linkType: hard\n")
