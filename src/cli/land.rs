@@ -64,7 +64,7 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
     if report.sessions.is_empty() {
         out.advise("No session has anything to land.");
     }
-    if report.sessions.iter().any(|item| item.is_fixable() && !item.sent_back) {
+    if !args.fix && report.sessions.iter().any(Item::is_fixable) {
         out.advise("With --fix, what conflicts or fails goes back to its agent.");
     }
     if let Some(operation) = report.operation {
@@ -132,7 +132,7 @@ fn describe_ending(report: &Report) -> String {
             summary::check_output(check)
         );
         text += &format!(
-            "  Fix {branch}, or land the session that fixes it with `git pcc land NAME`.\n"
+            "  Correct the check or its sandbox if that is at fault. Otherwise fix {branch}, or land the session that fixes it with `git pcc land NAME`.\n"
         );
     }
     for Synced { branch, upstream, .. } in &report.pushed {

@@ -116,5 +116,5 @@ fn a_sandbox_has_eight_bounded_connections_to_the_host_and_a_command_has_none() 
     assert_eq!(greetings, [7, 0, 1]);
 
     let listeners = world.sh(&[], "grep -c ' 0A ' /proc/net/tcp").exits(0).stdout;
-    assert_eq!(listeners, "1\n", "the proxy alone");
+    assert_eq!(listeners, "2\n", "only the proxy and the merge driver's port");
 }

@@ -11,13 +11,13 @@ const LOCAL_PREFIX: &str = "refs/heads/";
 const REMOTE_PREFIX: &str = "refs/remotes/";
 
 /// The short name of a branch, such as `pcc/fix`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct BranchName(String);
 
 /// The full name of a ref, such as `refs/heads/main` or `refs/remotes/origin/main`. The default value is empty, and
 /// names no ref.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RefName(String);
 
@@ -84,6 +84,13 @@ macro_rules! readable_as_text {
 
             fn deref(&self) -> &str {
                 &self.0
+            }
+        }
+
+        /// Quotes the name as a string is quoted, since messages use `{:?}` for that.
+        impl fmt::Debug for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                fmt::Debug::fmt(&self.0, formatter)
             }
         }
 

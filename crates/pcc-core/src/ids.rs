@@ -14,13 +14,20 @@ use crate::error::{Error, Result};
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
         impl $name {
             pub fn as_str(&self) -> &str {
                 &self.0
+            }
+        }
+
+        /// Quotes the text as a string is quoted, since messages use `{:?}` for that.
+        impl fmt::Debug for $name {
+            fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                fmt::Debug::fmt(&self.0, out)
             }
         }
 

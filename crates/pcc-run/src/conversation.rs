@@ -47,14 +47,23 @@ pub fn load_from(dir: &Path) -> Option<SavedConversation> {
     Some(SavedConversation { id, transcript, options: options.unwrap_or_default() })
 }
 
-/// Returns the whole prompt of a session's first run, if that ran an agent. Where the prompt is no longer stored, its
-/// first line is returned.
-pub fn first_prompt(project: &Project, first_run: &RunReport) -> Option<String> {
-    first_run.agent.as_ref()?;
-    let dir = project.state.conversation_dir(&first_run.name);
-    let stored = fs::read_to_string(prompt_file(&dir, &first_run.id)).ok();
-    let in_transcript = || transcript::prompts(&transcript::all_in(&dir).next()?, 1).pop();
-    stored.or_else(in_transcript).or_else(|| Some(first_run.task.clone()))
+/// Returns the prompts that a session's agent has been given for its work, oldest first and each once. Where a prompt
+/// is no longer stored, its first line is returned.
+pub fn task_prompts(project: &Project, runs: &[RunReport]) -> Vec<String> {
+    let mut prompts = Vec::new();
+    for run in runs.iter().filter(|run| run.agent.is_some() && !run.repair) {
+        let dir = project.state.conversation_dir(&run.name);
+        let mut prompt = fs::read_to_string(prompt_file(&dir, &run.id)).ok();
+        if prompt.is_none() && prompts.is_empty() {
+            let transcript = transcript::all_in(&dir).next();
+            prompt = transcript.and_then(|file| transcript::prompts(&file, 1).pop());
+        }
+        let prompt = prompt.unwrap_or_else(|| run.task.clone());
+        if prompt != RunReport::INTERACTIVE_TASK && !prompts.contains(&prompt) {
+            prompts.push(prompt);
+        }
+    }
+    prompts
 }
 
 fn prompt_file(conversation_dir: &Path, run: &RunId) -> PathBuf {

@@ -305,7 +305,7 @@ async fn opens(fixture: &Fixture) {
     // The watches on these cannot be shown to work, since the paths no longer lead to them.
     let in_doubt = ["deleted", "replaced/file"];
     let watching = watch(&[&unopened[..], &opened, &in_doubt].concat()).await.unwrap();
-    let use_files = "set -e; ls -l listed; ln -s symlinked symlink; ln linked link; ./run
+    let use_files = "set -e; ls -lR listed unused; ln -s symlinked symlink; ln linked link; ./run
         mv renamed new-name; mv moved new-folder; rm deleted
         cat read symlink link other-twin new-name new-folder/file used/deep/file
         mv replaced aside; mkdir replaced; mkfifo replaced/file";

@@ -233,7 +233,10 @@ fn a_file_that_the_users_own_driver_has_merged_is_named() {
         world.session("one", "echo one | tee -a both.log own.log; git add .; git commit -qm One");
         world.commit("both.log", "first\nmain\n");
         let report = land(&world, "one", options);
-        assert_eq!(report["sessions"][0]["resolved"], serde_json::json!(["both.log"]));
+        assert_eq!(
+            report["sessions"][0]["resolved"],
+            serde_json::json!([{ "path": "both.log", "tier": "driver" }])
+        );
         assert_eq!(world.read("both.log"), "first\nmain\none\n");
     }
 }

@@ -52,7 +52,7 @@ fn the_command_that_an_agent_gets_for_a_failed_check_keeps_the_reverted_work() {
     let session = world.session("pay", &(add("pay") + &add("refund")));
     world.event(&session, "SessionStart");
     world.shell(&world.repo, "git pcc land pay; git revert --no-edit HEAD HEAD~");
-    world.pcc(&["land", "pay", "--fix", "--check=test -e fix"]).exits(1);
+    world.pcc(&["land", "pay", "--fix", "--check=test ! -e pay || test -e fix"]).exits(1);
     let told = world.told(&session);
     let command = told.split("Run `").nth(1).and_then(|rest| rest.split('`').next()).unwrap();
     world.shell(&session, &format!("{command}\n{}", add("fix")));

@@ -140,3 +140,25 @@ fn a_later_command_reuses_verdicts_unless_it_names_the_session() {
     let named = world.pcc(&["land", "s03", "--json", "--check", NO_BAD_FILE]).exits(1);
     assert_eq!(named.json()["checks_run"], 1);
 }
+
+#[test]
+fn checked_one_by_one_the_session_that_fixes_a_red_target_lands_behind_a_bad_one() {
+    let world = or_leave_out!(World::on("native"));
+    world.commit("old.bad", "1\n");
+    add_sessions(&world, 1, &[0]);
+    world.session("the-fix", "git rm -q old.bad; git commit -qm Fix");
+    let report = land_all(&world, &["--check", NO_BAD_FILE, "--batch=1"], 1);
+    assert_eq!(not_landed(&report), ["s00 check_failed"]);
+}
+
+#[test]
+fn an_edit_that_is_only_staged_in_the_targets_checkout_is_named() {
+    let world = World::new();
+    world.session("job", "echo theirs > README.md; git commit -qam Edit");
+    world.shell(
+        &world.repo,
+        "echo mine > README.md; git add .; git show HEAD:README.md > README.md",
+    );
+    world.pcc(&["land", "job"]).exits(1).says("README.md would be overwritten");
+    assert_eq!(world.show(":README.md"), "mine");
+}

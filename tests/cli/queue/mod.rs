@@ -1,6 +1,7 @@
 //! Tests how `git pcc land` spends checks and agent runs.
 
 mod batches;
+mod dropped_work;
 mod flakes;
 mod moving_target;
 mod repairs;

@@ -12,7 +12,7 @@ const APPEND_NAME: &str = r#"for file in $(git diff --name-only --diff-filter=U)
     echo "$(git show main:$file) $PCC_TASK" > $file
 done"#;
 
-fn set_agent(world: &World, script: &str) {
+pub(super) fn set_agent(world: &World, script: &str) {
     world.git(&["config", "pcc.agent.script.command", script]);
     world.git(&["config", "pcc.agent.name", "script"]);
 }

@@ -149,11 +149,17 @@ impl Repo {
         if self.is_clean_at(worktree, changes) {
             return Ok(None);
         }
-        let listing = self
-            .git_in_worktree(worktree, &["diff", "--name-only", "-z", "--no-renames"])
-            .args(["--no-ext-diff", "--ignore-submodules=all", "HEAD", "--"])
-            .bytes()?;
-        let dirty: HashSet<PathBuf> = records(&listing).map(path_from_bytes).collect();
+        // An edit may be staged while the file has the committed text again, so both are compared with HEAD.
+        let mut dirty = HashSet::new();
+        for compared in [&["HEAD"][..], &["--cached", "HEAD"]] {
+            let listing = self
+                .git_in_worktree(worktree, &["diff", "--name-only", "-z", "--no-renames"])
+                .args(["--no-ext-diff", "--ignore-submodules=all"])
+                .args(compared)
+                .args(["--"])
+                .bytes()?;
+            dirty.extend(records(&listing).map(path_from_bytes));
+        }
         match changes.iter().find(|change| dirty.contains(&change.path)) {
             Some(change) => Ok(Some(change.path.clone())),
             None => Ok(self.untracked_files_overwritten_by(worktree, changes)?.pop()),

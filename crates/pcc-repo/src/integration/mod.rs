@@ -3,6 +3,7 @@
 pub mod changed_tests;
 pub mod commit_messages;
 pub mod conflicts;
+pub mod dropped_changes;
 pub mod merge_driver;
 pub mod proposals;
 pub mod rebase;

@@ -42,6 +42,18 @@ pub struct Manifest {
     /// Whether the user is at the run's terminal.
     #[serde(default)]
     pub is_attended: bool,
+    /// What the result must keep, if the run is a repair.
+    #[serde(default)]
+    pub repair_terms: Option<RepairTerms>,
+}
+
+/// What a repair may not drop. It must keep all of the target's changes, and some or all of the session's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RepairTerms {
+    /// The commit with the files from which the session's own work starts.
+    pub base: Oid,
+    /// The files in which the session's changes must stay.
+    pub files_to_keep: Vec<StoredPath>,
 }
 
 impl Manifest {

@@ -104,13 +104,29 @@ impl History<'_> {
                 continue;
             }
             if entry.record.agent == self.project.agent {
-                return Some(entry.number);
+                return Some(self.landing_around(entry).unwrap_or(entry.number));
             }
             if !passed_over.contains(&entry.number) {
                 passed_over.push(entry.number);
             }
         }
         None
+    }
+
+    /// Returns the landing that began before a rebase and went on after it. A repair is logged as such a rebase, and
+    /// the landing is then what the user has done last.
+    fn landing_around(&self, rebase: &Entry) -> Option<u64> {
+        if rebase.record.kind != Kind::Rebase {
+            return None;
+        }
+        let landing = self.entries.iter().rfind(|entry| {
+            entry.record.kind == Kind::Land
+                && entry.number < rebase.number
+                && entry.record.at > rebase.record.at
+                && entry.record.agent == rebase.record.agent
+                && self.is_in_effect(entry)
+        })?;
+        Some(landing.number)
     }
 }
 

@@ -2,8 +2,8 @@
 //! the contents of other files. Whatever is in doubt counts as read.
 //!
 //! A file is read when a process opens it. Its name, its mode and whether it is empty can be seen without that, so a
-//! change to those always affects a check. Its exact size can be seen too, but almost every edit changes that: a check
-//! that judges a file by its size alone, without opening it, is not noticed.
+//! change to those always affects a check. Its size can be seen too, as by a guard against large files. But almost every
+//! edit changes that, so only a change of more than [`MAX_UNNOTICED_GROWTH`] counts.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,8 @@ use crate::templates::{Template, globs};
 
 /// How long the guest gets to start watching, and later to say what it saw.
 const GUEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// By how many bytes a file may grow or shrink without affecting a check that has not opened it.
+const MAX_UNNOTICED_GROWTH: u64 = 1024;
 /// The names of the files that git or git-pcc reads to make a check's sandbox, before any recording starts.
 const SHAPE_THE_SANDBOX: [&str; 4] =
     [".gitattributes", ".gitignore", ".gitmodules", COMMITTED_FILE];
@@ -53,7 +55,16 @@ impl FilesRead {
                 && change.new_id != empty_blob
                 && self.unread.contains(&change.path)
         };
-        Ok(repo.changes(checked, other)?.iter().all(is_unnoticed))
+        for change in repo.changes(checked, other)? {
+            if !is_unnoticed(&change) {
+                return Ok(false);
+            }
+            let old_size = repo.total_size([&change.old_id])?;
+            if old_size.abs_diff(repo.total_size([&change.new_id])?) > MAX_UNNOTICED_GROWTH {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 

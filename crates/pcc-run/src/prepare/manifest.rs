@@ -83,6 +83,7 @@ impl Prepared {
             env: self.gateway.proxy_environment(provider.has_network()),
             conversation,
             is_attended: matches!(self.request.task, Task::Interactive(_)),
+            repair_terms: self.request.repair.as_ref().map(|repair| repair.terms.clone()),
         }
     }
 

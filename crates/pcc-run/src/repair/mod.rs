@@ -3,7 +3,7 @@
 //! `catch_up` starts the rebase or the merge before the agent does, and `conclude` finishes what the agent has left
 //! of it, once `markers` has found no conflict marker. Only then is the repair marked as finished in the run's folder.
 //! Without that mark nothing reaches the session's branch, so a repair that fails or is killed at any point leaves the
-//! session as it was.
+//! session as it was. Even then, the host refuses a result that drops changes (`finish/set_aside.rs`).
 
 mod catch_up;
 mod conclude;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use pcc_core::Oid;
+use pcc_repo::state::manifest::RepairTerms;
 
 /// Why an agent is run. The agent finds it in `PCC_RUN_REASON`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +42,7 @@ pub struct Repair {
     /// The target's newest commit, which the sandbox has under the target's name.
     pub onto: Oid,
     pub start: RepairStart,
+    pub terms: RepairTerms,
     /// Blobs of the host's repository, each of which takes the place of its path whenever that conflicts.
     pub resolved_files: Vec<(PathBuf, Oid)>,
     /// Whether git's clean result is known to be wrong, so that the repair fails if the agent leaves it as it is.

@@ -1,4 +1,4 @@
-//! Linux's inotify, for watches that each report one event and then end.
+//! Linux's inotify, for watches of which it matters only whether they have fired.
 
 use std::collections::HashSet;
 use std::ffi::{CString, c_char, c_int, c_short, c_ulong};
@@ -18,6 +18,7 @@ const IN_ATTRIB: u32 = 0x4;
 const IN_OPEN: u32 = 0x20;
 const IN_MOVE_SELF: u32 = 0x800;
 const IN_Q_OVERFLOW: u32 = 0x4000;
+const IN_ISDIR: u32 = 0x4000_0000;
 const IN_ONESHOT: u32 = 0x8000_0000;
 const POLLIN: c_short = 1;
 
@@ -52,10 +53,12 @@ impl Inotify {
     }
 
     /// Watches a file until it is first opened, changed, linked or renamed. The watch is on the inode, so it does not
-    /// matter by which path that happens. On a folder, it also fires for the files that lie directly in it.
+    /// matter by which path that happens. On a folder, it fires for the files that lie directly in it, and not when
+    /// the folder is only listed, as it is whenever the sandbox's use of the disk is measured.
     pub fn watch(&self, path: &Path) -> io::Result<WatchId> {
+        let once = if path.is_dir() { 0 } else { IN_ONESHOT };
         let path = CString::new(path.as_os_str().as_bytes())?;
-        let mask = IN_OPEN | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF | IN_ONESHOT;
+        let mask = IN_OPEN | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF | once;
         // SAFETY: `path` ends with a NUL, and outlives the call.
         let id = unsafe { inotify_add_watch(self.queue.as_raw_fd(), path.as_ptr(), mask) };
         check(id).map(|()| WatchId(id))
@@ -80,7 +83,9 @@ impl Inotify {
                 if u32::from_ne_bytes(mask) & IN_Q_OVERFLOW != 0 {
                     return Err(io::Error::other("the kernel's queue of file events overflowed"));
                 }
-                self.fired.insert(WatchId(c_int::from_ne_bytes(id)));
+                if u32::from_ne_bytes(mask) != IN_OPEN | IN_ISDIR {
+                    self.fired.insert(WatchId(c_int::from_ne_bytes(id)));
+                }
                 events = &events[16 + u32::from_ne_bytes(name_len) as usize..];
             }
         }

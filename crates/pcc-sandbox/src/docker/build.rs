@@ -24,7 +24,7 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../", $path)))),*] };
 }
 
-const GUEST_SOURCES: [(&str, &str); 20] = embedded![
+const GUEST_SOURCES: [(&str, &str); 21] = embedded![
     "docker/guest.Dockerfile",
     "guest/attach.rs",
     "guest/backlog.rs",
@@ -38,6 +38,7 @@ const GUEST_SOURCES: [(&str, &str); 20] = embedded![
     "guest/job.rs",
     "guest/listen.rs",
     "guest/main.rs",
+    "guest/merge.rs",
     "guest/os.rs",
     "guest/os/inotify.rs",
     "guest/pool.rs",

@@ -68,7 +68,10 @@ impl Driver<'_> {
             steps = self.checks.step_ids(&checker);
             if steps.is_empty() && !self.has_warned_of_no_check {
                 self.has_warned_of_no_check = true;
-                self.events.warn("nothing checks the work before it lands; give --check COMMAND, or set land.check");
+                self.events.warn(format!(
+                    "nothing checks the work of {} before it lands; give --check COMMAND, or set land.check",
+                    session.name
+                ));
             }
         }
 

@@ -122,7 +122,9 @@ impl Driver<'_> {
         let last_failure = chain.iter().rposition(|link| {
             matches!(self.checks.verdict(&link.tree, step), Some(Verdict::Failed(_)))
         });
-        let failed = chain[..=last_failure.unwrap_or(0)].iter();
+        // With `--batch 1`, a session that has failed only on top of others still gets a check of its own.
+        let last = if self.options.batch == Some(1) { 0 } else { last_failure.unwrap_or(0) };
+        let failed = chain[..=last].iter();
         let indexes: Vec<_> =
             failed.filter(|link| link.steps.contains(&step)).map(|link| link.index).collect();
 

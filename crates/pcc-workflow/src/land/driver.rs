@@ -223,7 +223,12 @@ impl Driver<'_> {
     }
 
     /// Closes the queue, and announces the outcomes that are left.
-    async fn finish(self) -> Result<Report> {
+    async fn finish(mut self) -> Result<Report> {
+        for index in 0..self.states.len() {
+            if !self.states[index].has_ended {
+                self.note_repaired_files(index);
+            }
+        }
         let is_interrupted = self.is_interrupted().await;
         let mut report = self.queue.close();
         report.checks_run = self.checks.run_count;

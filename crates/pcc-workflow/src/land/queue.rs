@@ -102,6 +102,28 @@ impl<'a> Queue<'a> {
         candidate
     }
 
+    /// Returns a session among the chain's first links that no longer has the commit which was checked, because it has
+    /// been amended, reset or removed meanwhile. One that has only gained commits lands without those, with a warning.
+    pub fn first_withdrawn_session(&mut self, length: usize) -> Result<Option<SessionName>> {
+        let repo = &self.project.repo;
+        let branches = repo.branches()?;
+        for Link { candidate, .. } in &mut self.chain[..length] {
+            let Session { name, checkout, .. } = &candidate.session;
+            if checkout.is_present && !checkout.path.exists() {
+                return Ok(Some(name.clone()));
+            }
+            let Some(branch) = candidate.session.own_branch() else { continue };
+            match branches.local_tip(branch) {
+                Some(tip) if *tip == candidate.tip => {}
+                Some(tip) if repo.is_ancestor(&candidate.tip, tip)? => candidate.warnings.push(
+                    format!("{name} landed without the commits that it gained during the check"),
+                ),
+                _ => return Ok(Some(name.clone())),
+            }
+        }
+        Ok(None)
+    }
+
     /// Logs the landings of the chain's first links, so that `undo` can take them back, and moves the target to the
     /// last of them.
     pub fn move_target(&mut self, length: usize) -> Result<Advance> {

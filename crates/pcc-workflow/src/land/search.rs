@@ -151,6 +151,14 @@ impl Driver<'_> {
 
     /// Moves the target past the first links, whose check has passed.
     fn land_prefix(&mut self, length: usize) {
+        match self.queue.first_withdrawn_session(length) {
+            Ok(None) => {}
+            Ok(Some(name)) => {
+                self.events.note(format!("{name} has changed, so the landing starts again"));
+                return self.discard_chain();
+            }
+            Err(error) => return self.handle_refused_move(length, error),
+        }
         self.note_passed_checks(length);
         match self.queue.move_target(length) {
             Ok(Advance::Moved) => {

@@ -5,6 +5,8 @@ use pcc_git::Unmerged;
 use pcc_repo::integration::rebase::resolutions::{KnownResolution, PartialMerge, Resolutions};
 use pcc_repo::state::sessions::Session;
 
+use super::repair::Rewrite;
+
 #[derive(Default)]
 pub struct SessionState {
     /// Whether its outcome is final, and has been announced.
@@ -22,6 +24,8 @@ pub struct SessionState {
     pub trial_checks: usize,
     /// The conflicted files that its agent has been given.
     pub repaired_files: Resolutions,
+    /// The repairs that have reached its branch, oldest first.
+    pub rewrites: Vec<Rewrite>,
 }
 
 /// The last merge of a session with its target.

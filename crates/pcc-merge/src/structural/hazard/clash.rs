@@ -59,8 +59,8 @@ impl<'a> PlannedList<'a, '_> {
     /// Where order counts, two additions with one key have not been paired as one entry. Two updates of one variable
     /// both take effect, in an order that only a check can judge.
     fn both_added_same_key(&self, rules: &Rules) -> bool {
-        let is_definition =
-            |entry: &&Entry| !entry.is_import() && !(rules.is_for_testing() && entry.is_update());
+        let is_left_to_a_check = |entry: &Entry| rules.is_for_testing() && entry.is_update();
+        let is_definition = |entry: &&Entry| !entry.is_import() && !is_left_to_a_check(entry);
         let [ours, theirs] = SIDES.map(|side| {
             let definitions = self.added_by(side).filter(is_definition);
             definitions.filter_map(|entry| entry.key.as_ref()).collect::<HashSet<_>>()

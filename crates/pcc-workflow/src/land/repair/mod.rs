@@ -5,6 +5,7 @@
 
 mod prompt;
 mod request;
+mod withdrawn;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -18,11 +19,13 @@ use pcc_repo::integration::rebase::resolutions::{ResolvedFile, Tier};
 use pcc_repo::notifications::{self, NotificationKind};
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::sessions::Session;
+use pcc_run::Repair;
 use pcc_store::Store;
 
 use super::driver::Driver;
-use super::{Item, Outcome};
+use super::{Item, Outcome, Report};
 use crate::batch::Worker;
+pub use withdrawn::Rewrite;
 
 /// How many times an agent repairs a session, before it is told to do its task again.
 const MAX_REPAIRS: usize = 2;
@@ -36,6 +39,7 @@ pub struct Repairs {
 
 struct RunningRepair {
     index: usize,
+    repair: Option<Repair>,
     run: LocalBoxFuture<'static, Result<RunReport>>,
 }
 
@@ -91,11 +95,7 @@ impl Driver<'_> {
             return Ok(false);
         }
         if item.repairs > MAX_REPAIRS {
-            let item = &mut self.queue.report.sessions[index];
-            if let Some(reason) = &mut item.reason {
-                *reason +=
-                    "\nIts agent could neither repair it nor do its task again, so it needs you.";
-            }
+            self.hand_over_to_user(index);
             return Ok(false);
         }
         let has_live_agent = LiveAgents::load(project).live_heartbeats(session).next().is_some();
@@ -110,6 +110,7 @@ impl Driver<'_> {
         let purpose = if is_redo { "do its task again" } else { "repair it" };
         self.events.note(format!("{} goes to its agent, to {purpose}", item.name));
 
+        let repair = request.repair.clone();
         let project = project.clone();
         let watcher = self.options.watcher.clone();
         let label = item.name.clone();
@@ -118,7 +119,7 @@ impl Driver<'_> {
             worker.run_with_retry(&request, drop).await
         });
         let run = thread.map(|ended| ended?).boxed_local();
-        self.repairs.running.push(RunningRepair { index, run });
+        self.repairs.running.push(RunningRepair { index, repair, run });
         Ok(true)
     }
 
@@ -135,34 +136,70 @@ impl Driver<'_> {
         }
         let runs = self.repairs.running.iter_mut().map(|repair| &mut repair.run);
         let (result, position, _) = select_all(runs).await;
-        let index = self.repairs.running.remove(position).index;
+        let RunningRepair { index, repair, .. } = self.repairs.running.remove(position);
         match result {
-            Ok(run) => self.handle_ended_repair(index, run),
+            Ok(run) => self.handle_ended_repair(index, repair.as_ref(), run),
             Err(error) => self.give_up_repair(index, &error.with_next_step()),
         }
         true
     }
 
-    fn handle_ended_repair(&mut self, index: usize, run: RunReport) {
+    fn handle_ended_repair(&mut self, index: usize, repair: Option<&Repair>, run: RunReport) {
         let item = &mut self.queue.report.sessions[index];
         item.sent_back = true;
         item.repairs += 1;
         item.fix = Some(run.clone());
 
         let has_moved_branch = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
-        if run.is_ok_so_far() && has_moved_branch {
+        if let Some(side_branch) = &run.parked_on {
+            let problem = format!(
+                "{}; the repair is on the branch {side_branch}, or put the worktree in order and use --fix again",
+                run.detail.as_deref().unwrap_or_default()
+            );
+            self.give_up_repair(index, &problem);
+        } else if run.is_ok_so_far() && has_moved_branch {
             let tier = if item.repairs > MAX_REPAIRS { Tier::Redone } else { Tier::Repaired };
             let state = &mut self.states[index];
             for conflict in &item.conflicts {
                 state.repaired_files.add(Path::new(&conflict.path), tier);
             }
             state.ladder_failures.clear();
+            match repair.map(|repair| Rewrite::of(self.project, repair, &run, item)).transpose() {
+                Ok(rewrite) => state.rewrites.extend(rewrite),
+                Err(error) => self.events.warn(format!(
+                    "cannot tell what the repair of {} has taken out: {error}",
+                    item.name
+                )),
+            }
             self.requeue(index);
         } else if is_worth_another_run(&run) {
+            let cause = cause_of_failure(&run);
+            self.events.note(format!("the run for {} was not accepted: {cause}", item.name));
             self.repairs.waiting.insert(index);
         } else {
             self.give_up_repair(index, &format!("its agent {}", run.outcome.description()));
         }
+    }
+
+    /// Ends a session whose redo has not landed either. That redo is worth less than the work which it replaced.
+    fn hand_over_to_user(&mut self, index: usize) {
+        let item = &mut self.queue.report.sessions[index];
+        let mut text =
+            "\nIts agent could neither repair it nor do its task again, so it needs you."
+                .to_owned();
+        let rewrites = &mut self.states[index].rewrites;
+        if item.fix.as_ref().is_some_and(|redo| redo.is_ok_so_far())
+            && let Some(redo) = rewrites.last()
+        {
+            match redo.take_back(self.project) {
+                Ok(taken_back) => {
+                    text += &format!(" {taken_back}");
+                    rewrites.pop();
+                }
+                Err(error) => text += &format!(" Its branch keeps the new attempt: {error}"),
+            }
+        }
+        item.reason.get_or_insert_default().push_str(&text);
     }
 
     fn give_up_repair(&mut self, index: usize, problem: &str) {
@@ -171,9 +208,13 @@ impl Driver<'_> {
         self.end(index);
     }
 
-    /// Adds the files that an agent has resolved to those in the item of a session that has landed.
+    /// Adds the files that an agent has resolved to those in the item of a session that has landed, and warns of
+    /// any that it has taken out.
     pub(super) fn note_repaired_files(&mut self, index: usize) {
-        let item = &mut self.queue.report.sessions[index];
+        let Report { sessions, warnings, .. } = &mut self.queue.report;
+        let item = &mut sessions[index];
+        let rewrites = self.states[index].rewrites.drain(..);
+        warnings.extend(rewrites.filter_map(|rewrite| rewrite.warning(item)));
         if item.outcome == Outcome::Landed {
             let mut resolutions = self.states[index].repaired_files.clone();
             for ResolvedFile { path, tier } in &item.resolved {
@@ -192,9 +233,15 @@ fn conflict_at_one_place([one, other]: [&Item; 2]) -> bool {
     })
 }
 
+/// Returns the last thing that went wrong in a run.
+fn cause_of_failure(run: &RunReport) -> String {
+    let lines = run.detail.iter().flat_map(|detail| detail.lines());
+    let cause = lines.take_while(|line| !line.starts_with(run.branch.as_str())).last();
+    cause.map_or_else(|| format!("it {}", run.outcome.description()), str::to_owned)
+}
+
 /// Whether a run came to nothing because of the agent itself, and not because of a key, a budget or the user.
 fn is_worth_another_run(run: &RunReport) -> bool {
     use pcc_core::Outcome::{Crashed, Failed, MaxTurns, OutOfMemory, Success, Timeout};
-    run.parked_on.is_none()
-        && matches!(run.outcome, Success | Failed | MaxTurns | Crashed | OutOfMemory | Timeout)
+    matches!(run.outcome, Success | Failed | MaxTurns | Crashed | OutOfMemory | Timeout)
 }

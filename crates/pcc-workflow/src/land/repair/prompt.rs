@@ -1,14 +1,16 @@
 //! Tells an agent why its branch did not land, what has landed meanwhile, and what to do.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::slice;
 
-use pcc_core::Oid;
 use pcc_core::error::Result;
 use pcc_core::terminal::excerpt;
+use pcc_core::{Oid, lossy_path};
 use pcc_repo::integration::rebase::Conflict;
 use pcc_repo::project::Project;
 
+use super::cause_of_failure;
 use crate::land::candidate::Candidate;
 use crate::land::session_state::LastMerge;
 use crate::land::{Item, Outcome};
@@ -58,11 +60,25 @@ impl Situation<'_> {
             text += &format!(" Then run `{reapply}`, which brings back work that was reverted.");
         }
         text += &format!(" {}, and commit.\n", goal(self.item, target));
+        if let Some(run) = &self.item.fix
+            && !run.is_ok_so_far()
+        {
+            text += &format!(
+                "The last try was not accepted: {}. If a change of this branch is no longer needed, finish first, and \
+                 then take it out in a commit of its own.\n",
+                excerpt(&cause_of_failure(run), MAX_MESSAGE_LENGTH)
+            );
+        }
         Ok(text + &self.what_has_landed()? + &check_output(self.item, usize::MAX))
     }
 
     /// Returns the prompt for doing the task again. Without the task's own text, the commit messages describe it.
-    pub fn redo_prompt(&self, task: Option<&str>) -> Result<String> {
+    /// `files_to_keep` have changes that no task accounts for.
+    pub fn redo_prompt(
+        &self,
+        task: Option<&str>,
+        files_to_keep: &BTreeSet<PathBuf>,
+    ) -> Result<String> {
         let repo = &self.project.repo;
         let LastMerge { base, tip, target, .. } = self.merge;
         let task = match task {
@@ -76,13 +92,23 @@ impl Situation<'_> {
                 )
             }
         };
+        let mut to_keep = String::new();
+        if !files_to_keep.is_empty() {
+            let paths: Vec<_> =
+                files_to_keep.iter().take(MAX_LISTED).map(|path| lossy_path(path)).collect();
+            to_keep = format!(
+                "\nThe earlier changes to these files may be a person's, so bring them back as they were, wherever \
+                 they still fit:\n{}",
+                as_list(&paths)
+            );
+        }
         let diff = repo.patch(base, tip)?;
         let shown = &diff[..diff.floor_char_boundary(MAX_DIFF_BYTES)];
         let rest = if shown.len() < diff.len() { "\n(The rest is left out.)\n" } else { "" };
         Ok(format!(
             "{task}\n\nThis task was done once before, but that work no longer fits {target}, and two repairs have \
              failed. The branch now starts from {target}'s newest commit, without that work. Do the task again, keep \
-             what {target} has, and commit.\n{}{}\nThe earlier work is commit {}. Its diff is only a hint:\n\n{shown}{rest}",
+             what {target} has, and commit.\n{to_keep}{}{}\nThe earlier work is commit {}. Its diff is only a hint:\n\n{shown}{rest}",
             self.what_has_landed()?,
             check_output(self.item, usize::MAX),
             tip.short(),

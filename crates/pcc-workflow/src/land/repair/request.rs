@@ -1,10 +1,16 @@
 //! Makes the request for the run that repairs a session, or that does its task again.
 
-use pcc_core::error::{Error, Result};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use pcc_core::error::{Error, OrLog, Result};
+use pcc_core::{RunReport, StoredPath};
 use pcc_repo::integration::rebase::Conflict;
+use pcc_repo::project::Project;
+use pcc_repo::state::manifest::RepairTerms;
 use pcc_repo::state::{own_check, runs};
 use pcc_run::check::recorded_options;
-use pcc_run::{Repair, RepairStart, Request, RunReason, Task, first_prompt};
+use pcc_run::{Repair, RepairStart, Request, RunReason, Task, task_prompts};
 
 use super::prompt::{self, Situation};
 use crate::batch::follow_up;
@@ -48,12 +54,24 @@ impl Driver<'_> {
         };
         let known = merge.partial.iter().flat_map(|partial| &partial.known);
         let resolved_files = known.map(|known| (known.entry.path.clone(), known.entry.id.clone()));
+        let must_change_clean_result =
+            !item.breaks.is_empty() || item.conflicts.iter().any(Conflict::is_bad_clean_merge);
+        let mut files_to_keep = project.repo.paths_that_differ(&merge.base, &merge.tip)?;
+        if is_redo {
+            files_to_keep = &files_to_keep - &files_changed_for_tasks(project, &runs);
+        } else if must_change_clean_result || item.outcome == Outcome::CheckFailed {
+            // Taking back a part of the session's work may be just what mends it.
+            files_to_keep.clear();
+        }
         let repair = Repair {
+            terms: RepairTerms {
+                base: merge.base.clone(),
+                files_to_keep: files_to_keep.iter().cloned().map(StoredPath).collect(),
+            },
             onto: onto.clone(),
             start,
             resolved_files: resolved_files.collect(),
-            must_change_clean_result: !item.breaks.is_empty()
-                || item.conflicts.iter().any(Conflict::is_bad_clean_merge),
+            must_change_clean_result,
         };
         let request_with_prompt = |prompt| Request {
             task: Task::Agent { prompt, title: prompt::TITLE.to_owned(), resume: false },
@@ -64,11 +82,14 @@ impl Driver<'_> {
             ..common.clone()
         };
 
-        let first_run = runs.first().filter(|run| run.task != prompt::TITLE);
-        let task = first_run.and_then(|run| first_prompt(project, run));
+        let prompts = task_prompts(project, &runs);
+        let task =
+            if prompts.is_empty() { None } else { Some(prompts.join("\n\nAnd after that: ")) };
         let situation = Situation { project, item, merge, onto: &onto, landed: &self.queue.landed };
         if is_redo {
-            return Ok(request_with_prompt(situation.redo_prompt(task.as_deref())?));
+            return Ok(request_with_prompt(
+                situation.redo_prompt(task.as_deref(), &files_to_keep)?,
+            ));
         }
         let instruction = situation.repair_prompt()?;
         Ok(match (last_agent_run, task) {
@@ -79,6 +100,18 @@ impl Driver<'_> {
             _ => request_with_prompt(instruction),
         })
     }
+}
+
+/// Returns the files that an agent has changed for its prompts. A redo writes those anew, and has to keep the rest.
+fn files_changed_for_tasks(project: &Project, runs: &[RunReport]) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    for run in runs.iter().filter(|run| run.agent.is_some() && !run.repair) {
+        if let Some(end) = &run.end_commit {
+            let changed = project.repo.paths_that_differ(&run.start_commit, end);
+            files.extend(changed.or_trace("a run's commits are gone").unwrap_or_default());
+        }
+    }
+    files
 }
 
 fn reason_for(item: &Item) -> RunReason {

@@ -26,7 +26,12 @@ pub fn union(
         };
         let ours = added(ours);
         let theirs = in_theirs.get(name).map(added).unwrap_or_default();
-        if !ours.is_empty() && !theirs.is_empty() && ours != theirs {
+        // Yarn lists one package under a key for each range that asks for it.
+        let is_in =
+            |entries: &[Node], entry: &Node| entries.iter().any(|it| it.children == entry.children);
+        let are_the_same = ours.iter().all(|entry| is_in(&theirs, entry))
+            && theirs.iter().all(|entry| is_in(&ours, entry));
+        if !ours.is_empty() && !theirs.is_empty() && !are_the_same {
             return Err(format!("the two sides have added {name} in different forms"));
         }
     }
