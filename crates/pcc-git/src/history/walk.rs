@@ -4,15 +4,16 @@
 //! unless there is a commit-graph file.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::BinaryHeap;
 
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use gix_hash::ObjectId;
 use gix_object::Kind;
 use pcc_core::Oid;
 use pcc_core::error::Result;
 
-use crate::objects::{CommitHeader, ObjectReader};
-use crate::odb::{from_gix_id, to_gix_id};
+use crate::objects::ObjectReader;
+use crate::odb::{CommitHeader, from_gix_id, to_gix_id};
 use crate::repo::Repo;
 
 /// How many more excluded commits are read once the walk seems to be over, in case their dates are out of order.
@@ -146,7 +147,7 @@ impl<'a> RangeWalk<'a> {
 
             for parent in commit.parents {
                 // As in git, excluded history need not be complete.
-                if self.reader.find_commit(parent)?.is_some() {
+                if self.seen.contains_key(&parent) || self.reader.find_commit(parent)?.is_some() {
                     self.enqueue(parent)?;
                     self.exclude(parent);
                 }

@@ -19,6 +19,6 @@ pub(crate) use changes::ListingLimit;
 pub use diffstat::FileChange;
 pub use import::{IncomingPack, import_limit_error};
 pub(crate) use read::missing_object;
-pub(crate) use reader::{CommitHeader, ObjectReader};
+pub(crate) use reader::ObjectReader;
 pub(crate) use tree::{EXECUTABLE_FILE, REGULAR_FILE, TREE};
 pub use tree::{GITLINK, SYMLINK, TreeEntry};

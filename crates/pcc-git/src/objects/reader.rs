@@ -10,18 +10,8 @@ use pcc_core::error::{Context, Error, Result};
 
 use super::missing_object;
 use crate::command::{lines, read_text, unexpected_output};
-use crate::odb::Object;
+use crate::odb::{CommitHeader, Object};
 use crate::repo::Repo;
-
-/// The part of a commit that a walk needs.
-#[derive(Clone)]
-pub(crate) struct CommitHeader {
-    pub id: ObjectId,
-    pub tree: ObjectId,
-    pub parents: Vec<ObjectId>,
-    /// When it was committed, in seconds.
-    pub time: i64,
-}
 
 /// Reads objects as git's walks see them: a shallow commit has no parents, and a grafted one has those of its graft.
 pub(crate) struct ObjectReader<'a> {
@@ -39,18 +29,38 @@ impl<'a> ObjectReader<'a> {
 
     /// Reads a commit. Returns `None` if it is missing.
     pub fn find_commit(&self, id: ObjectId) -> Result<Option<CommitHeader>> {
-        let Some(object) = self.find(id)? else { return Ok(None) };
+        let cached = self.repo.object_database().cached_header(id);
+        let mut header = match cached {
+            Some(header) => header,
+            None => match self.repo.find_object(id)? {
+                Some(object) => self.parse_commit(id, &object)?,
+                None => return Ok(None),
+            },
+        };
+        if let Some(parents) = self.grafted_parents(id) {
+            header.parents = parents.to_vec();
+        }
+        Ok(Some(header))
+    }
+
+    fn parse_commit(&self, id: ObjectId, object: &Object) -> Result<CommitHeader> {
         if object.kind != Kind::Commit {
             return Err(unexpected_output(format!("{id} is a {}, not a commit", object.kind)));
         }
         let fields = || CommitRefIter::from_bytes(&object.data, id.kind());
-        Ok(Some(CommitHeader {
+        let header = CommitHeader {
             id,
             tree: fields().tree_id().context(format_args!("the commit {id} is damaged"))?,
             parents: fields().parent_ids().collect(),
             // Git too counts a time that it cannot read as 0.
             time: fields().committer().map_or(0, |committer| committer.seconds()),
-        }))
+        };
+        self.repo.object_database().cache_header(&header);
+        Ok(header)
+    }
+
+    fn grafted_parents(&self, id: ObjectId) -> Option<&[ObjectId]> {
+        self.grafts.get_or_init(|| read_grafts(self.repo)).get(&id).map(Vec::as_slice)
     }
 
     pub fn commit(&self, id: ObjectId) -> Result<CommitHeader> {
@@ -68,7 +78,7 @@ impl<'a> ObjectReader<'a> {
     fn find(&self, id: ObjectId) -> Result<Option<Object>> {
         let Some(mut object) = self.repo.find_object(id)? else { return Ok(None) };
         if object.kind == Kind::Commit
-            && let Some(parents) = self.grafts.get_or_init(|| read_grafts(self.repo)).get(&id)
+            && let Some(parents) = self.grafted_parents(id)
         {
             object.data = Arc::new(with_parents(&object.data, parents));
         }

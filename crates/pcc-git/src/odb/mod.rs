@@ -9,12 +9,12 @@
 mod files;
 mod folder;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use foldhash::HashMap;
 use gix_hash::ObjectId;
 use gix_object::Kind;
 use pcc_core::Oid;
@@ -51,7 +51,19 @@ pub(crate) struct ObjectDatabase {
 #[derive(Default)]
 struct ObjectCache {
     objects: HashMap<ObjectId, Object>,
+    /// The parsed form of some of those commits, since a command may walk the same history many times.
+    headers: HashMap<ObjectId, CommitHeader>,
     bytes: usize,
+}
+
+/// The part of a commit that a walk needs.
+#[derive(Clone)]
+pub(crate) struct CommitHeader {
+    pub id: ObjectId,
+    pub tree: ObjectId,
+    pub parents: Vec<ObjectId>,
+    /// When it was committed, in seconds.
+    pub time: i64,
 }
 
 impl ObjectDatabase {
@@ -84,6 +96,18 @@ impl ObjectDatabase {
             lock(&self.cache).insert(id, object.clone());
         }
         Some(object)
+    }
+
+    pub fn cached_header(&self, id: ObjectId) -> Option<CommitHeader> {
+        lock(&self.cache).headers.get(&id).cloned()
+    }
+
+    /// Keeps a commit's header for as long as the commit itself is cached.
+    pub fn cache_header(&self, header: &CommitHeader) {
+        let mut cache = lock(&self.cache);
+        if cache.objects.contains_key(&header.id) {
+            cache.headers.insert(header.id, header.clone());
+        }
     }
 
     /// Whether an object is on the disk now. Unlike [`Self::read`], this never answers from memory.

@@ -11,6 +11,7 @@ use crate::repo::Repo;
 const USUAL_DEFAULT_NAMES: [&str; 3] = ["main", "master", "trunk"];
 
 /// The local and remote-tracking branches.
+#[derive(Clone)]
 pub struct Branches {
     tips: BTreeMap<RefName, Oid>,
     /// The names of the remotes, with `origin` first.

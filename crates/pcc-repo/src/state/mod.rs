@@ -18,4 +18,4 @@ pub mod tracked_branch;
 pub mod work_state;
 
 pub use repo_state::{RepoState, SessionView};
-pub use session_cache::SessionCache;
+pub use session_cache::{SessionBranches, SessionCache};

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use pcc_core::SessionName;
 use pcc_core::error::Result;
+use pcc_git::Branches;
 use pcc_store::SessionMeta;
 
 use super::merges::scan::MergeScan;
@@ -35,6 +36,10 @@ impl SessionCache {
 
     /// Reads the branches. Returns the sessions with their present commits, and a scan of the one with this name.
     pub fn scan(&self, project: &Project, name: &SessionName) -> Result<(Sessions, MergeScan)> {
+        self.read_branches(project)?.scan(project, name)
+    }
+
+    pub fn read_branches(&self, project: &Project) -> Result<SessionBranches> {
         // The branches are read first, because a session is marked as sandboxed before a sandbox's commits reach it.
         let branches = project.repo.branches()?;
         let mut sessions = Sessions::clone(&*self.get(project)?);
@@ -46,7 +51,21 @@ impl SessionCache {
                 checkout.head = branches.local_tip(branch).cloned();
             }
         }
+        Ok(SessionBranches { branches, sessions })
+    }
+}
 
+/// The branches at one moment, and the sessions with the commits that they had then.
+#[derive(Clone)]
+pub struct SessionBranches {
+    branches: Branches,
+    sessions: Sessions,
+}
+
+impl SessionBranches {
+    /// Returns the sessions, and a scan of the one with this name.
+    pub fn scan(self, project: &Project, name: &SessionName) -> Result<(Sessions, MergeScan)> {
+        let Self { branches, mut sessions } = self;
         let mut session = sessions.find(project, Some(name.as_str()))?;
         if !session.checkout.path.join(".git").exists() {
             // Its folder has been moved or deleted, which the fingerprint does not show.

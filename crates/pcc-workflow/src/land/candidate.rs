@@ -1,6 +1,7 @@
 //! Decides where a session's work goes, and makes the commit that its target would have with it.
 
 use std::slice;
+use std::time::{Duration, Instant};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{BranchName, Oid, RunReport};
@@ -14,15 +15,18 @@ use pcc_repo::state::merges::landed::Landed;
 use pcc_repo::state::merges::replay::MergeMethod;
 use pcc_repo::state::merges::scan::MergeScan;
 use pcc_repo::state::own_work::{OwnWork, Query, provenance};
-use pcc_repo::state::runs;
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::tracked_branch::TrackedBranch;
+use pcc_repo::state::{SessionBranches, runs};
 use pcc_repo::transaction::target::check_checkout;
 
 use super::combine::{Combination, Combined};
 use super::queue::Queue;
 use super::session_state::{LastMerge, SessionState};
 use super::{Item, Outcome};
+
+/// How long one reading of the branches serves for further links of a chain.
+const MAX_AGE_OF_READING: Duration = Duration::from_millis(250);
 
 /// A commit that has a session's work on top of its target, and that the target can be moved to.
 pub struct Candidate {
@@ -144,10 +148,28 @@ impl Queue<'_> {
         }))
     }
 
-    /// Reads the branches as they are now, and scans the item's session.
+    /// Returns the branches as they are now. Reading them takes longer the more sessions there are, so the links that
+    /// are added to a chain in quick succession share one reading. The branches are read again before anything lands.
+    fn recent_branches(&mut self) -> Result<SessionBranches> {
+        if self.chain.is_empty() {
+            // The first link may fetch or fast-forward its target, so its reading is not kept.
+            self.last_reading = None;
+            return self.sessions.read_branches(self.project);
+        }
+        if let Some((read_at, branches)) = &self.last_reading
+            && read_at.elapsed() < MAX_AGE_OF_READING
+        {
+            return Ok(branches.clone());
+        }
+        let branches = self.sessions.read_branches(self.project)?;
+        self.last_reading = Some((Instant::now(), branches.clone()));
+        Ok(branches)
+    }
+
+    /// Scans the item's session.
     fn scan_session(&mut self, item: &Item) -> Result<(Sessions, MergeScan)> {
         let project = self.project;
-        let (sessions, scan) = self.sessions.scan(project, &item.name)?;
+        let (sessions, scan) = self.recent_branches()?.scan(project, &item.name)?;
         if scan.tracked[0].is_stacked || !scan.tracked[0].former_parents.is_empty() {
             // Its parent may have just landed, which changes its target and what counts as its own work.
             self.record_landings();

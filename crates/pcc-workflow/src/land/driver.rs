@@ -213,10 +213,12 @@ impl Driver<'_> {
     pub fn end(&mut self, index: usize) {
         self.note_repaired_files(index);
         let item = &self.queue.report.sessions[index];
-        let is_an_attempt = self.queue.sessions.get(self.project).is_ok_and(|sessions| {
-            sessions.named(&item.name).is_some_and(|session| session.attempt_of().is_some())
-        });
-        if !is_an_attempt || matches!(item.outcome, Outcome::Landed | Outcome::WouldLand) {
+        let is_an_attempt = || {
+            self.queue.sessions.get(self.project).is_ok_and(|sessions| {
+                sessions.named(&item.name).is_some_and(|session| session.attempt_of().is_some())
+            })
+        };
+        if matches!(item.outcome, Outcome::Landed | Outcome::WouldLand) || !is_an_attempt() {
             self.states[index].has_ended = true;
             (self.options.on_progress)(Progress::Ended(item));
         }

@@ -1,17 +1,17 @@
 //! The part of one `land` command that works on the repository, and the step that moves a target.
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, units};
 use pcc_repo::coordination::merges;
 use pcc_repo::oplog::{self, BranchMove, Kind, Record};
 use pcc_repo::project::Project;
-use pcc_repo::state::RepoState;
-use pcc_repo::state::SessionCache;
 use pcc_repo::state::blocked::Blocked;
 use pcc_repo::state::merges::landed::LANDING_REASON;
 use pcc_repo::state::sessions::Session;
+use pcc_repo::state::{RepoState, SessionBranches, SessionCache};
 use pcc_repo::transaction::Transaction;
 use pcc_repo::transaction::target::{Advance, LandLock, TargetMove};
 use pcc_store::{LandingRecord, Store, usage};
@@ -26,6 +26,8 @@ pub struct Queue<'a> {
     pub project: &'a Project,
     pub request: &'a Request,
     pub sessions: SessionCache,
+    /// The branches as they were last read for a link of the chain, and when that was.
+    pub last_reading: Option<(Instant, SessionBranches)>,
     pub upstreams: Upstreams,
     /// The pairs of sessions that the forecast says conflict with each other, or break each other.
     pub clashes: HashSet<[String; 2]>,
@@ -60,6 +62,7 @@ impl<'a> Queue<'a> {
             project,
             request,
             sessions: SessionCache::default(),
+            last_reading: None,
             upstreams: Upstreams::default(),
             clashes: chosen.clashes,
             chain: Vec::new(),
@@ -130,6 +133,7 @@ impl<'a> Queue<'a> {
         if self.request.dry_run {
             return Ok(Advance::Moved);
         }
+        self.last_reading = None;
         let project = self.project;
         let batch: Vec<_> = self.chain[..length].iter().map(|link| &link.candidate).collect();
         let branch_move = BranchMove {
