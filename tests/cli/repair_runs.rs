@@ -82,7 +82,9 @@ fn every_way_to_resolve_a_rebase_ends_on_the_branch() {
             "git rebase --abort; git rebase main; {RESOLVE}; git add -A; git rebase --continue"
         ),
         format!("git rebase --abort; git merge main; {RESOLVE}"),
-        format!("git rebase --abort; git reset --hard main; {WRITE_AGAIN}"),
+        format!(
+            "git rebase --abort; git reset --hard main; {WRITE_AGAIN}; echo 'import re' >> m.py"
+        ),
         format!("git rebase main || {{ {RESOLVE}; git add -A; git rebase --continue; }}"),
     ] {
         let world = or_leave_out!(World::on("native"));

@@ -60,3 +60,11 @@ fn a_landing_does_not_rebase_another_session_away_from_its_submodule() {
     land(&world, "two", &[]);
     assert_eq!(world.git(&["rev-parse", "main:lib"]), pointer);
 }
+
+#[test]
+fn a_check_sees_the_commit_that_only_the_session_has() {
+    let mut world = with_a_commit_in_a_submodule();
+    leave_out_unless!(crate::support::needs::provider("native"));
+    world.set("SANDBOX_PROVIDER", "native");
+    world.pcc(&["land", "one", "--check=test -e lib/second"]).exits(0);
+}

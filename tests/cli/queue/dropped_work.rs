@@ -14,7 +14,7 @@ fn conflicting_job(world: &World) {
     let task = "sed -i s/a/A/ list; echo mine >> list; echo 1 > feature";
     world.pcc(&["sandbox", "--name=job", "--prompt", task]).exits(0);
     world.shell(&world.worktree("job"), "echo 2 > by-hand; git add .; git commit -qm 'By hand'");
-    let theirs = "sed -i s/d/D/ list; echo theirs >> list; echo 3 > landed; git add .";
+    let theirs = "sed -i s/d/D/ list; echo theirs >> list; seq 100 130 > landed; git add .";
     world.shell(&world.repo, &format!("{theirs}; git commit -qm Theirs"));
 }
 
@@ -38,6 +38,7 @@ fn a_repair_that_drops_changes_of_either_side_does_not_reach_the_branch() {
         ("git rebase --abort; git reset --soft main", format!("{of_main} landed")),
         ("git checkout --theirs list", format!("{of_main} list")),
         ("git checkout --ours list", format!("{of_job} list")),
+        (&format!("echo TODO > landed; {RESOLVE}"), format!("{of_main} landed")),
         ("git rebase --skip", format!("{of_job} feature")),
         (
             "git rebase --abort; git reset --hard main; echo mine >> list",
@@ -58,7 +59,7 @@ fn the_next_repair_is_told_why_and_may_take_a_change_out_in_a_commit_of_its_own(
     );
     land(&world, &repair, "exit 1", "true")
         .exits(0)
-        .says("has taken out its earlier changes to feature; `git pcc show 1 FILE`");
+        .says("taken out the session's earlier changes to feature; `git pcc show 1 FILE`");
     assert_eq!(world.git(&["ls-files"]), "README.md\nby-hand\nlanded\nlist");
     assert_eq!(world.pcc(&["show", "1", "feature"]).stdout, "1\n");
 }
@@ -82,7 +83,7 @@ fn a_redo_gets_every_prompt_and_must_keep_what_no_task_made() {
     land(&world, "true", redo, "true").exits(1).says("session has made to by-hand");
 
     let landing = land(&world, "true", &format!("{redo}; echo 2 > by-hand"), "true");
-    landing.exits(0).says("has taken out its earlier changes to feature, list, second;");
+    landing.exits(0).says("taken out the session's earlier changes to feature, list, second;");
     assert_has(&world.read("prompt"), "And after that: echo 4 > second");
     assert_has(&world.read("prompt"), "wherever they still fit:\n- by-hand\n");
 }
@@ -120,4 +121,58 @@ fn a_repair_that_an_uncommitted_edit_keeps_off_the_branch_is_named() {
     world.write(world.worktree("job").join("list"), "draft\n");
     land(&world, RESOLVE, "exit 1", "true").exits(1).says("the repair is on the branch pcc/job-");
     assert_eq!(world.read(world.worktree("job").join("list")), "draft\n");
+}
+
+/// Lands a session whose version of `file` conflicts with the target's, with an agent that runs `repair`.
+fn repair_file(world: &World, [base, ours, theirs]: [&str; 3], repair: &str) -> Finished {
+    world.commit("file", base);
+    world.write(world.session("job", "touch own").join("file"), theirs);
+    world.shell(&world.worktree("job"), "git add .; git commit -qm Mine");
+    world.commit("file", ours);
+    world.run_tasks_as_scripts();
+    world.git(&["config", "pcc.merge.structural", "false"]);
+    land(world, repair, "exit 1", "true")
+}
+
+#[test]
+fn one_side_may_be_chosen_where_both_changed_a_line_but_not_where_both_only_added() {
+    let take_own = "git checkout --theirs file";
+    let world = or_leave_out!(World::on("native"));
+    repair_file(&world, ["v=0\n", "v=1\n", "v=2\n"], take_own)
+        .exits(0)
+        .says("has replaced changes that main had made to file");
+
+    let world = or_leave_out!(World::on("native"));
+    repair_file(&world, ["a\n", "a\nours\n", "a\ntheirs\n"], take_own)
+        .exits(1)
+        .says("it undoes changes that main has made to file");
+}
+
+#[test]
+fn a_repair_that_keeps_both_sides_in_any_form_gets_no_warning() {
+    for repair in
+        ["echo 'x = [ one,two ]' > file", "echo 'x = [two]' > file; echo 'x = [one]' > elsewhere"]
+    {
+        let world = or_leave_out!(World::on("native"));
+        let landing =
+            repair_file(&world, ["x = []\n", "x = [one]\n", "x = [two]\n"], repair).exits(0);
+        assert!(!landing.all().contains("has replaced"), "{}", landing.all());
+    }
+}
+
+#[test]
+fn an_import_that_the_resolution_does_not_need_may_be_removed() {
+    let world = or_leave_out!(World::on("native"));
+    let sides = ["a\nb\nc\nx = 0\n", "import math\na\nb\nc\nx = math.pi\n", "a\nb\nc\nx = 2\n"];
+    repair_file(&world, sides, "printf 'a\\nb\\nc\\nx = 6.28\\n' > file").exits(0);
+}
+
+#[test]
+fn a_redo_must_keep_a_commit_by_hand_in_a_file_that_the_task_changed_too() {
+    let world = or_leave_out!(World::on("native"));
+    conflicting_job(&world);
+    world.shell(&world.worktree("job"), "echo human >> feature; git commit -qam 'More by hand'");
+    land(&world, "true", "echo 2 > by-hand; echo again >> list", "true")
+        .exits(1)
+        .says("it drops changes that the session has made to feature");
 }

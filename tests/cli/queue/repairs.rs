@@ -77,6 +77,7 @@ fn after_two_failed_repairs_the_task_is_done_again_from_the_new_target() {
     let report = land_all(&world, &["--fix", "--no-check"], 0);
     assert_eq!((count_repairs(&report), world.read("line").as_str()), (3, "start theirs mine\n"));
     assert_eq!(report["sessions"][0]["resolved"], json!([{ "path": "line", "tier": "redone" }]));
+    assert_eq!(world.git(&["log", "-1", "--format=%s"]), "echo start mine > line");
     let prompt = world.read("prompt");
     assert!(prompt.starts_with("echo start mine > line\n"), "{prompt}");
     assert_has(&prompt, "-start\n+start mine\n");

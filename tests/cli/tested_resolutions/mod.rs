@@ -145,3 +145,15 @@ fn the_checks_spent_on_one_session_are_bounded() {
     // The last failure is still confirmed.
     assert_eq!(report["checks_run"], 13);
 }
+
+#[test]
+fn a_parameter_that_a_side_passes_by_position_keeps_its_position() {
+    let world = or_leave_out!(world_with(&[("shop.py", PRICE)]));
+    add_fee(&world, SEES_FEE);
+    add_rebate(&world, SEES_REBATE);
+    let call = "echo 'import shop; shop.price(10, 3)' > use.py; git add .; git commit -qm Use";
+    world.shell(&world.worktree("rebate"), call);
+
+    assert_tested(&land_in_turn(&world, ["fee", "rebate"], RUN_TESTS), &["shop.py"]);
+    assert_has(&world.read("shop.py"), "def price(amount, rebate=0, fee=0)");
+}

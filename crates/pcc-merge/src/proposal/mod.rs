@@ -4,6 +4,7 @@
 //! leave have only one side's version. `variant` makes sure that such a split leaves no name undefined or unused,
 //! which `name_use` finds out.
 
+mod arguments;
 mod name_use;
 mod variant;
 
@@ -15,6 +16,7 @@ use crate::resolve::merge_taking_ours;
 use crate::syntax::{Language, Tree};
 use crate::text::{hash_of, is_binary};
 
+pub use arguments::function_with_displaced_argument;
 pub use variant::{SplitFile, Variant};
 
 /// One of the two sides of a merge.

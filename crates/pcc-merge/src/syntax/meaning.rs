@@ -84,10 +84,17 @@ impl<'a> Node<'a> {
     /// strings.
     pub fn is_named_set(&self) -> bool {
         let keys = &self.language().set_keys;
+        let fits = |key: &String, name: &[u8]| match key.strip_prefix('*') {
+            Some(word) => {
+                let last_word = name.rsplit(|byte| *byte == b'_').next().unwrap_or_default();
+                last_word.eq_ignore_ascii_case(word.as_bytes())
+            }
+            None => key.as_bytes() == name,
+        };
         let is_value_of_set_key = || {
             !keys.is_empty()
                 && (self.takes_commas() || self.is_sequence())
-                && self.owner_names().any(|name| keys.iter().any(|key| key.as_bytes() == name))
+                && self.owner_names().any(|name| keys.iter().any(|key| fits(key, name)))
         };
         self.matches_any(&self.language().named_sets) || is_value_of_set_key()
     }

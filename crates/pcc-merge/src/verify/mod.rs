@@ -17,6 +17,7 @@ use crate::model::{
 use crate::syntax::{Language, Node, Tree};
 use crate::text::{scan, words};
 use definitions::{DefinedName, DefinedNames};
+pub(crate) use outdated_calls::has_displaced_argument;
 use outdated_calls::has_outdated_call;
 use word_counts::WordCounts;
 

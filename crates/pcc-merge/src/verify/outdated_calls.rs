@@ -43,10 +43,38 @@ pub fn has_outdated_call(
     })
 }
 
+/// Whether a call that a merge has kept as it was now gives an argument, by its position, to another parameter.
+/// `definitions` are the function's texts before and after the merge, and `callers` are those of a file that may call
+/// it as `called_as`.
+pub fn has_displaced_argument(
+    name: &[u8],
+    called_as: &[u8],
+    definitions: [&[u8]; 2],
+    callers: [&[u8]; 2],
+) -> bool {
+    let [Some(before), Some(after)] = definitions
+        .map(|text| ScannedSignature::at(text, name, scan::occurrences(name, text).next()?))
+    else {
+        return false;
+    };
+    let pairs = before.parameters.iter().zip(&after.parameters);
+    let is_displaced = |(old, new): (&&[u8], &&[u8])| old != new && after.parameters.contains(old);
+    let Some(first_displaced) = pairs.into_iter().position(is_displaced) else { return false };
+
+    let is_receiver = |parameter: &&[u8]| parameter.ends_with(b"self") || *parameter == b"cls";
+    let implicit = usize::from(before.parameters.first().is_some_and(is_receiver));
+    let [calls_before, calls_after] = callers.map(|text| count_calls(called_as, text));
+    calls_before.keys().any(|call| {
+        calls_after.contains_key(call) && call.positional_count + implicit > first_displaced
+    })
+}
+
 #[derive(PartialEq, Eq, Hash)]
 struct Call {
     arguments_hash: u64,
     argument_count: usize,
+    /// How many arguments come before the first that is given by name.
+    positional_count: usize,
 }
 
 fn count_calls(name: &[u8], text: &[u8]) -> HashMap<Call, usize> {
@@ -56,6 +84,12 @@ fn count_calls(name: &[u8], text: &[u8]) -> HashMap<Call, usize> {
             let call = Call {
                 arguments_hash: hash_without_whitespace(&arguments.concat()),
                 argument_count: arguments.len(),
+                positional_count: arguments
+                    .iter()
+                    .take_while(|argument| {
+                        scan::split_assignment(argument).is_none() && !argument.starts_with(b"*")
+                    })
+                    .count(),
             };
             *counts.entry(call).or_default() += 1;
         }

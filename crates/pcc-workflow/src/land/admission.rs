@@ -66,6 +66,10 @@ impl Driver<'_> {
                 return Ok(None);
             }
             steps = self.checks.step_ids(&checker);
+            // A check's sandbox takes its submodules from the main checkout.
+            for submodule in &candidate.submodules {
+                submodule.copy_to_main_checkout()?;
+            }
             if steps.is_empty() && !self.has_warned_of_no_check {
                 self.has_warned_of_no_check = true;
                 self.events.warn(format!(

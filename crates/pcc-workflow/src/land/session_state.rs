@@ -1,5 +1,8 @@
 //! What a landing remembers of each session from one try to the next.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use pcc_core::{BranchName, Oid, RunReport};
 use pcc_git::Unmerged;
 use pcc_repo::integration::rebase::resolutions::{KnownResolution, PartialMerge, Resolutions};
@@ -24,6 +27,8 @@ pub struct SessionState {
     pub trial_checks: usize,
     /// The conflicted files that its agent has been given.
     pub repaired_files: Resolutions,
+    /// The files that were changed by commits which its agent did not make for a task, and which a redo must keep.
+    pub files_of_others: Option<BTreeSet<PathBuf>>,
     /// The repairs that have reached its branch, oldest first.
     pub rewrites: Vec<Rewrite>,
 }

@@ -27,7 +27,9 @@ fn first_segment<'a>(parent: Node, entry: &Entry<'a>) -> Option<&'a [u8]> {
     let (function, arguments) = text.split_at(memchr::memchr(b'(', text)?);
     let (router, method) = match function.split(|byte| *byte == b'.').collect::<Vec<_>>()[..] {
         [router, method] => (router, method),
-        [method] => (parent.owner_names().last()?, method),
+        [method] => {
+            (parent.owner_names().find(|name| VOCABULARY.router_names.contains(name))?, method)
+        }
         _ => return None,
     };
     let registering =

@@ -135,6 +135,31 @@ impl<'a> Proposal<'a> {
         splits
     }
 
+    /// Returns a function to which a side passes an argument by position, if that position is now another parameter's.
+    /// `commits` are ours and theirs.
+    pub fn function_with_displaced_argument(&self, commits: [&Oid; 2]) -> Result<Option<String>> {
+        // Only a file in which the sides differ can have a call that uses a new parameter.
+        let mut paths = self.repo.paths_that_differ(commits[0], commits[1])?;
+        paths.retain(|path| Language::of(path).is_some());
+        for (side, commit) in Side::BOTH.into_iter().zip(commits) {
+            let versions = |path: &PathBuf| {
+                Some([self.repo.file_at(commit, path)?, self.repo.file_at(&self.tree, path)?])
+            };
+            let files: Vec<_> = paths.iter().take(MAX_OTHER_FILES).filter_map(versions).collect();
+            let callers: Vec<_> =
+                files.iter().map(|texts| texts.each_ref().map(Vec::as_slice)).collect();
+            for (conflict, proposed) in &self.files {
+                let texts = [&conflict.texts[side.index()][..], proposed];
+                let found =
+                    proposal::function_with_displaced_argument(conflict.path(), texts, &callers);
+                if found.is_some() {
+                    return Ok(found);
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// Writes the tree for a split. `remaining_commit` is the commit of the side that remains.
     pub fn write_variant(
         &self,

@@ -47,6 +47,14 @@ pub async fn resolve(
                 "only comments conflict, and no check can show that they fit together",
             ));
         }
+        if let Some(function) =
+            proposal.function_with_displaced_argument([context.onto, context.tip])?
+        {
+            error = Error::environment(format!(
+                "with both sides' parameters, a call of {function} would pass an argument to the wrong one"
+            ));
+            continue;
+        }
         if let Some(failure) = trials.run(&proposal.tree).await? {
             error = Error::environment(format!(
                 "the check `{}` fails with both sides' changes kept",

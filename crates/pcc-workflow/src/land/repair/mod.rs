@@ -106,7 +106,12 @@ impl Driver<'_> {
         }
 
         let is_redo = item.repairs == MAX_REPAIRS;
-        let request = self.repair_request(item, merge, is_redo)?;
+        // A repair adds commits that no task has made either, so these files are found before the first one.
+        let files_of_others = match &self.states[index].files_of_others {
+            Some(files) => files.clone(),
+            None => request::files_changed_outside_tasks(project, merge)?,
+        };
+        let request = self.repair_request(item, merge, is_redo, &files_of_others)?;
         let purpose = if is_redo { "do its task again" } else { "repair it" };
         self.events.note(format!("{} goes to its agent, to {purpose}", item.name));
 
@@ -119,6 +124,7 @@ impl Driver<'_> {
             worker.run_with_retry(&request, drop).await
         });
         let run = thread.map(|ended| ended?).boxed_local();
+        self.states[index].files_of_others = Some(files_of_others);
         self.repairs.running.push(RunningRepair { index, repair, run });
         Ok(true)
     }
@@ -164,7 +170,7 @@ impl Driver<'_> {
                 state.repaired_files.add(Path::new(&conflict.path), tier);
             }
             state.ladder_failures.clear();
-            match repair.map(|repair| Rewrite::of(self.project, repair, &run, item)).transpose() {
+            match repair.map(|repair| Rewrite::of(self.project, repair, &run)).transpose() {
                 Ok(rewrite) => state.rewrites.extend(rewrite),
                 Err(error) => self.events.warn(format!(
                     "cannot tell what the repair of {} has taken out: {error}",
@@ -199,6 +205,9 @@ impl Driver<'_> {
                 Err(error) => text += &format!(" Its branch keeps the new attempt: {error}"),
             }
         }
+        if let Some(run) = item.fix.as_ref().filter(|run| !run.is_ok_so_far()) {
+            text += &format!("\nThe last run was not accepted: {}", cause_of_failure(run));
+        }
         item.reason.get_or_insert_default().push_str(&text);
     }
 
@@ -214,7 +223,7 @@ impl Driver<'_> {
         let Report { sessions, warnings, .. } = &mut self.queue.report;
         let item = &mut sessions[index];
         let rewrites = self.states[index].rewrites.drain(..);
-        warnings.extend(rewrites.filter_map(|rewrite| rewrite.warning(item)));
+        warnings.extend(rewrites.flat_map(|rewrite| rewrite.warnings(item)));
         if item.outcome == Outcome::Landed {
             let mut resolutions = self.states[index].repaired_files.clone();
             for ResolvedFile { path, tier } in &item.resolved {

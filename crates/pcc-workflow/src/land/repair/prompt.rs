@@ -15,7 +15,7 @@ use crate::land::candidate::Candidate;
 use crate::land::session_state::LastMerge;
 use crate::land::{Item, Outcome};
 
-/// The title of each run that `--fix` starts.
+/// The title of a repair.
 pub const TITLE: &str = "Fix what keeps it from landing";
 
 /// How many bytes from the end of a check's output a message to a local agent quotes.
@@ -136,8 +136,7 @@ impl Situation<'_> {
 
         let mut tasks = Vec::new();
         for landing in self.landed.iter().rev() {
-            let Some(run) =
-                landing.runs.first().filter(|run| run.agent.is_some() && run.task != TITLE)
+            let Some(run) = landing.runs.first().filter(|run| run.agent.is_some() && !run.repair)
             else {
                 continue;
             };

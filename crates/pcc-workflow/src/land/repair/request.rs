@@ -1,10 +1,10 @@
 //! Makes the request for the run that repairs a session, or that does its task again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::{RunReport, StoredPath};
+use pcc_core::StoredPath;
+use pcc_core::error::{Error, Result};
 use pcc_repo::integration::rebase::Conflict;
 use pcc_repo::project::Project;
 use pcc_repo::state::manifest::RepairTerms;
@@ -18,12 +18,16 @@ use crate::land::driver::Driver;
 use crate::land::session_state::LastMerge;
 use crate::land::{Item, Outcome};
 
+/// How many of a session's newest commits are examined before a redo.
+const MAX_COMMITS: usize = 10_000;
+
 impl Driver<'_> {
     pub(super) fn repair_request(
         &self,
         item: &Item,
         merge: &LastMerge,
         is_redo: bool,
+        files_of_others: &BTreeSet<PathBuf>,
     ) -> Result<Request> {
         let project = self.project;
         let common = &self.options.common;
@@ -58,7 +62,7 @@ impl Driver<'_> {
             !item.breaks.is_empty() || item.conflicts.iter().any(Conflict::is_bad_clean_merge);
         let mut files_to_keep = project.repo.paths_that_differ(&merge.base, &merge.tip)?;
         if is_redo {
-            files_to_keep = &files_to_keep - &files_changed_for_tasks(project, &runs);
+            files_to_keep = &files_to_keep & files_of_others;
         } else if must_change_clean_result || item.outcome == Outcome::CheckFailed {
             // Taking back a part of the session's work may be just what mends it.
             files_to_keep.clear();
@@ -73,8 +77,13 @@ impl Driver<'_> {
             resolved_files: resolved_files.collect(),
             must_change_clean_result,
         };
+        // The title becomes the subject of the commit, if the agent makes none itself.
+        let title = match runs.iter().find(|run| run.agent.is_some() && !run.repair) {
+            Some(first) if is_redo => first.task.clone(),
+            _ => prompt::TITLE.to_owned(),
+        };
         let request_with_prompt = |prompt| Request {
-            task: Task::Agent { prompt, title: prompt::TITLE.to_owned(), resume: false },
+            task: Task::Agent { prompt, title, resume: false },
             name: Some(session.name.clone()),
             options,
             reason,
@@ -102,16 +111,27 @@ impl Driver<'_> {
     }
 }
 
-/// Returns the files that an agent has changed for its prompts. A redo writes those anew, and has to keep the rest.
-fn files_changed_for_tasks(project: &Project, runs: &[RunReport]) -> BTreeSet<PathBuf> {
+/// Returns the files of the session's commits that no agent's run has made. A rebase changes a commit's id, so commits
+/// are known by their subjects.
+pub fn files_changed_outside_tasks(
+    project: &Project,
+    merge: &LastMerge,
+) -> Result<BTreeSet<PathBuf>> {
+    let repo = &project.repo;
+    let task_runs = merge.runs.iter().filter(|run| run.agent.is_some() && !run.repair);
+    let of_tasks: HashSet<_> =
+        task_runs.flat_map(|run| &run.commits).map(|commit| &commit.subject).collect();
+
     let mut files = BTreeSet::new();
-    for run in runs.iter().filter(|run| run.agent.is_some() && !run.repair) {
-        if let Some(end) = &run.end_commit {
-            let changed = project.repo.paths_that_differ(&run.start_commit, end);
-            files.extend(changed.or_trace("a run's commits are gone").unwrap_or_default());
+    let known = [merge.base.clone(), merge.onto.clone()];
+    for commit in repo.commit_subjects(&merge.tip, &known, MAX_COMMITS)? {
+        if !of_tasks.contains(&commit.subject)
+            && let [parent] = &repo.commit_info(&commit.id)?.parents[..]
+        {
+            files.extend(repo.paths_that_differ(parent, &commit.id)?);
         }
     }
-    files
+    Ok(files)
 }
 
 fn reason_for(item: &Item) -> RunReason {

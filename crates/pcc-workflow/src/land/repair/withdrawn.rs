@@ -1,12 +1,12 @@
-//! Keeps track of the work that repairs have taken off a session's branch, so that the user hears of it, and puts the
+//! Keeps track of the changes that repairs have taken out or replaced, so that the user hears of it, and puts the
 //! branch back after a redo that did not land.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{RunReport, lossy_path};
-use pcc_repo::integration::dropped_changes::Sides;
+use pcc_repo::integration::dropped_changes::{Loss, Sides};
 use pcc_repo::project::Project;
 use pcc_repo::{oplog, undo};
 use pcc_run::Repair;
@@ -18,12 +18,14 @@ pub struct Rewrite {
     /// The number under which the operation log has the session as it was before.
     operation: u64,
     /// The files in which some of the session's changes are gone.
-    withdrawn_files: BTreeSet<String>,
+    of_session: BTreeMap<PathBuf, Loss>,
+    /// The files in which it has replaced something that the target had added.
+    of_target: BTreeMap<PathBuf, Loss>,
 }
 
 impl Rewrite {
-    /// Examines a run whose work has reached the branch. `item` has the conflicts that it was given.
-    pub fn of(project: &Project, repair: &Repair, run: &RunReport, item: &Item) -> Result<Self> {
+    /// Examines a run whose work has reached the branch.
+    pub fn of(project: &Project, repair: &Repair, run: &RunReport) -> Result<Self> {
         let entries = oplog::entries(project, Some(&run.name))?;
         let entry = entries.iter().rfind(|entry| entry.record.new_head == run.end_commit);
         let Some((entry, result)) = entry.zip(run.end_commit.as_ref()) else {
@@ -33,30 +35,36 @@ impl Rewrite {
         let repo = &project.repo;
         let target = &repair.onto;
         let sides = Sides { repo, base: &repair.terms.base, target, session: &run.start_commit };
-        let dropped = sides.dropped_from_session(result)?;
-        let mut withdrawn_files: BTreeSet<_> =
-            dropped.iter().map(|path| lossy_path(path)).collect();
-
-        // A conflict may also have been resolved by taking the target's version.
-        let changed = repo.paths_that_differ(target, result)?;
-        for conflict in &item.conflicts {
-            if !changed.contains(Path::new(&conflict.path)) {
-                withdrawn_files.insert(conflict.path.clone());
-            }
-        }
-        Ok(Self { operation: entry.number, withdrawn_files })
+        Ok(Self {
+            operation: entry.number,
+            of_session: sides.losses_of_session(result)?,
+            of_target: sides.losses_of_target(result)?,
+        })
     }
 
-    /// Returns the warning that names what the session no longer has, if there is anything.
-    pub fn warning(&self, item: &Item) -> Option<String> {
-        if self.withdrawn_files.is_empty() {
-            return None;
+    /// Returns the warnings that name what the repaired branch no longer has.
+    pub fn warnings(&self, item: &Item) -> Vec<String> {
+        let list = |losses: &BTreeMap<PathBuf, Loss>| {
+            losses.keys().map(|path| lossy_path(path)).collect::<Vec<_>>().join(", ")
+        };
+        let name = &item.name;
+        let mut warnings = Vec::new();
+        if !self.of_session.is_empty() {
+            warnings.push(format!(
+                "the agent of {name} has replaced or taken out the session's earlier changes to {}; \
+                 `git pcc show {} FILE` prints a file as it was",
+                list(&self.of_session),
+                self.operation
+            ));
         }
-        let files = self.withdrawn_files.iter().cloned().collect::<Vec<_>>().join(", ");
-        Some(format!(
-            "the agent of {} has taken out its earlier changes to {files}; `git pcc show {} FILE` prints a file as it was",
-            item.name, self.operation
-        ))
+        if !self.of_target.is_empty() {
+            let target = item.target.as_deref().unwrap_or("its target");
+            warnings.push(format!(
+                "the agent of {name} has replaced changes that {target} had made to {}",
+                list(&self.of_target)
+            ));
+        }
+        warnings
     }
 
     /// Gives the session its earlier commits back, and returns the words for that.
