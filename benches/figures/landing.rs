@@ -18,14 +18,14 @@ const TOOLS: [Tool; 2] = [Tool::GitPcc, Tool::Git];
 pub fn land_all(table: &mut Table) {
     let count = scaled_sessions(50);
     let [ours, git] = in_turns(3, |which, _| time_landing(TOOLS[which], count));
-    let what = format!("`land --all` of {count} sessions, with no check (target 1×)");
+    let what = format!("`land --all` of {count} sessions, with no check");
     table.add_ratio(&what, "a loop of `git rebase` and `git merge --ff-only`", ours, git);
 }
 
 pub fn land_more(table: &mut Table) {
     let counts = [scaled_sessions(200), scaled_sessions(50)];
     let [many, few] = in_turns(3, |which, _| time_landing(Tool::GitPcc, counts[which]));
-    let what = format!("`land --all` of {} sessions (target 5×)", counts[0]);
+    let what = format!("`land --all` of {} sessions", counts[0]);
     table.add_ratio(&what, &format!("{} sessions", counts[1]), many, few);
 }
 
@@ -45,9 +45,8 @@ pub fn land_in_slots(table: &mut Table) {
         assert_has_work_of(&bench, ".", 0..SESSIONS);
         seconds
     });
-    let what = format!(
-        "`land --batch 1` of {SESSIONS} sessions in 4 slots, with `sleep 1` as the check (target 0.4×)"
-    );
+    let what =
+        format!("`land --batch 1` of {SESSIONS} sessions in 4 slots, with `sleep 1` as the check");
     table.add_ratio(&what, "1 slot", four, one);
 }
 

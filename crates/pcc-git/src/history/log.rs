@@ -13,7 +13,12 @@ use super::CommitInfo;
 use super::walk::WalkOptions;
 use crate::command::revision_range;
 use crate::objects::ListingLimit;
+use crate::odb::lock;
 use crate::repo::Repo;
+
+/// The paths of this many commits are remembered, if each has changed at most this many.
+const MAX_CACHED_DIFFS: usize = 10_000;
+const MAX_CACHED_PATHS: usize = 32;
 
 impl Repo {
     /// Returns the commits on a branch's line of first parents that `known` does not reach, newest first. If there are
@@ -36,18 +41,34 @@ impl Repo {
 
     /// Whether a commit differs from its first parent at or under one of the paths, or changed too much to tell.
     fn may_have_changed_any(&self, commit: &CommitInfo, paths: &BTreeSet<PathBuf>) -> Result<bool> {
-        let mut limit = ListingLimit::for_one_diff();
-        let mut has_changed_one = false;
+        let is_wanted = |changed: &PathBuf| changed.ancestors().any(|path| paths.contains(path));
         let before = self.first_parent_or_empty_tree(commit)?;
+        let cache = &self.objects_cache.small_diffs;
+        let key = (before.clone(), commit.tree.clone());
+        if let Some(changed) = lock(cache).get(&key) {
+            return Ok(changed.iter().any(is_wanted));
+        }
+
+        let mut limit = ListingLimit::for_one_diff();
+        let mut changed = Vec::new();
+        let mut has_changed_one = false;
         let result = self.visit_changes(&before, &commit.tree, &mut limit, |change| {
-            has_changed_one =
-                !change.is_folder() && change.path.ancestors().any(|path| paths.contains(path));
+            if !change.is_folder() {
+                has_changed_one = is_wanted(&change.path);
+                changed.push(change.path.clone());
+            }
             if has_changed_one { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         if limit.is_exceeded {
             return Ok(true);
         }
         result?;
+
+        // The list is complete only if the diff was not cut short.
+        let mut cache = lock(cache);
+        if !has_changed_one && changed.len() <= MAX_CACHED_PATHS && cache.len() < MAX_CACHED_DIFFS {
+            cache.insert(key, changed);
+        }
         Ok(has_changed_one)
     }
 

@@ -182,5 +182,6 @@ pub(crate) fn to_gix_id(id: &Oid) -> ObjectId {
 
 /// Converts one of gitoxide's ids to ours.
 pub(crate) fn from_gix_id(id: ObjectId) -> Oid {
-    Oid::parse(&id.to_string()).expect("an ObjectId has 40 or 64 hexadecimal digits")
+    let mut digits = gix_hash::Kind::hex_buf();
+    Oid::parse(id.hex_to_buf(&mut digits)).expect("an ObjectId has 40 or 64 hexadecimal digits")
 }

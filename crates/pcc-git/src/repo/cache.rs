@@ -26,6 +26,9 @@ pub(crate) struct ObjectsCache {
     pub snapshot_store: OnceLock<Arc<ObjectDatabase>>,
     /// The commits whose text git has had to format.
     pub commit_texts: Mutex<HashMap<Oid, CommitText>>,
+    /// The paths that a commit has changed, by its first parent and its tree. A landing searches the same commits of
+    /// its target for each session.
+    pub small_diffs: Mutex<HashMap<(Oid, Oid), Vec<PathBuf>>>,
     /// The object subfolders all of whose files have a link in the snapshot store.
     pub linked_subfolders: Mutex<HashMap<PathBuf, FolderTimes>>,
 }
