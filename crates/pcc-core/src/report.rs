@@ -163,6 +163,11 @@ impl RunReport {
         self.repair && self.end_commit.as_ref().is_none_or(|end| *end == self.start_commit)
     }
 
+    /// Whether an agent ran for a prompt of the user's, and not to repair or redo earlier work.
+    pub fn is_for_a_task(&self) -> bool {
+        self.agent.is_some() && !self.repair
+    }
+
     /// Returns the session's branch, or the one that the work was put on in its place.
     pub fn branch_with_the_work(&self) -> &BranchName {
         self.parked_on.as_ref().unwrap_or(&self.branch)

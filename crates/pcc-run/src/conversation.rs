@@ -51,7 +51,7 @@ pub fn load_from(dir: &Path) -> Option<SavedConversation> {
 /// is no longer stored, its first line is returned.
 pub fn task_prompts(project: &Project, runs: &[RunReport]) -> Vec<String> {
     let mut prompts = Vec::new();
-    for run in runs.iter().filter(|run| run.agent.is_some() && !run.repair) {
+    for run in runs.iter().filter(|run| run.is_for_a_task()) {
         let dir = project.state.conversation_dir(&run.name);
         let mut prompt = fs::read_to_string(prompt_file(&dir, &run.id)).ok();
         if prompt.is_none() && prompts.is_empty() {

@@ -16,8 +16,8 @@ pub fn has_outdated_call(
     texts: [&[u8]; 3],
     merged: &[u8],
 ) -> bool {
-    let [Some(ours), Some(theirs)] = definitions
-        .map(|text| ScannedSignature::at(text, name, scan::occurrences(name, text).next()?))
+    let [Some(ours), Some(theirs)] =
+        definitions.map(|text| ScannedSignature::of_definition(text, name))
     else {
         return false;
     };
@@ -52,14 +52,12 @@ pub fn has_displaced_argument(
     definitions: [&[u8]; 2],
     callers: [&[u8]; 2],
 ) -> bool {
-    let [Some(before), Some(after)] = definitions
-        .map(|text| ScannedSignature::at(text, name, scan::occurrences(name, text).next()?))
+    let [Some(before), Some(after)] =
+        definitions.map(|text| ScannedSignature::of_definition(text, name))
     else {
         return false;
     };
-    let pairs = before.parameters.iter().zip(&after.parameters);
-    let is_displaced = |(old, new): (&&[u8], &&[u8])| old != new && after.parameters.contains(old);
-    let Some(first_displaced) = pairs.into_iter().position(is_displaced) else { return false };
+    let Some(first_displaced) = before.first_parameter_moved_by(&after) else { return false };
 
     let is_receiver = |parameter: &&[u8]| parameter.ends_with(b"self") || *parameter == b"cls";
     let implicit = usize::from(before.parameters.first().is_some_and(is_receiver));
@@ -111,6 +109,11 @@ struct ScannedSignature<'a> {
 }
 
 impl<'a> ScannedSignature<'a> {
+    /// Reads the signature from the text of a function's definition.
+    fn of_definition(text: &'a [u8], name: &[u8]) -> Option<Self> {
+        Self::at(text, name, scan::occurrences(name, text).next()?)
+    }
+
     /// Reads the signature of the function whose name is at an offset of a text.
     fn at(text: &'a [u8], name: &[u8], offset: usize) -> Option<Self> {
         let after_name = &text[offset + name.len()..];
@@ -136,6 +139,12 @@ impl<'a> ScannedSignature<'a> {
             && (argument_count <= self.parameters.len() || is_variadic)
     }
 
+    /// Returns the position of the first parameter that the new signature has in another place.
+    fn first_parameter_moved_by(&self, new: &Self) -> Option<usize> {
+        let mut pairs = self.parameters.iter().zip(&new.parameters);
+        pairs.position(|(old, in_its_place)| old != in_its_place && new.parameters.contains(old))
+    }
+
     /// Whether a call with so many arguments fits this signature, and is wrong for the new one.
     fn call_is_broken_by(&self, new: &Self, argument_count: usize) -> bool {
         // The first parameter may be the object that the function is called on.
@@ -143,10 +152,8 @@ impl<'a> ScannedSignature<'a> {
         let Some(count) = counts.into_iter().find(|count| self.accepts(*count)) else {
             return false;
         };
-        let mut pairs = self.parameters.iter().zip(&new.parameters).take(count);
-        let has_moved_parameter = pairs.any(|(old_parameter, new_parameter)| {
-            old_parameter != new_parameter && new.parameters.contains(old_parameter)
-        });
+        let has_moved_parameter =
+            self.first_parameter_moved_by(new).is_some_and(|first| first < count);
         self.is_async != new.is_async || !new.accepts(count) || has_moved_parameter
     }
 }

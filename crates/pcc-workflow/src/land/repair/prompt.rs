@@ -136,8 +136,7 @@ impl Situation<'_> {
 
         let mut tasks = Vec::new();
         for landing in self.landed.iter().rev() {
-            let Some(run) = landing.runs.first().filter(|run| run.agent.is_some() && !run.repair)
-            else {
+            let Some(run) = landing.runs.first().filter(|run| run.is_for_a_task()) else {
                 continue;
             };
             let changed =

@@ -78,7 +78,7 @@ impl Driver<'_> {
             must_change_clean_result,
         };
         // The title becomes the subject of the commit, if the agent makes none itself.
-        let title = match runs.iter().find(|run| run.agent.is_some() && !run.repair) {
+        let title = match runs.iter().find(|run| run.is_for_a_task()) {
             Some(first) if is_redo => first.task.clone(),
             _ => prompt::TITLE.to_owned(),
         };
@@ -118,7 +118,7 @@ pub fn files_changed_outside_tasks(
     merge: &LastMerge,
 ) -> Result<BTreeSet<PathBuf>> {
     let repo = &project.repo;
-    let task_runs = merge.runs.iter().filter(|run| run.agent.is_some() && !run.repair);
+    let task_runs = merge.runs.iter().filter(|run| run.is_for_a_task());
     let of_tasks: HashSet<_> =
         task_runs.flat_map(|run| &run.commits).map(|commit| &commit.subject).collect();
 
